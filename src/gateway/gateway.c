@@ -123,14 +123,34 @@ int gateway_run(struct gateway *gateway, uint64_t deadline)
     return work < 0 ? work : work + fired + ran;
 }
 
-void gateway_tell(const struct gateway *gateway, const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void tell(const struct gateway *gateway,
+                                                       const char *format, va_list arguments)
 {
     struct failure line;
     char text[sizeof line.text];
-    va_list arguments;
-    va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
     failure_set(&line, 0, "%s", text);
     gateway->settings.tell(gateway->settings.context, line.text);
+}
+
+void gateway_tell(const struct gateway *gateway, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    tell(gateway, format, arguments);
+    va_end(arguments);
+}
+
+void gateway_tell_once(struct gateway *gateway, const char *format, ...)
+{
+    size_t i = 0;
+    while (i < TOLD_ONCE_MAX && gateway->told[i] && gateway->told[i] != format)
+        i++;
+    if (i == TOLD_ONCE_MAX || gateway->told[i])
+        return;
+    gateway->told[i] = format;
+    va_list arguments;
+    va_start(arguments, format);
+    tell(gateway, format, arguments);
+    va_end(arguments);
 }

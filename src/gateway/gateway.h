@@ -10,6 +10,8 @@
 #include "gateway/share.h"
 #include "os/failure.h"
 
+#define TOLD_ONCE_MAX 64 /* more than there are calls of gateway_tell_once() */
+
 struct rules;
 
 /* How the host's sockets of one family leave. Zeroed, that is up to the host's routes. */
@@ -52,7 +54,8 @@ struct gateway {
     size_t descriptor_limit;          /* the process's */
     struct share descriptors;
     size_t memory_a_guest;
-    struct table claims; /* see siblings.c */
+    struct table claims;             /* see siblings.c */
+    const char *told[TOLD_ONCE_MAX]; /* the formats that gateway_tell_once() has used */
 };
 
 static inline bool gateway_is_shared(const struct gateway *gateway)
@@ -93,6 +96,10 @@ static inline void gateway_disarm(struct gateway *gateway, struct timer *timer)
 
 /* Formats a line for the user, with control characters made harmless. */
 void gateway_tell(const struct gateway *gateway, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* The same, but only the first time for each `format`, which must be a literal. */
+void gateway_tell_once(struct gateway *gateway, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 #endif

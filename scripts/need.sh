@@ -35,6 +35,7 @@ librte-mempool-ring23  /usr/lib/*/librte_mempool_ring.so.23     test bench
 liblwip-dev            /usr/include/lwip/lwipopts.h             bench lint install
 python3-matplotlib     /usr/lib/python3/dist-packages/matplotlib test bench lint
 python3-pytest         /usr/bin/pytest                          test structure install
+python3-pytest-xdist   /usr/lib/python3/dist-packages/xdist     test
 udhcpc                 udhcpc                                   test
 ndisc6                 rdisc6                                   test
 curl                   curl                                     test install

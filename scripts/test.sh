@@ -59,7 +59,9 @@ elif [[ $1 == --unit ]]; then
 else
     for folder in "$@"; do
         run_unit_tests "$folder"
-        run_pytest "$folder" system tests/system --ignore tests/system/vm --ignore tests/system/install
+        # They mostly wait, so more run at once than there are cores.
+        run_pytest "$folder" system tests/system --ignore tests/system/vm \
+            --ignore tests/system/install --numprocesses "$(($(nproc) + 1))"
     done
 fi
 echo

@@ -5,10 +5,12 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from bench import (
     archive,
+    compare,
     connections,
     gateway,
     gateway_udp,
@@ -80,11 +82,15 @@ def _parse_options() -> argparse.Namespace:
     add("--no-calibration", action="store_true", help="use each peer's first setting")
     add("--resume", action="store_true", help="skip those whose outcome is kept")
     add("--write", action="store_true", help="rewrite the page from the kept outcomes")
+    add("--against", type=Path, metavar="DIR", help="compare with another build")
     options = parser.parse_args()
+    if options.against and (options.write or options.resume):
+        parser.error("--against keeps no outcome: drop --write and --resume")
     if options.write and options.no_calibration:
         parser.error("--write needs every peer at its best: drop --no-calibration")
-    if not (options.build / "bench" / "relay").exists():
-        parser.error(f"{options.build} has no benchmark programs: run `make bench`")
+    for build in (options.build, options.against or options.build):
+        if not (build / "bench" / "relay").exists():
+            parser.error(f"{build} has no benchmark programs: run `make bench`")
     return options
 
 
@@ -113,15 +119,25 @@ def _write_page(kept: archive.Archive) -> bool:
     return True
 
 
+def _compare(runner: Runner, benchmarks: Iterable[Benchmark], other: Path) -> int:
+    pairs = [compare.against(benchmark, other) for benchmark in benchmarks]
+    outcomes = [_run(runner, pair) for pair in pairs if pair.peers]
+    print(compare.ratios_table([outcome for outcome in outcomes if outcome]))
+    return 0 if all(outcomes) else 1
+
+
 def main() -> int:
     options = _parse_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     build = Path(os.path.abspath(options.build))
     runner = Runner(build, options.seconds, options.rounds, not options.no_calibration)
+    benchmarks = options.only or _BENCHMARKS.values()
+    if options.against:
+        return _compare(runner, benchmarks, options.against.absolute())
     kept = archive.Archive(build / "bench" / "outcomes")
     origin = archive.origin_of(shlex.join(["python3", "-m", "bench", *sys.argv[1:]]))
     outcomes, failed = [], []
-    for benchmark in options.only or _BENCHMARKS.values():
+    for benchmark in benchmarks:
         if options.resume and kept.load(benchmark):
             continue
         outcome = _run(runner, benchmark)

@@ -22,7 +22,8 @@ to `/dev/net/tun`. `BENCH_FLAGS` replaces its `--write` with other options:
 | `--resume` | Skips those whose outcome is already there. |
 | `--write` | Then writes this page, if every outcome is there. |
 | `--rounds N`, `--seconds S` | Replace each benchmark's own numbers. |
-| `--no-calibration` | Uses each peer's first setting, and keeps no outcome. |"""
+| `--no-calibration` | Uses each peer's first setting, and keeps no outcome. |
+| `--against DIR` | Compares Sheaf with another build of it, in interleaved runs. |"""
 _METHOD = """\
 Every run has fresh network namespaces. Where a peer has a choice (both ends pinned to
 two cores, to one core or not at all; the size of its writes; Linux's congestion

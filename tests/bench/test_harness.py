@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pytest import approx
 
+from bench.compare import against, ratios_table
 from bench.intervals import intervals_of, lowest_second, mean_rate, time_to_reach
 from bench.machine import idle_seconds
 from bench.model import PLAIN, TIMES, Benchmark, Column, Peer, Target, Unit, ratio
@@ -84,3 +85,18 @@ def test_peers_take_turns_and_ratios_stay_within_a_round():
     assert "".join(order) == "abbaab"
     assert "2 x (1 to 4) | yes" in rows[2]
     assert "2 x (1 to 4) | **no**" in rows[3]
+
+
+def test_a_comparison_sets_each_of_sheafs_peers_beside_its_other_build():
+    def measure(trial):
+        return {"rate": {"new": 3, "old": 2}[trial.build.name], "cpu": 1}
+
+    peers = [Peer("Sheaf", measure), Peer("Linux", None, is_sheaf=False)]
+    outcome = Runner(Path("new")).run(against(benchmark(peers), Path("old")))
+    (row,) = ratios_table([outcome]).splitlines()[2:]
+    assert [cell.strip() for cell in row.split("|")[2:-1]] == [
+        "Sheaf",
+        "Rate",
+        "1.5 x",
+        "1 x",
+    ]

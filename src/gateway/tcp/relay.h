@@ -66,8 +66,9 @@ struct relay {
     struct timer timer;
     uint64_t progress; /* any figure that changes while a failed relay delivers */
     uint64_t progress_at;
-    uint64_t busy_at;     /* when the guest was last sending in earnest */
-    uint64_t drain_limit; /* of `flow.bytes_out` */
+    uint64_t busy_at;         /* when the guest was last sending in earnest */
+    uint64_t drain_limit;     /* of `flow.bytes_out` */
+    struct lingering *linger; /* has the host's socket, while the guest's kernel sends the rest */
     struct flow flow;
 };
 

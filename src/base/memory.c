@@ -10,6 +10,7 @@ void memory_init(struct memory *memory, const struct allocator *allocator, size_
 {
     *memory = (struct memory){.allocator = *allocator, .limit = limit, .caching = caching};
     list_init(&memory->slabs);
+    list_init(&memory->caches);
 }
 
 /* Gives idle objects back to the allocator until no more than `target` bytes are used. */
@@ -23,6 +24,36 @@ static void shrink_slabs(struct memory *memory, size_t target)
 {
     LIST_EACH (node, &memory->slabs)
         slab_shrink(CONTAINER_OF(node, struct slab, node), target);
+}
+
+/* The objects that were not needed are the last of the list. */
+static void slab_trim(struct slab *slab)
+{
+    struct slab_object **unneeded = &slab->idle;
+    slab->idle_count -= slab->idle_least;
+    slab->memory->cached -= slab->idle_least * slab->object_size;
+    slab->idle_least = slab->idle_count;
+    for (size_t i = 0; i < slab->idle_count; i++)
+        unneeded = &(*unneeded)->next;
+    while (*unneeded) {
+        struct slab_object *object = *unneeded;
+        *unneeded = object->next;
+        memory_release(slab->memory, object, slab->object_size);
+    }
+}
+
+void memory_trim(struct memory *memory)
+{
+    bool more = false;
+    LIST_EACH (node, &memory->slabs)
+        slab_trim(CONTAINER_OF(node, struct slab, node));
+    LIST_EACH (node, &memory->caches) {
+        struct cache *cache = CONTAINER_OF(node, struct cache, node);
+        more |= cache->trim(cache);
+    }
+    memory->released = 0;
+    if (more)
+        memory_ask_for_trim(memory);
 }
 
 bool memory_charge(struct memory *memory, size_t size)
@@ -68,6 +99,7 @@ void memory_release(struct memory *memory, void *object, size_t size)
     if (!object)
         return;
     memory_refund(memory, size);
+    memory->released = MIN(memory->released + size, MEMORY_TRIM_MIN);
     memory->allocator.release(memory->allocator.context, object, size);
 }
 

@@ -13,13 +13,25 @@ struct allocator {
     void *context;
 };
 
+/* Less than this is not worth waking an idle stack for. */
+#define MEMORY_TRIM_MIN ((size_t)512 * 1024)
+
+/* Something besides a slab that keeps memory after it was needed. list_remove() withdraws it. */
+struct cache {
+    struct list_node node;
+    /* Gives up what was not needed since the call before. Returns whether more may follow. */
+    bool (*trim)(struct cache *cache);
+};
+
 struct memory {
     struct allocator allocator;
     size_t limit;
-    size_t used;   /* never above the limit; includes what is cached */
-    size_t cached; /* idle in slabs, and given back before anything is refused */
-    bool caching;  /* off, every object meets the allocator, where tests can fail or track it */
+    size_t used;     /* never above the limit; includes what is cached */
+    size_t cached;   /* idle in slabs, and given back before anything is refused */
+    bool caching;    /* off, every object meets the allocator, where tests can fail or track it */
+    size_t released; /* since the latest trim */
     struct list slabs;
+    struct list caches;
 };
 
 void memory_init(struct memory *memory, const struct allocator *allocator, size_t limit,
@@ -34,6 +46,25 @@ void memory_release(struct memory *memory, void *object, size_t size);
 /* Counts memory that comes from elsewhere against the limit. */
 bool memory_charge(struct memory *memory, size_t size);
 void memory_refund(struct memory *memory, size_t size);
+
+static inline void memory_add_cache(struct memory *memory, struct cache *cache)
+{
+    list_append(&memory->caches, &cache->node);
+}
+
+/* Gives up what slabs and caches have not needed since the call before. */
+void memory_trim(struct memory *memory);
+
+/* For a cache that holds enough to be worth a trim. */
+static inline void memory_ask_for_trim(struct memory *memory)
+{
+    memory->released = MEMORY_TRIM_MIN;
+}
+
+static inline bool memory_wants_trim(const struct memory *memory)
+{
+    return memory->cached + memory->released >= MEMORY_TRIM_MIN && memory->caching;
+}
 
 static inline size_t memory_in_use(const struct memory *memory)
 {
@@ -55,6 +86,7 @@ struct slab {
     struct slab_object *idle;
     size_t object_size;
     size_t idle_count;
+    size_t idle_least; /* since the latest trim: so many were not needed */
     size_t idle_limit;
     struct list_node node;
 };
@@ -71,7 +103,8 @@ static inline void *slab_get_idle(struct slab *slab)
 {
     struct slab_object *object = slab->idle;
     slab->idle = object->next;
-    slab->idle_count--;
+    if (--slab->idle_count < slab->idle_least)
+        slab->idle_least = slab->idle_count;
     slab->memory->cached -= slab->object_size;
     return object;
 }

@@ -3,6 +3,13 @@
 
 #include <string.h>
 
+static void trim(struct timer *timer)
+{
+    struct runtime *runtime = CONTAINER_OF(timer, struct runtime, trim);
+    memory_trim(&runtime->memory);
+    runtime_schedule_trim(runtime);
+}
+
 void runtime_init(struct runtime *runtime, const struct allocator *allocator, size_t memory_limit,
                   bool caching, const uint8_t entropy[RUNTIME_ENTROPY_SIZE], uint64_t now)
 {
@@ -10,6 +17,7 @@ void runtime_init(struct runtime *runtime, const struct allocator *allocator, si
     runtime->now = now;
     runtime->checksum = checksum_select();
     memory_init(&runtime->memory, allocator, memory_limit, caching);
+    runtime->trim.fire = trim;
     timer_wheel_init(&runtime->timers, now);
 
     /* Every key depends on all of the entropy, in case only a part of it varies. */

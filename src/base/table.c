@@ -1,7 +1,10 @@
-/* A chained hash table that doubles once it holds more nodes than buckets. */
+/* A chained hash table that doubles once it holds more nodes than buckets, and shrinks in a trim.
+ */
 #include "base/table.h"
 
 #include <errno.h>
+
+#include "base/util.h"
 
 #define FIRST_BUCKETS 16
 
@@ -10,28 +13,14 @@ static size_t buckets_size(size_t count)
     return count * sizeof(struct table_node *);
 }
 
-int table_init(struct table *table, struct memory *memory)
-{
-    *table = (struct table){.memory = memory, .mask = FIRST_BUCKETS - 1};
-    table->buckets = memory_allocate(memory, buckets_size(FIRST_BUCKETS));
-    return table->buckets ? 0 : -ENOMEM;
-}
-
-void table_destroy(struct table *table)
-{
-    memory_release(table->memory, table->buckets, buckets_size(table->mask + 1));
-    *table = (struct table){0};
-}
-
 static void push(struct table_node **bucket, struct table_node *node)
 {
     node->next = *bucket;
     *bucket = node;
 }
 
-static void grow(struct table *table)
+static void resize(struct table *table, size_t mask)
 {
-    const size_t mask = table->mask * 2 + 1;
     struct table_node **buckets = memory_allocate(table->memory, buckets_size(mask + 1));
     if (!buckets)
         return;
@@ -47,10 +36,39 @@ static void grow(struct table *table)
     table->mask = mask;
 }
 
+static bool trim(struct cache *cache)
+{
+    struct table *table = CONTAINER_OF(cache, struct table, cache);
+    size_t mask = table->mask;
+    while (mask >= FIRST_BUCKETS && table->count < mask / 8)
+        mask /= 2;
+    if (mask == table->mask)
+        return false;
+    resize(table, mask);
+    return true;
+}
+
+int table_init(struct table *table, struct memory *memory)
+{
+    *table = (struct table){.memory = memory, .mask = FIRST_BUCKETS - 1, .cache.trim = trim};
+    table->buckets = memory_allocate(memory, buckets_size(FIRST_BUCKETS));
+    if (!table->buckets)
+        return -ENOMEM;
+    memory_add_cache(memory, &table->cache);
+    return 0;
+}
+
+void table_destroy(struct table *table)
+{
+    list_remove(&table->cache.node);
+    memory_release(table->memory, table->buckets, buckets_size(table->mask + 1));
+    *table = (struct table){0};
+}
+
 void table_insert(struct table *table, struct table_node *node, uint32_t hash)
 {
     if (table->count > table->mask)
-        grow(table);
+        resize(table, table->mask * 2 + 1);
     node->hash = hash;
     push(&table->buckets[hash & table->mask], node);
     table->count++;

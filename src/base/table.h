@@ -17,6 +17,7 @@ struct table {
     struct table_node **buckets;
     size_t mask;
     size_t count;
+    struct cache cache;
 };
 
 int table_init(struct table *table, struct memory *memory);
@@ -51,8 +52,16 @@ struct table_node *table_walk(const struct table *table, const struct table_node
 
 /*
  * For a walk during which the table changes: the bucket after this one, from 0 until 0 comes again.
- * A node that stays in the table is met exactly once, however much the table grows meanwhile.
+ * A node that stays in the table is met exactly once, however the table is resized meanwhile, if
+ * those for which table_has_passed() is true are left out.
  */
 uint32_t table_next_bucket(const struct table *table, uint32_t bucket);
+
+/* Whether the walk met this node before the table shrank and put it in the walk's `bucket`. */
+static inline bool table_has_passed(uint32_t bucket, const struct table_node *node)
+{
+    const uint32_t differing = bucket ^ node->hash;
+    return (bucket & differing & (~differing + 1)) != 0;
+}
 
 #endif

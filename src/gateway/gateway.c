@@ -7,13 +7,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "gateway/datagram/datagrams.h"
 #include "gateway/dns/dns.h"
 #include "gateway/guest.h"
 #include "gateway/policy/flow.h"
 #include "os/entropy.h"
-#include "os/heap.h"
 
 /* For a guest's stack, and as much again for its flows, whose limits keep them well below it. */
 #define BUDGET_MAX (256 * MIB)
@@ -43,6 +45,16 @@ static size_t descriptor_limit(void)
     return (size_t)MIN(limit.rlim_cur, INT_MAX);
 }
 
+/* Watches and the resolver's queries come from malloc(). Unlike musl, glibc must be asked. */
+static bool trim_malloc(struct cache *cache)
+{
+    (void)cache;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+    return false;
+}
+
 static int start(struct gateway *gateway, struct failure *failure)
 {
     int result = policy_new(gateway, &gateway->policy);
@@ -67,7 +79,8 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
         result = result < 0 ? result : -ENOMEM;
         return failure_set(failure, result, "cannot start the gateway: %s", strerror(-result));
     }
-    const struct allocator heap = heap_allocator();
+    const struct allocator heap = heap_as_allocator(&made->heap);
+    heap_init(&made->heap);
     made->loop = loop;
     made->settings = *settings;
     made->descriptor_limit = descriptor_limit();
@@ -77,6 +90,9 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     made->memory_a_guest = memory_budget(settings->guest_limit);
     const uint64_t memory = (uint64_t)settings->guest_limit * made->memory_a_guest;
     runtime_init(&made->runtime, &heap, (size_t)MIN(memory, SIZE_MAX), true, entropy, sheaf_now());
+    made->malloc_cache.trim = trim_malloc;
+    memory_add_cache(&made->runtime.memory, &made->heap.cache);
+    memory_add_cache(&made->runtime.memory, &made->malloc_cache);
     result = start(made, failure);
     if (result < 0) {
         gateway_free(made);
@@ -97,6 +113,7 @@ void gateway_free(struct gateway *gateway)
     datagram_hub_free(gateway->datagrams);
     flow_log_free(gateway->log);
     policy_free(gateway->policy);
+    heap_destroy(&gateway->heap);
     free(gateway);
 }
 
@@ -120,6 +137,7 @@ int gateway_run(struct gateway *gateway, uint64_t deadline)
     runtime->now = sheaf_now();
     const int fired = (int)timer_wheel_run(&runtime->timers, runtime->now);
     const int ran = run_errands(gateway);
+    runtime_schedule_trim(runtime);
     return work < 0 ? work : work + fired + ran;
 }
 

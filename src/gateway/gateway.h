@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "gateway/share.h"
 #include "os/failure.h"
+#include "os/heap.h"
 
 #define TOLD_ONCE_MAX 64 /* more than there are calls of gateway_tell_once() */
 
@@ -50,6 +51,8 @@ struct gateway {
     struct upstream *upstream;
     struct datagram_hub *datagrams;
     struct runtime runtime; /* the gateway's own time, timers, secret and memory; no stack's */
+    struct heap heap;
+    struct cache malloc_cache;
     struct guest *guests[GUESTS_MAX]; /* by number; NULL where there is none */
     size_t descriptor_limit;          /* the process's */
     struct share descriptors;

@@ -7,6 +7,7 @@
 #include "drivers/netif/grant.h"
 #include "host/open.h"
 #include "host/spin.h"
+#include "os/heap.h"
 #include "os/pins.h"
 #include "os/poller.h"
 #include "stack/unpublished.h"
@@ -34,7 +35,8 @@ struct member {
     struct list_node node;
     struct sheaf_loop *loop;
     struct sheaf_stack *stack;
-    struct allocator allocator;
+    struct allocator allocator; /* the caller's, or else the heap */
+    struct heap heap;
     struct wirer wirer;
     struct pins pins;
 };

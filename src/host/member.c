@@ -5,7 +5,6 @@
 #include "host/loop.h"
 #include "os/clock.h"
 #include "os/entropy.h"
-#include "os/heap.h"
 
 /* The options as first published. */
 #define OPTIONS_SIZE_LEAST (offsetof(struct sheaf_stack_options, flags) + sizeof(uint64_t))
@@ -48,6 +47,7 @@ static void member_freed(struct stack_owner *owner)
         loop->next_member = list_next(&loop->members, &member->node);
     list_remove(&member->node);
     pins_destroy(&member->pins);
+    heap_destroy(&member->heap);
     free(member);
 }
 
@@ -71,8 +71,9 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
         .owner.freed = member_freed,
         .loop = loop,
         .wirer = {member_wire, member_unwire},
-        .allocator = heap_allocator(),
+        .allocator = heap_as_allocator(&member->heap),
     };
+    heap_init(&member->heap);
     if (ours.allocate)
         member->allocator = (struct allocator){ours.allocate, ours.release, ours.context};
     ours.size = sizeof ours;
@@ -82,9 +83,11 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
     ours.context = member;
     result = sheaf_stack_new(&ours, &member->stack);
     if (result < 0) {
+        heap_destroy(&member->heap);
         free(member);
         return result;
     }
+    memory_add_cache(&stack_pool(member->stack)->runtime->memory, &member->heap.cache);
     stack_set_owner(member->stack, &member->owner);
     if (!(ours.flags & SHEAF_STACK_NO_WIRING))
         stack_set_wirer(member->stack, &member->wirer);

@@ -1,9 +1,36 @@
-/* The C library's heap as an allocator. */
+/*
+ * An allocator that gives memory back to the system. malloc() does not, behind objects that live
+ * on, and its heap is the program's. A heap is used by one thread at a time.
+ */
 #ifndef OS_HEAP_H
 #define OS_HEAP_H
 
 #include "base/memory.h"
+#include "base/util.h"
 
+#define HEAP_BLOCK_SIZE (256 * KIB)
+#define HEAP_OBJECT_MAX (80 * KIB) /* a larger one has a mapping of its own */
+#define HEAP_CLASSES 41
+
+struct heap {
+    struct list with_room[HEAP_CLASSES]; /* blocks that are neither full nor empty */
+    struct list empty;                   /* blocks for any class, the latest first */
+    struct cache cache;                  /* add it to the memory that this heap serves */
+};
+
+void heap_init(struct heap *heap);
+
+/* Every object must have been released. */
+void heap_destroy(struct heap *heap);
+
+/* Aligned as by malloc(), and not zeroed; or NULL. */
+void *heap_get(struct heap *heap, size_t size);
+void heap_put(struct heap *heap, void *object, size_t size);
+
+/* Under AddressSanitizer this is malloc(), which alone it can watch. */
+struct allocator heap_as_allocator(struct heap *heap);
+
+/* malloc() and free(). */
 struct allocator heap_allocator(void);
 
 #endif

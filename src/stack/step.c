@@ -51,6 +51,7 @@ void stack_end_call(struct sheaf_stack *stack)
     if (stack->stepping)
         return;
     flush(stack);
+    runtime_schedule_trim(&stack->runtime);
     audit(stack);
 }
 
@@ -117,6 +118,7 @@ unsigned stack_end_step(struct sheaf_stack *stack)
         work += agenda_run(&stack->agenda);
     flush(stack);
     agenda_finish_copies(&stack->agenda);
+    runtime_schedule_trim(&stack->runtime);
     audit(stack);
     stack->stepping = false;
     return work;

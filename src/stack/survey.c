@@ -1,7 +1,7 @@
 /* A stack's links and connections as a whole. */
 #include "stack/stack.h"
 
-#define BUCKETS_AT_ONCE 4096 /* a table does not shrink, so most of them may be empty */
+#define BUCKETS_AT_ONCE 4096 /* until the table is trimmed, most of them may be empty */
 
 struct sheaf_link *stack_next_link(const struct sheaf_stack *stack, const struct sheaf_link *link)
 {
@@ -23,8 +23,10 @@ size_t stack_list_connections(const struct sheaf_stack *stack, uint32_t *cursor,
     for (unsigned visited = 0; visited < BUCKETS_AT_ONCE; visited++) {
         const size_t earlier = count;
         const struct table_node *node = table->buckets[*cursor & table->mask];
-        for (; node && count < room; node = node->next)
-            sockets[count++] = CONTAINER_OF(node, struct sheaf_socket, entry);
+        for (; node && count < room; node = node->next) {
+            if (!table_has_passed(*cursor, node))
+                sockets[count++] = CONTAINER_OF(node, struct sheaf_socket, entry);
+        }
         if (node && earlier > 0)
             return earlier;
         *cursor = table_next_bucket(table, *cursor);

@@ -99,6 +99,26 @@ static void idle_objects_give_way_before_a_refusal(void **state)
     finish(&fixture);
 }
 
+static void a_trim_frees_what_a_whole_interval_did_not_need(void **state)
+{
+    (void)state;
+    struct fixture fixture;
+    start(&fixture, true);
+    take_and_return(&fixture, IDLE_LIMIT);
+    memory_trim(&fixture.memory);
+    assert_int_equal(fixture.heap.objects, IDLE_LIMIT);
+    for (int interval = 0; interval < 3; interval++) {
+        take_and_return(&fixture, 1);
+        memory_trim(&fixture.memory);
+        assert_int_equal(fixture.heap.objects, 1);
+    }
+    assert_int_equal(fixture.heap.allocations, IDLE_LIMIT);
+    memory_trim(&fixture.memory);
+    assert_int_equal(fixture.memory.used, 0);
+    assert_false(memory_wants_trim(&fixture.memory));
+    finish(&fixture);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -106,6 +126,7 @@ int main(void)
         cmocka_unit_test(a_slab_reuses_up_to_its_idle_limit),
         cmocka_unit_test(without_caching_a_slab_keeps_nothing),
         cmocka_unit_test(idle_objects_give_way_before_a_refusal),
+        cmocka_unit_test(a_trim_frees_what_a_whole_interval_did_not_need),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -115,11 +115,51 @@ static void a_walk_meets_each_node_once_while_the_table_grows(void **state)
     ground_finish(&ground);
 }
 
+static void a_walk_meets_each_node_once_when_the_table_shrinks(void **state)
+{
+    (void)state;
+    enum {
+        STAYING = 10
+    };
+    struct ground ground;
+    ground_init(&ground);
+    for (unsigned shrink_at = 0; shrink_at < 1024; shrink_at += 7) {
+        struct item items[ITEMS] = {0};
+        struct table table;
+        assert_int_equal(table_init(&table, &ground.runtime.memory), 0);
+        for (size_t i = 0; i < ITEMS; i++)
+            table_insert(&table, &items[i].node, hash_of(i));
+        for (size_t i = STAYING; i < ITEMS; i++)
+            table_remove(&table, &items[i].node);
+        uint32_t bucket = 0;
+        unsigned steps = 0;
+        size_t met = 0;
+        do {
+            if (steps++ == shrink_at)
+                memory_trim(&ground.runtime.memory);
+            for (struct table_node *node = table.buckets[bucket & table.mask]; node;
+                 node = node->next) {
+                if (table_has_passed(bucket, node))
+                    continue;
+                struct item *item = CONTAINER_OF(node, struct item, node);
+                assert_false(item->present);
+                item->present = true;
+                met++;
+            }
+        } while ((bucket = table_next_bucket(&table, bucket)));
+        assert_int_equal(met, STAYING);
+        assert_int_equal(table.mask + 1, 64);
+        table_destroy(&table);
+    }
+    ground_finish(&ground);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_grows_with_its_nodes),
         cmocka_unit_test(a_walk_meets_each_node_once_while_the_table_grows),
+        cmocka_unit_test(a_walk_meets_each_node_once_when_the_table_shrinks),
         cmocka_unit_test(it_works_on_without_memory_to_grow),
         cmocka_unit_test(a_table_that_could_not_start_can_be_destroyed),
     };

@@ -55,6 +55,18 @@ static bool trim_malloc(struct cache *cache)
     return false;
 }
 
+static void linger_ended(struct lingers *lingers, const struct linger_label *label, size_t lost)
+{
+    struct gateway *gateway = CONTAINER_OF(lingers, struct gateway, lingers);
+    char address[SHEAF_ADDRESS_TEXT_SIZE];
+    share_return(&gateway->descriptors, label->guest_number);
+    gateway->has_lost_bytes |= lost > 0;
+    if (lost)
+        gateway_tell(gateway,
+                     "%s port %u did not take the last %zu bytes for it; its connection was reset",
+                     sheaf_address_format(&label->peer.address, address), label->peer.port, lost);
+}
+
 static int start(struct gateway *gateway, struct failure *failure)
 {
     int result = policy_new(gateway, &gateway->policy);
@@ -87,6 +99,9 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     /* An eighth is kept for links, the resolver and the API. */
     made->descriptors.limit = gateway_share_limit(made, made->descriptor_limit / 8 * 7);
     list_init(&made->errands);
+    made->lingers =
+        (struct lingers){.loop = loop, .timers = &made->runtime.timers, .ended = linger_ended};
+    list_init(&made->lingers.all);
     made->memory_a_guest = memory_budget(settings->guest_limit);
     const uint64_t memory = (uint64_t)settings->guest_limit * made->memory_a_guest;
     runtime_init(&made->runtime, &heap, (size_t)MIN(memory, SIZE_MAX), true, entropy, sheaf_now());
@@ -108,6 +123,7 @@ void gateway_free(struct gateway *gateway)
         return;
     for (size_t i = 0; i < GUESTS_MAX; i++)
         guest_free(gateway->guests[i]);
+    lingers_close(&gateway->lingers);
     table_destroy(&gateway->claims);
     upstream_free(gateway->upstream);
     datagram_hub_free(gateway->datagrams);

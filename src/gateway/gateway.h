@@ -7,6 +7,7 @@
 #include "base/runtime.h"
 #include "base/table.h"
 #include "base/util.h"
+#include "gateway/linger.h"
 #include "gateway/share.h"
 #include "os/failure.h"
 #include "os/heap.h"
@@ -56,6 +57,8 @@ struct gateway {
     struct guest *guests[GUESTS_MAX]; /* by number; NULL where there is none */
     size_t descriptor_limit;          /* the process's */
     struct share descriptors;
+    struct lingers lingers; /* what former guests' connections still deliver */
+    bool has_lost_bytes;    /* that their sender takes for delivered; the user was told */
     size_t memory_a_guest;
     struct table claims;             /* see siblings.c */
     const char *told[TOLD_ONCE_MAX]; /* the formats that gateway_tell_once() has used */
@@ -74,7 +77,7 @@ static inline size_t gateway_share_limit(const struct gateway *gateway, size_t l
 int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings,
                 struct gateway **gateway, struct failure *failure);
 
-/* Frees the guests too. */
+/* Frees the guests too, and closes the lingering sockets. */
 void gateway_free(struct gateway *gateway);
 
 /* Takes the place of sheaf_loop_run(): one round of the loop, then the timers and errands. */

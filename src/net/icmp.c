@@ -133,7 +133,7 @@ void icmp_input(const struct inbound *inbound, struct packet *packet)
     if (!chain_peek(&packet->chain, 0, bytes, ICMP_HEADER_SIZE)) {
         packet_drop(net->pool, packet, DROP_BAD_ICMP);
     } else if (bytes[0] == (ip_is_v4(&arrival->source) ? ICMP4_ECHO : ICMP6_ECHO)) {
-        if (arrival->foreign && net->echo_steward)
+        if (arrival->foreign && !arrival->to_many && net->echo_steward)
             pass_on_echo(net, arrival, packet);
         else
             answer_echo(arrival, bytes, packet);

@@ -39,17 +39,27 @@ static inline void input_strip(struct pool *pool, struct packet *packet, size_t 
     chain_trim_front(pool, &packet->chain, offset);
 }
 
-/* Whether a packet for another host goes up all the same, in which case it is marked. */
+/* A net with a steward passes on UDP for groups too, which an IPv6 fragment may be part of. */
+static inline bool input_is_for_other_group(const struct arrival *arrival)
+{
+    return arrival->interface->net->echo_steward &&
+           (arrival->protocol == PROTOCOL_UDP || arrival->protocol == IPV6_FRAGMENT);
+}
+
+/* Whether a packet for other hosts goes up all the same, in which case it is marked. */
 static inline bool input_stand_in(struct arrival *arrival)
 {
-    arrival->foreign = net_may_pose_as(arrival->interface->net, &arrival->destination) &&
-                       !arrival->to_many && ip_is_host(&arrival->source);
+    arrival->foreign =
+        (arrival->to_many ? input_is_for_other_group(arrival)
+                          : net_may_pose_as(arrival->interface->net, &arrival->destination)) &&
+        ip_is_host(&arrival->source);
     return arrival->foreign;
 }
 
 static inline bool input_goes_to_proxy(const struct arrival *arrival, struct packet *packet)
 {
-    struct proxy_steward *proxy = arrival->foreign ? arrival->interface->proxy : NULL;
+    struct proxy_steward *proxy =
+        arrival->foreign && !arrival->to_many ? arrival->interface->proxy : NULL;
     return proxy && proxy->takes(proxy, arrival, packet);
 }
 

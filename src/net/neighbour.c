@@ -244,12 +244,20 @@ bool neighbour_use(struct neighbour *neighbour)
     return true;
 }
 
+bool neighbour_resolve(struct neighbour *neighbour)
+{
+    if (neighbour->state != NEIGHBOUR_INCOMPLETE)
+        return true;
+    if (!timer_is_armed(&neighbour->timer))
+        solicit(neighbour);
+    return false;
+}
+
 void neighbour_send(struct neighbour *neighbour, struct packet *packet)
 {
     if (!neighbour_use(neighbour)) {
         enqueue(neighbour, packet);
-        if (!timer_is_armed(&neighbour->timer))
-            solicit(neighbour);
+        neighbour_resolve(neighbour);
         return;
     }
     ethernet_set_destination(packet->chain.head->data, &neighbour->mac);

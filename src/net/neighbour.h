@@ -58,6 +58,9 @@ struct neighbour *neighbour_obtain(struct interface *interface, const struct ip_
 /* Notes that a frame is going to `mac`. False if that is not known. */
 bool neighbour_use(struct neighbour *neighbour);
 
+/* Whether `mac` is known. If not, it is asked for. */
+bool neighbour_resolve(struct neighbour *neighbour);
+
 /* Takes a frame whose Ethernet header is writable and lacks only its destination. */
 void neighbour_send(struct neighbour *neighbour, struct packet *packet);
 

@@ -70,6 +70,16 @@ enum net_output_flag {
     NET_MAY_FRAGMENT = 0x2, /* cut it to the path's MTU; without this it goes whole, with DF */
 };
 
+/* Flags that give a packet this traffic class and, unless it is 0, this hop limit. */
+#define NET_TRAFFIC_CLASS_SHIFT 8
+#define NET_HOP_LIMIT_SHIFT 16
+
+static inline unsigned net_header_flags(uint8_t traffic_class, uint8_t hop_limit)
+{
+    return (unsigned)traffic_class << NET_TRAFFIC_CLASS_SHIFT | (unsigned)hop_limit
+                                                                    << NET_HOP_LIMIT_SHIFT;
+}
+
 struct net *net_new(struct pool *pool);
 
 /* Its interfaces must be gone. Copes with NULL. */

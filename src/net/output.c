@@ -82,7 +82,11 @@ static inline void fill_header(struct ip_header *header, const struct net_path *
     header->hop_limit = ip_is_v4(&path->remote) ? NET_HOP_LIMIT : path->interface->hop_limit;
     if (path->to_many && ip_is_multicast(&path->remote))
         header->hop_limit = MULTICAST_HOP_LIMIT;
-    header->ecn = flags & NET_ECN_CAPABLE ? ECN_CAPABLE_0 : ECN_NOT_CAPABLE;
+    if (flags >> NET_HOP_LIMIT_SHIFT)
+        header->hop_limit = (uint8_t)(flags >> NET_HOP_LIMIT_SHIFT);
+    /* The field is emitted as the whole traffic class. */
+    header->ecn =
+        flags & NET_ECN_CAPABLE ? ECN_CAPABLE_0 : (uint8_t)(flags >> NET_TRAFFIC_CLASS_SHIFT);
     header->dont_fragment = false;
     header->fragment = (struct ip_fragment){0};
 }

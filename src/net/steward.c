@@ -34,8 +34,8 @@ int steward_set_link_local(struct interface *interface, const struct ip_address 
     return 0;
 }
 
-void steward_answer_echo(struct net *net, struct net_path *path, uint16_t id, uint16_t sequence,
-                         struct packet *packet)
+void steward_send_echo_reply(struct net *net, struct net_path *path, uint16_t id, uint16_t sequence,
+                             unsigned header_flags, struct packet *packet)
 {
     uint8_t *header = chain_prepend(net->pool, &packet->chain, ICMP_HEADER_SIZE);
     if (!header) {
@@ -46,7 +46,9 @@ void steward_answer_echo(struct net *net, struct net_path *path, uint16_t id, ui
     header[0] = ip_is_v4(&path->remote) ? ICMP4_ECHO_REPLY : ICMP6_ECHO_REPLY;
     store16(header + ICMP_ECHO_ID_OFFSET, id);
     store16(header + ICMP_ECHO_SEQUENCE_OFFSET, sequence);
-    icmp_send(net, path, packet);
+    icmp_seal(net, &path->local, &path->remote, packet);
+    net_output(net, path, ip_is_v4(&path->remote) ? PROTOCOL_ICMP : PROTOCOL_ICMPV6,
+               NET_MAY_FRAGMENT | header_flags, packet);
 }
 
 void steward_advertise(struct interface *interface, const struct advertisement *advertisement)
@@ -74,6 +76,14 @@ void steward_advertise(struct interface *interface, const struct advertisement *
     uint8_t bytes[ND_ADVERTISEMENT_MAX];
     const size_t size = nd_emit_advertisement(&message, &prefix, &advertisement->resolver, bytes);
     nd_send(interface, &local->address, &everybody, bytes, size);
+}
+
+bool steward_resolve(struct interface *interface, const struct ip_address *address)
+{
+    if (interface->link->bare_ip)
+        return true;
+    struct neighbour *neighbour = neighbour_obtain(interface, address);
+    return neighbour && neighbour_resolve(neighbour);
 }
 
 void steward_ask_for(struct interface *interface, const struct ip_address *address)

@@ -39,8 +39,14 @@ void steward_set_proxy(struct interface *interface, struct proxy_steward *stewar
 int steward_set_link_local(struct interface *interface, const struct ip_address *address);
 
 /* Takes the data of an echo reply, and sends it along a path that was just resolved. */
-void steward_answer_echo(struct net *net, struct net_path *path, uint16_t id, uint16_t sequence,
-                         struct packet *packet);
+void steward_send_echo_reply(struct net *net, struct net_path *path, uint16_t id, uint16_t sequence,
+                             unsigned header_flags, struct packet *packet);
+
+static inline void steward_answer_echo(struct net *net, struct net_path *path, uint16_t id,
+                                       uint16_t sequence, struct packet *packet)
+{
+    steward_send_echo_reply(net, path, id, sequence, 0, packet);
+}
 
 struct advertisement {
     struct ip_address prefix;   /* of 64 bits: on the link, and for hosts to make addresses from */
@@ -51,6 +57,9 @@ struct advertisement {
 
 /* Tells all hosts, with the link's MTU. */
 void steward_advertise(struct interface *interface, const struct advertisement *advertisement);
+
+/* Whether a host on the link is known to have this address. If not, the link is asked. */
+bool steward_resolve(struct interface *interface, const struct ip_address *address);
 
 /* Asks whether a host has this IPv6 address. If so, it will be heard. */
 void steward_ask_for(struct interface *interface, const struct ip_address *address);

@@ -134,6 +134,10 @@ bool net_has_address(const struct net *net, const struct ip_address *address);
  */
 int net_path_resolve(struct net *net, struct net_path *path);
 
+/* Of a resolved path's first hop: the link's own, or in IPv6 a lower one that a router advertised.
+ */
+uint16_t net_path_link_mtu(const struct net_path *path);
+
 /* The transport saw the peer answer, so the next hop need not be probed. Cheap. */
 void net_path_confirm(struct net *net, struct net_path *path);
 

@@ -50,14 +50,19 @@ static struct way find_way(const struct net *net, const struct net_path *path,
     return (struct way){route->interface, is_direct ? remote : &route->key.gateway};
 }
 
-static uint16_t find_mtu(const struct net *net, const struct net_path *path)
+uint16_t net_path_link_mtu(const struct net_path *path)
 {
     const uint32_t advertised = path->interface->advertised_mtu;
-    const uint32_t learnt = path_mtu_find(net, &path->remote, path->scope);
-    uint32_t mtu = MIN(path->link->abilities.mtu, learnt);
+    uint32_t mtu = path->link->abilities.mtu;
     if (advertised != 0 && !ip_is_v4(&path->remote))
         mtu = MIN(mtu, advertised);
     return (uint16_t)mtu;
+}
+
+static uint16_t find_mtu(const struct net *net, const struct net_path *path)
+{
+    const uint32_t learnt = path_mtu_find(net, &path->remote, path->scope);
+    return (uint16_t)MIN(net_path_link_mtu(path), learnt);
 }
 
 static int resolve_to_self(struct net *net, struct net_path *path)

@@ -27,10 +27,13 @@ static bool update_window(struct connection *connection, const struct tcp_header
         send->largest_window = window;
         tcp_update_segment_size(connection);
     }
-    if (window && !previous && send->backoff) {
+    const bool opened_after_probes = window && !previous && send->backoff;
+    if (opened_after_probes)
         send->backoff = 0;
+    /* With no flight, the timer runs for one time at a closed window and another at an open one. */
+    if (opened_after_probes || (!window != !previous && !connection->flight &&
+                                connection->deadlines[DEADLINE_RETRANSMIT] != NEVER))
         tcp_restart_retransmit(connection);
-    }
     return window != previous;
 }
 
@@ -82,19 +85,13 @@ static void retire(struct connection *connection, struct ack_report *report, uin
 /* Karn's rule, or else the coarse timestamp. Returns a precise round trip or 0. */
 static uint64_t measure(struct connection *connection, const struct ack_report *report)
 {
-    const struct tcp_header *header = &report->segment->header;
     if (report->has_newest && report->newest_is_original) {
         const uint64_t rtt = MAX(tcp_now(connection) - report->newest.at, 1);
         tcp_measure_rtt(connection, rtt, true);
         return rtt;
     }
-    if (report->advanced && connection->uses_timestamps && header->has_timestamps) {
-        const uint32_t ticks = tcp_timestamp(connection) - header->timestamp_echo;
-        if (ticks < 120 * SECOND / MILLISECOND)
-            tcp_measure_rtt(
-                connection,
-                ticks ? ticks * MILLISECOND : MIN(connection->rtt.smoothed, MILLISECOND), false);
-    }
+    if (report->advanced)
+        tcp_measure_echo(connection, &report->segment->header);
     return 0;
 }
 

@@ -30,6 +30,7 @@
 #define BACKLOG_MAX 65535
 #define ORPHANS_MAX 16384
 #define PORT_COUNTERS 256
+#define DUPLICATE_THRESHOLD 3
 
 #define DELAYED_ACK (40 * MILLISECOND)
 #define CONNECT_PATIENCE (127 * SECOND)
@@ -65,7 +66,7 @@ enum holder {
 /* Those that pass together are served in this order. */
 enum deadline {
     DEADLINE_EARLY,      /* a tail probe, or the end of the wait for reordered data */
-    DEADLINE_RETRANSMIT, /* with no flight: a SYN is repeated, or a closed window probed */
+    DEADLINE_RETRANSMIT, /* with no flight: a SYN is repeated, or the persist timer */
     DEADLINE_ACK,
     DEADLINE_OUTPUT, /* pacing, or a retry */
     DEADLINE_IDLE,   /* keepalive, or the end of an orphan's FIN-WAIT-2 */
@@ -113,6 +114,7 @@ struct sender {
     bool tail_probe_pending : 1;
     bool owes_cwr : 1;
     bool corked : 1;
+    bool overridden : 1; /* the wait for a larger window is over */
     uint64_t delivered;
     uint64_t round_ends;        /* once what left after this much was delivered is acknowledged */
     uint64_t app_limited_until; /* in `delivered`; 0 if not */

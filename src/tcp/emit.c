@@ -89,6 +89,7 @@ void tcp_emit_syn(struct connection *connection)
 {
     struct sender *send = &connection->send;
     const bool is_answer = connection->state == STATE_SYN_RECEIVED;
+    const struct tuple tuple = connection_tuple(connection);
     struct tcp_header header = {
         .source_port = connection->socket.local_port,
         .destination_port = connection->socket.remote_port,
@@ -114,15 +115,37 @@ void tcp_emit_syn(struct connection *connection)
         return;
     }
     send->syn_owed = false;
-    if (!send->sent_at)
-        send->sent_at = tcp_now(connection);
+    send->resent_syn = send->sent_at != 0;
+    if (send->resent_syn)
+        return;
+    send->sent_at = tcp_now(connection);
+    if (is_answer)
+        tcp_end_time_wait(connection->tcp, &tuple);
 }
 
 /* The peer checks our number against its window, which it may have shrunk. */
-static uint32_t acceptable_sequence(const struct sender *send)
+static uint32_t acceptable_sequence(const struct connection *connection)
 {
+    const struct sender *send = &connection->send;
     const uint32_t edge = send->unacknowledged + send->window;
+    if (!is_synchronized(connection))
+        return send->next;
     return before(edge + (1U << send->scale) - 1, send->next) ? edge : send->next;
+}
+
+/* A FIN out of order is reported too: Linux takes no segment for arrived without its last number.
+ */
+static size_t add_fin(uint32_t fin, struct sack_block *blocks, size_t count, size_t room)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (blocks[i].end == fin) {
+            blocks[i].end++;
+            return count;
+        }
+    }
+    if (count < room)
+        blocks[count++] = (struct sack_block){fin, fin + 1};
+    return count;
 }
 
 static void add_sacks(const struct connection *connection, struct tcp_header *header)
@@ -132,14 +155,18 @@ static void add_sacks(const struct connection *connection, struct tcp_header *he
     size_t count = 0;
     if (duplicate.start != duplicate.end)
         header->sacks[count++] = duplicate;
+    struct sack_block *blocks = header->sacks + count;
+    size_t held = 0;
     if (connection->reassembly)
-        count += reassembly_report(connection->reassembly, header->sacks + count, room - count);
-    header->sack_count = (uint8_t)count;
+        held = reassembly_report(connection->reassembly, blocks, room - count);
+    if (connection->receive.fin_waiting)
+        held = add_fin(connection->receive.fin_sequence, blocks, held, room - count);
+    header->sack_count = (uint8_t)(count + held);
 }
 
 void tcp_emit_ack(struct connection *connection)
 {
-    struct tcp_header header = ack_header(connection, acceptable_sequence(&connection->send));
+    struct tcp_header header = ack_header(connection, acceptable_sequence(connection));
     if (connection->uses_sack)
         add_sacks(connection, &header);
     connection->receive.duplicate = (struct sack_block){0};
@@ -158,7 +185,7 @@ void tcp_emit_probe(struct connection *connection)
     send_bare(connection, &header);
 }
 
-void tcp_challenge(struct connection *connection)
+static bool may_challenge(struct connection *connection)
 {
     struct receiver *receive = &connection->receive;
     if (receive->challenge_second != tcp_second(connection)) {
@@ -166,22 +193,29 @@ void tcp_challenge(struct connection *connection)
         receive->challenges = 0;
     }
     if (receive->challenges >= CHALLENGES_PER_SECOND)
-        return;
+        return false;
     receive->challenges++;
     tcp_count(connection->tcp, EVENT_TCP_CHALLENGES);
-    if (connection->state == STATE_SYN_RECEIVED) {
-        connection->send.syn_owed = true;
-        tcp_schedule(connection);
-    } else {
+    return true;
+}
+
+void tcp_challenge(struct connection *connection)
+{
+    if (may_challenge(connection))
         tcp_emit_ack(connection);
-    }
+}
+
+void tcp_repeat_syn_ack(struct connection *connection)
+{
+    if (!may_challenge(connection))
+        return;
+    connection->send.syn_owed = true;
+    tcp_schedule(connection);
 }
 
 void tcp_emit_reset(struct connection *connection)
 {
-    const struct sender *send = &connection->send;
-    struct tcp_header header = ack_header(
-        connection, is_synchronized(connection) ? acceptable_sequence(send) : send->next);
+    struct tcp_header header = ack_header(connection, acceptable_sequence(connection));
     header.flags = TCP_RST | TCP_ACK;
     header.window = 0;
     send_bare(connection, &header);

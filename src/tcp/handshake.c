@@ -145,8 +145,11 @@ static void establish(struct connection *connection, const struct segment *segme
     struct congestion *congestion = &connection->congestion;
     struct sender *send = &connection->send;
     const uint64_t now = tcp_now(connection);
-    if (!send->retries && send->sent_at)
+    /* Karn's rule. A cookie left no time of sending either. */
+    if (send->sent_at && !send->resent_syn)
         tcp_measure_rtt(connection, now - send->sent_at, true);
+    else
+        tcp_measure_echo(connection, &segment->header);
     connection->state = send->shut ? STATE_FIN_WAIT_1 : STATE_ESTABLISHED;
     connection->was_established = true;
     connection->soft_error = 0;
@@ -161,7 +164,6 @@ static void establish(struct connection *connection, const struct segment *segme
     congestion->window = (send->retries > 1 ? 1 : INITIAL_SEGMENTS) * congestion->segment_size;
     congestion->threshold = WINDOW_MAX;
     congestion->algorithm->start(congestion, connection->tcp->runtime, connection->rtt.smoothed);
-    send->resent_syn = send->retries > 0;
     send->backoff = 0;
     send->retries = 0;
     tcp_plan_idle(connection);

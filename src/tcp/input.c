@@ -48,10 +48,11 @@ static struct connection *find_listener(const struct tcp *tcp, const struct segm
 static void take_stray(struct tcp *tcp, const struct segment *segment)
 {
     uint32_t sequence = 0;
-    const enum time_wait_verdict verdict = tcp_time_wait_input(tcp, segment, &sequence);
+    struct connection *listener = find_listener(tcp, segment);
+    const enum time_wait_verdict verdict =
+        tcp_time_wait_input(tcp, segment, listener != NULL, &sequence);
     if (verdict == TIME_WAIT_HANDLED)
         return;
-    struct connection *listener = find_listener(tcp, segment);
     if (listener) {
         tcp_listener_input(listener, segment, verdict == TIME_WAIT_REOPENED ? &sequence : NULL);
         return;

@@ -115,6 +115,7 @@ static void send_cookie(struct connection *parent, const struct segment *segment
     };
     parent->listener->cookies_until = tcp->runtime->now + COOKIE_PERIOD;
     tcp_count(tcp, EVENT_TCP_COOKIES_SENT);
+    tcp_end_time_wait(tcp, &tuple);
     tcp_emit_reply(tcp, segment, &answer);
 }
 

@@ -12,6 +12,9 @@
 /* ACKs are sure to come while this much less than the window is free, so a small gap can wait. */
 #define DEFERRAL_DIVISOR 8
 
+/* A segment of this size is not silly, however large a full one is. */
+#define USEFUL_WINDOW (4 * KIB)
+
 static uint32_t window_room(const struct connection *connection)
 {
     const struct sender *send = &connection->send;
@@ -86,25 +89,42 @@ static bool is_short_segment_held(const struct connection *connection)
                                             after(send->small_end, send->unacknowledged)));
 }
 
-/* How much new data to send, at most `limit`; -1 for nothing, since 0 is a FIN alone. */
-static int64_t new_length(struct connection *connection, uint32_t limit, uint32_t goal)
+/* RFC 9293, 3.8.6.2.1: less than a segment of the window is used only if no more can be expected.
+ */
+static bool is_window_silly(const struct connection *connection, uint32_t room)
+{
+    const struct sender *send = &connection->send;
+    return !send->overridden && room < MIN(send->largest_window / 2, USEFUL_WINDOW);
+}
+
+/* RFC 3042: each of the first two duplicate ACKs lets a segment out, and no rule delays that. */
+static bool is_limited_transmit(const struct connection *connection, uint32_t room)
+{
+    const struct flight *flight = connection->flight;
+    const uint32_t most = (DUPLICATE_THRESHOLD - 1) * connection->congestion.segment_size;
+    return flight && flight->phase == PHASE_OPEN && room <= most &&
+           (flight->duplicate_acks || within(flight->bytes[FATE_SACKED], 1, most));
+}
+
+/* How much new data to send, at most `limit`. */
+static uint32_t new_length(struct connection *connection, uint32_t limit, uint32_t goal)
 {
     const uint32_t size = connection->congestion.segment_size;
     const size_t unsent = send_queue_unsent(&connection->send_queue);
     const uint32_t room = window_room(connection);
     const uint32_t length = (uint32_t)MIN(unsent, MIN(room, limit));
-    if (!room)
-        return -1;
+    const uint32_t whole = length - length % size;
     if (length == unsent)
-        return length < size && is_short_segment_held(connection) ? -1 : (int64_t)length;
+        return is_short_segment_held(connection) ? whole : length;
     if (!connection->flight)
-        return length < size ? length : length - length % size;
+        return whole || is_window_silly(connection, room) ? whole : length;
     const bool is_congestion_limited = limit < goal && length == limit;
     const uint32_t window = MIN(connection->congestion.window, connection->send.window);
-    const bool can_wait =
-        connection->flight->phase == PHASE_OPEN && length < MIN(goal, window / DEFERRAL_DIVISOR);
+    const bool can_wait = connection->flight->phase == PHASE_OPEN &&
+                          length < MIN(goal, window / DEFERRAL_DIVISOR) &&
+                          !is_limited_transmit(connection, length);
     connection->send.filled_window = connection->send.filled_window || is_congestion_limited;
-    return length < size || can_wait ? -1 : (int64_t)(length - length % size);
+    return can_wait ? 0 : whole;
 }
 
 /* The first burst is resent even into a closed window, as a probe. */
@@ -119,7 +139,7 @@ static struct burst *next_lost(const struct connection *connection)
 static bool send_burst(struct connection *connection)
 {
     struct burst *lost = next_lost(connection);
-    if (!lost && !tcp_has_unsent(connection))
+    if (!lost && !send_queue_unsent(&connection->send_queue))
         return false;
     const uint32_t room = congestion_room(connection);
     if (!room) {
@@ -128,10 +148,10 @@ static bool send_burst(struct connection *connection)
     }
     const uint32_t goal = tcp_burst_goal(connection);
     const uint32_t limit = MIN(room, goal);
-    const int64_t length = lost ? limit : new_length(connection, limit, goal);
-    if (length < 0)
+    const uint32_t length = lost ? limit : new_length(connection, limit, goal);
+    if (!length)
         return false;
-    if (is_paced_out(connection)) {
+    if (!is_limited_transmit(connection, room) && is_paced_out(connection)) {
         /* RFC 9002, 7.8. Where timers run late, the window would otherwise never grow. */
         connection->send.filled_window |=
             MIN(send_queue_unsent(&connection->send_queue), window_room(connection)) >= room;
@@ -146,18 +166,30 @@ static bool send_burst(struct connection *connection)
     else if (probe && probe <= window_room(connection))
         sent = tcp_send_new(connection, probe, true);
     else
-        sent = tcp_send_new(connection, (uint32_t)length, false);
+        sent = tcp_send_new(connection, length, false);
     if (!sent)
         tcp_set_deadline(connection, DEADLINE_OUTPUT, tcp_now(connection) + RETRY_DELAY);
     pace(connection, sent);
     return sent > 0;
 }
 
+/* A FIN alone adds nothing to congestion, so it waits only for the peer's window and the link. */
+static bool send_lone_fin(struct connection *connection)
+{
+    if (!tcp_has_unsent(connection) || send_queue_unsent(&connection->send_queue) ||
+        !window_room(connection) || !may_use_link(connection))
+        return false;
+    if (tcp_send_new(connection, 0, false))
+        return true;
+    tcp_set_deadline(connection, DEADLINE_OUTPUT, tcp_now(connection) + RETRY_DELAY);
+    return false;
+}
+
 static void send_data(struct connection *connection)
 {
     struct sender *send = &connection->send;
     bool sent = false;
-    while (send_burst(connection))
+    while (send_burst(connection) || send_lone_fin(connection))
         sent = true;
     const uint32_t in_flight = tcp_in_flight(connection);
     if (sent) {

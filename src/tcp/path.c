@@ -29,7 +29,7 @@ static uint32_t header_overhead(const struct connection *connection)
 /* The link's MTU and not the path's, since the way back may differ. */
 uint16_t tcp_offered_mss(const struct net_path *path, const struct tcp_options *options)
 {
-    const size_t mss = path->link->abilities.mtu - ip_header_size(&path->remote) - TCP_HEADER_SIZE;
+    const size_t mss = net_path_link_mtu(path) - ip_header_size(&path->remote) - TCP_HEADER_SIZE;
     return (uint16_t)(options->max_segment ? MIN(mss, options->max_segment) : mss);
 }
 

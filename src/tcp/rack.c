@@ -2,7 +2,6 @@
  */
 #include "tcp/steps.h"
 
-#define DUPLICATE_THRESHOLD 3
 #define RECOVERIES_UNTIL_NARROW 16
 #define PROBE_SLACK (2 * MILLISECOND) /* for a peer that was not scheduled at once */
 
@@ -132,8 +131,8 @@ uint32_t tcp_reno_detect(struct connection *connection, struct ack_report *repor
     if (!flight->burst_count)
         return 0;
     if (is_duplicate) {
-        if (flight->duplicate_acks < flight->bytes[FATE_FLYING] / size &&
-            flight->phase != PHASE_TIMEOUT) {
+        const uint32_t segments = MAX(flight->bytes[FATE_FLYING] / size, flight->burst_count - 1);
+        if (flight->duplicate_acks < segments && flight->phase != PHASE_TIMEOUT) {
             flight->duplicate_acks++;
             report->delivered += size;
         }

@@ -99,16 +99,23 @@ static struct range *find_floor(const struct reassembly *queue, uint32_t number)
     return floor;
 }
 
+/* Drops a range's bytes before `end`. Of several duplicates, RFC 2883 reports the lowest. */
+static void trim_duplicate(struct reassembly_pool *shared, struct range *range, uint32_t end,
+                           struct sack_block *duplicate)
+{
+    const uint32_t overlap = (uint32_t)MIN(end - range->start, range->data.length);
+    if (duplicate->start == duplicate->end)
+        *duplicate = (struct sack_block){range->start, range->start + overlap};
+    chain_trim_front(shared->pool, &range->data, overlap);
+}
+
 /* Merges the ranges that `range` has grown to reach. */
 static void absorb_followers(struct reassembly_pool *shared, struct reassembly *queue,
                              struct range *range, struct sack_block *duplicate)
 {
     struct range *next = NULL;
     while ((next = range_of(tree_next(&range->node))) && !after(next->start, end_of(range))) {
-        const size_t overlap = MIN(end_of(range) - next->start, next->data.length);
-        if (overlap && duplicate->start == duplicate->end)
-            *duplicate = (struct sack_block){next->start, next->start + (uint32_t)overlap};
-        chain_trim_front(shared->pool, &next->data, overlap);
+        trim_duplicate(shared, next, end_of(range), duplicate);
         if (next->data.length) {
             chain_join(&range->data, &next->data);
             charge(shared, queue, range, next->memory);
@@ -159,12 +166,12 @@ bool reassembly_insert(struct reassembly_pool *shared, struct reassembly *queue,
 }
 
 bool reassembly_take(struct reassembly_pool *shared, struct reassembly *queue, uint32_t next,
-                     struct chain *data)
+                     struct chain *data, struct sack_block *duplicate)
 {
     struct range *range = range_of(queue->ranges.first);
     if (!range || after(range->start, next))
         return false;
-    chain_trim_front(shared->pool, &range->data, MIN(next - range->start, range->data.length));
+    trim_duplicate(shared, range, next, duplicate);
     chain_join(data, &range->data);
     remove_range(shared, queue, range);
     return true;

@@ -32,9 +32,12 @@ void reassembly_pool_init(struct reassembly_pool *shared, struct pool *pool);
 bool reassembly_insert(struct reassembly_pool *shared, struct reassembly *queue, uint32_t start,
                        struct chain *data, size_t memory_limit, struct sack_block *duplicate);
 
-/* Moves out the first range if it reaches back to `next`, without what lies before that. */
+/*
+ * Moves out the first range if it reaches back to `next`, without what lies before that. That part
+ * came twice, and goes into `duplicate` unless an earlier one is there.
+ */
 bool reassembly_take(struct reassembly_pool *shared, struct reassembly *queue, uint32_t next,
-                     struct chain *data);
+                     struct chain *data, struct sack_block *duplicate);
 
 /* The number after the last that is here, or `next` if none is. */
 uint32_t reassembly_end(const struct reassembly *queue, uint32_t next);

@@ -24,7 +24,9 @@ static void take_fin(struct connection *connection)
         receive->edge = receive->next;
     connection_drop_reassembly(connection);
     receive_queue_end(&connection->receive_queue, 0);
-    if (connection->options.nearby && connection->state == STATE_ESTABLISHED)
+    if (receive->duplicate.start != receive->duplicate.end)
+        tcp_emit_ack(connection);
+    else if (connection->options.nearby && connection->state == STATE_ESTABLISHED)
         delay_ack(connection);
     else
         tcp_owe_ack(connection);
@@ -72,8 +74,8 @@ static void take_in_order(struct connection *connection, struct segment *segment
     if (!connection->reassembly)
         return;
     struct chain data = {0};
-    while (
-        reassembly_take(&tcp->reassembly, connection->reassembly, connection->receive.next, &data))
+    while (reassembly_take(&tcp->reassembly, connection->reassembly, connection->receive.next,
+                           &data, &connection->receive.duplicate))
         deliver(connection, &data, true, COPY_RECEIVE);
     if (!connection->reassembly->ranges.first)
         connection_drop_reassembly(connection);

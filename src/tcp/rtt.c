@@ -4,6 +4,7 @@
 #define TIMEOUT_INITIAL SECOND
 #define TIMEOUT_AFTER_RESENT_SYN (3 * SECOND)
 #define TIMEOUT_MARGIN_MIN (200 * MILLISECOND) /* as on Linux; RFC 6298 would wait a second */
+#define ECHO_AGE_MAX (120 * SECOND)
 
 /* A time that is not `precise` came from timestamps, and may be a tick short. */
 void tcp_measure_rtt(struct connection *connection, uint64_t rtt, bool precise)
@@ -23,10 +24,21 @@ void tcp_measure_rtt(struct connection *connection, uint64_t rtt, bool precise)
     connection->send.backoff = 0;
 }
 
+void tcp_measure_echo(struct connection *connection, const struct tcp_header *header)
+{
+    const uint64_t smoothed = connection->rtt.smoothed;
+    const uint64_t rtt = (tcp_timestamp(connection) - header->timestamp_echo) * MILLISECOND;
+    if (!connection->uses_timestamps || !header->has_timestamps || rtt >= ECHO_AGE_MAX)
+        return;
+    const uint64_t under_a_tick = smoothed ? MIN(smoothed, MILLISECOND) : MILLISECOND;
+    tcp_measure_rtt(connection, rtt ? rtt : under_a_tick, false);
+}
+
 uint64_t tcp_retransmit_timeout(const struct connection *connection)
 {
     const struct round_trip *estimate = &connection->rtt;
+    const bool follows_resent_syn = connection->was_established && connection->send.resent_syn;
     if (!estimate->smoothed)
-        return connection->send.resent_syn ? TIMEOUT_AFTER_RESENT_SYN : TIMEOUT_INITIAL;
+        return follows_resent_syn ? TIMEOUT_AFTER_RESENT_SYN : TIMEOUT_INITIAL;
     return estimate->smoothed + MAX(4 * estimate->variance, TIMEOUT_MARGIN_MIN);
 }

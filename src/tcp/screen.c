@@ -14,6 +14,21 @@ static bool has_old_timestamp(const struct connection *connection, const struct 
            tcp_second(connection) - receive->timestamp_second < TIMESTAMP_LIFETIME_SECONDS;
 }
 
+/* A bare ACK that was merely reordered is harmless, and an answer would look like a duplicate. */
+static bool is_overtaken_ack(const struct connection *connection, const struct segment *segment)
+{
+    const uint64_t age = (connection->receive.timestamp - segment->header.timestamp) * MILLISECOND;
+    return !segment->length && !segment_has(segment, TCP_FIN) &&
+           segment->header.sequence == connection->receive.next &&
+           age <= tcp_retransmit_timeout(connection);
+}
+
+static bool starts_in_window(const struct connection *connection, const struct segment *segment)
+{
+    const struct receiver *receive = &connection->receive;
+    return segment->header.sequence - receive->next < receive->edge - receive->next;
+}
+
 /* Looser than RFC 9293 at both edges, so that an ACK still counts when the window is closed. */
 static bool is_in_window(const struct connection *connection, const struct segment *segment)
 {
@@ -48,7 +63,7 @@ static void take_reset(struct connection *connection, const struct segment *segm
                           (receive->fin_received && sequence == receive->next - 1);
     if (!is_exact) {
         tcp_count_drop(connection->tcp, DROP_TCP_OUT_OF_WINDOW);
-        if (within(sequence, receive->next, receive->edge))
+        if (starts_in_window(connection, segment))
             tcp_challenge(connection);
     } else if (connection->state == STATE_SYN_RECEIVED) {
         connection_finish(connection, -ECONNREFUSED);
@@ -67,7 +82,14 @@ static void take_syn(struct connection *connection, const struct segment *segmen
         return;
     }
     tcp_count_drop(connection->tcp, DROP_TCP_UNEXPECTED);
-    tcp_challenge(connection);
+    if (is_repeated) {
+        tcp_repeat_syn_ack(connection);
+    } else if (connection->holder == HELD_HALF_OPEN && starts_in_window(connection, segment)) {
+        tcp_refuse(connection->tcp, segment);
+        connection_finish(connection, -ECONNRESET);
+    } else {
+        tcp_challenge(connection);
+    }
 }
 
 void tcp_connection_input(struct connection *connection, struct segment *segment)
@@ -79,11 +101,10 @@ void tcp_connection_input(struct connection *connection, struct segment *segment
     } else if (segment_has(segment, TCP_SYN)) {
         take_syn(connection, segment);
     } else if (has_old_timestamp(connection, segment)) {
-        /* A bare ACK that was overtaken is harmless, and an answer would look like a duplicate. */
-        if (segment->length || header->sequence != receive->next || segment_has(segment, TCP_FIN))
-            turn_away(connection, segment, DROP_TCP_OLD_TIMESTAMP);
-        else
+        if (is_overtaken_ack(connection, segment))
             tcp_count_drop(connection->tcp, DROP_TCP_OLD_TIMESTAMP);
+        else
+            turn_away(connection, segment, DROP_TCP_OLD_TIMESTAMP);
     } else if (!is_in_window(connection, segment)) {
         turn_away(connection, segment, DROP_TCP_OUT_OF_WINDOW);
     } else if (!segment_has(segment, TCP_ACK)) {

@@ -66,11 +66,14 @@ bool tcp_time_wait_yields(struct tcp *tcp, const struct tuple *tuple, uint32_t *
 enum time_wait_verdict {
     TIME_WAIT_NONE,
     TIME_WAIT_HANDLED,
-    TIME_WAIT_REOPENED, /* a new SYN ended it; our new numbers start at `sequence` */
+    TIME_WAIT_REOPENED, /* the listener may take this SYN; our new numbers start at `sequence` */
 };
 
 enum time_wait_verdict tcp_time_wait_input(struct tcp *tcp, const struct segment *segment,
-                                           uint32_t *sequence);
+                                           bool has_listener, uint32_t *sequence);
+
+/* A record lasts until a SYN-ACK begins the tuple's next connection. */
+void tcp_end_time_wait(struct tcp *tcp, const struct tuple *tuple);
 
 /* screen.c: every state after SYN-SENT. */
 void tcp_connection_input(struct connection *connection, struct segment *segment);
@@ -103,6 +106,7 @@ void tcp_note_duplicate_report(struct connection *connection, struct sack_block 
 
 /* rtt.c */
 void tcp_measure_rtt(struct connection *connection, uint64_t rtt, bool precise);
+void tcp_measure_echo(struct connection *connection, const struct tcp_header *header);
 uint64_t tcp_retransmit_timeout(const struct connection *connection); /* without back-off */
 
 /* receive.c */
@@ -133,6 +137,7 @@ void tcp_emit_syn(struct connection *connection);
 void tcp_emit_ack(struct connection *connection);
 void tcp_emit_probe(struct connection *connection);
 void tcp_challenge(struct connection *connection);
+void tcp_repeat_syn_ack(struct connection *connection); /* within the limit on challenges */
 void tcp_emit_reset(struct connection *connection);
 void tcp_emit_reply(struct tcp *tcp, const struct segment *segment, struct tcp_header *header);
 void tcp_refuse(struct tcp *tcp, const struct segment *segment);

@@ -24,7 +24,8 @@ struct time_wait {
     uint16_t scope;
     uint16_t window;
     bool uses_timestamps;
-    bool is_peers; /* the peer does the waiting, and we only keep our numbers moving forward */
+    bool was_reset; /* so the peer has forgotten the connection */
+    bool is_peers;  /* the peer does the waiting, and we only keep our numbers moving forward */
 };
 
 static struct time_wait *oldest(const struct time_waits *waits)
@@ -149,6 +150,13 @@ bool tcp_time_wait_yields(struct tcp *tcp, const struct tuple *tuple, uint32_t *
     return true;
 }
 
+void tcp_end_time_wait(struct tcp *tcp, const struct tuple *tuple)
+{
+    struct time_wait *wait = find(tcp, tuple);
+    if (wait)
+        forget(&tcp->time_waits, wait);
+}
+
 /* RFC 6191. */
 static bool is_new_syn(const struct time_wait *wait, const struct tcp_header *header)
 {
@@ -158,10 +166,10 @@ static bool is_new_syn(const struct time_wait *wait, const struct tcp_header *he
         return true;
     if (header->has_timestamps && (!wait->uses_timestamps || header->timestamp != wait->timestamp))
         return !wait->uses_timestamps || after(header->timestamp, wait->timestamp);
-    return !before(header->sequence, wait->receive_next);
+    return after(header->sequence, wait->receive_next);
 }
 
-static void answer(struct tcp *tcp, struct time_wait *wait, const struct segment *segment)
+static void answer(struct tcp *tcp, const struct time_wait *wait, const struct segment *segment)
 {
     struct tcp_header ack = {
         .flags = TCP_ACK,
@@ -172,36 +180,46 @@ static void answer(struct tcp *tcp, struct time_wait *wait, const struct segment
         .timestamp = timestamp_at(tcp->runtime->now, wait->timestamp_offset),
         .timestamp_echo = wait->timestamp,
     };
-    wait->quiet_until = tcp->runtime->now + ANSWER_GAP;
     tcp_emit_reply(tcp, segment, &ack);
 }
 
+/* Answers to bare segments and old SYNs are spaced out, since two ends could trade them for ever.
+ */
+static bool may_answer(const struct tcp *tcp, struct time_wait *wait, const struct segment *segment)
+{
+    const bool is_syn = segment_has(segment, TCP_SYN);
+    if (!is_syn && (segment->length || segment_has(segment, TCP_FIN)))
+        return true;
+    if ((!is_syn && segment->header.sequence == wait->receive_next) ||
+        tcp->runtime->now < wait->quiet_until)
+        return false;
+    wait->quiet_until = tcp->runtime->now + ANSWER_GAP;
+    return true;
+}
+
 enum time_wait_verdict tcp_time_wait_input(struct tcp *tcp, const struct segment *segment,
-                                           uint32_t *sequence)
+                                           bool has_listener, uint32_t *sequence)
 {
     const struct tcp_header *header = &segment->header;
     const struct tuple tuple = segment_tuple(segment);
     struct time_wait *wait = find(tcp, &tuple);
     if (!wait)
         return TIME_WAIT_NONE;
-    if (is_new_syn(wait, header)) {
+    const bool is_new = is_new_syn(wait, header);
+    if (is_new && has_listener) {
         *sequence = wait->send_next + SEQUENCE_GAP;
-        forget(&tcp->time_waits, wait);
         return TIME_WAIT_REOPENED;
     }
-    if (wait->is_peers)
+    /* A client answers our ACK with a reset. It is refused next time, and not left to wait. */
+    if (wait->is_peers || (is_new && wait->was_reset))
         return TIME_WAIT_NONE;
-    const bool repeats_fin = segment_has(segment, TCP_FIN) &&
-                             header->sequence + segment->length + 1 == wait->receive_next;
-    const bool needs_answer = segment->length || segment_has(segment, TCP_SYN | TCP_FIN) ||
-                              header->sequence != wait->receive_next;
     /* RFC 1337: a reset does not cut the wait short. */
-    if (segment_has(segment, TCP_RST) || !needs_answer ||
-        (!repeats_fin && tcp->runtime->now < wait->quiet_until)) {
+    if (segment_has(segment, TCP_RST) || !(is_new || may_answer(tcp, wait, segment))) {
+        wait->was_reset |= segment_has(segment, TCP_RST) && header->sequence == wait->receive_next;
         tcp_count_drop(tcp, DROP_TCP_UNEXPECTED);
         return TIME_WAIT_HANDLED;
     }
-    if (repeats_fin) {
+    if (segment_has(segment, TCP_FIN) && segment_end(segment) == wait->receive_next) {
         wait->since = tcp->runtime->now;
         list_remove(&wait->age);
         list_append(&tcp->time_waits.oldest_first, &wait->age);

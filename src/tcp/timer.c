@@ -5,7 +5,8 @@
 
 #define TIMEOUT_MAX (60 * SECOND)
 #define BACKOFF_MAX 10
-#define HALF_OPEN_PATIENCE (31 * SECOND)
+#define OVERRIDE_TIMEOUT (200 * MILLISECOND) /* of a cork, and of the wait for a larger window */
+#define HALF_OPEN_PATIENCE (63 * SECOND)
 #define DATA_PATIENCE (900 * SECOND)
 #define ORPHAN_FIN_WAIT_2 (60 * SECOND)
 #define TIMEOUTS_BEFORE_BLACK_HOLE 2
@@ -20,11 +21,17 @@ static uint64_t give_up_time(const struct connection *connection)
     return connection->send.waiting_since + patience;
 }
 
+static uint64_t next_timeout(const struct connection *connection)
+{
+    if (!connection->flight && connection->send.window && is_synchronized(connection))
+        return OVERRIDE_TIMEOUT;
+    const uint64_t timeout = MIN(tcp_retransmit_timeout(connection), TIMEOUT_MAX);
+    return MIN(timeout << connection->send.backoff, TIMEOUT_MAX);
+}
+
 void tcp_restart_retransmit(struct connection *connection)
 {
-    const uint64_t timeout = MIN(tcp_retransmit_timeout(connection), TIMEOUT_MAX);
-    const uint64_t when =
-        tcp_now(connection) + MIN(timeout << connection->send.backoff, TIMEOUT_MAX);
+    const uint64_t when = tcp_now(connection) + next_timeout(connection);
     tcp_set_deadline(connection, DEADLINE_RETRANSMIT, MIN(when, give_up_time(connection)));
 }
 
@@ -76,6 +83,7 @@ static void retransmit(struct connection *connection)
         count_retry(send);
     } else {
         send->corked = false;
+        send->overridden = true;
     }
     tcp_restart_retransmit(connection);
 }

@@ -99,7 +99,8 @@ uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probe
     send_queue_advance(&connection->send_queue, length, end);
     send->next = burst->end;
     send->fin_sent = ends_stream;
-    if (length < connection->congestion.segment_size)
+    send->overridden = false;
+    if (length % connection->congestion.segment_size && !probes_mtu)
         send->small_end = burst->end;
     return burst_length(burst);
 }

@@ -234,12 +234,14 @@ DRILL(time_wait_ignores_a_reset_and_limits_its_answers)
 {
     reach_time_wait("");
     inject("R 2");
+    inject(". 1 ack 2");
+    expect(". 2 ack 2");
+    inject(". 1 ack 2");
+    expect_silence();
     inject(". 2:12 ack 2");
     expect(". 2 ack 2");
-    inject(". 2:12 ack 2");
-    expect_silence();
     pass(100 * MILLISECOND);
-    inject(". 2:12 ack 2");
+    inject(". 1 ack 2");
     expect(". 2 ack 2");
 }
 

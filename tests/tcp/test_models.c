@@ -69,7 +69,7 @@ static uint32_t advance(struct reassembly_pool *shared, struct reassembly *queue
 {
     struct chain data = {0};
     uint8_t bytes[SPAN];
-    while (reassembly_take(shared, queue, BASE + next, &data)) {
+    while (reassembly_take(shared, queue, BASE + next, &data, &(struct sack_block){0})) {
         assert_true(!data.length || chain_peek(&data, 0, bytes, data.length));
         assert_memory_equal(bytes, drill_stream + next, data.length);
         assert_null(memchr(model + next, 0, data.length));

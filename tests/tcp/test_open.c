@@ -190,14 +190,14 @@ DRILL(syn_received_reset_returns_to_listen)
     assert_state("LISTEN");
 }
 
-DRILL(syn_received_gives_up_after_31_seconds)
+DRILL(syn_received_gives_up_after_63_seconds)
 {
     listen_with(1);
     inject("S 0");
     expect("S. 0 ack 1");
-    for (uint64_t wait = 1; wait <= 8; wait *= 2)
+    for (uint64_t wait = 1; wait <= 16; wait *= 2)
         expect_after(wait * SECOND, "S. 0 ack 1");
-    pass(16 * SECOND);
+    pass(32 * SECOND);
     inject(". 1 ack 1");
     expect("R 1");
 }

@@ -142,9 +142,9 @@ DRILL(sack_blocks_are_the_four_most_recent)
     inject(". 41:51 ack 1");
     expect(". 1 ack 1 sack 31:61 sack 91:101 sack 71:81");
     inject(". 1:31 ack 1");
-    expect(". 1 ack 61 sack 91:101 sack 71:81");
+    expect(". 1 ack 61 sack 11:21 sack 91:101 sack 71:81");
     inject(". 61:91 ack 1");
-    expect(". 1 ack 101");
+    expect(". 1 ack 101 sack 71:81");
     read_bytes(100);
 }
 
@@ -173,6 +173,41 @@ DRILL(duplicate_is_reported_first_and_once)
     expect(". 1 ack 31 sack 41:51 sack 41:61");
     inject(". 71:81 ack 1");
     expect(". 1 ack 31 sack 71:81 sack 41:61");
+}
+
+DRILL(duplicate_of_what_was_held_is_reported)
+{
+    static const char *const cases[][2] = {
+        {". 1:301 ack 1", ". 1 ack 401 sack 201:301 sack 501:601"},
+        {". 1:451 ack 1", ". 1 ack 451 sack 201:401 sack 501:601"},
+        {". 1:551 ack 1", ". 1 ack 601 sack 201:401"},
+        {"F. 1:601 ack 1", ". 1 ack 602 sack 201:401"},
+        {". 101:301 ack 1", ". 1 ack 1 sack 201:301 sack 101:401 sack 501:601"},
+        {". 301:551 ack 1", ". 1 ack 1 sack 301:401 sack 201:601"},
+        {". 1:201 ack 1", ". 1 ack 401 sack 501:601"},
+    };
+    for (size_t i = 0; i < 2 * ARRAY_LENGTH(cases); i++) {
+        drill_begin((struct drill_setup){.ipv6 = i % 2, .lending = i % 2});
+        establish("sackok");
+        inject(". 201:401 ack 1");
+        inject(". 501:601 ack 1");
+        forget_output();
+        inject("%s", cases[i / 2][0]);
+        expect("%s", cases[i / 2][1]);
+        expect_silence();
+        drill_end();
+    }
+}
+
+DRILL(fin_out_of_order_is_reported_with_its_number)
+{
+    establish("sackok");
+    inject("F. 31 ack 1");
+    expect(". 1 ack 1 sack 31:32");
+    inject(". 21:31 ack 1");
+    expect(". 1 ack 1 sack 21:32");
+    inject(". 1:21 ack 1");
+    expect(". 1 ack 32");
 }
 
 DRILL(batch_out_of_order_gets_an_ack_for_every_three_ranges)
@@ -238,7 +273,7 @@ DRILL(scattered_bytes_cannot_take_unbounded_memory)
     assert_true(counter("drop.tcp_reassembly_full") > 0);
     assert_true(drill.heap.bytes - memory < MIB);
     inject(". 1:4001 ack 1");
-    expect(". 1 ack 4001");
+    expect(". 1 ack 4001 sack 3:4");
     read_bytes(4000);
 }
 

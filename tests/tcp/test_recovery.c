@@ -138,7 +138,7 @@ DRILL(tail_probe_comes_before_the_timeout_on_a_long_steady_path)
 /* Two ACKs let new data out, the third starts the repair, and the flight then falls to seven. */
 DRILL(prr_spreads_the_reduction_over_the_acks)
 {
-    static const uint32_t sent[][2] = {{0, 0},         {10001, 12001}, {1, 1001},
+    static const uint32_t sent[][2] = {{10001, 11001}, {11001, 12001}, {1, 1001},
                                        {0, 0},         {0, 0},         {12001, 13001},
                                        {13001, 14001}, {14001, 15001}, {15001, 16001}};
     send_window("mss 1000 sackok", 30000);

@@ -115,6 +115,15 @@ DRILL(paws_drops_an_old_timestamp_across_the_wrap)
     assert_state("CLOSED");
 }
 
+DRILL(paws_answers_a_bare_ack_that_is_too_old_to_be_reordered)
+{
+    establish("ts 5000/0");
+    inject(". 1 ack 1 ts 4900/0");
+    expect_silence();
+    inject(". 1 ack 1 ts 4000/0");
+    expect(". 1 ack 1 ts 100/5000");
+}
+
 DRILL(paws_lapses_after_24_idle_days)
 {
     establish("ts 100/0");
@@ -136,6 +145,7 @@ DRILL(reset_in_the_window_is_challenged_and_outside_it_ignored)
     inject("R 2");
     expect(". 1 ack 1");
     inject("R 0");
+    inject("R %d", 1 + (int)info().receive_window);
     inject("R 70000");
     assert_state("ESTABLISHED");
 }

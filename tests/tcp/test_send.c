@@ -83,7 +83,7 @@ DRILL(sliver_of_window_is_used_only_with_nothing_in_flight)
     inject(". 1 ack 1001 win 1500");
     expect_silence();
     inject(". 1 ack 2001 win 500");
-    expect(". 2001:2501 ack 1");
+    expect_after(200 * MILLISECOND, ". 2001:2501 ack 1");
 }
 
 DRILL(closed_window_is_probed_with_back_off_for_as_long_as_the_peer_answers)

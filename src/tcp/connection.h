@@ -18,6 +18,7 @@
 #include "sockbuf/send_queue.h"
 #include "tcp/congestion.h"
 #include "tcp/flight.h"
+#include "tcp/proxy.h"
 #include "tcp/reassembly.h"
 #include "tcp/sequence.h"
 #include "tcp/tcp.h"
@@ -85,6 +86,7 @@ struct tcp_options {
     bool no_delay;
     bool ecn;
     bool nearby;
+    bool defers_keepalives; /* the application answers them */
 };
 
 struct sender {
@@ -148,6 +150,7 @@ struct receiver {
     bool fin_received : 1;
     bool fin_waiting : 1; /* out of order, at `fin_sequence` */
     bool echoes_congestion : 1;
+    bool paused : 1; /* the window's edge stays where it is */
     uint32_t fin_sequence;
 };
 
@@ -182,6 +185,13 @@ struct mtu_search {
     uint16_t fails; /* 0 if none is known */
     uint16_t probing;
     uint32_t resume_second;
+};
+
+/* From the IP header of a SYN that is held. */
+struct held_syn {
+    uint16_t ip_id;
+    uint8_t hop_limit;
+    uint8_t traffic_class;
 };
 
 struct listener {
@@ -230,6 +240,7 @@ struct connection {
     uint32_t retransmits;
     uint32_t timeouts;
     uint32_t undos;
+    struct held_syn held_syn;
 };
 
 struct time_waits {

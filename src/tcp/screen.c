@@ -92,6 +92,16 @@ static void take_syn(struct connection *connection, const struct segment *segmen
     }
 }
 
+/* RFC 1122, section 4.2.3.6. While our window is closed, the same segment probes that instead. */
+static bool is_keepalive(const struct connection *connection, const struct segment *segment)
+{
+    const struct receiver *receive = &connection->receive;
+    return segment->header.sequence == receive->next - 1 && segment->length <= 1 &&
+           !segment_has(segment, TCP_FIN) && receive->acknowledged == receive->next &&
+           (receive->fin_received || (receive->edge - receive->next) >> receive->scale) &&
+           is_synchronized(connection) && connection->holder == HELD_BY_APPLICATION;
+}
+
 void tcp_connection_input(struct connection *connection, struct segment *segment)
 {
     const struct tcp_header *header = &segment->header;
@@ -105,6 +115,8 @@ void tcp_connection_input(struct connection *connection, struct segment *segment
             tcp_count_drop(connection->tcp, DROP_TCP_OLD_TIMESTAMP);
         else
             turn_away(connection, segment, DROP_TCP_OLD_TIMESTAMP);
+    } else if (connection->options.defers_keepalives && is_keepalive(connection, segment)) {
+        socket_raise(&connection->socket, SOCKET_KEEPALIVE);
     } else if (!is_in_window(connection, segment)) {
         turn_away(connection, segment, DROP_TCP_OUT_OF_WINDOW);
     } else if (!segment_has(segment, TCP_ACK)) {

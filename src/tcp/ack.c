@@ -203,7 +203,10 @@ static bool follow_fin(struct connection *connection)
     return !is_over(connection);
 }
 
-/* A peer that answers with a closed window is waited for without end, unless nobody cares. */
+/*
+ * A peer that answers with a closed window is waited for without end. Only a lack of memory lets
+ * the time run out, for a connection that no application could abort any more (RFC 6429).
+ */
 static void note_sign_of_life(struct connection *connection)
 {
     struct sender *send = &connection->send;
@@ -211,7 +214,8 @@ static void note_sign_of_life(struct connection *connection)
     if (connection->flight && send->window)
         return;
     send->retries = 0;
-    if (connection->holder != HELD_AS_ORPHAN && !connection->options.user_timeout)
+    if (!connection->options.user_timeout &&
+        (connection->holder != HELD_AS_ORPHAN || !tcp_memory_is_short(connection->tcp)))
         send->waiting_since = tcp_now(connection);
 }
 

@@ -29,7 +29,6 @@
 #define BUFFER_TUNED_MAX (32 * MIB) /* or an eighth of the memory limit */
 #define SEGMENT_MIN 88
 #define BACKLOG_MAX 65535
-#define ORPHANS_MAX 16384
 #define PORT_COUNTERS 256
 #define DUPLICATE_THRESHOLD 3
 
@@ -388,6 +387,13 @@ static inline void tcp_count_drop(const struct tcp *tcp, enum drop_reason reason
 static inline size_t tcp_tuned_buffer_max(const struct tcp *tcp)
 {
     return MIN(BUFFER_TUNED_MAX, tcp->runtime->memory.limit / 8);
+}
+
+/* The last eighth of the stack's memory is not for data that nobody is reading. */
+static inline bool tcp_memory_is_short(const struct tcp *tcp)
+{
+    const struct memory *memory = &tcp->runtime->memory;
+    return memory_in_use(memory) >= memory->limit - memory->limit / 8;
 }
 
 /* The most that precedes the payload of a frame with data. */

@@ -22,6 +22,15 @@ static bool send_packet(struct tcp *tcp, struct net_path *path, const struct tcp
     return true;
 }
 
+/* A window that opened for data which we would drop again would have its sender time out. */
+static uint16_t offer_window(struct connection *connection)
+{
+    const struct receiver *receive = &connection->receive;
+    if (receive->edge == receive->next && !tcp_can_afford_data(connection))
+        return 0;
+    return tcp_window_offer(connection);
+}
+
 static struct tcp_header ack_header(struct connection *connection, uint32_t sequence)
 {
     const struct receiver *receive = &connection->receive;
@@ -31,7 +40,7 @@ static struct tcp_header ack_header(struct connection *connection, uint32_t sequ
         .sequence = sequence,
         .ack = receive->next,
         .flags = receive->echoes_congestion ? TCP_ACK | TCP_ECE : TCP_ACK,
-        .window = tcp_window_offer(connection),
+        .window = offer_window(connection),
         .has_timestamps = connection->uses_timestamps,
         .timestamp = tcp_timestamp(connection),
         .timestamp_echo = receive->timestamp,

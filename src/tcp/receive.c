@@ -54,18 +54,21 @@ static void deliver(struct connection *connection, struct chain *data, bool push
         receive->edge = receive->next;
 }
 
-/* The last eighth of the stack's memory is not for data that nobody is reading. */
-static bool can_afford_more(const struct connection *connection)
+/* A reader that has taken everything gets more, short of the memory that our answers need. */
+bool tcp_can_afford_data(const struct connection *connection)
 {
+    const struct receive_queue *queue = &connection->receive_queue;
     const struct memory *memory = &connection->tcp->runtime->memory;
-    return !receive_queue_length(&connection->receive_queue) ||
-           memory_in_use(memory) < memory->limit - memory->limit / 8;
+    if (!tcp_memory_is_short(connection->tcp) || queue->read_count)
+        return true;
+    return !receive_queue_length(queue) &&
+           memory_in_use(memory) < memory->limit - memory->limit / 32;
 }
 
 static void take_in_order(struct connection *connection, struct segment *segment)
 {
     struct tcp *tcp = connection->tcp;
-    if (can_afford_more(connection))
+    if (tcp_can_afford_data(connection))
         deliver(connection, segment->data, segment_has(segment, TCP_PSH), COPY_PLACE);
     else
         connection->receive.edge = connection->receive.next;

@@ -110,6 +110,7 @@ void tcp_measure_echo(struct connection *connection, const struct tcp_header *he
 uint64_t tcp_retransmit_timeout(const struct connection *connection); /* without back-off */
 
 /* receive.c */
+bool tcp_can_afford_data(const struct connection *connection);
 void tcp_take_text(struct connection *connection, struct segment *segment, uint32_t sequence);
 
 /* window.c */

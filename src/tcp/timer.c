@@ -9,6 +9,9 @@
 #define HALF_OPEN_PATIENCE (63 * SECOND)
 #define DATA_PATIENCE (900 * SECOND)
 #define ORPHAN_FIN_WAIT_2 (60 * SECOND)
+#define MANY_ORPHANS \
+    16384 /* past which that wait, in which nothing is left to deliver, is a second */
+#define PAUSE_MIN SECOND
 #define TIMEOUTS_BEFORE_BLACK_HOLE 2
 
 static uint64_t give_up_time(const struct connection *connection)
@@ -110,10 +113,21 @@ void tcp_plan_idle(struct connection *connection)
 {
     uint64_t when = NEVER;
     if (waits_for_fin_alone(connection))
-        when = tcp_now(connection) + ORPHAN_FIN_WAIT_2;
+        when = tcp_now(connection) +
+               (connection->tcp->orphan_count > MANY_ORPHANS ? SECOND : ORPHAN_FIN_WAIT_2);
     else if (connection->options.keepalive && is_synchronized(connection))
         when = connection->receive.heard_at + connection->options.keepalive;
     tcp_set_deadline(connection, DEADLINE_IDLE, when);
+}
+
+/* As on Linux, a user time-out takes the place of the count. */
+static bool has_probed_enough(const struct connection *connection)
+{
+    const struct tcp_options *options = &connection->options;
+    if (!options->user_timeout)
+        return connection->send.retries >= options->keepalive_probes;
+    return connection->send.retries &&
+           tcp_now(connection) - connection->receive.heard_at >= options->user_timeout;
 }
 
 static void keep_alive(struct connection *connection)
@@ -126,10 +140,11 @@ static void keep_alive(struct connection *connection)
         tcp_set_deadline(connection, DEADLINE_IDLE, now + options->keepalive);
     } else if (now < connection->receive.heard_at + options->keepalive) {
         tcp_plan_idle(connection);
-    } else if (connection->send.retries >= options->keepalive_probes) {
+    } else if (has_probed_enough(connection)) {
         time_out(connection);
     } else {
-        connection->send.retries++;
+        if (connection->send.retries < UINT8_MAX)
+            connection->send.retries++;
         tcp_emit_probe(connection);
         tcp_set_deadline(connection, DEADLINE_IDLE, now + options->keepalive_interval);
     }
@@ -152,9 +167,19 @@ static void expire(struct connection *connection, enum deadline which)
     tcp_schedule(connection);
 }
 
+/* While this process was stopped it asked the peer nothing, so that time is not held against it. */
+static void discount_own_pause(struct connection *connection)
+{
+    const uint64_t now = tcp_now(connection);
+    const uint64_t late = now - MIN(connection->deadlines[DEADLINE_RETRANSMIT], now);
+    if (late >= PAUSE_MIN)
+        connection->send.waiting_since = MIN(connection->send.waiting_since + late, now);
+}
+
 void tcp_timer_fire(struct timer *timer)
 {
     struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
+    discount_own_pause(connection);
     for (enum deadline which = 0; which < DEADLINE_COUNT; which++) {
         if (connection->deadlines[which] <= tcp_now(connection)) {
             connection->deadlines[which] = NEVER;

@@ -82,10 +82,6 @@ int tcp_shutdown(struct sheaf_socket *socket)
 
 static void orphan(struct connection *connection)
 {
-    struct tcp *tcp = connection->tcp;
-    if (tcp->orphan_count >= ORPHANS_MAX)
-        connection_abort(CONTAINER_OF(list_first(&tcp->orphans), struct connection, holding),
-                         -ECONNABORTED);
     tcp_shutdown(&connection->socket);
     connection_hold(connection, HELD_AS_ORPHAN, NULL);
     tcp_plan_idle(connection);

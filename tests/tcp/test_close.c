@@ -182,40 +182,6 @@ DRILL(orphan_lingers_until_its_fin_is_acknowledged_then_waits_a_minute)
     expect("R 2");
 }
 
-DRILL(orphan_does_not_probe_a_closed_window_for_ever)
-{
-    establish("win 0");
-    post_write(10);
-    sheaf_close(drill.socket);
-    for (int minute = 1; minute < 15; minute++) {
-        pass(60 * SECOND);
-        inject(". 1 ack 1");
-    }
-    assert_int_equal(drill.completed, 0);
-    pass(60 * SECOND);
-    forget_output();
-    assert_int_equal(drill.completions[0].result, -ETIMEDOUT);
-}
-
-DRILL(oldest_orphan_is_reset_past_16384)
-{
-    drill_begin((struct drill_setup){.unaudited = true});
-    establish("");
-    post_write(10);
-    sheaf_close(drill.socket);
-    for (unsigned i = 0; i < 16384; i++) {
-        open_socket(SHEAF_TCP);
-        assert_int_equal(sheaf_connect(drill.socket, &drill.peer), 0);
-        write_bytes(1);
-        forget_output();
-        sheaf_close(drill.socket);
-        assert_int_equal(frames_waiting(), i == 16383);
-    }
-    expect("R. 12 ack 1");
-    pass(0);
-    assert_int_equal(drill.completions[0].result, -ECONNABORTED);
-}
-
 DRILL(time_wait_lasts_a_minute_from_the_latest_fin)
 {
     reach_time_wait("");

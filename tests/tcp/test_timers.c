@@ -153,6 +153,17 @@ DRILL(keepalive_probes_an_idle_peer_and_gives_up_on_a_silent_one)
     assert_int_equal(sheaf_socket_error(drill.socket), -ETIMEDOUT);
 }
 
+DRILL(user_timeout_replaces_the_count_of_keepalive_probes)
+{
+    set_option(SHEAF_KEEPALIVE, 10 * SECOND);
+    set_option(SHEAF_KEEPALIVE_INTERVAL, 5 * SECOND);
+    set_option(SHEAF_USER_TIMEOUT, 18 * SECOND);
+    establish("");
+    expect_after(10 * SECOND, ". 0 ack 1");
+    expect_after(5 * SECOND, ". 0 ack 1");
+    expect_after(5 * SECOND, "R. 1 ack 1");
+}
+
 int main(void)
 {
     return drill_run();

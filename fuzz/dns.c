@@ -23,7 +23,7 @@ static void check_query(const struct dns_query *query)
     dns_name_format(&query->name, text);
     for (const char *at = text; *at; at++)
         require(name_takes_unescaped(*at) || *at == '.' || *at == '\\');
-    const size_t length = dns_query_write(query, 1, message);
+    const size_t length = dns_query_write(query, 1, query->has_edns, message);
     require(dns_query_parse(message, length, false, &forwarded) == DNS_NO_ERROR);
     require(dns_name_equal(&forwarded.name, &query->name));
     require(dns_answer_parse(query, message, dns_query_block(query, message), &blocked));
@@ -35,8 +35,10 @@ static void check_answer(const struct dns_query *query, const uint8_t *message, 
     static struct ip_address addresses[DNS_ADDRESSES_MAX];
     struct dns_answer answer;
     struct dns_answer passed_on;
+    const bool is_for_query = dns_answer_is_for(query, message, length);
     if (!dns_answer_parse(query, message, length, &answer))
         return;
+    require(is_for_query);
     require(dns_answer_addresses(query, &answer, addresses) <= length / IPV4_ADDRESS_SIZE);
     uint8_t *reply = malloc(query->reply_limit);
     const size_t reply_length = dns_answer_write(query, &answer, reply);

@@ -4,6 +4,7 @@ import selectors
 import socket
 import struct
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kernel import family_of
@@ -59,17 +60,19 @@ class Question:
     kind: int
     message: bytes
     port: int  # 0 over TCP
+    send: Callable[[bytes], object]  # for a reply that comes later
 
     @classmethod
-    def parse(cls, message, port):
+    def parse(cls, message, port, send):
         labels, at = [], 12
         while message[at]:
             labels.append(message[at + 1 :][: message[at]].decode("latin-1"))
             at += 1 + message[at]
-        return cls(".".join(labels), serial_of(message[at + 1 :]), message, port)
+        kind = serial_of(message[at + 1 :])
+        return cls(".".join(labels), kind, message, port, send)
 
     def reply(self, answers=(), extras=(), code=0):
-        end = 12 + len(encode(self.name)) + 4
+        end = 12 + len(self.name) + 2 + 4
         extras = [*extras, b"\0" + struct.pack("!HHIH", OPT, 1232, 0, 0)]
         records = b"".join([*answers, *extras])
         if self.port and end + len(records) > 1232:
@@ -129,14 +132,15 @@ class NameServer:
             for key, _ in self._selector.select(0.05):
                 key.data(key.fileobj)
 
-    def _answer(self, message, port):
-        self.questions.append(Question.parse(message, port))
-        return self.respond(self.questions[-1])
+    def _answer(self, message, port, send):
+        question = Question.parse(message, port, send)
+        self.questions.append(question)
+        if reply := self.respond(question):
+            send(reply)
 
     def _receive(self, datagrams):
         message, client = datagrams.recvfrom(4096)
-        if reply := self._answer(message, client[1]):
-            datagrams.sendto(reply, client)
+        self._answer(message, client[1], lambda reply: datagrams.sendto(reply, client))
 
     def _accept(self, listener):
         self._selector.register(listener.accept()[0], selectors.EVENT_READ, self._read)
@@ -146,7 +150,7 @@ class NameServer:
             length = int.from_bytes(connection.recv(2, socket.MSG_WAITALL), "big")
             if length:
                 message = connection.recv(length, socket.MSG_WAITALL)
-                connection.sendall(framed(self._answer(message, 0)))
+                self._answer(message, 0, lambda r: connection.sendall(framed(r)))
                 return
         except ConnectionError:
             pass

@@ -263,20 +263,6 @@ def test_thousands_of_queries_from_new_ports_leave_other_flows_alone(site):
     guest.finish()
 
 
-def test_past_the_limit_of_waiting_queries_the_refusal_is_prompt(site):
-    with NameServer(site.host, silent) as server:
-        guest = site.guest()
-        with datagram_client(guest) as client:
-            for serial in range(1024):
-                client.send(query(f"n{serial}.test", serial=serial))
-                if serial % 128 == 127:
-                    wait_until(lambda: len(server.names) > serial, "the queries")
-            client.send(query("last.test", serial=5000))
-            reply = client.recv(512)
-        assert (serial_of(reply), code_of(reply)) == (5000, SERVFAIL)
-        guest.finish()
-
-
 def test_pipelined_queries_are_all_answered_to_a_late_reader(site):
     def respond(question):
         return question.reply([record(question.name, TXT, b"\xf9" * 250 * 20)])

@@ -13,12 +13,11 @@ from harness import MIB, PORT, line
 from kernel import family_of
 from lab import wait_until
 from lab.site import HOST, HOST6, SERVER
-from nameserver import NameServer, code_of, query, zone
+from nameserver import NameServer, query, zone
 from payload import background, random_bytes, receive_all, receive_exactly, send_and_end
 from relaying import receive_until_reset
 
 TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
-SERVFAIL = 2
 DESCRIPTORS = 512
 
 
@@ -187,12 +186,11 @@ def test_unanswered_queries_leave_room_for_another_guests(site, crowd):
         greedy, modest = (crowd.open(guest, kind=UDP) for guest in crowd.start())
         for serial in range(1100):
             greedy.sendto(query(f"{serial}.test", serial=serial), (RESOLVER, 53))
-            if serial >= 512:
-                assert code_of(greedy.recv(512)) == SERVFAIL
-            elif serial % 64 == 63:
+            if serial % 64 == 63:
                 wait_until(lambda: len(upstream.names) > serial, "the queries")
-        modest.sendto(query("www.test"), (RESOLVER, 53))
-        assert modest.recv(512).count(socket.inet_aton(SERVER)) == 1
+        for client in (modest, greedy):
+            client.sendto(query("www.test"), (RESOLVER, 53))
+            assert client.recv(512).count(socket.inet_aton(SERVER)) == 1
 
 
 def test_data_moves_beside_a_guest_that_hoards_memory_and_floods(site, crowd):

@@ -17,6 +17,16 @@ static bool repeats_question(struct dns_reader *reader, const struct dns_query *
     return tail && memcmp(tail, query->question + name.length, DNS_QUESTION_TAIL) == 0;
 }
 
+bool dns_answer_is_for(const struct dns_query *query, const uint8_t *message, size_t length)
+{
+    struct dns_reader reader = {message, length, DNS_HEADER_SIZE};
+    if (length < DNS_HEADER_SIZE || !(load16(message + DNS_FLAGS) & DNS_RESPONSE))
+        return false;
+    if (load16(message + DNS_QUESTIONS) == 0)
+        return load16(message + DNS_FLAGS) & (DNS_CODE | DNS_TRUNCATED);
+    return repeats_question(&reader, query);
+}
+
 bool dns_answer_parse(const struct dns_query *query, const uint8_t *message, size_t length,
                       struct dns_answer *answer)
 {

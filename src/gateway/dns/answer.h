@@ -22,6 +22,12 @@ struct dns_answer {
     struct dns_reader options;
 };
 
+/*
+ * Whether it is a response that repeats the question, or an error without any, as a server sends
+ * that could not read the query. The rest may be malformed or cut short.
+ */
+bool dns_answer_is_for(const struct dns_query *query, const uint8_t *message, size_t length);
+
 /* False if it is malformed, or about another question. */
 bool dns_answer_parse(const struct dns_query *query, const uint8_t *message, size_t length,
                       struct dns_answer *answer);

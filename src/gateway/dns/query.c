@@ -63,7 +63,7 @@ int dns_query_parse(const uint8_t *message, size_t length, bool over_stream,
         return DNS_NOT_IMPLEMENTED;
     if (code != DNS_NO_ERROR)
         return (int)code;
-    /* A zone transfer is answered by many messages, and c-ares passes on one. */
+    /* A zone transfer is answered by many messages, and only one is passed on. */
     const uint16_t type = load16(query->question + query->name.length);
     return type == DNS_AXFR || type == DNS_IXFR ? DNS_NOT_IMPLEMENTED : DNS_NO_ERROR;
 }
@@ -90,12 +90,13 @@ static size_t write_start(const struct dns_query *query, uint16_t id, unsigned f
     return DNS_HEADER_SIZE + query->question_length;
 }
 
-size_t dns_query_write(const struct dns_query *query, uint16_t id, uint8_t message[DNS_BARE_MAX])
+size_t dns_query_write(const struct dns_query *query, uint16_t id, bool with_edns,
+                       uint8_t message[DNS_BARE_MAX])
 {
     const unsigned passed = DNS_RECURSION_DESIRED | DNS_AUTHENTIC | DNS_CHECKING_DISABLED;
-    const size_t length = write_start(query, id, query->flags & passed, true, message);
+    const size_t length = write_start(query, id, query->flags & passed, with_edns, message);
     memcpy(message + DNS_HEADER_SIZE, query->name.bytes, query->name.length);
-    return length + dns_query_write_opt(query, DNS_NO_ERROR, message + length);
+    return length + (with_edns ? dns_query_write_opt(query, DNS_NO_ERROR, message + length) : 0);
 }
 
 size_t dns_query_fail(const struct dns_query *query, enum dns_code code,

@@ -6,6 +6,7 @@
 
 #define DNS_QUERY_MAX 2048
 #define DNS_MESSAGE_MAX 65535
+#define DNS_LENGTH_SIZE 2 /* before each message over TCP */
 
 /* What is asked of upstream: it needs no fragment on any usual path. */
 #define DNS_DATAGRAM_SIZE 1232
@@ -21,6 +22,7 @@ enum dns_code {
     DNS_SERVER_FAILURE = 2,
     DNS_NO_SUCH_NAME = 3,
     DNS_NOT_IMPLEMENTED = 4,
+    DNS_REFUSED = 5,
     DNS_BAD_VERSION = 16,
 };
 
@@ -42,7 +44,8 @@ int dns_query_parse(const uint8_t *message, size_t length, bool over_stream,
 /* Each of these returns how many bytes it wrote. */
 
 /* Only the question and the flags go upstream: no option, record or letter case of the guest's. */
-size_t dns_query_write(const struct dns_query *query, uint16_t id, uint8_t message[DNS_BARE_MAX]);
+size_t dns_query_write(const struct dns_query *query, uint16_t id, bool with_edns,
+                       uint8_t message[DNS_BARE_MAX]);
 
 size_t dns_query_fail(const struct dns_query *query, enum dns_code code,
                       uint8_t reply[DNS_BARE_MAX]);

@@ -72,8 +72,6 @@ static int open_socket(const struct guest *guest, enum sheaf_protocol protocol, 
 static int open_door(struct resolver *resolver, enum family family)
 {
     struct door *door = &resolver->doors[family];
-    door->resolver = resolver;
-    door->asker = (struct asker){.reply = send_reply, .guest_number = resolver->guest->number};
     if (!address_is_set(&resolver->guest->network.subnets[family].resolver))
         return 0;
     int result = open_socket(resolver->guest, SHEAF_UDP, family, &door->datagrams);
@@ -101,6 +99,11 @@ int resolver_new(struct guest *guest, struct resolver **resolver)
         return -ENOMEM;
     made->guest = guest;
     dns_streams_init(&made->streams, guest);
+    for (struct door *door = made->doors; door < made->doors + FAMILY_COUNT; door++) {
+        door->resolver = made;
+        door->asker = (struct asker){.reply = send_reply, .guest_number = guest->number};
+        list_init(&door->asker.waiting);
+    }
     int result = open_door(made, FAMILY_IPV4);
     if (!result)
         result = open_door(made, FAMILY_IPV6);
@@ -112,13 +115,19 @@ int resolver_new(struct guest *guest, struct resolver **resolver)
     return 0;
 }
 
+void resolver_forget(struct resolver *resolver)
+{
+    dns_streams_reset(&resolver->streams);
+    for (struct door *door = resolver->doors; door < resolver->doors + FAMILY_COUNT; door++)
+        upstream_dismiss(&door->asker);
+}
+
 void resolver_free(struct resolver *resolver)
 {
     if (!resolver)
         return;
-    dns_streams_destroy(&resolver->streams);
+    resolver_forget(resolver);
     for (struct door *door = resolver->doors; door < resolver->doors + FAMILY_COUNT; door++) {
-        upstream_dismiss(resolver->guest->gateway->upstream, &door->asker);
         sheaf_close(door->datagrams);
         sheaf_abort(door->listener);
     }

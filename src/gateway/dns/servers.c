@@ -90,3 +90,10 @@ int servers_read(int fd, struct servers *servers)
     free(text);
     return result;
 }
+
+bool servers_equal(const struct servers *a, const struct servers *b)
+{
+    return a->count == b->count && memcmp(a->list, b->list, a->count * sizeof a->list[0]) == 0 &&
+           a->timeout == b->timeout && a->attempts == b->attempts && a->rotate == b->rotate &&
+           a->over_tcp == b->over_tcp;
+}

@@ -1,13 +1,12 @@
-/*
- * The resolvers that a resolv.conf names, and how to ask them. c-ares is not left to find them: a
- * confined gateway opens no file, and 1.18 drops link-local ones.
- */
+/* The resolvers that a resolv.conf names, and how to ask them. */
 #ifndef GATEWAY_DNS_SERVERS_H
 #define GATEWAY_DNS_SERVERS_H
 
 #include <net/if.h>
 
 #include <sheaf/core.h>
+
+#include "base/util.h"
 
 #define RESOLVER_CONFIGURATION "/etc/resolv.conf"
 
@@ -28,10 +27,18 @@ struct servers {
     bool over_tcp;
 };
 
+/* For how long a query waits, at however many resolvers: they are asked side by side. */
+static inline uint64_t servers_total_timeout(const struct servers *servers)
+{
+    return servers->timeout * SECOND * servers->attempts;
+}
+
 /* Cuts `text` up. If it names no resolver, the one is 127.0.0.1. */
 void servers_parse(char *text, struct servers *servers);
 
 /* The same for all of an open file. After a failure `servers` is as it was. */
 int servers_read(int fd, struct servers *servers);
+
+bool servers_equal(const struct servers *a, const struct servers *b);
 
 #endif

@@ -7,24 +7,35 @@
 #include "gateway/dns/upstream.h"
 #include "wire/bytes.h"
 
-#define STREAMS_MAX 256
-#define PIPELINE_MAX 32
+#define IDLE_STREAMS_MAX 256
+#define BUSY_STREAMS_MAX 4096
 #define IDLE_TIME (30 * SECOND)
-#define LENGTH_SIZE 2
+#define QUERIES_A_ROUND 32
+
+/* Of replies that a guest has not read. No query is read while any wait, but some are under way. */
+#define UNSENT_MAX (16 * MIB)
+
+/* What the socket had no room for. */
+struct piece {
+    struct list_node node;
+    size_t length;
+    size_t sent;
+    uint8_t bytes[];
+};
 
 struct stream {
     struct asker asker;
     struct list_node node;
     struct dns_streams *owner;
+    struct dns_stream_list *list;
     struct sheaf_socket *socket;
     struct errand errand;
     struct timer idle;
-    uint8_t *unsent; /* replies that the socket had no room for; no query is read meanwhile */
-    size_t unsent_length;
+    struct list unsent;
     bool has_ended;
     bool is_broken;
     size_t filled;
-    uint8_t query[LENGTH_SIZE + DNS_QUERY_MAX];
+    uint8_t query[DNS_LENGTH_SIZE + DNS_QUERY_MAX];
 };
 
 static struct memory *memory_of(const struct stream *stream)
@@ -32,68 +43,118 @@ static struct memory *memory_of(const struct stream *stream)
     return &stream->owner->gateway->runtime.memory;
 }
 
+static void free_piece(struct stream *stream, struct piece *piece)
+{
+    list_remove(&piece->node);
+    stream->owner->unsent_bytes -= piece->length;
+    memory_release(memory_of(stream), piece, sizeof *piece + piece->length);
+}
+
 static void free_stream(struct stream *stream, void (*give_up)(struct sheaf_socket *socket))
 {
-    struct gateway *gateway = stream->owner->gateway;
-    upstream_dismiss(gateway->upstream, &stream->asker);
+    upstream_dismiss(&stream->asker);
     give_up(stream->socket);
-    gateway_disarm(gateway, &stream->idle);
+    gateway_disarm(stream->owner->gateway, &stream->idle);
     list_remove(&stream->errand.node);
     list_remove(&stream->node);
-    stream->owner->count--;
-    memory_release(memory_of(stream), stream->unsent, stream->unsent_length);
+    stream->list->count--;
+    LIST_EACH (node, &stream->unsent)
+        free_piece(stream, CONTAINER_OF(node, struct piece, node));
     memory_release(memory_of(stream), stream, sizeof *stream);
 }
 
-static void use(struct stream *stream)
+static void reset_oldest(const struct dns_stream_list *list)
 {
+    free_stream(CONTAINER_OF(list_first(&list->by_use), struct stream, node), sheaf_abort);
+}
+
+static void tell_of_memory(struct gateway *gateway)
+{
+    gateway_tell_once(gateway, "a DNS connection was reset for want of memory; have the guest "
+                               "read its replies, and check the limits in 'ulimit -a'");
+}
+
+static bool is_busy(const struct stream *stream)
+{
+    return !list_is_empty(&stream->asker.waiting) || !list_is_empty(&stream->unsent);
+}
+
+/* Only a connection that is owed nothing can time out. */
+static void note_use(struct stream *stream)
+{
+    struct dns_streams *owner = stream->owner;
+    if (stream->list)
+        stream->list->count--;
     list_remove(&stream->node);
-    list_append(&stream->owner->by_use, &stream->node);
-    gateway_arm(stream->owner->gateway, &stream->idle, IDLE_TIME);
+    stream->list = is_busy(stream) ? &owner->busy : &owner->idle;
+    stream->list->count++;
+    list_append(&stream->list->by_use, &stream->node);
+    if (is_busy(stream))
+        gateway_disarm(owner->gateway, &stream->idle);
+    else
+        gateway_arm(owner->gateway, &stream->idle, IDLE_TIME);
+    if (owner->idle.count > IDLE_STREAMS_MAX)
+        reset_oldest(&owner->idle);
+    if (owner->busy.count > BUSY_STREAMS_MAX) {
+        gateway_tell_once(owner->gateway,
+                          "a guest has %d DNS connections that wait for an answer, so the oldest "
+                          "are reset; check the host's resolvers",
+                          BUSY_STREAMS_MAX);
+        reset_oldest(&owner->busy);
+    }
+}
+
+/* Returns how many bytes the socket took. */
+static size_t offer(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+    const ptrdiff_t result = sheaf_send(stream->socket, bytes, length);
+    stream->is_broken |= result < 0 && result != -EAGAIN;
+    return result > 0 ? (size_t)result : 0;
 }
 
 /* Sends what the socket takes, after all that waits already, and keeps the rest. */
 static void send_bytes(struct stream *stream, const uint8_t *bytes, size_t length)
 {
-    const ptrdiff_t result = stream->unsent ? -EAGAIN : sheaf_send(stream->socket, bytes, length);
-    const size_t sent = result > 0 ? (size_t)result : 0;
-    if (sent == length)
+    if (stream->is_broken)
         return;
-    const size_t total = stream->unsent_length + length - sent;
-    uint8_t *unsent = memory_allocate(memory_of(stream), total);
-    stream->is_broken |= !unsent || (result < 0 && result != -EAGAIN);
-    if (!unsent)
+    const size_t sent = list_is_empty(&stream->unsent) ? offer(stream, bytes, length) : 0;
+    const size_t rest = length - sent;
+    if (!rest || stream->is_broken)
         return;
-    if (stream->unsent)
-        memcpy(unsent, stream->unsent, stream->unsent_length);
-    memcpy(unsent + stream->unsent_length, bytes + sent, length - sent);
-    memory_release(memory_of(stream), stream->unsent, stream->unsent_length);
-    stream->unsent = unsent;
-    stream->unsent_length = total;
+    struct piece *piece = stream->owner->unsent_bytes + rest > UNSENT_MAX
+                              ? NULL
+                              : memory_allocate(memory_of(stream), sizeof *piece + rest);
+    if (!piece) {
+        tell_of_memory(stream->owner->gateway);
+        stream->is_broken = true;
+        return;
+    }
+    piece->length = rest;
+    memcpy(piece->bytes, bytes + sent, rest);
+    list_append(&stream->unsent, &piece->node);
+    stream->owner->unsent_bytes += rest;
 }
 
 static void send_unsent(struct stream *stream)
 {
-    uint8_t *unsent = stream->unsent;
-    const size_t length = stream->unsent_length;
-    stream->unsent = NULL;
-    stream->unsent_length = 0;
-    send_bytes(stream, unsent, length);
-    memory_release(memory_of(stream), unsent, length);
+    LIST_EACH (node, &stream->unsent) {
+        struct piece *piece = CONTAINER_OF(node, struct piece, node);
+        piece->sent += offer(stream, piece->bytes + piece->sent, piece->length - piece->sent);
+        if (piece->sent < piece->length)
+            return;
+        free_piece(stream, piece);
+    }
 }
 
 static void send_reply(struct asker *asker, const struct sheaf_endpoint *client,
                        const uint8_t *reply, size_t length)
 {
     struct stream *stream = CONTAINER_OF(asker, struct stream, asker);
-    uint8_t prefix[LENGTH_SIZE];
+    uint8_t prefix[DNS_LENGTH_SIZE];
     (void)client;
     store16(prefix, (uint16_t)length);
-    if (!stream->is_broken)
-        send_bytes(stream, prefix, sizeof prefix);
-    if (!stream->is_broken)
-        send_bytes(stream, reply, length);
-    use(stream);
+    send_bytes(stream, prefix, sizeof prefix);
+    send_bytes(stream, reply, length);
     gateway_add_errand(stream->owner->gateway, &stream->errand);
 }
 
@@ -102,7 +163,7 @@ static bool read_query(struct stream *stream)
 {
     for (;;) {
         const size_t wanted =
-            LENGTH_SIZE + (stream->filled < LENGTH_SIZE ? 0U : load16(stream->query));
+            DNS_LENGTH_SIZE + (stream->filled < DNS_LENGTH_SIZE ? 0U : load16(stream->query));
         if (stream->filled == wanted)
             return true;
         const ptrdiff_t result = wanted > sizeof stream->query
@@ -120,27 +181,31 @@ static bool read_query(struct stream *stream)
 
 static bool takes_queries(const struct stream *stream)
 {
-    return !stream->is_broken && !stream->has_ended && !stream->unsent &&
-           stream->asker.waiting < PIPELINE_MAX;
+    return !stream->is_broken && !stream->has_ended && list_is_empty(&stream->unsent);
 }
 
 static void serve(struct errand *errand)
 {
     struct stream *stream = CONTAINER_OF(errand, struct stream, errand);
+    struct gateway *gateway = stream->owner->gateway;
     struct sheaf_endpoint client;
+    size_t count = 0;
     sheaf_socket_endpoints(stream->socket, NULL, &client);
-    if (stream->unsent && !stream->is_broken)
+    if (!stream->is_broken)
         send_unsent(stream);
-    while (takes_queries(stream) && read_query(stream)) {
+    for (; count < QUERIES_A_ROUND && takes_queries(stream) && read_query(stream); count++) {
         stream->filled = 0;
-        use(stream);
-        upstream_ask(stream->owner->gateway->upstream, &stream->asker, &client,
-                     stream->query + LENGTH_SIZE, load16(stream->query));
+        upstream_ask(gateway->upstream, &stream->asker, &client, stream->query + DNS_LENGTH_SIZE,
+                     load16(stream->query));
     }
+    if (count == QUERIES_A_ROUND)
+        gateway_add_errand(gateway, errand);
     if (stream->is_broken)
         free_stream(stream, sheaf_abort);
-    else if (stream->has_ended && !stream->asker.waiting && !stream->unsent)
+    else if (stream->has_ended && !is_busy(stream))
         free_stream(stream, sheaf_close);
+    else if (count || stream->list == &stream->owner->busy)
+        note_use(stream);
 }
 
 static void socket_changed(struct sheaf_socket *socket, unsigned events, void *context)
@@ -153,38 +218,40 @@ static void socket_changed(struct sheaf_socket *socket, unsigned events, void *c
 
 static void expire(struct timer *timer)
 {
-    struct stream *stream = CONTAINER_OF(timer, struct stream, idle);
-    free_stream(stream, stream->unsent ? sheaf_abort : sheaf_close);
+    free_stream(CONTAINER_OF(timer, struct stream, idle), sheaf_close);
 }
 
 void dns_streams_init(struct dns_streams *streams, const struct guest *guest)
 {
     *streams = (struct dns_streams){.gateway = guest->gateway, .guest_number = guest->number};
-    list_init(&streams->by_use);
+    list_init(&streams->idle.by_use);
+    list_init(&streams->busy.by_use);
 }
 
-void dns_streams_destroy(struct dns_streams *streams)
+void dns_streams_reset(struct dns_streams *streams)
 {
-    LIST_EACH (node, &streams->by_use)
-        free_stream(CONTAINER_OF(node, struct stream, node), sheaf_abort);
+    while (streams->idle.count)
+        reset_oldest(&streams->idle);
+    while (streams->busy.count)
+        reset_oldest(&streams->busy);
 }
 
 void dns_streams_add(struct dns_streams *streams, struct sheaf_socket *socket)
 {
-    if (streams->count == STREAMS_MAX)
-        free_stream(CONTAINER_OF(list_first(&streams->by_use), struct stream, node), sheaf_abort);
     struct stream *stream = memory_allocate(&streams->gateway->runtime.memory, sizeof *stream);
     if (!stream) {
+        tell_of_memory(streams->gateway);
         sheaf_abort(socket);
         return;
     }
     stream->asker = (struct asker){
         .reply = send_reply, .guest_number = streams->guest_number, .is_stream = true};
+    list_init(&stream->asker.waiting);
+    list_init(&stream->unsent);
     stream->owner = streams;
     stream->socket = socket;
     stream->errand.run = serve;
     stream->idle.fire = expire;
-    streams->count++;
-    use(stream);
+    note_use(stream);
     sheaf_socket_watch(socket, socket_changed, stream);
 }

@@ -4,19 +4,24 @@
 
 #include "gateway/guest.h"
 
-struct dns_streams {
-    struct gateway *gateway;
-    uint8_t guest_number;
+struct dns_stream_list {
     struct list by_use; /* the longest unused first */
     size_t count;
 };
 
+struct dns_streams {
+    struct gateway *gateway;
+    uint8_t guest_number;
+    struct dns_stream_list idle;
+    struct dns_stream_list busy; /* those that are owed a reply */
+    size_t unsent_bytes;
+};
+
 void dns_streams_init(struct dns_streams *streams, const struct guest *guest);
 
-/* Resets them all. */
-void dns_streams_destroy(struct dns_streams *streams);
+void dns_streams_reset(struct dns_streams *streams);
 
-/* Takes a socket that was just accepted. At the limit, the longest unused one makes room. */
+/* Takes a socket that was just accepted. At the limit, the longest idle one makes room. */
 void dns_streams_add(struct dns_streams *streams, struct sheaf_socket *socket);
 
 #endif

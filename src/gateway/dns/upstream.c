@@ -1,7 +1,7 @@
 /*
- * Queries are spread over a few channels, each made when it is first needed. An idle channel has no
- * socket, so a query that finds one leaves from a fresh random port. Under load one channel takes
- * the queries until another has drained: ports keep changing, and descriptors stay few.
+ * A new query is never refused for others that wait. At the limit an old one fails instead: that of
+ * the guest with the most, in the domain where it has the most. So names that get no answer push
+ * out each other, and not a slow name elsewhere.
  */
 #include "gateway/dns/upstream.h"
 
@@ -9,165 +9,90 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "gateway/dns/answer.h"
-#include "gateway/dns/channel.h"
 #include "gateway/dns/dns.h"
-#include "gateway/dns/servers.h"
+#include "gateway/dns/exchange.h"
 #include "gateway/policy/lookup.h"
 
-#define LANES 16
+#define LOOKUPS_MAX 16384
+#define MEMORY_SHARE 8 /* lookups take at most this fraction of the gateway's memory */
+#define QUEUES 64
 
-/* So many answers fit a socket's default buffer. */
-#define LANE_LOOKUPS_MAX 64
+/* How often waiting queries look for a new resolv.conf. */
+#define CONFIGURATION_INTERVAL (500 * MILLISECOND)
 
-struct lane {
-    struct channel *channel;
-    size_t lookup_count;
-    bool is_spent; /* c-ares 1.18 gives up EDNS for good once a resolver lacks it */
+/* The lookups of one guest in the domains that hash alike, the oldest first. */
+struct queue {
+    struct list lookups;
+    size_t count;
+};
+
+struct guest_queues {
+    struct queue queues[QUEUES];
+    size_t count;
 };
 
 struct upstream {
     struct gateway *gateway;
-    struct lane lanes[LANES];
-    struct lane *current;
+    struct dns_transport transport;
     struct list lookups;
-    struct share share;
-    struct stat configuration; /* when `servers` was read; zeros if it was missing */
-    struct servers servers;
+    size_t count;
+    size_t limit;
+    struct guest_queues *guests[GUESTS_MAX]; /* each made at its first query */
+    struct stat configuration; /* when the servers were read; zeros if it was missing */
+    struct timer configuration_timer;
     struct ip_address addresses[DNS_ADDRESSES_MAX];
     uint8_t reply[DNS_MESSAGE_MAX];
 };
 
 struct lookup {
-    struct exchange exchange;
-    struct list_node node;
+    struct dns_exchange exchange;
     struct upstream *upstream;
-    struct lane *lane;
-    struct asker *asker; /* NULL once it is dismissed */
-    uint8_t guest_number;
+    struct asker *asker;
+    struct queue *queue;
+    struct list_node node;
+    struct list_node in_asker;
+    struct list_node in_queue;
     struct sheaf_endpoint client;
-    struct dns_query query;
 };
-
-int upstream_new(struct gateway *gateway, struct upstream **upstream, struct failure *failure)
-{
-    /* The buffers are left untouched, so that they cost nothing until the first query. */
-    struct upstream *made = malloc(sizeof *made);
-    if (!made)
-        return failure_set(failure, -ENOMEM, "cannot start the resolver: %s", strerror(ENOMEM));
-    memset(made, 0, offsetof(struct upstream, addresses));
-    made->gateway = gateway;
-    made->current = made->lanes;
-    made->share.limit = gateway_share_limit(gateway, (size_t)LANES * LANE_LOOKUPS_MAX);
-    list_init(&made->lookups);
-    servers_parse((char[]){""}, &made->servers);
-    *upstream = made;
-    return 0;
-}
-
-static void close_lane(struct lane *lane)
-{
-    channel_free(lane->channel);
-    *lane = (struct lane){0};
-}
-
-static void close_lanes(struct upstream *upstream)
-{
-    for (size_t i = 0; i < LANES; i++)
-        close_lane(&upstream->lanes[i]);
-}
 
 static void free_lookup(struct lookup *lookup)
 {
+    struct upstream *upstream = lookup->upstream;
+    dns_exchange_stop(&lookup->exchange);
     list_remove(&lookup->node);
-    share_return(&lookup->upstream->share, lookup->guest_number);
-    memory_release(&lookup->upstream->gateway->runtime.memory, lookup, sizeof *lookup);
-}
-
-void upstream_free(struct upstream *upstream)
-{
-    if (!upstream)
-        return;
-    close_lanes(upstream);
-    LIST_EACH (node, &upstream->lookups)
-        free_lookup(CONTAINER_OF(node, struct lookup, node));
-    free(upstream);
+    list_remove(&lookup->in_asker);
+    list_remove(&lookup->in_queue);
+    lookup->queue->count--;
+    upstream->guests[lookup->asker->guest_number]->count--;
+    if (--upstream->count == 0)
+        gateway_disarm(upstream->gateway, &upstream->configuration_timer);
+    memory_release(&upstream->gateway->runtime.memory, lookup, sizeof *lookup);
 }
 
 /* The policy learns the addresses before the guest can. `answer` is NULL for a failure. */
 static size_t write_reply(const struct lookup *lookup, const struct dns_answer *answer)
 {
     struct upstream *upstream = lookup->upstream;
-    const struct dns_query *query = &lookup->query;
+    const struct dns_query *query = &lookup->exchange.query;
     char name[NAME_TEXT_SIZE];
     dns_name_format(&query->name, name);
-    if (answer &&
-        policy_note_answer(upstream->gateway, lookup->guest_number, name, upstream->addresses,
-                           dns_answer_addresses(query, answer, upstream->addresses)))
+    if (answer && policy_note_answer(upstream->gateway, lookup->asker->guest_number, name,
+                                     upstream->addresses,
+                                     dns_answer_addresses(query, answer, upstream->addresses)))
         return dns_answer_write(query, answer, upstream->reply);
     return dns_query_fail(query, DNS_SERVER_FAILURE, upstream->reply);
 }
 
-static void conclude(struct lookup *lookup, const struct dns_answer *answer)
+static void finish(struct dns_exchange *exchange, const struct dns_answer *answer)
 {
-    struct asker *asker = lookup->asker;
-    if (asker) {
-        const size_t length = write_reply(lookup, answer);
-        asker->waiting--;
-        asker->reply(asker, &lookup->client, lookup->upstream->reply, length);
-    }
+    struct lookup *lookup = CONTAINER_OF(exchange, struct lookup, exchange);
+    const size_t length = write_reply(lookup, answer);
+    list_remove(&lookup->in_asker);
+    lookup->asker->reply(lookup->asker, &lookup->client, lookup->upstream->reply, length);
     free_lookup(lookup);
 }
 
-static void finish(struct exchange *exchange, int error, const uint8_t *message, size_t length)
-{
-    struct lookup *lookup = CONTAINER_OF(exchange, struct lookup, exchange);
-    struct dns_answer answer;
-    lookup->lane->lookup_count--;
-    /* Whoever closed the lane sees to the lookup. */
-    if (error == -ECANCELED)
-        return;
-    const bool is_sound = !error && dns_answer_parse(&lookup->query, message, length, &answer);
-    lookup->lane->is_spent |= !is_sound || !answer.has_edns;
-    conclude(lookup, is_sound ? &answer : NULL);
-}
-
-static bool open_lane(struct upstream *upstream, struct lane *lane)
-{
-    if (lane->is_spent)
-        close_lane(lane);
-    return lane->channel || channel_new(upstream->gateway, &upstream->servers, &lane->channel) == 0;
-}
-
-/* NULL if all are full. */
-static struct lane *choose_lane(struct upstream *upstream)
-{
-    struct lane *lightest = NULL;
-    for (struct lane *lane = upstream->lanes; lane < upstream->lanes + LANES; lane++) {
-        if (lane->lookup_count == 0 && open_lane(upstream, lane))
-            return lane;
-        if (lane->channel && (!lightest || lane->lookup_count < lightest->lookup_count))
-            lightest = lane;
-    }
-    if (upstream->current->channel && upstream->current->lookup_count < LANE_LOOKUPS_MAX)
-        return upstream->current;
-    return lightest && lightest->lookup_count < LANE_LOOKUPS_MAX ? lightest : NULL;
-}
-
-static void send_lookup(struct upstream *upstream, struct lookup *lookup)
-{
-    uint8_t message[DNS_BARE_MAX];
-    lookup->lane = lookup->asker ? choose_lane(upstream) : NULL;
-    if (!lookup->lane) {
-        conclude(lookup, NULL);
-        return;
-    }
-    upstream->current = lookup->lane;
-    lookup->lane->lookup_count++;
-    const uint16_t id = (uint16_t)runtime_random(&upstream->gateway->runtime);
-    const size_t length = dns_query_write(&lookup->query, id, message);
-    channel_send(lookup->lane->channel, &lookup->exchange, message, length);
-}
+/* ---- resolv.conf ---- */
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
 {
@@ -179,40 +104,107 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 static void follow_configuration(struct upstream *upstream)
 {
     struct stat now;
+    struct servers servers;
     if (stat(RESOLVER_CONFIGURATION, &now) < 0)
         now = (struct stat){0};
     if (is_same_file(&now, &upstream->configuration))
         return;
     const struct gateway_settings *settings = &upstream->gateway->settings;
-    if (servers_read(settings->copy_resolv_conf(settings->context), &upstream->servers) < 0)
+    if (servers_read(settings->copy_resolv_conf(settings->context), &servers) < 0)
         return;
     upstream->configuration = now;
-    close_lanes(upstream);
+    if (servers_equal(&servers, &upstream->transport.servers))
+        return;
     LIST_EACH (node, &upstream->lookups)
-        send_lookup(upstream, CONTAINER_OF(node, struct lookup, node));
+        dns_exchange_stop(&CONTAINER_OF(node, struct lookup, node)->exchange);
+    upstream->transport.servers = servers;
+    LIST_EACH (node, &upstream->lookups)
+        dns_exchange_start(&CONTAINER_OF(node, struct lookup, node)->exchange);
+}
+
+static void check_configuration(struct timer *timer)
+{
+    struct upstream *upstream = CONTAINER_OF(timer, struct upstream, configuration_timer);
+    gateway_arm(upstream->gateway, timer, CONFIGURATION_INTERVAL);
+    follow_configuration(upstream);
+}
+
+void upstream_follow_host(struct upstream *upstream)
+{
+    dns_transport_check_sources(&upstream->transport);
+}
+
+/* ---- Admission ---- */
+
+/* By the last two labels. A guest can only spoil its own queues, so the key need not be secret. */
+static struct queue *find_queue(struct upstream *upstream, uint8_t guest, const char *name)
+{
+    static const struct hash_key fixed_key;
+    if (!upstream->guests[guest]) {
+        upstream->guests[guest] = calloc(1, sizeof *upstream->guests[guest]);
+        if (!upstream->guests[guest])
+            return NULL;
+        for (size_t i = 0; i < QUEUES; i++)
+            list_init(&upstream->guests[guest]->queues[i].lookups);
+    }
+    const char *last = strrchr(name, '.');
+    const char *before = last ? memrchr(name, '.', (size_t)(last - name)) : NULL;
+    const uint64_t hash = name_hash(&fixed_key, before ? before + 1 : name);
+    return &upstream->guests[guest]->queues[hash % QUEUES];
+}
+
+static void evict(struct upstream *upstream, struct guest_queues *guest)
+{
+    for (size_t i = 0; i < GUESTS_MAX; i++) {
+        if (upstream->guests[i] && upstream->guests[i]->count > guest->count)
+            guest = upstream->guests[i];
+    }
+    const struct queue *longest = guest->queues;
+    for (size_t i = 1; i < QUEUES; i++) {
+        if (guest->queues[i].count > longest->count)
+            longest = &guest->queues[i];
+    }
+    struct lookup *oldest = CONTAINER_OF(list_first(&longest->lookups), struct lookup, in_queue);
+    char name[NAME_TEXT_SIZE];
+    dns_name_format(&oldest->exchange.query.name, name);
+    gateway_tell_once(upstream->gateway,
+                      "%zu DNS queries wait for an answer, so the oldest fail early, such as the "
+                      "one for %.150s; check the host's resolvers",
+                      upstream->count, name);
+    finish(&oldest->exchange, NULL);
 }
 
 static bool start_lookup(struct upstream *upstream, struct asker *asker,
-                         const struct sheaf_endpoint *client, const struct dns_query *query)
+                         const struct sheaf_endpoint *client, const struct dns_query *query,
+                         const char *name)
 {
-    if (!share_has_room(&upstream->share, asker->guest_number))
+    struct gateway *gateway = upstream->gateway;
+    follow_configuration(upstream);
+    struct queue *queue = find_queue(upstream, asker->guest_number, name);
+    if (queue && upstream->count == upstream->limit)
+        evict(upstream, upstream->guests[asker->guest_number]);
+    struct lookup *lookup =
+        queue ? memory_allocate(&gateway->runtime.memory, sizeof *lookup) : NULL;
+    if (!lookup) {
+        gateway_tell_once(gateway, "DNS queries fail for want of memory; check the limits in "
+                                   "'ulimit -a'");
         return false;
-    struct lookup *lookup = memory_allocate(&upstream->gateway->runtime.memory, sizeof *lookup);
-    if (!lookup)
-        return false;
+    }
     *lookup = (struct lookup){
-        .exchange.finish = finish,
+        .exchange = {.finish = finish, .transport = &upstream->transport, .query = *query},
         .upstream = upstream,
         .asker = asker,
-        .guest_number = asker->guest_number,
+        .queue = queue,
         .client = *client,
-        .query = *query,
     };
-    follow_configuration(upstream);
     list_append(&upstream->lookups, &lookup->node);
-    share_take(&upstream->share, asker->guest_number);
-    asker->waiting++;
-    send_lookup(upstream, lookup);
+    list_append(&asker->waiting, &lookup->in_asker);
+    list_append(&queue->lookups, &lookup->in_queue);
+    queue->count++;
+    upstream->guests[asker->guest_number]->count++;
+    if (upstream->count++ == 0)
+        gateway_arm(gateway, &upstream->configuration_timer, CONFIGURATION_INTERVAL);
+    dns_exchange_start(&lookup->exchange);
     return true;
 }
 
@@ -232,18 +224,42 @@ void upstream_ask(struct upstream *upstream, struct asker *asker,
     dns_name_format(&query.name, name);
     if (!policy_admit_lookup(upstream->gateway, asker->guest_number, name, client->port))
         asker->reply(asker, client, reply, dns_query_block(&query, reply));
-    else if (!start_lookup(upstream, asker, client, &query))
+    else if (!start_lookup(upstream, asker, client, &query, name))
         asker->reply(asker, client, reply, dns_query_fail(&query, DNS_SERVER_FAILURE, reply));
 }
 
-void upstream_dismiss(struct upstream *upstream, struct asker *asker)
+void upstream_dismiss(struct asker *asker)
 {
-    if (!asker->waiting)
-        return;
-    LIST_EACH (node, &upstream->lookups) {
-        struct lookup *lookup = CONTAINER_OF(node, struct lookup, node);
-        if (lookup->asker == asker)
-            lookup->asker = NULL;
+    LIST_EACH (node, &asker->waiting)
+        free_lookup(CONTAINER_OF(node, struct lookup, in_asker));
+}
+
+int upstream_new(struct gateway *gateway, struct upstream **upstream, struct failure *failure)
+{
+    /* The buffers are left untouched, so that they cost nothing until the first query. */
+    struct upstream *made = malloc(sizeof *made);
+    if (made)
+        memset(made, 0, offsetof(struct upstream, addresses));
+    if (!made || dns_transport_init(&made->transport, gateway) < 0) {
+        free(made);
+        return failure_set(failure, -ENOMEM, "cannot start the resolver: %s", strerror(ENOMEM));
     }
-    asker->waiting = 0;
+    made->gateway = gateway;
+    made->limit =
+        MIN(gateway->runtime.memory.limit / MEMORY_SHARE / sizeof(struct lookup), LOOKUPS_MAX);
+    made->configuration_timer.fire = check_configuration;
+    list_init(&made->lookups);
+    *upstream = made;
+    return 0;
+}
+
+/* Every asker has been dismissed. */
+void upstream_free(struct upstream *upstream)
+{
+    if (!upstream)
+        return;
+    for (size_t i = 0; i < GUESTS_MAX; i++)
+        free(upstream->guests[i]);
+    dns_transport_destroy(&upstream->transport);
+    free(upstream);
 }

@@ -11,14 +11,17 @@ struct asker {
                   size_t length);
     uint8_t guest_number;
     bool is_stream;
-    size_t waiting; /* queries that are still upstream */
+    struct list waiting; /* its queries that are still upstream; list_init() it */
 };
 
-/* The reply comes at once or later; never, if the message is not a query. */
+/*
+ * The reply comes at once or later; never, if the message is not a query. Any asker may get the
+ * reply to an older query meanwhile.
+ */
 void upstream_ask(struct upstream *upstream, struct asker *asker,
                   const struct sheaf_endpoint *client, const uint8_t *message, size_t length);
 
-/* The asker gets no more replies. */
-void upstream_dismiss(struct upstream *upstream, struct asker *asker);
+/* Its waiting queries are given up. */
+void upstream_dismiss(struct asker *asker);
 
 #endif

@@ -71,7 +71,7 @@ static void only_the_question_goes_upstream(void **state)
                                                              "trailing"));
     (void)state;
     assert_int_equal(query.reply_limit, 4096);
-    assert_bytes(message, dns_query_write(&query, 0x1234, message),
+    assert_bytes(message, dns_query_write(&query, 0x1234, true, message),
                  BYTES(ASKING("\1") QUESTION OPT("\4\320", "\0\0\200\0", "\0")));
 }
 

@@ -1,0 +1,121 @@
+/* Resolvers are asked in turn, and an answer to any earlier turn still counts. */
+#include "gateway/dns/exchange.h"
+
+#include <errno.h>
+
+#include "wire/bytes.h"
+
+#define FIRST_INTERVAL_MAX SECOND
+
+/* A resolver may close a shared connection after a single answer, and the next one too. */
+#define MOVES_MAX 16
+
+void dns_exchange_stop(struct dns_exchange *exchange)
+{
+    gateway_disarm(exchange->transport->gateway, &exchange->timer);
+    for (size_t i = 0; i < SERVERS_MAX; i++)
+        dns_request_cancel(&exchange->requests[i]);
+}
+
+static void conclude(struct dns_exchange *exchange, const struct dns_answer *answer)
+{
+    dns_exchange_stop(exchange);
+    exchange->finish(exchange, answer);
+}
+
+/*
+ * A guest sees one resolver where the host has several, and may wait for it only `timeout`: all are
+ * asked within that time. The interval doubles after each round.
+ */
+static uint64_t interval(const struct servers *servers, unsigned turn)
+{
+    const uint64_t first = MIN(servers->timeout * SECOND / servers->count, FIRST_INTERVAL_MAX);
+    return first << turn / servers->count;
+}
+
+static void ask_next(struct dns_exchange *exchange)
+{
+    struct dns_transport *transport = exchange->transport;
+    const struct servers *servers = &transport->servers;
+    while (exchange->failed != (1U << servers->count) - 1) {
+        const unsigned turn = exchange->turns++;
+        const size_t server = (exchange->first + turn) % servers->count;
+        if (exchange->failed >> server & 1 ||
+            dns_request_send(transport, &exchange->requests[server]) < 0) {
+            exchange->failed |= 1U << server;
+            continue;
+        }
+        /* The fractions of a round may add up to just less than the whole time. */
+        const uint64_t next = sheaf_now() + interval(servers, turn);
+        timer_arm(&transport->gateway->runtime.timers, &exchange->timer,
+                  next + MILLISECOND < exchange->deadline ? next : exchange->deadline);
+        return;
+    }
+    conclude(exchange, NULL);
+}
+
+static void time_out(struct timer *timer)
+{
+    struct dns_exchange *exchange = CONTAINER_OF(timer, struct dns_exchange, timer);
+    if (timer->deadline == exchange->deadline)
+        conclude(exchange, NULL);
+    else
+        ask_next(exchange);
+}
+
+/* Whether the same resolver is to be asked in another way, which the request then holds. */
+static bool adapt(struct dns_request *request, unsigned flags)
+{
+    if (flags & DNS_TRUNCATED && !request->over_tcp) {
+        request->over_tcp = true;
+        return true;
+    }
+    /* RFC 6891, section 7. */
+    if ((flags & DNS_CODE) == DNS_FORMAT_ERROR && !request->without_edns) {
+        request->without_edns = true;
+        return true;
+    }
+    return false;
+}
+
+/* A sole resolver's failure is passed on as it is. With several, the next one is asked. */
+static bool is_final(const struct servers *servers, const struct dns_answer *answer)
+{
+    return servers->count == 1 ||
+           (answer->code != DNS_SERVER_FAILURE && answer->code != DNS_NOT_IMPLEMENTED &&
+            answer->code != DNS_REFUSED);
+}
+
+static void answered(struct dns_request *request, int error, const uint8_t *message, size_t length)
+{
+    struct dns_exchange *exchange =
+        CONTAINER_OF(request - request->server, struct dns_exchange, requests);
+    struct dns_answer answer;
+    const bool asks_again = message ? adapt(request, load16(message + DNS_FLAGS))
+                                    : error == -EAGAIN && exchange->moves++ < MOVES_MAX;
+    if (asks_again && dns_request_send(exchange->transport, request) == 0)
+        return;
+    if (!asks_again && message && dns_answer_parse(&exchange->query, message, length, &answer) &&
+        is_final(&exchange->transport->servers, &answer)) {
+        conclude(exchange, &answer);
+        return;
+    }
+    exchange->failed |= 1U << request->server;
+    ask_next(exchange);
+}
+
+void dns_exchange_start(struct dns_exchange *exchange)
+{
+    const struct servers *servers = &exchange->transport->servers;
+    struct runtime *runtime = &exchange->transport->gateway->runtime;
+    exchange->timer.fire = time_out;
+    exchange->deadline = sheaf_now() + servers_total_timeout(servers);
+    exchange->first = servers->rotate ? (uint16_t)runtime_random(runtime) : 0;
+    exchange->turns = exchange->failed = exchange->moves = 0;
+    for (uint8_t i = 0; i < SERVERS_MAX; i++)
+        exchange->requests[i] = (struct dns_request){.finish = answered,
+                                                     .query = &exchange->query,
+                                                     .server = i,
+                                                     .over_tcp = servers->over_tcp};
+    ask_next(exchange);
+}

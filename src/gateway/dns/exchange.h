@@ -1,0 +1,29 @@
+/* One query's way through the host's resolvers, until one answers or its time is up. */
+#ifndef GATEWAY_DNS_EXCHANGE_H
+#define GATEWAY_DNS_EXCHANGE_H
+
+#include "gateway/dns/answer.h"
+#include "gateway/dns/transport.h"
+
+/* Embed it, zeroed, and set the first three members. */
+struct dns_exchange {
+    /* Runs once, possibly at once, and may free it. `answer` is NULL if no resolver gave one. */
+    void (*finish)(struct dns_exchange *exchange, const struct dns_answer *answer);
+    struct dns_transport *transport;
+    struct dns_query query;
+
+    struct timer timer;
+    uint64_t deadline;
+    unsigned first;  /* the resolver that is asked first */
+    unsigned turns;  /* how many the resolvers have had */
+    unsigned failed; /* a bit for each that is not asked again */
+    unsigned moves;  /* to another socket */
+    struct dns_request requests[SERVERS_MAX];
+};
+
+void dns_exchange_start(struct dns_exchange *exchange);
+
+/* It will not finish, unless it is started again. */
+void dns_exchange_stop(struct dns_exchange *exchange);
+
+#endif

@@ -303,7 +303,7 @@ static void take_stray(struct udp_catcher *catcher, const struct arrival *arriva
     const struct session *session = CONTAINER_OF(catcher, struct session, catcher);
     struct net_path path;
     if (turn_round(session, arrival, &path, packet))
-        udp_output(session->net, &path, destination_port, source_port, packet);
+        udp_output(session->net, &path, destination_port, source_port, 0, packet);
     icmp_notice_send(session->net, &(struct icmp_notice){.source = arrival->source,
                                                          .destination = arrival->destination,
                                                          .protocol = SHEAF_UDP,
@@ -322,7 +322,7 @@ static void take_echo(struct echo_steward *steward, const struct arrival *arriva
     const struct session *session = CONTAINER_OF(steward, struct session, echo_steward);
     struct net_path path;
     if (turn_round(session, arrival, &path, packet))
-        steward_answer_echo(session->net, &path, 1, 2, packet);
+        steward_send_echo_reply(session->net, &path, 1, 2, 0, packet);
 }
 
 static struct interface *steward_interface(struct link_steward *steward)

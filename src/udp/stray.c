@@ -16,7 +16,7 @@ size_t udp_train_limit(const struct net_path *path, size_t length)
 }
 
 void udp_output(struct net *net, struct net_path *path, uint16_t source_port,
-                uint16_t destination_port, struct packet *packet)
+                uint16_t destination_port, unsigned header_flags, struct packet *packet)
 {
     struct pool *pool = path->link->pool;
     const size_t payload = packet->chain.length;
@@ -25,5 +25,6 @@ void udp_output(struct net *net, struct net_path *path, uint16_t source_port,
         return;
     }
     pool->runtime->counters.events[EVENT_BYTES_SENT] += payload;
-    net_output(net, path, PROTOCOL_UDP, packet->segment_size ? 0 : NET_MAY_FRAGMENT, packet);
+    net_output(net, path, PROTOCOL_UDP,
+               header_flags | (packet->segment_size ? 0 : NET_MAY_FRAGMENT), packet);
 }

@@ -24,6 +24,6 @@ size_t udp_train_limit(const struct net_path *path, size_t length);
  * datagrams of that length, of which the last may be shorter.
  */
 void udp_output(struct net *net, struct net_path *path, uint16_t source_port,
-                uint16_t destination_port, struct packet *packet);
+                uint16_t destination_port, unsigned header_flags, struct packet *packet);
 
 #endif

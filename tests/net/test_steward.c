@@ -14,7 +14,7 @@ static void echo(struct echo_steward *steward, const struct arrival *arrival, st
     struct net_path path = {.local = arrival->destination, .remote = arrival->source};
     assert_int_equal(net_path_resolve(rig.net, &path), 0);
     packet_free(rig.link.pool, packet);
-    steward_answer_echo(rig.net, &path, 0x1234, 7, stream_packet(5));
+    steward_send_echo_reply(rig.net, &path, 0x1234, 7, 0, stream_packet(5));
 }
 
 static void solicited(struct link_steward *steward)

@@ -100,7 +100,7 @@ static void depart(struct train *train)
     if (packet->chain.length > train->length)
         packet->segment_size = (uint16_t)train->length;
     talk->flow.bytes_in += packet->chain.length;
-    udp_output(talk->owner->net, &talk->path, talk->shown.port, talk->flow.guest.port, packet);
+    udp_output(talk->owner->net, &talk->path, talk->shown.port, talk->flow.guest.port, 0, packet);
     if (talk->path.link && !link_backlog_is_short(talk->path.link))
         stand_in_flush(talk->owner->guest->stack);
 }
@@ -147,8 +147,8 @@ static void pass_echo_reply(const struct train *train, uint8_t *data, size_t len
     if (!packet)
         return;
     talk->flow.bytes_in += length;
-    steward_answer_echo(talk->owner->net, &talk->path, talk->flow.guest.port,
-                        load16(data + ICMP_ECHO_SEQUENCE_OFFSET), packet);
+    steward_send_echo_reply(talk->owner->net, &talk->path, talk->flow.guest.port,
+                            load16(data + ICMP_ECHO_SEQUENCE_OFFSET), 0, packet);
 }
 
 /* ---- Whose it is ---- */

@@ -40,7 +40,7 @@ static void check_link(void *upper)
 static void open_port(struct relay *relay, size_t index, const char *name,
                       const struct impair_settings *outgoing)
 {
-    static const struct link_upcalls upcalls = {forward, check_link};
+    static const struct link_upcalls upcalls = {.receive = forward, .changed = check_link};
     const struct link_settings settings = {
         .scatter_gather = true, .segmentation = true, .checksum = true};
     struct port *port = &relay->ports[index];

@@ -9,7 +9,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "drivers/netif/device.h"
 #include "host/capture.h"
 #include "host/loop.h"
 #include "host/open.h"
@@ -27,7 +26,6 @@ struct visitor {
     struct link_listener *listener;
     int socket; /* negative once a link has it, or after a refusal */
     struct poller_watch watch;
-    uint64_t speak_by;
     struct ring_patron patron;
     struct sheaf_link *link;
     void *link_context;
@@ -51,16 +49,9 @@ struct link_listener {
     size_t link_count; /* served or gone */
 };
 
-static struct visitor *first_of(const struct list *list)
-{
-    return list_is_empty(list) ? NULL : CONTAINER_OF(list_first(list), struct visitor, node);
-}
-
 static void set_alarm(const struct link_listener *listener)
 {
-    const struct visitor *oldest = first_of(&listener->silent);
-    const uint64_t due = MIN(listener->accept_at, oldest ? oldest->speak_by : NEVER);
-    alarm_set(listener->alarm, list_is_empty(&listener->gone) ? due : 0);
+    alarm_set(listener->alarm, list_is_empty(&listener->gone) ? listener->accept_at : 0);
 }
 
 static void link_ended(struct ring_patron *patron)
@@ -196,10 +187,8 @@ static void greet(struct link_listener *listener, int socket)
 {
     struct visitor *visitor = malloc(sizeof *visitor);
     if (visitor)
-        *visitor = (struct visitor){.listener = listener,
-                                    .socket = socket,
-                                    .watch.ready = visitor_ready,
-                                    .speak_by = clock_now() + NETIF_PATIENCE_SECONDS * SECOND};
+        *visitor =
+            (struct visitor){.listener = listener, .socket = socket, .watch.ready = visitor_ready};
     if (!visitor || poller_set(listener->poller, &visitor->watch, socket, POLLER_READABLE)) {
         ring_refuse(socket, "the backend has no memory for another link");
         free(visitor);
@@ -236,11 +225,8 @@ static void alarm_rang(struct poller_watch *watch, unsigned events)
 {
     (void)events;
     struct link_listener *listener = CONTAINER_OF(watch, struct link_listener, alarm_watch);
-    const uint64_t now = clock_now();
     report_departures(listener);
-    while (!list_is_empty(&listener->silent) && first_of(&listener->silent)->speak_by <= now)
-        dismiss_oldest(listener, "the frontend said nothing for 10 s");
-    if (listener->accept_at <= now)
+    if (listener->accept_at <= clock_now())
         answer_callers(listener);
     set_alarm(listener);
 }

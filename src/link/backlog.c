@@ -178,6 +178,7 @@ void backlog_transmit(struct link *link)
         transmit_captured(link);
     else
         link->driver->transmit(link, &link->backlog);
+    link_await_peer(link);
     if (link->backlog_has_loans)
         return_loans(link);
 }

@@ -3,6 +3,7 @@
 
 #include "link/backlog.h"
 #include "link/impairment.h"
+#include "link/peer.h"
 #include "wire/ethernet.h"
 
 #define MAC_GROUP_BIT 0x1
@@ -43,6 +44,7 @@ void link_set_up(struct link *link, const struct link_abilities *abilities)
     link->abilities = *abilities;
     link->up = true;
     link->down_reason[0] = '\0';
+    link_stop_checking_peer(link);
     backlog_refit(link);
     report_change(link);
 }
@@ -50,6 +52,7 @@ void link_set_up(struct link *link, const struct link_abilities *abilities)
 static void stop_sending(struct link *link)
 {
     link->up = false;
+    link_stop_checking_peer(link);
     packet_queue_drop(link->pool, &link->backlog, DROP_LINK_DOWN);
     if (link->impairment)
         impairment_drop_all(link->impairment);
@@ -63,7 +66,18 @@ void link_set_down(struct link *link, const char *reason)
     link->down_reason[length] = '\0';
     link->has_more = false;
     stop_sending(link);
+    if (link->abilities.peer != LINK_PEER_UNKNOWN)
+        link_await_peer(link);
     report_change(link);
+}
+
+void link_lose_peer(struct link *link, const char *reason)
+{
+    if (link->coalescer.held)
+        coalesce_flush(link);
+    link->lost_peer = MAX(link->lost_peer, link->abilities.peer);
+    link->abilities.peer = LINK_PEER_UNKNOWN;
+    link_set_down(link, reason);
 }
 
 void link_deliver(struct link *link, struct packet *packet)
@@ -109,8 +123,10 @@ static void resume_first(struct link *link)
 
 void link_flush(struct link *link)
 {
-    if (link->has_claims && link->up)
+    if (link->has_claims && link->up) {
         link->driver->transmit(link, &(struct packet_queue){0});
+        link_await_peer(link);
+    }
     link->has_claims = false;
     if (link->impairment)
         impairment_flush(link->impairment);
@@ -141,6 +157,8 @@ unsigned link_poll(struct link *link, unsigned budget)
     link_begin_batch(link);
     const unsigned work = link->driver->poll(link, budget);
     link_end_batch(link);
+    if (link->peer_paused && work)
+        link_check_peer(link);
     return work;
 }
 

@@ -39,13 +39,24 @@ struct link_settings {
     bool checksum;
 };
 
-/* What the driver can send. */
+/* While a peer is paused, the layer above is told so this often. */
+#define LINK_PAUSE_REPORT_INTERVAL SECOND
+
+/* What a driver knows to be at its link's other end. */
+enum link_peer {
+    LINK_PEER_UNKNOWN, /* nobody, or the driver cannot tell when it goes */
+    LINK_PEER_SWITCH,  /* it only forwards, so connections may outlive it */
+    LINK_PEER_HOST,    /* connections end in it, and with it */
+};
+
+/* What the driver can send, and to whom. */
 struct link_abilities {
     uint32_t mtu;
     unsigned offloads; /* enum link_offload */
     struct dma_limits dma;
     bool cuts_datagrams; /* it takes large UDP frames of both families; none is cut in software */
     bool copies_all;     /* it copies every frame, so its region saves nothing */
+    enum link_peer peer; /* until link_lose_peer() */
 };
 
 /* How full a link's rings are. Zeros where it has none. */
@@ -84,6 +95,11 @@ struct link_driver {
     struct link_usage (*usage)(struct link *link);
     /* For link_claim(). The next `transmit` publishes them, even with no packet. May be NULL. */
     size_t (*claim)(struct link *link, struct dma_segment *rooms, size_t count);
+    /*
+     * Whether the peer exists and has left something undone, such as frames to take. Adds to
+     * `progress` what changes whenever the peer does any of it. May be NULL.
+     */
+    bool (*waits_for_peer)(struct link *link, uint64_t *progress);
 };
 
 struct link_upcalls {
@@ -91,6 +107,8 @@ struct link_upcalls {
     void (*receive)(void *upper, struct packet *packet);
     /* It went up or down, or has other abilities. This only takes note, and sends nothing. */
     void (*changed)(void *upper);
+    /* `peer_paused` is set, or was until now. May be NULL. */
+    void (*paused)(void *upper);
 };
 
 /* A sender in line for room. `resume` is called once it is off the list, and only takes note. */
@@ -105,6 +123,12 @@ struct link_capture {
     void (*copy)(struct link_capture *capture, const struct packet *packet);
     /* That frame has passed. */
     void (*record)(struct link_capture *capture);
+};
+
+struct peer_check {
+    struct timer timer;
+    uint64_t progress; /* at the latest check */
+    bool waited;       /* likewise */
 };
 
 #define LINK_NAME_SIZE 120
@@ -136,8 +160,12 @@ struct link {
     /* For link_deliver_burst(). May be NULL. */
     size_t (*receive_burst)(void *upper, const struct dma_segment *frames, size_t count);
     struct link_capture *capture;
+    bool is_switch_port;
 
     bool up;
+    bool peer_paused; /* it exists and takes no frames, so no time-out should count; up or not */
+    enum link_peer lost_peer; /* it is gone, and the layer above clears this when it has acted */
+    struct peer_check peer_check;
     char down_reason[LINK_REASON_SIZE];
     bool coalescing; /* a batch is being delivered, and its segments may be joined */
     struct coalescer coalescer;
@@ -170,6 +198,25 @@ static inline unsigned link_offloads_for(const struct link_settings *settings)
 
 /* Drops what is queued. `reason` is copied. A link that is down already reports a new reason. */
 void link_set_down(struct link *link, const char *reason);
+
+/*
+ * The same for a peer that is gone, after its last frames were delivered. Its connections end.
+ * While `lost_peer` is set the link must not come up, or their frames could reach the next peer.
+ */
+void link_lose_peer(struct link *link, const char *reason);
+
+void link_start_checking_peer(struct link *link);
+
+/* Spares an idle link the wake-up of a check. It forgets a pause, without a report. */
+void link_stop_checking_peer(struct link *link);
+
+/* Has `waits_for_peer` asked until it says no. Sending implies it. */
+static inline void link_await_peer(struct link *link)
+{
+    if (link->driver->waits_for_peer && !timer_is_armed(&link->peer_check.timer))
+        link_start_checking_peer(link);
+}
+
 void link_deliver(struct link *link, struct packet *packet);
 
 /* ---- For the layer above ---- */

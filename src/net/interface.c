@@ -47,6 +47,7 @@ void interface_free(struct interface *interface)
 {
     struct net *net = interface->net;
     net_finish_batch(net);
+    peers_close(interface);
     if (interface->port)
         bridge_leave(interface->port);
     net_disarm(net, &interface->solicitation_timer);
@@ -74,6 +75,7 @@ void interface_link_changed(struct interface *interface)
 {
     net_finish_batch(interface->net);
     net_invalidate_paths(interface->net);
+    peers_note_loss(interface);
     if (interface->port) {
         bridge_port_changed(interface->port);
         return;
@@ -83,6 +85,7 @@ void interface_link_changed(struct interface *interface)
     local_claim_all(interface);
     neighbour_restart_all(interface);
     autoconf_restart(interface);
+    peers_note_return(interface);
 }
 
 static int add_connected_route(struct local_address *local)

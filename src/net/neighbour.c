@@ -199,6 +199,16 @@ static void fail(struct neighbour *neighbour)
     packet_queue_drop(net->pool, &queue, DROP_NO_NEIGHBOUR);
 }
 
+/* The questions wait with the peer, and do not count. None is added to a queue that stands. */
+static void outwait_pause(struct neighbour *neighbour)
+{
+    neighbour->solicitations = 0;
+    if (link_is_sending(neighbour->interface->link))
+        net_arm(neighbour->interface->net, &neighbour->timer, SECOND);
+    else
+        solicit(neighbour);
+}
+
 static void time_out(struct timer *timer)
 {
     struct neighbour *neighbour = CONTAINER_OF(timer, struct neighbour, timer);
@@ -207,6 +217,8 @@ static void time_out(struct timer *timer)
         discard(neighbour, DROP_LINK_DOWN);
     else if (neighbour->state == NEIGHBOUR_DELAY)
         enter(neighbour, NEIGHBOUR_PROBE);
+    else if (link_is_up && neighbour->interface->link->peer_paused)
+        outwait_pause(neighbour);
     else if (neighbour->solicitations < SOLICITATIONS_MAX || !link_is_up)
         solicit(neighbour);
     else

@@ -44,11 +44,26 @@ struct net_error {
     uint32_t mtu; /* with -EMSGSIZE; a transport that believes it calls net_path_lower_mtu() */
 };
 
+/* The hosts that are reached through an interface: all, or those at or behind one address. */
+struct net_peer {
+    const struct interface *interface;
+    const struct ip_address *address; /* or NULL */
+};
+
+enum peer_event {
+    PEER_RESUMED,  /* it takes frames again */
+    PEER_RETURNED, /* likewise, but frames were dropped, and it may have started afresh */
+    PEER_CUT_OFF,  /* the switch in front of it has not come back */
+    PEER_GONE,
+};
+
 struct net_transport {
     /* Takes the packet, which starts at the transport header and has no link padding. */
     void (*input)(void *context, const struct arrival *arrival, struct packet *packet);
     /* Never called from inside net_output(). */
     void (*error)(void *context, const struct net_error *error);
+    /* Likewise. May be NULL. */
+    void (*peer_changed)(void *context, const struct net_peer *peer, enum peer_event event);
 };
 
 /* A pair of addresses and the cached way between them. Zero it and set the first three. */
@@ -113,6 +128,12 @@ void interface_input(struct interface *interface, struct packet *packet);
 /* Call it after the link changed. It may send. */
 void interface_link_changed(struct interface *interface);
 
+/* For the link's `paused` upcall. It may send. */
+void interface_peer_paused(struct interface *interface);
+
+/* Ends the connections through it, and drops the frames that wait for its neighbours. */
+void interface_forget_peer(struct interface *interface);
+
 /*
  * `prefix_length` counts in the address's own family. -EINVAL for what cannot be a host's address,
  * -EEXIST if the stack has it, -ENOSPC past the limit, -ENOMEM.
@@ -137,6 +158,11 @@ int net_path_resolve(struct net *net, struct net_path *path);
 /* Of a resolved path's first hop: the link's own, or in IPv6 a lower one that a router advertised.
  */
 uint16_t net_path_link_mtu(const struct net_path *path);
+
+bool net_path_leads_to(struct net *net, struct net_path *path, const struct net_peer *peer);
+
+/* Whether the other end, or a hop on the way, is known to exist and to take no frames. */
+bool net_path_is_paused(struct net *net, struct net_path *path);
 
 /* The transport saw the peer answer, so the next hop need not be probed. Cheap. */
 void net_path_confirm(struct net *net, struct net_path *path);

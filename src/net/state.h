@@ -5,6 +5,7 @@
 #include "net/local.h"
 #include "net/neighbour.h"
 #include "net/path_mtu.h"
+#include "net/peers.h"
 #include "net/reassembly.h"
 #include "net/route.h"
 #include "net/steward.h"
@@ -70,6 +71,8 @@ struct interface {
 
     struct timer mld_timer;
     uint64_t mld1_until;
+
+    struct peers peers;
 };
 
 /* Keeps the uses of the one secret apart. */

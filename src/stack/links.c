@@ -19,6 +19,12 @@ static void note_change(void *upper)
     }
 }
 
+static void note_pause(void *upper)
+{
+    const struct sheaf_link *attached = upper;
+    interface_peer_paused(attached->interface);
+}
+
 static void report_change(struct sheaf_link *attached)
 {
     const bool went_down = attached->went_down;
@@ -66,7 +72,8 @@ static size_t receive_burst(void *upper, const struct dma_segment *frames, size_
 
 int stack_attach(struct sheaf_stack *stack, struct link *link, struct sheaf_link **attached)
 {
-    static const struct link_upcalls upcalls = {.receive = stack_receive, .changed = note_change};
+    static const struct link_upcalls upcalls = {
+        .receive = stack_receive, .changed = note_change, .paused = note_pause};
     struct memory *memory = &stack->runtime.memory;
     struct sheaf_link *added = memory_allocate(memory, sizeof *added);
     stack_update_time(stack);
@@ -80,7 +87,8 @@ int stack_attach(struct sheaf_stack *stack, struct link *link, struct sheaf_link
     added->link = link;
     added->reported_up = link->up;
     link->upcalls = &upcalls;
-    if (net_is_switching(stack->net))
+    link->is_switch_port = net_is_switching(stack->net);
+    if (link->is_switch_port)
         link->receive_burst = receive_burst;
     else
         link->find_stream = find_stream;
@@ -97,6 +105,17 @@ int stack_attach(struct sheaf_stack *stack, struct link *link, struct sheaf_link
 struct link *stack_link(const struct sheaf_link *link)
 {
     return link->link;
+}
+
+void stack_forget_peer(struct sheaf_link *link)
+{
+    interface_forget_peer(link->interface);
+    stack_end_call(link->stack);
+}
+
+bool stack_peer_is_paused(struct sheaf_socket *socket)
+{
+    return net_path_is_paused(stack_of(socket)->net, &socket->path);
 }
 
 void sheaf_link_close(struct sheaf_link *link)

@@ -47,6 +47,15 @@ size_t stack_list_connections(const struct sheaf_stack *stack, uint32_t *cursor,
  */
 size_t stack_fail_stranded(struct sheaf_stack *stack, int error);
 
+/* Ends the connections through a link, as if its peer were gone. Nothing is sent for them. */
+void stack_forget_peer(struct sheaf_link *link);
+
+/*
+ * Whether a connected socket's peer is known to exist and to take no frames, as a stopped process
+ * does. That is found out 0.2 s after a frame was sent to it.
+ */
+bool stack_peer_is_paused(struct sheaf_socket *socket);
+
 /* Has every link ask for a wake-up. False if one has work already. */
 bool stack_prepare_sleep(struct sheaf_stack *stack);
 

@@ -49,7 +49,7 @@ static void record(struct link_capture *capture)
 
 static void attach(struct rig *rig, struct upper *upper)
 {
-    static const struct link_upcalls upcalls = {receive, changed};
+    static const struct link_upcalls upcalls = {.receive = receive, .changed = changed};
     *upper = (struct upper){.pool = rig->pool, .capture = {copy, record}};
     rig->link->upcalls = &upcalls;
     rig->link->upper = upper;

@@ -61,7 +61,7 @@ struct interface *rig_add_link(struct link *link, bool bare_ip)
 
 void rig_start(size_t memory_limit, bool bare_ip)
 {
-    static const struct net_transport transport = {record_arrival, record_error};
+    static const struct net_transport transport = {.input = record_arrival, .error = record_error};
     memset(&rig, 0, sizeof rig);
     ground_init(&rig.ground);
     rig.ground.runtime.memory.limit = memory_limit;

@@ -100,6 +100,7 @@ static const char *join(struct transport *transport)
             return "the frontend did not offer an event channel that it must";
     for (uint32_t channel = 0; channel < end->channels.count; channel++)
         channels_notify(&end->channels, channel);
+    end->netif.agreed.peer = LINK_PEER_HOST;
     return NULL;
 }
 

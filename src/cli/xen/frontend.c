@@ -43,9 +43,10 @@ static bool is_held_by_kernel(uint32_t index)
 
 /* ---- Connections ---- */
 
-/* It is the backend that binds and maps. */
+/* It is the backend that binds and maps. As a rule it leads to a bridge, and ends no connection. */
 static const char *join(struct transport *transport)
 {
+    xen_end_of(transport)->netif.agreed.peer = LINK_PEER_SWITCH;
     xen_notify(transport, 0);
     return NULL;
 }

@@ -11,9 +11,6 @@
 
 #define NETIF_QUEUES_MAX 8U
 
-/* A peer that keeps us waiting for longer is closed within the next second. */
-#define NETIF_PATIENCE_SECONDS 10
-
 /* A receiver hands slots back after this many even within a batch, or the sender would starve. */
 #define RETURN_BATCH (RING_SLOTS / 4)
 #define RETURN_BYTES (384 * KIB)
@@ -23,7 +20,6 @@ struct connection {
     struct transport *transport;
     struct grant_space *space;
     const char *fault;     /* the peer's first mistake; the next poll closes the link */
-    uint32_t ticks;        /* of the watchdog: a clock that stands still while we do */
     bool trusts_checksums; /* that the peer says it has verified */
     bool uses_runs; /* a transmit slot names any bytes of its sender's region, and no grant */
     bool short_of_grants;

@@ -164,13 +164,9 @@ static bool take_frame(struct fillings *batch, struct rx_filler *fillers, size_t
                        struct packet_queue *queue)
 {
     struct rx_filler *filler = &fillers[count > 1 ? steer_frame(&queue->head->chain, count) : 0];
-    if (rx_filler_take(filler, queue, &batch->frames[batch->count])) {
-        plan_filling(batch, &batch->frames[batch->count++]);
-        return true;
-    }
-    if (rx_filler_waited(filler) <= NETIF_PATIENCE_SECONDS)
+    if (!rx_filler_take(filler, queue, &batch->frames[batch->count]))
         return false;
-    packet_drop(batch->connection->link->pool, packet_queue_pop(queue), DROP_LINK_FULL);
+    plan_filling(batch, &batch->frames[batch->count++]);
     return true;
 }
 

@@ -23,52 +23,21 @@ static struct ring *awaited_ring(struct netif *netif, size_t queue)
     return netif->fillers[queue].wanted ? &netif->fillers[queue].ring : NULL;
 }
 
-static bool is_waiting(struct netif *netif)
+static bool waits_for_peer(struct link *link, uint64_t *progress)
 {
+    const struct netif *netif = netif_of(link);
+    if (!link->up) {
+        *progress += netif->state;
+        return netif->connection.space != NULL;
+    }
+    if (netif->producer.connection) {
+        *progress += netif->producer.ring.consumed;
+        return ring_unanswered(&netif->producer.ring) > 0;
+    }
+    bool waits = false;
     for (size_t queue = 0; queue < netif->queue_count; queue++)
-        if (awaited_ring(netif, queue))
-            return true;
-    return false;
-}
-
-/* What the peer has left undone for too long, or NULL. */
-static const char *overdue_reason(const struct netif *netif)
-{
-    if (netif->copies)
-        return NULL;
-    if (!netif->link.up && netif->connection.ticks > NETIF_PATIENCE_SECONDS)
-        return "the peer did not finish the handshake in 10 s";
-    if (tx_producer_waited(&netif->producer) > NETIF_PATIENCE_SECONDS)
-        return "the peer left slots unanswered for 10 s";
-    if (rx_filler_waited(&netif->fillers[0]) > NETIF_PATIENCE_SECONDS)
-        return "the peer posted no receive buffers for 10 s";
-    return NULL;
-}
-
-static void start_watchdog(struct netif *netif)
-{
-    struct runtime *runtime = netif->link.pool->runtime;
-    if (!timer_is_armed(&netif->watchdog))
-        timer_arm(&runtime->timers, &netif->watchdog, runtime->now + SECOND);
-}
-
-static void stop_watchdog(struct netif *netif)
-{
-    if (timer_is_armed(&netif->watchdog))
-        timer_cancel(&netif->link.pool->runtime->timers, &netif->watchdog);
-}
-
-/*
- * Waits are counted in ticks because the time is stale when a caller sends after a pause of its
- * own. The verdict is left to a poll, which first looks for answers.
- */
-static void tick(struct timer *timer)
-{
-    struct netif *netif = CONTAINER_OF(timer, struct netif, watchdog);
-    netif->connection.ticks++;
-    netif->overdue = overdue_reason(netif) != NULL;
-    if (netif->link.up ? is_waiting(netif) : !netif->copies)
-        start_watchdog(netif);
+        waits |= rx_filler_waits(&netif->fillers[queue], progress);
+    return waits;
 }
 
 static void end_connection(struct netif *netif, const char *reason)
@@ -84,14 +53,12 @@ static void end_connection(struct netif *netif, const char *reason)
     netif->next_queue = 0;
     rx_poster_stop(&netif->poster);
     tx_producer_stop(&netif->producer);
-    stop_watchdog(netif);
     connection->transport->calls->disconnect(connection->transport, reason);
     grant_space_put(connection->space);
     connection->space = NULL;
     connection->fault = NULL;
     netif->state = XENBUS_CLOSED;
     netif->armed = false;
-    netif->overdue = false;
     netif->hung_up = false;
     netif->link.has_more = false;
 }
@@ -100,7 +67,7 @@ void netif_close(struct netif *netif, const char *reason)
 {
     end_connection(netif, reason);
     if (netif->link.up || strcmp(reason, netif->link.down_reason) != 0)
-        link_set_down(&netif->link, reason);
+        link_lose_peer(&netif->link, reason);
 }
 
 void netif_hang_up(struct netif *netif, const char *reason)
@@ -122,7 +89,7 @@ void netif_begin(struct netif *netif, struct grant_space *space)
                                             .trusts_checksums = netif->settings.checksum};
     netif->state = XENBUS_INITIALISING;
     netif->copies = space->calls->copy != NULL;
-    start_watchdog(netif);
+    link_await_peer(&netif->link);
     const char *problem = netif->role->begin(netif);
     if (problem)
         netif_close(netif, problem);
@@ -150,8 +117,6 @@ static void transmit(struct link *link, struct packet_queue *queue)
         copier_send(netif->fillers, netif->queue_count, queue);
     else
         rx_filler_send(&netif->fillers[0], queue);
-    if (is_waiting(netif))
-        start_watchdog(netif);
 }
 
 static size_t claim(struct link *link, struct dma_segment *rooms, size_t count)
@@ -235,10 +200,6 @@ static unsigned poll_device(struct link *link, unsigned budget)
         if (!connection->fault)
             work += netif->hung_up ? drain(netif, budget) : receive(netif, budget);
     }
-    if (netif->overdue) {
-        netif->overdue = false;
-        connection_fail(connection, overdue_reason(netif));
-    }
     if (connection->fault) {
         netif_close(netif, connection->fault);
         work++;
@@ -264,14 +225,14 @@ static bool arm(struct netif *netif, size_t queue)
 static bool prepare_sleep(struct link *link)
 {
     struct netif *netif = netif_of(link);
-    if (netif->wants_attention || netif->overdue || netif->hung_up || netif->connection.fault)
+    if (netif->wants_attention || netif->hung_up || netif->connection.fault)
         return false;
     if (!link->up)
         return true;
     if (netif->producer.claim.woken)
         return false;
-    if (!is_waiting(netif))
-        stop_watchdog(netif);
+    if (!link->peer_paused && !waits_for_peer(link, &(uint64_t){0}))
+        link_stop_checking_peer(link);
     for (size_t queue = 0; queue < netif->queue_count; queue++)
         if (!arm(netif, queue))
             return false;
@@ -331,12 +292,12 @@ void netif_init(struct netif *netif, struct pool *pool, struct transport *transp
         .destroy = destroy,
         .usage = usage,
         .claim = claim,
+        .waits_for_peer = waits_for_peer,
     };
     link_init(&netif->link, &driver, pool, settings);
     netif->link.worth_spinning = true;
     netif->link.slots_lendable = RING_SLOTS / 2;
     netif->connection.transport = transport;
-    netif->watchdog.fire = tick;
     netif->queue_count = 1;
     netif->role = role;
     netif->settings = *settings;

@@ -8,7 +8,7 @@
  *   either end  tx_producer   tx_consumer    (once they agree on the reverse ring)
  *
  * A backend whose space copies grants works its two halves through the copier. It may have several
- * queues of them, and outwaits a peer that stalls, because Linux's frontend never connects again.
+ * queues of them. A peer that stalls is waited for as long as its transport says that it exists.
  */
 #ifndef DRIVERS_NETIF_DEVICE_H
 #define DRIVERS_NETIF_DEVICE_H
@@ -36,11 +36,9 @@ struct netif {
     struct link link;
     struct connection connection; /* there is none while it has no space */
     bool wants_attention;
-    bool armed;   /* events were asked for, and no poll has run since */
-    bool overdue; /* the watchdog has lost patience */
+    bool armed; /* events were asked for, and no poll has run since */
     bool hung_up;
     unsigned frames_to_drain;
-    struct timer watchdog;
 
     const struct netif_role *role;
     struct link_settings settings;

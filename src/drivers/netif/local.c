@@ -28,6 +28,9 @@ static int meet(struct resident *resident)
     const int socket = rendezvous_next(&resident->rendezvous, false);
     if (socket < 0)
         return socket;
+    /* A caller that has stalled in its handshake gives way. It calls again when it wakes. */
+    if (!resident->local.netif.link.up && resident->local.netif.link.peer_paused)
+        netif_close(&resident->local.netif, "the frontend was silent while another called");
     if (resident->local.socket < 0)
         local_begin(&resident->local, socket);
     else

@@ -6,12 +6,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "drivers/netif/features.h"
 #include "drivers/netif/xenbus.h"
 #include "os/doorbell.h"
 #include "os/keep.h"
 
 #define KEY_DOORBELL "fd-doorbell"
 #define KEY_ERROR "error"
+#define KEY_SWITCH "switch"
 
 #define STEPS_PER_POLL 16 /* messages or callers, so that a flood of them starves nothing */
 
@@ -54,6 +56,8 @@ static const char *publish(struct transport *transport, enum netif_state state)
     struct local *local = local_of(transport);
     if (state == XENBUS_CONNECTED) {
         message_add_descriptor(&local->keys, KEY_DOORBELL, local->doorbell);
+        if (local->netif.link.is_switch_port)
+            message_add_number(&local->keys, KEY_SWITCH, 1);
         local_space_show(local->space, &local->data, &local->keys);
     }
 
@@ -78,6 +82,7 @@ static const char *join(struct transport *transport)
                                                             local->peer_doorbell, DOORBELL_EVENTS);
     if (error)
         return local_explain(local, "cannot watch the peer's doorbell", strerror(-error));
+    local->netif.agreed.peer = key_is_on(transport, KEY_SWITCH) ? LINK_PEER_SWITCH : LINK_PEER_HOST;
     return local_space_join(local->space, &local->peer_keys);
 }
 
@@ -207,9 +212,13 @@ static bool step(struct local *local)
 static bool attend(struct transport *transport)
 {
     struct local *local = local_of(transport);
-    for (unsigned steps = 0; steps < STEPS_PER_POLL && !local->netif.hung_up; steps++)
+    for (unsigned steps = 0; steps < STEPS_PER_POLL && !local->netif.hung_up; steps++) {
+        const bool was_up = local->netif.link.up;
         if (!step(local))
             return steps > 0;
+        if (was_up && !local->netif.link.up) /* the stack acts on that before the next peer */
+            break;
+    }
     netif_want_attention(&local->netif);
     return true;
 }

@@ -40,8 +40,6 @@ bool rx_filler_take(struct rx_filler *filler, struct packet_queue *queue, struct
     const size_t count = netif_pages(queue->head->chain.length);
     const bool has_extra = queue->head->segment_size != 0;
     if (!has_requests(filler, (uint32_t)count + has_extra)) {
-        if (!filler->wanted)
-            filler->wanted_since = filler->connection->ticks;
         filler->wanted = (uint32_t)count + has_extra;
         return false;
     }
@@ -114,7 +112,13 @@ unsigned rx_filler_poll(struct rx_filler *filler)
     return 1;
 }
 
-uint32_t rx_filler_waited(const struct rx_filler *filler)
+/* A frontend that has taken every frame has posted its pages again, or sleeps until the next. */
+bool rx_filler_waits(const struct rx_filler *filler, uint64_t *progress)
 {
-    return filler->wanted ? filler->connection->ticks - filler->wanted_since : 0;
+    const struct ring *ring = &filler->ring;
+    const uint32_t posted = atomic_load(&ring->in->produced);
+    const uint32_t event = atomic_load(&ring->out->event);
+    *progress += (uint64_t)posted + event;
+    return filler->wanted ||
+           (posted - ring->published < RING_SLOTS && event != ring->published + 1);
 }

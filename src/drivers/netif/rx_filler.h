@@ -10,8 +10,7 @@
 struct rx_filler {
     struct connection *connection;
     struct ring ring;
-    uint32_t wanted;       /* the requests that the next frame waits for, or 0 */
-    uint32_t wanted_since; /* in ticks */
+    uint32_t wanted; /* the requests that the next frame waits for, or 0 */
 };
 
 /* A frame, and the requests that it has taken. */
@@ -34,7 +33,7 @@ void rx_filler_finish(const struct filling *filling);
 /* Returns 1 if a frame that had to wait can now go. */
 unsigned rx_filler_poll(struct rx_filler *filler);
 
-/* For how many ticks a frame has waited. */
-uint32_t rx_filler_waited(const struct rx_filler *filler);
+/* As a link driver's `waits_for_peer`. */
+bool rx_filler_waits(const struct rx_filler *filler, uint64_t *progress);
 
 #endif

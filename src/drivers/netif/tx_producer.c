@@ -171,12 +171,10 @@ static inline bool send_first(struct tx_producer *producer, struct packet_queue 
 
     producer->flights[number] = (struct flight){.packet = packet_queue_pop(queue),
                                                 .unanswered = (1U << count) - 1,
-                                                .sent_at = connection->ticks,
                                                 .first_slot = producer->ring.produced,
                                                 .count = (uint8_t)count};
     write_requests(producer, number, segments);
     producer->bytes_in_flight += packet->chain.length;
-    producer->last_sent_at = connection->ticks;
     producer->next_flight = (number + 1) % RING_SLOTS;
     return true;
 }
@@ -194,15 +192,14 @@ size_t tx_producer_claim(struct tx_producer *producer, struct dma_segment *rooms
     if (!connection || !connection->uses_runs)
         return 0;
     const uintptr_t region_start = connection->space->region_start;
-    const uint32_t ticks = connection->ticks;
     struct ring ring = producer->ring;
     uint32_t number = producer->next_flight;
     size_t claimed = 0;
     count = MIN(count, RING_SLOTS - ring_unanswered(&ring));
     for (; claimed < count && rooms[claimed].length <= HEADER_ROOM; claimed++) {
         number = free_flight_from(producer, number);
-        producer->flights[number] = (struct flight){
-            .unanswered = 1, .sent_at = ticks, .first_slot = ring.produced, .count = 1};
+        producer->flights[number] =
+            (struct flight){.unanswered = 1, .first_slot = ring.produced, .count = 1};
         rooms[claimed].data = room_of(producer, number);
         const uintptr_t offset = (uintptr_t)rooms[claimed].data - region_start;
         ring_produce_tx(&ring)->request = (struct tx_request){
@@ -218,8 +215,6 @@ size_t tx_producer_claim(struct tx_producer *producer, struct dma_segment *rooms
                          MIN((uint32_t)claimed, RING_SLOTS - ring_unanswered(&ring)));
     producer->ring.produced = ring.produced;
     producer->next_flight = number;
-    if (claimed > 0)
-        producer->last_sent_at = ticks;
     return claimed;
 }
 
@@ -263,16 +258,4 @@ unsigned tx_producer_reap(struct tx_producer *producer)
            take_response(producer, ring_read_tx_response(ring, ring->consumed)))
         ring->consumed++;
     return count + woken;
-}
-
-uint32_t tx_producer_waited(const struct tx_producer *producer)
-{
-    if (ring_unanswered(&producer->ring) == 0)
-        return 0;
-    const uint32_t now = producer->connection->ticks;
-    uint32_t longest = now - producer->last_sent_at; /* covers extras, which have no flight */
-    for (size_t i = 0; i < RING_SLOTS; i++)
-        if (producer->flights[i].unanswered)
-            longest = MAX(longest, now - producer->flights[i].sent_at);
-    return longest;
 }

@@ -8,7 +8,6 @@
 struct flight {
     struct packet *packet; /* NULL for a frame that was written in the flight's room */
     uint32_t unanswered;   /* a bit for each data slot; 0 while the flight is unused */
-    uint32_t sent_at;      /* in ticks */
     uint32_t first_slot;
     uint8_t count;
     bool refused;
@@ -23,7 +22,6 @@ struct tx_producer {
     uint8_t *header_rooms; /* one for each flight */
     uint32_t next_flight;
     uint32_t extras_unanswered;
-    uint32_t last_sent_at;
     size_t bytes_in_flight;
     struct flight flights[RING_SLOTS];
     uint32_t grants[RING_SLOTS][NETIF_SLOTS_SENT]; /* by flight, for page slots */
@@ -46,8 +44,5 @@ size_t tx_producer_claim(struct tx_producer *producer, struct dma_segment *rooms
 
 /* Frees what the peer has answered. More than 0 if it did, or if grants have come free. */
 unsigned tx_producer_reap(struct tx_producer *producer);
-
-/* For how many ticks the oldest slot has gone unanswered. */
-uint32_t tx_producer_waited(const struct tx_producer *producer);
 
 #endif

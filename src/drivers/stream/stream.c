@@ -2,6 +2,8 @@
 #include "drivers/stream/stream.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -25,7 +27,9 @@ struct stream {
 
     /* Frames that left the link's queue, where a frame that has begun could be dropped. */
     struct packet_queue sending;
-    size_t written; /* of the first of them, with its prefix */
+    size_t written;   /* of the first of them, with its prefix */
+    int untaken;      /* the socket's measure of what the peer had not read, at the latest check */
+    uint64_t takings; /* how often the peer was found to have read */
 
     struct store *cluster; /* that reads fill */
     struct chain unread;
@@ -59,7 +63,7 @@ static void part(struct stream *stream, const char *reason)
 {
     hang_up(stream);
     rendezvous_parted(&stream->rendezvous);
-    link_set_down(&stream->link, reason);
+    link_lose_peer(&stream->link, reason);
 }
 
 /* ---- Sending ---- */
@@ -248,6 +252,7 @@ static void socket_ready(struct poller_watch *watch, unsigned events)
     if (events & POLLER_WRITABLE) {
         stream->is_full = false;
         stream->has_room = true;
+        stream->takings++;
         watch_for(stream, POLLER_READABLE);
     }
 }
@@ -258,10 +263,12 @@ static void meet(struct stream *stream)
     if (socket < 0)
         return;
     stream->socket = socket;
-    if (poller_set(stream->rendezvous.poller, &stream->watch, socket, POLLER_READABLE) < 0)
+    if (poller_set(stream->rendezvous.poller, &stream->watch, socket, POLLER_READABLE) < 0) {
         part(stream, "the peer's socket cannot be watched");
-    else
-        link_set_up(&stream->link, &stream->link.abilities);
+        return;
+    }
+    stream->link.abilities.peer = LINK_PEER_HOST;
+    link_set_up(&stream->link, &stream->link.abilities);
 }
 
 static unsigned stream_poll(struct link *link, unsigned budget)
@@ -287,6 +294,18 @@ static bool stream_prepare_sleep(struct link *link)
     return !stream->worth_reading && !stream->has_room && !stream->rendezvous.is_due;
 }
 
+static bool stream_waits_for_peer(struct link *link, uint64_t *progress)
+{
+    struct stream *stream = stream_of(link);
+    int untaken = 0;
+    if (stream->socket < 0 || ioctl(stream->socket, SIOCOUTQ, &untaken) < 0)
+        return false;
+    stream->takings += untaken < stream->untaken;
+    stream->untaken = untaken;
+    *progress += stream->takings;
+    return untaken > 0;
+}
+
 static void stream_destroy(struct link *link)
 {
     struct stream *stream = stream_of(link);
@@ -307,6 +326,7 @@ int stream_link_open(struct pool *pool, struct poller *poller,
         .poll = stream_poll,
         .prepare_sleep = stream_prepare_sleep,
         .destroy = stream_destroy,
+        .waits_for_peer = stream_waits_for_peer,
     };
     struct stream *stream = memory_allocate(&pool->runtime->memory, sizeof *stream);
     if (!stream)

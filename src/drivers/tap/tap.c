@@ -140,7 +140,9 @@ static void lose_device(struct tap *tap)
                 tap->device.name);
     poller_end(tap->poller, &tap->watch);
     tap->worth_reading = false;
-    link_set_down(&tap->link, reason.text);
+    /* Only now, since Linux's connections outlive a link that we close and open again. */
+    tap->link.abilities.peer = LINK_PEER_HOST;
+    link_lose_peer(&tap->link, reason.text);
 }
 
 static unsigned tap_poll(struct link *link, unsigned budget)

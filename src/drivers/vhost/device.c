@@ -101,6 +101,7 @@ static struct link_abilities agree(const struct vhost_device *device)
                 .segment_size = LINK_FRAME_MAX,
                 .total = LINK_FRAME_MAX},
         .copies_all = true,
+        .peer = LINK_PEER_HOST,
     };
     if (!vhost_has(device, VIRTIO_NET_F_GUEST_CSUM))
         return abilities;

@@ -14,7 +14,9 @@ struct vhost {
     struct vhost_device device;
     int socket; /* or -1 */
     bool worth_reading;
-    bool is_parting; /* the frontend is gone, and its memory is still on loan */
+    bool is_parting;            /* the frontend is gone, and its memory is still on loan */
+    const char *hang_up_reason; /* its socket has ended, and its last frames are being delivered */
+    size_t frames_to_drain;
     struct poller_watch watch;
     struct vhost_message message;
     struct rendezvous rendezvous;
@@ -45,6 +47,7 @@ static void hang_up(struct vhost *vhost)
     vhost->socket = -1;
     vhost->worth_reading = false;
     vhost->is_parting = true;
+    vhost->hang_up_reason = NULL;
     vhost_message_clear(&vhost->message);
     vhost_device_silence(&vhost->device);
 }
@@ -53,7 +56,7 @@ static void hang_up(struct vhost *vhost)
 static void part(struct vhost *vhost, const char *reason)
 {
     hang_up(vhost);
-    link_set_down(&vhost->link, vhost->device.memory.lost ? "the guest's memory shrank" : reason);
+    link_lose_peer(&vhost->link, vhost->device.memory.lost ? "the guest's memory shrank" : reason);
 }
 
 static bool has_failed(const struct vhost *vhost)
@@ -66,9 +69,11 @@ static void obey_messages(struct vhost *vhost)
     struct vhost_device *device = &vhost->device;
     struct vhost_message *message = &vhost->message;
     for (unsigned count = 0; count < MESSAGES_A_POLL && !has_failed(vhost); count++) {
-        device->fault = vhost_message_read(message, vhost->socket);
-        vhost->worth_reading = vhost_message_is_whole(message);
-        if (device->fault || !vhost->worth_reading || device->loans_out)
+        vhost->hang_up_reason = vhost_message_read(message, vhost->socket);
+        vhost->worth_reading = !vhost->hang_up_reason && vhost_message_is_whole(message);
+        if (vhost->hang_up_reason)
+            vhost->frames_to_drain = VIRTQUEUE_SIZE_MAX * device->from_guest.count;
+        if (!vhost->worth_reading || device->loans_out)
             break;
         publish_returns(device);
         publish_claims(device);
@@ -125,16 +130,41 @@ static bool is_fed(struct vhost_device *device)
     return ring->seen != seen;
 }
 
+/* The guest's memory is still mapped, and with it the frames that it had published. */
+static unsigned drain(struct vhost *vhost, unsigned budget)
+{
+    const unsigned most = vhost->link.up ? (unsigned)MIN(budget, vhost->frames_to_drain) : 0;
+    const unsigned frames = most && !has_failed(vhost) ? vhost_receive(&vhost->device, most) : 0;
+    vhost->frames_to_drain -= frames;
+    if (frames == 0)
+        part(vhost, vhost->hang_up_reason);
+    return frames + 1;
+}
+
+static bool vhost_waits_for_peer(struct link *link, uint64_t *progress)
+{
+    const struct vhost *vhost = vhost_of(link);
+    const struct running_queues *running = &vhost->device.to_guest;
+    if (!link->up)
+        return vhost->socket >= 0;
+    bool waits = vhost->device.starved != NULL;
+    for (size_t i = 0; i < running->count; i++)
+        waits |= virtqueue_waits_for_guest(&running->queues[i]->ring, progress);
+    return waits;
+}
+
 static unsigned vhost_poll(struct link *link, unsigned budget)
 {
     struct vhost *vhost = vhost_of(link);
     struct vhost_device *device = &vhost->device;
     unsigned work = 0;
     link->has_more = false;
-    if (has_business(vhost)) {
+    if (!vhost->hang_up_reason && has_business(vhost)) {
         do_business(vhost);
         work++;
     }
+    if (vhost->hang_up_reason)
+        return drain(vhost, budget);
     if (link->up && !vhost_message_is_whole(&vhost->message))
         work += vhost_receive(device, budget);
     if (device->starved && is_fed(device)) {
@@ -158,7 +188,7 @@ static bool vhost_prepare_sleep(struct link *link)
 {
     struct vhost *vhost = vhost_of(link);
     struct vhost_device *device = &vhost->device;
-    if (has_business(vhost))
+    if (vhost->hang_up_reason || has_business(vhost))
         return false;
     publish_returns(device);
     bool may_sleep = !device->starved || virtqueue_ask_for_kick(&device->starved->ring);
@@ -222,6 +252,7 @@ int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guar
         .destroy = vhost_destroy,
         .usage = vhost_usage,
         .claim = claim,
+        .waits_for_peer = vhost_waits_for_peer,
     };
     struct vhost *vhost = memory_allocate(&pool->runtime->memory, sizeof *vhost);
     if (!vhost)

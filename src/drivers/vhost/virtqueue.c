@@ -167,6 +167,17 @@ bool virtqueue_publish(struct virtqueue *queue)
     return !(wish & VRING_AVAIL_F_NO_INTERRUPT);
 }
 
+/* A guest that has taken all asks to be called at the next entry. */
+bool virtqueue_waits_for_guest(const struct virtqueue *queue, uint64_t *progress)
+{
+    *progress += atomic_load(&queue->available->index);
+    if (!queue->has_event_index)
+        return false;
+    const uint16_t event = le16toh(atomic_load(&queue->available->heads[queue->size]));
+    *progress += (uint64_t)event << 16;
+    return event != queue->published;
+}
+
 bool virtqueue_ask_for_kick(struct virtqueue *queue)
 {
     _Atomic uint16_t *event = (void *)(queue->used->entries + queue->size);

@@ -134,6 +134,9 @@ static inline void virtqueue_use(struct virtqueue *queue, uint16_t position, uin
 /* Shows the guest what is finished. Returns whether it wants a call. */
 bool virtqueue_publish(struct virtqueue *queue);
 
+/* As a link driver's `waits_for_peer`, for what was published. Without an event index, false. */
+bool virtqueue_waits_for_guest(const struct virtqueue *queue, uint64_t *progress);
+
 /* Asks for a kick when the guest offers more than was seen. False if it has already. */
 bool virtqueue_ask_for_kick(struct virtqueue *queue);
 void virtqueue_spare_kicks(struct virtqueue *queue);

@@ -107,7 +107,7 @@ void guest_start(struct guest *guest, const char *queues)
     static const struct transport_calls calls = {write_key, read_key,   publish, join, notify,
                                                  NULL,      disconnect, destroy, NULL};
     static const struct grant_calls grants = {.map = map, .copy = copy, .destroy = destroy_space};
-    static const struct link_upcalls upcalls = {receive, changed};
+    static const struct link_upcalls upcalls = {.receive = receive, .changed = changed};
     const struct link_settings settings = {
         .scatter_gather = true, .segmentation = true, .checksum = true};
     *guest = (struct guest){.transport.calls = &calls,

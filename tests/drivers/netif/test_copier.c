@@ -152,7 +152,7 @@ static void a_frame_may_span_batches_and_fail_in_either(void **state)
     lent_finish(&lent);
 }
 
-static void a_paused_guest_loses_frames_but_not_its_link(void **state)
+static void a_paused_guest_keeps_its_frames_and_its_link(void **state)
 {
     (void)state;
     struct guest guest;
@@ -160,15 +160,20 @@ static void a_paused_guest_loses_frames_but_not_its_link(void **state)
     guest_start(&guest, "2");
     lent_init(&lent, NULL, 64 * KIB);
     const size_t queue = send_flow(&guest, &lent, 1, 100);
-    for (unsigned second = 0; second <= NETIF_PATIENCE_SECONDS; second++) {
+    for (unsigned second = 0; second < 60; second++) {
         guest_push(&guest, 64);
         assert_int_equal(guest.netif.link.backlog.count, 1);
         assert_true(link_prepare_sleep(&guest.netif.link));
         ground_advance(&guest.ground, SECOND + 10 * MILLISECOND);
     }
     guest_push(&guest, 64);
-    assert_int_equal(guest.counters->dropped[DROP_LINK_FULL], 1);
+    assert_int_equal(guest.counters->dropped[DROP_LINK_FULL], 0);
+    assert_true(guest.netif.link.peer_paused);
 
+    guest_post(&guest, queue, 1, 0);
+    guest_push(&guest, 64);
+    assert_false(guest.netif.link.peer_paused);
+    assert_flow(&guest, queue, 1, 100);
     guest_post(&guest, queue, 1, 0);
     send_flow(&guest, &lent, 1, 200);
     send_flow(&guest, &lent, 1, 300);
@@ -229,7 +234,7 @@ int main(void)
         cmocka_unit_test(a_busy_queue_does_not_starve_another),
         cmocka_unit_test(flows_spread_over_the_queues_in_one_batch),
         cmocka_unit_test(a_frame_may_span_batches_and_fail_in_either),
-        cmocka_unit_test(a_paused_guest_loses_frames_but_not_its_link),
+        cmocka_unit_test(a_paused_guest_keeps_its_frames_and_its_link),
         cmocka_unit_test(queues_that_are_not_there_are_refused),
         cmocka_unit_test(any_requests_are_all_answered_or_close_the_link),
     };

@@ -213,7 +213,7 @@ static void a_doorbell_must_be_one(void **state)
     }
 }
 
-static void a_stalled_handshake_is_closed(void **state)
+static void a_stalled_handshake_is_waited_for(void **state)
 {
     (void)state;
     for (enum script_part part = PLAY_FRONTEND; part <= PLAY_BACKEND; part++) {
@@ -222,8 +222,9 @@ static void a_stalled_handshake_is_closed(void **state)
         rig_wait(&script.rig, 10 * SECOND);
         script_say(&script, "sheaf-ring=1\nstate=3\n");
         end_assert_down(script.end, "waiting for");
-        rig_wait(&script.rig, 1100 * MILLISECOND);
-        end_assert_down(script.end, "handshake");
+        rig_wait(&script.rig, 60 * SECOND);
+        end_assert_down(script.end, "waiting for");
+        assert_true(script.end->link->peer_paused);
         script_finish(&script);
     }
 }
@@ -271,7 +272,7 @@ int main(void)
         cmocka_unit_test(no_descriptor_survives_exec),
         cmocka_unit_test(a_jammed_doorbell_does_not_block_us),
         cmocka_unit_test(a_doorbell_must_be_one),
-        cmocka_unit_test(a_stalled_handshake_is_closed),
+        cmocka_unit_test(a_stalled_handshake_is_waited_for),
         cmocka_unit_test(closing_and_starting_over_end_the_connection),
         cmocka_unit_test(a_peer_that_has_left_cannot_keep_us_draining),
     };

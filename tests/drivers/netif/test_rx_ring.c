@@ -200,7 +200,7 @@ static void a_page_that_is_not_granted_for_writing_gets_an_error(void **state)
     script_finish(&script);
 }
 
-static void a_frontend_that_posts_too_much_or_nothing_is_closed(void **state)
+static void a_frontend_that_posts_too_much_is_closed_and_nothing_waited_for(void **state)
 {
     (void)state;
     struct script script;
@@ -213,11 +213,10 @@ static void a_frontend_that_posts_too_much_or_nothing_is_closed(void **state)
 
     script_start(&script, PLAY_FRONTEND);
     end_send(script.end, frame_new(script.rig.pool, false, 0, 0));
-    rig_wait(&script.rig, 10 * SECOND);
-    assert_true(script.end->link->up);
-    rig_wait(&script.rig, 1100 * MILLISECOND);
-    assert_int_equal(script.rig.counters->dropped[DROP_LINK_DOWN], 1);
-    finish_closed(&script, "no receive buffers");
+    rig_wait(&script.rig, 60 * SECOND);
+    assert_true(script.end->link->up && script.end->link->peer_paused);
+    assert_int_equal(script.end->link->backlog.count, 1);
+    script_finish(&script);
 }
 
 int main(void)
@@ -228,7 +227,7 @@ int main(void)
         cmocka_unit_test(a_backends_nonsense_is_fatal),
         cmocka_unit_test(a_frame_waits_for_all_its_requests_and_packs_them),
         cmocka_unit_test(a_page_that_is_not_granted_for_writing_gets_an_error),
-        cmocka_unit_test(a_frontend_that_posts_too_much_or_nothing_is_closed),
+        cmocka_unit_test(a_frontend_that_posts_too_much_is_closed_and_nothing_waited_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -315,7 +315,7 @@ static void false_responses_are_fatal(void **state)
     }
 }
 
-static void any_slot_left_unanswered_closes_the_link(void **state)
+static void any_slot_left_unanswered_is_a_pause(void **state)
 {
     for (size_t withheld = 0; withheld < 4; withheld++) {
         struct script script;
@@ -328,11 +328,13 @@ static void any_slot_left_unanswered_closes_the_link(void **state)
             if (i != withheld)
                 respond(&script, requests[i].id, i == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
         script_push(&script);
-        rig_wait(&script.rig, 10 * SECOND);
-        assert_true(script.end->link->up);
-        rig_wait(&script.rig, 1100 * MILLISECOND);
+        rig_wait(&script.rig, 60 * SECOND);
+        assert_true(script.end->link->up && script.end->link->peer_paused);
+        respond(&script, requests[withheld].id, withheld == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
+        script_push(&script);
+        assert_false(script.end->link->peer_paused);
         lent_finish(&lent);
-        finish_closed(&script, "unanswered for 10 s");
+        script_finish(&script);
     }
 }
 
@@ -380,7 +382,7 @@ int main(void)
         RECEIVING(checksum_flags_are_read),
         SENDING(requests_are_xens_and_complete_in_any_order),
         SENDING(false_responses_are_fatal),
-        SENDING(any_slot_left_unanswered_closes_the_link),
+        SENDING(any_slot_left_unanswered_is_a_pause),
         SENDING(our_own_pause_is_not_held_against_the_peer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -91,7 +91,7 @@ static void on_change(void *upper)
 struct end *kernel_open(struct kernel *kernel, int index, bool bare_ip,
                         const struct link_settings *settings)
 {
-    static const struct link_upcalls upcalls = {on_receive, on_change};
+    static const struct link_upcalls upcalls = {.receive = on_receive, .changed = on_change};
     struct end *end = &kernel->ends[index];
     struct failure failure;
     char name[16];

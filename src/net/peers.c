@@ -1,0 +1,86 @@
+/* Passes on to the transports what a link knows of its peer. */
+#include "net/peers.h"
+
+#include "net/state.h"
+
+static void tell(struct interface *interface, enum peer_event event)
+{
+    const struct transport_slot *tcp = &interface->net->tcp;
+    if (tcp->transport && tcp->transport->peer_changed)
+        tcp->transport->peer_changed(tcp->context, &(struct net_peer){interface, NULL}, event);
+}
+
+static void stop_waiting(struct interface *interface)
+{
+    net_disarm(interface->net, &interface->peers.restart_timer);
+    interface->peers.is_waited_for = false;
+}
+
+static void give_up_switch(struct timer *timer)
+{
+    struct interface *interface = CONTAINER_OF(timer, struct interface, peers.restart_timer);
+    stop_waiting(interface);
+    tell(interface, PEER_CUT_OFF);
+}
+
+void interface_forget_peer(struct interface *interface)
+{
+    stop_waiting(interface);
+    neighbour_remove_all(interface);
+    reassembly_forget(interface);
+    tell(interface, PEER_GONE);
+}
+
+void peers_note_loss(struct interface *interface)
+{
+    struct link *link = interface->link;
+    struct peers *peers = &interface->peers;
+    const enum link_peer lost = link->lost_peer;
+    link->lost_peer = LINK_PEER_UNKNOWN;
+    if (lost == LINK_PEER_HOST) {
+        interface_forget_peer(interface);
+    } else if (lost == LINK_PEER_SWITCH) {
+        peers->is_waited_for = true;
+        peers->restart_timer.fire = give_up_switch;
+        net_arm(interface->net, &peers->restart_timer, SWITCH_RESTART_WAIT);
+    } else if (!link->up && link->abilities.peer != LINK_PEER_UNKNOWN) {
+        peers->is_waited_for = true;
+    }
+    /* What waits was meant for hosts behind the switch, and not for one that takes its place. */
+    if (link->abilities.peer == LINK_PEER_HOST && timer_is_armed(&peers->restart_timer)) {
+        neighbour_remove_all(interface);
+        give_up_switch(&peers->restart_timer);
+    }
+}
+
+void peers_note_return(struct interface *interface)
+{
+    if (!interface->peers.is_waited_for)
+        return;
+    stop_waiting(interface);
+    tell(interface, PEER_RETURNED);
+}
+
+void peers_close(struct interface *interface)
+{
+    const struct link *link = interface->link;
+    stop_waiting(interface);
+    if (link->abilities.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)
+        tell(interface, PEER_GONE);
+}
+
+void interface_peer_paused(struct interface *interface)
+{
+    if (!interface->link->peer_paused)
+        tell(interface, PEER_RESUMED);
+}
+
+bool net_path_leads_to(struct net *net, struct net_path *path, const struct net_peer *peer)
+{
+    return net_path_resolve(net, path) == 0 && path->interface == peer->interface;
+}
+
+bool net_path_is_paused(struct net *net, struct net_path *path)
+{
+    return net_path_resolve(net, path) == 0 && path->link->peer_paused;
+}

@@ -45,6 +45,7 @@ static size_t emit(const struct icmp_notice *notice, uint8_t bytes[MESSAGE_MAX])
         .payload_length = NET_QUOTED_SIZE,
         .protocol = notice->protocol,
         .hop_limit = 1,
+        .fragment.id = notice->ip_id,
     };
     icmp_complaint_emit(complaint_for(notice->error), !is_ipv4, pointer_for(notice), bytes);
     if (is_ipv4)

@@ -14,6 +14,7 @@ struct icmp_notice {
     /* If no host's, then `destination` for a closed port or protocol, else one of our own. */
     struct ip_address reporter;
     uint8_t protocol;
+    uint16_t ip_id;                  /* of IPv4, if it is known */
     uint8_t quoted[NET_QUOTED_SIZE]; /* the start of its transport header */
     /*
      * Negated: ECONNREFUSED, ENOPROTOOPT, ENETUNREACH, EACCES or EPERM for prohibited, EMSGSIZE,

@@ -152,6 +152,8 @@ struct link {
     size_t slots_lent;       /* how much of the peer's ring our buffers hold */
     size_t slots_lendable;   /* past this, the stack copies loans out */
     bool reader_paces;       /* it reads between polls, so one should end short of that limit */
+    /* NULL, or a bit for each TCP port that other stacks use at this link's addresses. */
+    const uint8_t *foreign_ports;
 
     /* Set by the layer above. */
     const struct link_upcalls *upcalls;
@@ -253,6 +255,11 @@ static inline bool link_backlog_is_short(const struct link *link)
 static inline bool link_has_room(const struct link *link)
 {
     return link->up && (link_backlog_is_short(link) || link->impairment);
+}
+
+static inline bool link_has_foreign_port(const struct link *link, uint16_t port)
+{
+    return link->foreign_ports && (link->foreign_ports[port / 8] >> port % 8 & 1);
 }
 
 /* A link that rests is not flushed, and is polled less often. */

@@ -109,6 +109,7 @@ struct sender {
     bool fin_acknowledged : 1;
     bool wants_room : 1;    /* the application is owed SHEAF_WRITABLE */
     bool wants_window : 1;  /* likewise, once the peer's window has room */
+    bool met_pause : 1;     /* a deadline has passed while the peer was paused */
     bool has_turn : 1;      /* at the link, ahead of those who wait */
     bool filled_window : 1; /* in this round trip */
     bool filled_last_window : 1;
@@ -212,6 +213,7 @@ struct connection {
     bool uses_scaling : 1;
     bool uses_ecn : 1;
     bool was_established : 1;
+    bool peer_is_gone : 1;
     int16_t soft_error; /* what to report if the connection times out */
     uint16_t mtu;       /* from which the segment size was derived */
     uint32_t timestamp_offset;

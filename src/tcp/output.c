@@ -205,6 +205,8 @@ static void send_data(struct connection *connection)
 void tcp_output(struct connection *connection)
 {
     struct sender *send = &connection->send;
+    if (connection->peer_is_gone && tcp_end_without_peer(connection))
+        return;
     const bool has_route = tcp_resolve_path(connection);
     if (is_synchronized(connection)) {
         if (has_route)

@@ -154,6 +154,12 @@ uint32_t tcp_mtu_probe_length(struct connection *connection); /* 0 if none is du
 void tcp_mtu_probe_sent(struct connection *connection, uint32_t length);
 void tcp_mtu_probe_ended(struct connection *connection, bool arrived);
 
+/* peer.c */
+void tcp_peer_changed(void *context, const struct net_peer *peer, enum peer_event event);
+
+/* Sends nothing. False if the connection stays until the application writes or closes. */
+bool tcp_end_without_peer(struct connection *connection);
+
 /* timer.c */
 void tcp_timer_fire(struct timer *timer);
 void tcp_restart_retransmit(struct connection *connection);

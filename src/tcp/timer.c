@@ -55,6 +55,17 @@ static void count_retry(struct sender *send)
         send->backoff++;
 }
 
+/* A peer that exists and takes no frames uses up no time-out, except the application's own. */
+static bool outwaits_pause(struct connection *connection)
+{
+    if (!net_path_is_paused(connection->tcp->net, &connection->socket.path))
+        return false;
+    connection->send.met_pause = true;
+    if (!connection->options.user_timeout)
+        connection->send.waiting_since = tcp_now(connection);
+    return true;
+}
+
 static void retransmit(struct connection *connection)
 {
     struct sender *send = &connection->send;
@@ -64,6 +75,7 @@ static void retransmit(struct connection *connection)
     }
     if (!is_handshaking(connection) && !connection->flight && !tcp_waits_to_send(connection))
         return;
+    const bool is_paused = outwaits_pause(connection);
     if (tcp_now(connection) >= give_up_time(connection)) {
         time_out(connection);
         return;
@@ -73,6 +85,9 @@ static void retransmit(struct connection *connection)
         if (!send->syn_owed)
             count_retry(send);
         send->syn_owed = true;
+    } else if (is_paused && send->retries && (connection->flight || !send->window)) {
+        /* One try is made in any case, so that a link that errs about a pause stalls nothing. */
+        send->backoff = BACKOFF_MAX;
     } else if (connection->flight) {
         connection->timeouts++;
         tcp_count(connection->tcp, EVENT_TCP_TIMEOUTS);
@@ -140,6 +155,9 @@ static void keep_alive(struct connection *connection)
         tcp_set_deadline(connection, DEADLINE_IDLE, now + options->keepalive);
     } else if (now < connection->receive.heard_at + options->keepalive) {
         tcp_plan_idle(connection);
+    } else if (!options->user_timeout && outwaits_pause(connection)) {
+        connection->send.retries = 0;
+        tcp_set_deadline(connection, DEADLINE_IDLE, now + options->keepalive);
     } else if (has_probed_enough(connection)) {
         time_out(connection);
     } else {

@@ -122,7 +122,9 @@ static struct region *region_for(struct connection *connection, size_t length)
 {
     if (!tcp_resolve_path(connection))
         return NULL;
-    struct region *region = connection->socket.path.link->region;
+    /* A link that is down, or has another peer, shows its memory to one that these are not for. */
+    const struct link *link = connection->socket.path.link;
+    struct region *region = link->up && !connection->peer_is_gone ? link->region : NULL;
     return region && region_can_spare(region, length) ? region : NULL;
 }
 

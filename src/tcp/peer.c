@@ -1,0 +1,76 @@
+/* What connections do when their link knows that the peer has resumed, or is gone. */
+#include "tcp/steps.h"
+
+#include <errno.h>
+
+static bool has_only_fin_to_deliver(const struct connection *connection)
+{
+    return connection->receive.fin_received && connection->send_queue.chain.length == 0;
+}
+
+bool tcp_end_without_peer(struct connection *connection)
+{
+    const bool lost_nothing = has_only_fin_to_deliver(connection);
+    /* As on Linux, the reader of a stream that has ended hears no more unless it writes or asks. */
+    if (lost_nothing && !connection->send.shut && !connection->options.keepalive) {
+        connection->peer_is_gone = true;
+        return false;
+    }
+    if (lost_nothing && connection->send.shut)
+        connection_finish(connection, 0);
+    else
+        connection_finish(connection,
+                          connection->state == STATE_SYN_SENT ? -ECONNREFUSED : -ECONNRESET);
+    return true;
+}
+
+/* The time-outs of a pause say nothing about the path. */
+static void resume(struct connection *connection)
+{
+    struct sender *send = &connection->send;
+    send->met_pause = false;
+    if (connection->deadlines[DEADLINE_RETRANSMIT] == NEVER || connection->state == STATE_SYN_HELD)
+        return;
+    send->backoff = 0;
+    if (is_synchronized(connection))
+        send->retries = 0;
+    if (!connection->options.user_timeout)
+        send->waiting_since = tcp_now(connection);
+    tcp_restart_retransmit(connection);
+}
+
+static void obey(struct connection *connection, const struct net_peer *peer, enum peer_event event)
+{
+    if (connection->state < STATE_SYN_HELD || is_over(connection) ||
+        (event == PEER_RESUMED && !connection->send.met_pause) ||
+        !net_path_leads_to(connection->tcp->net, &connection->socket.path, peer))
+        return;
+    if (event == PEER_RESUMED || event == PEER_RETURNED)
+        resume(connection);
+    else if (event == PEER_GONE || connection->state != STATE_SYN_SENT)
+        tcp_end_without_peer(connection);
+    /* A peer that has started afresh answers with a reset. */
+    if (event == PEER_RETURNED && is_synchronized(connection) && !connection->peer_is_gone)
+        tcp_emit_probe(connection);
+}
+
+static void tell_all(const struct list *connections, const struct net_peer *peer,
+                     enum peer_event event)
+{
+    LIST_EACH (node, connections)
+        obey(CONTAINER_OF(node, struct connection, holding), peer, event);
+}
+
+void tcp_peer_changed(void *context, const struct net_peer *peer, enum peer_event event)
+{
+    const struct tcp *tcp = context;
+    LIST_EACH (node, &tcp->owned) {
+        const struct connection *connection = CONTAINER_OF(node, struct connection, holding);
+        if (connection->state == STATE_LISTEN) {
+            tell_all(&connection->listener->half_open, peer, event);
+            tell_all(&connection->listener->ready, peer, event);
+        }
+    }
+    tell_all(&tcp->owned, peer, event);
+    tell_all(&tcp->orphans, peer, event);
+}

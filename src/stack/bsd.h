@@ -48,7 +48,7 @@ size_t stack_copy_queued(const struct sheaf_socket *socket, size_t offset, void 
  */
 void stack_shut_reading(struct sheaf_socket *socket);
 
-/* A cork holds a short segment back. It comes off by itself after a retransmission time-out. */
+/* A cork holds a short segment back. It comes off by itself after 200 ms. */
 void stack_cork(struct sheaf_socket *socket, bool corked);
 
 /* sheaf_cancel() for the request with this context, where several may share a buffer. */

@@ -169,7 +169,7 @@ static void review_flight(struct connection *connection, const struct segment *s
 {
     const struct tcp_header *header = &segment->header;
     struct ack_report report = {.segment = segment};
-    if (header->ack != connection->send.unacknowledged)
+    if (after(header->ack, connection->send.unacknowledged))
         retire(connection, &report, header->ack);
     if (header->sack_count && connection->uses_sack)
         tcp_take_sacks(connection, &report);
@@ -229,9 +229,11 @@ bool tcp_take_ack(struct connection *connection, const struct segment *segment)
     }
     if (header->sack_count && connection->uses_sack)
         tcp_take_duplicate_sack(connection, header);
-    if (before(header->ack, connection->send.unacknowledged))
+    /* An ACK that was overtaken has an old window, but its SACK blocks may be news. */
+    const bool is_old = before(header->ack, connection->send.unacknowledged);
+    if (is_old && !(header->sack_count && connection->uses_sack))
         return true;
-    const bool window_changed = update_window(connection, header);
+    const bool window_changed = !is_old && update_window(connection, header);
     note_sign_of_life(connection);
     if (connection->flight)
         review_flight(connection, segment, window_changed);

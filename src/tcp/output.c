@@ -106,6 +106,14 @@ static bool is_limited_transmit(const struct connection *connection, uint32_t ro
            (flight->duplicate_acks || within(flight->bytes[FATE_SACKED], 1, most));
 }
 
+/* The pace holds back neither that nor a fast retransmit. */
+static bool is_paced(const struct connection *connection, uint32_t room)
+{
+    const struct flight *flight = connection->flight;
+    return !is_limited_transmit(connection, room) &&
+           !(flight && flight->phase == PHASE_RECOVERY && !flight->recovery_sent);
+}
+
 /* How much new data to send, at most `limit`. */
 static uint32_t new_length(struct connection *connection, uint32_t limit, uint32_t goal)
 {
@@ -151,7 +159,7 @@ static bool send_burst(struct connection *connection)
     const uint32_t length = lost ? limit : new_length(connection, limit, goal);
     if (!length)
         return false;
-    if (!is_limited_transmit(connection, room) && is_paced_out(connection)) {
+    if (is_paced(connection, room) && is_paced_out(connection)) {
         /* RFC 9002, 7.8. Where timers run late, the window would otherwise never grow. */
         connection->send.filled_window |=
             MIN(send_queue_unsent(&connection->send_queue), window_room(connection)) >= room;

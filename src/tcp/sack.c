@@ -38,11 +38,22 @@ static struct burst *split(struct connection *connection, struct burst *burst, u
     return flight_split(connection->flight, burst, at);
 }
 
+/* Part of a segment does not show that the segment has arrived, or that older ones are lost. A peer
+ * may leave out the FIN's number. */
+static bool is_sliver(const struct burst *burst, struct sack_block block, uint32_t segment_size)
+{
+    return block.end - block.start < segment_size && burst->fate != FATE_SACKED &&
+           !after(block.end, burst->end) &&
+           ((block.start - burst->start) % segment_size || burst->end - block.end > 1);
+}
+
 /* False if some of the block could not be recorded. */
 static bool take_block(struct connection *connection, struct ack_report *report,
                        struct sack_block block)
 {
     struct burst *burst = flight_find(connection->flight, block.start);
+    if (is_sliver(burst, block, connection->congestion.segment_size))
+        return false;
     if (burst->fate != FATE_SACKED && burst->start != block.start) {
         burst = split(connection, burst, block.start);
         if (!burst)

@@ -23,10 +23,11 @@ static bool is_overtaken_ack(const struct connection *connection, const struct s
            age <= tcp_retransmit_timeout(connection);
 }
 
+/* As the peer knows it, from our latest ACK on. */
 static bool starts_in_window(const struct connection *connection, const struct segment *segment)
 {
     const struct receiver *receive = &connection->receive;
-    return segment->header.sequence - receive->next < receive->edge - receive->next;
+    return segment->header.sequence - receive->acknowledged < receive->edge - receive->acknowledged;
 }
 
 /* Looser than RFC 9293 at both edges, so that an ACK still counts when the window is closed. */
@@ -57,10 +58,11 @@ static void take_reset(struct connection *connection, const struct segment *segm
 {
     const struct receiver *receive = &connection->receive;
     const uint32_t sequence = segment->header.sequence;
-    /* A peer that has forgotten us takes its number from our latest ACK; one after a FIN may not
-     * count that FIN. */
-    const bool is_exact = sequence == receive->next || sequence == receive->acknowledged ||
-                          (receive->fin_received && sequence == receive->next - 1);
+    /* As on Linux, it may also leave out the peer's FIN, or follow the data behind a hole. */
+    const bool is_exact = sequence == receive->next ||
+                          (receive->fin_received && sequence == receive->next - 1) ||
+                          (connection->reassembly && connection->uses_sack &&
+                           sequence == reassembly_end(connection->reassembly, receive->next));
     if (!is_exact) {
         tcp_count_drop(connection->tcp, DROP_TCP_OUT_OF_WINDOW);
         if (starts_in_window(connection, segment))

@@ -169,7 +169,7 @@ DRILL(cork_holds_a_short_segment_until_it_is_pulled_or_time_passes)
     inject(". 1:1 ack 21");
     stack_cork(drill.socket, true);
     write_bytes(10);
-    expect_after(info().retransmit_timeout, "P. 21:31 ack 1");
+    expect_after(200 * MILLISECOND, "P. 21:31 ack 1");
 }
 
 DRILL(shut_reading_ends_reads_and_with_writing_refuses_data)

@@ -235,6 +235,48 @@ DRILL(sacks_outside_the_flight_are_ignored)
     assert_int_equal(info().bytes_in_flight, 10000);
 }
 
+DRILL(sacks_on_an_overtaken_ack_count)
+{
+    send_window("mss 1000 sackok", 10000);
+    inject(". 1 ack 2001");
+    inject(". 1 ack 1001 win 5 sack 3001:10001");
+    expect(". 2001:3001 ack 1");
+    assert_int_equal(info().send_window, 65535);
+}
+
+DRILL(sack_of_part_of_a_segment_shows_no_loss)
+{
+    send_window("mss 1000 sackok", 10000);
+    inject(". 1 ack 1 sack 10000:10001");
+    inject(". 1 ack 1 sack 9001:9002");
+    expect_after(RTT + 2 * MILLISECOND, "P. 9001:10001 ack 1");
+}
+
+DRILL(sack_of_a_short_last_segment_counts_with_or_without_its_fin)
+{
+    for (unsigned fin = 0; fin < 2; fin++) {
+        drill_begin((struct drill_setup){0});
+        establish("mss 1000 sackok win 0");
+        write_bytes(1100);
+        assert_int_equal(sheaf_shutdown(drill.socket), 0);
+        inject(". 1 ack 1 win 5000");
+        forget_output();
+        pass(RTT);
+        inject(". 1 ack 1 sack 1001:%u", 1101 + fin);
+        expect_after(RTT / 4, ". 1:1001 ack 1");
+        drill_end();
+    }
+}
+
+DRILL(fast_retransmit_does_not_wait_for_the_pace)
+{
+    send_window("mss 1000", 30000);
+    for (int i = 0; i < 3; i++)
+        inject(". 1 ack 1");
+    expect_data(10001, 12001);
+    expect(". 1:1001 ack 1");
+}
+
 DRILL(sacks_that_were_not_agreed_are_ignored)
 {
     send_window("mss 1000", 10000);

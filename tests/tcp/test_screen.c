@@ -150,7 +150,7 @@ DRILL(reset_in_the_window_is_challenged_and_outside_it_ignored)
     assert_state("ESTABLISHED");
 }
 
-DRILL(reset_may_carry_the_number_that_we_last_acknowledged)
+DRILL(reset_with_the_number_that_we_last_acknowledged_is_challenged)
 {
     establish("");
     inject("P. 1:11 ack 1");
@@ -159,6 +159,19 @@ DRILL(reset_may_carry_the_number_that_we_last_acknowledged)
     expect("P. 1:11 ack 11");
     inject("P. 11:21 ack 11");
     inject("R 11");
+    expect(". 11 ack 21");
+    inject("R 21");
+    assert_state("CLOSED");
+}
+
+DRILL(reset_may_follow_the_data_behind_a_hole)
+{
+    establish("sackok");
+    inject("P. 11:21 ack 1");
+    expect(". 1 ack 1 sack 11:21");
+    inject("R 20");
+    expect(". 1 ack 1 sack 11:21");
+    inject("R 21");
     assert_state("CLOSED");
 }
 

@@ -11,6 +11,11 @@
 #define WORD_BITS 64
 #define NO_UNIT SIZE_MAX
 
+#define RENEWAL_GAIN_MIN MIB
+
+/* Enough for the windows of a few fast streams. More waits elsewhere, and costs a further copy. */
+#define UNRENEWABLE_CLUSTERS_MAX (16 * MIB)
+
 struct region_class {
     struct cluster *idle; /* the latest first, since it is the warmest */
     size_t idle_count;
@@ -23,7 +28,13 @@ struct region {
     size_t size;
     void (*unmap)(void *base, size_t size);
     size_t references;
-    size_t used; /* by clusters and pages that are handed out */
+    size_t used;    /* by clusters and pages that are handed out */
+    size_t pinned;  /* of those */
+    size_t peak;    /* of `used`, since the latest trim */
+    size_t held;    /* used, or in an idle cluster */
+    size_t touched; /* the peak of `held`, since the latest renewal */
+    struct region_renewer *renewer;
+    struct cache cache;
     struct region_class classes[CLUSTER_CLASSES];
     uint64_t taken[]; /* a bit for each unit */
 };
@@ -31,6 +42,38 @@ struct region {
 static size_t bookkeeping_size(size_t size)
 {
     return sizeof(struct region) + (size / UNIT / WORD_BITS + 1) * sizeof(uint64_t);
+}
+
+/* The gain must pay for the copy, and for the faults of a stream whose needs vary. */
+static bool is_worth_renewing(const struct region *region, size_t needed)
+{
+    return region->touched >= needed + needed / 2 + RENEWAL_GAIN_MIN && region_can_move(region);
+}
+
+static bool trim(struct cache *cache)
+{
+    struct region *region = CONTAINER_OF(cache, struct region, cache);
+    const size_t needed = region->peak;
+    region->peak = region->used;
+    if (!is_worth_renewing(region, needed))
+        return is_worth_renewing(region, region->used);
+    region->renewer->renew(region->renewer);
+    return false;
+}
+
+static void add_use(struct region *region, size_t size)
+{
+    region->references++;
+    region->used += size;
+    region->peak = MAX(region->peak, region->used);
+}
+
+static void end_use(struct region *region, size_t size)
+{
+    region->used -= size;
+    if (is_worth_renewing(region, region->used))
+        memory_ask_for_trim(region->memory);
+    region_put(region);
 }
 
 struct region *region_new(struct pool *pool, uint8_t *base, size_t size,
@@ -44,6 +87,8 @@ struct region *region_new(struct pool *pool, uint8_t *base, size_t size,
     region->size = size;
     region->unmap = unmap;
     region->references = 1;
+    region->cache.trim = trim;
+    memory_add_cache(region->memory, &region->cache);
     return region;
 }
 
@@ -88,6 +133,7 @@ static void give_back(struct region *region, const uint8_t *bytes, size_t size)
 {
     const size_t unit = (size_t)(bytes - region->base) / UNIT;
     flip(region, unit, size / UNIT);
+    region->held -= size;
     for (unsigned size_class = 0; size_class < CLUSTER_CLASSES; size_class++) {
         size_t *search_from = &region->classes[size_class].search_from;
         *search_from = MIN(*search_from, unit & ~(cluster_size(size_class) / UNIT - 1));
@@ -131,6 +177,8 @@ static uint8_t *take(struct region *region, size_t size, unsigned size_class)
     if (unit == NO_UNIT)
         return NULL;
     flip(region, unit, count);
+    region->held += size;
+    region->touched = MAX(region->touched, region->held);
     if (count == alignment)
         *search_from = unit + count;
     return region->base + unit * UNIT;
@@ -141,6 +189,7 @@ void region_put(struct region *region)
     if (--region->references)
         return;
     discard_idle_clusters(region);
+    list_remove(&region->cache.node);
     region->unmap(region->base, region->size);
     memory_release(region->memory, region, bookkeeping_size(region->size));
 }
@@ -155,24 +204,69 @@ void *region_allocate(struct region *region, size_t size)
     if (size == 0 || size > region->size)
         return NULL;
     void *pages = take(region, whole_pages(size), cluster_class(REGION_PAGE));
-    if (!pages)
-        return NULL;
-    region->references++;
-    region->used += whole_pages(size);
+    if (pages)
+        add_use(region, whole_pages(size));
     return pages;
 }
 
 void region_release(struct region *region, void *pages, size_t size)
 {
     give_back(region, pages, whole_pages(size));
-    region->used -= whole_pages(size);
-    region_put(region);
+    end_use(region, whole_pages(size));
+}
+
+bool region_has_room(const struct region *region, size_t size)
+{
+    const size_t share = region->size - region->size / 4;
+    return size <= share - MIN(region->used, share);
 }
 
 bool region_can_spare(const struct region *region, size_t size)
 {
-    const size_t share = region->size - region->size / 4;
-    return size <= share - MIN(region->used, share);
+    return region_has_room(region, size) &&
+           (region_can_move(region) || region->used - region->pinned < UNRENEWABLE_CLUSTERS_MAX);
+}
+
+size_t region_extent(struct region *region)
+{
+    discard_idle_clusters(region);
+    for (size_t word = region->size / UNIT / WORD_BITS + 1; word-- > 0;) {
+        if (region->taken[word])
+            return (word * WORD_BITS + highest_bit(region->taken[word]) + 1) * UNIT;
+    }
+    return 0;
+}
+
+void region_set_renewer(struct region *region, struct region_renewer *renewer)
+{
+    region->renewer = renewer;
+}
+
+void region_pin(struct region *region, size_t size)
+{
+    region->pinned += size;
+}
+
+void region_unpin(struct region *region, size_t size)
+{
+    region->pinned -= size;
+}
+
+bool region_can_move(const struct region *region)
+{
+    return region->renewer && !region->pinned;
+}
+
+void region_copy_out(struct region *region, uint8_t *fresh)
+{
+    const size_t end = region->size / UNIT;
+    discard_idle_clusters(region);
+    for (size_t unit = scan(region, 0, end, true); unit < end;) {
+        const size_t stop = scan(region, unit, end, false);
+        memcpy(fresh + unit * UNIT, region->base + unit * UNIT, (stop - unit) * UNIT);
+        unit = scan(region, stop, end, true);
+    }
+    region->touched = region->held;
 }
 
 static void release_cluster(struct store *store)
@@ -181,8 +275,8 @@ static void release_cluster(struct store *store)
     struct region *region = cluster->region;
     const unsigned size_class = cluster_class(store->size);
     struct region_class *cache = &region->classes[size_class];
-    memory_refund(region->memory, store->size);
-    region->used -= store->size;
+    const size_t size = store->size;
+    memory_refund(region->memory, size);
     if (region->memory->caching && cache->idle_count < cluster_idle_limit(size_class)) {
         cluster->next_idle = cache->idle;
         cache->idle = cluster;
@@ -190,7 +284,7 @@ static void release_cluster(struct store *store)
     } else {
         discard_cluster(region, cluster);
     }
-    region_put(region);
+    end_use(region, size);
 }
 
 static struct cluster *carve_cluster(struct region *region, unsigned size_class)
@@ -219,7 +313,6 @@ struct store *region_cluster(struct region *region, unsigned size_class)
     }
     store_init(&cluster->store, STORE_CLUSTER, cluster->store.base, size, release_cluster);
     cluster->store.filled = 0;
-    region->references++;
-    region->used += size;
+    add_use(region, size);
     return &cluster->store;
 }

@@ -22,7 +22,33 @@ void region_put(struct region *region);
 void *region_allocate(struct region *region, size_t size);
 void region_release(struct region *region, void *pages, size_t size);
 
-/* Whether data that must wait may take `size` bytes. The last quarter is for frames that leave. */
+/* Whether `size` more bytes leave the last quarter, which is for frames that leave. */
+bool region_has_room(const struct region *region, size_t size);
+
+/* Whether data that must wait may take `size` bytes. It gets less where they could not go back. */
 bool region_can_spare(const struct region *region, size_t size);
+
+/* From the base to the end of the last thing that is handed out. Idle clusters are discarded. */
+size_t region_extent(struct region *region);
+
+/* ---- Giving memory back ---- */
+
+/* Whoever can put fresh memory under the range. Embed it. */
+struct region_renewer {
+    /* Much of what was touched is no longer needed. The renewal may come later, or not at all. */
+    void (*renew)(struct region_renewer *renewer);
+};
+
+/* NULL withdraws it. */
+void region_set_renewer(struct region *region, struct region_renewer *renewer);
+
+/* Bracket the life of pages that another thread may write at any time, which a copy could miss. */
+void region_pin(struct region *region, size_t size);
+void region_unpin(struct region *region, size_t size);
+
+bool region_can_move(const struct region *region);
+
+/* Copies what is in use to the same offsets of `fresh`, which is then to take the range's place. */
+void region_copy_out(struct region *region, uint8_t *fresh);
 
 #endif

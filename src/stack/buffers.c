@@ -51,12 +51,14 @@ void *sheaf_buffer_new(struct sheaf_link *link, size_t size)
     buffer->size = size;
     if (!buffer->region)
         allocate_anywhere(&memory->allocator, buffer);
-    else if (region_can_spare(buffer->region, size))
+    else if (region_has_room(buffer->region, size))
         buffer->pages = region_allocate(buffer->region, size);
     if (!buffer->pages) {
         memory_release(memory, buffer, sizeof *buffer);
         return NULL;
     }
+    if (buffer->region && !stack->buffers_may_move)
+        region_pin(buffer->region, size);
     tree_insert_after(&stack->buffers, find_floor(&stack->buffers, buffer->pages), &buffer->node);
     sheaf_memory_changed(stack);
     return buffer->pages;
@@ -65,6 +67,8 @@ void *sheaf_buffer_new(struct sheaf_link *link, size_t size)
 static void release(struct sheaf_stack *stack, struct buffer *buffer)
 {
     struct memory *memory = &stack->runtime.memory;
+    if (buffer->region && !stack->buffers_may_move)
+        region_unpin(buffer->region, buffer->size);
     if (buffer->region)
         region_release(buffer->region, buffer->pages, buffer->size);
     else
@@ -72,6 +76,7 @@ static void release(struct sheaf_stack *stack, struct buffer *buffer)
     sheaf_memory_changed(stack);
     tree_remove(&stack->buffers, &buffer->node);
     memory_release(memory, buffer, sizeof *buffer);
+    runtime_schedule_trim(&stack->runtime);
 }
 
 void sheaf_buffer_free(struct sheaf_stack *stack, void *buffer)
@@ -90,6 +95,11 @@ void stack_free_buffers(struct sheaf_stack *stack)
 void sheaf_memory_changed(struct sheaf_stack *stack)
 {
     stack->agenda.wiring.generation++;
+}
+
+void stack_let_buffers_move(struct sheaf_stack *stack)
+{
+    stack->buffers_may_move = true;
 }
 
 void stack_set_wirer(struct sheaf_stack *stack, struct wirer *wirer)

@@ -30,6 +30,7 @@ struct sheaf_stack {
     bool stepping; /* inside a poll or an input, which will flush for the calls made meanwhile */
     bool links_changed;
     bool self_check;
+    bool buffers_may_move;
     size_t unanswered_bytes; /* received since the last flush */
     struct list links;
     struct list awake_links;

@@ -140,6 +140,70 @@ static void a_region_outlives_its_link(void **state)
     fixture_finish(&fixture);
 }
 
+static void the_extent_ends_with_the_last_thing_in_use(void **state)
+{
+    (void)state;
+    struct fixture fixture;
+    fixture_start(&fixture, MIB, true);
+    void *pages = region_allocate(fixture.region, 200 * KIB);
+    struct store *cluster = pool_cluster(fixture.pool, fixture.region, CLUSTER_MIN);
+    assert_int_equal(region_extent(fixture.region), 202 * KIB);
+    store_put(cluster);
+    assert_int_equal(region_extent(fixture.region), 200 * KIB);
+    region_release(fixture.region, pages, 200 * KIB);
+    assert_int_equal(region_extent(fixture.region), 0);
+    fixture_finish(&fixture);
+}
+
+struct counting_renewer {
+    struct region_renewer renewer;
+    unsigned calls;
+};
+
+static void count_call(struct region_renewer *renewer)
+{
+    CONTAINER_OF(renewer, struct counting_renewer, renewer)->calls++;
+}
+
+static void use_briefly(struct region *region, size_t size)
+{
+    region_release(region, region_allocate(region, size), size);
+}
+
+static void a_region_is_renewed_once_a_burst_has_stayed_away(void **state)
+{
+    (void)state;
+    struct counting_renewer owner = {.renewer.renew = count_call};
+    struct fixture fixture;
+    fixture_start(&fixture, 16 * MIB, true);
+    region_set_renewer(fixture.region, &owner.renewer);
+    for (size_t interval = 0; interval < 6; interval++) {
+        use_briefly(fixture.region, (8 - interval % 3) * MIB);
+        ground_advance(&fixture.ground, TRIM_INTERVAL);
+        runtime_schedule_trim(&fixture.ground.runtime);
+    }
+    assert_int_equal(owner.calls, 0);
+    ground_advance(&fixture.ground, 3 * TRIM_INTERVAL);
+    assert_int_equal(owner.calls, 1);
+    assert_int_equal(fixture.ground.runtime.timers.next, NEVER);
+    fixture_finish(&fixture);
+}
+
+static void little_may_wait_in_a_region_that_cannot_be_renewed(void **state)
+{
+    (void)state;
+    struct counting_renewer owner = {.renewer.renew = count_call};
+    struct fixture fixture;
+    fixture_start(&fixture, 64 * MIB, true);
+    void *pages = region_allocate(fixture.region, 16 * MIB);
+    assert_false(region_can_spare(fixture.region, 1));
+    region_set_renewer(fixture.region, &owner.renewer);
+    assert_true(region_can_spare(fixture.region, 32 * MIB));
+    assert_false(region_can_spare(fixture.region, 33 * MIB));
+    region_release(fixture.region, pages, 16 * MIB);
+    fixture_finish(&fixture);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -147,6 +211,9 @@ int main(void)
         cmocka_unit_test(the_latest_cluster_is_reused_first),
         cmocka_unit_test(clusters_count_against_the_limit_while_in_use_and_pages_never),
         cmocka_unit_test(a_region_outlives_its_link),
+        cmocka_unit_test(the_extent_ends_with_the_last_thing_in_use),
+        cmocka_unit_test(a_region_is_renewed_once_a_burst_has_stayed_away),
+        cmocka_unit_test(little_may_wait_in_a_region_that_cannot_be_renewed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

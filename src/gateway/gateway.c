@@ -102,8 +102,12 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     made->lingers =
         (struct lingers){.loop = loop, .timers = &made->runtime.timers, .ended = linger_ended};
     list_init(&made->lingers.all);
-    made->memory_a_guest = memory_budget(settings->guest_limit);
-    const uint64_t memory = (uint64_t)settings->guest_limit * made->memory_a_guest;
+    /* A cgroup counts only what is used, so its limit is not divided among guests that may come. */
+    const uint64_t allowed = MAX(host_cgroup_memory_limit() / BUDGETS_IN_A_LIMIT, BUDGET_MIN);
+    made->memory_a_guest = (size_t)MIN(memory_budget(settings->guest_limit), allowed);
+    const uint64_t memory = MIN((uint64_t)settings->guest_limit * made->memory_a_guest, allowed);
+    made->tcp_budget = tcp_budget_of((size_t)MIN(memory, BUDGET_MAX));
+    made->ephemeral_ports = host_ephemeral_ports();
     runtime_init(&made->runtime, &heap, (size_t)MIN(memory, SIZE_MAX), true, entropy, sheaf_now());
     made->malloc_cache.trim = trim_malloc;
     memory_add_cache(&made->runtime.memory, &made->heap.cache);

@@ -7,8 +7,10 @@
 #include "base/runtime.h"
 #include "base/table.h"
 #include "base/util.h"
+#include "gateway/host_limits.h"
 #include "gateway/linger.h"
 #include "gateway/share.h"
+#include "gateway/tcp/budget.h"
 #include "os/failure.h"
 #include "os/heap.h"
 
@@ -60,6 +62,8 @@ struct gateway {
     struct lingers lingers; /* what former guests' connections still deliver */
     bool has_lost_bytes;    /* that their sender takes for delivered; the user was told */
     size_t memory_a_guest;
+    struct tcp_budget tcp_budget;
+    struct ephemeral_ports ephemeral_ports;
     struct table claims;             /* see siblings.c */
     const char *told[TOLD_ONCE_MAX]; /* the formats that gateway_tell_once() has used */
 };

@@ -8,7 +8,8 @@
 
 struct tcp *tcp_new(struct agenda *agenda, struct net *net)
 {
-    static const struct net_transport transport = {.input = tcp_input, .error = tcp_take_error};
+    static const struct net_transport transport = {
+        .input = tcp_input, .error = tcp_take_error, .peer_changed = tcp_peer_changed};
     struct runtime *runtime = agenda->pool->runtime;
     struct memory *memory = &runtime->memory;
     struct tcp *tcp = memory_allocate(memory, sizeof *tcp);

@@ -55,23 +55,6 @@ def test_a_datagram_that_is_sent_just_before_the_exit_arrives(site):
         assert server.recv(100) == b"last\n"
 
 
-def test_a_signal_ends_the_wait_for_a_server_that_does_not_read(site):
-    script = f"""
-import socket
-peer = socket.create_connection(("{SERVER}", 9000), timeout=0.5)
-try:
-    peer.sendall(bytes(1 << 28))
-except TimeoutError:
-    print("full")
-"""
-    with site.outside.socket() as server:
-        server.bind((SERVER, 9000))
-        server.listen()
-        run = site.run("", [PYTHON, "-c", script]).wait_for("full")
-        wait_until(lambda: "run-keeper" not in site.processes().values(), "its end")
-        run.stop(0, line("did not take the last"))
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_resolv_conf_names_the_gateway_and_keeps_the_rest(site, layout):
     kept = "search a.test b.test\noptions ndots:2\n"

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/compat/lifeline.h"
+#include "cli/gateway/drain.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/run/note.h"
 #include "gateway/host_socket.h"
@@ -16,6 +17,7 @@ struct helper {
     const struct drop_in *drop_in;
     struct service service;
     struct lifeline lifeline;
+    struct guest_namespace guest;
     int parent; /* the channel on which it waits for our start, or -1 */
 };
 
@@ -41,13 +43,11 @@ static int add_tap(struct helper *helper, struct failure *failure)
 {
     const struct drop_in *drop_in = helper->drop_in;
     struct tap_handover tap;
-    int result = target_fetch_tap(&drop_in->target, &drop_in->options.network, &tap, failure);
-    if (result < 0)
-        return result;
-    result = lodgers_add_tap(&helper->service, drop_in->target.device.name, &tap,
-                             &drop_in->gateway_mac, failure);
-    close(tap.fd);
-    return result;
+    const int result = target_fetch_tap(&drop_in->target, &drop_in->options.network, &tap,
+                                        &helper->guest.descriptors, failure);
+    return result < 0 ? result
+                      : lodgers_add_tap(&helper->service, drop_in->target.device.name, &tap,
+                                        &drop_in->gateway_mac, failure);
 }
 
 static int explain_file(const char *path, struct failure *failure)
@@ -110,7 +110,7 @@ static int announce(struct helper *helper, struct failure *failure)
 {
     const int ready = helper->drop_in->ready_fd;
     if (helper->parent >= 0) {
-        note_send_ready(helper->parent, -1);
+        note_send_ready(helper->parent, NULL);
         close(helper->parent);
         helper->parent = -1;
     }
@@ -127,13 +127,18 @@ static int announce(struct helper *helper, struct failure *failure)
 
 static enum status serve(const struct drop_in *drop_in, int parent)
 {
-    struct helper helper = {.drop_in = drop_in, .parent = parent};
+    struct helper helper = {.drop_in = drop_in, .guest.patience = DRAIN_PATIENCE, .parent = parent};
     struct failure failure;
     int result = start(&helper, &failure);
     if (!result)
         result = announce(&helper, &failure);
     if (!result)
         result = service_run_until_over(&helper.service, &failure);
+    if (!result)
+        result = drain_from_namespace(&helper.service, &helper.guest, &failure);
+    if (!result)
+        result = drain_to_guests(&helper.service, &failure);
+    descriptors_close(&helper.guest.descriptors);
     if (result < 0 && helper.parent < 0)
         complain("%s", failure.text);
     const bool is_whole = service_close(&helper.service);

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/gateway/socket_table.h"
 #include "cli/message.h"
 #include "cli/run/note.h"
 
@@ -102,14 +103,17 @@ static int visit(const struct target *target, const struct network *network, int
         result = interface_configure(&target->device, network, failure);
     if (result < 0)
         return result;
-    note_send_ready(channel, tap);
+    struct descriptors descriptors = {.count = 1, .fds = {tap}};
+    socket_table_open(&descriptors);
+    note_send_ready(channel, &descriptors);
     note_send(channel,
               &(struct note){.kind = NOTE_READY, .number = queue_length_of(target->device.name)});
     return 0;
 }
 
 int target_fetch_tap(const struct target *target, const struct network *network,
-                     struct tap_handover *tap, struct failure *failure)
+                     struct tap_handover *tap, struct descriptors *descriptors,
+                     struct failure *failure)
 {
     struct child child;
     int result = note_fork(&child, failure);
@@ -120,9 +124,11 @@ int target_fetch_tap(const struct target *target, const struct network *network,
     }
     if (result < 0)
         return result;
-    result = note_await_ready(child.channel, "the process in the namespace", &tap->fd, failure);
-    if (!result)
+    result = note_await_ready(child.channel, "the process in the namespace", descriptors, failure);
+    if (!result) {
+        tap->fd = descriptors->fds[0];
         tap->queue_length = (uint32_t)note_receive(child.channel).number;
+    }
     close(child.channel);
     waitpid(child.pid, NULL, 0);
     return result;

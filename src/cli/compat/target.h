@@ -7,6 +7,7 @@
 
 #include "cli/run/interface.h"
 #include "drivers/tap/tap.h"
+#include "os/unix_socket.h"
 
 enum target_setup {
     SETUP_NONE,
@@ -22,9 +23,10 @@ struct target {
     enum target_setup setup;
 };
 
-/* A child process enters the namespace. The descriptor in `tap` is the caller's. */
+/* A child process enters the namespace. `descriptors` are the caller's, as in guest_namespace. */
 int target_fetch_tap(const struct target *target, const struct network *network,
-                     struct tap_handover *tap, struct failure *failure);
+                     struct tap_handover *tap, struct descriptors *descriptors,
+                     struct failure *failure);
 
 /* For the `errno` of a namespace's path. `kind` is "network" or "user". Returns a negated errno. */
 int target_explain_absence(const char *path, const char *kind, struct failure *failure);

@@ -20,6 +20,7 @@ struct confinement {
     bool dials_machine;
     bool maps_guests; /* and so catches SIGBUS */
     bool uses_xen;
+    bool opens_no_sockets; /* it only serves those that it is given */
 };
 
 /* After a failure the process is only partly confined, and must not serve. */

@@ -50,12 +50,7 @@ static const struct permit always[] = {
     CALL(clock_gettime), CALL(gettimeofday), CALL(time), CALL(restart_syscall),
 
     /* Sockets */
-    SOCKET(AF_INET, SOCK_STREAM, 0), SOCKET(AF_INET6, SOCK_STREAM, 0),
-    SOCKET(AF_INET, SOCK_STREAM, IPPROTO_TCP), SOCKET(AF_INET6, SOCK_STREAM, IPPROTO_TCP),
-    SOCKET(AF_INET, SOCK_DGRAM, 0), SOCKET(AF_INET6, SOCK_DGRAM, 0),
-    SOCKET(AF_INET, SOCK_DGRAM, IPPROTO_UDP), SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
-    SOCKET(AF_INET, SOCK_DGRAM, IPPROTO_ICMP), SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_ICMPV6),
-    CALL(bind), CALL(listen), CALL(accept4), CALL(connect), CALL(shutdown), CALL(close),
+    CALL(shutdown), CALL(close),
     CALL(getsockopt), CALL(setsockopt), CALL(getsockname), CALL(getpeername),
     CALL_IF(ioctl, IS(1, SIOCOUTQ)), CALL_IF(ioctl, IS(1, SIOCOUTQNSD)),
     CALL_IF(ioctl, IS(1, SIOCINQ)), CALL_IF(ioctl, IS(1, TUNSETOFFLOAD)),
@@ -76,6 +71,15 @@ static const struct permit always[] = {
     /* The process itself */
     CALL(getrandom), CALL(getpid), CALL(gettid), CALL(getuid), CALL(geteuid), CALL(futex),
     CALL(sysinfo), CALL(rt_sigprocmask), CALL(rt_sigreturn), CALL(wait4), CALL(exit_group),
+};
+
+static const struct permit for_new_sockets[] = {
+    SOCKET(AF_INET, SOCK_STREAM, 0), SOCKET(AF_INET6, SOCK_STREAM, 0),
+    SOCKET(AF_INET, SOCK_STREAM, IPPROTO_TCP), SOCKET(AF_INET6, SOCK_STREAM, IPPROTO_TCP),
+    SOCKET(AF_INET, SOCK_DGRAM, 0), SOCKET(AF_INET6, SOCK_DGRAM, 0),
+    SOCKET(AF_INET, SOCK_DGRAM, IPPROTO_UDP), SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP),
+    SOCKET(AF_INET, SOCK_DGRAM, IPPROTO_ICMP), SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_ICMPV6),
+    CALL(bind), CALL(listen), CALL(accept4), CALL(connect),
 };
 
 static const struct permit for_dialling_ring[] = {SOCKET(AF_UNIX, SOCK_SEQPACKET, 0)};
@@ -163,6 +167,8 @@ int filter_install(const struct confinement *confinement)
     if (!result)
         result = add(filter, CONFINE_SPARES_SANITIZER ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EACCES),
                      opening, ARRAY_LENGTH(opening));
+    if (!result && !confinement->opens_no_sockets)
+        result = add(filter, SCMP_ACT_ALLOW, for_new_sockets, ARRAY_LENGTH(for_new_sockets));
     if (!result && confinement->dials_ring)
         result = add(filter, SCMP_ACT_ALLOW, for_dialling_ring, ARRAY_LENGTH(for_dialling_ring));
     if (!result && confinement->dials_machine)

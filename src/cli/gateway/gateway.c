@@ -3,6 +3,7 @@
 
 #include <signal.h>
 
+#include "cli/gateway/drain.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/xen/xen.h"
 
@@ -31,7 +32,9 @@ static int serve(struct service *service, struct failure *failure)
         result = service_catch_signals(service, failure);
     if (!result)
         result = service_confine(service, failure);
-    return result < 0 ? result : service_run_until_over(service, failure);
+    if (!result)
+        result = service_run_until_over(service, failure);
+    return result < 0 ? result : drain_to_guests(service, failure);
 }
 
 static enum status run(const struct gateway_options *options)

@@ -99,20 +99,31 @@ int service_open(struct service *service, const struct gateway_options *options,
     return result;
 }
 
+/* After the guests are gone. Returns whether nothing was lost. */
+static bool dismiss_valet(struct service *service)
+{
+    struct gateway *gateway = service->gateway;
+    if (!gateway)
+        return true;
+    valet_dismiss(&service->valet, &gateway->lingers);
+    lingers_close(&gateway->lingers);
+    return !gateway->has_lost_bytes;
+}
+
 bool service_close(struct service *service)
 {
     api_close(service->api);
     lodgers_close(service);
     ports_free(service->ports);
+    bool is_whole = dismiss_valet(service);
     gateway_free(service->gateway);
     stat_server_free(service->stat);
-    const bool is_whole = captures_free(service->captures);
+    is_whole &= captures_free(service->captures);
     divert_complaints(NULL, NULL);
     notices_close(&service->notices);
     sheaf_loop_free(service->loop);
     if (service->log_fd >= 0)
         close(service->log_fd);
-    valet_dismiss(&service->valet);
     return is_whole;
 }
 
@@ -126,9 +137,9 @@ int service_watch(struct service *service, int fd, sheaf_watch_handler *handler,
 
 static void signalled(int fd, unsigned events, void *context)
 {
-    (void)fd;
     (void)events;
-    ((struct service *)context)->is_over = true;
+    struct signalfd_siginfo signal;
+    ((struct service *)context)->is_over |= read(fd, &signal, sizeof signal) > 0;
 }
 
 int service_catch_signals(struct service *service, struct failure *failure)
@@ -141,7 +152,7 @@ int service_catch_signals(struct service *service, struct failure *failure)
     if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
         sigaddset(&set, SIGHUP);
     sigprocmask(SIG_BLOCK, &set, NULL);
-    const int fd = signalfd(-1, &set, SFD_CLOEXEC);
+    const int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0)
         return failure_set(failure, -errno, "cannot catch signals: %s; check 'ulimit -n'",
                            strerror(errno));

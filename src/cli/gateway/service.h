@@ -33,7 +33,7 @@ struct service {
 int service_open(struct service *service, const struct gateway_options *options,
                  struct failure *failure);
 
-/* False if a record is incomplete, which the user was told. */
+/* False if bytes were lost or a record is incomplete, which the user was told. */
 bool service_close(struct service *service);
 
 /* Watches `fd` for input, until the service is closed. */

@@ -15,8 +15,14 @@
 
 #include "base/util.h"
 #include "cli/descriptors.h"
+#include "cli/gateway/confine.h"
 
 #define COPY_SIZE_MAX MIB
+
+enum order {
+    ORDER_COPY,
+    ORDER_LINGER, /* the last one; lingers_send() follows the answer */
+};
 
 void valet_remove_later(struct valet *valet, const char *path)
 {
@@ -44,6 +50,40 @@ static void refresh(int copy)
         close(original);
 }
 
+/* Nothing of the caller's stays in use, and no socket can take the place of stderr. */
+static bool detach(int *bell)
+{
+    const int moved = fcntl(*bell, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (moved < 0)
+        return false;
+    descriptors_keep_only(moved, moved);
+    *bell = moved;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        open("/", O_PATH | O_CLOEXEC);
+    prctl(PR_SET_NAME, "sheaf-linger");
+    return setsid() >= 0 && chdir("/") == 0;
+}
+
+/* Signals stay blocked: a SIGTERM to everything that the user runs must not lose data either. */
+static void linger(int bell)
+{
+    struct timer_wheel timers;
+    struct lingers lingers = {.timers = &timers};
+    struct failure failure;
+    timer_wheel_init(&timers, sheaf_now());
+    list_init(&lingers.all);
+    if (!detach(&bell) || sheaf_loop_new(&lingers.loop) < 0 ||
+        confine(&(struct confinement){.opens_no_sockets = true}, &failure) < 0)
+        return;
+    send(bell, &(char){ORDER_LINGER}, 1, MSG_NOSIGNAL);
+    lingers_receive(&lingers, bell);
+    close(bell);
+    while (!list_is_empty(&lingers.all)) {
+        sheaf_loop_run(lingers.loop, timers.next);
+        timer_wheel_run(&timers, sheaf_now());
+    }
+}
+
 static _Noreturn void attend(const struct valet *valet, int bell)
 {
     sigset_t all;
@@ -52,12 +92,15 @@ static _Noreturn void attend(const struct valet *valet, int bell)
     prctl(PR_SET_DUMPABLE, 0UL);
     prctl(PR_SET_NAME, "sheaf-valet");
     descriptors_keep_only(bell, valet->copy);
-    for (char ring; read(bell, &ring, sizeof ring) > 0;) {
+    char order = ORDER_COPY;
+    while (read(bell, &order, sizeof order) > 0 && order == ORDER_COPY) {
         refresh(valet->copy);
-        send(bell, &ring, sizeof ring, MSG_NOSIGNAL);
+        send(bell, &order, sizeof order, MSG_NOSIGNAL);
     }
     for (size_t i = 0; i < valet->file_count; i++)
         remove_if_ours(&valet->files[i]);
+    if (order == ORDER_LINGER)
+        linger(bell);
     _exit(STATUS_DONE);
 }
 
@@ -80,19 +123,27 @@ int valet_start(struct valet *valet, struct failure *failure)
     return 0;
 }
 
-bool valet_copy_resolv_conf(const struct valet *valet)
+static bool ask(const struct valet *valet, char order)
 {
-    char ring = 0;
-    return send(valet->bell, &ring, sizeof ring, MSG_NOSIGNAL) > 0 &&
-           read(valet->bell, &ring, sizeof ring) > 0;
+    return send(valet->bell, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
+           read(valet->bell, &order, sizeof order) > 0;
 }
 
-void valet_dismiss(struct valet *valet)
+bool valet_copy_resolv_conf(const struct valet *valet)
+{
+    return ask(valet, ORDER_COPY);
+}
+
+void valet_dismiss(struct valet *valet, struct lingers *lingers)
 {
     if (!valet->pid)
         return;
+    const bool stays = !list_is_empty(&lingers->all) && ask(valet, ORDER_LINGER);
+    if (stays)
+        lingers_send(lingers, valet->bell);
     close(valet->bell);
     close(valet->copy);
-    waitpid(valet->pid, NULL, 0);
+    if (!stays)
+        waitpid(valet->pid, NULL, 0);
     valet->pid = 0;
 }

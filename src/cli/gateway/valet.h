@@ -1,6 +1,7 @@
 /*
  * A child process that does the two things for which a confined gateway would need files. It is
  * told when, never what: it copies /etc/resolv.conf, and at the end removes the gateway's sockets.
+ * As the gateway cannot fork, it is also the one that stays behind with lingering sockets.
  */
 #ifndef CLI_GATEWAY_VALET_H
 #define CLI_GATEWAY_VALET_H
@@ -9,6 +10,7 @@
 #include <sys/types.h>
 
 #include "cli/arguments.h"
+#include "gateway/linger.h"
 #include "host/spec.h"
 
 struct socket_file {
@@ -33,7 +35,10 @@ int valet_start(struct valet *valet, struct failure *failure);
 /* Waits until the copy is fresh. False if the valet has gone. */
 bool valet_copy_resolv_conf(const struct valet *valet);
 
-/* Waits until it has tidied up, which it also does if we are killed. Copes without a start. */
-void valet_dismiss(struct valet *valet);
+/*
+ * Waits until it has tidied up, which it also does if we are killed, and has taken all of `lingers`
+ * that it can. Copes without a start.
+ */
+void valet_dismiss(struct valet *valet, struct lingers *lingers);
 
 #endif

@@ -5,72 +5,64 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "cli/gateway/drain.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/run/interface.h"
 #include "cli/run/note.h"
-#include "gateway/tcp/relays.h"
 
-/* The longest that frames may keep coming after the command's end, if no connection needs them. */
-#define LAST_FRAMES_TIME (200 * MILLISECOND)
+/* Longer than Linux ever waits before it sends a segment again. */
+#define KERNEL_PATIENCE (130 * SECOND)
 
-struct orders {
-    bool finish;
-    bool stop;
+struct run_gateway {
+    struct service service;
+    struct guest_namespace guest;
 };
 
+/* The channel's end follows NOTE_FINISH if the user loses patience. */
 static void order_arrived(int channel, unsigned events, void *context)
 {
     (void)events;
-    struct orders *orders = context;
-    orders->stop |= note_receive(channel).kind != NOTE_FINISH;
-    orders->finish = true;
+    struct run_gateway *run = context;
+    run->service.is_over = true;
+    if (note_receive(channel).kind == NOTE_FINISH)
+        run->guest.is_deserted = true;
+    else
+        run->guest.patience = DRAIN_PATIENCE;
 }
 
-static int add_tap(struct service *service, int channel, struct failure *failure)
+static int add_tap(struct run_gateway *run, int channel, struct failure *failure)
 {
-    struct tap_handover tap = {.queue_length = INTERFACE_QUEUE_LENGTH};
-    int result = note_await_ready(channel, "sheaf", &tap.fd, failure);
-    if (result < 0)
-        return result;
-    result = lodgers_add_tap(service, INTERFACE_NAME, &tap, &(struct mac_address){0}, failure);
-    close(tap.fd);
-    return result;
+    const int result = note_await_ready(channel, "sheaf", &run->guest.descriptors, failure);
+    const struct tap_handover tap = {.fd = run->guest.descriptors.fds[0],
+                                     .queue_length = INTERFACE_QUEUE_LENGTH};
+    return result < 0 ? result
+                      : lodgers_add_tap(&run->service, INTERFACE_NAME, &tap,
+                                        &(struct mac_address){0}, failure);
 }
 
-static int drain(struct service *service, const struct orders *orders, struct failure *failure)
+static int serve(struct run_gateway *run, int channel, struct failure *failure)
 {
-    const struct guest *guest = service->gateway->guests[0];
-    const uint64_t deadline = sheaf_now() + LAST_FRAMES_TIME;
-    int work = 1;
-    while (work > 0 && !orders->stop && sheaf_now() < deadline)
-        work = service_run(service, 0, failure);
-    while (work >= 0 && !orders->stop && relays_are_draining(guest->relays))
-        work = service_run(service, NEVER, failure);
-    return MIN(work, 0);
-}
-
-static int serve(struct service *service, int channel, struct orders *orders,
-                 struct failure *failure)
-{
-    int result = add_tap(service, channel, failure);
+    struct service *service = &run->service;
+    int result = add_tap(run, channel, failure);
     if (!result)
-        result = service_watch(service, channel, order_arrived, orders, failure);
+        result = service_watch(service, channel, order_arrived, run, failure);
     /* From here on it hears of the supervisor's end, and can finish its log. */
     prctl(PR_SET_PDEATHSIG, 0UL);
     if (!result)
         result = service_confine(service, failure);
     if (result < 0)
         return result;
-    note_send_ready(channel, -1);
-    while (result >= 0 && !orders->finish)
-        result = service_run(service, NEVER, failure);
-    return result < 0 ? result : drain(service, orders, failure);
+    note_send_ready(channel, NULL);
+    result = service_run_until_over(service, failure);
+    /* A command that is killed along with sheaf has not ended its streams. */
+    if (result < 0 || !run->guest.is_deserted)
+        return result;
+    return drain_from_namespace(service, &run->guest, failure);
 }
 
 enum status gateway_process_main(int channel, const struct gateway_options *options)
 {
-    struct service service;
-    struct orders orders = {0};
+    struct run_gateway run = {.guest.patience = KERNEL_PATIENCE};
     struct failure failure;
     sigset_t all;
     sigfillset(&all);
@@ -78,10 +70,11 @@ enum status gateway_process_main(int channel, const struct gateway_options *opti
     setsid();
     prctl(PR_SET_NAME, "sheaf-gateway");
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
-    int result = service_open(&service, options, &failure);
+    int result = service_open(&run.service, options, &failure);
     if (!result)
-        result = serve(&service, channel, &orders, &failure);
+        result = serve(&run, channel, &failure);
     if (result < 0)
         note_send_failure(channel, &failure);
-    return service_close(&service) && result == 0 ? STATUS_DONE : STATUS_FAILED;
+    descriptors_close(&run.guest.descriptors);
+    return service_close(&run.service) && result == 0 ? STATUS_DONE : STATUS_FAILED;
 }

@@ -14,6 +14,7 @@
 
 #include "base/util.h"
 #include "cli/descriptors.h"
+#include "cli/gateway/socket_table.h"
 #include "cli/program.h"
 #include "cli/run/covers.h"
 #include "cli/run/identity.h"
@@ -84,7 +85,7 @@ static int enter_namespaces(const struct keeper *keeper, struct failure *failure
     int result = identity_unshare(failure);
     if (result < 0)
         return result;
-    note_send_ready(keeper->channel, -1);
+    note_send_ready(keeper->channel, NULL);
     result = note_await_ready(keeper->channel, "sheaf", NULL, failure);
     prctl(PR_SET_DUMPABLE, 0UL);
     return result;
@@ -98,11 +99,20 @@ static int make_network(const struct keeper *keeper, const struct gateway_option
         return tap;
     /* The gateway is near, so a longer queue of unsent bytes would only fall out of the cache. */
     small_file_write("/proc/sys/net/ipv4/tcp_notsent_lowat", "65536");
+    /*
+     * The gateway resets a connection whose peer is gone, so no count of probes need end one: not a
+     * closed socket that waits for a late reader, nor any while the gateway is stopped. The first
+     * number also limits the back-off, which ends an orphan if it reaches the second.
+     */
+    small_file_write("/proc/sys/net/ipv4/tcp_retries2", "254");
+    small_file_write("/proc/sys/net/ipv4/tcp_orphan_retries", "255");
+    struct descriptors network = {.count = 1, .fds = {tap}};
+    socket_table_open(&network);
     const struct interface_plan plan = {.name = INTERFACE_NAME, .mtu = options->mtu};
     const int result = interface_configure(&plan, &options->network, failure);
     if (!result)
-        note_send_ready(keeper->channel, tap);
-    close(tap);
+        note_send_ready(keeper->channel, &network);
+    descriptors_close(&network);
     return result;
 }
 
@@ -125,7 +135,7 @@ static int start(struct keeper *keeper, const struct gateway_options *options,
         return result;
     if (interface_grant_liberties(failure) < 0)
         complain("%s", failure->text);
-    note_send_ready(keeper->starter, -1);
+    note_send_ready(keeper->starter, NULL);
     close(keeper->starter);
     descriptors_drop_inherited();
     return 0;

@@ -7,8 +7,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "os/unix_socket.h"
-
 int note_open_channel(int ends[2], struct failure *failure)
 {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
@@ -38,10 +36,9 @@ static void await(int channel, short events)
     poll(&(struct pollfd){.fd = channel, .events = events}, 1, -1);
 }
 
-static void send_with(int channel, const struct note *note, int fd)
+static void send_with(int channel, const struct note *note, const struct descriptors *descriptors)
 {
-    const struct descriptors descriptors = {.count = fd >= 0, .fds = {fd}};
-    while (unix_send(channel, note, sizeof *note, &descriptors) == -EAGAIN)
+    while (unix_send(channel, note, sizeof *note, descriptors) == -EAGAIN)
         await(channel, POLLOUT);
 }
 
@@ -60,7 +57,7 @@ static struct note receive_with(int channel, struct descriptors *descriptors)
 
 void note_send(int channel, const struct note *note)
 {
-    send_with(channel, note, -1);
+    send_with(channel, note, NULL);
 }
 
 struct note note_receive(int channel)
@@ -71,9 +68,9 @@ struct note note_receive(int channel)
     return note;
 }
 
-void note_send_ready(int channel, int fd)
+void note_send_ready(int channel, const struct descriptors *descriptors)
 {
-    send_with(channel, &(struct note){.kind = NOTE_READY}, fd);
+    send_with(channel, &(struct note){.kind = NOTE_READY}, descriptors);
 }
 
 void note_send_failure(int channel, const struct failure *failure)
@@ -83,16 +80,17 @@ void note_send_failure(int channel, const struct failure *failure)
     note_send(channel, &note);
 }
 
-int note_await_ready(int channel, const char *who, int *fd, struct failure *failure)
+int note_await_ready(int channel, const char *who, struct descriptors *descriptors,
+                     struct failure *failure)
 {
-    struct descriptors descriptors;
-    const struct note note = receive_with(channel, &descriptors);
-    if (note.kind == NOTE_READY && descriptors.count == (fd ? 1 : 0)) {
-        if (fd)
-            *fd = descriptors.fds[0];
+    struct descriptors received;
+    const struct note note = receive_with(channel, &received);
+    if (note.kind == NOTE_READY && (received.count > 0) == (descriptors != NULL)) {
+        if (descriptors)
+            *descriptors = received;
         return 0;
     }
-    descriptors_close(&descriptors);
+    descriptors_close(&received);
     if (note.kind == NOTE_FAILED)
         return failure_set(failure, -EIO, "%s", note.failure.text);
     return failure_set(failure, -EPIPE, "%s ended while it started; check 'ulimit -a' and dmesg",

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "os/failure.h"
+#include "os/unix_socket.h"
 
 enum note_kind {
     NOTE_GONE,    /* not sent: the other end has closed */
@@ -41,11 +41,12 @@ void note_send(int channel, const struct note *note);
 /* Waits for a note. */
 struct note note_receive(int channel);
 
-/* `fd` goes with it, unless it is -1, and stays the caller's. */
-void note_send_ready(int channel, int fd);
+/* `descriptors` go with it, unless NULL, and stay the caller's. */
+void note_send_ready(int channel, const struct descriptors *descriptors);
 void note_send_failure(int channel, const struct failure *failure);
 
-/* Waits for NOTE_READY, and for its descriptor unless `fd` is NULL. `who` names the other end. */
-int note_await_ready(int channel, const char *who, int *fd, struct failure *failure);
+/* Waits for NOTE_READY, and for `descriptors` unless that is NULL. `who` names the other end. */
+int note_await_ready(int channel, const char *who, struct descriptors *descriptors,
+                     struct failure *failure);
 
 #endif

@@ -3,7 +3,7 @@
  *
  *     sheaf                stands in for the command toward the caller
  *       sheaf-gateway      confined, in the host's namespaces
- *         sheaf-valet      does for it the little that needs files
+ *         sheaf-valet      does for it the little that needs files, and may outlive the run
  *       run-keeper         in the new namespaces
  *         COMMAND
  *
@@ -52,18 +52,18 @@ static int fork_children(struct supervisor *supervisor, const struct gateway_opt
 static int introduce(const struct supervisor *supervisor, struct failure *failure)
 {
     const int keeper = supervisor->keeper.channel;
-    int tap = -1;
+    struct descriptors network;
     int result = note_await_ready(keeper, "run-keeper", NULL, failure);
     if (!result)
         result = identity_map(supervisor->keeper.pid, failure);
     if (result < 0)
         return result;
-    note_send_ready(keeper, -1);
-    result = note_await_ready(keeper, "run-keeper", &tap, failure);
+    note_send_ready(keeper, NULL);
+    result = note_await_ready(keeper, "run-keeper", &network, failure);
     if (result < 0)
         return result;
-    note_send_ready(supervisor->gateway.channel, tap);
-    close(tap);
+    note_send_ready(supervisor->gateway.channel, &network);
+    descriptors_close(&network);
     return note_await_ready(supervisor->gateway.channel, "the gateway", NULL, failure);
 }
 
@@ -82,7 +82,7 @@ static int run(const struct gateway_options *options)
         return STATUS_FAILED;
     }
     if (status == 0 && !has_served) {
-        complain("the command succeeded, but the gateway failed; its records may be incomplete");
+        complain("the command succeeded, but the gateway failed to deliver or record everything");
         return STATUS_FAILED;
     }
     return supervisor_imitate(status);

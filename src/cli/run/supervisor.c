@@ -127,7 +127,7 @@ static int await_command(struct supervisor *supervisor, int signals, struct fail
     }
 }
 
-/* Until the gateway has delivered what the command wrote, or the user loses patience. */
+/* Until the gateway has taken what the command wrote, or the user loses patience. */
 static void await_delivery(struct supervisor *supervisor, int signals)
 {
     hang_up(&supervisor->keeper);
@@ -152,7 +152,7 @@ int supervisor_follow(struct supervisor *supervisor, struct failure *failure)
     if (signals < 0)
         return failure_set(failure, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
                            strerror(errno));
-    note_send_ready(supervisor->keeper.channel, -1);
+    note_send_ready(supervisor->keeper.channel, NULL);
     descriptors_drop_inherited();
     const int status = await_command(supervisor, signals, failure);
     if (status >= 0)
@@ -171,9 +171,9 @@ bool supervisor_dismiss(struct supervisor *supervisor)
     if (!supervisor->gateway.pid)
         return true;
     waitpid(supervisor->gateway.pid, &status, 0);
-    /* A gateway that was killed leaves its valet to us. */
-    while (waitpid(-supervisor->gateway.pid, NULL, 0) > 0)
-        continue;
+    /* A gateway that was killed leaves its valet to us, which ends or else leaves the group. */
+    while (waitpid(-supervisor->gateway.pid, NULL, WNOHANG) >= 0)
+        poll(NULL, 0, 1);
     return status == 0;
 }
 

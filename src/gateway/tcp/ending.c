@@ -1,32 +1,64 @@
 /* When an open relay is over. A failure of one side reaches the other after the bytes before it. */
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
+#include <errno.h>
+#include <sys/socket.h>
 
 #include "gateway/tcp/relay.h"
+#include "gateway/tcp/relays.h"
 
-/* How long those bytes may make no progress. */
-#define PATIENCE (30 * SECOND)
-#define LOOK_INTERVAL_MIN MILLISECOND
-#define LOOK_INTERVAL_MAX (250 * MILLISECOND)
+#define DRAIN_WINDOW (256 * KIB)
 
-/* No event tells that the host's queue is empty, so this has the relay look again. */
-static bool is_worth_waiting(struct relay *relay, uint64_t progress)
+/*
+ * A guest may be stuck in a write to a peer that has reset, and so never read what precedes the
+ * reset. After a while its bytes are dropped, and past what any send buffer holds it gets the
+ * reset.
+ */
+#define STUCK_TIME SECOND
+#define DISCARD_MAX (16 * MIB)
+
+/* The guest's window no longer follows the host's socket. */
+static void release_window(struct relay *relay)
 {
-    struct gateway *gateway = relay->relays->gateway;
-    const uint64_t now = gateway->runtime.now;
-    if (!relay->progress_at || progress != relay->progress) {
-        relay->progress = progress;
-        relay->progress_at = now;
-    }
-    const uint64_t waited = now - relay->progress_at;
-    gateway_arm(gateway, &relay->timer, MIN(LOOK_INTERVAL_MIN + waited / 2, LOOK_INTERVAL_MAX));
-    return waited < PATIENCE;
+    window_close(&relay->relays->windows, &relay->window);
+    sheaf_set_option(relay->socket, SHEAF_RECEIVE_BUFFER, DRAIN_WINDOW);
 }
 
-static size_t unacknowledged_by_host(const struct relay *relay)
+/* Empties the stack's queue into the lingering socket, if there is one. */
+static void take_from_guest(struct relay *relay)
 {
-    int length = 0;
-    return ioctl(relay->fd, SIOCOUTQ, &length) ? 0 : (size_t)length;
+    struct sheaf_span spans[LINGER_SPANS_MAX];
+    int count;
+    while ((count = sheaf_peek(relay->socket, spans, LINGER_SPANS_MAX)) > 0) {
+        size_t length = 0;
+        for (int i = 0; i < count; i++)
+            length += spans[i].length;
+        if (relay->linger) {
+            linger_write(relay->linger, spans, (size_t)count);
+            relay->flow.bytes_out += length;
+        }
+        sheaf_consume(relay->socket, length);
+    }
+    relay->guest_ended |= relay->linger && count == 0;
+}
+
+static bool start_lingering(struct relay *relay)
+{
+    struct gateway *gateway = relay->relays->gateway;
+    const struct linger_label label = {relay->flow.peer, relay->flow.guest_number};
+    if (relay->linger)
+        return true;
+    relay->linger = linger_new(&gateway->lingers, relay->fd, &label);
+    if (!relay->linger) {
+        gateway->has_lost_bytes = true;
+        gateway_tell_once(gateway, "there is no memory to deliver the last bytes of a connection; "
+                                   "check 'ulimit -v'");
+        return false;
+    }
+    share_take(&gateway->descriptors, label.guest_number);
+    sheaf_watch_free(relay->watch);
+    relay->watch = NULL;
+    relay->fd = -1;
+    relay->host_readable = relay->host_writable = false;
+    return true;
 }
 
 static void reset_both(struct relay *relay, int error)
@@ -36,23 +68,71 @@ static void reset_both(struct relay *relay, int error)
     relay_close(relay, error);
 }
 
-static void follow_guest(struct relay *relay)
+void relay_abandon(struct relay *relay, int error)
 {
-    const size_t left = relay_bytes_for_host(relay) + unacknowledged_by_host(relay);
-    if (left && is_worth_waiting(relay, left))
+    if (relay->phase != RELAY_OPEN || relay->host_error || !start_lingering(relay)) {
+        reset_both(relay, relay->host_error ? relay->host_error : error);
         return;
+    }
+    take_from_guest(relay);
     /* A program that closed its socket and missed nothing has not failed. */
-    if (relay->guest_ended && !relay->unheard)
-        relay_close(relay, 0);
-    else
-        reset_both(relay, relay->guest_error);
+    const bool is_clean = relay->guest_ended && !relay->unheard && !relay->bytes_held;
+    linger_end(relay->linger,
+               (relay->guest_ended ? LINGER_FIN : 0U) | (is_clean ? 0U : LINGER_RESET));
+    sheaf_abort(relay->socket);
+    relay->socket = NULL;
+    relay_close(relay, is_clean ? 0 : error);
+}
+
+static void drain(struct errand *errand)
+{
+    struct relay *relay = CONTAINER_OF(errand, struct relay, errand);
+    take_from_guest(relay);
+    if (relay->guest_ended || relay->guest_error)
+        relay_abandon(relay, relay->guest_error ? relay->guest_error : -ECONNABORTED);
+}
+
+void relay_drain(struct relay *relay)
+{
+    if (relay->linger || relay->phase != RELAY_OPEN || relay->host_error || !start_lingering(relay))
+        return;
+    list_remove(&relay->buffer_errand.node);
+    relay->errand.run = drain;
+    release_window(relay);
+    relay_wake(relay);
+}
+
+static bool is_guest_stuck(struct relay *relay)
+{
+    struct gateway *gateway = relay->relays->gateway;
+    const uint64_t progress = relay->flow.bytes_in + relay->bytes_held;
+    if (!relay->progress_at || progress != relay->progress) {
+        relay->progress = progress;
+        relay->progress_at = gateway->runtime.now;
+    }
+    if (gateway->runtime.now >= relay->progress_at + STUCK_TIME)
+        return true;
+    gateway_arm(gateway, &relay->timer, STUCK_TIME);
+    return false;
 }
 
 static void follow_host(struct relay *relay)
 {
-    const bool has_more = !relay->guest_error && (!relay->host_drained || relay->bytes_held);
-    if (!has_more || !is_worth_waiting(relay, relay->flow.bytes_in + relay->bytes_held))
+    bool has_more = !relay->guest_error && (!relay->host_drained || relay->bytes_held);
+    if (has_more && !relay->guest_ended && is_guest_stuck(relay)) {
+        release_window(relay);
+        take_from_guest(relay);
+        has_more = relay_bytes_for_host(relay) <= DISCARD_MAX;
+    }
+    if (!has_more)
         reset_both(relay, relay->host_error);
+}
+
+static void close_both(struct relay *relay)
+{
+    if (relay->flow.bytes_out && linger_unacknowledged(relay->fd) && start_lingering(relay))
+        linger_end(relay->linger, LINGER_FIN);
+    relay_close(relay, 0);
 }
 
 void relay_review(struct relay *relay)
@@ -65,7 +145,9 @@ void relay_review(struct relay *relay)
     if (relay->host_error)
         follow_host(relay);
     else if (relay->guest_error)
-        follow_guest(relay);
+        relay_abandon(relay, relay->guest_error);
+    else if (relay->guest_ended && relay->host_drained && !relay->bytes_held)
+        close_both(relay);
     else if (relay->guest_ended && relay->host_drained)
-        relay_close(relay, 0);
+        (void)shutdown(relay->fd, SHUT_WR); /* the close waits for the guest's acknowledgement */
 }

@@ -1,8 +1,10 @@
-/* All of a guest's relays: their listener, and the wait for what its programs left unsent. */
+/* All of a guest's relays: their listener, and what they do at the guest's end. */
 #include "gateway/tcp/relays.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
 #include "gateway/tcp/relay.h"
 #include "stack/unpublished.h"
@@ -16,15 +18,6 @@
 #define KEEPALIVE_PROBES 180
 #define DOUBT_TIME (120 * SECOND) /* for a machine to boot */
 
-/*
- * A socket that was closed ends in a FIN or a reset. One that a stray program keeps open never
- * does, and is known by its silence, or by sending more than any kernel would have held.
- */
-#define DRAIN_GRACE (50 * MILLISECOND)
-#define DRAIN_SILENCE SECOND
-#define DRAIN_SIZE_MAX (64 * MIB)
-#define DRAIN_PATIENCE (60 * SECOND) /* for a server that takes nothing */
-
 int relays_new_socket(struct relays *relays, struct sheaf_socket **socket)
 {
     const int error = sheaf_socket_new(relays->guest->stack, SHEAF_TCP, socket);
@@ -36,12 +29,6 @@ int relays_new_socket(struct relays *relays, struct sheaf_socket **socket)
     sheaf_set_option(*socket, SHEAF_KEEPALIVE_PROBES, KEEPALIVE_PROBES);
     stack_mark_nearby(*socket);
     return 0;
-}
-
-/* That it fires ends the round, after which the caller asks again. */
-static void end_round(struct timer *timer)
-{
-    (void)timer;
 }
 
 /* A half-closed connection is probed often anyway. */
@@ -89,8 +76,7 @@ int relays_new(struct guest *guest, struct relays **relays)
     struct relays *made = malloc(sizeof *made);
     if (!made)
         return -ENOMEM;
-    *made =
-        (struct relays){.guest = guest, .gateway = guest->gateway, .drain_timer.fire = end_round};
+    *made = (struct relays){.guest = guest, .gateway = guest->gateway};
     made->doubt_timer.fire = end_doubt;
     list_init(&made->all);
     slab_init(&made->slab, &guest->gateway->runtime.memory, sizeof(struct relay), IDLE_RELAYS);
@@ -109,7 +95,6 @@ int relays_new(struct guest *guest, struct relays **relays)
     return 0;
 }
 
-/* A stream that has ended is left to the host's kernel, which still delivers it. */
 void relays_stop(struct relays *relays)
 {
     if (!relays)
@@ -117,17 +102,7 @@ void relays_stop(struct relays *relays)
     sheaf_close(relays->listener);
     LIST_EACH (node, &relays->all) {
         struct relay *relay = CONTAINER_OF(node, struct relay, node);
-        const size_t lost = relay->host_error ? 0 : relay_bytes_for_host(relay);
-        char address[SHEAF_ADDRESS_TEXT_SIZE];
-        if (lost && relays->draining_since)
-            gateway_tell(
-                relays->gateway,
-                "%s port %u did not take the last %zu bytes for it; its connection was reset",
-                sheaf_address_format(&relay->flow.peer.address, address), relay->flow.peer.port,
-                lost);
-        sheaf_abort(relay->socket);
-        relay->socket = NULL;
-        relay_close(relay, relay->guest_ended ? 0 : -ECONNABORTED);
+        relay_abandon(relay, relay->guest_error ? relay->guest_error : -ECONNABORTED);
     }
 }
 
@@ -135,48 +110,48 @@ void relays_free(struct relays *relays)
 {
     if (!relays)
         return;
-    gateway_disarm(relays->gateway, &relays->drain_timer);
     gateway_disarm(relays->gateway, &relays->doubt_timer);
     buffers_destroy(&relays->buffers);
     slab_destroy(&relays->slab);
     free(relays);
 }
 
-/* Until when the relay is waited for, if nothing happens. */
-static uint64_t drain_deadline(const struct relay *relay)
+void relays_drain(struct relays *relays, closing_test *is_closing, void *context)
 {
-    const uint64_t since = relay->relays->draining_since;
-    if (relay->phase == RELAY_DIALLING_HOST || relay->host_error ||
-        relay->flow.bytes_out >= relay->drain_limit)
-        return 0;
-    if (relay->guest_error)
-        return NEVER; /* it ends by itself */
-    if (relay->guest_ended)
-        return 0;
-    if (relay_bytes_for_host(relay))
-        return MAX(relay->busy_at, since) + DRAIN_PATIENCE;
-    return MAX(relay->busy_at + DRAIN_SILENCE, since + DRAIN_GRACE);
+    LIST_EACH (node, &relays->all) {
+        struct relay *relay = CONTAINER_OF(node, struct relay, node);
+        struct sheaf_endpoint peer;
+        struct sheaf_endpoint guest;
+        if (relay->phase == RELAY_DIALLING_HOST || relay->guest_ended || relay->guest_error ||
+            relay->host_error)
+            continue;
+        sheaf_socket_endpoints(relay->socket, &peer, &guest);
+        if (is_closing(context, guest.port, peer.port))
+            relay_drain(relay);
+    }
 }
 
-bool relays_are_draining(struct relays *relays)
+uint64_t relays_mark_received(struct relays *relays)
 {
-    const uint64_t now = sheaf_now();
-    if (!relays->draining_since) {
-        relays->draining_since = now;
-        LIST_EACH (node, &relays->all) {
-            struct relay *relay = CONTAINER_OF(node, struct relay, node);
-            relay->drain_limit = relay->flow.bytes_out + DRAIN_SIZE_MAX;
-        }
-    }
     LIST_EACH (node, &relays->all) {
-        const uint64_t deadline = drain_deadline(CONTAINER_OF(node, struct relay, node));
-        if (deadline > now) {
-            /* The next call finds it first. */
-            list_remove(node);
-            list_prepend(&relays->all, node);
-            timer_arm(&relays->gateway->runtime.timers, &relays->drain_timer, deadline);
-            return true;
-        }
+        struct relay *relay = CONTAINER_OF(node, struct relay, node);
+        int unread = 0;
+        if (relay->phase == RELAY_OPEN && !relay->linger && !ioctl(relay->fd, SIOCINQ, &unread))
+            relay->drain_limit = relay->flow.bytes_in + (uint64_t)unread;
     }
-    return false;
+    return relays_marked_bytes_left(relays);
+}
+
+uint64_t relays_marked_bytes_left(struct relays *relays)
+{
+    uint64_t left = 0;
+    LIST_EACH (node, &relays->all) {
+        const struct relay *relay = CONTAINER_OF(node, struct relay, node);
+        struct sheaf_tcp_info info = {.size = sizeof info};
+        if (!relay->drain_limit || relay->guest_error || sheaf_tcp_info(relay->socket, &info) < 0)
+            continue;
+        const uint64_t acknowledged = relay->flow.bytes_in - info.bytes_queued;
+        left += relay->drain_limit - MIN(acknowledged, relay->drain_limit);
+    }
+    return left;
 }

@@ -7,7 +7,10 @@
 /* Takes every connection of the guest's that no socket of its stack is bound for. */
 int relays_new(struct guest *guest, struct relays **relays);
 
-/* Resets all connections. Their last completions run when the stack is freed. Copes with NULL. */
+/*
+ * Resets all connections toward the guest. What they had acknowledged goes to the gateway's
+ * lingering sockets. Their last completions run when the stack is freed. Copes with NULL.
+ */
 void relays_stop(struct relays *relays);
 
 /* The guest has gone. Each connection passes on what it had received, and is then reset. */
@@ -24,9 +27,27 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
                        const struct sheaf_endpoint *target);
 
 /*
- * For a guest whose programs have ended, while its kernel may still be sending what they wrote:
- * whether bytes of theirs may yet have to be passed on. Ask after each round until it is false.
+ * Asks, for each stream that has not ended, whether the guest's socket is closed and only its
+ * kernel still sends. Those connections then take everything, however slow their peers are.
  */
-bool relays_are_draining(struct relays *relays);
+typedef bool closing_test(void *context, uint16_t guest_port, uint16_t peer_port);
+void relays_drain(struct relays *relays, closing_test *is_closing, void *context);
+
+/* Marks what the host's sockets have received. Both return how much of that the guest lacks. */
+uint64_t relays_mark_received(struct relays *relays);
+uint64_t relays_marked_bytes_left(struct relays *relays);
+
+/* ---- ending.c, for relays.c ---- */
+
+struct relay;
+
+/*
+ * Closes it now, with a reset for the guest. What was acknowledged to the guest still reaches the
+ * host's peer, and then the end of the stream if that had come, or else a reset.
+ */
+void relay_abandon(struct relay *relay, int error);
+
+/* From now on an open relay takes all that the guest sends, whatever its peer takes. */
+void relay_drain(struct relay *relay);
 
 #endif

@@ -1,0 +1,137 @@
+/* Runs a gateway that is to end, for as long as that brings bytes nearer to their readers. */
+#include "cli/gateway/drain.h"
+
+#include <inttypes.h>
+#include <poll.h>
+
+#include "cli/gateway/socket_table.h"
+#include "gateway/tcp/relays.h"
+#include "stack/unpublished.h"
+
+#define SLICE_MIN MILLISECOND
+#define SLICE_MAX (100 * MILLISECOND)
+
+/* A worker of the kernel's may close a socket a moment after its program's end, as for io_uring. */
+#define CLOSE_TIME (50 * MILLISECOND)
+
+/* A guest that reads slowly cannot put off the end for longer. */
+#define TO_GUESTS_TIME_MAX (3 * SECOND)
+
+/* Its times are sums of slices, so that a gateway that was stopped has not run out of them. */
+struct wait {
+    uint64_t left; /* in bytes */
+    uint64_t idle_time;
+    uint64_t total_time;
+};
+
+static int run_slice(struct service *service, struct wait *wait, uint64_t left,
+                     struct failure *failure)
+{
+    if (left != wait->left)
+        wait->idle_time = 0;
+    const uint64_t slice = MIN(SLICE_MIN + wait->total_time / 8, SLICE_MAX);
+    const uint64_t deadline = sheaf_now() + slice;
+    wait->left = left;
+    wait->idle_time += slice;
+    wait->total_time += slice;
+    int work = 0;
+    while (work >= 0 && sheaf_now() < deadline)
+        work = service_run(service, deadline, failure);
+    return MIN(work, 0);
+}
+
+/* A program that outlives the others may keep sending, so one queue's worth is enough. */
+static int take_last_frames(struct service *service, int tap, struct failure *failure)
+{
+    const struct link *link = stack_link(service->gateway->guests[0]->link);
+    const uint64_t limit = link->received.frames + link->inbound_frames;
+    struct pollfd device = {.fd = tap, .events = POLLIN};
+    int work = service_run(service, 0, failure);
+    while (work >= 0 && link->up && link->received.frames <= limit && poll(&device, 1, 0) > 0 &&
+           device.revents == POLLIN)
+        work = service_run(service, sheaf_now() + SLICE_MIN, failure);
+    return MIN(work, 0);
+}
+
+/* The guest's ends of the connections whose streams have not ended here. */
+struct survey {
+    const struct descriptors *descriptors;
+    struct socket_table table;
+    bool is_read;
+    uint64_t closing_bytes;
+    bool has_open_sockets;
+};
+
+static bool is_closing(void *context, uint16_t guest_port, uint16_t peer_port)
+{
+    struct survey *survey = context;
+    for (size_t i = 1; i < survey->descriptors->count && !survey->is_read; i++)
+        socket_table_read(&survey->table, survey->descriptors->fds[i]);
+    survey->is_read = true;
+    struct socket_entry like = {.local_port = guest_port, .remote_port = peer_port};
+    survey->has_open_sockets |= socket_table_find(&survey->table, &like) != NULL;
+    like.is_closing = true;
+    const struct socket_entry *entry = socket_table_find(&survey->table, &like);
+    survey->closing_bytes += entry ? entry->unacknowledged : 0;
+    return entry != NULL;
+}
+
+int drain_from_namespace(struct service *service, const struct guest_namespace *guest,
+                         struct failure *failure)
+{
+    struct gateway *gateway = service->gateway;
+    struct wait wait = {0};
+    int result = 0;
+    while (!result && gateway->guests[0]) {
+        struct survey survey = {.descriptors = &guest->descriptors};
+        result = take_last_frames(service, guest->descriptors.fds[0], failure);
+        if (result < 0 || !gateway->guests[0])
+            break;
+        relays_drain(gateway->guests[0]->relays, is_closing, &survey);
+        socket_table_free(&survey.table);
+        const uint64_t left = survey.closing_bytes;
+        if (left && left == wait.left && wait.idle_time >= guest->patience) {
+            gateway->has_lost_bytes = true;
+            gateway_tell(gateway,
+                         "the guest's kernel did not send the last %" PRIu64
+                         " bytes of its closed sockets; their connections were reset",
+                         left);
+            break;
+        }
+        if (!left &&
+            !(guest->is_deserted && survey.has_open_sockets && wait.total_time < CLOSE_TIME))
+            break;
+        result = run_slice(service, &wait, left, failure);
+    }
+    return result;
+}
+
+static uint64_t sum_over_guests(const struct gateway *gateway, uint64_t (*ask)(struct relays *))
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < GUESTS_MAX; i++) {
+        if (gateway->guests[i] && gateway->guests[i]->relays)
+            sum += ask(gateway->guests[i]->relays);
+    }
+    return sum;
+}
+
+int drain_to_guests(struct service *service, struct failure *failure)
+{
+    struct gateway *gateway = service->gateway;
+    struct wait wait = {0};
+    int result = 0;
+    uint64_t left = sum_over_guests(gateway, relays_mark_received);
+    while (!result && left && wait.total_time < TO_GUESTS_TIME_MAX &&
+           (left != wait.left || wait.idle_time < DRAIN_PATIENCE)) {
+        result = run_slice(service, &wait, left, failure);
+        left = sum_over_guests(gateway, relays_marked_bytes_left);
+    }
+    gateway->has_lost_bytes |= left > 0;
+    if (left)
+        gateway_tell(gateway,
+                     "a guest did not take the last %" PRIu64
+                     " bytes that had come for it; its connections were reset",
+                     left);
+    return result;
+}

@@ -29,6 +29,9 @@ void policy_free(struct policy *policy);
 int flow_log_new(struct gateway *gateway, struct flow_log **log);
 void flow_log_free(struct flow_log *log);
 
+/* Closes the addresses that its names had opened, so that the next guest inherits none. */
+void policy_forget_guest(struct policy *policy, unsigned number);
+
 /*
  * Starts a flow of the guest's and gives the `target` that the host's socket is to reach. Or
  * refuses it, which is logged and told, and ends it: -ECONNREFUSED if it is not allowed, and

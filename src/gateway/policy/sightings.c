@@ -38,10 +38,15 @@ static void forget(struct sightings *sightings, struct sighting *sighting)
     memory_release(memory, sighting, sizeof *sighting);
 }
 
-void sightings_destroy(struct sightings *sightings)
+void sightings_clear(struct sightings *sightings)
 {
     for (struct sighting *sighting; (sighting = longest_unused(sightings));)
         forget(sightings, sighting);
+}
+
+void sightings_destroy(struct sightings *sightings)
+{
+    sightings_clear(sightings);
     table_destroy(&sightings->table);
 }
 

@@ -20,6 +20,7 @@ struct sightings {
 };
 
 int sightings_init(struct sightings *sightings, struct runtime *runtime, const struct rules *rules);
+void sightings_clear(struct sightings *sightings);
 void sightings_destroy(struct sightings *sightings);
 
 /* A full table forgets what was unused the longest. False without memory. */

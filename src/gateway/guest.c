@@ -10,6 +10,7 @@
 #include "gateway/lease/lease.h"
 #include "gateway/siblings.h"
 #include "gateway/tcp/relays.h"
+#include "stack/unpublished.h"
 
 /* About what one connection's errand takes at most. */
 #define TURN_TIME (250 * MICROSECOND)
@@ -50,6 +51,7 @@ int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
         free(made);
         return explain(failure, result);
     }
+    stack_let_buffers_move(made->stack);
     made->gateway = gateway;
     made->number = (uint8_t)number;
     made->network = network_of_guest(&gateway->settings.network, number);

@@ -19,6 +19,12 @@ struct stack_owner *stack_owner(const struct sheaf_stack *stack);
 /* Has the stack wire posted buffers. Call it before any is posted. `wirer` outlives the stack. */
 void stack_set_wirer(struct sheaf_stack *stack, struct wirer *wirer);
 
+/*
+ * Promises, before the first sheaf_buffer_new(), that nothing writes to a buffer while the stack is
+ * being polled. A link can then give memory back while buffers exist.
+ */
+void stack_let_buffers_move(struct sheaf_stack *stack);
+
 struct pool *stack_pool(struct sheaf_stack *stack);
 
 /* Reads the clock. Call it before running a driver outside a poll. */

@@ -35,6 +35,8 @@ struct local_space {
     struct mapping peer_grants;
     struct mapping peer_data;
     struct mapping peer_pages;
+    struct mapping peer_new_data; /* see renewal.h */
+    uint64_t peer_count;          /* of its renewals, when that was offered */
     int grants_fd;
     int pages_fd;
 };

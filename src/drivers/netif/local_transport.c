@@ -59,6 +59,7 @@ static const char *publish(struct transport *transport, enum netif_state state)
         if (local->netif.link.is_switch_port)
             message_add_number(&local->keys, KEY_SWITCH, 1);
         local_space_show(local->space, &local->data, &local->keys);
+        renewal_advertise(&local->keys);
     }
 
     /* If the peer has gone, the socket still holds its reason, and then its end. */
@@ -83,6 +84,7 @@ static const char *join(struct transport *transport)
     if (error)
         return local_explain(local, "cannot watch the peer's doorbell", strerror(-error));
     local->netif.agreed.peer = key_is_on(transport, KEY_SWITCH) ? LINK_PEER_SWITCH : LINK_PEER_HOST;
+    renewal_start(&local->renewal, &local->data, local->space, local->socket, &local->peer_keys);
     return local_space_join(local->space, &local->peer_keys);
 }
 
@@ -126,6 +128,7 @@ int local_refresh_region(struct local *local)
 static void disconnect(struct transport *transport, const char *reason)
 {
     struct local *local = local_of(transport);
+    renewal_stop(&local->renewal);
     say_goodbye(local->socket, reason);
     close_descriptor(local, &local->socket, &local->socket_watch);
     close_descriptor(local, &local->peer_doorbell, &local->doorbell_watch);
@@ -168,6 +171,8 @@ static void take_message(struct local *local)
 {
     uint32_t state;
     const char *problem = message_parse(&local->peer_keys, &state);
+    if (!problem && local->netif.link.up)
+        problem = renewal_take_message(&local->renewal, &local->peer_keys);
     if (problem) {
         netif_close(&local->netif, problem);
         return;
@@ -192,6 +197,8 @@ static bool read_message(struct local *local)
         /* A retry can reach a backend that has said goodbye and is about to stop listening. */
         netif_hang_up(&local->netif,
                       local->heard ? "the peer went away" : local->netif.link.down_reason);
+    } else if (length == -EMFILE && local->netif.link.up) {
+        renewal_decline(&local->renewal);
     } else if (length < 0) {
         netif_close(&local->netif,
                     local_explain(local, "cannot read the peer's message", strerror((int)-length)));

@@ -5,6 +5,7 @@
 #include "drivers/netif/device.h"
 #include "drivers/netif/local.h"
 #include "drivers/netif/local_space.h"
+#include "drivers/netif/renewal.h"
 
 struct local;
 
@@ -30,6 +31,7 @@ struct local {
 
     /* Of the connection. Descriptors are negative while there is none. */
     struct local_space *space;
+    struct renewal renewal;
     int socket;
     int doorbell;
     int peer_doorbell;

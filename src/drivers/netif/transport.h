@@ -94,6 +94,8 @@ struct grant_space {
     /* Only where each end maps the other's whole region, which a hypervisor would not allow. */
     bool offers_runs;
     struct dma_segment peer_region;
+    /* Set while the peer may replace its memory. Runs before new slots are read. */
+    const char *(*follow)(struct grant_space *space);
 };
 
 static inline void grant_space_put(struct grant_space *space)

@@ -118,11 +118,21 @@ static inline void prefetch_next(struct tx_consumer *consumer)
         prefetch_pages(consumer);
 }
 
+/* Slots may name memory that the peer has just replaced. False after a fault. */
+static bool follow_peer(struct tx_consumer *consumer)
+{
+    struct grant_space *space = consumer->connection->space;
+    const char *problem = space->follow ? space->follow(space) : NULL;
+    if (problem)
+        consumer->ring.seen = consumer->ring.consumed;
+    return !problem || connection_fail(consumer->connection, problem);
+}
+
 static void look(struct tx_consumer *consumer)
 {
     struct ring *ring = &consumer->ring;
     const uint32_t known = ring->seen;
-    if (look_for_requests(consumer) && ring_unread(ring) > 0) {
+    if (look_for_requests(consumer) && ring_unread(ring) > 0 && follow_peer(consumer)) {
         if (consumer->connection->uses_runs)
             ring_prefetch_tx(ring, known, MIN(ring->seen - known, RING_SLOTS));
         prefetch_next(consumer);

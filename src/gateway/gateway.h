@@ -2,6 +2,8 @@
 #ifndef GATEWAY_GATEWAY_H
 #define GATEWAY_GATEWAY_H
 
+#include <net/if.h>
+
 #include <sheaf/host.h>
 
 #include "base/runtime.h"
@@ -21,7 +23,8 @@ struct rules;
 /* How the host's sockets of one family leave. Zeroed, that is up to the host's routes. */
 struct way_out {
     struct sheaf_address source;
-    unsigned device; /* its index */
+    unsigned device;             /* its index */
+    char interface[IF_NAMESIZE]; /* if not empty, `device` or else `source` follows that one's */
 };
 
 struct gateway_settings {
@@ -52,6 +55,7 @@ struct gateway {
     struct policy *policy;
     struct flow_log *log;
     struct upstream *upstream;
+    struct host_network *host;
     struct datagram_hub *datagrams;
     struct runtime runtime; /* the gateway's own time, timers, secret and memory; no stack's */
     struct heap heap;

@@ -100,6 +100,7 @@
     X(TCP_TIMEOUTS, "tcp_timeouts")                   \
     X(TCP_TAIL_PROBES, "tcp_tail_probes")             \
     X(TCP_WINDOW_PROBES, "tcp_window_probes")         \
+    X(TCP_BYTES_LOST, "tcp_bytes_lost")               \
     X(TCP_CHALLENGES, "tcp_challenges")               \
     X(TCP_COOKIES_SENT, "tcp_cookies_sent")           \
     X(TCP_COOKIES_ACCEPTED, "tcp_cookies_accepted")

@@ -45,14 +45,16 @@ static bool is_tuple_free(struct tcp *tcp, const struct tuple *tuple, uint32_t *
 }
 
 /* RFC 6056's double hash: each destination walks the ports from a secret start of its own. */
-static bool choose_port(struct tcp *tcp, struct tuple *tuple, uint32_t *sequence)
+static bool choose_port(struct tcp *tcp, const struct link *link, struct tuple *tuple,
+                        uint32_t *sequence)
 {
     const uint64_t hash = tuple_hash(tcp, tuple, HASH_PORT);
     uint16_t *counter = &tcp->port_counters[(hash >> 32) % PORT_COUNTERS];
     for (uint32_t i = 0; i < EPHEMERAL_COUNT; i++) {
         tuple->local_port = (uint16_t)(EPHEMERAL_FIRST + (hash + (*counter)++) % EPHEMERAL_COUNT);
         const struct endpoint local = {*tuple->local, tuple->local_port, tuple->scope};
-        if (!bindings_find(&tcp->bindings, &local, NULL) && is_tuple_free(tcp, tuple, sequence))
+        if (!link_has_foreign_port(link, tuple->local_port) &&
+            !bindings_find(&tcp->bindings, &local, NULL) && is_tuple_free(tcp, tuple, sequence))
             return true;
     }
     return false;
@@ -70,7 +72,7 @@ static int dial(struct connection *connection, const struct net_path *path, uint
         return -ENETUNREACH;
     if (port && !is_tuple_free(tcp, &tuple, &sequence))
         return -EADDRINUSE;
-    if (!port && !choose_port(tcp, &tuple, &sequence))
+    if (!port && !choose_port(tcp, path->link, &tuple, &sequence))
         return -EADDRNOTAVAIL;
     if (connection->state == STATE_BOUND)
         bindings_remove(&tcp->bindings, socket);

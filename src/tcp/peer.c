@@ -16,6 +16,10 @@ bool tcp_end_without_peer(struct connection *connection)
         connection->peer_is_gone = true;
         return false;
     }
+    /* Unacknowledged when the peer vanished. What is written later only finds that out. */
+    if (!connection->peer_is_gone)
+        connection->tcp->runtime->counters.events[EVENT_TCP_BYTES_LOST] +=
+            connection->send_queue.chain.length;
     if (lost_nothing && connection->send.shut)
         connection_finish(connection, 0);
     else

@@ -14,7 +14,8 @@
 struct interface_plan {
     char name[IF_NAMESIZE];
     uint32_t mtu;
-    struct mac_address mac; /* or zero */
+    struct mac_address mac;         /* or zero */
+    struct mac_address gateway_mac; /* or zero, to leave it to ARP */
 };
 
 /*

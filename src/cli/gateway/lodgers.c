@@ -104,15 +104,16 @@ static void arrived(void *context, struct visitor *visitor)
     struct failure failure;
     struct sheaf_link *link;
     const struct gateway *gateway = door->service->gateway;
+    const unsigned limit = gateway->settings.guest_limit;
     unsigned number = 0;
-    while (number < GUESTS_MAX && gateway->guests[number])
+    while (number < limit && gateway->guests[number])
         number++;
-    if (number == GUESTS_MAX) {
-        failure_set(&failure, 0, "the gateway has its %d guests; start another", GUESTS_MAX);
+    if (number == limit) {
+        failure_set(&failure, 0, "the gateway has its %u guests; start another", limit);
         visitor_refuse(visitor, failure.text);
     }
     struct lodger *lodger =
-        number < GUESTS_MAX ? lodger_new(door->service, &door->spec, number, &failure) : NULL;
+        number < limit ? lodger_new(door->service, &door->spec, number, &failure) : NULL;
     if (lodger && visitor_admit(visitor, lodger->guest->stack, lodger, &link, &failure) == 0 &&
         move_in(lodger, link, &failure) == 0)
         return;

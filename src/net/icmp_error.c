@@ -97,6 +97,17 @@ static uint32_t plateau_below(size_t length)
     return PATH_MTU_FLOOR_IPV4;
 }
 
+/* No router fragments them in IPv6, and no transport is there to believe the report. */
+static void shrink_echo_replies(const struct interface *interface, const struct ip_header *quoted,
+                                uint32_t mtu)
+{
+    struct net_path path = {.local = quoted->source,
+                            .remote = quoted->destination,
+                            .scope =
+                                interface_scope(interface, &quoted->source, &quoted->destination)};
+    net_path_lower_mtu(interface->net, &path, mtu);
+}
+
 bool icmp_error_input(const struct arrival *arrival, int error, uint32_t mtu, const uint8_t *quoted,
                       size_t length)
 {
@@ -117,6 +128,9 @@ bool icmp_error_input(const struct arrival *arrival, int error, uint32_t mtu, co
         mtu = MAX(mtu, PATH_MTU_FLOOR_IPV4);
     }
     net_count(arrival->interface->net, EVENT_ICMP_ERRORS_RECEIVED);
+    if (error == -EMSGSIZE && quote.header.protocol == PROTOCOL_ICMPV6 &&
+        quote.transport[0] == ICMP6_ECHO_REPLY)
+        shrink_echo_replies(arrival->interface, &quote.header, mtu);
     report(arrival->interface, &quote, error, mtu);
     return true;
 }

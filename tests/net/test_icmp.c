@@ -169,6 +169,14 @@ TEST(error_about_a_first_fragment_reaches_the_transport)
     assert_memory_equal(rig.error.quoted, stream(0, 8).data, 8);
 }
 
+TEST(too_big_echo_reply_lowers_the_path_mtu)
+{
+    const struct bytes reply =
+        icmp_packet((struct envelope){.from = US6, .to = FAR6}, hex("8100 0000 1234 0007"));
+    receive_icmp(PEER6, US6, join(hex("0200 0000 00000578"), reply));
+    assert_int_equal(path_to(FAR6).mtu, 1400);
+}
+
 TEST(implausible_errors_are_dropped)
 {
     const struct bytes refused = hex("0303 0000 00000000");
@@ -206,6 +214,7 @@ int main(void)
         RIG_TEST(errors_are_rate_limited, rig_acquainted),
         RIG_TEST(errors_reach_the_transport, rig_acquainted),
         RIG_TEST(error_about_a_first_fragment_reaches_the_transport, rig_acquainted),
+        RIG_TEST(too_big_echo_reply_lowers_the_path_mtu, rig_acquainted),
         RIG_TEST(implausible_errors_are_dropped, rig_acquainted),
         RIG_TEST(source_quench_and_redirects_are_ignored, rig_acquainted),
     };

@@ -86,7 +86,7 @@ static inline void fill_header(struct ip_header *header, const struct net_path *
         header->hop_limit = (uint8_t)(flags >> NET_HOP_LIMIT_SHIFT);
     /* The field is emitted as the whole traffic class. */
     header->ecn =
-        flags & NET_ECN_CAPABLE ? ECN_CAPABLE_0 : (uint8_t)(flags >> NET_TRAFFIC_CLASS_SHIFT);
+        (uint8_t)(flags >> NET_TRAFFIC_CLASS_SHIFT | (flags & NET_ECN_CAPABLE ? ECN_CAPABLE_0 : 0));
     header->dont_fragment = false;
     header->fragment = (struct ip_fragment){0};
 }

@@ -24,6 +24,12 @@ void stack_share_port(struct sheaf_socket *socket)
     socket->shares_port = true;
 }
 
+void stack_set_ip_fields(struct sheaf_socket *socket, bool ipv6, uint8_t traffic_class,
+                         uint8_t hop_limit)
+{
+    socket->ip_fields[ipv6] = (struct ip_fields){traffic_class, hop_limit};
+}
+
 struct socket_status stack_status(const struct sheaf_socket *socket)
 {
     if (socket->protocol == SHEAF_TCP)

@@ -29,6 +29,11 @@ void stack_keep_to_ipv6(struct sheaf_socket *socket);
  */
 void stack_share_port(struct sheaf_socket *socket);
 
+/* For what it sends in one family, and what it accepts from now on. A hop limit of 0 is the link's.
+ */
+void stack_set_ip_fields(struct sheaf_socket *socket, bool ipv6, uint8_t traffic_class,
+                         uint8_t hop_limit);
+
 struct socket_status stack_status(const struct sheaf_socket *socket);
 
 /* Toward the peer, or 0 if there is none. */

@@ -76,8 +76,10 @@ bool tcp_emit_data(struct connection *connection, const struct burst *burst, uin
         packet->segment_size = (uint16_t)size;
     const bool heeds_marks =
         connection->uses_ecn && is_fresh && !connection->congestion.algorithm->has_own_model;
-    if (!send_packet(tcp, &connection->socket.path, &header, packet,
-                     heeds_marks ? NET_ECN_CAPABLE : 0))
+    struct net_path *path = &connection->socket.path;
+    if (!send_packet(tcp, path, &header, packet,
+                     socket_header_flags(&connection->socket, path) |
+                         (heeds_marks ? NET_ECN_CAPABLE : 0)))
         return false;
     send->owes_cwr = send->owes_cwr && !is_fresh;
     note_ack_sent(connection);
@@ -91,7 +93,9 @@ static bool send_bare(struct connection *connection, const struct tcp_header *he
         tcp_count_drop(tcp, DROP_NO_ROUTE);
         return true;
     }
-    return send_packet(tcp, &connection->socket.path, header, packet_new(tcp->pool), 0);
+    struct net_path *path = &connection->socket.path;
+    return send_packet(tcp, path, header, packet_new(tcp->pool),
+                       socket_header_flags(&connection->socket, path));
 }
 
 void tcp_emit_syn(struct connection *connection)
@@ -230,14 +234,15 @@ void tcp_emit_reset(struct connection *connection)
     send_bare(connection, &header);
 }
 
-/* Answers without a connection. */
-void tcp_emit_reply(struct tcp *tcp, const struct segment *segment, struct tcp_header *header)
+/* Answers without a connection. `flags` are net_output()'s. */
+void tcp_emit_reply(struct tcp *tcp, const struct segment *segment, struct tcp_header *header,
+                    unsigned flags)
 {
     struct net_path path;
     header->source_port = segment->header.destination_port;
     header->destination_port = segment->header.source_port;
     if (tcp_route_back(tcp, segment->arrival, &path))
-        send_packet(tcp, &path, header, packet_new(tcp->pool), 0);
+        send_packet(tcp, &path, header, packet_new(tcp->pool), flags);
 }
 
 void tcp_refuse(struct tcp *tcp, const struct segment *segment)
@@ -251,5 +256,5 @@ void tcp_refuse(struct tcp *tcp, const struct segment *segment)
         reset.flags |= TCP_ACK;
         reset.ack = segment_end(segment);
     }
-    tcp_emit_reply(tcp, segment, &reset);
+    tcp_emit_reply(tcp, segment, &reset, 0);
 }

@@ -85,6 +85,7 @@ struct connection *tcp_spawn(struct connection *parent, const struct net_path *p
     if (!child)
         return NULL;
     child->socket.path = *path;
+    memcpy(child->socket.ip_fields, parent->socket.ip_fields, sizeof child->socket.ip_fields);
     child->socket.local_port = syn->destination_port;
     child->socket.remote_port = syn->source_port;
     connection_hold(child, HELD_HALF_OPEN, parent);
@@ -116,7 +117,7 @@ static void send_cookie(struct connection *parent, const struct segment *segment
     parent->listener->cookies_until = tcp->runtime->now + COOKIE_PERIOD;
     tcp_count(tcp, EVENT_TCP_COOKIES_SENT);
     tcp_end_time_wait(tcp, &tuple);
-    tcp_emit_reply(tcp, segment, &answer);
+    tcp_emit_reply(tcp, segment, &answer, socket_header_flags(&parent->socket, path));
 }
 
 static void take_syn(struct connection *parent, const struct segment *segment,

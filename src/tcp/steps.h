@@ -140,7 +140,8 @@ void tcp_emit_probe(struct connection *connection);
 void tcp_challenge(struct connection *connection);
 void tcp_repeat_syn_ack(struct connection *connection); /* within the limit on challenges */
 void tcp_emit_reset(struct connection *connection);
-void tcp_emit_reply(struct tcp *tcp, const struct segment *segment, struct tcp_header *header);
+void tcp_emit_reply(struct tcp *tcp, const struct segment *segment, struct tcp_header *header,
+                    unsigned flags);
 void tcp_refuse(struct tcp *tcp, const struct segment *segment);
 
 /* path.c */

@@ -19,6 +19,7 @@ struct time_wait {
     uint32_t receive_next;
     uint32_t timestamp;
     uint32_t timestamp_offset;
+    unsigned header_flags;
     uint16_t local_port;
     uint16_t remote_port;
     uint16_t scope;
@@ -91,6 +92,7 @@ static void remember(struct connection *connection)
         .receive_next = connection->receive.next,
         .timestamp = connection->receive.timestamp,
         .timestamp_offset = connection->timestamp_offset,
+        .header_flags = socket_header_flags(socket, &socket->path),
         .local_port = socket->local_port,
         .remote_port = socket->remote_port,
         .scope = socket->path.scope,
@@ -180,7 +182,7 @@ static void answer(struct tcp *tcp, const struct time_wait *wait, const struct s
         .timestamp = timestamp_at(tcp->runtime->now, wait->timestamp_offset),
         .timestamp_echo = wait->timestamp,
     };
-    tcp_emit_reply(tcp, segment, &ack);
+    tcp_emit_reply(tcp, segment, &ack, wait->header_flags);
 }
 
 /* Answers to bare segments and old SYNs are spaced out, since two ends could trade them for ever.

@@ -27,6 +27,7 @@ static bool update_window(struct connection *connection, const struct tcp_header
         send->largest_window = window;
         tcp_update_segment_size(connection);
     }
+    tcp_note_new_window(connection);
     const bool opened_after_probes = window && !previous && send->backoff;
     if (opened_after_probes)
         send->backoff = 0;

@@ -101,7 +101,8 @@ struct sender {
     uint16_t peer_mss;
     uint8_t scale;
     uint8_t backoff;
-    uint8_t retries; /* time-outs or keepalive probes in a row */
+    uint8_t retries;   /* time-outs or keepalive probes in a row */
+    uint8_t overrides; /* of a silly window, in a row */
     bool syn_owed : 1;
     bool resent_syn : 1;
     bool shut : 1; /* a FIN follows the queue */

@@ -12,9 +12,6 @@
 /* ACKs are sure to come while this much less than the window is free, so a small gap can wait. */
 #define DEFERRAL_DIVISOR 8
 
-/* A segment of this size is not silly, however large a full one is. */
-#define USEFUL_WINDOW (4 * KIB)
-
 static uint32_t window_room(const struct connection *connection)
 {
     const struct sender *send = &connection->send;
@@ -89,14 +86,6 @@ static bool is_short_segment_held(const struct connection *connection)
                                             after(send->small_end, send->unacknowledged)));
 }
 
-/* RFC 9293, 3.8.6.2.1: less than a segment of the window is used only if no more can be expected.
- */
-static bool is_window_silly(const struct connection *connection, uint32_t room)
-{
-    const struct sender *send = &connection->send;
-    return !send->overridden && room < MIN(send->largest_window / 2, USEFUL_WINDOW);
-}
-
 /* RFC 3042: each of the first two duplicate ACKs lets a segment out, and no rule delays that. */
 static bool is_limited_transmit(const struct connection *connection, uint32_t room)
 {
@@ -125,7 +114,7 @@ static uint32_t new_length(struct connection *connection, uint32_t limit, uint32
     if (length == unsent)
         return is_short_segment_held(connection) ? whole : length;
     if (!connection->flight)
-        return whole || is_window_silly(connection, room) ? whole : length;
+        return whole || tcp_awaits_larger_window(connection) ? whole : length;
     const bool is_congestion_limited = limit < goal && length == limit;
     const uint32_t window = MIN(connection->congestion.window, connection->send.window);
     const bool can_wait = connection->flight->phase == PHASE_OPEN &&

@@ -127,6 +127,11 @@ void tcp_output(struct connection *connection);
 uint32_t tcp_burst_goal(const struct connection *connection);
 void tcp_probe_tail(struct connection *connection);
 
+/* silly_window.c: for a connection with nothing in flight. */
+bool tcp_awaits_larger_window(const struct connection *connection);
+void tcp_note_new_window(struct connection *connection);
+void tcp_override_silly_window(struct connection *connection);
+
 /* transmit.c: these return how many numbers left, 0 if memory ran out. */
 uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probes_mtu);
 uint32_t tcp_resend(struct connection *connection, struct burst *burst, uint32_t length);

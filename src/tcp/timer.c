@@ -101,7 +101,7 @@ static void retransmit(struct connection *connection)
         count_retry(send);
     } else {
         send->corked = false;
-        send->overridden = true;
+        tcp_override_silly_window(connection);
     }
     tcp_restart_retransmit(connection);
 }

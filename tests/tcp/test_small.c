@@ -135,6 +135,23 @@ DRILL(closed_window_that_opens_a_little_starts_the_override_timer)
     }
 }
 
+DRILL(peer_whose_window_stays_small_is_waited_for_only_three_times)
+{
+    fill_window_of_2000(4000);
+    for (unsigned at = 2001; at < 2501; at += 100) {
+        inject(". 1 ack %u win 100", at);
+        if (at < 2301)
+            expect_after(OVERRIDE, ". %u:%u ack 1", at, at + 100);
+        else
+            expect(". %u:%u ack 1", at, at + 100);
+        pass(RTT);
+    }
+    inject(". 1 ack 2501 win 500");
+    expect(". 2501:3001 ack 1");
+    inject(". 1 ack 3001 win 100");
+    expect_after(OVERRIDE, ". 3001:3101 ack 1");
+}
+
 DRILL(half_of_the_largest_window_is_not_silly)
 {
     establish("mss 500 win 400");

@@ -10,6 +10,7 @@
 
 #include "gateway/dns/connection.h"
 #include "gateway/host_socket.h"
+#include "gateway/shortage.h"
 
 #define SHARED_SOCKETS 16
 #define SOCKETS_MAX 32
@@ -50,6 +51,15 @@ static bool is_shortage(int error)
            error == -ENOSPC;
 }
 
+static void tell_of_shortage(struct gateway *gateway, int error)
+{
+    if (error == -EMFILE)
+        shortage_tell_of_descriptors(gateway, "a DNS query");
+    else
+        gateway_tell_once(gateway, "refused a DNS query: %s; check the host's limits",
+                          strerror(-error));
+}
+
 static int choose_connection(struct dns_transport *transport, const struct dns_request *request,
                              struct dns_connection **connection)
 {
@@ -60,10 +70,7 @@ static int choose_connection(struct dns_transport *transport, const struct dns_r
         if (!is_shortage(result))
             return result;
         if (!pool->count) {
-            gateway_tell_once(transport->gateway,
-                              "DNS queries fail for want of a socket: %s; check the limits in "
-                              "'ulimit -a'",
-                              strerror(-result));
+            tell_of_shortage(transport->gateway, result);
             return result;
         }
     }

@@ -13,7 +13,9 @@ sheaf-gateway - be the way out for virtual machines and other guests
 It serves the network of *sheaf-run*(1) on each link, and to each frontend of a
 listening ring, until a signal. Guests configure themselves by DHCP and router
 advertisements. They are 10.0.2.100, 10.0.2.101 and so on, in the order of their
-links, and all have the same rules.
+links, and all have the same rules. If the host's addresses, routes or resolvers
+overlap 10.0.2.0/24 or fd00::/64, they get another network, and a line on stderr
+names it.
 
 # OPTIONS
 
@@ -25,7 +27,12 @@ links, and all have the same rules.
 
 *-p*, *--publish* [_ADDR_:]_HOSTPORT_:[_GUEST_:]_PORT_[/udp]
 	As for *sheaf-run*(1). It leads to the first guest, unless _GUEST_ names
-	another by its address.
+	another by its address. The usual addresses name the same guests when the
+	network has moved by itself.
+
+*--cidr* _CIDR_
+	As for *sheaf-run*(1). Give it if guests have fixed addresses, or outlive the
+	gateway. The last guest is the host before the broadcast address.
 
 *--mtu* _N_
 	1280 to 65520, for links without an *mtu* of their own.

@@ -16,8 +16,9 @@ TCP, UDP and ping. When it ends, its descendants are killed, and what it wrote
 is still delivered.
 
 The guest is 10.0.2.100/24 and fd00::100/64. Its gateway's addresses end in 2,
-and its resolver's in 3. Without a rule it reaches whatever the host can, except
-the host's loopback.
+and its resolver's in 3. If the host's addresses, routes or resolvers overlap one
+of these networks, the guest gets another, which *ip address* shows inside.
+Without a rule it reaches whatever the host can, except the host's loopback.
 
 It needs Linux 5.14 or later, user namespaces and access to _/dev/net/tun_.
 
@@ -30,7 +31,7 @@ It needs Linux 5.14 or later, user namespaces and access to _/dev/net/tun_.
 
 *--host-port* _PORT_[/udp]
 	Open that port of the host's loopback, or a range, at the gateway's address;
-	repeatable.
+	repeatable. If that is not the usual one, a line on stderr names it.
 
 *--allow* _NAME_|_CIDR_[:_PORTS_][/_PROTOCOL_]
 	Let the guest reach this, and nothing that no rule names; repeatable. A name
@@ -51,6 +52,11 @@ It needs Linux 5.14 or later, user namespaces and access to _/dev/net/tun_.
 *--api-socket* _PATH_
 	Add, list and remove published ports through this socket, with the JSON
 	requests of slirp4netns.
+
+*--cidr* _CIDR_
+	The guest's network, once for each family: an IPv4 network from /8 to /29,
+	or an IPv6 /64. The gateway is its host 2, the resolver 3, and the guest
+	100, or 4 from /26 on. It is used even if it overlaps the host's.
 
 *--mtu* _N_
 	1280 to 65520, which is the default.

@@ -1,19 +1,29 @@
-/* Gives a guest's link the gateway's addresses, and in a mirrored network everybody else's. */
+/* Gives a guest's link the gateway's addresses, and those of the host's neighbours. */
 #include "gateway/addresses.h"
 
 #include <errno.h>
 
+#include "gateway/host_network.h"
 #include "net/route.h"
 #include "stack/stand_in.h"
 #include "wire/prefix.h"
 
+bool addresses_answer_for(const struct guest *guest, const struct ip_address *ip)
+{
+    const struct network *network = &guest->network;
+    const struct sheaf_address address = address_from_ip(*ip);
+    const enum family family = family_of(&address);
+    if (!network_serves(network, family))
+        return false;
+    if (!network->is_mirror)
+        return host_network_overlaps_at(guest->gateway, &address);
+    return ip_is_host(ip) && !ip_is_link_local(ip) &&
+           !address_equal(&address, &network->subnets[family].guest);
+}
+
 static bool answers_for(struct proxy_steward *steward, const struct ip_address *ip)
 {
-    const struct network *network = &CONTAINER_OF(steward, struct guest, neighbours)->network;
-    const enum family family = ip_is_v4(ip) ? FAMILY_IPV4 : FAMILY_IPV6;
-    const struct ip_address guest = address_to_ip(&network->subnets[family].guest);
-    return network_serves(network, family) && ip_is_host(ip) && !ip_is_link_local(ip) &&
-           !ip_equal(ip, &guest);
+    return addresses_answer_for(CONTAINER_OF(steward, struct guest, neighbours), ip);
 }
 
 /* What is sent to them is carried like any other flow. */
@@ -39,7 +49,7 @@ static int take(const struct guest *guest, const struct subnet *subnet,
     return result == -EEXIST ? 0 : result;
 }
 
-static int take_subnet(const struct guest *guest, enum family family)
+int addresses_take_family(const struct guest *guest, enum family family)
 {
     const struct subnet *subnet = &guest->network.subnets[family];
     struct interface *interface = stand_in_interface(guest->link);
@@ -64,11 +74,9 @@ int addresses_take(struct guest *guest)
     int result = 0;
     for (enum family family = 0; family < FAMILY_COUNT && !result; family++) {
         if (network_serves(&guest->network, family))
-            result = take_subnet(guest, family);
+            result = addresses_take_family(guest, family);
     }
-    if (guest->network.is_mirror) {
-        guest->neighbours = (struct proxy_steward){.answers_for = answers_for, .takes = takes};
-        steward_set_proxy(stand_in_interface(guest->link), &guest->neighbours);
-    }
+    guest->neighbours = (struct proxy_steward){.answers_for = answers_for, .takes = takes};
+    steward_set_proxy(stand_in_interface(guest->link), &guest->neighbours);
     return result;
 }

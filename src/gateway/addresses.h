@@ -7,4 +7,10 @@
 /* They last as long as the guest's stack. */
 int addresses_take(struct guest *guest);
 
+/* For a family that is served only from now on. */
+int addresses_take_family(const struct guest *guest, enum family family);
+
+/* Whether the guest takes the address for one on its link, while it is reached through the host. */
+bool addresses_answer_for(const struct guest *guest, const struct ip_address *ip);
+
 #endif

@@ -1,11 +1,13 @@
 /* Works out the addresses of the guests' network. */
 #include "gateway/network.h"
 
+#include "base/util.h"
 #include "wire/bytes.h"
 #include "wire/prefix.h"
 
 #define HOST_OFFSET 14 /* of the two bytes in which guests' addresses differ */
 #define INTERFACE_ID_OFFSET 8
+#define ROOMY_IPV4_BITS 25 /* the longest prefix that has a host 100 */
 
 struct sheaf_address family_any(enum family family)
 {
@@ -32,13 +34,20 @@ static struct sheaf_address advanced(struct sheaf_address address, unsigned step
 
 struct subnet subnet_at(const struct sheaf_address *prefix, unsigned prefix_length)
 {
+    const unsigned ipv4_guest = prefix_length <= ROOMY_IPV4_BITS ? 100 : 4;
     return (struct subnet){
-        .guest = advanced(*prefix, family_of(prefix) == FAMILY_IPV4 ? 100 : 0x100),
+        .guest = advanced(*prefix, family_of(prefix) == FAMILY_IPV4 ? ipv4_guest : 0x100),
         .prefix_length = prefix_length,
         .gateway = advanced(*prefix, 2),
         .resolver = advanced(*prefix, 3),
         .loopback_alias = advanced(*prefix, 2),
     };
+}
+
+struct sheaf_address subnet_made_up_gateway(enum family family)
+{
+    return family == FAMILY_IPV4 ? (struct sheaf_address){{[10] = 0xff, 0xff, 169, 254, 2, 2}}
+                                 : (struct sheaf_address){{0xfe, 0x80, [15] = 1}};
 }
 
 struct network network_default(void)
@@ -71,6 +80,16 @@ const char *network_name_guest(const struct network *network, unsigned number,
     return sheaf_address_format(&address, text);
 }
 
+unsigned network_capacity(const struct network *network)
+{
+    const struct subnet *subnet = &network->subnets[FAMILY_IPV4];
+    const struct ip_address first = address_to_ip(&subnet->guest);
+    if (network->is_mirror)
+        return 1;
+    /* All up to the broadcast address. */
+    return MIN(~ipv4_number(&first) & UINT32_MAX >> subnet->prefix_length, GUESTS_MAX);
+}
+
 int network_find_guest(const struct network *network, const struct sheaf_address *address)
 {
     const struct subnet *subnet = &network->subnets[family_of(address)];
@@ -79,7 +98,16 @@ int network_find_guest(const struct network *network, const struct sheaf_address
     if (family_of(address) == FAMILY_IPV6)
         number = number / 0x100 * 100 + number / 0x10 % 0x10 * 10 + number % 0x10;
     const struct sheaf_address meant = guest_address(subnet, number);
-    return number < GUESTS_MAX && address_equal(address, &meant) ? (int)number : -1;
+    return number < network_capacity(network) && address_equal(address, &meant) ? (int)number : -1;
+}
+
+int network_find_named_guest(const struct network *network, const struct sheaf_address *address)
+{
+    const struct network usual = network_default();
+    const int number = network_find_guest(network, address);
+    return number < 0 && network->subnets[family_of(address)].has_moved
+               ? network_find_guest(&usual, address)
+               : number;
 }
 
 struct mac_address network_gateway_mac(const struct network *network)
@@ -122,7 +150,7 @@ struct sheaf_address network_show_client(const struct network *network, enum fam
     const struct subnet *subnet = &network->subnets[family];
     if (ip_is_loopback(&ip) && address_is_set(&subnet->loopback_alias))
         return subnet->loopback_alias;
-    if (address_equal(client, &subnet->guest) && address_is_set(&subnet->host_alias))
+    if (address_equal(client, &subnet->host) && address_is_set(&subnet->host_alias))
         return subnet->host_alias;
     const bool is_answerable = family_of(client) == family && ip_is_host(&ip) &&
                                !ip_is_link_local(&ip) && !is_taken(network, client);

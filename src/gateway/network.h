@@ -2,12 +2,16 @@
 #ifndef GATEWAY_NETWORK_H
 #define GATEWAY_NETWORK_H
 
+#include <net/if.h>
+
 #include <sheaf/host.h>
 
 #include "host/address.h"
 
 #define DNS_PORT 53
 #define GUESTS_MAX 128
+#define TAPS_MAX 16
+#define IPV6_SUBNET_BITS 64
 
 /* All but `guest` and `gateway` may be left unset. A family without those two is not served. */
 struct subnet {
@@ -16,7 +20,16 @@ struct subnet {
     struct sheaf_address gateway;
     struct sheaf_address resolver;
     struct sheaf_address loopback_alias; /* leads to the host's loopback, as far as it is open */
-    struct sheaf_address host_alias;     /* leads to whoever has the guest's address outside */
+    struct sheaf_address host_alias;     /* leads to `host` */
+    struct sheaf_address host;           /* at first, whoever has the guest's address outside */
+    bool follows_host;                   /* `host` changes when the host loses that address */
+    bool has_moved; /* from the usual network, whose addresses still name guests */
+};
+
+/* The host's devices that guests are served on. Its routes through them lead to the guests. */
+struct tap_names {
+    size_t count;
+    char names[TAPS_MAX][IF_NAMESIZE];
 };
 
 enum family {
@@ -30,10 +43,18 @@ struct network {
     bool is_mirror; /* of the host's own network: its other addresses are real, the gateway's too */
     bool lacks_dhcp;
     bool lacks_advertisements;
+    bool awaits_ipv6;             /* a mirror that is to serve it once the host has it */
+    const struct tap_names *taps; /* or NULL */
 };
 
-/* The gateway at 2, where the host's loopback is too, the resolver at 3 and the guest at 100. */
+/*
+ * The gateway at 2, where the host's loopback is too, the resolver at 3 and the guest at 100; or at
+ * 4, in a network that has no 100.
+ */
 struct subnet subnet_at(const struct sheaf_address *prefix, unsigned prefix_length);
+
+/* For a mirror of a route without a gateway, as a tunnel's is. */
+struct sheaf_address subnet_made_up_gateway(enum family family);
 
 /* 10.0.2.0/24 and fd00::/64. */
 struct network network_default(void);
@@ -73,8 +94,14 @@ struct network network_of_guest(const struct network *network, unsigned number);
 const char *network_name_guest(const struct network *network, unsigned number,
                                char text[SHEAF_ADDRESS_TEXT_SIZE]);
 
+/* How many guests have an address in it, up to GUESTS_MAX. */
+unsigned network_capacity(const struct network *network);
+
 /* The number of the guest that this address is meant for, or -1. */
 int network_find_guest(const struct network *network, const struct sheaf_address *address);
+
+/* The same for an address that the user gave, who may not know that the network has moved. */
+int network_find_named_guest(const struct network *network, const struct sheaf_address *address);
 
 /* The gateway's addresses on a link. They outlast a restart, as a guest's memory of them does. */
 struct mac_address network_gateway_mac(const struct network *network);

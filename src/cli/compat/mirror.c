@@ -4,23 +4,17 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/compat/host_address.h"
 #include "cli/run/interface.h"
-#include "cli/run/netlink.h"
+#include "gateway/host_routes.h"
+#include "gateway/netlink.h"
 #include "wire/prefix.h"
 
-#define IPV6_SUBNET_BITS 64
-
-/* For a host without an address, and for a route without a gateway, as a tunnel's is. */
+/* For a host that has no IPv4 address yet. */
 static const struct sheaf_address made_up_guest = {{[10] = 0xff, 0xff, 169, 254, 2, 1}};
-static const struct sheaf_address made_up_gateways[] = {
-    [FAMILY_IPV4] = {{[10] = 0xff, 0xff, 169, 254, 2, 2}},
-    [FAMILY_IPV6] = {{0xfe, 0x80, [15] = 1}},
-};
 
 /* What the host has in one family. Whatever it lacks is zero. */
 struct original {
-    struct default_route route;
+    struct host_route route;
     struct sheaf_address address;
     unsigned prefix_length;
 };
@@ -29,20 +23,18 @@ static bool look(unsigned device, enum family family, struct original *original,
                  struct sheaf_error *error)
 {
     const int netlink = netlink_open();
-    const int result = netlink < 0
-                           ? netlink
-                           : netlink_find_default_route(netlink, family, device, &original->route);
-    if (netlink >= 0)
-        close(netlink);
-    if (result < 0)
-        return fail_with(error, "cannot read the host's routes: %s; check 'ip route'",
-                         strerror(-result));
+    const int result =
+        netlink < 0 ? netlink : host_routes_find_default(netlink, family, device, &original->route);
     if (device)
         original->route.device = device;
     struct sheaf_address address = original->route.source;
-    if (host_address_find(original->route.device, family, &address, &original->prefix_length))
+    if (!result && host_find_address(netlink, original->route.device, family, &address,
+                                     &original->prefix_length))
         original->address = address;
-    return true;
+    if (netlink >= 0)
+        close(netlink);
+    return !result || fail_with(error, "cannot read the host's routes: %s; check 'ip route'",
+                                strerror(-result));
 }
 
 static unsigned choose_length(const struct sheaf_address *guest, const struct original *original)
@@ -71,7 +63,8 @@ static void complete(const struct mirror *mirror, const struct original *origina
     if (!address_is_set(&subnet->resolver) && !ip_is_link_local(&alias))
         subnet->resolver = subnet->loopback_alias;
     if (!address_is_set(&subnet->gateway))
-        subnet->gateway = made_up_gateways[family_of(&subnet->guest)];
+        subnet->gateway = subnet_made_up_gateway(family_of(&subnet->guest));
+    subnet->host = subnet->guest;
 }
 
 static bool check_roles(const struct subnet *subnet, struct sheaf_error *error)
@@ -93,13 +86,17 @@ static bool choose_guests(const struct mirror *mirror, struct original originals
             continue;
         if (!look(mirror->devices[family], family, &originals[family], error))
             return false;
+        struct subnet *subnet = &network->subnets[family];
         if (!network_serves(network, family))
-            network->subnets[family].guest = originals[family].address;
+            subnet->guest = originals[family].address;
+        subnet->follows_host = address_equal(&subnet->guest, &originals[family].address);
     }
-    if (network_serves(network, FAMILY_IPV4) || network_serves(network, FAMILY_IPV6))
-        return true;
-    network->subnets[FAMILY_IPV4].guest = made_up_guest;
-    return !mirror->is_left_out[FAMILY_IPV4] ||
+    /* Once it runs, a guest can still be given IPv6, by an advertisement, but not IPv4. */
+    if (!mirror->is_left_out[FAMILY_IPV4] && !network_serves(network, FAMILY_IPV4))
+        network->subnets[FAMILY_IPV4].guest = made_up_guest;
+    network->awaits_ipv6 = !mirror->is_left_out[FAMILY_IPV6] &&
+                           !network_serves(network, FAMILY_IPV6) && !network->lacks_advertisements;
+    return network_serves(network, FAMILY_IPV4) || network_serves(network, FAMILY_IPV6) ||
            fail_with(error, "there is no IPv6 address to copy; give one with -a, or leave -6 out");
 }
 

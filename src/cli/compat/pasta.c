@@ -3,12 +3,12 @@
 #include <stdio.h>
 
 #include "cli/compat/flags.h"
-#include "cli/compat/host_address.h"
 #include "cli/compat/mirror.h"
 #include "cli/compat/pasta_flags.h"
 #include "cli/compat/pasta_ports.h"
 #include "cli/compat/readers.h"
 #include "wire/ip.h"
+#include "wire/prefix.h"
 
 #define NAMED_NAMESPACES "/run/netns/"
 #define ROLE(name) offsetof(struct subnet, name)
@@ -66,6 +66,14 @@ static bool take_alias(struct pasta *pasta, const char *flag, size_t role)
     return true;
 }
 
+/* The prefix length that an IPv4 netmask stands for; 0 if it has holes. */
+static unsigned mask_length(const struct sheaf_address *mask)
+{
+    const struct ip_address ip = address_to_ip(mask);
+    const uint32_t hosts = ~ipv4_number(&ip);
+    return hosts & (hosts + 1) ? 0 : (unsigned)__builtin_popcount(~hosts);
+}
+
 static bool take_netmask(struct subnet *subnet, struct sheaf_error *error)
 {
     static const struct number_rule rule = {"--netmask", NUMBER_WHOLE, 1, 32,
@@ -74,7 +82,7 @@ static bool take_netmask(struct subnet *subnet, struct sheaf_error *error)
     uint64_t length = 0;
     if (sheaf_address_parse(arguments_word(optarg).text, &mask) == 0 &&
         family_of(&mask) == FAMILY_IPV4)
-        length = host_mask_length(&mask);
+        length = mask_length(&mask);
     if (!length && !arguments_number(optarg, &rule, &length, error))
         return false;
     subnet->prefix_length = (unsigned)length;
@@ -88,6 +96,13 @@ static bool take_source(struct way_out ways[FAMILY_COUNT], struct sheaf_error *e
         return false;
     ways[family_of(&address)].source = address;
     return true;
+}
+
+static bool take_interface(struct way_out *way, struct sheaf_error *error)
+{
+    snprintf(way->interface, sizeof way->interface, "%.*s", IF_NAMESIZE - 1,
+             arguments_word(optarg).text);
+    return flags_host_device(optarg, &way->device, error);
 }
 
 static enum outcome take_addressing(struct pasta *pasta, int flag)
@@ -111,11 +126,9 @@ static enum outcome take_addressing(struct pasta *pasta, int flag)
     case 'o':
         return taken_if(take_source(options->ways_out, pasta->error));
     case PASTA_OUTBOUND_IF4:
-        return taken_if(
-            flags_host_device(optarg, &options->ways_out[FAMILY_IPV4].device, pasta->error));
+        return taken_if(take_interface(&options->ways_out[FAMILY_IPV4], pasta->error));
     case PASTA_OUTBOUND_IF6:
-        return taken_if(
-            flags_host_device(optarg, &options->ways_out[FAMILY_IPV6].device, pasta->error));
+        return taken_if(take_interface(&options->ways_out[FAMILY_IPV6], pasta->error));
     case 'M':
         return taken_if(flags_mac("--mac-addr", &pasta->drop_in->gateway_mac, pasta->error));
     case 'T':
@@ -217,6 +230,7 @@ static bool make_network(struct pasta *pasta)
         mirror->devices[family] = pasta->device ? pasta->device : options->ways_out[family].device;
     if (!mirror_complete(mirror, &options->network, name, pasta->error))
         return false;
+    options->network.awaits_ipv6 &= !pasta->no_discovery;
     if (!target->device.name[0])
         memcpy(target->device.name, name, sizeof name);
     return !pasta->no_discovery || !network_serves(&options->network, FAMILY_IPV6) ||

@@ -3,10 +3,12 @@
 #include <getopt.h>
 #include <net/if.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "cli/compat/flags.h"
-#include "cli/compat/host_address.h"
 #include "cli/compat/readers.h"
+#include "gateway/host_routes.h"
+#include "gateway/netlink.h"
 #include "wire/ethernet.h"
 #include "wire/ip.h"
 #include "wire/prefix.h"
@@ -114,17 +116,28 @@ static bool take_cidr(struct subnet *subnet, struct sheaf_error *error)
     return true;
 }
 
+static bool find_source(unsigned device, enum family family, struct way_out *way)
+{
+    unsigned length;
+    const int netlink = netlink_open();
+    if (netlink < 0)
+        return false;
+    const bool is_found = if_indextoname(device, way->interface) &&
+                          host_find_address(netlink, device, family, &way->source, &length);
+    close(netlink);
+    return is_found;
+}
+
 static bool take_outbound(const char *flag, enum family family, struct gateway_options *options,
                           struct sheaf_error *error)
 {
     const struct word word = arguments_word(optarg);
     const unsigned device = if_nametoindex(word.text);
-    struct sheaf_address *source = &options->ways_out[family].source;
-    unsigned length;
-    *source = (struct sheaf_address){0};
-    const bool is_found = device ? host_address_find(device, family, source, &length)
-                                 : sheaf_address_parse(word.text, source) == 0;
-    return (is_found && family_of(source) == family) ||
+    struct way_out *way = &options->ways_out[family];
+    *way = (struct way_out){0};
+    const bool is_found = device ? find_source(device, family, way)
+                                 : sheaf_address_parse(word.text, &way->source) == 0;
+    return (is_found && family_of(&way->source) == family) ||
            fail_with(error,
                      "%s cannot be '%.64s'; give an %s address, or an interface that has one", flag,
                      optarg, family_name(family));

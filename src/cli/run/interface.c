@@ -11,6 +11,8 @@
 #include "cli/run/netlink.h"
 #include "cli/run/small_file.h"
 #include "drivers/tap/device.h"
+#include "gateway/host_routes.h"
+#include "wire/ethernet.h"
 
 #define LOOPBACK_INDEX 1
 #define SETTINGS "/proc/sys/net/"
@@ -73,7 +75,7 @@ static int join_ipv6(int netlink, unsigned device, const struct network *network
     if (result == -EOPNOTSUPP || result == -EAFNOSUPPORT || result == -EACCES)
         return 0; /* the kernel has no IPv6, or turns it off in new namespaces */
     /* Even without detection it is a worker that puts the address to use. */
-    for (int i = 0; !result && i < ADDRESS_TRIES && !netlink_is_local(netlink, guest); i++)
+    for (int i = 0; !result && i < ADDRESS_TRIES && !host_has_address(netlink, guest); i++)
         nanosleep(&(struct timespec){.tv_nsec = ADDRESS_PAUSE}, NULL);
     return result;
 }
@@ -86,6 +88,23 @@ static int join(int netlink, unsigned device, const struct network *network)
     if (!result && network_serves(network, FAMILY_IPV6))
         result = join_ipv6(netlink, device, network);
     return result;
+}
+
+/*
+ * A gateway that is stopped answers no ARP, and the kernel would then drop what could have waited
+ * in the device's queue. If this fails, the kernel asks as usual.
+ */
+static void fix_neighbours(int netlink, unsigned device, const struct interface_plan *plan,
+                           const struct network *network)
+{
+    for (enum family family = 0; family < FAMILY_COUNT; family++) {
+        const struct subnet *subnet = &network->subnets[family];
+        if (!network_serves(network, family))
+            continue;
+        netlink_add_neighbour(netlink, device, &subnet->gateway, &plan->gateway_mac);
+        if (network_contains(network, &subnet->resolver))
+            netlink_add_neighbour(netlink, device, &subnet->resolver, &plan->gateway_mac);
+    }
 }
 
 /* Without a `network` it stops short of bringing the device up. */
@@ -101,6 +120,8 @@ static int set_up(const struct interface_plan *plan, const struct network *netwo
         result = netlink_raise(netlink, LOOPBACK_INDEX);
     if (!result && network)
         result = join(netlink, device, network);
+    if (!result && network && !mac_is_zero(&plan->gateway_mac))
+        fix_neighbours(netlink, device, plan, network);
     close(netlink);
     return result < 0 ? explain(failure, result, "configure", plan->name) : 0;
 }
@@ -121,7 +142,8 @@ static void turn_off(const char *name, const char *setting)
 int interface_configure(const struct interface_plan *plan, const struct network *network,
                         struct failure *failure)
 {
-    turn_off(plan->name, "accept_ra");
+    if (!network->awaits_ipv6)
+        turn_off(plan->name, "accept_ra");
     turn_off(plan->name, "accept_dad");
     return set_up(plan, network, failure);
 }

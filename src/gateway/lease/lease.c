@@ -162,6 +162,12 @@ void lease_forget(struct lease *lease)
     gateway_disarm(lease->guest->gateway, &lease->succession);
 }
 
+void lease_start_ipv6(struct lease *lease)
+{
+    lease_forget(lease);
+    gateway_arm(lease->guest->gateway, &lease->advertiser, 0);
+}
+
 int lease_new(struct guest *guest, struct lease **lease)
 {
     struct lease *made = calloc(1, sizeof *made);

@@ -15,4 +15,7 @@ struct sheaf_address lease_guest_address(const struct lease *lease, enum family 
 /* The guest has gone, and with it the IPv6 address that it chose. */
 void lease_forget(struct lease *lease);
 
+/* Its network has gained IPv6. */
+void lease_start_ipv6(struct lease *lease);
+
 #endif

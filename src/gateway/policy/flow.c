@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "gateway/host_network.h"
 #include "gateway/policy/advice.h"
 #include "gateway/policy/log.h"
 #include "gateway/policy/lookup.h"
@@ -44,6 +45,11 @@ void policy_free(struct policy *policy)
     free(policy);
 }
 
+void policy_forget_guest(struct policy *policy, unsigned number)
+{
+    sightings_clear(&policy->sightings[number]);
+}
+
 static enum verdict judge_outsider(const struct rules *rules, const struct flow *flow,
                                    bool name_is_covered)
 {
@@ -60,9 +66,10 @@ static enum verdict judge_outsider(const struct rules *rules, const struct flow 
 }
 
 /* Changes `target` where the guest used an alias. */
-static enum verdict judge(const struct gateway_settings *settings, const struct flow *flow,
+static enum verdict judge(const struct gateway *gateway, const struct flow *flow,
                           bool name_is_covered, struct sheaf_address *target)
 {
+    const struct gateway_settings *settings = &gateway->settings;
     const struct network *network = &settings->network;
     const struct sheaf_address *peer = &flow->peer.address;
     const enum family family = family_of(peer);
@@ -78,8 +85,9 @@ static enum verdict judge(const struct gateway_settings *settings, const struct 
                    : VERDICT_CLOSED_HOST_PORT;
     }
     if (address_is_set(peer) && address_equal(peer, &subnet->host_alias))
-        *target = subnet->guest;
-    if (!network->is_mirror && network_contains(network, peer))
+        *target = subnet->host;
+    if (!network->is_mirror && network_contains(network, peer) &&
+        !host_network_overlaps_at(gateway, peer))
         return address_equal(peer, &subnet->resolver) ? VERDICT_LOOPBACK : VERDICT_NOWHERE;
     return judge_outsider(settings->rules, flow, name_is_covered);
 }
@@ -104,7 +112,7 @@ int flow_start_out(struct gateway *gateway, struct flow *flow, struct sheaf_endp
     struct sightings *sightings = &gateway->policy->sightings[flow->guest_number];
     flow->name = name_hold(sightings_find(sightings, flow, &name_is_covered));
     *target = (struct sheaf_endpoint){.address = flow->peer.address, .port = flow->peer.port};
-    const enum verdict verdict = judge(settings, flow, name_is_covered, &target->address);
+    const enum verdict verdict = judge(gateway, flow, name_is_covered, &target->address);
     if (verdict == VERDICT_ALLOWED)
         return 0;
     if (!settings->withholds_advice)

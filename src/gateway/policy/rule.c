@@ -140,19 +140,14 @@ static bool leads_nowhere(const struct rule *rule)
     return scope_of(&rule->network) == SCOPE_NOWHERE && scope_of(&upper_half) == SCOPE_NOWHERE;
 }
 
-static bool check_reach(struct reading *reading, const struct sheaf_address *address)
+static bool check_reach(struct reading *reading)
 {
     const struct rule *rule = reading->rule;
-    const struct network guests = network_default();
     const unsigned length = rule->prefix_length - ip_family_bits(&rule->network);
     /* Wider networks, such as 0.0.0.0/0, only start in a closed range. */
     const unsigned closed_from = ip_is_v4(&rule->network) ? 8 : IPV4_MAPPED_BITS;
     if (scope_of(&rule->network) == SCOPE_LOOPBACK && length >= closed_from)
         return reject_loopback(reading);
-    if (network_contains(&guests, address) &&
-        length >= guests.subnets[family_of(address)].prefix_length)
-        return REJECT(reading, "no rule applies in the guest's own network; leave it out, or use "
-                               "--host-port PORT to reach the host");
     if (leads_nowhere(rule))
         return REJECT(reading, "multicast, broadcast and IPv6 link-local addresses are never "
                                "passed on; leave it out");
@@ -182,7 +177,7 @@ static bool read_network(struct reading *reading, const char *text, char *length
                       sheaf_address_format(&address, network),
                       rule->prefix_length - ip_family_bits(&rule->network), text);
     }
-    return check_reach(reading, &address);
+    return check_reach(reading);
 }
 
 /* Cuts the ports off, and takes any brackets out. */

@@ -36,6 +36,7 @@ struct rules {
     struct table destinations;
     struct prefix_lengths lengths[FAMILY_COUNT];
     struct port_set host_ports[FLOW_PROTOCOL_COUNT];
+    struct network guests; /* only the subnets that no rule may lie in */
     bool restricting;
 };
 
@@ -150,12 +151,32 @@ void rules_allow_nothing_else(struct rules *rules)
     rules->restricting = true;
 }
 
+void rules_exclude(struct rules *rules, const struct subnet *subnet)
+{
+    rules->guests.subnets[family_of(&subnet->guest)] = *subnet;
+}
+
+static bool is_excluded(const struct rules *rules, const struct rule *rule)
+{
+    const struct sheaf_address address = address_from_ip(rule->network);
+    const enum family family = family_of(&address);
+    return !rule->name[0] && network_serves(&rules->guests, family) &&
+           network_contains(&rules->guests, &address) &&
+           rule->prefix_length - ip_family_bits(&rule->network) >=
+               rules->guests.subnets[family].prefix_length;
+}
+
 int rules_allow(struct rules *rules, const char *text, struct failure *failure)
 {
     struct rule rule;
     const int result = rule_parse(text, &rule, failure);
     if (result < 0)
         return result;
+    if (is_excluded(rules, &rule))
+        return failure_set(failure, -EINVAL,
+                           "bad rule '%.80s': no rule applies in the guest's own network; use "
+                           "--host-port PORT to reach the host, or move the guest with --cidr",
+                           text);
     rules_allow_nothing_else(rules);
     struct destination *destination = rule.name[0]
                                           ? find_name(rules, rule.name)

@@ -7,6 +7,7 @@
 #include "os/failure.h"
 
 struct rules;
+struct subnet;
 
 /* They start out allowing everything but the host's loopback. NULL without memory. */
 struct rules *rules_new(void);
@@ -16,6 +17,9 @@ void rules_free(struct rules *rules);
 
 /* From now on, all that no rule names is refused. */
 void rules_allow_nothing_else(struct rules *rules);
+
+/* From now on, a rule that lies wholly in this subnet of the guests' is an error. */
+void rules_exclude(struct rules *rules, const struct subnet *subnet);
 
 /* Each fails with the cause and the cure in `failure`; -EINVAL means that the text is wrong. */
 

@@ -111,15 +111,19 @@ static void a_bad_rule_gets_its_cure(void **state)
         {"127.0.0.0/8", "--host-port"},
         {"[::1]:80", "--host-port"},
     };
+    const struct network network = network_default();
+    struct rules *rules = rules_new();
     (void)state;
+    rules_exclude(rules, &network.subnets[FAMILY_IPV4]);
+    rules_exclude(rules, &network.subnets[FAMILY_IPV6]);
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        struct rule rule;
         struct failure failure;
-        if (rule_parse(cases[i][0], &rule, &failure) != -EINVAL)
+        if (rules_allow(rules, cases[i][0], &failure) != -EINVAL)
             fail_msg("%s was accepted", cases[i][0]);
         if (!strstr(failure.text, cases[i][1]) || strchr(failure.text, '\n'))
             fail_msg("wanted '%s' on one line, got: %s", cases[i][1], failure.text);
     }
+    rules_free(rules);
 }
 
 static void a_wildcard_covers_every_depth_but_not_its_suffix(void **state)

@@ -1,0 +1,172 @@
+/*
+ * The kernel chooses each flow's route and source, so little depends on the host's network. That
+ * little is read again whenever the kernel announces a change, whichever it is.
+ */
+#include "gateway/host_network.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "gateway/addresses.h"
+#include "gateway/datagram/datagrams.h"
+#include "gateway/dns/dns.h"
+#include "gateway/host_routes.h"
+#include "gateway/lease/lease.h"
+#include "gateway/netlink.h"
+
+#define ANNOUNCEMENTS_A_ROUND 256
+
+struct host_network {
+    struct gateway *gateway;
+    int netlink;
+    int announcements;
+    struct sheaf_watch *watch;
+};
+
+/* While the interface is gone or bare, the old way stays. It fails, where no way would leak. */
+static bool follow_way(int netlink, enum family family, struct way_out *way)
+{
+    const struct way_out old = *way;
+    const unsigned device = way->interface[0] ? host_find_device(netlink, way->interface) : 0;
+    unsigned length;
+    if (device && way->device)
+        way->device = device;
+    else if (device)
+        host_find_address(netlink, device, family, &way->source, &length);
+    return way->device != old.device || !address_equal(&way->source, &old.source);
+}
+
+/* The address that the host has on its way to the internet. */
+static bool find_main_address(int netlink, enum family family, struct sheaf_address *address)
+{
+    struct host_route route;
+    unsigned length;
+    if (host_routes_find_default(netlink, family, 0, &route) < 0 ||
+        !host_find_address(netlink, route.device, family, &route.source, &length))
+        return false;
+    *address = route.source;
+    return true;
+}
+
+static bool follow_alias(int netlink, enum family family, struct subnet *subnet)
+{
+    return subnet->follows_host && address_is_set(&subnet->host_alias) &&
+           !host_has_address(netlink, &subnet->host) &&
+           find_main_address(netlink, family, &subnet->host);
+}
+
+/* The guest makes itself an address in the host's prefix, from a router advertisement. */
+static void start_ipv6(const struct host_network *host)
+{
+    struct gateway *gateway = host->gateway;
+    struct network *network = &gateway->settings.network;
+    struct sheaf_address address;
+    if (!find_main_address(host->netlink, FAMILY_IPV6, &address))
+        return;
+    network->awaits_ipv6 = false;
+    network->subnets[FAMILY_IPV6] = (struct subnet){
+        .guest = address,
+        .prefix_length = IPV6_SUBNET_BITS,
+        .gateway = subnet_made_up_gateway(FAMILY_IPV6),
+    };
+    for (unsigned number = 0; number < GUESTS_MAX; number++) {
+        struct guest *guest = gateway->guests[number];
+        if (!guest)
+            continue;
+        guest->network = network_of_guest(network, number);
+        if (addresses_take_family(guest, FAMILY_IPV6) == 0)
+            lease_start_ipv6(guest->lease);
+    }
+}
+
+static void follow(const struct host_network *host)
+{
+    struct gateway *gateway = host->gateway;
+    struct gateway_settings *settings = &gateway->settings;
+    bool has_stale_flows = false;
+    for (enum family family = 0; family < FAMILY_COUNT; family++) {
+        has_stale_flows |= follow_way(host->netlink, family, &settings->ways_out[family]);
+        has_stale_flows |= follow_alias(host->netlink, family, &settings->network.subnets[family]);
+    }
+    /* The guest's next datagram starts its flow again. */
+    for (size_t i = 0; has_stale_flows && i < GUESTS_MAX; i++) {
+        if (gateway->guests[i])
+            datagrams_end_all(gateway->guests[i]->datagrams);
+    }
+    if (settings->network.awaits_ipv6)
+        start_ipv6(host);
+}
+
+static void changed(int fd, unsigned events, void *context)
+{
+    const struct host_network *host = context;
+    (void)events;
+    for (size_t i = 0; i < ANNOUNCEMENTS_A_ROUND; i++) {
+        if (recv(fd, NULL, 0, MSG_DONTWAIT | MSG_TRUNC) < 0 && errno != ENOBUFS)
+            break;
+    }
+    follow(host);
+    upstream_follow_host(host->gateway->upstream);
+}
+
+/* An interface that comes, goes or is renamed matters only once it has addresses or routes. */
+static int subscribe(struct host_network *host)
+{
+    const struct sockaddr_nl groups = {
+        .nl_family = AF_NETLINK,
+        .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE |
+                     RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE | 1U << (RTNLGRP_IPV6_RULE - 1),
+    };
+    host->announcements = netlink_open();
+    if (host->announcements < 0)
+        return host->announcements;
+    if (bind(host->announcements, (const struct sockaddr *)&groups, sizeof groups) < 0)
+        return -errno;
+    return sheaf_watch_new(host->gateway->loop, host->announcements, SHEAF_READABLE, changed, host,
+                           &host->watch);
+}
+
+int host_network_new(struct gateway *gateway, struct host_network **host)
+{
+    struct host_network *made = calloc(1, sizeof *made);
+    if (!made)
+        return -ENOMEM;
+    *made =
+        (struct host_network){.gateway = gateway, .netlink = netlink_open(), .announcements = -1};
+    const int result = made->netlink < 0 ? made->netlink : subscribe(made);
+    if (result < 0) {
+        host_network_free(made);
+        return result == -EAFNOSUPPORT || result == -EPERM || result == -EACCES ? 0 : result;
+    }
+    *host = made;
+    return 0;
+}
+
+void host_network_free(struct host_network *host)
+{
+    if (!host)
+        return;
+    sheaf_watch_free(host->watch);
+    if (host->announcements >= 0)
+        close(host->announcements);
+    if (host->netlink >= 0)
+        close(host->netlink);
+    free(host);
+}
+
+bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_address *address)
+{
+    const struct gateway_settings *settings = &gateway->settings;
+    const struct network *network = &settings->network;
+    const struct subnet *subnet = &network->subnets[family_of(address)];
+    const int guest = network_find_guest(network, address);
+    struct host_route route;
+    if (!gateway->host || !network_contains(network, address) ||
+        address_equal(address, &subnet->gateway) || address_equal(address, &subnet->resolver) ||
+        (guest >= 0 && (unsigned)guest < settings->guest_limit))
+        return false;
+    return host_routes_match(gateway->host->netlink, address, &route) &&
+           host_route_is_specific(gateway->host->netlink, &route, network->taps);
+}

@@ -47,6 +47,7 @@ EXCEPTIONS = {
         "net/route.h",  # the route to a mirrored network
         "net/steward.h",  # speaking for the hosts of a mirrored network
         "sockbuf/socket.h",  # making public endpoints of private addresses
+        "stack/proxy.h",  # passing on back-pressure, keep-alives and hop limits
         "stack/stand_in.h",  # answering for other hosts
     ),
     "posix/": (

@@ -210,6 +210,13 @@ void receive_queue_shut(struct receive_queue *queue)
     socket_raise(queue->socket, SHEAF_READABLE);
 }
 
+void receive_queue_truncate(struct receive_queue *queue, size_t length)
+{
+    chain_truncate(pool_of(queue), &queue->settled, length);
+    chain_truncate(pool_of(queue), &queue->arrived, length - queue->settled.length);
+    plan_chore(queue);
+}
+
 void receive_queue_discard(struct receive_queue *queue)
 {
     complete_all_reads(queue, -ECANCELED);

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "net/icmp_notice.h"
+#include "wire/ip.h"
 
 int tcp_intercept(struct sheaf_socket *socket, unsigned backlog)
 {
@@ -21,6 +22,21 @@ int tcp_intercept(struct sheaf_socket *socket, unsigned backlog)
     return 0;
 }
 
+static struct held_syn held_syn_of(const struct arrival *arrival)
+{
+    const uint8_t *header = arrival->header;
+    if (ip_is_v4(&arrival->source))
+        return (struct held_syn){load16(header + IPV4_ID_OFFSET), header[IPV4_TTL_OFFSET],
+                                 header[1]};
+    return (struct held_syn){0, header[IPV6_HOP_LIMIT_OFFSET], (uint8_t)(load16(header) >> 4)};
+}
+
+struct syn_marks tcp_syn_marks(const struct sheaf_socket *socket)
+{
+    const struct held_syn *syn = &connection_of(socket)->held_syn;
+    return (struct syn_marks){syn->hop_limit, syn->traffic_class};
+}
+
 /* A cookie would answer for the application, so there is none. */
 void tcp_hold_syn(struct connection *parent, const struct segment *segment,
                   const struct net_path *path, uint32_t sequence)
@@ -36,21 +52,28 @@ void tcp_hold_syn(struct connection *parent, const struct segment *segment,
         return;
     }
     child->state = STATE_SYN_HELD;
+    child->held_syn = held_syn_of(segment->arrival);
     tcp->held_syn_count++;
     tcp_set_deadline(child, DEADLINE_RETRANSMIT, tcp_now(child) + CONNECT_PATIENCE);
     connection_hold(child, HELD_TO_ACCEPT, parent);
     socket_raise(&parent->socket, SHEAF_READABLE);
 }
 
-/* A client that gives up says nothing, so a SYN with another number is the first sign of it. */
+/*
+ * A client that gives up says nothing, so a SYN with another number is the first sign of it. A
+ * trace may change only the hop limit.
+ */
 bool tcp_syn_held_input(struct connection *connection, const struct segment *segment)
 {
     const struct tcp_header *header = &segment->header;
     struct receiver *receive = &connection->receive;
     const bool is_syn = (header->flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
-    if (is_syn && header->sequence + 1 == receive->next) {
+    const struct held_syn syn = held_syn_of(segment->arrival);
+    if (is_syn && header->sequence + 1 == receive->next &&
+        syn.hop_limit == connection->held_syn.hop_limit) {
         /* A repeated SYN may ask for less, and its timestamp is the one to echo. */
         tcp_take_syn(connection, header);
+        connection->held_syn = syn;
     } else if (is_syn || (segment_has(segment, TCP_RST) && header->sequence == receive->next)) {
         connection_finish(connection, -ECONNRESET);
         return !is_syn;
@@ -75,12 +98,15 @@ int tcp_admit(struct sheaf_socket *socket)
     return 0;
 }
 
-static void send_notice(const struct connection *connection, int error)
+static void send_notice(const struct connection *connection, int error,
+                        const struct ip_address *reporter)
 {
     const struct sheaf_socket *socket = &connection->socket;
     struct icmp_notice notice = {.source = socket->path.remote,
                                  .destination = socket->path.local,
+                                 .reporter = *reporter,
                                  .protocol = PROTOCOL_TCP,
+                                 .ip_id = connection->held_syn.ip_id,
                                  .error = error};
     store16(notice.quoted, socket->remote_port);
     store16(notice.quoted + 2, socket->local_port);
@@ -88,13 +114,30 @@ static void send_notice(const struct connection *connection, int error)
     icmp_notice_send(connection->tcp->net, &notice);
 }
 
-void tcp_turn_down(struct sheaf_socket *socket, int error)
+void tcp_turn_down_as(struct sheaf_socket *socket, int error, const struct ip_address *reporter)
 {
     struct connection *connection = connection_of(socket);
     if (connection->state == STATE_SYN_HELD && error != -ECONNREFUSED) {
         if (error != -ETIMEDOUT)
-            send_notice(connection, error);
+            send_notice(connection, error, reporter);
         connection_finish(connection, -ECONNABORTED);
     }
     tcp_close(socket, true);
+}
+
+void tcp_turn_down(struct sheaf_socket *socket, int error)
+{
+    tcp_turn_down_as(socket, error, &(struct ip_address){0});
+}
+
+void tcp_defer_keepalives(struct sheaf_socket *socket)
+{
+    connection_of(socket)->options.defers_keepalives = true;
+}
+
+void tcp_answer_keepalive(struct sheaf_socket *socket)
+{
+    struct connection *connection = connection_of(socket);
+    if (is_synchronized(connection))
+        tcp_owe_ack(connection);
 }

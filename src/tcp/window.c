@@ -42,7 +42,7 @@ static uint32_t possible_window(const struct connection *connection)
     const uint32_t queued = (uint32_t)MIN(receive_queue_length(&connection->receive_queue), buffer);
     const uint32_t offered = receive->edge - receive->next;
     const uint32_t step = MIN(buffer / 2, connection->congestion.segment_size);
-    return buffer - queued >= offered + step ? buffer - queued : offered;
+    return buffer - queued >= offered + step && !receive->paused ? buffer - queued : offered;
 }
 
 /* Rounding down can seem to retract the edge a little, so we accept up to the unrounded one. */
@@ -104,6 +104,34 @@ void tcp_window_after_read(struct connection *connection)
     const uint32_t possible = possible_window(connection);
     if (possible > offered && possible / 2 >= offered)
         tcp_owe_ack(connection);
+}
+
+void tcp_pause_window(struct sheaf_socket *socket, bool paused)
+{
+    struct connection *connection = connection_of(socket);
+    connection->receive.paused = paused;
+    tcp_window_after_read(connection);
+}
+
+/* What was held out of order goes too, which RFC 2018 allows. */
+void tcp_drop_unacknowledged(struct sheaf_socket *socket)
+{
+    struct connection *connection = connection_of(socket);
+    struct receiver *receive = &connection->receive;
+    if (!is_synchronized(connection) || receive->fin_received)
+        return;
+    const size_t queued = receive_queue_length(&connection->receive_queue);
+    const uint32_t length = (uint32_t)MIN(receive->next - receive->acknowledged, queued);
+    if (!length)
+        return;
+    receive_queue_truncate(&connection->receive_queue, queued - length);
+    connection_drop_reassembly(connection);
+    connection->bytes_received -= length;
+    receive->next -= length;
+    receive->edge = receive->next;
+    receive->fin_waiting = false;
+    tcp_count_drop(connection->tcp, DROP_NO_MEMORY);
+    tcp_owe_ack(connection);
 }
 
 /* Twice the window: one in flight or under repair, and the next one ready. */

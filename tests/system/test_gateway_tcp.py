@@ -368,7 +368,7 @@ def test_out_of_descriptors_new_flows_are_refused_and_old_ones_go_on(start, site
     reset(pairs[0][0])
     assert receive_until_reset(pairs[0][1]) == b""
     ends.connect()
-    ends.guest.finish()
+    ends.guest.finish(stderr=line("out of descriptors"))
     assert "out of descriptors" in (site.home / "flows.jsonl").read_text()
 
 
@@ -397,5 +397,5 @@ def test_out_of_memory_new_flows_are_refused_and_old_ones_go_on(start, site, lim
         reset(client)
     wait_until(lambda: ends.host_sockets() == 0, "the host's sockets to close")
     ends.connect()
-    ends.guest.finish()
+    ends.guest.finish(stderr=line("out of memory"))
     assert "out of memory" in (site.home / "flows.jsonl").read_text()

@@ -3,16 +3,15 @@
 
 #include <stdlib.h>
 
+#include "stack/unpublished.h"
+
 #define BLOCK_SIZE (256 * KIB)
 #define SWEEP_INTERVAL SECOND
 
-static const struct {
-    size_t capacity;
-    size_t total; /* of one guest */
-} sizes[BUFFER_SIZE_COUNT] = {
-    [BUFFER_SMALL] = {2 * KIB, 4 * MIB},
-    [BUFFER_MEDIUM] = {16 * KIB, 4 * MIB},
-    [BUFFER_LARGE] = {64 * KIB, 16 * MIB},
+static const size_t capacities[BUFFER_SIZE_COUNT] = {
+    [BUFFER_SMALL] = 2 * KIB,
+    [BUFFER_MEDIUM] = 16 * KIB,
+    [BUFFER_LARGE] = 64 * KIB,
 };
 
 struct block {
@@ -20,6 +19,7 @@ struct block {
     struct shelf *shelf;
     size_t count;
     size_t taken;
+    const struct region *region; /* the link's, which changes with its peer */
     bool was_used; /* since the latest sweep */
     struct buffer buffers[];
 };
@@ -30,12 +30,17 @@ static void arm_sweep(struct buffers *buffers)
         gateway_arm(buffers->guest->gateway, &buffers->sweep, SWEEP_INTERVAL);
 }
 
+static const struct region *region_of(const struct buffers *buffers)
+{
+    return stack_link(buffers->guest->link)->region;
+}
+
 static bool add_block(struct buffers *buffers, enum buffer_size size)
 {
     struct shelf *shelf = &buffers->shelves[size];
-    const size_t capacity = sizes[size].capacity;
+    const size_t capacity = capacities[size];
     const size_t count = BLOCK_SIZE / capacity;
-    if (shelf->block_count >= sizes[size].total / BLOCK_SIZE)
+    if (shelf->block_count >= buffers->guest->gateway->tcp_budget.ceiling / BLOCK_SIZE)
         return false;
     /* Even if this fails, since the sweep is also the waiters' next chance. */
     arm_sweep(buffers);
@@ -45,7 +50,7 @@ static bool add_block(struct buffers *buffers, enum buffer_size size)
         free(block);
         return false;
     }
-    *block = (struct block){.shelf = shelf, .count = count};
+    *block = (struct block){.shelf = shelf, .count = count, .region = region_of(buffers)};
     for (size_t i = 0; i < count; i++) {
         block->buffers[i] =
             (struct buffer){.block = block, .bytes = bytes + i * capacity, .capacity = capacity};
@@ -66,9 +71,15 @@ static void remove_block(struct buffers *buffers, struct block *block)
     free(block);
 }
 
+/* A buffer that was made for an earlier peer would cost a copy, so it is left for the sweep. */
 static bool has_buffer(struct buffers *buffers, enum buffer_size size)
 {
-    return !list_is_empty(&buffers->shelves[size].idle) || add_block(buffers, size);
+    LIST_EACH (node, &buffers->shelves[size].idle) {
+        if (CONTAINER_OF(node, struct buffer, node)->block->region == region_of(buffers))
+            return true;
+        list_remove(node);
+    }
+    return add_block(buffers, size);
 }
 
 static void serve_waiters(struct errand *errand)

@@ -1,37 +1,19 @@
 /* Opening a relay: outward for a SYN of the guest's, inward for a client of a published port. */
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include "gateway/host_socket.h"
+#include "gateway/lease/lease.h"
+#include "gateway/ports/presence.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relays.h"
 #include "stack/unpublished.h"
-
-/* A host's socket queues this much beyond what is in flight. More would fall out of the cache. */
-#define UNSENT_MAX (256 * KIB)
-
-void relay_reset_on_close(int fd, bool reset)
-{
-    const struct linger linger = {.l_onoff = reset};
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
-}
-
-/* The two real ends decide whether to wait for more bytes. An urgent byte is a byte like others. */
-static void prepare_host_socket(int fd)
-{
-    const int on = 1;
-    const int unsent_max = UNSENT_MAX;
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    (void)setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &on, sizeof on);
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent_max, sizeof unsent_max);
-    relay_reset_on_close(fd, true);
-}
 
 /* What the guest is to be told. Failures of the gateway's own are refusals. */
 static int error_for_guest(int error)
 {
     switch (-error) {
+    case ETIME:
     case ETIMEDOUT:
     case EHOSTUNREACH:
     case ENETUNREACH:
@@ -50,28 +32,41 @@ static int error_for_guest(int error)
     }
 }
 
-static void refuse(struct relay *relay, int error)
+static void tell_shortage(struct gateway *gateway, int error)
 {
-    stack_turn_down(relay->socket, error_for_guest(error));
+    if (error == -EMFILE || error == -ENFILE)
+        gateway_tell_once(gateway,
+                          "refused a TCP connection: out of descriptors; raise 'ulimit -Hn'");
+    else if (error == -ENOMEM)
+        gateway_tell_once(gateway, "refused a TCP connection: out of memory; check 'ulimit -a' and "
+                                   "the cgroup's limit");
+    else if (error == -ENOBUFS)
+        gateway_tell_once(
+            gateway, "refused a TCP connection: a guest has its %d, or the host is out of buffers",
+            RELAYS_MAX);
+    else if (error == -ENOSPC)
+        gateway_tell_once(gateway, "refused a TCP connection: raise fs.epoll.max_user_watches");
+    else if (error == -EADDRINUSE)
+        gateway_tell_once(gateway,
+                          "refused a TCP connection: the host has no port left toward that "
+                          "server; widen net.ipv4.ip_local_port_range");
+}
+
+static void refuse(struct relay *relay, int error, const struct sheaf_address *reporter)
+{
+    tell_shortage(relay->relays->gateway, error);
+    stack_turn_down_as(relay->socket, error_for_guest(error), reporter);
     relay->socket = NULL;
     relay_close(relay, error);
 }
 
-static int dial_host(struct relay *relay, const struct sheaf_endpoint *target)
+/* The gateway is the guest's first router. */
+static bool has_run_out_of_hops(const struct relays *relays, const struct sheaf_socket *socket,
+                                const struct sheaf_address *peer)
 {
-    union host_address address;
-    const socklen_t length = host_address_from(target, &address);
-    relay->fd =
-        host_socket_new(relay->relays->gateway, family_of(&target->address), SOCK_STREAM, 0);
-    if (relay->fd < 0)
-        return relay->fd;
-    prepare_host_socket(relay->fd);
-    const int error = host_socket_steer(relay->relays->gateway, relay->fd, &target->address);
-    if (error)
-        return error;
-    if (connect(relay->fd, &address.any, length) && errno != EINPROGRESS)
-        return -errno;
-    return relay_watch_host(relay);
+    const struct network *network = &relays->gateway->settings.network;
+    return stack_syn_marks(socket).hop_limit <= 1 &&
+           !address_equal(peer, &network->subnets[family_of(peer)].gateway);
 }
 
 static void connect_out(struct relays *relays, struct sheaf_socket *socket)
@@ -80,6 +75,10 @@ static void connect_out(struct relays *relays, struct sheaf_socket *socket)
     struct sheaf_endpoint target;
     struct relay *relay = NULL;
     sheaf_socket_endpoints(socket, &flow.peer, &flow.guest);
+    if (has_run_out_of_hops(relays, socket, &flow.peer.address)) {
+        stack_turn_down(socket, -ETIME);
+        return;
+    }
     int error = flow_start_out(relays->gateway, &flow, &target);
     if (!error) {
         error = relay_new(relays, &flow, &relay);
@@ -87,13 +86,14 @@ static void connect_out(struct relays *relays, struct sheaf_socket *socket)
             flow_end(relays->gateway, &flow, error);
     }
     if (error) {
+        tell_shortage(relays->gateway, error);
         stack_turn_down(socket, error_for_guest(error));
         return;
     }
     relay_take_guest(relay, socket);
-    error = dial_host(relay, &target);
+    error = relay_dial_host(relay, &target);
     if (error)
-        refuse(relay, error);
+        refuse(relay, error, &(struct sheaf_address){0});
 }
 
 void relays_take_connections(struct sheaf_socket *listener, unsigned events, void *context)
@@ -107,9 +107,10 @@ void relays_take_connections(struct sheaf_socket *listener, unsigned events, voi
 /* A server may accept, write and reset before we look. That connection was made all the same. */
 void relay_host_answered(struct relay *relay)
 {
-    const int error = relay->host_hung_up ? relay_ask_host_error(relay) : 0;
+    struct sheaf_address reporter = {0};
+    const int error = relay_finish_dialling(relay, &reporter);
     if (error && error != -ECONNRESET && error != -EPIPE) {
-        refuse(relay, error);
+        refuse(relay, error, &reporter);
         return;
     }
     relay->host_error = error;
@@ -146,7 +147,49 @@ static int dial_guest(struct relay *relay)
     error = connect_as(socket, source, &flow->guest);
     relay_take_guest(relay, socket);
     stack_release_output(relays->guest->stack);
+    if (presence_allows_choice(relays->guest, &flow->peer.address))
+        gateway_arm(relays->gateway, &relay->timer, PRESENCE_PATIENCE);
     return error;
+}
+
+static void dial_other_family(struct relay *relay)
+{
+    const enum family family = family_other(family_of(&relay->flow.guest.address));
+    window_close(&relay->relays->windows, &relay->window);
+    sheaf_abort(relay->socket);
+    relay->socket = NULL;
+    relay->window = (struct window){0};
+    relay->guest_error = 0;
+    relay->flow.guest.address = lease_guest_address(relay->relays->guest->lease, family);
+    const int error = dial_guest(relay);
+    if (error)
+        relay_close(relay, error);
+}
+
+/* The host has accepted the client, which therefore will not try the other family by itself. */
+void relay_guest_refused(struct relay *relay)
+{
+    if (relay->flow.inbound && relay->guest_error == -ECONNREFUSED && !relay->was_refused &&
+        presence_allows_choice(relay->relays->guest, &relay->flow.peer.address)) {
+        relay->was_refused = true;
+        dial_other_family(relay);
+    } else {
+        relay_close(relay, relay->guest_error);
+    }
+}
+
+void relay_check_presence(struct relay *relay)
+{
+    struct guest *guest = relay->relays->guest;
+    if (!presence_allows_choice(guest, &relay->flow.peer.address))
+        return;
+    const enum presence presence = presence_of(guest, family_of(&relay->flow.guest.address));
+    if (presence == PRESENCE_UNKNOWN)
+        gateway_arm(guest->gateway, &relay->timer, PRESENCE_PATIENCE);
+    else if (presence == PRESENCE_ABSENT && relay->was_refused)
+        relay_close(relay, -ECONNREFUSED);
+    else if (presence == PRESENCE_ABSENT)
+        dial_other_family(relay);
 }
 
 void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoint *client,
@@ -158,10 +201,14 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
                         .protocol = FLOW_TCP,
                         .inbound = true};
     struct relay *relay = NULL;
-    prepare_host_socket(fd);
+    if (presence_allows_choice(relays->guest, &client->address))
+        flow.guest.address = lease_guest_address(
+            relays->guest->lease, presence_choose(relays->guest, family_of(&target->address)));
+    relay_prepare_host_socket(fd);
     flow_start_in(relays->gateway, &flow);
     int error = relay_new(relays, &flow, &relay);
     if (error) {
+        tell_shortage(relays->gateway, error);
         close(fd);
         flow_end(relays->gateway, &flow, error);
         return;
@@ -170,6 +217,7 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
     error = relay_watch_host(relay);
     if (!error)
         error = dial_guest(relay);
+    tell_shortage(relays->gateway, error);
     if (error)
         relay_close(relay, error);
 }

@@ -15,6 +15,10 @@ static void serve(struct relay *relay)
         relay_host_answered(relay);
         return;
     }
+    if (relay->phase == RELAY_DIALLING_GUEST && relay->flow.inbound) {
+        relay_check_presence(relay);
+        return;
+    }
     stack_hold_output(stack);
     relay_to_host(relay);
     relay_to_guest(relay);
@@ -56,10 +60,13 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
         .errand.run = run_errand,
         .buffer_errand.run = run_buffer_errand,
         .timer.fire = wake_on_time,
+        .probe_timer.fire = relay_look_for_answer,
+        .stall_timer.fire = relay_stalled,
         .flow = *flow,
     };
     list_append(&relays->all, &made->node);
     relays->count++;
+    relays->gateway->tcp_budget.connections++;
     share_take(&relays->gateway->descriptors, relays->guest->number);
     *relay = made;
     return 0;
@@ -71,12 +78,14 @@ static void guest_changed(struct sheaf_socket *socket, unsigned events, void *co
     if (events & SHEAF_FAILED)
         relay->guest_error = sheaf_socket_error(socket);
     if (relay->phase != RELAY_OPEN && relay->guest_error) {
-        relay_close(relay, relay->guest_error);
+        relay_guest_refused(relay);
         return;
     }
     relay->phase = RELAY_OPEN;
     if (events & SHEAF_READABLE)
         relay_guest_has_data(relay);
+    if (events & SOCKET_KEEPALIVE)
+        relay_pass_keepalive(relay);
     relay_wake(relay);
 }
 
@@ -85,6 +94,7 @@ void relay_take_guest(struct relay *relay, struct sheaf_socket *socket)
     relay->socket = socket;
     relay->window.socket = socket;
     window_open(&relay->relays->windows, &relay->window);
+    stack_defer_keepalives(socket);
     sheaf_socket_watch(socket, guest_changed, relay);
 }
 
@@ -135,10 +145,14 @@ void relay_close(struct relay *relay, int error)
         close(relay->fd);
     flow_end(relays->gateway, &relay->flow, error);
     gateway_disarm(relays->gateway, &relay->timer);
+    gateway_disarm(relays->gateway, &relay->probe_timer);
+    gateway_disarm(relays->gateway, &relay->stall_timer);
     list_remove(&relay->errand.node);
     list_remove(&relay->buffer_errand.node);
     list_remove(&relay->node);
     relays->count--;
+    relays->gateway->tcp_budget.connections--;
+    relays->gateway->tcp_budget.for_hosts -= relay->backlog;
     share_return(&relays->gateway->descriptors, relays->guest->number);
     relay->phase = RELAY_CLOSED;
     relay_free_if_unused(relay);

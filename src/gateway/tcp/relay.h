@@ -4,7 +4,7 @@
  * open.c makes a relay, in either direction. Events of either side only take note and add the
  * relay's errand, in which to_host.c and to_guest.c move what they can, and ending.c then decides
  * whether it is over. So a batch of frames costs one system call, and only an errand ends a relay
- * that is open.
+ * that is open. budget.h tells how much a relay takes from either side.
  *
  * The host's socket is set to reset on close until the guest has ended its stream. Whatever cuts
  * a stream short, even the gateway's death, thus never looks like its end.
@@ -16,6 +16,7 @@
 #include "gateway/tcp/buffers.h"
 #include "gateway/tcp/windows.h"
 #include "host/loop.h"
+#include "stack/proxy.h"
 
 #define RELAYS_MAX 60000             /* of one guest */
 #define MESSAGE_LENGTH_MAX (4 * KIB) /* what is longer is taken for part of a stream */
@@ -28,9 +29,8 @@ struct relays {
     size_t count;
     struct slab slab;
     struct buffers buffers;
+    size_t bytes_held; /* by all of them */
     struct windows windows;
-    uint64_t draining_since; /* 0 until the guest's programs have ended */
-    struct timer drain_timer;
     uint64_t doubted_at;
     struct timer doubt_timer;
 };
@@ -57,17 +57,26 @@ struct relay {
     bool guest_ended : 1; /* its whole stream, and the end, were passed on */
     bool streaming : 1;   /* the latest read from the host was long */
     bool unheard : 1;     /* the guest did not take all that the host sent */
+    bool traces : 1;      /* the host's socket queues ICMP errors while it connects */
+    bool limited : 1;     /* it has a limit on unsent bytes, which a short exchange never needs */
+    bool paused : 1;      /* the guest's window does not open */
+    bool released : 1;    /* that window no longer follows the host's socket */
+    bool was_refused : 1; /* by the guest, in one of its two families */
     int host_error;       /* the first, negated, like the next */
     int guest_error;
-    size_t bytes_held; /* the capacity of its buffers */
+    size_t bytes_held;        /* the capacity of its buffers */
+    uint32_t backlog;         /* its part of the budget's `for_hosts` */
+    uint32_t backlog_refused; /* what the host's kernel would not take when it was last pushed */
+    uint64_t probed_at;       /* when a keep-alive was passed on; 0 once it is answered */
+    struct timer probe_timer;
+    struct timer stall_timer;
     struct errand errand;
     struct errand buffer_errand;
     struct window window;
     struct timer timer;
     uint64_t progress; /* any figure that changes while a failed relay delivers */
     uint64_t progress_at;
-    uint64_t busy_at;         /* when the guest was last sending in earnest */
-    uint64_t drain_limit;     /* of `flow.bytes_out` */
+    uint64_t drain_limit;     /* of `flow.bytes_in`: what had come when the gateway was to end */
     struct lingering *linger; /* has the host's socket, while the guest's kernel sends the rest */
     struct flow flow;
 };
@@ -106,17 +115,56 @@ void relay_free_if_unused(struct relay *relay);
 /* open.c */
 void relays_take_connections(struct sheaf_socket *listener, unsigned events, void *context);
 void relay_host_answered(struct relay *relay);
+
+/* For a relay that is dialling, after a refusal or on its timer. Each may close the relay. */
+void relay_guest_refused(struct relay *relay);
+void relay_check_presence(struct relay *relay);
+
+/* dial.c */
+void relay_prepare_host_socket(int fd);
 void relay_reset_on_close(int fd, bool reset);
+int relay_dial_host(struct relay *relay, const struct sheaf_endpoint *target);
+
+/* Returns how connecting ended. `reporter` is set if an ICMP error names it. */
+int relay_finish_dialling(struct relay *relay, struct sheaf_address *reporter);
 
 /* to_host.c */
 void relay_guest_has_data(struct relay *relay);
 void relay_to_host(struct relay *relay);
 size_t relay_bytes_for_host(const struct relay *relay);
+void relay_count_backlog(struct relay *relay);
+
+/* Offers the backlog to a socket that was full. False if some is left for want of room. */
+bool relay_send_backlog(struct relay *relay);
+
+/* stall.c */
+bool relays_are_near_budget(const struct relays *relays);
+bool relays_are_over_budget(const struct relays *relays);
+void relay_limit_unsent(struct relay *relay);
+void relay_host_is_full(struct relay *relay);
+void relay_host_has_room(struct relay *relay);
+void relay_stalled(struct timer *timer);
+
+/* From now on the guest's window is an ordinary one of this size, and the caller empties it. */
+void relay_release_window(struct relay *relay, size_t size);
+
+/* keepalive.c */
+void relay_pass_keepalive(struct relay *relay);
+void relay_look_for_answer(struct timer *timer);
 
 /* to_guest.c */
 void relay_to_guest(struct relay *relay);
 
 /* ending.c. It may close the relay. */
 void relay_review(struct relay *relay);
+
+/*
+ * Closes it now, with a reset for the guest. What was acknowledged to the guest still reaches the
+ * host's peer, and then the end of the stream if that had come, or else a reset.
+ */
+void relay_abandon(struct relay *relay, int error);
+
+/* From now on an open relay takes all that the guest sends, whatever its peer takes. */
+void relay_drain(struct relay *relay);
 
 #endif

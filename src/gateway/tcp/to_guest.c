@@ -9,10 +9,16 @@
 #include "stack/unpublished.h"
 
 #define TURN_SIZE MIB /* what one relay reads before the others have their turn */
-#define HELD_MAX (4 * MIB)
 #define STREAMING_LENGTH (16 * KIB)
-#define DISCARD_SIZE (16 * MIB)
+#define FRAME_SIZE (64 * KIB)
 #define RUNGS_MAX 16
+
+/* What a connection's buffers may hold, as the budget fills. */
+#define HELD_MAX (4 * MIB)
+#define HELD_REDUCED (128 * KIB) /* two frames, since a guest delays the ACK for one */
+#define HELD_MIN (16 * KIB)
+#define GUEST_RESERVE (256 * KIB) /* which other guests cannot take */
+#define PROVEN_LENGTH (512 * KIB) /* more than the kernel of a stalled reader takes */
 
 /* A read's length is known only afterwards, so it is offered buffers of rising size. */
 struct ladder {
@@ -21,11 +27,41 @@ struct ladder {
     size_t count;
 };
 
+/* Of a limit that guests share, each may hold no more than remains free. */
+static size_t room_under(const struct relays *relays, size_t limit)
+{
+    const size_t used = relays->gateway->tcp_budget.for_guests +
+                        (gateway_is_shared(relays->gateway) ? relays->bytes_held : 0);
+    return limit - MIN(used, limit);
+}
+
+/* How much more the relay may hold. */
+static size_t allowance(const struct relay *relay)
+{
+    const struct relays *relays = relay->relays;
+    const struct tcp_budget *budget = &relays->gateway->tcp_budget;
+    size_t most = MIN(room_under(relays, budget->size), HELD_MAX);
+    if (most < HELD_REDUCED) {
+        const size_t limit = tcp_budget_extended(budget, 2 * budget->size);
+        const bool may_reduce = relay->flow.bytes_in >= PROVEN_LENGTH && room_under(relays, limit);
+        most = may_reduce || relays->bytes_held < GUEST_RESERVE ? HELD_REDUCED : HELD_MIN;
+    }
+    return most - MIN(relay->bytes_held, most);
+}
+
+static void set_held(struct relay *relay, size_t held)
+{
+    struct relays *relays = relay->relays;
+    relays->bytes_held += held - relay->bytes_held;
+    relays->gateway->tcp_budget.for_guests += held - relay->bytes_held;
+    relay->bytes_held = held;
+}
+
 static void written(const struct sheaf_completion *completion, void *context)
 {
     struct buffer *buffer = context;
     struct relay *relay = buffer->holder;
-    relay->bytes_held -= buffer->capacity;
+    set_held(relay, relay->bytes_held - buffer->capacity);
     buffers_put(&relay->relays->buffers, buffer);
     if (completion->result < 0)
         relay->unheard = true;
@@ -39,7 +75,9 @@ static void written(const struct sheaf_completion *completion, void *context)
 static bool raise_ladder(struct relay *relay, size_t length, struct ladder *ladder)
 {
     struct buffers *buffers = &relay->relays->buffers;
-    enum buffer_size size = relay->streaming ? BUFFER_LARGE : BUFFER_SMALL;
+    enum buffer_size size = BUFFER_SMALL;
+    if (relay->streaming)
+        size = length > HELD_MIN ? BUFFER_LARGE : BUFFER_MEDIUM;
     const size_t rungs = relay->streaming ? RUNGS_MAX : BUFFER_SIZE_COUNT;
     for (ladder->count = 0; length && ladder->count < rungs; ladder->count++) {
         struct buffer *buffer = buffers_take(buffers, size);
@@ -77,7 +115,7 @@ static void post_ladder(struct relay *relay, const struct ladder *ladder, size_t
             break;
         }
         buffer->holder = relay;
-        relay->bytes_held += buffer->capacity;
+        set_held(relay, relay->bytes_held + buffer->capacity);
         relay->flow.bytes_in += part;
         length -= part;
     }
@@ -119,30 +157,21 @@ static size_t read_once(struct relay *relay, size_t room)
     return length;
 }
 
-/* A server that is stuck in a write would never read what the guest sent before it went. */
-static void discard(struct relay *relay)
-{
-    const ssize_t result = recv(relay->fd, NULL, DISCARD_SIZE, MSG_TRUNC);
-    if (result > 0)
-        relay->unheard = true;
-    else if (result < 0 && errno != EAGAIN)
-        relay_note_host_error(relay, -errno);
-}
-
 /* A short read does not show that no more is there: an end or an urgent byte may follow it. */
 void relay_to_guest(struct relay *relay)
 {
-    if (relay->guest_error) {
-        discard(relay);
+    if (relay->guest_error)
         return;
-    }
     size_t done = 0;
-    while (relay->host_readable && !relay->host_drained && relay->bytes_held < HELD_MAX) {
+    while (relay->host_readable && !relay->host_drained) {
         if (done >= TURN_SIZE / 2) {
             relay_wake(relay);
             return;
         }
-        const size_t room = stack_peer_window_room(relay->socket, TURN_SIZE);
+        const size_t most = MIN(allowance(relay), TURN_SIZE);
+        if (!most || (relay->streaming && relay->bytes_held && most < FRAME_SIZE))
+            return;
+        const size_t room = MIN(stack_peer_window_room(relay->socket, MAX(most, FRAME_SIZE)), most);
         const size_t length = room ? read_once(relay, room) : 0;
         if (!length)
             return;

@@ -10,9 +10,7 @@
 /* A batch is passed on without waiting for the round's end, while it is still in the cache. */
 #define BATCH_SIZE_MIN (256 * KIB)
 #define BATCH_FRAMES 16
-
-/* Less than this is chatter, and no sign that the guest's kernel holds more. */
-#define EARNEST_LENGTH 512
+#define URGENT_SIZE_MIN (16 * KIB) /* while the budget is nearly used */
 
 /* A half-closed guest is probed this often, to learn when its kernel has dropped the socket. */
 #define HALF_CLOSED_PROBE_INTERVAL (5 * SECOND)
@@ -36,7 +34,16 @@ static void pass_end(struct relay *relay)
     sheaf_set_option(relay->socket, SHEAF_KEEPALIVE, HALF_CLOSED_PROBE_INTERVAL);
 }
 
-static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size_t count)
+void relay_count_backlog(struct relay *relay)
+{
+    struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
+    budget->for_hosts -= relay->backlog;
+    relay->backlog = relay->released ? 0 : (uint32_t)relay_bytes_for_host(relay);
+    budget->for_hosts += relay->backlog;
+}
+
+/* Returns how much the host took, which the caller is to consume. */
+static size_t send_spans(struct relay *relay, const struct sheaf_span *spans, size_t count)
 {
     struct iovec vector[SPANS_MAX];
     for (size_t i = 0; i < count; i++)
@@ -47,31 +54,63 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
         if (errno != EAGAIN)
             relay_note_host_error(relay, -errno);
         relay->host_writable = false;
-        return;
+        return 0;
     }
-    const uint64_t now = sheaf_now();
-    if (sent >= EARNEST_LENGTH)
-        relay->busy_at = now;
-    if (!list_is_linked(&relay->window.node))
-        relay_note_message(relay, (size_t)sent);
+    const uint32_t counted = MIN((uint32_t)sent, relay->backlog);
+    relay->backlog -= counted;
+    relay->relays->gateway->tcp_budget.for_hosts -= counted;
     relay->flow.bytes_out += (size_t)sent;
-    window_use(&relay->relays->windows, &relay->window, (size_t)sent, now);
-    sheaf_consume(relay->socket, (size_t)sent);
+    return (size_t)sent;
+}
+
+bool relay_send_backlog(struct relay *relay)
+{
+    struct sheaf_span spans[SPANS_MAX];
+    int count;
+    while ((count = sheaf_peek(relay->socket, spans, SPANS_MAX)) > 0) {
+        const size_t sent = send_spans(relay, spans, (size_t)count);
+        if (!sent)
+            return relay->host_error != 0;
+        sheaf_consume(relay->socket, sent);
+    }
+    return true;
+}
+
+static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size_t count)
+{
+    if (!relay->limited && relay->flow.bytes_out + relay->backlog > MESSAGE_LENGTH_MAX)
+        relay_limit_unsent(relay);
+    const size_t sent = send_spans(relay, spans, count);
+    if (!sent)
+        return;
+    const bool was_bulk = relay->window.is_bulk;
+    if (!list_is_linked(&relay->window.node))
+        relay_note_message(relay, sent);
+    if (!relay->released)
+        window_use(&relay->relays->windows, &relay->window, sent, relay->backlog, sheaf_now());
+    if (relay->window.is_bulk != was_bulk)
+        relay_limit_unsent(relay);
+    relay_host_has_room(relay);
+    sheaf_consume(relay->socket, sent);
 }
 
 void relay_to_host(struct relay *relay)
 {
     struct sheaf_span spans[SPANS_MAX];
+    if (relay->paused && relay->host_writable && !relay->backlog)
+        relay_host_has_room(relay);
     while (relay->guest_readable && !relay->host_error && !relay->guest_ended) {
         const int count = sheaf_peek(relay->socket, spans, SPANS_MAX);
-        if (count < 0)
+        if (count < 0) {
             relay->guest_readable = false;
-        else if (count == 0)
+        } else if (count == 0) {
             pass_end(relay);
-        else if (relay->host_writable)
+        } else if (relay->host_writable) {
             pass_bytes(relay, spans, (size_t)count);
-        else
+        } else {
+            relay_host_is_full(relay);
             return;
+        }
     }
 }
 
@@ -82,10 +121,18 @@ static size_t batch_size(const struct link *link)
     return MAX(frames * link->abilities.mtu, BATCH_SIZE_MIN);
 }
 
+/* Past the budget, the host must be asked before these bytes are acknowledged. */
+static bool is_urgent(const struct relay *relay)
+{
+    return relays_are_near_budget(relay->relays) &&
+           (relay->backlog >= URGENT_SIZE_MIN || relays_are_over_budget(relay->relays));
+}
+
 void relay_guest_has_data(struct relay *relay)
 {
+    const size_t batch = batch_size(stack_link(relay->relays->guest->link));
     relay->guest_readable = true;
-    if (relay->host_writable &&
-        relay_bytes_for_host(relay) >= batch_size(stack_link(relay->relays->guest->link)))
+    relay_count_backlog(relay);
+    if (relay->backlog && ((relay->host_writable && relay->backlog >= batch) || is_urgent(relay)))
         relay_to_host(relay);
 }

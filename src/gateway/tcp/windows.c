@@ -1,12 +1,15 @@
-/* Shares the link's queue among the connections that are sending. */
+/* Grows each window with what it has carried, within its share of the link's queue. */
 #include "gateway/tcp/windows.h"
 
 #include "stack/unpublished.h"
 
 #define LEAST_SEGMENTS 4
-#define LEAST_SIZE_MAX (64 * KIB)
-#define WINDOW_SIZE_MAX (8 * MIB)
+#define INITIAL_SIZE (64 * KIB) /* Linux sends into less than its segment only on a timer */
+#define BULK_LENGTH (512 * KIB)
+#define NEAR_SIZE_MAX (2 * MIB)
+#define FAR_SIZE_MAX (8 * MIB)
 #define TOTAL_SIZE_MAX (64 * MIB)
+#define FAR_RTT (2 * MILLISECOND)
 
 /* After a pause this long, a sender starts again from a few segments (RFC 5681, section 4.1). */
 #define SILENCE (250 * MILLISECOND)
@@ -16,7 +19,8 @@ void windows_init(struct windows *windows, const struct sheaf_link *link)
     const struct link *device = stack_link(link);
     *windows = (struct windows){
         .frames_max = device->inbound_frames ? device->inbound_frames / 2 : UINT32_MAX,
-        .least_size = MIN(LEAST_SEGMENTS * (size_t)device->abilities.mtu, LEAST_SIZE_MAX),
+        .least_size = MIN(LEAST_SEGMENTS * (size_t)device->abilities.mtu, INITIAL_SIZE),
+        .link_rtt = NEVER,
     };
     list_init(&windows->senders);
 }
@@ -39,7 +43,22 @@ void window_close(struct windows *windows, struct window *window)
         return;
     list_remove(&window->node);
     windows->sender_count--;
+    windows->bulk_count -= window->is_bulk;
     windows->frames_promised -= window->frames;
+}
+
+static bool is_far(const struct windows *windows)
+{
+    return windows->link_rtt >= FAR_RTT && windows->link_rtt != NEVER;
+}
+
+/* Over a long link, growing again would take many round trips. */
+void window_restart(struct windows *windows, struct window *window)
+{
+    window_close(windows, window);
+    window->passed = is_far(windows) ? window->passed / 2 : 0;
+    window->is_bulk = window->passed > BULK_LENGTH;
+    resize(window, windows->least_size);
 }
 
 static void dismiss_silent_senders(struct windows *windows, uint64_t now)
@@ -53,22 +72,44 @@ static void dismiss_silent_senders(struct windows *windows, uint64_t now)
     }
 }
 
-/* A window is never taken back, so a newcomer grows only as fast as the others use theirs up. */
-void window_use(struct windows *windows, struct window *window, size_t length, uint64_t now)
+/* Over a long link it keeps ahead of the guest's slow start. */
+static size_t earned_size(const struct windows *windows, const struct window *window)
 {
-    if (!list_is_linked(&window->node) && length < windows->least_size / (2 * LEAST_SEGMENTS))
+    if (is_far(windows))
+        return MIN(INITIAL_SIZE + 2 * (size_t)window->passed, FAR_SIZE_MAX);
+    return MIN(INITIAL_SIZE + (window->passed - MIN(window->passed, BULK_LENGTH)) / 2,
+               NEAR_SIZE_MAX);
+}
+
+/* A window is not taken back, so a newcomer grows only as fast as the others use theirs up. */
+static size_t frame_share(const struct windows *windows)
+{
+    const size_t unpromised =
+        windows->frames_max - MIN(windows->frames_promised, windows->frames_max);
+    return MIN(MAX(windows->frames_max / windows->sender_count, unpromised / 2), unpromised);
+}
+
+void window_use(struct windows *windows, struct window *window, size_t passed, size_t held,
+                uint64_t now)
+{
+    if (!list_is_linked(&window->node) && passed < windows->least_size / (2 * LEAST_SEGMENTS))
         return;
     struct sheaf_tcp_info info = {.size = sizeof info};
     sheaf_tcp_info(window->socket, &info);
+    if (info.min_rtt)
+        windows->link_rtt = MIN(windows->link_rtt, info.min_rtt);
     window_close(windows, window);
     dismiss_silent_senders(windows, now);
-    const size_t count = ++windows->sender_count;
-    const size_t unpromised =
-        windows->frames_max - MIN(windows->frames_promised, windows->frames_max);
-    const uint64_t share = MIN(windows->frames_max / count, unpromised) * info.segment_size;
-    const size_t most = MIN(WINDOW_SIZE_MAX, TOTAL_SIZE_MAX / count);
+    window->passed = (uint32_t)MIN(window->passed + passed, FAR_SIZE_MAX);
+    window->is_bulk = window->passed > BULK_LENGTH;
+    windows->sender_count++;
+    windows->bulk_count += window->is_bulk;
+    const uint64_t share = (uint64_t)frame_share(windows) * info.segment_size;
+    const size_t most =
+        MIN(earned_size(windows, window), TOTAL_SIZE_MAX / MAX(windows->bulk_count, 1));
     resize(window, MAX((size_t)MIN(share, most), windows->least_size));
-    window->frames = (uint32_t)(MAX(window->size, info.receive_window) / info.segment_size);
+    const size_t promised = MAX(window->size - MIN(held, window->size), info.receive_window);
+    window->frames = (uint32_t)(promised / info.segment_size);
     window->used_at = now;
     windows->frames_promised += window->frames;
     list_append(&windows->senders, &window->node);

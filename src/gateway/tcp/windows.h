@@ -1,5 +1,5 @@
 /*
- * The receive windows of one guest's connections.
+ * The receive windows of one guest's connections. Each follows what its host socket takes.
  *
  * A TAP device drops what does not fit its queue, and a guest without TSO sends a frame for each
  * segment. So the connections that are sending share half of the queue, counted in segments. The
@@ -15,16 +15,20 @@ struct window {
     struct list_node node; /* among the senders */
     struct sheaf_socket *socket;
     uint64_t used_at;
+    uint32_t passed; /* since the start or the latest stall, as far as that matters */
     uint32_t size;
     uint32_t frames; /* what it was promised, and may not have sent yet */
+    bool is_bulk;    /* it has passed on more than a stalled receiver's kernel would take */
 };
 
 struct windows {
     struct list senders; /* the longest silent first */
     size_t sender_count;
+    size_t bulk_count; /* of the senders */
     size_t frames_promised;
     size_t frames_max;
     size_t least_size;
+    uint64_t link_rtt; /* the least that any connection has seen */
 };
 
 void windows_init(struct windows *windows, const struct sheaf_link *link);
@@ -32,8 +36,12 @@ void windows_init(struct windows *windows, const struct sheaf_link *link);
 /* Before the connection's SYN or SYN-ACK leaves. */
 void window_open(struct windows *windows, struct window *window);
 
-/* Sizes the window anew, for a connection of which `length` bytes were passed on. */
-void window_use(struct windows *windows, struct window *window, size_t length, uint64_t now);
+/* Sizes the window anew, for a connection of which `passed` bytes went on and `held` still wait. */
+void window_use(struct windows *windows, struct window *window, size_t passed, size_t held,
+                uint64_t now);
+
+/* The host's socket has stalled, so the window starts small again. */
+void window_restart(struct windows *windows, struct window *window);
 
 /* The guest sends no more. */
 void window_close(struct windows *windows, struct window *window);

@@ -181,6 +181,8 @@ static size_t peer_window_room(const struct connection *connection, size_t most)
 {
     const size_t window = connection->send.window;
     const size_t queued = connection->send_queue.chain.length;
+    if (!queued && tcp_awaits_larger_window(connection))
+        return 0;
     const size_t room = MIN(window - MIN(queued, window), most);
     const size_t burst = tcp_burst_goal(connection);
     const size_t unit = MAX(room < burst ? connection->congestion.segment_size : burst, 1);

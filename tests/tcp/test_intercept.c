@@ -164,6 +164,8 @@ DRILL(room_in_the_peers_window_is_announced_and_probed_for)
     pass(RTO);
     expect(". 2000 ack 1");
     inject(". 1 ack 2001 win 300");
+    assert_int_equal(take_events(), 0);
+    pass(200 * MILLISECOND);
     assert_int_equal(take_events(), SHEAF_WRITABLE);
     assert_int_equal(stack_peer_window_room(drill.socket, MIB), 300);
     pass(1000 * SECOND);

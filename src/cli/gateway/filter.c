@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/if_tun.h>
+#include <linux/net.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <seccomp.h>
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -60,6 +62,7 @@ static const struct permit always[] = {
     CALL_IF(mmap, LACKS(2, PROT_EXEC)), CALL_IF(mprotect, LACKS(2, PROT_EXEC)),
     CALL(memfd_create), CALL(ftruncate), CALL(fstatfs),
     CALL_IF(fcntl, IS(1, F_ADD_SEALS)), CALL_IF(fcntl, IS(1, F_GET_SEALS)),
+    CALL_IF(fcntl, IS(1, F_GETPIPE_SZ)), CALL_IF(fcntl, IS(0, STDERR_FILENO), IS(1, F_SETPIPE_SZ)),
     CALL_IF(fcntl, IS(1, F_SETFL), IS(2, O_NONBLOCK)),
     CALL_IF(fcntl, IS(1, F_DUPFD_CLOEXEC)), CALL_IF(prlimit64, IS(0, 0), {2, UINT64_MAX, 0}),
 
@@ -107,32 +110,139 @@ static const struct permit refused[] = {
     CALL_IF(socket, IS(0, AF_UNIX), TYPE_IS(SOCK_DGRAM)),
     CALL(unlink), CALL(unlinkat),
 };
+
+/* What 32-bit machines have beside a call, for wider offsets, ids and times. Arguments match. */
+#define WIDER(name, wider) {SCMP_SYS(name), SCMP_SYS(wider)}
+static const struct {
+    int call;
+    int wider;
+} wider_calls[] = {
+    WIDER(mmap, mmap2), WIDER(fcntl, fcntl64), WIDER(lseek, _llseek), WIDER(ftruncate, ftruncate64),
+    WIDER(stat, stat64), WIDER(lstat, lstat64), WIDER(fstat, fstat64), WIDER(newfstatat, fstatat64),
+    WIDER(fstatfs, fstatfs64), WIDER(getuid, getuid32), WIDER(geteuid, geteuid32),
+    WIDER(clock_gettime, clock_gettime64), WIDER(clock_nanosleep, clock_nanosleep_time64),
+    WIDER(timerfd_settime, timerfd_settime64), WIDER(ppoll, ppoll_time64),
+    WIDER(recvmmsg, recvmmsg_time64), WIDER(futex, futex_time64),
+};
+
+static const struct permit for_32_bits[] = {CALL(sigreturn), CALL(waitpid), CALL(ugetrlimit)};
 /* clang-format on */
 
-static int add(scmp_filter_ctx filter, uint32_t action, const struct permit *permits, size_t count)
+#if defined(SYS_socketcall) && defined(SYS_socket)
+/* The C library's own may go through socketcall(), whose arguments no filter can see. */
+int socket(int domain, int type, int protocol)
 {
-    int result = 0;
-    for (const struct permit *permit = permits; permit < permits + count && !result; permit++) {
-        struct scmp_arg_cmp tests[ARRAY_LENGTH(permit->conditions)];
-        unsigned used = 0;
-        for (; used < ARRAY_LENGTH(tests) && permit->conditions[used].mask; used++) {
-            const struct condition *condition = &permit->conditions[used];
-            tests[used] = (struct scmp_arg_cmp){condition->argument, SCMP_CMP_MASKED_EQ,
-                                                condition->mask, condition->value};
-        }
-        result = seccomp_rule_add_array(filter, action, permit->call, used, tests);
-    }
-    return result;
+    return (int)syscall(SYS_socket, domain, type, protocol);
+}
+#endif
+
+struct builder {
+    scmp_filter_ctx filter;
+    uint32_t architecture;
+    int result; /* the first failure */
+};
+
+static bool has_32_bits(const struct builder *builder)
+{
+    return !(builder->architecture & __AUDIT_ARCH_64BIT);
 }
 
-/* One that is no guest's doing is let through, and ends the process. */
-static int allow_own_bus_errors(scmp_filter_ctx filter)
+static void add_call(struct builder *builder, uint32_t action, int call,
+                     const struct permit *permit)
 {
-    const struct permit permits[] = {
+    struct scmp_arg_cmp tests[ARRAY_LENGTH(permit->conditions)];
+    unsigned used = 0;
+    for (; used < ARRAY_LENGTH(tests) && permit->conditions[used].mask; used++) {
+        const struct condition *condition = &permit->conditions[used];
+        tests[used] = (struct scmp_arg_cmp){condition->argument, SCMP_CMP_MASKED_EQ,
+                                            condition->mask, condition->value};
+    }
+    if (!builder->result)
+        builder->result = seccomp_rule_add_array(builder->filter, action, call, used, tests);
+}
+
+static void add(struct builder *builder, uint32_t action, const struct permit *permits,
+                size_t count)
+{
+    for (const struct permit *permit = permits; permit < permits + count; permit++) {
+        /* There the arguments of the old mmap() lie in memory. */
+        if (builder->architecture != SCMP_ARCH_X86 || permit->call != SCMP_SYS(mmap))
+            add_call(builder, action, permit->call, permit);
+        for (size_t i = 0; i < ARRAY_LENGTH(wider_calls) && has_32_bits(builder); i++) {
+            if (wider_calls[i].call == permit->call)
+                add_call(builder, action, wider_calls[i].wider, permit);
+        }
+    }
+}
+
+#define ALLOW(builder, permits) add(builder, SCMP_ACT_ALLOW, permits, ARRAY_LENGTH(permits))
+
+static void add_all(struct builder *builder, const struct confinement *confinement)
+{
+    /* One that is no guest's doing is let through, and ends the process. */
+    const struct permit for_bus_errors[] = {
         CALL_IF(rt_sigaction, IS(0, SIGBUS)),
         CALL_IF(tgkill, IS(0, (uint64_t)getpid()), IS(2, SIGBUS)),
     };
-    return add(filter, SCMP_ACT_ALLOW, permits, ARRAY_LENGTH(permits));
+    ALLOW(builder, always);
+    add(builder, SCMP_ACT_ERRNO(EACCES), refused, ARRAY_LENGTH(refused));
+    add(builder, CONFINE_SPARES_SANITIZER ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EACCES), opening,
+        ARRAY_LENGTH(opening));
+    if (has_32_bits(builder))
+        ALLOW(builder, for_32_bits);
+    if (!confinement->opens_no_sockets)
+        ALLOW(builder, for_new_sockets);
+    if (confinement->dials_ring)
+        ALLOW(builder, for_dialling_ring);
+    if (confinement->dials_machine)
+        ALLOW(builder, for_dialling_machine);
+    if (confinement->maps_guests)
+        ALLOW(builder, for_bus_errors);
+    if (confinement->uses_xen)
+        ALLOW(builder, for_xen);
+    if (CONFINE_SPARES_SANITIZER)
+        ALLOW(builder, for_sanitizer);
+}
+
+static struct builder begin(uint32_t architecture, uint32_t action)
+{
+    struct builder builder = {seccomp_init(action), architecture, 0};
+    if (!builder.filter)
+        builder.result = -ENOSYS;
+    else if (architecture != seccomp_arch_native() &&
+             !(builder.result = seccomp_arch_remove(builder.filter, SCMP_ARCH_NATIVE)))
+        builder.result = seccomp_arch_add(builder.filter, architecture);
+    return builder;
+}
+
+static int finish(const struct builder *builder, filter_user *use, void *context)
+{
+    const int result = builder->result ? builder->result : use(builder->filter, context);
+    seccomp_release(builder->filter);
+    return result;
+}
+
+/*
+ * libseccomp repeats each rule for socket() as one for socketcall(), with conditions on what are
+ * not its arguments there. A second filter overrules those.
+ */
+int filter_build(const struct confinement *confinement, uint32_t architecture, filter_user *use,
+                 void *context)
+{
+    static const struct permit hidden[] = {CALL_IF(socketcall, IS(0, SYS_SOCKET))};
+    const bool has_socketcall = seccomp_syscall_resolve_name_arch(architecture, "socketcall") >= 0;
+    if (has_socketcall) {
+        struct builder second = begin(architecture, SCMP_ACT_ALLOW);
+        add(&second, SCMP_ACT_ERRNO(EACCES), hidden, ARRAY_LENGTH(hidden));
+        const int result = finish(&second, use, context);
+        if (result < 0)
+            return result;
+    }
+    struct builder builder = begin(architecture, SCMP_ACT_TRAP);
+    if (has_socketcall)
+        ALLOW(&builder, hidden);
+    add_all(&builder, confinement);
+    return finish(&builder, use, context);
 }
 
 /* The signal comes from our own call, so the C library is in no other state than a caller's. */
@@ -156,33 +266,14 @@ static void catch_violations(void)
     sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
+static int load(scmp_filter_ctx filter, void *context)
+{
+    (void)context;
+    return seccomp_load(filter);
+}
+
 int filter_install(const struct confinement *confinement)
 {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_TRAP);
-    if (!filter)
-        return -ENOSYS;
-    int result = add(filter, SCMP_ACT_ALLOW, always, ARRAY_LENGTH(always));
-    if (!result)
-        result = add(filter, SCMP_ACT_ERRNO(EACCES), refused, ARRAY_LENGTH(refused));
-    if (!result)
-        result = add(filter, CONFINE_SPARES_SANITIZER ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EACCES),
-                     opening, ARRAY_LENGTH(opening));
-    if (!result && !confinement->opens_no_sockets)
-        result = add(filter, SCMP_ACT_ALLOW, for_new_sockets, ARRAY_LENGTH(for_new_sockets));
-    if (!result && confinement->dials_ring)
-        result = add(filter, SCMP_ACT_ALLOW, for_dialling_ring, ARRAY_LENGTH(for_dialling_ring));
-    if (!result && confinement->dials_machine)
-        result =
-            add(filter, SCMP_ACT_ALLOW, for_dialling_machine, ARRAY_LENGTH(for_dialling_machine));
-    if (!result && confinement->maps_guests)
-        result = allow_own_bus_errors(filter);
-    if (!result && confinement->uses_xen)
-        result = add(filter, SCMP_ACT_ALLOW, for_xen, ARRAY_LENGTH(for_xen));
-    if (!result && CONFINE_SPARES_SANITIZER)
-        result = add(filter, SCMP_ACT_ALLOW, for_sanitizer, ARRAY_LENGTH(for_sanitizer));
     catch_violations();
-    if (!result)
-        result = seccomp_load(filter);
-    seccomp_release(filter);
-    return result;
+    return filter_build(confinement, seccomp_arch_native(), load, NULL);
 }

@@ -1,5 +1,6 @@
 """However a gateway or its guest ends, what was acknowledged reaches a late reader."""
 
+import fcntl
 import os
 import signal
 import socket
@@ -407,3 +408,20 @@ def test_a_drop_in_delivers_what_a_containers_program_wrote(site, keep, ending):
     container.process.kill()
     check_streams(listener, sizes)
     wait_for_nothing(site)
+
+
+# ---- Last words ----
+
+
+def test_lines_that_wait_for_a_full_pipe_outlive_the_run(site):
+    read_end, write_end = os.pipe()
+    fcntl.fcntl(write_end, fcntl.F_SETPIPE_SZ, 4096)
+    with open(read_end, "rb") as unread:
+        with open(write_end, "wb") as pipe:
+            # The pipe comes in as stdin, and becomes stderr.
+            prefix = ["sh", "-c", 'exec "$@" 2>&0 </dev/null', "sh"]
+            command = ["curl", "-s", f"{SERVER}:[1-200]"]
+            run = site.run("--allow example.test", command, prefix=prefix, stdin=pipe)
+        run.finish(7)
+        ports = [int(text.rpartition(b":")[2]) for text in unread]
+    assert ports == list(range(1, 201))

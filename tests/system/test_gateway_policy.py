@@ -15,7 +15,7 @@ import pytest
 from gateways import GATEWAY, GATEWAY6, RESOLVER, RESOLVER6
 from harness import line
 from kernel import family_of
-from lab import children_of, wait_until
+from lab import wait_until
 from lab.site import SECOND_SERVER, SERVER, SERVER6
 from nameserver import (
     NXDOMAIN,
@@ -314,5 +314,4 @@ def test_a_full_stderr_and_a_failing_capture_do_not_stop_the_gateway(site, web):
         prefix = ["sh", "-c", 'exec prlimit --fsize=200 "$@" 2>&0 </dev/null', "sh"]
         run = site.run("--pcap frames", f"curl -s {SERVER}", prefix=prefix, stdin=pipe)
         run.wait_for("hello")
-        run.process.wait_for(lambda: not children_of(run.process.pid), "its children")
-    run.finish(1)
+        run.finish(1)

@@ -5,6 +5,8 @@
 #include "cli/gateway/notices.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +16,7 @@
 #include "base/util.h"
 
 #define WAITING_MAX (256 * KIB)
+#define LAST_LINE_SIZE 128 /* is kept free, to tell of lines that were dropped */
 #define LAST_WAIT_MILLISECONDS 1000
 
 /* A stderr that has failed swallows the lines. */
@@ -51,18 +54,36 @@ void notices_add(struct notices *notices, struct sheaf_loop *loop, const char *l
     const size_t room = WAITING_MAX - notices->length;
     const size_t length =
         (size_t)snprintf(notices->waiting + notices->length, room, "sheaf: %s\n", line);
-    if (length < room)
+    if (length + LAST_LINE_SIZE < room)
         notices->length += length;
+    else
+        notices->dropped++;
     write_lines(notices, 0);
     /* Without a watch, the next line or the end tries again. */
     if (notices->length && !notices->watch)
         sheaf_watch_new(loop, STDERR_FILENO, SHEAF_WRITABLE, has_room, notices, &notices->watch);
 }
 
+/* Lines in a pipe outlive us. A page may hold only half of what fits in it. */
+static void enlarge_pipe(size_t length)
+{
+    const int size = fcntl(STDERR_FILENO, F_GETPIPE_SZ);
+    if (size > 0 && size < INT_MAX / 2)
+        fcntl(STDERR_FILENO, F_SETPIPE_SZ, size + 2 * (int)length);
+}
+
 void notices_close(struct notices *notices)
 {
+    if (notices->dropped)
+        notices->length += (size_t)snprintf(
+            notices->waiting + notices->length, LAST_LINE_SIZE,
+            "sheaf: %zu lines were dropped, as stderr took nothing\n", notices->dropped);
     if (notices->length)
+        write_lines(notices, 0);
+    if (notices->length) {
+        enlarge_pipe(notices->length);
         write_lines(notices, LAST_WAIT_MILLISECONDS);
+    }
     sheaf_watch_free(notices->watch);
     free(notices->waiting);
     *notices = (struct notices){0};

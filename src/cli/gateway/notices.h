@@ -9,12 +9,13 @@ struct notices {
     struct sheaf_watch *watch; /* while lines wait */
     char *waiting;
     size_t length;
+    size_t dropped; /* lines that found no room */
 };
 
 /* `line` is printable, and no longer than complain() makes it. */
 void notices_add(struct notices *notices, struct sheaf_loop *loop, const char *line);
 
-/* Before the loop is freed. It gives a stalled reader a second. */
+/* Before the loop is freed. A full pipe is enlarged; any other stalled reader has a second. */
 void notices_close(struct notices *notices);
 
 #endif

@@ -15,13 +15,6 @@
 #define STUCK_TIME SECOND
 #define DISCARD_MAX (16 * MIB)
 
-/* The guest's window no longer follows the host's socket. */
-static void release_window(struct relay *relay)
-{
-    window_close(&relay->relays->windows, &relay->window);
-    sheaf_set_option(relay->socket, SHEAF_RECEIVE_BUFFER, DRAIN_WINDOW);
-}
-
 /* Empties the stack's queue into the lingering socket, if there is one. */
 static void take_from_guest(struct relay *relay)
 {
@@ -98,7 +91,7 @@ void relay_drain(struct relay *relay)
         return;
     list_remove(&relay->buffer_errand.node);
     relay->errand.run = drain;
-    release_window(relay);
+    relay_release_window(relay, DRAIN_WINDOW);
     relay_wake(relay);
 }
 
@@ -120,7 +113,7 @@ static void follow_host(struct relay *relay)
 {
     bool has_more = !relay->guest_error && (!relay->host_drained || relay->bytes_held);
     if (has_more && !relay->guest_ended && is_guest_stuck(relay)) {
-        release_window(relay);
+        relay_release_window(relay, DRAIN_WINDOW);
         take_from_guest(relay);
         has_more = relay_bytes_for_host(relay) <= DISCARD_MAX;
     }

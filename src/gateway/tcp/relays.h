@@ -37,17 +37,4 @@ void relays_drain(struct relays *relays, closing_test *is_closing, void *context
 uint64_t relays_mark_received(struct relays *relays);
 uint64_t relays_marked_bytes_left(struct relays *relays);
 
-/* ---- ending.c, for relays.c ---- */
-
-struct relay;
-
-/*
- * Closes it now, with a reset for the guest. What was acknowledged to the guest still reaches the
- * host's peer, and then the end of the stream if that had come, or else a reset.
- */
-void relay_abandon(struct relay *relay, int error);
-
-/* From now on an open relay takes all that the guest sends, whatever its peer takes. */
-void relay_drain(struct relay *relay);
-
 #endif

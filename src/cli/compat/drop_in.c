@@ -12,6 +12,7 @@
 #include "cli/gateway/lodgers.h"
 #include "cli/run/note.h"
 #include "gateway/host_socket.h"
+#include "wire/ethernet.h"
 
 struct helper {
     const struct drop_in *drop_in;
@@ -43,11 +44,14 @@ static int add_tap(struct helper *helper, struct failure *failure)
 {
     const struct drop_in *drop_in = helper->drop_in;
     struct tap_handover tap;
-    const int result = target_fetch_tap(&drop_in->target, &drop_in->options.network, &tap,
+    struct target target = drop_in->target;
+    struct mac_address *mac = &target.device.gateway_mac;
+    *mac = mac_is_zero(&drop_in->gateway_mac) ? network_gateway_mac(&drop_in->options.network)
+                                              : drop_in->gateway_mac;
+    const int result = target_fetch_tap(&target, &drop_in->options.network, &tap,
                                         &helper->guest.descriptors, failure);
     return result < 0 ? result
-                      : lodgers_add_tap(&helper->service, drop_in->target.device.name, &tap,
-                                        &drop_in->gateway_mac, failure);
+                      : lodgers_add_tap(&helper->service, target.device.name, &tap, mac, failure);
 }
 
 static int explain_file(const char *path, struct failure *failure)

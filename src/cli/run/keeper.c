@@ -108,7 +108,9 @@ static int make_network(const struct keeper *keeper, const struct gateway_option
     small_file_write("/proc/sys/net/ipv4/tcp_orphan_retries", "255");
     struct descriptors network = {.count = 1, .fds = {tap}};
     socket_table_open(&network);
-    const struct interface_plan plan = {.name = INTERFACE_NAME, .mtu = options->mtu};
+    const struct interface_plan plan = {.name = INTERFACE_NAME,
+                                        .mtu = options->mtu,
+                                        .gateway_mac = network_gateway_mac(&options->network)};
     const int result = interface_configure(&plan, &options->network, failure);
     if (!result)
         note_send_ready(keeper->channel, &network);

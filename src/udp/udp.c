@@ -63,7 +63,7 @@ static void take_stray(struct udp *udp, const struct arrival *arrival, const uin
 {
     struct pool *pool = udp->agenda->pool;
     /* One that is only sent to a link-local address of ours may answer a peer that we pose as. */
-    if (!udp->catcher || arrival->to_many || ip_is_link_local(&arrival->source) ||
+    if (!udp->catcher || (!arrival->to_many && ip_is_link_local(&arrival->source)) ||
         !load16(header + 2)) {
         net_refuse(udp->net, arrival, packet);
         return;

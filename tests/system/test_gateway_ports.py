@@ -146,7 +146,7 @@ def test_out_of_descriptors_clients_are_reset_and_nothing_spins(site, keep):
             accepted.close()
         assert b"error" in waiting.recv(1000)
     visit(site.host, "127.0.0.1", 8080, server)
-    guest.finish()
+    guest.finish(stderr=line("port 8080: out of descriptors") + line("has to wait"))
     reasons = [json.loads(entry)["reason"] for entry in (site.home / "log").open()]
     assert sum("descriptors" in (reason or "") for reason in reasons) == 1
 

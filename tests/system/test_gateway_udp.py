@@ -2,7 +2,6 @@
 
 import errno
 import json
-import os
 import random
 import select
 import signal
@@ -13,72 +12,25 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import datagrams
 import pytest
+from datagrams import (
+    PORT,
+    UDP_SEGMENT,
+    exchange,
+    name_of,
+    next_error,
+    paused,
+    receive,
+    want_errors,
+)
 from families import IPV4, IPV6, both_families
 from gateways import GATEWAY, GUEST, flows
 from harness import line
 from lab import inner_pid, wait_until
 from lab import site as places
 
-PORT = 7000
-PATIENCE = 10
-UDP_SEGMENT = 103
-ERROR_OPTION = {socket.AF_INET: (0, 11), socket.AF_INET6: (41, 25)}  # IP*_RECVERR
-
-
-@pytest.fixture
-def udp():
-    """Makes bound sockets, which last until the test ends."""
-    with ExitStack() as stack:
-
-        def make(where, address, port=0):
-            family = socket.AF_INET6 if ":" in address else socket.AF_INET
-            made = stack.enter_context(where.socket(family, socket.SOCK_DGRAM))
-            made.setsockopt(socket.SOL_SOCKET, 33, 8 << 20)  # SO_RCVBUFFORCE
-            made.settimeout(PATIENCE)
-            made.bind((address, port))
-            return made
-
-        yield make
-
-
-def name_of(sock):
-    return sock.getsockname()[:2]
-
-
-def receive(sock):
-    data, sender = sock.recvfrom(65536)
-    return data, sender[:2]
-
-
-def exchange(client, server, data=b"hello", target=None):
-    """There and back. Returns the client as the server saw it."""
-    target = target or name_of(server)
-    client.sendto(data, target)
-    arrived, seen = receive(server)
-    assert arrived == data
-    server.sendto(data[::-1], seen)
-    assert receive(client) == (data[::-1], target)
-    return seen
-
-
-def want_errors(sock):
-    sock.setsockopt(*ERROR_OPTION[sock.family], 1)
-    return sock
-
-
-def next_error(sock):
-    """The errno, the MTU if any, who reported it, and the datagram's destination."""
-    poll = select.poll()
-    poll.register(sock, 0)
-    assert poll.poll(PATIENCE * 1000)
-    sock.setblocking(False)
-    _, controls, _, destination = sock.recvmsg(64, 512, socket.MSG_ERRQUEUE)
-    sock.settimeout(PATIENCE)
-    data = controls[0][2]
-    number, mtu = struct.unpack_from("=I4xI", data)
-    reporter = data[20:24] if sock.family == socket.AF_INET else data[24:40]
-    return number, mtu, socket.inet_ntop(sock.family, reporter), destination[:2]
+udp = datagrams.udp
 
 
 @contextmanager
@@ -89,14 +41,6 @@ def watched(site, guest):
     yield reports
     stat.wait_for("\n", stat.process.stdout.count("\n") + 2)
     reports += map(json.loads, stat.stop(-signal.SIGTERM).splitlines())
-
-
-@contextmanager
-def paused(guest):
-    """So that the gateway finds many datagrams at once."""
-    os.kill(guest.gateway_pid, signal.SIGSTOP)
-    yield
-    os.kill(guest.gateway_pid, signal.SIGCONT)
 
 
 # ---- Carrying ----
@@ -358,7 +302,7 @@ def test_lasting_flows_go_on_and_new_ones_are_refused(site, udp):
     late.sendto(b"?", name_of(server))
     assert next_error(late)[0] == errno.EHOSTUNREACH
     assert [exchange(client, server) for client in clients] == seen
-    guest.finish(stderr=f"({line('descriptors')})?")
+    guest.finish(stderr=line("UDP flow.*out of descriptors"))
     assert flows(site)[0]["reason"] == "out of descriptors"
 
 

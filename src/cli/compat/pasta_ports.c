@@ -74,15 +74,13 @@ static bool append(struct gateway_options *options, const struct port_mapping *m
 
 static bool add_range(const struct expansion *expansion, struct port_mapping *mapping)
 {
-    if (expansion->has_address)
-        return append(expansion->options, mapping);
-    for (enum family family = 0; family < FAMILY_COUNT; family++) {
-        mapping->address = family_any(family);
-        if (network_serves(&expansion->options->network, family) &&
-            !append(expansion->options, mapping))
-            return false;
+    const struct network *network = &expansion->options->network;
+    if (!expansion->has_address) {
+        const bool has_ipv6 = network_serves(network, FAMILY_IPV6);
+        mapping->address = family_any(has_ipv6 ? FAMILY_IPV6 : FAMILY_IPV4);
+        mapping->is_dual_stack = has_ipv6 && network_serves(network, FAMILY_IPV4);
     }
-    return true;
+    return append(expansion->options, mapping);
 }
 
 static const char *add_ranges(const struct expansion *expansion)

@@ -41,22 +41,32 @@ static void add_control(struct control *control, int level, int type, const void
     control->length += CMSG_SPACE(size);
 }
 
+/* A published socket is bound to no way out, so each of its datagrams names one. */
 static void add_source(struct control *control, const struct talk *talk, bool is_ipv4)
 {
+    const struct gateway *gateway = talk->owner->hub->gateway;
+    const struct way_out *way = &gateway->settings.ways_out[family_of(&talk->remote.address)];
+    struct sheaf_address address = talk->is_steered ? way->source : (struct sheaf_address){0};
+    unsigned device = talk->is_steered ? way->device : talk->remote_scope;
+    if (talk->sends_from_local)
+        address = talk->local;
+    if (talk->is_to_group && !device)
+        device = group_device(talk);
     if (is_ipv4) {
-        struct in_pktinfo source = {0};
-        memcpy(&source.ipi_spec_dst, talk->local.bytes + IPV4_MAPPED_OFFSET, IPV4_ADDRESS_SIZE);
+        struct in_pktinfo source = {.ipi_ifindex = (int)device};
+        memcpy(&source.ipi_spec_dst, address.bytes + IPV4_MAPPED_OFFSET, IPV4_ADDRESS_SIZE);
         add_control(control, SOL_IP, IP_PKTINFO, &source, sizeof source);
     } else {
-        struct in6_pktinfo source = {.ipi6_ifindex = talk->remote_scope};
-        memcpy(&source.ipi6_addr, talk->local.bytes, sizeof source.ipi6_addr);
+        struct in6_pktinfo source = {.ipi6_ifindex = device};
+        memcpy(&source.ipi6_addr, address.bytes, sizeof source.ipi6_addr);
         add_control(control, SOL_IPV6, IPV6_PKTINFO, &source, sizeof source);
     }
 }
 
 static struct control common_control(const struct batch *batch)
 {
-    const bool is_ipv4 = family_of(&batch->talk->remote.address) == FAMILY_IPV4;
+    const struct talk *talk = batch->talk;
+    const bool is_ipv4 = family_of(&talk->remote.address) == FAMILY_IPV4;
     const int level = is_ipv4 ? SOL_IP : SOL_IPV6;
     const int hop_limit = batch->marks.hop_limit;
     const int traffic_class = batch->marks.traffic_class;
@@ -64,8 +74,8 @@ static struct control common_control(const struct batch *batch)
     add_control(&control, level, is_ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
     if (traffic_class)
         add_control(&control, level, is_ipv4 ? IP_TOS : IPV6_TCLASS, &traffic_class, sizeof(int));
-    if (batch->talk->flow.inbound)
-        add_source(&control, batch->talk, is_ipv4);
+    if (talk->sends_from_local || talk->is_to_group || talk->is_steered || talk->remote_scope)
+        add_source(&control, talk, is_ipv4);
     return control;
 }
 
@@ -131,8 +141,52 @@ static void finish(struct batch *batch, size_t datagrams)
     }
 }
 
-/* The first message, of so many datagrams, cannot be sent. */
-static void fail(struct batch *batch, size_t datagrams, int error)
+/* Changes the socket only if its latest datagram was of the other kind. */
+static void set_fragmenting(const struct batch *batch)
+{
+    struct outlet *outlet = batch->talk->outlet;
+    const enum family family = family_of(&batch->talk->remote.address);
+    const bool is_allowed = batch->marks.fragmenting == FRAGMENTING_ALLOWED;
+    const uint8_t wanted = is_allowed ? FRAGMENTING_ALLOWED : FRAGMENTING_FORBIDDEN;
+    if (outlet->fragmenting[family] == wanted)
+        return;
+    outlet->fragmenting[family] = wanted;
+    if (family == FAMILY_IPV4)
+        outlet_set(outlet, SOL_IP, IP_MTU_DISCOVER, is_allowed ? IP_PMTUDISC_DONT : IP_PMTUDISC_DO);
+    else
+        outlet_set(outlet, SOL_IPV6, IPV6_MTU_DISCOVER,
+                   is_allowed ? IPV6_PMTUDISC_WANT : IPV6_PMTUDISC_DO);
+}
+
+/*
+ * On a usual LAN the guest would have fragmented a datagram that is in doubt, so it is delivered.
+ * Once the guest knows the MTU, it fragments or refuses the next ones as each socket has asked.
+ */
+static void exceed_mtu(struct batch *batch, uint32_t mtu)
+{
+    if (batch->marks.fragmenting == FRAGMENTING_IN_DOUBT && mtu >= USUAL_MTU) {
+        batch->marks.fragmenting = FRAGMENTING_ALLOWED;
+        errors_tell_mtu(batch->talk, mtu);
+    } else {
+        errors_refuse_length(batch->talk, mtu, packet_queue_pop(&batch->packets));
+    }
+}
+
+/* Linux refuses a broadcast unless the socket allows them, which is how one is recognised. */
+static bool turns_out_broadcast(struct talk *talk)
+{
+    if (talk->is_broadcast || talk->flow.protocol != FLOW_UDP || talk->flow.inbound ||
+        !(talk->is_to_group ||
+          host_route_to(talk->owner->hub->routes, &talk->remote.address).is_broadcast))
+        return false;
+    talk->is_broadcast = talk->is_to_group = true;
+    talk->outlet->asking_group = talk;
+    outlet_set(talk->outlet, SOL_SOCKET, SO_BROADCAST, 1);
+    return true;
+}
+
+/* The first message, of so many datagrams, was not sent. Unless they are dropped, it is retried. */
+static void fail(struct batch *batch, size_t datagrams, int error, uint32_t mtu)
 {
     struct talk *talk = batch->talk;
     if (error == -EAGAIN || error == -ENOBUFS || error == -ENOMEM) {
@@ -140,17 +194,45 @@ static void fail(struct batch *batch, size_t datagrams, int error)
     } else if (datagrams > 1 && (error == -EMSGSIZE || error == -EINVAL || error == -EIO)) {
         /* The host fragments no train, and some of its devices take none. */
         talk->uncut_length = (uint16_t)batch->packets.head->chain.length;
-    } else {
+    } else if (error == -EMSGSIZE && mtu && batch->marks.fragmenting != FRAGMENTING_ALLOWED) {
+        exceed_mtu(batch, mtu);
+    } else if (talk->sends_from_local && (error == -ENETUNREACH || error == -EINVAL)) {
+        talk->sends_from_local = false; /* the host may have lost that address */
+    } else if (error != -EACCES || !turns_out_broadcast(talk)) {
         talk->error = error;
         for (size_t i = 0; i < datagrams; i++)
             errors_refuse(talk, error, packet_queue_pop(&batch->packets));
     }
 }
 
+/* Sends at least the first message, or deals with its failure. */
+static void send_some(struct batch *batch)
+{
+    struct outlet *outlet = batch->talk->outlet;
+    struct departure departure;
+    set_fragmenting(batch);
+    plan(&departure, batch);
+    for (unsigned attempt = 1;; attempt++) {
+        const int sent = sendmmsg(outlet->fd, departure.messages, departure.count, MSG_DONTWAIT);
+        const int error = sent < 0 ? -errno : 0;
+        for (int i = 0; i < sent; i++)
+            finish(batch, departure.datagrams[i]);
+        uint32_t mtu = 0;
+        /* What stopped a call that sent something is not returned, but may have been queued. */
+        const bool had_errors =
+            error != -EAGAIN && batch->packets.head && errors_collect(outlet, &mtu);
+        if (!error)
+            return;
+        if (error == -EAGAIN || mtu || attempt == ATTEMPTS_MAX || (!had_errors && attempt > 1)) {
+            fail(batch, departure.datagrams[0], error, mtu);
+            return;
+        }
+    }
+}
+
 void batch_send(struct batch *batch)
 {
     struct talk *talk = batch->talk;
-    struct departure departure;
     if (!talk)
         return;
     talk_note_use(talk, true);
@@ -158,20 +240,12 @@ void batch_send(struct batch *batch)
     if (batch->packets.bytes <= count * STREAM_LENGTH_MAX &&
         streak_add(&talk->outlet->outgoing, count))
         tap_link_rest(stack_link(talk->owner->guest->link), STREAM_PAUSE);
-    for (unsigned attempt = 1; batch->packets.head; attempt++) {
-        plan(&departure, batch);
-        const int sent =
-            sendmmsg(talk->outlet->fd, departure.messages, departure.count, MSG_DONTWAIT);
-        const int error = sent < 0 ? -errno : 0;
-        if (error && error != -EAGAIN && attempt < ATTEMPTS_MAX &&
-            (errors_collect(talk->outlet) || attempt == 1))
-            continue;
-        attempt = 0;
-        if (error)
-            fail(batch, departure.datagrams[0], error);
-        for (int i = 0; i < sent; i++)
-            finish(batch, departure.datagrams[i]);
-    }
+    if (talk->is_broadcast)
+        outlet_set(talk->outlet, SOL_SOCKET, SO_BROADCAST, 1);
+    while (batch->packets.head)
+        send_some(batch);
+    if (talk->is_broadcast)
+        outlet_set(talk->outlet, SOL_SOCKET, SO_BROADCAST, 0);
     list_remove(&batch->errand.node);
     batch->talk = NULL;
     batch->pieces = 0;
@@ -192,6 +266,7 @@ static bool has_room(const struct batch *batch, const struct talk *talk, struct 
 {
     return batch->talk == talk && batch->marks.hop_limit == marks.hop_limit &&
            batch->marks.traffic_class == marks.traffic_class &&
+           batch->marks.fragmenting == marks.fragmenting &&
            batch->packets.bytes + length <= BATCH_BYTES && batch->pieces + pieces <= BATCH_PIECES;
 }
 

@@ -8,13 +8,44 @@
 #include "stack/unpublished.h"
 #include "wire/icmp.h"
 
+static bool has_fragment_header(const struct arrival *arrival)
+{
+    uint8_t kind = arrival->header[IPV6_NEXT_HEADER_OFFSET];
+    for (size_t at = IPV6_HEADER_SIZE; at < arrival->header_length && kind != IPV6_FRAGMENT;) {
+        const uint8_t *extension = arrival->header + at;
+        at += ipv6_extension_size(kind, extension);
+        kind = extension[0];
+    }
+    return kind == IPV6_FRAGMENT;
+}
+
+/* Linux gives the id 0 to the datagrams of an unconnected socket that has asked for DF. */
+static enum fragmenting fragmenting_of(const struct arrival *arrival)
+{
+    const uint8_t *header = arrival->header;
+    if (!ip_is_v4(&arrival->source)) {
+        if (has_fragment_header(arrival))
+            return FRAGMENTING_ALLOWED;
+        return IPV6_HEADER_SIZE + load16(header + IPV6_LENGTH_OFFSET) > USUAL_MTU
+                   ? FRAGMENTING_IN_DOUBT
+                   : FRAGMENTING_FORBIDDEN;
+    }
+    if (!(load16(header + IPV4_FRAGMENT_OFFSET_AT) & IPV4_DONT_FRAGMENT))
+        return FRAGMENTING_ALLOWED;
+    return load16(header + IPV4_LENGTH_OFFSET) > USUAL_MTU && load16(header + IPV4_ID_OFFSET)
+               ? FRAGMENTING_IN_DOUBT
+               : FRAGMENTING_FORBIDDEN;
+}
+
 static struct marks marks_of(const struct arrival *arrival)
 {
     const uint8_t *header = arrival->header;
-    if (ip_is_v4(&arrival->source))
-        return (struct marks){.hop_limit = header[IPV4_TTL_OFFSET], .traffic_class = header[1]};
-    return (struct marks){.hop_limit = header[IPV6_HOP_LIMIT_OFFSET],
-                          .traffic_class = (uint8_t)(load16(header) >> 4)};
+    const bool is_ipv4 = ip_is_v4(&arrival->source);
+    return (struct marks){
+        .hop_limit = header[is_ipv4 ? IPV4_TTL_OFFSET : IPV6_HOP_LIMIT_OFFSET],
+        .traffic_class = (uint8_t)(load16(header) >> (is_ipv4 ? 0 : 4)),
+        .fragmenting = (uint8_t)fragmenting_of(arrival),
+    };
 }
 
 /* A server with several addresses may answer from another than the one that a client reached. */
@@ -57,6 +88,10 @@ static void carry(struct datagrams *datagrams, enum flow_protocol protocol,
         packet_drop(datagrams->pool, packet, DROP_NO_MEMORY);
     } else if (talk->kind == TALK_REFUSED) {
         errors_refuse(talk, talk->error, packet);
+    } else if (arrival->to_many) {
+        marks.hop_limit = group_hop_limit(&arrival->destination, marks.hop_limit);
+        marks.fragmenting = FRAGMENTING_ALLOWED;
+        batch_add(talk, marks, packet);
     } else if (arrival->foreign && marks.hop_limit <= 1) {
         errors_refuse(talk, -ETIME, packet);
     } else {
@@ -69,7 +104,11 @@ static void take_datagram(struct udp_catcher *catcher, const struct arrival *arr
                           uint16_t source_port, uint16_t destination_port, struct packet *packet)
 {
     const uint16_t ports[] = {source_port, destination_port};
-    carry(CONTAINER_OF(catcher, struct datagrams, catcher), FLOW_UDP, arrival, ports, packet);
+    struct datagrams *datagrams = CONTAINER_OF(catcher, struct datagrams, catcher);
+    if (arrival->to_many && !group_is_carried(datagrams, arrival, destination_port))
+        packet_drop(datagrams->pool, packet, DROP_NO_SOCKET);
+    else
+        carry(datagrams, FLOW_UDP, arrival, ports, packet);
 }
 
 static void take_echo(struct echo_steward *steward, const struct arrival *arrival,
@@ -91,15 +130,20 @@ static void take_echo(struct echo_steward *steward, const struct arrival *arriva
  */
 static void take_error(struct udp_catcher *catcher, const struct net_error *error)
 {
-    const struct datagrams *datagrams = CONTAINER_OF(catcher, struct datagrams, catcher);
+    struct datagrams *datagrams = CONTAINER_OF(catcher, struct datagrams, catcher);
     const struct sheaf_endpoint guest =
         endpoint_export(&error->remote, load16(error->quoted + 2), 0);
     const struct sheaf_endpoint shown = endpoint_export(&error->local, load16(error->quoted), 0);
     struct talk *talk = talk_find(datagrams, FLOW_UDP, &guest, &shown);
-    if (talk && talk->kind == TALK_INBOUND)
+    if (error->error == -ECONNREFUSED)
+        fallback_count_refusal(datagrams, &shown.address);
+    if (talk && talk->kind == TALK_INBOUND) {
         talk->error = error->error;
-    else if (talk && talk->kind == TALK_OUTBOUND && error->error == -ECONNREFUSED)
+        if (error->error == -ECONNREFUSED)
+            fallback_refused(talk);
+    } else if (talk && talk->kind == TALK_OUTBOUND && error->error == -ECONNREFUSED) {
         talk_end(talk);
+    }
 }
 
 int datagrams_new(struct guest *guest, struct datagrams **datagrams)
@@ -112,6 +156,7 @@ int datagrams_new(struct guest *guest, struct datagrams **datagrams)
     made->pool = stack_pool(guest->stack);
     made->catcher = (struct udp_catcher){.take = take_datagram, .error = take_error};
     made->steward.request = take_echo;
+    list_init(&made->published);
     limits_init(made);
     made->net = stand_in_catch(guest->stack, &made->catcher, &made->steward);
     *datagrams = made;
@@ -126,6 +171,8 @@ void datagrams_end_all(struct datagrams *datagrams)
                 talk_end(CONTAINER_OF(node, struct talk, age.node));
         }
     }
+    if (datagrams->guest->is_away)
+        published_discard_all(datagrams);
 }
 
 void datagrams_free(struct datagrams *datagrams)

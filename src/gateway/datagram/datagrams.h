@@ -16,6 +16,9 @@ bool datagrams_reclaim(struct datagrams *owner);
 /* The same, from the guest that has the most. */
 bool datagram_hub_reclaim(struct datagram_hub *hub);
 
+/* Ends the guests' flows from this UDP port of the host's, so that it can be published. */
+bool datagram_hub_vacate(struct datagram_hub *hub, uint16_t port);
+
 /* Takes the guest's datagrams that no socket of its stack is bound for, and its pings. */
 int datagrams_new(struct guest *guest, struct datagrams **datagrams);
 void datagrams_free(struct datagrams *datagrams);
@@ -25,11 +28,17 @@ void datagrams_end_all(struct datagrams *datagrams);
 
 struct datagram_port;
 
-/*
- * Serves a published port: `fd` is bound, and stays the caller's. Clients reach `port` at the
- * guest's address of their own family. Free it before the guest.
- */
-int datagram_port_new(struct guest *guest, int fd, uint16_t port, struct datagram_port **made);
+struct published_socket {
+    int fd; /* it is bound, and stays the caller's */
+    struct sheaf_endpoint name;
+    unsigned device;
+    bool is_dual_stack;
+    uint16_t guest_port;
+};
+
+/* Serves a published port. Free it before the guest. */
+int datagram_port_new(struct guest *guest, const struct published_socket *socket,
+                      struct datagram_port **made);
 void datagram_port_free(struct datagram_port *port);
 
 #endif

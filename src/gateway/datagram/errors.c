@@ -32,6 +32,8 @@ void errors_report(const struct talk *talk, int error, uint32_t mtu,
         .error = error,
         .mtu = mtu,
     };
+    if (talk->is_to_group)
+        return; /* RFC 1122 3.2.2 */
     if (reporter)
         notice.reporter = address_to_ip(reporter);
     if (talk->flow.protocol == FLOW_PING) {
@@ -61,6 +63,30 @@ void errors_refuse(const struct talk *talk, int error, struct packet *packet)
         error = -ENETUNREACH;
     packet_drop(talk->owner->pool, packet, DROP_NO_ROUTE);
     errors_report(talk, error, 0, NULL, echo);
+}
+
+void errors_refuse_length(const struct talk *talk, uint32_t mtu, struct packet *packet)
+{
+    uint8_t echo[ICMP_HEADER_SIZE] = {0};
+    chain_peek(&packet->chain, 0, echo, sizeof echo);
+    packet_drop(talk->owner->pool, packet, DROP_TOO_BIG);
+    errors_report(talk, -EMSGSIZE, mtu, NULL, echo);
+}
+
+/* The error quotes an echo reply, which is the kernel's own and no socket's. */
+void errors_tell_mtu(const struct talk *talk, uint32_t mtu)
+{
+    const bool is_ipv4 = family_of(&talk->shown.address) == FAMILY_IPV4;
+    const struct icmp_notice notice = {
+        .source = address_to_ip(&talk->flow.guest.address),
+        .destination = address_to_ip(&talk->shown.address),
+        .protocol = is_ipv4 ? PROTOCOL_ICMP : PROTOCOL_ICMPV6,
+        .quoted = {is_ipv4 ? ICMP4_ECHO_REPLY : ICMP6_ECHO_REPLY},
+        .error = -EMSGSIZE,
+        .mtu = mtu,
+    };
+    icmp_notice_send(talk->owner->net, &notice);
+    stand_in_flush(talk->owner->guest->stack);
 }
 
 /* The error as icmp_notice_send() takes it, or 0 for one that is not passed on. */
@@ -95,10 +121,12 @@ static bool find_complaint(struct msghdr *message, struct complaint *complaint)
     return false;
 }
 
-static void pass_on(const struct outlet *outlet, struct msghdr *message)
+static void pass_on(const struct outlet *outlet, struct msghdr *message, uint32_t *mtu)
 {
     struct complaint complaint = {0};
     const int error = find_complaint(message, &complaint) ? meaning_of(&complaint.error) : 0;
+    if (complaint.error.ee_origin == SO_EE_ORIGIN_LOCAL && complaint.error.ee_errno == EMSGSIZE)
+        *mtu = complaint.error.ee_info;
     const struct sheaf_endpoint remote = host_address_endpoint(message->msg_name);
     struct talk *talk = error ? talk_find_at(outlet, &remote, NULL) : NULL;
     if (!talk)
@@ -114,15 +142,14 @@ static void pass_on(const struct outlet *outlet, struct msghdr *message)
     errors_report(talk, error, complaint.error.ee_info, &reporter, message->msg_iov->iov_base);
 }
 
-bool errors_collect(struct outlet *outlet)
+bool errors_collect(struct outlet *outlet, uint32_t *mtu)
 {
     unsigned count = 0;
     for (; count < ERRORS_AT_ONCE; count++) {
         uint8_t start[ICMP_HEADER_SIZE] = {0};
         union host_address destination = {0};
-        _Alignas(struct cmsghdr) uint8_t control[CMSG_SPACE(sizeof(struct complaint)) +
-                                                 CMSG_SPACE(sizeof(struct in_pktinfo)) +
-                                                 CMSG_SPACE(sizeof(struct in6_pktinfo))];
+        _Alignas(struct cmsghdr)
+            uint8_t control[CMSG_SPACE(sizeof(struct complaint)) + OUTLET_CONTROL_SIZE];
         struct msghdr message = {
             .msg_name = &destination,
             .msg_namelen = sizeof destination,
@@ -133,7 +160,7 @@ bool errors_collect(struct outlet *outlet)
         };
         if (recvmsg(outlet->fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0)
             break;
-        pass_on(outlet, &message);
+        pass_on(outlet, &message, mtu);
     }
     return count > 0;
 }

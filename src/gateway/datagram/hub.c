@@ -1,6 +1,7 @@
 /* What all guests' datagrams share: the tables, and the host's ports. */
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "gateway/datagram/state.h"
 
@@ -16,6 +17,12 @@ uint32_t hub_hash(const struct datagram_hub *hub, const void *owner,
     return (uint32_t)hash_words(&hub->gateway->runtime.secret, words, other ? 6 : 4);
 }
 
+uint32_t hub_hash_port(const struct datagram_hub *hub, uint16_t port)
+{
+    const uint64_t word = port;
+    return (uint32_t)hash_words(&hub->gateway->runtime.secret, &word, 1);
+}
+
 int datagram_hub_new(struct gateway *gateway, struct datagram_hub **hub)
 {
     struct memory *memory = &gateway->runtime.memory;
@@ -24,9 +31,10 @@ int datagram_hub_new(struct gateway *gateway, struct datagram_hub **hub)
         return -ENOMEM;
     made->gateway = gateway;
     made->ports.limit = gateway_share_limit(gateway, HOST_PORTS_MAX);
+    made->routes = host_routes_open();
     batch_init(&made->batch);
     if (table_init(&made->outlets, memory) < 0 || table_init(&made->by_guest, memory) < 0 ||
-        table_init(&made->by_host, memory) < 0) {
+        table_init(&made->by_host, memory) < 0 || table_init(&made->by_port, memory) < 0) {
         datagram_hub_free(made);
         return -ENOMEM;
     }
@@ -38,7 +46,10 @@ void datagram_hub_free(struct datagram_hub *hub)
 {
     if (!hub)
         return;
-    intake_free(hub->intake);
+    intake_free(hub);
+    if (hub->routes >= 0)
+        close(hub->routes);
+    table_destroy(&hub->by_port);
     table_destroy(&hub->by_host);
     table_destroy(&hub->by_guest);
     table_destroy(&hub->outlets);

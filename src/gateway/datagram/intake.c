@@ -3,10 +3,9 @@
  * sends them from there. Those of one length go as a train, where the link takes one.
  */
 #include <netinet/udp.h>
-#include <stdlib.h>
+#include <sys/mman.h>
 
 #include "gateway/datagram/state.h"
-#include "gateway/lease/lease.h"
 #include "wire/icmp.h"
 
 #define SLOTS UDP_TRAIN_MAX
@@ -14,12 +13,13 @@
 /* No power of two, or the slots' first bytes would compete for a few lines of the cache. */
 #define SLOT_SIZE (64 * KIB + 1536)
 
+/* It is made anew this often, which gives back the pages that a burst has touched. */
+#define INTAKE_LIFETIME (5 * SECOND)
+
 struct slot {
     struct iovec vector;
     union host_address sender;
-    _Alignas(struct cmsghdr)
-        uint8_t control[CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)) +
-                        CMSG_SPACE(sizeof(struct in6_pktinfo))];
+    _Alignas(struct cmsghdr) uint8_t control[OUTLET_CONTROL_SIZE];
 };
 
 /* Only the pages that datagrams reach take memory. It is lent, so what must wait is copied out. */
@@ -34,6 +34,8 @@ struct train {
     struct store *store;
     struct talk *talk; /* of the latest datagram, or NULL */
     struct packet *packet;
+    uint16_t source_port;
+    unsigned header_flags;
     size_t length; /* of its first datagram */
     size_t room;   /* for how many more */
 };
@@ -42,13 +44,15 @@ struct train {
 struct details {
     size_t segment_size; /* 0 unless it holds several datagrams */
     struct sheaf_address local;
+    uint8_t hop_limit;
+    uint8_t traffic_class;
 };
 
 /* ---- The intake ---- */
 
 static void release(struct store *store)
 {
-    free(CONTAINER_OF(store, struct intake, store));
+    munmap(CONTAINER_OF(store, struct intake, store), sizeof(struct intake));
 }
 
 static void clear_slots(struct intake *intake, size_t count)
@@ -67,10 +71,17 @@ static void clear_slots(struct intake *intake, size_t count)
     }
 }
 
-void intake_free(struct intake *intake)
+void intake_free(struct datagram_hub *hub)
 {
-    if (intake)
-        store_put(&intake->store);
+    gateway_disarm(hub->gateway, &hub->intake_expiry);
+    if (hub->intake)
+        store_put(&hub->intake->store);
+    hub->intake = NULL;
+}
+
+static void expire(struct timer *timer)
+{
+    intake_free(CONTAINER_OF(timer, struct datagram_hub, intake_expiry));
 }
 
 /* One that a link still refers to is left to it. NULL without memory. */
@@ -78,13 +89,18 @@ static struct intake *obtain_intake(struct datagram_hub *hub)
 {
     if (hub->intake && hub->intake->store.references == 1)
         return hub->intake;
-    intake_free(hub->intake);
-    struct intake *made = malloc(sizeof *made);
-    if (made) {
-        store_init(&made->store, STORE_LOAN, made->bytes[0], sizeof made->bytes, release);
-        clear_slots(made, SLOTS);
-    }
+    intake_free(hub);
+    struct intake *made =
+        mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (made == MAP_FAILED)
+        return NULL;
+    /* A huge page would make a single datagram cost 2 MiB. */
+    madvise(made, sizeof *made, MADV_NOHUGEPAGE);
+    store_init(&made->store, STORE_LOAN, made->bytes[0], sizeof made->bytes, release);
+    clear_slots(made, SLOTS);
     hub->intake = made;
+    hub->intake_expiry.fire = expire;
+    gateway_arm(hub->gateway, &hub->intake_expiry, INTAKE_LIFETIME);
     return made;
 }
 
@@ -100,7 +116,8 @@ static void depart(struct train *train)
     if (packet->chain.length > train->length)
         packet->segment_size = (uint16_t)train->length;
     talk->flow.bytes_in += packet->chain.length;
-    udp_output(talk->owner->net, &talk->path, talk->shown.port, talk->flow.guest.port, 0, packet);
+    udp_output(talk->owner->net, &talk->path, train->source_port, talk->flow.guest.port,
+               train->header_flags, packet);
     if (talk->path.link && !link_backlog_is_short(talk->path.link))
         stand_in_flush(talk->owner->guest->stack);
 }
@@ -124,6 +141,8 @@ static struct packet *packet_for(struct talk *talk, struct store *store, uint8_t
 static void add_datagram(struct train *train, uint8_t *data, size_t length)
 {
     struct talk *talk = train->talk;
+    if (talk->fallback)
+        fallback_keep(talk, data, length);
     if (train->packet && length && length <= train->length &&
         chain_attach(talk->owner->pool, &train->packet->chain, train->store, data, length)) {
         train->room--;
@@ -148,10 +167,17 @@ static void pass_echo_reply(const struct train *train, uint8_t *data, size_t len
         return;
     talk->flow.bytes_in += length;
     steward_send_echo_reply(talk->owner->net, &talk->path, talk->flow.guest.port,
-                            load16(data + ICMP_ECHO_SEQUENCE_OFFSET), 0, packet);
+                            load16(data + ICMP_ECHO_SEQUENCE_OFFSET), train->header_flags, packet);
 }
 
 /* ---- Whose it is ---- */
+
+static int number_in(const struct cmsghdr *control)
+{
+    int number;
+    memcpy(&number, CMSG_DATA(control), sizeof number);
+    return number;
+}
 
 static struct details read_details(struct msghdr *message)
 {
@@ -159,9 +185,13 @@ static struct details read_details(struct msghdr *message)
     for (struct cmsghdr *control = CMSG_FIRSTHDR(message); control;
          control = CMSG_NXTHDR(message, control)) {
         if (control->cmsg_level == SOL_UDP && control->cmsg_type == UDP_GRO) {
-            int size;
-            memcpy(&size, CMSG_DATA(control), sizeof size);
-            details.segment_size = (size_t)size;
+            details.segment_size = (size_t)number_in(control);
+        } else if (control->cmsg_type == (control->cmsg_level == SOL_IP ? IP_TTL : IPV6_HOPLIMIT)) {
+            details.hop_limit = (uint8_t)number_in(control);
+        } else if (control->cmsg_level == SOL_IP && control->cmsg_type == IP_TOS) {
+            details.traffic_class = *CMSG_DATA(control);
+        } else if (control->cmsg_level == SOL_IPV6 && control->cmsg_type == IPV6_TCLASS) {
+            details.traffic_class = (uint8_t)number_in(control);
         } else if (control->cmsg_level == SOL_IP && control->cmsg_type == IP_PKTINFO) {
             details.local = address_from_ip(
                 ip_from_v4(CMSG_DATA(control) + offsetof(struct in_pktinfo, ipi_spec_dst)));
@@ -173,20 +203,6 @@ static struct details read_details(struct msghdr *message)
         }
     }
     return details;
-}
-
-static struct talk *find_client(struct outlet *outlet, const union host_address *sender,
-                                const struct sheaf_address *local)
-{
-    const struct sheaf_endpoint remote = host_address_endpoint(sender);
-    const struct sheaf_address guest =
-        lease_guest_address(outlet->owner->guest->lease, family_of(&remote.address));
-    struct talk *talk = talk_find_at(outlet, &remote, local);
-    if (talk && address_equal(&talk->flow.guest.address, &guest))
-        return talk;
-    if (talk)
-        talk_end(talk);
-    return talk_open_in(outlet, sender, local);
 }
 
 /* A peer that owes an answer may give it from another port, as in TFTP, if the rules admit that. */
@@ -205,21 +221,40 @@ static struct talk *find_peer(struct outlet *outlet, const struct sheaf_endpoint
     return talk_find_at(outlet, remote, NULL);
 }
 
+/* Starts a train, unless the datagram is a stranger's. */
+static bool find_talk(struct outlet *outlet, struct train *train, const union host_address *sender,
+                      const struct sheaf_address *local)
+{
+    const struct sheaf_endpoint remote = host_address_endpoint(sender);
+    train->talk = outlet->is_published ? published_find_talk(outlet, sender, local)
+                                       : find_peer(outlet, &remote);
+    if (train->talk) {
+        train->source_port = train->talk->shown.port;
+        talk_note_use(train->talk, false);
+    } else if (!outlet->is_published) {
+        train->source_port = remote.port;
+        train->talk = group_take_answer(outlet, &remote);
+    }
+    return train->talk != NULL;
+}
+
 static void take_message(struct outlet *outlet, struct train *train, struct mmsghdr *message)
 {
     const union host_address *sender = message->msg_hdr.msg_name;
     const struct sheaf_endpoint remote = host_address_endpoint(sender);
     const struct details details = read_details(&message->msg_hdr);
+    /* The host has accepted it, so it arrives even if its last hop is used up. */
+    const unsigned header_flags =
+        net_header_flags(details.traffic_class, (uint8_t)MAX(details.hop_limit - 1, 1));
     if (!train->talk || !endpoint_equal(&train->talk->remote, &remote) ||
-        !address_equal(&train->talk->local, &details.local)) {
+        (outlet->is_published && !address_equal(&train->talk->local, &details.local)) ||
+        train->header_flags != header_flags) {
         depart(train);
-        train->talk = outlet->is_published ? find_client(outlet, sender, &details.local)
-                                           : find_peer(outlet, &remote);
-        if (!train->talk) {
+        train->header_flags = header_flags;
+        if (!find_talk(outlet, train, sender, &details.local)) {
             packet_drop(outlet->owner->pool, NULL, DROP_NO_SOCKET);
             return;
         }
-        talk_note_use(train->talk, false);
     }
     uint8_t *data = message->msg_hdr.msg_iov->iov_base;
     size_t left = message->msg_len;
@@ -239,6 +274,9 @@ size_t intake_receive(struct outlet *outlet)
     const struct datagrams *owner = outlet->owner;
     struct intake *intake = obtain_intake(owner->hub);
     if (!intake) {
+        gateway_tell_once(
+            owner->hub->gateway,
+            "dropped a datagram for the guest: out of memory; check the limits in 'ulimit -a'");
         /* Left there, it would keep the loop awake. */
         if (recvmmsg(outlet->fd, &(struct mmsghdr){0}, 1, MSG_DONTWAIT, NULL) > 0)
             packet_drop(owner->pool, NULL, DROP_NO_MEMORY);

@@ -1,7 +1,6 @@
 /* The host's datagram sockets: those opened for a guest's ports, and published ones. */
 #include <errno.h>
 #include <netinet/udp.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "gateway/datagram/state.h"
@@ -14,10 +13,6 @@
 #define VISIT_YIELD_MIN 4
 
 #define WATCH_RETRY (10 * MILLISECOND)
-
-struct datagram_port {
-    struct outlet outlet;
-};
 
 static bool waits_for_link(struct outlet *outlet)
 {
@@ -63,11 +58,16 @@ static void ready(int fd, unsigned events, void *context)
 {
     (void)fd;
     struct outlet *outlet = context;
+    if (outlet->is_published && outlet->owner->guest->is_away) {
+        errors_collect(outlet, &(uint32_t){0});
+        published_discard(outlet);
+        return;
+    }
     if (waits_for_link(outlet))
         return;
     outlet->is_held = true;
     if (events & SHEAF_FAILED)
-        errors_collect(outlet);
+        errors_collect(outlet, &(uint32_t){0});
     look_for_stream(outlet, intake_receive(outlet));
     outlet->is_held = false;
     outlet_release(outlet);
@@ -78,48 +78,76 @@ static void link_has_room_again(struct link_waiter *waiter)
     watch_again(CONTAINER_OF(waiter, struct outlet, waiter));
 }
 
-static bool set(const struct outlet *outlet, int level, int name, int value)
+void outlet_resume(struct outlet *outlet)
 {
-    return setsockopt(outlet->fd, level, name, &value, sizeof value) == 0;
+    if (!list_is_linked(&outlet->waiter.node))
+        return;
+    list_remove(&outlet->waiter.node);
+    watch_again(outlet);
 }
 
-/* A published IPv6 socket may serve IPv4 too, under IPv4's options. */
+/* Linux would also deliver what is sent to any group that some program of the host's has joined. */
+static bool set_ipv4_options(const struct outlet *outlet)
+{
+    return outlet_set(outlet, SOL_IP, IP_RECVERR, 1) && outlet_set(outlet, SOL_IP, IP_RECVTTL, 1) &&
+           outlet_set(outlet, SOL_IP, IP_RECVTOS, 1) &&
+           (outlet->is_published ? outlet_set(outlet, SOL_IP, IP_PKTINFO, 1)
+                                 : outlet_set(outlet, SOL_IP, IP_MULTICAST_ALL, 0));
+}
+
+static bool set_ipv6_options(const struct outlet *outlet)
+{
+    return outlet_set(outlet, SOL_IPV6, IPV6_RECVERR, 1) &&
+           outlet_set(outlet, SOL_IPV6, IPV6_RECVHOPLIMIT, 1) &&
+           outlet_set(outlet, SOL_IPV6, IPV6_RECVTCLASS, 1) &&
+           (outlet->is_published ? outlet_set(outlet, SOL_IPV6, IPV6_RECVPKTINFO, 1)
+                                 : outlet_set(outlet, SOL_IPV6, IPV6_MULTICAST_ALL, 0));
+}
+
 static bool set_options(const struct outlet *outlet)
 {
     const bool has_ipv6 = outlet->family == FAMILY_IPV6;
-    if (outlet->is_published && (!set(outlet, SOL_IP, IP_PKTINFO, 1) ||
-                                 (has_ipv6 && !set(outlet, SOL_IPV6, IPV6_RECVPKTINFO, 1))))
-        return false;
-    if ((!has_ipv6 || outlet->is_published) && !set(outlet, SOL_IP, IP_RECVERR, 1))
-        return false;
-    if (has_ipv6 && !set(outlet, SOL_IPV6, IPV6_RECVERR, 1))
-        return false;
-    return set(outlet, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER) &&
-           set(outlet, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER) &&
-           (outlet->protocol == FLOW_PING || set(outlet, SOL_UDP, UDP_GRO, 1));
+    return ((has_ipv6 && !outlet->is_dual_stack) || set_ipv4_options(outlet)) &&
+           (!has_ipv6 || set_ipv6_options(outlet)) &&
+           outlet_set(outlet, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER) &&
+           outlet_set(outlet, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER) &&
+           (outlet->protocol == FLOW_PING || outlet_set(outlet, SOL_UDP, UDP_GRO, 1));
 }
 
-static int start(struct outlet *outlet)
+int outlet_start(struct outlet *outlet)
 {
+    struct datagram_hub *hub = outlet->owner->hub;
     list_init(&outlet->talks);
     outlet->waiter.resume = link_has_room_again;
     outlet->visit.fire = visit;
     if (!set_options(outlet))
         return -errno;
-    const struct gateway *gateway = outlet->owner->hub->gateway;
-    const struct way_out *way = &gateway->settings.ways_out[outlet->family];
-    const int result = outlet->is_steered ? host_socket_take_way(outlet->fd, way) : 0;
+    const int result = sheaf_watch_new(hub->gateway->loop, outlet->fd, SHEAF_READABLE, ready,
+                                       outlet, &outlet->watch);
     if (result < 0)
         return result;
-    return sheaf_watch_new(gateway->loop, outlet->fd, SHEAF_READABLE, ready, outlet,
-                           &outlet->watch);
+    table_insert(&hub->outlets, &outlet->entry, hub_hash(hub, outlet->owner, &outlet->guest, NULL));
+    if (outlet->protocol == FLOW_UDP)
+        table_insert(&hub->by_port, &outlet->by_port, hub_hash_port(hub, outlet->host.port));
+    return 0;
 }
 
-static void stop(struct outlet *outlet)
+void outlet_stop(struct outlet *outlet)
 {
+    struct datagram_hub *hub = outlet->owner->hub;
     list_remove(&outlet->waiter.node);
-    gateway_disarm(outlet->owner->hub->gateway, &outlet->visit);
+    gateway_disarm(hub->gateway, &outlet->visit);
     sheaf_watch_free(outlet->watch);
+    table_remove(&hub->outlets, &outlet->entry);
+    if (outlet->protocol == FLOW_UDP)
+        table_remove(&hub->by_port, &outlet->by_port);
+}
+
+const struct way_out *outlet_way(const struct outlet *outlet)
+{
+    static const struct way_out by_routes;
+    return outlet->is_steered ? &outlet->owner->hub->gateway->settings.ways_out[outlet->family]
+                              : &by_routes;
 }
 
 /* ---- For a guest's port ---- */
@@ -134,44 +162,35 @@ static bool make_room(struct datagrams *owner)
     return host_socket_is_due(owner->guest);
 }
 
-static int open_socket(struct datagrams *owner, enum flow_protocol protocol, enum family family)
+int outlet_open_socket(const struct outlet *wanted)
 {
-    struct datagram_hub *hub = owner->hub;
-    if (!make_room(owner))
+    struct gateway *gateway = wanted->owner->hub->gateway;
+    if (!make_room(wanted->owner))
         return -EMFILE;
-    if (protocol == FLOW_UDP)
-        return host_socket_new(hub->gateway, family, SOCK_DGRAM, IPPROTO_UDP);
-    const int fd = host_socket_new(hub->gateway, family, SOCK_DGRAM,
-                                   family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
-    if (fd == -EACCES && !hub->told_of_ping) {
-        hub->told_of_ping = true;
-        gateway_tell(hub->gateway,
-                     "cannot pass a ping on: the host allows your groups no ping sockets; allow "
+    if (wanted->protocol == FLOW_UDP)
+        return host_socket_new(gateway, wanted->family, SOCK_DGRAM, IPPROTO_UDP);
+    const int fd = host_socket_new(gateway, wanted->family, SOCK_DGRAM,
+                                   wanted->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
+    if (fd == -EACCES)
+        gateway_tell_once(
+            gateway, "cannot pass a ping on: the host allows your groups no ping sockets; allow "
                      "them as root with: sysctl -w net.ipv4.ping_group_range='0 2147483647'");
-    }
     return fd;
 }
 
-static int open_outlet(const struct outlet *pattern, uint32_t hash, struct outlet **outlet)
+int outlet_new(const struct outlet *wanted, struct outlet **outlet)
 {
-    struct datagram_hub *hub = pattern->owner->hub;
+    struct datagram_hub *hub = wanted->owner->hub;
     struct memory *memory = &hub->gateway->runtime.memory;
-    const int fd = open_socket(pattern->owner, pattern->protocol, pattern->family);
-    if (fd < 0)
-        return fd;
     struct outlet *made = memory_allocate(memory, sizeof *made);
-    int result = -ENOMEM;
-    if (made) {
-        *made = *pattern;
-        made->fd = fd;
-        result = start(made);
-    }
+    if (!made)
+        return -ENOMEM;
+    *made = *wanted;
+    const int result = outlet_start(made);
     if (result < 0) {
         memory_release(memory, made, sizeof *made);
-        close(fd);
         return result;
     }
-    table_insert(&hub->outlets, &made->entry, hash);
     ages_use(&made->owner->outlet_ages, &made->age, STANDING_BRIEF, sheaf_now());
     share_take(&hub->ports, made->owner->guest->number);
     share_take(&hub->gateway->descriptors, made->owner->guest->number);
@@ -179,39 +198,13 @@ static int open_outlet(const struct outlet *pattern, uint32_t hash, struct outle
     return 0;
 }
 
-int outlet_obtain(struct datagrams *owner, const struct flow *flow,
-                  const struct sheaf_address *target, struct outlet **outlet)
-{
-    const enum family family = family_of(target);
-    const bool is_steered = host_socket_needs_steering(owner->hub->gateway, target);
-    const uint32_t hash = hub_hash(owner->hub, owner, &flow->guest, NULL);
-    for (struct table_node *entry = table_find(&owner->hub->outlets, hash); entry;
-         entry = table_find_next(entry)) {
-        struct outlet *known = CONTAINER_OF(entry, struct outlet, entry);
-        if (known->owner == owner && known->protocol == flow->protocol && known->family == family &&
-            known->is_steered == is_steered && endpoint_equal(&known->guest, &flow->guest)) {
-            *outlet = known;
-            return 0;
-        }
-    }
-    const struct outlet pattern = {
-        .owner = owner,
-        .guest = flow->guest,
-        .protocol = flow->protocol,
-        .family = (uint8_t)family,
-        .is_steered = is_steered,
-    };
-    return open_outlet(&pattern, hash, outlet);
-}
-
 void outlet_release(struct outlet *outlet)
 {
     struct datagram_hub *hub = outlet->owner->hub;
     if (outlet->is_held || outlet->is_published || !list_is_empty(&outlet->talks))
         return;
-    stop(outlet);
+    outlet_stop(outlet);
     close(outlet->fd);
-    table_remove(&hub->outlets, &outlet->entry);
     ages_remove(&outlet->owner->outlet_ages, &outlet->age);
     share_return(&hub->ports, outlet->owner->guest->number);
     share_return(&hub->gateway->descriptors, outlet->owner->guest->number);
@@ -225,42 +218,4 @@ void outlet_end(struct outlet *outlet)
         talk_end(CONTAINER_OF(node, struct talk, node));
     outlet->is_held = false;
     outlet_release(outlet);
-}
-
-/* ---- Published ---- */
-
-int datagram_port_new(struct guest *guest, int fd, uint16_t port, struct datagram_port **made)
-{
-    int domain = 0;
-    socklen_t length = sizeof domain;
-    if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &length) < 0)
-        return -errno;
-    struct datagram_port *published = calloc(1, sizeof *published);
-    if (!published)
-        return -ENOMEM;
-    published->outlet = (struct outlet){
-        .owner = guest->datagrams,
-        .guest.port = port,
-        .protocol = FLOW_UDP,
-        .family = domain == AF_INET ? FAMILY_IPV4 : FAMILY_IPV6,
-        .is_published = true,
-        .fd = fd,
-    };
-    const int result = start(&published->outlet);
-    if (result < 0) {
-        free(published);
-        return result;
-    }
-    *made = published;
-    return 0;
-}
-
-void datagram_port_free(struct datagram_port *port)
-{
-    if (!port)
-        return;
-    LIST_EACH (node, &port->outlet.talks)
-        talk_end(CONTAINER_OF(node, struct talk, node));
-    stop(&port->outlet);
-    free(port);
 }

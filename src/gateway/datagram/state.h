@@ -12,6 +12,7 @@
 #include "base/table.h"
 #include "gateway/datagram/ages.h"
 #include "gateway/datagram/datagrams.h"
+#include "gateway/host_route.h"
 #include "gateway/host_socket.h"
 #include "gateway/policy/flow.h"
 #include "stack/stand_in.h"
@@ -27,7 +28,16 @@
 #define TALK_BRIEF_LIFETIME (30 * SECOND)
 #define TALK_LIFETIME (180 * SECOND)
 #define TALK_PROTECTION (30 * SECOND)
-#define REFUSAL_LIFETIME (2 * SECOND) /* from the verdict, however often it is used */
+#define REFUSAL_LIFETIME (2 * SECOND)   /* from the verdict, however often it is used */
+#define GROUP_ANSWER_TIME (30 * SECOND) /* from the latest datagram to the group */
+
+/* What is kept of loopback clients' first datagrams: see fallback.c. */
+#define FALLBACK_TIME (3 * SECOND)
+#define FALLBACK_BYTES (4 * MIB) /* of each guest */
+#define FALLBACK_BYTES_A_TALK MIB
+#define FALLBACK_OVERHEAD (2 * KIB) /* what each counts beyond its length */
+
+#define USUAL_MTU 1500 /* Ethernet's */
 
 /*
  * Waking us for each datagram of a stream costs more than carrying it, and makes no trains. So
@@ -52,16 +62,27 @@ static inline bool streak_add(struct streak *streak, size_t count)
     return streak->count >= STREAM_STREAK;
 }
 
+/* For what the kernel says about a datagram: its segment size, hop limit, class and destination. */
+#define OUTLET_CONTROL_SIZE                                                \
+    (3 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)) + \
+     CMSG_SPACE(sizeof(struct in6_pktinfo)))
+
 struct outlet {
-    struct table_node entry; /* with `age`, unused if it is published */
-    struct age age;
+    struct table_node entry;   /* by `owner` and `guest` */
+    struct table_node by_port; /* unless it is for ping */
+    struct age age;            /* unused if it is published */
     struct datagrams *owner;
     struct sheaf_endpoint guest; /* if published, only the port */
+    struct sheaf_endpoint host;  /* what the socket is bound to, unless it is for ping */
+    unsigned device;             /* likewise, or 0 */
     uint8_t protocol;            /* enum flow_protocol */
     uint8_t family;              /* enum family, of the socket */
     bool is_steered;             /* to a way out, from which it may not reach the loopback */
     bool is_published;
-    bool is_held; /* it stays even without talks */
+    bool is_dual_stack;
+    uint8_t loopback_leads_to[FAMILY_COUNT]; /* the guest's family, by the client's */
+    uint8_t fragmenting[FAMILY_COUNT];       /* enum fragmenting: what the socket is set to */
+    bool is_held;                            /* it stays even without talks */
     int fd;
     struct sheaf_watch *watch;
     struct link_waiter waiter;
@@ -69,7 +90,8 @@ struct outlet {
     struct streak incoming;
     struct streak outgoing;
     struct list talks;
-    struct talk *asking; /* the latest to send of those that were never answered */
+    struct talk *asking;       /* the latest to send of those that were never answered */
+    struct talk *asking_group; /* the latest to send to a group */
 };
 
 enum talk_kind {
@@ -90,19 +112,36 @@ struct talk {
     struct outlet *outlet;
     uint8_t kind; /* enum talk_kind */
     bool was_answered;
+    bool is_steered;
+    bool is_to_group;             /* multicast or broadcast */
+    bool is_broadcast;            /* known only once the host has refused it as one */
+    bool sends_from_local;        /* and not from the address that the host's routes choose */
     uint16_t uncut_length;        /* if not 0, the host sends no train of datagrams this long */
     int error;                    /* the refusal, or the latest since an answer */
     struct sheaf_endpoint shown;  /* the peer as the guest sees it */
     struct sheaf_endpoint remote; /* and as the host does */
     uint32_t remote_scope;
-    struct sheaf_address local; /* inbound: the host's address that the client used */
+    struct sheaf_address local; /* at a published port: the host's address that the peer used */
     struct net_path path;       /* to the guest */
+    struct fallback *fallback;  /* or NULL */
+};
+
+enum fragmenting {
+    FRAGMENTING_UNSET,
+    FRAGMENTING_ALLOWED,
+    FRAGMENTING_FORBIDDEN,
+    /*
+     * Linux sets DF on whatever fits its link, and fragments the rest. So a datagram above
+     * USUAL_MTU may have DF only because the guest's link is so wide.
+     */
+    FRAGMENTING_IN_DOUBT,
 };
 
 /* What of a datagram's IP header is passed on. */
 struct marks {
     uint8_t hop_limit;
     uint8_t traffic_class;
+    uint8_t fragmenting; /* enum fragmenting */
 };
 
 /* Datagrams of one talk that wait for the end of the loop's round, to share a system call. */
@@ -117,12 +156,14 @@ struct batch {
 struct datagram_hub {
     struct gateway *gateway;
     struct table outlets;
+    struct table by_port;
     struct table by_guest;
     struct table by_host;
     struct share ports;
     struct batch batch;
     struct intake *intake;
-    bool told_of_ping;
+    struct timer intake_expiry;
+    int routes; /* for host_route_to() */
 };
 
 struct datagrams {
@@ -135,6 +176,9 @@ struct datagrams {
     struct ages outlet_ages;
     struct ages talk_ages[TALK_KIND_COUNT];
     struct timer expiry;
+    struct list published;
+    size_t fallback_bytes;
+    uint64_t refusals_paid_at[FAMILY_COUNT]; /* see fallback.c */
 };
 
 static inline bool endpoint_equal(const struct sheaf_endpoint *a, const struct sheaf_endpoint *b)
@@ -147,6 +191,7 @@ static inline bool endpoint_equal(const struct sheaf_endpoint *a, const struct s
 /* `other` may be NULL. */
 uint32_t hub_hash(const struct datagram_hub *hub, const void *owner,
                   const struct sheaf_endpoint *one, const struct sheaf_endpoint *other);
+uint32_t hub_hash_port(const struct datagram_hub *hub, uint16_t port);
 
 /* ---- limits.c ---- */
 
@@ -157,9 +202,26 @@ void limits_watch_ages(struct datagrams *owner);
 
 /* ---- outlet.c ---- */
 
-/* Finds or opens the one for a guest's port and such a target, which may close others. */
-int outlet_obtain(struct datagrams *owner, const struct flow *flow,
-                  const struct sheaf_address *target, struct outlet **outlet);
+static inline bool outlet_set(const struct outlet *outlet, int level, int name, int value)
+{
+    return setsockopt(outlet->fd, level, name, &value, sizeof value) == 0;
+}
+
+/* A zeroed one unless it is steered. */
+const struct way_out *outlet_way(const struct outlet *outlet);
+
+/* A socket for such an outlet, which may close others, or -errno. */
+int outlet_open_socket(const struct outlet *wanted);
+
+/* Copies one whose socket is bound, and starts it. On failure the socket is still the caller's. */
+int outlet_new(const struct outlet *wanted, struct outlet **outlet);
+
+/* Enters it and watches its socket, and the reverse. */
+int outlet_start(struct outlet *outlet);
+void outlet_stop(struct outlet *outlet);
+
+/* Stops waiting for room on the guest's link. */
+void outlet_resume(struct outlet *outlet);
 
 /* Closes it, unless it has talks, is held or is published. */
 void outlet_release(struct outlet *outlet);
@@ -167,12 +229,66 @@ void outlet_release(struct outlet *outlet);
 /* Ends its talks, and then releases it. */
 void outlet_end(struct outlet *outlet);
 
+/* ---- binding.c ---- */
+
+/* Gives a new outbound talk its outlet, which may close others. */
+int binding_obtain(struct talk *talk);
+
+/* Whether what the host sends to this endpoint, or from it, is this outlet's. */
+bool binding_is_at(const struct outlet *outlet, const struct sheaf_endpoint *endpoint);
+
+/* Any guest's outlet for which that holds, preferring a published one; or NULL. */
+const struct outlet *binding_find(const struct datagram_hub *hub,
+                                  const struct sheaf_endpoint *endpoint);
+
+/* ---- published.c ---- */
+
+/* Finds or opens the talk of a datagram that came to the host's address `local`. Or NULL. */
+struct talk *published_find_talk(struct outlet *outlet, const union host_address *sender,
+                                 const struct sheaf_address *local);
+
+/* Drops what waits at the socket. What was sent to one guest must not reach its successor. */
+void published_discard(const struct outlet *outlet);
+void published_discard_all(const struct datagrams *owner);
+
+/* ---- fallback.c: for inbound talks ---- */
+
+/* The guest's family that a new client is led to first. */
+enum family fallback_first_family(const struct outlet *outlet, const struct sheaf_address *client);
+
+/* Notes any port unreachable that the guest has sent to this address. */
+void fallback_count_refusal(struct datagrams *owner, const struct sheaf_address *receiver);
+
+/* Does nothing unless the client may be led to either family. */
+void fallback_start(struct talk *talk);
+
+/* Only while the talk has a fallback. */
+void fallback_keep(struct talk *talk, const uint8_t *data, size_t length);
+
+void fallback_refused(struct talk *talk);
+void fallback_end(struct talk *talk);
+
+/* ---- group.c ---- */
+
+bool group_has_address(const struct sheaf_address *address);
+bool group_is_carried(const struct datagrams *owner, const struct arrival *arrival, uint16_t port);
+uint8_t group_hop_limit(const struct ip_address *group, uint8_t hop_limit);
+
+/* The index of the host's device to send on, or 0 to leave that to its routes. */
+unsigned group_device(const struct talk *talk);
+
+/* The talk that this answers, with its path now starting at the sender; or NULL. */
+struct talk *group_take_answer(const struct outlet *outlet, const struct sheaf_endpoint *sender);
+
 /* ---- talk.c ---- */
 
 struct talk *talk_find(const struct datagrams *owner, enum flow_protocol protocol,
                        const struct sheaf_endpoint *guest, const struct sheaf_endpoint *shown);
 
-/* `local` counts only for a published outlet, and NULL matches any. */
+/*
+ * `local` counts only for inbound talks, and NULL matches any. A published outlet also finds the
+ * talks of one that shares its port, whose answers the host may give to either.
+ */
 struct talk *talk_find_at(const struct outlet *outlet, const struct sheaf_endpoint *remote,
                           const struct sheaf_address *local);
 
@@ -181,6 +297,9 @@ struct talk *talk_open_out(struct datagrams *owner, enum flow_protocol protocol,
                            const struct sheaf_endpoint *guest, const struct sheaf_endpoint *peer);
 struct talk *talk_open_in(struct outlet *outlet, const union host_address *client,
                           const struct sheaf_address *local);
+
+/* Leads an inbound talk to the guest's address of this family. False if it stays as it was. */
+bool talk_lead_to(struct talk *talk, enum family family);
 
 void talk_note_use(struct talk *talk, bool by_guest);
 void talk_end(struct talk *talk);
@@ -198,8 +317,8 @@ void batch_send(struct batch *batch);
 /* Passes on some of what waits at the socket. Returns how many, or 0 if any was large. */
 size_t intake_receive(struct outlet *outlet);
 
-/* Copes with NULL. */
-void intake_free(struct intake *intake);
+/* The next datagram makes a new one. */
+void intake_free(struct datagram_hub *hub);
 
 /* ---- errors.c ---- */
 
@@ -210,7 +329,16 @@ void errors_report(const struct talk *talk, int error, uint32_t mtu,
 /* The same about a packet as batch_add() takes it, which is dropped. */
 void errors_refuse(const struct talk *talk, int error, struct packet *packet);
 
-/* Passes on the ICMP errors that wait at the socket. False if there was none. */
-bool errors_collect(struct outlet *outlet);
+/* The same for one that is longer than the path's MTU. */
+void errors_refuse_length(const struct talk *talk, uint32_t mtu, struct packet *packet);
+
+/* Tells the guest's kernel the path's MTU, in a way that gives none of its sockets an error. */
+void errors_tell_mtu(const struct talk *talk, uint32_t mtu);
+
+/*
+ * Passes on the ICMP errors that wait at the socket. False if there was none. If the host itself
+ * has refused a datagram as too long, `mtu` is set.
+ */
+bool errors_collect(struct outlet *outlet, uint32_t *mtu);
 
 #endif

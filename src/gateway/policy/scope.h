@@ -8,7 +8,8 @@ enum scope {
     SCOPE_PUBLIC,   /* the internet, and the ranges for documentation */
     SCOPE_PRIVATE,  /* every other range that a host can be in */
     SCOPE_LOOPBACK, /* whatever a kernel or a translator might take for the host itself */
-    SCOPE_NOWHERE,  /* groups, and IPv6 addresses that mean nothing without their link */
+    SCOPE_GROUP,    /* multicast, and the limited broadcast */
+    SCOPE_NOWHERE,  /* IPv6 addresses that mean nothing without their link */
 };
 
 /* An IPv6 address that carries an IPv4 one has the scope of that. */

@@ -2,6 +2,7 @@
 #include "gateway/ports/acceptor.h"
 
 #include <errno.h>
+#include <string.h>
 
 #define CALLERS_PER_TURN 32
 #define REST (100 * MILLISECOND)
@@ -22,6 +23,10 @@ static void callers_wait(int fd, unsigned events, void *context)
     for (unsigned count = 0; count < CALLERS_PER_TURN && !result; count++)
         result = acceptor->accept_one(acceptor);
     if (result && result != -EAGAIN && result != -ECONNABORTED) {
+        gateway_tell_once(
+            acceptor->gateway,
+            "cannot accept a client, which has to wait: %s; check the limits in 'ulimit -a'",
+            strerror(-result));
         sheaf_watch_set(acceptor->watch, 0);
         gateway_arm(acceptor->gateway, &acceptor->rest, REST);
     }

@@ -8,6 +8,7 @@
 struct port_mapping {
     struct sheaf_address address; /* the host's, unless `on_loopback` */
     bool on_loopback;             /* that of both families */
+    bool is_dual_stack;           /* `address` is ::, and stands for 0.0.0.0 too */
     unsigned device;              /* the index of the only one that it listens on, or 0 */
     bool udp;
     uint8_t guest_number;

@@ -13,11 +13,11 @@
 #include "gateway/ports/acceptor.h"
 #include "gateway/tcp/relays.h"
 
-/* A port's socket of one family. */
+/* A port's socket of one family, or of both. */
 struct entrance {
     struct port *port;
     int fd; /* or -1 */
-    enum family guest_family;
+    struct sheaf_address address;
     struct acceptor acceptor;
     struct datagram_port *datagrams;
 };
@@ -73,8 +73,12 @@ static int refuse_for_want_of_descriptors(const struct entrance *entrance)
     close(ports->spare);
     ports->spare = -1;
     const int fd = host_socket_accept(ports->gateway, entrance->fd, &client);
-    if (fd >= 0)
+    if (fd >= 0) {
+        gateway_tell_once(ports->gateway,
+                          "refused a client of TCP port %u: out of descriptors; raise 'ulimit -Hn'",
+                          entrance->port->mapping.host_port);
         turn_away(entrance, fd, &client, -EMFILE);
+    }
     take_spare(ports);
     return MIN(fd, 0);
 }
@@ -96,8 +100,9 @@ static int accept_client(struct acceptor *acceptor)
         return 0;
     }
     const struct sheaf_endpoint from = host_address_endpoint(&client);
-    const struct sheaf_endpoint to = {.address =
-                                          lease_guest_address(guest->lease, entrance->guest_family),
+    const enum family family =
+        entrance->port->mapping.on_loopback ? FAMILY_IPV4 : family_of(&from.address);
+    const struct sheaf_endpoint to = {.address = lease_guest_address(guest->lease, family),
                                       .port = entrance->port->mapping.guest_port};
     relays_connect_in(guest->relays, fd, &from, &to);
     return 0;
@@ -110,19 +115,27 @@ static int lead_datagrams(struct entrance *entrance)
     entrance->datagrams = NULL;
     if (!port->mapping.udp || entrance->fd < 0 || !guest_of(port))
         return 0;
-    return datagram_port_new(guest_of(port), entrance->fd, port->mapping.guest_port,
-                             &entrance->datagrams);
+    const struct published_socket socket = {
+        .fd = entrance->fd,
+        .name = {.address = entrance->address, .port = port->mapping.host_port},
+        .device = port->mapping.device,
+        .is_dual_stack =
+            port->mapping.is_dual_stack && family_of(&entrance->address) == FAMILY_IPV6,
+        .guest_port = port->mapping.guest_port,
+    };
+    return datagram_port_new(guest_of(port), &socket, &entrance->datagrams);
 }
 
 static int bind_socket(int fd, const struct port_mapping *mapping,
                        const struct sheaf_address *address)
 {
     static const int on = 1;
+    const int is_ipv6_only = !mapping->is_dual_stack;
     const struct sheaf_endpoint endpoint = {.address = *address, .port = mapping->host_port};
     union host_address name;
     const socklen_t length = host_address_from(&endpoint, &name);
     if (family_of(address) == FAMILY_IPV6 &&
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on))
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &is_ipv6_only, sizeof is_ipv6_only))
         return -errno;
     if (mapping->device &&
         setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &mapping->device, sizeof mapping->device))
@@ -157,9 +170,11 @@ static int open_entrance(struct port *port, const struct sheaf_address *address)
         return fd;
     entrance->fd = fd;
     gateway->descriptors.used++;
-    /* Clients of "localhost" try ::1 first, and once accepted they do not try 127.0.0.1. */
-    entrance->guest_family = mapping->on_loopback ? FAMILY_IPV4 : family;
+    entrance->address = *address;
     int result = bind_socket(fd, mapping, address);
+    if (result == -EADDRINUSE && mapping->udp &&
+        datagram_hub_vacate(gateway->datagrams, mapping->host_port))
+        result = bind_socket(fd, mapping, address);
     if (!result)
         result = mapping->udp ? lead_datagrams(entrance)
                               : acceptor_start(&entrance->acceptor, gateway, fd, accept_client);
@@ -197,6 +212,10 @@ static int open_port(struct port *port, struct failure *failure)
     struct sheaf_address address =
         mapping->on_loopback ? family_loopback(FAMILY_IPV4) : mapping->address;
     int result = open_entrance(port, &address);
+    if (result == -EAFNOSUPPORT && mapping->is_dual_stack) {
+        address = family_any(FAMILY_IPV4); /* the host has no IPv6 */
+        result = open_entrance(port, &address);
+    }
     if (!result && mapping->on_loopback &&
         network_serves(&port->ports->gateway->settings.network, FAMILY_IPV6)) {
         address = family_loopback(FAMILY_IPV6);

@@ -5,7 +5,7 @@
 #include "gateway/guest.h"
 #include "gateway/ports/mapping.h"
 
-#define PORTS_MAX 16384
+#define PORTS_MAX 262144 /* enough for every port of both protocols and families */
 
 struct ports;
 

@@ -1,0 +1,216 @@
+/*
+ * Which socket of the host's serves a port of the guest's. In this order: one that publishes that
+ * port under the same number, the same number if it is free, one that publishes the port under
+ * another number, and any free port.
+ */
+#include <errno.h>
+#include <unistd.h>
+
+#include "gateway/datagram/state.h"
+#include "wire/prefix.h"
+
+static bool is_any(const struct sheaf_address *address)
+{
+    return address_equal(address, &(struct sheaf_address){0}) ||
+           address_equal(address, &(struct sheaf_address){{[10] = 0xff, 0xff}});
+}
+
+static struct outlet *at_port(struct table_node *entry, uint16_t port)
+{
+    while (entry && CONTAINER_OF(entry, struct outlet, by_port)->host.port != port)
+        entry = table_find_next(entry);
+    return entry ? CONTAINER_OF(entry, struct outlet, by_port) : NULL;
+}
+
+static struct outlet *first_at(const struct datagram_hub *hub, uint16_t port)
+{
+    return at_port(table_find(&hub->by_port, hub_hash_port(hub, port)), port);
+}
+
+static struct outlet *next_at(const struct outlet *outlet)
+{
+    return at_port(table_find_next(&outlet->by_port), outlet->host.port);
+}
+
+/* ---- Outlets that exist ---- */
+
+/* Whether the host's routes, or the way out that the user chose, still decide how it sends. */
+static bool can_send(const struct outlet *published, const struct outlet *wanted,
+                     const struct sheaf_endpoint *remote)
+{
+    const struct way_out *way = outlet_way(wanted);
+    return published->owner == wanted->owner && published->is_published &&
+           published->guest.port == wanted->guest.port &&
+           (published->family == wanted->family || published->is_dual_stack) &&
+           (is_any(&published->host.address) ||
+            address_equal(&published->host.address, &way->source)) &&
+           (!published->device || published->device == way->device) &&
+           !talk_find_at(published, remote, NULL);
+}
+
+static struct outlet *find_published(const struct outlet *wanted,
+                                     const struct sheaf_endpoint *remote, bool by_same_number)
+{
+    const struct datagram_hub *hub = wanted->owner->hub;
+    const struct sheaf_endpoint key = {.port = wanted->guest.port};
+    if (wanted->protocol != FLOW_UDP)
+        return NULL;
+    for (struct table_node *entry =
+             table_find(&hub->outlets, hub_hash(hub, wanted->owner, &key, NULL));
+         entry; entry = table_find_next(entry)) {
+        struct outlet *known = CONTAINER_OF(entry, struct outlet, entry);
+        if ((!by_same_number || known->host.port == key.port) && can_send(known, wanted, remote))
+            return known;
+    }
+    return NULL;
+}
+
+static struct outlet *find_own(const struct outlet *wanted)
+{
+    const struct datagram_hub *hub = wanted->owner->hub;
+    for (struct table_node *entry =
+             table_find(&hub->outlets, hub_hash(hub, wanted->owner, &wanted->guest, NULL));
+         entry; entry = table_find_next(entry)) {
+        struct outlet *known = CONTAINER_OF(entry, struct outlet, entry);
+        if (known->owner == wanted->owner && known->protocol == wanted->protocol &&
+            known->family == wanted->family && known->is_steered == wanted->is_steered &&
+            !known->is_published && endpoint_equal(&known->guest, &wanted->guest))
+            return known;
+    }
+    return NULL;
+}
+
+/* ---- New ones ---- */
+
+static int bind_port(struct outlet *outlet, uint16_t port)
+{
+    union host_address name;
+    outlet->host.port = port;
+    socklen_t length = host_address_from(&outlet->host, &name);
+    if (bind(outlet->fd, &name.any, length) ||
+        (!port && getsockname(outlet->fd, &name.any, &length)))
+        return -errno;
+    outlet->host.port = host_address_endpoint(&name).port;
+    return 0;
+}
+
+/* Linux prefers the socket with an address or a device, so the published one loses nothing. */
+static bool leaves_room(const struct outlet *published, const struct outlet *wanted)
+{
+    return published->is_published && published->owner == wanted->owner &&
+           published->guest.port == wanted->guest.port && is_any(&wanted->host.address) &&
+           (!is_any(&published->host.address) || (published->device && !wanted->device));
+}
+
+static bool set_sharing(const struct outlet *wanted, int is_on)
+{
+    bool has_any = false;
+    for (const struct outlet *other = first_at(wanted->owner->hub, wanted->guest.port); other;
+         other = next_at(other)) {
+        if (leaves_room(other, wanted))
+            has_any |= outlet_set(other, SOL_SOCKET, SO_REUSEADDR, is_on);
+    }
+    return has_any && outlet_set(wanted, SOL_SOCKET, SO_REUSEADDR, is_on);
+}
+
+/* A port that is published on one address is shared, for the moment that binding takes. */
+static int bind_same_number(struct outlet *outlet)
+{
+    const bool is_shared = set_sharing(outlet, true);
+    const int result = bind_port(outlet, outlet->guest.port);
+    if (is_shared)
+        set_sharing(outlet, false);
+    return result;
+}
+
+/* Binds nothing for UDP, which chooses its port next. */
+static int prepare(struct outlet *outlet)
+{
+    struct way_out way = *outlet_way(outlet);
+    const struct gateway *gateway = outlet->owner->hub->gateway;
+    if (outlet->protocol == FLOW_PING)
+        return host_socket_take_way(outlet->fd, &way);
+    outlet->device = way.device;
+    outlet->host.address = family_any(outlet->family);
+    /* Beside a chosen source, a socket that is not steered serves only the loopback. */
+    if (address_is_set(&gateway->settings.ways_out[outlet->family].source))
+        outlet->host.address = outlet->is_steered ? way.source : family_loopback(outlet->family);
+    if (outlet->family == FAMILY_IPV6 && !outlet_set(outlet, SOL_IPV6, IPV6_V6ONLY, 1))
+        return -errno;
+    way.source = (struct sheaf_address){0};
+    return host_socket_take_way(outlet->fd, &way);
+}
+
+static int open_outlet(struct outlet *wanted, const struct sheaf_endpoint *remote,
+                       struct outlet **outlet)
+{
+    wanted->fd = outlet_open_socket(wanted);
+    if (wanted->fd < 0)
+        return wanted->fd;
+    int result = prepare(wanted);
+    if (!result && wanted->protocol == FLOW_UDP && bind_same_number(wanted) < 0) {
+        *outlet = find_published(wanted, remote, false);
+        result = *outlet ? 0 : bind_port(wanted, 0);
+    }
+    if (!result && !*outlet)
+        result = outlet_new(wanted, outlet);
+    if (result < 0 || (*outlet)->is_published)
+        close(wanted->fd);
+    return result;
+}
+
+int binding_obtain(struct talk *talk)
+{
+    struct outlet wanted = {
+        .owner = talk->owner,
+        .guest = talk->flow.guest,
+        .protocol = talk->flow.protocol,
+        .family = (uint8_t)family_of(&talk->remote.address),
+        .is_steered = talk->is_steered,
+    };
+    talk->outlet = find_published(&wanted, &talk->remote, true);
+    if (!talk->outlet)
+        talk->outlet = find_own(&wanted);
+    return talk->outlet ? 0 : open_outlet(&wanted, &talk->remote, &talk->outlet);
+}
+
+/* ---- Who has a port ---- */
+
+static bool is_bound_to(const struct outlet *outlet, const struct sheaf_address *address)
+{
+    if (!is_any(&outlet->host.address))
+        return address_equal(&outlet->host.address, address);
+    return (outlet->is_dual_stack || outlet->family == family_of(address)) &&
+           host_route_to(outlet->owner->hub->routes, address).is_local;
+}
+
+bool binding_is_at(const struct outlet *outlet, const struct sheaf_endpoint *endpoint)
+{
+    return outlet->protocol == FLOW_UDP && outlet->host.port == endpoint->port &&
+           is_bound_to(outlet, &endpoint->address);
+}
+
+const struct outlet *binding_find(const struct datagram_hub *hub,
+                                  const struct sheaf_endpoint *endpoint)
+{
+    const struct outlet *found = NULL;
+    for (const struct outlet *outlet = first_at(hub, endpoint->port); outlet;
+         outlet = next_at(outlet)) {
+        if ((!found || outlet->is_published) && binding_is_at(outlet, endpoint))
+            found = outlet;
+    }
+    return found;
+}
+
+bool datagram_hub_vacate(struct datagram_hub *hub, uint16_t port)
+{
+    bool has_closed = false;
+    for (struct outlet *outlet = first_at(hub, port), *next; outlet; outlet = next) {
+        next = next_at(outlet);
+        if (!outlet->is_published) {
+            outlet_end(outlet);
+            has_closed = true;
+        }
+    }
+    return has_closed;
+}

@@ -1,0 +1,65 @@
+/*
+ * Multicast and broadcast. The guest's datagram leaves on the host's LAN, as one of the host's own
+ * would, and for a while whoever answers it gets through. The gateway joins no group.
+ */
+#include "gateway/datagram/state.h"
+#include "gateway/lease/dhcp.h"
+#include "wire/prefix.h"
+
+#define DHCPV6_CLIENT_PORT 546
+#define DHCPV6_SERVER_PORT 547
+#define IPV4_LINK_GROUPS 0xe00000U /* 224.0.0.0/24, less its last byte */
+
+bool group_has_address(const struct sheaf_address *address)
+{
+    const struct ip_address ip = address_to_ip(address);
+    return ip_is_multicast(&ip) || ip_is_limited_broadcast(&ip);
+}
+
+bool group_is_carried(const struct datagrams *owner, const struct arrival *arrival, uint16_t port)
+{
+    const struct ip_address *group = &arrival->destination;
+    /* A lease from the host's LAN would be of no use to the guest, and might replace the host's. */
+    if (port == DHCP_SERVER_PORT || port == DHCP_CLIENT_PORT || port == DHCPV6_CLIENT_PORT ||
+        port == DHCPV6_SERVER_PORT || !ip_is_host(&arrival->source))
+        return false;
+    if (!ip_is_v4(group))
+        return ip_is_multicast(group) && ipv6_group_scope(group) >= IPV6_LINK_SCOPE;
+    /* The broadcast address of the guest's network means the host's LAN only in a mirror of it. */
+    return ip_is_multicast(group) || ip_is_limited_broadcast(group) ||
+           owner->guest->network.is_mirror;
+}
+
+/* Discovery is sent with 1, or to a group of the link, where mDNS must arrive with 255. */
+uint8_t group_hop_limit(const struct ip_address *group, uint8_t hop_limit)
+{
+    const bool is_of_link = ip_is_v4(group) ? ipv4_number(group) >> 8 == IPV4_LINK_GROUPS
+                                            : ipv6_group_scope(group) == IPV6_LINK_SCOPE;
+    return is_of_link || hop_limit <= 1 ? hop_limit : hop_limit - 1;
+}
+
+/* Linux has a route for IPv6's groups on every device, and would take the first. */
+unsigned group_device(const struct talk *talk)
+{
+    static const struct sheaf_address afar[] = {{{0x20}}, {{[10] = 0xff, 0xff, 1}}};
+    unsigned device = 0;
+    if (family_of(&talk->remote.address) == FAMILY_IPV4)
+        return 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(afar) && !device; i++)
+        device = host_route_to(talk->owner->hub->routes, &afar[i]).device;
+    return device;
+}
+
+struct talk *group_take_answer(const struct outlet *outlet, const struct sheaf_endpoint *sender)
+{
+    struct talk *talk = outlet->asking_group;
+    const struct ip_address ip = address_to_ip(&sender->address);
+    /* A broadcast comes back to the host's own sockets, and guests are kept apart. */
+    if (!talk || sheaf_now() > talk->age.used + GROUP_ANSWER_TIME || !ip_is_host(&ip) ||
+        binding_find(outlet->owner->hub, sender))
+        return NULL;
+    const struct sheaf_address shown =
+        network_show_client(&outlet->owner->guest->network, outlet->family, &sender->address);
+    talk->path = (struct net_path){.local = address_to_ip(&shown), .remote = talk->path.remote};
+    return talk;
+}

@@ -373,7 +373,8 @@ int udp_send(struct sheaf_socket *socket, const struct datagram_order *order)
         return -EAGAIN;
     }
     runtime->counters.events[EVENT_BYTES_SENT] += length;
-    net_output(sender->udp->net, path, PROTOCOL_UDP, NET_MAY_FRAGMENT, packet);
+    net_output(sender->udp->net, path, PROTOCOL_UDP,
+               NET_MAY_FRAGMENT | socket_header_flags(&sender->socket, path), packet);
     return 0;
 }
 

@@ -6,7 +6,7 @@
 #include <errno.h>
 
 #include "gateway/datagram/state.h"
-#include "gateway/ports/presence.h"
+#include "gateway/presence.h"
 #include "stack/unpublished.h"
 
 /* Linux sends an address six ICMP errors at once, and then one a second. */

@@ -1,5 +1,5 @@
 /* A family is absent if ARP or neighbour discovery finds the guest only by the other one. */
-#include "gateway/ports/presence.h"
+#include "gateway/presence.h"
 
 #include "gateway/lease/lease.h"
 #include "stack/stand_in.h"

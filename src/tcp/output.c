@@ -132,6 +132,18 @@ static struct burst *next_lost(const struct connection *connection)
     return lost && lost->start - send->unacknowledged < MAX(send->window, 1U) ? lost : NULL;
 }
 
+/* Linux drops all of a segment that ends past its window, which it may have shrunk. */
+static uint32_t resend_length(const struct connection *connection, const struct burst *lost,
+                              uint32_t limit)
+{
+    const struct sender *send = &connection->send;
+    const uint32_t size = connection->congestion.segment_size;
+    const uint32_t room = send->window ? send->window - (lost->start - send->unacknowledged) : size;
+    if (room >= burst_length(lost))
+        return limit;
+    return MIN(limit, room < size ? room : room - room % size);
+}
+
 /* Sends one burst if it may, and returns whether it did. */
 static bool send_burst(struct connection *connection)
 {
@@ -145,7 +157,8 @@ static bool send_burst(struct connection *connection)
     }
     const uint32_t goal = tcp_burst_goal(connection);
     const uint32_t limit = MIN(room, goal);
-    const uint32_t length = lost ? limit : new_length(connection, limit, goal);
+    const uint32_t length =
+        lost ? resend_length(connection, lost, limit) : new_length(connection, limit, goal);
     if (!length)
         return false;
     if (is_paced(connection, room) && is_paced_out(connection)) {
@@ -159,7 +172,7 @@ static bool send_burst(struct connection *connection)
     const uint32_t probe = lost ? 0 : tcp_mtu_probe_length(connection);
     uint32_t sent = 0;
     if (lost)
-        sent = tcp_resend(connection, lost, limit);
+        sent = tcp_resend(connection, lost, length);
     else if (probe && probe <= window_room(connection))
         sent = tcp_send_new(connection, probe, true);
     else

@@ -3,6 +3,7 @@
 #include "tcp/steps.h"
 
 #define RECOVERIES_UNTIL_NARROW 16
+#define PEER_ACK_DELAY_MAX (200 * MILLISECOND)
 #define PROBE_SLACK (2 * MILLISECOND) /* for a peer that was not scheduled at once */
 
 /* Whether the ACK for a resent burst may have been caused by an earlier transmission. */
@@ -163,7 +164,7 @@ void tcp_plan_tail_probe(struct connection *connection)
         const bool ack_may_wait = connection->send.next - connection->send.unacknowledged <=
                                   connection->congestion.segment_size;
         when = tcp_now(connection) + 2 * connection->rtt.smoothed + PROBE_SLACK +
-               (ack_may_wait ? DELAYED_ACK : 0);
+               (ack_may_wait ? PEER_ACK_DELAY_MAX : 0);
         /* On a long path the probe takes the place of the time-out, and puts it off. */
         when = MIN(when, connection->deadlines[DEADLINE_RETRANSMIT]);
     }

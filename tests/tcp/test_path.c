@@ -190,7 +190,7 @@ DRILL(ecn_capable_are_new_data_alone)
     establish_with_ecn();
     write_bytes(10);
     expect("P. 1:11 ack 1 ect");
-    expect_after(2 * RTT + 42 * MILLISECOND, "P. 1:11 ack 1");
+    expect_after(RTO, "P. 1:11 ack 1");
 }
 
 DRILL(ecn_mark_is_echoed_until_the_peer_has_reduced)

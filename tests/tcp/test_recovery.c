@@ -93,12 +93,25 @@ static void probe_lone_segment(void)
     establish("mss 1000 sackok");
     write_bytes(1000);
     expect_data(1, 1001);
-    expect_after(2 * RTT + 42 * MILLISECOND, "P. 1:1001 ack 1");
+    expect_after(RTO, "P. 1:1001 ack 1");
     pass(RTT);
     inject(". 1 ack 1001");
     write_bytes(1000);
     expect_data(1001, 2001);
     pass(RTT);
+}
+
+DRILL(tail_probe_leaves_a_lone_segment_time_for_a_delayed_ack)
+{
+    dial();
+    expect("S 0");
+    pass(MILLISECOND);
+    inject("S. 0 ack 1 sackok");
+    expect(". 1 ack 1");
+    write_bytes(10);
+    expect("P. 1:11 ack 1");
+    expect_after(201 * MILLISECOND, "P. 1:11 ack 1");
+    assert_int_equal(info().timeouts, 0);
 }
 
 DRILL(tail_probe_that_repaired_a_loss_reduces_the_window)

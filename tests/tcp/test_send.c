@@ -131,6 +131,20 @@ DRILL(shrunk_window_is_probed_with_data_and_never_times_out)
     expect("P. 2001:2501 ack 1");
 }
 
+DRILL(retransmission_keeps_within_a_shrunk_window)
+{
+    establish("mss 500");
+    write_bytes(2000);
+    expect_data(1, 2001);
+    pass(RTT);
+    inject(". 1 ack 501 win 50");
+    expect_after(RTO, ". 501:551 ack 1");
+    pass(RTT);
+    inject(". 1 ack 551 win 5000");
+    expect(". 551:1001 ack 1");
+    forget_output();
+}
+
 DRILL(reordered_window_update_is_ignored)
 {
     establish("");

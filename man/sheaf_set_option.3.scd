@@ -49,7 +49,8 @@ named here.
 
 *SHEAF_USER_TIMEOUT*
 	How long data or a SYN may stay unacknowledged. With 0, that is 900 s and
-	127 s.
+	127 s. Any other value also limits the wait at a closed window, and takes
+	the place of *SHEAF_KEEPALIVE_PROBES*.
 
 # RETURN VALUE
 

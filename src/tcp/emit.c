@@ -2,6 +2,7 @@
 #include "tcp/steps.h"
 
 #define CHALLENGES_PER_SECOND 10 /* of one connection: a shared limit would betray the others */
+#define SACKS_SIZE_MAX 36
 
 /* Takes the packet, which may be NULL. */
 static bool send_packet(struct tcp *tcp, struct net_path *path, const struct tcp_header *header,
@@ -54,7 +55,45 @@ static void note_ack_sent(struct connection *connection)
     connection->deadlines[DEADLINE_ACK] = NEVER;
 }
 
-/* Data segments carry no SACK blocks, so that they all have one size; bare ACKs do that. */
+/* A FIN out of order is reported too: Linux takes no segment for arrived without its last number.
+ */
+static size_t add_fin(uint32_t fin, struct sack_block *blocks, size_t count, size_t room)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (blocks[i].end == fin) {
+            blocks[i].end++;
+            return count;
+        }
+    }
+    if (count < room)
+        blocks[count++] = (struct sack_block){fin, fin + 1};
+    return count;
+}
+
+static void add_sacks(const struct connection *connection, struct tcp_header *header)
+{
+    const struct sack_block duplicate = connection->receive.duplicate;
+    const size_t room = TCP_SACK_BLOCKS_MAX - (connection->uses_timestamps ? 1U : 0U);
+    size_t count = 0;
+    if (duplicate.start != duplicate.end)
+        header->sacks[count++] = duplicate;
+    struct sack_block *blocks = header->sacks + count;
+    size_t held = 0;
+    if (connection->reassembly)
+        held = reassembly_report(connection->reassembly, blocks, room - count);
+    if (connection->receive.fin_waiting)
+        held = add_fin(connection->receive.fin_sequence, blocks, held, room - count);
+    header->sack_count = (uint8_t)(count + held);
+}
+
+/* Full segments carry no SACK blocks, so that they all have one size; bare ACKs do that for them.
+ */
+static bool has_room_for_sacks(const struct connection *connection, uint32_t length)
+{
+    return connection->reassembly && connection->uses_sack &&
+           length + SACKS_SIZE_MAX <= connection->congestion.segment_size;
+}
+
 bool tcp_emit_data(struct connection *connection, const struct burst *burst, uint32_t length,
                    struct cursor *from)
 {
@@ -67,6 +106,8 @@ bool tcp_emit_data(struct connection *connection, const struct burst *burst, uin
     header.flags |= length < burst_length(burst) ? TCP_FIN : 0;
     header.flags |= length && offset + length == connection->send_queue.chain.length ? TCP_PSH : 0;
     header.flags |= is_fresh && send->owes_cwr ? TCP_CWR : 0;
+    if (has_room_for_sacks(connection, length))
+        add_sacks(connection, &header);
     struct packet *packet = packet_new(tcp->pool);
     if (packet && length && !chain_share(tcp->pool, &packet->chain, from, length)) {
         packet_free(tcp->pool, packet);
@@ -144,37 +185,6 @@ static uint32_t acceptable_sequence(const struct connection *connection)
     if (!is_synchronized(connection))
         return send->next;
     return before(edge + (1U << send->scale) - 1, send->next) ? edge : send->next;
-}
-
-/* A FIN out of order is reported too: Linux takes no segment for arrived without its last number.
- */
-static size_t add_fin(uint32_t fin, struct sack_block *blocks, size_t count, size_t room)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (blocks[i].end == fin) {
-            blocks[i].end++;
-            return count;
-        }
-    }
-    if (count < room)
-        blocks[count++] = (struct sack_block){fin, fin + 1};
-    return count;
-}
-
-static void add_sacks(const struct connection *connection, struct tcp_header *header)
-{
-    const struct sack_block duplicate = connection->receive.duplicate;
-    const size_t room = TCP_SACK_BLOCKS_MAX - (connection->uses_timestamps ? 1U : 0U);
-    size_t count = 0;
-    if (duplicate.start != duplicate.end)
-        header->sacks[count++] = duplicate;
-    struct sack_block *blocks = header->sacks + count;
-    size_t held = 0;
-    if (connection->reassembly)
-        held = reassembly_report(connection->reassembly, blocks, room - count);
-    if (connection->receive.fin_waiting)
-        held = add_fin(connection->receive.fin_sequence, blocks, held, room - count);
-    header->sack_count = (uint8_t)(count + held);
 }
 
 void tcp_emit_ack(struct connection *connection)

@@ -257,8 +257,19 @@ DRILL(data_that_leaves_with_a_batch_does_not_replace_its_sack)
     establish("sackok win 0");
     write_bytes(10);
     inject(". 11:21 ack 1 win 5000");
-    expect("P. 1:11 ack 1");
+    expect("P. 1:11 ack 1 sack 11:21");
     expect(". 11 ack 1 sack 11:21");
+}
+
+DRILL(data_carries_sack_blocks_unless_it_fills_its_segment)
+{
+    establish("mss 500 sackok");
+    inject(". 11:21 ack 1");
+    expect(". 1 ack 1 sack 11:21");
+    write_bytes(500);
+    write_bytes(100);
+    expect("P. 1:501 ack 1");
+    expect("P. 501:601 ack 1 sack 11:21");
 }
 
 DRILL(scattered_bytes_cannot_take_unbounded_memory)

@@ -8,6 +8,7 @@
 #include "gateway/datagram/datagrams.h"
 #include "gateway/dns/dns.h"
 #include "gateway/lease/lease.h"
+#include "gateway/policy/flow.h"
 #include "gateway/siblings.h"
 #include "gateway/tcp/relays.h"
 #include "stack/unpublished.h"
@@ -83,6 +84,10 @@ int guest_start(struct guest *guest, struct sheaf_link *link, struct failure *fa
 void guest_left(struct guest *guest)
 {
     guest->is_away = true;
+    /* Also behind a switch: whoever comes next is another guest. */
+    stack_forget_peer(guest->link);
+    resolver_forget(guest->resolver);
+    policy_forget_guest(guest->gateway->policy, guest->number);
     relays_abandon(guest->relays);
     datagrams_end_all(guest->datagrams);
     lease_forget(guest->lease);
@@ -101,6 +106,7 @@ void guest_free(struct guest *guest)
         return;
     siblings_free(guest->siblings);
     resolver_free(guest->resolver);
+    policy_forget_guest(guest->gateway->policy, guest->number);
     lease_free(guest->lease);
     datagrams_free(guest->datagrams);
     relays_stop(guest->relays);

@@ -97,9 +97,41 @@ bool siblings_claim(struct siblings *siblings, const struct sheaf_address *addre
     return true;
 }
 
+/* The gateway has no state of connections between guests, so each guest must act by itself. */
+static void tell_others(const struct siblings *siblings, enum peer_notice_kind kind)
+{
+    const struct guest *guest = siblings->guest;
+    struct ip_address addresses[FAMILY_COUNT + CLAIMS_MAX];
+    size_t count = 0;
+    for (enum family family = 0; family < FAMILY_COUNT; family++) {
+        if (network_serves(&guest->network, family))
+            addresses[count++] = address_to_ip(&guest->network.subnets[family].guest);
+    }
+    for (size_t i = 0; i < CLAIMS_MAX; i++) {
+        if (siblings->claims[i].guest)
+            addresses[count++] = address_to_ip(&siblings->claims[i].address);
+    }
+    for (size_t number = 0; number < GUESTS_MAX; number++) {
+        const struct guest *other = guest->gateway->guests[number];
+        if (other && other != guest && other->siblings) {
+            remote_peers_send(stand_in_interface(other->link), kind, addresses, count);
+            stand_in_flush(other->stack);
+        }
+    }
+}
+
+static void paused(struct proxy_steward *steward, bool is_paused)
+{
+    tell_others(CONTAINER_OF(steward, struct siblings, steward),
+                is_paused ? NOTICE_PAUSED : NOTICE_RESUMED);
+}
+
 void siblings_forget(struct siblings *siblings)
 {
-    for (size_t i = 0; siblings && i < CLAIMS_MAX; i++)
+    if (!siblings)
+        return;
+    tell_others(siblings, NOTICE_GONE);
+    for (size_t i = 0; i < CLAIMS_MAX; i++)
         give_up(&siblings->claims[i]);
 }
 
@@ -237,7 +269,8 @@ int siblings_new(struct guest *guest, struct siblings **siblings)
         return -ENOMEM;
     made->guest = guest;
     made->net = stand_in_net(guest->stack);
-    made->steward = (struct proxy_steward){.answers_for = answers_for, .takes = takes};
+    made->steward =
+        (struct proxy_steward){.answers_for = answers_for, .takes = takes, .paused = paused};
     steward_set_proxy(stand_in_interface(guest->link), &made->steward);
     *siblings = made;
     return 0;

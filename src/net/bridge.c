@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "net/port_hosts.h"
 #include "net/relay.h"
 #include "net/state.h"
 
@@ -80,7 +81,7 @@ static inline void pass_on(const struct bridge *bridge, const struct bridge_port
     struct net *net = bridge->net;
     const struct bridge_port *to =
         stations_locate(&bridge->stations, station_key(header->bytes, header->vlan));
-    if (to && to != from)
+    if (to && to != from && to->link)
         send_on(to, packet, header);
     else if (!to && flood(bridge, from, packet, header) > 0)
         packet_free(net->pool, packet);
@@ -122,6 +123,8 @@ static inline bool take_frame(struct bridge_port *port, struct packet *packet, u
         stations_learn(&bridge->stations, sender, port);
         *learnt = sender;
     }
+    if (mac_is_group(&destination) || load16(header.bytes + ETHERNET_TYPE_OFFSET) == ETHERNET_ARP)
+        port_hosts_learn(port->interface, packet);
     if (mac_equal(&destination, &bridge->link.mac))
         return true;
     if (mac_is_group(&destination) && ends_at_a_bridge(destination.bytes)) {
@@ -207,8 +210,14 @@ void bridge_leave(struct bridge_port *port)
 
 void bridge_port_changed(struct bridge_port *port)
 {
-    stations_forget(&port->bridge->stations, port);
+    if (port->link->abilities.peer != LINK_PEER_HOST)
+        stations_forget(&port->bridge->stations, port);
     review_ports(port->bridge);
+}
+
+void bridge_port_lost(struct bridge_port *port)
+{
+    stations_retire(&port->bridge->stations, port, &port->bridge->departed);
 }
 
 uint32_t bridge_mtu(const struct interface *own)
@@ -238,6 +247,7 @@ static void destroy(struct link *link)
     struct bridge *bridge = CONTAINER_OF(link, struct bridge, link);
     LIST_EACH (node, &bridge->ports)
         free_port(port_of(node));
+    stations_forget(&bridge->stations, &bridge->departed);
     stations_destroy(&bridge->stations);
     memory_release(&bridge->net->runtime->memory, bridge, sizeof *bridge);
 }
@@ -255,6 +265,7 @@ int bridge_new(struct net *net, const struct mac_address *mac, struct link **lin
     bridge->link.abilities.dma.segments = SIZE_MAX;
     bridge->net = net;
     list_init(&bridge->ports);
+    list_init(&bridge->departed.stations);
     if (stations_init(&bridge->stations, net) < 0) {
         destroy(&bridge->link);
         return -ENOMEM;

@@ -24,6 +24,7 @@ struct bridge {
     uint32_t mtu; /* the smallest of the ports that are up; 0 if none is */
     struct list ports;
     struct stations stations;
+    struct bridge_port departed; /* without a link: frames for its stations are dropped */
 };
 
 /* Make an interface for `*link`, then call bridge_start(). link_destroy() frees the bridge. */
@@ -35,13 +36,16 @@ int bridge_join(struct interface *own, struct interface *interface);
 void bridge_leave(struct bridge_port *port);
 void bridge_port_changed(struct bridge_port *port);
 
+/* Its peer is gone. What still comes for that must not be flooded to the others, or to the next. */
+void bridge_port_lost(struct bridge_port *port);
+
 /* 0 while no port is up. */
 uint32_t bridge_mtu(const struct interface *own);
 
 /* Takes a port's frames, and leaves in `frames` those for the bridge's own interface: how many. */
 size_t bridge_input(struct bridge_port *port, struct packet **frames, size_t count);
 
-/* The port's link that an untagged frame to `mac` would take, or NULL if it would be flooded. */
+/* The port's link that an untagged frame to `mac` would take, or NULL if there is none. */
 static inline struct link *bridge_link_for(const struct bridge *bridge,
                                            const struct mac_address *mac)
 {

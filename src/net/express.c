@@ -65,7 +65,8 @@ static size_t copy_headers(struct lane *lane, size_t count)
         memcpy(rider->link_header, frame.data, BRIDGE_HEADER_SIZE);
         rider->ip_size = 0;
         if (memcmp(rider->link_header, own.bytes, MAC_SIZE) != 0) {
-            if (!lane->port)
+            /* A port's hosts are learnt from ARP. */
+            if (!lane->port || load16(rider->link_header + ETHERNET_TYPE_OFFSET) == ETHERNET_ARP)
                 break;
             continue;
         }
@@ -100,7 +101,7 @@ static size_t find_ports(struct lane *lane, size_t count)
         if (receiver != latest_receiver)
             to = stations_locate(stations, receiver);
         latest_receiver = receiver;
-        if (!to || to == lane->port)
+        if (!to || to == lane->port || !to->link)
             return i;
         lane->links[i] = to->link;
         lane->rooms[i].length = lane->frames[i].length;

@@ -6,6 +6,8 @@
 #include "net/bridge.h"
 #include "net/input.h"
 #include "net/mld.h"
+#include "net/port_hosts.h"
+#include "net/remote_peers.h"
 
 int interface_new(struct net *net, struct link *link, struct interface **interface)
 {
@@ -78,6 +80,8 @@ void interface_link_changed(struct interface *interface)
     peers_note_loss(interface);
     if (interface->port) {
         bridge_port_changed(interface->port);
+        if (interface->link->up)
+            peers_note_return(interface);
         return;
     }
     if (!interface->link->up)
@@ -146,6 +150,8 @@ void host_input(struct interface *interface, struct packet *packet)
     const struct mac_address destination = mac_load(header);
     const bool to_many = mac_is_group(&destination);
     const uint16_t type = load16(header + ETHERNET_TYPE_OFFSET);
+    if (interface->net->is_switch && !interface->bridge && (to_many || type == ETHERNET_ARP))
+        port_hosts_learn(interface, packet);
     if (!to_many && !mac_equal(&destination, &interface->link->mac))
         packet_drop(pool, packet, DROP_NOT_FOR_US);
     else if (type == ETHERNET_IPV4)
@@ -154,6 +160,8 @@ void host_input(struct interface *interface, struct packet *packet)
         ipv6_input(interface, packet, sizeof header, to_many);
     else if (type == ETHERNET_ARP)
         arp_input(interface, packet, to_many);
+    else if (type == ETHERNET_EXPERIMENTAL)
+        remote_peers_input(interface, packet);
     else
         packet_drop(pool, packet, DROP_UNKNOWN_PROTOCOL);
 }

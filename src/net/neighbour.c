@@ -7,6 +7,7 @@
 #include "net/arp.h"
 #include "net/icmp_error.h"
 #include "net/nd.h"
+#include "net/remote_peers.h"
 #include "net/router.h"
 
 #define SOLICITATIONS_MAX 3
@@ -199,6 +200,12 @@ static void fail(struct neighbour *neighbour)
     packet_queue_drop(net->pool, &queue, DROP_NO_NEIGHBOUR);
 }
 
+static bool is_paused(const struct neighbour *neighbour)
+{
+    return neighbour->interface->link->peer_paused ||
+           remote_peers_is_paused(neighbour->interface, &neighbour->address);
+}
+
 /* The questions wait with the peer, and do not count. None is added to a queue that stands. */
 static void outwait_pause(struct neighbour *neighbour)
 {
@@ -217,7 +224,7 @@ static void time_out(struct timer *timer)
         discard(neighbour, DROP_LINK_DOWN);
     else if (neighbour->state == NEIGHBOUR_DELAY)
         enter(neighbour, NEIGHBOUR_PROBE);
-    else if (link_is_up && neighbour->interface->link->peer_paused)
+    else if (link_is_up && is_paused(neighbour))
         outwait_pause(neighbour);
     else if (neighbour->solicitations < SOLICITATIONS_MAX || !link_is_up)
         solicit(neighbour);
@@ -327,6 +334,13 @@ void neighbour_restart_all(struct interface *interface)
         enter(neighbour, NEIGHBOUR_INCOMPLETE);
         solicit(neighbour);
     }
+}
+
+void neighbour_remove(struct interface *interface, const struct ip_address *address)
+{
+    struct neighbour *neighbour = neighbour_find(interface, address);
+    if (neighbour)
+        discard(neighbour, DROP_NO_NEIGHBOUR);
 }
 
 void neighbour_remove_all(struct interface *interface)

@@ -76,6 +76,7 @@ void neighbour_confirm(struct neighbour *neighbour);
 
 /* Forgets every link address, and asks at once on behalf of the frames that wait. */
 void neighbour_restart_all(struct interface *interface);
+void neighbour_remove(struct interface *interface, const struct ip_address *address);
 void neighbour_remove_all(struct interface *interface);
 
 #endif

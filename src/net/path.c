@@ -123,10 +123,14 @@ int net_path_resolve(struct net *net, struct net_path *path)
     return path->generation == net->generation ? 0 : resolve(net, path);
 }
 
+const struct ip_address *path_next_hop(const struct net *net, const struct net_path *path)
+{
+    return path->link->is_loopback ? &path->remote : find_way(net, path, path->interface).next_hop;
+}
+
 bool path_find_neighbour(struct net *net, struct net_path *path)
 {
-    const struct way way = find_way(net, path, path->interface);
-    path->neighbour = neighbour_obtain(path->interface, way.next_hop);
+    path->neighbour = neighbour_obtain(path->interface, path_next_hop(net, path));
     /* Making room for it may have removed another neighbour, which is nothing to this path. */
     path->generation = net->generation;
     return path->neighbour != NULL;

@@ -7,4 +7,7 @@
 /* Sets the neighbour of a resolved path to one host. False without memory. */
 bool path_find_neighbour(struct net *net, struct net_path *path);
 
+/* Of a path that was just resolved. */
+const struct ip_address *path_next_hop(const struct net *net, const struct net_path *path);
+
 #endif

@@ -1,13 +1,18 @@
 /* Passes on to the transports what a link knows of its peer. */
 #include "net/peers.h"
 
+#include "net/bridge.h"
+#include "net/path.h"
+#include "net/port_hosts.h"
+#include "net/remote_peers.h"
 #include "net/state.h"
 
-static void tell(struct interface *interface, enum peer_event event)
+void peers_tell(struct interface *interface, const struct ip_address *address,
+                enum peer_event event)
 {
     const struct transport_slot *tcp = &interface->net->tcp;
     if (tcp->transport && tcp->transport->peer_changed)
-        tcp->transport->peer_changed(tcp->context, &(struct net_peer){interface, NULL}, event);
+        tcp->transport->peer_changed(tcp->context, &(struct net_peer){interface, address}, event);
 }
 
 static void stop_waiting(struct interface *interface)
@@ -20,7 +25,7 @@ static void give_up_switch(struct timer *timer)
 {
     struct interface *interface = CONTAINER_OF(timer, struct interface, peers.restart_timer);
     stop_waiting(interface);
-    tell(interface, PEER_CUT_OFF);
+    peers_tell(interface, NULL, PEER_CUT_OFF);
 }
 
 void interface_forget_peer(struct interface *interface)
@@ -28,7 +33,7 @@ void interface_forget_peer(struct interface *interface)
     stop_waiting(interface);
     neighbour_remove_all(interface);
     reassembly_forget(interface);
-    tell(interface, PEER_GONE);
+    peers_tell(interface, NULL, PEER_GONE);
 }
 
 void peers_note_loss(struct interface *interface)
@@ -38,6 +43,9 @@ void peers_note_loss(struct interface *interface)
     const enum link_peer lost = link->lost_peer;
     link->lost_peer = LINK_PEER_UNKNOWN;
     if (lost == LINK_PEER_HOST) {
+        port_hosts_report(interface, NOTICE_GONE);
+        if (interface->port)
+            bridge_port_lost(interface->port);
         interface_forget_peer(interface);
     } else if (lost == LINK_PEER_SWITCH) {
         peers->is_waited_for = true;
@@ -46,6 +54,8 @@ void peers_note_loss(struct interface *interface)
     } else if (!link->up && link->abilities.peer != LINK_PEER_UNKNOWN) {
         peers->is_waited_for = true;
     }
+    if (lost != LINK_PEER_UNKNOWN)
+        port_hosts_free(interface);
     /* What waits was meant for hosts behind the switch, and not for one that takes its place. */
     if (link->abilities.peer == LINK_PEER_HOST && timer_is_armed(&peers->restart_timer)) {
         neighbour_remove_all(interface);
@@ -58,29 +68,43 @@ void peers_note_return(struct interface *interface)
     if (!interface->peers.is_waited_for)
         return;
     stop_waiting(interface);
-    tell(interface, PEER_RETURNED);
+    port_hosts_report(interface, NOTICE_MOVED);
+    peers_tell(interface, NULL, PEER_RETURNED);
 }
 
 void peers_close(struct interface *interface)
 {
     const struct link *link = interface->link;
     stop_waiting(interface);
+    port_hosts_free(interface);
+    remote_peers_free(interface);
     if (link->abilities.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)
-        tell(interface, PEER_GONE);
+        peers_tell(interface, NULL, PEER_GONE);
 }
 
 void interface_peer_paused(struct interface *interface)
 {
-    if (!interface->link->peer_paused)
-        tell(interface, PEER_RESUMED);
+    const bool is_paused = interface->link->peer_paused;
+    port_hosts_report(interface, is_paused ? NOTICE_PAUSED : NOTICE_RESUMED);
+    if (interface->proxy && interface->proxy->paused)
+        interface->proxy->paused(interface->proxy, is_paused);
+    if (!is_paused)
+        peers_tell(interface, NULL, PEER_RESUMED);
 }
 
 bool net_path_leads_to(struct net *net, struct net_path *path, const struct net_peer *peer)
 {
-    return net_path_resolve(net, path) == 0 && path->interface == peer->interface;
+    return net_path_resolve(net, path) == 0 && path->interface == peer->interface &&
+           (!peer->address || ip_equal(peer->address, &path->remote) ||
+            ip_equal(peer->address, path_next_hop(net, path)));
 }
 
 bool net_path_is_paused(struct net *net, struct net_path *path)
 {
-    return net_path_resolve(net, path) == 0 && path->link->peer_paused;
+    if (net_path_resolve(net, path) < 0)
+        return false;
+    return path->link->peer_paused ||
+           (path->interface->peers.paused_hosts &&
+            (remote_peers_is_paused(path->interface, &path->remote) ||
+             remote_peers_is_paused(path->interface, path_next_hop(net, path))));
 }

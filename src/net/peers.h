@@ -10,8 +10,14 @@
 /* Zeroed, it knows nothing. */
 struct peers {
     struct timer restart_timer;
-    bool is_waited_for; /* the link is down, and its connections were kept */
+    bool is_waited_for;                /* the link is down, and its connections were kept */
+    struct paused_hosts *paused_hosts; /* or NULL; see remote_peers.h */
+    struct port_hosts *port_hosts;     /* or NULL; see port_hosts.h */
 };
+
+/* For the connections that lead to or through `address`, or for NULL through the interface. */
+void peers_tell(struct interface *interface, const struct ip_address *address,
+                enum peer_event event);
 
 /* For interface_link_changed(): before anything is sent, and after neighbours were asked anew. */
 void peers_note_loss(struct interface *interface);

@@ -15,6 +15,13 @@ static void forget(struct stations *stations, struct station *station)
     slab_put(&stations->slab, station);
 }
 
+/* Its link will tell when such a host goes, and a flood would show its frames to all. */
+static bool is_lasting(const struct bridge_port *port)
+{
+    return port->link && port->link->abilities.peer == LINK_PEER_HOST &&
+           port->station_count <= STATIONS_PER_PORT;
+}
+
 static void sweep(struct timer *timer)
 {
     struct stations *stations = CONTAINER_OF(timer, struct stations, sweeper);
@@ -23,7 +30,9 @@ static void sweep(struct timer *timer)
     for (struct table_node *entry = table_walk(&stations->table, NULL); entry; entry = next) {
         struct station *station = CONTAINER_OF(entry, struct station, entry);
         next = table_walk(&stations->table, entry);
-        if (station->expires <= runtime->now)
+        if (is_lasting(station->port))
+            station->expires = NEVER;
+        else if (station->expires <= runtime->now || station->expires == NEVER)
             forget(stations, station);
     }
     if (stations->table.count > 0)
@@ -77,7 +86,7 @@ void stations_learn(struct stations *stations, uint64_t key, struct bridge_port 
         return;
     struct station *station = stations_find(stations, key);
     if (station) {
-        stations->runtime->counters.events[EVENT_STATION_MOVES]++;
+        stations->runtime->counters.events[EVENT_STATION_MOVES] += station->port->link != NULL;
         forget(stations, station);
     }
     add(stations, key, port);
@@ -87,4 +96,19 @@ void stations_forget(struct stations *stations, struct bridge_port *port)
 {
     LIST_EACH (node, &port->stations)
         forget(stations, CONTAINER_OF(node, struct station, node));
+}
+
+void stations_retire(struct stations *stations, struct bridge_port *port,
+                     struct bridge_port *departed)
+{
+    net_invalidate_paths(stations->net);
+    for (struct list_node *node; (node = list_pop(&port->stations));) {
+        struct station *station = CONTAINER_OF(node, struct station, node);
+        station->port = departed;
+        station->expires = stations->runtime->now + STATION_LIFETIME;
+        list_append(&departed->stations, node);
+        if (++departed->station_count > STATIONS_DEPARTED_MAX)
+            forget(stations, CONTAINER_OF(list_first(&departed->stations), struct station, node));
+    }
+    port->station_count = 0;
 }

@@ -11,6 +11,7 @@
 /* A port learns while it has fewer than are left of the shared ones, or fewer than its own. */
 #define STATIONS_SHARED 32768
 #define STATIONS_PER_PORT 16
+#define STATIONS_DEPARTED_MAX 4096
 
 struct bridge_port {
     struct list_node node;
@@ -91,5 +92,9 @@ static inline bool stations_refresh(const struct stations *stations, uint64_t ke
 /* Past the port's share, or without memory, the station is unknown afterwards. */
 void stations_learn(struct stations *stations, uint64_t key, struct bridge_port *port);
 void stations_forget(struct stations *stations, struct bridge_port *port);
+
+/* Moves a port's stations to `departed` for one more lifetime. There the oldest give way. */
+void stations_retire(struct stations *stations, struct bridge_port *port,
+                     struct bridge_port *departed);
 
 #endif

@@ -5,7 +5,7 @@
 #ifndef NET_STEWARD_H
 #define NET_STEWARD_H
 
-#include "net/net.h"
+#include "net/remote_peers.h"
 
 /* Embed it. Its functions run while a frame is received, and may send. */
 struct echo_steward {
@@ -28,6 +28,8 @@ struct proxy_steward {
     /* May take a whole packet for a foreign address, which starts at its transport header. */
     bool (*takes)(struct proxy_steward *steward, const struct arrival *arrival,
                   struct packet *packet);
+    /* The link's own peer is paused, which is told again and again, or has resumed. May be NULL. */
+    void (*paused)(struct proxy_steward *steward, bool is_paused);
 };
 
 /* NULL ends each. With a link steward, the interface is a router and believes no other. */

@@ -12,6 +12,7 @@ enum ethernet_type {
     ETHERNET_VLAN = 0x8100,
     ETHERNET_IPV6 = 0x86dd,
     ETHERNET_OUTER_VLAN = 0x88a8,
+    ETHERNET_EXPERIMENTAL = 0x88b5, /* IEEE 802, for local use */
 };
 
 static inline bool ethernet_is_tag(uint16_t type)

@@ -14,6 +14,7 @@
 #define KEY_DOORBELL "fd-doorbell"
 #define KEY_ERROR "error"
 #define KEY_SWITCH "switch"
+#define KEY_NOTICES "feature-peer-notices"
 
 #define STEPS_PER_POLL 16 /* messages or callers, so that a flood of them starves nothing */
 
@@ -56,6 +57,7 @@ static const char *publish(struct transport *transport, enum netif_state state)
     struct local *local = local_of(transport);
     if (state == XENBUS_CONNECTED) {
         message_add_descriptor(&local->keys, KEY_DOORBELL, local->doorbell);
+        message_add_number(&local->keys, KEY_NOTICES, 1);
         if (local->netif.link.is_switch_port)
             message_add_number(&local->keys, KEY_SWITCH, 1);
         local_space_show(local->space, &local->data, &local->keys);
@@ -83,6 +85,7 @@ static const char *join(struct transport *transport)
                                                             local->peer_doorbell, DOORBELL_EVENTS);
     if (error)
         return local_explain(local, "cannot watch the peer's doorbell", strerror(-error));
+    local->netif.agreed.takes_notices = key_is_on(transport, KEY_NOTICES);
     local->netif.agreed.peer = key_is_on(transport, KEY_SWITCH) ? LINK_PEER_SWITCH : LINK_PEER_HOST;
     renewal_start(&local->renewal, &local->data, local->space, local->socket, &local->peer_keys);
     return local_space_join(local->space, &local->peer_keys);

@@ -1,0 +1,135 @@
+/* A pause is believed only while its notice is repeated, so a notice that is lost does no harm. */
+#include "net/remote_peers.h"
+
+#include "net/output.h"
+#include "net/state.h"
+
+#define PAUSE_LIFETIME (3 * LINK_PAUSE_REPORT_INTERVAL)
+
+struct paused_host {
+    struct ip_address address;
+    uint64_t expires;
+};
+
+/* It exists while a host is paused. */
+struct paused_hosts {
+    struct interface *interface;
+    struct timer sweeper;
+    size_t count;
+    struct paused_host hosts[PAUSED_HOSTS_MAX];
+};
+
+void remote_peers_send(struct interface *interface, enum peer_notice_kind kind,
+                       const struct ip_address *addresses, size_t count)
+{
+    struct link *link = interface->link;
+    /* A pause is told again, so it need not queue up for a peer that is paused itself. */
+    if (!link->up || !link->abilities.takes_notices || (kind == NOTICE_PAUSED && link->peer_paused))
+        return;
+    for (size_t done = 0; done < count; done += PEER_NOTICE_ADDRESSES_MAX) {
+        uint8_t frame[PEER_NOTICE_SIZE_MAX];
+        struct peer_notice notice = {.kind = kind,
+                                     .count = MIN(count - done, PEER_NOTICE_ADDRESSES_MAX)};
+        memcpy(notice.addresses, addresses + done, notice.count * sizeof *addresses);
+        struct packet *packet =
+            output_packet_of(interface->net, frame, peer_notice_emit(&notice, &link->mac, frame));
+        if (packet)
+            link_send(link, packet);
+    }
+}
+
+static struct paused_host *find(struct paused_hosts *paused, const struct ip_address *address)
+{
+    for (size_t i = 0; paused && i < paused->count; i++) {
+        if (ip_equal(&paused->hosts[i].address, address))
+            return &paused->hosts[i];
+    }
+    return NULL;
+}
+
+bool remote_peers_is_paused(const struct interface *interface, const struct ip_address *address)
+{
+    return find(interface->peers.paused_hosts, address) != NULL;
+}
+
+void remote_peers_free(struct interface *interface)
+{
+    struct paused_hosts *paused = interface->peers.paused_hosts;
+    if (!paused)
+        return;
+    net_disarm(interface->net, &paused->sweeper);
+    memory_release(&interface->net->runtime->memory, paused, sizeof *paused);
+    interface->peers.paused_hosts = NULL;
+}
+
+static void sweep(struct timer *timer)
+{
+    struct paused_hosts *paused = CONTAINER_OF(timer, struct paused_hosts, sweeper);
+    struct interface *interface = paused->interface;
+    for (size_t i = paused->count; i-- > 0;) {
+        const struct paused_host host = paused->hosts[i];
+        if (host.expires <= interface->net->runtime->now)
+            remote_peers_note(interface, NOTICE_RESUMED, &host.address);
+    }
+    if (paused->count > 0)
+        net_arm(interface->net, timer, LINK_PAUSE_REPORT_INTERVAL);
+    else
+        remote_peers_free(interface);
+}
+
+static void add(struct interface *interface, const struct ip_address *address)
+{
+    struct runtime *runtime = interface->net->runtime;
+    struct paused_hosts *paused = interface->peers.paused_hosts;
+    if (!paused) {
+        paused = memory_allocate(&runtime->memory, sizeof *paused);
+        if (!paused)
+            return;
+        paused->interface = interface;
+        paused->sweeper.fire = sweep;
+        net_arm(interface->net, &paused->sweeper, PAUSE_LIFETIME);
+        interface->peers.paused_hosts = paused;
+    }
+    struct paused_host *host = find(paused, address);
+    if (!host && paused->count < PAUSED_HOSTS_MAX)
+        host = &paused->hosts[paused->count++];
+    if (host)
+        *host = (struct paused_host){*address, runtime->now + PAUSE_LIFETIME};
+}
+
+void remote_peers_note(struct interface *interface, enum peer_notice_kind kind,
+                       const struct ip_address *address)
+{
+    if (kind == NOTICE_PAUSED) {
+        add(interface, address);
+        return;
+    }
+    struct paused_hosts *paused = interface->peers.paused_hosts;
+    struct paused_host *host = find(paused, address);
+    if (host)
+        *host = paused->hosts[--paused->count];
+    if (kind == NOTICE_RESUMED) {
+        if (host)
+            peers_tell(interface, address, PEER_RESUMED);
+        return;
+    }
+    neighbour_remove(interface, address);
+    peers_tell(interface, address, kind == NOTICE_GONE ? PEER_GONE : PEER_RETURNED);
+}
+
+/* Only a peer that carries all of the link's frames is believed. It could as well forge resets. */
+void remote_peers_input(struct interface *interface, struct packet *packet)
+{
+    uint8_t frame[PEER_NOTICE_SIZE_MAX];
+    struct peer_notice notice;
+    const size_t length = MIN(packet->chain.length, sizeof frame);
+    if (!interface->link->abilities.takes_notices || interface->net->is_switch ||
+        !chain_peek(&packet->chain, 0, frame, length) ||
+        !peer_notice_parse(frame, length, &notice)) {
+        packet_drop(interface->net->pool, packet, DROP_UNKNOWN_PROTOCOL);
+        return;
+    }
+    packet_free(interface->net->pool, packet);
+    for (size_t i = 0; i < notice.count; i++)
+        remote_peers_note(interface, notice.kind, &notice.addresses[i]);
+}

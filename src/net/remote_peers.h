@@ -1,0 +1,24 @@
+/* Hosts beyond a link's own peer: notices of their state, and which of them are paused. */
+#ifndef NET_REMOTE_PEERS_H
+#define NET_REMOTE_PEERS_H
+
+#include "net/net.h"
+#include "wire/peer_notice.h"
+
+#define PAUSED_HOSTS_MAX 1024 /* for each interface */
+
+/* Tells the link's peer about these hosts, if it takes notices. */
+void remote_peers_send(struct interface *interface, enum peer_notice_kind kind,
+                       const struct ip_address *addresses, size_t count);
+
+/* Takes a frame of the notices' type. */
+void remote_peers_input(struct interface *interface, struct packet *packet);
+
+/* Acts on what is now known of a host that is reached through the interface. */
+void remote_peers_note(struct interface *interface, enum peer_notice_kind kind,
+                       const struct ip_address *address);
+
+bool remote_peers_is_paused(const struct interface *interface, const struct ip_address *address);
+void remote_peers_free(struct interface *interface);
+
+#endif

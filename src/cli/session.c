@@ -14,6 +14,7 @@
 #include "cli/capture.h"
 #include "cli/shrinking.h"
 #include "cli/xen/xen.h"
+#include "stack/unpublished.h"
 
 /* With the command's own buffers, this keeps the process under 64 MiB. */
 #define STACK_MEMORY (28 * MIB)
@@ -225,10 +226,23 @@ bool session_wait(struct session *session, uint64_t deadline)
     return true;
 }
 
-static bool are_links_lost(const struct session *session)
+bool session_peer_is_paused(const struct session *session)
 {
-    return session->down_since != NEVER &&
-           sheaf_now() - session->down_since >= OUTAGE_SECONDS * SECOND;
+    for (size_t i = 0; i < session->link_count; i++) {
+        if (stack_link(session->links[i].link)->peer_paused)
+            return true;
+    }
+    return false;
+}
+
+/* A link that is down while its peer exists, as a paused machine's is, is waited for. */
+static bool are_links_lost(struct session *session)
+{
+    if (session->down_since == NEVER)
+        return false;
+    if (session_peer_is_paused(session))
+        session->down_since = sheaf_now();
+    return sheaf_now() - session->down_since >= OUTAGE_SECONDS * SECOND;
 }
 
 bool session_wait_online(struct session *session, uint64_t deadline)

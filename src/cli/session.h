@@ -53,6 +53,9 @@ bool session_wait(struct session *session, uint64_t deadline);
 /* The same for a caller with a connection: it also fails once the links stayed down too long. */
 bool session_wait_online(struct session *session, uint64_t deadline);
 
+/* Whether the other end of a link exists and does nothing, as a stopped process. */
+bool session_peer_is_paused(const struct session *session);
+
 /* Waits a bounded time for a link to come up, and no longer than `limit`. */
 bool session_await_link(struct session *session, uint64_t limit);
 

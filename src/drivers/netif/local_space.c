@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "drivers/netif/connection.h"
+
 #define KEY_GRANTS "fd-grants"
 #define KEY_DATA "fd-data"
 #define KEY_PAGES "fd-pages"
@@ -17,10 +19,26 @@ static void close_file(int *fd)
     *fd = -1;
 }
 
+/* Buffers outlive their peer, and may be filled for another while the first keeps its mapping. */
+static int hide(struct local_data *data)
+{
+    if (!data->shown || data->fd < 0)
+        return 0;
+    const size_t pages = netif_pages(region_extent(data->region));
+    const int error =
+        pages ? shared_memory_make_private(data->fd, data->mapping.base, pages * NETIF_PAGE) : 0;
+    if (!error)
+        close_file(&data->fd);
+    return error;
+}
+
 int local_data_refresh(struct local_data *data, struct pool *pool)
 {
-    if (data->region && !data->shown)
+    if (data->region && !data->shown && !data->used)
         return 0;
+    const int error = hide(data);
+    if (error)
+        return error;
     struct local_data fresh = {0};
     fresh.fd = shared_memory_new("sheaf-data", LOCAL_DATA_SIZE, PEER_READS, &fresh.mapping);
     if (fresh.fd < 0)
@@ -40,6 +58,7 @@ void local_data_close(struct local_data *data)
 {
     if (!data->region)
         return;
+    (void)hide(data);
     region_put(data->region);
     close_file(&data->fd);
     *data = (struct local_data){0};
@@ -200,12 +219,10 @@ void local_space_show(const struct local_space *local, struct local_data *data,
     data->shown = true;
 }
 
-void local_space_close_files(struct local_space *local, struct local_data *data)
+void local_space_close_files(struct local_space *local)
 {
     close_file(&local->grants_fd);
     close_file(&local->pages_fd);
-    if (data->shown)
-        close_file(&data->fd);
 }
 
 static const char *map_peer(const struct message *message, const char *key, enum peer_access access,

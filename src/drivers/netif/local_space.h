@@ -19,9 +19,13 @@ struct local_data {
     struct mapping mapping;
     int fd;
     bool shown; /* to a peer, which may keep it for ever */
+    bool used; /* for a peer, so its bytes must not be shown to the next */
 };
 
-/* Replaces the region if there is none or it was shown. After a failure the old one remains. */
+/*
+ * Replaces the region if there is none, or it was shown or used. What is still allocated in the old
+ * one becomes private memory. After a failure the old one remains, and must yield nothing more.
+ */
 int local_data_refresh(struct local_data *data, struct pool *pool);
 void local_data_close(struct local_data *data);
 
@@ -50,7 +54,7 @@ void local_space_show(const struct local_space *local, struct local_data *data,
                       struct message *message);
 
 /* Once the message is sent: closes the descriptors that no peer will be shown again. */
-void local_space_close_files(struct local_space *local, struct local_data *data);
+void local_space_close_files(struct local_space *local);
 
 /* Maps the memory in a peer's message, if there is any. Returns NULL, or what is wrong. */
 const char *local_space_join(struct local_space *local, const struct message *message);

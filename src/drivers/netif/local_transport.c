@@ -67,7 +67,7 @@ static const char *publish(struct transport *transport, enum netif_state state)
     /* If the peer has gone, the socket still holds its reason, and then its end. */
     const int error = message_send(&local->keys, local->socket, state);
     if (state == XENBUS_CONNECTED)
-        local_space_close_files(local->space, &local->data);
+        local_space_close_files(local->space);
     if (!error || error == -EPIPE || error == -ECONNRESET)
         return NULL;
     return local_explain(local, "cannot send to the peer", strerror(-error));
@@ -85,6 +85,7 @@ static const char *join(struct transport *transport)
                                                             local->peer_doorbell, DOORBELL_EVENTS);
     if (error)
         return local_explain(local, "cannot watch the peer's doorbell", strerror(-error));
+    local->data.used = true;
     local->netif.agreed.takes_notices = key_is_on(transport, KEY_NOTICES);
     local->netif.agreed.peer = key_is_on(transport, KEY_SWITCH) ? LINK_PEER_SWITCH : LINK_PEER_HOST;
     renewal_start(&local->renewal, &local->data, local->space, local->socket, &local->peer_keys);
@@ -124,7 +125,7 @@ static void close_descriptor(struct local *local, int *fd, struct poller_watch *
 int local_refresh_region(struct local *local)
 {
     const int error = local_data_refresh(&local->data, local->netif.link.pool);
-    local->netif.link.region = local->data.region;
+    local->netif.link.region = error ? NULL : local->data.region;
     return error;
 }
 

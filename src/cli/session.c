@@ -13,6 +13,7 @@
 #include "base/util.h"
 #include "cli/capture.h"
 #include "cli/shrinking.h"
+#include "cli/timeout.h"
 #include "cli/xen/xen.h"
 #include "stack/unpublished.h"
 
@@ -255,10 +256,11 @@ bool session_wait_online(struct session *session, uint64_t deadline)
     return session_wait(session, deadline);
 }
 
-static bool wait_for_link_until(struct session *session, uint64_t deadline)
+static bool wait_for_link(struct session *session, uint64_t duration)
 {
+    struct timeout timeout = timeout_start(session, NULL, duration);
     while (session->down_since != NEVER) {
-        if (sheaf_now() >= deadline || !session_wait(session, deadline))
+        if (timeout_has_passed(&timeout) || !session_wait(session, timeout_next_check(&timeout)))
             return false;
     }
     return true;
@@ -266,17 +268,16 @@ static bool wait_for_link_until(struct session *session, uint64_t deadline)
 
 bool session_await_link(struct session *session, uint64_t limit)
 {
-    const uint64_t start = sheaf_now();
     const uint64_t patience = MIN(limit, PEER_WAIT);
     const double seconds = (double)patience / (double)SECOND;
     const char *name = session->links[0].name;
-    if (wait_for_link_until(session, start + MIN(patience, QUIET_WAIT)))
+    if (wait_for_link(session, MIN(patience, QUIET_WAIT)))
         return true;
     if (has_failed(&session->error))
         return false;
     if (patience > QUIET_WAIT)
         complain("waiting up to %g s for the other end of link %s", seconds, name);
-    if (wait_for_link_until(session, start + patience))
+    if (wait_for_link(session, patience - MIN(patience, QUIET_WAIT)))
         return true;
     struct sheaf_link_info info = {.size = sizeof info};
     sheaf_link_info(session->links[0].link, &info);

@@ -24,9 +24,10 @@ struct session {
     struct stat_source stat_source;
     struct session_link links[LINKS_MAX];
     size_t link_count;
-    uint64_t down_since; /* NEVER while any link is up */
-    unsigned outages;    /* how often the last link that was up went down */
-    bool hushed;         /* the work is done, so the links' fate is no news */
+    uint64_t down_since;  /* NEVER while any link is up */
+    unsigned outages;     /* how often the last link that was up went down */
+    bool has_own_timeout; /* the user gave one, which holds even for a paused peer */
+    bool hushed;          /* the work is done, so the links' fate is no news */
     struct sheaf_error error;
 };
 

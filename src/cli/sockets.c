@@ -6,6 +6,7 @@
 
 #include "base/util.h"
 #include "cli/endpoint.h"
+#include "cli/timeout.h"
 #include "host/address.h"
 #include "stack/unpublished.h"
 #include "wire/prefix.h"
@@ -117,10 +118,11 @@ bool sockets_connect(struct session *session, struct sheaf_socket *socket,
     choose_link(session, &remote);
     if (!start_connecting(session, socket, &remote))
         return false;
-    const uint64_t deadline = sheaf_now() + timeout;
+    struct timeout wait = timeout_start(session, socket, timeout);
     unsigned events = 0;
     sheaf_socket_watch(socket, note_events, &events);
-    while (events == 0 && sheaf_now() < deadline && session_wait_online(session, deadline))
+    while (events == 0 && !timeout_has_passed(&wait) &&
+           session_wait_online(session, timeout_next_check(&wait)))
         continue;
     sheaf_socket_watch(socket, NULL, NULL);
     /* A peer may answer and reset at once. Reads then give its words first, and the error after. */

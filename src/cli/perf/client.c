@@ -62,7 +62,7 @@ static bool negotiate(struct trial *trial)
 /* Any datagram is a welcome: in a reverse test, data may come in place of a lost one. */
 static int greet(struct trial *trial, struct sheaf_socket *socket)
 {
-    const uint64_t deadline = sheaf_now() + trial->options->timeout;
+    struct timeout timeout = control_start_timeout(&trial->control);
     for (uint64_t retry = 0;;) {
         char text[] = DATAGRAM_HELLO;
         struct sheaf_datagram datagram = {.data = text, .length = GREETING_SIZE};
@@ -72,13 +72,13 @@ static int greet(struct trial *trial, struct sheaf_socket *socket)
         if (result != 0)
             return result;
         const uint64_t now = sheaf_now();
-        if (now >= deadline)
+        if (timeout_has_passed(&timeout))
             return -ETIMEDOUT;
         if (now >= retry) {
             sheaf_send_datagrams(socket, &datagram, 1);
             retry = now + HELLO_RETRY;
         }
-        if (!control_wait(&trial->control, MIN(retry, deadline)))
+        if (!control_wait(&trial->control, MIN(retry, timeout_next_check(&timeout))))
             return -ECANCELED;
     }
 }

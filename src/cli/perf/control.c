@@ -76,7 +76,7 @@ static bool fail_socket(struct control *control, ptrdiff_t error)
 
 bool control_send(struct control *control, const void *bytes, size_t length)
 {
-    const uint64_t deadline = sheaf_now() + control->timeout;
+    struct timeout timeout = control_start_timeout(control);
     for (size_t done = 0; done < length;) {
         const ptrdiff_t sent =
             sheaf_send(control->socket, (const uint8_t *)bytes + done, length - done);
@@ -84,9 +84,9 @@ bool control_send(struct control *control, const void *bytes, size_t length)
             done += (size_t)sent;
         else if (sent != -EAGAIN) /* the peer may have said why before it left */
             return control_is_quiet(control) && fail_socket(control, sent);
-        else if (sheaf_now() >= deadline)
+        else if (timeout_has_passed(&timeout))
             return fail_silent(control);
-        else if (!control_wait(control, deadline))
+        else if (!control_wait(control, timeout_next_check(&timeout)))
             return false;
     }
     return true;
@@ -184,14 +184,14 @@ bool control_is_quiet(struct control *control)
 
 bool control_receive(struct control *control, struct message *message)
 {
-    const uint64_t deadline = sheaf_now() + control->timeout;
+    struct timeout timeout = control_start_timeout(control);
     for (;;) {
         const int result = control_poll(control, message);
         if (result != 0)
             return result > 0;
-        if (sheaf_now() >= deadline)
+        if (timeout_has_passed(&timeout))
             return fail_silent(control);
-        if (!control_wait(control, deadline))
+        if (!control_wait(control, timeout_next_check(&timeout)))
             return false;
     }
 }

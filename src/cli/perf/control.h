@@ -3,7 +3,7 @@
 #define CLI_PERF_CONTROL_H
 
 #include "cli/perf/protocol.h"
-#include "cli/session.h"
+#include "cli/timeout.h"
 
 struct control {
     struct session *session;
@@ -49,5 +49,10 @@ json_t *control_expect_json(struct control *control);
 
 /* Fails because of a message that came out of turn, and releases it. */
 bool control_reject(struct control *control, struct message *message);
+
+static inline struct timeout control_start_timeout(const struct control *control)
+{
+    return timeout_start(control->session, control->socket, control->timeout);
+}
 
 #endif

@@ -179,6 +179,7 @@ static void set_defaults(const struct given *given, struct perf_options *options
     options->endpoint.port = DEFAULT_PORT;
     options->interval = SECOND;
     options->timeout = 15000;
+    options->has_own_timeout = has[OPTION_TIMEOUT] != NULL;
     options->server = has['s'] != NULL;
     options->one_off = has['1'] != NULL;
     options->json = has['J'] != NULL;

@@ -11,6 +11,7 @@ struct perf_options {
     struct settings settings;       /* for UDP, a block of 0 follows the path */
     uint64_t interval;              /* 0 for one report at the end */
     uint64_t timeout;               /* how long the peer may be silent */
+    bool has_own_timeout;
     bool server;
     bool one_off;
     bool json;

@@ -30,6 +30,7 @@ enum status perf_command(int count, char **words)
         return arguments_help(perf_usage);
     struct session session;
     const enum status status = session_open(&session, &options.links);
+    session.has_own_timeout = options.has_own_timeout;
     if (status == STATUS_DONE)
         run(&session, &options);
     return session_close(&session, status);

@@ -39,16 +39,17 @@ static bool accept_stream(struct trial *trial, struct door *door)
 {
     struct transfer *transfer = trial->transfer;
     const size_t before = transfer->count;
-    const uint64_t deadline = sheaf_now() + trial->options->timeout;
+    struct timeout timeout = control_start_timeout(&trial->control);
     while (transfer->count == before) {
         struct caller caller;
         if (!transfer->settings.udp && door_take(door, &caller))
             return transfer_tune(transfer, transfer_add(transfer, caller.socket)->socket);
-        if (sheaf_now() >= deadline)
+        if (timeout_has_passed(&timeout))
             return fail_with(&trial->session->error,
                              "the client opened only %zu of its streams; check it and the path",
                              before);
-        if (!control_is_quiet(&trial->control) || !control_wait(&trial->control, deadline))
+        if (!control_is_quiet(&trial->control) ||
+            !control_wait(&trial->control, timeout_next_check(&timeout)))
             return false;
     }
     return true;
@@ -66,6 +67,7 @@ static bool accept_streams(struct trial *trial, struct door *door)
 
 static bool await_end(struct trial *trial)
 {
+    struct timeout overtime = control_start_timeout(&trial->control);
     for (;;) {
         struct message message;
         const int result = control_poll(&trial->control, &message);
@@ -73,11 +75,13 @@ static bool await_end(struct trial *trial)
             return result > 0 &&
                    (message.state == STATE_TEST_END || control_reject(&trial->control, &message));
         const uint64_t end = trial_end_time(trial);
-        const uint64_t deadline = end == NEVER ? NEVER : end + trial->options->timeout;
-        if (sheaf_now() >= deadline)
+        const bool is_over = sheaf_now() >= end;
+        if (!is_over)
+            overtime.checked_at = end;
+        else if (timeout_has_passed(&overtime))
             return fail_with(&trial->session->error,
                              "the client did not end the test in time; check it and the path");
-        if (!trial_step(trial, deadline))
+        if (!trial_step(trial, is_over ? timeout_next_check(&overtime) : end))
             return false;
     }
 }

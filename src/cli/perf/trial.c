@@ -138,12 +138,16 @@ static bool check_progress(struct trial *trial, uint64_t now)
         progress += transfer->transport->tally(&transfer->streams[i]).bytes;
     if (progress != trial->progress)
         trial->last_progress = now;
+    const bool is_first = trial->next_progress_check == 0;
     trial->progress = progress;
     trial->next_progress_check = now + PROGRESS_CHECK;
+    if (is_first || trial_silence(trial) == 0)
+        trial->stall =
+            timeout_start(trial->session, trial->control.socket, trial->options->timeout);
     if (ferror(stdout))
         return fail_with(&trial->session->error,
                          "cannot write to standard output; check the disk, or what reads it");
-    return trial_silence(trial) < trial->options->timeout ||
+    return !timeout_has_passed(&trial->stall) ||
            fail_with(&trial->session->error,
                      "no data moved for %g s; check the link and the peer, or raise --rcv-timeout",
                      (double)trial->options->timeout / (double)SECOND);

@@ -23,6 +23,7 @@ struct trial {
     uint64_t next_report;
     uint64_t next_progress_check;
     uint64_t last_progress;
+    struct timeout stall;
     int64_t progress;
 
     struct results own;  /* valid once `count` is not 0 */

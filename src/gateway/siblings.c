@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "gateway/addresses.h"
 #include "gateway/lease/dhcp.h"
 #include "sockbuf/socket.h"
 #include "stack/stand_in.h"
@@ -152,7 +153,8 @@ static struct siblings *find_sibling(const struct siblings *siblings, const stru
 
 static bool answers_for(struct proxy_steward *steward, const struct ip_address *address)
 {
-    return find_sibling(CONTAINER_OF(steward, struct siblings, steward), address) != NULL;
+    const struct siblings *siblings = CONTAINER_OF(steward, struct siblings, steward);
+    return find_sibling(siblings, address) || addresses_answer_for(siblings->guest, address);
 }
 
 /* ---- Packets ---- */

@@ -10,7 +10,6 @@ libc6-dev              /usr/include/stdio.h                     build
 cmake                  cmake                                    build
 ninja-build            ninja                                    build
 libjansson-dev         /usr/include/jansson.h                   build
-libc-ares-dev          /usr/include/ares.h                      build
 libseccomp-dev         /usr/include/seccomp.h                   build
 iperf3                 iperf3                                   run
 iproute2               ip                                       run

@@ -66,10 +66,13 @@ bool mapping_set_guest(struct port_mapping *mapping, const struct network *netwo
     struct sheaf_address address;
     int number = 0;
     if (*text)
-        number = sheaf_address_parse(text, &address) ? -1 : network_find_guest(network, &address);
+        number =
+            sheaf_address_parse(text, &address) ? -1 : network_find_named_guest(network, &address);
     mapping->guest_number = (uint8_t)MAX(number, 0);
     return number >= 0;
 }
+
+static const char no_guest[] = "it leads to no guest";
 
 /* Returns what is wrong, or NULL. */
 static const char *read_mapping(char *text, const struct network *network,
@@ -84,7 +87,7 @@ static const char *read_mapping(char *text, const struct network *network,
     char *host_ports = cut_last(text, ':');
     if (host_ports && strpbrk(host_ports, ".]")) {
         if (!mapping_set_guest(mapping, network, host_ports))
-            return "it leads to no guest; name one by its IPv4 address, like 8080:10.0.2.101:80";
+            return no_guest;
         host_ports = cut_last(text, ':');
     }
     const char *address = host_ports ? text_trim(text) : "";
@@ -109,5 +112,11 @@ int mapping_parse(const char *text, const struct network *network, struct port_m
     const char *fault = snprintf(copy, sizeof copy, "%s", text) < (int)sizeof copy
                             ? read_mapping(copy, network, mapping)
                             : "it is too long; give one [ADDR:]HOSTPORT:PORT[/udp] to each -p";
+    char first[SHEAF_ADDRESS_TEXT_SIZE];
+    if (fault == no_guest)
+        return failure_set(
+            failure, -EINVAL,
+            "cannot publish '%.64s': %s; name one by its IPv4 address, like 8080:%s:80", text,
+            fault, network_name_guest(network, 0, first));
     return fault ? failure_set(failure, -EINVAL, "cannot publish '%.64s': %s", text, fault) : 0;
 }

@@ -6,6 +6,11 @@
 
 #include "gateway/guest.h"
 
+/* For what the kernel says about a datagram: its segment size, hop limit, class and destination. */
+#define HOST_CONTROL_SIZE                                                  \
+    (3 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)) + \
+     CMSG_SPACE(sizeof(struct in6_pktinfo)))
+
 union host_address {
     struct sockaddr any;
     struct sockaddr_in ipv4;

@@ -149,7 +149,7 @@ bool errors_collect(struct outlet *outlet, uint32_t *mtu)
         uint8_t start[ICMP_HEADER_SIZE] = {0};
         union host_address destination = {0};
         _Alignas(struct cmsghdr)
-            uint8_t control[CMSG_SPACE(sizeof(struct complaint)) + OUTLET_CONTROL_SIZE];
+            uint8_t control[CMSG_SPACE(sizeof(struct complaint)) + HOST_CONTROL_SIZE];
         struct msghdr message = {
             .msg_name = &destination,
             .msg_namelen = sizeof destination,

@@ -19,7 +19,7 @@
 struct slot {
     struct iovec vector;
     union host_address sender;
-    _Alignas(struct cmsghdr) uint8_t control[OUTLET_CONTROL_SIZE];
+    _Alignas(struct cmsghdr) uint8_t control[HOST_CONTROL_SIZE];
 };
 
 /* Only the pages that datagrams reach take memory. It is lent, so what must wait is copied out. */

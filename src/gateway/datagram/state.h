@@ -62,11 +62,6 @@ static inline bool streak_add(struct streak *streak, size_t count)
     return streak->count >= STREAM_STREAK;
 }
 
-/* For what the kernel says about a datagram: its segment size, hop limit, class and destination. */
-#define OUTLET_CONTROL_SIZE                                                \
-    (3 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)) + \
-     CMSG_SPACE(sizeof(struct in6_pktinfo)))
-
 struct outlet {
     struct table_node entry;   /* by `owner` and `guest` */
     struct table_node by_port; /* unless it is for ping */

@@ -51,6 +51,10 @@ static const struct kept_option {
     [OPTION_IPV6_PACKET_INFO] = {IPPROTO_IPV6, IPV6_RECVPKTINFO, FOR_UDP, 0},
     [OPTION_IPV6_HOP_LIMIT] = {IPPROTO_IPV6, IPV6_RECVHOPLIMIT, FOR_UDP, 0},
     [OPTION_IPV6_CLASS] = {IPPROTO_IPV6, IPV6_RECVTCLASS, FOR_UDP, 0},
+    [OPTION_SENT_TTL] = {IPPROTO_IP, IP_TTL, FOR_BOTH, 0},
+    [OPTION_SENT_TOS] = {IPPROTO_IP, IP_TOS, FOR_BOTH, 0},
+    [OPTION_SENT_HOP_LIMIT] = {IPPROTO_IPV6, IPV6_UNICAST_HOPS, FOR_BOTH, 0},
+    [OPTION_SENT_CLASS] = {IPPROTO_IPV6, IPV6_TCLASS, FOR_BOTH, 0},
 };
 
 /* A program that counts on one of these would be harmed if it had no effect. */
@@ -74,9 +78,17 @@ static const struct refused_option {
 /* Until then, a socket's algorithm is merely the kernel's default, which is not Sheaf's. */
 static atomic_bool program_chooses_congestion;
 
+/* Until then, a new socket is spared the calls that read them back. */
+static atomic_bool program_sets_ip_fields;
+
 static socklen_t size_of(enum option option)
 {
     return kept[option].size ? kept[option].size : sizeof(int);
+}
+
+static bool is_ip_field(enum option option)
+{
+    return option >= OPTION_SENT_TTL && option <= OPTION_SENT_CLASS;
 }
 
 static bool is_for(const struct socket *socket, enum option option)
@@ -101,6 +113,11 @@ static union option_value read_back(int fd, enum option option)
     socklen_t length = size_of(option);
     REAL(getsockopt)(fd, kept[option].level, kept[option].name, &value, &length);
     return value;
+}
+
+static uint8_t chosen_byte(const struct socket *socket, enum option option)
+{
+    return socket->options.chosen & 1U << option ? (uint8_t)socket_option(socket, option) : 0;
 }
 
 static void apply(struct socket *socket, enum option option)
@@ -146,6 +163,16 @@ static void apply(struct socket *socket, enum option option)
     case OPTION_USER_TIMEOUT:
         sheaf_set_option(handle, SHEAF_USER_TIMEOUT, value * MILLISECOND);
         break;
+    case OPTION_SENT_TTL:
+    case OPTION_SENT_TOS:
+        stack_set_ip_fields(handle, false, chosen_byte(socket, OPTION_SENT_TOS),
+                            chosen_byte(socket, OPTION_SENT_TTL));
+        break;
+    case OPTION_SENT_HOP_LIMIT:
+    case OPTION_SENT_CLASS:
+        stack_set_ip_fields(handle, true, chosen_byte(socket, OPTION_SENT_CLASS),
+                            chosen_byte(socket, OPTION_SENT_HOP_LIMIT));
+        break;
     default:
         break;
     }
@@ -178,10 +205,17 @@ static bool is_default_size(const struct socket *own, enum option option)
     return socket_option(own, option) == *known;
 }
 
+static bool may_be_set(enum option option)
+{
+    if (option == OPTION_CONGESTION)
+        return program_chooses_congestion;
+    return !is_ip_field(option) || program_sets_ip_fields;
+}
+
 void options_adopt(struct socket *socket, int fd)
 {
     for (enum option option = 0; option < OPTION_COUNT; option++) {
-        if (!is_for(socket, option) || (option == OPTION_CONGESTION && !program_chooses_congestion))
+        if (!is_for(socket, option) || !may_be_set(option))
             continue;
         socket->options.values[option] = read_back(fd, option);
         if (socket_option(socket, option) && !is_default_size(socket, option))
@@ -194,6 +228,10 @@ void options_notice(int level, int name)
 {
     if (level == IPPROTO_TCP && name == TCP_CONGESTION)
         program_chooses_congestion = true;
+    for (enum option option = OPTION_SENT_TTL; option <= OPTION_SENT_CLASS; option++) {
+        if (kept[option].level == level && kept[option].name == name)
+            program_sets_ip_fields = true;
+    }
 }
 
 /* Sheaf has its two whatever the kernel has. */
@@ -253,7 +291,8 @@ int options_get(struct socket *socket, int fd, int level, int name, void *value,
     const void *source = &figure;
     socklen_t size = figure_of_option(socket, level, name, &figure);
     const enum option option = find(socket, level, name);
-    if (!size && option == OPTION_COUNT)
+    const bool was_never_read = is_ip_field(option) && !(socket->options.chosen & 1U << option);
+    if (!size && (option == OPTION_COUNT || was_never_read))
         return REAL(getsockopt)(fd, level, name, value, length) < 0 ? -errno : 0;
     if (!size) {
         source = &socket->options.values[option];

@@ -137,6 +137,7 @@ enum status nc_command(int count, char **words)
         return arguments_help(usage);
     struct session session;
     const enum status status = session_open(&session, &options.links);
+    session.has_own_timeout = options.idle_limit != 0;
     if (status == STATUS_DONE && sockets_reach_others(&session))
         run(&session, &options);
     return session_close(&session, status);

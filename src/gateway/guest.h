@@ -18,7 +18,7 @@ struct guest {
     struct resolver *resolver;
     struct siblings *siblings; /* NULL while guests are kept apart */
     bool is_away;              /* nobody is at the link's other end, not even a paused machine */
-    uint64_t unanswered_since[FAMILY_COUNT]; /* see ports/presence.c */
+    uint64_t unanswered_since[FAMILY_COUNT]; /* see presence.c */
     struct list errands;
     struct errand turn;
     uint64_t turn_ends;

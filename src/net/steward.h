@@ -44,12 +44,6 @@ int steward_set_link_local(struct interface *interface, const struct ip_address 
 void steward_send_echo_reply(struct net *net, struct net_path *path, uint16_t id, uint16_t sequence,
                              unsigned header_flags, struct packet *packet);
 
-static inline void steward_answer_echo(struct net *net, struct net_path *path, uint16_t id,
-                                       uint16_t sequence, struct packet *packet)
-{
-    steward_send_echo_reply(net, path, id, sequence, 0, packet);
-}
-
 struct advertisement {
     struct ip_address prefix;   /* of 64 bits: on the link, and for hosts to make addresses from */
     struct ip_address resolver; /* or unspecified */

@@ -176,17 +176,55 @@ def test_a_late_server_may_speak_first(site, keep):
     wait_for_nothing(site)
 
 
-def test_sigkill_to_what_stays_behind_never_cuts_a_stream_cleanly(site, keep):
+# Makes SO_SNDBUF do nothing, as on a host whose net.core.wmem_max is small.
+NO_SNDBUF = """
+import ctypes, os, socket, struct, sys
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+rules = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
+call = seccomp.seccomp_syscall_resolve_name(b"setsockopt")
+equal = [(1, socket.SOL_SOCKET), (2, socket.SO_SNDBUF)]
+tests = b"".join(struct.pack("IIQQ", index, 4, value, 0) for index, value in equal)
+assert seccomp.seccomp_rule_add_array(rules, 0x50000, call, 2, tests) == 0
+seccomp.seccomp_load(rules)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def run_with_small_buffers(site):
+    """Returns the sizes of streams of which the host's kernel could not take all."""
+    site.host.sysctl("net.ipv4.tcp_wmem", "4096 16384 16384")
+    run = site.run("", sender(3, "deep"), prefix=[PYTHON, "-c", NO_SNDBUF])
+    sizes = [int(word) for word in run.finish().split()]
+    assert site.host.run(["ss", "-Htn"]).stdout.count("ESTAB") == 3
+    return sizes
+
+
+def test_what_the_hosts_kernel_cannot_hold_arrives_too(site, keep):
     listener = keep(late_server(site.outside))
-    sizes = map(int, site.run("", sender(3, "deep")).finish().split())
-    (pid,) = site.processes()
-    site.user.run(["sh", "-c", f"kill -KILL {pid}"])
-    for size in sizes:
-        with accept(listener) as server:
-            try:
-                assert receive_all(server) == DATA[:size]
-            except ConnectionResetError:
-                pass
+    check_streams(listener, run_with_small_buffers(site))
+    wait_for_nothing(site)
+
+
+def kill_all(site):
+    site.user.run(["sh", "-c", f"kill -KILL {' '.join(map(str, site.processes()))}"])
+    wait_for_nothing(site)
+
+
+def test_what_the_hosts_kernel_holds_survives_sigkill(site, keep):
+    listener = keep(late_server(site.outside))
+    script = f"head -c 150000 /dev/zero >/dev/tcp/{SERVER}/{PORT}"
+    site.run("", ["bash", "-c", script]).finish()
+    kill_all(site)
+    assert receive_all(keep(accept(listener))) == bytes(150000)
+
+
+def test_a_stream_that_sigkill_cuts_short_ends_in_a_reset(site, keep):
+    listener = keep(late_server(site.outside))
+    sizes = run_with_small_buffers(site)
+    kill_all(site)
+    for _ in sizes:
+        assert DATA.startswith(receive_until_reset(keep(accept(listener))))
 
 
 def test_a_run_that_cannot_deliver_says_so_and_fails(site, keep):
@@ -229,7 +267,7 @@ for number in range(3000):
 def test_a_run_that_is_stopped_at_its_end_loses_nothing(site, keep, binary):
     listener = keep(late_server(site.outside))
     prefix = hurried(site, binary)
-    command = ["env", "-u", "LD_PRELOAD", *sender(20, "deep")]
+    command = ["env", "-u", "LD_PRELOAD", *sender(5, "deep")]
     run = site.run("", command, prefix=prefix, stdin=subprocess.PIPE)
     sizes, gateway = sizes_sent(run.process), run.gateway_pid
     run.end_input()

@@ -14,6 +14,9 @@
 #include "gateway/host_socket.h"
 #include "wire/ethernet.h"
 
+/* For a few retransmissions by the container's kernel. Its engine waits for our end. */
+#define KERNEL_PATIENCE (5 * SECOND)
+
 struct helper {
     const struct drop_in *drop_in;
     struct service service;
@@ -131,7 +134,7 @@ static int announce(struct helper *helper, struct failure *failure)
 
 static enum status serve(const struct drop_in *drop_in, int parent)
 {
-    struct helper helper = {.drop_in = drop_in, .guest.patience = DRAIN_PATIENCE, .parent = parent};
+    struct helper helper = {.drop_in = drop_in, .guest.patience = KERNEL_PATIENCE, .parent = parent};
     struct failure failure;
     int result = start(&helper, &failure);
     if (!result)

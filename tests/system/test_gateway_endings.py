@@ -463,3 +463,19 @@ def test_lines_that_wait_for_a_full_pipe_outlive_the_run(site):
         run.finish(7)
         ports = [int(text.rpartition(b":")[2]) for text in unread]
     assert ports == list(range(1, 201))
+
+
+def test_a_log_in_a_pipe_gets_all_flows_that_end_with_the_run(site):
+    """Their lines are more than the gateway keeps for a reader."""
+    script = f"""
+import socket
+client = socket.socket(type=socket.SOCK_DGRAM)
+for port in range(1, 7001):
+    client.sendto(b"", ("{SERVER}", port))
+"""
+    site.outside.ip(f"route add blackhole {HOST}")
+    site.user.run(["mkfifo", "log"])
+    slow = "while IFS= read -r line; do count=$((count + 1)); done <log; echo $count"
+    reader = site.user.spawn(["sh", "-c", slow])
+    site.run("--log log", [PYTHON, "-c", script]).finish()
+    assert reader.wait().stdout == "7000\n"

@@ -10,6 +10,7 @@
 #include "cli/descriptors.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/gateway/records.h"
+#include "gateway/policy/log.h"
 #include "gateway/ports/api.h"
 #include "stat/server.h"
 
@@ -112,6 +113,8 @@ static bool dismiss_valet(struct service *service)
 
 bool service_close(struct service *service)
 {
+    if (service->gateway)
+        flow_log_wait_for_reader(service->gateway->log);
     api_close(service->api);
     lodgers_close(service);
     ports_free(service->ports);

@@ -25,6 +25,7 @@ struct flow_log {
     struct errand errand;
     struct timer retry;
     bool has_complained;
+    bool waits; /* for its reader, until that has taken nothing for a while */
     size_t length;
     char backlog[BACKLOG_SIZE];
 };
@@ -64,6 +65,9 @@ static int write_backlog(struct flow_log *log)
 
 static void flush(struct flow_log *log)
 {
+    struct pollfd file = {.fd = log->gateway->settings.log_fd, .events = POLLOUT};
+    while (log->waits && write_backlog(log) == -EAGAIN)
+        log->waits = poll(&file, 1, LAST_WAIT_MILLISECONDS) > 0;
     if (!timer_is_armed(&log->retry) && write_backlog(log) < 0)
         gateway_arm(log->gateway, &log->retry, RETRY_DELAY);
 }
@@ -95,13 +99,17 @@ int flow_log_new(struct gateway *gateway, struct flow_log **log)
     return 0;
 }
 
+void flow_log_wait_for_reader(struct flow_log *log)
+{
+    if (log)
+        log->waits = true;
+}
+
 void flow_log_free(struct flow_log *log)
 {
     if (!log)
         return;
-    struct pollfd file = {.fd = log->gateway->settings.log_fd, .events = POLLOUT};
-    while (write_backlog(log) == -EAGAIN && poll(&file, 1, LAST_WAIT_MILLISECONDS) > 0)
-        continue;
+    flush(log);
     if (log->length)
         complain_once(log, "its reader has stopped");
     list_remove(&log->errand.node);

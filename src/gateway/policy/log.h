@@ -10,4 +10,7 @@ void flow_log_flow(struct flow_log *log, const struct flow *flow, enum verdict v
 void flow_log_refused_name(struct flow_log *log, uint8_t guest, const char *name,
                            uint16_t guest_port);
 
+/* For the gateway's end, when all flows end at once and no traffic can suffer. Copes with NULL. */
+void flow_log_wait_for_reader(struct flow_log *log);
+
 #endif

@@ -14,6 +14,7 @@
 #include "gateway/datagram/datagrams.h"
 #include "gateway/dns/dns.h"
 #include "gateway/guest.h"
+#include "gateway/host_network.h"
 #include "gateway/policy/flow.h"
 #include "os/entropy.h"
 
@@ -76,6 +77,8 @@ static int start(struct gateway *gateway, struct failure *failure)
         result = datagram_hub_new(gateway, &gateway->datagrams);
     if (!result)
         result = table_init(&gateway->claims, &gateway->runtime.memory);
+    if (!result)
+        result = host_network_new(gateway, &gateway->host);
     if (result < 0)
         return failure_set(failure, result, "cannot start the gateway: %s", strerror(-result));
     return upstream_new(gateway, &gateway->upstream, failure);
@@ -129,6 +132,7 @@ void gateway_free(struct gateway *gateway)
         guest_free(gateway->guests[i]);
     lingers_close(&gateway->lingers);
     table_destroy(&gateway->claims);
+    host_network_free(gateway->host);
     upstream_free(gateway->upstream);
     datagram_hub_free(gateway->datagrams);
     flow_log_free(gateway->log);

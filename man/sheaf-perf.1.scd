@@ -39,8 +39,8 @@ either case.
 	Write and check every byte. A server with it refuses clients without it.
 
 *--rcv-timeout* _MS_
-	Give up when the peer is silent, or no data moves, for this long; 15000 by
-	default.
+	Give up when the peer is silent, or no data moves, for this long. Without
+	this option that is 15000, not counting time in which either end is stopped.
 
 *--link* _SPEC_
 	A link to use; repeatable. See *sheaf-link*(7).

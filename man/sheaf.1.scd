@@ -62,6 +62,9 @@ For *sheaf perf* and *sheaf nc*:
 - A client waits up to 10 s for the other end of a ring link, 5 s for an IPv6
   address and route from a router, and 5 s for a link that went down in
   mid-connection.
+- A peer that is stopped, by Ctrl-Z, a debugger or a paused virtual machine, is
+  waited for without limit, unless *-w* or *--rcv-timeout* sets one. A peer that
+  is killed resets its connections at once.
 
 # EXIT STATUS
 

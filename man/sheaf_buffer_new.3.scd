@@ -22,7 +22,9 @@ from in place, with *sheaf_post_write*(3). Ring links need it: from other memory
 they make one copy. Other links take any memory.
 
 The link's peer can read this memory at any time, so put nothing there that is
-not meant for it. After the peer has reconnected, sending from it costs a copy.
+not meant for it. When that peer leaves, the memory turns private and keeps its
+content. The former peer sees nothing that is written there afterwards, the next
+peer sees only what is sent to it, and sending from it costs a copy.
 
 *sheaf_buffer_free*() frees it. Every request on it must have completed. It
 accepts a NULL _buffer_.

@@ -52,8 +52,14 @@ _reason_ says why the link is down, and is NULL when it came up. A link that
 stays down is reported again when the reason changes. The present state is not
 reported: ask *sheaf_link_is_up*().
 
-A link that is down keeps its addresses, routes and connections, and holds
-senders back. To wait for one:
+When the peer of a ring, vhost, stream or Xen link is gone, or a TAP device is
+deleted, the connections through it fail with *ECONNRESET* before the handler
+runs. What they had received stays readable. Connections through *sheaf switch*
+first wait 5 s for it to be restarted. A peer that is only stopped keeps its
+connections for as long as it exists, unless *SHEAF_USER_TIMEOUT* is set.
+
+A link that is down keeps its addresses and routes, and holds senders back. To
+wait for one:
 
 ```
 while (!sheaf_link_is_up(link) && sheaf_now() < deadline)

@@ -31,7 +31,8 @@ A ring, vhost or stream link comes up later, once its peer is there;
 tenth of a second.
 
 *sheaf_link_close*() closes a link of any kind, and removes its addresses and
-routes. Sockets that used it stay open. It accepts NULL. Call it from no handler
+routes. Sockets that used it stay open, but connections that ended in its peer
+fail with *ECONNRESET*. It accepts NULL. Call it from no handler
 of the stack; that of a *sheaf_watch_new*(3) may.
 
 # OWNERSHIP

@@ -21,8 +21,7 @@ uint64_t sheaf_now(void);
 *sheaf_loop_run*() waits until there is work, does it and returns; or it returns
 once *sheaf_now*() has reached _deadline_. A deadline of 0 never waits, and
 *SHEAF_NEVER* has no limit. Run it often: nothing is received, acknowledged or
-resent in between, and a ring's peer closes the link after 10 s without an
-answer.
+resent in between. A ring's peer waits for as long as this process exists.
 
 *sheaf_now*() is the clock of every stack on a loop: *CLOCK_MONOTONIC* in
 nanoseconds.

@@ -193,7 +193,8 @@ int sheaf_link_add_route(struct sheaf_link *link, const struct sheaf_address *pr
 /*
  * Page-aligned, uninitialised memory that this link sends from without a copy; NULL past 1 GiB, or
  * past 192 MiB in all on a ring link. The link's peer can read it at any time. It stays valid until
- * it or the stack is freed, but after the peer reconnects, sending from it costs a copy.
+ * it or the stack is freed. When the peer leaves it turns private, and sending from it costs a
+ * copy.
  */
 void *sheaf_buffer_new(struct sheaf_link *link, size_t size);
 

@@ -40,7 +40,7 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
 /*
  * Waits until there is work, does it and returns more than 0; or returns 0 once sheaf_now() has
  * reached `deadline`. 0 never waits, and SHEAF_NEVER has no limit. -EINTR after a signal, -EBUSY
- * from a handler. Run it often: a ring's peer closes the link after 10 s without an answer.
+ * from a handler. Run it often: nothing is received, acknowledged or resent in between.
  */
 int sheaf_loop_run(struct sheaf_loop *loop, uint64_t deadline);
 

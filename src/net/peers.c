@@ -21,11 +21,24 @@ static void stop_waiting(struct interface *interface)
     interface->peers.is_waited_for = false;
 }
 
-static void give_up_switch(struct timer *timer)
+static void give_up_switch(struct interface *interface)
 {
-    struct interface *interface = CONTAINER_OF(timer, struct interface, peers.restart_timer);
     stop_waiting(interface);
     peers_tell(interface, NULL, PEER_CUT_OFF);
+}
+
+/* It may be back and stopped in its handshake, or have come back while we were stopped. */
+static void end_restart_wait(struct timer *timer)
+{
+    struct interface *interface = CONTAINER_OF(timer, struct interface, peers.restart_timer);
+    struct peers *peers = &interface->peers;
+    const bool is_late = interface->net->runtime->now > timer->deadline + SECOND;
+    const bool waits_on = interface->link->peer_paused || (is_late && !peers->was_late);
+    peers->was_late = is_late;
+    if (waits_on)
+        net_arm(interface->net, timer, SWITCH_RESTART_WAIT);
+    else
+        give_up_switch(interface);
 }
 
 void interface_forget_peer(struct interface *interface)
@@ -49,7 +62,8 @@ void peers_note_loss(struct interface *interface)
         interface_forget_peer(interface);
     } else if (lost == LINK_PEER_SWITCH) {
         peers->is_waited_for = true;
-        peers->restart_timer.fire = give_up_switch;
+        peers->restart_timer.fire = end_restart_wait;
+        peers->was_late = false;
         net_arm(interface->net, &peers->restart_timer, SWITCH_RESTART_WAIT);
     } else if (!link->up && link->abilities.peer != LINK_PEER_UNKNOWN) {
         peers->is_waited_for = true;
@@ -59,7 +73,7 @@ void peers_note_loss(struct interface *interface)
     /* What waits was meant for hosts behind the switch, and not for one that takes its place. */
     if (link->abilities.peer == LINK_PEER_HOST && timer_is_armed(&peers->restart_timer)) {
         neighbour_remove_all(interface);
-        give_up_switch(&peers->restart_timer);
+        give_up_switch(interface);
     }
 }
 

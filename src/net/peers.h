@@ -10,6 +10,7 @@
 /* Zeroed, it knows nothing. */
 struct peers {
     struct timer restart_timer;
+    bool was_late;                     /* the timer, when it last fired */
     bool is_waited_for;                /* the link is down, and its connections were kept */
     struct paused_hosts *paused_hosts; /* or NULL; see remote_peers.h */
     struct port_hosts *port_hosts;     /* or NULL; see port_hosts.h */

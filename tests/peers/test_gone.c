@@ -98,6 +98,16 @@ static void connections_outlive_a_switch_that_comes_back(void **state)
         assert_int_equal(sheaf_socket_error(orphaned.client), -ECONNRESET);
 
         node_kill(&scene.middle);
+        scene_run(0);
+        scene.hosts[0].is_stopped = scene.hosts[1].is_stopped = true;
+        scene_start_switch();
+        scene_run(100 * SECOND);
+        scene.hosts[0].is_stopped = scene.hosts[1].is_stopped = false;
+        say(pair.client, "later");
+        scene_run(10 * SECOND);
+        assert_reads(pair.server, "later", -EAGAIN);
+
+        node_kill(&scene.middle);
         scene_run(6 * SECOND);
         assert_int_equal(sheaf_socket_error(pair.client), -ECONNRESET);
         assert_int_equal(sheaf_socket_error(pair.server), -ECONNRESET);

@@ -1,5 +1,6 @@
 /* The frontend's requests, and the life of a connection. */
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "drivers/vhost/machine.h"
@@ -42,6 +43,45 @@ TEST(a_message_may_come_byte_by_byte_and_be_acknowledged)
     assert_true(machine_read_reply(VHOST_SET_VRING_ENABLE, &reply));
     assert_int_equal(reply.number, 0);
     bed_assert_down(bed, "stopped its network device");
+}
+
+TEST(frames_that_a_killed_machine_had_published_are_delivered)
+{
+    guest_send(FROM_GUEST, 60, 1);
+    assert_int_equal(shutdown(machine.socket, SHUT_WR), 0);
+    bed_settle(bed);
+    bed_assert_down(bed, "closed the socket");
+    assert_int_equal(bed->link->lost_peer, LINK_PEER_HOST);
+    bed_expect_frame(bed, 60, 1);
+}
+
+static void let_time_pass(void)
+{
+    for (unsigned step = 0; step < 3; step++) {
+        ground_advance(&bed->ground, SECOND);
+        bed_settle(bed);
+    }
+}
+
+TEST(a_machine_is_paused_while_it_leaves_frames_in_its_buffers_or_stops_its_queue)
+{
+    const struct vring *ring = &machine.queues[TO_GUEST].ring;
+    machine.features |= FEATURE(VIRTIO_RING_F_EVENT_IDX);
+    machine_start(2);
+    guest_post(TO_GUEST, 2048);
+    guest_post(TO_GUEST, 2048);
+    link_send(bed->link, bed_numbered_frame(bed, 60, 1));
+    link_flush(bed->link);
+    let_time_pass();
+    assert_true(bed->link->up && bed->link->peer_paused);
+    vring_used_event(ring) = 1;
+    let_time_pass();
+    assert_false(bed->link->peer_paused);
+
+    machine_tell_state(VHOST_GET_VRING_BASE, TO_GUEST, 0);
+    let_time_pass();
+    assert_true(!bed->link->up && bed->link->peer_paused);
+    assert_int_equal(bed->link->lost_peer, LINK_PEER_UNKNOWN);
 }
 
 TEST(a_ring_stops_only_once_its_frames_are_back)
@@ -255,6 +295,9 @@ int main(void)
         CASE(settings_withdraw_features, machine_prepared),
         CASE(the_link_takes_the_guests_smaller_mtu, machine_running),
         CASE(a_message_may_come_byte_by_byte_and_be_acknowledged, machine_running),
+        CASE(frames_that_a_killed_machine_had_published_are_delivered, machine_running),
+        CASE(a_machine_is_paused_while_it_leaves_frames_in_its_buffers_or_stops_its_queue,
+             machine_prepared),
         CASE(a_ring_stops_only_once_its_frames_are_back, machine_running),
         CASE(the_memory_table_changes_under_running_queues, machine_running),
         CASE(a_new_backend_goes_on_where_the_used_ring_ends, machine_running),

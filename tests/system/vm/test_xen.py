@@ -194,12 +194,13 @@ def test_backend_bridges_and_outwaits_a_pause(backend, dom0, guest, tap):
     # More frames than the guest has buffers for.
     dom0.run(
         f"{ping(LINUX)}; xl pause {guest.id}; "
-        f"ping -q -c 12 -i .05 -W 1 -s 60000 {LINUX}; sleep 13"
+        f"ping -q -c 12 -i .05 -W 1 -s 60000 {LINUX}; sleep 1"
     )
     stat = job.stat()
     dom0.run(f"xl unpause {guest.id} && {ping(LINUX, 60000)}")
-    assert stat["counters"]["drop.link_full"] > 0
-    assert all(link["up"] and not link["queued"] for link in stat["links"])
+    assert not stat["counters"].get("drop.link_full")
+    assert all(link["up"] for link in stat["links"])
+    assert any(link["queued"] for link in stat["links"])
     job.stop(stderr=CAME)
 
 

@@ -4,7 +4,7 @@
 
 #include "gateway/host_socket.h"
 #include "gateway/lease/lease.h"
-#include "gateway/ports/presence.h"
+#include "gateway/presence.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relays.h"
 #include "stack/unpublished.h"

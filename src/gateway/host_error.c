@@ -53,9 +53,8 @@ static bool find_complaint(struct msghdr *message, struct complaint *complaint)
 bool host_error_take(int fd, struct host_error *taken)
 {
     union host_address destination = {0};
-    _Alignas(struct cmsghdr) uint8_t control[CMSG_SPACE(sizeof(struct complaint)) +
-                                             CMSG_SPACE(sizeof(struct in_pktinfo)) +
-                                             CMSG_SPACE(sizeof(struct in6_pktinfo))];
+    _Alignas(struct cmsghdr)
+        uint8_t control[CMSG_SPACE(sizeof(struct complaint)) + HOST_CONTROL_SIZE];
     struct msghdr message = {
         .msg_name = &destination,
         .msg_namelen = sizeof destination,
@@ -69,7 +68,7 @@ bool host_error_take(int fd, struct host_error *taken)
     if (recvmsg(fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0)
         return false;
     taken->error = find_complaint(&message, &complaint) ? meaning_of(&complaint.error) : 0;
-    taken->mtu = complaint.error.ee_info;
+    taken->mtu = complaint.error.ee_errno == EMSGSIZE ? complaint.error.ee_info : 0;
     taken->reporter = host_address_endpoint(&complaint.reporter).address;
     taken->destination = host_address_endpoint(&destination);
     return true;

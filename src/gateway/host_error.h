@@ -7,7 +7,7 @@
 
 struct host_error {
     int error;    /* as icmp_notice_send() takes it, or 0 for one that is not passed on */
-    uint32_t mtu; /* with -EMSGSIZE */
+    uint32_t mtu; /* with -EMSGSIZE; or with 0, if the host itself found a datagram too long */
     struct sheaf_address reporter;
     struct sheaf_endpoint destination; /* of the packet */
     uint8_t start[ICMP_HEADER_SIZE];   /* of what the socket was given to send */

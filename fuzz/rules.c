@@ -1,7 +1,11 @@
-/* Rules: each line gives a rule that matches its own destination, or one clean line with a cure. */
+/*
+ * Rules: each line gives a rule that matches its own destination, or one clean line with a cure.
+ * As a --cidr, it gives a network that holds its own hosts.
+ */
 #include <errno.h>
 #include <stdlib.h>
 
+#include "cli/cidr.h"
 #include "gateway/policy/match.h"
 #include "gateway/policy/rule.h"
 
@@ -32,6 +36,22 @@ static void check_failure(int result, const struct failure *failure)
         require((unsigned char)*at >= ' ' && *at != 0x7f);
 }
 
+static void check_cidr(const char *line)
+{
+    struct network network = {0};
+    struct failure failure;
+    const int result = cidr_parse(line, &network, &failure);
+    if (result)
+        check_failure(result, &failure);
+    if (!network_serves(&network, FAMILY_IPV4))
+        return;
+    const unsigned last = network_capacity(&network) - 1;
+    const struct subnet subnet = network_of_guest(&network, last).subnets[FAMILY_IPV4];
+    require(network_contains(&network, &subnet.gateway));
+    require(network_contains(&network, &subnet.guest));
+    require(network_find_guest(&network, &subnet.guest) == (int)last);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
@@ -46,6 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             check_failure(result, &failure);
         else
             check_rule(rules, &rule);
+        check_cidr(line);
         result = rules_open_host_port(rules, line, &failure);
         if (result)
             check_failure(result, &failure);

@@ -10,8 +10,7 @@
 
 #include "base/util.h"
 #include "cli/endpoint.h"
-
-#define SPACES " \t\r\n"
+#include "host/text.h"
 
 static const char link_help[] =
     "\n"
@@ -36,28 +35,27 @@ static double suffix_scale(char suffix, enum number_kind kind)
 
 static bool read_number(const char *text, enum number_kind kind, double *value)
 {
-    text += strspn(text, SPACES);
     const size_t digits = strspn(text, "0123456789.");
     char *end = NULL;
     *value = strtod(text, &end);
     if (digits == 0 || end != text + digits)
         return false;
-    end += strspn(end, SPACES);
+    end += strspn(end, " ");
     const double scale = suffix_scale(*end, kind);
     if (scale > 1)
         end++;
     else if (kind != NUMBER_SECONDS && *value != floor(*value))
         return false;
     *value = round(*value * (kind == NUMBER_SECONDS ? (double)SECOND : scale));
-    return end[strspn(end, SPACES)] == '\0';
+    return *end == '\0';
 }
 
 bool arguments_number(const char *text, const struct number_rule *rule, uint64_t *value,
                       struct sheaf_error *error)
 {
     double number = 0;
-    if (!read_number(text, rule->kind, &number) || number < (double)rule->least ||
-        number > (double)rule->most)
+    if (!read_number(arguments_word(text).text, rule->kind, &number) ||
+        number < (double)rule->least || number > (double)rule->most)
         return fail_with(error, "%s cannot be '%.64s'; give %s", rule->name, text, rule->wanted);
     *value = (uint64_t)number;
     return true;
@@ -75,13 +73,13 @@ bool arguments_port(const char *text, uint16_t *port, struct sheaf_error *error)
 
 struct word arguments_word(const char *text)
 {
-    const char *start = text + strspn(text, SPACES);
-    size_t length = strlen(start);
-    while (length > 0 && isspace((unsigned char)start[length - 1]))
-        length--;
+    char copy[TEXT_LINE_MAX + 1];
     struct word word = {""};
-    if (length < sizeof word.text)
-        memcpy(word.text, start, length);
+    if (snprintf(copy, sizeof copy, "%s", text) > TEXT_LINE_MAX)
+        return word;
+    const char *clean = text_trim(text_clean(copy));
+    if (strlen(clean) < sizeof word.text)
+        memcpy(word.text, clean, strlen(clean));
     return word;
 }
 

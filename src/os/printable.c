@@ -1,40 +1,43 @@
 /* Tells the characters that are safe to show from the rest. */
 #include "os/printable.h"
 
-#include <stddef.h>
-#include <stdint.h>
+#include <stdbool.h>
 
-/* The length of the UTF-8 character at `text`, or 0 if it is malformed or not safe to show. */
-static size_t printable_length(const uint8_t *text)
+size_t utf8_read(const char *text, uint32_t *code)
 {
-    static const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
-    if (text[0] < 0x80)
-        return text[0] >= ' ' && text[0] != 0x7f;
-    if (text[0] < 0xc0 || text[0] > 0xf4)
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text;
+    *code = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
         return 0;
-    const size_t length = 2U + (text[0] >= 0xe0) + (text[0] >= 0xf0);
-    uint32_t code = text[0] & (0x7fU >> length);
+    const size_t length = 2U + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    *code &= 0x7fU >> length;
     for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
+        if ((bytes[i] & 0xc0) != 0x80)
             return 0;
-        code = code << 6 | (text[i] & 0x3fU);
+        *code = *code << 6 | (bytes[i] & 0x3fU);
     }
-    if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-        return 0;
-    /* Line separators, and marks that turn the direction of the text after them. */
-    if ((code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069))
-        return 0;
-    return length;
+    const bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code < least[length] || *code > 0x10ffff || is_surrogate ? 0 : length;
+}
+
+/* No control, no line separator, and no mark that turns the direction of the text after it. */
+static bool is_printable(uint32_t code)
+{
+    return code >= ' ' && !(code >= 0x7f && code < 0xa0) && !(code >= 0x2028 && code <= 0x202e) &&
+           !(code >= 0x2066 && code <= 0x2069);
 }
 
 void make_printable(char *text)
 {
-    uint8_t *at = (uint8_t *)text;
-    while (*at) {
-        const size_t length = printable_length(at);
-        if (length)
-            at += length;
+    while (*text) {
+        uint32_t code;
+        const size_t length = utf8_read(text, &code);
+        if (length && is_printable(code))
+            text += length;
         else
-            *at++ = '?';
+            *text++ = '?';
     }
 }

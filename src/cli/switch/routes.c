@@ -11,8 +11,7 @@
 #include "net/route.h"
 #include "stack/switch.h"
 
-#define ROUTE_TEXT_MAX 511
-#define SEPARATORS " \t\r\n=,"
+#define SEPARATORS " =,"
 #define FORM "write CIDR=GATEWAY, such as 10.1.0.0/16=192.0.2.7"
 
 struct route_text {
@@ -131,47 +130,41 @@ static bool add_route(struct route_loader *loader, char *text, struct sheaf_erro
 
 enum status routes_add_option(struct route_loader *loader, const char *text)
 {
-    char copy[ROUTE_TEXT_MAX + 1];
+    char copy[TEXT_LINE_MAX + 1];
     struct sheaf_error cause = {0};
-    if (snprintf(copy, sizeof copy, "%s", text) > ROUTE_TEXT_MAX)
+    if (snprintf(copy, sizeof copy, "%s", text) > TEXT_LINE_MAX)
         fail_with(&cause, "it is too long; " FORM);
-    else if (add_route(loader, copy, &cause))
+    else if (add_route(loader, text_clean(copy), &cause))
         return STATUS_DONE;
     fail_with(&loader->ports->session->error, "--to %.64s: %s", text, cause.text);
     return STATUS_USAGE;
 }
 
-/* False at the end, and after a fault. */
-static bool read_line(FILE *file, char line[ROUTE_TEXT_MAX + 1], struct sheaf_error *error)
+/* A spreadsheet saves an empty row as commas. */
+static int add_line(char *line, void *loader, struct failure *cause)
 {
-    const enum line_kind kind = text_read_line(file, line, ROUTE_TEXT_MAX + 1);
-    if (kind == LINE_BINARY)
-        return fail_with(error, "this is not plain text; save the file as UTF-8");
-    if (kind == LINE_TOO_LONG)
-        return fail_with(error, "the line is too long; give one route a line");
-    return kind == LINE_TEXT;
+    struct sheaf_error error = {0};
+    if (line[strspn(line, SEPARATORS)] == '\0' || add_route(loader, line, &error))
+        return 0;
+    return failure_set(cause, -EINVAL, "%s", error.text);
 }
 
 enum status routes_add_file(struct route_loader *loader, const char *path)
 {
     struct sheaf_error *error = &loader->ports->session->error;
-    struct sheaf_error cause = {0};
-    char line[ROUTE_TEXT_MAX + 1];
-    size_t number = 1;
+    struct failure cause;
+    size_t number = 0;
     FILE *file = fopen(path, "re");
-    for (; file != NULL && read_line(file, line, &cause); number++) {
-        if (line[strspn(line, SEPARATORS)] != '\0' && !add_route(loader, line, &cause))
-            break;
-    }
-    enum status status = STATUS_DONE;
-    if (file == NULL || ferror(file)) {
-        fail_with(error, "cannot read the routes in %.128s: %s", path, strerror(errno));
-        status = STATUS_FAILED;
-    } else if (has_failed(&cause)) {
-        fail_with(error, "%.80s, line %zu: %s", path, number, cause.text);
-        status = STATUS_USAGE;
-    }
+    const int result =
+        file != NULL ? text_read_file(file, add_line, loader, &number, &cause) : -errno;
     if (file != NULL)
         fclose(file);
-    return status;
+    if (result == 0)
+        return STATUS_DONE;
+    if (number == 0) {
+        fail_with(error, "cannot read the routes in %.128s: %s", path, strerror(-result));
+        return STATUS_FAILED;
+    }
+    fail_with(error, "%.80s, line %zu: %s", path, number, cause.text);
+    return STATUS_USAGE;
 }

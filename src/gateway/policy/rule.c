@@ -56,8 +56,9 @@ static bool start(struct reading *reading, const char *text)
     const size_t length = strlen(text);
     if (length > RULE_TEXT_MAX)
         return REJECT(reading, "it is longer than %d bytes; split it", RULE_TEXT_MAX);
-    for (size_t i = 0; i <= length; i++)
-        reading->copy[i] = (char)tolower((unsigned char)text[i]);
+    memcpy(reading->copy, text, length + 1);
+    for (char *at = text_clean(reading->copy); *at; at++)
+        *at = (char)tolower((unsigned char)*at);
     reading->rest = text_trim(reading->copy);
     *reading->rule = (struct rule){0};
     return true;

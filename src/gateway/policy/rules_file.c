@@ -1,20 +1,14 @@
 /* Reads a file of rules, whichever editor saved it. */
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "gateway/policy/rule.h"
 #include "gateway/policy/rules.h"
 #include "host/text.h"
 
-static int allow_line(struct rules *rules, enum line_kind kind, char *line, struct failure *failure)
+static int allow_line(char *line, void *rules, struct failure *cause)
 {
-    if (kind == LINE_BINARY)
-        return failure_set(failure, -EINVAL, "it is UTF-16, or not text; save the file as UTF-8");
-    if (kind == LINE_TOO_LONG)
-        return failure_set(failure, -EINVAL, "the rule is longer than %d bytes; split it",
-                           RULE_TEXT_MAX);
-    const char *text = text_trim(line);
-    return *text ? rules_allow(rules, text, failure) : 0;
+    return rules_allow(rules, line, cause);
 }
 
 static int explain_unreadable(struct failure *failure, const char *path, int error)
@@ -25,23 +19,16 @@ static int explain_unreadable(struct failure *failure, const char *path, int err
 
 int rules_allow_file(struct rules *rules, const char *path, struct failure *failure)
 {
-    char line[RULE_TEXT_MAX + 1];
     struct failure cause;
-    int result = 0;
+    size_t number;
     FILE *file = fopen(path, "re");
     if (!file)
         return explain_unreadable(failure, path, errno);
     rules_allow_nothing_else(rules);
-    for (size_t number = 1; !result; number++) {
-        const enum line_kind kind = text_read_line(file, line, sizeof line);
-        if (kind == LINE_NONE)
-            break;
-        result = allow_line(rules, kind, line, &cause);
-        if (result < 0)
-            failure_set(failure, result, "%.200s:%zu: %s", path, number, cause.text);
-    }
-    if (!result && ferror(file))
-        result = explain_unreadable(failure, path, errno);
+    const int result = text_read_file(file, allow_line, rules, &number, &cause);
     (void)fclose(file);
-    return result;
+    if (result < 0 && !number)
+        return explain_unreadable(failure, path, -result);
+    return result < 0 ? failure_set(failure, result, "%.200s:%zu: %s", path, number, cause.text)
+                      : 0;
 }

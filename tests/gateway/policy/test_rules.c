@@ -69,7 +69,7 @@ static void a_bad_rule_gets_its_cure(void **state)
         {"", "write NAME"},
         {":443", "write NAME"},
         {"a..b", "write NAME"},
-        {"a.example\n.org", "write NAME"},
+        {"a.example\n.org", "one destination"},
         {"https://user@Example.org/path?x", "write example.org:443"},
         {"http://example.org:8080/", "write example.org:8080"},
         {"http://[2001:db8::1]", "write [2001:db8::1]:80"},
@@ -236,7 +236,7 @@ static void a_file_reads_the_same_however_it_was_saved(void **state)
 static void a_bad_file_is_named_with_its_line(void **state)
 {
     static const char bad[] = "# rules\r\n\r\na.example\r\nb.example:http\r\n";
-    static const char wide[] = "\377\376a\0\n\0";
+    static const char wide[] = "a\0b\0\n\0";
     char long_line[3 * RULE_TEXT_MAX];
     struct rig *rig = rig_new(-1);
     struct failure failure;

@@ -148,6 +148,7 @@ def test_each_guest_gets_half_of_the_descriptors_that_are_left(site, crowd):
     limit = f"prlimit --nofile={DESCRIPTORS}"
     greedy, late = crowd.start(prefix=limit)
     listener = crowd.serve(site.outside)
+    crowd.stderr = line("TCP connection: out of descriptors")
     held = connect_until_refused(crowd, greedy, listener)
     assert len(held) == DESCRIPTORS * 7 // 8 // 2
     pairs = connect_until_refused(crowd, late, listener)

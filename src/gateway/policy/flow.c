@@ -57,7 +57,7 @@ static enum verdict judge_outsider(const struct rules *rules, const struct flow 
     const enum scope scope = scope_of(&address);
     if (scope == SCOPE_LOOPBACK)
         return VERDICT_LOOPBACK;
-    if (scope == SCOPE_NOWHERE)
+    if (scope == SCOPE_NOWHERE || (scope == SCOPE_GROUP && flow->protocol != FLOW_UDP))
         return VERDICT_NOWHERE;
     if (!rules_restrict(rules) || (name_is_covered && scope == SCOPE_PUBLIC) ||
         rules_match_address(rules, &address, flow->protocol, flow->peer.port))

@@ -150,8 +150,8 @@ static bool check_reach(struct reading *reading)
     if (scope_of(&rule->network) == SCOPE_LOOPBACK && length >= closed_from)
         return reject_loopback(reading);
     if (leads_nowhere(rule))
-        return REJECT(reading, "multicast, broadcast and IPv6 link-local addresses are never "
-                               "passed on; leave it out");
+        return REJECT(reading, "IPv6 link-local addresses, and IPv4 groups in an IPv6 form, are "
+                               "never passed on; leave it out");
     return true;
 }
 

@@ -10,6 +10,7 @@
 #include "base/table.h"
 #include "gateway/policy/match.h"
 #include "gateway/policy/rule.h"
+#include "gateway/policy/scope.h"
 #include "os/heap.h"
 #include "wire/prefix.h"
 
@@ -224,7 +225,9 @@ bool rules_match_address(const struct rules *rules, const struct ip_address *add
     for (size_t i = 0; i < lengths->count; i++) {
         const struct ip_address network = ip_prefix(address, lengths->values[i]);
         const struct destination *found = find_network(rules, &network, lengths->values[i]);
-        if (found && port_set_contains(&found->ports[protocol], port))
+        /* Whoever allows 0.0.0.0/0 means hosts. */
+        if (found && port_set_contains(&found->ports[protocol], port) &&
+            (scope_of(address) != SCOPE_GROUP || scope_of(&network) == SCOPE_GROUP))
             return true;
     }
     return false;

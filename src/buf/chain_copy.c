@@ -43,15 +43,29 @@ static size_t add_cluster(struct pool *pool, struct chain *chain, struct region 
     return length;
 }
 
+/*
+ * A writer that has filled a cluster is likely to write as much again as is queued. But with half
+ * of the memory taken, no cluster is larger than what the chain is about to hold.
+ */
+static size_t next_cluster_size(const struct pool *pool, const struct chain *chain,
+                                const struct region *region, size_t left)
+{
+    const struct memory *memory = &pool->runtime->memory;
+    const size_t size = ends_at_fill_mark(chain, region) ? MAX(left, chain->length) : left;
+    if (memory_in_use(memory) <= memory->limit / 2)
+        return size;
+    const unsigned size_class = cluster_class(size);
+    return cluster_size(size_class - (size_class > 0 && cluster_size(size_class) > size));
+}
+
 size_t chain_write(struct pool *pool, struct chain *chain, struct region *region,
                    enum copy_reason reason, const void *data, size_t length)
 {
     const uint8_t *bytes = data;
     size_t done = length ? extend(pool, chain, region, reason, bytes, length) : 0;
     while (done < length) {
-        /* A writer that has filled a cluster is likely to write as much again as is queued. */
         const size_t left = length - done;
-        const size_t size = ends_at_fill_mark(chain, region) ? MAX(left, chain->length) : left;
+        const size_t size = next_cluster_size(pool, chain, region, left);
         size_t taken = add_cluster(pool, chain, region, size, reason, bytes + done, left);
         if (!taken && size > CLUSTER_MIN)
             taken = add_cluster(pool, chain, region, CLUSTER_MIN, reason, bytes + done, left);

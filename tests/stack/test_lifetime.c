@@ -289,7 +289,7 @@ DRILL(readers_that_never_read_stay_within_the_memory_limit)
             inject(". %d:%d ack 1", at, at + 1000);
         forget_output();
     }
-    assert_true(counter("drop.no_memory") > 0);
+    assert_true(counter("drop.no_memory") + counter("drop.tcp_out_of_window") > 0);
     assert_true(drill.heap.peak_bytes <= MIB);
     read_bytes(1000);
     forget_output();

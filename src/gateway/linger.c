@@ -71,16 +71,10 @@ static void reset_on_close(int fd, bool reset)
     (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &setting, sizeof setting);
 }
 
-static struct chunk *first_chunk(const struct lingering *linger)
-{
-    struct list_node *node = list_first(&linger->chunks);
-    return node ? CONTAINER_OF(node, struct chunk, node) : NULL;
-}
-
 static void release(struct lingering *linger, size_t lost)
 {
     struct lingers *lingers = linger->lingers;
-    for (struct list_node *node; (node = list_pop(&linger->chunks));)
+    LIST_EACH (node, &linger->chunks)
         free(CONTAINER_OF(node, struct chunk, node));
     sheaf_watch_free(linger->watch);
     timer_cancel(lingers->timers, &linger->timer);
@@ -114,14 +108,15 @@ static size_t send_vector(struct lingering *linger, struct iovec *vector, size_t
 
 static void flush(struct lingering *linger)
 {
-    for (struct chunk *chunk; (chunk = first_chunk(linger));) {
+    LIST_EACH (node, &linger->chunks) {
+        struct chunk *chunk = CONTAINER_OF(node, struct chunk, node);
         struct iovec piece = {chunk->bytes + chunk->start, chunk->end - chunk->start};
         const size_t sent = send_vector(linger, &piece, 1);
         chunk->start += sent;
         linger->state.queued -= sent;
         if (sent < piece.iov_len)
             return;
-        list_pop(&linger->chunks);
+        list_remove(node);
         free(chunk);
     }
 }

@@ -23,6 +23,7 @@ struct host_network {
     int netlink;
     int announcements;
     struct sheaf_watch *watch;
+    struct list observers;
 };
 
 /* While the interface is gone or bare, the old way stays. It fails, where no way would leak. */
@@ -97,6 +98,11 @@ static void follow(const struct host_network *host)
     }
     if (settings->network.awaits_ipv6)
         start_ipv6(host);
+    upstream_follow_host(gateway->upstream);
+    LIST_EACH (node, &host->observers) {
+        struct host_observer *observer = CONTAINER_OF(node, struct host_observer, node);
+        observer->changed(observer);
+    }
 }
 
 static void changed(int fd, unsigned events, void *context)
@@ -108,7 +114,6 @@ static void changed(int fd, unsigned events, void *context)
             break;
     }
     follow(host);
-    upstream_follow_host(host->gateway->upstream);
 }
 
 /* An interface that comes, goes or is renamed matters only once it has addresses or routes. */
@@ -135,6 +140,7 @@ int host_network_new(struct gateway *gateway, struct host_network **host)
         return -ENOMEM;
     *made =
         (struct host_network){.gateway = gateway, .netlink = netlink_open(), .announcements = -1};
+    list_init(&made->observers);
     const int result = made->netlink < 0 ? made->netlink : subscribe(made);
     if (result < 0) {
         host_network_free(made);
@@ -156,6 +162,17 @@ void host_network_free(struct host_network *host)
     free(host);
 }
 
+void host_network_observe(const struct gateway *gateway, struct host_observer *observer)
+{
+    if (gateway->host)
+        list_append(&gateway->host->observers, &observer->node);
+}
+
+unsigned host_network_find_device(const struct gateway *gateway, const char name[IF_NAMESIZE])
+{
+    return host_find_device(gateway->host->netlink, name);
+}
+
 bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_address *address)
 {
     const struct gateway_settings *settings = &gateway->settings;
@@ -169,4 +186,14 @@ bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_
         return false;
     return host_routes_match(gateway->host->netlink, address, &route) &&
            host_route_is_specific(gateway->host->netlink, &route, network->taps);
+}
+
+struct sheaf_address host_network_show_client(const struct gateway *gateway, enum family family,
+                                              const struct sheaf_address *client)
+{
+    const struct network *network = &gateway->settings.network;
+    if (!network->is_mirror && family_of(client) == family &&
+        host_network_overlaps_at(gateway, client))
+        return *client;
+    return network_show_client(network, family, client);
 }

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mount.h>
@@ -17,7 +16,6 @@
 #include "cli/run/small_file.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
-#define TEXT_SIZE 8192
 
 /* A folder that is sure to exist, on which a new file is made. It is hidden only for a moment. */
 #define BENCH "/dev/net"
@@ -35,12 +33,36 @@ static bool starts_with_word(const char *line, const char *word)
     return !strncmp(line, word, length) && (line[length] == ' ' || line[length] == '\t');
 }
 
-/* The host's file, with the gateway in place of its servers. */
-static void compose(const struct network *network, char *text, size_t size)
+/* Once it is covered, its path no longer leads there. */
+static void hold_original(struct covers *covers)
 {
-    char hosts[TEXT_SIZE];
+    char link[PATH_MAX - sizeof "/etc/"] = "";
+    if (covers->original >= 0)
+        close(covers->original);
+    covers->original = open(RESOLV_CONF, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    covers->target[0] = '\0';
+    if (readlink(RESOLV_CONF, link, sizeof link - 1) > 0)
+        (void)snprintf(covers->target, sizeof covers->target, "%s%s", *link == '/' ? "" : "/etc/",
+                       link);
+}
+
+static void read_original(const struct covers *covers, char text[COVERS_TEXT_SIZE])
+{
+    if (covers->target[0]) {
+        small_file_read(covers->target, text, COVERS_TEXT_SIZE);
+        return;
+    }
+    const ssize_t length = pread(covers->original, text, COVERS_TEXT_SIZE - 1, 0);
+    text[MAX(length, 0)] = '\0';
+}
+
+/* The host's file, with the gateway in place of its servers. */
+static void compose(const struct covers *covers, char *text, size_t size)
+{
+    const struct network *network = covers->network;
+    char hosts[COVERS_TEXT_SIZE];
     char resolver[SHEAF_ADDRESS_TEXT_SIZE];
-    small_file_read(RESOLV_CONF, hosts, sizeof hosts);
+    read_original(covers, hosts);
     sheaf_address_format(&network->subnets[FAMILY_IPV4].resolver, resolver);
     size_t length = (size_t)snprintf(text, size, "nameserver %s\n", resolver);
     char *rest = NULL;
@@ -66,13 +88,30 @@ static int bind_over(const char *source, const char *target, uint64_t attributes
     return result;
 }
 
-static int cover_resolv_conf(const struct network *network)
+/* It is never empty meanwhile, and what the command wrote there stays until the host's changes. */
+static int update_resolv_conf(struct covers *covers)
 {
-    char text[TEXT_SIZE];
-    compose(network, text, sizeof text);
+    char text[COVERS_TEXT_SIZE];
+    compose(covers, text, sizeof text);
+    const size_t length = strlen(text);
+    if (strcmp(text, covers->text) == 0)
+        return 0;
+    if (pwrite(covers->copy, text, length, 0) < 0 || ftruncate(covers->copy, (off_t)length))
+        return -errno;
+    memcpy(covers->text, text, length + 1);
+    return 0;
+}
+
+static int cover_resolv_conf(struct covers *covers)
+{
+    hold_original(covers);
     if (mount("sheaf", BENCH, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "size=64k"))
         return -errno;
-    int result = small_file_write(BENCH "/resolv.conf", text);
+    if (covers->copy >= 0)
+        close(covers->copy);
+    covers->copy = open(BENCH "/resolv.conf", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    covers->text[0] = '\0';
+    int result = covers->copy < 0 ? -errno : update_resolv_conf(covers);
     if (!result)
         result = bind_over(BENCH "/resolv.conf", RESOLV_CONF, 0);
     umount2(BENCH, MNT_DETACH);
@@ -88,13 +127,12 @@ static int lay(struct covers *covers, size_t index, bool over_mounts)
     covers->wanted |= 1U << index;
     if (status.stx_attributes & STATX_ATTR_MOUNT_ROOT && !over_mounts)
         return 0;
-    return index == 0 ? cover_resolv_conf(covers->network)
-                      : bind_over("/dev/null", paths[index], 0);
+    return index == 0 ? cover_resolv_conf(covers) : bind_over("/dev/null", paths[index], 0);
 }
 
 int covers_lay(struct covers *covers, const struct network *network, struct failure *failure)
 {
-    *covers = (struct covers){.network = network, .wanted = 1};
+    *covers = (struct covers){.network = network, .wanted = 1, .original = -1, .copy = -1};
     covers->changes = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
         const int result = lay(covers, i, true);
@@ -114,9 +152,10 @@ bool covers_mend(struct covers *covers)
 {
     bool whole = true;
     for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
-        if (covers->wanted >> i & 1 && lay(covers, i, false) < 0)
+        if (lay(covers, i, false) < 0 && covers->wanted >> i & 1)
             whole = false;
     }
+    update_resolv_conf(covers);
     return whole;
 }
 

@@ -43,6 +43,16 @@ names it.
 *-h*, *--help*
 	List the options.
 
+# EXIT STATUS
+
+SIGINT, SIGTERM and SIGHUP end it with 0, and its guests' connections are reset.
+What it had acknowledged to a guest is still delivered, however late the reader
+is: a process named *sheaf-linger* stays behind for that, and holds no link or
+listening port. What had come for a guest is passed on for up to 3 seconds.
+
+The status is 1, with a line on stderr, if such bytes were lost, if a capture is
+incomplete, or if it cannot start. It is 2 for wrong usage.
+
 # NOTES
 
 In Sheaf's source, docs/gateway.md describes the network, and

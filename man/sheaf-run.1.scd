@@ -12,8 +12,11 @@ sheaf-run - run a command in a network of its own, without root
 
 _COMMAND_ starts in new user, network and mount namespaces, with the caller's
 identity and files. Its traffic leaves through ordinary sockets of the host:
-TCP, UDP and ping. When it ends, its descendants are killed, and what it wrote
-is still delivered.
+TCP, UDP and ping. When it ends, its descendants are killed.
+
+What it wrote is still delivered, however late the reader is, and *sheaf run*
+does not wait for that. A process named *sheaf-linger* stays behind until the
+peers have acknowledged everything or are gone. Only SIGKILL ends it sooner.
 
 The guest is 10.0.2.100/24 and fd00::100/64. Its gateway's addresses end in 2,
 and its resolver's in 3. If the host's addresses, routes or resolvers overlap one
@@ -68,7 +71,8 @@ It needs Linux 5.14 or later, user namespaces and access to _/dev/net/tun_.
 
 The command's, death by a signal included; 127 if it is not found, and 126 if it
 cannot run. 1 if it cannot be started for another cause, if the gateway dies, or
-if the command succeeds but its capture is incomplete. 2 for wrong usage.
+if the command succeeds but its capture is incomplete or its last bytes were
+lost. 2 for wrong usage.
 
 # NOTES
 

@@ -166,8 +166,8 @@ static void restart(bool backend_leaves, bool receive_copy)
     assert_int_equal(stayer->link->slots_lent, 0);
     assert_int_equal(staying.store.references, 1);
 
-    /* A backend that only copies has shown its region to nobody. */
-    assert_int_equal(stayer->link->region == staying.region, receive_copy && !backend_leaves);
+    /* Also where it was shown to nobody, since it holds the leaver's bytes. */
+    assert_ptr_not_equal(stayer->link->region, staying.region);
 
     rig_open(&rig, leaver);
     rig_wait(&rig, 100 * MILLISECOND);

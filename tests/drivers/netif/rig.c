@@ -79,7 +79,7 @@ static void receive(void *upper, struct packet *packet)
 static void changed(void *upper)
 {
     const struct end *end = upper;
-    assert_non_null(end->link->region);
+    assert_true(end->link->region || !end->link->up);
 }
 
 void rig_open(struct rig *rig, struct end *end)

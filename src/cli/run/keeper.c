@@ -25,7 +25,7 @@
 
 #define GRACE (2 * SECOND)
 #define MEND_PAUSE_LEAST MILLISECOND
-#define MEND_PAUSE_MOST SECOND
+#define MEND_PAUSE_MOST SECOND /* also for the changes of the host's that move no mount */
 
 struct keeper {
     int channel;
@@ -197,7 +197,7 @@ static bool reap(const struct keeper *keeper)
 static void mend(struct keeper *keeper)
 {
     const bool is_whole = covers_mend(&keeper->covers);
-    keeper->mend_at = is_whole ? NEVER : sheaf_now() + keeper->mend_pause;
+    keeper->mend_at = sheaf_now() + (is_whole ? MEND_PAUSE_MOST : keeper->mend_pause);
     keeper->mend_pause = is_whole ? MEND_PAUSE_LEAST : MIN(2 * keeper->mend_pause, MEND_PAUSE_MOST);
 }
 

@@ -217,6 +217,13 @@ void receive_queue_truncate(struct receive_queue *queue, size_t length)
     plan_chore(queue);
 }
 
+void receive_queue_pack(struct receive_queue *queue)
+{
+    chain_settle(pool_of(queue), &queue->settled, &queue->arrived);
+    chain_pack(pool_of(queue), &queue->settled);
+    plan_chore(queue);
+}
+
 void receive_queue_discard(struct receive_queue *queue)
 {
     complete_all_reads(queue, -ECANCELED);

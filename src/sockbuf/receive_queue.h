@@ -52,6 +52,9 @@ void receive_queue_shut(struct receive_queue *queue);
 /* Drops the newest bytes, leaving `length`. */
 void receive_queue_truncate(struct receive_queue *queue, size_t length);
 
+/* The bytes will wait for long, so they are to take as little memory as they can. */
+void receive_queue_pack(struct receive_queue *queue);
+
 /* Drops the bytes and cancels the reads. */
 void receive_queue_discard(struct receive_queue *queue);
 

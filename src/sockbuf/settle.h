@@ -11,6 +11,10 @@
  */
 size_t chain_settle(struct pool *pool, struct chain *settled, struct chain *arrived);
 
+/* For a long wait: copies what lies in partly used clusters to small ones, as far as memory lasts.
+ */
+void chain_pack(struct pool *pool, struct chain *chain);
+
 /* A frame's payload is transient up to its end, or from its start, or not at all. */
 static inline bool chain_is_transient(const struct chain *chain)
 {

@@ -15,7 +15,10 @@ void stack_turn_down_as(struct sheaf_socket *socket, int error,
 void stack_defer_keepalives(struct sheaf_socket *socket);
 void stack_answer_keepalive(struct sheaf_socket *socket);
 
-/* While it is paused, reading does not open the window. What was offered stays offered. */
+/*
+ * While it is paused, reading does not open the window. What was offered stays offered. Pausing,
+ * also again, packs the unread bytes into little memory.
+ */
 void stack_pause_window(struct sheaf_socket *socket, bool paused);
 
 /*

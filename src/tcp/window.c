@@ -110,6 +110,8 @@ void tcp_pause_window(struct sheaf_socket *socket, bool paused)
 {
     struct connection *connection = connection_of(socket);
     connection->receive.paused = paused;
+    if (paused)
+        receive_queue_pack(&connection->receive_queue);
     tcp_window_after_read(connection);
 }
 

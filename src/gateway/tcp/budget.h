@@ -9,7 +9,8 @@
  * Toward the guest, it reads from the host's socket only what the guest's window takes. The bytes
  * stay until they are acknowledged, which takes microseconds unless the guest is stopped or drops
  * them. For those cases a connection's allowance falls as the budget fills (to_guest.c). It never
- * falls to nothing, so no connection waits for another's buffers.
+ * falls to nothing, so no connection waits for another's buffers. What waits in the host's
+ * kernel is kept to what the path needs (host_buffers.c).
  *
  * Toward the host there are three steps, each rarer than the one before.
  *
@@ -18,7 +19,8 @@
  * 2. The host's socket normally takes little beyond what it can send. Once it has been full for a
  *    while, or the budget is nearly used, it is made to take the rest as well, and the window stays
  *    closed until it has room again (stall.c). So a stalled connection costs the host's kernel
- *    about one window, far less than a program's own socket would.
+ *    about one window, far less than a program's own socket would. The first few may queue 4 MiB
+ *    there, as on Linux, for a program that writes all before its peer starts to read.
  * 3. The host's kernel may refuse, when it is short of memory. Past the budget, what it does not
  *    take is then left unacknowledged, and the guest sends it again later. That costs the guest a
  *    time-out, which is why it comes last.
@@ -35,9 +37,12 @@
 struct tcp_budget {
     size_t size;       /* for each direction */
     size_t ceiling;    /* however many connections there are */
-    size_t for_hosts;  /* received, and not passed on. In memory it takes at most twice that. */
+    size_t for_hosts;  /* received, and not passed on. In memory it takes a third more. */
     size_t for_guests; /* the capacity of buffers that are not acknowledged */
     size_t connections;
+    size_t in_kernel;       /* what stalled connections may queue in the host's sockets */
+    int send_buffer_max;    /* that SO_SNDBUF can give; 0 until it is needed */
+    int receive_buffer_max; /* likewise */
 };
 
 /* `memory` is what the gateway may use in all. */

@@ -5,6 +5,7 @@
 #include "gateway/host_socket.h"
 #include "gateway/lease/lease.h"
 #include "gateway/presence.h"
+#include "gateway/shortage.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relays.h"
 #include "stack/unpublished.h"
@@ -35,8 +36,7 @@ static int error_for_guest(int error)
 static void tell_shortage(struct gateway *gateway, int error)
 {
     if (error == -EMFILE || error == -ENFILE)
-        gateway_tell_once(gateway,
-                          "refused a TCP connection: out of descriptors; raise 'ulimit -Hn'");
+        shortage_tell_of_descriptors(gateway, "a TCP connection");
     else if (error == -ENOMEM)
         gateway_tell_once(gateway, "refused a TCP connection: out of memory; check 'ulimit -a' and "
                                    "the cgroup's limit");

@@ -62,6 +62,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
         .timer.fire = wake_on_time,
         .probe_timer.fire = relay_look_for_answer,
         .stall_timer.fire = relay_stalled,
+        .deep_timer.fire = relay_review_deep_queue,
         .flow = *flow,
     };
     list_append(&relays->all, &made->node);
@@ -147,12 +148,14 @@ void relay_close(struct relay *relay, int error)
     gateway_disarm(relays->gateway, &relay->timer);
     gateway_disarm(relays->gateway, &relay->probe_timer);
     gateway_disarm(relays->gateway, &relay->stall_timer);
+    gateway_disarm(relays->gateway, &relay->deep_timer);
     list_remove(&relay->errand.node);
     list_remove(&relay->buffer_errand.node);
     list_remove(&relay->node);
     relays->count--;
     relays->gateway->tcp_budget.connections--;
     relays->gateway->tcp_budget.for_hosts -= relay->backlog;
+    relays->gateway->tcp_budget.in_kernel -= relay->deep_size;
     share_return(&relays->gateway->descriptors, relays->guest->number);
     relay->phase = RELAY_CLOSED;
     relay_free_if_unused(relay);

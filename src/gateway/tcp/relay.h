@@ -60,9 +60,10 @@ struct relay {
     bool traces : 1;      /* the host's socket queues ICMP errors while it connects */
     bool limited : 1;     /* it has a limit on unsent bytes, which a short exchange never needs */
     bool paused : 1;      /* the guest's window does not open */
-    bool released : 1;    /* that window no longer follows the host's socket */
-    bool was_refused : 1; /* by the guest, in one of its two families */
-    int host_error;       /* the first, negated, like the next */
+    bool sets_receive_buffer : 1; /* of the host's socket, in place of the kernel */
+    bool released : 1;            /* that window no longer follows the host's socket */
+    bool was_refused : 1;         /* by the guest, in one of its two families */
+    int host_error;               /* the first, negated, like the next */
     int guest_error;
     size_t bytes_held;        /* the capacity of its buffers */
     uint32_t backlog;         /* its part of the budget's `for_hosts` */
@@ -70,6 +71,10 @@ struct relay {
     uint64_t probed_at;       /* when a keep-alive was passed on; 0 once it is answered */
     struct timer probe_timer;
     struct timer stall_timer;
+    uint32_t deep_size;  /* its part of the budget's `in_kernel` */
+    uint64_t deep_until; /* in `flow.bytes_out`; up to there the host's socket takes all it can */
+    struct timer deep_timer;
+    uint64_t tuned_until; /* in `flow.bytes_in` */
     struct errand errand;
     struct errand buffer_errand;
     struct window window;
@@ -144,9 +149,14 @@ void relay_limit_unsent(struct relay *relay);
 void relay_host_is_full(struct relay *relay);
 void relay_host_has_room(struct relay *relay);
 void relay_stalled(struct timer *timer);
+void relay_review_deep_queue(struct timer *timer);
 
 /* From now on the guest's window is an ordinary one of this size, and the caller empties it. */
 void relay_release_window(struct relay *relay, size_t size);
+
+/* host_buffers.c */
+bool relay_enlarge_send_buffer(const struct relay *relay, size_t length);
+void relay_tune_receive_buffer(struct relay *relay);
 
 /* keepalive.c */
 void relay_pass_keepalive(struct relay *relay);

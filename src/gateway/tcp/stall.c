@@ -1,7 +1,9 @@
 /* What becomes of the guest's bytes while the host's socket is full. budget.h has the reasons. */
 #include <limits.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include "gateway/tcp/relay.h"
 
@@ -11,9 +13,10 @@
 
 #define STALL_TIME (100 * MILLISECOND)
 
-#ifndef SO_BUF_LOCK
-#define SO_BUF_LOCK 72 /* Linux 5.15 */
-#endif
+/* A deep queue gets an eighth of what is left of eight budgets, up to Linux's own limit. */
+#define DEEP_SHARES 8
+#define DEEP_SIZE_MAX (4 * MIB)
+#define DEEP_REVIEW_INTERVAL SECOND
 
 static void set_unsent_max(int fd, int size)
 {
@@ -23,52 +26,78 @@ static void set_unsent_max(int fd, int size)
 void relay_limit_unsent(struct relay *relay)
 {
     relay->limited = true;
-    set_unsent_max(relay->fd, relay->window.is_bulk ? BULK_UNSENT_MAX : UNSENT_MAX);
-}
-
-/* Setting the size ends the kernel's tuning of it, so that is turned on again. */
-static bool enlarge_send_buffer(int fd, size_t length)
-{
-    static const int unlocked = 0;
-    int size = 0;
-    socklen_t size_length = sizeof size;
-    if (setsockopt(fd, SOL_SOCKET, SO_BUF_LOCK, &unlocked, sizeof unlocked) ||
-        getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, &size_length))
-        return false;
-    size = size / 2 + (int)length; /* the kernel doubles it */
-    (void)setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
-    return setsockopt(fd, SOL_SOCKET, SO_BUF_LOCK, &unlocked, sizeof unlocked) == 0;
-}
-
-static void set_paused(struct relay *relay, bool paused)
-{
-    if (relay->paused != paused)
-        stack_pause_window(relay->socket, paused);
-    relay->paused = paused;
+    const int usual = relay->window.is_bulk ? BULK_UNSENT_MAX : UNSENT_MAX;
+    set_unsent_max(relay->fd, relay->flow.bytes_out < relay->deep_until ? INT_MAX : usual);
 }
 
 /* Each try makes the socket seem writable, so what was refused is not tried again by itself. */
 static void push_to_kernel(struct relay *relay)
 {
-    set_paused(relay, true);
     if (relay->backlog <= relay->backlog_refused)
         return;
     set_unsent_max(relay->fd, INT_MAX);
-    if (!relay_send_backlog(relay) && enlarge_send_buffer(relay->fd, relay->backlog))
+    if (!relay_send_backlog(relay) && relay_enlarge_send_buffer(relay, relay->backlog))
         relay_send_backlog(relay);
     relay_limit_unsent(relay);
+}
+
+/* The stack's output must be held, or the push would open the window before it is paused. */
+static void unload(struct relay *relay)
+{
+    push_to_kernel(relay);
+    if (relay->backlog && relays_are_over_budget(relay->relays)) {
+        stack_drop_unacknowledged(relay->socket);
+        relay_count_backlog(relay);
+    }
+    if (!relay->paused || relay->backlog != relay->backlog_refused)
+        stack_pause_window(relay->socket, true);
+    relay->paused = true;
     relay->backlog_refused = relay->backlog;
+}
+
+static void deepen_queue(struct relay *relay)
+{
+    struct gateway *gateway = relay->relays->gateway;
+    struct tcp_budget *budget = &gateway->tcp_budget;
+    const size_t size = MIN(budget->size - budget->in_kernel / DEEP_SHARES, DEEP_SIZE_MAX);
+    if (relay->deep_size || size < BULK_UNSENT_MAX)
+        return;
+    relay->deep_size = (uint32_t)size;
+    relay->deep_until = relay->flow.bytes_out + size;
+    budget->in_kernel += size;
+    relay_enlarge_send_buffer(relay, size);
+    gateway_arm(gateway, &relay->deep_timer, DEEP_REVIEW_INTERVAL);
+}
+
+void relay_review_deep_queue(struct timer *timer)
+{
+    struct relay *relay = CONTAINER_OF(timer, struct relay, deep_timer);
+    struct gateway *gateway = relay->relays->gateway;
+    int unsent = 0;
+    if (relay->fd >= 0 && ioctl(relay->fd, SIOCOUTQNSD, &unsent) == 0 && unsent > (int)UNSENT_MAX) {
+        gateway_arm(gateway, timer, DEEP_REVIEW_INTERVAL);
+        return;
+    }
+    gateway->tcp_budget.in_kernel -= relay->deep_size;
+    relay->deep_size = 0;
+    relay->deep_until = 0;
+    if (relay->fd >= 0)
+        relay_limit_unsent(relay);
 }
 
 void relay_stalled(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, stall_timer);
+    struct sheaf_stack *stack = relay->relays->guest->stack;
     if (relay->host_writable || relay->host_error || relay->released || relay->fd < 0)
         return;
-    set_paused(relay, true);
+    stack_hold_output(stack);
     window_restart(&relay->relays->windows, &relay->window);
+    deepen_queue(relay);
     relay->backlog_refused = 0;
-    push_to_kernel(relay);
+    unload(relay);
+    relay_limit_unsent(relay);
+    stack_release_output(stack);
     relay_wake(relay);
 }
 
@@ -93,20 +122,17 @@ void relay_host_is_full(struct relay *relay)
     if (relay->backlog > relay->backlog_refused && !timer_is_armed(&relay->stall_timer))
         gateway_arm(relays->gateway, &relay->stall_timer, STALL_TIME);
     if (relays_are_near_budget(relays))
-        push_to_kernel(relay);
-    if (relay->backlog && relays_are_over_budget(relays)) {
-        stack_drop_unacknowledged(relay->socket);
-        relay_count_backlog(relay);
-        relay->backlog_refused = relay->backlog;
-    }
+        unload(relay);
 }
 
 void relay_host_has_room(struct relay *relay)
 {
     gateway_disarm(relay->relays->gateway, &relay->stall_timer);
     relay->backlog_refused = 0;
-    if (!relay->backlog)
-        set_paused(relay, false);
+    if (relay->paused && !relay->backlog) {
+        relay->paused = false;
+        stack_pause_window(relay->socket, false);
+    }
 }
 
 void relay_release_window(struct relay *relay, size_t size)

@@ -40,9 +40,9 @@ static size_t allowance(const struct relay *relay)
 {
     const struct relays *relays = relay->relays;
     const struct tcp_budget *budget = &relays->gateway->tcp_budget;
-    size_t most = MIN(room_under(relays, budget->size), HELD_MAX);
+    size_t most = MIN(room_under(relays, budget->size / 2 + relay->bytes_held), HELD_MAX);
     if (most < HELD_REDUCED) {
-        const size_t limit = tcp_budget_extended(budget, 2 * budget->size);
+        const size_t limit = tcp_budget_extended(budget, budget->size / 2 * 3);
         const bool may_reduce = relay->flow.bytes_in >= PROVEN_LENGTH && room_under(relays, limit);
         most = may_reduce || relays->bytes_held < GUEST_RESERVE ? HELD_REDUCED : HELD_MIN;
     }
@@ -146,6 +146,8 @@ static size_t read_once(struct relay *relay, size_t room)
     const int error = result < 0 ? -errno : 0;
     const size_t length = result < 0 ? 0 : (size_t)result;
     post_ladder(relay, &ladder, length);
+    if (length >= STREAMING_LENGTH && relay->flow.bytes_in >= relay->tuned_until)
+        relay_tune_receive_buffer(relay);
     if (length && !relay->streaming)
         relay_note_message(relay, length);
     if (length)

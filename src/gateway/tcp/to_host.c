@@ -88,7 +88,9 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
         relay_note_message(relay, sent);
     if (!relay->released)
         window_use(&relay->relays->windows, &relay->window, sent, relay->backlog, sheaf_now());
-    if (relay->window.is_bulk != was_bulk)
+    const uint64_t passed = relay->flow.bytes_out;
+    if (relay->window.is_bulk != was_bulk ||
+        (passed >= relay->deep_until && passed - sent < relay->deep_until))
         relay_limit_unsent(relay);
     relay_host_has_room(relay);
     sheaf_consume(relay->socket, sent);

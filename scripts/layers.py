@@ -52,6 +52,7 @@ EXCEPTIONS = {
     ),
     "posix/": (
         "host/loop.h",  # a loop that threads take turns at
+        "host/share.h",  # lending its links to the next program
         "host/spec.h",  # link specs from the environment
         "host/spin.h",  # spinning for its lock
         "stack/bsd.h",  # what BSD sockets need beyond the public calls

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "gateway/host_network.h"
 #include "gateway/host_socket.h"
 #include "gateway/lease/lease.h"
 #include "gateway/presence.h"
@@ -134,8 +135,8 @@ static int dial_guest(struct relay *relay)
     struct relays *relays = relay->relays;
     const struct flow *flow = &relay->flow;
     const struct sheaf_endpoint source = {
-        .address = network_show_client(&relays->gateway->settings.network,
-                                       family_of(&flow->guest.address), &flow->peer.address),
+        .address = host_network_show_client(relays->gateway, family_of(&flow->guest.address),
+                                            &flow->peer.address),
         .port = flow->peer.port,
     };
     struct sheaf_socket *socket = NULL;

@@ -67,7 +67,7 @@ static void tell_all(const struct list *connections, const struct net_peer *peer
 
 void tcp_peer_changed(void *context, const struct net_peer *peer, enum peer_event event)
 {
-    const struct tcp *tcp = context;
+    struct tcp *tcp = context;
     LIST_EACH (node, &tcp->owned) {
         const struct connection *connection = CONTAINER_OF(node, struct connection, holding);
         if (connection->state == STATE_LISTEN) {
@@ -77,4 +77,6 @@ void tcp_peer_changed(void *context, const struct net_peer *peer, enum peer_even
     }
     tell_all(&tcp->owned, peer, event);
     tell_all(&tcp->orphans, peer, event);
+    if (event == PEER_GONE)
+        tcp_time_waits_forget(tcp, peer);
 }

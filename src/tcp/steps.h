@@ -58,6 +58,9 @@ bool tcp_complete_handshake(struct connection *connection, const struct segment 
 /* time_wait.c */
 int tcp_time_waits_init(struct tcp *tcp);
 void tcp_time_waits_destroy(struct tcp *tcp);
+
+/* Of a peer that is gone, whose successor would be turned away at the same ports. */
+void tcp_time_waits_forget(struct tcp *tcp, const struct net_peer *peer);
 void tcp_finish_in_order(struct connection *connection); /* once both FINs are through */
 
 /* Whether the tuple is free for a new connection. Raises `sequence` past an old one's. */

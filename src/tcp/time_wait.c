@@ -53,6 +53,16 @@ static void expire(struct timer *timer)
         timer_arm(&tcp->runtime->timers, timer, wait->since + TIME_WAIT_DURATION);
 }
 
+void tcp_time_waits_forget(struct tcp *tcp, const struct net_peer *peer)
+{
+    LIST_EACH (node, &tcp->time_waits.oldest_first) {
+        struct time_wait *wait = CONTAINER_OF(node, struct time_wait, age);
+        struct net_path path = {.local = wait->local, .remote = wait->remote, .scope = wait->scope};
+        if (net_path_leads_to(tcp->net, &path, peer))
+            forget(&tcp->time_waits, wait);
+    }
+}
+
 int tcp_time_waits_init(struct tcp *tcp)
 {
     struct time_waits *waits = &tcp->time_waits;

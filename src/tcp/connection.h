@@ -131,6 +131,7 @@ struct receiver {
     uint32_t edge;         /* of the window, the furthest ever offered */
     uint32_t acknowledged; /* the latest ACK that we sent */
     uint32_t buffer;
+    uint32_t needed;    /* of that, at the pace at which the application has read lately */
     uint32_t timestamp; /* the peer's, to echo */
     uint32_t timestamp_second;
     struct sack_block duplicate; /* to report once, if not empty */

@@ -150,7 +150,8 @@ void tcp_emit_syn(struct connection *connection)
         .sequence = send->unacknowledged,
         .ack = connection->receive.next,
         .flags = is_answer ? TCP_SYN | TCP_ACK : TCP_SYN,
-        .window = (uint16_t)MIN(connection->receive.buffer, UINT16_MAX),
+        .window = is_answer ? (uint16_t)(connection->receive.edge - connection->receive.next)
+                            : tcp_syn_window(connection),
         .mss = tcp_offered_mss(&connection->socket.path, &connection->options),
         .has_window_scale = !is_answer || connection->uses_scaling,
         .window_scale = connection->receive.scale,

@@ -135,7 +135,7 @@ void tcp_take_syn(struct connection *connection, const struct tcp_header *syn)
         receive->scale = 0;
     receive->next = syn->sequence + 1;
     receive->acknowledged = receive->next;
-    receive->edge = receive->next + MIN(receive->buffer, UINT16_MAX);
+    receive->edge = receive->next + tcp_syn_window(connection);
     receive->timestamp = syn->timestamp;
     receive->timestamp_second = tcp_second(connection);
     receive->tuned_next = receive->next;

@@ -105,7 +105,7 @@ static void send_cookie(struct connection *parent, const struct segment *segment
         .flags = TCP_SYN | TCP_ACK,
         .sequence = tcp_cookie_make(tcp, segment),
         .ack = syn->sequence + 1,
-        .window = (uint16_t)MIN(parent->receive.buffer, UINT16_MAX),
+        .window = tcp_syn_window(parent),
         .mss = tcp_offered_mss(path, &parent->options),
         .has_window_scale = syn->has_window_scale,
         .window_scale = parent->receive.scale,

@@ -68,11 +68,15 @@ bool tcp_can_afford_data(const struct connection *connection)
 static void take_in_order(struct connection *connection, struct segment *segment)
 {
     struct tcp *tcp = connection->tcp;
-    if (tcp_can_afford_data(connection))
+    const size_t room = tcp_can_afford_data(connection) ? tcp_receive_room(connection) : 0;
+    const bool fits = segment->data->length <= room;
+    if (!fits)
+        chain_truncate(tcp->pool, segment->data, room);
+    if (room)
         deliver(connection, segment->data, segment_has(segment, TCP_PSH), COPY_PLACE);
-    else
+    if (!fits)
         connection->receive.edge = connection->receive.next;
-    if (segment->data->length)
+    if (!fits || segment->data->length)
         tcp_count_drop(tcp, DROP_NO_MEMORY);
     if (!connection->reassembly)
         return;

@@ -39,6 +39,21 @@ static bool is_in_window(const struct connection *connection, const struct segme
             within(segment_end(segment), receive->next, receive->next + 2 * UINT16_MAX));
 }
 
+/*
+ * A peer numbers its ACKs by the window that it last heard of, and we may have taken data past
+ * that. When both ends have, neither would ever believe the other again.
+ */
+static bool is_late_but_acknowledges_more(const struct connection *connection,
+                                          const struct segment *segment)
+{
+    const struct receiver *receive = &connection->receive;
+    const struct sender *send = &connection->send;
+    return !segment->length && segment_has(segment, TCP_ACK) && is_synchronized(connection) &&
+           within(segment->header.sequence, receive->next - receive->buffer, receive->next) &&
+           after(segment->header.ack, send->unacknowledged) &&
+           !after(segment->header.ack, send->next);
+}
+
 static void turn_away(struct connection *connection, const struct segment *segment,
                       enum drop_reason reason)
 {
@@ -120,7 +135,9 @@ void tcp_connection_input(struct connection *connection, struct segment *segment
     } else if (connection->options.defers_keepalives && is_keepalive(connection, segment)) {
         socket_raise(&connection->socket, SOCKET_KEEPALIVE);
     } else if (!is_in_window(connection, segment)) {
-        turn_away(connection, segment, DROP_TCP_OUT_OF_WINDOW);
+        if (!is_late_but_acknowledges_more(connection, segment) ||
+            tcp_take_ack(connection, segment))
+            turn_away(connection, segment, DROP_TCP_OUT_OF_WINDOW);
     } else if (!segment_has(segment, TCP_ACK)) {
         tcp_count_drop(connection->tcp, DROP_TCP_UNEXPECTED);
     } else if ((connection->state != STATE_SYN_RECEIVED ||

@@ -112,6 +112,12 @@ void tcp_measure_rtt(struct connection *connection, uint64_t rtt, bool precise);
 void tcp_measure_echo(struct connection *connection, const struct tcp_header *header);
 uint64_t tcp_retransmit_timeout(const struct connection *connection); /* without back-off */
 
+/* pressure.c. The sizes are SIZE_MAX while there is plenty of memory. */
+size_t tcp_receive_allowance(const struct connection *connection); /* for the buffer */
+size_t tcp_send_allowance(const struct connection *connection);
+size_t tcp_receive_room(const struct connection *connection); /* whatever the window promised */
+uint16_t tcp_syn_window(const struct connection *connection);
+
 /* receive.c */
 bool tcp_can_afford_data(const struct connection *connection);
 void tcp_take_text(struct connection *connection, struct segment *segment, uint32_t sequence);

@@ -144,14 +144,14 @@ void tcp_emit_syn(struct connection *connection)
     struct sender *send = &connection->send;
     const bool is_answer = connection->state == STATE_SYN_RECEIVED;
     const struct tuple tuple = connection_tuple(connection);
+    const uint32_t offered = connection->receive.edge - connection->receive.next;
     struct tcp_header header = {
         .source_port = connection->socket.local_port,
         .destination_port = connection->socket.remote_port,
         .sequence = send->unacknowledged,
         .ack = connection->receive.next,
         .flags = is_answer ? TCP_SYN | TCP_ACK : TCP_SYN,
-        .window = is_answer ? (uint16_t)(connection->receive.edge - connection->receive.next)
-                            : tcp_syn_window(connection),
+        .window = is_answer ? (uint16_t)MIN(offered, UINT16_MAX) : tcp_syn_window(connection),
         .mss = tcp_offered_mss(&connection->socket.path, &connection->options),
         .has_window_scale = !is_answer || connection->uses_scaling,
         .window_scale = connection->receive.scale,

@@ -188,6 +188,14 @@ DRILL(syn_received_answers_what_is_unacceptable_with_a_bare_ack)
     }
 }
 
+DRILL(syn_ack_keeps_its_window_after_a_bare_ack_has_offered_a_scaled_one)
+{
+    reach_syn_received(LISTENED, false, "ws 7");
+    inject(". 900000 ack 1");
+    expect(". 1 ack 1 win 256");
+    expect_after(SECOND, "S. 0 ack 1 win 65535");
+}
+
 DRILL(syn_in_the_window_returns_a_passive_open_to_listen)
 {
     reach_syn_received(LISTENED, false, "");

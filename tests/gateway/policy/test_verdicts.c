@@ -28,8 +28,8 @@ static void assert_target(const struct rig *rig, const char *address, uint16_t p
 
 static void without_rules_every_host_is_open(void **state)
 {
-    static const char *const nowhere[] = {"10.0.2.77",       "fd00::77", "224.0.0.251",
-                                          "255.255.255.255", "ff02::1",  "fe80::1"};
+    static const char *const nowhere[] = {"10.0.2.77", "fd00::77", "64:ff9b::224.0.0.251",
+                                          "fe80::1"};
     struct rig *rig = *state;
     assert_true(rig_passes(rig, "192.168.7.7", 22));
     assert_true(rig_passes(rig, "2001:db8::1", 80));
@@ -38,6 +38,28 @@ static void without_rules_every_host_is_open(void **state)
     for (size_t i = 0; i < ARRAY_LENGTH(nowhere); i++)
         assert_int_equal(rig_try(rig, FLOW_UDP, nowhere[i], 9), -EHOSTUNREACH);
     assert_int_equal(rig->told_count, 0);
+}
+
+static void a_group_takes_udp_and_a_rule_for_groups(void **state)
+{
+    static const char *const groups[] = {"239.255.255.250", "255.255.255.255", "ff02::c"};
+    struct rig *rig = *state;
+    for (size_t i = 0; i < ARRAY_LENGTH(groups); i++) {
+        assert_int_equal(rig_try(rig, FLOW_UDP, groups[i], 1900), 0);
+        assert_int_equal(rig_try(rig, FLOW_TCP, groups[i], 1900), -EHOSTUNREACH);
+    }
+    rig_allow(rig, "0.0.0.0/0");
+    rig_allow(rig, "::/0");
+    rig_allow(rig, "*");
+    for (size_t i = 0; i < ARRAY_LENGTH(groups); i++) {
+        rig_answer(rig, "group.example", groups[i]);
+        assert_int_equal(rig_try(rig, FLOW_UDP, groups[i], 1900), -ECONNREFUSED);
+        rig_allow(rig, groups[i]);
+        assert_int_equal(rig_try(rig, FLOW_UDP, groups[i], 1900), 0);
+    }
+    rig_allow(rig, "224.0.0.0/4:5353/udp");
+    assert_int_equal(rig_try(rig, FLOW_UDP, "224.0.0.251", 5353), 0);
+    assert_int_equal(rig_try(rig, FLOW_UDP, "224.0.0.251", 5354), -ECONNREFUSED);
 }
 
 static void assert_loopback_closed(struct rig *rig)
@@ -250,6 +272,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(without_rules_every_host_is_open),
+        TEST(a_group_takes_udp_and_a_rule_for_groups),
         TEST(the_loopback_is_closed_whatever_the_rules),
         TEST(a_host_port_opens_one_port_at_the_gateway),
         TEST(a_network_covers_its_own_family_only),

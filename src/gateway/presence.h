@@ -21,7 +21,10 @@ static inline enum family family_other(enum family family)
     return family == FAMILY_IPV4 ? FAMILY_IPV6 : FAMILY_IPV4;
 }
 
-/* Whether a client at this address may be led to either family. */
+/*
+ * Whether a client at this address may be led to either family. One on another host may not: under
+ * a second address it would get round a firewall of the guest's that has refused its first.
+ */
 bool presence_allows_choice(const struct guest *guest, const struct sheaf_address *client);
 
 /* Only for such a client. It may send. */

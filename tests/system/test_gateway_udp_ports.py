@@ -153,6 +153,15 @@ def test_pasta_publishes_9001_ports_with_a_descriptor_each(site, kind):
     pasta.stop()
 
 
+def test_many_ports_leave_guests_the_descriptors_that_are_free(site, udp):
+    options = f"{site.taps(2)} -p 10000-10899:10000-10899/udp"
+    gateway = site.gateway(options, prefix="prlimit --nofile=2000")
+    guest, server = site.tap_guest(0), udp(site.outside, IPV4.server)
+    for _ in range(20):
+        exchange(udp(guest, GUEST), server)
+    gateway.stop()
+
+
 def test_what_waited_for_one_guest_does_not_reach_the_next(site, udp):
     gateway = site.gateway(f"--link ring:ring,listen -p {PORT}:{PORT}/udp")
     link = f"ring:ring,addr={GUEST}/24,gw={GATEWAY}"

@@ -35,6 +35,7 @@ struct ports {
     struct guest *guests[GUESTS_MAX];
     struct list all;
     size_t count;
+    size_t sockets;
     int64_t last_id;
     int spare; /* a descriptor to give up for a moment, so that a client can be refused; or -1 */
 };
@@ -43,6 +44,15 @@ static void take_spare(struct ports *ports)
 {
     if (ports->spare < 0)
         ports->spare = eventfd(0, EFD_CLOEXEC);
+}
+
+/* Guests share seven eighths of the descriptors: of those that the ports have left. */
+static void count_sockets(struct ports *ports, size_t sockets)
+{
+    struct share *descriptors = &ports->gateway->descriptors;
+    descriptors->used -= ports->sockets - ports->sockets / 8;
+    descriptors->used += sockets - sockets / 8;
+    ports->sockets = sockets;
 }
 
 static struct guest *guest_of(const struct port *port)
@@ -154,7 +164,7 @@ static void close_entrance(struct entrance *entrance)
     acceptor_stop(&entrance->acceptor);
     if (entrance->fd >= 0) {
         close(entrance->fd);
-        entrance->port->ports->gateway->descriptors.used--;
+        count_sockets(entrance->port->ports, entrance->port->ports->sockets - 1);
     }
     *entrance = (struct entrance){.port = entrance->port, .fd = -1};
 }
@@ -169,7 +179,7 @@ static int open_entrance(struct port *port, const struct sheaf_address *address)
     if (fd < 0)
         return fd;
     entrance->fd = fd;
-    gateway->descriptors.used++;
+    count_sockets(port->ports, port->ports->sockets + 1);
     entrance->address = *address;
     int result = bind_socket(fd, mapping, address);
     if (result == -EADDRINUSE && mapping->udp &&

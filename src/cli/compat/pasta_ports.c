@@ -113,6 +113,8 @@ static const char *expand(struct expansion *expansion, const char *spec, struct 
     const struct word address = arguments_word(device ? strsep(&device, "%") : "");
     if (device && !flags_host_device(device, &expansion->pattern.device, error))
         return error->text;
+    if (device)
+        if_indextoname(expansion->pattern.device, expansion->pattern.interface);
     expansion->has_address = address.text[0];
     if (expansion->has_address ? !mapping_set_address(&expansion->pattern, address.text)
                                : list != copy && !device)

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "gateway/datagram/state.h"
+#include "gateway/host_network.h"
 #include "gateway/lease/lease.h"
 
 #define SPARE_PORT_FIRST 1024U
@@ -185,10 +186,9 @@ static bool show_client(struct talk *talk, enum family family)
 {
     const struct guest *guest = talk->owner->guest;
     talk->flow.guest.address = lease_guest_address(guest->lease, family);
-    talk->shown =
-        (struct sheaf_endpoint){.address = network_show_client(&guest->gateway->settings.network,
-                                                               family, &talk->remote.address),
-                                .port = talk->remote.port};
+    talk->shown = (struct sheaf_endpoint){
+        .address = host_network_show_client(guest->gateway, family, &talk->remote.address),
+        .port = talk->remote.port};
     return choose_shown_port(talk);
 }
 

@@ -10,6 +10,7 @@ struct port_mapping {
     bool on_loopback;             /* that of both families */
     bool is_dual_stack;           /* `address` is ::, and stands for 0.0.0.0 too */
     unsigned device;              /* the index of the only one that it listens on, or 0 */
+    char interface[IF_NAMESIZE];  /* its name */
     bool udp;
     uint8_t guest_number;
     uint16_t host_port;

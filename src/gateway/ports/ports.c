@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "gateway/datagram/datagrams.h"
+#include "gateway/host_network.h"
 #include "gateway/host_socket.h"
 #include "gateway/lease/lease.h"
 #include "gateway/policy/flow.h"
@@ -34,6 +35,7 @@ struct ports {
     struct gateway *gateway;
     struct guest *guests[GUESTS_MAX];
     struct list all;
+    struct host_observer observer;
     size_t count;
     size_t sockets;
     int64_t last_id;
@@ -347,13 +349,43 @@ void ports_lead_to(struct ports *ports, unsigned number, struct guest *guest)
     }
 }
 
+/* An interface that is made anew has another index, and a socket cannot be bound to a second. */
+static void follow_interfaces(struct host_observer *observer)
+{
+    const struct ports *ports = CONTAINER_OF(observer, struct ports, observer);
+    const char *name = "";
+    unsigned device = 0;
+    LIST_EACH (node, &ports->all) {
+        struct port *port = CONTAINER_OF(node, struct port, node);
+        struct failure failure;
+        if (!port->mapping.device)
+            continue;
+        if (strcmp(name, port->mapping.interface) != 0)
+            device = host_network_find_device(ports->gateway, port->mapping.interface);
+        name = port->mapping.interface;
+        if (!device || device == port->mapping.device)
+            continue;
+        for (size_t i = 0; i < FAMILY_COUNT; i++)
+            close_entrance(&port->entrances[i]);
+        const unsigned old = port->mapping.device;
+        port->mapping.device = device;
+        /* Its address may come only with a later change. */
+        const int result = open_port(port, &failure);
+        if (result < 0)
+            port->mapping.device = old;
+        if (result < 0 && result != -EADDRNOTAVAIL)
+            gateway_tell_once(ports->gateway, "%s is new: %s", name, failure.text);
+    }
+}
+
 int ports_new(struct gateway *gateway, struct ports **ports)
 {
     struct ports *made = malloc(sizeof *made);
     if (!made)
         return -ENOMEM;
-    *made = (struct ports){.gateway = gateway, .spare = -1};
+    *made = (struct ports){.gateway = gateway, .observer.changed = follow_interfaces, .spare = -1};
     list_init(&made->all);
+    host_network_observe(gateway, &made->observer);
     *ports = made;
     return 0;
 }
@@ -363,6 +395,7 @@ void ports_free(struct ports *ports)
     if (!ports)
         return;
     remove_after(ports, 0);
+    list_remove(&ports->observer.node);
     if (ports->spare >= 0)
         close(ports->spare);
     free(ports);

@@ -3,7 +3,11 @@
 
 #include "gateway/lease/lease.h"
 #include "stack/stand_in.h"
+#include "stack/unpublished.h"
 #include "wire/prefix.h"
+
+/* Of one family, while the other answers. By then the link would know that its peer is paused. */
+#define SILENCE_MAX (250 * MILLISECOND)
 
 bool presence_allows_choice(const struct guest *guest, const struct sheaf_address *client)
 {
@@ -26,14 +30,15 @@ enum presence presence_of(struct guest *guest, enum family family)
 {
     uint64_t *since = &guest->unanswered_since[family];
     const bool is_present = answers(guest, family);
-    if (is_present || !answers(guest, family_other(family))) {
+    if (is_present || !answers(guest, family_other(family)) ||
+        stack_link(guest->link)->peer_paused) {
         *since = 0;
         return is_present ? PRESENCE_PRESENT : PRESENCE_UNKNOWN;
     }
     const uint64_t now = sheaf_now();
     if (!*since)
         *since = now;
-    return now - *since >= PRESENCE_PATIENCE ? PRESENCE_ABSENT : PRESENCE_UNKNOWN;
+    return now - *since >= SILENCE_MAX ? PRESENCE_ABSENT : PRESENCE_UNKNOWN;
 }
 
 enum family presence_choose(struct guest *guest, enum family preferred)

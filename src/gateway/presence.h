@@ -7,7 +7,7 @@
 
 #include "gateway/guest.h"
 
-/* How long a family may be silent while the other answers, and so how often it is worth asking. */
+/* How often it is worth asking again. */
 #define PRESENCE_PATIENCE (100 * MILLISECOND)
 
 enum presence {

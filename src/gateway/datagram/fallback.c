@@ -118,6 +118,8 @@ static void look(struct timer *timer)
     struct fallback *fallback = CONTAINER_OF(timer, struct fallback, timer);
     struct talk *talk = fallback->talk;
     const enum presence presence = presence_of(talk->owner->guest, family_tried(talk));
+    if (stack_link(talk->owner->guest->link)->peer_paused)
+        fallback->ends = sheaf_now() + FALLBACK_TIME;
     if (presence == PRESENCE_ABSENT)
         move_on(fallback, false);
     else if (sheaf_now() >= fallback->ends)

@@ -80,6 +80,29 @@ static void a_peer_that_is_killed_while_stopped_is_gone_too(void **state)
     }
 }
 
+static void a_successor_may_use_the_same_port_at_once(void **state)
+{
+    (void)state;
+    scene_start(BY_RUN_SLOTS, false);
+    for (unsigned successor = 0; successor < 16; successor++) {
+        struct sheaf_endpoint remote = {.port = PORT};
+        struct pair pair = {0};
+        assert_int_equal(sheaf_address_parse("10.0.0.1", &remote.address), 0);
+        assert_int_equal(sheaf_socket_new(scene.hosts[1].stack, SHEAF_TCP, &pair.client), 0);
+        assert_int_equal(sheaf_bind(pair.client, &(struct sheaf_endpoint){.port = 999}), 0);
+        assert_int_equal(sheaf_connect(pair.client, &remote), 0);
+        scene_run(MILLISECOND);
+        assert_int_equal(sheaf_accept(scene.hosts[0].listener, &pair.server), 0);
+        sheaf_close(pair.server);
+        scene_run(MILLISECOND);
+        sheaf_close(pair.client);
+        node_kill(&scene.hosts[1]);
+        scene_start_host(1);
+        scene_run(200 * MILLISECOND);
+    }
+    scene_finish();
+}
+
 static void connections_outlive_a_switch_that_comes_back(void **state)
 {
     (void)state;
@@ -209,6 +232,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_killed_peer_resets_its_connections_after_its_last_frames),
         cmocka_unit_test(a_peer_that_is_killed_while_stopped_is_gone_too),
+        cmocka_unit_test(a_successor_may_use_the_same_port_at_once),
         cmocka_unit_test(connections_outlive_a_switch_that_comes_back),
         cmocka_unit_test(a_switch_floods_nothing_that_was_for_a_host_that_left),
         cmocka_unit_test(a_former_peer_sees_nothing_of_the_next),

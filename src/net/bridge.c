@@ -6,6 +6,7 @@
 #include "net/port_hosts.h"
 #include "net/relay.h"
 #include "net/state.h"
+#include "net/stray_reset.h"
 
 /* A private copy. */
 struct frame_header {
@@ -74,6 +75,17 @@ static size_t flood(const struct bridge *bridge, const struct bridge_port *from,
     return count;
 }
 
+/* Takes a frame for a station that is gone. */
+static void refuse(const struct bridge *bridge, const struct bridge_port *from,
+                   struct packet *packet)
+{
+    struct packet *reset =
+        from && link_has_room(from->link) ? stray_reset_for(bridge->net, packet) : NULL;
+    if (reset)
+        link_send(from->link, reset);
+    packet_drop(bridge->net->pool, packet, DROP_NO_PORT);
+}
+
 /* Takes the packet. `from` is NULL for the bridge's own. */
 static inline void pass_on(const struct bridge *bridge, const struct bridge_port *from,
                            struct packet *packet, const struct frame_header *header)
@@ -81,7 +93,9 @@ static inline void pass_on(const struct bridge *bridge, const struct bridge_port
     struct net *net = bridge->net;
     const struct bridge_port *to =
         stations_locate(&bridge->stations, station_key(header->bytes, header->vlan));
-    if (to && to != from && to->link)
+    if (to == &bridge->departed)
+        refuse(bridge, from, packet);
+    else if (to && to != from)
         send_on(to, packet, header);
     else if (!to && flood(bridge, from, packet, header) > 0)
         packet_free(net->pool, packet);

@@ -10,7 +10,8 @@ from subprocess import PIPE
 
 import pytest
 from gateways import GATEWAY, lease_of
-from harness import BACK, FRONT, MIB, PEER_LEFT, PORT, line
+from harness import BACK, BACK6, FRONT, FRONT6, MIB, PEER_LEFT, PORT, line
+from kernel import family_of
 from lab import wait_until
 from lab.site import SERVER
 from payload import (
@@ -22,8 +23,8 @@ from payload import (
     send_and_end,
 )
 from test_gateway_links import links_up
+from test_switch import NEWS, add_host
 
-NEWS = r"(sheaf: (bridging:|link \S+ is (up|down)|.* carries an MTU).*\n)*"
 LEAVING = f"({PEER_LEFT})*"
 RESET = line("reset")
 
@@ -97,7 +98,7 @@ def test_a_time_out_that_the_user_gave_holds(world):
     server.kill()
 
 
-def test_a_host_behind_a_switch_is_waited_for_until_it_is_killed(world, hurry):
+def test_a_host_behind_a_switch_is_waited_for_until_it_is_killed(world):
     def port(address):
         return f"ring:{world.ring},addr={address}/24"
 
@@ -111,6 +112,26 @@ def test_a_host_behind_a_switch_is_waited_for_until_it_is_killed(world, hurry):
     pause(server, 0.5)
     server.wait_for("second").kill()
     client.finish(1, RESET)
+    switch.stop(0, NEWS)
+
+
+@pytest.mark.parametrize("address", [BACK, BACK6])
+def test_linux_is_reset_when_it_writes_to_a_killed_host_behind_a_switch(
+    world, linux_available, address
+):
+    world.namespace.add_tap("tap1")
+    links = f"ring:{world.ring},listen", "tap:tap1"
+    switch = world.sheaf("switch", *links).wait_for("ing: ")
+    host = add_host(world, "tap1", f"{FRONT}/24", f"{FRONT6}/64")
+    link = f"ring:{world.ring},addr={BACK}/24,addr={BACK6}/64"
+    server = world.nc_listener(link, stdin=PIPE)
+    with host.socket(family_of(address)) as client:
+        client.connect((address, PORT))
+        server.wait_for("connected").kill()
+        switch.wait_for("is down")
+        client.send(b"anybody?")
+        with pytest.raises(ConnectionResetError):
+            client.recv(1)
     switch.stop(0, NEWS)
 
 

@@ -43,11 +43,13 @@ if(NOT SHEAF_PROGRAMS)
   return()
 endif()
 
-# System tests preload it, also into programs that have no sanitizer.
-add_library(hurry MODULE system/hurry.c)
-target_compile_definitions(hurry PRIVATE _GNU_SOURCE)
-target_compile_options(hurry PRIVATE -fno-sanitize=all -fvisibility=default)
-target_link_options(hurry PRIVATE -fno-sanitize=all)
+# System tests preload these, also into programs that have no sanitizer.
+foreach(shim hurry small_buffers)
+  add_library(${shim} MODULE system/${shim}.c)
+  target_compile_definitions(${shim} PRIVATE _GNU_SOURCE)
+  target_compile_options(${shim} PRIVATE -fno-sanitize=all -fvisibility=default)
+  target_link_options(${shim} PRIVATE -fno-sanitize=all)
+endforeach()
 
 add_library(early_malloc MODULE system/early_malloc.c)
 target_compile_options(early_malloc PRIVATE -fno-sanitize=all)

@@ -9,6 +9,7 @@
 #include "drivers/vhost/vhost.h"
 #include "host/capture.h"
 #include "host/loop.h"
+#include "host/share.h"
 
 struct ring_settings link_ring_settings(const struct spec *spec)
 {
@@ -137,7 +138,10 @@ static int open_link(struct sheaf_stack *stack, const char *text, struct sheaf_l
     struct spec spec;
     struct sheaf_link *attached = NULL;
     int result = spec_parse(text, &spec, failure);
-    if (result == 0)
+    struct link *shared = result == 0 ? share_join(stack, &spec) : NULL;
+    if (shared)
+        result = link_attach(stack, shared, &spec, &attached, failure);
+    else if (result == 0)
         result = link_open_bare(stack, &spec, &attached, failure);
     if (result == 0)
         result = link_configure(attached, &spec, failure);

@@ -8,10 +8,10 @@
 #include "os/alarm.h"
 #include "os/entropy.h"
 #include "os/keep.h"
+#include "os/user.h"
 #include "stat/answer.h"
 
 #define BACKLOG 64
-#define OVERFLOW_USER 65534 /* unless the kernel says otherwise */
 
 /* Readers get one part in this many of the loop's time, and may be a little in debt. */
 #define TIME_SHARE 20
@@ -125,14 +125,12 @@ static struct watched *vacancy(struct stat_server *server)
 /* Takes `fd`. A stranger hears nothing. */
 static void greet(struct stat_server *server, int fd)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
     struct watched *reader = vacancy(server);
     const struct stat_greeting greeting = {STAT_VERSION, server->users_alike ? STAT_USERS_ALIKE
                                                          : reader            ? STAT_WELCOME
                                                                              : STAT_FULL};
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == server->user &&
-        send_whole(fd, &greeting, sizeof greeting) && greeting.verdict == STAT_WELCOME)
+    if (user_is_peer(server->user, fd) && send_whole(fd, &greeting, sizeof greeting) &&
+        greeting.verdict == STAT_WELCOME)
         start_watching(server, reader, fd, on_request);
     else
         close(fd);
@@ -150,27 +148,6 @@ static void on_caller(int fd, unsigned events, void *context)
     } else if (errno != EAGAIN) {
         rest_until(server, start + ACCEPT_RETRY);
     }
-}
-
-/* The number at `position` in a file's first line, or `otherwise`. */
-static unsigned long number_in(const char *path, unsigned position, unsigned long otherwise)
-{
-    char line[64];
-    FILE *file = fopen(path, "re");
-    char *rest = file ? fgets(line, sizeof line, file) : NULL;
-    unsigned long number = otherwise;
-    for (unsigned i = 0; rest && i <= position; i++)
-        number = strtoul(rest, &rest, 10);
-    if (file)
-        fclose(file);
-    return number;
-}
-
-/* Users that our namespace does not map all appear as one, which may be us. */
-static bool strangers_look_like(uid_t user)
-{
-    return user == number_in("/proc/sys/kernel/overflowuid", 0, OVERFLOW_USER) &&
-           number_in("/proc/self/uid_map", 2, 0) != UINT32_MAX;
 }
 
 static int open_listener(void)
@@ -199,7 +176,7 @@ int stat_server_new(struct sheaf_loop *loop, struct stat_server **server)
         return -ENOMEM;
     made->loop = loop;
     made->user = geteuid();
-    made->users_alike = strangers_look_like(made->user);
+    made->users_alike = user_looks_like_strangers(made->user);
     list_init(&made->sources.present);
     int result = start_watching(made, &made->alarm, alarm_new(), on_alarm);
     if (result == 0)

@@ -9,8 +9,9 @@
 #include <stdbool.h>
 #include <sys/mman.h>
 
+#include "posix/call.h"
 #include "posix/links.h"
-#include "posix/real.h"
+#include "posix/own_memory.h"
 
 static atomic_bool changed;
 
@@ -26,23 +27,29 @@ void mappings_review(void)
         sheaf_memory_changed(links_stack());
 }
 
-EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+static void *note_mapping(void *mapping, size_t length)
 {
-    void *mapping = REAL(mmap)(addr, len, prot, flags, fd, offset);
+    if (mapping != MAP_FAILED && shim_is_inside())
+        own_memory_add(mapping, length);
     mark();
     return mapping;
 }
 
+EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+{
+    return note_mapping(REAL(mmap)(addr, len, prot, flags, fd, offset), len);
+}
+
 EXPORT void *mmap64(void *addr, size_t len, int prot, int flags, int fd, off64_t offset)
 {
-    void *mapping = REAL(mmap64)(addr, len, prot, flags, fd, offset);
-    mark();
-    return mapping;
+    return note_mapping(REAL(mmap64)(addr, len, prot, flags, fd, offset), len);
 }
 
 EXPORT int munmap(void *addr, size_t len)
 {
     const int result = REAL(munmap)(addr, len);
+    if (result == 0 && shim_is_inside())
+        own_memory_remove(addr, len);
     mark();
     return result;
 }
@@ -53,7 +60,5 @@ EXPORT void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
     va_start(arguments, flags);
     void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
     va_end(arguments);
-    void *mapping = REAL(mremap)(addr, old_len, new_len, flags, target);
-    mark();
-    return mapping;
+    return note_mapping(REAL(mremap)(addr, old_len, new_len, flags, target), new_len);
 }

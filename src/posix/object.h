@@ -29,6 +29,7 @@ struct object {
     int kernel_fd; /* after object_share_with_kernel(), our own copy of the descriptor; else -1 */
     bool kernel_stirred;
     struct sheaf_watch *kernel_watch;
+    struct list_node sharing; /* among those that have a `kernel_fd` */
 };
 
 /* Hears of an object's changes. It may remove itself, and no other. */
@@ -60,6 +61,10 @@ void object_changed(struct object *object, unsigned events);
  */
 int object_share_with_kernel(struct object *object, int fd);
 void object_stop_sharing(struct object *object);
+
+/* For all objects: at the program's end, and in the child of a fork, which touches none. */
+void objects_stop_sharing(void);
+void objects_after_fork(void);
 
 /*
  * POLLIN, POLLRDNORM and POLLERR of `kernel_fd`, or 0 if there is none. It makes a system call only

@@ -208,8 +208,7 @@ def test_a_fatal_signal_ends_the_streams_first(world, ending):
         print("written")
     """
     client = run_python(world, joined(CONNECT, source, ending), world.front())
-    # On a slow machine the acknowledgement may take longer than the program waits.
-    client.wait_for("written").stop(-signal.SIGTERM, f"({line('cut the wait short')})?")
+    client.wait_for("written").stop(-signal.SIGTERM)
     assert counts_of(server) == [3]
 
 
@@ -231,25 +230,6 @@ def test_io_uring_is_hidden(world):
     run_python(world, source, LOOP).finish()
 
 
-def test_undelivered_bytes_are_reported(world):
-    server = start_counter(world)
-    source = """
-        end.setblocking(False)
-        sys.stdin.readline()
-        print(end.send(bytes(1000)), "written")
-    """
-    client = run_python(
-        world,
-        joined(CONNECT, "print('up')", source),
-        world.front(),
-        stdin=subprocess.PIPE,
-    )
-    client.wait_for("up")
-    server.kill()
-    client.end_input()
-    client.finish(0, line("1000 bytes .* may not have arrived: the link is down;"))
-
-
 def test_a_reader_does_not_wait_for_ever_for_a_killed_peer(world):
     server = start_counter(world)
     source = """
@@ -261,7 +241,7 @@ def test_a_reader_does_not_wait_for_ever_for_a_killed_peer(world):
     """
     client = run_python(world, joined(CONNECT, source), world.front()).wait_for("up")
     server.kill()
-    client.finish(3, line("connections are reset after 5 s without link ring:"))
+    client.finish(3)
 
 
 def test_a_late_reader_sees_the_end_of_the_stream(world):

@@ -8,10 +8,11 @@
 #include "posix/aio/notify.h"
 #include "posix/aio/suspend.h"
 #include "posix/call.h"
-#include "posix/requests.h"
+#include "posix/ending.h"
 #include "posix/sleep.h"
 
 static struct list lines = {{&lines.ends, &lines.ends}};
+static struct list all_writes = {{&all_writes.ends, &all_writes.ends}};
 
 static struct job *job_at(struct list_node *node)
 {
@@ -53,6 +54,7 @@ void job_end(struct job *job, ssize_t result)
         job->recall->cancelled |= result == -ECANCELED;
     }
     leave_line(job);
+    list_remove(&job->among_writes);
     report(job, result);
     free(job);
 }
@@ -128,6 +130,8 @@ static struct job *job_new(struct line *line, struct aiocb *block, bool writes, 
                         .writes = writes};
     list_append(&queue->jobs, &job->node);
     queue->count++;
+    if (writes)
+        list_append(&all_writes, &job->among_writes);
     background_count_requests(1);
     if (group)
         group_join(group);
@@ -227,9 +231,20 @@ int job_cancel(int fd, struct aiocb *block)
 void jobs_abandon(void)
 {
     block_begin_era();
-    LIST_EACH (line, &lines) {
-        LIST_EACH (node, &CONTAINER_OF(line, struct line, node)->reads.jobs)
+    LIST_EACH (each, &lines) {
+        struct line *line = CONTAINER_OF(each, struct line, node);
+        LIST_EACH (node, &line->reads.jobs)
             recall_job(job_at(node), NULL);
+        list_remove(&line->observer.node);
+        close_line(&line->observer);
+    }
+}
+
+void jobs_each_buffer(void (*visit)(const void *start, size_t length))
+{
+    LIST_EACH (node, &all_writes) {
+        const struct job *job = CONTAINER_OF(node, struct job, among_writes);
+        visit(job->bytes.iov_base, job->bytes.iov_len);
     }
 }
 
@@ -237,5 +252,6 @@ void jobs_after_fork(void)
 {
     block_begin_era();
     list_init(&lines);
+    list_init(&all_writes);
     suspend_forget_waiters();
 }

@@ -41,6 +41,7 @@ struct recall {
 
 struct job {
     struct list_node node;
+    struct list_node among_writes;
     struct line *line;   /* NULL once the socket is gone */
     struct aiocb *block; /* NULL once the program has been told */
     struct group *group;

@@ -124,10 +124,13 @@ static int run(const struct launch *launch, char *const *environment)
         return shim_complain(-EPERM, "%s, or start it with " SETTINGS_VARIABLE "= set empty",
                              failure.text);
     /* A shell tries one folder after another, and those tries must not end anything. */
-    if (file && launch->start == start_by_exec && vet_is_runnable(file))
-        farewell_before_exec();
-    return opts_out ? launch->start(launch, environment)
-                    : start_mended(launch, environment, &survey);
+    const bool is_held =
+        file && launch->start == start_by_exec && vet_is_runnable(file) && farewell_before_exec();
+    const int result =
+        opts_out ? launch->start(launch, environment) : start_mended(launch, environment, &survey);
+    if (is_held)
+        farewell_after_failed_exec();
+    return result;
 }
 
 static int exec(const char *name, bool searches, char *const *words, char *const *environment)

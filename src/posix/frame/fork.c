@@ -8,12 +8,14 @@
 #include <unistd.h>
 
 #include "posix/call.h"
+#include "posix/ending.h"
 #include "posix/frame/background.h"
+#include "posix/frame/heap.h"
 #include "posix/frame/sleepers.h"
 #include "posix/frame/stack.h"
 #include "posix/frame/table.h"
 #include "posix/frame/thread.h"
-#include "posix/requests.h"
+#include "posix/own_memory.h"
 
 /* The process whose memory this is. It comes to lie in a page that any fork wipes. */
 static pid_t unwiped = -1;
@@ -28,14 +30,20 @@ static void become_child(void)
     sleepers_after_fork();
     background_after_fork();
     jobs_after_fork();
+    sockets_after_fork();
+    objects_after_fork();
     process_forget_stack();
     table_disown();
 }
 
 void fork_notice(void)
 {
-    if (!*owner)
-        become_child();
+    if (*owner)
+        return;
+    /* Another thread may have been in the midst of either. */
+    heap_forget();
+    own_memory_give_up();
+    become_child();
 }
 
 bool fork_is_borrowing(void)

@@ -5,36 +5,22 @@
  */
 #include "posix/frame/last_thread.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/util.h"
 #include "posix/call.h"
+#include "posix/frame/self.h"
 #include "posix/links.h"
 #include "posix/quiet_thread.h"
 
 #define LOOK_INTERVAL (100 * MILLISECOND)
 
-/* In /proc/self/stat, where the state follows the name. */
-#define FIELDS_FROM_NAME_TO_THREADS 18
-
 /* Beside the main one, which the kernel goes on counting. -1 until that one has ended. */
 static long count_threads(void)
 {
-    char text[512] = {0};
-    const int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -1;
-    const char *at = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-    close(fd);
-    if (!at || strncmp(at, ") Z", 3) != 0)
-        return -1;
-    for (int i = 0; at && i < FIELDS_FROM_NAME_TO_THREADS; i++)
-        at = strchr(at + 1, ' ');
-    return at ? strtol(at, NULL, 10) - 1 : -1;
+    struct self self;
+    return self_read(&self) && self.state == 'Z' ? self.threads - 1 : -1;
 }
 
 static void *await_last_thread(void *unused)

@@ -9,21 +9,29 @@
 #include "posix/frame/settings.h"
 #include "posix/frame/streams.h"
 #include "posix/frame/table.h"
+#include "posix/own_memory.h"
 #include "posix/real.h"
 
-int __cxa_atexit(void (*function)(void *argument), void *argument, void *library);
-
-static void at_exit(void *unused)
+/* glibc lets a handler call exit() again, which goes on with the rest and the new status. */
+static void at_exit(int status, void *unused)
 {
     (void)unused;
     streams_flush();
-    farewell_before_exit();
+    if (!farewell_before_exit() && status == EXIT_SUCCESS)
+        exit(EXIT_FAILURE);
+}
+
+static void at_quick_end(void)
+{
+    if (!farewell_before_exit())
+        REAL(_exit)(EXIT_FAILURE);
 }
 
 __attribute__((constructor)) static void start(void)
 {
     if (!settings_get()->spec_count)
         return;
+    own_memory_prepare_for();
     fork_prepare_for();
     last_thread_prepare_for();
     pthread_atfork(NULL, NULL, last_thread_prepare_for);
@@ -34,14 +42,14 @@ __attribute__((constructor)) static void start(void)
      * Registered this early and for no library, it runs after every destructor. By atexit() it
      * would run among them, and those that follow could no longer use their sockets.
      */
-    __cxa_atexit(at_exit, NULL, NULL);
-    at_quick_exit(farewell_before_exit);
+    on_exit(at_exit, NULL);
+    at_quick_exit(at_quick_end);
 }
 
 EXPORT void _exit(int status)
 {
-    farewell_before_exit();
-    REAL(_exit)(status);
+    const bool lost_nothing = farewell_before_exit();
+    REAL(_exit)(lost_nothing || status != EXIT_SUCCESS ? status : EXIT_FAILURE);
     __builtin_unreachable();
 }
 

@@ -10,6 +10,8 @@
 #include "posix/frame/stack.h"
 #include "posix/real.h"
 
+static struct list sharers = {{&sharers.ends, &sharers.ends}};
+
 void object_init(struct object *object, const struct object_calls *calls)
 {
     *object = (struct object){.calls = calls, .references = 1, .kernel_fd = -1};
@@ -60,6 +62,7 @@ int object_share_with_kernel(struct object *object, int fd)
         close(copy);
         return result;
     }
+    list_append(&sharers, &object->sharing);
     object->kernel_fd = copy;
     object->kernel_stirred = true;
     return 0;
@@ -71,8 +74,20 @@ void object_stop_sharing(struct object *object)
         return;
     sheaf_watch_free(object->kernel_watch);
     close(object->kernel_fd);
+    list_remove(&object->sharing);
     object->kernel_fd = -1;
     object->kernel_stirred = false;
+}
+
+void objects_stop_sharing(void)
+{
+    LIST_EACH (node, &sharers)
+        object_stop_sharing(CONTAINER_OF(node, struct object, sharing));
+}
+
+void objects_after_fork(void)
+{
+    list_init(&sharers);
 }
 
 unsigned object_kernel_readiness(struct object *object, bool certain)

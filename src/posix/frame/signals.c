@@ -28,7 +28,8 @@ typedef sighandler_t installer(int number, sighandler_t handler);
 static full_handler *_Atomic handlers[SIGNALS_MAX + 1];
 static atomic_bool wants_details[SIGNALS_MAX + 1];
 
-static const int guarded[] = {SIGHUP, SIGINT, SIGPIPE, SIGALRM, SIGTERM};
+static const int guarded[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
+                              SIGPIPE, SIGALRM, SIGTERM, SIGXCPU, SIGXFSZ};
 static void (*_Atomic last_act)(int number);
 
 static uint64_t bit_of(int number)

@@ -8,7 +8,7 @@
 void signals_borrow_mask(const sigset_t *mask);
 
 /*
- * From now on `act` runs, outside, before SIGHUP, SIGINT, SIGPIPE, SIGALRM or SIGTERM ends the
+ * From now on `act` runs, outside, before SIGTERM or another signal that is no fault ends the
  * program by its default action. That signal is then neither caught nor blocked. NULL ends this.
  */
 void signals_guard(void (*act)(int number));

@@ -2,18 +2,21 @@
 #include "posix/frame/stack.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "host/loop.h"
+#include "host/share.h"
 #include "host/spec.h"
 #include "os/keep.h"
 #include "posix/complaint.h"
 #include "posix/frame/background.h"
 #include "posix/frame/farewell.h"
-#include "posix/frame/outage.h"
+#include "posix/frame/heap.h"
 #include "posix/frame/settings.h"
 #include "posix/links.h"
 #include "posix/real.h"
@@ -32,13 +35,15 @@ struct opened {
     struct sheaf_loop *loop;
     struct sheaf_stack *stack;
     struct stat_server *stat;
+    struct sheaf_link *links[SETTINGS_LINKS_MAX];
+    struct share *shares[SETTINGS_LINKS_MAX]; /* once it lingers */
 };
 
 struct sheaf_loop *process_loop;
 static struct opened opened;
 static struct stat_source stat_source;
-static struct outages outages;
 static bool was_refused;
+static uint64_t excused_losses;
 
 /* An abstract name is held by one socket, and is free again however its process ends. */
 static int claim_links(int fd)
@@ -71,8 +76,6 @@ static int open_stack(struct opened *made)
         result = sheaf_loop_new_stack(made->loop, &options, &made->stack);
     if (result == 0)
         result = stat_server_new(made->loop, &made->stat);
-    if (result == 0)
-        result = outages_start(&outages, made->loop, made->stack);
     if (result < 0)
         return shim_complain(result, "cannot start the stack: %s; check the limits in 'ulimit -a'",
                              strerror(-result));
@@ -92,6 +95,37 @@ static void await_ring(struct sheaf_loop *loop, const char *text, const struct s
         continue;
 }
 
+static uint64_t bytes_lost(struct sheaf_stack *stack)
+{
+    return stack_pool(stack)->runtime->counters.events[EVENT_TCP_BYTES_LOST];
+}
+
+void links_excuse_losses(void)
+{
+    excused_losses = bytes_lost(opened.stack);
+}
+
+bool process_tell_losses(void)
+{
+    const uint64_t lost = bytes_lost(opened.stack) - excused_losses;
+    links_excuse_losses();
+    if (lost)
+        shim_complain(0,
+                      "%" PRIu64 " bytes that were written may not have arrived: the link's other "
+                      "end is gone; keep it running",
+                      lost);
+    return lost > 0;
+}
+
+/* A program that goes on to its next peer, as a server does, has not failed. */
+static void on_link(struct sheaf_link *link, const char *reason, void *context)
+{
+    if (!reason)
+        excused_losses = bytes_lost(context);
+    else if (share_has_ended(link))
+        shim_complain(0, "link %s is down: %s", stack_link(link)->name, reason);
+}
+
 static int open_all(struct opened *made)
 {
     const struct settings *settings = settings_get();
@@ -103,7 +137,8 @@ static int open_all(struct opened *made)
         if (result < 0)
             return shim_complain(result, "%s", error.text);
         stack_link(link)->reader_paces = true;
-        outages_watch(&outages, link);
+        made->links[i] = link;
+        sheaf_link_watch(link, on_link, made->stack);
         await_ring(made->loop, settings->specs[i], link);
     }
     if (result == 0 && (result = background_start()) < 0)
@@ -113,7 +148,6 @@ static int open_all(struct opened *made)
 
 static void close_all(const struct opened *made)
 {
-    outages_stop(&outages);
     stat_server_free(made->stat);
     sheaf_loop_free(made->loop);
     if (made->claim >= 0)
@@ -130,6 +164,7 @@ int links_open(struct sheaf_stack **stack)
         }
         opened = made;
         process_loop = made.loop;
+        heap_trim_with(&stack_pool(made.stack)->runtime->memory);
         farewell_prepare_for();
     }
     *stack = opened.stack;
@@ -141,6 +176,45 @@ struct sheaf_stack *links_stack(void)
     return process_loop ? opened.stack : NULL;
 }
 
+/* The pins are on the parent's pages, and would keep them in memory. */
+static void drop_pins(struct sheaf_stack *stack)
+{
+    struct pins *pins = &CONTAINER_OF(stack_owner(stack), struct member, owner)->pins;
+    pins_destroy(pins);
+    pins->tried_ring = true;
+    pins->ring = -1;
+}
+
+void process_adopt_stack(void)
+{
+    const struct settings *settings = settings_get();
+    drop_pins(opened.stack);
+    /* Its socket is named after the parent. */
+    stat_server_free(opened.stat);
+    opened.stat = NULL;
+    if (stat_server_new(opened.loop, &opened.stat) == 0)
+        stat_server_add(opened.stat, &stat_source, opened.stack);
+    for (size_t i = 0; i < settings->spec_count; i++) {
+        struct spec spec;
+        struct failure failure;
+        sheaf_link_watch(opened.links[i], NULL, NULL);
+        if (spec_parse(settings->specs[i], &spec, &failure) == 0)
+            opened.shares[i] = share_new(opened.stack, opened.links[i], &spec);
+    }
+    close(opened.claim);
+    opened.claim = -1;
+}
+
+bool process_review_shares(void)
+{
+    bool in_use = false;
+    for (size_t i = 0; i < SETTINGS_LINKS_MAX; i++) {
+        share_update(opened.shares[i]);
+        in_use |= share_is_in_use(opened.shares[i]);
+    }
+    return in_use;
+}
+
 void process_close_stack(void)
 {
     close_all(&opened);
@@ -150,6 +224,6 @@ void process_close_stack(void)
 void process_forget_stack(void)
 {
     process_loop = NULL;
-    outages = (struct outages){0};
     was_refused = false;
+    excused_losses = 0;
 }

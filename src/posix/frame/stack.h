@@ -7,10 +7,19 @@
 /* NULL while links_stack() is. */
 extern struct sheaf_loop *process_loop __attribute__((visibility("hidden")));
 
+/* If a peer vanished before it had all that was written, and the program does not know: says so. */
+bool process_tell_losses(void);
+
+/* In a lingering process: shows the stack to `sheaf stat`, and offers its links to others. */
+void process_adopt_stack(void);
+
+/* There, after connections may have ended. Returns whether other processes use the links. */
+bool process_review_shares(void);
+
 /* Resets what is still connected, and closes the links. No object may be used afterwards. */
 void process_close_stack(void);
 
-/* In the child of a fork: the parent's stack is left as it is, and never touched again. */
+/* The stack is another process's since a fork: it is left as it is, and never touched again. */
 void process_forget_stack(void);
 
 #endif

@@ -12,6 +12,7 @@
 
 #include "posix/call.h"
 #include "posix/frame/fork.h"
+#include "posix/frame/heap.h"
 #include "posix/frame/table.h"
 
 #define STANDARD_COUNT 3
@@ -210,7 +211,7 @@ __attribute__((format(printf, 2, 0))) static int print_to(int fd, const char *fo
         return -1;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never followed */
     const ssize_t written = stream_write((void *)(intptr_t)fd, text, (size_t)length);
-    free(text);
+    heap_free_libcs(text);
     return written == length ? length : -1;
 }
 

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -154,6 +155,20 @@ void table_disown(void)
             REAL(close)(fd);
         } else if (kind != DESCRIPTOR_KERNEL) {
             set_kind(fd, DESCRIPTOR_ORPHAN);
+        }
+    }
+}
+
+void table_close_programs(void)
+{
+    struct rlimit limit = {0};
+    if (REAL(syscall)(SYS_close_range, table_end(), ~0U, 0) < 0)
+        getrlimit(RLIMIT_NOFILE, &limit);
+    const int stop = MAX(table_end(), (int)MIN(limit.rlim_max, DESCRIPTORS_MAX));
+    for (int fd = 0; fd < stop; fd++) {
+        if (descriptor_kind(fd) != DESCRIPTOR_PRIVATE) {
+            table_detach(fd);
+            REAL(close)(fd);
         }
     }
 }

@@ -34,6 +34,9 @@ int table_refuse_orphan(int fd);
 /* Closes the stack's descriptors and makes orphans of the rest, without touching any object. */
 void table_disown(void);
 
+/* The opposite: closes all but the stack's descriptors, likewise. */
+void table_close_programs(void);
+
 /* At the start of a program: finds the placeholders that an earlier one left open. */
 void table_find_orphans(void);
 

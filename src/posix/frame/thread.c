@@ -6,6 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <sheaf/host.h>
+
 #include "host/spin.h"
 #include "posix/real.h"
 
@@ -25,10 +27,10 @@ static atomic_uint contenders;
 
 void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t deadline)
 {
-    const struct timespec time = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
-    REAL(syscall)
-    (SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value, deadline == NEVER ? NULL : &time, NULL,
-     FUTEX_BITSET_MATCH_ANY);
+    const uint64_t now = deadline == NEVER ? NEVER : sheaf_now();
+    const uint64_t left = deadline - MIN(now, deadline);
+    const struct timespec time = {(time_t)(left / SECOND), (long)(left % SECOND)};
+    REAL(syscall)(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, deadline == NEVER ? NULL : &time);
 }
 
 void futex_wake(_Atomic uint32_t *word)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "posix/call.h"
+#include "posix/ending.h"
 #include "posix/links.h"
 #include "posix/sleep.h"
 
@@ -13,6 +14,8 @@
 
 /* A longer time-out is none. */
 #define TIMEOUT_SECONDS_MAX (INT64_C(1) << 32)
+
+static struct list sockets = {{&sockets.ends, &sockets.ends}};
 
 /* Linux reports a reset that follows the peer's FIN as a broken pipe. */
 static int error_of(const struct socket_status *status)
@@ -36,11 +39,18 @@ struct socket_status socket_status(struct socket *socket)
     return status;
 }
 
+void socket_clear_error(struct socket *socket)
+{
+    if (socket->error && socket->is_stream)
+        links_excuse_losses();
+    socket->error = 0;
+}
+
 int socket_take_error(struct socket *socket)
 {
     socket_status(socket);
     const int error = socket->error;
-    socket->error = 0;
+    socket_clear_error(socket);
     return error;
 }
 
@@ -66,15 +76,59 @@ static unsigned readiness(struct object *object)
     return events | (status.writing_shut || stack_is_writable(socket->handle) ? WRITABLE : 0);
 }
 
+static bool resets_at_close(const struct socket *socket)
+{
+    const struct linger *linger = &socket->options.values[OPTION_LINGER].linger;
+    return linger->l_onoff && !linger->l_linger;
+}
+
 static void destroy(struct object *object)
 {
     struct socket *socket = socket_of(object);
-    const struct linger *linger = &socket->options.values[OPTION_LINGER].linger;
-    if (linger->l_onoff && !linger->l_linger)
+    list_remove(&socket->node);
+    if (resets_at_close(socket))
         sheaf_abort(socket->handle);
     else
         sheaf_close(socket->handle);
     free(socket);
+}
+
+static void cancel_reads(struct socket *socket)
+{
+    LIST_EACH (node, &socket->reads) {
+        const struct posted_read *posted = CONTAINER_OF(node, struct posted_read, node);
+        stack_cancel(socket->handle, posted->buffer, posted);
+    }
+    while (!list_is_empty(&socket->reads))
+        shim_drive();
+}
+
+/* A stream stays open: closing one with unread data would throw away what it has to send. */
+void sockets_abandon(void)
+{
+    for (struct list_node *node; (node = list_pop(&sockets));) {
+        struct socket *socket = CONTAINER_OF(node, struct socket, node);
+        sheaf_socket_watch(socket->handle, NULL, NULL);
+        cancel_reads(socket);
+        if (resets_at_close(socket))
+            sheaf_abort(socket->handle);
+        else if (stack_status(socket->handle).stage != STAGE_CONNECTED)
+            sheaf_close(socket->handle);
+    }
+}
+
+void sockets_reset_abortive(void)
+{
+    LIST_EACH (node, &sockets) {
+        struct socket *socket = CONTAINER_OF(node, struct socket, node);
+        if (resets_at_close(socket) && stack_status(socket->handle).stage == STAGE_CONNECTED)
+            socket_renew(socket);
+    }
+}
+
+void sockets_after_fork(void)
+{
+    list_init(&sockets);
 }
 
 static void take_events(struct sheaf_socket *handle, unsigned events, void *context)
@@ -97,6 +151,8 @@ struct socket *socket_new(struct sheaf_stack *stack, struct sheaf_socket *handle
         return NULL;
     }
     object_init(&socket->object, &calls);
+    list_append(&sockets, &socket->node);
+    list_init(&socket->reads);
     socket->stack = stack;
     socket->handle = handle;
     socket->family = family;

@@ -29,6 +29,8 @@ enum socket_phase {
 
 struct socket {
     struct object object;
+    struct list_node node; /* among all sockets */
+    struct list reads;     /* each `struct posted_read` */
     struct sheaf_stack *stack;
     struct sheaf_socket *handle; /* never NULL, but replaced when a stream is disconnected */
     struct sheaf_endpoint bound; /* as the program asked; else the wildcard, and port 0 */
@@ -43,6 +45,14 @@ struct socket {
     bool reading_shut;
     bool writing_shut;
     struct options options;
+};
+
+/* The buffer of a call that sleeps. */
+struct posted_read {
+    struct list_node node; /* unlinked once it is complete */
+    struct socket *socket;
+    void *buffer;
+    ptrdiff_t result;
 };
 
 static inline struct socket *socket_of(struct object *object)
@@ -67,6 +77,9 @@ struct socket_status socket_status(struct socket *socket);
 
 /* The pending error, which is reported once, or 0. */
 int socket_take_error(struct socket *socket);
+
+/* The pending error, if any, is being reported. */
+void socket_clear_error(struct socket *socket);
 
 /* What a read gets from a stream with nothing queued: 0, an error (once) or -EAGAIN. */
 int stream_empty_result(struct socket *socket);

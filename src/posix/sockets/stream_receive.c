@@ -5,12 +5,6 @@
 #include "posix/sockets/pieces.h"
 #include "posix/sockets/stream.h"
 
-struct posted_read {
-    struct socket *socket;
-    ptrdiff_t result;
-    bool complete;
-};
-
 /* What stream_empty_result() says, but the error stays pending. */
 static int foresee_empty_result(const struct socket *socket, const struct socket_status *status)
 {
@@ -30,7 +24,7 @@ int stream_empty_result(struct socket *socket)
     const struct socket_status status = socket_status(socket);
     const int result = foresee_empty_result(socket, &status);
     if (result == socket->error)
-        socket->error = 0;
+        socket_clear_error(socket);
     return result;
 }
 
@@ -57,25 +51,28 @@ static void complete_read(const struct sheaf_completion *completion, void *conte
 {
     struct posted_read *posted = context;
     posted->result = completion->result;
-    posted->complete = true;
+    list_remove(&posted->node);
     object_changed(&posted->socket->object, 0);
 }
 
 /* Waits as socket_wait() does, with the next piece posted. Bytes may have come in any case. */
 static int wait_posted(struct socket *socket, struct pieces *pieces, struct patience *patience)
 {
-    struct posted_read posted = {.socket = socket};
     const struct iovec room = pieces_next(pieces);
+    struct posted_read posted = {.socket = socket, .buffer = room.iov_base};
+    list_append(&socket->reads, &posted.node);
     mappings_review();
     if (sheaf_post_read(socket->handle, room.iov_base, MIN(room.iov_len, POSTED_LENGTH_MAX),
-                        complete_read, &posted) < 0)
+                        complete_read, &posted) < 0) {
+        list_remove(&posted.node);
         return socket_wait(socket, patience);
+    }
     int error = 0;
-    while (!posted.complete && !error)
+    while (list_is_linked(&posted.node) && !error)
         error = socket_wait(socket, patience);
-    if (!posted.complete)
+    if (list_is_linked(&posted.node))
         stack_cancel(socket->handle, room.iov_base, &posted);
-    while (!posted.complete)
+    while (list_is_linked(&posted.node))
         sleep_on(&socket->object, NEVER, SLEEP_UNBROKEN);
     if (posted.result > 0)
         pieces_advance(pieces, (size_t)posted.result);

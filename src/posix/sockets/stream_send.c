@@ -23,7 +23,7 @@ static int foresee_obstacle(struct socket *socket)
 int stream_write_obstacle(struct socket *socket)
 {
     const int obstacle = foresee_obstacle(socket);
-    socket->error = 0;
+    socket_clear_error(socket);
     return obstacle;
 }
 
@@ -33,7 +33,7 @@ static ssize_t conclude(struct socket *socket, size_t done, int error, int flags
     if (done)
         return (ssize_t)done;
     if (error == socket->error)
-        socket->error = 0;
+        socket_clear_error(socket);
     if (error == -EPIPE && !(flags & MSG_NOSIGNAL))
         raise(SIGPIPE);
     return error;

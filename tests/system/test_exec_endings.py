@@ -1,0 +1,355 @@
+"""What a program wrote under `sheaf exec` arrives, however late the reader is."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from harness import PORT, line
+from kernel import HOST, Linux
+from lab.process import wait_until
+from lingering import HASTE, Scene, hurried, read_by, written_by
+from preloading import run_exec, sanitizer_runtime
+
+CONNECT = "end = socket.create_connection((PEER, PORT))"
+FILL = CONNECT + "\nprint(fill(end), 'written')"
+KINDS = ["ring", "backend", "stream", "tap", "tun"]
+
+
+@pytest.fixture
+def scene(request, world):
+    kind = getattr(request, "param", "ring")
+    if kind == "tap":
+        request.getfixturevalue("linux_available")
+        Linux(world.namespace)
+    if kind == "tun":
+        request.getfixturevalue("linux_available")
+        world.namespace.ip("tuntap add tun0 mode tun")
+        world.namespace.configure("tun0", f"{HOST}/24")
+    scene = Scene(world, kind)
+    yield scene
+    scene.close()
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("scene", kinds, indirect=True)
+
+
+@pytest.mark.parametrize(
+    "ending, status",
+    [
+        ("sys.exit(3)", 3),
+        ("end.close()", 0),
+        ("os._exit(0)", 0),
+        ("os.execlp('sh', 'sh', '-c', 'exit 5')", 5),
+        ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM),
+        ("os.kill(os.getpid(), signal.SIGUSR1)", -signal.SIGUSR1),
+    ],
+    ids=["exit", "close", "_exit", "exec", "SIGTERM", "SIGUSR1"],
+)
+def test_the_writer_ends_before_the_reader_starts(scene, ending, status):
+    reader = scene.reader()
+    written = written_by(scene.program(FILL, ending), status)
+    assert len(scene.lingerers()) == 1
+    assert read_by(reader) == written
+    scene.wait_until_none_lingers()
+
+
+@pytest.mark.parametrize(
+    "how", ["aio", "aio-close", "last-thread", "threads", "handler"]
+)
+def test_requests_threads_and_handlers(scene, how):
+    reader = scene.reader()
+    command = [scene.world.binary.parent / "tests/endings", how, scene.peer, PORT]
+    written = written_by(run_exec(scene.world, command, scene.ours))
+    assert read_by(reader) == written
+
+
+@on("ring", "tap")
+def test_a_reader_that_is_later_than_every_old_time_out(scene):
+    reader = scene.reader()
+    writer = scene.program(FILL, "end.close()", env=hurried(scene.world))
+    written = written_by(writer)
+    if scene.theirs:
+        reader.send(signal.SIGSTOP)
+    time.sleep(40 / HASTE)
+    reader.send(signal.SIGCONT)
+    assert read_by(reader) == written
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "os.execlp('true', 'true')"])
+def test_a_linger_time_of_zero_resets(scene, ending):
+    reader = scene.reader()
+    source = """
+        end.send(DATA[:9])
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\\1" + bytes(7))
+    """
+    scene.program(CONNECT, source, ending).finish()
+    assert read_by(reader) == ["reset"]
+
+
+@on("tap")
+def test_many_connections(scene):
+    reader = scene.reader()
+    source = """
+        ends = [socket.create_connection((PEER, PORT)) for _ in range(200)]
+        for end in ends:
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 200000)
+            print(end.send(DATA), "written")
+    """
+    written = written_by(scene.program(source))
+    assert read_by(reader, 200) == written
+    scene.wait_until_none_lingers()
+
+
+def test_nothing_is_left_when_the_reader_keeps_up(scene):
+    reader = scene.reader()
+    reader.write(b"\n")
+    scene.program(
+        CONNECT, "end.sendall(DATA[:251]); end.shutdown(1); end.recv(1)"
+    ).finish()
+    assert scene.lingerers() == [] and read_by(reader, 0) == ["251"]
+
+
+def test_it_holds_nothing_of_the_programs(scene):
+    reader = scene.reader()
+    folder = scene.world.lab.folder
+    source = f"""
+        import fcntl, mmap
+        os.chdir("{folder}")
+        lock = open("lock", "w+b")
+        lock.truncate(4096)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        mapped, large = mmap.mmap(lock.fileno(), 4096), b"x" * (200 << 20)
+        listener = socket.create_server(("0.0.0.0", 7001))
+    """
+    writer = scene.program(FILL, source, "os._exit(0)", stdout=subprocess.PIPE)
+    written = writer.process.popen.stdout.read().decode().split()[:1]
+    writer.finish()
+    (pid,) = scene.lingerers()
+    process = Path(f"/proc/{pid}")
+    assert os.readlink(process / "cwd") == "/" and os.getsid(pid) == pid
+    assert (process / "cmdline").read_text().rstrip("\0") == (
+        f"sheaf-linger {writer.process.pid}"
+    )
+    assert ":1B59 " not in (process / "net/tcp").read_text()
+    report = scene.world.sheaf(f"stat {pid} -J -t -i 0.01 -c 1").report()
+    assert [each["state"] for each in report["connections"]] == ["FIN-WAIT-1"]
+    assert writer.stats()["bytes_sent"] == int(written[0])
+    # A sanitizer has state of its own in the program's memory.
+    if not sanitizer_runtime(scene.world.binary):
+        assert int((process / "statm").read_text().split()[1]) * 4096 < 50 << 20
+        with (folder / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    frames = writer.stats()["counters"]["frames_sent"]
+    assert read_by(reader) == written
+    scene.wait_until_none_lingers()
+    assert writer.stats()["counters"]["frames_sent"] > frames
+
+
+def test_a_program_after_exec_has_no_strange_child(scene):
+    reader = scene.reader()
+    source = """
+        import ctypes
+        ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        os.execv(sys.executable, [sys.executable, "-S", "-c", '''if True:
+            import os, signal
+            assert not signal.sigpending()
+            assert not open(f"/proc/self/task/{os.getpid()}/children").read()
+        '''])
+    """
+    assert written_by(scene.program(FILL, source)) == read_by(reader)
+
+
+def test_a_failed_exec_keeps_the_stack(scene):
+    reader = scene.reader()
+    garbage = scene.world.lab.folder / "garbage"
+    garbage.write_bytes(b"\0")
+    garbage.chmod(0o755)
+    source = f"""
+        try:
+            os.execv("{garbage}", ["garbage"])
+        except OSError:
+            {CONNECT}
+            print(end.send(DATA[:9]), "written")
+    """
+    assert written_by(scene.program(FILL, source)) == read_by(reader, 2)
+
+
+def test_the_first_process_of_a_namespace_waits_itself(scene):
+    reader = scene.reader()
+    writer = scene.program(FILL, under=["unshare", "--pid", "--kill-child"])
+    writer.wait_for("written")
+    time.sleep(0.7)
+    assert read_by(reader) == written_by(writer)
+
+
+@on("ring", "tap")
+def test_ending_it_resets_the_reader(scene):
+    reader = scene.reader()
+    written_by(scene.program(FILL))
+    os.kill(*scene.lingerers(), signal.SIGTERM)
+    scene.wait_until_none_lingers()
+    assert read_by(reader) == ["reset"]
+
+
+@on("ring", "tap")
+def test_it_ends_with_a_killed_reader(scene):
+    reader = scene.reader()
+    written_by(scene.program(FILL))
+    reader.kill()
+    scene.wait_until_none_lingers()
+
+
+def test_a_program_that_is_still_there_tells_of_a_loss(scene):
+    reader = scene.reader()
+    writer = scene.program(FILL, "sys.stdin.read()", stdin=subprocess.PIPE)
+    writer.wait_for("written")
+    reader.kill()
+    writer.end_input()
+    writer.finish(1, line(r"\d+ bytes that were written may not have arrived: .*;"))
+
+
+# ---- The next program ----
+
+
+@on(*KINDS)
+def test_one_client_after_another(scene):
+    reader = scene.reader()
+    written = [written_by(scene.program(FILL))[0] for _ in range(3)]
+    assert len(scene.lingerers()) == 3
+    assert read_by(reader, 3) == written
+    scene.wait_until_none_lingers()
+
+
+def test_the_next_client_has_another_address_or_is_nc(scene):
+    reader = scene.reader()
+    written = written_by(scene.program(FILL))
+    other = scene.ours.replace(f"{scene.own}/", "10.0.0.3/").replace("::2/", "::3/")
+    written += written_by(scene.program(FILL, link=other))
+    nc = scene.world.sheaf(f"nc -v {scene.peer} {PORT}", scene.ours)
+    nc.wait_for("connected")
+    assert read_by(reader, 3) == [*written, "0"]
+    nc.finish()
+
+
+@on("backend", "tap")
+def test_a_restarted_server(scene):
+    serve = """
+        listener = socket.create_server(("0.0.0.0", PORT + 1))
+        print("listening", file=sys.stderr)
+        end = listener.accept()[0]
+    """
+    client = scene.other_end(
+        """
+        input()
+        late = socket.create_connection((OWN, PORT + 1))
+        input()
+        with socket.create_connection((OWN, PORT + 1)) as end:
+            for _ in range(100):
+                end.sendall(DATA[: 251 * 1000])
+            end.shutdown(socket.SHUT_WR)
+            assert end.recv(99) == b"25100000"
+        print("read", drain(late))
+        """
+    )
+    first = scene.program(serve, "print(fill(end))").wait_for("listening")
+    client.write(b"\n")
+    written = first.finish(0, "listening\n").split()
+    second = scene.program(serve, "end.send(b'%d' % drain(end))").wait_for("listening")
+    assert read_by(client) == written
+    second.finish(0, "listening\n")
+    scene.wait_until_none_lingers()
+
+
+def test_the_next_program_hears_of_a_stopped_and_a_killed_peer(scene):
+    reader = scene.reader(env=hurried(scene.world))
+    written_by(scene.program(FILL, env=hurried(scene.world)))
+    source = """
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT:
+            end.setsockopt(socket.IPPROTO_TCP, option, 4)
+        print("connected")
+        print(drain(end))
+    """
+    second = scene.program(CONNECT, source, env=hurried(scene.world))
+    second.wait_for("connected")
+    reader.send(signal.SIGSTOP)
+    time.sleep(30 / HASTE)
+    assert second.process.running
+    reader.kill()
+    assert second.finish() == "connected\nreset\n"
+    scene.wait_until_none_lingers()
+
+
+def test_the_next_program_is_told_if_it_is_killed(scene):
+    reader = scene.reader()
+    written_by(scene.program(FILL))
+    second = scene.program(CONNECT, "print('up')\nprint(drain(end))").wait_for("up")
+    os.kill(*scene.lingerers(), signal.SIGKILL)
+    assert second.finish(0, line("sheaf-linger.*was ended;")) == "up\nreset\n"
+    assert read_by(reader, 2) == ["reset", "reset"]
+
+
+# ---- Pauses and memory ----
+
+
+@on("ring", "tap")
+@pytest.mark.parametrize("stopped", ["writer", "reader"])
+def test_a_stopped_end_keeps_its_connection(scene, stopped):
+    reader = scene.reader(env=hurried(scene.world))
+    source = """
+        print("0 written")
+        for _ in range(100):
+            end.sendall(DATA[: 251 * 1000])
+        end.shutdown(socket.SHUT_WR)
+        assert end.recv(1) == b""
+    """
+    writer = scene.program(CONNECT, source, env=hurried(scene.world))
+    writer.wait_for("written")
+    sleeper = {"writer": writer, "reader": reader}[stopped]
+    sleeper.send(signal.SIGSTOP)
+    reader.write(b"\n")
+    time.sleep(35 / HASTE)
+    sleeper.send(signal.SIGCONT)
+    written_by(writer)
+    assert read_by(reader, 0) == ["25100000"]
+
+
+def test_a_replaced_peer_resets_at_once(scene):
+    reader = scene.reader()
+    waiter = scene.program(CONNECT, "print('up')\nprint(drain(end))", FILL)
+    waiter.wait_for("up")
+    reader.kill()
+    reader = scene.reader()
+    assert waiter.finish().split()[1:3] == ["reset", *read_by(reader)]
+
+
+def test_memory_goes_back_while_the_program_is_away(scene):
+    reader = scene.reader(env=hurried(scene.world))
+    source = """
+        ends = [socket.create_connection((PEER, PORT)) for _ in range(300)]
+        for end in ends:
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 200000)
+            end.sendall(DATA)
+            end.close()
+        print("written")
+        sys.stdin.read()
+    """
+    writer = scene.program(source, stdin=subprocess.PIPE, env=hurried(scene.world))
+    writer.wait_for("written")
+    peak = writer.status_of("VmRSS")
+    reader.write(b"\n" * 300)
+    reader.wait_for("read ", 300)
+
+    # A sanitizer keeps what is freed.
+    if not sanitizer_runtime(scene.world.binary):
+        wait_until(lambda: writer.status_of("VmRSS") < peak - 25000, "less memory")
+    writer.end_input()
+    writer.finish()
+    assert read_by(reader, 0) == ["276100"] * 300

@@ -16,7 +16,7 @@
 #define BUFFER_SIZE ((size_t)1 << 20)
 #define BUFFERS 2 /* the stack works on one while the program has the other */
 #define SECOND UINT64_C(1000000000)
-#define PATIENCE (10 * SECOND) /* for the link to come up, and for the last frames */
+#define PATIENCE (10 * SECOND) /* for the link to come up, and for a reset to leave */
 
 struct transfer {
     struct sheaf_loop *loop;
@@ -44,14 +44,16 @@ static void run_once(struct transfer *transfer, uint64_t deadline)
     check(transfer, result == -EINTR ? 0 : result, "wait");
 }
 
-/* A peer that is gone is noticed within a minute. Accepted connections inherit these options. */
+/*
+ * A peer that is gone is noticed within a minute, and one that is slow or stopped is waited for.
+ * Accepted connections inherit these options.
+ */
 static bool make_socket(struct transfer *transfer)
 {
     if (!check(transfer, sheaf_socket_new(transfer->stack, SHEAF_TCP, &transfer->socket), "start"))
         return false;
     sheaf_set_option(transfer->socket, SHEAF_KEEPALIVE, 30 * SECOND);
     sheaf_set_option(transfer->socket, SHEAF_KEEPALIVE_INTERVAL, SECOND);
-    sheaf_set_option(transfer->socket, SHEAF_USER_TIMEOUT, 60 * SECOND);
     return true;
 }
 
@@ -181,7 +183,7 @@ static void finish(struct transfer *transfer)
         sheaf_abort(transfer->socket);
     else
         sheaf_close(transfer->socket);
-    const uint64_t deadline = sheaf_now() + PATIENCE;
+    const uint64_t deadline = transfer->failed ? sheaf_now() + PATIENCE : SHEAF_NEVER;
     while (sheaf_stack_lingering(transfer->stack) && sheaf_link_is_up(transfer->link) &&
            sheaf_now() < deadline)
         run_once(transfer, deadline);

@@ -19,9 +19,13 @@ acknowledged everything. The side that closed first stays for 1.5 retransmission
 time-outs, in case its last acknowledgement is lost: at most 1 s, and only while
 the link is up.
 
+A reader of stdout that is late holds the peer back, for as long as it takes.
+
 It fails on a reset, a read or write error, a signal, or *-w*. It then resets
 the connection, so that the peer does not take a cut stream for a whole one.
-What arrived before a reset is still written out.
+Everything that it had acknowledged is still written out. After a signal it
+waits half a second for that, and leaves the rest to a child process called
+*sheaf-linger*, unless stdout is a terminal.
 
 # OPTIONS
 
@@ -34,8 +38,9 @@ What arrived before a reset is still written out.
 	0, and an ICMP error with 1.
 
 *-w*, *--wait* _SECONDS_
-	End after this long without data. It also bounds the wait for a link's peer
-	and for connecting, which is otherwise 60 s, but not listening.
+	End after this long without data, not counting time in which stdout is
+	blocked. It also bounds the wait for a link's peer and for connecting, which
+	is otherwise 60 s, but not listening.
 
 *-v*, *--verbose*
 	Say on stderr when listening and when connected.

@@ -103,7 +103,8 @@ static void exchange(struct relay *relay, bool listens, uint64_t idle_limit)
         if (!(needs_link ? session_wait_online(session, until) : session_wait(session, until)))
             break;
     }
-    if (session_interrupted())
+    worker_flush(relay->output);
+    if (session_interrupted() && !worker_failed(relay->output))
         session->error = (struct sheaf_error){0};
 }
 

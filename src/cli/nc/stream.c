@@ -18,17 +18,18 @@
 #define INPUT_BLOCKS 128
 #define READ_AHEAD 8
 #define OUTPUT_BLOCK (128 * KIB)
-#define OUTPUT_BLOCKS WORKER_JOBS
+#define OUTPUT_BLOCKS (WORKER_JOBS - 1) /* one more job takes the rest at the end */
+#define KEEPALIVE_IDLE (7200 * SECOND)
 #define LAST_ACK_WAIT_MAX SECOND
 
 struct relay {
     struct session *session;
-    struct sheaf_socket *socket; /* NULL once the relay only waits for completions, to be freed */
+    struct sheaf_socket *socket; /* NULL once it is closed */
+    bool is_released;            /* it only waits for completions, to be freed */
     struct sheaf_endpoint remote;
     int error;
     bool finished;
     bool active; /* data moved since the last look */
-    bool probing;
 
     struct worker *input;
     uint8_t *input_memory;
@@ -40,6 +41,8 @@ struct relay {
 
     struct worker *output;
     uint8_t *output_memory;
+    uint8_t *rest;
+    uint64_t received;
     size_t reads;
     bool reads_stopped;
     bool peer_ended;
@@ -48,10 +51,11 @@ struct relay {
 
 static void free_if_unused(struct relay *relay)
 {
-    if (relay->socket != NULL || relay->reads > 0 || relay->writes > 0)
+    if (!relay->is_released || relay->reads > 0 || relay->writes > 0)
         return;
     session_buffer_free(relay->session, relay->input_memory);
     free(relay->output_memory);
+    free(relay->rest);
     free(relay);
 }
 
@@ -91,6 +95,8 @@ static void on_read(const struct sheaf_completion *completion, void *context)
         relay->reads_stopped = true;
     else if (relay->socket != NULL)
         worker_submit(relay->output, (struct job){completion->buffer, (size_t)completion->result});
+    if (completion->result > 0)
+        relay->received += (uint64_t)completion->result;
     if (completion->result == 0)
         relay->peer_ended = true;
     note_error(relay, completion->result);
@@ -161,44 +167,26 @@ static void move_output(struct relay *relay)
         close_output(relay);
 }
 
-/* Writes out what has arrived, so that a failure loses nothing that the peer saw acknowledged. */
-static void flush_output(struct relay *relay)
+/* Takes over all that the peer saw acknowledged, so that a reset loses none of it. */
+static void take_rest(struct relay *relay)
 {
-    while (!worker_failed(relay->output) && !output_is_idle(relay)) {
-        /* Once all else is written, reads that still wait have taken all that the stack holds. */
-        if (worker_pending(relay->output) == 0 && !relay->reads_stopped) {
-            sheaf_loop_run(relay->session->loop, 0);
-            relay->reads_stopped = worker_pending(relay->output) == 0;
-            for (size_t i = 0; relay->reads_stopped && i < OUTPUT_BLOCKS; i++)
-                sheaf_cancel(relay->socket, relay->output_memory + i * OUTPUT_BLOCK);
-        } else if (!session_wait(relay->session, NEVER)) {
-            return;
-        }
-        move_output(relay);
-    }
-}
-
-/* A peer that leaves may take the acknowledgement of our FIN with it, and yet have all our data. */
-static bool is_delivered(const struct relay *relay)
-{
-    return relay->finished || (relay->input_ended && relay->unacknowledged == 0 &&
-                               relay->peer_ended && relay->session->down_since != NEVER);
-}
-
-/* A link that came back may have another process behind it, which an idle reader would not learn.
- */
-static void probe_after_outage(struct relay *relay, unsigned earlier_outages)
-{
-    if (!relay->probing && relay->session->outages != earlier_outages) {
-        relay->probing = true;
-        sockets_keep_alive(relay->socket);
-    }
+    relay->reads_stopped = true;
+    for (size_t i = 0; i < OUTPUT_BLOCKS; i++)
+        sheaf_cancel(relay->socket, relay->output_memory + i * OUTPUT_BLOCK);
+    while (relay->reads > 0)
+        sheaf_loop_run(relay->session->loop, 0);
+    const size_t size = (size_t)(sockets_info(relay->socket).bytes_received - relay->received);
+    relay->rest = size > 0 ? malloc(size) : NULL;
+    if (size > 0 && relay->rest == NULL)
+        fail_with(&relay->session->error, "out of memory");
+    const ptrdiff_t length = relay->rest ? sheaf_recv(relay->socket, relay->rest, size) : 0;
+    if (length > 0)
+        worker_submit(relay->output, (struct job){relay->rest, (size_t)length});
 }
 
 static bool exchange(struct relay *relay, uint64_t idle_limit)
 {
     struct session *session = relay->session;
-    const unsigned outages = session->outages;
     uint64_t deadline = NEVER;
     relay->active = true;
     for (;;) {
@@ -206,17 +194,17 @@ static bool exchange(struct relay *relay, uint64_t idle_limit)
         move_output(relay);
         if (has_failed(&session->error))
             return false;
-        if (is_delivered(relay))
+        if (relay->finished)
             return true;
         if (relay->error != 0)
             return sockets_fail(session, "exchange data with", &relay->remote, relay->error);
-        if (idle_limit != 0 && relay->active)
+        /* A reader of stdout that is late is no silence of the peer's. */
+        if (idle_limit != 0 && (relay->active || worker_pending(relay->output) > 0))
             deadline = sheaf_now() + idle_limit;
         else if (idle_limit != 0 && sheaf_now() >= deadline)
             return fail_with(&session->error, "no data moved for %g s; raise -w to wait longer",
                              (double)idle_limit / (double)SECOND);
         relay->active = false;
-        probe_after_outage(relay, outages);
         if (!session_wait_online(session, deadline))
             return false;
     }
@@ -250,19 +238,30 @@ static bool start(struct relay *relay)
         relay->spare[relay->spare_count++] = relay->input_memory + (i - 1) * INPUT_BLOCK;
     for (size_t i = 0; i < OUTPUT_BLOCKS; i++)
         post_read(relay, relay->output_memory + i * OUTPUT_BLOCK);
+    /* With this, a peer that vanishes after the end of its own stream is reported at once too. */
+    sheaf_set_option(relay->socket, SHEAF_KEEPALIVE, KEEPALIVE_IDLE);
     sheaf_socket_watch(relay->socket, on_event, relay);
     return true;
 }
 
+/* After a failure the peer gets its reset at once, however late the reader of stdout is. */
 static void run(struct relay *relay, uint64_t idle_limit)
 {
     const bool delivered = exchange(relay, idle_limit);
     const uint64_t finished_at = sheaf_now();
     relay->session->hushed = delivered;
-    if (!worker_failed(relay->input))
-        flush_output(relay);
-    if (delivered)
+    take_rest(relay);
+    session_tell_outages(relay->session);
+    relay->session->hushed = true;
+    if (!delivered) {
+        sheaf_abort(relay->socket);
+        relay->socket = NULL;
+    }
+    worker_flush(relay->output);
+    if (delivered && !has_failed(&relay->session->error)) {
+        close_output(relay);
         cover_last_acknowledgement(relay, finished_at);
+    }
 }
 
 void nc_relay_stream(struct session *session, struct sheaf_socket *socket, uint64_t idle_limit)
@@ -279,9 +278,10 @@ void nc_relay_stream(struct session *session, struct sheaf_socket *socket, uint6
     worker_free(relay->input);
     worker_free(relay->output);
     if (has_failed(&session->error))
-        sheaf_abort(socket);
+        sheaf_abort(relay->socket);
     else
-        sheaf_close(socket);
+        sheaf_close(relay->socket);
     relay->socket = NULL;
+    relay->is_released = true;
     free_if_unused(relay);
 }

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@
 
 /* Breaks the thread out of a blocking call. Nothing else uses it, and by default it is ignored. */
 #define NUDGE SIGURG
+
+#define FLUSH_AFTER_SIGNAL (500 * MILLISECOND)
 
 struct worker {
     struct session *session;
@@ -28,6 +31,7 @@ struct worker {
     struct job jobs[WORKER_JOBS]; /* the thread owns those from `finished` to `submitted` */
     size_t submitted;
     size_t collected;
+    size_t done; /* of the first unfinished job */
     sem_t waiting;
     atomic_size_t finished;
     atomic_int error;
@@ -53,14 +57,15 @@ static ssize_t move(struct worker *worker, uint8_t *data, size_t length)
 
 static int perform(struct worker *worker, struct job *job)
 {
-    for (size_t done = 0; done < job->length;) {
-        const ssize_t moved = move(worker, job->data + done, job->length - done);
+    while (worker->done < job->length) {
+        const ssize_t moved = move(worker, job->data + worker->done, job->length - worker->done);
         if (moved < 0)
             return (int)moved;
         if (worker->fd == STDIN_FILENO)
             job->length = (size_t)moved;
-        done += (size_t)moved;
+        worker->done += (size_t)moved;
     }
+    worker->done = 0;
     return 0;
 }
 
@@ -73,9 +78,9 @@ static void *work(void *context)
         struct job *job = &worker->jobs[next++ % WORKER_JOBS];
         const int error = perform(worker, job);
         const bool ended = error < 0 || (worker->fd == STDIN_FILENO && job->length == 0);
-        if (error < 0)
+        if (error < 0 && !atomic_load(&worker->stopping))
             atomic_store(&worker->error, error);
-        else
+        else if (error == 0)
             atomic_store(&worker->finished, next);
         eventfd_write(worker->wake_fd, 1);
         if (ended)
@@ -124,16 +129,59 @@ struct worker *worker_new(struct session *session, int fd)
     return NULL;
 }
 
-void worker_free(struct worker *worker)
+static void stop(struct worker *worker)
 {
-    if (worker == NULL)
-        return;
     atomic_store(&worker->stopping, true);
     /* A nudge that comes just before the blocking call is wasted, so repeat it. */
     while (worker->started && pthread_tryjoin_np(worker->thread, NULL) == EBUSY) {
         pthread_kill(worker->thread, NUDGE);
         nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
     }
+    worker->started = false;
+}
+
+/* It holds nothing but stdout, and the next signal ends it. */
+static _Noreturn void linger(struct worker *worker)
+{
+    prctl(PR_SET_NAME, "sheaf-linger");
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    close(STDIN_FILENO);
+    closefrom(STDERR_FILENO);
+    atomic_store(&worker->stopping, false);
+    for (size_t next = atomic_load(&worker->finished); next != worker->submitted; next++) {
+        if (perform(worker, &worker->jobs[next % WORKER_JOBS]) < 0)
+            _exit(STATUS_FAILED);
+    }
+    _exit(STATUS_DONE);
+}
+
+void worker_flush(struct worker *worker)
+{
+    uint64_t deadline = NEVER;
+    while (atomic_load(&worker->finished) != worker->submitted && !worker_failed(worker)) {
+        if (deadline == NEVER && session_interrupted())
+            deadline = sheaf_now() + FLUSH_AFTER_SIGNAL;
+        if (sheaf_now() < deadline) {
+            sheaf_loop_run(worker->session->loop, deadline);
+            continue;
+        }
+        stop(worker);
+        fail_with(&worker->session->error, "interrupted by a signal");
+        const pid_t child = isatty(worker->fd) ? getpid() : fork();
+        if (child == 0)
+            linger(worker);
+        if (child < 0)
+            complain("the last of what arrived is lost: cannot fork: %s", strerror(errno));
+        return;
+    }
+}
+
+void worker_free(struct worker *worker)
+{
+    if (worker == NULL)
+        return;
+    stop(worker);
     sheaf_watch_free(worker->watch);
     if (worker->wake_fd >= 0)
         close(worker->wake_fd);

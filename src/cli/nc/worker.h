@@ -19,6 +19,12 @@ struct job {
 /* `fd` is STDIN_FILENO or STDOUT_FILENO. NULL on failure, which is noted in the session. */
 struct worker *worker_new(struct session *session, int fd);
 
+/*
+ * For stdout: runs the loop until every job is done or one has failed. After a signal to stop, a
+ * process of its own does those that the reader is late for, unless that is a terminal.
+ */
+void worker_flush(struct worker *worker);
+
 /* Abandons unfinished jobs. NULL is allowed. */
 void worker_free(struct worker *worker);
 

@@ -358,6 +358,20 @@ def test_a_guest_that_does_not_read_is_reset_and_the_gateway_fails(site, keep, b
     assert data.startswith(receive_until_reset(inner))
 
 
+def test_every_connection_is_reset_through_a_link_that_holds_few_frames(site, keep):
+    """Behind a switch, Linux cannot see that the gateway has gone."""
+    keep(late_server(site.outside))
+    gateway = site.gateway("--link ring:ring,listen")
+    switch = site.sheaf(f"switch {site.taps(1)} --link ring:ring").wait_until_asleep()
+    guest = site.tap_guest(0)
+    clients = [keep(guest.socket()) for _ in range(900)]
+    for client in clients:
+        client.connect((SERVER, PORT))
+    gateway.stop()
+    assert {receive_until_reset(client) for client in clients} == {b""}
+    switch.stop(stderr=r"(sheaf: .*\n)*")
+
+
 # ---- A gateway that goes on ----
 
 

@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "cli/gateway/socket_table.h"
+#include "gateway/policy/log.h"
 #include "gateway/tcp/relays.h"
 #include "stack/unpublished.h"
 
@@ -17,21 +18,24 @@
 /* A guest that reads slowly cannot put off the end for longer. */
 #define TO_GUESTS_TIME_MAX (3 * SECOND)
 
+/* For a link that takes no reset. Its guest is paused, and will find the link down. */
+#define RESET_PATIENCE (250 * MILLISECOND)
+
 /* Its times are sums of slices, so that a gateway that was stopped has not run out of them. */
 struct wait {
-    uint64_t left; /* in bytes */
+    uint64_t figure; /* any that changes with progress */
     uint64_t idle_time;
     uint64_t total_time;
 };
 
-static int run_slice(struct service *service, struct wait *wait, uint64_t left,
+static int run_slice(struct service *service, struct wait *wait, uint64_t figure,
                      struct failure *failure)
 {
-    if (left != wait->left)
+    if (figure != wait->figure)
         wait->idle_time = 0;
     const uint64_t slice = MIN(SLICE_MIN + wait->total_time / 8, SLICE_MAX);
     const uint64_t deadline = sheaf_now() + slice;
-    wait->left = left;
+    wait->figure = figure;
     wait->idle_time += slice;
     wait->total_time += slice;
     int work = 0;
@@ -90,7 +94,7 @@ int drain_from_namespace(struct service *service, const struct guest_namespace *
         relays_drain(gateway->guests[0]->relays, is_closing, &survey);
         socket_table_free(&survey.table);
         const uint64_t left = survey.closing_bytes;
-        if (left && left == wait.left && wait.idle_time >= guest->patience) {
+        if (left && left == wait.figure && wait.idle_time >= guest->patience) {
             gateway->has_lost_bytes = true;
             gateway_tell(gateway,
                          "the guest's kernel did not send the last %" PRIu64
@@ -116,14 +120,19 @@ static uint64_t sum_over_guests(const struct gateway *gateway, uint64_t (*ask)(s
     return sum;
 }
 
-int drain_to_guests(struct service *service, struct failure *failure)
+static bool is_worth_waiting(const struct wait *wait, uint64_t figure, uint64_t patience)
+{
+    return wait->total_time < TO_GUESTS_TIME_MAX &&
+           (figure != wait->figure || wait->idle_time < patience);
+}
+
+static int pass_received(struct service *service, struct failure *failure)
 {
     struct gateway *gateway = service->gateway;
     struct wait wait = {0};
     int result = 0;
     uint64_t left = sum_over_guests(gateway, relays_mark_received);
-    while (!result && left && wait.total_time < TO_GUESTS_TIME_MAX &&
-           (left != wait.left || wait.idle_time < DRAIN_PATIENCE)) {
+    while (!result && left && is_worth_waiting(&wait, left, DRAIN_PATIENCE)) {
         result = run_slice(service, &wait, left, failure);
         left = sum_over_guests(gateway, relays_marked_bytes_left);
     }
@@ -134,4 +143,41 @@ int drain_to_guests(struct service *service, struct failure *failure)
                      " bytes that had come for it; its connections were reset",
                      left);
     return result;
+}
+
+/* Returns how many frames the links have sent, plus one, while any has resets to send; or else 0.
+ */
+static uint64_t reset_some(const struct gateway *gateway)
+{
+    uint64_t frames = 1;
+    bool is_waiting = false;
+    for (size_t i = 0; i < GUESTS_MAX; i++) {
+        const struct guest *guest = gateway->guests[i];
+        if (!guest || !guest->relays)
+            continue;
+        const struct link *link = stack_link(guest->link);
+        while (!link_is_sending(link) && relays_reset_one(guest->relays))
+            continue;
+        is_waiting |= link->up && link_is_sending(link);
+        frames += link->sent.frames;
+    }
+    return is_waiting ? frames : 0;
+}
+
+/* A reset that the link had no room for would leave a guest's reader waiting for good. */
+static int reset_connections(struct service *service, struct failure *failure)
+{
+    struct wait wait = {0};
+    int result = 0;
+    flow_log_wait_for_reader(service->gateway->log);
+    for (uint64_t sent; !result && (sent = reset_some(service->gateway)) &&
+                        is_worth_waiting(&wait, sent, RESET_PATIENCE);)
+        result = run_slice(service, &wait, sent, failure);
+    return result;
+}
+
+int drain_to_guests(struct service *service, struct failure *failure)
+{
+    const int result = pass_received(service, failure);
+    return result < 0 ? result : reset_connections(service, failure);
 }

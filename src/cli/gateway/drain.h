@@ -19,7 +19,10 @@ struct guest_namespace {
 int drain_from_namespace(struct service *service, const struct guest_namespace *guest,
                          struct failure *failure);
 
-/* Passes on what the host's sockets have received by now, as far as the guests take it. */
+/*
+ * Passes on what the host's sockets have received by now, as far as the guests take it, and
+ * then resets their connections.
+ */
 int drain_to_guests(struct service *service, struct failure *failure);
 
 #endif

@@ -95,15 +95,23 @@ int relays_new(struct guest *guest, struct relays **relays)
     return 0;
 }
 
+bool relays_reset_one(struct relays *relays)
+{
+    struct list_node *node = list_first(&relays->all);
+    if (!node)
+        return false;
+    struct relay *relay = CONTAINER_OF(node, struct relay, node);
+    relay_abandon(relay, relay->guest_error ? relay->guest_error : -ECONNABORTED);
+    return true;
+}
+
 void relays_stop(struct relays *relays)
 {
     if (!relays)
         return;
     sheaf_close(relays->listener);
-    LIST_EACH (node, &relays->all) {
-        struct relay *relay = CONTAINER_OF(node, struct relay, node);
-        relay_abandon(relay, relay->guest_error ? relay->guest_error : -ECONNABORTED);
-    }
+    while (relays_reset_one(relays))
+        continue;
 }
 
 void relays_free(struct relays *relays)

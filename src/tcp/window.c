@@ -1,8 +1,6 @@
 /* How much may be queued each way, and how that follows the path and the stack's memory. */
 #include "tcp/steps.h"
 
-#define TIGHT_BUFFER (16 * KIB) /* what a connection may queue while memory is tight */
-
 /* A sender in slow start doubles in each round trip, and our measurement is one behind. */
 #define RECEIVE_HEADROOM 4
 
@@ -17,18 +15,11 @@ void tcp_window_init(struct connection *connection)
         receive->scale++;
 }
 
-/* Never under two segments: Linux sends into a window that is short of one only on a timer. */
-static size_t spare_memory(const struct connection *connection, size_t buffer)
-{
-    if (!memory_is_tight(&connection->tcp->runtime->memory))
-        return buffer;
-    return MIN(buffer, MAX(TIGHT_BUFFER, 2 * (size_t)connection->congestion.segment_size));
-}
-
 static uint32_t usable_buffer(const struct connection *connection)
 {
     const struct receiver *receive = &connection->receive;
-    const size_t buffer = spare_memory(connection, receive->buffer);
+    const size_t allowance = tcp_receive_allowance(connection);
+    const size_t buffer = MIN(receive->buffer, allowance);
     /* The header counts in units of the scale, so a smaller buffer would never open. */
     return (uint32_t)MIN(MAX(buffer, (size_t)2 << receive->scale),
                          (size_t)UINT16_MAX << receive->scale);
@@ -76,14 +67,16 @@ static void tune(struct connection *connection)
     const uint64_t echoed = receive->rtt_milliseconds * MILLISECOND;
     const uint64_t rtt = MAX(echoed ? echoed : connection->rtt.smoothed, MILLISECOND);
     const uint64_t elapsed = tcp_now(connection) - receive->tuned_at;
-    if (elapsed < rtt || connection->options.receive_buffer)
+    if (elapsed < rtt)
         return;
     const uint32_t read_until =
         receive->next - (uint32_t)receive_queue_length(&connection->receive_queue);
     const uint64_t read = (uint64_t)(read_until - receive->tuned_next) * (rtt / MICROSECOND) /
                           (elapsed / MICROSECOND);
     const uint64_t wanted = MIN(read * RECEIVE_HEADROOM, tcp_tuned_buffer_max(connection->tcp));
-    if (wanted > receive->buffer && !memory_is_tight(&connection->tcp->runtime->memory))
+    receive->needed = (uint32_t)MAX(wanted, receive->needed / 2);
+    if (wanted > receive->buffer && !connection->options.receive_buffer &&
+        !tcp_memory_is_short(connection->tcp))
         receive->buffer = (uint32_t)wanted;
     receive->tuned_at = tcp_now(connection);
     receive->tuned_next = read_until;
@@ -146,7 +139,8 @@ static size_t send_buffer(const struct connection *connection)
         buffer =
             MIN(MAX(2 * window + repaired, BUFFER_INITIAL), tcp_tuned_buffer_max(connection->tcp));
     }
-    return spare_memory(connection, buffer);
+    const size_t allowance = tcp_send_allowance(connection);
+    return MIN(buffer, allowance);
 }
 
 size_t tcp_send_room(const struct connection *connection)

@@ -11,7 +11,6 @@
 #endif
 
 #define NEAR_RTT_MICROSECONDS 1000
-#define NEAR_BUFFER (2 * MIB)
 #define BYTES_A_MICROSECOND 5000 /* 20 Gb/s, and as much for the kernel's overhead */
 
 static int size_of(int fd, int option)
@@ -86,7 +85,8 @@ void relay_tune_receive_buffer(struct relay *relay)
     socklen_t length = sizeof info;
     learn_maxima(budget);
     (void)getsockopt(relay->fd, IPPROTO_TCP, TCP_INFO, &info, &length);
-    const uint64_t most = NEAR_BUFFER + (uint64_t)info.tcpi_min_rtt * BYTES_A_MICROSECOND;
+    const uint64_t most =
+        tcp_budget_near_window(budget) + (uint64_t)info.tcpi_min_rtt * BYTES_A_MICROSECOND;
     const uint64_t size =
         MAX(MIN(relay->flow.bytes_in, most), (uint64_t)size_of(relay->fd, SO_RCVBUF));
     const bool sets =

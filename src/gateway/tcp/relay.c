@@ -94,7 +94,8 @@ void relay_take_guest(struct relay *relay, struct sheaf_socket *socket)
 {
     relay->socket = socket;
     relay->window.socket = socket;
-    window_open(&relay->relays->windows, &relay->window);
+    window_open(&relay->relays->windows, &relay->window,
+                tcp_budget_near_window(&relay->relays->gateway->tcp_budget));
     stack_defer_keepalives(socket);
     sheaf_socket_watch(socket, guest_changed, relay);
 }

@@ -4,7 +4,7 @@
  * open.c makes a relay, in either direction. Events of either side only take note and add the
  * relay's errand, in which to_host.c and to_guest.c move what they can, and ending.c then decides
  * whether it is over. So a batch of frames costs one system call, and only an errand ends a relay
- * that is open. budget.h tells how much a relay takes from either side.
+ * that is open. gateway/tcp_budget.h tells how much a relay takes from either side.
  *
  * The host's socket is set to reset on close until the guest has ended its stream. Whatever cuts
  * a stream short, even the gateway's death, thus never looks like its end.

@@ -1,4 +1,5 @@
-/* What becomes of the guest's bytes while the host's socket is full. budget.h has the reasons. */
+/* What becomes of the guest's bytes while the host's socket is full. gateway/tcp_budget.h has the
+ * reasons. */
 #include <limits.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>

@@ -6,7 +6,6 @@
 #define LEAST_SEGMENTS 4
 #define INITIAL_SIZE (64 * KIB) /* Linux sends into less than its segment only on a timer */
 #define BULK_LENGTH (512 * KIB)
-#define NEAR_SIZE_MAX (2 * MIB)
 #define FAR_SIZE_MAX (8 * MIB)
 #define TOTAL_SIZE_MAX (64 * MIB)
 #define FAR_RTT (2 * MILLISECOND)
@@ -32,8 +31,9 @@ static void resize(struct window *window, size_t size)
     window->size = (uint32_t)size;
 }
 
-void window_open(struct windows *windows, struct window *window)
+void window_open(struct windows *windows, struct window *window, size_t near_size_max)
 {
+    window->near_size_max = (uint32_t)near_size_max;
     resize(window, windows->least_size);
 }
 
@@ -78,7 +78,7 @@ static size_t earned_size(const struct windows *windows, const struct window *wi
     if (is_far(windows))
         return MIN(INITIAL_SIZE + 2 * (size_t)window->passed, FAR_SIZE_MAX);
     return MIN(INITIAL_SIZE + (window->passed - MIN(window->passed, BULK_LENGTH)) / 2,
-               NEAR_SIZE_MAX);
+               window->near_size_max);
 }
 
 /* A window is not taken back, so a newcomer grows only as fast as the others use theirs up. */
@@ -100,7 +100,7 @@ void window_use(struct windows *windows, struct window *window, size_t passed, s
         windows->link_rtt = MIN(windows->link_rtt, info.min_rtt);
     window_close(windows, window);
     dismiss_silent_senders(windows, now);
-    window->passed = (uint32_t)MIN(window->passed + passed, FAR_SIZE_MAX);
+    window->passed = (uint32_t)MIN(window->passed + passed, 2 * FAR_SIZE_MAX);
     window->is_bulk = window->passed > BULK_LENGTH;
     windows->sender_count++;
     windows->bulk_count += window->is_bulk;

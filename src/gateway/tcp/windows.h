@@ -17,8 +17,9 @@ struct window {
     uint64_t used_at;
     uint32_t passed; /* since the start or the latest stall, as far as that matters */
     uint32_t size;
-    uint32_t frames; /* what it was promised, and may not have sent yet */
-    bool is_bulk;    /* it has passed on more than a stalled receiver's kernel would take */
+    uint32_t near_size_max; /* unless the link has a delay */
+    uint32_t frames;        /* what it was promised, and may not have sent yet */
+    bool is_bulk;           /* it has passed on more than a stalled receiver's kernel would take */
 };
 
 struct windows {
@@ -34,7 +35,7 @@ struct windows {
 void windows_init(struct windows *windows, const struct sheaf_link *link);
 
 /* Before the connection's SYN or SYN-ACK leaves. */
-void window_open(struct windows *windows, struct window *window);
+void window_open(struct windows *windows, struct window *window, size_t near_size_max);
 
 /* Sizes the window anew, for a connection of which `passed` bytes went on and `held` still wait. */
 void window_use(struct windows *windows, struct window *window, size_t passed, size_t held,

@@ -41,6 +41,7 @@ either case.
 *--rcv-timeout* _MS_
 	Give up when the peer is silent, or no data moves, for this long. Without
 	this option that is 15000, not counting time in which either end is stopped.
+	Once a TCP test runs, a peer whose host still answers counts as stopped.
 
 *--link* _SPEC_
 	A link to use; repeatable. See *sheaf-link*(7).

@@ -186,13 +186,18 @@ enum status session_open(struct session *session, const struct link_specs *specs
     return STATUS_DONE;
 }
 
+/* After a success, the last words wait for a paused peer until a signal comes. */
 static void linger(struct session *session)
 {
-    const uint64_t deadline = sheaf_now() + LINGER;
+    struct timeout timeout = timeout_start(session, NULL, LINGER);
     sheaf_loop_run(session->loop, 0);
-    while (session->down_since == NEVER && sheaf_stack_lingering(session->stack) &&
-           sheaf_now() < deadline)
-        sheaf_loop_run(session->loop, MIN(deadline, sheaf_now() + MILLISECOND));
+    while (session->down_since == NEVER && sheaf_stack_lingering(session->stack)) {
+        session->has_own_timeout |= interrupted || has_failed(&session->error);
+        if (timeout_has_passed(&timeout))
+            return;
+        sheaf_loop_run(session->loop, session_peer_is_paused(session) ? timeout_next_check(&timeout)
+                                                                      : sheaf_now() + MILLISECOND);
+    }
 }
 
 enum status session_close(struct session *session, enum status status)

@@ -1,6 +1,7 @@
 /* One test, as far as client and server do the same. */
 #include "cli/perf/trial.h"
 
+#include "cli/sockets.h"
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -79,6 +80,25 @@ static void schedule_report(struct trial *trial, uint64_t now)
         trial->next_report = MIN(trial->next_report, omit_end(trial));
 }
 
+/*
+ * A program that is stopped behind its kernel shows only as silence or a closed window. The
+ * control connection's keep-alives tell it from a host that is gone.
+ */
+static bool outwaits_idle_peer(const struct trial *trial)
+{
+    return !trial->options->has_own_timeout && !trial->transfer->settings.udp;
+}
+
+static bool has_unanswered_data(const struct transfer *transfer)
+{
+    for (size_t i = 0; i < transfer->count; i++) {
+        const struct sheaf_tcp_info info = sockets_info(transfer->streams[i].socket);
+        if (info.bytes_in_flight > 0 && info.send_window > 0)
+            return true;
+    }
+    return false;
+}
+
 bool trial_start(struct trial *trial)
 {
     const uint64_t now = sheaf_now();
@@ -86,6 +106,8 @@ bool trial_start(struct trial *trial)
     if (!transfer_start(trial->transfer, now))
         return false;
     trial->started = true;
+    if (outwaits_idle_peer(trial))
+        trial->control.timeout = NEVER;
     trial->omitting = trial->transfer->settings.omit != 0;
     trial->last_progress = now;
     schedule_report(trial, now);
@@ -141,7 +163,8 @@ static bool check_progress(struct trial *trial, uint64_t now)
     const bool is_first = trial->next_progress_check == 0;
     trial->progress = progress;
     trial->next_progress_check = now + PROGRESS_CHECK;
-    if (is_first || trial_silence(trial) == 0)
+    if (is_first || trial_silence(trial) == 0 ||
+        (outwaits_idle_peer(trial) && !has_unanswered_data(transfer)))
         trial->stall =
             timeout_start(trial->session, trial->control.socket, trial->options->timeout);
     if (ferror(stdout))

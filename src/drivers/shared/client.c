@@ -59,6 +59,7 @@ static void come_up(struct client *client, const struct shared_state *state)
                 .segment_size = LINK_FRAME_MAX,
                 .total = LINK_FRAME_MAX},
         .peer = MIN(state->peer, LINK_PEER_HOST),
+        .takes_notices = state->takes_notices != 0,
     };
     link_set_up(&client->link, &abilities);
 }

@@ -99,14 +99,15 @@ static size_t read_ip(const struct chain *frame, size_t start, struct ip_header 
     return is_ipv6 ? start + IPV6_HEADER_SIZE : 0;
 }
 
-/* Every stack needs to hear of neighbours and of path MTUs, but a ping gets one answer. */
+/* Every stack needs to hear of neighbours, paused peers and path MTUs, but a ping gets one answer.
+ */
 enum frame_audience flow_table_classify(const struct flow_table *table, const struct chain *frame,
                                         bool bare_ip, struct flow_owner **owner)
 {
     uint8_t bytes[PORTS_SIZE];
     struct ip_header ip;
     if (!bare_ip && chain_peek(frame, ETHERNET_TYPE_OFFSET, bytes, sizeof(uint16_t)) &&
-        load16(bytes) == ETHERNET_ARP)
+        (load16(bytes) == ETHERNET_ARP || load16(bytes) == ETHERNET_EXPERIMENTAL))
         return FRAME_FOR_ALL;
     const size_t start = read_ip(frame, bare_ip ? 0 : ETHERNET_HEADER_SIZE, &ip);
     if (!start || !chain_peek(frame, start, bytes, sizeof bytes))

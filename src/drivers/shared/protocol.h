@@ -28,7 +28,8 @@ struct shared_greeting {
 /* With the socket for frames if the link is up, and else with a reason. */
 struct shared_state {
     uint32_t mtu;
-    uint32_t peer; /* enum link_peer */
+    uint16_t peer; /* enum link_peer */
+    uint16_t takes_notices;
     char reason[LINK_REASON_SIZE];
 };
 

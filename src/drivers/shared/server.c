@@ -128,7 +128,9 @@ static void link_received(void *upper, struct packet *packet)
 static bool tell_state(struct client *client)
 {
     const struct link *link = client->server->link;
-    struct shared_state state = {.mtu = link->abilities.mtu, .peer = link->abilities.peer};
+    struct shared_state state = {.mtu = link->abilities.mtu,
+                                 .peer = (uint16_t)link->abilities.peer,
+                                 .takes_notices = link->abilities.takes_notices};
     struct descriptors theirs = {0};
     int ends[2];
     int error = 0;

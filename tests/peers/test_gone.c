@@ -185,7 +185,7 @@ static void a_former_peer_sees_nothing_of_the_next(void **state)
         void *first = keep_mapping(&scene.hosts[other]);
         char *buffer = sheaf_buffer_new(scene.hosts[survivor].links[0], 64 * KIB);
         assert_non_null(buffer);
-        strcpy(buffer, "for the first");
+        memcpy(buffer, "for the first", sizeof "for the first");
         say(scene_connect(survivor, other).client, "queued for the first");
         node_kill(&scene.hosts[other]);
         scene_start_host(other);
@@ -194,7 +194,7 @@ static void a_former_peer_sees_nothing_of_the_next(void **state)
         void *second = keep_mapping(&scene.hosts[other]);
         const struct pair pair = scene_connect(survivor, other);
         assert_string_equal(buffer, "for the first");
-        strcpy(buffer + 100, "for the second");
+        memcpy(buffer + 100, "for the second", sizeof "for the second");
         assert_int_equal(sheaf_post_write(pair.client, buffer + 100, 14, ignore, NULL), 0);
         scene_run(SECOND);
         assert_reads(pair.server, "for the second", -EAGAIN);

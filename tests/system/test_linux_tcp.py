@@ -174,4 +174,4 @@ def test_deleted_device_ends_the_connection(world, linux):
     sheaf.write(b"hello")
     assert receive_exactly(connection, 5) == b"hello"
     linux.host.run(["ip", "link", "delete", "tap0"], timeout=TIMEOUT)
-    sheaf.finish(1, line("link tap:tap0 is down: .*deleted") + line("stayed down"))
+    sheaf.finish(1, line("link tap:tap0 is down: .*deleted") + line("reset"))

@@ -44,7 +44,8 @@ static const char *read_network(char *text, struct sheaf_address *address, unsig
     uint64_t bits;
     if (sheaf_address_parse(arguments_word(strsep(&text, "/")).text, address) < 0 || !text ||
         !arguments_number(text, &rule, &bits, &(struct sheaf_error){0}))
-        return "give one network with its prefix length, like 10.9.0.0/24 or fd00:9::/64";
+        return "it is not a network; give one with its prefix length, like 10.9.0.0/24 or "
+               "fd00:9::/64";
     *length = (unsigned)bits;
     const struct ip_address ip = address_to_ip(address);
     if (!ip_is_v4(&ip) && bits != IPV6_SUBNET_BITS)

@@ -50,12 +50,25 @@ static size_t colour_code_length(const char *text)
     return text[end] == 'm' || text[end] == 'K' ? end + 1 : 0;
 }
 
+static bool is_plain(char byte)
+{
+    return byte > ' ' && byte < 0x7f;
+}
+
+/* Most text is all plain, and a file may have a million lines. */
+static char *skip_plain(char *text)
+{
+    while (is_plain(*text))
+        text++;
+    return text;
+}
+
 /* Of what the text starts with, which takes `length` bytes. */
 static enum look look_at(const char *text, size_t *length)
 {
     uint32_t code;
     *length = 1;
-    if (*text > ' ' && *text < 0x7f)
+    if (is_plain(*text))
         return LOOK_VISIBLE;
     if (colour_code_length(text)) {
         *length = colour_code_length(text);
@@ -76,8 +89,8 @@ char *text_trim(char *text)
     size_t length;
     while (*text && look_at(text, &length) != LOOK_VISIBLE)
         text += length;
-    char *end = text;
-    for (char *at = text; *at; at += length) {
+    char *end = skip_plain(text);
+    for (char *at = end; *at; at += length) {
         if (look_at(at, &length) == LOOK_VISIBLE)
             end = at + length;
     }
@@ -87,9 +100,9 @@ char *text_trim(char *text)
 
 char *text_clean(char *text)
 {
-    char *to = text;
+    char *to = skip_plain(text);
     size_t length;
-    for (const char *from = text; *from; from += length) {
+    for (const char *from = to; *from; from += length) {
         const enum look look = look_at(from, &length);
         if (look == LOOK_SPACE)
             *to++ = ' ';

@@ -188,6 +188,13 @@ bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_
            host_route_is_specific(gateway->host->netlink, &route, network->taps);
 }
 
+struct host_route host_network_route_to(const struct gateway *gateway,
+                                        const struct sheaf_address *address)
+{
+    return gateway->host ? host_routes_resolve(gateway->host->netlink, address)
+                         : (struct host_route){0};
+}
+
 struct sheaf_address host_network_show_client(const struct gateway *gateway, enum family family,
                                               const struct sheaf_address *client)
 {

@@ -5,6 +5,7 @@
 #include "gateway/gateway.h"
 
 struct host_network;
+struct host_route;
 
 /* Before confinement. Where a sandbox forbids netlink sockets, `*host` is NULL. */
 int host_network_new(struct gateway *gateway, struct host_network **host);
@@ -29,6 +30,10 @@ unsigned host_network_find_device(const struct gateway *gateway, const char name
  * specific route to it. The gateway then answers for it, and it counts as outside.
  */
 bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_address *address);
+
+/* See host_routes_resolve(). Zeroed where netlink sockets are forbidden. */
+struct host_route host_network_route_to(const struct gateway *gateway,
+                                        const struct sheaf_address *address);
 
 /* Like network_show_client(), but such an address appears as itself. */
 struct sheaf_address host_network_show_client(const struct gateway *gateway, enum family family,

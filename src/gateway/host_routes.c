@@ -95,16 +95,28 @@ static void keep_route(const struct host_route *route, void *context)
     *(struct host_route *)context = *route;
 }
 
-bool host_routes_match(int netlink, const struct sheaf_address *address, struct host_route *route)
+static bool look_up(int netlink, const struct sheaf_address *address, unsigned flags,
+                    struct host_route *route)
 {
     const enum family family = family_of(address);
-    const struct rtmsg subject = {.rtm_family = netlink_domain(family),
-                                  .rtm_flags = RTM_F_FIB_MATCH};
+    const struct rtmsg subject = {.rtm_family = netlink_domain(family), .rtm_flags = flags};
     struct netlink_request request = netlink_begin(RTM_GETROUTE, 0, &subject, sizeof subject);
     netlink_put_address(&request, RTA_DST, address);
     *route = (struct host_route){0};
     return netlink_ask(netlink, &request, read_route,
                        &(struct route_visit){family, keep_route, route}) == 0;
+}
+
+bool host_routes_match(int netlink, const struct sheaf_address *address, struct host_route *route)
+{
+    return look_up(netlink, address, RTM_F_FIB_MATCH, route);
+}
+
+struct host_route host_routes_resolve(int netlink, const struct sheaf_address *address)
+{
+    struct host_route route;
+    look_up(netlink, address, 0, &route);
+    return route;
 }
 
 bool host_has_address(int netlink, const struct sheaf_address *address)

@@ -27,6 +27,9 @@ int host_routes_find_default(int netlink, enum family family, unsigned device,
 /* The one that the kernel would take to `address`; false if there is none. */
 bool host_routes_match(int netlink, const struct sheaf_address *address, struct host_route *route);
 
+/* The same with the source and the device that a datagram would get; zeroed if there is none. */
+struct host_route host_routes_resolve(int netlink, const struct sheaf_address *address);
+
 /* Whether the kernel takes packets for `address` as its own. */
 bool host_has_address(int netlink, const struct sheaf_address *address);
 

@@ -131,6 +131,25 @@ def test_a_flood_pushes_out_no_query_of_another_guest(site):
         gateway.stop(stderr=line("oldest fail early"))
 
 
+def test_a_query_that_a_flood_made_the_resolver_drop_is_repeated_first(site):
+    def drops_the_first(question):
+        is_first = all(other.name != question.name for other in server.questions[:-1])
+        return None if is_first else only_good(question)
+
+    use_resolvers(site, options="timeout:30")
+    with NameServer(site.host, drops_the_first) as server:
+        guest = site.guest()
+        with Client(guest.inside, over_tcp=True) as client:
+            names = [f"n{number}.dead.example" for number in range(100)]
+            messages = [*map(query, names), query("good.example", serial=GOOD)]
+            client.socket.sendall(b"".join(map(framed, messages)))
+            client.expect_address(GOOD)
+        asked = [question.name for question in server.questions]
+        repeated = [name for at, name in enumerate(asked) if name in asked[:at]]
+        assert repeated[0] == "good.example"
+        guest.finish()
+
+
 def test_a_connection_that_waits_outlasts_hundreds_of_others(site):
     use_resolvers(site, options="timeout:30")
     with NameServer(site.host, only_good) as server, ExitStack() as stack:

@@ -6,6 +6,8 @@
 #include "wire/bytes.h"
 
 #define FIRST_INTERVAL_MAX SECOND
+#define BURST_SIZE 64
+#define EARLY_INTERVAL (100 * MILLISECOND)
 
 /* A resolver may close a shared connection after a single answer, and the next one too. */
 #define MOVES_MAX 16
@@ -27,10 +29,15 @@ static void conclude(struct dns_exchange *exchange, const struct dns_answer *ans
  * A guest sees one resolver where the host has several, and may wait for it only `timeout`: all are
  * asked within that time. The interval doubles after each round.
  */
-static uint64_t interval(const struct servers *servers, unsigned turn)
+static uint64_t interval(const struct dns_transport *transport, unsigned turn)
 {
+    const struct servers *servers = &transport->servers;
     const uint64_t first = MIN(servers->timeout * SECOND / servers->count, FIRST_INTERVAL_MAX);
-    return first << turn / servers->count;
+    const uint64_t plain = first << turn / servers->count;
+    if (turn + 1 < servers->count || transport->requests.count < BURST_SIZE)
+        return plain;
+    /* A burst that overflowed a resolver's socket would lose the same queries each time. */
+    return plain / 4 * 3 + runtime_random(&transport->gateway->runtime) % plain;
 }
 
 static void ask_next(struct dns_exchange *exchange)
@@ -45,8 +52,14 @@ static void ask_next(struct dns_exchange *exchange)
             exchange->failed |= 1U << server;
             continue;
         }
+        /* The flood may have filled the resolver's socket, so it gets this turn twice. */
+        const bool repeats_early =
+            exchange->is_bystander && transport->requests.count >= BURST_SIZE;
+        exchange->is_bystander = false;
+        exchange->turns -= repeats_early;
+        const uint64_t next =
+            sheaf_now() + (repeats_early ? EARLY_INTERVAL : interval(transport, turn));
         /* The fractions of a round may add up to just less than the whole time. */
-        const uint64_t next = sheaf_now() + interval(servers, turn);
         timer_arm(&transport->gateway->runtime.timers, &exchange->timer,
                   next + MILLISECOND < exchange->deadline ? next : exchange->deadline);
         return;

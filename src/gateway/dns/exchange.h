@@ -5,12 +5,13 @@
 #include "gateway/dns/answer.h"
 #include "gateway/dns/transport.h"
 
-/* Embed it, zeroed, and set the first three members. */
+/* Embed it, zeroed, and set the first four members. */
 struct dns_exchange {
     /* Runs once, possibly at once, and may free it. `answer` is NULL if no resolver gave one. */
     void (*finish)(struct dns_exchange *exchange, const struct dns_answer *answer);
     struct dns_transport *transport;
     struct dns_query query;
+    bool is_bystander; /* if there is a flood of queries, it is no part of that */
 
     struct timer timer;
     uint64_t deadline;

@@ -16,6 +16,7 @@
 #define LOOKUPS_MAX 16384
 #define MEMORY_SHARE 8 /* lookups take at most this fraction of the gateway's memory */
 #define QUEUES 64
+#define SHORT_QUEUE 8
 
 /* How often waiting queries look for a new resolv.conf. */
 #define CONFIGURATION_INTERVAL (500 * MILLISECOND)
@@ -191,7 +192,10 @@ static bool start_lookup(struct upstream *upstream, struct asker *asker,
         return false;
     }
     *lookup = (struct lookup){
-        .exchange = {.finish = finish, .transport = &upstream->transport, .query = *query},
+        .exchange = {.finish = finish,
+                     .transport = &upstream->transport,
+                     .query = *query,
+                     .is_bystander = queue->count < SHORT_QUEUE},
         .upstream = upstream,
         .asker = asker,
         .queue = queue,

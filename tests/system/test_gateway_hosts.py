@@ -7,7 +7,7 @@ import socket
 from contextlib import ExitStack
 
 import pytest
-from drop_ins import UDP, Container, exchange, listen, reach, refusal, start
+from drop_ins import TCP, UDP, Container, exchange, listen, reach, refusal, start
 from gateways import GATEWAY, GUEST, GUEST6, RESOLVER, call_api
 from harness import line
 from lab import wait_until
@@ -190,6 +190,17 @@ def test_slirp4netns_keeps_its_network_and_reaches_neighbours_in_it(site):
     helper.stop()
 
 
+def test_a_neighbour_in_the_guests_network_is_a_client_like_any_other(site):
+    join_usual_network(site)
+    container, helper = serve(site, "slirp4netns", "-c -a api")
+    for protocol, kind in (("tcp", TCP), ("udp", UDP)):
+        ports = {"proto": protocol, "host_port": 8080, "guest_port": 80}
+        call_api(site.user, json.dumps({"execute": "add_hostfwd", "arguments": ports}))
+        server = listen(container.inside, GUEST, 80, kind)
+        assert exchange(site.outside, "10.0.2.15", server, 8080) == NEIGHBOUR
+    helper.stop()
+
+
 def test_an_overlap_that_comes_later_is_served_within_the_rules(site):
     free, ruled = site.guest(), site.guest("--allow 10.0.0.0/16:80")
     join_usual_network(site)
@@ -256,6 +267,48 @@ def test_pastas_alias_follows_the_hosts_address(site):
     server = listen(container.inside, HOST, 80)
     assert exchange(site.host, NEW, server, 8080) == HOST_ALIAS
     helper.stop()
+
+
+def test_a_port_of_one_interface_outlives_that_interface(site):
+    flags = "--config-net -t 0.0.0.0%eth0/8080:80 -u 0.0.0.0%eth0/8080:80"
+    container, helper = serve(site, "pasta", flags)
+    move_host(site)
+    reach(container.inside, SERVER, site.outside)
+    for kind in (TCP, UDP):
+        server = listen(container.inside, HOST, 80, kind)
+        assert exchange(site.outside, NEW, server, 8080) == "192.168.77.1"
+    assert refusal(site.host, "127.0.0.1", 8080) == "ECONNREFUSED"
+    helper.stop()
+
+
+@pytest.mark.parametrize(
+    "layout, change",
+    [
+        (":", "echo search vpn.test >/etc/resolv.conf"),
+        (
+            "echo search a.long.one.test >/run/c; ln -sf ../run/c /etc/resolv.conf",
+            "echo search vpn.test >/run/n; mv /run/n /run/c",
+        ),
+    ],
+)
+def test_the_command_gets_the_hosts_new_search_domains(site, layout, change):
+    site.host.run(["sh", "-ec", layout])
+    guest = site.guest()
+    site.host.run(["sh", "-ec", change])
+    wanted = f"nameserver {RESOLVER}\nsearch vpn.test\n"
+    seen = guest.inside.path("/etc/resolv.conf")
+    wait_until(lambda: seen.read_text() == wanted, "the new domain")
+    guest.finish()
+
+
+def test_a_name_daemon_that_starts_late_is_covered(site):
+    path = "/run/systemd/resolve/io.systemd.Resolve"
+    guest = site.guest()
+    site.host.path(path).parent.mkdir(parents=True)
+    with socket.socket(socket.AF_UNIX) as daemon:
+        daemon.bind(str(site.host.path(path)))
+        wait_until(guest.inside.path(path).is_char_device, "the cover")
+    guest.finish()
 
 
 @pytest.mark.parametrize("lost", ["-4", "-6", "-4 -6"])

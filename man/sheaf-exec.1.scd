@@ -16,9 +16,13 @@ do not route, and all other descriptors, stay the kernel's. On a ring link it
 needs no privilege.
 
 A blocking read and an *aio_read*(3) have their payload placed straight in the
-program's buffer. What was accepted before *exit*(3) is delivered. What cannot
-work fails with the reason: a static program, or a socket that is used across
-*fork*(2) or *exec*(3).
+program's buffer. What cannot work fails with the reason: a static program, or a
+socket that is used across *fork*(2) or *exec*(3).
+
+What the program wrote before it ended is delivered, however late the reader is.
+The program does not wait for that: a process called *sheaf-linger* does, and
+ends by itself. The next program can use the same links meanwhile. SIGTERM makes
+that process reset its connections.
 
 # OPTIONS
 
@@ -35,8 +39,9 @@ work fails with the reason: a static program, or a socket that is used across
 # EXIT STATUS
 
 The command's; 127 if it is not found, and 126 if it cannot run, or would not
-load the library. 1 if it cannot be started for another cause, and 2 for wrong
-usage.
+load the library. 1 if it cannot be started for another cause, or in place of 0
+if the link's other end vanished before it had what the command wrote and no
+call told the command so. 2 for wrong usage.
 
 # NOTES
 

@@ -1,4 +1,4 @@
-/* What the process's end and its forks need of its sockets and AIO requests. With the lock. */
+/* What the end of a process or a peer, and a fork, need of sockets and requests. With the lock. */
 #ifndef POSIX_ENDING_H
 #define POSIX_ENDING_H
 
@@ -12,6 +12,9 @@ void sockets_abandon(void);
 
 /* Before exec(): resets the streams that SO_LINGER wants reset at their close. */
 void sockets_reset_abortive(void);
+
+/* A link is down: datagrams that waited for it may now be dropped. */
+void sockets_wake_senders(void);
 
 /* The program's memory that pending writes have yet to send. */
 void jobs_each_buffer(void (*visit)(const void *start, size_t length));

@@ -27,6 +27,9 @@ int links_open(struct sheaf_stack **stack);
 /* Inside. NULL until they are open, and again in the child of a fork. */
 struct sheaf_stack *links_stack(void);
 
+/* Inside. Whether the links have had a peer and now have none, not even one that is paused. */
+bool links_have_lost_peers(void);
+
 /* Inside. The program has been given a stream's error, and its own status will say the rest. */
 void links_excuse_losses(void);
 

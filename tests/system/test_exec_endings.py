@@ -181,9 +181,10 @@ def test_a_failed_exec_keeps_the_stack(scene):
     assert written_by(scene.program(FILL, source)) == read_by(reader, 2)
 
 
-def test_the_first_process_of_a_namespace_waits_itself(scene):
+@pytest.mark.parametrize("ending", ["", "os.execlp('true', 'true')"])
+def test_the_first_process_of_a_namespace_waits_itself(scene, ending):
     reader = scene.reader()
-    writer = scene.program(FILL, under=["unshare", "--pid", "--kill-child"])
+    writer = scene.program(FILL, ending, under=["unshare", "--pid", "--kill-child"])
     writer.wait_for("written")
     time.sleep(0.7)
     assert read_by(reader) == written_by(writer)
@@ -296,6 +297,20 @@ def test_the_next_program_is_told_if_it_is_killed(scene):
     assert read_by(reader, 2) == ["reset", "reset"]
 
 
+def test_behind_a_switch(scene):
+    """The second client has the first one's address, and its reader is killed."""
+    switch = scene.world.sheaf("switch", f"ring:{scene.world.ring},listen")
+    scene.theirs = scene.theirs.replace(",listen", "")
+    reader = scene.reader()
+    written = written_by(scene.program(FILL))
+    written += written_by(scene.program(FILL))
+    reader.write(b"\n")
+    reader.wait_for("read ").kill()
+    assert reader.process.stdout.split()[-1] == written[0]
+    scene.wait_until_none_lingers()
+    switch.stop(0, "(sheaf: .*\n)*")
+
+
 # ---- Pauses and memory ----
 
 
@@ -328,6 +343,25 @@ def test_a_replaced_peer_resets_at_once(scene):
     reader.kill()
     reader = scene.reader()
     assert waiter.finish().split()[1:3] == ["reset", *read_by(reader)]
+
+
+def test_datagrams_do_not_wait_for_a_peer_that_is_gone(scene):
+    reader = scene.reader()
+    source = """
+        end = socket.socket(type=socket.SOCK_DGRAM)
+        end.sendto(b".", (PEER, 9))
+        print("up")
+        input()
+        for _ in range(20000):
+            end.sendto(DATA[:1400], (PEER, 9))
+    """
+    sender = scene.program(CONNECT, source, stdin=subprocess.PIPE).wait_for("up")
+    reader.send(signal.SIGSTOP)
+    sender.write(b"\n")
+    time.sleep(0.3)
+    assert sender.process.running
+    reader.kill()
+    sender.finish()
 
 
 def test_memory_goes_back_while_the_program_is_away(scene):

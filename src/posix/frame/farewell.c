@@ -109,17 +109,17 @@ void farewell_after_failed_exec(void)
 
 static void farewell_before_death(int signal_number);
 
-/* When the first process of a namespace ends, the kernel kills all others in it. */
 static bool say_farewell(uint64_t deadline)
 {
     if (!enter_if_open())
         return true;
+    /* Or it would not hear a signal to give up. */
     if (getpid() == 1)
         signals_guard(farewell_before_death);
     delivery_abandon_program();
     const bool is_delivered = deliver_at_once();
     stats_file_write(links_stack());
-    const int control = is_delivered || getpid() == 1 ? -1 : linger_start();
+    const int control = is_delivered ? -1 : linger_start();
     bool lost_nothing = control >= 0 || is_delivered || deliver_in_person(deadline);
     lost_nothing &= !process_tell_losses();
     if (control >= 0) {

@@ -90,7 +90,9 @@ static void take_name(pid_t program)
         return;
     const size_t size = (size_t)(self.arguments_end - self.arguments);
     memset(self.arguments, 0, size);
-    snprintf(self.arguments, size, NAME " %d", program);
+    /* If the last byte is not 0, Linux shows only the first string. */
+    if ((size_t)snprintf(self.arguments, size, NAME " %d", program) + 1 < size)
+        self.arguments[size - 1] = ' ';
     own_memory_add(self.arguments, size);
 }
 
@@ -216,6 +218,9 @@ static void inherit_buffer(const void *start, size_t length)
 int linger_start(void)
 {
     struct start start = {.program = getpid()};
+    /* When the first process of a namespace ends, the kernel kills all others in it. */
+    if (start.program == 1)
+        return -ESRCH;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, start.control) < 0)
         return -errno;
     for (size_t i = 0; i < ARRAY_LENGTH(start.control); i++)

@@ -14,6 +14,7 @@
 #include "host/spec.h"
 #include "os/keep.h"
 #include "posix/complaint.h"
+#include "posix/ending.h"
 #include "posix/frame/background.h"
 #include "posix/frame/farewell.h"
 #include "posix/frame/heap.h"
@@ -44,6 +45,7 @@ static struct opened opened;
 static struct stat_source stat_source;
 static bool was_refused;
 static uint64_t excused_losses;
+static bool had_peer;
 
 /* An abstract name is held by one socket, and is free again however its process ends. */
 static int claim_links(int fd)
@@ -117,13 +119,26 @@ bool process_tell_losses(void)
     return lost > 0;
 }
 
+bool links_have_lost_peers(void)
+{
+    for (const struct sheaf_link *each = NULL; (each = stack_next_link(opened.stack, each));) {
+        const struct link *link = stack_link(each);
+        if (!link->is_loopback && (link->up || link->abilities.peer != LINK_PEER_UNKNOWN))
+            return false;
+    }
+    return had_peer;
+}
+
 /* A program that goes on to its next peer, as a server does, has not failed. */
 static void on_link(struct sheaf_link *link, const char *reason, void *context)
 {
+    had_peer |= !reason;
     if (!reason)
         excused_losses = bytes_lost(context);
     else if (share_has_ended(link))
         shim_complain(0, "link %s is down: %s", stack_link(link)->name, reason);
+    if (reason)
+        sockets_wake_senders();
 }
 
 static int open_all(struct opened *made)
@@ -138,6 +153,7 @@ static int open_all(struct opened *made)
             return shim_complain(result, "%s", error.text);
         stack_link(link)->reader_paces = true;
         made->links[i] = link;
+        had_peer |= sheaf_link_is_up(link) && !stack_link(link)->is_loopback;
         sheaf_link_watch(link, on_link, made->stack);
         await_ring(made->loop, settings->specs[i], link);
     }
@@ -226,4 +242,5 @@ void process_forget_stack(void)
     process_loop = NULL;
     was_refused = false;
     excused_losses = 0;
+    had_peer = false;
 }

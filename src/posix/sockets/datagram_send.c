@@ -5,6 +5,7 @@
 
 #include "posix/call.h"
 #include "posix/complaint.h"
+#include "posix/links.h"
 #include "posix/sleep.h"
 #include "posix/sockets/address.h"
 #include "posix/sockets/datagram.h"
@@ -167,7 +168,9 @@ static int offer(struct socket *socket, const struct msghdr *message, struct dat
         spans[i] = (struct sheaf_span){message->msg_iov[i].iov_base, message->msg_iov[i].iov_len};
     order->spans = spans;
     order->span_count = message->msg_iovlen;
-    return stack_send_datagram(socket->handle, order);
+    const int result = stack_send_datagram(socket->handle, order);
+    /* As on a Linux device that has lost its carrier, the datagram is dropped. */
+    return result == -EAGAIN && links_have_lost_peers() ? 0 : result;
 }
 
 static ssize_t send_on_links(struct socket *socket, const struct msghdr *message,

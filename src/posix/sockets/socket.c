@@ -67,8 +67,10 @@ static unsigned readiness(struct object *object)
         events |= READABLE | POLLRDHUP;
     if (status.reading_shut && status.writing_shut)
         events |= POLLHUP;
-    if (!socket->is_stream)
-        return events | (stack_is_writable(socket->handle) ? WRITABLE | POLLWRBAND : 0);
+    if (!socket->is_stream) {
+        const bool has_room = stack_is_writable(socket->handle) || links_have_lost_peers();
+        return events | (has_room ? WRITABLE | POLLWRBAND : 0);
+    }
     if (status.stage == STAGE_IDLE)
         return events | POLLHUP | WRITABLE;
     if (status.stage == STAGE_CONNECTING)
@@ -123,6 +125,15 @@ void sockets_reset_abortive(void)
         struct socket *socket = CONTAINER_OF(node, struct socket, node);
         if (resets_at_close(socket) && stack_status(socket->handle).stage == STAGE_CONNECTED)
             socket_renew(socket);
+    }
+}
+
+void sockets_wake_senders(void)
+{
+    LIST_EACH (node, &sockets) {
+        struct socket *socket = CONTAINER_OF(node, struct socket, node);
+        if (!socket->is_stream && !stack_is_writable(socket->handle))
+            object_changed(&socket->object, WRITABLE | POLLWRBAND);
     }
 }
 

@@ -268,6 +268,25 @@ def test_a_restarted_server(scene):
     scene.wait_until_none_lingers()
 
 
+@on("backend")
+def test_a_restarted_server_outlives_the_late_reader(scene):
+    serve = """
+        listener = socket.create_server((OWN, PORT))
+        print("listening")
+    """
+    call = "end = socket.create_connection((OWN, PORT))\ninput()\nprint('read', drain(end))"
+    first = scene.program(serve, "print(fill(listener.accept()[0]))")
+    first.wait_for("listening")
+    client = scene.other_end(call)
+    written = first.finish().split()[1:]
+    second = scene.program(serve, "listener.accept()[0].send(DATA[:9])")
+    second.wait_for("listening")
+    assert read_by(client) == written
+    assert read_by(scene.other_end(call)) == ["9"]
+    second.finish()
+    scene.wait_until_none_lingers()
+
+
 def test_the_next_program_hears_of_a_stopped_and_a_killed_peer(scene):
     reader = scene.reader(env=hurried(scene.world))
     written_by(scene.program(FILL, env=hurried(scene.world)))

@@ -61,12 +61,24 @@ static bool deliver_in_person(uint64_t deadline)
     uint64_t bytes = 0;
     while (delivery_is_pending(&bytes) && sheaf_now() < deadline && !is_asked_to_stop())
         delivery_run(sheaf_now() + SIGNAL_LOOK_INTERVAL);
+    stats_file_update(links_stack());
     if (bytes)
         shim_complain(0,
                       "%" PRIu64 " bytes that were written were not delivered: a signal ended the "
                       "wait for the peer, which no other process could take over",
                       bytes);
     return !bytes;
+}
+
+static bool tell_losses(void)
+{
+    const uint64_t lost = process_take_losses();
+    if (lost)
+        shim_complain(0,
+                      "%" PRIu64 " bytes that were written may not have arrived: the link's other "
+                      "end is gone; keep it running",
+                      lost);
+    return lost > 0;
 }
 
 static bool enter_if_open(void)
@@ -87,7 +99,7 @@ bool farewell_before_exec(void)
         return false;
     sockets_reset_abortive();
     const bool is_delivered = deliver_at_once();
-    process_tell_losses();
+    tell_losses();
     stats_file_write(links_stack());
     for (unsigned tries = 1; !is_delivered && (exec_control = linger_start()) >= 0; tries++) {
         if (!this_thread.deferred || tries == EXEC_TRIES)
@@ -121,7 +133,7 @@ static bool say_farewell(uint64_t deadline)
     stats_file_write(links_stack());
     const int control = is_delivered ? -1 : linger_start();
     bool lost_nothing = control >= 0 || is_delivered || deliver_in_person(deadline);
-    lost_nothing &= !process_tell_losses();
+    lost_nothing &= !tell_losses();
     if (control >= 0) {
         linger_commit(control);
         process_forget_stack();

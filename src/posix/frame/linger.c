@@ -134,7 +134,7 @@ static bool deliver(void)
     if (was_asked_to_stop)
         delivery_give_up();
     stats_file_update(links_stack());
-    return !was_asked_to_stop;
+    return !was_asked_to_stop && !process_take_losses();
 }
 
 static void serve_others(void)

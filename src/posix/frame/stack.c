@@ -2,7 +2,6 @@
 #include "posix/frame/stack.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -107,16 +106,11 @@ void links_excuse_losses(void)
     excused_losses = bytes_lost(opened.stack);
 }
 
-bool process_tell_losses(void)
+uint64_t process_take_losses(void)
 {
     const uint64_t lost = bytes_lost(opened.stack) - excused_losses;
     links_excuse_losses();
-    if (lost)
-        shim_complain(0,
-                      "%" PRIu64 " bytes that were written may not have arrived: the link's other "
-                      "end is gone; keep it running",
-                      lost);
-    return lost > 0;
+    return lost;
 }
 
 bool links_have_lost_peers(void)

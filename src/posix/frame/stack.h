@@ -7,8 +7,8 @@
 /* NULL while links_stack() is. */
 extern struct sheaf_loop *process_loop __attribute__((visibility("hidden")));
 
-/* If a peer vanished before it had all that was written, and the program does not know: says so. */
-bool process_tell_losses(void);
+/* How many bytes a vanished peer never acknowledged, unless the program knows. Only told once. */
+uint64_t process_take_losses(void);
 
 /* In a lingering process: shows the stack to `sheaf stat`, and offers its links to others. */
 void process_adopt_stack(void);

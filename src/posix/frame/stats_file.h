@@ -6,7 +6,7 @@
 
 void stats_file_write(const struct sheaf_stack *stack);
 
-/* In a lingering process: brings that file up to date, unless it has been changed since. */
+/* Brings that file up to date, unless it has been changed since. */
 void stats_file_update(const struct sheaf_stack *stack);
 
 #endif

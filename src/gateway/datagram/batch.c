@@ -3,6 +3,7 @@
  * train (UDP_SEGMENT), which passes through the host's stack once.
  */
 #include <errno.h>
+#include <linux/rtnetlink.h>
 #include <netinet/udp.h>
 
 #include "drivers/tap/tap.h"
@@ -177,7 +178,8 @@ static bool turns_out_broadcast(struct talk *talk)
 {
     if (talk->is_broadcast || talk->flow.protocol != FLOW_UDP || talk->flow.inbound ||
         !(talk->is_to_group ||
-          host_route_to(talk->owner->hub->routes, &talk->remote.address).is_broadcast))
+          host_network_route_to(talk->owner->hub->gateway, &talk->remote.address).type ==
+              RTN_BROADCAST))
         return false;
     talk->is_broadcast = talk->is_to_group = true;
     talk->outlet->asking_group = talk;

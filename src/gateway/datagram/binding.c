@@ -4,6 +4,7 @@
  * another number, and any free port.
  */
 #include <errno.h>
+#include <linux/rtnetlink.h>
 #include <unistd.h>
 
 #include "gateway/datagram/state.h"
@@ -181,7 +182,7 @@ static bool is_bound_to(const struct outlet *outlet, const struct sheaf_address 
     if (!is_any(&outlet->host.address))
         return address_equal(&outlet->host.address, address);
     return (outlet->is_dual_stack || outlet->family == family_of(address)) &&
-           host_route_to(outlet->owner->hub->routes, address).is_local;
+           host_network_route_to(outlet->owner->hub->gateway, address).type == RTN_LOCAL;
 }
 
 bool binding_is_at(const struct outlet *outlet, const struct sheaf_endpoint *endpoint)

@@ -46,7 +46,7 @@ unsigned group_device(const struct talk *talk)
     if (family_of(&talk->remote.address) == FAMILY_IPV4)
         return 0;
     for (size_t i = 0; i < ARRAY_LENGTH(afar) && !device; i++)
-        device = host_route_to(talk->owner->hub->routes, &afar[i]).device;
+        device = host_network_route_to(talk->owner->hub->gateway, &afar[i]).device;
     return device;
 }
 
@@ -59,7 +59,7 @@ struct talk *group_take_answer(const struct outlet *outlet, const struct sheaf_e
         binding_find(outlet->owner->hub, sender))
         return NULL;
     const struct sheaf_address shown =
-        network_show_client(&outlet->owner->guest->network, outlet->family, &sender->address);
+        host_network_show_client(outlet->owner->hub->gateway, outlet->family, &sender->address);
     talk->path = (struct net_path){.local = address_to_ip(&shown), .remote = talk->path.remote};
     return talk;
 }

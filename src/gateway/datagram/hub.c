@@ -1,7 +1,6 @@
 /* What all guests' datagrams share: the tables, and the host's ports. */
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "gateway/datagram/state.h"
 
@@ -31,7 +30,6 @@ int datagram_hub_new(struct gateway *gateway, struct datagram_hub **hub)
         return -ENOMEM;
     made->gateway = gateway;
     made->ports.limit = gateway_share_limit(gateway, HOST_PORTS_MAX);
-    made->routes = host_routes_open();
     batch_init(&made->batch);
     if (table_init(&made->outlets, memory) < 0 || table_init(&made->by_guest, memory) < 0 ||
         table_init(&made->by_host, memory) < 0 || table_init(&made->by_port, memory) < 0) {
@@ -47,8 +45,6 @@ void datagram_hub_free(struct datagram_hub *hub)
     if (!hub)
         return;
     intake_free(hub);
-    if (hub->routes >= 0)
-        close(hub->routes);
     table_destroy(&hub->by_port);
     table_destroy(&hub->by_host);
     table_destroy(&hub->by_guest);

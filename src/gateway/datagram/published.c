@@ -85,7 +85,8 @@ static void follow_peer(struct talk *talk, const struct sheaf_address *local)
 {
     if (address_equal(&talk->local, local))
         return;
-    const struct host_route route = host_route_to(talk->owner->hub->routes, &talk->remote.address);
+    const struct host_route route =
+        host_network_route_to(talk->owner->hub->gateway, &talk->remote.address);
     talk->local = *local;
     talk->sends_from_local = !address_equal(&route.source, local);
 }

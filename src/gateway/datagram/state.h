@@ -12,7 +12,8 @@
 #include "base/table.h"
 #include "gateway/datagram/ages.h"
 #include "gateway/datagram/datagrams.h"
-#include "gateway/host_route.h"
+#include "gateway/host_network.h"
+#include "gateway/host_routes.h"
 #include "gateway/host_socket.h"
 #include "gateway/policy/flow.h"
 #include "stack/stand_in.h"
@@ -158,7 +159,6 @@ struct datagram_hub {
     struct batch batch;
     struct intake *intake;
     struct timer intake_expiry;
-    int routes; /* for host_route_to() */
 };
 
 struct datagrams {

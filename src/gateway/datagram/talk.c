@@ -2,7 +2,6 @@
 #include <errno.h>
 
 #include "gateway/datagram/state.h"
-#include "gateway/host_network.h"
 #include "gateway/lease/lease.h"
 
 #define SPARE_PORT_FIRST 1024U

@@ -1,247 +1,15 @@
-/* The table of published ports, their sockets, and what happens to a client. */
+/* The table of published ports. */
 #include "gateway/ports/ports.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "gateway/datagram/datagrams.h"
-#include "gateway/host_network.h"
-#include "gateway/host_socket.h"
-#include "gateway/lease/lease.h"
-#include "gateway/policy/flow.h"
-#include "gateway/ports/acceptor.h"
-#include "gateway/tcp/relays.h"
-
-/* A port's socket of one family, or of both. */
-struct entrance {
-    struct port *port;
-    int fd; /* or -1 */
-    struct sheaf_address address;
-    struct acceptor acceptor;
-    struct datagram_port *datagrams;
-};
-
-struct port {
-    struct list_node node;
-    struct ports *ports;
-    int64_t id;
-    struct port_mapping mapping;
-    struct entrance entrances[FAMILY_COUNT];
-};
-
-struct ports {
-    struct gateway *gateway;
-    struct guest *guests[GUESTS_MAX];
-    struct list all;
-    struct host_observer observer;
-    size_t count;
-    size_t sockets;
-    int64_t last_id;
-    int spare; /* a descriptor to give up for a moment, so that a client can be refused; or -1 */
-};
-
-static void take_spare(struct ports *ports)
-{
-    if (ports->spare < 0)
-        ports->spare = eventfd(0, EFD_CLOEXEC);
-}
-
-/* Guests share seven eighths of the descriptors: of those that the ports have left. */
-static void count_sockets(struct ports *ports, size_t sockets)
-{
-    struct share *descriptors = &ports->gateway->descriptors;
-    descriptors->used -= ports->sockets - ports->sockets / 8;
-    descriptors->used += sockets - sockets / 8;
-    ports->sockets = sockets;
-}
-
-static struct guest *guest_of(const struct port *port)
-{
-    return port->ports->guests[port->mapping.guest_number];
-}
-
-static void turn_away(const struct entrance *entrance, int fd, const union host_address *client,
-                      int error)
-{
-    static const struct linger reset = {.l_onoff = 1};
-    struct gateway *gateway = entrance->port->ports->gateway;
-    struct flow flow = {.guest.port = entrance->port->mapping.guest_port,
-                        .guest_number = entrance->port->mapping.guest_number,
-                        .peer = host_address_endpoint(client),
-                        .protocol = FLOW_TCP,
-                        .inbound = true};
-    flow_start_in(gateway, &flow);
-    flow_end(gateway, &flow, error);
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-    close(fd);
-}
-
-static int refuse_for_want_of_descriptors(const struct entrance *entrance)
-{
-    struct ports *ports = entrance->port->ports;
-    union host_address client;
-    close(ports->spare);
-    ports->spare = -1;
-    const int fd = host_socket_accept(ports->gateway, entrance->fd, &client);
-    if (fd >= 0) {
-        gateway_tell_once(ports->gateway,
-                          "refused a client of TCP port %u: out of descriptors; raise 'ulimit -Hn'",
-                          entrance->port->mapping.host_port);
-        turn_away(entrance, fd, &client, -EMFILE);
-    }
-    take_spare(ports);
-    return MIN(fd, 0);
-}
-
-static int accept_client(struct acceptor *acceptor)
-{
-    const struct entrance *entrance = CONTAINER_OF(acceptor, struct entrance, acceptor);
-    struct ports *ports = entrance->port->ports;
-    union host_address client;
-    take_spare(ports);
-    const int fd = host_socket_accept(ports->gateway, entrance->fd, &client);
-    if (fd == -EMFILE && ports->spare >= 0)
-        return refuse_for_want_of_descriptors(entrance);
-    if (fd < 0)
-        return fd;
-    const struct guest *guest = guest_of(entrance->port);
-    if (!guest || guest->is_away) {
-        turn_away(entrance, fd, &client, -EHOSTUNREACH);
-        return 0;
-    }
-    const struct sheaf_endpoint from = host_address_endpoint(&client);
-    const enum family family =
-        entrance->port->mapping.on_loopback ? FAMILY_IPV4 : family_of(&from.address);
-    const struct sheaf_endpoint to = {.address = lease_guest_address(guest->lease, family),
-                                      .port = entrance->port->mapping.guest_port};
-    relays_connect_in(guest->relays, fd, &from, &to);
-    return 0;
-}
-
-static int lead_datagrams(struct entrance *entrance)
-{
-    const struct port *port = entrance->port;
-    datagram_port_free(entrance->datagrams);
-    entrance->datagrams = NULL;
-    if (!port->mapping.udp || entrance->fd < 0 || !guest_of(port))
-        return 0;
-    const struct published_socket socket = {
-        .fd = entrance->fd,
-        .name = {.address = entrance->address, .port = port->mapping.host_port},
-        .device = port->mapping.device,
-        .is_dual_stack =
-            port->mapping.is_dual_stack && family_of(&entrance->address) == FAMILY_IPV6,
-        .guest_port = port->mapping.guest_port,
-    };
-    return datagram_port_new(guest_of(port), &socket, &entrance->datagrams);
-}
-
-static int bind_socket(int fd, const struct port_mapping *mapping,
-                       const struct sheaf_address *address)
-{
-    static const int on = 1;
-    const int is_ipv6_only = !mapping->is_dual_stack;
-    const struct sheaf_endpoint endpoint = {.address = *address, .port = mapping->host_port};
-    union host_address name;
-    const socklen_t length = host_address_from(&endpoint, &name);
-    if (family_of(address) == FAMILY_IPV6 &&
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &is_ipv6_only, sizeof is_ipv6_only))
-        return -errno;
-    if (mapping->device &&
-        setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &mapping->device, sizeof mapping->device))
-        return -errno;
-    if (mapping->udp)
-        return bind(fd, &name.any, length) ? -errno : 0;
-    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) || bind(fd, &name.any, length) ||
-        listen(fd, SOMAXCONN))
-        return -errno;
-    return 0;
-}
-
-static void close_entrance(struct entrance *entrance)
-{
-    datagram_port_free(entrance->datagrams);
-    acceptor_stop(&entrance->acceptor);
-    if (entrance->fd >= 0) {
-        close(entrance->fd);
-        count_sockets(entrance->port->ports, entrance->port->ports->sockets - 1);
-    }
-    *entrance = (struct entrance){.port = entrance->port, .fd = -1};
-}
-
-static int open_entrance(struct port *port, const struct sheaf_address *address)
-{
-    const struct port_mapping *mapping = &port->mapping;
-    struct gateway *gateway = port->ports->gateway;
-    const enum family family = family_of(address);
-    struct entrance *entrance = &port->entrances[family];
-    const int fd = host_socket_new(gateway, family, mapping->udp ? SOCK_DGRAM : SOCK_STREAM, 0);
-    if (fd < 0)
-        return fd;
-    entrance->fd = fd;
-    count_sockets(port->ports, port->ports->sockets + 1);
-    entrance->address = *address;
-    int result = bind_socket(fd, mapping, address);
-    if (result == -EADDRINUSE && mapping->udp &&
-        datagram_hub_vacate(gateway->datagrams, mapping->host_port))
-        result = bind_socket(fd, mapping, address);
-    if (!result)
-        result = mapping->udp ? lead_datagrams(entrance)
-                              : acceptor_start(&entrance->acceptor, gateway, fd, accept_client);
-    if (result < 0)
-        close_entrance(entrance);
-    return result;
-}
-
-static int explain(const struct port_mapping *mapping, const struct sheaf_address *address,
-                   int error, struct failure *failure)
-{
-    char text[SHEAF_ADDRESS_TEXT_SIZE];
-    const char *cause = strerror(-error);
-    const char *cure = "choose another address or port";
-    if (error == -EADDRINUSE) {
-        cause = "it is in use";
-        cure = "stop what holds it, or choose another host port";
-    } else if (error == -EACCES) {
-        cause = "low ports take privileges";
-        cure = "choose one from 1024 up, or lower the sysctl net.ipv4.ip_unprivileged_port_start";
-    } else if (error == -EADDRNOTAVAIL) {
-        cause = "this host has no such address";
-        cure = "give one of its own, or 0.0.0.0 or [::] for all";
-    } else if (error == -EMFILE) {
-        cure = "publish fewer ports, or raise 'ulimit -Hn'";
-    }
-    return failure_set(failure, error, "cannot publish %s port %u of %s: %s; %s",
-                       mapping->udp ? "UDP" : "TCP", mapping->host_port,
-                       sheaf_address_format(address, text), cause, cure);
-}
-
-static int open_port(struct port *port, struct failure *failure)
-{
-    const struct port_mapping *mapping = &port->mapping;
-    struct sheaf_address address =
-        mapping->on_loopback ? family_loopback(FAMILY_IPV4) : mapping->address;
-    int result = open_entrance(port, &address);
-    if (result == -EAFNOSUPPORT && mapping->is_dual_stack) {
-        address = family_any(FAMILY_IPV4); /* the host has no IPv6 */
-        result = open_entrance(port, &address);
-    }
-    if (!result && mapping->on_loopback &&
-        network_serves(&port->ports->gateway->settings.network, FAMILY_IPV6)) {
-        address = family_loopback(FAMILY_IPV6);
-        result = open_entrance(port, &address);
-        if (result == -EAFNOSUPPORT || result == -EADDRNOTAVAIL)
-            return 0; /* the host has no IPv6 */
-    }
-    return result < 0 ? explain(mapping, &address, result, failure) : 0;
-}
+#include "gateway/ports/port.h"
 
 static void port_free(struct port *port)
 {
-    for (size_t i = 0; i < FAMILY_COUNT; i++)
-        close_entrance(&port->entrances[i]);
+    port_close(port);
     list_remove(&port->node);
     port->ports->count--;
     free(port);
@@ -263,7 +31,7 @@ static int add_port(struct ports *ports, const struct port_mapping *range, uint1
         port->entrances[i] = (struct entrance){.port = port, .fd = -1};
     list_append(&ports->all, &port->node);
     ports->count++;
-    return open_port(port, failure);
+    return port_open(port, failure);
 }
 
 static void remove_after(struct ports *ports, int64_t id)
@@ -293,7 +61,6 @@ int64_t ports_add(struct ports *ports, const struct port_mapping *mapping, struc
     if (ports->count + mapping->count > PORTS_MAX)
         return failure_set(failure, -ENOSPC, "too many published ports; give at most %d",
                            PORTS_MAX);
-    take_spare(ports);
     for (uint16_t index = 0; index < mapping->count; index++) {
         const int result = add_port(ports, mapping, index, failure);
         if (result < 0) {
@@ -338,14 +105,8 @@ void ports_lead_to(struct ports *ports, unsigned number, struct guest *guest)
     ports->guests[number] = guest;
     LIST_EACH (node, &ports->all) {
         struct port *port = CONTAINER_OF(node, struct port, node);
-        if (port->mapping.guest_number != number)
-            continue;
-        for (size_t i = 0; i < FAMILY_COUNT; i++) {
-            const int result = lead_datagrams(&port->entrances[i]);
-            if (result < 0)
-                gateway_tell(ports->gateway, "UDP port %u leads nowhere: %s; publish it again",
-                             port->mapping.host_port, strerror(-result));
-        }
+        if (port->mapping.guest_number == number)
+            port_follow_guest(port);
     }
 }
 
@@ -365,12 +126,11 @@ static void follow_interfaces(struct host_observer *observer)
         name = port->mapping.interface;
         if (!device || device == port->mapping.device)
             continue;
-        for (size_t i = 0; i < FAMILY_COUNT; i++)
-            close_entrance(&port->entrances[i]);
+        port_close(port);
         const unsigned old = port->mapping.device;
         port->mapping.device = device;
         /* Its address may come only with a later change. */
-        const int result = open_port(port, &failure);
+        const int result = port_open(port, &failure);
         if (result < 0)
             port->mapping.device = old;
         if (result < 0 && result != -EADDRNOTAVAIL)

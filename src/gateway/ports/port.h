@@ -1,0 +1,44 @@
+/* What ports.c and port.c share. */
+#ifndef GATEWAY_PORTS_PORT_H
+#define GATEWAY_PORTS_PORT_H
+
+#include "gateway/host_network.h"
+#include "gateway/ports/acceptor.h"
+#include "gateway/ports/ports.h"
+
+/* A port's socket of one family, or of both. */
+struct entrance {
+    struct port *port;
+    int fd; /* or -1 */
+    struct sheaf_address address;
+    struct acceptor acceptor;
+    struct datagram_port *datagrams;
+};
+
+struct port {
+    struct list_node node;
+    struct ports *ports;
+    int64_t id;
+    struct port_mapping mapping;
+    struct entrance entrances[FAMILY_COUNT];
+};
+
+struct ports {
+    struct gateway *gateway;
+    struct guest *guests[GUESTS_MAX];
+    struct list all;
+    struct host_observer observer;
+    size_t count;
+    size_t sockets;
+    int64_t last_id;
+    int spare; /* a descriptor to give up for a moment, so that a client can be refused; or -1 */
+};
+
+/* Binds the sockets of a port that has none. After a failure it may have one, so close it. */
+int port_open(struct port *port, struct failure *failure);
+void port_close(struct port *port);
+
+/* Leads a UDP port to whoever is its guest now. A failure is told. */
+void port_follow_guest(struct port *port);
+
+#endif

@@ -40,13 +40,14 @@ def test_a_free_port_is_kept_in_both_families_and_after_its_flow(site, udp):
 @both_families
 @pytest.mark.parametrize("published", [False, True])
 def test_a_host_service_keeps_its_port(site, udp, family, published):
-    service = udp(site.host, family.host, OWN)
+    service = drop_ins.listen(site.host, family.host, OWN, drop_ins.UDP)  # reusable
     guest = site.guest(f"-p {OWN}:{OWN}/udp" if published else "")
     client, server = udp(guest.inside, family.guest, OWN), udp(
         site.outside, family.server
     )
     assert exchange(client, server)[1] != OWN
-    exchange(server, service)
+    with service:
+        exchange(server, service)
     assert is_quiet(client)
     guest.finish()
 

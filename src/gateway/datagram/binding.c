@@ -114,14 +114,31 @@ static bool set_sharing(const struct outlet *wanted, int is_on)
     return has_any && outlet_set(wanted, SOL_SOCKET, SO_REUSEADDR, is_on);
 }
 
-/* A port that is published on one address is shared, for the moment that binding takes. */
-static int bind_same_number(struct outlet *outlet)
+/* Sharing would also hide a service of the host's that allows it, and send it the answers. */
+static bool is_free_at_source(const struct outlet *outlet, const struct sheaf_endpoint *remote)
 {
-    const bool is_shared = set_sharing(outlet, true);
-    const int result = bind_port(outlet, outlet->guest.port);
-    if (is_shared)
-        set_sharing(outlet, false);
-    return result;
+    struct gateway *gateway = outlet->owner->hub->gateway;
+    struct outlet probe = {
+        .host = {host_network_route_to(gateway, &remote->address).source, outlet->guest.port, 0}};
+    if (!address_is_set(&probe.host.address) || binding_find(outlet->owner->hub, &probe.host))
+        return true;
+    probe.fd = host_socket_new(gateway, outlet->family, SOCK_DGRAM, IPPROTO_UDP);
+    if (probe.fd < 0)
+        return false;
+    const int result = bind_port(&probe, probe.host.port);
+    close(probe.fd);
+    return result != -EADDRINUSE;
+}
+
+/* A port that is published on one address is shared, for the moment that binding takes. */
+static bool bind_same_number(struct outlet *outlet, const struct sheaf_endpoint *remote)
+{
+    if (!set_sharing(outlet, true))
+        return bind_port(outlet, outlet->guest.port) == 0;
+    const bool is_bound =
+        is_free_at_source(outlet, remote) && bind_port(outlet, outlet->guest.port) == 0;
+    set_sharing(outlet, false);
+    return is_bound;
 }
 
 /* Binds nothing for UDP, which chooses its port next. */
@@ -149,7 +166,7 @@ static int open_outlet(struct outlet *wanted, const struct sheaf_endpoint *remot
     if (wanted->fd < 0)
         return wanted->fd;
     int result = prepare(wanted);
-    if (!result && wanted->protocol == FLOW_UDP && bind_same_number(wanted) < 0) {
+    if (!result && wanted->protocol == FLOW_UDP && !bind_same_number(wanted, remote)) {
         *outlet = find_published(wanted, remote, false);
         result = *outlet ? 0 : bind_port(wanted, 0);
     }

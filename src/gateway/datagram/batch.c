@@ -88,8 +88,7 @@ static bool may_lead_train(const struct talk *talk, size_t length)
 static bool may_follow(const struct packet *packet, size_t length)
 {
     const struct packet *next = packet->next;
-    return next && packet->chain.length == length && next->chain.length > 0 &&
-           next->chain.length <= length;
+    return packet->chain.length == length && next->chain.length > 0 && next->chain.length <= length;
 }
 
 /* Fills in a message from `packet` on, and returns the first packet that is not part of it. */
@@ -102,7 +101,7 @@ static const struct packet *add_message(struct departure *departure, const struc
     for (bool more = true; more; packet = packet->next, datagrams++) {
         for (const struct buf *buf = packet->chain.head; buf; buf = buf->next)
             message->msg_iov[message->msg_iovlen++] = (struct iovec){buf->data, buf->length};
-        more = may_lead_train(talk, length) && may_follow(packet, length);
+        more = packet->next && may_lead_train(talk, length) && may_follow(packet, length);
     }
     if (datagrams > 1)
         add_control(control, SOL_UDP, UDP_SEGMENT, &length, sizeof length);

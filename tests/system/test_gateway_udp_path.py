@@ -5,6 +5,7 @@ import socket
 import struct
 
 import datagrams
+import drop_ins
 import pytest
 from datagrams import (
     UDP_SEGMENT,
@@ -86,6 +87,24 @@ def test_the_guest_learns_the_mtu(site, udp, family, where):
     assert known_mtu(guest, family) == NARROW
     exchange(udp(guest.inside, family.guest), server, bytes(3000))
     guest.finish()
+
+
+@both_families
+@pytest.mark.parametrize("where", ["device", "router"])
+def test_a_port_that_is_published_for_both_families(site, udp, family, where):
+    narrow(site, family, where)
+    container = drop_ins.Container(site)
+    pasta = drop_ins.start(site, "pasta", f"-f --config-net -u 7000 {container.pid}")
+    pasta.wait_until_asleep()
+    service = want_errors(udp(container.inside, family.host, 7000))
+    client = udp(site.remote, family.remote)
+    exchange(client, service)
+    service.sendto(payload(family, 1450), name_of(client))
+    assert next_error(service)[:2] == (errno.EMSGSIZE, NARROW)
+    service.sendto(b"?", (family.server, 9))
+    assert next_error(service)[0] == errno.ECONNREFUSED
+    exchange(service, client, bytes(1450))
+    pasta.stop()
 
 
 @pytest.mark.parametrize("where", ["device", "router"])

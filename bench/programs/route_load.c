@@ -168,7 +168,8 @@ int main(int argc, char **argv)
 
     struct link *sink_link = stack_link(open_link(loop, stack, argv[3]));
     stack_upcalls = sink_link->upcalls;
-    sink_link->upcalls = &(struct link_upcalls){receive, stack_upcalls->changed};
+    sink_link->upcalls =
+        &(struct link_upcalls){.receive = receive, .changed = stack_upcalls->changed};
     sink_link->receive_burst = receive_burst;
     generator_init(&generator, open_link(loop, stack, argv[2]));
 

@@ -8,7 +8,6 @@
 #include "host/open.h"
 #include "host/spin.h"
 #include "os/heap.h"
-#include "os/pins.h"
 #include "os/poller.h"
 #include "stack/unpublished.h"
 
@@ -27,6 +26,7 @@ struct sheaf_loop {
     link_opener *open_xen;
     bool had_work; /* since the latest wait began */
     bool running;
+    bool is_ending; /* sheaf_loop_free() was called, and waits for a handler to return */
 };
 
 /* A stack in a loop. It is the context of the stack's clock and allocator. */
@@ -38,7 +38,7 @@ struct member {
     struct allocator allocator; /* the caller's, or else the heap */
     struct heap heap;
     struct wirer wirer;
-    struct pins pins;
+    bool is_ending;
 };
 
 static inline struct sheaf_stack *member_stack(struct list_node *node)

@@ -1,6 +1,9 @@
 /* Stacks that a loop drives: their clock, entropy and memory. */
 #include <errno.h>
+#include <linux/mman.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "host/loop.h"
 #include "os/clock.h"
@@ -29,14 +32,12 @@ static uint64_t member_clock(void *context)
     return member->loop->now;
 }
 
-static uint16_t member_wire(struct wirer *wirer, void *address, size_t length, bool to_fill)
+/* If this fails, the pages are faulted in as they are used. */
+static void fault_in(void *address, size_t length, bool to_fill)
 {
-    return pins_add(&CONTAINER_OF(wirer, struct member, wirer)->pins, address, length, to_fill);
-}
-
-static void member_unwire(struct wirer *wirer, uint16_t map)
-{
-    pins_remove(&CONTAINER_OF(wirer, struct member, wirer)->pins, map);
+    const size_t lead = (uintptr_t)address % (size_t)getpagesize();
+    madvise((uint8_t *)address - lead, lead + length,
+            to_fill ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
 static void member_freed(struct stack_owner *owner)
@@ -46,9 +47,10 @@ static void member_freed(struct stack_owner *owner)
     if (loop->next_member == &member->node)
         loop->next_member = list_next(&loop->members, &member->node);
     list_remove(&member->node);
-    pins_destroy(&member->pins);
     heap_destroy(&member->heap);
     free(member);
+    if (loop->is_ending)
+        sheaf_loop_free(loop);
 }
 
 int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_options *options,
@@ -70,7 +72,7 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
     *member = (struct member){
         .owner.freed = member_freed,
         .loop = loop,
-        .wirer = {member_wire, member_unwire},
+        .wirer = {fault_in},
         .allocator = heap_as_allocator(&member->heap),
     };
     heap_init(&member->heap);

@@ -1,29 +1,19 @@
-/* Which buffers are wired: two for each socket, within the stack's limit and allowance. */
+/* Which buffers are wired: two for each socket, within the stack's allowance. */
 #include "sockbuf/wired.h"
 
 /*
  * Wiring pays only if the buffer comes back, so it is rationed: 32 MiB a second, where the system
- * calls count as 64 KiB. Half of what can be saved up is kept for buffers that did come back.
+ * call counts as 64 KiB. Half of what can be saved up is kept for buffers that did come back.
  */
 #define ALLOWANCE_BYTES_A_SECOND (32 * MIB)
 #define CALL_COST (64 * KIB)
 #define SAVINGS_MAX SECOND
 
-static void unwire(struct wiring *wiring, struct wired_buffer *buffer)
-{
-    if (buffer->map) {
-        wiring->wirer->unwire(wiring->wirer, buffer->map);
-        wiring->bytes -= buffer->length;
-    }
-    *buffer = (struct wired_buffer){0};
-}
-
 static bool afford(struct wiring *wiring, uint64_t now, size_t length, bool came_back)
 {
     const uint64_t cost = (length + CALL_COST) * SECOND / ALLOWANCE_BYTES_A_SECOND;
     const uint64_t paid_until = MAX(wiring->paid_until, now) + cost;
-    if (wiring->bytes + length > WIRED_BYTES_MAX ||
-        paid_until - now > (came_back ? SAVINGS_MAX : SAVINGS_MAX / 2))
+    if (paid_until - now > (came_back ? SAVINGS_MAX : SAVINGS_MAX / 2))
         return false;
     wiring->paid_until = paid_until;
     return true;
@@ -44,21 +34,19 @@ void wired_use(struct wiring *wiring, struct runtime *runtime, struct wired_pair
         *pair = (struct wired_pair){.newer = pair->older, .older = pair->newer};
     const bool came_back =
         is_at(buffer, address, length) && buffer->generation == wiring->generation;
-    if (came_back && buffer->map) {
+    if (came_back && buffer->is_wired) {
         runtime->counters.events[EVENT_WIRED_HITS]++;
         return;
     }
     runtime->counters.events[EVENT_WIRED_MISSES]++;
-    unwire(wiring, buffer);
-    *buffer = (struct wired_buffer){address, (uint32_t)length, wiring->generation, 0};
-    if (afford(wiring, runtime->now, length, came_back))
-        buffer->map = wiring->wirer->wire(wiring->wirer, address, length, to_fill);
-    if (buffer->map)
-        wiring->bytes += length;
+    *buffer = (struct wired_buffer){address, (uint32_t)length, wiring->generation,
+                                    afford(wiring, runtime->now, length, came_back)};
+    if (buffer->is_wired)
+        wiring->wirer->wire(address, length, to_fill);
 }
 
 void wired_clear(struct wiring *wiring, struct wired_pair *pair)
 {
-    unwire(wiring, &pair->older);
-    unwire(wiring, &pair->newer);
+    (void)wiring;
+    *pair = (struct wired_pair){0};
 }

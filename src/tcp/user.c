@@ -95,7 +95,6 @@ void tcp_close(struct sheaf_socket *socket, bool reset)
                                 (is_handshaking(connection) && connection->send_queue.chain.length);
     socket_silence(socket);
     receive_queue_discard(&connection->receive_queue);
-    socket_unwire(socket);
     if (has_to_deliver && !reset && !has_unread) {
         orphan(connection);
         return;

@@ -12,7 +12,6 @@
 #include "base/util.h"
 #include "support/check.h"
 #include "support/heap.h"
-#include "support/looping.h"
 
 #define PATIENCE (60 * SECOND)
 #define PORT 7
@@ -84,7 +83,7 @@ static void turn_foreign_loop(struct scene *scene)
     assert_true(poll(waits, 2, wake > now ? (int)((wake - now) / MILLISECOND) + 1 : 0) >= 0);
     for (int i = 0; i < 2; i++) {
         if (waits[i].revents || due[i] <= sheaf_now())
-            assert_true(loop_run_uninterrupted(scene->loops[i], 0) >= 0);
+            assert_true(sheaf_loop_run(scene->loops[i], 0) >= 0);
     }
 }
 
@@ -94,7 +93,7 @@ static void turn(struct scene *scene)
     if (scene->foreign)
         turn_foreign_loop(scene);
     else
-        assert_true(loop_run_uninterrupted(scene->loops[0], scene->deadline) > 0);
+        assert_true(sheaf_loop_run(scene->loops[0], scene->deadline) > 0);
 }
 
 static void on_server(struct sheaf_socket *socket, unsigned events, void *context)
@@ -224,7 +223,7 @@ static void a_loop_sleeps_once_the_work_is_done(void **state)
     const clock_t before = clock();
     const uint64_t end = sheaf_now() + 500 * MILLISECOND;
     unsigned wakes = 0;
-    while (loop_run_uninterrupted(scene->loops[0], end) > 0)
+    while (sheaf_loop_run(scene->loops[0], end) > 0)
         wakes++;
     assert_true(wakes < 50);
     assert_true(clock() - before < CLOCKS_PER_SEC / 20);

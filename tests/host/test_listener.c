@@ -11,7 +11,6 @@
 #include "stack/unpublished.h"
 #include "support/check.h"
 #include "support/heap.h"
-#include "support/looping.h"
 
 #define FRONTENDS (LISTENER_FRONTENDS_MAX + 1)
 
@@ -38,10 +37,10 @@ struct scene {
     uint64_t deadline;
 };
 
-#define RUN_UNTIL(scene, condition)                                                \
-    while (!(condition)) {                                                         \
-        assert_true(loop_run_uninterrupted((scene)->loop, (scene)->deadline) > 0); \
-        assert_true(sheaf_now() < (scene)->deadline);                              \
+#define RUN_UNTIL(scene, condition)                                        \
+    while (!(condition)) {                                                 \
+        assert_true(sheaf_loop_run((scene)->loop, (scene)->deadline) > 0); \
+        assert_true(sheaf_now() < (scene)->deadline);                      \
     }
 
 static struct sheaf_stack *new_stack(struct scene *scene)
@@ -85,7 +84,7 @@ static void departed(void *link_context, struct sheaf_link *link, const char *re
 
 static int set_up(void **state)
 {
-    static const struct listener_calls calls = {arrived, departed};
+    static const struct listener_calls calls = {.arrived = arrived, .departed = departed};
     struct scene *scene = test_calloc(1, sizeof *scene);
     *scene = (struct scene){.folder = "/tmp/sheaf-XXXXXX", .deadline = sheaf_now() + 60 * SECOND};
     assert_non_null(mkdtemp(scene->folder));
@@ -203,7 +202,7 @@ static void silent_callers_cost_no_link_and_block_nobody(void **state)
     for (size_t i = 0; i < ARRAY_LENGTH(sockets); i++) {
         sockets[i] = unix_connect(&scene->address, SOCK_SEQPACKET);
         assert_true(sockets[i] >= 0);
-        assert_true(loop_run_uninterrupted(scene->loop, scene->deadline) > 0);
+        assert_true(sheaf_loop_run(scene->loop, scene->deadline) > 0);
     }
     join(scene, new_stack(scene));
     assert_int_equal(scene->arrivals, 1);
@@ -215,7 +214,7 @@ static void silent_callers_cost_no_link_and_block_nobody(void **state)
     assert_int_equal(unix_receive(sockets[2], text, sizeof text, &descriptors), -EAGAIN);
     for (size_t i = 0; i < ARRAY_LENGTH(sockets); i++)
         close(sockets[i]);
-    assert_true(loop_run_uninterrupted(scene->loop, scene->deadline) > 0);
+    assert_true(sheaf_loop_run(scene->loop, scene->deadline) > 0);
     assert_int_equal(scene->arrivals, 1);
 }
 

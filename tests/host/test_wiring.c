@@ -2,20 +2,15 @@
 #include <sheaf/host.h>
 
 #include <errno.h>
-#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
-#include "os/pins.h"
 #include "support/check.h"
 #include "support/counter.h"
-#include "support/looping.h"
 
 #define SIZE (64 * KIB)
 #define PATIENCE (30 * SECOND)
@@ -31,7 +26,7 @@ static struct scene {
 
 static void step(void)
 {
-    assert_true(loop_run_uninterrupted(scene.loop, sheaf_now() + PATIENCE) > 0);
+    assert_true(sheaf_loop_run(scene.loop, sheaf_now() + PATIENCE) > 0);
 }
 
 static void begin(uint64_t flags)
@@ -110,20 +105,6 @@ static size_t status_of(const char *key)
     return strtoul(line + strlen(key), NULL, 10) * KIB;
 }
 
-static void need_pins(void)
-{
-    struct pins pins = {0};
-    uint8_t byte = 0;
-    const uint16_t number = pins_add(&pins, &byte, 1, true);
-    const bool held = pins.states[number - 1] == PIN_HELD;
-    pins_remove(&pins, number);
-    pins_destroy(&pins);
-    if (!held) {
-        print_message("needs io_uring, which this system refuses\n");
-        skip();
-    }
-}
-
 static void a_posted_buffer_is_faulted_in_unless_wiring_is_off(void **state)
 {
     (void)state;
@@ -136,24 +117,6 @@ static void a_posted_buffer_is_faulted_in_unless_wiring_is_off(void **state)
         sheaf_loop_free(scene.loop);
         munmap(buffer, SIZE);
     }
-}
-
-static void two_stay_pinned_even_if_they_overlap_and_closing_frees_them(void **state)
-{
-    (void)state;
-    need_pins();
-    uint8_t *buffer = map_at(NULL, 3 * SIZE);
-    const size_t before = status_of("VmPin:");
-    begin(0);
-    receive_into(buffer);
-    assert_int_equal(status_of("VmPin:"), before + SIZE);
-    receive_into(buffer + SIZE / 2);
-    receive_into(buffer + 2 * SIZE);
-    assert_int_equal(status_of("VmPin:"), before + 2 * SIZE);
-    sheaf_close(scene.receiver);
-    assert_int_equal(status_of("VmPin:"), before);
-    sheaf_loop_free(scene.loop);
-    munmap(buffer, 3 * SIZE);
 }
 
 static void the_callers_own_use_of_the_memory_is_undisturbed(void **state)
@@ -214,76 +177,28 @@ static void free_then_malloc_at_the_same_address_is_a_harmless_hit(void **state)
     sheaf_loop_free(scene.loop);
 }
 
-static void past_the_limit_a_buffer_is_only_faulted_in(void **state)
+/* An io_uring, for one, interrupts its maker some 20 ms after it is closed. */
+static void no_wait_is_interrupted_after_a_loop_is_freed(void **state)
 {
     (void)state;
-    struct rlimit limit;
-    struct pins pins = {0};
     uint8_t *buffer = map_at(NULL, SIZE);
-    assert_int_equal(getrlimit(RLIMIT_MEMLOCK, &limit), 0);
-    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){SIZE / 2, limit.rlim_max}), 0);
-    const uint16_t number = pins_add(&pins, buffer, SIZE, true);
-    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
-    assert_int_equal(pins.states[number - 1], PIN_FAULTED_IN);
-    assert_int_equal(resident(buffer), SIZE);
-    pins_destroy(&pins);
+    begin(0);
+    receive_into(buffer);
+    sheaf_loop_free(scene.loop);
+    assert_int_equal(sheaf_loop_new(&scene.loop), 0);
+    assert_int_equal(sheaf_loop_run(scene.loop, sheaf_now() + 300 * MILLISECOND), 0);
+    sheaf_loop_free(scene.loop);
     munmap(buffer, SIZE);
-}
-
-static void half_of_the_limit_is_left_to_other_programs(void **state)
-{
-    (void)state;
-    struct rlimit limit;
-    struct pins pins = {0};
-    assert_int_equal(getrlimit(RLIMIT_MEMLOCK, &limit), 0);
-    const size_t size = MIN(limit.rlim_cur, 8 * MIB) / 3;
-    uint8_t *buffer = map_at(NULL, size);
-    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){3 * size, limit.rlim_max}), 0);
-    const uint16_t first = pins_add(&pins, buffer, size, true);
-    const uint8_t first_state = pins.states[first - 1];
-    const uint16_t second = pins_add(&pins, buffer, size, true);
-    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
-    assert_true(first_state != PIN_HELD || pins.states[second - 1] == PIN_FAULTED_IN);
-    pins_remove(&pins, first);
-    pins_remove(&pins, second);
-    assert_int_equal(pins.held_bytes, 0);
-    pins_destroy(&pins);
-    munmap(buffer, size);
-}
-
-static void the_table_of_pins_is_bounded_and_reused(void **state)
-{
-    static const uint8_t constant[100] = {1};
-    struct pins pins = {0};
-    (void)state;
-    for (size_t i = 1; i <= PINS_MAX; i++)
-        assert_int_equal(pins_add(&pins, (void *)constant, sizeof constant, false), i);
-    assert_int_equal(pins_add(&pins, (void *)constant, sizeof constant, false), 0);
-    pins_remove(&pins, 7);
-    assert_int_equal(pins_add(&pins, (void *)constant, sizeof constant, false), 7);
-    pins_destroy(&pins);
-}
-
-/* The kernel neither limits nor counts the pins of a process that has CAP_IPC_LOCK. */
-static int drop_capabilities(void **state)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    (void)state;
-    return (int)syscall(SYS_capset, &header, none);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_posted_buffer_is_faulted_in_unless_wiring_is_off),
-        cmocka_unit_test(two_stay_pinned_even_if_they_overlap_and_closing_frees_them),
         cmocka_unit_test(the_callers_own_use_of_the_memory_is_undisturbed),
         cmocka_unit_test(munmap_then_mmap_at_the_same_address_is_a_harmless_hit),
         cmocka_unit_test(free_then_malloc_at_the_same_address_is_a_harmless_hit),
-        cmocka_unit_test(past_the_limit_a_buffer_is_only_faulted_in),
-        cmocka_unit_test(half_of_the_limit_is_left_to_other_programs),
-        cmocka_unit_test(the_table_of_pins_is_bounded_and_reused),
+        cmocka_unit_test(no_wait_is_interrupted_after_a_loop_is_freed),
     };
-    return cmocka_run_group_tests(tests, drop_capabilities, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,12 +8,11 @@
 
 static uint8_t buffers[26][SIZE];
 
-/* Writes "+a" when it wires the first buffer, and "-a" when it unwires it. */
+/* Writes "+a" when it wires the first buffer for a read, and ">a" for a write. */
 static struct {
     struct wirer wirer;
     char log[4096];
     size_t wirings;
-    size_t wired;
 } host;
 
 static void note(char sign, size_t index)
@@ -22,22 +21,11 @@ static void note(char sign, size_t index)
     snprintf(host.log + length, sizeof host.log - length, "%c%c", sign, (char)('a' + index));
 }
 
-static uint16_t wire(struct wirer *wirer, void *address, size_t length, bool to_fill)
+static void wire(void *address, size_t length, bool to_fill)
 {
-    const size_t index = ((uintptr_t)address - (uintptr_t)buffers) / SIZE % 26;
-    (void)wirer;
     (void)length;
-    note(to_fill ? '+' : '>', index);
+    note(to_fill ? '+' : '>', ((uintptr_t)address - (uintptr_t)buffers) / SIZE % 26);
     host.wirings++;
-    host.wired++;
-    return (uint16_t)(index + 1);
-}
-
-static void unwire(struct wirer *wirer, uint16_t map)
-{
-    (void)wirer;
-    note('-', map - 1U);
-    host.wired--;
 }
 
 static void expect_calls(const char *calls)
@@ -49,7 +37,7 @@ static void expect_calls(const char *calls)
 static void begin(void)
 {
     memset(&host, 0, sizeof host);
-    host.wirer = (struct wirer){wire, unwire};
+    host.wirer = (struct wirer){wire};
     drill_begin((struct drill_setup){.lending = true});
     stack_set_wirer(drill.stack, &host.wirer);
     establish("sackok");
@@ -85,18 +73,17 @@ static void check_counts(uint64_t hits, uint64_t misses)
     assert_int_equal(counter("wired_misses"), misses);
 }
 
-DRILL(the_older_is_unwired_before_a_third_is_wired)
+DRILL(the_older_gives_way_to_a_third)
 {
     begin();
     use_each("ababba");
     expect_calls("+a+b");
     check_counts(4, 2);
     use_each("cad");
-    expect_calls("-b+c-c+d");
+    expect_calls("+c+d");
     check_counts(5, 4);
-    sheaf_abort(drill.socket);
-    forget_output();
-    expect_calls("-a-d");
+    use_each("adb");
+    expect_calls("+b");
 }
 
 DRILL(a_match_needs_address_length_and_generation)
@@ -110,7 +97,7 @@ DRILL(a_match_needs_address_length_and_generation)
     host.log[0] = '\0';
     sheaf_memory_changed(drill.stack);
     use_each("cbcb");
-    expect_calls("-c+c-b+b");
+    expect_calls("+c+b");
     check_counts(2, 7);
 }
 
@@ -122,7 +109,7 @@ DRILL(the_allocator_raises_the_generation)
     use_each("aa");
     sheaf_buffer_free(drill.stack, buffer);
     use_each("aa");
-    expect_calls("+a-a+a-a+a");
+    expect_calls("+a+a+a");
 }
 
 DRILL(any_number_of_reads_queue_and_two_are_armed)
@@ -132,12 +119,11 @@ DRILL(any_number_of_reads_queue_and_two_are_armed)
         post(buffers[i], SIZE);
     expect_calls("+a+b");
     inject(". 1:%zu ack 1", SIZE + 1);
-    expect_calls("-a+c");
+    expect_calls("+c");
     inject(". %zu:%zu ack 1", SIZE + 1, 4 * SIZE + 1);
-    expect_calls("-b+d-c+e-d+f");
+    expect_calls("+d+e+f");
     assert_memory_equal(buffers, drill_stream, 4 * SIZE);
     drill_end();
-    expect_calls("-e-f");
 }
 
 DRILL(writes_are_wired_too)
@@ -166,29 +152,13 @@ DRILL(cycling_through_buffers_is_rationed_and_starves_no_pair)
     for (int i = 0; i < 200; i++)
         use_each("abcdefghijklmnopqrstuvwxyz");
     assert_in_range(host.wirings, 200, 250);
-    assert_int_equal(host.wired, 0);
     host.log[0] = '\0';
     use_each("ababab");
     expect_calls("+a+b");
     check_counts(2, 200 * 26 + 4);
     pass(SECOND);
     use_each("c");
-    expect_calls("-a+c");
-}
-
-DRILL(a_stack_wires_no_more_than_its_limit)
-{
-    begin();
-    for (int i = 0; i < 6; i++) {
-        use(buffers, WIRED_LENGTH_MAX);
-        pass(SECOND);
-        drill.local.port++;
-        drill.socket = NULL;
-        establish("sackok");
-    }
-    assert_int_equal(host.wired, WIRED_BYTES_MAX / WIRED_LENGTH_MAX);
-    drill_end();
-    assert_int_equal(host.wired, 0);
+    expect_calls("+c");
 }
 
 DRILL(buffers_are_freed_in_any_order)

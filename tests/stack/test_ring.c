@@ -1,6 +1,5 @@
 /* The copy budget of TCP over a real ring link, between two stacks of one loop. */
 #include "support/drill.h"
-#include "support/looping.h"
 
 #include <sheaf/host.h>
 #include <stdio.h>
@@ -25,7 +24,7 @@ static uint8_t received[LENGTH];
 static void turn(void)
 {
     assert_true(sheaf_now() < give_up);
-    assert_true(loop_run_uninterrupted(loop, sheaf_now() + MILLISECOND) >= 0);
+    assert_true(sheaf_loop_run(loop, sheaf_now() + MILLISECOND) >= 0);
 }
 
 static struct end open_end(const char *path, const char *options)

@@ -8,7 +8,6 @@
 
 #include "stack/switch.h"
 #include "stack/unpublished.h"
-#include "support/looping.h"
 
 #define PORTS 3
 #define PAYLOAD 22 /* in a frame of 64 bytes */
@@ -30,7 +29,7 @@ static uint64_t give_up;
 static void turn(const struct host *host)
 {
     assert_true(sheaf_now() < give_up);
-    assert_true(loop_run_uninterrupted(host->loop, 0) >= 0);
+    assert_true(sheaf_loop_run(host->loop, 0) >= 0);
 }
 
 static void make_stack(struct host *host)

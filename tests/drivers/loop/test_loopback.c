@@ -9,7 +9,6 @@
 #include "base/util.h"
 #include "support/check.h"
 #include "support/heap.h"
-#include "support/looping.h"
 #include "wire/ip.h"
 
 #define PORT 7
@@ -31,10 +30,10 @@ struct scene {
     uint64_t deadline;
 };
 
-#define RUN_UNTIL(scene, condition)                                                \
-    while (!(condition)) {                                                         \
-        assert_true(loop_run_uninterrupted((scene)->loop, (scene)->deadline) > 0); \
-        assert_true(sheaf_now() < (scene)->deadline);                              \
+#define RUN_UNTIL(scene, condition)                                        \
+    while (!(condition)) {                                                 \
+        assert_true(sheaf_loop_run((scene)->loop, (scene)->deadline) > 0); \
+        assert_true(sheaf_now() < (scene)->deadline);                      \
     }
 
 static struct sheaf_endpoint endpoint(const char *text)

@@ -14,7 +14,6 @@
 #include "drivers/tap/kernel.h"
 #include "support/check.h"
 #include "support/counter.h"
-#include "support/looping.h"
 
 #define STREAMS_MAX 6
 #define TOTAL (4 * MIB)
@@ -76,7 +75,7 @@ static void open_stream(struct sheaf_socket *listener, size_t index)
     assert_int_equal(connect(stream->fd, (struct sockaddr *)&address, sizeof address), -1);
     assert_int_equal(errno, EINPROGRESS);
     while (sheaf_accept(listener, &stream->socket) == -EAGAIN)
-        assert_true(loop_run_uninterrupted(scene.loop, sheaf_now() + PATIENCE) > 0);
+        assert_true(sheaf_loop_run(scene.loop, sheaf_now() + PATIENCE) > 0);
     post(stream, stream->buffers[0]);
     post(stream, stream->buffers[1]);
 }
@@ -115,7 +114,7 @@ static void transfer(size_t streams, size_t turn)
             stream->sent += (size_t)MAX(sent, 0);
             finished += stream->received == TOTAL;
         }
-        assert_true(loop_run_uninterrupted(scene.loop, 0) >= 0 && sheaf_now() < deadline);
+        assert_true(sheaf_loop_run(scene.loop, 0) >= 0 && sheaf_now() < deadline);
     }
 }
 
@@ -169,7 +168,7 @@ static void linuxs_segments_are_coalesced_for_a_plain_reader(void **state)
     for (size_t received = 0; received < TOTAL;) {
         const ssize_t sent = send(stream->fd, data + stream->sent, TOTAL - stream->sent, 0);
         stream->sent += (size_t)MAX(sent, 0);
-        assert_true(loop_run_uninterrupted(scene.loop, 0) >= 0 && sheaf_now() < deadline);
+        assert_true(sheaf_loop_run(scene.loop, 0) >= 0 && sheaf_now() < deadline);
         const ptrdiff_t taken = sheaf_recv(stream->socket, got + received, TOTAL - received);
         received += (size_t)MAX(taken, 0);
     }
@@ -205,7 +204,7 @@ static void a_joined_write_that_is_refused_goes_in_its_parts(void **state)
         const ptrdiff_t sent =
             sheaf_send(stream->socket, data + stream->sent, TOTAL - stream->sent);
         stream->sent += (size_t)MAX(sent, 0);
-        assert_true(loop_run_uninterrupted(scene.loop, 0) >= 0 && sheaf_now() < began + PATIENCE);
+        assert_true(sheaf_loop_run(scene.loop, 0) >= 0 && sheaf_now() < began + PATIENCE);
         const ssize_t taken = recv(stream->fd, got + received, TOTAL - received, 0);
         received += (size_t)MAX(taken, 0);
     }

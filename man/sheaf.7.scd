@@ -42,8 +42,8 @@ The library resolves no names, is no DHCP client and joins no multicast groups.
   each thread may have a loop of its own.
 - Handlers and completions run only inside *sheaf_stack_poll*(3),
   *sheaf_link_input*(3) and *sheaf_stack_free*(3), and so inside the loop. They
-  may call anything but those three, *sheaf_link_close*(3), and the calls that
-  run or free their loop.
+  may call anything but the first two and *sheaf_loop_run*(3). A link, stack or
+  loop that they close or free lasts until the call in which they run returns.
 - Times are nanoseconds on the stack's clock.
 - A struct that starts with _size_ may grow: zero it, then set _size_ to its
   sizeof. One that comes in arrays has _reserved_ room instead, which must be

@@ -29,7 +29,8 @@ on it, is used by one thread at a time.
 as for *sheaf_stack_new*(3). But the clock and the entropy are always the
 loop's, and so is the allocator unless one is given.
 
-*sheaf_loop_free*() frees the loop. It accepts NULL. Call it from no handler.
+*sheaf_loop_free*() frees the loop. It accepts NULL. When a handler calls it,
+the loop is freed as *sheaf_loop_run*(3) returns, and handlers may run until then.
 
 After *fork*(2) a loop stays the parent's: the child must neither use nor free
 it. Its descriptors close on exec.

@@ -60,8 +60,10 @@ _flags_
 	leaves posted buffers unwired; see *sheaf_memory_changed*(3).
 
 *sheaf_stack_free*() resets open connections and completes every posted request,
-as a rule with *-ECANCELED*. Call it from no handler. To deliver what was sent
-first, see *sheaf_stack_lingering*(3). It accepts NULL.
+as a rule with *-ECANCELED*. To deliver what was sent first, see
+*sheaf_stack_lingering*(3). It accepts NULL. When one of the stack's handlers
+calls it, the stack is freed as the poll returns. Handlers and completions go on
+running until then, so their contexts must last as long.
 
 *sheaf_stack_fault*() describes the first fault that the self-check found.
 

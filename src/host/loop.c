@@ -34,13 +34,33 @@ int sheaf_loop_new(struct sheaf_loop **loop)
     return 0;
 }
 
+static struct member *member_to_end(const struct sheaf_loop *loop)
+{
+    LIST_EACH (node, &loop->members) {
+        struct member *member = CONTAINER_OF(node, struct member, node);
+        if (!member->is_ending)
+            return member;
+    }
+    return NULL;
+}
+
+/* From a handler it is called again, at the end of the run or of the stack that is being polled. */
 void sheaf_loop_free(struct sheaf_loop *loop)
 {
     if (!loop)
         return;
+    loop->is_ending = true;
+    if (loop->running)
+        return;
     /* Stacks go first, since their last completions may still use a watch. */
-    while (!list_is_empty(&loop->members))
-        sheaf_stack_free(member_stack(list_first(&loop->members)));
+    loop->running = true;
+    for (struct member *member; (member = member_to_end(loop));) {
+        member->is_ending = true;
+        sheaf_stack_free(member->stack);
+    }
+    loop->running = false;
+    if (!list_is_empty(&loop->members))
+        return;
     loop_free_watches(loop);
     poller_free(loop->poller);
     free(loop);
@@ -180,5 +200,7 @@ int sheaf_loop_run(struct sheaf_loop *loop, uint64_t deadline)
     const int work = run(loop, deadline);
     loop->had_work |= work > 0;
     loop->running = false;
+    if (loop->is_ending)
+        sheaf_loop_free(loop);
     return work;
 }

@@ -93,6 +93,6 @@ void stack_unbind_datagrams(struct sheaf_socket *socket)
 
 void stack_cut_batch(struct sheaf_stack *stack)
 {
-    LIST_EACH (node, &stack->awake_links)
-        CONTAINER_OF(node, struct link, turn)->batch_cut = true;
+    LIST_EACH (node, &stack->links)
+        CONTAINER_OF(node, struct sheaf_link, node)->link->batch_cut = true;
 }

@@ -22,6 +22,9 @@ static int offer(struct caller_link *caller, struct packet *packet)
 {
     struct dma_segment segments[SHEAF_MAX_SPANS];
     struct sheaf_span spans[SHEAF_MAX_SPANS];
+    const struct sheaf_link *attached = caller->link.upper;
+    if (attached && attached->is_closing)
+        return -ENETDOWN;
     const int count =
         dma_load(caller->link.pool, &caller->abilities.dma, &packet->chain, NULL, segments);
     if (count < 0)
@@ -126,7 +129,7 @@ static void take_frame(struct sheaf_link *link, const struct sheaf_frame *frame,
                                 frame->spans[i].length);
     if (!is_whole) {
         packet_drop(pool, packet, DROP_NO_MEMORY);
-    } else if (!link->link->up) {
+    } else if (!link->link->up || link->is_closing) {
         packet_drop(pool, packet, DROP_LINK_DOWN);
     } else if (frame->checksum > SHEAF_CHECKSUM_VERIFIED ||
                !is_all_zeros(frame->reserved, sizeof frame->reserved)) {
@@ -158,6 +161,7 @@ int sheaf_link_input(struct sheaf_link *link, const struct sheaf_frame *frames, 
     if (lent.references > 1 && !stack->fault)
         stack->fault = "a frame that was lent for one call is still in use";
     stack_end_step(stack);
+    stack_free_deferred(stack);
     return (int)count;
 }
 

@@ -69,14 +69,19 @@ int sheaf_stack_new(const struct sheaf_stack_options *options, struct sheaf_stac
 
 static void run_all_handlers(struct sheaf_stack *stack)
 {
+    stack->polling = true;
     while (agenda_is_due(&stack->agenda))
         agenda_run(&stack->agenda);
+    stack->polling = false;
 }
 
 /* Handlers run while every link still exists, and again for the writes that each one held. */
 void sheaf_stack_free(struct sheaf_stack *stack)
 {
     if (!stack)
+        return;
+    stack->is_ending = true;
+    if (stack->polling)
         return;
     struct stack_owner *owner = stack->owner;
     stack_begin_step(stack);
@@ -91,6 +96,20 @@ void sheaf_stack_free(struct sheaf_stack *stack)
     destroy(stack);
     if (owner)
         owner->freed(owner);
+}
+
+void stack_free_deferred(struct sheaf_stack *stack)
+{
+    if (stack->links_closing) {
+        stack->links_closing = false;
+        LIST_EACH (node, &stack->links) {
+            struct sheaf_link *link = CONTAINER_OF(node, struct sheaf_link, node);
+            if (link->is_closing)
+                sheaf_link_close(link);
+        }
+    }
+    if (stack->is_ending)
+        sheaf_stack_free(stack);
 }
 
 const char *sheaf_stack_fault(const struct sheaf_stack *stack)

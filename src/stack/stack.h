@@ -20,6 +20,7 @@ struct sheaf_link {
     bool changed;   /* and nobody was told yet */
     bool went_down; /* since then, even if it is up again */
     bool reported_up;
+    bool is_closing;     /* a handler has closed it, and the step's end will */
     unsigned idle_polls; /* in a row */
     char reason[LINK_REASON_SIZE];
 };
@@ -28,6 +29,10 @@ struct sheaf_stack {
     uint64_t (*clock)(void *context);
     void *clock_context;
     bool stepping; /* inside a poll or an input, which will flush for the calls made meanwhile */
+    bool polling;  /* handlers may be running, so nothing that the step uses is freed yet */
+    bool links_closing;
+    bool is_ending; /* sheaf_stack_free() was called */
+    bool was_cut;   /* the latest poll left links out */
     bool links_changed;
     bool self_check;
     bool buffers_may_move;
@@ -55,6 +60,12 @@ static inline struct sheaf_stack *stack_of(const struct sheaf_socket *socket)
 /* A step lies between these two. Its end runs what is due and sends; it returns the work done. */
 void stack_begin_step(struct sheaf_stack *stack);
 unsigned stack_end_step(struct sheaf_stack *stack);
+
+/* After a step: frees the links, or the stack itself, that its handlers have asked to. */
+void stack_free_deferred(struct sheaf_stack *stack);
+
+/* sheaf_link_close() from a handler. The caller hears no more of the link. */
+void stack_close_link_later(struct sheaf_link *link);
 
 /* For calls that start a timer or a measurement. */
 static inline struct sheaf_stack *stack_begin_call(const struct sheaf_socket *socket)

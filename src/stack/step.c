@@ -78,15 +78,25 @@ void stack_receive(void *upper, struct packet *packet)
     }
 }
 
-void stack_begin_step(struct sheaf_stack *stack)
+void stack_hold_output(struct sheaf_stack *stack)
 {
     stack->stepping = true;
     stack_update_time(stack);
 }
 
-void stack_hold_output(struct sheaf_stack *stack)
+void stack_begin_step(struct sheaf_stack *stack)
 {
-    stack_begin_step(stack);
+    stack_hold_output(stack);
+    stack->polling = true;
+}
+
+void stack_close_link_later(struct sheaf_link *link)
+{
+    flush(link->stack);
+    link->handler = NULL;
+    link->is_closing = true;
+    link->link->batch_cut = true;
+    link->stack->links_closing = true;
 }
 
 void stack_release_output(struct sheaf_stack *stack)
@@ -121,6 +131,7 @@ unsigned stack_end_step(struct sheaf_stack *stack)
     runtime_schedule_trim(&stack->runtime);
     audit(stack);
     stack->stepping = false;
+    stack->polling = false;
     return work;
 }
 
@@ -135,6 +146,7 @@ int sheaf_stack_poll(struct sheaf_stack *stack)
     work += timer_wheel_run(&stack->runtime.timers, stack->runtime.now);
     work += stack_end_step(stack);
     tcp_note_poll(stack->tcp, stack->runtime.now - began);
+    stack_free_deferred(stack);
     return work > 0;
 }
 

@@ -28,6 +28,15 @@ static unsigned poll_awake(struct sheaf_stack *stack)
         struct sheaf_link *attached = link->upper;
         const unsigned work = link_poll(link, POLL_BUDGET);
         total += work;
+        if (link->batch_cut && work) {
+            /* It goes last next time, so that a link which is cut in every poll starves no other.
+             */
+            list_remove(turn);
+            list_append(&stack->awake_links, turn);
+            attached->idle_polls = 0;
+            stack->was_cut = true;
+            break;
+        }
         attached->idle_polls = work ? 0 : attached->idle_polls + 1;
         if (attached->idle_polls >= IDLE_POLLS_TO_REST && stack->link_count > FEW_LINKS &&
             may_rest(link)) {
@@ -40,17 +49,32 @@ static unsigned poll_awake(struct sheaf_stack *stack)
     return total;
 }
 
-/* A step that finds no work has polled every link, so the loop may sleep after it. */
-unsigned stack_poll_links(struct sheaf_stack *stack)
+static unsigned poll_resting(struct sheaf_stack *stack, size_t turns)
 {
-    unsigned total = poll_awake(stack);
-    size_t turns = total > 0 ? MIN(RESTING_TURNS, stack->link_count) : stack->link_count;
+    unsigned total = 0;
     for (struct list_node *turn; turns > 0 && (turn = list_pop(&stack->resting_links)); turns--) {
         list_append(&stack->resting_links, turn);
         const unsigned work = link_poll(link_of(turn), POLL_BUDGET);
         if (work > 0)
             link_wake(link_of(turn));
         total += work;
+        stack->was_cut = work && link_of(turn)->batch_cut;
+        if (stack->was_cut)
+            break;
     }
+    return total;
+}
+
+/* A step that finds no work has polled every link, so the loop may sleep after it. */
+unsigned stack_poll_links(struct sheaf_stack *stack)
+{
+    const size_t few = MIN(RESTING_TURNS, stack->link_count);
+    const bool resting_were_left_out = stack->was_cut;
+    stack->was_cut = false;
+    unsigned total = resting_were_left_out ? poll_resting(stack, few) : 0;
+    if (!stack->was_cut)
+        total += poll_awake(stack);
+    if (!stack->was_cut)
+        total += poll_resting(stack, total > 0 ? few : stack->link_count);
     return total;
 }

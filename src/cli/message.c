@@ -1,10 +1,27 @@
 /* Lines for the user that stay one line whatever they quote. */
 #include "cli/message.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "base/util.h"
 #include "os/printable.h"
+
+#define LINE_SIZE (2 * sizeof(struct sheaf_error))
+
+/* Enough for all the frontends of a switch to come and go. */
+#define BURST_LINES 600
+#define LINE_INTERVAL (10 * SECOND)
+
+#define CAUSES_MAX 16
+#define CAUSE_LIFETIME (60 * SECOND)
+
+struct cause {
+    char text[sizeof(struct sheaf_error)];
+    uint64_t expires;
+};
 
 static struct {
     void (*take)(void *context, const char *line);
@@ -19,7 +36,7 @@ void divert_complaints(void (*take)(void *context, const char *line), void *cont
 
 void complain(const char *format, ...)
 {
-    char line[2 * sizeof(struct sheaf_error)];
+    char line[LINE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
@@ -29,6 +46,56 @@ void complain(const char *format, ...)
         diversion.take(diversion.context, line);
     else
         fprintf(stderr, "sheaf: %s\n", line);
+}
+
+void complain_sparingly(const char *format, ...)
+{
+    static uint64_t paid_until;
+    static size_t left_out;
+    const uint64_t now = sheaf_now();
+    if (paid_until > now + BURST_LINES * LINE_INTERVAL) {
+        left_out++;
+        return;
+    }
+    paid_until = MAX(paid_until, now) + LINE_INTERVAL;
+    char line[LINE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (left_out)
+        complain("%s (%zu such lines were left out)", line, left_out);
+    else
+        complain("%s", line);
+    left_out = 0;
+}
+
+/* The cause that was met longest ago gives way. */
+static bool is_new_cause(const char *text)
+{
+    static struct cause causes[CAUSES_MAX];
+    const uint64_t now = sheaf_now();
+    struct cause *oldest = causes;
+    for (struct cause *cause = causes; cause < causes + CAUSES_MAX; cause++) {
+        if (now < cause->expires && strncmp(cause->text, text, sizeof cause->text - 1) == 0) {
+            cause->expires = now + CAUSE_LIFETIME;
+            return false;
+        }
+        if (cause->expires < oldest->expires)
+            oldest = cause;
+    }
+    snprintf(oldest->text, sizeof oldest->text, "%s", text);
+    oldest->expires = now + CAUSE_LIFETIME;
+    return true;
+}
+
+void complain_once(const char *what, const char *cause)
+{
+    const bool lacks_descriptors = strstr(cause, strerror(EMFILE)) != NULL;
+    if (is_new_cause(lacks_descriptors ? strerror(EMFILE) : cause))
+        complain_sparingly("%s: %s%s", what, cause,
+                           lacks_descriptors && !strstr(cause, "ulimit") ? "; raise 'ulimit -n'"
+                                                                         : "");
 }
 
 bool fail_with(struct sheaf_error *error, const char *format, ...)

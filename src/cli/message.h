@@ -13,6 +13,18 @@ enum status {
 /* Writes one line to stderr. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 
+/*
+ * For a line that a peer can cause at will, as Linux's printk_ratelimit(). After a burst, there is
+ * one such line in ten seconds, and it says how many were left out.
+ */
+__attribute__((format(printf, 1, 2))) void complain_sparingly(const char *format, ...);
+
+/*
+ * For a trouble that recurs with every retry. It is told once for each `cause`, and again only
+ * after a minute without it. All ways of running out of descriptors are one cause.
+ */
+void complain_once(const char *what, const char *cause);
+
 /* Hands complain()'s lines to `take`, without prefix or end. NULL brings stderr back. */
 void divert_complaints(void (*take)(void *context, const char *line), void *context);
 

@@ -27,7 +27,8 @@ struct port {
     struct switch_ports *ports;
     const struct network *network;
     struct sheaf_link *link;
-    bool is_down; /* as far as the user knows */
+    bool is_down;     /* as far as the user knows */
+    bool is_unproven; /* a frontend that has not come up, and so calls again if it fails */
 };
 
 struct listener {
@@ -55,10 +56,17 @@ static void on_link(struct sheaf_link *link, const char *reason, void *context)
     struct port *port = context;
     struct sheaf_link_info info = {.size = sizeof info};
     sheaf_link_info(link, &info);
-    if (reason == NULL)
-        complain("link %s is up, with an MTU of %" PRIu32, name_of(link), info.mtu);
-    else if (!port->is_down)
-        complain("link %s is down: %s", name_of(link), reason);
+    if (reason == NULL) {
+        complain_sparingly("link %s is up, with an MTU of %" PRIu32, name_of(link), info.mtu);
+        port->is_unproven = false;
+    } else if (!port->is_down) {
+        char what[LINK_NAME_SIZE + sizeof "link  is down"];
+        snprintf(what, sizeof what, "link %s is down", name_of(link));
+        if (port->is_unproven)
+            complain_once(what, reason);
+        else
+            complain_sparingly("%s: %s", what, reason);
+    }
     port->is_down = reason != NULL;
     port->ports->changed = true;
 }
@@ -98,6 +106,7 @@ static void on_arrival(void *context, struct visitor *visitor)
     struct port *port = port_new(listener->ports, listener->network);
     if (port == NULL)
         return;
+    port->is_unproven = true;
     int result = visitor_admit(visitor, stack, port, &port->link, &failure);
     if (result == 0) {
         char *name = stack_link(port->link)->name;
@@ -106,7 +115,7 @@ static void on_arrival(void *context, struct visitor *visitor)
         result = start_port(port, &failure);
     }
     if (result < 0) {
-        complain("refused a frontend: %s", failure.text);
+        complain_once("refused a frontend", failure.text);
         close_port(port);
     }
 }
@@ -120,7 +129,7 @@ static void on_departure(void *context, struct sheaf_link *link, const char *rea
 static int listen_for_ports(struct switch_ports *ports, const struct network *network,
                             const struct spec *spec, struct failure *failure)
 {
-    static const struct listener_calls calls = {on_arrival, on_departure};
+    static const struct listener_calls calls = {.arrived = on_arrival, .departed = on_departure};
     struct listener *listener = calloc(1, sizeof *listener);
     if (listener == NULL)
         return out_of_memory(failure);
@@ -278,8 +287,9 @@ static void tell_mtu(const struct switch_ports *ports, struct network *network)
         if (mtu == network->told_mtu)
             return;
         if (port->network == network && link->up && link->abilities.mtu == mtu) {
-            complain("%s carries an MTU of %" PRIu32 ", its smallest port's (%s)",
-                     ports->routes ? name_of(network->link) : "the bridge", mtu, link->name);
+            complain_sparingly("%s carries an MTU of %" PRIu32 ", its smallest port's (%s)",
+                               ports->routes ? name_of(network->link) : "the bridge", mtu,
+                               link->name);
             network->told_mtu = mtu;
         }
     }

@@ -30,7 +30,7 @@ peer sees only what is sent to it, and sending from it costs a copy.
 accepts a NULL _buffer_.
 
 On a loop's stack, each socket keeps its two latest posted buffers wired:
-faulted in and pinned. *sheaf_memory_changed*() says that memory was freed or
+faulted in. *sheaf_memory_changed*() says that memory was freed or
 mapped anew, so that a buffer is wired afresh when it is next posted. The other
 two calls imply it. Leaving it out costs page faults, and never data.
 

@@ -32,8 +32,9 @@ tenth of a second.
 
 *sheaf_link_close*() closes a link of any kind, and removes its addresses and
 routes. Sockets that used it stay open, but connections that ended in its peer
-fail with *ECONNRESET*. It accepts NULL. Call it from no handler
-of the stack; that of a *sheaf_watch_new*(3) may.
+fail with *ECONNRESET*. It accepts NULL. When one of the stack's handlers calls
+it, the link's own handler and _transmit_ are not called again, but its device or
+socket is released only as the poll returns.
 
 # OWNERSHIP
 

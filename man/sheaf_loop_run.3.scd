@@ -58,8 +58,8 @@ a negated errno.
 # ERRORS
 
 *-EINTR*
-	A signal ended the wait, the process was stopped and continued, or a stack
-	that had wired buffers was freed a moment ago. Call it again.
+	A signal ended the wait, or the process was stopped and continued. Call it
+	again.
 
 *-EBUSY*
 	It was called from a handler.

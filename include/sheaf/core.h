@@ -10,7 +10,9 @@
  *  - Calls that free or close something accept NULL. Others do only where they say so.
  *  - A stack, with its links and sockets, is used by one thread at a time.
  *  - Handlers and completions run only inside sheaf_stack_poll(), sheaf_link_input() and
- *    sheaf_stack_free(). They may call anything but those three and sheaf_link_close().
+ *    sheaf_stack_free(). They may call anything but the first two. A link, stack or loop that they
+ *    close or free lasts until the call in which they run returns, and its handlers may run so
+ * long.
  *  - Times are nanoseconds on the stack's clock.
  */
 #ifndef SHEAF_CORE_H
@@ -202,7 +204,7 @@ void *sheaf_buffer_new(struct sheaf_link *link, size_t size);
 void sheaf_buffer_free(struct sheaf_stack *stack, void *buffer);
 
 /*
- * On a loop's stack, each socket keeps its two latest posted buffers wired: faulted in and pinned.
+ * On a loop's stack, each socket keeps its two latest posted buffers wired: faulted in.
  * This says that memory was freed or mapped anew, so that a buffer is wired afresh when it is next
  * posted. The two calls above imply it. Leaving it out costs page faults, and never data.
  */
@@ -311,7 +313,7 @@ typedef void sheaf_completion_handler(const struct sheaf_completion *completion,
  * Payload is placed straight in `buffer`. Reads fill and complete in order: when full, on a push
  * once the link has nothing more, at the end of the stream, on an error or on cancel. A read that
  * holds data always reports it. Lengths run from 1 byte to 1 GiB; -ENOBUFS past 65,536 requests.
- * Past the bytes that it reports, the buffer may have been overwritten with zeros.
+ * Past the bytes that it reports, the buffer holds what it held when it was posted.
  */
 int sheaf_post_read(struct sheaf_socket *socket, void *buffer, size_t length,
                     sheaf_completion_handler *handler, void *context);

@@ -27,7 +27,7 @@ uint64_t sheaf_now(void);
 
 int sheaf_loop_new(struct sheaf_loop **loop);
 
-/* Frees the loop with its stacks and watches. Not from a handler. */
+/* Frees the loop with its stacks and watches. From a handler, that happens as the run returns. */
 void sheaf_loop_free(struct sheaf_loop *loop);
 
 /*
@@ -56,7 +56,7 @@ uint64_t sheaf_loop_prepare(struct sheaf_loop *loop);
 
 /*
  * Called for as long as the descriptor is SHEAF_READABLE, SHEAF_WRITABLE or SHEAF_FAILED. It runs
- * outside every stack, so it may call sheaf_link_input() and sheaf_link_close().
+ * outside every stack, so it may call sheaf_link_input().
  */
 typedef void sheaf_watch_handler(int fd, unsigned events, void *context);
 

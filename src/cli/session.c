@@ -94,7 +94,12 @@ static void tell_of_outage(struct session_link *link)
     if (!link->untold)
         return;
     if (!link->parting && !link->session->hushed) {
-        complain("link %s is down: %s", link->name, link->reason.text);
+        struct sheaf_error what;
+        snprintf(what.text, sizeof what.text, "link %s is down", link->name);
+        if (link->told)
+            complain_once(what.text, link->reason.text);
+        else
+            complain_sparingly("%s: %s", what.text, link->reason.text);
         link->told = true;
     }
     link->untold = false;
@@ -115,7 +120,7 @@ static void on_link(struct sheaf_link *changed, const char *reason, void *contex
     tell_of_outage(link);
     if (reason == NULL) {
         if (link->told && !session->hushed)
-            complain("link %s is up again", link->name);
+            complain_sparingly("link %s is up again", link->name);
         link->told = false;
         session->down_since = NEVER;
         return;

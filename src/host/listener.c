@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -52,6 +53,12 @@ struct link_listener {
 static void set_alarm(const struct link_listener *listener)
 {
     alarm_set(listener->alarm, list_is_empty(&listener->gone) ? listener->accept_at : 0);
+}
+
+static void tell_refusal(const struct link_listener *listener, const char *reason)
+{
+    if (listener->calls->refused)
+        listener->calls->refused(reason);
 }
 
 static void link_ended(struct ring_patron *patron)
@@ -157,10 +164,12 @@ static void offer(struct visitor *visitor)
 
     /* Those who left make room, and may have had this one's address. */
     report_departures(listener);
-    if (listener->link_count >= LISTENER_FRONTENDS_MAX)
+    if (listener->link_count >= LISTENER_FRONTENDS_MAX) {
         visitor_refuse(visitor, FULL_AT(LISTENER_FRONTENDS_MAX));
-    else
+        tell_refusal(listener, FULL_AT(LISTENER_FRONTENDS_MAX));
+    } else {
         listener->calls->arrived(listener->context, visitor);
+    }
     if (visitor->link) {
         list_append(&listener->served, &visitor->node);
         listener->link_count++;
@@ -191,6 +200,7 @@ static void greet(struct link_listener *listener, int socket)
             (struct visitor){.listener = listener, .socket = socket, .watch.ready = visitor_ready};
     if (!visitor || poller_set(listener->poller, &visitor->watch, socket, POLLER_READABLE)) {
         ring_refuse(socket, "the backend has no memory for another link");
+        tell_refusal(listener, strerror(ENOMEM));
         free(visitor);
         return;
     }
@@ -207,6 +217,8 @@ static void answer_callers(struct link_listener *listener)
         const int socket = unix_accept(&listener->socket);
         if (socket < 0) {
             listener->accept_at = socket == -EAGAIN ? NEVER : clock_now() + ACCEPT_RETRY;
+            if (socket != -EAGAIN)
+                tell_refusal(listener, strerror(-socket));
             return;
         }
         greet(listener, socket);

@@ -32,6 +32,9 @@ struct listener_calls {
      * closed already, by itself or with its stack, is not reported.
      */
     void (*departed)(void *link_context, struct sheaf_link *link, const char *reason);
+    /* A frontend was turned away, or must wait, for want of something. It keeps trying. May be
+     * NULL. */
+    void (*refused)(const char *reason);
 };
 
 /* `spec` is a ring with `listen`, and is copied. `calls` must outlive the listener. */

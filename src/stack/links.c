@@ -123,6 +123,10 @@ void sheaf_link_close(struct sheaf_link *link)
     if (!link)
         return;
     struct sheaf_stack *stack = link->stack;
+    if (stack->polling) {
+        stack_close_link_later(link);
+        return;
+    }
     link_flush(link->link);
     list_remove(&link->node);
     link->link->upcalls = NULL;

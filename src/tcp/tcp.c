@@ -39,7 +39,6 @@ void tcp_stop(struct tcp *tcp)
         struct connection *connection = CONTAINER_OF(node, struct connection, holding);
         socket_silence(&connection->socket);
         receive_queue_discard(&connection->receive_queue);
-        socket_unwire(&connection->socket);
         connection_abort(connection, -ECANCELED);
     }
     LIST_EACH (node, &tcp->orphans)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "cli/capture.h"
+#include "cli/message.h"
 #include "cli/shrinking.h"
 #include "drivers/vhost/vhost.h"
 #include "gateway/ports/ports.h"
@@ -20,6 +21,7 @@ struct lodger {
     struct guest *guest;
     struct stat_source source;
     bool is_visitor; /* of a listening ring, which reports its end */
+    bool was_up;     /* since the latest loss that was told */
     char label[LINK_NAME_SIZE];
 };
 
@@ -61,16 +63,23 @@ static void lodger_free(struct lodger *lodger)
     free(lodger);
 }
 
-static void tell_of_loss(const struct lodger *lodger, const char *reason)
+static void tell_of_loss(struct lodger *lodger, const char *reason)
 {
-    gateway_tell(lodger->service->gateway, "link %s is down: %s", lodger->label, reason);
+    char what[LINK_NAME_SIZE + sizeof "link  is down"];
+    snprintf(what, sizeof what, "link %s is down", lodger->label);
+    if (lodger->was_up)
+        complain_sparingly("%s: %s", what, reason);
+    else
+        complain_once(what, reason);
+    lodger->was_up = false;
 }
 
 static void link_changed(struct sheaf_link *link, const char *reason, void *context)
 {
     (void)link;
-    const struct lodger *lodger = context;
+    struct lodger *lodger = context;
     if (!reason) {
+        lodger->was_up = true;
         guest_came(lodger->guest);
     } else if (strcmp(reason, VHOST_STOPPED) != 0) {
         guest_left(lodger->guest);
@@ -87,6 +96,7 @@ static int move_in(struct lodger *lodger, struct sheaf_link *link, struct failur
         return result;
     list_append(&service->lodgers, &lodger->node);
     ports_lead_to(service->ports, lodger->guest->number, lodger->guest);
+    lodger->was_up = sheaf_link_is_up(link);
     sheaf_link_watch(link, link_changed, lodger);
     return 0;
 }
@@ -117,14 +127,21 @@ static void arrived(void *context, struct visitor *visitor)
     if (lodger && visitor_admit(visitor, lodger->guest->stack, lodger, &link, &failure) == 0 &&
         move_in(lodger, link, &failure) == 0)
         return;
-    gateway_tell(gateway, "refused a guest at %s: %s", door->spec.name, failure.text);
+    char what[sizeof door->spec.name + sizeof "refused a guest at "];
+    snprintf(what, sizeof what, "refused a guest at %s", door->spec.name);
+    complain_once(what, failure.text);
     if (lodger)
         lodger_free(lodger);
 }
 
+static void refused(const char *reason)
+{
+    complain_once("refused a guest", reason);
+}
+
 static int open_door(struct service *service, const struct spec *spec, struct failure *failure)
 {
-    static const struct listener_calls calls = {arrived, departed};
+    static const struct listener_calls calls = {arrived, departed, refused};
     int result = spec->capture[0] ? captures_open(service->captures, spec->capture, failure) : 0;
     if (result < 0)
         return result;

@@ -164,7 +164,7 @@ void perf_run_server(struct session *session, const struct perf_options *options
         if (has_failed(&session->error)) {
             session_tell_outages(session);
             const struct endpoint_text text = endpoint_text(&remote);
-            complain("test from %s failed: %s", text.both, session->error.text);
+            complain_sparingly("test from %s failed: %s", text.both, session->error.text);
             session->error = (struct sheaf_error){0};
         }
     }

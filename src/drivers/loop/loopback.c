@@ -88,7 +88,7 @@ static unsigned poll_round(struct link *link, unsigned budget)
 {
     struct loopback *loopback = loopback_of(link);
     unsigned count = 0;
-    for (; count < budget && loopback->queue.head; count++) {
+    for (; count < budget && loopback->queue.head && !link->batch_cut; count++) {
         struct packet *packet = packet_queue_pop(&loopback->queue);
         if (!chain_has_kind(&packet->chain, STORE_CALLER) || lend(loopback, &packet->chain))
             link_deliver(link, packet);

@@ -44,9 +44,10 @@ static bool seek(struct local *local)
     if (!resident->rendezvous.is_due)
         return false;
     const int error = meet(resident);
-    if (error && error != -EAGAIN && local->netif.role == &netif_frontend)
-        netif_close(&local->netif,
-                    local_explain(local, "cannot reach the backend", strerror(-error)));
+    const bool is_frontend = local->netif.role == &netif_frontend;
+    const char *what = is_frontend ? "cannot reach the backend" : "cannot accept a frontend";
+    if (error && error != -EAGAIN && local->socket < 0)
+        netif_close(&local->netif, local_explain(local, what, strerror(-error)));
     return !error;
 }
 

@@ -222,7 +222,7 @@ static unsigned receive(struct stream *stream, unsigned budget)
 {
     unsigned count = 0;
     const char *end = NULL;
-    while (count < budget && !end) {
+    while (count < budget && !end && !stream->link.batch_cut) {
         uint8_t prefix[PREFIX_SIZE];
         const bool has_prefix = chain_peek(&stream->unread, 0, prefix, sizeof prefix);
         const size_t length = has_prefix ? load32(prefix) : 0;
@@ -237,7 +237,7 @@ static unsigned receive(struct stream *stream, unsigned budget)
             break;
         }
     }
-    stream->link.has_more = count == budget;
+    stream->link.has_more = count == budget || stream->link.batch_cut;
     if (end)
         part(stream, end);
     return count + (end != NULL);

@@ -153,7 +153,8 @@ static unsigned receive_from(struct vhost_device *device, struct vhost_queue *qu
     if (!device->fault && (uint16_t)(ring->seen - ring->next) <= budget)
         device->fault = virtqueue_look(ring);
     unsigned count = receive_burst(device, ring, budget);
-    for (; count < budget && ring->next != ring->seen && !device->fault; count++) {
+    for (; count < budget && ring->next != ring->seen && !device->fault && !device->link->batch_cut;
+         count++) {
         if (count % PREFETCH_BATCH == 0)
             virtqueue_prefetch(ring, MIN(PREFETCH_BATCH, budget - count), false);
         receive_one(device, queue);

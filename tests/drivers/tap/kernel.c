@@ -106,12 +106,7 @@ struct end *kernel_open(struct kernel *kernel, int index, bool bare_ip,
 
 void kernel_poll(struct kernel *kernel, struct end *end)
 {
-    if (link_prepare_sleep(end->link)) {
-        /* A stack that an earlier test freed may interrupt the wait. */
-        int ran;
-        while ((ran = poller_wait(kernel->poller, PATIENCE)) == -EINTR)
-            continue;
-        assert_true(ran > 0);
-    }
+    if (link_prepare_sleep(end->link))
+        assert_true(poller_wait(kernel->poller, PATIENCE) > 0);
     link_poll(end->link, 64);
 }

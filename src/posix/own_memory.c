@@ -141,7 +141,7 @@ static void unmap_unless_own(struct range mapping)
         const struct range own =
             i < range_count ? ranges[i] : (struct range){mapping.end, mapping.end};
         const uintptr_t end = MIN(own.start, mapping.end);
-        if (end > mapping.start)
+        if (end > mapping.start) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
             REAL(munmap)((void *)mapping.start, end - mapping.start);
         mapping.start = own.end;
     }

@@ -32,11 +32,13 @@ bool self_read(struct self *self)
     close(fd);
     if (!name_end)
         return false;
+    /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel prints them */
     *self = (struct self){
         .state = name_end[2],
         .threads = (long)number_at(name_end, FIELD_THREADS),
         .arguments = (char *)number_at(name_end, FIELD_ARGUMENTS),
         .arguments_end = (char *)number_at(name_end, FIELD_ARGUMENTS_END),
     };
+    /* NOLINTEND(performance-no-int-to-ptr) */
     return true;
 }

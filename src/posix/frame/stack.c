@@ -8,7 +8,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "host/loop.h"
 #include "host/share.h"
 #include "host/spec.h"
 #include "os/keep.h"
@@ -186,19 +185,9 @@ struct sheaf_stack *links_stack(void)
     return process_loop ? opened.stack : NULL;
 }
 
-/* The pins are on the parent's pages, and would keep them in memory. */
-static void drop_pins(struct sheaf_stack *stack)
-{
-    struct pins *pins = &CONTAINER_OF(stack_owner(stack), struct member, owner)->pins;
-    pins_destroy(pins);
-    pins->tried_ring = true;
-    pins->ring = -1;
-}
-
 void process_adopt_stack(void)
 {
     const struct settings *settings = settings_get();
-    drop_pins(opened.stack);
     /* Its socket is named after the parent. */
     stat_server_free(opened.stat);
     opened.stat = NULL;

@@ -98,6 +98,22 @@ def test_a_program_may_write_all_before_its_server_reads(site):
         ends.guest.finish()
 
 
+def test_downloads_that_the_guest_drops_pin_no_buffers_that_others_need(site):
+    """A reader that shrinks its buffer has offered more than it takes."""
+    with Ends(site, site.guest()) as ends:
+        limit_buffers(ends, 128 * KIB)
+        streams = [Stream(*ends.connect()[::-1]) for _ in range(400)]
+        for stream in streams:
+            stream.reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * KIB)
+        stall(streams)
+        assert_healthy(*ends.connect())
+        assert_memory(ends.guest.gateway_pid, 64 * MIB)
+        for stream in streams:
+            stream.reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 128 * KIB)
+        finish(streams)
+        ends.guest.finish()
+
+
 def test_slow_clients_of_a_published_port_are_all_served(site):
     with Ends(site, site.guest(PUBLISHED)) as ends:
         streams = []

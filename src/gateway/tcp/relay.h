@@ -30,6 +30,8 @@ struct relays {
     struct slab slab;
     struct buffers buffers;
     size_t bytes_held; /* by all of them */
+    size_t bytes_held_by_proven;
+    uint64_t bytes_unloaded; /* into the host's kernel, since the caches were trimmed */
     struct windows windows;
     uint64_t doubted_at;
     struct timer doubt_timer;
@@ -56,6 +58,7 @@ struct relay {
     bool guest_readable : 1;
     bool guest_ended : 1; /* its whole stream, and the end, were passed on */
     bool streaming : 1;   /* the latest read from the host was long */
+    bool proven : 1;      /* the guest has taken much, so it has a reader */
     bool unheard : 1;     /* the guest did not take all that the host sent */
     bool traces : 1;      /* the host's socket queues ICMP errors while it connects */
     bool limited : 1;     /* it has a limit on unsent bytes, which a short exchange never needs */
@@ -71,6 +74,7 @@ struct relay {
     uint64_t probed_at;       /* when a keep-alive was passed on; 0 once it is answered */
     struct timer probe_timer;
     struct timer stall_timer;
+    uint32_t path_rtt;   /* in microseconds; 0 until the host's socket first seems stalled */
     uint32_t deep_size;  /* its part of the budget's `in_kernel` */
     uint64_t deep_until; /* in `flow.bytes_out`; up to there the host's socket takes all it can */
     struct timer deep_timer;

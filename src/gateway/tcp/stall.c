@@ -1,12 +1,12 @@
-/* What becomes of the guest's bytes while the host's socket is full. gateway/tcp_budget.h has the
- * reasons. */
+/* What becomes of the guest's bytes while the host's socket is full. tcp_budget.h says why. */
 #include <limits.h>
 #include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include "gateway/tcp/relay.h"
+#include "stack/unpublished.h"
 
 /* A host's socket queues this much beyond what is in flight. More would fall out of the cache. */
 #define BULK_UNSENT_MAX (256 * KIB)
@@ -18,6 +18,14 @@
 #define DEEP_SHARES 8
 #define DEEP_SIZE_MAX (4 * MIB)
 #define DEEP_REVIEW_INTERVAL SECOND
+
+#define TRIM_SIZE MIB
+#define TRIMS_TO_EMPTY 3 /* the first notes what is idle, and slabs empty into the heap */
+
+static uint64_t stall_time(const struct relay *relay)
+{
+    return STALL_TIME + 2 * MICROSECOND * relay->path_rtt;
+}
 
 static void set_unsent_max(int fd, int size)
 {
@@ -45,7 +53,9 @@ static void push_to_kernel(struct relay *relay)
 /* The stack's output must be held, or the push would open the window before it is paused. */
 static void unload(struct relay *relay)
 {
+    const uint32_t before = relay->backlog;
     push_to_kernel(relay);
+    relay->relays->bytes_unloaded += before - relay->backlog;
     if (relay->backlog && relays_are_over_budget(relay->relays)) {
         stack_drop_unacknowledged(relay->socket);
         relay_count_backlog(relay);
@@ -86,11 +96,35 @@ void relay_review_deep_queue(struct timer *timer)
         relay_limit_unsent(relay);
 }
 
+/* Each guest has its own caches, so those of many that stall in turn would add up. */
+static void trim_caches(struct relays *relays)
+{
+    if (!gateway_is_shared(relays->gateway) || relays->bytes_unloaded < TRIM_SIZE)
+        return;
+    relays->bytes_unloaded = 0;
+    for (int i = 0; i < TRIMS_TO_EMPTY; i++)
+        memory_trim(&stack_pool(relays->guest->stack)->runtime->memory);
+}
+
+/* On a long path a full socket waits for acknowledgements, and will soon want much at once. */
+static bool waits_for_path(struct relay *relay)
+{
+    struct tcp_info info = {0};
+    socklen_t length = sizeof info;
+    if (relay->path_rtt || getsockopt(relay->fd, IPPROTO_TCP, TCP_INFO, &info, &length))
+        return false;
+    relay->path_rtt = MAX(MIN(info.tcpi_min_rtt, SECOND / MICROSECOND), 1);
+    gateway_arm(relay->relays->gateway, &relay->stall_timer, stall_time(relay) - STALL_TIME);
+    return true;
+}
+
 void relay_stalled(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, stall_timer);
     struct sheaf_stack *stack = relay->relays->guest->stack;
     if (relay->host_writable || relay->host_error || relay->released || relay->fd < 0)
+        return;
+    if (waits_for_path(relay))
         return;
     stack_hold_output(stack);
     window_restart(&relay->relays->windows, &relay->window);
@@ -99,6 +133,7 @@ void relay_stalled(struct timer *timer)
     unload(relay);
     relay_limit_unsent(relay);
     stack_release_output(stack);
+    trim_caches(relay->relays);
     relay_wake(relay);
 }
 
@@ -121,7 +156,7 @@ void relay_host_is_full(struct relay *relay)
         return;
     window_use(&relays->windows, &relay->window, 0, relay->backlog, relays->gateway->runtime.now);
     if (relay->backlog > relay->backlog_refused && !timer_is_armed(&relay->stall_timer))
-        gateway_arm(relays->gateway, &relay->stall_timer, STALL_TIME);
+        gateway_arm(relays->gateway, &relay->stall_timer, stall_time(relay));
     if (relays_are_near_budget(relays))
         unload(relay);
 }

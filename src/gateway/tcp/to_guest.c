@@ -17,7 +17,7 @@
 #define HELD_MAX (4 * MIB)
 #define HELD_REDUCED (128 * KIB) /* two frames, since a guest delays the ACK for one */
 #define HELD_MIN (16 * KIB)
-#define GUEST_RESERVE (256 * KIB) /* which other guests cannot take */
+#define GUEST_SHARES 11
 #define PROVEN_LENGTH (512 * KIB) /* more than the kernel of a stalled reader takes */
 
 /* A read's length is known only afterwards, so it is offered buffers of rising size. */
@@ -27,24 +27,31 @@ struct ladder {
     size_t count;
 };
 
-/* Of a limit that guests share, each may hold no more than remains free. */
-static size_t room_under(const struct relays *relays, size_t limit)
+/* Where there are several, each gets a part of what the others have left of a larger limit. */
+static size_t guest_share(const struct relays *relays)
 {
-    const size_t used = relays->gateway->tcp_budget.for_guests +
-                        (gateway_is_shared(relays->gateway) ? relays->bytes_held : 0);
-    return limit - MIN(used, limit);
+    const struct tcp_budget *budget = &relays->gateway->tcp_budget;
+    if (!gateway_is_shared(relays->gateway))
+        return budget->size / 2;
+    const size_t limit = budget->size / 4 * GUEST_SHARES;
+    const size_t others = budget->for_guests - relays->bytes_held;
+    return MAX((limit - MIN(others, limit)) / GUEST_SHARES, HELD_REDUCED);
 }
 
-/* How much more the relay may hold. */
+/* How much more the relay may hold. Those that stalled at their start do not count against one that
+ * runs. */
 static size_t allowance(const struct relay *relay)
 {
     const struct relays *relays = relay->relays;
     const struct tcp_budget *budget = &relays->gateway->tcp_budget;
-    size_t most = MIN(room_under(relays, budget->size / 2 + relay->bytes_held), HELD_MAX);
+    const size_t share = guest_share(relays);
+    const size_t others =
+        (relay->proven ? relays->bytes_held_by_proven : relays->bytes_held) - relay->bytes_held;
+    size_t most = MIN(share - MIN(others, share), HELD_MAX);
     if (most < HELD_REDUCED) {
-        const size_t limit = tcp_budget_extended(budget, budget->size / 2 * 3);
-        const bool may_reduce = relay->flow.bytes_in >= PROVEN_LENGTH && room_under(relays, limit);
-        most = may_reduce || relays->bytes_held < GUEST_RESERVE ? HELD_REDUCED : HELD_MIN;
+        const bool has_room =
+            budget->for_guests < tcp_budget_extended(budget, budget->size / 2 * 3);
+        most = has_room && relay->proven ? HELD_REDUCED : HELD_MIN;
     }
     return most - MIN(relay->bytes_held, most);
 }
@@ -54,7 +61,12 @@ static void set_held(struct relay *relay, size_t held)
     struct relays *relays = relay->relays;
     relays->bytes_held += held - relay->bytes_held;
     relays->gateway->tcp_budget.for_guests += held - relay->bytes_held;
+    if (relay->proven)
+        relays->bytes_held_by_proven -= relay->bytes_held;
     relay->bytes_held = held;
+    relay->proven = relay->flow.bytes_in >= PROVEN_LENGTH + held || relay->proven;
+    if (relay->proven)
+        relays->bytes_held_by_proven += held;
 }
 
 static void written(const struct sheaf_completion *completion, void *context)

@@ -13,7 +13,7 @@ from gateways import GATEWAY, lease_of
 from harness import BACK, BACK6, FRONT, FRONT6, MIB, PEER_LEFT, PORT, line
 from kernel import family_of
 from lab import wait_until
-from lab.site import SERVER
+from lab.site import SERVER, SERVER6
 from payload import (
     background,
     digest_of,
@@ -204,3 +204,22 @@ def test_a_guest_learns_at_once_that_another_was_killed(site):
     server.wait_for("connected").kill()
     client.finish(1, RESET)
     gateway.stop(0, LEAVING)
+
+
+@pytest.mark.parametrize("address", [SERVER, SERVER6])
+def test_a_connect_outwaits_a_stopped_gateway(site, address):
+    """For longer than Linux asks for a neighbour."""
+    run = site.guest()
+    family = family_of(address)
+    with site.outside.socket(family) as server, run.inside.socket(family) as client:
+        server.bind((address, PORT))
+        server.listen()
+        os.kill(run.gateway_pid, signal.SIGSTOP)
+        connected = background(client.connect, (address, PORT))
+        time.sleep(3.5)
+        os.kill(run.gateway_pid, signal.SIGCONT)
+        connected()
+        client.send(b"at last")
+        with server.accept()[0] as connection:
+            assert receive_exactly(connection, 7) == b"at last"
+    run.finish()

@@ -23,6 +23,7 @@
 #define THREAD_MARGIN (64 * KIB)
 /* Of the program's zeroed data, which begins with its copies of libc's variables. */
 #define PROGRAM_BSS_KEPT (256 * KIB)
+#define LIBC_TABLE_MAX (4 * KIB)
 
 struct range {
     uintptr_t start;
@@ -33,6 +34,7 @@ struct range {
 static struct range ranges[RANGES_MAX];
 static size_t range_count;
 static bool is_given_up;
+static struct range libc_variables;
 
 /* glibc has it from 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */
 const char *strerrordesc_np(int error) __attribute__((weak));
@@ -116,9 +118,13 @@ static int add_object(struct dl_phdr_info *object, size_t size, void *unused)
     for (size_t i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         const size_t most = *object->dlpi_name ? SIZE_MAX : segment->p_filesz + PROGRAM_BSS_KEPT;
-        if (segment->p_type == PT_LOAD)
-            change(pages_of(object->dlpi_addr + segment->p_vaddr, MIN(segment->p_memsz, most)),
-                   true);
+        if (segment->p_type != PT_LOAD)
+            continue;
+        const struct range pages =
+            pages_of(object->dlpi_addr + segment->p_vaddr, MIN(segment->p_memsz, most));
+        change(pages, true);
+        if ((segment->p_flags & PF_W) && strstr(object->dlpi_name, "/libc.so"))
+            libc_variables = pages;
     }
     return 0;
 }
@@ -163,9 +169,23 @@ static void add_thread(void)
     change(pages_of(low, MAX(places[0], places[1]) + THREAD_MARGIN - low), true);
 }
 
+/*
+ * Once a library has registered a conversion, as libquadmath does, every snprintf() reads tables
+ * on the heap. No call tells where, so whatever a variable of libc's may point to is kept.
+ */
+static void add_libcs_tables(void)
+{
+    for (uintptr_t at = libc_variables.start; at < libc_variables.end; at += sizeof at) {
+        const uintptr_t word = *(const uintptr_t *)at; /* NOLINT(performance-no-int-to-ptr) */
+        if (word && word % sizeof word == 0 && word < UINTPTR_MAX - MIB)
+            change(pages_of(word, LIBC_TABLE_MAX), true);
+    }
+}
+
 void own_memory_unmap_rest(void)
 {
     add_thread();
+    add_libcs_tables();
     /* This one is not on the heap. */
     const locale_t plain = is_given_up ? NULL : newlocale(LC_ALL_MASK, "C", NULL);
     const int fd = plain ? open("/proc/self/maps", O_RDONLY | O_CLOEXEC) : -1;

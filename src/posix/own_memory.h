@@ -15,8 +15,8 @@ void own_memory_remove(const void *start, size_t length);
 void own_memory_give_up(void);
 
 /*
- * In a process of one thread, which runs on a stack that was added. Afterwards libc's heap is gone,
- * with its streams, locales and environment.
+ * In a process of one thread, which runs on a stack that was added. Afterwards most of libc's heap
+ * is gone, with its streams, locales and environment.
  */
 void own_memory_unmap_rest(void);
 

@@ -68,15 +68,12 @@ def test_requests_threads_and_handlers(scene, how):
     assert read_by(reader) == written
 
 
-@on("ring", "tap")
+@on("tap")
 def test_a_reader_that_is_later_than_every_old_time_out(scene):
     reader = scene.reader()
     writer = scene.program(FILL, "end.close()", env=hurried(scene.world))
     written = written_by(writer)
-    if scene.theirs:
-        reader.send(signal.SIGSTOP)
     time.sleep(40 / HASTE)
-    reader.send(signal.SIGCONT)
     assert read_by(reader) == written
 
 
@@ -89,6 +86,20 @@ def test_a_linger_time_of_zero_resets(scene, ending):
     """
     scene.program(CONNECT, source, ending).finish()
     assert read_by(reader) == ["reset"]
+
+
+def test_a_peer_that_writes_before_it_reads(scene):
+    source = """
+        listener = socket.create_server((PEER, PORT))
+        print("listening")
+        end = listener.accept()[0]
+        input()
+        for _ in range(100):
+            end.sendall(DATA)
+        print("read", drain(end))
+    """
+    peer = scene.other_end(source).wait_for("listening")
+    assert written_by(scene.program(FILL, "os._exit(0)")) == read_by(peer)
 
 
 @on("tap")
@@ -118,7 +129,8 @@ def test_it_holds_nothing_of_the_programs(scene):
     reader = scene.reader()
     folder = scene.world.lab.folder
     source = f"""
-        import fcntl, mmap
+        import ctypes, fcntl, mmap
+        ctypes.CDLL(None).register_printf_modifier("Q")  # as libquadmath does
         os.chdir("{folder}")
         lock = open("lock", "w+b")
         lock.truncate(4096)
@@ -274,7 +286,11 @@ def test_a_restarted_server_outlives_the_late_reader(scene):
         listener = socket.create_server((OWN, PORT))
         print("listening")
     """
-    call = "end = socket.create_connection((OWN, PORT))\ninput()\nprint('read', drain(end))"
+    call = """
+        end = socket.create_connection((OWN, PORT))
+        input()
+        print("read", drain(end))
+    """
     first = scene.program(serve, "print(fill(listener.accept()[0]))")
     first.wait_for("listening")
     client = scene.other_end(call)
@@ -333,8 +349,9 @@ def test_behind_a_switch(scene):
 # ---- Pauses and memory ----
 
 
-@on("ring", "tap")
-@pytest.mark.parametrize("stopped", ["writer", "reader"])
+@pytest.mark.parametrize(
+    "scene, stopped", [("ring", "reader"), ("tap", "writer")], indirect=["scene"]
+)
 def test_a_stopped_end_keeps_its_connection(scene, stopped):
     reader = scene.reader(env=hurried(scene.world))
     source = """

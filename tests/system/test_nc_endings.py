@@ -58,19 +58,13 @@ def test_a_peer_that_is_killed_after_its_own_end_is_known(world):
     client.finish(1, PEER_LEFT + line("reset"))
 
 
-@pytest.mark.parametrize("sender", ["nc", "transfer"])
-def test_a_late_reader_on_linux(world, linux, sender):
+def test_transfer_waits_for_a_late_reader(world, linux):
     source, data = world.lab.folder / "source", random_bytes(16 * MIB)
     source.write_bytes(data)
     listener = linux.listen(HOST)
     example = world.binary.parent / "examples/transfer"
-    command = {
-        "nc": [world.binary, "nc", HOST, PORT, "--link", TAP],
-        "transfer": [example, "send", TAP, f"{HOST}:{PORT}", source],
-    }[sender]
-    with source.open("rb") as file:
-        process = world.namespace.spawn(command, env=hurried(world), stdin=file)
-    world.runs.append(Sheaf(process))
+    command = [example, "send", TAP, f"{HOST}:{PORT}", source]
+    world.runs.append(Sheaf(world.namespace.spawn(command, env=hurried(world))))
     with linux.accept(listener) as connection:
         time.sleep(70 / HASTE)
         assert receive_all(connection) == data

@@ -63,7 +63,7 @@ static void end_connection(struct sheaf_socket *socket, struct census *census)
     }
     census->bytes += info.bytes_queued;
     census->unended += strncmp(info.state, "SYN-", strlen("SYN-")) != 0;
-    if (unread && info.bytes_queued)
+    if (unread)
         sheaf_consume(socket, unread);
 }
 

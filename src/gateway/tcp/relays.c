@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
@@ -146,6 +147,26 @@ uint64_t relays_mark_received(struct relays *relays)
         int unread = 0;
         if (relay->phase == RELAY_OPEN && !relay->linger && !ioctl(relay->fd, SIOCINQ, &unread))
             relay->drain_limit = relay->flow.bytes_in + (uint64_t)unread;
+    }
+    return relays_marked_bytes_left(relays);
+}
+
+/* After a reset, only EPIPE means that the stream had ended before. */
+static bool has_host_ended(const struct relay *relay)
+{
+    struct pollfd host = {.fd = relay->fd, .events = POLLRDHUP};
+    if (relay->host_error)
+        return relay->host_error == -EPIPE;
+    return poll(&host, 1, 0) > 0 && !(host.revents & POLLERR);
+}
+
+uint64_t relays_mark_ended(struct relays *relays)
+{
+    relays_mark_received(relays);
+    LIST_EACH (node, &relays->all) {
+        struct relay *relay = CONTAINER_OF(node, struct relay, node);
+        if (relay->drain_limit && !has_host_ended(relay))
+            relay->drain_limit = 0;
     }
     return relays_marked_bytes_left(relays);
 }

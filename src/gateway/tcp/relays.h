@@ -36,8 +36,12 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
 typedef bool closing_test(void *context, uint16_t guest_port, uint16_t peer_port);
 void relays_drain(struct relays *relays, closing_test *is_closing, void *context);
 
-/* Marks what the host's sockets have received. Both return how much of that the guest lacks. */
+/*
+ * Marks what the host's sockets have received, or only the streams whose end has come too. All
+ * three return how much of what is marked the guest lacks.
+ */
 uint64_t relays_mark_received(struct relays *relays);
+uint64_t relays_mark_ended(struct relays *relays);
 uint64_t relays_marked_bytes_left(struct relays *relays);
 
 #endif

@@ -98,6 +98,11 @@ static int start_port(struct port *port, struct failure *failure)
     return 0;
 }
 
+static void on_refusal(const char *reason)
+{
+    complain_once("refused a frontend", reason);
+}
+
 static void on_arrival(void *context, struct visitor *visitor)
 {
     struct listener *listener = context;
@@ -115,7 +120,7 @@ static void on_arrival(void *context, struct visitor *visitor)
         result = start_port(port, &failure);
     }
     if (result < 0) {
-        complain_once("refused a frontend", failure.text);
+        on_refusal(failure.text);
         close_port(port);
     }
 }
@@ -129,7 +134,7 @@ static void on_departure(void *context, struct sheaf_link *link, const char *rea
 static int listen_for_ports(struct switch_ports *ports, const struct network *network,
                             const struct spec *spec, struct failure *failure)
 {
-    static const struct listener_calls calls = {.arrived = on_arrival, .departed = on_departure};
+    static const struct listener_calls calls = {on_arrival, on_departure, on_refusal};
     struct listener *listener = calloc(1, sizeof *listener);
     if (listener == NULL)
         return out_of_memory(failure);

@@ -95,11 +95,6 @@ static inline void socket_wire(struct sheaf_socket *socket, const void *buffer, 
               to_fill);
 }
 
-static inline void socket_unwire(struct sheaf_socket *socket)
-{
-    wired_clear(&socket->agenda->wiring, &socket->wired);
-}
-
 /*
  * Resolves the path from the socket's own address to `remote`. -EINVAL if that is no peer, and
  * -EAFNOSUPPORT if the socket is bound in the other family.

@@ -44,9 +44,3 @@ void wired_use(struct wiring *wiring, struct runtime *runtime, struct wired_pair
     if (buffer->is_wired)
         wiring->wirer->wire(address, length, to_fill);
 }
-
-void wired_clear(struct wiring *wiring, struct wired_pair *pair)
-{
-    (void)wiring;
-    *pair = (struct wired_pair){0};
-}

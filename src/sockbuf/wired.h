@@ -40,6 +40,5 @@ struct wired_pair {
 /* Makes the buffer the newer of the pair. Lengths outside the limits are passed over. */
 void wired_use(struct wiring *wiring, struct runtime *runtime, struct wired_pair *pair,
                void *address, size_t length, bool to_fill);
-void wired_clear(struct wiring *wiring, struct wired_pair *pair);
 
 #endif

@@ -12,7 +12,7 @@
 #include "gateway/host_limits.h"
 #include "gateway/linger.h"
 #include "gateway/share.h"
-#include "gateway/tcp/budget.h"
+#include "gateway/tcp_budget.h"
 #include "os/failure.h"
 #include "os/heap.h"
 

@@ -46,7 +46,7 @@ static size_t descriptor_limit(void)
     return (size_t)MIN(limit.rlim_cur, INT_MAX);
 }
 
-/* Watches and the resolver's queries come from malloc(). Unlike musl, glibc must be asked. */
+/* Watches come from malloc(). Unlike musl, glibc must be asked. */
 static bool trim_malloc(struct cache *cache)
 {
     (void)cache;

@@ -35,8 +35,3 @@ size_t stack_list_connections(const struct sheaf_stack *stack, uint32_t *cursor,
     }
     return count;
 }
-
-size_t stack_fail_stranded(struct sheaf_stack *stack, int error)
-{
-    return tcp_fail_stranded(stack->tcp, error);
-}

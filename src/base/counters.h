@@ -72,6 +72,7 @@
     X(SOFTWARE_SEGMENTS, "software_segments")         \
     X(SOFTWARE_CHECKSUMS, "software_checksums")       \
     X(BYTES_LANDED, "bytes_landed")                   \
+    X(BYTES_BACKED_UP, "bytes_backed_up")             \
     X(AIM_MISSES, "aim_misses")                       \
     X(SEGMENTS_COALESCED, "segments_coalesced")       \
     X(WIRED_HITS, "wired_hits")                       \

@@ -47,16 +47,21 @@ bool store_is_cluster_of(const struct store *store, const struct region *region)
 
 void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length);
 
-/* Every copy of payload goes through here. */
-static inline void copy_payload(struct pool *pool, enum copy_reason reason, void *to,
-                                const void *from, size_t length)
+static inline void copy_bytes(void *to, const void *from, size_t length)
 {
-    pool->runtime->counters.copied[reason] += length;
     if (length > COPY_PIECE &&
         ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < COPY_SLOW_DISTANCE - 1)
         copy_in_pieces(to, from, length);
     else
         memcpy(to, from, length);
+}
+
+/* Every copy of payload goes through here. */
+static inline void copy_payload(struct pool *pool, enum copy_reason reason, void *to,
+                                const void *from, size_t length)
+{
+    pool->runtime->counters.copied[reason] += length;
+    copy_bytes(to, from, length);
 }
 
 #endif

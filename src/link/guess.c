@@ -3,7 +3,7 @@
 
 #include "wire/tcp.h"
 
-/* A right guess saves a copy. A wrong one costs a copy and a wipe, and gets a margin on top. */
+/* A right guess saves a copy. A wrong one costs two more, and gets a margin on top. */
 #define WRONG_COST 3
 
 /* How much a long run counts for, so that a change in the traffic tells within a few frames. */
@@ -38,6 +38,10 @@ void guess_learn(struct guess *guess, const struct stream_segment *segment)
         guess->key = segment->key;
     } else if (!segment->payload_size && guess->weight) {
         return;
+    }
+    if (segment->payload_size) {
+        const size_t shortfall = CLUSTER_MAX - MIN(segment->payload_size, CLUSTER_MAX);
+        guess->shortfall = MIN(shortfall, guess->shortfall + (CLUSTER_MAX - guess->shortfall) / 16);
     }
     guess->weight = segment->payload_size;
     guess->header_size = next_header_size(segment);

@@ -15,6 +15,7 @@ struct guess {
     struct stream_key key;
     size_t header_size; /* 0 until a stream was seen */
     size_t weight;      /* its latest payload, halved by each frame of another stream */
+    size_t shortfall;   /* by how much its recent frames were shorter than the longest can be */
     ptrdiff_t score;    /* bytes of copying that acting has saved lately, or would have */
 };
 
@@ -27,6 +28,12 @@ static inline bool guess_fits(const struct guess *guess, const struct stream_seg
 {
     return segment->header_size == guess->header_size &&
            stream_key_equal(&segment->key, &guess->key);
+}
+
+/* How much payload to make room for. More than that still arrives, but the rest costs a copy. */
+static inline size_t guess_reach(const struct guess *guess)
+{
+    return MIN(2 * (CLUSTER_MAX - guess->shortfall) + CLUSTER_MIN, CLUSTER_MAX);
 }
 
 /* Scores a frame of `length` bytes. */

@@ -38,6 +38,8 @@ struct stream_expectation {
     uint32_t sequence;                             /* after the last byte that has come */
     size_t space_count;                            /* 0 behind a gap */
     struct dma_segment spaces[STREAM_ARMED_READS]; /* where the bytes from there on belong */
+    uint64_t layout; /* while it stays the same, each sequence number keeps its place */
+    bool is_scratch; /* nobody cares what the spaces hold */
 };
 
 /*

@@ -83,6 +83,7 @@ int request_new(struct agenda *agenda, const void *buffer, size_t length,
 
 void request_complete(struct agenda *agenda, struct request *request)
 {
+    agenda->short_completions += request->result != (ptrdiff_t)request->length;
     list_remove(&request->node);
     list_append(&agenda->completions, &request->node);
 }

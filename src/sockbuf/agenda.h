@@ -51,6 +51,8 @@ struct chore_list {
 struct agenda {
     struct pool *pool;
     struct slab requests;
+    uint32_t short_completions; /* of requests that did not use their whole buffer */
+    bool reads_are_scratch;
     struct list completions;
     struct list notices; /* sockets with events */
     struct chore_list loans;

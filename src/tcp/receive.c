@@ -233,6 +233,10 @@ bool tcp_find_stream(struct tcp *tcp, const struct stream_key *key, uint16_t sco
         expectation->space_count = 0;
         return connection->uses_sack;
     }
+    const uint32_t first_sequence = receive->next - (uint32_t)connection->bytes_received;
+    expectation->layout =
+        (uint64_t)connection->socket.agenda->short_completions << 32 | first_sequence;
+    expectation->is_scratch = connection->socket.agenda->reads_are_scratch;
     expectation->sequence = receive->next;
     expectation->space_count = receive_queue_spaces(
         &connection->receive_queue, receive->edge - receive->next, expectation->spaces);

@@ -47,12 +47,6 @@ size_t stack_connection_count(const struct sheaf_stack *stack);
 size_t stack_list_connections(const struct sheaf_stack *stack, uint32_t *cursor,
                               const struct sheaf_socket **sockets, size_t room);
 
-/*
- * Ends with `error` each established connection whose link is down. Returns how many of them the
- * caller still held.
- */
-size_t stack_fail_stranded(struct sheaf_stack *stack, int error);
-
 /* Ends the connections through a link, as if its peer were gone. Nothing is sent for them. */
 void stack_forget_peer(struct sheaf_link *link);
 

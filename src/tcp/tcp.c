@@ -45,26 +45,6 @@ void tcp_stop(struct tcp *tcp)
         connection_abort(CONTAINER_OF(node, struct connection, holding), -ECANCELED);
 }
 
-static size_t fail_stranded_in(const struct list *connections, int error)
-{
-    size_t count = 0;
-    LIST_EACH (node, connections) {
-        struct connection *connection = CONTAINER_OF(node, struct connection, holding);
-        if (!is_synchronized(connection) ||
-            (tcp_resolve_path(connection) && connection->socket.path.link->up))
-            continue;
-        connection_finish(connection, error);
-        count++;
-    }
-    return count;
-}
-
-size_t tcp_fail_stranded(struct tcp *tcp, int error)
-{
-    fail_stranded_in(&tcp->orphans, error);
-    return fail_stranded_in(&tcp->owned, error);
-}
-
 void tcp_free(struct tcp *tcp)
 {
     if (!tcp)

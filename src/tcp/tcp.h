@@ -60,7 +60,6 @@ int tcp_cancel(struct sheaf_socket *socket, const void *buffer, const void *cont
 int tcp_connect_as(struct sheaf_socket *socket, const struct endpoint *local,
                    const struct endpoint *remote);
 void tcp_turn_down(struct sheaf_socket *socket, int error);
-size_t tcp_fail_stranded(struct tcp *tcp, int error);
 void tcp_mark_nearby(struct sheaf_socket *socket);
 size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t most);
 struct socket_status tcp_status(const struct sheaf_socket *socket);

@@ -165,8 +165,10 @@ enum status session_begin(struct session *session, size_t memory_limit)
         result = catch_signals(session);
     if (result == 0)
         result = sheaf_loop_new_stack(session->loop, &options, &session->stack);
-    if (result == 0)
+    if (result == 0) {
+        stack_let_reads_be_scratch(session->stack);
         result = open_to_view(session);
+    }
     if (result < 0) {
         fail_with(&session->error, "cannot start: %s; check the limits in 'ulimit -a'",
                   strerror(-result));

@@ -20,6 +20,7 @@ void landing_init(struct landing *landing, struct link *link)
 
 void landing_destroy(struct landing *landing)
 {
+    backup_destroy(&landing->backup);
     for (size_t i = 0; i < LANDING_RUNGS; i++) {
         if (landing->rungs[i])
             store_put(landing->rungs[i]);
@@ -108,7 +109,8 @@ static bool take_aim(struct landing *landing)
     return landing->room && link->find_stream && !link->coalescer.held &&
            guess_is_worth_acting_on(&landing->guess) &&
            link->find_stream(link->upper, &landing->guess.key, &landing->aim) &&
-           landing->aim.space_count;
+           landing->aim.space_count &&
+           (landing->aim.is_scratch || backup_reserve(&landing->backup, link->pool));
 }
 
 size_t landing_prepare(struct landing *landing, struct dma_segment pieces[LANDING_PIECES_MAX])
@@ -119,7 +121,10 @@ size_t landing_prepare(struct landing *landing, struct dma_segment pieces[LANDIN
         return offer_ladder(landing, (struct extent){0, landing->room}, pieces);
     }
     const size_t headers = landing->guess.header_size;
-    const size_t aimed = narrow_aim(&landing->aim, landing->room - headers);
+    const size_t reach = guess_reach(&landing->guess);
+    const size_t aimed = narrow_aim(&landing->aim, MIN(landing->room - headers, reach));
+    if (!landing->aim.is_scratch)
+        backup_save(&landing->backup, landing->link->pool, &landing->guess.key, &landing->aim);
     size_t count = offer_ladder(landing, (struct extent){0, headers}, pieces);
     for (size_t i = 0; i < landing->aim.space_count; i++)
         pieces[count++] = landing->aim.spaces[i];
@@ -127,15 +132,11 @@ size_t landing_prepare(struct landing *landing, struct dma_segment pieces[LANDIN
            offer_ladder(landing, (struct extent){headers + aimed, landing->room}, pieces + count);
 }
 
-/* Zeroes what landed, but for the first `accepted` bytes. */
-static void wipe(struct landing *landing, size_t accepted)
+/* Undoes what landed, but for the first `accepted` bytes. */
+static void restore(struct landing *landing, size_t accepted)
 {
-    for (size_t i = 0; i < landing->aim.space_count; i++) {
-        const struct dma_segment *space = &landing->aim.spaces[i];
-        const size_t kept = MIN(accepted, space->length);
-        memset(space->data + kept, 0, space->length - kept);
-        accepted -= kept;
-    }
+    if (!landing->aim.is_scratch)
+        backup_restore(&landing->backup, &landing->aim, accepted);
     landing->aim.space_count = 0;
     landing->landed = 0;
 }
@@ -145,7 +146,7 @@ static void end_lease(struct store *lease)
     struct landing *landing = CONTAINER_OF(lease, struct landing, lease);
     if (lease->filled < landing->landed) {
         landing->link->pool->runtime->counters.events[EVENT_AIM_MISSES]++;
-        wipe(landing, lease->filled);
+        restore(landing, lease->filled);
     }
 }
 
@@ -163,7 +164,7 @@ static void rescue(struct landing *landing)
         }
     }
     pool->runtime->counters.events[EVENT_AIM_MISSES]++;
-    wipe(landing, 0);
+    restore(landing, 0);
 }
 
 static bool attach_landed(struct landing *landing, struct chain *chain)
@@ -215,7 +216,7 @@ struct packet *landing_take(struct landing *landing, size_t length)
     const size_t headers = landing->guess.header_size;
     landing->landed = narrow_aim(&landing->aim, length - MIN(length, headers));
     if (length >= landing->room) {
-        wipe(landing, 0);
+        restore(landing, 0);
         packet_drop(pool, NULL, landing->room > CLUSTER_MAX ? DROP_TOO_BIG : DROP_NO_MEMORY);
         return NULL;
     }

@@ -7,12 +7,13 @@
  *
  * If the likeliest stream has reads armed, their free space stands in for the part of the ladder
  * that follows the expected headers. Payload that is the stream's next stays there, and TCP finds
- * it in place. Anything else is moved to the part of the ladder that was left out. Whatever TCP
- * does not accept is wiped from the caller's buffer before any handler runs.
+ * it in place. Anything else is moved to the part of the ladder that was left out. Wherever TCP
+ * accepts nothing, the caller's buffer is restored from a backup before any handler runs.
  */
 #ifndef LINK_LANDING_H
 #define LINK_LANDING_H
 
+#include "link/backup.h"
 #include "link/guess.h"
 #include "link/link.h"
 
@@ -24,6 +25,7 @@ struct landing {
     struct store *rungs[LANDING_RUNGS];
     size_t room; /* of the rungs that memory allowed */
     struct guess guess;
+    struct backup backup;
     struct stream_expectation aim; /* of this read; without spaces if it has none */
     size_t landed;                 /* how much of the frame lies in those */
     struct store lease;            /* the packet's hold on them */

@@ -8,7 +8,6 @@
 #include "sim/payload.h"
 
 #define SPANS_MAX 6
-#define UNTOUCHED 0xee
 
 static void check_bytes(const struct party *party, uint64_t offset, const void *data, size_t length)
 {
@@ -59,15 +58,21 @@ static void take_buffer(struct party *party, struct request *request, ptrdiff_t 
     take_result(party, result);
 }
 
+/* It differs from place to place and from read to read, so that a wrong restore shows. */
+static uint8_t untouched(const struct request *request, size_t i)
+{
+    return (uint8_t)(i + (i >> 8) + request->length);
+}
+
 /* No frame reaches further past the bytes that a read holds. */
 static void check_rest(const struct party *party, const struct request *request, ptrdiff_t result)
 {
     const size_t start = result > 0 ? (size_t)result : 0;
     bool is_clean = true;
     for (size_t i = start; i < MIN(request->length, start + LINK_FRAME_MAX); i++)
-        is_clean &= request->buffer[i] == UNTOUCHED || request->buffer[i] == 0;
+        is_clean &= request->buffer[i] == untouched(request, i);
     if (!is_clean)
-        world_fail(party->world, "%s: strange bytes were left in a read's buffer", party->name);
+        world_fail(party->world, "%s: a read's buffer was changed past its result", party->name);
 }
 
 static void read_completed(const struct sheaf_completion *completion, void *context)
@@ -103,8 +108,8 @@ static void cancel_any(struct party *party)
 static void post(struct party *party, size_t size)
 {
     struct request *request = guarded_request(party, NULL, size);
-    if (party->node->has_device)
-        memset(request->buffer, UNTOUCHED, size);
+    for (size_t i = 0; party->node->has_device && i < size; i++)
+        request->buffer[i] = untouched(request, i);
     const int result =
         sheaf_post_read(party->socket, request->buffer, size, read_completed, request);
     if (result < 0) {

@@ -25,7 +25,7 @@ static void check_buffer(size_t length)
 {
     assert_memory_equal(buffer, drill_stream, length);
     for (size_t i = length; i < sizeof buffer; i++)
-        assert_true(buffer[i] == UNTOUCHED || buffer[i] == 0);
+        assert_true(buffer[i] == UNTOUCHED);
 }
 
 static void check_counts(uint64_t landed, uint64_t placed, uint64_t rescued)
@@ -96,7 +96,7 @@ DRILL(a_read_that_overlaps_the_first_is_not_aimed_at)
     check_counts(500, 0, 500);
 }
 
-DRILL(another_flow_is_moved_out_and_wiped)
+DRILL(another_flow_is_moved_out_and_undone)
 {
     static uint8_t other[3000];
     begin(false, "sackok");
@@ -117,7 +117,7 @@ DRILL(another_flow_is_moved_out_and_wiped)
     check_counts(0, 3000, 4 + 3000); /* the second SYN had four bytes of options */
 }
 
-DRILL(a_datagram_or_another_family_is_moved_out_and_wiped)
+DRILL(a_datagram_or_another_family_is_moved_out_and_undone)
 {
     begin_with_10000();
     uint8_t datagram[1000] = {0, 9, 0, 9, 1000 >> 8, 1000 & 0xff};
@@ -169,7 +169,7 @@ DRILL(a_retransmission_gives_only_what_is_new)
     check_counts(10000, 500, 2000);
 }
 
-DRILL(what_tcp_refuses_is_wiped)
+DRILL(what_tcp_refuses_is_undone)
 {
     begin_with_10000();
     queue_segment(". 10001:11001 ack 1");
@@ -194,7 +194,7 @@ static void check_on_completion(const struct sheaf_completion *completion, void 
     note_completion(completion, context);
 }
 
-DRILL(the_wipe_comes_before_the_completion)
+DRILL(restoring_comes_before_the_completion)
 {
     begin(false, "sackok");
     assert_int_equal(sheaf_post_read(drill.socket, buffer, 5000, check_on_completion, NULL), 0);
@@ -264,6 +264,32 @@ DRILL(without_memory_nothing_stays_behind)
         assert_true(info().bytes_received == 40000 || counter("drop.no_memory") == 1);
         drill_end();
     }
+}
+
+DRILL(a_buffer_that_is_posted_again_is_saved_again)
+{
+    begin(false, "sackok");
+    memset(buffer, 1, 5000);
+    post(0, 5000);
+    arrive(". 1:1001 ack 999999");
+    assert_int_equal(sheaf_cancel(drill.socket, buffer), 0);
+    pass(0);
+    memset(buffer, UNTOUCHED, 5000);
+    post(0, 5000);
+    arrive(". 1:501 ack 999999");
+    arrive("P. 1:6 ack 1");
+    assert_int_equal(drill.completions[1].result, 5);
+    check_buffer(5);
+}
+
+DRILL(a_byte_is_saved_once_and_short_messages_save_little)
+{
+    begin(false, "sackok");
+    post(0, sizeof buffer);
+    for (int at = 1; at < 100001; at += 1000)
+        arrive(". %d:%d ack 1", at, at + 1000);
+    assert_in_range(counter("bytes_backed_up"), 100000, 105000);
+    check_counts(100000, 0, 0);
 }
 
 int main(void)

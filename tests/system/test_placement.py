@@ -2,11 +2,14 @@
 
 import platform
 import re
+import socket
+import time
 
 import pytest
 from harness import MIB, PORT
-from kernel import FAR, HOST, HOST6, TAP
+from kernel import FAR, HOST, HOST6, SHEAF, TAP
 from payload import random_bytes, receive_all
+from preloading import run_python
 
 TOTAL = 64 * MIB
 JOINS = tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (6, 8)
@@ -66,3 +69,31 @@ def test_linux_cuts_joined_writes_that_it_has_to_forward(world, linux):
     linux.filter("postrouting", "oif eth0 meta length > 65575 counter")
     upload(world, linux, FAR, far)
     assert (linux.counts()[0] > 0) == JOINS
+
+
+def test_recv_leaves_the_rest_of_its_buffer_alone(world, linux):
+    """Datagrams for nobody and another connection's data land there first."""
+    source = f"""
+        import socket
+        first, second = (socket.create_connection(("{HOST}", {PORT})) for _ in "12")
+        pattern = bytes(range(1, 251)) * 400
+        for _ in range(20):
+            buffer = bytearray(pattern)
+            first.send(b"?")
+            assert first.recv_into(buffer) == 5
+            assert buffer == b"hello" + pattern[5:]
+    """
+    listener = linux.listen(HOST)
+    program = run_python(world, source, TAP)
+    first, second = linux.accept(listener), linux.accept(listener)
+    stray = linux.open(socket.AF_INET, socket.SOCK_DGRAM)
+    for number in range(20):
+        assert first.recv(1) == b"?"
+        time.sleep(0.01)
+        if number % 2:
+            stray.sendto(b"x" * 300, (SHEAF, 9))
+        else:
+            second.send(b"y" * 4)
+        first.send(b"hello")
+    program.finish()
+    assert program.stats()["counters"]["aim_misses"] > 0

@@ -56,7 +56,7 @@ static void on_read(const struct sheaf_completion *completion, void *context)
     const size_t length = (size_t)MAX(completion->result, 0);
     bool is_clean = true;
     for (size_t i = length; i < READ_SIZE; i++)
-        is_clean &= buffer[i] == UNTOUCHED || buffer[i] == 0;
+        is_clean &= buffer[i] == UNTOUCHED;
     assert_true(is_clean);
     assert_int_equal(memcmp(buffer, stream->data + stream->received, length), 0);
     stream->received += length;

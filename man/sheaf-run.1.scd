@@ -17,6 +17,9 @@ TCP, UDP and ping. When it ends, its descendants are killed.
 What it wrote is still delivered, however late the reader is, and *sheaf run*
 does not wait for that. A process named *sheaf-linger* stays behind until the
 peers have acknowledged everything or are gone. Only SIGKILL ends it sooner.
+Where that process could not survive, *sheaf run* itself waits until a signal
+makes it give up: as the first process of a container, and, for bytes that the
+kernel has no room for, inside another *sheaf run*.
 
 The guest is 10.0.2.100/24 and fd00::100/64. Its gateway's addresses end in 2,
 and its resolver's in 3. If the host's addresses, routes or resolvers overlap one

@@ -258,6 +258,15 @@ void linger_end(struct lingering *linger, unsigned end)
     advance(linger);
 }
 
+bool lingers_are_in_kernel(const struct lingers *lingers)
+{
+    LIST_EACH (node, &lingers->all) {
+        if (!CONTAINER_OF(node, struct lingering, node)->state.is_shut)
+            return false;
+    }
+    return true;
+}
+
 void lingers_close(struct lingers *lingers)
 {
     LIST_EACH (node, &lingers->all) {

@@ -238,6 +238,46 @@ def test_a_run_that_cannot_deliver_says_so_and_fails(site, keep):
     receive_until_reset(keep(accept(listener)))
 
 
+AS_FIRST_PROCESS = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+WAITS = "waiting for a peer to take its last bytes"
+
+
+def test_the_first_process_of_a_container_waits_for_its_reader(site, keep):
+    listener = keep(late_server(site.outside))
+    run = site.run("", sender(2, "deep"), prefix=AS_FIRST_PROCESS).wait_for(WAITS)
+    check_streams(listener, sizes_sent(run.process))
+    run.finish(0, line(WAITS))
+
+
+def test_a_signal_makes_the_first_process_give_up_and_fail(site, keep):
+    site.host.sysctl("net.ipv4.tcp_wmem", "4096 16384 16384")
+    listener = keep(late_server(site.outside))
+    prefix = [*AS_FIRST_PROCESS, PYTHON, "-c", NO_SNDBUF]
+    run = site.run("", sender(1, "deep"), prefix=prefix).wait_for(WAITS)
+    os.kill(children_of(run.process.pid)[0], signal.SIGTERM)
+    run.finish(1, line(WAITS) + line("did not take") + line("failed to deliver"))
+    assert DATA.startswith(receive_until_reset(keep(accept(listener))))
+
+
+def test_a_run_inside_a_run_waits_for_what_the_kernel_cannot_hold(site, keep):
+    listener = keep(late_server(site.outside))
+    small = 'echo 4096 16384 16384 >/proc/sys/net/ipv4/tcp_wmem; exec "$@"'
+    inner = ["sh", "-ec", small, "sh", site.binary, "run"]
+    prefix = ["unshare", "--map-root-user", PYTHON, "-c", NO_SNDBUF]
+    site.host.sysctl("net.ipv4.tcp_wmem", "4096 16384 16384")
+    run = site.run("", [*inner, "--", *sender(2, "deep")], prefix=prefix)
+    check_streams(listener, sizes_sent(run.wait_for(WAITS).process))
+    run.finish(0, line(WAITS))
+    wait_for_nothing(site)
+
+
+def test_a_run_inside_a_run_does_not_wait_for_what_the_kernel_holds(site, keep):
+    listener = keep(late_server(site.outside))
+    script = f"head -c 150000 /dev/zero >/dev/tcp/{SERVER}/{PORT}"
+    site.run("", [site.binary, "run", "bash", "-c", script]).finish()
+    assert receive_all(keep(accept(listener))) == bytes(150000)
+
+
 def test_a_closed_socket_outlives_the_guests_usual_patience(site):
     """Linux ends an orphan once its back-off, which the first limits, is the second."""
     names = [f"/proc/sys/net/ipv4/tcp_{n}" for n in ("retries2", "orphan_retries")]

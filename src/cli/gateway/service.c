@@ -8,11 +8,14 @@
 
 #include "cli/capture.h"
 #include "cli/descriptors.h"
+#include "cli/gateway/ancestors.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/gateway/records.h"
 #include "gateway/policy/log.h"
 #include "gateway/ports/api.h"
 #include "stat/server.h"
+
+#define SILENT_WAIT SECOND /* a longer one is explained to the user */
 
 static int explain(struct failure *failure, int error)
 {
@@ -87,6 +90,8 @@ int service_open(struct service *service, const struct gateway_options *options,
                  struct failure *failure)
 {
     *service = (struct service){.options = options, .log_fd = -1};
+    service->is_in_run = ancestors_include_run();
+    service->ends_pid_namespace = getpid() == 1;
     list_init(&service->doors);
     list_init(&service->lodgers);
     descriptors_raise_limit();
@@ -100,12 +105,39 @@ int service_open(struct service *service, const struct gateway_options *options,
     return result;
 }
 
+static bool must_deliver_itself(const struct service *service)
+{
+    const struct lingers *lingers = &service->gateway->lingers;
+    return service->ends_pid_namespace ? !list_is_empty(&lingers->all)
+                                       : service->is_in_run && !lingers_are_in_kernel(lingers);
+}
+
+/* Where the valet would be killed, only waiting delivers. Another order to end gives that up. */
+static void wait_for_peers(struct service *service)
+{
+    const uint64_t tell_at = sheaf_now() + SILENT_WAIT;
+    for (int work = 0; must_deliver_itself(service) && (work >= 0 || work == -EINTR);) {
+        const bool is_early = sheaf_now() < tell_at;
+        if (!is_early)
+            gateway_tell_once(service->gateway,
+                              "waiting for a peer to take its last bytes, since no process can "
+                              "stay behind here; SIGINT or SIGTERM gives up");
+        service->is_over = false;
+        work = gateway_run(service->gateway, is_early ? tell_at : NEVER);
+        if (service->is_over)
+            return;
+    }
+}
+
 /* After the guests are gone. Returns whether nothing was lost. */
 static bool dismiss_valet(struct service *service)
 {
     struct gateway *gateway = service->gateway;
     if (!gateway)
         return true;
+    wait_for_peers(service);
+    if (service->ends_pid_namespace)
+        lingers_close(&gateway->lingers);
     valet_dismiss(&service->valet, &gateway->lingers);
     lingers_close(&gateway->lingers);
     return !gateway->has_lost_bytes;

@@ -25,7 +25,9 @@ struct service {
     struct confinement confinement;
     struct valet valet;
     bool lost_valet;
-    bool is_over; /* a handler may set it */
+    bool is_in_run;          /* whose end kills what we leave, but not our closed sockets */
+    bool ends_pid_namespace; /* our end kills what we leave, and often takes the network too */
+    bool is_over;            /* a handler may set it */
 };
 
 /* SIGPIPE and SIGXFSZ must be ignored or blocked. service_close() follows, whatever this returns.

@@ -71,6 +71,7 @@ enum status gateway_process_main(int channel, const struct gateway_options *opti
     prctl(PR_SET_NAME, "sheaf-gateway");
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
     int result = service_open(&run.service, options, &failure);
+    run.service.ends_pid_namespace = getppid() == 1;
     if (!result)
         result = serve(&run, channel, &failure);
     if (result < 0)

@@ -241,7 +241,7 @@ _Noreturn void keeper_main(int channel, const struct gateway_options *options,
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    prctl(PR_SET_NAME, "run-keeper"); /* `pkill -9 sheaf` must spare it too */
+    prctl(PR_SET_NAME, KEEPER_NAME); /* `pkill -9 sheaf` must spare it too */
     if (start(&keeper, options, heritage, &failure) < 0)
         note_send_failure(channel, &failure);
     else

@@ -50,6 +50,10 @@ What it had acknowledged to a guest is still delivered, however late the reader
 is: a process named *sheaf-linger* stays behind for that, and holds no link or
 listening port. What had come for a guest is passed on for up to 3 seconds.
 
+The gateway itself goes on for longer, and says so, while a guest has not taken a
+stream that has come with its end. As the first process of a container, it also
+waits in place of *sheaf-linger*. Another signal gives up either wait.
+
 The status is 1, with a line on stderr, if such bytes were lost, if a capture is
 incomplete, or if it cannot start. It is 2 for wrong usage.
 

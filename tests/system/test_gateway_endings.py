@@ -390,11 +390,33 @@ def test_a_guest_that_reads_gets_what_had_come_before_the_signal(site, keep, inb
     scene.gateway.finish()
 
 
-def test_a_guest_that_does_not_read_is_reset_and_the_gateway_fails(site, keep, binary):
+def test_an_unread_open_stream_is_reset_and_the_gateway_fails(site, keep, binary):
+    scene = Scene(site, keep, hurried(site, binary))
+    inner, outer = scene.connect(True)
+    settle(outer)
+    scene.gateway.stop(1, line("a guest did not take the last"))
+    assert DATA.startswith(receive_until_reset(inner))
+
+
+@pytest.mark.parametrize("inbound", [False, True], ids=["out", "in"])
+def test_a_whole_stream_waits_for_a_guest_that_reads_late(site, keep, binary, inbound):
+    scene = Scene(site, keep, hurried(site, binary))
+    inner, outer = scene.connect(inbound)
+    data = send_acknowledged(outer, 100_000)
+    scene.gateway.send(signal.SIGTERM)
+    scene.gateway.wait_for("waiting for a guest")
+    time.sleep(10 / HASTE)
+    assert receive_all(inner) == data
+    scene.gateway.finish(0, line("waiting for a guest"))
+
+
+def test_a_second_signal_gives_a_whole_stream_up(site, keep, binary):
     scene = Scene(site, keep, hurried(site, binary))
     inner, outer = scene.connect(True)
     data = send_acknowledged(outer, 100_000)
-    scene.gateway.stop(1, line("a guest did not take the last"))
+    scene.gateway.send(signal.SIGINT)
+    scene.gateway.wait_for("waiting for a guest")
+    scene.gateway.stop(1, line("waiting for a guest") + line("did not take the last"))
     assert data.startswith(receive_until_reset(inner))
 
 

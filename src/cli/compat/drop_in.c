@@ -144,7 +144,7 @@ static enum status serve(const struct drop_in *drop_in, int parent)
     if (!result)
         result = drain_from_namespace(&helper.service, &helper.guest, &failure);
     if (!result)
-        result = drain_to_guests(&helper.service, &failure);
+        result = drain_to_guests(&helper.service, false, &failure);
     descriptors_close(&helper.guest.descriptors);
     if (result < 0 && helper.parent < 0)
         complain("%s", failure.text);

@@ -126,15 +126,47 @@ static bool is_worth_waiting(const struct wait *wait, uint64_t figure, uint64_t 
            (figure != wait->figure || wait->idle_time < patience);
 }
 
-static int pass_received(struct service *service, struct failure *failure)
+/* `left` is how much they have not taken in the time allowed. */
+static int offer_received(struct service *service, uint64_t *left, struct failure *failure)
 {
     struct gateway *gateway = service->gateway;
     struct wait wait = {0};
     int result = 0;
-    uint64_t left = sum_over_guests(gateway, relays_mark_received);
-    while (!result && left && is_worth_waiting(&wait, left, DRAIN_PATIENCE)) {
-        result = run_slice(service, &wait, left, failure);
-        left = sum_over_guests(gateway, relays_marked_bytes_left);
+    *left = sum_over_guests(gateway, relays_mark_received);
+    while (!result && *left && is_worth_waiting(&wait, *left, DRAIN_PATIENCE)) {
+        result = run_slice(service, &wait, *left, failure);
+        *left = sum_over_guests(gateway, relays_marked_bytes_left);
+    }
+    return result;
+}
+
+/* Sets `is_over` if the user gives up. */
+static int await_marked(struct service *service, struct failure *failure)
+{
+    struct wait wait = {0};
+    int result = 0;
+    gateway_tell_once(service->gateway, "waiting for a guest to take its last bytes; another "
+                                        "SIGINT or SIGTERM gives up");
+    service->is_over = false;
+    while (!result && !service->is_over &&
+           sum_over_guests(service->gateway, relays_marked_bytes_left))
+        result = run_slice(service, &wait, 0, failure);
+    return result;
+}
+
+/* The sender of an unfinished stream learns of the failure from its reset. The others cannot. */
+static int pass_received(struct service *service, bool awaits_ended, struct failure *failure)
+{
+    struct gateway *gateway = service->gateway;
+    uint64_t left;
+    int result = offer_received(service, &left, failure);
+    while (!result && left && awaits_ended && sum_over_guests(gateway, relays_mark_ended)) {
+        result = await_marked(service, failure);
+        awaits_ended = !service->is_over;
+        if (!result && awaits_ended)
+            result = offer_received(service, &left, failure);
+        else
+            left = sum_over_guests(gateway, relays_mark_received);
     }
     gateway->has_lost_bytes |= left > 0;
     if (left)
@@ -176,8 +208,8 @@ static int reset_connections(struct service *service, struct failure *failure)
     return result;
 }
 
-int drain_to_guests(struct service *service, struct failure *failure)
+int drain_to_guests(struct service *service, bool awaits_ended, struct failure *failure)
 {
-    const int result = pass_received(service, failure);
+    const int result = pass_received(service, awaits_ended, failure);
     return result < 0 ? result : reset_connections(service, failure);
 }

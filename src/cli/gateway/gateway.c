@@ -34,7 +34,7 @@ static int serve(struct service *service, struct failure *failure)
         result = service_confine(service, failure);
     if (!result)
         result = service_run_until_over(service, failure);
-    return result < 0 ? result : drain_to_guests(service, failure);
+    return result < 0 ? result : drain_to_guests(service, true, failure);
 }
 
 static enum status run(const struct gateway_options *options)

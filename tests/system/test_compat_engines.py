@@ -24,6 +24,8 @@ from harness import MIB, TIMEOUT, require
 from lab import Login, wait_until, why_unavailable
 from lab.site import HOST, HOST6, REMOTE, SERVER, SERVER6, USER_ID
 from nameserver import NameServer, lookup, zone
+from payload import receive_all
+from relaying import fill
 
 # Podman keeps its locks in /dev/shm.
 ACCOUNT = f"""
@@ -108,6 +110,21 @@ def test_rootlesskit_with_its_port_driver(site, launch):
     assert refusal(site.remote, HOST, 8080) == "ECONNREFUSED"
     finish(engine)
     wait_for_no_helper(site)
+
+
+def test_what_was_written_survives_rootlesskits_sigkill(site, launch):
+    flags = f"--net slirp4netns --slirp4netns-binary {link_to(site, 'slirp4netns')}"
+    engine = launch(["rootlesskit", *flags.split(), "--state-dir", site.home / "state"])
+    with listen(site.outside, SERVER) as listener:
+        with engine.inside.socket() as client:
+            client.connect(listener.getsockname())
+            size = fill(client, bytes(32 * MIB))
+        finish(engine)
+        wait_for_no_helper(site)
+        with listener.accept()[0] as server:
+            server.settimeout(TIMEOUT)
+            assert len(receive_all(server)) == size
+    wait_until(lambda: not site.processes(), "the end of sheaf-linger")
 
 
 def test_podmans_shared_namespace(site, launch):

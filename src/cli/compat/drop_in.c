@@ -5,9 +5,12 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/compat/lifeline.h"
+#include "cli/descriptors.h"
+#include "cli/gateway/ancestors.h"
 #include "cli/gateway/drain.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/run/note.h"
@@ -134,7 +137,8 @@ static int announce(struct helper *helper, struct failure *failure)
 
 static enum status serve(const struct drop_in *drop_in, int parent)
 {
-    struct helper helper = {.drop_in = drop_in, .guest.patience = KERNEL_PATIENCE, .parent = parent};
+    struct helper helper = {
+        .drop_in = drop_in, .guest.patience = KERNEL_PATIENCE, .parent = parent};
     struct failure failure;
     int result = start(&helper, &failure);
     if (!result)
@@ -172,9 +176,37 @@ static enum status serve_detached(const struct drop_in *drop_in)
     return result < 0 ? STATUS_FAILED : STATUS_DONE;
 }
 
+/*
+ * RootlessKit ends its helper with SIGKILL as soon as its command exits. That then hits a process
+ * which only waits, and whose end tells the gateway to finish.
+ */
+static enum status serve_in_child(const struct drop_in *drop_in)
+{
+    struct child child;
+    struct failure failure;
+    const int result = note_fork(&child, &failure);
+    if (result == 0) {
+        struct drop_in own = *drop_in;
+        own.exit_fd = child.channel;
+        return serve(&own, -1);
+    }
+    if (result > 0)
+        descriptors_keep_only(STDERR_FILENO, child.channel);
+    if (result < 0 || confine(&(struct confinement){.opens_no_sockets = true}, &failure) < 0) {
+        complain("%s", failure.text);
+        return STATUS_FAILED;
+    }
+    int status;
+    return waitpid(child.pid, &status, 0) > 0 && status == 0 ? STATUS_DONE : STATUS_FAILED;
+}
+
 enum status drop_in_serve(const struct drop_in *drop_in)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    return drop_in->detaches ? serve_detached(drop_in) : serve(drop_in, -1);
+    if (drop_in->detaches)
+        return serve_detached(drop_in);
+    if (drop_in->exit_fd < 0 && ancestors_find("rootlesskit") == 1)
+        return serve_in_child(drop_in);
+    return serve(drop_in, -1);
 }

@@ -5,23 +5,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/run/keeper.h"
 #include "cli/run/small_file.h"
 
 #define GENERATIONS_MAX 256
 
-bool ancestors_include_run(void)
+unsigned ancestors_find(const char *name)
 {
     char path[64] = "/proc/self/stat";
     char text[128];
     for (unsigned i = 0; i < GENERATIONS_MAX && !small_file_read(path, text, sizeof text); i++) {
         /* Such as "12 (name) S 1 ...", where 1 is the parent. */
-        const char *name_end = strrchr(text, ')');
-        if (!name_end || strlen(name_end) < sizeof ") S ")
-            return false;
-        if (strstr(text, " (" KEEPER_NAME ") "))
-            return true;
-        snprintf(path, sizeof path, "/proc/%ld/stat", strtol(name_end + strlen(") S "), NULL, 10));
+        const char *start = strchr(text, '(');
+        char *end = strrchr(text, ')');
+        if (!start || !end || strlen(end) < sizeof ") S ")
+            return 0;
+        snprintf(path, sizeof path, "/proc/%ld/stat", strtol(end + strlen(") S "), NULL, 10));
+        *end = '\0';
+        if (i > 0 && strcmp(start + 1, name) == 0)
+            return i;
     }
-    return false;
+    return 0;
 }

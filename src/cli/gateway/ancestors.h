@@ -1,10 +1,8 @@
-/* Whether a process that this one leaves behind would be killed. */
+/* The processes above this one, some of which kill it or what it leaves behind. */
 #ifndef CLI_GATEWAY_ANCESTORS_H
 #define CLI_GATEWAY_ANCESTORS_H
 
-#include <stdbool.h>
-
-/* Whether we descend from the command of a `sheaf run`. It reads /proc. */
-bool ancestors_include_run(void);
+/* How far up the nearest process of that name is: 1 for the parent, 0 if /proc shows none. */
+unsigned ancestors_find(const char *name);
 
 #endif

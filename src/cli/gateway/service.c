@@ -11,6 +11,7 @@
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/gateway/records.h"
+#include "cli/run/keeper.h"
 #include "gateway/policy/log.h"
 #include "gateway/ports/api.h"
 #include "stat/server.h"
@@ -90,7 +91,7 @@ int service_open(struct service *service, const struct gateway_options *options,
                  struct failure *failure)
 {
     *service = (struct service){.options = options, .log_fd = -1};
-    service->is_in_run = ancestors_include_run();
+    service->is_in_run = ancestors_find(KEEPER_NAME) > 0;
     service->ends_pid_namespace = getpid() == 1;
     list_init(&service->doors);
     list_init(&service->lodgers);

@@ -88,6 +88,22 @@ def test_a_member_hears_and_answers(site, udp, group, sent, seen, answerer):
     assert (flow["address"], flow["bytes_out"], flow["bytes_in"]) == (group, 3006, 10)
 
 
+def test_a_group_that_the_host_routes_to_its_loopback_stays_private(site, udp):
+    site.host.ip("route add 224.0.0.0/4 dev lo")
+    private = udp(site.host, SSDP, PORT)
+    request = socket.inet_aton(SSDP) + struct.pack("II", 0, index_of(site.host, "lo"))
+    private.setsockopt(0, socket.IP_ADD_MEMBERSHIP, request)
+    guest = site.guest()
+    client = sender(guest.inside, udp, SSDP)
+    ask(client, join(site, udp, SSDP), SSDP)
+    for family in ("-4", "-6"):
+        site.host.ip(f"{family} route del default")
+    client.sendto(b"without a LAN", (SSDP, PORT))
+    exchange(client, udp(site.outside, ROUTER))
+    assert is_quiet(private)
+    guest.finish()
+
+
 def test_a_group_needs_a_rule_of_its_own(site, udp):
     guest = site.guest(f"--allow 0.0.0.0/0 --allow {SSDP}:{PORT}/udp")
     member, other = join(site, udp, SSDP), join(site, udp, "239.1.1.1", PORT + 1)

@@ -4,11 +4,14 @@
  */
 #include "gateway/datagram/state.h"
 #include "gateway/lease/dhcp.h"
+#include "gateway/presence.h"
 #include "wire/prefix.h"
 
 #define DHCPV6_CLIENT_PORT 546
 #define DHCPV6_SERVER_PORT 547
 #define IPV4_LINK_GROUPS 0xe00000U /* 224.0.0.0/24, less its last byte */
+#define LOOPBACK_DEVICE 1
+#define ABSENT_DEVICE INT32_MAX /* sending there fails */
 
 bool group_has_address(const struct sheaf_address *address)
 {
@@ -38,16 +41,28 @@ uint8_t group_hop_limit(const struct ip_address *group, uint8_t hop_limit)
     return is_of_link || hop_limit <= 1 ? hop_limit : hop_limit - 1;
 }
 
-/* Linux has a route for IPv6's groups on every device, and would take the first. */
+static unsigned find_default_device(const struct gateway *gateway, enum family family)
+{
+    static const struct sheaf_address afar[] = {
+        [FAMILY_IPV4] = {{[10] = 0xff, 0xff, 1}}, [FAMILY_IPV6] = {{0x20}}};
+    const unsigned device = host_network_route_to(gateway, &afar[family]).device;
+    return device ? device : host_network_route_to(gateway, &afar[family_other(family)]).device;
+}
+
+/*
+ * Linux has a route for IPv6's groups on every device, and would take the first. A host may keep
+ * its own groups private by a route to the loopback, which a guest must not follow.
+ */
 unsigned group_device(const struct talk *talk)
 {
-    static const struct sheaf_address afar[] = {{{0x20}}, {{[10] = 0xff, 0xff, 1}}};
-    unsigned device = 0;
-    if (family_of(&talk->remote.address) == FAMILY_IPV4)
-        return 0;
-    for (size_t i = 0; i < ARRAY_LENGTH(afar) && !device; i++)
-        device = host_network_route_to(talk->owner->hub->gateway, &afar[i]).device;
-    return device;
+    const struct gateway *gateway = talk->owner->hub->gateway;
+    const struct sheaf_address *group = &talk->remote.address;
+    const enum family family = family_of(group);
+    const unsigned device = family == FAMILY_IPV6 ? find_default_device(gateway, family) : 0;
+    if (device || host_network_route_to(gateway, group).device != LOOPBACK_DEVICE)
+        return device;
+    const unsigned instead = find_default_device(gateway, family);
+    return instead ? instead : ABSENT_DEVICE;
 }
 
 struct talk *group_take_answer(const struct outlet *outlet, const struct sheaf_endpoint *sender)

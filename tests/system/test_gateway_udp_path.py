@@ -1,6 +1,7 @@
 """Don't-fragment, the path's MTU, and the IP header on the way in."""
 
 import errno
+import select
 import socket
 import struct
 
@@ -133,6 +134,35 @@ def test_an_ordinary_program_loses_nothing_to_the_guests_wide_link(site, udp, fa
     assert known_mtu(guest, family) == 1500
     with pytest.raises(OSError, match="too long"):
         discover(client, DO).send(bytes(8000))
+    guest.finish()
+
+
+@both_families
+def test_a_narrow_path_delivers_what_no_lan_carries_whole(site, udp, family):
+    narrow(site, family, "device")
+    guest = site.guest()
+    client, server = udp(guest.inside, family.guest), udp(site.remote, family.remote)
+    client.connect(name_of(server))
+    exchange(client, server, bytes(32768))
+    assert known_mtu(guest, family) == NARROW
+    guest.finish()
+
+
+@both_families
+def test_a_stream_that_did_not_ask_for_df_gets_no_error(site, udp, family):
+    narrow(site, family, "device")
+    guest = site.guest()
+    client, server = udp(guest.inside, family.guest), udp(site.remote, family.remote)
+    client.connect(name_of(server))
+    data = payload(family, 1450)
+    for _ in range(1000):
+        client.send(data)
+        if select.select([server], [], [], 0.01)[0]:
+            break
+    assert server.recv(65536) == data
+    client.settimeout(0.3)
+    with pytest.raises(TimeoutError):
+        client.recv(1)
     guest.finish()
 
 

@@ -159,14 +159,18 @@ static void set_fragmenting(const struct batch *batch)
 }
 
 /*
- * On a usual LAN the guest would have fragmented a datagram that is in doubt, so it is delivered.
- * Once the guest knows the MTU, it fragments or refuses the next ones as each socket has asked.
+ * A datagram that is in doubt is delivered if the guest would have fragmented it on a usual LAN and
+ * the path is such a one, or on any LAN. Once the guest knows the MTU, it fragments or refuses the
+ * next ones as each socket has asked.
  */
 static void exceed_mtu(struct batch *batch, uint32_t mtu)
 {
-    if (batch->marks.fragmenting == FRAGMENTING_IN_DOUBT && mtu >= USUAL_MTU) {
+    const bool is_in_doubt = batch->marks.fragmenting == FRAGMENTING_IN_DOUBT;
+    if (is_in_doubt && (mtu >= USUAL_MTU || batch->packets.head->chain.length > JUMBO_MTU)) {
         batch->marks.fragmenting = FRAGMENTING_ALLOWED;
         errors_tell_mtu(batch->talk, mtu);
+    } else if (is_in_doubt && batch->talk->flow.protocol == FLOW_UDP) {
+        errors_refuse_length_later(batch->talk, mtu, packet_queue_pop(&batch->packets));
     } else {
         errors_refuse_length(batch->talk, mtu, packet_queue_pop(&batch->packets));
     }
@@ -237,6 +241,9 @@ void batch_send(struct batch *batch)
     if (!talk)
         return;
     talk_note_use(talk, true);
+    /* The guest fragments by itself now, so its socket had not asked for DF. */
+    if (batch->marks.fragmenting == FRAGMENTING_ALLOWED)
+        errors_cancel(talk);
     const size_t count = batch->packets.count;
     if (batch->packets.bytes <= count * STREAM_LENGTH_MAX &&
         streak_add(&talk->outlet->outgoing, count))

@@ -23,18 +23,11 @@ static bool has_fragment_header(const struct arrival *arrival)
 static enum fragmenting fragmenting_of(const struct arrival *arrival)
 {
     const uint8_t *header = arrival->header;
-    if (!ip_is_v4(&arrival->source)) {
-        if (has_fragment_header(arrival))
-            return FRAGMENTING_ALLOWED;
-        return IPV6_HEADER_SIZE + load16(header + IPV6_LENGTH_OFFSET) > USUAL_MTU
-                   ? FRAGMENTING_IN_DOUBT
-                   : FRAGMENTING_FORBIDDEN;
-    }
+    if (!ip_is_v4(&arrival->source))
+        return has_fragment_header(arrival) ? FRAGMENTING_ALLOWED : FRAGMENTING_IN_DOUBT;
     if (!(load16(header + IPV4_FRAGMENT_OFFSET_AT) & IPV4_DONT_FRAGMENT))
         return FRAGMENTING_ALLOWED;
-    return load16(header + IPV4_LENGTH_OFFSET) > USUAL_MTU && load16(header + IPV4_ID_OFFSET)
-               ? FRAGMENTING_IN_DOUBT
-               : FRAGMENTING_FORBIDDEN;
+    return load16(header + IPV4_ID_OFFSET) ? FRAGMENTING_IN_DOUBT : FRAGMENTING_FORBIDDEN;
 }
 
 static struct marks marks_of(const struct arrival *arrival)

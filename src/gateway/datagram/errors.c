@@ -74,6 +74,32 @@ void errors_tell_mtu(const struct talk *talk, uint32_t mtu)
     stand_in_flush(talk->owner->guest->stack);
 }
 
+static void report_too_long(struct timer *timer)
+{
+    struct talk *talk = CONTAINER_OF(timer, struct talk, too_long.timer);
+    for (; talk->too_long.count; talk->too_long.count--)
+        errors_report(talk, -EMSGSIZE, talk->too_long.mtu, NULL, (uint8_t[ICMP_HEADER_SIZE]){0});
+}
+
+void errors_refuse_length_later(struct talk *talk, uint32_t mtu, struct packet *packet)
+{
+    packet_drop(talk->owner->pool, packet, DROP_TOO_BIG);
+    if (!talk->too_long.count) {
+        errors_tell_mtu(talk, mtu);
+        talk->too_long.timer.fire = report_too_long;
+        gateway_arm(talk->owner->hub->gateway, &talk->too_long.timer, TOO_LONG_DELAY);
+    }
+    talk->too_long.mtu = mtu;
+    talk->too_long.count = MIN(talk->too_long.count + 1, ERRORS_AT_ONCE);
+}
+
+void errors_cancel(struct talk *talk)
+{
+    if (talk->too_long.count)
+        gateway_disarm(talk->owner->hub->gateway, &talk->too_long.timer);
+    talk->too_long.count = 0;
+}
+
 static void pass_on(const struct outlet *outlet, const struct host_error *taken)
 {
     struct talk *talk = talk_find_at(outlet, &taken->destination, NULL);

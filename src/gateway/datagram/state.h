@@ -39,6 +39,8 @@
 #define FALLBACK_OVERHEAD (2 * KIB) /* what each counts beyond its length */
 
 #define USUAL_MTU 1500 /* Ethernet's */
+#define JUMBO_MTU 9216 /* the most that its switches commonly take */
+#define TOO_LONG_DELAY (100 * MILLISECOND)
 
 /*
  * Waking us for each datagram of a stream costs more than carrying it, and makes no trains. So
@@ -120,6 +122,11 @@ struct talk {
     struct sheaf_address local; /* at a published port: the host's address that the peer used */
     struct net_path path;       /* to the guest */
     struct fallback *fallback;  /* or NULL */
+    struct {
+        struct timer timer;
+        uint32_t mtu;
+        uint32_t count;
+    } too_long; /* datagrams whose errors are delayed */
 };
 
 enum fragmenting {
@@ -127,8 +134,8 @@ enum fragmenting {
     FRAGMENTING_ALLOWED,
     FRAGMENTING_FORBIDDEN,
     /*
-     * Linux sets DF on whatever fits its link, and fragments the rest. So a datagram above
-     * USUAL_MTU may have DF only because the guest's link is so wide.
+     * Linux sets DF on whatever fits its link, and fragments the rest. So a datagram may have DF
+     * only because the guest's link is wider than the host's.
      */
     FRAGMENTING_IN_DOUBT,
 };
@@ -326,6 +333,15 @@ void errors_refuse(const struct talk *talk, int error, struct packet *packet);
 
 /* The same for one that is longer than the path's MTU. */
 void errors_refuse_length(const struct talk *talk, uint32_t mtu, struct packet *packet);
+
+/*
+ * The same for UDP whose DF is in doubt. A socket that has not asked for DF would get no error on
+ * the host, and may take one as fatal. So the kernel is told at once, and the socket only later.
+ */
+void errors_refuse_length_later(struct talk *talk, uint32_t mtu, struct packet *packet);
+
+/* Forgets those errors. */
+void errors_cancel(struct talk *talk);
 
 /* Tells the guest's kernel the path's MTU, in a way that gives none of its sockets an error. */
 void errors_tell_mtu(const struct talk *talk, uint32_t mtu);

@@ -274,6 +274,7 @@ void talk_end(struct talk *talk)
     if (hub->batch.talk == talk)
         batch_send(&hub->batch);
     fallback_end(talk);
+    errors_cancel(talk);
     table_remove(&hub->by_guest, &talk->by_guest);
     list_remove(&talk->node);
     ages_remove(&talk->owner->talk_ages[talk->kind], &talk->age);

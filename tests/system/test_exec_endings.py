@@ -400,6 +400,31 @@ def test_datagrams_do_not_wait_for_a_peer_that_is_gone(scene):
     sender.finish()
 
 
+@on("tap")
+def test_a_read_leaves_the_rest_of_its_buffer_alone(scene):
+    source = """
+        end = socket.create_server((PEER, PORT))
+        print("listening")
+        end = end.accept()[0]
+        end.sendall(DATA)
+        for _ in range(20):
+            end.recv(1)
+            time.sleep(0.005)
+            socket.socket(type=socket.SOCK_DGRAM).sendto(DATA[:1400], (OWN, 9))
+            end.send(b"hello")
+    """
+    other = scene.other_end(source).wait_for("listening")
+    source = """
+        end.recv(len(DATA), socket.MSG_WAITALL)
+        for _ in range(20):
+            room = bytearray(b"\\xaa" * 100000)
+            end.send(b".")
+            assert end.recv_into(room) == 5 and room[5:] == b"\\xaa" * 99995
+    """
+    scene.program(CONNECT, source).finish()
+    other.finish()
+
+
 def test_memory_goes_back_while_the_program_is_away(scene):
     reader = scene.reader(env=hurried(scene.world))
     source = """

@@ -153,7 +153,9 @@ def time_exceeded_by(connection):
     ((_, _, error),) = connection.recvmsg(0, 256, socket.MSG_ERRQUEUE)[1]
     is_ipv4 = connection.family == IPV4
     assert error[5] == (11 if is_ipv4 else 3)
-    return socket.inet_ntop(connection.family, error[20:24] if is_ipv4 else error[24:40])
+    return socket.inet_ntop(
+        connection.family, error[20:24] if is_ipv4 else error[24:40]
+    )
 
 
 @both_families

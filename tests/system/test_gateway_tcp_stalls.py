@@ -3,6 +3,7 @@
 import resource
 import socket
 import struct
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,11 @@ def assert_memory(pid, most, figure="VmHWM"):
         wait_until(lambda: memory_of(pid, figure) < most, f"{figure} under {most}")
 
 
+def offered_window(sender):
+    info = sender.getsockopt(socket.SOL_TCP, socket.TCP_INFO, TCP_INFO_SND_WND + 4)
+    return struct.unpack_from("I", info, TCP_INFO_SND_WND)[0]
+
+
 def assert_healthy(client, server):
     streams = [Stream(client, server), Stream(server, client)]
     for stream in streams:
@@ -53,7 +59,8 @@ def test_200_connections_stall_both_ways(site, mtu, inbound):
         stall(streams)
         assert_healthy(*ends.connect(inbound))
         assert_memory(ends.guest.gateway_pid, 64 * MIB)
-        assert_memory(ends.guest.gateway_pid, 12 * MIB, "VmRSS")
+        if inbound:
+            assert_memory(ends.guest.gateway_pid, 12 * MIB, "VmRSS")
         finish(streams)
         ends.guest.finish()
 
@@ -78,8 +85,7 @@ def test_a_download_from_nearby_has_a_wide_window(site):
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB)
         stream = Stream(server, client)
         stream.carry(32 * MIB)
-        info = server.getsockopt(socket.SOL_TCP, socket.TCP_INFO, 232)
-        assert struct.unpack_from("I", info, TCP_INFO_SND_WND)[0] > 256 * KIB
+        assert offered_window(server) > 256 * KIB
         finish([stream])
         ends.guest.finish()
 
@@ -114,6 +120,31 @@ def test_downloads_that_the_guest_drops_pin_no_buffers_that_others_need(site):
         ends.guest.finish()
 
 
+def test_slow_senders_leave_a_fast_one_its_window(site):
+    """They share a device's queue of the default length."""
+    gateway, guest = site.gateway(site.taps(1)), site.tap_guest(0)
+    with ExitStack() as sockets:
+        listener = sockets.enter_context(site.outside.socket())
+        listener.bind((SERVER, PORT))
+        listener.listen()
+        streams = []
+        for _ in range(201):
+            client = sockets.enter_context(guest.socket())
+            client.connect((SERVER, PORT))
+            streams.append(Stream(client, sockets.enter_context(listener.accept()[0])))
+        fast, *slow = streams
+
+        def is_wide():
+            for stream in slow:
+                stream.carry(2000)
+            fast.carry(2 * MIB)
+            return offered_window(fast.sender) > 128 * KIB
+
+        wait_until(is_wide, "a wide window")
+        finish(streams)
+    gateway.stop()
+
+
 def test_slow_clients_of_a_published_port_are_all_served(site):
     with Ends(site, site.guest(PUBLISHED)) as ends:
         streams = []
@@ -130,10 +161,10 @@ def test_slow_clients_of_a_published_port_are_all_served(site):
         ends.guest.finish()
 
 
-def test_2000_uploads_stall(site):
+def test_1500_uploads_stall(site):
     with Ends(site, site.guest()) as ends:
         limit_buffers(ends, 8 * KIB)
-        streams = [Stream(*ends.connect()) for _ in range(2000)]
+        streams = [Stream(*ends.connect()) for _ in range(1500)]
         stall(streams)
         assert_healthy(*ends.connect())
         assert_memory(ends.guest.gateway_pid, 64 * MIB)

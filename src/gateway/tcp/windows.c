@@ -8,6 +8,8 @@
 #define BULK_LENGTH (512 * KIB)
 #define FAR_SIZE_MAX (8 * MIB)
 #define TOTAL_SIZE_MAX (64 * MIB)
+#define FAST_LENGTH (256 * KIB) /* in a period */
+#define PERIOD (100 * MILLISECOND)
 #define FAR_RTT (2 * MILLISECOND)
 
 /* After a pause this long, a sender starts again from a few segments (RFC 5681, section 4.1). */
@@ -42,8 +44,7 @@ void window_close(struct windows *windows, struct window *window)
     if (!list_is_linked(&window->node))
         return;
     list_remove(&window->node);
-    windows->sender_count--;
-    windows->bulk_count -= window->is_bulk;
+    windows->fast_count -= window->is_fast;
     windows->frames_promised -= window->frames;
 }
 
@@ -81,12 +82,28 @@ static size_t earned_size(const struct windows *windows, const struct window *wi
                window->near_size_max);
 }
 
+static void note_passed(const struct windows *windows, struct window *window, size_t passed,
+                        uint64_t now)
+{
+    if (now >= window->period_at + PERIOD) {
+        window->is_fast = window->passed_in_period >= FAST_LENGTH;
+        window->period_at = now;
+        window->passed_in_period = 0;
+    }
+    window->passed_in_period = (uint32_t)MIN(window->passed_in_period + passed, FAST_LENGTH);
+    window->is_fast |= window->passed_in_period >= FAST_LENGTH || is_far(windows);
+    window->passed = (uint32_t)MIN(window->passed + passed, 2 * FAR_SIZE_MAX);
+    window->is_bulk = window->passed > BULK_LENGTH;
+}
+
 /* A window is not taken back, so a newcomer grows only as fast as the others use theirs up. */
-static size_t frame_share(const struct windows *windows)
+static uint64_t frame_share(const struct windows *windows, bool is_fast)
 {
     const size_t unpromised =
         windows->frames_max - MIN(windows->frames_promised, windows->frames_max);
-    return MIN(MAX(windows->frames_max / windows->sender_count, unpromised / 2), unpromised);
+    if (!is_fast)
+        return (unpromised - MIN(unpromised, windows->frames_max / 2)) / 2;
+    return MIN(windows->frames_max / windows->fast_count, unpromised);
 }
 
 void window_use(struct windows *windows, struct window *window, size_t passed, size_t held,
@@ -100,16 +117,15 @@ void window_use(struct windows *windows, struct window *window, size_t passed, s
         windows->link_rtt = MIN(windows->link_rtt, info.min_rtt);
     window_close(windows, window);
     dismiss_silent_senders(windows, now);
-    window->passed = (uint32_t)MIN(window->passed + passed, 2 * FAR_SIZE_MAX);
-    window->is_bulk = window->passed > BULK_LENGTH;
-    windows->sender_count++;
-    windows->bulk_count += window->is_bulk;
-    const uint64_t share = (uint64_t)frame_share(windows) * info.segment_size;
+    note_passed(windows, window, passed, now);
+    windows->fast_count += window->is_fast;
+    const uint64_t share = frame_share(windows, window->is_fast) * info.segment_size;
     const size_t most =
-        MIN(earned_size(windows, window), TOTAL_SIZE_MAX / MAX(windows->bulk_count, 1));
+        MIN(earned_size(windows, window), TOTAL_SIZE_MAX / MAX(windows->fast_count, 1));
     resize(window, MAX((size_t)MIN(share, most), windows->least_size));
     const size_t promised = MAX(window->size - MIN(held, window->size), info.receive_window);
-    window->frames = (uint32_t)(promised / info.segment_size);
+    const size_t uncounted = window->is_fast ? 0 : MIN(promised, windows->least_size);
+    window->frames = (uint32_t)((promised - uncounted) / info.segment_size);
     window->used_at = now;
     windows->frames_promised += window->frames;
     list_append(&windows->senders, &window->node);

@@ -4,6 +4,7 @@
  * A TAP device drops what does not fit its queue, and a guest without TSO sends a frame for each
  * segment. So the connections that are sending share half of the queue, counted in segments. The
  * rest is for acknowledgements, datagrams, and the small window that every other connection has.
+ * Slow senders may take only half of what is shared, however many they are.
  */
 #ifndef GATEWAY_TCP_WINDOWS_H
 #define GATEWAY_TCP_WINDOWS_H
@@ -15,17 +16,19 @@ struct window {
     struct list_node node; /* among the senders */
     struct sheaf_socket *socket;
     uint64_t used_at;
+    uint64_t period_at;
+    uint32_t passed_in_period;
     uint32_t passed; /* since the start or the latest stall, as far as that matters */
     uint32_t size;
     uint32_t near_size_max; /* unless the link has a delay */
     uint32_t frames;        /* what it was promised, and may not have sent yet */
-    bool is_bulk;           /* it has passed on more than a stalled receiver's kernel would take */
+    bool is_fast;
+    bool is_bulk; /* it has passed on more than a stalled receiver's kernel would take */
 };
 
 struct windows {
     struct list senders; /* the longest silent first */
-    size_t sender_count;
-    size_t bulk_count; /* of the senders */
+    size_t fast_count;   /* of the senders */
     size_t frames_promised;
     size_t frames_max;
     size_t least_size;

@@ -1,2 +1,0 @@
-/* Until gateway.h names the new place. */
-#include "gateway/tcp_budget.h"

@@ -150,6 +150,9 @@ void autoconf_forget_router(struct interface *interface, const struct ip_address
 {
     const struct route_key key = {.gateway = *router, .is_advertised = true};
     renew_route(interface, &key, 0, 0);
+    /* A redirect to any other address says that the destination itself is on the link. */
+    if (ip_is_link_local(router))
+        destination_forget_redirects(interface, router);
     enforce_lifetimes(&interface->lifetime_timer);
 }
 

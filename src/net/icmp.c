@@ -4,6 +4,7 @@
 #include "net/icmp_error.h"
 #include "net/mld.h"
 #include "net/nd.h"
+#include "net/redirect.h"
 
 bool icmp_spend(const struct net *net, uint64_t *paid_at, unsigned rate, unsigned burst)
 {
@@ -101,6 +102,8 @@ static bool is_for_discovery(const struct interface *interface, uint8_t type)
 {
     if (type == ICMP6_ROUTER_SOLICITATION)
         return interface->steward != NULL;
+    if (type == ICMP6_REDIRECT)
+        return redirect_is_accepted_on(interface);
     return type >= ICMP6_ROUTER_ADVERTISEMENT && type <= ICMP6_NEIGHBOUR_ADVERTISEMENT;
 }
 
@@ -118,6 +121,9 @@ static void dispatch(const struct inbound *inbound, const uint8_t *bytes, size_t
         is_valid = nd_input(inbound, bytes, length);
     else if (is_ipv6 && bytes[0] == ICMP6_MLD_QUERY)
         is_valid = mld_input(inbound, bytes, length);
+    else if (!is_ipv6 && bytes[0] == ICMP4_REDIRECT &&
+             redirect_is_accepted_on(inbound->arrival.interface))
+        is_valid = redirect_input_ipv4(&inbound->arrival, bytes, length);
     else
         packet_drop(pool, NULL, DROP_ICMP_IGNORED);
     if (!is_valid)

@@ -57,6 +57,7 @@ void interface_free(struct interface *interface)
     net_disarm(net, &interface->mld_timer);
     reassembly_forget(interface);
     neighbour_remove_all(interface);
+    destination_forget_redirects(interface, NULL);
     route_remove_all(interface);
     local_remove_all(interface);
     net->interfaces[interface->index - 1] = NULL;
@@ -87,6 +88,7 @@ void interface_link_changed(struct interface *interface)
     if (!interface->link->up)
         return;
     local_claim_all(interface);
+    destination_forget_redirects(interface, NULL);
     neighbour_restart_all(interface);
     autoconf_restart(interface);
     peers_note_return(interface);

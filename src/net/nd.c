@@ -4,6 +4,7 @@
 #include "net/autoconf.h"
 #include "net/icmp.h"
 #include "net/output.h"
+#include "net/redirect.h"
 
 void nd_send(struct interface *interface, const struct ip_address *source,
              const struct ip_address *destination, const uint8_t *bytes, size_t length)
@@ -196,6 +197,8 @@ bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length
     if (inbound->hop_limit != ND_HOP_LIMIT || inbound->had_fragment_header ||
         !nd_parse(bytes, length, &message))
         return false;
+    if (message.type == ICMP6_REDIRECT)
+        return redirect_input_ipv6(arrival, &message);
     struct link_steward *steward = arrival->interface->steward;
     if (steward && message.type != ICMP6_ROUTER_ADVERTISEMENT)
         tell_steward(steward, arrival, &message);

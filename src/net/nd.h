@@ -4,7 +4,7 @@
 
 #include "net/state.h"
 
-/* Gets a private copy of a neighbour or router message. False if it is invalid. */
+/* Gets a private copy of a neighbour or router message, or a redirect. False if it is invalid. */
 bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length);
 
 /* Seals a message and sends it. */

@@ -191,6 +191,7 @@ static void fail(struct neighbour *neighbour)
     struct packet_queue queue = take_queue(neighbour);
     net_count(net, EVENT_NEIGHBOUR_FAILURES);
     route_gateway_failed(interface, &neighbour->address);
+    destination_forget_redirects(interface, &neighbour->address);
     discard(neighbour, DROP_NO_NEIGHBOUR);
     for (const struct packet *packet = queue.head; packet; packet = packet->next) {
         icmp_report_unsent(interface, packet, -EHOSTUNREACH);

@@ -8,6 +8,7 @@
 struct way {
     struct interface *interface;
     const struct ip_address *next_hop;
+    const struct route *via; /* if the next hop is its gateway, which a redirect may replace */
 };
 
 static struct interface *only_interface(const struct net *net)
@@ -38,16 +39,17 @@ static struct way find_way(const struct net *net, const struct net_path *path,
         if (path->scope > NET_INTERFACES_MAX)
             return (struct way){0};
         if (path->scope != 0)
-            return (struct way){net->interfaces[path->scope - 1], remote};
+            return (struct way){net->interfaces[path->scope - 1], remote, NULL};
         struct interface *interface = home ? home : only_interface(net);
         if (interface || !to_group)
-            return (struct way){interface, remote};
+            return (struct way){interface, remote, NULL};
     }
     const struct route *route = route_lookup(net, remote, home);
     if (!route)
         return (struct way){0};
-    const bool is_direct = to_group || !route_has_gateway(route);
-    return (struct way){route->interface, is_direct ? remote : &route->key.gateway};
+    if (to_group || !route_has_gateway(route))
+        return (struct way){route->interface, remote, NULL};
+    return (struct way){route->interface, &route->key.gateway, route};
 }
 
 uint16_t net_path_link_mtu(const struct net_path *path)
@@ -61,7 +63,7 @@ uint16_t net_path_link_mtu(const struct net_path *path)
 
 static uint16_t find_mtu(const struct net *net, const struct net_path *path)
 {
-    const uint32_t learnt = path_mtu_find(net, &path->remote, path->scope);
+    const uint32_t learnt = destination_mtu(net, &path->remote, path->scope);
     return (uint16_t)MIN(net_path_link_mtu(path), learnt);
 }
 
@@ -125,7 +127,10 @@ int net_path_resolve(struct net *net, struct net_path *path)
 
 const struct ip_address *path_next_hop(const struct net *net, const struct net_path *path)
 {
-    return path->link->is_loopback ? &path->remote : find_way(net, path, path->interface).next_hop;
+    if (path->link->is_loopback)
+        return &path->remote;
+    const struct way way = find_way(net, path, path->interface);
+    return way.via ? destination_next_hop(way.via, &path->remote) : way.next_hop;
 }
 
 bool path_find_neighbour(struct net *net, struct net_path *path)
@@ -154,7 +159,7 @@ void net_path_lower_mtu(struct net *net, struct net_path *path, uint32_t mtu)
     if (net_path_resolve(net, path) < 0 || mtu >= path->mtu)
         return;
     net_count(net, EVENT_PATH_MTU_LOWERED);
-    path_mtu_remember(net, &path->remote, path->scope, mtu);
+    destination_set_mtu(net, &path->remote, path->scope, mtu);
     /* This path knows it even if the cache had no memory. */
     path->mtu = (uint16_t)mtu;
     path->generation = net->generation;

@@ -158,7 +158,7 @@ void route_gateway_failed(struct interface *interface, const struct ip_address *
     net_invalidate_paths(interface->net);
 }
 
-static int check_gateway(const struct interface *interface, const struct ip_address *gateway)
+int route_check_gateway(const struct interface *interface, const struct ip_address *gateway)
 {
     if (interface->link->is_loopback || !ip_is_host(gateway) || local_on(interface, gateway) ||
         local_has_broadcast(interface, gateway))
@@ -177,7 +177,7 @@ int interface_add_route(struct interface *interface, const struct ip_address *pr
     struct route_key key = {.length = (uint8_t)(prefix_length + ip_family_bits(prefix))};
     key.prefix = ip_prefix(prefix, key.length);
     if (gateway) {
-        const int error = check_gateway(interface, gateway);
+        const int error = route_check_gateway(interface, gateway);
         if (error < 0)
             return error;
         key.gateway = *gateway;

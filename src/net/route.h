@@ -74,6 +74,9 @@ const struct route *route_lookup(const struct net *net, const struct ip_address 
 /* The interface that has `address` in one of its own networks, or NULL. */
 struct interface *route_find_link(const struct net *net, const struct ip_address *address);
 
+/* Fails as interface_set_gateway() does for an address that cannot be a gateway on this link. */
+int route_check_gateway(const struct interface *interface, const struct ip_address *gateway);
+
 /* Lets other advertised routers have their turn. */
 void route_gateway_failed(struct interface *interface, const struct ip_address *gateway);
 

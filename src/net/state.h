@@ -2,9 +2,9 @@
 #ifndef NET_STATE_H
 #define NET_STATE_H
 
+#include "net/destination.h"
 #include "net/local.h"
 #include "net/neighbour.h"
-#include "net/path_mtu.h"
 #include "net/peers.h"
 #include "net/reassembly.h"
 #include "net/route.h"
@@ -34,7 +34,7 @@ struct net {
     struct table locals;
     struct route_table routes;
     struct neighbour_table neighbours;
-    struct path_mtu_cache path_mtus;
+    struct destination_cache destinations;
     struct reassembly reassembly;
     uint64_t icmp_busy_until; /* when the errors sent so far will have been paid for */
     uint64_t notices_busy_until;
@@ -80,7 +80,7 @@ enum net_hash_use {
     NET_HASH_LOCAL = 1,
     NET_HASH_ROUTE,
     NET_HASH_NEIGHBOUR,
-    NET_HASH_PATH_MTU,
+    NET_HASH_DESTINATION,
     NET_HASH_REASSEMBLY,
     NET_HASH_FRAGMENT_ID,
     NET_HASH_STABLE_ADDRESS,

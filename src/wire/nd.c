@@ -8,6 +8,7 @@
 #define PREFIX_AUTONOMOUS 0x40
 #define ROUTER_ADVERTISEMENT_SIZE 16U
 #define NEIGHBOUR_MESSAGE_SIZE 24U
+#define REDIRECT_SIZE 40U
 
 enum option {
     OPTION_SOURCE_MAC = 1,
@@ -20,7 +21,8 @@ enum option {
 
 static enum option mac_option(uint8_t type)
 {
-    return type == ICMP6_NEIGHBOUR_ADVERTISEMENT ? OPTION_TARGET_MAC : OPTION_SOURCE_MAC;
+    return type == ICMP6_NEIGHBOUR_ADVERTISEMENT || type == ICMP6_REDIRECT ? OPTION_TARGET_MAC
+                                                                           : OPTION_SOURCE_MAC;
 }
 
 static size_t option_size(const uint8_t *option)
@@ -71,7 +73,15 @@ static size_t fixed_size(uint8_t type)
 {
     if (type == ICMP6_ROUTER_SOLICITATION)
         return ICMP_HEADER_SIZE;
+    if (type == ICMP6_REDIRECT)
+        return REDIRECT_SIZE;
     return type == ICMP6_ROUTER_ADVERTISEMENT ? ROUTER_ADVERTISEMENT_SIZE : NEIGHBOUR_MESSAGE_SIZE;
+}
+
+static bool parse_host(const uint8_t *bytes, struct ip_address *address)
+{
+    *address = ip_load(bytes);
+    return !ip_is_v4(address) && ip_is_host(address);
 }
 
 bool nd_parse(const uint8_t *bytes, size_t length, struct nd_message *message)
@@ -90,8 +100,9 @@ bool nd_parse(const uint8_t *bytes, size_t length, struct nd_message *message)
         parse_router(bytes, message);
     } else if (message->type != ICMP6_ROUTER_SOLICITATION) {
         message->flags = bytes[4];
-        message->target = ip_load(bytes + ICMP_HEADER_SIZE);
-        if (ip_is_v4(&message->target) || !ip_is_host(&message->target))
+        if (!parse_host(bytes + ICMP_HEADER_SIZE, &message->target) ||
+            (message->type == ICMP6_REDIRECT &&
+             !parse_host(bytes + NEIGHBOUR_MESSAGE_SIZE, &message->destination)))
             return false;
     }
     return parse_options(message);

@@ -19,7 +19,7 @@ enum nd_flag {
 
 struct nd_message {
     uint8_t type;
-    bool has_mac; /* the target's in a neighbour advertisement, else the sender's */
+    bool has_mac; /* the target's in a neighbour advertisement or redirect, else the sender's */
     struct mac_address mac;
 
     /* About a neighbour. */
@@ -27,6 +27,7 @@ struct nd_message {
     bool has_nonce;
     uint8_t nonce[ND_NONCE_SIZE];
     struct ip_address target;
+    struct ip_address destination; /* of a redirect */
 
     /* From a router. Zeros say nothing, except in the lifetime. */
     uint8_t hop_limit;
@@ -49,7 +50,7 @@ struct nd_prefix {
     uint32_t preferred_seconds;
 };
 
-/* Reads either router message or either neighbour message. False if it is malformed. */
+/* Reads a router message, a neighbour message or a redirect. False if it is malformed. */
 bool nd_parse(const uint8_t *bytes, size_t length, struct nd_message *message);
 
 /* Reads the prefix options of a parsed message in turn. `*position` starts at 0. */

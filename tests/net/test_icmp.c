@@ -190,12 +190,10 @@ TEST(implausible_errors_are_dropped)
     assert_int_equal(rig.errors, 0);
 }
 
-TEST(source_quench_and_redirects_are_ignored)
+TEST(source_quench_is_ignored)
 {
     receive_error(&families[0], "0400 0000 00000000");
-    receive_error(&families[0], "0501 0000 c0000203");
-    receive_error(&families[1], "8900 0000 00000000");
-    assert_int_equal(DROPS(ICMP_IGNORED), 3);
+    assert_int_equal(DROPS(ICMP_IGNORED), 1);
     assert_int_equal(rig.errors, 0);
     assert_goes_to(FAR4, PEER_MAC);
 }
@@ -216,7 +214,7 @@ int main(void)
         RIG_TEST(error_about_a_first_fragment_reaches_the_transport, rig_acquainted),
         RIG_TEST(too_big_echo_reply_lowers_the_path_mtu, rig_acquainted),
         RIG_TEST(implausible_errors_are_dropped, rig_acquainted),
-        RIG_TEST(source_quench_and_redirects_are_ignored, rig_acquainted),
+        RIG_TEST(source_quench_is_ignored, rig_acquainted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -249,7 +249,7 @@ TEST(path_at_the_floor_lets_routers_fragment)
 TEST(mtu_cache_forgets_its_oldest)
 {
     char remote[32];
-    for (unsigned i = 0; i <= PATH_MTUS_MAX; i++) {
+    for (unsigned i = 0; i <= DESTINATIONS_MAX; i++) {
         snprintf(remote, sizeof remote, "10.0.%u.%u", i / 256, i % 256);
         struct net_path path = path_to(remote);
         net_path_lower_mtu(rig.net, &path, 1000);

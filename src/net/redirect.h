@@ -1,0 +1,20 @@
+/* Redirects, as a host takes them (RFC 1122 3.2.2.2, RFC 4861 8). */
+#ifndef NET_REDIRECT_H
+#define NET_REDIRECT_H
+
+#include "net/state.h"
+
+/* A router keeps to its routes, and a gateway's guests must not steer its replies. */
+static inline bool redirect_is_accepted_on(const struct interface *interface)
+{
+    return !interface_is_router(interface) && !interface->net->stands_in &&
+           !interface->link->bare_ip;
+}
+
+/* Gets a private copy of an IPv4 redirect. False if it is invalid. */
+bool redirect_input_ipv4(const struct arrival *arrival, const uint8_t *bytes, size_t length);
+
+/* Gets a redirect that passed the checks of all neighbour discovery. False if it is invalid. */
+bool redirect_input_ipv6(const struct arrival *arrival, const struct nd_message *message);
+
+#endif

@@ -1,19 +1,28 @@
 /* Follows the line of parents through /proc. */
 #include "cli/gateway/ancestors.h"
 
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/run/small_file.h"
-
 #define GENERATIONS_MAX 256
+
+static bool read_start(const char *path, char *text, size_t size)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    text[fread(text, 1, size - 1, file)] = '\0';
+    fclose(file);
+    return true;
+}
 
 unsigned ancestors_find(const char *name)
 {
     char path[64] = "/proc/self/stat";
     char text[128];
-    for (unsigned i = 0; i < GENERATIONS_MAX && !small_file_read(path, text, sizeof text); i++) {
+    for (unsigned i = 0; i < GENERATIONS_MAX && read_start(path, text, sizeof text); i++) {
         /* Such as "12 (name) S 1 ...", where 1 is the parent. */
         const char *start = strchr(text, '(');
         char *end = strrchr(text, ')');

@@ -11,7 +11,6 @@
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/gateway/records.h"
-#include "cli/run/keeper.h"
 #include "gateway/policy/log.h"
 #include "gateway/ports/api.h"
 #include "stat/server.h"

@@ -14,6 +14,7 @@
 
 #include "base/util.h"
 #include "cli/descriptors.h"
+#include "cli/gateway/ancestors.h"
 #include "cli/gateway/socket_table.h"
 #include "cli/program.h"
 #include "cli/run/covers.h"

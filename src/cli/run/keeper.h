@@ -6,8 +6,6 @@
 
 #include "cli/gateway/options.h"
 
-#define KEEPER_NAME "run-keeper"
-
 /* What the caller gave us and we must change, for the command to get back. */
 struct heritage {
     sigset_t mask;

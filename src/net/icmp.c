@@ -4,6 +4,7 @@
 #include "net/icmp_error.h"
 #include "net/mld.h"
 #include "net/nd.h"
+#include "net/output.h"
 #include "net/redirect.h"
 
 bool icmp_spend(const struct net *net, uint64_t *paid_at, unsigned rate, unsigned burst)
@@ -57,6 +58,22 @@ static void pass_on_echo(struct net *net, const struct arrival *arrival, struct 
         packet_drop(net->pool, packet, DROP_BAD_CHECKSUM);
 }
 
+/* RFC 1122 3.2.2.6: Record Route and Timestamp go back, so that they cover the round trip. */
+static void send_reply_with_options(const struct arrival *request, struct net_path *path,
+                                    struct packet *packet)
+{
+    struct net *net = request->interface->net;
+    const uint32_t address = ipv4_number(&path->local);
+    const struct ipv4_passage passage = {address, address, ipv4_timestamp(net->runtime->now)};
+    const struct ipv4_option_bytes options = ipv4_echo_trails(request->header, &passage);
+    if (options.length == 0) {
+        icmp_send(net, path, packet);
+        return;
+    }
+    icmp_seal(net, &path->local, &path->remote, packet);
+    output_with_options(net, path, PROTOCOL_ICMP, &options, packet);
+}
+
 /* `header` is the copy of the request's first bytes. The rest goes back as it came. */
 static void answer_echo(const struct arrival *arrival, uint8_t header[ICMP_HEADER_SIZE],
                         struct packet *packet)
@@ -95,7 +112,10 @@ static void answer_echo(const struct arrival *arrival, uint8_t header[ICMP_HEADE
     }
     memset(bytes, 0, ICMP_CHECKSUM_OFFSET + sizeof(uint16_t));
     bytes[0] = is_ipv4 ? ICMP4_ECHO_REPLY : ICMP6_ECHO_REPLY;
-    icmp_send(net, &path, packet);
+    if (is_ipv4 && arrival->header_length > IPV4_HEADER_SIZE)
+        send_reply_with_options(arrival, &path, packet);
+    else
+        icmp_send(net, &path, packet);
 }
 
 static bool is_for_discovery(const struct interface *interface, uint8_t type)

@@ -3,6 +3,7 @@
 #include "net/icmp_error.h"
 #include "net/input.h"
 #include "net/loopback.h"
+#include "wire/ipv4_options.h"
 
 #define ALL_HOSTS 0xe0000001U
 
@@ -46,13 +47,15 @@ static inline enum audience classify(const struct interface *interface,
 static bool accept_options(struct net *net, const struct inbound *inbound, struct packet *packet)
 {
     const struct ip_options options = ipv4_scan_options(inbound->headers);
-    if (options.verdict == IP_OPTIONS_ACCEPT)
+    const size_t fault =
+        options.verdict == IP_OPTIONS_ACCEPT ? ipv4_check_trails(inbound->headers) : options.fault;
+    if (fault == 0)
         return true;
     if (options.verdict == IP_OPTIONS_SOURCE_ROUTE) {
         packet_drop(net->pool, packet, DROP_SOURCE_ROUTE);
         return false;
     }
-    icmp_complain(&inbound->arrival, &packet->chain, COMPLAINT_FIELD, options.fault);
+    icmp_complain(&inbound->arrival, &packet->chain, COMPLAINT_FIELD, fault);
     packet_drop(net->pool, packet, DROP_BAD_IP);
     return false;
 }

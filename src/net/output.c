@@ -121,14 +121,37 @@ static bool prepend_fragment_headers(const struct interface *interface, struct i
     return prepend_headers(interface, &header, piece);
 }
 
-/* The pieces refer to the payload where it lies. */
-static bool cut(const struct net_path *path, struct ip_header header, const struct chain *payload,
+/* The options go in as payload, and the header is then made to cover them. */
+static bool prepend_headers_with_options(const struct interface *interface, struct ip_header header,
+                                         const struct ipv4_option_bytes *options,
+                                         struct packet *piece)
+{
+    struct pool *pool = interface->net->pool;
+    const size_t link_size = interface->link->bare_ip ? 0 : ETHERNET_HEADER_SIZE;
+    uint8_t *bytes = chain_prepend(pool, &piece->chain, options->length);
+    if (!bytes)
+        return false;
+    memcpy(bytes, options->bytes, options->length);
+    if (!prepend_headers(interface, &header, piece))
+        return false;
+    bytes = chain_pull_up(pool, &piece->chain, link_size + IPV4_HEADER_SIZE + options->length);
+    if (!bytes)
+        return false;
+    bytes[link_size] = (uint8_t)(bytes[link_size] + options->length / sizeof(uint32_t));
+    ipv4_seal(bytes + link_size);
+    return true;
+}
+
+/* The pieces refer to the payload where it lies. `options` may be NULL. */
+static bool cut(const struct net_path *path, struct ip_header header,
+                const struct ipv4_option_bytes *options, const struct chain *payload,
                 struct packet_queue *pieces)
 {
     struct pool *pool = path->interface->net->pool;
     const size_t overhead =
         ip_is_v4(&path->remote) ? IPV4_HEADER_SIZE : IPV6_HEADER_SIZE + IPV6_FRAGMENT_SIZE;
-    const size_t step = (path->mtu - overhead) / IP_FRAGMENT_UNIT * IP_FRAGMENT_UNIT;
+    const size_t room = path->mtu - overhead - (options ? options->length : 0);
+    const size_t step = payload->length <= room ? room : room / IP_FRAGMENT_UNIT * IP_FRAGMENT_UNIT;
     struct cursor cursor = chain_start(payload);
     for (size_t offset = 0; offset < payload->length; offset += step) {
         const size_t length = MIN(step, payload->length - offset);
@@ -138,7 +161,9 @@ static bool cut(const struct net_path *path, struct ip_header header, const stru
         header.fragment.offset = (uint16_t)offset;
         header.fragment.more = offset + length < payload->length;
         if (!chain_share(pool, &piece->chain, &cursor, length) ||
-            !prepend_fragment_headers(path->interface, header, piece)) {
+            !(options && offset == 0
+                  ? prepend_headers_with_options(path->interface, header, options, piece)
+                  : prepend_fragment_headers(path->interface, header, piece))) {
             packet_free(pool, piece);
             return false;
         }
@@ -149,7 +174,8 @@ static bool cut(const struct net_path *path, struct ip_header header, const stru
 
 /* All of them go or none, since a part would only fill the receiver's memory. */
 static void send_fragments(struct net *net, const struct net_path *path, uint8_t protocol,
-                           unsigned flags, struct packet *packet)
+                           unsigned flags, const struct ipv4_option_bytes *options,
+                           struct packet *packet)
 {
     struct ip_header header;
     struct packet_queue pieces = {0};
@@ -158,14 +184,15 @@ static void send_fragments(struct net *net, const struct net_path *path, uint8_t
     if (packet->checksum == CHECKSUM_PARTIAL && !offload_finish_checksum(net->pool, packet))
         return;
     header.fragment.id = take_fragment_ids(net, path, protocol, 1);
-    if (!cut(path, header, &packet->chain, &pieces)) {
+    if (!cut(path, header, options, &packet->chain, &pieces)) {
         while (pieces.count > 0)
             packet_free(net->pool, packet_queue_pop(&pieces));
         packet_drop(net->pool, packet, DROP_NO_MEMORY);
         return;
     }
     packet_free(net->pool, packet);
-    net->runtime->counters.events[EVENT_FRAGMENTS_SENT] += pieces.count;
+    if (pieces.count > 1)
+        net->runtime->counters.events[EVENT_FRAGMENTS_SENT] += pieces.count;
     while (pieces.count > 0)
         transmit(path->interface, path->neighbour, &path->remote, packet_queue_pop(&pieces));
 }
@@ -202,6 +229,13 @@ static bool complete_path(struct net *net, struct net_path *path, struct packet 
     return false;
 }
 
+void output_with_options(struct net *net, struct net_path *path, uint8_t protocol,
+                         const struct ipv4_option_bytes *options, struct packet *packet)
+{
+    if (complete_path(net, path, packet))
+        send_fragments(net, path, protocol, 0, options, packet);
+}
+
 void net_output(struct net *net, struct net_path *path, uint8_t protocol, unsigned flags,
                 struct packet *packet)
 {
@@ -215,7 +249,7 @@ void net_output(struct net *net, struct net_path *path, uint8_t protocol, unsign
         return;
     }
     if ((flags & NET_MAY_FRAGMENT) && length + ip_header_size(&path->remote) > path->mtu) {
-        send_fragments(net, path, protocol, flags, packet);
+        send_fragments(net, path, protocol, flags, NULL, packet);
         return;
     }
     struct ip_header header;

@@ -3,6 +3,7 @@
 #define NET_OUTPUT_H
 
 #include "net/state.h"
+#include "wire/ipv4_options.h"
 
 /* A packet of up to INLINE_SIZE header bytes. NULL without memory, which counts as a drop. */
 struct packet *output_packet_of(struct net *net, const uint8_t *bytes, size_t length);
@@ -12,5 +13,9 @@ struct packet *output_packet_of(struct net *net, const uint8_t *bytes, size_t le
  * link, past the routes. It sets the header's payload length.
  */
 void output_on_link(struct interface *interface, struct ip_header *header, struct packet *packet);
+
+/* net_output() for IPv4 with NET_MAY_FRAGMENT. The options go in the first fragment alone. */
+void output_with_options(struct net *net, struct net_path *path, uint8_t protocol,
+                         const struct ipv4_option_bytes *options, struct packet *packet);
 
 #endif

@@ -8,9 +8,6 @@
 #include "wire/ipv4_options.h"
 #include "wire/tcp.h"
 
-/* The core has no calendar, and RFC 791 marks any other time in a timestamp with this bit. */
-#define NONSTANDARD_TIME 0x80000000U
-
 static struct pool *pool_of(const struct transit *transit)
 {
     return transit->entry->net->pool;
@@ -138,12 +135,11 @@ static void sign_options(struct transit *transit, const struct way_out *way)
     uint8_t *ip = transit_ip(transit);
     const struct ip_address source = ip_from_v4(ip + IPV4_SOURCE_OFFSET);
     const struct ip_address destination = ip_from_v4(ip + IPV4_DESTINATION_OFFSET);
-    const uint64_t now = way->interface->net->runtime->now;
     const struct ipv4_passage passage = {
         .entry = address_on(transit->entry, &source),
         .exit =
             address_on(way->interface, way->neighbour ? &way->neighbour->address : &destination),
-        .time = NONSTANDARD_TIME | (uint32_t)(now / MILLISECOND),
+        .time = ipv4_timestamp(way->interface->net->runtime->now),
     };
     ipv4_extend_trails(ip, &passage);
     ipv4_seal(ip);

@@ -1,4 +1,4 @@
-/* What a router does to IPv4 options: recording its passage, and thinning them for fragments. */
+/* IPv4 options: recording a passage in them, echoing them, and thinning them for fragments. */
 #include "wire/ipv4_options.h"
 
 #define OPTION_COPIED 0x80
@@ -107,6 +107,23 @@ void ipv4_extend_trails(uint8_t *header, const struct ipv4_passage *passage)
         if (is_trail(header + at))
             extend_trail(header + at, passage);
     }
+}
+
+struct ipv4_option_bytes ipv4_echo_trails(const uint8_t *header, const struct ipv4_passage *passage)
+{
+    struct ipv4_option_bytes echoed = {0};
+    for (size_t at = find_option(header, IPV4_HEADER_SIZE); at; at = next_option(header, at)) {
+        if (!is_trail(header + at))
+            continue;
+        uint8_t *option = memcpy(echoed.bytes + echoed.length, header + at, header[at + LENGTH_AT]);
+        echoed.length += option[LENGTH_AT];
+        extend_trail(option, passage);
+        /* The first record may have left part of a slot, or a full overflow count. */
+        if (check_trail(option) == 0)
+            extend_trail(option, passage);
+    }
+    echoed.length += -echoed.length % sizeof(uint32_t);
+    return echoed;
 }
 
 void ipv4_blank_uncopied_options(uint8_t *header)

@@ -1,10 +1,12 @@
 /*
- * What a router does to IPv4 options (RFC 791, RFC 1812 4.2.2). Record Route and Timestamp are the
- * trails. Each function takes a whole header that ipv4_scan_options() accepted, and none seals it.
+ * What a router or an echo reply does to IPv4 options (RFC 791, RFC 1812 4.2.2). Record Route and
+ * Timestamp are the trails. Each function takes a whole header that ipv4_scan_options() accepted,
+ * and none seals it.
  */
 #ifndef WIRE_IPV4_OPTIONS_H
 #define WIRE_IPV4_OPTIONS_H
 
+#include "base/util.h"
 #include "wire/ip.h"
 
 enum ipv4_option {
@@ -23,11 +25,27 @@ struct ipv4_passage {
     uint32_t time;
 };
 
+/* The core has no calendar, and RFC 791 marks any other time in a timestamp with the top bit. */
+static inline uint32_t ipv4_timestamp(uint64_t now)
+{
+    return 0x80000000U | (uint32_t)(now / MILLISECOND);
+}
+
+/* Options as they are sent, padded to whole words. */
+struct ipv4_option_bytes {
+    size_t length;
+    uint8_t bytes[IPV4_HEADER_MAX - IPV4_HEADER_SIZE];
+};
+
 /* Where a trail is malformed, from the header's start; 0 if none is. */
 size_t ipv4_check_trails(const uint8_t *header);
 
 /* The trails must have passed that check. */
 void ipv4_extend_trails(uint8_t *header, const struct ipv4_passage *passage);
+
+/* The checked trails of an echo request, with its arrival and the reply's departure recorded. */
+struct ipv4_option_bytes ipv4_echo_trails(const uint8_t *header,
+                                          const struct ipv4_passage *passage);
 
 /* For every fragment but the first. */
 void ipv4_blank_uncopied_options(uint8_t *header);

@@ -1,7 +1,9 @@
 """Redirects from a Linux router, and the IPv4 options of Linux's ping."""
 
+import re
+
 import pytest
-from kernel import FAR, FAR6, HOST, SHEAF, SHEAF6
+from kernel import FAR, FAR6, HOST, SHEAF, SHEAF6, TAP
 
 ROUTER6 = "fe80::1"
 
@@ -37,4 +39,21 @@ def test_redirect_takes_the_first_router_out_of_the_path(world, linux, ours, far
     second.run(ping)
     linux.host.ip(f"route replace blackhole {far}")
     assert " 3 received" in second.run(ping).stdout
+    sheaf.stop()
+
+
+def test_ping_records_its_route_and_times(world, linux):
+    sheaf = world.perf_server("", TAP)
+    round_trip = [HOST, SHEAF, SHEAF, HOST]
+    for options, label, expected in [
+        (["-R"], "RR:", round_trip),
+        (["-R", "-s", 1432], "RR:", round_trip),
+        (["-R", "-s", 9000], "RR:", round_trip),
+        (["-T", "tsandaddr"], "TS:", round_trip),
+        (["-T", "tsprespec", SHEAF, HOST], "TS:", [SHEAF, HOST]),
+    ]:
+        answer = linux.host.run(["ping", "-nc1", "-W", 20, *options, SHEAF]).stdout
+        assert "wrong data" not in answer and label in answer
+        records = answer.split(label)[1].split("---")[0]
+        assert re.findall(r"192\.0\.2\.\d+", records) == expected
     sheaf.stop()

@@ -55,8 +55,11 @@ static void handle(struct interface *interface, const struct arp_message *messag
             defend(contested);
         return;
     }
+    /* A proxy's answer to a probe or an announcement would look like a conflict (RFC 5227). */
+    const bool is_claim =
+        ip_is_unspecified(&message->sender) || ip_equal(&message->sender, &message->target);
     const bool is_for_us = local_on(interface, &message->target) ||
-                           interface_is_proxy_for(interface, &message->target);
+                           (!is_claim && interface_is_proxy_for(interface, &message->target));
     const bool asks_us = is_for_us && !message->is_reply;
     if (asks_us) {
         const struct arp_message reply = {

@@ -7,12 +7,14 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/inotify.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/util.h"
 #include "cli/message.h"
+#include "cli/run/path_watch.h"
 #include "cli/run/small_file.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
@@ -132,7 +134,8 @@ static int lay(struct covers *covers, size_t index, bool over_mounts)
 
 int covers_lay(struct covers *covers, const struct network *network, struct failure *failure)
 {
-    *covers = (struct covers){.network = network, .wanted = 1, .original = -1, .copy = -1};
+    *covers =
+        (struct covers){.network = network, .inotify = -1, .wanted = 1, .original = -1, .copy = -1};
     covers->changes = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
         const int result = lay(covers, i, true);
@@ -157,6 +160,29 @@ bool covers_mend(struct covers *covers)
     }
     update_resolv_conf(covers);
     return whole;
+}
+
+static bool watch_original(const struct covers *covers)
+{
+    char held[sizeof "/proc/self/fd/2147483647"];
+    if (covers->target[0])
+        return path_watch_way(covers->inotify, covers->target) &&
+               path_watch_file(covers->inotify, covers->target);
+    (void)snprintf(held, sizeof held, "/proc/self/fd/%d", covers->original);
+    return path_watch_file(covers->inotify, held);
+}
+
+bool covers_watch(struct covers *covers)
+{
+    char events[4 * KIB];
+    if (covers->inotify < 0)
+        covers->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    bool is_watched = covers->inotify >= 0 &&
+                      (read(covers->inotify, events, sizeof events) > 0 || errno == EAGAIN) &&
+                      watch_original(covers);
+    for (size_t i = 1; i < ARRAY_LENGTH(paths) && is_watched; i++)
+        is_watched = path_watch_way(covers->inotify, paths[i]);
+    return is_watched;
 }
 
 int covers_protect(const char *path, struct failure *failure)

@@ -13,6 +13,7 @@
 struct covers {
     const struct network *network;
     int changes;     /* signals POLLPRI when a mount has come or gone */
+    int inotify;     /* readable when a file has changed; -1 until covers_watch() */
     unsigned wanted; /* a bit for each cover that was ever laid */
 
     /* The host's resolv.conf, beneath its cover: where it leads if it is a link, or else itself. */
@@ -30,6 +31,12 @@ int covers_lay(struct covers *covers, const struct network *network, struct fail
  * file beneath one is missing: try again soon.
  */
 bool covers_mend(struct covers *covers);
+
+/*
+ * Clears `inotify`, and has it tell of the next change that moves no mount. Call it before mending.
+ * False if one could be missed.
+ */
+bool covers_watch(struct covers *covers);
 
 /* Keeps a regular file or a socket from being written, renamed or removed. Ignores other kinds. */
 int covers_protect(const char *path, struct failure *failure);

@@ -26,7 +26,10 @@
 
 #define GRACE (2 * SECOND)
 #define MEND_PAUSE_LEAST MILLISECOND
-#define MEND_PAUSE_MOST SECOND /* also for the changes of the host's that move no mount */
+#define MEND_PAUSE_MOST SECOND
+
+/* Closing an inotify descriptor takes milliseconds, which a short run is spared. */
+#define WATCH_DELAY SECOND
 
 struct keeper {
     int channel;
@@ -36,6 +39,7 @@ struct keeper {
     int starter;  /* a note here lets the command start */
     int children; /* readable when one has changed */
     struct covers covers;
+    uint64_t watch_from;
     uint64_t mend_at;
     uint64_t mend_pause;
     uint64_t kill_at;
@@ -197,8 +201,10 @@ static bool reap(const struct keeper *keeper)
 
 static void mend(struct keeper *keeper)
 {
+    const bool is_watched = sheaf_now() >= keeper->watch_from && covers_watch(&keeper->covers);
     const bool is_whole = covers_mend(&keeper->covers);
-    keeper->mend_at = sheaf_now() + (is_whole ? MEND_PAUSE_MOST : keeper->mend_pause);
+    const uint64_t pause = is_whole ? MEND_PAUSE_MOST : keeper->mend_pause;
+    keeper->mend_at = is_whole && is_watched ? NEVER : sheaf_now() + pause;
     keeper->mend_pause = is_whole ? MEND_PAUSE_LEAST : MIN(2 * keeper->mend_pause, MEND_PAUSE_MOST);
 }
 
@@ -210,18 +216,20 @@ static int milliseconds_until(uint64_t deadline)
 
 static void keep(struct keeper *keeper)
 {
-    struct pollfd watched[] = {
-        {.fd = keeper->channel, .events = POLLIN},
-        {.fd = keeper->children, .events = POLLIN},
-        {.fd = keeper->covers.changes, .events = POLLPRI},
-    };
+    keeper->watch_from = sheaf_now() + WATCH_DELAY;
     for (;;) {
+        struct pollfd watched[] = {
+            {.fd = keeper->channel, .events = POLLIN},
+            {.fd = keeper->children, .events = POLLIN},
+            {.fd = keeper->covers.changes, .events = POLLPRI},
+            {.fd = keeper->covers.inotify, .events = POLLIN},
+        };
         const int timeout = milliseconds_until(MIN(keeper->mend_at, keeper->kill_at));
         if (poll(watched, ARRAY_LENGTH(watched), timeout) < 0)
             continue;
         if ((watched[0].revents && !obey(keeper)) || (watched[1].revents && !reap(keeper)))
             return;
-        if (watched[2].revents || sheaf_now() >= keeper->mend_at)
+        if (watched[2].revents || watched[3].revents || sheaf_now() >= keeper->mend_at)
             mend(keeper);
         if (sheaf_now() >= keeper->kill_at) {
             kill(keeper->command, SIGKILL);

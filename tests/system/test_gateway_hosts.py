@@ -4,7 +4,9 @@ import ipaddress
 import json
 import re
 import socket
+import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from drop_ins import TCP, UDP, Container, exchange, listen, reach, refusal, start
@@ -215,6 +217,23 @@ def test_an_overlap_that_comes_later_is_served_within_the_rules(site):
     ruled.finish(stderr=line(f"add --allow {NEIGHBOUR}:81"))
 
 
+def test_a_guests_own_address_meets_no_conflict_in_an_overlap(site):
+    gateway = site.gateway(site.taps(1))
+    guest = site.tap_guest(0)
+    join_usual_network(site)
+    own = socket.inet_aton("10.0.2.77")
+    with guest.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as link:
+        link.bind(("tap0", 0x806))
+        start = bytes.fromhex("0001 0800 06 04 0001") + link.getsockname()[4]
+        neighbour = socket.inet_aton(NEIGHBOUR)
+        # A probe, an announcement, and a question.
+        for sender, target in [(bytes(4), own), (own, own), (own, neighbour)]:
+            request = start + sender + bytes(6) + target
+            link.sendto(request, ("tap0", 0x806, 0, 0, b"\xff" * 6))
+        assert link.recv(100)[14:18] == neighbour
+    gateway.stop()
+
+
 def test_guests_that_reach_each_other_reach_the_hosts_neighbours_too(site):
     gateway = site.gateway(f"{site.taps(2)} --guest-to-guest")
     first, second = site.tap_guest(0), site.tap_guest(1)
@@ -281,6 +300,21 @@ def test_a_port_of_one_interface_outlives_that_interface(site):
     helper.stop()
 
 
+def wait_for_sleep(guest):
+    """Until the keeper has not woken for longer than it would wait between looks."""
+
+    def count_wakeups():
+        status = Path(f"/proc/{guest.keeper_pid}/status").read_text()
+        return re.search(r"voluntary_ctxt_switches:.*", status)[0]
+
+    def sleeps():
+        before = count_wakeups()
+        time.sleep(1.1)
+        return count_wakeups() == before
+
+    wait_until(sleeps, "the keeper to sleep")
+
+
 @pytest.mark.parametrize(
     "layout, change",
     [
@@ -289,11 +323,17 @@ def test_a_port_of_one_interface_outlives_that_interface(site):
             "echo search a.long.one.test >/run/c; ln -sf ../run/c /etc/resolv.conf",
             "echo search vpn.test >/run/n; mv /run/n /run/c",
         ),
+        (
+            "mkdir /run/a /run/b; touch /run/a/c; ln -s a /run/d;"
+            "ln -sf /run/d/c /etc/resolv.conf",
+            "echo search vpn.test >/run/b/c; ln -sfn b /run/d",
+        ),
     ],
 )
 def test_the_command_gets_the_hosts_new_search_domains(site, layout, change):
     site.host.run(["sh", "-ec", layout])
     guest = site.guest()
+    wait_for_sleep(guest)
     site.host.run(["sh", "-ec", change])
     wanted = f"nameserver {RESOLVER}\nsearch vpn.test\n"
     seen = guest.inside.path("/etc/resolv.conf")
@@ -304,6 +344,7 @@ def test_the_command_gets_the_hosts_new_search_domains(site, layout, change):
 def test_a_name_daemon_that_starts_late_is_covered(site):
     path = "/run/systemd/resolve/io.systemd.Resolve"
     guest = site.guest()
+    wait_for_sleep(guest)
     site.host.path(path).parent.mkdir(parents=True)
     with socket.socket(socket.AF_UNIX) as daemon:
         daemon.bind(str(site.host.path(path)))

@@ -6,6 +6,8 @@
 #include "wire/ipv4_options.h"
 
 #define ALL_HOSTS 0xe0000001U
+#define BOOTP_SERVER_PORT 67
+#define BOOTP_CLIENT_PORT 68
 
 enum audience {
     FOR_OTHERS,
@@ -60,6 +62,20 @@ static bool accept_options(struct net *net, const struct inbound *inbound, struc
     return false;
 }
 
+/*
+ * RFC 1122 3.3.6 refuses a packet for one host in a frame for many. DHCP is spared: its programs
+ * write their own frames, and broadcast them when they know no link address.
+ */
+static bool is_dhcp(const struct ip_header *header, const struct chain *chain, size_t offset)
+{
+    uint8_t ports[2 * sizeof(uint16_t)];
+    if (header->protocol != PROTOCOL_UDP || header->fragment.offset != 0 ||
+        !chain_peek(chain, offset, ports, sizeof ports))
+        return false;
+    const uint16_t port = load16(ports + sizeof(uint16_t));
+    return port == BOOTP_SERVER_PORT || port == BOOTP_CLIENT_PORT;
+}
+
 static inline void deliver(struct net *net, const struct inbound *inbound, struct packet *packet)
 {
     const struct transport_slot *slot = net_transport_for(net, inbound->arrival.protocol);
@@ -101,7 +117,8 @@ void ipv4_input(struct interface *interface, struct packet *packet, size_t offse
         return;
     }
     const enum audience audience = classify(interface, &header);
-    if (audience == FROM_MARS) {
+    if (audience == FROM_MARS ||
+        (to_many && audience == FOR_US && !is_dhcp(&header, &packet->chain, offset + size))) {
         packet_drop(net->pool, packet, DROP_MARTIAN);
         return;
     }

@@ -156,8 +156,20 @@ TEST(broadcasts_and_groups_arrive_marked)
         assert_int_equal(rig.arrivals, i + 1);
         assert_true(rig.arrival.to_many);
     }
-    receive_frame(join(hex(ALL_MACS PEER_MAC "0800"), udp(PEER4, US4)));
-    assert_address(rig.arrival.destination, US4);
+}
+
+TEST(unicast_in_a_broadcast_frame_is_dropped_unless_it_is_dhcp)
+{
+    const struct bytes broadcast = hex(ALL_MACS PEER_MAC "0800");
+    struct envelope envelope = {PEER4, US4, .protocol = UDP};
+    receive_frame(join(broadcast, udp(PEER4, US4)));
+    receive_frame(join(hex("01005e000001" PEER_MAC "0800"), udp(PEER4, US4)));
+    receive_frame(join(broadcast, fragment_packet(envelope, 8, false, hex("0044 0043"))));
+    assert_int_equal(DROPS(MARTIAN), 3);
+    assert_int_equal(rig.arrivals, 0);
+    receive_frame(join(broadcast, ip_packet(envelope, hex("0044 0043 0008 0000"))));
+    receive_frame(join(broadcast, ip_packet(envelope, hex("0043 0044 0008 0000"))));
+    assert_int_equal(rig.arrivals, 2);
     assert_true(rig.arrival.to_many);
 }
 
@@ -298,6 +310,7 @@ int main(void)
         RIG_TEST(broadcasts_and_groups_arrive_marked, rig_acquainted),
         RIG_TEST(broadcasts_and_groups_need_no_neighbour, rig_settled),
         RIG_TEST(groups_within_the_node_have_no_route, rig_acquainted),
+        RIG_TEST(unicast_in_a_broadcast_frame_is_dropped_unless_it_is_dhcp, rig_acquainted),
         RIG_TEST(ipv4_options_are_skipped_or_refused, rig_acquainted),
         RIG_TEST(extension_headers_are_passed_over, rig_acquainted),
         RIG_TEST(unknown_options_get_the_action_that_they_ask_for, rig_acquainted),

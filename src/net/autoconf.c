@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "net/mld.h"
 #include "net/nd.h"
 
 #define SOLICITATIONS_MAX 3
@@ -23,6 +24,14 @@ static uint64_t deadline_after(const struct interface *interface, uint32_t secon
     return seconds == ND_FOREVER ? NEVER : interface->net->runtime->now + seconds * SECOND;
 }
 
+static void give_up_address(struct local_address *local)
+{
+    struct interface *interface = local->interface;
+    const struct ip_address address = local->address;
+    local_remove(local);
+    mld_leave(interface, &address);
+}
+
 /* Removes what has run out, and wakes when the next thing does. */
 static void enforce_lifetimes(struct timer *timer)
 {
@@ -37,7 +46,7 @@ static void enforce_lifetimes(struct timer *timer)
     }
     LIST_EACH (node, &interface->locals[true]) {
         if (local_of(node)->valid_until <= runtime->now)
-            local_remove(local_of(node));
+            give_up_address(local_of(node));
         else
             next = MIN(next, local_of(node)->valid_until);
     }
@@ -74,7 +83,7 @@ void autoconf_replace(struct local_address *local)
         return;
     next->preferred_until = local->preferred_until;
     next->valid_until = local->valid_until;
-    local_remove(local);
+    give_up_address(local);
     local_claim(next);
 }
 
@@ -117,12 +126,30 @@ static void configure_address(struct interface *interface, const struct nd_prefi
 
 /* ---- Routes ---- */
 
-static bool has_room_for_route(const struct interface *interface, bool is_router)
+enum route_kind {
+    ROUTE_ON_LINK,
+    ROUTE_DEFAULT,
+    ROUTE_SPECIFIC,
+};
+
+static enum route_kind kind_of(const struct route_key *key)
 {
+    if (ip_is_unspecified(&key->gateway))
+        return ROUTE_ON_LINK;
+    return key->length == 0 ? ROUTE_DEFAULT : ROUTE_SPECIFIC;
+}
+
+static bool has_room_for_route(const struct interface *interface, enum route_kind kind)
+{
+    static const size_t limits[] = {
+        [ROUTE_ON_LINK] = AUTOCONF_PREFIXES_MAX,
+        [ROUTE_DEFAULT] = AUTOCONF_ROUTERS_MAX,
+        [ROUTE_SPECIFIC] = AUTOCONF_ROUTES_MAX,
+    };
     size_t count = 0;
     LIST_EACH (node, &interface->advertised_routes)
-        count += route_has_gateway(route_of(node)) == is_router;
-    return count < (is_router ? AUTOCONF_ROUTERS_MAX : AUTOCONF_PREFIXES_MAX);
+        count += kind_of(&route_of(node)->key) == kind;
+    return count < limits[kind];
 }
 
 static void renew_route(struct interface *interface, const struct route_key *key, uint32_t seconds,
@@ -134,8 +161,8 @@ static void renew_route(struct interface *interface, const struct route_key *key
             route_remove(route);
         return;
     }
-    if (!route && (!has_room_for_route(interface, !ip_is_unspecified(&key->gateway)) ||
-                   route_add(interface, key, &route) < 0)) {
+    if (!route &&
+        (!has_room_for_route(interface, kind_of(key)) || route_add(interface, key, &route) < 0)) {
         net_count(interface->net, EVENT_AUTOCONF_REFUSALS);
         return;
     }
@@ -148,12 +175,32 @@ static void renew_route(struct interface *interface, const struct route_key *key
 
 void autoconf_forget_router(struct interface *interface, const struct ip_address *router)
 {
-    const struct route_key key = {.gateway = *router, .is_advertised = true};
-    renew_route(interface, &key, 0, 0);
+    LIST_EACH (node, &interface->advertised_routes) {
+        if (ip_equal(&route_of(node)->key.gateway, router))
+            route_remove(route_of(node));
+    }
     /* A redirect to any other address says that the destination itself is on the link. */
     if (ip_is_link_local(router))
         destination_forget_redirects(interface, router);
     enforce_lifetimes(&interface->lifetime_timer);
+}
+
+static bool may_be_advertised(const struct ip_address *prefix)
+{
+    return !ip_is_link_local(prefix) && !ip_is_multicast(prefix) && !ip_is_v4(prefix);
+}
+
+static void take_route(struct interface *interface, const struct ip_address *router,
+                       const struct nd_route *route)
+{
+    const struct route_key key = {
+        .prefix = route->prefix,
+        .gateway = *router,
+        .length = route->length,
+        .is_advertised = true,
+    };
+    if (may_be_advertised(&key.prefix))
+        renew_route(interface, &key, route->seconds, route->preference);
 }
 
 static void take_prefix(struct interface *interface, const struct nd_prefix *prefix)
@@ -163,7 +210,7 @@ static void take_prefix(struct interface *interface, const struct nd_prefix *pre
         .length = prefix->length,
         .is_advertised = true,
     };
-    if (ip_is_link_local(&key.prefix) || ip_is_multicast(&key.prefix) || ip_is_v4(&key.prefix))
+    if (!may_be_advertised(&key.prefix))
         return;
     if (prefix->on_link)
         renew_route(interface, &key, prefix->valid_seconds, 0);
@@ -209,6 +256,7 @@ void autoconf_take_advertisement(struct interface *interface, const struct ip_ad
 {
     const struct route_key key = {.gateway = *router, .is_advertised = true};
     struct nd_prefix prefix;
+    struct nd_route route;
     size_t position = 0;
     if (message->router_seconds != 0)
         net_disarm(interface->net, &interface->solicitation_timer);
@@ -216,6 +264,9 @@ void autoconf_take_advertisement(struct interface *interface, const struct ip_ad
     renew_route(interface, &key, message->router_seconds, message->preference);
     while (nd_next_prefix(message, &position, &prefix))
         take_prefix(interface, &prefix);
+    position = 0;
+    while (nd_next_route(message, &position, &route))
+        take_route(interface, router, &route);
     enforce_lifetimes(&interface->lifetime_timer);
 }
 

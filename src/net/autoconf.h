@@ -7,6 +7,7 @@
 /* On one interface. Past them, what is new is ignored and what is known is kept. */
 #define AUTOCONF_ROUTERS_MAX 8
 #define AUTOCONF_PREFIXES_MAX 16
+#define AUTOCONF_ROUTES_MAX 32    /* through routers, besides the default routes */
 #define AUTOCONF_ADDRESSES_MAX 16 /* the link-local one included */
 
 void autoconf_init(struct interface *interface);

@@ -56,8 +56,10 @@ static void report(struct interface *interface, enum mld_record record,
     const struct ip_address routers = ipv6_link_group(GROUP_MLD_ROUTERS);
     uint8_t bytes[ICMP_HEADER_SIZE + RECORDS_MAX * MLD2_RECORD_SIZE];
     if (interface->net->runtime->now < interface->mld1_until) {
+        const struct ip_address all_routers = ipv6_link_group(GROUP_ALL_ROUTERS);
         for (size_t i = 0; i < count; i++)
-            send_report(interface, &groups[i], bytes, mld1_report_emit(&groups[i], bytes));
+            send_report(interface, record == MLD_STOPS_LISTENING ? &all_routers : &groups[i], bytes,
+                        mld1_report_emit(record, &groups[i], bytes));
         return;
     }
     for (size_t i = 0; i < count; i += RECORDS_MAX) {
@@ -71,6 +73,13 @@ void mld_join(const struct local_address *local)
 {
     const struct ip_address group = ipv6_solicited_node(&local->address);
     report(local->interface, MLD_STARTS_LISTENING, &group, 1);
+}
+
+void mld_leave(struct interface *interface, const struct ip_address *address)
+{
+    const struct ip_address group = ipv6_solicited_node(address);
+    if (interface_can_signal(interface, true) && !mld_is_listening(interface, &group))
+        report(interface, MLD_STOPS_LISTENING, &group, 1);
 }
 
 /* There are few groups, so one answer names them all, whatever the queries asked. */

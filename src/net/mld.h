@@ -10,6 +10,9 @@ bool mld_is_listening(const struct interface *interface, const struct ip_address
 /* Reports the address's solicited-node group. */
 void mld_join(const struct local_address *local);
 
+/* Reports that the group of an address that is gone is left, unless another address needs it. */
+void mld_leave(struct interface *interface, const struct ip_address *address);
+
 /* Gets a private copy of a query. False if it is invalid. */
 bool mld_input(const struct inbound *inbound, const uint8_t *bytes, size_t length);
 

@@ -103,6 +103,8 @@ static bool is_better(const struct route *a, const struct route *b,
         return a->interface->link->up;
     if (a->key.is_advertised != b->key.is_advertised)
         return b->key.is_advertised;
+    if (a->key.is_advertised && route_has_gateway(a) != route_has_gateway(b))
+        return route_has_gateway(b);
     if (a->failed_at != b->failed_at)
         return a->failed_at < b->failed_at;
     if (a->preference != b->preference)
@@ -117,11 +119,12 @@ const struct route *route_lookup(const struct net *net, const struct ip_address 
 {
     const struct route_lengths *lengths = &net->routes.lengths[!ip_is_v4(destination)];
     const struct route *best = NULL;
-    for (size_t i = 0; i < lengths->in_use_count && !best; i++) {
+    for (size_t i = 0; i < lengths->in_use_count && (!best || best->failed_at != 0); i++) {
         const struct ip_address prefix = ip_prefix(destination, lengths->in_use[i]);
         for (const struct route *route = first_for(net, &prefix, lengths->in_use[i]); route;
              route = next_alike(route)) {
-            if (!best || is_better(route, best, preferred))
+            if (!best || (route->key.length == best->key.length ? is_better(route, best, preferred)
+                                                                : route->failed_at == 0))
                 best = route;
         }
     }

@@ -67,7 +67,10 @@ struct route *route_find(const struct interface *interface, const struct route_k
 void route_remove(struct route *route);
 void route_remove_all(struct interface *interface);
 
-/* The longest match, or NULL. Among equals it favours `preferred`, which may be NULL. */
+/*
+ * The longest match, or NULL; but an advertised router that failed gives way to a shorter match
+ * (RFC 4191 3.2). Among equals it favours `preferred`, which may be NULL.
+ */
 const struct route *route_lookup(const struct net *net, const struct ip_address *destination,
                                  const struct interface *preferred);
 

@@ -17,10 +17,11 @@ bool mld_query_parse(const uint8_t *bytes, size_t length, struct mld_query *quer
     return true;
 }
 
-size_t mld1_report_emit(const struct ip_address *group, uint8_t bytes[MLD1_SIZE])
+size_t mld1_report_emit(enum mld_record record, const struct ip_address *group,
+                        uint8_t bytes[MLD1_SIZE])
 {
     memset(bytes, 0, ICMP_HEADER_SIZE);
-    bytes[0] = ICMP6_MLD1_REPORT;
+    bytes[0] = record == MLD_STOPS_LISTENING ? ICMP6_MLD1_DONE : ICMP6_MLD1_REPORT;
     memcpy(bytes + ICMP_HEADER_SIZE, group->bytes, sizeof group->bytes);
     return MLD1_SIZE;
 }

@@ -9,6 +9,7 @@
 
 enum mld_record {
     MLD_IS_LISTENING = 2, /* excludes no source */
+    MLD_STOPS_LISTENING = 3,
     MLD_STARTS_LISTENING = 4,
 };
 
@@ -21,7 +22,8 @@ struct mld_query {
 bool mld_query_parse(const uint8_t *bytes, size_t length, struct mld_query *query);
 
 /* Both leave the checksum 0 and return the size. */
-size_t mld1_report_emit(const struct ip_address *group, uint8_t bytes[MLD1_SIZE]);
+size_t mld1_report_emit(enum mld_record record, const struct ip_address *group,
+                        uint8_t bytes[MLD1_SIZE]);
 size_t mld2_report_emit(enum mld_record record, const struct ip_address *groups, size_t count,
                         uint8_t *bytes);
 

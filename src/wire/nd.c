@@ -1,9 +1,13 @@
 /* Neighbour discovery messages (RFC 4861), from their ICMPv6 header on. */
 #include "wire/nd.h"
 
+#include <limits.h>
+
 #define OPTION_UNIT 8U
 #define PREFIX_OPTION_SIZE 32U
 #define RESOLVER_OPTION_SIZE 24U
+#define ROUTE_OPTION_MAX 24U
+#define PREFERENCE_RESERVED (-2)
 #define PREFIX_ON_LINK 0x80
 #define PREFIX_AUTONOMOUS 0x40
 #define ROUTER_ADVERTISEMENT_SIZE 16U
@@ -16,6 +20,7 @@ enum option {
     OPTION_PREFIX = 3,
     OPTION_MTU = 5,
     OPTION_NONCE = 14,
+    OPTION_ROUTE = 24,
     OPTION_RESOLVER = 25,
 };
 
@@ -59,11 +64,18 @@ static bool parse_options(struct nd_message *message)
     return true;
 }
 
+static int8_t parse_preference(uint8_t flags)
+{
+    static const int8_t preferences[] = {0, 1, PREFERENCE_RESERVED, -1};
+    return preferences[(flags >> 3) & 3];
+}
+
 static void parse_router(const uint8_t *bytes, struct nd_message *message)
 {
-    static const int8_t preferences[] = {0, 1, 0, -1};
     message->hop_limit = bytes[4];
-    message->preference = preferences[(bytes[5] >> 3) & 3];
+    message->preference = parse_preference(bytes[5]);
+    if (message->preference == PREFERENCE_RESERVED)
+        message->preference = 0;
     message->router_seconds = load16(bytes + 6);
     message->reachable_milliseconds = load32(bytes + 8);
     message->retransmit_milliseconds = load32(bytes + 12);
@@ -124,6 +136,29 @@ bool nd_next_prefix(const struct nd_message *message, size_t *position, struct n
             .autonomous = (option[3] & PREFIX_AUTONOMOUS) != 0,
             .valid_seconds = load32(option + 4),
             .preferred_seconds = load32(option + 8),
+        };
+        return true;
+    }
+    return false;
+}
+
+bool nd_next_route(const struct nd_message *message, size_t *position, struct nd_route *route)
+{
+    while (*position < message->options_length) {
+        const uint8_t *option = message->options + *position;
+        const size_t prefix_size = option_size(option) - OPTION_UNIT;
+        *position += option_size(option);
+        if (option[0] != OPTION_ROUTE || option_size(option) > ROUTE_OPTION_MAX ||
+            option[2] > prefix_size * CHAR_BIT ||
+            parse_preference(option[3]) == PREFERENCE_RESERVED)
+            continue;
+        struct ip_address given = {0};
+        memcpy(given.bytes, option + OPTION_UNIT, prefix_size);
+        *route = (struct nd_route){
+            .prefix = ip_prefix(&given, option[2]),
+            .length = option[2],
+            .preference = parse_preference(option[3]),
+            .seconds = load32(option + 4),
         };
         return true;
     }

@@ -50,11 +50,22 @@ struct nd_prefix {
     uint32_t preferred_seconds;
 };
 
+/* A route information option (RFC 4191 2.3). */
+struct nd_route {
+    struct ip_address prefix;
+    uint8_t length;
+    int8_t preference;
+    uint32_t seconds;
+};
+
 /* Reads a router message, a neighbour message or a redirect. False if it is malformed. */
 bool nd_parse(const uint8_t *bytes, size_t length, struct nd_message *message);
 
 /* Reads the prefix options of a parsed message in turn. `*position` starts at 0. */
 bool nd_next_prefix(const struct nd_message *message, size_t *position, struct nd_prefix *prefix);
+
+/* Likewise for its route information options. */
+bool nd_next_route(const struct nd_message *message, size_t *position, struct nd_route *route);
 
 /* Writes a router solicitation or either neighbour message, with checksum 0. Returns its size. */
 size_t nd_emit(const struct nd_message *message, uint8_t bytes[ND_EMIT_MAX]);

@@ -303,6 +303,92 @@ TEST(old_querier_is_answered_in_its_own_version)
                                        join(hex("8300 0000 0000 0000"), address_bytes(group))));
 }
 
+/* `bytes` is how much of the prefix the option holds. */
+static struct bytes route_option(const char *prefix, unsigned length, size_t bytes, unsigned flags,
+                                 unsigned seconds)
+{
+    return join(hex("18%02zx %02x%02x %08x", 1 + bytes / 8, length, flags, seconds),
+                head(address_bytes(prefix), bytes));
+}
+
+static void advertise_route(unsigned flags, unsigned seconds)
+{
+    advertise("fe80::3", 0, 0,
+              join(hex("0101" OTHER_MAC), route_option(FAR6, 48, 8, flags, seconds)));
+}
+
+TEST(advertised_route_serves_its_prefix_for_its_lifetime)
+{
+    advertise_route(0, 100);
+    assert_int_equal(resolve_error("2001:db8:fffe::9"), -ENETUNREACH);
+    assert_goes_to(FAR6, OTHER_MAC);
+    answer_as("fe80::3", OTHER_MAC);
+    advance(101 * SECOND);
+    assert_int_equal(resolve_error(FAR6), -ENETUNREACH);
+    advertise_route(0, 100);
+    advertise_route(0, 0);
+    assert_int_equal(resolve_error(FAR6), -ENETUNREACH);
+    advertise_route(0, UINT32_MAX);
+    assert_int_equal(resolve_error(FAR6), 0);
+    receive_ip(nd_packet("fe80::3", US6, ANSWER, "fe80::3", "0201" OTHER_MAC));
+    assert_int_equal(resolve_error(FAR6), -ENETUNREACH);
+    advertise(ROUTER6, 0, 0, route_option("::", 0, 0, 0, 100));
+    assert_int_equal(resolve_error(FAR6), 0);
+}
+
+TEST(advertised_route_gives_way_while_its_router_fails)
+{
+    advertise(ROUTER6, 0x08, 1800, hex("0101" PEER_MAC));
+    advertise_route(0x18, 1800);
+    assert_goes_to(FAR6, OTHER_MAC);
+    advance(9 * SECOND);
+    assert_goes_to(FAR6, PEER_MAC);
+    advertise_route(0x18, 1800);
+    assert_goes_to(FAR6, OTHER_MAC);
+    advertise(ROUTER6, 0, 0, route_option(FAR6, 48, 16, 0, 1800));
+    assert_goes_to(FAR6, PEER_MAC);
+}
+
+TEST(advertised_routes_are_checked_and_bounded)
+{
+    advertise_route(0x10, 100);
+    advertise(ROUTER6, 0, 0, route_option(FAR6, 1, 0, 0, 100));
+    advertise(ROUTER6, 0, 0, route_option(FAR6, 65, 8, 0, 100));
+    advertise(ROUTER6, 0, 0, route_option(FAR6, 129, 16, 0, 100));
+    advertise(ROUTER6, 0, 0, route_option("::ffff:0:0", 96, 16, 0, 100));
+    advertise(ROUTER6, 0, 0, hex("1804 0000 00000064 %048x", 0));
+    assert_true(list_is_empty(&rig.interface->advertised_routes));
+    for (unsigned i = 0; i < AUTOCONF_ROUTES_MAX + 2; i++)
+        advertise(ROUTER6, 0, 0, route_option("fd00::", 16 + i, 8, 0, 100));
+    assert_int_equal(COUNT(AUTOCONF_REFUSALS), 2);
+    advertise(ROUTER6, 0, 1800, hex(" "));
+    assert_int_equal(resolve_error(FAR6), 0);
+}
+
+/* Returns the solicited-node group of a generated address that has just run out. */
+static struct bytes let_address_expire(void)
+{
+    advertise_prefix(10, 10);
+    struct bytes group = address_bytes("ff02::1:ff00:0");
+    memcpy(group.data + 13, path_to(IN_PREFIX).local.bytes + 13, 3);
+    advance(9 * SECOND);
+    skip_sent();
+    advance(2 * SECOND);
+    assert_int_equal(unread(), 1);
+    return group;
+}
+
+TEST(group_of_an_expired_address_is_left)
+{
+    const struct bytes group = let_address_expire();
+    assert_bytes(next_ip(), mld_packet(rig.link_local, "ff02::16",
+                                       join(hex("8f00 0000 0000 0001 0300 0000"), group)));
+    receive_ip(query("::", ""));
+    let_address_expire();
+    assert_bytes(next_ip(),
+                 mld_packet(rig.link_local, "ff02::2", join(hex("8400 0000 0000 0000"), group)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -323,6 +409,10 @@ int main(void)
         RIG_TEST(flood_of_advertisements_is_bounded, rig_settled),
         RIG_TEST(listener_queries_are_answered_once_and_in_time, rig_settled),
         RIG_TEST(old_querier_is_answered_in_its_own_version, rig_settled),
+        RIG_TEST(advertised_route_serves_its_prefix_for_its_lifetime, rig_settled),
+        RIG_TEST(advertised_route_gives_way_while_its_router_fails, rig_settled),
+        RIG_TEST(advertised_routes_are_checked_and_bounded, rig_settled),
+        RIG_TEST(group_of_an_expired_address_is_left, rig_settled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,7 +37,8 @@ memory. Reads fill and complete in order: when full, on a push once the link has
 nothing more, at the end of the stream, on an error or on cancel. A read that
 holds data always reports it. Keep two posted, so that the stack has one while
 the program works on the other. Past the bytes that a read reports, its buffer
-holds what it held when it was posted.
+holds what it held when it was posted, unless the stack has
+*SHEAF_STACK_SCRATCH_READS*.
 
 *sheaf_post_write*() sends from _buffer_. Writes complete in order, once the
 peer has acknowledged every byte and no link refers to them. A ring link sends

@@ -58,6 +58,8 @@ _flags_
 	*SHEAF_STACK_SELF_CHECK* audits chains and queues after every step and
 	caches no memory. It is slow, and meant for tests. *SHEAF_STACK_NO_WIRING*
 	leaves posted buffers unwired; see *sheaf_memory_changed*(3).
+	*SHEAF_STACK_SCRATCH_READS* lets a posted read's buffer hold anything past the
+	bytes that the read reports, which spares a TAP link a copy.
 
 *sheaf_stack_free*() resets open connections and completes every posted request,
 as a rule with *-ECANCELED*. To deliver what was sent first, see

@@ -60,6 +60,8 @@ struct sheaf_span {
 #define SHEAF_STACK_SELF_CHECK 0x1U
 /* Leave posted buffers unwired, which spares a loop's stack the system calls of wiring. */
 #define SHEAF_STACK_NO_WIRING 0x2U
+/* A posted read's buffer may hold anything past its result, which spares TAP a copy. */
+#define SHEAF_STACK_SCRATCH_READS 0x4U
 
 struct sheaf_stack_options {
     size_t size;

@@ -158,17 +158,15 @@ static int open_to_view(struct session *session)
 enum status session_begin(struct session *session, size_t memory_limit)
 {
     *session = (struct session){.run_loop = sheaf_loop_run, .down_since = sheaf_now()};
-    const struct sheaf_stack_options options = {.size = sizeof options,
-                                                .memory_limit = memory_limit};
+    const struct sheaf_stack_options options = {
+        .size = sizeof options, .memory_limit = memory_limit, .flags = SHEAF_STACK_SCRATCH_READS};
     int result = sheaf_loop_new(&session->loop);
     if (result == 0)
         result = catch_signals(session);
     if (result == 0)
         result = sheaf_loop_new_stack(session->loop, &options, &session->stack);
-    if (result == 0) {
-        stack_let_reads_be_scratch(session->stack);
+    if (result == 0)
         result = open_to_view(session);
-    }
     if (result < 0) {
         fail_with(&session->error, "cannot start: %s; check the limits in 'ulimit -a'",
                   strerror(-result));

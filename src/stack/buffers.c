@@ -102,11 +102,6 @@ void stack_let_buffers_move(struct sheaf_stack *stack)
     stack->buffers_may_move = true;
 }
 
-void stack_let_reads_be_scratch(struct sheaf_stack *stack)
-{
-    stack->agenda.reads_are_scratch = true;
-}
-
 void stack_set_wirer(struct sheaf_stack *stack, struct wirer *wirer)
 {
     stack->agenda.wiring.wirer = wirer;

@@ -42,6 +42,7 @@ static struct sheaf_stack *create(const struct sheaf_stack_options *options)
     memory_charge(&stack->runtime.memory, sizeof *stack);
     pool_init(&stack->pool, &stack->runtime);
     agenda_init(&stack->agenda, &stack->pool);
+    stack->agenda.reads_are_scratch = (options->flags & SHEAF_STACK_SCRATCH_READS) != 0;
     stack->net = net_new(&stack->pool);
     if (stack->net && udp_init(&stack->udp, &stack->agenda, stack->net) == 0)
         stack->tcp = tcp_new(&stack->agenda, stack->net);
@@ -58,7 +59,8 @@ int sheaf_stack_new(const struct sheaf_stack_options *options, struct sheaf_stac
         versioned_read(&own, sizeof own, SIZE_THROUGH(struct sheaf_stack_options, flags), options);
     if (error)
         return error;
-    if (own.flags & ~(uint64_t)(SHEAF_STACK_SELF_CHECK | SHEAF_STACK_NO_WIRING))
+    if (own.flags &
+        ~(uint64_t)(SHEAF_STACK_SELF_CHECK | SHEAF_STACK_NO_WIRING | SHEAF_STACK_SCRATCH_READS))
         return -E2BIG;
     if (!own.clock || !own.allocate || !own.release ||
         (own.memory_limit && own.memory_limit < MEMORY_LIMIT_MIN))

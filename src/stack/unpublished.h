@@ -25,9 +25,6 @@ void stack_set_wirer(struct sheaf_stack *stack, struct wirer *wirer);
  */
 void stack_let_buffers_move(struct sheaf_stack *stack);
 
-/* Lets a link leave anything in a read's buffer past its result, which spares TAP a backup. */
-void stack_let_reads_be_scratch(struct sheaf_stack *stack);
-
 struct pool *stack_pool(struct sheaf_stack *stack);
 
 /* Reads the clock. Call it before running a driver outside a poll. */

@@ -37,6 +37,7 @@ static struct scene {
     struct sheaf_stack *stack;
     struct stream streams[STREAMS_MAX];
     size_t refusals;
+    uint64_t flags;
 } scene;
 
 static uint8_t data[TOTAL + STREAMS_MAX];
@@ -57,7 +58,7 @@ static void on_read(const struct sheaf_completion *completion, void *context)
     bool is_clean = true;
     for (size_t i = length; i < READ_SIZE; i++)
         is_clean &= buffer[i] == UNTOUCHED;
-    assert_true(is_clean);
+    assert_true(is_clean || (scene.flags & SHEAF_STACK_SCRATCH_READS));
     assert_int_equal(memcmp(buffer, stream->data + stream->received, length), 0);
     stream->received += length;
     if (length)
@@ -80,26 +81,33 @@ static void open_stream(struct sheaf_socket *listener, size_t index)
     post(stream, stream->buffers[1]);
 }
 
-static void begin(const char *spec, size_t streams)
+static void begin_with(const char *spec, size_t streams, uint64_t flags)
 {
+    const struct sheaf_stack_options options = {.size = sizeof options, .flags = flags};
     struct sheaf_link *link;
     struct sheaf_socket *listener;
     struct prng prng = {1};
     for (size_t i = 0; i < sizeof data; i++)
         data[i] = (uint8_t)prng_next(&prng);
     memset(&scene, 0, sizeof scene);
+    scene.flags = flags;
     kernel_start(&scene.kernel);
     kernel_shell("ip tuntap add dev0 mode tap; ip address add 192.0.2.1/24 dev dev0;"
                  "ip address add 2001:db8::1/64 dev dev0 nodad;"
                  "ip link set dev0 txqueuelen 9999 up");
     assert_int_equal(sheaf_loop_new(&scene.loop), 0);
-    assert_int_equal(sheaf_loop_new_stack(scene.loop, NULL, &scene.stack), 0);
+    assert_int_equal(sheaf_loop_new_stack(scene.loop, &options, &scene.stack), 0);
     assert_int_equal(sheaf_link_open(scene.stack, spec, &link, NULL), 0);
     assert_int_equal(sheaf_socket_new(scene.stack, SHEAF_TCP, &listener), 0);
     assert_int_equal(sheaf_bind(listener, &(struct sheaf_endpoint){.port = 80}), 0);
     assert_int_equal(sheaf_listen(listener, STREAMS_MAX), 0);
     for (size_t i = 0; i < streams; i++)
         open_stream(listener, i);
+}
+
+static void begin(const char *spec, size_t streams)
+{
+    begin_with(spec, streams, 0);
 }
 
 /* The streams take turns, each writing `turn` bytes. */
@@ -132,6 +140,16 @@ static void one_stream_lands_whole(void **state)
     begin(SPEC, 1);
     transfer(1, 200000);
     assert_in_range(counter_of(scene.stack, "bytes_landed"), TOTAL * 9 / 10, TOTAL);
+    finish(1);
+}
+
+static void scratch_reads_land_without_a_backup(void **state)
+{
+    (void)state;
+    begin_with(SPEC, 1, SHEAF_STACK_SCRATCH_READS);
+    transfer(1, 200000);
+    assert_in_range(counter_of(scene.stack, "bytes_landed"), TOTAL * 9 / 10, TOTAL);
+    assert_int_equal(counter_of(scene.stack, "bytes_backed_up"), 0);
     finish(1);
 }
 
@@ -232,6 +250,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_stream_lands_whole),
+        cmocka_unit_test(scratch_reads_land_without_a_backup),
         cmocka_unit_test(streams_of_both_families_never_see_each_other),
         cmocka_unit_test(streams_that_alternate_are_not_aimed_at),
         cmocka_unit_test(linuxs_segments_are_coalesced_for_a_plain_reader),

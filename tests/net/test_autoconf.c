@@ -349,6 +349,15 @@ TEST(advertised_route_gives_way_while_its_router_fails)
     assert_goes_to(FAR6, PEER_MAC);
 }
 
+TEST(advertised_route_does_not_hide_a_prefix_on_the_link)
+{
+    advertise_prefix(100, 100);
+    advertise(ROUTER6, 0, 0, route_option(PREFIX, 64, 8, 0x08, 100));
+    struct net_path path = path_to(IN_PREFIX);
+    send_stream(&path, UDP, 0, 8);
+    assert_address(path.neighbour->address, IN_PREFIX);
+}
+
 TEST(advertised_routes_are_checked_and_bounded)
 {
     advertise_route(0x10, 100);
@@ -411,6 +420,7 @@ int main(void)
         RIG_TEST(old_querier_is_answered_in_its_own_version, rig_settled),
         RIG_TEST(advertised_route_serves_its_prefix_for_its_lifetime, rig_settled),
         RIG_TEST(advertised_route_gives_way_while_its_router_fails, rig_settled),
+        RIG_TEST(advertised_route_does_not_hide_a_prefix_on_the_link, rig_settled),
         RIG_TEST(advertised_routes_are_checked_and_bounded, rig_settled),
         RIG_TEST(group_of_an_expired_address_is_left, rig_settled),
     };

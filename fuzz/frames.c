@@ -119,7 +119,7 @@ static void arp(struct session *session)
     port_receive(session->target, frame);
 }
 
-/* Any protocol, or a fragment of one, to the target or to all nodes. */
+/* Any protocol, or a fragment of one, with any IPv4 options, to the target or to all nodes. */
 static void ip_packet(struct session *session)
 {
     struct input *input = &session->input;
@@ -129,6 +129,10 @@ static void ip_packet(struct session *session)
         forgery.fragment_id = 1 + (mode >> 6);
         forgery.fragment_offset = (uint16_t)take(input, 2);
         forgery.more_fragments = mode & 4;
+    }
+    if ((mode & 9) == 8) {
+        forgery.option_words = (uint8_t)(take(input, 1) % 11);
+        take_bytes(input, forgery.options, 4 * (size_t)forgery.option_words);
     }
     if ((mode & 9) == 9)
         forgery.source = (struct sheaf_address){{0xfe, 0x80, [15] = 1}};
@@ -381,6 +385,9 @@ static void set_up(struct session *session, uint32_t mode)
     session->target->wire.filter_context = session;
     if (mode & 16)
         stand_in(session);
+    /* Only a gateway's redirects are followed. */
+    if (mode & 32)
+        sheaf_link_set_gateway(session->target->link, &session->target->peer->ipv4);
     session->udp = bound_socket(nodes[0], SHEAF_UDP, UDP_PORT);
     session->listener = bound_socket(nodes[0], SHEAF_TCP, TCP_PORT);
     sheaf_set_option(session->listener, SHEAF_CONGESTION, mode & 8 ? SHEAF_BBR : SHEAF_CUBIC);

@@ -131,7 +131,7 @@ bool frame_corrupt(struct frame *frame, struct world *world)
 
 static size_t write_ipv4(uint8_t *ip, const struct forgery *forgery)
 {
-    ip[0] = 0x45;
+    ip[0] = (uint8_t)(0x45 + forgery->option_words);
     store16(ip + 4, (uint16_t)forgery->fragment_id);
     if (forgery->fragment_id)
         store16(ip + 6, (uint16_t)(forgery->fragment_offset / 8 | forgery->more_fragments << 13));
@@ -139,7 +139,8 @@ static size_t write_ipv4(uint8_t *ip, const struct forgery *forgery)
     ip[9] = forgery->protocol;
     memcpy(ip + 12, forgery->source.bytes + 12, 4);
     memcpy(ip + 16, forgery->destination.bytes + 12, 4);
-    return 20;
+    memcpy(ip + 20, forgery->options, sizeof forgery->options);
+    return 20 + 4 * (size_t)forgery->option_words;
 }
 
 static size_t write_ipv6(uint8_t *ip, const struct forgery *forgery)
@@ -161,7 +162,7 @@ struct frame *frame_forge(const struct port *to, const struct forgery *forgery, 
                           size_t length)
 {
     const bool is_ipv4 = address_is_ipv4(&forgery->destination);
-    uint8_t headers[ETHERNET_SIZE + 48] = {0};
+    uint8_t headers[ETHERNET_SIZE + 60] = {0};
     const size_t ip = to->plan.bare_ip ? 0 : ETHERNET_SIZE;
     if (ip) {
         memcpy(headers, to->mac, sizeof to->mac);

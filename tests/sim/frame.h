@@ -69,6 +69,8 @@ struct forgery {
     uint32_t fragment_id; /* if not 0, it is a fragment, and the next two apply */
     uint16_t fragment_offset;
     bool more_fragments;
+    uint8_t option_words; /* IPv4 */
+    uint8_t options[40];
 };
 
 /* It has room to be padded to Ethernet's least length. */

@@ -20,7 +20,7 @@ struct block {
     size_t count;
     size_t taken;
     const struct region *region; /* the link's, which changes with its peer */
-    bool was_used; /* since the latest sweep */
+    bool was_used;               /* since the latest sweep */
     struct buffer buffers[];
 };
 
@@ -74,10 +74,10 @@ static void remove_block(struct buffers *buffers, struct block *block)
 /* A buffer that was made for an earlier peer would cost a copy, so it is left for the sweep. */
 static bool has_buffer(struct buffers *buffers, enum buffer_size size)
 {
-    LIST_EACH (node, &buffers->shelves[size].idle) {
+    struct list *idle = &buffers->shelves[size].idle;
+    for (const struct list_node *node; (node = list_first(idle)); list_pop(idle)) {
         if (CONTAINER_OF(node, struct buffer, node)->block->region == region_of(buffers))
             return true;
-        list_remove(node);
     }
     return add_block(buffers, size);
 }

@@ -63,9 +63,9 @@ struct relay {
     bool traces : 1;      /* the host's socket queues ICMP errors while it connects */
     bool limited : 1;     /* it has a limit on unsent bytes, which a short exchange never needs */
     bool paused : 1;      /* the guest's window does not open */
+    bool released : 1;    /* that window no longer follows the host's socket */
+    bool was_refused : 1; /* by the guest, in one of its two families */
     bool sets_receive_buffer : 1; /* of the host's socket, in place of the kernel */
-    bool released : 1;            /* that window no longer follows the host's socket */
-    bool was_refused : 1;         /* by the guest, in one of its two families */
     int host_error;               /* the first, negated, like the next */
     int guest_error;
     size_t bytes_held;        /* the capacity of its buffers */

@@ -49,9 +49,10 @@ static size_t allowance(const struct relay *relay)
         (relay->proven ? relays->bytes_held_by_proven : relays->bytes_held) - relay->bytes_held;
     size_t most = MIN(share - MIN(others, share), HELD_MAX);
     if (most < HELD_REDUCED) {
+        const size_t limit = budget->size / 2 * 3;
         const bool has_room =
-            budget->for_guests < tcp_budget_extended(budget, budget->size / 2 * 3);
-        most = has_room && relay->proven ? HELD_REDUCED : HELD_MIN;
+            budget->for_guests < (relay->proven ? tcp_budget_extended(budget, limit) : limit);
+        most = has_room ? HELD_REDUCED : HELD_MIN;
     }
     return most - MIN(relay->bytes_held, most);
 }

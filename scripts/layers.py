@@ -64,6 +64,7 @@ EXCEPTIONS = {
     "cli/compat/": ("drivers/tap/",),  # a TAP made in another namespace
     "cli/gateway/": ("drivers/vhost/vhost.h",),  # a vhost link for each guest
     "cli/run/": ("drivers/tap/device.h",),  # a TAP made in another namespace
+    "drivers/shared/": ("stack/notices.h",),  # telling the peer about its clients
     "cli/switch/": ("stack/switch.h", "net/route.h"),  # the bridge and routes
     "cli/xen/": ("drivers/netif/",),  # a transport that needs more than libc
 }

@@ -105,7 +105,8 @@ struct sender {
     uint8_t overrides; /* of a silly window, in a row */
     bool syn_owed : 1;
     bool resent_syn : 1;
-    bool shut : 1; /* a FIN follows the queue */
+    bool shut : 1;       /* a FIN follows the queue */
+    bool wrote_last : 1; /* when it was shut, no data of the peer's had followed ours */
     bool fin_sent : 1;
     bool fin_acknowledged : 1;
     bool wants_room : 1;    /* the application is owed SHEAF_WRITABLE */

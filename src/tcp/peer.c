@@ -8,11 +8,16 @@ static bool has_only_fin_to_deliver(const struct connection *connection)
     return connection->receive.fin_received && connection->send_queue.chain.length == 0;
 }
 
+/* As on Linux, the reader of a stream that has ended hears no more unless it writes or asks. */
+static bool is_only_being_read(const struct connection *connection)
+{
+    return has_only_fin_to_deliver(connection) && !connection->send.shut &&
+           !connection->options.keepalive;
+}
+
 bool tcp_end_without_peer(struct connection *connection)
 {
-    const bool lost_nothing = has_only_fin_to_deliver(connection);
-    /* As on Linux, the reader of a stream that has ended hears no more unless it writes or asks. */
-    if (lost_nothing && !connection->send.shut && !connection->options.keepalive) {
+    if (is_only_being_read(connection)) {
         connection->peer_is_gone = true;
         return false;
     }
@@ -20,7 +25,7 @@ bool tcp_end_without_peer(struct connection *connection)
     if (!connection->peer_is_gone)
         connection->tcp->runtime->counters.events[EVENT_TCP_BYTES_LOST] +=
             connection->send_queue.chain.length;
-    if (lost_nothing && connection->send.shut)
+    if (has_only_fin_to_deliver(connection) && connection->send.shut)
         connection_finish(connection, 0);
     else
         connection_finish(connection,
@@ -53,8 +58,9 @@ static void obey(struct connection *connection, const struct net_peer *peer, enu
         resume(connection);
     else if (event == PEER_GONE || connection->state != STATE_SYN_SENT)
         tcp_end_without_peer(connection);
-    /* A peer that has started afresh answers with a reset. */
-    if (event == PEER_RETURNED && is_synchronized(connection) && !connection->peer_is_gone)
+    /* A peer that has started afresh answers with a reset, which a whole stream is spared. */
+    if (event == PEER_RETURNED && is_synchronized(connection) && !connection->peer_is_gone &&
+        !is_only_being_read(connection))
         tcp_emit_probe(connection);
 }
 

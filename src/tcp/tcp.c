@@ -32,6 +32,18 @@ struct tcp *tcp_new(struct agenda *agenda, struct net *net)
     return tcp;
 }
 
+/*
+ * A reset tells a peer that is still writing that nobody reads. But a peer that has our whole
+ * stream may not have read it yet, and programs such as OpenBSD's nc stop reading at POLLERR.
+ */
+static void stop_connection(struct connection *connection)
+{
+    if (connection->state == STATE_FIN_WAIT_2 && connection->send.wrote_last)
+        connection_finish(connection, -ECANCELED);
+    else
+        connection_abort(connection, -ECANCELED);
+}
+
 void tcp_stop(struct tcp *tcp)
 {
     tcp->stopped = true;
@@ -39,10 +51,10 @@ void tcp_stop(struct tcp *tcp)
         struct connection *connection = CONTAINER_OF(node, struct connection, holding);
         socket_silence(&connection->socket);
         receive_queue_discard(&connection->receive_queue);
-        connection_abort(connection, -ECANCELED);
+        stop_connection(connection);
     }
     LIST_EACH (node, &tcp->orphans)
-        connection_abort(CONTAINER_OF(node, struct connection, holding), -ECANCELED);
+        stop_connection(CONTAINER_OF(node, struct connection, holding));
 }
 
 void tcp_free(struct tcp *tcp)

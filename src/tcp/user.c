@@ -70,6 +70,9 @@ int tcp_shutdown(struct sheaf_socket *socket)
     if (error)
         return error == -EPIPE ? 0 : error;
     connection->send.shut = true;
+    connection->send.wrote_last =
+        connection->send_queue.chain.length ||
+        (connection->bytes_acknowledged && connection->send.sent_at >= connection->receive.data_at);
     connection->send.wants_room = false;
     connection->send.wants_window = false;
     if (connection->state == STATE_ESTABLISHED)

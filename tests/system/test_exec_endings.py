@@ -228,6 +228,49 @@ def test_a_program_that_is_still_there_tells_of_a_loss(scene):
     writer.finish(1, line(r"\d+ bytes that were written may not have arrived: .*;"))
 
 
+# ---- After the last byte ----
+
+ACCEPT = """
+import select
+listener = socket.create_server((PEER, PORT))
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 100000)
+print("listening")
+first = listener.accept()[0]
+"""
+
+# OpenBSD's nc leaves what it has not read at POLLERR, and a mail server greets first.
+READ_FIRST = """
+poller = select.poll()
+poller.register(first, select.POLLIN)
+assert poller.poll() == [(first.fileno(), select.POLLIN)]
+first.send(b"220 ready")
+print("read", drain(first))
+"""
+
+
+@on("ring", "stream", "tap")
+@pytest.mark.parametrize("ending", ["end.close()", "os._exit(0)"])
+def test_a_whole_stream_is_not_followed_by_a_reset(scene, ending):
+    reader = scene.other_end(ACCEPT, "input()", READ_FIRST).wait_for("listening")
+    scene.program(CONNECT, "end.sendall(DATA[:5000])", ending).finish()
+    scene.wait_until_none_lingers()
+    time.sleep(0.1)
+    assert read_by(reader) == ["5000"]
+
+
+@on("tap")
+def test_a_peer_that_wrote_last_is_reset(scene):
+    source = """
+        first.send(first.recv(1))
+        poller = select.poll()
+        poller.register(first, select.POLLERR)
+        assert poller.poll(30000)
+    """
+    server = scene.other_end(ACCEPT, source).wait_for("listening")
+    scene.program(CONNECT, "end.send(b'?'); end.recv(1)").finish()
+    server.finish()
+
+
 # ---- The next program ----
 
 

@@ -65,23 +65,6 @@ static bool may_have(struct interface *port, const struct ip_address *address)
     return route && route->interface == network && !route_has_gateway(route);
 }
 
-void port_hosts_learn(struct interface *port, const struct packet *frame)
-{
-    struct ip_address address;
-    if (!read_sender(&frame->chain, &address) || has_host(port, &address) ||
-        !may_have(port, &address))
-        return;
-    struct port_hosts *hosts = port->peers.port_hosts;
-    if (!hosts)
-        hosts = memory_allocate(&port->net->runtime->memory, sizeof *hosts);
-    if (!hosts)
-        return;
-    port->peers.port_hosts = hosts;
-    hosts->addresses[hosts->next++] = address;
-    hosts->count = MAX(hosts->count, hosts->next);
-    hosts->next %= PORT_HOSTS_MAX;
-}
-
 static bool is_shared(const struct interface *port, const struct ip_address *address)
 {
     for (size_t slot = 0; slot < NET_INTERFACES_MAX; slot++) {
@@ -113,6 +96,37 @@ static void report(struct interface *port, enum peer_notice_kind kind,
         else
             remote_peers_send(other, kind, routed, routed_count);
     }
+}
+
+/* A host is believed about its own addresses, except that it is gone: its link tells that. */
+static void pass_on_notice(struct interface *port, const struct chain *frame)
+{
+    struct peer_notice notice;
+    if (port->link->abilities.peer != LINK_PEER_HOST || !remote_peers_read(port, frame, &notice) ||
+        notice.kind == NOTICE_GONE)
+        return;
+    for (size_t i = 0; i < notice.count; i++) {
+        if (has_host(port, &notice.addresses[i]))
+            report(port, notice.kind, &notice.addresses[i], 1);
+    }
+}
+
+void port_hosts_learn(struct interface *port, const struct packet *frame)
+{
+    struct ip_address address;
+    pass_on_notice(port, &frame->chain);
+    if (!read_sender(&frame->chain, &address) || has_host(port, &address) ||
+        !may_have(port, &address))
+        return;
+    struct port_hosts *hosts = port->peers.port_hosts;
+    if (!hosts)
+        hosts = memory_allocate(&port->net->runtime->memory, sizeof *hosts);
+    if (!hosts)
+        return;
+    port->peers.port_hosts = hosts;
+    hosts->addresses[hosts->next++] = address;
+    hosts->count = MAX(hosts->count, hosts->next);
+    hosts->next %= PORT_HOSTS_MAX;
 }
 
 void port_hosts_report(struct interface *port, enum peer_notice_kind kind)

@@ -7,7 +7,7 @@
 
 #define PORT_HOSTS_MAX 16 /* past which the oldest is forgotten */
 
-/* Learns its sender's address from an ARP message or an IPv6 multicast. Others are ignored. */
+/* Learns its sender's address from an ARP message or an IPv6 multicast, and passes a notice on. */
 void port_hosts_learn(struct interface *port, const struct packet *frame);
 
 /* Tells the switch's other ports what has become of this one's hosts. */

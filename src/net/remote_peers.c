@@ -38,6 +38,16 @@ void remote_peers_send(struct interface *interface, enum peer_notice_kind kind,
     }
 }
 
+void remote_peers_send_own(struct interface *interface, enum peer_notice_kind kind)
+{
+    for (size_t family = 0; family < ARRAY_LENGTH(interface->locals); family++) {
+        LIST_EACH (node, &interface->locals[family]) {
+            const struct local_address *local = CONTAINER_OF(node, struct local_address, node);
+            remote_peers_send(interface, kind, &local->address, 1);
+        }
+    }
+}
+
 static struct paused_host *find(struct paused_hosts *paused, const struct ip_address *address)
 {
     for (size_t i = 0; paused && i < paused->count; i++) {
@@ -117,15 +127,20 @@ void remote_peers_note(struct interface *interface, enum peer_notice_kind kind,
     peers_tell(interface, address, kind == NOTICE_GONE ? PEER_GONE : PEER_RETURNED);
 }
 
+bool remote_peers_read(const struct interface *interface, const struct chain *frame,
+                       struct peer_notice *notice)
+{
+    uint8_t bytes[PEER_NOTICE_SIZE_MAX];
+    const size_t length = MIN(frame->length, sizeof bytes);
+    return interface->link->abilities.takes_notices && chain_peek(frame, 0, bytes, length) &&
+           peer_notice_parse(bytes, length, notice);
+}
+
 /* Only a peer that carries all of the link's frames is believed. It could as well forge resets. */
 void remote_peers_input(struct interface *interface, struct packet *packet)
 {
-    uint8_t frame[PEER_NOTICE_SIZE_MAX];
     struct peer_notice notice;
-    const size_t length = MIN(packet->chain.length, sizeof frame);
-    if (!interface->link->abilities.takes_notices || interface->net->is_switch ||
-        !chain_peek(&packet->chain, 0, frame, length) ||
-        !peer_notice_parse(frame, length, &notice)) {
+    if (interface->net->is_switch || !remote_peers_read(interface, &packet->chain, &notice)) {
         packet_drop(interface->net->pool, packet, DROP_UNKNOWN_PROTOCOL);
         return;
     }

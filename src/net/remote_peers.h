@@ -11,6 +11,13 @@
 void remote_peers_send(struct interface *interface, enum peer_notice_kind kind,
                        const struct ip_address *addresses, size_t count);
 
+/* The same about the interface's own addresses. */
+void remote_peers_send_own(struct interface *interface, enum peer_notice_kind kind);
+
+/* False unless the frame is a notice, on a link that carries them. */
+bool remote_peers_read(const struct interface *interface, const struct chain *frame,
+                       struct peer_notice *notice);
+
 /* Takes a frame of the notices' type. */
 void remote_peers_input(struct interface *interface, struct packet *packet);
 

@@ -4,8 +4,10 @@
 #include <errno.h>
 
 #include "net/express.h"
+#include "net/remote_peers.h"
 #include "net/route.h"
 #include "net/switching.h"
+#include "stack/notices.h"
 
 static void note_change(void *upper)
 {
@@ -111,6 +113,12 @@ void stack_forget_peer(struct sheaf_link *link)
 {
     interface_forget_peer(link->interface);
     stack_end_call(link->stack);
+}
+
+void stack_send_notice(struct sheaf_link *link, enum peer_notice_kind kind)
+{
+    remote_peers_send_own(link->interface, kind);
+    link_flush(link->link);
 }
 
 bool stack_peer_is_paused(struct sheaf_socket *socket)

@@ -389,6 +389,44 @@ def test_behind_a_switch(scene):
     switch.stop(0, "(sheaf: .*\n)*")
 
 
+@pytest.mark.parametrize("has_switch", [False, True])
+def test_the_next_program_is_stopped_and_then_killed(scene, has_switch):
+    """Its frames pass through a sheaf-linger, so the peer's link stays up."""
+    if has_switch:
+        switch = scene.world.sheaf("switch", f"ring:{scene.world.ring},listen")
+        scene.theirs = scene.theirs.replace(",listen", "")
+    source = """
+        second = listener.accept()[0]
+        input()
+        second.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT:
+            second.setsockopt(socket.IPPROTO_TCP, option, 4)
+        print(second.recv(99).decode())
+        second.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 0)
+        print("idle")
+        print("read", drain(second))
+        print("read", drain(first))
+    """
+    haste = hurried(scene.world)
+    reader = scene.other_end(ACCEPT, source, env=haste).wait_for("listening")
+    written = written_by(scene.program(FILL, env=haste))
+    source = "print('up'); input(); end.send(b'awake'); input()"
+    second = scene.program(CONNECT, source, stdin=subprocess.PIPE, env=haste).wait_for(
+        "up"
+    )
+    second.send(signal.SIGSTOP)
+    reader.write(b"\n")
+    time.sleep(30 / HASTE)
+    second.send(signal.SIGCONT)
+    second.write(b"\n")
+    reader.wait_for("awake\nidle")
+    second.kill()
+    assert read_by(reader, 0) == ["reset", *written]
+    scene.wait_until_none_lingers()
+    if has_switch:
+        switch.stop(0, "(sheaf: .*\n)*")
+
+
 # ---- Pauses and memory ----
 
 

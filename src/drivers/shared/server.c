@@ -2,15 +2,19 @@
 #include "drivers/shared/server.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "drivers/shared/channel.h"
 #include "drivers/shared/flows.h"
 #include "os/keep.h"
 #include "os/unix_socket.h"
+#include "stack/notices.h"
 #include "stack/unpublished.h"
 
 #define BATCH 64
+#define FIRST_CHECK_DELAY (200 * MILLISECOND)
 
 struct client {
     struct list_node node;
@@ -24,6 +28,7 @@ struct client {
 };
 
 struct shared_server {
+    struct sheaf_link *attached;
     struct link *link;
     struct poller *poller;
     struct link_upcalls upcalls;
@@ -34,6 +39,9 @@ struct shared_server {
     struct list clients;
     size_t client_count;
     struct client *active;
+    struct timer pause_check;
+    bool is_active_silent; /* since the check was armed */
+    bool told_pause;
     struct channel_buffer buffer;
 };
 
@@ -76,6 +84,29 @@ static void remove_client(struct client *client)
     memory_release(&client->channel.pool->runtime->memory, client, sizeof *client);
 }
 
+/* ---- The active client's pauses, which the link's peer cannot see ---- */
+
+static void check_later(struct shared_server *server, uint64_t delay)
+{
+    struct runtime *runtime = server->link->pool->runtime;
+    server->is_active_silent = true;
+    timer_arm(&runtime->timers, &server->pause_check, runtime->now + delay);
+}
+
+static void check_pause(struct timer *timer)
+{
+    struct shared_server *server = CONTAINER_OF(timer, struct shared_server, pause_check);
+    const int socket = server->active ? server->active->channel.socket : -1;
+    int unread = 0;
+    const bool waits = socket >= 0 && ioctl(socket, SIOCOUTQ, &unread) == 0 && unread > 0;
+    const bool is_paused = waits && server->is_active_silent;
+    if (is_paused || server->told_pause)
+        stack_send_notice(server->attached, is_paused ? NOTICE_PAUSED : NOTICE_RESUMED);
+    server->told_pause = is_paused;
+    if (waits)
+        check_later(server, is_paused ? LINK_PAUSE_REPORT_INTERVAL : FIRST_CHECK_DELAY);
+}
+
 /* ---- From the link ---- */
 
 static void pass_to(struct client *client, struct packet *packet)
@@ -116,6 +147,8 @@ static void link_received(void *upper, struct packet *packet)
         LIST_EACH (node, &server->clients)
             pass_copy_to(client_at(node), packet);
     }
+    if (server->active && !timer_is_armed(&server->pause_check))
+        check_later(server, FIRST_CHECK_DELAY);
     if (audience == FRAME_FOR_OWNER && owner != &server->own)
         pass_to(CONTAINER_OF(owner, struct client, flows), packet);
     else if (audience == FRAME_FOR_ACTIVE && server->active)
@@ -189,6 +222,8 @@ static void channel_ready(struct poller_watch *watch, unsigned events)
         client->channel.is_full = false;
         channel_send(&client->channel, &client->queue);
     }
+    if ((events & POLLER_READABLE) && client == client->server->active)
+        client->server->is_active_silent = false;
     int error = 0;
     for (unsigned i = 0; i < BATCH && !error && link_has_room(link); i++) {
         struct packet *packet = NULL;
@@ -197,6 +232,8 @@ static void channel_ready(struct poller_watch *watch, unsigned events)
             link_send(link, packet);
     }
     if (error == -EPIPE) {
+        /* If it was killed, the peer's probes of its connections are answered with resets. */
+        stack_send_notice(client->server->attached, NOTICE_MOVED);
         remove_client(client);
     } else {
         client->channel.is_paused = !link_has_room(link);
@@ -281,6 +318,8 @@ struct shared_server *shared_server_new(struct sheaf_link *attached, struct poll
         memory_release(&runtime->memory, server, sizeof *server);
         return NULL;
     }
+    server->attached = attached;
+    server->pause_check.fire = check_pause;
     server->link = link;
     server->poller = poller;
     server->stack = link->upcalls;

@@ -63,7 +63,8 @@ _flags_
 
 *sheaf_stack_free*() resets open connections and completes every posted request,
 as a rule with *-ECANCELED*. To deliver what was sent first, see
-*sheaf_stack_lingering*(3). It accepts NULL. When one of the stack's handlers
+*sheaf_stack_lingering*(3). A connection whose data and FIN are acknowledged gets
+no reset, unless its peer wrote last. It accepts NULL. When one of the stack's handlers
 calls it, the stack is freed as the poll returns. Handlers and completions go on
 running until then, so their contexts must last as long.
 

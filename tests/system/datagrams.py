@@ -5,6 +5,7 @@ import select
 import signal
 import socket
 import struct
+import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -61,6 +62,8 @@ def next_error(sock):
     poll = select.poll()
     poll.register(sock, 0)
     assert poll.poll(PATIENCE * 1000)
+    # Linux queues the error, then sets it. Taken in between, it fails the next send.
+    time.sleep(0.02)
     sock.setblocking(False)
     _, controls, _, destination = sock.recvmsg(64, 512, socket.MSG_ERRQUEUE)
     sock.settimeout(PATIENCE)

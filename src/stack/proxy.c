@@ -12,7 +12,8 @@ void stack_turn_down_as(struct sheaf_socket *socket, int error,
                         const struct sheaf_address *reporter)
 {
     struct sheaf_stack *stack = stack_begin_call(socket);
-    const struct ip_address address = endpoint_import(&(struct sheaf_endpoint){.address = *reporter}).address;
+    const struct ip_address address =
+        endpoint_import(&(struct sheaf_endpoint){.address = *reporter}).address;
     tcp_turn_down_as(socket, error, &address);
     stack_end_call(stack);
 }

@@ -19,7 +19,7 @@ struct local_data {
     struct mapping mapping;
     int fd;
     bool shown; /* to a peer, which may keep it for ever */
-    bool used; /* for a peer, so its bytes must not be shown to the next */
+    bool used;  /* for a peer, so its bytes must not be shown to the next */
 };
 
 /*

@@ -120,10 +120,9 @@ static void answered(struct dns_request *request, int error, const uint8_t *mess
 void dns_exchange_start(struct dns_exchange *exchange)
 {
     const struct servers *servers = &exchange->transport->servers;
-    struct runtime *runtime = &exchange->transport->gateway->runtime;
     exchange->timer.fire = time_out;
     exchange->deadline = sheaf_now() + servers_total_timeout(servers);
-    exchange->first = servers->rotate ? (uint16_t)runtime_random(runtime) : 0;
+    exchange->first = servers->rotate ? exchange->transport->exchanges++ : 0;
     exchange->turns = exchange->failed = exchange->moves = 0;
     for (uint8_t i = 0; i < SERVERS_MAX; i++)
         exchange->requests[i] = (struct dns_request){.finish = answered,

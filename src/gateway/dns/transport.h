@@ -17,6 +17,7 @@ struct dns_transport {
     struct servers servers;                /* change them only while no request waits */
     struct dns_pool pools[SERVERS_MAX][2]; /* by `over_tcp` */
     struct table requests;                 /* by connection and id */
+    uint16_t exchanges;                    /* begun under `options rotate` */
 };
 
 /* One query at one resolver. Embed it, zeroed, and set the first five members. */

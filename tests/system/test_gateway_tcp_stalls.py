@@ -15,6 +15,7 @@ from relaying import PUBLISHED, Ends, unacknowledged
 from stalling import DATA, Stream, finish, memory_of, stall
 
 KIB = 1024
+SEGMENT = 1448
 TCP_INFO_SND_WND = 228
 
 
@@ -121,26 +122,27 @@ def test_downloads_that_the_guest_drops_pin_no_buffers_that_others_need(site):
 
 
 def test_slow_senders_leave_a_fast_one_its_window(site):
-    """They share a device's queue of the default length."""
+    """They share a device's queue of 1,000 frames, and must not overrun it."""
     gateway, guest = site.gateway(site.taps(1)), site.tap_guest(0)
     with ExitStack() as sockets:
         listener = sockets.enter_context(site.outside.socket())
         listener.bind((SERVER, PORT))
         listener.listen()
         streams = []
-        for _ in range(201):
+        for _ in range(161):
             client = sockets.enter_context(guest.socket())
             client.connect((SERVER, PORT))
             streams.append(Stream(client, sockets.enter_context(listener.accept()[0])))
         fast, *slow = streams
 
-        def is_wide():
+        def is_wide_and_fits():
             for stream in slow:
-                stream.carry(2000)
+                stream.carry(70 * KIB)
             fast.carry(2 * MIB)
-            return offered_window(fast.sender) > 128 * KIB
+            windows = [offered_window(stream.sender) for stream in streams]
+            return windows[0] > 128 * KIB and sum(windows) < 800 * SEGMENT
 
-        wait_until(is_wide, "a wide window")
+        wait_until(is_wide_and_fits, "a wide window that fits the queue")
         finish(streams)
     gateway.stop()
 

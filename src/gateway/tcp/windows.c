@@ -10,7 +10,6 @@
 #define TOTAL_SIZE_MAX (64 * MIB)
 #define FAST_LENGTH (256 * KIB) /* in a period */
 #define PERIOD (100 * MILLISECOND)
-#define FAR_RTT (2 * MILLISECOND)
 
 /* After a pause this long, a sender starts again from a few segments (RFC 5681, section 4.1). */
 #define SILENCE (250 * MILLISECOND)
@@ -96,14 +95,18 @@ static void note_passed(const struct windows *windows, struct window *window, si
     window->is_bulk = window->passed > BULK_LENGTH;
 }
 
-/* A window is not taken back, so a newcomer grows only as fast as the others use theirs up. */
+/*
+ * A window is not taken back, so a newcomer grows only as fast as the others use theirs up. The
+ * least windows of many slow senders can make up all that is shared, so the fast keep a part.
+ */
 static uint64_t frame_share(const struct windows *windows, bool is_fast)
 {
     const size_t unpromised =
         windows->frames_max - MIN(windows->frames_promised, windows->frames_max);
     if (!is_fast)
         return (unpromised - MIN(unpromised, windows->frames_max / 2)) / 2;
-    return MIN(windows->frames_max / windows->fast_count, unpromised);
+    const size_t equal = windows->frames_max / windows->fast_count;
+    return MAX(MIN(equal, unpromised), equal / 4);
 }
 
 void window_use(struct windows *windows, struct window *window, size_t passed, size_t held,
@@ -124,8 +127,7 @@ void window_use(struct windows *windows, struct window *window, size_t passed, s
         MIN(earned_size(windows, window), TOTAL_SIZE_MAX / MAX(windows->fast_count, 1));
     resize(window, MAX((size_t)MIN(share, most), windows->least_size));
     const size_t promised = MAX(window->size - MIN(held, window->size), info.receive_window);
-    const size_t uncounted = window->is_fast ? 0 : MIN(promised, windows->least_size);
-    window->frames = (uint32_t)((promised - uncounted) / info.segment_size);
+    window->frames = (uint32_t)(promised / info.segment_size);
     window->used_at = now;
     windows->frames_promised += window->frames;
     list_append(&windows->senders, &window->node);

@@ -4,12 +4,14 @@
  * A TAP device drops what does not fit its queue, and a guest without TSO sends a frame for each
  * segment. So the connections that are sending share half of the queue, counted in segments. The
  * rest is for acknowledgements, datagrams, and the small window that every other connection has.
- * Slow senders may take only half of what is shared, however many they are.
+ * Slow senders grow only into half of what is shared, and the fast always have a quarter of it.
  */
 #ifndef GATEWAY_TCP_WINDOWS_H
 #define GATEWAY_TCP_WINDOWS_H
 
 #include "gateway/guest.h"
+
+#define FAR_RTT (2 * MILLISECOND) /* of a link with a delay */
 
 /* Zero it and set `socket`. */
 struct window {

@@ -23,6 +23,7 @@
 
 struct block {
     struct list_node node; /* on no list while it is full */
+    size_t start;          /* the first object's offset */
     size_t object_size;
     size_t capacity;
     size_t count;
@@ -34,13 +35,23 @@ struct block {
 
 #define HEADER_SIZE ((sizeof(struct block) + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE)
 
-/* Sizes go in steps of 32 up to 256, and then in four steps to each power of two. */
+/*
+ * Cache colouring. Objects at the same offset of their pages compete for a few sets of the cache,
+ * so blocks start at different lines of their first page, and no large size divides a page.
+ */
+#define COLOURS ((4 * KIB - HEADER_SIZE) / CACHE_LINE)
+#define COLOUR_STEP 13
+#define PADDED_FROM KIB
+
+/* Sizes go in steps of 32 up to 512, and then in eight steps to each power of two. */
 static unsigned class_of(size_t size, size_t *rounded)
 {
     const size_t last = MAX(size, 1) - 1;
-    const unsigned shift = highest_bit(last | 4 * OBJECT_MIN) - 2;
+    const unsigned shift = highest_bit(last | 8 * OBJECT_MIN) - 3;
     *rounded = ((last >> shift) + 1) << shift;
-    return (shift - highest_bit(OBJECT_MIN)) * 4 + (unsigned)(last >> shift);
+    if (*rounded >= PADDED_FROM)
+        *rounded += CACHE_LINE;
+    return (shift - highest_bit(OBJECT_MIN)) * 8 + (unsigned)(last >> shift);
 }
 
 static uint8_t *map(size_t size)
@@ -84,8 +95,11 @@ static bool add_block(struct heap *heap, struct list *with_room, size_t object_s
     struct block *block = reused ? block_at(reused) : map_block();
     if (!block)
         return false;
+    if (!reused)
+        block->start =
+            HEADER_SIZE + (size_t)heap->blocks_mapped++ * COLOUR_STEP % COLOURS * CACHE_LINE;
     block->object_size = object_size;
-    block->capacity = (HEAP_BLOCK_SIZE - HEADER_SIZE) / object_size;
+    block->capacity = (HEAP_BLOCK_SIZE - block->start) / object_size;
     list_append(with_room, &block->node);
     return true;
 }
@@ -105,7 +119,7 @@ void *heap_get(struct heap *heap, size_t size)
     block->was_used = true;
     if (++block->count == block->capacity)
         list_remove(&block->node);
-    return (uint8_t *)block + HEADER_SIZE + (block->search_from * WORD_BITS + bit) * size;
+    return (uint8_t *)block + block->start + (block->search_from * WORD_BITS + bit) * size;
 }
 
 void heap_put(struct heap *heap, void *object, size_t size)
@@ -117,7 +131,7 @@ void heap_put(struct heap *heap, void *object, size_t size)
     struct list *with_room = &heap->with_room[class_of(size, &size)];
     const size_t offset = (uintptr_t)object % HEAP_BLOCK_SIZE;
     struct block *block = (void *)((uint8_t *)object - offset);
-    const size_t index = (uint32_t)(offset - HEADER_SIZE) / (uint32_t)size;
+    const size_t index = (uint32_t)(offset - block->start) / (uint32_t)size;
     block->taken[index / WORD_BITS] &= ~(UINT64_C(1) << index % WORD_BITS);
     block->search_from = MIN(block->search_from, index / WORD_BITS);
     block->has_garbage = true;
@@ -144,7 +158,7 @@ static void discard_garbage(struct block *block)
     size_t free_from = HEADER_SIZE;
     for (size_t index = 0; index < block->capacity; index++) {
         if (block->taken[index / WORD_BITS] >> index % WORD_BITS & 1) {
-            const size_t offset = HEADER_SIZE + index * block->object_size;
+            const size_t offset = block->start + index * block->object_size;
             discard(block, free_from, offset);
             free_from = offset + block->object_size;
         }
@@ -185,6 +199,7 @@ void heap_init(struct heap *heap)
     for (size_t i = 0; i < HEAP_CLASSES; i++)
         list_init(&heap->with_room[i]);
     list_init(&heap->empty);
+    heap->blocks_mapped = 0;
     heap->cache = (struct cache){.trim = trim};
 }
 

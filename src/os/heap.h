@@ -10,11 +10,12 @@
 
 #define HEAP_BLOCK_SIZE (256 * KIB)
 #define HEAP_OBJECT_MAX (80 * KIB) /* a larger one has a mapping of its own */
-#define HEAP_CLASSES 41
+#define HEAP_CLASSES 74
 
 struct heap {
     struct list with_room[HEAP_CLASSES]; /* blocks that are neither full nor empty */
     struct list empty;                   /* blocks for any class, the latest first */
+    unsigned blocks_mapped;              /* so far; it may wrap */
     struct cache cache;                  /* add it to the memory that this heap serves */
 };
 

@@ -121,6 +121,27 @@ static void an_empty_block_serves_another_size(void **state)
     heap_destroy(&heap);
 }
 
+static void equal_objects_start_at_different_lines_of_their_pages(void **state)
+{
+    (void)state;
+    static const size_t sizes[] = {KIB, 4 * KIB, 40000, CLUSTER};
+    struct object objects[200];
+    for (size_t kind = 0; kind < ARRAY_LENGTH(sizes); kind++) {
+        size_t starts[4 * KIB / CACHE_LINE] = {0};
+        struct heap heap;
+        heap_init(&heap);
+        for (size_t i = 0; i < ARRAY_LENGTH(objects); i++) {
+            objects[i] = take(&heap, sizes[kind], i);
+            starts[(uintptr_t)objects[i].bytes % (4 * KIB) / CACHE_LINE]++;
+        }
+        for (size_t line = 0; line < ARRAY_LENGTH(starts); line++)
+            assert_in_range(starts[line], 0, 8);
+        for (size_t i = 0; i < ARRAY_LENGTH(objects); i++)
+            give_back(&heap, objects[i], i);
+        heap_destroy(&heap);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -128,6 +149,7 @@ int main(void)
         cmocka_unit_test(pages_go_back_from_between_survivors),
         cmocka_unit_test(a_block_in_steady_use_keeps_its_pages),
         cmocka_unit_test(an_empty_block_serves_another_size),
+        cmocka_unit_test(equal_objects_start_at_different_lines_of_their_pages),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,7 +12,8 @@ set_source_files_properties(${host_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_
 add_library(sheaf_objects OBJECT EXCLUDE_FROM_ALL ${core_sources} ${host_sources})
 set_target_properties(sheaf_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(sheaf_objects BEFORE PRIVATE include src)
-target_compile_options(sheaf_objects PRIVATE ${conversion_warnings} -fno-semantic-interposition)
+target_compile_options(sheaf_objects PRIVATE ${conversion_warnings} ${packet_path_options}
+                       -fno-semantic-interposition)
 
 add_library(libsheaf STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:sheaf_objects>)
 set_target_properties(libsheaf PROPERTIES OUTPUT_NAME sheaf-private)

@@ -10,7 +10,7 @@ target_include_directories(sheaf_preload PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(sheaf_preload PRIVATE _GNU_SOURCE)
 # Fortified headers would define some of those names themselves. With -fno-plt a call of libc could
 # lead through the program's own stub, which a lingering process has unmapped the tables for.
-target_compile_options(sheaf_preload PRIVATE -Wconversion -ftls-model=initial-exec
+target_compile_options(sheaf_preload PRIVATE -Wconversion -ftls-model=initial-exec ${packet_path_options}
                        -U_FORTIFY_SOURCE -Wp,-U_FORTIFY_SOURCE)
 target_link_libraries(sheaf_preload PRIVATE sheaf_stat Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(sheaf_preload PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,now

@@ -168,9 +168,7 @@ struct link {
     bool up;
     bool peer_paused; /* it exists and takes no frames, so no time-out should count; up or not */
     enum link_peer lost_peer; /* it is gone, and the layer above clears this when it has acted */
-    struct peer_check peer_check;
-    char down_reason[LINK_REASON_SIZE];
-    bool coalescing; /* a batch is being delivered, and its segments may be joined */
+    bool coalescing;          /* a batch is being delivered, and its segments may be joined */
     struct coalescer coalescer;
     bool backlog_has_loans;
     bool has_claims; /* that the driver has yet to publish */
@@ -181,6 +179,8 @@ struct link {
     struct impairment *impairment;
     struct link_traffic sent;
     struct link_traffic received;
+    struct peer_check peer_check;
+    char down_reason[LINK_REASON_SIZE];
     char name[LINK_NAME_SIZE]; /* KIND:NAME, if it was opened from a spec */
 };
 

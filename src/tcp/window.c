@@ -151,7 +151,8 @@ size_t tcp_send_room(const struct connection *connection)
 
 static bool has_useful_send_room(const struct connection *connection)
 {
-    return tcp_send_room(connection) >= send_buffer(connection) / 4;
+    const size_t buffer = send_buffer(connection);
+    return buffer - MIN(connection->send_queue.chain.length, buffer) >= buffer / 4;
 }
 
 bool tcp_is_writable(struct sheaf_socket *socket)

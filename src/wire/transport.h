@@ -39,6 +39,7 @@ static inline uint16_t pseudo_header_sum(const struct ip_address *source,
     memcpy(words, source->bytes, sizeof source->bytes);
     memcpy(words + 4, destination->bytes, sizeof destination->bytes);
     memcpy(words + 8, tail, sizeof tail);
+#pragma GCC unroll 10
     for (size_t i = 0; i < sizeof words / sizeof words[0]; i++)
         sum += words[i];
     return checksum_fold(sum);

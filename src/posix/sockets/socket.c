@@ -24,19 +24,15 @@ static int error_of(const struct socket_status *status)
     return broke ? -EPIPE : status->error;
 }
 
-struct socket_status socket_status(struct socket *socket)
+void socket_note_error(struct socket *socket)
 {
-    struct socket_status status = stack_status(socket->handle);
-    const bool is_over = status.stage == STAGE_OVER;
-    if (status.error && !socket->is_stream) {
+    if (!socket->is_stream) {
         socket->error = sheaf_socket_error(socket->handle);
-    } else if (status.error && !socket->end_noted) {
+    } else if (!socket->end_noted) {
+        const struct socket_status status = stack_status(socket->handle);
         socket->error = error_of(&status);
         socket->end_noted = true;
     }
-    status.reading_shut = socket->reading_shut || status.peer_ended || is_over;
-    status.writing_shut = socket->writing_shut || is_over;
-    return status;
 }
 
 void socket_clear_error(struct socket *socket)

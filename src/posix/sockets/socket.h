@@ -72,8 +72,23 @@ struct socket *socket_new(struct sheaf_stack *stack, struct sheaf_socket *handle
 /* Resets the handle, and puts a new one with the same options in its place. */
 int socket_renew(struct socket *socket);
 
-/* The handle's, with the socket's own shutdowns. It brings `error` up to date. */
-struct socket_status socket_status(struct socket *socket);
+/* For socket_status(), when the handle has an error. */
+void socket_note_error(struct socket *socket);
+
+/*
+ * The handle's, with the socket's own shutdowns. It brings `error` up to date. It is inline because
+ * copying the result just after its single bytes were written would stall every call.
+ */
+static inline struct socket_status socket_status(struct socket *socket)
+{
+    struct socket_status status = stack_status(socket->handle);
+    const bool is_over = status.stage == STAGE_OVER;
+    if (status.error)
+        socket_note_error(socket);
+    status.reading_shut = socket->reading_shut || status.peer_ended || is_over;
+    status.writing_shut = socket->writing_shut || is_over;
+    return status;
+}
 
 /* The pending error, which is reported once, or 0. */
 int socket_take_error(struct socket *socket);

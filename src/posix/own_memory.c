@@ -154,12 +154,16 @@ static void unmap_unless_own(struct range mapping)
 }
 
 /* The kernel's pages for reading the clock are called [vdso], [vvar] and the like. */
-static void take_line(const char *line)
+static void take_line(const char *line, bool only_shared)
 {
     char *rest = NULL;
     const uintptr_t start = strtoul(line, &rest, 16);
-    if (*rest == '-' && !strstr(rest, " [v"))
-        unmap_unless_own((struct range){start, strtoul(rest + 1, NULL, 16)});
+    if (*rest != '-' || strstr(rest, " [v"))
+        return;
+    const uintptr_t end = strtoul(rest + 1, &rest, 16);
+    const bool is_shared = rest[strspn(rest, " rwx-")] == 's';
+    if (is_shared || !only_shared)
+        unmap_unless_own((struct range){start, end});
 }
 
 static void add_thread(void)
@@ -182,10 +186,8 @@ static void add_libcs_tables(void)
     }
 }
 
-void own_memory_unmap_rest(void)
+static void unmap_others(bool only_shared)
 {
-    add_thread();
-    add_libcs_tables();
     /* This one is not on the heap. */
     const locale_t plain = is_given_up ? NULL : newlocale(LC_ALL_MASK, "C", NULL);
     const int fd = plain ? open("/proc/self/maps", O_RDONLY | O_CLOEXEC) : -1;
@@ -202,9 +204,18 @@ void own_memory_unmap_rest(void)
             } else if (text[i] == '\n') {
                 line[length] = '\0';
                 length = 0;
-                take_line(line);
+                take_line(line, only_shared);
             }
         }
     }
     close(fd);
+}
+
+/* What is kept for libc is a guess with margins, which must not take in a shared file nearby. */
+void own_memory_unmap_rest(void)
+{
+    unmap_others(true);
+    add_thread();
+    add_libcs_tables();
+    unmap_others(false);
 }

@@ -9,8 +9,9 @@
  * Toward the guest, it reads from the host's socket only what the guest's window takes. The bytes
  * stay until they are acknowledged, which takes microseconds unless the guest is stopped or drops
  * them. For those cases a connection's allowance falls as the budget fills (tcp/to_guest.c). It
- * never falls to nothing, so no connection waits for another's buffers. What waits in the host's
- * kernel is kept to what the path needs (tcp/host_buffers.c).
+ * never falls to nothing, and a connection waits for the buffers of others only while they keep
+ * coming back. What waits in the host's kernel is kept to what the path needs
+ * (tcp/host_buffers.c).
  *
  * Toward the host there are three steps, each rarer than the one before.
  *

@@ -31,6 +31,11 @@ struct relays {
     struct buffers buffers;
     size_t bytes_held; /* by all of them */
     size_t bytes_held_by_proven;
+    struct list readers; /* errands of those that wait for room in the guest's share */
+    struct errand serve_readers;
+    struct timer readers_timer;
+    uint64_t readers_wait_from; /* until then none waits, since the share was not given back */
+    bool serves_readers;
     uint64_t bytes_unloaded; /* into the host's kernel, since the caches were trimmed */
     struct windows windows;
     uint64_t doubted_at;
@@ -168,6 +173,8 @@ void relay_look_for_answer(struct timer *timer);
 
 /* to_guest.c */
 void relay_to_guest(struct relay *relay);
+void relays_serve_readers(struct errand *errand);
+void relays_stop_waiting(struct timer *timer);
 
 /* ending.c. It may close the relay. */
 void relay_review(struct relay *relay);

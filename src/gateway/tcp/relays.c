@@ -79,6 +79,9 @@ int relays_new(struct guest *guest, struct relays **relays)
         return -ENOMEM;
     *made = (struct relays){.guest = guest, .gateway = guest->gateway};
     made->doubt_timer.fire = end_doubt;
+    made->serve_readers.run = relays_serve_readers;
+    made->readers_timer.fire = relays_stop_waiting;
+    list_init(&made->readers);
     list_init(&made->all);
     slab_init(&made->slab, &guest->gateway->runtime.memory, sizeof(struct relay), IDLE_RELAYS);
     buffers_init(&made->buffers, guest);
@@ -120,6 +123,8 @@ void relays_free(struct relays *relays)
     if (!relays)
         return;
     gateway_disarm(relays->gateway, &relays->doubt_timer);
+    gateway_disarm(relays->gateway, &relays->readers_timer);
+    list_remove(&relays->serve_readers.node);
     buffers_destroy(&relays->buffers);
     slab_destroy(&relays->slab);
     free(relays);

@@ -20,6 +20,10 @@
 #define GUEST_SHARES 11
 #define PROVEN_LENGTH (512 * KIB) /* more than the kernel of a stalled reader takes */
 
+/* If the guest gives back no room for this long, nobody waits for room for a while. */
+#define WAIT_MAX (20 * MILLISECOND)
+#define WAIT_PAUSE SECOND
+
 /* A read's length is known only afterwards, so it is offered buffers of rising size. */
 struct ladder {
     struct buffer *buffers[RUNGS_MAX];
@@ -57,6 +61,60 @@ static size_t allowance(const struct relay *relay)
     return most - MIN(relay->bytes_held, most);
 }
 
+static bool must_wait(const struct relays *relays)
+{
+    return relays->bytes_held_by_proven + TURN_SIZE > guest_share(relays) &&
+           relays->gateway->runtime.now >= relays->readers_wait_from;
+}
+
+/*
+ * Many fast connections take turns at long reads, which cost far less than a short one for each.
+ * A link with a delay needs more in flight than that would leave.
+ */
+static bool awaits_turn(struct relay *relay)
+{
+    struct relays *relays = relay->relays;
+    const bool is_first = relays->serves_readers || list_is_empty(&relays->readers);
+    if (!relay->proven || !relay->streaming || (is_first && !must_wait(relays)))
+        return false;
+    struct sheaf_tcp_info info = {.size = sizeof info};
+    sheaf_tcp_info(relay->socket, &info);
+    if (info.min_rtt >= FAR_RTT)
+        return false;
+    if (list_is_empty(&relays->readers))
+        gateway_arm(relays->gateway, &relays->readers_timer, WAIT_MAX);
+    if (!list_is_linked(&relay->buffer_errand.node))
+        list_append(&relays->readers, &relay->buffer_errand.node);
+    return true;
+}
+
+void relays_serve_readers(struct errand *errand)
+{
+    struct relays *relays = CONTAINER_OF(errand, struct relays, serve_readers);
+    relays->serves_readers = true;
+    while (!list_is_empty(&relays->readers) && !must_wait(relays)) {
+        struct errand *reader = CONTAINER_OF(list_pop(&relays->readers), struct errand, node);
+        gateway_arm(relays->gateway, &relays->readers_timer, WAIT_MAX);
+        reader->run(reader);
+        if (guest_turn_is_over(relays->guest)) {
+            guest_add_errand(relays->guest, errand);
+            break;
+        }
+    }
+    relays->serves_readers = false;
+}
+
+void relays_stop_waiting(struct timer *timer)
+{
+    struct relays *relays = CONTAINER_OF(timer, struct relays, readers_timer);
+    if (list_is_empty(&relays->readers))
+        return;
+    if (must_wait(relays))
+        relays->readers_wait_from = relays->gateway->runtime.now + WAIT_PAUSE;
+    gateway_arm(relays->gateway, timer, WAIT_MAX);
+    guest_add_errand(relays->guest, &relays->serve_readers);
+}
+
 static void set_held(struct relay *relay, size_t held)
 {
     struct relays *relays = relay->relays;
@@ -76,6 +134,8 @@ static void written(const struct sheaf_completion *completion, void *context)
     struct relay *relay = buffer->holder;
     set_held(relay, relay->bytes_held - buffer->capacity);
     buffers_put(&relay->relays->buffers, buffer);
+    if (!list_is_empty(&relay->relays->readers))
+        guest_add_errand(relay->relays->guest, &relay->relays->serve_readers);
     if (completion->result < 0)
         relay->unheard = true;
     if (relay->phase == RELAY_CLOSED)
@@ -187,7 +247,9 @@ void relay_to_guest(struct relay *relay)
         if (!most || (relay->streaming && relay->bytes_held && most < FRAME_SIZE))
             return;
         const size_t room = MIN(stack_peer_window_room(relay->socket, MAX(most, FRAME_SIZE)), most);
-        const size_t length = room ? read_once(relay, room) : 0;
+        if (!room || awaits_turn(relay))
+            return;
+        const size_t length = read_once(relay, room);
         if (!length)
             return;
         done += MAX(length, STREAMING_LENGTH); /* short reads take time too */

@@ -31,9 +31,12 @@ static bool update_window(struct connection *connection, const struct tcp_header
     const bool opened_after_probes = window && !previous && send->backoff;
     if (opened_after_probes)
         send->backoff = 0;
+    /* What was resent into the closed window was dropped, unless this ACK covers it. */
+    if (opened_after_probes && connection->flight)
+        tcp_set_deadline(connection, DEADLINE_RETRANSMIT, tcp_now(connection));
     /* With no flight, the timer runs for one time at a closed window and another at an open one. */
-    if (opened_after_probes || (!window != !previous && !connection->flight &&
-                                connection->deadlines[DEADLINE_RETRANSMIT] != NEVER))
+    else if (opened_after_probes || (!window != !previous && !connection->flight &&
+                                     connection->deadlines[DEADLINE_RETRANSMIT] != NEVER))
         tcp_restart_retransmit(connection);
     return window != previous;
 }

@@ -131,6 +131,22 @@ DRILL(shrunk_window_is_probed_with_data_and_never_times_out)
     expect("P. 2001:2501 ack 1");
 }
 
+DRILL(what_a_shrunk_window_dropped_is_resent_when_it_opens)
+{
+    establish("mss 500");
+    write_bytes(2000);
+    expect_data(1, 2001);
+    pass(RTT);
+    inject(". 1 ack 501 win 0");
+    expect_after(RTO, ". 501:1001 ack 1");
+    pass(RTT);
+    inject(". 1 ack 501 win 0");
+    inject(". 1 ack 501 win 5000");
+    pass(MILLISECOND);
+    expect(". 501:1001 ack 1");
+    forget_output();
+}
+
 DRILL(retransmission_keeps_within_a_shrunk_window)
 {
     establish("mss 500");

@@ -7,6 +7,7 @@ stream, so there it listens and the gateway connects.
 import json
 import re
 import signal
+import socket
 from contextlib import contextmanager
 
 import pytest
@@ -108,6 +109,8 @@ def test_a_download_and_an_upload_are_whole(scene, payload, server):
 
 
 def test_an_upload_costs_no_copy_and_a_download_at_most_one(scene, small_payload):
+    # The server's kernel takes it all, however late the test gets to read.
+    scene.listener.setsockopt(socket.SOL_SOCKET, 33, 16 * MIB)  # SO_RCVBUFFORCE
     with scene.counting_copies() as intervals:
         scene.guest.exchange(scene.listener, SERVER, small_payload)
     size = small_payload.digest[0]

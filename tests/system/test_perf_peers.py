@@ -55,6 +55,22 @@ def test_server_survives_bad_clients(world, linux):
     server.stop(0, "".join(line(f"test from {HOST}.*{said}") for _, said in cases))
 
 
+def test_a_sending_server_ends_its_streams_with_the_test(world, linux):
+    """iperf3 may wait in a read of the stream before it looks at anything else."""
+    server = world.perf_server("", TAP)
+    control = greet(linux)
+    control.sendall(parameters(tcp=True, reverse=True, time=10))
+    assert control.recv(1) == b"\x0a"  # CREATE_STREAMS
+    stream = linux.connect(SHEAF, 5201)
+    stream.sendall(COOKIE)
+    assert receive_exactly(control, 2) == b"\x01\x02"  # TEST_START, TEST_RUNNING
+    control.sendall(b"\x04")  # TEST_END
+    assert receive_all(stream)
+    assert control.recv(1) == b"\x0d"  # EXCHANGE_RESULTS
+    control.close()
+    server.wait_for("Server listening", 2).stop(0, line(f"test from {HOST}"))
+
+
 @pytest.mark.parametrize("direction", [[], ["-R"]])
 def test_server_survives_a_vanishing_client(world, linux, direction):
     server = world.perf_server("--rcv-timeout 1500 -i 0.1", TAP)

@@ -100,9 +100,18 @@ static bool run(struct trial *trial)
     return trial_stop(trial);
 }
 
+/* After its TEST_END, iperf3 may block in one more read, which only the stream's end completes. */
+static void end_streams(const struct transfer *transfer)
+{
+    for (size_t i = 0; i < transfer->count; i++)
+        sheaf_shutdown(transfer->streams[i].socket);
+}
+
 static bool conclude(struct trial *trial, struct door *door)
 {
     struct control *control = &trial->control;
+    if (trial->transfer->sender && !trial->transfer->settings.udp)
+        end_streams(trial->transfer);
     if (!control_send_state(control, STATE_EXCHANGE_RESULTS) || !trial_receive_results(trial))
         return false;
     /* This client may be gone and the next one here before we hear the last of it. */

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "host/spec.h"
+#include "config/spec.h"
 
 static void require(bool condition)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "host/loop.h"
+#include "event/loop.h"
 #include "ring_end.h"
 
 #define PORT 7

@@ -10,7 +10,7 @@
 
 #include "base/util.h"
 #include "cli/endpoint.h"
-#include "host/text.h"
+#include "config/text.h"
 
 static const char link_help[] =
     "\n"

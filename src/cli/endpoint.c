@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "host/address.h"
+#include "config/address.h"
 
 struct endpoint_text endpoint_text(const struct sheaf_endpoint *endpoint)
 {

@@ -11,10 +11,10 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/capture.h"
+#include "capture/capture.h"
 #include "cli/shrinking.h"
 #include "cli/timeout.h"
-#include "cli/xen/xen.h"
+#include "drivers/xen/xen.h"
 #include "stack/unpublished.h"
 
 /* With the command's own buffers, this keeps the process under 64 MiB. */

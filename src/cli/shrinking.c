@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "host/open.h"
+#include "config/open.h"
 
 static struct guard guard;
 static struct sigaction before;

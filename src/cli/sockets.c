@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "cli/endpoint.h"
 #include "cli/timeout.h"
-#include "host/address.h"
+#include "config/address.h"
 #include "stack/unpublished.h"
 #include "wire/prefix.h"
 

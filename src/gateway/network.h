@@ -6,7 +6,7 @@
 
 #include <sheaf/host.h>
 
-#include "host/address.h"
+#include "config/address.h"
 
 #define DNS_PORT 53
 #define GUESTS_MAX 128

@@ -1,12 +1,12 @@
 /* Interfaces: their life, their configuration, and the link layer of what they receive. */
 #include <errno.h>
 
+#include "forward/bridge.h"
+#include "forward/port_hosts.h"
 #include "net/arp.h"
 #include "net/autoconf.h"
-#include "net/bridge.h"
 #include "net/input.h"
 #include "net/mld.h"
-#include "net/port_hosts.h"
 #include "net/remote_peers.h"
 
 int interface_new(struct net *net, struct link *link, struct interface **interface)

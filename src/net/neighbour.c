@@ -4,11 +4,11 @@
  */
 #include <errno.h>
 
+#include "forward/router.h"
 #include "net/arp.h"
 #include "net/icmp_error.h"
 #include "net/nd.h"
 #include "net/remote_peers.h"
-#include "net/router.h"
 
 #define SOLICITATIONS_MAX 3
 #define FIRST_PROBE_DELAY (5 * SECOND)

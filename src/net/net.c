@@ -1,5 +1,5 @@
 /* The network layer's life, and the transports on top of it. */
-#include "net/router.h"
+#include "forward/router.h"
 #include "net/state.h"
 #include "wire/prefix.h"
 

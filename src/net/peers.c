@@ -1,9 +1,9 @@
 /* Passes on to the transports what a link knows of its peer. */
 #include "net/peers.h"
 
-#include "net/bridge.h"
+#include "forward/bridge.h"
+#include "forward/port_hosts.h"
 #include "net/path.h"
-#include "net/port_hosts.h"
 #include "net/remote_peers.h"
 #include "net/state.h"
 

@@ -2,6 +2,7 @@
 #ifndef NET_STATE_H
 #define NET_STATE_H
 
+#include "forward/switching.h"
 #include "net/destination.h"
 #include "net/local.h"
 #include "net/neighbour.h"
@@ -9,7 +10,6 @@
 #include "net/reassembly.h"
 #include "net/route.h"
 #include "net/steward.h"
-#include "net/switching.h"
 
 #define NET_HOP_LIMIT 64
 #define NET_ID_BUCKETS 256

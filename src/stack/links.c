@@ -3,10 +3,10 @@
 
 #include <errno.h>
 
-#include "net/express.h"
+#include "forward/fast_path.h"
+#include "forward/switching.h"
 #include "net/remote_peers.h"
 #include "net/route.h"
-#include "net/switching.h"
 #include "stack/notices.h"
 
 static void note_change(void *upper)

@@ -3,10 +3,10 @@
 
 #include <errno.h>
 
-#include "net/bridge.h"
+#include "forward/bridge.h"
+#include "forward/router.h"
+#include "forward/switching.h"
 #include "net/route.h"
-#include "net/router.h"
-#include "net/switching.h"
 #include "stack/stack.h"
 
 int stack_start_switching(struct sheaf_stack *stack, bool routes)

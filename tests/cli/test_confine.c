@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/gateway/confine.h"
+#include "sandbox/confine.h"
 #include "support/check.h"
 
 #define SUCCEEDED 0

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/gateway/filter.h"
+#include "sandbox/seccomp_filter.h"
 #include "support/check.h"
 
 #define FILTERS_MAX 2

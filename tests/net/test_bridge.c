@@ -1,6 +1,6 @@
 /* The learning bridge. Station N has the address 02:00:00:00:01:0N, and starts behind port N. */
-#include "net/relay.h"
-#include "net/stations.h"
+#include "forward/fdb.h"
+#include "forward/relay.h"
 #include "yard.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "forward/fdb.h"
 #include "link/burst.h"
-#include "net/stations.h"
 #include "yard.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))

@@ -1,6 +1,6 @@
 /* The forwarding table gives the same answers as the routes that it was compiled from. */
 #include "base/prng.h"
-#include "net/fib.h"
+#include "forward/fib.h"
 #include "net/state.h"
 #include "yard.h"
 

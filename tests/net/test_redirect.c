@@ -1,7 +1,7 @@
 /* Redirects: which are followed, for how long, and by whom. */
 #include <stdio.h>
 
-#include "net/router.h"
+#include "forward/router.h"
 #include "net/state.h"
 #include "rig.h"
 

@@ -3,8 +3,8 @@
 #ifndef CLI_COMPAT_DROP_IN_H
 #define CLI_COMPAT_DROP_IN_H
 
-#include "cli/compat/target.h"
 #include "cli/gateway/options.h"
+#include "netns/target.h"
 
 struct drop_in {
     struct gateway_options options;

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "config/spec_option.h"
 #include "drivers/tap/device.h"
-#include "host/spec_option.h"
 #include "wire/prefix.h"
 
 bool flags_pid(const char *text, struct target *target, struct sheaf_error *error)

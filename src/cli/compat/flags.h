@@ -3,7 +3,7 @@
 #define CLI_COMPAT_FLAGS_H
 
 #include "cli/arguments.h"
-#include "cli/compat/target.h"
+#include "netns/target.h"
 
 bool flags_pid(const char *text, struct target *target, struct sheaf_error *error);
 bool flags_device_name(const char *text, struct target *target, struct sheaf_error *error);

@@ -2,8 +2,8 @@
 #ifndef CLI_COMPAT_LIFELINE_H
 #define CLI_COMPAT_LIFELINE_H
 
-#include "cli/compat/target.h"
 #include "cli/gateway/service.h"
+#include "netns/target.h"
 
 /* It must last as long as the service. */
 struct lifeline {

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/run/interface.h"
 #include "gateway/host_routes.h"
 #include "gateway/netlink.h"
+#include "netns/interface.h"
 #include "wire/prefix.h"
 
 /* For a host that has no IPv4 address yet. */

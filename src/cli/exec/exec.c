@@ -11,9 +11,9 @@
 
 #include "cli/arguments.h"
 #include "cli/program.h"
-#include "host/loop.h"
-#include "posix/frame/settings.h"
-#include "posix/frame/vet.h"
+#include "event/loop.h"
+#include "preload/frame/settings.h"
+#include "preload/frame/vet.h"
 
 _Static_assert(LINKS_MAX <= SETTINGS_LINKS_MAX, "the library takes every link");
 

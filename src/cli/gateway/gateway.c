@@ -5,7 +5,7 @@
 
 #include "cli/gateway/drain.h"
 #include "cli/gateway/lodgers.h"
-#include "cli/xen/xen.h"
+#include "drivers/xen/xen.h"
 
 static const char usage[] =
     "Usage: sheaf gateway [OPTION]... --link SPEC...\n"

@@ -5,13 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/capture.h"
+#include "capture/capture.h"
 #include "cli/message.h"
 #include "cli/shrinking.h"
+#include "config/listener.h"
+#include "config/open.h"
 #include "drivers/vhost/vhost.h"
 #include "gateway/ports/ports.h"
-#include "host/listener.h"
-#include "host/open.h"
 #include "stat/server.h"
 #include "wire/ethernet.h"
 

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "cli/cidr.h"
+#include "config/spec.h"
 #include "gateway/policy/rules.h"
-#include "host/spec.h"
 
 /* The plus keeps COMMAND's own options from being taken for ours. */
 #define LETTERS "+:p:h"

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/capture.h"
+#include "capture/capture.h"
 
 static bool leads_to(const char *path, const struct stat *file)
 {

@@ -6,7 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "cli/capture.h"
+#include "capture/capture.h"
 #include "cli/descriptors.h"
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/lodgers.h"

@@ -3,12 +3,12 @@
 #ifndef CLI_GATEWAY_SERVICE_H
 #define CLI_GATEWAY_SERVICE_H
 
-#include "cli/gateway/confine.h"
 #include "cli/gateway/notices.h"
 #include "cli/gateway/options.h"
-#include "cli/gateway/valet.h"
+#include "config/spec.h"
 #include "gateway/guest.h"
-#include "host/spec.h"
+#include "sandbox/confine.h"
+#include "sandbox/file_helper.h"
 
 struct service {
     const struct gateway_options *options;

@@ -7,8 +7,8 @@
 
 #include "cli/gateway/drain.h"
 #include "cli/gateway/lodgers.h"
-#include "cli/run/interface.h"
 #include "cli/run/note.h"
+#include "netns/interface.h"
 
 /* Longer than Linux ever waits before it sends a segment again. */
 #define KERNEL_PATIENCE (130 * SECOND)

@@ -17,12 +17,12 @@
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/socket_table.h"
 #include "cli/program.h"
-#include "cli/run/covers.h"
-#include "cli/run/identity.h"
-#include "cli/run/interface.h"
 #include "cli/run/note.h"
 #include "cli/run/offspring.h"
 #include "cli/run/small_file.h"
+#include "netns/identity.h"
+#include "netns/interface.h"
+#include "sandbox/bind_mounts.h"
 
 #define GRACE (2 * SECOND)
 #define MEND_PAUSE_LEAST MILLISECOND

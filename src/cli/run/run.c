@@ -16,12 +16,12 @@
 #include <unistd.h>
 
 #include "cli/run/gateway_process.h"
-#include "cli/run/identity.h"
-#include "cli/run/interface.h"
 #include "cli/run/keeper.h"
 #include "cli/run/note.h"
 #include "cli/run/offspring.h"
 #include "cli/run/supervisor.h"
+#include "netns/identity.h"
+#include "netns/interface.h"
 
 static const char usage[] =
     "Usage: sheaf run [OPTION]... [--] COMMAND [ARGUMENT]...\n"

@@ -9,8 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/listener.h"
-#include "host/open.h"
+#include "config/listener.h"
+#include "config/open.h"
 #include "stack/switch.h"
 #include "stack/unpublished.h"
 #include "wire/ethernet.h"

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "host/address.h"
-#include "host/text.h"
+#include "config/address.h"
+#include "config/text.h"
 #include "net/route.h"
 #include "stack/switch.h"
 

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "config/text.h"
 #include "gateway/policy/scope.h"
-#include "host/text.h"
 #include "wire/prefix.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyz"

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "config/text.h"
 #include "gateway/policy/rules.h"
-#include "host/text.h"
 
 static int allow_line(char *line, void *rules, struct failure *cause)
 {

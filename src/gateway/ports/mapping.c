@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "host/text.h"
+#include "config/text.h"
 
 #define TEXT_SIZE 128
 

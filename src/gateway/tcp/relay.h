@@ -12,10 +12,10 @@
 #ifndef GATEWAY_TCP_RELAY_H
 #define GATEWAY_TCP_RELAY_H
 
+#include "event/loop.h"
 #include "gateway/policy/flow.h"
 #include "gateway/tcp/buffers.h"
 #include "gateway/tcp/windows.h"
-#include "host/loop.h"
 #include "stack/proxy.h"
 
 #define RELAYS_MAX 60000             /* of one guest */

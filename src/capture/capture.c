@@ -1,0 +1,99 @@
+/* Which link is recorded in which file. */
+#include "capture/capture.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "capture/file.h"
+#include "config/capture.h"
+
+struct captures {
+    struct capture_supplier supplier;
+    struct sheaf_loop *loop;
+    struct list files;
+    const char *default_path;
+};
+
+/* By its name first, which takes no system call. */
+static struct capture_file *find_open(const struct captures *captures, const char *path)
+{
+    LIST_EACH (node, &captures->files) {
+        struct capture_file *file = CONTAINER_OF(node, struct capture_file, node);
+        if (strcmp(file->path, path) == 0)
+            return file;
+    }
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return NULL;
+    LIST_EACH (node, &captures->files) {
+        struct capture_file *file = CONTAINER_OF(node, struct capture_file, node);
+        if (file->identity.st_dev == status.st_dev && file->identity.st_ino == status.st_ino)
+            return file;
+    }
+    return NULL;
+}
+
+static int find(struct capture_supplier *supplier, const char *path, bool bare_ip,
+                struct link_capture **capture, struct failure *failure)
+{
+    struct captures *captures = CONTAINER_OF(supplier, struct captures, supplier);
+    if (!path[0] && !captures->default_path)
+        return 0;
+    if (!path[0])
+        path = captures->default_path;
+    struct capture_file *file = find_open(captures, path);
+    if (!file) {
+        const int result = capture_file_open(captures->loop, path, bare_ip, &file, failure);
+        if (result < 0)
+            return result;
+        list_append(&captures->files, &file->node);
+    }
+    if (file->bare_ip != bare_ip)
+        return failure_set(failure, -EINVAL,
+                           "the capture %.300s cannot hold both Ethernet frames and the bare IP of "
+                           "a tun or loop link; give each kind a pcap= of its own",
+                           path);
+    *capture = &file->capture;
+    return 0;
+}
+
+struct captures *captures_new(struct sheaf_loop *loop)
+{
+    struct captures *captures = malloc(sizeof *captures);
+    if (!captures)
+        return NULL;
+    *captures = (struct captures){.supplier = {find}, .loop = loop};
+    list_init(&captures->files);
+    capture_set_supplier(loop, &captures->supplier);
+    return captures;
+}
+
+int captures_open(struct captures *captures, const char *path, struct failure *failure)
+{
+    struct link_capture *capture = NULL;
+    return find(&captures->supplier, path, false, &capture, failure);
+}
+
+bool captures_record_all(struct captures *captures, const char *path, struct sheaf_error *error)
+{
+    if (!path[0] || strcmp(path, "-") == 0)
+        return fail_with(error, "a capture goes to a file or a FIFO; give its name");
+    struct link_capture *capture = NULL;
+    struct failure failure;
+    if (find(&captures->supplier, path, false, &capture, &failure) < 0)
+        return fail_with(error, "%s", failure.text);
+    captures->default_path = path;
+    return true;
+}
+
+bool captures_free(struct captures *captures)
+{
+    if (!captures)
+        return true;
+    bool whole = true;
+    capture_set_supplier(captures->loop, NULL);
+    LIST_EACH (node, &captures->files)
+        whole &= capture_file_close(CONTAINER_OF(node, struct capture_file, node));
+    free(captures);
+    return whole;
+}

@@ -1,0 +1,32 @@
+/*
+ * Capture files, for pcap= and --pcap. A file is opened once, when it is first named, and every
+ * link that names it again shares it. From then on, beside the loop's system calls, it takes write
+ * and close, and ppoll at the end of a FIFO. SIGPIPE and SIGXFSZ must be ignored or blocked.
+ */
+#ifndef CAPTURE_CAPTURE_H
+#define CAPTURE_CAPTURE_H
+
+#include "cli/message.h"
+#include "os/failure.h"
+
+struct captures;
+
+/* Makes pcap= work on the links of this loop's stacks. NULL without memory. */
+struct captures *captures_new(struct sheaf_loop *loop);
+
+/* Opens `path` now, for Ethernet links to come in a process that will lose its access to files. */
+int captures_open(struct captures *captures, const char *path, struct failure *failure);
+
+/*
+ * The same, and it records every link that is opened in the loop without a pcap= of its own.
+ * `path` must last as long as `captures`.
+ */
+bool captures_record_all(struct captures *captures, const char *path, struct sheaf_error *error);
+
+/*
+ * After the stacks are freed, and before the loop. Accepts NULL. False if a file is incomplete,
+ * which the user was told when it happened.
+ */
+bool captures_free(struct captures *captures);
+
+#endif

@@ -1,0 +1,218 @@
+/*
+ * Each frame is written as it passes, so the file is whole at any time, even after SIGKILL. A slow
+ * reader of a FIFO must not stop the stack: it gets a queue, and then misses whole frames.
+ */
+#include "capture/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "cli/message.h"
+
+#define DRAIN_SECONDS 3
+#define OPEN_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
+
+static struct capture_file *file_of(struct link_capture *capture)
+{
+    return CONTAINER_OF(capture, struct capture_file, capture);
+}
+
+/* Whoever has libpcap write has made sure of the room. */
+static ssize_t enqueue(void *cookie, const char *data, size_t size)
+{
+    struct capture_file *file = cookie;
+    memcpy(file->queue + file->queue_end, data, size);
+    file->queue_end += size;
+    return (ssize_t)size;
+}
+
+/* Returns 0 once the queue is empty, or else a negated errno. */
+static int write_queue(struct capture_file *file)
+{
+    while (file->queue_start < file->queue_end) {
+        const ssize_t written =
+            write(file->fd, file->queue + file->queue_start, file->queue_end - file->queue_start);
+        if (written < 0 && errno != EINTR)
+            return -errno;
+        file->queue_start += (size_t)MAX(written, 0);
+    }
+    file->queue_start = 0;
+    file->queue_end = 0;
+    return 0;
+}
+
+static void flush(struct capture_file *file)
+{
+    int error = write_queue(file);
+    const bool waiting = error == -EAGAIN && file->watch;
+    if (waiting != file->waiting) {
+        const int result = sheaf_watch_set(file->watch, waiting ? SHEAF_WRITABLE : 0);
+        error = result < 0 ? result : error;
+        file->waiting = waiting && result == 0;
+    }
+    if (error == 0 || file->waiting)
+        return;
+    file->stopped = true;
+    file->incomplete = error != -EPIPE;
+    if (file->incomplete)
+        complain("the capture %s ends here: %s; make room, or choose another place", file->path,
+                 strerror(-error));
+    else
+        complain("the capture %s ends here, since its reader has left", file->path);
+}
+
+static void on_room(int fd, unsigned events, void *context)
+{
+    (void)fd;
+    (void)events;
+    flush(context);
+}
+
+/* Moving only once half has been written keeps the cost per byte bounded. */
+static bool make_room(struct capture_file *file, size_t size)
+{
+    if (file->queue_start >= CAPTURE_QUEUE_BYTES / 2) {
+        file->queue_end -= file->queue_start;
+        memmove(file->queue, file->queue + file->queue_start, file->queue_end);
+        file->queue_start = 0;
+    }
+    return size <= CAPTURE_QUEUE_BYTES - file->queue_end;
+}
+
+static void copy_frame(struct link_capture *capture, const struct packet *packet)
+{
+    struct capture_file *file = file_of(capture);
+    file->frame_length = MIN(packet->chain.length, sizeof file->frame);
+    if (!file->stopped)
+        chain_peek_pieces(&packet->chain, 0, file->frame, file->frame_length);
+}
+
+static void record_frame(struct link_capture *capture)
+{
+    struct capture_file *file = file_of(capture);
+    if (file->stopped)
+        return;
+    if (!make_room(file, CAPTURE_RECORD_OVERHEAD + file->frame_length)) {
+        if (file->left_out++ == 0)
+            complain("the reader of %s is too slow, so frames are left out; capture to a file",
+                     file->path);
+        return;
+    }
+    capture_format_write(file->format, file->frame, file->frame_length);
+    if (!file->waiting)
+        flush(file);
+}
+
+/* A capture holds other people's data, so it is for its owner alone. */
+static int open_descriptor(const char *path)
+{
+    int fd = open(path, OPEN_FLAGS | O_CREAT | O_NONBLOCK, S_IRUSR | S_IWUSR);
+    const int error = errno;
+    struct stat status;
+    if (fd >= 0 || error != ENXIO || stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
+        return fd < 0 ? -error : fd;
+    complain("waiting for a reader of %s", path);
+    fd = open(path, OPEN_FLAGS);
+    if (fd >= 0)
+        (void)fcntl(fd, F_SETFL, O_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}
+
+static int refuse(const struct capture_file *file, int error, struct failure *failure)
+{
+    if (error == -EINTR)
+        return failure_set(failure, error, "interrupted by a signal");
+    /* To a caller, -EINVAL would mean a mistake in the spec. */
+    return failure_set(failure, error == -EINVAL ? -EIO : error,
+                       "cannot write the capture %.300s: %s; choose another place", file->path,
+                       strerror(-error));
+}
+
+/* The lock comes first, so that a file which another process is writing stays as it is. */
+static int claim(struct capture_file *file, struct sheaf_loop *loop, struct failure *failure)
+{
+    file->fd = open_descriptor(file->path);
+    if (file->fd < 0 || fstat(file->fd, &file->identity) < 0)
+        return refuse(file, file->fd < 0 ? file->fd : -errno, failure);
+    const mode_t mode = file->identity.st_mode;
+    if (isatty(file->fd))
+        return failure_set(failure, -ENOTTY, "%.300s is a terminal; capture to a file or a FIFO",
+                           file->path);
+    if (!S_ISCHR(mode) && flock(file->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return failure_set(failure, -EBUSY,
+                           "another process is capturing to %.300s; give each a file of its own",
+                           file->path);
+    int result = 0;
+    if (S_ISREG(mode) && ftruncate(file->fd, 0) < 0)
+        result = -errno;
+    else if (S_ISFIFO(mode))
+        result = sheaf_watch_new(loop, file->fd, 0, on_room, file, &file->watch);
+    return result < 0 ? refuse(file, result, failure) : 0;
+}
+
+static int start(struct capture_file *file, struct sheaf_loop *loop, struct failure *failure)
+{
+    FILE *stream = fopencookie(file, "w", (cookie_io_functions_t){.write = enqueue});
+    if (!stream)
+        return refuse(file, -ENOMEM, failure);
+    setvbuf(stream, NULL, _IONBF, 0);
+    int result = capture_format_new(stream, file->bare_ip, &file->format, failure);
+    if (result == 0)
+        result = claim(file, loop, failure);
+    if (result < 0)
+        return result;
+    result = write_queue(file);
+    return result < 0 ? refuse(file, result, failure) : 0;
+}
+
+static void destroy(struct capture_file *file)
+{
+    capture_format_free(file->format);
+    sheaf_watch_free(file->watch);
+    if (file->fd >= 0)
+        close(file->fd);
+    free(file->path);
+    free(file);
+}
+
+int capture_file_open(struct sheaf_loop *loop, const char *path, bool bare_ip,
+                      struct capture_file **file, struct failure *failure)
+{
+    /* Only what a slow reader makes it use of the queue becomes resident. */
+    struct capture_file *made = calloc(1, sizeof *made);
+    char *copy = made ? strdup(path) : NULL;
+    if (!copy) {
+        free(made);
+        return failure_set(failure, -ENOMEM, "there is no memory for a capture");
+    }
+    made->capture = (struct link_capture){copy_frame, record_frame};
+    made->path = copy;
+    made->bare_ip = bare_ip;
+    made->fd = -1;
+    const int result = start(made, loop, failure);
+    if (result == 0)
+        *file = made;
+    else
+        destroy(made);
+    return result;
+}
+
+bool capture_file_close(struct capture_file *file)
+{
+    struct pollfd room = {.fd = file->fd, .events = POLLOUT};
+    const struct timespec patience = {.tv_sec = DRAIN_SECONDS};
+    while (file->waiting && ppoll(&room, 1, &patience, NULL) > 0)
+        flush(file);
+    if (file->waiting)
+        complain("the capture %s lacks its end, since its reader has stopped reading", file->path);
+    if (file->left_out > 0)
+        complain("the capture %s lacks %" PRIu64 " frames", file->path, file->left_out);
+    const bool whole = !file->incomplete && !file->waiting && file->left_out == 0;
+    destroy(file);
+    return whole;
+}

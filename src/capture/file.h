@@ -1,0 +1,42 @@
+/* One capture file or FIFO. */
+#ifndef CAPTURE_FILE_H
+#define CAPTURE_FILE_H
+
+#include <sheaf/host.h>
+
+#include <sys/stat.h>
+
+#include "capture/format.h"
+#include "link/link.h"
+
+/* What may wait for the reader of a FIFO. Past that, frames are left out. */
+#define CAPTURE_QUEUE_BYTES (16 * MIB)
+
+struct capture_file {
+    struct link_capture capture;
+    struct list_node node;
+    char *path;
+    bool bare_ip;
+    struct stat identity;
+    int fd;
+    struct sheaf_watch *watch; /* NULL for a regular file, which never keeps us waiting */
+    struct capture_format *format;
+    bool waiting;      /* for room in the FIFO */
+    bool stopped;      /* after a write that failed */
+    bool incomplete;   /* and not because its reader had seen enough */
+    uint64_t left_out; /* frames */
+    size_t frame_length;
+    size_t queue_start;
+    size_t queue_end;
+    uint8_t frame[CAPTURE_FRAME_MAX];
+    uint8_t queue[CAPTURE_QUEUE_BYTES];
+};
+
+/* Replaces what the file held. For a FIFO, it waits until there is a reader. */
+int capture_file_open(struct sheaf_loop *loop, const char *path, bool bare_ip,
+                      struct capture_file **file, struct failure *failure);
+
+/* Returns whether every frame was written. */
+bool capture_file_close(struct capture_file *file);
+
+#endif

@@ -1,0 +1,319 @@
+/*
+ * Callers wait until they speak, are then offered to the owner, and are followed until they leave.
+ * All of it runs from the loop's descriptors, where no stack is in mid-poll.
+ */
+#include "config/listener.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "config/capture.h"
+#include "config/open.h"
+#include "event/loop.h"
+#include "os/alarm.h"
+#include "os/clock.h"
+#include "os/unix_socket.h"
+
+#define CALLERS_PER_TURN 16 /* so that a flood of them starves nothing */
+#define ACCEPT_RETRY (100 * MILLISECOND)
+
+#define FULL_AT(limit) "the backend has its limit of " TEXT_OF(limit) " frontends; stop one of them"
+
+struct visitor {
+    struct list_node node; /* in `silent`, `served` or `gone` */
+    struct link_listener *listener;
+    int socket; /* negative once a link has it, or after a refusal */
+    struct poller_watch watch;
+    struct ring_patron patron;
+    struct sheaf_link *link;
+    void *link_context;
+};
+
+struct link_listener {
+    struct poller *poller;
+    struct spec spec;
+    const struct listener_calls *calls;
+    void *context;
+    struct sockaddr_un address;
+    struct unix_listener socket;
+    struct poller_watch socket_watch;
+    int alarm;
+    struct poller_watch alarm_watch;
+    uint64_t accept_at; /* when to try again for callers that are left over, or NEVER */
+    struct list silent; /* the oldest first */
+    struct list served;
+    struct list gone; /* and not yet reported */
+    size_t silent_count;
+    size_t link_count; /* served or gone */
+};
+
+static void set_alarm(const struct link_listener *listener)
+{
+    alarm_set(listener->alarm, list_is_empty(&listener->gone) ? listener->accept_at : 0);
+}
+
+static void tell_refusal(const struct link_listener *listener, const char *reason)
+{
+    if (listener->calls->refused)
+        listener->calls->refused(reason);
+}
+
+static void link_ended(struct ring_patron *patron)
+{
+    struct visitor *visitor = CONTAINER_OF(patron, struct visitor, patron);
+    list_remove(&visitor->node);
+    list_append(&visitor->listener->gone, &visitor->node);
+    set_alarm(visitor->listener);
+}
+
+static void link_destroyed(struct ring_patron *patron)
+{
+    struct visitor *visitor = CONTAINER_OF(patron, struct visitor, patron);
+    visitor->link = NULL;
+
+    /* Inside `arrived` it is on no list yet, and is freed after the call. */
+    if (!list_is_linked(&visitor->node))
+        return;
+    list_remove(&visitor->node);
+    visitor->listener->link_count--;
+    free(visitor);
+}
+
+static void stop_following(struct visitor *visitor)
+{
+    ring_link_set_patron(stack_link(visitor->link), NULL);
+    link_destroyed(&visitor->patron);
+}
+
+int visitor_admit(struct visitor *visitor, struct sheaf_stack *stack, void *link_context,
+                  struct sheaf_link **link, struct failure *failure)
+{
+    const struct link_listener *listener = visitor->listener;
+    const struct ring_settings ring = link_ring_settings(&listener->spec);
+    struct link *driver;
+    stack_update_time(stack);
+    int error = ring_link_adopt(stack_pool(stack), listener->poller, &ring,
+                                &listener->spec.settings, visitor->socket, &driver, failure);
+    if (error) {
+        visitor_refuse(visitor, "the backend has no memory or descriptors for another link");
+        return error;
+    }
+    visitor->socket = -1;
+    error = link_attach(stack, driver, &listener->spec, &visitor->link, failure);
+    if (error)
+        return error;
+    visitor->patron = (struct ring_patron){link_ended, link_destroyed};
+    visitor->link_context = link_context;
+    ring_link_set_patron(driver, &visitor->patron);
+    *link = visitor->link;
+    return 0;
+}
+
+void visitor_refuse(struct visitor *visitor, const char *reason)
+{
+    if (visitor->socket >= 0)
+        ring_refuse(visitor->socket, reason);
+    visitor->socket = -1;
+}
+
+static void end_silence(struct visitor *visitor)
+{
+    struct link_listener *listener = visitor->listener;
+    poller_end(listener->poller, &visitor->watch);
+    list_remove(&visitor->node);
+    listener->silent_count--;
+}
+
+static void dismiss(struct visitor *visitor, const char *reason)
+{
+    end_silence(visitor);
+    visitor_refuse(visitor, reason);
+    free(visitor);
+}
+
+static void dismiss_oldest(struct link_listener *listener, const char *reason)
+{
+    dismiss(CONTAINER_OF(list_pop(&listener->silent), struct visitor, node), reason);
+}
+
+static void report_departures(struct link_listener *listener)
+{
+    for (struct list_node *node; (node = list_pop(&listener->gone));) {
+        struct visitor *visitor = CONTAINER_OF(node, struct visitor, node);
+        struct link *driver = stack_link(visitor->link);
+        ring_link_set_patron(driver, NULL);
+        listener->link_count--;
+        listener->calls->departed(visitor->link_context, visitor->link, driver->down_reason);
+        free(visitor);
+    }
+}
+
+static bool has_spoken(const struct visitor *visitor)
+{
+    char byte;
+    return recv(visitor->socket, &byte, sizeof byte, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
+static void offer(struct visitor *visitor)
+{
+    struct link_listener *listener = visitor->listener;
+    end_silence(visitor);
+
+    /* Those who left make room, and may have had this one's address. */
+    report_departures(listener);
+    if (listener->link_count >= LISTENER_FRONTENDS_MAX) {
+        visitor_refuse(visitor, FULL_AT(LISTENER_FRONTENDS_MAX));
+        tell_refusal(listener, FULL_AT(LISTENER_FRONTENDS_MAX));
+    } else {
+        listener->calls->arrived(listener->context, visitor);
+    }
+    if (visitor->link) {
+        list_append(&listener->served, &visitor->node);
+        listener->link_count++;
+    } else {
+        visitor_refuse(visitor, "the backend refused the link");
+        free(visitor);
+    }
+}
+
+static void visitor_ready(struct poller_watch *watch, unsigned events)
+{
+    (void)events;
+    struct visitor *visitor = CONTAINER_OF(watch, struct visitor, watch);
+    const struct link_listener *listener = visitor->listener;
+    if (has_spoken(visitor))
+        offer(visitor);
+    else
+        dismiss(visitor, "the frontend sent an empty message");
+    set_alarm(listener);
+}
+
+/* Takes the socket. */
+static void greet(struct link_listener *listener, int socket)
+{
+    struct visitor *visitor = malloc(sizeof *visitor);
+    if (visitor)
+        *visitor =
+            (struct visitor){.listener = listener, .socket = socket, .watch.ready = visitor_ready};
+    if (!visitor || poller_set(listener->poller, &visitor->watch, socket, POLLER_READABLE)) {
+        ring_refuse(socket, "the backend has no memory for another link");
+        tell_refusal(listener, strerror(ENOMEM));
+        free(visitor);
+        return;
+    }
+    if (listener->silent_count == LISTENER_SILENT_MAX)
+        dismiss_oldest(listener, "the frontend was silent while others called");
+    list_append(&listener->silent, &visitor->node);
+    listener->silent_count++;
+}
+
+static void answer_callers(struct link_listener *listener)
+{
+    listener->accept_at = 0;
+    for (unsigned count = 0; count < CALLERS_PER_TURN; count++) {
+        const int socket = unix_accept(&listener->socket);
+        if (socket < 0) {
+            listener->accept_at = socket == -EAGAIN ? NEVER : clock_now() + ACCEPT_RETRY;
+            if (socket != -EAGAIN)
+                tell_refusal(listener, strerror(-socket));
+            return;
+        }
+        greet(listener, socket);
+    }
+}
+
+static void socket_ready(struct poller_watch *watch, unsigned events)
+{
+    (void)events;
+    struct link_listener *listener = CONTAINER_OF(watch, struct link_listener, socket_watch);
+    answer_callers(listener);
+    set_alarm(listener);
+}
+
+static void alarm_rang(struct poller_watch *watch, unsigned events)
+{
+    (void)events;
+    struct link_listener *listener = CONTAINER_OF(watch, struct link_listener, alarm_watch);
+    report_departures(listener);
+    if (listener->accept_at <= clock_now())
+        answer_callers(listener);
+    set_alarm(listener);
+}
+
+static int start(struct link_listener *listener, struct failure *failure)
+{
+    int error = unix_address_init(&listener->address, listener->spec.name, failure);
+    if (!error)
+        error = unix_listen(&listener->socket, &listener->address, SOCK_SEQPACKET, failure);
+    if (error)
+        return error;
+    listener->alarm = alarm_new();
+    error = listener->alarm < 0 ? listener->alarm
+                                : poller_set(listener->poller, &listener->alarm_watch,
+                                             listener->alarm, POLLER_READABLE);
+
+    /* By edge, or a caller that cannot be accepted would keep the loop awake. */
+    if (!error)
+        error = poller_set(listener->poller, &listener->socket_watch, listener->socket.fd,
+                           POLLER_READABLE | POLLER_EDGE);
+    if (error)
+        return failure_set(failure, error, "cannot watch %s: %s; check ulimit -a",
+                           listener->spec.name, strerror(-error));
+    return 0;
+}
+
+int listener_open(struct sheaf_loop *loop, const struct spec *spec,
+                  const struct listener_calls *calls, void *context,
+                  struct link_listener **listener, struct failure *failure)
+{
+    if (spec->kind != SPEC_RING || !spec->listen)
+        return failure_set(failure, -EINVAL, "%s takes no frontends; give ring:PATH,listen",
+                           spec->name);
+    struct link_listener *made = malloc(sizeof *made);
+    if (!made)
+        return failure_set(failure, -ENOMEM, "there is no memory to listen on %s", spec->name);
+    *made = (struct link_listener){.poller = loop->poller,
+                                   .spec = *spec,
+                                   .calls = calls,
+                                   .context = context,
+                                   .socket.fd = -1,
+                                   .socket_watch.ready = socket_ready,
+                                   .alarm = -1,
+                                   .alarm_watch.ready = alarm_rang,
+                                   .accept_at = NEVER};
+    list_init(&made->silent);
+    list_init(&made->served);
+    list_init(&made->gone);
+    int error = start(made, failure);
+    /* The capture is opened now: the first frontend may come when files are out of reach. */
+    struct link_capture *capture;
+    if (!error)
+        error = capture_find(loop, spec, false, &capture, failure);
+    if (error) {
+        listener_close(made);
+        return error;
+    }
+    *listener = made;
+    return 0;
+}
+
+void listener_close(struct link_listener *listener)
+{
+    if (!listener)
+        return;
+    LIST_EACH (node, &listener->silent)
+        dismiss(CONTAINER_OF(node, struct visitor, node), "the backend is closing");
+    LIST_EACH (node, &listener->served)
+        stop_following(CONTAINER_OF(node, struct visitor, node));
+    LIST_EACH (node, &listener->gone)
+        stop_following(CONTAINER_OF(node, struct visitor, node));
+    poller_end(listener->poller, &listener->socket_watch);
+    poller_end(listener->poller, &listener->alarm_watch);
+    if (listener->alarm >= 0)
+        close(listener->alarm);
+    unix_listener_close(&listener->socket, &listener->address);
+    free(listener);
+}

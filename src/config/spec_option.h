@@ -1,0 +1,46 @@
+/* The options of a link spec, one at a time. */
+#ifndef CONFIG_SPEC_OPTION_H
+#define CONFIG_SPEC_OPTION_H
+
+#include "config/spec.h"
+
+enum spec_option_id {
+    OPTION_ADDR,
+    OPTION_GW,
+    OPTION_MAC,
+    OPTION_MTU,
+    OPTION_SG,
+    OPTION_TSO,
+    OPTION_CSUM,
+    OPTION_PCAP,
+    OPTION_DELAY,
+    OPTION_RATE,
+    OPTION_QUEUE,
+    OPTION_LOSS,
+    OPTION_REORDER,
+    OPTION_SEED,
+    OPTION_FD,
+    OPTION_TXQUEUELEN,
+    OPTION_LISTEN,
+    OPTION_CONNECT,
+    OPTION_RX_COPY,
+    OPTION_STANDARD,
+    OPTION_GUEST_MAC,
+    OPTION_COUNT,
+};
+
+struct spec_option {
+    const char *name;
+    /* Stores the value and returns NULL, or returns what is wrong with it. */
+    const char *(*read)(const char *value, struct spec *spec);
+    const char *example; /* of a value; NULL if the option takes none */
+    unsigned kinds;      /* a bit for each enum spec_kind that has it */
+    bool repeatable;
+};
+
+extern const struct spec_option spec_options[OPTION_COUNT];
+
+/* Reads the Ethernet address of one host. Returns NULL, or what is wrong with it. */
+const char *spec_read_mac(const char *value, struct mac_address *mac);
+
+#endif

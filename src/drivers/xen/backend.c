@@ -1,0 +1,225 @@
+/* The backend's transport. It maps the guest's rings, and has the hypervisor copy all else. */
+#include "drivers/xen/backend.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "drivers/netif/features.h"
+#include "drivers/netif/xenbus.h"
+#include "drivers/xen/interface.h"
+
+struct backend {
+    struct xen_end end;
+    struct grant_space space; /* it lends nothing, so it ends with its connection */
+    xengnttab_handle *grants;
+    uint16_t guest;
+    bool is_new;         /* rings that we find connected are those of a Sheaf that was killed */
+    uint32_t ring_grant; /* one of the connection that our leaving ends, or 0 */
+    size_t ring_count;
+    void *rings[2 * NETIF_QUEUES_MAX];
+};
+
+static struct backend *backend_of(struct transport *transport)
+{
+    return CONTAINER_OF(xen_end_of(transport), struct backend, end);
+}
+
+/* ---- Grants ---- */
+
+static bool map(struct grant_space *space, const uint32_t *references, size_t count, bool writable,
+                uint8_t **pages)
+{
+    struct backend *backend = CONTAINER_OF(space, struct backend, space);
+    for (size_t i = 0; i < count; i++) {
+        pages[i] = xen.xengnttab_map_grant_ref(backend->grants, backend->guest, references[i],
+                                               writable ? PROT_READ | PROT_WRITE : PROT_READ);
+        if (!pages[i])
+            return false;
+        backend->rings[backend->ring_count++] = pages[i];
+        backend->ring_grant = references[i];
+    }
+    return true;
+}
+
+/* The call succeeds even if every segment fails. */
+static void copy(struct grant_space *space, struct grant_copy *copies, size_t count, bool to_peer)
+{
+    const struct backend *backend = CONTAINER_OF(space, struct backend, space);
+    xengnttab_grant_copy_segment_t segments[GRANT_COPIES_MAX];
+    for (size_t i = 0; i < count; i++) {
+        const union xengnttab_copy_ptr ours = {.virt = copies[i].bytes};
+        const union xengnttab_copy_ptr theirs = {
+            .foreign = {copies[i].reference, copies[i].offset, backend->guest}};
+        segments[i] = (xengnttab_grant_copy_segment_t){
+            .source = to_peer ? ours : theirs,
+            .dest = to_peer ? theirs : ours,
+            .len = copies[i].length,
+            .flags = to_peer ? GNTCOPY_dest_gref : GNTCOPY_source_gref,
+        };
+    }
+    const bool tried = xen.xengnttab_grant_copy(backend->grants, (uint32_t)count, segments) == 0;
+    for (size_t i = 0; i < count; i++)
+        copies[i].failed = !tried || segments[i].status != GNTST_okay;
+}
+
+static void unmap_rings(struct grant_space *space)
+{
+    struct backend *backend = CONTAINER_OF(space, struct backend, space);
+    while (backend->ring_count > 0)
+        xen.xengnttab_unmap(backend->grants, backend->rings[--backend->ring_count], 1);
+}
+
+/* ---- Connections ---- */
+
+static bool read_port(struct xen_end *end, const char *key, size_t queue, uint32_t *port)
+{
+    char room[KEY_SIZE];
+    return xenstore_read_number(&end->store, end->peer_folder,
+                                key_of_queue(room, key, queue, end->netif.queue_count), port);
+}
+
+static bool bind_queue(struct xen_end *end, size_t queue)
+{
+    uint32_t first;
+    uint32_t second;
+    if (read_port(end, KEY_TX_CHANNEL, queue, &first) &&
+        read_port(end, KEY_RX_CHANNEL, queue, &second))
+        return channels_bind(&end->channels, first) && channels_bind(&end->channels, second);
+    if (!read_port(end, KEY_CHANNEL, queue, &first) || !channels_bind(&end->channels, first))
+        return false;
+    channels_repeat(&end->channels);
+    return true;
+}
+
+/* A Sheaf that was killed may have owed the guest an event. */
+static const char *join(struct transport *transport)
+{
+    struct xen_end *end = xen_end_of(transport);
+    for (size_t queue = 0; queue < end->netif.queue_count; queue++)
+        if (!bind_queue(end, queue))
+            return "the frontend did not offer an event channel that it must";
+    for (uint32_t channel = 0; channel < end->channels.count; channel++)
+        channels_notify(&end->channels, channel);
+    end->netif.agreed.peer = LINK_PEER_HOST;
+    return NULL;
+}
+
+/* The guest revokes its grants as soon as it reads our state, and cannot while they are mapped. */
+static void disconnect(struct transport *transport, const char *reason)
+{
+    struct backend *backend = backend_of(transport);
+    unmap_rings(&backend->space);
+    if (reason)
+        backend->ring_grant = 0;
+    else
+        xen_write_key(transport, KEY_ONLINE, 0);
+    xen_end_part(&backend->end, XENBUS_CLOSING, reason);
+}
+
+static void begin(struct backend *backend)
+{
+    static const struct grant_calls calls = {.map = map, .copy = copy, .destroy = unmap_rings};
+    backend->space = (struct grant_space){.calls = &calls, .references = 1};
+    xen_write_key(&backend->end.transport, "feature-split-event-channels", 1);
+    netif_begin(&backend->end.netif, &backend->space);
+}
+
+static bool attend(struct transport *transport)
+{
+    struct backend *backend = backend_of(transport);
+    struct xen_end *end = &backend->end;
+    if (!end->folder[0])
+        return false;
+    const enum netif_state peer = xen_end_peer_state(end);
+    if (peer == XENBUS_UNKNOWN) {
+        netif_close(&end->netif, "the guest is gone");
+        xen_interface_remove(end);
+        return true;
+    }
+    if (!end->netif.connection.space) {
+        if (peer == XENBUS_INITIALISING || (peer == XENBUS_CONNECTED && backend->is_new))
+            begin(backend);
+        else if (peer >= XENBUS_CLOSING)
+            (void)xen_publish(transport, peer);
+    }
+    backend->is_new = false;
+    if (end->netif.connection.space)
+        netif_peer_changed(&end->netif, peer);
+    return true;
+}
+
+/* ---- The link's life ---- */
+
+static bool has_guest_closed(struct xen_end *end)
+{
+    return xen_end_peer_state(end) != XENBUS_CONNECTED;
+}
+
+static bool has_guest_let_go(struct xen_end *end)
+{
+    struct backend *backend = backend_of(&end->transport);
+    uint8_t byte;
+    struct grant_copy probe = {&byte, backend->ring_grant, 0, sizeof byte, false};
+    copy(&backend->space, &probe, 1, false);
+    return probe.failed;
+}
+
+/* Linux would miss the removal if the keys came back before it looked, as after a restart. */
+static void destroy(struct transport *transport)
+{
+    struct backend *backend = backend_of(transport);
+    struct xen_end *end = &backend->end;
+    const bool is_heard =
+        end->folder[0] && backend->ring_grant && xen_end_await(end, has_guest_closed);
+    xen_interface_remove(end);
+    if (is_heard)
+        xen_end_await(end, has_guest_let_go);
+    if (backend->grants)
+        xen.xengnttab_close(backend->grants);
+    xen_end_close(end);
+    memory_release(xen_end_memory(end), backend, sizeof *backend);
+}
+
+static int start(struct backend *backend, const struct spec *spec, struct failure *failure)
+{
+    struct xen_end *end = &backend->end;
+    backend->guest = (uint16_t)spec->number;
+    backend->is_new = true;
+    backend->grants = xen.xengnttab_open(&xen.silence, 0);
+    if (!backend->grants)
+        return xen_explain_device(failure, "gntdev", "xen-gntdev");
+    int result = channels_open(&end->channels, end->poller, backend->guest, failure);
+    if (!result)
+        result = xen_interface_create(end, spec, failure);
+    if (!result)
+        result = xen_end_watch(end, failure);
+    link_set_down(&end->netif.link, "the guest's driver has not connected; load xen-netfront");
+    return result;
+}
+
+int xen_backend_open(struct pool *pool, struct poller *poller, const struct spec *spec,
+                     struct link **link, struct failure *failure)
+{
+    static const struct transport_calls calls = {
+        .write_key = xen_write_key,
+        .read_key = xen_read_key,
+        .publish = xen_publish,
+        .join = join,
+        .notify = xen_notify,
+        .attend = attend,
+        .disconnect = disconnect,
+        .destroy = destroy,
+    };
+    struct backend *backend = memory_allocate(&pool->runtime->memory, sizeof *backend);
+    if (!backend)
+        return failure_set(failure, -ENOMEM, "there is no memory for a xen- link");
+    int result =
+        xen_end_open(&backend->end, &calls, &netif_backend, pool, poller, &spec->settings, failure);
+    if (!result)
+        result = start(backend, spec, failure);
+    if (result < 0)
+        link_destroy(&backend->end.netif.link);
+    else
+        *link = &backend->end.netif.link;
+    return result;
+}

@@ -1,0 +1,71 @@
+/* What a frontend and a backend on Xen share: two folders of keys, and event channels. */
+#ifndef DRIVERS_XEN_END_H
+#define DRIVERS_XEN_END_H
+
+#include "drivers/netif/device.h"
+#include "drivers/xen/channels.h"
+#include "drivers/xen/xenstore.h"
+
+/* How long a closing link waits for each step of its peer's. */
+#define XEN_PARTING_WAIT (2 * SECOND)
+
+#define KEY_STATE "state"
+#define KEY_ONLINE "online"
+#define KEY_BACKEND "backend"
+#define KEY_BACKEND_ID "backend-id"
+#define KEY_MAC "mac"
+#define KEY_CHANNEL "event-channel"
+#define KEY_TX_CHANNEL "event-channel-tx"
+#define KEY_RX_CHANNEL "event-channel-rx"
+
+struct xen_end {
+    struct netif netif;
+    struct transport transport;
+    struct xenstore store;
+    struct channels channels;
+    struct poller *poller;
+    struct poller_watch store_watch;
+    struct timer retry;
+    uint64_t retry_delay;
+    int write_error; /* the first since our last state */
+    char folder[XENSTORE_FOLDER_SIZE];
+    char peer_folder[XENSTORE_FOLDER_SIZE];
+    char reason[LINK_REASON_SIZE];
+};
+
+static inline struct xen_end *xen_end_of(struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct xen_end, transport);
+}
+
+static inline struct memory *xen_end_memory(const struct xen_end *end)
+{
+    return &end->netif.link.pool->runtime->memory;
+}
+
+/* `end` is zeroed. Even after a failure it is a link, which is to be destroyed. */
+int xen_end_open(struct xen_end *end, const struct transport_calls *calls,
+                 const struct netif_role *role, struct pool *pool, struct poller *poller,
+                 const struct link_settings *settings, struct failure *failure);
+
+/* With both folders known: from now on `attend` runs whenever the peer's state may have changed. */
+int xen_end_watch(struct xen_end *end, struct failure *failure);
+void xen_end_close(struct xen_end *end);
+
+/* XENBUS_UNKNOWN if the peer's keys are gone. */
+enum netif_state xen_end_peer_state(struct xen_end *end);
+
+/* Unbinds the channels and enters `state`. If there is a reason, `attend` runs again soon. */
+void xen_end_part(struct xen_end *end, enum netif_state state, const char *reason);
+void xen_end_retry_later(struct xen_end *end);
+
+/* Blocks, for at most XEN_PARTING_WAIT. Returns whether the condition came true. */
+bool xen_end_await(struct xen_end *end, bool (*condition)(struct xen_end *end));
+
+/* For transport_calls. */
+void xen_write_key(struct transport *transport, const char *key, uint32_t value);
+const char *xen_read_key(struct transport *transport, const char *key);
+const char *xen_publish(struct transport *transport, enum netif_state state);
+void xen_notify(struct transport *transport, uint32_t channel);
+
+#endif

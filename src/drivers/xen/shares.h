@@ -1,0 +1,34 @@
+/*
+ * A frontend's memory. A process cannot grant its own pages: the kernel's gntalloc hands out pages
+ * that are granted until they are unmapped, 1,024 in all unless it is told otherwise.
+ */
+#ifndef DRIVERS_XEN_SHARES_H
+#define DRIVERS_XEN_SHARES_H
+
+#include "drivers/netif/connection.h"
+#include "drivers/xen/system.h"
+
+#define SHARES_LIMIT 1024U
+#define SHARES_CONNECTION_PAGES (2 + RING_SLOTS) /* two rings, and the receive buffers */
+#define SHARES_REGION_PAGES 752U /* whole clusters, with a few pages to spare for others */
+
+/* Zeroed, it may be closed. It must not move. */
+struct shares {
+    xengntshr_handle *handle;
+    uint32_t backend;
+    struct region *region; /* which the backend can read, for all connections */
+    uint8_t *region_start;
+    struct grant_budget budget;
+    uint32_t region_grants[SHARES_REGION_PAGES];
+};
+
+int shares_open(struct shares *shares, struct pool *pool, uint32_t backend,
+                struct failure *failure);
+
+/* Buffers and loans keep their pages. */
+void shares_close(struct shares *shares);
+
+/* For one connection, with one reference; or NULL. */
+struct grant_space *shares_new_space(struct shares *shares, struct memory *memory);
+
+#endif

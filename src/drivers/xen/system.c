@@ -1,0 +1,63 @@
+/* Loads Xen's libraries, and says what a machine lacks. */
+#include "drivers/xen/system.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static void keep_silent(xentoollog_logger *logger, xentoollog_level level, int error,
+                        const char *context, const char *format, va_list arguments)
+{
+    (void)logger;
+    (void)level;
+    (void)error;
+    (void)context;
+    (void)format;
+    (void)arguments;
+}
+
+struct xen_system xen = {.silence.vmessage = keep_silent};
+
+#define AND_LOAD(name) &&load_function(library, #name, (void *)&xen.name)
+
+static bool load_store(void *library)
+{
+    return library XEN_STORE_FUNCTIONS(AND_LOAD);
+}
+
+static bool load_events(void *library)
+{
+    return library XEN_EVENT_FUNCTIONS(AND_LOAD);
+}
+
+static bool load_grants(void *library)
+{
+    return library XEN_GRANT_FUNCTIONS(AND_LOAD);
+}
+
+int xen_system_load(struct failure *failure)
+{
+    if (!load_store(dlopen(LIBXENSTORE_SONAME, RTLD_NOW)) ||
+        !load_events(dlopen(LIBXENEVTCHN_SONAME, RTLD_NOW)) ||
+        !load_grants(dlopen(LIBXENGNTTAB_SONAME, RTLD_NOW)))
+        return failure_set(failure, -ELIBACC,
+                           "a xen- link needs Xen's libraries: %s; install libxenstore4, "
+                           "libxenevtchn1 and libxengnttab1 (xen-libs on Fedora)",
+                           dlerror());
+    if (access("/sys/bus/xen", F_OK) < 0 && access("/dev/xen", F_OK) < 0)
+        return failure_set(failure, -ENODEV,
+                           "this machine does not run on Xen; use a xen- link in one of Xen's "
+                           "domains, and a ring or vhost link elsewhere");
+    return 0;
+}
+
+int xen_explain_device(struct failure *failure, const char *device, const char *module)
+{
+    const int error = errno;
+    if (error == ENOENT || error == ENODEV)
+        return failure_set(failure, -ENODEV, "there is no /dev/xen/%s; run 'modprobe %s'", device,
+                           module);
+    return failure_set(failure, -EIO, "cannot open /dev/xen/%s: %s; %s", device, strerror(error),
+                       error == EACCES || error == EPERM
+                           ? "run as root, or get the right to read and write /dev/xen/*"
+                           : "check the limits in 'ulimit -a'");
+}

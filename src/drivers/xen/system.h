@@ -1,0 +1,47 @@
+/* Xen's libraries and devices. */
+#ifndef DRIVERS_XEN_SYSTEM_H
+#define DRIVERS_XEN_SYSTEM_H
+
+/* Xen's headers otherwise give their grant entries the name of ours. */
+#define __XEN_INTERFACE_VERSION__ 0x00040e00
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <xenevtchn.h>
+#include <xengnttab.h>
+#include <xenstore.h>
+#include <xentoollog.h>
+
+#include "cli/loading.h"
+#include "os/failure.h"
+
+/* clang-format off */
+#define XEN_STORE_FUNCTIONS(X) \
+    X(xs_open) X(xs_close) X(xs_read) X(xs_write) X(xs_mkdir) X(xs_rm) X(xs_set_permissions)
+#define XEN_EVENT_FUNCTIONS(X) \
+    X(xenevtchn_open) X(xenevtchn_close) X(xenevtchn_fd) \
+    X(xenevtchn_bind_interdomain) X(xenevtchn_bind_unbound_port) X(xenevtchn_unbind) \
+    X(xenevtchn_notify) X(xenevtchn_pending) X(xenevtchn_unmask)
+#define XEN_GRANT_FUNCTIONS(X) \
+    X(xengnttab_open) X(xengnttab_close) X(xengnttab_map_grant_ref) X(xengnttab_unmap) \
+    X(xengnttab_grant_copy) X(xengntshr_open) X(xengntshr_close) X(xengntshr_share_pages)
+#define AS_MEMBER(name) FUNCTION(name);
+
+struct xen_system {
+    XEN_STORE_FUNCTIONS(AS_MEMBER)
+    XEN_EVENT_FUNCTIONS(AS_MEMBER)
+    XEN_GRANT_FUNCTIONS(AS_MEMBER)
+    xentoollog_logger silence; /* for the libraries, since we explain their errors ourselves */
+};
+/* clang-format on */
+
+/* Usable once it is loaded. */
+extern struct xen_system xen;
+
+/* Fails without the libraries, and where Xen does not run. */
+int xen_system_load(struct failure *failure);
+
+/* Explains errno, after /dev/xen/DEVICE would not open. `module` provides it. */
+int xen_explain_device(struct failure *failure, const char *device, const char *module);
+
+#endif

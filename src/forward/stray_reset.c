@@ -1,0 +1,85 @@
+/* It serves hosts that take no notices, such as Linux, and follows RFC 9293, section 3.10.7.1. */
+#include "forward/stray_reset.h"
+
+#include "net/output.h"
+#include "wire/ip.h"
+#include "wire/tcp.h"
+
+struct stray {
+    uint8_t ethernet[ETHERNET_HEADER_SIZE];
+    struct ip_header ip;
+    struct tcp_header tcp;
+    size_t length; /* of its data */
+};
+
+/* Returns the size of the IP header, or 0. */
+static size_t read_ip(const struct chain *frame, struct stray *stray)
+{
+    uint8_t bytes[IPV6_HEADER_SIZE];
+    if (!chain_peek(frame, 0, stray->ethernet, sizeof stray->ethernet) ||
+        !chain_peek(frame, ETHERNET_HEADER_SIZE, bytes, sizeof bytes))
+        return 0;
+    const uint16_t type = load16(stray->ethernet + ETHERNET_TYPE_OFFSET);
+    if (type == ETHERNET_IPV4 && ipv4_parse(bytes, &stray->ip))
+        return ipv4_header_size(bytes);
+    return type == ETHERNET_IPV6 && ipv6_parse(bytes, &stray->ip) ? IPV6_HEADER_SIZE : 0;
+}
+
+static bool read_stray(const struct chain *frame, struct stray *stray)
+{
+    uint8_t bytes[TCP_HEADER_SIZE];
+    const size_t ip_size = read_ip(frame, stray);
+    const struct ip_header *ip = &stray->ip;
+    if (!ip_size || ip->protocol != PROTOCOL_TCP || ip_fragment_is_part(&ip->fragment) ||
+        !ip_is_host(&ip->source) || !ip_is_host(&ip->destination) ||
+        !chain_peek(frame, ETHERNET_HEADER_SIZE + ip_size, bytes, sizeof bytes) ||
+        tcp_claimed_size(bytes) > ip->payload_length)
+        return false;
+    stray->length = ip->payload_length - tcp_claimed_size(bytes);
+    return tcp_header_parse(bytes, sizeof bytes, &stray->tcp) && !(stray->tcp.flags & TCP_RST);
+}
+
+static struct tcp_header reset_for(const struct stray *stray)
+{
+    const struct tcp_header *tcp = &stray->tcp;
+    struct tcp_header reset = {.source_port = tcp->destination_port,
+                               .destination_port = tcp->source_port,
+                               .flags = TCP_RST};
+    if (tcp->flags & TCP_ACK) {
+        reset.sequence = tcp->ack;
+        return reset;
+    }
+    reset.flags |= TCP_ACK;
+    reset.ack = tcp->sequence + (uint32_t)stray->length + ((tcp->flags & TCP_SYN) != 0) +
+                ((tcp->flags & TCP_FIN) != 0);
+    return reset;
+}
+
+struct packet *stray_reset_for(struct net *net, const struct packet *frame)
+{
+    struct stray stray = {0};
+    if (!read_stray(&frame->chain, &stray))
+        return NULL;
+    const struct ip_header ip = {.source = stray.ip.destination,
+                                 .destination = stray.ip.source,
+                                 .payload_length = TCP_HEADER_SIZE,
+                                 .protocol = PROTOCOL_TCP,
+                                 .hop_limit = NET_HOP_LIMIT,
+                                 .dont_fragment = true};
+    const struct tcp_header reset = reset_for(&stray);
+    uint8_t bytes[ETHERNET_HEADER_SIZE + IPV6_HEADER_SIZE + TCP_HEADER_SIZE];
+    uint8_t *tcp = bytes + ETHERNET_HEADER_SIZE + ip_header_size(&ip.source);
+    memcpy(bytes, stray.ethernet, sizeof stray.ethernet);
+    memcpy(bytes, stray.ethernet + MAC_SIZE, MAC_SIZE);
+    memcpy(bytes + MAC_SIZE, stray.ethernet, MAC_SIZE);
+    if (ip_is_v4(&ip.source))
+        ipv4_emit(&ip, bytes + ETHERNET_HEADER_SIZE);
+    else
+        ipv6_emit(&ip, bytes + ETHERNET_HEADER_SIZE);
+    tcp_header_emit(
+        &reset, pseudo_header_sum(&ip.source, &ip.destination, PROTOCOL_TCP, TCP_HEADER_SIZE), tcp);
+    const uint16_t checksum =
+        (uint16_t)~checksum_fold(net->runtime->checksum(tcp, TCP_HEADER_SIZE));
+    memcpy(tcp + TCP_CHECKSUM_OFFSET, &checksum, sizeof checksum);
+    return output_packet_of(net, bytes, (size_t)(tcp - bytes) + TCP_HEADER_SIZE);
+}

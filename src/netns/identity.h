@@ -1,0 +1,15 @@
+/* The command's namespaces, and who it is in them. */
+#ifndef NETNS_IDENTITY_H
+#define NETNS_IDENTITY_H
+
+#include <sys/types.h>
+
+#include "os/failure.h"
+
+/* Moves into new user, network and mount namespaces. Exec grants no more there than it did here. */
+int identity_unshare(struct failure *failure);
+
+/* From outside: maps the caller's ids to themselves for `process`; for root, all ids. */
+int identity_map(pid_t process, struct failure *failure);
+
+#endif

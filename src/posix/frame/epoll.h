@@ -1,8 +1,0 @@
-/* epoll over any mix of descriptors. */
-#ifndef POSIX_WAIT_EPOLL_H
-#define POSIX_WAIT_EPOLL_H
-
-/* With the lock. `fd` has just become ours: if it is in an epoll set, it moves to Sheaf's half. */
-void epoll_adopt(int fd);
-
-#endif

@@ -1,0 +1,145 @@
+/* Converts socket addresses, and tells whose they are. */
+#include "preload/sockets/address.h"
+
+#include "base/util.h"
+#include "preload/call.h"
+#include "preload/links.h"
+#include "wire/prefix.h"
+
+/* Linux still takes the struct of RFC 2133, which has no scope. */
+#define IPV6_LENGTH_MIN offsetof(struct sockaddr_in6, sin6_scope_id)
+
+union any_address {
+    struct sockaddr any;
+    struct sockaddr_in ipv4;
+    struct sockaddr_in6 ipv6;
+};
+
+static struct ip_address ip_of(const struct sheaf_address *address)
+{
+    return ip_load(address->bytes);
+}
+
+struct sheaf_address address_from_ipv4(struct in_addr address)
+{
+    struct sheaf_address mapped = {{[10] = 0xff, [11] = 0xff}};
+    memcpy(mapped.bytes + IPV4_MAPPED_OFFSET, &address, sizeof address);
+    return mapped;
+}
+
+struct in_addr address_to_ipv4(const struct sheaf_address *address)
+{
+    struct in_addr ipv4;
+    memcpy(&ipv4, address->bytes + IPV4_MAPPED_OFFSET, sizeof ipv4);
+    return ipv4;
+}
+
+struct sheaf_address address_wildcard(sa_family_t family)
+{
+    return family == AF_INET ? address_from_ipv4((struct in_addr){0}) : (struct sheaf_address){0};
+}
+
+bool address_is_wildcard(const struct sheaf_address *address)
+{
+    const struct ip_address ip = ip_of(address);
+    return ip_is_unspecified(&ip);
+}
+
+bool address_is_ipv4(const struct sheaf_address *address)
+{
+    const struct ip_address ip = ip_of(address);
+    return ip_is_v4(&ip);
+}
+
+static uint16_t link_of_scope(uint32_t scope)
+{
+    if (!scope)
+        return 0;
+    return scope > LINK_SCOPE_BASE && scope - LINK_SCOPE_BASE < LINK_OF_KERNEL
+               ? (uint16_t)(scope - LINK_SCOPE_BASE)
+               : LINK_OF_KERNEL;
+}
+
+int address_import(const struct sockaddr *address, socklen_t length,
+                   struct sheaf_endpoint *endpoint)
+{
+    union any_address copy = {.ipv6 = {0}};
+    if (length < sizeof(sa_family_t) || length > sizeof(struct sockaddr_storage))
+        return -EINVAL;
+    if (!address)
+        return -EFAULT;
+    const sa_family_t family = address->sa_family;
+    if (length < (family == AF_INET6 ? IPV6_LENGTH_MIN : sizeof copy.ipv4))
+        return -EINVAL;
+    if (family == AF_INET) {
+        memcpy(&copy, address, sizeof copy.ipv4);
+        *endpoint = (struct sheaf_endpoint){address_from_ipv4(copy.ipv4.sin_addr),
+                                            ntohs(copy.ipv4.sin_port), 0};
+        return 0;
+    }
+    if (family != AF_INET6)
+        return -EAFNOSUPPORT;
+    memcpy(&copy, address, length < sizeof copy.ipv6 ? IPV6_LENGTH_MIN : sizeof copy.ipv6);
+    memcpy(endpoint->address.bytes, &copy.ipv6.sin6_addr, sizeof endpoint->address.bytes);
+    endpoint->port = ntohs(copy.ipv6.sin6_port);
+    endpoint->link =
+        IN6_IS_ADDR_LINKLOCAL(&copy.ipv6.sin6_addr) ? link_of_scope(copy.ipv6.sin6_scope_id) : 0;
+    return 0;
+}
+
+int address_export(const struct sheaf_endpoint *endpoint, sa_family_t family,
+                   struct sockaddr *address, socklen_t *length)
+{
+    union any_address made;
+    const socklen_t size = family == AF_INET ? sizeof made.ipv4 : sizeof made.ipv6;
+    if (!length || (*length && !address))
+        return -EFAULT;
+    if (*length > INT32_MAX)
+        return -EINVAL;
+    if (family == AF_INET) {
+        made.ipv4 = (struct sockaddr_in){.sin_family = AF_INET,
+                                         .sin_port = htons(endpoint->port),
+                                         .sin_addr = address_to_ipv4(&endpoint->address)};
+    } else {
+        made.ipv6 = (struct sockaddr_in6){
+            .sin6_family = AF_INET6,
+            .sin6_port = htons(endpoint->port),
+            .sin6_scope_id = endpoint->link ? LINK_SCOPE_BASE + endpoint->link : 0};
+        memcpy(&made.ipv6.sin6_addr, endpoint->address.bytes, sizeof made.ipv6.sin6_addr);
+    }
+    if (*length)
+        memcpy(address, &made, MIN(*length, size));
+    *length = size;
+    return 0;
+}
+
+int address_of_kernel_socket(int fd, struct sheaf_endpoint *endpoint)
+{
+    union any_address name = {.ipv6 = {0}};
+    socklen_t length = sizeof name;
+    if (REAL(getsockname)(fd, &name.any, &length) < 0)
+        return -errno;
+    return address_import(&name.any, length, endpoint);
+}
+
+/* The kernel takes no link-local address without a scope, so such a one is free to be ours. */
+static bool is_on_a_link(const struct sheaf_endpoint *endpoint)
+{
+    return endpoint->link != LINK_OF_KERNEL && (endpoint->link || links_have_family(AF_INET6));
+}
+
+bool address_is_routed(const struct sheaf_endpoint *endpoint)
+{
+    const struct ip_address ip = ip_of(&endpoint->address);
+    if (ip_is_link_local(&ip))
+        return is_on_a_link(endpoint);
+    return ip_is_host(&ip) && links_route(&endpoint->address);
+}
+
+bool address_is_own(const struct sheaf_endpoint *endpoint)
+{
+    const struct ip_address ip = ip_of(&endpoint->address);
+    if (ip_is_link_local(&ip))
+        return is_on_a_link(endpoint);
+    return ip_is_host(&ip) && links_own(&endpoint->address);
+}

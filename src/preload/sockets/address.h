@@ -1,0 +1,41 @@
+/* Socket addresses as the stack's endpoints, and whose they are. None of this needs the lock. */
+#ifndef PRELOAD_SOCKETS_ADDRESS_H
+#define PRELOAD_SOCKETS_ADDRESS_H
+
+#include <netinet/in.h>
+#include <sheaf/core.h>
+
+/* A program sees link N as the interface with this index plus N, far from the kernel's own. */
+#define LINK_SCOPE_BASE 1000000U
+
+/* Stands in an endpoint for an interface of the kernel's. */
+#define LINK_OF_KERNEL UINT16_MAX
+
+/* -1 if it is too short to have one. */
+static inline int address_family(const struct sockaddr *address, socklen_t length)
+{
+    return address && length >= sizeof address->sa_family ? address->sa_family : -1;
+}
+
+/* Of either family. -EFAULT, -EINVAL if it is short, -EAFNOSUPPORT. */
+int address_import(const struct sockaddr *address, socklen_t length,
+                   struct sheaf_endpoint *endpoint);
+
+/* Writes as much as `*length` allows, and sets that to the whole size. */
+int address_export(const struct sheaf_endpoint *endpoint, sa_family_t family,
+                   struct sockaddr *address, socklen_t *length);
+
+/* The local name of the kernel's socket. */
+int address_of_kernel_socket(int fd, struct sheaf_endpoint *endpoint);
+
+struct sheaf_address address_wildcard(sa_family_t family);
+struct sheaf_address address_from_ipv4(struct in_addr address);
+struct in_addr address_to_ipv4(const struct sheaf_address *address);
+bool address_is_wildcard(const struct sheaf_address *address);
+bool address_is_ipv4(const struct sheaf_address *address);
+
+/* Whether it lies beyond the links, or is theirs. Groups are always the kernel's. */
+bool address_is_routed(const struct sheaf_endpoint *endpoint);
+bool address_is_own(const struct sheaf_endpoint *endpoint);
+
+#endif

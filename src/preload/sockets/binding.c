@@ -1,0 +1,169 @@
+/* A socket's own address and port, and the way to its peer. */
+#include "preload/call.h"
+#include "preload/complaint.h"
+#include "preload/links.h"
+#include "preload/sockets/address.h"
+#include "preload/sockets/socket.h"
+
+/* Above the ports that Linux hands out, so that none clashes with a wildcard socket's. */
+#define HIGH_PORT_FIRST 61000U
+#define HIGH_PORT_COUNT (65536U - HIGH_PORT_FIRST)
+#define HIGH_PORT_TRIES 64
+
+bool socket_is_on_wildcard(const struct socket *socket)
+{
+    return address_is_wildcard(&socket->bound.address);
+}
+
+static bool has_port(const struct socket *socket)
+{
+    struct sheaf_endpoint local;
+    sheaf_socket_endpoints(socket->handle, &local, NULL);
+    return local.port != 0;
+}
+
+static int bind_handle(const struct socket *socket, uint16_t port)
+{
+    struct sheaf_endpoint local = socket->bound;
+    local.port = port;
+    if (socket->bound.port &&
+        (socket_option(socket, OPTION_REUSE_ADDRESS) || socket_option(socket, OPTION_REUSE_PORT)))
+        stack_share_port(socket->handle);
+    if (socket_option(socket, OPTION_IPV6_ONLY))
+        stack_keep_to_ipv6(socket->handle);
+    return sheaf_bind(socket->handle, &local);
+}
+
+static int bind_to_any_port(const struct socket *socket)
+{
+    const uint64_t start = sheaf_now();
+    int error = -EADDRINUSE;
+    for (unsigned i = 0; i < HIGH_PORT_TRIES && error == -EADDRINUSE; i++)
+        error = bind_handle(socket, (uint16_t)(HIGH_PORT_FIRST + (start + i) % HIGH_PORT_COUNT));
+    return error == -EADDRINUSE ? bind_handle(socket, 0) : error;
+}
+
+static int bind_placeholder(const struct socket *socket, int fd)
+{
+    struct sockaddr_storage name;
+    socklen_t length = sizeof name;
+    address_export(&socket->bound, socket->family, (struct sockaddr *)&name, &length);
+    return REAL(bind)(fd, (struct sockaddr *)&name, length) < 0 ? -errno : 0;
+}
+
+static int bind_to_kernels_port(const struct socket *socket, int fd)
+{
+    struct sheaf_endpoint name = {0};
+    int error = address_of_kernel_socket(fd, &name);
+    if (!error && !name.port && !(error = bind_placeholder(socket, fd)))
+        error = address_of_kernel_socket(fd, &name);
+    return error ? error : bind_handle(socket, name.port);
+}
+
+int socket_claim_port(struct socket *socket, int fd)
+{
+    if (has_port(socket))
+        return 0;
+    if (socket->bound.port)
+        return bind_handle(socket, socket->bound.port);
+    return socket_is_on_wildcard(socket) ? bind_to_kernels_port(socket, fd)
+                                         : bind_to_any_port(socket);
+}
+
+int socket_import(const struct socket *socket, const struct sockaddr *address, socklen_t length,
+                  struct sheaf_endpoint *endpoint)
+{
+    const bool is_ipv6 = socket->family == AF_INET6;
+    const int error = address_import(address, length, endpoint);
+    if (error)
+        return error;
+    if (address->sa_family != socket->family && (!is_ipv6 || socket->is_stream))
+        return is_ipv6 && length == sizeof(struct sockaddr_in) ? -EINVAL : -EAFNOSUPPORT;
+    if (socket_option(socket, OPTION_IPV6_ONLY) && address_is_ipv4(&endpoint->address))
+        return -ENETUNREACH;
+    return 0;
+}
+
+int socket_refuse_kernels_address(int error, const struct sheaf_endpoint *endpoint)
+{
+    char text[SHEAF_ADDRESS_TEXT_SIZE];
+    return shim_complain(error,
+                         "%s is not on Sheaf's links, which this socket has used; "
+                         "use a new socket, or give a link a gw=",
+                         sheaf_address_format(&endpoint->address, text));
+}
+
+/* The stack goes first, since the kernel's binding cannot be undone. */
+static int bind_both(struct socket *socket, int fd)
+{
+    int error = socket_claim_port(socket, fd);
+    if (error || !socket_is_on_wildcard(socket))
+        return error;
+    if (socket->bound.port)
+        error = bind_placeholder(socket, fd);
+    if (!error && !socket->is_stream && socket->object.kernel_fd < 0)
+        error = object_share_with_kernel(&socket->object, fd);
+    if (error)
+        socket_renew(socket);
+    return error;
+}
+
+int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length)
+{
+    const struct sheaf_endpoint earlier = socket->bound;
+    struct sheaf_endpoint local;
+    int error = socket_import(socket, address, length, &local);
+    if (error)
+        return error == -ENETUNREACH ? -EINVAL : error;
+    if (address->sa_family != socket->family || has_port(socket) || earlier.port ||
+        socket->phase == SOCKET_CONNECTED_IN_KERNEL)
+        return -EINVAL;
+    if (!address_is_wildcard(&local.address) && !address_is_own(&local))
+        return socket_refuse_kernels_address(-EADDRNOTAVAIL, &local);
+    socket->bound = local;
+    error = bind_both(socket, fd);
+    if (error) {
+        socket->bound = earlier;
+    } else if (!socket_is_on_wildcard(socket)) {
+        object_stop_sharing(&socket->object);
+        /* Linux reads that into an IPv6 address. */
+        socket->options.values[OPTION_IPV6_ONLY].number = !address_is_ipv4(&local.address);
+    }
+    return error;
+}
+
+int socket_prepare_route(struct socket *socket, const struct sheaf_endpoint *peer)
+{
+    static const struct sheaf_stack *has_tried_loop; /* the child of a fork has a new one */
+    struct sheaf_link *link = NULL;
+    const enum stack_reach reach = stack_reach(socket->stack, peer);
+    /* It fails if the specs name such a link, which then serves. */
+    if (reach == REACH_SELF && has_tried_loop != socket->stack) {
+        has_tried_loop = socket->stack;
+        sheaf_link_open(socket->stack, "loop", &link, NULL);
+    }
+    if (reach == REACH_MANY && !socket->is_stream && !socket_option(socket, OPTION_BROADCAST))
+        return -EACCES;
+    return 0;
+}
+
+int socket_local_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length)
+{
+    struct sheaf_endpoint local;
+    if (socket->phase == SOCKET_CONNECTED_IN_KERNEL)
+        return REAL(getsockname)(fd, address, length) < 0 ? -errno : 0;
+    sheaf_socket_endpoints(socket->handle, &local, NULL);
+    return address_export(local.port ? &local : &socket->bound, socket->family, address, length);
+}
+
+int socket_peer_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length)
+{
+    struct sheaf_endpoint peer;
+    if (socket->phase == SOCKET_CONNECTED_IN_KERNEL)
+        return REAL(getpeername)(fd, address, length) < 0 ? -errno : 0;
+    if (socket->is_stream ? socket_status(socket).stage != STAGE_CONNECTED
+                          : socket->phase != SOCKET_CONNECTED)
+        return -ENOTCONN;
+    sheaf_socket_endpoints(socket->handle, NULL, &peer);
+    return address_export(&peer, socket->family, address, length);
+}

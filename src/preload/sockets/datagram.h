@@ -1,0 +1,27 @@
+/*
+ * The calls on a UDP socket. They mean what Linux's do, and follow socket.h's conventions. One on
+ * the wildcard address is also the kernel's socket on the same port, until it is connected.
+ */
+#ifndef PRELOAD_SOCKETS_DATAGRAM_H
+#define PRELOAD_SOCKETS_DATAGRAM_H
+
+#include "preload/sockets/socket.h"
+
+int datagram_connect(struct socket *socket, int fd, const struct sockaddr *address,
+                     socklen_t length);
+int datagram_shutdown(struct socket *socket, int how);
+ssize_t datagram_send(struct socket *socket, int fd, const struct msghdr *message, int flags);
+
+ssize_t datagram_receive(struct socket *socket, struct msghdr *message, int flags);
+
+/*
+ * For AIO, so they may run in a handler: they neither drive the stack nor sleep. After -EAGAIN a
+ * change of the socket follows. A send goes to the connected peer.
+ */
+ssize_t datagram_try_send(struct socket *socket, const struct msghdr *message);
+ssize_t datagram_try_receive(struct socket *socket, struct msghdr *message);
+
+/* The length of the one that the next receive will get, or 0. */
+int datagram_next_length(struct socket *socket);
+
+#endif

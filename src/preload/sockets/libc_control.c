@@ -1,0 +1,96 @@
+/* libc's calls that set and read a socket's options and flags. */
+#include <fcntl.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+
+#include "preload/call.h"
+#include "preload/complaint.h"
+#include "preload/sockets/figures.h"
+
+EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
+{
+    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
+                     options_set(socket_of(object), fd, level, name, value, length));
+    options_notice(level, name);
+    return REAL(setsockopt)(fd, level, name, value, length);
+}
+
+EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
+{
+    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
+                     options_get(socket_of(object), fd, level, name, value, length));
+    return REAL(getsockopt)(fd, level, name, value, length);
+}
+
+static int refuse_signals(void)
+{
+    return shim_complain(-EINVAL, "Sheaf's sockets raise no SIGIO; use poll, select or epoll");
+}
+
+static int set_flags(struct socket *socket, int fd, int flags)
+{
+    if (flags & O_ASYNC)
+        return refuse_signals();
+    if (REAL(fcntl)(fd, F_SETFL, flags) < 0)
+        return -errno;
+    socket->nonblocking = (flags & O_NONBLOCK) != 0;
+    return 0;
+}
+
+/* Whatever its type, the argument travels as a pointer would: so libc passes it on, too. */
+static int control(int (*real)(int, int, ...), int fd, int command, va_list arguments)
+{
+    void *argument = va_arg(arguments, void *);
+    const int number = (int)(intptr_t)argument;
+    if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+        return descriptor_duplicate(fd, command, number);
+    if (command == F_SETFL)
+        RETURN_IF_SOCKET(int, fd, CALL_HARMLESS, set_flags(socket_of(object), fd, number));
+    if (command == F_SETSIG && descriptor_is_socket(fd))
+        return (int)shim_result(refuse_signals());
+    return real(fd, command, argument);
+}
+
+EXPORT int fcntl(int fd, int command, ...)
+{
+    va_list arguments;
+    va_start(arguments, command);
+    const int result = control(REAL(fcntl), fd, command, arguments);
+    va_end(arguments);
+    return result;
+}
+
+EXPORT int fcntl64(int fd, int command, ...)
+{
+    va_list arguments;
+    va_start(arguments, command);
+    const int result = control(REAL(fcntl64), fd, command, arguments);
+    va_end(arguments);
+    return result;
+}
+
+static int serve_request(struct socket *socket, int fd, unsigned long request, int *argument)
+{
+    int result = figure_of_request(socket, request, argument);
+    if (result != -ENOTTY)
+        return result;
+    if (request == FIOASYNC && argument && *argument)
+        return refuse_signals();
+    result = REAL(ioctl)(fd, request, argument);
+    if (result < 0)
+        return -errno;
+    if (request == FIONBIO && argument)
+        socket->nonblocking = *argument != 0;
+    return result;
+}
+
+EXPORT int ioctl(int fd, unsigned long request, ...)
+{
+    va_list arguments;
+    va_start(arguments, request);
+    void *argument = va_arg(arguments, void *);
+    va_end(arguments);
+    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
+                     serve_request(socket_of(object), fd, request, argument));
+    return REAL(ioctl)(fd, request, argument);
+}

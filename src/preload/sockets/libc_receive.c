@@ -1,0 +1,191 @@
+/* libc's calls that receive. */
+#include <limits.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "preload/call.h"
+#include "preload/links.h"
+#include "preload/sockets/datagram.h"
+#include "preload/sockets/pieces.h"
+#include "preload/sockets/stream.h"
+
+/* glibc's, which its headers declare only for fortified code. */
+ssize_t __read_chk(int fd, void *data, size_t length, size_t room);
+ssize_t __recv_chk(int fd, void *data, size_t length, size_t room, int flags);
+ssize_t __recvfrom_chk(int fd, void *data, size_t length, size_t room, int flags,
+                       struct sockaddr *address, socklen_t *address_length);
+
+/* No urgent data is ever apart from the stream, and no errors are queued. */
+static ssize_t receive_message(struct socket *socket, struct msghdr *message, int flags)
+{
+    if (!message)
+        return -EFAULT;
+    if (message->msg_iovlen > IOV_MAX)
+        return -EMSGSIZE;
+    if (message->msg_name && message->msg_namelen > INT32_MAX)
+        return -EINVAL;
+    if (!socket->is_stream)
+        return datagram_receive(socket, message, flags);
+    if (flags & (MSG_OOB | MSG_ERRQUEUE))
+        return flags & MSG_ERRQUEUE ? -EAGAIN : -EINVAL;
+    const ssize_t result = stream_receive(socket, message->msg_iov, message->msg_iovlen, flags);
+    if (result >= 0)
+        socket_clear_message(message);
+    return result;
+}
+
+static ssize_t receive_from(struct socket *socket, void *data, size_t length, int flags,
+                            struct sockaddr *address, socklen_t *address_length)
+{
+    struct iovec piece = {data, MIN(length, TRANSFER_MAX)};
+    struct msghdr message = {.msg_name = address, .msg_iov = &piece, .msg_iovlen = 1};
+    if (address && !address_length)
+        return -EFAULT;
+    message.msg_namelen = address ? *address_length : 0;
+    const ssize_t result = receive_message(socket, &message, flags);
+    if (result >= 0 && address)
+        *address_length = message.msg_namelen;
+    return result;
+}
+
+/* Unlike recv(), a read of nothing neither waits nor takes a datagram. */
+static ssize_t read_pieces(struct socket *socket, const struct iovec *array, int count, int flags)
+{
+    struct msghdr message = {.msg_iov = (struct iovec *)array, .msg_iovlen = (size_t)count};
+    struct pieces pieces;
+    const int error =
+        count < 0 || count > IOV_MAX ? -EINVAL : pieces_start(&pieces, array, (size_t)count);
+    return error || !pieces.left ? error : receive_message(socket, &message, flags);
+}
+
+__attribute__((noinline)) static ssize_t read_socket(int fd, void *data, size_t length)
+{
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
+                     length ? receive_from(socket_of(object), data, length, 0, NULL, NULL) : 0);
+    return REAL(read)(fd, data, length);
+}
+
+EXPORT ssize_t read(int fd, void *data, size_t length)
+{
+    return descriptor_is_socket(fd) ? read_socket(fd, data, length) : REAL(read)(fd, data, length);
+}
+
+EXPORT ssize_t readv(int fd, const struct iovec *pieces, int count)
+{
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
+                     read_pieces(socket_of(object), pieces, count, 0));
+    return REAL(readv)(fd, pieces, count);
+}
+
+/* At any other offset the placeholder answers, as a socket does. */
+EXPORT ssize_t preadv64v2(int fd, const struct iovec *pieces, int count, off64_t offset, int flags)
+{
+    if (offset == -1)
+        RETURN_IF_SOCKET(
+            ssize_t, fd, CALL_CANCELLABLE,
+            read_pieces(socket_of(object), pieces, count, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
+    return REAL(preadv64v2)(fd, pieces, count, offset, flags);
+}
+
+EXPORT ssize_t preadv2(int fd, const struct iovec *pieces, int count, off_t offset, int flags)
+{
+    return preadv64v2(fd, pieces, count, offset, flags);
+}
+
+__attribute__((noinline)) static ssize_t receive_on_socket(int fd, void *data, size_t length,
+                                                           int flags, struct sockaddr *address,
+                                                           socklen_t *address_length)
+{
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
+                     receive_from(socket_of(object), data, length, flags, address, address_length));
+    return REAL(recvfrom)(fd, data, length, flags, address, address_length);
+}
+
+EXPORT ssize_t recv(int fd, void *data, size_t length, int flags)
+{
+    return descriptor_is_socket(fd) ? receive_on_socket(fd, data, length, flags, NULL, NULL)
+                                    : REAL(recv)(fd, data, length, flags);
+}
+
+EXPORT ssize_t recvfrom(int fd, void *data, size_t length, int flags, struct sockaddr *address,
+                        socklen_t *address_length)
+{
+    return descriptor_is_socket(fd)
+               ? receive_on_socket(fd, data, length, flags, address, address_length)
+               : REAL(recvfrom)(fd, data, length, flags, address, address_length);
+}
+
+EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
+                     receive_message(socket_of(object), message, flags));
+    return REAL(recvmsg)(fd, message, flags);
+}
+
+/* Counts the time-out down, and returns whether it is over. */
+static bool spend(struct timespec *timeout, uint64_t *since)
+{
+    const uint64_t now = sheaf_now();
+    const uint64_t had =
+        (uint64_t)MIN(timeout->tv_sec, INT32_MAX) * SECOND + (uint64_t)timeout->tv_nsec;
+    const uint64_t left = had - MIN(had, now - *since);
+    *timeout = (struct timespec){(time_t)(left / SECOND), (long)(left % SECOND)};
+    *since = now;
+    return !left;
+}
+
+/* As on Linux, the time-out is looked at only between messages. */
+static int receive_messages(struct socket *socket, struct mmsghdr *messages, unsigned count,
+                            int flags, struct timespec *timeout)
+{
+    uint64_t since = timeout ? sheaf_now() : 0;
+    int received = 0;
+    if (timeout && (timeout->tv_sec < 0 || (uint64_t)timeout->tv_nsec >= SECOND))
+        return -EINVAL;
+    if (!messages)
+        return count ? -EFAULT : 0;
+    ssize_t result = flags & MSG_ERRQUEUE ? 0 : socket_take_error(socket);
+    while (result >= 0 && (unsigned)received < MIN(count, IOV_MAX)) {
+        const int dont_wait = received && flags & MSG_WAITFORONE ? MSG_DONTWAIT : 0;
+        result = receive_message(socket, &messages[received].msg_hdr,
+                                 (flags & ~MSG_WAITFORONE) | dont_wait);
+        if (result < 0)
+            break;
+        messages[received++].msg_len = (unsigned)result;
+        if (timeout && spend(timeout, &since))
+            break;
+    }
+    if (received && result < 0 && result != -EAGAIN && result != -EINTR && result != -ERESTART)
+        socket->error = (int)result;
+    return received ? received : (int)result;
+}
+
+EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                    struct timespec *timeout)
+{
+    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
+                     receive_messages(socket_of(object), messages, count, flags, timeout));
+    return REAL(recvmmsg)(fd, messages, count, flags, timeout);
+}
+
+/* An overflow is left to glibc, which ends the program. */
+
+EXPORT ssize_t __read_chk(int fd, void *data, size_t length, size_t room)
+{
+    return length > room ? REAL(__read_chk)(fd, data, length, room) : read(fd, data, length);
+}
+
+EXPORT ssize_t __recv_chk(int fd, void *data, size_t length, size_t room, int flags)
+{
+    return length > room ? REAL(__recv_chk)(fd, data, length, room, flags)
+                         : recv(fd, data, length, flags);
+}
+
+EXPORT ssize_t __recvfrom_chk(int fd, void *data, size_t length, size_t room, int flags,
+                              struct sockaddr *address, socklen_t *address_length)
+{
+    return length > room
+               ? REAL(__recvfrom_chk)(fd, data, length, room, flags, address, address_length)
+               : recvfrom(fd, data, length, flags, address, address_length);
+}

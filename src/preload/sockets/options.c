@@ -1,0 +1,305 @@
+/* Keeps the socket options that mean something to Sheaf, and applies them. */
+#include "preload/sockets/options.h"
+
+#include <netinet/tcp.h>
+#include <netinet/udp.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "preload/call.h"
+#include "preload/complaint.h"
+#include "preload/sockets/figures.h"
+#include "preload/sockets/socket.h"
+
+#define BUFFER_MAX (512 * MIB)
+
+enum audience {
+    FOR_TCP = 0x1,
+    FOR_UDP = 0x2,
+    FOR_BOTH = FOR_TCP | FOR_UDP,
+};
+
+static const struct kept_option {
+    int level;
+    int name;
+    enum audience audience;
+    socklen_t size; /* 0 for an int */
+} kept[OPTION_COUNT] = {
+    [OPTION_REUSE_ADDRESS] = {SOL_SOCKET, SO_REUSEADDR, FOR_BOTH, 0},
+    [OPTION_REUSE_PORT] = {SOL_SOCKET, SO_REUSEPORT, FOR_BOTH, 0},
+    [OPTION_SEND_BUFFER] = {SOL_SOCKET, SO_SNDBUF, FOR_TCP, 0},
+    [OPTION_RECEIVE_BUFFER] = {SOL_SOCKET, SO_RCVBUF, FOR_BOTH, 0},
+    [OPTION_SEND_TIMEOUT] = {SOL_SOCKET, SO_SNDTIMEO, FOR_BOTH, sizeof(struct timeval)},
+    [OPTION_RECEIVE_TIMEOUT] = {SOL_SOCKET, SO_RCVTIMEO, FOR_BOTH, sizeof(struct timeval)},
+    [OPTION_IPV6_ONLY] = {IPPROTO_IPV6, IPV6_V6ONLY, FOR_BOTH, 0},
+    [OPTION_LINGER] = {SOL_SOCKET, SO_LINGER, FOR_TCP, sizeof(struct linger)},
+    [OPTION_NO_DELAY] = {IPPROTO_TCP, TCP_NODELAY, FOR_TCP, 0},
+    [OPTION_CORK] = {IPPROTO_TCP, TCP_CORK, FOR_TCP, 0},
+    [OPTION_MAX_SEGMENT] = {IPPROTO_TCP, TCP_MAXSEG, FOR_TCP, 0},
+    [OPTION_CONGESTION] = {IPPROTO_TCP, TCP_CONGESTION, FOR_TCP, sizeof(union option_value)},
+    [OPTION_KEEPALIVE] = {SOL_SOCKET, SO_KEEPALIVE, FOR_TCP, 0},
+    [OPTION_KEEPALIVE_IDLE] = {IPPROTO_TCP, TCP_KEEPIDLE, FOR_TCP, 0},
+    [OPTION_KEEPALIVE_INTERVAL] = {IPPROTO_TCP, TCP_KEEPINTVL, FOR_TCP, 0},
+    [OPTION_KEEPALIVE_PROBES] = {IPPROTO_TCP, TCP_KEEPCNT, FOR_TCP, 0},
+    [OPTION_USER_TIMEOUT] = {IPPROTO_TCP, TCP_USER_TIMEOUT, FOR_TCP, 0},
+    [OPTION_BROADCAST] = {SOL_SOCKET, SO_BROADCAST, FOR_UDP, 0},
+    [OPTION_DATAGRAM_CORK] = {IPPROTO_UDP, UDP_CORK, FOR_UDP, 0},
+    [OPTION_DATAGRAM_SEGMENT] = {IPPROTO_UDP, UDP_SEGMENT, FOR_UDP, 0},
+    [OPTION_IPV4_PACKET_INFO] = {IPPROTO_IP, IP_PKTINFO, FOR_UDP, 0},
+    [OPTION_IPV4_TTL] = {IPPROTO_IP, IP_RECVTTL, FOR_UDP, 0},
+    [OPTION_IPV4_TOS] = {IPPROTO_IP, IP_RECVTOS, FOR_UDP, 0},
+    [OPTION_IPV6_PACKET_INFO] = {IPPROTO_IPV6, IPV6_RECVPKTINFO, FOR_UDP, 0},
+    [OPTION_IPV6_HOP_LIMIT] = {IPPROTO_IPV6, IPV6_RECVHOPLIMIT, FOR_UDP, 0},
+    [OPTION_IPV6_CLASS] = {IPPROTO_IPV6, IPV6_RECVTCLASS, FOR_UDP, 0},
+    [OPTION_SENT_TTL] = {IPPROTO_IP, IP_TTL, FOR_BOTH, 0},
+    [OPTION_SENT_TOS] = {IPPROTO_IP, IP_TOS, FOR_BOTH, 0},
+    [OPTION_SENT_HOP_LIMIT] = {IPPROTO_IPV6, IPV6_UNICAST_HOPS, FOR_BOTH, 0},
+    [OPTION_SENT_CLASS] = {IPPROTO_IPV6, IPV6_TCLASS, FOR_BOTH, 0},
+};
+
+/* A program that counts on one of these would be harmed if it had no effect. */
+static const struct refused_option {
+    int level;
+    int name;
+    const char *text;
+} refused[] = {
+#define REFUSED(level, name) \
+    {                        \
+        level, name, #name   \
+    }
+    REFUSED(SOL_SOCKET, SO_ATTACH_FILTER), REFUSED(SOL_SOCKET, SO_ATTACH_BPF),
+    REFUSED(SOL_SOCKET, SO_BINDTODEVICE),  REFUSED(SOL_SOCKET, SO_BINDTOIFINDEX),
+    REFUSED(SOL_SOCKET, SO_PEEK_OFF),      REFUSED(SOL_SOCKET, SO_ZEROCOPY),
+    REFUSED(IPPROTO_TCP, TCP_MD5SIG),      REFUSED(IPPROTO_TCP, TCP_MD5SIG_EXT),
+    REFUSED(IPPROTO_TCP, TCP_REPAIR),
+#undef REFUSED
+};
+
+/* Until then, a socket's algorithm is merely the kernel's default, which is not Sheaf's. */
+static atomic_bool program_chooses_congestion;
+
+/* Until then, a new socket is spared the calls that read them back. */
+static atomic_bool program_sets_ip_fields;
+
+static socklen_t size_of(enum option option)
+{
+    return kept[option].size ? kept[option].size : sizeof(int);
+}
+
+static bool is_ip_field(enum option option)
+{
+    return option >= OPTION_SENT_TTL && option <= OPTION_SENT_CLASS;
+}
+
+static bool is_for(const struct socket *socket, enum option option)
+{
+    return kept[option].audience & (socket->is_stream ? FOR_TCP : FOR_UDP) &&
+           (kept[option].level != IPPROTO_IPV6 || socket->family == AF_INET6);
+}
+
+/* OPTION_COUNT if it is not kept. */
+static enum option find(const struct socket *socket, int level, int name)
+{
+    enum option option = 0;
+    while (option < OPTION_COUNT &&
+           !(kept[option].level == level && kept[option].name == name && is_for(socket, option)))
+        option++;
+    return option;
+}
+
+static union option_value read_back(int fd, enum option option)
+{
+    union option_value value = {{0}};
+    socklen_t length = size_of(option);
+    REAL(getsockopt)(fd, kept[option].level, kept[option].name, &value, &length);
+    return value;
+}
+
+static uint8_t chosen_byte(const struct socket *socket, enum option option)
+{
+    return socket->options.chosen & 1U << option ? (uint8_t)socket_option(socket, option) : 0;
+}
+
+static void apply(struct socket *socket, enum option option)
+{
+    struct sheaf_socket *handle = socket->handle;
+    const uint64_t value = (unsigned)socket_option(socket, option);
+    switch (option) {
+    case OPTION_SEND_BUFFER:
+        sheaf_set_option(handle, SHEAF_SEND_BUFFER, MIN(value, BUFFER_MAX));
+        break;
+    case OPTION_RECEIVE_BUFFER:
+        sheaf_set_option(handle, SHEAF_RECEIVE_BUFFER, MIN(value, BUFFER_MAX));
+        break;
+    case OPTION_NO_DELAY:
+    case OPTION_CORK:
+        /* Either sends what a cork has held, and the next write puts that back. */
+        if ((option == OPTION_CORK) != (value != 0))
+            stack_cork(handle, false);
+        if (option == OPTION_NO_DELAY)
+            sheaf_set_option(handle, SHEAF_NO_DELAY, value);
+        break;
+    case OPTION_MAX_SEGMENT:
+        sheaf_set_option(handle, SHEAF_MAX_SEGMENT, value);
+        break;
+    case OPTION_CONGESTION:
+        sheaf_set_option(handle, SHEAF_CONGESTION,
+                         strcmp(socket->options.values[option].name, "bbr") ? SHEAF_CUBIC
+                                                                            : SHEAF_BBR);
+        break;
+    case OPTION_KEEPALIVE:
+    case OPTION_KEEPALIVE_IDLE:
+    case OPTION_KEEPALIVE_INTERVAL:
+    case OPTION_KEEPALIVE_PROBES:
+        sheaf_set_option(handle, SHEAF_KEEPALIVE_INTERVAL,
+                         SECOND * (unsigned)socket_option(socket, OPTION_KEEPALIVE_INTERVAL));
+        sheaf_set_option(handle, SHEAF_KEEPALIVE_PROBES,
+                         (unsigned)socket_option(socket, OPTION_KEEPALIVE_PROBES));
+        sheaf_set_option(handle, SHEAF_KEEPALIVE,
+                         socket_option(socket, OPTION_KEEPALIVE)
+                             ? SECOND * (unsigned)socket_option(socket, OPTION_KEEPALIVE_IDLE)
+                             : 0);
+        break;
+    case OPTION_USER_TIMEOUT:
+        sheaf_set_option(handle, SHEAF_USER_TIMEOUT, value * MILLISECOND);
+        break;
+    case OPTION_SENT_TTL:
+    case OPTION_SENT_TOS:
+        stack_set_ip_fields(handle, false, chosen_byte(socket, OPTION_SENT_TOS),
+                            chosen_byte(socket, OPTION_SENT_TTL));
+        break;
+    case OPTION_SENT_HOP_LIMIT:
+    case OPTION_SENT_CLASS:
+        stack_set_ip_fields(handle, true, chosen_byte(socket, OPTION_SENT_CLASS),
+                            chosen_byte(socket, OPTION_SENT_HOP_LIMIT));
+        break;
+    default:
+        break;
+    }
+}
+
+void options_apply(struct socket *socket)
+{
+    for (enum option option = 0; option < OPTION_COUNT; option++) {
+        if (socket->options.chosen & 1U << option)
+            apply(socket, option);
+    }
+}
+
+/* Sizes that equal a new socket's were not set, and are left to follow the path. */
+static bool is_default_size(const struct socket *own, enum option option)
+{
+    static int defaults[2][OPTION_COUNT];
+    int *known = &defaults[own->is_stream][option];
+    if (option != OPTION_SEND_BUFFER && option != OPTION_RECEIVE_BUFFER &&
+        option != OPTION_MAX_SEGMENT)
+        return false;
+    if (!*known) {
+        const int type = own->is_stream ? SOCK_STREAM : SOCK_DGRAM;
+        const int fresh = REAL(socket)(own->family, type | SOCK_CLOEXEC, 0);
+        if (fresh < 0)
+            return true;
+        *known = read_back(fresh, option).number;
+        REAL(close)(fresh);
+    }
+    return socket_option(own, option) == *known;
+}
+
+static bool may_be_set(enum option option)
+{
+    if (option == OPTION_CONGESTION)
+        return program_chooses_congestion;
+    return !is_ip_field(option) || program_sets_ip_fields;
+}
+
+void options_adopt(struct socket *socket, int fd)
+{
+    for (enum option option = 0; option < OPTION_COUNT; option++) {
+        if (!is_for(socket, option) || !may_be_set(option))
+            continue;
+        socket->options.values[option] = read_back(fd, option);
+        if (socket_option(socket, option) && !is_default_size(socket, option))
+            socket->options.chosen |= 1U << option;
+    }
+    options_apply(socket);
+}
+
+void options_notice(int level, int name)
+{
+    if (level == IPPROTO_TCP && name == TCP_CONGESTION)
+        program_chooses_congestion = true;
+    for (enum option option = OPTION_SENT_TTL; option <= OPTION_SENT_CLASS; option++) {
+        if (kept[option].level == level && kept[option].name == name)
+            program_sets_ip_fields = true;
+    }
+}
+
+/* Sheaf has its two whatever the kernel has. */
+static int choose_congestion(struct socket *socket, const char *name, socklen_t length)
+{
+    union option_value value = {{0}};
+    if (!length || !name)
+        return length ? -EFAULT : -EINVAL;
+    strncpy(value.name, name, MIN(length, sizeof value.name - 1));
+    if (strcmp(value.name, "cubic") != 0 && strcmp(value.name, "bbr") != 0)
+        return -ENOENT;
+    socket->options.values[OPTION_CONGESTION] = value;
+    return 0;
+}
+
+static int set_kept(struct socket *socket, int fd, enum option option, const void *value,
+                    socklen_t length)
+{
+    struct sheaf_endpoint local;
+    if (option == OPTION_CONGESTION)
+        return choose_congestion(socket, value, length);
+    sheaf_socket_endpoints(socket->handle, &local, NULL);
+    if (option == OPTION_IPV6_ONLY && local.port)
+        return -EINVAL;
+    if (REAL(setsockopt)(fd, kept[option].level, kept[option].name, value, length) < 0)
+        return -errno;
+    socket->options.values[option] = read_back(fd, option);
+    return 0;
+}
+
+int options_set(struct socket *socket, int fd, int level, int name, const void *value,
+                socklen_t length)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(refused); i++) {
+        if (refused[i].level == level && refused[i].name == name)
+            return shim_complain(-ENOPROTOOPT, "Sheaf's sockets have no %s; do without it",
+                                 refused[i].text);
+    }
+    const enum option option = find(socket, level, name);
+    if (option == OPTION_COUNT)
+        return REAL(setsockopt)(fd, level, name, value, length) < 0 ? -errno : 0;
+    const int error = set_kept(socket, fd, option, value, length);
+    if (error)
+        return error;
+    socket->options.chosen |= 1U << option;
+    apply(socket, option);
+    return 0;
+}
+
+int options_get(struct socket *socket, int fd, int level, int name, void *value, socklen_t *length)
+{
+    union figure figure;
+    if (!length || (*length && !value))
+        return -EFAULT;
+    if (*length > INT32_MAX)
+        return -EINVAL;
+    const void *source = &figure;
+    socklen_t size = figure_of_option(socket, level, name, &figure);
+    const enum option option = find(socket, level, name);
+    const bool was_never_read = is_ip_field(option) && !(socket->options.chosen & 1U << option);
+    if (!size && (option == OPTION_COUNT || was_never_read))
+        return REAL(getsockopt)(fd, level, name, value, length) < 0 ? -errno : 0;
+    if (!size) {
+        source = &socket->options.values[option];
+        size = size_of(option);
+    }
+    *length = MIN(*length, size);
+    if (*length)
+        memcpy(value, source, *length);
+    return 0;
+}

@@ -1,0 +1,196 @@
+/* Opening and ending a stream: listen, accept, connect and shutdown. */
+#include <unistd.h>
+
+#include "preload/call.h"
+#include "preload/sleep.h"
+#include "preload/sockets/address.h"
+#include "preload/sockets/stream.h"
+
+#define BACKLOG_MAX 65535U
+
+static int listen_in_kernel(struct socket *socket, int fd, int backlog)
+{
+    if (REAL(listen)(fd, backlog) < 0)
+        return -errno;
+    return socket->object.kernel_fd < 0 ? object_share_with_kernel(&socket->object, fd) : 0;
+}
+
+/* Linux lets one more wait than was asked for. */
+int stream_listen(struct socket *socket, int fd, int backlog)
+{
+    const enum socket_stage stage = socket_status(socket).stage;
+    if (socket->phase != SOCKET_UNCONNECTED)
+        return -EINVAL;
+    int error = socket_claim_port(socket, fd);
+    if (!error)
+        error = sheaf_listen(socket->handle, MIN((unsigned)backlog, BACKLOG_MAX - 1) + 1);
+    if (error || !socket_is_on_wildcard(socket))
+        return error;
+    error = listen_in_kernel(socket, fd, backlog);
+    if (error && stage == STAGE_IDLE)
+        socket_renew(socket);
+    return error;
+}
+
+/* Takes the reference. */
+static int name_accepted(struct socket *accepted, int fd, struct sockaddr *address,
+                         socklen_t *length)
+{
+    struct sheaf_endpoint peer;
+    sheaf_socket_endpoints(accepted->handle, NULL, &peer);
+    int error = address ? address_export(&peer, accepted->family, address, length) : 0;
+    if (!error)
+        error = descriptor_attach(fd, &accepted->object);
+    object_release(&accepted->object);
+    return error;
+}
+
+/* The descriptor is made first, so that the connection stays queued if there is none to be had. */
+static int accept_own(const struct socket *listener, struct sockaddr *address, socklen_t *length,
+                      int flags)
+{
+    struct sheaf_socket *handle = NULL;
+    const int fd = REAL(socket)(listener->family, SOCK_STREAM | flags, 0);
+    if (fd < 0)
+        return -errno;
+    sheaf_accept(listener->handle, &handle);
+    struct socket *accepted = socket_new(listener->stack, handle, listener->family, true);
+    int error = -ENOMEM;
+    if (accepted) {
+        accepted->bound.address = listener->bound.address;
+        accepted->bound.link = listener->bound.link;
+        accepted->phase = SOCKET_CONNECTED;
+        accepted->nonblocking = (flags & SOCK_NONBLOCK) != 0;
+        accepted->options = listener->options;
+        options_apply(accepted);
+        error = name_accepted(accepted, fd, address, length);
+    }
+    if (error)
+        REAL(close)(fd);
+    return error ? error : fd;
+}
+
+int stream_accept(struct socket *listener, struct sockaddr *address, socklen_t *length, int flags)
+{
+    struct patience patience = {.timeout = OPTION_RECEIVE_TIMEOUT};
+    int error = 0;
+    for (; !error; error = socket_wait(listener, &patience)) {
+        const struct socket_status status = socket_status(listener);
+        if (status.stage != STAGE_LISTENING)
+            return -EINVAL;
+        /* That does not block: a connection waits there, and the lock keeps it for us. */
+        if (socket_turns_to_kernel(listener, status.readable, patience.driven)) {
+            listener->kernels_turn = false;
+            const int fd = REAL(accept4)(listener->object.kernel_fd, address, length, flags);
+            return fd < 0 ? -errno : fd;
+        }
+        if (status.readable) {
+            listener->kernels_turn = true;
+            return accept_own(listener, address, length, flags);
+        }
+    }
+    return error;
+}
+
+/* Makes the socket as it was before it listened or connected. */
+static int disconnect(struct socket *socket, int fd)
+{
+    const struct socket_status status = socket_status(socket);
+    const bool was_open = status.stage == STAGE_CONNECTING ||
+                          (status.stage == STAGE_CONNECTED &&
+                           !(status.peer_ended && status.writing_shut && !status.unsent));
+    const int error = status.stage == STAGE_IDLE ? 0 : socket_renew(socket);
+    if (error)
+        return error;
+    if (socket->object.kernel_fd >= 0) {
+        object_stop_sharing(&socket->object);
+        REAL(shutdown)(fd, SHUT_RD);
+    }
+    if (socket->bound.port)
+        socket_claim_port(socket, fd);
+    if (was_open)
+        socket->error = -ECONNRESET;
+    socket->phase = SOCKET_UNCONNECTED;
+    socket->reading_shut = false;
+    socket->writing_shut = false;
+    socket_announce(socket);
+    return 0;
+}
+
+static int dial(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length)
+{
+    struct sheaf_endpoint peer;
+    if (socket_status(socket).stage != STAGE_IDLE)
+        return -EISCONN;
+    int error = socket_import(socket, address, length, &peer);
+    if (error)
+        return error;
+    if (!address_is_routed(&peer))
+        return socket_refuse_kernels_address(-ENETUNREACH, &peer);
+    if (!peer.port)
+        return -ECONNREFUSED;
+    socket_prepare_route(socket, &peer);
+    if (socket->bound.port || !socket_is_on_wildcard(socket))
+        error = socket_claim_port(socket, fd);
+    if (!error)
+        error = sheaf_connect(socket->handle, &peer);
+    if (error)
+        return error == -EADDRINUSE ? -EADDRNOTAVAIL : error;
+    socket->phase = SOCKET_CONNECTING;
+    socket->error = 0;
+    socket->reading_shut = false;
+    socket->writing_shut = false;
+    return 0;
+}
+
+/* `unfinished` is what to say if the handshake goes on. */
+static int finish_connecting(struct socket *socket, int fd, int unfinished)
+{
+    struct patience patience = {.timeout = OPTION_SEND_TIMEOUT};
+    struct socket_status status;
+    while ((status = socket_status(socket)).stage == STAGE_CONNECTING) {
+        const int error = socket_wait(socket, &patience);
+        if (error)
+            return error == -EAGAIN ? unfinished : error;
+    }
+    if (status.stage == STAGE_CONNECTED) {
+        socket->phase = SOCKET_CONNECTED;
+        return 0;
+    }
+    const int error = socket_take_error(socket);
+    if (status.stage == STAGE_OVER)
+        disconnect(socket, fd);
+    return error ? error : -ECONNABORTED;
+}
+
+int stream_connect(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length)
+{
+    if (address_family(address, length) == AF_UNSPEC)
+        return disconnect(socket, fd);
+    if (socket->phase == SOCKET_CONNECTING)
+        return finish_connecting(socket, fd, -EALREADY);
+    if (socket->phase != SOCKET_UNCONNECTED)
+        return socket->phase == SOCKET_CONNECTED ? -EISCONN : -EINVAL;
+    const int error = dial(socket, fd, address, length);
+    if (error || socket->nonblocking)
+        return error ? error : -EINPROGRESS;
+    return finish_connecting(socket, fd, -EINPROGRESS);
+}
+
+int stream_shutdown(struct socket *socket, int fd, int how)
+{
+    shim_drive();
+    const enum socket_stage stage = socket_status(socket).stage;
+    if (stage == STAGE_LISTENING && how == SHUT_WR)
+        return 0;
+    if (stage == STAGE_LISTENING || stage == STAGE_CONNECTING)
+        return disconnect(socket, fd);
+    if (socket->phase == SOCKET_CONNECTING)
+        socket->phase = stage == STAGE_CONNECTED ? SOCKET_CONNECTED : SOCKET_ABANDONED;
+    socket_note_shutdown(socket, how);
+    if (stage != STAGE_CONNECTED)
+        return -ENOTCONN;
+    if (how != SHUT_WR)
+        stack_shut_reading(socket->handle);
+    return how == SHUT_RD ? 0 : sheaf_shutdown(socket->handle);
+}

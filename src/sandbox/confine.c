@@ -1,0 +1,83 @@
+/* Capabilities, tracing and files. System calls are in filter.c. */
+#include "sandbox/confine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/landlock.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "sandbox/seccomp_filter.h"
+
+/* Every right of Landlock's first version. The filter has no call that a later one governs. */
+#define ALL_FILE_ACCESS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
+
+static int drop_privileges(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    /* Only root may shrink the bounding set. Without exec it makes no difference. */
+    for (unsigned long bit = 0; prctl(PR_CAPBSET_DROP, bit) == 0;)
+        bit++;
+    if (syscall(SYS_capset, &header, none) || prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) ||
+        prctl(PR_SET_DUMPABLE, 0UL))
+        return -errno;
+    return 0;
+}
+
+static void let_read(int ruleset, const char *path, uint64_t access)
+{
+    const struct landlock_path_beneath_attr rule = {.allowed_access = access,
+                                                    .parent_fd = open(path, O_PATH | O_CLOEXEC)};
+    if (rule.parent_fd < 0)
+        return;
+    syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0U);
+    close(rule.parent_fd);
+}
+
+/*
+ * The filter lets no file be opened. Landlock, where there is one, closes what the filter cannot
+ * see: binding a Unix socket to a path, which makes a file.
+ */
+static int give_up_files(void)
+{
+    const struct landlock_ruleset_attr handled = {.handled_access_fs = ALL_FILE_ACCESS};
+    const int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0U);
+    /* It is not built in, not turned on, or forbidden by a container. */
+    if (ruleset < 0)
+        return errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM ? 0 : -errno;
+    if (CONFINE_SPARES_SANITIZER) {
+        let_read(ruleset, "/proc", LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR);
+        let_read(ruleset, "/proc/self/exe", LANDLOCK_ACCESS_FS_READ_FILE);
+        let_read(ruleset, "/usr/lib", LANDLOCK_ACCESS_FS_READ_FILE);
+    }
+    const int result = syscall(SYS_landlock_restrict_self, ruleset, 0U) ? -errno : 0;
+    close(ruleset);
+    return result;
+}
+
+static int explain(struct failure *failure, int error, const char *what, const char *cure)
+{
+    return failure_set(failure, -EPERM, "the gateway cannot give up %s: %s; %s", what,
+                       strerror(-error), cure);
+}
+
+int confine(const struct confinement *confinement, struct failure *failure)
+{
+    int result = drop_privileges();
+    if (result < 0)
+        return explain(failure, result, "its privileges", "allow it capset() and prctl()");
+    result = give_up_files();
+    if (result < 0)
+        return explain(failure, result, "its access to files",
+                       "check the limits in 'ulimit -a', or nest sandboxes less deeply");
+    result = filter_install(confinement);
+    if (result < 0)
+        return explain(failure, result, "system calls", "use a kernel with CONFIG_SECCOMP_FILTER");
+    return 0;
+}

@@ -1,0 +1,149 @@
+/* Does for a confined gateway what takes a path. */
+#include "sandbox/file_helper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "cli/descriptors.h"
+#include "sandbox/confine.h"
+
+#define COPY_SIZE_MAX MIB
+
+enum order {
+    ORDER_COPY,
+    ORDER_LINGER, /* the last one; lingers_send() follows the answer */
+};
+
+void valet_remove_later(struct valet *valet, const char *path)
+{
+    struct socket_file *file = &valet->files[valet->file_count];
+    snprintf(file->path, sizeof file->path, "%s", path);
+    if (lstat(path, &file->status) == 0)
+        valet->file_count++;
+}
+
+static void remove_if_ours(const struct socket_file *file)
+{
+    struct stat now;
+    if (lstat(file->path, &now) == 0 && S_ISSOCK(now.st_mode) &&
+        now.st_dev == file->status.st_dev && now.st_ino == file->status.st_ino)
+        unlink(file->path);
+}
+
+/* A file that cannot be read leaves the copy empty, which means the same to a resolver. */
+static void refresh(int copy)
+{
+    const int original = open("/etc/resolv.conf", O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (ftruncate(copy, 0) == 0 && lseek(copy, 0, SEEK_SET) == 0 && original >= 0)
+        sendfile(copy, original, NULL, COPY_SIZE_MAX);
+    if (original >= 0)
+        close(original);
+}
+
+/* Nothing of the caller's stays in use, and no socket can take the place of stderr. */
+static bool detach(int *bell)
+{
+    const int moved = fcntl(*bell, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (moved < 0)
+        return false;
+    descriptors_keep_only(moved, moved);
+    *bell = moved;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        open("/", O_PATH | O_CLOEXEC);
+    prctl(PR_SET_NAME, "sheaf-linger");
+    return setsid() >= 0 && chdir("/") == 0;
+}
+
+/* Signals stay blocked: a SIGTERM to everything that the user runs must not lose data either. */
+static void linger(int bell)
+{
+    struct timer_wheel timers;
+    struct lingers lingers = {.timers = &timers};
+    struct failure failure;
+    timer_wheel_init(&timers, sheaf_now());
+    list_init(&lingers.all);
+    if (!detach(&bell) || sheaf_loop_new(&lingers.loop) < 0 ||
+        confine(&(struct confinement){.opens_no_sockets = true}, &failure) < 0)
+        return;
+    send(bell, &(char){ORDER_LINGER}, 1, MSG_NOSIGNAL);
+    lingers_receive(&lingers, bell);
+    close(bell);
+    while (!list_is_empty(&lingers.all)) {
+        sheaf_loop_run(lingers.loop, timers.next);
+        timer_wheel_run(&timers, sheaf_now());
+    }
+}
+
+static _Noreturn void attend(const struct valet *valet, int bell)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    prctl(PR_SET_DUMPABLE, 0UL);
+    prctl(PR_SET_NAME, "sheaf-valet");
+    descriptors_keep_only(bell, valet->copy);
+    char order = ORDER_COPY;
+    while (read(bell, &order, sizeof order) > 0 && order == ORDER_COPY) {
+        refresh(valet->copy);
+        send(bell, &order, sizeof order, MSG_NOSIGNAL);
+    }
+    for (size_t i = 0; i < valet->file_count; i++)
+        remove_if_ours(&valet->files[i]);
+    if (order == ORDER_LINGER)
+        linger(bell);
+    _exit(STATUS_DONE);
+}
+
+int valet_start(struct valet *valet, struct failure *failure)
+{
+    int ends[2];
+    valet->copy = memfd_create("resolv.conf", MFD_CLOEXEC);
+    const bool is_ready =
+        valet->copy >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+    const pid_t pid = is_ready ? fork() : -1;
+    if (pid < 0)
+        return failure_set(failure, -errno,
+                           "cannot start the gateway: %s; check the limits in 'ulimit -a'",
+                           strerror(errno));
+    if (pid == 0)
+        attend(valet, ends[1]);
+    close(ends[1]);
+    valet->pid = pid;
+    valet->bell = ends[0];
+    return 0;
+}
+
+static bool ask(const struct valet *valet, char order)
+{
+    return send(valet->bell, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
+           read(valet->bell, &order, sizeof order) > 0;
+}
+
+bool valet_copy_resolv_conf(const struct valet *valet)
+{
+    return ask(valet, ORDER_COPY);
+}
+
+void valet_dismiss(struct valet *valet, struct lingers *lingers)
+{
+    if (!valet->pid)
+        return;
+    const bool stays = !list_is_empty(&lingers->all) && ask(valet, ORDER_LINGER);
+    if (stays)
+        lingers_send(lingers, valet->bell);
+    close(valet->bell);
+    close(valet->copy);
+    if (!stays)
+        waitpid(valet->pid, NULL, 0);
+    valet->pid = 0;
+}

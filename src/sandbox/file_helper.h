@@ -1,0 +1,44 @@
+/*
+ * A child process that does the two things for which a confined gateway would need files. It is
+ * told when, never what: it copies /etc/resolv.conf, and at the end removes the gateway's sockets.
+ * As the gateway cannot fork, it is also the one that stays behind with lingering sockets.
+ */
+#ifndef SANDBOX_FILE_HELPER_H
+#define SANDBOX_FILE_HELPER_H
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "cli/arguments.h"
+#include "config/spec.h"
+#include "gateway/linger.h"
+
+struct socket_file {
+    char path[SPEC_NAME_MAX + 1];
+    struct stat status;
+};
+
+/* Zero it first. */
+struct valet {
+    pid_t pid;
+    int bell;
+    int copy; /* a file in memory */
+    struct socket_file files[LINKS_MAX + 1];
+    size_t file_count;
+};
+
+/* Before the start. */
+void valet_remove_later(struct valet *valet, const char *path);
+
+int valet_start(struct valet *valet, struct failure *failure);
+
+/* Waits until the copy is fresh. False if the valet has gone. */
+bool valet_copy_resolv_conf(const struct valet *valet);
+
+/*
+ * Waits until it has tidied up, which it also does if we are killed, and has taken all of `lingers`
+ * that it can. Copes without a start.
+ */
+void valet_dismiss(struct valet *valet, struct lingers *lingers);
+
+#endif

@@ -4,10 +4,12 @@
 #   libsheaf                        has its private names too, for the project's own programs
 
 # The core is plain C11. Only the rest sees Linux.
-set(core_folders base buf wire link net sockbuf tcp udp stack)
+set(core_folders base buf wire link net forward sockbuf tcp udp stack)
 list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE core_patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
-file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS src/os/*.c src/drivers/*.c src/host/*.c)
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS src/os/*.c src/event/*.c src/drivers/*.c
+     src/config/*.c)
+list(FILTER host_sources EXCLUDE REGEX "/drivers/xen/[^/]*$")
 set_source_files_properties(${host_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 add_library(sheaf_objects OBJECT EXCLUDE_FROM_ALL ${core_sources} ${host_sources})
 set_target_properties(sheaf_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)

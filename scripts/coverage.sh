@@ -9,6 +9,6 @@ find "$1" -name '*.gcda' -delete
 scripts/test.sh --unit "$1"
 
 mkdir -p "$1/report"
-/usr/bin/gcovr -j "$(nproc)" --root . --filter 'src/(base|buf|wire|link|net|sockbuf|tcp|udp|stack)/' \
+/usr/bin/gcovr -j "$(nproc)" --root . --filter 'src/(base|buf|wire|link|net|forward|sockbuf|tcp|udp|stack)/' \
     --fail-under-line 90 --print-summary --txt "$1/report/files.txt" \
     --html-details "$1/report/index.html" "$1/CMakeFiles/sheaf_objects.dir"

@@ -67,14 +67,14 @@ target_compile_definitions(interruptions PRIVATE _GNU_SOURCE)
 target_link_libraries(interruptions PRIVATE pthread)
 
 file(GLOB public_headers ${PROJECT_SOURCE_DIR}/include/sheaf/*.h)
-add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/host/exports.sh
+add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
          $<TARGET_FILE:libsheaf_shared> ${public_headers})
 
 # System tests run these under `sheaf exec`.
-file(GLOB differential_sources CONFIGURE_DEPENDS posix/differential/*.c)
+file(GLOB differential_sources CONFIGURE_DEPENDS preload/differential/*.c)
 add_executable(differential ${differential_sources})
 target_link_libraries(differential test_support)
-file(GLOB trial_sources CONFIGURE_DEPENDS posix/sockets/*.c)
+file(GLOB trial_sources CONFIGURE_DEPENDS preload/sockets/*.c)
 add_executable(socket_trials ${trial_sources})
 target_link_libraries(socket_trials test_support pthread)
 add_executable(endings system/frame/endings.c)

@@ -2,8 +2,8 @@
 # nothing of the stack.
 find_package(Threads REQUIRED)
 
-file(GLOB_RECURSE posix_sources CONFIGURE_DEPENDS *.c)
-add_library(sheaf_preload MODULE ${posix_sources})
+file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS *.c)
+add_library(sheaf_preload MODULE ${preload_sources})
 set_target_properties(sheaf_preload PROPERTIES OUTPUT_NAME sheaf-preload C_VISIBILITY_PRESET hidden
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(sheaf_preload PRIVATE ${PROJECT_SOURCE_DIR}/src)

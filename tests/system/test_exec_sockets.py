@@ -1,4 +1,4 @@
-"""The socket calls under `sheaf exec`, against the kernel's. See tests/posix.
+"""The socket calls under `sheaf exec`, against the kernel's. See tests/preload.
 
 SHEAF_SEEDS=FIRST:COUNT plays other games than the usual ones.
 """

@@ -115,7 +115,7 @@ def test_each_kind_and_option_of_a_link_has_an_entry(pages):
         ("spec.c", "SPEC", "KINDS"),
         ("spec_option.c", "OPTION", "OPTIONS"),
     ):
-        source = (ROOT / "src/host" / table).read_text()
+        source = (ROOT / "src/config" / table).read_text()
         known = set(re.findall(rf'\[{prefix}_\w+\] = {{"([\w-]+)"', source))
         entry = r"(?:^ {7}|, )([a-z-]+)(?=[:=]\w|\n {11}\S)"
         text = section(pages["sheaf-link.7"], title)

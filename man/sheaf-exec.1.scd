@@ -45,7 +45,7 @@ call told the command so. 2 for wrong usage.
 
 # NOTES
 
-docs/programs.md, in Sheaf's source, lists what is supported and what is not.
+docs/exec.md, in Sheaf's source, lists what is supported and what is not.
 
 # SEE ALSO
 

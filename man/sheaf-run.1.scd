@@ -80,8 +80,8 @@ lost. 2 for wrong usage.
 # NOTES
 
 Rules judge addresses and ports. They do not stop the use of other sites at a
-shared address, of Unix sockets, or of files. In Sheaf's source, docs/policy.md
-has more on rules and the log, docs/gateway.md on the rest, and docs/security.md
+shared address, of Unix sockets, or of files. In Sheaf's source, docs/rules.md
+has more on rules and the log, docs/gateway.md on the rest, and SECURITY.md
 on how the gateway is confined.
 
 # SEE ALSO

@@ -46,7 +46,7 @@ user that a process runs as may read it.
 
 # NOTES
 
-docs/diagnosis.md, in Sheaf's source, explains each column and JSON key.
+docs/monitoring.md, in Sheaf's source, explains each column and JSON key.
 
 # SEE ALSO
 

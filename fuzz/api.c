@@ -36,7 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct failure failure;
     struct request request;
     size = MIN(size, REQUEST_SIZE_MAX);
-    int result = request_parse((const char *)data, size, &network, DIALECT_OWN, &request, &failure);
+    int result =
+        request_parse((const char *)data, size, &network, API_DIALECT_SHEAF, &request, &failure);
     if (result)
         check_refusal(result, &failure);
     else if (request.verb == REQUEST_ADD)

@@ -1,5 +1,5 @@
 /* A gateway's life, and what its guests share. */
-#include "gateway/gateway.h"
+#include "gateway/state.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -63,9 +63,9 @@ static void linger_ended(struct lingers *lingers, const struct linger_label *lab
     share_return(&gateway->descriptors, label->guest_number);
     gateway->has_lost_bytes |= lost > 0;
     if (lost)
-        gateway_tell(gateway,
-                     "%s port %u did not take the last %zu bytes for it; its connection was reset",
-                     sheaf_address_format(&label->peer.address, address), label->peer.port, lost);
+        gateway_report(
+            gateway, "%s port %u did not take the last %zu bytes for it; its connection was reset",
+            sheaf_address_format(&label->peer.address, address), label->peer.port, lost);
 }
 
 static int start(struct gateway *gateway, struct failure *failure)
@@ -175,7 +175,7 @@ __attribute__((format(printf, 2, 0))) static void tell(const struct gateway *gat
     gateway->settings.tell(gateway->settings.context, line.text);
 }
 
-void gateway_tell(const struct gateway *gateway, const char *format, ...)
+void gateway_report(const struct gateway *gateway, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -183,7 +183,7 @@ void gateway_tell(const struct gateway *gateway, const char *format, ...)
     va_end(arguments);
 }
 
-void gateway_tell_once(struct gateway *gateway, const char *format, ...)
+void gateway_report_once(struct gateway *gateway, const char *format, ...)
 {
     size_t i = 0;
     while (i < TOLD_ONCE_MAX && gateway->told[i] && gateway->told[i] != format)

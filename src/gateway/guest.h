@@ -2,7 +2,7 @@
 #ifndef GATEWAY_GUEST_H
 #define GATEWAY_GUEST_H
 
-#include "gateway/gateway.h"
+#include "gateway/state.h"
 #include "net/steward.h"
 
 struct guest {

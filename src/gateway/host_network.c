@@ -27,9 +27,9 @@ struct host_network {
 };
 
 /* While the interface is gone or bare, the old way stays. It fails, where no way would leak. */
-static bool follow_way(int netlink, enum family family, struct way_out *way)
+static bool follow_way(int netlink, enum family family, struct outbound_binding *way)
 {
-    const struct way_out old = *way;
+    const struct outbound_binding old = *way;
     const unsigned device = way->interface[0] ? host_find_device(netlink, way->interface) : 0;
     unsigned length;
     if (device && way->device)
@@ -88,7 +88,7 @@ static void follow(const struct host_network *host)
     struct gateway_settings *settings = &gateway->settings;
     bool has_stale_flows = false;
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
-        has_stale_flows |= follow_way(host->netlink, family, &settings->ways_out[family]);
+        has_stale_flows |= follow_way(host->netlink, family, &settings->outbound[family]);
         has_stale_flows |= follow_alias(host->netlink, family, &settings->network.subnets[family]);
     }
     /* The guest's next datagram starts its flow again. */

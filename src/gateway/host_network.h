@@ -2,7 +2,7 @@
 #ifndef GATEWAY_HOST_NETWORK_H
 #define GATEWAY_HOST_NETWORK_H
 
-#include "gateway/gateway.h"
+#include "gateway/state.h"
 
 struct host_network;
 struct host_route;

@@ -36,12 +36,12 @@ int host_socket_new(struct gateway *gateway, enum family family, int type, int p
 
 bool host_socket_needs_steering(const struct gateway *gateway, const struct sheaf_address *target)
 {
-    const struct way_out *way = &gateway->settings.ways_out[family_of(target)];
+    const struct outbound_binding *way = &gateway->settings.outbound[family_of(target)];
     const struct ip_address ip = address_to_ip(target);
     return (way->device || address_is_set(&way->source)) && !ip_is_loopback(&ip);
 }
 
-int host_socket_take_way(int fd, const struct way_out *way)
+int host_socket_take_way(int fd, const struct outbound_binding *way)
 {
     static const int on = 1;
     if (way->device &&
@@ -60,7 +60,7 @@ int host_socket_take_way(int fd, const struct way_out *way)
 int host_socket_steer(const struct gateway *gateway, int fd, const struct sheaf_address *target)
 {
     return host_socket_needs_steering(gateway, target)
-               ? host_socket_take_way(fd, &gateway->settings.ways_out[family_of(target)])
+               ? host_socket_take_way(fd, &gateway->settings.outbound[family_of(target)])
                : 0;
 }
 

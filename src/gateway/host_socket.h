@@ -34,7 +34,7 @@ bool host_socket_needs_steering(const struct gateway *gateway, const struct shea
 int host_socket_steer(const struct gateway *gateway, int fd, const struct sheaf_address *target);
 
 /* The same for any socket of the way's family. */
-int host_socket_take_way(int fd, const struct way_out *way);
+int host_socket_take_way(int fd, const struct outbound_binding *way);
 
 /* Whether the guest's share has room for a socket, perhaps once a datagram flow of its own ends. */
 bool host_socket_is_due(struct guest *guest);

@@ -3,5 +3,5 @@
 
 void shortage_tell_of_descriptors(struct gateway *gateway, const char *refused)
 {
-    gateway_tell_once(gateway, "refused %s: out of descriptors; raise 'ulimit -Hn'", refused);
+    gateway_report_once(gateway, "refused %s: out of descriptors; raise 'ulimit -Hn'", refused);
 }

@@ -2,7 +2,7 @@
 #ifndef GATEWAY_SHORTAGE_H
 #define GATEWAY_SHORTAGE_H
 
-#include "gateway/gateway.h"
+#include "gateway/state.h"
 
 /* `refused` names the first victim, like "a DNS query". */
 void shortage_tell_of_descriptors(struct gateway *gateway, const char *refused);

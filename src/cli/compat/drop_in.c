@@ -31,7 +31,7 @@ struct helper {
 /* Or every flow would fail, and nobody learn why. */
 static int check_way_out(struct gateway *gateway, enum family family, struct failure *failure)
 {
-    const struct way_out *way = &gateway->settings.ways_out[family];
+    const struct outbound_binding *way = &gateway->settings.outbound[family];
     if (!way->device && !address_is_set(&way->source))
         return 0;
     const int fd = host_socket_new(gateway, family, SOCK_DGRAM, 0);

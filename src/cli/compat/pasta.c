@@ -89,7 +89,7 @@ static bool take_netmask(struct subnet *subnet, struct sheaf_error *error)
     return true;
 }
 
-static bool take_source(struct way_out ways[FAMILY_COUNT], struct sheaf_error *error)
+static bool take_source(struct outbound_binding ways[FAMILY_COUNT], struct sheaf_error *error)
 {
     struct sheaf_address address;
     if (!flags_address("--outbound", &address, NULL, error))
@@ -98,7 +98,7 @@ static bool take_source(struct way_out ways[FAMILY_COUNT], struct sheaf_error *e
     return true;
 }
 
-static bool take_interface(struct way_out *way, struct sheaf_error *error)
+static bool take_interface(struct outbound_binding *way, struct sheaf_error *error)
 {
     snprintf(way->interface, sizeof way->interface, "%.*s", IF_NAMESIZE - 1,
              arguments_word(optarg).text);
@@ -124,11 +124,11 @@ static enum outcome take_addressing(struct pasta *pasta, int flag)
     case 'i':
         return taken_if(flags_host_device(optarg, &pasta->device, pasta->error));
     case 'o':
-        return taken_if(take_source(options->ways_out, pasta->error));
+        return taken_if(take_source(options->outbound, pasta->error));
     case PASTA_OUTBOUND_IF4:
-        return taken_if(take_interface(&options->ways_out[FAMILY_IPV4], pasta->error));
+        return taken_if(take_interface(&options->outbound[FAMILY_IPV4], pasta->error));
     case PASTA_OUTBOUND_IF6:
-        return taken_if(take_interface(&options->ways_out[FAMILY_IPV6], pasta->error));
+        return taken_if(take_interface(&options->outbound[FAMILY_IPV6], pasta->error));
     case 'M':
         return taken_if(flags_mac("--mac-addr", &pasta->drop_in->gateway_mac, pasta->error));
     case 'T':
@@ -227,7 +227,7 @@ static bool make_network(struct pasta *pasta)
     if (mirror->is_left_out[FAMILY_IPV4] && mirror->is_left_out[FAMILY_IPV6])
         return fail_with(pasta->error, "-6 cannot go with -4 or an MTU below 1280; leave one out");
     for (enum family family = 0; family < FAMILY_COUNT; family++)
-        mirror->devices[family] = pasta->device ? pasta->device : options->ways_out[family].device;
+        mirror->devices[family] = pasta->device ? pasta->device : options->outbound[family].device;
     if (!mirror_complete(mirror, &options->network, name, pasta->error))
         return false;
     options->network.awaits_ipv6 &= !pasta->no_discovery;

@@ -116,7 +116,7 @@ static bool take_cidr(struct subnet *subnet, struct sheaf_error *error)
     return true;
 }
 
-static bool find_source(unsigned device, enum family family, struct way_out *way)
+static bool find_source(unsigned device, enum family family, struct outbound_binding *way)
 {
     unsigned length;
     const int netlink = netlink_open();
@@ -133,8 +133,8 @@ static bool take_outbound(const char *flag, enum family family, struct gateway_o
 {
     const struct word word = arguments_word(optarg);
     const unsigned device = if_nametoindex(word.text);
-    struct way_out *way = &options->ways_out[family];
-    *way = (struct way_out){0};
+    struct outbound_binding *way = &options->outbound[family];
+    *way = (struct outbound_binding){0};
     const bool is_found = device ? find_source(device, family, way)
                                  : sheaf_address_parse(word.text, &way->source) == 0;
     return (is_found && family_of(&way->source) == family) ||

@@ -96,10 +96,10 @@ int drain_from_namespace(struct service *service, const struct guest_namespace *
         const uint64_t left = survey.closing_bytes;
         if (left && left == wait.figure && wait.idle_time >= guest->patience) {
             gateway->has_lost_bytes = true;
-            gateway_tell(gateway,
-                         "the guest's kernel did not send the last %" PRIu64
-                         " bytes of its closed sockets; their connections were reset",
-                         left);
+            gateway_report(gateway,
+                           "the guest's kernel did not send the last %" PRIu64
+                           " bytes of its closed sockets; their connections were reset",
+                           left);
             break;
         }
         if (!left &&
@@ -145,8 +145,8 @@ static int await_marked(struct service *service, struct failure *failure)
 {
     struct wait wait = {0};
     int result = 0;
-    gateway_tell_once(service->gateway, "waiting for a guest to take its last bytes; another "
-                                        "SIGINT or SIGTERM gives up");
+    gateway_report_once(service->gateway, "waiting for a guest to take its last bytes; another "
+                                          "SIGINT or SIGTERM gives up");
     service->is_over = false;
     while (!result && !service->is_over &&
            sum_over_guests(service->gateway, relays_marked_bytes_left))
@@ -170,10 +170,10 @@ static int pass_received(struct service *service, bool awaits_ended, struct fail
     }
     gateway->has_lost_bytes |= left > 0;
     if (left)
-        gateway_tell(gateway,
-                     "a guest did not take the last %" PRIu64
-                     " bytes that had come for it; its connections were reset",
-                     left);
+        gateway_report(gateway,
+                       "a guest did not take the last %" PRIu64
+                       " bytes that had come for it; its connections were reset",
+                       left);
     return result;
 }
 

@@ -13,7 +13,7 @@ enum gateway_use {
 struct gateway_options {
     struct network network;
     struct tap_names taps; /* which `network` points to */
-    struct way_out ways_out[FAMILY_COUNT];
+    struct outbound_binding outbound[FAMILY_COUNT];
     bool is_drop_in; /* for another tool, whose options and dialect its user has */
     uint32_t mtu;    /* 0 if none was given */
     struct rules *rules;

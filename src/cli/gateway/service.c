@@ -53,8 +53,8 @@ static int open_gateway(struct service *service, struct failure *failure)
     const struct gateway_options *options = service->options;
     const struct gateway_settings settings = {
         .network = options->network,
-        .ways_out = {options->ways_out[FAMILY_IPV4], options->ways_out[FAMILY_IPV6]},
-        .withholds_advice = options->is_drop_in,
+        .outbound = {options->outbound[FAMILY_IPV4], options->outbound[FAMILY_IPV6]},
+        .omits_hints = options->is_drop_in,
         .guest_limit = options->guest_limit,
         .guest_to_guest = options->guest_to_guest,
         .rules = options->rules,
@@ -78,7 +78,7 @@ static int open_ports(struct service *service, struct failure *failure)
     }
     if (!options->api_socket)
         return 0;
-    const enum dialect dialect = options->is_drop_in ? DIALECT_SLIRP4NETNS : DIALECT_OWN;
+    const enum dialect dialect = options->is_drop_in ? API_DIALECT_SLIRP4NETNS : API_DIALECT_SHEAF;
     result = api_open(service->gateway, service->ports, options->api_socket, dialect, &service->api,
                       failure);
     if (!result)
@@ -119,9 +119,9 @@ static void wait_for_peers(struct service *service)
     for (int work = 0; must_deliver_itself(service) && (work >= 0 || work == -EINTR);) {
         const bool is_early = sheaf_now() < tell_at;
         if (!is_early)
-            gateway_tell_once(service->gateway,
-                              "waiting for a peer to take its last bytes, since no process can "
-                              "stay behind here; SIGINT or SIGTERM gives up");
+            gateway_report_once(service->gateway,
+                                "waiting for a peer to take its last bytes, since no process can "
+                                "stay behind here; SIGINT or SIGTERM gives up");
         service->is_over = false;
         work = gateway_run(service->gateway, is_early ? tell_at : NEVER);
         if (service->is_over)

@@ -46,7 +46,8 @@ static void add_control(struct control *control, int level, int type, const void
 static void add_source(struct control *control, const struct talk *talk, bool is_ipv4)
 {
     const struct gateway *gateway = talk->owner->hub->gateway;
-    const struct way_out *way = &gateway->settings.ways_out[family_of(&talk->remote.address)];
+    const struct outbound_binding *way =
+        &gateway->settings.outbound[family_of(&talk->remote.address)];
     struct sheaf_address address = talk->is_steered ? way->source : (struct sheaf_address){0};
     unsigned device = talk->is_steered ? way->device : talk->remote_scope;
     if (talk->sends_from_local)

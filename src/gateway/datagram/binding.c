@@ -39,7 +39,7 @@ static struct outlet *next_at(const struct outlet *outlet)
 static bool can_send(const struct outlet *published, const struct outlet *wanted,
                      const struct sheaf_endpoint *remote)
 {
-    const struct way_out *way = outlet_way(wanted);
+    const struct outbound_binding *way = outlet_way(wanted);
     return published->owner == wanted->owner && published->is_published &&
            published->guest.port == wanted->guest.port &&
            (published->family == wanted->family || published->is_dual_stack) &&
@@ -144,14 +144,14 @@ static bool bind_same_number(struct outlet *outlet, const struct sheaf_endpoint 
 /* Binds nothing for UDP, which chooses its port next. */
 static int prepare(struct outlet *outlet)
 {
-    struct way_out way = *outlet_way(outlet);
+    struct outbound_binding way = *outlet_way(outlet);
     const struct gateway *gateway = outlet->owner->hub->gateway;
     if (outlet->protocol == FLOW_PING)
         return host_socket_take_way(outlet->fd, &way);
     outlet->device = way.device;
     outlet->host.address = family_any(outlet->family);
     /* Beside a chosen source, a socket that is not steered serves only the loopback. */
-    if (address_is_set(&gateway->settings.ways_out[outlet->family].source))
+    if (address_is_set(&gateway->settings.outbound[outlet->family].source))
         outlet->host.address = outlet->is_steered ? way.source : family_loopback(outlet->family);
     if (outlet->family == FAMILY_IPV6 && !outlet_set(outlet, SOL_IPV6, IPV6_V6ONLY, 1))
         return -errno;

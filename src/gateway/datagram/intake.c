@@ -274,7 +274,7 @@ size_t intake_receive(struct outlet *outlet)
     const struct datagrams *owner = outlet->owner;
     struct intake *intake = obtain_intake(owner->hub);
     if (!intake) {
-        gateway_tell_once(
+        gateway_report_once(
             owner->hub->gateway,
             "dropped a datagram for the guest: out of memory; check the limits in 'ulimit -a'");
         /* Left there, it would keep the loop awake. */

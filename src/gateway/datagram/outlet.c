@@ -143,10 +143,10 @@ void outlet_stop(struct outlet *outlet)
         table_remove(&hub->by_port, &outlet->by_port);
 }
 
-const struct way_out *outlet_way(const struct outlet *outlet)
+const struct outbound_binding *outlet_way(const struct outlet *outlet)
 {
-    static const struct way_out by_routes;
-    return outlet->is_steered ? &outlet->owner->hub->gateway->settings.ways_out[outlet->family]
+    static const struct outbound_binding by_routes;
+    return outlet->is_steered ? &outlet->owner->hub->gateway->settings.outbound[outlet->family]
                               : &by_routes;
 }
 
@@ -172,7 +172,7 @@ int outlet_open_socket(const struct outlet *wanted)
     const int fd = host_socket_new(gateway, wanted->family, SOCK_DGRAM,
                                    wanted->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
     if (fd == -EACCES)
-        gateway_tell_once(
+        gateway_report_once(
             gateway, "cannot pass a ping on: the host allows your groups no ping sockets; allow "
                      "them as root with: sysctl -w net.ipv4.ping_group_range='0 2147483647'");
     return fd;

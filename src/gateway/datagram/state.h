@@ -210,7 +210,7 @@ static inline bool outlet_set(const struct outlet *outlet, int level, int name, 
 }
 
 /* A zeroed one unless it is steered. */
-const struct way_out *outlet_way(const struct outlet *outlet);
+const struct outbound_binding *outlet_way(const struct outlet *outlet);
 
 /* A socket for such an outlet, which may close others, or -errno. */
 int outlet_open_socket(const struct outlet *wanted);

@@ -92,19 +92,22 @@ static void enter(struct talk *talk, enum talk_kind kind)
 static void tell_of_want(struct gateway *gateway, int error)
 {
     if (error == -EMFILE || error == -ENFILE)
-        gateway_tell_once(gateway, "refused a UDP flow or ping: out of descriptors for the guest's "
-                                   "ports; raise 'ulimit -Hn', or send from fewer ports at once");
+        gateway_report_once(gateway,
+                            "refused a UDP flow or ping: out of descriptors for the guest's "
+                            "ports; raise 'ulimit -Hn', or send from fewer ports at once");
     else if (error == -EADDRINUSE)
-        gateway_tell_once(gateway, "refused a UDP flow: the host has no free port; widen the "
-                                   "sysctl net.ipv4.ip_local_port_range, or publish fewer of them");
+        gateway_report_once(gateway,
+                            "refused a UDP flow: the host has no free port; widen the "
+                            "sysctl net.ipv4.ip_local_port_range, or publish fewer of them");
     else if (error == -ENOBUFS)
-        gateway_tell_once(gateway,
-                          "refused a UDP flow or ping: the guest has %d that are in use; "
-                          "talk to fewer peers at once",
-                          TALKS_MAX);
+        gateway_report_once(gateway,
+                            "refused a UDP flow or ping: the guest has %d that are in use; "
+                            "talk to fewer peers at once",
+                            TALKS_MAX);
     else if (error == -ENOMEM || error == -ENOSPC)
-        gateway_tell_once(gateway, "refused a UDP flow or ping: out of memory; check the limits in "
-                                   "'ulimit -a', and the sysctl fs.epoll.max_user_watches");
+        gateway_report_once(gateway,
+                            "refused a UDP flow or ping: out of memory; check the limits in "
+                            "'ulimit -a', and the sysctl fs.epoll.max_user_watches");
 }
 
 /* A guest that sends from a port to the same one of the host's finds that nobody else has it. */

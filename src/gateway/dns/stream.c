@@ -70,8 +70,8 @@ static void reset_oldest(const struct dns_stream_list *list)
 
 static void tell_of_memory(struct gateway *gateway)
 {
-    gateway_tell_once(gateway, "a DNS connection was reset for want of memory; have the guest "
-                               "read its replies, and check the limits in 'ulimit -a'");
+    gateway_report_once(gateway, "a DNS connection was reset for want of memory; have the guest "
+                                 "read its replies, and check the limits in 'ulimit -a'");
 }
 
 static bool is_busy(const struct stream *stream)
@@ -96,10 +96,10 @@ static void note_use(struct stream *stream)
     if (owner->idle.count > IDLE_STREAMS_MAX)
         reset_oldest(&owner->idle);
     if (owner->busy.count > BUSY_STREAMS_MAX) {
-        gateway_tell_once(owner->gateway,
-                          "a guest has %d DNS connections that wait for an answer, so the oldest "
-                          "are reset; check the host's resolvers",
-                          BUSY_STREAMS_MAX);
+        gateway_report_once(owner->gateway,
+                            "a guest has %d DNS connections that wait for an answer, so the oldest "
+                            "are reset; check the host's resolvers",
+                            BUSY_STREAMS_MAX);
         reset_oldest(&owner->busy);
     }
 }

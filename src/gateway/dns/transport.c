@@ -56,8 +56,8 @@ static void tell_of_shortage(struct gateway *gateway, int error)
     if (error == -EMFILE)
         shortage_tell_of_descriptors(gateway, "a DNS query");
     else
-        gateway_tell_once(gateway, "refused a DNS query: %s; check the host's limits",
-                          strerror(-error));
+        gateway_report_once(gateway, "refused a DNS query: %s; check the host's limits",
+                            strerror(-error));
 }
 
 static int choose_connection(struct dns_transport *transport, const struct dns_request *request,

@@ -4,7 +4,7 @@
 
 #include "gateway/dns/query.h"
 #include "gateway/dns/servers.h"
-#include "gateway/gateway.h"
+#include "gateway/state.h"
 
 /* The sockets of one protocol toward one resolver. */
 struct dns_pool {

@@ -168,10 +168,10 @@ static void evict(struct upstream *upstream, struct guest_queues *guest)
     struct lookup *oldest = CONTAINER_OF(list_first(&longest->lookups), struct lookup, in_queue);
     char name[NAME_TEXT_SIZE];
     dns_name_format(&oldest->exchange.query.name, name);
-    gateway_tell_once(upstream->gateway,
-                      "%zu DNS queries wait for an answer, so the oldest fail early, such as the "
-                      "one for %.150s; check the host's resolvers",
-                      upstream->count, name);
+    gateway_report_once(upstream->gateway,
+                        "%zu DNS queries wait for an answer, so the oldest fail early, such as the "
+                        "one for %.150s; check the host's resolvers",
+                        upstream->count, name);
     finish(&oldest->exchange, NULL);
 }
 
@@ -187,8 +187,8 @@ static bool start_lookup(struct upstream *upstream, struct asker *asker,
     struct lookup *lookup =
         queue ? memory_allocate(&gateway->runtime.memory, sizeof *lookup) : NULL;
     if (!lookup) {
-        gateway_tell_once(gateway, "DNS queries fail for want of memory; check the limits in "
-                                   "'ulimit -a'");
+        gateway_report_once(gateway, "DNS queries fail for want of memory; check the limits in "
+                                     "'ulimit -a'");
         return false;
     }
     *lookup = (struct lookup){

@@ -2,7 +2,7 @@
 #ifndef GATEWAY_DNS_UPSTREAM_H
 #define GATEWAY_DNS_UPSTREAM_H
 
-#include "gateway/gateway.h"
+#include "gateway/state.h"
 
 /* A socket that queries arrive on. Embed it. */
 struct asker {

@@ -58,10 +58,10 @@ static void answer(struct lease *lease, const uint8_t *message, size_t length)
     } else if (outcome == DHCP_DECLINED && !lease->told_of_conflict) {
         char text[SHEAF_ADDRESS_TEXT_SIZE];
         lease->told_of_conflict = true;
-        gateway_tell(lease->guest->gateway,
-                     "a guest declined %s, which another host on its link uses; give each guest "
-                     "a link of its own",
-                     sheaf_address_format(&subnet->guest, text));
+        gateway_report(lease->guest->gateway,
+                       "a guest declined %s, which another host on its link uses; give each guest "
+                       "a link of its own",
+                       sheaf_address_format(&subnet->guest, text));
     }
 }
 

@@ -35,9 +35,9 @@ __attribute__((format(printf, 2, 3))) static void tell_once(struct advice *advic
     if (!is_new(advice, line))
         return;
     if (advice->count++ < ADVICE_LINES_MAX)
-        gateway_tell(advice->gateway, "%s", line);
+        gateway_report(advice->gateway, "%s", line);
     else
-        gateway_tell(advice->gateway, "further refusals are not shown; --log records them all");
+        gateway_report(advice->gateway, "further refusals are not shown; --log records them all");
 }
 
 /* The narrowest rule for the flow, with `host` as its destination. */

@@ -115,7 +115,7 @@ int flow_start_out(struct gateway *gateway, struct flow *flow, struct sheaf_endp
     const enum verdict verdict = judge(gateway, flow, name_is_covered, &target->address);
     if (verdict == VERDICT_ALLOWED)
         return 0;
-    if (!settings->withholds_advice)
+    if (!settings->omits_hints)
         advice_on_flow(&gateway->policy->advice, flow, verdict);
     end(gateway, flow, verdict, 0);
     return verdict == VERDICT_NOWHERE ? -EHOSTUNREACH : -ECONNREFUSED;

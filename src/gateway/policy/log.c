@@ -38,8 +38,8 @@ struct outcome {
 static void complain_once(struct flow_log *log, const char *cause)
 {
     if (!log->has_complained)
-        gateway_tell(log->gateway, "cannot write the log: %s; flows go on, but lines may be lost",
-                     cause);
+        gateway_report(log->gateway, "cannot write the log: %s; flows go on, but lines may be lost",
+                       cause);
     log->has_complained = true;
 }
 

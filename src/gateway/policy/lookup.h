@@ -2,8 +2,8 @@
 #ifndef GATEWAY_POLICY_LOOKUP_H
 #define GATEWAY_POLICY_LOOKUP_H
 
-#include "gateway/gateway.h"
 #include "gateway/policy/name.h"
+#include "gateway/state.h"
 
 /* Whether the name may be resolved. If not, that is logged and told. */
 bool policy_admit_lookup(struct gateway *gateway, uint8_t guest, const char *name,

@@ -23,7 +23,7 @@ static void callers_wait(int fd, unsigned events, void *context)
     for (unsigned count = 0; count < CALLERS_PER_TURN && !result; count++)
         result = acceptor->accept_one(acceptor);
     if (result && result != -EAGAIN && result != -ECONNABORTED) {
-        gateway_tell_once(
+        gateway_report_once(
             acceptor->gateway,
             "cannot accept a client, which has to wait: %s; check the limits in 'ulimit -a'",
             strerror(-result));

@@ -2,7 +2,7 @@
 #ifndef GATEWAY_PORTS_ACCEPTOR_H
 #define GATEWAY_PORTS_ACCEPTOR_H
 
-#include "gateway/gateway.h"
+#include "gateway/state.h"
 
 /* Embed it, zeroed. */
 struct acceptor {

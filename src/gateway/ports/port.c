@@ -55,9 +55,10 @@ static int refuse_for_want_of_descriptors(const struct entrance *entrance)
     ports->spare = -1;
     const int fd = host_socket_accept(ports->gateway, entrance->fd, &client);
     if (fd >= 0) {
-        gateway_tell_once(ports->gateway,
-                          "refused a client of TCP port %u: out of descriptors; raise 'ulimit -Hn'",
-                          entrance->port->mapping.host_port);
+        gateway_report_once(
+            ports->gateway,
+            "refused a client of TCP port %u: out of descriptors; raise 'ulimit -Hn'",
+            entrance->port->mapping.host_port);
         turn_away(entrance, fd, &client, -EMFILE);
     }
     take_spare(ports);
@@ -220,8 +221,8 @@ void port_follow_guest(struct port *port)
     for (size_t i = 0; i < FAMILY_COUNT; i++) {
         const int result = lead_datagrams(&port->entrances[i]);
         if (result < 0)
-            gateway_tell_once(port->ports->gateway,
-                              "UDP port %u leads nowhere: %s; publish it again",
-                              port->mapping.host_port, strerror(-result));
+            gateway_report_once(port->ports->gateway,
+                                "UDP port %u leads nowhere: %s; publish it again",
+                                port->mapping.host_port, strerror(-result));
     }
 }

@@ -134,7 +134,7 @@ static void follow_interfaces(struct host_observer *observer)
         if (result < 0)
             port->mapping.device = old;
         if (result < 0 && result != -EADDRNOTAVAIL)
-            gateway_tell_once(ports->gateway, "%s is new: %s", name, failure.text);
+            gateway_report_once(ports->gateway, "%s is new: %s", name, failure.text);
     }
 }
 

@@ -32,7 +32,7 @@ static int read_addition(json_t *arguments, const struct network *network, enum 
         .host_port = (uint16_t)host_port, .guest_port = (uint16_t)guest_port, .count = 1};
     if (!mapping_set_protocol(mapping, protocol))
         return failure_set(failure, -EINVAL, "proto cannot be '%.64s'; give tcp or udp", protocol);
-    if (!*host && dialect == DIALECT_SLIRP4NETNS)
+    if (!*host && dialect == API_DIALECT_SLIRP4NETNS)
         host = "0.0.0.0";
     if (!mapping_set_address(mapping, host))
         return failure_set(failure, -EINVAL,
@@ -129,7 +129,7 @@ static json_t *list_entries(const struct ports *ports)
 char *request_carry_out(const struct request *request, enum dialect dialect, struct ports *ports)
 {
     struct failure failure;
-    if (request->verb == REQUEST_LIST && dialect == DIALECT_SLIRP4NETNS)
+    if (request->verb == REQUEST_LIST && dialect == API_DIALECT_SLIRP4NETNS)
         return reply("entries", list_entries(ports));
     if (request->verb == REQUEST_LIST)
         return reply("return", json_pack("{so}", "entries", list_entries(ports)));

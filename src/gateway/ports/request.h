@@ -7,8 +7,8 @@
 #define REQUEST_SIZE_MAX 4096
 
 enum dialect {
-    DIALECT_OWN,
-    DIALECT_SLIRP4NETNS, /* no host_addr means 0.0.0.0, and a list comes without "return" */
+    API_DIALECT_SHEAF,
+    API_DIALECT_SLIRP4NETNS, /* no host_addr means 0.0.0.0, and a list comes without "return" */
 };
 
 enum request_verb {

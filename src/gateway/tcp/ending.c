@@ -42,8 +42,9 @@ static bool start_lingering(struct relay *relay)
     relay->linger = linger_new(&gateway->lingers, relay->fd, &label);
     if (!relay->linger) {
         gateway->has_lost_bytes = true;
-        gateway_tell_once(gateway, "there is no memory to deliver the last bytes of a connection; "
-                                   "check 'ulimit -v'");
+        gateway_report_once(gateway,
+                            "there is no memory to deliver the last bytes of a connection; "
+                            "check 'ulimit -v'");
         return false;
     }
     share_take(&gateway->descriptors, label.guest_number);

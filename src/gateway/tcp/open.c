@@ -39,18 +39,19 @@ static void tell_shortage(struct gateway *gateway, int error)
     if (error == -EMFILE || error == -ENFILE)
         shortage_tell_of_descriptors(gateway, "a TCP connection");
     else if (error == -ENOMEM)
-        gateway_tell_once(gateway, "refused a TCP connection: out of memory; check 'ulimit -a' and "
-                                   "the cgroup's limit");
+        gateway_report_once(gateway,
+                            "refused a TCP connection: out of memory; check 'ulimit -a' and "
+                            "the cgroup's limit");
     else if (error == -ENOBUFS)
-        gateway_tell_once(
+        gateway_report_once(
             gateway, "refused a TCP connection: a guest has its %d, or the host is out of buffers",
             RELAYS_MAX);
     else if (error == -ENOSPC)
-        gateway_tell_once(gateway, "refused a TCP connection: raise fs.epoll.max_user_watches");
+        gateway_report_once(gateway, "refused a TCP connection: raise fs.epoll.max_user_watches");
     else if (error == -EADDRINUSE)
-        gateway_tell_once(gateway,
-                          "refused a TCP connection: the host has no port left toward that "
-                          "server; widen net.ipv4.ip_local_port_range");
+        gateway_report_once(gateway,
+                            "refused a TCP connection: the host has no port left toward that "
+                            "server; widen net.ipv4.ip_local_port_range");
 }
 
 static void refuse(struct relay *relay, int error, const struct sheaf_address *reporter)

@@ -130,7 +130,7 @@ void relays_free(struct relays *relays)
     free(relays);
 }
 
-void relays_drain(struct relays *relays, closing_test *is_closing, void *context)
+void relays_drain(struct relays *relays, gateway_closing_test *is_closing, void *context)
 {
     LIST_EACH (node, &relays->all) {
         struct relay *relay = CONTAINER_OF(node, struct relay, node);

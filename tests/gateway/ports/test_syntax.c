@@ -29,7 +29,7 @@ static const char *describe(const struct port_mapping *mapping)
 static int parse(const char *text, size_t length, struct request *request)
 {
     const struct network network = network_default();
-    return request_parse(text, length, &network, DIALECT_OWN, request, &failure);
+    return request_parse(text, length, &network, API_DIALECT_SHEAF, request, &failure);
 }
 
 static int parse_mapping(const char *text, struct port_mapping *mapping)

@@ -1,6 +1,6 @@
 /* The gateway: it carries its guests' TCP, UDP and ping over the host's ordinary sockets. */
-#ifndef GATEWAY_GATEWAY_H
-#define GATEWAY_GATEWAY_H
+#ifndef GATEWAY_STATE_H
+#define GATEWAY_STATE_H
 
 #include <net/if.h>
 
@@ -16,12 +16,12 @@
 #include "os/failure.h"
 #include "os/heap.h"
 
-#define TOLD_ONCE_MAX 64 /* more than there are calls of gateway_tell_once() */
+#define TOLD_ONCE_MAX 64 /* more than there are calls of gateway_report_once() */
 
 struct rules;
 
 /* How the host's sockets of one family leave. Zeroed, that is up to the host's routes. */
-struct way_out {
+struct outbound_binding {
     struct sheaf_address source;
     unsigned device;             /* its index */
     char interface[IF_NAMESIZE]; /* if not empty, `device` or else `source` follows that one's */
@@ -29,8 +29,8 @@ struct way_out {
 
 struct gateway_settings {
     struct network network;
-    struct way_out ways_out[FAMILY_COUNT];
-    bool withholds_advice;     /* on a refusal, since the user has no option that would help */
+    struct outbound_binding outbound[FAMILY_COUNT];
+    bool omits_hints;          /* on a refusal, since the user has no option that would help */
     unsigned guest_limit;      /* how many there can be, up to GUESTS_MAX */
     bool guest_to_guest;       /* they reach each other */
     const struct rules *rules; /* they outlive the gateway */
@@ -69,7 +69,7 @@ struct gateway {
     struct tcp_budget tcp_budget;
     struct ephemeral_ports ephemeral_ports;
     struct table claims;             /* see siblings.c */
-    const char *told[TOLD_ONCE_MAX]; /* the formats that gateway_tell_once() has used */
+    const char *told[TOLD_ONCE_MAX]; /* the formats that gateway_report_once() has used */
 };
 
 static inline bool gateway_is_shared(const struct gateway *gateway)
@@ -109,11 +109,11 @@ static inline void gateway_disarm(struct gateway *gateway, struct timer *timer)
 }
 
 /* Formats a line for the user, with control characters made harmless. */
-void gateway_tell(const struct gateway *gateway, const char *format, ...)
+void gateway_report(const struct gateway *gateway, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* The same, but only the first time for each `format`, which must be a literal. */
-void gateway_tell_once(struct gateway *gateway, const char *format, ...)
+void gateway_report_once(struct gateway *gateway, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 #endif

@@ -289,11 +289,11 @@ static void echo_datagram(struct session *session)
 }
 
 /* Resolves the way back and leaves only the payload; or frees the packet. */
-static bool turn_round(const struct session *session, const struct arrival *arrival,
+static bool turn_round(const struct session *session, const struct ip_info *ip_info,
                        struct net_path *path, struct packet *packet)
 {
     struct pool *pool = stack_pool(session->target->node->stack);
-    *path = (struct net_path){.local = arrival->destination, .remote = arrival->source};
+    *path = (struct net_path){.local = ip_info->destination, .remote = ip_info->source};
     *packet = (struct packet){.chain = packet->chain};
     if (net_path_resolve(session->net, path) == 0 && chain_keep(pool, &packet->chain))
         return true;
@@ -301,15 +301,15 @@ static bool turn_round(const struct session *session, const struct arrival *arri
     return false;
 }
 
-static void take_stray(struct udp_catcher *catcher, const struct arrival *arrival,
+static void take_stray(struct udp_catcher *catcher, const struct ip_info *ip_info,
                        uint16_t source_port, uint16_t destination_port, struct packet *packet)
 {
     const struct session *session = CONTAINER_OF(catcher, struct session, catcher);
     struct net_path path;
-    if (turn_round(session, arrival, &path, packet))
+    if (turn_round(session, ip_info, &path, packet))
         udp_output(session->net, &path, destination_port, source_port, 0, packet);
-    icmp_notice_send(session->net, &(struct icmp_notice){.source = arrival->source,
-                                                         .destination = arrival->destination,
+    icmp_notice_send(session->net, &(struct icmp_notice){.source = ip_info->source,
+                                                         .destination = ip_info->destination,
                                                          .protocol = SHEAF_UDP,
                                                          .error = -(source_port % 128)});
 }
@@ -320,12 +320,12 @@ static void take_stray_error(struct udp_catcher *catcher, const struct net_error
         world_fail(&CONTAINER_OF(catcher, struct session, catcher)->world, "an error of 0");
 }
 
-static void take_echo(struct echo_steward *steward, const struct arrival *arrival,
+static void take_echo(struct echo_steward *steward, const struct ip_info *ip_info,
                       struct packet *packet)
 {
     const struct session *session = CONTAINER_OF(steward, struct session, echo_steward);
     struct net_path path;
-    if (turn_round(session, arrival, &path, packet))
+    if (turn_round(session, ip_info, &path, packet))
         steward_send_echo_reply(session->net, &path, 1, 2, 0, packet);
 }
 

@@ -3,10 +3,10 @@
 
 #include <errno.h>
 
-#include "forward/port_hosts.h"
-#include "forward/relay.h"
-#include "forward/stray_reset.h"
-#include "net/state.h"
+#include "forward/egress.h"
+#include "forward/host_tracking.h"
+#include "forward/tcp_reset.h"
+#include "net/internal.h"
 
 /* A private copy. */
 struct frame_header {
@@ -92,7 +92,7 @@ static inline void pass_on(const struct bridge *bridge, const struct bridge_port
 {
     struct net *net = bridge->net;
     const struct bridge_port *to =
-        stations_locate(&bridge->stations, station_key(header->bytes, header->vlan));
+        fdb_lookup(&bridge->stations, fdb_key(header->bytes, header->vlan));
     if (to == &bridge->departed)
         refuse(bridge, from, packet);
     else if (to && to != from)
@@ -128,13 +128,13 @@ static inline bool take_frame(struct bridge_port *port, struct packet *packet, u
         return false;
     }
     const struct mac_address destination = mac_load(header.bytes);
-    const uint64_t sender = station_key(header.bytes + MAC_SIZE, header.vlan);
+    const uint64_t sender = fdb_key(header.bytes + MAC_SIZE, header.vlan);
     if (sender != *learnt) {
         if (!is_a_station(bridge, mac_load(header.bytes + MAC_SIZE))) {
             packet_drop(pool, packet, DROP_MARTIAN);
             return false;
         }
-        stations_learn(&bridge->stations, sender, port);
+        fdb_learn(&bridge->stations, sender, port);
         *learnt = sender;
     }
     if (mac_is_group(&destination) || load16(header.bytes + ETHERNET_TYPE_OFFSET) == ETHERNET_ARP)
@@ -209,7 +209,7 @@ int bridge_join(struct interface *own, struct interface *interface)
 static void free_port(struct bridge_port *port)
 {
     struct bridge *bridge = port->bridge;
-    stations_forget(&bridge->stations, port);
+    fdb_flush(&bridge->stations, port);
     list_remove(&port->node);
     port->interface->port = NULL;
     memory_release(&bridge->net->runtime->memory, port, sizeof *port);
@@ -225,13 +225,13 @@ void bridge_leave(struct bridge_port *port)
 void bridge_port_changed(struct bridge_port *port)
 {
     if (port->link->abilities.peer != LINK_PEER_HOST)
-        stations_forget(&port->bridge->stations, port);
+        fdb_flush(&port->bridge->stations, port);
     review_ports(port->bridge);
 }
 
 void bridge_port_lost(struct bridge_port *port)
 {
-    stations_retire(&port->bridge->stations, port, &port->bridge->departed);
+    fdb_move_all(&port->bridge->stations, port, &port->bridge->departed);
 }
 
 uint32_t bridge_mtu(const struct interface *own)
@@ -261,8 +261,8 @@ static void destroy(struct link *link)
     struct bridge *bridge = CONTAINER_OF(link, struct bridge, link);
     LIST_EACH (node, &bridge->ports)
         free_port(port_of(node));
-    stations_forget(&bridge->stations, &bridge->departed);
-    stations_destroy(&bridge->stations);
+    fdb_flush(&bridge->stations, &bridge->departed);
+    fdb_destroy(&bridge->stations);
     memory_release(&bridge->net->runtime->memory, bridge, sizeof *bridge);
 }
 
@@ -280,7 +280,7 @@ int bridge_new(struct net *net, const struct mac_address *mac, struct link **lin
     bridge->net = net;
     list_init(&bridge->ports);
     list_init(&bridge->departed.stations);
-    if (stations_init(&bridge->stations, net) < 0) {
+    if (fdb_init(&bridge->stations, net) < 0) {
         destroy(&bridge->link);
         return -ENOMEM;
     }

@@ -49,7 +49,7 @@ size_t bridge_input(struct bridge_port *port, struct packet **frames, size_t cou
 static inline struct link *bridge_link_for(const struct bridge *bridge,
                                            const struct mac_address *mac)
 {
-    const struct bridge_port *port = stations_locate(&bridge->stations, station_key(mac->bytes, 0));
+    const struct bridge_port *port = fdb_lookup(&bridge->stations, fdb_key(mac->bytes, 0));
     return port ? port->link : NULL;
 }
 

@@ -91,15 +91,15 @@ static size_t find_ports(struct lane *lane, size_t count)
     for (size_t i = 0; i < count; i++) {
         const struct rider *rider = &lane->riders[i];
         const uint16_t vlan = bridge_vlan_of(rider->link_header);
-        const uint64_t sender = station_key(rider->link_header + MAC_SIZE, vlan);
-        if (sender != latest_sender && !stations_refresh(stations, sender, lane->port))
+        const uint64_t sender = fdb_key(rider->link_header + MAC_SIZE, vlan);
+        if (sender != latest_sender && !fdb_refresh(stations, sender, lane->port))
             return i;
         latest_sender = sender;
         if (rider->ip_size)
             continue;
-        const uint64_t receiver = station_key(rider->link_header, vlan);
+        const uint64_t receiver = fdb_key(rider->link_header, vlan);
         if (receiver != latest_receiver)
-            to = stations_locate(stations, receiver);
+            to = fdb_lookup(stations, receiver);
         latest_receiver = receiver;
         if (!to || to == lane->port || !to->link)
             return i;
@@ -145,7 +145,7 @@ static size_t find_ways(struct lane *lane, size_t count)
     const struct net *net = lane->net;
     struct router *router = net->router;
     const struct fib_query *query = lane->queries;
-    fib_finish(&router->fib, lane->queries, lane->asked);
+    fib_lookup_finish(&router->fib, lane->queries, lane->asked);
     for (size_t i = 0; i < count; i++) {
         struct rider *rider = &lane->riders[i];
         if (!rider->ip_size)

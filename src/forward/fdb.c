@@ -1,7 +1,7 @@
 /* A bridge's table of stations: learning, moves, each port's share, and ageing. */
 #include "forward/fdb.h"
 
-#include "net/state.h"
+#include "net/internal.h"
 
 #define SWEEP_INTERVAL (30 * SECOND)
 #define IDLE_STATIONS 16
@@ -19,7 +19,7 @@ static void forget(struct stations *stations, struct station *station)
 static bool is_lasting(const struct bridge_port *port)
 {
     return port->link && port->link->abilities.peer == LINK_PEER_HOST &&
-           port->station_count <= STATIONS_PER_PORT;
+           port->station_count <= FDB_ENTRIES_PER_PORT;
 }
 
 static void sweep(struct timer *timer)
@@ -39,7 +39,7 @@ static void sweep(struct timer *timer)
         timer_arm(&runtime->timers, timer, runtime->now + SWEEP_INTERVAL);
 }
 
-int stations_init(struct stations *stations, struct net *net)
+int fdb_init(struct stations *stations, struct net *net)
 {
     struct runtime *runtime = net->runtime;
     *stations = (struct stations){.net = net, .runtime = runtime, .sweeper.fire = sweep};
@@ -49,7 +49,7 @@ int stations_init(struct stations *stations, struct net *net)
     return table_init(&stations->table, &runtime->memory);
 }
 
-void stations_destroy(struct stations *stations)
+void fdb_destroy(struct stations *stations)
 {
     timer_cancel(&stations->runtime->timers, &stations->sweeper);
     slab_destroy(&stations->slab);
@@ -58,8 +58,8 @@ void stations_destroy(struct stations *stations)
 
 static bool has_share(const struct stations *stations, const struct bridge_port *port)
 {
-    return port->station_count < STATIONS_PER_PORT ||
-           (port->station_count + stations->table.count < STATIONS_SHARED &&
+    return port->station_count < FDB_ENTRIES_PER_PORT ||
+           (port->station_count + stations->table.count < FDB_ENTRIES_SHARED &&
             !memory_is_tight(&stations->runtime->memory));
 }
 
@@ -72,19 +72,19 @@ static void add(struct stations *stations, uint64_t key, struct bridge_port *por
         return;
     }
     *station =
-        (struct station){.key = key, .expires = runtime->now + STATION_LIFETIME, .port = port};
-    table_insert(&stations->table, &station->entry, stations_hash(stations, key));
+        (struct station){.key = key, .expires = runtime->now + FDB_AGEING_TIME, .port = port};
+    table_insert(&stations->table, &station->entry, fdb_hash(stations, key));
     list_append(&port->stations, &station->node);
     port->station_count++;
     if (!timer_is_armed(&stations->sweeper))
         timer_arm(&runtime->timers, &stations->sweeper, runtime->now + SWEEP_INTERVAL);
 }
 
-void stations_learn(struct stations *stations, uint64_t key, struct bridge_port *port)
+void fdb_learn(struct stations *stations, uint64_t key, struct bridge_port *port)
 {
-    if (stations_refresh(stations, key, port))
+    if (fdb_refresh(stations, key, port))
         return;
-    struct station *station = stations_find(stations, key);
+    struct station *station = fdb_find(stations, key);
     if (station) {
         stations->runtime->counters.events[EVENT_STATION_MOVES] += station->port->link != NULL;
         forget(stations, station);
@@ -92,22 +92,21 @@ void stations_learn(struct stations *stations, uint64_t key, struct bridge_port 
     add(stations, key, port);
 }
 
-void stations_forget(struct stations *stations, struct bridge_port *port)
+void fdb_flush(struct stations *stations, struct bridge_port *port)
 {
     LIST_EACH (node, &port->stations)
         forget(stations, CONTAINER_OF(node, struct station, node));
 }
 
-void stations_retire(struct stations *stations, struct bridge_port *port,
-                     struct bridge_port *departed)
+void fdb_move_all(struct stations *stations, struct bridge_port *port, struct bridge_port *departed)
 {
     net_invalidate_paths(stations->net);
     for (struct list_node *node; (node = list_pop(&port->stations));) {
         struct station *station = CONTAINER_OF(node, struct station, node);
         station->port = departed;
-        station->expires = stations->runtime->now + STATION_LIFETIME;
+        station->expires = stations->runtime->now + FDB_AGEING_TIME;
         list_append(&departed->stations, node);
-        if (++departed->station_count > STATIONS_DEPARTED_MAX)
+        if (++departed->station_count > FDB_ENTRIES_DEPARTED_MAX)
             forget(stations, CONTAINER_OF(list_first(&departed->stations), struct station, node));
     }
     port->station_count = 0;

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/bits.h"
-#include "net/state.h"
+#include "net/internal.h"
 
 #define RECENT_HOPS 4096
 #define HOP_PROBES 8
@@ -51,12 +51,12 @@ static inline const uint32_t *node_of(const struct fib *fib, const struct fib_qu
     return fib->words + query->answer % FIB_SMALL;
 }
 
-void fib_finish(const struct fib *fib, struct fib_query *queries, size_t count)
+void fib_lookup_finish(const struct fib *fib, struct fib_query *queries, size_t count)
 {
     struct open_queries open;
     open.small_count = open.large_count = 0;
     for (size_t i = 0; i < count; i++)
-        advance(&open, &queries[i], fib->words ? fib->words[queries[i].answer] : FIB_ASK);
+        advance(&open, &queries[i], fib->words ? fib->words[queries[i].answer] : FIB_SLOW_PATH);
     for (size_t byte = FIB_TOP_BITS / 8; open.small_count + open.large_count > 0; byte++) {
         for (size_t i = 0; i < open.large_count; i++) {
             PREFETCH(node_of(fib, open.large[i]));
@@ -156,11 +156,11 @@ static void gather(struct compiler *compiler, const struct net *net)
     for (struct table_node *entry = NULL; (entry = table_walk(&net->locals, entry));) {
         const struct local_address *local = CONTAINER_OF(entry, struct local_address, entry);
         if (!ip_is_link_local(&local->address))
-            add_prefix(compiler, &local->address, IP_BITS, FIB_ASK);
+            add_prefix(compiler, &local->address, IP_BITS, FIB_SLOW_PATH);
         if (ip_is_v4(&local->address)) {
             struct ip_address broadcast = local->address;
             store32(broadcast.bytes + IPV4_MAPPED_OFFSET, local->broadcast);
-            add_prefix(compiler, &broadcast, IP_BITS, FIB_ASK);
+            add_prefix(compiler, &broadcast, IP_BITS, FIB_SLOW_PATH);
         }
     }
 }
@@ -169,7 +169,7 @@ static void paint(struct slot *slot, const struct prefix *prefix)
 {
     if (slot->is_own && slot->length > prefix->length)
         return;
-    slot->answer = slot->is_own && slot->length == prefix->length ? FIB_ASK : prefix->answer;
+    slot->answer = slot->is_own && slot->length == prefix->length ? FIB_SLOW_PATH : prefix->answer;
     slot->length = prefix->length;
     slot->is_own = true;
 }

@@ -29,13 +29,13 @@
 
 enum fib_answer {
     FIB_NO_ROUTE,
-    FIB_ASK, /* an address of ours, a broadcast, or a prefix with rival routes */
+    FIB_SLOW_PATH, /* an address of ours, a broadcast, or a prefix with rival routes */
     FIB_FIRST_HOP,
 };
 
 struct route;
 
-/* Zeroed, it answers FIB_ASK to everything. */
+/* Zeroed, it answers FIB_SLOW_PATH to everything. */
 struct fib {
     uint32_t *words; /* IPv4's top array, IPv6's, then the nodes */
     size_t word_capacity;
@@ -54,7 +54,8 @@ int fib_compile(struct fib *fib, struct net *net);
 void fib_clear(struct fib *fib, struct memory *memory);
 
 /* Starts a lookup. */
-static inline struct fib_query fib_ask(const struct fib *fib, const uint8_t *address, bool is_ipv6)
+static inline struct fib_query fib_lookup_start(const struct fib *fib, const uint8_t *address,
+                                                bool is_ipv6)
 {
     const size_t top = (size_t)is_ipv6 << FIB_TOP_BITS | (size_t)address[0] << 8 | address[1];
     if (fib->words)
@@ -74,6 +75,6 @@ static inline void fib_prefetch_node(const struct fib *fib, struct fib_query que
 }
 
 /* Finishes up to FIB_QUERIES_MAX lookups, a level at a time, so that their cache misses overlap. */
-void fib_finish(const struct fib *fib, struct fib_query *queries, size_t count);
+void fib_lookup_finish(const struct fib *fib, struct fib_query *queries, size_t count);
 
 #endif

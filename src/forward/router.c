@@ -7,7 +7,7 @@
 #include <errno.h>
 
 #include "forward/bridge.h"
-#include "forward/relay.h"
+#include "forward/egress.h"
 #include "forward/router_rules.h"
 #include "net/input.h"
 
@@ -115,8 +115,9 @@ static bool ask_the_tables(struct transit *transit, const struct route **route)
     const struct net *net = transit->entry->net;
     const struct ip_address destination = destination_in(transit_ip(transit), transit->is_ipv6);
     *route = route_lookup(net, &destination, NULL);
-    return !net_has_address(net, &destination) && !local_on(transit->entry, &destination) &&
-           !(*route && local_has_broadcast((*route)->interface, &destination));
+    return !net_has_address(net, &destination) &&
+           !interface_find_address(transit->entry, &destination) &&
+           !(*route && interface_is_broadcast((*route)->interface, &destination));
 }
 
 static void address_way(struct way_out *way)
@@ -175,7 +176,7 @@ static bool find_way_out(struct transit *transit, struct way_key key, struct cac
     if (!interface->link->bare_ip) {
         const struct ip_address next_hop =
             next_hop_for(key.route, transit_ip(transit), transit->is_ipv6);
-        neighbour = neighbour_obtain(interface, &next_hop);
+        neighbour = neighbour_find_or_add(interface, &next_hop);
         if (!neighbour) {
             packet_drop(interface->net->pool, transit->packet, DROP_NO_MEMORY);
             return false;
@@ -262,7 +263,7 @@ static inline bool forward(const struct net *net, struct transit *transit, uint3
     const uint8_t *ip = transit_ip(transit);
     const enum verdict verdict =
         transit->is_ipv6 ? judge_ipv6(transit->entry, ip) : judge_ipv4(transit->entry, ip);
-    if (verdict == VERDICT_HOST || (answer == FIB_ASK && !ask_the_tables(transit, &route)))
+    if (verdict == VERDICT_HOST || (answer == FIB_SLOW_PATH && !ask_the_tables(transit, &route)))
         return false;
     if (verdict == VERDICT_MARTIAN || !offloads_agree(transit)) {
         packet_drop(net->pool, packet,
@@ -301,7 +302,7 @@ void router_input(struct interface *interface, struct packet **frames, size_t co
         if (is_ip[i])
             queries[i] = router_ask(net->router, transit_ip(transit), transit->is_ipv6);
     }
-    fib_finish(fib, queries, count);
+    fib_lookup_finish(fib, queries, count);
     for (size_t i = 0; i < count; i++) {
         if (!is_ip[i] || !forward(net, &transits[i], queries[i].answer))
             host_input(interface, frames[i]);

@@ -79,7 +79,7 @@ static inline struct fib_query router_ask(const struct router *router, const uin
                                           bool is_ipv6)
 {
     const size_t at = is_ipv6 ? IPV6_DESTINATION_OFFSET : IPV4_DESTINATION_OFFSET;
-    return fib_ask(&router->fib, ip + at, is_ipv6);
+    return fib_lookup_start(&router->fib, ip + at, is_ipv6);
 }
 
 static inline struct way_key way_key_for(const struct route *route, const uint8_t *ip, bool is_ipv6)

@@ -22,12 +22,12 @@ static void complain(struct interface *interface, const uint8_t *ip, const struc
     struct ip_header header;
     if (!(is_ipv6 ? ipv6_parse(ip, &header) : ipv4_parse(ip, &header)))
         return;
-    const struct arrival arrival = {
+    const struct ip_info ip_info = {
         .source = header.source,
         .destination = header.destination,
         .interface = interface,
         .scope = interface_scope(interface, &header.source, &header.source),
-        .in_transit = true,
+        .forwarded = true,
         .header = ip,
         .header_length = is_ipv6 ? IPV6_HEADER_SIZE : ipv4_header_size(ip),
     };
@@ -35,7 +35,7 @@ static void complain(struct interface *interface, const uint8_t *ip, const struc
     struct cursor cursor = chain_start(frame);
     cursor_advance(&cursor, offset);
     if (chain_share(pool, &rest, &cursor, MIN(frame->length - offset, IPV6_MTU_MIN)))
-        icmp_complain(&arrival, &rest, complaint, detail);
+        icmp_send_error(&ip_info, &rest, complaint, detail);
     chain_clear(pool, &rest);
 }
 
@@ -126,7 +126,7 @@ static bool check_ipv6(struct transit *transit)
 
 static uint32_t address_on(const struct interface *interface, const struct ip_address *toward)
 {
-    const struct local_address *local = local_select(interface, toward, toward);
+    const struct local_address *local = interface_select_source(interface, toward, toward);
     return local ? ipv4_number(&local->address) : 0;
 }
 

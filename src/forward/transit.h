@@ -2,7 +2,7 @@
 #ifndef FORWARD_TRANSIT_H
 #define FORWARD_TRANSIT_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 /* The packet keeps its old headers until it is sent. All that is decided rests on `header`. */
 struct transit {

@@ -27,11 +27,11 @@ static bool answers_for(struct proxy_steward *steward, const struct ip_address *
 }
 
 /* What is sent to them is carried like any other flow. */
-static bool takes(struct proxy_steward *steward, const struct arrival *arrival,
+static bool takes(struct proxy_steward *steward, const struct ip_info *ip_info,
                   struct packet *packet)
 {
     (void)steward;
-    (void)arrival;
+    (void)ip_info;
     (void)packet;
     return false;
 }

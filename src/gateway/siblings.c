@@ -99,7 +99,7 @@ bool siblings_claim(struct siblings *siblings, const struct sheaf_address *addre
 }
 
 /* The gateway has no state of connections between guests, so each guest must act by itself. */
-static void tell_others(const struct siblings *siblings, enum peer_notice_kind kind)
+static void tell_others(const struct siblings *siblings, enum peer_status_kind kind)
 {
     const struct guest *guest = siblings->guest;
     struct ip_address addresses[FAMILY_COUNT + CLAIMS_MAX];
@@ -115,7 +115,7 @@ static void tell_others(const struct siblings *siblings, enum peer_notice_kind k
     for (size_t number = 0; number < GUESTS_MAX; number++) {
         const struct guest *other = guest->gateway->guests[number];
         if (other && other != guest && other->siblings) {
-            remote_peers_send(stand_in_interface(other->link), kind, addresses, count);
+            peer_status_send(stand_in_interface(other->link), kind, addresses, count);
             stand_in_flush(other->stack);
         }
     }
@@ -124,14 +124,14 @@ static void tell_others(const struct siblings *siblings, enum peer_notice_kind k
 static void paused(struct proxy_steward *steward, bool is_paused)
 {
     tell_others(CONTAINER_OF(steward, struct siblings, steward),
-                is_paused ? NOTICE_PAUSED : NOTICE_RESUMED);
+                is_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
 }
 
 void siblings_forget(struct siblings *siblings)
 {
     if (!siblings)
         return;
-    tell_others(siblings, NOTICE_GONE);
+    tell_others(siblings, PEER_STATUS_GONE);
     for (size_t i = 0; i < CLAIMS_MAX; i++)
         give_up(&siblings->claims[i]);
 }
@@ -210,7 +210,7 @@ static bool pass_offloads(struct pool *pool, const struct net_path *path, uint8_
     return true;
 }
 
-static void deliver(struct siblings *to, const struct arrival *arrival, const struct packet *packet)
+static void deliver(struct siblings *to, const struct ip_info *ip_info, const struct packet *packet)
 {
     struct pool *pool = stack_pool(to->guest->stack);
     struct net_path *path = &to->path;
@@ -218,48 +218,48 @@ static void deliver(struct siblings *to, const struct arrival *arrival, const st
         packet_drop(pool, NULL, DROP_LINK_FULL);
         return;
     }
-    if (!ip_equal(&path->local, &arrival->source) ||
-        !ip_equal(&path->remote, &arrival->destination))
-        *path = (struct net_path){.local = arrival->source, .remote = arrival->destination};
+    if (!ip_equal(&path->local, &ip_info->source) ||
+        !ip_equal(&path->remote, &ip_info->destination))
+        *path = (struct net_path){.local = ip_info->source, .remote = ip_info->destination};
     if (net_path_resolve(to->net, path) < 0) {
         packet_drop(pool, NULL, DROP_NO_ROUTE);
         return;
     }
     struct packet *copy = copy_for(to, packet);
-    if (!copy || !pass_offloads(pool, path, arrival->protocol, packet, copy))
+    if (!copy || !pass_offloads(pool, path, ip_info->protocol, packet, copy))
         packet_drop(pool, copy, copy ? DROP_BAD_OFFLOAD : DROP_NO_MEMORY);
     else
-        net_output(to->net, path, arrival->protocol, copy->segment_size ? 0 : NET_MAY_FRAGMENT,
+        net_output(to->net, path, ip_info->protocol, copy->segment_size ? 0 : NET_MAY_FRAGMENT,
                    copy);
 }
 
 /* Whether it could pass for an answer of the gateway's, whatever its source. */
-static bool is_for_dhcp_client(const struct arrival *arrival, const uint8_t *header)
+static bool is_for_dhcp_client(const struct ip_info *ip_info, const uint8_t *header)
 {
-    return arrival->protocol == PROTOCOL_UDP && load16(header + 2) == DHCP_CLIENT_PORT;
+    return ip_info->protocol == PROTOCOL_UDP && load16(header + 2) == DHCP_CLIENT_PORT;
 }
 
 /* Its headers are made ours first, so that what is checked is what crosses. */
-static bool takes(struct proxy_steward *steward, const struct arrival *arrival,
+static bool takes(struct proxy_steward *steward, const struct ip_info *ip_info,
                   struct packet *packet)
 {
     struct siblings *from = CONTAINER_OF(steward, struct siblings, steward);
-    struct siblings *to = find_sibling(from, &arrival->destination);
+    struct siblings *to = find_sibling(from, &ip_info->destination);
     if (!to)
         return false;
     struct pool *pool = stack_pool(from->guest->stack);
-    const struct sheaf_address source = address_from_ip(arrival->source);
+    const struct sheaf_address source = address_from_ip(ip_info->source);
     const uint8_t *header = packet->chain.length < UDP_HEADER_SIZE
                                 ? NULL
                                 : chain_pull_up(pool, &packet->chain, UDP_HEADER_SIZE);
-    if (header && arrival->protocol == PROTOCOL_ICMPV6 && header[0] >= ICMP6_ROUTER_SOLICITATION &&
+    if (header && ip_info->protocol == PROTOCOL_ICMPV6 && header[0] >= ICMP6_ROUTER_SOLICITATION &&
         header[0] <= ICMP6_REDIRECT)
         return false; /* the gateway answers these itself */
-    if (!header || is_for_dhcp_client(arrival, header) || !siblings_claim(from, &source)) {
+    if (!header || is_for_dhcp_client(ip_info, header) || !siblings_claim(from, &source)) {
         packet_drop(pool, packet, header ? DROP_MARTIAN : DROP_BAD_IP);
         return true;
     }
-    deliver(to, arrival, packet);
+    deliver(to, ip_info, packet);
     packet_free(pool, packet);
     return true;
 }

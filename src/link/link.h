@@ -57,7 +57,7 @@ struct link_abilities {
     bool cuts_datagrams; /* it takes large UDP frames of both families; none is cut in software */
     bool copies_all;     /* it copies every frame, so its region saves nothing */
     enum link_peer peer; /* until link_lose_peer() */
-    bool takes_notices;  /* both ends know wire/peer_notice.h */
+    bool takes_notices;  /* both ends know wire/peer_status.h */
 };
 
 /* How full a link's rings are. Zeros where it has none. */

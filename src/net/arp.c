@@ -15,7 +15,7 @@ static void send_message(struct interface *interface, struct arp_message message
     ethernet_set_destination(frame, to ? to : &everybody);
     ethernet_emit(frame, &message.sender_mac, ETHERNET_ARP);
     arp_emit(&message, frame + ETHERNET_HEADER_SIZE);
-    struct packet *packet = output_packet_of(interface->net, frame, sizeof frame);
+    struct packet *packet = packet_from_bytes(interface->net, frame, sizeof frame);
     if (packet)
         link_send(interface->link, packet);
 }
@@ -23,7 +23,7 @@ static void send_message(struct interface *interface, struct arp_message message
 void arp_solicit(struct interface *interface, const struct ip_address *target,
                  const struct mac_address *known)
 {
-    const struct local_address *local = local_select(interface, target, target);
+    const struct local_address *local = interface_select_source(interface, target, target);
     struct arp_message request = {.target = *target};
     if (local)
         request.sender = local->address;
@@ -47,9 +47,9 @@ static void defend(struct local_address *local)
     arp_announce(local);
 }
 
-static void handle(struct interface *interface, const struct arp_message *message, bool to_many)
+static void handle(struct interface *interface, const struct arp_message *message, bool non_unicast)
 {
-    struct local_address *contested = local_on(interface, &message->sender);
+    struct local_address *contested = interface_find_address(interface, &message->sender);
     if (contested) {
         if (!mac_equal(&message->sender_mac, &interface->link->mac))
             defend(contested);
@@ -58,7 +58,7 @@ static void handle(struct interface *interface, const struct arp_message *messag
     /* A proxy's answer to a probe or an announcement would look like a conflict (RFC 5227). */
     const bool is_claim =
         ip_is_unspecified(&message->sender) || ip_equal(&message->sender, &message->target);
-    const bool is_for_us = local_on(interface, &message->target) ||
+    const bool is_for_us = interface_find_address(interface, &message->target) ||
                            (!is_claim && interface_is_proxy_for(interface, &message->target));
     const bool asks_us = is_for_us && !message->is_reply;
     if (asks_us) {
@@ -72,14 +72,14 @@ static void handle(struct interface *interface, const struct arp_message *messag
     }
     if (ip_is_unspecified(&message->sender))
         return;
-    struct neighbour *neighbour = asks_us ? neighbour_obtain(interface, &message->sender)
+    struct neighbour *neighbour = asks_us ? neighbour_find_or_add(interface, &message->sender)
                                           : neighbour_find(interface, &message->sender);
     if (neighbour)
         neighbour_advertised(neighbour, &message->sender_mac,
-                             is_for_us && message->is_reply && !to_many, true);
+                             is_for_us && message->is_reply && !non_unicast, true);
 }
 
-void arp_input(struct interface *interface, struct packet *packet, bool to_many)
+void arp_input(struct interface *interface, struct packet *packet, bool non_unicast)
 {
     struct pool *pool = interface->net->pool;
     uint8_t bytes[ARP_SIZE];
@@ -91,5 +91,5 @@ void arp_input(struct interface *interface, struct packet *packet, bool to_many)
         return;
     }
     packet_free(pool, packet);
-    handle(interface, &message, to_many);
+    handle(interface, &message, non_unicast);
 }

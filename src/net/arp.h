@@ -2,10 +2,10 @@
 #ifndef NET_ARP_H
 #define NET_ARP_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 /* Takes a whole frame. */
-void arp_input(struct interface *interface, struct packet *packet, bool to_many);
+void arp_input(struct interface *interface, struct packet *packet, bool non_unicast);
 
 /* Asks `known`, or everybody if that is NULL. */
 void arp_solicit(struct interface *interface, const struct ip_address *target,

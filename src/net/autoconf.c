@@ -28,7 +28,7 @@ static void give_up_address(struct local_address *local)
 {
     struct interface *interface = local->interface;
     const struct ip_address address = local->address;
-    local_remove(local);
+    local_address_remove(local);
     mld_leave(interface, &address);
 }
 
@@ -66,7 +66,7 @@ static struct local_address *generate(struct interface *interface, const struct 
     /* Every reserved identifier (RFC 5453) starts with 0x00, 0x02 or 0xfd. */
     address.bytes[8] = (uint8_t)((address.bytes[8] & 0x7f) | 0x04);
     struct local_address *local = NULL;
-    if (local_add(interface, &address, SUBNET_BITS, &local) < 0)
+    if (local_address_add(interface, &address, SUBNET_BITS, &local) < 0)
         return NULL;
     local->is_generated = true;
     local->attempt = attempt;
@@ -84,7 +84,7 @@ void autoconf_replace(struct local_address *local)
     next->preferred_until = local->preferred_until;
     next->valid_until = local->valid_until;
     give_up_address(local);
-    local_claim(next);
+    local_address_announce(next);
 }
 
 /* RFC 4862 5.5.3 (e): a forged advertisement cannot end an address in under two hours. */
@@ -121,7 +121,7 @@ static void configure_address(struct interface *interface, const struct nd_prefi
     }
     local->valid_until = deadline_after(interface, prefix->valid_seconds);
     local->preferred_until = deadline_after(interface, prefix->preferred_seconds);
-    local_claim(local);
+    local_address_announce(local);
 }
 
 /* ---- Routes ---- */
@@ -273,7 +273,7 @@ void autoconf_take_advertisement(struct interface *interface, const struct ip_ad
 static void solicit(struct timer *timer)
 {
     struct interface *interface = CONTAINER_OF(timer, struct interface, solicitation_timer);
-    if (!interface_can_signal(interface, true) || interface->local_count == 0 ||
+    if (!interface_has_neighbours(interface, true) || interface->local_count == 0 ||
         interface_is_router(interface))
         return;
     nd_solicit_routers(interface);
@@ -311,7 +311,7 @@ int autoconf_start(struct interface *interface)
     struct local_address *local = generate(interface, &link_local, 0);
     if (!local)
         return -ENOMEM;
-    local_claim(local);
+    local_address_announce(local);
     solicit(&interface->solicitation_timer);
     return 0;
 }

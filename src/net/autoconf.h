@@ -2,7 +2,7 @@
 #ifndef NET_AUTOCONF_H
 #define NET_AUTOCONF_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 /* On one interface. Past them, what is new is ignored and what is known is kept. */
 #define AUTOCONF_ROUTERS_MAX 8

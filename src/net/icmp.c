@@ -7,7 +7,7 @@
 #include "net/output.h"
 #include "net/redirect.h"
 
-bool icmp_spend(const struct net *net, uint64_t *paid_at, unsigned rate, unsigned burst)
+bool icmp_rate_limit_take(const struct net *net, uint64_t *paid_at, unsigned rate, unsigned burst)
 {
     const uint64_t price = SECOND / rate;
     const uint64_t now = net->runtime->now;
@@ -20,16 +20,16 @@ bool icmp_spend(const struct net *net, uint64_t *paid_at, unsigned rate, unsigne
     return true;
 }
 
-bool icmp_path_back(const struct arrival *arrival, struct net_path *path)
+bool icmp_reply_path(const struct ip_info *ip_info, struct net_path *path)
 {
-    *path = (struct net_path){.remote = arrival->source, .scope = arrival->scope};
-    if (!ip_is_multicast(&arrival->destination) && !arrival->in_transit)
-        path->local = arrival->destination;
-    return net_path_resolve(arrival->interface->net, path) == 0 && !path->to_many;
+    *path = (struct net_path){.remote = ip_info->source, .scope = ip_info->scope};
+    if (!ip_is_multicast(&ip_info->destination) && !ip_info->forwarded)
+        path->local = ip_info->destination;
+    return net_path_resolve(ip_info->interface->net, path) == 0 && !path->non_unicast;
 }
 
-void icmp_seal(const struct net *net, const struct ip_address *source,
-               const struct ip_address *destination, struct packet *packet)
+void icmp_set_checksum(const struct net *net, const struct ip_address *source,
+                       const struct ip_address *destination, struct packet *packet)
 {
     const uint64_t sum = (uint64_t)chain_checksum(net->pool, &packet->chain, 0) +
                          icmp_pseudo_sum(source, destination, packet->chain.length);
@@ -39,27 +39,27 @@ void icmp_seal(const struct net *net, const struct ip_address *source,
 
 void icmp_send(struct net *net, struct net_path *path, struct packet *packet)
 {
-    icmp_seal(net, &path->local, &path->remote, packet);
+    icmp_set_checksum(net, &path->local, &path->remote, packet);
     net_output(net, path, ip_is_v4(&path->remote) ? PROTOCOL_ICMP : PROTOCOL_ICMPV6,
                NET_MAY_FRAGMENT, packet);
 }
 
-static bool is_intact(const struct arrival *arrival, uint64_t sum, size_t length)
+static bool is_intact(const struct ip_info *ip_info, uint64_t sum, size_t length)
 {
-    sum += icmp_pseudo_sum(&arrival->source, &arrival->destination, length);
+    sum += icmp_pseudo_sum(&ip_info->source, &ip_info->destination, length);
     return checksum_fold(sum) == UINT16_MAX;
 }
 
-static void pass_on_echo(struct net *net, const struct arrival *arrival, struct packet *packet)
+static void pass_on_echo(struct net *net, const struct ip_info *ip_info, struct packet *packet)
 {
-    if (is_intact(arrival, chain_checksum(net->pool, &packet->chain, 0), packet->chain.length))
-        net->echo_steward->request(net->echo_steward, arrival, packet);
+    if (is_intact(ip_info, chain_checksum(net->pool, &packet->chain, 0), packet->chain.length))
+        net->echo_steward->request(net->echo_steward, ip_info, packet);
     else
         packet_drop(net->pool, packet, DROP_BAD_CHECKSUM);
 }
 
 /* RFC 1122 3.2.2.6: Record Route and Timestamp go back, so that they cover the round trip. */
-static void send_reply_with_options(const struct arrival *request, struct net_path *path,
+static void send_reply_with_options(const struct ip_info *request, struct net_path *path,
                                     struct packet *packet)
 {
     struct net *net = request->interface->net;
@@ -70,24 +70,24 @@ static void send_reply_with_options(const struct arrival *request, struct net_pa
         icmp_send(net, path, packet);
         return;
     }
-    icmp_seal(net, &path->local, &path->remote, packet);
+    icmp_set_checksum(net, &path->local, &path->remote, packet);
     output_with_options(net, path, PROTOCOL_ICMP, &options, packet);
 }
 
 /* `header` is the copy of the request's first bytes. The rest goes back as it came. */
-static void answer_echo(const struct arrival *arrival, uint8_t header[ICMP_HEADER_SIZE],
+static void answer_echo(const struct ip_info *ip_info, uint8_t header[ICMP_HEADER_SIZE],
                         struct packet *packet)
 {
-    struct net *net = arrival->interface->net;
-    const bool is_ipv4 = ip_is_v4(&arrival->source);
+    struct net *net = ip_info->interface->net;
+    const bool is_ipv4 = ip_is_v4(&ip_info->source);
     const size_t length = packet->chain.length;
     struct net_path path;
-    if (arrival->foreign ||
-        (arrival->to_many && (is_ipv4 || !icmp_rate_allows(net, &net->icmp_busy_until)))) {
+    if (ip_info->nonlocal ||
+        (ip_info->non_unicast && (is_ipv4 || !icmp_rate_allows(net, &net->icmp_busy_until)))) {
         packet_drop(net->pool, packet, DROP_ICMP_IGNORED);
         return;
     }
-    if (!icmp_path_back(arrival, &path)) {
+    if (!icmp_reply_path(ip_info, &path)) {
         packet_drop(net->pool, packet, DROP_NO_ROUTE);
         return;
     }
@@ -106,14 +106,14 @@ static void answer_echo(const struct arrival *arrival, uint8_t header[ICMP_HEADE
         return;
     }
     memcpy(bytes, header, ICMP_HEADER_SIZE);
-    if (!is_intact(arrival, chain_checksum(net->pool, &packet->chain, 0), length)) {
+    if (!is_intact(ip_info, chain_checksum(net->pool, &packet->chain, 0), length)) {
         packet_drop(net->pool, packet, DROP_BAD_CHECKSUM);
         return;
     }
     memset(bytes, 0, ICMP_CHECKSUM_OFFSET + sizeof(uint16_t));
     bytes[0] = is_ipv4 ? ICMP4_ECHO_REPLY : ICMP6_ECHO_REPLY;
-    if (is_ipv4 && arrival->header_length > IPV4_HEADER_SIZE)
-        send_reply_with_options(arrival, &path, packet);
+    if (is_ipv4 && ip_info->header_length > IPV4_HEADER_SIZE)
+        send_reply_with_options(ip_info, &path, packet);
     else
         icmp_send(net, &path, packet);
 }
@@ -129,21 +129,21 @@ static bool is_for_discovery(const struct interface *interface, uint8_t type)
 
 static void dispatch(const struct inbound *inbound, const uint8_t *bytes, size_t length)
 {
-    struct pool *pool = inbound->arrival.interface->net->pool;
-    const bool is_ipv6 = !ip_is_v4(&inbound->arrival.source);
+    struct pool *pool = inbound->ip_info.interface->net->pool;
+    const bool is_ipv6 = !ip_is_v4(&inbound->ip_info.source);
     bool is_valid = true;
     uint32_t mtu = 0;
     const int error = icmp_error_parse(bytes, is_ipv6, &mtu);
     if (error < 0)
-        is_valid = icmp_error_input(&inbound->arrival, error, mtu, bytes + ICMP_HEADER_SIZE,
+        is_valid = icmp_error_input(&inbound->ip_info, error, mtu, bytes + ICMP_HEADER_SIZE,
                                     length - ICMP_HEADER_SIZE);
-    else if (is_ipv6 && is_for_discovery(inbound->arrival.interface, bytes[0]))
+    else if (is_ipv6 && is_for_discovery(inbound->ip_info.interface, bytes[0]))
         is_valid = nd_input(inbound, bytes, length);
     else if (is_ipv6 && bytes[0] == ICMP6_MLD_QUERY)
         is_valid = mld_input(inbound, bytes, length);
     else if (!is_ipv6 && bytes[0] == ICMP4_REDIRECT &&
-             redirect_is_accepted_on(inbound->arrival.interface))
-        is_valid = redirect_input_ipv4(&inbound->arrival, bytes, length);
+             redirect_is_accepted_on(inbound->ip_info.interface))
+        is_valid = redirect_input_ipv4(&inbound->ip_info, bytes, length);
     else
         packet_drop(pool, NULL, DROP_ICMP_IGNORED);
     if (!is_valid)
@@ -152,23 +152,23 @@ static void dispatch(const struct inbound *inbound, const uint8_t *bytes, size_t
 
 void icmp_input(const struct inbound *inbound, struct packet *packet)
 {
-    const struct arrival *arrival = &inbound->arrival;
-    struct net *net = arrival->interface->net;
+    const struct ip_info *ip_info = &inbound->ip_info;
+    struct net *net = ip_info->interface->net;
     const size_t length = packet->chain.length;
     uint8_t bytes[ICMP_MESSAGE_MAX];
     if (!chain_peek(&packet->chain, 0, bytes, ICMP_HEADER_SIZE)) {
         packet_drop(net->pool, packet, DROP_BAD_ICMP);
-    } else if (bytes[0] == (ip_is_v4(&arrival->source) ? ICMP4_ECHO : ICMP6_ECHO)) {
-        if (arrival->foreign && !arrival->to_many && net->echo_steward)
-            pass_on_echo(net, arrival, packet);
+    } else if (bytes[0] == (ip_is_v4(&ip_info->source) ? ICMP4_ECHO : ICMP6_ECHO)) {
+        if (ip_info->nonlocal && !ip_info->non_unicast && net->echo_steward)
+            pass_on_echo(net, ip_info, packet);
         else
-            answer_echo(arrival, bytes, packet);
+            answer_echo(ip_info, bytes, packet);
     } else if (length > sizeof bytes) {
         packet_drop(net->pool, packet, DROP_ICMP_IGNORED);
     } else {
         chain_peek(&packet->chain, 0, bytes, length);
         packet_free(net->pool, packet);
-        if (is_intact(arrival, net->runtime->checksum(bytes, length), length))
+        if (is_intact(ip_info, net->runtime->checksum(bytes, length), length))
             dispatch(inbound, bytes, length);
         else
             packet_drop(net->pool, NULL, DROP_BAD_CHECKSUM);

@@ -2,7 +2,7 @@
 #ifndef NET_ICMP_H
 #define NET_ICMP_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 #define ICMP_MESSAGE_MAX 2048 /* of anything but an echo */
 #define ICMP_RATE 100         /* errors, and echo replies to groups, in a second */
@@ -12,19 +12,19 @@
 void icmp_input(const struct inbound *inbound, struct packet *packet);
 
 /* Spends one message of a rate limit, if it has one left. `paid_at` is that limit's state. */
-bool icmp_spend(const struct net *net, uint64_t *paid_at, unsigned rate, unsigned burst);
+bool icmp_rate_limit_take(const struct net *net, uint64_t *paid_at, unsigned rate, unsigned burst);
 
 static inline bool icmp_rate_allows(const struct net *net, uint64_t *paid_at)
 {
-    return icmp_spend(net, paid_at, ICMP_RATE, ICMP_BURST);
+    return icmp_rate_limit_take(net, paid_at, ICMP_RATE, ICMP_BURST);
 }
 
 /* The resolved way back to where a packet came from. False if there is none. */
-bool icmp_path_back(const struct arrival *arrival, struct net_path *path);
+bool icmp_reply_path(const struct ip_info *ip_info, struct net_path *path);
 
 /* Fills in the checksum, so far 0, of a message whose header is writable and in one piece. */
-void icmp_seal(const struct net *net, const struct ip_address *source,
-               const struct ip_address *destination, struct packet *packet);
+void icmp_set_checksum(const struct net *net, const struct ip_address *source,
+                       const struct ip_address *destination, struct packet *packet);
 
 /* Takes such a message, seals it and sends it. */
 void icmp_send(struct net *net, struct net_path *path, struct packet *packet);

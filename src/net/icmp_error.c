@@ -23,7 +23,7 @@ static bool may_be_error(const uint8_t *bytes, size_t length, bool is_ipv6)
 static void send_error(struct net *net, struct net_path *path, const uint8_t *header,
                        const uint8_t *quoted, size_t length)
 {
-    struct packet *packet = output_packet_of(net, header, ICMP_HEADER_SIZE);
+    struct packet *packet = packet_from_bytes(net, header, ICMP_HEADER_SIZE);
     if (!packet)
         return;
     if (chain_write(net->pool, &packet->chain, NULL, COPY_KEEP, quoted, length) < length) {
@@ -34,37 +34,38 @@ static void send_error(struct net *net, struct net_path *path, const uint8_t *he
     icmp_send(net, path, packet);
 }
 
-void icmp_complain(const struct arrival *arrival, const struct chain *rest,
-                   enum icmp_complaint complaint, size_t pointer)
+void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
+                     enum icmp_complaint complaint, size_t pointer)
 {
-    struct net *net = arrival->interface->net;
-    const bool is_ipv6 = !ip_is_v4(&arrival->source);
+    struct net *net = ip_info->interface->net;
+    const bool is_ipv6 = !ip_is_v4(&ip_info->source);
     struct net_path path;
     /* RFC 4443 2.4 (e.3): only an option can ask for an error about a packet to a group. */
-    if ((arrival->to_many && complaint != COMPLAINT_OPTION) || !icmp_path_back(arrival, &path))
+    if ((ip_info->non_unicast && complaint != COMPLAINT_OPTION) || !icmp_reply_path(ip_info, &path))
         return;
     const size_t largest = is_ipv6 ? IPV6_MTU_MIN : MIN(IPV4_ERROR_MAX, path.mtu);
-    const size_t room = largest - ip_header_size(&arrival->source) - ICMP_HEADER_SIZE;
-    const size_t length = MIN(room, arrival->header_length + rest->length);
+    const size_t room = largest - ip_header_size(&ip_info->source) - ICMP_HEADER_SIZE;
+    const size_t length = MIN(room, ip_info->header_length + rest->length);
     uint8_t quoted[IPV6_MTU_MIN];
-    memcpy(quoted, arrival->header, arrival->header_length);
-    chain_peek(rest, 0, quoted + arrival->header_length, length - arrival->header_length);
+    memcpy(quoted, ip_info->header, ip_info->header_length);
+    chain_peek(rest, 0, quoted + ip_info->header_length, length - ip_info->header_length);
     /* A router's limits are apart, so that no flood breaks path MTU discovery or another link. */
-    uint64_t *paid_at = arrival->in_transit
-                            ? &arrival->interface->icmp_busy_until[complaint == COMPLAINT_TOO_BIG]
+    uint64_t *paid_at = ip_info->forwarded
+                            ? &ip_info->interface->icmp_busy_until[complaint == COMPLAINT_TOO_BIG]
                             : &net->icmp_busy_until;
     /* What the stack tells itself floods nobody. */
     if (may_be_error(quoted, length, is_ipv6) ||
-        (arrival->interface != net->loopback && !icmp_rate_allows(net, paid_at)))
+        (ip_info->interface != net->loopback && !icmp_rate_allows(net, paid_at)))
         return;
     uint8_t header[ICMP_HEADER_SIZE];
     icmp_complaint_emit(complaint, is_ipv6, pointer, header);
     send_error(net, &path, header, quoted, length);
 }
 
-void net_refuse(struct net *net, const struct arrival *arrival, struct packet *packet)
+void net_send_port_unreachable(struct net *net, const struct ip_info *ip_info,
+                               struct packet *packet)
 {
-    icmp_complain(arrival, &packet->chain, COMPLAINT_PORT, 0);
+    icmp_send_error(ip_info, &packet->chain, COMPLAINT_PORT, 0);
     packet_drop(net->pool, packet, DROP_NO_SOCKET);
 }
 
@@ -108,17 +109,17 @@ static void shrink_echo_replies(const struct interface *interface, const struct 
     net_path_lower_mtu(interface->net, &path, mtu);
 }
 
-bool icmp_error_input(const struct arrival *arrival, int error, uint32_t mtu, const uint8_t *quoted,
+bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, const uint8_t *quoted,
                       size_t length)
 {
-    const bool is_ipv6 = !ip_is_v4(&arrival->source);
+    const bool is_ipv6 = !ip_is_v4(&ip_info->source);
     struct icmp_quote quote;
     /* An honest router reports later fragments too, which name no socket. */
     if (!icmp_quote_parse(quoted, length, is_ipv6, &quote)) {
-        packet_drop(arrival->interface->net->pool, NULL, DROP_ICMP_IGNORED);
+        packet_drop(ip_info->interface->net->pool, NULL, DROP_ICMP_IGNORED);
         return true;
     }
-    if (arrival->to_many || !ip_equal(&quote.header.source, &arrival->destination))
+    if (ip_info->non_unicast || !ip_equal(&quote.header.source, &ip_info->destination))
         return false;
     if (error == -EMSGSIZE && is_ipv6 && mtu < IPV6_MTU_MIN)
         return false; /* RFC 8201 4 */
@@ -127,11 +128,11 @@ bool icmp_error_input(const struct arrival *arrival, int error, uint32_t mtu, co
             mtu = plateau_below(IPV4_HEADER_SIZE + quote.header.payload_length);
         mtu = MAX(mtu, PATH_MTU_FLOOR_IPV4);
     }
-    net_count(arrival->interface->net, EVENT_ICMP_ERRORS_RECEIVED);
+    net_count(ip_info->interface->net, EVENT_ICMP_ERRORS_RECEIVED);
     if (error == -EMSGSIZE && quote.header.protocol == PROTOCOL_ICMPV6 &&
         quote.transport[0] == ICMP6_ECHO_REPLY)
-        shrink_echo_replies(arrival->interface, &quote.header, mtu);
-    report(arrival->interface, &quote, error, mtu);
+        shrink_echo_replies(ip_info->interface, &quote.header, mtu);
+    report(ip_info->interface, &quote, error, mtu);
     return true;
 }
 

@@ -2,17 +2,17 @@
 #ifndef NET_ICMP_ERROR_H
 #define NET_ICMP_ERROR_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 /*
  * Sends an error, where the rules and the rate allow one, about a packet that consists of the
  * arrival's headers and `rest`. `pointer` is the offset of the fault in it.
  */
-void icmp_complain(const struct arrival *arrival, const struct chain *rest,
-                   enum icmp_complaint complaint, size_t pointer);
+void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
+                     enum icmp_complaint complaint, size_t pointer);
 
 /* False if the quoted packet cannot be ours, or the error makes no sense. */
-bool icmp_error_input(const struct arrival *arrival, int error, uint32_t mtu, const uint8_t *quoted,
+bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, const uint8_t *quoted,
                       size_t length);
 
 /* Tells its transport that an Ethernet frame of ours will not be sent. */

@@ -65,20 +65,20 @@ static bool find_path(struct net *net, const struct icmp_notice *notice, struct 
     *path = (struct net_path){.local = *reporter, .remote = notice->source};
     if (net_path_resolve(net, path) < 0)
         *path = (struct net_path){.remote = notice->source};
-    return net_path_resolve(net, path) == 0 && !path->to_many;
+    return net_path_resolve(net, path) == 0 && !path->non_unicast;
 }
 
 void icmp_notice_send(struct net *net, const struct icmp_notice *notice)
 {
     struct net_path path;
     uint8_t bytes[MESSAGE_MAX];
-    if (!icmp_spend(net, &net->notices_busy_until, ICMP_NOTICE_RATE, ICMP_NOTICE_BURST))
+    if (!icmp_rate_limit_take(net, &net->notices_busy_until, ICMP_NOTICE_RATE, ICMP_NOTICE_BURST))
         return;
     if (!find_path(net, notice, &path)) {
         packet_drop(net->pool, NULL, DROP_NO_ROUTE);
         return;
     }
-    struct packet *packet = output_packet_of(net, bytes, emit(notice, bytes));
+    struct packet *packet = packet_from_bytes(net, bytes, emit(notice, bytes));
     if (!packet)
         return;
     net_count(net, EVENT_ICMP_ERRORS_SENT);

@@ -7,7 +7,7 @@
 #define INBOUND_HEADERS_MAX 512
 
 struct inbound {
-    struct arrival arrival; /* its `header` is `headers` */
+    struct ip_info ip_info; /* its `header` is `headers` */
     uint8_t hop_limit;
     bool had_fragment_header;
     bool router_alert;

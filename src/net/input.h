@@ -2,26 +2,29 @@
 #ifndef NET_INPUT_H
 #define NET_INPUT_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 /* Takes a frame as a host does, which forwards nothing. */
 void host_input(struct interface *interface, struct packet *packet);
 
-/* Both take a frame whose IP header lies at `offset`. `to_many` is of the link's address. */
-void ipv4_input(struct interface *interface, struct packet *packet, size_t offset, bool to_many);
-void ipv6_input(struct interface *interface, struct packet *packet, size_t offset, bool to_many);
+/* Both take a frame whose IP header lies at `offset`. `non_unicast` is of the link's address. */
+void ipv4_input(struct interface *interface, struct packet *packet, size_t offset,
+                bool non_unicast);
+void ipv6_input(struct interface *interface, struct packet *packet, size_t offset,
+                bool non_unicast);
 
 /* Notes a header that lies in `inbound->headers` already. */
 static inline void input_begin(struct inbound *inbound, struct interface *interface,
-                               const struct ip_header *header, size_t header_length, bool to_many)
+                               const struct ip_header *header, size_t header_length,
+                               bool non_unicast)
 {
-    inbound->arrival = (struct arrival){
+    inbound->ip_info = (struct ip_info){
         .source = header->source,
         .destination = header->destination,
         .interface = interface,
         .protocol = header->protocol,
         .ecn = header->ecn,
-        .to_many = to_many,
+        .non_unicast = non_unicast,
         .header = inbound->headers,
         .header_length = header_length,
     };
@@ -40,27 +43,27 @@ static inline void input_strip(struct pool *pool, struct packet *packet, size_t 
 }
 
 /* A net with a steward passes on UDP for groups too, which an IPv6 fragment may be part of. */
-static inline bool input_is_for_other_group(const struct arrival *arrival)
+static inline bool input_is_for_other_group(const struct ip_info *ip_info)
 {
-    return arrival->interface->net->echo_steward &&
-           (arrival->protocol == PROTOCOL_UDP || arrival->protocol == IPV6_FRAGMENT);
+    return ip_info->interface->net->echo_steward &&
+           (ip_info->protocol == PROTOCOL_UDP || ip_info->protocol == IPV6_FRAGMENT);
 }
 
 /* Whether a packet for other hosts goes up all the same, in which case it is marked. */
-static inline bool input_stand_in(struct arrival *arrival)
+static inline bool input_stand_in(struct ip_info *ip_info)
 {
-    arrival->foreign =
-        (arrival->to_many ? input_is_for_other_group(arrival)
-                          : net_may_pose_as(arrival->interface->net, &arrival->destination)) &&
-        ip_is_host(&arrival->source);
-    return arrival->foreign;
+    ip_info->nonlocal =
+        (ip_info->non_unicast ? input_is_for_other_group(ip_info)
+                              : net_may_pose_as(ip_info->interface->net, &ip_info->destination)) &&
+        ip_is_host(&ip_info->source);
+    return ip_info->nonlocal;
 }
 
-static inline bool input_goes_to_proxy(const struct arrival *arrival, struct packet *packet)
+static inline bool input_goes_to_proxy(const struct ip_info *ip_info, struct packet *packet)
 {
     struct proxy_steward *proxy =
-        arrival->foreign && !arrival->to_many ? arrival->interface->proxy : NULL;
-    return proxy && proxy->takes(proxy, arrival, packet);
+        ip_info->nonlocal && !ip_info->non_unicast ? ip_info->interface->proxy : NULL;
+    return proxy && proxy->takes(proxy, ip_info, packet);
 }
 
 /* Other hosts' groups are everyday traffic that a network card would filter, not a fault. */

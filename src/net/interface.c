@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "forward/bridge.h"
-#include "forward/port_hosts.h"
+#include "forward/host_tracking.h"
 #include "net/arp.h"
 #include "net/autoconf.h"
 #include "net/input.h"
@@ -59,7 +59,7 @@ void interface_free(struct interface *interface)
     neighbour_remove_all(interface);
     destination_forget_redirects(interface, NULL);
     route_remove_all(interface);
-    local_remove_all(interface);
+    local_address_remove_all(interface);
     net->interfaces[interface->index - 1] = NULL;
     net->interface_count--;
     if (net->loopback == interface)
@@ -87,7 +87,7 @@ void interface_link_changed(struct interface *interface)
     }
     if (!interface->link->up)
         return;
-    local_claim_all(interface);
+    local_address_announce_all(interface);
     destination_forget_redirects(interface, NULL);
     neighbour_restart_all(interface);
     autoconf_restart(interface);
@@ -114,15 +114,16 @@ int interface_add_address(struct interface *interface, const struct ip_address *
     struct local_address *local = NULL;
     int error = interface->local_count == 0 ? autoconf_start(interface) : 0;
     if (error == 0)
-        error = local_add(interface, address, prefix_length + ip_family_bits(address), &local);
+        error =
+            local_address_add(interface, address, prefix_length + ip_family_bits(address), &local);
     if (error)
         return error;
-    error = local_is_broadcast(local, address) ? -EINVAL : add_connected_route(local);
+    error = local_address_is_broadcast(local, address) ? -EINVAL : add_connected_route(local);
     if (error < 0) {
-        local_remove(local);
+        local_address_remove(local);
         return error;
     }
-    local_claim(local);
+    local_address_announce(local);
     return 0;
 }
 
@@ -150,18 +151,18 @@ void host_input(struct interface *interface, struct packet *packet)
         return;
     }
     const struct mac_address destination = mac_load(header);
-    const bool to_many = mac_is_group(&destination);
+    const bool non_unicast = mac_is_group(&destination);
     const uint16_t type = load16(header + ETHERNET_TYPE_OFFSET);
-    if (interface->net->is_switch && !interface->bridge && (to_many || type == ETHERNET_ARP))
+    if (interface->net->is_switch && !interface->bridge && (non_unicast || type == ETHERNET_ARP))
         port_hosts_learn(interface, packet);
-    if (!to_many && !mac_equal(&destination, &interface->link->mac))
+    if (!non_unicast && !mac_equal(&destination, &interface->link->mac))
         packet_drop(pool, packet, DROP_NOT_FOR_US);
     else if (type == ETHERNET_IPV4)
-        ipv4_input(interface, packet, sizeof header, to_many);
+        ipv4_input(interface, packet, sizeof header, non_unicast);
     else if (type == ETHERNET_IPV6)
-        ipv6_input(interface, packet, sizeof header, to_many);
+        ipv6_input(interface, packet, sizeof header, non_unicast);
     else if (type == ETHERNET_ARP)
-        arp_input(interface, packet, to_many);
+        arp_input(interface, packet, non_unicast);
     else if (type == ETHERNET_EXPERIMENTAL)
         remote_peers_input(interface, packet);
     else

@@ -57,7 +57,7 @@ static bool accept_options(struct net *net, const struct inbound *inbound, struc
         packet_drop(net->pool, packet, DROP_SOURCE_ROUTE);
         return false;
     }
-    icmp_complain(&inbound->arrival, &packet->chain, COMPLAINT_FIELD, fault);
+    icmp_send_error(&inbound->ip_info, &packet->chain, COMPLAINT_FIELD, fault);
     packet_drop(net->pool, packet, DROP_BAD_IP);
     return false;
 }
@@ -78,13 +78,13 @@ static bool is_dhcp(const struct ip_header *header, const struct chain *chain, s
 
 static inline void deliver(struct net *net, const struct inbound *inbound, struct packet *packet)
 {
-    const struct transport_slot *slot = net_transport_for(net, inbound->arrival.protocol);
+    const struct transport_slot *slot = net_transport_for(net, inbound->ip_info.protocol);
     if (slot) {
-        slot->transport->input(slot->context, &inbound->arrival, packet);
-    } else if (inbound->arrival.protocol == PROTOCOL_ICMP) {
+        slot->transport->input(slot->context, &inbound->ip_info, packet);
+    } else if (inbound->ip_info.protocol == PROTOCOL_ICMP) {
         icmp_input(inbound, packet);
     } else {
-        icmp_complain(&inbound->arrival, &packet->chain, COMPLAINT_PROTOCOL, 0);
+        icmp_send_error(&inbound->ip_info, &packet->chain, COMPLAINT_PROTOCOL, 0);
         packet_drop(net->pool, packet, DROP_UNKNOWN_PROTOCOL);
     }
 }
@@ -102,7 +102,7 @@ static inline bool read_header(const struct chain *chain, size_t offset, uint8_t
                        size - IPV4_HEADER_SIZE));
 }
 
-void ipv4_input(struct interface *interface, struct packet *packet, size_t offset, bool to_many)
+void ipv4_input(struct interface *interface, struct packet *packet, size_t offset, bool non_unicast)
 {
     struct net *net = interface->net;
     struct inbound inbound;
@@ -118,13 +118,13 @@ void ipv4_input(struct interface *interface, struct packet *packet, size_t offse
     }
     const enum audience audience = classify(interface, &header);
     if (audience == FROM_MARS ||
-        (to_many && audience == FOR_US && !is_dhcp(&header, &packet->chain, offset + size))) {
+        (non_unicast && audience == FOR_US && !is_dhcp(&header, &packet->chain, offset + size))) {
         packet_drop(net->pool, packet, DROP_MARTIAN);
         return;
     }
-    input_begin(&inbound, interface, &header, size, to_many || audience == FOR_MANY);
-    if (audience == FOR_OTHERS && !input_stand_in(&inbound.arrival)) {
-        input_not_for_us(net, &inbound.arrival.destination, packet);
+    input_begin(&inbound, interface, &header, size, non_unicast || audience == FOR_MANY);
+    if (audience == FOR_OTHERS && !input_stand_in(&inbound.ip_info)) {
+        input_not_for_us(net, &inbound.ip_info.destination, packet);
         return;
     }
     input_strip(net->pool, packet, offset + size, header.payload_length);
@@ -135,6 +135,6 @@ void ipv4_input(struct interface *interface, struct packet *packet, size_t offse
             return;
         ipv4_make_whole(inbound.headers, packet->chain.length);
     }
-    if (!input_goes_to_proxy(&inbound.arrival, packet))
+    if (!input_goes_to_proxy(&inbound.ip_info, packet))
         deliver(net, &inbound, packet);
 }

@@ -12,14 +12,14 @@
 
 static bool drop_extension(const struct inbound *inbound, struct packet *packet)
 {
-    packet_drop(inbound->arrival.interface->net->pool, packet, DROP_BAD_EXTENSION);
+    packet_drop(inbound->ip_info.interface->net->pool, packet, DROP_BAD_EXTENSION);
     return false;
 }
 
 static bool refuse(const struct inbound *inbound, struct packet *packet,
                    enum icmp_complaint complaint, size_t pointer)
 {
-    icmp_complain(&inbound->arrival, &packet->chain, complaint, pointer);
+    icmp_send_error(&inbound->ip_info, &packet->chain, complaint, pointer);
     return drop_extension(inbound, packet);
 }
 
@@ -28,13 +28,13 @@ static bool accept_options(struct inbound *inbound, size_t at, struct packet *pa
     const struct ip_options options = ipv6_scan_options(inbound->headers + at);
     switch (options.verdict) {
     case IP_OPTIONS_ACCEPT:
-        if (inbound->arrival.protocol == IPV6_HOP_BY_HOP)
+        if (inbound->ip_info.protocol == IPV6_HOP_BY_HOP)
             inbound->router_alert = options.router_alert;
         return true;
     case IP_OPTIONS_MALFORMED:
         return refuse(inbound, packet, COMPLAINT_FIELD, at + options.fault);
     case IP_OPTIONS_REPORT_UNICAST:
-        if (inbound->arrival.to_many)
+        if (inbound->ip_info.non_unicast)
             return drop_extension(inbound, packet);
         return refuse(inbound, packet, COMPLAINT_OPTION, at + options.fault);
     case IP_OPTIONS_REPORT:
@@ -49,8 +49,8 @@ static bool accept_routing(const struct inbound *inbound, size_t at, struct pack
 {
     if (inbound->headers[at + IPV6_SEGMENTS_LEFT_AT] == 0)
         return true;
-    icmp_complain(&inbound->arrival, &packet->chain, COMPLAINT_FIELD, at + IPV6_ROUTING_TYPE_AT);
-    packet_drop(inbound->arrival.interface->net->pool, packet, DROP_SOURCE_ROUTE);
+    icmp_send_error(&inbound->ip_info, &packet->chain, COMPLAINT_FIELD, at + IPV6_ROUTING_TYPE_AT);
+    packet_drop(inbound->ip_info.interface->net->pool, packet, DROP_SOURCE_ROUTE);
     return false;
 }
 
@@ -84,31 +84,31 @@ static bool accept_fragment(struct inbound *inbound, size_t at, struct packet *p
         return refuse(inbound, packet, COMPLAINT_HEADERS_CUT, 0);
     if (!reassembly_add(inbound, fragment, packet))
         return false;
-    ipv6_make_whole(inbound->headers, inbound->arrival.header_length, packet->chain.length);
+    ipv6_make_whole(inbound->headers, inbound->ip_info.header_length, packet->chain.length);
     return true;
 }
 
 static bool take_extension(struct inbound *inbound, struct packet *packet)
 {
-    struct arrival *arrival = &inbound->arrival;
-    const size_t at = arrival->header_length;
+    struct ip_info *ip_info = &inbound->ip_info;
+    const size_t at = ip_info->header_length;
     uint8_t *bytes = inbound->headers + at;
     if (at + IPV6_EXTENSION_MIN > INBOUND_HEADERS_MAX)
         return refuse(inbound, packet, COMPLAINT_HEADERS_LONG, at);
     if (!chain_peek(&packet->chain, 0, bytes, IPV6_EXTENSION_MIN))
         return drop_extension(inbound, packet);
-    const size_t size = ipv6_extension_size(arrival->protocol, bytes);
+    const size_t size = ipv6_extension_size(ip_info->protocol, bytes);
     if (size > packet->chain.length)
         return drop_extension(inbound, packet);
     if (at + size > INBOUND_HEADERS_MAX)
         return refuse(inbound, packet, COMPLAINT_HEADERS_LONG, INBOUND_HEADERS_MAX);
     chain_peek(&packet->chain, IPV6_EXTENSION_MIN, bytes + IPV6_EXTENSION_MIN,
                size - IPV6_EXTENSION_MIN);
-    chain_trim_front(arrival->interface->net->pool, &packet->chain, size);
-    arrival->header_length += size;
-    if (arrival->protocol == IPV6_ROUTING)
+    chain_trim_front(ip_info->interface->net->pool, &packet->chain, size);
+    ip_info->header_length += size;
+    if (ip_info->protocol == IPV6_ROUTING)
         return accept_routing(inbound, at, packet);
-    if (arrival->protocol == IPV6_FRAGMENT)
+    if (ip_info->protocol == IPV6_FRAGMENT)
         return accept_fragment(inbound, at, packet);
     return accept_options(inbound, at, packet);
 }
@@ -116,10 +116,10 @@ static bool take_extension(struct inbound *inbound, struct packet *packet)
 /* `named_at` follows the byte that names the next header, for an error to point at. */
 static bool take_extensions(struct inbound *inbound, struct packet *packet, size_t *named_at)
 {
-    struct arrival *arrival = &inbound->arrival;
-    for (unsigned count = 0; ipv6_is_extension(arrival->protocol); count++) {
-        const size_t at = arrival->header_length;
-        if (arrival->protocol == IPV6_HOP_BY_HOP && count > 0)
+    struct ip_info *ip_info = &inbound->ip_info;
+    for (unsigned count = 0; ipv6_is_extension(ip_info->protocol); count++) {
+        const size_t at = ip_info->header_length;
+        if (ip_info->protocol == IPV6_HOP_BY_HOP && count > 0)
             return refuse(inbound, packet, COMPLAINT_PROTOCOL, *named_at);
         if (count == IPV6_EXTENSIONS_MAX)
             return refuse(inbound, packet, COMPLAINT_HEADERS_MANY, at);
@@ -127,8 +127,8 @@ static bool take_extensions(struct inbound *inbound, struct packet *packet, size
             return false;
         /* Reassembly brings back the first fragment's headers, which may be of another length. */
         *named_at =
-            arrival->protocol == IPV6_FRAGMENT ? arrival->header_length - IPV6_FRAGMENT_SIZE : at;
-        arrival->protocol = inbound->headers[*named_at];
+            ip_info->protocol == IPV6_FRAGMENT ? ip_info->header_length - IPV6_FRAGMENT_SIZE : at;
+        ip_info->protocol = inbound->headers[*named_at];
     }
     return true;
 }
@@ -143,37 +143,38 @@ static inline bool is_for_us(const struct interface *interface,
     if (ip_is_multicast(destination))
         return mld_is_listening(interface, destination);
     return interface->link->is_loopback ||
-           local_find(interface->net, destination, interface->index);
+           net_find_address(interface->net, destination, interface->index);
 }
 
 /* Duplicate detection is done from no address, and answered from the very one that we claim. */
-static inline bool is_only_fit_for_icmp(const struct arrival *arrival)
+static inline bool is_only_fit_for_icmp(const struct ip_info *ip_info)
 {
-    if (arrival->interface->link->is_loopback)
+    if (ip_info->interface->link->is_loopback)
         return false;
-    const struct local_address *local = local_on(arrival->interface, &arrival->source);
-    return ip_is_unspecified(&arrival->source) || (local && local->state != LOCAL_DUPLICATE) ||
-           loopback_is_forged(arrival->interface, &arrival->source);
+    const struct local_address *local =
+        interface_find_address(ip_info->interface, &ip_info->source);
+    return ip_is_unspecified(&ip_info->source) || (local && local->state != LOCAL_DUPLICATE) ||
+           loopback_is_forged(ip_info->interface, &ip_info->source);
 }
 
 static inline void deliver(struct net *net, struct inbound *inbound, struct packet *packet)
 {
-    const struct arrival *arrival = &inbound->arrival;
+    const struct ip_info *ip_info = &inbound->ip_info;
     size_t named_at = IPV6_NEXT_HEADER_OFFSET;
-    if (ipv6_is_extension(arrival->protocol) && !take_extensions(inbound, packet, &named_at))
+    if (ipv6_is_extension(ip_info->protocol) && !take_extensions(inbound, packet, &named_at))
         return;
-    if (input_goes_to_proxy(arrival, packet))
+    if (input_goes_to_proxy(ip_info, packet))
         return;
-    const struct transport_slot *slot = net_transport_for(net, arrival->protocol);
-    if (arrival->protocol == PROTOCOL_ICMPV6) {
+    const struct transport_slot *slot = net_transport_for(net, ip_info->protocol);
+    if (ip_info->protocol == PROTOCOL_ICMPV6) {
         icmp_input(inbound, packet);
-    } else if (is_only_fit_for_icmp(arrival)) {
+    } else if (is_only_fit_for_icmp(ip_info)) {
         packet_drop(net->pool, packet, DROP_MARTIAN);
     } else if (slot) {
-        slot->transport->input(slot->context, arrival, packet);
+        slot->transport->input(slot->context, ip_info, packet);
     } else {
-        if (arrival->protocol != IPV6_NOTHING)
-            icmp_complain(arrival, &packet->chain, COMPLAINT_PROTOCOL, named_at);
+        if (ip_info->protocol != IPV6_NOTHING)
+            icmp_send_error(ip_info, &packet->chain, COMPLAINT_PROTOCOL, named_at);
         packet_drop(net->pool, packet, DROP_UNKNOWN_PROTOCOL);
     }
 }
@@ -184,7 +185,7 @@ static inline bool is_martian(const struct ip_header *header)
            ip_is_loopback(&header->destination);
 }
 
-void ipv6_input(struct interface *interface, struct packet *packet, size_t offset, bool to_many)
+void ipv6_input(struct interface *interface, struct packet *packet, size_t offset, bool non_unicast)
 {
     struct net *net = interface->net;
     struct inbound inbound;
@@ -200,13 +201,13 @@ void ipv6_input(struct interface *interface, struct packet *packet, size_t offse
         return;
     }
     input_begin(&inbound, interface, &header, IPV6_HEADER_SIZE,
-                to_many || ip_is_multicast(&header.destination));
+                non_unicast || ip_is_multicast(&header.destination));
     if (!interface_has_ipv6(interface) ||
-        !(is_for_us(interface, &inbound.arrival.destination) || input_stand_in(&inbound.arrival))) {
-        input_not_for_us(net, &inbound.arrival.destination, packet);
+        !(is_for_us(interface, &inbound.ip_info.destination) || input_stand_in(&inbound.ip_info))) {
+        input_not_for_us(net, &inbound.ip_info.destination, packet);
         return;
     }
-    inbound.arrival.scope = interface_scope(interface, &header.source, &header.destination);
+    inbound.ip_info.scope = interface_scope(interface, &header.source, &header.destination);
     input_strip(net->pool, packet, offset + IPV6_HEADER_SIZE, header.payload_length);
     deliver(net, &inbound, packet);
 }

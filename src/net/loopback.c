@@ -7,7 +7,7 @@
 
 static bool is_own(const struct net *net, const struct ip_address *address, uint16_t scope)
 {
-    return ip_is_loopback(address) || local_find(net, address, scope);
+    return ip_is_loopback(address) || net_find_address(net, address, scope);
 }
 
 bool loopback_takes(const struct net *net, const struct net_path *path)
@@ -18,7 +18,7 @@ bool loopback_takes(const struct net *net, const struct net_path *path)
 uint16_t loopback_scope(const struct net *net, const struct ip_address *a,
                         const struct ip_address *b)
 {
-    const struct local_address *local = local_find(net, ip_is_link_local(a) ? a : b, 0);
+    const struct local_address *local = net_find_address(net, ip_is_link_local(a) ? a : b, 0);
     return local ? local->interface->index : 0;
 }
 

@@ -5,7 +5,7 @@
 #ifndef NET_LOOPBACK_H
 #define NET_LOOPBACK_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 /* Whether the stack has a loopback link, and this path leads to the stack itself. */
 bool loopback_takes(const struct net *net, const struct net_path *path);
@@ -17,7 +17,7 @@ int loopback_complete(const struct net *net, struct net_path *path);
 static inline bool loopback_is_forged(const struct interface *interface,
                                       const struct ip_address *source)
 {
-    return interface->net->loopback && local_find(interface->net, source, interface->index);
+    return interface->net->loopback && net_find_address(interface->net, source, interface->index);
 }
 
 #endif

@@ -29,7 +29,8 @@ static void send_report(struct interface *interface, const struct ip_address *de
                         const uint8_t *bytes, size_t length)
 {
     struct net *net = interface->net;
-    const struct local_address *local = local_select(interface, destination, destination);
+    const struct local_address *local =
+        interface_select_source(interface, destination, destination);
     struct ip_header header = {
         .destination = *destination,
         .protocol = IPV6_HOP_BY_HOP,
@@ -37,10 +38,10 @@ static void send_report(struct interface *interface, const struct ip_address *de
     };
     if (local && ip_is_link_local(&local->address) && local->state == LOCAL_CONFIRMED)
         header.source = local->address;
-    struct packet *packet = output_packet_of(net, bytes, length);
+    struct packet *packet = packet_from_bytes(net, bytes, length);
     if (!packet)
         return;
-    icmp_seal(net, &header.source, destination, packet);
+    icmp_set_checksum(net, &header.source, destination, packet);
     uint8_t *alert = chain_prepend(net->pool, &packet->chain, IPV6_EXTENSION_MIN);
     if (!alert) {
         packet_drop(net->pool, packet, DROP_NO_MEMORY);
@@ -78,7 +79,7 @@ void mld_join(const struct local_address *local)
 void mld_leave(struct interface *interface, const struct ip_address *address)
 {
     const struct ip_address group = ipv6_solicited_node(address);
-    if (interface_can_signal(interface, true) && !mld_is_listening(interface, &group))
+    if (interface_has_neighbours(interface, true) && !mld_is_listening(interface, &group))
         report(interface, MLD_STOPS_LISTENING, &group, 1);
 }
 
@@ -108,10 +109,10 @@ void mld_init(struct interface *interface)
 
 bool mld_input(const struct inbound *inbound, const uint8_t *bytes, size_t length)
 {
-    struct interface *interface = inbound->arrival.interface;
+    struct interface *interface = inbound->ip_info.interface;
     struct runtime *runtime = interface->net->runtime;
     struct mld_query query;
-    if (!ip_is_link_local(&inbound->arrival.source) || inbound->hop_limit != MLD_HOP_LIMIT ||
+    if (!ip_is_link_local(&inbound->ip_info.source) || inbound->hop_limit != MLD_HOP_LIMIT ||
         !inbound->router_alert || !mld_query_parse(bytes, length, &query))
         return false;
     if (query.is_version_1)

@@ -2,7 +2,7 @@
 #ifndef NET_MLD_H
 #define NET_MLD_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 void mld_init(struct interface *interface);
 bool mld_is_listening(const struct interface *interface, const struct ip_address *group);

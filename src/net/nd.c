@@ -9,7 +9,7 @@
 void nd_send(struct interface *interface, const struct ip_address *source,
              const struct ip_address *destination, const uint8_t *bytes, size_t length)
 {
-    struct packet *packet = output_packet_of(interface->net, bytes, length);
+    struct packet *packet = packet_from_bytes(interface->net, bytes, length);
     if (!packet)
         return;
     struct ip_header header = {
@@ -18,7 +18,7 @@ void nd_send(struct interface *interface, const struct ip_address *source,
         .protocol = PROTOCOL_ICMPV6,
         .hop_limit = ND_HOP_LIMIT,
     };
-    icmp_seal(interface->net, source, destination, packet);
+    icmp_set_checksum(interface->net, source, destination, packet);
     output_on_link(interface, &header, packet);
 }
 
@@ -39,7 +39,7 @@ static void send_message(struct interface *interface, const struct ip_address *s
  */
 void nd_solicit(struct interface *interface, const struct ip_address *target, bool is_probe)
 {
-    const struct local_address *local = local_select(interface, target, target);
+    const struct local_address *local = interface_select_source(interface, target, target);
     const struct ip_address destination = is_probe ? *target : ipv6_solicited_node(target);
     const struct nd_message message = {
         .type = ICMP6_NEIGHBOUR_SOLICITATION,
@@ -53,7 +53,7 @@ void nd_solicit(struct interface *interface, const struct ip_address *target, bo
 void nd_solicit_routers(struct interface *interface)
 {
     const struct ip_address routers = ipv6_link_group(GROUP_ALL_ROUTERS);
-    const struct local_address *local = local_select(interface, &routers, &routers);
+    const struct local_address *local = interface_select_source(interface, &routers, &routers);
     const struct ip_address source = local ? local->address : (struct ip_address){0};
     const struct nd_message message = {
         .type = ICMP6_ROUTER_SOLICITATION,
@@ -108,17 +108,17 @@ static void note_rival(struct local_address *local)
         autoconf_replace(local);
 }
 
-static void learn_sender(const struct arrival *arrival, const struct nd_message *message)
+static void learn_sender(const struct ip_info *ip_info, const struct nd_message *message)
 {
-    if (!message->has_mac || arrival->interface->link->bare_ip)
+    if (!message->has_mac || ip_info->interface->link->bare_ip)
         return;
-    struct neighbour *neighbour = neighbour_obtain(arrival->interface, &arrival->source);
+    struct neighbour *neighbour = neighbour_find_or_add(ip_info->interface, &ip_info->source);
     if (neighbour)
         neighbour_learn(neighbour, &message->mac);
 }
 
 /* RFC 4861 7.2.8. */
-static void advertise_as_proxy(const struct arrival *arrival, const struct ip_address *target)
+static void advertise_as_proxy(const struct ip_info *ip_info, const struct ip_address *target)
 {
     const struct nd_message message = {
         .type = ICMP6_NEIGHBOUR_ADVERTISEMENT,
@@ -126,24 +126,24 @@ static void advertise_as_proxy(const struct arrival *arrival, const struct ip_ad
         .target = *target,
         .has_mac = true,
     };
-    send_message(arrival->interface, target, &arrival->source, message);
+    send_message(ip_info->interface, target, &ip_info->source, message);
 }
 
-static bool take_solicitation(const struct arrival *arrival, const struct nd_message *message)
+static bool take_solicitation(const struct ip_info *ip_info, const struct nd_message *message)
 {
-    const bool is_detection = ip_is_unspecified(&arrival->source);
-    if (is_detection && (message->has_mac || !ipv6_is_solicited_node(&arrival->destination)))
+    const bool is_detection = ip_is_unspecified(&ip_info->source);
+    if (is_detection && (message->has_mac || !ipv6_is_solicited_node(&ip_info->destination)))
         return false;
-    struct local_address *local = local_on(arrival->interface, &message->target);
-    if (!local && !is_detection && interface_is_proxy_for(arrival->interface, &message->target)) {
-        learn_sender(arrival, message);
-        advertise_as_proxy(arrival, &message->target);
+    struct local_address *local = interface_find_address(ip_info->interface, &message->target);
+    if (!local && !is_detection && interface_is_proxy_for(ip_info->interface, &message->target)) {
+        learn_sender(ip_info, message);
+        advertise_as_proxy(ip_info, &message->target);
     }
     if (!local || local->state == LOCAL_DUPLICATE)
         return true;
     if (!is_detection) {
-        learn_sender(arrival, message);
-        advertise(local, &arrival->source, ND_SOLICITED);
+        learn_sender(ip_info, message);
+        advertise(local, &ip_info->source, ND_SOLICITED);
         return true;
     }
     if (message->has_nonce && memcmp(message->nonce, local->nonce, sizeof local->nonce) == 0)
@@ -154,13 +154,13 @@ static bool take_solicitation(const struct arrival *arrival, const struct nd_mes
     return true;
 }
 
-static bool take_advertisement(const struct arrival *arrival, const struct nd_message *message)
+static bool take_advertisement(const struct ip_info *ip_info, const struct nd_message *message)
 {
-    struct interface *interface = arrival->interface;
+    struct interface *interface = ip_info->interface;
     const bool solicited = (message->flags & ND_SOLICITED) != 0;
-    if (solicited && ip_is_multicast(&arrival->destination))
+    if (solicited && ip_is_multicast(&ip_info->destination))
         return false;
-    struct local_address *local = local_on(interface, &message->target);
+    struct local_address *local = interface_find_address(interface, &message->target);
     if (local && local->state != LOCAL_DUPLICATE) {
         if (!message->has_mac || !mac_equal(&message->mac, &interface->link->mac))
             note_rival(local);
@@ -178,39 +178,40 @@ static bool take_advertisement(const struct arrival *arrival, const struct nd_me
     return true;
 }
 
-static void tell_steward(struct link_steward *steward, const struct arrival *arrival,
+static void tell_steward(struct link_steward *steward, const struct ip_info *ip_info,
                          const struct nd_message *message)
 {
     if (message->type == ICMP6_ROUTER_SOLICITATION)
         steward->solicited(steward);
-    else if (message->type == ICMP6_NEIGHBOUR_ADVERTISEMENT || ip_is_unspecified(&arrival->source))
+    else if (message->type == ICMP6_NEIGHBOUR_ADVERTISEMENT || ip_is_unspecified(&ip_info->source))
         steward->heard(steward, &message->target);
     else
-        steward->heard(steward, &arrival->source);
+        steward->heard(steward, &ip_info->source);
 }
 
 bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length)
 {
-    const struct arrival *arrival = &inbound->arrival;
+    const struct ip_info *ip_info = &inbound->ip_info;
     struct nd_message message;
     /* Only a packet from this link can have the full hop limit. RFC 6980 forbids fragments. */
     if (inbound->hop_limit != ND_HOP_LIMIT || inbound->had_fragment_header ||
         !nd_parse(bytes, length, &message))
         return false;
     if (message.type == ICMP6_REDIRECT)
-        return redirect_input_ipv6(arrival, &message);
-    struct link_steward *steward = arrival->interface->steward;
+        return redirect_input_ipv6(ip_info, &message);
+    struct link_steward *steward = ip_info->interface->steward;
     if (steward && message.type != ICMP6_ROUTER_ADVERTISEMENT)
-        tell_steward(steward, arrival, &message);
+        tell_steward(steward, ip_info, &message);
     if (message.type == ICMP6_NEIGHBOUR_SOLICITATION)
-        return take_solicitation(arrival, &message);
+        return take_solicitation(ip_info, &message);
     if (message.type == ICMP6_NEIGHBOUR_ADVERTISEMENT)
-        return take_advertisement(arrival, &message);
-    if (interface_is_router(arrival->interface))
+        return take_advertisement(ip_info, &message);
+    if (interface_is_router(ip_info->interface))
         return true;
-    if (!ip_is_link_local(&arrival->source) || local_on(arrival->interface, &arrival->source))
+    if (!ip_is_link_local(&ip_info->source) ||
+        interface_find_address(ip_info->interface, &ip_info->source))
         return false;
-    learn_sender(arrival, &message);
-    autoconf_take_advertisement(arrival->interface, &arrival->source, &message);
+    learn_sender(ip_info, &message);
+    autoconf_take_advertisement(ip_info->interface, &ip_info->source, &message);
     return true;
 }

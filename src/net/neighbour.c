@@ -233,7 +233,8 @@ static void time_out(struct timer *timer)
         fail(neighbour);
 }
 
-struct neighbour *neighbour_obtain(struct interface *interface, const struct ip_address *address)
+struct neighbour *neighbour_find_or_add(struct interface *interface,
+                                        const struct ip_address *address)
 {
     struct neighbour_table *neighbours = &interface->net->neighbours;
     struct neighbour *neighbour = neighbour_find(interface, address);

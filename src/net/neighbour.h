@@ -53,7 +53,8 @@ struct neighbour *neighbour_find(const struct interface *interface,
                                  const struct ip_address *address);
 
 /* Finds or makes one, which may remove another. NULL without memory. */
-struct neighbour *neighbour_obtain(struct interface *interface, const struct ip_address *address);
+struct neighbour *neighbour_find_or_add(struct interface *interface,
+                                        const struct ip_address *address);
 
 /* Notes that a frame is going to `mac`. False if that is not known. */
 bool neighbour_use(struct neighbour *neighbour);

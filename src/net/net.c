@@ -1,6 +1,6 @@
 /* The network layer's life, and the transports on top of it. */
 #include "forward/router.h"
-#include "net/state.h"
+#include "net/internal.h"
 #include "wire/prefix.h"
 
 #define HASH_USE_SHIFT 56

@@ -18,16 +18,16 @@ enum ecn {
 };
 
 /* What IP knows about a packet that it passes up. */
-struct arrival {
+struct ip_info {
     struct ip_address source;
     struct ip_address destination;
     struct interface *interface;
     uint16_t scope; /* the interface's index if either address is link-local, else 0 */
     uint8_t protocol;
     uint8_t ecn;           /* enum ecn */
-    bool to_many;          /* sent to a broadcast or multicast address, of IP or of the link */
-    bool foreign;          /* sent to another host, for which the net stands in */
-    bool in_transit;       /* it was to be forwarded, and goes no further up */
+    bool non_unicast;      /* sent to a broadcast or multicast address, of IP or of the link */
+    bool nonlocal;         /* sent to another host, for which the net stands in */
+    bool forwarded;        /* it was to be forwarded, and goes no further up */
     const uint8_t *header; /* a private copy of the IP headers, for an ICMP error to quote */
     size_t header_length;
 };
@@ -59,7 +59,7 @@ enum peer_event {
 
 struct net_transport {
     /* Takes the packet, which starts at the transport header and has no link padding. */
-    void (*input)(void *context, const struct arrival *arrival, struct packet *packet);
+    void (*input)(void *context, const struct ip_info *ip_info, struct packet *packet);
     /* Never called from inside net_output(). */
     void (*error)(void *context, const struct net_error *error);
     /* Likewise. May be NULL. */
@@ -73,7 +73,7 @@ struct net_path {
     uint16_t scope;
     uint16_t mtu;        /* of the whole path, as far as is known */
     uint16_t next_id;    /* of IPv4 packets that cannot be fragmented */
-    bool to_many;        /* it leads to a broadcast or multicast address */
+    bool non_unicast;    /* it leads to a broadcast or multicast address */
     uint64_t generation; /* the rest holds while this is the net's own, which is never 0 */
     struct link *link;
     struct interface *interface;
@@ -178,6 +178,7 @@ void net_output(struct net *net, struct net_path *path, uint8_t protocol, unsign
                 struct packet *packet);
 
 /* Takes a packet as it was passed up, and answers it with a port unreachable where allowed. */
-void net_refuse(struct net *net, const struct arrival *arrival, struct packet *packet);
+void net_send_port_unreachable(struct net *net, const struct ip_info *ip_info,
+                               struct packet *packet);
 
 #endif

@@ -6,7 +6,7 @@
 
 #define MULTICAST_HOP_LIMIT 1
 
-struct packet *output_packet_of(struct net *net, const uint8_t *bytes, size_t length)
+struct packet *packet_from_bytes(struct net *net, const uint8_t *bytes, size_t length)
 {
     struct packet *packet = packet_new(net->pool);
     uint8_t *room = packet ? chain_prepend(net->pool, &packet->chain, length) : NULL;
@@ -65,7 +65,7 @@ void output_on_link(struct interface *interface, struct ip_header *header, struc
         return;
     }
     struct neighbour *neighbour =
-        is_to_one ? neighbour_obtain(interface, &header->destination) : NULL;
+        is_to_one ? neighbour_find_or_add(interface, &header->destination) : NULL;
     if (is_to_one && !neighbour)
         packet_drop(interface->net->pool, packet, DROP_NO_MEMORY);
     else
@@ -80,7 +80,7 @@ static inline void fill_header(struct ip_header *header, const struct net_path *
     header->destination = path->remote;
     header->protocol = protocol;
     header->hop_limit = ip_is_v4(&path->remote) ? NET_HOP_LIMIT : path->interface->hop_limit;
-    if (path->to_many && ip_is_multicast(&path->remote))
+    if (path->non_unicast && ip_is_multicast(&path->remote))
         header->hop_limit = MULTICAST_HOP_LIMIT;
     if (flags >> NET_HOP_LIMIT_SHIFT)
         header->hop_limit = (uint8_t)(flags >> NET_HOP_LIMIT_SHIFT);
@@ -223,7 +223,7 @@ static bool complete_path(struct net *net, struct net_path *path, struct packet 
         packet_drop(net->pool, packet, DROP_NO_ROUTE);
         return false;
     }
-    if (path->link->bare_ip || path->to_many || path_find_neighbour(net, path))
+    if (path->link->bare_ip || path->non_unicast || path_find_neighbour(net, path))
         return true;
     packet_drop(net->pool, packet, DROP_NO_MEMORY);
     return false;

@@ -2,11 +2,11 @@
 #ifndef NET_OUTPUT_H
 #define NET_OUTPUT_H
 
-#include "net/state.h"
+#include "net/internal.h"
 #include "wire/ipv4_options.h"
 
 /* A packet of up to INLINE_SIZE header bytes. NULL without memory, which counts as a drop. */
-struct packet *output_packet_of(struct net *net, const uint8_t *bytes, size_t length);
+struct packet *packet_from_bytes(struct net *net, const uint8_t *bytes, size_t length);
 
 /*
  * Takes a packet that starts after its IPv6 header, and sends it to a group or a neighbour on this

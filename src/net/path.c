@@ -74,7 +74,7 @@ static int resolve_to_self(struct net *net, struct net_path *path)
         return error;
     path->interface = net->loopback;
     path->link = net->loopback->link;
-    path->to_many = false;
+    path->non_unicast = false;
     path->mtu = find_mtu(net, path);
     path->generation = net->generation;
     return 0;
@@ -91,7 +91,7 @@ static int resolve(struct net *net, struct net_path *path)
         return resolve_to_self(net, path);
     const bool has_source = !ip_is_unspecified(&path->local);
     if (has_source) {
-        local = local_find(net, &path->local, path->scope);
+        local = net_find_address(net, &path->local, path->scope);
         if (!(local || net_may_pose_as(net, &path->local)) ||
             ip_is_v4(&path->local) != ip_is_v4(&path->remote))
             return -EADDRNOTAVAIL;
@@ -99,10 +99,10 @@ static int resolve(struct net *net, struct net_path *path)
     const struct way way = find_way(net, path, local ? local->interface : NULL);
     if (!way.interface || way.interface == net->loopback ||
         (!ip_is_v4(&path->remote) && !interface_has_ipv6(way.interface)) ||
-        local_find(net, &path->remote, way.interface->index))
+        net_find_address(net, &path->remote, way.interface->index))
         return -ENETUNREACH;
     if (!has_source) {
-        local = local_select(way.interface, &path->remote, way.next_hop);
+        local = interface_select_source(way.interface, &path->remote, way.next_hop);
         if (!local)
             return -EADDRNOTAVAIL;
         path->local = local->address;
@@ -113,8 +113,8 @@ static int resolve(struct net *net, struct net_path *path)
         path->scope = interface_scope(way.interface, &path->local, &path->remote);
     path->interface = way.interface;
     path->link = way.interface->link;
-    path->to_many =
-        ip_is_multicast(&path->remote) || local_has_broadcast(way.interface, &path->remote);
+    path->non_unicast =
+        ip_is_multicast(&path->remote) || interface_is_broadcast(way.interface, &path->remote);
     path->mtu = find_mtu(net, path);
     path->generation = net->generation;
     return 0;
@@ -135,7 +135,7 @@ const struct ip_address *path_next_hop(const struct net *net, const struct net_p
 
 bool path_find_neighbour(struct net *net, struct net_path *path)
 {
-    path->neighbour = neighbour_obtain(path->interface, path_next_hop(net, path));
+    path->neighbour = neighbour_find_or_add(path->interface, path_next_hop(net, path));
     /* Making room for it may have removed another neighbour, which is nothing to this path. */
     path->generation = net->generation;
     return path->neighbour != NULL;

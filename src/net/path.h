@@ -2,7 +2,7 @@
 #ifndef NET_PATH_H
 #define NET_PATH_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 /* Sets the neighbour of a resolved path to one host. False without memory. */
 bool path_find_neighbour(struct net *net, struct net_path *path);

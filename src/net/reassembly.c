@@ -49,8 +49,8 @@ static size_t end_of(const struct piece *piece)
 
 static void copy_inbound(struct inbound *to, const struct inbound *from)
 {
-    memcpy(to, from, offsetof(struct inbound, headers) + from->arrival.header_length);
-    to->arrival.header = to->headers;
+    memcpy(to, from, offsetof(struct inbound, headers) + from->ip_info.header_length);
+    to->ip_info.header = to->headers;
 }
 
 static void schedule(struct net *net)
@@ -93,7 +93,7 @@ static void expire(struct timer *timer)
             break;
         const struct piece *piece = piece_of(datagram->pieces.ends.next);
         if (piece->offset == 0)
-            icmp_complain(&datagram->first.arrival, &piece->chain, COMPLAINT_REASSEMBLY_TIME, 0);
+            icmp_send_error(&datagram->first.ip_info, &piece->chain, COMPLAINT_REASSEMBLY_TIME, 0);
         discard(net, datagram, DROP_REASSEMBLY_TIMEOUT);
     }
 }
@@ -120,7 +120,7 @@ void reassembly_destroy(struct net *net)
 void reassembly_forget(const struct interface *interface)
 {
     LIST_EACH (node, &interface->net->reassembly.by_age) {
-        if (datagram_of(node)->first.arrival.interface == interface)
+        if (datagram_of(node)->first.ip_info.interface == interface)
             discard(interface->net, datagram_of(node), DROP_LINK_DOWN);
     }
 }
@@ -129,15 +129,15 @@ void reassembly_forget(const struct interface *interface)
 static struct datagram *obtain(struct net *net, const struct inbound *inbound, uint32_t id)
 {
     struct reassembly *reassembly = &net->reassembly;
-    const struct arrival *arrival = &inbound->arrival;
-    const uint64_t key = (uint64_t)arrival->scope << 40 | (uint64_t)arrival->protocol << 32 | id;
-    const uint32_t hash = (uint32_t)net_hash_pair(net, NET_HASH_REASSEMBLY, &arrival->source,
-                                                  &arrival->destination, key);
+    const struct ip_info *ip_info = &inbound->ip_info;
+    const uint64_t key = (uint64_t)ip_info->scope << 40 | (uint64_t)ip_info->protocol << 32 | id;
+    const uint32_t hash = (uint32_t)net_hash_pair(net, NET_HASH_REASSEMBLY, &ip_info->source,
+                                                  &ip_info->destination, key);
     for (struct table_node *entry = table_find(&reassembly->table, hash); entry;
          entry = table_find_next(entry)) {
         struct datagram *known = CONTAINER_OF(entry, struct datagram, entry);
-        if (known->key == key && ip_equal(&known->first.arrival.source, &arrival->source) &&
-            ip_equal(&known->first.arrival.destination, &arrival->destination))
+        if (known->key == key && ip_equal(&known->first.ip_info.source, &ip_info->source) &&
+            ip_equal(&known->first.ip_info.destination, &ip_info->destination))
             return known;
     }
     struct list_node *oldest = list_first(&reassembly->by_age);
@@ -161,10 +161,10 @@ static struct datagram *obtain(struct net *net, const struct inbound *inbound, u
 }
 
 /* The longest payload that these headers can be put in front of. */
-static size_t payload_limit(const struct arrival *arrival)
+static size_t payload_limit(const struct ip_info *ip_info)
 {
-    const size_t uncounted = ip_is_v4(&arrival->source) ? 0 : IPV6_HEADER_SIZE + IPV6_FRAGMENT_SIZE;
-    return IP_LENGTH_MAX + uncounted - arrival->header_length;
+    const size_t uncounted = ip_is_v4(&ip_info->source) ? 0 : IPV6_HEADER_SIZE + IPV6_FRAGMENT_SIZE;
+    return IP_LENGTH_MAX + uncounted - ip_info->header_length;
 }
 
 static bool agrees_on_length(const struct datagram *datagram, size_t end, bool is_last)
@@ -267,7 +267,7 @@ static bool finish(struct net *net, struct datagram *datagram, struct inbound *i
                    struct packet *packet)
 {
     const bool is_marked = (datagram->ecn_seen & 1U << ECN_CONGESTED) != 0;
-    if (datagram->length > payload_limit(&datagram->first.arrival) ||
+    if (datagram->length > payload_limit(&datagram->first.ip_info) ||
         (is_marked && (datagram->ecn_seen & 1U << ECN_NOT_CAPABLE))) {
         discard(net, datagram, DROP_BAD_FRAGMENT);
         packet_free(net->pool, packet);
@@ -275,7 +275,7 @@ static bool finish(struct net *net, struct datagram *datagram, struct inbound *i
     }
     copy_inbound(inbound, &datagram->first);
     if (is_marked)
-        inbound->arrival.ecn = ECN_CONGESTED;
+        inbound->ip_info.ecn = ECN_CONGESTED;
     *packet = (struct packet){.chain = dissolve(net, datagram), .checksum = CHECKSUM_COMPLETE};
     net_count(net, EVENT_REASSEMBLED);
     return true;
@@ -283,10 +283,10 @@ static bool finish(struct net *net, struct datagram *datagram, struct inbound *i
 
 bool reassembly_add(struct inbound *inbound, struct ip_fragment fragment, struct packet *packet)
 {
-    struct net *net = inbound->arrival.interface->net;
+    struct net *net = inbound->ip_info.interface->net;
     const size_t length = packet->chain.length;
     if (length == 0 || (fragment.more && length % IP_FRAGMENT_UNIT != 0) ||
-        fragment.offset + length > payload_limit(&inbound->arrival)) {
+        fragment.offset + length > payload_limit(&inbound->ip_info)) {
         packet_drop(net->pool, packet, DROP_BAD_FRAGMENT);
         return false;
     }
@@ -297,7 +297,7 @@ bool reassembly_add(struct inbound *inbound, struct ip_fragment fragment, struct
     }
     if (!insert(net, datagram, fragment, packet))
         return false;
-    datagram->ecn_seen |= 1U << inbound->arrival.ecn;
+    datagram->ecn_seen |= 1U << inbound->ip_info.ecn;
     if (fragment.offset == 0)
         copy_inbound(&datagram->first, inbound);
     if (datagram->received == datagram->length)

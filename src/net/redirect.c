@@ -5,56 +5,57 @@
 #define IPV4_GATEWAY_OFFSET 4
 
 /* Packets that were under way draw more redirects from the old first hop, which is no fault. */
-static void ignore(const struct arrival *arrival)
+static void ignore(const struct ip_info *ip_info)
 {
-    packet_drop(arrival->interface->net->pool, NULL, DROP_ICMP_IGNORED);
+    packet_drop(ip_info->interface->net->pool, NULL, DROP_ICMP_IGNORED);
 }
 
 /* Only the present first hop toward `remote` is believed. Returns whether the sender is that. */
-static bool follow(const struct arrival *arrival, const struct ip_address *remote,
+static bool follow(const struct ip_info *ip_info, const struct ip_address *remote,
                    const struct ip_address *next_hop)
 {
-    const struct interface *interface = arrival->interface;
+    const struct interface *interface = ip_info->interface;
     const struct route *route = route_lookup(interface->net, remote, interface);
     if (!route || route->interface != interface || !route_has_gateway(route) ||
-        !ip_equal(destination_next_hop(route, remote), &arrival->source)) {
-        ignore(arrival);
+        !ip_equal(destination_next_hop(route, remote), &ip_info->source)) {
+        ignore(ip_info);
         return false;
     }
     destination_set_next_hop(route, remote, next_hop);
     return true;
 }
 
-bool redirect_input_ipv4(const struct arrival *arrival, const uint8_t *bytes, size_t length)
+bool redirect_input_ipv4(const struct ip_info *ip_info, const uint8_t *bytes, size_t length)
 {
     const struct ip_address gateway = ip_from_v4(bytes + IPV4_GATEWAY_OFFSET);
     struct icmp_quote quote;
     if (!icmp_quote_parse(bytes + ICMP_HEADER_SIZE, length - ICMP_HEADER_SIZE, false, &quote)) {
-        ignore(arrival);
+        ignore(ip_info);
         return true;
     }
-    if (bytes[1] > IPV4_CODE_MAX || arrival->to_many ||
-        !ip_equal(&quote.header.source, &arrival->destination) ||
+    if (bytes[1] > IPV4_CODE_MAX || ip_info->non_unicast ||
+        !ip_equal(&quote.header.source, &ip_info->destination) ||
         !ip_is_host(&quote.header.destination))
         return false;
     /* An honest router may name a gateway of another subnet on the same link. */
-    if (route_check_gateway(arrival->interface, &gateway) < 0)
-        ignore(arrival);
+    if (route_check_gateway(ip_info->interface, &gateway) < 0)
+        ignore(ip_info);
     else
-        follow(arrival, &quote.header.destination, &gateway);
+        follow(ip_info, &quote.header.destination, &gateway);
     return true;
 }
 
-bool redirect_input_ipv6(const struct arrival *arrival, const struct nd_message *message)
+bool redirect_input_ipv6(const struct ip_info *ip_info, const struct nd_message *message)
 {
     const struct ip_address *target = &message->target;
-    if (!ip_is_link_local(&arrival->source) || arrival->to_many ||
-        ip_is_link_local(&message->destination) || local_on(arrival->interface, target) ||
+    if (!ip_is_link_local(&ip_info->source) || ip_info->non_unicast ||
+        ip_is_link_local(&message->destination) ||
+        interface_find_address(ip_info->interface, target) ||
         !(ip_is_link_local(target) || ip_equal(target, &message->destination)))
         return false;
-    if (!follow(arrival, &message->destination, target) || !message->has_mac)
+    if (!follow(ip_info, &message->destination, target) || !message->has_mac)
         return true;
-    struct neighbour *neighbour = neighbour_obtain(arrival->interface, target);
+    struct neighbour *neighbour = neighbour_find_or_add(ip_info->interface, target);
     if (neighbour)
         neighbour_learn(neighbour, &message->mac);
     return true;

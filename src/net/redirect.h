@@ -2,7 +2,7 @@
 #ifndef NET_REDIRECT_H
 #define NET_REDIRECT_H
 
-#include "net/state.h"
+#include "net/internal.h"
 
 /* A router keeps to its routes, and a gateway's guests must not steer its replies. */
 static inline bool redirect_is_accepted_on(const struct interface *interface)
@@ -12,9 +12,9 @@ static inline bool redirect_is_accepted_on(const struct interface *interface)
 }
 
 /* Gets a private copy of an IPv4 redirect. False if it is invalid. */
-bool redirect_input_ipv4(const struct arrival *arrival, const uint8_t *bytes, size_t length);
+bool redirect_input_ipv4(const struct ip_info *ip_info, const uint8_t *bytes, size_t length);
 
 /* Gets a redirect that passed the checks of all neighbour discovery. False if it is invalid. */
-bool redirect_input_ipv6(const struct arrival *arrival, const struct nd_message *message);
+bool redirect_input_ipv6(const struct ip_info *ip_info, const struct nd_message *message);
 
 #endif

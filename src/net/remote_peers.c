@@ -1,8 +1,8 @@
 /* A pause is believed only while its notice is repeated, so a notice that is lost does no harm. */
 #include "net/remote_peers.h"
 
+#include "net/internal.h"
 #include "net/output.h"
-#include "net/state.h"
 
 #define PAUSE_LIFETIME (3 * LINK_PAUSE_REPORT_INTERVAL)
 
@@ -19,31 +19,32 @@ struct paused_hosts {
     struct paused_host hosts[PAUSED_HOSTS_MAX];
 };
 
-void remote_peers_send(struct interface *interface, enum peer_notice_kind kind,
-                       const struct ip_address *addresses, size_t count)
+void peer_status_send(struct interface *interface, enum peer_status_kind kind,
+                      const struct ip_address *addresses, size_t count)
 {
     struct link *link = interface->link;
     /* A pause is told again, so it need not queue up for a peer that is paused itself. */
-    if (!link->up || !link->abilities.takes_notices || (kind == NOTICE_PAUSED && link->peer_paused))
+    if (!link->up || !link->abilities.takes_notices ||
+        (kind == PEER_STATUS_PAUSED && link->peer_paused))
         return;
-    for (size_t done = 0; done < count; done += PEER_NOTICE_ADDRESSES_MAX) {
-        uint8_t frame[PEER_NOTICE_SIZE_MAX];
-        struct peer_notice notice = {.kind = kind,
-                                     .count = MIN(count - done, PEER_NOTICE_ADDRESSES_MAX)};
+    for (size_t done = 0; done < count; done += PEER_STATUS_ADDRESSES_MAX) {
+        uint8_t frame[PEER_STATUS_SIZE_MAX];
+        struct peer_status notice = {.kind = kind,
+                                     .count = MIN(count - done, PEER_STATUS_ADDRESSES_MAX)};
         memcpy(notice.addresses, addresses + done, notice.count * sizeof *addresses);
         struct packet *packet =
-            output_packet_of(interface->net, frame, peer_notice_emit(&notice, &link->mac, frame));
+            packet_from_bytes(interface->net, frame, peer_status_emit(&notice, &link->mac, frame));
         if (packet)
             link_send(link, packet);
     }
 }
 
-void remote_peers_send_own(struct interface *interface, enum peer_notice_kind kind)
+void peer_status_send_own(struct interface *interface, enum peer_status_kind kind)
 {
     for (size_t family = 0; family < ARRAY_LENGTH(interface->locals); family++) {
         LIST_EACH (node, &interface->locals[family]) {
             const struct local_address *local = CONTAINER_OF(node, struct local_address, node);
-            remote_peers_send(interface, kind, &local->address, 1);
+            peer_status_send(interface, kind, &local->address, 1);
         }
     }
 }
@@ -79,7 +80,7 @@ static void sweep(struct timer *timer)
     for (size_t i = paused->count; i-- > 0;) {
         const struct paused_host host = paused->hosts[i];
         if (host.expires <= interface->net->runtime->now)
-            remote_peers_note(interface, NOTICE_RESUMED, &host.address);
+            remote_peers_note(interface, PEER_STATUS_RESUMED, &host.address);
     }
     if (paused->count > 0)
         net_arm(interface->net, timer, LINK_PAUSE_REPORT_INTERVAL);
@@ -107,10 +108,10 @@ static void add(struct interface *interface, const struct ip_address *address)
         *host = (struct paused_host){*address, runtime->now + PAUSE_LIFETIME};
 }
 
-void remote_peers_note(struct interface *interface, enum peer_notice_kind kind,
+void remote_peers_note(struct interface *interface, enum peer_status_kind kind,
                        const struct ip_address *address)
 {
-    if (kind == NOTICE_PAUSED) {
+    if (kind == PEER_STATUS_PAUSED) {
         add(interface, address);
         return;
     }
@@ -118,28 +119,28 @@ void remote_peers_note(struct interface *interface, enum peer_notice_kind kind,
     struct paused_host *host = find(paused, address);
     if (host)
         *host = paused->hosts[--paused->count];
-    if (kind == NOTICE_RESUMED) {
+    if (kind == PEER_STATUS_RESUMED) {
         if (host)
             peers_tell(interface, address, PEER_RESUMED);
         return;
     }
     neighbour_remove(interface, address);
-    peers_tell(interface, address, kind == NOTICE_GONE ? PEER_GONE : PEER_RETURNED);
+    peers_tell(interface, address, kind == PEER_STATUS_GONE ? PEER_GONE : PEER_RETURNED);
 }
 
 bool remote_peers_read(const struct interface *interface, const struct chain *frame,
-                       struct peer_notice *notice)
+                       struct peer_status *notice)
 {
-    uint8_t bytes[PEER_NOTICE_SIZE_MAX];
+    uint8_t bytes[PEER_STATUS_SIZE_MAX];
     const size_t length = MIN(frame->length, sizeof bytes);
     return interface->link->abilities.takes_notices && chain_peek(frame, 0, bytes, length) &&
-           peer_notice_parse(bytes, length, notice);
+           peer_status_parse(bytes, length, notice);
 }
 
 /* Only a peer that carries all of the link's frames is believed. It could as well forge resets. */
 void remote_peers_input(struct interface *interface, struct packet *packet)
 {
-    struct peer_notice notice;
+    struct peer_status notice;
     if (interface->net->is_switch || !remote_peers_read(interface, &packet->chain, &notice)) {
         packet_drop(interface->net->pool, packet, DROP_UNKNOWN_PROTOCOL);
         return;

@@ -1,7 +1,7 @@
 /* Routes of both families, and the longest-prefix match. */
 #include <errno.h>
 
-#include "net/state.h"
+#include "net/internal.h"
 
 static uint32_t hash_of(const struct net *net, const struct ip_address *prefix, unsigned length)
 {
@@ -163,8 +163,8 @@ void route_gateway_failed(struct interface *interface, const struct ip_address *
 
 int route_check_gateway(const struct interface *interface, const struct ip_address *gateway)
 {
-    if (interface->link->is_loopback || !ip_is_host(gateway) || local_on(interface, gateway) ||
-        local_has_broadcast(interface, gateway))
+    if (interface->link->is_loopback || !ip_is_host(gateway) ||
+        interface_find_address(interface, gateway) || interface_is_broadcast(interface, gateway))
         return -EINVAL;
     return ip_is_link_local(gateway) || find_link(interface->net, gateway, interface)
                ? 0
@@ -189,8 +189,8 @@ int interface_add_route(struct interface *interface, const struct ip_address *pr
     return route_find(interface, &key) ? -EEXIST : route_add(interface, &key, &route);
 }
 
-int interface_add_sole_route(struct interface *interface, const struct ip_address *prefix,
-                             unsigned prefix_length, const struct ip_address *gateway)
+int interface_add_exclusive_route(struct interface *interface, const struct ip_address *prefix,
+                                  unsigned prefix_length, const struct ip_address *gateway)
 {
     const struct route *rival =
         first_for(interface->net, prefix, prefix_length + ip_family_bits(prefix));

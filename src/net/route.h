@@ -58,8 +58,8 @@ int interface_add_route(struct interface *interface, const struct ip_address *pr
                         unsigned prefix_length, const struct ip_address *gateway);
 
 /* The same, but -EADDRINUSE if the prefix has another route. It has no bits past its length. */
-int interface_add_sole_route(struct interface *interface, const struct ip_address *prefix,
-                             unsigned prefix_length, const struct ip_address *gateway);
+int interface_add_exclusive_route(struct interface *interface, const struct ip_address *prefix,
+                                  unsigned prefix_length, const struct ip_address *gateway);
 
 /* The key's prefix has no bits past its length. -ENOSPC, -ENOMEM. */
 int route_add(struct interface *interface, const struct route_key *key, struct route **added);

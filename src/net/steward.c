@@ -29,7 +29,7 @@ int steward_set_link_local(struct interface *interface, const struct ip_address 
         return error;
     LIST_EACH (node, &interface->locals[true]) {
         if (local_of(node)->is_generated)
-            local_remove(local_of(node));
+            local_address_remove(local_of(node));
     }
     return 0;
 }
@@ -46,7 +46,7 @@ void steward_send_echo_reply(struct net *net, struct net_path *path, uint16_t id
     header[0] = ip_is_v4(&path->remote) ? ICMP4_ECHO_REPLY : ICMP6_ECHO_REPLY;
     store16(header + ICMP_ECHO_ID_OFFSET, id);
     store16(header + ICMP_ECHO_SEQUENCE_OFFSET, sequence);
-    icmp_seal(net, &path->local, &path->remote, packet);
+    icmp_set_checksum(net, &path->local, &path->remote, packet);
     net_output(net, path, ip_is_v4(&path->remote) ? PROTOCOL_ICMP : PROTOCOL_ICMPV6,
                NET_MAY_FRAGMENT | header_flags, packet);
 }
@@ -54,7 +54,7 @@ void steward_send_echo_reply(struct net *net, struct net_path *path, uint16_t id
 void steward_advertise(struct interface *interface, const struct advertisement *advertisement)
 {
     const struct ip_address everybody = ipv6_link_group(GROUP_ALL_NODES);
-    const struct local_address *local = local_select(interface, &everybody, &everybody);
+    const struct local_address *local = interface_select_source(interface, &everybody, &everybody);
     if (!interface->link->up || !interface_has_ipv6(interface) || !local ||
         !ip_is_link_local(&local->address))
         return;
@@ -82,12 +82,12 @@ bool steward_resolve(struct interface *interface, const struct ip_address *addre
 {
     if (interface->link->bare_ip)
         return true;
-    struct neighbour *neighbour = neighbour_obtain(interface, address);
+    struct neighbour *neighbour = neighbour_find_or_add(interface, address);
     return neighbour && neighbour_resolve(neighbour);
 }
 
 void steward_ask_for(struct interface *interface, const struct ip_address *address)
 {
-    if (interface_can_signal(interface, true))
+    if (interface_has_neighbours(interface, true))
         nd_solicit(interface, address, false);
 }

@@ -10,7 +10,7 @@
 /* Embed it. Its functions run while a frame is received, and may send. */
 struct echo_steward {
     /* Takes an intact request to a foreign address, which starts at its ICMP header. */
-    void (*request)(struct echo_steward *steward, const struct arrival *arrival,
+    void (*request)(struct echo_steward *steward, const struct ip_info *ip_info,
                     struct packet *packet);
 };
 
@@ -26,7 +26,7 @@ struct proxy_steward {
     /* Whether ARP and neighbour discovery for this address get our link address. */
     bool (*answers_for)(struct proxy_steward *steward, const struct ip_address *address);
     /* May take a whole packet for a foreign address, which starts at its transport header. */
-    bool (*takes)(struct proxy_steward *steward, const struct arrival *arrival,
+    bool (*takes)(struct proxy_steward *steward, const struct ip_info *ip_info,
                   struct packet *packet);
     /* The link's own peer is paused, which is told again and again, or has resumed. May be NULL. */
     void (*paused)(struct proxy_steward *steward, bool is_paused);

@@ -66,7 +66,7 @@ static inline unsigned socket_header_flags(const struct sheaf_socket *socket,
 {
     const struct ip_fields fields = socket->ip_fields[!ip_is_v4(&path->remote)];
     const unsigned ecn_bits = socket->protocol == PROTOCOL_TCP ? IP_ECN_MASK : 0;
-    const bool to_group = path->to_many && ip_is_multicast(&path->remote);
+    const bool to_group = path->non_unicast && ip_is_multicast(&path->remote);
     return net_header_flags((uint8_t)(fields.traffic_class & ~ecn_bits),
                             to_group ? 0 : fields.hop_limit);
 }

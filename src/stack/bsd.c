@@ -11,7 +11,7 @@ enum stack_reach stack_reach(struct sheaf_stack *stack, const struct sheaf_endpo
         return REACH_SELF;
     if (net_path_resolve(stack->net, &path) < 0)
         return REACH_NONE;
-    return path.to_many ? REACH_MANY : REACH_HOST;
+    return path.non_unicast ? REACH_MANY : REACH_HOST;
 }
 
 void stack_keep_to_ipv6(struct sheaf_socket *socket)

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "forward/fast_path.h"
-#include "forward/switching.h"
+#include "forward/forwarder.h"
 #include "net/remote_peers.h"
 #include "net/route.h"
 #include "stack/notices.h"
@@ -115,9 +115,9 @@ void stack_forget_peer(struct sheaf_link *link)
     stack_end_call(link->stack);
 }
 
-void stack_send_notice(struct sheaf_link *link, enum peer_notice_kind kind)
+void stack_send_notice(struct sheaf_link *link, enum peer_status_kind kind)
 {
-    remote_peers_send_own(link->interface, kind);
+    peer_status_send_own(link->interface, kind);
     link_flush(link->link);
 }
 

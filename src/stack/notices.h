@@ -4,9 +4,9 @@
 
 #include <sheaf/core.h>
 
-#include "wire/peer_notice.h"
+#include "wire/peer_status.h"
 
 /* Sends the link's peer a notice about the link's own addresses, if it takes notices. */
-void stack_send_notice(struct sheaf_link *link, enum peer_notice_kind kind);
+void stack_send_notice(struct sheaf_link *link, enum peer_status_kind kind);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "forward/switching.h"
+#include "forward/forwarder.h"
 
 /* Under half a ring of large frames, so that a sender hears from us before it runs dry. */
 #define ANSWER_AFTER_BYTES (384 * KIB)

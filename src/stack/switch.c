@@ -4,8 +4,8 @@
 #include <errno.h>
 
 #include "forward/bridge.h"
+#include "forward/forwarder.h"
 #include "forward/router.h"
-#include "forward/switching.h"
 #include "net/route.h"
 #include "stack/stack.h"
 
@@ -41,7 +41,8 @@ int stack_add_route(struct sheaf_stack *stack, struct sheaf_link *link,
                     const struct ip_address *gateway)
 {
     struct interface *interface = link ? link->interface : route_find_link(stack->net, gateway);
-    return interface ? interface_add_sole_route(interface, prefix, length, gateway) : -ENETUNREACH;
+    return interface ? interface_add_exclusive_route(interface, prefix, length, gateway)
+                     : -ENETUNREACH;
 }
 
 int stack_compile_routes(struct sheaf_stack *stack)

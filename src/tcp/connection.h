@@ -290,7 +290,7 @@ struct tuple {
 
 /* A segment that passed its checksum. */
 struct segment {
-    const struct arrival *arrival;
+    const struct ip_info *ip_info;
     struct tcp_header header;
     struct chain *data;
     uint32_t length;    /* of the data, as it arrived */
@@ -320,9 +320,9 @@ static inline struct tuple connection_tuple(const struct connection *connection)
 
 static inline struct tuple segment_tuple(const struct segment *segment)
 {
-    const struct arrival *arrival = segment->arrival;
-    return (struct tuple){&arrival->destination, &arrival->source, segment->header.destination_port,
-                          segment->header.source_port, arrival->scope};
+    const struct ip_info *ip_info = segment->ip_info;
+    return (struct tuple){&ip_info->destination, &ip_info->source, segment->header.destination_port,
+                          segment->header.source_port, ip_info->scope};
 }
 
 /* A scope of 0 is one that was never needed. */

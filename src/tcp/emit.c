@@ -252,7 +252,7 @@ void tcp_emit_reply(struct tcp *tcp, const struct segment *segment, struct tcp_h
     struct net_path path;
     header->source_port = segment->header.destination_port;
     header->destination_port = segment->header.source_port;
-    if (tcp_route_back(tcp, segment->arrival, &path))
+    if (tcp_route_back(tcp, segment->ip_info, &path))
         send_packet(tcp, &path, header, packet_new(tcp->pool), flags);
 }
 

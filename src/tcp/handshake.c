@@ -68,7 +68,7 @@ static int dial(struct connection *connection, const struct net_path *path, uint
     struct sheaf_socket *socket = &connection->socket;
     struct tuple tuple = {&path->local, &path->remote, port, remote_port, path->scope};
     uint32_t sequence = 0;
-    if (path->to_many)
+    if (path->non_unicast)
         return -ENETUNREACH;
     if (port && !is_tuple_free(tcp, &tuple, &sequence))
         return -EADDRINUSE;

@@ -1,7 +1,7 @@
 /* Checks an arriving segment and finds who it is for. */
 #include "tcp/steps.h"
 
-#include "net/checksum.h"
+#include "net/transport_checksum.h"
 
 /* Leaves the payload alone in the packet. Counts the drop if it returns false. */
 static bool read_segment(struct tcp *tcp, struct packet *packet, struct segment *segment)
@@ -10,14 +10,14 @@ static bool read_segment(struct tcp *tcp, struct packet *packet, struct segment 
     size_t size = 0;
     if (chain_peek(&packet->chain, 0, bytes, TCP_HEADER_SIZE))
         size = tcp_claimed_size(bytes);
-    if (size < TCP_HEADER_SIZE || segment->arrival->to_many ||
+    if (size < TCP_HEADER_SIZE || segment->ip_info->non_unicast ||
         !chain_peek(&packet->chain, TCP_HEADER_SIZE, bytes + TCP_HEADER_SIZE,
                     size - TCP_HEADER_SIZE)) {
         tcp_count_drop(tcp, DROP_BAD_TCP);
         return false;
     }
     if (packet->checksum == CHECKSUM_COMPLETE &&
-        !arrival_is_intact(tcp->pool, segment->arrival, &packet->chain, bytes, size)) {
+        !transport_checksum_is_valid(tcp->pool, segment->ip_info, &packet->chain, bytes, size)) {
         tcp_count_drop(tcp, DROP_BAD_CHECKSUM);
         return false;
     }
@@ -35,11 +35,11 @@ static bool read_segment(struct tcp *tcp, struct packet *packet, struct segment 
 
 static struct connection *find_listener(const struct tcp *tcp, const struct segment *segment)
 {
-    const struct arrival *arrival = segment->arrival;
-    const struct endpoint local = {arrival->destination, segment->header.destination_port,
-                                   arrival->scope};
+    const struct ip_info *ip_info = segment->ip_info;
+    const struct endpoint local = {ip_info->destination, segment->header.destination_port,
+                                   ip_info->scope};
     const struct sheaf_socket *bound =
-        arrival->foreign ? NULL : bindings_find(&tcp->bindings, &local, NULL);
+        ip_info->nonlocal ? NULL : bindings_find(&tcp->bindings, &local, NULL);
     if (bound && connection_of(bound)->state == STATE_LISTEN)
         return connection_of(bound);
     return local.port ? tcp->interceptor : NULL;
@@ -67,11 +67,11 @@ static void take_while_held(struct connection *connection, const struct segment 
         take_stray(connection->tcp, segment);
 }
 
-void tcp_input(void *context, const struct arrival *arrival, struct packet *packet)
+void tcp_input(void *context, const struct ip_info *ip_info, struct packet *packet)
 {
     struct tcp *tcp = context;
     struct segment segment;
-    segment.arrival = arrival;
+    segment.ip_info = ip_info;
     if (read_segment(tcp, packet, &segment)) {
         const struct tuple tuple = segment_tuple(&segment);
         struct connection *connection = connection_find(tcp, &tuple);

@@ -22,10 +22,10 @@ int tcp_intercept(struct sheaf_socket *socket, unsigned backlog)
     return 0;
 }
 
-static struct held_syn held_syn_of(const struct arrival *arrival)
+static struct held_syn held_syn_of(const struct ip_info *ip_info)
 {
-    const uint8_t *header = arrival->header;
-    if (ip_is_v4(&arrival->source))
+    const uint8_t *header = ip_info->header;
+    if (ip_is_v4(&ip_info->source))
         return (struct held_syn){load16(header + IPV4_ID_OFFSET), header[IPV4_TTL_OFFSET],
                                  header[1]};
     return (struct held_syn){0, header[IPV6_HOP_LIMIT_OFFSET], (uint8_t)(load16(header) >> 4)};
@@ -52,7 +52,7 @@ void tcp_hold_syn(struct connection *parent, const struct segment *segment,
         return;
     }
     child->state = STATE_SYN_HELD;
-    child->held_syn = held_syn_of(segment->arrival);
+    child->held_syn = held_syn_of(segment->ip_info);
     tcp->held_syn_count++;
     tcp_set_deadline(child, DEADLINE_RETRANSMIT, tcp_now(child) + CONNECT_PATIENCE);
     connection_hold(child, HELD_TO_ACCEPT, parent);
@@ -68,7 +68,7 @@ bool tcp_syn_held_input(struct connection *connection, const struct segment *seg
     const struct tcp_header *header = &segment->header;
     struct receiver *receive = &connection->receive;
     const bool is_syn = (header->flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
-    const struct held_syn syn = held_syn_of(segment->arrival);
+    const struct held_syn syn = held_syn_of(segment->ip_info);
     if (is_syn && header->sequence + 1 == receive->next &&
         syn.hop_limit == connection->held_syn.hop_limit) {
         /* A repeated SYN may ask for less, and its timestamp is the one to echo. */

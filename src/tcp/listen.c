@@ -129,7 +129,7 @@ static void take_syn(struct connection *parent, const struct segment *segment,
         tcp_count_drop(tcp, DROP_TCP_BACKLOG);
         return;
     }
-    if (!tcp_route_back(tcp, segment->arrival, &path))
+    if (!tcp_route_back(tcp, segment->ip_info, &path))
         return;
     const struct tuple tuple = segment_tuple(segment);
     uint32_t sequence = tcp_initial_sequence(tcp, &tuple);
@@ -162,7 +162,7 @@ static void take_cookie(struct connection *parent, const struct segment *segment
         tcp_count_drop(tcp, DROP_TCP_BACKLOG);
         return;
     }
-    if (!tcp_route_back(tcp, segment->arrival, &path))
+    if (!tcp_route_back(tcp, segment->ip_info, &path))
         return;
     if (rival)
         connection_finish(rival, -ECONNABORTED);

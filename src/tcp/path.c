@@ -10,11 +10,11 @@
 #define PROBE_FOLLOWERS 3 /* segments after an MTU probe, whose arrival shows its loss */
 #define HALVED_SEGMENT_MIN 536U
 
-bool tcp_route_back(struct tcp *tcp, const struct arrival *arrival, struct net_path *path)
+bool tcp_route_back(struct tcp *tcp, const struct ip_info *ip_info, struct net_path *path)
 {
     *path = (struct net_path){
-        .local = arrival->destination, .remote = arrival->source, .scope = arrival->scope};
-    if (net_path_resolve(tcp->net, path) == 0 && !path->to_many)
+        .local = ip_info->destination, .remote = ip_info->source, .scope = ip_info->scope};
+    if (net_path_resolve(tcp->net, path) == 0 && !path->non_unicast)
         return true;
     tcp_count_drop(tcp, DROP_NO_ROUTE);
     return false;

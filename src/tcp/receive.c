@@ -110,7 +110,7 @@ static bool can_delay_ack(struct connection *connection, const struct segment *s
     const bool is_short = segment->length < receive->segment_size;
     receive->segment_size = (uint16_t)MAX(receive->segment_size, segment->wire_size);
     if (unacknowledged > receive->segment_size || receive->edge - receive->next < unacknowledged ||
-        (segment->arrival->ecn == ECN_CONGESTED && connection->uses_ecn))
+        (segment->ip_info->ecn == ECN_CONGESTED && connection->uses_ecn))
         return false;
     if (receive->interactive ||
         (connection->options.nearby && unacknowledged <= NEARBY_MESSAGE_MAX))
@@ -153,7 +153,7 @@ static void note_congestion(struct connection *connection, const struct segment 
 {
     if (segment_has(segment, TCP_CWR))
         connection->receive.echoes_congestion = false;
-    if (segment->arrival->ecn == ECN_CONGESTED)
+    if (segment->ip_info->ecn == ECN_CONGESTED)
         connection->receive.echoes_congestion = true;
 }
 

@@ -17,7 +17,7 @@ struct ack_report {
 };
 
 /* input.c */
-void tcp_input(void *context, const struct arrival *arrival, struct packet *packet);
+void tcp_input(void *context, const struct ip_info *ip_info, struct packet *packet);
 
 /* listen.c */
 int tcp_start_listening(struct connection *connection, unsigned backlog);
@@ -159,7 +159,7 @@ void tcp_emit_reply(struct tcp *tcp, const struct segment *segment, struct tcp_h
 void tcp_refuse(struct tcp *tcp, const struct segment *segment);
 
 /* path.c */
-bool tcp_route_back(struct tcp *tcp, const struct arrival *arrival, struct net_path *path);
+bool tcp_route_back(struct tcp *tcp, const struct ip_info *ip_info, struct net_path *path);
 bool tcp_resolve_path(struct connection *connection);
 uint16_t tcp_offered_mss(const struct net_path *path, const struct tcp_options *options);
 void tcp_update_segment_size(struct connection *connection);

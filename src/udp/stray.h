@@ -7,7 +7,7 @@
 /* Embed it. Its functions run inside a step of the stack, and may send. */
 struct udp_catcher {
     /* Takes the payload of a datagram for which no socket is bound, even one to a group. */
-    void (*take)(struct udp_catcher *catcher, const struct arrival *arrival, uint16_t source_port,
+    void (*take)(struct udp_catcher *catcher, const struct ip_info *ip_info, uint16_t source_port,
                  uint16_t destination_port, struct packet *packet);
     /* An error about a datagram that no socket sent. */
     void (*error)(struct udp_catcher *catcher, const struct net_error *error);

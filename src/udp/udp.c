@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "net/checksum.h"
+#include "net/transport_checksum.h"
 #include "sockbuf/datagram_queue.h"
 #include "udp/header.h"
 #include "wire/ip.h"
@@ -39,14 +39,14 @@ static struct udp_socket *find(const struct udp *udp, const struct endpoint *loc
 }
 
 /* Only IPv4 lets a sender leave the checksum out. */
-static bool has_right_checksum(const struct pool *pool, const struct arrival *arrival,
+static bool has_right_checksum(const struct pool *pool, const struct ip_info *ip_info,
                                const struct packet *packet, const uint8_t *header)
 {
     if (packet->checksum != CHECKSUM_COMPLETE)
         return true;
     if (!load16(header + UDP_CHECKSUM_OFFSET))
-        return ip_is_v4(&arrival->source);
-    return arrival_is_intact(pool, arrival, &packet->chain, header, UDP_HEADER_SIZE);
+        return ip_is_v4(&ip_info->source);
+    return transport_checksum_is_valid(pool, ip_info, &packet->chain, header, UDP_HEADER_SIZE);
 }
 
 static bool has_room(const struct udp_socket *receiver)
@@ -58,35 +58,35 @@ static bool has_room(const struct udp_socket *receiver)
             !memory_is_tight(&receiver->udp->agenda->pool->runtime->memory));
 }
 
-static void take_stray(struct udp *udp, const struct arrival *arrival, const uint8_t *header,
+static void take_stray(struct udp *udp, const struct ip_info *ip_info, const uint8_t *header,
                        struct packet *packet)
 {
     struct pool *pool = udp->agenda->pool;
     /* One that is only sent to a link-local address of ours may answer a peer that we pose as. */
-    if (!udp->catcher || (!arrival->to_many && ip_is_link_local(&arrival->source)) ||
+    if (!udp->catcher || (!ip_info->non_unicast && ip_is_link_local(&ip_info->source)) ||
         !load16(header + 2)) {
-        net_refuse(udp->net, arrival, packet);
+        net_send_port_unreachable(udp->net, ip_info, packet);
         return;
     }
     chain_trim_front(pool, &packet->chain, UDP_HEADER_SIZE);
     pool->runtime->counters.events[EVENT_BYTES_RECEIVED] += packet->chain.length;
-    udp->catcher->take(udp->catcher, arrival, load16(header), load16(header + 2), packet);
+    udp->catcher->take(udp->catcher, ip_info, load16(header), load16(header + 2), packet);
 }
 
-static struct datagram_envelope envelope_of(const struct arrival *arrival, const uint8_t *header)
+static struct datagram_envelope envelope_of(const struct ip_info *ip_info, const uint8_t *header)
 {
-    const bool is_ipv4 = ip_is_v4(&arrival->source);
+    const bool is_ipv4 = ip_is_v4(&ip_info->source);
     return (struct datagram_envelope){
-        .source = endpoint_export(&arrival->source, load16(header), arrival->scope),
-        .destination = endpoint_export(&arrival->destination, 0, 0).address,
+        .source = endpoint_export(&ip_info->source, load16(header), ip_info->scope),
+        .destination = endpoint_export(&ip_info->destination, 0, 0).address,
         .destination_port = load16(header + 2),
-        .link = interface_index(arrival->interface),
-        .hop_limit = arrival->header[is_ipv4 ? IPV4_TTL_OFFSET : IPV6_HOP_LIMIT_OFFSET],
-        .traffic_class = (uint8_t)(load16(arrival->header) >> (is_ipv4 ? 0 : 4)),
+        .link = interface_index(ip_info->interface),
+        .hop_limit = ip_info->header[is_ipv4 ? IPV4_TTL_OFFSET : IPV6_HOP_LIMIT_OFFSET],
+        .traffic_class = (uint8_t)(load16(ip_info->header) >> (is_ipv4 ? 0 : 4)),
     };
 }
 
-static void input(void *context, const struct arrival *arrival, struct packet *packet)
+static void input(void *context, const struct ip_info *ip_info, struct packet *packet)
 {
     struct udp *udp = context;
     struct pool *pool = udp->agenda->pool;
@@ -98,24 +98,24 @@ static void input(void *context, const struct arrival *arrival, struct packet *p
         return;
     }
     chain_truncate(pool, &packet->chain, length);
-    if (!has_right_checksum(pool, arrival, packet, header)) {
+    if (!has_right_checksum(pool, ip_info, packet, header)) {
         packet_drop(pool, packet, DROP_BAD_CHECKSUM);
         return;
     }
-    const struct endpoint local = {arrival->destination, load16(header + 2), arrival->scope};
+    const struct endpoint local = {ip_info->destination, load16(header + 2), ip_info->scope};
     struct udp_socket *receiver =
-        arrival->foreign ? NULL : find(udp, &local, &arrival->source, load16(header));
-    if (!receiver && udp->interceptor && !arrival->to_many && local.port)
+        ip_info->nonlocal ? NULL : find(udp, &local, &ip_info->source, load16(header));
+    if (!receiver && udp->interceptor && !ip_info->non_unicast && local.port)
         receiver = udp_socket_of(udp->interceptor);
     if (!receiver) {
-        take_stray(udp, arrival, header, packet);
+        take_stray(udp, ip_info, header, packet);
         return;
     }
     if (!has_room(receiver)) {
         packet_drop(pool, packet, DROP_UDP_FULL);
         return;
     }
-    const struct datagram_envelope envelope = envelope_of(arrival, header);
+    const struct datagram_envelope envelope = envelope_of(ip_info, header);
     chain_trim_front(pool, &packet->chain, UDP_HEADER_SIZE);
     if (!datagram_queue_push(&receiver->queue, &packet->chain, &envelope)) {
         packet_drop(pool, packet, DROP_NO_MEMORY);

@@ -26,16 +26,16 @@ static void destroy_nothing(struct link *link)
     (void)link;
 }
 
-static void record_arrival(void *context, const struct arrival *arrival, struct packet *packet)
+static void record_arrival(void *context, const struct ip_info *ip_info, struct packet *packet)
 {
     (void)context;
     rig.arrivals++;
-    rig.arrival = *arrival;
+    rig.ip_info = *ip_info;
     rig.last_arrived = *packet;
     assert_null(chain_audit(&packet->chain));
     assert_true(chain_peek(&packet->chain, 0, rig.payload, packet->chain.length));
     if (rig.refuses)
-        net_refuse(rig.net, arrival, packet);
+        net_send_port_unreachable(rig.net, ip_info, packet);
     else
         packet_free(&rig.ground.pool, packet);
 }

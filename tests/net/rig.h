@@ -46,7 +46,7 @@ struct rig {
 
     bool refuses;
     size_t arrivals;
-    struct arrival arrival;
+    struct ip_info ip_info;
     struct packet last_arrived; /* without its chain, but with its length */
     uint8_t payload[65536];
     size_t errors;

@@ -1,6 +1,6 @@
 /* The learning bridge. Station N has the address 02:00:00:00:01:0N, and starts behind port N. */
+#include "forward/egress.h"
 #include "forward/fdb.h"
-#include "forward/relay.h"
 #include "yard.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
@@ -57,11 +57,11 @@ TEST(known_stations_get_their_frames_and_others_are_flooded)
     assert_int_equal(YARD_COPIED(), 0);
 }
 
-TEST(stations_move_age_and_go_with_their_port)
+TEST(fdb_move_age_and_go_with_their_port)
 {
     assert_reaches(2, frame_of(STATION(0), STATION(1), 46), "0");
     assert_int_equal(YARD_COUNT(STATION_MOVES), 1);
-    yard_advance(STATION_LIFETIME - 1);
+    yard_advance(FDB_AGEING_TIME - 1);
     assert_reaches(0, frame_of(STATION(1), STATION(0), 46), "2");
     yard_advance(1);
     assert_reaches(0, frame_of(STATION(1), STATION(0), 46), "12");
@@ -69,19 +69,19 @@ TEST(stations_move_age_and_go_with_their_port)
     introduce(1);
     link_set_down(&yard.ports[1].link, "the test says so");
     assert_reaches(0, frame_of(STATION(1), STATION(0), 46), "2");
-    yard_advance(2 * STATION_LIFETIME);
+    yard_advance(2 * FDB_AGEING_TIME);
     assert_int_equal(sheaf_stack_deadline(yard.stack), NEVER);
 }
 
 TEST(a_port_that_invents_stations_leaves_room_for_the_others)
 {
     struct bytes frame = frame_of(STATION(2), "060000000000", 2);
-    for (uint32_t i = 0; i < STATIONS_SHARED / 2 + 100; i++) {
+    for (uint32_t i = 0; i < FDB_ENTRIES_SHARED / 2 + 100; i++) {
         store32(frame.data + 8, i);
         yard_receive(0, frame);
         yard_discard();
     }
-    assert_in_range(YARD_COUNT(STATIONS_REFUSED), 100, 103);
+    assert_in_range(YARD_COUNT(FDB_ENTRIES_REFUSED), 100, 103);
     assert_reaches(1, frame_of(STATION(2), STATION(7), 46), "2");
     assert_reaches(2, frame_of(STATION(7), STATION(2), 46), "1");
     assert_reaches(2, frame_of(STATION(0), STATION(2), 46), "0");
@@ -209,7 +209,7 @@ TEST(stalled_ports_hold_neither_loans_nor_much_memory)
         if (port % 2)
             yard_give_region(port);
     }
-    for (size_t i = 0; i < RELAY_QUEUE_FRAMES; i++) {
+    for (size_t i = 0; i < EGRESS_QUEUE_FRAMES; i++) {
         assert_reaches(0, frame_of(ALL_MACS, STATION(0), 1500), "1");
         assert_int_equal(yard.lender.released, yard.lender.lent);
     }
@@ -262,7 +262,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         BRIDGE_TEST(known_stations_get_their_frames_and_others_are_flooded),
-        BRIDGE_TEST(stations_move_age_and_go_with_their_port),
+        BRIDGE_TEST(fdb_move_age_and_go_with_their_port),
         BRIDGE_TEST(a_port_that_invents_stations_leaves_room_for_the_others),
         BRIDGE_TEST(what_no_bridge_may_pass_on_is_dropped),
         BRIDGE_TEST(tags_pass_beyond_the_mtu_and_each_vlan_learns_alone),

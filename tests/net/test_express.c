@@ -191,7 +191,7 @@ TEST(a_stalled_port_keeps_its_order_and_holds_up_no_other)
 TEST(it_keeps_its_senders_known)
 {
     const struct bytes frame = frame_of(host_mac(3), host_mac(2), false, stream(0, 50));
-    yard_advance(STATION_LIFETIME - 1);
+    yard_advance(FDB_AGEING_TIME - 1);
     assert_int_equal(offer(2, frame), 1);
     yard_advance(1);
     assert_int_equal(offer(2, frame), 0);

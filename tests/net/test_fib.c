@@ -1,7 +1,7 @@
 /* The forwarding table gives the same answers as the routes that it was compiled from. */
 #include "base/prng.h"
 #include "forward/fib.h"
-#include "net/state.h"
+#include "net/internal.h"
 #include "yard.h"
 
 #define ROUTES 3000
@@ -23,7 +23,7 @@ static struct ip_address near(struct ip_address model)
 
 static void check_answer(const struct fib *fib, uint32_t answer, const struct route *route)
 {
-    assert_int_not_equal(answer, FIB_ASK);
+    assert_int_not_equal(answer, FIB_SLOW_PATH);
     /* Each gateway of either family has one answer, and the link itself another. */
     assert_in_range(answer, 0, FIB_FIRST_HOP + 2 * GATEWAYS);
     assert_int_equal(answer == FIB_NO_ROUTE, route == NULL);
@@ -55,10 +55,10 @@ static void compare(const char *own, const char *start)
         for (size_t i = 0; i < FIB_QUERIES_MAX; i++) {
             struct ip_address *address = &addresses[i];
             *address = near(models[(first + i) % ROUTES]);
-            queries[i] =
-                fib_ask(&fib, address->bytes + ip_family_bits(address) / 8, !ip_is_v4(address));
+            queries[i] = fib_lookup_start(&fib, address->bytes + ip_family_bits(address) / 8,
+                                          !ip_is_v4(address));
         }
-        fib_finish(&fib, queries, FIB_QUERIES_MAX);
+        fib_lookup_finish(&fib, queries, FIB_QUERIES_MAX);
         for (size_t i = 0; i < FIB_QUERIES_MAX; i++)
             check_answer(&fib, queries[i].answer, route_lookup(net, &addresses[i], NULL));
     }

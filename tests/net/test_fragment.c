@@ -1,6 +1,6 @@
 /* Fragmentation and reassembly, in both families. */
 #include "base/prng.h"
-#include "net/state.h"
+#include "net/internal.h"
 #include "rig.h"
 
 static struct bytes part_of(const struct family *family, unsigned id, size_t offset, size_t length,
@@ -104,7 +104,7 @@ TEST(largest_datagram_is_reassembled_in_any_order)
         }
         assert_int_equal(rig.arrivals, 1);
         assert_stream_arrived(65515);
-        assert_int_equal(rig.arrival.protocol, UDP);
+        assert_int_equal(rig.ip_info.protocol, UDP);
         assert_true(is_asleep());
     }
 }
@@ -193,7 +193,7 @@ TEST(headers_after_the_fragment_header_come_from_the_first)
     receive_ip(
         ip_packet(envelope, join(hex("2c00 0104 00000000 0600 0010 00000000"), stream(8, 5))));
     assert_stream_arrived(13);
-    assert_int_equal(rig.arrival.protocol, UDP);
+    assert_int_equal(rig.ip_info.protocol, UDP);
 }
 
 TEST(congestion_mark_on_any_fragment_is_kept)
@@ -205,7 +205,7 @@ TEST(congestion_mark_on_any_fragment_is_kept)
         receive_ip(fragment_packet(envelope, 8, false, stream(8, 8)));
         assert_int_equal(rig.arrivals, ecn != 0);
     }
-    assert_int_equal(rig.arrival.ecn, ECN_CONGESTED);
+    assert_int_equal(rig.ip_info.ecn, ECN_CONGESTED);
 }
 
 TEST(refusal_quotes_the_whole_datagram)

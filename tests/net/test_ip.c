@@ -26,13 +26,13 @@ TEST(payload_arrives_without_padding_or_copy)
         const struct envelope envelope = {family->peer, family->us, TCP, .ecn = ECN_CONGESTED};
         receive_ip(join(ip_packet(envelope, stream(0, 21)), hex("0000000000")));
         assert_stream_arrived(21);
-        assert_address(rig.arrival.source, family->peer);
-        assert_address(rig.arrival.destination, family->us);
-        assert_int_equal(rig.arrival.protocol, TCP);
-        assert_int_equal(rig.arrival.ecn, ECN_CONGESTED);
-        assert_int_equal(rig.arrival.header_length, family->header_size);
-        assert_int_equal(rig.arrival.scope, 0);
-        assert_false(rig.arrival.to_many);
+        assert_address(rig.ip_info.source, family->peer);
+        assert_address(rig.ip_info.destination, family->us);
+        assert_int_equal(rig.ip_info.protocol, TCP);
+        assert_int_equal(rig.ip_info.ecn, ECN_CONGESTED);
+        assert_int_equal(rig.ip_info.header_length, family->header_size);
+        assert_int_equal(rig.ip_info.scope, 0);
+        assert_false(rig.ip_info.non_unicast);
     }
     assert_int_equal(counters_total_copied(&rig.ground.runtime.counters), 0);
 }
@@ -154,7 +154,7 @@ TEST(broadcasts_and_groups_arrive_marked)
     for (size_t i = 0; i < ARRAY_LENGTH(pairs); i++) {
         receive_ip(udp(pairs[i][0], pairs[i][1]));
         assert_int_equal(rig.arrivals, i + 1);
-        assert_true(rig.arrival.to_many);
+        assert_true(rig.ip_info.non_unicast);
     }
 }
 
@@ -170,7 +170,7 @@ TEST(unicast_in_a_broadcast_frame_is_dropped_unless_it_is_dhcp)
     receive_frame(join(broadcast, ip_packet(envelope, hex("0044 0043 0008 0000"))));
     receive_frame(join(broadcast, ip_packet(envelope, hex("0043 0044 0008 0000"))));
     assert_int_equal(rig.arrivals, 2);
-    assert_true(rig.arrival.to_many);
+    assert_true(rig.ip_info.non_unicast);
 }
 
 TEST(broadcasts_and_groups_need_no_neighbour)
@@ -183,8 +183,8 @@ TEST(broadcasts_and_groups_need_no_neighbour)
     const struct net_path host = path_to(PEER4);
     send_stream(&group, UDP, 0, 8);
     assert_int_equal(next_ip().data[8], 1);
-    assert_true(group.to_many);
-    assert_false(host.to_many);
+    assert_true(group.non_unicast);
+    assert_false(host.non_unicast);
 }
 
 TEST(groups_within_the_node_have_no_route)
@@ -199,7 +199,7 @@ TEST(ipv4_options_are_skipped_or_refused)
     struct envelope envelope = {PEER4, US4, UDP, .options = "01 9404 0000 00 ffff"};
     receive_ip(ip_packet(envelope, stream(0, 12)));
     assert_stream_arrived(12);
-    assert_int_equal(rig.arrival.header_length, 28);
+    assert_int_equal(rig.ip_info.header_length, 28);
     envelope.options = "8307 04 c0000203 00";
     receive_ip(ip_packet(envelope, stream(0, 12)));
     assert_int_equal(DROPS(SOURCE_ROUTE), 1);
@@ -215,8 +215,8 @@ TEST(extension_headers_are_passed_over)
                         hex("3c00 0502 0000 0100  2b01 1e02 abcd 00 0107 00000000000000"
                             "3c00 0400 00000000  1100 0104 00000000")));
     assert_stream_arrived(12);
-    assert_int_equal(rig.arrival.protocol, UDP);
-    assert_int_equal(rig.arrival.header_length, 80);
+    assert_int_equal(rig.ip_info.protocol, UDP);
+    assert_int_equal(rig.ip_info.header_length, 80);
 }
 
 TEST(unknown_options_get_the_action_that_they_ask_for)
@@ -288,7 +288,7 @@ TEST(bare_link_carries_only_what_it_is_given)
         send_stream(&path, UDP, 0, 12);
         assert_bytes(next_frame(), ip_packet(envelope, stream(0, 12)));
         receive_frame(udp(family->peer, family->us));
-        assert_address(rig.arrival.source, family->peer);
+        assert_address(rig.ip_info.source, family->peer);
     }
     receive_frame(hex(" "));
     assert_int_equal(DROPS(BAD_FRAME), 1);

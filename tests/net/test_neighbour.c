@@ -1,7 +1,7 @@
 /* ARP and neighbour discovery, and the table that they share. */
 #include <stdio.h>
 
-#include "net/state.h"
+#include "net/internal.h"
 #include "rig.h"
 
 static void expect_question(const struct family *family, bool is_probe)

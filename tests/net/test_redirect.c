@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "forward/router.h"
-#include "net/state.h"
+#include "net/internal.h"
 #include "rig.h"
 
 #define OTHER4 "192.0.2.3"

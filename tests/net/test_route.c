@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/prng.h"
-#include "net/state.h"
+#include "net/internal.h"
 #include "rig.h"
 
 static int add_address(const char *text, unsigned length)
@@ -33,7 +33,7 @@ TEST(bad_addresses_are_refused)
     assert_int_equal(add_address("fd00::1", 129), -EINVAL);
     assert_int_equal(add_address(US4, 16), -EEXIST);
     assert_int_equal(add_address("10.0.0.255", 31), 0);
-    assert_false(path_to("10.0.0.254").to_many);
+    assert_false(path_to("10.0.0.254").non_unicast);
 }
 
 TEST(addresses_and_interfaces_are_bounded)
@@ -130,7 +130,7 @@ TEST(link_local_addresses_need_their_scope)
     receive_on(second, packet, (struct packet){0});
     assert_int_equal(rig.arrivals, 0);
     receive_ip(packet);
-    assert_int_equal(rig.arrival.scope, 1);
+    assert_int_equal(rig.ip_info.scope, 1);
 
     interface_free(second);
     link_destroy(&link);

@@ -19,9 +19,9 @@ TEST(packets_for_others_go_up_marked)
     net_stand_in(rig.net);
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         receive_from_peer(family, other_host(family));
-        assert_true(rig.arrival.foreign);
+        assert_true(rig.ip_info.nonlocal);
         receive_from_peer(family, family->us);
-        assert_false(rig.arrival.foreign);
+        assert_false(rig.ip_info.nonlocal);
     }
     assert_int_equal(rig.arrivals, 4);
 }

@@ -8,10 +8,10 @@
 static size_t solicitations;
 static struct ip_address last_heard;
 
-static void echo(struct echo_steward *steward, const struct arrival *arrival, struct packet *packet)
+static void echo(struct echo_steward *steward, const struct ip_info *ip_info, struct packet *packet)
 {
     (void)steward;
-    struct net_path path = {.local = arrival->destination, .remote = arrival->source};
+    struct net_path path = {.local = ip_info->destination, .remote = ip_info->source};
     assert_int_equal(net_path_resolve(rig.net, &path), 0);
     packet_free(rig.link.pool, packet);
     steward_send_echo_reply(rig.net, &path, 0x1234, 7, 0, stream_packet(5));

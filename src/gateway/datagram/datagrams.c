@@ -8,11 +8,11 @@
 #include "stack/unpublished.h"
 #include "wire/icmp.h"
 
-static bool has_fragment_header(const struct arrival *arrival)
+static bool has_fragment_header(const struct ip_info *ip_info)
 {
-    uint8_t kind = arrival->header[IPV6_NEXT_HEADER_OFFSET];
-    for (size_t at = IPV6_HEADER_SIZE; at < arrival->header_length && kind != IPV6_FRAGMENT;) {
-        const uint8_t *extension = arrival->header + at;
+    uint8_t kind = ip_info->header[IPV6_NEXT_HEADER_OFFSET];
+    for (size_t at = IPV6_HEADER_SIZE; at < ip_info->header_length && kind != IPV6_FRAGMENT;) {
+        const uint8_t *extension = ip_info->header + at;
         at += ipv6_extension_size(kind, extension);
         kind = extension[0];
     }
@@ -20,24 +20,24 @@ static bool has_fragment_header(const struct arrival *arrival)
 }
 
 /* Linux gives the id 0 to the datagrams of an unconnected socket that has asked for DF. */
-static enum fragmenting fragmenting_of(const struct arrival *arrival)
+static enum fragmenting fragmenting_of(const struct ip_info *ip_info)
 {
-    const uint8_t *header = arrival->header;
-    if (!ip_is_v4(&arrival->source))
-        return has_fragment_header(arrival) ? FRAGMENTING_ALLOWED : FRAGMENTING_IN_DOUBT;
+    const uint8_t *header = ip_info->header;
+    if (!ip_is_v4(&ip_info->source))
+        return has_fragment_header(ip_info) ? FRAGMENTING_ALLOWED : FRAGMENTING_IN_DOUBT;
     if (!(load16(header + IPV4_FRAGMENT_OFFSET_AT) & IPV4_DONT_FRAGMENT))
         return FRAGMENTING_ALLOWED;
     return load16(header + IPV4_ID_OFFSET) ? FRAGMENTING_IN_DOUBT : FRAGMENTING_FORBIDDEN;
 }
 
-static struct marks marks_of(const struct arrival *arrival)
+static struct marks marks_of(const struct ip_info *ip_info)
 {
-    const uint8_t *header = arrival->header;
-    const bool is_ipv4 = ip_is_v4(&arrival->source);
+    const uint8_t *header = ip_info->header;
+    const bool is_ipv4 = ip_is_v4(&ip_info->source);
     return (struct marks){
         .hop_limit = header[is_ipv4 ? IPV4_TTL_OFFSET : IPV6_HOP_LIMIT_OFFSET],
         .traffic_class = (uint8_t)(load16(header) >> (is_ipv4 ? 0 : 4)),
-        .fragmenting = (uint8_t)fragmenting_of(arrival),
+        .fragmenting = (uint8_t)fragmenting_of(ip_info),
     };
 }
 
@@ -71,21 +71,21 @@ static struct talk *obtain_talk(struct datagrams *datagrams, enum flow_protocol 
 }
 
 static void carry(struct datagrams *datagrams, enum flow_protocol protocol,
-                  const struct arrival *arrival, const uint16_t ports[2], struct packet *packet)
+                  const struct ip_info *ip_info, const uint16_t ports[2], struct packet *packet)
 {
-    const struct sheaf_endpoint guest = endpoint_export(&arrival->source, ports[0], 0);
-    const struct sheaf_endpoint peer = endpoint_export(&arrival->destination, ports[1], 0);
+    const struct sheaf_endpoint guest = endpoint_export(&ip_info->source, ports[0], 0);
+    const struct sheaf_endpoint peer = endpoint_export(&ip_info->destination, ports[1], 0);
     struct talk *talk = obtain_talk(datagrams, protocol, &guest, &peer);
-    struct marks marks = marks_of(arrival);
+    struct marks marks = marks_of(ip_info);
     if (!talk) {
         packet_drop(datagrams->pool, packet, DROP_NO_MEMORY);
     } else if (talk->kind == TALK_REFUSED) {
         errors_refuse(talk, talk->error, packet);
-    } else if (arrival->to_many) {
-        marks.hop_limit = group_hop_limit(&arrival->destination, marks.hop_limit);
+    } else if (ip_info->non_unicast) {
+        marks.hop_limit = group_hop_limit(&ip_info->destination, marks.hop_limit);
         marks.fragmenting = FRAGMENTING_ALLOWED;
         batch_add(talk, marks, packet);
-    } else if (arrival->foreign && marks.hop_limit <= 1) {
+    } else if (ip_info->nonlocal && marks.hop_limit <= 1) {
         errors_refuse(talk, -ETIME, packet);
     } else {
         marks.hop_limit = (uint8_t)MAX(marks.hop_limit - 1, 1);
@@ -93,28 +93,28 @@ static void carry(struct datagrams *datagrams, enum flow_protocol protocol,
     }
 }
 
-static void take_datagram(struct udp_catcher *catcher, const struct arrival *arrival,
+static void take_datagram(struct udp_catcher *catcher, const struct ip_info *ip_info,
                           uint16_t source_port, uint16_t destination_port, struct packet *packet)
 {
     const uint16_t ports[] = {source_port, destination_port};
     struct datagrams *datagrams = CONTAINER_OF(catcher, struct datagrams, catcher);
-    if (arrival->to_many && !group_is_carried(datagrams, arrival, destination_port))
+    if (ip_info->non_unicast && !group_is_carried(datagrams, ip_info, destination_port))
         packet_drop(datagrams->pool, packet, DROP_NO_SOCKET);
     else
-        carry(datagrams, FLOW_UDP, arrival, ports, packet);
+        carry(datagrams, FLOW_UDP, ip_info, ports, packet);
 }
 
-static void take_echo(struct echo_steward *steward, const struct arrival *arrival,
+static void take_echo(struct echo_steward *steward, const struct ip_info *ip_info,
                       struct packet *packet)
 {
     struct datagrams *datagrams = CONTAINER_OF(steward, struct datagrams, steward);
     uint8_t header[ICMP_HEADER_SIZE];
-    if (!chain_peek(&packet->chain, 0, header, sizeof header) || header[1] != 0 || arrival->scope) {
+    if (!chain_peek(&packet->chain, 0, header, sizeof header) || header[1] != 0 || ip_info->scope) {
         packet_drop(datagrams->pool, packet, DROP_ICMP_IGNORED);
         return;
     }
     const uint16_t ports[] = {load16(header + ICMP_ECHO_ID_OFFSET), 0};
-    carry(datagrams, FLOW_PING, arrival, ports, packet);
+    carry(datagrams, FLOW_PING, ip_info, ports, packet);
 }
 
 /*

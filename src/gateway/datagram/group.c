@@ -19,12 +19,12 @@ bool group_has_address(const struct sheaf_address *address)
     return ip_is_multicast(&ip) || ip_is_limited_broadcast(&ip);
 }
 
-bool group_is_carried(const struct datagrams *owner, const struct arrival *arrival, uint16_t port)
+bool group_is_carried(const struct datagrams *owner, const struct ip_info *ip_info, uint16_t port)
 {
-    const struct ip_address *group = &arrival->destination;
+    const struct ip_address *group = &ip_info->destination;
     /* A lease from the host's LAN would be of no use to the guest, and might replace the host's. */
     if (port == DHCP_SERVER_PORT || port == DHCP_CLIENT_PORT || port == DHCPV6_CLIENT_PORT ||
-        port == DHCPV6_SERVER_PORT || !ip_is_host(&arrival->source))
+        port == DHCPV6_SERVER_PORT || !ip_is_host(&ip_info->source))
         return false;
     if (!ip_is_v4(group))
         return ip_is_multicast(group) && ipv6_group_scope(group) >= IPV6_LINK_SCOPE;

@@ -273,7 +273,7 @@ void fallback_end(struct talk *talk);
 /* ---- group.c ---- */
 
 bool group_has_address(const struct sheaf_address *address);
-bool group_is_carried(const struct datagrams *owner, const struct arrival *arrival, uint16_t port);
+bool group_is_carried(const struct datagrams *owner, const struct ip_info *ip_info, uint16_t port);
 uint8_t group_hop_limit(const struct ip_address *group, uint8_t hop_limit);
 
 /* The index of the host's device to send on, or 0 to leave that to its routes. */

@@ -1,5 +1,5 @@
 /* It serves hosts that take no notices, such as Linux, and follows RFC 9293, section 3.10.7.1. */
-#include "forward/stray_reset.h"
+#include "forward/tcp_reset.h"
 
 #include "net/output.h"
 #include "wire/ip.h"
@@ -81,5 +81,5 @@ struct packet *stray_reset_for(struct net *net, const struct packet *frame)
     const uint16_t checksum =
         (uint16_t)~checksum_fold(net->runtime->checksum(tcp, TCP_HEADER_SIZE));
     memcpy(tcp + TCP_CHECKSUM_OFFSET, &checksum, sizeof checksum);
-    return output_packet_of(net, bytes, (size_t)(tcp - bytes) + TCP_HEADER_SIZE);
+    return packet_from_bytes(net, bytes, (size_t)(tcp - bytes) + TCP_HEADER_SIZE);
 }

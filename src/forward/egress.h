@@ -2,14 +2,14 @@
  * Handing a frame that came in on one link to another, for the bridge and the router. A link whose
  * peer reads a region gets the one copy there. Any other link gets the payload where it lies.
  */
-#ifndef FORWARD_RELAY_H
-#define FORWARD_RELAY_H
+#ifndef FORWARD_EGRESS_H
+#define FORWARD_EGRESS_H
 
 #include "net/net.h"
 
 /* What may wait for one link, in frames and as a part of the memory that is still free. */
-#define RELAY_QUEUE_FRAMES 1024
-#define RELAY_MEMORY_SHARE 16
+#define EGRESS_QUEUE_FRAMES 1024
+#define EGRESS_MEMORY_SHARE 16
 
 /*
  * Gives a partial or large frame offsets that every link agrees on, or else a whole checksum. If it

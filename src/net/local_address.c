@@ -13,7 +13,8 @@ static uint32_t hash_of(const struct net *net, const struct ip_address *address)
     return (uint32_t)net_hash(net, NET_HASH_LOCAL, address, 0);
 }
 
-struct local_address *local_on(const struct interface *interface, const struct ip_address *address)
+struct local_address *interface_find_address(const struct interface *interface,
+                                             const struct ip_address *address)
 {
     LIST_EACH (node, &interface->locals[!ip_is_v4(address)]) {
         if (ip_equal(&local_of(node)->address, address))
@@ -22,8 +23,8 @@ struct local_address *local_on(const struct interface *interface, const struct i
     return NULL;
 }
 
-struct local_address *local_find(const struct net *net, const struct ip_address *address,
-                                 uint16_t scope)
+struct local_address *net_find_address(const struct net *net, const struct ip_address *address,
+                                       uint16_t scope)
 {
     const bool any_interface = scope == 0 || !ip_is_link_local(address);
     for (struct table_node *entry = table_find(&net->locals, hash_of(net, address)); entry;
@@ -38,13 +39,13 @@ struct local_address *local_find(const struct net *net, const struct ip_address 
 
 bool net_has_address(const struct net *net, const struct ip_address *address)
 {
-    return local_find(net, address, 0) || (net->loopback && ip_is_loopback(address));
+    return net_find_address(net, address, 0) || (net->loopback && ip_is_loopback(address));
 }
 
-bool local_has_broadcast(const struct interface *interface, const struct ip_address *address)
+bool interface_is_broadcast(const struct interface *interface, const struct ip_address *address)
 {
     LIST_EACH (node, &interface->locals[false]) {
-        if (local_is_broadcast(local_of(node), address))
+        if (local_address_is_broadcast(local_of(node), address))
             return true;
     }
     return ip_is_limited_broadcast(address);
@@ -55,7 +56,7 @@ static void finish_claim(struct timer *timer)
 {
     struct local_address *local = CONTAINER_OF(timer, struct local_address, claim_timer);
     const bool is_ipv6 = !ip_is_v4(&local->address);
-    if (!interface_can_signal(local->interface, is_ipv6))
+    if (!interface_has_neighbours(local->interface, is_ipv6))
         return;
     if (!is_ipv6) {
         arp_announce(local);
@@ -66,11 +67,11 @@ static void finish_claim(struct timer *timer)
     nd_announce(local);
 }
 
-void local_claim(struct local_address *local)
+void local_address_announce(struct local_address *local)
 {
     struct interface *interface = local->interface;
     const bool is_ipv6 = !ip_is_v4(&local->address);
-    if (!interface_can_signal(interface, is_ipv6))
+    if (!interface_has_neighbours(interface, is_ipv6))
         return;
     if (!is_ipv6) {
         arp_announce(local);
@@ -83,20 +84,21 @@ void local_claim(struct local_address *local)
     net_arm(interface->net, &local->claim_timer, interface->retransmit_time);
 }
 
-void local_claim_all(struct interface *interface)
+void local_address_announce_all(struct interface *interface)
 {
     for (size_t family = 0; family < ARRAY_LENGTH(interface->locals); family++) {
         LIST_EACH (node, &interface->locals[family])
-            local_claim(local_of(node));
+            local_address_announce(local_of(node));
     }
 }
 
-int local_add(struct interface *interface, const struct ip_address *address, unsigned prefix_length,
-              struct local_address **added)
+int local_address_add(struct interface *interface, const struct ip_address *address,
+                      unsigned prefix_length, struct local_address **added)
 {
     struct net *net = interface->net;
     const bool is_ipv6 = !ip_is_v4(address);
-    if (local_on(interface, address) || local_find(net, address, interface->index))
+    if (interface_find_address(interface, address) ||
+        net_find_address(net, address, interface->index))
         return -EEXIST;
     if (interface->local_count == LOCAL_ADDRESSES_MAX)
         return -ENOSPC;
@@ -124,7 +126,7 @@ int local_add(struct interface *interface, const struct ip_address *address, uns
     return 0;
 }
 
-void local_remove(struct local_address *local)
+void local_address_remove(struct local_address *local)
 {
     struct net *net = local->interface->net;
     net_disarm(net, &local->claim_timer);
@@ -136,11 +138,11 @@ void local_remove(struct local_address *local)
     memory_release(&net->runtime->memory, local, sizeof *local);
 }
 
-void local_remove_all(struct interface *interface)
+void local_address_remove_all(struct interface *interface)
 {
     for (size_t family = 0; family < ARRAY_LENGTH(interface->locals); family++) {
         LIST_EACH (node, &interface->locals[family])
-            local_remove(local_of(node));
+            local_address_remove(local_of(node));
     }
 }
 
@@ -175,9 +177,9 @@ static unsigned score_source(const struct local_address *local,
     return score << 8 | MIN(common, local->prefix_length);
 }
 
-const struct local_address *local_select(const struct interface *interface,
-                                         const struct ip_address *destination,
-                                         const struct ip_address *next_hop)
+const struct local_address *interface_select_source(const struct interface *interface,
+                                                    const struct ip_address *destination,
+                                                    const struct ip_address *next_hop)
 {
     const bool leaves_link = !ip_equal(destination, next_hop);
     const struct local_address *best = NULL;

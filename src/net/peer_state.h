@@ -1,6 +1,6 @@
 /* Passes on to the transports what a link knows of its peer. */
-#ifndef NET_PEERS_H
-#define NET_PEERS_H
+#ifndef NET_PEER_STATE_H
+#define NET_PEER_STATE_H
 
 #include "net/net.h"
 

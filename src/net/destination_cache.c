@@ -1,5 +1,5 @@
 /* A bounded cache of path MTUs and redirects, each forgotten in time so that changes are found. */
-#include "net/state.h"
+#include "net/internal.h"
 
 /* Set in the key of a redirect. A host's two entries are apart, so that each has its own age. */
 #define KEY_REDIRECT 0x10000U

@@ -1,11 +1,11 @@
 /* Passes on to the transports what a link knows of its peer. */
-#include "net/peers.h"
+#include "net/peer_state.h"
 
 #include "forward/bridge.h"
-#include "forward/port_hosts.h"
+#include "forward/host_tracking.h"
+#include "net/internal.h"
 #include "net/path.h"
 #include "net/remote_peers.h"
-#include "net/state.h"
 
 void peers_tell(struct interface *interface, const struct ip_address *address,
                 enum peer_event event)
@@ -56,7 +56,7 @@ void peers_note_loss(struct interface *interface)
     const enum link_peer lost = link->lost_peer;
     link->lost_peer = LINK_PEER_UNKNOWN;
     if (lost == LINK_PEER_HOST) {
-        port_hosts_report(interface, NOTICE_GONE);
+        port_hosts_report(interface, PEER_STATUS_GONE);
         if (interface->port)
             bridge_port_lost(interface->port);
         interface_forget_peer(interface);
@@ -82,7 +82,7 @@ void peers_note_return(struct interface *interface)
     if (!interface->peers.is_waited_for)
         return;
     stop_waiting(interface);
-    port_hosts_report(interface, NOTICE_MOVED);
+    port_hosts_report(interface, PEER_STATUS_MOVED);
     peers_tell(interface, NULL, PEER_RETURNED);
 }
 
@@ -99,7 +99,7 @@ void peers_close(struct interface *interface)
 void interface_peer_paused(struct interface *interface)
 {
     const bool is_paused = interface->link->peer_paused;
-    port_hosts_report(interface, is_paused ? NOTICE_PAUSED : NOTICE_RESUMED);
+    port_hosts_report(interface, is_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
     if (interface->proxy && interface->proxy->paused)
         interface->proxy->paused(interface->proxy, is_paused);
     if (!is_paused)

@@ -1,8 +1,8 @@
 /* Hands a frame to another link: its share of memory, the one copy, and the new header. */
-#include "forward/relay.h"
+#include "forward/egress.h"
 
 #include "link/offload.h"
-#include "net/state.h"
+#include "net/internal.h"
 
 bool relay_settle_offloads(struct pool *pool, struct packet *packet, bool bare_ip)
 {
@@ -50,8 +50,8 @@ static inline bool has_room(const struct net *net, const struct link *link)
     const struct memory *memory = &net->runtime->memory;
     const struct packet_queue *backlog = &link->backlog;
     const size_t footprint = backlog->count * CLUSTER_MIN + backlog->bytes * 4;
-    return backlog->count < RELAY_QUEUE_FRAMES && backlog->bytes < LINK_QUEUE_BYTES &&
-           footprint < (memory->limit - memory_in_use(memory)) / RELAY_MEMORY_SHARE;
+    return backlog->count < EGRESS_QUEUE_FRAMES && backlog->bytes < LINK_QUEUE_BYTES &&
+           footprint < (memory->limit - memory_in_use(memory)) / EGRESS_MEMORY_SHARE;
 }
 
 /* Without scatter-gather the driver copies each segment of a large frame, which is then the copy.

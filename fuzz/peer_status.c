@@ -1,5 +1,5 @@
 /* A switch's notice about other hosts. What is accepted must be emitted again as it came. */
-#include "wire/peer_notice.h"
+#include "wire/peer_status.h"
 
 #include <stdlib.h>
 
@@ -7,12 +7,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct peer_notice notice;
-    uint8_t frame[PEER_NOTICE_SIZE_MAX];
-    if (!peer_notice_parse(data, size, &notice))
+    struct peer_status notice;
+    uint8_t frame[PEER_STATUS_SIZE_MAX];
+    if (!peer_status_parse(data, size, &notice))
         return 0;
     const struct mac_address source = mac_load(data + MAC_SIZE);
-    const size_t length = peer_notice_emit(&notice, &source, frame);
+    const size_t length = peer_status_emit(&notice, &source, frame);
     if (length > size || memcmp(frame + ETHERNET_HEADER_SIZE, data + ETHERNET_HEADER_SIZE,
                                 length - ETHERNET_HEADER_SIZE) != 0)
         abort();

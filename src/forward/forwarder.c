@@ -1,10 +1,10 @@
 /* Gathers what a switch receives into batches, for the bridge and then the router. */
-#include "forward/switching.h"
+#include "forward/forwarder.h"
 
 #include <errno.h>
 
 #include "forward/bridge.h"
-#include "forward/relay.h"
+#include "forward/egress.h"
 #include "forward/router.h"
 #include "net/input.h"
 

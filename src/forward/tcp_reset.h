@@ -1,6 +1,6 @@
 /* The reset with which a bridge answers for a host that is gone. */
-#ifndef FORWARD_STRAY_RESET_H
-#define FORWARD_STRAY_RESET_H
+#ifndef FORWARD_TCP_RESET_H
+#define FORWARD_TCP_RESET_H
 
 #include "net/net.h"
 

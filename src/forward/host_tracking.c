@@ -1,9 +1,9 @@
 /* A switch keeps no state of connections. It tells who is paused or gone, and each host acts. */
-#include "forward/port_hosts.h"
+#include "forward/host_tracking.h"
 
 #include "forward/bridge.h"
+#include "net/internal.h"
 #include "net/remote_peers.h"
-#include "net/state.h"
 #include "wire/arp.h"
 #include "wire/icmp.h"
 #include "wire/ip.h"
@@ -57,7 +57,7 @@ static bool has_host(const struct interface *port, const struct ip_address *addr
 static bool may_have(struct interface *port, const struct ip_address *address)
 {
     struct interface *network = network_of(port);
-    if (local_on(network, address))
+    if (interface_find_address(network, address))
         return false;
     if (!port->net->router || ip_is_link_local(address))
         return true;
@@ -76,7 +76,7 @@ static bool is_shared(const struct interface *port, const struct ip_address *add
 }
 
 /* A link-local address means another host in each network. */
-static void report(struct interface *port, enum peer_notice_kind kind,
+static void report(struct interface *port, enum peer_status_kind kind,
                    const struct ip_address *addresses, size_t count)
 {
     struct ip_address routed[PORT_HOSTS_MAX];
@@ -92,18 +92,18 @@ static void report(struct interface *port, enum peer_notice_kind kind,
         if (!other || other == port)
             continue;
         if (network_of(other) == network)
-            remote_peers_send(other, kind, addresses, count);
+            peer_status_send(other, kind, addresses, count);
         else
-            remote_peers_send(other, kind, routed, routed_count);
+            peer_status_send(other, kind, routed, routed_count);
     }
 }
 
 /* A host is believed about its own addresses, except that it is gone: its link tells that. */
 static void pass_on_notice(struct interface *port, const struct chain *frame)
 {
-    struct peer_notice notice;
+    struct peer_status notice;
     if (port->link->abilities.peer != LINK_PEER_HOST || !remote_peers_read(port, frame, &notice) ||
-        notice.kind == NOTICE_GONE)
+        notice.kind == PEER_STATUS_GONE)
         return;
     for (size_t i = 0; i < notice.count; i++) {
         if (has_host(port, &notice.addresses[i]))
@@ -129,19 +129,19 @@ void port_hosts_learn(struct interface *port, const struct packet *frame)
     hosts->next %= PORT_HOSTS_MAX;
 }
 
-void port_hosts_report(struct interface *port, enum peer_notice_kind kind)
+void port_hosts_report(struct interface *port, enum peer_status_kind kind)
 {
     const struct port_hosts *hosts = port->peers.port_hosts;
     if (!hosts)
         return;
-    if (kind != NOTICE_GONE) {
+    if (kind != PEER_STATUS_GONE) {
         report(port, kind, hosts->addresses, hosts->count);
         return;
     }
     /* Where a successor has the address already, its own connections must stay. */
     for (size_t i = 0; i < hosts->count; i++) {
         const struct ip_address *address = &hosts->addresses[i];
-        report(port, is_shared(port, address) ? NOTICE_MOVED : NOTICE_GONE, address, 1);
+        report(port, is_shared(port, address) ? PEER_STATUS_MOVED : PEER_STATUS_GONE, address, 1);
     }
 }
 

@@ -1,6 +1,6 @@
 /* A network layer that bridges or routes, as the stack sees it. */
-#ifndef FORWARD_SWITCHING_H
-#define FORWARD_SWITCHING_H
+#ifndef FORWARD_FORWARDER_H
+#define FORWARD_FORWARDER_H
 
 #include "net/net.h"
 

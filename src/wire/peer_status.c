@@ -1,35 +1,35 @@
 /* After the Ethernet header come the kind, the count, and that many addresses of 16 bytes. */
-#include "wire/peer_notice.h"
+#include "wire/peer_status.h"
 
 #define KIND_OFFSET ETHERNET_HEADER_SIZE
 #define COUNT_OFFSET (KIND_OFFSET + 1)
 
 static const struct mac_address nearest_bridge = {{0x01, 0x80, 0xc2, 0x00, 0x00, 0x0e}};
 
-bool peer_notice_parse(const uint8_t *frame, size_t length, struct peer_notice *notice)
+bool peer_status_parse(const uint8_t *frame, size_t length, struct peer_status *notice)
 {
-    if (length < PEER_NOTICE_HEADER_SIZE || memcmp(frame, nearest_bridge.bytes, MAC_SIZE) != 0)
+    if (length < PEER_STATUS_HEADER_SIZE || memcmp(frame, nearest_bridge.bytes, MAC_SIZE) != 0)
         return false;
     const uint8_t kind = frame[KIND_OFFSET];
     const size_t count = frame[COUNT_OFFSET];
     const size_t size = count * sizeof notice->addresses[0];
-    if (kind < NOTICE_PAUSED || kind > NOTICE_GONE || count > PEER_NOTICE_ADDRESSES_MAX ||
-        size > length - PEER_NOTICE_HEADER_SIZE)
+    if (kind < PEER_STATUS_PAUSED || kind > PEER_STATUS_GONE || count > PEER_STATUS_ADDRESSES_MAX ||
+        size > length - PEER_STATUS_HEADER_SIZE)
         return false;
-    notice->kind = (enum peer_notice_kind)kind;
+    notice->kind = (enum peer_status_kind)kind;
     notice->count = count;
-    memcpy(notice->addresses, frame + PEER_NOTICE_HEADER_SIZE, size);
+    memcpy(notice->addresses, frame + PEER_STATUS_HEADER_SIZE, size);
     return true;
 }
 
-size_t peer_notice_emit(const struct peer_notice *notice, const struct mac_address *source,
-                        uint8_t frame[PEER_NOTICE_SIZE_MAX])
+size_t peer_status_emit(const struct peer_status *notice, const struct mac_address *source,
+                        uint8_t frame[PEER_STATUS_SIZE_MAX])
 {
     const size_t size = notice->count * sizeof notice->addresses[0];
     ethernet_set_destination(frame, &nearest_bridge);
     ethernet_emit(frame, source, ETHERNET_EXPERIMENTAL);
     frame[KIND_OFFSET] = (uint8_t)notice->kind;
     frame[COUNT_OFFSET] = (uint8_t)notice->count;
-    memcpy(frame + PEER_NOTICE_HEADER_SIZE, notice->addresses, size);
-    return PEER_NOTICE_HEADER_SIZE + size;
+    memcpy(frame + PEER_STATUS_HEADER_SIZE, notice->addresses, size);
+    return PEER_STATUS_HEADER_SIZE + size;
 }

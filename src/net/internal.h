@@ -1,12 +1,12 @@
 /* The network layer's own state, shared by its files and hidden from the layers above. */
-#ifndef NET_STATE_H
-#define NET_STATE_H
+#ifndef NET_INTERNAL_H
+#define NET_INTERNAL_H
 
-#include "forward/switching.h"
-#include "net/destination.h"
-#include "net/local.h"
+#include "forward/forwarder.h"
+#include "net/destination_cache.h"
+#include "net/local_address.h"
 #include "net/neighbour.h"
-#include "net/peers.h"
+#include "net/peer_state.h"
 #include "net/reassembly.h"
 #include "net/route.h"
 #include "net/steward.h"
@@ -140,7 +140,7 @@ static inline bool interface_has_ipv6(const struct interface *interface)
 }
 
 /* Whether the link has neighbours to ask and to tell at the moment. */
-static inline bool interface_can_signal(const struct interface *interface, bool is_ipv6)
+static inline bool interface_has_neighbours(const struct interface *interface, bool is_ipv6)
 {
     return interface->link->up && !interface->link->bare_ip &&
            (!is_ipv6 || interface_has_ipv6(interface));

@@ -1,6 +1,6 @@
 /* The stack's own addresses. */
-#ifndef NET_LOCAL_H
-#define NET_LOCAL_H
+#ifndef NET_LOCAL_ADDRESS_H
+#define NET_LOCAL_ADDRESS_H
 
 #include "base/table.h"
 #include "net/net.h"
@@ -36,34 +36,35 @@ static inline struct local_address *local_of(struct list_node *node)
     return CONTAINER_OF(node, struct local_address, node);
 }
 
-static inline bool local_is_broadcast(const struct local_address *local,
-                                      const struct ip_address *address)
+static inline bool local_address_is_broadcast(const struct local_address *local,
+                                              const struct ip_address *address)
 {
     return ip_is_v4(address) && ipv4_number(address) == local->broadcast;
 }
 
 /* It lives for ever, and is not yet claimed. -EEXIST, -ENOSPC, -ENOMEM. */
-int local_add(struct interface *interface, const struct ip_address *address, unsigned prefix_length,
-              struct local_address **added);
-void local_remove(struct local_address *local);
-void local_remove_all(struct interface *interface);
+int local_address_add(struct interface *interface, const struct ip_address *address,
+                      unsigned prefix_length, struct local_address **added);
+void local_address_remove(struct local_address *local);
+void local_address_remove_all(struct interface *interface);
 
 /* Tells the link: ARP announcements, or group membership and duplicate detection. */
-void local_claim(struct local_address *local);
-void local_claim_all(struct interface *interface);
+void local_address_announce(struct local_address *local);
+void local_address_announce_all(struct interface *interface);
 
 /* On this interface, in any state. */
-struct local_address *local_on(const struct interface *interface, const struct ip_address *address);
+struct local_address *interface_find_address(const struct interface *interface,
+                                             const struct ip_address *address);
 
 /* In use on any interface; a link-local one only on that of `scope`, unless it is 0. */
-struct local_address *local_find(const struct net *net, const struct ip_address *address,
-                                 uint16_t scope);
+struct local_address *net_find_address(const struct net *net, const struct ip_address *address,
+                                       uint16_t scope);
 
-bool local_has_broadcast(const struct interface *interface, const struct ip_address *address);
+bool interface_is_broadcast(const struct interface *interface, const struct ip_address *address);
 
 /* The best source on this interface (RFC 6724), or NULL. */
-const struct local_address *local_select(const struct interface *interface,
-                                         const struct ip_address *destination,
-                                         const struct ip_address *next_hop);
+const struct local_address *interface_select_source(const struct interface *interface,
+                                                    const struct ip_address *destination,
+                                                    const struct ip_address *next_hop);
 
 #endif

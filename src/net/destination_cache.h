@@ -2,8 +2,8 @@
  * The destination cache (RFC 4861 5.1): what ICMP has taught about single hosts, which is their
  * path MTUs (RFC 1191, RFC 8201) and the next hops that redirects named.
  */
-#ifndef NET_DESTINATION_H
-#define NET_DESTINATION_H
+#ifndef NET_DESTINATION_CACHE_H
+#define NET_DESTINATION_CACHE_H
 
 #include "base/table.h"
 #include "net/route.h"

@@ -57,7 +57,7 @@ TEST(known_stations_get_their_frames_and_others_are_flooded)
     assert_int_equal(YARD_COPIED(), 0);
 }
 
-TEST(fdb_move_age_and_go_with_their_port)
+TEST(entries_move_age_and_go_with_their_port)
 {
     assert_reaches(2, frame_of(STATION(0), STATION(1), 46), "0");
     assert_int_equal(YARD_COUNT(STATION_MOVES), 1);
@@ -81,7 +81,7 @@ TEST(a_port_that_invents_stations_leaves_room_for_the_others)
         yard_receive(0, frame);
         yard_discard();
     }
-    assert_in_range(YARD_COUNT(FDB_ENTRIES_REFUSED), 100, 103);
+    assert_in_range(YARD_COUNT(STATIONS_REFUSED), 100, 103);
     assert_reaches(1, frame_of(STATION(2), STATION(7), 46), "2");
     assert_reaches(2, frame_of(STATION(7), STATION(2), 46), "1");
     assert_reaches(2, frame_of(STATION(0), STATION(2), 46), "0");
@@ -262,7 +262,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         BRIDGE_TEST(known_stations_get_their_frames_and_others_are_flooded),
-        BRIDGE_TEST(fdb_move_age_and_go_with_their_port),
+        BRIDGE_TEST(entries_move_age_and_go_with_their_port),
         BRIDGE_TEST(a_port_that_invents_stations_leaves_room_for_the_others),
         BRIDGE_TEST(what_no_bridge_may_pass_on_is_dropped),
         BRIDGE_TEST(tags_pass_beyond_the_mtu_and_each_vlan_learns_alone),

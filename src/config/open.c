@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "config/capture.h"
-#include "config/share.h"
+#include "config/linger_link.h"
 #include "drivers/loop/loopback.h"
 #include "drivers/stream/stream.h"
 #include "drivers/tap/tap.h"
@@ -138,7 +138,7 @@ static int open_link(struct sheaf_stack *stack, const char *text, struct sheaf_l
     struct spec spec;
     struct sheaf_link *attached = NULL;
     int result = spec_parse(text, &spec, failure);
-    struct link *shared = result == 0 ? share_join(stack, &spec) : NULL;
+    struct link *shared = result == 0 ? linger_link_open(stack, &spec) : NULL;
     if (shared)
         result = link_attach(stack, shared, &spec, &attached, failure);
     else if (result == 0)

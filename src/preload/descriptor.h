@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "preload/object.h"
+#include "preload/fd/file.h"
 
 #define DESCRIPTORS_MAX (1U << 20)
 
@@ -17,7 +17,7 @@ enum descriptor_kind {
     DESCRIPTOR_PRIVATE, /* the stack's own, which the program must not close */
     DESCRIPTOR_EPOLL,
     DESCRIPTOR_SOCKET,
-    DESCRIPTOR_ORPHAN, /* Sheaf's before a fork or an exec, and of no use since */
+    DESCRIPTOR_INHERITED, /* Sheaf's before a fork or an exec, and of no use since */
 };
 
 extern _Atomic uint8_t descriptor_kinds[DESCRIPTORS_MAX] __attribute__((visibility("hidden")));
@@ -37,7 +37,7 @@ static inline bool descriptor_is_socket(int fd)
 }
 
 /* With the lock. NULL unless it is a socket or an epoll set. */
-struct object *descriptor_object(int fd);
+struct file *descriptor_file(int fd);
 
 /*
  * With the lock. Makes the kernel's socket `fd` the placeholder of `object`, which gains a
@@ -45,7 +45,7 @@ struct object *descriptor_object(int fd);
  * placeholder's F_SETSIG is taken, as the mark by which a later program knows it. Returns 0, or
  * -EMFILE past DESCRIPTORS_MAX.
  */
-int descriptor_attach(int fd, struct object *object);
+int descriptor_attach(int fd, struct file *file);
 
 /* Without the lock. All of fcntl(F_DUPFD or F_DUPFD_CLOEXEC), for any descriptor; sets errno. */
 int descriptor_duplicate(int fd, int command, int least);

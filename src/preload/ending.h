@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 /* At exit. No request is reported any more, and no read filled: main()'s variables are gone. */
-void jobs_abandon(void);
+void requests_abandon(void);
 
 /* Then: leaves only the connected streams open, with no reader. No call may go on afterwards. */
 void sockets_abandon(void);
@@ -17,10 +17,10 @@ void sockets_reset_abortive(void);
 void sockets_wake_senders(void);
 
 /* The program's memory that pending writes have yet to send. */
-void jobs_each_buffer(void (*visit)(const void *start, size_t length));
+void requests_each_buffer(void (*visit)(const void *start, size_t length));
 
 /* In the child, which inherits none of them. */
-void jobs_after_fork(void);
+void requests_after_fork(void);
 void sockets_after_fork(void);
 
 #endif

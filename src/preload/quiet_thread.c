@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "preload/real.h"
+#include "preload/libc.h"
 
 int start_quiet_thread(const pthread_attr_t *attributes, void *(*run)(void *), void *argument)
 {

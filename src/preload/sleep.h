@@ -4,13 +4,13 @@
 
 #include <stdint.h>
 
-#include "preload/object.h"
+#include "preload/fd/file.h"
 
 /*
  * Polls the stack once, as a rule without a system call; handlers and completions run. True if it
  * found work. A call should do this before it reports EAGAIN. Others need not.
  */
-bool shim_drive(void);
+bool drive_stack(void);
 
 enum sleep_kind {
     SLEEP_INTERRUPTIBLE, /* any handler gives -EINTR, as for a socket with a time-out */
@@ -20,11 +20,11 @@ enum sleep_kind {
 
 /*
  * Drives the stack, spins a little if that pays, and then sleeps without the lock, until
- * object_changed(): then it returns 0, and the caller looks again. Else -ETIMEDOUT at `deadline`
+ * file_changed(): then it returns 0, and the caller looks again. Else -ETIMEDOUT at `deadline`
  * (of sheaf_now(), or NEVER), -EINTR, or -ERESTART, which a cancellation gives too. The caller
  * holds a reference to `object`. Other threads may have run, whatever it returns.
  */
-int sleep_on(struct object *object, uint64_t deadline, enum sleep_kind kind);
+int sleep_on(struct file *file, uint64_t deadline, enum sleep_kind kind);
 
 /*
  * Counts requests that must progress while the program computes; `change` is 1 or -1. While there

@@ -12,8 +12,8 @@
 #include "cli/arguments.h"
 #include "cli/program.h"
 #include "event/loop.h"
-#include "preload/frame/settings.h"
 #include "preload/frame/vet.h"
+#include "preload/launch/settings.h"
 
 _Static_assert(LINKS_MAX <= SETTINGS_LINKS_MAX, "the library takes every link");
 

@@ -1,25 +1,25 @@
 /* The entry points of POSIX AIO. aio_return() only loads a field of the block, so libc's serves. */
 #include <aio.h>
 
-#include "preload/aio/block.h"
-#include "preload/aio/job.h"
+#include "preload/aio/control_block.h"
 #include "preload/aio/listio.h"
+#include "preload/aio/request.h"
 #include "preload/aio/suspend.h"
-#include "preload/real.h"
+#include "preload/libc.h"
 
 _Static_assert(sizeof(struct aiocb) == sizeof(struct aiocb64) && sizeof(off_t) == sizeof(off64_t),
                "the 64-bit names take the same block");
 
 EXPORT int aio_read(struct aiocb *aiocbp)
 {
-    const int result = job_start(aiocbp, LIO_READ, NULL);
-    return result == JOB_NOT_OURS ? REAL(aio_read)(aiocbp) : result;
+    const int result = request_start(aiocbp, LIO_READ, NULL);
+    return result == REQUEST_NOT_OURS ? REAL(aio_read)(aiocbp) : result;
 }
 
 EXPORT int aio_write(struct aiocb *aiocbp)
 {
-    const int result = job_start(aiocbp, LIO_WRITE, NULL);
-    return result == JOB_NOT_OURS ? REAL(aio_write)(aiocbp) : result;
+    const int result = request_start(aiocbp, LIO_WRITE, NULL);
+    return result == REQUEST_NOT_OURS ? REAL(aio_write)(aiocbp) : result;
 }
 
 EXPORT int aio_error(const struct aiocb *aiocbp)
@@ -29,8 +29,8 @@ EXPORT int aio_error(const struct aiocb *aiocbp)
 
 EXPORT int aio_cancel(int fildes, struct aiocb *aiocbp)
 {
-    const int result = job_cancel(fildes, aiocbp);
-    return result == JOB_NOT_OURS ? REAL(aio_cancel)(fildes, aiocbp) : result;
+    const int result = request_cancel(fildes, aiocbp);
+    return result == REQUEST_NOT_OURS ? REAL(aio_cancel)(fildes, aiocbp) : result;
 }
 
 EXPORT int aio_suspend(const struct aiocb *const list[], int nent, const struct timespec *timeout)

@@ -6,18 +6,18 @@
 #include "base/util.h"
 #include "preload/aio/notify.h"
 
-static void destroy(struct object *object)
+static void destroy(struct file *file)
 {
-    free(CONTAINER_OF(object, struct group, object));
+    free(CONTAINER_OF(file, struct group, file));
 }
 
 struct group *group_new(const struct sigevent *event)
 {
-    static const struct object_calls calls = {.destroy = destroy};
+    static const struct file_operations calls = {.destroy = destroy};
     struct group *group = calloc(1, sizeof *group);
     if (!group)
         return NULL;
-    object_init(&group->object, &calls);
+    file_init(&group->file, &calls);
     group->event = event ? *event : (struct sigevent){.sigev_notify = SIGEV_NONE};
     return group;
 }
@@ -25,7 +25,7 @@ struct group *group_new(const struct sigevent *event)
 void group_join(struct group *group)
 {
     group->members++;
-    object_hold(&group->object);
+    file_hold(&group->file);
 }
 
 void group_leave(struct group *group, bool failed)
@@ -33,7 +33,7 @@ void group_leave(struct group *group, bool failed)
     group->failed |= failed;
     if (--group->members == 0) {
         notify(&group->event);
-        object_changed(&group->object, 0);
+        file_changed(&group->file, 0);
     }
-    object_release(&group->object);
+    file_release(&group->file);
 }

@@ -5,10 +5,10 @@
 #include <signal.h>
 #include <stdbool.h>
 
-#include "preload/object.h"
+#include "preload/fd/file.h"
 
 struct group {
-    struct object object; /* changes when the last member leaves */
+    struct file file; /* changes when the last member leaves */
     struct sigevent event;
     size_t members; /* each holds a reference */
     bool failed;

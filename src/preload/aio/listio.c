@@ -6,8 +6,8 @@
 
 #include "base/util.h"
 #include "preload/aio/group.h"
-#include "preload/aio/job.h"
-#include "preload/call.h"
+#include "preload/aio/request.h"
+#include "preload/fd/call.h"
 #include "preload/quiet_thread.h"
 #include "preload/sleep.h"
 
@@ -27,16 +27,16 @@ static bool is_request(const struct aiocb *block)
 
 static void join(struct group *group)
 {
-    shim_enter();
+    preload_enter();
     group_join(group);
-    shim_leave();
+    preload_leave();
 }
 
 static void leave(struct group *group)
 {
-    shim_enter();
+    preload_enter();
     group_leave(group, false);
-    shim_leave();
+    preload_leave();
 }
 
 static void *await_rest(void *argument)
@@ -84,14 +84,14 @@ static int finish(struct group *group, bool waits)
 {
     int result = -ERESTART;
     while (result == -ERESTART) {
-        shim_enter();
+        preload_enter();
         for (result = 0; waits && group->members > 0 && !result;)
-            result = sleep_on(&group->object, NEVER, SLEEP_RESTARTABLE);
+            result = sleep_on(&group->file, NEVER, SLEEP_RESTARTABLE);
         if (waits && group->members == 0)
             result = group->failed ? -EIO : 0;
         if (result != -ERESTART)
-            object_release(&group->object);
-        shim_leave();
+            file_release(&group->file);
+        preload_leave();
     }
     return result;
 }
@@ -109,8 +109,8 @@ static int run_list(int mode, struct aiocb *const list[], int count, const struc
     join(group); /* so that it does not end before the last request has started */
     for (int i = 0; i < count; i++) {
         const int result =
-            is_request(list[i]) ? job_start(list[i], list[i]->aio_lio_opcode, group) : 0;
-        if (result == JOB_NOT_OURS)
+            is_request(list[i]) ? request_start(list[i], list[i]->aio_lio_opcode, group) : 0;
+        if (result == REQUEST_NOT_OURS)
             rest->blocks[rest->count++] = list[i];
         else if (result < 0)
             refusal = errno == EAGAIN ? -EAGAIN : -EIO;
@@ -129,7 +129,7 @@ int listio(int mode, struct aiocb *const list[], int count, struct sigevent *eve
 {
     for (int i = 0; i < count && (mode == LIO_WAIT || mode == LIO_NOWAIT); i++) {
         if (is_request(list[i]) && descriptor_is_socket(list[i]->aio_fildes))
-            return (int)shim_result(run_list(mode, list, count, event));
+            return (int)libc_result(run_list(mode, list, count, event));
     }
     return REAL(lio_listio)(mode, list, count, event);
 }

@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/complaint.h"
+#include "preload/fd/log.h"
+#include "preload/libc.h"
 #include "preload/quiet_thread.h"
-#include "preload/real.h"
 
 static void *run_function(void *copy)
 {
@@ -49,8 +49,8 @@ void notify(const struct sigevent *event)
     else if (event->sigev_notify == SIGEV_SIGNAL && event->sigev_signo)
         error = notify_by_signal(event);
     if (error)
-        shim_complain(error,
-                      "an AIO request completed unannounced: %s; check its aio_sigevent, and the "
-                      "limits on threads and pending signals",
-                      strerror(-error));
+        log_error(error,
+                  "an AIO request completed unannounced: %s; check its aio_sigevent, and the "
+                  "limits on threads and pending signals",
+                  strerror(-error));
 }

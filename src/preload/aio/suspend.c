@@ -4,10 +4,10 @@
 #include <sheaf/host.h>
 
 #include "base/util.h"
-#include "preload/aio/block.h"
-#include "preload/call.h"
-#include "preload/frame/wait.h"
+#include "preload/aio/control_block.h"
+#include "preload/fd/call.h"
 #include "preload/sleep.h"
+#include "preload/wait/wait.h"
 
 /*
  * glibc cannot wake us, so its requests in a mixed list are looked at from time to time: after an
@@ -18,7 +18,7 @@
 
 struct suspension {
     struct list_node node;
-    struct object object;
+    struct file file;
     const struct aiocb *const *list;
     int count;
     bool woken;
@@ -38,7 +38,7 @@ void suspend_wake(const struct aiocb *block)
         for (int i = 0; i < suspension->count && !suspension->woken; i++) {
             suspension->woken = suspension->list[i] == block;
             if (suspension->woken)
-                object_changed(&suspension->object, 0);
+                file_changed(&suspension->file, 0);
         }
     }
 }
@@ -68,7 +68,7 @@ static int wait_inside(const struct aiocb *const list[], int count, uint64_t dea
     struct suspension suspension = {.list = list, .count = count};
     const uint64_t start = sheaf_now();
     const enum sleep_kind kind = deadline == NEVER ? SLEEP_RESTARTABLE : SLEEP_INTERRUPTIBLE;
-    object_init(&suspension.object, NULL);
+    file_init(&suspension.file, NULL);
     list_append(&suspended, &suspension.node);
     struct survey survey = survey_list(list, count);
     int result = 0;
@@ -78,7 +78,7 @@ static int wait_inside(const struct aiocb *const list[], int count, uint64_t dea
             const uint64_t now = sheaf_now();
             until = MIN(deadline, now + MIN(MAX((now - start) / 8, LOOK_MIN), LOOK_MAX));
         }
-        result = sleep_on(&suspension.object, until, kind);
+        result = sleep_on(&suspension.file, until, kind);
         if (result == -ETIMEDOUT)
             result = until == deadline ? -EAGAIN : 0;
         if (survey.has_glibcs)
@@ -107,9 +107,9 @@ int suspend(const struct aiocb *const list[], int count, const struct timespec *
     const uint64_t deadline = deadline_of(timeout);
     int result = -ERESTART;
     while (result == -ERESTART) {
-        shim_enter_cancellable();
+        preload_enter_cancellable();
         result = wait_inside(list, count, deadline);
-        shim_leave();
+        preload_leave();
     }
-    return (int)shim_result(result);
+    return (int)libc_result(result);
 }

@@ -1,8 +1,8 @@
 /* Moving a request's bytes, with the errors that a plain call would give. */
 #include <errno.h>
 
-#include "preload/aio/job.h"
-#include "preload/mappings.h"
+#include "preload/aio/request.h"
+#include "preload/memory/mappings.h"
 #include "preload/sleep.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/stream.h"
@@ -14,92 +14,93 @@
 #define BULK_READ_MIN (64 * KIB)
 
 /* The stack fails every pending request, where Linux reports an error once. */
-static ssize_t explain(const struct job *job, ssize_t result)
+static ssize_t explain(const struct request *request, ssize_t result)
 {
-    if (!job->line || result == -ECANCELED)
+    if (!request->line || result == -ECANCELED)
         return result;
-    struct socket *socket = job->line->socket;
-    const int error = job->writes ? stream_write_obstacle(socket) : stream_empty_result(socket);
-    return error == -EAGAIN || (job->writes && !error) ? result : error;
+    struct socket *socket = request->line->socket;
+    const int error = request->writes ? stream_write_error(socket) : stream_empty_result(socket);
+    return error == -EAGAIN || (request->writes && !error) ? result : error;
 }
 
 static void complete(const struct sheaf_completion *completion, void *context)
 {
-    struct job *job = context;
+    struct request *request = context;
     const ssize_t result = completion->result;
-    if (job->line && !job->writes && result >= (ssize_t)BULK_READ_MIN)
-        stack_cut_batch(job->line->socket->stack);
-    job_end(job, result > 0 ? result + (ssize_t)job->copied : explain(job, result));
+    if (request->line && !request->writes && result >= (ssize_t)BULK_READ_MIN)
+        stack_cut_batch(request->line->socket->stack);
+    request_end(request, result > 0 ? result + (ssize_t)request->copied : explain(request, result));
 }
 
-static int post_read(struct job *job, struct socket *socket)
+static int post_read(struct request *request, struct socket *socket)
 {
     const struct socket_status status = socket_status(socket);
     if (status.stage == STAGE_IDLE || status.stage == STAGE_LISTENING) {
-        job_end(job, stream_empty_result(socket));
+        request_end(request, stream_empty_result(socket));
         return 0;
     }
-    if (sheaf_post_read(socket->handle, job->bytes.iov_base, job->bytes.iov_len, complete, job) < 0)
+    if (sheaf_post_read(socket->handle, request->bytes.iov_base, request->bytes.iov_len, complete,
+                        request) < 0)
         return -EAGAIN;
     if (status.readable || status.reading_shut)
-        shim_drive();
+        drive_stack();
     return 0;
 }
 
 /* Returns 0 if all or part of it is left to be posted, or else the result. */
-static ssize_t begin_write(struct job *job, struct socket *socket)
+static ssize_t begin_write(struct request *request, struct socket *socket)
 {
-    if (job->bytes.iov_len >= POSTED_WRITE_MIN || job->line->writes.count > 1) {
-        const int obstacle = stream_write_obstacle(socket);
+    if (request->bytes.iov_len >= POSTED_WRITE_MIN || request->line->writes.count > 1) {
+        const int obstacle = stream_write_error(socket);
         return obstacle == -EAGAIN ? 0 : obstacle;
     }
-    const ssize_t sent = stream_send(socket, &job->bytes, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    const ssize_t sent = stream_send(socket, &request->bytes, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0)
         return sent == -EAGAIN ? 0 : sent;
-    job->copied = (size_t)sent;
-    return job->copied == job->bytes.iov_len ? sent : 0;
+    request->copied = (size_t)sent;
+    return request->copied == request->bytes.iov_len ? sent : 0;
 }
 
-static int post_write(struct job *job, struct socket *socket)
+static int post_write(struct request *request, struct socket *socket)
 {
-    const ssize_t result = begin_write(job, socket);
+    const ssize_t result = begin_write(request, socket);
     if (result) {
-        job_end(job, result);
+        request_end(request, result);
         return 0;
     }
     socket->corked = socket_option(socket, OPTION_CORK);
     stack_cork(socket->handle, socket->corked);
-    if (sheaf_post_write(socket->handle, (const char *)job->bytes.iov_base + job->copied,
-                         job->bytes.iov_len - job->copied, complete, job) == 0)
+    if (sheaf_post_write(socket->handle, (const char *)request->bytes.iov_base + request->copied,
+                         request->bytes.iov_len - request->copied, complete, request) == 0)
         return 0;
-    if (!job->copied)
+    if (!request->copied)
         return -EAGAIN;
-    job_end(job, (ssize_t)job->copied);
+    request_end(request, (ssize_t)request->copied);
     return 0;
 }
 
-int transfer_post(struct job *job)
+int transfer_post(struct request *request)
 {
-    struct socket *socket = job->line->socket;
-    if (!job->bytes.iov_len) {
-        job_end(job, job->writes ? begin_write(job, socket) : 0);
+    struct socket *socket = request->line->socket;
+    if (!request->bytes.iov_len) {
+        request_end(request, request->writes ? begin_write(request, socket) : 0);
         return 0;
     }
-    job->bytes.iov_len = MIN(job->bytes.iov_len, POSTED_LENGTH_MAX);
-    mappings_review();
-    return job->writes ? post_write(job, socket) : post_read(job, socket);
+    request->bytes.iov_len = MIN(request->bytes.iov_len, POSTED_LENGTH_MAX);
+    mappings_report_changes();
+    return request->writes ? post_write(request, socket) : post_read(request, socket);
 }
 
-static void serve(struct socket *socket, const struct job_queue *queue)
+static void serve(struct socket *socket, const struct request_queue *queue)
 {
-    LIST_EACH (node, &queue->jobs) {
-        struct job *job = CONTAINER_OF(node, struct job, node);
-        struct msghdr message = {.msg_iov = &job->bytes, .msg_iovlen = 1};
-        const ssize_t result = job->writes ? datagram_try_send(socket, &message)
-                                           : datagram_try_receive(socket, &message);
+    LIST_EACH (node, &queue->requests) {
+        struct request *request = CONTAINER_OF(node, struct request, node);
+        struct msghdr message = {.msg_iov = &request->bytes, .msg_iovlen = 1};
+        const ssize_t result = request->writes ? datagram_try_send(socket, &message)
+                                               : datagram_try_receive(socket, &message);
         if (result == -EAGAIN)
             return;
-        job_end(job, result);
+        request_end(request, result);
     }
 }
 

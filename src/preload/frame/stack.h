@@ -8,7 +8,7 @@
 extern struct sheaf_loop *process_loop __attribute__((visibility("hidden")));
 
 /* How many bytes a vanished peer never acknowledged, unless the program knows. Only told once. */
-uint64_t process_take_losses(void);
+uint64_t links_take_losses(void);
 
 /* In a lingering process: shows the stack to `sheaf stat`, and offers its links to others. */
 void process_adopt_stack(void);
@@ -17,9 +17,9 @@ void process_adopt_stack(void);
 bool process_review_shares(void);
 
 /* Resets what is still connected, and closes the links. No object may be used afterwards. */
-void process_close_stack(void);
+void links_close(void);
 
 /* The stack is another process's since a fork: it is left as it is, and never touched again. */
-void process_forget_stack(void);
+void links_forget(void);
 
 #endif

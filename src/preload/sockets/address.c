@@ -2,8 +2,8 @@
 #include "preload/sockets/address.h"
 
 #include "base/util.h"
-#include "preload/call.h"
-#include "preload/links.h"
+#include "preload/fd/call.h"
+#include "preload/sockets/links.h"
 #include "wire/prefix.h"
 
 /* Linux still takes the struct of RFC 2133, which has no scope. */

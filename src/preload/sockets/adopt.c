@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 
-#include "preload/call.h"
-#include "preload/links.h"
+#include "preload/fd/call.h"
 #include "preload/sockets/address.h"
+#include "preload/sockets/links.h"
 #include "preload/sockets/stream.h"
 
 /* A socket of the kernel's that could become ours. */
@@ -36,7 +36,7 @@ static int kernel_option(int fd, int level, int name)
 /* One that is in use, or tied to an address or a device of the kernel's, stays there. */
 static bool examine(int fd, struct candidate *candidate)
 {
-    if (shim_is_inside())
+    if (preload_is_inside())
         return false;
     const int family = kernel_option(fd, SOL_SOCKET, SO_DOMAIN);
     if (family != AF_INET && family != AF_INET6)
@@ -93,16 +93,16 @@ static int adopt_inside(const struct candidate *candidate, const struct trial *t
         return -ENOMEM;
     error = try_out(socket, candidate, trial);
     if (!error)
-        error = descriptor_attach(candidate->fd, &socket->object);
-    object_release(&socket->object);
+        error = descriptor_attach(candidate->fd, &socket->file);
+    file_release(&socket->file);
     return error ? error : 1;
 }
 
 static int adopt(const struct candidate *candidate, const struct trial *trial)
 {
-    shim_enter();
+    preload_enter();
     const int result = adopt_inside(candidate, trial);
-    shim_leave();
+    preload_leave();
     return result;
 }
 

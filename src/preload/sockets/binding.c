@@ -1,8 +1,8 @@
 /* A socket's own address and port, and the way to its peer. */
-#include "preload/call.h"
-#include "preload/complaint.h"
-#include "preload/links.h"
+#include "preload/fd/call.h"
+#include "preload/fd/log.h"
 #include "preload/sockets/address.h"
+#include "preload/sockets/links.h"
 #include "preload/sockets/socket.h"
 
 /* Above the ports that Linux hands out, so that none clashes with a wildcard socket's. */
@@ -87,10 +87,10 @@ int socket_import(const struct socket *socket, const struct sockaddr *address, s
 int socket_refuse_kernels_address(int error, const struct sheaf_endpoint *endpoint)
 {
     char text[SHEAF_ADDRESS_TEXT_SIZE];
-    return shim_complain(error,
-                         "%s is not on Sheaf's links, which this socket has used; "
-                         "use a new socket, or give a link a gw=",
-                         sheaf_address_format(&endpoint->address, text));
+    return log_error(error,
+                     "%s is not on Sheaf's links, which this socket has used; "
+                     "use a new socket, or give a link a gw=",
+                     sheaf_address_format(&endpoint->address, text));
 }
 
 /* The stack goes first, since the kernel's binding cannot be undone. */
@@ -101,8 +101,8 @@ static int bind_both(struct socket *socket, int fd)
         return error;
     if (socket->bound.port)
         error = bind_placeholder(socket, fd);
-    if (!error && !socket->is_stream && socket->object.kernel_fd < 0)
-        error = object_share_with_kernel(&socket->object, fd);
+    if (!error && !socket->is_stream && socket->file.kernel_fd < 0)
+        error = file_share_with_kernel(&socket->file, fd);
     if (error)
         socket_renew(socket);
     return error;
@@ -125,7 +125,7 @@ int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, s
     if (error) {
         socket->bound = earlier;
     } else if (!socket_is_on_wildcard(socket)) {
-        object_stop_sharing(&socket->object);
+        file_stop_sharing(&socket->file);
         /* Linux reads that into an IPv6 address. */
         socket->options.values[OPTION_IPV6_ONLY].number = !address_is_ipv4(&local.address);
     }

@@ -2,10 +2,10 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "preload/call.h"
+#include "preload/fd/call.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/datagram.h"
-#include "preload/sockets/pieces.h"
+#include "preload/sockets/iov_cursor.h"
 
 struct controls {
     struct msghdr *message;
@@ -75,28 +75,28 @@ static void add_controls(const struct socket *socket, struct msghdr *message,
 static ssize_t receive_own(struct socket *socket, struct msghdr *message, int flags)
 {
     struct datagram_envelope envelope;
-    struct pieces pieces;
+    struct iov_cursor iov_cursor;
     const size_t length = (size_t)stack_peek_datagram(socket->handle, &envelope);
-    const int error = pieces_start(&pieces, message->msg_iov, message->msg_iovlen);
+    const int error = iov_cursor_start(&iov_cursor, message->msg_iov, message->msg_iovlen);
     if (error)
         return error;
-    while (pieces.left && pieces.done < length) {
-        const struct iovec room = pieces_next(&pieces);
-        pieces_advance(&pieces,
-                       stack_copy_queued(socket->handle, pieces.done, room.iov_base, room.iov_len));
+    while (iov_cursor.left && iov_cursor.done < length) {
+        const struct iovec room = iov_cursor_next(&iov_cursor);
+        iov_cursor_advance(&iov_cursor, stack_copy_queued(socket->handle, iov_cursor.done,
+                                                          room.iov_base, room.iov_len));
     }
     if (!(flags & MSG_PEEK))
         stack_consume_datagram(socket->handle);
-    message->msg_flags = pieces.done < length ? MSG_TRUNC : 0;
+    message->msg_flags = iov_cursor.done < length ? MSG_TRUNC : 0;
     if (message->msg_name)
         address_export(&envelope.source, socket->family, message->msg_name, &message->msg_namelen);
     add_controls(socket, message, &envelope);
-    return (ssize_t)(flags & MSG_TRUNC ? length : pieces.done);
+    return (ssize_t)(flags & MSG_TRUNC ? length : iov_cursor.done);
 }
 
 static ssize_t receive_in_kernel(const struct socket *socket, struct msghdr *message, int flags)
 {
-    const ssize_t length = REAL(recvmsg)(socket->object.kernel_fd, message, flags | MSG_DONTWAIT);
+    const ssize_t length = REAL(recvmsg)(socket->file.kernel_fd, message, flags | MSG_DONTWAIT);
     return length < 0 ? -errno : length;
 }
 
@@ -107,30 +107,30 @@ static ssize_t receive_now(struct socket *socket, struct msghdr *message, int fl
     const bool peeks = flags & MSG_PEEK;
     if (socket->error)
         return socket_take_error(socket);
-    if (socket_turns_to_kernel(socket, has_own, certain)) {
+    if (socket_should_try_kernel(socket, has_own, certain)) {
         const ssize_t length = receive_in_kernel(socket, message, flags);
-        socket->kernels_turn = peeks;
+        socket->kernel_first = peeks;
         if (length != -EAGAIN)
             return length;
     }
     if (!has_own)
         return -EAGAIN;
-    socket->kernels_turn = !peeks;
+    socket->kernel_first = !peeks;
     return receive_own(socket, message, flags);
 }
 
 ssize_t datagram_receive(struct socket *socket, struct msghdr *message, int flags)
 {
-    struct patience patience = {OPTION_RECEIVE_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
+    struct io_wait io_wait = {OPTION_RECEIVE_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
     ssize_t result = 0;
     if (flags & MSG_ERRQUEUE)
-        return socket->object.kernel_fd < 0 ? -EAGAIN : receive_in_kernel(socket, message, flags);
-    while ((result = receive_now(socket, message, flags, patience.driven)) == -EAGAIN) {
-        if (socket->reading_shut && socket_may_sleep(socket, &patience)) {
+        return socket->file.kernel_fd < 0 ? -EAGAIN : receive_in_kernel(socket, message, flags);
+    while ((result = receive_now(socket, message, flags, io_wait.driven)) == -EAGAIN) {
+        if (socket->reading_shut && socket_may_sleep(socket, &io_wait)) {
             socket_clear_message(message);
             return 0;
         }
-        const int error = socket_wait(socket, &patience);
+        const int error = socket_wait(socket, &io_wait);
         if (error)
             return error;
     }
@@ -148,8 +148,8 @@ int datagram_next_length(struct socket *socket)
     struct datagram_envelope envelope;
     const ptrdiff_t own = stack_peek_datagram(socket->handle, &envelope);
     int length = (int)MAX(own, 0);
-    socket->kernels_turn = socket_turns_to_kernel(socket, own >= 0, true);
-    if (socket->kernels_turn)
-        REAL(ioctl)(socket->object.kernel_fd, FIONREAD, &length);
+    socket->kernel_first = socket_should_try_kernel(socket, own >= 0, true);
+    if (socket->kernel_first)
+        REAL(ioctl)(socket->file.kernel_fd, FIONREAD, &length);
     return length;
 }

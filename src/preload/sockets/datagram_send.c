@@ -3,13 +3,13 @@
 #include <sheaf/host.h>
 #include <string.h>
 
-#include "preload/call.h"
-#include "preload/complaint.h"
-#include "preload/links.h"
+#include "preload/fd/call.h"
+#include "preload/fd/log.h"
 #include "preload/sleep.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/datagram.h"
-#include "preload/sockets/pieces.h"
+#include "preload/sockets/iov_cursor.h"
+#include "preload/sockets/links.h"
 
 /* The kernel does not tell us when its socket has room again. */
 #define KERNEL_RETRY MILLISECOND
@@ -19,17 +19,17 @@
 
 static bool has_own_peer(const struct socket *socket)
 {
-    return socket->phase == SOCKET_CONNECTED || socket->phase == SOCKET_AIMED;
+    return socket->phase == SOCKET_CONNECTED || socket->phase == SOCKET_CONNECTED_TO_PORT_0;
 }
 
 /* What strangers sent to the kernel's side while the socket had a peer must not be seen. */
 static int share(struct socket *socket, int fd)
 {
-    if (!socket_is_on_wildcard(socket) || socket->object.kernel_fd >= 0)
+    if (!socket_is_on_wildcard(socket) || socket->file.kernel_fd >= 0)
         return 0;
     while (has_own_peer(socket) && REAL(recv)(fd, NULL, 0, MSG_DONTWAIT) >= 0)
         continue;
-    return object_share_with_kernel(&socket->object, fd);
+    return file_share_with_kernel(&socket->file, fd);
 }
 
 /* Like Linux, this gives up a port that the program did not choose. */
@@ -71,7 +71,7 @@ int datagram_connect(struct socket *socket, int fd, const struct sockaddr *addre
     if (!address_is_routed(&peer))
         return socket_is_on_wildcard(socket) ? connect_in_kernel(socket, fd, address, length)
                                              : socket_refuse_kernels_address(-ENETUNREACH, &peer);
-    const enum socket_phase phase = peer.port ? SOCKET_CONNECTED : SOCKET_AIMED;
+    const enum socket_phase phase = peer.port ? SOCKET_CONNECTED : SOCKET_CONNECTED_TO_PORT_0;
     peer.port = peer.port ? peer.port : DISCARD_PORT;
     if (socket->phase == SOCKET_CONNECTED_IN_KERNEL)
         error = disconnect(socket, fd);
@@ -79,14 +79,14 @@ int datagram_connect(struct socket *socket, int fd, const struct sockaddr *addre
         (error = socket_prepare_route(socket, &peer)) ||
         (error = sheaf_connect(socket->handle, &peer)))
         return error;
-    object_stop_sharing(&socket->object);
+    file_stop_sharing(&socket->file);
     socket->phase = phase;
     return 0;
 }
 
 int datagram_shutdown(struct socket *socket, int how)
 {
-    socket_note_shutdown(socket, how);
+    socket_mark_shut(socket, how);
     return socket->phase == SOCKET_UNCONNECTED ? -ENOTCONN : 0;
 }
 
@@ -99,10 +99,10 @@ static ssize_t send_in_kernel(struct socket *socket, int fd, const struct msghdr
     while ((sent = REAL(sendmsg)(fd, message, flags | MSG_DONTWAIT)) < 0) {
         if (errno != EAGAIN || socket->nonblocking || flags & MSG_DONTWAIT)
             return -errno;
-        const int error = sleep_on(&socket->object, sheaf_now() + KERNEL_RETRY, SLEEP_RESTARTABLE);
+        const int error = sleep_on(&socket->file, sheaf_now() + KERNEL_RETRY, SLEEP_RESTARTABLE);
         if (error && error != -ETIMEDOUT)
             return error;
-        if (descriptor_object(fd) != &socket->object)
+        if (descriptor_file(fd) != &socket->file)
             return -EBADF;
     }
     /* That may have given it a port, which the links must serve too. */
@@ -150,11 +150,11 @@ static int read_wishes(const struct msghdr *message, struct wishes *wishes)
 static int check_bounds(const struct socket *socket, size_t length, size_t segment_size, int flags)
 {
     if (flags & MSG_MORE || socket_option(socket, OPTION_DATAGRAM_CORK))
-        return shim_complain(-EOPNOTSUPP, "Sheaf does not join datagrams (MSG_MORE, UDP_CORK); "
-                                          "send each in one call");
+        return log_error(-EOPNOTSUPP, "Sheaf does not join datagrams (MSG_MORE, UDP_CORK); "
+                                      "send each in one call");
     if (segment_size && length > segment_size)
-        return shim_complain(-EIO, "Sheaf does not cut datagrams (UDP_SEGMENT); "
-                                   "send each by itself");
+        return log_error(-EIO, "Sheaf does not cut datagrams (UDP_SEGMENT); "
+                               "send each by itself");
     return 0;
 }
 
@@ -176,22 +176,22 @@ static int offer(struct socket *socket, const struct msghdr *message, struct dat
 static ssize_t send_on_links(struct socket *socket, const struct msghdr *message,
                              const struct sheaf_endpoint *peer, int flags)
 {
-    struct patience patience = {OPTION_SEND_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
+    struct io_wait io_wait = {OPTION_SEND_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
     struct wishes wishes = {.segment_size = (size_t)socket_option(socket, OPTION_DATAGRAM_SEGMENT)};
     struct datagram_order order = {.peer = *peer};
-    struct pieces pieces;
-    int error = pieces_start(&pieces, message->msg_iov, message->msg_iovlen);
+    struct iov_cursor iov_cursor;
+    int error = iov_cursor_start(&iov_cursor, message->msg_iov, message->msg_iovlen);
     if (error || (error = read_wishes(message, &wishes)) ||
-        (error = check_bounds(socket, pieces.left, wishes.segment_size, flags)))
+        (error = check_bounds(socket, iov_cursor.left, wishes.segment_size, flags)))
         return error;
-    if (pieces.left > UINT16_MAX)
+    if (iov_cursor.left > UINT16_MAX)
         return -EMSGSIZE;
     if (!address_is_wildcard(&wishes.source))
         order.source = &wishes.source;
     while ((error = offer(socket, message, &order)) == -EAGAIN &&
-           !(error = socket_wait(socket, &patience)))
+           !(error = socket_wait(socket, &io_wait)))
         continue;
-    return error ? error : (ssize_t)pieces.left;
+    return error ? error : (ssize_t)iov_cursor.left;
 }
 
 ssize_t datagram_send(struct socket *socket, int fd, const struct msghdr *message, int flags)
@@ -224,17 +224,16 @@ ssize_t datagram_send(struct socket *socket, int fd, const struct msghdr *messag
 ssize_t datagram_try_send(struct socket *socket, const struct msghdr *message)
 {
     if (socket->phase == SOCKET_CONNECTED_IN_KERNEL) {
-        const ssize_t sent =
-            send_in_kernel(socket, socket->object.kernel_fd, message, MSG_DONTWAIT);
+        const ssize_t sent = send_in_kernel(socket, socket->file.kernel_fd, message, MSG_DONTWAIT);
         return sent == -EAGAIN ? -ENOBUFS : sent;
     }
     if (socket->phase != SOCKET_CONNECTED)
         return -EDESTADDRREQ;
     const size_t segment_size = (size_t)socket_option(socket, OPTION_DATAGRAM_SEGMENT);
-    struct pieces pieces;
-    int error = pieces_start(&pieces, message->msg_iov, message->msg_iovlen);
-    if (error || (error = check_bounds(socket, pieces.left, segment_size, 0)) ||
+    struct iov_cursor iov_cursor;
+    int error = iov_cursor_start(&iov_cursor, message->msg_iov, message->msg_iovlen);
+    if (error || (error = check_bounds(socket, iov_cursor.left, segment_size, 0)) ||
         (error = offer(socket, message, &(struct datagram_order){0})))
         return error;
-    return (ssize_t)pieces.left;
+    return (ssize_t)iov_cursor.left;
 }

@@ -3,28 +3,28 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
-#include "preload/call.h"
-#include "preload/complaint.h"
-#include "preload/sockets/figures.h"
+#include "preload/fd/call.h"
+#include "preload/fd/log.h"
+#include "preload/sockets/info.h"
 
 EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
 {
     RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
-                     options_set(socket_of(object), fd, level, name, value, length));
-    options_notice(level, name);
+                     options_set(socket_of(file), fd, level, name, value, length));
+    options_record_kernel_use(level, name);
     return REAL(setsockopt)(fd, level, name, value, length);
 }
 
 EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
 {
     RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
-                     options_get(socket_of(object), fd, level, name, value, length));
+                     options_get(socket_of(file), fd, level, name, value, length));
     return REAL(getsockopt)(fd, level, name, value, length);
 }
 
 static int refuse_signals(void)
 {
-    return shim_complain(-EINVAL, "Sheaf's sockets raise no SIGIO; use poll, select or epoll");
+    return log_error(-EINVAL, "Sheaf's sockets raise no SIGIO; use poll, select or epoll");
 }
 
 static int set_flags(struct socket *socket, int fd, int flags)
@@ -45,9 +45,9 @@ static int control(int (*real)(int, int, ...), int fd, int command, va_list argu
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
         return descriptor_duplicate(fd, command, number);
     if (command == F_SETFL)
-        RETURN_IF_SOCKET(int, fd, CALL_HARMLESS, set_flags(socket_of(object), fd, number));
+        RETURN_IF_SOCKET(int, fd, CALL_HARMLESS, set_flags(socket_of(file), fd, number));
     if (command == F_SETSIG && descriptor_is_socket(fd))
-        return (int)shim_result(refuse_signals());
+        return (int)libc_result(refuse_signals());
     return real(fd, command, argument);
 }
 
@@ -71,7 +71,7 @@ EXPORT int fcntl64(int fd, int command, ...)
 
 static int serve_request(struct socket *socket, int fd, unsigned long request, int *argument)
 {
-    int result = figure_of_request(socket, request, argument);
+    int result = info_ioctl(socket, request, argument);
     if (result != -ENOTTY)
         return result;
     if (request == FIOASYNC && argument && *argument)
@@ -90,7 +90,6 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
-    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
-                     serve_request(socket_of(object), fd, request, argument));
+    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS, serve_request(socket_of(file), fd, request, argument));
     return REAL(ioctl)(fd, request, argument);
 }

@@ -4,10 +4,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "preload/call.h"
-#include "preload/links.h"
+#include "preload/fd/call.h"
 #include "preload/sockets/datagram.h"
-#include "preload/sockets/pieces.h"
+#include "preload/sockets/iov_cursor.h"
+#include "preload/sockets/links.h"
 #include "preload/sockets/stream.h"
 
 /* glibc's, which its headers declare only for fortified code. */
@@ -50,19 +50,20 @@ static ssize_t receive_from(struct socket *socket, void *data, size_t length, in
 }
 
 /* Unlike recv(), a read of nothing neither waits nor takes a datagram. */
-static ssize_t read_pieces(struct socket *socket, const struct iovec *array, int count, int flags)
+static ssize_t read_vector(struct socket *socket, const struct iovec *array, int count, int flags)
 {
     struct msghdr message = {.msg_iov = (struct iovec *)array, .msg_iovlen = (size_t)count};
-    struct pieces pieces;
-    const int error =
-        count < 0 || count > IOV_MAX ? -EINVAL : pieces_start(&pieces, array, (size_t)count);
-    return error || !pieces.left ? error : receive_message(socket, &message, flags);
+    struct iov_cursor iov_cursor;
+    const int error = count < 0 || count > IOV_MAX
+                          ? -EINVAL
+                          : iov_cursor_start(&iov_cursor, array, (size_t)count);
+    return error || !iov_cursor.left ? error : receive_message(socket, &message, flags);
 }
 
 __attribute__((noinline)) static ssize_t read_socket(int fd, void *data, size_t length)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     length ? receive_from(socket_of(object), data, length, 0, NULL, NULL) : 0);
+                     length ? receive_from(socket_of(file), data, length, 0, NULL, NULL) : 0);
     return REAL(read)(fd, data, length);
 }
 
@@ -71,26 +72,27 @@ EXPORT ssize_t read(int fd, void *data, size_t length)
     return descriptor_is_socket(fd) ? read_socket(fd, data, length) : REAL(read)(fd, data, length);
 }
 
-EXPORT ssize_t readv(int fd, const struct iovec *pieces, int count)
+EXPORT ssize_t readv(int fd, const struct iovec *iov_cursor, int count)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     read_pieces(socket_of(object), pieces, count, 0));
-    return REAL(readv)(fd, pieces, count);
+                     read_vector(socket_of(file), iov_cursor, count, 0));
+    return REAL(readv)(fd, iov_cursor, count);
 }
 
 /* At any other offset the placeholder answers, as a socket does. */
-EXPORT ssize_t preadv64v2(int fd, const struct iovec *pieces, int count, off64_t offset, int flags)
+EXPORT ssize_t preadv64v2(int fd, const struct iovec *iov_cursor, int count, off64_t offset,
+                          int flags)
 {
     if (offset == -1)
         RETURN_IF_SOCKET(
             ssize_t, fd, CALL_CANCELLABLE,
-            read_pieces(socket_of(object), pieces, count, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
-    return REAL(preadv64v2)(fd, pieces, count, offset, flags);
+            read_vector(socket_of(file), iov_cursor, count, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
+    return REAL(preadv64v2)(fd, iov_cursor, count, offset, flags);
 }
 
-EXPORT ssize_t preadv2(int fd, const struct iovec *pieces, int count, off_t offset, int flags)
+EXPORT ssize_t preadv2(int fd, const struct iovec *iov_cursor, int count, off_t offset, int flags)
 {
-    return preadv64v2(fd, pieces, count, offset, flags);
+    return preadv64v2(fd, iov_cursor, count, offset, flags);
 }
 
 __attribute__((noinline)) static ssize_t receive_on_socket(int fd, void *data, size_t length,
@@ -98,7 +100,7 @@ __attribute__((noinline)) static ssize_t receive_on_socket(int fd, void *data, s
                                                            socklen_t *address_length)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     receive_from(socket_of(object), data, length, flags, address, address_length));
+                     receive_from(socket_of(file), data, length, flags, address, address_length));
     return REAL(recvfrom)(fd, data, length, flags, address, address_length);
 }
 
@@ -119,7 +121,7 @@ EXPORT ssize_t recvfrom(int fd, void *data, size_t length, int flags, struct soc
 EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     receive_message(socket_of(object), message, flags));
+                     receive_message(socket_of(file), message, flags));
     return REAL(recvmsg)(fd, message, flags);
 }
 
@@ -165,7 +167,7 @@ EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
                     struct timespec *timeout)
 {
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
-                     receive_messages(socket_of(object), messages, count, flags, timeout));
+                     receive_messages(socket_of(file), messages, count, flags, timeout));
     return REAL(recvmmsg)(fd, messages, count, flags, timeout);
 }
 

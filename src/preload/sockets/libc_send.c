@@ -4,11 +4,11 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "preload/call.h"
-#include "preload/complaint.h"
+#include "preload/fd/call.h"
+#include "preload/fd/log.h"
 #include "preload/sockets/adopt.h"
 #include "preload/sockets/datagram.h"
-#include "preload/sockets/pieces.h"
+#include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/stream.h"
 
 static ssize_t send_message(struct socket *socket, int fd, const struct msghdr *message, int flags)
@@ -20,7 +20,7 @@ static ssize_t send_message(struct socket *socket, int fd, const struct msghdr *
     if (!socket->is_stream)
         return datagram_send(socket, fd, message, flags);
     if (flags & MSG_OOB)
-        return shim_complain(-EOPNOTSUPP, "Sheaf sends no urgent data; leave MSG_OOB out");
+        return log_error(-EOPNOTSUPP, "Sheaf sends no urgent data; leave MSG_OOB out");
     if (flags & MSG_FASTOPEN)
         return -EOPNOTSUPP;
     return stream_send(socket, message->msg_iov, message->msg_iovlen, flags);
@@ -38,20 +38,21 @@ static ssize_t send_to(struct socket *socket, int fd, const void *data, size_t l
 }
 
 /* Unlike write(), these send no empty datagram. */
-static ssize_t write_pieces(struct socket *socket, int fd, const struct iovec *array, int count,
+static ssize_t write_vector(struct socket *socket, int fd, const struct iovec *array, int count,
                             int flags)
 {
     const struct msghdr message = {.msg_iov = (struct iovec *)array, .msg_iovlen = (size_t)count};
-    struct pieces pieces;
-    const int error =
-        count < 0 || count > IOV_MAX ? -EINVAL : pieces_start(&pieces, array, (size_t)count);
-    return error || !pieces.left ? error : send_message(socket, fd, &message, flags);
+    struct iov_cursor iov_cursor;
+    const int error = count < 0 || count > IOV_MAX
+                          ? -EINVAL
+                          : iov_cursor_start(&iov_cursor, array, (size_t)count);
+    return error || !iov_cursor.left ? error : send_message(socket, fd, &message, flags);
 }
 
 __attribute__((noinline)) static ssize_t write_socket(int fd, const void *data, size_t length)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     send_to(socket_of(object), fd, data, length, 0, NULL, 0));
+                     send_to(socket_of(file), fd, data, length, 0, NULL, 0));
     return REAL(write)(fd, data, length);
 }
 
@@ -61,33 +62,34 @@ EXPORT ssize_t write(int fd, const void *data, size_t length)
                                     : REAL(write)(fd, data, length);
 }
 
-EXPORT ssize_t writev(int fd, const struct iovec *pieces, int count)
+EXPORT ssize_t writev(int fd, const struct iovec *iov_cursor, int count)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     write_pieces(socket_of(object), fd, pieces, count, 0));
-    return REAL(writev)(fd, pieces, count);
+                     write_vector(socket_of(file), fd, iov_cursor, count, 0));
+    return REAL(writev)(fd, iov_cursor, count);
 }
 
 /* At any other offset the placeholder answers, as a socket does. */
-EXPORT ssize_t pwritev64v2(int fd, const struct iovec *pieces, int count, off64_t offset, int flags)
+EXPORT ssize_t pwritev64v2(int fd, const struct iovec *iov_cursor, int count, off64_t offset,
+                           int flags)
 {
     if (offset == -1)
         RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                         write_pieces(socket_of(object), fd, pieces, count,
+                         write_vector(socket_of(file), fd, iov_cursor, count,
                                       flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
-    return REAL(pwritev64v2)(fd, pieces, count, offset, flags);
+    return REAL(pwritev64v2)(fd, iov_cursor, count, offset, flags);
 }
 
-EXPORT ssize_t pwritev2(int fd, const struct iovec *pieces, int count, off_t offset, int flags)
+EXPORT ssize_t pwritev2(int fd, const struct iovec *iov_cursor, int count, off_t offset, int flags)
 {
-    return pwritev64v2(fd, pieces, count, offset, flags);
+    return pwritev64v2(fd, iov_cursor, count, offset, flags);
 }
 
 /* False, with errno set, if the address is Sheaf's but the socket could not become so. */
 static bool settle_owner(int fd, const struct sockaddr *address, socklen_t length, int flags)
 {
     return !address || descriptor_is_socket(fd) ||
-           shim_result(adopt_to_send(fd, address, length, flags)) >= 0;
+           libc_result(adopt_to_send(fd, address, length, flags)) >= 0;
 }
 
 __attribute__((noinline)) static ssize_t send_on_socket(int fd, const void *data, size_t length,
@@ -97,7 +99,7 @@ __attribute__((noinline)) static ssize_t send_on_socket(int fd, const void *data
     if (!settle_owner(fd, address, address_length, flags))
         return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     send_to(socket_of(object), fd, data, length, flags, address, address_length));
+                     send_to(socket_of(file), fd, data, length, flags, address, address_length));
     return REAL(sendto)(fd, data, length, flags, address, address_length);
 }
 
@@ -138,8 +140,8 @@ static bool passes_a_socket(const struct msghdr *message)
 static bool screen(int fd, const struct msghdr *message, int flags)
 {
     if (message->msg_controllen && passes_a_socket(message)) {
-        errno = shim_complain(EOPNOTSUPP, "one of Sheaf's sockets cannot be passed to another "
-                                          "process (SCM_RIGHTS); serve it in this one");
+        errno = log_error(EOPNOTSUPP, "one of Sheaf's sockets cannot be passed to another "
+                                      "process (SCM_RIGHTS); serve it in this one");
         return false;
     }
     return settle_owner(fd, message->msg_name, message->msg_namelen, flags);
@@ -150,15 +152,15 @@ EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
     if (message && !screen(fd, message, flags))
         return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     send_message(socket_of(object), fd, message, flags));
+                     send_message(socket_of(file), fd, message, flags));
     return REAL(sendmsg)(fd, message, flags);
 }
 
 static bool is_whole(const struct mmsghdr *sent)
 {
-    struct pieces pieces;
-    pieces_start(&pieces, sent->msg_hdr.msg_iov, sent->msg_hdr.msg_iovlen);
-    return sent->msg_len == pieces.left;
+    struct iov_cursor iov_cursor;
+    iov_cursor_start(&iov_cursor, sent->msg_hdr.msg_iov, sent->msg_hdr.msg_iovlen);
+    return sent->msg_len == iov_cursor.left;
 }
 
 static int send_messages(struct socket *socket, int fd, struct mmsghdr *messages, unsigned count,
@@ -180,7 +182,7 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
             return -1;
     }
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
-                     messages ? send_messages(socket_of(object), fd, messages, count, flags)
+                     messages ? send_messages(socket_of(file), fd, messages, count, flags)
                               : -EFAULT);
     return REAL(sendmmsg)(fd, messages, count, flags);
 }
@@ -188,30 +190,29 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 /* Programs take EINVAL to mean that they should read and write instead. */
 static ssize_t refuse_splicing(const char *call)
 {
-    return shim_complain(-EINVAL, "%s on one of Sheaf's sockets cannot work; use read and write",
-                         call);
+    return log_error(-EINVAL, "%s on one of Sheaf's sockets cannot work; use read and write", call);
 }
 
-static ssize_t send_file(struct socket *socket, int file, off64_t *offset, size_t length)
+static ssize_t send_file(struct socket *socket, int in_fd, off64_t *offset, size_t length)
 {
-    return socket->is_stream ? stream_send_file(socket, file, offset, length)
+    return socket->is_stream ? stream_send_file(socket, in_fd, offset, length)
                              : refuse_splicing("sendfile() of datagrams");
 }
 
-EXPORT ssize_t sendfile64(int fd, int file, off64_t *offset, size_t length)
+EXPORT ssize_t sendfile64(int fd, int in_fd, off64_t *offset, size_t length)
 {
-    if (descriptor_is_socket(file))
-        return shim_result(refuse_splicing("sendfile() that reads"));
-    RETURN_IF_SOCKET(ssize_t, fd, CALL_PLAIN, send_file(socket_of(object), file, offset, length));
-    return REAL(sendfile64)(fd, file, offset, length);
+    if (descriptor_is_socket(in_fd))
+        return libc_result(refuse_splicing("sendfile() that reads"));
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_PLAIN, send_file(socket_of(file), in_fd, offset, length));
+    return REAL(sendfile64)(fd, in_fd, offset, length);
 }
 
-EXPORT ssize_t sendfile(int fd, int file, off_t *offset, size_t length)
+EXPORT ssize_t sendfile(int fd, int in_fd, off_t *offset, size_t length)
 {
-    if (!descriptor_is_socket(fd) && !descriptor_is_socket(file))
-        return REAL(sendfile)(fd, file, offset, length);
+    if (!descriptor_is_socket(fd) && !descriptor_is_socket(in_fd))
+        return REAL(sendfile)(fd, in_fd, offset, length);
     off64_t wide = offset ? *offset : 0;
-    const ssize_t result = sendfile64(fd, file, offset ? &wide : NULL, length);
+    const ssize_t result = sendfile64(fd, in_fd, offset ? &wide : NULL, length);
     if (offset)
         *offset = (off_t)wide;
     return result;
@@ -221,6 +222,6 @@ EXPORT ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset
                       unsigned flags)
 {
     if (descriptor_is_socket(from) || descriptor_is_socket(to))
-        return shim_result(refuse_splicing("splice()"));
+        return libc_result(refuse_splicing("splice()"));
     return REAL(splice)(from, from_offset, to, to_offset, length, flags);
 }

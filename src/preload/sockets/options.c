@@ -6,14 +6,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "preload/call.h"
-#include "preload/complaint.h"
-#include "preload/sockets/figures.h"
+#include "preload/fd/call.h"
+#include "preload/fd/log.h"
+#include "preload/sockets/info.h"
 #include "preload/sockets/socket.h"
 
 #define BUFFER_MAX (512 * MIB)
 
-enum audience {
+enum protocols {
     FOR_TCP = 0x1,
     FOR_UDP = 0x2,
     FOR_BOTH = FOR_TCP | FOR_UDP,
@@ -22,7 +22,7 @@ enum audience {
 static const struct kept_option {
     int level;
     int name;
-    enum audience audience;
+    enum protocols protocols;
     socklen_t size; /* 0 for an int */
 } kept[OPTION_COUNT] = {
     [OPTION_REUSE_ADDRESS] = {SOL_SOCKET, SO_REUSEADDR, FOR_BOTH, 0},
@@ -93,7 +93,7 @@ static bool is_ip_field(enum option option)
 
 static bool is_for(const struct socket *socket, enum option option)
 {
-    return kept[option].audience & (socket->is_stream ? FOR_TCP : FOR_UDP) &&
+    return kept[option].protocols & (socket->is_stream ? FOR_TCP : FOR_UDP) &&
            (kept[option].level != IPPROTO_IPV6 || socket->family == AF_INET6);
 }
 
@@ -224,7 +224,7 @@ void options_adopt(struct socket *socket, int fd)
     options_apply(socket);
 }
 
-void options_notice(int level, int name)
+void options_record_kernel_use(int level, int name)
 {
     if (level == IPPROTO_TCP && name == TCP_CONGESTION)
         program_chooses_congestion = true;
@@ -267,8 +267,8 @@ int options_set(struct socket *socket, int fd, int level, int name, const void *
 {
     for (size_t i = 0; i < ARRAY_LENGTH(refused); i++) {
         if (refused[i].level == level && refused[i].name == name)
-            return shim_complain(-ENOPROTOOPT, "Sheaf's sockets have no %s; do without it",
-                                 refused[i].text);
+            return log_error(-ENOPROTOOPT, "Sheaf's sockets have no %s; do without it",
+                             refused[i].text);
     }
     const enum option option = find(socket, level, name);
     if (option == OPTION_COUNT)
@@ -283,13 +283,13 @@ int options_set(struct socket *socket, int fd, int level, int name, const void *
 
 int options_get(struct socket *socket, int fd, int level, int name, void *value, socklen_t *length)
 {
-    union figure figure;
+    union answer answer;
     if (!length || (*length && !value))
         return -EFAULT;
     if (*length > INT32_MAX)
         return -EINVAL;
-    const void *source = &figure;
-    socklen_t size = figure_of_option(socket, level, name, &figure);
+    const void *source = &answer;
+    socklen_t size = info_get_option(socket, level, name, &answer);
     const enum option option = find(socket, level, name);
     const bool was_never_read = is_ip_field(option) && !(socket->options.chosen & 1U << option);
     if (!size && (option == OPTION_COUNT || was_never_read))

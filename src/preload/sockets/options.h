@@ -66,7 +66,7 @@ void options_adopt(struct socket *socket, int fd);
 void options_apply(struct socket *socket);
 
 /* Notes that an option is set on a socket of the kernel's. It needs no lock. */
-void options_notice(int level, int name);
+void options_record_kernel_use(int level, int name);
 
 int options_set(struct socket *socket, int fd, int level, int name, const void *value,
                 socklen_t length);

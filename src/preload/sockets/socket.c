@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-#include "preload/call.h"
 #include "preload/ending.h"
-#include "preload/links.h"
+#include "preload/fd/call.h"
 #include "preload/sleep.h"
+#include "preload/sockets/links.h"
 
 #define READABLE (POLLIN | POLLRDNORM)
 #define WRITABLE (POLLOUT | POLLWRNORM)
@@ -24,21 +24,21 @@ static int error_of(const struct socket_status *status)
     return broke ? -EPIPE : status->error;
 }
 
-void socket_note_error(struct socket *socket)
+void socket_fetch_error(struct socket *socket)
 {
     if (!socket->is_stream) {
         socket->error = sheaf_socket_error(socket->handle);
-    } else if (!socket->end_noted) {
+    } else if (!socket->error_fetched) {
         const struct socket_status status = stack_status(socket->handle);
         socket->error = error_of(&status);
-        socket->end_noted = true;
+        socket->error_fetched = true;
     }
 }
 
 void socket_clear_error(struct socket *socket)
 {
     if (socket->error && socket->is_stream)
-        links_excuse_losses();
+        links_mark_losses_reported();
     socket->error = 0;
 }
 
@@ -50,9 +50,9 @@ int socket_take_error(struct socket *socket)
     return error;
 }
 
-static unsigned readiness(struct object *object)
+static unsigned readiness(struct file *file)
 {
-    struct socket *socket = socket_of(object);
+    struct socket *socket = socket_of(file);
     const struct socket_status status = socket_status(socket);
     unsigned events = status.readable ? READABLE : 0;
     if (status.stage == STAGE_LISTENING)
@@ -80,9 +80,9 @@ static bool resets_at_close(const struct socket *socket)
     return linger->l_onoff && !linger->l_linger;
 }
 
-static void destroy(struct object *object)
+static void destroy(struct file *file)
 {
-    struct socket *socket = socket_of(object);
+    struct socket *socket = socket_of(file);
     list_remove(&socket->node);
     if (resets_at_close(socket))
         sheaf_abort(socket->handle);
@@ -98,7 +98,7 @@ static void cancel_reads(struct socket *socket)
         stack_cancel(socket->handle, posted->buffer, posted);
     }
     while (!list_is_empty(&socket->reads))
-        shim_drive();
+        drive_stack();
 }
 
 /* A stream stays open: closing one with unread data would throw away what it has to send. */
@@ -129,7 +129,7 @@ void sockets_wake_senders(void)
     LIST_EACH (node, &sockets) {
         struct socket *socket = CONTAINER_OF(node, struct socket, node);
         if (!socket->is_stream && !stack_is_writable(socket->handle))
-            object_changed(&socket->object, WRITABLE | POLLWRBAND);
+            file_changed(&socket->file, WRITABLE | POLLWRBAND);
     }
 }
 
@@ -144,20 +144,19 @@ static void take_events(struct sheaf_socket *handle, unsigned events, void *cont
     unsigned changes = events & SHEAF_WRITABLE ? WRITABLE | POLLWRBAND : 0;
     if (events & SHEAF_READABLE)
         changes |= socket->is_stream && stack_status(handle).peer_ended ? ANY_CHANGE : READABLE;
-    object_changed(&socket->object,
-                   events & (SHEAF_FAILED | SHEAF_FINISHED) ? ANY_CHANGE : changes);
+    file_changed(&socket->file, events & (SHEAF_FAILED | SHEAF_FINISHED) ? ANY_CHANGE : changes);
 }
 
 struct socket *socket_new(struct sheaf_stack *stack, struct sheaf_socket *handle,
                           sa_family_t family, bool is_stream)
 {
-    static const struct object_calls calls = {.readiness = readiness, .destroy = destroy};
+    static const struct file_operations calls = {.readiness = readiness, .destroy = destroy};
     struct socket *socket = calloc(1, sizeof *socket);
     if (!socket) {
         sheaf_abort(handle);
         return NULL;
     }
-    object_init(&socket->object, &calls);
+    file_init(&socket->file, &calls);
     list_append(&sockets, &socket->node);
     list_init(&socket->reads);
     socket->stack = stack;
@@ -177,22 +176,22 @@ int socket_renew(struct socket *socket)
         return error;
     sheaf_abort(socket->handle);
     socket->handle = handle;
-    socket->end_noted = false;
+    socket->error_fetched = false;
     sheaf_socket_watch(handle, take_events, socket);
     options_apply(socket);
     return 0;
 }
 
-void socket_announce(struct socket *socket)
+void socket_wake_all(struct socket *socket)
 {
-    object_changed(&socket->object, ANY_CHANGE);
+    file_changed(&socket->file, ANY_CHANGE);
 }
 
-void socket_note_shutdown(struct socket *socket, int how)
+void socket_mark_shut(struct socket *socket, int how)
 {
     socket->reading_shut = socket->reading_shut || how != SHUT_WR;
     socket->writing_shut = socket->writing_shut || how != SHUT_RD;
-    socket_announce(socket);
+    socket_wake_all(socket);
 }
 
 static uint64_t deadline_after(const struct timeval *time)
@@ -202,26 +201,26 @@ static uint64_t deadline_after(const struct timeval *time)
     return sheaf_now() + (uint64_t)time->tv_sec * SECOND + (uint64_t)time->tv_usec * MICROSECOND;
 }
 
-int socket_wait(struct socket *socket, struct patience *patience)
+int socket_wait(struct socket *socket, struct io_wait *io_wait)
 {
-    if (!socket_may_sleep(socket, patience)) {
-        if (patience->driven)
+    if (!socket_may_sleep(socket, io_wait)) {
+        if (io_wait->driven)
             return -EAGAIN;
-        patience->driven = true;
-        shim_drive();
+        io_wait->driven = true;
+        drive_stack();
         return 0;
     }
-    if (!patience->deadline)
-        patience->deadline = deadline_after(&socket->options.values[patience->timeout].time);
+    if (!io_wait->deadline)
+        io_wait->deadline = deadline_after(&socket->options.values[io_wait->timeout].time);
     const int result =
-        sleep_on(&socket->object, patience->deadline,
-                 patience->deadline == NEVER ? SLEEP_RESTARTABLE : SLEEP_INTERRUPTIBLE);
+        sleep_on(&socket->file, io_wait->deadline,
+                 io_wait->deadline == NEVER ? SLEEP_RESTARTABLE : SLEEP_INTERRUPTIBLE);
     return result == -ETIMEDOUT ? -EAGAIN : result;
 }
 
-bool socket_turns_to_kernel(struct socket *socket, bool has_own, bool certain)
+bool socket_should_try_kernel(struct socket *socket, bool has_own, bool certain)
 {
-    if (socket->object.kernel_fd < 0 || (has_own && !socket->kernels_turn))
+    if (socket->file.kernel_fd < 0 || (has_own && !socket->kernel_first))
         return false;
-    return object_kernel_readiness(&socket->object, certain && !has_own) != 0;
+    return file_kernel_readiness(&socket->file, certain && !has_own) != 0;
 }

@@ -13,7 +13,7 @@
 #include <sys/types.h>
 
 #include "base/util.h"
-#include "preload/object.h"
+#include "preload/fd/file.h"
 #include "preload/sockets/options.h"
 #include "stack/bsd.h"
 
@@ -23,12 +23,12 @@ enum socket_phase {
     SOCKET_CONNECTING,
     SOCKET_CONNECTED,
     SOCKET_CONNECTED_IN_KERNEL, /* UDP on the wildcard address, to a peer that no link routes */
-    SOCKET_AIMED,               /* UDP, connected to an address with port 0 */
-    SOCKET_ABANDONED,           /* TCP, shut down after a failure that connect() never reported */
+    SOCKET_CONNECTED_TO_PORT_0, /* UDP, connected to an address with port 0 */
+    SOCKET_SHUT_AFTER_FAILURE,  /* TCP, shut down after a failure that connect() never reported */
 };
 
 struct socket {
-    struct object object;
+    struct file file;
     struct list_node node; /* among all sockets */
     struct list reads;     /* each `struct posted_read` */
     struct sheaf_stack *stack;
@@ -39,9 +39,9 @@ struct socket {
     sa_family_t family;
     bool is_stream;
     bool nonblocking;
-    bool end_noted;    /* the stream's end has gone into `error` */
-    bool corked;       /* the handle may be */
-    bool kernels_turn; /* to be asked first, so that neither side of a wildcard starves the other */
+    bool error_fetched; /* the stream's end has gone into `error` */
+    bool corked;        /* the handle may be */
+    bool kernel_first; /* to be asked first, so that neither side of a wildcard starves the other */
     bool reading_shut;
     bool writing_shut;
     struct options options;
@@ -55,9 +55,9 @@ struct posted_read {
     ptrdiff_t result;
 };
 
-static inline struct socket *socket_of(struct object *object)
+static inline struct socket *socket_of(struct file *file)
 {
-    return CONTAINER_OF(object, struct socket, object);
+    return CONTAINER_OF(file, struct socket, file);
 }
 
 static inline int socket_option(const struct socket *socket, enum option option)
@@ -73,7 +73,7 @@ struct socket *socket_new(struct sheaf_stack *stack, struct sheaf_socket *handle
 int socket_renew(struct socket *socket);
 
 /* For socket_status(), when the handle has an error. */
-void socket_note_error(struct socket *socket);
+void socket_fetch_error(struct socket *socket);
 
 /*
  * The handle's, with the socket's own shutdowns. It brings `error` up to date. It is inline because
@@ -84,7 +84,7 @@ static inline struct socket_status socket_status(struct socket *socket)
     struct socket_status status = stack_status(socket->handle);
     const bool is_over = status.stage == STAGE_OVER;
     if (status.error)
-        socket_note_error(socket);
+        socket_fetch_error(socket);
     status.reading_shut = socket->reading_shut || status.peer_ended || is_over;
     status.writing_shut = socket->writing_shut || is_over;
     return status;
@@ -100,36 +100,36 @@ void socket_clear_error(struct socket *socket);
 int stream_empty_result(struct socket *socket);
 
 /* Why a stream takes no data: an error (once), -EPIPE, or -EAGAIN while it connects. Else 0. */
-int stream_write_obstacle(struct socket *socket);
+int stream_write_error(struct socket *socket);
 
 /* One call's waiting. Zero it, and set the first two. */
-struct patience {
+struct io_wait {
     enum option timeout;
     bool dont_wait;
     bool driven;
     uint64_t deadline;
 };
 
-static inline bool socket_may_sleep(const struct socket *socket, const struct patience *patience)
+static inline bool socket_may_sleep(const struct socket *socket, const struct io_wait *io_wait)
 {
-    return !socket->nonblocking && !patience->dont_wait;
+    return !socket->nonblocking && !io_wait->dont_wait;
 }
 
 /*
  * For a call that cannot go on. 0 means that it should try again: after a sleep or, if it may not
  * sleep, after one poll of the stack. Else -EAGAIN, -EINTR or -ERESTART.
  */
-int socket_wait(struct socket *socket, struct patience *patience);
+int socket_wait(struct socket *socket, struct io_wait *io_wait);
 
 /*
  * Whether the next datagram or connection should be taken from the kernel's side of a wildcard.
  * `certain` spends a system call on it if the links have none.
  */
-bool socket_turns_to_kernel(struct socket *socket, bool has_own, bool certain);
+bool socket_should_try_kernel(struct socket *socket, bool has_own, bool certain);
 
 /* Wakes whoever waits for anything, as a change of state does on Linux. */
-void socket_announce(struct socket *socket);
-void socket_note_shutdown(struct socket *socket, int how);
+void socket_wake_all(struct socket *socket);
+void socket_mark_shut(struct socket *socket, int how);
 
 /* For a receive that has no address and no control messages to report. */
 static inline void socket_clear_message(struct msghdr *message)

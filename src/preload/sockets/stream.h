@@ -11,8 +11,9 @@ int stream_accept(struct socket *listener, struct sockaddr *address, socklen_t *
 int stream_connect(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length);
 int stream_shutdown(struct socket *socket, int fd, int how);
 
-ssize_t stream_receive(struct socket *socket, const struct iovec *pieces, size_t count, int flags);
-ssize_t stream_send(struct socket *socket, const struct iovec *pieces, size_t count, int flags);
-ssize_t stream_send_file(struct socket *socket, int file, off64_t *offset, size_t length);
+ssize_t stream_receive(struct socket *socket, const struct iovec *iov_cursor, size_t count,
+                       int flags);
+ssize_t stream_send(struct socket *socket, const struct iovec *iov_cursor, size_t count, int flags);
+ssize_t stream_send_file(struct socket *socket, int in_fd, off64_t *offset, size_t length);
 
 #endif

@@ -1,7 +1,7 @@
 /* Opening and ending a stream: listen, accept, connect and shutdown. */
 #include <unistd.h>
 
-#include "preload/call.h"
+#include "preload/fd/call.h"
 #include "preload/sleep.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/stream.h"
@@ -12,7 +12,7 @@ static int listen_in_kernel(struct socket *socket, int fd, int backlog)
 {
     if (REAL(listen)(fd, backlog) < 0)
         return -errno;
-    return socket->object.kernel_fd < 0 ? object_share_with_kernel(&socket->object, fd) : 0;
+    return socket->file.kernel_fd < 0 ? file_share_with_kernel(&socket->file, fd) : 0;
 }
 
 /* Linux lets one more wait than was asked for. */
@@ -40,8 +40,8 @@ static int name_accepted(struct socket *accepted, int fd, struct sockaddr *addre
     sheaf_socket_endpoints(accepted->handle, NULL, &peer);
     int error = address ? address_export(&peer, accepted->family, address, length) : 0;
     if (!error)
-        error = descriptor_attach(fd, &accepted->object);
-    object_release(&accepted->object);
+        error = descriptor_attach(fd, &accepted->file);
+    file_release(&accepted->file);
     return error;
 }
 
@@ -72,20 +72,20 @@ static int accept_own(const struct socket *listener, struct sockaddr *address, s
 
 int stream_accept(struct socket *listener, struct sockaddr *address, socklen_t *length, int flags)
 {
-    struct patience patience = {.timeout = OPTION_RECEIVE_TIMEOUT};
+    struct io_wait io_wait = {.timeout = OPTION_RECEIVE_TIMEOUT};
     int error = 0;
-    for (; !error; error = socket_wait(listener, &patience)) {
+    for (; !error; error = socket_wait(listener, &io_wait)) {
         const struct socket_status status = socket_status(listener);
         if (status.stage != STAGE_LISTENING)
             return -EINVAL;
         /* That does not block: a connection waits there, and the lock keeps it for us. */
-        if (socket_turns_to_kernel(listener, status.readable, patience.driven)) {
-            listener->kernels_turn = false;
-            const int fd = REAL(accept4)(listener->object.kernel_fd, address, length, flags);
+        if (socket_should_try_kernel(listener, status.readable, io_wait.driven)) {
+            listener->kernel_first = false;
+            const int fd = REAL(accept4)(listener->file.kernel_fd, address, length, flags);
             return fd < 0 ? -errno : fd;
         }
         if (status.readable) {
-            listener->kernels_turn = true;
+            listener->kernel_first = true;
             return accept_own(listener, address, length, flags);
         }
     }
@@ -102,8 +102,8 @@ static int disconnect(struct socket *socket, int fd)
     const int error = status.stage == STAGE_IDLE ? 0 : socket_renew(socket);
     if (error)
         return error;
-    if (socket->object.kernel_fd >= 0) {
-        object_stop_sharing(&socket->object);
+    if (socket->file.kernel_fd >= 0) {
+        file_stop_sharing(&socket->file);
         REAL(shutdown)(fd, SHUT_RD);
     }
     if (socket->bound.port)
@@ -113,11 +113,12 @@ static int disconnect(struct socket *socket, int fd)
     socket->phase = SOCKET_UNCONNECTED;
     socket->reading_shut = false;
     socket->writing_shut = false;
-    socket_announce(socket);
+    socket_wake_all(socket);
     return 0;
 }
 
-static int dial(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length)
+static int start_connecting(struct socket *socket, int fd, const struct sockaddr *address,
+                            socklen_t length)
 {
     struct sheaf_endpoint peer;
     if (socket_status(socket).stage != STAGE_IDLE)
@@ -146,10 +147,10 @@ static int dial(struct socket *socket, int fd, const struct sockaddr *address, s
 /* `unfinished` is what to say if the handshake goes on. */
 static int finish_connecting(struct socket *socket, int fd, int unfinished)
 {
-    struct patience patience = {.timeout = OPTION_SEND_TIMEOUT};
+    struct io_wait io_wait = {.timeout = OPTION_SEND_TIMEOUT};
     struct socket_status status;
     while ((status = socket_status(socket)).stage == STAGE_CONNECTING) {
-        const int error = socket_wait(socket, &patience);
+        const int error = socket_wait(socket, &io_wait);
         if (error)
             return error == -EAGAIN ? unfinished : error;
     }
@@ -171,7 +172,7 @@ int stream_connect(struct socket *socket, int fd, const struct sockaddr *address
         return finish_connecting(socket, fd, -EALREADY);
     if (socket->phase != SOCKET_UNCONNECTED)
         return socket->phase == SOCKET_CONNECTED ? -EISCONN : -EINVAL;
-    const int error = dial(socket, fd, address, length);
+    const int error = start_connecting(socket, fd, address, length);
     if (error || socket->nonblocking)
         return error ? error : -EINPROGRESS;
     return finish_connecting(socket, fd, -EINPROGRESS);
@@ -179,15 +180,15 @@ int stream_connect(struct socket *socket, int fd, const struct sockaddr *address
 
 int stream_shutdown(struct socket *socket, int fd, int how)
 {
-    shim_drive();
+    drive_stack();
     const enum socket_stage stage = socket_status(socket).stage;
     if (stage == STAGE_LISTENING && how == SHUT_WR)
         return 0;
     if (stage == STAGE_LISTENING || stage == STAGE_CONNECTING)
         return disconnect(socket, fd);
     if (socket->phase == SOCKET_CONNECTING)
-        socket->phase = stage == STAGE_CONNECTED ? SOCKET_CONNECTED : SOCKET_ABANDONED;
-    socket_note_shutdown(socket, how);
+        socket->phase = stage == STAGE_CONNECTED ? SOCKET_CONNECTED : SOCKET_SHUT_AFTER_FAILURE;
+    socket_mark_shut(socket, how);
     if (stage != STAGE_CONNECTED)
         return -ENOTCONN;
     if (how != SHUT_WR)

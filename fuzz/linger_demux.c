@@ -1,0 +1,39 @@
+/* Any bytes as a list of connections and a frame. Only TCP to a listed port goes to their owner. */
+#include <stdlib.h>
+
+#include "drivers/linger_server/demux.h"
+#include "support/ground.h"
+
+#define KEYS 2
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct linger_flow_list list = {.count = KEYS, .is_last = 1};
+    const size_t keys_size = KEYS * sizeof *list.keys;
+    if (size <= keys_size)
+        return 0;
+    memcpy(list.keys, data, keys_size);
+
+    struct ground ground;
+    struct demux table;
+    struct flow_owner listed;
+    struct chain frame = {0};
+    ground_init(&ground);
+    demux_init(&table, &ground.runtime);
+    flow_owner_init(&listed);
+    flow_owner_take_list(&table, &listed, &list);
+    chain_write(&ground.pool, &frame, NULL, COPY_KEEP, data + keys_size, size - keys_size);
+    for (int bare_ip = 0; bare_ip < 2; bare_ip++) {
+        struct flow_owner *owner = NULL;
+        if ((demux_classify(&table, &frame, bare_ip, &owner) == FRAME_FOR_OWNER) !=
+            (owner == &listed))
+            abort();
+    }
+    chain_clear(&ground.pool, &frame);
+    flow_owner_clear(&table, &listed);
+    table_destroy(&table.table);
+    ground_finish(&ground);
+    return 0;
+}

@@ -1,0 +1,122 @@
+/* Which of the stacks on a shared link an arriving frame is for. */
+#include "drivers/linger_server/demux.h"
+
+#include "wire/ethernet.h"
+#include "wire/icmp.h"
+#include "wire/ip.h"
+
+#define PORTS_SIZE 4
+
+struct flow {
+    struct table_node entry;
+    struct list_node node;
+    struct flow_owner *owner;
+    struct stream_key key;
+};
+
+int demux_init(struct demux *table, struct runtime *runtime)
+{
+    table->runtime = runtime;
+    table->key = (struct hash_key){{runtime_random(runtime), runtime_random(runtime)}};
+    return table_init(&table->table, &runtime->memory);
+}
+
+static uint32_t hash_of(const struct demux *table, const struct stream_key *key)
+{
+    uint64_t words[3] = {0, 0, (uint64_t)key->source_port << 16 | key->destination_port};
+    memcpy(words, key->source.bytes, sizeof key->source.bytes);
+    return (uint32_t)hash_words(&table->key, words, ARRAY_LENGTH(words));
+}
+
+static void remove_all(struct demux *table, struct list *flows)
+{
+    for (struct list_node *node; (node = list_pop(flows));) {
+        struct flow *flow = CONTAINER_OF(node, struct flow, node);
+        table_remove(&table->table, &flow->entry);
+        memory_release(&table->runtime->memory, flow, sizeof *flow);
+    }
+}
+
+void flow_owner_init(struct flow_owner *owner)
+{
+    list_init(&owner->flows);
+    list_init(&owner->incoming);
+}
+
+void flow_owner_clear(struct demux *table, struct flow_owner *owner)
+{
+    remove_all(table, &owner->flows);
+    remove_all(table, &owner->incoming);
+}
+
+void flow_owner_take_list(struct demux *table, struct flow_owner *owner,
+                          const struct linger_flow_list *list)
+{
+    for (size_t i = 0; i < MIN(list->count, LINGER_KEYS_MAX); i++) {
+        struct flow *flow = memory_allocate(&table->runtime->memory, sizeof *flow);
+        if (!flow)
+            break;
+        flow->owner = owner;
+        flow->key = list->keys[i];
+        table_insert(&table->table, &flow->entry, hash_of(table, &flow->key));
+        list_append(&owner->incoming, &flow->node);
+    }
+    if (!list->is_last)
+        return;
+    remove_all(table, &owner->flows);
+    for (struct list_node *node; (node = list_pop(&owner->incoming));)
+        list_append(&owner->flows, node);
+}
+
+void demux_mark_ports(const struct demux *table, uint8_t ports[LINGER_PORT_BYTES])
+{
+    for (const struct table_node *node = NULL; (node = table_walk(&table->table, node));) {
+        const uint16_t port = CONTAINER_OF(node, struct flow, entry)->key.destination_port;
+        ports[port / 8] |= (uint8_t)(1U << port % 8);
+    }
+}
+
+static struct flow_owner *find_owner(const struct demux *table, const struct stream_key *key)
+{
+    struct table_node *node = table_find(&table->table, hash_of(table, key));
+    for (; node; node = table_find_next(node)) {
+        const struct flow *flow = CONTAINER_OF(node, struct flow, entry);
+        if (stream_key_equal(&flow->key, key))
+            return flow->owner;
+    }
+    return NULL;
+}
+
+/* Returns where the payload starts, or 0 unless it is a whole packet or a first fragment. */
+static size_t read_ip(const struct chain *frame, size_t start, struct ip_header *ip)
+{
+    uint8_t bytes[IPV6_HEADER_SIZE];
+    if (!chain_peek(frame, start, bytes, IPV4_HEADER_SIZE))
+        return 0;
+    if (ipv4_parse(bytes, ip))
+        return ip->fragment.offset ? 0 : start + ipv4_header_size(bytes);
+    const bool is_ipv6 = chain_peek(frame, start, bytes, sizeof bytes) && ipv6_parse(bytes, ip);
+    return is_ipv6 ? start + IPV6_HEADER_SIZE : 0;
+}
+
+/* Every stack needs to hear of neighbours, paused peers and path MTUs, but a ping gets one answer.
+ */
+enum frame_recipient demux_classify(const struct demux *table, const struct chain *frame,
+                                    bool bare_ip, struct flow_owner **owner)
+{
+    uint8_t bytes[PORTS_SIZE];
+    struct ip_header ip;
+    if (!bare_ip && chain_peek(frame, ETHERNET_TYPE_OFFSET, bytes, sizeof(uint16_t)) &&
+        (load16(bytes) == ETHERNET_ARP || load16(bytes) == ETHERNET_EXPERIMENTAL))
+        return FRAME_FOR_ALL;
+    const size_t start = read_ip(frame, bare_ip ? 0 : ETHERNET_HEADER_SIZE, &ip);
+    if (!start || !chain_peek(frame, start, bytes, sizeof bytes))
+        return FRAME_FOR_ACTIVE;
+    if (ip.protocol == PROTOCOL_ICMP || ip.protocol == PROTOCOL_ICMPV6) {
+        const uint8_t echo = ip.protocol == PROTOCOL_ICMP ? ICMP4_ECHO : ICMP6_ECHO;
+        return bytes[0] == echo ? FRAME_FOR_ACTIVE : FRAME_FOR_ALL;
+    }
+    const struct stream_key key = {ip.source, ip.destination, load16(bytes), load16(bytes + 2)};
+    *owner = ip.protocol == PROTOCOL_TCP ? find_owner(table, &key) : NULL;
+    return *owner ? FRAME_FOR_OWNER : FRAME_FOR_ACTIVE;
+}

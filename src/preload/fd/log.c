@@ -1,0 +1,52 @@
+/* Failing aloud. */
+#include "preload/fd/log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "os/failure.h"
+#include "preload/descriptor.h"
+#include "preload/libc.h"
+
+#define LINES_REMEMBERED 8
+
+static bool is_repeated(const char *line)
+{
+    static _Atomic uint64_t digests[LINES_REMEMBERED];
+    static atomic_uint count;
+    uint64_t digest = (uint64_t)getpid();
+    for (; *line; line++)
+        digest = digest * 131 + (unsigned char)*line;
+    for (size_t i = 0; i < LINES_REMEMBERED; i++) {
+        if (digests[i] == digest)
+            return true;
+    }
+    digests[count++ % LINES_REMEMBERED] = digest;
+    return false;
+}
+
+int log_error(int error, const char *format, ...)
+{
+    const int saved = errno;
+    struct failure failure;
+    char line[sizeof failure.text + 1];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    failure_set(&failure, error, "sheaf: %.32s: %s", program_invocation_short_name, line);
+    /* A write to a placeholder would only raise SIGPIPE. */
+    if (!descriptor_is_socket(STDERR_FILENO) && !is_repeated(failure.text)) {
+        const int length = snprintf(line, sizeof line, "%s\n", failure.text);
+        /* Unlike write(), this is no cancellation point. */
+        REAL(syscall)(SYS_write, STDERR_FILENO, line, (size_t)length);
+    }
+    errno = saved;
+    return error;
+}

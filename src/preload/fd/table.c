@@ -1,0 +1,205 @@
+/* Which descriptors are Sheaf's, and what stands behind them. */
+#include "preload/fd/table.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "os/keep.h"
+#include "preload/fd/log.h"
+#include "preload/libc.h"
+#include "preload/wait/epoll.h"
+
+/* The F_SETSIG of a placeholder. No program would choose it, and if it is sent, no harm is done. */
+#define MARK SIGWINCH
+
+/*
+ * The stack's own descriptors lie just below this, or below the limit if that is lower. Higher
+ * numbers would only make the kernel's table grow.
+ */
+#define PRIVATE_END 1024
+#define PRIVATE_ROOM 64
+
+_Atomic uint8_t descriptor_kinds[DESCRIPTORS_MAX];
+static struct file *files[DESCRIPTORS_MAX];
+static atomic_int end;
+
+/* Kernel descriptors that may have a twin. A stale entry costs one question. */
+static atomic_bool copied[DESCRIPTORS_MAX];
+static atomic_int copied_end;
+
+static void raise_past(atomic_int *limit, int fd)
+{
+    int seen = atomic_load_explicit(limit, memory_order_relaxed);
+    while (seen <= fd && !atomic_compare_exchange_weak(limit, &seen, fd + 1))
+        continue;
+}
+
+static void set_kind(int fd, enum descriptor_kind kind)
+{
+    raise_past(&end, fd);
+    atomic_store_explicit(&descriptor_kinds[fd], (uint8_t)kind, memory_order_release);
+}
+
+int descriptors_end(void)
+{
+    return atomic_load_explicit(&end, memory_order_relaxed);
+}
+
+struct file *descriptor_file(int fd)
+{
+    const enum descriptor_kind kind = descriptor_kind(fd);
+    return kind == DESCRIPTOR_SOCKET || kind == DESCRIPTOR_EPOLL ? files[fd] : NULL;
+}
+
+static void name(int fd, enum descriptor_kind kind, struct file *file)
+{
+    if (file) {
+        file_hold(file);
+        file->descriptors++;
+    }
+    files[fd] = file;
+    set_kind(fd, kind);
+}
+
+static bool is_marked(int fd)
+{
+    return REAL(fcntl)(fd, F_GETSIG) == MARK;
+}
+
+/* The mark is the open file's, so it shows on every copy. */
+static void attach_duplicates(enum descriptor_kind kind, struct file *file)
+{
+    for (int fd = 0; fd < copied_end; fd++) {
+        if (copied[fd] && descriptor_kind(fd) == DESCRIPTOR_KERNEL && is_marked(fd)) {
+            copied[fd] = false;
+            name(fd, kind, file);
+            epoll_adopt(fd);
+        }
+    }
+}
+
+int table_attach(int fd, enum descriptor_kind kind, struct file *file)
+{
+    if ((unsigned)fd >= DESCRIPTORS_MAX)
+        return -EMFILE;
+    if (REAL(fcntl)(fd, F_SETSIG, MARK) < 0)
+        return -errno;
+    name(fd, kind, file);
+    if (copied[fd]) {
+        copied[fd] = false;
+        attach_duplicates(kind, file);
+    }
+    epoll_adopt(fd);
+    return 0;
+}
+
+int descriptor_attach(int fd, struct file *file)
+{
+    return table_attach(fd, DESCRIPTOR_SOCKET, file);
+}
+
+struct file *descriptor_detach(int fd)
+{
+    struct file *file = descriptor_file(fd);
+    if (descriptor_kind(fd) != DESCRIPTOR_KERNEL) {
+        set_kind(fd, DESCRIPTOR_KERNEL);
+        files[fd] = NULL;
+    }
+    return file;
+}
+
+void table_let_go(struct file *file)
+{
+    if (!file)
+        return;
+    if (!--file->descriptors && file->calls->unnamed)
+        file->calls->unnamed(file);
+    file_release(file);
+}
+
+void descriptor_copy(int from, int to)
+{
+    name(to, descriptor_kind(from), descriptor_file(from));
+}
+
+void descriptor_record_kernel_copy(int from, int to)
+{
+    if ((unsigned)from >= DESCRIPTORS_MAX || (unsigned)to >= DESCRIPTORS_MAX)
+        return;
+    atomic_store_explicit(&copied[from], true, memory_order_relaxed);
+    atomic_store_explicit(&copied[to], true, memory_order_relaxed);
+    raise_past(&copied_end, MAX(from, to));
+}
+
+int descriptor_refuse_inherited(int fd)
+{
+    return log_error(-EBADF,
+                     "descriptor %d was Sheaf's before a fork or an exec, and cannot be used "
+                     "across one; run the program as one process, in the foreground",
+                     fd);
+}
+
+void descriptors_disown(void)
+{
+    for (int fd = 0; fd < end; fd++) {
+        const enum descriptor_kind kind = descriptor_kind(fd);
+        if (kind == DESCRIPTOR_PRIVATE) {
+            set_kind(fd, DESCRIPTOR_KERNEL);
+            REAL(close)(fd);
+        } else if (kind != DESCRIPTOR_KERNEL) {
+            set_kind(fd, DESCRIPTOR_INHERITED);
+        }
+    }
+}
+
+void descriptors_close_all_but_private(void)
+{
+    struct rlimit limit = {0};
+    if (REAL(syscall)(SYS_close_range, descriptors_end(), ~0U, 0) < 0)
+        getrlimit(RLIMIT_NOFILE, &limit);
+    const int stop = MAX(descriptors_end(), (int)MIN(limit.rlim_max, DESCRIPTORS_MAX));
+    for (int fd = 0; fd < stop; fd++) {
+        if (descriptor_kind(fd) != DESCRIPTOR_PRIVATE) {
+            descriptor_detach(fd);
+            REAL(close)(fd);
+        }
+    }
+}
+
+void descriptors_find_inherited(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const unsigned long fd = strtoul(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && fd < DESCRIPTORS_MAX &&
+            descriptor_kind((int)fd) == DESCRIPTOR_KERNEL && is_marked((int)fd))
+            set_kind((int)fd, DESCRIPTOR_INHERITED);
+    }
+    closedir(folder);
+}
+
+/* Programs count on the low numbers: they dup2() onto them, and expect open() to fill the gaps. */
+int keep_descriptor(int fd)
+{
+    struct rlimit limit;
+    if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return fd;
+    const int least = (int)MIN(limit.rlim_cur, PRIVATE_END) - PRIVATE_ROOM;
+    const int moved = fd < least ? REAL(fcntl)(fd, F_DUPFD_CLOEXEC, least) : -1;
+    if (moved >= 0) {
+        REAL(close)(fd);
+        fd = moved;
+    }
+    if ((unsigned)fd < DESCRIPTORS_MAX)
+        set_kind(fd, DESCRIPTOR_PRIVATE);
+    return fd;
+}

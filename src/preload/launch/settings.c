@@ -1,0 +1,103 @@
+/* What `sheaf exec` told us, and which addresses are therefore Sheaf's. */
+#include "preload/launch/settings.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "config/spec.h"
+#include "preload/sockets/links.h"
+#include "wire/prefix.h"
+
+struct network {
+    struct ip_address own;
+    unsigned length; /* of all 128 bits */
+};
+
+static struct settings settings;
+static struct network networks[SETTINGS_LINKS_MAX * SPEC_ADDRESSES_MAX];
+static size_t network_count;
+static bool has_gateway[2]; /* by ip_is_v4() */
+
+/* A spec that is wrong is reported when the links are opened. */
+static void learn_networks(const char *text)
+{
+    struct spec spec;
+    struct failure failure;
+    if (spec_parse(text, &spec, &failure) < 0)
+        return;
+    for (size_t i = 0; i < spec.address_count; i++) {
+        const struct ip_address own = ip_load(spec.addresses[i].address.bytes);
+        networks[network_count++] =
+            (struct network){own, ip_family_bits(&own) + spec.addresses[i].prefix_length};
+    }
+    for (size_t i = 0; i < spec.gateway_count; i++) {
+        const struct ip_address gateway = ip_load(spec.gateways[i].bytes);
+        has_gateway[ip_is_v4(&gateway)] = true;
+    }
+}
+
+static void read_settings(void)
+{
+    const char *value = getenv(SETTINGS_VARIABLE);
+    const char *preload = getenv("LD_PRELOAD");
+    char *block = NULL;
+    if (!value || !*value || !preload ||
+        asprintf(&block, "%s=%s%c%s%c%s", SETTINGS_VARIABLE, value, 0, preload, 0, value) < 0)
+        return;
+    char *rest = block;
+    settings.entry = rest;
+    rest += strlen(rest) + 1;
+    settings.preload = rest;
+    rest += strlen(rest) + 1;
+    settings.run_name = strsep(&rest, "\n");
+    settings.stats_path = strsep(&rest, "\n");
+    while (rest && settings.spec_count < SETTINGS_LINKS_MAX) {
+        settings.specs[settings.spec_count] = strsep(&rest, "\n");
+        learn_networks(settings.specs[settings.spec_count++]);
+    }
+}
+
+/* Another library's constructor may use sockets before ours has run. */
+const struct settings *settings_get(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_settings);
+    return &settings;
+}
+
+bool links_route(const struct sheaf_address *address)
+{
+    const struct ip_address ip = ip_load(address->bytes);
+    settings_get();
+    if (!ip_is_host(&ip))
+        return false;
+    for (size_t i = 0; i < network_count; i++) {
+        if (ip_is_v4(&ip) == ip_is_v4(&networks[i].own) &&
+            ip_common_bits(&ip, &networks[i].own) >= networks[i].length)
+            return true;
+    }
+    return has_gateway[ip_is_v4(&ip)] && !ip_is_link_local(&ip);
+}
+
+bool links_own(const struct sheaf_address *address)
+{
+    const struct ip_address ip = ip_load(address->bytes);
+    settings_get();
+    for (size_t i = 0; i < network_count; i++) {
+        if (ip_equal(&ip, &networks[i].own))
+            return true;
+    }
+    return false;
+}
+
+bool links_have_family(int family)
+{
+    settings_get();
+    for (size_t i = 0; i < network_count; i++) {
+        if (ip_is_v4(&networks[i].own) == (family == AF_INET))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,35 @@
+/* Finds libc's own functions. */
+#include "preload/libc.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <string.h>
+
+/* The linker's names for the ends of the section. */
+extern struct real __start_sheaf_real[] __attribute__((visibility("hidden")));
+extern struct real __stop_sheaf_real[] __attribute__((visibility("hidden")));
+
+static long missing(void)
+{
+    errno = ENOSYS;
+    return -1;
+}
+
+real_function *real_resolve(struct real *real)
+{
+    const void *symbol = dlsym(RTLD_NEXT, real->name);
+    real_function *function = (real_function *)missing;
+    if (symbol)
+        memcpy(&function, &symbol, sizeof function);
+    else
+        dlerror(); /* which the program would take for its own */
+    atomic_store_explicit(&real->function, function, memory_order_relaxed);
+    return function;
+}
+
+/* Later, the first use could be in a signal handler or the child of a vfork(). */
+__attribute__((constructor(101))) static void resolve_all(void)
+{
+    for (struct real *real = __start_sheaf_real; real != __stop_sheaf_real; real++)
+        real_resolve(real);
+}

@@ -1,0 +1,227 @@
+/*
+ * The calls that start another program. It gets the preload library even from a caller that has
+ * cleared the environment, and one that cannot take it is refused. Nothing here allocates, since
+ * the caller may be the child of a vfork().
+ */
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "preload/fd/call.h"
+#include "preload/fd/log.h"
+#include "preload/frame/vet.h"
+#include "preload/launch/settings.h"
+#include "preload/process/exit.h"
+
+#define PRELOAD_START "LD_PRELOAD="
+
+struct launch {
+    /* Each returns a negated errno, or 0 after a spawn. */
+    int (*start)(const struct launch *launch, char *const *environment);
+    const char *name;
+    bool searches; /* PATH, for the name */
+    char *const *words;
+    int folder; /* these two are execveat()'s */
+    int flags;
+    pid_t *child; /* and these three posix_spawn()'s */
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+static int start_by_exec(const struct launch *launch, char *const *environment)
+{
+    if (launch->searches)
+        REAL(execvpe)(launch->name, launch->words, environment);
+    else if (launch->folder == AT_FDCWD && !launch->flags)
+        REAL(execve)(launch->name, launch->words, environment);
+    else
+        REAL(syscall)
+    (SYS_execveat, launch->folder, launch->name, launch->words, environment, launch->flags);
+    return -errno;
+}
+
+static int start_by_spawn(const struct launch *launch, char *const *environment)
+{
+    return -(launch->searches ? REAL(posix_spawnp)
+                              : REAL(posix_spawn))(launch->child, launch->name, launch->actions,
+                                                   launch->attributes, launch->words, environment);
+}
+
+/* The value of the variable whose name and equals sign are `start`, or NULL. */
+static const char *value_in(const char *entry, const char *start)
+{
+    return strncmp(entry, start, strlen(start)) == 0 ? entry + strlen(start) : NULL;
+}
+
+struct survey {
+    size_t count;
+    const char *settings;
+    const char *preload;
+};
+
+static struct survey survey_of(char *const *environment)
+{
+    struct survey survey = {0};
+    for (; environment && environment[survey.count]; survey.count++) {
+        if (!survey.settings)
+            survey.settings = value_in(environment[survey.count], SETTINGS_VARIABLE "=");
+        if (!survey.preload)
+            survey.preload = value_in(environment[survey.count], PRELOAD_START);
+    }
+    return survey;
+}
+
+static int start_mended(const struct launch *launch, char *const *environment,
+                        const struct survey *survey)
+{
+    const struct settings *settings = settings_get();
+    const char *theirs = survey->preload ? survey->preload : "";
+    const char *ours = strstr(theirs, PRELOAD_FILE) ? "" : settings->preload;
+    if (survey->settings && !*ours)
+        return launch->start(launch, environment);
+
+    char preload[sizeof PRELOAD_START + strlen(ours) + 1 + strlen(theirs)];
+    snprintf(preload, sizeof preload, PRELOAD_START "%s%s%s", ours, *ours && *theirs ? ":" : "",
+             theirs);
+    char *mended[survey->count + 3];
+    size_t count = 0;
+    for (size_t i = 0; i < survey->count; i++) {
+        if (!value_in(environment[i], PRELOAD_START))
+            mended[count++] = environment[i];
+    }
+    mended[count++] = preload;
+    if (!survey->settings)
+        mended[count++] = (char *)settings->entry;
+    mended[count] = NULL;
+    return launch->start(launch, mended);
+}
+
+static const char *file_of(const struct launch *launch, char room[PATH_MAX])
+{
+    if (launch->searches)
+        return vet_find(launch->name, room);
+    if (launch->folder == AT_FDCWD || launch->name[0] == '/')
+        return launch->name;
+    snprintf(room, PATH_MAX, "/proc/self/fd/%d%s%s", launch->folder, *launch->name ? "/" : "",
+             launch->name);
+    return room;
+}
+
+static int run(const struct launch *launch, char *const *environment)
+{
+    if (!settings_get()->spec_count)
+        return launch->start(launch, environment);
+    const struct survey survey = survey_of(environment);
+    const bool opts_out = survey.settings && !*survey.settings;
+    char room[PATH_MAX];
+    struct failure failure;
+    const char *file = file_of(launch, room);
+    if (file && !opts_out && vet_program(file, &failure) < 0)
+        return log_error(-EPERM, "%s, or start it with " SETTINGS_VARIABLE "= set empty",
+                         failure.text);
+    /* A shell tries one folder after another, and those tries must not end anything. */
+    const bool is_held =
+        file && launch->start == start_by_exec && vet_is_runnable(file) && exec_drain();
+    const int result =
+        opts_out ? launch->start(launch, environment) : start_mended(launch, environment, &survey);
+    if (is_held)
+        exec_drain_cancel();
+    return result;
+}
+
+static int exec(const char *name, bool searches, char *const *words, char *const *environment)
+{
+    const struct launch launch = {start_by_exec, name, searches, words, .folder = AT_FDCWD};
+    return (int)libc_result(run(&launch, environment));
+}
+
+EXPORT int execve(const char *path, char *const words[], char *const environment[])
+{
+    return exec(path, false, words, environment);
+}
+
+EXPORT int execv(const char *path, char *const words[])
+{
+    return exec(path, false, words, environ);
+}
+
+EXPORT int execvpe(const char *name, char *const words[], char *const environment[])
+{
+    return exec(name, true, words, environment);
+}
+
+EXPORT int execvp(const char *name, char *const words[])
+{
+    return exec(name, true, words, environ);
+}
+
+/* Older libcs lack it. NOLINTNEXTLINE(readability-redundant-declaration) */
+int execveat(int folder, const char *path, char *const words[], char *const environment[],
+             int flags);
+
+EXPORT int execveat(int folder, const char *path, char *const words[], char *const environment[],
+                    int flags)
+{
+    const struct launch launch = {start_by_exec, path, false, words, folder, .flags = flags};
+    return (int)libc_result(run(&launch, environment));
+}
+
+EXPORT int fexecve(int fd, char *const words[], char *const environment[])
+{
+    return execveat(fd, "", words, environment, AT_EMPTY_PATH);
+}
+
+enum list_kind {
+    LIST_PLAIN,
+    LIST_SEARCHES,
+    LIST_HAS_ENVIRONMENT
+};
+
+static int exec_list(const char *name, enum list_kind kind, const char *first, va_list rest)
+{
+    size_t count = 1;
+    va_list counted;
+    va_copy(counted, rest);
+    while (va_arg(counted, char *))
+        count++;
+    va_end(counted);
+    char *words[count + 1];
+    words[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        words[i] = va_arg(rest, char *);
+    return exec(name, kind == LIST_SEARCHES, words,
+                kind == LIST_HAS_ENVIRONMENT ? va_arg(rest, char **) : environ);
+}
+
+#define DEFINE_EXEC_LIST(function, kind)                          \
+    EXPORT int function(const char *name, const char *first, ...) \
+    {                                                             \
+        va_list rest;                                             \
+        va_start(rest, first);                                    \
+        const int result = exec_list(name, kind, first, rest);    \
+        va_end(rest);                                             \
+        return result;                                            \
+    }
+
+DEFINE_EXEC_LIST(execl, LIST_PLAIN)
+DEFINE_EXEC_LIST(execlp, LIST_SEARCHES)
+DEFINE_EXEC_LIST(execle, LIST_HAS_ENVIRONMENT)
+
+/* NOLINTBEGIN(readability-non-const-parameter): `child` is written, by way of the launch */
+#define DEFINE_SPAWN(function, searches)                                                           \
+    EXPORT int function(pid_t *child, const char *name, const posix_spawn_file_actions_t *actions, \
+                        const posix_spawnattr_t *attributes, char *const words[],                  \
+                        char *const environment[])                                                 \
+    {                                                                                              \
+        return -run(&(struct launch){start_by_spawn, name, searches, words, AT_FDCWD, 0, child,    \
+                                     actions, attributes},                                         \
+                    environment);                                                                  \
+    }
+
+DEFINE_SPAWN(posix_spawn, false)
+DEFINE_SPAWN(posix_spawnp, true)
+/* NOLINTEND(readability-non-const-parameter) */

@@ -1,0 +1,44 @@
+/* Reads /proc/self/stat. */
+#include "preload/process/proc_stat.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* As proc(5) numbers them. The name may hold spaces, so they are counted from its end. */
+enum field {
+    FIELD_NAME = 2,
+    FIELD_THREADS = 20,
+    FIELD_ARGUMENTS = 48,
+    FIELD_ARGUMENTS_END = 49,
+};
+
+static unsigned long number_at(const char *name_end, enum field field)
+{
+    const char *at = name_end;
+    for (unsigned i = FIELD_NAME; at && i < field; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoul(at, NULL, 10) : 0;
+}
+
+bool proc_stat_read(struct proc_stat *proc_stat)
+{
+    char text[1280] = {0};
+    const int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    const char *name_end = read(fd, text, sizeof text - 3) > 0 ? strrchr(text, ')') : NULL;
+    close(fd);
+    if (!name_end)
+        return false;
+    /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel prints them */
+    *proc_stat = (struct proc_stat){
+        .state = name_end[2],
+        .threads = (long)number_at(name_end, FIELD_THREADS),
+        .arguments = (char *)number_at(name_end, FIELD_ARGUMENTS),
+        .arguments_end = (char *)number_at(name_end, FIELD_ARGUMENTS_END),
+    };
+    /* NOLINTEND(performance-no-int-to-ptr) */
+    return true;
+}

@@ -27,7 +27,7 @@ add_custom_target(sheaf_product)
 add_dependencies(sheaf_product libsheaf_static libsheaf_shared)
 
 if(SHEAF_PROGRAMS)
-  foreach(part src/gateway src/stat src/preload src/cli man)
+  foreach(part src/netlink src/gateway src/stat src/preload src/cli man)
     add_subdirectory(${part})
     get_directory_property(targets DIRECTORY ${part} BUILDSYSTEM_TARGETS)
     add_dependencies(sheaf_product ${targets})

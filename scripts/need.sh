@@ -10,6 +10,7 @@ libc6-dev              /usr/include/stdio.h                     build
 cmake                  cmake                                    build
 ninja-build            ninja                                    build
 libjansson-dev         /usr/include/jansson.h                   build
+libmnl-dev             /usr/include/libmnl/libmnl.h             build
 libseccomp-dev         /usr/include/seccomp.h                   build
 iperf3                 iperf3                                   run
 iproute2               ip                                       run

@@ -8,9 +8,8 @@
 
 #include "cli/arguments.h"
 #include "gateway/dns/servers.h"
-#include "gateway/host_routes.h"
-#include "gateway/netlink.h"
 #include "gateway/policy/scope.h"
+#include "netlink/host_routes.h"
 #include "wire/prefix.h"
 
 #define IPV4_LENGTH_MIN 8
@@ -84,7 +83,7 @@ int cidr_parse(const char *text, struct network *network, struct failure *failur
 /* ---- Away from the host's ---- */
 
 struct search {
-    int netlink;
+    const struct mnl_socket *netlink;
     const struct tap_names *taps;
     size_t count;
     struct subnet candidates[CANDIDATES];
@@ -164,10 +163,11 @@ void cidr_choose(struct network *network, bool overlapped[FAMILY_COUNT])
 {
     const struct servers resolvers = read_resolvers();
     /* A dump is walked while a device is looked up, so each has its own socket. */
-    const int dump = netlink_open();
-    const int lookup = network->taps->count ? netlink_open() : -1;
+    struct mnl_socket *dump = netlink_open(NETLINK_ROUTE);
+    struct mnl_socket *lookup = network->taps->count ? netlink_open(NETLINK_ROUTE) : NULL;
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
-        struct search search = {.netlink = lookup, .taps = network->taps, .count = 1};
+        struct search search = {
+            .netlink = lookup, .taps = lookup ? network->taps : NULL, .count = 1};
         const bool is_given = network_serves(network, family);
         search.candidates[0] =
             is_given ? network->subnets[family] : network_default().subnets[family];
@@ -175,14 +175,12 @@ void cidr_choose(struct network *network, bool overlapped[FAMILY_COUNT])
             add_alternatives(&search, family);
         for (size_t i = 0; i < resolvers.count; i++)
             avoid_host(&search, &resolvers.list[i].address);
-        if (dump >= 0)
+        if (dump)
             host_routes_each(dump, family, avoid_route, &search);
         network->subnets[family] = search.candidates[first_free(&search)];
         network->subnets[family].has_moved = first_free(&search) > 0;
         overlapped[family] = search.is_taken[0];
     }
-    if (dump >= 0)
-        close(dump);
-    if (lookup >= 0)
-        close(lookup);
+    netlink_close(dump);
+    netlink_close(lookup);
 }

@@ -7,27 +7,26 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "gateway/addresses.h"
 #include "gateway/datagram/datagrams.h"
 #include "gateway/dns/dns.h"
-#include "gateway/host_routes.h"
 #include "gateway/lease/lease.h"
-#include "gateway/netlink.h"
+#include "netlink/host_routes.h"
 
 #define ANNOUNCEMENTS_A_ROUND 256
 
 struct host_network {
     struct gateway *gateway;
-    int netlink;
-    int announcements;
+    struct mnl_socket *netlink;
+    struct mnl_socket *announcements;
     struct sheaf_watch *watch;
     struct list observers;
 };
 
 /* While the interface is gone or bare, the old way stays. It fails, where no way would leak. */
-static bool follow_way(int netlink, enum family family, struct outbound_binding *way)
+static bool follow_way(const struct mnl_socket *netlink, enum family family,
+                       struct outbound_binding *way)
 {
     const struct outbound_binding old = *way;
     const unsigned device = way->interface[0] ? host_find_device(netlink, way->interface) : 0;
@@ -40,7 +39,8 @@ static bool follow_way(int netlink, enum family family, struct outbound_binding 
 }
 
 /* The address that the host has on its way to the internet. */
-static bool find_main_address(int netlink, enum family family, struct sheaf_address *address)
+static bool find_main_address(const struct mnl_socket *netlink, enum family family,
+                              struct sheaf_address *address)
 {
     struct host_route route;
     unsigned length;
@@ -51,7 +51,8 @@ static bool find_main_address(int netlink, enum family family, struct sheaf_addr
     return true;
 }
 
-static bool follow_alias(int netlink, enum family family, struct subnet *subnet)
+static bool follow_alias(const struct mnl_socket *netlink, enum family family,
+                         struct subnet *subnet)
 {
     return subnet->follows_host && address_is_set(&subnet->host_alias) &&
            !host_has_address(netlink, &subnet->host) &&
@@ -119,18 +120,13 @@ static void changed(int fd, unsigned events, void *context)
 /* An interface that comes, goes or is renamed matters only once it has addresses or routes. */
 static int subscribe(struct host_network *host)
 {
-    const struct sockaddr_nl groups = {
-        .nl_family = AF_NETLINK,
-        .nl_groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE |
-                     RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE | 1U << (RTNLGRP_IPV6_RULE - 1),
-    };
-    host->announcements = netlink_open();
-    if (host->announcements < 0)
-        return host->announcements;
-    if (bind(host->announcements, (const struct sockaddr *)&groups, sizeof groups) < 0)
+    const unsigned groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE |
+                            RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE | 1U << (RTNLGRP_IPV6_RULE - 1);
+    host->announcements = netlink_open(NETLINK_ROUTE);
+    if (!host->announcements || mnl_socket_bind(host->announcements, groups, MNL_SOCKET_AUTOPID))
         return -errno;
-    return sheaf_watch_new(host->gateway->loop, host->announcements, SHEAF_READABLE, changed, host,
-                           &host->watch);
+    return sheaf_watch_new(host->gateway->loop, mnl_socket_get_fd(host->announcements),
+                           SHEAF_READABLE, changed, host, &host->watch);
 }
 
 int host_network_new(struct gateway *gateway, struct host_network **host)
@@ -138,10 +134,9 @@ int host_network_new(struct gateway *gateway, struct host_network **host)
     struct host_network *made = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
-    *made =
-        (struct host_network){.gateway = gateway, .netlink = netlink_open(), .announcements = -1};
+    *made = (struct host_network){.gateway = gateway, .netlink = netlink_open(NETLINK_ROUTE)};
     list_init(&made->observers);
-    const int result = made->netlink < 0 ? made->netlink : subscribe(made);
+    const int result = made->netlink ? subscribe(made) : -errno;
     if (result < 0) {
         host_network_free(made);
         return result == -EAFNOSUPPORT || result == -EPERM || result == -EACCES ? 0 : result;
@@ -155,10 +150,8 @@ void host_network_free(struct host_network *host)
     if (!host)
         return;
     sheaf_watch_free(host->watch);
-    if (host->announcements >= 0)
-        close(host->announcements);
-    if (host->netlink >= 0)
-        close(host->netlink);
+    netlink_close(host->announcements);
+    netlink_close(host->netlink);
     free(host);
 }
 

@@ -9,23 +9,6 @@
 #define INTERFACE_ID_OFFSET 8
 #define ROOMY_IPV4_BITS 25 /* the longest prefix that has a host 100 */
 
-struct sheaf_address family_any(enum family family)
-{
-    return family == FAMILY_IPV4 ? (struct sheaf_address){{[10] = 0xff, 0xff}}
-                                 : (struct sheaf_address){0};
-}
-
-struct sheaf_address family_loopback(enum family family)
-{
-    return family == FAMILY_IPV4 ? (struct sheaf_address){{[10] = 0xff, 0xff, 127, 0, 0, 1}}
-                                 : (struct sheaf_address){{[15] = 1}};
-}
-
-const char *family_name(enum family family)
-{
-    return family == FAMILY_IPV4 ? "IPv4" : "IPv6";
-}
-
 static struct sheaf_address advanced(struct sheaf_address address, unsigned steps)
 {
     store16(address.bytes + HOST_OFFSET, (uint16_t)(load16(address.bytes + HOST_OFFSET) + steps));

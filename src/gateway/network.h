@@ -6,11 +6,10 @@
 
 #include <sheaf/host.h>
 
-#include "config/address.h"
+#include "netlink/host_routes.h"
 
 #define DNS_PORT 53
 #define GUESTS_MAX 128
-#define TAPS_MAX 16
 #define IPV6_SUBNET_BITS 64
 
 /* All but `guest` and `gateway` may be left unset. A family without those two is not served. */
@@ -24,18 +23,6 @@ struct subnet {
     struct sheaf_address host;           /* at first, whoever has the guest's address outside */
     bool follows_host;                   /* `host` changes when the host loses that address */
     bool has_moved; /* from the usual network, whose addresses still name guests */
-};
-
-/* The host's devices that guests are served on. Its routes through them lead to the guests. */
-struct tap_names {
-    size_t count;
-    char names[TAPS_MAX][IF_NAMESIZE];
-};
-
-enum family {
-    FAMILY_IPV4,
-    FAMILY_IPV6,
-    FAMILY_COUNT,
 };
 
 struct network {
@@ -59,35 +46,10 @@ struct sheaf_address subnet_made_up_gateway(enum family family);
 /* 10.0.2.0/24 and fd00::/64. */
 struct network network_default(void);
 
-static inline enum family family_of(const struct sheaf_address *address)
-{
-    const struct ip_address ip = address_to_ip(address);
-    return ip_is_v4(&ip) ? FAMILY_IPV4 : FAMILY_IPV6;
-}
-
-static inline bool address_equal(const struct sheaf_address *a, const struct sheaf_address *b)
-{
-    return memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
-}
-
-static inline bool address_is_set(const struct sheaf_address *address)
-{
-    return !address_equal(address, &(struct sheaf_address){0});
-}
-
 static inline bool network_serves(const struct network *network, enum family family)
 {
     return address_is_set(&network->subnets[family].guest);
 }
-
-/* 127.0.0.1 or ::1. */
-struct sheaf_address family_loopback(enum family family);
-
-/* 0.0.0.0 or ::. */
-struct sheaf_address family_any(enum family family);
-
-/* "IPv4" or "IPv6". */
-const char *family_name(enum family family);
 
 /* The network with this guest as its first. Both families end in the same digits: .110, ::110. */
 struct network network_of_guest(const struct network *network, unsigned number);

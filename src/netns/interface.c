@@ -10,8 +10,8 @@
 
 #include "cli/run/small_file.h"
 #include "drivers/tap/device.h"
-#include "gateway/host_routes.h"
-#include "netns/netlink.h"
+#include "netlink/host_routes.h"
+#include "netns/rtnetlink.h"
 #include "wire/ethernet.h"
 
 #define LOOPBACK_INDEX 1
@@ -49,44 +49,43 @@ int interface_attach(const char *name, bool persists, struct failure *failure)
     return explain(failure, error, "make", name);
 }
 
-static int shape(int netlink, unsigned device, const struct interface_plan *plan)
+static int shape(struct rtnetlink_device device, const struct interface_plan *plan)
 {
     /* The device has a queue of its own. Another before it works too, but costs time. */
-    netlink_drop_qdisc(netlink, device);
-    return netlink_shape(netlink, device, plan->mtu, INTERFACE_QUEUE_LENGTH, &plan->mac);
+    rtnetlink_set_noqueue(device);
+    return rtnetlink_set_link(device, plan->mtu, INTERFACE_QUEUE_LENGTH, &plan->mac);
 }
 
-static int join_subnet(int netlink, unsigned device, const struct network *network,
+static int join_subnet(struct rtnetlink_device device, const struct network *network,
                        enum family family)
 {
     const struct subnet *subnet = &network->subnets[family];
     const struct ip_address gateway = address_to_ip(&subnet->gateway);
     const bool is_afar =
         !ip_is_link_local(&gateway) && !network_contains(network, &subnet->gateway);
-    const int result = netlink_add_address(netlink, device, &subnet->guest, subnet->prefix_length);
-    return result < 0 ? result
-                      : netlink_add_default_route(netlink, device, &subnet->gateway, is_afar);
+    const int result = rtnetlink_add_address(device, &subnet->guest, subnet->prefix_length);
+    return result < 0 ? result : rtnetlink_add_default_route(device, &subnet->gateway, is_afar);
 }
 
-static int join_ipv6(int netlink, unsigned device, const struct network *network)
+static int join_ipv6(struct rtnetlink_device device, const struct network *network)
 {
     const struct sheaf_address *guest = &network->subnets[FAMILY_IPV6].guest;
-    const int result = join_subnet(netlink, device, network, FAMILY_IPV6);
+    const int result = join_subnet(device, network, FAMILY_IPV6);
     if (result == -EOPNOTSUPP || result == -EAFNOSUPPORT || result == -EACCES)
         return 0; /* the kernel has no IPv6, or turns it off in new namespaces */
     /* Even without detection it is a worker that puts the address to use. */
-    for (int i = 0; !result && i < ADDRESS_TRIES && !host_has_address(netlink, guest); i++)
+    for (int i = 0; !result && i < ADDRESS_TRIES && !host_has_address(device.netlink, guest); i++)
         nanosleep(&(struct timespec){.tv_nsec = ADDRESS_PAUSE}, NULL);
     return result;
 }
 
-static int join(int netlink, unsigned device, const struct network *network)
+static int join(struct rtnetlink_device device, const struct network *network)
 {
-    int result = netlink_raise(netlink, device);
+    int result = rtnetlink_set_up(device);
     if (!result && network_serves(network, FAMILY_IPV4))
-        result = join_subnet(netlink, device, network, FAMILY_IPV4);
+        result = join_subnet(device, network, FAMILY_IPV4);
     if (!result && network_serves(network, FAMILY_IPV6))
-        result = join_ipv6(netlink, device, network);
+        result = join_ipv6(device, network);
     return result;
 }
 
@@ -94,16 +93,16 @@ static int join(int netlink, unsigned device, const struct network *network)
  * A gateway that is stopped answers no ARP, and the kernel would then drop what could have waited
  * in the device's queue. If this fails, the kernel asks as usual.
  */
-static void fix_neighbours(int netlink, unsigned device, const struct interface_plan *plan,
+static void fix_neighbours(struct rtnetlink_device device, const struct interface_plan *plan,
                            const struct network *network)
 {
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
         const struct subnet *subnet = &network->subnets[family];
         if (!network_serves(network, family))
             continue;
-        netlink_add_neighbour(netlink, device, &subnet->gateway, &plan->gateway_mac);
+        rtnetlink_add_permanent_neighbour(device, &subnet->gateway, &plan->gateway_mac);
         if (network_contains(network, &subnet->resolver))
-            netlink_add_neighbour(netlink, device, &subnet->resolver, &plan->gateway_mac);
+            rtnetlink_add_permanent_neighbour(device, &subnet->resolver, &plan->gateway_mac);
     }
 }
 
@@ -111,18 +110,18 @@ static void fix_neighbours(int netlink, unsigned device, const struct interface_
 static int set_up(const struct interface_plan *plan, const struct network *network,
                   struct failure *failure)
 {
-    const unsigned device = if_nametoindex(plan->name);
-    const int netlink = netlink_open();
-    if (netlink < 0)
-        return explain(failure, netlink, "configure", plan->name);
-    int result = shape(netlink, device, plan);
+    const unsigned index = if_nametoindex(plan->name);
+    const struct rtnetlink_device device = {netlink_open(NETLINK_ROUTE), index};
+    if (!device.netlink)
+        return explain(failure, -errno, "configure", plan->name);
+    int result = shape(device, plan);
     if (!result)
-        result = netlink_raise(netlink, LOOPBACK_INDEX);
+        result = rtnetlink_set_up((struct rtnetlink_device){device.netlink, LOOPBACK_INDEX});
     if (!result && network)
-        result = join(netlink, device, network);
+        result = join(device, network);
     if (!result && network && !mac_is_zero(&plan->gateway_mac))
-        fix_neighbours(netlink, device, plan, network);
-    close(netlink);
+        fix_neighbours(device, plan, network);
+    netlink_close(device.netlink);
     return result < 0 ? explain(failure, result, "configure", plan->name) : 0;
 }
 

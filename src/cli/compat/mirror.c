@@ -1,11 +1,10 @@
 /* Copies an address and a gateway of each family from the host. */
 #include "cli/compat/mirror.h"
 
+#include <errno.h>
 #include <stdio.h>
-#include <unistd.h>
 
-#include "gateway/host_routes.h"
-#include "gateway/netlink.h"
+#include "netlink/host_routes.h"
 #include "netns/interface.h"
 #include "wire/prefix.h"
 
@@ -22,17 +21,16 @@ struct original {
 static bool look(unsigned device, enum family family, struct original *original,
                  struct sheaf_error *error)
 {
-    const int netlink = netlink_open();
+    struct mnl_socket *netlink = netlink_open(NETLINK_ROUTE);
     const int result =
-        netlink < 0 ? netlink : host_routes_find_default(netlink, family, device, &original->route);
+        netlink ? host_routes_find_default(netlink, family, device, &original->route) : -errno;
     if (device)
         original->route.device = device;
     struct sheaf_address address = original->route.source;
     if (!result && host_find_address(netlink, original->route.device, family, &address,
                                      &original->prefix_length))
         original->address = address;
-    if (netlink >= 0)
-        close(netlink);
+    netlink_close(netlink);
     return !result || fail_with(error, "cannot read the host's routes: %s; check 'ip route'",
                                 strerror(-result));
 }

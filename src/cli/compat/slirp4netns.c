@@ -7,8 +7,7 @@
 
 #include "cli/compat/flags.h"
 #include "cli/compat/readers.h"
-#include "gateway/host_routes.h"
-#include "gateway/netlink.h"
+#include "netlink/host_routes.h"
 #include "wire/ethernet.h"
 #include "wire/ip.h"
 #include "wire/prefix.h"
@@ -119,12 +118,10 @@ static bool take_cidr(struct subnet *subnet, struct sheaf_error *error)
 static bool find_source(unsigned device, enum family family, struct outbound_binding *way)
 {
     unsigned length;
-    const int netlink = netlink_open();
-    if (netlink < 0)
-        return false;
-    const bool is_found = if_indextoname(device, way->interface) &&
+    struct mnl_socket *netlink = netlink_open(NETLINK_ROUTE);
+    const bool is_found = netlink && if_indextoname(device, way->interface) &&
                           host_find_address(netlink, device, family, &way->source, &length);
-    close(netlink);
+    netlink_close(netlink);
     return is_found;
 }
 

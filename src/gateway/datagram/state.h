@@ -13,9 +13,9 @@
 #include "gateway/datagram/ages.h"
 #include "gateway/datagram/datagrams.h"
 #include "gateway/host_network.h"
-#include "gateway/host_routes.h"
 #include "gateway/host_socket.h"
 #include "gateway/policy/flow.h"
+#include "netlink/host_routes.h"
 #include "stack/stand_in.h"
 
 /* Of all guests' outlets: Linux has 28,232 ephemeral ports, and the host needs some itself. */

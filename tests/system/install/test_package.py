@@ -32,7 +32,7 @@ def test_what_is_loaded_on_first_use_is_no_hard_dependency(deb):
         field: {re.match("[a-z-]+", name)[0] for name in packages_in(deb, field)}
         for field in ("Depends", "Recommends", "Suggests")
     }
-    assert kinds["Depends"] == {"libc", "libjansson", "libseccomp"}
+    assert kinds["Depends"] == {"libc", "libjansson", "libmnl", "libseccomp"}
     assert kinds["Recommends"] == {"libpcap"}
     assert kinds["Suggests"] <= {"libxenevtchn", "libxengnttab", "libxenstore"}
 

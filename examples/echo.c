@@ -1,5 +1,6 @@
 /*
- * An echo server for TCP and UDP, in Sheaf's own loop. It runs until SIGINT or SIGTERM.
+ * An echo server for TCP and UDP, in Sheaf's own loop. It prints a count every minute, and runs
+ * until SIGINT or SIGTERM.
  *
  *     echo tap:tap0,addr=192.0.2.2/24 :7000
  */
@@ -10,12 +11,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <unistd.h>
 
 #include <sheaf/host.h>
 
 #define BACKLOG 1024
+#define REPORT_INTERVAL (60 * UINT64_C(1000000000))
+
+static struct sheaf_wakeup *stop;
+static unsigned long connections;
 
 static void check(int result, const char *action)
 {
@@ -48,6 +51,7 @@ static void on_connection(struct sheaf_socket *listener, unsigned events, void *
     (void)context;
     struct sheaf_socket *socket;
     while (sheaf_accept(listener, &socket) == 0) {
+        connections++;
         sheaf_set_option(socket, SHEAF_NO_DELAY, 1);
         sheaf_socket_watch(socket, on_stream, NULL);
     }
@@ -69,24 +73,31 @@ static void on_datagram(struct sheaf_socket *socket, unsigned events, void *cont
     }
 }
 
-static void on_signal(int fd, unsigned events, void *context)
+static void report(void *context)
 {
-    (void)fd;
-    (void)events;
+    struct sheaf_timer *const *timer = context;
+    printf("%lu connections so far\n", connections);
+    fflush(stdout);
+    sheaf_timer_set(*timer, sheaf_now() + REPORT_INTERVAL);
+}
+
+static void on_stop(void *context)
+{
     *(bool *)context = true;
 }
 
-/* A signal that comes through a descriptor cannot slip in between a test and the sleep. */
-static int open_signals(void)
+/* Unlike a flag, a wake-up is not missed when the signal comes just before the loop sleeps. */
+static void on_signal(int number)
 {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    const int fd = signalfd(-1, &signals, SFD_CLOEXEC);
-    check(fd < 0 ? -errno : 0, "watch for signals");
-    return fd;
+    (void)number;
+    sheaf_wakeup_send(stop);
+}
+
+static void handle_signals(void (*handler)(int))
+{
+    const struct sigaction action = {.sa_handler = handler};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
 }
 
 static void serve(struct sheaf_stack *stack, struct sheaf_endpoint local)
@@ -129,16 +140,18 @@ int main(int argc, char **argv)
     }
 
     bool stopped = false;
-    struct sheaf_watch *watch;
-    const int signals = open_signals();
-    check(sheaf_watch_new(loop, signals, SHEAF_READABLE, on_signal, &stopped, &watch), "watch");
+    struct sheaf_timer *timer;
+    check(sheaf_timer_new(loop, report, &timer, &timer), "make a timer");
+    sheaf_timer_set(timer, sheaf_now() + REPORT_INTERVAL);
+    check(sheaf_wakeup_new(loop, on_stop, &stopped, &stop), "make a wake-up");
+    handle_signals(on_signal);
     serve(stack, local);
     while (!stopped) {
         const int result = sheaf_loop_run(loop, SHEAF_NEVER);
         check(result == -EINTR ? 0 : result, "wait");
     }
 
-    sheaf_loop_free(loop); /* and with it the watch, the stack, the link and every socket */
-    close(signals);
+    handle_signals(SIG_IGN);
+    sheaf_loop_free(loop); /* and with it the timer, the wake-up, the stack and its sockets */
     return 0;
 }

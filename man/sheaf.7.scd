@@ -39,7 +39,8 @@ The library resolves no names, is no DHCP client and joins no multicast groups.
   so.
 - A stack, with its links and sockets, is used by one thread at a time; so is a
   loop with all its stacks. There is no lock, thread-local state or global, so
-  each thread may have a loop of its own.
+  each thread may have a loop of its own. The one exception is
+  *sheaf_wakeup_send*(3), which any thread or signal handler may call.
 - Handlers and completions run only inside *sheaf_stack_poll*(3),
   *sheaf_link_input*(3) and *sheaf_stack_free*(3), and so inside the loop. They
   may call anything but the first two and *sheaf_loop_run*(3). A link, stack or
@@ -52,8 +53,8 @@ The library resolves no names, is no DHCP client and joins no multicast groups.
 
 # OWNERSHIP
 
-A loop owns its stacks and watches. A stack owns its links and its buffers, and
-frees the sockets that are left. So *sheaf_loop_free*(3) or
+A loop owns its stacks, watches, timers and wake-ups. A stack owns its links and
+its buffers, and frees the sockets that are left. So *sheaf_loop_free*(3) or
 *sheaf_stack_free*(3) is all the cleaning up that is needed. Pending requests
 complete during that call: free their buffers and contexts after it.
 
@@ -63,7 +64,8 @@ buffer is the stack's until its completion. Frames and spans are only lent.
 # CALLS
 
 Loops
-	*sheaf_loop_new*(3), *sheaf_loop_run*(3), *sheaf_watch_new*(3)
+	*sheaf_loop_new*(3), *sheaf_loop_run*(3), *sheaf_watch_new*(3),
+	*sheaf_timer_new*(3), *sheaf_wakeup_new*(3)
 
 Stacks
 	*sheaf_stack_new*(3), *sheaf_stack_poll*(3), *sheaf_stack_stats*(3)

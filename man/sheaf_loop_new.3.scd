@@ -20,9 +20,10 @@ int sheaf_loop_new_stack(
 
 # DESCRIPTION
 
-*sheaf_loop_new*() makes a loop, which drives any number of stacks and watches
-descriptors. It starts no thread and handles no signal. A loop, with all that is
-on it, is used by one thread at a time.
+*sheaf_loop_new*() makes a loop, which drives any number of stacks, watches
+descriptors and runs timers. It starts no thread and handles no signal. A loop,
+with all that is on it, is used by one thread at a time; other threads can wake
+it with *sheaf_wakeup_send*(3).
 
 *sheaf_loop_new_stack*() makes a stack that the loop drives, and that
 *sheaf_link_open*(3) can open links on. _options_ may be NULL, and is otherwise
@@ -37,9 +38,9 @@ it. Its descriptors close on exec.
 
 # OWNERSHIP
 
-A loop owns its stacks and watches. It frees the stacks first, as
-*sheaf_stack_free*(3) does, so their last completions may still use a watch.
-Either may also be freed earlier. Watched descriptors stay open.
+A loop owns its stacks, watches, timers and wake-ups. It frees the stacks first,
+as *sheaf_stack_free*(3) does, so their last completions may still use the rest.
+Each may also be freed earlier. Watched descriptors stay open.
 
 # RETURN VALUE
 
@@ -65,4 +66,5 @@ Any other is the system's, from *getrandom*(2), *epoll_create*(2) or
 
 # SEE ALSO
 
-*sheaf_loop_run*(3), *sheaf_link_open*(3), *sheaf_watch_new*(3), *sheaf*(7)
+*sheaf_loop_run*(3), *sheaf_link_open*(3), *sheaf_watch_new*(3),
+*sheaf_timer_new*(3), *sheaf_wakeup_new*(3), *sheaf*(7)

@@ -36,14 +36,16 @@ To run inside another event loop, repeat these steps:
 The first step also asks the peers of ring links for a wake-up, so no sleep may
 go without it.
 
-## Spinning
+## Busy polling
 
-A busy loop polls its stacks, and looks at descriptors every 64 microseconds, or
-at once if one of the caller's was just ready. Out of work, with a ring or vhost
-link up, it spins for up to 50 microseconds. Each spin that finds nothing
-doubles the waits that skip it, down to one spin in 512. Then it sleeps, on a
-timer that the thread's timer slack does not delay. With a deadline of 0 it
-never spins.
+A busy loop polls its stacks continuously. It polls descriptors every 64
+microseconds, or at once if one of the caller's was just ready.
+
+When it runs out of work while a ring or vhost link is up, it busy-polls (spins)
+for up to 50 microseconds, to keep latency low. Each spin that finds nothing
+doubles the number of waits that do not spin, down to one spin in 512 waits.
+Then it sleeps, on a timer that the thread's timer slack does not delay. With a
+deadline of 0 it never spins.
 
 # OWNERSHIP
 
@@ -70,5 +72,5 @@ examples/echo.c and examples/libuv.c, in Sheaf's source.
 
 # SEE ALSO
 
-*sheaf_loop_new*(3), *sheaf_watch_new*(3), *sheaf_stack_lingering*(3),
-*sheaf*(7)
+*sheaf_loop_new*(3), *sheaf_watch_new*(3), *sheaf_timer_new*(3),
+*sheaf_wakeup_new*(3), *sheaf_stack_lingering*(3), *sheaf*(7)

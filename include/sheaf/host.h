@@ -15,6 +15,8 @@ extern "C" {
 #endif
 
 struct sheaf_loop;
+struct sheaf_timer;
+struct sheaf_wakeup;
 struct sheaf_watch;
 
 /* One printable line that names the cause and the cure. */
@@ -27,7 +29,10 @@ uint64_t sheaf_now(void);
 
 int sheaf_loop_new(struct sheaf_loop **loop);
 
-/* Frees the loop with its stacks and watches. From a handler, that happens as the run returns. */
+/*
+ * Frees the loop with its stacks, watches, timers and wake-ups. From a handler, that happens as the
+ * run returns.
+ */
 void sheaf_loop_free(struct sheaf_loop *loop);
 
 /*
@@ -69,6 +74,33 @@ int sheaf_watch_set(struct sheaf_watch *watch, unsigned events);
 
 /* Call it before closing the descriptor. */
 void sheaf_watch_free(struct sheaf_watch *watch);
+
+/* The handler of a timer or a wake-up. Like a watch's, it runs outside every stack. */
+typedef void sheaf_loop_handler(void *context);
+
+/* Makes a timer that is not set. */
+int sheaf_timer_new(struct sheaf_loop *loop, sheaf_loop_handler *handler, void *context,
+                    struct sheaf_timer **timer);
+
+/*
+ * Has the handler called once, when sheaf_now() has reached `deadline`. This replaces an earlier
+ * setting, and SHEAF_NEVER cancels it. The handler may set its timer again.
+ */
+void sheaf_timer_set(struct sheaf_timer *timer, uint64_t deadline);
+void sheaf_timer_free(struct sheaf_timer *timer);
+
+/* Makes a way to wake the loop from outside. With a NULL handler it only ends sheaf_loop_run(). */
+int sheaf_wakeup_new(struct sheaf_loop *loop, sheaf_loop_handler *handler, void *context,
+                     struct sheaf_wakeup **wakeup);
+
+/*
+ * The only call that other threads and signal handlers may make. The loop's thread then calls the
+ * handler, once for all the sends that came before. It never blocks, and leaves errno alone.
+ */
+void sheaf_wakeup_send(struct sheaf_wakeup *wakeup);
+
+/* No send may be under way or come later. */
+void sheaf_wakeup_free(struct sheaf_wakeup *wakeup);
 
 /*
  * Opens the link that `spec` describes, as KIND[:NAME][,OPTION]..., on a stack from

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -25,44 +24,24 @@
 #define LINGER (3 * SECOND)
 
 static volatile sig_atomic_t interrupted;
-static int signal_fd = -1;
+static struct sheaf_wakeup *_Atomic signal_wakeup; /* for a loop that was just about to sleep */
 
-/* The descriptor wakes a loop that was just about to sleep. */
 static void on_signal(int number)
 {
     (void)number;
-    const int saved = errno;
+    struct sheaf_wakeup *wakeup = signal_wakeup;
     interrupted = 1;
-    eventfd_write(signal_fd, 1);
-    errno = saved;
-}
-
-static void on_wake(int fd, unsigned events, void *context)
-{
-    (void)events;
-    (void)context;
-    eventfd_t count = 0;
-    eventfd_read(fd, &count);
-}
-
-int session_new_waker(struct session *session, struct sheaf_watch **watch)
-{
-    const int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (fd < 0)
-        return -errno;
-    const int result = sheaf_watch_new(session->loop, fd, SHEAF_READABLE, on_wake, NULL, watch);
-    if (result == 0)
-        return fd;
-    close(fd);
-    return result;
+    if (wakeup)
+        sheaf_wakeup_send(wakeup);
 }
 
 static int catch_signals(struct session *session)
 {
-    struct sheaf_watch *watch = NULL;
-    signal_fd = session_new_waker(session, &watch);
-    if (signal_fd < 0)
-        return signal_fd;
+    struct sheaf_wakeup *wakeup = NULL;
+    const int result = sheaf_wakeup_new(session->loop, NULL, NULL, &wakeup);
+    if (result < 0)
+        return result;
+    signal_wakeup = wakeup;
     const struct sigaction note = {.sa_handler = on_signal};
     const struct sigaction ignore = {.sa_handler = SIG_IGN};
     struct sigaction hang_up; /* stays ignored under nohup */
@@ -222,6 +201,7 @@ enum status session_close(struct session *session, enum status status)
     sheaf_stack_free(session->stack);
     if (!captures_free(session->captures) && status == STATUS_DONE)
         status = STATUS_FAILED;
+    signal_wakeup = NULL;
     sheaf_loop_free(session->loop);
     return status;
 }

@@ -45,9 +45,6 @@ enum status session_close(struct session *session, enum status status);
 
 bool session_interrupted(void);
 
-/* An eventfd that wakes the loop when any thread writes to it, or -errno. */
-int session_new_waker(struct session *session, struct sheaf_watch **watch);
-
 /* Runs the loop until something happened or `deadline` came. Fails after a signal to stop. */
 bool session_wait(struct session *session, uint64_t deadline);
 

@@ -1,6 +1,6 @@
 /*
  * Callers wait until they speak, are then offered to the owner, and are followed until they leave.
- * All of it runs from the loop's descriptors, where no stack is in mid-poll.
+ * All of it runs from the loop itself, where no stack is in mid-poll.
  */
 #include "config/listener.h"
 
@@ -13,8 +13,6 @@
 #include "config/capture.h"
 #include "config/open.h"
 #include "event/loop.h"
-#include "os/alarm.h"
-#include "os/clock.h"
 #include "os/unix_socket.h"
 
 #define CALLERS_PER_TURN 16 /* so that a flood of them starves nothing */
@@ -33,27 +31,21 @@ struct visitor {
 };
 
 struct link_listener {
-    struct poller *poller;
+    struct sheaf_loop *loop;
     struct spec spec;
     const struct listener_calls *calls;
     void *context;
     struct sockaddr_un address;
     struct unix_listener socket;
     struct poller_watch socket_watch;
-    int alarm;
-    struct poller_watch alarm_watch;
-    uint64_t accept_at; /* when to try again for callers that are left over, or NEVER */
+    struct timer accept_again; /* for connections that are left in the backlog */
+    struct deferred_work report;
     struct list silent; /* the oldest first */
     struct list served;
     struct list gone; /* and not yet reported */
     size_t silent_count;
     size_t link_count; /* served or gone */
 };
-
-static void set_alarm(const struct link_listener *listener)
-{
-    alarm_set(listener->alarm, list_is_empty(&listener->gone) ? listener->accept_at : 0);
-}
 
 static void tell_refusal(const struct link_listener *listener, const char *reason)
 {
@@ -66,7 +58,7 @@ static void link_ended(struct ring_patron *patron)
     struct visitor *visitor = CONTAINER_OF(patron, struct visitor, patron);
     list_remove(&visitor->node);
     list_append(&visitor->listener->gone, &visitor->node);
-    set_alarm(visitor->listener);
+    loop_defer(visitor->listener->loop, &visitor->listener->report);
 }
 
 static void link_destroyed(struct ring_patron *patron)
@@ -95,7 +87,7 @@ int visitor_admit(struct visitor *visitor, struct sheaf_stack *stack, void *link
     const struct ring_settings ring = link_ring_settings(&listener->spec);
     struct link *driver;
     stack_update_time(stack);
-    int error = ring_link_adopt(stack_pool(stack), listener->poller, &ring,
+    int error = ring_link_adopt(stack_pool(stack), listener->loop->poller, &ring,
                                 &listener->spec.settings, visitor->socket, &driver, failure);
     if (error) {
         visitor_refuse(visitor, "the backend has no memory or descriptors for another link");
@@ -122,7 +114,7 @@ void visitor_refuse(struct visitor *visitor, const char *reason)
 static void end_silence(struct visitor *visitor)
 {
     struct link_listener *listener = visitor->listener;
-    poller_end(listener->poller, &visitor->watch);
+    poller_end(listener->loop->poller, &visitor->watch);
     list_remove(&visitor->node);
     listener->silent_count--;
 }
@@ -183,12 +175,10 @@ static void visitor_ready(struct poller_watch *watch, unsigned events)
 {
     (void)events;
     struct visitor *visitor = CONTAINER_OF(watch, struct visitor, watch);
-    const struct link_listener *listener = visitor->listener;
     if (has_spoken(visitor))
         offer(visitor);
     else
         dismiss(visitor, "the frontend sent an empty message");
-    set_alarm(listener);
 }
 
 /* Takes the socket. */
@@ -198,7 +188,7 @@ static void greet(struct link_listener *listener, int socket)
     if (visitor)
         *visitor =
             (struct visitor){.listener = listener, .socket = socket, .watch.ready = visitor_ready};
-    if (!visitor || poller_set(listener->poller, &visitor->watch, socket, POLLER_READABLE)) {
+    if (!visitor || poller_set(listener->loop->poller, &visitor->watch, socket, POLLER_READABLE)) {
         ring_refuse(socket, "the backend has no memory for another link");
         tell_refusal(listener, strerror(ENOMEM));
         free(visitor);
@@ -212,35 +202,34 @@ static void greet(struct link_listener *listener, int socket)
 
 static void answer_callers(struct link_listener *listener)
 {
-    listener->accept_at = 0;
     for (unsigned count = 0; count < CALLERS_PER_TURN; count++) {
         const int socket = unix_accept(&listener->socket);
         if (socket < 0) {
-            listener->accept_at = socket == -EAGAIN ? NEVER : clock_now() + ACCEPT_RETRY;
+            loop_arm_timer(listener->loop, &listener->accept_again,
+                           socket == -EAGAIN ? NEVER : sheaf_now() + ACCEPT_RETRY);
             if (socket != -EAGAIN)
                 tell_refusal(listener, strerror(-socket));
             return;
         }
         greet(listener, socket);
     }
+    loop_arm_timer(listener->loop, &listener->accept_again, 0);
 }
 
 static void socket_ready(struct poller_watch *watch, unsigned events)
 {
     (void)events;
-    struct link_listener *listener = CONTAINER_OF(watch, struct link_listener, socket_watch);
-    answer_callers(listener);
-    set_alarm(listener);
+    answer_callers(CONTAINER_OF(watch, struct link_listener, socket_watch));
 }
 
-static void alarm_rang(struct poller_watch *watch, unsigned events)
+static void accept_again(struct timer *timer)
 {
-    (void)events;
-    struct link_listener *listener = CONTAINER_OF(watch, struct link_listener, alarm_watch);
-    report_departures(listener);
-    if (listener->accept_at <= clock_now())
-        answer_callers(listener);
-    set_alarm(listener);
+    answer_callers(CONTAINER_OF(timer, struct link_listener, accept_again));
+}
+
+static void report(struct deferred_work *work)
+{
+    report_departures(CONTAINER_OF(work, struct link_listener, report));
 }
 
 static int start(struct link_listener *listener, struct failure *failure)
@@ -250,15 +239,9 @@ static int start(struct link_listener *listener, struct failure *failure)
         error = unix_listen(&listener->socket, &listener->address, SOCK_SEQPACKET, failure);
     if (error)
         return error;
-    listener->alarm = alarm_new();
-    error = listener->alarm < 0 ? listener->alarm
-                                : poller_set(listener->poller, &listener->alarm_watch,
-                                             listener->alarm, POLLER_READABLE);
-
     /* By edge, or a caller that cannot be accepted would keep the loop awake. */
-    if (!error)
-        error = poller_set(listener->poller, &listener->socket_watch, listener->socket.fd,
-                           POLLER_READABLE | POLLER_EDGE);
+    error = poller_set(listener->loop->poller, &listener->socket_watch, listener->socket.fd,
+                       POLLER_READABLE | POLLER_EDGE);
     if (error)
         return failure_set(failure, error, "cannot watch %s: %s; check ulimit -a",
                            listener->spec.name, strerror(-error));
@@ -275,15 +258,14 @@ int listener_open(struct sheaf_loop *loop, const struct spec *spec,
     struct link_listener *made = malloc(sizeof *made);
     if (!made)
         return failure_set(failure, -ENOMEM, "there is no memory to listen on %s", spec->name);
-    *made = (struct link_listener){.poller = loop->poller,
+    *made = (struct link_listener){.loop = loop,
                                    .spec = *spec,
                                    .calls = calls,
                                    .context = context,
                                    .socket.fd = -1,
                                    .socket_watch.ready = socket_ready,
-                                   .alarm = -1,
-                                   .alarm_watch.ready = alarm_rang,
-                                   .accept_at = NEVER};
+                                   .accept_again.fire = accept_again,
+                                   .report.run = report};
     list_init(&made->silent);
     list_init(&made->served);
     list_init(&made->gone);
@@ -310,10 +292,9 @@ void listener_close(struct link_listener *listener)
         stop_following(CONTAINER_OF(node, struct visitor, node));
     LIST_EACH (node, &listener->gone)
         stop_following(CONTAINER_OF(node, struct visitor, node));
-    poller_end(listener->poller, &listener->socket_watch);
-    poller_end(listener->poller, &listener->alarm_watch);
-    if (listener->alarm >= 0)
-        close(listener->alarm);
+    poller_end(listener->loop->poller, &listener->socket_watch);
+    loop_cancel_timer(listener->loop, &listener->accept_again);
+    deferred_work_cancel(&listener->report);
     unix_listener_close(&listener->socket, &listener->address);
     free(listener);
 }

@@ -1,4 +1,4 @@
-/* The event loop: it polls while there is work, spins a little when that pays, and else sleeps. */
+/* The loop polls while there is work, busy-polls a little when that pays, and otherwise sleeps. */
 #include "event/loop.h"
 
 #include <errno.h>
@@ -6,8 +6,11 @@
 
 #include "os/clock.h"
 
-/* How long a loop that is awake goes without a system call to look at its descriptors. */
-#define LOOK_INTERVAL (64 * MICROSECOND)
+/* How long a loop that is awake goes without the system call that polls its descriptors. */
+#define DESCRIPTOR_POLL_INTERVAL (64 * MICROSECOND)
+
+/* The same while it busy-polls for a caller that has descriptors of its own. */
+#define CHECK_INTERVAL (10 * MICROSECOND)
 
 /* Going to sleep and waking take longer than this. */
 #define SLEEP_MIN (3 * MICROSECOND)
@@ -29,7 +32,10 @@ int sheaf_loop_new(struct sheaf_loop **loop)
     }
     grant_table_init(&made->grants, GRANT_PAGES_MAX);
     list_init(&made->members);
-    list_init(&made->watches);
+    list_init(&made->handles);
+    list_init(&made->deferred);
+    made->now = clock_now();
+    timer_wheel_init(&made->timers, made->now);
     *loop = made;
     return 0;
 }
@@ -61,7 +67,11 @@ void sheaf_loop_free(struct sheaf_loop *loop)
     loop->running = false;
     if (!list_is_empty(&loop->members))
         return;
-    loop_free_watches(loop);
+    while (!list_is_empty(&loop->handles)) {
+        struct loop_handle *last =
+            CONTAINER_OF(list_last(&loop->handles), struct loop_handle, node);
+        last->free(last);
+    }
     poller_free(loop->poller);
     free(loop);
 }
@@ -71,7 +81,8 @@ int sheaf_loop_fd(const struct sheaf_loop *loop)
     return poller_fd(loop->poller);
 }
 
-uint64_t sheaf_loop_prepare(struct sheaf_loop *loop)
+/* Has every link ask for a wake-up. Returns when the loop must run next if none comes. */
+static uint64_t prepare_sleep(struct sheaf_loop *loop)
 {
     uint64_t earliest = NEVER;
     LIST_EACH (node, &loop->members) {
@@ -81,7 +92,22 @@ uint64_t sheaf_loop_prepare(struct sheaf_loop *loop)
         const uint64_t deadline = sheaf_stack_deadline(stack);
         earliest = MIN(earliest, deadline);
     }
-    return earliest;
+    return list_is_empty(&loop->deferred) ? MIN(earliest, loop->timers.next) : 0;
+}
+
+uint64_t sheaf_loop_prepare(struct sheaf_loop *loop)
+{
+    poller_ring_by(loop->poller, loop->timers.next);
+    return prepare_sleep(loop);
+}
+
+bool loop_arm_descriptor(struct sheaf_loop *loop)
+{
+    const uint64_t due = prepare_sleep(loop);
+    if (due <= loop->now)
+        return false;
+    poller_ring_by(loop->poller, due);
+    return true;
 }
 
 /* Returns whether any stack had work, and leaves `now` fresh. */
@@ -100,44 +126,66 @@ static bool poll_stacks(struct sheaf_loop *loop)
 }
 
 /* Waits for descriptors until `deadline` and runs the ready ones. Returns how many, or an error. */
-static int look(struct sheaf_loop *loop, uint64_t deadline)
+static int poll_descriptors(struct sheaf_loop *loop, uint64_t deadline)
 {
     const int ready = poller_collect(loop->poller, deadline);
-    if (ready <= 0) {
-        loop->next_look = loop->now + LOOK_INTERVAL;
-        return ready;
+    if (ready > 0) {
+        /* Drivers and the caller's handlers arm timers, which must not count from before a sleep.
+         */
+        if (list_is_empty(&loop->members))
+            loop->now = clock_now();
+        LIST_EACH (node, &loop->members)
+            stack_update_time(member_stack(node));
     }
-    /* Drivers and the caller's handlers arm timers, which must not count from before a sleep. */
-    LIST_EACH (node, &loop->members)
-        stack_update_time(member_stack(node));
-    loop->next_look = loop->now + LOOK_INTERVAL;
-    return poller_dispatch(loop->poller);
+    loop->next_descriptor_poll = loop->now + DESCRIPTOR_POLL_INTERVAL;
+    return ready > 0 ? poller_dispatch(loop->poller) : ready;
 }
 
-/* A look at the descriptors, then the poll that does the work which they announced. */
-static int look_and_poll(struct sheaf_loop *loop, uint64_t deadline)
+static int run_deferred(struct sheaf_loop *loop)
 {
-    const int ran = look(loop, deadline);
-    return ran < 0 ? ran : ran + poll_stacks(loop);
+    struct list_node last;
+    int count = 0;
+    list_append(&loop->deferred, &last);
+    for (struct list_node *node; (node = list_pop(&loop->deferred)) != &last; count++) {
+        struct deferred_work *work = CONTAINER_OF(node, struct deferred_work, node);
+        work->run(work);
+    }
+    return count;
+}
+
+/* `io` is the work that stacks and descriptors had in this round. Returns all of its work. */
+static int finish_round(struct sheaf_loop *loop, int io)
+{
+    int work = io;
+    loop->had_io |= io > 0;
+    if (loop->now >= loop->timers.next)
+        work += (int)timer_wheel_run(&loop->timers, loop->now);
+    if (!list_is_empty(&loop->deferred))
+        work += run_deferred(loop);
+    return work;
+}
+
+/* A round that starts with the descriptors, so that the stacks do the work which those announce. */
+static int wait_and_step(struct sheaf_loop *loop, uint64_t deadline)
+{
+    const int ran = poll_descriptors(loop, deadline);
+    return ran < 0 ? ran : finish_round(loop, ran + poll_stacks(loop));
 }
 
 int loop_step(struct sheaf_loop *loop)
 {
-    const bool worked = poll_stacks(loop);
-    if (loop->now < loop->next_look)
-        return worked;
-    const int ran = look(loop, 0);
-    return ran > 0 ? ran + poll_stacks(loop) : MAX(ran, 0) + worked;
+    int io = poll_stacks(loop);
+    if (loop->now >= loop->next_descriptor_poll) {
+        const int ran = poll_descriptors(loop, 0);
+        if (ran > 0)
+            io = ran + poll_stacks(loop);
+    }
+    return finish_round(loop, io);
 }
 
-static bool expects_answer(const struct sheaf_loop *loop)
+static bool is_worth_spinning(struct sheaf_loop *loop)
 {
-    return loop->now < loop->answer_due;
-}
-
-static bool worth_spinning(struct sheaf_loop *loop)
-{
-    if (expects_answer(loop))
+    if (loop->now < loop->answer_due)
         return true;
     LIST_EACH (node, &loop->members) {
         if (stack_worth_spinning(member_stack(node)))
@@ -146,49 +194,55 @@ static bool worth_spinning(struct sheaf_loop *loop)
     return false;
 }
 
-static int spin(struct sheaf_loop *loop, uint64_t deadline)
+int loop_busy_poll(struct sheaf_loop *loop, uint64_t deadline, busy_poll_check *check,
+                   void *context)
 {
+    const bool follows_io = loop->had_io;
+    loop->had_io = false;
+    if (!follows_io || !is_worth_spinning(loop) || !spin_is_advised(&loop->spin))
+        return 0;
     const uint64_t end = loop->now + SPIN_TIME;
-    const bool on_descriptors = expects_answer(loop);
+    const bool expects_answer = loop->now < loop->answer_due;
+    uint64_t next_check = check ? loop->now + CHECK_INTERVAL : NEVER;
     while (loop->now < deadline) {
         spin_pause();
-        if (on_descriptors)
-            loop->next_look = 0;
+        const bool asks_kernel = expects_answer || loop->now >= next_check;
+        const int ready = check ? check(context, asks_kernel) : 0;
+        if (ready < 0)
+            break;
+        if (asks_kernel)
+            loop->next_descriptor_poll = 0;
         const int work = loop_step(loop);
-        if (work) {
+        /* A timer says nothing about how fast the peer answers. */
+        if (ready || loop->had_io)
             spin_hit(&loop->spin);
+        if (ready || work)
             return work;
-        }
         if (loop->now >= end) {
             spin_missed(&loop->spin);
             break;
         }
+        if (loop->now >= next_check && asks_kernel)
+            next_check = loop->now + CHECK_INTERVAL;
     }
     return 0;
 }
 
-/* One sleep, until a descriptor, a stack's deadline or the caller's; then the work that is due. */
-static int doze(struct sheaf_loop *loop, uint64_t deadline)
+static int sleep_and_step(struct sheaf_loop *loop, uint64_t deadline)
 {
-    const uint64_t due = sheaf_loop_prepare(loop);
+    const uint64_t due = prepare_sleep(loop);
     const uint64_t wake = MIN(due, deadline);
-    if (wake <= loop->now + SLEEP_MIN)
-        return loop_step(loop);
-    return look_and_poll(loop, wake);
+    return wake <= loop->now + SLEEP_MIN ? loop_step(loop) : wait_and_step(loop, wake);
 }
 
 static int run(struct sheaf_loop *loop, uint64_t deadline)
 {
-    if (!deadline)
-        return look_and_poll(loop, 0);
-    int work = loop_step(loop);
-    if (work || loop->now >= deadline)
-        return work;
-    if (loop->had_work && worth_spinning(loop) && spin_is_advised(&loop->spin))
-        work = spin(loop, deadline);
-    loop->had_work = false;
+    const bool may_wait = deadline && list_is_empty(&loop->deferred);
+    int work = may_wait ? loop_step(loop) : wait_and_step(loop, 0);
+    if (!work && loop->now < deadline)
+        work = loop_busy_poll(loop, deadline, NULL, NULL);
     while (!work && loop->now < deadline)
-        work = doze(loop, deadline);
+        work = sleep_and_step(loop, deadline);
     return work;
 }
 
@@ -198,7 +252,6 @@ int sheaf_loop_run(struct sheaf_loop *loop, uint64_t deadline)
         return -EBUSY;
     loop->running = true;
     const int work = run(loop, deadline);
-    loop->had_work |= work > 0;
     loop->running = false;
     if (loop->is_ending)
         sheaf_loop_free(loop);

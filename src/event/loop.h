@@ -1,9 +1,17 @@
-/* The inside of a loop, for the files of this folder. */
+/*
+ * The event loop polls stacks and descriptors, and runs timers and deferred work. This header adds
+ * to <sheaf/host.h> what the project's own code needs: timers and deferred work that are embedded
+ * in their owner and so cannot fail, and the steps of a run for callers that wait by themselves.
+ *
+ * One round polls the stacks and descriptors, then fires the timers that are due, then runs the
+ * deferred work. Timers and deferred work run outside every stack, so they may free one.
+ */
 #ifndef EVENT_LOOP_H
 #define EVENT_LOOP_H
 
 #include <sheaf/host.h>
 
+#include "base/timer.h"
 #include "config/open.h"
 #include "drivers/netif/grant.h"
 #include "event/spin.h"
@@ -11,22 +19,36 @@
 #include "os/poller.h"
 #include "stack/unpublished.h"
 
+/* Something that sheaf_loop_free() frees if its owner has not. `free` removes it from the list. */
+struct loop_handle {
+    struct list_node node;
+    void (*free)(struct loop_handle *handle);
+};
+
+/* Work that runs once at the end of a round, so that a batch of frames shares it. Set `run`. */
+struct deferred_work {
+    struct list_node node;
+    void (*run)(struct deferred_work *work);
+};
+
 struct sheaf_loop {
     struct poller *poller;
     struct list members;
-    struct list watches;
+    struct list handles;
+    struct list deferred;
     struct list_node *next_member; /* of the round under way, since a handler may free any */
     uint64_t now;                  /* the latest reading of the clock, by us or by a stack */
-    uint64_t next_look;            /* when a loop that is awake next looks at its descriptors */
+    uint64_t next_descriptor_poll; /* when a loop that is awake next makes that system call */
     uint64_t answer_due;           /* until then, a descriptor is likely to be ready soon */
     struct spin spin;
     struct grant_table grants; /* of all ring frontends, as a Xen guest has one for its devices */
     struct capture_supplier *captures;
     struct guard *guard;
     link_opener *open_xen;
-    bool had_work; /* since the latest wait began */
+    bool had_io; /* a stack or a descriptor has had work since the last chance to busy-poll */
     bool running;
     bool is_ending; /* sheaf_loop_free() was called, and waits for a handler to return */
+    struct timer_wheel timers;
 };
 
 /* A stack in a loop. It is the context of the stack's clock and allocator. */
@@ -49,18 +71,68 @@ static inline struct sheaf_stack *member_stack(struct list_node *node)
 /* NULL for a stack that no loop made. */
 struct sheaf_loop *loop_of_stack(const struct sheaf_stack *stack);
 
+/* sheaf_now() as of the current round, without reading the clock. */
+static inline uint64_t loop_now(const struct sheaf_loop *loop)
+{
+    return loop->now;
+}
+
+/* Starts or moves a timer. `deadline` is a time of sheaf_now(), and NEVER cancels. */
+static inline void loop_arm_timer(struct sheaf_loop *loop, struct timer *timer, uint64_t deadline)
+{
+    timer_arm(&loop->timers, timer, deadline);
+}
+
+static inline void loop_cancel_timer(struct sheaf_loop *loop, struct timer *timer)
+{
+    timer_cancel(&loop->timers, timer);
+}
+
+/*
+ * Does nothing to work that is queued already. Work that is deferred by deferred work runs in the
+ * next round, which polls the descriptors and does not sleep.
+ */
+static inline void loop_defer(struct sheaf_loop *loop, struct deferred_work *work)
+{
+    if (!list_is_linked(&work->node))
+        list_append(&loop->deferred, &work->node);
+}
+
+static inline void deferred_work_cancel(struct deferred_work *work)
+{
+    list_remove(&work->node);
+}
+
 /*
  * Says that a short message has just left through a descriptor, and that a program on this machine
- * may answer it at once. For a moment the loop then spins on its descriptors, if that has paid.
+ * may answer it at once. For a moment the loop then busy-polls its descriptors, if that has paid.
  */
 static inline void loop_expect_answer(struct sheaf_loop *loop)
 {
     loop->answer_due = loop->now + 2 * SPIN_TIME;
 }
 
+/* ---- For a caller that sleeps by itself, as the threads of the preload library do ---- */
+
 /* One round without a wait, and as a rule without a system call. More than 0 if it found work. */
 int loop_step(struct sheaf_loop *loop);
 
-void loop_free_watches(struct sheaf_loop *loop);
+/*
+ * Checks what else a busy-polling caller waits for, before each round. It may make a system call
+ * only if `ask_kernel` is set. Returns more than 0 if something is ready, less than 0 to give up.
+ */
+typedef int busy_poll_check(void *context, bool ask_kernel);
+
+/*
+ * Call it after a round without work and before a sleep. If busy polling is likely to pay, it runs
+ * rounds for a short time, until one has work, `check` is not 0, or `deadline` comes. Returns more
+ * than 0 if a round had work. `check` may be NULL.
+ */
+int loop_busy_poll(struct sheaf_loop *loop, uint64_t deadline, busy_poll_check *check,
+                   void *context);
+
+/* Has sheaf_loop_fd() become readable at the next frame or timer. False if there is work already.
+ */
+bool loop_arm_descriptor(struct sheaf_loop *loop);
 
 #endif

@@ -1,4 +1,4 @@
-/* The caller's own descriptors in a loop. */
+/* A watch calls a handler when one of the caller's own descriptors is ready. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -13,7 +13,7 @@ _Static_assert(SHEAF_EDGE == POLLER_EDGE, "events pass through the poller unchan
 
 struct sheaf_watch {
     struct poller_watch polled;
-    struct list_node node;
+    struct loop_handle handle;
     struct sheaf_loop *loop;
     sheaf_watch_handler *handler;
     void *context;
@@ -24,8 +24,13 @@ static void watch_ready(struct poller_watch *polled, unsigned events)
 {
     const struct sheaf_watch *watch = CONTAINER_OF(polled, struct sheaf_watch, polled);
     /* A descriptor that is ready now is likely to be so again soon. */
-    watch->loop->next_look = 0;
+    watch->loop->next_descriptor_poll = 0;
     watch->handler(watch->fd, events, watch->context);
+}
+
+static void free_handle(struct loop_handle *handle)
+{
+    sheaf_watch_free(CONTAINER_OF(handle, struct sheaf_watch, handle));
 }
 
 int sheaf_watch_new(struct sheaf_loop *loop, int fd, unsigned events, sheaf_watch_handler *handler,
@@ -38,12 +43,13 @@ int sheaf_watch_new(struct sheaf_loop *loop, int fd, unsigned events, sheaf_watc
         return -ENOMEM;
     *made = (struct sheaf_watch){
         .polled.ready = watch_ready,
+        .handle.free = free_handle,
         .loop = loop,
         .handler = handler,
         .context = context,
         .fd = fd,
     };
-    list_append(&loop->watches, &made->node);
+    list_append(&loop->handles, &made->handle.node);
     /* A descriptor that cannot be watched is refused now, even if the watch starts silent. */
     int result = sheaf_watch_set(made, events ? events : SHEAF_FAILED);
     if (!result)
@@ -62,7 +68,7 @@ int sheaf_watch_set(struct sheaf_watch *watch, unsigned events)
         return -EINVAL;
     /* What is newly asked for may hold already. */
     if (events & ~watch->polled.events)
-        watch->loop->next_look = 0;
+        watch->loop->next_descriptor_poll = 0;
     return poller_set(watch->loop->poller, &watch->polled, watch->fd, events);
 }
 
@@ -71,12 +77,6 @@ void sheaf_watch_free(struct sheaf_watch *watch)
     if (!watch)
         return;
     sheaf_watch_set(watch, 0);
-    list_remove(&watch->node);
+    list_remove(&watch->handle.node);
     free(watch);
-}
-
-void loop_free_watches(struct sheaf_loop *loop)
-{
-    LIST_EACH (node, &loop->watches)
-        sheaf_watch_free(CONTAINER_OF(node, struct sheaf_watch, node));
 }

@@ -11,11 +11,11 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/util.h"
-#include "os/alarm.h"
 #include "os/clock.h"
 #include "os/keep.h"
 
@@ -35,9 +35,9 @@ static int open_descriptors(struct poller *poller)
     poller->fd = keep_descriptor(epoll_create1(EPOLL_CLOEXEC));
     if (poller->fd < 0)
         return -errno;
-    poller->alarm_fd = alarm_new();
+    poller->alarm_fd = keep_descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
     if (poller->alarm_fd < 0)
-        return poller->alarm_fd;
+        return -errno;
     /* Each ring is an edge of its own, so the alarm need never be read. */
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = &poller->alarm};
     return epoll_ctl(poller->fd, EPOLL_CTL_ADD, poller->alarm_fd, &event) ? -errno : 0;
@@ -131,10 +131,13 @@ static int gather(struct poller *poller, bool may_sleep)
 
 void poller_ring_by(struct poller *poller, uint64_t deadline)
 {
-    if (deadline < poller->alarm) {
-        alarm_set(poller->alarm_fd, deadline);
-        poller->alarm = deadline;
-    }
+    if (deadline >= poller->alarm)
+        return;
+    const uint64_t time = MAX(deadline, 1); /* 0 would disarm it */
+    const struct itimerspec setting = {
+        .it_value = {.tv_sec = (time_t)(time / SECOND), .tv_nsec = (long)(time % SECOND)}};
+    (void)timerfd_settime(poller->alarm_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+    poller->alarm = deadline;
 }
 
 int poller_collect(struct poller *poller, uint64_t deadline)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "os/alarm.h"
+#include "event/loop.h"
 #include "os/entropy.h"
 #include "os/keep.h"
 #include "os/user.h"
@@ -33,7 +33,7 @@ struct stat_server {
     bool users_alike;
     uint64_t paid_at; /* when the time that readers have had is made up for */
     struct watched listener;
-    struct watched alarm;
+    struct timer resume;
     struct watched readers[STAT_READERS_MAX];
     struct stat_sources sources;
 };
@@ -71,14 +71,12 @@ static void rest_until(struct stat_server *server, uint64_t time)
             stop_watching(reader);
     }
     const bool failed = sheaf_watch_set(server->listener.watch, events) < 0;
-    alarm_set(server->alarm.fd, failed ? sheaf_now() + ACCEPT_RETRY : time);
+    loop_arm_timer(server->loop, &server->resume, failed ? sheaf_now() + ACCEPT_RETRY : time);
 }
 
-static void on_alarm(int fd, unsigned events, void *context)
+static void resume(struct timer *timer)
 {
-    (void)fd;
-    (void)events;
-    rest_until(((struct watched *)context)->server, NEVER);
+    rest_until(CONTAINER_OF(timer, struct stat_server, resume), NEVER);
 }
 
 static void charge(struct stat_server *server, uint64_t start)
@@ -178,9 +176,8 @@ int stat_server_new(struct sheaf_loop *loop, struct stat_server **server)
     made->user = geteuid();
     made->users_alike = user_looks_like_strangers(made->user);
     list_init(&made->sources.present);
-    int result = start_watching(made, &made->alarm, alarm_new(), on_alarm);
-    if (result == 0)
-        result = start_watching(made, &made->listener, open_listener(), on_caller);
+    made->resume.fire = resume;
+    const int result = start_watching(made, &made->listener, open_listener(), on_caller);
     if (result == 0)
         *server = made;
     else
@@ -195,7 +192,7 @@ void stat_server_free(struct stat_server *server)
     for (size_t i = 0; i < STAT_READERS_MAX; i++)
         stop_watching(&server->readers[i]);
     stop_watching(&server->listener);
-    stop_watching(&server->alarm);
+    loop_cancel_timer(server->loop, &server->resume);
     free(server);
 }
 

@@ -9,7 +9,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -23,11 +22,10 @@
 
 struct worker {
     struct session *session;
-    struct sheaf_watch *watch;
+    struct sheaf_wakeup *wakeup;
     pthread_t thread;
     bool started;
     int fd;
-    int wake_fd;
     struct job jobs[WORKER_JOBS]; /* the thread owns those from `finished` to `submitted` */
     size_t submitted;
     size_t collected;
@@ -82,7 +80,7 @@ static void *work(void *context)
             atomic_store(&worker->error, error);
         else if (error == 0)
             atomic_store(&worker->finished, next);
-        eventfd_write(worker->wake_fd, 1);
+        sheaf_wakeup_send(worker->wakeup);
         if (ended)
             break;
     }
@@ -101,12 +99,12 @@ static int start(struct worker *worker)
     sigemptyset(&nudges);
     sigaddset(&nudges, NUDGE);
     pthread_sigmask(SIG_UNBLOCK, &nudges, NULL);
-    worker->wake_fd = session_new_waker(worker->session, &worker->watch);
-    if (worker->wake_fd < 0)
-        return worker->wake_fd;
+    int result = sheaf_wakeup_new(worker->session->loop, NULL, NULL, &worker->wakeup);
+    if (result < 0)
+        return result;
     if (sigaction(NUDGE, &nudge, NULL) < 0)
         return -errno;
-    const int result = -pthread_create(&worker->thread, NULL, work, worker);
+    result = -pthread_create(&worker->thread, NULL, work, worker);
     worker->started = result == 0;
     return result;
 }
@@ -182,9 +180,7 @@ void worker_free(struct worker *worker)
     if (worker == NULL)
         return;
     stop(worker);
-    sheaf_watch_free(worker->watch);
-    if (worker->wake_fd >= 0)
-        close(worker->wake_fd);
+    sheaf_wakeup_free(worker->wakeup);
     sem_destroy(&worker->waiting);
     free(worker);
 }

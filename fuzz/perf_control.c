@@ -26,7 +26,7 @@ static void try_settings(const json_t *json)
     struct sheaf_error error = {0};
     struct settings settings;
     const bool refused = settings_decode(json, &settings, &error) != REFUSAL_NONE;
-    require(refused == has_failed(&error));
+    require(refused == error_is_set(&error));
     require_printable(error.text);
     if (refused)
         return;
@@ -74,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct sheaf_error error = {0};
         struct message message;
         const ptrdiff_t used = protocol_parse(data, size, &message, &error);
-        require((used < 0) == has_failed(&error));
+        require((used < 0) == error_is_set(&error));
         if (used <= 0)
             return 0;
         require((size_t)used <= size && (message.json != NULL) == (message.state == STATE_NONE));

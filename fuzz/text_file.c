@@ -20,7 +20,7 @@ static int check_line(char *line, void *context, struct failure *cause)
     (void)context;
     require(length <= TEXT_LINE_MAX && !strpbrk(line, "#\t\r\n"));
     require(length == 0 || (line[0] != ' ' && line[length - 1] != ' '));
-    return strchr(line, '!') ? failure_set(cause, -EINVAL, "it is loud; calm it") : 0;
+    return strchr(line, '!') ? error_set(cause, -EINVAL, "it is loud; calm it") : 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -49,10 +49,10 @@ static int find(struct capture_supplier *supplier, const char *path, bool bare_i
         list_append(&captures->files, &file->node);
     }
     if (file->bare_ip != bare_ip)
-        return failure_set(failure, -EINVAL,
-                           "the capture %.300s cannot hold both Ethernet frames and the bare IP of "
-                           "a tun or loop link; give each kind a pcap= of its own",
-                           path);
+        return error_set(failure, -EINVAL,
+                         "the capture %.300s cannot hold both Ethernet frames and the bare IP of "
+                         "a tun or loop link; give each kind a pcap= of its own",
+                         path);
     *capture = &file->capture;
     return 0;
 }

@@ -6,8 +6,8 @@
 #ifndef CAPTURE_CAPTURE_H
 #define CAPTURE_CAPTURE_H
 
-#include "cli/message.h"
-#include "os/failure.h"
+#include "os/error.h"
+#include "process/log.h"
 
 struct captures;
 

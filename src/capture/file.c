@@ -12,7 +12,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "cli/message.h"
+#include "process/log.h"
 
 #define DRAIN_SECONDS 3
 #define OPEN_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
@@ -60,10 +60,10 @@ static void flush(struct capture_file *file)
     file->stopped = true;
     file->incomplete = error != -EPIPE;
     if (file->incomplete)
-        complain("the capture %s ends here: %s; make room, or choose another place", file->path,
-                 strerror(-error));
+        log_message("the capture %s ends here: %s; make room, or choose another place", file->path,
+                    strerror(-error));
     else
-        complain("the capture %s ends here, since its reader has left", file->path);
+        log_message("the capture %s ends here, since its reader has left", file->path);
 }
 
 static void on_room(int fd, unsigned events, void *context)
@@ -99,8 +99,8 @@ static void record_frame(struct link_capture *capture)
         return;
     if (!make_room(file, CAPTURE_RECORD_OVERHEAD + file->frame_length)) {
         if (file->left_out++ == 0)
-            complain("the reader of %s is too slow, so frames are left out; capture to a file",
-                     file->path);
+            log_message("the reader of %s is too slow, so frames are left out; capture to a file",
+                        file->path);
         return;
     }
     capture_format_write(file->format, file->frame, file->frame_length);
@@ -116,7 +116,7 @@ static int open_descriptor(const char *path)
     struct stat status;
     if (fd >= 0 || error != ENXIO || stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
         return fd < 0 ? -error : fd;
-    complain("waiting for a reader of %s", path);
+    log_message("waiting for a reader of %s", path);
     fd = open(path, OPEN_FLAGS);
     if (fd >= 0)
         (void)fcntl(fd, F_SETFL, O_NONBLOCK);
@@ -126,11 +126,11 @@ static int open_descriptor(const char *path)
 static int refuse(const struct capture_file *file, int error, struct failure *failure)
 {
     if (error == -EINTR)
-        return failure_set(failure, error, "interrupted by a signal");
+        return error_set(failure, error, "interrupted by a signal");
     /* To a caller, -EINVAL would mean a mistake in the spec. */
-    return failure_set(failure, error == -EINVAL ? -EIO : error,
-                       "cannot write the capture %.300s: %s; choose another place", file->path,
-                       strerror(-error));
+    return error_set(failure, error == -EINVAL ? -EIO : error,
+                     "cannot write the capture %.300s: %s; choose another place", file->path,
+                     strerror(-error));
 }
 
 /* The lock comes first, so that a file which another process is writing stays as it is. */
@@ -141,12 +141,12 @@ static int claim(struct capture_file *file, struct sheaf_loop *loop, struct fail
         return refuse(file, file->fd < 0 ? file->fd : -errno, failure);
     const mode_t mode = file->identity.st_mode;
     if (isatty(file->fd))
-        return failure_set(failure, -ENOTTY, "%.300s is a terminal; capture to a file or a FIFO",
-                           file->path);
+        return error_set(failure, -ENOTTY, "%.300s is a terminal; capture to a file or a FIFO",
+                         file->path);
     if (!S_ISCHR(mode) && flock(file->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return failure_set(failure, -EBUSY,
-                           "another process is capturing to %.300s; give each a file of its own",
-                           file->path);
+        return error_set(failure, -EBUSY,
+                         "another process is capturing to %.300s; give each a file of its own",
+                         file->path);
     int result = 0;
     if (S_ISREG(mode) && ftruncate(file->fd, 0) < 0)
         result = -errno;
@@ -188,7 +188,7 @@ int capture_file_open(struct sheaf_loop *loop, const char *path, bool bare_ip,
     char *copy = made ? strdup(path) : NULL;
     if (!copy) {
         free(made);
-        return failure_set(failure, -ENOMEM, "there is no memory for a capture");
+        return error_set(failure, -ENOMEM, "there is no memory for a capture");
     }
     made->capture = (struct link_capture){copy_frame, record_frame};
     made->path = copy;
@@ -209,9 +209,10 @@ bool capture_file_close(struct capture_file *file)
     while (file->waiting && ppoll(&room, 1, &patience, NULL) > 0)
         flush(file);
     if (file->waiting)
-        complain("the capture %s lacks its end, since its reader has stopped reading", file->path);
+        log_message("the capture %s lacks its end, since its reader has stopped reading",
+                    file->path);
     if (file->left_out > 0)
-        complain("the capture %s lacks %" PRIu64 " frames", file->path, file->left_out);
+        log_message("the capture %s lacks %" PRIu64 " frames", file->path, file->left_out);
     const bool whole = !file->incomplete && !file->waiting && file->left_out == 0;
     destroy(file);
     return whole;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "cli/loading.h"
+#include "os/dynamic_library.h"
 
 struct capture_format {
     FUNCTION(pcap_open_dead_with_tstamp_precision);
@@ -42,10 +42,9 @@ int capture_format_new(FILE *stream, bool bare_ip, struct capture_format **forma
     struct capture_format *made = calloc(1, sizeof *made);
     int result = 0;
     if (made && !load_all(made))
-        result =
-            failure_set(failure, -ELIBACC, "a capture needs libpcap: %s; install it", dlerror());
+        result = error_set(failure, -ELIBACC, "a capture needs libpcap: %s; install it", dlerror());
     else if (!made || !start(made, stream, bare_ip))
-        result = failure_set(failure, -ENOMEM, "there is no memory for a capture");
+        result = error_set(failure, -ENOMEM, "there is no memory for a capture");
     if (result == 0) {
         *format = made;
         return 0;

@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "os/failure.h"
+#include "os/error.h"
 
 #define CAPTURE_FRAME_MAX 262144 /* the most that readers take; no link's frames are as long */
 #define CAPTURE_RECORD_OVERHEAD 16

@@ -2,7 +2,7 @@
 #ifndef CLI_ARGUMENTS_H
 #define CLI_ARGUMENTS_H
 
-#include "cli/message.h"
+#include "process/log.h"
 
 #define LINKS_MAX 16
 

@@ -3,7 +3,7 @@
 #define CLI_CIDR_H
 
 #include "gateway/network.h"
-#include "os/failure.h"
+#include "os/error.h"
 
 /* Reads a --cidr into the subnet of its family, which must still be zero. -EINVAL, with the cure.
  */

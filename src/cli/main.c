@@ -42,7 +42,7 @@ static bool hold_standard_descriptors(void)
 static enum status dispatch(int count, char **words)
 {
     if (count < 2) {
-        complain("no command given; see 'sheaf --help'");
+        log_message("no command given; see 'sheaf --help'");
         return STATUS_USAGE;
     }
     if (strcmp(words[1], "exec") == 0)
@@ -65,14 +65,14 @@ static enum status dispatch(int count, char **words)
         printf("sheaf %s\n", sheaf_version());
         return STATUS_DONE;
     }
-    complain("unknown command '%s'; see 'sheaf --help'", words[1]);
+    log_message("unknown command '%s'; see 'sheaf --help'", words[1]);
     return STATUS_USAGE;
 }
 
 static int finish(int status)
 {
     if (status == STATUS_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
-        complain("cannot write to standard output; check the disk, or what reads it");
+        log_message("cannot write to standard output; check the disk, or what reads it");
         return STATUS_FAILED;
     }
     return status;
@@ -81,7 +81,7 @@ static int finish(int status)
 int main(int argc, char **argv)
 {
     if (!hold_standard_descriptors()) {
-        complain("cannot open /dev/null: %s", strerror(errno));
+        log_message("cannot open /dev/null: %s", strerror(errno));
         return STATUS_FAILED;
     }
     if (argc > 0 && compat_has(argv[0]))

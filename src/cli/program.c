@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/message.h"
+#include "process/log.h"
 
 static bool is_in_path(const char *name)
 {
@@ -31,7 +31,7 @@ _Noreturn void program_become(char **words)
     if (error == EACCES && !strchr(words[0], '/') && !is_in_path(words[0]))
         error = ENOENT;
     const bool is_missing = error == ENOENT || error == ENOTDIR;
-    complain("cannot run '%.200s': %s; %s", words[0], strerror(error),
-             is_missing ? "check its name and PATH" : "check that it is an executable program");
+    log_message("cannot run '%.200s': %s; %s", words[0], strerror(error),
+                is_missing ? "check its name and PATH" : "check that it is an executable program");
     _exit(is_missing ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }

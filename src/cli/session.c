@@ -76,9 +76,9 @@ static void tell_of_outage(struct session_link *link)
         struct sheaf_error what;
         snprintf(what.text, sizeof what.text, "link %s is down", link->name);
         if (link->told)
-            complain_once(what.text, link->reason.text);
+            log_once(what.text, link->reason.text);
         else
-            complain_sparingly("%s: %s", what.text, link->reason.text);
+            log_rate_limited("%s: %s", what.text, link->reason.text);
         link->told = true;
     }
     link->untold = false;
@@ -99,7 +99,7 @@ static void on_link(struct sheaf_link *changed, const char *reason, void *contex
     tell_of_outage(link);
     if (reason == NULL) {
         if (link->told && !session->hushed)
-            complain_sparingly("link %s is up again", link->name);
+            log_rate_limited("link %s is up again", link->name);
         link->told = false;
         session->down_since = NEVER;
         return;
@@ -176,7 +176,7 @@ static void linger(struct session *session)
     struct timeout timeout = timeout_start(session, NULL, LINGER);
     sheaf_loop_run(session->loop, 0);
     while (session->down_since == NEVER && sheaf_stack_lingering(session->stack)) {
-        session->has_own_timeout |= interrupted || has_failed(&session->error);
+        session->has_own_timeout |= interrupted || error_is_set(&session->error);
         if (timeout_has_passed(&timeout))
             return;
         sheaf_loop_run(session->loop, session_peer_is_paused(session) ? timeout_next_check(&timeout)
@@ -187,8 +187,8 @@ static void linger(struct session *session)
 enum status session_close(struct session *session, enum status status)
 {
     session_tell_outages(session);
-    if (has_failed(&session->error)) {
-        complain("%s", session->error.text);
+    if (error_is_set(&session->error)) {
+        log_message("%s", session->error.text);
         if (status == STATUS_DONE)
             status = STATUS_FAILED;
     }
@@ -263,10 +263,10 @@ bool session_await_link(struct session *session, uint64_t limit)
     const char *name = session->links[0].name;
     if (wait_for_link(session, MIN(patience, QUIET_WAIT)))
         return true;
-    if (has_failed(&session->error))
+    if (error_is_set(&session->error))
         return false;
     if (patience > QUIET_WAIT)
-        complain("waiting up to %g s for the other end of link %s", seconds, name);
+        log_message("waiting up to %g s for the other end of link %s", seconds, name);
     if (wait_for_link(session, patience - MIN(patience, QUIET_WAIT)))
         return true;
     struct sheaf_link_info info = {.size = sizeof info};

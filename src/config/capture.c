@@ -18,7 +18,7 @@ int capture_find(const struct sheaf_loop *loop, const struct spec *spec, bool ba
         return loop->captures->find(loop->captures, spec->capture, bare_ip, capture, failure);
     if (!spec->capture[0])
         return 0;
-    return failure_set(failure, -EINVAL,
-                       "link option pcap works only in the sheaf command, since the library "
-                       "writes no capture files; drop it");
+    return error_set(failure, -EINVAL,
+                     "link option pcap works only in the sheaf command, since the library "
+                     "writes no capture files; drop it");
 }

@@ -243,8 +243,8 @@ static int start(struct link_listener *listener, struct failure *failure)
     error = poller_set(listener->loop->poller, &listener->socket_watch, listener->socket.fd,
                        POLLER_READABLE | POLLER_EDGE);
     if (error)
-        return failure_set(failure, error, "cannot watch %s: %s; check ulimit -a",
-                           listener->spec.name, strerror(-error));
+        return error_set(failure, error, "cannot watch %s: %s; check ulimit -a",
+                         listener->spec.name, strerror(-error));
     return 0;
 }
 
@@ -253,11 +253,11 @@ int listener_open(struct sheaf_loop *loop, const struct spec *spec,
                   struct link_listener **listener, struct failure *failure)
 {
     if (spec->kind != SPEC_RING || !spec->listen)
-        return failure_set(failure, -EINVAL, "%s takes no frontends; give ring:PATH,listen",
-                           spec->name);
+        return error_set(failure, -EINVAL, "%s takes no frontends; give ring:PATH,listen",
+                         spec->name);
     struct link_listener *made = malloc(sizeof *made);
     if (!made)
-        return failure_set(failure, -ENOMEM, "there is no memory to listen on %s", spec->name);
+        return error_set(failure, -ENOMEM, "there is no memory to listen on %s", spec->name);
     *made = (struct link_listener){.loop = loop,
                                    .spec = *spec,
                                    .calls = calls,

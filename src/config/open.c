@@ -38,16 +38,16 @@ static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_
     const struct rendezvous_settings place = {.path = spec->name, .calls = spec->connect};
     if (spec_is_xen(spec))
         return loop->open_xen ? loop->open_xen(pool, poller, spec, link, failure)
-                              : failure_set(failure, -ENOTSUP,
-                                            "only the sheaf command has xen- links; run 'sheaf "
-                                            "switch' with this one, and join it by a ring link");
+                              : error_set(failure, -ENOTSUP,
+                                          "only the sheaf command has xen- links; run 'sheaf "
+                                          "switch' with this one, and join it by a ring link");
     if (spec->kind == SPEC_VHOST)
         return vhost_link_open(pool, poller, loop->guard, &place, &spec->settings, link, failure);
     if (spec->kind == SPEC_STREAM)
         return stream_link_open(pool, poller, &place, &spec->settings, link, failure);
     if (spec->kind == SPEC_LOOP)
         return loopback_link_open(pool, &spec->settings, link) < 0
-                   ? failure_set(failure, -ENOMEM, "there is no memory for a loop link")
+                   ? error_set(failure, -ENOMEM, "there is no memory for a loop link")
                    : 0;
     if (spec->handed_over)
         return tap_link_adopt(pool, poller, spec->name, spec->kind == SPEC_TUN, &spec->handover,
@@ -71,7 +71,7 @@ static int explain(struct failure *failure, int error, const char *action, const
         cause = "the stack has it already; choose another";
     else if (error == -EINVAL || error == -EADDRNOTAVAIL)
         cause = "this link cannot use it; choose the address of a single host";
-    return failure_set(failure, error, "cannot %s %s: %s", action, object, cause);
+    return error_set(failure, error, "cannot %s %s: %s", action, object, cause);
 }
 
 int link_configure(struct sheaf_link *link, const struct spec *spec, struct failure *failure)
@@ -88,10 +88,10 @@ int link_configure(struct sheaf_link *link, const struct spec *spec, struct fail
         const int result = sheaf_link_set_gateway(link, &spec->gateways[i]);
         sheaf_address_format(&spec->gateways[i], text);
         if (result == -ENETUNREACH)
-            return failure_set(failure, -EINVAL,
-                               "the gateway %s is in none of this link's networks; "
-                               "add an addr= whose prefix covers it",
-                               text);
+            return error_set(failure, -EINVAL,
+                             "the gateway %s is in none of this link's networks; "
+                             "add an addr= whose prefix covers it",
+                             text);
         if (result < 0)
             return explain(failure, result, "set the gateway", text);
     }
@@ -115,7 +115,7 @@ int link_attach(struct sheaf_stack *stack, struct link *driver, const struct spe
     }
     result = stack_attach(stack, driver, link);
     if (result == -EEXIST)
-        return failure_set(failure, -EINVAL, "a stack takes one loop link; leave the second out");
+        return error_set(failure, -EINVAL, "a stack takes one loop link; leave the second out");
     return result < 0 ? explain(failure, result, "add the link", spec->name) : 0;
 }
 
@@ -124,8 +124,8 @@ int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sh
 {
     struct sheaf_loop *loop = loop_of_stack(stack);
     if (!loop)
-        return failure_set(failure, -ENOTSUP,
-                           "this stack has no loop; make it with sheaf_loop_new_stack()");
+        return error_set(failure, -ENOTSUP,
+                         "this stack has no loop; make it with sheaf_loop_new_stack()");
     struct link *driver = NULL;
     stack_update_time(stack);
     const int result = open_driver(spec, stack_pool(stack), loop, &driver, failure);

@@ -52,33 +52,33 @@ static int parse_head(struct parser *parser, char *head)
     while (index < ARRAY_LENGTH(kinds) && strcasecmp(word, kinds[index].name))
         index++;
     if (index == ARRAY_LENGTH(kinds))
-        return failure_set(parser->failure, -EINVAL,
-                           "unknown link kind '" QUOTED "'; "
-                           "start the spec with ring:PATH, tap:NAME, tun:NAME, "
-                           "vhost:PATH, stream:PATH, xen-back:DOMID, xen-front:INDEX or loop",
-                           word);
+        return error_set(parser->failure, -EINVAL,
+                         "unknown link kind '" QUOTED "'; "
+                         "start the spec with ring:PATH, tap:NAME, tun:NAME, "
+                         "vhost:PATH, stream:PATH, xen-back:DOMID, xen-front:INDEX or loop",
+                         word);
 
     const struct kind *kind = &kinds[index];
     const size_t length = strlen(name);
     if (length && !kind->noun)
-        return failure_set(parser->failure, -EINVAL,
-                           "a %s link has no name; write just %s, and a comma before each option",
-                           kind->name, kind->name);
+        return error_set(parser->failure, -EINVAL,
+                         "a %s link has no name; write just %s, and a comma before each option",
+                         kind->name, kind->name);
     if (!length && kind->noun)
-        return failure_set(parser->failure, -EINVAL, "a %s link needs a %s; write it like %s:%s",
-                           kind->name, kind->noun, kind->name, kind->example);
+        return error_set(parser->failure, -EINVAL, "a %s link needs a %s; write it like %s:%s",
+                         kind->name, kind->noun, kind->name, kind->example);
     if (length > kind->name_max)
-        return failure_set(parser->failure, -EINVAL,
-                           "the %s '" QUOTED "' has %zu bytes; shorten it to %zu, and put a comma "
-                           "before each option",
-                           kind->noun, name, length, kind->name_max);
+        return error_set(parser->failure, -EINVAL,
+                         "the %s '" QUOTED "' has %zu bytes; shorten it to %zu, and put a comma "
+                         "before each option",
+                         kind->noun, name, length, kind->name_max);
     parser->spec->kind = (enum spec_kind)index;
     memcpy(parser->spec->name, name, length + 1);
     if (spec_is_xen(parser->spec) &&
         (!key_parse(name, &parser->spec->number) || parser->spec->number > XEN_NUMBER_MAX))
-        return failure_set(parser->failure, -EINVAL,
-                           "'" QUOTED "' is not a %s; write it like %s:%s", name, kind->noun,
-                           kind->name, index == SPEC_XEN_BACK ? "$(xl domid NAME)" : kind->example);
+        return error_set(parser->failure, -EINVAL, "'" QUOTED "' is not a %s; write it like %s:%s",
+                         name, kind->noun, kind->name,
+                         index == SPEC_XEN_BACK ? "$(xl domid NAME)" : kind->example);
     return 0;
 }
 
@@ -92,9 +92,9 @@ static int refuse_option(const struct parser *parser, const char *name)
             snprintf(known + length, sizeof known - length, "%s%s", length ? ", " : "",
                      spec_options[i].name);
     }
-    return failure_set(parser->failure, -EINVAL,
-                       "a %s link has no option '" QUOTED "'; choose from %s", kinds[kind].name,
-                       name, known);
+    return error_set(parser->failure, -EINVAL,
+                     "a %s link has no option '" QUOTED "'; choose from %s", kinds[kind].name, name,
+                     known);
 }
 
 static int parse_option(struct parser *parser, char *text)
@@ -110,19 +110,18 @@ static int parse_option(struct parser *parser, char *text)
 
     const struct spec_option *option = &spec_options[id];
     if (parser->given[id] && !option->repeatable)
-        return failure_set(failure, -EINVAL, "link option %s is given twice; keep one",
-                           option->name);
+        return error_set(failure, -EINVAL, "link option %s is given twice; keep one", option->name);
     parser->given[id] = true;
     if (value && !option->example)
-        return failure_set(failure, -EINVAL, "link option %s takes no value; write just %s",
-                           option->name, option->name);
+        return error_set(failure, -EINVAL, "link option %s takes no value; write just %s",
+                         option->name, option->name);
     if (option->example && (!value || !*value))
-        return failure_set(failure, -EINVAL, "link option %s needs a value; write it like %s=%s",
-                           option->name, option->name, option->example);
+        return error_set(failure, -EINVAL, "link option %s needs a value; write it like %s=%s",
+                         option->name, option->name, option->example);
     const char *wrong = option->read(value, parser->spec);
     if (wrong)
-        return failure_set(failure, -EINVAL, "link option %s=" QUOTED ": %s; write it like %s=%s",
-                           option->name, value, wrong, option->name, option->example);
+        return error_set(failure, -EINVAL, "link option %s=" QUOTED ": %s; write it like %s=%s",
+                         option->name, value, wrong, option->name, option->example);
     return 0;
 }
 
@@ -160,8 +159,8 @@ int spec_parse(const char *text, struct spec *spec, struct failure *failure)
     char copy[SPEC_LENGTH_MAX + 1];
     const size_t length = strnlen(text, sizeof copy);
     if (length > SPEC_LENGTH_MAX)
-        return failure_set(failure, -EINVAL, "the link spec is too long; shorten it to %d bytes",
-                           SPEC_LENGTH_MAX);
+        return error_set(failure, -EINVAL, "the link spec is too long; shorten it to %d bytes",
+                         SPEC_LENGTH_MAX);
     memcpy(copy, text, length + 1);
 
     *spec = (struct spec){
@@ -178,7 +177,7 @@ int spec_parse(const char *text, struct spec *spec, struct failure *failure)
     if (result < 0)
         return result;
     const char *conflict = find_conflict(&parser);
-    return conflict ? failure_set(failure, -EINVAL, "%s", conflict) : 0;
+    return conflict ? error_set(failure, -EINVAL, "%s", conflict) : 0;
 }
 
 void spec_label(const struct spec *spec, char label[LINK_NAME_SIZE])

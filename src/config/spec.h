@@ -6,7 +6,7 @@
 
 #include "drivers/tap/tap.h"
 #include "link/impair.h"
-#include "os/failure.h"
+#include "os/error.h"
 
 #define SPEC_LENGTH_MAX 2047
 #define SPEC_NAME_MAX 107 /* the path of a Unix socket */

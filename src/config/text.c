@@ -123,11 +123,11 @@ void text_blame_character(const char *text, struct failure *cause)
         return;
     const size_t length = utf8_read(text, &code);
     if (!length)
-        failure_set(cause, 0, "the byte 0x%02X is not UTF-8; remove it, or save the text as UTF-8",
-                    (unsigned)(uint8_t)*text);
+        error_set(cause, 0, "the byte 0x%02X is not UTF-8; remove it, or save the text as UTF-8",
+                  (unsigned)(uint8_t)*text);
     else if (code < 0xa0)
-        failure_set(cause, 0, "it holds the control character U+%04X; remove that", (unsigned)code);
+        error_set(cause, 0, "it holds the control character U+%04X; remove that", (unsigned)code);
     else
-        failure_set(cause, 0, "'%.*s' (U+%04X) is not ASCII: %s", (int)length, text, (unsigned)code,
-                    refusal.text);
+        error_set(cause, 0, "'%.*s' (U+%04X) is not ASCII: %s", (int)length, text, (unsigned)code,
+                  refusal.text);
 }

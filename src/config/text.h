@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "os/failure.h"
+#include "os/error.h"
 
 #define TEXT_LINE_MAX 1024
 

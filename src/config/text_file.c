@@ -25,13 +25,13 @@ struct reader {
 
 static int refuse_binary(struct failure *cause)
 {
-    return failure_set(cause, -EINVAL,
-                       "this is not plain text, since it holds a NUL byte; save the file as UTF-8");
+    return error_set(cause, -EINVAL,
+                     "this is not plain text, since it holds a NUL byte; save the file as UTF-8");
 }
 
 static int refuse_length(struct failure *cause)
 {
-    return failure_set(cause, -EINVAL, "the line is longer than %d bytes; split it", TEXT_LINE_MAX);
+    return error_set(cause, -EINVAL, "the line is longer than %d bytes; split it", TEXT_LINE_MAX);
 }
 
 /*
@@ -88,7 +88,7 @@ static int take_line(const struct reader *reader, char *line)
 static int refuse_unreadable(const struct reader *reader, int error)
 {
     *reader->number = 0;
-    return failure_set(reader->cause, -error, "%s", strerror(error));
+    return error_set(reader->cause, -error, "%s", strerror(error));
 }
 
 static int read_lines(struct reader *reader)
@@ -148,7 +148,7 @@ static size_t count_lines(const char *text, size_t length)
 static int read_utf16(struct reader *reader, char *bytes, size_t length)
 {
     if (length < 2 || (memcmp(bytes, "\xff\xfe", 2) != 0 && memcmp(bytes, "\xfe\xff", 2) != 0))
-        return failure_set(reader->cause, -EINVAL, "this is not UTF-8; save the file as UTF-8");
+        return error_set(reader->cause, -EINVAL, "this is not UTF-8; save the file as UTF-8");
     size_t text_length = length / 2 * 3;
     char *text = malloc(text_length);
     int result = 0;
@@ -156,8 +156,8 @@ static int read_utf16(struct reader *reader, char *bytes, size_t length)
         return refuse_unreadable(reader, ENOMEM);
     if (!decode(bytes, length, text, &text_length)) {
         *reader->number = count_lines(text, text_length);
-        result = failure_set(reader->cause, -EINVAL,
-                             "its UTF-16 cannot be decoded; save the file as UTF-8");
+        result = error_set(reader->cause, -EINVAL,
+                           "its UTF-16 cannot be decoded; save the file as UTF-8");
     } else if (text_length) {
         reader->file = fmemopen(text, text_length, "r");
         result = reader->file ? read_lines(reader) : refuse_unreadable(reader, errno);

@@ -80,7 +80,7 @@ static int start(struct gateway *gateway, struct failure *failure)
     if (!result)
         result = host_network_new(gateway, &gateway->host);
     if (result < 0)
-        return failure_set(failure, result, "cannot start the gateway: %s", strerror(-result));
+        return error_set(failure, result, "cannot start the gateway: %s", strerror(-result));
     return upstream_new(gateway, &gateway->upstream, failure);
 }
 
@@ -92,7 +92,7 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     struct gateway *made = result < 0 ? NULL : calloc(1, sizeof *made);
     if (!made) {
         result = result < 0 ? result : -ENOMEM;
-        return failure_set(failure, result, "cannot start the gateway: %s", strerror(-result));
+        return error_set(failure, result, "cannot start the gateway: %s", strerror(-result));
     }
     const struct allocator heap = heap_as_allocator(&made->heap);
     heap_init(&made->heap);
@@ -171,7 +171,7 @@ __attribute__((format(printf, 2, 0))) static void tell(const struct gateway *gat
     struct failure line;
     char text[sizeof line.text];
     (void)vsnprintf(text, sizeof text, format, arguments);
-    failure_set(&line, 0, "%s", text);
+    error_set(&line, 0, "%s", text);
     gateway->settings.tell(gateway->settings.context, line.text);
 }
 

@@ -18,7 +18,7 @@
 
 static int explain(struct failure *failure, int error)
 {
-    return failure_set(failure, error, "cannot serve a guest: %s", strerror(-error));
+    return error_set(failure, error, "cannot serve a guest: %s", strerror(-error));
 }
 
 /* What is not reached comes first next time. */

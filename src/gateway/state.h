@@ -13,7 +13,7 @@
 #include "gateway/linger.h"
 #include "gateway/share.h"
 #include "gateway/tcp_budget.h"
-#include "os/failure.h"
+#include "os/error.h"
 #include "os/heap.h"
 
 #define TOLD_ONCE_MAX 64 /* more than there are calls of gateway_report_once() */

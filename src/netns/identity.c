@@ -27,8 +27,8 @@ static int explain_refusal(int error, struct failure *failure)
                "user.max_mnt_namespaces as root, or nest less deeply";
     else if (error == EINVAL)
         cure = "use a kernel with CONFIG_USER_NS and CONFIG_NET_NS";
-    return failure_set(failure, -error, "cannot make user namespaces: %s; %s",
-                       error == ENOSPC ? "their limit is reached" : strerror(error), cure);
+    return error_set(failure, -error, "cannot make user namespaces: %s; %s",
+                     error == ENOSPC ? "their limit is reached" : strerror(error), cure);
 }
 
 int identity_unshare(struct failure *failure)
@@ -98,8 +98,7 @@ int identity_map(pid_t process, struct failure *failure)
             result = map_one(process, "gid_map", getegid());
     }
     if (result == -ENOENT)
-        return failure_set(
-            failure, result,
-            "cannot map the user, since /proc is not this pid namespace's; mount it");
+        return error_set(failure, result,
+                         "cannot map the user, since /proc is not this pid namespace's; mount it");
     return result < 0 ? explain_refusal(-result, failure) : 0;
 }

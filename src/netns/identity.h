@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "os/failure.h"
+#include "os/error.h"
 
 /* Moves into new user, network and mount namespaces. Exec grants no more there than it did here. */
 int identity_unshare(struct failure *failure);

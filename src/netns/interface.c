@@ -26,8 +26,8 @@ static int explain(struct failure *failure, int error, const char *action, const
         cure = "stop the program that holds it, or choose another name";
     else if (error == -EEXIST)
         cure = "the namespace has that address or a default route already, so remove it first";
-    return failure_set(failure, -EIO, "cannot %s the guest's network device %s: %s; %s", action,
-                       name, strerror(-error), cure);
+    return error_set(failure, -EIO, "cannot %s the guest's network device %s: %s; %s", action, name,
+                     strerror(-error), cure);
 }
 
 int interface_attach(const char *name, bool persists, struct failure *failure)
@@ -43,9 +43,9 @@ int interface_attach(const char *name, bool persists, struct failure *failure)
     const int error = -errno;
     close(fd);
     if (error == -EINVAL)
-        return failure_set(failure, -EMEDIUMTYPE,
-                           "the guest's %s is not a TAP device with one queue; choose another name",
-                           name);
+        return error_set(failure, -EMEDIUMTYPE,
+                         "the guest's %s is not a TAP device with one queue; choose another name",
+                         name);
     return explain(failure, error, "make", name);
 }
 
@@ -157,9 +157,9 @@ int interface_grant_liberties(struct failure *failure)
     if (!result && small_file_write(ping_groups, "0 2147483647") < 0)
         result = small_file_write(ping_groups, own_group);
     if (result < 0)
-        return failure_set(failure, result,
-                           "the command can neither ping nor bind low ports: %s; mount /proc/sys "
-                           "writable to let it",
-                           strerror(-result));
+        return error_set(failure, result,
+                         "the command can neither ping nor bind low ports: %s; mount /proc/sys "
+                         "writable to let it",
+                         strerror(-result));
     return 0;
 }

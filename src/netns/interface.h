@@ -5,7 +5,7 @@
 #include <net/if.h>
 
 #include "gateway/network.h"
-#include "os/failure.h"
+#include "os/error.h"
 
 #define INTERFACE_NAME "tap0"
 #define INTERFACE_DEFAULT_MTU 65520

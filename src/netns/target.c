@@ -12,14 +12,14 @@
 #include <unistd.h>
 
 #include "cli/gateway/socket_table.h"
-#include "cli/message.h"
 #include "cli/run/note.h"
+#include "process/log.h"
 
 int target_explain_absence(const char *path, const char *kind, struct failure *failure)
 {
-    return failure_set(failure, -EIO,
-                       "cannot open the %s namespace %.300s: %s; name one of yours that exists",
-                       kind, path, strerror(errno));
+    return error_set(failure, -EIO,
+                     "cannot open the %s namespace %.300s: %s; name one of yours that exists", kind,
+                     path, strerror(errno));
 }
 
 static int open_namespace(const char *path, int kind, struct failure *failure)
@@ -29,9 +29,9 @@ static int open_namespace(const char *path, int kind, struct failure *failure)
     if (fd < 0)
         return target_explain_absence(path, name, failure);
     if (ioctl(fd, NS_GET_NSTYPE) != kind)
-        return failure_set(failure, -EIO,
-                           "%.300s is no %s namespace; give a path like /proc/PID/ns/%.*s", path,
-                           name, kind == CLONE_NEWNET ? 3 : 4, name);
+        return error_set(failure, -EIO,
+                         "%.300s is no %s namespace; give a path like /proc/PID/ns/%.*s", path,
+                         name, kind == CLONE_NEWNET ? 3 : 4, name);
     return fd;
 }
 
@@ -45,10 +45,10 @@ static bool is_ours(int namespace, const char *own_path)
 
 static int explain(const char *path, struct failure *failure)
 {
-    return failure_set(failure, -EPERM,
-                       "cannot enter the namespace %.300s: %s; run as the user who made it, or in "
-                       "its user namespace",
-                       path, strerror(errno));
+    return error_set(failure, -EPERM,
+                     "cannot enter the namespace %.300s: %s; run as the user who made it, or in "
+                     "its user namespace",
+                     path, strerror(errno));
 }
 
 static int join_user(const char *path, struct failure *failure)
@@ -67,9 +67,9 @@ static int enter(const struct target *target, struct failure *failure)
     if (network < 0)
         return network;
     if (is_ours(network, "/proc/self/ns/net"))
-        return failure_set(failure, -EIO,
-                           "%.300s is the gateway's own network; name another, once it is made",
-                           target->path);
+        return error_set(failure, -EIO,
+                         "%.300s is the gateway's own network; name another, once it is made",
+                         target->path);
     const int result = target->user_path ? join_user(target->user_path, failure) : 0;
     if (result < 0 || setns(network, CLONE_NEWNET) == 0)
         return result;

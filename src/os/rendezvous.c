@@ -61,7 +61,7 @@ int rendezvous_open(struct rendezvous *rendezvous, struct runtime *runtime, stru
     error = poller_set(poller, &rendezvous->watch, rendezvous->listener.fd,
                        POLLER_READABLE | POLLER_EDGE);
     if (error)
-        return failure_set(failure, error, "cannot watch %s: %s", settings->path, strerror(-error));
+        return error_set(failure, error, "cannot watch %s: %s", settings->path, strerror(-error));
     return 0;
 }
 

@@ -32,11 +32,11 @@ int unix_address_init(struct sockaddr_un *address, const char *path, struct fail
 {
     const size_t length = strlen(path);
     if (length == 0)
-        return failure_set(failure, -EINVAL, "the socket path is empty; name a file");
+        return error_set(failure, -EINVAL, "the socket path is empty; name a file");
     if (length >= sizeof address->sun_path)
-        return failure_set(failure, -ENAMETOOLONG,
-                           "the socket path is too long (%zu bytes); use one of at most %zu: %s",
-                           length, sizeof address->sun_path - 1, path);
+        return error_set(failure, -ENAMETOOLONG,
+                         "the socket path is too long (%zu bytes); use one of at most %zu: %s",
+                         length, sizeof address->sun_path - 1, path);
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     memcpy(address->sun_path, path, length + 1);
 
@@ -44,18 +44,17 @@ int unix_address_init(struct sockaddr_un *address, const char *path, struct fail
     if (stat(path, &status) == 0) {
         if (S_ISSOCK(status.st_mode))
             return 0;
-        return failure_set(failure, -ENOTSOCK,
-                           "%s exists and is not a socket; remove it or choose another path", path);
+        return error_set(failure, -ENOTSOCK,
+                         "%s exists and is not a socket; remove it or choose another path", path);
     }
     const int error = errno;
     if (error == ENOENT && folder_exists(address))
         return 0;
     if (error == ENOENT || error == ENOTDIR)
-        return failure_set(failure, -error,
-                           "the folder of %s does not exist; create it or choose another path",
-                           path);
-    return failure_set(failure, -error, "cannot reach %s: %s; choose another path", path,
-                       strerror(error));
+        return error_set(failure, -error,
+                         "the folder of %s does not exist; create it or choose another path", path);
+    return error_set(failure, -error, "cannot reach %s: %s; choose another path", path,
+                     strerror(error));
 }
 
 static int connect_as(int type, const struct sockaddr_un *address)
@@ -117,11 +116,11 @@ int unix_listen(struct unix_listener *listener, const struct sockaddr_un *addres
         return 0;
     unix_listener_close(listener, address);
     if (error == -EADDRINUSE)
-        return failure_set(failure, error,
-                           "%s is in use by another process; stop it or choose another path",
-                           address->sun_path);
-    return failure_set(failure, error, "cannot listen on %s: %s; choose another path",
-                       address->sun_path, strerror(-error));
+        return error_set(failure, error,
+                         "%s is in use by another process; stop it or choose another path",
+                         address->sun_path);
+    return error_set(failure, error, "cannot listen on %s: %s; choose another path",
+                     address->sun_path, strerror(-error));
 }
 
 void unix_listener_close(struct unix_listener *listener, const struct sockaddr_un *address)

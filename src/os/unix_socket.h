@@ -7,7 +7,7 @@
 #include <sys/types.h>
 #include <sys/un.h>
 
-#include "os/failure.h"
+#include "os/error.h"
 
 #define UNIX_DESCRIPTORS_MAX 16
 

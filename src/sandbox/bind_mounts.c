@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/message.h"
 #include "cli/run/path_watch.h"
 #include "cli/run/small_file.h"
+#include "process/log.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 
@@ -140,13 +140,13 @@ int covers_lay(struct covers *covers, const struct network *network, struct fail
     for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
         const int result = lay(covers, i, true);
         if (result == -ENOENT && i == 0)
-            complain("the command cannot resolve names while there is no " RESOLV_CONF
-                     "; make one, even an empty one");
+            log_message("the command cannot resolve names while there is no " RESOLV_CONF
+                        "; make one, even an empty one");
         else if (result < 0 && result != -ENOENT)
-            return failure_set(failure, result,
-                               "cannot mount over %s: %s; use Linux 5.14 or later, with no "
-                               "security policy against mounts",
-                               paths[i], strerror(-result));
+            return error_set(failure, result,
+                             "cannot mount over %s: %s; use Linux 5.14 or later, with no "
+                             "security policy against mounts",
+                             paths[i], strerror(-result));
     }
     return 0;
 }
@@ -194,8 +194,8 @@ int covers_protect(const char *path, struct failure *failure)
         return 0;
     const int result = bind_over(real, real, MOUNT_ATTR_RDONLY);
     if (result < 0)
-        return failure_set(failure, result,
-                           "cannot protect %s from the command: %s; choose another path", path,
-                           strerror(-result));
+        return error_set(failure, result,
+                         "cannot protect %s from the command: %s; choose another path", path,
+                         strerror(-result));
     return 0;
 }

@@ -5,7 +5,7 @@
 #include <limits.h>
 
 #include "gateway/network.h"
-#include "os/failure.h"
+#include "os/error.h"
 
 #define COVERS_TEXT_SIZE 8192
 

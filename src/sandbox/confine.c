@@ -63,8 +63,8 @@ static int give_up_files(void)
 
 static int explain(struct failure *failure, int error, const char *what, const char *cure)
 {
-    return failure_set(failure, -EPERM, "the gateway cannot give up %s: %s; %s", what,
-                       strerror(-error), cure);
+    return error_set(failure, -EPERM, "the gateway cannot give up %s: %s; %s", what,
+                     strerror(-error), cure);
 }
 
 int confine(const struct confinement *confinement, struct failure *failure)

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "os/failure.h"
+#include "os/error.h"
 
 /* AddressSanitizer looks for leaks by tracing its own process, and reads files for its reports. */
 #if defined(__SANITIZE_ADDRESS__)

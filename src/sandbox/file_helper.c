@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/descriptors.h"
+#include "process/descriptors.h"
 #include "sandbox/confine.h"
 
 #define COPY_SIZE_MAX MIB
@@ -112,9 +112,9 @@ int valet_start(struct valet *valet, struct failure *failure)
         valet->copy >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
     const pid_t pid = is_ready ? fork() : -1;
     if (pid < 0)
-        return failure_set(failure, -errno,
-                           "cannot start the gateway: %s; check the limits in 'ulimit -a'",
-                           strerror(errno));
+        return error_set(failure, -errno,
+                         "cannot start the gateway: %s; check the limits in 'ulimit -a'",
+                         strerror(errno));
     if (pid == 0)
         attend(valet, ends[1]);
     close(ends[1]);

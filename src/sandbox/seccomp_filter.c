@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/message.h"
+#include "process/log.h"
 
 /* An argument whose bits in `mask` must equal `value`. A mask of 0 is no condition. */
 struct condition {
@@ -251,8 +251,8 @@ static void report_violation(int number, siginfo_t *signal, void *context)
     (void)number;
     (void)context;
     const char *name = seccomp_syscall_resolve_num_arch(signal->si_arch, signal->si_syscall);
-    complain("the gateway's confinement forbids the system call %s (%d); please report this",
-             name ? name : "with this number", signal->si_syscall);
+    log_message("the gateway's confinement forbids the system call %s (%d); please report this",
+                name ? name : "with this number", signal->si_syscall);
     _exit(STATUS_FAILED);
 }
 

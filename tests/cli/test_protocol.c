@@ -111,7 +111,7 @@ static void parameters_get_the_right_refusal(void **state)
         json_t *json = load(cases[i].text);
         struct settings settings;
         assert_int_equal(settings_decode(json, &settings, &error), cases[i].refusal);
-        assert_int_equal(has_failed(&error), cases[i].refusal != REFUSAL_NONE);
+        assert_int_equal(error_is_set(&error), cases[i].refusal != REFUSAL_NONE);
         json_decref(json);
     }
 }

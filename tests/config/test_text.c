@@ -20,7 +20,7 @@ static int collect(char *line, void *context, struct failure *cause)
     struct outcome *outcome = context;
     const size_t length = strlen(outcome->lines);
     if (line[0] == 'x')
-        return failure_set(cause, -EINVAL, "it is wrong");
+        return error_set(cause, -EINVAL, "it is wrong");
     (void)snprintf(outcome->lines + length, sizeof outcome->lines - length, "%s|", line);
     return 0;
 }

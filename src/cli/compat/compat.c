@@ -56,8 +56,8 @@ enum status compat_command(int count, char **words)
     enum status status = reading == READING_WRONG ? STATUS_USAGE : STATUS_DONE;
     if (reading == READING_COMPLETE)
         status = serve(&drop_in, &error);
-    if (has_failed(&error))
-        complain("%s", error.text);
+    if (error_is_set(&error))
+        log_message("%s", error.text);
     gateway_options_free(&drop_in.options);
     return status;
 }

@@ -2,7 +2,7 @@
 #ifndef CLI_COMPAT_COMPAT_H
 #define CLI_COMPAT_COMPAT_H
 
-#include "cli/message.h"
+#include "process/log.h"
 
 /* Whether the path ends in slirp4netns or pasta. */
 bool compat_has(const char *path);

@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "cli/compat/lifeline.h"
-#include "cli/descriptors.h"
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/drain.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/run/note.h"
 #include "gateway/host_socket.h"
+#include "process/descriptors.h"
 #include "wire/ethernet.h"
 
 /* For a few retransmissions by the container's kernel. Its engine waits for our end. */
@@ -39,10 +39,10 @@ static int check_way_out(struct gateway *gateway, enum family family, struct fai
     if (fd >= 0)
         close(fd);
     if (result < 0)
-        return failure_set(failure, -EIO,
-                           "cannot send %s from the outbound address or interface: %s; give one "
-                           "that 'ip address' lists",
-                           family_name(family), strerror(-result));
+        return error_set(failure, -EIO,
+                         "cannot send %s from the outbound address or interface: %s; give one "
+                         "that 'ip address' lists",
+                         family_name(family), strerror(-result));
     return 0;
 }
 
@@ -62,8 +62,8 @@ static int add_tap(struct helper *helper, struct failure *failure)
 
 static int explain_file(const char *path, struct failure *failure)
 {
-    return failure_set(failure, -EIO, "cannot write to %.300s: %s; choose another path", path,
-                       strerror(errno));
+    return error_set(failure, -EIO, "cannot write to %.300s: %s; choose another path", path,
+                     strerror(errno));
 }
 
 static int write_pid(const char *path, struct failure *failure)
@@ -92,7 +92,7 @@ static int let_go_of_caller(const struct drop_in *drop_in, struct failure *failu
     if (!result && (drop_in->log_file || drop_in->detaches))
         result = replace_stderr(drop_in->log_file ? drop_in->log_file : "/dev/null", failure);
     if (!result && drop_in->detaches && chdir("/") < 0)
-        return failure_set(failure, -EIO, "cannot change to /: %s; use -f", strerror(errno));
+        return error_set(failure, -EIO, "cannot change to /: %s; use -f", strerror(errno));
     return result;
 }
 
@@ -127,10 +127,10 @@ static int announce(struct helper *helper, struct failure *failure)
     if (ready < 0)
         return 0;
     if (write(ready, "1", 1) < 0)
-        return failure_set(failure, -EIO,
-                           "cannot write to the ready descriptor: %s; pass the writing end of a "
-                           "pipe, and keep the other open",
-                           strerror(errno));
+        return error_set(failure, -EIO,
+                         "cannot write to the ready descriptor: %s; pass the writing end of a "
+                         "pipe, and keep the other open",
+                         strerror(errno));
     close(ready);
     return 0;
 }
@@ -151,7 +151,7 @@ static enum status serve(const struct drop_in *drop_in, int parent)
         result = drain_to_guests(&helper.service, false, &failure);
     descriptors_close(&helper.guest.descriptors);
     if (result < 0 && helper.parent < 0)
-        complain("%s", failure.text);
+        log_message("%s", failure.text);
     const bool is_whole = service_close(&helper.service);
     /* Only now, so that a caller who tries again finds the ports free. */
     if (helper.parent >= 0)
@@ -172,7 +172,7 @@ static enum status serve_detached(const struct drop_in *drop_in)
     if (result > 0)
         result = note_await_ready(child.channel, "the gateway", NULL, &failure);
     if (result < 0)
-        complain("%s", failure.text);
+        log_message("%s", failure.text);
     return result < 0 ? STATUS_FAILED : STATUS_DONE;
 }
 
@@ -193,7 +193,7 @@ static enum status serve_in_child(const struct drop_in *drop_in)
     if (result > 0)
         descriptors_keep_only(STDERR_FILENO, child.channel);
     if (result < 0 || confine(&(struct confinement){.opens_no_sockets = true}, &failure) < 0) {
-        complain("%s", failure.text);
+        log_message("%s", failure.text);
         return STATUS_FAILED;
     }
     int status;

@@ -32,8 +32,8 @@ int lifeline_hold_descriptor(struct service *service, int fd, struct failure *fa
 {
     const int result = service_watch(service, fd, descriptor_stirred, service, failure);
     if (result == -EPERM)
-        return failure_set(failure, result,
-                           "the exit descriptor is a file, which never hangs up; pass a pipe");
+        return error_set(failure, result,
+                         "the exit descriptor is a file, which never hangs up; pass a pipe");
     return result;
 }
 
@@ -47,13 +47,13 @@ static void process_ended(int fd, unsigned events, void *context)
 static int hold_process(struct service *service, long pid, struct failure *failure)
 {
     if (pid == getpid())
-        return failure_set(failure, -EINVAL,
-                           "a path under /proc/self never goes away, so nothing would say when to "
-                           "quit; add --no-netns-quit, or give a PID");
+        return error_set(failure, -EINVAL,
+                         "a path under /proc/self never goes away, so nothing would say when to "
+                         "quit; add --no-netns-quit, or give a PID");
     const int fd = (int)syscall(SYS_pidfd_open, pid, 0U);
     if (fd < 0)
-        return failure_set(failure, -EIO, "cannot watch process %ld: %s; add --no-netns-quit", pid,
-                           strerror(errno));
+        return error_set(failure, -EIO, "cannot watch process %ld: %s; add --no-netns-quit", pid,
+                         strerror(errno));
     return service_watch(service, fd, process_ended, service, failure);
 }
 
@@ -98,7 +98,7 @@ int lifeline_hold_target(struct lifeline *lifeline, struct service *service,
     snprintf(lifeline->path, sizeof lifeline->path, "%s/%.*s", folder, NAME_MAX, basename(copy));
     const int fd = open_alert(folder);
     if (fd < 0)
-        return failure_set(failure, fd, "cannot watch %.300s: %s; check 'ulimit -n'", folder,
-                           strerror(-fd));
+        return error_set(failure, fd, "cannot watch %.300s: %s; check 'ulimit -n'", folder,
+                         strerror(-fd));
     return service_watch(service, fd, look_at_path, lifeline, failure);
 }

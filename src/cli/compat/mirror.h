@@ -5,8 +5,8 @@
 
 #include <net/if.h>
 
-#include "cli/message.h"
 #include "gateway/network.h"
+#include "process/log.h"
 
 /* Zeroed, it leaves everything to the host. */
 struct mirror {

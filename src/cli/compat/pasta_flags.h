@@ -4,7 +4,7 @@
 
 #include <getopt.h>
 
-#include "cli/message.h"
+#include "process/log.h"
 
 #define PASTA_LETTERS ":46a:D:defg:hI:i:l:M:m:n:o:P:p:qS:T:t:U:u:"
 

@@ -102,9 +102,10 @@ static void write_spec(FILE *out, const char *text, const struct spec *spec, con
         has_path && spec->name[0] != '/' ? strstr(strchr(text, ':'), spec->name) : NULL;
     if (name && (!*folder || strchr(folder, ',') ||
                  strlen(folder) + 1 + strlen(spec->name) > SPEC_NAME_MAX)) {
-        complain("the full path of %s does not fit in a link's spec, so the command must stay in "
-                 "this folder; or give a shorter one",
-                 spec->name);
+        log_message(
+            "the full path of %s does not fit in a link's spec, so the command must stay in "
+            "this folder; or give a shorter one",
+            spec->name);
         name = NULL;
     }
     fputc('\n', out);
@@ -217,7 +218,7 @@ static enum status prepare(const struct options *options, struct sheaf_error *er
     struct failure failure;
     const char *file = vet_find(options->command[0], room);
     if (file && vet_program(file, &failure) < 0) {
-        complain("%s", failure.text);
+        log_message("%s", failure.text);
         _exit(STATUS_CANNOT_RUN);
     }
     return set_preload(error) ? STATUS_DONE : STATUS_FAILED;
@@ -233,6 +234,6 @@ enum status exec_command(int count, char **words)
     const enum status status = is_usable ? prepare(&options, &error) : STATUS_USAGE;
     if (status == STATUS_DONE)
         program_become(options.command);
-    complain("%s", error.text);
+    log_message("%s", error.text);
     return status;
 }

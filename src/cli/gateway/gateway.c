@@ -47,7 +47,7 @@ static enum status run(const struct gateway_options *options)
     if (!result)
         result = serve(&service, &failure);
     if (result < 0)
-        complain("%s", failure.text);
+        log_message("%s", failure.text);
     return service_close(&service) || result < 0 ? gateway_status_of(result) : STATUS_FAILED;
 }
 

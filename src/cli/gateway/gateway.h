@@ -2,7 +2,7 @@
 #ifndef CLI_GATEWAY_GATEWAY_H
 #define CLI_GATEWAY_GATEWAY_H
 
-#include "cli/message.h"
+#include "process/log.h"
 
 enum status gateway_command(int count, char **words);
 

@@ -6,12 +6,12 @@
 #include <stdlib.h>
 
 #include "capture/capture.h"
-#include "cli/message.h"
 #include "cli/shrinking.h"
 #include "config/listener.h"
 #include "config/open.h"
 #include "drivers/vhost/vhost.h"
 #include "gateway/ports/ports.h"
+#include "process/log.h"
 #include "stat/server.h"
 #include "wire/ethernet.h"
 
@@ -37,7 +37,7 @@ static struct lodger *lodger_new(struct service *service, const struct spec *spe
 {
     struct lodger *lodger = calloc(1, sizeof *lodger);
     if (!lodger) {
-        failure_set(failure, 0, "there is no memory for another guest; check 'ulimit -v'");
+        error_set(failure, 0, "there is no memory for another guest; check 'ulimit -v'");
         return NULL;
     }
     if (guest_new(service->gateway, number, &lodger->guest, failure) < 0) {
@@ -68,9 +68,9 @@ static void tell_of_loss(struct lodger *lodger, const char *reason)
     char what[LINK_NAME_SIZE + sizeof "link  is down"];
     snprintf(what, sizeof what, "link %s is down", lodger->label);
     if (lodger->was_up)
-        complain_sparingly("%s: %s", what, reason);
+        log_rate_limited("%s: %s", what, reason);
     else
-        complain_once(what, reason);
+        log_once(what, reason);
     lodger->was_up = false;
 }
 
@@ -119,7 +119,7 @@ static void arrived(void *context, struct visitor *visitor)
     while (number < limit && gateway->guests[number])
         number++;
     if (number == limit) {
-        failure_set(&failure, 0, "the gateway has its %u guests; start another", limit);
+        error_set(&failure, 0, "the gateway has its %u guests; start another", limit);
         visitor_refuse(visitor, failure.text);
     }
     struct lodger *lodger =
@@ -129,14 +129,14 @@ static void arrived(void *context, struct visitor *visitor)
         return;
     char what[sizeof door->spec.name + sizeof "refused a guest at "];
     snprintf(what, sizeof what, "refused a guest at %s", door->spec.name);
-    complain_once(what, failure.text);
+    log_once(what, failure.text);
     if (lodger)
         lodger_free(lodger);
 }
 
 static void refused(const char *reason)
 {
-    complain_once("refused a guest", reason);
+    log_once("refused a guest", reason);
 }
 
 static int open_door(struct service *service, const struct spec *spec, struct failure *failure)
@@ -147,7 +147,7 @@ static int open_door(struct service *service, const struct spec *spec, struct fa
         return result;
     struct door *door = malloc(sizeof *door);
     if (!door)
-        return failure_set(failure, -ENOMEM, "there is no memory to listen on %s", spec->name);
+        return error_set(failure, -ENOMEM, "there is no memory to listen on %s", spec->name);
     *door = (struct door){.service = service, .spec = *spec};
     list_append(&service->doors, &door->node);
     result = listener_open(service->loop, spec, &calls, door, &door->listener, failure);
@@ -189,11 +189,11 @@ int lodgers_add_link(struct service *service, const struct spec *spec, unsigned 
                      struct failure *failure)
 {
     if (spec->kind == SPEC_LOOP)
-        return failure_set(failure, -EINVAL,
-                           "no guest can be on a loop link; give vhost, stream, tap or ring");
+        return error_set(failure, -EINVAL,
+                         "no guest can be on a loop link; give vhost, stream, tap or ring");
     if (spec->address_count || spec->gateway_count)
-        return failure_set(failure, -EINVAL,
-                           "the gateway has addresses of its own; leave addr= and gw= out");
+        return error_set(failure, -EINVAL,
+                         "the gateway has addresses of its own; leave addr= and gw= out");
     struct spec whole = *spec;
     if (!whole.settings.mtu)
         whole.settings.mtu = service->options->mtu;

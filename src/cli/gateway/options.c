@@ -67,7 +67,7 @@ static const struct option names[] = {
 /* Options of the command's own report to a `struct sheaf_error`. */
 static int verdict(bool is_right, const struct sheaf_error *error, struct failure *failure)
 {
-    return is_right ? 0 : failure_set(failure, -EINVAL, "%s", error->text);
+    return is_right ? 0 : error_set(failure, -EINVAL, "%s", error->text);
 }
 
 static int take_mtu(struct gateway_options *options, struct failure *failure)
@@ -101,8 +101,7 @@ static int take_file(struct gateway_options *options, const char *name, const ch
                      struct failure *failure)
 {
     if (*path || !optarg[0])
-        return failure_set(failure, -EINVAL, "%s takes one path; give it once, and not empty",
-                           name);
+        return error_set(failure, -EINVAL, "%s takes one path; give it once, and not empty", name);
     *path = options->files[options->file_count++] = optarg;
     return 0;
 }
@@ -172,11 +171,10 @@ static int settle_network(struct gateway_options *options, struct failure *failu
     const unsigned capacity = network_capacity(&options->network);
     options->guest_limit = MIN(options->guest_limit, capacity);
     if (options->links.count > capacity)
-        return failure_set(
-            failure, -EINVAL,
-            "%s has room for %u guests, and there are %zu links; give a wider --cidr",
-            cidr_format(&options->network.subnets[FAMILY_IPV4], text), capacity,
-            options->links.count);
+        return error_set(failure, -EINVAL,
+                         "%s has room for %u guests, and there are %zu links; give a wider --cidr",
+                         cidr_format(&options->network.subnets[FAMILY_IPV4], text), capacity,
+                         options->links.count);
     return 0;
 }
 
@@ -188,10 +186,11 @@ static void tell_of_moves(const struct network *network)
         char texts[2][CIDR_TEXT_SIZE];
         char gateway[SHEAF_ADDRESS_TEXT_SIZE];
         if (subnet->has_moved)
-            complain("the host uses %s, so the guest's network is %s, with the gateway at %s; "
-                     "--cidr chooses another",
-                     cidr_format(&usual.subnets[family], texts[0]), cidr_format(subnet, texts[1]),
-                     sheaf_address_format(&subnet->gateway, gateway));
+            log_message("the host uses %s, so the guest's network is %s, with the gateway at %s; "
+                        "--cidr chooses another",
+                        cidr_format(&usual.subnets[family], texts[0]),
+                        cidr_format(subnet, texts[1]),
+                        sheaf_address_format(&subnet->gateway, gateway));
     }
 }
 
@@ -200,12 +199,12 @@ static int check_operands(enum gateway_use use, const struct gateway_options *op
 {
     const char *first = options->command[0];
     if (use == GATEWAY_FOR_COMMAND && !first)
-        return failure_set(failure, -EINVAL, "no command given; add one, such as -- make test");
+        return error_set(failure, -EINVAL, "no command given; add one, such as -- make test");
     if (use == GATEWAY_FOR_LINKS && first)
-        return failure_set(failure, -EINVAL,
-                           "'%.64s' is no option; to start a command, use 'sheaf run'", first);
+        return error_set(failure, -EINVAL,
+                         "'%.64s' is no option; to start a command, use 'sheaf run'", first);
     if (use == GATEWAY_FOR_LINKS && !options->links.count)
-        return failure_set(failure, -EINVAL, "no link given; add one, such as --link tap:tap0");
+        return error_set(failure, -EINVAL, "no link given; add one, such as --link tap:tap0");
     return 0;
 }
 
@@ -252,9 +251,9 @@ enum status gateway_options_parse(int count, char **words, enum gateway_use use,
     };
     const int result = options->rules && options->mappings && options->files
                            ? parse(count, words, use, options, &failure)
-                           : failure_set(&failure, -ENOMEM, "out of memory; check 'ulimit -v'");
+                           : error_set(&failure, -ENOMEM, "out of memory; check 'ulimit -v'");
     if (result < 0)
-        complain("%s", failure.text);
+        log_message("%s", failure.text);
     return gateway_status_of(result);
 }
 

@@ -25,8 +25,8 @@ static int check_sole_use(const struct gateway_options *options, const char *pat
         return 0;
     for (size_t i = 0; i < options->file_count; i++) {
         if (options->files[i] != path && leads_to(options->files[i], &file))
-            return failure_set(failure, -EEXIST,
-                               "two options name %.300s; give each a file of its own", path);
+            return error_set(failure, -EEXIST,
+                             "two options name %.300s; give each a file of its own", path);
     }
     return 0;
 }
@@ -50,16 +50,15 @@ int records_open(struct service *service, struct failure *failure)
     const struct gateway_options *options = service->options;
     struct sheaf_error error = {0};
     if (options->log && strcmp(options->log, "-") == 0)
-        return failure_set(failure, -EINVAL,
-                           "the log goes to a file; give its name, or /dev/stdout");
+        return error_set(failure, -EINVAL, "the log goes to a file; give its name, or /dev/stdout");
     /* The log is first: it exists from then on, and opening it destroys nothing. */
     if (options->log && (service->log_fd = open_log(options->log)) < 0)
-        return failure_set(failure, -EIO, "cannot open the log %s: %s; choose another path",
-                           options->log, strerror(errno));
+        return error_set(failure, -EIO, "cannot open the log %s: %s; choose another path",
+                         options->log, strerror(errno));
     int result = check_sole_use(options, options->log, failure);
     if (!result)
         result = check_sole_use(options, options->pcap, failure);
     if (!result && options->pcap && !captures_record_all(service->captures, options->pcap, &error))
-        result = failure_set(failure, -EIO, "%s", error.text);
+        result = error_set(failure, -EIO, "%s", error.text);
     return result;
 }

@@ -7,21 +7,21 @@
 #include <unistd.h>
 
 #include "capture/capture.h"
-#include "cli/descriptors.h"
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/lodgers.h"
 #include "cli/gateway/records.h"
 #include "gateway/policy/log.h"
 #include "gateway/ports/api.h"
+#include "process/descriptors.h"
 #include "stat/server.h"
 
 #define SILENT_WAIT SECOND /* a longer one is explained to the user */
 
 static int explain(struct failure *failure, int error)
 {
-    return failure_set(failure, error,
-                       "cannot start the gateway: %s; check the limits in 'ulimit -a'",
-                       strerror(-error));
+    return error_set(failure, error,
+                     "cannot start the gateway: %s; check the limits in 'ulimit -a'",
+                     strerror(-error));
 }
 
 static void tell(void *context, const char *line)
@@ -41,7 +41,7 @@ static int open_loop(struct service *service, struct failure *failure)
 {
     int result = sheaf_loop_new(&service->loop);
     if (!result) {
-        divert_complaints(tell, service);
+        log_redirect(tell, service);
         service->captures = captures_new(service->loop);
         result = service->captures ? stat_server_new(service->loop, &service->stat) : -ENOMEM;
     }
@@ -154,7 +154,7 @@ bool service_close(struct service *service)
     gateway_free(service->gateway);
     stat_server_free(service->stat);
     is_whole &= captures_free(service->captures);
-    divert_complaints(NULL, NULL);
+    log_redirect(NULL, NULL);
     notices_close(&service->notices);
     sheaf_loop_free(service->loop);
     if (service->log_fd >= 0)
@@ -189,8 +189,8 @@ int service_catch_signals(struct service *service, struct failure *failure)
     sigprocmask(SIG_BLOCK, &set, NULL);
     const int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0)
-        return failure_set(failure, -errno, "cannot catch signals: %s; check 'ulimit -n'",
-                           strerror(errno));
+        return error_set(failure, -errno, "cannot catch signals: %s; check 'ulimit -n'",
+                         strerror(errno));
     return service_watch(service, fd, signalled, service, failure);
 }
 
@@ -205,10 +205,10 @@ int service_run(struct service *service, uint64_t deadline, struct failure *fail
 {
     const int work = gateway_run(service->gateway, deadline);
     if (service->lost_valet)
-        return failure_set(failure, -ECHILD,
-                           "its helper sheaf-valet was killed; send signals to sheaf itself");
+        return error_set(failure, -ECHILD,
+                         "its helper sheaf-valet was killed; send signals to sheaf itself");
     if (work < 0 && work != -EINTR)
-        return failure_set(failure, work, "cannot wait for events: %s", strerror(-work));
+        return error_set(failure, work, "cannot wait for events: %s", strerror(-work));
     return work < 0 ? 1 : work;
 }
 

@@ -90,7 +90,7 @@ static void exchange(struct relay *relay, bool listens, uint64_t idle_limit)
     uint64_t deadline = NEVER;
     relay->active = !listens;
     while (move_output(relay) && move_input(relay) &&
-           check(relay, sheaf_socket_error(relay->socket)) && !has_failed(&session->error)) {
+           check(relay, sheaf_socket_error(relay->socket)) && !error_is_set(&session->error)) {
         const bool holds_data = worker_pending(relay->output) > 0 || relay->unsent.length > 0;
         if (idle_limit != 0 && relay->active)
             deadline = sheaf_now() + idle_limit;

@@ -97,7 +97,7 @@ static struct sheaf_socket *answer(struct session *session, const struct nc_opti
     struct sheaf_socket *listener =
         sockets_serve(session, options->udp ? SHEAF_UDP : SHEAF_TCP, options->endpoint);
     if (listener != NULL && options->verbose)
-        complain("listening on port %u", options->endpoint.port);
+        log_message("listening on port %u", options->endpoint.port);
     if (listener == NULL || options->udp)
         return listener;
     struct sheaf_socket *socket = NULL;
@@ -117,7 +117,7 @@ static void run(struct session *session, const struct nc_options *options)
     sheaf_socket_endpoints(socket, NULL, &remote);
     if (options->verbose && remote.port != 0) {
         const struct endpoint_text text = endpoint_text(&remote);
-        complain("connected to %s", text.both);
+        log_message("connected to %s", text.both);
     }
     if (options->udp)
         nc_relay_datagrams(session, socket, options->idle_limit);
@@ -130,7 +130,7 @@ enum status nc_command(int count, char **words)
     struct nc_options options;
     struct sheaf_error error = {0};
     if (!nc_parse(count, words, &options, &error)) {
-        complain("%s", error.text);
+        log_message("%s", error.text);
         return STATUS_USAGE;
     }
     if (options.help)

@@ -192,7 +192,7 @@ static bool exchange(struct relay *relay, uint64_t idle_limit)
     for (;;) {
         move_input(relay);
         move_output(relay);
-        if (has_failed(&session->error))
+        if (error_is_set(&session->error))
             return false;
         if (relay->finished)
             return true;
@@ -258,7 +258,7 @@ static void run(struct relay *relay, uint64_t idle_limit)
         relay->socket = NULL;
     }
     worker_flush(relay->output);
-    if (delivered && !has_failed(&relay->session->error)) {
+    if (delivered && !error_is_set(&relay->session->error)) {
         close_output(relay);
         cover_last_acknowledgement(relay, finished_at);
     }
@@ -277,7 +277,7 @@ void nc_relay_stream(struct session *session, struct sheaf_socket *socket, uint6
         run(relay, idle_limit);
     worker_free(relay->input);
     worker_free(relay->output);
-    if (has_failed(&session->error))
+    if (error_is_set(&session->error))
         sheaf_abort(relay->socket);
     else
         sheaf_close(relay->socket);

@@ -170,7 +170,7 @@ void worker_flush(struct worker *worker)
         if (child == 0)
             linger(worker);
         if (child < 0)
-            complain("the last of what arrived is lost: cannot fork: %s", strerror(errno));
+            log_message("the last of what arrived is lost: cannot fork: %s", strerror(errno));
         return;
     }
 }

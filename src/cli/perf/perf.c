@@ -23,7 +23,7 @@ enum status perf_command(int count, char **words)
     struct perf_options options;
     struct sheaf_error error = {0};
     if (!perf_parse(count, words, &options, &error)) {
-        complain("%s", error.text);
+        log_message("%s", error.text);
         return STATUS_USAGE;
     }
     if (options.help)

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "cli/message.h"
+#include "process/log.h"
 
 #define COOKIE_SIZE 37
 #define JSON_PREFIX 4

@@ -39,7 +39,7 @@ static bool run(struct trial *trial)
     }
     /* The listener is to get just what the report says. A step reports a stream that broke. */
     transfer->unsent = 0;
-    while (transfer->requests > 0 || has_failed(&transfer->fault)) {
+    while (transfer->requests > 0 || error_is_set(&transfer->fault)) {
         if (!trial_step(trial, NEVER))
             return false;
     }

@@ -240,7 +240,7 @@ static json_t *sheaf_figures(const struct trial *trial)
     json_t *object = json_pack("{sf}", "copies_per_byte", trial->own.copies_per_byte);
     if (trial->peer.count > 0 && trial->peer.copies_per_byte >= 0)
         set(object, "remote_copies_per_byte", json_real(trial->peer.copies_per_byte));
-    if (trial->transfer->settings.verify && !has_failed(&trial->session->error))
+    if (trial->transfer->settings.verify && !error_is_set(&trial->session->error))
         set(object, "verified_bytes", json_integer(trial_receiver(trial)->verified_bytes));
     json_t *counters = json_object();
     for (size_t i = 0; i < COUNTERS_MAX; i++) {
@@ -271,7 +271,7 @@ static void end(const struct trial *trial)
     if (!trial->started)
         start(trial);
     print("],\n\"end\": ", trial->started ? summary(trial) : json_object());
-    if (has_failed(&trial->session->error))
+    if (error_is_set(&trial->session->error))
         print(",\n\"error\": ", json_string(trial->session->error.text));
     fputs("}\n", stdout);
 }

@@ -116,7 +116,7 @@ static void end(const struct trial *trial)
         print_total(trial, SUM, true);
         print_total(trial, SUM, false);
     }
-    if (trial->transfer->settings.verify && !has_failed(&trial->session->error))
+    if (trial->transfer->settings.verify && !error_is_set(&trial->session->error))
         printf("Verified %" PRId64 " bytes\n", trial_receiver(trial)->verified_bytes);
 }
 

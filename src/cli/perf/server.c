@@ -170,10 +170,10 @@ void perf_run_server(struct session *session, const struct perf_options *options
         serve(session, options, &door, &client);
         if (options->one_off || session_interrupted() || ferror(stdout))
             break;
-        if (has_failed(&session->error)) {
+        if (error_is_set(&session->error)) {
             session_tell_outages(session);
             const struct endpoint_text text = endpoint_text(&remote);
-            complain_sparingly("test from %s failed: %s", text.both, session->error.text);
+            log_rate_limited("test from %s failed: %s", text.both, session->error.text);
             session->error = (struct sheaf_error){0};
         }
     }

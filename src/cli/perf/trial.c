@@ -55,7 +55,7 @@ void trial_end(struct trial *trial)
 {
     if (trial->started && trial->own.count == 0)
         trial_stop(trial);
-    if (has_failed(&trial->session->error))
+    if (error_is_set(&trial->session->error))
         say_farewell(trial);
     trial->reporter->end(trial);
     fflush(stdout);
@@ -196,7 +196,7 @@ bool trial_step(struct trial *trial, uint64_t deadline)
     const uint64_t now = sheaf_now();
     if (now >= deadline)
         return true;
-    if (has_failed(&trial->transfer->fault))
+    if (error_is_set(&trial->transfer->fault))
         return fail_for_stream(trial);
     if (now >= trial->next_report)
         close_interval(trial, now);

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/descriptors.h"
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/socket_table.h"
 #include "cli/program.h"
@@ -22,6 +21,7 @@
 #include "cli/run/small_file.h"
 #include "netns/identity.h"
 #include "netns/interface.h"
+#include "process/descriptors.h"
 #include "sandbox/bind_mounts.h"
 
 #define GRACE (2 * SECOND)
@@ -70,9 +70,9 @@ static int fork_command(struct keeper *keeper, char **words, const struct herita
     offspring_adopt();
     keeper->command = keeper->children < 0 ? -1 : fork();
     if (keeper->command < 0)
-        return failure_set(failure, -errno,
-                           "cannot start the command: %s; check the limits in 'ulimit -a'",
-                           strerror(errno));
+        return error_set(failure, -errno,
+                         "cannot start the command: %s; check the limits in 'ulimit -a'",
+                         strerror(errno));
     if (keeper->command == 0) {
         close(keeper->channel);
         close(ends[0]);
@@ -141,7 +141,7 @@ static int start(struct keeper *keeper, const struct gateway_options *options,
     if (result < 0)
         return result;
     if (interface_grant_liberties(failure) < 0)
-        complain("%s", failure->text);
+        log_message("%s", failure->text);
     note_send_ready(keeper->starter, NULL);
     close(keeper->starter);
     descriptors_drop_inherited();

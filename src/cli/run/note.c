@@ -10,8 +10,8 @@
 int note_open_channel(int ends[2], struct failure *failure)
 {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-        return failure_set(failure, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
-                           strerror(errno));
+        return error_set(failure, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
+                         strerror(errno));
     return 0;
 }
 
@@ -26,8 +26,8 @@ int note_fork(struct child *child, struct failure *failure)
     *child = (struct child){.pid = pid < 0 ? 0 : pid, .channel = ends[pid == 0]};
     close(ends[pid != 0]);
     if (pid < 0)
-        return failure_set(failure, -error, "cannot start a process: %s; check 'ulimit -u'",
-                           strerror(error));
+        return error_set(failure, -error, "cannot start a process: %s; check 'ulimit -u'",
+                         strerror(error));
     return pid;
 }
 
@@ -76,7 +76,7 @@ void note_send_ready(int channel, const struct descriptors *descriptors)
 void note_send_failure(int channel, const struct failure *failure)
 {
     struct note note = {.kind = NOTE_FAILED};
-    failure_set(&note.failure, 0, "%s", failure->text);
+    error_set(&note.failure, 0, "%s", failure->text);
     note_send(channel, &note);
 }
 
@@ -92,7 +92,7 @@ int note_await_ready(int channel, const char *who, struct descriptors *descripto
     }
     descriptors_close(&received);
     if (note.kind == NOTE_FAILED)
-        return failure_set(failure, -EIO, "%s", note.failure.text);
-    return failure_set(failure, -EPIPE, "%s ended while it started; check 'ulimit -a' and dmesg",
-                       who);
+        return error_set(failure, -EIO, "%s", note.failure.text);
+    return error_set(failure, -EPIPE, "%s ended while it started; check 'ulimit -a' and dmesg",
+                     who);
 }

@@ -78,11 +78,12 @@ static int run(const struct gateway_options *options)
         status = supervisor_follow(&supervisor, &failure);
     const bool has_served = supervisor_dismiss(&supervisor);
     if (status < 0) {
-        complain("%s", failure.text);
+        log_message("%s", failure.text);
         return STATUS_FAILED;
     }
     if (status == 0 && !has_served) {
-        complain("the command succeeded, but the gateway failed to deliver or record everything");
+        log_message(
+            "the command succeeded, but the gateway failed to deliver or record everything");
         return STATUS_FAILED;
     }
     return supervisor_imitate(status);

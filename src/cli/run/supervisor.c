@@ -11,10 +11,10 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/descriptors.h"
-#include "cli/message.h"
 #include "cli/run/note.h"
 #include "cli/run/offspring.h"
+#include "process/descriptors.h"
+#include "process/log.h"
 
 #define STATUS_SIGNALLED 128
 
@@ -85,9 +85,9 @@ static void lose_gateway(struct supervisor *supervisor, struct failure *failure)
 {
     const struct note note = note_receive(supervisor->gateway.channel);
     hang_up(&supervisor->gateway);
-    failure_set(failure, 0, "the gateway died, so the command was ended: %s",
-                note.kind == NOTE_FAILED ? note.failure.text
-                                         : "if nobody killed it, look for the cause in dmesg");
+    error_set(failure, 0, "the gateway died, so the command was ended: %s",
+              note.kind == NOTE_FAILED ? note.failure.text
+                                       : "if nobody killed it, look for the cause in dmesg");
     note_send(supervisor->keeper.channel, &(struct note){.kind = NOTE_FINISH});
 }
 
@@ -115,11 +115,11 @@ static int await_command(struct supervisor *supervisor, int signals, struct fail
             continue;
         const struct note note = note_receive(supervisor->keeper.channel);
         if (note.kind == NOTE_FAILED)
-            return failure_set(failure, -EIO, "%s", note.failure.text);
+            return error_set(failure, -EIO, "%s", note.failure.text);
         if (note.kind != NOTE_CHANGED)
-            return failure_set(failure, -EPIPE,
-                               "the command's parent, run-keeper, was killed, so the command was "
-                               "ended; send signals to sheaf itself");
+            return error_set(failure, -EPIPE,
+                             "the command's parent, run-keeper, was killed, so the command was "
+                             "ended; send signals to sheaf itself");
         if (WIFSTOPPED(note.number))
             stop_too(supervisor, WSTOPSIG(note.number));
         else if (!WIFCONTINUED(note.number))
@@ -150,8 +150,8 @@ int supervisor_follow(struct supervisor *supervisor, struct failure *failure)
     sigprocmask(SIG_SETMASK, &all, NULL);
     const int signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0)
-        return failure_set(failure, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
-                           strerror(errno));
+        return error_set(failure, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
+                         strerror(errno));
     note_send_ready(supervisor->keeper.channel, NULL);
     descriptors_drop_inherited();
     const int status = await_command(supervisor, signals, failure);

@@ -2,7 +2,7 @@
 #ifndef CLI_STAT_CLIENT_H
 #define CLI_STAT_CLIENT_H
 
-#include "cli/message.h"
+#include "process/log.h"
 #include "stat/protocol.h"
 
 /* A call that fails sets `ended`, or else fills `error`. */

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "cli/message.h"
+#include "process/log.h"
 
 #define STAT_LISTED_MAX 256
 

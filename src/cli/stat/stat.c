@@ -115,10 +115,11 @@ static enum status choose_process(uint64_t *pid)
         return STATUS_DONE;
     }
     if (found.count == 0) {
-        complain("no Sheaf of yours is running; start one, or give its PID if it has another name");
+        log_message(
+            "no Sheaf of yours is running; start one, or give its PID if it has another name");
         return STATUS_FAILED;
     }
-    complain("%zu Sheafs of yours are running; give the PID of one:", found.count);
+    log_message("%zu Sheafs of yours are running; give the PID of one:", found.count);
     for (size_t i = 0; i < MIN(found.count, STAT_LISTED_MAX); i++) {
         const struct command_line line = stat_command_line(found.pids[i]);
         fprintf(stderr, "%8d  %s\n", found.pids[i], line.text);
@@ -175,9 +176,9 @@ static enum status watch(const struct stat_options *options)
     free(watcher.connections.items);
     if (client->ended && watcher.reports == 0)
         fail_with(&client->error, "process %d ended before the first interval did", client->pid);
-    if (!has_failed(&client->error))
+    if (!error_is_set(&client->error))
         return STATUS_DONE;
-    complain("%s", client->error.text);
+    log_message("%s", client->error.text);
     return STATUS_FAILED;
 }
 
@@ -186,7 +187,7 @@ enum status stat_command(int count, char **words)
     struct stat_options options;
     struct sheaf_error error = {0};
     if (!parse(count, words, &options, &error)) {
-        complain("%s", error.text);
+        log_message("%s", error.text);
         return STATUS_USAGE;
     }
     if (options.help) {

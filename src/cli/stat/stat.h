@@ -2,7 +2,7 @@
 #ifndef CLI_STAT_STAT_H
 #define CLI_STAT_STAT_H
 
-#include "cli/message.h"
+#include "process/log.h"
 
 enum status stat_command(int count, char **words);
 

@@ -46,7 +46,7 @@ static const char *name_of(const struct sheaf_link *link)
 
 static int out_of_memory(struct failure *failure)
 {
-    return failure_set(failure, -ENOMEM, "out of memory; give fewer links");
+    return error_set(failure, -ENOMEM, "out of memory; give fewer links");
 }
 
 /* ---- Ports ---- */
@@ -57,15 +57,15 @@ static void on_link(struct sheaf_link *link, const char *reason, void *context)
     struct sheaf_link_info info = {.size = sizeof info};
     sheaf_link_info(link, &info);
     if (reason == NULL) {
-        complain_sparingly("link %s is up, with an MTU of %" PRIu32, name_of(link), info.mtu);
+        log_rate_limited("link %s is up, with an MTU of %" PRIu32, name_of(link), info.mtu);
         port->is_unproven = false;
     } else if (!port->is_down) {
         char what[LINK_NAME_SIZE + sizeof "link  is down"];
         snprintf(what, sizeof what, "link %s is down", name_of(link));
         if (port->is_unproven)
-            complain_once(what, reason);
+            log_once(what, reason);
         else
-            complain_sparingly("%s: %s", what, reason);
+            log_rate_limited("%s: %s", what, reason);
     }
     port->is_down = reason != NULL;
     port->ports->changed = true;
@@ -100,7 +100,7 @@ static int start_port(struct port *port, struct failure *failure)
 
 static void on_refusal(const char *reason)
 {
-    complain_once("refused a frontend", reason);
+    log_once("refused a frontend", reason);
 }
 
 static void on_arrival(void *context, struct visitor *visitor)
@@ -200,8 +200,8 @@ static int open_bridge(struct switch_ports *ports, const struct spec *specs, siz
         if (mac_is_zero(&spec->settings.mac))
             continue;
         if (!mac_is_zero(&mac))
-            return failure_set(failure, -EINVAL,
-                               "a bridge has one Ethernet address; give mac= on one link only");
+            return error_set(failure, -EINVAL,
+                             "a bridge has one Ethernet address; give mac= on one link only");
         mac = spec->settings.mac;
     }
     struct network *network = network_new(ports, &mac);
@@ -241,7 +241,7 @@ static int open_all(struct switch_ports *ports, const char *const *texts, struct
         const char *objection = find_objection(ports, &specs[i], count);
         spec_label(&specs[i], label);
         if (objection != NULL)
-            return failure_set(failure, -EINVAL, "link %s %s", label, objection);
+            return error_set(failure, -EINVAL, "link %s %s", label, objection);
     }
     if (stack_start_switching(ports->session->stack, ports->routes) < 0)
         return out_of_memory(failure);
@@ -292,9 +292,9 @@ static void tell_mtu(const struct switch_ports *ports, struct network *network)
         if (mtu == network->told_mtu)
             return;
         if (port->network == network && link->up && link->abilities.mtu == mtu) {
-            complain_sparingly("%s carries an MTU of %" PRIu32 ", its smallest port's (%s)",
-                               ports->routes ? name_of(network->link) : "the bridge", mtu,
-                               link->name);
+            log_rate_limited("%s carries an MTU of %" PRIu32 ", its smallest port's (%s)",
+                             ports->routes ? name_of(network->link) : "the bridge", mtu,
+                             link->name);
             network->told_mtu = mtu;
         }
     }

@@ -146,7 +146,7 @@ static int add_line(char *line, void *loader, struct failure *cause)
     struct sheaf_error error = {0};
     if (line[strspn(line, SEPARATORS)] == '\0' || add_route(loader, line, &error))
         return 0;
-    return failure_set(cause, -EINVAL, "%s", error.text);
+    return error_set(cause, -EINVAL, "%s", error.text);
 }
 
 enum status routes_add_file(struct route_loader *loader, const char *path)

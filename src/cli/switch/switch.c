@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "cli/descriptors.h"
 #include "cli/switch/ports.h"
 #include "cli/switch/routes.h"
+#include "process/descriptors.h"
 #include "stack/switch.h"
 
 #define SWITCH_LINKS_MAX 256
@@ -120,9 +120,9 @@ static enum status load_routes(struct switch_ports *ports, const struct switch_o
         fail_with(&session->error, "no memory to compile %zu routes; give fewer", loader.count);
         return STATUS_FAILED;
     }
-    complain("routing: %zu %s, %zu added %s", options->link_count,
-             options->link_count == 1 ? "link" : "links", loader.count,
-             loader.count == 1 ? "route" : "routes");
+    log_message("routing: %zu %s, %zu added %s", options->link_count,
+                options->link_count == 1 ? "link" : "links", loader.count,
+                loader.count == 1 ? "route" : "routes");
     return STATUS_DONE;
 }
 
@@ -135,8 +135,8 @@ static enum status run(struct switch_ports *ports, const struct switch_options *
     if (status != STATUS_DONE)
         return status;
     if (!options->routes)
-        complain("bridging: %zu %s", options->link_count,
-                 options->link_count == 1 ? "link" : "links");
+        log_message("bridging: %zu %s", options->link_count,
+                    options->link_count == 1 ? "link" : "links");
     if (options->forces_sharing)
         stack_force_shared_buffers(session->stack);
     do
@@ -167,11 +167,11 @@ enum status switch_command(int count, char **words)
     struct sheaf_error error = {0};
     enum status status = STATUS_USAGE;
     if (options == NULL) {
-        complain("out of memory; check the limits in 'ulimit -a'");
+        log_message("out of memory; check the limits in 'ulimit -a'");
         return STATUS_FAILED;
     }
     if (!parse(count, words, options, &error))
-        complain("%s", error.text);
+        log_message("%s", error.text);
     else
         status = options->help ? arguments_help(usage) : start(options);
     free(options);

@@ -2,7 +2,7 @@
 #ifndef CLI_SWITCH_SWITCH_H
 #define CLI_SWITCH_SWITCH_H
 
-#include "cli/message.h"
+#include "process/log.h"
 
 enum status switch_command(int count, char **words);
 

@@ -77,11 +77,10 @@ static int start_frontend(struct resident *resident, const char *path, struct fa
     if (!error || error == -EAGAIN)
         return 0;
     if (error == -EPROTOTYPE)
-        return failure_set(failure, error,
-                           "%s is another program's socket; give the path of a ring's backend",
-                           path);
-    return failure_set(failure, error, "cannot connect to %s: %s%s", path, strerror(-error),
-                       error == -EACCES ? "; run as its owner, or have its mode changed" : "");
+        return error_set(failure, error,
+                         "%s is another program's socket; give the path of a ring's backend", path);
+    return error_set(failure, error, "cannot connect to %s: %s%s", path, strerror(-error),
+                     error == -EACCES ? "; run as its owner, or have its mode changed" : "");
 }
 
 int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
@@ -91,7 +90,7 @@ int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_s
     static const struct local_seeker seeker = {seek, parted, destroy};
     struct resident *resident = memory_allocate(&pool->runtime->memory, sizeof *resident);
     if (!resident)
-        return failure_set(failure, -ENOMEM, "there is no memory for a ring link");
+        return error_set(failure, -ENOMEM, "there is no memory for a ring link");
     const struct rendezvous_settings place = {
         .path = ring->path, .calls = !ring->listen, .messages = true, .became_due = became_due};
 

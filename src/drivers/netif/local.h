@@ -4,7 +4,7 @@
 
 #include "drivers/netif/grant.h"
 #include "link/link.h"
-#include "os/failure.h"
+#include "os/error.h"
 #include "os/poller.h"
 
 struct ring_settings {

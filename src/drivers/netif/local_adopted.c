@@ -49,7 +49,7 @@ int ring_link_adopt(struct pool *pool, struct poller *poller, const struct ring_
     static const struct local_seeker seeker = {seek, parted, destroy};
     struct adopted *adopted = memory_allocate(&pool->runtime->memory, sizeof *adopted);
     if (!adopted)
-        return failure_set(failure, -ENOMEM, "there is no memory for a ring link");
+        return error_set(failure, -ENOMEM, "there is no memory for a ring link");
     struct netif *netif = &adopted->local.netif;
     adopted->socket = -1;
     const int error = local_init(&adopted->local, &seeker, pool, poller, ring, settings, failure);

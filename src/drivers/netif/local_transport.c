@@ -272,8 +272,8 @@ int local_init(struct local *local, const struct local_seeker *seeker, struct po
 
     const int error = local_refresh_region(local);
     if (error)
-        return failure_set(failure, error,
-                           "cannot make 256 MiB of shared memory for %s: %s; check ulimit -a",
-                           ring->path, strerror(-error));
+        return error_set(failure, error,
+                         "cannot make 256 MiB of shared memory for %s: %s; check ulimit -a",
+                         ring->path, strerror(-error));
     return 0;
 }

@@ -330,7 +330,7 @@ int stream_link_open(struct pool *pool, struct poller *poller,
     };
     struct stream *stream = memory_allocate(&pool->runtime->memory, sizeof *stream);
     if (!stream)
-        return failure_set(failure, -ENOMEM, "there is no memory for a stream link");
+        return error_set(failure, -ENOMEM, "there is no memory for a stream link");
     link_init(&stream->link, &driver, pool, settings);
     stream->link.abilities.dma.segments = settings->scatter_gather ? FRAME_PIECES_MAX : 1;
     stream->socket = -1;

@@ -38,25 +38,25 @@ static struct ifreq request_for(const struct tap_device *device)
 static int fail_missing(const struct attempt *attempt)
 {
     const char *name = attempt->device->name;
-    return failure_set(attempt->failure, -ENODEV,
-                       "there is no device %s; make it as root with: "
-                       "ip tuntap add %s mode %s user %u && ip link set %s up",
-                       name, name, attempt->kind, geteuid(), name);
+    return error_set(attempt->failure, -ENODEV,
+                     "there is no device %s; make it as root with: "
+                     "ip tuntap add %s mode %s user %u && ip link set %s up",
+                     name, name, attempt->kind, geteuid(), name);
 }
 
 static int fail_unusable(const struct attempt *attempt, int error, const char *cause)
 {
     const char *name = attempt->device->name;
-    return failure_set(attempt->failure, error,
-                       "%s %s; make it anew as root with: ip link del %s && "
-                       "ip tuntap add %s mode %s user %u && ip link set %s up",
-                       name, cause, name, name, attempt->kind, geteuid(), name);
+    return error_set(attempt->failure, error,
+                     "%s %s; make it anew as root with: ip link del %s && "
+                     "ip tuntap add %s mode %s user %u && ip link set %s up",
+                     name, cause, name, name, attempt->kind, geteuid(), name);
 }
 
 static int fail_system(const struct attempt *attempt, const char *action, int error)
 {
-    return failure_set(attempt->failure, error == EINVAL ? -EIO : -error, "cannot %s %s: %s",
-                       action, attempt->device->name, strerror(error));
+    return error_set(attempt->failure, error == EINVAL ? -EIO : -error, "cannot %s %s: %s", action,
+                     attempt->device->name, strerror(error));
 }
 
 /* The kernel gives one error for three mistakes. The device's driver tells them apart. */
@@ -67,14 +67,14 @@ static int fail_mismatch(const struct attempt *attempt)
     struct ifreq request = request_for(attempt->device);
     request.ifr_data = (void *)&driver;
     if (ioctl(attempt->control, SIOCETHTOOL, &request) || strcmp(driver.driver, "tun"))
-        return failure_set(attempt->failure, -EMEDIUMTYPE,
-                           "%s is not a %s device; make one under another name as root with: "
-                           "ip tuntap add NAME mode %s user %u",
-                           name, attempt->kind, attempt->kind, geteuid());
+        return error_set(attempt->failure, -EMEDIUMTYPE,
+                         "%s is not a %s device; make one under another name as root with: "
+                         "ip tuntap add NAME mode %s user %u",
+                         name, attempt->kind, attempt->kind, geteuid());
     if (strcmp(driver.bus_info, attempt->kind))
-        return failure_set(attempt->failure, -EMEDIUMTYPE,
-                           "%s is a %s device, not a %s device; write %s:%s", name, driver.bus_info,
-                           attempt->kind, driver.bus_info, name);
+        return error_set(attempt->failure, -EMEDIUMTYPE,
+                         "%s is a %s device, not a %s device; write %s:%s", name, driver.bus_info,
+                         attempt->kind, driver.bus_info, name);
     return fail_unusable(attempt, -EMEDIUMTYPE, "has several queues, and Sheaf serves one");
 }
 
@@ -92,8 +92,8 @@ int tap_device_open_unattached(struct failure *failure)
                "--device " CLONE_DEVICE;
     else
         cure = "check the limits in 'ulimit -a'";
-    return failure_set(failure, -error, "cannot open " CLONE_DEVICE ": %s; %s", strerror(error),
-                       cure);
+    return error_set(failure, -error, "cannot open " CLONE_DEVICE ": %s; %s", strerror(error),
+                     cure);
 }
 
 static int bind_to_device(const struct attempt *attempt)
@@ -109,10 +109,10 @@ static int bind_to_device(const struct attempt *attempt)
     case EPERM:
         return fail_unusable(attempt, -EPERM, "belongs to another user or group");
     case EBUSY:
-        return failure_set(attempt->failure, -EBUSY,
-                           "%s is in use; stop the program that holds it, or make another device "
-                           "as root with: ip tuntap add NAME mode %s user %u",
-                           device->name, attempt->kind, geteuid());
+        return error_set(attempt->failure, -EBUSY,
+                         "%s is in use; stop the program that holds it, or make another device "
+                         "as root with: ip tuntap add NAME mode %s user %u",
+                         device->name, attempt->kind, geteuid());
     default:
         return fail_system(attempt, "attach to", errno);
     }
@@ -182,10 +182,10 @@ int tap_device_check_name(const char *name, struct failure *failure)
 {
     const size_t length = strlen(name);
     if (!length || length >= IF_NAMESIZE || strpbrk(name, "/:% \t\r\n"))
-        return failure_set(failure, -ENODEV,
-                           "no device can be named '%.60s'; use 1 to %d characters, without "
-                           "spaces, '/', ':' or '%%'",
-                           name, IF_NAMESIZE - 1);
+        return error_set(failure, -ENODEV,
+                         "no device can be named '%.60s'; use 1 to %d characters, without "
+                         "spaces, '/', ':' or '%%'",
+                         name, IF_NAMESIZE - 1);
     return 0;
 }
 
@@ -236,21 +236,21 @@ static int check_handed(const struct attempt *attempt, int fd)
     const struct tap_device *device = attempt->device;
     struct ifreq request = {0};
     if (ioctl(fd, TUNGETIFF, &request))
-        return failure_set(attempt->failure, errno == EBADF ? -EBADF : -EMEDIUMTYPE,
-                           "descriptor %d is not %s; pass one that TUNSETIFF attached to %s", fd,
-                           errno == EBADF ? "open" : "a TAP or TUN device", device->name);
+        return error_set(attempt->failure, errno == EBADF ? -EBADF : -EMEDIUMTYPE,
+                         "descriptor %d is not %s; pass one that TUNSETIFF attached to %s", fd,
+                         errno == EBADF ? "open" : "a TAP or TUN device", device->name);
     const unsigned flags = (uint16_t)request.ifr_flags;
     const char *kind = flags & IFF_TUN ? "tun" : "tap";
     if (strcmp(kind, attempt->kind) || strcmp(request.ifr_name, device->name))
-        return failure_set(attempt->failure, -EMEDIUMTYPE,
-                           "descriptor %d is another device than %s:%s; write %s:%s", fd,
-                           attempt->kind, device->name, kind, request.ifr_name);
+        return error_set(attempt->failure, -EMEDIUMTYPE,
+                         "descriptor %d is another device than %s:%s; write %s:%s", fd,
+                         attempt->kind, device->name, kind, request.ifr_name);
     if ((fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDWR || !(flags & IFF_VNET_HDR) ||
         flags & (IFF_MULTI_QUEUE | IFF_NAPI_FRAGS) || expects_packet_information(fd))
-        return failure_set(attempt->failure, -EMEDIUMTYPE,
-                           "descriptor %d has the wrong flags; open it with O_RDWR, and attach it "
-                           "with just %s, IFF_NO_PI and IFF_VNET_HDR",
-                           fd, device->bare_ip ? "IFF_TUN" : "IFF_TAP");
+        return error_set(attempt->failure, -EMEDIUMTYPE,
+                         "descriptor %d has the wrong flags; open it with O_RDWR, and attach it "
+                         "with just %s, IFF_NO_PI and IFF_VNET_HDR",
+                         fd, device->bare_ip ? "IFF_TUN" : "IFF_TAP");
     return 0;
 }
 

@@ -5,7 +5,7 @@
 #include <net/if.h>
 
 #include "link/link.h"
-#include "os/failure.h"
+#include "os/error.h"
 
 /* The descriptor never blocks, and each frame on it follows a little-endian virtio-net header. */
 struct tap_device {

@@ -136,8 +136,8 @@ static int read_frame(struct tap *tap)
 static void lose_device(struct tap *tap)
 {
     struct failure reason;
-    failure_set(&reason, 0, "the device %s was deleted; make it again and reopen the link",
-                tap->device.name);
+    error_set(&reason, 0, "the device %s was deleted; make it again and reopen the link",
+              tap->device.name);
     poller_end(tap->poller, &tap->watch);
     tap->worth_reading = false;
     /* Only now, since Linux's connections outlive a link that we close and open again. */
@@ -235,13 +235,13 @@ static int start(struct tap *tap, struct link_abilities abilities, struct failur
     if (!abilities.mtu)
         abilities.mtu = MIN(device->mtu, LINK_MTU_MAX);
     if (abilities.mtu < LINK_MTU_MIN)
-        return failure_set(failure, -ERANGE,
-                           "the MTU of %s is %u, below %d; raise it as root with: "
-                           "ip link set %s mtu %d",
-                           device->name, device->mtu, LINK_MTU_MIN, device->name, LINK_MTU_DEFAULT);
+        return error_set(failure, -ERANGE,
+                         "the MTU of %s is %u, below %d; raise it as root with: "
+                         "ip link set %s mtu %d",
+                         device->name, device->mtu, LINK_MTU_MIN, device->name, LINK_MTU_DEFAULT);
     const int result = poller_set(tap->poller, &tap->watch, device->fd, POLLER_READABLE);
     if (result < 0)
-        return failure_set(failure, result, "cannot watch %s: %s", device->name, strerror(-result));
+        return error_set(failure, result, "cannot watch %s: %s", device->name, strerror(-result));
     link_set_up(&tap->link, &abilities);
     return 0;
 }
@@ -253,8 +253,8 @@ static int serve(struct pool *pool, struct poller *poller, struct tap_device *de
     struct tap *tap = memory_allocate(&pool->runtime->memory, sizeof *tap);
     if (!tap) {
         tap_device_close(device);
-        return failure_set(failure, -ENOMEM, "no memory for a link on %s; raise the memory limit",
-                           device->name);
+        return error_set(failure, -ENOMEM, "no memory for a link on %s; raise the memory limit",
+                         device->name);
     }
     link_init(&tap->link, &tap_driver, pool, settings);
     tap->link.bare_ip = device->bare_ip;

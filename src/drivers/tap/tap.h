@@ -3,7 +3,7 @@
 #define DRIVERS_TAP_TAP_H
 
 #include "link/link.h"
-#include "os/failure.h"
+#include "os/error.h"
 #include "os/poller.h"
 
 /*

@@ -256,7 +256,7 @@ int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guar
     };
     struct vhost *vhost = memory_allocate(&pool->runtime->memory, sizeof *vhost);
     if (!vhost)
-        return failure_set(failure, -ENOMEM, "there is no memory for a vhost link");
+        return error_set(failure, -ENOMEM, "there is no memory for a vhost link");
     link_init(&vhost->link, &driver, pool, settings);
     vhost_device_init(&vhost->device, &vhost->link, poller, guard, settings);
     vhost->link.worth_spinning = true;

@@ -10,7 +10,7 @@ int xen_link_open(struct pool *pool, struct poller *poller, const struct spec *s
     (void)poller;
     (void)spec;
     (void)link;
-    return failure_set(failure, -ENOTSUP,
-                       "this sheaf was built without Xen; install libxen-dev (xen-devel on "
-                       "Fedora), and build it again with SHEAF_XEN on, as it is by default");
+    return error_set(failure, -ENOTSUP,
+                     "this sheaf was built without Xen; install libxen-dev (xen-devel on "
+                     "Fedora), and build it again with SHEAF_XEN on, as it is by default");
 }

@@ -212,7 +212,7 @@ int xen_backend_open(struct pool *pool, struct poller *poller, const struct spec
     };
     struct backend *backend = memory_allocate(&pool->runtime->memory, sizeof *backend);
     if (!backend)
-        return failure_set(failure, -ENOMEM, "there is no memory for a xen- link");
+        return error_set(failure, -ENOMEM, "there is no memory for a xen- link");
     int result =
         xen_end_open(&backend->end, &calls, &netif_backend, pool, poller, &spec->settings, failure);
     if (!result)

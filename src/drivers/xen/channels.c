@@ -24,8 +24,8 @@ int channels_open(struct channels *channels, struct poller *poller, uint32_t pee
     const int fd = xen.xenevtchn_fd(channels->handle);
     fcntl(fd, F_SETFL, O_NONBLOCK);
     const int error = poller_set(poller, &channels->watch, fd, POLLER_READABLE);
-    return error < 0 ? failure_set(failure, error, "cannot watch /dev/xen/evtchn: %s; free memory",
-                                   strerror(-error))
+    return error < 0 ? error_set(failure, error, "cannot watch /dev/xen/evtchn: %s; free memory",
+                                 strerror(-error))
                      : 0;
 }
 

@@ -45,8 +45,8 @@ int xen_end_watch(struct xen_end *end, struct failure *failure)
             ? poller_set(end->poller, &end->store_watch, end->store.watch_fd, POLLER_READABLE)
             : -errno;
     if (error)
-        return failure_set(failure, -EIO, "cannot watch %s: %s; raise xenstored's quota of watches",
-                           end->peer_folder, strerror(-error));
+        return error_set(failure, -EIO, "cannot watch %s: %s; raise xenstored's quota of watches",
+                         end->peer_folder, strerror(-error));
     netif_want_attention(&end->netif);
     return 0;
 }

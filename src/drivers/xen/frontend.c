@@ -161,21 +161,20 @@ static int find_interface(struct xen_end *end, uint32_t index, uint32_t *backend
                            ? xenstore_read(&end->store, end->folder, KEY_BACKEND)
                            : NULL;
     if (!peer || strlen(peer) >= sizeof end->peer_folder)
-        return failure_set(failure, -ENODEV,
-                           "this domain has no interface %u; choose one from 'xenstore-list "
-                           "device/vif', or add one in dom0 with 'xl network-attach'",
-                           index);
+        return error_set(failure, -ENODEV,
+                         "this domain has no interface %u; choose one from 'xenstore-list "
+                         "device/vif', or add one in dom0 with 'xl network-attach'",
+                         index);
     memcpy(end->peer_folder, peer, strlen(peer) + 1);
 
     if (is_held_by_kernel(index))
-        return failure_set(failure, -EBUSY,
-                           "the kernel's xen-netfront holds interface %u; run 'echo vif-%u "
-                           ">/sys/bus/xen/drivers/vif/unbind'",
-                           index, index);
+        return error_set(failure, -EBUSY,
+                         "the kernel's xen-netfront holds interface %u; run 'echo vif-%u "
+                         ">/sys/bus/xen/drivers/vif/unbind'",
+                         index, index);
     if (!xenstore_claim(&end->store, index))
-        return failure_set(failure, -EBUSY,
-                           "another Sheaf link holds interface %u; end it, or choose another",
-                           index);
+        return error_set(failure, -EBUSY,
+                         "another Sheaf link holds interface %u; end it, or choose another", index);
     return 0;
 }
 
@@ -225,7 +224,7 @@ int xen_frontend_open(struct pool *pool, struct poller *poller, const struct spe
     };
     struct frontend *frontend = memory_allocate(&pool->runtime->memory, sizeof *frontend);
     if (!frontend)
-        return failure_set(failure, -ENOMEM, "there is no memory for a xen- link");
+        return error_set(failure, -ENOMEM, "there is no memory for a xen- link");
     int result = xen_end_open(&frontend->end, &calls, &netif_frontend, pool, poller,
                               &spec->settings, failure);
     if (!result)

@@ -89,22 +89,22 @@ static bool write_front(struct xen_end *end, const struct spec *spec, const stru
 static int find_place(struct xenstore *store, struct place *place, struct failure *failure)
 {
     if (!xenstore_read_number(store, "", "domid", &place->self))
-        return failure_set(failure, -EIO,
-                           "xenstore does not know this domain's number; run xen-init-dom0");
+        return error_set(failure, -EIO,
+                         "xenstore does not know this domain's number; run xen-init-dom0");
     if (place->guest == place->self)
-        return failure_set(failure, -EINVAL,
-                           "domain %u is this one; give a guest's number, from 'xl list'",
-                           place->guest);
+        return error_set(failure, -EINVAL,
+                         "domain %u is this one; give a guest's number, from 'xl list'",
+                         place->guest);
     (void)snprintf(place->front, sizeof place->front, "/local/domain/%u", place->guest);
     if (!xenstore_read(store, place->front, "domid") && errno == ENOENT)
-        return failure_set(failure, -ESRCH,
-                           "there is no domain %u; give a guest's number, from 'xl list'",
-                           place->guest);
+        return error_set(failure, -ESRCH,
+                         "there is no domain %u; give a guest's number, from 'xl list'",
+                         place->guest);
     for (place->index = INDEX_FIRST; place->index < INDEX_FIRST + INDEXES; place->index++)
         if (claim(store, place))
             return 0;
-    return failure_set(failure, -ENOSPC, "domain %u has %u interfaces from Sheaf; close one",
-                       place->guest, INDEXES);
+    return error_set(failure, -ENOSPC, "domain %u has %u interfaces from Sheaf; close one",
+                     place->guest, INDEXES);
 }
 
 int xen_interface_create(struct xen_end *end, const struct spec *spec, struct failure *failure)
@@ -118,13 +118,13 @@ int xen_interface_create(struct xen_end *end, const struct spec *spec, struct fa
     if (write_back(&end->store, &place) && write_front(end, spec, &place))
         return 0;
     if (errno != EACCES)
-        return failure_set(failure, -EIO, "cannot write to xenstore: %s; raise xenstored's quotas",
-                           strerror(errno));
-    return failure_set(failure, -EACCES,
-                       "domain %u may not give domain %u an interface; in dom0, run 'key=/local/"
-                       "domain/%u/device/vif; xenstore-write $key \"\"; xenstore-chmod $key n0 "
-                       "r%u b%u'",
-                       place.self, place.guest, place.guest, place.guest, place.self);
+        return error_set(failure, -EIO, "cannot write to xenstore: %s; raise xenstored's quotas",
+                         strerror(errno));
+    return error_set(failure, -EACCES,
+                     "domain %u may not give domain %u an interface; in dom0, run 'key=/local/"
+                     "domain/%u/device/vif; xenstore-write $key \"\"; xenstore-chmod $key n0 "
+                     "r%u b%u'",
+                     place.self, place.guest, place.guest, place.guest, place.self);
 }
 
 void xen_interface_remove(struct xen_end *end)

@@ -32,17 +32,17 @@ int shares_open(struct shares *shares, struct pool *pool, uint32_t backend, stru
     shares->region_start = xen.xengntshr_share_pages(shares->handle, backend, SHARES_REGION_PAGES,
                                                      shares->region_grants, false);
     if (!shares->region_start)
-        return failure_set(failure, -ENOSPC,
-                           "cannot grant pages: %s; allow %u for each xen-front link in "
-                           "/sys/module/xen_gntalloc/parameters/limit",
-                           strerror(errno), SHARES_LIMIT);
+        return error_set(failure, -ENOSPC,
+                         "cannot grant pages: %s; allow %u for each xen-front link in "
+                         "/sys/module/xen_gntalloc/parameters/limit",
+                         strerror(errno), SHARES_LIMIT);
 
     /* Unmapping is all that the library's own call does, and the region may outlive the handle. */
     shares->region = region_new(pool, shares->region_start, size, shared_memory_unmap);
     if (shares->region)
         return 0;
     shared_memory_unmap(shares->region_start, size);
-    return failure_set(failure, -ENOMEM, "there is no memory for a xen- link");
+    return error_set(failure, -ENOMEM, "there is no memory for a xen- link");
 }
 
 void shares_close(struct shares *shares)

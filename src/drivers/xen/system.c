@@ -39,14 +39,14 @@ int xen_system_load(struct failure *failure)
     if (!load_store(dlopen(LIBXENSTORE_SONAME, RTLD_NOW)) ||
         !load_events(dlopen(LIBXENEVTCHN_SONAME, RTLD_NOW)) ||
         !load_grants(dlopen(LIBXENGNTTAB_SONAME, RTLD_NOW)))
-        return failure_set(failure, -ELIBACC,
-                           "a xen- link needs Xen's libraries: %s; install libxenstore4, "
-                           "libxenevtchn1 and libxengnttab1 (xen-libs on Fedora)",
-                           dlerror());
+        return error_set(failure, -ELIBACC,
+                         "a xen- link needs Xen's libraries: %s; install libxenstore4, "
+                         "libxenevtchn1 and libxengnttab1 (xen-libs on Fedora)",
+                         dlerror());
     if (access("/sys/bus/xen", F_OK) < 0 && access("/dev/xen", F_OK) < 0)
-        return failure_set(failure, -ENODEV,
-                           "this machine does not run on Xen; use a xen- link in one of Xen's "
-                           "domains, and a ring or vhost link elsewhere");
+        return error_set(failure, -ENODEV,
+                         "this machine does not run on Xen; use a xen- link in one of Xen's "
+                         "domains, and a ring or vhost link elsewhere");
     return 0;
 }
 
@@ -54,10 +54,10 @@ int xen_explain_device(struct failure *failure, const char *device, const char *
 {
     const int error = errno;
     if (error == ENOENT || error == ENODEV)
-        return failure_set(failure, -ENODEV, "there is no /dev/xen/%s; run 'modprobe %s'", device,
-                           module);
-    return failure_set(failure, -EIO, "cannot open /dev/xen/%s: %s; %s", device, strerror(error),
-                       error == EACCES || error == EPERM
-                           ? "run as root, or get the right to read and write /dev/xen/*"
-                           : "check the limits in 'ulimit -a'");
+        return error_set(failure, -ENODEV, "there is no /dev/xen/%s; run 'modprobe %s'", device,
+                         module);
+    return error_set(failure, -EIO, "cannot open /dev/xen/%s: %s; %s", device, strerror(error),
+                     error == EACCES || error == EPERM
+                         ? "run as root, or get the right to read and write /dev/xen/*"
+                         : "check the limits in 'ulimit -a'");
 }

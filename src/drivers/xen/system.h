@@ -12,8 +12,8 @@
 #include <xenstore.h>
 #include <xentoollog.h>
 
-#include "cli/loading.h"
-#include "os/failure.h"
+#include "os/dynamic_library.h"
+#include "os/error.h"
 
 /* clang-format off */
 #define XEN_STORE_FUNCTIONS(X) \

@@ -22,8 +22,8 @@ int xenstore_open(struct xenstore *store, struct failure *failure)
         return xen_explain_device(failure, "xenbus", "xenfs");
     store->handle = xen.xs_open(0);
     if (!store->handle)
-        return failure_set(failure, -EIO, "cannot reach xenstore: %s; start xenstored",
-                           strerror(errno));
+        return error_set(failure, -EIO, "cannot reach xenstore: %s; start xenstored",
+                         strerror(errno));
     return 0;
 }
 

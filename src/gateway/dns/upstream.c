@@ -246,7 +246,7 @@ int upstream_new(struct gateway *gateway, struct upstream **upstream, struct fai
         memset(made, 0, offsetof(struct upstream, addresses));
     if (!made || dns_transport_init(&made->transport, gateway) < 0) {
         free(made);
-        return failure_set(failure, -ENOMEM, "cannot start the resolver: %s", strerror(ENOMEM));
+        return error_set(failure, -ENOMEM, "cannot start the resolver: %s", strerror(ENOMEM));
     }
     made->gateway = gateway;
     made->limit =

@@ -21,7 +21,7 @@ struct reading {
     struct failure cause;
 };
 
-#define REJECT(reading, ...) (failure_set(&(reading)->cause, 0, __VA_ARGS__), false)
+#define REJECT(reading, ...) (error_set(&(reading)->cause, 0, __VA_ARGS__), false)
 
 const char *rule_protocol_name(enum flow_protocol protocol)
 {
@@ -254,7 +254,7 @@ int rule_parse(const char *text, struct rule *rule, struct failure *failure)
     struct reading reading = {.rule = rule};
     if (start(&reading, text) && read_rule(&reading))
         return 0;
-    return failure_set(failure, -EINVAL, "bad rule '%.80s': %s", text, reading.cause.text);
+    return error_set(failure, -EINVAL, "bad rule '%.80s': %s", text, reading.cause.text);
 }
 
 int rule_parse_host_port(const char *text, struct rule *rule, struct failure *failure)
@@ -262,10 +262,10 @@ int rule_parse_host_port(const char *text, struct rule *rule, struct failure *fa
     struct reading reading = {.rule = rule};
     if (!start(&reading, text) || !read_protocol(&reading) || rule->protocols & ~WITH_PORTS ||
         !read_ports(&reading, reading.rest))
-        return failure_set(failure, -EINVAL,
-                           "bad host port '%.80s'; write a number from 1 to 65535, as 5432, "
-                           "8000-8099 or 53/udp",
-                           text);
+        return error_set(failure, -EINVAL,
+                         "bad host port '%.80s'; write a number from 1 to 65535, as 5432, "
+                         "8000-8099 or 53/udp",
+                         text);
     if (!rule->protocols)
         rule->protocols = 1U << FLOW_TCP;
     return 0;

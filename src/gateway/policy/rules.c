@@ -144,7 +144,7 @@ static int add_ports(struct port_set ports[FLOW_PROTOCOL_COUNT], const struct ru
 
 static int lack_memory(struct failure *failure)
 {
-    return failure_set(failure, -ENOMEM, "out of memory for rules; give fewer");
+    return error_set(failure, -ENOMEM, "out of memory for rules; give fewer");
 }
 
 void rules_allow_nothing_else(struct rules *rules)
@@ -174,18 +174,18 @@ int rules_allow(struct rules *rules, const char *text, struct failure *failure)
     if (result < 0)
         return result;
     if (is_excluded(rules, &rule))
-        return failure_set(failure, -EINVAL,
-                           "bad rule '%.80s': no rule applies in the guest's own network; use "
-                           "--host-port PORT to reach the host, or move the guest with --cidr",
-                           text);
+        return error_set(failure, -EINVAL,
+                         "bad rule '%.80s': no rule applies in the guest's own network; use "
+                         "--host-port PORT to reach the host, or move the guest with --cidr",
+                         text);
     rules_allow_nothing_else(rules);
     struct destination *destination = rule.name[0]
                                           ? find_name(rules, rule.name)
                                           : find_network(rules, &rule.network, rule.prefix_length);
     if (!destination && rules->destinations.count == DESTINATIONS_MAX)
-        return failure_set(failure, -ENOSPC,
-                           "the rules name over %d destinations; use wildcards or wider networks",
-                           DESTINATIONS_MAX);
+        return error_set(failure, -ENOSPC,
+                         "the rules name over %d destinations; use wildcards or wider networks",
+                         DESTINATIONS_MAX);
     if (!destination)
         destination = add_destination(rules, &rule);
     if (!destination || add_ports(destination->ports, &rule) < 0)

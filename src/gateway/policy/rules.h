@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "os/failure.h"
+#include "os/error.h"
 
 struct rules;
 struct subnet;

@@ -13,8 +13,8 @@ static int allow_line(char *line, void *rules, struct failure *cause)
 
 static int explain_unreadable(struct failure *failure, const char *path, int error)
 {
-    return failure_set(failure, -error, "cannot read rules from %.300s: %s; check the path", path,
-                       strerror(error));
+    return error_set(failure, -error, "cannot read rules from %.300s: %s; check the path", path,
+                     strerror(error));
 }
 
 int rules_allow_file(struct rules *rules, const char *path, struct failure *failure)
@@ -29,6 +29,5 @@ int rules_allow_file(struct rules *rules, const char *path, struct failure *fail
     (void)fclose(file);
     if (result < 0 && !number)
         return explain_unreadable(failure, path, -result);
-    return result < 0 ? failure_set(failure, result, "%.200s:%zu: %s", path, number, cause.text)
-                      : 0;
+    return result < 0 ? error_set(failure, result, "%.200s:%zu: %s", path, number, cause.text) : 0;
 }

@@ -78,8 +78,8 @@ static bool read_request(struct client *client)
     struct failure failure;
     const int result =
         client->length > REQUEST_SIZE_MAX
-            ? failure_set(&failure, -E2BIG, "the request is too long; send at most %d bytes",
-                          REQUEST_SIZE_MAX)
+            ? error_set(&failure, -E2BIG, "the request is too long; send at most %d bytes",
+                        REQUEST_SIZE_MAX)
             : request_parse(client->request, client->length, &api->gateway->settings.network,
                             api->dialect, &request, &failure);
     if (result == -EAGAIN && got > 0)
@@ -171,13 +171,13 @@ static int start(struct api *api, const char *path, struct failure *failure)
     if (result < 0)
         return result;
     if (network_of(api->listener.fd, &api->network) < 0)
-        return failure_set(failure, -ENOSYS,
-                           "this kernel cannot tell a guest from the host at the API socket; "
-                           "use Linux 5.14 or later");
+        return error_set(failure, -ENOSYS,
+                         "this kernel cannot tell a guest from the host at the API socket; "
+                         "use Linux 5.14 or later");
     result = acceptor_start(&api->acceptor, api->gateway, api->listener.fd, accept_client);
     if (result < 0)
-        return failure_set(failure, result, "cannot watch %s: %s; check 'ulimit -a'", path,
-                           strerror(-result));
+        return error_set(failure, result, "cannot watch %s: %s; check 'ulimit -a'", path,
+                         strerror(-result));
     return 0;
 }
 
@@ -186,7 +186,7 @@ int api_open(struct gateway *gateway, struct ports *ports, const char *path, enu
 {
     struct api *made = malloc(sizeof *made);
     if (!made)
-        return failure_set(failure, -ENOMEM, "there is no memory to listen on %s", path);
+        return error_set(failure, -ENOMEM, "there is no memory to listen on %s", path);
     *made = (struct api){.gateway = gateway,
                          .ports = ports,
                          .dialect = dialect,

@@ -114,9 +114,9 @@ int mapping_parse(const char *text, const struct network *network, struct port_m
                             : "it is too long; give one [ADDR:]HOSTPORT:PORT[/udp] to each -p";
     char first[SHEAF_ADDRESS_TEXT_SIZE];
     if (fault == no_guest)
-        return failure_set(
+        return error_set(
             failure, -EINVAL,
             "cannot publish '%.64s': %s; name one by its IPv4 address, like 8080:%s:80", text,
             fault, network_name_guest(network, 0, first));
-    return fault ? failure_set(failure, -EINVAL, "cannot publish '%.64s': %s", text, fault) : 0;
+    return fault ? error_set(failure, -EINVAL, "cannot publish '%.64s': %s", text, fault) : 0;
 }

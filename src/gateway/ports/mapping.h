@@ -3,7 +3,7 @@
 #define GATEWAY_PORTS_MAPPING_H
 
 #include "gateway/network.h"
-#include "os/failure.h"
+#include "os/error.h"
 
 struct port_mapping {
     struct sheaf_address address; /* the host's, unless `on_loopback` */

@@ -184,9 +184,9 @@ static int explain(const struct port_mapping *mapping, const struct sheaf_addres
         cause = "each port takes a descriptor, and none is left";
         cure = "publish fewer ports, or raise 'ulimit -Hn'";
     }
-    return failure_set(failure, error, "cannot publish %s port %u of %s: %s; %s",
-                       mapping->udp ? "UDP" : "TCP", mapping->host_port,
-                       sheaf_address_format(address, text), cause, cure);
+    return error_set(failure, error, "cannot publish %s port %u of %s: %s; %s",
+                     mapping->udp ? "UDP" : "TCP", mapping->host_port,
+                     sheaf_address_format(address, text), cause, cure);
 }
 
 int port_open(struct port *port, struct failure *failure)

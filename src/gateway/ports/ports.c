@@ -20,7 +20,7 @@ static int add_port(struct ports *ports, const struct port_mapping *range, uint1
 {
     struct port *port = calloc(1, sizeof *port);
     if (!port)
-        return failure_set(failure, -ENOMEM, "there is no memory for another port; publish fewer");
+        return error_set(failure, -ENOMEM, "there is no memory for another port; publish fewer");
     port->ports = ports;
     port->id = ports->last_id + 1 + index;
     port->mapping = *range;
@@ -48,19 +48,18 @@ int64_t ports_add(struct ports *ports, const struct port_mapping *mapping, struc
     const struct gateway_settings *settings = &ports->gateway->settings;
     char text[SHEAF_ADDRESS_TEXT_SIZE];
     if (mapping->guest_number >= settings->guest_limit)
-        return failure_set(failure, -ENXIO,
-                           "cannot publish port %u: there is no guest %s; name an earlier one",
-                           mapping->host_port,
-                           network_name_guest(&settings->network, mapping->guest_number, text));
+        return error_set(failure, -ENXIO,
+                         "cannot publish port %u: there is no guest %s; name an earlier one",
+                         mapping->host_port,
+                         network_name_guest(&settings->network, mapping->guest_number, text));
     const enum family family = mapping->on_loopback ? FAMILY_IPV4 : family_of(&mapping->address);
     if (!network_serves(&settings->network, family))
-        return failure_set(failure, -EAFNOSUPPORT,
-                           "cannot publish port %u: the guest has no %s; give an address of the "
-                           "other family",
-                           mapping->host_port, family_name(family));
+        return error_set(failure, -EAFNOSUPPORT,
+                         "cannot publish port %u: the guest has no %s; give an address of the "
+                         "other family",
+                         mapping->host_port, family_name(family));
     if (ports->count + mapping->count > PORTS_MAX)
-        return failure_set(failure, -ENOSPC, "too many published ports; give at most %d",
-                           PORTS_MAX);
+        return error_set(failure, -ENOSPC, "too many published ports; give at most %d", PORTS_MAX);
     for (uint16_t index = 0; index < mapping->count; index++) {
         const int result = add_port(ports, mapping, index, failure);
         if (result < 0) {

@@ -22,27 +22,26 @@ static int read_addition(json_t *arguments, const struct network *network, enum 
     if (json_unpack_ex(arguments, &error, JSON_STRICT, "{s?s s?s s?s sI sI}", "proto", &protocol,
                        "host_addr", &host, "guest_addr", &guest, "host_port", &host_port,
                        "guest_port", &guest_port))
-        return failure_set(failure, -EINVAL,
-                           "wrong arguments: %s; give the numbers host_port and guest_port, and "
-                           "perhaps the strings proto, host_addr and guest_addr",
-                           error.text);
+        return error_set(failure, -EINVAL,
+                         "wrong arguments: %s; give the numbers host_port and guest_port, and "
+                         "perhaps the strings proto, host_addr and guest_addr",
+                         error.text);
     if (!is_port(host_port) || !is_port(guest_port))
-        return failure_set(failure, -EINVAL, "a port is wrong; give 1 to 65535");
+        return error_set(failure, -EINVAL, "a port is wrong; give 1 to 65535");
     *mapping = (struct port_mapping){
         .host_port = (uint16_t)host_port, .guest_port = (uint16_t)guest_port, .count = 1};
     if (!mapping_set_protocol(mapping, protocol))
-        return failure_set(failure, -EINVAL, "proto cannot be '%.64s'; give tcp or udp", protocol);
+        return error_set(failure, -EINVAL, "proto cannot be '%.64s'; give tcp or udp", protocol);
     if (!*host && dialect == API_DIALECT_SLIRP4NETNS)
         host = "0.0.0.0";
     if (!mapping_set_address(mapping, host))
-        return failure_set(failure, -EINVAL,
-                           "host_addr cannot be '%.64s'; give a numeric address, or none", host);
+        return error_set(failure, -EINVAL,
+                         "host_addr cannot be '%.64s'; give a numeric address, or none", host);
     char first[SHEAF_ADDRESS_TEXT_SIZE];
     if (!mapping_set_guest(mapping, network, guest))
-        return failure_set(
-            failure, -EINVAL,
-            "guest_addr '%.64s' is no guest's; give one like %s, or none for that one", guest,
-            network_name_guest(network, 0, first));
+        return error_set(failure, -EINVAL,
+                         "guest_addr '%.64s' is no guest's; give one like %s, or none for that one",
+                         guest, network_name_guest(network, 0, first));
     return 0;
 }
 
@@ -62,12 +61,12 @@ static int read_request(json_t *root, const struct network *network, enum dialec
         return 0;
     }
     if (strcmp(verb, "remove_hostfwd"))
-        return failure_set(failure, -EINVAL,
-                           "execute cannot be '%.64s'; give add_hostfwd, list_hostfwd or "
-                           "remove_hostfwd",
-                           verb);
+        return error_set(failure, -EINVAL,
+                         "execute cannot be '%.64s'; give add_hostfwd, list_hostfwd or "
+                         "remove_hostfwd",
+                         verb);
     if (json_unpack(arguments, "{sI!}", "id", &id))
-        return failure_set(failure, -EINVAL, "wrong arguments; give the number id, and no more");
+        return error_set(failure, -EINVAL, "wrong arguments; give the number id, and no more");
     *request = (struct request){.verb = REQUEST_REMOVE, .id = id};
     return 0;
 }
@@ -81,8 +80,8 @@ int request_parse(const char *text, size_t length, const struct network *network
         /* Text that was cut inside a word draws other errors, but does not end a line. */
         const bool is_cut = !length || text[length - 1] != '\n' ||
                             json_error_code(&error) == json_error_premature_end_of_input;
-        return failure_set(failure, is_cut ? -EAGAIN : -EINVAL,
-                           "the request is not JSON: %s; send one object", error.text);
+        return error_set(failure, is_cut ? -EAGAIN : -EINVAL,
+                         "the request is not JSON: %s; send one object", error.text);
     }
     *request = (struct request){0};
     const int result = read_request(root, network, dialect, request, failure);
@@ -139,6 +138,6 @@ char *request_carry_out(const struct request *request, enum dialect dialect, str
     }
     if (ports_remove(ports, request->id))
         return reply("return", json_object());
-    failure_set(&failure, 0, "no port has the id %" PRId64 "; see list_hostfwd", request->id);
+    error_set(&failure, 0, "no port has the id %" PRId64 "; see list_hostfwd", request->id);
     return request_refuse(&failure);
 }

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "os/failure.h"
+#include "os/error.h"
 #include "preload/descriptor.h"
 #include "preload/libc.h"
 
@@ -40,7 +40,7 @@ int log_error(int error, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    failure_set(&failure, error, "sheaf: %.32s: %s", program_invocation_short_name, line);
+    error_set(&failure, error, "sheaf: %.32s: %s", program_invocation_short_name, line);
     /* A write to a placeholder would only raise SIGPIPE. */
     if (!descriptor_is_socket(STDERR_FILENO) && !is_repeated(failure.text)) {
         const int length = snprintf(line, sizeof line, "%s\n", failure.text);

@@ -148,10 +148,10 @@ int vet_program(const char *path, struct failure *failure)
         names[depth][0] = '\0';
         const char *fault = fault_of_file(path, names[depth]);
         if (fault)
-            return failure_set(failure, -EPERM,
-                               "%s%.200s %s, so it would use the kernel's network in place of "
-                               "Sheaf's; use another build, or 'sheaf run'",
-                               depth ? "the script's interpreter " : "", path, fault);
+            return error_set(failure, -EPERM,
+                             "%s%.200s %s, so it would use the kernel's network in place of "
+                             "Sheaf's; use another build, or 'sheaf run'",
+                             depth ? "the script's interpreter " : "", path, fault);
         path = names[depth];
     }
     return 0;

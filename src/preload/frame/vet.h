@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-#include "os/failure.h"
+#include "os/error.h"
 
 /* The file that execvp() would run for `name`, or NULL. It may be written to `room`. */
 const char *vet_find(const char *name, char room[PATH_MAX]);

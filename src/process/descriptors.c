@@ -1,5 +1,5 @@
 /* The descriptors of a process that serves in the background. */
-#include "cli/descriptors.h"
+#include "process/descriptors.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Lines for the user that stay one line whatever they quote. */
-#include "cli/message.h"
+#include "process/log.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -28,13 +28,13 @@ static struct {
     void *context;
 } diversion;
 
-void divert_complaints(void (*take)(void *context, const char *line), void *context)
+void log_redirect(void (*take)(void *context, const char *line), void *context)
 {
     diversion.take = take;
     diversion.context = context;
 }
 
-void complain(const char *format, ...)
+void log_message(const char *format, ...)
 {
     char line[LINE_SIZE];
     va_list arguments;
@@ -48,7 +48,7 @@ void complain(const char *format, ...)
         fprintf(stderr, "sheaf: %s\n", line);
 }
 
-void complain_sparingly(const char *format, ...)
+void log_rate_limited(const char *format, ...)
 {
     static uint64_t paid_until;
     static size_t left_out;
@@ -64,9 +64,9 @@ void complain_sparingly(const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     if (left_out)
-        complain("%s (%zu such lines were left out)", line, left_out);
+        log_message("%s (%zu such lines were left out)", line, left_out);
     else
-        complain("%s", line);
+        log_message("%s", line);
     left_out = 0;
 }
 
@@ -89,18 +89,18 @@ static bool is_new_cause(const char *text)
     return true;
 }
 
-void complain_once(const char *what, const char *cause)
+void log_once(const char *what, const char *cause)
 {
     const bool lacks_descriptors = strstr(cause, strerror(EMFILE)) != NULL;
     if (is_new_cause(lacks_descriptors ? strerror(EMFILE) : cause))
-        complain_sparingly("%s: %s%s", what, cause,
-                           lacks_descriptors && !strstr(cause, "ulimit") ? "; raise 'ulimit -n'"
-                                                                         : "");
+        log_rate_limited("%s: %s%s", what, cause,
+                         lacks_descriptors && !strstr(cause, "ulimit") ? "; raise 'ulimit -n'"
+                                                                       : "");
 }
 
 bool fail_with(struct sheaf_error *error, const char *format, ...)
 {
-    if (has_failed(error))
+    if (error_is_set(error))
         return false;
     va_list arguments;
     va_start(arguments, format);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "os/failure.h"
+#include "os/error.h"
 #include "support/check.h"
 
 static void only_printable_characters_survive(void **state)
@@ -23,7 +23,7 @@ static void only_printable_characters_survive(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         struct failure failure;
-        assert_int_equal(failure_set(&failure, -EIO, "%s", cases[i][0]), -EIO);
+        assert_int_equal(error_set(&failure, -EIO, "%s", cases[i][0]), -EIO);
         assert_string_equal(failure.text, cases[i][1]);
     }
 }
@@ -33,7 +33,7 @@ static void a_long_line_is_cut_without_half_a_character(void **state)
     struct failure failure;
     const int room = sizeof failure.text - 1;
     (void)state;
-    failure_set(&failure, 0, "%*s\xc3\xa9", room - 1, "");
+    error_set(&failure, 0, "%*s\xc3\xa9", room - 1, "");
     assert_int_equal(strlen(failure.text), room);
     assert_int_equal(failure.text[room - 1], '?');
 }

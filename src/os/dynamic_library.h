@@ -1,6 +1,6 @@
 /* Functions of a library that is loaded on first use, so that others never pay for it. */
-#ifndef CLI_LOADING_H
-#define CLI_LOADING_H
+#ifndef OS_DYNAMIC_LIBRARY_H
+#define OS_DYNAMIC_LIBRARY_H
 
 #include <dlfcn.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* The descriptors of a process that serves in the background. */
-#ifndef CLI_DESCRIPTORS_H
-#define CLI_DESCRIPTORS_H
+#ifndef PROCESS_DESCRIPTORS_H
+#define PROCESS_DESCRIPTORS_H
 
 /*
  * Lets go of all that the caller passed to us but stderr, so that a pipe ends when its real user

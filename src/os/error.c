@@ -1,12 +1,12 @@
 /* Why something could not be opened, as one line for a person. */
-#include "os/failure.h"
+#include "os/error.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "os/printable.h"
 
-int failure_set(struct failure *failure, int error, const char *format, ...)
+int error_set(struct failure *failure, int error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -50,7 +50,7 @@ struct link_listener {
 static void tell_refusal(const struct link_listener *listener, const char *reason)
 {
     if (listener->calls->refused)
-        listener->calls->refused(reason);
+        listener->calls->refused(listener->context, reason);
 }
 
 static void link_ended(struct ring_patron *patron)

@@ -34,7 +34,7 @@ struct listener_calls {
     void (*departed)(void *link_context, struct sheaf_link *link, const char *reason);
     /* A frontend was turned away, or must wait, for want of something. It keeps trying. May be
      * NULL. */
-    void (*refused)(const char *reason);
+    void (*refused)(void *context, const char *reason);
 };
 
 /* `spec` is a ring with `listen`, and is copied. `calls` must outlive the listener. */

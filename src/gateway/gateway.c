@@ -1,4 +1,4 @@
-/* A gateway's life, and what its guests share. */
+/* Creates, stops and frees a gateway, and passes its messages to the caller. */
 #include "gateway/state.h"
 
 #include <errno.h>
@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -15,7 +16,10 @@
 #include "gateway/dns/dns.h"
 #include "gateway/guest.h"
 #include "gateway/host_network.h"
-#include "gateway/policy/flow.h"
+#include "gateway/host_socket.h"
+#include "gateway/links.h"
+#include "gateway/policy/log.h"
+#include "gateway/ports/api.h"
 #include "os/entropy.h"
 
 /* For a guest's stack, and as much again for its flows, whose limits keep them well below it. */
@@ -68,6 +72,24 @@ static void linger_ended(struct lingers *lingers, const struct linger_label *lab
             sheaf_address_format(&label->peer.address, address), label->peer.port, lost);
 }
 
+/* Otherwise every flow would fail, and nobody would learn why. */
+static int check_outbound(struct gateway *gateway, enum family family, struct failure *failure)
+{
+    const struct outbound_binding *binding = &gateway->settings.outbound[family];
+    if (!binding->device && !address_is_set(&binding->source))
+        return 0;
+    const int fd = host_socket_new(gateway, family, SOCK_DGRAM, 0);
+    const int result = fd < 0 ? fd : host_socket_take_way(fd, binding);
+    if (fd >= 0)
+        close(fd);
+    if (result < 0)
+        return error_set(failure, -EIO,
+                         "cannot send %s from the outbound address or interface: %s; give one "
+                         "that 'ip address' lists",
+                         family_name(family), strerror(-result));
+    return 0;
+}
+
 static int start(struct gateway *gateway, struct failure *failure)
 {
     int result = policy_new(gateway, &gateway->policy);
@@ -79,14 +101,21 @@ static int start(struct gateway *gateway, struct failure *failure)
         result = table_init(&gateway->claims, &gateway->runtime.memory);
     if (!result)
         result = host_network_new(gateway, &gateway->host);
+    if (!result)
+        result = ports_new(gateway, &gateway->ports);
     if (result < 0)
         return error_set(failure, result, "cannot start the gateway: %s", strerror(-result));
-    return upstream_new(gateway, &gateway->upstream, failure);
+    result = upstream_new(gateway, &gateway->upstream, failure);
+    for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
+        result = check_outbound(gateway, family, failure);
+    return result;
 }
 
 int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings,
                 struct gateway **gateway, struct failure *failure)
 {
+    if (settings->guest_limit < 1 || settings->guest_limit > GUESTS_MAX)
+        return error_set(failure, -EINVAL, "a gateway serves 1 to %d guests", GUESTS_MAX);
     uint8_t entropy[RUNTIME_ENTROPY_SIZE];
     int result = entropy_fill(entropy, sizeof entropy);
     struct gateway *made = result < 0 ? NULL : calloc(1, sizeof *made);
@@ -102,6 +131,8 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     /* An eighth is kept for links, the resolver and the API. */
     made->descriptors.limit = gateway_share_limit(made, made->descriptor_limit / 8 * 7);
     list_init(&made->errands);
+    list_init(&made->listeners);
+    list_init(&made->links);
     made->lingers =
         (struct lingers){.loop = loop, .timers = &made->runtime.timers, .ended = linger_ended};
     list_init(&made->lingers.all);
@@ -124,13 +155,68 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     return 0;
 }
 
-void gateway_free(struct gateway *gateway)
+int gateway_forward_ports(struct gateway *gateway, const struct port_mapping *mapping,
+                          struct failure *failure)
+{
+    return ports_add(gateway->ports, mapping, failure) < 0 ? -EIO : 0;
+}
+
+int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect dialect,
+                     struct failure *failure)
+{
+    return api_open(gateway, gateway->ports, path, dialect, &gateway->api, failure);
+}
+
+void gateway_stop(struct gateway *gateway)
+{
+    flow_log_wait_for_reader(gateway->log);
+    api_close(gateway->api);
+    gateway->api = NULL;
+    links_close(gateway);
+    ports_free(gateway->ports);
+    gateway->ports = NULL;
+}
+
+enum gateway_lingering gateway_lingering(const struct gateway *gateway)
+{
+    if (list_is_empty(&gateway->lingers.all))
+        return GATEWAY_LINGERING_NONE;
+    return lingers_are_in_kernel(&gateway->lingers) ? GATEWAY_LINGERING_IN_KERNEL
+                                                    : GATEWAY_LINGERING_IN_PROCESS;
+}
+
+static void end_lingering(struct gateway *gateway)
+{
+    const struct gateway_settings *settings = &gateway->settings;
+    if (!list_is_empty(&gateway->lingers.all) && settings->callbacks.start_linger_process) {
+        const int channel = settings->callbacks.start_linger_process(settings->context);
+        if (channel >= 0)
+            lingers_send(&gateway->lingers, channel);
+    }
+    lingers_close(&gateway->lingers);
+}
+
+void gateway_serve_lingering(struct sheaf_loop *loop, int channel)
+{
+    struct timer_wheel timers;
+    struct lingers lingers = {.loop = loop, .timers = &timers};
+    timer_wheel_init(&timers, sheaf_now());
+    list_init(&lingers.all);
+    lingers_receive(&lingers, channel);
+    close(channel);
+    while (!list_is_empty(&lingers.all)) {
+        sheaf_loop_run(loop, timers.next);
+        timer_wheel_run(&timers, sheaf_now());
+    }
+}
+
+bool gateway_free(struct gateway *gateway)
 {
     if (!gateway)
-        return;
-    for (size_t i = 0; i < GUESTS_MAX; i++)
-        guest_free(gateway->guests[i]);
-    lingers_close(&gateway->lingers);
+        return true;
+    gateway_stop(gateway);
+    end_lingering(gateway);
+    const bool is_whole = !gateway->has_lost_bytes;
     table_destroy(&gateway->claims);
     host_network_free(gateway->host);
     upstream_free(gateway->upstream);
@@ -139,6 +225,7 @@ void gateway_free(struct gateway *gateway)
     policy_free(gateway->policy);
     heap_destroy(&gateway->heap);
     free(gateway);
+    return is_whole;
 }
 
 static int run_errands(struct gateway *gateway)
@@ -172,7 +259,8 @@ __attribute__((format(printf, 2, 0))) static void tell(const struct gateway *gat
     char text[sizeof line.text];
     (void)vsnprintf(text, sizeof text, format, arguments);
     error_set(&line, 0, "%s", text);
-    gateway->settings.tell(gateway->settings.context, line.text);
+    if (gateway->settings.callbacks.report)
+        gateway->settings.callbacks.report(gateway->settings.context, line.text);
 }
 
 void gateway_report(const struct gateway *gateway, const char *format, ...)

@@ -1,14 +1,11 @@
-/* The gateway: it carries its guests' TCP, UDP and ping over the host's ordinary sockets. */
+/* Defines the state that all parts of a gateway share, and the services that they use. */
 #ifndef GATEWAY_STATE_H
 #define GATEWAY_STATE_H
-
-#include <net/if.h>
-
-#include <sheaf/host.h>
 
 #include "base/runtime.h"
 #include "base/table.h"
 #include "base/util.h"
+#include "gateway/gateway.h"
 #include "gateway/host_limits.h"
 #include "gateway/linger.h"
 #include "gateway/share.h"
@@ -17,30 +14,6 @@
 #include "os/heap.h"
 
 #define TOLD_ONCE_MAX 64 /* more than there are calls of gateway_report_once() */
-
-struct rules;
-
-/* How the host's sockets of one family leave. Zeroed, that is up to the host's routes. */
-struct outbound_binding {
-    struct sheaf_address source;
-    unsigned device;             /* its index */
-    char interface[IF_NAMESIZE]; /* if not empty, `device` or else `source` follows that one's */
-};
-
-struct gateway_settings {
-    struct network network;
-    struct outbound_binding outbound[FAMILY_COUNT];
-    bool omits_hints;          /* on a refusal, since the user has no option that would help */
-    unsigned guest_limit;      /* how many there can be, up to GUESTS_MAX */
-    bool guest_to_guest;       /* they reach each other */
-    const struct rules *rules; /* they outlive the gateway */
-    int log_fd;                /* or -1; it stays the caller's */
-    /* Lends a descriptor of a fresh copy of /etc/resolv.conf, or returns -1. */
-    int (*copy_resolv_conf)(void *context);
-    /* Shows the user one printable line. */
-    void (*tell)(void *context, const char *line);
-    void *context;
-};
 
 /* Work that is done once after the loop's next round, so that a batch of frames shares it. */
 struct errand {
@@ -57,6 +30,10 @@ struct gateway {
     struct upstream *upstream;
     struct host_network *host;
     struct datagram_hub *datagrams;
+    struct ports *ports;
+    struct api *api;
+    struct list listeners; /* see links.c */
+    struct list links;
     struct runtime runtime; /* the gateway's own time, timers, secret and memory; no stack's */
     struct heap heap;
     struct cache malloc_cache;
@@ -81,15 +58,6 @@ static inline size_t gateway_share_limit(const struct gateway *gateway, size_t l
 {
     return gateway_is_shared(gateway) ? limit : SIZE_MAX;
 }
-
-int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings,
-                struct gateway **gateway, struct failure *failure);
-
-/* Frees the guests too, and closes the lingering sockets. */
-void gateway_free(struct gateway *gateway);
-
-/* Takes the place of sheaf_loop_run(): one round of the loop, then the timers and errands. */
-int gateway_run(struct gateway *gateway, uint64_t deadline);
 
 /* An errand that is added while errands run waits for the next round, which does not sleep. */
 static inline void gateway_add_errand(struct gateway *gateway, struct errand *errand)

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "gateway/gateway.h"
 #include "process/descriptors.h"
 #include "sandbox/confine.h"
 
@@ -21,7 +22,7 @@
 
 enum order {
     ORDER_COPY,
-    ORDER_LINGER, /* the last one; lingers_send() follows the answer */
+    ORDER_LINGER, /* the last one; the lingering sockets follow the answer */
 };
 
 void valet_remove_later(struct valet *valet, const char *path)
@@ -67,21 +68,13 @@ static bool detach(int *bell)
 /* Signals stay blocked: a SIGTERM to everything that the user runs must not lose data either. */
 static void linger(int bell)
 {
-    struct timer_wheel timers;
-    struct lingers lingers = {.timers = &timers};
+    struct sheaf_loop *loop;
     struct failure failure;
-    timer_wheel_init(&timers, sheaf_now());
-    list_init(&lingers.all);
-    if (!detach(&bell) || sheaf_loop_new(&lingers.loop) < 0 ||
+    if (!detach(&bell) || sheaf_loop_new(&loop) < 0 ||
         confine(&(struct confinement){.opens_no_sockets = true}, &failure) < 0)
         return;
     send(bell, &(char){ORDER_LINGER}, 1, MSG_NOSIGNAL);
-    lingers_receive(&lingers, bell);
-    close(bell);
-    while (!list_is_empty(&lingers.all)) {
-        sheaf_loop_run(lingers.loop, timers.next);
-        timer_wheel_run(&timers, sheaf_now());
-    }
+    gateway_serve_lingering(loop, bell);
 }
 
 static _Noreturn void attend(const struct valet *valet, int bell)
@@ -134,16 +127,19 @@ bool valet_copy_resolv_conf(const struct valet *valet)
     return ask(valet, ORDER_COPY);
 }
 
-void valet_dismiss(struct valet *valet, struct lingers *lingers)
+int valet_start_lingering(struct valet *valet)
+{
+    valet->lingers = valet->pid && ask(valet, ORDER_LINGER);
+    return valet->lingers ? valet->bell : -1;
+}
+
+void valet_dismiss(struct valet *valet)
 {
     if (!valet->pid)
         return;
-    const bool stays = !list_is_empty(&lingers->all) && ask(valet, ORDER_LINGER);
-    if (stays)
-        lingers_send(lingers, valet->bell);
     close(valet->bell);
     close(valet->copy);
-    if (!stays)
+    if (!valet->lingers)
         waitpid(valet->pid, NULL, 0);
     valet->pid = 0;
 }

@@ -11,7 +11,6 @@
 
 #include "cli/arguments.h"
 #include "config/spec.h"
-#include "gateway/linger.h"
 
 struct socket_file {
     char path[SPEC_NAME_MAX + 1];
@@ -22,6 +21,7 @@ struct socket_file {
 struct valet {
     pid_t pid;
     int bell;
+    bool lingers;
     int copy; /* a file in memory */
     struct socket_file files[LINKS_MAX + 1];
     size_t file_count;
@@ -35,10 +35,10 @@ int valet_start(struct valet *valet, struct failure *failure);
 /* Waits until the copy is fresh. False if the valet has gone. */
 bool valet_copy_resolv_conf(const struct valet *valet);
 
-/*
- * Waits until it has tidied up, which it also does if we are killed, and has taken all of `lingers`
- * that it can. Copes without a start.
- */
-void valet_dismiss(struct valet *valet, struct lingers *lingers);
+/* Has it tidy up and become the linger process. Lends the channel to it, or returns -1. */
+int valet_start_lingering(struct valet *valet);
+
+/* Waits until it has tidied up, which it also does if we are killed. Copes without a start. */
+void valet_dismiss(struct valet *valet);
 
 #endif

@@ -11,9 +11,7 @@
 #include "cli/compat/lifeline.h"
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/drain.h"
-#include "cli/gateway/lodgers.h"
 #include "cli/run/note.h"
-#include "gateway/host_socket.h"
 #include "process/descriptors.h"
 #include "wire/ethernet.h"
 
@@ -28,24 +26,6 @@ struct helper {
     int parent; /* the channel on which it waits for our start, or -1 */
 };
 
-/* Or every flow would fail, and nobody learn why. */
-static int check_way_out(struct gateway *gateway, enum family family, struct failure *failure)
-{
-    const struct outbound_binding *way = &gateway->settings.outbound[family];
-    if (!way->device && !address_is_set(&way->source))
-        return 0;
-    const int fd = host_socket_new(gateway, family, SOCK_DGRAM, 0);
-    const int result = fd < 0 ? fd : host_socket_take_way(fd, way);
-    if (fd >= 0)
-        close(fd);
-    if (result < 0)
-        return error_set(failure, -EIO,
-                         "cannot send %s from the outbound address or interface: %s; give one "
-                         "that 'ip address' lists",
-                         family_name(family), strerror(-result));
-    return 0;
-}
-
 static int add_tap(struct helper *helper, struct failure *failure)
 {
     const struct drop_in *drop_in = helper->drop_in;
@@ -57,7 +37,7 @@ static int add_tap(struct helper *helper, struct failure *failure)
     const int result = target_fetch_tap(&target, &drop_in->options.network, &tap,
                                         &helper->guest.descriptors, failure);
     return result < 0 ? result
-                      : lodgers_add_tap(&helper->service, target.device.name, &tap, mac, failure);
+                      : service_add_tap(&helper->service, target.device.name, &tap, mac, failure);
 }
 
 static int explain_file(const char *path, struct failure *failure)
@@ -101,8 +81,6 @@ static int start(struct helper *helper, struct failure *failure)
     const struct drop_in *drop_in = helper->drop_in;
     struct service *service = &helper->service;
     int result = service_open(service, &drop_in->options, failure);
-    for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
-        result = check_way_out(service->gateway, family, failure);
     if (!result && drop_in->exit_fd >= 0)
         result = lifeline_hold_descriptor(service, drop_in->exit_fd, failure);
     if (!result && drop_in->ends_with_target)

@@ -5,8 +5,6 @@
 #include <poll.h>
 
 #include "cli/gateway/socket_table.h"
-#include "gateway/policy/log.h"
-#include "gateway/tcp/relays.h"
 #include "stack/unpublished.h"
 
 #define SLICE_MIN MILLISECOND
@@ -47,7 +45,7 @@ static int run_slice(struct service *service, struct wait *wait, uint64_t figure
 /* A program that outlives the others may keep sending, so one queue's worth is enough. */
 static int take_last_frames(struct service *service, int tap, struct failure *failure)
 {
-    const struct link *link = stack_link(service->gateway->guests[0]->link);
+    const struct link *link = stack_link(gateway_guest_link(service->gateway, 0));
     const uint64_t limit = link->received.frames + link->inbound_frames;
     struct pollfd device = {.fd = tap, .events = POLLIN};
     int work = service_run(service, 0, failure);
@@ -86,20 +84,19 @@ int drain_from_namespace(struct service *service, const struct guest_namespace *
     struct gateway *gateway = service->gateway;
     struct wait wait = {0};
     int result = 0;
-    while (!result && gateway->guests[0]) {
+    while (!result) {
         struct survey survey = {.descriptors = &guest->descriptors};
         result = take_last_frames(service, guest->descriptors.fds[0], failure);
-        if (result < 0 || !gateway->guests[0])
+        if (result < 0)
             break;
-        relays_drain(gateway->guests[0]->relays, is_closing, &survey);
+        gateway_drain_closing(gateway, is_closing, &survey);
         socket_table_free(&survey.table);
         const uint64_t left = survey.closing_bytes;
         if (left && left == wait.figure && wait.idle_time >= guest->patience) {
-            gateway->has_lost_bytes = true;
-            gateway_report(gateway,
-                           "the guest's kernel did not send the last %" PRIu64
-                           " bytes of its closed sockets; their connections were reset",
-                           left);
+            service->has_lost_bytes = true;
+            log_message("the guest's kernel did not send the last %" PRIu64
+                        " bytes of its closed sockets; their connections were reset",
+                        left);
             break;
         }
         if (!left &&
@@ -108,16 +105,6 @@ int drain_from_namespace(struct service *service, const struct guest_namespace *
         result = run_slice(service, &wait, left, failure);
     }
     return result;
-}
-
-static uint64_t sum_over_guests(const struct gateway *gateway, uint64_t (*ask)(struct relays *))
-{
-    uint64_t sum = 0;
-    for (size_t i = 0; i < GUESTS_MAX; i++) {
-        if (gateway->guests[i] && gateway->guests[i]->relays)
-            sum += ask(gateway->guests[i]->relays);
-    }
-    return sum;
 }
 
 static bool is_worth_waiting(const struct wait *wait, uint64_t figure, uint64_t patience)
@@ -132,10 +119,10 @@ static int offer_received(struct service *service, uint64_t *left, struct failur
     struct gateway *gateway = service->gateway;
     struct wait wait = {0};
     int result = 0;
-    *left = sum_over_guests(gateway, relays_mark_received);
+    *left = gateway_mark_received(gateway, false);
     while (!result && *left && is_worth_waiting(&wait, *left, DRAIN_PATIENCE)) {
         result = run_slice(service, &wait, *left, failure);
-        *left = sum_over_guests(gateway, relays_marked_bytes_left);
+        *left = gateway_marked_bytes_left(gateway);
     }
     return result;
 }
@@ -145,11 +132,8 @@ static int await_marked(struct service *service, struct failure *failure)
 {
     struct wait wait = {0};
     int result = 0;
-    gateway_report_once(service->gateway, "waiting for a guest to take its last bytes; another "
-                                          "SIGINT or SIGTERM gives up");
     service->is_over = false;
-    while (!result && !service->is_over &&
-           sum_over_guests(service->gateway, relays_marked_bytes_left))
+    while (!result && !service->is_over && gateway_marked_bytes_left(service->gateway))
         result = run_slice(service, &wait, 0, failure);
     return result;
 }
@@ -160,40 +144,25 @@ static int pass_received(struct service *service, bool awaits_ended, struct fail
     struct gateway *gateway = service->gateway;
     uint64_t left;
     int result = offer_received(service, &left, failure);
-    while (!result && left && awaits_ended && sum_over_guests(gateway, relays_mark_ended)) {
+    for (bool is_first = true;
+         !result && left && awaits_ended && gateway_mark_received(gateway, true);
+         is_first = false) {
+        if (is_first)
+            log_message(
+                "waiting for a guest to take its last bytes; another SIGINT or SIGTERM gives up");
         result = await_marked(service, failure);
         awaits_ended = !service->is_over;
         if (!result && awaits_ended)
             result = offer_received(service, &left, failure);
         else
-            left = sum_over_guests(gateway, relays_mark_received);
+            left = gateway_mark_received(gateway, false);
     }
-    gateway->has_lost_bytes |= left > 0;
+    service->has_lost_bytes |= left > 0;
     if (left)
-        gateway_report(gateway,
-                       "a guest did not take the last %" PRIu64
-                       " bytes that had come for it; its connections were reset",
-                       left);
+        log_message("a guest did not take the last %" PRIu64
+                    " bytes that had come for it; its connections were reset",
+                    left);
     return result;
-}
-
-/* Returns how many frames the links have sent, plus one, while any has resets to send; or else 0.
- */
-static uint64_t reset_some(const struct gateway *gateway)
-{
-    uint64_t frames = 1;
-    bool is_waiting = false;
-    for (size_t i = 0; i < GUESTS_MAX; i++) {
-        const struct guest *guest = gateway->guests[i];
-        if (!guest || !guest->relays)
-            continue;
-        const struct link *link = stack_link(guest->link);
-        while (!link_is_sending(link) && relays_reset_one(guest->relays))
-            continue;
-        is_waiting |= link->up && link_is_sending(link);
-        frames += link->sent.frames;
-    }
-    return is_waiting ? frames : 0;
 }
 
 /* A reset that the link had no room for would leave a guest's reader waiting for good. */
@@ -201,8 +170,7 @@ static int reset_connections(struct service *service, struct failure *failure)
 {
     struct wait wait = {0};
     int result = 0;
-    flow_log_wait_for_reader(service->gateway->log);
-    for (uint64_t sent; !result && (sent = reset_some(service->gateway)) &&
+    for (uint64_t sent; !result && (sent = gateway_reset_connections(service->gateway)) &&
                         is_worth_waiting(&wait, sent, RESET_PATIENCE);)
         result = run_slice(service, &wait, sent, failure);
     return result;

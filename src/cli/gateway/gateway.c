@@ -4,7 +4,6 @@
 #include <signal.h>
 
 #include "cli/gateway/drain.h"
-#include "cli/gateway/lodgers.h"
 #include "drivers/xen/xen.h"
 
 static const char usage[] =
@@ -26,7 +25,7 @@ static int serve(struct service *service, struct failure *failure)
         struct spec spec;
         result = spec_parse(links->items[i], &spec, failure);
         if (!result)
-            result = lodgers_add_link(service, &spec, (unsigned)i, failure);
+            result = service_add_link(service, &spec, (unsigned)i, failure);
     }
     if (!result)
         result = service_catch_signals(service, failure);

@@ -3,7 +3,7 @@
 #define CLI_GATEWAY_OPTIONS_H
 
 #include "cli/arguments.h"
-#include "gateway/ports/request.h"
+#include "gateway/gateway.h"
 
 enum gateway_use {
     GATEWAY_FOR_COMMAND,

@@ -2,16 +2,16 @@
 #include "cli/gateway/service.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "capture/capture.h"
 #include "cli/gateway/ancestors.h"
-#include "cli/gateway/lodgers.h"
-#include "cli/gateway/records.h"
-#include "gateway/policy/log.h"
-#include "gateway/ports/api.h"
+#include "cli/shrinking.h"
 #include "process/descriptors.h"
 #include "stat/server.h"
 
@@ -28,6 +28,21 @@ static void tell(void *context, const char *line)
 {
     struct service *service = context;
     notices_add(&service->notices, service->loop, line);
+}
+
+static void report_link_error(void *context, const char *what, const char *cause, bool recurs)
+{
+    (void)context;
+    if (recurs)
+        log_once(what, cause);
+    else
+        log_rate_limited("%s: %s", what, cause);
+}
+
+static int start_linger_process(void *context)
+{
+    struct service *service = context;
+    return service->ends_pid_namespace ? -1 : valet_start_lingering(&service->valet);
 }
 
 static int copy_resolv_conf(void *context)
@@ -48,6 +63,61 @@ static int open_loop(struct service *service, struct failure *failure)
     return result < 0 ? explain(failure, result) : 0;
 }
 
+static bool leads_to(const char *path, const struct stat *file)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_dev == file->st_dev &&
+           status.st_ino == file->st_ino;
+}
+
+/* `path` is one of the options' files, or NULL. */
+static int check_sole_use(const struct gateway_options *options, const char *path,
+                          struct failure *failure)
+{
+    struct stat file;
+    if (!path || stat(path, &file) < 0)
+        return 0;
+    for (size_t i = 0; i < options->file_count; i++) {
+        if (options->files[i] != path && leads_to(options->files[i], &file))
+            return error_set(failure, -EEXIST,
+                             "two options name %.300s; give each a file of its own", path);
+    }
+    return 0;
+}
+
+/* A file that is also stdout or stderr shares their offset, or they would write over its lines. */
+static int open_log(const char *path)
+{
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        struct stat file;
+        if (fstat(stream, &file) == 0 && leads_to(path, &file))
+            return fcntl(stream, F_DUPFD_CLOEXEC, 0);
+    }
+    const int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, DEFFILEMODE);
+    if (fd >= 0)
+        fcntl(fd, F_SETFL, O_APPEND | O_NONBLOCK); /* a full pipe must not stop traffic */
+    return fd;
+}
+
+/* Neither the log nor the capture may be a file that has another use. */
+static int open_output_files(struct service *service, struct failure *failure)
+{
+    const struct gateway_options *options = service->options;
+    struct sheaf_error error = {0};
+    if (options->log && strcmp(options->log, "-") == 0)
+        return error_set(failure, -EINVAL, "the log goes to a file; give its name, or /dev/stdout");
+    /* The log is first: it exists from then on, and opening it destroys nothing. */
+    if (options->log && (service->log_fd = open_log(options->log)) < 0)
+        return error_set(failure, -EIO, "cannot open the log %s: %s; choose another path",
+                         options->log, strerror(errno));
+    int result = check_sole_use(options, options->log, failure);
+    if (!result)
+        result = check_sole_use(options, options->pcap, failure);
+    if (!result && options->pcap && !captures_record_all(service->captures, options->pcap, &error))
+        result = error_set(failure, -EIO, "%s", error.text);
+    return result;
+}
+
 static int open_gateway(struct service *service, struct failure *failure)
 {
     const struct gateway_options *options = service->options;
@@ -59,8 +129,12 @@ static int open_gateway(struct service *service, struct failure *failure)
         .guest_to_guest = options->guest_to_guest,
         .rules = options->rules,
         .log_fd = service->log_fd,
-        .copy_resolv_conf = copy_resolv_conf,
-        .tell = tell,
+        .mtu = options->mtu,
+        .stat = service->stat,
+        .callbacks = {.report = tell,
+                      .report_link_error = report_link_error,
+                      .copy_resolv_conf = copy_resolv_conf,
+                      .start_linger_process = start_linger_process},
         .context = service,
     };
     return gateway_new(service->loop, &settings, &service->gateway, failure);
@@ -69,18 +143,14 @@ static int open_gateway(struct service *service, struct failure *failure)
 static int open_ports(struct service *service, struct failure *failure)
 {
     const struct gateway_options *options = service->options;
-    int result = ports_new(service->gateway, &service->ports);
-    if (result < 0)
-        return explain(failure, result);
-    for (size_t i = 0; i < options->mapping_count; i++) {
-        if (ports_add(service->ports, &options->mappings[i], failure) < 0)
-            return -EIO;
-    }
-    if (!options->api_socket)
-        return 0;
-    const enum dialect dialect = options->is_drop_in ? API_DIALECT_SLIRP4NETNS : API_DIALECT_SHEAF;
-    result = api_open(service->gateway, service->ports, options->api_socket, dialect, &service->api,
-                      failure);
+    int result = 0;
+    for (size_t i = 0; i < options->mapping_count && !result; i++)
+        result = gateway_forward_ports(service->gateway, &options->mappings[i], failure);
+    if (result < 0 || !options->api_socket)
+        return result;
+    result = gateway_open_api(service->gateway, options->api_socket,
+                              options->is_drop_in ? API_DIALECT_SLIRP4NETNS : API_DIALECT_SHEAF,
+                              failure);
     if (!result)
         valet_remove_later(&service->valet, options->api_socket);
     return result;
@@ -92,12 +162,10 @@ int service_open(struct service *service, const struct gateway_options *options,
     *service = (struct service){.options = options, .log_fd = -1};
     service->is_in_run = ancestors_find(KEEPER_NAME) > 0;
     service->ends_pid_namespace = getpid() == 1;
-    list_init(&service->doors);
-    list_init(&service->lodgers);
     descriptors_raise_limit();
     int result = open_loop(service, failure);
     if (!result)
-        result = records_open(service, failure);
+        result = open_output_files(service, failure);
     if (!result)
         result = open_gateway(service, failure);
     if (!result)
@@ -105,53 +173,79 @@ int service_open(struct service *service, const struct gateway_options *options,
     return result;
 }
 
+int service_add_link(struct service *service, const struct spec *spec, unsigned number,
+                     struct failure *failure)
+{
+    struct confinement *confinement = &service->confinement;
+    if (spec->kind == SPEC_VHOST && !confinement->maps_guests) {
+        confinement->maps_guests = true;
+        survive_shrinking(service->loop);
+    }
+    /* The links of a listening ring come when files can no longer be opened. */
+    int result = spec->listen && spec->capture[0]
+                     ? captures_open(service->captures, spec->capture, failure)
+                     : 0;
+    if (!result)
+        result = gateway_add_link(service->gateway, spec, number, failure);
+    if (result < 0)
+        return result;
+    confinement->uses_xen |= spec_is_xen(spec);
+    if (spec->kind == SPEC_RING && !spec->listen)
+        confinement->dials_ring = true;
+    else if (spec->connect)
+        confinement->dials_machine = true;
+    else if (spec->listen || spec->kind == SPEC_VHOST || spec->kind == SPEC_STREAM)
+        valet_remove_later(&service->valet, spec->name);
+    return 0;
+}
+
+int service_add_tap(struct service *service, const char *name, const struct tap_handover *handover,
+                    const struct mac_address *mac, struct failure *failure)
+{
+    struct spec spec = {
+        .kind = SPEC_TAP,
+        .settings = {.mac = *mac, .scatter_gather = true, .segmentation = true, .checksum = true},
+        .handed_over = true,
+        .handover = *handover,
+    };
+    snprintf(spec.name, sizeof spec.name, "%s", name);
+    return service_add_link(service, &spec, 0, failure);
+}
+
 static bool must_deliver_itself(const struct service *service)
 {
-    const struct lingers *lingers = &service->gateway->lingers;
-    return service->ends_pid_namespace ? !list_is_empty(&lingers->all)
-                                       : service->is_in_run && !lingers_are_in_kernel(lingers);
+    const enum gateway_lingering lingering = gateway_lingering(service->gateway);
+    return service->ends_pid_namespace
+               ? lingering != GATEWAY_LINGERING_NONE
+               : service->is_in_run && lingering == GATEWAY_LINGERING_IN_PROCESS;
 }
 
 /* Where the valet would be killed, only waiting delivers. Another order to end gives that up. */
 static void wait_for_peers(struct service *service)
 {
-    const uint64_t tell_at = sheaf_now() + SILENT_WAIT;
+    uint64_t tell_at = sheaf_now() + SILENT_WAIT;
     for (int work = 0; must_deliver_itself(service) && (work >= 0 || work == -EINTR);) {
-        const bool is_early = sheaf_now() < tell_at;
-        if (!is_early)
-            gateway_report_once(service->gateway,
-                                "waiting for a peer to take its last bytes, since no process can "
-                                "stay behind here; SIGINT or SIGTERM gives up");
+        if (sheaf_now() >= tell_at) {
+            log_message(
+                "waiting for a peer to take its last bytes, since no process can stay behind "
+                "here; SIGINT or SIGTERM gives up");
+            tell_at = NEVER;
+        }
         service->is_over = false;
-        work = gateway_run(service->gateway, is_early ? tell_at : NEVER);
+        work = gateway_run(service->gateway, tell_at);
         if (service->is_over)
             return;
     }
 }
 
-/* After the guests are gone. Returns whether nothing was lost. */
-static bool dismiss_valet(struct service *service)
-{
-    struct gateway *gateway = service->gateway;
-    if (!gateway)
-        return true;
-    wait_for_peers(service);
-    if (service->ends_pid_namespace)
-        lingers_close(&gateway->lingers);
-    valet_dismiss(&service->valet, &gateway->lingers);
-    lingers_close(&gateway->lingers);
-    return !gateway->has_lost_bytes;
-}
-
 bool service_close(struct service *service)
 {
-    if (service->gateway)
-        flow_log_wait_for_reader(service->gateway->log);
-    api_close(service->api);
-    lodgers_close(service);
-    ports_free(service->ports);
-    bool is_whole = dismiss_valet(service);
-    gateway_free(service->gateway);
+    if (service->gateway) {
+        gateway_stop(service->gateway);
+        wait_for_peers(service);
+    }
+    bool is_whole = gateway_free(service->gateway) && !service->has_lost_bytes;
+    valet_dismiss(&service->valet);
     stat_server_free(service->stat);
     is_whole &= captures_free(service->captures);
     log_redirect(NULL, NULL);

@@ -5,8 +5,7 @@
 
 #include "cli/gateway/notices.h"
 #include "cli/gateway/options.h"
-#include "config/spec.h"
-#include "gateway/guest.h"
+#include "gateway/gateway.h"
 #include "sandbox/confine.h"
 #include "sandbox/file_helper.h"
 
@@ -18,13 +17,10 @@ struct service {
     int log_fd;
     struct notices notices;
     struct gateway *gateway;
-    struct ports *ports;
-    struct api *api;
-    struct list doors;   /* listening rings */
-    struct list lodgers; /* one for each guest */
     struct confinement confinement;
     struct valet valet;
     bool lost_valet;
+    bool has_lost_bytes;     /* while it drained; the user was told */
     bool is_in_run;          /* whose end kills what we leave, but not our closed sockets */
     bool ends_pid_namespace; /* our end kills what we leave, and often takes the network too */
     bool is_over;            /* a handler may set it */
@@ -37,6 +33,14 @@ int service_open(struct service *service, const struct gateway_options *options,
 
 /* False if bytes were lost or a record is incomplete, which the user was told. */
 bool service_close(struct service *service);
+
+/* Like gateway_add_link(), and notes what the link needs of the confinement. */
+int service_add_link(struct service *service, const struct spec *spec, unsigned number,
+                     struct failure *failure);
+
+/* The first guest, on a device that was attached elsewhere. A zero `mac` leaves the gateway's. */
+int service_add_tap(struct service *service, const char *name, const struct tap_handover *handover,
+                    const struct mac_address *mac, struct failure *failure);
 
 /* Watches `fd` for input, until the service is closed. */
 int service_watch(struct service *service, int fd, sheaf_watch_handler *handler, void *context,

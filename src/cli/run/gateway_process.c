@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "cli/gateway/drain.h"
-#include "cli/gateway/lodgers.h"
 #include "cli/run/note.h"
 #include "netns/interface.h"
 
@@ -36,7 +35,7 @@ static int add_tap(struct run_gateway *run, int channel, struct failure *failure
     const struct tap_handover tap = {.fd = run->guest.descriptors.fds[0],
                                      .queue_length = INTERFACE_QUEUE_LENGTH};
     return result < 0 ? result
-                      : lodgers_add_tap(&run->service, INTERFACE_NAME, &tap,
+                      : service_add_tap(&run->service, INTERFACE_NAME, &tap,
                                         &(struct mac_address){0}, failure);
 }
 

@@ -98,8 +98,9 @@ static int start_port(struct port *port, struct failure *failure)
     return 0;
 }
 
-static void on_refusal(const char *reason)
+static void on_refusal(void *context, const char *reason)
 {
+    (void)context;
     log_once("refused a frontend", reason);
 }
 
@@ -120,7 +121,7 @@ static void on_arrival(void *context, struct visitor *visitor)
         result = start_port(port, &failure);
     }
     if (result < 0) {
-        on_refusal(failure.text);
+        on_refusal(NULL, failure.text);
         close_port(port);
     }
 }

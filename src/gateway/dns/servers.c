@@ -2,6 +2,7 @@
 #include "gateway/dns/servers.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,6 +89,20 @@ int servers_read(int fd, struct servers *servers)
     if (!result)
         servers_parse(text, servers);
     free(text);
+    return result;
+}
+
+int servers_read_host(struct servers *servers)
+{
+    const int fd = open(RESOLVER_CONFIGURATION, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        return -errno;
+    if (fd < 0) {
+        servers_parse((char[]){""}, servers);
+        return 0;
+    }
+    const int result = servers_read(fd, servers);
+    close(fd);
     return result;
 }
 

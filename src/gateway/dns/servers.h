@@ -39,6 +39,9 @@ void servers_parse(char *text, struct servers *servers);
 /* The same for all of an open file. After a failure `servers` is as it was. */
 int servers_read(int fd, struct servers *servers);
 
+/* The same for the host's own file. One that cannot be opened counts as empty. */
+int servers_read_host(struct servers *servers);
+
 bool servers_equal(const struct servers *a, const struct servers *b);
 
 #endif

@@ -101,6 +101,13 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
            a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
+static int read_servers(const struct gateway_settings *settings, struct servers *servers)
+{
+    if (settings->callbacks.copy_resolv_conf)
+        return servers_read(settings->callbacks.copy_resolv_conf(settings->context), servers);
+    return servers_read_host(servers);
+}
+
 /* One stat() a query notices every kind of change, at whichever link of a chain it happens. */
 static void follow_configuration(struct upstream *upstream)
 {
@@ -110,8 +117,7 @@ static void follow_configuration(struct upstream *upstream)
         now = (struct stat){0};
     if (is_same_file(&now, &upstream->configuration))
         return;
-    const struct gateway_settings *settings = &upstream->gateway->settings;
-    if (servers_read(settings->copy_resolv_conf(settings->context), &servers) < 0)
+    if (read_servers(&upstream->gateway->settings, &servers) < 0)
         return;
     upstream->configuration = now;
     if (servers_equal(&servers, &upstream->transport.servers))

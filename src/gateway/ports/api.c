@@ -28,7 +28,7 @@ struct client {
 struct api {
     struct gateway *gateway;
     struct ports *ports;
-    enum dialect dialect;
+    enum api_dialect dialect;
     struct sockaddr_un address;
     struct unix_listener listener;
     struct acceptor acceptor;
@@ -181,8 +181,8 @@ static int start(struct api *api, const char *path, struct failure *failure)
     return 0;
 }
 
-int api_open(struct gateway *gateway, struct ports *ports, const char *path, enum dialect dialect,
-             struct api **api, struct failure *failure)
+int api_open(struct gateway *gateway, struct ports *ports, const char *path,
+             enum api_dialect dialect, struct api **api, struct failure *failure)
 {
     struct api *made = malloc(sizeof *made);
     if (!made)

@@ -6,8 +6,8 @@
 
 struct api;
 
-int api_open(struct gateway *gateway, struct ports *ports, const char *path, enum dialect dialect,
-             struct api **api, struct failure *failure);
+int api_open(struct gateway *gateway, struct ports *ports, const char *path,
+             enum api_dialect dialect, struct api **api, struct failure *failure);
 
 /* Before the ports are freed. Copes with NULL. */
 void api_close(struct api *api);

@@ -10,7 +10,7 @@ static bool is_port(json_int_t number)
     return number >= 1 && number <= UINT16_MAX;
 }
 
-static int read_addition(json_t *arguments, const struct network *network, enum dialect dialect,
+static int read_addition(json_t *arguments, const struct network *network, enum api_dialect dialect,
                          struct port_mapping *mapping, struct failure *failure)
 {
     const char *protocol = "tcp";
@@ -45,7 +45,7 @@ static int read_addition(json_t *arguments, const struct network *network, enum 
     return 0;
 }
 
-static int read_request(json_t *root, const struct network *network, enum dialect dialect,
+static int read_request(json_t *root, const struct network *network, enum api_dialect dialect,
                         struct request *request, struct failure *failure)
 {
     const char *verb = "";
@@ -72,7 +72,7 @@ static int read_request(json_t *root, const struct network *network, enum dialec
 }
 
 int request_parse(const char *text, size_t length, const struct network *network,
-                  enum dialect dialect, struct request *request, struct failure *failure)
+                  enum api_dialect dialect, struct request *request, struct failure *failure)
 {
     json_error_t error;
     json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
@@ -125,7 +125,8 @@ static json_t *list_entries(const struct ports *ports)
     return NULL;
 }
 
-char *request_carry_out(const struct request *request, enum dialect dialect, struct ports *ports)
+char *request_carry_out(const struct request *request, enum api_dialect dialect,
+                        struct ports *ports)
 {
     struct failure failure;
     if (request->verb == REQUEST_LIST && dialect == API_DIALECT_SLIRP4NETNS)

@@ -6,11 +6,6 @@
 
 #define REQUEST_SIZE_MAX 4096
 
-enum dialect {
-    API_DIALECT_SHEAF,
-    API_DIALECT_SLIRP4NETNS, /* no host_addr means 0.0.0.0, and a list comes without "return" */
-};
-
 enum request_verb {
     REQUEST_ADD,
     REQUEST_LIST,
@@ -25,10 +20,11 @@ struct request {
 
 /* -EINVAL if it is wrong, or -EAGAIN if more text might mend it. Both fill `failure`. */
 int request_parse(const char *text, size_t length, const struct network *network,
-                  enum dialect dialect, struct request *request, struct failure *failure);
+                  enum api_dialect dialect, struct request *request, struct failure *failure);
 
 /* Each returns a reply of one line, without its end, for the caller to free; or NULL. */
-char *request_carry_out(const struct request *request, enum dialect dialect, struct ports *ports);
+char *request_carry_out(const struct request *request, enum api_dialect dialect,
+                        struct ports *ports);
 char *request_refuse(const struct failure *failure);
 
 #endif

@@ -33,7 +33,6 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
  * Asks, for each stream that has not ended, whether the guest's socket is closed and only its
  * kernel still sends. Those connections then take everything, however slow their peers are.
  */
-typedef bool gateway_closing_test(void *context, uint16_t guest_port, uint16_t peer_port);
 void relays_drain(struct relays *relays, gateway_closing_test *is_closing, void *context);
 
 /*

@@ -25,7 +25,7 @@ struct rig *rig_new(int log_fd)
                                                       .guest_limit = 2,
                                                       .rules = rig->rules,
                                                       .log_fd = log_fd,
-                                                      .tell = tell,
+                                                      .callbacks.report = tell,
                                                       .context = rig};
     list_init(&rig->gateway.errands);
     runtime_init(&rig->gateway.runtime, &heap, 64 * MIB, false, entropy, sheaf_now());

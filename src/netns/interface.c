@@ -8,10 +8,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/run/small_file.h"
 #include "drivers/tap/device.h"
 #include "netlink/host_routes.h"
 #include "netns/rtnetlink.h"
+#include "os/small_file.h"
 #include "wire/ethernet.h"
 
 #define LOOPBACK_INDEX 1

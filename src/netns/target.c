@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/gateway/socket_table.h"
-#include "cli/run/note.h"
+#include "netns/tcp_sockets.h"
+#include "process/child.h"
 #include "process/log.h"
 
 int target_explain_absence(const char *path, const char *kind, struct failure *failure)

@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/run/path_watch.h"
-#include "cli/run/small_file.h"
+#include "os/small_file.h"
 #include "process/log.h"
+#include "sandbox/path_watch.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 

@@ -11,7 +11,7 @@
 #include "cli/compat/lifeline.h"
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/drain.h"
-#include "cli/run/note.h"
+#include "process/child.h"
 #include "process/descriptors.h"
 #include "wire/ethernet.h"
 

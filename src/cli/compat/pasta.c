@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "cli/compat/flags.h"
-#include "cli/compat/mirror.h"
 #include "cli/compat/pasta_flags.h"
 #include "cli/compat/pasta_ports.h"
 #include "cli/compat/readers.h"
+#include "netns/host_mirror.h"
 #include "wire/ip.h"
 #include "wire/prefix.h"
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <poll.h>
 
-#include "cli/gateway/socket_table.h"
+#include "netns/tcp_sockets.h"
 #include "stack/unpublished.h"
 
 #define SLICE_MIN MILLISECOND

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "cli/gateway/drain.h"
-#include "cli/run/note.h"
 #include "netns/interface.h"
+#include "process/child.h"
 
 /* Longer than Linux ever waits before it sends a segment again. */
 #define KERNEL_PATIENCE (130 * SECOND)

@@ -16,12 +16,12 @@
 #include <unistd.h>
 
 #include "cli/run/gateway_process.h"
-#include "cli/run/keeper.h"
-#include "cli/run/note.h"
-#include "cli/run/offspring.h"
-#include "cli/run/supervisor.h"
-#include "netns/identity.h"
 #include "netns/interface.h"
+#include "netns/userns.h"
+#include "process/child.h"
+#include "process/process_tree.h"
+#include "sandbox/subreaper.h"
+#include "sandbox/supervisor.h"
 
 static const char usage[] =
     "Usage: sheaf run [OPTION]... [--] COMMAND [ARGUMENT]...\n"

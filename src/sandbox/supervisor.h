@@ -1,8 +1,8 @@
 /* The process that the caller started. Toward the caller it stands in for the command. */
-#ifndef CLI_RUN_SUPERVISOR_H
-#define CLI_RUN_SUPERVISOR_H
+#ifndef SANDBOX_SUPERVISOR_H
+#define SANDBOX_SUPERVISOR_H
 
-#include "cli/run/note.h"
+#include "process/child.h"
 
 struct supervisor {
     struct child keeper;

@@ -1,7 +1,7 @@
 /* pasta's network: the guest takes the host's own addresses and gateways, unless it is given some.
  */
-#ifndef CLI_COMPAT_MIRROR_H
-#define CLI_COMPAT_MIRROR_H
+#ifndef NETNS_HOST_MIRROR_H
+#define NETNS_HOST_MIRROR_H
 
 #include <net/if.h>
 

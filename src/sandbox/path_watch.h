@@ -1,6 +1,6 @@
 /* Has inotify(7) tell of the next change to what a path leads to. */
-#ifndef CLI_RUN_PATH_WATCH_H
-#define CLI_RUN_PATH_WATCH_H
+#ifndef SANDBOX_PATH_WATCH_H
+#define SANDBOX_PATH_WATCH_H
 
 #include <stdbool.h>
 

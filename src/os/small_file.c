@@ -1,5 +1,5 @@
 /* Files that are read or written in one go. */
-#include "cli/run/small_file.h"
+#include "os/small_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Copies an address and a gateway of each family from the host. */
-#include "cli/compat/mirror.h"
+#include "netns/host_mirror.h"
 
 #include <errno.h>
 #include <stdio.h>

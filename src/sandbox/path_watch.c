@@ -1,5 +1,5 @@
 /* A watch belongs to a file and not to its name, so each link on the way needs its own. */
-#include "cli/run/path_watch.h"
+#include "sandbox/path_watch.h"
 
 #include <errno.h>
 #include <limits.h>

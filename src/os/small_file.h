@@ -1,6 +1,6 @@
 /* Files that are read or written in one go, such as those of /proc. Results are 0 or -errno. */
-#ifndef CLI_RUN_SMALL_FILE_H
-#define CLI_RUN_SMALL_FILE_H
+#ifndef OS_SMALL_FILE_H
+#define OS_SMALL_FILE_H
 
 #include <stddef.h>
 

@@ -1,6 +1,6 @@
 /* The command's parent. It makes the namespaces, lives in them, and lets nothing outlive a run. */
-#ifndef CLI_RUN_KEEPER_H
-#define CLI_RUN_KEEPER_H
+#ifndef SANDBOX_SUBREAPER_H
+#define SANDBOX_SUBREAPER_H
 
 #include <signal.h>
 

@@ -1,6 +1,6 @@
 /* What the processes that start a gateway tell each other, over pairs of sockets. */
-#ifndef CLI_RUN_NOTE_H
-#define CLI_RUN_NOTE_H
+#ifndef PROCESS_CHILD_H
+#define PROCESS_CHILD_H
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -2,7 +2,7 @@
  * The keeper leaves the caller's session, so that a signal to the whole job, SIGKILL too, spares it
  * for the cleaning up. The command stays there, as if the caller had started it.
  */
-#include "cli/run/keeper.h"
+#include "sandbox/subreaper.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -14,14 +14,14 @@
 
 #include "base/util.h"
 #include "cli/gateway/ancestors.h"
-#include "cli/gateway/socket_table.h"
 #include "cli/program.h"
-#include "cli/run/note.h"
-#include "cli/run/offspring.h"
-#include "cli/run/small_file.h"
-#include "netns/identity.h"
 #include "netns/interface.h"
+#include "netns/tcp_sockets.h"
+#include "netns/userns.h"
+#include "os/small_file.h"
+#include "process/child.h"
 #include "process/descriptors.h"
+#include "process/process_tree.h"
 #include "sandbox/bind_mounts.h"
 
 #define GRACE (2 * SECOND)

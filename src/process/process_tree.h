@@ -1,6 +1,6 @@
 /* Ends what the command leaves behind. */
-#ifndef CLI_RUN_OFFSPRING_H
-#define CLI_RUN_OFFSPRING_H
+#ifndef PROCESS_PROCESS_TREE_H
+#define PROCESS_PROCESS_TREE_H
 
 /* Makes orphaned descendants the caller's children, however they detach themselves. */
 void offspring_adopt(void);

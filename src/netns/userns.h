@@ -1,6 +1,6 @@
 /* The command's namespaces, and who it is in them. */
-#ifndef NETNS_IDENTITY_H
-#define NETNS_IDENTITY_H
+#ifndef NETNS_USERNS_H
+#define NETNS_USERNS_H
 
 #include <sys/types.h>
 

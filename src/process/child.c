@@ -1,5 +1,5 @@
 /* Notes between the processes that start a gateway. */
-#include "cli/run/note.h"
+#include "process/child.h"
 
 #include <errno.h>
 #include <poll.h>

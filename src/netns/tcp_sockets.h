@@ -1,6 +1,6 @@
 /* The TCP sockets of a guest's network namespace, as /proc/net lists them, seen from outside. */
-#ifndef CLI_GATEWAY_SOCKET_TABLE_H
-#define CLI_GATEWAY_SOCKET_TABLE_H
+#ifndef NETNS_TCP_SOCKETS_H
+#define NETNS_TCP_SOCKETS_H
 
 #include <stdbool.h>
 #include <stdint.h>

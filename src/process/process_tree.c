@@ -2,7 +2,7 @@
  * Kills children until there are none: those of each victim become ours as it dies. Only children
  * are ever signalled, since nobody else can take their pids before we reap them.
  */
-#include "cli/run/offspring.h"
+#include "process/process_tree.h"
 
 #include <signal.h>
 #include <stdbool.h>

@@ -1,5 +1,5 @@
 /* Passes signals on to the command, and its stops and its end back to the caller. */
-#include "cli/run/supervisor.h"
+#include "sandbox/supervisor.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,10 +11,10 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/run/note.h"
-#include "cli/run/offspring.h"
+#include "process/child.h"
 #include "process/descriptors.h"
 #include "process/log.h"
+#include "process/process_tree.h"
 
 #define STATUS_SIGNALLED 128
 

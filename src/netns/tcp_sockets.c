@@ -1,5 +1,5 @@
 /* Reads the kernel's listings of TCP sockets. */
-#include "cli/gateway/socket_table.h"
+#include "netns/tcp_sockets.h"
 
 #include <fcntl.h>
 #include <netinet/tcp.h>

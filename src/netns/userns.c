@@ -1,5 +1,5 @@
 /* Makes the user namespace, and says why a system refuses one. */
-#include "netns/identity.h"
+#include "netns/userns.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -10,7 +10,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "cli/run/small_file.h"
+#include "os/small_file.h"
 
 #define MAP_SIZE 4096 /* the kernel takes no longer one */
 #define CAPABILITIES_MAX 64

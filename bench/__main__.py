@@ -24,13 +24,14 @@ from bench import (
     report,
     routing,
     streams,
+    summary,
     vhost,
 )
 from bench.model import Benchmark
 from bench.runner import Outcome, Runner
 from lab import LabError, why_unavailable
 
-_BENCHMARKS = {
+BENCHMARKS = {
     benchmark.name: benchmark
     for module in (
         streams,
@@ -47,19 +48,19 @@ _BENCHMARKS = {
     )
     for benchmark in module.BENCHMARKS
 }
-_DOCS = Path(__file__).resolve().parent.parent / "docs"
+_SUMMARY = Path(__file__).resolve().parent.parent / "docs" / "benchmarks.md"
 _COUNT_MAX = 3600
 
 
 def _names(text: str) -> list[Benchmark]:
     names = dict.fromkeys(text.lower().replace(",", " ").split() or [text])
     for name in names:
-        if name not in _BENCHMARKS:
-            known = ", ".join(_BENCHMARKS)
+        if name not in BENCHMARKS:
+            known = ", ".join(BENCHMARKS)
             raise argparse.ArgumentTypeError(
                 f"no benchmark {name!r}: there are {known}"
             )
-    return [_BENCHMARKS[name] for name in names]
+    return [BENCHMARKS[name] for name in names]
 
 
 def _count(text: str) -> int:
@@ -76,12 +77,12 @@ def _parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--build", type=Path, required=True, metavar="DIR", help="the build folder")
-    add("--only", type=_names, metavar="NAME,...", help=", ".join(_BENCHMARKS))
+    add("--only", type=_names, metavar="NAME,...", help=", ".join(BENCHMARKS))
     add("--rounds", type=_count, metavar="N", help="in place of each one's own number")
     add("--seconds", type=_count, metavar="S", help="the length of a run, likewise")
     add("--no-calibration", action="store_true", help="use each peer's first setting")
     add("--resume", action="store_true", help="skip those whose outcome is kept")
-    add("--write", action="store_true", help="rewrite the page from the kept outcomes")
+    add("--write", action="store_true", help="rewrite the pages from the kept outcomes")
     add("--against", type=Path, metavar="DIR", help="compare with another build")
     options = parser.parse_args()
     if options.against and (options.write or options.resume):
@@ -107,15 +108,15 @@ def _run(runner: Runner, benchmark: Benchmark) -> Outcome | None:
     return outcome
 
 
-def _write_page(kept: archive.Archive) -> bool:
-    records = {name: kept.load(benchmark) for name, benchmark in _BENCHMARKS.items()}
-    missing = ", ".join(name for name, record in records.items() if not record)
+def _write_pages(kept: archive.Archive, report_folder: Path) -> bool:
+    records = [record for each in BENCHMARKS.values() if (record := kept.load(each))]
+    missing = summary.NEEDED - {record.outcome.benchmark.name for record in records}
     if missing:
-        cure = "add --resume to run just those"
-        print(f"bench: the page still needs {missing}; {cure}", file=sys.stderr)
+        names, cure = ", ".join(sorted(missing)), "add --resume to run just those"
+        print(f"bench: the page still needs {names}; {cure}", file=sys.stderr)
         return False
-    written = page.write([record for record in records.values() if record], _DOCS)
-    print(f"\nWrote {written}")
+    _SUMMARY.write_text(summary.text_of(records), encoding="utf-8")
+    print(f"\nWrote {_SUMMARY} and {page.write(records, report_folder)}")
     return True
 
 
@@ -131,7 +132,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     build = Path(os.path.abspath(options.build))
     runner = Runner(build, options.seconds, options.rounds, not options.no_calibration)
-    benchmarks = options.only or _BENCHMARKS.values()
+    benchmarks = options.only or BENCHMARKS.values()
     if options.against:
         return _compare(runner, benchmarks, options.against.absolute())
     kept = archive.Archive(build / "bench" / "outcomes")
@@ -154,7 +155,7 @@ def main() -> int:
         unwritten = ", so the page is unchanged" if options.write else ""
         print(f"bench: {', '.join(failed)} could not run{unwritten}", file=sys.stderr)
         return 1
-    return 0 if not options.write or _write_page(kept) else 1
+    return int(options.write and not _write_pages(kept, build / "bench" / "report"))
 
 
 if __name__ == "__main__":

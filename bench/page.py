@@ -1,4 +1,4 @@
-"""The docs page: how it was made, the targets, then a chapter for each topic."""
+"""Writes the full report: a chapter for each topic, with its targets and plots."""
 
 import statistics
 import textwrap
@@ -12,18 +12,6 @@ from bench.runner import Outcome
 from bench.topics import Topic
 
 _PLOTS = "plots"
-_RUNNING = """\
-`make bench` runs every benchmark and writes this page. Those that use TAP need access
-to `/dev/net/tun`. `BENCH_FLAGS` replaces its `--write` with other options:
-
-| Option | Effect |
-| --- | --- |
-| `--only NAME,...` | Runs just those. Outcomes and plots stay in `build/bench`. |
-| `--resume` | Skips those whose outcome is already there. |
-| `--write` | Then writes this page, if every outcome is there. |
-| `--rounds N`, `--seconds S` | Replace each benchmark's own numbers. |
-| `--no-calibration` | Uses each peer's first setting, and keeps no outcome. |
-| `--against DIR` | Compares Sheaf with another build of it, in interleaved runs. |"""
 _METHOD = """\
 Every run has fresh network namespaces. Where a peer has a choice (both ends pinned to
 two cores, to one core or not at all; the size of its writes; Linux's congestion
@@ -36,7 +24,7 @@ Total CPU is the whole machine's, from `/proc/stat`; 100% is one core. Stream ra
 the receiver's. Absolute figures move from run to run, so compare the ratios."""
 
 
-def _paragraph(text: str) -> str:
+def paragraph(text: str) -> str:
     return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False)
 
 
@@ -44,28 +32,24 @@ def _when(origin: Origin) -> str:
     return origin.date + (f", at commit {origin.revision}" if origin.revision else "")
 
 
-def _making(records: Sequence[Record]) -> list[str]:
+def how_made(records: Sequence[Record]) -> list[str]:
     parts: dict[Origin, list[str]] = {}
     for record in records:
         parts.setdefault(record.origin, []).append(record.outcome.benchmark.name)
     if len(parts) == 1:
         origin = records[0].origin
-        return [f"Measured on {_when(origin)}, by:", f"    {origin.command}"]
+        said = f"{origin.hardware}. Measured on {_when(origin)}, by:"
+        return [paragraph(said), f"    {origin.command}"]
     one_machine = len({origin.hardware for origin in parts}) == 1
+    where = records[0].origin.hardware if one_machine else "On several machines"
     rows = [["Benchmarks", "Measured on", "Command", "Machine"]]
     for origin, names in parts.items():
         hardware = "" if one_machine else origin.hardware
         rows.append([", ".join(names), _when(origin), f"`{origin.command}`", hardware])
     return [
-        f"The figures on this page were measured in {len(parts)} parts:",
+        paragraph(f"{where}. The figures were measured in {len(parts)} parts:"),
         table(rows),
     ]
-
-
-def _hardware(records: Sequence[Record]) -> str:
-    machines = {record.origin.hardware for record in records}
-    where = machines.pop() if len(machines) == 1 else "Measured on several machines"
-    return _paragraph(f"{where}. [Method](#method) has the commands.")
 
 
 def _score(outcomes: Sequence[Outcome]) -> str:
@@ -87,31 +71,31 @@ def _contents(chapters: dict[Topic, list[Outcome]]) -> str:
     return table(rows)
 
 
-def _section(outcome: Outcome, docs: Path) -> list[str]:
+def _section(outcome: Outcome, folder: Path) -> list[str]:
     benchmark = outcome.benchmark
     runs = f"Rounds: {len(outcome.rounds)}, of {outcome.seconds} s."
     if benchmark.side_by_side > 1:
         runs += f" Total CPU covers the {benchmark.side_by_side} that run side by side."
-    drawings = plots.draw(outcome, docs / _PLOTS)
+    drawings = plots.draw(outcome, folder / _PLOTS)
     return [
         f"### {benchmark.title} (`{benchmark.name}`)",
-        _paragraph(f"{benchmark.method} {runs}"),
+        paragraph(f"{benchmark.method} {runs}"),
         *(f"![{each.description}]({_PLOTS}/{each.path.name})" for each in drawings),
         peers_table(outcome),
-        *map(_paragraph, benchmark.remarks.split("\n\n")),
+        *map(paragraph, benchmark.remarks.split("\n\n")),
     ]
 
 
-def _chapter(topic: Topic, outcomes: Sequence[Outcome], docs: Path) -> list[str]:
+def _chapter(topic: Topic, outcomes: Sequence[Outcome], folder: Path) -> list[str]:
     chapter = topic.value
-    parts = [f"## {chapter.title}", _paragraph(chapter.claim)]
+    parts = [f"## {chapter.title}", paragraph(chapter.claim)]
     if chapter.origin:
-        parts.append(_paragraph(f"**Then** ({chapter.origin}): {chapter.figures}"))
+        parts.append(paragraph(f"**Then** ({chapter.origin}): {chapter.figures}"))
     parts.append(targets_table(outcomes))
-    return parts + [part for each in outcomes for part in _section(each, docs)]
+    return parts + [part for each in outcomes for part in _section(each, folder)]
 
 
-def write(records: Sequence[Record], docs: Path) -> Path:
+def write(records: Sequence[Record], folder: Path) -> Path:
     """Replaces the page and its plots, and returns the page."""
     outcomes = [record.outcome for record in records]
     chapters = {
@@ -119,18 +103,17 @@ def write(records: Sequence[Record], docs: Path) -> Path:
         for topic in Topic
         if (own := [each for each in outcomes if each.benchmark.topic == topic])
     }
-    for old in (docs / _PLOTS).glob("*.svg"):
+    for old in (folder / _PLOTS).glob("*.svg"):
         old.unlink()
     parts = [
         "# Benchmarks",
         "Sheaf beside the kernel and other stacks, and five findings of the BSD and "
         "Xen stacks measured again.",
-        _hardware(records),
         _contents(chapters),
     ]
     for topic, own in chapters.items():
-        parts += _chapter(topic, own, docs)
-    parts += ["## Method", _METHOD, *_making(records), _RUNNING]
-    path = docs / "benchmarks.md"
+        parts += _chapter(topic, own, folder)
+    parts += ["## Method", _METHOD, *how_made(records)]
+    path = folder / "benchmarks.md"
     path.write_text("\n\n".join(filter(None, parts)) + "\n", encoding="utf-8")
     return path

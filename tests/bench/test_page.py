@@ -5,7 +5,8 @@ import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
-from bench import page, plots
+from bench import page, plots, summary
+from bench.__main__ import BENCHMARKS
 from bench.archive import Archive, Origin, Record
 from bench.model import (
     GIGABITS,
@@ -109,3 +110,38 @@ def test_the_page_tells_of_a_run_in_parts(tmp_path):
     assert "in 2 parts" in text and "several machines" in text
     assert re.search(r"\| duel .*2001-02-03, at commit abc123 .*An abacus", text)
     assert re.search(r"\| other .*2001-02-04 .*--only other.*A slide rule", text)
+
+
+def test_the_summary_shows_the_advantage_over_the_best_rival():
+    third = Peer("third", dict, is_sheaf=False)
+    rounds = [
+        {
+            peer.name: {"rate": rate, "cpu": cpu}
+            for peer, rate, cpu in [
+                (OURS, ours, 1.5),
+                (THEIRS, 2e9, 1),
+                (third, 4e9, 2),
+            ]
+        }
+        for ours in (8e9, 2e9, 12e9)
+    ]
+    row = summary.Row("It", "duel", OURS.name, [THEIRS.name, "", third.name])
+
+    def cells(column):
+        benchmark = replace(DUEL, peers=[OURS, THEIRS, third], columns=[column])
+        return summary.cells(row, Outcome(benchmark, 1, {}, rounds))
+
+    rates, loads = ["8 Gb/s", "2 Gb/s", "", "4 Gb/s"], "150%, 100%, 200%"
+    assert cells(RATE) == ["It", *rates, "2 x (0.5 to 3)", loads]
+    assert cells(replace(RATE, lower_is_better=True))[-2] == "0.25 x (0.167 to 1)"
+
+
+def test_the_summary_names_only_peers_and_figures_that_exist():
+    def record(benchmark):
+        figures = {column.figure: 1 for column in benchmark.columns} | {"cpu": 1}
+        rounds = [{peer.name: figures for peer in benchmark.peers}]
+        return Record(Outcome(benchmark, 1, {}, rounds), ORIGIN)
+
+    text = summary.text_of([record(BENCHMARKS[name]) for name in summary.NEEDED])
+    assert text.count("**In Sheaf**") == 5 and "An abacus" in text
+    assert "target" not in text.lower() and "{" not in text

@@ -11,9 +11,9 @@
 
 #include "base/util.h"
 #include "capture/capture.h"
-#include "cli/shrinking.h"
 #include "cli/timeout.h"
 #include "drivers/xen/xen.h"
+#include "process/sigbus.h"
 #include "stack/unpublished.h"
 
 /* With the command's own buffers, this keeps the process under 64 MiB. */
@@ -151,7 +151,7 @@ enum status session_begin(struct session *session, size_t memory_limit)
                   strerror(-result));
         return STATUS_FAILED;
     }
-    survive_shrinking(session->loop);
+    sigbus_protect_links(session->loop);
     link_register_xen(session->loop, xen_link_open);
     return STATUS_DONE;
 }

@@ -147,7 +147,7 @@ int interface_configure(const struct interface_plan *plan, const struct network 
     return set_up(plan, network, failure);
 }
 
-int interface_grant_liberties(struct failure *failure)
+int interface_allow_ping_and_low_ports(struct failure *failure)
 {
     static const char ping_groups[] = SETTINGS "ipv4/ping_group_range";
     char own_group[32];

@@ -32,6 +32,6 @@ int interface_configure(const struct interface_plan *plan, const struct network 
                         struct failure *failure);
 
 /* Lets everyone in the namespace bind low ports and ping. */
-int interface_grant_liberties(struct failure *failure);
+int interface_allow_ping_and_low_ports(struct failure *failure);
 
 #endif

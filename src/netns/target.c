@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "netns/tcp_sockets.h"
-#include "process/child.h"
+#include "process/control_channel.h"
 #include "process/log.h"
 
 int target_explain_absence(const char *path, const char *kind, struct failure *failure)
@@ -105,9 +105,9 @@ static int visit(const struct target *target, const struct network *network, int
         return result;
     struct descriptors descriptors = {.count = 1, .fds = {tap}};
     socket_table_open(&descriptors);
-    note_send_ready(channel, &descriptors);
-    note_send(channel,
-              &(struct note){.kind = NOTE_READY, .number = queue_length_of(target->device.name)});
+    control_send_ready(channel, &descriptors);
+    control_send(channel, &(struct note){.kind = CONTROL_READY,
+                                         .number = queue_length_of(target->device.name)});
     return 0;
 }
 
@@ -116,18 +116,19 @@ int target_fetch_tap(const struct target *target, const struct network *network,
                      struct failure *failure)
 {
     struct child child;
-    int result = note_fork(&child, failure);
+    int result = control_fork(&child, failure);
     if (result == 0) {
         if (visit(target, network, child.channel, failure) < 0)
-            note_send_failure(child.channel, failure);
+            control_send_error(child.channel, failure);
         _exit(STATUS_DONE);
     }
     if (result < 0)
         return result;
-    result = note_await_ready(child.channel, "the process in the namespace", descriptors, failure);
+    result =
+        control_await_ready(child.channel, "the process in the namespace", descriptors, failure);
     if (!result) {
         tap->fd = descriptors->fds[0];
-        tap->queue_length = (uint32_t)note_receive(child.channel).number;
+        tap->queue_length = (uint32_t)control_receive(child.channel).number;
     }
     close(child.channel);
     waitpid(child.pid, NULL, 0);

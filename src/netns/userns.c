@@ -31,7 +31,7 @@ static int explain_refusal(int error, struct failure *failure)
                      error == ENOSPC ? "their limit is reached" : strerror(error), cure);
 }
 
-int identity_unshare(struct failure *failure)
+int userns_unshare(struct failure *failure)
 {
     /* A new user namespace starts with a full bounding set. */
     uint64_t lacking = 0;
@@ -86,7 +86,7 @@ static int map_one(pid_t process, const char *name, unsigned id)
     return write_map(process, name, text);
 }
 
-int identity_map(pid_t process, struct failure *failure)
+int userns_map_ids(pid_t process, struct failure *failure)
 {
     const uid_t user = geteuid();
     int result = 0;

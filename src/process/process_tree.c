@@ -16,7 +16,7 @@
 
 #define BATCH 1024
 
-void offspring_adopt(void)
+void process_become_subreaper(void)
 {
     prctl(PR_SET_CHILD_SUBREAPER, 1UL);
 }
@@ -56,13 +56,13 @@ static bool end_some(bool (*is_doomed)(pid_t child))
     return count > 0;
 }
 
-void offspring_end_all(void)
+void process_kill_descendants(void)
 {
     while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0 && end_some(is_anyone))
         continue;
 }
 
-void offspring_end_guests(void)
+void process_kill_other_userns(void)
 {
     while (end_some(is_guest))
         continue;

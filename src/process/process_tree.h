@@ -3,12 +3,12 @@
 #define PROCESS_PROCESS_TREE_H
 
 /* Makes orphaned descendants the caller's children, however they detach themselves. */
-void offspring_adopt(void);
+void process_become_subreaper(void);
 
 /* Kills and reaps all descendants. */
-void offspring_end_all(void);
+void process_kill_descendants(void);
 
 /* The same, but only for children in another user namespace, and their descendants. */
-void offspring_end_guests(void);
+void process_kill_other_userns(void);
 
 #endif

@@ -48,13 +48,13 @@ static void hold_original(struct covers *covers)
                        link);
 }
 
-static void read_original(const struct covers *covers, char text[COVERS_TEXT_SIZE])
+static void read_original(const struct covers *covers, char text[RESOLV_CONF_SIZE])
 {
     if (covers->target[0]) {
-        small_file_read(covers->target, text, COVERS_TEXT_SIZE);
+        small_file_read(covers->target, text, RESOLV_CONF_SIZE);
         return;
     }
-    const ssize_t length = pread(covers->original, text, COVERS_TEXT_SIZE - 1, 0);
+    const ssize_t length = pread(covers->original, text, RESOLV_CONF_SIZE - 1, 0);
     text[MAX(length, 0)] = '\0';
 }
 
@@ -62,7 +62,7 @@ static void read_original(const struct covers *covers, char text[COVERS_TEXT_SIZ
 static void compose(const struct covers *covers, char *text, size_t size)
 {
     const struct network *network = covers->network;
-    char hosts[COVERS_TEXT_SIZE];
+    char hosts[RESOLV_CONF_SIZE];
     char resolver[SHEAF_ADDRESS_TEXT_SIZE];
     read_original(covers, hosts);
     sheaf_address_format(&network->subnets[FAMILY_IPV4].resolver, resolver);
@@ -93,7 +93,7 @@ static int bind_over(const char *source, const char *target, uint64_t attributes
 /* It is never empty meanwhile, and what the command wrote there stays until the host's changes. */
 static int update_resolv_conf(struct covers *covers)
 {
-    char text[COVERS_TEXT_SIZE];
+    char text[RESOLV_CONF_SIZE];
     compose(covers, text, sizeof text);
     const size_t length = strlen(text);
     if (strcmp(text, covers->text) == 0)
@@ -132,7 +132,7 @@ static int lay(struct covers *covers, size_t index, bool over_mounts)
     return index == 0 ? cover_resolv_conf(covers) : bind_over("/dev/null", paths[index], 0);
 }
 
-int covers_lay(struct covers *covers, const struct network *network, struct failure *failure)
+int bind_mounts_init(struct covers *covers, const struct network *network, struct failure *failure)
 {
     *covers =
         (struct covers){.network = network, .inotify = -1, .wanted = 1, .original = -1, .copy = -1};
@@ -151,7 +151,7 @@ int covers_lay(struct covers *covers, const struct network *network, struct fail
     return 0;
 }
 
-bool covers_mend(struct covers *covers)
+bool bind_mounts_restore(struct covers *covers)
 {
     bool whole = true;
     for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
@@ -166,13 +166,13 @@ static bool watch_original(const struct covers *covers)
 {
     char held[sizeof "/proc/self/fd/2147483647"];
     if (covers->target[0])
-        return path_watch_way(covers->inotify, covers->target) &&
+        return path_watch_symlinks(covers->inotify, covers->target) &&
                path_watch_file(covers->inotify, covers->target);
     (void)snprintf(held, sizeof held, "/proc/self/fd/%d", covers->original);
     return path_watch_file(covers->inotify, held);
 }
 
-bool covers_watch(struct covers *covers)
+bool bind_mounts_watch(struct covers *covers)
 {
     char events[4 * KIB];
     if (covers->inotify < 0)
@@ -181,11 +181,11 @@ bool covers_watch(struct covers *covers)
                       (read(covers->inotify, events, sizeof events) > 0 || errno == EAGAIN) &&
                       watch_original(covers);
     for (size_t i = 1; i < ARRAY_LENGTH(paths) && is_watched; i++)
-        is_watched = path_watch_way(covers->inotify, paths[i]);
+        is_watched = path_watch_symlinks(covers->inotify, paths[i]);
     return is_watched;
 }
 
-int covers_protect(const char *path, struct failure *failure)
+int bind_mount_read_only(const char *path, struct failure *failure)
 {
     char real[PATH_MAX];
     struct stat status;

@@ -16,9 +16,9 @@
 #endif
 
 struct confinement {
-    bool dials_ring; /* it has a link that connects to a Unix socket, again and again */
-    bool dials_machine;
-    bool maps_guests; /* and so catches SIGBUS */
+    bool connects_seqpacket; /* it has a link that connects to a Unix socket, again and again */
+    bool connects_stream;
+    bool maps_guest_memory; /* and so catches SIGBUS */
     bool uses_xen;
     bool opens_no_sockets; /* it only serves those that it is given */
 };

@@ -25,7 +25,7 @@ enum order {
     ORDER_LINGER, /* the last one; the lingering sockets follow the answer */
 };
 
-void valet_remove_later(struct valet *valet, const char *path)
+void file_helper_remove_later(struct valet *valet, const char *path)
 {
     struct socket_file *file = &valet->files[valet->file_count];
     snprintf(file->path, sizeof file->path, "%s", path);
@@ -97,7 +97,7 @@ static _Noreturn void attend(const struct valet *valet, int bell)
     _exit(STATUS_DONE);
 }
 
-int valet_start(struct valet *valet, struct failure *failure)
+int file_helper_start(struct valet *valet, struct failure *failure)
 {
     int ends[2];
     valet->copy = memfd_create("resolv.conf", MFD_CLOEXEC);
@@ -122,18 +122,18 @@ static bool ask(const struct valet *valet, char order)
            read(valet->bell, &order, sizeof order) > 0;
 }
 
-bool valet_copy_resolv_conf(const struct valet *valet)
+bool file_helper_copy_resolv_conf(const struct valet *valet)
 {
     return ask(valet, ORDER_COPY);
 }
 
-int valet_start_lingering(struct valet *valet)
+int file_helper_start_lingering(struct valet *valet)
 {
     valet->lingers = valet->pid && ask(valet, ORDER_LINGER);
     return valet->lingers ? valet->bell : -1;
 }
 
-void valet_dismiss(struct valet *valet)
+void file_helper_dismiss(struct valet *valet)
 {
     if (!valet->pid)
         return;

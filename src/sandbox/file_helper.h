@@ -28,17 +28,17 @@ struct valet {
 };
 
 /* Before the start. */
-void valet_remove_later(struct valet *valet, const char *path);
+void file_helper_remove_later(struct valet *valet, const char *path);
 
-int valet_start(struct valet *valet, struct failure *failure);
+int file_helper_start(struct valet *valet, struct failure *failure);
 
 /* Waits until the copy is fresh. False if the valet has gone. */
-bool valet_copy_resolv_conf(const struct valet *valet);
+bool file_helper_copy_resolv_conf(const struct valet *valet);
 
 /* Has it tidy up and become the linger process. Lends the channel to it, or returns -1. */
-int valet_start_lingering(struct valet *valet);
+int file_helper_start_lingering(struct valet *valet);
 
 /* Waits until it has tidied up, which it also does if we are killed. Copes without a start. */
-void valet_dismiss(struct valet *valet);
+void file_helper_dismiss(struct valet *valet);
 
 #endif

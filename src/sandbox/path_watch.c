@@ -46,7 +46,7 @@ static int follow_link(int inotify, char path[PATH_MAX])
     return 0;
 }
 
-bool path_watch_way(int inotify, const char *path)
+bool path_watch_symlinks(int inotify, const char *path)
 {
     char way[PATH_MAX];
     int result = 1;

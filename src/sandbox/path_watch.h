@@ -7,7 +7,7 @@
 /* Each of these adds watches that report once, and returns false if a change could be missed. */
 
 /* For the links on an absolute path, and for the part of it that is missing. */
-bool path_watch_way(int inotify, const char *path);
+bool path_watch_symlinks(int inotify, const char *path);
 
 /* For a file that exists being written, replaced or removed. */
 bool path_watch_file(int inotify, const char *path);

@@ -192,11 +192,11 @@ static void add_all(struct builder *builder, const struct confinement *confineme
         ALLOW(builder, for_32_bits);
     if (!confinement->opens_no_sockets)
         ALLOW(builder, for_new_sockets);
-    if (confinement->dials_ring)
+    if (confinement->connects_seqpacket)
         ALLOW(builder, for_dialling_ring);
-    if (confinement->dials_machine)
+    if (confinement->connects_stream)
         ALLOW(builder, for_dialling_machine);
-    if (confinement->maps_guests)
+    if (confinement->maps_guest_memory)
         ALLOW(builder, for_bus_errors);
     if (confinement->uses_xen)
         ALLOW(builder, for_xen);

@@ -14,13 +14,13 @@
 
 #include "base/util.h"
 #include "cli/gateway/ancestors.h"
-#include "cli/program.h"
 #include "netns/interface.h"
 #include "netns/tcp_sockets.h"
 #include "netns/userns.h"
 #include "os/small_file.h"
-#include "process/child.h"
+#include "process/control_channel.h"
 #include "process/descriptors.h"
+#include "process/exec.h"
 #include "process/process_tree.h"
 #include "sandbox/bind_mounts.h"
 
@@ -50,9 +50,9 @@ static _Noreturn void become_command(char **words, int starter, const struct her
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
     sigaction(SIGCHLD, &heritage->on_child, NULL);
     sigprocmask(SIG_SETMASK, &heritage->mask, NULL);
-    if (note_receive(starter).kind != NOTE_READY)
+    if (control_receive(starter).kind != CONTROL_READY)
         _exit(STATUS_FAILED);
-    program_become(words);
+    exec_or_exit(words);
 }
 
 /* It exists before the run starts, so that no signal from the terminal can miss it. */
@@ -61,13 +61,13 @@ static int fork_command(struct keeper *keeper, char **words, const struct herita
 {
     int ends[2];
     sigset_t child_signal;
-    const int result = note_open_channel(ends, failure);
+    const int result = control_open_channel(ends, failure);
     if (result < 0)
         return result;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     keeper->children = signalfd(-1, &child_signal, SFD_CLOEXEC);
-    offspring_adopt();
+    process_become_subreaper();
     keeper->command = keeper->children < 0 ? -1 : fork();
     if (keeper->command < 0)
         return error_set(failure, -errno,
@@ -87,11 +87,11 @@ static int fork_command(struct keeper *keeper, char **words, const struct herita
 
 static int enter_namespaces(const struct keeper *keeper, struct failure *failure)
 {
-    int result = identity_unshare(failure);
+    int result = userns_unshare(failure);
     if (result < 0)
         return result;
-    note_send_ready(keeper->channel, NULL);
-    result = note_await_ready(keeper->channel, "sheaf", NULL, failure);
+    control_send_ready(keeper->channel, NULL);
+    result = control_await_ready(keeper->channel, "sheaf", NULL, failure);
     prctl(PR_SET_DUMPABLE, 0UL);
     return result;
 }
@@ -118,7 +118,7 @@ static int make_network(const struct keeper *keeper, const struct gateway_option
                                         .gateway_mac = network_gateway_mac(&options->network)};
     const int result = interface_configure(&plan, &options->network, failure);
     if (!result)
-        note_send_ready(keeper->channel, &network);
+        control_send_ready(keeper->channel, &network);
     descriptors_close(&network);
     return result;
 }
@@ -132,17 +132,17 @@ static int start(struct keeper *keeper, const struct gateway_options *options,
     if (!result)
         result = make_network(keeper, options, failure);
     if (!result)
-        result = covers_lay(&keeper->covers, &options->network, failure);
+        result = bind_mounts_init(&keeper->covers, &options->network, failure);
     if (!result)
-        result = note_await_ready(keeper->channel, "sheaf", NULL, failure);
+        result = control_await_ready(keeper->channel, "sheaf", NULL, failure);
     /* Only now has the gateway made its files. */
     for (size_t i = 0; i < options->file_count && !result; i++)
-        result = covers_protect(options->files[i], failure);
+        result = bind_mount_read_only(options->files[i], failure);
     if (result < 0)
         return result;
-    if (interface_grant_liberties(failure) < 0)
+    if (interface_allow_ping_and_low_ports(failure) < 0)
         log_message("%s", failure->text);
-    note_send_ready(keeper->starter, NULL);
+    control_send_ready(keeper->starter, NULL);
     close(keeper->starter);
     descriptors_drop_inherited();
     return 0;
@@ -166,15 +166,15 @@ static void pass_signal(const struct keeper *keeper, const struct note *note)
 /* Each of these returns whether the run goes on. */
 static bool obey(struct keeper *keeper)
 {
-    const struct note note = note_receive(keeper->channel);
-    if (note.kind == NOTE_SIGNAL) {
+    const struct note note = control_receive(keeper->channel);
+    if (note.kind == CONTROL_SIGNAL) {
         pass_signal(keeper, &note);
-    } else if (note.kind == NOTE_FINISH) {
+    } else if (note.kind == CONTROL_FINISH) {
         kill(keeper->command, SIGTERM);
         kill(keeper->command, SIGCONT);
         keeper->kill_at = sheaf_now() + GRACE;
     }
-    return note.kind != NOTE_GONE;
+    return note.kind != CONTROL_CLOSED;
 }
 
 static bool reap(const struct keeper *keeper)
@@ -188,8 +188,9 @@ static bool reap(const struct keeper *keeper)
             continue;
         const bool has_ended = WIFEXITED(status) || WIFSIGNALED(status);
         if (has_ended)
-            offspring_end_all();
-        note_send(keeper->channel, &(struct note){.kind = NOTE_CHANGED, .number = status});
+            process_kill_descendants();
+        control_send(keeper->channel,
+                     &(struct note){.kind = CONTROL_WAIT_STATUS, .number = status});
         /* The supervisor stops when the command does, and cannot read then. */
         if (!WIFSTOPPED(status) && getppid() == keeper->supervisor)
             kill(keeper->supervisor, SIGCONT);
@@ -201,8 +202,8 @@ static bool reap(const struct keeper *keeper)
 
 static void mend(struct keeper *keeper)
 {
-    const bool is_watched = sheaf_now() >= keeper->watch_from && covers_watch(&keeper->covers);
-    const bool is_whole = covers_mend(&keeper->covers);
+    const bool is_watched = sheaf_now() >= keeper->watch_from && bind_mounts_watch(&keeper->covers);
+    const bool is_whole = bind_mounts_restore(&keeper->covers);
     const uint64_t pause = is_whole ? MEND_PAUSE_MOST : keeper->mend_pause;
     keeper->mend_at = is_whole && is_watched ? NEVER : sheaf_now() + pause;
     keeper->mend_pause = is_whole ? MEND_PAUSE_LEAST : MIN(2 * keeper->mend_pause, MEND_PAUSE_MOST);
@@ -250,11 +251,11 @@ _Noreturn void keeper_main(int channel, const struct gateway_options *options,
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    prctl(PR_SET_NAME, KEEPER_NAME); /* `pkill -9 sheaf` must spare it too */
+    prctl(PR_SET_NAME, SUBREAPER_NAME); /* `pkill -9 sheaf` must spare it too */
     if (start(&keeper, options, heritage, &failure) < 0)
-        note_send_failure(channel, &failure);
+        control_send_error(channel, &failure);
     else
         keep(&keeper);
-    offspring_end_all();
+    process_kill_descendants();
     _exit(STATUS_DONE);
 }

@@ -14,7 +14,7 @@ struct heritage {
 
 /*
  * For a new child process. Over `channel` it says that it is ready to have its ids mapped, and once
- * they are, sends the descriptors of a guest_namespace. The next NOTE_READY starts the command.
+ * they are, sends the descriptors of a guest_namespace. The next CONTROL_READY starts the command.
  */
 _Noreturn void keeper_main(int channel, const struct gateway_options *options,
                            const struct heritage *heritage);

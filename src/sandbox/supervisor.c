@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "process/child.h"
+#include "process/control_channel.h"
 #include "process/descriptors.h"
 #include "process/log.h"
 #include "process/process_tree.h"
@@ -55,7 +55,7 @@ static bool is_from_terminal(const struct signalfd_siginfo *signal)
 static struct note take_signal(const struct supervisor *supervisor, int signals)
 {
     struct signalfd_siginfo signal;
-    struct note note = {.kind = NOTE_SIGNAL};
+    struct note note = {.kind = CONTROL_SIGNAL};
     if (read(signals, &signal, sizeof signal) != sizeof signal)
         return note;
     note.sender = is_from_terminal(&signal) ? SENDER_TERMINAL : (pid_t)signal.ssi_pid;
@@ -83,12 +83,12 @@ static void stop_too(const struct supervisor *supervisor, int number)
 
 static void lose_gateway(struct supervisor *supervisor, struct failure *failure)
 {
-    const struct note note = note_receive(supervisor->gateway.channel);
+    const struct note note = control_receive(supervisor->gateway.channel);
     hang_up(&supervisor->gateway);
     error_set(failure, 0, "the gateway died, so the command was ended: %s",
-              note.kind == NOTE_FAILED ? note.failure.text
-                                       : "if nobody killed it, look for the cause in dmesg");
-    note_send(supervisor->keeper.channel, &(struct note){.kind = NOTE_FINISH});
+              note.kind == CONTROL_ERROR ? note.failure.text
+                                         : "if nobody killed it, look for the cause in dmesg");
+    control_send(supervisor->keeper.channel, &(struct note){.kind = CONTROL_FINISH});
 }
 
 static void await_news(const struct supervisor *supervisor, int signals, struct pollfd news[3])
@@ -108,15 +108,15 @@ static int await_command(struct supervisor *supervisor, int signals, struct fail
         if (news[SIGNALS].revents) {
             const struct note note = take_signal(supervisor, signals);
             if (note.number)
-                note_send(supervisor->keeper.channel, &note);
+                control_send(supervisor->keeper.channel, &note);
             continue;
         }
         if (!news[KEEPER].revents)
             continue;
-        const struct note note = note_receive(supervisor->keeper.channel);
-        if (note.kind == NOTE_FAILED)
+        const struct note note = control_receive(supervisor->keeper.channel);
+        if (note.kind == CONTROL_ERROR)
             return error_set(failure, -EIO, "%s", note.failure.text);
-        if (note.kind != NOTE_CHANGED)
+        if (note.kind != CONTROL_WAIT_STATUS)
             return error_set(failure, -EPIPE,
                              "the command's parent, run-keeper, was killed, so the command was "
                              "ended; send signals to sheaf itself");
@@ -132,7 +132,7 @@ static void await_delivery(struct supervisor *supervisor, int signals)
 {
     hang_up(&supervisor->keeper);
     kill(-supervisor->gateway.pid, SIGCONT); /* the command may have stopped it */
-    note_send(supervisor->gateway.channel, &(struct note){.kind = NOTE_FINISH});
+    control_send(supervisor->gateway.channel, &(struct note){.kind = CONTROL_FINISH});
     for (struct pollfd news[3];;) {
         await_news(supervisor, signals, news);
         if (news[GATEWAY].revents)
@@ -152,7 +152,7 @@ int supervisor_follow(struct supervisor *supervisor, struct failure *failure)
     if (signals < 0)
         return error_set(failure, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
                          strerror(errno));
-    note_send_ready(supervisor->keeper.channel, NULL);
+    control_send_ready(supervisor->keeper.channel, NULL);
     descriptors_drop_inherited();
     const int status = await_command(supervisor, signals, failure);
     if (status >= 0)
@@ -167,7 +167,7 @@ bool supervisor_dismiss(struct supervisor *supervisor)
     hang_up(&supervisor->keeper);
     hang_up(&supervisor->gateway);
     if (supervisor->keeper.pid && waitpid(supervisor->keeper.pid, &status, 0) > 0 && status != 0)
-        offspring_end_guests();
+        process_kill_other_userns();
     if (!supervisor->gateway.pid)
         return true;
     waitpid(supervisor->gateway.pid, &status, 0);

@@ -2,7 +2,7 @@
 #ifndef SANDBOX_SUPERVISOR_H
 #define SANDBOX_SUPERVISOR_H
 
-#include "process/child.h"
+#include "process/control_channel.h"
 
 struct supervisor {
     struct child keeper;

@@ -119,7 +119,7 @@ static int try_confined(long (*action)(void), bool dials)
         struct failure failure;
         dup2(ends[1], STDERR_FILENO);
         if ((hides_landlock && !hide_landlock()) ||
-            confine(&(struct confinement){.dials_machine = dials}, &failure) < 0)
+            confine(&(struct confinement){.connects_stream = dials}, &failure) < 0)
             _exit(EXIT_FAILURE + DENIED);
         if (action() != -1)
             _exit(SUCCEEDED);

@@ -11,7 +11,7 @@
 #include "cli/compat/lifeline.h"
 #include "cli/gateway/ancestors.h"
 #include "cli/gateway/drain.h"
-#include "process/child.h"
+#include "process/control_channel.h"
 #include "process/descriptors.h"
 #include "wire/ethernet.h"
 
@@ -98,7 +98,7 @@ static int announce(struct helper *helper, struct failure *failure)
 {
     const int ready = helper->drop_in->ready_fd;
     if (helper->parent >= 0) {
-        note_send_ready(helper->parent, NULL);
+        control_send_ready(helper->parent, NULL);
         close(helper->parent);
         helper->parent = -1;
     }
@@ -133,7 +133,7 @@ static enum status serve(const struct drop_in *drop_in, int parent)
     const bool is_whole = service_close(&helper.service);
     /* Only now, so that a caller who tries again finds the ports free. */
     if (helper.parent >= 0)
-        note_send_failure(helper.parent, &failure);
+        control_send_error(helper.parent, &failure);
     return is_whole && result == 0 ? STATUS_DONE : STATUS_FAILED;
 }
 
@@ -142,13 +142,13 @@ static enum status serve_detached(const struct drop_in *drop_in)
 {
     struct child child;
     struct failure failure;
-    int result = note_fork(&child, &failure);
+    int result = control_fork(&child, &failure);
     if (result == 0) {
         setsid();
         return serve(drop_in, child.channel);
     }
     if (result > 0)
-        result = note_await_ready(child.channel, "the gateway", NULL, &failure);
+        result = control_await_ready(child.channel, "the gateway", NULL, &failure);
     if (result < 0)
         log_message("%s", failure.text);
     return result < 0 ? STATUS_FAILED : STATUS_DONE;
@@ -162,7 +162,7 @@ static enum status serve_in_child(const struct drop_in *drop_in)
 {
     struct child child;
     struct failure failure;
-    const int result = note_fork(&child, &failure);
+    const int result = control_fork(&child, &failure);
     if (result == 0) {
         struct drop_in own = *drop_in;
         own.exit_fd = child.channel;
@@ -184,7 +184,7 @@ enum status drop_in_serve(const struct drop_in *drop_in)
     signal(SIGXFSZ, SIG_IGN);
     if (drop_in->detaches)
         return serve_detached(drop_in);
-    if (drop_in->exit_fd < 0 && ancestors_find("rootlesskit") == 1)
+    if (drop_in->exit_fd < 0 && process_find_ancestor("rootlesskit") == 1)
         return serve_in_child(drop_in);
     return serve(drop_in, -1);
 }

@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "cli/arguments.h"
-#include "cli/program.h"
 #include "event/loop.h"
 #include "preload/frame/vet.h"
 #include "preload/launch/settings.h"
+#include "process/exec.h"
 
 _Static_assert(LINKS_MAX <= SETTINGS_LINKS_MAX, "the library takes every link");
 
@@ -233,7 +233,7 @@ enum status exec_command(int count, char **words)
         return arguments_help(usage);
     const enum status status = is_usable ? prepare(&options, &error) : STATUS_USAGE;
     if (status == STATUS_DONE)
-        program_become(options.command);
+        exec_or_exit(options.command);
     log_message("%s", error.text);
     return status;
 }

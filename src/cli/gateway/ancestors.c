@@ -18,7 +18,7 @@ static bool read_start(const char *path, char *text, size_t size)
     return true;
 }
 
-unsigned ancestors_find(const char *name)
+unsigned process_find_ancestor(const char *name)
 {
     char path[64] = "/proc/self/stat";
     char text[128];

@@ -2,9 +2,9 @@
 #ifndef CLI_GATEWAY_ANCESTORS_H
 #define CLI_GATEWAY_ANCESTORS_H
 
-#define KEEPER_NAME "run-keeper" /* the parent of the command of a `sheaf run` */
+#define SUBREAPER_NAME "run-keeper" /* the parent of the command of a `sheaf run` */
 
 /* How far up the nearest process of that name is: 1 for the parent, 0 if /proc shows none. */
-unsigned ancestors_find(const char *name);
+unsigned process_find_ancestor(const char *name);
 
 #endif

@@ -11,8 +11,8 @@
 
 #include "capture/capture.h"
 #include "cli/gateway/ancestors.h"
-#include "cli/shrinking.h"
 #include "process/descriptors.h"
+#include "process/sigbus.h"
 #include "stat/server.h"
 
 #define SILENT_WAIT SECOND /* a longer one is explained to the user */
@@ -42,13 +42,13 @@ static void report_link_error(void *context, const char *what, const char *cause
 static int start_linger_process(void *context)
 {
     struct service *service = context;
-    return service->ends_pid_namespace ? -1 : valet_start_lingering(&service->valet);
+    return service->ends_pid_namespace ? -1 : file_helper_start_lingering(&service->valet);
 }
 
 static int copy_resolv_conf(void *context)
 {
     struct service *service = context;
-    service->lost_valet |= !valet_copy_resolv_conf(&service->valet);
+    service->lost_valet |= !file_helper_copy_resolv_conf(&service->valet);
     return service->lost_valet ? -1 : service->valet.copy;
 }
 
@@ -152,7 +152,7 @@ static int open_ports(struct service *service, struct failure *failure)
                               options->is_drop_in ? API_DIALECT_SLIRP4NETNS : API_DIALECT_SHEAF,
                               failure);
     if (!result)
-        valet_remove_later(&service->valet, options->api_socket);
+        file_helper_remove_later(&service->valet, options->api_socket);
     return result;
 }
 
@@ -160,7 +160,7 @@ int service_open(struct service *service, const struct gateway_options *options,
                  struct failure *failure)
 {
     *service = (struct service){.options = options, .log_fd = -1};
-    service->is_in_run = ancestors_find(KEEPER_NAME) > 0;
+    service->is_in_run = process_find_ancestor(SUBREAPER_NAME) > 0;
     service->ends_pid_namespace = getpid() == 1;
     descriptors_raise_limit();
     int result = open_loop(service, failure);
@@ -177,9 +177,9 @@ int service_add_link(struct service *service, const struct spec *spec, unsigned 
                      struct failure *failure)
 {
     struct confinement *confinement = &service->confinement;
-    if (spec->kind == SPEC_VHOST && !confinement->maps_guests) {
-        confinement->maps_guests = true;
-        survive_shrinking(service->loop);
+    if (spec->kind == SPEC_VHOST && !confinement->maps_guest_memory) {
+        confinement->maps_guest_memory = true;
+        sigbus_protect_links(service->loop);
     }
     /* The links of a listening ring come when files can no longer be opened. */
     int result = spec->listen && spec->capture[0]
@@ -191,11 +191,11 @@ int service_add_link(struct service *service, const struct spec *spec, unsigned 
         return result;
     confinement->uses_xen |= spec_is_xen(spec);
     if (spec->kind == SPEC_RING && !spec->listen)
-        confinement->dials_ring = true;
+        confinement->connects_seqpacket = true;
     else if (spec->connect)
-        confinement->dials_machine = true;
+        confinement->connects_stream = true;
     else if (spec->listen || spec->kind == SPEC_VHOST || spec->kind == SPEC_STREAM)
-        valet_remove_later(&service->valet, spec->name);
+        file_helper_remove_later(&service->valet, spec->name);
     return 0;
 }
 
@@ -245,7 +245,7 @@ bool service_close(struct service *service)
         wait_for_peers(service);
     }
     bool is_whole = gateway_free(service->gateway) && !service->has_lost_bytes;
-    valet_dismiss(&service->valet);
+    file_helper_dismiss(&service->valet);
     stat_server_free(service->stat);
     is_whole &= captures_free(service->captures);
     log_redirect(NULL, NULL);
@@ -291,7 +291,7 @@ int service_catch_signals(struct service *service, struct failure *failure)
 int service_confine(struct service *service, struct failure *failure)
 {
     descriptors_drop_inherited();
-    const int result = valet_start(&service->valet, failure);
+    const int result = file_helper_start(&service->valet, failure);
     return result < 0 ? result : confine(&service->confinement, failure);
 }
 

@@ -3,9 +3,9 @@
 #ifndef CLI_GATEWAY_SERVICE_H
 #define CLI_GATEWAY_SERVICE_H
 
-#include "cli/gateway/notices.h"
 #include "cli/gateway/options.h"
 #include "gateway/gateway.h"
+#include "process/log_queue.h"
 #include "sandbox/confine.h"
 #include "sandbox/file_helper.h"
 

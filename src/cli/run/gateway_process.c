@@ -7,7 +7,7 @@
 
 #include "cli/gateway/drain.h"
 #include "netns/interface.h"
-#include "process/child.h"
+#include "process/control_channel.h"
 
 /* Longer than Linux ever waits before it sends a segment again. */
 #define KERNEL_PATIENCE (130 * SECOND)
@@ -17,13 +17,13 @@ struct run_gateway {
     struct guest_namespace guest;
 };
 
-/* The channel's end follows NOTE_FINISH if the user loses patience. */
+/* The channel's end follows CONTROL_FINISH if the user loses patience. */
 static void order_arrived(int channel, unsigned events, void *context)
 {
     (void)events;
     struct run_gateway *run = context;
     run->service.is_over = true;
-    if (note_receive(channel).kind == NOTE_FINISH)
+    if (control_receive(channel).kind == CONTROL_FINISH)
         run->guest.is_deserted = true;
     else
         run->guest.patience = DRAIN_PATIENCE;
@@ -31,7 +31,7 @@ static void order_arrived(int channel, unsigned events, void *context)
 
 static int add_tap(struct run_gateway *run, int channel, struct failure *failure)
 {
-    const int result = note_await_ready(channel, "sheaf", &run->guest.descriptors, failure);
+    const int result = control_await_ready(channel, "sheaf", &run->guest.descriptors, failure);
     const struct tap_handover tap = {.fd = run->guest.descriptors.fds[0],
                                      .queue_length = INTERFACE_QUEUE_LENGTH};
     return result < 0 ? result
@@ -51,7 +51,7 @@ static int serve(struct run_gateway *run, int channel, struct failure *failure)
         result = service_confine(service, failure);
     if (result < 0)
         return result;
-    note_send_ready(channel, NULL);
+    control_send_ready(channel, NULL);
     result = service_run_until_over(service, failure);
     /* A command that is killed along with sheaf has not ended its streams. */
     if (result < 0 || !run->guest.is_deserted)
@@ -74,7 +74,7 @@ enum status gateway_process_main(int channel, const struct gateway_options *opti
     if (!result)
         result = serve(&run, channel, &failure);
     if (result < 0)
-        note_send_failure(channel, &failure);
+        control_send_error(channel, &failure);
     descriptors_close(&run.guest.descriptors);
     return service_close(&run.service) && result == 0 ? STATUS_DONE : STATUS_FAILED;
 }

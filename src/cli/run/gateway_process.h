@@ -6,7 +6,7 @@
 
 /*
  * For a new child process, which becomes the leader of a session. It takes the TAP device from
- * `channel`, answers once it is confined, and serves until NOTE_FINISH or the channel's end.
+ * `channel`, answers once it is confined, and serves until CONTROL_FINISH or the channel's end.
  */
 enum status gateway_process_main(int channel, const struct gateway_options *options);
 

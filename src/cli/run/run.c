@@ -18,7 +18,7 @@
 #include "cli/run/gateway_process.h"
 #include "netns/interface.h"
 #include "netns/userns.h"
-#include "process/child.h"
+#include "process/control_channel.h"
 #include "process/process_tree.h"
 #include "sandbox/subreaper.h"
 #include "sandbox/supervisor.h"
@@ -35,12 +35,12 @@ static int fork_children(struct supervisor *supervisor, const struct gateway_opt
     struct heritage heritage;
     sigprocmask(SIG_BLOCK, NULL, &heritage.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &heritage.on_child);
-    offspring_adopt();
-    int result = note_fork(&supervisor->keeper, failure);
+    process_become_subreaper();
+    int result = control_fork(&supervisor->keeper, failure);
     if (result == 0)
         keeper_main(supervisor->keeper.channel, options, &heritage);
     if (result > 0)
-        result = note_fork(&supervisor->gateway, failure);
+        result = control_fork(&supervisor->gateway, failure);
     if (result == 0) {
         close(supervisor->keeper.channel);
         exit((int)gateway_process_main(supervisor->gateway.channel, options));
@@ -53,18 +53,18 @@ static int introduce(const struct supervisor *supervisor, struct failure *failur
 {
     const int keeper = supervisor->keeper.channel;
     struct descriptors network;
-    int result = note_await_ready(keeper, "run-keeper", NULL, failure);
+    int result = control_await_ready(keeper, "run-keeper", NULL, failure);
     if (!result)
-        result = identity_map(supervisor->keeper.pid, failure);
+        result = userns_map_ids(supervisor->keeper.pid, failure);
     if (result < 0)
         return result;
-    note_send_ready(keeper, NULL);
-    result = note_await_ready(keeper, "run-keeper", &network, failure);
+    control_send_ready(keeper, NULL);
+    result = control_await_ready(keeper, "run-keeper", &network, failure);
     if (result < 0)
         return result;
-    note_send_ready(supervisor->gateway.channel, &network);
+    control_send_ready(supervisor->gateway.channel, &network);
     descriptors_close(&network);
-    return note_await_ready(supervisor->gateway.channel, "the gateway", NULL, failure);
+    return control_await_ready(supervisor->gateway.channel, "the gateway", NULL, failure);
 }
 
 static int run(const struct gateway_options *options)

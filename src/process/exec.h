@@ -1,12 +1,12 @@
 /* Runs the user's program in place of this one. */
-#ifndef CLI_PROGRAM_H
-#define CLI_PROGRAM_H
+#ifndef PROCESS_EXEC_H
+#define PROCESS_EXEC_H
 
 /* As a shell's. */
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND 127
 
 /* Ends with one of those if it fails. */
-_Noreturn void program_become(char **words);
+_Noreturn void exec_or_exit(char **words);
 
 #endif

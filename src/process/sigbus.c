@@ -1,5 +1,5 @@
 /* The SIGBUS handler that asks the guards about a fault. */
-#include "cli/shrinking.h"
+#include "process/sigbus.h"
 
 #include <errno.h>
 
@@ -21,7 +21,7 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
     errno = saved;
 }
 
-void survive_shrinking(struct sheaf_loop *loop)
+void sigbus_protect_links(struct sheaf_loop *loop)
 {
     const struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
     list_init(&guard.mappings);

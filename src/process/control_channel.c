@@ -1,5 +1,5 @@
 /* Notes between the processes that start a gateway. */
-#include "process/child.h"
+#include "process/control_channel.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-int note_open_channel(int ends[2], struct failure *failure)
+int control_open_channel(int ends[2], struct failure *failure)
 {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return error_set(failure, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
@@ -15,10 +15,10 @@ int note_open_channel(int ends[2], struct failure *failure)
     return 0;
 }
 
-int note_fork(struct child *child, struct failure *failure)
+int control_fork(struct child *child, struct failure *failure)
 {
     int ends[2];
-    const int result = note_open_channel(ends, failure);
+    const int result = control_open_channel(ends, failure);
     if (result < 0)
         return result;
     const pid_t pid = fork();
@@ -50,17 +50,17 @@ static struct note receive_with(int channel, struct descriptors *descriptors)
     while ((length = unix_receive(channel, &note, sizeof note, descriptors)) == -EAGAIN)
         await(channel, POLLIN);
     if (length != sizeof note)
-        return (struct note){.kind = NOTE_GONE};
+        return (struct note){.kind = CONTROL_CLOSED};
     note.failure.text[sizeof note.failure.text - 1] = '\0';
     return note;
 }
 
-void note_send(int channel, const struct note *note)
+void control_send(int channel, const struct note *note)
 {
     send_with(channel, note, NULL);
 }
 
-struct note note_receive(int channel)
+struct note control_receive(int channel)
 {
     struct descriptors descriptors;
     const struct note note = receive_with(channel, &descriptors);
@@ -68,30 +68,30 @@ struct note note_receive(int channel)
     return note;
 }
 
-void note_send_ready(int channel, const struct descriptors *descriptors)
+void control_send_ready(int channel, const struct descriptors *descriptors)
 {
-    send_with(channel, &(struct note){.kind = NOTE_READY}, descriptors);
+    send_with(channel, &(struct note){.kind = CONTROL_READY}, descriptors);
 }
 
-void note_send_failure(int channel, const struct failure *failure)
+void control_send_error(int channel, const struct failure *failure)
 {
-    struct note note = {.kind = NOTE_FAILED};
+    struct note note = {.kind = CONTROL_ERROR};
     error_set(&note.failure, 0, "%s", failure->text);
-    note_send(channel, &note);
+    control_send(channel, &note);
 }
 
-int note_await_ready(int channel, const char *who, struct descriptors *descriptors,
-                     struct failure *failure)
+int control_await_ready(int channel, const char *who, struct descriptors *descriptors,
+                        struct failure *failure)
 {
     struct descriptors received;
     const struct note note = receive_with(channel, &received);
-    if (note.kind == NOTE_READY && (received.count > 0) == (descriptors != NULL)) {
+    if (note.kind == CONTROL_READY && (received.count > 0) == (descriptors != NULL)) {
         if (descriptors)
             *descriptors = received;
         return 0;
     }
     descriptors_close(&received);
-    if (note.kind == NOTE_FAILED)
+    if (note.kind == CONTROL_ERROR)
         return error_set(failure, -EIO, "%s", note.failure.text);
     return error_set(failure, -EPIPE, "%s ended while it started; check 'ulimit -a' and dmesg",
                      who);

@@ -1,6 +1,6 @@
 /* The gateway's lines on stderr. They wait while it is full, so that traffic does not. */
-#ifndef CLI_GATEWAY_NOTICES_H
-#define CLI_GATEWAY_NOTICES_H
+#ifndef PROCESS_LOG_QUEUE_H
+#define PROCESS_LOG_QUEUE_H
 
 #include <sheaf/host.h>
 

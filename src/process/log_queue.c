@@ -2,7 +2,7 @@
  * stderr is shared with the command, so it cannot be made non-blocking. Instead a line is written
  * only when poll() reports room, which is always enough for one line.
  */
-#include "cli/gateway/notices.h"
+#include "process/log_queue.h"
 
 #include <errno.h>
 #include <fcntl.h>

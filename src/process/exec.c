@@ -1,5 +1,5 @@
 /* Runs the user's program in place of this one. */
-#include "cli/program.h"
+#include "process/exec.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -23,7 +23,7 @@ static bool is_in_path(const char *name)
     return false;
 }
 
-_Noreturn void program_become(char **words)
+_Noreturn void exec_or_exit(char **words)
 {
     execvp(words[0], words);
     int error = errno;

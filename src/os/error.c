@@ -1,4 +1,3 @@
-/* Why something could not be opened, as one line for a person. */
 #include "os/error.h"
 
 #include <stdarg.h>
@@ -6,12 +5,28 @@
 
 #include "os/printable.h"
 
-int error_set(struct failure *failure, int error, const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void set_text(struct sheaf_error *error,
+                                                           const char *format, va_list arguments)
+{
+    (void)vsnprintf(error->text, sizeof error->text, format, arguments);
+    make_printable(error->text);
+}
+
+int error_set(struct sheaf_error *error, int result, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(failure->text, sizeof failure->text, format, arguments);
+    set_text(error, format, arguments);
     va_end(arguments);
-    make_printable(failure->text);
-    return error;
+    return result;
+}
+
+bool fail_with(struct sheaf_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (!error_is_set(error))
+        set_text(error, format, arguments);
+    va_end(arguments);
+    return false;
 }

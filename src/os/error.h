@@ -1,13 +1,25 @@
-/* Why something could not be opened, as one line for a person. */
+/*
+ * Fills in a struct sheaf_error: one line for the user that names the cause of a failure and its
+ * cure. Control characters in the text are replaced, so it may quote anything.
+ */
 #ifndef OS_ERROR_H
 #define OS_ERROR_H
 
-struct failure {
-    char text[512];
-};
+#include <sheaf/host.h>
 
-/* Sets the text, with control characters made harmless, and returns `error`. */
-int error_set(struct failure *failure, int error, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+#define failure sheaf_error /* until all callers are converted */
+
+/* For a function that returns a negated errno: sets the text and returns `result`. */
+__attribute__((format(printf, 3, 4))) int error_set(struct sheaf_error *error, int result,
+                                                    const char *format, ...);
+
+/* For one that returns a bool: sets the text, unless it holds an earlier cause, and is false. */
+__attribute__((format(printf, 2, 3))) bool fail_with(struct sheaf_error *error, const char *format,
+                                                     ...);
+
+static inline bool error_is_set(const struct sheaf_error *error)
+{
+    return error->text[0] != '\0';
+}
 
 #endif

@@ -1,4 +1,3 @@
-/* Lines for the user that stay one line whatever they quote. */
 #include "process/log.h"
 
 #include <errno.h>
@@ -96,16 +95,4 @@ void log_once(const char *what, const char *cause)
         log_rate_limited("%s: %s%s", what, cause,
                          lacks_descriptors && !strstr(cause, "ulimit") ? "; raise 'ulimit -n'"
                                                                        : "");
-}
-
-bool fail_with(struct sheaf_error *error, const char *format, ...)
-{
-    if (error_is_set(error))
-        return false;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(error->text, sizeof error->text, format, arguments);
-    va_end(arguments);
-    make_printable(error->text);
-    return false;
 }

@@ -1,8 +1,8 @@
-/* Exit statuses, and lines for the user that stay one line whatever they quote. */
+/* Prints a process's messages on stderr. Each stays one line, whatever text it quotes. */
 #ifndef PROCESS_LOG_H
 #define PROCESS_LOG_H
 
-#include <sheaf/host.h>
+#include "os/error.h"
 
 enum status {
     STATUS_DONE,
@@ -25,16 +25,7 @@ __attribute__((format(printf, 1, 2))) void log_rate_limited(const char *format, 
  */
 void log_once(const char *what, const char *cause);
 
-/* Hands complain()'s lines to `take`, without prefix or end. NULL brings stderr back. */
+/* Hands log_message()'s lines to `take`, without prefix or end. NULL brings stderr back. */
 void log_redirect(void (*take)(void *context, const char *line), void *context);
-
-/* Notes why something failed, unless `error` holds an earlier cause. Returns false. */
-__attribute__((format(printf, 2, 3))) bool fail_with(struct sheaf_error *error, const char *format,
-                                                     ...);
-
-static inline bool error_is_set(const struct sheaf_error *error)
-{
-    return error->text[0] != '\0';
-}
 
 #endif

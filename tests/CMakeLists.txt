@@ -1,4 +1,5 @@
-# Each FOLDER/test_NAME.c is one cmocka program, linked with the other C files of its folder.
+# Each FOLDER/test_NAME.c is one cmocka program, linked with the other C files of its folder
+# and with the library of src/FOLDER.
 # Without SHEAF_PROGRAMS there are only the core's tests and the simulator.
 add_compile_options(${no_lto})
 add_link_options(${no_lto})
@@ -32,10 +33,9 @@ foreach(program ${programs})
   endif()
   string(REGEX REPLACE ".*/test_(.*)\\.c" "test_${group}_\\1" name ${program})
   add_executable(${name} ${program})
-  target_link_libraries(${name} $<TARGET_NAME_IF_EXISTS:${group}_fixtures> test_support)
-  if(folder MATCHES ^gateway)
-    target_link_libraries(${name} sheaf_gateway)
-  endif()
+  string(REGEX MATCH "^[^/]+" top ${folder})
+  target_link_libraries(${name} $<TARGET_NAME_IF_EXISTS:${group}_fixtures> test_support
+                        $<TARGET_NAME_IF_EXISTS:sheaf_${top}>)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 

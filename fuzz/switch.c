@@ -2,7 +2,7 @@
  * Frames, offload fields, stalls and clock steps against a bridge and a router. Each record of the
  * input is a port with options, a segment size, a length and that many bytes.
  */
-#include "net/yard.h"
+#include "forward/switch_under_test.h"
 
 #include "wire/ip.h"
 
@@ -23,21 +23,21 @@ static void start(size_t memory_limit)
                                                {"10.0.1.1", "fd00:1::1"},
                                                {"10.0.2.1", "fd00:2::1"},
                                                {"10.0.3.1", "fd00:3::1"}};
-    yard_start(true, memory_limit);
+    dut_start(true, memory_limit);
     for (size_t port = 0; port < PORTS; port++)
-        yard_add_port(port == 2 ? 576 : 1500, port % 2 ? FAKE_ALL_OFFLOADS : 0, port == 1);
-    yard_give_region(2);
-    yard_give_region(3);
-    stack_bridge_join(yard.bridge, yard.links[3]);
-    stack_bridge_join(yard.bridge, yard.links[4]);
+        dut_add_port(port == 2 ? 576 : 1500, port % 2 ? FAKE_ALL_OFFLOADS : 0, port == 1);
+    dut_give_region(2);
+    dut_give_region(3);
+    stack_bridge_join(dut.bridge, dut.links[3]);
+    stack_bridge_join(dut.bridge, dut.links[4]);
     for (size_t i = 0; i < ARRAY_LENGTH(addresses); i++) {
-        yard_add_address(i < 3 ? yard.links[i] : yard.bridge, addresses[i][0], 24);
-        yard_add_address(i < 3 ? yard.links[i] : yard.bridge, addresses[i][1], 64);
+        dut_add_address(i < 3 ? dut.links[i] : dut.bridge, addresses[i][0], 24);
+        dut_add_address(i < 3 ? dut.links[i] : dut.bridge, addresses[i][1], 64);
     }
-    yard_add_route("128.0.0.0", 1, "10.0.2.2");
-    yard_add_route("2000::", 3, "fd00:3::2");
-    yard_receive(2, arp_frame(ALL_MACS, 1, PEER_MAC, "10.0.2.2", NO_MAC, "10.0.2.1"));
-    yard_receive(3, arp_frame(ALL_MACS, 1, PEER_MAC, "10.0.3.2", NO_MAC, "10.0.3.1"));
+    dut_add_route("128.0.0.0", 1, "10.0.2.2");
+    dut_add_route("2000::", 3, "fd00:3::2");
+    dut_receive(2, arp_frame(ALL_MACS, 1, PEER_MAC, "10.0.2.2", NO_MAC, "10.0.2.1"));
+    dut_receive(3, arp_frame(ALL_MACS, 1, PEER_MAC, "10.0.3.2", NO_MAC, "10.0.3.1"));
 }
 
 /* Gives an IP header the length and the checksum that a fuzzer would seldom find. */
@@ -63,13 +63,13 @@ static void play(const uint8_t record[RECORD_SIZE], const uint8_t *data, size_t 
         .checksum = record[0] & PARTIAL ? CHECKSUM_PARTIAL : CHECKSUM_COMPLETE,
         .segment_size = (uint16_t)(record[1] * 8),
     };
-    yard.ports[port].room = record[0] & STALL ? 0 : SIZE_MAX;
+    dut.ports[port].room = record[0] & STALL ? 0 : SIZE_MAX;
     if (frame.length > 0)
-        yard_queue(port, frame, metadata, record[2] % 2);
+        dut_queue(port, frame, metadata, record[2] % 2);
     if (record[0] & WAIT) {
-        yard_advance(record[2] * 20 * MILLISECOND);
-        yard_discard();
-        assert_int_equal(yard.lender.released, yard.lender.lent);
+        dut_advance(record[2] * 20 * MILLISECOND);
+        dut_discard();
+        assert_int_equal(dut.lender.released, dut.lender.lent);
     }
 }
 
@@ -79,13 +79,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* Compiling the routes is slow. With little memory the router does without. */
     start(size % 32 == 0 ? 0 : MIB);
-    yard_discard();
+    dut_discard();
     while (size >= RECORD_SIZE) {
         const size_t length = MIN(data[RECORD_SIZE - 1], size - RECORD_SIZE);
         play(data, data + RECORD_SIZE, length);
         data += RECORD_SIZE + length;
         size -= RECORD_SIZE + length;
     }
-    yard_advance(0);
-    return yard_finish(NULL);
+    dut_advance(0);
+    return dut_finish(NULL);
 }

@@ -97,7 +97,7 @@ void rig_add_address(struct interface *interface, const char *address, unsigned 
     assert_int_equal(interface_add_address(interface, &parsed, length), 0);
 }
 
-void rig_settle(void)
+void rig_configure(void)
 {
     rig_add_address(rig.interface, US4, 24);
     rig_add_address(rig.interface, US6, 64);
@@ -106,23 +106,23 @@ void rig_settle(void)
     skip_sent();
 }
 
-int rig_fresh(void **state)
+int rig_link_is_down(void **state)
 {
     (void)state;
     rig_start(256 * MIB, false);
     return 0;
 }
 
-int rig_settled(void **state)
+int rig_configured(void **state)
 {
-    rig_fresh(state);
-    rig_settle();
+    rig_link_is_down(state);
+    rig_configure();
     return 0;
 }
 
-int rig_acquainted(void **state)
+int rig_with_gateways(void **state)
 {
-    rig_settled(state);
+    rig_configured(state);
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         struct net_path path = path_to(family->peer);
         assert_int_equal(interface_set_gateway(rig.interface, &path.remote), 0);
@@ -295,8 +295,8 @@ void check_icmp(const char *from, const char *to, struct bytes message, const ch
 {
     _assert_int_equal(unread(), 1, file, line);
     const struct bytes sent = next_ip();
-    const struct envelope envelope = {.from = from, .to = to, .id = word_at(sent, 4)};
-    check_bytes(sent, icmp_packet(envelope, message), file, line);
+    const struct ip_fields ip_fields = {.from = from, .to = to, .id = word_at(sent, 4)};
+    check_bytes(sent, icmp_packet(ip_fields, message), file, line);
 }
 
 void assert_stream_arrived(size_t length)

@@ -63,12 +63,12 @@ struct interface *rig_add_link(struct link *link, bool bare_ip);
 void rig_add_address(struct interface *interface, const char *address, unsigned length);
 
 /* Adds US4 and US6, brings the link up, and lets the start-up chatter pass. */
-void rig_settle(void);
+void rig_configure(void);
 
 /* The fixtures: a link still down; a settled one; one that also knows both peers as gateways. */
-int rig_fresh(void **state);
-int rig_settled(void **state);
-int rig_acquainted(void **state);
+int rig_link_is_down(void **state);
+int rig_configured(void **state);
+int rig_with_gateways(void **state);
 int rig_finish(void **state);
 
 #define RIG_TEST(test, setup) cmocka_unit_test_setup_teardown(test, setup, rig_finish)

@@ -20,7 +20,7 @@ static void advertise(const char *router, unsigned flags, unsigned seconds, stru
 {
     const struct bytes fixed = hex("8600 0000 00%02x %04x 00000000 00000000", flags, seconds);
     receive_ip(
-        icmp_packet((struct envelope){router, "ff02::1", .hop_limit = 255}, join(fixed, options)));
+        icmp_packet((struct ip_fields){router, "ff02::1", .hop_limit = 255}, join(fixed, options)));
 }
 
 static void advertise_prefix(unsigned valid, unsigned preferred)
@@ -35,8 +35,8 @@ static bool has(struct ip_address address)
 
 static struct bytes mld_packet(const char *from, const char *to, struct bytes message)
 {
-    return ip_packet((struct envelope){from, to, HOP_BY_HOP, .hop_limit = 1},
-                     join(hex(ROUTER_ALERT), icmp_sealed(from, to, message)));
+    return ip_packet((struct ip_fields){from, to, HOP_BY_HOP, .hop_limit = 1},
+                     join(hex(ROUTER_ALERT), icmp_with_checksum(from, to, message)));
 }
 
 static void dispute(struct ip_address address)
@@ -55,7 +55,7 @@ TEST(new_address_is_usable_while_it_is_checked)
     assert_bytes(next_ip(), mld_packet(rig.link_local, "ff02::16", join_report));
     const struct bytes question = next_ip();
     const struct bytes fixed = join(hex(SOLICIT), address_bytes("fd00::7"));
-    assert_bytes(question, icmp_packet((struct envelope){"::", group, .hop_limit = 255},
+    assert_bytes(question, icmp_packet((struct ip_fields){"::", group, .hop_limit = 255},
                                        join(join(fixed, hex("0e01")), tail(question, 66))));
     receive_ip(question); /* a link that reflects it makes no rival */
     assert_address(path_to("fd00::8").local, "fd00::7");
@@ -81,7 +81,7 @@ TEST(duplicate_is_disabled_until_the_link_restarts)
     assert_int_equal(COUNT(ADDRESS_CONFLICTS), 2);
     assert_false(has(ip("fd00::7")) || has(ip("fd00::8")));
     assert_int_equal(net_path_resolve(rig.net, &path), -EADDRNOTAVAIL);
-    receive_ip(ip_packet((struct envelope){PEER6, "fd00::7", .protocol = UDP}, stream(0, 8)));
+    receive_ip(ip_packet((struct ip_fields){PEER6, "fd00::7", .protocol = UDP}, stream(0, 8)));
     assert_int_equal(rig.arrivals, 0);
     rig_link_up(&rig.link, rig.interface, 1500);
     assert_int_equal(net_path_resolve(rig.net, &path), 0);
@@ -128,8 +128,8 @@ static unsigned count_router_solicitations(void)
             continue;
         /* The first comes from an address that is not checked yet, so it names no link address. */
         const struct bytes message = hex("8500 0000 00000000 %s", count ? "0101" OUR_MAC : "");
-        const struct envelope envelope = {rig.link_local, "ff02::2", .hop_limit = 255};
-        assert_bytes(packet, icmp_packet(envelope, message));
+        const struct ip_fields ip_fields = {rig.link_local, "ff02::2", .hop_limit = 255};
+        assert_bytes(packet, icmp_packet(ip_fields, message));
         count++;
     }
     return count;
@@ -185,7 +185,7 @@ TEST(preferred_router_is_used_until_it_fails)
 TEST(advertisement_from_off_the_link_is_dropped)
 {
     advertise(PEER6, 0, 1800, hex(" "));
-    receive_ip(icmp_packet((struct envelope){ROUTER6, "ff02::1", .hop_limit = 254},
+    receive_ip(icmp_packet((struct ip_fields){ROUTER6, "ff02::1", .hop_limit = 254},
                            hex("8600 0000 0000 0708 00000000 00000000")));
     assert_int_equal(DROPS(BAD_ICMP), 2);
     assert_int_equal(resolve_error(FAR6), -ENETUNREACH);
@@ -193,7 +193,7 @@ TEST(advertisement_from_off_the_link_is_dropped)
 
 TEST(advertised_parameters_apply_within_reason)
 {
-    receive_ip(icmp_packet((struct envelope){ROUTER6, "ff02::1", .hop_limit = 255},
+    receive_ip(icmp_packet((struct ip_fields){ROUTER6, "ff02::1", .hop_limit = 255},
                            hex("8600 0000 2100 0000 ffffffff 00000001 0501 0000 00000578")));
     advertise(ROUTER6, 0, 0, hex("0501 0000 000004ff"));
     advertise(ROUTER6, 0, 0, hex("0501 0000 000005dd"));
@@ -401,28 +401,28 @@ TEST(group_of_an_expired_address_is_left)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(new_address_is_usable_while_it_is_checked, rig_settled),
-        RIG_TEST(duplicate_is_disabled_until_the_link_restarts, rig_settled),
-        RIG_TEST(question_that_returns_after_a_restart_makes_no_rival, rig_settled),
-        RIG_TEST(checked_address_is_defended_and_kept, rig_settled),
-        RIG_TEST(generated_duplicate_is_replaced_three_times, rig_fresh),
-        RIG_TEST(routers_are_asked_three_times_and_then_it_sleeps, rig_fresh),
-        RIG_TEST(advertised_router_serves_for_its_lifetime, rig_settled),
-        RIG_TEST(router_can_resign, rig_settled),
-        RIG_TEST(preferred_router_is_used_until_it_fails, rig_settled),
-        RIG_TEST(advertisement_from_off_the_link_is_dropped, rig_settled),
-        RIG_TEST(advertised_parameters_apply_within_reason, rig_acquainted),
-        RIG_TEST(prefix_gives_a_stable_address_that_ages, rig_settled),
-        RIG_TEST(address_cannot_be_cut_below_two_hours, rig_settled),
-        RIG_TEST(prefix_flags_are_independent, rig_settled),
-        RIG_TEST(flood_of_advertisements_is_bounded, rig_settled),
-        RIG_TEST(listener_queries_are_answered_once_and_in_time, rig_settled),
-        RIG_TEST(old_querier_is_answered_in_its_own_version, rig_settled),
-        RIG_TEST(advertised_route_serves_its_prefix_for_its_lifetime, rig_settled),
-        RIG_TEST(advertised_route_gives_way_while_its_router_fails, rig_settled),
-        RIG_TEST(advertised_route_does_not_hide_a_prefix_on_the_link, rig_settled),
-        RIG_TEST(advertised_routes_are_checked_and_bounded, rig_settled),
-        RIG_TEST(group_of_an_expired_address_is_left, rig_settled),
+        RIG_TEST(new_address_is_usable_while_it_is_checked, rig_configured),
+        RIG_TEST(duplicate_is_disabled_until_the_link_restarts, rig_configured),
+        RIG_TEST(question_that_returns_after_a_restart_makes_no_rival, rig_configured),
+        RIG_TEST(checked_address_is_defended_and_kept, rig_configured),
+        RIG_TEST(generated_duplicate_is_replaced_three_times, rig_link_is_down),
+        RIG_TEST(routers_are_asked_three_times_and_then_it_sleeps, rig_link_is_down),
+        RIG_TEST(advertised_router_serves_for_its_lifetime, rig_configured),
+        RIG_TEST(router_can_resign, rig_configured),
+        RIG_TEST(preferred_router_is_used_until_it_fails, rig_configured),
+        RIG_TEST(advertisement_from_off_the_link_is_dropped, rig_configured),
+        RIG_TEST(advertised_parameters_apply_within_reason, rig_with_gateways),
+        RIG_TEST(prefix_gives_a_stable_address_that_ages, rig_configured),
+        RIG_TEST(address_cannot_be_cut_below_two_hours, rig_configured),
+        RIG_TEST(prefix_flags_are_independent, rig_configured),
+        RIG_TEST(flood_of_advertisements_is_bounded, rig_configured),
+        RIG_TEST(listener_queries_are_answered_once_and_in_time, rig_configured),
+        RIG_TEST(old_querier_is_answered_in_its_own_version, rig_configured),
+        RIG_TEST(advertised_route_serves_its_prefix_for_its_lifetime, rig_configured),
+        RIG_TEST(advertised_route_gives_way_while_its_router_fails, rig_configured),
+        RIG_TEST(advertised_route_does_not_hide_a_prefix_on_the_link, rig_configured),
+        RIG_TEST(advertised_routes_are_checked_and_bounded, rig_configured),
+        RIG_TEST(group_of_an_expired_address_is_left, rig_configured),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,13 +9,13 @@
 
 static struct bytes request(const char *options, size_t length)
 {
-    return icmp_packet((struct envelope){PEER4, US4, .options = options},
+    return icmp_packet((struct ip_fields){PEER4, US4, .options = options},
                        join(hex("0800 0000 1234 0007"), stream(0, length)));
 }
 
 static struct bytes reply(size_t length)
 {
-    return icmp_sealed(US4, PEER4, join(hex("0000 0000 1234 0007"), stream(0, length)));
+    return icmp_with_checksum(US4, PEER4, join(hex("0000 0000 1234 0007"), stream(0, length)));
 }
 
 /* Each TIMETIME in `expected` is the present time. */
@@ -31,8 +31,8 @@ static void assert_echoed(const char *options, const char *expected, size_t leng
     receive_ip(request(options, length));
     assert_int_equal(unread(), 1);
     const struct bytes sent = next_ip();
-    const struct envelope envelope = {US4, PEER4, ICMP, .id = word_at(sent, 4), .options = text};
-    assert_bytes(sent, ip_packet(envelope, reply(length)));
+    const struct ip_fields ip_fields = {US4, PEER4, ICMP, .id = word_at(sent, 4), .options = text};
+    assert_bytes(sent, ip_packet(ip_fields, reply(length)));
 }
 
 TEST(route_is_recorded_on_arrival_and_departure)
@@ -74,20 +74,20 @@ TEST(options_count_against_the_mtu_and_go_in_the_first_fragment)
     receive_ip(request("01 070b 04" EMPTY EMPTY, 1461));
     assert_int_equal(unread(), 2);
     const struct bytes first = next_ip();
-    struct envelope envelope = {US4, PEER4, ICMP, .id = word_at(first, 4), .options = options};
-    assert_bytes(first, fragment_packet(envelope, 0, true, head(reply(1461), 1464)));
-    envelope.options = NULL;
-    assert_bytes(next_ip(), fragment_packet(envelope, 1464, false, tail(reply(1461), 1464)));
+    struct ip_fields ip_fields = {US4, PEER4, ICMP, .id = word_at(first, 4), .options = options};
+    assert_bytes(first, fragment_packet(ip_fields, 0, true, head(reply(1461), 1464)));
+    ip_fields.options = NULL;
+    assert_bytes(next_ip(), fragment_packet(ip_fields, 1464, false, tail(reply(1461), 1464)));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(route_is_recorded_on_arrival_and_departure, rig_acquainted),
-        RIG_TEST(times_are_recorded_or_counted_as_overflow, rig_acquainted),
-        RIG_TEST(other_options_are_not_returned, rig_acquainted),
-        RIG_TEST(malformed_record_is_pointed_at, rig_acquainted),
-        RIG_TEST(options_count_against_the_mtu_and_go_in_the_first_fragment, rig_acquainted),
+        RIG_TEST(route_is_recorded_on_arrival_and_departure, rig_with_gateways),
+        RIG_TEST(times_are_recorded_or_counted_as_overflow, rig_with_gateways),
+        RIG_TEST(other_options_are_not_returned, rig_with_gateways),
+        RIG_TEST(malformed_record_is_pointed_at, rig_with_gateways),
+        RIG_TEST(options_count_against_the_mtu_and_go_in_the_first_fragment, rig_with_gateways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

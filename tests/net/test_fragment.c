@@ -6,8 +6,8 @@
 static struct bytes part_of(const struct family *family, unsigned id, size_t offset, size_t length,
                             bool more)
 {
-    const struct envelope envelope = {family->peer, family->us, UDP, .id = id};
-    return fragment_packet(envelope, offset, more, stream(offset, length));
+    const struct ip_fields ip_fields = {family->peer, family->us, UDP, .id = id};
+    return fragment_packet(ip_fields, offset, more, stream(offset, length));
 }
 
 static unsigned id_of(struct bytes packet)
@@ -22,18 +22,18 @@ TEST(datagrams_are_cut_to_the_mtu_without_a_copy)
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         const size_t step = is_ipv6(family->us) ? 1448 : 1480;
         struct net_path path = path_to(family->peer);
-        struct envelope envelope = {family->us, family->peer, .protocol = UDP};
+        struct ip_fields ip_fields = {family->us, family->peer, .protocol = UDP};
         for (size_t i = 0; i < ARRAY_LENGTH(lengths); i++) {
-            const unsigned previous_id = envelope.id;
+            const unsigned previous_id = ip_fields.id;
             send_stream(&path, UDP, NET_MAY_FRAGMENT, lengths[i]);
             for (size_t offset = 0; offset < lengths[i]; offset += step) {
                 const struct bytes sent = next_ip();
                 const size_t length = MIN(step, lengths[i] - offset);
-                envelope.id = offset == 0 ? id_of(sent) : envelope.id;
-                assert_bytes(sent, fragment_packet(envelope, offset, offset + length < lengths[i],
+                ip_fields.id = offset == 0 ? id_of(sent) : ip_fields.id;
+                assert_bytes(sent, fragment_packet(ip_fields, offset, offset + length < lengths[i],
                                                    stream(offset, length)));
             }
-            assert_int_not_equal(envelope.id, previous_id);
+            assert_int_not_equal(ip_fields.id, previous_id);
             assert_int_equal(unread(), 0);
         }
     }
@@ -44,10 +44,10 @@ TEST(datagrams_are_cut_to_the_mtu_without_a_copy)
 TEST(datagram_that_fits_goes_whole_and_forbids_fragmenting)
 {
     for (const struct family *family = families; family < FAMILIES_END; family++) {
-        const struct envelope envelope = {family->us, family->peer, UDP, .flags = 0x4000};
+        const struct ip_fields ip_fields = {family->us, family->peer, UDP, .flags = 0x4000};
         struct net_path path = path_to(family->peer);
         send_stream(&path, UDP, NET_MAY_FRAGMENT, 1500 - family->header_size);
-        assert_bytes(next_ip(), ip_packet(envelope, stream(0, 1500 - family->header_size)));
+        assert_bytes(next_ip(), ip_packet(ip_fields, stream(0, 1500 - family->header_size)));
     }
 }
 
@@ -112,7 +112,7 @@ TEST(largest_datagram_is_reassembled_in_any_order)
 TEST(datagrams_are_kept_apart_and_duplicates_ignored)
 {
     for (const struct family *family = families; family < FAMILIES_END; family++) {
-        const struct envelope stranger = {family->far, family->us, UDP, .id = 1};
+        const struct ip_fields stranger = {family->far, family->us, UDP, .id = 1};
         rig.arrivals = 0;
         receive_ip(part_of(family, 1, 0, 16, true));
         receive_ip(part_of(family, 1, 0, 16, true));
@@ -159,7 +159,7 @@ TEST(malformed_fragments_are_refused)
     const struct bytes bad[] = {
         part_of(&families[1], 1, 0, 12, true),
         part_of(&families[1], 1, 65528, 8, false),
-        fragment_packet((struct envelope){PEER6, US6, .protocol = OPTIONS}, 0, true,
+        fragment_packet((struct ip_fields){PEER6, US6, .protocol = OPTIONS}, 0, true,
                         hex("0600 0104 00000000 0000000000000000")),
     };
     static const char *const problems[] = {"0400 0000 00000004", "0400 0000 0000002a",
@@ -187,11 +187,11 @@ TEST(atomic_fragment_meets_no_other)
 TEST(headers_after_the_fragment_header_come_from_the_first)
 {
     const struct bytes options = hex("1100 0104 00000000");
-    struct envelope envelope = {PEER6, US6, .protocol = OPTIONS};
-    receive_ip(fragment_packet(envelope, 0, true, join(options, stream(0, 8))));
-    envelope.protocol = HOP_BY_HOP;
+    struct ip_fields ip_fields = {PEER6, US6, .protocol = OPTIONS};
+    receive_ip(fragment_packet(ip_fields, 0, true, join(options, stream(0, 8))));
+    ip_fields.protocol = HOP_BY_HOP;
     receive_ip(
-        ip_packet(envelope, join(hex("2c00 0104 00000000 0600 0010 00000000"), stream(8, 5))));
+        ip_packet(ip_fields, join(hex("2c00 0104 00000000 0600 0010 00000000"), stream(8, 5))));
     assert_stream_arrived(13);
     assert_int_equal(rig.ip_info.protocol, UDP);
 }
@@ -199,10 +199,10 @@ TEST(headers_after_the_fragment_header_come_from_the_first)
 TEST(congestion_mark_on_any_fragment_is_kept)
 {
     for (uint8_t ecn = 0; ecn <= 2; ecn += 2) {
-        struct envelope envelope = {PEER4, US4, UDP, .ecn = ecn};
-        receive_ip(fragment_packet(envelope, 0, true, stream(0, 8)));
-        envelope.ecn = ECN_CONGESTED;
-        receive_ip(fragment_packet(envelope, 8, false, stream(8, 8)));
+        struct ip_fields ip_fields = {PEER4, US4, UDP, .ecn = ecn};
+        receive_ip(fragment_packet(ip_fields, 0, true, stream(0, 8)));
+        ip_fields.ecn = ECN_CONGESTED;
+        receive_ip(fragment_packet(ip_fields, 8, false, stream(8, 8)));
         assert_int_equal(rig.arrivals, ecn != 0);
     }
     assert_int_equal(rig.ip_info.ecn, ECN_CONGESTED);
@@ -210,11 +210,11 @@ TEST(congestion_mark_on_any_fragment_is_kept)
 
 TEST(refusal_quotes_the_whole_datagram)
 {
-    const struct envelope envelope = {PEER4, US4, UDP, .id = 9};
+    const struct ip_fields ip_fields = {PEER4, US4, UDP, .id = 9};
     rig.refuses = true;
     receive_ip(part_of(&families[0], 9, 0, 16, true));
     receive_ip(part_of(&families[0], 9, 16, 4, false));
-    assert_icmp(US4, PEER4, join(hex("0303 0000 00000000"), ip_packet(envelope, stream(0, 20))));
+    assert_icmp(US4, PEER4, join(hex("0303 0000 00000000"), ip_packet(ip_fields, stream(0, 20))));
 }
 
 TEST(time_out_is_reported_if_the_first_fragment_came)
@@ -256,7 +256,7 @@ TEST(datagram_in_too_many_pieces_is_dropped)
 TEST(flood_stays_in_its_share_and_lets_datagrams_through)
 {
     rig_start(8 * MIB, false);
-    rig_settle();
+    rig_configure();
     const size_t before = memory_used();
     for (unsigned id = 0; id < 2000; id++) {
         receive_ip(part_of(&families[id % 2], id, 8, 8, true));
@@ -273,22 +273,22 @@ TEST(flood_stays_in_its_share_and_lets_datagrams_through)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(datagrams_are_cut_to_the_mtu_without_a_copy, rig_acquainted),
-        RIG_TEST(datagram_that_fits_goes_whole_and_forbids_fragmenting, rig_acquainted),
-        RIG_TEST(ids_toward_one_host_say_nothing_of_those_toward_another, rig_acquainted),
-        RIG_TEST(partial_checksum_is_finished_before_cutting, rig_acquainted),
-        RIG_TEST(largest_datagram_is_reassembled_in_any_order, rig_acquainted),
-        RIG_TEST(datagrams_are_kept_apart_and_duplicates_ignored, rig_acquainted),
-        RIG_TEST(overlap_drops_the_datagram, rig_acquainted),
-        RIG_TEST(disagreement_on_the_length_drops_the_datagram, rig_acquainted),
-        RIG_TEST(malformed_fragments_are_refused, rig_acquainted),
-        RIG_TEST(atomic_fragment_meets_no_other, rig_acquainted),
-        RIG_TEST(headers_after_the_fragment_header_come_from_the_first, rig_acquainted),
-        RIG_TEST(congestion_mark_on_any_fragment_is_kept, rig_acquainted),
-        RIG_TEST(refusal_quotes_the_whole_datagram, rig_acquainted),
-        RIG_TEST(time_out_is_reported_if_the_first_fragment_came, rig_acquainted),
-        RIG_TEST(leftover_is_gone_before_its_id_comes_round, rig_acquainted),
-        RIG_TEST(datagram_in_too_many_pieces_is_dropped, rig_acquainted),
+        RIG_TEST(datagrams_are_cut_to_the_mtu_without_a_copy, rig_with_gateways),
+        RIG_TEST(datagram_that_fits_goes_whole_and_forbids_fragmenting, rig_with_gateways),
+        RIG_TEST(ids_toward_one_host_say_nothing_of_those_toward_another, rig_with_gateways),
+        RIG_TEST(partial_checksum_is_finished_before_cutting, rig_with_gateways),
+        RIG_TEST(largest_datagram_is_reassembled_in_any_order, rig_with_gateways),
+        RIG_TEST(datagrams_are_kept_apart_and_duplicates_ignored, rig_with_gateways),
+        RIG_TEST(overlap_drops_the_datagram, rig_with_gateways),
+        RIG_TEST(disagreement_on_the_length_drops_the_datagram, rig_with_gateways),
+        RIG_TEST(malformed_fragments_are_refused, rig_with_gateways),
+        RIG_TEST(atomic_fragment_meets_no_other, rig_with_gateways),
+        RIG_TEST(headers_after_the_fragment_header_come_from_the_first, rig_with_gateways),
+        RIG_TEST(congestion_mark_on_any_fragment_is_kept, rig_with_gateways),
+        RIG_TEST(refusal_quotes_the_whole_datagram, rig_with_gateways),
+        RIG_TEST(time_out_is_reported_if_the_first_fragment_came, rig_with_gateways),
+        RIG_TEST(leftover_is_gone_before_its_id_comes_round, rig_with_gateways),
+        RIG_TEST(datagram_in_too_many_pieces_is_dropped, rig_with_gateways),
         RIG_TEST(flood_stays_in_its_share_and_lets_datagrams_through, NULL),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

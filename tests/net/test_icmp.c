@@ -3,12 +3,12 @@
 
 static struct bytes packet_of(const char *from, const char *to, uint8_t protocol, size_t length)
 {
-    return ip_packet((struct envelope){from, to, .protocol = protocol}, stream(0, length));
+    return ip_packet((struct ip_fields){from, to, .protocol = protocol}, stream(0, length));
 }
 
 static void receive_icmp(const char *from, const char *to, struct bytes message)
 {
-    receive_ip(icmp_packet((struct envelope){.from = from, .to = to}, message));
+    receive_ip(icmp_packet((struct ip_fields){.from = from, .to = to}, message));
 }
 
 /* An error about a TCP packet of ours to the far host, quoted up to its eighth byte. */
@@ -47,7 +47,7 @@ TEST(echo_to_many_is_answered_in_ipv6_only)
 TEST(echo_replies_stop_where_sockets_must_wait)
 {
     const struct bytes request =
-        icmp_packet((struct envelope){.from = PEER4, .to = US4}, hex("0800 0000 1234 0007"));
+        icmp_packet((struct ip_fields){.from = PEER4, .to = US4}, hex("0800 0000 1234 0007"));
     for (unsigned i = 0; i < LINK_BACKLOG_FRAMES; i++)
         link_send(&rig.link, stream_packet(60));
     receive_ip(request);
@@ -64,7 +64,7 @@ TEST(damaged_messages_are_dropped)
         const unsigned types[] = {is_ipv6(family->us) ? 128 : 8, 3};
         for (size_t i = 0; i < ARRAY_LENGTH(types); i++) {
             struct bytes packet =
-                icmp_packet((struct envelope){.from = family->peer, .to = family->us},
+                icmp_packet((struct ip_fields){.from = family->peer, .to = family->us},
                             join(hex("%02x00 0000 00000000", types[i]), stream(0, 60)));
             packet.data[packet.length - 1]++;
             receive_ip(packet);
@@ -98,14 +98,14 @@ TEST(unknown_protocol_is_reported)
 
 TEST(no_error_is_sent_about_groups_errors_or_later_fragments)
 {
-    struct envelope bad_option = {PEER4, US4, UDP, .options = "0700 0000"};
+    struct ip_fields bad_option = {PEER4, US4, UDP, .options = "0700 0000"};
     rig.refuses = true;
     receive_ip(packet_of(PEER4, "192.0.2.255", UDP, 8));
     receive_ip(packet_of(PEER6, "ff02::1", UDP, 8));
     receive_frame(join(hex(ALL_MACS PEER_MAC "0800"), packet_of(PEER4, US4, UDP, 8)));
     receive_ip(fragment_packet(bad_option, 8, true, stream(0, 8)));
     receive_ip(icmp_packet(bad_option, hex("0303 0000 00000000")));
-    receive_ip(ip_packet((struct envelope){PEER6, US6, .protocol = OPTIONS},
+    receive_ip(ip_packet((struct ip_fields){PEER6, US6, .protocol = OPTIONS},
                          hex("3a00 9e04 00000000  0104 0000 00000000")));
     assert_int_equal(counters_total_dropped(&rig.ground.runtime.counters), 6);
     assert_int_equal(unread(), 0);
@@ -160,11 +160,11 @@ TEST(errors_reach_the_transport)
 
 TEST(error_about_a_first_fragment_reaches_the_transport)
 {
-    const struct envelope envelope = {US6, FAR6, .protocol = UDP};
+    const struct ip_fields ip_fields = {US6, FAR6, .protocol = UDP};
     const struct bytes too_big = hex("0200 0000 00000578");
-    receive_icmp(PEER6, US6, join(too_big, fragment_packet(envelope, 8, true, stream(8, 8))));
+    receive_icmp(PEER6, US6, join(too_big, fragment_packet(ip_fields, 8, true, stream(8, 8))));
     assert_int_equal(rig.errors + DROPS(BAD_ICMP), 0);
-    receive_icmp(PEER6, US6, join(too_big, fragment_packet(envelope, 0, true, stream(0, 8))));
+    receive_icmp(PEER6, US6, join(too_big, fragment_packet(ip_fields, 0, true, stream(0, 8))));
     assert_int_equal(rig.errors, 1);
     assert_memory_equal(rig.error.quoted, stream(0, 8).data, 8);
 }
@@ -172,7 +172,7 @@ TEST(error_about_a_first_fragment_reaches_the_transport)
 TEST(too_big_echo_reply_lowers_the_path_mtu)
 {
     const struct bytes reply =
-        icmp_packet((struct envelope){.from = US6, .to = FAR6}, hex("8100 0000 1234 0007"));
+        icmp_packet((struct ip_fields){.from = US6, .to = FAR6}, hex("8100 0000 1234 0007"));
     receive_icmp(PEER6, US6, join(hex("0200 0000 00000578"), reply));
     assert_int_equal(path_to(FAR6).mtu, 1400);
 }
@@ -201,20 +201,20 @@ TEST(source_quench_is_ignored)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(echo_is_answered, rig_acquainted),
-        RIG_TEST(echo_reply_waits_for_a_neighbour_in_its_own_memory, rig_acquainted),
-        RIG_TEST(echo_to_many_is_answered_in_ipv6_only, rig_acquainted),
-        RIG_TEST(echo_replies_stop_where_sockets_must_wait, rig_acquainted),
-        RIG_TEST(damaged_messages_are_dropped, rig_acquainted),
-        RIG_TEST(closed_port_is_reported_with_as_much_as_fits, rig_acquainted),
-        RIG_TEST(unknown_protocol_is_reported, rig_acquainted),
-        RIG_TEST(no_error_is_sent_about_groups_errors_or_later_fragments, rig_acquainted),
-        RIG_TEST(errors_are_rate_limited, rig_acquainted),
-        RIG_TEST(errors_reach_the_transport, rig_acquainted),
-        RIG_TEST(error_about_a_first_fragment_reaches_the_transport, rig_acquainted),
-        RIG_TEST(too_big_echo_reply_lowers_the_path_mtu, rig_acquainted),
-        RIG_TEST(implausible_errors_are_dropped, rig_acquainted),
-        RIG_TEST(source_quench_is_ignored, rig_acquainted),
+        RIG_TEST(echo_is_answered, rig_with_gateways),
+        RIG_TEST(echo_reply_waits_for_a_neighbour_in_its_own_memory, rig_with_gateways),
+        RIG_TEST(echo_to_many_is_answered_in_ipv6_only, rig_with_gateways),
+        RIG_TEST(echo_replies_stop_where_sockets_must_wait, rig_with_gateways),
+        RIG_TEST(damaged_messages_are_dropped, rig_with_gateways),
+        RIG_TEST(closed_port_is_reported_with_as_much_as_fits, rig_with_gateways),
+        RIG_TEST(unknown_protocol_is_reported, rig_with_gateways),
+        RIG_TEST(no_error_is_sent_about_groups_errors_or_later_fragments, rig_with_gateways),
+        RIG_TEST(errors_are_rate_limited, rig_with_gateways),
+        RIG_TEST(errors_reach_the_transport, rig_with_gateways),
+        RIG_TEST(error_about_a_first_fragment_reaches_the_transport, rig_with_gateways),
+        RIG_TEST(too_big_echo_reply_lowers_the_path_mtu, rig_with_gateways),
+        RIG_TEST(implausible_errors_are_dropped, rig_with_gateways),
+        RIG_TEST(source_quench_is_ignored, rig_with_gateways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,13 +3,13 @@
 
 static struct bytes udp(const char *from, const char *to)
 {
-    return ip_packet((struct envelope){.from = from, .to = to, .protocol = UDP}, stream(0, 12));
+    return ip_packet((struct ip_fields){.from = from, .to = to, .protocol = UDP}, stream(0, 12));
 }
 
 /* `headers` go between the IPv6 header and 12 bytes of payload. */
 static struct bytes extended(const char *to, uint8_t first, struct bytes headers)
 {
-    return ip_packet((struct envelope){.from = PEER6, .to = to, .protocol = first},
+    return ip_packet((struct ip_fields){.from = PEER6, .to = to, .protocol = first},
                      join(headers, stream(0, 12)));
 }
 
@@ -23,8 +23,8 @@ static void expect_parameter_problem(struct bytes packet, unsigned code, unsigne
 TEST(payload_arrives_without_padding_or_copy)
 {
     for (const struct family *family = families; family < FAMILIES_END; family++) {
-        const struct envelope envelope = {family->peer, family->us, TCP, .ecn = ECN_CONGESTED};
-        receive_ip(join(ip_packet(envelope, stream(0, 21)), hex("0000000000")));
+        const struct ip_fields ip_fields = {family->peer, family->us, TCP, .ecn = ECN_CONGESTED};
+        receive_ip(join(ip_packet(ip_fields, stream(0, 21)), hex("0000000000")));
         assert_stream_arrived(21);
         assert_address(rig.ip_info.source, family->peer);
         assert_address(rig.ip_info.destination, family->us);
@@ -40,9 +40,9 @@ TEST(payload_arrives_without_padding_or_copy)
 TEST(large_frame_passes_up_whole)
 {
     for (const struct family *family = families; family < FAMILIES_END; family++) {
-        const struct envelope envelope = {family->peer, family->us, .protocol = TCP};
+        const struct ip_fields ip_fields = {family->peer, family->us, .protocol = TCP};
         const struct bytes link = hex(OUR_MAC PEER_MAC "%s", is_ipv6(family->us) ? "86dd" : "0800");
-        receive_on(rig.interface, join(link, ip_packet(envelope, stream(0, 4000))),
+        receive_on(rig.interface, join(link, ip_packet(ip_fields, stream(0, 4000))),
                    (struct packet){.checksum = CHECKSUM_PARTIAL, .segment_size = 1400});
         assert_stream_arrived(4000);
         assert_int_equal(rig.last_arrived.checksum, CHECKSUM_PARTIAL);
@@ -54,10 +54,11 @@ TEST(headers_are_sent_as_the_rfcs_draw_them)
 {
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         struct net_path path = path_to(family->far);
-        const struct envelope envelope = {family->us, family->far, TCP, .ecn = 2, .flags = 0x4000};
+        const struct ip_fields ip_fields = {family->us, family->far, TCP, .ecn = 2,
+                                            .flags = 0x4000};
         const struct bytes link = hex(PEER_MAC OUR_MAC "%s", is_ipv6(family->us) ? "86dd" : "0800");
         send_stream(&path, TCP, NET_ECN_CAPABLE, 33);
-        assert_bytes(next_frame(), join(link, ip_packet(envelope, stream(0, 33))));
+        assert_bytes(next_frame(), join(link, ip_packet(ip_fields, stream(0, 33))));
     }
 }
 
@@ -161,14 +162,14 @@ TEST(broadcasts_and_groups_arrive_marked)
 TEST(unicast_in_a_broadcast_frame_is_dropped_unless_it_is_dhcp)
 {
     const struct bytes broadcast = hex(ALL_MACS PEER_MAC "0800");
-    struct envelope envelope = {PEER4, US4, .protocol = UDP};
+    struct ip_fields ip_fields = {PEER4, US4, .protocol = UDP};
     receive_frame(join(broadcast, udp(PEER4, US4)));
     receive_frame(join(hex("01005e000001" PEER_MAC "0800"), udp(PEER4, US4)));
-    receive_frame(join(broadcast, fragment_packet(envelope, 8, false, hex("0044 0043"))));
+    receive_frame(join(broadcast, fragment_packet(ip_fields, 8, false, hex("0044 0043"))));
     assert_int_equal(DROPS(MARTIAN), 3);
     assert_int_equal(rig.arrivals, 0);
-    receive_frame(join(broadcast, ip_packet(envelope, hex("0044 0043 0008 0000"))));
-    receive_frame(join(broadcast, ip_packet(envelope, hex("0043 0044 0008 0000"))));
+    receive_frame(join(broadcast, ip_packet(ip_fields, hex("0044 0043 0008 0000"))));
+    receive_frame(join(broadcast, ip_packet(ip_fields, hex("0043 0044 0008 0000"))));
     assert_int_equal(rig.arrivals, 2);
     assert_true(rig.ip_info.non_unicast);
 }
@@ -196,16 +197,16 @@ TEST(groups_within_the_node_have_no_route)
 
 TEST(ipv4_options_are_skipped_or_refused)
 {
-    struct envelope envelope = {PEER4, US4, UDP, .options = "01 9404 0000 00 ffff"};
-    receive_ip(ip_packet(envelope, stream(0, 12)));
+    struct ip_fields ip_fields = {PEER4, US4, UDP, .options = "01 9404 0000 00 ffff"};
+    receive_ip(ip_packet(ip_fields, stream(0, 12)));
     assert_stream_arrived(12);
     assert_int_equal(rig.ip_info.header_length, 28);
-    envelope.options = "8307 04 c0000203 00";
-    receive_ip(ip_packet(envelope, stream(0, 12)));
+    ip_fields.options = "8307 04 c0000203 00";
+    receive_ip(ip_packet(ip_fields, stream(0, 12)));
     assert_int_equal(DROPS(SOURCE_ROUTE), 1);
-    envelope.options = "01 0700 00";
-    receive_ip(ip_packet(envelope, stream(0, 12)));
-    assert_icmp(US4, PEER4, join(hex("0c00 0000 15000000"), ip_packet(envelope, stream(0, 12))));
+    ip_fields.options = "01 0700 00";
+    receive_ip(ip_packet(ip_fields, stream(0, 12)));
+    assert_icmp(US4, PEER4, join(hex("0c00 0000 15000000"), ip_packet(ip_fields, stream(0, 12))));
     assert_int_equal(rig.arrivals, 1);
 }
 
@@ -280,13 +281,13 @@ TEST(no_ipv6_under_mtu_1280)
 TEST(bare_link_carries_only_what_it_is_given)
 {
     rig_start(256 * MIB, true);
-    rig_settle();
+    rig_configure();
     assert_int_equal(rig.sent_count, 0);
     for (const struct family *family = families; family < FAMILIES_END; family++) {
-        const struct envelope envelope = {family->us, family->peer, UDP, .flags = 0x4000};
+        const struct ip_fields ip_fields = {family->us, family->peer, UDP, .flags = 0x4000};
         struct net_path path = path_to(family->peer);
         send_stream(&path, UDP, 0, 12);
-        assert_bytes(next_frame(), ip_packet(envelope, stream(0, 12)));
+        assert_bytes(next_frame(), ip_packet(ip_fields, stream(0, 12)));
         receive_frame(udp(family->peer, family->us));
         assert_address(rig.ip_info.source, family->peer);
     }
@@ -298,26 +299,26 @@ TEST(bare_link_carries_only_what_it_is_given)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(payload_arrives_without_padding_or_copy, rig_settled),
-        RIG_TEST(large_frame_passes_up_whole, rig_acquainted),
-        RIG_TEST(headers_are_sent_as_the_rfcs_draw_them, rig_acquainted),
-        RIG_TEST(large_frame_goes_down_whole_with_an_id_for_each_segment, rig_acquainted),
-        RIG_TEST(payload_too_long_for_ip_is_dropped, rig_acquainted),
-        RIG_TEST(every_truncation_is_dropped, rig_acquainted),
-        RIG_TEST(damaged_ipv4_header_is_dropped, rig_acquainted),
-        RIG_TEST(traffic_of_other_hosts_is_ignored, rig_acquainted),
-        RIG_TEST(martian_sources_are_dropped, rig_acquainted),
-        RIG_TEST(broadcasts_and_groups_arrive_marked, rig_acquainted),
-        RIG_TEST(broadcasts_and_groups_need_no_neighbour, rig_settled),
-        RIG_TEST(groups_within_the_node_have_no_route, rig_acquainted),
-        RIG_TEST(unicast_in_a_broadcast_frame_is_dropped_unless_it_is_dhcp, rig_acquainted),
-        RIG_TEST(ipv4_options_are_skipped_or_refused, rig_acquainted),
-        RIG_TEST(extension_headers_are_passed_over, rig_acquainted),
-        RIG_TEST(unknown_options_get_the_action_that_they_ask_for, rig_acquainted),
-        RIG_TEST(routing_header_with_segments_left_is_refused, rig_acquainted),
-        RIG_TEST(misplaced_or_unknown_header_is_pointed_at, rig_acquainted),
-        RIG_TEST(extension_chain_is_bounded, rig_acquainted),
-        RIG_TEST(no_ipv6_under_mtu_1280, rig_acquainted),
+        RIG_TEST(payload_arrives_without_padding_or_copy, rig_configured),
+        RIG_TEST(large_frame_passes_up_whole, rig_with_gateways),
+        RIG_TEST(headers_are_sent_as_the_rfcs_draw_them, rig_with_gateways),
+        RIG_TEST(large_frame_goes_down_whole_with_an_id_for_each_segment, rig_with_gateways),
+        RIG_TEST(payload_too_long_for_ip_is_dropped, rig_with_gateways),
+        RIG_TEST(every_truncation_is_dropped, rig_with_gateways),
+        RIG_TEST(damaged_ipv4_header_is_dropped, rig_with_gateways),
+        RIG_TEST(traffic_of_other_hosts_is_ignored, rig_with_gateways),
+        RIG_TEST(martian_sources_are_dropped, rig_with_gateways),
+        RIG_TEST(broadcasts_and_groups_arrive_marked, rig_with_gateways),
+        RIG_TEST(broadcasts_and_groups_need_no_neighbour, rig_configured),
+        RIG_TEST(groups_within_the_node_have_no_route, rig_with_gateways),
+        RIG_TEST(unicast_in_a_broadcast_frame_is_dropped_unless_it_is_dhcp, rig_with_gateways),
+        RIG_TEST(ipv4_options_are_skipped_or_refused, rig_with_gateways),
+        RIG_TEST(extension_headers_are_passed_over, rig_with_gateways),
+        RIG_TEST(unknown_options_get_the_action_that_they_ask_for, rig_with_gateways),
+        RIG_TEST(routing_header_with_segments_left_is_refused, rig_with_gateways),
+        RIG_TEST(misplaced_or_unknown_header_is_pointed_at, rig_with_gateways),
+        RIG_TEST(extension_chain_is_bounded, rig_with_gateways),
+        RIG_TEST(no_ipv6_under_mtu_1280, rig_with_gateways),
         RIG_TEST(bare_link_carries_only_what_it_is_given, NULL),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -95,11 +95,11 @@ TEST(solicitation_is_answered_and_its_sender_learnt)
 TEST(invalid_discovery_is_dropped)
 {
     const struct bytes valid = nd_packet(PEER6, US6, SOLICIT, US6, "0101" PEER_MAC);
-    const struct envelope envelope = {PEER6, US6, ICMP6, .hop_limit = 255};
+    const struct ip_fields ip_fields = {PEER6, US6, ICMP6, .hop_limit = 255};
     struct bytes routed = valid;
     routed.data[7] = 254;
     receive_ip(routed);
-    receive_ip(fragment_packet(envelope, 0, false, tail(valid, 40)));
+    receive_ip(fragment_packet(ip_fields, 0, false, tail(valid, 40)));
     receive_ip(nd_packet(PEER6, US6, "8701 0000 00000000", US6, ""));
     receive_ip(nd_packet(PEER6, US6, SOLICIT, US6, "0100" PEER_MAC));
     receive_ip(nd_packet(PEER6, US6, SOLICIT, US6, "0101" ALL_MACS));
@@ -277,24 +277,24 @@ TEST(scan_of_silent_hosts_is_bounded_and_starves_nobody)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(frames_wait_for_the_answer_and_leave_in_order, rig_settled),
-        RIG_TEST(arp_request_is_answered_and_its_sender_learnt, rig_settled),
-        RIG_TEST(arp_probe_is_answered_and_bystanders_are_not_learnt, rig_settled),
-        RIG_TEST(bad_arp_is_dropped, rig_settled),
-        RIG_TEST(ipv4_conflict_is_counted_and_defended_every_ten_seconds, rig_settled),
-        RIG_TEST(solicitation_is_answered_and_its_sender_learnt, rig_settled),
-        RIG_TEST(invalid_discovery_is_dropped, rig_settled),
-        RIG_TEST(only_an_override_replaces_a_link_address, rig_acquainted),
-        RIG_TEST(silence_is_reported_after_three_questions, rig_settled),
-        RIG_TEST(stale_neighbour_is_used_then_probed_then_forgotten, rig_acquainted),
-        RIG_TEST(confirmed_neighbour_is_never_probed, rig_acquainted),
-        RIG_TEST(queue_holds_the_largest_datagram_and_128_syns, rig_settled),
-        RIG_TEST(full_queue_drops_its_oldest, rig_settled),
-        RIG_TEST(waiting_link_fails_nobody_and_asks_when_it_comes_up, rig_fresh),
-        RIG_TEST(link_that_stays_down_lets_go_of_frames_quietly, rig_settled),
-        RIG_TEST(restarted_peer_is_asked_for_again, rig_acquainted),
-        RIG_TEST(flood_of_askers_is_bounded_and_spares_who_is_in_use, rig_acquainted),
-        RIG_TEST(scan_of_silent_hosts_is_bounded_and_starves_nobody, rig_settled),
+        RIG_TEST(frames_wait_for_the_answer_and_leave_in_order, rig_configured),
+        RIG_TEST(arp_request_is_answered_and_its_sender_learnt, rig_configured),
+        RIG_TEST(arp_probe_is_answered_and_bystanders_are_not_learnt, rig_configured),
+        RIG_TEST(bad_arp_is_dropped, rig_configured),
+        RIG_TEST(ipv4_conflict_is_counted_and_defended_every_ten_seconds, rig_configured),
+        RIG_TEST(solicitation_is_answered_and_its_sender_learnt, rig_configured),
+        RIG_TEST(invalid_discovery_is_dropped, rig_configured),
+        RIG_TEST(only_an_override_replaces_a_link_address, rig_with_gateways),
+        RIG_TEST(silence_is_reported_after_three_questions, rig_configured),
+        RIG_TEST(stale_neighbour_is_used_then_probed_then_forgotten, rig_with_gateways),
+        RIG_TEST(confirmed_neighbour_is_never_probed, rig_with_gateways),
+        RIG_TEST(queue_holds_the_largest_datagram_and_128_syns, rig_configured),
+        RIG_TEST(full_queue_drops_its_oldest, rig_configured),
+        RIG_TEST(waiting_link_fails_nobody_and_asks_when_it_comes_up, rig_link_is_down),
+        RIG_TEST(link_that_stays_down_lets_go_of_frames_quietly, rig_configured),
+        RIG_TEST(restarted_peer_is_asked_for_again, rig_with_gateways),
+        RIG_TEST(flood_of_askers_is_bounded_and_spares_who_is_in_use, rig_with_gateways),
+        RIG_TEST(scan_of_silent_hosts_is_bounded_and_starves_nobody, rig_configured),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

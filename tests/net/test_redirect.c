@@ -18,7 +18,7 @@ static void set_gateway(const char *address)
 /* IPv6 redirects come from a link-local address, so the gateway must have one. */
 static int routed(void **state)
 {
-    rig_acquainted(state);
+    rig_with_gateways(state);
     set_gateway(ROUTER6);
     receive_ip(nd_packet(ROUTER6, US6, SOLICIT, US6, "0101" PEER_MAC));
     answer_as(ROUTER6, PEER_MAC);
@@ -31,12 +31,12 @@ static int routed(void **state)
 static struct bytes message4(unsigned code, const char *gateway, const char *from, const char *to)
 {
     return join(join(hex("05%02x 0000", code), address_bytes(gateway)),
-                ip_packet((struct envelope){from, to, .protocol = UDP}, stream(0, 8)));
+                ip_packet((struct ip_fields){from, to, .protocol = UDP}, stream(0, 8)));
 }
 
 static void receive4(const char *from, const char *to, struct bytes message)
 {
-    receive_ip(icmp_packet((struct envelope){.from = from, .to = to}, message));
+    receive_ip(icmp_packet((struct ip_fields){.from = from, .to = to}, message));
 }
 
 static void redirect4(const char *from, const char *remote, const char *gateway)
@@ -52,7 +52,7 @@ static struct bytes message6(const char *remote, const char *target, const char 
 
 static void receive6(const char *from, const char *to, uint8_t hop_limit, struct bytes message)
 {
-    receive_ip(icmp_packet((struct envelope){from, to, .hop_limit = hop_limit}, message));
+    receive_ip(icmp_packet((struct ip_fields){from, to, .hop_limit = hop_limit}, message));
 }
 
 static void redirect6(const char *from, const char *remote, const char *target)

@@ -126,7 +126,7 @@ TEST(link_local_addresses_need_their_scope)
     assert_ptr_equal(path.link, &link);
 
     const struct bytes packet =
-        ip_packet((struct envelope){ROUTER6, rig.link_local, .protocol = UDP}, stream(0, 8));
+        ip_packet((struct ip_fields){ROUTER6, rig.link_local, .protocol = UDP}, stream(0, 8));
     receive_on(second, packet, (struct packet){0});
     assert_int_equal(rig.arrivals, 0);
     receive_ip(packet);
@@ -151,7 +151,7 @@ TEST(each_source_leaves_by_its_own_gateway)
     assert_int_equal(net_path_resolve(rig.net, &bound), 0);
     assert_ptr_equal(bound.link, &link);
     assert_ptr_equal(path_to(FAR4).link, &rig.link);
-    receive_ip(ip_packet((struct envelope){FAR4, "10.0.0.1", .protocol = UDP}, stream(0, 8)));
+    receive_ip(ip_packet((struct ip_fields){FAR4, "10.0.0.1", .protocol = UDP}, stream(0, 8)));
     assert_int_equal(rig.arrivals, 1);
     rig_link_down();
     assert_ptr_equal(path_to(FAR4).link, &link);
@@ -261,20 +261,20 @@ TEST(mtu_cache_forgets_its_oldest)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(bad_addresses_are_refused, rig_settled),
-        RIG_TEST(addresses_and_interfaces_are_bounded, rig_acquainted),
-        RIG_TEST(gateway_must_be_another_host_on_the_link, rig_settled),
-        RIG_TEST(own_and_impossible_destinations_are_unreachable, rig_acquainted),
-        RIG_TEST(source_must_be_ours_and_of_the_same_family, rig_acquainted),
-        RIG_TEST(source_suits_the_destination, rig_acquainted),
-        RIG_TEST(link_local_source_never_leaves_the_link, rig_fresh),
-        RIG_TEST(link_local_addresses_need_their_scope, rig_acquainted),
-        RIG_TEST(each_source_leaves_by_its_own_gateway, rig_acquainted),
-        RIG_TEST(longest_prefix_wins_as_in_a_plain_search, rig_fresh),
-        RIG_TEST(hundred_thousand_routes_add_one_probe, rig_settled),
-        RIG_TEST(lower_mtu_is_shared_floored_and_forgotten, rig_acquainted),
-        RIG_TEST(path_at_the_floor_lets_routers_fragment, rig_acquainted),
-        RIG_TEST(mtu_cache_forgets_its_oldest, rig_acquainted),
+        RIG_TEST(bad_addresses_are_refused, rig_configured),
+        RIG_TEST(addresses_and_interfaces_are_bounded, rig_with_gateways),
+        RIG_TEST(gateway_must_be_another_host_on_the_link, rig_configured),
+        RIG_TEST(own_and_impossible_destinations_are_unreachable, rig_with_gateways),
+        RIG_TEST(source_must_be_ours_and_of_the_same_family, rig_with_gateways),
+        RIG_TEST(source_suits_the_destination, rig_with_gateways),
+        RIG_TEST(link_local_source_never_leaves_the_link, rig_link_is_down),
+        RIG_TEST(link_local_addresses_need_their_scope, rig_with_gateways),
+        RIG_TEST(each_source_leaves_by_its_own_gateway, rig_with_gateways),
+        RIG_TEST(longest_prefix_wins_as_in_a_plain_search, rig_link_is_down),
+        RIG_TEST(hundred_thousand_routes_add_one_probe, rig_configured),
+        RIG_TEST(lower_mtu_is_shared_floored_and_forgotten, rig_with_gateways),
+        RIG_TEST(path_at_the_floor_lets_routers_fragment, rig_with_gateways),
+        RIG_TEST(mtu_cache_forgets_its_oldest, rig_with_gateways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

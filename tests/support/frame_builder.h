@@ -1,6 +1,6 @@
 /* Builds frames byte by byte from the RFCs, sharing no code with what is tested. */
-#ifndef TESTS_NET_FRAMES_H
-#define TESTS_NET_FRAMES_H
+#ifndef TESTS_SUPPORT_FRAME_BUILDER_H
+#define TESTS_SUPPORT_FRAME_BUILDER_H
 
 #include "base/address.h"
 #include "support/check.h"
@@ -48,7 +48,7 @@ struct bytes address_bytes(const char *text);
 unsigned sum_of(const uint8_t *data, size_t length, unsigned sum);
 unsigned pseudo_sum(const char *from, const char *to, uint8_t protocol, size_t length);
 
-struct envelope {
+struct ip_fields {
     const char *from;
     const char *to;
     uint8_t protocol;
@@ -59,13 +59,14 @@ struct envelope {
     const char *options; /* hexadecimal */
 };
 
-struct bytes ip_packet(struct envelope envelope, struct bytes payload);
+struct bytes ip_packet(struct ip_fields ip_fields, struct bytes payload);
 
 /* The message with its checksum, and that inside an IP packet. */
-struct bytes icmp_sealed(const char *from, const char *to, struct bytes message);
-struct bytes icmp_packet(struct envelope envelope, struct bytes message);
+struct bytes icmp_with_checksum(const char *from, const char *to, struct bytes message);
+struct bytes icmp_packet(struct ip_fields ip_fields, struct bytes message);
 
-struct bytes fragment_packet(struct envelope envelope, size_t offset, bool more, struct bytes part);
+struct bytes fragment_packet(struct ip_fields ip_fields, size_t offset, bool more,
+                             struct bytes part);
 
 /* `before` is what precedes the target address, and `options` what follows it. */
 struct bytes nd_packet(const char *from, const char *to, const char *before, const char *target,

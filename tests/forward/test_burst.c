@@ -62,43 +62,43 @@ static void introduce(size_t port)
 {
     char option[24];
     snprintf(option, sizeof option, "01010200000001%02zx", port);
-    yard_receive(port, arp_frame(ALL_MACS, 1, option + 4, address(false, port, port + 2), NO_MAC,
-                                 address(false, port, 1)));
+    dut_receive(port, arp_frame(ALL_MACS, 1, option + 4, address(false, port, port + 2), NO_MAC,
+                                address(false, port, 1)));
     const struct bytes question = nd_packet(address(true, port, port + 2), address(true, port, 1),
                                             "8700 0000 00000000", address(true, port, 1), option);
-    yard_receive(port, frame_of(router_mac(port), host_mac(port), true, question));
+    dut_receive(port, frame_of(router_mac(port), host_mac(port), true, question));
 }
 
 static int start(void **state)
 {
     (void)state;
     overwritten_at_claim = NULL;
-    yard_start(true, 0);
+    dut_start(true, 0);
     for (size_t port = 0; port < PORTS; port++) {
-        yard_add_port(port == 1 ? 1280 : 1500, FAKE_ALL_OFFLOADS, false);
-        claiming_driver = *yard.ports[port].link.driver;
+        dut_add_port(port == 1 ? 1280 : 1500, FAKE_ALL_OFFLOADS, false);
+        claiming_driver = *dut.ports[port].link.driver;
         claiming_driver.claim = claim;
-        yard.ports[port].link.driver = &claiming_driver;
+        dut.ports[port].link.driver = &claiming_driver;
         if (port >= FIRST_BRIDGED)
-            assert_int_equal(stack_bridge_join(yard.bridge, yard.links[port]), 0);
+            assert_int_equal(stack_bridge_join(dut.bridge, dut.links[port]), 0);
     }
     for (size_t port = 0; port <= FIRST_BRIDGED; port++) {
-        struct sheaf_link *link = port < FIRST_BRIDGED ? yard.links[port] : yard.bridge;
-        yard_add_address(link, address(false, port, 1), 24);
-        yard_add_address(link, address(true, port, 1), 64);
+        struct sheaf_link *link = port < FIRST_BRIDGED ? dut.links[port] : dut.bridge;
+        dut_add_address(link, address(false, port, 1), 24);
+        dut_add_address(link, address(true, port, 1), 64);
     }
-    yard_advance(20 * SECOND);
+    dut_advance(20 * SECOND);
     for (size_t port = 0; port < PORTS; port++)
         introduce(port);
-    yard_discard();
+    dut_discard();
     return 0;
 }
 
 static struct bytes packet_between(bool v6, size_t from, size_t to, uint8_t hops, size_t length)
 {
-    const struct envelope envelope = {address(v6, from, from + 2), address(v6, to, to + 2), 253,
-                                      .hop_limit = hops};
-    return ip_packet(envelope, stream(length, length));
+    const struct ip_fields ip_fields = {address(v6, from, from + 2), address(v6, to, to + 2), 253,
+                                        .hop_limit = hops};
+    return ip_packet(ip_fields, stream(length, length));
 }
 
 static struct bytes to_route(bool v6, size_t from, size_t to, size_t length)
@@ -119,13 +119,13 @@ static size_t deliver(size_t port, const struct bytes *frames, size_t count, boo
         burst[i] = (struct dma_segment){malloc(frames[i].length), frames[i].length};
         memcpy(burst[i].data, frames[i].data, frames[i].length);
     }
-    const size_t taken = as_burst ? link_deliver_burst(&yard.ports[port].link, burst, count) : 0;
+    const size_t taken = as_burst ? link_deliver_burst(&dut.ports[port].link, burst, count) : 0;
     for (size_t i = 0; i < count; i++) {
         free(burst[i].data);
         if (i >= taken)
-            yard_queue(port, frames[i], (struct packet){0}, true);
+            dut_queue(port, frames[i], (struct packet){0}, true);
     }
-    yard_advance(0);
+    dut_advance(0);
     return taken;
 }
 
@@ -138,14 +138,14 @@ TEST(a_known_way_costs_one_copy)
 {
     for (int v6 = 0; v6 < 2; v6++) {
         assert_int_equal(offer(0, to_route(v6, 0, 3, 30)), 1);
-        assert_bytes(yard_take(3), routed(v6, 0, 3, 30));
-        const uint64_t copied = YARD_COPIED();
+        assert_bytes(dut_take(3), routed(v6, 0, 3, 30));
+        const uint64_t copied = DUT_COPIED();
         assert_int_equal(offer(0, join(to_route(v6, 0, 3, 3), hex("000000"))), 1);
-        assert_bytes(yard_take(3), routed(v6, 0, 3, 3));
-        assert_int_equal(YARD_COPIED() - copied, 3);
+        assert_bytes(dut_take(3), routed(v6, 0, 3, 3));
+        assert_int_equal(DUT_COPIED() - copied, 3);
     }
-    assert_int_equal(YARD_COUNT(PACKETS_ROUTED), 4);
-    assert_int_equal(YARD_COUNT(FRAMES_EXPRESS), 4);
+    assert_int_equal(DUT_COUNT(PACKETS_ROUTED), 4);
+    assert_int_equal(DUT_COUNT(FRAMES_EXPRESS), 4);
 }
 
 TEST(a_way_is_renewed_in_the_lane_while_its_neighbour_is_known)
@@ -153,8 +153,8 @@ TEST(a_way_is_renewed_in_the_lane_while_its_neighbour_is_known)
     for (int v6 = 0; v6 < 2; v6++) {
         for (int round = 0; round < 2; round++) {
             assert_int_equal(offer(0, to_route(v6, 0, 1, 30)), 1);
-            assert_bytes(yard_take(1), routed(v6, 0, 1, 30));
-            yard_advance(10 * MILLISECOND);
+            assert_bytes(dut_take(1), routed(v6, 0, 1, 30));
+            dut_advance(10 * MILLISECOND);
         }
         /* The second finds a neighbour that has been asked for, and has not answered. */
         for (int round = 0; round < 2; round++)
@@ -167,9 +167,9 @@ TEST(the_header_that_leaves_is_the_one_that_was_checked)
     struct bytes frame = to_route(false, 0, 1, 30);
     overwritten_at_claim = frame.data;
     const struct dma_segment burst = {frame.data, frame.length};
-    assert_int_equal(link_deliver_burst(&yard.ports[0].link, &burst, 1), 1);
+    assert_int_equal(link_deliver_burst(&dut.ports[0].link, &burst, 1), 1);
     assert_int_equal(frame.data[0], 0xff);
-    assert_bytes(yard_take(1), routed(false, 0, 1, 30));
+    assert_bytes(dut_take(1), routed(false, 0, 1, 30));
 }
 
 TEST(a_stalled_port_keeps_its_order_and_holds_up_no_other)
@@ -177,23 +177,23 @@ TEST(a_stalled_port_keeps_its_order_and_holds_up_no_other)
     struct bytes frames[BURST];
     for (size_t i = 0; i < BURST; i++)
         frames[i] = frame_of(host_mac(i == 2 ? 4 : 3), host_mac(2), false, stream(i, 50));
-    yard.ports[3].room = 1;
+    dut.ports[3].room = 1;
     assert_int_equal(deliver(2, frames, 3, true), 1);
-    assert_bytes(yard_take(4), frames[2]);
+    assert_bytes(dut_take(4), frames[2]);
     assert_int_equal(offer(2, frames[2]), 1);
-    yard.ports[3].room = SIZE_MAX;
+    dut.ports[3].room = SIZE_MAX;
     assert_int_equal(offer(2, frames[3]), 1);
-    assert_bytes(yard_take(3), frames[0]);
-    assert_bytes(yard_take(3), frames[1]);
-    assert_bytes(yard_take(3), frames[3]);
+    assert_bytes(dut_take(3), frames[0]);
+    assert_bytes(dut_take(3), frames[1]);
+    assert_bytes(dut_take(3), frames[3]);
 }
 
 TEST(it_keeps_its_senders_known)
 {
     const struct bytes frame = frame_of(host_mac(3), host_mac(2), false, stream(0, 50));
-    yard_advance(FDB_AGEING_TIME - 1);
+    dut_advance(FDB_AGEING_TIME - 1);
     assert_int_equal(offer(2, frame), 1);
-    yard_advance(1);
+    dut_advance(1);
     assert_int_equal(offer(2, frame), 0);
     assert_int_equal(offer(3, frame_of(host_mac(2), host_mac(3), false, stream(0, 50))), 0);
     assert_int_equal(offer(3, frame_of(host_mac(2), host_mac(3), false, stream(0, 50))), 1);
@@ -230,7 +230,7 @@ static struct bytes random_frame(uint64_t *seed, size_t from)
 
 struct history {
     uint64_t hashes[PORTS];
-    uint64_t dropped[ARRAY_LENGTH(yard.stack->runtime.counters.dropped)];
+    uint64_t dropped[ARRAY_LENGTH(dut.stack->runtime.counters.dropped)];
     uint64_t events[3];
 };
 
@@ -245,21 +245,21 @@ static size_t live_through(struct history *history, bool as_bursts)
         for (size_t i = 0; i < BURST; i++)
             frames[i] = random_frame(&seed, from);
         taken += deliver(from, frames, BURST, as_bursts);
-        yard_advance(10 * MICROSECOND);
+        dut_advance(10 * MICROSECOND);
         for (size_t port = 0; port < PORTS; port++) {
             /* A bridge sends a batch's own frames first, so only each sum is compared. */
-            while (yard.ports[port].sent.head) {
-                const struct bytes frame = yard_take(port);
+            while (dut.ports[port].sent.head) {
+                const struct bytes frame = dut_take(port);
                 history->hashes[port] += frame.length + sum_of(frame.data, frame.length, 0);
             }
             history->hashes[port] *= 31;
         }
     }
-    memcpy(history->dropped, yard.stack->runtime.counters.dropped, sizeof history->dropped);
-    history->events[0] = YARD_COUNT(FRAMES_RECEIVED);
-    history->events[1] = YARD_COUNT(FRAME_BYTES_SENT);
-    history->events[2] = YARD_COUNT(PACKETS_ROUTED);
-    yard_finish(NULL);
+    memcpy(history->dropped, dut.stack->runtime.counters.dropped, sizeof history->dropped);
+    history->events[0] = DUT_COUNT(FRAMES_RECEIVED);
+    history->events[1] = DUT_COUNT(FRAME_BYTES_SENT);
+    history->events[2] = DUT_COUNT(PACKETS_ROUTED);
+    dut_finish(NULL);
     return taken;
 }
 
@@ -272,16 +272,16 @@ TEST(bursts_and_packets_meet_the_same_fate)
     assert_memory_equal(&as_packets, &as_bursts, sizeof as_bursts);
 }
 
-#define EXPRESS_TEST(test) cmocka_unit_test_setup_teardown(test, start, yard_finish)
+#define BURST_TEST(test) cmocka_unit_test_setup_teardown(test, start, dut_finish)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        EXPRESS_TEST(a_known_way_costs_one_copy),
-        EXPRESS_TEST(a_way_is_renewed_in_the_lane_while_its_neighbour_is_known),
-        EXPRESS_TEST(the_header_that_leaves_is_the_one_that_was_checked),
-        EXPRESS_TEST(a_stalled_port_keeps_its_order_and_holds_up_no_other),
-        EXPRESS_TEST(it_keeps_its_senders_known),
+        BURST_TEST(a_known_way_costs_one_copy),
+        BURST_TEST(a_way_is_renewed_in_the_lane_while_its_neighbour_is_known),
+        BURST_TEST(the_header_that_leaves_is_the_one_that_was_checked),
+        BURST_TEST(a_stalled_port_keeps_its_order_and_holds_up_no_other),
+        BURST_TEST(it_keeps_its_senders_known),
         cmocka_unit_test(bursts_and_packets_meet_the_same_fate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -34,9 +34,9 @@ static void check_answer(const struct fib *fib, uint32_t answer, const struct ro
 static void compare(const char *own, const char *start)
 {
     static struct ip_address models[ROUTES];
-    struct net *net = yard.stack->net;
+    struct net *net = dut.stack->net;
     struct fib fib = {0};
-    yard_add_address(yard.links[0], own, is_ipv6(own) ? 64 : 24);
+    dut_add_address(dut.links[0], own, is_ipv6(own) ? 64 : 24);
     models[0] = ip(start);
     for (size_t i = 1; i < ROUTES; i++) {
         models[i] = near(models[prng_next(&prng) % i]);
@@ -45,7 +45,7 @@ static void compare(const char *own, const char *start)
         const struct ip_address prefix = ip_prefix(&models[i], skipped + length);
         struct ip_address gateway = ip(own);
         gateway.bytes[15] = (uint8_t)(2 + i % GATEWAYS);
-        const int result = stack_add_route(yard.stack, NULL, &prefix, length, &gateway);
+        const int result = stack_add_route(dut.stack, NULL, &prefix, length, &gateway);
         assert_true(result == 0 || result == -EEXIST || result == -EADDRINUSE);
     }
     assert_int_equal(fib_compile(&fib, net), 0);
@@ -67,12 +67,12 @@ static void compare(const char *own, const char *start)
 
 static void random_routes_of_both_families_agree(void **state)
 {
-    yard_start(true, 0);
-    yard_add_port(1500, 0, false);
+    dut_start(true, 0);
+    dut_add_port(1500, 0, false);
     prng.state = 1;
     compare("10.0.0.1", "172.217.85.170");
     compare("fd00::1", "2001:db8:55aa:55aa::55aa");
-    yard_finish(state);
+    dut_finish(state);
 }
 
 int main(void)

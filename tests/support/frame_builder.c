@@ -108,26 +108,26 @@ unsigned pseudo_sum(const char *from, const char *to, uint8_t protocol, size_t l
     return sum_of(pseudo.data, pseudo.length, 0);
 }
 
-struct bytes ip_packet(struct envelope envelope, struct bytes payload)
+struct bytes ip_packet(struct ip_fields ip_fields, struct bytes payload)
 {
-    const unsigned hop_limit = envelope.hop_limit ? envelope.hop_limit : 64;
-    const struct bytes addresses = join(address_bytes(envelope.from), address_bytes(envelope.to));
-    if (is_ipv6(envelope.from)) {
-        const struct bytes fixed = hex("60%x0 0000 %04zx %02x %02x", envelope.ecn, payload.length,
-                                       envelope.protocol, hop_limit);
+    const unsigned hop_limit = ip_fields.hop_limit ? ip_fields.hop_limit : 64;
+    const struct bytes addresses = join(address_bytes(ip_fields.from), address_bytes(ip_fields.to));
+    if (is_ipv6(ip_fields.from)) {
+        const struct bytes fixed = hex("60%x0 0000 %04zx %02x %02x", ip_fields.ecn, payload.length,
+                                       ip_fields.protocol, hop_limit);
         return join(join(fixed, addresses), payload);
     }
-    const struct bytes options = hex("%s", envelope.options ? envelope.options : "");
+    const struct bytes options = hex("%s", ip_fields.options ? ip_fields.options : "");
     const size_t size = 20 + options.length;
     struct bytes header =
-        hex("4%zx %02x %04zx %04x %04x %02x %02x 0000", size / 4, envelope.ecn,
-            size + payload.length, envelope.id, envelope.flags, hop_limit, envelope.protocol);
+        hex("4%zx %02x %04zx %04x %04x %02x %02x 0000", size / 4, ip_fields.ecn,
+            size + payload.length, ip_fields.id, ip_fields.flags, hop_limit, ip_fields.protocol);
     header = join(join(header, addresses), options);
     set_word(&header, 10, ~sum_of(header.data, size, 0));
     return join(header, payload);
 }
 
-struct bytes icmp_sealed(const char *from, const char *to, struct bytes message)
+struct bytes icmp_with_checksum(const char *from, const char *to, struct bytes message)
 {
     const unsigned pseudo = is_ipv6(from) ? pseudo_sum(from, to, ICMP6, message.length) : 0;
     set_word(&message, 2, 0);
@@ -135,26 +135,28 @@ struct bytes icmp_sealed(const char *from, const char *to, struct bytes message)
     return message;
 }
 
-struct bytes icmp_packet(struct envelope envelope, struct bytes message)
+struct bytes icmp_packet(struct ip_fields ip_fields, struct bytes message)
 {
-    envelope.protocol = is_ipv6(envelope.from) ? ICMP6 : ICMP;
-    return ip_packet(envelope, icmp_sealed(envelope.from, envelope.to, message));
+    ip_fields.protocol = is_ipv6(ip_fields.from) ? ICMP6 : ICMP;
+    return ip_packet(ip_fields, icmp_with_checksum(ip_fields.from, ip_fields.to, message));
 }
 
-struct bytes fragment_packet(struct envelope envelope, size_t offset, bool more, struct bytes part)
+struct bytes fragment_packet(struct ip_fields ip_fields, size_t offset, bool more,
+                             struct bytes part)
 {
-    if (is_ipv6(envelope.from)) {
-        part = join(hex("%02x00 %04zx %08x", envelope.protocol, offset | more, envelope.id), part);
-        envelope.protocol = FRAGMENT;
+    if (is_ipv6(ip_fields.from)) {
+        part =
+            join(hex("%02x00 %04zx %08x", ip_fields.protocol, offset | more, ip_fields.id), part);
+        ip_fields.protocol = FRAGMENT;
     }
-    envelope.flags = (unsigned)offset / 8 | (more ? 0x2000 : 0);
-    return ip_packet(envelope, part);
+    ip_fields.flags = (unsigned)offset / 8 | (more ? 0x2000 : 0);
+    return ip_packet(ip_fields, part);
 }
 
 struct bytes nd_packet(const char *from, const char *to, const char *before, const char *target,
                        const char *options)
 {
-    return icmp_packet((struct envelope){.from = from, .to = to, .hop_limit = 255},
+    return icmp_packet((struct ip_fields){.from = from, .to = to, .hop_limit = 255},
                        join(join(hex("%s", before), address_bytes(target)), hex("%s", options)));
 }
 

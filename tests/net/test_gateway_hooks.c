@@ -44,7 +44,7 @@ TEST(intact_echoes_for_others_go_to_the_steward)
     appoint();
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         const bool is_ipv4 = family == families;
-        struct bytes request = icmp_packet((struct envelope){family->peer, .to = family->far},
+        struct bytes request = icmp_packet((struct ip_fields){family->peer, .to = family->far},
                                            hex("%s00 0000 0001 0001", is_ipv4 ? "08" : "80"));
         receive_ip(request);
         assert_icmp(family->far, family->peer,
@@ -58,7 +58,7 @@ TEST(intact_echoes_for_others_go_to_the_steward)
 
 static void solicit_routers(uint8_t hop_limit, const char *options)
 {
-    receive_ip(icmp_packet((struct envelope){"fe80::9", "ff02::2", .hop_limit = hop_limit},
+    receive_ip(icmp_packet((struct ip_fields){"fe80::9", "ff02::2", .hop_limit = hop_limit},
                            hex(ROUTER_SOLICITATION "%s", options)));
 }
 
@@ -116,7 +116,7 @@ TEST(each_error_has_its_type_and_its_sender)
     for (size_t i = 0; i < 2 * ARRAY_LENGTH(cases); i++) {
         const struct family *family = &families[i % 2];
         const int error = cases[i / 2].error;
-        const struct envelope quoted = {family->peer, family->far, UDP, .hop_limit = 1};
+        const struct ip_fields quoted = {family->peer, family->far, UDP, .hop_limit = 1};
         notify(family, error);
         assert_icmp(error == -ECONNREFUSED ? family->far : family->us, family->peer,
                     join(hex("%s", cases[i / 2].headers[i % 2]),
@@ -138,11 +138,11 @@ TEST(errors_have_a_rate_of_their_own)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(intact_echoes_for_others_go_to_the_steward, rig_acquainted),
-        RIG_TEST(only_valid_solicitations_reach_the_steward, rig_acquainted),
-        RIG_TEST(neighbour_discovery_shows_addresses_and_that_we_route, rig_acquainted),
-        RIG_TEST(each_error_has_its_type_and_its_sender, rig_acquainted),
-        RIG_TEST(errors_have_a_rate_of_their_own, rig_acquainted),
+        RIG_TEST(intact_echoes_for_others_go_to_the_steward, rig_with_gateways),
+        RIG_TEST(only_valid_solicitations_reach_the_steward, rig_with_gateways),
+        RIG_TEST(neighbour_discovery_shows_addresses_and_that_we_route, rig_with_gateways),
+        RIG_TEST(each_error_has_its_type_and_its_sender, rig_with_gateways),
+        RIG_TEST(errors_have_a_rate_of_their_own, rig_with_gateways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,7 +8,7 @@ static const char *other_host(const struct family *family)
 
 static void receive_from_peer(const struct family *family, const char *to)
 {
-    receive_ip(ip_packet((struct envelope){family->peer, to, .protocol = TCP}, stream(0, 40)));
+    receive_ip(ip_packet((struct ip_fields){family->peer, to, .protocol = TCP}, stream(0, 40)));
 }
 
 TEST(packets_for_others_go_up_marked)
@@ -42,9 +42,9 @@ TEST(no_echo_is_answered_for_others)
 {
     net_stand_in(rig.net);
     receive_ip(
-        icmp_packet((struct envelope){.from = PEER4, .to = FAR4}, hex("0800 0000 1234 0007")));
+        icmp_packet((struct ip_fields){.from = PEER4, .to = FAR4}, hex("0800 0000 1234 0007")));
     receive_ip(
-        icmp_packet((struct envelope){.from = PEER6, .to = FAR6}, hex("8000 0000 1234 0007")));
+        icmp_packet((struct ip_fields){.from = PEER6, .to = FAR6}, hex("8000 0000 1234 0007")));
     assert_int_equal(unread(), 0);
     assert_int_equal(DROPS(ICMP_IGNORED), 2);
 }
@@ -69,10 +69,10 @@ TEST(a_path_starts_at_any_host)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(packets_for_others_go_up_marked, rig_acquainted),
-        RIG_TEST(only_hosts_are_stood_in_for, rig_acquainted),
-        RIG_TEST(no_echo_is_answered_for_others, rig_acquainted),
-        RIG_TEST(a_path_starts_at_any_host, rig_acquainted),
+        RIG_TEST(packets_for_others_go_up_marked, rig_with_gateways),
+        RIG_TEST(only_hosts_are_stood_in_for, rig_with_gateways),
+        RIG_TEST(no_echo_is_answered_for_others, rig_with_gateways),
+        RIG_TEST(a_path_starts_at_any_host, rig_with_gateways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

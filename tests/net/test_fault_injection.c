@@ -9,30 +9,30 @@ static struct bytes sample(unsigned number)
 {
     const struct family *family = &families[number % 2];
     const bool is_six = is_ipv6(family->us);
-    const struct envelope envelope = {family->peer, family->us, UDP, .options = "0101 0100"};
-    const struct envelope ours = {family->us, family->far, .protocol = TCP};
+    const struct ip_fields ip_fields = {family->peer, family->us, UDP, .options = "0101 0100"};
+    const struct ip_fields ours = {family->us, family->far, .protocol = TCP};
     const struct bytes advertisement =
         hex("8600 0000 4000 0708 00000000 00000000 0101" PEER_MAC "0501 0000 00000578"
             "0304 40c0 00000100 00000100 00000000 fd000000 00000000 00000000 00000000");
     switch (number / 2) {
     case 0:
-        return fragment_packet(envelope, 0, true, stream(0, 24));
+        return fragment_packet(ip_fields, 0, true, stream(0, 24));
     case 1:
-        return fragment_packet(envelope, 24, false, stream(24, 9));
+        return fragment_packet(ip_fields, 24, false, stream(24, 9));
     case 2:
-        return icmp_packet(envelope,
+        return icmp_packet(ip_fields,
                            join(hex("%s00 0000 00000000", is_six ? "80" : "08"), stream(0, 1600)));
     case 3:
-        return icmp_packet(envelope, join(hex("%s 0000 00000578", is_six ? "0200" : "0304"),
-                                          ip_packet(ours, stream(0, 8))));
+        return icmp_packet(ip_fields, join(hex("%s 0000 00000578", is_six ? "0200" : "0304"),
+                                           ip_packet(ours, stream(0, 8))));
     case 4:
         return is_six ? nd_packet(PEER6, US6, SOLICIT, US6, "0101" PEER_MAC)
-                      : ip_packet((struct envelope){PEER6, US6, .protocol = HOP_BY_HOP},
+                      : ip_packet((struct ip_fields){PEER6, US6, .protocol = HOP_BY_HOP},
                                   hex("2b00 0502 0000 0100 3c00 0000 00000000 1100 0104 00000000"));
     default:
         return is_six
-                   ? icmp_packet((struct envelope){ROUTER6, US6, .hop_limit = 255}, advertisement)
-                   : ip_packet(envelope, stream(0, 30));
+                   ? icmp_packet((struct ip_fields){ROUTER6, US6, .hop_limit = 255}, advertisement)
+                   : ip_packet(ip_fields, stream(0, 30));
     }
 }
 
@@ -56,7 +56,7 @@ static void any_allocation_may_fail(void **state)
 {
     bool did_fail = true;
     for (uint64_t allowed = 0; did_fail; allowed++) {
-        rig_settled(state);
+        rig_configured(state);
         struct test_heap *heap = &rig.ground.heap;
         heap->fail_from = heap->allocations + 1 + allowed;
         do_everything();
@@ -134,8 +134,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_allocation_may_fail),
-        RIG_TEST(set_up_without_memory_fails_cleanly, rig_fresh),
-        RIG_TEST(damaged_packets_leave_it_working, rig_acquainted),
+        RIG_TEST(set_up_without_memory_fails_cleanly, rig_link_is_down),
+        RIG_TEST(damaged_packets_leave_it_working, rig_with_gateways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "gateway/ports/request.h"
+#include "gateway/ports/api_request.h"
 
 static void require(bool condition)
 {

@@ -1,7 +1,7 @@
 /* Any bytes as a DHCP request. A reply must be well formed, and name no address but the guest's. */
 #include <stdlib.h>
 
-#include "gateway/lease/dhcp.h"
+#include "gateway/autoconf/dhcp.h"
 #include "wire/bytes.h"
 
 #define YOUR_ADDRESS 16

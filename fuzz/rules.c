@@ -5,9 +5,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "cli/cidr.h"
 #include "gateway/policy/match.h"
-#include "gateway/policy/rule.h"
+#include "gateway/policy/rule_parser.h"
+#include "gateway/subnet_choice.h"
 
 static void require(bool condition)
 {

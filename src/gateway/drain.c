@@ -1,5 +1,5 @@
 /* Implements the calls with which a caller drains the guests' TCP connections before it exits. */
-#include "gateway/policy/log.h"
+#include "gateway/policy/flow_log.h"
 #include "gateway/tcp/relays.h"
 #include "stack/unpublished.h"
 

@@ -12,20 +12,20 @@
 #include <malloc.h>
 #endif
 
-#include "gateway/datagram/datagrams.h"
 #include "gateway/dns/dns.h"
 #include "gateway/guest.h"
-#include "gateway/host_network.h"
-#include "gateway/host_socket.h"
+#include "gateway/host/network_monitor.h"
+#include "gateway/host/socket.h"
 #include "gateway/links.h"
-#include "gateway/policy/log.h"
+#include "gateway/policy/flow_log.h"
 #include "gateway/ports/api.h"
+#include "gateway/udp/nat.h"
 #include "os/entropy.h"
 
 /* For a guest's stack, and as much again for its flows, whose limits keep them well below it. */
 #define BUDGET_MAX (256 * MIB)
 #define BUDGET_MIN (2 * MIB)
-#define BUDGETS_IN_A_LIMIT 4
+#define BUDGETS_PER_LIMIT 4
 
 /*
  * Near the end of a budget new flows are refused, and the rest is left to the old ones. A failing
@@ -38,7 +38,7 @@ static size_t memory_budget(unsigned guests)
     for (size_t i = 0; i < ARRAY_LENGTH(resources); i++) {
         struct rlimit limit;
         if (getrlimit(resources[i], &limit) == 0)
-            budget = MIN(budget, limit.rlim_cur / BUDGETS_IN_A_LIMIT / guests);
+            budget = MIN(budget, limit.rlim_cur / BUDGETS_PER_LIMIT / guests);
     }
     return (size_t)MAX(budget, BUDGET_MIN);
 }
@@ -64,7 +64,7 @@ static void linger_ended(struct lingers *lingers, const struct linger_label *lab
 {
     struct gateway *gateway = CONTAINER_OF(lingers, struct gateway, lingers);
     char address[SHEAF_ADDRESS_TEXT_SIZE];
-    share_return(&gateway->descriptors, label->guest_number);
+    fair_share_return(&gateway->descriptors, label->guest_number);
     gateway->has_lost_bytes |= lost > 0;
     if (lost)
         gateway_report(
@@ -79,7 +79,7 @@ static int check_outbound(struct gateway *gateway, enum family family, struct fa
     if (!binding->device && !address_is_set(&binding->source))
         return 0;
     const int fd = host_socket_new(gateway, family, SOCK_DGRAM, 0);
-    const int result = fd < 0 ? fd : host_socket_take_way(fd, binding);
+    const int result = fd < 0 ? fd : host_socket_apply_binding(fd, binding);
     if (fd >= 0)
         close(fd);
     if (result < 0)
@@ -96,7 +96,7 @@ static int start(struct gateway *gateway, struct failure *failure)
     if (!result)
         result = flow_log_new(gateway, &gateway->log);
     if (!result)
-        result = datagram_hub_new(gateway, &gateway->datagrams);
+        result = nat_table_new(gateway, &gateway->datagrams);
     if (!result)
         result = table_init(&gateway->claims, &gateway->runtime.memory);
     if (!result)
@@ -105,7 +105,7 @@ static int start(struct gateway *gateway, struct failure *failure)
         result = ports_new(gateway, &gateway->ports);
     if (result < 0)
         return error_set(failure, result, "cannot start the gateway: %s", strerror(-result));
-    result = upstream_new(gateway, &gateway->upstream, failure);
+    result = forwarder_new(gateway, &gateway->forwarder, failure);
     for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
         result = check_outbound(gateway, family, failure);
     return result;
@@ -137,9 +137,9 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
         (struct lingers){.loop = loop, .timers = &made->runtime.timers, .ended = linger_ended};
     list_init(&made->lingers.all);
     /* A cgroup counts only what is used, so its limit is not divided among guests that may come. */
-    const uint64_t allowed = MAX(host_cgroup_memory_limit() / BUDGETS_IN_A_LIMIT, BUDGET_MIN);
-    made->memory_a_guest = (size_t)MIN(memory_budget(settings->guest_limit), allowed);
-    const uint64_t memory = MIN((uint64_t)settings->guest_limit * made->memory_a_guest, allowed);
+    const uint64_t allowed = MAX(host_cgroup_memory_limit() / BUDGETS_PER_LIMIT, BUDGET_MIN);
+    made->memory_per_guest = (size_t)MIN(memory_budget(settings->guest_limit), allowed);
+    const uint64_t memory = MIN((uint64_t)settings->guest_limit * made->memory_per_guest, allowed);
     made->tcp_budget = tcp_budget_of((size_t)MIN(memory, BUDGET_MAX));
     made->ephemeral_ports = host_ephemeral_ports();
     runtime_init(&made->runtime, &heap, (size_t)MIN(memory, SIZE_MAX), true, entropy, sheaf_now());
@@ -219,8 +219,8 @@ bool gateway_free(struct gateway *gateway)
     const bool is_whole = !gateway->has_lost_bytes;
     table_destroy(&gateway->claims);
     host_network_free(gateway->host);
-    upstream_free(gateway->upstream);
-    datagram_hub_free(gateway->datagrams);
+    forwarder_free(gateway->forwarder);
+    nat_table_free(gateway->datagrams);
     flow_log_free(gateway->log);
     policy_free(gateway->policy);
     heap_destroy(&gateway->heap);
@@ -274,9 +274,9 @@ void gateway_report(const struct gateway *gateway, const char *format, ...)
 void gateway_report_once(struct gateway *gateway, const char *format, ...)
 {
     size_t i = 0;
-    while (i < TOLD_ONCE_MAX && gateway->told[i] && gateway->told[i] != format)
+    while (i < REPORTED_FORMATS_MAX && gateway->told[i] && gateway->told[i] != format)
         i++;
-    if (i == TOLD_ONCE_MAX || gateway->told[i])
+    if (i == REPORTED_FORMATS_MAX || gateway->told[i])
         return;
     gateway->told[i] = format;
     va_list arguments;

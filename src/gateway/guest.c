@@ -4,17 +4,17 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "gateway/addresses.h"
-#include "gateway/datagram/datagrams.h"
+#include "gateway/autoconf/server.h"
 #include "gateway/dns/dns.h"
-#include "gateway/lease/lease.h"
-#include "gateway/policy/flow.h"
-#include "gateway/siblings.h"
+#include "gateway/guest_to_guest.h"
+#include "gateway/link_addresses.h"
+#include "gateway/policy/policy.h"
 #include "gateway/tcp/relays.h"
+#include "gateway/udp/nat.h"
 #include "stack/unpublished.h"
 
 /* About what one connection's errand takes at most. */
-#define TURN_TIME (250 * MICROSECOND)
+#define TIME_SLICE (250 * MICROSECOND)
 
 static int explain(struct failure *failure, int error)
 {
@@ -22,21 +22,21 @@ static int explain(struct failure *failure, int error)
 }
 
 /* What is not reached comes first next time. */
-static void take_turn(struct errand *turn)
+static void run_slice(struct errand *turn)
 {
     struct guest *guest = CONTAINER_OF(turn, struct guest, turn);
     struct list_node last;
     list_append(&guest->errands, &last);
-    guest->turn_ends = sheaf_now() + TURN_TIME;
+    guest->slice_ends = sheaf_now() + TIME_SLICE;
     while (list_first(&guest->errands) != &last) {
         struct errand *errand = CONTAINER_OF(list_pop(&guest->errands), struct errand, node);
         errand->run(errand);
-        if (guest_turn_is_over(guest))
+        if (guest_slice_is_over(guest))
             break;
     }
     list_remove(&last);
     if (!list_is_empty(&guest->errands))
-        gateway_add_errand(guest->gateway, turn);
+        gateway_defer(guest->gateway, turn);
 }
 
 int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
@@ -45,7 +45,7 @@ int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
     struct guest *made = calloc(1, sizeof *made);
     /* What a guest's stack sends from never comes back at the same address. */
     const struct sheaf_stack_options options = {.size = sizeof options,
-                                                .memory_limit = gateway->memory_a_guest,
+                                                .memory_limit = gateway->memory_per_guest,
                                                 .flags = SHEAF_STACK_NO_WIRING};
     const int result = made ? sheaf_loop_new_stack(gateway->loop, &options, &made->stack) : -ENOMEM;
     if (result < 0) {
@@ -56,7 +56,7 @@ int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
     made->gateway = gateway;
     made->number = (uint8_t)number;
     made->network = network_of_guest(&gateway->settings.network, number);
-    made->turn.run = take_turn;
+    made->turn.run = run_slice;
     list_init(&made->errands);
     gateway->guests[number] = made;
     *guest = made;
@@ -66,49 +66,49 @@ int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
 int guest_start(struct guest *guest, struct sheaf_link *link, struct failure *failure)
 {
     guest->link = link;
-    guest->is_away = !sheaf_link_is_up(link);
-    int result = addresses_take(guest);
+    guest->is_down = !sheaf_link_is_up(link);
+    int result = link_addresses_add(guest);
     if (!result)
         result = relays_new(guest, &guest->relays);
     if (!result)
-        result = datagrams_new(guest, &guest->datagrams);
+        result = nat_new(guest, &guest->datagrams);
     if (!result)
-        result = lease_new(guest, &guest->lease);
+        result = autoconf_server_new(guest, &guest->lease);
     if (!result)
-        result = resolver_new(guest, &guest->resolver);
+        result = dns_server_new(guest, &guest->resolver);
     if (!result && guest->gateway->settings.guest_to_guest)
-        result = siblings_new(guest, &guest->siblings);
+        result = guest_to_guest_new(guest, &guest->guest_to_guest);
     return result < 0 ? explain(failure, result) : 0;
 }
 
-void guest_left(struct guest *guest)
+void guest_link_down(struct guest *guest)
 {
-    guest->is_away = true;
+    guest->is_down = true;
     /* Also behind a switch: whoever comes next is another guest. */
     stack_forget_peer(guest->link);
-    resolver_forget(guest->resolver);
+    dns_server_forget(guest->resolver);
     policy_forget_guest(guest->gateway->policy, guest->number);
     relays_abandon(guest->relays);
-    datagrams_end_all(guest->datagrams);
-    lease_forget(guest->lease);
-    siblings_forget(guest->siblings);
+    nat_end_all(guest->datagrams);
+    autoconf_server_forget(guest->lease);
+    guest_to_guest_forget(guest->guest_to_guest);
 }
 
-void guest_came(struct guest *guest)
+void guest_link_up(struct guest *guest)
 {
-    guest->is_away = false;
-    relays_doubt(guest->relays);
+    guest->is_down = false;
+    relays_probe_idle(guest->relays);
 }
 
 void guest_free(struct guest *guest)
 {
     if (!guest)
         return;
-    siblings_free(guest->siblings);
-    resolver_free(guest->resolver);
+    guest_to_guest_free(guest->guest_to_guest);
+    dns_server_free(guest->resolver);
     policy_forget_guest(guest->gateway->policy, guest->number);
-    lease_free(guest->lease);
-    datagrams_free(guest->datagrams);
+    autoconf_server_free(guest->lease);
+    nat_free(guest->datagrams);
     relays_stop(guest->relays);
     sheaf_stack_free(guest->stack);
     relays_free(guest->relays);

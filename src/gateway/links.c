@@ -57,7 +57,7 @@ static void guest_link_free(struct guest_link *entry)
 {
     struct gateway *gateway = entry->guest->gateway;
     list_remove(&entry->node);
-    ports_lead_to(gateway->ports, entry->guest->number, NULL);
+    ports_set_guest(gateway->ports, entry->guest->number, NULL);
     if (gateway->settings.stat)
         stat_server_remove(gateway->settings.stat, &entry->source);
     if (entry->guest->link)
@@ -80,9 +80,9 @@ static void link_changed(struct sheaf_link *link, const char *reason, void *cont
     struct guest_link *entry = context;
     if (!reason) {
         entry->was_up = true;
-        guest_came(entry->guest);
+        guest_link_up(entry->guest);
     } else if (strcmp(reason, VHOST_STOPPED) != 0) {
-        guest_left(entry->guest);
+        guest_link_down(entry->guest);
         if (!entry->is_accepted)
             report_down(entry, reason);
     }
@@ -95,7 +95,7 @@ static int start(struct guest_link *entry, struct sheaf_link *link, struct failu
     if (result < 0)
         return result;
     list_append(&gateway->links, &entry->node);
-    ports_lead_to(gateway->ports, entry->guest->number, entry->guest);
+    ports_set_guest(gateway->ports, entry->guest->number, entry->guest);
     entry->was_up = sheaf_link_is_up(link);
     sheaf_link_watch(link, link_changed, entry);
     return 0;

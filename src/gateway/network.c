@@ -126,8 +126,8 @@ static bool is_taken(const struct network *network, const struct sheaf_address *
            address_equal(address, &subnet->loopback_alias);
 }
 
-struct sheaf_address network_show_client(const struct network *network, enum family family,
-                                         const struct sheaf_address *client)
+struct sheaf_address network_translate_client(const struct network *network, enum family family,
+                                              const struct sheaf_address *client)
 {
     const struct ip_address ip = address_to_ip(client);
     const struct subnet *subnet = &network->subnets[family];

@@ -75,7 +75,7 @@ bool network_contains(const struct network *network, const struct sheaf_address 
  * How a client of a published port appears to the guest, whose address is of `family`: as itself,
  * as its alias, or as the gateway if the guest could not answer its address.
  */
-struct sheaf_address network_show_client(const struct network *network, enum family family,
-                                         const struct sheaf_address *client);
+struct sheaf_address network_translate_client(const struct network *network, enum family family,
+                                              const struct sheaf_address *client);
 
 #endif

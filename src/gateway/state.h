@@ -5,15 +5,15 @@
 #include "base/runtime.h"
 #include "base/table.h"
 #include "base/util.h"
+#include "gateway/fair_share.h"
 #include "gateway/gateway.h"
-#include "gateway/host_limits.h"
-#include "gateway/linger.h"
-#include "gateway/share.h"
-#include "gateway/tcp_budget.h"
+#include "gateway/host/limits.h"
+#include "gateway/tcp/flow_control.h"
+#include "gateway/tcp/linger.h"
 #include "os/error.h"
 #include "os/heap.h"
 
-#define TOLD_ONCE_MAX 64 /* more than there are calls of gateway_report_once() */
+#define REPORTED_FORMATS_MAX 64 /* more than there are calls of gateway_report_once() */
 
 /* Work that is done once after the loop's next round, so that a batch of frames shares it. */
 struct errand {
@@ -27,9 +27,9 @@ struct gateway {
     struct list errands;
     struct policy *policy;
     struct flow_log *log;
-    struct upstream *upstream;
+    struct forwarder *forwarder;
     struct host_network *host;
-    struct datagram_hub *datagrams;
+    struct nat_table *datagrams;
     struct ports *ports;
     struct api *api;
     struct list listeners; /* see links.c */
@@ -42,11 +42,11 @@ struct gateway {
     struct share descriptors;
     struct lingers lingers; /* what former guests' connections still deliver */
     bool has_lost_bytes;    /* that their sender takes for delivered; the user was told */
-    size_t memory_a_guest;
+    size_t memory_per_guest;
     struct tcp_budget tcp_budget;
     struct ephemeral_ports ephemeral_ports;
-    struct table claims;             /* see siblings.c */
-    const char *told[TOLD_ONCE_MAX]; /* the formats that gateway_report_once() has used */
+    struct table claims;                    /* see siblings.c */
+    const char *told[REPORTED_FORMATS_MAX]; /* the formats that gateway_report_once() has used */
 };
 
 static inline bool gateway_is_shared(const struct gateway *gateway)
@@ -60,7 +60,7 @@ static inline size_t gateway_share_limit(const struct gateway *gateway, size_t l
 }
 
 /* An errand that is added while errands run waits for the next round, which does not sleep. */
-static inline void gateway_add_errand(struct gateway *gateway, struct errand *errand)
+static inline void gateway_defer(struct gateway *gateway, struct errand *errand)
 {
     if (!list_is_linked(&errand->node))
         list_append(&gateway->errands, &errand->node);

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/cidr.h"
 #include "config/spec.h"
 #include "gateway/policy/rules.h"
+#include "gateway/subnet_choice.h"
 
 /* The plus keeps COMMAND's own options from being taken for ours. */
 #define LETTERS "+:p:h"

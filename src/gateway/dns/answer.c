@@ -88,25 +88,25 @@ static bool follow_alias(const struct dns_answer *answer, struct dns_name *name)
     return false;
 }
 
-struct harvest {
+struct address_list {
     struct ip_address *addresses;
     size_t count;
 };
 
-static void take_addresses(struct harvest *harvest, const uint8_t *bytes, size_t length,
+static void take_addresses(struct address_list *address_list, const uint8_t *bytes, size_t length,
                            size_t each)
 {
     if (length % each != 0)
         return;
-    for (size_t at = 0; at < length && harvest->count < DNS_ADDRESSES_MAX; at += each) {
+    for (size_t at = 0; at < length && address_list->count < DNS_ADDRESSES_MAX; at += each) {
         const struct ip_address address =
             each == IPV4_ADDRESS_SIZE ? ip_from_v4(bytes + at) : ip_load(bytes + at);
-        harvest->addresses[harvest->count++] = address;
+        address_list->addresses[address_list->count++] = address;
     }
 }
 
 /* A client may connect to a hint before it has any A or AAAA record (RFC 9460, section 7.3). */
-static void take_hints(struct harvest *harvest, struct dns_reader data)
+static void take_hints(struct address_list *address_list, struct dns_reader data)
 {
     struct dns_name target;
     const uint8_t *priority = dns_read_bytes(&data, 2);
@@ -114,26 +114,26 @@ static void take_hints(struct harvest *harvest, struct dns_reader data)
         return;
     for (struct dns_item item; dns_read_item(&data, &item);) {
         if (item.code == PARAMETER_IPV4_HINT)
-            take_addresses(harvest, item.value, item.length, IPV4_ADDRESS_SIZE);
+            take_addresses(address_list, item.value, item.length, IPV4_ADDRESS_SIZE);
         else if (item.code == PARAMETER_IPV6_HINT)
-            take_addresses(harvest, item.value, item.length, IPV6_ADDRESS_SIZE);
+            take_addresses(address_list, item.value, item.length, IPV6_ADDRESS_SIZE);
     }
 }
 
-static void take_record(struct harvest *harvest, const struct dns_record *record)
+static void take_record(struct address_list *address_list, const struct dns_record *record)
 {
     const size_t length = record->data.length - record->data.offset;
     if ((record->type == DNS_A && length == IPV4_ADDRESS_SIZE) ||
         (record->type == DNS_AAAA && length == IPV6_ADDRESS_SIZE))
-        take_addresses(harvest, record->data.message + record->data.offset, length, length);
+        take_addresses(address_list, record->data.message + record->data.offset, length, length);
     else if (record->type == DNS_HTTPS || record->type == DNS_SVCB)
-        take_hints(harvest, record->data);
+        take_hints(address_list, record->data);
 }
 
 size_t dns_answer_addresses(const struct dns_query *query, const struct dns_answer *answer,
                             struct ip_address addresses[DNS_ADDRESSES_MAX])
 {
-    struct harvest harvest = {.addresses = addresses};
+    struct address_list address_list = {.addresses = addresses};
     struct dns_name name = query->name;
     if (answer->code != DNS_NO_ERROR)
         return 0;
@@ -146,9 +146,9 @@ size_t dns_answer_addresses(const struct dns_query *query, const struct dns_answ
     for (size_t left = load16(answer->message + DNS_ANSWERS);
          left && dns_read_record(&reader, &record); left--) {
         if (is_about(&record, &name))
-            take_record(&harvest, &record);
+            take_record(&address_list, &record);
     }
-    return harvest.count;
+    return address_list.count;
 }
 
 /* Of upstream's options only extended errors concern the guest; the rest are between us two. */

@@ -11,17 +11,17 @@
 
 /* Every free copes with NULL. */
 
-int upstream_new(struct gateway *gateway, struct upstream **upstream, struct failure *failure);
-void upstream_free(struct upstream *upstream);
+int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct failure *failure);
+void forwarder_free(struct forwarder *forwarder);
 
 /* The host's addresses or routes have changed. */
-void upstream_follow_host(struct upstream *upstream);
+void forwarder_follow_host(struct forwarder *forwarder);
 
 /* Answers over UDP and TCP at the network's resolver addresses. */
-int resolver_new(struct guest *guest, struct resolver **resolver);
-void resolver_free(struct resolver *resolver);
+int dns_server_new(struct guest *guest, struct resolver **resolver);
+void dns_server_free(struct resolver *resolver);
 
 /* Gives up the guest's queries and connections, so that no reply reaches its successor. */
-void resolver_forget(struct resolver *resolver);
+void dns_server_forget(struct resolver *resolver);
 
 #endif

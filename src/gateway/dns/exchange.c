@@ -54,8 +54,8 @@ static void ask_next(struct dns_exchange *exchange)
         }
         /* The flood may have filled the resolver's socket, so it gets this turn twice. */
         const bool repeats_early =
-            exchange->is_bystander && transport->requests.count >= BURST_SIZE;
-        exchange->is_bystander = false;
+            exchange->is_outside_flood && transport->requests.count >= BURST_SIZE;
+        exchange->is_outside_flood = false;
         exchange->turns -= repeats_early;
         const uint64_t next =
             sheaf_now() + (repeats_early ? EARLY_INTERVAL : interval(transport, turn));
@@ -121,7 +121,7 @@ void dns_exchange_start(struct dns_exchange *exchange)
 {
     const struct servers *servers = &exchange->transport->servers;
     exchange->timer.fire = time_out;
-    exchange->deadline = sheaf_now() + servers_total_timeout(servers);
+    exchange->deadline = sheaf_now() + resolv_conf_total_timeout(servers);
     exchange->first = servers->rotate ? exchange->transport->exchanges++ : 0;
     exchange->turns = exchange->failed = exchange->moves = 0;
     for (uint8_t i = 0; i < SERVERS_MAX; i++)

@@ -3,7 +3,7 @@
 #define GATEWAY_DNS_EXCHANGE_H
 
 #include "gateway/dns/answer.h"
-#include "gateway/dns/transport.h"
+#include "gateway/dns/upstream_pool.h"
 
 /* Embed it, zeroed, and set the first four members. */
 struct dns_exchange {
@@ -11,7 +11,7 @@ struct dns_exchange {
     void (*finish)(struct dns_exchange *exchange, const struct dns_answer *answer);
     struct dns_transport *transport;
     struct dns_query query;
-    bool is_bystander; /* if there is a flood of queries, it is no part of that */
+    bool is_outside_flood; /* if there is a flood of queries, it is no part of that */
 
     struct timer timer;
     uint64_t deadline;

@@ -2,7 +2,7 @@
 #ifndef GATEWAY_POLICY_MATCH_H
 #define GATEWAY_POLICY_MATCH_H
 
-#include "gateway/policy/flow.h"
+#include "gateway/policy/policy.h"
 #include "gateway/policy/rules.h"
 
 /* Whether all that no rule names is refused. */
@@ -15,6 +15,6 @@ bool rules_match_name(const struct rules *rules, const char *name, enum flow_pro
                       uint16_t port);
 
 /* 0 if no rule covers the name. Names with the same value are allowed the same ports. */
-uint64_t rules_grant(const struct rules *rules, const char *name);
+uint64_t rules_port_digest(const struct rules *rules, const char *name);
 
 #endif

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 
 #include "base/table.h"
+#include "gateway/policy/address_scope.h"
 #include "gateway/policy/match.h"
-#include "gateway/policy/rule.h"
-#include "gateway/policy/scope.h"
+#include "gateway/policy/rule_parser.h"
 #include "os/heap.h"
 #include "wire/prefix.h"
 
@@ -227,7 +227,7 @@ bool rules_match_address(const struct rules *rules, const struct ip_address *add
         const struct destination *found = find_network(rules, &network, lengths->values[i]);
         /* Whoever allows 0.0.0.0/0 means hosts. */
         if (found && port_set_contains(&found->ports[protocol], port) &&
-            (scope_of(address) != SCOPE_GROUP || scope_of(&network) == SCOPE_GROUP))
+            (scope_of(address) != SCOPE_MULTICAST || scope_of(&network) == SCOPE_MULTICAST))
             return true;
     }
     return false;
@@ -266,7 +266,7 @@ bool rules_match_name(const struct rules *rules, const char *name, enum flow_pro
     return false;
 }
 
-uint64_t rules_grant(const struct rules *rules, const char *name)
+uint64_t rules_port_digest(const struct rules *rules, const char *name)
 {
     const struct destination *matches[MATCHES_MAX];
     const size_t count = find_covering(rules, name, matches);

@@ -8,7 +8,7 @@ enum verdict {
     VERDICT_PRIVATE,          /* a name led there, but only an address rule opens it */
     VERDICT_CLOSED_HOST_PORT, /* at the gateway's address */
     VERDICT_LOOPBACK,         /* in any other spelling, which nothing opens */
-    VERDICT_NOWHERE,
+    VERDICT_UNREACHABLE,
 };
 
 #endif

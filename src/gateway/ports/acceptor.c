@@ -4,23 +4,23 @@
 #include <errno.h>
 #include <string.h>
 
-#define CALLERS_PER_TURN 32
-#define REST (100 * MILLISECOND)
+#define ACCEPTS_PER_ROUND 32
+#define RETRY_DELAY (100 * MILLISECOND)
 
-static void rested(struct timer *timer)
+static void retry(struct timer *timer)
 {
     struct acceptor *acceptor = CONTAINER_OF(timer, struct acceptor, rest);
     if (sheaf_watch_set(acceptor->watch, SHEAF_READABLE) < 0)
-        gateway_arm(acceptor->gateway, timer, REST);
+        gateway_arm(acceptor->gateway, timer, RETRY_DELAY);
 }
 
-static void callers_wait(int fd, unsigned events, void *context)
+static void listener_ready(int fd, unsigned events, void *context)
 {
     (void)fd;
     (void)events;
     struct acceptor *acceptor = context;
     int result = 0;
-    for (unsigned count = 0; count < CALLERS_PER_TURN && !result; count++)
+    for (unsigned count = 0; count < ACCEPTS_PER_ROUND && !result; count++)
         result = acceptor->accept_one(acceptor);
     if (result && result != -EAGAIN && result != -ECONNABORTED) {
         gateway_report_once(
@@ -28,16 +28,15 @@ static void callers_wait(int fd, unsigned events, void *context)
             "cannot accept a client, which has to wait: %s; check the limits in 'ulimit -a'",
             strerror(-result));
         sheaf_watch_set(acceptor->watch, 0);
-        gateway_arm(acceptor->gateway, &acceptor->rest, REST);
+        gateway_arm(acceptor->gateway, &acceptor->rest, RETRY_DELAY);
     }
 }
 
 int acceptor_start(struct acceptor *acceptor, struct gateway *gateway, int listener,
                    int (*accept_one)(struct acceptor *acceptor))
 {
-    *acceptor =
-        (struct acceptor){.gateway = gateway, .rest.fire = rested, .accept_one = accept_one};
-    return sheaf_watch_new(gateway->loop, listener, SHEAF_READABLE, callers_wait, acceptor,
+    *acceptor = (struct acceptor){.gateway = gateway, .rest.fire = retry, .accept_one = accept_one};
+    return sheaf_watch_new(gateway->loop, listener, SHEAF_READABLE, listener_ready, acceptor,
                            &acceptor->watch);
 }
 

@@ -6,19 +6,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gateway/host_socket.h"
+#include "gateway/host/socket.h"
 #include "gateway/ports/acceptor.h"
 #include "os/unix_socket.h"
 
 #define CLIENTS_MAX 64
-#define PATIENCE (10 * SECOND)
+#define CLIENT_TIMEOUT (10 * SECOND)
 
 struct client {
     struct list_node node;
     struct api *api;
     int fd;
     struct sheaf_watch *watch;
-    struct timer patience;
+    struct timer timeout;
     char *reply;
     size_t length; /* of the request so far, and then of the reply */
     size_t sent;
@@ -40,7 +40,7 @@ struct api {
 
 static void client_free(struct client *client)
 {
-    gateway_disarm(client->api->gateway, &client->patience);
+    gateway_disarm(client->api->gateway, &client->timeout);
     sheaf_watch_free(client->watch);
     close(client->fd);
     list_remove(&client->node);
@@ -49,9 +49,9 @@ static void client_free(struct client *client)
     free(client);
 }
 
-static void patience_ended(struct timer *timer)
+static void timed_out(struct timer *timer)
 {
-    client_free(CONTAINER_OF(timer, struct client, patience));
+    client_free(CONTAINER_OF(timer, struct client, timeout));
 }
 
 /* Each step returns whether the client stays. */
@@ -85,7 +85,7 @@ static bool read_request(struct client *client)
     if (result == -EAGAIN && got > 0)
         return true;
     client->reply =
-        result ? request_refuse(&failure) : request_carry_out(&request, api->dialect, api->ports);
+        result ? request_refuse(&failure) : request_execute(&request, api->dialect, api->ports);
     if (!client->reply)
         return false;
     client->length = strlen(client->reply);
@@ -112,7 +112,7 @@ static int network_of(int fd, uint64_t *cookie)
  * A guest has our user and sees our files. But Linux makes the accepted end of a Unix socket in the
  * network namespace of the caller's end, and no guest can make a socket in ours.
  */
-static bool may_speak(const struct api *api, int fd)
+static bool is_authorized(const struct api *api, int fd)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
@@ -121,7 +121,7 @@ static bool may_speak(const struct api *api, int fd)
            !network_of(fd, &network) && network == api->network;
 }
 
-static void turn_away(int fd)
+static void refuse_client(int fd)
 {
     static const char reply[] = "{\"error\":{\"desc\":\"not allowed; call as the gateway's user, "
                                 "from the gateway's network namespace\"}}\n";
@@ -129,7 +129,7 @@ static void turn_away(int fd)
     close(fd);
 }
 
-static void greet(struct api *api, int fd)
+static void add_client(struct api *api, int fd)
 {
     struct client *client = calloc(1, sizeof *client);
     if (!client) {
@@ -140,10 +140,10 @@ static void greet(struct api *api, int fd)
         client_free(CONTAINER_OF(list_first(&api->clients), struct client, node));
     client->api = api;
     client->fd = fd;
-    client->patience.fire = patience_ended;
+    client->timeout.fire = timed_out;
     list_append(&api->clients, &client->node);
     api->client_count++;
-    gateway_arm(api->gateway, &client->patience, PATIENCE);
+    gateway_arm(api->gateway, &client->timeout, CLIENT_TIMEOUT);
     if (sheaf_watch_new(api->gateway->loop, fd, SHEAF_READABLE, client_ready, client,
                         &client->watch) < 0)
         client_free(client);
@@ -156,10 +156,10 @@ static int accept_client(struct acceptor *acceptor)
     const int fd = host_socket_accept(api->gateway, api->listener.fd, &unnamed);
     if (fd < 0)
         return fd;
-    if (may_speak(api, fd))
-        greet(api, fd);
+    if (is_authorized(api, fd))
+        add_client(api, fd);
     else
-        turn_away(fd);
+        refuse_client(fd);
     return 0;
 }
 

@@ -2,7 +2,7 @@
 #ifndef GATEWAY_PORTS_API_H
 #define GATEWAY_PORTS_API_H
 
-#include "gateway/ports/request.h"
+#include "gateway/ports/api_request.h"
 
 struct api;
 

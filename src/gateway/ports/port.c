@@ -5,11 +5,11 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "gateway/datagram/datagrams.h"
-#include "gateway/host_socket.h"
-#include "gateway/lease/lease.h"
-#include "gateway/policy/flow.h"
+#include "gateway/autoconf/server.h"
+#include "gateway/host/socket.h"
+#include "gateway/policy/policy.h"
 #include "gateway/tcp/relays.h"
+#include "gateway/udp/nat.h"
 
 static void take_spare(struct ports *ports)
 {
@@ -31,8 +31,8 @@ static struct guest *guest_of(const struct port *port)
     return port->ports->guests[port->mapping.guest_number];
 }
 
-static void turn_away(const struct entrance *entrance, int fd, const union host_address *client,
-                      int error)
+static void refuse_client(const struct entrance *entrance, int fd, const union host_address *client,
+                          int error)
 {
     static const struct linger reset = {.l_onoff = 1};
     struct gateway *gateway = entrance->port->ports->gateway;
@@ -47,7 +47,7 @@ static void turn_away(const struct entrance *entrance, int fd, const union host_
     close(fd);
 }
 
-static int refuse_for_want_of_descriptors(const struct entrance *entrance)
+static int refuse_with_spare_descriptor(const struct entrance *entrance)
 {
     struct ports *ports = entrance->port->ports;
     union host_address client;
@@ -59,7 +59,7 @@ static int refuse_for_want_of_descriptors(const struct entrance *entrance)
             ports->gateway,
             "refused a client of TCP port %u: out of descriptors; raise 'ulimit -Hn'",
             entrance->port->mapping.host_port);
-        turn_away(entrance, fd, &client, -EMFILE);
+        refuse_client(entrance, fd, &client, -EMFILE);
     }
     take_spare(ports);
     return MIN(fd, 0);
@@ -73,27 +73,27 @@ static int accept_client(struct acceptor *acceptor)
     take_spare(ports);
     const int fd = host_socket_accept(ports->gateway, entrance->fd, &client);
     if (fd == -EMFILE && ports->spare >= 0)
-        return refuse_for_want_of_descriptors(entrance);
+        return refuse_with_spare_descriptor(entrance);
     if (fd < 0)
         return fd;
     const struct guest *guest = guest_of(entrance->port);
-    if (!guest || guest->is_away) {
-        turn_away(entrance, fd, &client, -EHOSTUNREACH);
+    if (!guest || guest->is_down) {
+        refuse_client(entrance, fd, &client, -EHOSTUNREACH);
         return 0;
     }
     const struct sheaf_endpoint from = host_address_endpoint(&client);
     const enum family family =
         entrance->port->mapping.on_loopback ? FAMILY_IPV4 : family_of(&from.address);
-    const struct sheaf_endpoint to = {.address = lease_guest_address(guest->lease, family),
+    const struct sheaf_endpoint to = {.address = autoconf_guest_address(guest->lease, family),
                                       .port = entrance->port->mapping.guest_port};
     relays_connect_in(guest->relays, fd, &from, &to);
     return 0;
 }
 
-static int lead_datagrams(struct entrance *entrance)
+static int attach_nat(struct entrance *entrance)
 {
     const struct port *port = entrance->port;
-    datagram_port_free(entrance->datagrams);
+    nat_published_port_free(entrance->datagrams);
     entrance->datagrams = NULL;
     if (!port->mapping.udp || entrance->fd < 0 || !guest_of(port))
         return 0;
@@ -105,7 +105,7 @@ static int lead_datagrams(struct entrance *entrance)
             port->mapping.is_dual_stack && family_of(&entrance->address) == FAMILY_IPV6,
         .guest_port = port->mapping.guest_port,
     };
-    return datagram_port_new(guest_of(port), &socket, &entrance->datagrams);
+    return nat_published_port_new(guest_of(port), &socket, &entrance->datagrams);
 }
 
 static int bind_socket(int fd, const struct port_mapping *mapping,
@@ -130,9 +130,9 @@ static int bind_socket(int fd, const struct port_mapping *mapping,
     return 0;
 }
 
-static void close_entrance(struct entrance *entrance)
+static void close_socket(struct entrance *entrance)
 {
-    datagram_port_free(entrance->datagrams);
+    nat_published_port_free(entrance->datagrams);
     acceptor_stop(&entrance->acceptor);
     if (entrance->fd >= 0) {
         close(entrance->fd);
@@ -141,12 +141,12 @@ static void close_entrance(struct entrance *entrance)
     *entrance = (struct entrance){.port = entrance->port, .fd = -1};
 }
 
-static int open_entrance(struct port *port, const struct sheaf_address *address)
+static int open_socket(struct port *port, const struct sheaf_address *address)
 {
     const struct port_mapping *mapping = &port->mapping;
     struct gateway *gateway = port->ports->gateway;
     const enum family family = family_of(address);
-    struct entrance *entrance = &port->entrances[family];
+    struct entrance *entrance = &port->sockets_by_family[family];
     const int fd = host_socket_new(gateway, family, mapping->udp ? SOCK_DGRAM : SOCK_STREAM, 0);
     if (fd < 0)
         return fd;
@@ -155,13 +155,13 @@ static int open_entrance(struct port *port, const struct sheaf_address *address)
     entrance->address = *address;
     int result = bind_socket(fd, mapping, address);
     if (result == -EADDRINUSE && mapping->udp &&
-        datagram_hub_vacate(gateway->datagrams, mapping->host_port))
+        nat_table_vacate(gateway->datagrams, mapping->host_port))
         result = bind_socket(fd, mapping, address);
     if (!result)
-        result = mapping->udp ? lead_datagrams(entrance)
+        result = mapping->udp ? attach_nat(entrance)
                               : acceptor_start(&entrance->acceptor, gateway, fd, accept_client);
     if (result < 0)
-        close_entrance(entrance);
+        close_socket(entrance);
     return result;
 }
 
@@ -195,15 +195,15 @@ int port_open(struct port *port, struct failure *failure)
     take_spare(port->ports);
     struct sheaf_address address =
         mapping->on_loopback ? family_loopback(FAMILY_IPV4) : mapping->address;
-    int result = open_entrance(port, &address);
+    int result = open_socket(port, &address);
     if (result == -EAFNOSUPPORT && mapping->is_dual_stack) {
         address = family_any(FAMILY_IPV4); /* the host has no IPv6 */
-        result = open_entrance(port, &address);
+        result = open_socket(port, &address);
     }
     if (!result && mapping->on_loopback &&
         network_serves(&port->ports->gateway->settings.network, FAMILY_IPV6)) {
         address = family_loopback(FAMILY_IPV6);
-        result = open_entrance(port, &address);
+        result = open_socket(port, &address);
         if (result == -EAFNOSUPPORT || result == -EADDRNOTAVAIL)
             return 0; /* the host has no IPv6 */
     }
@@ -213,13 +213,13 @@ int port_open(struct port *port, struct failure *failure)
 void port_close(struct port *port)
 {
     for (size_t i = 0; i < FAMILY_COUNT; i++)
-        close_entrance(&port->entrances[i]);
+        close_socket(&port->sockets_by_family[i]);
 }
 
 void port_follow_guest(struct port *port)
 {
     for (size_t i = 0; i < FAMILY_COUNT; i++) {
-        const int result = lead_datagrams(&port->entrances[i]);
+        const int result = attach_nat(&port->sockets_by_family[i]);
         if (result < 0)
             gateway_report_once(port->ports->gateway,
                                 "UDP port %u leads nowhere: %s; publish it again",

@@ -2,7 +2,7 @@
 #ifndef GATEWAY_PORTS_PORT_H
 #define GATEWAY_PORTS_PORT_H
 
-#include "gateway/host_network.h"
+#include "gateway/host/network_monitor.h"
 #include "gateway/ports/acceptor.h"
 #include "gateway/ports/ports.h"
 
@@ -12,7 +12,7 @@ struct entrance {
     int fd; /* or -1 */
     struct sheaf_address address;
     struct acceptor acceptor;
-    struct datagram_port *datagrams;
+    struct nat_published_port *datagrams;
 };
 
 struct port {
@@ -20,7 +20,7 @@ struct port {
     struct ports *ports;
     int64_t id;
     struct port_mapping mapping;
-    struct entrance entrances[FAMILY_COUNT];
+    struct entrance sockets_by_family[FAMILY_COUNT];
 };
 
 struct ports {

@@ -28,7 +28,7 @@ static int add_port(struct ports *ports, const struct port_mapping *range, uint1
     port->mapping.guest_port += index;
     port->mapping.count = 1;
     for (size_t i = 0; i < FAMILY_COUNT; i++)
-        port->entrances[i] = (struct entrance){.port = port, .fd = -1};
+        port->sockets_by_family[i] = (struct entrance){.port = port, .fd = -1};
     list_append(&ports->all, &port->node);
     ports->count++;
     return port_open(port, failure);
@@ -99,7 +99,7 @@ bool ports_each(const struct ports *ports,
     return true;
 }
 
-void ports_lead_to(struct ports *ports, unsigned number, struct guest *guest)
+void ports_set_guest(struct ports *ports, unsigned number, struct guest *guest)
 {
     ports->guests[number] = guest;
     LIST_EACH (node, &ports->all) {

@@ -15,7 +15,7 @@ int ports_new(struct gateway *gateway, struct ports **ports);
 void ports_free(struct ports *ports);
 
 /* Who has this number; with nobody, clients are reset. Change it before freeing the guest. */
-void ports_lead_to(struct ports *ports, unsigned number, struct guest *guest);
+void ports_set_guest(struct ports *ports, unsigned number, struct guest *guest);
 
 /* Publishes all of the ports or none. Each gets an id; the first is returned, or -errno. */
 int64_t ports_add(struct ports *ports, const struct port_mapping *mapping, struct failure *failure);

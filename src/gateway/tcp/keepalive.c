@@ -17,9 +17,9 @@
 #define RECENT (500 * MILLISECOND)
 
 /* No event tells of the answer, so the socket is asked ever more rarely. */
-#define LOOK_INTERVAL_MIN (10 * MILLISECOND)
-#define LOOK_INTERVAL_MAX SECOND
-#define LOOK_TIME (10 * SECOND)
+#define POLL_INTERVAL_MIN (10 * MILLISECOND)
+#define POLL_INTERVAL_MAX SECOND
+#define POLL_TIME (10 * SECOND)
 
 #define STATE_CLOSED 7 /* TCP_CLOSE, whose header clashes with <linux/tcp.h> */
 
@@ -49,21 +49,21 @@ static void answer(struct relay *relay)
     stack_answer_keepalive(relay->socket);
 }
 
-void relay_look_for_answer(struct timer *timer)
+void relay_poll_keepalive(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, probe_timer);
     const uint64_t waited = sheaf_now() - relay->probed_at;
     if (is_alive(relay, waited))
         answer(relay);
-    else if (waited < LOOK_TIME)
-        gateway_arm(relay->relays->gateway, timer, MIN(waited / 2, LOOK_INTERVAL_MAX));
+    else if (waited < POLL_TIME)
+        gateway_arm(relay->relays->gateway, timer, MIN(waited / 2, POLL_INTERVAL_MAX));
 }
 
 void relay_pass_keepalive(struct relay *relay)
 {
     const uint64_t now = sheaf_now();
-    const bool is_looking = timer_is_armed(&relay->probe_timer);
-    if (is_alive(relay, is_looking ? now - relay->probed_at : 0)) {
+    const bool is_polling = timer_is_armed(&relay->probe_timer);
+    if (is_alive(relay, is_polling ? now - relay->probed_at : 0)) {
         answer(relay);
         return;
     }
@@ -75,5 +75,5 @@ void relay_pass_keepalive(struct relay *relay)
     /* Last, since setting this is what starts the timer from the peer's latest segment. */
     set(relay->fd, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);
     relay->probed_at = now;
-    gateway_arm(relay->relays->gateway, &relay->probe_timer, LOOK_INTERVAL_MIN);
+    gateway_arm(relay->relays->gateway, &relay->probe_timer, POLL_INTERVAL_MIN);
 }

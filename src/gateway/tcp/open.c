@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "gateway/host_network.h"
-#include "gateway/host_socket.h"
-#include "gateway/lease/lease.h"
-#include "gateway/presence.h"
+#include "gateway/autoconf/server.h"
+#include "gateway/family_probe.h"
+#include "gateway/host/network_monitor.h"
+#include "gateway/host/socket.h"
 #include "gateway/shortage.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relays.h"
@@ -93,7 +93,7 @@ static void connect_out(struct relays *relays, struct sheaf_socket *socket)
         return;
     }
     relay_take_guest(relay, socket);
-    error = relay_dial_host(relay, &target);
+    error = relay_connect_host(relay, &target);
     if (error)
         refuse(relay, error, &(struct sheaf_address){0});
 }
@@ -110,14 +110,14 @@ void relays_take_connections(struct sheaf_socket *listener, unsigned events, voi
 void relay_host_answered(struct relay *relay)
 {
     struct sheaf_address reporter = {0};
-    const int error = relay_finish_dialling(relay, &reporter);
+    const int error = relay_finish_connect(relay, &reporter);
     if (error && error != -ECONNRESET && error != -EPIPE) {
         refuse(relay, error, &reporter);
         return;
     }
     relay->host_error = error;
     relay_note_message(relay, 0);
-    relay->phase = RELAY_DIALLING_GUEST;
+    relay->phase = RELAY_CONNECTING_TO_GUEST;
     sheaf_admit(relay->socket); /* if it has failed, its event follows */
 }
 
@@ -131,13 +131,13 @@ static int connect_as(struct sheaf_socket *socket, struct sheaf_endpoint source,
     return error == -EADDRINUSE ? stack_connect_as(socket, &source, target) : error;
 }
 
-static int dial_guest(struct relay *relay)
+static int connect_guest(struct relay *relay)
 {
     struct relays *relays = relay->relays;
     const struct flow *flow = &relay->flow;
     const struct sheaf_endpoint source = {
-        .address = host_network_show_client(relays->gateway, family_of(&flow->guest.address),
-                                            &flow->peer.address),
+        .address = host_network_translate_client(relays->gateway, family_of(&flow->guest.address),
+                                                 &flow->peer.address),
         .port = flow->peer.port,
     };
     struct sheaf_socket *socket = NULL;
@@ -149,12 +149,12 @@ static int dial_guest(struct relay *relay)
     error = connect_as(socket, source, &flow->guest);
     relay_take_guest(relay, socket);
     stack_release_output(relays->guest->stack);
-    if (presence_allows_choice(relays->guest, &flow->peer.address))
-        gateway_arm(relays->gateway, &relay->timer, PRESENCE_PATIENCE);
+    if (family_may_be_chosen(relays->guest, &flow->peer.address))
+        gateway_arm(relays->gateway, &relay->timer, FAMILY_PROBE_INTERVAL);
     return error;
 }
 
-static void dial_other_family(struct relay *relay)
+static void connect_other_family(struct relay *relay)
 {
     const enum family family = family_other(family_of(&relay->flow.guest.address));
     window_close(&relay->relays->windows, &relay->window);
@@ -162,8 +162,8 @@ static void dial_other_family(struct relay *relay)
     relay->socket = NULL;
     relay->window = (struct window){0};
     relay->guest_error = 0;
-    relay->flow.guest.address = lease_guest_address(relay->relays->guest->lease, family);
-    const int error = dial_guest(relay);
+    relay->flow.guest.address = autoconf_guest_address(relay->relays->guest->lease, family);
+    const int error = connect_guest(relay);
     if (error)
         relay_close(relay, error);
 }
@@ -172,26 +172,26 @@ static void dial_other_family(struct relay *relay)
 void relay_guest_refused(struct relay *relay)
 {
     if (relay->flow.inbound && relay->guest_error == -ECONNREFUSED && !relay->was_refused &&
-        presence_allows_choice(relay->relays->guest, &relay->flow.peer.address)) {
+        family_may_be_chosen(relay->relays->guest, &relay->flow.peer.address)) {
         relay->was_refused = true;
-        dial_other_family(relay);
+        connect_other_family(relay);
     } else {
         relay_close(relay, relay->guest_error);
     }
 }
 
-void relay_check_presence(struct relay *relay)
+void relay_check_family(struct relay *relay)
 {
     struct guest *guest = relay->relays->guest;
-    if (!presence_allows_choice(guest, &relay->flow.peer.address))
+    if (!family_may_be_chosen(guest, &relay->flow.peer.address))
         return;
-    const enum presence presence = presence_of(guest, family_of(&relay->flow.guest.address));
-    if (presence == PRESENCE_UNKNOWN)
-        gateway_arm(guest->gateway, &relay->timer, PRESENCE_PATIENCE);
-    else if (presence == PRESENCE_ABSENT && relay->was_refused)
+    const enum presence presence = family_probe(guest, family_of(&relay->flow.guest.address));
+    if (presence == FAMILY_UNKNOWN)
+        gateway_arm(guest->gateway, &relay->timer, FAMILY_PROBE_INTERVAL);
+    else if (presence == FAMILY_ABSENT && relay->was_refused)
         relay_close(relay, -ECONNREFUSED);
-    else if (presence == PRESENCE_ABSENT)
-        dial_other_family(relay);
+    else if (presence == FAMILY_ABSENT)
+        connect_other_family(relay);
 }
 
 void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoint *client,
@@ -203,9 +203,9 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
                         .protocol = FLOW_TCP,
                         .inbound = true};
     struct relay *relay = NULL;
-    if (presence_allows_choice(relays->guest, &client->address))
-        flow.guest.address = lease_guest_address(
-            relays->guest->lease, presence_choose(relays->guest, family_of(&target->address)));
+    if (family_may_be_chosen(relays->guest, &client->address))
+        flow.guest.address = autoconf_guest_address(
+            relays->guest->lease, family_choose(relays->guest, family_of(&target->address)));
     relay_prepare_host_socket(fd);
     flow_start_in(relays->gateway, &flow);
     int error = relay_new(relays, &flow, &relay);
@@ -218,7 +218,7 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
     relay->fd = fd;
     error = relay_watch_host(relay);
     if (!error)
-        error = dial_guest(relay);
+        error = connect_guest(relay);
     tell_shortage(relays->gateway, error);
     if (error)
         relay_close(relay, error);

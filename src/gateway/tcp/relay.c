@@ -5,35 +5,35 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "gateway/host_socket.h"
+#include "gateway/host/socket.h"
 #include "stack/unpublished.h"
 
 static void serve(struct relay *relay)
 {
     struct sheaf_stack *stack = relay->relays->guest->stack;
-    if (relay->phase == RELAY_DIALLING_HOST) {
+    if (relay->phase == RELAY_CONNECTING_TO_HOST) {
         relay_host_answered(relay);
         return;
     }
-    if (relay->phase == RELAY_DIALLING_GUEST && relay->flow.inbound) {
-        relay_check_presence(relay);
+    if (relay->phase == RELAY_CONNECTING_TO_GUEST && relay->flow.inbound) {
+        relay_check_family(relay);
         return;
     }
     stack_hold_output(stack);
     relay_to_host(relay);
     relay_to_guest(relay);
     stack_release_output(stack);
-    relay_review(relay);
+    relay_check_end(relay);
 }
 
-static void run_errand(struct errand *errand)
+static void run_work(struct errand *errand)
 {
     serve(CONTAINER_OF(errand, struct relay, errand));
 }
 
-static void run_buffer_errand(struct errand *errand)
+static void run_queued_work(struct errand *errand)
 {
-    serve(CONTAINER_OF(errand, struct relay, buffer_errand));
+    serve(CONTAINER_OF(errand, struct relay, queued_work));
 }
 
 static void wake_on_time(struct timer *timer)
@@ -48,7 +48,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
     /* What is left is for the connections that there are. */
     if (memory_is_tight(&stack_pool(relays->guest->stack)->runtime->memory))
         return -ENOMEM;
-    if (!host_socket_is_due(relays->guest))
+    if (!host_socket_reserve(relays->guest))
         return -EMFILE;
     struct relay *made = slab_get(&relays->slab);
     if (!made)
@@ -56,19 +56,19 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
     *made = (struct relay){
         .relays = relays,
         .fd = -1,
-        .phase = flow->inbound ? RELAY_DIALLING_GUEST : RELAY_DIALLING_HOST,
-        .errand.run = run_errand,
-        .buffer_errand.run = run_buffer_errand,
+        .phase = flow->inbound ? RELAY_CONNECTING_TO_GUEST : RELAY_CONNECTING_TO_HOST,
+        .errand.run = run_work,
+        .queued_work.run = run_queued_work,
         .timer.fire = wake_on_time,
-        .probe_timer.fire = relay_look_for_answer,
+        .probe_timer.fire = relay_poll_keepalive,
         .stall_timer.fire = relay_stalled,
-        .deep_timer.fire = relay_review_deep_queue,
+        .raised_timer.fire = relay_check_raised_limit,
         .flow = *flow,
     };
     list_append(&relays->all, &made->node);
     relays->count++;
     relays->gateway->tcp_budget.connections++;
-    share_take(&relays->gateway->descriptors, relays->guest->number);
+    fair_share_take(&relays->gateway->descriptors, relays->guest->number);
     *relay = made;
     return 0;
 }
@@ -110,7 +110,7 @@ static void host_changed(int fd, unsigned events, void *context)
         relay->host_readable = true;
     if (events & (SHEAF_WRITABLE | SHEAF_FAILED))
         relay->host_writable = true;
-    if (relay->phase != RELAY_DIALLING_GUEST)
+    if (relay->phase != RELAY_CONNECTING_TO_GUEST)
         relay_wake(relay);
 }
 
@@ -149,15 +149,15 @@ void relay_close(struct relay *relay, int error)
     gateway_disarm(relays->gateway, &relay->timer);
     gateway_disarm(relays->gateway, &relay->probe_timer);
     gateway_disarm(relays->gateway, &relay->stall_timer);
-    gateway_disarm(relays->gateway, &relay->deep_timer);
+    gateway_disarm(relays->gateway, &relay->raised_timer);
     list_remove(&relay->errand.node);
-    list_remove(&relay->buffer_errand.node);
+    list_remove(&relay->queued_work.node);
     list_remove(&relay->node);
     relays->count--;
     relays->gateway->tcp_budget.connections--;
     relays->gateway->tcp_budget.for_hosts -= relay->backlog;
-    relays->gateway->tcp_budget.in_kernel -= relay->deep_size;
-    share_return(&relays->gateway->descriptors, relays->guest->number);
+    relays->gateway->tcp_budget.in_kernel -= relay->raised_size;
+    fair_share_return(&relays->gateway->descriptors, relays->guest->number);
     relay->phase = RELAY_CLOSED;
     relay_free_if_unused(relay);
 }

@@ -13,9 +13,9 @@
 #define GATEWAY_TCP_RELAY_H
 
 #include "event/loop.h"
-#include "gateway/policy/flow.h"
-#include "gateway/tcp/buffers.h"
-#include "gateway/tcp/windows.h"
+#include "gateway/policy/policy.h"
+#include "gateway/tcp/buffer_pool.h"
+#include "gateway/tcp/receive_window.h"
 #include "stack/proxy.h"
 
 #define RELAYS_MAX 60000             /* of one guest */
@@ -30,21 +30,22 @@ struct relays {
     struct slab slab;
     struct buffers buffers;
     size_t bytes_held; /* by all of them */
-    size_t bytes_held_by_proven;
-    struct list readers; /* errands of those that wait for room in the guest's share */
-    struct errand serve_readers;
-    struct timer readers_timer;
-    uint64_t readers_wait_from; /* until then none waits, since the share was not given back */
-    bool serves_readers;
-    uint64_t bytes_unloaded; /* into the host's kernel, since the caches were trimmed */
+    size_t bytes_held_for_readers;
+    struct list read_queue; /* errands of those that wait for room in the guest's share */
+    struct errand serve_read_queue;
+    struct timer read_queue_timer;
+    uint64_t
+        read_queue_paused_until; /* until then none waits, since the share was not given back */
+    bool is_serving_read_queue;
+    uint64_t bytes_flushed; /* into the host's kernel, since the caches were trimmed */
     struct windows windows;
-    uint64_t doubted_at;
-    struct timer doubt_timer;
+    uint64_t probing_since;
+    struct timer probing_timer;
 };
 
 enum relay_phase {
-    RELAY_DIALLING_HOST,
-    RELAY_DIALLING_GUEST,
+    RELAY_CONNECTING_TO_HOST,
+    RELAY_CONNECTING_TO_GUEST,
     RELAY_OPEN,
     RELAY_CLOSED, /* it waits for its buffers to come back */
 };
@@ -61,15 +62,16 @@ struct relay {
     bool host_hung_up : 1; /* and its error was not asked for yet */
     bool host_drained : 1; /* all that it sent was read, up to its end or its error */
     bool guest_readable : 1;
-    bool guest_ended : 1; /* its whole stream, and the end, were passed on */
-    bool streaming : 1;   /* the latest read from the host was long */
-    bool proven : 1;      /* the guest has taken much, so it has a reader */
-    bool unheard : 1;     /* the guest did not take all that the host sent */
-    bool traces : 1;      /* the host's socket queues ICMP errors while it connects */
-    bool limited : 1;     /* it has a limit on unsent bytes, which a short exchange never needs */
-    bool paused : 1;      /* the guest's window does not open */
-    bool released : 1;    /* that window no longer follows the host's socket */
-    bool was_refused : 1; /* by the guest, in one of its two families */
+    bool guest_ended : 1;        /* its whole stream, and the end, were passed on */
+    bool streaming : 1;          /* the latest read from the host was long */
+    bool has_reader : 1;         /* the guest has taken much, so it has a reader */
+    bool guest_missed_bytes : 1; /* the guest did not take all that the host sent */
+    bool queues_icmp_errors : 1; /* the host's socket queues ICMP errors while it connects */
+    bool has_unsent_limit : 1; /* it has a limit on unsent bytes, which a short exchange never needs
+                                */
+    bool paused : 1;           /* the guest's window does not open */
+    bool released : 1;         /* that window no longer follows the host's socket */
+    bool was_refused : 1;      /* by the guest, in one of its two families */
     bool sets_receive_buffer : 1; /* of the host's socket, in place of the kernel */
     int host_error;               /* the first, negated, like the next */
     int guest_error;
@@ -79,13 +81,13 @@ struct relay {
     uint64_t probed_at;       /* when a keep-alive was passed on; 0 once it is answered */
     struct timer probe_timer;
     struct timer stall_timer;
-    uint32_t path_rtt;   /* in microseconds; 0 until the host's socket first seems stalled */
-    uint32_t deep_size;  /* its part of the budget's `in_kernel` */
-    uint64_t deep_until; /* in `flow.bytes_out`; up to there the host's socket takes all it can */
-    struct timer deep_timer;
+    uint32_t path_rtt;     /* in microseconds; 0 until the host's socket first seems stalled */
+    uint32_t raised_size;  /* its part of the budget's `in_kernel` */
+    uint64_t raised_until; /* in `flow.bytes_out`; up to there the host's socket takes all it can */
+    struct timer raised_timer;
     uint64_t tuned_until; /* in `flow.bytes_in` */
     struct errand errand;
-    struct errand buffer_errand;
+    struct errand queued_work;
     struct window window;
     struct timer timer;
     uint64_t progress; /* any figure that changes while a failed relay delivers */
@@ -97,7 +99,7 @@ struct relay {
 
 static inline void relay_wake(struct relay *relay)
 {
-    guest_add_errand(relay->relays->guest, &relay->errand);
+    guest_defer(relay->relays->guest, &relay->errand);
 }
 
 /* Waking from sleep would take longer than a program nearby takes to answer. */
@@ -132,15 +134,15 @@ void relay_host_answered(struct relay *relay);
 
 /* For a relay that is dialling, after a refusal or on its timer. Each may close the relay. */
 void relay_guest_refused(struct relay *relay);
-void relay_check_presence(struct relay *relay);
+void relay_check_family(struct relay *relay);
 
 /* dial.c */
 void relay_prepare_host_socket(int fd);
 void relay_reset_on_close(int fd, bool reset);
-int relay_dial_host(struct relay *relay, const struct sheaf_endpoint *target);
+int relay_connect_host(struct relay *relay, const struct sheaf_endpoint *target);
 
 /* Returns how connecting ended. `reporter` is set if an ICMP error names it. */
-int relay_finish_dialling(struct relay *relay, struct sheaf_address *reporter);
+int relay_finish_connect(struct relay *relay, struct sheaf_address *reporter);
 
 /* to_host.c */
 void relay_guest_has_data(struct relay *relay);
@@ -158,7 +160,7 @@ void relay_limit_unsent(struct relay *relay);
 void relay_host_is_full(struct relay *relay);
 void relay_host_has_room(struct relay *relay);
 void relay_stalled(struct timer *timer);
-void relay_review_deep_queue(struct timer *timer);
+void relay_check_raised_limit(struct timer *timer);
 
 /* From now on the guest's window is an ordinary one of this size, and the caller empties it. */
 void relay_release_window(struct relay *relay, size_t size);
@@ -169,15 +171,15 @@ void relay_tune_receive_buffer(struct relay *relay);
 
 /* keepalive.c */
 void relay_pass_keepalive(struct relay *relay);
-void relay_look_for_answer(struct timer *timer);
+void relay_poll_keepalive(struct timer *timer);
 
 /* to_guest.c */
 void relay_to_guest(struct relay *relay);
-void relays_serve_readers(struct errand *errand);
+void relays_serve_read_queue(struct errand *errand);
 void relays_stop_waiting(struct timer *timer);
 
 /* ending.c. It may close the relay. */
-void relay_review(struct relay *relay);
+void relay_check_end(struct relay *relay);
 
 /*
  * Closes it now, with a reset for the guest. What was acknowledged to the guest still reaches the

@@ -17,7 +17,7 @@
 #define KEEPALIVE (300 * SECOND)
 #define KEEPALIVE_INTERVAL (5 * SECOND)
 #define KEEPALIVE_PROBES 180
-#define DOUBT_TIME (120 * SECOND) /* for a machine to boot */
+#define PROBING_TIME (120 * SECOND) /* for a machine to boot */
 
 int relays_new_socket(struct relays *relays, struct sheaf_socket **socket)
 {
@@ -42,20 +42,20 @@ static void set_keepalives(struct relays *relays, uint64_t idle_time)
     }
 }
 
-static void end_doubt(struct timer *timer)
+static void end_probing(struct timer *timer)
 {
-    set_keepalives(CONTAINER_OF(timer, struct relays, doubt_timer), KEEPALIVE);
+    set_keepalives(CONTAINER_OF(timer, struct relays, probing_timer), KEEPALIVE);
 }
 
 /* A guest can bring this about at will, and it takes time. */
-void relays_doubt(struct relays *relays)
+void relays_probe_idle(struct relays *relays)
 {
     const uint64_t now = sheaf_now();
-    if (!relays->count || now < relays->doubted_at + SECOND)
+    if (!relays->count || now < relays->probing_since + SECOND)
         return;
-    relays->doubted_at = now;
+    relays->probing_since = now;
     set_keepalives(relays, KEEPALIVE_INTERVAL);
-    gateway_arm(relays->gateway, &relays->doubt_timer, DOUBT_TIME);
+    gateway_arm(relays->gateway, &relays->probing_timer, PROBING_TIME);
 }
 
 void relays_abandon(struct relays *relays)
@@ -66,7 +66,7 @@ void relays_abandon(struct relays *relays)
             relay_close(relay, -ECONNRESET);
         } else if (!relay->guest_error) {
             relay->guest_error = -ECONNRESET;
-            relay->unheard |= relay->bytes_held > 0;
+            relay->guest_missed_bytes |= relay->bytes_held > 0;
             relay_wake(relay);
         }
     }
@@ -78,10 +78,10 @@ int relays_new(struct guest *guest, struct relays **relays)
     if (!made)
         return -ENOMEM;
     *made = (struct relays){.guest = guest, .gateway = guest->gateway};
-    made->doubt_timer.fire = end_doubt;
-    made->serve_readers.run = relays_serve_readers;
-    made->readers_timer.fire = relays_stop_waiting;
-    list_init(&made->readers);
+    made->probing_timer.fire = end_probing;
+    made->serve_read_queue.run = relays_serve_read_queue;
+    made->read_queue_timer.fire = relays_stop_waiting;
+    list_init(&made->read_queue);
     list_init(&made->all);
     slab_init(&made->slab, &guest->gateway->runtime.memory, sizeof(struct relay), IDLE_RELAYS);
     buffers_init(&made->buffers, guest);
@@ -122,9 +122,9 @@ void relays_free(struct relays *relays)
 {
     if (!relays)
         return;
-    gateway_disarm(relays->gateway, &relays->doubt_timer);
-    gateway_disarm(relays->gateway, &relays->readers_timer);
-    list_remove(&relays->serve_readers.node);
+    gateway_disarm(relays->gateway, &relays->probing_timer);
+    gateway_disarm(relays->gateway, &relays->read_queue_timer);
+    list_remove(&relays->serve_read_queue.node);
     buffers_destroy(&relays->buffers);
     slab_destroy(&relays->slab);
     free(relays);
@@ -136,7 +136,7 @@ void relays_drain(struct relays *relays, gateway_closing_test *is_closing, void 
         struct relay *relay = CONTAINER_OF(node, struct relay, node);
         struct sheaf_endpoint peer;
         struct sheaf_endpoint guest;
-        if (relay->phase == RELAY_DIALLING_HOST || relay->guest_ended || relay->guest_error ||
+        if (relay->phase == RELAY_CONNECTING_TO_HOST || relay->guest_ended || relay->guest_error ||
             relay->host_error)
             continue;
         sheaf_socket_endpoints(relay->socket, &peer, &guest);

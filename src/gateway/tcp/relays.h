@@ -20,7 +20,7 @@ bool relays_reset_one(struct relays *relays);
 void relays_abandon(struct relays *relays);
 
 /* The guest may have been restarted, so for a while idle connections are probed. */
-void relays_doubt(struct relays *relays);
+void relays_probe_idle(struct relays *relays);
 
 /* After the stack was freed. Copes with NULL. */
 void relays_free(struct relays *relays);

@@ -15,9 +15,9 @@
 #define STALL_TIME (100 * MILLISECOND)
 
 /* A deep queue gets an eighth of what is left of eight budgets, up to Linux's own limit. */
-#define DEEP_SHARES 8
-#define DEEP_SIZE_MAX (4 * MIB)
-#define DEEP_REVIEW_INTERVAL SECOND
+#define RAISED_SHARES 8
+#define RAISED_SIZE_MAX (4 * MIB)
+#define RAISED_CHECK_INTERVAL SECOND
 
 #define TRIM_SIZE MIB
 #define TRIMS_TO_EMPTY 3 /* the first notes what is idle, and slabs empty into the heap */
@@ -34,9 +34,9 @@ static void set_unsent_max(int fd, int size)
 
 void relay_limit_unsent(struct relay *relay)
 {
-    relay->limited = true;
+    relay->has_unsent_limit = true;
     const int usual = relay->window.is_bulk ? BULK_UNSENT_MAX : UNSENT_MAX;
-    set_unsent_max(relay->fd, relay->flow.bytes_out < relay->deep_until ? INT_MAX : usual);
+    set_unsent_max(relay->fd, relay->flow.bytes_out < relay->raised_until ? INT_MAX : usual);
 }
 
 /* Each try makes the socket seem writable, so what was refused is not tried again by itself. */
@@ -51,11 +51,11 @@ static void push_to_kernel(struct relay *relay)
 }
 
 /* The stack's output must be held, or the push would open the window before it is paused. */
-static void unload(struct relay *relay)
+static void flush_backlog(struct relay *relay)
 {
     const uint32_t before = relay->backlog;
     push_to_kernel(relay);
-    relay->relays->bytes_unloaded += before - relay->backlog;
+    relay->relays->bytes_flushed += before - relay->backlog;
     if (relay->backlog && relays_are_over_budget(relay->relays)) {
         stack_drop_unacknowledged(relay->socket);
         relay_count_backlog(relay);
@@ -66,32 +66,32 @@ static void unload(struct relay *relay)
     relay->backlog_refused = relay->backlog;
 }
 
-static void deepen_queue(struct relay *relay)
+static void raise_unsent_limit(struct relay *relay)
 {
     struct gateway *gateway = relay->relays->gateway;
     struct tcp_budget *budget = &gateway->tcp_budget;
-    const size_t size = MIN(budget->size - budget->in_kernel / DEEP_SHARES, DEEP_SIZE_MAX);
-    if (relay->deep_size || size < BULK_UNSENT_MAX)
+    const size_t size = MIN(budget->size - budget->in_kernel / RAISED_SHARES, RAISED_SIZE_MAX);
+    if (relay->raised_size || size < BULK_UNSENT_MAX)
         return;
-    relay->deep_size = (uint32_t)size;
-    relay->deep_until = relay->flow.bytes_out + size;
+    relay->raised_size = (uint32_t)size;
+    relay->raised_until = relay->flow.bytes_out + size;
     budget->in_kernel += size;
     relay_enlarge_send_buffer(relay, size);
-    gateway_arm(gateway, &relay->deep_timer, DEEP_REVIEW_INTERVAL);
+    gateway_arm(gateway, &relay->raised_timer, RAISED_CHECK_INTERVAL);
 }
 
-void relay_review_deep_queue(struct timer *timer)
+void relay_check_raised_limit(struct timer *timer)
 {
-    struct relay *relay = CONTAINER_OF(timer, struct relay, deep_timer);
+    struct relay *relay = CONTAINER_OF(timer, struct relay, raised_timer);
     struct gateway *gateway = relay->relays->gateway;
     int unsent = 0;
     if (relay->fd >= 0 && ioctl(relay->fd, SIOCOUTQNSD, &unsent) == 0 && unsent > (int)UNSENT_MAX) {
-        gateway_arm(gateway, timer, DEEP_REVIEW_INTERVAL);
+        gateway_arm(gateway, timer, RAISED_CHECK_INTERVAL);
         return;
     }
-    gateway->tcp_budget.in_kernel -= relay->deep_size;
-    relay->deep_size = 0;
-    relay->deep_until = 0;
+    gateway->tcp_budget.in_kernel -= relay->raised_size;
+    relay->raised_size = 0;
+    relay->raised_until = 0;
     if (relay->fd >= 0)
         relay_limit_unsent(relay);
 }
@@ -99,9 +99,9 @@ void relay_review_deep_queue(struct timer *timer)
 /* Each guest has its own caches, so those of many that stall in turn would add up. */
 static void trim_caches(struct relays *relays)
 {
-    if (!gateway_is_shared(relays->gateway) || relays->bytes_unloaded < TRIM_SIZE)
+    if (!gateway_is_shared(relays->gateway) || relays->bytes_flushed < TRIM_SIZE)
         return;
-    relays->bytes_unloaded = 0;
+    relays->bytes_flushed = 0;
     for (int i = 0; i < TRIMS_TO_EMPTY; i++)
         memory_trim(&stack_pool(relays->guest->stack)->runtime->memory);
 }
@@ -128,9 +128,9 @@ void relay_stalled(struct timer *timer)
         return;
     stack_hold_output(stack);
     window_restart(&relay->relays->windows, &relay->window);
-    deepen_queue(relay);
+    raise_unsent_limit(relay);
     relay->backlog_refused = 0;
-    unload(relay);
+    flush_backlog(relay);
     relay_limit_unsent(relay);
     stack_release_output(stack);
     trim_caches(relay->relays);
@@ -158,7 +158,7 @@ void relay_host_is_full(struct relay *relay)
     if (relay->backlog > relay->backlog_refused && !timer_is_armed(&relay->stall_timer))
         gateway_arm(relays->gateway, &relay->stall_timer, stall_time(relay));
     if (relays_are_near_budget(relays))
-        unload(relay);
+        flush_backlog(relay);
 }
 
 void relay_host_has_room(struct relay *relay)

@@ -8,17 +8,17 @@
 #include "gateway/tcp/relay.h"
 #include "stack/unpublished.h"
 
-#define TURN_SIZE MIB /* what one relay reads before the others have their turn */
+#define READ_SIZE_MAX MIB /* what one relay reads before the others have their turn */
 #define STREAMING_LENGTH (16 * KIB)
 #define FRAME_SIZE (64 * KIB)
-#define RUNGS_MAX 16
+#define BUFFERS_PER_READ 16
 
 /* What a connection's buffers may hold, as the budget fills. */
 #define HELD_MAX (4 * MIB)
 #define HELD_REDUCED (128 * KIB) /* two frames, since a guest delays the ACK for one */
 #define HELD_MIN (16 * KIB)
 #define GUEST_SHARES 11
-#define PROVEN_LENGTH (512 * KIB) /* more than the kernel of a stalled reader takes */
+#define READER_LENGTH (512 * KIB) /* more than the kernel of a stalled reader takes */
 
 /* If the guest gives back no room for this long, nobody waits for room for a while. */
 #define WAIT_MAX (20 * MILLISECOND)
@@ -26,8 +26,8 @@
 
 /* A read's length is known only afterwards, so it is offered buffers of rising size. */
 struct ladder {
-    struct buffer *buffers[RUNGS_MAX];
-    struct iovec vector[RUNGS_MAX];
+    struct buffer *buffers[BUFFERS_PER_READ];
+    struct iovec vector[BUFFERS_PER_READ];
     size_t count;
 };
 
@@ -50,12 +50,13 @@ static size_t allowance(const struct relay *relay)
     const struct tcp_budget *budget = &relays->gateway->tcp_budget;
     const size_t share = guest_share(relays);
     const size_t others =
-        (relay->proven ? relays->bytes_held_by_proven : relays->bytes_held) - relay->bytes_held;
+        (relay->has_reader ? relays->bytes_held_for_readers : relays->bytes_held) -
+        relay->bytes_held;
     size_t most = MIN(share - MIN(others, share), HELD_MAX);
     if (most < HELD_REDUCED) {
         const size_t limit = budget->size / 2 * 3;
         const bool has_room =
-            budget->for_guests < (relay->proven ? tcp_budget_extended(budget, limit) : limit);
+            budget->for_guests < (relay->has_reader ? tcp_budget_extended(budget, limit) : limit);
         most = has_room ? HELD_REDUCED : HELD_MIN;
     }
     return most - MIN(relay->bytes_held, most);
@@ -63,56 +64,56 @@ static size_t allowance(const struct relay *relay)
 
 static bool must_wait(const struct relays *relays)
 {
-    return relays->bytes_held_by_proven + TURN_SIZE > guest_share(relays) &&
-           relays->gateway->runtime.now >= relays->readers_wait_from;
+    return relays->bytes_held_for_readers + READ_SIZE_MAX > guest_share(relays) &&
+           relays->gateway->runtime.now >= relays->read_queue_paused_until;
 }
 
 /*
  * Many fast connections take turns at long reads, which cost far less than a short one for each.
  * A link with a delay needs more in flight than that would leave.
  */
-static bool awaits_turn(struct relay *relay)
+static bool joins_read_queue(struct relay *relay)
 {
     struct relays *relays = relay->relays;
-    const bool is_first = relays->serves_readers || list_is_empty(&relays->readers);
-    if (!relay->proven || !relay->streaming || (is_first && !must_wait(relays)))
+    const bool is_first = relays->is_serving_read_queue || list_is_empty(&relays->read_queue);
+    if (!relay->has_reader || !relay->streaming || (is_first && !must_wait(relays)))
         return false;
     struct sheaf_tcp_info info = {.size = sizeof info};
     sheaf_tcp_info(relay->socket, &info);
     if (info.min_rtt >= FAR_RTT)
         return false;
-    if (list_is_empty(&relays->readers))
-        gateway_arm(relays->gateway, &relays->readers_timer, WAIT_MAX);
-    if (!list_is_linked(&relay->buffer_errand.node))
-        list_append(&relays->readers, &relay->buffer_errand.node);
+    if (list_is_empty(&relays->read_queue))
+        gateway_arm(relays->gateway, &relays->read_queue_timer, WAIT_MAX);
+    if (!list_is_linked(&relay->queued_work.node))
+        list_append(&relays->read_queue, &relay->queued_work.node);
     return true;
 }
 
-void relays_serve_readers(struct errand *errand)
+void relays_serve_read_queue(struct errand *errand)
 {
-    struct relays *relays = CONTAINER_OF(errand, struct relays, serve_readers);
-    relays->serves_readers = true;
-    while (!list_is_empty(&relays->readers) && !must_wait(relays)) {
-        struct errand *reader = CONTAINER_OF(list_pop(&relays->readers), struct errand, node);
-        gateway_arm(relays->gateway, &relays->readers_timer, WAIT_MAX);
+    struct relays *relays = CONTAINER_OF(errand, struct relays, serve_read_queue);
+    relays->is_serving_read_queue = true;
+    while (!list_is_empty(&relays->read_queue) && !must_wait(relays)) {
+        struct errand *reader = CONTAINER_OF(list_pop(&relays->read_queue), struct errand, node);
+        gateway_arm(relays->gateway, &relays->read_queue_timer, WAIT_MAX);
         reader->run(reader);
-        if (guest_turn_is_over(relays->guest)) {
-            guest_add_errand(relays->guest, errand);
+        if (guest_slice_is_over(relays->guest)) {
+            guest_defer(relays->guest, errand);
             break;
         }
     }
-    relays->serves_readers = false;
+    relays->is_serving_read_queue = false;
 }
 
 void relays_stop_waiting(struct timer *timer)
 {
-    struct relays *relays = CONTAINER_OF(timer, struct relays, readers_timer);
-    if (list_is_empty(&relays->readers))
+    struct relays *relays = CONTAINER_OF(timer, struct relays, read_queue_timer);
+    if (list_is_empty(&relays->read_queue))
         return;
     if (must_wait(relays))
-        relays->readers_wait_from = relays->gateway->runtime.now + WAIT_PAUSE;
+        relays->read_queue_paused_until = relays->gateway->runtime.now + WAIT_PAUSE;
     gateway_arm(relays->gateway, timer, WAIT_MAX);
-    guest_add_errand(relays->guest, &relays->serve_readers);
+    guest_defer(relays->guest, &relays->serve_read_queue);
 }
 
 static void set_held(struct relay *relay, size_t held)
@@ -120,12 +121,12 @@ static void set_held(struct relay *relay, size_t held)
     struct relays *relays = relay->relays;
     relays->bytes_held += held - relay->bytes_held;
     relays->gateway->tcp_budget.for_guests += held - relay->bytes_held;
-    if (relay->proven)
-        relays->bytes_held_by_proven -= relay->bytes_held;
+    if (relay->has_reader)
+        relays->bytes_held_for_readers -= relay->bytes_held;
     relay->bytes_held = held;
-    relay->proven = relay->flow.bytes_in >= PROVEN_LENGTH + held || relay->proven;
-    if (relay->proven)
-        relays->bytes_held_by_proven += held;
+    relay->has_reader = relay->flow.bytes_in >= READER_LENGTH + held || relay->has_reader;
+    if (relay->has_reader)
+        relays->bytes_held_for_readers += held;
 }
 
 static void written(const struct sheaf_completion *completion, void *context)
@@ -134,10 +135,10 @@ static void written(const struct sheaf_completion *completion, void *context)
     struct relay *relay = buffer->holder;
     set_held(relay, relay->bytes_held - buffer->capacity);
     buffers_put(&relay->relays->buffers, buffer);
-    if (!list_is_empty(&relay->relays->readers))
-        guest_add_errand(relay->relays->guest, &relay->relays->serve_readers);
+    if (!list_is_empty(&relay->relays->read_queue))
+        guest_defer(relay->relays->guest, &relay->relays->serve_read_queue);
     if (completion->result < 0)
-        relay->unheard = true;
+        relay->guest_missed_bytes = true;
     if (relay->phase == RELAY_CLOSED)
         relay_free_if_unused(relay);
     else if (relay->host_readable || relay->host_error)
@@ -145,14 +146,14 @@ static void written(const struct sheaf_completion *completion, void *context)
 }
 
 /* Without a single buffer, the relay joins the line for one. */
-static bool raise_ladder(struct relay *relay, size_t length, struct ladder *ladder)
+static bool take_buffers(struct relay *relay, size_t length, struct ladder *ladder)
 {
     struct buffers *buffers = &relay->relays->buffers;
     enum buffer_size size = BUFFER_SMALL;
     if (relay->streaming)
         size = length > HELD_MIN ? BUFFER_LARGE : BUFFER_MEDIUM;
-    const size_t rungs = relay->streaming ? RUNGS_MAX : BUFFER_SIZE_COUNT;
-    for (ladder->count = 0; length && ladder->count < rungs; ladder->count++) {
+    const size_t most_buffers = relay->streaming ? BUFFERS_PER_READ : BUFFER_SIZE_COUNT;
+    for (ladder->count = 0; length && ladder->count < most_buffers; ladder->count++) {
         struct buffer *buffer = buffers_take(buffers, size);
         if (!buffer)
             break;
@@ -163,7 +164,7 @@ static bool raise_ladder(struct relay *relay, size_t length, struct ladder *ladd
         size = size == BUFFER_SMALL ? BUFFER_MEDIUM : BUFFER_LARGE;
     }
     if (!ladder->count)
-        buffers_await(buffers, size, &relay->buffer_errand);
+        buffers_await(buffers, size, &relay->queued_work);
     return ladder->count > 0;
 }
 
@@ -172,11 +173,11 @@ static void lose_bytes(struct relay *relay, int error)
 {
     relay->host_error = error;
     relay->host_drained = true;
-    relay->unheard = true;
+    relay->guest_missed_bytes = true;
 }
 
 /* Posts the rungs that `length` bytes reached, and gives the others back. */
-static void post_ladder(struct relay *relay, const struct ladder *ladder, size_t length)
+static void post_buffers(struct relay *relay, const struct ladder *ladder, size_t length)
 {
     size_t posted = 0;
     for (; length; posted++) {
@@ -212,13 +213,13 @@ static void take_end(struct relay *relay, int error)
 static size_t read_once(struct relay *relay, size_t room)
 {
     struct ladder ladder;
-    if (!raise_ladder(relay, room, &ladder))
+    if (!take_buffers(relay, room, &ladder))
         return 0;
     struct msghdr message = {.msg_iov = ladder.vector, .msg_iovlen = ladder.count};
     const ssize_t result = recvmsg(relay->fd, &message, 0);
     const int error = result < 0 ? -errno : 0;
     const size_t length = result < 0 ? 0 : (size_t)result;
-    post_ladder(relay, &ladder, length);
+    post_buffers(relay, &ladder, length);
     if (length >= STREAMING_LENGTH && relay->flow.bytes_in >= relay->tuned_until)
         relay_tune_receive_buffer(relay);
     if (length && !relay->streaming)
@@ -239,15 +240,15 @@ void relay_to_guest(struct relay *relay)
         return;
     size_t done = 0;
     while (relay->host_readable && !relay->host_drained) {
-        if (done >= TURN_SIZE / 2) {
+        if (done >= READ_SIZE_MAX / 2) {
             relay_wake(relay);
             return;
         }
-        const size_t most = MIN(allowance(relay), TURN_SIZE);
+        const size_t most = MIN(allowance(relay), READ_SIZE_MAX);
         if (!most || (relay->streaming && relay->bytes_held && most < FRAME_SIZE))
             return;
         const size_t room = MIN(stack_peer_window_room(relay->socket, MAX(most, FRAME_SIZE)), most);
-        if (!room || awaits_turn(relay))
+        if (!room || joins_read_queue(relay))
             return;
         const size_t length = read_once(relay, room);
         if (!length)

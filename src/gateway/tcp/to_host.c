@@ -78,7 +78,7 @@ bool relay_send_backlog(struct relay *relay)
 
 static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size_t count)
 {
-    if (!relay->limited && relay->flow.bytes_out + relay->backlog > MESSAGE_LENGTH_MAX)
+    if (!relay->has_unsent_limit && relay->flow.bytes_out + relay->backlog > MESSAGE_LENGTH_MAX)
         relay_limit_unsent(relay);
     const size_t sent = send_spans(relay, spans, count);
     if (!sent)
@@ -90,7 +90,7 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
         window_use(&relay->relays->windows, &relay->window, sent, relay->backlog, sheaf_now());
     const uint64_t passed = relay->flow.bytes_out;
     if (relay->window.is_bulk != was_bulk ||
-        (passed >= relay->deep_until && passed - sent < relay->deep_until))
+        (passed >= relay->raised_until && passed - sent < relay->raised_until))
         relay_limit_unsent(relay);
     relay_host_has_room(relay);
     sheaf_consume(relay->socket, sent);

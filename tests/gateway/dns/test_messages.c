@@ -161,33 +161,33 @@ static void the_reply_has_the_clients_id_case_and_edns(void **state)
 #define COOKIE "\0\012\0\2hi"
 #define STALE "\0\017\0\2\0\3"
 #define SHOUTED "\3WWW\4test\0\0\1\0\1"
-    static const char upstream[] = "id\201\200\0\1\0\1\0\0\0\1" QUESTION A(ASKED, "\1")
+    static const char forwarder[] = "id\201\200\0\1\0\1\0\0\0\1" QUESTION A(ASKED, "\1")
         OPT("\2\0", "\0\0\0\0", "\014") COOKIE STALE;
     uint8_t reply[DNS_DATAGRAM_SIZE];
     struct dns_query query = parsed(BYTES(ASKING("\0") SHOUTED));
     (void)state;
-    assert_bytes(reply, reply_to(&query, BYTES(upstream), reply),
+    assert_bytes(reply, reply_to(&query, BYTES(forwarder), reply),
                  BYTES(TELLING("\1", "\0") SHOUTED A(ASKED, "\1")));
     query = parsed(BYTES(ASKING("\1") SHOUTED PLAIN_OPT));
     assert_bytes(
-        reply, reply_to(&query, BYTES(upstream), reply),
+        reply, reply_to(&query, BYTES(forwarder), reply),
         BYTES(TELLING("\1", "\1") SHOUTED A(ASKED, "\1") OPT("\4\320", "\0\0\0\0", "\6") STALE));
 }
 
 static void a_long_reply_sheds_its_extras_and_then_is_truncated(void **state)
 {
-    static const char upstream[] = TELLING("\1", "\1") QUESTION A(ASKED, "\1") A(OTHER, "\2");
+    static const char forwarder[] = TELLING("\1", "\1") QUESTION A(ASKED, "\1") A(OTHER, "\2");
     uint8_t reply[DNS_DATAGRAM_SIZE];
     struct dns_query query = parsed(BYTES(ASKING("\0") QUESTION));
     (void)state;
     assert_int_equal(query.reply_limit, 512);
-    query.reply_limit = sizeof upstream - 1;
-    assert_bytes(reply, reply_to(&query, BYTES(upstream), reply), BYTES(upstream));
+    query.reply_limit = sizeof forwarder - 1;
+    assert_bytes(reply, reply_to(&query, BYTES(forwarder), reply), BYTES(forwarder));
     query.reply_limit--;
-    const size_t length = reply_to(&query, BYTES(upstream), reply);
+    const size_t length = reply_to(&query, BYTES(forwarder), reply);
     assert_bytes(reply, length, BYTES(TELLING("\1", "\0") QUESTION A(ASKED, "\1")));
     query.reply_limit = length - 1;
-    assert_bytes(reply, reply_to(&query, BYTES(upstream), reply),
+    assert_bytes(reply, reply_to(&query, BYTES(forwarder), reply),
                  BYTES(HEADER("\203\200", "\0", "\0", "\0") QUESTION));
 }
 

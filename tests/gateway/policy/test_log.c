@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "gateway/policy/fixture.h"
 #include "gateway/policy/lookup.h"
-#include "gateway/policy/rig.h"
 
 /* Checks the next line, but for its time and duration. */
 static void expect_line(FILE *file, const char *expected)
@@ -31,25 +31,25 @@ static void expect_line(FILE *file, const char *expected)
 static void each_outcome_has_its_line(void **state)
 {
     FILE *file = tmpfile();
-    struct rig *rig = rig_new(fileno(file));
+    struct fixture *fixture = fixture_new(fileno(file));
     (void)state;
-    rig_allow(rig, "example.org:443");
-    rig_answer(rig, "example.org", "192.0.2.1");
+    fixture_allow(fixture, "example.org:443");
+    fixture_answer(fixture, "example.org", "192.0.2.1");
     static const int errors[] = {0, -EMFILE, -ECONNRESET};
     for (size_t i = 0; i < ARRAY_LENGTH(errors); i++) {
-        struct flow flow = rig_flow(FLOW_TCP, "192.0.2.1", 443);
-        assert_int_equal(flow_start_out(&rig->gateway, &flow, &rig->target), 0);
+        struct flow flow = fixture_flow(FLOW_TCP, "192.0.2.1", 443);
+        assert_int_equal(flow_start_out(&fixture->gateway, &flow, &fixture->target), 0);
         flow.bytes_out = 7;
         flow.bytes_in = UINT64_C(5000000000);
-        flow_end(&rig->gateway, &flow, errors[i]);
+        flow_end(&fixture->gateway, &flow, errors[i]);
     }
-    struct flow inbound = rig_flow(FLOW_UDP, "2001:db8::1", 9);
+    struct flow inbound = fixture_flow(FLOW_UDP, "2001:db8::1", 9);
     inbound.inbound = true;
-    flow_start_in(&rig->gateway, &inbound);
-    flow_end(&rig->gateway, &inbound, 0);
-    rig_try(rig, FLOW_PING, "192.0.2.2", 0);
-    policy_admit_lookup(&rig->gateway, 1, "a\\034.example", 5);
-    rig_free(rig);
+    flow_start_in(&fixture->gateway, &inbound);
+    flow_end(&fixture->gateway, &inbound, 0);
+    fixture_try(fixture, FLOW_PING, "192.0.2.2", 0);
+    policy_admit_lookup(&fixture->gateway, 1, "a\\034.example", 5);
+    fixture_free(fixture);
 
     rewind(file);
 #define FLOW "[\"10.0.2.100\",\"out\",\"tcp\",\"example.org\",\"192.0.2.1\",443,40000,"
@@ -69,13 +69,13 @@ static void each_outcome_has_its_line(void **state)
 static void a_full_disk_is_told_once(void **state)
 {
     const int fd = open("/dev/full", O_WRONLY);
-    struct rig *rig = rig_new(fd);
+    struct fixture *fixture = fixture_new(fd);
     (void)state;
     for (unsigned i = 0; i < 6000; i++)
-        assert_true(rig_passes(rig, "192.0.2.1", 80));
-    assert_int_equal(rig->told_count, 1);
-    assert_non_null(strstr(rig->told.text, strerror(ENOSPC)));
-    rig_free(rig);
+        assert_true(fixture_passes(fixture, "192.0.2.1", 80));
+    assert_int_equal(fixture->report_count, 1);
+    assert_non_null(strstr(fixture->told.text, strerror(ENOSPC)));
+    fixture_free(fixture);
     close(fd);
 }
 
@@ -89,16 +89,16 @@ static void a_slow_reader_gets_every_line_whole(void **state)
     int ends[2];
     (void)state;
     assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
-    struct rig *rig = rig_new(ends[1]);
-    struct runtime *runtime = &rig->gateway.runtime;
+    struct fixture *fixture = fixture_new(ends[1]);
+    struct runtime *runtime = &fixture->gateway.runtime;
     for (unsigned i = 0; i < FLOWS; i++)
-        assert_true(rig_passes(rig, "192.0.2.1", 80));
+        assert_true(fixture_passes(fixture, "192.0.2.1", 80));
     for (ssize_t got; (got = read(ends[0], text + length, 5000)) > 0; length += (size_t)got) {
         runtime->now = MAX(runtime->now, sheaf_now()) + SECOND;
         timer_wheel_run(&runtime->timers, runtime->now);
     }
-    assert_int_equal(rig->told_count, 0);
-    rig_free(rig);
+    assert_int_equal(fixture->report_count, 0);
+    fixture_free(fixture);
     FILE *file = fmemopen(text, length, "r");
     for (unsigned i = 0; i < FLOWS; i++)
         expect_line(

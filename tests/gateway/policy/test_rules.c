@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/prng.h"
+#include "gateway/policy/fixture.h"
 #include "gateway/policy/match.h"
-#include "gateway/policy/rig.h"
-#include "gateway/policy/rule.h"
+#include "gateway/policy/rule_parser.h"
 
 #define TCP (1U << FLOW_TCP)
 #define UDP (1U << FLOW_UDP)
@@ -127,14 +127,14 @@ static void a_bad_rule_gets_its_cure(void **state)
 
 static void a_wildcard_covers_every_depth_but_not_its_suffix(void **state)
 {
-    struct rig *rig = rig_new(-1);
+    struct fixture *fixture = fixture_new(-1);
     (void)state;
-    rig_allow(rig, "*.example.org:443");
-    rig_allow(rig, "a.example.org:80");
-    assert_true(rules_match_name(rig->rules, "x.y.example.org", FLOW_TCP, 443));
-    assert_true(rules_match_name(rig->rules, "a.example.org", FLOW_TCP, 443));
-    assert_true(rules_match_name(rig->rules, "a.example.org", FLOW_TCP, 80));
-    assert_false(rules_match_name(rig->rules, "b.a.example.org", FLOW_TCP, 80));
+    fixture_allow(fixture, "*.example.org:443");
+    fixture_allow(fixture, "a.example.org:80");
+    assert_true(rules_match_name(fixture->rules, "x.y.example.org", FLOW_TCP, 443));
+    assert_true(rules_match_name(fixture->rules, "a.example.org", FLOW_TCP, 443));
+    assert_true(rules_match_name(fixture->rules, "a.example.org", FLOW_TCP, 80));
+    assert_false(rules_match_name(fixture->rules, "b.a.example.org", FLOW_TCP, 80));
     static const char *const others[] = {"example.org",
                                          "badexample.org",
                                          "a.example.org.net",
@@ -143,11 +143,11 @@ static void a_wildcard_covers_every_depth_but_not_its_suffix(void **state)
                                          "a\\000.example.org",
                                          "."};
     for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
-        assert_int_equal(rules_grant(rig->rules, others[i]), 0);
-    rig_allow(rig, "*:22");
-    assert_true(rules_match_name(rig->rules, "org", FLOW_TCP, 22));
-    assert_true(rules_match_name(rig->rules, "a.example.org", FLOW_TCP, 22));
-    rig_free(rig);
+        assert_int_equal(rules_port_digest(fixture->rules, others[i]), 0);
+    fixture_allow(fixture, "*:22");
+    assert_true(rules_match_name(fixture->rules, "org", FLOW_TCP, 22));
+    assert_true(rules_match_name(fixture->rules, "a.example.org", FLOW_TCP, 22));
+    fixture_free(fixture);
 }
 
 static void port_sets_agree_with_a_bitmap(void **state)
@@ -179,33 +179,34 @@ static void a_hundred_thousand_rules_each_keep_their_meaning(void **state)
     enum {
         EACH_KIND = 50000
     };
-    struct rig *rig = rig_new(-1);
+    struct fixture *fixture = fixture_new(-1);
     char text[64];
     (void)state;
     for (unsigned i = 1; i <= EACH_KIND; i++) {
         snprintf(text, sizeof text, "*.n%u.example:%u", i, i);
-        rig_allow(rig, text);
+        fixture_allow(fixture, text);
         snprintf(text, sizeof text, "[2001:db8:%x::/%u]:%u", i, 48 + i % 81, i);
-        rig_allow(rig, text);
+        fixture_allow(fixture, text);
     }
     for (unsigned i = 1; i <= EACH_KIND; i += 97) {
         snprintf(text, sizeof text, "a.n%u.example", i);
-        assert_true(rules_match_name(rig->rules, text, FLOW_TCP, i));
-        assert_false(rules_match_name(rig->rules, text, FLOW_TCP, i + 1));
+        assert_true(rules_match_name(fixture->rules, text, FLOW_TCP, i));
+        assert_false(rules_match_name(fixture->rules, text, FLOW_TCP, i + 1));
         snprintf(text, sizeof text, "2001:db8:%x::", i);
-        assert_true(rig_passes(rig, text, i));
-        assert_false(rig_passes(rig, text, i + 1));
+        assert_true(fixture_passes(fixture, text, i));
+        assert_false(fixture_passes(fixture, text, i + 1));
     }
-    rig_free(rig);
+    fixture_free(fixture);
 }
 
-static int allow_bytes(struct rig *rig, const char *bytes, size_t length, struct failure *failure)
+static int allow_bytes(struct fixture *fixture, const char *bytes, size_t length,
+                       struct failure *failure)
 {
     char path[32];
     const int fd = memfd_create("rules", 0);
     assert_int_equal(write(fd, bytes, length), length);
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    const int result = rules_allow_file(rig->rules, path, failure);
+    const int result = rules_allow_file(fixture->rules, path, failure);
     close(fd);
     return result;
 }
@@ -222,13 +223,13 @@ static void a_file_reads_the_same_however_it_was_saved(void **state)
     };
     (void)state;
     for (size_t i = 0; i < ARRAY_LENGTH(files); i++) {
-        struct rig *rig = rig_new(-1);
+        struct fixture *fixture = fixture_new(-1);
         struct failure failure;
-        assert_int_equal(allow_bytes(rig, files[i], strlen(files[i]), &failure), 0);
-        assert_true(rules_match_name(rig->rules, "a.example", FLOW_TCP, 443));
-        assert_int_equal(rules_grant(rig->rules, "b.example"), 0);
-        assert_true(rig_passes(rig, "192.0.2.255", 1));
-        rig_free(rig);
+        assert_int_equal(allow_bytes(fixture, files[i], strlen(files[i]), &failure), 0);
+        assert_true(rules_match_name(fixture->rules, "a.example", FLOW_TCP, 443));
+        assert_int_equal(rules_port_digest(fixture->rules, "b.example"), 0);
+        assert_true(fixture_passes(fixture, "192.0.2.255", 1));
+        fixture_free(fixture);
     }
 }
 
@@ -237,24 +238,24 @@ static void a_bad_file_is_named_with_its_line(void **state)
     static const char bad[] = "# rules\r\n\r\na.example\r\nb.example:http\r\n";
     static const char wide[] = "a\0b\0\n\0";
     char long_line[3 * RULE_TEXT_MAX];
-    struct rig *rig = rig_new(-1);
+    struct fixture *fixture = fixture_new(-1);
     struct failure failure;
     (void)state;
-    assert_int_equal(allow_bytes(rig, "", 0, &failure), 0);
-    assert_false(rig_passes(rig, "192.0.2.1", 80));
-    assert_int_equal(allow_bytes(rig, bad, strlen(bad), &failure), -EINVAL);
+    assert_int_equal(allow_bytes(fixture, "", 0, &failure), 0);
+    assert_false(fixture_passes(fixture, "192.0.2.1", 80));
+    assert_int_equal(allow_bytes(fixture, bad, strlen(bad), &failure), -EINVAL);
     assert_non_null(strstr(failure.text, ":4: bad rule 'b.example:http'"));
-    assert_int_equal(allow_bytes(rig, wide, sizeof wide - 1, &failure), -EINVAL);
+    assert_int_equal(allow_bytes(fixture, wide, sizeof wide - 1, &failure), -EINVAL);
     assert_non_null(strstr(failure.text, "UTF-8"));
     memset(long_line, ' ', sizeof long_line);
     long_line[0] = 'a';
-    assert_int_equal(allow_bytes(rig, long_line, sizeof long_line, &failure), -EINVAL);
+    assert_int_equal(allow_bytes(fixture, long_line, sizeof long_line, &failure), -EINVAL);
     assert_non_null(strstr(failure.text, "longer than"));
     long_line[1] = '#';
-    assert_int_equal(allow_bytes(rig, long_line, sizeof long_line, &failure), 0);
-    assert_int_equal(rules_allow_file(rig->rules, "/", &failure), -EISDIR);
-    assert_int_equal(rules_allow_file(rig->rules, "", &failure), -ENOENT);
-    rig_free(rig);
+    assert_int_equal(allow_bytes(fixture, long_line, sizeof long_line, &failure), 0);
+    assert_int_equal(rules_allow_file(fixture->rules, "/", &failure), -EISDIR);
+    assert_int_equal(rules_allow_file(fixture->rules, "", &failure), -ENOENT);
+    fixture_free(fixture);
 }
 
 static void a_byte_order_mark_takes_no_room_from_a_rule(void **state)
@@ -262,16 +263,16 @@ static void a_byte_order_mark_takes_no_room_from_a_rule(void **state)
     static const char start[] = "\357\273\277192.0.2.1:";
     const int longest = RULE_TEXT_MAX - (int)strlen("192.0.2.1:");
     char line[2 * RULE_TEXT_MAX];
-    struct rig *rig = rig_new(-1);
+    struct fixture *fixture = fixture_new(-1);
     struct failure failure;
     (void)state;
     snprintf(line, sizeof line, "%s%*s", start, longest + 1, "8080");
-    assert_int_equal(allow_bytes(rig, line, strlen(line), &failure), -EINVAL);
+    assert_int_equal(allow_bytes(fixture, line, strlen(line), &failure), -EINVAL);
     snprintf(line, sizeof line, "%s%*s", start, longest, "8080");
-    assert_int_equal(allow_bytes(rig, line, strlen(line), &failure), 0);
-    assert_true(rig_passes(rig, "192.0.2.1", 8080));
-    assert_false(rig_passes(rig, "192.0.2.1", 80));
-    rig_free(rig);
+    assert_int_equal(allow_bytes(fixture, line, strlen(line), &failure), 0);
+    assert_true(fixture_passes(fixture, "192.0.2.1", 8080));
+    assert_false(fixture_passes(fixture, "192.0.2.1", 80));
+    fixture_free(fixture);
 }
 
 int main(void)

@@ -2,67 +2,67 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "gateway/policy/advice.h"
+#include "gateway/policy/dns_answers.h"
+#include "gateway/policy/fixture.h"
+#include "gateway/policy/hints.h"
 #include "gateway/policy/lookup.h"
-#include "gateway/policy/rig.h"
-#include "gateway/policy/sightings.h"
 
 static int set_up(void **state)
 {
-    *state = rig_new(-1);
+    *state = fixture_new(-1);
     return 0;
 }
 
 static int tear_down(void **state)
 {
-    rig_free(*state);
+    fixture_free(*state);
     return 0;
 }
 
-static void assert_target(const struct rig *rig, const char *address, uint16_t port)
+static void assert_target(const struct fixture *fixture, const char *address, uint16_t port)
 {
     char text[SHEAF_ADDRESS_TEXT_SIZE];
-    assert_string_equal(sheaf_address_format(&rig->target.address, text), address);
-    assert_int_equal(rig->target.port, port);
+    assert_string_equal(sheaf_address_format(&fixture->target.address, text), address);
+    assert_int_equal(fixture->target.port, port);
 }
 
 static void without_rules_every_host_is_open(void **state)
 {
     static const char *const nowhere[] = {"10.0.2.77", "fd00::77", "64:ff9b::224.0.0.251",
                                           "fe80::1"};
-    struct rig *rig = *state;
-    assert_true(rig_passes(rig, "192.168.7.7", 22));
-    assert_true(rig_passes(rig, "2001:db8::1", 80));
-    assert_target(rig, "2001:db8::1", 80);
-    assert_true(policy_admit_lookup(&rig->gateway, 0, "a\\032b.example", 1));
+    struct fixture *fixture = *state;
+    assert_true(fixture_passes(fixture, "192.168.7.7", 22));
+    assert_true(fixture_passes(fixture, "2001:db8::1", 80));
+    assert_target(fixture, "2001:db8::1", 80);
+    assert_true(policy_admit_lookup(&fixture->gateway, 0, "a\\032b.example", 1));
     for (size_t i = 0; i < ARRAY_LENGTH(nowhere); i++)
-        assert_int_equal(rig_try(rig, FLOW_UDP, nowhere[i], 9), -EHOSTUNREACH);
-    assert_int_equal(rig->told_count, 0);
+        assert_int_equal(fixture_try(fixture, FLOW_UDP, nowhere[i], 9), -EHOSTUNREACH);
+    assert_int_equal(fixture->report_count, 0);
 }
 
 static void a_group_takes_udp_and_a_rule_for_groups(void **state)
 {
     static const char *const groups[] = {"239.255.255.250", "255.255.255.255", "ff02::c"};
-    struct rig *rig = *state;
+    struct fixture *fixture = *state;
     for (size_t i = 0; i < ARRAY_LENGTH(groups); i++) {
-        assert_int_equal(rig_try(rig, FLOW_UDP, groups[i], 1900), 0);
-        assert_int_equal(rig_try(rig, FLOW_TCP, groups[i], 1900), -EHOSTUNREACH);
+        assert_int_equal(fixture_try(fixture, FLOW_UDP, groups[i], 1900), 0);
+        assert_int_equal(fixture_try(fixture, FLOW_TCP, groups[i], 1900), -EHOSTUNREACH);
     }
-    rig_allow(rig, "0.0.0.0/0");
-    rig_allow(rig, "::/0");
-    rig_allow(rig, "*");
+    fixture_allow(fixture, "0.0.0.0/0");
+    fixture_allow(fixture, "::/0");
+    fixture_allow(fixture, "*");
     for (size_t i = 0; i < ARRAY_LENGTH(groups); i++) {
-        rig_answer(rig, "group.example", groups[i]);
-        assert_int_equal(rig_try(rig, FLOW_UDP, groups[i], 1900), -ECONNREFUSED);
-        rig_allow(rig, groups[i]);
-        assert_int_equal(rig_try(rig, FLOW_UDP, groups[i], 1900), 0);
+        fixture_answer(fixture, "group.example", groups[i]);
+        assert_int_equal(fixture_try(fixture, FLOW_UDP, groups[i], 1900), -ECONNREFUSED);
+        fixture_allow(fixture, groups[i]);
+        assert_int_equal(fixture_try(fixture, FLOW_UDP, groups[i], 1900), 0);
     }
-    rig_allow(rig, "224.0.0.0/4:5353/udp");
-    assert_int_equal(rig_try(rig, FLOW_UDP, "224.0.0.251", 5353), 0);
-    assert_int_equal(rig_try(rig, FLOW_UDP, "224.0.0.251", 5354), -ECONNREFUSED);
+    fixture_allow(fixture, "224.0.0.0/4:5353/udp");
+    assert_int_equal(fixture_try(fixture, FLOW_UDP, "224.0.0.251", 5353), 0);
+    assert_int_equal(fixture_try(fixture, FLOW_UDP, "224.0.0.251", 5354), -ECONNREFUSED);
 }
 
-static void assert_loopback_closed(struct rig *rig)
+static void assert_loopback_closed(struct fixture *fixture)
 {
     static const char *const spellings[] = {
         "127.0.0.1",
@@ -84,57 +84,57 @@ static void assert_loopback_closed(struct rig *rig)
         "fd00::3",
     };
     for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++) {
-        rig_answer(rig, "rebound.example", spellings[i]);
-        assert_int_equal(rig_try(rig, FLOW_TCP, spellings[i], 22), -ECONNREFUSED);
-        assert_int_equal(rig_try(rig, FLOW_UDP, spellings[i], 22), -ECONNREFUSED);
-        assert_int_not_equal(rig_try(rig, FLOW_PING, spellings[i], 0), 0);
+        fixture_answer(fixture, "rebound.example", spellings[i]);
+        assert_int_equal(fixture_try(fixture, FLOW_TCP, spellings[i], 22), -ECONNREFUSED);
+        assert_int_equal(fixture_try(fixture, FLOW_UDP, spellings[i], 22), -ECONNREFUSED);
+        assert_int_not_equal(fixture_try(fixture, FLOW_PING, spellings[i], 0), 0);
     }
 }
 
 static void the_loopback_is_closed_whatever_the_rules(void **state)
 {
-    struct rig *rig = *state;
-    assert_loopback_closed(rig);
-    rig_allow(rig, "0.0.0.0/0");
-    rig_allow(rig, "::/0");
-    rig_allow(rig, "10.0.2.0/23");
-    rig_allow(rig, "224.0.0.0/3");
-    rig_allow(rig, "fe80::/9");
-    rig_allow(rig, "*");
-    assert_loopback_closed(rig);
+    struct fixture *fixture = *state;
+    assert_loopback_closed(fixture);
+    fixture_allow(fixture, "0.0.0.0/0");
+    fixture_allow(fixture, "::/0");
+    fixture_allow(fixture, "10.0.2.0/23");
+    fixture_allow(fixture, "224.0.0.0/3");
+    fixture_allow(fixture, "fe80::/9");
+    fixture_allow(fixture, "*");
+    assert_loopback_closed(fixture);
 }
 
 static void a_host_port_opens_one_port_at_the_gateway(void **state)
 {
-    struct rig *rig = *state;
+    struct fixture *fixture = *state;
     struct failure failure;
-    rig_allow(rig, "example.org");
-    assert_int_equal(rules_open_host_port(rig->rules, "5432", &failure), 0);
-    assert_int_equal(rules_open_host_port(rig->rules, " 8000-8001/UDP", &failure), 0);
-    assert_int_equal(rules_open_host_port(rig->rules, "1/ping", &failure), -EINVAL);
-    assert_int_equal(rules_open_host_port(rig->rules, "localhost:1", &failure), -EINVAL);
-    assert_true(rig_passes(rig, "10.0.2.2", 5432));
-    assert_target(rig, "127.0.0.1", 5432);
-    assert_int_equal(rig_try(rig, FLOW_UDP, "fd00::2", 8001), 0);
-    assert_target(rig, "::1", 8001);
-    assert_false(rig_passes(rig, "10.0.2.2", 8001));
-    assert_false(rig_passes(rig, "10.0.2.3", 5432));
-    assert_false(rig_passes(rig, "127.0.0.1", 5432));
-    assert_int_equal(rig_try(rig, FLOW_UDP, "10.0.2.2", 5432), -ECONNREFUSED);
-    assert_non_null(strstr(rig->told.text, "add --host-port 5432/udp"));
+    fixture_allow(fixture, "example.org");
+    assert_int_equal(rules_open_host_port(fixture->rules, "5432", &failure), 0);
+    assert_int_equal(rules_open_host_port(fixture->rules, " 8000-8001/UDP", &failure), 0);
+    assert_int_equal(rules_open_host_port(fixture->rules, "1/ping", &failure), -EINVAL);
+    assert_int_equal(rules_open_host_port(fixture->rules, "localhost:1", &failure), -EINVAL);
+    assert_true(fixture_passes(fixture, "10.0.2.2", 5432));
+    assert_target(fixture, "127.0.0.1", 5432);
+    assert_int_equal(fixture_try(fixture, FLOW_UDP, "fd00::2", 8001), 0);
+    assert_target(fixture, "::1", 8001);
+    assert_false(fixture_passes(fixture, "10.0.2.2", 8001));
+    assert_false(fixture_passes(fixture, "10.0.2.3", 5432));
+    assert_false(fixture_passes(fixture, "127.0.0.1", 5432));
+    assert_int_equal(fixture_try(fixture, FLOW_UDP, "10.0.2.2", 5432), -ECONNREFUSED);
+    assert_non_null(strstr(fixture->told.text, "add --host-port 5432/udp"));
 }
 
 static void a_network_covers_its_own_family_only(void **state)
 {
-    struct rig *rig = *state;
-    rig_allow(rig, "::/0:443");
-    rig_allow(rig, "198.51.100.128/25:80/tcp");
-    assert_true(rig_passes(rig, "2001:db8::1", 443));
-    assert_false(rig_passes(rig, "198.51.100.128", 443));
-    assert_true(rig_passes(rig, "198.51.100.128", 80));
-    assert_false(rig_passes(rig, "198.51.100.127", 80));
-    assert_int_equal(rig_try(rig, FLOW_UDP, "198.51.100.128", 80), -ECONNREFUSED);
-    assert_int_equal(rig_try(rig, FLOW_PING, "198.51.100.128", 80), -ECONNREFUSED);
+    struct fixture *fixture = *state;
+    fixture_allow(fixture, "::/0:443");
+    fixture_allow(fixture, "198.51.100.128/25:80/tcp");
+    assert_true(fixture_passes(fixture, "2001:db8::1", 443));
+    assert_false(fixture_passes(fixture, "198.51.100.128", 443));
+    assert_true(fixture_passes(fixture, "198.51.100.128", 80));
+    assert_false(fixture_passes(fixture, "198.51.100.127", 80));
+    assert_int_equal(fixture_try(fixture, FLOW_UDP, "198.51.100.128", 80), -ECONNREFUSED);
+    assert_int_equal(fixture_try(fixture, FLOW_PING, "198.51.100.128", 80), -ECONNREFUSED);
 }
 
 static void a_name_opens_public_addresses_only(void **state)
@@ -152,65 +152,65 @@ static void a_name_opens_public_addresses_only(void **state)
         "192.0.2.1",     "198.20.0.0",         "203.0.113.1",     "2001:200::",     "2001:db8::1",
         "3fff::1",       "64:ff9b::192.0.2.1", "2002:c000:201::",
     };
-    struct rig *rig = *state;
-    rig_allow(rig, "example.org:443");
+    struct fixture *fixture = *state;
+    fixture_allow(fixture, "example.org:443");
     for (size_t i = 0; i < ARRAY_LENGTH(closed); i++) {
-        rig_answer(rig, "example.org", closed[i]);
-        assert_false(rig_passes(rig, closed[i], 443));
-        assert_non_null(strstr(rig->told.text, "no name opens a private address"));
-        rig_allow(rig, closed[i]);
-        assert_true(rig_passes(rig, closed[i], 443));
+        fixture_answer(fixture, "example.org", closed[i]);
+        assert_false(fixture_passes(fixture, closed[i], 443));
+        assert_non_null(strstr(fixture->told.text, "no name opens a private address"));
+        fixture_allow(fixture, closed[i]);
+        assert_true(fixture_passes(fixture, closed[i], 443));
     }
     for (size_t i = 0; i < ARRAY_LENGTH(open); i++) {
-        assert_false(rig_passes(rig, open[i], 443));
-        rig_answer(rig, "example.org", open[i]);
-        assert_true(rig_passes(rig, open[i], 443));
-        assert_false(rig_passes(rig, open[i], 80));
+        assert_false(fixture_passes(fixture, open[i], 443));
+        fixture_answer(fixture, "example.org", open[i]);
+        assert_true(fixture_passes(fixture, open[i], 443));
+        assert_false(fixture_passes(fixture, open[i], 80));
     }
 }
 
 static void a_shared_address_keeps_the_ports_of_each_name(void **state)
 {
-    struct rig *rig = *state;
+    struct fixture *fixture = *state;
     char name[32];
-    rig_allow(rig, "git.example:22");
-    rig_allow(rig, "*.cdn.example:443");
-    rig_answer(rig, "git.example", "192.0.2.1");
-    for (unsigned i = 0; i < SIGHTINGS_MAX + 1; i++) {
+    fixture_allow(fixture, "git.example:22");
+    fixture_allow(fixture, "*.cdn.example:443");
+    fixture_answer(fixture, "git.example", "192.0.2.1");
+    for (unsigned i = 0; i < ANSWER_RECORDS_MAX + 1; i++) {
         snprintf(name, sizeof name, "n%u.cdn.example", i);
-        rig_answer(rig, name, "192.0.2.1");
+        fixture_answer(fixture, name, "192.0.2.1");
     }
-    assert_true(rig_passes(rig, "192.0.2.1", 22));
-    assert_true(rig_passes(rig, "192.0.2.1", 443));
-    assert_false(rig_passes(rig, "192.0.2.1", 80));
-    assert_non_null(strstr(rig->told.text, name));
+    assert_true(fixture_passes(fixture, "192.0.2.1", 22));
+    assert_true(fixture_passes(fixture, "192.0.2.1", 443));
+    assert_false(fixture_passes(fixture, "192.0.2.1", 80));
+    assert_non_null(strstr(fixture->told.text, name));
 }
 
 static void a_full_table_forgets_the_longest_unused(void **state)
 {
-    struct rig *rig = *state;
+    struct fixture *fixture = *state;
     char address[32];
-    rig_allow(rig, "example.org");
-    for (unsigned i = 0; i <= SIGHTINGS_MAX; i++) {
+    fixture_allow(fixture, "example.org");
+    for (unsigned i = 0; i <= ANSWER_RECORDS_MAX; i++) {
         snprintf(address, sizeof address, "2001:db8::%x", i);
-        rig_answer(rig, "example.org", address);
-        assert_true(rig_passes(rig, "2001:db8::", 80));
+        fixture_answer(fixture, "example.org", address);
+        assert_true(fixture_passes(fixture, "2001:db8::", 80));
     }
-    assert_false(rig_passes(rig, "2001:db8::1", 80));
-    assert_true(rig_passes(rig, "2001:db8::2", 80));
+    assert_false(fixture_passes(fixture, "2001:db8::1", 80));
+    assert_true(fixture_passes(fixture, "2001:db8::2", 80));
 }
 
 static void an_address_lasts_a_day_from_its_last_use(void **state)
 {
-    struct rig *rig = *state;
-    rig_allow(rig, "example.org");
-    rig_answer(rig, "example.org", "192.0.2.1");
-    rig_answer(rig, "example.org", "192.0.2.2");
-    rig->gateway.runtime.now += SIGHTING_LIFETIME - 1;
-    assert_true(rig_passes(rig, "192.0.2.1", 80));
-    rig->gateway.runtime.now += 1;
-    assert_true(rig_passes(rig, "192.0.2.1", 80));
-    assert_false(rig_passes(rig, "192.0.2.2", 80));
+    struct fixture *fixture = *state;
+    fixture_allow(fixture, "example.org");
+    fixture_answer(fixture, "example.org", "192.0.2.1");
+    fixture_answer(fixture, "example.org", "192.0.2.2");
+    fixture->gateway.runtime.now += ANSWER_RECORD_LIFETIME - 1;
+    assert_true(fixture_passes(fixture, "192.0.2.1", 80));
+    fixture->gateway.runtime.now += 1;
+    assert_true(fixture_passes(fixture, "192.0.2.1", 80));
+    assert_false(fixture_passes(fixture, "192.0.2.2", 80));
 }
 
 static void the_suggested_rule_lets_the_flow_through(void **state)
@@ -227,43 +227,45 @@ static void the_suggested_rule_lets_the_flow_through(void **state)
         {FLOW_PING, "192.0.2.1", "example.org/ping"},
         {FLOW_TCP, "10.7.7.7", "10.7.7.7:80"},
     };
-    struct rig *rig = *state;
-    rig_allow(rig, "example.org:443");
-    rig_answer(rig, "example.org", "192.0.2.1");
-    rig_answer(rig, "example.org", "10.7.7.7");
+    struct fixture *fixture = *state;
+    fixture_allow(fixture, "example.org:443");
+    fixture_answer(fixture, "example.org", "192.0.2.1");
+    fixture_answer(fixture, "example.org", "10.7.7.7");
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        assert_int_equal(rig_try(rig, cases[i].protocol, cases[i].address, 80), -ECONNREFUSED);
-        assert_int_equal(rig_try(rig, cases[i].protocol, cases[i].address, 80), -ECONNREFUSED);
-        assert_int_equal(rig->told_count, i + 1);
-        char *word = strrchr(rig->told.text, ' ') + 1;
+        assert_int_equal(fixture_try(fixture, cases[i].protocol, cases[i].address, 80),
+                         -ECONNREFUSED);
+        assert_int_equal(fixture_try(fixture, cases[i].protocol, cases[i].address, 80),
+                         -ECONNREFUSED);
+        assert_int_equal(fixture->report_count, i + 1);
+        char *word = strrchr(fixture->told.text, ' ') + 1;
         assert_string_equal(word, cases[i].suggestion);
-        rig_allow(rig, strtok(word, "'"));
-        assert_int_equal(rig_try(rig, cases[i].protocol, cases[i].address, 80), 0);
+        fixture_allow(fixture, strtok(word, "'"));
+        assert_int_equal(fixture_try(fixture, cases[i].protocol, cases[i].address, 80), 0);
     }
 }
 
 static void only_a_name_that_a_rule_can_spell_is_suggested(void **state)
 {
     static const char *const unfit[] = {"\\036\\040id\\041.example", "192.0.2.1", ".", "localhost"};
-    struct rig *rig = *state;
-    rig_allow(rig, "example.org");
-    assert_false(policy_admit_lookup(&rig->gateway, 0, "a.example", 1));
-    assert_string_equal(rig->told.text,
+    struct fixture *fixture = *state;
+    fixture_allow(fixture, "example.org");
+    assert_false(policy_admit_lookup(&fixture->gateway, 0, "a.example", 1));
+    assert_string_equal(fixture->told.text,
                         "refused to resolve a.example; to let it through, add --allow a.example");
     for (size_t i = 0; i < ARRAY_LENGTH(unfit); i++) {
-        assert_false(policy_admit_lookup(&rig->gateway, 0, unfit[i], 1));
-        assert_null(strstr(rig->told.text, "--allow"));
+        assert_false(policy_admit_lookup(&fixture->gateway, 0, unfit[i], 1));
+        assert_null(strstr(fixture->told.text, "--allow"));
     }
 }
 
 static void advice_has_an_end(void **state)
 {
-    struct rig *rig = *state;
-    rig_allow(rig, "example.org");
-    for (unsigned port = 1; port < 3 * ADVICE_LINES_MAX; port++)
-        assert_false(rig_passes(rig, "192.0.2.1", port));
-    assert_int_equal(rig->told_count, ADVICE_LINES_MAX + 1);
-    assert_non_null(strstr(rig->told.text, "further refusals are not shown"));
+    struct fixture *fixture = *state;
+    fixture_allow(fixture, "example.org");
+    for (unsigned port = 1; port < 3 * HINTS_MAX; port++)
+        assert_false(fixture_passes(fixture, "192.0.2.1", port));
+    assert_int_equal(fixture->report_count, HINTS_MAX + 1);
+    assert_non_null(strstr(fixture->told.text, "further refusals are not shown"));
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -1,0 +1,278 @@
+/*
+ * A new query is never refused for others that wait. At the limit an old one fails instead: that of
+ * the guest with the most, in the domain where it has the most. So names that get no answer push
+ * out each other, and not a slow name elsewhere.
+ */
+#include "gateway/dns/forwarder.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "gateway/dns/dns.h"
+#include "gateway/dns/exchange.h"
+#include "gateway/policy/lookup.h"
+
+#define LOOKUPS_MAX 16384
+#define MEMORY_SHARE 8 /* lookups take at most this fraction of the gateway's memory */
+#define QUEUES 64
+#define SHORT_QUEUE 8
+
+/* How often waiting queries look for a new resolv.conf. */
+#define CONFIGURATION_INTERVAL (500 * MILLISECOND)
+
+/* The lookups of one guest in the domains that hash alike, the oldest first. */
+struct queue {
+    struct list lookups;
+    size_t count;
+};
+
+struct guest_queues {
+    struct queue queues[QUEUES];
+    size_t count;
+};
+
+struct forwarder {
+    struct gateway *gateway;
+    struct dns_transport transport;
+    struct list lookups;
+    size_t count;
+    size_t limit;
+    struct guest_queues *guests[GUESTS_MAX]; /* each made at its first query */
+    struct stat configuration; /* when the servers were read; zeros if it was missing */
+    struct timer configuration_timer;
+    struct ip_address addresses[DNS_ADDRESSES_MAX];
+    uint8_t reply[DNS_MESSAGE_MAX];
+};
+
+struct lookup {
+    struct dns_exchange exchange;
+    struct forwarder *forwarder;
+    struct dns_client *dns_client;
+    struct queue *queue;
+    struct list_node node;
+    struct list_node in_client;
+    struct list_node in_queue;
+    struct sheaf_endpoint client;
+};
+
+static void free_lookup(struct lookup *lookup)
+{
+    struct forwarder *forwarder = lookup->forwarder;
+    dns_exchange_stop(&lookup->exchange);
+    list_remove(&lookup->node);
+    list_remove(&lookup->in_client);
+    list_remove(&lookup->in_queue);
+    lookup->queue->count--;
+    forwarder->guests[lookup->dns_client->guest_number]->count--;
+    if (--forwarder->count == 0)
+        gateway_disarm(forwarder->gateway, &forwarder->configuration_timer);
+    memory_release(&forwarder->gateway->runtime.memory, lookup, sizeof *lookup);
+}
+
+/* The policy learns the addresses before the guest can. `answer` is NULL for a failure. */
+static size_t write_reply(const struct lookup *lookup, const struct dns_answer *answer)
+{
+    struct forwarder *forwarder = lookup->forwarder;
+    const struct dns_query *query = &lookup->exchange.query;
+    char name[NAME_TEXT_SIZE];
+    dns_name_format(&query->name, name);
+    if (answer && policy_note_answer(forwarder->gateway, lookup->dns_client->guest_number, name,
+                                     forwarder->addresses,
+                                     dns_answer_addresses(query, answer, forwarder->addresses)))
+        return dns_answer_write(query, answer, forwarder->reply);
+    return dns_query_fail(query, DNS_SERVER_FAILURE, forwarder->reply);
+}
+
+static void finish(struct dns_exchange *exchange, const struct dns_answer *answer)
+{
+    struct lookup *lookup = CONTAINER_OF(exchange, struct lookup, exchange);
+    const size_t length = write_reply(lookup, answer);
+    list_remove(&lookup->in_client);
+    lookup->dns_client->reply(lookup->dns_client, &lookup->client, lookup->forwarder->reply,
+                              length);
+    free_lookup(lookup);
+}
+
+/* ---- resolv.conf ---- */
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+static int read_servers(const struct gateway_settings *settings, struct servers *servers)
+{
+    if (settings->callbacks.copy_resolv_conf)
+        return resolv_conf_read(settings->callbacks.copy_resolv_conf(settings->context), servers);
+    return resolv_conf_read_host(servers);
+}
+
+/* One stat() a query notices every kind of change, at whichever link of a chain it happens. */
+static void follow_configuration(struct forwarder *forwarder)
+{
+    struct stat now;
+    struct servers servers;
+    if (stat(RESOLV_CONF_PATH, &now) < 0)
+        now = (struct stat){0};
+    if (is_same_file(&now, &forwarder->configuration))
+        return;
+    if (read_servers(&forwarder->gateway->settings, &servers) < 0)
+        return;
+    forwarder->configuration = now;
+    if (resolv_conf_equal(&servers, &forwarder->transport.servers))
+        return;
+    LIST_EACH (node, &forwarder->lookups)
+        dns_exchange_stop(&CONTAINER_OF(node, struct lookup, node)->exchange);
+    forwarder->transport.servers = servers;
+    LIST_EACH (node, &forwarder->lookups)
+        dns_exchange_start(&CONTAINER_OF(node, struct lookup, node)->exchange);
+}
+
+static void check_configuration(struct timer *timer)
+{
+    struct forwarder *forwarder = CONTAINER_OF(timer, struct forwarder, configuration_timer);
+    gateway_arm(forwarder->gateway, timer, CONFIGURATION_INTERVAL);
+    follow_configuration(forwarder);
+}
+
+void forwarder_follow_host(struct forwarder *forwarder)
+{
+    dns_transport_check_sources(&forwarder->transport);
+}
+
+/* ---- Admission ---- */
+
+/* By the last two labels. A guest can only spoil its own queues, so the key need not be secret. */
+static struct queue *find_queue(struct forwarder *forwarder, uint8_t guest, const char *name)
+{
+    static const struct hash_key fixed_key;
+    if (!forwarder->guests[guest]) {
+        forwarder->guests[guest] = calloc(1, sizeof *forwarder->guests[guest]);
+        if (!forwarder->guests[guest])
+            return NULL;
+        for (size_t i = 0; i < QUEUES; i++)
+            list_init(&forwarder->guests[guest]->queues[i].lookups);
+    }
+    const char *last = strrchr(name, '.');
+    const char *before = last ? memrchr(name, '.', (size_t)(last - name)) : NULL;
+    const uint64_t hash = name_hash(&fixed_key, before ? before + 1 : name);
+    return &forwarder->guests[guest]->queues[hash % QUEUES];
+}
+
+static void evict(struct forwarder *forwarder, struct guest_queues *guest)
+{
+    for (size_t i = 0; i < GUESTS_MAX; i++) {
+        if (forwarder->guests[i] && forwarder->guests[i]->count > guest->count)
+            guest = forwarder->guests[i];
+    }
+    const struct queue *longest = guest->queues;
+    for (size_t i = 1; i < QUEUES; i++) {
+        if (guest->queues[i].count > longest->count)
+            longest = &guest->queues[i];
+    }
+    struct lookup *oldest = CONTAINER_OF(list_first(&longest->lookups), struct lookup, in_queue);
+    char name[NAME_TEXT_SIZE];
+    dns_name_format(&oldest->exchange.query.name, name);
+    gateway_report_once(forwarder->gateway,
+                        "%zu DNS queries wait for an answer, so the oldest fail early, such as the "
+                        "one for %.150s; check the host's resolvers",
+                        forwarder->count, name);
+    finish(&oldest->exchange, NULL);
+}
+
+static bool start_lookup(struct forwarder *forwarder, struct dns_client *dns_client,
+                         const struct sheaf_endpoint *client, const struct dns_query *query,
+                         const char *name)
+{
+    struct gateway *gateway = forwarder->gateway;
+    follow_configuration(forwarder);
+    struct queue *queue = find_queue(forwarder, dns_client->guest_number, name);
+    if (queue && forwarder->count == forwarder->limit)
+        evict(forwarder, forwarder->guests[dns_client->guest_number]);
+    struct lookup *lookup =
+        queue ? memory_allocate(&gateway->runtime.memory, sizeof *lookup) : NULL;
+    if (!lookup) {
+        gateway_report_once(gateway, "DNS queries fail for want of memory; check the limits in "
+                                     "'ulimit -a'");
+        return false;
+    }
+    *lookup = (struct lookup){
+        .exchange = {.finish = finish,
+                     .transport = &forwarder->transport,
+                     .query = *query,
+                     .is_outside_flood = queue->count < SHORT_QUEUE},
+        .forwarder = forwarder,
+        .dns_client = dns_client,
+        .queue = queue,
+        .client = *client,
+    };
+    list_append(&forwarder->lookups, &lookup->node);
+    list_append(&dns_client->waiting, &lookup->in_client);
+    list_append(&queue->lookups, &lookup->in_queue);
+    queue->count++;
+    forwarder->guests[dns_client->guest_number]->count++;
+    if (forwarder->count++ == 0)
+        gateway_arm(gateway, &forwarder->configuration_timer, CONFIGURATION_INTERVAL);
+    dns_exchange_start(&lookup->exchange);
+    return true;
+}
+
+void forwarder_query(struct forwarder *forwarder, struct dns_client *dns_client,
+                     const struct sheaf_endpoint *client, const uint8_t *message, size_t length)
+{
+    struct dns_query query;
+    char name[NAME_TEXT_SIZE];
+    uint8_t reply[DNS_BARE_MAX];
+    const int code = dns_query_parse(message, length, dns_client->is_stream, &query);
+    if (code < 0)
+        return;
+    if (code != DNS_NO_ERROR) {
+        dns_client->reply(dns_client, client, reply,
+                          dns_query_fail(&query, (enum dns_code)code, reply));
+        return;
+    }
+    dns_name_format(&query.name, name);
+    if (!policy_admit_lookup(forwarder->gateway, dns_client->guest_number, name, client->port))
+        dns_client->reply(dns_client, client, reply, dns_query_block(&query, reply));
+    else if (!start_lookup(forwarder, dns_client, client, &query, name))
+        dns_client->reply(dns_client, client, reply,
+                          dns_query_fail(&query, DNS_SERVER_FAILURE, reply));
+}
+
+void forwarder_cancel(struct dns_client *dns_client)
+{
+    LIST_EACH (node, &dns_client->waiting)
+        free_lookup(CONTAINER_OF(node, struct lookup, in_client));
+}
+
+int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct failure *failure)
+{
+    /* The buffers are left untouched, so that they cost nothing until the first query. */
+    struct forwarder *made = malloc(sizeof *made);
+    if (made)
+        memset(made, 0, offsetof(struct forwarder, addresses));
+    if (!made || dns_transport_init(&made->transport, gateway) < 0) {
+        free(made);
+        return error_set(failure, -ENOMEM, "cannot start the resolver: %s", strerror(ENOMEM));
+    }
+    made->gateway = gateway;
+    made->limit =
+        MIN(gateway->runtime.memory.limit / MEMORY_SHARE / sizeof(struct lookup), LOOKUPS_MAX);
+    made->configuration_timer.fire = check_configuration;
+    list_init(&made->lookups);
+    *forwarder = made;
+    return 0;
+}
+
+/* Every asker has been dismissed. */
+void forwarder_free(struct forwarder *forwarder)
+{
+    if (!forwarder)
+        return;
+    for (size_t i = 0; i < GUESTS_MAX; i++)
+        free(forwarder->guests[i]);
+    dns_transport_destroy(&forwarder->transport);
+    free(forwarder);
+}

@@ -1,0 +1,257 @@
+/* Queries may be pipelined, and each reply goes out when it is ready. */
+#include "gateway/dns/tcp_server.h"
+
+#include <errno.h>
+
+#include "gateway/dns/forwarder.h"
+#include "gateway/dns/query.h"
+#include "wire/bytes.h"
+
+#define IDLE_STREAMS_MAX 256
+#define BUSY_STREAMS_MAX 4096
+#define IDLE_TIME (30 * SECOND)
+#define QUERIES_PER_ROUND 32
+
+/* Of replies that a guest has not read. No query is read while any wait, but some are under way. */
+#define UNSENT_MAX (16 * MIB)
+
+/* What the socket had no room for. */
+struct piece {
+    struct list_node node;
+    size_t length;
+    size_t sent;
+    uint8_t bytes[];
+};
+
+struct stream {
+    struct dns_client dns_client;
+    struct list_node node;
+    struct dns_streams *owner;
+    struct dns_stream_list *list;
+    struct sheaf_socket *socket;
+    struct errand errand;
+    struct timer idle;
+    struct list unsent;
+    bool has_ended;
+    bool is_broken;
+    size_t filled;
+    uint8_t query[DNS_LENGTH_SIZE + DNS_QUERY_MAX];
+};
+
+static struct memory *memory_of(const struct stream *stream)
+{
+    return &stream->owner->gateway->runtime.memory;
+}
+
+static void free_piece(struct stream *stream, struct piece *piece)
+{
+    list_remove(&piece->node);
+    stream->owner->unsent_bytes -= piece->length;
+    memory_release(memory_of(stream), piece, sizeof *piece + piece->length);
+}
+
+static void free_stream(struct stream *stream, void (*give_up)(struct sheaf_socket *socket))
+{
+    forwarder_cancel(&stream->dns_client);
+    give_up(stream->socket);
+    gateway_disarm(stream->owner->gateway, &stream->idle);
+    list_remove(&stream->errand.node);
+    list_remove(&stream->node);
+    stream->list->count--;
+    LIST_EACH (node, &stream->unsent)
+        free_piece(stream, CONTAINER_OF(node, struct piece, node));
+    memory_release(memory_of(stream), stream, sizeof *stream);
+}
+
+static void reset_oldest(const struct dns_stream_list *list)
+{
+    free_stream(CONTAINER_OF(list_first(&list->by_use), struct stream, node), sheaf_abort);
+}
+
+static void tell_of_memory(struct gateway *gateway)
+{
+    gateway_report_once(gateway, "a DNS connection was reset for want of memory; have the guest "
+                                 "read its replies, and check the limits in 'ulimit -a'");
+}
+
+static bool is_busy(const struct stream *stream)
+{
+    return !list_is_empty(&stream->dns_client.waiting) || !list_is_empty(&stream->unsent);
+}
+
+/* Only a connection that is owed nothing can time out. */
+static void note_use(struct stream *stream)
+{
+    struct dns_streams *owner = stream->owner;
+    if (stream->list)
+        stream->list->count--;
+    list_remove(&stream->node);
+    stream->list = is_busy(stream) ? &owner->busy : &owner->idle;
+    stream->list->count++;
+    list_append(&stream->list->by_use, &stream->node);
+    if (is_busy(stream))
+        gateway_disarm(owner->gateway, &stream->idle);
+    else
+        gateway_arm(owner->gateway, &stream->idle, IDLE_TIME);
+    if (owner->idle.count > IDLE_STREAMS_MAX)
+        reset_oldest(&owner->idle);
+    if (owner->busy.count > BUSY_STREAMS_MAX) {
+        gateway_report_once(owner->gateway,
+                            "a guest has %d DNS connections that wait for an answer, so the oldest "
+                            "are reset; check the host's resolvers",
+                            BUSY_STREAMS_MAX);
+        reset_oldest(&owner->busy);
+    }
+}
+
+/* Returns how many bytes the socket took. */
+static size_t offer(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+    const ptrdiff_t result = sheaf_send(stream->socket, bytes, length);
+    stream->is_broken |= result < 0 && result != -EAGAIN;
+    return result > 0 ? (size_t)result : 0;
+}
+
+/* Sends what the socket takes, after all that waits already, and keeps the rest. */
+static void send_bytes(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+    if (stream->is_broken)
+        return;
+    const size_t sent = list_is_empty(&stream->unsent) ? offer(stream, bytes, length) : 0;
+    const size_t rest = length - sent;
+    if (!rest || stream->is_broken)
+        return;
+    struct piece *piece = stream->owner->unsent_bytes + rest > UNSENT_MAX
+                              ? NULL
+                              : memory_allocate(memory_of(stream), sizeof *piece + rest);
+    if (!piece) {
+        tell_of_memory(stream->owner->gateway);
+        stream->is_broken = true;
+        return;
+    }
+    piece->length = rest;
+    memcpy(piece->bytes, bytes + sent, rest);
+    list_append(&stream->unsent, &piece->node);
+    stream->owner->unsent_bytes += rest;
+}
+
+static void send_unsent(struct stream *stream)
+{
+    LIST_EACH (node, &stream->unsent) {
+        struct piece *piece = CONTAINER_OF(node, struct piece, node);
+        piece->sent += offer(stream, piece->bytes + piece->sent, piece->length - piece->sent);
+        if (piece->sent < piece->length)
+            return;
+        free_piece(stream, piece);
+    }
+}
+
+static void send_reply(struct dns_client *dns_client, const struct sheaf_endpoint *client,
+                       const uint8_t *reply, size_t length)
+{
+    struct stream *stream = CONTAINER_OF(dns_client, struct stream, dns_client);
+    uint8_t prefix[DNS_LENGTH_SIZE];
+    (void)client;
+    store16(prefix, (uint16_t)length);
+    send_bytes(stream, prefix, sizeof prefix);
+    send_bytes(stream, reply, length);
+    gateway_defer(stream->owner->gateway, &stream->errand);
+}
+
+/* True once a whole query is there. */
+static bool read_query(struct stream *stream)
+{
+    for (;;) {
+        const size_t wanted =
+            DNS_LENGTH_SIZE + (stream->filled < DNS_LENGTH_SIZE ? 0U : load16(stream->query));
+        if (stream->filled == wanted)
+            return true;
+        const ptrdiff_t result = wanted > sizeof stream->query
+                                     ? -EMSGSIZE
+                                     : sheaf_recv(stream->socket, stream->query + stream->filled,
+                                                  wanted - stream->filled);
+        if (result <= 0) {
+            stream->has_ended = result == 0;
+            stream->is_broken = result < 0 && result != -EAGAIN;
+            return false;
+        }
+        stream->filled += (size_t)result;
+    }
+}
+
+static bool takes_queries(const struct stream *stream)
+{
+    return !stream->is_broken && !stream->has_ended && list_is_empty(&stream->unsent);
+}
+
+static void serve(struct errand *errand)
+{
+    struct stream *stream = CONTAINER_OF(errand, struct stream, errand);
+    struct gateway *gateway = stream->owner->gateway;
+    struct sheaf_endpoint client;
+    size_t count = 0;
+    sheaf_socket_endpoints(stream->socket, NULL, &client);
+    if (!stream->is_broken)
+        send_unsent(stream);
+    for (; count < QUERIES_PER_ROUND && takes_queries(stream) && read_query(stream); count++) {
+        stream->filled = 0;
+        forwarder_query(gateway->forwarder, &stream->dns_client, &client,
+                        stream->query + DNS_LENGTH_SIZE, load16(stream->query));
+    }
+    if (count == QUERIES_PER_ROUND)
+        gateway_defer(gateway, errand);
+    if (stream->is_broken)
+        free_stream(stream, sheaf_abort);
+    else if (stream->has_ended && !is_busy(stream))
+        free_stream(stream, sheaf_close);
+    else if (count || stream->list == &stream->owner->busy)
+        note_use(stream);
+}
+
+static void socket_changed(struct sheaf_socket *socket, unsigned events, void *context)
+{
+    struct stream *stream = context;
+    (void)socket;
+    stream->is_broken |= (events & SHEAF_FAILED) != 0;
+    gateway_defer(stream->owner->gateway, &stream->errand);
+}
+
+static void expire(struct timer *timer)
+{
+    free_stream(CONTAINER_OF(timer, struct stream, idle), sheaf_close);
+}
+
+void dns_streams_init(struct dns_streams *streams, const struct guest *guest)
+{
+    *streams = (struct dns_streams){.gateway = guest->gateway, .guest_number = guest->number};
+    list_init(&streams->idle.by_use);
+    list_init(&streams->busy.by_use);
+}
+
+void dns_streams_reset(struct dns_streams *streams)
+{
+    while (streams->idle.count)
+        reset_oldest(&streams->idle);
+    while (streams->busy.count)
+        reset_oldest(&streams->busy);
+}
+
+void dns_streams_add(struct dns_streams *streams, struct sheaf_socket *socket)
+{
+    struct stream *stream = memory_allocate(&streams->gateway->runtime.memory, sizeof *stream);
+    if (!stream) {
+        tell_of_memory(streams->gateway);
+        sheaf_abort(socket);
+        return;
+    }
+    stream->dns_client = (struct dns_client){
+        .reply = send_reply, .guest_number = streams->guest_number, .is_stream = true};
+    list_init(&stream->dns_client.waiting);
+    list_init(&stream->unsent);
+    stream->owner = streams;
+    stream->socket = socket;
+    stream->errand.run = serve;
+    stream->idle.fire = expire;
+    note_use(stream);
+    sheaf_socket_watch(socket, socket_changed, stream);
+}

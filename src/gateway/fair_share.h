@@ -1,0 +1,33 @@
+/*
+ * Something scarce that guests share. Each may hold no more than is still free: so one gets half,
+ * two get a third each, and there is always some left for a guest that comes late.
+ */
+#ifndef GATEWAY_FAIR_SHARE_H
+#define GATEWAY_FAIR_SHARE_H
+
+#include "gateway/network.h"
+
+struct share {
+    size_t limit; /* SIZE_MAX if there is nobody to share with */
+    size_t used;  /* by the guests, and by the gateway itself */
+    uint32_t held[GUESTS_MAX];
+};
+
+static inline bool fair_share_has_room(const struct share *share, unsigned guest)
+{
+    return share->used + share->held[guest] < share->limit;
+}
+
+static inline void fair_share_take(struct share *share, unsigned guest)
+{
+    share->used++;
+    share->held[guest]++;
+}
+
+static inline void fair_share_return(struct share *share, unsigned guest)
+{
+    share->used--;
+    share->held[guest]--;
+}
+
+#endif

@@ -1,0 +1,47 @@
+/* A family is absent if ARP or neighbour discovery finds the guest only by the other one. */
+#include "gateway/family_probe.h"
+
+#include "gateway/autoconf/server.h"
+#include "stack/stand_in.h"
+#include "stack/unpublished.h"
+#include "wire/prefix.h"
+
+/* Of one family, while the other answers. By then the link would know that its peer is paused. */
+#define SILENCE_MAX (250 * MILLISECOND)
+
+bool family_may_be_chosen(const struct guest *guest, const struct sheaf_address *client)
+{
+    const struct ip_address ip = address_to_ip(client);
+    return ip_is_loopback(&ip) && network_serves(&guest->network, FAMILY_IPV4) &&
+           network_serves(&guest->network, FAMILY_IPV6);
+}
+
+static bool answers(const struct guest *guest, enum family family)
+{
+    const struct sheaf_address address = autoconf_guest_address(guest->lease, family);
+    const struct ip_address ip = address_to_ip(&address);
+    if (steward_resolve(stand_in_interface(guest->link), &ip))
+        return true;
+    stand_in_flush(guest->stack);
+    return false;
+}
+
+enum presence family_probe(struct guest *guest, enum family family)
+{
+    uint64_t *since = &guest->unanswered_since[family];
+    const bool is_present = answers(guest, family);
+    if (is_present || !answers(guest, family_other(family)) ||
+        stack_link(guest->link)->peer_paused) {
+        *since = 0;
+        return is_present ? FAMILY_PRESENT : FAMILY_UNKNOWN;
+    }
+    const uint64_t now = sheaf_now();
+    if (!*since)
+        *since = now;
+    return now - *since >= SILENCE_MAX ? FAMILY_ABSENT : FAMILY_UNKNOWN;
+}
+
+enum family family_choose(struct guest *guest, enum family preferred)
+{
+    return family_probe(guest, preferred) == FAMILY_ABSENT ? family_other(preferred) : preferred;
+}

@@ -1,0 +1,200 @@
+/*
+ * The kernel chooses each flow's route and source, so little depends on the host's network. That
+ * little is read again whenever the kernel announces a change, whichever it is.
+ */
+#include "gateway/host/network_monitor.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "gateway/autoconf/server.h"
+#include "gateway/dns/dns.h"
+#include "gateway/link_addresses.h"
+#include "gateway/udp/nat.h"
+#include "netlink/host_routes.h"
+
+#define NOTIFICATIONS_PER_ROUND 256
+
+struct host_network {
+    struct gateway *gateway;
+    struct mnl_socket *netlink;
+    struct mnl_socket *notifications;
+    struct sheaf_watch *watch;
+    struct list observers;
+};
+
+/* While the interface is gone or bare, the old way stays. It fails, where no way would leak. */
+static bool follow_outbound(const struct mnl_socket *netlink, enum family family,
+                            struct outbound_binding *way)
+{
+    const struct outbound_binding old = *way;
+    const unsigned device = way->interface[0] ? host_find_device(netlink, way->interface) : 0;
+    unsigned length;
+    if (device && way->device)
+        way->device = device;
+    else if (device)
+        host_find_address(netlink, device, family, &way->source, &length);
+    return way->device != old.device || !address_equal(&way->source, &old.source);
+}
+
+/* The address that the host has on its way to the internet. */
+static bool find_main_address(const struct mnl_socket *netlink, enum family family,
+                              struct sheaf_address *address)
+{
+    struct host_route route;
+    unsigned length;
+    if (host_routes_find_default(netlink, family, 0, &route) < 0 ||
+        !host_find_address(netlink, route.device, family, &route.source, &length))
+        return false;
+    *address = route.source;
+    return true;
+}
+
+static bool follow_alias(const struct mnl_socket *netlink, enum family family,
+                         struct subnet *subnet)
+{
+    return subnet->follows_host && address_is_set(&subnet->host_alias) &&
+           !host_has_address(netlink, &subnet->host) &&
+           find_main_address(netlink, family, &subnet->host);
+}
+
+/* The guest makes itself an address in the host's prefix, from a router advertisement. */
+static void start_ipv6(const struct host_network *host)
+{
+    struct gateway *gateway = host->gateway;
+    struct network *network = &gateway->settings.network;
+    struct sheaf_address address;
+    if (!find_main_address(host->netlink, FAMILY_IPV6, &address))
+        return;
+    network->awaits_ipv6 = false;
+    network->subnets[FAMILY_IPV6] = (struct subnet){
+        .guest = address,
+        .prefix_length = IPV6_SUBNET_BITS,
+        .gateway = subnet_made_up_gateway(FAMILY_IPV6),
+    };
+    for (unsigned number = 0; number < GUESTS_MAX; number++) {
+        struct guest *guest = gateway->guests[number];
+        if (!guest)
+            continue;
+        guest->network = network_of_guest(network, number);
+        if (link_addresses_add_family(guest, FAMILY_IPV6) == 0)
+            autoconf_server_start_ipv6(guest->lease);
+    }
+}
+
+static void follow(const struct host_network *host)
+{
+    struct gateway *gateway = host->gateway;
+    struct gateway_settings *settings = &gateway->settings;
+    bool has_stale_flows = false;
+    for (enum family family = 0; family < FAMILY_COUNT; family++) {
+        has_stale_flows |= follow_outbound(host->netlink, family, &settings->outbound[family]);
+        has_stale_flows |= follow_alias(host->netlink, family, &settings->network.subnets[family]);
+    }
+    /* The guest's next datagram starts its flow again. */
+    for (size_t i = 0; has_stale_flows && i < GUESTS_MAX; i++) {
+        if (gateway->guests[i])
+            nat_end_all(gateway->guests[i]->datagrams);
+    }
+    if (settings->network.awaits_ipv6)
+        start_ipv6(host);
+    forwarder_follow_host(gateway->forwarder);
+    LIST_EACH (node, &host->observers) {
+        struct host_observer *observer = CONTAINER_OF(node, struct host_observer, node);
+        observer->changed(observer);
+    }
+}
+
+static void changed(int fd, unsigned events, void *context)
+{
+    const struct host_network *host = context;
+    (void)events;
+    for (size_t i = 0; i < NOTIFICATIONS_PER_ROUND; i++) {
+        if (recv(fd, NULL, 0, MSG_DONTWAIT | MSG_TRUNC) < 0 && errno != ENOBUFS)
+            break;
+    }
+    follow(host);
+}
+
+/* An interface that comes, goes or is renamed matters only once it has addresses or routes. */
+static int subscribe(struct host_network *host)
+{
+    const unsigned groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE |
+                            RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE | 1U << (RTNLGRP_IPV6_RULE - 1);
+    host->notifications = netlink_open(NETLINK_ROUTE);
+    if (!host->notifications || mnl_socket_bind(host->notifications, groups, MNL_SOCKET_AUTOPID))
+        return -errno;
+    return sheaf_watch_new(host->gateway->loop, mnl_socket_get_fd(host->notifications),
+                           SHEAF_READABLE, changed, host, &host->watch);
+}
+
+int host_network_new(struct gateway *gateway, struct host_network **host)
+{
+    struct host_network *made = calloc(1, sizeof *made);
+    if (!made)
+        return -ENOMEM;
+    *made = (struct host_network){.gateway = gateway, .netlink = netlink_open(NETLINK_ROUTE)};
+    list_init(&made->observers);
+    const int result = made->netlink ? subscribe(made) : -errno;
+    if (result < 0) {
+        host_network_free(made);
+        return result == -EAFNOSUPPORT || result == -EPERM || result == -EACCES ? 0 : result;
+    }
+    *host = made;
+    return 0;
+}
+
+void host_network_free(struct host_network *host)
+{
+    if (!host)
+        return;
+    sheaf_watch_free(host->watch);
+    netlink_close(host->notifications);
+    netlink_close(host->netlink);
+    free(host);
+}
+
+void host_network_observe(const struct gateway *gateway, struct host_observer *observer)
+{
+    if (gateway->host)
+        list_append(&gateway->host->observers, &observer->node);
+}
+
+unsigned host_network_find_device(const struct gateway *gateway, const char name[IF_NAMESIZE])
+{
+    return host_find_device(gateway->host->netlink, name);
+}
+
+bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_address *address)
+{
+    const struct gateway_settings *settings = &gateway->settings;
+    const struct network *network = &settings->network;
+    const struct subnet *subnet = &network->subnets[family_of(address)];
+    const int guest = network_find_guest(network, address);
+    struct host_route route;
+    if (!gateway->host || !network_contains(network, address) ||
+        address_equal(address, &subnet->gateway) || address_equal(address, &subnet->resolver) ||
+        (guest >= 0 && (unsigned)guest < settings->guest_limit))
+        return false;
+    return host_routes_match(gateway->host->netlink, address, &route) &&
+           host_route_is_specific(gateway->host->netlink, &route, network->taps);
+}
+
+struct host_route host_network_route_to(const struct gateway *gateway,
+                                        const struct sheaf_address *address)
+{
+    return gateway->host ? host_routes_resolve(gateway->host->netlink, address)
+                         : (struct host_route){0};
+}
+
+struct sheaf_address host_network_translate_client(const struct gateway *gateway,
+                                                   enum family family,
+                                                   const struct sheaf_address *client)
+{
+    const struct network *network = &gateway->settings.network;
+    if (!network->is_mirror && family_of(client) == family &&
+        host_network_overlaps_at(gateway, client))
+        return *client;
+    return network_translate_client(network, family, client);
+}

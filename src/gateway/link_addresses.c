@@ -1,0 +1,82 @@
+/* Gives a guest's link the gateway's addresses, and those of the host's neighbours. */
+#include "gateway/link_addresses.h"
+
+#include <errno.h>
+
+#include "gateway/host/network_monitor.h"
+#include "net/route.h"
+#include "stack/stand_in.h"
+#include "wire/prefix.h"
+
+bool link_addresses_is_proxied(const struct guest *guest, const struct ip_address *ip)
+{
+    const struct network *network = &guest->network;
+    const struct sheaf_address address = address_from_ip(*ip);
+    const enum family family = family_of(&address);
+    if (!network_serves(network, family))
+        return false;
+    if (!network->is_mirror)
+        return host_network_overlaps_at(guest->gateway, &address);
+    return ip_is_host(ip) && !ip_is_link_local(ip) &&
+           !address_equal(&address, &network->subnets[family].guest);
+}
+
+static bool answers_for(struct proxy_steward *steward, const struct ip_address *ip)
+{
+    return link_addresses_is_proxied(CONTAINER_OF(steward, struct guest, neighbours), ip);
+}
+
+/* What is sent to them is carried like any other flow. */
+static bool takes(struct proxy_steward *steward, const struct ip_info *ip_info,
+                  struct packet *packet)
+{
+    (void)steward;
+    (void)ip_info;
+    (void)packet;
+    return false;
+}
+
+/* One address may have several roles. Those of a mirror need not lie in the guest's prefix. */
+static int take(const struct guest *guest, const struct subnet *subnet,
+                const struct sheaf_address *address)
+{
+    const struct ip_address ip = address_to_ip(address);
+    if (!address_is_set(address) || ip_is_link_local(&ip))
+        return 0;
+    const unsigned length =
+        guest->network.is_mirror ? IP_BITS - ip_family_bits(&ip) : subnet->prefix_length;
+    const int result = sheaf_link_add_address(guest->link, address, length);
+    return result == -EEXIST ? 0 : result;
+}
+
+int link_addresses_add_family(const struct guest *guest, enum family family)
+{
+    const struct subnet *subnet = &guest->network.subnets[family];
+    struct interface *interface = stand_in_interface(guest->link);
+    int result = take(guest, subnet, &subnet->gateway);
+    if (!result)
+        result = take(guest, subnet, &subnet->resolver);
+    if (!result)
+        result = take(guest, subnet, &subnet->loopback_alias);
+    if (!result && family == FAMILY_IPV6) {
+        const struct ip_address link_local = network_gateway_link_local(&guest->network);
+        result = steward_set_link_local(interface, &link_local);
+    }
+    if (!result && guest->network.is_mirror) {
+        const struct ip_address any_guest = address_to_ip(&subnet->guest);
+        result = interface_add_route(interface, &any_guest, 0, NULL);
+    }
+    return result;
+}
+
+int link_addresses_add(struct guest *guest)
+{
+    int result = 0;
+    for (enum family family = 0; family < FAMILY_COUNT && !result; family++) {
+        if (network_serves(&guest->network, family))
+            result = link_addresses_add_family(guest, family);
+    }
+    guest->neighbours = (struct proxy_steward){.answers_for = answers_for, .takes = takes};
+    steward_set_proxy(stand_in_interface(guest->link), &guest->neighbours);
+    return result;
+}

@@ -1,0 +1,38 @@
+/* Which names the gateway's DNS has answered with which addresses. */
+#ifndef GATEWAY_POLICY_DNS_ANSWERS_H
+#define GATEWAY_POLICY_DNS_ANSWERS_H
+
+#include "base/table.h"
+#include "gateway/policy/name.h"
+#include "gateway/policy/policy.h"
+
+#define ANSWER_RECORDS_MAX 32768
+
+/* Programs keep an address far past its TTL, so one lasts this long from its last answer or use. */
+#define ANSWER_RECORD_LIFETIME (SECOND * 24 * 60 * 60)
+
+struct dns_answers {
+    struct runtime *runtime;
+    const struct rules *rules;
+    struct table table;
+    struct list by_use; /* the longest unused first */
+    uint64_t answers;
+};
+
+int dns_answers_init(struct dns_answers *dns_answers, struct runtime *runtime,
+                     const struct rules *rules);
+void dns_answers_clear(struct dns_answers *dns_answers);
+void dns_answers_destroy(struct dns_answers *dns_answers);
+
+/* A full table forgets what was unused the longest. False without memory. */
+bool dns_answers_add(struct dns_answers *dns_answers, const struct ip_address *address,
+                     struct name *name);
+
+/*
+ * The latest name of the flow's peer whose rules cover the flow, or else just the latest, or NULL.
+ * It is lent.
+ */
+struct name *dns_answers_find(struct dns_answers *dns_answers, const struct flow *flow,
+                              bool *is_covered);
+
+#endif

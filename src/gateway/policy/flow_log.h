@@ -1,0 +1,16 @@
+/* The flow log: a line of JSON for each flow that has ended, and for each refused name. */
+#ifndef GATEWAY_POLICY_FLOW_LOG_H
+#define GATEWAY_POLICY_FLOW_LOG_H
+
+#include "gateway/policy/policy.h"
+#include "gateway/policy/verdict.h"
+
+/* Both do nothing without a log. `error` is as for flow_end(). */
+void flow_log_flow(struct flow_log *log, const struct flow *flow, enum verdict verdict, int error);
+void flow_log_refused_name(struct flow_log *log, uint8_t guest, const char *name,
+                           uint16_t guest_port);
+
+/* For the gateway's end, when all flows end at once and no traffic can suffer. Copes with NULL. */
+void flow_log_wait_for_reader(struct flow_log *log);
+
+#endif

@@ -1,0 +1,106 @@
+/* What is suggested holds only plain names, addresses and numbers, so it is safe to paste. */
+#include "gateway/policy/hints.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "gateway/policy/rule_parser.h"
+
+/* Where a name is only described, it is cut short, so that the cure always fits the line. */
+#define NAME_SHOWN_MAX 150
+#define PLACE_SIZE (NAME_PLAIN_MAX + sizeof "'[]:65535/ping'")
+
+static bool is_new(struct hints *hints, const char *line)
+{
+    const uint64_t hash = name_hash(&hints->gateway->runtime.secret, line) | UINT64_C(1) << 63;
+    size_t slot = hash % ARRAY_LENGTH(hints->told);
+    while (hints->told[slot] && hints->told[slot] != hash)
+        slot = (slot + 1) % ARRAY_LENGTH(hints->told);
+    if (hints->told[slot])
+        return false;
+    hints->told[slot] = hash;
+    return true;
+}
+
+__attribute__((format(printf, 2, 3))) static void tell_once(struct hints *hints, const char *format,
+                                                            ...)
+{
+    char line[NAME_TEXT_SIZE];
+    va_list arguments;
+    if (hints->count > HINTS_MAX)
+        return;
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (!is_new(hints, line))
+        return;
+    if (hints->count++ < HINTS_MAX)
+        gateway_report(hints->gateway, "%s", line);
+    else
+        gateway_report(hints->gateway, "further refusals are not shown; --log records them all");
+}
+
+/* The narrowest rule for the flow, with `host` as its destination. */
+static const char *spell(char place[PLACE_SIZE], const char *host, const struct flow *flow,
+                         const char *quote)
+{
+    const char *suffix = flow->protocol == FLOW_UDP ? "/udp" : "";
+    if (flow->protocol == FLOW_PING)
+        (void)snprintf(place, PLACE_SIZE, "%s/ping", host);
+    else if (strchr(host, ':'))
+        (void)snprintf(place, PLACE_SIZE, "%s[%s]:%u%s%s", quote, host, flow->peer.port, suffix,
+                       quote);
+    else
+        (void)snprintf(place, PLACE_SIZE, "%s:%u%s", host, flow->peer.port, suffix);
+    return place;
+}
+
+void hints_for_flow(struct hints *hints, const struct flow *flow, enum verdict verdict)
+{
+    char address[SHEAF_ADDRESS_TEXT_SIZE];
+    char place[PLACE_SIZE];
+    char rule[PLACE_SIZE];
+    sheaf_address_format(&flow->peer.address, address);
+    spell(place, address, flow, "");
+    switch (verdict) {
+    case VERDICT_NO_RULE:
+        /* A name has many addresses, and one rule cures them all. */
+        if (flow->name)
+            spell(place, flow->name->text, flow, "");
+        tell_once(hints, "refused %.*s; to let it through, add --allow %s", NAME_SHOWN_MAX, place,
+                  spell(rule, flow->name ? flow->name->text : address, flow, "'"));
+        break;
+    case VERDICT_PRIVATE:
+        tell_once(hints,
+                  "refused %s: %.*s leads there, but no name opens a private address; to let it "
+                  "through, add --allow %s",
+                  place, NAME_SHOWN_MAX, flow->name->text, spell(rule, address, flow, "'"));
+        break;
+    case VERDICT_CLOSED_HOST_PORT:
+        tell_once(hints,
+                  "refused %s: the host's loopback is closed; to let it through, add "
+                  "--host-port %u%s",
+                  place, flow->peer.port, flow->protocol == FLOW_UDP ? "/udp" : "");
+        break;
+    case VERDICT_LOOPBACK:
+        tell_once(hints,
+                  "refused %s: the host's loopback is closed; use --host-port, and connect to "
+                  "the gateway's address",
+                  place);
+        break;
+    case VERDICT_ALLOWED:
+    case VERDICT_UNREACHABLE:
+        break;
+    }
+}
+
+void hints_for_name(struct hints *hints, const char *name)
+{
+    struct rule rule;
+    struct failure failure;
+    if (name_is_plain(name) && rule_parse(name, &rule, &failure) == 0)
+        tell_once(hints, "refused to resolve %.*s; to let it through, add --allow %s",
+                  NAME_SHOWN_MAX, name, name);
+    else
+        tell_once(hints, "refused to resolve %.*s, which no rule can name", NAME_SHOWN_MAX, name);
+}

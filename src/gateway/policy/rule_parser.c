@@ -1,0 +1,273 @@
+/* Reads DESTINATION[:PORTS][/PROTOCOL] as people type it. */
+#include "gateway/policy/rule_parser.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "config/text.h"
+#include "gateway/policy/address_scope.h"
+#include "wire/prefix.h"
+
+#define LETTERS "abcdefghijklmnopqrstuvwxyz"
+#define WITH_PORTS (1U << FLOW_TCP | 1U << FLOW_UDP)
+
+/* Each step cuts its piece off `rest`, and returns false once it has set the cause. */
+struct reading {
+    char copy[RULE_TEXT_MAX + 1];
+    char *rest;
+    struct rule *rule;
+    struct failure cause;
+};
+
+#define REJECT(reading, ...) (error_set(&(reading)->cause, 0, __VA_ARGS__), false)
+
+const char *rule_protocol_name(enum flow_protocol protocol)
+{
+    static const char *const names[] = {
+        [FLOW_TCP] = "tcp",
+        [FLOW_UDP] = "udp",
+        [FLOW_PING] = "ping",
+    };
+    return names[protocol];
+}
+
+/* Ends the text at `mark` and returns what follows. Copes with NULL. */
+static char *cut(char *mark)
+{
+    if (!mark)
+        return NULL;
+    *mark = '\0';
+    return text_trim(mark + 1);
+}
+
+static bool read_number(char *text, unsigned least, unsigned most, unsigned *number)
+{
+    char *end;
+    text = text_trim(text);
+    const unsigned long value = strtoul(text, &end, 10);
+    *number = (unsigned)value;
+    return isdigit((unsigned char)*text) && *end == '\0' && value >= least && value <= most;
+}
+
+static bool start(struct reading *reading, const char *text)
+{
+    const size_t length = strlen(text);
+    if (length > RULE_TEXT_MAX)
+        return REJECT(reading, "it is longer than %d bytes; split it", RULE_TEXT_MAX);
+    memcpy(reading->copy, text, length + 1);
+    for (char *at = text_clean(reading->copy); *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    reading->rest = text_trim(reading->copy);
+    *reading->rule = (struct rule){0};
+    return true;
+}
+
+static bool read_protocol(struct reading *reading)
+{
+    char *slash = strrchr(reading->rest, '/');
+    if (!slash || !strpbrk(slash, LETTERS) || strpbrk(slash, ":]"))
+        return true;
+    const char *word = cut(slash);
+    if (strcmp(word, "icmp") == 0)
+        word = rule_protocol_name(FLOW_PING);
+    for (unsigned protocol = 0; protocol < FLOW_PROTOCOL_COUNT; protocol++) {
+        if (strcmp(word, rule_protocol_name(protocol)) == 0) {
+            reading->rule->protocols = 1U << protocol;
+            return true;
+        }
+    }
+    return REJECT(reading, "/%.40s is not /tcp, /udp or /ping; leave any path out", word);
+}
+
+static bool read_ports(struct reading *reading, char *list)
+{
+    struct rule *rule = reading->rule;
+    while (list) {
+        char *item = strsep(&list, ",");
+        char *upper = cut(strchr(item, '-'));
+        unsigned first;
+        unsigned last;
+        if (!read_number(item, 1, UINT16_MAX, &first) ||
+            !read_number(upper ? upper : item, first, UINT16_MAX, &last))
+            return REJECT(reading, "ports are numbers from 1 to 65535; write them as 443, as "
+                                   "80,443 or as 8000-8099");
+        rule->ranges[rule->range_count++] = (struct port_range){(uint16_t)first, (uint16_t)last};
+    }
+    return true;
+}
+
+static bool reject_loopback(struct reading *reading)
+{
+    return REJECT(reading, "no rule opens the host's loopback; use --host-port PORT, and connect "
+                           "to the gateway's address");
+}
+
+static bool read_name(struct reading *reading, char *text)
+{
+    const size_t length = strlen(text);
+    for (size_t i = 0; i < length; i++) {
+        if ((unsigned char)text[i] >= 0x80)
+            return REJECT(reading, "it is not ASCII; write an international name in its xn-- "
+                                   "form, which `idn2 NAME` prints");
+    }
+    if (length > 1 && text[length - 1] == '.')
+        text[length - 1] = '\0';
+    const char *suffix = strncmp(text, "*.", 2) == 0 ? text + 2 : text;
+    if (strcmp(text, "localhost") == 0)
+        return reject_loopback(reading);
+    if (strcmp(text, "*") == 0 || name_is_plain(suffix)) {
+        memcpy(reading->rule->name, text, strlen(text) + 1);
+        return true;
+    }
+    if (strpbrk(text, " \t,;"))
+        return REJECT(reading, "a rule has one destination; give each its own, as NAME:PORTS");
+    if (isdigit((unsigned char)*text) && !strpbrk(text, LETTERS))
+        return REJECT(reading, "it is not an address; write one as 192.0.2.1, or a network as "
+                               "192.0.2.0/24");
+    if (*text == '.' || strchr(suffix, '*'))
+        return REJECT(reading, "a wildcard is a whole first label; write it as *.example.org");
+    return REJECT(reading, "it is neither a name nor an address; write NAME, *.NAME, ADDRESS or "
+                           "ADDRESS/LENGTH, then any :PORTS");
+}
+
+/* Closed ranges are aligned: one that holds the start of both halves of a network holds it all. */
+static bool leads_nowhere(const struct rule *rule)
+{
+    struct ip_address upper_half = rule->network;
+    if (rule->prefix_length < IP_BITS)
+        upper_half.bytes[rule->prefix_length / 8] |= (uint8_t)(0x80 >> rule->prefix_length % 8);
+    return scope_of(&rule->network) == SCOPE_UNROUTABLE &&
+           scope_of(&upper_half) == SCOPE_UNROUTABLE;
+}
+
+static bool check_reach(struct reading *reading)
+{
+    const struct rule *rule = reading->rule;
+    const unsigned length = rule->prefix_length - ip_family_bits(&rule->network);
+    /* Wider networks, such as 0.0.0.0/0, only start in a closed range. */
+    const unsigned closed_from = ip_is_v4(&rule->network) ? 8 : IPV4_MAPPED_BITS;
+    if (scope_of(&rule->network) == SCOPE_LOOPBACK && length >= closed_from)
+        return reject_loopback(reading);
+    if (leads_nowhere(rule))
+        return REJECT(reading, "IPv6 link-local addresses, and IPv4 groups in an IPv6 form, are "
+                               "never passed on; leave it out");
+    return true;
+}
+
+static bool read_network(struct reading *reading, const char *text, char *length_text)
+{
+    struct rule *rule = reading->rule;
+    struct sheaf_address address;
+    const unsigned skipped = strchr(text, ':') ? 0 : IPV4_MAPPED_BITS;
+    unsigned length = IP_BITS - skipped;
+    if (sheaf_address_parse(text, &address) < 0)
+        return REJECT(reading, "it is not an address; write 192.0.2.0/24:443 or, for IPv6 with "
+                               "ports, [2001:db8::1]:443");
+    if (length_text && !read_number(length_text, 0, IP_BITS - skipped, &length))
+        return REJECT(reading, "the prefix length is wrong; give 0 to %u", IP_BITS - skipped);
+
+    const struct ip_address ip = address_to_ip(&address);
+    rule->prefix_length = skipped + length;
+    rule->network = ip_prefix(&ip, rule->prefix_length);
+    if (!ip_equal(&ip, &rule->network)) {
+        char network[SHEAF_ADDRESS_TEXT_SIZE];
+        address = address_from_ip(rule->network);
+        return REJECT(reading,
+                      "it has host bits set; write %s/%u for the network or %s for one host",
+                      sheaf_address_format(&address, network),
+                      rule->prefix_length - ip_family_bits(&rule->network), text);
+    }
+    return check_reach(reading);
+}
+
+/* Cuts the ports off, and takes any brackets out. */
+static bool split_ports(struct reading *reading, char **ports)
+{
+    char *text = reading->rest;
+    char *after = strchr(text, '/');
+    if (*text == '[') {
+        after = strchr(text, ']');
+        if (!after || !strchr(":/", *text_trim(after + 1)))
+            return REJECT(reading, "the brackets are wrong; write [2001:db8::1]:443");
+        memmove(after, after + 1, strlen(after));
+        reading->rest++;
+    } else if (!after) {
+        const bool is_ipv6 = strchr(text, ':') != strrchr(text, ':');
+        after = is_ipv6 ? text + strlen(text) : text;
+    }
+    *ports = cut(strchr(after, ':'));
+    return true;
+}
+
+static bool read_destination(struct reading *reading)
+{
+    struct sheaf_address address;
+    char *length = cut(strchr(reading->rest, '/'));
+    char *text = text_trim(reading->rest);
+    if (strchr(text, ':') || sheaf_address_parse(text, &address) == 0)
+        return read_network(reading, text, length);
+    if (!read_name(reading, text))
+        return false;
+    return !length || REJECT(reading, "a name takes no path or prefix length; write %s", text);
+}
+
+static bool reject_url(struct reading *reading, char *mark)
+{
+    char *host = mark + strlen("://");
+    const char *port = "";
+    *mark = '\0';
+    host[strcspn(host, "/?#")] = '\0';
+    if (strchr(host, '@'))
+        host = strrchr(host, '@') + 1;
+    if (!strchr(*host == '[' ? host + strcspn(host, "]") : host, ':')) {
+        if (strcmp(reading->rest, "https") == 0)
+            port = ":443";
+        else if (strcmp(reading->rest, "http") == 0)
+            port = ":80";
+    }
+    return REJECT(reading, "a rule is not a URL; write %.260s%s", host, port);
+}
+
+static bool read_rule(struct reading *reading)
+{
+    struct rule *rule = reading->rule;
+    char *url_mark = strstr(reading->rest, "://");
+    char *ports;
+    if (url_mark)
+        return reject_url(reading, url_mark);
+    if (!read_protocol(reading) || !split_ports(reading, &ports) || !read_destination(reading))
+        return false;
+    if (!rule->protocols)
+        rule->protocols = ports ? WITH_PORTS : WITH_PORTS | 1U << FLOW_PING;
+    if (!ports) {
+        rule->ranges[rule->range_count++] = (struct port_range){0, UINT16_MAX};
+        return true;
+    }
+    if (!(rule->protocols & WITH_PORTS))
+        return REJECT(reading, "ping has no ports; leave them out");
+    return read_ports(reading, ports);
+}
+
+int rule_parse(const char *text, struct rule *rule, struct failure *failure)
+{
+    struct reading reading = {.rule = rule};
+    if (start(&reading, text) && read_rule(&reading))
+        return 0;
+    return error_set(failure, -EINVAL, "bad rule '%.80s': %s", text, reading.cause.text);
+}
+
+int rule_parse_host_port(const char *text, struct rule *rule, struct failure *failure)
+{
+    struct reading reading = {.rule = rule};
+    if (!start(&reading, text) || !read_protocol(&reading) || rule->protocols & ~WITH_PORTS ||
+        !read_ports(&reading, reading.rest))
+        return error_set(failure, -EINVAL,
+                         "bad host port '%.80s'; write a number from 1 to 65535, as 5432, "
+                         "8000-8099 or 53/udp",
+                         text);
+    if (!rule->protocols)
+        rule->protocols = 1U << FLOW_TCP;
+    return 0;
+}

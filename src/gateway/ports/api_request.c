@@ -1,0 +1,143 @@
+/* Reads the API's requests and writes its replies. */
+#include "gateway/ports/api_request.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+
+static bool is_port(json_int_t number)
+{
+    return number >= 1 && number <= UINT16_MAX;
+}
+
+static int read_addition(json_t *arguments, const struct network *network, enum api_dialect dialect,
+                         struct port_mapping *mapping, struct failure *failure)
+{
+    const char *protocol = "tcp";
+    const char *host = "";
+    const char *guest = "";
+    json_int_t host_port;
+    json_int_t guest_port;
+    json_error_t error;
+    if (json_unpack_ex(arguments, &error, JSON_STRICT, "{s?s s?s s?s sI sI}", "proto", &protocol,
+                       "host_addr", &host, "guest_addr", &guest, "host_port", &host_port,
+                       "guest_port", &guest_port))
+        return error_set(failure, -EINVAL,
+                         "wrong arguments: %s; give the numbers host_port and guest_port, and "
+                         "perhaps the strings proto, host_addr and guest_addr",
+                         error.text);
+    if (!is_port(host_port) || !is_port(guest_port))
+        return error_set(failure, -EINVAL, "a port is wrong; give 1 to 65535");
+    *mapping = (struct port_mapping){
+        .host_port = (uint16_t)host_port, .guest_port = (uint16_t)guest_port, .count = 1};
+    if (!mapping_set_protocol(mapping, protocol))
+        return error_set(failure, -EINVAL, "proto cannot be '%.64s'; give tcp or udp", protocol);
+    if (!*host && dialect == API_DIALECT_SLIRP4NETNS)
+        host = "0.0.0.0";
+    if (!mapping_set_address(mapping, host))
+        return error_set(failure, -EINVAL,
+                         "host_addr cannot be '%.64s'; give a numeric address, or none", host);
+    char first[SHEAF_ADDRESS_TEXT_SIZE];
+    if (!mapping_set_guest(mapping, network, guest))
+        return error_set(failure, -EINVAL,
+                         "guest_addr '%.64s' is no guest's; give one like %s, or none for that one",
+                         guest, network_name_guest(network, 0, first));
+    return 0;
+}
+
+static int read_request(json_t *root, const struct network *network, enum api_dialect dialect,
+                        struct request *request, struct failure *failure)
+{
+    const char *verb = "";
+    json_t *arguments = json_object_get(root, "arguments");
+    json_int_t id;
+    json_unpack(root, "{ss}", "execute", &verb);
+    if (!strcmp(verb, "add_hostfwd")) {
+        request->verb = REQUEST_ADD;
+        return read_addition(arguments, network, dialect, &request->mapping, failure);
+    }
+    if (!strcmp(verb, "list_hostfwd")) {
+        request->verb = REQUEST_LIST;
+        return 0;
+    }
+    if (strcmp(verb, "remove_hostfwd"))
+        return error_set(failure, -EINVAL,
+                         "execute cannot be '%.64s'; give add_hostfwd, list_hostfwd or "
+                         "remove_hostfwd",
+                         verb);
+    if (json_unpack(arguments, "{sI!}", "id", &id))
+        return error_set(failure, -EINVAL, "wrong arguments; give the number id, and no more");
+    *request = (struct request){.verb = REQUEST_REMOVE, .id = id};
+    return 0;
+}
+
+int request_parse(const char *text, size_t length, const struct network *network,
+                  enum api_dialect dialect, struct request *request, struct failure *failure)
+{
+    json_error_t error;
+    json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    if (!root) {
+        /* Text that was cut inside a word draws other errors, but does not end a line. */
+        const bool is_cut = !length || text[length - 1] != '\n' ||
+                            json_error_code(&error) == json_error_premature_end_of_input;
+        return error_set(failure, is_cut ? -EAGAIN : -EINVAL,
+                         "the request is not JSON: %s; send one object", error.text);
+    }
+    *request = (struct request){0};
+    const int result = read_request(root, network, dialect, request, failure);
+    json_decref(root);
+    return result;
+}
+
+/* Takes `value`, which may be NULL. */
+static char *reply(const char *key, json_t *value)
+{
+    json_t *root = json_pack("{so}", key, value);
+    char *text = json_dumps(root, JSON_COMPACT);
+    json_decref(root);
+    return text;
+}
+
+char *request_refuse(const struct failure *failure)
+{
+    return reply("error", json_pack("{ss}", "desc", failure->text));
+}
+
+static bool add_entry(void *entries, int64_t id, const struct port_mapping *mapping,
+                      const char *guest)
+{
+    char text[SHEAF_ADDRESS_TEXT_SIZE];
+    const char *host =
+        mapping->on_loopback ? "localhost" : sheaf_address_format(&mapping->address, text);
+    return !json_array_append_new(entries,
+                                  json_pack("{sI ss ss si ss si}", "id", (json_int_t)id, "proto",
+                                            mapping->udp ? "udp" : "tcp", "host_addr", host,
+                                            "host_port", mapping->host_port, "guest_addr", guest,
+                                            "guest_port", mapping->guest_port));
+}
+
+static json_t *list_entries(const struct ports *ports)
+{
+    json_t *entries = json_array();
+    if (ports_each(ports, add_entry, entries))
+        return entries;
+    json_decref(entries);
+    return NULL;
+}
+
+char *request_execute(const struct request *request, enum api_dialect dialect, struct ports *ports)
+{
+    struct failure failure;
+    if (request->verb == REQUEST_LIST && dialect == API_DIALECT_SLIRP4NETNS)
+        return reply("entries", list_entries(ports));
+    if (request->verb == REQUEST_LIST)
+        return reply("return", json_pack("{so}", "entries", list_entries(ports)));
+    if (request->verb == REQUEST_ADD) {
+        const json_int_t id = ports_add(ports, &request->mapping, &failure);
+        return id < 0 ? request_refuse(&failure) : reply("return", json_pack("{sI}", "id", id));
+    }
+    if (ports_remove(ports, request->id))
+        return reply("return", json_object());
+    error_set(&failure, 0, "no port has the id %" PRId64 "; see list_hostfwd", request->id);
+    return request_refuse(&failure);
+}

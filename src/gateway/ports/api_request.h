@@ -1,0 +1,29 @@
+/* The API's language: JSON, in slirp4netns's dialect. Reading a request changes nothing. */
+#ifndef GATEWAY_PORTS_API_REQUEST_H
+#define GATEWAY_PORTS_API_REQUEST_H
+
+#include "gateway/ports/ports.h"
+
+#define REQUEST_SIZE_MAX 4096
+
+enum request_verb {
+    REQUEST_ADD,
+    REQUEST_LIST,
+    REQUEST_REMOVE,
+};
+
+struct request {
+    enum request_verb verb;
+    struct port_mapping mapping; /* to add */
+    int64_t id;                  /* to remove */
+};
+
+/* -EINVAL if it is wrong, or -EAGAIN if more text might mend it. Both fill `failure`. */
+int request_parse(const char *text, size_t length, const struct network *network,
+                  enum api_dialect dialect, struct request *request, struct failure *failure);
+
+/* Each returns a reply of one line, without its end, for the caller to free; or NULL. */
+char *request_execute(const struct request *request, enum api_dialect dialect, struct ports *ports);
+char *request_refuse(const struct failure *failure);
+
+#endif

@@ -1,0 +1,147 @@
+/* When an open relay is over. A failure of one side reaches the other after the bytes before it. */
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "gateway/tcp/relay.h"
+#include "gateway/tcp/relays.h"
+
+#define DRAIN_WINDOW (256 * KIB)
+
+/*
+ * A guest may be stuck in a write to a peer that has reset, and so never read what precedes the
+ * reset. After a while its bytes are dropped, and past what any send buffer holds it gets the
+ * reset.
+ */
+#define STUCK_TIME SECOND
+#define DISCARD_MAX (16 * MIB)
+
+/* Empties the stack's queue into the lingering socket, if there is one. */
+static void take_from_guest(struct relay *relay)
+{
+    struct sheaf_span spans[LINGER_SPANS_MAX];
+    int count;
+    while ((count = sheaf_peek(relay->socket, spans, LINGER_SPANS_MAX)) > 0) {
+        size_t length = 0;
+        for (int i = 0; i < count; i++)
+            length += spans[i].length;
+        if (relay->linger) {
+            linger_write(relay->linger, spans, (size_t)count);
+            relay->flow.bytes_out += length;
+        }
+        sheaf_consume(relay->socket, length);
+    }
+    relay->guest_ended |= relay->linger && count == 0;
+}
+
+static bool start_lingering(struct relay *relay)
+{
+    struct gateway *gateway = relay->relays->gateway;
+    const struct linger_label label = {relay->flow.peer, relay->flow.guest_number};
+    if (relay->linger)
+        return true;
+    relay->linger = linger_new(&gateway->lingers, relay->fd, &label);
+    if (!relay->linger) {
+        gateway->has_lost_bytes = true;
+        gateway_report_once(gateway,
+                            "there is no memory to deliver the last bytes of a connection; "
+                            "check 'ulimit -v'");
+        return false;
+    }
+    fair_share_take(&gateway->descriptors, label.guest_number);
+    sheaf_watch_free(relay->watch);
+    relay->watch = NULL;
+    relay->fd = -1;
+    relay->host_readable = relay->host_writable = false;
+    return true;
+}
+
+static void reset_both(struct relay *relay, int error)
+{
+    if (relay->guest_ended)
+        relay_reset_on_close(relay->fd, true);
+    relay_close(relay, error);
+}
+
+void relay_abandon(struct relay *relay, int error)
+{
+    if (relay->phase != RELAY_OPEN || relay->host_error || !start_lingering(relay)) {
+        reset_both(relay, relay->host_error ? relay->host_error : error);
+        return;
+    }
+    take_from_guest(relay);
+    /* A program that closed its socket and missed nothing has not failed. */
+    const bool is_clean = relay->guest_ended && !relay->guest_missed_bytes && !relay->bytes_held;
+    linger_end(relay->linger,
+               (relay->guest_ended ? LINGER_FIN : 0U) | (is_clean ? 0U : LINGER_RESET));
+    sheaf_abort(relay->socket);
+    relay->socket = NULL;
+    relay_close(relay, is_clean ? 0 : error);
+}
+
+static void drain(struct errand *errand)
+{
+    struct relay *relay = CONTAINER_OF(errand, struct relay, errand);
+    take_from_guest(relay);
+    if (relay->guest_ended || relay->guest_error)
+        relay_abandon(relay, relay->guest_error ? relay->guest_error : -ECONNABORTED);
+}
+
+void relay_drain(struct relay *relay)
+{
+    if (relay->linger || relay->phase != RELAY_OPEN || relay->host_error || !start_lingering(relay))
+        return;
+    list_remove(&relay->queued_work.node);
+    relay->errand.run = drain;
+    relay_release_window(relay, DRAIN_WINDOW);
+    relay_wake(relay);
+}
+
+static bool is_guest_stuck(struct relay *relay)
+{
+    struct gateway *gateway = relay->relays->gateway;
+    const uint64_t progress = relay->flow.bytes_in + relay->bytes_held;
+    if (!relay->progress_at || progress != relay->progress) {
+        relay->progress = progress;
+        relay->progress_at = gateway->runtime.now;
+    }
+    if (gateway->runtime.now >= relay->progress_at + STUCK_TIME)
+        return true;
+    gateway_arm(gateway, &relay->timer, STUCK_TIME);
+    return false;
+}
+
+static void follow_host(struct relay *relay)
+{
+    bool has_more = !relay->guest_error && (!relay->host_drained || relay->bytes_held);
+    if (has_more && !relay->guest_ended && is_guest_stuck(relay)) {
+        relay_release_window(relay, DRAIN_WINDOW);
+        take_from_guest(relay);
+        has_more = relay_bytes_for_host(relay) <= DISCARD_MAX;
+    }
+    if (!has_more)
+        reset_both(relay, relay->host_error);
+}
+
+static void close_both(struct relay *relay)
+{
+    if (relay->flow.bytes_out && linger_unacknowledged(relay->fd) && start_lingering(relay))
+        linger_end(relay->linger, LINGER_FIN);
+    relay_close(relay, 0);
+}
+
+void relay_check_end(struct relay *relay)
+{
+    /* Once our own stream has ended, a hang-up is as a rule just the end of the host's. */
+    if (relay->host_hung_up && (!relay->guest_ended || relay->guest_error)) {
+        relay->host_hung_up = false;
+        relay_note_host_error(relay, relay_ask_host_error(relay));
+    }
+    if (relay->host_error)
+        follow_host(relay);
+    else if (relay->guest_error)
+        relay_abandon(relay, relay->guest_error);
+    else if (relay->guest_ended && relay->host_drained && !relay->bytes_held)
+        close_both(relay);
+    else if (relay->guest_ended && relay->host_drained)
+        (void)shutdown(relay->fd, SHUT_WR); /* the close waits for the guest's acknowledgement */
+}

@@ -1,0 +1,359 @@
+/* Delivers the rest of a stream to a peer of the host's, however late that one reads. */
+#include "gateway/tcp/linger.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "os/unix_socket.h"
+
+#define CHUNK_SIZE (64 * KIB)
+
+/* No event tells that a queue which does not end in a FIN is empty. */
+#define POLL_INTERVAL_MIN MILLISECOND
+#define POLL_INTERVAL_MAX SECOND
+
+/* A peer that sends this much and takes nothing must learn that nobody reads. */
+#define DISCARD_MAX (256 * MIB)
+
+struct chunk {
+    struct list_node node;
+    size_t start;
+    size_t end;
+    uint8_t bytes[];
+};
+
+/* What another process needs to go on. The bytes follow it. */
+struct linger_state {
+    struct linger_label label;
+    size_t queued;
+    unsigned end; /* enum linger_end; 0 while more may be written */
+    bool is_shut; /* the kernel has the FIN */
+};
+
+struct lingering {
+    struct list_node node;
+    struct lingers *lingers;
+    struct linger_state state;
+    int fd;
+    struct list chunks;
+    struct sheaf_watch *watch;
+    struct timer timer;
+    bool has_failed;
+    size_t dropped; /* for want of memory, with all that followed */
+    size_t left;    /* at the latest progress */
+    uint64_t progress_at;
+    size_t discarded; /* since then */
+};
+
+static size_t ask_length(int fd, unsigned long request)
+{
+    int length = 0;
+    return ioctl(fd, request, &length) ? 0 : (size_t)length;
+}
+
+size_t linger_unacknowledged(int fd)
+{
+    return ask_length(fd, SIOCOUTQ);
+}
+
+static void reset_on_close(int fd, bool reset)
+{
+    const struct linger setting = {.l_onoff = reset};
+    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &setting, sizeof setting);
+}
+
+static void release(struct lingering *linger, size_t lost)
+{
+    struct lingers *lingers = linger->lingers;
+    LIST_EACH (node, &linger->chunks)
+        free(CONTAINER_OF(node, struct chunk, node));
+    sheaf_watch_free(linger->watch);
+    timer_cancel(lingers->timers, &linger->timer);
+    close(linger->fd);
+    list_remove(&linger->node);
+    if (lingers->ended)
+        lingers->ended(lingers, &linger->state.label, lost);
+    free(linger);
+}
+
+/* What was sent may well have arrived, and a sender that did not end its stream expects nothing. */
+static void finish(struct lingering *linger)
+{
+    const struct linger_state *state = &linger->state;
+    size_t lost = linger->dropped;
+    if (linger->has_failed && state->end & LINGER_FIN) {
+        const size_t unsent = ask_length(linger->fd, SIOCOUTQNSD);
+        lost += state->queued + unsent - (state->is_shut && unsent);
+    }
+    reset_on_close(linger->fd, linger->has_failed || state->end & LINGER_RESET);
+    release(linger, lost);
+}
+
+static size_t send_vector(struct lingering *linger, struct iovec *vector, size_t count)
+{
+    const struct msghdr message = {.msg_iov = vector, .msg_iovlen = count};
+    const ssize_t sent = linger->has_failed ? 0 : sendmsg(linger->fd, &message, MSG_NOSIGNAL);
+    linger->has_failed |= sent < 0 && errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM;
+    return sent < 0 ? 0 : (size_t)sent;
+}
+
+static void flush(struct lingering *linger)
+{
+    LIST_EACH (node, &linger->chunks) {
+        struct chunk *chunk = CONTAINER_OF(node, struct chunk, node);
+        struct iovec piece = {chunk->bytes + chunk->start, chunk->end - chunk->start};
+        const size_t sent = send_vector(linger, &piece, 1);
+        chunk->start += sent;
+        linger->state.queued -= sent;
+        if (sent < piece.iov_len)
+            return;
+        list_remove(node);
+        free(chunk);
+    }
+}
+
+/* A peer that is stuck in a write would never read. It is told in the end that this was lost. */
+static void discard(struct lingering *linger)
+{
+    int error = 0;
+    socklen_t length = sizeof error;
+    const ssize_t result = recv(linger->fd, NULL, DISCARD_MAX, MSG_TRUNC);
+    if (result > 0)
+        linger->discarded += (size_t)result;
+    if (result > 0 && linger->state.end)
+        linger->state.end |= LINGER_RESET;
+    if (result < 0 && errno != EAGAIN)
+        error = errno;
+    else
+        (void)getsockopt(linger->fd, SOL_SOCKET, SO_ERROR, &error, &length);
+    linger->has_failed |= error || linger->discarded > DISCARD_MAX;
+}
+
+/* From here on, even our death leaves the peer the whole stream. */
+static void shut(struct lingering *linger)
+{
+    linger->state.is_shut = true;
+    reset_on_close(linger->fd, false);
+    (void)shutdown(linger->fd, SHUT_WR);
+}
+
+/* The acknowledgement of a FIN is often delayed, and only a reset has to wait for it. */
+static bool is_delivered(const struct lingering *linger, size_t left)
+{
+    return !left || (left == 1 && linger->state.end == LINGER_FIN && linger->state.is_shut &&
+                     !ask_length(linger->fd, SIOCOUTQNSD));
+}
+
+static void socket_changed(int fd, unsigned events, void *context);
+
+static void await_progress(struct lingering *linger, size_t left)
+{
+    const struct lingers *lingers = linger->lingers;
+    const uint64_t now = sheaf_now();
+    if (left != linger->left) {
+        linger->left = left;
+        linger->progress_at = now;
+        linger->discarded = 0;
+    }
+    const uint64_t interval = POLL_INTERVAL_MIN + (now - linger->progress_at) / 2;
+    timer_arm(lingers->timers, &linger->timer, now + MIN(interval, POLL_INTERVAL_MAX));
+    /* Without a watch, the timer alone does the job. */
+    if (!linger->watch)
+        sheaf_watch_new(lingers->loop, linger->fd, SHEAF_READABLE | SHEAF_WRITABLE | SHEAF_EDGE,
+                        socket_changed, linger, &linger->watch);
+}
+
+static void advance(struct lingering *linger)
+{
+    const struct linger_state *state = &linger->state;
+    discard(linger);
+    flush(linger);
+    if (state->end & LINGER_FIN && !state->queued && !state->is_shut && !linger->has_failed)
+        shut(linger);
+    const size_t left = state->queued + linger_unacknowledged(linger->fd);
+    if (linger->has_failed || is_delivered(linger, left))
+        finish(linger);
+    else
+        await_progress(linger, left);
+}
+
+static void socket_changed(int fd, unsigned events, void *context)
+{
+    (void)fd;
+    (void)events;
+    advance(context);
+}
+
+static void poll_again(struct timer *timer)
+{
+    advance(CONTAINER_OF(timer, struct lingering, timer));
+}
+
+struct lingering *linger_new(struct lingers *lingers, int fd, const struct linger_label *label)
+{
+    struct lingering *linger = malloc(sizeof *linger);
+    if (!linger)
+        return NULL;
+    *linger = (struct lingering){
+        .lingers = lingers, .state.label = *label, .fd = fd, .timer.fire = poll_again};
+    list_init(&linger->chunks);
+    list_append(&lingers->all, &linger->node);
+    return linger;
+}
+
+/* Returns where to put `length` more bytes, or NULL if they are lost. */
+static uint8_t *extend(struct lingering *linger, size_t length)
+{
+    struct chunk *chunk = linger->dropped ? NULL : malloc(sizeof *chunk + length);
+    if (!chunk) {
+        linger->dropped += length;
+        return NULL;
+    }
+    *chunk = (struct chunk){.end = length};
+    list_append(&linger->chunks, &chunk->node);
+    linger->state.queued += length;
+    return chunk->bytes;
+}
+
+/*
+ * What the kernel holds outlives any process, so it gets all that its limits allow. A buffer that
+ * it has grown by itself may be larger than one can ask for, and is filled first.
+ */
+void linger_write(struct lingering *linger, const struct sheaf_span *spans, size_t count)
+{
+    struct iovec vector[LINGER_SPANS_MAX];
+    const int most = INT_MAX / 2;
+    const bool is_first = !linger->state.queued && !linger->dropped;
+    size_t sent = 0;
+    for (size_t i = 0; i < count; i++)
+        vector[i] = (struct iovec){(void *)spans[i].data, spans[i].length};
+    if (is_first) {
+        (void)setsockopt(linger->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most, sizeof most);
+        sent = send_vector(linger, vector, count);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const size_t done = MIN(sent, spans[i].length);
+        uint8_t *room = done < spans[i].length ? extend(linger, spans[i].length - done) : NULL;
+        if (room)
+            memcpy(room, (const uint8_t *)spans[i].data + done, spans[i].length - done);
+        sent -= done;
+    }
+    if (is_first && linger->state.queued)
+        (void)setsockopt(linger->fd, SOL_SOCKET, SO_SNDBUF, &most, sizeof most);
+    flush(linger);
+}
+
+void linger_end(struct lingering *linger, unsigned end)
+{
+    linger->state.end = linger->dropped ? LINGER_RESET : end;
+    advance(linger);
+}
+
+bool lingers_are_in_kernel(const struct lingers *lingers)
+{
+    LIST_EACH (node, &lingers->all) {
+        if (!CONTAINER_OF(node, struct lingering, node)->state.is_shut)
+            return false;
+    }
+    return true;
+}
+
+void lingers_close(struct lingers *lingers)
+{
+    LIST_EACH (node, &lingers->all) {
+        struct lingering *linger = CONTAINER_OF(node, struct lingering, node);
+        const size_t left = linger->state.queued + linger_unacknowledged(linger->fd);
+        release(linger, linger->state.is_shut ? 0 : left + linger->dropped);
+    }
+}
+
+/* ---- Between processes ---- */
+
+static void await(int channel, short events)
+{
+    poll(&(struct pollfd){.fd = channel, .events = events}, 1, -1);
+}
+
+static bool send_all(int channel, const uint8_t *bytes, size_t length)
+{
+    for (ssize_t sent; length; bytes += sent, length -= (size_t)sent) {
+        if ((sent = send(channel, bytes, length, MSG_NOSIGNAL)) < 0)
+            return false;
+    }
+    return true;
+}
+
+/* The answer shows that it was taken, and keeps descriptors from piling up in flight. */
+static bool send_one(const struct lingering *linger, int channel)
+{
+    const struct descriptors descriptors = {.count = 1, .fds = {linger->fd}};
+    bool is_taken = !unix_send(channel, &linger->state, sizeof linger->state, &descriptors);
+    LIST_EACH (node, &linger->chunks) {
+        const struct chunk *chunk = CONTAINER_OF(node, struct chunk, node);
+        is_taken =
+            is_taken && send_all(channel, chunk->bytes + chunk->start, chunk->end - chunk->start);
+    }
+    return is_taken && read(channel, &(char){0}, 1) == 1;
+}
+
+void lingers_send(struct lingers *lingers, int channel)
+{
+    LIST_EACH (node, &lingers->all) {
+        struct lingering *linger = CONTAINER_OF(node, struct lingering, node);
+        if (!send_one(linger, channel))
+            return;
+        release(linger, linger->dropped);
+    }
+}
+
+static bool receive_bytes(struct lingering *linger, int channel, size_t length)
+{
+    while (linger->state.queued < length) {
+        const size_t part = MIN(length - linger->state.queued, CHUNK_SIZE);
+        uint8_t *room = extend(linger, part);
+        for (size_t done = 0; done < part;) {
+            const ssize_t result = room ? read(channel, room + done, part - done) : -1;
+            if (result <= 0)
+                return false;
+            done += (size_t)result;
+        }
+    }
+    return true;
+}
+
+static bool receive_one(struct lingers *lingers, int channel)
+{
+    struct linger_state state;
+    struct descriptors descriptors;
+    await(channel, POLLIN);
+    const ssize_t length = unix_receive(channel, &state, sizeof state, &descriptors);
+    struct lingering *linger = length == sizeof state && descriptors.count == 1
+                                   ? linger_new(lingers, descriptors.fds[0], &state.label)
+                                   : NULL;
+    if (!linger) {
+        descriptors_close(&descriptors);
+        return false;
+    }
+    if (!receive_bytes(linger, channel, state.queued)) {
+        release(linger, 0);
+        return false;
+    }
+    linger->state = state;
+    advance(linger);
+    return send_all(channel, &(uint8_t){0}, 1);
+}
+
+void lingers_receive(struct lingers *lingers, int channel)
+{
+    while (receive_one(lingers, channel))
+        continue;
+}

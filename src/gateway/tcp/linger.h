@@ -1,0 +1,65 @@
+/*
+ * Host sockets whose guest is done with them, and whose peers have not acknowledged everything.
+ *
+ * Closing such a socket would lose data: Linux gives an orphan up after minutes at a closed window,
+ * or as soon as its peer sends a byte, and a reset overtakes what is queued. So it stays open, with
+ * whatever did not fit into it, until the peer has it all or is gone. None of this needs a guest or
+ * a gateway, so another process can take over.
+ */
+#ifndef GATEWAY_TCP_LINGER_H
+#define GATEWAY_TCP_LINGER_H
+
+#include <sheaf/host.h>
+
+#include "base/timer.h"
+
+#define LINGER_SPANS_MAX 256
+
+struct lingering;
+
+/* Whose it was. */
+struct linger_label {
+    struct sheaf_endpoint peer;
+    uint8_t guest_number;
+};
+
+/* Fill it in, and initialise the list. */
+struct lingers {
+    struct sheaf_loop *loop;
+    struct timer_wheel *timers;
+    struct list all;
+    /* One is gone. `lost` counts bytes that failed and that their sender takes for delivered. */
+    void (*ended)(struct lingers *lingers, const struct linger_label *label, size_t lost);
+};
+
+/* Bytes in a host socket that its peer has not acknowledged. A FIN counts as one. */
+size_t linger_unacknowledged(int fd);
+
+/* Takes over a connected socket that does not block. NULL without memory; it is then not taken. */
+struct lingering *linger_new(struct lingers *lingers, int fd, const struct linger_label *label);
+
+/* Takes all of up to LINGER_SPANS_MAX spans, and copies what the kernel has no room for. */
+void linger_write(struct lingering *linger, const struct sheaf_span *spans, size_t count);
+
+enum linger_end {
+    LINGER_FIN = 1,
+    LINGER_RESET = 2, /* with the other flag, it follows the FIN */
+};
+
+/* Says what follows the last byte. From here on the linger frees itself. */
+void linger_end(struct lingering *linger, unsigned end);
+
+/*
+ * Passes every linger through a blocking Unix stream socket to lingers_receive(), which returns at
+ * that socket's end. Those that cannot be passed stay.
+ */
+void lingers_send(struct lingers *lingers, int channel);
+void lingers_receive(struct lingers *lingers, int channel);
+
+/* Whether the host's kernel holds every stream whole, with its end. */
+bool lingers_are_in_kernel(const struct lingers *lingers);
+
+/* A whole stream is left to the host's kernel. Any other is reset. */
+void lingers_close(struct lingers *lingers);
+
+#endif

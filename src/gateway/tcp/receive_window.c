@@ -1,0 +1,134 @@
+/* Grows each window with what it has carried, within its share of the link's queue. */
+#include "gateway/tcp/receive_window.h"
+
+#include "stack/unpublished.h"
+
+#define LEAST_SEGMENTS 4
+#define INITIAL_SIZE (64 * KIB) /* Linux sends into less than its segment only on a timer */
+#define BULK_LENGTH (512 * KIB)
+#define FAR_SIZE_MAX (8 * MIB)
+#define TOTAL_SIZE_MAX (64 * MIB)
+#define FAST_LENGTH (256 * KIB) /* in a period */
+#define PERIOD (100 * MILLISECOND)
+
+/* After a pause this long, a sender starts again from a few segments (RFC 5681, section 4.1). */
+#define SILENCE (250 * MILLISECOND)
+
+void windows_init(struct windows *windows, const struct sheaf_link *link)
+{
+    const struct link *device = stack_link(link);
+    *windows = (struct windows){
+        .frames_max = device->inbound_frames ? device->inbound_frames / 2 : UINT32_MAX,
+        .least_size = MIN(LEAST_SEGMENTS * (size_t)device->abilities.mtu, INITIAL_SIZE),
+        .link_rtt = NEVER,
+    };
+    list_init(&windows->senders);
+}
+
+static void resize(struct window *window, size_t size)
+{
+    if (size != window->size)
+        sheaf_set_option(window->socket, SHEAF_RECEIVE_BUFFER, size);
+    window->size = (uint32_t)size;
+}
+
+void window_open(struct windows *windows, struct window *window, size_t near_size_max)
+{
+    window->near_size_max = (uint32_t)near_size_max;
+    resize(window, windows->least_size);
+}
+
+void window_close(struct windows *windows, struct window *window)
+{
+    if (!list_is_linked(&window->node))
+        return;
+    list_remove(&window->node);
+    windows->fast_count -= window->is_fast;
+    windows->frames_promised -= window->frames;
+}
+
+static bool is_far(const struct windows *windows)
+{
+    return windows->link_rtt >= FAR_RTT && windows->link_rtt != NEVER;
+}
+
+/* Over a long link, growing again would take many round trips. */
+void window_restart(struct windows *windows, struct window *window)
+{
+    window_close(windows, window);
+    window->passed = is_far(windows) ? window->passed / 2 : 0;
+    window->is_bulk = window->passed > BULK_LENGTH;
+    resize(window, windows->least_size);
+}
+
+static void remove_idle_senders(struct windows *windows, uint64_t now)
+{
+    LIST_EACH (node, &windows->senders) {
+        struct window *window = CONTAINER_OF(node, struct window, node);
+        if (now - window->used_at < SILENCE)
+            return;
+        window_close(windows, window);
+        resize(window, windows->least_size);
+    }
+}
+
+/* Over a long link it keeps ahead of the guest's slow start. */
+static size_t earned_size(const struct windows *windows, const struct window *window)
+{
+    if (is_far(windows))
+        return MIN(INITIAL_SIZE + 2 * (size_t)window->passed, FAR_SIZE_MAX);
+    return MIN(INITIAL_SIZE + (window->passed - MIN(window->passed, BULK_LENGTH)) / 2,
+               window->near_size_max);
+}
+
+static void note_passed(const struct windows *windows, struct window *window, size_t passed,
+                        uint64_t now)
+{
+    if (now >= window->period_at + PERIOD) {
+        window->is_fast = window->passed_in_period >= FAST_LENGTH;
+        window->period_at = now;
+        window->passed_in_period = 0;
+    }
+    window->passed_in_period = (uint32_t)MIN(window->passed_in_period + passed, FAST_LENGTH);
+    window->is_fast |= window->passed_in_period >= FAST_LENGTH || is_far(windows);
+    window->passed = (uint32_t)MIN(window->passed + passed, 2 * FAR_SIZE_MAX);
+    window->is_bulk = window->passed > BULK_LENGTH;
+}
+
+/*
+ * A window is not taken back, so a newcomer grows only as fast as the others use theirs up. The
+ * least windows of many slow senders can make up all that is shared, so the fast keep a part.
+ */
+static uint64_t frame_share(const struct windows *windows, bool is_fast)
+{
+    const size_t unpromised =
+        windows->frames_max - MIN(windows->frames_promised, windows->frames_max);
+    if (!is_fast)
+        return (unpromised - MIN(unpromised, windows->frames_max / 2)) / 2;
+    const size_t equal = windows->frames_max / windows->fast_count;
+    return MAX(MIN(equal, unpromised), equal / 4);
+}
+
+void window_use(struct windows *windows, struct window *window, size_t passed, size_t held,
+                uint64_t now)
+{
+    if (!list_is_linked(&window->node) && passed < windows->least_size / (2 * LEAST_SEGMENTS))
+        return;
+    struct sheaf_tcp_info info = {.size = sizeof info};
+    sheaf_tcp_info(window->socket, &info);
+    if (info.min_rtt)
+        windows->link_rtt = MIN(windows->link_rtt, info.min_rtt);
+    window_close(windows, window);
+    remove_idle_senders(windows, now);
+    note_passed(windows, window, passed, now);
+    windows->fast_count += window->is_fast;
+    const uint64_t share = frame_share(windows, window->is_fast) * info.segment_size;
+    const size_t most =
+        MIN(earned_size(windows, window), TOTAL_SIZE_MAX / MAX(windows->fast_count, 1));
+    resize(window, MAX((size_t)MIN(share, most), windows->least_size));
+    const size_t promised = MAX(window->size - MIN(held, window->size), info.receive_window);
+    window->frames = (uint32_t)(promised / info.segment_size);
+    window->used_at = now;
+    windows->frames_promised += window->frames;
+    list_append(&windows->senders, &window->node);
+}

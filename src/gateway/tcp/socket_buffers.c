@@ -1,0 +1,100 @@
+/* The sizes of a host socket's buffers, where the kernel's own tuning does not suit a relay. */
+#include <limits.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <unistd.h>
+
+#include "gateway/tcp/relay.h"
+
+#ifndef SO_BUF_LOCK
+#define SO_BUF_LOCK 72 /* Linux 5.15 */
+#endif
+
+#define NEAR_RTT_MICROSECONDS 1000
+#define BYTES_PER_MICROSECOND 5000 /* 20 Gb/s, and as much for the kernel's overhead */
+
+static int size_of(int fd, int option)
+{
+    int size = 0;
+    socklen_t length = sizeof size;
+    (void)getsockopt(fd, SOL_SOCKET, option, &size, &length);
+    return size;
+}
+
+/* The kernel doubles what it is given, and no longer tunes the size. */
+static void set_size(int fd, int option, int size)
+{
+    size /= 2;
+    (void)setsockopt(fd, SOL_SOCKET, option, &size, sizeof size);
+}
+
+/* On an open connection the window would otherwise keep its bound. */
+static void set_receive_buffer(int fd, int size)
+{
+    set_size(fd, SO_RCVBUF, size);
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, &size, sizeof size);
+}
+
+static bool resume_tuning(int fd)
+{
+    static const int unlocked = 0;
+    return setsockopt(fd, SOL_SOCKET, SO_BUF_LOCK, &unlocked, sizeof unlocked) == 0;
+}
+
+/*
+ * The kernel's tuning can go higher than a program may ask, so asking for more can give less. On a
+ * kernel whose tuning cannot be resumed, nothing may be asked.
+ */
+static void learn_maxima(struct tcp_budget *budget)
+{
+    const int fd = budget->send_buffer_max ? -1 : socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return;
+    set_size(fd, SO_SNDBUF, INT_MAX / 2);
+    set_size(fd, SO_RCVBUF, INT_MAX / 2);
+    const bool may_ask = resume_tuning(fd);
+    budget->send_buffer_max = may_ask ? size_of(fd, SO_SNDBUF) : 1;
+    budget->receive_buffer_max = may_ask ? size_of(fd, SO_RCVBUF) : 1;
+    close(fd);
+}
+
+bool relay_enlarge_send_buffer(const struct relay *relay, size_t length)
+{
+    struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
+    learn_maxima(budget);
+    const int size = size_of(relay->fd, SO_SNDBUF);
+    if (size >= budget->send_buffer_max)
+        return false;
+    const size_t room = (size_t)(budget->send_buffer_max - size);
+    set_size(relay->fd, SO_SNDBUF, size + (int)MIN(2 * length, room));
+    resume_tuning(relay->fd);
+    if (relay->sets_receive_buffer)
+        set_size(relay->fd, SO_RCVBUF, size_of(relay->fd, SO_RCVBUF));
+    return true;
+}
+
+/*
+ * The kernel takes a long read for a long path, and so gives a server nearby many megabytes. With a
+ * few hundred stalled downloads all of the host's TCP would then be short of memory. Such a buffer
+ * is instead set to what the connection has carried, up to what the path can use.
+ */
+void relay_tune_receive_buffer(struct relay *relay)
+{
+    struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
+    struct tcp_info info = {0};
+    socklen_t length = sizeof info;
+    learn_maxima(budget);
+    (void)getsockopt(relay->fd, IPPROTO_TCP, TCP_INFO, &info, &length);
+    const uint64_t most =
+        tcp_budget_near_window(budget) + (uint64_t)info.tcpi_min_rtt * BYTES_PER_MICROSECOND;
+    const uint64_t size =
+        MAX(MIN(relay->flow.bytes_in, most), (uint64_t)size_of(relay->fd, SO_RCVBUF));
+    const bool sets =
+        info.tcpi_min_rtt < NEAR_RTT_MICROSECONDS && size <= (uint64_t)budget->receive_buffer_max;
+    if (sets)
+        set_receive_buffer(relay->fd, (int)size);
+    else if (relay->sets_receive_buffer)
+        resume_tuning(relay->fd);
+    relay->sets_receive_buffer = sets;
+    relay->tuned_until = sets && size < most ? size + size / 2 : UINT64_MAX;
+}

@@ -1,0 +1,82 @@
+/*
+ * Multicast and broadcast. The guest's datagram leaves on the host's LAN, as one of the host's own
+ * would, and for a while whoever answers it gets through. The gateway joins no group.
+ */
+#include "gateway/autoconf/dhcp.h"
+#include "gateway/family_probe.h"
+#include "gateway/udp/state.h"
+#include "wire/prefix.h"
+
+#define DHCPV6_CLIENT_PORT 546
+#define DHCPV6_SERVER_PORT 547
+#define IPV4_LINK_GROUPS 0xe00000U /* 224.0.0.0/24, less its last byte */
+#define LOOPBACK_DEVICE 1
+#define ABSENT_DEVICE INT32_MAX /* sending there fails */
+
+bool multicast_has_address(const struct sheaf_address *address)
+{
+    const struct ip_address ip = address_to_ip(address);
+    return ip_is_multicast(&ip) || ip_is_limited_broadcast(&ip);
+}
+
+bool multicast_is_forwarded(const struct datagrams *owner, const struct ip_info *ip_info,
+                            uint16_t port)
+{
+    const struct ip_address *group = &ip_info->destination;
+    /* A lease from the host's LAN would be of no use to the guest, and might replace the host's. */
+    if (port == DHCP_SERVER_PORT || port == DHCP_CLIENT_PORT || port == DHCPV6_CLIENT_PORT ||
+        port == DHCPV6_SERVER_PORT || !ip_is_host(&ip_info->source))
+        return false;
+    if (!ip_is_v4(group))
+        return ip_is_multicast(group) && ipv6_group_scope(group) >= IPV6_LINK_SCOPE;
+    /* The broadcast address of the guest's network means the host's LAN only in a mirror of it. */
+    return ip_is_multicast(group) || ip_is_limited_broadcast(group) ||
+           owner->guest->network.is_mirror;
+}
+
+/* Discovery is sent with 1, or to a group of the link, where mDNS must arrive with 255. */
+uint8_t multicast_hop_limit(const struct ip_address *group, uint8_t hop_limit)
+{
+    const bool is_of_link = ip_is_v4(group) ? ipv4_number(group) >> 8 == IPV4_LINK_GROUPS
+                                            : ipv6_group_scope(group) == IPV6_LINK_SCOPE;
+    return is_of_link || hop_limit <= 1 ? hop_limit : hop_limit - 1;
+}
+
+static unsigned find_default_device(const struct gateway *gateway, enum family family)
+{
+    static const struct sheaf_address afar[] = {
+        [FAMILY_IPV4] = {{[10] = 0xff, 0xff, 1}}, [FAMILY_IPV6] = {{0x20}}};
+    const unsigned device = host_network_route_to(gateway, &afar[family]).device;
+    return device ? device : host_network_route_to(gateway, &afar[family_other(family)]).device;
+}
+
+/*
+ * Linux has a route for IPv6's groups on every device, and would take the first. A host may keep
+ * its own groups private by a route to the loopback, which a guest must not follow.
+ */
+unsigned multicast_device(const struct talk *talk)
+{
+    const struct gateway *gateway = talk->owner->hub->gateway;
+    const struct sheaf_address *group = &talk->remote.address;
+    const enum family family = family_of(group);
+    const unsigned device = family == FAMILY_IPV6 ? find_default_device(gateway, family) : 0;
+    if (device || host_network_route_to(gateway, group).device != LOOPBACK_DEVICE)
+        return device;
+    const unsigned instead = find_default_device(gateway, family);
+    return instead ? instead : ABSENT_DEVICE;
+}
+
+struct talk *multicast_accept_answer(const struct outlet *outlet,
+                                     const struct sheaf_endpoint *sender)
+{
+    struct talk *talk = outlet->latest_multicast;
+    const struct ip_address ip = address_to_ip(&sender->address);
+    /* A broadcast comes back to the host's own sockets, and guests are kept apart. */
+    if (!talk || sheaf_now() > talk->age.used + GROUP_ANSWER_TIME || !ip_is_host(&ip) ||
+        nat_binding_find(outlet->owner->hub, sender))
+        return NULL;
+    const struct sheaf_address shown = host_network_translate_client(
+        outlet->owner->hub->gateway, outlet->family, &sender->address);
+    talk->path = (struct net_path){.local = address_to_ip(&shown), .remote = talk->path.remote};
+    return talk;
+}

@@ -1,0 +1,44 @@
+/* UDP and ping between guests and the host's sockets. */
+#ifndef GATEWAY_UDP_NAT_H
+#define GATEWAY_UDP_NAT_H
+
+#include "gateway/guest.h"
+
+/* Every free copes with NULL. */
+
+/* What all guests' flows share. */
+int nat_table_new(struct gateway *gateway, struct nat_table **hub);
+void nat_table_free(struct nat_table *hub);
+
+/* Closes the flow that is least missed, to free a descriptor. False if none can be spared. */
+bool nat_reclaim(struct datagrams *owner);
+
+/* The same, from the guest that has the most. */
+bool nat_table_reclaim(struct nat_table *hub);
+
+/* Ends the guests' flows from this UDP port of the host's, so that it can be published. */
+bool nat_table_vacate(struct nat_table *hub, uint16_t port);
+
+/* Takes the guest's datagrams that no socket of its stack is bound for, and its pings. */
+int nat_new(struct guest *guest, struct datagrams **datagrams);
+void nat_free(struct datagrams *datagrams);
+
+/* Published ports stay open. */
+void nat_end_all(struct datagrams *datagrams);
+
+struct nat_published_port;
+
+struct published_socket {
+    int fd; /* it is bound, and stays the caller's */
+    struct sheaf_endpoint name;
+    unsigned device;
+    bool is_dual_stack;
+    uint16_t guest_port;
+};
+
+/* Serves a published port. Free it before the guest. */
+int nat_published_port_new(struct guest *guest, const struct published_socket *socket,
+                           struct nat_published_port **made);
+void nat_published_port_free(struct nat_published_port *port);
+
+#endif

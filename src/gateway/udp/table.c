@@ -1,0 +1,65 @@
+/* What all guests' datagrams share: the tables, and the host's ports. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "gateway/udp/state.h"
+
+uint32_t nat_hash(const struct nat_table *hub, const void *owner, const struct sheaf_endpoint *one,
+                  const struct sheaf_endpoint *other)
+{
+    uint64_t words[6] = {(uintptr_t)owner, one->port};
+    memcpy(&words[2], one->address.bytes, sizeof one->address.bytes);
+    if (other) {
+        words[1] |= (uint64_t)other->port << 16;
+        memcpy(&words[4], other->address.bytes, sizeof other->address.bytes);
+    }
+    return (uint32_t)hash_words(&hub->gateway->runtime.secret, words, other ? 6 : 4);
+}
+
+uint32_t nat_hash_port(const struct nat_table *hub, uint16_t port)
+{
+    const uint64_t word = port;
+    return (uint32_t)hash_words(&hub->gateway->runtime.secret, &word, 1);
+}
+
+int nat_table_new(struct gateway *gateway, struct nat_table **hub)
+{
+    struct memory *memory = &gateway->runtime.memory;
+    struct nat_table *made = calloc(1, sizeof *made);
+    if (!made)
+        return -ENOMEM;
+    made->gateway = gateway;
+    made->ports.limit = gateway_share_limit(gateway, HOST_PORTS_MAX);
+    send_batch_init(&made->batch);
+    if (table_init(&made->outlets, memory) < 0 || table_init(&made->by_guest, memory) < 0 ||
+        table_init(&made->by_host, memory) < 0 || table_init(&made->by_port, memory) < 0) {
+        nat_table_free(made);
+        return -ENOMEM;
+    }
+    *hub = made;
+    return 0;
+}
+
+void nat_table_free(struct nat_table *hub)
+{
+    if (!hub)
+        return;
+    receive_batch_free(hub);
+    table_destroy(&hub->by_port);
+    table_destroy(&hub->by_host);
+    table_destroy(&hub->by_guest);
+    table_destroy(&hub->outlets);
+    free(hub);
+}
+
+bool nat_table_reclaim(struct nat_table *hub)
+{
+    struct datagrams *richest = NULL;
+    for (size_t i = 0; i < GUESTS_MAX; i++) {
+        const struct guest *guest = hub->gateway->guests[i];
+        struct datagrams *its = guest ? guest->datagrams : NULL;
+        if (its && (!richest || its->bindings.count > richest->bindings.count))
+            richest = its;
+    }
+    return richest && nat_reclaim(richest);
+}

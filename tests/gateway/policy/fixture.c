@@ -1,0 +1,76 @@
+/* A gateway with only its policy and its log. */
+#include "gateway/policy/fixture.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "gateway/policy/lookup.h"
+#include "os/heap.h"
+
+static void tell(void *context, const char *line)
+{
+    struct fixture *fixture = context;
+    fixture->report_count++;
+    snprintf(fixture->told.text, sizeof fixture->told.text, "%s", line);
+}
+
+struct fixture *fixture_new(int log_fd)
+{
+    static const uint8_t entropy[RUNTIME_ENTROPY_SIZE] = {1};
+    const struct allocator heap = heap_allocator();
+    struct fixture *fixture = calloc(1, sizeof *fixture);
+    assert_non_null(fixture);
+    fixture->rules = rules_new();
+    fixture->gateway.settings = (struct gateway_settings){.network = network_default(),
+                                                          .guest_limit = 2,
+                                                          .rules = fixture->rules,
+                                                          .log_fd = log_fd,
+                                                          .callbacks.report = tell,
+                                                          .context = fixture};
+    list_init(&fixture->gateway.errands);
+    runtime_init(&fixture->gateway.runtime, &heap, 64 * MIB, false, entropy, sheaf_now());
+    assert_int_equal(policy_new(&fixture->gateway, &fixture->gateway.policy), 0);
+    assert_int_equal(flow_log_new(&fixture->gateway, &fixture->gateway.log), 0);
+    return fixture;
+}
+
+void fixture_free(struct fixture *fixture)
+{
+    flow_log_free(fixture->gateway.log);
+    policy_free(fixture->gateway.policy);
+    rules_free(fixture->rules);
+    assert_int_equal(fixture->gateway.runtime.memory.used, 0);
+    free(fixture);
+}
+
+void fixture_allow(struct fixture *fixture, const char *rule)
+{
+    struct failure failure;
+    if (rules_allow(fixture->rules, rule, &failure) < 0)
+        fail_msg("%s", failure.text);
+}
+
+struct flow fixture_flow(enum flow_protocol protocol, const char *address, uint16_t port)
+{
+    struct flow flow = {.guest.port = 40000, .peer.port = port, .protocol = protocol};
+    assert_int_equal(sheaf_address_parse(address, &flow.peer.address), 0);
+    return flow;
+}
+
+void fixture_answer(struct fixture *fixture, const char *name, const char *address)
+{
+    const struct flow flow = fixture_flow(FLOW_TCP, address, 0);
+    const struct ip_address ip = address_to_ip(&flow.peer.address);
+    assert_true(policy_admit_lookup(&fixture->gateway, 0, name, 0));
+    assert_true(policy_note_answer(&fixture->gateway, 0, name, &ip, 1));
+}
+
+int fixture_try(struct fixture *fixture, enum flow_protocol protocol, const char *address,
+                uint16_t port)
+{
+    struct flow flow = fixture_flow(protocol, address, port);
+    const int result = flow_start_out(&fixture->gateway, &flow, &fixture->target);
+    if (result == 0)
+        flow_end(&fixture->gateway, &flow, 0);
+    return result;
+}

@@ -1,5 +1,5 @@
 /* A switch on fake links and a virtual clock. */
-#include "yard.h"
+#include "switch_under_test.h"
 
 #include <stdlib.h>
 

@@ -4,10 +4,10 @@
 
 #include <errno.h>
 
-#include "frames.h"
 #include "stack/stack.h"
 #include "stack/switch.h"
 #include "support/fake_link.h"
+#include "support/frame_builder.h"
 #include "support/heap.h"
 #include "support/lender.h"
 

@@ -1,7 +1,7 @@
 /* The learning bridge. Station N has the address 02:00:00:00:01:0N, and starts behind port N. */
 #include "forward/egress.h"
 #include "forward/fdb.h"
-#include "yard.h"
+#include "switch_under_test.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define STATION(number) "02000000010" #number

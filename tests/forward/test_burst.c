@@ -7,7 +7,7 @@
 
 #include "forward/fdb.h"
 #include "link/burst.h"
-#include "yard.h"
+#include "switch_under_test.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define PORTS 5

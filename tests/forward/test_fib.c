@@ -2,7 +2,7 @@
 #include "base/prng.h"
 #include "forward/fib.h"
 #include "net/internal.h"
-#include "yard.h"
+#include "switch_under_test.h"
 
 #define ROUTES 3000
 #define LOOKUPS 30000

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "net/icmp.h"
-#include "yard.h"
+#include "switch_under_test.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define EACH_FAMILY(v6) for (int(v6) = 0; (v6) < 2; (v6)++)

@@ -4,8 +4,8 @@
 
 #include <errno.h>
 
-#include "frames.h"
 #include "net/net.h"
+#include "support/frame_builder.h"
 #include "support/ground.h"
 
 #define US4 "192.0.2.1"

@@ -1,5 +1,5 @@
 /* Builds frames byte by byte from the RFCs, sharing no code with what is tested. */
-#include "frames.h"
+#include "support/frame_builder.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

@@ -18,10 +18,10 @@ static void check_mapping(const struct port_mapping *mapping)
     require(MAX(mapping->host_port, mapping->guest_port) + mapping->count - 1 <= UINT16_MAX);
 }
 
-static void check_refusal(int result, const struct failure *failure)
+static void check_refusal(int result, const struct sheaf_error *error)
 {
     require(result == -EINVAL || result == -EAGAIN);
-    char *reply = request_refuse(failure);
+    char *reply = request_refuse(error);
     require(reply && !strchr(reply, '\n'));
     json_t *root = json_loads(reply, 0, NULL);
     const char *text = "";
@@ -33,20 +33,20 @@ static void check_refusal(int result, const struct failure *failure)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const struct network network = network_default();
-    struct failure failure;
+    struct sheaf_error error;
     struct request request;
     size = MIN(size, REQUEST_SIZE_MAX);
     int result =
-        request_parse((const char *)data, size, &network, API_DIALECT_SHEAF, &request, &failure);
+        request_parse((const char *)data, size, &network, API_DIALECT_SHEAF, &request, &error);
     if (result)
-        check_refusal(result, &failure);
+        check_refusal(result, &error);
     else if (request.verb == REQUEST_ADD)
         check_mapping(&request.mapping);
 
     char *text = strndup((const char *)data, size);
-    result = mapping_parse(text, &network, &request.mapping, &failure);
+    result = mapping_parse(text, &network, &request.mapping, &error);
     if (result)
-        check_refusal(result, &failure);
+        check_refusal(result, &error);
     else
         check_mapping(&request.mapping);
     free(text);

@@ -29,20 +29,20 @@ static void check_rule(const struct rules *rules, struct rule *rule)
     }
 }
 
-static void check_failure(int result, const struct failure *failure)
+static void check_failure(int result, const struct sheaf_error *error)
 {
-    require(result == -EINVAL && strstr(failure->text, "; "));
-    for (const char *at = failure->text; *at; at++)
+    require(result == -EINVAL && strstr(error->text, "; "));
+    for (const char *at = error->text; *at; at++)
         require((unsigned char)*at >= ' ' && *at != 0x7f);
 }
 
 static void check_cidr(const char *line)
 {
     struct network network = {0};
-    struct failure failure;
-    const int result = cidr_parse(line, &network, &failure);
+    struct sheaf_error error;
+    const int result = cidr_parse(line, &network, &error);
     if (result)
-        check_failure(result, &failure);
+        check_failure(result, &error);
     if (!network_serves(&network, FAMILY_IPV4))
         return;
     const unsigned last = network_capacity(&network) - 1;
@@ -59,17 +59,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (char *rest = text; rest;) {
         const char *line = strsep(&rest, "\n");
         struct rule rule;
-        struct failure failure;
-        int result = rules_allow(rules, line, &failure);
-        require(result == rule_parse(line, &rule, &failure));
+        struct sheaf_error error;
+        int result = rules_allow(rules, line, &error);
+        require(result == rule_parse(line, &rule, &error));
         if (result)
-            check_failure(result, &failure);
+            check_failure(result, &error);
         else
             check_rule(rules, &rule);
         check_cidr(line);
-        result = rules_open_host_port(rules, line, &failure);
+        result = rules_open_host_port(rules, line, &error);
         if (result)
-            check_failure(result, &failure);
+            check_failure(result, &error);
     }
     rules_free(rules);
     free(text);

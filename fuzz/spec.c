@@ -26,10 +26,10 @@ static void check_spec(const struct spec *spec)
     require(spec->impairment.loss <= IMPAIR_CERTAIN && spec->impairment.reorder <= IMPAIR_CERTAIN);
 }
 
-static void check_failure(const struct failure *failure)
+static void check_failure(const struct sheaf_error *error)
 {
-    require(strstr(failure->text, "; ") && strlen(failure->text) < sizeof failure->text - 1);
-    for (const char *at = failure->text; *at; at++)
+    require(strstr(error->text, "; ") && strlen(error->text) < sizeof error->text - 1);
+    for (const char *at = error->text; *at; at++)
         require((unsigned char)*at >= ' ' && *at != 0x7f);
 }
 
@@ -37,11 +37,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
     struct spec spec;
-    struct failure failure;
-    const int result = spec_parse(text, &spec, &failure);
+    struct sheaf_error error;
+    const int result = spec_parse(text, &spec, &error);
     require(result == 0 || result == -EINVAL);
     if (result)
-        check_failure(&failure);
+        check_failure(&error);
     else
         check_spec(&spec);
     free(text);

@@ -14,7 +14,7 @@ static void require(bool condition)
 }
 
 /* It refuses any line with an exclamation mark. */
-static int check_line(char *line, void *context, struct failure *cause)
+static int check_line(char *line, void *context, struct sheaf_error *cause)
 {
     const size_t length = strlen(line);
     (void)context;
@@ -25,7 +25,7 @@ static int check_line(char *line, void *context, struct failure *cause)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct failure cause;
+    struct sheaf_error cause;
     size_t number;
     FILE *file = size ? fmemopen((void *)data, size, "r") : NULL;
     if (!file)

@@ -34,7 +34,7 @@ static struct capture_file *find_open(const struct captures *captures, const cha
 }
 
 static int find(struct capture_supplier *supplier, const char *path, bool bare_ip,
-                struct link_capture **capture, struct failure *failure)
+                struct link_capture **capture, struct sheaf_error *error)
 {
     struct captures *captures = CONTAINER_OF(supplier, struct captures, supplier);
     if (!path[0] && !captures->default_path)
@@ -43,13 +43,13 @@ static int find(struct capture_supplier *supplier, const char *path, bool bare_i
         path = captures->default_path;
     struct capture_file *file = find_open(captures, path);
     if (!file) {
-        const int result = capture_file_open(captures->loop, path, bare_ip, &file, failure);
+        const int result = capture_file_open(captures->loop, path, bare_ip, &file, error);
         if (result < 0)
             return result;
         list_append(&captures->files, &file->node);
     }
     if (file->bare_ip != bare_ip)
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "the capture %.300s cannot hold both Ethernet frames and the bare IP of "
                          "a tun or loop link; give each kind a pcap= of its own",
                          path);
@@ -68,10 +68,10 @@ struct captures *captures_new(struct sheaf_loop *loop)
     return captures;
 }
 
-int captures_open(struct captures *captures, const char *path, struct failure *failure)
+int captures_open(struct captures *captures, const char *path, struct sheaf_error *error)
 {
     struct link_capture *capture = NULL;
-    return find(&captures->supplier, path, false, &capture, failure);
+    return find(&captures->supplier, path, false, &capture, error);
 }
 
 bool captures_record_all(struct captures *captures, const char *path, struct sheaf_error *error)
@@ -79,7 +79,7 @@ bool captures_record_all(struct captures *captures, const char *path, struct she
     if (!path[0] || strcmp(path, "-") == 0)
         return fail_with(error, "a capture goes to a file or a FIFO; give its name");
     struct link_capture *capture = NULL;
-    struct failure failure;
+    struct sheaf_error failure;
     if (find(&captures->supplier, path, false, &capture, &failure) < 0)
         return fail_with(error, "%s", failure.text);
     captures->default_path = path;

@@ -15,7 +15,7 @@ struct captures;
 struct captures *captures_new(struct sheaf_loop *loop);
 
 /* Opens `path` now, for Ethernet links to come in a process that will lose its access to files. */
-int captures_open(struct captures *captures, const char *path, struct failure *failure);
+int captures_open(struct captures *captures, const char *path, struct sheaf_error *error);
 
 /*
  * The same, and it records every link that is opened in the loop without a pcap= of its own.

@@ -123,28 +123,28 @@ static int open_descriptor(const char *path)
     return fd < 0 ? -errno : fd;
 }
 
-static int refuse(const struct capture_file *file, int error, struct failure *failure)
+static int refuse(const struct capture_file *file, int result, struct sheaf_error *error)
 {
-    if (error == -EINTR)
-        return error_set(failure, error, "interrupted by a signal");
+    if (result == -EINTR)
+        return error_set(error, result, "interrupted by a signal");
     /* To a caller, -EINVAL would mean a mistake in the spec. */
-    return error_set(failure, error == -EINVAL ? -EIO : error,
+    return error_set(error, result == -EINVAL ? -EIO : result,
                      "cannot write the capture %.300s: %s; choose another place", file->path,
-                     strerror(-error));
+                     strerror(-result));
 }
 
 /* The lock comes first, so that a file which another process is writing stays as it is. */
-static int claim(struct capture_file *file, struct sheaf_loop *loop, struct failure *failure)
+static int claim(struct capture_file *file, struct sheaf_loop *loop, struct sheaf_error *error)
 {
     file->fd = open_descriptor(file->path);
     if (file->fd < 0 || fstat(file->fd, &file->identity) < 0)
-        return refuse(file, file->fd < 0 ? file->fd : -errno, failure);
+        return refuse(file, file->fd < 0 ? file->fd : -errno, error);
     const mode_t mode = file->identity.st_mode;
     if (isatty(file->fd))
-        return error_set(failure, -ENOTTY, "%.300s is a terminal; capture to a file or a FIFO",
+        return error_set(error, -ENOTTY, "%.300s is a terminal; capture to a file or a FIFO",
                          file->path);
     if (!S_ISCHR(mode) && flock(file->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return error_set(failure, -EBUSY,
+        return error_set(error, -EBUSY,
                          "another process is capturing to %.300s; give each a file of its own",
                          file->path);
     int result = 0;
@@ -152,22 +152,22 @@ static int claim(struct capture_file *file, struct sheaf_loop *loop, struct fail
         result = -errno;
     else if (S_ISFIFO(mode))
         result = sheaf_watch_new(loop, file->fd, 0, on_room, file, &file->watch);
-    return result < 0 ? refuse(file, result, failure) : 0;
+    return result < 0 ? refuse(file, result, error) : 0;
 }
 
-static int start(struct capture_file *file, struct sheaf_loop *loop, struct failure *failure)
+static int start(struct capture_file *file, struct sheaf_loop *loop, struct sheaf_error *error)
 {
     FILE *stream = fopencookie(file, "w", (cookie_io_functions_t){.write = enqueue});
     if (!stream)
-        return refuse(file, -ENOMEM, failure);
+        return refuse(file, -ENOMEM, error);
     setvbuf(stream, NULL, _IONBF, 0);
-    int result = capture_format_new(stream, file->bare_ip, &file->format, failure);
+    int result = capture_format_new(stream, file->bare_ip, &file->format, error);
     if (result == 0)
-        result = claim(file, loop, failure);
+        result = claim(file, loop, error);
     if (result < 0)
         return result;
     result = write_queue(file);
-    return result < 0 ? refuse(file, result, failure) : 0;
+    return result < 0 ? refuse(file, result, error) : 0;
 }
 
 static void destroy(struct capture_file *file)
@@ -181,20 +181,20 @@ static void destroy(struct capture_file *file)
 }
 
 int capture_file_open(struct sheaf_loop *loop, const char *path, bool bare_ip,
-                      struct capture_file **file, struct failure *failure)
+                      struct capture_file **file, struct sheaf_error *error)
 {
     /* Only what a slow reader makes it use of the queue becomes resident. */
     struct capture_file *made = calloc(1, sizeof *made);
     char *copy = made ? strdup(path) : NULL;
     if (!copy) {
         free(made);
-        return error_set(failure, -ENOMEM, "there is no memory for a capture");
+        return error_set(error, -ENOMEM, "there is no memory for a capture");
     }
     made->capture = (struct link_capture){copy_frame, record_frame};
     made->path = copy;
     made->bare_ip = bare_ip;
     made->fd = -1;
-    const int result = start(made, loop, failure);
+    const int result = start(made, loop, error);
     if (result == 0)
         *file = made;
     else

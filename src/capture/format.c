@@ -37,14 +37,14 @@ static bool start(struct capture_format *format, FILE *stream, bool bare_ip)
 }
 
 int capture_format_new(FILE *stream, bool bare_ip, struct capture_format **format,
-                       struct failure *failure)
+                       struct sheaf_error *error)
 {
     struct capture_format *made = calloc(1, sizeof *made);
     int result = 0;
     if (made && !load_all(made))
-        result = error_set(failure, -ELIBACC, "a capture needs libpcap: %s; install it", dlerror());
+        result = error_set(error, -ELIBACC, "a capture needs libpcap: %s; install it", dlerror());
     else if (!made || !start(made, stream, bare_ip))
-        result = error_set(failure, -ENOMEM, "there is no memory for a capture");
+        result = error_set(error, -ENOMEM, "there is no memory for a capture");
     if (result == 0) {
         *format = made;
         return 0;

@@ -18,7 +18,7 @@ struct capture_format;
 
 /* Takes the stream, and writes the file's header to it. */
 int capture_format_new(FILE *stream, bool bare_ip, struct capture_format **format,
-                       struct failure *failure);
+                       struct sheaf_error *error);
 
 /* Closes the stream. Accepts NULL. */
 void capture_format_free(struct capture_format *format);

@@ -40,7 +40,7 @@ struct listener_calls {
 /* `spec` is a ring with `listen`, and is copied. `calls` must outlive the listener. */
 int listener_open(struct sheaf_loop *loop, const struct spec *spec,
                   const struct listener_calls *calls, void *context,
-                  struct link_listener **listener, struct failure *failure);
+                  struct link_listener **listener, struct sheaf_error *error);
 
 /* Removes the socket. Links stay the owner's. Call it before sheaf_loop_free(). Copes with NULL. */
 void listener_close(struct link_listener *listener);
@@ -51,7 +51,7 @@ void listener_close(struct link_listener *listener);
  * up in a later poll, as sheaf_link_watch() reports. After a failure the frontend is refused.
  */
 int visitor_admit(struct visitor *visitor, struct sheaf_stack *stack, void *link_context,
-                  struct sheaf_link **link, struct failure *failure);
+                  struct sheaf_link **link, struct sheaf_error *error);
 
 /* Tells the frontend why it gets no link. Like visitor_admit(), once and only from `arrived`. */
 void visitor_refuse(struct visitor *visitor, const char *reason);

@@ -34,7 +34,7 @@ static const struct kind {
 
 struct parser {
     struct spec *spec;
-    struct failure *failure;
+    struct sheaf_error *failure;
     bool given[OPTION_COUNT];
 };
 
@@ -99,7 +99,7 @@ static int refuse_option(const struct parser *parser, const char *name)
 
 static int parse_option(struct parser *parser, char *text)
 {
-    struct failure *failure = parser->failure;
+    struct sheaf_error *error = parser->failure;
     const char *name = cut(&text, "=");
     const char *value = text ? text_trim(text) : NULL;
     size_t id = 0;
@@ -110,17 +110,17 @@ static int parse_option(struct parser *parser, char *text)
 
     const struct spec_option *option = &spec_options[id];
     if (parser->given[id] && !option->repeatable)
-        return error_set(failure, -EINVAL, "link option %s is given twice; keep one", option->name);
+        return error_set(error, -EINVAL, "link option %s is given twice; keep one", option->name);
     parser->given[id] = true;
     if (value && !option->example)
-        return error_set(failure, -EINVAL, "link option %s takes no value; write just %s",
+        return error_set(error, -EINVAL, "link option %s takes no value; write just %s",
                          option->name, option->name);
     if (option->example && (!value || !*value))
-        return error_set(failure, -EINVAL, "link option %s needs a value; write it like %s=%s",
+        return error_set(error, -EINVAL, "link option %s needs a value; write it like %s=%s",
                          option->name, option->name, option->example);
     const char *wrong = option->read(value, parser->spec);
     if (wrong)
-        return error_set(failure, -EINVAL, "link option %s=" QUOTED ": %s; write it like %s=%s",
+        return error_set(error, -EINVAL, "link option %s=" QUOTED ": %s; write it like %s=%s",
                          option->name, value, wrong, option->name, option->example);
     return 0;
 }
@@ -154,19 +154,19 @@ static const char *find_conflict(const struct parser *parser)
     return NULL;
 }
 
-int spec_parse(const char *text, struct spec *spec, struct failure *failure)
+int spec_parse(const char *text, struct spec *spec, struct sheaf_error *error)
 {
     char copy[SPEC_LENGTH_MAX + 1];
     const size_t length = strnlen(text, sizeof copy);
     if (length > SPEC_LENGTH_MAX)
-        return error_set(failure, -EINVAL, "the link spec is too long; shorten it to %d bytes",
+        return error_set(error, -EINVAL, "the link spec is too long; shorten it to %d bytes",
                          SPEC_LENGTH_MAX);
     memcpy(copy, text, length + 1);
 
     *spec = (struct spec){
         .settings = {.scatter_gather = true, .segmentation = true, .checksum = true},
     };
-    struct parser parser = {.spec = spec, .failure = failure};
+    struct parser parser = {.spec = spec, .failure = error};
     char *rest = copy;
     int result = parse_head(&parser, cut(&rest, ","));
     while (!result && rest) {
@@ -177,7 +177,7 @@ int spec_parse(const char *text, struct spec *spec, struct failure *failure)
     if (result < 0)
         return result;
     const char *conflict = find_conflict(&parser);
-    return conflict ? error_set(failure, -EINVAL, "%s", conflict) : 0;
+    return conflict ? error_set(error, -EINVAL, "%s", conflict) : 0;
 }
 
 void spec_label(const struct spec *spec, char label[LINK_NAME_SIZE])

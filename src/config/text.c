@@ -113,9 +113,9 @@ char *text_clean(char *text)
     return text;
 }
 
-void text_blame_character(const char *text, struct failure *cause)
+void text_blame_character(const char *text, struct sheaf_error *cause)
 {
-    const struct failure refusal = *cause;
+    const struct sheaf_error refusal = *cause;
     uint32_t code;
     while (*text >= ' ' && *text < 0x7f)
         text++;

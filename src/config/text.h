@@ -18,10 +18,10 @@ char *text_trim(char *text);
 char *text_clean(char *text);
 
 /* Why clean text was refused: names a character that is not ASCII, if there is one. */
-void text_blame_character(const char *text, struct failure *cause);
+void text_blame_character(const char *text, struct sheaf_error *cause);
 
 /* It may cut the line up. Returns 0, or a negated errno with the cause. */
-typedef int text_line_reader(char *line, void *context, struct failure *cause);
+typedef int text_line_reader(char *line, void *context, struct sheaf_error *cause);
 
 /*
  * Gives `read` each line that is not blank, clean and without its # comment. The file is UTF-8, or
@@ -29,6 +29,6 @@ typedef int text_line_reader(char *line, void *context, struct failure *cause);
  * line at fault, or 0 if the file could not be read.
  */
 int text_read_file(FILE *file, text_line_reader *read, void *context, size_t *number,
-                   struct failure *cause);
+                   struct sheaf_error *cause);
 
 #endif

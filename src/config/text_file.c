@@ -19,17 +19,17 @@ struct reader {
     text_line_reader *read;
     void *context;
     size_t *number;
-    struct failure *cause;
+    struct sheaf_error *cause;
     bool has_text;
 };
 
-static int refuse_binary(struct failure *cause)
+static int refuse_binary(struct sheaf_error *cause)
 {
     return error_set(cause, -EINVAL,
                      "this is not plain text, since it holds a NUL byte; save the file as UTF-8");
 }
 
-static int refuse_length(struct failure *cause)
+static int refuse_length(struct sheaf_error *cause)
 {
     return error_set(cause, -EINVAL, "the line is longer than %d bytes; split it", TEXT_LINE_MAX);
 }
@@ -169,7 +169,7 @@ static int read_utf16(struct reader *reader, char *bytes, size_t length)
 }
 
 int text_read_file(FILE *file, text_line_reader *read, void *context, size_t *number,
-                   struct failure *cause)
+                   struct sheaf_error *cause)
 {
     struct reader reader = {file, read, context, number, cause, false};
     *number = 1;

@@ -73,7 +73,7 @@ static void linger_ended(struct lingers *lingers, const struct linger_label *lab
 }
 
 /* Otherwise every flow would fail, and nobody would learn why. */
-static int check_outbound(struct gateway *gateway, enum family family, struct failure *failure)
+static int check_outbound(struct gateway *gateway, enum family family, struct sheaf_error *error)
 {
     const struct outbound_binding *binding = &gateway->settings.outbound[family];
     if (!binding->device && !address_is_set(&binding->source))
@@ -83,14 +83,14 @@ static int check_outbound(struct gateway *gateway, enum family family, struct fa
     if (fd >= 0)
         close(fd);
     if (result < 0)
-        return error_set(failure, -EIO,
+        return error_set(error, -EIO,
                          "cannot send %s from the outbound address or interface: %s; give one "
                          "that 'ip address' lists",
                          family_name(family), strerror(-result));
     return 0;
 }
 
-static int start(struct gateway *gateway, struct failure *failure)
+static int start(struct gateway *gateway, struct sheaf_error *error)
 {
     int result = policy_new(gateway, &gateway->policy);
     if (!result)
@@ -104,24 +104,24 @@ static int start(struct gateway *gateway, struct failure *failure)
     if (!result)
         result = ports_new(gateway, &gateway->ports);
     if (result < 0)
-        return error_set(failure, result, "cannot start the gateway: %s", strerror(-result));
-    result = forwarder_new(gateway, &gateway->forwarder, failure);
+        return error_set(error, result, "cannot start the gateway: %s", strerror(-result));
+    result = forwarder_new(gateway, &gateway->forwarder, error);
     for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
-        result = check_outbound(gateway, family, failure);
+        result = check_outbound(gateway, family, error);
     return result;
 }
 
 int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings,
-                struct gateway **gateway, struct failure *failure)
+                struct gateway **gateway, struct sheaf_error *error)
 {
     if (settings->guest_limit < 1 || settings->guest_limit > GUESTS_MAX)
-        return error_set(failure, -EINVAL, "a gateway serves 1 to %d guests", GUESTS_MAX);
+        return error_set(error, -EINVAL, "a gateway serves 1 to %d guests", GUESTS_MAX);
     uint8_t entropy[RUNTIME_ENTROPY_SIZE];
     int result = entropy_fill(entropy, sizeof entropy);
     struct gateway *made = result < 0 ? NULL : calloc(1, sizeof *made);
     if (!made) {
         result = result < 0 ? result : -ENOMEM;
-        return error_set(failure, result, "cannot start the gateway: %s", strerror(-result));
+        return error_set(error, result, "cannot start the gateway: %s", strerror(-result));
     }
     const struct allocator heap = heap_as_allocator(&made->heap);
     heap_init(&made->heap);
@@ -146,7 +146,7 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     made->malloc_cache.trim = trim_malloc;
     memory_add_cache(&made->runtime.memory, &made->heap.cache);
     memory_add_cache(&made->runtime.memory, &made->malloc_cache);
-    result = start(made, failure);
+    result = start(made, error);
     if (result < 0) {
         gateway_free(made);
         return result;
@@ -156,15 +156,15 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
 }
 
 int gateway_forward_ports(struct gateway *gateway, const struct port_mapping *mapping,
-                          struct failure *failure)
+                          struct sheaf_error *error)
 {
-    return ports_add(gateway->ports, mapping, failure) < 0 ? -EIO : 0;
+    return ports_add(gateway->ports, mapping, error) < 0 ? -EIO : 0;
 }
 
 int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect dialect,
-                     struct failure *failure)
+                     struct sheaf_error *error)
 {
-    return api_open(gateway, gateway->ports, path, dialect, &gateway->api, failure);
+    return api_open(gateway, gateway->ports, path, dialect, &gateway->api, error);
 }
 
 void gateway_stop(struct gateway *gateway)
@@ -255,7 +255,7 @@ int gateway_run(struct gateway *gateway, uint64_t deadline)
 __attribute__((format(printf, 2, 0))) static void tell(const struct gateway *gateway,
                                                        const char *format, va_list arguments)
 {
-    struct failure line;
+    struct sheaf_error line;
     char text[sizeof line.text];
     (void)vsnprintf(text, sizeof text, format, arguments);
     error_set(&line, 0, "%s", text);

@@ -69,18 +69,18 @@ struct gateway_settings {
 
 /* Copies the settings. It reads files and the process's limits, so call it before confinement. */
 int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings,
-                struct gateway **gateway, struct failure *failure);
+                struct gateway **gateway, struct sheaf_error *error);
 
 /*
  * Serves the guest with this `number` on a new link. A listening ring has a guest for each
  * frontend, which takes the lowest number that is free.
  */
 int gateway_add_link(struct gateway *gateway, const struct spec *spec, unsigned number,
-                     struct failure *failure);
+                     struct sheaf_error *error);
 
 /* Forwards all of the mapping's ports, or none. */
 int gateway_forward_ports(struct gateway *gateway, const struct port_mapping *mapping,
-                          struct failure *failure);
+                          struct sheaf_error *error);
 
 enum api_dialect {
     API_DIALECT_SHEAF,
@@ -89,7 +89,7 @@ enum api_dialect {
 
 /* Listens at `path` for requests that add, list and remove forwarded ports. Call it once. */
 int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect dialect,
-                     struct failure *failure);
+                     struct sheaf_error *error);
 
 /* One round of the loop, in place of sheaf_loop_run(). */
 int gateway_run(struct gateway *gateway, uint64_t deadline);

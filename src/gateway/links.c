@@ -35,14 +35,14 @@ static void report(const struct gateway *gateway, const char *what, const char *
 }
 
 static struct guest_link *guest_link_new(struct gateway *gateway, const struct spec *spec,
-                                         unsigned number, struct failure *failure)
+                                         unsigned number, struct sheaf_error *error)
 {
     struct guest_link *made = calloc(1, sizeof *made);
     if (!made) {
-        error_set(failure, 0, "there is no memory for another guest; check 'ulimit -v'");
+        error_set(error, 0, "there is no memory for another guest; check 'ulimit -v'");
         return NULL;
     }
-    if (guest_new(gateway, number, &made->guest, failure) < 0) {
+    if (guest_new(gateway, number, &made->guest, error) < 0) {
         free(made);
         return NULL;
     }
@@ -88,10 +88,10 @@ static void link_changed(struct sheaf_link *link, const char *reason, void *cont
     }
 }
 
-static int start(struct guest_link *entry, struct sheaf_link *link, struct failure *failure)
+static int start(struct guest_link *entry, struct sheaf_link *link, struct sheaf_error *error)
 {
     struct gateway *gateway = entry->guest->gateway;
-    const int result = guest_start(entry->guest, link, failure);
+    const int result = guest_start(entry->guest, link, error);
     if (result < 0)
         return result;
     list_append(&gateway->links, &entry->node);
@@ -112,24 +112,24 @@ static void arrived(void *context, struct visitor *visitor)
 {
     const struct ring_listener *ring = context;
     struct gateway *gateway = ring->gateway;
-    struct failure failure;
+    struct sheaf_error error;
     struct sheaf_link *link;
     const unsigned limit = gateway->settings.guest_limit;
     unsigned number = 0;
     while (number < limit && gateway->guests[number])
         number++;
     if (number == limit) {
-        error_set(&failure, 0, "the gateway has its %u guests; start another", limit);
-        visitor_refuse(visitor, failure.text);
+        error_set(&error, 0, "the gateway has its %u guests; start another", limit);
+        visitor_refuse(visitor, error.text);
     }
     struct guest_link *entry =
-        number < limit ? guest_link_new(gateway, &ring->spec, number, &failure) : NULL;
-    if (entry && visitor_admit(visitor, entry->guest->stack, entry, &link, &failure) == 0 &&
-        start(entry, link, &failure) == 0)
+        number < limit ? guest_link_new(gateway, &ring->spec, number, &error) : NULL;
+    if (entry && visitor_admit(visitor, entry->guest->stack, entry, &link, &error) == 0 &&
+        start(entry, link, &error) == 0)
         return;
     char what[sizeof ring->spec.name + sizeof "refused a guest at "];
     (void)snprintf(what, sizeof what, "refused a guest at %s", ring->spec.name);
-    report(gateway, what, failure.text, true);
+    report(gateway, what, error.text, true);
     if (entry)
         guest_link_free(entry);
 }
@@ -140,44 +140,45 @@ static void refused(void *context, const char *reason)
     report(ring->gateway, "refused a guest", reason, true);
 }
 
-static int open_listener(struct gateway *gateway, const struct spec *spec, struct failure *failure)
+static int open_listener(struct gateway *gateway, const struct spec *spec,
+                         struct sheaf_error *error)
 {
     static const struct listener_calls calls = {arrived, departed, refused};
     struct ring_listener *ring = malloc(sizeof *ring);
     if (!ring)
-        return error_set(failure, -ENOMEM, "there is no memory to listen on %s", spec->name);
+        return error_set(error, -ENOMEM, "there is no memory to listen on %s", spec->name);
     *ring = (struct ring_listener){.gateway = gateway, .spec = *spec};
     list_append(&gateway->listeners, &ring->node);
-    return listener_open(gateway->loop, spec, &calls, ring, &ring->listener, failure);
+    return listener_open(gateway->loop, spec, &calls, ring, &ring->listener, error);
 }
 
 static int open_link(struct gateway *gateway, const struct spec *spec, unsigned number,
-                     struct failure *failure)
+                     struct sheaf_error *error)
 {
     if (number >= gateway->settings.guest_limit || gateway->guests[number])
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "guest %u has a link already, or is past the limit of %u guests", number,
                          gateway->settings.guest_limit);
     struct sheaf_link *link;
-    struct guest_link *entry = guest_link_new(gateway, spec, number, failure);
+    struct guest_link *entry = guest_link_new(gateway, spec, number, error);
     if (!entry)
         return -ENOMEM;
-    int result = link_open_bare(entry->guest->stack, spec, &link, failure);
+    int result = link_open_bare(entry->guest->stack, spec, &link, error);
     if (!result)
-        result = start(entry, link, failure);
+        result = start(entry, link, error);
     if (result < 0)
         guest_link_free(entry);
     return result;
 }
 
 int gateway_add_link(struct gateway *gateway, const struct spec *spec, unsigned number,
-                     struct failure *failure)
+                     struct sheaf_error *error)
 {
     if (spec->kind == SPEC_LOOP)
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "no guest can be on a loop link; give vhost, stream, tap or ring");
     if (spec->address_count || spec->gateway_count)
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "the gateway has addresses of its own; leave addr= and gw= out");
     struct spec whole = *spec;
     if (!whole.settings.mtu)
@@ -185,8 +186,8 @@ int gateway_add_link(struct gateway *gateway, const struct spec *spec, unsigned 
     /* A Xen frontend has the address that its toolstack gave it. */
     if (spec->kind != SPEC_XEN_FRONT && mac_is_zero(&whole.settings.mac))
         whole.settings.mac = network_gateway_mac(&gateway->settings.network);
-    return spec->listen ? open_listener(gateway, &whole, failure)
-                        : open_link(gateway, &whole, number, failure);
+    return spec->listen ? open_listener(gateway, &whole, error)
+                        : open_link(gateway, &whole, number, error);
 }
 
 struct sheaf_link *gateway_guest_link(const struct gateway *gateway, unsigned number)

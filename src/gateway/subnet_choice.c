@@ -57,24 +57,24 @@ static const char *read_network(char *text, struct sheaf_address *address, unsig
     return NULL;
 }
 
-int cidr_parse(const char *text, struct network *network, struct failure *failure)
+int cidr_parse(const char *text, struct network *network, struct sheaf_error *error)
 {
     struct word word = arguments_word(text);
     struct sheaf_address address;
     unsigned length;
     const char *fault = read_network(word.text, &address, &length);
     if (fault)
-        return error_set(failure, -EINVAL, "--cidr cannot be '%.64s': %s", text, fault);
+        return error_set(error, -EINVAL, "--cidr cannot be '%.64s': %s", text, fault);
     const struct ip_address ip = address_to_ip(&address);
     const struct sheaf_address prefix =
         address_from_ip(ip_prefix(&ip, ip_family_bits(&ip) + length));
     const struct subnet subnet = subnet_at(&prefix, length);
     char meant[CIDR_TEXT_SIZE];
     if (!address_equal(&prefix, &address))
-        return error_set(failure, -EINVAL, "--cidr %.64s has host bits set; write %s", text,
+        return error_set(error, -EINVAL, "--cidr %.64s has host bits set; write %s", text,
                          cidr_format(&subnet, meant));
     if (network_serves(network, family_of(&address)))
-        return error_set(failure, -EINVAL, "--cidr names two %s networks; give one a family",
+        return error_set(error, -EINVAL, "--cidr names two %s networks; give one a family",
                          family_name(family_of(&address)));
     network->subnets[family_of(&address)] = subnet;
     return 0;

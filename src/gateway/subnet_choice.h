@@ -7,7 +7,7 @@
 
 /* Reads a --cidr into the subnet of its family, which must still be zero. -EINVAL, with the cure.
  */
-int cidr_parse(const char *text, struct network *network, struct failure *failure);
+int cidr_parse(const char *text, struct network *network, struct sheaf_error *error);
 
 /*
  * Gives each family that has no subnet the usual one, or another if the host's addresses, routes or

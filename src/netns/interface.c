@@ -19,20 +19,20 @@
 #define ADDRESS_PAUSE (50 * MICROSECOND)
 #define ADDRESS_TRIES 10000
 
-static int explain(struct failure *failure, int error, const char *action, const char *name)
+static int explain(struct sheaf_error *error, int result, const char *action, const char *name)
 {
     const char *cure = "see whether a security policy forbids it";
-    if (error == -EBUSY)
+    if (result == -EBUSY)
         cure = "stop the program that holds it, or choose another name";
-    else if (error == -EEXIST)
+    else if (result == -EEXIST)
         cure = "the namespace has that address or a default route already, so remove it first";
-    return error_set(failure, -EIO, "cannot %s the guest's network device %s: %s; %s", action, name,
-                     strerror(-error), cure);
+    return error_set(error, -EIO, "cannot %s the guest's network device %s: %s; %s", action, name,
+                     strerror(-result), cure);
 }
 
-int interface_attach(const char *name, bool persists, struct failure *failure)
+int interface_attach(const char *name, bool persists, struct sheaf_error *error)
 {
-    const int fd = tap_device_open_unattached(failure);
+    const int fd = tap_device_open_unattached(error);
     if (fd < 0)
         return fd;
     struct ifreq request = {.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
@@ -40,13 +40,13 @@ int interface_attach(const char *name, bool persists, struct failure *failure)
     /* Removing a device waits out RCU grace periods. One that persists leaves that to workers. */
     if (!ioctl(fd, TUNSETIFF, &request) && !(persists && ioctl(fd, TUNSETPERSIST, 1UL)))
         return fd;
-    const int error = -errno;
+    const int result = -errno;
     close(fd);
-    if (error == -EINVAL)
-        return error_set(failure, -EMEDIUMTYPE,
+    if (result == -EINVAL)
+        return error_set(error, -EMEDIUMTYPE,
                          "the guest's %s is not a TAP device with one queue; choose another name",
                          name);
-    return explain(failure, error, "make", name);
+    return explain(error, result, "make", name);
 }
 
 static int shape(struct rtnetlink_device device, const struct interface_plan *plan)
@@ -108,12 +108,12 @@ static void fix_neighbours(struct rtnetlink_device device, const struct interfac
 
 /* Without a `network` it stops short of bringing the device up. */
 static int set_up(const struct interface_plan *plan, const struct network *network,
-                  struct failure *failure)
+                  struct sheaf_error *error)
 {
     const unsigned index = if_nametoindex(plan->name);
     const struct rtnetlink_device device = {netlink_open(NETLINK_ROUTE), index};
     if (!device.netlink)
-        return explain(failure, -errno, "configure", plan->name);
+        return explain(error, -errno, "configure", plan->name);
     int result = shape(device, plan);
     if (!result)
         result = rtnetlink_set_up((struct rtnetlink_device){device.netlink, LOOPBACK_INDEX});
@@ -122,12 +122,12 @@ static int set_up(const struct interface_plan *plan, const struct network *netwo
     if (!result && network && !mac_is_zero(&plan->gateway_mac))
         fix_neighbours(device, plan, network);
     netlink_close(device.netlink);
-    return result < 0 ? explain(failure, result, "configure", plan->name) : 0;
+    return result < 0 ? explain(error, result, "configure", plan->name) : 0;
 }
 
-int interface_prepare(const struct interface_plan *plan, struct failure *failure)
+int interface_prepare(const struct interface_plan *plan, struct sheaf_error *error)
 {
-    return set_up(plan, NULL, failure);
+    return set_up(plan, NULL, error);
 }
 
 /* It does not matter if this fails: the guest then gains a second address, a little later. */
@@ -139,15 +139,15 @@ static void turn_off(const char *name, const char *setting)
 }
 
 int interface_configure(const struct interface_plan *plan, const struct network *network,
-                        struct failure *failure)
+                        struct sheaf_error *error)
 {
     if (!network->awaits_ipv6)
         turn_off(plan->name, "accept_ra");
     turn_off(plan->name, "accept_dad");
-    return set_up(plan, network, failure);
+    return set_up(plan, network, error);
 }
 
-int interface_allow_ping_and_low_ports(struct failure *failure)
+int interface_allow_ping_and_low_ports(struct sheaf_error *error)
 {
     static const char ping_groups[] = SETTINGS "ipv4/ping_group_range";
     char own_group[32];
@@ -157,7 +157,7 @@ int interface_allow_ping_and_low_ports(struct failure *failure)
     if (!result && small_file_write(ping_groups, "0 2147483647") < 0)
         result = small_file_write(ping_groups, own_group);
     if (result < 0)
-        return error_set(failure, result,
+        return error_set(error, result,
                          "the command can neither ping nor bind low ports: %s; mount /proc/sys "
                          "writable to let it",
                          strerror(-result));

@@ -22,16 +22,16 @@ struct interface_plan {
  * Returns a descriptor of the TAP device, or -errno. One that has to be made goes with the last
  * descriptor, unless it `persists` for as long as the namespace.
  */
-int interface_attach(const char *name, bool persists, struct failure *failure);
+int interface_attach(const char *name, bool persists, struct sheaf_error *error);
 
 /* Gives it the plan's MTU and link address, and brings up only the loopback. */
-int interface_prepare(const struct interface_plan *plan, struct failure *failure);
+int interface_prepare(const struct interface_plan *plan, struct sheaf_error *error);
 
 /* Also brings it up, with the guest's addresses and routes usable on return. */
 int interface_configure(const struct interface_plan *plan, const struct network *network,
-                        struct failure *failure);
+                        struct sheaf_error *error);
 
 /* Lets everyone in the namespace bind low ports and ping. */
-int interface_allow_ping_and_low_ports(struct failure *failure);
+int interface_allow_ping_and_low_ports(struct sheaf_error *error);
 
 #endif

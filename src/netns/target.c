@@ -15,21 +15,21 @@
 #include "process/control_channel.h"
 #include "process/log.h"
 
-int target_explain_absence(const char *path, const char *kind, struct failure *failure)
+int target_explain_absence(const char *path, const char *kind, struct sheaf_error *error)
 {
-    return error_set(failure, -EIO,
+    return error_set(error, -EIO,
                      "cannot open the %s namespace %.300s: %s; name one of yours that exists", kind,
                      path, strerror(errno));
 }
 
-static int open_namespace(const char *path, int kind, struct failure *failure)
+static int open_namespace(const char *path, int kind, struct sheaf_error *error)
 {
     const char *name = kind == CLONE_NEWNET ? "network" : "user";
     const int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
-        return target_explain_absence(path, name, failure);
+        return target_explain_absence(path, name, error);
     if (ioctl(fd, NS_GET_NSTYPE) != kind)
-        return error_set(failure, -EIO,
+        return error_set(error, -EIO,
                          "%.300s is no %s namespace; give a path like /proc/PID/ns/%.*s", path,
                          name, kind == CLONE_NEWNET ? 3 : 4, name);
     return fd;
@@ -43,41 +43,41 @@ static bool is_ours(int namespace, const char *own_path)
            ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-static int explain(const char *path, struct failure *failure)
+static int explain(const char *path, struct sheaf_error *error)
 {
-    return error_set(failure, -EPERM,
+    return error_set(error, -EPERM,
                      "cannot enter the namespace %.300s: %s; run as the user who made it, or in "
                      "its user namespace",
                      path, strerror(errno));
 }
 
-static int join_user(const char *path, struct failure *failure)
+static int join_user(const char *path, struct sheaf_error *error)
 {
-    const int user = open_namespace(path, CLONE_NEWUSER, failure);
+    const int user = open_namespace(path, CLONE_NEWUSER, error);
     if (user < 0)
         return user;
     return is_ours(user, "/proc/self/ns/user") || setns(user, CLONE_NEWUSER) == 0
                ? 0
-               : explain(path, failure);
+               : explain(path, error);
 }
 
-static int enter(const struct target *target, struct failure *failure)
+static int enter(const struct target *target, struct sheaf_error *error)
 {
-    const int network = open_namespace(target->path, CLONE_NEWNET, failure);
+    const int network = open_namespace(target->path, CLONE_NEWNET, error);
     if (network < 0)
         return network;
     if (is_ours(network, "/proc/self/ns/net"))
-        return error_set(failure, -EIO,
+        return error_set(error, -EIO,
                          "%.300s is the gateway's own network; name another, once it is made",
                          target->path);
-    const int result = target->user_path ? join_user(target->user_path, failure) : 0;
+    const int result = target->user_path ? join_user(target->user_path, error) : 0;
     if (result < 0 || setns(network, CLONE_NEWNET) == 0)
         return result;
     const int owner =
         target->user_path || target->joins_no_user ? -1 : ioctl(network, NS_GET_USERNS);
     return owner >= 0 && setns(owner, CLONE_NEWUSER) == 0 && setns(network, CLONE_NEWNET) == 0
                ? 0
-               : explain(target->path, failure);
+               : explain(target->path, error);
 }
 
 /* 0 if the kernel does not say. */
@@ -91,16 +91,16 @@ static int queue_length_of(const char *name)
 
 /* The child's end closes what it opened. */
 static int visit(const struct target *target, const struct network *network, int channel,
-                 struct failure *failure)
+                 struct sheaf_error *error)
 {
-    int result = enter(target, failure);
-    const int tap = result < 0 ? result : interface_attach(target->device.name, false, failure);
+    int result = enter(target, error);
+    const int tap = result < 0 ? result : interface_attach(target->device.name, false, error);
     if (tap < 0)
         return tap;
     if (target->setup == SETUP_DEVICE)
-        result = interface_prepare(&target->device, failure);
+        result = interface_prepare(&target->device, error);
     else if (target->setup == SETUP_ALL)
-        result = interface_configure(&target->device, network, failure);
+        result = interface_configure(&target->device, network, error);
     if (result < 0)
         return result;
     struct descriptors descriptors = {.count = 1, .fds = {tap}};
@@ -113,19 +113,18 @@ static int visit(const struct target *target, const struct network *network, int
 
 int target_fetch_tap(const struct target *target, const struct network *network,
                      struct tap_handover *tap, struct descriptors *descriptors,
-                     struct failure *failure)
+                     struct sheaf_error *error)
 {
     struct child child;
-    int result = control_fork(&child, failure);
+    int result = control_fork(&child, error);
     if (result == 0) {
-        if (visit(target, network, child.channel, failure) < 0)
-            control_send_error(child.channel, failure);
+        if (visit(target, network, child.channel, error) < 0)
+            control_send_error(child.channel, error);
         _exit(STATUS_DONE);
     }
     if (result < 0)
         return result;
-    result =
-        control_await_ready(child.channel, "the process in the namespace", descriptors, failure);
+    result = control_await_ready(child.channel, "the process in the namespace", descriptors, error);
     if (!result) {
         tap->fd = descriptors->fds[0];
         tap->queue_length = (uint32_t)control_receive(child.channel).number;

@@ -26,9 +26,9 @@ struct target {
 /* A child process enters the namespace. `descriptors` are the caller's, as in guest_namespace. */
 int target_fetch_tap(const struct target *target, const struct network *network,
                      struct tap_handover *tap, struct descriptors *descriptors,
-                     struct failure *failure);
+                     struct sheaf_error *error);
 
 /* For the `errno` of a namespace's path. `kind` is "network" or "user". Returns a negated errno. */
-int target_explain_absence(const char *path, const char *kind, struct failure *failure);
+int target_explain_absence(const char *path, const char *kind, struct sheaf_error *error);
 
 #endif

@@ -15,36 +15,36 @@
 #define MAP_SIZE 4096 /* the kernel takes no longer one */
 #define CAPABILITIES_MAX 64
 
-static int explain_refusal(int error, struct failure *failure)
+static int explain_refusal(int result, struct sheaf_error *error)
 {
     const char *cure = "check the limits in 'ulimit -a'";
-    if (error == EPERM || error == EACCES)
+    if (result == EPERM || result == EACCES)
         cure = "allow them as root with the sysctl kernel.unprivileged_userns_clone=1 or "
                "kernel.apparmor_restrict_unprivileged_userns=0, or in the container's seccomp "
                "profile; a chroot cannot have them";
-    else if (error == ENOSPC)
+    else if (result == ENOSPC)
         cure = "raise the sysctls user.max_user_namespaces, user.max_net_namespaces and "
                "user.max_mnt_namespaces as root, or nest less deeply";
-    else if (error == EINVAL)
+    else if (result == EINVAL)
         cure = "use a kernel with CONFIG_USER_NS and CONFIG_NET_NS";
-    return error_set(failure, -error, "cannot make user namespaces: %s; %s",
-                     error == ENOSPC ? "their limit is reached" : strerror(error), cure);
+    return error_set(error, -result, "cannot make user namespaces: %s; %s",
+                     result == ENOSPC ? "their limit is reached" : strerror(result), cure);
 }
 
-int userns_unshare(struct failure *failure)
+int userns_unshare(struct sheaf_error *error)
 {
     /* A new user namespace starts with a full bounding set. */
     uint64_t lacking = 0;
     for (unsigned long bit = 0; bit < CAPABILITIES_MAX; bit++)
         lacking |= (uint64_t)(prctl(PR_CAPBSET_READ, bit) == 0) << bit;
     if (unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS))
-        return explain_refusal(errno, failure);
+        return explain_refusal(errno, error);
     /* AppArmor's way to refuse is a namespace in which capabilities do not work. */
     if (prctl(PR_CAPBSET_DROP, (unsigned long)CAPABILITIES_MAX) && errno == EPERM)
-        return explain_refusal(errno, failure);
+        return explain_refusal(errno, error);
     for (unsigned long bit = 0; bit < CAPABILITIES_MAX; bit++) {
         if (lacking >> bit & 1 && prctl(PR_CAPBSET_DROP, bit))
-            return explain_refusal(errno, failure);
+            return explain_refusal(errno, error);
     }
     return 0;
 }
@@ -86,7 +86,7 @@ static int map_one(pid_t process, const char *name, unsigned id)
     return write_map(process, name, text);
 }
 
-int userns_map_ids(pid_t process, struct failure *failure)
+int userns_map_ids(pid_t process, struct sheaf_error *error)
 {
     const uid_t user = geteuid();
     int result = 0;
@@ -98,7 +98,7 @@ int userns_map_ids(pid_t process, struct failure *failure)
             result = map_one(process, "gid_map", getegid());
     }
     if (result == -ENOENT)
-        return error_set(failure, result,
+        return error_set(error, result,
                          "cannot map the user, since /proc is not this pid namespace's; mount it");
-    return result < 0 ? explain_refusal(-result, failure) : 0;
+    return result < 0 ? explain_refusal(-result, error) : 0;
 }

@@ -7,9 +7,9 @@
 #include "os/error.h"
 
 /* Moves into new user, network and mount namespaces. Exec grants no more there than it did here. */
-int userns_unshare(struct failure *failure);
+int userns_unshare(struct sheaf_error *error);
 
 /* From outside: maps the caller's ids to themselves for `process`; for root, all ids. */
-int userns_map_ids(pid_t process, struct failure *failure);
+int userns_map_ids(pid_t process, struct sheaf_error *error);
 
 #endif

@@ -37,7 +37,7 @@ static void retry_later(struct rendezvous *rendezvous)
 }
 
 int rendezvous_open(struct rendezvous *rendezvous, struct runtime *runtime, struct poller *poller,
-                    const struct rendezvous_settings *settings, struct failure *failure)
+                    const struct rendezvous_settings *settings, struct sheaf_error *error)
 {
     *rendezvous = (struct rendezvous){
         .runtime = runtime,
@@ -50,18 +50,18 @@ int rendezvous_open(struct rendezvous *rendezvous, struct runtime *runtime, stru
         .is_due = settings->calls,
         .became_due = settings->became_due,
     };
-    int error = unix_address_init(&rendezvous->address, settings->path, failure);
-    if (error || settings->calls)
-        return error;
-    error = unix_listen(&rendezvous->listener, &rendezvous->address, rendezvous->type, failure);
-    if (error)
-        return error;
+    int result = unix_address_init(&rendezvous->address, settings->path, error);
+    if (result || settings->calls)
+        return result;
+    result = unix_listen(&rendezvous->listener, &rendezvous->address, rendezvous->type, error);
+    if (result)
+        return result;
 
     /* By edge, or a caller that cannot be accepted would keep the loop awake. */
-    error = poller_set(poller, &rendezvous->watch, rendezvous->listener.fd,
-                       POLLER_READABLE | POLLER_EDGE);
-    if (error)
-        return error_set(failure, error, "cannot watch %s: %s", settings->path, strerror(-error));
+    result = poller_set(poller, &rendezvous->watch, rendezvous->listener.fd,
+                        POLLER_READABLE | POLLER_EDGE);
+    if (result)
+        return error_set(error, result, "cannot watch %s: %s", settings->path, strerror(-result));
     return 0;
 }
 

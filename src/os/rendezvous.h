@@ -31,7 +31,7 @@ struct rendezvous {
 
 /* rendezvous_close() follows, whatever this returns, and copes with a zeroed one. */
 int rendezvous_open(struct rendezvous *rendezvous, struct runtime *runtime, struct poller *poller,
-                    const struct rendezvous_settings *settings, struct failure *failure);
+                    const struct rendezvous_settings *settings, struct sheaf_error *error);
 void rendezvous_close(struct rendezvous *rendezvous);
 
 /*

@@ -28,13 +28,13 @@ static bool folder_exists(const struct sockaddr_un *address)
     return access(folder.sun_path, F_OK) == 0;
 }
 
-int unix_address_init(struct sockaddr_un *address, const char *path, struct failure *failure)
+int unix_address_init(struct sockaddr_un *address, const char *path, struct sheaf_error *error)
 {
     const size_t length = strlen(path);
     if (length == 0)
-        return error_set(failure, -EINVAL, "the socket path is empty; name a file");
+        return error_set(error, -EINVAL, "the socket path is empty; name a file");
     if (length >= sizeof address->sun_path)
-        return error_set(failure, -ENAMETOOLONG,
+        return error_set(error, -ENAMETOOLONG,
                          "the socket path is too long (%zu bytes); use one of at most %zu: %s",
                          length, sizeof address->sun_path - 1, path);
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
@@ -44,17 +44,17 @@ int unix_address_init(struct sockaddr_un *address, const char *path, struct fail
     if (stat(path, &status) == 0) {
         if (S_ISSOCK(status.st_mode))
             return 0;
-        return error_set(failure, -ENOTSOCK,
+        return error_set(error, -ENOTSOCK,
                          "%s exists and is not a socket; remove it or choose another path", path);
     }
-    const int error = errno;
-    if (error == ENOENT && folder_exists(address))
+    const int result = errno;
+    if (result == ENOENT && folder_exists(address))
         return 0;
-    if (error == ENOENT || error == ENOTDIR)
-        return error_set(failure, -error,
+    if (result == ENOENT || result == ENOTDIR)
+        return error_set(error, -result,
                          "the folder of %s does not exist; create it or choose another path", path);
-    return error_set(failure, -error, "cannot reach %s: %s; choose another path", path,
-                     strerror(error));
+    return error_set(error, -result, "cannot reach %s: %s; choose another path", path,
+                     strerror(result));
 }
 
 static int connect_as(int type, const struct sockaddr_un *address)
@@ -107,20 +107,20 @@ static int claim(struct unix_listener *listener, const struct sockaddr_un *addre
 }
 
 int unix_listen(struct unix_listener *listener, const struct sockaddr_un *address, int type,
-                struct failure *failure)
+                struct sheaf_error *error)
 {
     *listener =
         (struct unix_listener){.fd = keep_descriptor(socket(AF_UNIX, type | SOCKET_FLAGS, 0))};
-    const int error = listener->fd < 0 ? -errno : claim(listener, address);
-    if (!error)
+    const int result = listener->fd < 0 ? -errno : claim(listener, address);
+    if (!result)
         return 0;
     unix_listener_close(listener, address);
-    if (error == -EADDRINUSE)
-        return error_set(failure, error,
+    if (result == -EADDRINUSE)
+        return error_set(error, result,
                          "%s is in use by another process; stop it or choose another path",
                          address->sun_path);
-    return error_set(failure, error, "cannot listen on %s: %s; choose another path",
-                     address->sun_path, strerror(-error));
+    return error_set(error, result, "cannot listen on %s: %s; choose another path",
+                     address->sun_path, strerror(-result));
 }
 
 void unix_listener_close(struct unix_listener *listener, const struct sockaddr_un *address)

@@ -23,11 +23,11 @@ struct unix_listener {
 };
 
 /* Checks that `path` fits, lies in a folder that exists, and names a socket or nothing. */
-int unix_address_init(struct sockaddr_un *address, const char *path, struct failure *failure);
+int unix_address_init(struct sockaddr_un *address, const char *path, struct sheaf_error *error);
 
 /* Makes a socket file that only its owner may use, in place of a stale one. */
 int unix_listen(struct unix_listener *listener, const struct sockaddr_un *address, int type,
-                struct failure *failure);
+                struct sheaf_error *error);
 void unix_listener_close(struct unix_listener *listener, const struct sockaddr_un *address);
 
 /* Both return a descriptor or a negated errno. -EAGAIN: nobody is there yet. */

@@ -7,15 +7,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-int control_open_channel(int ends[2], struct failure *failure)
+int control_open_channel(int ends[2], struct sheaf_error *error)
 {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-        return error_set(failure, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
+        return error_set(error, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
                          strerror(errno));
     return 0;
 }
 
-int control_fork(struct child *child, struct failure *failure)
+int control_fork(struct child *child, struct sheaf_error *failure)
 {
     int ends[2];
     const int result = control_open_channel(ends, failure);
@@ -73,15 +73,15 @@ void control_send_ready(int channel, const struct descriptors *descriptors)
     send_with(channel, &(struct note){.kind = CONTROL_READY}, descriptors);
 }
 
-void control_send_error(int channel, const struct failure *failure)
+void control_send_error(int channel, const struct sheaf_error *error)
 {
     struct note note = {.kind = CONTROL_ERROR};
-    error_set(&note.failure, 0, "%s", failure->text);
+    error_set(&note.failure, 0, "%s", error->text);
     control_send(channel, &note);
 }
 
 int control_await_ready(int channel, const char *who, struct descriptors *descriptors,
-                        struct failure *failure)
+                        struct sheaf_error *error)
 {
     struct descriptors received;
     const struct note note = receive_with(channel, &received);
@@ -92,7 +92,6 @@ int control_await_ready(int channel, const char *who, struct descriptors *descri
     }
     descriptors_close(&received);
     if (note.kind == CONTROL_ERROR)
-        return error_set(failure, -EIO, "%s", note.failure.text);
-    return error_set(failure, -EPIPE, "%s ended while it started; check 'ulimit -a' and dmesg",
-                     who);
+        return error_set(error, -EIO, "%s", note.failure.text);
+    return error_set(error, -EPIPE, "%s ended while it started; check 'ulimit -a' and dmesg", who);
 }

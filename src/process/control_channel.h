@@ -22,7 +22,7 @@ struct note {
     enum control_kind kind;
     int number;
     pid_t sender;
-    struct failure failure;
+    struct sheaf_error failure;
 };
 
 struct child {
@@ -30,10 +30,10 @@ struct child {
     int channel; /* -1 once it is closed */
 };
 
-int control_open_channel(int ends[2], struct failure *failure);
+int control_open_channel(int ends[2], struct sheaf_error *error);
 
 /* Like fork(). In both processes `child->channel` is then their own end. */
-int control_fork(struct child *child, struct failure *failure);
+int control_fork(struct child *child, struct sheaf_error *error);
 
 /* A receiver that has gone shows in the next control_receive(). */
 void control_send(int channel, const struct note *note);
@@ -43,10 +43,10 @@ struct note control_receive(int channel);
 
 /* `descriptors` go with it, unless NULL, and stay the caller's. */
 void control_send_ready(int channel, const struct descriptors *descriptors);
-void control_send_error(int channel, const struct failure *failure);
+void control_send_error(int channel, const struct sheaf_error *error);
 
 /* Waits for CONTROL_READY, and for `descriptors` unless that is NULL. `who` names the other end. */
 int control_await_ready(int channel, const char *who, struct descriptors *descriptors,
-                        struct failure *failure);
+                        struct sheaf_error *error);
 
 #endif

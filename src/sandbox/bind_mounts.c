@@ -132,7 +132,8 @@ static int lay(struct covers *covers, size_t index, bool over_mounts)
     return index == 0 ? cover_resolv_conf(covers) : bind_over("/dev/null", paths[index], 0);
 }
 
-int bind_mounts_init(struct covers *covers, const struct network *network, struct failure *failure)
+int bind_mounts_init(struct covers *covers, const struct network *network,
+                     struct sheaf_error *error)
 {
     *covers =
         (struct covers){.network = network, .inotify = -1, .wanted = 1, .original = -1, .copy = -1};
@@ -143,7 +144,7 @@ int bind_mounts_init(struct covers *covers, const struct network *network, struc
             log_message("the command cannot resolve names while there is no " RESOLV_CONF
                         "; make one, even an empty one");
         else if (result < 0 && result != -ENOENT)
-            return error_set(failure, result,
+            return error_set(error, result,
                              "cannot mount over %s: %s; use Linux 5.14 or later, with no "
                              "security policy against mounts",
                              paths[i], strerror(-result));
@@ -185,7 +186,7 @@ bool bind_mounts_watch(struct covers *covers)
     return is_watched;
 }
 
-int bind_mount_read_only(const char *path, struct failure *failure)
+int bind_mount_read_only(const char *path, struct sheaf_error *error)
 {
     char real[PATH_MAX];
     struct stat status;
@@ -194,7 +195,7 @@ int bind_mount_read_only(const char *path, struct failure *failure)
         return 0;
     const int result = bind_over(real, real, MOUNT_ATTR_RDONLY);
     if (result < 0)
-        return error_set(failure, result,
+        return error_set(error, result,
                          "cannot protect %s from the command: %s; choose another path", path,
                          strerror(-result));
     return 0;

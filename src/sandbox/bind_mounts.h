@@ -24,7 +24,8 @@ struct covers {
 };
 
 /* Leads every lookup of a name to the network's resolver. */
-int bind_mounts_init(struct covers *covers, const struct network *network, struct failure *failure);
+int bind_mounts_init(struct covers *covers, const struct network *network,
+                     struct sheaf_error *error);
 
 /*
  * Lays those that fell off or whose file is new, and brings resolv.conf up to date. False while the
@@ -39,6 +40,6 @@ bool bind_mounts_restore(struct covers *covers);
 bool bind_mounts_watch(struct covers *covers);
 
 /* Keeps a regular file or a socket from being written, renamed or removed. Ignores other kinds. */
-int bind_mount_read_only(const char *path, struct failure *failure);
+int bind_mount_read_only(const char *path, struct sheaf_error *error);
 
 #endif

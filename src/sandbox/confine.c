@@ -61,23 +61,23 @@ static int give_up_files(void)
     return result;
 }
 
-static int explain(struct failure *failure, int error, const char *what, const char *cure)
+static int explain(struct sheaf_error *error, int result, const char *what, const char *cure)
 {
-    return error_set(failure, -EPERM, "the gateway cannot give up %s: %s; %s", what,
-                     strerror(-error), cure);
+    return error_set(error, -EPERM, "the gateway cannot give up %s: %s; %s", what,
+                     strerror(-result), cure);
 }
 
-int confine(const struct confinement *confinement, struct failure *failure)
+int confine(const struct confinement *confinement, struct sheaf_error *error)
 {
     int result = drop_privileges();
     if (result < 0)
-        return explain(failure, result, "its privileges", "allow it capset() and prctl()");
+        return explain(error, result, "its privileges", "allow it capset() and prctl()");
     result = give_up_files();
     if (result < 0)
-        return explain(failure, result, "its access to files",
+        return explain(error, result, "its access to files",
                        "check the limits in 'ulimit -a', or nest sandboxes less deeply");
     result = filter_install(confinement);
     if (result < 0)
-        return explain(failure, result, "system calls", "use a kernel with CONFIG_SECCOMP_FILTER");
+        return explain(error, result, "system calls", "use a kernel with CONFIG_SECCOMP_FILTER");
     return 0;
 }

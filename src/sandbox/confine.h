@@ -24,6 +24,6 @@ struct confinement {
 };
 
 /* After a failure the process is only partly confined, and must not serve. */
-int confine(const struct confinement *confinement, struct failure *failure);
+int confine(const struct confinement *confinement, struct sheaf_error *error);
 
 #endif

@@ -69,9 +69,9 @@ static bool detach(int *bell)
 static void linger(int bell)
 {
     struct sheaf_loop *loop;
-    struct failure failure;
+    struct sheaf_error error;
     if (!detach(&bell) || sheaf_loop_new(&loop) < 0 ||
-        confine(&(struct confinement){.opens_no_sockets = true}, &failure) < 0)
+        confine(&(struct confinement){.opens_no_sockets = true}, &error) < 0)
         return;
     send(bell, &(char){ORDER_LINGER}, 1, MSG_NOSIGNAL);
     gateway_serve_lingering(loop, bell);
@@ -97,7 +97,7 @@ static _Noreturn void attend(const struct valet *valet, int bell)
     _exit(STATUS_DONE);
 }
 
-int file_helper_start(struct valet *valet, struct failure *failure)
+int file_helper_start(struct valet *valet, struct sheaf_error *error)
 {
     int ends[2];
     valet->copy = memfd_create("resolv.conf", MFD_CLOEXEC);
@@ -105,7 +105,7 @@ int file_helper_start(struct valet *valet, struct failure *failure)
         valet->copy >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
     const pid_t pid = is_ready ? fork() : -1;
     if (pid < 0)
-        return error_set(failure, -errno,
+        return error_set(error, -errno,
                          "cannot start the gateway: %s; check the limits in 'ulimit -a'",
                          strerror(errno));
     if (pid == 0)

@@ -30,7 +30,7 @@ struct valet {
 /* Before the start. */
 void file_helper_remove_later(struct valet *valet, const char *path);
 
-int file_helper_start(struct valet *valet, struct failure *failure);
+int file_helper_start(struct valet *valet, struct sheaf_error *error);
 
 /* Waits until the copy is fresh. False if the valet has gone. */
 bool file_helper_copy_resolv_conf(const struct valet *valet);

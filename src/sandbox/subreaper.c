@@ -57,11 +57,11 @@ static _Noreturn void become_command(char **words, int starter, const struct her
 
 /* It exists before the run starts, so that no signal from the terminal can miss it. */
 static int fork_command(struct keeper *keeper, char **words, const struct heritage *heritage,
-                        struct failure *failure)
+                        struct sheaf_error *error)
 {
     int ends[2];
     sigset_t child_signal;
-    const int result = control_open_channel(ends, failure);
+    const int result = control_open_channel(ends, error);
     if (result < 0)
         return result;
     sigemptyset(&child_signal);
@@ -70,7 +70,7 @@ static int fork_command(struct keeper *keeper, char **words, const struct herita
     process_become_subreaper();
     keeper->command = keeper->children < 0 ? -1 : fork();
     if (keeper->command < 0)
-        return error_set(failure, -errno,
+        return error_set(error, -errno,
                          "cannot start the command: %s; check the limits in 'ulimit -a'",
                          strerror(errno));
     if (keeper->command == 0) {
@@ -85,21 +85,21 @@ static int fork_command(struct keeper *keeper, char **words, const struct herita
     return 0;
 }
 
-static int enter_namespaces(const struct keeper *keeper, struct failure *failure)
+static int enter_namespaces(const struct keeper *keeper, struct sheaf_error *error)
 {
-    int result = userns_unshare(failure);
+    int result = userns_unshare(error);
     if (result < 0)
         return result;
     control_send_ready(keeper->channel, NULL);
-    result = control_await_ready(keeper->channel, "sheaf", NULL, failure);
+    result = control_await_ready(keeper->channel, "sheaf", NULL, error);
     prctl(PR_SET_DUMPABLE, 0UL);
     return result;
 }
 
 static int make_network(const struct keeper *keeper, const struct gateway_options *options,
-                        struct failure *failure)
+                        struct sheaf_error *error)
 {
-    const int tap = interface_attach(INTERFACE_NAME, true, failure);
+    const int tap = interface_attach(INTERFACE_NAME, true, error);
     if (tap < 0)
         return tap;
     /* The gateway is near, so a longer queue of unsent bytes would only fall out of the cache. */
@@ -116,7 +116,7 @@ static int make_network(const struct keeper *keeper, const struct gateway_option
     const struct interface_plan plan = {.name = INTERFACE_NAME,
                                         .mtu = options->mtu,
                                         .gateway_mac = network_gateway_mac(&options->network)};
-    const int result = interface_configure(&plan, &options->network, failure);
+    const int result = interface_configure(&plan, &options->network, error);
     if (!result)
         control_send_ready(keeper->channel, &network);
     descriptors_close(&network);
@@ -124,24 +124,24 @@ static int make_network(const struct keeper *keeper, const struct gateway_option
 }
 
 static int start(struct keeper *keeper, const struct gateway_options *options,
-                 const struct heritage *heritage, struct failure *failure)
+                 const struct heritage *heritage, struct sheaf_error *error)
 {
-    int result = enter_namespaces(keeper, failure);
+    int result = enter_namespaces(keeper, error);
     if (!result)
-        result = fork_command(keeper, options->command, heritage, failure);
+        result = fork_command(keeper, options->command, heritage, error);
     if (!result)
-        result = make_network(keeper, options, failure);
+        result = make_network(keeper, options, error);
     if (!result)
-        result = bind_mounts_init(&keeper->covers, &options->network, failure);
+        result = bind_mounts_init(&keeper->covers, &options->network, error);
     if (!result)
-        result = control_await_ready(keeper->channel, "sheaf", NULL, failure);
+        result = control_await_ready(keeper->channel, "sheaf", NULL, error);
     /* Only now has the gateway made its files. */
     for (size_t i = 0; i < options->file_count && !result; i++)
-        result = bind_mount_read_only(options->files[i], failure);
+        result = bind_mount_read_only(options->files[i], error);
     if (result < 0)
         return result;
-    if (interface_allow_ping_and_low_ports(failure) < 0)
-        log_message("%s", failure->text);
+    if (interface_allow_ping_and_low_ports(error) < 0)
+        log_message("%s", error->text);
     control_send_ready(keeper->starter, NULL);
     close(keeper->starter);
     descriptors_drop_inherited();
@@ -247,13 +247,13 @@ _Noreturn void keeper_main(int channel, const struct gateway_options *options,
                             .job = getpgrp(),
                             .mend_pause = MEND_PAUSE_LEAST,
                             .kill_at = NEVER};
-    struct failure failure;
+    struct sheaf_error error;
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     prctl(PR_SET_NAME, SUBREAPER_NAME); /* `pkill -9 sheaf` must spare it too */
-    if (start(&keeper, options, heritage, &failure) < 0)
-        control_send_error(channel, &failure);
+    if (start(&keeper, options, heritage, &error) < 0)
+        control_send_error(channel, &error);
     else
         keep(&keeper);
     process_kill_descendants();

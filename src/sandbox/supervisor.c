@@ -81,11 +81,11 @@ static void stop_too(const struct supervisor *supervisor, int number)
     }
 }
 
-static void lose_gateway(struct supervisor *supervisor, struct failure *failure)
+static void lose_gateway(struct supervisor *supervisor, struct sheaf_error *error)
 {
     const struct note note = control_receive(supervisor->gateway.channel);
     hang_up(&supervisor->gateway);
-    error_set(failure, 0, "the gateway died, so the command was ended: %s",
+    error_set(error, 0, "the gateway died, so the command was ended: %s",
               note.kind == CONTROL_ERROR ? note.failure.text
                                          : "if nobody killed it, look for the cause in dmesg");
     control_send(supervisor->keeper.channel, &(struct note){.kind = CONTROL_FINISH});
@@ -99,12 +99,12 @@ static void await_news(const struct supervisor *supervisor, int signals, struct 
     poll(news, 3, -1);
 }
 
-static int await_command(struct supervisor *supervisor, int signals, struct failure *failure)
+static int await_command(struct supervisor *supervisor, int signals, struct sheaf_error *error)
 {
     for (struct pollfd news[3];;) {
         await_news(supervisor, signals, news);
         if (news[GATEWAY].revents)
-            lose_gateway(supervisor, failure);
+            lose_gateway(supervisor, error);
         if (news[SIGNALS].revents) {
             const struct note note = take_signal(supervisor, signals);
             if (note.number)
@@ -115,9 +115,9 @@ static int await_command(struct supervisor *supervisor, int signals, struct fail
             continue;
         const struct note note = control_receive(supervisor->keeper.channel);
         if (note.kind == CONTROL_ERROR)
-            return error_set(failure, -EIO, "%s", note.failure.text);
+            return error_set(error, -EIO, "%s", note.failure.text);
         if (note.kind != CONTROL_WAIT_STATUS)
-            return error_set(failure, -EPIPE,
+            return error_set(error, -EPIPE,
                              "the command's parent, run-keeper, was killed, so the command was "
                              "ended; send signals to sheaf itself");
         if (WIFSTOPPED(note.number))
@@ -143,18 +143,18 @@ static void await_delivery(struct supervisor *supervisor, int signals)
     }
 }
 
-int supervisor_follow(struct supervisor *supervisor, struct failure *failure)
+int supervisor_follow(struct supervisor *supervisor, struct sheaf_error *error)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     const int signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0)
-        return error_set(failure, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
+        return error_set(error, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
                          strerror(errno));
     control_send_ready(supervisor->keeper.channel, NULL);
     descriptors_drop_inherited();
-    const int status = await_command(supervisor, signals, failure);
+    const int status = await_command(supervisor, signals, error);
     if (status >= 0)
         await_delivery(supervisor, signals);
     close(signals);

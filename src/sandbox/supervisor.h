@@ -13,7 +13,7 @@ struct supervisor {
  * Lets the keeper start the command, and follows it to its end. Returns the wait status to pass on,
  * or -errno. Signals stay blocked.
  */
-int supervisor_follow(struct supervisor *supervisor, struct failure *failure);
+int supervisor_follow(struct supervisor *supervisor, struct sheaf_error *error);
 
 /* Ends both children and waits for them. False if the gateway had failed. */
 bool supervisor_dismiss(struct supervisor *supervisor);

@@ -10,20 +10,20 @@
 static struct spec parsed(const char *text)
 {
     struct spec spec;
-    struct failure failure;
-    if (spec_parse(text, &spec, &failure) < 0)
-        fail_msg("%s: %s", text, failure.text);
+    struct sheaf_error error;
+    if (spec_parse(text, &spec, &error) < 0)
+        fail_msg("%s: %s", text, error.text);
     return spec;
 }
 
 static void assert_refused(const char *text, const char *cause)
 {
     struct spec spec;
-    struct failure failure;
-    if (spec_parse(text, &spec, &failure) != -EINVAL)
+    struct sheaf_error error;
+    if (spec_parse(text, &spec, &error) != -EINVAL)
         fail_msg("%s was accepted", text);
-    if (!strstr(failure.text, cause) || !strstr(failure.text, "; ") || strchr(failure.text, '\n'))
-        fail_msg("%s: wanted '%s' and a cure on one line, got: %s", text, cause, failure.text);
+    if (!strstr(error.text, cause) || !strstr(error.text, "; ") || strchr(error.text, '\n'))
+        fail_msg("%s: wanted '%s' and a cure on one line, got: %s", text, cause, error.text);
 }
 
 static void assert_address(const struct sheaf_address *address, const char *expected)

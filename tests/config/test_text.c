@@ -11,11 +11,11 @@
 struct outcome {
     char lines[256]; /* each ends in a bar */
     size_t number;
-    struct failure cause;
+    struct sheaf_error cause;
 };
 
 /* It refuses a line that starts with an x. */
-static int collect(char *line, void *context, struct failure *cause)
+static int collect(char *line, void *context, struct sheaf_error *cause)
 {
     struct outcome *outcome = context;
     const size_t length = strlen(outcome->lines);

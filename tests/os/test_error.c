@@ -22,20 +22,20 @@ static void only_printable_characters_survive(void **state)
     };
     (void)state;
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        struct failure failure;
-        assert_int_equal(error_set(&failure, -EIO, "%s", cases[i][0]), -EIO);
-        assert_string_equal(failure.text, cases[i][1]);
+        struct sheaf_error error;
+        assert_int_equal(error_set(&error, -EIO, "%s", cases[i][0]), -EIO);
+        assert_string_equal(error.text, cases[i][1]);
     }
 }
 
 static void a_long_line_is_cut_without_half_a_character(void **state)
 {
-    struct failure failure;
-    const int room = sizeof failure.text - 1;
+    struct sheaf_error error;
+    const int room = sizeof error.text - 1;
     (void)state;
-    error_set(&failure, 0, "%*s\xc3\xa9", room - 1, "");
-    assert_int_equal(strlen(failure.text), room);
-    assert_int_equal(failure.text[room - 1], '?');
+    error_set(&error, 0, "%*s\xc3\xa9", room - 1, "");
+    assert_int_equal(strlen(error.text), room);
+    assert_int_equal(error.text[room - 1], '?');
 }
 
 int main(void)

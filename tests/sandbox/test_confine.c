@@ -116,10 +116,10 @@ static int try_confined(long (*action)(void), bool dials)
     assert_int_equal(pipe(ends), 0);
     const pid_t child = fork();
     if (child == 0) {
-        struct failure failure;
+        struct sheaf_error error;
         dup2(ends[1], STDERR_FILENO);
         if ((hides_landlock && !hide_landlock()) ||
-            confine(&(struct confinement){.connects_stream = dials}, &failure) < 0)
+            confine(&(struct confinement){.connects_stream = dials}, &error) < 0)
             _exit(EXIT_FAILURE + DENIED);
         if (action() != -1)
             _exit(SUCCEEDED);

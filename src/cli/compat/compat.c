@@ -28,7 +28,7 @@ static bool adopt(int *fd, struct sheaf_error *error)
 /* In both tools the host's loopback is open as a whole, if it has an alias. */
 static bool make_rules(struct gateway_options *options, struct sheaf_error *error)
 {
-    struct failure failure;
+    struct sheaf_error failure;
     options->rules = rules_new();
     return (options->rules && rules_open_host_port(options->rules, "1-65535", &failure) == 0 &&
             rules_open_host_port(options->rules, "1-65535/udp", &failure) == 0) ||

@@ -26,7 +26,7 @@ struct helper {
     int parent; /* the channel on which it waits for our start, or -1 */
 };
 
-static int add_tap(struct helper *helper, struct failure *failure)
+static int add_tap(struct helper *helper, struct sheaf_error *error)
 {
     const struct drop_in *drop_in = helper->drop_in;
     struct tap_handover tap;
@@ -35,66 +35,65 @@ static int add_tap(struct helper *helper, struct failure *failure)
     *mac = mac_is_zero(&drop_in->gateway_mac) ? network_gateway_mac(&drop_in->options.network)
                                               : drop_in->gateway_mac;
     const int result = target_fetch_tap(&target, &drop_in->options.network, &tap,
-                                        &helper->guest.descriptors, failure);
+                                        &helper->guest.descriptors, error);
     return result < 0 ? result
-                      : service_add_tap(&helper->service, target.device.name, &tap, mac, failure);
+                      : service_add_tap(&helper->service, target.device.name, &tap, mac, error);
 }
 
-static int explain_file(const char *path, struct failure *failure)
+static int explain_file(const char *path, struct sheaf_error *error)
 {
-    return error_set(failure, -EIO, "cannot write to %.300s: %s; choose another path", path,
+    return error_set(error, -EIO, "cannot write to %.300s: %s; choose another path", path,
                      strerror(errno));
 }
 
-static int write_pid(const char *path, struct failure *failure)
+static int write_pid(const char *path, struct sheaf_error *error)
 {
     const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0600);
-    const int result =
-        fd < 0 || dprintf(fd, "%d\n", getpid()) < 0 ? explain_file(path, failure) : 0;
+    const int result = fd < 0 || dprintf(fd, "%d\n", getpid()) < 0 ? explain_file(path, error) : 0;
     if (fd >= 0)
         close(fd);
     return result;
 }
 
-static int replace_stderr(const char *path, struct failure *failure)
+static int replace_stderr(const char *path, struct sheaf_error *error)
 {
     const int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, 0600);
-    const int result = fd < 0 || dup2(fd, STDERR_FILENO) < 0 ? explain_file(path, failure) : 0;
+    const int result = fd < 0 || dup2(fd, STDERR_FILENO) < 0 ? explain_file(path, error) : 0;
     if (fd >= 0)
         close(fd);
     return result;
 }
 
 /* A caller may read our output to its end, and unmount the folder that it started us in. */
-static int let_go_of_caller(const struct drop_in *drop_in, struct failure *failure)
+static int let_go_of_caller(const struct drop_in *drop_in, struct sheaf_error *error)
 {
-    int result = drop_in->pid_file ? write_pid(drop_in->pid_file, failure) : 0;
+    int result = drop_in->pid_file ? write_pid(drop_in->pid_file, error) : 0;
     if (!result && (drop_in->log_file || drop_in->detaches))
-        result = replace_stderr(drop_in->log_file ? drop_in->log_file : "/dev/null", failure);
+        result = replace_stderr(drop_in->log_file ? drop_in->log_file : "/dev/null", error);
     if (!result && drop_in->detaches && chdir("/") < 0)
-        return error_set(failure, -EIO, "cannot change to /: %s; use -f", strerror(errno));
+        return error_set(error, -EIO, "cannot change to /: %s; use -f", strerror(errno));
     return result;
 }
 
-static int start(struct helper *helper, struct failure *failure)
+static int start(struct helper *helper, struct sheaf_error *error)
 {
     const struct drop_in *drop_in = helper->drop_in;
     struct service *service = &helper->service;
-    int result = service_open(service, &drop_in->options, failure);
+    int result = service_open(service, &drop_in->options, error);
     if (!result && drop_in->exit_fd >= 0)
-        result = lifeline_hold_descriptor(service, drop_in->exit_fd, failure);
+        result = lifeline_hold_descriptor(service, drop_in->exit_fd, error);
     if (!result && drop_in->ends_with_target)
-        result = lifeline_hold_target(&helper->lifeline, service, &drop_in->target, failure);
+        result = lifeline_hold_target(&helper->lifeline, service, &drop_in->target, error);
     if (!result)
-        result = add_tap(helper, failure);
+        result = add_tap(helper, error);
     if (!result)
-        result = let_go_of_caller(drop_in, failure);
+        result = let_go_of_caller(drop_in, error);
     if (!result)
-        result = service_catch_signals(service, failure);
-    return result < 0 ? result : service_confine(service, failure);
+        result = service_catch_signals(service, error);
+    return result < 0 ? result : service_confine(service, error);
 }
 
-static int announce(struct helper *helper, struct failure *failure)
+static int announce(struct helper *helper, struct sheaf_error *error)
 {
     const int ready = helper->drop_in->ready_fd;
     if (helper->parent >= 0) {
@@ -105,7 +104,7 @@ static int announce(struct helper *helper, struct failure *failure)
     if (ready < 0)
         return 0;
     if (write(ready, "1", 1) < 0)
-        return error_set(failure, -EIO,
+        return error_set(error, -EIO,
                          "cannot write to the ready descriptor: %s; pass the writing end of a "
                          "pipe, and keep the other open",
                          strerror(errno));
@@ -117,23 +116,23 @@ static enum status serve(const struct drop_in *drop_in, int parent)
 {
     struct helper helper = {
         .drop_in = drop_in, .guest.patience = KERNEL_PATIENCE, .parent = parent};
-    struct failure failure;
-    int result = start(&helper, &failure);
+    struct sheaf_error error;
+    int result = start(&helper, &error);
     if (!result)
-        result = announce(&helper, &failure);
+        result = announce(&helper, &error);
     if (!result)
-        result = service_run_until_over(&helper.service, &failure);
+        result = service_run_until_over(&helper.service, &error);
     if (!result)
-        result = drain_from_namespace(&helper.service, &helper.guest, &failure);
+        result = drain_from_namespace(&helper.service, &helper.guest, &error);
     if (!result)
-        result = drain_to_guests(&helper.service, false, &failure);
+        result = drain_to_guests(&helper.service, false, &error);
     descriptors_close(&helper.guest.descriptors);
     if (result < 0 && helper.parent < 0)
-        log_message("%s", failure.text);
+        log_message("%s", error.text);
     const bool is_whole = service_close(&helper.service);
     /* Only now, so that a caller who tries again finds the ports free. */
     if (helper.parent >= 0)
-        control_send_error(helper.parent, &failure);
+        control_send_error(helper.parent, &error);
     return is_whole && result == 0 ? STATUS_DONE : STATUS_FAILED;
 }
 
@@ -141,16 +140,16 @@ static enum status serve(const struct drop_in *drop_in, int parent)
 static enum status serve_detached(const struct drop_in *drop_in)
 {
     struct child child;
-    struct failure failure;
-    int result = control_fork(&child, &failure);
+    struct sheaf_error error;
+    int result = control_fork(&child, &error);
     if (result == 0) {
         setsid();
         return serve(drop_in, child.channel);
     }
     if (result > 0)
-        result = control_await_ready(child.channel, "the gateway", NULL, &failure);
+        result = control_await_ready(child.channel, "the gateway", NULL, &error);
     if (result < 0)
-        log_message("%s", failure.text);
+        log_message("%s", error.text);
     return result < 0 ? STATUS_FAILED : STATUS_DONE;
 }
 
@@ -161,8 +160,8 @@ static enum status serve_detached(const struct drop_in *drop_in)
 static enum status serve_in_child(const struct drop_in *drop_in)
 {
     struct child child;
-    struct failure failure;
-    const int result = control_fork(&child, &failure);
+    struct sheaf_error error;
+    const int result = control_fork(&child, &error);
     if (result == 0) {
         struct drop_in own = *drop_in;
         own.exit_fd = child.channel;
@@ -170,8 +169,8 @@ static enum status serve_in_child(const struct drop_in *drop_in)
     }
     if (result > 0)
         descriptors_keep_only(STDERR_FILENO, child.channel);
-    if (result < 0 || confine(&(struct confinement){.opens_no_sockets = true}, &failure) < 0) {
-        log_message("%s", failure.text);
+    if (result < 0 || confine(&(struct confinement){.opens_no_sockets = true}, &error) < 0) {
+        log_message("%s", error.text);
         return STATUS_FAILED;
     }
     int status;

@@ -23,7 +23,7 @@ bool flags_pid(const char *text, struct target *target, struct sheaf_error *erro
 
 bool flags_device_name(const char *text, struct target *target, struct sheaf_error *error)
 {
-    struct failure failure;
+    struct sheaf_error failure;
     snprintf(target->device.name, sizeof target->device.name, "%s", text);
     return tap_device_check_name(text, &failure) == 0 || fail_with(error, "%s", failure.text);
 }

@@ -28,11 +28,11 @@ static void descriptor_stirred(int fd, unsigned events, void *context)
     ((struct service *)context)->is_over |= !discard_input(fd);
 }
 
-int lifeline_hold_descriptor(struct service *service, int fd, struct failure *failure)
+int lifeline_hold_descriptor(struct service *service, int fd, struct sheaf_error *error)
 {
-    const int result = service_watch(service, fd, descriptor_stirred, service, failure);
+    const int result = service_watch(service, fd, descriptor_stirred, service, error);
     if (result == -EPERM)
-        return error_set(failure, result,
+        return error_set(error, result,
                          "the exit descriptor is a file, which never hangs up; pass a pipe");
     return result;
 }
@@ -44,17 +44,17 @@ static void process_ended(int fd, unsigned events, void *context)
     ((struct service *)context)->is_over = true;
 }
 
-static int hold_process(struct service *service, long pid, struct failure *failure)
+static int hold_process(struct service *service, long pid, struct sheaf_error *error)
 {
     if (pid == getpid())
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "a path under /proc/self never goes away, so nothing would say when to "
                          "quit; add --no-netns-quit, or give a PID");
     const int fd = (int)syscall(SYS_pidfd_open, pid, 0U);
     if (fd < 0)
-        return error_set(failure, -EIO, "cannot watch process %ld: %s; add --no-netns-quit", pid,
+        return error_set(error, -EIO, "cannot watch process %ld: %s; add --no-netns-quit", pid,
                          strerror(errno));
-    return service_watch(service, fd, process_ended, service, failure);
+    return service_watch(service, fd, process_ended, service, error);
 }
 
 static void look_at_path(int fd, unsigned events, void *context)
@@ -82,23 +82,23 @@ static int open_alert(const char *folder)
 }
 
 int lifeline_hold_target(struct lifeline *lifeline, struct service *service,
-                         const struct target *target, struct failure *failure)
+                         const struct target *target, struct sheaf_error *error)
 {
     char copy[sizeof target->path];
     char folder[PATH_MAX];
     struct stat status;
     memcpy(copy, target->path, sizeof copy);
     if (!realpath(dirname(copy), folder) || stat(target->path, &status) < 0)
-        return target_explain_absence(target->path, "network", failure);
+        return target_explain_absence(target->path, "network", error);
     if (strncmp(folder, PROCESSES, strlen(PROCESSES)) == 0)
-        return hold_process(service, strtol(folder + strlen(PROCESSES), NULL, 10), failure);
+        return hold_process(service, strtol(folder + strlen(PROCESSES), NULL, 10), error);
 
     memcpy(copy, target->path, sizeof copy);
     *lifeline = (struct lifeline){.service = service, .inode = status.st_ino};
     snprintf(lifeline->path, sizeof lifeline->path, "%s/%.*s", folder, NAME_MAX, basename(copy));
     const int fd = open_alert(folder);
     if (fd < 0)
-        return error_set(failure, fd, "cannot watch %.300s: %s; check 'ulimit -n'", folder,
+        return error_set(error, fd, "cannot watch %.300s: %s; check 'ulimit -n'", folder,
                          strerror(-fd));
-    return service_watch(service, fd, look_at_path, lifeline, failure);
+    return service_watch(service, fd, look_at_path, lifeline, error);
 }

@@ -13,10 +13,10 @@ struct lifeline {
 };
 
 /* Until its other end is closed. */
-int lifeline_hold_descriptor(struct service *service, int fd, struct failure *failure);
+int lifeline_hold_descriptor(struct service *service, int fd, struct sheaf_error *error);
 
 /* Until the namespace's path is deleted; for one in /proc/PID, until that process ends. */
 int lifeline_hold_target(struct lifeline *lifeline, struct service *service,
-                         const struct target *target, struct failure *failure);
+                         const struct target *target, struct sheaf_error *error);
 
 #endif

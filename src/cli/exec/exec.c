@@ -72,7 +72,7 @@ static int refuse_frame(void *context, const struct sheaf_frame *frame)
 static bool check_spec(struct sheaf_stack *stack, const char *text, struct spec *spec,
                        struct sheaf_error *error)
 {
-    struct failure failure;
+    struct sheaf_error failure;
     if (spec_parse(text, spec, &failure) < 0)
         return fail_with(error, "%s", failure.text);
     if (spec->capture[0])
@@ -215,7 +215,7 @@ static enum status prepare(const struct options *options, struct sheaf_error *er
     if (status != STATUS_DONE)
         return status;
     char room[PATH_MAX];
-    struct failure failure;
+    struct sheaf_error failure;
     const char *file = vet_find(options->command[0], room);
     if (file && vet_program(file, &failure) < 0) {
         log_message("%s", failure.text);

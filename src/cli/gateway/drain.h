@@ -17,13 +17,13 @@ struct guest_namespace {
 
 /* Takes the frames that wait, and all that its kernel holds of sockets that were closed. */
 int drain_from_namespace(struct service *service, const struct guest_namespace *guest,
-                         struct failure *failure);
+                         struct sheaf_error *error);
 
 /*
  * Passes on what the host's sockets have received by now, as far as the guests take it, and
  * then resets their connections. With `awaits_ended`, a stream that has come whole has no time
  * limit: only something that sets `is_over` again gives it up.
  */
-int drain_to_guests(struct service *service, bool awaits_ended, struct failure *failure);
+int drain_to_guests(struct service *service, bool awaits_ended, struct sheaf_error *error);
 
 #endif

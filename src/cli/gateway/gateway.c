@@ -16,37 +16,37 @@ static const char usage[] =
     "      --guest-to-guest     let the guests reach each other\n"
     "      --mtu N              1280 to 65520, for links without mtu=\n";
 
-static int serve(struct service *service, struct failure *failure)
+static int serve(struct service *service, struct sheaf_error *error)
 {
     const struct link_specs *links = &service->options->links;
     int result = 0;
     link_register_xen(service->loop, xen_link_open);
     for (size_t i = 0; i < links->count && !result; i++) {
         struct spec spec;
-        result = spec_parse(links->items[i], &spec, failure);
+        result = spec_parse(links->items[i], &spec, error);
         if (!result)
-            result = service_add_link(service, &spec, (unsigned)i, failure);
+            result = service_add_link(service, &spec, (unsigned)i, error);
     }
     if (!result)
-        result = service_catch_signals(service, failure);
+        result = service_catch_signals(service, error);
     if (!result)
-        result = service_confine(service, failure);
+        result = service_confine(service, error);
     if (!result)
-        result = service_run_until_over(service, failure);
-    return result < 0 ? result : drain_to_guests(service, true, failure);
+        result = service_run_until_over(service, error);
+    return result < 0 ? result : drain_to_guests(service, true, error);
 }
 
 static enum status run(const struct gateway_options *options)
 {
     struct service service;
-    struct failure failure;
+    struct sheaf_error error;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    int result = service_open(&service, options, &failure);
+    int result = service_open(&service, options, &error);
     if (!result)
-        result = serve(&service, &failure);
+        result = serve(&service, &error);
     if (result < 0)
-        log_message("%s", failure.text);
+        log_message("%s", error.text);
     return service_close(&service) || result < 0 ? gateway_status_of(result) : STATUS_FAILED;
 }
 

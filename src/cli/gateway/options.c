@@ -65,12 +65,12 @@ static const struct option names[] = {
 };
 
 /* Options of the command's own report to a `struct sheaf_error`. */
-static int verdict(bool is_right, const struct sheaf_error *error, struct failure *failure)
+static int verdict(bool is_right, const struct sheaf_error *error, struct sheaf_error *failure)
 {
     return is_right ? 0 : error_set(failure, -EINVAL, "%s", error->text);
 }
 
-static int take_mtu(struct gateway_options *options, struct failure *failure)
+static int take_mtu(struct gateway_options *options, struct sheaf_error *failure)
 {
     static const struct number_rule rule = {"--mtu", NUMBER_WHOLE, 1280, 65520, "1280 to 65520"};
     struct sheaf_error error = {0};
@@ -80,7 +80,7 @@ static int take_mtu(struct gateway_options *options, struct failure *failure)
     return verdict(is_right, &error, failure);
 }
 
-static int take_link(struct gateway_options *options, struct failure *failure)
+static int take_link(struct gateway_options *options, struct sheaf_error *failure)
 {
     struct sheaf_error error = {0};
     struct spec spec;
@@ -98,16 +98,16 @@ static int take_link(struct gateway_options *options, struct failure *failure)
 }
 
 static int take_file(struct gateway_options *options, const char *name, const char **path,
-                     struct failure *failure)
+                     struct sheaf_error *error)
 {
     if (*path || !optarg[0])
-        return error_set(failure, -EINVAL, "%s takes one path; give it once, and not empty", name);
+        return error_set(error, -EINVAL, "%s takes one path; give it once, and not empty", name);
     *path = options->files[options->file_count++] = optarg;
     return 0;
 }
 
 static int take_option(int option, char **words, struct gateway_options *options,
-                       struct failure *failure)
+                       struct sheaf_error *failure)
 {
     struct sheaf_error error = {0};
     switch (option) {
@@ -142,23 +142,23 @@ static int take_option(int option, char **words, struct gateway_options *options
 
 /* Those that name addresses are read in a second pass, once the network is known. */
 static int take_addressed_option(int option, struct gateway_options *options,
-                                 struct failure *failure)
+                                 struct sheaf_error *error)
 {
     switch (option) {
     case 'p':
         return mapping_parse(optarg, &options->network,
-                             &options->mappings[options->mapping_count++], failure);
+                             &options->mappings[options->mapping_count++], error);
     case OPTION_ALLOW:
-        return rules_allow(options->rules, optarg, failure);
+        return rules_allow(options->rules, optarg, error);
     case OPTION_ALLOW_FILE:
         options->files[options->file_count++] = optarg;
-        return rules_allow_file(options->rules, optarg, failure);
+        return rules_allow_file(options->rules, optarg, error);
     default:
         return 0;
     }
 }
 
-static int settle_network(struct gateway_options *options, struct failure *failure)
+static int settle_network(struct gateway_options *options, struct sheaf_error *error)
 {
     bool overlapped[FAMILY_COUNT];
     char text[CIDR_TEXT_SIZE];
@@ -171,7 +171,7 @@ static int settle_network(struct gateway_options *options, struct failure *failu
     const unsigned capacity = network_capacity(&options->network);
     options->guest_limit = MIN(options->guest_limit, capacity);
     if (options->links.count > capacity)
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "%s has room for %u guests, and there are %zu links; give a wider --cidr",
                          cidr_format(&options->network.subnets[FAMILY_IPV4], text), capacity,
                          options->links.count);
@@ -195,36 +195,36 @@ static void tell_of_moves(const struct network *network)
 }
 
 static int check_operands(enum gateway_use use, const struct gateway_options *options,
-                          struct failure *failure)
+                          struct sheaf_error *error)
 {
     const char *first = options->command[0];
     if (use == GATEWAY_FOR_COMMAND && !first)
-        return error_set(failure, -EINVAL, "no command given; add one, such as -- make test");
+        return error_set(error, -EINVAL, "no command given; add one, such as -- make test");
     if (use == GATEWAY_FOR_LINKS && first)
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "'%.64s' is no option; to start a command, use 'sheaf run'", first);
     if (use == GATEWAY_FOR_LINKS && !options->links.count)
-        return error_set(failure, -EINVAL, "no link given; add one, such as --link tap:tap0");
+        return error_set(error, -EINVAL, "no link given; add one, such as --link tap:tap0");
     return 0;
 }
 
 static int parse(int count, char **words, enum gateway_use use, struct gateway_options *options,
-                 struct failure *failure)
+                 struct sheaf_error *error)
 {
     const struct option *known = use == GATEWAY_FOR_LINKS ? names : names + 2;
     int result = 0;
     int option;
     for (optind = 0; !result && (option = getopt_long(count, words, LETTERS, known, NULL)) != -1;)
-        result = take_option(option, words, options, failure);
+        result = take_option(option, words, options, error);
     if (result < 0 || options->help)
         return result;
-    result = settle_network(options, failure);
+    result = settle_network(options, error);
     for (optind = 0; !result && (option = getopt_long(count, words, LETTERS, known, NULL)) != -1;)
-        result = take_addressed_option(option, options, failure);
+        result = take_addressed_option(option, options, error);
     if (result < 0)
         return result;
     options->command = words + optind;
-    result = check_operands(use, options, failure);
+    result = check_operands(use, options, error);
     /* A command finds its network ready, and needs no address of it but for --host-port. */
     if (!result && (use == GATEWAY_FOR_LINKS || options->opens_host_port))
         tell_of_moves(&options->network);
@@ -241,7 +241,7 @@ enum status gateway_status_of(int result)
 enum status gateway_options_parse(int count, char **words, enum gateway_use use,
                                   struct gateway_options *options)
 {
-    struct failure failure;
+    struct sheaf_error error;
     *options = (struct gateway_options){
         .network.taps = &options->taps,
         .guest_limit = 1,
@@ -250,10 +250,10 @@ enum status gateway_options_parse(int count, char **words, enum gateway_use use,
         .files = calloc((size_t)count, sizeof *options->files),
     };
     const int result = options->rules && options->mappings && options->files
-                           ? parse(count, words, use, options, &failure)
-                           : error_set(&failure, -ENOMEM, "out of memory; check 'ulimit -v'");
+                           ? parse(count, words, use, options, &error)
+                           : error_set(&error, -ENOMEM, "out of memory; check 'ulimit -v'");
     if (result < 0)
-        log_message("%s", failure.text);
+        log_message("%s", error.text);
     return gateway_status_of(result);
 }
 

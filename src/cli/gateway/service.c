@@ -17,11 +17,10 @@
 
 #define SILENT_WAIT SECOND /* a longer one is explained to the user */
 
-static int explain(struct failure *failure, int error)
+static int explain(struct sheaf_error *error, int result)
 {
-    return error_set(failure, error,
-                     "cannot start the gateway: %s; check the limits in 'ulimit -a'",
-                     strerror(-error));
+    return error_set(error, result, "cannot start the gateway: %s; check the limits in 'ulimit -a'",
+                     strerror(-result));
 }
 
 static void tell(void *context, const char *line)
@@ -52,7 +51,7 @@ static int copy_resolv_conf(void *context)
     return service->lost_valet ? -1 : service->valet.copy;
 }
 
-static int open_loop(struct service *service, struct failure *failure)
+static int open_loop(struct service *service, struct sheaf_error *error)
 {
     int result = sheaf_loop_new(&service->loop);
     if (!result) {
@@ -60,7 +59,7 @@ static int open_loop(struct service *service, struct failure *failure)
         service->captures = captures_new(service->loop);
         result = service->captures ? stat_server_new(service->loop, &service->stat) : -ENOMEM;
     }
-    return result < 0 ? explain(failure, result) : 0;
+    return result < 0 ? explain(error, result) : 0;
 }
 
 static bool leads_to(const char *path, const struct stat *file)
@@ -72,15 +71,15 @@ static bool leads_to(const char *path, const struct stat *file)
 
 /* `path` is one of the options' files, or NULL. */
 static int check_sole_use(const struct gateway_options *options, const char *path,
-                          struct failure *failure)
+                          struct sheaf_error *error)
 {
     struct stat file;
     if (!path || stat(path, &file) < 0)
         return 0;
     for (size_t i = 0; i < options->file_count; i++) {
         if (options->files[i] != path && leads_to(options->files[i], &file))
-            return error_set(failure, -EEXIST,
-                             "two options name %.300s; give each a file of its own", path);
+            return error_set(error, -EEXIST, "two options name %.300s; give each a file of its own",
+                             path);
     }
     return 0;
 }
@@ -100,7 +99,7 @@ static int open_log(const char *path)
 }
 
 /* Neither the log nor the capture may be a file that has another use. */
-static int open_output_files(struct service *service, struct failure *failure)
+static int open_output_files(struct service *service, struct sheaf_error *failure)
 {
     const struct gateway_options *options = service->options;
     struct sheaf_error error = {0};
@@ -118,7 +117,7 @@ static int open_output_files(struct service *service, struct failure *failure)
     return result;
 }
 
-static int open_gateway(struct service *service, struct failure *failure)
+static int open_gateway(struct service *service, struct sheaf_error *error)
 {
     const struct gateway_options *options = service->options;
     const struct gateway_settings settings = {
@@ -137,44 +136,44 @@ static int open_gateway(struct service *service, struct failure *failure)
                       .start_linger_process = start_linger_process},
         .context = service,
     };
-    return gateway_new(service->loop, &settings, &service->gateway, failure);
+    return gateway_new(service->loop, &settings, &service->gateway, error);
 }
 
-static int open_ports(struct service *service, struct failure *failure)
+static int open_ports(struct service *service, struct sheaf_error *error)
 {
     const struct gateway_options *options = service->options;
     int result = 0;
     for (size_t i = 0; i < options->mapping_count && !result; i++)
-        result = gateway_forward_ports(service->gateway, &options->mappings[i], failure);
+        result = gateway_forward_ports(service->gateway, &options->mappings[i], error);
     if (result < 0 || !options->api_socket)
         return result;
-    result = gateway_open_api(service->gateway, options->api_socket,
-                              options->is_drop_in ? API_DIALECT_SLIRP4NETNS : API_DIALECT_SHEAF,
-                              failure);
+    result =
+        gateway_open_api(service->gateway, options->api_socket,
+                         options->is_drop_in ? API_DIALECT_SLIRP4NETNS : API_DIALECT_SHEAF, error);
     if (!result)
         file_helper_remove_later(&service->valet, options->api_socket);
     return result;
 }
 
 int service_open(struct service *service, const struct gateway_options *options,
-                 struct failure *failure)
+                 struct sheaf_error *error)
 {
     *service = (struct service){.options = options, .log_fd = -1};
     service->is_in_run = process_find_ancestor(SUBREAPER_NAME) > 0;
     service->ends_pid_namespace = getpid() == 1;
     descriptors_raise_limit();
-    int result = open_loop(service, failure);
+    int result = open_loop(service, error);
     if (!result)
-        result = open_output_files(service, failure);
+        result = open_output_files(service, error);
     if (!result)
-        result = open_gateway(service, failure);
+        result = open_gateway(service, error);
     if (!result)
-        result = open_ports(service, failure);
+        result = open_ports(service, error);
     return result;
 }
 
 int service_add_link(struct service *service, const struct spec *spec, unsigned number,
-                     struct failure *failure)
+                     struct sheaf_error *error)
 {
     struct confinement *confinement = &service->confinement;
     if (spec->kind == SPEC_VHOST && !confinement->maps_guest_memory) {
@@ -183,10 +182,10 @@ int service_add_link(struct service *service, const struct spec *spec, unsigned 
     }
     /* The links of a listening ring come when files can no longer be opened. */
     int result = spec->listen && spec->capture[0]
-                     ? captures_open(service->captures, spec->capture, failure)
+                     ? captures_open(service->captures, spec->capture, error)
                      : 0;
     if (!result)
-        result = gateway_add_link(service->gateway, spec, number, failure);
+        result = gateway_add_link(service->gateway, spec, number, error);
     if (result < 0)
         return result;
     confinement->uses_xen |= spec_is_xen(spec);
@@ -200,7 +199,7 @@ int service_add_link(struct service *service, const struct spec *spec, unsigned 
 }
 
 int service_add_tap(struct service *service, const char *name, const struct tap_handover *handover,
-                    const struct mac_address *mac, struct failure *failure)
+                    const struct mac_address *mac, struct sheaf_error *error)
 {
     struct spec spec = {
         .kind = SPEC_TAP,
@@ -209,7 +208,7 @@ int service_add_tap(struct service *service, const char *name, const struct tap_
         .handover = *handover,
     };
     snprintf(spec.name, sizeof spec.name, "%s", name);
-    return service_add_link(service, &spec, 0, failure);
+    return service_add_link(service, &spec, 0, error);
 }
 
 static bool must_deliver_itself(const struct service *service)
@@ -257,11 +256,11 @@ bool service_close(struct service *service)
 }
 
 int service_watch(struct service *service, int fd, sheaf_watch_handler *handler, void *context,
-                  struct failure *failure)
+                  struct sheaf_error *error)
 {
     struct sheaf_watch *watch;
     const int result = sheaf_watch_new(service->loop, fd, SHEAF_READABLE, handler, context, &watch);
-    return result < 0 ? explain(failure, result) : 0;
+    return result < 0 ? explain(error, result) : 0;
 }
 
 static void signalled(int fd, unsigned events, void *context)
@@ -271,7 +270,7 @@ static void signalled(int fd, unsigned events, void *context)
     ((struct service *)context)->is_over |= read(fd, &signal, sizeof signal) > 0;
 }
 
-int service_catch_signals(struct service *service, struct failure *failure)
+int service_catch_signals(struct service *service, struct sheaf_error *error)
 {
     sigset_t set;
     struct sigaction hang_up;
@@ -283,33 +282,33 @@ int service_catch_signals(struct service *service, struct failure *failure)
     sigprocmask(SIG_BLOCK, &set, NULL);
     const int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0)
-        return error_set(failure, -errno, "cannot catch signals: %s; check 'ulimit -n'",
+        return error_set(error, -errno, "cannot catch signals: %s; check 'ulimit -n'",
                          strerror(errno));
-    return service_watch(service, fd, signalled, service, failure);
+    return service_watch(service, fd, signalled, service, error);
 }
 
-int service_confine(struct service *service, struct failure *failure)
+int service_confine(struct service *service, struct sheaf_error *error)
 {
     descriptors_drop_inherited();
-    const int result = file_helper_start(&service->valet, failure);
-    return result < 0 ? result : confine(&service->confinement, failure);
+    const int result = file_helper_start(&service->valet, error);
+    return result < 0 ? result : confine(&service->confinement, error);
 }
 
-int service_run(struct service *service, uint64_t deadline, struct failure *failure)
+int service_run(struct service *service, uint64_t deadline, struct sheaf_error *error)
 {
     const int work = gateway_run(service->gateway, deadline);
     if (service->lost_valet)
-        return error_set(failure, -ECHILD,
+        return error_set(error, -ECHILD,
                          "its helper sheaf-valet was killed; send signals to sheaf itself");
     if (work < 0 && work != -EINTR)
-        return error_set(failure, work, "cannot wait for events: %s", strerror(-work));
+        return error_set(error, work, "cannot wait for events: %s", strerror(-work));
     return work < 0 ? 1 : work;
 }
 
-int service_run_until_over(struct service *service, struct failure *failure)
+int service_run_until_over(struct service *service, struct sheaf_error *error)
 {
     int result = 0;
     while (result >= 0 && !service->is_over)
-        result = service_run(service, NEVER, failure);
+        result = service_run(service, NEVER, error);
     return MIN(result, 0);
 }

@@ -30,17 +30,17 @@ static const char usage[] =
     "      --mtu N              1280 to 65520, which is the default\n";
 
 static int fork_children(struct supervisor *supervisor, const struct gateway_options *options,
-                         struct failure *failure)
+                         struct sheaf_error *error)
 {
     struct heritage heritage;
     sigprocmask(SIG_BLOCK, NULL, &heritage.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &heritage.on_child);
     process_become_subreaper();
-    int result = control_fork(&supervisor->keeper, failure);
+    int result = control_fork(&supervisor->keeper, error);
     if (result == 0)
         keeper_main(supervisor->keeper.channel, options, &heritage);
     if (result > 0)
-        result = control_fork(&supervisor->gateway, failure);
+        result = control_fork(&supervisor->gateway, error);
     if (result == 0) {
         close(supervisor->keeper.channel);
         exit((int)gateway_process_main(supervisor->gateway.channel, options));
@@ -49,36 +49,36 @@ static int fork_children(struct supervisor *supervisor, const struct gateway_opt
 }
 
 /* The two start side by side, and meet when the TAP device passes from one to the other. */
-static int introduce(const struct supervisor *supervisor, struct failure *failure)
+static int introduce(const struct supervisor *supervisor, struct sheaf_error *error)
 {
     const int keeper = supervisor->keeper.channel;
     struct descriptors network;
-    int result = control_await_ready(keeper, "run-keeper", NULL, failure);
+    int result = control_await_ready(keeper, "run-keeper", NULL, error);
     if (!result)
-        result = userns_map_ids(supervisor->keeper.pid, failure);
+        result = userns_map_ids(supervisor->keeper.pid, error);
     if (result < 0)
         return result;
     control_send_ready(keeper, NULL);
-    result = control_await_ready(keeper, "run-keeper", &network, failure);
+    result = control_await_ready(keeper, "run-keeper", &network, error);
     if (result < 0)
         return result;
     control_send_ready(supervisor->gateway.channel, &network);
     descriptors_close(&network);
-    return control_await_ready(supervisor->gateway.channel, "the gateway", NULL, failure);
+    return control_await_ready(supervisor->gateway.channel, "the gateway", NULL, error);
 }
 
 static int run(const struct gateway_options *options)
 {
     struct supervisor supervisor = {.keeper.channel = -1, .gateway.channel = -1};
-    struct failure failure;
-    int status = fork_children(&supervisor, options, &failure);
+    struct sheaf_error error;
+    int status = fork_children(&supervisor, options, &error);
     if (!status)
-        status = introduce(&supervisor, &failure);
+        status = introduce(&supervisor, &error);
     if (!status)
-        status = supervisor_follow(&supervisor, &failure);
+        status = supervisor_follow(&supervisor, &error);
     const bool has_served = supervisor_dismiss(&supervisor);
     if (status < 0) {
-        log_message("%s", failure.text);
+        log_message("%s", error.text);
         return STATUS_FAILED;
     }
     if (status == 0 && !has_served) {

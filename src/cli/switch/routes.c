@@ -141,7 +141,7 @@ enum status routes_add_option(struct route_loader *loader, const char *text)
 }
 
 /* A spreadsheet saves an empty row as commas. */
-static int add_line(char *line, void *loader, struct failure *cause)
+static int add_line(char *line, void *loader, struct sheaf_error *cause)
 {
     struct sheaf_error error = {0};
     if (line[strspn(line, SEPARATORS)] == '\0' || add_route(loader, line, &error))
@@ -152,7 +152,7 @@ static int add_line(char *line, void *loader, struct failure *cause)
 enum status routes_add_file(struct route_loader *loader, const char *path)
 {
     struct sheaf_error *error = &loader->ports->session->error;
-    struct failure cause;
+    struct sheaf_error cause;
     size_t number = 0;
     FILE *file = fopen(path, "re");
     const int result =

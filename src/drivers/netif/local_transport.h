@@ -45,7 +45,7 @@ struct local {
 /* `local` is zeroed. Even after a failure it is a link, to be ended with link_destroy(). */
 int local_init(struct local *local, const struct local_seeker *seeker, struct pool *pool,
                struct poller *poller, const struct ring_settings *ring,
-               const struct link_settings *settings, struct failure *failure);
+               const struct link_settings *settings, struct sheaf_error *error);
 
 /* Starts a connection, taking the socket. */
 void local_begin(struct local *local, int socket);

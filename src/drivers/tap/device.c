@@ -25,7 +25,7 @@ struct attempt {
     struct tap_device *device;
     const char *kind; /* as `ip tuntap` and link specs spell it */
     int control;      /* a socket, through which to ask about interfaces */
-    struct failure *failure;
+    struct sheaf_error *failure;
 };
 
 static struct ifreq request_for(const struct tap_device *device)
@@ -78,21 +78,21 @@ static int fail_mismatch(const struct attempt *attempt)
     return fail_unusable(attempt, -EMEDIUMTYPE, "has several queues, and Sheaf serves one");
 }
 
-int tap_device_open_unattached(struct failure *failure)
+int tap_device_open_unattached(struct sheaf_error *error)
 {
     const int fd = keep_descriptor(open(CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC));
     if (fd >= 0)
         return fd;
-    const int error = errno;
+    const int result = errno;
     const char *cure;
-    if (error == ENOENT || error == ENODEV)
+    if (result == ENOENT || result == ENODEV)
         cure = "run modprobe tun as root, or start the container with --device " CLONE_DEVICE;
-    else if (error == EACCES || error == EPERM)
+    else if (result == EACCES || result == EPERM)
         cure = "run chmod 666 " CLONE_DEVICE " as root, or start the container with "
                "--device " CLONE_DEVICE;
     else
         cure = "check the limits in 'ulimit -a'";
-    return error_set(failure, -error, "cannot open " CLONE_DEVICE ": %s; %s", strerror(error),
+    return error_set(error, -result, "cannot open " CLONE_DEVICE ": %s; %s", strerror(result),
                      cure);
 }
 
@@ -178,11 +178,11 @@ static int attach(const struct attempt *attempt, unsigned offloads)
     return configure(attempt, offloads);
 }
 
-int tap_device_check_name(const char *name, struct failure *failure)
+int tap_device_check_name(const char *name, struct sheaf_error *error)
 {
     const size_t length = strlen(name);
     if (!length || length >= IF_NAMESIZE || strpbrk(name, "/:% \t\r\n"))
-        return error_set(failure, -ENODEV,
+        return error_set(error, -ENODEV,
                          "no device can be named '%.60s'; use 1 to %d characters, without "
                          "spaces, '/', ':' or '%%'",
                          name, IF_NAMESIZE - 1);
@@ -190,9 +190,9 @@ int tap_device_check_name(const char *name, struct failure *failure)
 }
 
 static int name_device(struct tap_device *device, const char *name, bool bare_ip,
-                       struct failure *failure)
+                       struct sheaf_error *error)
 {
-    const int result = tap_device_check_name(name, failure);
+    const int result = tap_device_check_name(name, error);
     if (result < 0)
         return result;
     *device = (struct tap_device){.fd = -1, .bare_ip = bare_ip};
@@ -201,16 +201,16 @@ static int name_device(struct tap_device *device, const char *name, bool bare_ip
 }
 
 int tap_device_open(struct tap_device *device, const char *name, bool bare_ip, unsigned offloads,
-                    struct failure *failure)
+                    struct sheaf_error *error)
 {
-    int result = name_device(device, name, bare_ip, failure);
+    int result = name_device(device, name, bare_ip, error);
     if (result)
         return result;
     const struct attempt attempt = {
         .device = device,
         .kind = bare_ip ? "tun" : "tap",
         .control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
-        .failure = failure,
+        .failure = error,
     };
     if (attempt.control < 0)
         return fail_system(&attempt, "look for", errno);
@@ -255,10 +255,10 @@ static int check_handed(const struct attempt *attempt, int fd)
 }
 
 int tap_device_adopt(struct tap_device *device, int fd, const char *name, bool bare_ip,
-                     unsigned offloads, struct failure *failure)
+                     unsigned offloads, struct sheaf_error *error)
 {
-    const struct attempt attempt = {device, bare_ip ? "tun" : "tap", -1, failure};
-    int result = name_device(device, name, bare_ip, failure);
+    const struct attempt attempt = {device, bare_ip ? "tun" : "tap", -1, error};
+    int result = name_device(device, name, bare_ip, error);
     if (!result)
         result = check_handed(&attempt, fd);
     if (result)

@@ -17,18 +17,18 @@ struct tap_device {
     char name[IF_NAMESIZE];
 };
 
-int tap_device_check_name(const char *name, struct failure *failure);
+int tap_device_check_name(const char *name, struct sheaf_error *error);
 
 /* A descriptor for TUNSETIFF, or a negated errno. */
-int tap_device_open_unattached(struct failure *failure);
+int tap_device_open_unattached(struct sheaf_error *error);
 
 /* Lets the kernel leave `offloads` (enum link_offload) to us. Never returns -EINVAL. */
 int tap_device_open(struct tap_device *device, const char *name, bool bare_ip, unsigned offloads,
-                    struct failure *failure);
+                    struct sheaf_error *error);
 
 /* The same for a duplicate of `fd`, which is attached already. It leaves the sizes at 0. */
 int tap_device_adopt(struct tap_device *device, int fd, const char *name, bool bare_ip,
-                     unsigned offloads, struct failure *failure);
+                     unsigned offloads, struct sheaf_error *error);
 void tap_device_close(struct tap_device *device);
 
 #endif

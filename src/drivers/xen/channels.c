@@ -15,18 +15,18 @@ static void take_events(struct poller_watch *watch, unsigned events)
 }
 
 int channels_open(struct channels *channels, struct poller *poller, uint32_t peer,
-                  struct failure *failure)
+                  struct sheaf_error *error)
 {
     *channels = (struct channels){.poller = poller, .watch.ready = take_events, .peer = peer};
     channels->handle = xen.xenevtchn_open(&xen.silence, 0);
     if (!channels->handle)
-        return xen_explain_device(failure, "evtchn", "xen-evtchn");
+        return xen_explain_device(error, "evtchn", "xen-evtchn");
     const int fd = xen.xenevtchn_fd(channels->handle);
     fcntl(fd, F_SETFL, O_NONBLOCK);
-    const int error = poller_set(poller, &channels->watch, fd, POLLER_READABLE);
-    return error < 0 ? error_set(failure, error, "cannot watch /dev/xen/evtchn: %s; free memory",
-                                 strerror(-error))
-                     : 0;
+    const int result = poller_set(poller, &channels->watch, fd, POLLER_READABLE);
+    return result < 0 ? error_set(error, result, "cannot watch /dev/xen/evtchn: %s; free memory",
+                                  strerror(-result))
+                      : 0;
 }
 
 void channels_close(struct channels *channels)

@@ -20,7 +20,7 @@ struct channels {
 
 /* An event only ends the poller's sleep. */
 int channels_open(struct channels *channels, struct poller *poller, uint32_t peer,
-                  struct failure *failure);
+                  struct sheaf_error *error);
 void channels_close(struct channels *channels);
 
 /* Each adds the next channel: a port that the peer may bind, the peer's port, or the last again. */

@@ -46,10 +46,10 @@ static inline struct memory *xen_end_memory(const struct xen_end *end)
 /* `end` is zeroed. Even after a failure it is a link, which is to be destroyed. */
 int xen_end_open(struct xen_end *end, const struct transport_calls *calls,
                  const struct netif_role *role, struct pool *pool, struct poller *poller,
-                 const struct link_settings *settings, struct failure *failure);
+                 const struct link_settings *settings, struct sheaf_error *error);
 
 /* With both folders known: from now on `attend` runs whenever the peer's state may have changed. */
-int xen_end_watch(struct xen_end *end, struct failure *failure);
+int xen_end_watch(struct xen_end *end, struct sheaf_error *error);
 void xen_end_close(struct xen_end *end);
 
 /* XENBUS_UNKNOWN if the peer's keys are gone. */

@@ -9,7 +9,7 @@
  * Makes an interface in the spec's domain, or takes over one whose Sheaf was killed. Names the
  * end's folders, if it has written to them.
  */
-int xen_interface_create(struct xen_end *end, const struct spec *spec, struct failure *failure);
+int xen_interface_create(struct xen_end *end, const struct spec *spec, struct sheaf_error *error);
 void xen_interface_remove(struct xen_end *end);
 
 #endif

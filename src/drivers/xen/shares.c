@@ -21,18 +21,19 @@ static struct shared_space *shared_of(struct grant_space *space)
     return CONTAINER_OF(space, struct shared_space, space);
 }
 
-int shares_open(struct shares *shares, struct pool *pool, uint32_t backend, struct failure *failure)
+int shares_open(struct shares *shares, struct pool *pool, uint32_t backend,
+                struct sheaf_error *error)
 {
     const size_t size = SHARES_REGION_PAGES * NETIF_PAGE;
     shares->backend = backend;
     grant_budget_init(&shares->budget, SHARES_REGION_PAGES + SHARES_CONNECTION_PAGES);
     shares->handle = xen.xengntshr_open(&xen.silence, 0);
     if (!shares->handle)
-        return xen_explain_device(failure, "gntalloc", "xen-gntalloc");
+        return xen_explain_device(error, "gntalloc", "xen-gntalloc");
     shares->region_start = xen.xengntshr_share_pages(shares->handle, backend, SHARES_REGION_PAGES,
                                                      shares->region_grants, false);
     if (!shares->region_start)
-        return error_set(failure, -ENOSPC,
+        return error_set(error, -ENOSPC,
                          "cannot grant pages: %s; allow %u for each xen-front link in "
                          "/sys/module/xen_gntalloc/parameters/limit",
                          strerror(errno), SHARES_LIMIT);
@@ -42,7 +43,7 @@ int shares_open(struct shares *shares, struct pool *pool, uint32_t backend, stru
     if (shares->region)
         return 0;
     shared_memory_unmap(shares->region_start, size);
-    return error_set(failure, -ENOMEM, "there is no memory for a xen- link");
+    return error_set(error, -ENOMEM, "there is no memory for a xen- link");
 }
 
 void shares_close(struct shares *shares)

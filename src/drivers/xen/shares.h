@@ -23,7 +23,7 @@ struct shares {
 };
 
 int shares_open(struct shares *shares, struct pool *pool, uint32_t backend,
-                struct failure *failure);
+                struct sheaf_error *error);
 
 /* Buffers and loans keep their pages. */
 void shares_close(struct shares *shares);

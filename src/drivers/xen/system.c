@@ -34,30 +34,30 @@ static bool load_grants(void *library)
     return library XEN_GRANT_FUNCTIONS(AND_LOAD);
 }
 
-int xen_system_load(struct failure *failure)
+int xen_system_load(struct sheaf_error *error)
 {
     if (!load_store(dlopen(LIBXENSTORE_SONAME, RTLD_NOW)) ||
         !load_events(dlopen(LIBXENEVTCHN_SONAME, RTLD_NOW)) ||
         !load_grants(dlopen(LIBXENGNTTAB_SONAME, RTLD_NOW)))
-        return error_set(failure, -ELIBACC,
+        return error_set(error, -ELIBACC,
                          "a xen- link needs Xen's libraries: %s; install libxenstore4, "
                          "libxenevtchn1 and libxengnttab1 (xen-libs on Fedora)",
                          dlerror());
     if (access("/sys/bus/xen", F_OK) < 0 && access("/dev/xen", F_OK) < 0)
-        return error_set(failure, -ENODEV,
+        return error_set(error, -ENODEV,
                          "this machine does not run on Xen; use a xen- link in one of Xen's "
                          "domains, and a ring or vhost link elsewhere");
     return 0;
 }
 
-int xen_explain_device(struct failure *failure, const char *device, const char *module)
+int xen_explain_device(struct sheaf_error *error, const char *device, const char *module)
 {
-    const int error = errno;
-    if (error == ENOENT || error == ENODEV)
-        return error_set(failure, -ENODEV, "there is no /dev/xen/%s; run 'modprobe %s'", device,
+    const int result = errno;
+    if (result == ENOENT || result == ENODEV)
+        return error_set(error, -ENODEV, "there is no /dev/xen/%s; run 'modprobe %s'", device,
                          module);
-    return error_set(failure, -EIO, "cannot open /dev/xen/%s: %s; %s", device, strerror(error),
-                     error == EACCES || error == EPERM
+    return error_set(error, -EIO, "cannot open /dev/xen/%s: %s; %s", device, strerror(result),
+                     result == EACCES || result == EPERM
                          ? "run as root, or get the right to read and write /dev/xen/*"
                          : "check the limits in 'ulimit -a'");
 }

@@ -39,9 +39,9 @@ struct xen_system {
 extern struct xen_system xen;
 
 /* Fails without the libraries, and where Xen does not run. */
-int xen_system_load(struct failure *failure);
+int xen_system_load(struct sheaf_error *error);
 
 /* Explains errno, after /dev/xen/DEVICE would not open. `module` provides it. */
-int xen_explain_device(struct failure *failure, const char *device, const char *module);
+int xen_explain_device(struct sheaf_error *error, const char *device, const char *module);
 
 #endif

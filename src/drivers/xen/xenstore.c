@@ -14,15 +14,15 @@
 
 #define PATH_SIZE (XENSTORE_FOLDER_SIZE + KEY_SIZE)
 
-int xenstore_open(struct xenstore *store, struct failure *failure)
+int xenstore_open(struct xenstore *store, struct sheaf_error *error)
 {
     *store =
         (struct xenstore){.watch_fd = open("/dev/xen/xenbus", O_RDWR | O_NONBLOCK | O_CLOEXEC)};
     if (store->watch_fd < 0)
-        return xen_explain_device(failure, "xenbus", "xenfs");
+        return xen_explain_device(error, "xenbus", "xenfs");
     store->handle = xen.xs_open(0);
     if (!store->handle)
-        return error_set(failure, -EIO, "cannot reach xenstore: %s; start xenstored",
+        return error_set(error, -EIO, "cannot reach xenstore: %s; start xenstored",
                          strerror(errno));
     return 0;
 }

@@ -13,7 +13,7 @@ struct xenstore {
 };
 
 /* Close it after a failure too. */
-int xenstore_open(struct xenstore *store, struct failure *failure);
+int xenstore_open(struct xenstore *store, struct sheaf_error *error);
 void xenstore_close(struct xenstore *store);
 
 /* The value, until the next read; or NULL, with errno set. */

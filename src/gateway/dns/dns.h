@@ -11,7 +11,7 @@
 
 /* Every free copes with NULL. */
 
-int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct failure *failure);
+int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct sheaf_error *error);
 void forwarder_free(struct forwarder *forwarder);
 
 /* The host's addresses or routes have changed. */

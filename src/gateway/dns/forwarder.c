@@ -247,7 +247,7 @@ void forwarder_cancel(struct dns_client *dns_client)
         free_lookup(CONTAINER_OF(node, struct lookup, in_client));
 }
 
-int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct failure *failure)
+int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct sheaf_error *error)
 {
     /* The buffers are left untouched, so that they cost nothing until the first query. */
     struct forwarder *made = malloc(sizeof *made);
@@ -255,7 +255,7 @@ int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct 
         memset(made, 0, offsetof(struct forwarder, addresses));
     if (!made || dns_transport_init(&made->transport, gateway) < 0) {
         free(made);
-        return error_set(failure, -ENOMEM, "cannot start the resolver: %s", strerror(ENOMEM));
+        return error_set(error, -ENOMEM, "cannot start the resolver: %s", strerror(ENOMEM));
     }
     made->gateway = gateway;
     made->limit =

@@ -97,8 +97,8 @@ void hints_for_flow(struct hints *hints, const struct flow *flow, enum verdict v
 void hints_for_name(struct hints *hints, const char *name)
 {
     struct rule rule;
-    struct failure failure;
-    if (name_is_plain(name) && rule_parse(name, &rule, &failure) == 0)
+    struct sheaf_error error;
+    if (name_is_plain(name) && rule_parse(name, &rule, &error) == 0)
         tell_once(hints, "refused to resolve %.*s; to let it through, add --allow %s",
                   NAME_SHOWN_MAX, name, name);
     else

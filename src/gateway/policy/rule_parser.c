@@ -18,7 +18,7 @@ struct reading {
     char copy[RULE_TEXT_MAX + 1];
     char *rest;
     struct rule *rule;
-    struct failure cause;
+    struct sheaf_error cause;
 };
 
 #define REJECT(reading, ...) (error_set(&(reading)->cause, 0, __VA_ARGS__), false)
@@ -250,20 +250,20 @@ static bool read_rule(struct reading *reading)
     return read_ports(reading, ports);
 }
 
-int rule_parse(const char *text, struct rule *rule, struct failure *failure)
+int rule_parse(const char *text, struct rule *rule, struct sheaf_error *error)
 {
     struct reading reading = {.rule = rule};
     if (start(&reading, text) && read_rule(&reading))
         return 0;
-    return error_set(failure, -EINVAL, "bad rule '%.80s': %s", text, reading.cause.text);
+    return error_set(error, -EINVAL, "bad rule '%.80s': %s", text, reading.cause.text);
 }
 
-int rule_parse_host_port(const char *text, struct rule *rule, struct failure *failure)
+int rule_parse_host_port(const char *text, struct rule *rule, struct sheaf_error *error)
 {
     struct reading reading = {.rule = rule};
     if (!start(&reading, text) || !read_protocol(&reading) || rule->protocols & ~WITH_PORTS ||
         !read_ports(&reading, reading.rest))
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "bad host port '%.80s'; write a number from 1 to 65535, as 5432, "
                          "8000-8099 or 53/udp",
                          text);

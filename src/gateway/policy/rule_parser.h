@@ -23,9 +23,9 @@ struct rule {
 const char *rule_protocol_name(enum flow_protocol protocol);
 
 /* Both return 0, or -EINVAL with the cause and the cure. */
-int rule_parse(const char *text, struct rule *rule, struct failure *failure);
+int rule_parse(const char *text, struct rule *rule, struct sheaf_error *error);
 
 /* Sets only the protocol and the ranges. */
-int rule_parse_host_port(const char *text, struct rule *rule, struct failure *failure);
+int rule_parse_host_port(const char *text, struct rule *rule, struct sheaf_error *error);
 
 #endif

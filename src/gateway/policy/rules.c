@@ -142,9 +142,9 @@ static int add_ports(struct port_set ports[FLOW_PROTOCOL_COUNT], const struct ru
     return result;
 }
 
-static int lack_memory(struct failure *failure)
+static int lack_memory(struct sheaf_error *error)
 {
-    return error_set(failure, -ENOMEM, "out of memory for rules; give fewer");
+    return error_set(error, -ENOMEM, "out of memory for rules; give fewer");
 }
 
 void rules_allow_nothing_else(struct rules *rules)
@@ -167,14 +167,14 @@ static bool is_excluded(const struct rules *rules, const struct rule *rule)
                rules->guests.subnets[family].prefix_length;
 }
 
-int rules_allow(struct rules *rules, const char *text, struct failure *failure)
+int rules_allow(struct rules *rules, const char *text, struct sheaf_error *error)
 {
     struct rule rule;
-    const int result = rule_parse(text, &rule, failure);
+    const int result = rule_parse(text, &rule, error);
     if (result < 0)
         return result;
     if (is_excluded(rules, &rule))
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "bad rule '%.80s': no rule applies in the guest's own network; use "
                          "--host-port PORT to reach the host, or move the guest with --cidr",
                          text);
@@ -183,13 +183,13 @@ int rules_allow(struct rules *rules, const char *text, struct failure *failure)
                                           ? find_name(rules, rule.name)
                                           : find_network(rules, &rule.network, rule.prefix_length);
     if (!destination && rules->destinations.count == DESTINATIONS_MAX)
-        return error_set(failure, -ENOSPC,
+        return error_set(error, -ENOSPC,
                          "the rules name over %d destinations; use wildcards or wider networks",
                          DESTINATIONS_MAX);
     if (!destination)
         destination = add_destination(rules, &rule);
     if (!destination || add_ports(destination->ports, &rule) < 0)
-        return lack_memory(failure);
+        return lack_memory(error);
     for (size_t i = 0; i < rule.range_count; i++) {
         const uint64_t words[] = {destination->grant, rule.protocols, rule.ranges[i].first,
                                   rule.ranges[i].last};
@@ -198,13 +198,13 @@ int rules_allow(struct rules *rules, const char *text, struct failure *failure)
     return 0;
 }
 
-int rules_open_host_port(struct rules *rules, const char *text, struct failure *failure)
+int rules_open_host_port(struct rules *rules, const char *text, struct sheaf_error *error)
 {
     struct rule rule;
-    const int result = rule_parse_host_port(text, &rule, failure);
+    const int result = rule_parse_host_port(text, &rule, error);
     if (result < 0)
         return result;
-    return add_ports(rules->host_ports, &rule) < 0 ? lack_memory(failure) : 0;
+    return add_ports(rules->host_ports, &rule) < 0 ? lack_memory(error) : 0;
 }
 
 bool rules_restrict(const struct rules *rules)

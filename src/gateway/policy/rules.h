@@ -24,12 +24,12 @@ void rules_exclude(struct rules *rules, const struct subnet *subnet);
 /* Each fails with the cause and the cure in `failure`; -EINVAL means that the text is wrong. */
 
 /* NAME or CIDR, with optional ports. From the first one on, all that no rule names is refused. */
-int rules_allow(struct rules *rules, const char *text, struct failure *failure);
+int rules_allow(struct rules *rules, const char *text, struct sheaf_error *error);
 
 /* One rule a line. A file without a rule allows nothing. */
-int rules_allow_file(struct rules *rules, const char *path, struct failure *failure);
+int rules_allow_file(struct rules *rules, const char *path, struct sheaf_error *error);
 
 /* PORT[-LAST][/udp]: that port of the host's loopback, at the gateway's address. */
-int rules_open_host_port(struct rules *rules, const char *text, struct failure *failure);
+int rules_open_host_port(struct rules *rules, const char *text, struct sheaf_error *error);
 
 #endif

@@ -75,17 +75,17 @@ static bool read_request(struct client *client)
     client->length += (size_t)got;
 
     struct request request;
-    struct failure failure;
+    struct sheaf_error error;
     const int result =
         client->length > REQUEST_SIZE_MAX
-            ? error_set(&failure, -E2BIG, "the request is too long; send at most %d bytes",
+            ? error_set(&error, -E2BIG, "the request is too long; send at most %d bytes",
                         REQUEST_SIZE_MAX)
             : request_parse(client->request, client->length, &api->gateway->settings.network,
-                            api->dialect, &request, &failure);
+                            api->dialect, &request, &error);
     if (result == -EAGAIN && got > 0)
         return true;
     client->reply =
-        result ? request_refuse(&failure) : request_execute(&request, api->dialect, api->ports);
+        result ? request_refuse(&error) : request_execute(&request, api->dialect, api->ports);
     if (!client->reply)
         return false;
     client->length = strlen(client->reply);
@@ -163,30 +163,30 @@ static int accept_client(struct acceptor *acceptor)
     return 0;
 }
 
-static int start(struct api *api, const char *path, struct failure *failure)
+static int start(struct api *api, const char *path, struct sheaf_error *error)
 {
-    int result = unix_address_init(&api->address, path, failure);
+    int result = unix_address_init(&api->address, path, error);
     if (!result)
-        result = unix_listen(&api->listener, &api->address, SOCK_STREAM, failure);
+        result = unix_listen(&api->listener, &api->address, SOCK_STREAM, error);
     if (result < 0)
         return result;
     if (network_of(api->listener.fd, &api->network) < 0)
-        return error_set(failure, -ENOSYS,
+        return error_set(error, -ENOSYS,
                          "this kernel cannot tell a guest from the host at the API socket; "
                          "use Linux 5.14 or later");
     result = acceptor_start(&api->acceptor, api->gateway, api->listener.fd, accept_client);
     if (result < 0)
-        return error_set(failure, result, "cannot watch %s: %s; check 'ulimit -a'", path,
+        return error_set(error, result, "cannot watch %s: %s; check 'ulimit -a'", path,
                          strerror(-result));
     return 0;
 }
 
 int api_open(struct gateway *gateway, struct ports *ports, const char *path,
-             enum api_dialect dialect, struct api **api, struct failure *failure)
+             enum api_dialect dialect, struct api **api, struct sheaf_error *error)
 {
     struct api *made = malloc(sizeof *made);
     if (!made)
-        return error_set(failure, -ENOMEM, "there is no memory to listen on %s", path);
+        return error_set(error, -ENOMEM, "there is no memory to listen on %s", path);
     *made = (struct api){.gateway = gateway,
                          .ports = ports,
                          .dialect = dialect,
@@ -194,7 +194,7 @@ int api_open(struct gateway *gateway, struct ports *ports, const char *path,
                          .user = geteuid()};
     list_init(&made->clients);
     json_object_seed(0); /* while it can still read /dev/urandom */
-    const int result = start(made, path, failure);
+    const int result = start(made, path, error);
     if (result < 0) {
         api_close(made);
         return result;

@@ -7,7 +7,7 @@
 struct api;
 
 int api_open(struct gateway *gateway, struct ports *ports, const char *path,
-             enum api_dialect dialect, struct api **api, struct failure *failure);
+             enum api_dialect dialect, struct api **api, struct sheaf_error *error);
 
 /* Before the ports are freed. Copes with NULL. */
 void api_close(struct api *api);

@@ -11,7 +11,7 @@ static bool is_port(json_int_t number)
 }
 
 static int read_addition(json_t *arguments, const struct network *network, enum api_dialect dialect,
-                         struct port_mapping *mapping, struct failure *failure)
+                         struct port_mapping *mapping, struct sheaf_error *failure)
 {
     const char *protocol = "tcp";
     const char *host = "";
@@ -46,7 +46,7 @@ static int read_addition(json_t *arguments, const struct network *network, enum 
 }
 
 static int read_request(json_t *root, const struct network *network, enum api_dialect dialect,
-                        struct request *request, struct failure *failure)
+                        struct request *request, struct sheaf_error *error)
 {
     const char *verb = "";
     json_t *arguments = json_object_get(root, "arguments");
@@ -54,25 +54,25 @@ static int read_request(json_t *root, const struct network *network, enum api_di
     json_unpack(root, "{ss}", "execute", &verb);
     if (!strcmp(verb, "add_hostfwd")) {
         request->verb = REQUEST_ADD;
-        return read_addition(arguments, network, dialect, &request->mapping, failure);
+        return read_addition(arguments, network, dialect, &request->mapping, error);
     }
     if (!strcmp(verb, "list_hostfwd")) {
         request->verb = REQUEST_LIST;
         return 0;
     }
     if (strcmp(verb, "remove_hostfwd"))
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "execute cannot be '%.64s'; give add_hostfwd, list_hostfwd or "
                          "remove_hostfwd",
                          verb);
     if (json_unpack(arguments, "{sI!}", "id", &id))
-        return error_set(failure, -EINVAL, "wrong arguments; give the number id, and no more");
+        return error_set(error, -EINVAL, "wrong arguments; give the number id, and no more");
     *request = (struct request){.verb = REQUEST_REMOVE, .id = id};
     return 0;
 }
 
 int request_parse(const char *text, size_t length, const struct network *network,
-                  enum api_dialect dialect, struct request *request, struct failure *failure)
+                  enum api_dialect dialect, struct request *request, struct sheaf_error *failure)
 {
     json_error_t error;
     json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
@@ -98,9 +98,9 @@ static char *reply(const char *key, json_t *value)
     return text;
 }
 
-char *request_refuse(const struct failure *failure)
+char *request_refuse(const struct sheaf_error *error)
 {
-    return reply("error", json_pack("{ss}", "desc", failure->text));
+    return reply("error", json_pack("{ss}", "desc", error->text));
 }
 
 static bool add_entry(void *entries, int64_t id, const struct port_mapping *mapping,
@@ -127,17 +127,17 @@ static json_t *list_entries(const struct ports *ports)
 
 char *request_execute(const struct request *request, enum api_dialect dialect, struct ports *ports)
 {
-    struct failure failure;
+    struct sheaf_error error;
     if (request->verb == REQUEST_LIST && dialect == API_DIALECT_SLIRP4NETNS)
         return reply("entries", list_entries(ports));
     if (request->verb == REQUEST_LIST)
         return reply("return", json_pack("{so}", "entries", list_entries(ports)));
     if (request->verb == REQUEST_ADD) {
-        const json_int_t id = ports_add(ports, &request->mapping, &failure);
-        return id < 0 ? request_refuse(&failure) : reply("return", json_pack("{sI}", "id", id));
+        const json_int_t id = ports_add(ports, &request->mapping, &error);
+        return id < 0 ? request_refuse(&error) : reply("return", json_pack("{sI}", "id", id));
     }
     if (ports_remove(ports, request->id))
         return reply("return", json_object());
-    error_set(&failure, 0, "no port has the id %" PRId64 "; see list_hostfwd", request->id);
-    return request_refuse(&failure);
+    error_set(&error, 0, "no port has the id %" PRId64 "; see list_hostfwd", request->id);
+    return request_refuse(&error);
 }

@@ -18,12 +18,12 @@ struct request {
     int64_t id;                  /* to remove */
 };
 
-/* -EINVAL if it is wrong, or -EAGAIN if more text might mend it. Both fill `failure`. */
+/* -EINVAL if it is wrong, or -EAGAIN if more text might mend it. Both fill `error`. */
 int request_parse(const char *text, size_t length, const struct network *network,
-                  enum api_dialect dialect, struct request *request, struct failure *failure);
+                  enum api_dialect dialect, struct request *request, struct sheaf_error *error);
 
 /* Each returns a reply of one line, without its end, for the caller to free; or NULL. */
 char *request_execute(const struct request *request, enum api_dialect dialect, struct ports *ports);
-char *request_refuse(const struct failure *failure);
+char *request_refuse(const struct sheaf_error *error);
 
 #endif

@@ -105,7 +105,7 @@ static const char *read_mapping(char *text, const struct network *network,
 }
 
 int mapping_parse(const char *text, const struct network *network, struct port_mapping *mapping,
-                  struct failure *failure)
+                  struct sheaf_error *error)
 {
     char copy[TEXT_SIZE];
     *mapping = (struct port_mapping){0};
@@ -115,8 +115,8 @@ int mapping_parse(const char *text, const struct network *network, struct port_m
     char first[SHEAF_ADDRESS_TEXT_SIZE];
     if (fault == no_guest)
         return error_set(
-            failure, -EINVAL,
+            error, -EINVAL,
             "cannot publish '%.64s': %s; name one by its IPv4 address, like 8080:%s:80", text,
             fault, network_name_guest(network, 0, first));
-    return fault ? error_set(failure, -EINVAL, "cannot publish '%.64s': %s", text, fault) : 0;
+    return fault ? error_set(error, -EINVAL, "cannot publish '%.64s': %s", text, fault) : 0;
 }

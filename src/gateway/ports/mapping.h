@@ -20,7 +20,7 @@ struct port_mapping {
 
 /* [ADDR:]HOSTPORT[-LAST]:[GUEST:]PORT[-LAST][/tcp|/udp]. -EINVAL, with the cause and the cure. */
 int mapping_parse(const char *text, const struct network *network, struct port_mapping *mapping,
-                  struct failure *failure);
+                  struct sheaf_error *error);
 
 /* PORT[-LAST], which it cuts up. Returns how many ports that is; 0 if it is malformed. */
 uint16_t mapping_read_range(char *text, uint16_t *first);

@@ -166,30 +166,30 @@ static int open_socket(struct port *port, const struct sheaf_address *address)
 }
 
 static int explain(const struct port_mapping *mapping, const struct sheaf_address *address,
-                   int error, struct failure *failure)
+                   int result, struct sheaf_error *error)
 {
     char text[SHEAF_ADDRESS_TEXT_SIZE];
-    const char *cause = strerror(-error);
+    const char *cause = strerror(-result);
     const char *cure = "choose another address or port";
-    if (error == -EADDRINUSE) {
+    if (result == -EADDRINUSE) {
         cause = "it is in use";
         cure = "stop what holds it, or choose another host port";
-    } else if (error == -EACCES) {
+    } else if (result == -EACCES) {
         cause = "low ports take privileges";
         cure = "choose one from 1024 up, or lower the sysctl net.ipv4.ip_unprivileged_port_start";
-    } else if (error == -EADDRNOTAVAIL) {
+    } else if (result == -EADDRNOTAVAIL) {
         cause = "this host has no such address";
         cure = "give one of its own, or 0.0.0.0 or [::] for all";
-    } else if (error == -EMFILE) {
+    } else if (result == -EMFILE) {
         cause = "each port takes a descriptor, and none is left";
         cure = "publish fewer ports, or raise 'ulimit -Hn'";
     }
-    return error_set(failure, error, "cannot publish %s port %u of %s: %s; %s",
+    return error_set(error, result, "cannot publish %s port %u of %s: %s; %s",
                      mapping->udp ? "UDP" : "TCP", mapping->host_port,
                      sheaf_address_format(address, text), cause, cure);
 }
 
-int port_open(struct port *port, struct failure *failure)
+int port_open(struct port *port, struct sheaf_error *error)
 {
     const struct port_mapping *mapping = &port->mapping;
     take_spare(port->ports);
@@ -207,7 +207,7 @@ int port_open(struct port *port, struct failure *failure)
         if (result == -EAFNOSUPPORT || result == -EADDRNOTAVAIL)
             return 0; /* the host has no IPv6 */
     }
-    return result < 0 ? explain(mapping, &address, result, failure) : 0;
+    return result < 0 ? explain(mapping, &address, result, error) : 0;
 }
 
 void port_close(struct port *port)

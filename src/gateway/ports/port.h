@@ -35,7 +35,7 @@ struct ports {
 };
 
 /* Binds the sockets of a port that has none. After a failure it may have one, so close it. */
-int port_open(struct port *port, struct failure *failure);
+int port_open(struct port *port, struct sheaf_error *error);
 void port_close(struct port *port);
 
 /* Leads a UDP port to whoever is its guest now. A failure is told. */

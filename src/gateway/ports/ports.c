@@ -16,11 +16,11 @@ static void port_free(struct port *port)
 }
 
 static int add_port(struct ports *ports, const struct port_mapping *range, uint16_t index,
-                    struct failure *failure)
+                    struct sheaf_error *error)
 {
     struct port *port = calloc(1, sizeof *port);
     if (!port)
-        return error_set(failure, -ENOMEM, "there is no memory for another port; publish fewer");
+        return error_set(error, -ENOMEM, "there is no memory for another port; publish fewer");
     port->ports = ports;
     port->id = ports->last_id + 1 + index;
     port->mapping = *range;
@@ -31,7 +31,7 @@ static int add_port(struct ports *ports, const struct port_mapping *range, uint1
         port->sockets_by_family[i] = (struct entrance){.port = port, .fd = -1};
     list_append(&ports->all, &port->node);
     ports->count++;
-    return port_open(port, failure);
+    return port_open(port, error);
 }
 
 static void remove_after(struct ports *ports, int64_t id)
@@ -43,25 +43,26 @@ static void remove_after(struct ports *ports, int64_t id)
     }
 }
 
-int64_t ports_add(struct ports *ports, const struct port_mapping *mapping, struct failure *failure)
+int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,
+                  struct sheaf_error *error)
 {
     const struct gateway_settings *settings = &ports->gateway->settings;
     char text[SHEAF_ADDRESS_TEXT_SIZE];
     if (mapping->guest_number >= settings->guest_limit)
-        return error_set(failure, -ENXIO,
+        return error_set(error, -ENXIO,
                          "cannot publish port %u: there is no guest %s; name an earlier one",
                          mapping->host_port,
                          network_name_guest(&settings->network, mapping->guest_number, text));
     const enum family family = mapping->on_loopback ? FAMILY_IPV4 : family_of(&mapping->address);
     if (!network_serves(&settings->network, family))
-        return error_set(failure, -EAFNOSUPPORT,
+        return error_set(error, -EAFNOSUPPORT,
                          "cannot publish port %u: the guest has no %s; give an address of the "
                          "other family",
                          mapping->host_port, family_name(family));
     if (ports->count + mapping->count > PORTS_MAX)
-        return error_set(failure, -ENOSPC, "too many published ports; give at most %d", PORTS_MAX);
+        return error_set(error, -ENOSPC, "too many published ports; give at most %d", PORTS_MAX);
     for (uint16_t index = 0; index < mapping->count; index++) {
-        const int result = add_port(ports, mapping, index, failure);
+        const int result = add_port(ports, mapping, index, error);
         if (result < 0) {
             remove_after(ports, ports->last_id);
             return result;
@@ -117,7 +118,7 @@ static void follow_interfaces(struct host_observer *observer)
     unsigned device = 0;
     LIST_EACH (node, &ports->all) {
         struct port *port = CONTAINER_OF(node, struct port, node);
-        struct failure failure;
+        struct sheaf_error error;
         if (!port->mapping.device)
             continue;
         if (strcmp(name, port->mapping.interface) != 0)
@@ -129,11 +130,11 @@ static void follow_interfaces(struct host_observer *observer)
         const unsigned old = port->mapping.device;
         port->mapping.device = device;
         /* Its address may come only with a later change. */
-        const int result = port_open(port, &failure);
+        const int result = port_open(port, &error);
         if (result < 0)
             port->mapping.device = old;
         if (result < 0 && result != -EADDRNOTAVAIL)
-            gateway_report_once(ports->gateway, "%s is new: %s", name, failure.text);
+            gateway_report_once(ports->gateway, "%s is new: %s", name, error.text);
     }
 }
 

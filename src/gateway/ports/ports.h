@@ -18,7 +18,8 @@ void ports_free(struct ports *ports);
 void ports_set_guest(struct ports *ports, unsigned number, struct guest *guest);
 
 /* Publishes all of the ports or none. Each gets an id; the first is returned, or -errno. */
-int64_t ports_add(struct ports *ports, const struct port_mapping *mapping, struct failure *failure);
+int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,
+                  struct sheaf_error *error);
 
 /* False for an unknown id. Connections that were accepted go on. */
 bool ports_remove(struct ports *ports, int64_t id);

@@ -31,22 +31,22 @@ static bool is_repeated(const char *line)
     return false;
 }
 
-int log_error(int error, const char *format, ...)
+int log_error(int result, const char *format, ...)
 {
     const int saved = errno;
-    struct failure failure;
-    char line[sizeof failure.text + 1];
+    struct sheaf_error error;
+    char line[sizeof error.text + 1];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    error_set(&failure, error, "sheaf: %.32s: %s", program_invocation_short_name, line);
+    error_set(&error, result, "sheaf: %.32s: %s", program_invocation_short_name, line);
     /* A write to a placeholder would only raise SIGPIPE. */
-    if (!descriptor_is_socket(STDERR_FILENO) && !is_repeated(failure.text)) {
-        const int length = snprintf(line, sizeof line, "%s\n", failure.text);
+    if (!descriptor_is_socket(STDERR_FILENO) && !is_repeated(error.text)) {
+        const int length = snprintf(line, sizeof line, "%s\n", error.text);
         /* Unlike write(), this is no cancellation point. */
         REAL(syscall)(SYS_write, STDERR_FILENO, line, (size_t)length);
     }
     errno = saved;
-    return error;
+    return result;
 }

@@ -141,14 +141,14 @@ static const char *fault_of_file(const char *path, char interpreter[HEAD_SIZE])
     return NULL;
 }
 
-int vet_program(const char *path, struct failure *failure)
+int vet_program(const char *path, struct sheaf_error *error)
 {
     char names[SCRIPTS_MAX][HEAD_SIZE];
     for (size_t depth = 0; depth < SCRIPTS_MAX && vet_is_runnable(path); depth++) {
         names[depth][0] = '\0';
         const char *fault = fault_of_file(path, names[depth]);
         if (fault)
-            return error_set(failure, -EPERM,
+            return error_set(error, -EPERM,
                              "%s%.200s %s, so it would use the kernel's network in place of "
                              "Sheaf's; use another build, or 'sheaf run'",
                              depth ? "the script's interpreter " : "", path, fault);

@@ -16,6 +16,6 @@ bool vet_is_runnable(const char *path);
  * -EPERM, with the reason, if it would silently use the kernel's network. A script is judged by its
  * interpreter. What cannot be read passes, and exec says what is wrong with it.
  */
-int vet_program(const char *path, struct failure *failure);
+int vet_program(const char *path, struct sheaf_error *error);
 
 #endif

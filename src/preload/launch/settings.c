@@ -24,8 +24,8 @@ static bool has_gateway[2]; /* by ip_is_v4() */
 static void learn_networks(const char *text)
 {
     struct spec spec;
-    struct failure failure;
-    if (spec_parse(text, &spec, &failure) < 0)
+    struct sheaf_error error;
+    if (spec_parse(text, &spec, &error) < 0)
         return;
     for (size_t i = 0; i < spec.address_count; i++) {
         const struct ip_address own = ip_load(spec.addresses[i].address.bytes);

@@ -118,11 +118,11 @@ static int run(const struct launch *launch, char *const *environment)
     const struct survey survey = survey_of(environment);
     const bool opts_out = survey.settings && !*survey.settings;
     char room[PATH_MAX];
-    struct failure failure;
+    struct sheaf_error error;
     const char *file = file_of(launch, room);
-    if (file && !opts_out && vet_program(file, &failure) < 0)
+    if (file && !opts_out && vet_program(file, &error) < 0)
         return log_error(-EPERM, "%s, or start it with " SETTINGS_VARIABLE "= set empty",
-                         failure.text);
+                         error.text);
     /* A shell tries one folder after another, and those tries must not end anything. */
     const bool is_held =
         file && launch->start == start_by_exec && vet_is_runnable(file) && exec_drain();

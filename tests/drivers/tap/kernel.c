@@ -93,12 +93,12 @@ struct end *kernel_open(struct kernel *kernel, int index, bool bare_ip,
 {
     static const struct link_upcalls upcalls = {.receive = on_receive, .changed = on_change};
     struct end *end = &kernel->ends[index];
-    struct failure failure;
+    struct sheaf_error error;
     char name[16];
     snprintf(name, sizeof name, "dev%d", index);
     if (tap_link_open(&kernel->ground.pool, kernel->poller, name, bare_ip, settings, &end->link,
-                      &failure) < 0)
-        fail_msg("%s", failure.text);
+                      &error) < 0)
+        fail_msg("%s", error.text);
     end->link->upcalls = &upcalls;
     end->link->upper = end;
     return end;

@@ -45,9 +45,9 @@ void fixture_free(struct fixture *fixture)
 
 void fixture_allow(struct fixture *fixture, const char *rule)
 {
-    struct failure failure;
-    if (rules_allow(fixture->rules, rule, &failure) < 0)
-        fail_msg("%s", failure.text);
+    struct sheaf_error error;
+    if (rules_allow(fixture->rules, rule, &error) < 0)
+        fail_msg("%s", error.text);
 }
 
 struct flow fixture_flow(enum flow_protocol protocol, const char *address, uint16_t port)

@@ -53,10 +53,10 @@ static void every_form_reads_as_meant(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         struct rule rule;
-        struct failure failure;
+        struct sheaf_error error;
         char meaning[512];
-        if (rule_parse(cases[i].text, &rule, &failure) < 0)
-            fail_msg("%s", failure.text);
+        if (rule_parse(cases[i].text, &rule, &error) < 0)
+            fail_msg("%s", error.text);
         describe(&rule, meaning, sizeof meaning);
         assert_string_equal(meaning, cases[i].meaning);
         assert_int_equal(rule.protocols, cases[i].protocols);
@@ -116,11 +116,11 @@ static void a_bad_rule_gets_its_cure(void **state)
     rules_exclude(rules, &network.subnets[FAMILY_IPV4]);
     rules_exclude(rules, &network.subnets[FAMILY_IPV6]);
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        struct failure failure;
-        if (rules_allow(rules, cases[i][0], &failure) != -EINVAL)
+        struct sheaf_error error;
+        if (rules_allow(rules, cases[i][0], &error) != -EINVAL)
             fail_msg("%s was accepted", cases[i][0]);
-        if (!strstr(failure.text, cases[i][1]) || strchr(failure.text, '\n'))
-            fail_msg("wanted '%s' on one line, got: %s", cases[i][1], failure.text);
+        if (!strstr(error.text, cases[i][1]) || strchr(error.text, '\n'))
+            fail_msg("wanted '%s' on one line, got: %s", cases[i][1], error.text);
     }
     rules_free(rules);
 }
@@ -200,13 +200,13 @@ static void a_hundred_thousand_rules_each_keep_their_meaning(void **state)
 }
 
 static int allow_bytes(struct fixture *fixture, const char *bytes, size_t length,
-                       struct failure *failure)
+                       struct sheaf_error *error)
 {
     char path[32];
     const int fd = memfd_create("rules", 0);
     assert_int_equal(write(fd, bytes, length), length);
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    const int result = rules_allow_file(fixture->rules, path, failure);
+    const int result = rules_allow_file(fixture->rules, path, error);
     close(fd);
     return result;
 }
@@ -224,8 +224,8 @@ static void a_file_reads_the_same_however_it_was_saved(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_LENGTH(files); i++) {
         struct fixture *fixture = fixture_new(-1);
-        struct failure failure;
-        assert_int_equal(allow_bytes(fixture, files[i], strlen(files[i]), &failure), 0);
+        struct sheaf_error error;
+        assert_int_equal(allow_bytes(fixture, files[i], strlen(files[i]), &error), 0);
         assert_true(rules_match_name(fixture->rules, "a.example", FLOW_TCP, 443));
         assert_int_equal(rules_port_digest(fixture->rules, "b.example"), 0);
         assert_true(fixture_passes(fixture, "192.0.2.255", 1));
@@ -239,22 +239,22 @@ static void a_bad_file_is_named_with_its_line(void **state)
     static const char wide[] = "a\0b\0\n\0";
     char long_line[3 * RULE_TEXT_MAX];
     struct fixture *fixture = fixture_new(-1);
-    struct failure failure;
+    struct sheaf_error error;
     (void)state;
-    assert_int_equal(allow_bytes(fixture, "", 0, &failure), 0);
+    assert_int_equal(allow_bytes(fixture, "", 0, &error), 0);
     assert_false(fixture_passes(fixture, "192.0.2.1", 80));
-    assert_int_equal(allow_bytes(fixture, bad, strlen(bad), &failure), -EINVAL);
-    assert_non_null(strstr(failure.text, ":4: bad rule 'b.example:http'"));
-    assert_int_equal(allow_bytes(fixture, wide, sizeof wide - 1, &failure), -EINVAL);
-    assert_non_null(strstr(failure.text, "UTF-8"));
+    assert_int_equal(allow_bytes(fixture, bad, strlen(bad), &error), -EINVAL);
+    assert_non_null(strstr(error.text, ":4: bad rule 'b.example:http'"));
+    assert_int_equal(allow_bytes(fixture, wide, sizeof wide - 1, &error), -EINVAL);
+    assert_non_null(strstr(error.text, "UTF-8"));
     memset(long_line, ' ', sizeof long_line);
     long_line[0] = 'a';
-    assert_int_equal(allow_bytes(fixture, long_line, sizeof long_line, &failure), -EINVAL);
-    assert_non_null(strstr(failure.text, "longer than"));
+    assert_int_equal(allow_bytes(fixture, long_line, sizeof long_line, &error), -EINVAL);
+    assert_non_null(strstr(error.text, "longer than"));
     long_line[1] = '#';
-    assert_int_equal(allow_bytes(fixture, long_line, sizeof long_line, &failure), 0);
-    assert_int_equal(rules_allow_file(fixture->rules, "/", &failure), -EISDIR);
-    assert_int_equal(rules_allow_file(fixture->rules, "", &failure), -ENOENT);
+    assert_int_equal(allow_bytes(fixture, long_line, sizeof long_line, &error), 0);
+    assert_int_equal(rules_allow_file(fixture->rules, "/", &error), -EISDIR);
+    assert_int_equal(rules_allow_file(fixture->rules, "", &error), -ENOENT);
     fixture_free(fixture);
 }
 
@@ -264,12 +264,12 @@ static void a_byte_order_mark_takes_no_room_from_a_rule(void **state)
     const int longest = RULE_TEXT_MAX - (int)strlen("192.0.2.1:");
     char line[2 * RULE_TEXT_MAX];
     struct fixture *fixture = fixture_new(-1);
-    struct failure failure;
+    struct sheaf_error error;
     (void)state;
     snprintf(line, sizeof line, "%s%*s", start, longest + 1, "8080");
-    assert_int_equal(allow_bytes(fixture, line, strlen(line), &failure), -EINVAL);
+    assert_int_equal(allow_bytes(fixture, line, strlen(line), &error), -EINVAL);
     snprintf(line, sizeof line, "%s%*s", start, longest, "8080");
-    assert_int_equal(allow_bytes(fixture, line, strlen(line), &failure), 0);
+    assert_int_equal(allow_bytes(fixture, line, strlen(line), &error), 0);
     assert_true(fixture_passes(fixture, "192.0.2.1", 8080));
     assert_false(fixture_passes(fixture, "192.0.2.1", 80));
     fixture_free(fixture);

@@ -107,12 +107,12 @@ static void the_loopback_is_closed_whatever_the_rules(void **state)
 static void a_host_port_opens_one_port_at_the_gateway(void **state)
 {
     struct fixture *fixture = *state;
-    struct failure failure;
+    struct sheaf_error error;
     fixture_allow(fixture, "example.org");
-    assert_int_equal(rules_open_host_port(fixture->rules, "5432", &failure), 0);
-    assert_int_equal(rules_open_host_port(fixture->rules, " 8000-8001/UDP", &failure), 0);
-    assert_int_equal(rules_open_host_port(fixture->rules, "1/ping", &failure), -EINVAL);
-    assert_int_equal(rules_open_host_port(fixture->rules, "localhost:1", &failure), -EINVAL);
+    assert_int_equal(rules_open_host_port(fixture->rules, "5432", &error), 0);
+    assert_int_equal(rules_open_host_port(fixture->rules, " 8000-8001/UDP", &error), 0);
+    assert_int_equal(rules_open_host_port(fixture->rules, "1/ping", &error), -EINVAL);
+    assert_int_equal(rules_open_host_port(fixture->rules, "localhost:1", &error), -EINVAL);
     assert_true(fixture_passes(fixture, "10.0.2.2", 5432));
     assert_target(fixture, "127.0.0.1", 5432);
     assert_int_equal(fixture_try(fixture, FLOW_UDP, "fd00::2", 8001), 0);

@@ -13,7 +13,7 @@ struct example {
     const char *outcome; /* the mapping as describe() gives it, or words of the complaint */
 };
 
-static struct failure failure;
+static struct sheaf_error error;
 
 /* A plus for each guest before the one that it leads to. */
 static const char *describe(const struct port_mapping *mapping)
@@ -29,19 +29,19 @@ static const char *describe(const struct port_mapping *mapping)
 static int parse(const char *text, size_t length, struct request *request)
 {
     const struct network network = network_default();
-    return request_parse(text, length, &network, API_DIALECT_SHEAF, request, &failure);
+    return request_parse(text, length, &network, API_DIALECT_SHEAF, request, &error);
 }
 
 static int parse_mapping(const char *text, struct port_mapping *mapping)
 {
     const struct network network = network_default();
-    return mapping_parse(text, &network, mapping, &failure);
+    return mapping_parse(text, &network, mapping, &error);
 }
 
 static void check_complaint(int result, const struct example *example)
 {
-    if (result != -EINVAL || !strstr(failure.text, example->outcome) || !strstr(failure.text, "; "))
-        fail_msg("'%s' gave %d: %s", example->text, result, failure.text);
+    if (result != -EINVAL || !strstr(error.text, example->outcome) || !strstr(error.text, "; "))
+        fail_msg("'%s' gave %d: %s", example->text, result, error.text);
 }
 
 static void mappings_are_read(void **state)

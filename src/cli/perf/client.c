@@ -27,14 +27,14 @@ static bool connect_control(struct trial *trial)
         return false;
     }
     control_open(&trial->control, session, socket, options->timeout);
-    return control_send(&trial->control, trial->cookie, COOKIE_SIZE);
+    return control_send_bytes(&trial->control, trial->cookie, COOKIE_SIZE);
 }
 
 /* iperf3 ignores parameters that it does not know, so silence about --verify means no. */
 static bool expect_verifier(struct trial *trial)
 {
     struct message message;
-    if (!control_receive(&trial->control, &message))
+    if (!control_next_message(&trial->control, &message))
         return false;
     if (message.state == STATE_CREATE_STREAMS)
         return fail_with(

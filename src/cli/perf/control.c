@@ -74,7 +74,7 @@ static bool fail_socket(struct control *control, ptrdiff_t error)
     return sockets_fail(control->session, "go on with the test with", &control->remote, (int)error);
 }
 
-bool control_send(struct control *control, const void *bytes, size_t length)
+bool control_send_bytes(struct control *control, const void *bytes, size_t length)
 {
     struct timeout timeout = control_start_timeout(control);
     for (size_t done = 0; done < length;) {
@@ -95,7 +95,7 @@ bool control_send(struct control *control, const void *bytes, size_t length)
 bool control_send_state(struct control *control, enum state state)
 {
     const uint8_t byte = (uint8_t)state;
-    return control_send(control, &byte, 1);
+    return control_send_bytes(control, &byte, 1);
 }
 
 bool control_send_refusal(struct control *control, enum refusal refusal)
@@ -103,7 +103,7 @@ bool control_send_refusal(struct control *control, enum refusal refusal)
     const uint32_t numbers[] = {htonl(refusal), 0};
     uint8_t bytes[1 + sizeof numbers] = {STATE_SERVER_ERROR};
     memcpy(bytes + 1, numbers, sizeof numbers);
-    return control_send(control, bytes, sizeof bytes);
+    return control_send_bytes(control, bytes, sizeof bytes);
 }
 
 bool control_send_json(struct control *control, json_t *json)
@@ -114,8 +114,8 @@ bool control_send_json(struct control *control, json_t *json)
         return fail_with(&control->session->error, "out of memory");
     const size_t length = strlen(text);
     const uint32_t prefix = htonl((uint32_t)length);
-    const bool sent =
-        control_send(control, &prefix, sizeof prefix) && control_send(control, text, length);
+    const bool sent = control_send_bytes(control, &prefix, sizeof prefix) &&
+                      control_send_bytes(control, text, length);
     free(text);
     return sent;
 }
@@ -182,7 +182,7 @@ bool control_is_quiet(struct control *control)
     return result == 0 || (result > 0 && control_reject(control, &message));
 }
 
-bool control_receive(struct control *control, struct message *message)
+bool control_next_message(struct control *control, struct message *message)
 {
     struct timeout timeout = control_start_timeout(control);
     for (;;) {
@@ -199,14 +199,14 @@ bool control_receive(struct control *control, struct message *message)
 bool control_expect(struct control *control, enum state state)
 {
     struct message message;
-    return control_receive(control, &message) &&
+    return control_next_message(control, &message) &&
            (message.state == state || control_reject(control, &message));
 }
 
 json_t *control_expect_json(struct control *control)
 {
     struct message message;
-    if (!control_receive(control, &message))
+    if (!control_next_message(control, &message))
         return NULL;
     if (message.json == NULL)
         control_reject(control, &message);

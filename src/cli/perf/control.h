@@ -29,7 +29,7 @@ void control_forbid_outage(struct control *control);
 /* One turn of the loop. */
 bool control_wait(struct control *control, uint64_t deadline);
 
-bool control_send(struct control *control, const void *bytes, size_t length);
+bool control_send_bytes(struct control *control, const void *bytes, size_t length);
 bool control_send_state(struct control *control, enum state state);
 bool control_send_refusal(struct control *control, enum refusal refusal);
 
@@ -43,7 +43,7 @@ int control_poll(struct control *control, struct message *message);
 bool control_is_quiet(struct control *control);
 
 /* The rest wait for the next message, and the last two fail if it is another than they expect. */
-bool control_receive(struct control *control, struct message *message);
+bool control_next_message(struct control *control, struct message *message);
 bool control_expect(struct control *control, enum state state);
 json_t *control_expect_json(struct control *control);
 

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/arguments.h"
 #include "cli/compat/compat.h"
 #include "cli/exec/exec.h"
 #include "cli/gateway/gateway.h"
 #include "cli/nc/nc.h"
+#include "cli/options.h"
 #include "cli/perf/perf.h"
 #include "cli/run/run.h"
 #include "cli/stat/stat.h"

@@ -2,7 +2,7 @@
 #ifndef CLI_SESSION_H
 #define CLI_SESSION_H
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "stat/server.h"
 
 struct session_link {

@@ -9,7 +9,7 @@
 #include <strings.h>
 
 #include "config/address.h"
-#include "config/quantity.h"
+#include "config/number.h"
 #include "wire/ethernet.h"
 
 #define KILO UINT64_C(1000)
@@ -98,7 +98,7 @@ static const char *read_gateway(const char *value, struct spec *spec)
     return NULL;
 }
 
-const char *spec_read_mac(const char *value, struct mac_address *mac)
+const char *mac_parse(const char *value, struct mac_address *mac)
 {
     for (size_t i = 0; i < MAC_SIZE; i++, value += 3) {
         const bool is_last = i == MAC_SIZE - 1;
@@ -113,13 +113,13 @@ const char *spec_read_mac(const char *value, struct mac_address *mac)
 
 static const char *read_mac(const char *value, struct spec *spec)
 {
-    return spec_read_mac(value, &spec->settings.mac);
+    return mac_parse(value, &spec->settings.mac);
 }
 
 static const char *read_guest_mac(const char *value, struct spec *spec)
 {
     spec->has_guest_mac = true;
-    return spec_read_mac(value, &spec->guest_mac);
+    return mac_parse(value, &spec->guest_mac);
 }
 
 /* ---- Abilities ---- */

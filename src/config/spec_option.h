@@ -41,6 +41,6 @@ struct spec_option {
 extern const struct spec_option spec_options[OPTION_COUNT];
 
 /* Reads the Ethernet address of one host. Returns NULL, or what is wrong with it. */
-const char *spec_read_mac(const char *value, struct mac_address *mac);
+const char *mac_parse(const char *value, struct mac_address *mac);
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "gateway/dns/resolv_conf.h"
 #include "gateway/policy/address_scope.h"
 #include "netlink/host_routes.h"
@@ -41,8 +41,8 @@ static const char *read_network(char *text, struct sheaf_address *address, unsig
 {
     static const struct number_rule rule = {"--cidr", NUMBER_WHOLE, 0, IP_BITS, ""};
     uint64_t bits;
-    if (sheaf_address_parse(arguments_word(strsep(&text, "/")).text, address) < 0 || !text ||
-        !arguments_number(text, &rule, &bits, &(struct sheaf_error){0}))
+    if (sheaf_address_parse(text_word(strsep(&text, "/")).text, address) < 0 || !text ||
+        !number_read(text, &rule, &bits, &(struct sheaf_error){0}))
         return "it is not a network; give one with its prefix length, like 10.9.0.0/24 or "
                "fd00:9::/64";
     *length = (unsigned)bits;
@@ -59,7 +59,7 @@ static const char *read_network(char *text, struct sheaf_address *address, unsig
 
 int cidr_parse(const char *text, struct network *network, struct sheaf_error *error)
 {
-    struct word word = arguments_word(text);
+    struct word word = text_word(text);
     struct sheaf_address address;
     unsigned length;
     const char *fault = read_network(word.text, &address, &length);

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "config/spec.h"
 
 struct socket_file {

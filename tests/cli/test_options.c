@@ -126,8 +126,8 @@ static void links_have_a_limit(void **state)
     (void)state;
     struct link_specs links = {0};
     for (size_t i = 0; i < LINKS_MAX; i++)
-        assert_true(arguments_add_link(&links, "tap:t", &error));
-    assert_false(arguments_add_link(&links, "tap:t", &error));
+        assert_true(link_specs_add(&links, "tap:t", &error));
+    assert_false(link_specs_add(&links, "tap:t", &error));
 }
 
 int main(void)

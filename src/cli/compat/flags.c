@@ -15,7 +15,7 @@ bool flags_pid(const char *text, struct target *target, struct sheaf_error *erro
     static const struct number_rule rule = {"the PID", NUMBER_WHOLE, 1, INT_MAX,
                                             "the number of a process in the namespace"};
     uint64_t pid;
-    if (!arguments_number(text, &rule, &pid, error))
+    if (!number_read(text, &rule, &pid, error))
         return false;
     snprintf(target->path, sizeof target->path, "/proc/%d/ns/net", (int)pid);
     return true;
@@ -38,7 +38,7 @@ bool flags_namespace_path(const char *folder, const char *path, struct target *t
 
 bool flags_value_is(const char *word)
 {
-    return strcasecmp(arguments_word(optarg).text, word) == 0;
+    return strcasecmp(text_word(optarg).text, word) == 0;
 }
 
 bool flags_mtu(struct target *target, struct sheaf_error *error)
@@ -46,7 +46,7 @@ bool flags_mtu(struct target *target, struct sheaf_error *error)
     static const struct number_rule rule = {"--mtu", NUMBER_WHOLE, LINK_MTU_MIN, LINK_MTU_MAX,
                                             "576 to 65521"};
     uint64_t mtu;
-    if (!arguments_number(optarg, &rule, &mtu, error))
+    if (!number_read(optarg, &rule, &mtu, error))
         return false;
     target->device.mtu = (uint32_t)mtu;
     return true;
@@ -54,7 +54,7 @@ bool flags_mtu(struct target *target, struct sheaf_error *error)
 
 bool flags_mac(const char *flag, struct mac_address *mac, struct sheaf_error *error)
 {
-    const char *fault = spec_read_mac(arguments_word(optarg).text, mac);
+    const char *fault = mac_parse(text_word(optarg).text, mac);
     return !fault || fail_with(error, "%s cannot be '%.64s': %s; give one like 02:00:00:00:00:01",
                                flag, optarg, fault);
 }
@@ -62,7 +62,7 @@ bool flags_mac(const char *flag, struct mac_address *mac, struct sheaf_error *er
 bool flags_address(const char *flag, struct sheaf_address *address, unsigned *length,
                    struct sheaf_error *error)
 {
-    struct word word = arguments_word(optarg);
+    struct word word = text_word(optarg);
     char *rest = word.text;
     const char *text = length ? strsep(&rest, "/") : word.text;
     const bool is_numeric = sheaf_address_parse(text, address) == 0;
@@ -76,14 +76,14 @@ bool flags_address(const char *flag, struct sheaf_address *address, unsigned *le
                                      IP_BITS - ip_family_bits(&ip),
                                      "1 to 32, or for IPv6 up to 128"};
     uint64_t bits = 0;
-    const bool is_right = !rest || arguments_number(rest, &rule, &bits, error);
+    const bool is_right = !rest || number_read(rest, &rule, &bits, error);
     *length = (unsigned)bits;
     return is_right;
 }
 
 bool flags_host_device(const char *text, unsigned *device, struct sheaf_error *error)
 {
-    *device = if_nametoindex(arguments_word(text).text);
+    *device = if_nametoindex(text_word(text).text);
     return *device ||
            fail_with(error, "the host has no interface '%.64s'; give one that 'ip link' lists",
                      text);

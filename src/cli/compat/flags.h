@@ -2,7 +2,7 @@
 #ifndef CLI_COMPAT_FLAGS_H
 #define CLI_COMPAT_FLAGS_H
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "netns/target.h"
 
 bool flags_pid(const char *text, struct target *target, struct sheaf_error *error);

@@ -80,10 +80,9 @@ static bool take_netmask(struct subnet *subnet, struct sheaf_error *error)
                                             "1 to 32, or a mask like 255.255.255.0"};
     struct sheaf_address mask;
     uint64_t length = 0;
-    if (sheaf_address_parse(arguments_word(optarg).text, &mask) == 0 &&
-        family_of(&mask) == FAMILY_IPV4)
+    if (sheaf_address_parse(text_word(optarg).text, &mask) == 0 && family_of(&mask) == FAMILY_IPV4)
         length = mask_length(&mask);
-    if (!length && !arguments_number(optarg, &rule, &length, error))
+    if (!length && !number_read(optarg, &rule, &length, error))
         return false;
     subnet->prefix_length = (unsigned)length;
     return true;
@@ -101,7 +100,7 @@ static bool take_source(struct outbound_binding ways[FAMILY_COUNT], struct sheaf
 static bool take_interface(struct outbound_binding *way, struct sheaf_error *error)
 {
     snprintf(way->interface, sizeof way->interface, "%.*s", IF_NAMESIZE - 1,
-             arguments_word(optarg).text);
+             text_word(optarg).text);
     return flags_host_device(optarg, &way->device, error);
 }
 

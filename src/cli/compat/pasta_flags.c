@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 
 const char pasta_usage[] =
     "Usage: pasta [OPTION]... PID\n"

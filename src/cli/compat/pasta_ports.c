@@ -110,7 +110,7 @@ static const char *expand(struct expansion *expansion, const char *spec, struct 
     memcpy(copy, spec, strlen(spec) + 1);
     char *list = copy;
     char *device = strchr(copy, '/') ? strsep(&list, "/") : NULL;
-    const struct word address = arguments_word(device ? strsep(&device, "%") : "");
+    const struct word address = text_word(device ? strsep(&device, "%") : "");
     if (device && !flags_host_device(device, &expansion->pattern.device, error))
         return error->text;
     if (device)
@@ -131,7 +131,7 @@ bool pasta_ports_add(const char *spec, bool udp, struct gateway_options *options
                      struct sheaf_error *error)
 {
     const char flag = udp ? 'u' : 't';
-    const struct word word = arguments_word(spec);
+    const struct word word = text_word(spec);
     if (strcasecmp(word.text, "auto") == 0 || strcasecmp(word.text, "all") == 0)
         return fail_with(error, "Sheaf cannot honour -%c %s; list the ports, like -%c 8080:80",
                          flag, word.text, flag);

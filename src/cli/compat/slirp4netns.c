@@ -90,7 +90,7 @@ static bool take_descriptor(const char *flag, int *fd, struct sheaf_error *error
 {
     const struct number_rule rule = {flag, NUMBER_WHOLE, 0, INT_MAX, "a descriptor's number"};
     uint64_t number;
-    if (!arguments_number(optarg, &rule, &number, error))
+    if (!number_read(optarg, &rule, &number, error))
         return false;
     *fd = (int)number;
     return fcntl(*fd, F_GETFD) == 0 ||
@@ -128,7 +128,7 @@ static bool find_source(unsigned device, enum family family, struct outbound_bin
 static bool take_outbound(const char *flag, enum family family, struct gateway_options *options,
                           struct sheaf_error *error)
 {
-    const struct word word = arguments_word(optarg);
+    const struct word word = text_word(optarg);
     const unsigned device = if_nametoindex(word.text);
     struct outbound_binding *way = &options->outbound[family];
     *way = (struct outbound_binding){0};

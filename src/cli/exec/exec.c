@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "event/loop.h"
 #include "preload/frame/vet.h"
 #include "preload/launch/settings.h"
@@ -52,12 +52,12 @@ static bool read_options(int count, char **words, struct options *options,
             options->stats_path = optarg;
         else if (option != LINK)
             return arguments_refuse(option, letters, words, error);
-        else if (!arguments_add_link(&options->links, optarg, error))
+        else if (!link_specs_add(&options->links, optarg, error))
             return false;
     }
     options->command = words + optind;
     return options->help ||
-           (arguments_need_link(&options->links, error) &&
+           (link_specs_require(&options->links, error) &&
             (optind < count || fail_with(error, "no command given; put one after '--'")));
 }
 

@@ -75,7 +75,7 @@ static int take_mtu(struct gateway_options *options, struct sheaf_error *failure
     static const struct number_rule rule = {"--mtu", NUMBER_WHOLE, 1280, 65520, "1280 to 65520"};
     struct sheaf_error error = {0};
     uint64_t mtu = 0;
-    const bool is_right = arguments_number(optarg, &rule, &mtu, &error);
+    const bool is_right = number_read(optarg, &rule, &mtu, &error);
     options->mtu = (uint32_t)mtu;
     return verdict(is_right, &error, failure);
 }
@@ -86,7 +86,7 @@ static int take_link(struct gateway_options *options, struct sheaf_error *failur
     struct spec spec;
     int result = spec_parse(optarg, &spec, failure);
     if (!result)
-        result = verdict(arguments_add_link(&options->links, optarg, &error), &error, failure);
+        result = verdict(link_specs_add(&options->links, optarg, &error), &error, failure);
     if (result < 0)
         return result;
     options->guest_limit =

@@ -2,7 +2,7 @@
 #ifndef CLI_GATEWAY_OPTIONS_H
 #define CLI_GATEWAY_OPTIONS_H
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "gateway/gateway.h"
 
 enum gateway_use {

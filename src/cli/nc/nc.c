@@ -43,9 +43,9 @@ static bool take_option(int option, char **words, struct nc_options *options,
         options->help = true;
         return true;
     case 'w':
-        return arguments_number(optarg, &wait, &options->idle_limit, error);
+        return number_read(optarg, &wait, &options->idle_limit, error);
     case OPTION_LINK:
-        return arguments_add_link(&options->links, optarg, error);
+        return link_specs_add(&options->links, optarg, error);
     default:
         return arguments_refuse(option, LETTERS, words, error);
     }
@@ -74,10 +74,10 @@ bool nc_parse(int count, char **words, struct nc_options *options, struct sheaf_
     if (left != 2 && (left != 1 || !options->listen))
         return fail_with(error, "give HOST PORT, or -l [HOST] PORT; see 'sheaf nc --help'");
     if (left == 2 &&
-        !arguments_host(words[optind], &options->links, &options->endpoint.address, error))
+        !options_read_host(words[optind], &options->links, &options->endpoint.address, error))
         return false;
-    return arguments_port(words[count - 1], &options->endpoint.port, error) &&
-           arguments_need_link(&options->links, error);
+    return port_read(words[count - 1], &options->endpoint.port, error) &&
+           link_specs_require(&options->links, error);
 }
 
 static struct sheaf_socket *call(struct session *session, const struct nc_options *options)

@@ -91,7 +91,7 @@ static bool gather(int count, char **words, struct given *given, struct link_spe
     for (int option = 0; (option = getopt_long(count, words, letters, names, NULL)) != -1;) {
         if (option == '?' || option == ':')
             return arguments_refuse(option, letters, words, error);
-        if (option == OPTION_LINK && !arguments_add_link(links, optarg, error))
+        if (option == OPTION_LINK && !link_specs_add(links, optarg, error))
             return false;
         given->values[option] = optarg != NULL ? optarg : "";
     }
@@ -149,7 +149,7 @@ static bool read_numbers(const struct given *given, struct perf_options *options
     };
     for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {
         const char *text = given->values[numbers[i].option];
-        if (text != NULL && !arguments_number(text, &numbers[i].rule, numbers[i].value, error))
+        if (text != NULL && !number_read(text, &numbers[i].rule, numbers[i].value, error))
             return false;
     }
     options->timeout *= MILLISECOND;
@@ -167,10 +167,10 @@ static bool read_rate(const char *text, struct settings *settings, struct sheaf_
     char head[64];
     const size_t length = strcspn(text, "/");
     if (text[length] == '\0' || length >= sizeof head)
-        return arguments_number(text, &rate, &settings->rate, error);
+        return number_read(text, &rate, &settings->rate, error);
     snprintf(head, sizeof head, "%.*s", (int)length, text);
-    return arguments_number(head, &rate, &settings->rate, error) &&
-           arguments_number(text + length + 1, &burst, &settings->burst, error);
+    return number_read(head, &rate, &settings->rate, error) &&
+           number_read(text + length + 1, &burst, &settings->burst, error);
 }
 
 static void set_defaults(const struct given *given, struct perf_options *options)
@@ -208,13 +208,14 @@ bool perf_parse(int count, char **words, struct perf_options *options, struct sh
     set_defaults(&given, options);
     if (options->help)
         return true;
-    const struct word congestion = arguments_word(value['C'] ? value['C'] : "");
+    const struct word congestion = text_word(value['C'] ? value['C'] : "");
     if (value['C'] && !settings_find_congestion(congestion.text, &options->settings.congestion))
         return fail_with(error, "-C cannot be '%.64s'; give cubic or bbr", value['C']);
     struct sheaf_endpoint *server = &options->endpoint;
     return check_combination(&given, error) && read_numbers(&given, options, error) &&
            (!value['b'] || read_rate(value['b'], &options->settings, error)) &&
-           (!value['p'] || arguments_port(value['p'], &server->port, error)) &&
-           (!value['c'] || arguments_host(value['c'], &options->links, &server->address, error)) &&
-           arguments_need_link(&options->links, error);
+           (!value['p'] || port_read(value['p'], &server->port, error)) &&
+           (!value['c'] ||
+            options_read_host(value['c'], &options->links, &server->address, error)) &&
+           link_specs_require(&options->links, error);
 }

@@ -2,7 +2,7 @@
 #ifndef CLI_PERF_OPTIONS_H
 #define CLI_PERF_OPTIONS_H
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "cli/perf/settings.h"
 
 struct perf_options {

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "cli/arguments.h"
+#include "cli/options.h"
 #include "cli/stat/find.h"
 #include "cli/stat/report.h"
 
@@ -54,9 +54,9 @@ static bool take_option(int option, char **words, struct stat_options *options,
                                              "a number of intervals, from 1"};
     switch (option) {
     case 'i':
-        return arguments_number(optarg, &interval, &options->interval, error);
+        return number_read(optarg, &interval, &options->interval, error);
     case 'c':
-        return arguments_number(optarg, &count, &options->count, error);
+        return number_read(optarg, &count, &options->count, error);
     case 'd':
         options->drops = true;
         return true;
@@ -103,7 +103,7 @@ static bool parse(int count, char **words, struct stat_options *options, struct 
     }
     if (count - optind > 1)
         return fail_with(error, "give one PID at most; an interval is written -i SECONDS");
-    return optind == count || arguments_number(words[optind], &pid, &options->pid, error);
+    return optind == count || number_read(words[optind], &pid, &options->pid, error);
 }
 
 static enum status choose_process(uint64_t *pid)

@@ -75,7 +75,7 @@ static bool read_prefix(char *text, const struct ip_address *gateway, struct ip_
     const struct number_rule rule = {"the prefix length", NUMBER_WHOLE, 0, IP_BITS - skipped,
                                      skipped ? "0 to 32" : "0 to 128"};
     uint64_t bits = rule.most;
-    if (digits != NULL && !arguments_number(digits, &rule, &bits, error))
+    if (digits != NULL && !number_read(digits, &rule, &bits, error))
         return false;
     *length = (unsigned)bits;
     const struct ip_address network = ip_prefix(prefix, *length + skipped);

@@ -183,7 +183,7 @@ static void adopt_mac(struct xen_end *end)
 {
     struct mac_address mac;
     const char *text = xenstore_read(&end->store, end->folder, KEY_MAC);
-    if (text && mac_is_zero(&end->netif.settings.mac) && !spec_read_mac(text, &mac))
+    if (text && mac_is_zero(&end->netif.settings.mac) && !mac_parse(text, &mac))
         end->netif.link.mac = mac;
 }
 

@@ -1,6 +1,6 @@
 /* Numbers with units, as people type them. */
-#ifndef CONFIG_QUANTITY_H
-#define CONFIG_QUANTITY_H
+#ifndef CONFIG_NUMBER_H
+#define CONFIG_NUMBER_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* Numbers with units, as people type them. Unlike strtod(), this is exact and knows no locale. */
-#include "config/quantity.h"
+#include "config/number.h"
 
 #include <string.h>
 #include <strings.h>

@@ -1,5 +1,5 @@
 /* The parts of a command line that subcommands share. */
-#include "cli/arguments.h"
+#include "cli/options.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -50,28 +50,28 @@ static bool read_number(const char *text, enum number_kind kind, double *value)
     return *end == '\0';
 }
 
-bool arguments_number(const char *text, const struct number_rule *rule, uint64_t *value,
-                      struct sheaf_error *error)
+bool number_read(const char *text, const struct number_rule *rule, uint64_t *value,
+                 struct sheaf_error *error)
 {
     double number = 0;
-    if (!read_number(arguments_word(text).text, rule->kind, &number) ||
-        number < (double)rule->least || number > (double)rule->most)
+    if (!read_number(text_word(text).text, rule->kind, &number) || number < (double)rule->least ||
+        number > (double)rule->most)
         return fail_with(error, "%s cannot be '%.64s'; give %s", rule->name, text, rule->wanted);
     *value = (uint64_t)number;
     return true;
 }
 
-bool arguments_port(const char *text, uint16_t *port, struct sheaf_error *error)
+bool port_read(const char *text, uint16_t *port, struct sheaf_error *error)
 {
     static const struct number_rule rule = {"the port", NUMBER_WHOLE, 1, UINT16_MAX, "1 to 65535"};
     uint64_t value = 0;
-    if (!arguments_number(text, &rule, &value, error))
+    if (!number_read(text, &rule, &value, error))
         return false;
     *port = (uint16_t)value;
     return true;
 }
 
-struct word arguments_word(const char *text)
+struct word text_word(const char *text)
 {
     char copy[TEXT_LINE_MAX + 1];
     struct word word = {""};
@@ -83,10 +83,10 @@ struct word arguments_word(const char *text)
     return word;
 }
 
-bool arguments_host(const char *text, const struct link_specs *links, struct sheaf_address *address,
-                    struct sheaf_error *error)
+bool options_read_host(const char *text, const struct link_specs *links,
+                       struct sheaf_address *address, struct sheaf_error *error)
 {
-    struct word word = arguments_word(text);
+    struct word word = text_word(text);
     const char *bare = word.text;
     const size_t length = strlen(bare);
     if (length > 2 && bare[0] == '[' && bare[length - 1] == ']') {
@@ -107,7 +107,7 @@ bool arguments_host(const char *text, const struct link_specs *links, struct she
     return true;
 }
 
-bool arguments_add_link(struct link_specs *links, const char *spec, struct sheaf_error *error)
+bool link_specs_add(struct link_specs *links, const char *spec, struct sheaf_error *error)
 {
     if (links->count == LINKS_MAX)
         return fail_with(error, "too many links; give at most %d", LINKS_MAX);
@@ -115,7 +115,7 @@ bool arguments_add_link(struct link_specs *links, const char *spec, struct sheaf
     return true;
 }
 
-bool arguments_need_link(const struct link_specs *links, struct sheaf_error *error)
+bool link_specs_require(const struct link_specs *links, struct sheaf_error *error)
 {
     return links->count > 0 ||
            fail_with(error, "no link given; add one, such as --link tap:tap0,addr=192.0.2.2/24");

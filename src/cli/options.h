@@ -1,6 +1,6 @@
 /* The parts of a command line that subcommands share. On failure, each fills `error`. */
-#ifndef CLI_ARGUMENTS_H
-#define CLI_ARGUMENTS_H
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
 
 #include "process/log.h"
 
@@ -26,23 +26,23 @@ struct number_rule {
     const char *wanted; /* the range in words */
 };
 
-bool arguments_number(const char *text, const struct number_rule *rule, uint64_t *value,
-                      struct sheaf_error *error);
-bool arguments_port(const char *text, uint16_t *port, struct sheaf_error *error);
+bool number_read(const char *text, const struct number_rule *rule, uint64_t *value,
+                 struct sheaf_error *error);
+bool port_read(const char *text, uint16_t *port, struct sheaf_error *error);
 
 struct word {
     char text[64];
 };
 
 /* `text` without the spaces around it; empty if it is too long. */
-struct word arguments_word(const char *text);
+struct word text_word(const char *text);
 
 /* A numeric address. A link-local one needs `links` to be a single link. */
-bool arguments_host(const char *text, const struct link_specs *links, struct sheaf_address *address,
-                    struct sheaf_error *error);
+bool options_read_host(const char *text, const struct link_specs *links,
+                       struct sheaf_address *address, struct sheaf_error *error);
 
-bool arguments_add_link(struct link_specs *links, const char *spec, struct sheaf_error *error);
-bool arguments_need_link(const struct link_specs *links, struct sheaf_error *error);
+bool link_specs_add(struct link_specs *links, const char *spec, struct sheaf_error *error);
+bool link_specs_require(const struct link_specs *links, struct sheaf_error *error);
 
 /* Explains the '?' or ':' that getopt_long() just returned for the subcommand in `words`. */
 bool arguments_refuse(int option, const char *letters, char *const *words,

@@ -12,7 +12,7 @@
 #include <malloc.h>
 #endif
 
-#include "gateway/dns/dns.h"
+#include "gateway/dns/server.h"
 #include "gateway/guest.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"

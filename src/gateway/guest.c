@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "gateway/autoconf/server.h"
-#include "gateway/dns/dns.h"
+#include "gateway/dns/server.h"
 #include "gateway/guest_to_guest.h"
 #include "gateway/link_addresses.h"
 #include "gateway/policy/policy.h"

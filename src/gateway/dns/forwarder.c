@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "gateway/dns/dns.h"
 #include "gateway/dns/exchange.h"
+#include "gateway/dns/server.h"
 #include "gateway/policy/lookup.h"
 
 #define LOOKUPS_MAX 16384

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "gateway/dns/dns.h"
 #include "gateway/dns/forwarder.h"
 #include "gateway/dns/query.h"
+#include "gateway/dns/server.h"
 #include "gateway/dns/tcp_server.h"
 
 #define BACKLOG 256

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 
 #include "gateway/autoconf/server.h"
-#include "gateway/dns/dns.h"
+#include "gateway/dns/server.h"
 #include "gateway/link_addresses.h"
 #include "gateway/udp/nat.h"
 #include "netlink/host_routes.h"

@@ -4,8 +4,8 @@
  * A confined gateway must be able to stat /etc/resolv.conf at any time: it may be a chain of
  * symbolic links, be replaced, or appear only later. It reads the copy that its settings lend.
  */
-#ifndef GATEWAY_DNS_DNS_H
-#define GATEWAY_DNS_DNS_H
+#ifndef GATEWAY_DNS_SERVER_H
+#define GATEWAY_DNS_SERVER_H
 
 #include "gateway/guest.h"
 

@@ -4,7 +4,9 @@
 #   make run             a stream over a ring link, beside kernel loopback
 #   make install         into PREFIX (/usr/local), below DESTDIR; LIBDIR is relative to PREFIX
 #   make package         build/sheaf_VERSION_ARCH.deb
-#   make test            unit, simulator and system tests, plain and under ASan and UBSan
+#   make test            unit, simulator and system tests
+#   make test-peers      system tests against other programs: iperf3, Podman, Redis, DPDK and more
+#   make test-asan       both of those, under ASan and UBSan
 #   make test-vm         tests with Linux guests under QEMU and Xen, both emulated
 #   make test-install    the package and FetchContent, as their users meet them
 #   make test-portable   the library with musl, and the core's tests on emulated AArch64
@@ -12,7 +14,7 @@
 #   make abi-baseline    renews abi/ from this tree
 #   make coverage        the core's line coverage, which must reach 90%
 #   make bench           the benchmarks, into docs/benchmarks.md; BENCH_FLAGS go to `python3 -m bench`
-#   make lint            formatters, linters and the strict compile
+#   make lint            formatters and linters
 #   make fuzz            each fuzzer for FUZZ_SECONDS, from FUZZ_SEED (0 for a random one)
 #   make clean           removes all that was built
 
@@ -21,8 +23,8 @@ BENCH_FLAGS ?= --write
 FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 0
 
-.PHONY: all run install package test test-vm test-install test-portable test-structure \
-	debug-library abi-baseline coverage bench lint fuzz clean
+.PHONY: all run install package test test-peers test-asan test-vm test-install test-portable \
+	test-structure debug-library abi-baseline coverage bench lint fuzzers fuzz clean
 .NOTPARALLEL:
 
 all:
@@ -45,19 +47,28 @@ package:
 	@scripts/package.sh build
 
 test:
-	@scripts/need.sh build run test
-	@scripts/build.sh build -DSHEAF_TESTS=ON -- all sheaf
-	@scripts/build.sh build-asan -DSHEAF_TESTS=ON -DSHEAF_SANITIZE=ON -- all sheaf
-	@scripts/test.sh build build-asan
+	@scripts/need.sh build test
+	@scripts/build.sh build -DSHEAF_TESTS=ON
+	@scripts/test.sh build unit system
+
+test-peers:
+	@scripts/need.sh build test peers
+	@scripts/build.sh build -DSHEAF_TESTS=ON
+	@scripts/test.sh build peers bench
+
+test-asan:
+	@scripts/need.sh build test peers
+	@scripts/build.sh build-asan -DSHEAF_TESTS=ON -DSHEAF_SANITIZE=ON -- all bench_programs
+	@scripts/test.sh build-asan unit system peers
 
 test-vm:
-	@scripts/need.sh build run test vm
-	@scripts/build.sh build -DSHEAF_TESTS=ON -- sheaf
-	@scripts/test.sh --only tests/system/vm build
+	@scripts/need.sh build test vm
+	@scripts/build.sh build -DSHEAF_TESTS=ON
+	@scripts/test.sh build vm
 
 test-install: package
 	@scripts/need.sh run install
-	@scripts/test.sh --only tests/system/install build
+	@scripts/test.sh build install
 
 test-portable:
 	@scripts/need.sh build portable
@@ -74,7 +85,7 @@ test-structure: debug-library
 	@/usr/bin/python3 scripts/layers.py
 	@/usr/bin/python3 scripts/core_symbols.py build-debug/CMakeFiles/sheaf_objects.dir/src
 	@/usr/bin/python3 scripts/abi.py check build-debug/libsheaf.so include abi
-	@scripts/test.sh --only tests/structure build-debug
+	@scripts/test.sh build-debug structure
 
 abi-baseline: debug-library
 	@/usr/bin/python3 scripts/abi.py renew build-debug/libsheaf.so include abi
@@ -85,16 +96,18 @@ coverage:
 
 bench:
 	@scripts/need.sh build run bench
-	@scripts/build.sh build -DSHEAF_TESTS=OFF -- all sheaf
+	@scripts/build.sh build -DSHEAF_TESTS=OFF -- all bench_programs
 	@/usr/bin/python3 -m bench --build build $(BENCH_FLAGS)
 
 lint:
 	@scripts/need.sh build lint
 	@scripts/lint.sh
 
-fuzz:
+fuzzers:
 	@scripts/need.sh build fuzz
 	@CC=clang scripts/build.sh build-fuzz -DSHEAF_FUZZ=ON -- fuzzers
+
+fuzz: fuzzers
 	@scripts/fuzz.sh build-fuzz $(FUZZ_SECONDS) $(FUZZ_SEED)
 
 clean:

@@ -41,8 +41,3 @@ if(LWIP_INCLUDE)
   target_link_libraries(bench_lwip_tap PRIVATE lwip)
   add_dependencies(bench_programs bench_lwip_tap)
 endif()
-
-if(SHEAF_TESTS)
-  add_test(NAME bench_harness COMMAND /usr/bin/python3 -m pytest -q tests/bench
-           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-endif()

@@ -6,7 +6,7 @@ set -euo pipefail
 CC=gcc scripts/build.sh "$1" -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-Og --coverage' \
     -DSHEAF_PROGRAMS=OFF -DSHEAF_INSTALL=OFF -DSHEAF_SEEDS=200
 find "$1" -name '*.gcda' -delete
-scripts/test.sh --unit "$1"
+scripts/test.sh "$1" unit
 
 mkdir -p "$1/report"
 /usr/bin/gcovr -j "$(nproc)" --root . --filter 'src/(base|buf|wire|link|net|forward|sockbuf|tcp|udp|stack)/' \

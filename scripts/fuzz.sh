@@ -1,14 +1,12 @@
 #!/bin/bash
-# fuzz.sh BUILD_FOLDER SECONDS SEED: runs each fuzzer from its seed inputs and its earlier finds.
-# Corpora, logs and failing inputs stay in BUILD_FOLDER/fuzz/.
+# fuzz.sh BUILD_FOLDER SECONDS SEED: runs each fuzzer from its seed inputs and its earlier finds,
+# one on each core. Corpora, logs and failing inputs stay in BUILD_FOLDER/fuzz/.
 set -euo pipefail
 
-work=$1/fuzz
-status=0
-for source in fuzz/*.c; do
-    name=$(basename "$source" .c)
-    log=$work/$name.log
-    inputs=("$work/corpus/$name")
+# run_fuzzer WORK_FOLDER SECONDS SEED NAME
+run_fuzzer() {
+    local work=$1 name=$4
+    local log=$work/$name.log inputs=("$work/corpus/$name")
     mkdir -p "${inputs[0]}"
     [[ ! -d fuzz/seeds/$name ]] || inputs+=("fuzz/seeds/$name")
     if "$work/fuzz_$name" -max_total_time="$2" -seed="$3" -timeout=20 \
@@ -17,7 +15,9 @@ for source in fuzz/*.c; do
     else
         tail -n 60 "$log"
         echo "fuzz_$name FAILED; replay it with: $work/fuzz_$name $work/$name-*" >&2
-        status=1
+        return 1
     fi
-done
-exit "$status"
+}
+export -f run_fuzzer
+
+basename -s .c fuzz/*.c | xargs -P "$(nproc)" -n 1 bash -c 'run_fuzzer "$@"' - "$1/fuzz" "$2" "$3"

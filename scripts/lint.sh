@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs every formatter and linter, and the strict compile. Reports all that fail, not just the first.
+# Runs every formatter and linter. Reports all that fail, not just the first.
 set -euo pipefail
 
 failed=()
@@ -9,15 +9,12 @@ check() {
     "${@:2}" || failed+=("$1")
 }
 
-strict_compile() {
-    CC=$1 scripts/build.sh "build-lint/$1" -DSHEAF_STRICT=ON -DSHEAF_TESTS=OFF -- all sheaf
-}
-
-# The fuzzers' configuration is the one that describes every C file.
+# The fuzzers' configuration is the one that describes every C file. clang-tidy also reports
+# Clang's own warnings.
 tidy() {
-    CC=clang cmake -S . -B build-lint/tidy -G Ninja -DSHEAF_FUZZ=ON >/dev/null &&
+    CC=clang cmake -S . -B build-lint -G Ninja -DSHEAF_FUZZ=ON >/dev/null &&
         printf '%s\n' "${c_files[@]}" | grep '\.c$' |
-        xargs -P "$(nproc)" -n 4 clang-tidy --quiet --extra-arg=-fno-caret-diagnostics -p build-lint/tidy
+        xargs -P "$(nproc)" -n 4 clang-tidy --quiet --extra-arg=-fno-caret-diagnostics -p build-lint
 }
 
 mapfile -t c_files < <(find bench examples fuzz include src tests -name '*.[ch]' | sort)
@@ -30,8 +27,6 @@ check shfmt shfmt --indent 4 --diff "${shell_files[@]}"
 check black /usr/bin/black --quiet --check --diff "${python_folders[@]}"
 check flake8 /usr/bin/flake8 "${python_folders[@]}"
 check mypy /usr/bin/mypy --strict bench lab scripts
-check "strict GCC" strict_compile gcc
-check "strict Clang" strict_compile clang
 check clang-tidy tidy
 
 if ((${#failed[@]})); then

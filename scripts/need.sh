@@ -12,44 +12,44 @@ ninja-build            ninja                                    build
 libjansson-dev         /usr/include/jansson.h                   build
 libmnl-dev             /usr/include/libmnl/libmnl.h             build
 libseccomp-dev         /usr/include/seccomp.h                   build
-iperf3                 iperf3                                   run
-iproute2               ip                                       run
-util-linux             unshare                                  run
+iperf3                 iperf3                                   run peers vm
+iproute2               ip                                       run test
+util-linux             unshare                                  run test
 python3                /usr/bin/python3                         test bench lint structure install coverage
-ethtool                ethtool                                  test bench
-nftables               nft                                      test bench
+ethtool                ethtool                                  peers bench vm
+nftables               nft                                      peers bench
 mount                  mount                                    test bench install
 iputils-ping           ping                                     test bench
-passt                  pasta                                    test bench
-slirp4netns            slirp4netns                              test bench
-podman                 podman                                   test
-rootlesskit            rootlesskit                              test
-uidmap                 newuidmap                                test
+passt                  pasta                                    peers bench
+slirp4netns            slirp4netns                              peers bench
+podman                 podman                                   peers
+rootlesskit            rootlesskit                              peers
+uidmap                 newuidmap                                peers
 libcmocka-dev          /usr/include/cmocka.h                    test lint fuzz coverage
 libpcap-dev            /usr/include/pcap/pcap.h                 build
 libxen-dev             /usr/include/xen/io/netif.h              test lint vm
-dpdk-dev               dpdk-testpmd                             test bench
-librte-net-vhost23     /usr/lib/*/librte_net_vhost.so.23        test bench
-librte-net-virtio23    /usr/lib/*/librte_net_virtio.so.23       test bench
-librte-mempool-ring23  /usr/lib/*/librte_mempool_ring.so.23     test bench
+dpdk-dev               dpdk-testpmd                             peers bench
+librte-net-vhost23     /usr/lib/*/librte_net_vhost.so.23        peers bench
+librte-net-virtio23    /usr/lib/*/librte_net_virtio.so.23       peers bench
+librte-mempool-ring23  /usr/lib/*/librte_mempool_ring.so.23     peers bench
 liblwip-dev            /usr/include/lwip/lwipopts.h             bench lint install
-python3-matplotlib     /usr/lib/python3/dist-packages/matplotlib test bench lint
+python3-matplotlib     /usr/lib/python3/dist-packages/matplotlib peers bench lint
 python3-pytest         /usr/bin/pytest                          test structure install
 python3-pytest-xdist   /usr/lib/python3/dist-packages/xdist     test
-udhcpc                 udhcpc                                   test
-ndisc6                 rdisc6                                   test
-curl                   curl                                     test install
-redis-server           redis-server                             test bench
-redis-tools            redis-benchmark                          test bench
-nginx                  nginx                                    test
-socat                  socat                                    test
-microsocks             microsocks                               test
-libuv1-dev             /usr/include/uv.h                        test lint
-man-db                 man                                      test
+udhcpc                 udhcpc                                   peers
+ndisc6                 rdisc6                                   peers
+curl                   curl                                     peers install
+redis-server           redis-server                             peers bench
+redis-tools            redis-benchmark                          peers bench
+nginx                  nginx                                    peers
+socat                  socat                                    peers
+microsocks             microsocks                               peers
+libuv1-dev             /usr/include/uv.h                        peers lint
+man-db                 man                                      peers
 scdoc                  scdoc                                    build
-bind9-dnsutils         dig                                      test
-dnsmasq-base           dnsmasq                                  test
-tshark                 tshark                                   test
+bind9-dnsutils         dig                                      peers
+dnsmasq-base           dnsmasq                                  peers
+tshark                 tshark                                   peers
 qemu-system-x86        qemu-system-x86_64                       vm
 cpio                   cpio                                     vm
 qemu-user              qemu-aarch64                             portable

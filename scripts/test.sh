@@ -1,7 +1,6 @@
 #!/bin/bash
-# test.sh BUILD_FOLDER...: runs the unit and system tests of each build, then counts them.
-# test.sh --unit BUILD_FOLDER [CTEST_OPTION]...: runs only the unit tests.
-# test.sh --only TEST_FOLDER BUILD_FOLDER: runs one folder of tests that have their own make target.
+# test.sh BUILD_FOLDER SUITE...: runs those suites on the build, then counts their tests.
+# A suite is unit, system, peers, bench, structure, install or vm. CTEST_FLAGS go to ctest.
 # A skipped test says why, and under CI=true it fails the run.
 set -euo pipefail
 
@@ -23,13 +22,15 @@ count() {
     grep -oE "$1" "$2" | wc -l || true
 }
 
-# run_unit_tests BUILD_FOLDER [CTEST_OPTION]...
+# run_unit_tests BUILD_FOLDER
 run_unit_tests() {
     local log=$1/Testing/Temporary/LastTest.log failures=$1/Testing/Temporary/LastTestsFailed.log
-    local result=0
+    local result=0 flags
+    read -ra flags <<<"${CTEST_FLAGS:-}"
     mkdir -p "$(dirname "$failures")"
     : >"$failures"
-    (cd "$1" && ctest --parallel "$(nproc)" --timeout 600 --output-on-failure "${@:2}") || result=$?
+    (cd "$1" && ctest --parallel "$(nproc)" --timeout 600 --output-on-failure "${flags[@]}") ||
+        result=$?
     # cmocka prints a skip's reason just before it, and repeats the names in its closing lines.
     local skips
     skips=$(awk '/^\[ RUN +\]/ { open = 1 } /^\[ +(OK|FAILED) +\]/ { open = 0 }
@@ -39,7 +40,7 @@ run_unit_tests() {
         "$(grep -c . <<<"$skips" || true)"
 }
 
-# run_pytest BUILD_FOLDER KIND ARGUMENT...
+# run_pytest BUILD_FOLDER SUITE ARGUMENT...
 run_pytest() {
     local report=$1/$2-tests.xml result=0
     : >"$report"
@@ -52,18 +53,18 @@ run_pytest() {
     record "$1, $2" "$result" $((all - failed - skipped)) "$failed" "$skipped"
 }
 
-if [[ $1 == --only ]]; then
-    run_pytest "$3" "$(basename "$2")" "$2"
-elif [[ $1 == --unit ]]; then
-    run_unit_tests "${@:2}"
-else
-    for folder in "$@"; do
-        run_unit_tests "$folder"
-        # They mostly wait, so more run at once than there are cores.
-        run_pytest "$folder" system tests/system --ignore tests/system/vm \
-            --ignore tests/system/install --numprocesses "$(($(nproc) + 1))"
-    done
-fi
+# System tests often wait, so more of them run at once than there are cores.
+system=(tests/system --ignore tests/system/vm --ignore tests/system/install
+    --numprocesses "$(($(nproc) * 2))")
+for suite in "${@:2}"; do
+    case $suite in
+    unit) run_unit_tests "$1" ;;
+    system) run_pytest "$1" system "${system[@]}" -m 'not peers' ;;
+    peers) run_pytest "$1" peers "${system[@]}" -m peers ;;
+    bench | structure) run_pytest "$1" "$suite" "tests/$suite" ;;
+    *) run_pytest "$1" "$suite" "tests/system/$suite" ;;
+    esac
+done
 echo
 printf '%s\n' "${summary[@]}"
 exit "$status"

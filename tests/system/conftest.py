@@ -26,6 +26,12 @@ SHARED_MEMORY_ONLY = {
 }
 
 
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "peers: needs a program that only `make test-peers` installs"
+    )
+
+
 @pytest.fixture(scope="session")
 def why_no_namespaces():
     return why_unavailable()
@@ -46,8 +52,7 @@ def binary(why_no_namespaces, built_command):
 
 @pytest.fixture(scope="session")
 def linux_available():
-    tools = ["iperf3", "nft", "ping", "tshark", "dumpcap"]
-    require(why_unavailable(tap=True, tools=tools))
+    require(why_unavailable(tap=True, tools=["ping"]))
 
 
 @pytest.fixture

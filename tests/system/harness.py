@@ -136,7 +136,7 @@ class World:
     def example(self, name, *arguments):
         program = self.binary.parent / "examples" / name
         if not program.exists():
-            require(f"{program} is missing: run make test, with libuv installed")
+            require(f"{program} is missing: run make test-peers")
         self.runs.append(Sheaf(self.namespace.spawn([program, *arguments])))
         return self.runs[-1]
 

@@ -49,12 +49,12 @@ def close_most(connections):
             connection.close()
 
 
-def trickle(connection):
-    while True:
+def trickle(connection, stop):
+    """Ends between two exchanges, so that neither end exits with bytes on their way."""
+    while not stop.wait(0.02):
         connection.sendall(b"ping")
-        if connection.recv(4) != b"pong":
-            return
-        time.sleep(0.02)
+        assert connection.recv(4) == b"pong"
+    connection.close()
 
 
 def send():
@@ -87,8 +87,10 @@ def send():
     step(f"healthy in {time.monotonic() - began:.3f} s")
     serve_until_done(connections, select.EPOLLOUT, advance)
     close_most(connections)
-    threading.Thread(target=trickle, args=[healthy], daemon=True).start()
+    stop = threading.Event()
+    threading.Thread(target=trickle, args=[healthy, stop]).start()
     step("finished")
+    stop.set()
 
 
 def serve_healthy(listener):
@@ -97,11 +99,8 @@ def serve_healthy(listener):
     while left:
         left -= len(connection.recv(1 << 16))
     connection.sendall(b"done")
-    try:
-        while connection.recv(4):
-            connection.sendall(b"pong")
-    except ConnectionError:
-        pass
+    while connection.recv(4):
+        connection.sendall(b"pong")
 
 
 def receive():
@@ -115,7 +114,7 @@ def receive():
 
     listener = socket.create_server((ADDRESS, STALLED_PORT), backlog=4096)
     healthy = socket.create_server((ADDRESS, HEALTHY_PORT))
-    threading.Thread(target=serve_healthy, args=[healthy], daemon=True).start()
+    threading.Thread(target=serve_healthy, args=[healthy]).start()
     print("ready", flush=True)
     connections = [listener.accept()[0] for _ in range(COUNT)]
     step("stalled")

@@ -52,6 +52,7 @@ def test_late_readers_leave_no_memory_behind(world, switched):
     wait_until(lambda: max(map(kept, before)) < 6, "memory to go back", 20)
     for run in (sender, receiver):
         run.end_input()
+    for run in (sender, receiver):
         run.finish(0, PEER_LEFT)
     for run in others:
         run.stop(0, "(sheaf: .*\n)*")

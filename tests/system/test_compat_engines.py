@@ -27,6 +27,8 @@ from nameserver import NameServer, lookup, zone
 from payload import receive_all
 from relaying import fill
 
+pytestmark = pytest.mark.peers
+
 # Podman keeps its locks in /dev/shm.
 ACCOUNT = f"""
 echo "tester:x:{USER_ID}:{USER_ID}::$PWD:/bin/sh" >>/etc/passwd

@@ -58,6 +58,7 @@ def serve(site, container, flags):
     return start(site, "pasta", f"-f {flags} {container.pid}").wait_until_asleep()
 
 
+@pytest.mark.peers
 def test_podmans_command_line_for_a_container(site, container):
     ports = "-t 8080-8081:80-81 -u 8053-8053:53-53 -t 127.0.0.1/9000-9000:90-90"
     arguments = f"--config-net -l log {ports} {PODMAN} --netns {container.path}"
@@ -89,6 +90,7 @@ def test_podmans_command_line_for_a_container(site, container):
     check_clean_end(site)
 
 
+@pytest.mark.peers
 def test_the_namespace_looks_as_the_real_tool_leaves_it(site):
     require(why_unavailable(tools=["pasta"]))
     theirs, ours = Container(site, "theirs"), Container(site, "ours")
@@ -124,6 +126,7 @@ def test_the_gateway_and_its_neighbours_are_real_unless_mapped(site, container):
     helper.stop()
 
 
+@pytest.mark.peers
 def test_names_resolve_when_the_router_is_the_resolver(site, container):
     site.host.path("/etc/resolv.conf").write_text(f"nameserver {ROUTER}\n")
     for flags in ("", "--no-map-gw"):
@@ -159,6 +162,7 @@ def test_a_later_none_takes_an_alias_back(site, container):
     helper.stop()
 
 
+@pytest.mark.peers
 def test_an_addressing_like_that_of_slirp4netns(site, container):
     flags = """--config-net --ipv4-only -a 10.0.2.0 -n 255.255.255.0 -g 10.0.2.2 -m 1500
         --dns-forward 10.0.2.3 --no-ndp --no-dhcpv6 --no-dhcp -I tap7 -t 8080:80
@@ -177,6 +181,7 @@ def test_an_addressing_like_that_of_slirp4netns(site, container):
     assert (site.home / "frames").stat().st_size > 1 << 20
 
 
+@pytest.mark.peers
 def test_ipv6_alone_with_a_link_local_gateway(site, container):
     site.outside.ip("address add fe80::1/64 dev host nodad")
     site.host.ip("route add default via fe80::1 dev eth0 metric 5")
@@ -236,6 +241,7 @@ def test_outbound_addresses_and_interfaces(site, container):
 
 
 @pytest.mark.parametrize("silenced", [False, True])
+@pytest.mark.peers
 def test_a_guest_that_configures_itself(site, container, silenced):
     helper = serve(site, container, "--no-dhcp --no-ra" if silenced else "")
     inside = container.inside

@@ -68,6 +68,7 @@ def test_the_build_has_links_that_answer_their_callers_probes(binary, world):
 
 
 @pytest.mark.parametrize("by_path", [False, True])
+@pytest.mark.peers
 def test_podmans_command_line_for_a_container(site, container, by_path):
     target = f"--netns-type=path {container.path}" if by_path else container.pid
     prefix = [*container.engine, "unshare", "--mount", *EXIT_3_READY_4]
@@ -109,6 +110,7 @@ def test_buildahs_command_line(site, container):
     assert not (site.home / "api").exists()
 
 
+@pytest.mark.peers
 def test_by_default_the_loopback_is_open_and_there_is_no_ipv6(site, container):
     helper = serve(site, container, "-c")
     assert " mtu 1500 " in container.inside.ip("link show tap0")
@@ -133,6 +135,7 @@ def test_an_existing_device_is_left_to_its_owner(site, container):
     assert "tap0" in container.inside.ip("link")
 
 
+@pytest.mark.peers
 def test_another_network_and_link_address(site, container):
     flags = "-c -a api --cidr 10.89.7.128/25 --macaddress 02:AB:00:00:00:07"
     helper = serve(site, container, flags)
@@ -148,6 +151,7 @@ def test_another_network_and_link_address(site, container):
     helper.stop()
 
 
+@pytest.mark.peers
 def test_without_dns_nobody_has_the_resolvers_address(site, container):
     helper = serve(site, container, "-c -6 --disable-dns")
     for family, resolver in (("ipv4", RESOLVER), ("ipv6", RESOLVER6)):
@@ -160,6 +164,7 @@ def test_without_dns_nobody_has_the_resolvers_address(site, container):
 
 
 @pytest.mark.parametrize("by_name", [False, True])
+@pytest.mark.peers
 def test_outbound_addresses(site, container, by_name):
     source, source6 = "192.0.2.9", "2001:db8:1::9"
     site.host.add_tap("second", f"{source}/32", f"{source6}/128")
@@ -205,6 +210,7 @@ def converse(site, container):
     return [list(r["error"]) if "error" in r else r for r in replies]
 
 
+@pytest.mark.peers
 def test_the_api_answers_as_the_real_tool_does(site, container):
     require(why_unavailable(tools=["slirp4netns"]))
     flags = ["-c", "-a", "api", "-r", 3, container.pid, "tap0"]

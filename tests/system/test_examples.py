@@ -27,10 +27,12 @@ def figures(run):
 
 
 @pytest.mark.parametrize("name", ["echo", "libuv", "transfer", "tun2socks"])
+@pytest.mark.peers
 def test_an_example_explains_its_usage(world, name):
     world.example(name, "x", "nonsense").finish(2, f"usage: {name} .*\n")
 
 
+@pytest.mark.peers
 def test_a_wrong_link_is_explained(world):
     for name in ("echo", "libuv"):
         world.example(name, "tap:none", PORT).finish(1, f"{name}: .*none.*\n")
@@ -118,6 +120,7 @@ def test_a_refusal_and_a_cut_stream_are_failures(world, linux):
     receiver.finish(1, "transfer: cannot receive: Connection reset by peer\n")
 
 
+@pytest.mark.peers
 def test_libuv_drives_sheafs_descriptors_and_timers(world, linux):
     """Every frame leaves its delay line on one of Sheaf's timers."""
     server = world.example("libuv", f"{TAP},delay=20ms", PORT).wait_for("listening")
@@ -134,6 +137,7 @@ def test_libuv_drives_sheafs_descriptors_and_timers(world, linux):
     server.stop()
 
 
+@pytest.mark.peers
 def test_libuv_is_woken_by_a_ring(world):
     server = world.example("libuv", world.back(), PORT).wait_for("listening")
     assert world.sheaf(f"nc {BACK} {PORT}", world.front()).finish() == "3\n2\n1\n0\n"

@@ -28,6 +28,7 @@ assert made.recv(1) == b""
 
 
 @pytest.mark.parametrize("address", [HOST, HOST6])
+@pytest.mark.peers
 def test_options_reach_the_wire(world, linux, address):
     ip, hops = ("ip", "ttl") if address == HOST else ("ip6", "hoplimit")
     linux.filter(

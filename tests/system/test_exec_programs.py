@@ -12,6 +12,8 @@ from preloading import PYTHON, run_exec
 
 from lab import why_unavailable
 
+pytestmark = pytest.mark.peers
+
 SIZE = 16 * MIB + 1
 ANYTHING = r"(?s:.*)"
 

@@ -11,6 +11,8 @@ from harness import line
 from lab import wait_until, why_unavailable
 from lab.site import HOST6, REMOTE6, SERVER, SERVER6, USER_ID
 
+pytestmark = pytest.mark.peers
+
 MTU = 9000
 DISCOVER, OFFER, REQUEST, DECLINE, ACK, NAK, RELEASE, INFORM = range(1, 9)
 NOBODY, EVERYBODY = "0.0.0.0", "255.255.255.255"

@@ -63,6 +63,7 @@ def stream_client(guest):
     return client
 
 
+@pytest.mark.peers
 def test_dnsmasq_on_the_hosts_loopback_answers_every_way(site):
     options = "--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/test/"
     records = [f"--host-record=www.test,{SERVER},{SERVER6}", "--cname=w.test,www.test"]
@@ -81,6 +82,7 @@ def test_dnsmasq_on_the_hosts_loopback_answers_every_way(site):
 
 
 @pytest.mark.parametrize("code, status", [(SERVFAIL, "SERVFAIL"), (REFUSED, "REFUSED")])
+@pytest.mark.peers
 def test_a_failure_arrives_as_it_is_unless_a_second_resolver_answers(
     site, code, status
 ):
@@ -92,6 +94,7 @@ def test_a_failure_arrives_as_it_is_unless_a_second_resolver_answers(
         guest.finish()
 
 
+@pytest.mark.peers
 def test_a_long_answer_is_truncated_to_the_clients_size_and_whole_over_tcp(site):
     def respond(question):
         count = int(question.name.split(".")[0])
@@ -112,6 +115,7 @@ def test_a_long_answer_is_truncated_to_the_clients_size_and_whole_over_tcp(site)
         guest.finish()
 
 
+@pytest.mark.peers
 def test_resolv_conf_is_followed_through_every_kind_of_change(site):
     with ExitStack() as stack:
         for last in range(1, 7):
@@ -138,6 +142,7 @@ def test_resolv_conf_is_followed_through_every_kind_of_change(site):
         guest.finish()
 
 
+@pytest.mark.peers
 def test_resolv_conf_may_appear_after_the_start(site):
     configure(site, "rm /etc/resolv.conf")
     with NameServer(site.host, WWW, "127.0.0.53"):
@@ -161,6 +166,7 @@ def test_a_waiting_query_moves_to_the_new_resolver(site):
         guest.finish()
 
 
+@pytest.mark.peers
 def test_the_second_resolver_answers_for_a_silent_first(site):
     use_resolvers(site, SECOND_SERVER, SERVER)
     with NameServer(site.outside, silent, SECOND_SERVER) as first:
@@ -178,6 +184,7 @@ def test_an_impatient_guest_still_hears_the_second_resolver(site):
             assert SERVER in site.run("", "getent ahostsv4 www.test").finish()
 
 
+@pytest.mark.peers
 def test_it_gives_up_when_the_hosts_programs_would(site):
     use_resolvers(site, SERVER, options="timeout:1 attempts:1")
     with NameServer(site.outside, silent, SERVER) as server:
@@ -188,6 +195,7 @@ def test_it_gives_up_when_the_hosts_programs_would(site):
         guest.finish()
 
 
+@pytest.mark.peers
 def test_use_vc_keeps_queries_off_udp(site):
     use_resolvers(site, SERVER, options="edns0 use-vc")
     with NameServer(site.outside, WWW, SERVER) as server:
@@ -198,6 +206,7 @@ def test_use_vc_keeps_queries_off_udp(site):
         guest.finish()
 
 
+@pytest.mark.peers
 def test_rotate_spreads_the_queries(site):
     use_resolvers(site, SERVER, SECOND_SERVER, options="rotate")
     with NameServer(site.outside, always(SERVER), SERVER):
@@ -207,6 +216,7 @@ def test_rotate_spreads_the_queries(site):
             guest.finish()
 
 
+@pytest.mark.peers
 def test_a_link_local_resolver_is_reached_in_its_zone(site):
     site.outside.ip("address add fe80::53/64 dev host nodad")
     text = (
@@ -219,6 +229,7 @@ def test_a_link_local_resolver_is_reached_in_its_zone(site):
         guest.finish()
 
 
+@pytest.mark.peers
 def test_it_resolves_as_soon_as_the_host_has_a_route(site):
     use_resolvers(site, SERVER)
     site.host.ip("route del default")
@@ -263,6 +274,7 @@ def test_thousands_of_queries_from_new_ports_leave_other_flows_alone(site):
     guest.finish()
 
 
+@pytest.mark.peers
 def test_pipelined_queries_are_all_answered_to_a_late_reader(site):
     def respond(question):
         return question.reply([record(question.name, TXT, b"\xf9" * 250 * 20)])
@@ -284,6 +296,7 @@ def test_pipelined_queries_are_all_answered_to_a_late_reader(site):
         guest.finish()
 
 
+@pytest.mark.peers
 def test_bad_messages_and_idle_connections_harm_nobody_else(site):
     with NameServer(site.host, WWW), ExitStack() as stack:
         guest = site.guest()

@@ -75,6 +75,7 @@ def pings(guest, *arguments):
     return guest.run(["ping", "-c1", *arguments], check=False).status == 0
 
 
+@pytest.mark.peers
 def test_each_link_has_its_lease_and_its_name_in_the_log(site, crowd):
     guests = crowd.start("--log log", (1500,) * 11, ("",) * 11)
     listener = crowd.serve(site.outside)
@@ -122,6 +123,7 @@ def test_a_guest_that_goes_takes_its_flows_along_and_no_others(site, crowd):
     crowd.stderr = line("link tap:tap0 is down")
 
 
+@pytest.mark.peers
 def test_a_name_opens_its_address_only_for_the_guest_that_asked(site, crowd):
     with NameServer(site.host, zone({"www.test": [SERVER]})):
         asking, other = crowd.start("--allow www.test")

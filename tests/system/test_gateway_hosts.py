@@ -58,6 +58,7 @@ def serve(site, tool, flags):
 # ---- Overlap ----
 
 
+@pytest.mark.peers
 def test_the_guest_moves_aside_for_the_hosts_lan(site):
     join_usual_network(site)
     guest = site.guest(f"-p 8080:{GUEST}:80 --log log --api-socket api")
@@ -124,6 +125,7 @@ def test_rules_and_host_ports_follow_the_move(site):
 @pytest.mark.parametrize(
     "network, first", [("172.20.0.0/16", "172.20.0.100"), ("10.9.0.8/29", "10.9.0.12")]
 )
+@pytest.mark.peers
 def test_cidr_sets_the_network(site, network, first):
     guest = site.guest(f"-p 8080:{first}:80 --cidr {network} --cidr ' FD00:9::/64 '")
     length, start_of = network.split("/")[1], ipaddress.ip_network(network)
@@ -138,6 +140,7 @@ def test_cidr_sets_the_network(site, network, first):
     guest.finish()
 
 
+@pytest.mark.peers
 def test_leases_and_advertisements_name_the_network(site):
     join_usual_network(site)
     gateway = site.gateway(f"{site.taps(2)} --cidr 10.9.0.0/28")

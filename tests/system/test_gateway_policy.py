@@ -98,6 +98,7 @@ def pick(entries, *keys):
     return {tuple(entry[key] for key in keys) for entry in entries}
 
 
+@pytest.mark.peers
 def test_a_name_rule_admits_what_was_answered_on_its_ports(site, names, web):
     guest = site.guest("--allow '*.Example.test.:80'")
     with listen(site.outside, 81):
@@ -114,6 +115,7 @@ def test_a_name_rule_admits_what_was_answered_on_its_ports(site, names, web):
     guest.finish(stderr="".join(line(f"add --allow {rule}") for rule in rules))
 
 
+@pytest.mark.peers
 def test_the_advice_can_be_pasted_into_a_shell(site, names, web):
     script = f"""curl -sf other.test; curl -sfg [{SERVER6}]
         ping -nqc1 -W5 {SERVER} >/dev/null && echo pong; true"""
@@ -124,6 +126,7 @@ def test_the_advice_can_be_pasted_into_a_shell(site, names, web):
     assert run.finish() == "hello\nhello\npong\n"
 
 
+@pytest.mark.peers
 def test_other_names_never_go_upstream_and_stay_text(site, names):
     guest = site.guest("--allow example.test --log flows.jsonl")
     for arguments in ("", "TXT", "ANY", "HTTPS", "+tcp", "-c CH -t TXT"):
@@ -143,6 +146,7 @@ def test_other_names_never_go_upstream_and_stay_text(site, names):
     }
 
 
+@pytest.mark.peers
 def test_aliases_are_followed_and_nothing_beside_them(site, web):
     def respond(question):
         chain = [alias("example.test", "a.cdn"), alias("a.cdn", "b.cdn")]
@@ -158,6 +162,7 @@ def test_aliases_are_followed_and_nothing_beside_them(site, web):
         guest.finish(stderr=REFUSALS)
 
 
+@pytest.mark.peers
 def test_only_an_address_rule_opens_a_private_address(site, names):
     for private in PRIVATE:
         site.host.ip(f"address add {private} dev lo")
@@ -205,6 +210,7 @@ def test_a_udp_rule_opens_udp_alone(site):
     guest.finish(stderr=line(f"--allow {SECOND_SERVER}:7/udp") + line(f"{SERVER}:7"))
 
 
+@pytest.mark.peers
 def test_a_rules_file_is_read_or_blamed_before_the_command_starts(site, names, web):
     rules = site.home / "rules"
     rules.write_bytes(b"\xef\xbb\xbfEXAMPLE.test:80 # ours\r\n\r\n# other.test\r\n")
@@ -216,6 +222,7 @@ def test_a_rules_file_is_read_or_blamed_before_the_command_starts(site, names, w
     assert run.finish(2, line("rules:2: .*write other.test:443")) == ""
 
 
+@pytest.mark.peers
 def test_the_log_names_flows_without_rules_and_has_those_open_at_exit(site, names):
     start = datetime.now(timezone.utc) - timedelta(seconds=1)
     guest = site.guest("--log flows.jsonl")
@@ -246,6 +253,7 @@ def test_the_log_names_flows_without_rules_and_has_those_open_at_exit(site, name
     assert start < began < ended < datetime.now(timezone.utc)
 
 
+@pytest.mark.peers
 def test_a_flow_refused_for_want_of_descriptors_is_logged(site, names):
     guest = site.guest("--log flows.jsonl", prefix="prlimit --nofile=64")
     with listen(site.outside, 80, 64), ExitStack() as stack:
@@ -272,6 +280,7 @@ def test_the_log_and_the_capture_overwrite_no_other_options_file(site):
     site.run("--log /dev/null --pcap /dev/null", "true").finish()
 
 
+@pytest.mark.peers
 def test_the_log_can_share_a_file_with_the_commands_output(site):
     prefix = ["sh", "-c", 'exec "$@" >output', "sh"]
     script = f"curl -s {GATEWAY}; until [ -s output ]; do sleep .01; done; echo after"
@@ -281,6 +290,7 @@ def test_the_log_can_share_a_file_with_the_commands_output(site):
     assert json.loads(flow)["address"] == GATEWAY and after == "after"
 
 
+@pytest.mark.peers
 def test_a_full_disk_is_told_once_and_flows_go_on(site, web):
     run = site.run(
         "--log /dev/full", ["curl", "-s", SERVER, SERVER, SERVER6.join("[]")]
@@ -289,6 +299,7 @@ def test_a_full_disk_is_told_once_and_flows_go_on(site, web):
 
 
 @pytest.mark.parametrize("reader", ["stalled", "late", "gone"])
+@pytest.mark.peers
 def test_a_stderr_that_nobody_reads_does_not_stop_the_gateway(site, reader):
     read_end, write_end = os.pipe()
     fcntl.fcntl(write_end, fcntl.F_SETPIPE_SZ, 4096)
@@ -307,6 +318,7 @@ def test_a_stderr_that_nobody_reads_does_not_stop_the_gateway(site, reader):
         run.stop(-signal.SIGTERM)
 
 
+@pytest.mark.peers
 def test_a_full_stderr_and_a_failing_capture_do_not_stop_the_gateway(site, web):
     read_end, write_end = os.pipe()
     os.write(write_end, bytes(fcntl.fcntl(write_end, fcntl.F_GETPIPE_SZ)))

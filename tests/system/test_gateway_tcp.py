@@ -74,6 +74,7 @@ def test_a_refusal_is_a_refusal(ends, family):
         ends.open(ends.guest.inside, family).connect((SERVERS[family], PORT))
 
 
+@pytest.mark.peers
 def test_curl_tries_the_second_address_when_the_first_refuses(ends):
     listener = ends.open(ends.site.outside)
     listener.bind((SECOND_SERVER, PORT))

@@ -527,6 +527,7 @@ def test_a_drop_in_delivers_what_a_containers_program_wrote(site, keep, ending):
 # ---- Last words ----
 
 
+@pytest.mark.peers
 def test_lines_that_wait_for_a_full_pipe_outlive_the_run(site):
     read_end, write_end = os.pipe()
     fcntl.fcntl(write_end, fcntl.F_SETPIPE_SZ, 4096)

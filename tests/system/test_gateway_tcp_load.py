@@ -65,6 +65,7 @@ def test_large_frames_cross_a_runs_device_at_mtu_1500(site, outward, family):
 
 @pytest.mark.parametrize("streams", [1, 128])
 @pytest.mark.parametrize("tso", ["on", "off"])
+@pytest.mark.peers
 def test_uploads_never_overrun_a_queue_of_the_default_length(site, tso, streams):
     add_tap(site, "tap0")
     gateway, inside = site.gateway("--link tap:tap0"), site.lab.namespace()
@@ -78,6 +79,7 @@ def test_uploads_never_overrun_a_queue_of_the_default_length(site, tso, streams)
     gateway.stop()
 
 
+@pytest.mark.peers
 def test_many_downloads_take_turns_at_the_buffers(site):
     guest = site.guest()
     assert_all_moved(start_iperf(site, guest.inside, "-t 1 -P 128 -R"))
@@ -86,6 +88,7 @@ def test_many_downloads_take_turns_at_the_buffers(site):
 
 @pytest.mark.parametrize("mtu", [1500, 65520])
 @pytest.mark.parametrize("direction", ["", "-R"], ids=["out", "in"])
+@pytest.mark.peers
 def test_payload_is_not_copied(site, direction, mtu):
     guest = site.guest(f"--mtu {mtu}")
     stat = site.sheaf(f"stat {inner_pid(guest.gateway_pid)} -J -i 0.05").wait_for("\n")

@@ -6,6 +6,8 @@ import pytest
 from harness import MIB, TIMEOUT, line
 from kernel import HOST, HOST6, SHEAF, SHEAF6, TAP
 
+pytestmark = pytest.mark.peers
+
 MODES = [
     ("-t 1", 4),
     ("-t 1 -R", 6),

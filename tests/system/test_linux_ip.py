@@ -25,6 +25,7 @@ def test_ping(world, linux, address):
 
 @pytest.mark.parametrize("address", [HOST, HOST6])
 @pytest.mark.parametrize("size", [1472, 1473, 3000, 65507])
+@pytest.mark.peers
 def test_datagrams_arrive_whole_in_frames_that_fit(world, linux, address, size):
     linux.filter("prerouting", "meta length > 1500 counter", "iif tap0 counter")
     peer = linux.open(family_of(address), socket.SOCK_DGRAM)

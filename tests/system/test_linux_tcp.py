@@ -40,6 +40,7 @@ def exchange(sheaf, connection, size):
 
 
 @pytest.mark.parametrize("address, options", [(SHEAF, ""), (SHEAF6, ",tso=off")])
+@pytest.mark.peers
 def test_256_mib_each_way_with_2_percent_loss(world, linux, payloads, address, options):
     far = linux.add_far_host()
     lose = "meta l4proto tcp numgen random mod 50 0 counter drop"
@@ -55,6 +56,7 @@ def test_256_mib_each_way_with_2_percent_loss(world, linux, payloads, address, o
 
 
 @pytest.mark.parametrize("address, sheaf_address", [(HOST, SHEAF), (HOST6, SHEAF6)])
+@pytest.mark.peers
 def test_tshark_finds_nothing_wrong(world, linux, address, sheaf_address):
     capture = world.lab.folder / "capture"
     with capture.open("wb") as file:
@@ -96,6 +98,7 @@ def test_tun(world, linux, address):
 
 @pytest.mark.parametrize("address", [FAR, FAR6])
 @pytest.mark.parametrize("verdict", ["accept", "drop"])
+@pytest.mark.peers
 def test_path_mtu_with_and_without_a_black_hole(world, linux, address, verdict):
     far = linux.add_far_host(narrowest=1280)
     linux.filter(
@@ -123,16 +126,19 @@ def exchange_with_ecn(world, linux, address, *rules):
 
 
 @pytest.mark.parametrize("address, ip", [(SHEAF, "ip"), (SHEAF6, "ip6")])
+@pytest.mark.peers
 def test_ecn_is_negotiated(world, linux, address, ip):
     assert exchange_with_ecn(world, linux, address, f"{ip} ecn ect0 counter")[0] > 20
 
 
+@pytest.mark.peers
 def test_congestion_marks_are_obeyed(world, linux):
     mark = "ip ecn ect0 numgen inc mod 10 0 ip ecn set ce"
     reduced = "tcp flags & (syn | cwr) == cwr counter"
     assert exchange_with_ecn(world, linux, SHEAF, mark, reduced)[0] > 0
 
 
+@pytest.mark.peers
 def test_urgent_data_stays_inline(world, linux):
     linux.filter("output", "tcp flags & urg == urg counter")
     sheaf = world.nc_listener(TAP)

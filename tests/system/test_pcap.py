@@ -56,6 +56,7 @@ def path(world):
 
 
 @pytest.mark.parametrize("options", ["", "tso=off,csum=off", "rx-copy"])
+@pytest.mark.peers
 def test_both_ends_of_a_ring_hold_the_stream(world, path, options):
     data, other = random_bytes(MIB, 1), path.with_suffix(".other")
     path.write_bytes(bytes(4 * MIB))
@@ -73,6 +74,7 @@ def test_both_ends_of_a_ring_hold_the_stream(world, path, options):
     assert other.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.peers
 def test_checksums_are_right_where_the_link_does_not_offload_them(world, path):
     send(world, bytes(100_000), "csum=off", f"csum=off,pcap={path}")
     options = ["-o", "tcp.check_checksum:TRUE", "-Y", "tcp", "-T", "fields"]
@@ -80,6 +82,7 @@ def test_checksums_are_right_where_the_link_does_not_offload_them(world, path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.peers
 def test_the_file_is_whole_while_it_grows_and_after_a_signal(world, linux, path, how):
     sheaf = world.nc_listener(f"{TAP},pcap={path}")
     ping(world, 2)
@@ -89,6 +92,7 @@ def test_the_file_is_whole_while_it_grows_and_after_a_signal(world, linux, path,
     assert len(fields(path, REQUESTS, "icmp.seq")) == 3
 
 
+@pytest.mark.peers
 def test_times_are_those_of_the_wire_and_lost_frames_are_absent(world, linux, path):
     start = time.time()
     sheaf = world.nc_listener(f"{TAP},pcap={path},delay=100ms")
@@ -103,6 +107,7 @@ def test_times_are_those_of_the_wire_and_lost_frames_are_absent(world, linux, pa
     assert len({mac for mac, in fields(path, "eth", "eth.src")}) == 1
 
 
+@pytest.mark.peers
 def test_bare_ip_links_share_a_file_under_any_name(world, path):
     links = []
     (world.lab.folder / "alias").symlink_to(path)
@@ -117,11 +122,13 @@ def test_bare_ip_links_share_a_file_under_any_name(world, path):
     assert seen == [["raw:ip:icmp:data", f"10.1.{number}.2"] for number in range(3)]
 
 
+@pytest.mark.peers
 def test_the_loopback_link_shows_each_frame_once(world, path):
     world.sheaf("perf -c 127.0.0.1 -n 100K", f"loop,pcap={path}").finish(0, COROUTINE)
     assert len(fields(path, "tcp.flags.syn == 1", "tcp.port")) == 4
 
 
+@pytest.mark.peers
 def test_a_fifo_waits_for_its_reader_and_outlives_it(world, linux, path):
     os.mkfifo(path)
     sheaf = world.sheaf(f"nc -l {PORT}", f"{TAP},pcap={path}").wait_for("waiting")
@@ -142,6 +149,7 @@ def test_a_signal_ends_the_wait_for_a_reader(world, path):
     sheaf.stop(1, line("waiting for a reader") + INTERRUPTED)
 
 
+@pytest.mark.peers
 def test_a_stalled_reader_misses_whole_frames_and_stops_nothing(world, path):
     os.mkfifo(path)
     server = world.perf_server("-1", world.back())

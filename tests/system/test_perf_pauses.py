@@ -17,6 +17,7 @@ def start_client(world, linux, arguments):
 
 
 @pytest.mark.parametrize("arguments", [["-b", "10M"], ["-b", "10M", "-R"]])
+@pytest.mark.peers
 def test_a_stopped_server_is_waited_for(world, linux, arguments):
     server, client = start_client(world, linux, [*arguments, "-t", 20])
     server.popen.send_signal(signal.SIGSTOP)
@@ -25,6 +26,7 @@ def test_a_stopped_server_is_waited_for(world, linux, arguments):
     client.finish()
 
 
+@pytest.mark.peers
 def test_a_path_that_loses_everything_still_fails(world, linux):
     _, client = start_client(world, linux, ["-b", "10M", "-t", 1000])
     linux.filter("input", "ip protocol tcp drop")

@@ -28,6 +28,7 @@ def greet(linux):
     return control
 
 
+@pytest.mark.peers
 def test_server_survives_bad_clients(world, linux):
     cases = [
         (b"", "did not answer for 1 s"),
@@ -72,6 +73,7 @@ def test_a_sending_server_ends_its_streams_with_the_test(world, linux):
 
 
 @pytest.mark.parametrize("direction", [[], ["-R"]])
+@pytest.mark.peers
 def test_server_survives_a_vanishing_client(world, linux, direction):
     server = world.perf_server("--rcv-timeout 1500 -i 0.1", TAP)
     client = linux.host.spawn(["iperf3", "-c", SHEAF, "-t", "100", *direction])

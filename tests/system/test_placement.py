@@ -26,6 +26,7 @@ def download(world, host, address, link=TAP):
 
 @pytest.mark.parametrize("address", [HOST, HOST6])
 @pytest.mark.parametrize("options", ["", ",tso=off", ",csum=off"])
+@pytest.mark.peers
 def test_a_posted_read_costs_no_copy(world, linux, address, options):
     linux.host.ip("link set tap0 txqueuelen 16384")
     figures = download(world, linux.host, address, TAP + options)
@@ -33,6 +34,7 @@ def test_a_posted_read_costs_no_copy(world, linux, address, options):
     assert figures["counters"]["bytes_landed"] > 0.98 * TOTAL
 
 
+@pytest.mark.peers
 def test_aiming_resumes_after_each_loss(world, linux):
     far = linux.add_far_host()
     linux.filter("forward", "oif tap0 meta l4proto tcp numgen inc mod 300 150 drop")
@@ -54,6 +56,7 @@ def upload(world, linux, address, where):
 
 
 @pytest.mark.parametrize("address", [HOST, HOST6, FAR])
+@pytest.mark.peers
 def test_writes_are_joined_only_for_the_kernel_itself(world, linux, address):
     far = linux.add_far_host()
     linux.filter("prerouting", "iif tap0 meta length > 65575 counter")
@@ -61,6 +64,7 @@ def test_writes_are_joined_only_for_the_kernel_itself(world, linux, address):
     assert (linux.counts()[0] > 0) == (address == HOST and JOINS)
 
 
+@pytest.mark.peers
 def test_linux_cuts_joined_writes_that_it_has_to_forward(world, linux):
     """The far host answers with a TTL that makes it look like the kernel itself."""
     far = linux.add_far_host()

@@ -130,6 +130,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 
 @pytest.mark.parametrize("error", ["ENOSYS", "EOPNOTSUPP", "EPERM"])
+@pytest.mark.peers
 def test_it_needs_no_landlock(site, error):
     with NameServer(site.host, zone({"www.test": [SERVER]})):
         guest = site.guest(prefix=lacking("landlock_create_ruleset", error))

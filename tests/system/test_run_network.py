@@ -102,6 +102,7 @@ def test_the_hosts_name_daemons_are_out_of_reach(site, path):
         daemon.shutdown()
 
 
+@pytest.mark.peers
 def test_stat_and_pcap_see_the_gateway(site):
     guest = site.guest("--pcap frames")
     guest.inside.run(["ping", "-c1", SERVER])
@@ -123,6 +124,7 @@ test:
 """
 
 
+@pytest.mark.peers
 def test_the_example_of_the_manual(site):
     (site.home / "Makefile").write_text(MAKEFILE)
     (site.home / "page").write_text("from the server\n")

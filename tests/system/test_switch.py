@@ -78,6 +78,7 @@ def needs_linux(linux_available):
 
 
 @pytest.mark.parametrize("family", ["10.0.0.{}", "fd00::{}"])
+@pytest.mark.peers
 def test_bridge_cuts_large_frames_only_for_the_port_that_needs_it(world, family):
     switch, one, two, three = bridge(world, "", ",addr=10.0.0.9/24", NO_OFFLOADS)
     assert iperf(one, two, family.format(2)) > 3000
@@ -97,6 +98,7 @@ def test_bridge_cuts_large_frames_only_for_the_port_that_needs_it(world, family)
         ("tun", NO_OFFLOADS, "10.0.2.2"),
     ],
 )
+@pytest.mark.peers
 def test_router_carries_streams_both_ways(world, kind, options, address):
     switch, one, two = router(world, options, kind)
     assert (iperf(one, two, address) > 1514) == (options == "")
@@ -105,6 +107,7 @@ def test_router_carries_streams_both_ways(world, kind, options, address):
 
 
 @pytest.mark.parametrize("address", ["10.0.2.2", "fd00:2::2"])
+@pytest.mark.peers
 def test_linux_discovers_the_path_mtu(world, address):
     switch, one, two = router(world, ",mtu=1300")
     iperf(one, two, address)
@@ -112,6 +115,7 @@ def test_linux_discovers_the_path_mtu(world, address):
     switch.stop(stderr=NEWS)
 
 
+@pytest.mark.peers
 def test_linux_and_wireshark_understand_the_errors(world):
     capture = world.lab.folder / "icmp.pcap"
     world.namespace.add_tap("tap1")
@@ -204,6 +208,7 @@ def test_bridge_tells_its_mtu_as_frontends_come_and_go(world):
     switch.stop(stderr=NEWS)
 
 
+@pytest.mark.peers
 def test_frontends_share_a_routers_network_and_a_stopped_one_harms_nobody(world):
     world.namespace.add_tap("tap1")
     switch = start(world, "--route", world.back(), f"tap:tap1,{network(1)}")

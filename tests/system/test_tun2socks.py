@@ -22,6 +22,8 @@ from payload import (
 )
 from relaying import reset
 
+pytestmark = pytest.mark.peers
+
 WEB, WEB6 = "198.51.100.1", "2001:db8:2::1"
 SOCKS = "203.0.113.2"
 GRANTED = b"\5\0\0\1" + bytes(6)

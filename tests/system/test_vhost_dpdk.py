@@ -8,6 +8,8 @@ from harness import require
 from lab import wait_until
 from lab.testpmd import Testpmd, virtio_ports
 
+pytestmark = pytest.mark.peers
+
 NEWS = r"(sheaf: (bridging:|the bridge carries|link \S+ is (up|down)).*\n)*"
 
 

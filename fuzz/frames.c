@@ -8,10 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "net/icmp_notice.h"
+#include "api/stack.h"
+#include "api/transparent.h"
 #include "sim/port.h"
-#include "stack/stand_in.h"
-#include "stack/unpublished.h"
 #include "wire/bytes.h"
 
 #define SOCKETS 8
@@ -42,10 +41,8 @@ struct session {
     struct flow flows[FLOWS];
     uint8_t quote[68]; /* the start of its latest packet, for ICMP errors */
     size_t pending;
-    struct net *net; /* if the target stands in for other hosts */
-    struct udp_catcher catcher;
-    struct echo_steward echo_steward;
-    struct link_steward link_steward;
+    struct datagram_handler datagrams;
+    struct router_handler router;
 };
 
 static uint8_t scratch[UINT16_MAX + 1];
@@ -138,7 +135,7 @@ static void ip_packet(struct session *session)
         forgery.source = (struct sheaf_address){{0xfe, 0x80, [15] = 1}};
     if ((mode & 17) == 17)
         forgery.destination = (struct sheaf_address){{0xff, 0x02, [15] = 1}};
-    else if (session->net)
+    else if (session->datagrams.udp)
         forgery.destination.bytes[15] ^= (uint8_t)take(input, 1);
     uint8_t body[BODY_MAX] = {0};
     const size_t length = take_bytes(input, body, take(input, 1)) + (mode & 32 ? 1024 : 0);
@@ -295,65 +292,67 @@ static bool turn_round(const struct session *session, const struct ip_info *ip_i
     struct pool *pool = stack_pool(session->target->node->stack);
     *path = (struct net_path){.local = ip_info->destination, .remote = ip_info->source};
     *packet = (struct packet){.chain = packet->chain};
-    if (net_path_resolve(session->net, path) == 0 && chain_keep(pool, &packet->chain))
+    if (stack_resolve_path(session->target->node->stack, path) == 0 &&
+        chain_keep(pool, &packet->chain))
         return true;
     packet_free(pool, packet);
     return false;
 }
 
-static void take_stray(struct udp_catcher *catcher, const struct ip_info *ip_info,
+static void take_stray(struct datagram_handler *handler, const struct ip_info *ip_info,
                        uint16_t source_port, uint16_t destination_port, struct packet *packet)
 {
-    const struct session *session = CONTAINER_OF(catcher, struct session, catcher);
+    const struct session *session = CONTAINER_OF(handler, struct session, datagrams);
     struct net_path path;
     if (turn_round(session, ip_info, &path, packet))
-        udp_output(session->net, &path, destination_port, source_port, 0, packet);
-    icmp_notice_send(session->net, &(struct icmp_notice){.source = ip_info->source,
-                                                         .destination = ip_info->destination,
-                                                         .protocol = SHEAF_UDP,
-                                                         .error = -(source_port % 128)});
+        stack_send_udp(session->target->node->stack, &path, destination_port, source_port,
+                       (struct ip_params){0}, packet);
+    stack_send_icmp_error(session->target->node->stack,
+                          &(struct icmp_notice){.source = ip_info->source,
+                                                .destination = ip_info->destination,
+                                                .protocol = SHEAF_UDP,
+                                                .error = -(source_port % 128)});
 }
 
-static void take_stray_error(struct udp_catcher *catcher, const struct net_error *error)
+static void take_stray_error(struct datagram_handler *handler, const struct net_error *error)
 {
     if (error->error >= 0)
-        world_fail(&CONTAINER_OF(catcher, struct session, catcher)->world, "an error of 0");
+        world_fail(&CONTAINER_OF(handler, struct session, datagrams)->world, "an error of 0");
 }
 
-static void take_echo(struct echo_steward *steward, const struct ip_info *ip_info,
+static void take_echo(struct datagram_handler *handler, const struct ip_info *ip_info,
                       struct packet *packet)
 {
-    const struct session *session = CONTAINER_OF(steward, struct session, echo_steward);
+    const struct session *session = CONTAINER_OF(handler, struct session, datagrams);
     struct net_path path;
     if (turn_round(session, ip_info, &path, packet))
-        steward_send_echo_reply(session->net, &path, 1, 2, 0, packet);
+        stack_send_echo_reply(session->target->node->stack, &path, 1, 2, (struct ip_params){0},
+                              packet);
 }
 
-static struct interface *steward_interface(struct link_steward *steward)
+static struct sheaf_link *link_of(struct router_handler *handler)
 {
-    const struct session *session = CONTAINER_OF(steward, struct session, link_steward);
-    return stand_in_interface(session->target->link);
+    const struct session *session = CONTAINER_OF(handler, struct session, router);
+    return session->target->link;
 }
 
-static void solicited(struct link_steward *steward)
+static void solicited(struct router_handler *handler)
 {
-    steward_advertise(steward_interface(steward), &(struct advertisement){.prefix.bytes = {0xfd}});
+    stack_advertise_router(link_of(handler), &(struct advertisement){.prefix.bytes = {0xfd}});
 }
 
-static void heard(struct link_steward *steward, const struct ip_address *address)
+static void heard(struct router_handler *handler, const struct ip_address *address)
 {
     if (address->bytes[15] & 0x80)
-        steward_ask_for(steward_interface(steward), address);
+        stack_solicit_neighbour(link_of(handler), address);
 }
 
 static void stand_in(struct session *session)
 {
-    session->catcher = (struct udp_catcher){take_stray, take_stray_error};
-    session->echo_steward.request = take_echo;
-    session->link_steward = (struct link_steward){solicited, heard};
-    session->net =
-        stand_in_catch(session->target->node->stack, &session->catcher, &session->echo_steward);
-    steward_set_link(stand_in_interface(session->target->link), &session->link_steward);
+    session->datagrams = (struct datagram_handler){take_echo, take_stray, take_stray_error};
+    session->router = (struct router_handler){solicited, heard};
+    stack_set_datagram_handler(session->target->node->stack, &session->datagrams);
+    stack_set_router_handler(session->target->link, &session->router);
 }
 
 static struct sheaf_socket *bound_socket(struct node *node, enum sheaf_protocol protocol,

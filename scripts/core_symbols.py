@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from commands import output_of
-from layers import RANK
-
-CORE = [folder for folder, rank in RANK.items() if rank <= RANK["stack"]]
+from layers import CORE
 
 # All that the core may take from outside itself.
 ALLOWED = {

@@ -1,4 +1,12 @@
-"""layers.py [ROOT]: holds the includes of src/ to docs/architecture.md's layers."""
+"""layers.py [ROOT]: checks that the includes of src/ keep to the layers.
+
+There are three rules, and no exceptions:
+
+1. A folder uses only the folders that come before it in LAYERS.
+2. Code above the core uses the core only through OPEN_TO_ALL and the public headers.
+   Drivers also use `link`, because they implement its interface.
+3. Inside a folder, no headers or subfolders include each other in a circle.
+"""
 
 import graphlib
 import os
@@ -9,65 +17,39 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-# A folder uses only those on earlier lines.
+# Folders on one line do not use each other.
 LAYERS = [
     ["base"],
     ["buf"],
     ["wire"],
+    ["api"],
     ["link"],
     ["net"],
+    ["forward"],
     ["sockbuf"],
     ["tcp", "udp"],
     ["stack"],
     ["os"],
+    ["event"],
     ["drivers"],
-    ["host"],
-    ["stat"],
-    ["gateway", "posix"],
+    ["config"],
+    ["netlink", "process"],
+    ["capture", "stat"],
+    ["gateway", "preload"],
+    ["netns"],
+    ["sandbox"],
+    ["daemon"],
     ["cli"],
 ]
 RANK = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}
+CORE = [folder for folder, rank in RANK.items() if rank <= RANK["stack"]]
+
+# The core's interface, and the tools below it, which know nothing of a stack. Rule 1
+# keeps their headers from including a private one.
+OPEN_TO_ALL = [folder for folder, rank in RANK.items() if rank <= RANK["api"]]
 
 # The first folder that may use each public header.
 PUBLIC = {"sheaf/core.h": "base", "sheaf/host.h": "os"}
-
-# The folders above the library use its public headers, and these: tools that know no
-# stack, and what is not ready to be published.
-FOR_ALL = ("base/", "wire/", "os/", "stack/unpublished.h")
-
-# The exceptions: who else may include what, and what for.
-EXCEPTIONS = {
-    "stat/": ("link/link.h",),  # figures to show
-    "gateway/": (
-        "drivers/tap/tap.h",  # resting a TAP between batches
-        "host/address.h",  # the text of addresses
-        "host/loop.h",  # a hint to spin for an answer
-        "host/text.h",  # numbers and lines in options and files
-        "net/icmp_notice.h",  # ICMP errors for a guest
-        "net/route.h",  # the route to a mirrored network
-        "net/steward.h",  # speaking for the hosts of a mirrored network
-        "sockbuf/socket.h",  # making public endpoints of private addresses
-        "stack/proxy.h",  # passing on back-pressure, keep-alives and hop limits
-        "stack/stand_in.h",  # answering for other hosts
-    ),
-    "posix/": (
-        "host/loop.h",  # a loop that threads take turns at
-        "host/share.h",  # lending its links to the next program
-        "host/spec.h",  # link specs from the environment
-        "host/spin.h",  # spinning for its lock
-        "stack/bsd.h",  # what BSD sockets need beyond the public calls
-    ),
-    "cli/": (
-        "host/",  # link specs, listeners and captures, which it extends
-        "link/link.h",  # frames to capture
-    ),
-    "cli/compat/": ("drivers/tap/",),  # a TAP made in another namespace
-    "cli/gateway/": ("drivers/vhost/vhost.h",),  # a vhost link for each guest
-    "cli/run/": ("drivers/tap/device.h",),  # a TAP made in another namespace
-    "drivers/shared/": ("stack/notices.h",),  # telling the peer about its clients
-    "cli/switch/": ("stack/switch.h", "net/route.h"),  # the bridge and routes
-    "cli/xen/": ("drivers/netif/",),  # a transport that needs more than libc
-}
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
 
@@ -109,15 +91,11 @@ def why_forbidden(include: Include) -> str | None:
             return f"{folder} has no place in the layers"
     if user != used and RANK[used] >= RANK[user]:
         return f"{used} does not come before {user}"
-    if RANK[user] <= RANK["host"] or RANK[used] > RANK["host"]:
+    if user in CORE or used not in CORE or used in OPEN_TO_ALL:
         return None
-    allowed = [*PUBLIC, *FOR_ALL]
-    for who, headers in EXCEPTIONS.items():
-        if include.source.startswith(who):
-            allowed += headers
-    if include.header.startswith(tuple(allowed)):
+    if (user, used) == ("drivers", "link"):
         return None
-    return "that is private to the library, and scripts/layers.py names no exception"
+    return "that is private to the core; use the headers in src/api/"
 
 
 def parts_of(include: Include) -> tuple[str, str]:

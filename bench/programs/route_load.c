@@ -7,9 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/links.h"
+#include "api/stack.h"
 #include "link/burst.h"
+#include "link/link.h"
 #include "program.h"
-#include "stack/unpublished.h"
 #include "wire/ethernet.h"
 #include "wire/ip.h"
 

@@ -2,8 +2,8 @@
 #ifndef BASE_ADDRESS_H
 #define BASE_ADDRESS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <sheaf/core.h>
+
 #include <string.h>
 
 #define IPV4_ADDRESS_SIZE 4
@@ -21,6 +21,25 @@ struct ip_address {
 struct mac_address {
     uint8_t bytes[MAC_SIZE];
 };
+
+static inline struct ip_address address_to_ip(const struct sheaf_address *address)
+{
+    struct ip_address ip;
+    memcpy(ip.bytes, address->bytes, sizeof ip.bytes);
+    return ip;
+}
+
+static inline struct sheaf_address address_from_ip(struct ip_address ip)
+{
+    struct sheaf_address address;
+    memcpy(address.bytes, ip.bytes, sizeof address.bytes);
+    return address;
+}
+
+static inline struct sheaf_endpoint endpoint_from_ip(const struct ip_address *ip, uint16_t port)
+{
+    return (struct sheaf_endpoint){.address = address_from_ip(*ip), .port = port};
+}
 
 static inline bool ip_equal(const struct ip_address *a, const struct ip_address *b)
 {

@@ -6,8 +6,9 @@
 
 #include <sys/stat.h>
 
+#include "api/link_types.h"
+#include "buf/packet.h"
 #include "capture/format.h"
-#include "link/link.h"
 
 /* What may wait for the reader of a FIFO. Past that, frames are left out. */
 #define CAPTURE_QUEUE_BYTES (16 * MIB)

@@ -9,12 +9,12 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "api/links.h"
 #include "base/util.h"
 #include "capture/capture.h"
 #include "cli/timeout.h"
 #include "drivers/xen/xen.h"
 #include "process/sigbus.h"
-#include "stack/unpublished.h"
 
 /* With the command's own buffers, this keeps the process under 64 MiB. */
 #define STACK_MEMORY (28 * MIB)
@@ -220,7 +220,7 @@ bool session_wait(struct session *session, uint64_t deadline)
 bool session_peer_is_paused(const struct session *session)
 {
     for (size_t i = 0; i < session->link_count; i++) {
-        if (stack_link(session->links[i].link)->peer_paused)
+        if (stack_link_status(session->links[i].link).peer_paused)
             return true;
     }
     return false;

@@ -4,11 +4,11 @@
 #include <errno.h>
 #include <string.h>
 
+#include "api/links.h"
 #include "base/util.h"
 #include "cli/endpoint.h"
 #include "cli/timeout.h"
 #include "config/address.h"
-#include "stack/unpublished.h"
 #include "wire/prefix.h"
 
 #define BACKLOG 256
@@ -157,7 +157,7 @@ static bool has_loop_link(const struct session *session)
 {
     bool found = false;
     for (size_t i = 0; i < session->link_count; i++)
-        found |= stack_link(session->links[i].link)->is_loopback;
+        found |= stack_link_status(session->links[i].link).is_loopback;
     return found;
 }
 

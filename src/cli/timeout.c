@@ -1,8 +1,8 @@
 /* Counts a wait in short steps, each of which is judged by itself. */
 #include "cli/timeout.h"
 
+#include "api/sockets.h"
 #include "base/util.h"
-#include "stack/unpublished.h"
 
 #define STEP SECOND
 

@@ -1,4 +1,4 @@
-/* This header converts between the public and private forms of an address, and tells its family. */
+/* This header compares addresses in their public form, and tells their family. */
 #ifndef CONFIG_ADDRESS_H
 #define CONFIG_ADDRESS_H
 
@@ -11,20 +11,6 @@ enum family {
     FAMILY_IPV6,
     FAMILY_COUNT,
 };
-
-static inline struct ip_address address_to_ip(const struct sheaf_address *address)
-{
-    struct ip_address ip;
-    memcpy(ip.bytes, address->bytes, sizeof ip.bytes);
-    return ip;
-}
-
-static inline struct sheaf_address address_from_ip(struct ip_address ip)
-{
-    struct sheaf_address address;
-    memcpy(address.bytes, ip.bytes, sizeof address.bytes);
-    return address;
-}
 
 static inline bool address_equal(const struct sheaf_address *a, const struct sheaf_address *b)
 {

@@ -4,8 +4,8 @@
 
 #include <sheaf/host.h>
 
+#include "api/link_types.h"
 #include "config/spec.h"
-#include "link/link.h"
 
 /* Embed it. */
 struct capture_supplier {

@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "api/links.h"
+#include "api/stack.h"
 #include "drivers/linger/client.h"
 #include "drivers/linger_server/server.h"
 #include "event/loop.h"
@@ -141,7 +143,7 @@ struct link *linger_link_open(struct sheaf_stack *stack, struct spec *spec)
 
 bool linger_link_is_gone(const struct sheaf_link *link)
 {
-    return strcmp(stack_link(link)->down_reason, LINGER_SERVER_GONE) == 0;
+    return strcmp(stack_link_status(link).down_reason, LINGER_SERVER_GONE) == 0;
 }
 
 /* ---- Offering ---- */

@@ -135,10 +135,10 @@ static void report_departures(struct link_listener *listener)
 {
     for (struct list_node *node; (node = list_pop(&listener->gone));) {
         struct visitor *visitor = CONTAINER_OF(node, struct visitor, node);
-        struct link *driver = stack_link(visitor->link);
-        ring_link_set_patron(driver, NULL);
+        ring_link_set_patron(stack_link(visitor->link), NULL);
         listener->link_count--;
-        listener->calls->departed(visitor->link_context, visitor->link, driver->down_reason);
+        listener->calls->departed(visitor->link_context, visitor->link,
+                                  stack_link_status(visitor->link).down_reason);
         free(visitor);
     }
 }

@@ -98,25 +98,37 @@ int link_configure(struct sheaf_link *link, const struct spec *spec, struct fail
     return 0;
 }
 
+static int apply_spec(struct sheaf_stack *stack, struct sheaf_link *link, const struct spec *spec,
+                      struct failure *failure)
+{
+    char name[LINK_NAME_SIZE];
+    spec_label(spec, name);
+    stack_link_set_name(link, name);
+    struct link_capture *capture = NULL;
+    int result = capture_find(loop_of_stack(stack), spec, stack_link_status(link).bare_ip, &capture,
+                              failure);
+    if (result < 0)
+        return result;
+    stack_link_set_capture(link, capture);
+    result = spec_is_impaired(spec) ? stack_link_impair(link, &spec->impairment) : 0;
+    return result < 0 ? explain(failure, result, "impair the link", spec->name) : 0;
+}
+
 int link_attach(struct sheaf_stack *stack, struct link *driver, const struct spec *spec,
                 struct sheaf_link **link, struct failure *failure)
 {
-    spec_label(spec, driver->name);
-    int result =
-        capture_find(loop_of_stack(stack), spec, driver->bare_ip, &driver->capture, failure);
-    if (result < 0) {
-        link_destroy(driver);
-        return result;
-    }
-    result = spec_is_impaired(spec) ? link_impair(driver, &spec->impairment) : 0;
-    if (result < 0) {
-        link_destroy(driver);
-        return explain(failure, result, "impair the link", spec->name);
-    }
-    result = stack_attach(stack, driver, link);
+    struct sheaf_link *attached = NULL;
+    int result = stack_attach(stack, driver, &attached);
     if (result == -EEXIST)
         return error_set(failure, -EINVAL, "a stack takes one loop link; leave the second out");
-    return result < 0 ? explain(failure, result, "add the link", spec->name) : 0;
+    if (result < 0)
+        return explain(failure, result, "add the link", spec->name);
+    result = apply_spec(stack, attached, spec, failure);
+    if (result < 0)
+        sheaf_link_close(attached);
+    else
+        *link = attached;
+    return result;
 }
 
 int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sheaf_link **link,

@@ -4,8 +4,8 @@
 
 #include <sheaf/core.h>
 
+#include "api/link_types.h"
 #include "drivers/tap/tap.h"
-#include "link/impair.h"
 #include "os/error.h"
 
 #define SPEC_LENGTH_MAX 2047

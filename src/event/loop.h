@@ -11,13 +11,15 @@
 
 #include <sheaf/host.h>
 
+#include "api/links.h"
+#include "api/polling.h"
+#include "api/stack.h"
 #include "base/timer.h"
 #include "config/open.h"
 #include "drivers/netif/grant.h"
 #include "event/spin.h"
 #include "os/heap.h"
 #include "os/poller.h"
-#include "stack/unpublished.h"
 
 /* Something that sheaf_loop_free() frees if its owner has not. `free` removes it from the list. */
 struct loop_handle {

@@ -5,6 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "api/polling.h"
+#include "api/stack.h"
+#include "base/versioned.h"
 #include "event/loop.h"
 #include "os/clock.h"
 #include "os/entropy.h"
@@ -89,7 +92,7 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
         free(member);
         return result;
     }
-    memory_add_cache(&stack_pool(member->stack)->runtime->memory, &member->heap.cache);
+    memory_add_cache(stack_memory(member->stack), &member->heap.cache);
     stack_set_owner(member->stack, &member->owner);
     if (!(ours.flags & SHEAF_STACK_NO_WIRING))
         stack_set_wirer(member->stack, &member->wirer);

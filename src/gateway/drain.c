@@ -1,7 +1,7 @@
 /* Implements the calls with which a caller drains the guests' TCP connections before it exits. */
+#include "api/links.h"
 #include "gateway/policy/flow_log.h"
 #include "gateway/tcp/relays.h"
-#include "stack/unpublished.h"
 
 void gateway_drain_closing(struct gateway *gateway, gateway_closing_test *is_closing, void *context)
 {
@@ -40,11 +40,11 @@ uint64_t gateway_reset_connections(struct gateway *gateway)
         const struct guest *guest = gateway->guests[i];
         if (!guest)
             continue;
-        const struct link *link = stack_link(guest->link);
-        while (!link_is_sending(link) && relays_reset_one(guest->relays))
+        const struct sheaf_link *link = guest->link;
+        while (!stack_link_is_sending(link) && relays_reset_one(guest->relays))
             continue;
-        is_waiting |= link->up && link_is_sending(link);
-        frames += link->sent.frames;
+        is_waiting |= sheaf_link_is_up(link) && stack_link_is_sending(link);
+        frames += stack_link_status(link).sent.frames;
     }
     return is_waiting ? frames : 0;
 }

@@ -1,9 +1,9 @@
 /* A family is absent if ARP or neighbour discovery finds the guest only by the other one. */
 #include "gateway/family_probe.h"
 
+#include "api/links.h"
+#include "api/transparent.h"
 #include "gateway/autoconf/server.h"
-#include "stack/stand_in.h"
-#include "stack/unpublished.h"
 #include "wire/prefix.h"
 
 /* Of one family, while the other answers. By then the link would know that its peer is paused. */
@@ -20,10 +20,7 @@ static bool answers(const struct guest *guest, enum family family)
 {
     const struct sheaf_address address = autoconf_guest_address(guest->lease, family);
     const struct ip_address ip = address_to_ip(&address);
-    if (steward_resolve(stand_in_interface(guest->link), &ip))
-        return true;
-    stand_in_flush(guest->stack);
-    return false;
+    return stack_resolve_neighbour(guest->link, &ip);
 }
 
 enum presence family_probe(struct guest *guest, enum family family)
@@ -31,7 +28,7 @@ enum presence family_probe(struct guest *guest, enum family family)
     uint64_t *since = &guest->unanswered_since[family];
     const bool is_present = answers(guest, family);
     if (is_present || !answers(guest, family_other(family)) ||
-        stack_link(guest->link)->peer_paused) {
+        stack_link_status(guest->link).peer_paused) {
         *since = 0;
         return is_present ? FAMILY_PRESENT : FAMILY_UNKNOWN;
     }

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "api/links.h"
+#include "api/stack.h"
 #include "gateway/autoconf/server.h"
 #include "gateway/dns/server.h"
 #include "gateway/guest_to_guest.h"
@@ -11,7 +13,6 @@
 #include "gateway/policy/policy.h"
 #include "gateway/tcp/relays.h"
 #include "gateway/udp/nat.h"
-#include "stack/unpublished.h"
 
 /* About what one connection's errand takes at most. */
 #define TIME_SLICE (250 * MICROSECOND)

@@ -2,8 +2,8 @@
 #ifndef GATEWAY_GUEST_H
 #define GATEWAY_GUEST_H
 
+#include "api/transparent.h"
 #include "gateway/state.h"
-#include "net/steward.h"
 
 struct guest {
     struct gateway *gateway;
@@ -11,7 +11,7 @@ struct guest {
     struct network network; /* with its own addresses as the guest's */
     struct sheaf_stack *stack;
     struct sheaf_link *link;
-    struct proxy_steward neighbours; /* speaks for the hosts of a mirrored network */
+    struct proxy_handler neighbours; /* speaks for the hosts of a mirrored network */
     struct relays *relays;
     struct datagrams *datagrams;
     struct lease *lease;

@@ -7,19 +7,17 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "api/links.h"
+#include "api/stack.h"
+#include "api/transparent.h"
 #include "gateway/autoconf/dhcp.h"
 #include "gateway/link_addresses.h"
-#include "sockbuf/socket.h"
-#include "stack/stand_in.h"
-#include "stack/unpublished.h"
 #include "wire/icmp.h"
 #include "wire/ip.h"
-#include "wire/tcp.h"
 #include "wire/transport.h"
 
 /* Linux keeps a stable address and up to a week of temporary ones. */
 #define CLAIMS_MAX 16
-#define QUEUE_BYTES MIB
 
 struct claim {
     struct table_node entry;
@@ -30,8 +28,7 @@ struct claim {
 
 struct guest_to_guest {
     struct guest *guest;
-    struct net *net;
-    struct proxy_steward steward;
+    struct proxy_handler steward;
     struct net_path path; /* of the latest packet to this guest */
     struct claim claims[CLAIMS_MAX];
 };
@@ -116,14 +113,12 @@ static void tell_others(const struct guest_to_guest *guest_to_guest, enum peer_s
     }
     for (size_t number = 0; number < GUESTS_MAX; number++) {
         const struct guest *other = guest->gateway->guests[number];
-        if (other && other != guest && other->guest_to_guest) {
-            peer_status_send(stand_in_interface(other->link), kind, addresses, count);
-            stand_in_flush(other->stack);
-        }
+        if (other && other != guest && other->guest_to_guest)
+            stack_send_notice_about(other->link, kind, addresses, count);
     }
 }
 
-static void paused(struct proxy_steward *steward, bool is_paused)
+static void paused(struct proxy_handler *steward, bool is_paused)
 {
     tell_others(CONTAINER_OF(steward, struct guest_to_guest, steward),
                 is_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
@@ -155,7 +150,7 @@ static struct guest_to_guest *find_other_guest(const struct guest_to_guest *gues
                                                                       : NULL;
 }
 
-static bool answers_for(struct proxy_steward *steward, const struct ip_address *address)
+static bool answers_for(struct proxy_handler *steward, const struct ip_address *address)
 {
     const struct guest_to_guest *guest_to_guest =
         CONTAINER_OF(steward, struct guest_to_guest, steward);
@@ -165,81 +160,6 @@ static bool answers_for(struct proxy_steward *steward, const struct ip_address *
 
 /* ---- Packets ---- */
 
-/* A guest's own flows go first, so that a flood from another does not keep them waiting. */
-static bool has_room(const struct guest_to_guest *to)
-{
-    const struct link *link = stack_link(to->guest->link);
-    if (!link_has_room(link))
-        stand_in_flush(to->guest->stack);
-    return link_has_room(link) ||
-           (list_is_empty(&link->waiters) && link->backlog.bytes < QUEUE_BYTES &&
-            link->backlog.count < LINK_QUEUE_FRAMES / 4);
-}
-
-/* What the other link's peer can read is never the memory that the packet came in. */
-static struct packet *copy_for(const struct guest_to_guest *to, const struct packet *packet)
-{
-    const struct link *link = stack_link(to->guest->link);
-    struct region *region = link->abilities.copies_all ? NULL : link->region;
-    struct packet *copy = packet_new(link->pool);
-    for (const struct buf *buf = packet->chain.head; copy && buf; buf = buf->next) {
-        if (chain_write(link->pool, &copy->chain, region, COPY_FORWARD, buf->data, buf->length) <
-            buf->length) {
-            packet_free(link->pool, copy);
-            return NULL;
-        }
-    }
-    return copy;
-}
-
-/* A checksum that the sender's link spared is left to the receiver's, as is the cutting. */
-static bool pass_offloads(struct pool *pool, const struct net_path *path, uint8_t protocol,
-                          const struct packet *packet, struct packet *copy)
-{
-    const bool is_tcp = protocol == PROTOCOL_TCP;
-    if ((!is_tcp && protocol != PROTOCOL_UDP) ||
-        (packet->checksum == CHECKSUM_COMPLETE && !packet->segment_size))
-        return true;
-    const size_t size = is_tcp ? TCP_HEADER_SIZE : UDP_HEADER_SIZE;
-    uint8_t *header = copy->chain.length < size ? NULL : chain_pull_up(pool, &copy->chain, size);
-    if (!header)
-        return false;
-    copy->checksum = CHECKSUM_PARTIAL;
-    copy->checksum_offset = is_tcp ? TCP_CHECKSUM_OFFSET : UDP_CHECKSUM_OFFSET;
-    const uint16_t sum =
-        pseudo_header_sum(&path->local, &path->remote, protocol, copy->chain.length);
-    memcpy(header + copy->checksum_offset, &sum, sizeof sum);
-    if (is_tcp && packet->segment_size) {
-        const size_t room = path->mtu - ip_header_size(&path->local) - tcp_claimed_size(header);
-        copy->segment_size = (uint16_t)MIN(packet->segment_size, room);
-    }
-    return true;
-}
-
-static void deliver(struct guest_to_guest *to, const struct ip_info *ip_info,
-                    const struct packet *packet)
-{
-    struct pool *pool = stack_pool(to->guest->stack);
-    struct net_path *path = &to->path;
-    if (!has_room(to)) {
-        packet_drop(pool, NULL, DROP_LINK_FULL);
-        return;
-    }
-    if (!ip_equal(&path->local, &ip_info->source) ||
-        !ip_equal(&path->remote, &ip_info->destination))
-        *path = (struct net_path){.local = ip_info->source, .remote = ip_info->destination};
-    if (net_path_resolve(to->net, path) < 0) {
-        packet_drop(pool, NULL, DROP_NO_ROUTE);
-        return;
-    }
-    struct packet *copy = copy_for(to, packet);
-    if (!copy || !pass_offloads(pool, path, ip_info->protocol, packet, copy))
-        packet_drop(pool, copy, copy ? DROP_BAD_OFFLOAD : DROP_NO_MEMORY);
-    else
-        net_output(to->net, path, ip_info->protocol, copy->segment_size ? 0 : NET_MAY_FRAGMENT,
-                   copy);
-}
-
 /* Whether it could pass for an answer of the gateway's, whatever its source. */
 static bool is_for_dhcp_client(const struct ip_info *ip_info, const uint8_t *header)
 {
@@ -247,7 +167,7 @@ static bool is_for_dhcp_client(const struct ip_info *ip_info, const uint8_t *hea
 }
 
 /* Its headers are made ours first, so that what is checked is what crosses. */
-static bool takes(struct proxy_steward *steward, const struct ip_info *ip_info,
+static bool takes(struct proxy_handler *steward, const struct ip_info *ip_info,
                   struct packet *packet)
 {
     struct guest_to_guest *from = CONTAINER_OF(steward, struct guest_to_guest, steward);
@@ -266,7 +186,7 @@ static bool takes(struct proxy_steward *steward, const struct ip_info *ip_info,
         packet_drop(pool, packet, header ? DROP_MARTIAN : DROP_BAD_IP);
         return true;
     }
-    deliver(to, ip_info, packet);
+    stack_relay_packet(to->guest->link, &to->path, ip_info, packet);
     packet_free(pool, packet);
     return true;
 }
@@ -277,10 +197,9 @@ int guest_to_guest_new(struct guest *guest, struct guest_to_guest **guest_to_gue
     if (!made)
         return -ENOMEM;
     made->guest = guest;
-    made->net = stand_in_net(guest->stack);
     made->steward =
-        (struct proxy_steward){.answers_for = answers_for, .takes = takes, .paused = paused};
-    steward_set_proxy(stand_in_interface(guest->link), &made->steward);
+        (struct proxy_handler){.answers_for = answers_for, .takes = takes, .paused = paused};
+    stack_set_proxy_handler(guest->link, &made->steward);
     *guest_to_guest = made;
     return 0;
 }
@@ -290,6 +209,6 @@ void guest_to_guest_free(struct guest_to_guest *guest_to_guest)
     if (!guest_to_guest)
         return;
     guest_to_guest_forget(guest_to_guest);
-    steward_set_proxy(stand_in_interface(guest_to_guest->guest->link), NULL);
+    stack_set_proxy_handler(guest_to_guest->guest->link, NULL);
     free(guest_to_guest);
 }

@@ -3,9 +3,8 @@
 
 #include <errno.h>
 
+#include "api/transparent.h"
 #include "gateway/host/network_monitor.h"
-#include "net/route.h"
-#include "stack/stand_in.h"
 #include "wire/prefix.h"
 
 bool link_addresses_is_proxied(const struct guest *guest, const struct ip_address *ip)
@@ -21,19 +20,9 @@ bool link_addresses_is_proxied(const struct guest *guest, const struct ip_addres
            !address_equal(&address, &network->subnets[family].guest);
 }
 
-static bool answers_for(struct proxy_steward *steward, const struct ip_address *ip)
+static bool answers_for(struct proxy_handler *steward, const struct ip_address *ip)
 {
     return link_addresses_is_proxied(CONTAINER_OF(steward, struct guest, neighbours), ip);
-}
-
-/* What is sent to them is carried like any other flow. */
-static bool takes(struct proxy_steward *steward, const struct ip_info *ip_info,
-                  struct packet *packet)
-{
-    (void)steward;
-    (void)ip_info;
-    (void)packet;
-    return false;
 }
 
 /* One address may have several roles. Those of a mirror need not lie in the guest's prefix. */
@@ -52,7 +41,6 @@ static int take(const struct guest *guest, const struct subnet *subnet,
 int link_addresses_add_family(const struct guest *guest, enum family family)
 {
     const struct subnet *subnet = &guest->network.subnets[family];
-    struct interface *interface = stand_in_interface(guest->link);
     int result = take(guest, subnet, &subnet->gateway);
     if (!result)
         result = take(guest, subnet, &subnet->resolver);
@@ -60,12 +48,10 @@ int link_addresses_add_family(const struct guest *guest, enum family family)
         result = take(guest, subnet, &subnet->loopback_alias);
     if (!result && family == FAMILY_IPV6) {
         const struct ip_address link_local = network_gateway_link_local(&guest->network);
-        result = steward_set_link_local(interface, &link_local);
+        result = stack_set_link_local(guest->link, &link_local);
     }
-    if (!result && guest->network.is_mirror) {
-        const struct ip_address any_guest = address_to_ip(&subnet->guest);
-        result = interface_add_route(interface, &any_guest, 0, NULL);
-    }
+    if (!result && guest->network.is_mirror)
+        result = sheaf_link_add_route(guest->link, &subnet->guest, 0, NULL);
     return result;
 }
 
@@ -76,7 +62,7 @@ int link_addresses_add(struct guest *guest)
         if (network_serves(&guest->network, family))
             result = link_addresses_add_family(guest, family);
     }
-    guest->neighbours = (struct proxy_steward){.answers_for = answers_for, .takes = takes};
-    steward_set_proxy(stand_in_interface(guest->link), &guest->neighbours);
+    guest->neighbours = (struct proxy_handler){.answers_for = answers_for};
+    stack_set_proxy_handler(guest->link, &guest->neighbours);
     return result;
 }

@@ -4,7 +4,6 @@
 
 #include "link/link.h"
 
-#define IMPAIR_CERTAIN 1000000U /* chances are in parts per million */
 #define IMPAIR_DELAY_MAX (3600 * SECOND)
 
 /* The default queue holds what the rate sends in twice the delay, and at least this. */
@@ -20,16 +19,6 @@
 /* With this much queued and under way, packets are dropped as by a full queue. */
 #define IMPAIR_HELD_BYTES (192 * MIB)
 #define IMPAIR_HELD_FRAMES 262144
-
-/* Zeros impair nothing. */
-struct impair_settings {
-    uint64_t delay;
-    uint64_t rate; /* bits a second */
-    size_t queue;  /* bytes that may wait for the bottleneck; 0 for a default */
-    uint32_t loss;
-    uint32_t reorder;
-    uint64_t seed;
-};
 
 /*
  * Applies to all that the link sends from now on, and ends with it. A second call replaces the

@@ -6,14 +6,11 @@
 #ifndef LINK_LINK_H
 #define LINK_LINK_H
 
-#include "base/address.h"
+#include "api/link_types.h"
 #include "buf/dma.h"
 #include "buf/packet.h"
 #include "link/coalesce.h"
 
-#define LINK_MTU_MIN 576
-#define LINK_MTU_DEFAULT 1500
-#define LINK_MTU_MAX 65521
 #define LINK_FRAME_MAX 65535
 
 /* Senders that can wait do so once this much is queued, unless the driver asks for more bytes. */
@@ -28,15 +25,6 @@ enum link_offload {
     LINK_CHECKSUM_IPV6 = 0x2,
     LINK_TSO_IPV4 = 0x4,
     LINK_TSO_IPV6 = 0x8,
-};
-
-/* What the user asked for. A driver agrees on less if it or its peer must. */
-struct link_settings {
-    uint32_t mtu;           /* 0 for the driver's own choice */
-    struct mac_address mac; /* zeros for a random one */
-    bool scatter_gather;
-    bool segmentation;
-    bool checksum;
 };
 
 /* While a peer is paused, the layer above is told so this often. */
@@ -58,20 +46,6 @@ struct link_abilities {
     bool copies_all;     /* it copies every frame, so its region saves nothing */
     enum link_peer peer; /* until link_lose_peer() */
     bool takes_notices;  /* both ends know wire/peer_status.h */
-};
-
-/* How full a link's rings are. Zeros where it has none. */
-struct link_usage {
-    uint32_t ring_slots;     /* in each direction */
-    uint32_t sending_slots;  /* that the peer has yet to answer */
-    uint32_t arriving_slots; /* that hold frames which we have not taken, or have borrowed */
-    uint32_t grants;         /* in the table that it draws on, which others may share */
-    uint32_t grants_held;
-};
-
-struct link_traffic {
-    uint64_t frames;
-    uint64_t bytes;
 };
 
 struct link;
@@ -112,27 +86,12 @@ struct link_upcalls {
     void (*paused)(void *upper);
 };
 
-/* A sender in line for room. `resume` is called once it is off the list, and only takes note. */
-struct link_waiter {
-    struct list_node node;
-    void (*resume)(struct link_waiter *waiter);
-};
-
-/* Records each frame that the driver takes or delivers. Embed it. */
-struct link_capture {
-    /* Copies a frame in place of the one before, since a driver that takes it may free it. */
-    void (*copy)(struct link_capture *capture, const struct packet *packet);
-    /* That frame has passed. */
-    void (*record)(struct link_capture *capture);
-};
-
 struct peer_check {
     struct timer timer;
     uint64_t progress; /* at the latest check */
     bool waited;       /* likewise */
 };
 
-#define LINK_NAME_SIZE 120
 #define LINK_REASON_SIZE 160
 
 struct link {

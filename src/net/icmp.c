@@ -53,7 +53,7 @@ static bool is_intact(const struct ip_info *ip_info, uint64_t sum, size_t length
 static void pass_on_echo(struct net *net, const struct ip_info *ip_info, struct packet *packet)
 {
     if (is_intact(ip_info, chain_checksum(net->pool, &packet->chain, 0), packet->chain.length))
-        net->echo_steward->request(net->echo_steward, ip_info, packet);
+        net->echo_steward->echo_request(net->echo_steward, ip_info, packet);
     else
         packet_drop(net->pool, packet, DROP_BAD_CHECKSUM);
 }

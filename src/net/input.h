@@ -61,9 +61,9 @@ static inline bool input_stand_in(struct ip_info *ip_info)
 
 static inline bool input_goes_to_proxy(const struct ip_info *ip_info, struct packet *packet)
 {
-    struct proxy_steward *proxy =
+    struct proxy_handler *proxy =
         ip_info->nonlocal && !ip_info->non_unicast ? ip_info->interface->proxy : NULL;
-    return proxy && proxy->takes(proxy, ip_info, packet);
+    return proxy && proxy->takes && proxy->takes(proxy, ip_info, packet);
 }
 
 /* Other hosts' groups are everyday traffic that a network card would filter, not a fault. */

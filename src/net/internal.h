@@ -24,7 +24,7 @@ struct net {
     struct runtime *runtime;
     uint64_t generation;
     bool stands_in;
-    struct echo_steward *echo_steward; /* or NULL */
+    struct datagram_handler *echo_steward; /* or NULL */
     bool is_switch;
     bool forces_sharing;
     struct router *router; /* or NULL */
@@ -54,8 +54,8 @@ struct interface {
     uint16_t index;
     uint8_t hop_limit; /* of IPv6 */
 
-    struct link_steward *steward; /* or NULL */
-    struct proxy_steward *proxy;  /* or NULL */
+    struct router_handler *steward; /* or NULL */
+    struct proxy_handler *proxy;    /* or NULL */
     size_t local_count;
     struct list configured_routes;
     struct list advertised_routes;

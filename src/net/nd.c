@@ -178,15 +178,15 @@ static bool take_advertisement(const struct ip_info *ip_info, const struct nd_me
     return true;
 }
 
-static void tell_steward(struct link_steward *steward, const struct ip_info *ip_info,
+static void tell_steward(struct router_handler *steward, const struct ip_info *ip_info,
                          const struct nd_message *message)
 {
     if (message->type == ICMP6_ROUTER_SOLICITATION)
         steward->solicited(steward);
     else if (message->type == ICMP6_NEIGHBOUR_ADVERTISEMENT || ip_is_unspecified(&ip_info->source))
-        steward->heard(steward, &message->target);
+        steward->address_seen(steward, &message->target);
     else
-        steward->heard(steward, &ip_info->source);
+        steward->address_seen(steward, &ip_info->source);
 }
 
 bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length)
@@ -199,7 +199,7 @@ bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length
         return false;
     if (message.type == ICMP6_REDIRECT)
         return redirect_input_ipv6(ip_info, &message);
-    struct link_steward *steward = ip_info->interface->steward;
+    struct router_handler *steward = ip_info->interface->steward;
     if (steward && message.type != ICMP6_ROUTER_ADVERTISEMENT)
         tell_steward(steward, ip_info, &message);
     if (message.type == ICMP6_NEIGHBOUR_SOLICITATION)

@@ -2,46 +2,18 @@
 #ifndef NET_NET_H
 #define NET_NET_H
 
+#include "api/net_types.h"
 #include "link/link.h"
 
 #define NET_INTERFACES_MAX 1024
 
 struct net;
-struct interface;
-struct neighbour;
 
 enum ecn {
     ECN_NOT_CAPABLE,
     ECN_CAPABLE_1,
     ECN_CAPABLE_0,
     ECN_CONGESTED,
-};
-
-/* What IP knows about a packet that it passes up. */
-struct ip_info {
-    struct ip_address source;
-    struct ip_address destination;
-    struct interface *interface;
-    uint16_t scope; /* the interface's index if either address is link-local, else 0 */
-    uint8_t protocol;
-    uint8_t ecn;           /* enum ecn */
-    bool non_unicast;      /* sent to a broadcast or multicast address, of IP or of the link */
-    bool nonlocal;         /* sent to another host, for which the net stands in */
-    bool forwarded;        /* it was to be forwarded, and goes no further up */
-    const uint8_t *header; /* a private copy of the IP headers, for an ICMP error to quote */
-    size_t header_length;
-};
-
-#define NET_QUOTED_SIZE 8
-
-/* An ICMP error about a packet that claims to be ours, or a next hop that does not answer. */
-struct net_error {
-    struct ip_address local;
-    struct ip_address remote;
-    uint16_t scope;
-    uint8_t quoted[NET_QUOTED_SIZE]; /* the start of the transport header */
-    int error;    /* negated: EMSGSIZE, ECONNREFUSED, ENOPROTOOPT, EHOSTUNREACH, ENETUNREACH... */
-    uint32_t mtu; /* with -EMSGSIZE; a transport that believes it calls net_path_lower_mtu() */
 };
 
 /* The hosts that are reached through an interface: all, or those at or behind one address. */
@@ -64,20 +36,6 @@ struct net_transport {
     void (*error)(void *context, const struct net_error *error);
     /* Likewise. May be NULL. */
     void (*peer_changed)(void *context, const struct net_peer *peer, enum peer_event event);
-};
-
-/* A pair of addresses and the cached way between them. Zero it and set the first three. */
-struct net_path {
-    struct ip_address local; /* if unspecified, net_path_resolve() chooses it */
-    struct ip_address remote;
-    uint16_t scope;
-    uint16_t mtu;        /* of the whole path, as far as is known */
-    uint16_t next_id;    /* of IPv4 packets that cannot be fragmented */
-    bool non_unicast;    /* it leads to a broadcast or multicast address */
-    uint64_t generation; /* the rest holds while this is the net's own, which is never 0 */
-    struct link *link;
-    struct interface *interface;
-    struct neighbour *neighbour;
 };
 
 enum net_output_flag {

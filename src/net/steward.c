@@ -7,17 +7,17 @@
 
 #define SUBNET_BITS 64
 
-void steward_set_echo(struct net *net, struct echo_steward *steward)
+void steward_set_echo(struct net *net, struct datagram_handler *steward)
 {
     net->echo_steward = steward;
 }
 
-void steward_set_link(struct interface *interface, struct link_steward *steward)
+void steward_set_link(struct interface *interface, struct router_handler *steward)
 {
     interface->steward = steward;
 }
 
-void steward_set_proxy(struct interface *interface, struct proxy_steward *steward)
+void steward_set_proxy(struct interface *interface, struct proxy_handler *steward)
 {
     interface->proxy = steward;
 }

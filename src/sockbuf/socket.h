@@ -2,17 +2,11 @@
 #ifndef SOCKBUF_SOCKET_H
 #define SOCKBUF_SOCKET_H
 
+#include "api/sockets.h"
 #include "base/table.h"
 #include "net/net.h"
 #include "sockbuf/agenda.h"
-#include "sockbuf/status.h"
 #include "wire/ip.h"
-
-/* What a socket puts in its IP headers. A hop limit of 0 is the link's. */
-struct ip_fields {
-    uint8_t traffic_class;
-    uint8_t hop_limit;
-};
 
 struct sheaf_socket {
     struct table_node entry; /* among its protocol's bindings or connections */
@@ -24,7 +18,7 @@ struct sheaf_socket {
     bool ipv6_only : 1; /* the wildcard of all zeros leaves IPv4 out */
     bool shares_port : 1;
     uint8_t events;                /* raised and not yet reported */
-    struct ip_fields ip_fields[2]; /* of IPv4 and IPv6 */
+    struct ip_params ip_fields[2]; /* of IPv4 and IPv6 */
     struct agenda *agenda;
     struct list_node notice;
     sheaf_socket_handler *handler;
@@ -64,7 +58,7 @@ static inline struct sheaf_endpoint endpoint_export(const struct ip_address *add
 static inline unsigned socket_header_flags(const struct sheaf_socket *socket,
                                            const struct net_path *path)
 {
-    const struct ip_fields fields = socket->ip_fields[!ip_is_v4(&path->remote)];
+    const struct ip_params fields = socket->ip_fields[!ip_is_v4(&path->remote)];
     const unsigned ecn_bits = socket->protocol == PROTOCOL_TCP ? IP_ECN_MASK : 0;
     const bool to_group = path->non_unicast && ip_is_multicast(&path->remote);
     return net_header_flags((uint8_t)(fields.traffic_class & ~ecn_bits),

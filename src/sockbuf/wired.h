@@ -6,16 +6,12 @@
 #ifndef SOCKBUF_WIRED_H
 #define SOCKBUF_WIRED_H
 
+#include "api/polling.h"
 #include "base/runtime.h"
 #include "base/util.h"
 
 #define WIRED_LENGTH_MIN (4 * KIB)
 #define WIRED_LENGTH_MAX (8 * MIB)
-
-/* The host's part, which takes a system call to fault the pages in. */
-struct wirer {
-    void (*wire)(void *address, size_t length, bool to_fill);
-};
 
 /* A stack's part. A zeroed one wires nothing. */
 struct wiring {

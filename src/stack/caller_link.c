@@ -171,7 +171,7 @@ int sheaf_link_resume(struct sheaf_link *link)
     if (!caller)
         return -EINVAL;
     caller->paused = false;
-    stack_end_call(link->stack);
+    stack_flush(link->stack);
     return 0;
 }
 

@@ -5,9 +5,9 @@
 
 #include "forward/fast_path.h"
 #include "forward/forwarder.h"
+#include "link/impair.h"
 #include "net/remote_peers.h"
 #include "net/route.h"
-#include "stack/notices.h"
 
 static void note_change(void *upper)
 {
@@ -109,21 +109,87 @@ struct link *stack_link(const struct sheaf_link *link)
     return link->link;
 }
 
+void stack_link_set_name(struct sheaf_link *link, const char *name)
+{
+    const size_t length = MIN(strlen(name), LINK_NAME_SIZE - 1);
+    memmove(link->link->name, name, length);
+    link->link->name[length] = '\0';
+}
+
+void stack_link_set_capture(struct sheaf_link *link, struct link_capture *capture)
+{
+    link->link->capture = capture;
+}
+
+int stack_link_impair(struct sheaf_link *link, const struct impair_settings *settings)
+{
+    return link_impair(link->link, settings);
+}
+
+void stack_link_read_between_polls(struct sheaf_link *link)
+{
+    link->link->reader_paces = true;
+}
+
+struct link_status stack_link_status(const struct sheaf_link *link)
+{
+    const struct link *device = link->link;
+    return (struct link_status){
+        .name = device->name,
+        .down_reason = device->down_reason,
+        .buffer_memory = device->region,
+        .mtu = device->abilities.mtu,
+        .inbound_frames = device->inbound_frames,
+        .queued_frames = (uint32_t)device->backlog.count,
+        .borrowed_slots = device->slots_lent,
+        .borrowed_slots_max = device->slots_lendable,
+        .sent = device->sent,
+        .received = device->received,
+        .up = device->up,
+        .bare_ip = device->bare_ip,
+        .is_loopback = device->is_loopback,
+        .has_peer = device->abilities.peer != LINK_PEER_UNKNOWN,
+        .peer_paused = device->peer_paused,
+    };
+}
+
+struct link_usage stack_link_usage(const struct sheaf_link *link)
+{
+    struct link *device = link->link;
+    return device->up && device->driver->usage ? device->driver->usage(device)
+                                               : (struct link_usage){0};
+}
+
+bool stack_link_is_sending(const struct sheaf_link *link)
+{
+    return link_is_sending(link->link);
+}
+
+bool stack_link_wait_for_room(struct sheaf_link *link, struct link_waiter *waiter)
+{
+    if (link_has_room(link->link))
+        return false;
+    link_wait(link->link, waiter);
+    return true;
+}
+
 void stack_forget_peer(struct sheaf_link *link)
 {
     interface_forget_peer(link->interface);
-    stack_end_call(link->stack);
+    stack_flush(link->stack);
+}
+
+void stack_send_notice_about(struct sheaf_link *link, enum peer_status_kind kind,
+                             const struct ip_address *addresses, size_t count)
+{
+    peer_status_send(link->interface, kind, addresses, count);
+    stack_flush(link->stack);
 }
 
 void stack_send_notice(struct sheaf_link *link, enum peer_status_kind kind)
 {
     peer_status_send_own(link->interface, kind);
     link_flush(link->link);
-}
-
-bool stack_peer_is_paused(struct sheaf_socket *socket)
-{
-    return net_path_is_paused(stack_of(socket)->net, &socket->path);
 }
 
 void sheaf_link_close(struct sheaf_link *link)
@@ -144,7 +210,7 @@ void sheaf_link_close(struct sheaf_link *link)
     stack->link_count--;
     link_destroy(link->link);
     memory_release(&stack->runtime.memory, link, sizeof *link);
-    stack_end_call(stack);
+    stack_flush(stack);
 }
 
 uint16_t sheaf_link_index(const struct sheaf_link *link)
@@ -186,23 +252,16 @@ void sheaf_link_watch(struct sheaf_link *link, sheaf_link_handler *handler, void
     link->context = context;
 }
 
-static struct ip_address address_import(const struct sheaf_address *address)
-{
-    struct ip_address own;
-    memcpy(own.bytes, address->bytes, sizeof own.bytes);
-    return own;
-}
-
 bool sheaf_address_is_ipv4(const struct sheaf_address *address)
 {
-    const struct ip_address own = address_import(address);
+    const struct ip_address own = address_to_ip(address);
     return ip_is_v4(&own);
 }
 
 int sheaf_link_add_address(struct sheaf_link *link, const struct sheaf_address *address,
                            unsigned prefix_length)
 {
-    const struct ip_address own = address_import(address);
+    const struct ip_address own = address_to_ip(address);
     stack_update_time(link->stack);
     link->stack->links_changed = true;
     return interface_add_address(link->interface, &own, prefix_length);
@@ -210,7 +269,7 @@ int sheaf_link_add_address(struct sheaf_link *link, const struct sheaf_address *
 
 int sheaf_link_set_gateway(struct sheaf_link *link, const struct sheaf_address *gateway)
 {
-    const struct ip_address own = address_import(gateway);
+    const struct ip_address own = address_to_ip(gateway);
     stack_update_time(link->stack);
     return interface_set_gateway(link->interface, &own);
 }
@@ -218,8 +277,8 @@ int sheaf_link_set_gateway(struct sheaf_link *link, const struct sheaf_address *
 int sheaf_link_add_route(struct sheaf_link *link, const struct sheaf_address *prefix,
                          unsigned prefix_length, const struct sheaf_address *gateway)
 {
-    const struct ip_address network = address_import(prefix);
-    const struct ip_address next_hop = gateway ? address_import(gateway) : (struct ip_address){0};
+    const struct ip_address network = address_to_ip(prefix);
+    const struct ip_address next_hop = gateway ? address_to_ip(gateway) : (struct ip_address){0};
     if (link->link->is_loopback)
         return -EINVAL;
     return interface_add_route(link->interface, &network, prefix_length,

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "stack/bsd.h"
+#include "api/sockets.h"
 
 static bool is_tcp(const struct sheaf_socket *socket)
 {
@@ -12,7 +12,7 @@ static bool is_tcp(const struct sheaf_socket *socket)
 
 static int end_call(struct sheaf_stack *stack, int result)
 {
-    stack_end_call(stack);
+    stack_flush(stack);
     return result;
 }
 
@@ -84,34 +84,6 @@ int sheaf_admit(struct sheaf_socket *socket)
     return end_call(stack, is_tcp(socket) ? tcp_admit(socket) : -EOPNOTSUPP);
 }
 
-int stack_connect_as(struct sheaf_socket *socket, const struct sheaf_endpoint *local,
-                     const struct sheaf_endpoint *remote)
-{
-    struct sheaf_stack *stack = stack_begin_call(socket);
-    const struct endpoint from = endpoint_import(local);
-    const struct endpoint to = endpoint_import(remote);
-    return end_call(stack, tcp_connect_as(socket, &from, &to));
-}
-
-void stack_turn_down(struct sheaf_socket *socket, int error)
-{
-    struct sheaf_stack *stack = stack_begin_call(socket);
-    tcp_turn_down(socket, error);
-    stack_end_call(stack);
-}
-
-void stack_mark_nearby(struct sheaf_socket *socket)
-{
-    tcp_mark_nearby(socket);
-}
-
-size_t stack_peer_window_room(struct sheaf_socket *socket, size_t most)
-{
-    const size_t room = tcp_peer_window_room(socket, most);
-    stack_end_call(stack_of(socket));
-    return room;
-}
-
 int sheaf_shutdown(struct sheaf_socket *socket)
 {
     return is_tcp(socket) ? end_call(stack_of(socket), tcp_shutdown(socket)) : -EOPNOTSUPP;
@@ -126,7 +98,7 @@ static void close_socket(struct sheaf_socket *socket, bool reset)
         tcp_close(socket, reset);
     else
         udp_close(socket);
-    stack_end_call(stack);
+    stack_flush(stack);
 }
 
 void sheaf_close(struct sheaf_socket *socket)
@@ -142,14 +114,14 @@ void sheaf_abort(struct sheaf_socket *socket)
 ptrdiff_t sheaf_send(struct sheaf_socket *socket, const void *data, size_t length)
 {
     const ptrdiff_t result = is_tcp(socket) ? tcp_send(socket, data, length) : -EOPNOTSUPP;
-    stack_end_call(stack_of(socket));
+    stack_flush(stack_of(socket));
     return result;
 }
 
 ptrdiff_t sheaf_recv(struct sheaf_socket *socket, void *data, size_t length)
 {
     const ptrdiff_t result = is_tcp(socket) ? tcp_recv(socket, data, length) : -EOPNOTSUPP;
-    stack_end_call(stack_of(socket));
+    stack_flush(stack_of(socket));
     return result;
 }
 

@@ -154,3 +154,8 @@ struct pool *stack_pool(struct sheaf_stack *stack)
 {
     return &stack->pool;
 }
+
+struct memory *stack_memory(struct sheaf_stack *stack)
+{
+    return &stack->runtime.memory;
+}

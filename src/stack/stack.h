@@ -2,13 +2,13 @@
 #ifndef STACK_STACK_H
 #define STACK_STACK_H
 
+#include "api/links.h"
+#include "api/polling.h"
+#include "api/stack.h"
 #include "base/tree.h"
-#include "stack/unpublished.h"
+#include "base/versioned.h"
 #include "tcp/tcp.h"
 #include "udp/udp.h"
-
-/* The size of a versioned struct that ends with `member`. */
-#define SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)NULL)->member))
 
 struct sheaf_link {
     struct list_node node;
@@ -76,9 +76,6 @@ static inline struct sheaf_stack *stack_begin_call(const struct sheaf_socket *so
     return stack;
 }
 
-/* Sends what a call left to send, unless a step will. */
-void stack_end_call(struct sheaf_stack *stack);
-
 /* The upcall for every received frame. */
 void stack_receive(void *upper, struct packet *packet);
 
@@ -87,10 +84,5 @@ unsigned stack_poll_links(struct sheaf_stack *stack);
 
 void stack_report_link_changes(struct sheaf_stack *stack);
 void stack_free_buffers(struct sheaf_stack *stack);
-
-bool is_all_zeros(const void *bytes, size_t size);
-
-/* Fills as much of the caller's size-versioned struct as both know. -EINVAL below `least`. */
-int versioned_write(void *theirs, size_t least, const void *ours, size_t size);
 
 #endif

@@ -46,7 +46,7 @@ static void audit(struct sheaf_stack *stack)
     }
 }
 
-void stack_end_call(struct sheaf_stack *stack)
+void stack_flush(struct sheaf_stack *stack)
 {
     if (stack->stepping)
         return;
@@ -102,7 +102,7 @@ void stack_close_link_later(struct sheaf_link *link)
 void stack_release_output(struct sheaf_stack *stack)
 {
     stack->stepping = false;
-    stack_end_call(stack);
+    stack_flush(stack);
 }
 
 static bool are_links_drained(const struct sheaf_stack *stack)

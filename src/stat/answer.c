@@ -1,7 +1,8 @@
 /* Reads the stacks that are on show, for one request of `sheaf stat`. */
 #include "stat/answer.h"
 
-#include "stack/unpublished.h"
+#include "api/links.h"
+#include "api/stack.h"
 
 _Static_assert(sizeof(struct counters) / sizeof(uint64_t) <= STAT_COUNTERS_MAX,
                "every counter is passed on");
@@ -49,17 +50,16 @@ static size_t answer_totals(const struct stat_sources *sources, struct stat_tota
 
 static struct stat_link describe_link(const struct sheaf_link *attached, uint32_t stack)
 {
-    struct link *link = stack_link(attached);
+    const struct link_status link = stack_link_status(attached);
     struct stat_link record = {.stack = stack,
                                .index = sheaf_link_index(attached),
-                               .mtu = link->abilities.mtu,
-                               .up = link->up,
-                               .received = link->received,
-                               .sent = link->sent,
-                               .queued = (uint32_t)link->backlog.count};
-    if (link->up && link->driver->usage)
-        record.usage = link->driver->usage(link);
-    memcpy(record.name, link->name, sizeof record.name);
+                               .mtu = link.mtu,
+                               .up = link.up,
+                               .received = link.received,
+                               .sent = link.sent,
+                               .queued = link.queued_frames,
+                               .usage = stack_link_usage(attached)};
+    memcpy(record.name, link.name, sizeof record.name);
     return record;
 }
 

@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "link/link.h"
+#include "api/link_types.h"
 
 /* The socket's abstract name is this, with the process id, and then digits that nobody can guess.
  */

@@ -13,12 +13,12 @@
 #ifndef TCP_CONNECTION_H
 #define TCP_CONNECTION_H
 
+#include "api/tcp_proxy.h"
 #include "sockbuf/bindings.h"
 #include "sockbuf/receive_queue.h"
 #include "sockbuf/send_queue.h"
 #include "tcp/congestion.h"
 #include "tcp/flight.h"
-#include "tcp/proxy.h"
 #include "tcp/reassembly.h"
 #include "tcp/sequence.h"
 #include "tcp/tcp.h"

@@ -31,10 +31,10 @@ static struct held_syn held_syn_of(const struct ip_info *ip_info)
     return (struct held_syn){0, header[IPV6_HOP_LIMIT_OFFSET], (uint8_t)(load16(header) >> 4)};
 }
 
-struct syn_marks tcp_syn_marks(const struct sheaf_socket *socket)
+struct ip_params tcp_syn_params(const struct sheaf_socket *socket)
 {
     const struct held_syn *syn = &connection_of(socket)->held_syn;
-    return (struct syn_marks){syn->hop_limit, syn->traffic_class};
+    return (struct ip_params){syn->traffic_class, syn->hop_limit};
 }
 
 /* A cookie would answer for the application, so there is none. */
@@ -114,7 +114,7 @@ static void send_notice(const struct connection *connection, int error,
     icmp_notice_send(connection->tcp->net, &notice);
 }
 
-void tcp_turn_down_as(struct sheaf_socket *socket, int error, const struct ip_address *reporter)
+void tcp_reject(struct sheaf_socket *socket, int error, const struct ip_address *reporter)
 {
     struct connection *connection = connection_of(socket);
     if (connection->state == STATE_SYN_HELD && error != -ECONNREFUSED) {
@@ -123,11 +123,6 @@ void tcp_turn_down_as(struct sheaf_socket *socket, int error, const struct ip_ad
         connection_finish(connection, -ECONNABORTED);
     }
     tcp_close(socket, true);
-}
-
-void tcp_turn_down(struct sheaf_socket *socket, int error)
-{
-    tcp_turn_down_as(socket, error, &(struct ip_address){0});
 }
 
 void tcp_defer_keepalives(struct sheaf_socket *socket)

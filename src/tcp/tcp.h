@@ -59,7 +59,12 @@ int tcp_cancel(struct sheaf_socket *socket, const void *buffer, const void *cont
 /* These mean what their stack_ namesakes do. */
 int tcp_connect_as(struct sheaf_socket *socket, const struct endpoint *local,
                    const struct endpoint *remote);
-void tcp_turn_down(struct sheaf_socket *socket, int error);
+struct ip_params tcp_syn_params(const struct sheaf_socket *socket);
+void tcp_reject(struct sheaf_socket *socket, int error, const struct ip_address *reporter);
+void tcp_defer_keepalives(struct sheaf_socket *socket);
+void tcp_answer_keepalive(struct sheaf_socket *socket);
+void tcp_pause_window(struct sheaf_socket *socket, bool paused);
+void tcp_drop_unacknowledged(struct sheaf_socket *socket);
 void tcp_mark_nearby(struct sheaf_socket *socket);
 size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t most);
 struct socket_status tcp_status(const struct sheaf_socket *socket);

@@ -70,7 +70,7 @@ static void take_stray(struct udp *udp, const struct ip_info *ip_info, const uin
     }
     chain_trim_front(pool, &packet->chain, UDP_HEADER_SIZE);
     pool->runtime->counters.events[EVENT_BYTES_RECEIVED] += packet->chain.length;
-    udp->catcher->take(udp->catcher, ip_info, load16(header), load16(header + 2), packet);
+    udp->catcher->udp(udp->catcher, ip_info, load16(header), load16(header + 2), packet);
 }
 
 static struct datagram_envelope envelope_of(const struct ip_info *ip_info, const uint8_t *header)
@@ -141,7 +141,7 @@ static void take_error(void *context, const struct net_error *error)
         if (net_path_resolve(udp->net, &path) == 0 && error->mtu < path.mtu)
             net_path_lower_mtu(udp->net, &path, error->mtu);
     } else if (!sender) {
-        udp->catcher->error(udp->catcher, error);
+        udp->catcher->udp_error(udp->catcher, error);
     } else if (sender->socket.remote_port) {
         sender->socket.error = (int16_t)error->error;
         socket_raise(&sender->socket, SHEAF_FAILED);

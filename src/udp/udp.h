@@ -11,7 +11,7 @@ struct udp {
     struct bindings bindings;
     struct list sockets;
     struct slab datagrams;
-    struct udp_catcher *catcher;      /* or NULL */
+    struct datagram_handler *catcher; /* or NULL */
     struct sheaf_socket *interceptor; /* likewise */
 };
 
@@ -35,7 +35,7 @@ int udp_recv(struct sheaf_socket *socket, struct sheaf_datagram *datagram);
 int udp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64_t value);
 int udp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, uint64_t *value);
 
-/* These mean what their kin in stack/bsd.h do. */
+/* These mean what their kin in api/sockets.h do. */
 int udp_send(struct sheaf_socket *socket, const struct datagram_order *order);
 ptrdiff_t udp_peek(const struct sheaf_socket *socket, struct datagram_envelope *envelope);
 size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);

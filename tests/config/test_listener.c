@@ -5,10 +5,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "api/links.h"
 #include "config/listener.h"
 #include "config/open.h"
+#include "link/link.h"
 #include "os/unix_socket.h"
-#include "stack/unpublished.h"
 #include "support/check.h"
 #include "support/heap.h"
 

@@ -7,8 +7,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "stack/bsd.h"
-#include "stack/unpublished.h"
+#include "api/links.h"
+#include "api/sockets.h"
+#include "api/stack.h"
+#include "link/link.h"
 #include "support/check.h"
 
 #define LINKS_MAX 12

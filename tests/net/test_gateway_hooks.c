@@ -8,7 +8,8 @@
 static size_t solicitations;
 static struct ip_address last_heard;
 
-static void echo(struct echo_steward *steward, const struct ip_info *ip_info, struct packet *packet)
+static void echo(struct datagram_handler *steward, const struct ip_info *ip_info,
+                 struct packet *packet)
 {
     (void)steward;
     struct net_path path = {.local = ip_info->destination, .remote = ip_info->source};
@@ -17,13 +18,13 @@ static void echo(struct echo_steward *steward, const struct ip_info *ip_info, st
     steward_send_echo_reply(rig.net, &path, 0x1234, 7, 0, stream_packet(5));
 }
 
-static void solicited(struct link_steward *steward)
+static void solicited(struct router_handler *steward)
 {
     (void)steward;
     solicitations++;
 }
 
-static void heard(struct link_steward *steward, const struct ip_address *address)
+static void heard(struct router_handler *steward, const struct ip_address *address)
 {
     (void)steward;
     last_heard = *address;
@@ -31,8 +32,8 @@ static void heard(struct link_steward *steward, const struct ip_address *address
 
 static void appoint(void)
 {
-    static struct echo_steward for_echo = {echo};
-    static struct link_steward for_link = {solicited, heard};
+    static struct datagram_handler for_echo = {.echo_request = echo};
+    static struct router_handler for_link = {solicited, heard};
     solicitations = 0;
     net_stand_in(rig.net);
     steward_set_echo(rig.net, &for_echo);

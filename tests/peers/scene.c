@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "api/polling.h"
 #include "drivers/netif/local.h"
 #include "drivers/stream/stream.h"
 #include "stack/switch.h"

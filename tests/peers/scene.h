@@ -4,8 +4,9 @@
 
 #include <sheaf/host.h>
 
+#include "api/links.h"
+#include "api/stack.h"
 #include "os/poller.h"
-#include "stack/unpublished.h"
 #include "support/check.h"
 #include "support/heap.h"
 

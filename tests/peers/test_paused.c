@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "api/sockets.h"
+
 #define PAUSE (2000 * SECOND) /* over twice TCP's longest time-out */
 #define TRANSFER (4 * MIB)
 

@@ -1,8 +1,10 @@
 /* A port whose driver behaves like TAP's: it says where a frame goes before it has seen it. */
 #include <stdlib.h>
 
+#include "api/links.h"
+#include "api/stack.h"
+#include "link/link.h"
 #include "sim/port.h"
-#include "stack/unpublished.h"
 #include "support/device.h"
 
 #define SEGMENTS_MAX 128

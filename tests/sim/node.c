@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/polling.h"
 #include "sim/port.h"
-#include "stack/unpublished.h"
 
 #define DEFAULT_MEMORY_LIMIT (256 * MIB)
 #define JUNK_SIZE ((size_t)512)

@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/stack.h"
+#include "link/link.h"
 #include "sim/capture.h"
-#include "stack/unpublished.h"
 #include "wire/bytes.h"
 
 #define IPV6_MTU_LEAST 1280

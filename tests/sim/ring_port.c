@@ -6,9 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/links.h"
+#include "api/stack.h"
 #include "buf/region.h"
+#include "link/link.h"
 #include "sim/port.h"
-#include "stack/unpublished.h"
 
 #define SEGMENTS_MAX 18
 /* The stack promises a millisecond, and its timers may round that up. */

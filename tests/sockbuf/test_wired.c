@@ -1,7 +1,8 @@
 /* Which buffers a socket keeps wired, and in what order it asks the host. */
 #include <stdio.h>
 
-#include "stack/unpublished.h"
+#include "api/polling.h"
+#include "sockbuf/wired.h"
 #include "support/drill.h"
 
 #define SIZE (4 * KIB)

@@ -1,5 +1,5 @@
 /* What the stack offers to a layer of BSD sockets. */
-#include "stack/bsd.h"
+#include "api/sockets.h"
 #include "support/drill.h"
 
 #define UDP_CHECKSUM_AT 6

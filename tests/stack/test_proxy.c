@@ -1,6 +1,5 @@
 /* What lets a proxy's peer feel the path and the receiver behind it. */
-#include "stack/proxy.h"
-#include "stack/unpublished.h"
+#include "api/tcp_proxy.h"
 #include "support/drill.h"
 
 static void establish_with_buffer(void)

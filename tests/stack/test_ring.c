@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "stack/bsd.h"
+#include "api/sockets.h"
+#include "api/stack.h"
 
 #define LENGTH DRILL_STREAM_SIZE
 #define PATIENCE (60 * SECOND)

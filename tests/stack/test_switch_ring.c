@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "api/links.h"
+#include "api/stack.h"
+#include "link/link.h"
 #include "stack/switch.h"
-#include "stack/unpublished.h"
 
 #define PORTS 3
 #define PAYLOAD 22 /* in a frame of 64 bytes */

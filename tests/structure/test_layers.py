@@ -27,9 +27,11 @@ def with_files(root, tmp_path, verdict):
         ("udp/new.c", '"tcp/connection.h"', "tcp does not come before udp"),
         ("stack/new.c", "<sheaf/host.h>", "os does not come before stack"),
         ("gateway/new.c", '"cli/arguments.h"', "cli does not come before gateway"),
-        ("posix/new.c", '"gateway/gateway.h"', "gateway does not come before posix"),
-        ("gateway/new.c", '"tcp/connection.h"', "private to the library"),
-        ("cli/perf/new.c", '"drivers/netif/device.h"', "private to the library"),
+        ("preload/new.c", '"gateway/gateway.h"', "gateway does not come before preload"),
+        ("gateway/new.c", '"tcp/connection.h"', "private to the core"),
+        ("cli/perf/new.c", '"link/link.h"', "private to the core"),
+        ("drivers/tap/new.c", '"net/net.h"', "private to the core"),
+        ("api/new.h", '"link/link.h"', "link does not come before api"),
         ("attic/new.c", '"base/list.h"', "attic has no place"),
     ],
 )
@@ -39,7 +41,7 @@ def test_a_wrong_include_is_named(with_files, source, header, complaint):
 
 
 def test_right_includes_pass(with_files):
-    files = {"tcp/new.c": '"link/link.h"', "cli/xen/new.c": '"drivers/netif/device.h"'}
+    files = {"tcp/new.c": '"link/link.h"', "drivers/new.c": '"link/link.h"'}
     assert with_files(files) is None
 
 

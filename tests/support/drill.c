@@ -1,8 +1,10 @@
 /* A drill's stack, clock and socket. */
 #include "support/drill.h"
 
+#include "api/links.h"
+#include "api/stack.h"
 #include "base/prng.h"
-#include "stack/unpublished.h"
+#include "link/link.h"
 #include "support/counter.h"
 
 #define SCRIPTS_MAX 64

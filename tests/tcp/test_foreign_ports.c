@@ -1,5 +1,6 @@
 /* A stack that shares its link keeps off the ports of the others. */
-#include "stack/unpublished.h"
+#include "api/links.h"
+#include "link/link.h"
 #include "support/drill.h"
 
 DRILL(only_a_port_that_no_other_stack_uses_is_chosen)

@@ -1,7 +1,6 @@
 /* What a handshake measures and offers, and what may disturb it or the TIME-WAIT before it. */
 #include <netinet/in.h>
 
-#include "stack/unpublished.h"
 #include "support/drill.h"
 
 enum opening {

@@ -1,7 +1,8 @@
 /* What a proxy needs: held SYNs, foreign addresses, and the room in the peer's window. */
 #include <netinet/in.h>
 
-#include "stack/unpublished.h"
+#include "api/stack.h"
+#include "api/tcp_proxy.h"
 #include "support/drill.h"
 
 /* From here on the peer talks to another host. */
@@ -62,7 +63,7 @@ DRILL(closing_refuses)
 DRILL(a_refusal_can_be_icmp_or_silence)
 {
     hold();
-    stack_turn_down(drill.socket, -ENETUNREACH);
+    stack_reject(drill.socket, -ENETUNREACH, NULL);
     size_t length = 0;
     /* It comes from the stack's own address. */
     turn_foreign();
@@ -74,7 +75,7 @@ DRILL(a_refusal_can_be_icmp_or_silence)
     assert_int_equal(notation_get(icmp + 32, 4), drill.peer_initial);
     inject("S 0");
     accept_socket();
-    stack_turn_down(drill.socket, -ETIMEDOUT);
+    stack_reject(drill.socket, -ETIMEDOUT, NULL);
     expect_silence();
 }
 
@@ -88,7 +89,7 @@ DRILL(held_syns_are_bounded_and_get_no_cookie)
     }
     expect_silence();
     assert_int_equal(counter("drop.tcp_backlog"), 299);
-    stack_turn_down(first, -ETIMEDOUT);
+    stack_reject(first, -ETIMEDOUT, NULL);
     inject("S 0");
     assert_int_equal(counter("drop.tcp_backlog"), 299);
     accept_socket();

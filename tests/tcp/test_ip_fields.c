@@ -1,5 +1,5 @@
 /* A socket's own hop limit and traffic class (RFC 9293, 3.9.1.9 and 3.9.2). */
-#include "stack/bsd.h"
+#include "api/sockets.h"
 #include "support/drill.h"
 
 #define EXPEDITED 0xb8

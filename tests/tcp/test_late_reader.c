@@ -1,5 +1,5 @@
 /* What was written arrives however late it is read: closed sockets, short memory and pauses. */
-#include "stack/unpublished.h"
+#include "api/stack.h"
 #include "support/drill.h"
 
 #define MEMORY_LIMIT MIB
@@ -13,16 +13,11 @@ static void answer_probes(unsigned minutes)
     }
 }
 
-static struct memory *stack_memory(void)
-{
-    return &stack_pool(drill.stack)->runtime->memory;
-}
-
 /* Returns what is to be refunded. */
 static size_t leave_free(size_t bytes)
 {
-    const size_t taken = MEMORY_LIMIT - bytes - memory_in_use(stack_memory());
-    assert_true(memory_charge(stack_memory(), taken));
+    const size_t taken = MEMORY_LIMIT - bytes - memory_in_use(stack_memory(drill.stack));
+    assert_true(memory_charge(stack_memory(drill.stack), taken));
     return taken;
 }
 
@@ -69,7 +64,7 @@ DRILL(orphan_is_reset_once_memory_has_been_short_for_15_minutes)
     pass(1);
     expect("R. 1 ack 1");
     assert_int_equal(drill.completions[0].result, -ETIMEDOUT);
-    memory_refund(stack_memory(), taken);
+    memory_refund(stack_memory(drill.stack), taken);
 }
 
 DRILL(many_orphans_shorten_fin_wait_2_and_lose_nothing)
@@ -114,7 +109,7 @@ DRILL(receiver_without_memory_closes_its_window_and_keeps_what_it_acknowledged)
     inject("P. 1001:2001 ack 1");
     expect(". 1 ack 2001");
     read_bytes(1000);
-    memory_refund(stack_memory(), taken);
+    memory_refund(stack_memory(drill.stack), taken);
 }
 
 DRILL(receiver_keeps_the_last_memory_for_its_answers)
@@ -124,7 +119,7 @@ DRILL(receiver_keeps_the_last_memory_for_its_answers)
     const size_t taken = leave_free(MEMORY_LIMIT / 64);
     inject("P. 1:1001 ack 1");
     expect(". 1 ack 1 win 0");
-    memory_refund(stack_memory(), taken);
+    memory_refund(stack_memory(drill.stack), taken);
     inject(". 0 ack 1");
     assert_true(take_segment().window > 0);
     inject("P. 1:1001 ack 1");

@@ -1,5 +1,5 @@
 /* What is held back for being small, and what is let out early: RFC 9293, 3.8.6, and RFC 3042. */
-#include "stack/bsd.h"
+#include "api/sockets.h"
 #include "support/drill.h"
 
 #define OVERRIDE (200 * MILLISECOND)

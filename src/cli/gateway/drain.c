@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <poll.h>
 
+#include "api/links.h"
 #include "netns/tcp_sockets.h"
-#include "stack/unpublished.h"
 
 #define SLICE_MIN MILLISECOND
 #define SLICE_MAX (100 * MILLISECOND)
@@ -45,11 +45,13 @@ static int run_slice(struct service *service, struct wait *wait, uint64_t figure
 /* A program that outlives the others may keep sending, so one queue's worth is enough. */
 static int take_last_frames(struct service *service, int tap, struct failure *failure)
 {
-    const struct link *link = stack_link(gateway_guest_link(service->gateway, 0));
-    const uint64_t limit = link->received.frames + link->inbound_frames;
+    const struct sheaf_link *link = gateway_guest_link(service->gateway, 0);
+    const struct link_status status = stack_link_status(link);
+    const uint64_t limit = status.received.frames + status.inbound_frames;
     struct pollfd device = {.fd = tap, .events = POLLIN};
     int work = service_run(service, 0, failure);
-    while (work >= 0 && link->up && link->received.frames <= limit && poll(&device, 1, 0) > 0 &&
+    while (work >= 0 && sheaf_link_is_up(link) &&
+           stack_link_status(link).received.frames <= limit && poll(&device, 1, 0) > 0 &&
            device.revents == POLLIN)
         work = service_run(service, sheaf_now() + SLICE_MIN, failure);
     return MIN(work, 0);

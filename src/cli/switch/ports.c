@@ -9,10 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/links.h"
 #include "config/listener.h"
 #include "config/open.h"
 #include "stack/switch.h"
-#include "stack/unpublished.h"
 #include "wire/ethernet.h"
 
 struct network {
@@ -41,7 +41,7 @@ struct listener {
 
 static const char *name_of(const struct sheaf_link *link)
 {
-    return stack_link(link)->name;
+    return stack_link_status(link).name;
 }
 
 static int out_of_memory(struct failure *failure)
@@ -115,9 +115,10 @@ static void on_arrival(void *context, struct visitor *visitor)
     port->is_unproven = true;
     int result = visitor_admit(visitor, stack, port, &port->link, &failure);
     if (result == 0) {
-        char *name = stack_link(port->link)->name;
-        const size_t length = MIN(strlen(name), LINK_NAME_SIZE - sizeof "#4294967295");
-        snprintf(name + length, LINK_NAME_SIZE - length, "#%" PRIu64, ++listener->arrivals);
+        char name[LINK_NAME_SIZE];
+        snprintf(name, sizeof name, "%.*s#%" PRIu64, (int)(sizeof name - sizeof "#4294967295"),
+                 name_of(port->link), ++listener->arrivals);
+        stack_link_set_name(port->link, name);
         result = start_port(port, &failure);
     }
     if (result < 0) {
@@ -184,8 +185,11 @@ static int open_router(struct switch_ports *ports, const struct spec *specs, siz
         struct network *network = network_new(ports, spec->listen ? &spec->settings.mac : NULL);
         if (network == NULL)
             return out_of_memory(failure);
-        if (network->is_bridge)
-            spec_label(spec, stack_link(network->link)->name);
+        if (network->is_bridge) {
+            char name[LINK_NAME_SIZE];
+            spec_label(spec, name);
+            stack_link_set_name(network->link, name);
+        }
         result = open_link(ports, network, spec, failure);
         if (result == 0)
             result = link_configure(network->link, spec, failure);
@@ -208,7 +212,7 @@ static int open_bridge(struct switch_ports *ports, const struct spec *specs, siz
     struct network *network = network_new(ports, &mac);
     if (network == NULL)
         return out_of_memory(failure);
-    snprintf(stack_link(network->link)->name, LINK_NAME_SIZE, "bridge");
+    stack_link_set_name(network->link, "bridge");
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i++)
         result = open_link(ports, network, &specs[i], failure);
@@ -289,13 +293,12 @@ static void tell_mtu(const struct switch_ports *ports, struct network *network)
     const uint32_t mtu = stack_bridge_mtu(network->link);
     LIST_EACH (node, &ports->ports) {
         const struct port *port = CONTAINER_OF(node, struct port, node);
-        const struct link *link = stack_link(port->link);
+        const struct link_status link = stack_link_status(port->link);
         if (mtu == network->told_mtu)
             return;
-        if (port->network == network && link->up && link->abilities.mtu == mtu) {
+        if (port->network == network && link.up && link.mtu == mtu) {
             log_rate_limited("%s carries an MTU of %" PRIu32 ", its smallest port's (%s)",
-                             ports->routes ? name_of(network->link) : "the bridge", mtu,
-                             link->name);
+                             ports->routes ? name_of(network->link) : "the bridge", mtu, link.name);
             network->told_mtu = mtu;
         }
     }

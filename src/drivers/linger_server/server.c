@@ -6,12 +6,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "api/links.h"
 #include "drivers/linger/channel.h"
 #include "drivers/linger_server/demux.h"
 #include "os/keep.h"
 #include "os/unix_socket.h"
-#include "stack/notices.h"
-#include "stack/unpublished.h"
 
 #define BATCH 64
 #define FIRST_CHECK_DELAY (200 * MILLISECOND)

@@ -4,11 +4,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "api/links.h"
+#include "api/transparent.h"
 #include "gateway/autoconf/dhcp.h"
 #include "gateway/guest_to_guest.h"
-#include "sockbuf/socket.h"
-#include "stack/stand_in.h"
-#include "stack/unpublished.h"
 
 #define DHCP_MESSAGE_MAX 4096
 #define DHCP_QUEUE_BYTES (64 * KIB)
@@ -31,7 +30,7 @@ struct lease {
     struct sheaf_socket *server;
     bool reported_conflict;
 
-    struct link_steward steward;
+    struct router_handler steward;
     struct timer advertiser;
     unsigned advertisements;
     uint64_t quiet_until;
@@ -46,7 +45,7 @@ struct lease {
 static void answer(struct lease *lease, const uint8_t *message, size_t length)
 {
     const struct subnet *subnet = &lease->network->subnets[FAMILY_IPV4];
-    const uint16_t mtu = (uint16_t)stack_link(lease->guest->link)->abilities.mtu;
+    const uint16_t mtu = (uint16_t)stack_link_status(lease->guest->link).mtu;
     struct dhcp_reply reply;
     const enum dhcp_outcome outcome = dhcp_answer(subnet, mtu, message, length, &reply);
     if (outcome == DHCP_REPLY) {
@@ -106,8 +105,7 @@ static void advertise(struct timer *timer)
         .router_seconds = ROUTER_SECONDS,
         .seconds = PREFIX_SECONDS,
     };
-    steward_advertise(stand_in_interface(lease->guest->link), &advertisement);
-    stand_in_flush(lease->guest->stack);
+    stack_advertise_router(lease->guest->link, &advertisement);
     lease->quiet_until = sheaf_now() + ADVERTISEMENT_GAP;
     const uint64_t interval =
         INTERVAL_MIN + runtime_random(&gateway->runtime) % (INTERVAL_MAX - INTERVAL_MIN);
@@ -115,7 +113,7 @@ static void advertise(struct timer *timer)
                 ++lease->advertisements < FIRST_ADVERTISEMENTS ? FIRST_INTERVAL : interval);
 }
 
-static void solicited(struct link_steward *steward)
+static void solicited(struct router_handler *steward)
 {
     struct lease *lease = CONTAINER_OF(steward, struct lease, steward);
     timer_arm(&lease->guest->gateway->runtime.timers, &lease->advertiser,
@@ -131,7 +129,7 @@ static void succeed(struct timer *timer)
 }
 
 /* The network's own guest address always wins. Another takes over from one that is silent. */
-static void heard(struct link_steward *steward, const struct ip_address *ip)
+static void heard(struct router_handler *steward, const struct ip_address *ip)
 {
     struct lease *lease = CONTAINER_OF(steward, struct lease, steward);
     const struct subnet *subnet = &lease->network->subnets[FAMILY_IPV6];
@@ -147,7 +145,7 @@ static void heard(struct link_steward *steward, const struct ip_address *ip)
         const struct ip_address known = address_to_ip(&lease->ipv6);
         lease->successor = address;
         gateway_arm(lease->guest->gateway, &lease->succession, PROBE_TIMEOUT);
-        steward_ask_for(stand_in_interface(lease->guest->link), &known);
+        stack_solicit_neighbour(lease->guest->link, &known);
     }
 }
 
@@ -176,7 +174,7 @@ int autoconf_server_new(struct guest *guest, struct lease **lease)
     made->guest = guest;
     made->network = &guest->network;
     made->ipv6 = made->network->subnets[FAMILY_IPV6].guest;
-    made->steward = (struct link_steward){.solicited = solicited, .heard = heard};
+    made->steward = (struct router_handler){.solicited = solicited, .address_seen = heard};
     made->advertiser.fire = advertise;
     made->succession.fire = succeed;
     const bool has_dhcp = network_serves(made->network, FAMILY_IPV4) && !made->network->lacks_dhcp;
@@ -185,7 +183,7 @@ int autoconf_server_new(struct guest *guest, struct lease **lease)
         autoconf_server_free(made);
         return result;
     }
-    steward_set_link(stand_in_interface(guest->link), &made->steward);
+    stack_set_router_handler(guest->link, &made->steward);
     /* A guest that was there before the gateway has stopped asking, or soon will. */
     gateway_arm(guest->gateway, &made->advertiser, SECOND);
     *lease = made;
@@ -196,7 +194,7 @@ void autoconf_server_free(struct lease *lease)
 {
     if (!lease)
         return;
-    steward_set_link(stand_in_interface(lease->guest->link), NULL);
+    stack_set_router_handler(lease->guest->link, NULL);
     gateway_disarm(lease->guest->gateway, &lease->advertiser);
     gateway_disarm(lease->guest->gateway, &lease->succession);
     sheaf_close(lease->server);

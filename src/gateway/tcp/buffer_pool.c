@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "stack/unpublished.h"
+#include "api/links.h"
 
 #define BLOCK_SIZE (256 * KIB)
 #define TRIM_BLOCKS_INTERVAL SECOND
@@ -19,8 +19,8 @@ struct block {
     struct size_class *size_class;
     size_t count;
     size_t taken;
-    const struct region *region; /* the link's, which changes with its peer */
-    bool was_used;               /* since the latest sweep */
+    const void *region; /* the link's, which changes with its peer */
+    bool was_used;      /* since the latest sweep */
     struct buffer buffers[];
 };
 
@@ -30,9 +30,9 @@ static void schedule_trim(struct buffers *buffers)
         gateway_arm(buffers->guest->gateway, &buffers->trim, TRIM_BLOCKS_INTERVAL);
 }
 
-static const struct region *region_of(const struct buffers *buffers)
+static const void *region_of(const struct buffers *buffers)
 {
-    return stack_link(buffers->guest->link)->region;
+    return stack_link_status(buffers->guest->link).buffer_memory;
 }
 
 static bool add_block(struct buffers *buffers, enum buffer_size size)

@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include "api/tcp_proxy.h"
 #include "gateway/host/icmp_error.h"
 #include "gateway/tcp/relay.h"
 
@@ -44,7 +45,7 @@ static void queue_errors(struct relay *relay, bool on)
 
 static void copy_marks(struct relay *relay, enum family family)
 {
-    const struct syn_marks marks = stack_syn_marks(relay->socket);
+    const struct ip_params marks = stack_syn_params(relay->socket);
     const bool is_ipv4 = family == FAMILY_IPV4;
     const int level = is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6;
     const int traffic_class = marks.traffic_class & ~ECN_BITS;

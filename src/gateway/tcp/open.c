@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "api/stack.h"
+#include "api/tcp_proxy.h"
 #include "gateway/autoconf/server.h"
 #include "gateway/family_probe.h"
 #include "gateway/host/network_monitor.h"
@@ -9,7 +11,6 @@
 #include "gateway/shortage.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relays.h"
-#include "stack/unpublished.h"
 
 /* What the guest is to be told. Failures of the gateway's own are refusals. */
 static int error_for_guest(int error)
@@ -57,7 +58,7 @@ static void tell_shortage(struct gateway *gateway, int error)
 static void refuse(struct relay *relay, int error, const struct sheaf_address *reporter)
 {
     tell_shortage(relay->relays->gateway, error);
-    stack_turn_down_as(relay->socket, error_for_guest(error), reporter);
+    stack_reject(relay->socket, error_for_guest(error), reporter);
     relay->socket = NULL;
     relay_close(relay, error);
 }
@@ -67,7 +68,7 @@ static bool has_run_out_of_hops(const struct relays *relays, const struct sheaf_
                                 const struct sheaf_address *peer)
 {
     const struct network *network = &relays->gateway->settings.network;
-    return stack_syn_marks(socket).hop_limit <= 1 &&
+    return stack_syn_params(socket).hop_limit <= 1 &&
            !address_equal(peer, &network->subnets[family_of(peer)].gateway);
 }
 
@@ -78,7 +79,7 @@ static void connect_out(struct relays *relays, struct sheaf_socket *socket)
     struct relay *relay = NULL;
     sheaf_socket_endpoints(socket, &flow.peer, &flow.guest);
     if (has_run_out_of_hops(relays, socket, &flow.peer.address)) {
-        stack_turn_down(socket, -ETIME);
+        stack_reject(socket, -ETIME, NULL);
         return;
     }
     int error = flow_start_out(relays->gateway, &flow, &target);
@@ -89,7 +90,7 @@ static void connect_out(struct relays *relays, struct sheaf_socket *socket)
     }
     if (error) {
         tell_shortage(relays->gateway, error);
-        stack_turn_down(socket, error_for_guest(error));
+        stack_reject(socket, error_for_guest(error), NULL);
         return;
     }
     relay_take_guest(relay, socket);

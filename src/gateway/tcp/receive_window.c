@@ -1,7 +1,7 @@
 /* Grows each window with what it has carried, within its share of the link's queue. */
 #include "gateway/tcp/receive_window.h"
 
-#include "stack/unpublished.h"
+#include "api/links.h"
 
 #define LEAST_SEGMENTS 4
 #define INITIAL_SIZE (64 * KIB) /* Linux sends into less than its segment only on a timer */
@@ -16,10 +16,10 @@
 
 void windows_init(struct windows *windows, const struct sheaf_link *link)
 {
-    const struct link *device = stack_link(link);
+    const struct link_status device = stack_link_status(link);
     *windows = (struct windows){
-        .frames_max = device->inbound_frames ? device->inbound_frames / 2 : UINT32_MAX,
-        .least_size = MIN(LEAST_SEGMENTS * (size_t)device->abilities.mtu, INITIAL_SIZE),
+        .frames_max = device.inbound_frames ? device.inbound_frames / 2 : UINT32_MAX,
+        .least_size = MIN(LEAST_SEGMENTS * (size_t)device.mtu, INITIAL_SIZE),
         .link_rtt = NEVER,
     };
     list_init(&windows->senders);

@@ -5,8 +5,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "api/stack.h"
+#include "api/tcp_proxy.h"
 #include "gateway/host/socket.h"
-#include "stack/unpublished.h"
 
 static void serve(struct relay *relay)
 {
@@ -46,7 +47,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
     if (relays->count >= RELAYS_MAX)
         return -ENOBUFS;
     /* What is left is for the connections that there are. */
-    if (memory_is_tight(&stack_pool(relays->guest->stack)->runtime->memory))
+    if (memory_is_tight(stack_memory(relays->guest->stack)))
         return -ENOMEM;
     if (!host_socket_reserve(relays->guest))
         return -EMFILE;

@@ -12,11 +12,11 @@
 #ifndef GATEWAY_TCP_RELAY_H
 #define GATEWAY_TCP_RELAY_H
 
+#include "api/tcp_proxy.h"
 #include "event/loop.h"
 #include "gateway/policy/policy.h"
 #include "gateway/tcp/buffer_pool.h"
 #include "gateway/tcp/receive_window.h"
-#include "stack/proxy.h"
 
 #define RELAYS_MAX 60000             /* of one guest */
 #define MESSAGE_LENGTH_MAX (4 * KIB) /* what is longer is taken for part of a stream */

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
+#include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
-#include "stack/unpublished.h"
 
 #define BACKLOG 65535 /* over RELAYS_MAX, so that a SYN too many is refused and not dropped */
 #define IDLE_RELAYS 256

@@ -5,8 +5,9 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
+#include "api/stack.h"
+#include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
-#include "stack/unpublished.h"
 
 /* A host's socket queues this much beyond what is in flight. More would fall out of the cache. */
 #define BULK_UNSENT_MAX (256 * KIB)
@@ -103,7 +104,7 @@ static void trim_caches(struct relays *relays)
         return;
     relays->bytes_flushed = 0;
     for (int i = 0; i < TRIMS_TO_EMPTY; i++)
-        memory_trim(&stack_pool(relays->guest->stack)->runtime->memory);
+        memory_trim(stack_memory(relays->guest->stack));
 }
 
 /* On a long path a full socket waits for acknowledgements, and will soon want much at once. */

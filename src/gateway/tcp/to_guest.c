@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
-#include "stack/unpublished.h"
 
 #define READ_SIZE_MAX MIB /* what one relay reads before the others have their turn */
 #define STREAMING_LENGTH (16 * KIB)

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "api/links.h"
 #include "gateway/tcp/relay.h"
-#include "stack/unpublished.h"
 
 #define SPANS_MAX 256
 
@@ -117,10 +117,11 @@ void relay_to_host(struct relay *relay)
 }
 
 /* Frames that a link only lends would have to be copied out to wait for a larger batch. */
-static size_t batch_size(const struct link *link)
+static size_t batch_size(const struct sheaf_link *link)
 {
-    const size_t frames = link->slots_lendable ? 0 : BATCH_FRAMES;
-    return MAX(frames * link->abilities.mtu, BATCH_SIZE_MIN);
+    const struct link_status status = stack_link_status(link);
+    const size_t frames = status.borrowed_slots_max ? 0 : BATCH_FRAMES;
+    return MAX(frames * status.mtu, BATCH_SIZE_MIN);
 }
 
 /* Past the budget, the host must be asked before these bytes are acknowledged. */
@@ -132,7 +133,7 @@ static bool is_urgent(const struct relay *relay)
 
 void relay_guest_has_data(struct relay *relay)
 {
-    const size_t batch = batch_size(stack_link(relay->relays->guest->link));
+    const size_t batch = batch_size(relay->relays->guest->link);
     relay->guest_readable = true;
     relay_count_backlog(relay);
     if (relay->backlog && ((relay->host_writable && relay->backlog >= batch) || is_urgent(relay)))

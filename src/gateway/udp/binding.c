@@ -3,8 +3,8 @@
 #include <netinet/udp.h>
 #include <unistd.h>
 
+#include "api/links.h"
 #include "gateway/udp/state.h"
-#include "stack/unpublished.h"
 
 /* The kernel grants what net.core.rmem_max and wmem_max allow, and charges only what waits. */
 #define SOCKET_BUFFER (4 * MIB)
@@ -16,11 +16,9 @@
 
 static bool waits_for_link(struct outlet *outlet)
 {
-    struct link *link = stack_link(outlet->owner->guest->link);
-    if (link_has_room(link))
+    if (!stack_link_wait_for_room(outlet->owner->guest->link, &outlet->waiter))
         return false;
     sheaf_watch_set(outlet->watch, 0);
-    link_wait(link, &outlet->waiter);
     return true;
 }
 

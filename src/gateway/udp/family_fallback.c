@@ -5,9 +5,11 @@
  */
 #include <errno.h>
 
+#include "api/links.h"
+#include "api/stack.h"
+#include "api/transparent.h"
 #include "gateway/family_probe.h"
 #include "gateway/udp/state.h"
-#include "stack/unpublished.h"
 
 /* Linux sends an address six ICMP errors at once, and then one a second. */
 #define REFUSAL_COST SECOND
@@ -90,10 +92,11 @@ static void send_again(struct talk *talk, const struct packet *copy)
     struct packet *packet = packet_new(owner->pool);
     if (!packet || !chain_share(owner->pool, &packet->chain, &cursor, copy->chain.length))
         packet_drop(owner->pool, packet, DROP_NO_MEMORY);
-    else if (net_path_resolve(owner->net, &talk->path) < 0)
+    else if (stack_resolve_path(owner->guest->stack, &talk->path) < 0)
         packet_drop(owner->pool, packet, DROP_NO_ROUTE);
     else
-        udp_output(owner->net, &talk->path, talk->shown.port, talk->flow.guest.port, 0, packet);
+        stack_send_udp(owner->guest->stack, &talk->path, talk->shown.port, talk->flow.guest.port,
+                       (struct ip_params){0}, packet);
 }
 
 /* After a failure in both families it is back where it began. */
@@ -110,7 +113,7 @@ static void move_on(struct fallback *fallback, bool is_refusal)
     gateway_arm(talk->owner->hub->gateway, &fallback->timer, FAMILY_PROBE_INTERVAL);
     for (const struct packet *copy = fallback->copies.head; copy; copy = copy->next)
         send_again(talk, copy);
-    stand_in_flush(talk->owner->guest->stack);
+    stack_flush(talk->owner->guest->stack);
 }
 
 static void look(struct timer *timer)
@@ -118,7 +121,7 @@ static void look(struct timer *timer)
     struct fallback *fallback = CONTAINER_OF(timer, struct fallback, timer);
     struct talk *talk = fallback->talk;
     const enum presence presence = family_probe(talk->owner->guest, family_tried(talk));
-    if (stack_link(talk->owner->guest->link)->peer_paused)
+    if (stack_link_status(talk->owner->guest->link).peer_paused)
         fallback->ends = sheaf_now() + FALLBACK_TIME;
     if (presence == FAMILY_ABSENT)
         move_on(fallback, false);

@@ -3,7 +3,8 @@
 
 #include "gateway/host/icmp_error.h"
 #include "gateway/udp/state.h"
-#include "net/icmp_notice.h"
+#include "wire/icmp.h"
+#include "wire/transport.h"
 
 #define ERRORS_AT_ONCE 64
 
@@ -30,8 +31,7 @@ void nat_error_send(const struct talk *talk, int error, uint32_t mtu,
         store16(notice.quoted + 2, talk->shown.port);
         store16(notice.quoted + 4, UDP_HEADER_SIZE);
     }
-    icmp_notice_send(talk->owner->net, &notice);
-    stand_in_flush(talk->owner->guest->stack);
+    stack_send_icmp_error(talk->owner->guest->stack, &notice);
 }
 
 void nat_error_reject(const struct talk *talk, int error, struct packet *packet)
@@ -70,8 +70,7 @@ void nat_error_announce_mtu(const struct talk *talk, uint32_t mtu)
         .error = -EMSGSIZE,
         .mtu = mtu,
     };
-    icmp_notice_send(talk->owner->net, &notice);
-    stand_in_flush(talk->owner->guest->stack);
+    stack_send_icmp_error(talk->owner->guest->stack, &notice);
 }
 
 static void report_too_long(struct timer *timer)

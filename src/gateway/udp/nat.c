@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "api/stack.h"
+#include "api/transparent.h"
 #include "gateway/autoconf/server.h"
 #include "gateway/udp/state.h"
-#include "sockbuf/socket.h"
-#include "stack/unpublished.h"
 #include "wire/icmp.h"
 
 static bool has_fragment_header(const struct ip_info *ip_info)
@@ -32,11 +32,10 @@ static enum fragmenting fragmenting_of(const struct ip_info *ip_info)
 
 static struct marks marks_of(const struct ip_info *ip_info)
 {
-    const uint8_t *header = ip_info->header;
-    const bool is_ipv4 = ip_is_v4(&ip_info->source);
+    const struct ip_params fields = ip_info_params(ip_info);
     return (struct marks){
-        .hop_limit = header[is_ipv4 ? IPV4_TTL_OFFSET : IPV6_HOP_LIMIT_OFFSET],
-        .traffic_class = (uint8_t)(load16(header) >> (is_ipv4 ? 0 : 4)),
+        .hop_limit = fields.hop_limit,
+        .traffic_class = fields.traffic_class,
         .fragmenting = (uint8_t)fragmenting_of(ip_info),
     };
 }
@@ -73,8 +72,8 @@ static struct talk *obtain_flow(struct datagrams *datagrams, enum flow_protocol 
 static void carry(struct datagrams *datagrams, enum flow_protocol protocol,
                   const struct ip_info *ip_info, const uint16_t ports[2], struct packet *packet)
 {
-    const struct sheaf_endpoint guest = endpoint_export(&ip_info->source, ports[0], 0);
-    const struct sheaf_endpoint peer = endpoint_export(&ip_info->destination, ports[1], 0);
+    const struct sheaf_endpoint guest = endpoint_from_ip(&ip_info->source, ports[0]);
+    const struct sheaf_endpoint peer = endpoint_from_ip(&ip_info->destination, ports[1]);
     struct talk *talk = obtain_flow(datagrams, protocol, &guest, &peer);
     struct marks marks = marks_of(ip_info);
     if (!talk) {
@@ -93,21 +92,21 @@ static void carry(struct datagrams *datagrams, enum flow_protocol protocol,
     }
 }
 
-static void take_datagram(struct udp_catcher *catcher, const struct ip_info *ip_info,
+static void take_datagram(struct datagram_handler *handler, const struct ip_info *ip_info,
                           uint16_t source_port, uint16_t destination_port, struct packet *packet)
 {
     const uint16_t ports[] = {source_port, destination_port};
-    struct datagrams *datagrams = CONTAINER_OF(catcher, struct datagrams, catcher);
+    struct datagrams *datagrams = CONTAINER_OF(handler, struct datagrams, handler);
     if (ip_info->non_unicast && !multicast_is_forwarded(datagrams, ip_info, destination_port))
         packet_drop(datagrams->pool, packet, DROP_NO_SOCKET);
     else
         carry(datagrams, FLOW_UDP, ip_info, ports, packet);
 }
 
-static void take_echo(struct echo_steward *steward, const struct ip_info *ip_info,
+static void take_echo(struct datagram_handler *handler, const struct ip_info *ip_info,
                       struct packet *packet)
 {
-    struct datagrams *datagrams = CONTAINER_OF(steward, struct datagrams, steward);
+    struct datagrams *datagrams = CONTAINER_OF(handler, struct datagrams, handler);
     uint8_t header[ICMP_HEADER_SIZE];
     if (!chain_peek(&packet->chain, 0, header, sizeof header) || header[1] != 0 || ip_info->scope) {
         packet_drop(datagrams->pool, packet, DROP_ICMP_IGNORED);
@@ -121,12 +120,11 @@ static void take_echo(struct echo_steward *steward, const struct ip_info *ip_inf
  * An ordinary socket cannot send an ICMP error. But once an outlet has closed, the host refuses
  * the peer's next datagram as the guest refused this one.
  */
-static void take_error(struct udp_catcher *catcher, const struct net_error *error)
+static void take_error(struct datagram_handler *handler, const struct net_error *error)
 {
-    struct datagrams *datagrams = CONTAINER_OF(catcher, struct datagrams, catcher);
-    const struct sheaf_endpoint guest =
-        endpoint_export(&error->remote, load16(error->quoted + 2), 0);
-    const struct sheaf_endpoint shown = endpoint_export(&error->local, load16(error->quoted), 0);
+    struct datagrams *datagrams = CONTAINER_OF(handler, struct datagrams, handler);
+    const struct sheaf_endpoint guest = endpoint_from_ip(&error->remote, load16(error->quoted + 2));
+    const struct sheaf_endpoint shown = endpoint_from_ip(&error->local, load16(error->quoted));
     struct talk *talk = udp_flow_find(datagrams, FLOW_UDP, &guest, &shown);
     if (error->error == -ECONNREFUSED)
         fallback_count_refusal(datagrams, &shown.address);
@@ -147,11 +145,11 @@ int nat_new(struct guest *guest, struct datagrams **datagrams)
     made->guest = guest;
     made->hub = guest->gateway->datagrams;
     made->pool = stack_pool(guest->stack);
-    made->catcher = (struct udp_catcher){.take = take_datagram, .error = take_error};
-    made->steward.request = take_echo;
+    made->handler = (struct datagram_handler){
+        .echo_request = take_echo, .udp = take_datagram, .udp_error = take_error};
     list_init(&made->published);
     nat_expiry_init(made);
-    made->net = stand_in_catch(guest->stack, &made->catcher, &made->steward);
+    stack_set_datagram_handler(guest->stack, &made->handler);
     *datagrams = made;
     return 0;
 }
@@ -172,7 +170,7 @@ void nat_free(struct datagrams *datagrams)
 {
     if (!datagrams)
         return;
-    stand_in_catch(datagrams->guest->stack, NULL, NULL);
+    stack_set_datagram_handler(datagrams->guest->stack, NULL);
     nat_end_all(datagrams);
     gateway_disarm(datagrams->guest->gateway, &datagrams->expiry);
     free(datagrams);

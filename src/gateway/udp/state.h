@@ -9,6 +9,8 @@
 #ifndef GATEWAY_UDP_STATE_H
 #define GATEWAY_UDP_STATE_H
 
+#include "api/links.h"
+#include "api/transparent.h"
 #include "base/table.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
@@ -16,7 +18,6 @@
 #include "gateway/udp/expiry_list.h"
 #include "gateway/udp/nat.h"
 #include "netlink/host_routes.h"
-#include "stack/stand_in.h"
 
 /* Of all guests' outlets: Linux has 28,232 ephemeral ports, and the host needs some itself. */
 #define HOST_PORTS_MAX 16384
@@ -171,10 +172,8 @@ struct nat_table {
 struct datagrams {
     struct guest *guest;
     struct nat_table *hub;
-    struct net *net;
     struct pool *pool;
-    struct udp_catcher catcher;
-    struct echo_steward steward;
+    struct datagram_handler handler;
     struct ages bindings;
     struct ages flows[UDP_FLOW_KIND_COUNT];
     struct timer expiry;

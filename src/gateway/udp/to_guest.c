@@ -5,6 +5,8 @@
 #include <netinet/udp.h>
 #include <sys/mman.h>
 
+#include "api/stack.h"
+#include "api/transparent.h"
 #include "gateway/udp/state.h"
 #include "wire/icmp.h"
 
@@ -35,7 +37,7 @@ struct train {
     struct talk *talk; /* of the latest datagram, or NULL */
     struct packet *packet;
     uint16_t source_port;
-    unsigned header_flags;
+    struct ip_params fields;
     size_t length; /* of its first datagram */
     size_t room;   /* for how many more */
 };
@@ -116,10 +118,8 @@ static void depart(struct train *train)
     if (packet->chain.length > train->length)
         packet->segment_size = (uint16_t)train->length;
     talk->flow.bytes_in += packet->chain.length;
-    udp_output(talk->owner->net, &talk->path, train->source_port, talk->flow.guest.port,
-               train->header_flags, packet);
-    if (talk->path.link && !link_backlog_is_short(talk->path.link))
-        stand_in_flush(talk->owner->guest->stack);
+    stack_send_udp(talk->owner->guest->stack, &talk->path, train->source_port,
+                   talk->flow.guest.port, train->fields, packet);
 }
 
 /* NULL after counting a drop. */
@@ -127,7 +127,7 @@ static struct packet *packet_for(struct talk *talk, struct store *store, uint8_t
                                  size_t length)
 {
     struct pool *pool = talk->owner->pool;
-    if (net_path_resolve(talk->owner->net, &talk->path) < 0) {
+    if (stack_resolve_path(talk->owner->guest->stack, &talk->path) < 0) {
         packet_drop(pool, NULL, DROP_NO_ROUTE);
         return NULL;
     }
@@ -150,7 +150,7 @@ static void add_datagram(struct train *train, uint8_t *data, size_t length)
         depart(train);
         train->packet = packet_for(talk, train->store, data, length);
         train->length = length;
-        train->room = train->packet ? udp_train_limit(&talk->path, length) - 1 : 0;
+        train->room = train->packet ? stack_udp_gso_limit(&talk->path, length) - 1 : 0;
     }
     if (!train->room || length < train->length)
         depart(train);
@@ -166,8 +166,8 @@ static void pass_echo_reply(const struct train *train, uint8_t *data, size_t len
     if (!packet)
         return;
     talk->flow.bytes_in += length;
-    steward_send_echo_reply(talk->owner->net, &talk->path, talk->flow.guest.port,
-                            load16(data + ICMP_ECHO_SEQUENCE_OFFSET), train->header_flags, packet);
+    stack_send_echo_reply(talk->owner->guest->stack, &talk->path, talk->flow.guest.port,
+                          load16(data + ICMP_ECHO_SEQUENCE_OFFSET), train->fields, packet);
 }
 
 /* ---- Whose it is ---- */
@@ -245,13 +245,12 @@ static void take_message(struct outlet *outlet, struct train *train, struct mmsg
     const struct sheaf_endpoint remote = host_address_endpoint(sender);
     const struct details details = read_details(&message->msg_hdr);
     /* The host has accepted it, so it arrives even if its last hop is used up. */
-    const unsigned header_flags =
-        net_header_flags(details.traffic_class, (uint8_t)MAX(details.hop_limit - 1, 1));
+    const struct ip_params fields = {details.traffic_class, (uint8_t)MAX(details.hop_limit - 1, 1)};
     if (!train->talk || !endpoint_equal(&train->talk->remote, &remote) ||
         (outlet->is_published && !address_equal(&train->talk->local, &details.local)) ||
-        train->header_flags != header_flags) {
+        memcmp(&train->fields, &fields, sizeof fields) != 0) {
         depart(train);
-        train->header_flags = header_flags;
+        train->fields = fields;
         if (!find_flow(outlet, train, sender, &details.local)) {
             packet_drop(outlet->owner->pool, NULL, DROP_NO_SOCKET);
             return;
@@ -293,7 +292,7 @@ size_t receive_batch_read(struct outlet *outlet)
         take_message(outlet, &train, &intake->messages[i]);
     }
     depart(&train);
-    stand_in_flush(owner->guest->stack);
+    stack_flush(owner->guest->stack);
     clear_slots(intake, (size_t)count);
     return are_small ? (size_t)count : 0;
 }

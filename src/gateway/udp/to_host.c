@@ -6,9 +6,9 @@
 #include <linux/rtnetlink.h>
 #include <netinet/udp.h>
 
+#include "api/links.h"
 #include "drivers/tap/tap.h"
 #include "gateway/udp/state.h"
-#include "stack/unpublished.h"
 #include "wire/icmp.h"
 
 #define BATCH_DATAGRAMS UDP_TRAIN_MAX

@@ -1,6 +1,7 @@
 /* Moving a request's bytes, with the errors that a plain call would give. */
 #include <errno.h>
 
+#include "api/stack.h"
 #include "preload/aio/request.h"
 #include "preload/memory/mappings.h"
 #include "preload/sleep.h"

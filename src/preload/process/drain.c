@@ -1,13 +1,14 @@
 /* Delivering what a program wrote before its end. */
 #include "preload/process/drain.h"
 
+#include "api/links.h"
+#include "api/sockets.h"
+#include "api/stack.h"
 #include "preload/ending.h"
 #include "preload/fd/file.h"
 #include "preload/frame/stack.h"
 #include "preload/memory/heap.h"
 #include "preload/sockets/links.h"
-#include "stack/bsd.h"
-#include "stack/unpublished.h"
 
 /* How long a busy stack runs between two looks at all of its connections. */
 #define RUN_TIME MILLISECOND

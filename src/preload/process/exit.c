@@ -5,6 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "preload/ending.h"
 #include "preload/fd/call.h"
 #include "preload/fd/log.h"
@@ -17,7 +18,6 @@
 #include "preload/sockets/links.h"
 #include "preload/thread/signals.h"
 #include "preload/thread/thread.h"
-#include "stack/unpublished.h"
 
 /* How long the program waits by itself: for any progress, which a delayed ACK fits in, and in all.
  */

@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -20,6 +21,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "os/keep.h"
 #include "preload/ending.h"
 #include "preload/fd/call.h"
@@ -31,7 +33,6 @@
 #include "preload/process/proc_stat.h"
 #include "preload/process/stats_file.h"
 #include "preload/sockets/links.h"
-#include "stack/unpublished.h"
 
 #define NAME "sheaf-linger"
 #define STACK_SIZE (512 * KIB)

@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "api/links.h"
+#include "api/stack.h"
 #include "config/linger_link.h"
 #include "config/spec.h"
 #include "os/keep.h"
@@ -19,7 +21,6 @@
 #include "preload/process/exit.h"
 #include "preload/sockets/links.h"
 #include "preload/thread/background.h"
-#include "stack/unpublished.h"
 #include "stat/server.h"
 
 #define STACK_MEMORY (1024 * MIB)
@@ -115,8 +116,8 @@ uint64_t links_take_losses(void)
 bool links_have_lost_peers(void)
 {
     for (const struct sheaf_link *each = NULL; (each = stack_next_link(opened.stack, each));) {
-        const struct link *link = stack_link(each);
-        if (!link->is_loopback && (link->up || link->abilities.peer != LINK_PEER_UNKNOWN))
+        const struct link_status link = stack_link_status(each);
+        if (!link.is_loopback && (link.up || link.has_peer))
             return false;
     }
     return had_peer;
@@ -129,7 +130,7 @@ static void on_link(struct sheaf_link *link, const char *reason, void *context)
     if (!reason)
         reported_losses = bytes_lost(context);
     else if (linger_link_is_gone(link))
-        log_error(0, "link %s is down: %s", stack_link(link)->name, reason);
+        log_error(0, "link %s is down: %s", stack_link_status(link).name, reason);
     if (reason)
         sockets_wake_senders();
 }
@@ -144,9 +145,9 @@ static int open_all(struct opened *made)
         result = sheaf_link_open(made->stack, settings->specs[i], &link, &error);
         if (result < 0)
             return log_error(result, "%s", error.text);
-        stack_link(link)->reader_paces = true;
+        stack_link_read_between_polls(link);
         made->links[i] = link;
-        had_peer |= sheaf_link_is_up(link) && !stack_link(link)->is_loopback;
+        had_peer |= sheaf_link_is_up(link) && !stack_link_status(link).is_loopback;
         sheaf_link_watch(link, on_link, made->stack);
         await_ring(made->loop, settings->specs[i], link);
     }
@@ -173,7 +174,7 @@ int links_open(struct sheaf_stack **stack)
         }
         opened = made;
         process_loop = made.loop;
-        heap_trim_with(&stack_pool(made.stack)->runtime->memory);
+        heap_trim_with(stack_memory(made.stack));
         farewell_prepare_for();
     }
     *stack = opened.stack;

@@ -12,10 +12,10 @@
 #include <netinet/in.h>
 #include <sys/types.h>
 
+#include "api/sockets.h"
 #include "base/util.h"
 #include "preload/fd/file.h"
 #include "preload/sockets/options.h"
-#include "stack/bsd.h"
 
 /* What connect() has said so far, which may lag behind the connection. */
 enum socket_phase {

@@ -2,10 +2,11 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "api/sockets.h"
+#include "api/stack.h"
 #include "preload/fd/call.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/stream.h"
-#include "stack/unpublished.h"
 
 #define FILE_BLOCK_SIZE (128 * KIB)
 

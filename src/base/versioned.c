@@ -1,7 +1,10 @@
-/* Public structs that can grow: by their size, or into reserved room. */
-#include "stack/stack.h"
+#include "base/versioned.h"
 
 #include <errno.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/util.h"
 
 static size_t size_of(const void *versioned)
 {

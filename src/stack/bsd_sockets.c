@@ -1,5 +1,5 @@
 /* The calls that a layer of BSD sockets needs, passed to each protocol. */
-#include "stack/bsd.h"
+#include "api/sockets.h"
 
 #include "stack/stack.h"
 
@@ -27,7 +27,7 @@ void stack_share_port(struct sheaf_socket *socket)
 void stack_set_ip_fields(struct sheaf_socket *socket, bool ipv6, uint8_t traffic_class,
                          uint8_t hop_limit)
 {
-    socket->ip_fields[ipv6] = (struct ip_fields){traffic_class, hop_limit};
+    socket->ip_fields[ipv6] = (struct ip_params){traffic_class, hop_limit};
 }
 
 struct socket_status stack_status(const struct sheaf_socket *socket)
@@ -65,7 +65,7 @@ void stack_shut_reading(struct sheaf_socket *socket)
 void stack_cork(struct sheaf_socket *socket, bool corked)
 {
     tcp_cork(socket, corked);
-    stack_end_call(stack_of(socket));
+    stack_flush(stack_of(socket));
 }
 
 ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_envelope *envelope)
@@ -82,7 +82,7 @@ int stack_send_datagram(struct sheaf_socket *socket, const struct datagram_order
 {
     struct sheaf_stack *stack = stack_begin_call(socket);
     const int error = udp_send(socket, order);
-    stack_end_call(stack);
+    stack_flush(stack);
     return error;
 }
 
@@ -95,4 +95,9 @@ void stack_cut_batch(struct sheaf_stack *stack)
 {
     LIST_EACH (node, &stack->links)
         CONTAINER_OF(node, struct sheaf_link, node)->link->batch_cut = true;
+}
+
+bool stack_peer_is_paused(struct sheaf_socket *socket)
+{
+    return net_path_is_paused(stack_of(socket)->net, &socket->path);
 }

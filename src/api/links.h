@@ -1,0 +1,85 @@
+/* Calls on a stack's links that are not published: attaching a driver, status and back-pressure. */
+#ifndef API_LINKS_H
+#define API_LINKS_H
+
+#include <sheaf/core.h>
+
+#include "api/link_types.h"
+#include "wire/peer_status.h"
+
+/* ---- Setting up ---- */
+
+/* A driver's side of a link. Only drivers look inside; others pass it between them and the stack.
+ */
+struct link;
+
+/* Takes over a driver's link, and destroys it on failure. -EEXIST for a second loopback link. */
+int stack_attach(struct sheaf_stack *stack, struct link *link, struct sheaf_link **attached);
+struct link *stack_link(const struct sheaf_link *link);
+
+/* Sets the name for messages and `sheaf stat`. It is copied, and cut to fit LINK_NAME_SIZE. */
+void stack_link_set_name(struct sheaf_link *link, const char *name);
+
+/* `capture` outlives the link, or is NULL. */
+void stack_link_set_capture(struct sheaf_link *link, struct link_capture *capture);
+
+/* Applies to all that the link sends from now on. -EINVAL for a value out of range, -ENOMEM. */
+int stack_link_impair(struct sheaf_link *link, const struct impair_settings *settings);
+
+/*
+ * Says that the application reads between polls and not in handlers. A poll then stops before
+ * unread data would have to be copied out of the peer's memory.
+ */
+void stack_link_read_between_polls(struct sheaf_link *link);
+
+/* ---- Status ---- */
+
+/* Returns the link after this one, the first for NULL, and NULL after the last. */
+struct sheaf_link *stack_next_link(const struct sheaf_stack *stack, const struct sheaf_link *link);
+
+struct link_status {
+    const char *name;        /* valid for as long as the link */
+    const char *down_reason; /* why it last went down, even if it is up again */
+    const void
+        *buffer_memory; /* identifies where sheaf_buffer_new() allocates; changes with the peer */
+    uint32_t mtu;
+    uint32_t inbound_frames;   /* the device drops what comes past this many; 0 if it pushes back */
+    uint32_t queued_frames;    /* that wait for the driver */
+    size_t borrowed_slots;     /* of the peer's ring, which hold data that was not read yet */
+    size_t borrowed_slots_max; /* 0 if the link never borrows its peer's memory */
+    struct link_traffic sent;
+    struct link_traffic received;
+    bool up;
+    bool bare_ip;
+    bool is_loopback;
+    bool has_peer;    /* a peer is known to exist, whether or not the link is up */
+    bool peer_paused; /* that peer takes no frames, like a stopped process */
+};
+
+/* It is cheap enough to call for each batch of packets. */
+struct link_status stack_link_status(const struct sheaf_link *link);
+
+struct link_usage stack_link_usage(const struct sheaf_link *link);
+
+/* Whether frames have yet to reach the driver. */
+bool stack_link_is_sending(const struct sheaf_link *link);
+
+/*
+ * Returns false if the link has room for more frames. Otherwise it queues the waiter, unless that
+ * is queued already. A waiter gives up with list_remove().
+ */
+bool stack_link_wait_for_room(struct sheaf_link *link, struct link_waiter *waiter);
+
+/* ---- The peer ---- */
+
+/* Ends the connections through a link, as if its peer were gone. Nothing is sent for them. */
+void stack_forget_peer(struct sheaf_link *link);
+
+/* Tells the link's peer what became of the hosts at these addresses, if it understands that. */
+void stack_send_notice_about(struct sheaf_link *link, enum peer_status_kind kind,
+                             const struct ip_address *addresses, size_t count);
+
+/* The same about the link's own addresses, when another process shares them. */
+void stack_send_notice(struct sheaf_link *link, enum peer_status_kind kind);
+
+#endif

@@ -1,0 +1,118 @@
+/* The socket calls that emulating BSD sockets needs beyond <sheaf/core.h>. */
+#ifndef API_SOCKETS_H
+#define API_SOCKETS_H
+
+#include <sheaf/core.h>
+
+/* ---- Both protocols ---- */
+
+/* The kind of route to an address, like Linux's RTN_ values. */
+enum stack_reach {
+    REACH_NONE,
+    REACH_SELF, /* one of the stack's own addresses, which is reached over a loopback link */
+    REACH_HOST,
+    REACH_MANY, /* a broadcast or multicast address */
+};
+
+enum stack_reach stack_reach(struct sheaf_stack *stack, const struct sheaf_endpoint *endpoint);
+
+/* IPV6_V6ONLY: the address of all zeros stands for IPv6 alone. Call it before binding. */
+void stack_keep_to_ipv6(struct sheaf_socket *socket);
+
+/*
+ * SO_REUSEADDR: sockets that all ask for it may bind to one port. Call it before binding. Only one
+ * of them may listen. A datagram goes to the socket that matches it most specifically.
+ */
+void stack_share_port(struct sheaf_socket *socket);
+
+/*
+ * IP_TOS and IP_TTL, or their IPv6 equivalents. Connections that are accepted from now on inherit
+ * them. A hop limit of 0 means the link's default.
+ */
+void stack_set_ip_fields(struct sheaf_socket *socket, bool ipv6, uint8_t traffic_class,
+                         uint8_t hop_limit);
+
+enum socket_stage {
+    STAGE_IDLE, /* new, or only bound; a UDP socket stays so */
+    STAGE_LISTENING,
+    STAGE_CONNECTING,
+    STAGE_CONNECTED,
+    STAGE_OVER,
+};
+
+struct socket_status {
+    size_t readable; /* bytes, connections to accept, or 1 if a datagram waits */
+    size_t queued;   /* bytes that were accepted for sending and are not acknowledged */
+    size_t unsent;
+    enum socket_stage stage;
+    int error;          /* what sheaf_socket_error() would return; reading it here clears nothing */
+    bool was_connected; /* the handshake was completed, whatever happened later */
+    bool peer_ended;    /* its FIN has arrived */
+    bool reading_shut;
+    bool writing_shut;
+};
+
+struct socket_status stack_status(const struct sheaf_socket *socket);
+
+/* IP_MTU: the path MTU toward the peer, or 0 if there is no peer. */
+unsigned stack_path_mtu(const struct sheaf_socket *socket);
+
+/* Whether a send would take a useful amount. If not, SHEAF_WRITABLE reports when it will. */
+bool stack_is_writable(struct sheaf_socket *socket);
+
+/* MSG_PEEK: copies from the received bytes, or from the oldest datagram. Returns the count. */
+size_t stack_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);
+
+/*
+ * Whether a connected socket's peer is known to exist and to take no frames, like a stopped
+ * process. The stack finds that out 0.2 s after it has sent the peer a frame.
+ */
+bool stack_peer_is_paused(struct sheaf_socket *socket);
+
+/* ---- TCP ---- */
+
+/*
+ * SHUT_RD: from now on a read that finds no data reports the end of the stream, also a posted one.
+ * Once both directions are shut, more data resets the connection.
+ */
+void stack_shut_reading(struct sheaf_socket *socket);
+
+/* TCP_CORK: holds a short segment back, for 200 ms at most. */
+void stack_cork(struct sheaf_socket *socket, bool corked);
+
+/* Like sheaf_cancel(), for the request with this context, where several may share a buffer. */
+int stack_cancel(struct sheaf_socket *socket, const void *buffer, const void *context);
+
+/* ---- UDP ---- */
+
+/* The addresses and IP fields that a datagram arrived with. */
+struct datagram_envelope {
+    struct sheaf_endpoint source;
+    struct sheaf_address destination;
+    uint16_t destination_port;
+    uint16_t link; /* its index */
+    uint8_t hop_limit;
+    uint8_t traffic_class;
+};
+
+/* Returns the oldest datagram's length, or -EAGAIN. It stays queued until it is consumed. */
+ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket,
+                              struct datagram_envelope *envelope);
+void stack_consume_datagram(struct sheaf_socket *socket);
+
+/* A datagram to send, gathered from several spans. */
+struct datagram_order {
+    const struct sheaf_span *spans;
+    size_t span_count;
+    struct sheaf_endpoint peer;         /* port 0 for the connected peer */
+    const struct sheaf_address *source; /* NULL for the socket's own address */
+    uint16_t source_port;               /* 0 for the socket's own port */
+};
+
+/* Returns 0, or an error of sheaf_send_datagrams(). */
+int stack_send_datagram(struct sheaf_socket *socket, const struct datagram_order *order);
+
+/* Forgets the peer and the port, so that the socket can be bound anew. Queued datagrams stay. */
+void stack_unbind_datagrams(struct sheaf_socket *socket);
+
+#endif

@@ -1,0 +1,80 @@
+/* Implements api/transparent.h on top of the IP layer and UDP. */
+#include "api/transparent.h"
+
+#include "net/icmp_notice.h"
+#include "net/steward.h"
+#include "stack/stack.h"
+
+void stack_set_datagram_handler(struct sheaf_stack *stack, struct datagram_handler *handler)
+{
+    net_stand_in(stack->net);
+    steward_set_echo(stack->net, handler);
+    stack->udp.catcher = handler;
+}
+
+int stack_resolve_path(struct sheaf_stack *stack, struct net_path *path)
+{
+    return net_path_resolve(stack->net, path);
+}
+
+size_t stack_udp_gso_limit(const struct net_path *path, size_t length)
+{
+    return udp_train_limit(path, length);
+}
+
+void stack_send_udp(struct sheaf_stack *stack, struct net_path *path, uint16_t source_port,
+                    uint16_t destination_port, struct ip_params fields, struct packet *packet)
+{
+    udp_output(stack->net, path, source_port, destination_port,
+               net_header_flags(fields.traffic_class, fields.hop_limit), packet);
+    if (path->link && !link_backlog_is_short(path->link))
+        stack_flush(stack);
+}
+
+void stack_send_echo_reply(struct sheaf_stack *stack, struct net_path *path, uint16_t id,
+                           uint16_t sequence, struct ip_params fields, struct packet *packet)
+{
+    steward_send_echo_reply(stack->net, path, id, sequence,
+                            net_header_flags(fields.traffic_class, fields.hop_limit), packet);
+}
+
+void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_notice *notice)
+{
+    icmp_notice_send(stack->net, notice);
+    stack_flush(stack);
+}
+
+void stack_set_router_handler(struct sheaf_link *link, struct router_handler *handler)
+{
+    steward_set_link(link->interface, handler);
+}
+
+int stack_set_link_local(struct sheaf_link *link, const struct ip_address *address)
+{
+    return steward_set_link_local(link->interface, address);
+}
+
+void stack_advertise_router(struct sheaf_link *link, const struct advertisement *advertisement)
+{
+    steward_advertise(link->interface, advertisement);
+    stack_flush(link->stack);
+}
+
+bool stack_resolve_neighbour(struct sheaf_link *link, const struct ip_address *address)
+{
+    if (steward_resolve(link->interface, address))
+        return true;
+    stack_flush(link->stack);
+    return false;
+}
+
+void stack_solicit_neighbour(struct sheaf_link *link, const struct ip_address *address)
+{
+    steward_ask_for(link->interface, address);
+    stack_flush(link->stack);
+}
+
+void stack_set_proxy_handler(struct sheaf_link *link, struct proxy_handler *handler)
+{
+    steward_set_proxy(link->interface, handler);
+}

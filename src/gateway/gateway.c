@@ -12,13 +12,14 @@
 #include <malloc.h>
 #endif
 
-#include "gateway/dns/server.h"
+#include "gateway/dns/forwarder.h"
 #include "gateway/guest.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
 #include "gateway/links.h"
 #include "gateway/policy/flow_log.h"
 #include "gateway/ports/api.h"
+#include "gateway/ports/ports.h"
 #include "gateway/udp/nat.h"
 #include "os/entropy.h"
 
@@ -103,9 +104,10 @@ static int start(struct gateway *gateway, struct sheaf_error *error)
         result = host_network_new(gateway, &gateway->host);
     if (!result)
         result = ports_new(gateway, &gateway->ports);
+    if (!result)
+        result = forwarder_new(gateway, &gateway->forwarder);
     if (result < 0)
         return error_set(error, result, "cannot start the gateway: %s", strerror(-result));
-    result = forwarder_new(gateway, &gateway->forwarder, error);
     for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
         result = check_outbound(gateway, family, error);
     return result;
@@ -159,12 +161,6 @@ int gateway_forward_ports(struct gateway *gateway, const struct port_mapping *ma
                           struct sheaf_error *error)
 {
     return ports_add(gateway->ports, mapping, error) < 0 ? -EIO : 0;
-}
-
-int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect dialect,
-                     struct sheaf_error *error)
-{
-    return api_open(gateway, gateway->ports, path, dialect, &gateway->api, error);
 }
 
 void gateway_stop(struct gateway *gateway)

@@ -2,9 +2,7 @@
 #include "gateway/subnet_choice.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "cli/options.h"
 #include "gateway/dns/resolv_conf.h"
@@ -138,17 +136,6 @@ static void avoid_route(const struct host_route *route, void *context)
     }
 }
 
-static struct servers read_resolvers(void)
-{
-    struct servers servers = {0};
-    const int fd = open(RESOLV_CONF_PATH, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd >= 0) {
-        resolv_conf_read(fd, &servers);
-        close(fd);
-    }
-    return servers;
-}
-
 /* If all are taken the first stays, and the gateway answers for the host's neighbours in it. */
 static size_t first_free(const struct search *search)
 {
@@ -161,7 +148,8 @@ static size_t first_free(const struct search *search)
 
 void cidr_choose(struct network *network, bool overlapped[FAMILY_COUNT])
 {
-    const struct servers resolvers = read_resolvers();
+    struct resolv_conf resolvers = {0};
+    resolv_conf_read_host(&resolvers);
     /* A dump is walked while a device is looked up, so each has its own socket. */
     struct mnl_socket *dump = netlink_open(NETLINK_ROUTE);
     struct mnl_socket *lookup = network->taps->count ? netlink_open(NETLINK_ROUTE) : NULL;

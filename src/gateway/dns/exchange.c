@@ -31,7 +31,7 @@ static void conclude(struct dns_exchange *exchange, const struct dns_answer *ans
  */
 static uint64_t interval(const struct dns_transport *transport, unsigned turn)
 {
-    const struct servers *servers = &transport->servers;
+    const struct resolv_conf *servers = &transport->servers;
     const uint64_t first = MIN(servers->timeout * SECOND / servers->count, FIRST_INTERVAL_MAX);
     const uint64_t plain = first << turn / servers->count;
     if (turn + 1 < servers->count || transport->requests.count < BURST_SIZE)
@@ -43,7 +43,7 @@ static uint64_t interval(const struct dns_transport *transport, unsigned turn)
 static void ask_next(struct dns_exchange *exchange)
 {
     struct dns_transport *transport = exchange->transport;
-    const struct servers *servers = &transport->servers;
+    const struct resolv_conf *servers = &transport->servers;
     while (exchange->failed != (1U << servers->count) - 1) {
         const unsigned turn = exchange->turns++;
         const size_t server = (exchange->first + turn) % servers->count;
@@ -92,7 +92,7 @@ static bool adapt(struct dns_request *request, unsigned flags)
 }
 
 /* A sole resolver's failure is passed on as it is. With several, the next one is asked. */
-static bool is_final(const struct servers *servers, const struct dns_answer *answer)
+static bool is_final(const struct resolv_conf *servers, const struct dns_answer *answer)
 {
     return servers->count == 1 ||
            (answer->code != DNS_SERVER_FAILURE && answer->code != DNS_NOT_IMPLEMENTED &&
@@ -119,7 +119,7 @@ static void answered(struct dns_request *request, int error, const uint8_t *mess
 
 void dns_exchange_start(struct dns_exchange *exchange)
 {
-    const struct servers *servers = &exchange->transport->servers;
+    const struct resolv_conf *servers = &exchange->transport->servers;
     exchange->timer.fire = time_out;
     exchange->deadline = sheaf_now() + resolv_conf_total_timeout(servers);
     exchange->first = servers->rotate ? exchange->transport->exchanges++ : 0;

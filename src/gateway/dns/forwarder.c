@@ -10,8 +10,7 @@
 #include <sys/stat.h>
 
 #include "gateway/dns/exchange.h"
-#include "gateway/dns/server.h"
-#include "gateway/policy/lookup.h"
+#include "gateway/policy/policy.h"
 
 #define LOOKUPS_MAX 16384
 #define MEMORY_SHARE 8 /* lookups take at most this fraction of the gateway's memory */
@@ -48,10 +47,10 @@ struct forwarder {
 struct lookup {
     struct dns_exchange exchange;
     struct forwarder *forwarder;
-    struct dns_client *dns_client;
+    struct dns_origin *origin;
     struct queue *queue;
     struct list_node node;
-    struct list_node in_client;
+    struct list_node in_origin;
     struct list_node in_queue;
     struct sheaf_endpoint client;
 };
@@ -61,10 +60,10 @@ static void free_lookup(struct lookup *lookup)
     struct forwarder *forwarder = lookup->forwarder;
     dns_exchange_stop(&lookup->exchange);
     list_remove(&lookup->node);
-    list_remove(&lookup->in_client);
+    list_remove(&lookup->in_origin);
     list_remove(&lookup->in_queue);
     lookup->queue->count--;
-    forwarder->guests[lookup->dns_client->guest_number]->count--;
+    forwarder->guests[lookup->origin->guest_number]->count--;
     if (--forwarder->count == 0)
         gateway_disarm(forwarder->gateway, &forwarder->configuration_timer);
     memory_release(&forwarder->gateway->runtime.memory, lookup, sizeof *lookup);
@@ -77,7 +76,7 @@ static size_t write_reply(const struct lookup *lookup, const struct dns_answer *
     const struct dns_query *query = &lookup->exchange.query;
     char name[NAME_TEXT_SIZE];
     dns_name_format(&query->name, name);
-    if (answer && policy_note_answer(forwarder->gateway, lookup->dns_client->guest_number, name,
+    if (answer && policy_note_answer(forwarder->gateway, lookup->origin->guest_number, name,
                                      forwarder->addresses,
                                      dns_answer_addresses(query, answer, forwarder->addresses)))
         return dns_answer_write(query, answer, forwarder->reply);
@@ -88,9 +87,8 @@ static void finish(struct dns_exchange *exchange, const struct dns_answer *answe
 {
     struct lookup *lookup = CONTAINER_OF(exchange, struct lookup, exchange);
     const size_t length = write_reply(lookup, answer);
-    list_remove(&lookup->in_client);
-    lookup->dns_client->reply(lookup->dns_client, &lookup->client, lookup->forwarder->reply,
-                              length);
+    list_remove(&lookup->in_origin);
+    lookup->origin->reply(lookup->origin, &lookup->client, lookup->forwarder->reply, length);
     free_lookup(lookup);
 }
 
@@ -102,7 +100,7 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
            a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
-static int read_servers(const struct gateway_settings *settings, struct servers *servers)
+static int read_servers(const struct gateway_settings *settings, struct resolv_conf *servers)
 {
     if (settings->callbacks.copy_resolv_conf)
         return resolv_conf_read(settings->callbacks.copy_resolv_conf(settings->context), servers);
@@ -113,7 +111,7 @@ static int read_servers(const struct gateway_settings *settings, struct servers 
 static void follow_configuration(struct forwarder *forwarder)
 {
     struct stat now;
-    struct servers servers;
+    struct resolv_conf servers;
     if (stat(RESOLV_CONF_PATH, &now) < 0)
         now = (struct stat){0};
     if (is_same_file(&now, &forwarder->configuration))
@@ -182,15 +180,15 @@ static void evict(struct forwarder *forwarder, struct guest_queues *guest)
     finish(&oldest->exchange, NULL);
 }
 
-static bool start_lookup(struct forwarder *forwarder, struct dns_client *dns_client,
+static bool start_lookup(struct forwarder *forwarder, struct dns_origin *origin,
                          const struct sheaf_endpoint *client, const struct dns_query *query,
                          const char *name)
 {
     struct gateway *gateway = forwarder->gateway;
     follow_configuration(forwarder);
-    struct queue *queue = find_queue(forwarder, dns_client->guest_number, name);
+    struct queue *queue = find_queue(forwarder, origin->guest_number, name);
     if (queue && forwarder->count == forwarder->limit)
-        evict(forwarder, forwarder->guests[dns_client->guest_number]);
+        evict(forwarder, forwarder->guests[origin->guest_number]);
     struct lookup *lookup =
         queue ? memory_allocate(&gateway->runtime.memory, sizeof *lookup) : NULL;
     if (!lookup) {
@@ -204,50 +202,48 @@ static bool start_lookup(struct forwarder *forwarder, struct dns_client *dns_cli
                      .query = *query,
                      .is_outside_flood = queue->count < SHORT_QUEUE},
         .forwarder = forwarder,
-        .dns_client = dns_client,
+        .origin = origin,
         .queue = queue,
         .client = *client,
     };
     list_append(&forwarder->lookups, &lookup->node);
-    list_append(&dns_client->waiting, &lookup->in_client);
+    list_append(&origin->waiting, &lookup->in_origin);
     list_append(&queue->lookups, &lookup->in_queue);
     queue->count++;
-    forwarder->guests[dns_client->guest_number]->count++;
+    forwarder->guests[origin->guest_number]->count++;
     if (forwarder->count++ == 0)
         gateway_arm(gateway, &forwarder->configuration_timer, CONFIGURATION_INTERVAL);
     dns_exchange_start(&lookup->exchange);
     return true;
 }
 
-void forwarder_query(struct forwarder *forwarder, struct dns_client *dns_client,
+void forwarder_query(struct forwarder *forwarder, struct dns_origin *origin,
                      const struct sheaf_endpoint *client, const uint8_t *message, size_t length)
 {
     struct dns_query query;
     char name[NAME_TEXT_SIZE];
     uint8_t reply[DNS_BARE_MAX];
-    const int code = dns_query_parse(message, length, dns_client->is_stream, &query);
+    const int code = dns_query_parse(message, length, origin->is_stream, &query);
     if (code < 0)
         return;
     if (code != DNS_NO_ERROR) {
-        dns_client->reply(dns_client, client, reply,
-                          dns_query_fail(&query, (enum dns_code)code, reply));
+        origin->reply(origin, client, reply, dns_query_fail(&query, (enum dns_code)code, reply));
         return;
     }
     dns_name_format(&query.name, name);
-    if (!policy_admit_lookup(forwarder->gateway, dns_client->guest_number, name, client->port))
-        dns_client->reply(dns_client, client, reply, dns_query_block(&query, reply));
-    else if (!start_lookup(forwarder, dns_client, client, &query, name))
-        dns_client->reply(dns_client, client, reply,
-                          dns_query_fail(&query, DNS_SERVER_FAILURE, reply));
+    if (!policy_admit_lookup(forwarder->gateway, origin->guest_number, name, client->port))
+        origin->reply(origin, client, reply, dns_query_block(&query, reply));
+    else if (!start_lookup(forwarder, origin, client, &query, name))
+        origin->reply(origin, client, reply, dns_query_fail(&query, DNS_SERVER_FAILURE, reply));
 }
 
-void forwarder_cancel(struct dns_client *dns_client)
+void forwarder_cancel(struct dns_origin *origin)
 {
-    LIST_EACH (node, &dns_client->waiting)
-        free_lookup(CONTAINER_OF(node, struct lookup, in_client));
+    LIST_EACH (node, &origin->waiting)
+        free_lookup(CONTAINER_OF(node, struct lookup, in_origin));
 }
 
-int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct sheaf_error *error)
+int forwarder_new(struct gateway *gateway, struct forwarder **forwarder)
 {
     /* The buffers are left untouched, so that they cost nothing until the first query. */
     struct forwarder *made = malloc(sizeof *made);
@@ -255,7 +251,7 @@ int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct 
         memset(made, 0, offsetof(struct forwarder, addresses));
     if (!made || dns_transport_init(&made->transport, gateway) < 0) {
         free(made);
-        return error_set(error, -ENOMEM, "cannot start the resolver: %s", strerror(ENOMEM));
+        return -ENOMEM;
     }
     made->gateway = gateway;
     made->limit =
@@ -266,7 +262,6 @@ int forwarder_new(struct gateway *gateway, struct forwarder **forwarder, struct 
     return 0;
 }
 
-/* Every asker has been dismissed. */
 void forwarder_free(struct forwarder *forwarder)
 {
     if (!forwarder)

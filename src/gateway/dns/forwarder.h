@@ -1,13 +1,26 @@
-/* Answers a guest's queries, by refusing them or by asking the host's resolvers. */
+/*
+ * Answers the guests' DNS queries, by refusing them or by forwarding them to the host's resolvers.
+ *
+ * A confined gateway must be able to stat /etc/resolv.conf at any time: it may be a chain of
+ * symbolic links, be replaced, or appear only later.
+ */
 #ifndef GATEWAY_DNS_FORWARDER_H
 #define GATEWAY_DNS_FORWARDER_H
 
 #include "gateway/state.h"
 
+int forwarder_new(struct gateway *gateway, struct forwarder **forwarder);
+
+/* Every origin must have been cancelled. Accepts NULL. */
+void forwarder_free(struct forwarder *forwarder);
+
+/* The host's addresses or routes have changed. */
+void forwarder_follow_host(struct forwarder *forwarder);
+
 /* A socket that queries arrive on. Embed it. */
-struct dns_client {
+struct dns_origin {
     /* The reply is lent. This must not ask again, nor dismiss the asker. */
-    void (*reply)(struct dns_client *dns_client, const struct sheaf_endpoint *client,
+    void (*reply)(struct dns_origin *origin, const struct sheaf_endpoint *client,
                   const uint8_t *reply, size_t length);
     uint8_t guest_number;
     bool is_stream;
@@ -18,10 +31,10 @@ struct dns_client {
  * The reply comes at once or later; never, if the message is not a query. Any asker may get the
  * reply to an older query meanwhile.
  */
-void forwarder_query(struct forwarder *forwarder, struct dns_client *dns_client,
+void forwarder_query(struct forwarder *forwarder, struct dns_origin *origin,
                      const struct sheaf_endpoint *client, const uint8_t *message, size_t length);
 
 /* Its waiting queries are given up. */
-void forwarder_cancel(struct dns_client *dns_client);
+void forwarder_cancel(struct dns_origin *origin);
 
 #endif

@@ -6,7 +6,6 @@
 
 #define DNS_QUERY_MAX 2048
 #define DNS_MESSAGE_MAX 65535
-#define DNS_LENGTH_SIZE 2 /* before each message over TCP */
 
 /* What is asked of upstream: it needs no fragment on any usual path. */
 #define DNS_DATAGRAM_SIZE 1232

@@ -20,11 +20,11 @@
 #define ATTEMPTS_MAX 5
 
 /* To a socket, the unspecified address means the loopback. Answers come from there. */
-static void add_server(char *word, struct servers *servers)
+static void add_server(char *word, struct resolv_conf *servers)
 {
     if (!word || servers->count == SERVERS_MAX)
         return;
-    struct server *server = &servers->list[servers->count];
+    struct nameserver *server = &servers->list[servers->count];
     const char *address = strsep(&word, "%");
     if (strcmp(address, "0.0.0.0") == 0)
         address = "127.0.0.1";
@@ -42,7 +42,7 @@ static unsigned read_number(const char *text, long most)
     return (unsigned)MAX(MIN(number, most), 1);
 }
 
-static void read_option(char *value, struct servers *servers)
+static void read_option(char *value, struct resolv_conf *servers)
 {
     const char *name = strsep(&value, ":");
     if (value && strcmp(name, "timeout") == 0)
@@ -55,7 +55,7 @@ static void read_option(char *value, struct servers *servers)
         servers->over_tcp = true;
 }
 
-static void read_line(char *line, struct servers *servers)
+static void read_line(char *line, struct resolv_conf *servers)
 {
     char *rest;
     line[strcspn(line, "#;")] = '\0';
@@ -68,16 +68,16 @@ static void read_line(char *line, struct servers *servers)
     }
 }
 
-void resolv_conf_parse(char *text, struct servers *servers)
+void resolv_conf_parse(char *text, struct resolv_conf *servers)
 {
-    *servers = (struct servers){.timeout = TIMEOUT_DEFAULT, .attempts = ATTEMPTS_DEFAULT};
+    *servers = (struct resolv_conf){.timeout = TIMEOUT_DEFAULT, .attempts = ATTEMPTS_DEFAULT};
     while (text)
         read_line(strsep(&text, "\n"), servers);
     if (servers->count == 0)
         add_server((char[]){"127.0.0.1"}, servers);
 }
 
-int resolv_conf_read(int fd, struct servers *servers)
+int resolv_conf_read(int fd, struct resolv_conf *servers)
 {
     struct stat status;
     if (fstat(fd, &status) < 0)
@@ -92,7 +92,7 @@ int resolv_conf_read(int fd, struct servers *servers)
     return result;
 }
 
-int resolv_conf_read_host(struct servers *servers)
+int resolv_conf_read_host(struct resolv_conf *servers)
 {
     const int fd = open(RESOLV_CONF_PATH, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
@@ -106,7 +106,7 @@ int resolv_conf_read_host(struct servers *servers)
     return result;
 }
 
-bool resolv_conf_equal(const struct servers *a, const struct servers *b)
+bool resolv_conf_equal(const struct resolv_conf *a, const struct resolv_conf *b)
 {
     return a->count == b->count && memcmp(a->list, b->list, a->count * sizeof a->list[0]) == 0 &&
            a->timeout == b->timeout && a->attempts == b->attempts && a->rotate == b->rotate &&

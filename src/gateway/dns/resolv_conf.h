@@ -13,14 +13,14 @@
 /* As in the C library. */
 #define SERVERS_MAX 3
 
-struct server {
+struct nameserver {
     struct sheaf_address address;
     char zone[IF_NAMESIZE]; /* what follows a %: an interface's name or index */
 };
 
-struct servers {
+struct resolv_conf {
     size_t count;
-    struct server list[SERVERS_MAX];
+    struct nameserver list[SERVERS_MAX];
     unsigned timeout; /* in seconds, for each resolver */
     unsigned attempts;
     bool rotate;
@@ -28,20 +28,20 @@ struct servers {
 };
 
 /* For how long a query waits, at however many resolvers: they are asked side by side. */
-static inline uint64_t resolv_conf_total_timeout(const struct servers *servers)
+static inline uint64_t resolv_conf_total_timeout(const struct resolv_conf *servers)
 {
     return servers->timeout * SECOND * servers->attempts;
 }
 
 /* Cuts `text` up. If it names no resolver, the one is 127.0.0.1. */
-void resolv_conf_parse(char *text, struct servers *servers);
+void resolv_conf_parse(char *text, struct resolv_conf *servers);
 
 /* The same for all of an open file. After a failure `servers` is as it was. */
-int resolv_conf_read(int fd, struct servers *servers);
+int resolv_conf_read(int fd, struct resolv_conf *servers);
 
 /* The same for the host's own file. One that cannot be opened counts as empty. */
-int resolv_conf_read_host(struct servers *servers);
+int resolv_conf_read_host(struct resolv_conf *servers);
 
-bool resolv_conf_equal(const struct servers *a, const struct servers *b);
+bool resolv_conf_equal(const struct resolv_conf *a, const struct resolv_conf *b);
 
 #endif

@@ -1,10 +1,10 @@
-/* The DNS server's sockets in a guest's stack. */
+#include "gateway/dns/server.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
 #include "gateway/dns/forwarder.h"
 #include "gateway/dns/query.h"
-#include "gateway/dns/server.h"
 #include "gateway/dns/tcp_server.h"
 
 #define BACKLOG 256
@@ -13,8 +13,8 @@
 #define STREAM_BUFFER (64 * KIB)
 
 /* The sockets at one resolver address. */
-struct door {
-    struct dns_client dns_client;
+struct server_sockets {
+    struct dns_origin origin;
     struct resolver *resolver;
     struct sheaf_socket *datagrams;
     struct sheaf_socket *listener;
@@ -22,23 +22,23 @@ struct door {
 
 struct resolver {
     struct guest *guest;
-    struct door doors[FAMILY_COUNT];
+    struct server_sockets sockets[FAMILY_COUNT];
     struct dns_streams streams;
 };
 
 /* A reply that the link has no room for is lost, and the client asks again. */
-static void send_reply(struct dns_client *dns_client, const struct sheaf_endpoint *client,
+static void send_reply(struct dns_origin *origin, const struct sheaf_endpoint *client,
                        const uint8_t *reply, size_t length)
 {
     const struct sheaf_datagram datagram = {
         .data = (void *)reply, .length = length, .peer = *client};
-    sheaf_send_datagrams(CONTAINER_OF(dns_client, struct door, dns_client)->datagrams, &datagram,
+    sheaf_send_datagrams(CONTAINER_OF(origin, struct server_sockets, origin)->datagrams, &datagram,
                          1);
 }
 
 static void read_queries(struct sheaf_socket *socket, unsigned events, void *context)
 {
-    struct door *door = context;
+    struct server_sockets *sockets = context;
     uint8_t query[DNS_QUERY_MAX];
     if (events & SHEAF_FAILED)
         sheaf_socket_error(socket);
@@ -46,17 +46,17 @@ static void read_queries(struct sheaf_socket *socket, unsigned events, void *con
         struct sheaf_datagram datagram = {.data = query, .length = sizeof query};
         if (sheaf_recv_datagrams(socket, &datagram, 1) < 1)
             return;
-        forwarder_query(door->resolver->guest->gateway->forwarder, &door->dns_client,
+        forwarder_query(sockets->resolver->guest->gateway->forwarder, &sockets->origin,
                         &datagram.peer, query, MIN(datagram.length, sizeof query));
     }
 }
 
 static void accept_streams(struct sheaf_socket *listener, unsigned events, void *context)
 {
-    const struct door *door = context;
+    const struct server_sockets *sockets = context;
     (void)events;
     for (struct sheaf_socket *socket; sheaf_accept(listener, &socket) == 0;)
-        dns_streams_add(&door->resolver->streams, socket);
+        dns_streams_add(&sockets->resolver->streams, socket);
 }
 
 static int open_socket(const struct guest *guest, enum sheaf_protocol protocol, enum family family,
@@ -70,26 +70,26 @@ static int open_socket(const struct guest *guest, enum sheaf_protocol protocol, 
     return result < 0 ? result : sheaf_bind(*socket, &local);
 }
 
-static int open_listener(struct resolver *resolver, enum family family)
+static int open_sockets(struct resolver *resolver, enum family family)
 {
-    struct door *door = &resolver->doors[family];
+    struct server_sockets *sockets = &resolver->sockets[family];
     if (!address_is_set(&resolver->guest->network.subnets[family].resolver))
         return 0;
-    int result = open_socket(resolver->guest, SHEAF_UDP, family, &door->datagrams);
+    int result = open_socket(resolver->guest, SHEAF_UDP, family, &sockets->datagrams);
     if (!result)
-        result = open_socket(resolver->guest, SHEAF_TCP, family, &door->listener);
+        result = open_socket(resolver->guest, SHEAF_TCP, family, &sockets->listener);
     if (!result)
-        result = sheaf_set_option(door->listener, SHEAF_NO_DELAY, 1);
+        result = sheaf_set_option(sockets->listener, SHEAF_NO_DELAY, 1);
     if (!result)
-        result = sheaf_set_option(door->listener, SHEAF_SEND_BUFFER, STREAM_BUFFER);
+        result = sheaf_set_option(sockets->listener, SHEAF_SEND_BUFFER, STREAM_BUFFER);
     if (!result)
-        result = sheaf_set_option(door->listener, SHEAF_RECEIVE_BUFFER, STREAM_BUFFER);
+        result = sheaf_set_option(sockets->listener, SHEAF_RECEIVE_BUFFER, STREAM_BUFFER);
     if (!result)
-        result = sheaf_listen(door->listener, BACKLOG);
+        result = sheaf_listen(sockets->listener, BACKLOG);
     if (result < 0)
         return result;
-    sheaf_socket_watch(door->datagrams, read_queries, door);
-    sheaf_socket_watch(door->listener, accept_streams, door);
+    sheaf_socket_watch(sockets->datagrams, read_queries, sockets);
+    sheaf_socket_watch(sockets->listener, accept_streams, sockets);
     return 0;
 }
 
@@ -100,14 +100,15 @@ int dns_server_new(struct guest *guest, struct resolver **resolver)
         return -ENOMEM;
     made->guest = guest;
     dns_streams_init(&made->streams, guest);
-    for (struct door *door = made->doors; door < made->doors + FAMILY_COUNT; door++) {
-        door->resolver = made;
-        door->dns_client = (struct dns_client){.reply = send_reply, .guest_number = guest->number};
-        list_init(&door->dns_client.waiting);
+    for (struct server_sockets *sockets = made->sockets; sockets < made->sockets + FAMILY_COUNT;
+         sockets++) {
+        sockets->resolver = made;
+        sockets->origin = (struct dns_origin){.reply = send_reply, .guest_number = guest->number};
+        list_init(&sockets->origin.waiting);
     }
-    int result = open_listener(made, FAMILY_IPV4);
+    int result = open_sockets(made, FAMILY_IPV4);
     if (!result)
-        result = open_listener(made, FAMILY_IPV6);
+        result = open_sockets(made, FAMILY_IPV6);
     if (result < 0) {
         dns_server_free(made);
         return result;
@@ -119,8 +120,9 @@ int dns_server_new(struct guest *guest, struct resolver **resolver)
 void dns_server_forget(struct resolver *resolver)
 {
     dns_streams_reset(&resolver->streams);
-    for (struct door *door = resolver->doors; door < resolver->doors + FAMILY_COUNT; door++)
-        forwarder_cancel(&door->dns_client);
+    for (struct server_sockets *sockets = resolver->sockets;
+         sockets < resolver->sockets + FAMILY_COUNT; sockets++)
+        forwarder_cancel(&sockets->origin);
 }
 
 void dns_server_free(struct resolver *resolver)
@@ -128,9 +130,10 @@ void dns_server_free(struct resolver *resolver)
     if (!resolver)
         return;
     dns_server_forget(resolver);
-    for (struct door *door = resolver->doors; door < resolver->doors + FAMILY_COUNT; door++) {
-        sheaf_close(door->datagrams);
-        sheaf_abort(door->listener);
+    for (struct server_sockets *sockets = resolver->sockets;
+         sockets < resolver->sockets + FAMILY_COUNT; sockets++) {
+        sheaf_close(sockets->datagrams);
+        sheaf_abort(sockets->listener);
     }
     free(resolver);
 }

@@ -5,7 +5,7 @@
 
 #include "gateway/dns/forwarder.h"
 #include "gateway/dns/query.h"
-#include "wire/bytes.h"
+#include "gateway/dns/tcp_framing.h"
 
 #define IDLE_STREAMS_MAX 256
 #define BUSY_STREAMS_MAX 4096
@@ -24,7 +24,7 @@ struct piece {
 };
 
 struct stream {
-    struct dns_client dns_client;
+    struct dns_origin origin;
     struct list_node node;
     struct dns_streams *owner;
     struct dns_stream_list *list;
@@ -34,8 +34,7 @@ struct stream {
     struct list unsent;
     bool has_ended;
     bool is_broken;
-    size_t filled;
-    uint8_t query[DNS_LENGTH_SIZE + DNS_QUERY_MAX];
+    struct dns_framer framer;
 };
 
 static struct memory *memory_of(const struct stream *stream)
@@ -52,12 +51,13 @@ static void free_piece(struct stream *stream, struct piece *piece)
 
 static void free_stream(struct stream *stream, void (*give_up)(struct sheaf_socket *socket))
 {
-    forwarder_cancel(&stream->dns_client);
+    forwarder_cancel(&stream->origin);
     give_up(stream->socket);
     gateway_disarm(stream->owner->gateway, &stream->idle);
     list_remove(&stream->errand.node);
     list_remove(&stream->node);
     stream->list->count--;
+    dns_framer_clear(&stream->framer);
     LIST_EACH (node, &stream->unsent)
         free_piece(stream, CONTAINER_OF(node, struct piece, node));
     memory_release(memory_of(stream), stream, sizeof *stream);
@@ -68,7 +68,7 @@ static void reset_oldest(const struct dns_stream_list *list)
     free_stream(CONTAINER_OF(list_first(&list->by_use), struct stream, node), sheaf_abort);
 }
 
-static void tell_of_memory(struct gateway *gateway)
+static void report_out_of_memory(struct gateway *gateway)
 {
     gateway_report_once(gateway, "a DNS connection was reset for want of memory; have the guest "
                                  "read its replies, and check the limits in 'ulimit -a'");
@@ -76,7 +76,7 @@ static void tell_of_memory(struct gateway *gateway)
 
 static bool is_busy(const struct stream *stream)
 {
-    return !list_is_empty(&stream->dns_client.waiting) || !list_is_empty(&stream->unsent);
+    return !list_is_empty(&stream->origin.waiting) || !list_is_empty(&stream->unsent);
 }
 
 /* Only a connection that is owed nothing can time out. */
@@ -125,7 +125,7 @@ static void send_bytes(struct stream *stream, const uint8_t *bytes, size_t lengt
                               ? NULL
                               : memory_allocate(memory_of(stream), sizeof *piece + rest);
     if (!piece) {
-        tell_of_memory(stream->owner->gateway);
+        report_out_of_memory(stream->owner->gateway);
         stream->is_broken = true;
         return;
     }
@@ -146,10 +146,10 @@ static void send_unsent(struct stream *stream)
     }
 }
 
-static void send_reply(struct dns_client *dns_client, const struct sheaf_endpoint *client,
+static void send_reply(struct dns_origin *origin, const struct sheaf_endpoint *client,
                        const uint8_t *reply, size_t length)
 {
-    struct stream *stream = CONTAINER_OF(dns_client, struct stream, dns_client);
+    struct stream *stream = CONTAINER_OF(origin, struct stream, origin);
     uint8_t prefix[DNS_LENGTH_SIZE];
     (void)client;
     store16(prefix, (uint16_t)length);
@@ -158,25 +158,20 @@ static void send_reply(struct dns_client *dns_client, const struct sheaf_endpoin
     gateway_defer(stream->owner->gateway, &stream->errand);
 }
 
+static ptrdiff_t read_socket(struct dns_framer *framer, uint8_t *bytes, size_t length)
+{
+    return sheaf_recv(CONTAINER_OF(framer, struct stream, framer)->socket, bytes, length);
+}
+
 /* True once a whole query is there. */
 static bool read_query(struct stream *stream)
 {
-    for (;;) {
-        const size_t wanted =
-            DNS_LENGTH_SIZE + (stream->filled < DNS_LENGTH_SIZE ? 0U : load16(stream->query));
-        if (stream->filled == wanted)
-            return true;
-        const ptrdiff_t result = wanted > sizeof stream->query
-                                     ? -EMSGSIZE
-                                     : sheaf_recv(stream->socket, stream->query + stream->filled,
-                                                  wanted - stream->filled);
-        if (result <= 0) {
-            stream->has_ended = result == 0;
-            stream->is_broken = result < 0 && result != -EAGAIN;
-            return false;
-        }
-        stream->filled += (size_t)result;
-    }
+    const int result = dns_framer_read(&stream->framer);
+    stream->has_ended = result == 0;
+    stream->is_broken = result < 0 && result != -EAGAIN;
+    if (result == -ENOMEM)
+        report_out_of_memory(stream->owner->gateway);
+    return result > 0;
 }
 
 static bool takes_queries(const struct stream *stream)
@@ -194,9 +189,9 @@ static void serve(struct errand *errand)
     if (!stream->is_broken)
         send_unsent(stream);
     for (; count < QUERIES_PER_ROUND && takes_queries(stream) && read_query(stream); count++) {
-        stream->filled = 0;
-        forwarder_query(gateway->forwarder, &stream->dns_client, &client,
-                        stream->query + DNS_LENGTH_SIZE, load16(stream->query));
+        forwarder_query(gateway->forwarder, &stream->origin, &client, stream->framer.message,
+                        dns_framer_length(&stream->framer));
+        dns_framer_clear(&stream->framer);
     }
     if (count == QUERIES_PER_ROUND)
         gateway_defer(gateway, errand);
@@ -240,16 +235,18 @@ void dns_streams_add(struct dns_streams *streams, struct sheaf_socket *socket)
 {
     struct stream *stream = memory_allocate(&streams->gateway->runtime.memory, sizeof *stream);
     if (!stream) {
-        tell_of_memory(streams->gateway);
+        report_out_of_memory(streams->gateway);
         sheaf_abort(socket);
         return;
     }
-    stream->dns_client = (struct dns_client){
+    stream->origin = (struct dns_origin){
         .reply = send_reply, .guest_number = streams->guest_number, .is_stream = true};
-    list_init(&stream->dns_client.waiting);
+    list_init(&stream->origin.waiting);
     list_init(&stream->unsent);
     stream->owner = streams;
     stream->socket = socket;
+    stream->framer = (struct dns_framer){
+        .read = read_socket, .memory = memory_of(stream), .length_max = DNS_QUERY_MAX};
     stream->errand.run = serve;
     stream->idle.fire = expire;
     note_use(stream);

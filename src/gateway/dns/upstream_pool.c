@@ -107,14 +107,6 @@ void dns_request_cancel(struct dns_request *request)
 
 /* ---- A host that changes ---- */
 
-static struct sheaf_address source_of(int fd)
-{
-    union host_address name = {0};
-    socklen_t length = sizeof name;
-    (void)getsockname(fd, &name.any, &length);
-    return host_address_endpoint(&name).address;
-}
-
 /* While the host has no route at all, the old address may yet come back. */
 static void check_source(struct dns_transport *transport, size_t server, bool over_tcp)
 {
@@ -124,13 +116,13 @@ static void check_source(struct dns_transport *transport, size_t server, bool ov
                     : -1;
     if (probe < 0)
         return;
-    const struct sheaf_address source = source_of(probe);
+    const struct sheaf_address source = host_socket_name(probe).address;
     close(probe);
     /* All leave the pool first, or the requests of one would move to the next. */
     struct dns_connection *stale[SOCKETS_MAX];
     size_t count = 0;
     LIST_EACH (node, &pool->connections) {
-        const struct sheaf_address own = source_of(connection_of(node)->fd);
+        const struct sheaf_address own = host_socket_name(connection_of(node)->fd).address;
         if (!address_equal(&own, &source))
             dns_connection_retire(stale[count++] = connection_of(node));
     }

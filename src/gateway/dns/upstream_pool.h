@@ -14,7 +14,7 @@ struct dns_pool {
 
 struct dns_transport {
     struct gateway *gateway;
-    struct servers servers;                /* change them only while no request waits */
+    struct resolv_conf servers;            /* change them only while no request waits */
     struct dns_pool pools[SERVERS_MAX][2]; /* by `over_tcp` */
     struct table requests;                 /* by connection and id */
     uint16_t exchanges;                    /* begun under `options rotate` */

@@ -55,7 +55,7 @@ static void free_if_unused(struct dns_connection *connection)
     leave_pool(connection);
     sheaf_watch_free(connection->watch);
     close(connection->fd);
-    memory_release(memory_of(connection), connection->input, load16(connection->prefix));
+    dns_framer_clear(&connection->input);
     memory_release(memory_of(connection), connection, sizeof *connection);
 }
 
@@ -160,37 +160,20 @@ static int read_datagram(struct dns_connection *connection)
     return 0;
 }
 
-static int fill(struct dns_connection *connection, uint8_t *at, size_t wanted)
+static ptrdiff_t read_socket(struct dns_framer *framer, uint8_t *bytes, size_t length)
 {
-    const ssize_t length = recv(connection->fd, at, wanted, 0);
-    if (length <= 0)
-        return length < 0 ? -errno : -ECONNRESET;
-    connection->filled += (size_t)length;
-    return (size_t)length < wanted ? -EAGAIN : 0;
+    const ssize_t result =
+        recv(CONTAINER_OF(framer, struct dns_connection, input)->fd, bytes, length, 0);
+    return result < 0 ? -errno : result;
 }
 
 static int read_stream(struct dns_connection *connection)
 {
-    int result = 0;
-    if (connection->filled < DNS_LENGTH_SIZE)
-        result = fill(connection, connection->prefix + connection->filled,
-                      DNS_LENGTH_SIZE - connection->filled);
-    if (result < 0)
-        return result;
-    const size_t length = load16(connection->prefix);
-    if (length < DNS_HEADER_SIZE)
-        return -EBADMSG;
-    if (!connection->input)
-        connection->input = memory_allocate(memory_of(connection), length);
-    const size_t done = connection->filled - DNS_LENGTH_SIZE;
-    result =
-        connection->input ? fill(connection, connection->input + done, length - done) : -ENOMEM;
-    if (result < 0)
-        return result;
-    take_message(connection, connection->input, length);
-    memory_release(memory_of(connection), connection->input, length);
-    connection->input = NULL;
-    connection->filled = 0;
+    const int result = dns_framer_read(&connection->input);
+    if (result <= 0)
+        return result < 0 ? result : -ECONNRESET;
+    take_message(connection, connection->input.message, dns_framer_length(&connection->input));
+    dns_framer_clear(&connection->input);
     return 0;
 }
 
@@ -225,20 +208,17 @@ static uint32_t index_of_zone(int fd, const char zone[IF_NAMESIZE])
                                                   : (uint32_t)strtoul(zone, NULL, 10);
 }
 
-int dns_socket_open(struct gateway *gateway, const struct server *server, bool over_tcp)
+int dns_socket_open(struct gateway *gateway, const struct nameserver *server, bool over_tcp)
 {
     const enum family family = family_of(&server->address);
-    union host_address target;
-    const socklen_t length = host_address_from(
-        &(struct sheaf_endpoint){.address = server->address, .port = DNS_PORT}, &target);
+    const struct sheaf_endpoint target = {.address = server->address, .port = DNS_PORT};
     const int fd = host_socket_new(gateway, family, over_tcp ? SOCK_STREAM : SOCK_DGRAM, 0);
     if (fd < 0)
         return fd;
-    if (family == FAMILY_IPV6 && server->zone[0])
-        target.ipv6.sin6_scope_id = index_of_zone(fd, server->zone);
     int result = host_socket_bind_outbound(gateway, fd, &server->address);
-    if (!result && connect(fd, &target.any, length) < 0 && errno != EINPROGRESS)
-        result = -errno;
+    if (!result)
+        result =
+            host_socket_connect(fd, &target, server->zone[0] ? index_of_zone(fd, server->zone) : 0);
     if (result < 0)
         close(fd);
     return result < 0 ? result : fd;
@@ -252,9 +232,9 @@ int dns_connection_new(struct dns_transport *transport, size_t server, bool over
     if (fd < 0)
         return fd;
     if (over_tcp)
-        (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        host_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     else
-        (void)setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER}, sizeof(int));
+        host_socket_set(fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER);
     struct dns_connection *made = memory_allocate(&gateway->runtime.memory, sizeof *made);
     const int result =
         made ? sheaf_watch_new(gateway->loop, fd, SHEAF_READABLE, socket_ready, made, &made->watch)
@@ -268,6 +248,10 @@ int dns_connection_new(struct dns_transport *transport, size_t server, bool over
     made->pool = &transport->pools[server][over_tcp];
     made->fd = fd;
     made->over_tcp = over_tcp;
+    made->input = (struct dns_framer){.read = read_socket,
+                                      .memory = memory_of(made),
+                                      .length_min = DNS_HEADER_SIZE,
+                                      .length_max = DNS_MESSAGE_MAX};
     made->opened = sheaf_now();
     list_init(&made->sent);
     list_init(&made->unsent);

@@ -2,6 +2,7 @@
 #ifndef GATEWAY_DNS_UPSTREAM_SOCKET_H
 #define GATEWAY_DNS_UPSTREAM_SOCKET_H
 
+#include "gateway/dns/tcp_framing.h"
 #include "gateway/dns/upstream_pool.h"
 
 struct dns_connection {
@@ -20,13 +21,11 @@ struct dns_connection {
     size_t request_count; /* of all that it ever took */
     uint8_t output[DNS_LENGTH_SIZE + DNS_BARE_MAX];
     size_t output_length;
-    uint8_t prefix[DNS_LENGTH_SIZE];
-    uint8_t *input; /* as long as `prefix` says, once that is whole */
-    size_t filled;  /* of both */
+    struct dns_framer input;
 };
 
 /* A new socket that is connected to the resolver, or about to be; or -errno. */
-int dns_socket_open(struct gateway *gateway, const struct server *server, bool over_tcp);
+int dns_socket_open(struct gateway *gateway, const struct nameserver *server, bool over_tcp);
 
 /* It joins the resolver's pool, and lasts until its last request has ended. */
 int dns_connection_new(struct dns_transport *transport, size_t server, bool over_tcp,

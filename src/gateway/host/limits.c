@@ -1,24 +1,12 @@
-/* Reads /proc and /sys/fs/cgroup. */
 #include "gateway/host/limits.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/util.h"
-
-/* The text is empty after a failure. */
-static void read_text(const char *path, char *text, size_t size)
-{
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    const ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
-    text[MAX(length, 0)] = '\0';
-    if (fd >= 0)
-        close(fd);
-}
+#include "os/small_file.h"
 
 /* In a container the root of the mount is the process's own group, whatever its path says. */
 static uint64_t lowest_limit(const char *mount, const char *group, const char *file)
@@ -30,7 +18,7 @@ static uint64_t lowest_limit(const char *mount, const char *group, const char *f
         char text[32] = "";
         if (snprintf(path, sizeof path, "%s%.*s/%s", mount, (int)(end - group), group, file) <
             (int)sizeof path)
-            read_text(path, text, sizeof text);
+            small_file_read(path, text, sizeof text);
         const uint64_t limit = strtoull(text, NULL, 10); /* 0 for "max" */
         if (limit)
             lowest = MIN(lowest, limit);
@@ -43,7 +31,7 @@ uint64_t host_cgroup_memory_limit(void)
     static const char version_1[] = ":memory:";
     static const char version_2[] = "\n0::";
     char groups[2 * PATH_MAX] = "\n";
-    read_text("/proc/self/cgroup", groups + 1, sizeof groups - 1);
+    small_file_read("/proc/self/cgroup", groups + 1, sizeof groups - 1);
     const char *line = strstr(groups, version_1);
     if (line)
         return lowest_limit("/sys/fs/cgroup/memory", line + strlen(version_1),
@@ -57,7 +45,7 @@ struct ephemeral_ports host_ephemeral_ports(void)
 {
     char text[32];
     char *rest = NULL;
-    read_text("/proc/sys/net/ipv4/ip_local_port_range", text, sizeof text);
+    small_file_read("/proc/sys/net/ipv4/ip_local_port_range", text, sizeof text);
     const uint16_t first = (uint16_t)strtoul(text, &rest, 10);
     const uint16_t last = (uint16_t)strtoul(rest, NULL, 10);
     return (struct ephemeral_ports){first, last ? last : UINT16_MAX};

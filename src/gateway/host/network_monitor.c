@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 
 #include "gateway/autoconf/server.h"
-#include "gateway/dns/server.h"
+#include "gateway/dns/forwarder.h"
 #include "gateway/link_addresses.h"
 #include "gateway/udp/nat.h"
 #include "netlink/host_routes.h"
@@ -26,16 +26,17 @@ struct host_network {
 
 /* While the interface is gone or bare, the old way stays. It fails, where no way would leak. */
 static bool follow_outbound(const struct mnl_socket *netlink, enum family family,
-                            struct outbound_binding *way)
+                            struct outbound_binding *outbound)
 {
-    const struct outbound_binding old = *way;
-    const unsigned device = way->interface[0] ? host_find_device(netlink, way->interface) : 0;
+    const struct outbound_binding old = *outbound;
+    const unsigned device =
+        outbound->interface[0] ? host_find_device(netlink, outbound->interface) : 0;
     unsigned length;
-    if (device && way->device)
-        way->device = device;
+    if (device && outbound->device)
+        outbound->device = device;
     else if (device)
-        host_find_address(netlink, device, family, &way->source, &length);
-    return way->device != old.device || !address_equal(&way->source, &old.source);
+        host_find_address(netlink, device, family, &outbound->source, &length);
+    return outbound->device != old.device || !address_equal(&outbound->source, &old.source);
 }
 
 /* The address that the host has on its way to the internet. */

@@ -1,4 +1,4 @@
-/* The host's own sockets, and their addresses as endpoints. */
+/* Opens and configures the host's sockets, and converts their addresses to and from endpoints. */
 #ifndef GATEWAY_HOST_SOCKET_H
 #define GATEWAY_HOST_SOCKET_H
 
@@ -6,7 +6,7 @@
 
 #include "gateway/guest.h"
 
-/* For what the kernel says about a datagram: its segment size, hop limit, class and destination. */
+/* Room for a datagram's control messages: segment size, hop limit, class and destination. */
 #define HOST_CONTROL_SIZE                                                  \
     (3 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in_pktinfo)) + \
      CMSG_SPACE(sizeof(struct in6_pktinfo)))
@@ -21,26 +21,53 @@ union host_address {
 socklen_t host_address_from(const struct sheaf_endpoint *endpoint, union host_address *address);
 struct sheaf_endpoint host_address_endpoint(const union host_address *address);
 
-/*
- * A descriptor that does not block and closes on exec, or -errno. Out of descriptors, it first
- * gives up the datagram flow that is least missed.
- */
-int host_socket_new(struct gateway *gateway, enum family family, int type, int protocol);
+/* ---- Opening. Both return a descriptor that does not block and closes on exec, or -errno. ---- */
 
-/* Whether a socket that is to reach `target` must take a way out that the user chose. */
+/* When the process is out of descriptors, both first evict a NAT binding. */
+int host_socket_new(struct gateway *gateway, enum family family, int type, int protocol);
+int host_socket_accept(struct gateway *gateway, int listener, union host_address *client);
+
+/* Makes room for a socket in the guest's share of the descriptors, by evicting its own bindings. */
+bool host_socket_reserve(struct guest *guest);
+
+/* ---- Addresses. An int result is 0 or -errno. ---- */
+
+int host_socket_bind(int fd, const struct sheaf_endpoint *local);
+
+/* Succeeds once connecting has begun. `scope` is an IPv6 address's interface index, or 0. */
+int host_socket_connect(int fd, const struct sheaf_endpoint *remote, uint32_t scope);
+
+/* The socket's local endpoint, or zeros. */
+struct sheaf_endpoint host_socket_name(int fd);
+
+/* Whether traffic to `target` must use an outbound address or interface that the user chose. */
 bool host_socket_needs_outbound(const struct gateway *gateway, const struct sheaf_address *target);
 
-/* Binds a new socket to that way, if it needs one. */
+/* Binds a new socket to that address and interface, if traffic to `target` needs them. */
 int host_socket_bind_outbound(const struct gateway *gateway, int fd,
                               const struct sheaf_address *target);
 
-/* The same for any socket of the way's family. */
-int host_socket_apply_binding(int fd, const struct outbound_binding *way);
+/* The same for any socket of the binding's family. */
+int host_socket_apply_binding(int fd, const struct outbound_binding *outbound);
 
-/* Whether the guest's share has room for a socket, perhaps once a datagram flow of its own ends. */
-bool host_socket_reserve(struct guest *guest);
+/* ---- Options and state ---- */
 
-/* Like host_socket_new(), for a listener's next connection. */
-int host_socket_accept(struct gateway *gateway, int listener, union host_address *client);
+static inline bool host_socket_set(int fd, int level, int option, int value)
+{
+    return setsockopt(fd, level, option, &value, sizeof value) == 0;
+}
+
+/* The value of an option at SOL_SOCKET, or 0 after a failure. */
+int host_socket_get(int fd, int option);
+
+/* Chooses whether close() sends a reset, or a FIN after the bytes that are queued. */
+void host_socket_reset_on_close(int fd, bool reset);
+
+/* The length of a queue: SIOCINQ, SIOCOUTQ or SIOCOUTQNSD. In the last two a FIN counts as 1. */
+size_t host_socket_queued(int fd, unsigned long request);
+
+/* Sends spans as one message. Returns how many bytes the socket took, or -errno. */
+#define HOST_SPANS_MAX 256
+ptrdiff_t host_socket_send(int fd, const struct sheaf_span *spans, size_t count);
 
 #endif

@@ -16,23 +16,23 @@ struct dns_answers {
     const struct rules *rules;
     struct table table;
     struct list by_use; /* the longest unused first */
-    uint64_t answers;
+    uint64_t sequence;  /* of the latest answer */
 };
 
-int dns_answers_init(struct dns_answers *dns_answers, struct runtime *runtime,
+int dns_answers_init(struct dns_answers *answers, struct runtime *runtime,
                      const struct rules *rules);
-void dns_answers_clear(struct dns_answers *dns_answers);
-void dns_answers_destroy(struct dns_answers *dns_answers);
+void dns_answers_clear(struct dns_answers *answers);
+void dns_answers_destroy(struct dns_answers *answers);
 
 /* A full table forgets what was unused the longest. False without memory. */
-bool dns_answers_add(struct dns_answers *dns_answers, const struct ip_address *address,
+bool dns_answers_add(struct dns_answers *answers, const struct ip_address *address,
                      struct name *name);
 
 /*
  * The latest name of the flow's peer whose rules cover the flow, or else just the latest, or NULL.
  * It is lent.
  */
-struct name *dns_answers_find(struct dns_answers *dns_answers, const struct flow *flow,
+struct name *dns_answers_find(struct dns_answers *answers, const struct flow *flow,
                               bool *is_covered);
 
 #endif

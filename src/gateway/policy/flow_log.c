@@ -24,7 +24,7 @@ struct flow_log {
     struct gateway *gateway;
     struct errand errand;
     struct timer retry;
-    bool has_complained;
+    bool has_reported;
     bool waits; /* for its reader, until that has taken nothing for a while */
     size_t length;
     char backlog[BACKLOG_SIZE];
@@ -35,12 +35,12 @@ struct outcome {
     const char *reason; /* NULL for a flow that ended well */
 };
 
-static void complain_once(struct flow_log *log, const char *cause)
+static void report_once(struct flow_log *log, const char *cause)
 {
-    if (!log->has_complained)
+    if (!log->has_reported)
         gateway_report(log->gateway, "cannot write the log: %s; flows go on, but lines may be lost",
                        cause);
-    log->has_complained = true;
+    log->has_reported = true;
 }
 
 /* The rest of a line that was cut short stays first, so the file is whole once there is room. */
@@ -59,7 +59,7 @@ static int write_backlog(struct flow_log *log)
     log->length -= done;
     memmove(log->backlog, log->backlog + done, log->length);
     if (result < 0 && result != -EAGAIN && result != -EINTR)
-        complain_once(log, strerror(-result));
+        report_once(log, strerror(-result));
     return result;
 }
 
@@ -111,7 +111,7 @@ void flow_log_free(struct flow_log *log)
         return;
     flush(log);
     if (log->length)
-        complain_once(log, "its reader has stopped");
+        report_once(log, "its reader has stopped");
     list_remove(&log->errand.node);
     gateway_disarm(log->gateway, &log->retry);
     free(log);
@@ -124,7 +124,7 @@ static void append(struct flow_log *log, json_t *line)
     const size_t length = line ? json_dumpb(line, log->backlog + log->length, room, DUMP_FLAGS) : 0;
     json_decref(line);
     if (length == 0 || length >= room) {
-        complain_once(log, length ? "its reader is too slow" : strerror(ENOMEM));
+        report_once(log, length ? "its reader is too slow" : strerror(ENOMEM));
         return;
     }
     log->length += length;

@@ -3,7 +3,10 @@
 #define GATEWAY_POLICY_FLOW_LOG_H
 
 #include "gateway/policy/policy.h"
-#include "gateway/policy/verdict.h"
+
+/* `*log` is NULL if the settings ask for no log. The other calls accept that. */
+int flow_log_new(struct gateway *gateway, struct flow_log **log);
+void flow_log_free(struct flow_log *log);
 
 /* Both do nothing without a log. `error` is as for flow_end(). */
 void flow_log_flow(struct flow_log *log, const struct flow *flow, enum verdict verdict, int error);

@@ -13,16 +13,16 @@
 static bool is_new(struct hints *hints, const char *line)
 {
     const uint64_t hash = name_hash(&hints->gateway->runtime.secret, line) | UINT64_C(1) << 63;
-    size_t slot = hash % ARRAY_LENGTH(hints->told);
-    while (hints->told[slot] && hints->told[slot] != hash)
-        slot = (slot + 1) % ARRAY_LENGTH(hints->told);
-    if (hints->told[slot])
+    size_t slot = hash % ARRAY_LENGTH(hints->shown);
+    while (hints->shown[slot] && hints->shown[slot] != hash)
+        slot = (slot + 1) % ARRAY_LENGTH(hints->shown);
+    if (hints->shown[slot])
         return false;
-    hints->told[slot] = hash;
+    hints->shown[slot] = hash;
     return true;
 }
 
-__attribute__((format(printf, 2, 3))) static void tell_once(struct hints *hints, const char *format,
+__attribute__((format(printf, 2, 3))) static void show_once(struct hints *hints, const char *format,
                                                             ...)
 {
     char line[NAME_TEXT_SIZE];
@@ -41,8 +41,8 @@ __attribute__((format(printf, 2, 3))) static void tell_once(struct hints *hints,
 }
 
 /* The narrowest rule for the flow, with `host` as its destination. */
-static const char *spell(char place[PLACE_SIZE], const char *host, const struct flow *flow,
-                         const char *quote)
+static const char *format_rule(char place[PLACE_SIZE], const char *host, const struct flow *flow,
+                               const char *quote)
 {
     const char *suffix = flow->protocol == FLOW_UDP ? "/udp" : "";
     if (flow->protocol == FLOW_PING)
@@ -61,29 +61,29 @@ void hints_for_flow(struct hints *hints, const struct flow *flow, enum verdict v
     char place[PLACE_SIZE];
     char rule[PLACE_SIZE];
     sheaf_address_format(&flow->peer.address, address);
-    spell(place, address, flow, "");
+    format_rule(place, address, flow, "");
     switch (verdict) {
     case VERDICT_NO_RULE:
         /* A name has many addresses, and one rule cures them all. */
         if (flow->name)
-            spell(place, flow->name->text, flow, "");
-        tell_once(hints, "refused %.*s; to let it through, add --allow %s", NAME_SHOWN_MAX, place,
-                  spell(rule, flow->name ? flow->name->text : address, flow, "'"));
+            format_rule(place, flow->name->text, flow, "");
+        show_once(hints, "refused %.*s; to let it through, add --allow %s", NAME_SHOWN_MAX, place,
+                  format_rule(rule, flow->name ? flow->name->text : address, flow, "'"));
         break;
     case VERDICT_PRIVATE:
-        tell_once(hints,
+        show_once(hints,
                   "refused %s: %.*s leads there, but no name opens a private address; to let it "
                   "through, add --allow %s",
-                  place, NAME_SHOWN_MAX, flow->name->text, spell(rule, address, flow, "'"));
+                  place, NAME_SHOWN_MAX, flow->name->text, format_rule(rule, address, flow, "'"));
         break;
     case VERDICT_CLOSED_HOST_PORT:
-        tell_once(hints,
+        show_once(hints,
                   "refused %s: the host's loopback is closed; to let it through, add "
                   "--host-port %u%s",
                   place, flow->peer.port, flow->protocol == FLOW_UDP ? "/udp" : "");
         break;
     case VERDICT_LOOPBACK:
-        tell_once(hints,
+        show_once(hints,
                   "refused %s: the host's loopback is closed; use --host-port, and connect to "
                   "the gateway's address",
                   place);
@@ -99,8 +99,8 @@ void hints_for_name(struct hints *hints, const char *name)
     struct rule rule;
     struct sheaf_error error;
     if (name_is_plain(name) && rule_parse(name, &rule, &error) == 0)
-        tell_once(hints, "refused to resolve %.*s; to let it through, add --allow %s",
+        show_once(hints, "refused to resolve %.*s; to let it through, add --allow %s",
                   NAME_SHOWN_MAX, name, name);
     else
-        tell_once(hints, "refused to resolve %.*s, which no rule can name", NAME_SHOWN_MAX, name);
+        show_once(hints, "refused to resolve %.*s, which no rule can name", NAME_SHOWN_MAX, name);
 }

@@ -3,7 +3,6 @@
 #define GATEWAY_POLICY_HINTS_H
 
 #include "gateway/policy/policy.h"
-#include "gateway/policy/verdict.h"
 
 #define HINTS_MAX 1000
 
@@ -11,7 +10,7 @@
 struct hints {
     struct gateway *gateway;
     size_t count;
-    uint64_t told[2 * HINTS_MAX]; /* hashes of the lines, open-addressed; 0 is free */
+    uint64_t shown[2 * HINTS_MAX]; /* hashes of the lines, open-addressed; 0 is free */
 };
 
 void hints_for_flow(struct hints *hints, const struct flow *flow, enum verdict verdict);

@@ -9,7 +9,6 @@
 #include "gateway/policy/dns_answers.h"
 #include "gateway/policy/flow_log.h"
 #include "gateway/policy/hints.h"
-#include "gateway/policy/lookup.h"
 #include "gateway/policy/match.h"
 
 struct policy {

@@ -3,11 +3,21 @@
 #define GATEWAY_POLICY_POLICY_H
 
 #include "gateway/guest.h"
+#include "gateway/policy/name.h"
 
 enum flow_protocol {
     FLOW_TCP,
     FLOW_UDP,
     FLOW_PING,
+};
+
+enum verdict {
+    VERDICT_ALLOWED,
+    VERDICT_NO_RULE,
+    VERDICT_PRIVATE,          /* a name resolved to it, but only an address rule allows it */
+    VERDICT_CLOSED_HOST_PORT, /* at the gateway's address */
+    VERDICT_LOOPBACK,         /* the host's loopback at any other address, which is never allowed */
+    VERDICT_UNREACHABLE,
 };
 
 /* Its carrier embeds it, fills the first five fields and zeroes the rest, and counts the bytes. */
@@ -23,11 +33,10 @@ struct flow {
     struct name *name;
 };
 
-/* Every free copes with NULL. */
 int policy_new(struct gateway *gateway, struct policy **policy);
+
+/* Accepts NULL. */
 void policy_free(struct policy *policy);
-int flow_log_new(struct gateway *gateway, struct flow_log **log);
-void flow_log_free(struct flow_log *log);
 
 /* Closes the addresses that its names had opened, so that the next guest inherits none. */
 void policy_forget_guest(struct policy *policy, unsigned number);
@@ -44,5 +53,13 @@ void flow_start_in(struct gateway *gateway, struct flow *flow);
 
 /* `error` is 0, or the negated errno that ended the flow or kept it from being carried. */
 void flow_end(struct gateway *gateway, struct flow *flow, int error);
+
+/* Whether the name may be resolved. A refusal is logged and reported. */
+bool policy_admit_lookup(struct gateway *gateway, uint8_t guest, const char *name,
+                         uint16_t guest_port);
+
+/* Records that a guest is about to learn these addresses for the name. False without memory. */
+bool policy_note_answer(struct gateway *gateway, uint8_t guest, const char *name,
+                        const struct ip_address *addresses, size_t count);
 
 #endif

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/table.h"
+#include "config/text.h"
 #include "gateway/policy/address_scope.h"
 #include "gateway/policy/match.h"
 #include "gateway/policy/rule_parser.h"
@@ -21,7 +22,7 @@
 struct destination {
     struct table_node node;
     struct port_set ports[FLOW_PROTOCOL_COUNT];
-    uint64_t grant; /* a digest of what was added to `ports` */
+    uint64_t port_digest; /* a digest of what was added to `ports` */
     struct ip_address network;
     uint8_t prefix_length;
     char name[]; /* empty for a network */
@@ -191,11 +192,37 @@ int rules_allow(struct rules *rules, const char *text, struct sheaf_error *error
     if (!destination || add_ports(destination->ports, &rule) < 0)
         return lack_memory(error);
     for (size_t i = 0; i < rule.range_count; i++) {
-        const uint64_t words[] = {destination->grant, rule.protocols, rule.ranges[i].first,
+        const uint64_t words[] = {destination->port_digest, rule.protocols, rule.ranges[i].first,
                                   rule.ranges[i].last};
-        destination->grant = hash_words(&fixed_key, words, ARRAY_LENGTH(words));
+        destination->port_digest = hash_words(&fixed_key, words, ARRAY_LENGTH(words));
     }
     return 0;
+}
+
+static int allow_line(char *line, void *rules, struct sheaf_error *cause)
+{
+    return rules_allow(rules, line, cause);
+}
+
+static int explain_unreadable(struct sheaf_error *error, const char *path, int result)
+{
+    return error_set(error, -result, "cannot read rules from %.300s: %s; check the path", path,
+                     strerror(result));
+}
+
+int rules_allow_file(struct rules *rules, const char *path, struct sheaf_error *error)
+{
+    struct sheaf_error cause;
+    size_t number;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return explain_unreadable(error, path, errno);
+    rules_allow_nothing_else(rules);
+    const int result = text_read_file(file, allow_line, rules, &number, &cause);
+    (void)fclose(file);
+    if (result < 0 && !number)
+        return explain_unreadable(error, path, -result);
+    return result < 0 ? error_set(error, result, "%.200s:%zu: %s", path, number, cause.text) : 0;
 }
 
 int rules_open_host_port(struct rules *rules, const char *text, struct sheaf_error *error)
@@ -270,8 +297,8 @@ uint64_t rules_port_digest(const struct rules *rules, const char *name)
 {
     const struct destination *matches[MATCHES_MAX];
     const size_t count = find_covering(rules, name, matches);
-    uint64_t grant = 0;
+    uint64_t port_digest = 0;
     for (size_t i = 0; i < count; i++)
-        grant += matches[i]->grant;
-    return count ? grant | 1 : 0;
+        port_digest += matches[i]->port_digest;
+    return count ? port_digest | 1 : 0;
 }

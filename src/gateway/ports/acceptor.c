@@ -9,7 +9,7 @@
 
 static void retry(struct timer *timer)
 {
-    struct acceptor *acceptor = CONTAINER_OF(timer, struct acceptor, rest);
+    struct acceptor *acceptor = CONTAINER_OF(timer, struct acceptor, retry);
     if (sheaf_watch_set(acceptor->watch, SHEAF_READABLE) < 0)
         gateway_arm(acceptor->gateway, timer, RETRY_DELAY);
 }
@@ -28,14 +28,15 @@ static void listener_ready(int fd, unsigned events, void *context)
             "cannot accept a client, which has to wait: %s; check the limits in 'ulimit -a'",
             strerror(-result));
         sheaf_watch_set(acceptor->watch, 0);
-        gateway_arm(acceptor->gateway, &acceptor->rest, RETRY_DELAY);
+        gateway_arm(acceptor->gateway, &acceptor->retry, RETRY_DELAY);
     }
 }
 
 int acceptor_start(struct acceptor *acceptor, struct gateway *gateway, int listener,
                    int (*accept_one)(struct acceptor *acceptor))
 {
-    *acceptor = (struct acceptor){.gateway = gateway, .rest.fire = retry, .accept_one = accept_one};
+    *acceptor =
+        (struct acceptor){.gateway = gateway, .retry.fire = retry, .accept_one = accept_one};
     return sheaf_watch_new(gateway->loop, listener, SHEAF_READABLE, listener_ready, acceptor,
                            &acceptor->watch);
 }
@@ -44,7 +45,7 @@ void acceptor_stop(struct acceptor *acceptor)
 {
     if (!acceptor->watch)
         return;
-    gateway_disarm(acceptor->gateway, &acceptor->rest);
+    gateway_disarm(acceptor->gateway, &acceptor->retry);
     sheaf_watch_free(acceptor->watch);
     acceptor->watch = NULL;
 }

@@ -8,7 +8,7 @@
 struct acceptor {
     struct gateway *gateway;
     struct sheaf_watch *watch;
-    struct timer rest;
+    struct timer retry;
     int (*accept_one)(struct acceptor *acceptor); /* returns 0, or the error of accept() */
 };
 

@@ -8,6 +8,7 @@
 
 #include "gateway/host/socket.h"
 #include "gateway/ports/acceptor.h"
+#include "gateway/ports/api_request.h"
 #include "os/unix_socket.h"
 
 #define CLIENTS_MAX 64
@@ -27,7 +28,6 @@ struct client {
 
 struct api {
     struct gateway *gateway;
-    struct ports *ports;
     enum api_dialect dialect;
     struct sockaddr_un address;
     struct unix_listener listener;
@@ -84,8 +84,8 @@ static bool read_request(struct client *client)
                             api->dialect, &request, &error);
     if (result == -EAGAIN && got > 0)
         return true;
-    client->reply =
-        result ? request_refuse(&error) : request_execute(&request, api->dialect, api->ports);
+    client->reply = result ? request_refuse(&error)
+                           : request_execute(&request, api->dialect, api->gateway->ports);
     if (!client->reply)
         return false;
     client->length = strlen(client->reply);
@@ -181,17 +181,14 @@ static int start(struct api *api, const char *path, struct sheaf_error *error)
     return 0;
 }
 
-int api_open(struct gateway *gateway, struct ports *ports, const char *path,
-             enum api_dialect dialect, struct api **api, struct sheaf_error *error)
+int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect dialect,
+                     struct sheaf_error *error)
 {
     struct api *made = malloc(sizeof *made);
     if (!made)
         return error_set(error, -ENOMEM, "there is no memory to listen on %s", path);
-    *made = (struct api){.gateway = gateway,
-                         .ports = ports,
-                         .dialect = dialect,
-                         .listener.fd = -1,
-                         .user = geteuid()};
+    *made =
+        (struct api){.gateway = gateway, .dialect = dialect, .listener.fd = -1, .user = geteuid()};
     list_init(&made->clients);
     json_object_seed(0); /* while it can still read /dev/urandom */
     const int result = start(made, path, error);
@@ -199,7 +196,7 @@ int api_open(struct gateway *gateway, struct ports *ports, const char *path,
         api_close(made);
         return result;
     }
-    *api = made;
+    gateway->api = made;
     return 0;
 }
 

@@ -31,35 +31,34 @@ static struct guest *guest_of(const struct port *port)
     return port->ports->guests[port->mapping.guest_number];
 }
 
-static void refuse_client(const struct entrance *entrance, int fd, const union host_address *client,
-                          int error)
+static void refuse_client(const struct port_socket *listener, int fd,
+                          const union host_address *client, int error)
 {
-    static const struct linger reset = {.l_onoff = 1};
-    struct gateway *gateway = entrance->port->ports->gateway;
-    struct flow flow = {.guest.port = entrance->port->mapping.guest_port,
-                        .guest_number = entrance->port->mapping.guest_number,
+    struct gateway *gateway = listener->port->ports->gateway;
+    struct flow flow = {.guest.port = listener->port->mapping.guest_port,
+                        .guest_number = listener->port->mapping.guest_number,
                         .peer = host_address_endpoint(client),
                         .protocol = FLOW_TCP,
                         .inbound = true};
     flow_start_in(gateway, &flow);
     flow_end(gateway, &flow, error);
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    host_socket_reset_on_close(fd, true);
     close(fd);
 }
 
-static int refuse_with_spare_descriptor(const struct entrance *entrance)
+static int refuse_with_spare_descriptor(const struct port_socket *listener)
 {
-    struct ports *ports = entrance->port->ports;
+    struct ports *ports = listener->port->ports;
     union host_address client;
     close(ports->spare);
     ports->spare = -1;
-    const int fd = host_socket_accept(ports->gateway, entrance->fd, &client);
+    const int fd = host_socket_accept(ports->gateway, listener->fd, &client);
     if (fd >= 0) {
         gateway_report_once(
             ports->gateway,
             "refused a client of TCP port %u: out of descriptors; raise 'ulimit -Hn'",
-            entrance->port->mapping.host_port);
-        refuse_client(entrance, fd, &client, -EMFILE);
+            listener->port->mapping.host_port);
+        refuse_client(listener, fd, &client, -EMFILE);
     }
     take_spare(ports);
     return MIN(fd, 0);
@@ -67,78 +66,72 @@ static int refuse_with_spare_descriptor(const struct entrance *entrance)
 
 static int accept_client(struct acceptor *acceptor)
 {
-    const struct entrance *entrance = CONTAINER_OF(acceptor, struct entrance, acceptor);
-    struct ports *ports = entrance->port->ports;
+    const struct port_socket *listener = CONTAINER_OF(acceptor, struct port_socket, acceptor);
+    struct ports *ports = listener->port->ports;
     union host_address client;
     take_spare(ports);
-    const int fd = host_socket_accept(ports->gateway, entrance->fd, &client);
+    const int fd = host_socket_accept(ports->gateway, listener->fd, &client);
     if (fd == -EMFILE && ports->spare >= 0)
-        return refuse_with_spare_descriptor(entrance);
+        return refuse_with_spare_descriptor(listener);
     if (fd < 0)
         return fd;
-    const struct guest *guest = guest_of(entrance->port);
+    const struct guest *guest = guest_of(listener->port);
     if (!guest || guest->is_down) {
-        refuse_client(entrance, fd, &client, -EHOSTUNREACH);
+        refuse_client(listener, fd, &client, -EHOSTUNREACH);
         return 0;
     }
     const struct sheaf_endpoint from = host_address_endpoint(&client);
     const enum family family =
-        entrance->port->mapping.on_loopback ? FAMILY_IPV4 : family_of(&from.address);
+        listener->port->mapping.on_loopback ? FAMILY_IPV4 : family_of(&from.address);
     const struct sheaf_endpoint to = {.address = autoconf_guest_address(guest->lease, family),
-                                      .port = entrance->port->mapping.guest_port};
+                                      .port = listener->port->mapping.guest_port};
     relays_connect_in(guest->relays, fd, &from, &to);
     return 0;
 }
 
-static int attach_nat(struct entrance *entrance)
+static int attach_nat(struct port_socket *listener)
 {
-    const struct port *port = entrance->port;
-    nat_published_port_free(entrance->datagrams);
-    entrance->datagrams = NULL;
-    if (!port->mapping.udp || entrance->fd < 0 || !guest_of(port))
+    const struct port *port = listener->port;
+    nat_published_port_free(listener->nat);
+    listener->nat = NULL;
+    if (!port->mapping.udp || listener->fd < 0 || !guest_of(port))
         return 0;
     const struct published_socket socket = {
-        .fd = entrance->fd,
-        .name = {.address = entrance->address, .port = port->mapping.host_port},
+        .fd = listener->fd,
+        .name = {.address = listener->address, .port = port->mapping.host_port},
         .device = port->mapping.device,
         .is_dual_stack =
-            port->mapping.is_dual_stack && family_of(&entrance->address) == FAMILY_IPV6,
+            port->mapping.is_dual_stack && family_of(&listener->address) == FAMILY_IPV6,
         .guest_port = port->mapping.guest_port,
     };
-    return nat_published_port_new(guest_of(port), &socket, &entrance->datagrams);
+    return nat_published_port_new(guest_of(port), &socket, &listener->nat);
 }
 
 static int bind_socket(int fd, const struct port_mapping *mapping,
                        const struct sheaf_address *address)
 {
-    static const int on = 1;
-    const int is_ipv6_only = !mapping->is_dual_stack;
-    const struct sheaf_endpoint endpoint = {.address = *address, .port = mapping->host_port};
-    union host_address name;
-    const socklen_t length = host_address_from(&endpoint, &name);
-    if (family_of(address) == FAMILY_IPV6 &&
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &is_ipv6_only, sizeof is_ipv6_only))
+    if ((family_of(address) == FAMILY_IPV6 &&
+         !host_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, !mapping->is_dual_stack)) ||
+        (mapping->device &&
+         !host_socket_set(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)mapping->device)) ||
+        (!mapping->udp && !host_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1)))
         return -errno;
-    if (mapping->device &&
-        setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &mapping->device, sizeof mapping->device))
-        return -errno;
-    if (mapping->udp)
-        return bind(fd, &name.any, length) ? -errno : 0;
-    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) || bind(fd, &name.any, length) ||
-        listen(fd, SOMAXCONN))
-        return -errno;
-    return 0;
+    const int result = host_socket_bind(
+        fd, &(struct sheaf_endpoint){.address = *address, .port = mapping->host_port});
+    if (result < 0 || mapping->udp)
+        return result;
+    return listen(fd, SOMAXCONN) ? -errno : 0;
 }
 
-static void close_socket(struct entrance *entrance)
+static void close_socket(struct port_socket *listener)
 {
-    nat_published_port_free(entrance->datagrams);
-    acceptor_stop(&entrance->acceptor);
-    if (entrance->fd >= 0) {
-        close(entrance->fd);
-        count_sockets(entrance->port->ports, entrance->port->ports->sockets - 1);
+    nat_published_port_free(listener->nat);
+    acceptor_stop(&listener->acceptor);
+    if (listener->fd >= 0) {
+        close(listener->fd);
+        count_sockets(listener->port->ports, listener->port->ports->sockets - 1);
     }
-    *entrance = (struct entrance){.port = entrance->port, .fd = -1};
+    *listener = (struct port_socket){.port = listener->port, .fd = -1};
 }
 
 static int open_socket(struct port *port, const struct sheaf_address *address)
@@ -146,22 +139,22 @@ static int open_socket(struct port *port, const struct sheaf_address *address)
     const struct port_mapping *mapping = &port->mapping;
     struct gateway *gateway = port->ports->gateway;
     const enum family family = family_of(address);
-    struct entrance *entrance = &port->sockets_by_family[family];
+    struct port_socket *listener = &port->listeners[family];
     const int fd = host_socket_new(gateway, family, mapping->udp ? SOCK_DGRAM : SOCK_STREAM, 0);
     if (fd < 0)
         return fd;
-    entrance->fd = fd;
+    listener->fd = fd;
     count_sockets(port->ports, port->ports->sockets + 1);
-    entrance->address = *address;
+    listener->address = *address;
     int result = bind_socket(fd, mapping, address);
     if (result == -EADDRINUSE && mapping->udp &&
         nat_table_vacate(gateway->datagrams, mapping->host_port))
         result = bind_socket(fd, mapping, address);
     if (!result)
-        result = mapping->udp ? attach_nat(entrance)
-                              : acceptor_start(&entrance->acceptor, gateway, fd, accept_client);
+        result = mapping->udp ? attach_nat(listener)
+                              : acceptor_start(&listener->acceptor, gateway, fd, accept_client);
     if (result < 0)
-        close_socket(entrance);
+        close_socket(listener);
     return result;
 }
 
@@ -213,13 +206,13 @@ int port_open(struct port *port, struct sheaf_error *error)
 void port_close(struct port *port)
 {
     for (size_t i = 0; i < FAMILY_COUNT; i++)
-        close_socket(&port->sockets_by_family[i]);
+        close_socket(&port->listeners[i]);
 }
 
 void port_follow_guest(struct port *port)
 {
     for (size_t i = 0; i < FAMILY_COUNT; i++) {
-        const int result = attach_nat(&port->sockets_by_family[i]);
+        const int result = attach_nat(&port->listeners[i]);
         if (result < 0)
             gateway_report_once(port->ports->gateway,
                                 "UDP port %u leads nowhere: %s; publish it again",

@@ -7,12 +7,12 @@
 #include "gateway/ports/ports.h"
 
 /* A port's socket of one family, or of both. */
-struct entrance {
+struct port_socket {
     struct port *port;
     int fd; /* or -1 */
     struct sheaf_address address;
     struct acceptor acceptor;
-    struct nat_published_port *datagrams;
+    struct nat_published_port *nat;
 };
 
 struct port {
@@ -20,7 +20,7 @@ struct port {
     struct ports *ports;
     int64_t id;
     struct port_mapping mapping;
-    struct entrance sockets_by_family[FAMILY_COUNT];
+    struct port_socket listeners[FAMILY_COUNT];
 };
 
 struct ports {

@@ -28,7 +28,7 @@ static int add_port(struct ports *ports, const struct port_mapping *range, uint1
     port->mapping.guest_port += index;
     port->mapping.count = 1;
     for (size_t i = 0; i < FAMILY_COUNT; i++)
-        port->sockets_by_family[i] = (struct entrance){.port = port, .fd = -1};
+        port->listeners[i] = (struct port_socket){.port = port, .fd = -1};
     list_append(&ports->all, &port->node);
     ports->count++;
     return port_open(port, error);

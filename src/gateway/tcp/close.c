@@ -1,7 +1,8 @@
 /* When an open relay is over. A failure of one side reaches the other after the bytes before it. */
 #include <errno.h>
-#include <sys/socket.h>
+#include <linux/sockios.h>
 
+#include "gateway/host/socket.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relays.h"
 
@@ -18,9 +19,9 @@
 /* Empties the stack's queue into the lingering socket, if there is one. */
 static void take_from_guest(struct relay *relay)
 {
-    struct sheaf_span spans[LINGER_SPANS_MAX];
+    struct sheaf_span spans[HOST_SPANS_MAX];
     int count;
-    while ((count = sheaf_peek(relay->socket, spans, LINGER_SPANS_MAX)) > 0) {
+    while ((count = sheaf_peek(relay->socket, spans, HOST_SPANS_MAX)) > 0) {
         size_t length = 0;
         for (int i = 0; i < count; i++)
             length += spans[i].length;
@@ -58,7 +59,7 @@ static bool start_lingering(struct relay *relay)
 static void reset_both(struct relay *relay, int error)
 {
     if (relay->guest_ended)
-        relay_reset_on_close(relay->fd, true);
+        host_socket_reset_on_close(relay->fd, true);
     relay_close(relay, error);
 }
 
@@ -124,7 +125,7 @@ static void follow_host(struct relay *relay)
 
 static void close_both(struct relay *relay)
 {
-    if (relay->flow.bytes_out && linger_unacknowledged(relay->fd) && start_lingering(relay))
+    if (relay->flow.bytes_out && host_socket_queued(relay->fd, SIOCOUTQ) && start_lingering(relay))
         linger_end(relay->linger, LINGER_FIN);
     relay_close(relay, 0);
 }

@@ -9,10 +9,9 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/util.h"
+#include "gateway/host/socket.h"
 #include "os/unix_socket.h"
 
 #define CHUNK_SIZE (64 * KIB)
@@ -54,23 +53,6 @@ struct lingering {
     size_t discarded; /* since then */
 };
 
-static size_t ask_length(int fd, unsigned long request)
-{
-    int length = 0;
-    return ioctl(fd, request, &length) ? 0 : (size_t)length;
-}
-
-size_t linger_unacknowledged(int fd)
-{
-    return ask_length(fd, SIOCOUTQ);
-}
-
-static void reset_on_close(int fd, bool reset)
-{
-    const struct linger setting = {.l_onoff = reset};
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &setting, sizeof setting);
-}
-
 static void release(struct lingering *linger, size_t lost)
 {
     struct lingers *lingers = linger->lingers;
@@ -91,18 +73,17 @@ static void finish(struct lingering *linger)
     const struct linger_state *state = &linger->state;
     size_t lost = linger->dropped;
     if (linger->has_failed && state->end & LINGER_FIN) {
-        const size_t unsent = ask_length(linger->fd, SIOCOUTQNSD);
+        const size_t unsent = host_socket_queued(linger->fd, SIOCOUTQNSD);
         lost += state->queued + unsent - (state->is_shut && unsent);
     }
-    reset_on_close(linger->fd, linger->has_failed || state->end & LINGER_RESET);
+    host_socket_reset_on_close(linger->fd, linger->has_failed || state->end & LINGER_RESET);
     release(linger, lost);
 }
 
-static size_t send_vector(struct lingering *linger, struct iovec *vector, size_t count)
+static size_t send_spans(struct lingering *linger, const struct sheaf_span *spans, size_t count)
 {
-    const struct msghdr message = {.msg_iov = vector, .msg_iovlen = count};
-    const ssize_t sent = linger->has_failed ? 0 : sendmsg(linger->fd, &message, MSG_NOSIGNAL);
-    linger->has_failed |= sent < 0 && errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM;
+    const ptrdiff_t sent = linger->has_failed ? 0 : host_socket_send(linger->fd, spans, count);
+    linger->has_failed |= sent < 0 && sent != -EAGAIN && sent != -ENOBUFS && sent != -ENOMEM;
     return sent < 0 ? 0 : (size_t)sent;
 }
 
@@ -110,11 +91,11 @@ static void flush(struct lingering *linger)
 {
     LIST_EACH (node, &linger->chunks) {
         struct chunk *chunk = CONTAINER_OF(node, struct chunk, node);
-        struct iovec piece = {chunk->bytes + chunk->start, chunk->end - chunk->start};
-        const size_t sent = send_vector(linger, &piece, 1);
+        const struct sheaf_span piece = {chunk->bytes + chunk->start, chunk->end - chunk->start};
+        const size_t sent = send_spans(linger, &piece, 1);
         chunk->start += sent;
         linger->state.queued -= sent;
-        if (sent < piece.iov_len)
+        if (sent < piece.length)
             return;
         list_remove(node);
         free(chunk);
@@ -124,25 +105,20 @@ static void flush(struct lingering *linger)
 /* A peer that is stuck in a write would never read. It is told in the end that this was lost. */
 static void discard(struct lingering *linger)
 {
-    int error = 0;
-    socklen_t length = sizeof error;
     const ssize_t result = recv(linger->fd, NULL, DISCARD_MAX, MSG_TRUNC);
     if (result > 0)
         linger->discarded += (size_t)result;
     if (result > 0 && linger->state.end)
         linger->state.end |= LINGER_RESET;
-    if (result < 0 && errno != EAGAIN)
-        error = errno;
-    else
-        (void)getsockopt(linger->fd, SOL_SOCKET, SO_ERROR, &error, &length);
-    linger->has_failed |= error || linger->discarded > DISCARD_MAX;
+    const bool has_error = (result < 0 && errno != EAGAIN) || host_socket_get(linger->fd, SO_ERROR);
+    linger->has_failed |= has_error || linger->discarded > DISCARD_MAX;
 }
 
 /* From here on, even our death leaves the peer the whole stream. */
 static void shut(struct lingering *linger)
 {
     linger->state.is_shut = true;
-    reset_on_close(linger->fd, false);
+    host_socket_reset_on_close(linger->fd, false);
     (void)shutdown(linger->fd, SHUT_WR);
 }
 
@@ -150,7 +126,7 @@ static void shut(struct lingering *linger)
 static bool is_delivered(const struct lingering *linger, size_t left)
 {
     return !left || (left == 1 && linger->state.end == LINGER_FIN && linger->state.is_shut &&
-                     !ask_length(linger->fd, SIOCOUTQNSD));
+                     !host_socket_queued(linger->fd, SIOCOUTQNSD));
 }
 
 static void socket_changed(int fd, unsigned events, void *context);
@@ -179,7 +155,7 @@ static void advance(struct lingering *linger)
     flush(linger);
     if (state->end & LINGER_FIN && !state->queued && !state->is_shut && !linger->has_failed)
         shut(linger);
-    const size_t left = state->queued + linger_unacknowledged(linger->fd);
+    const size_t left = state->queued + host_socket_queued(linger->fd, SIOCOUTQ);
     if (linger->has_failed || is_delivered(linger, left))
         finish(linger);
     else
@@ -230,15 +206,12 @@ static uint8_t *extend(struct lingering *linger, size_t length)
  */
 void linger_write(struct lingering *linger, const struct sheaf_span *spans, size_t count)
 {
-    struct iovec vector[LINGER_SPANS_MAX];
     const int most = INT_MAX / 2;
     const bool is_first = !linger->state.queued && !linger->dropped;
     size_t sent = 0;
-    for (size_t i = 0; i < count; i++)
-        vector[i] = (struct iovec){(void *)spans[i].data, spans[i].length};
     if (is_first) {
-        (void)setsockopt(linger->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most, sizeof most);
-        sent = send_vector(linger, vector, count);
+        host_socket_set(linger->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, most);
+        sent = send_spans(linger, spans, count);
     }
     for (size_t i = 0; i < count; i++) {
         const size_t done = MIN(sent, spans[i].length);
@@ -248,7 +221,7 @@ void linger_write(struct lingering *linger, const struct sheaf_span *spans, size
         sent -= done;
     }
     if (is_first && linger->state.queued)
-        (void)setsockopt(linger->fd, SOL_SOCKET, SO_SNDBUF, &most, sizeof most);
+        host_socket_set(linger->fd, SOL_SOCKET, SO_SNDBUF, most);
     flush(linger);
 }
 
@@ -271,7 +244,7 @@ void lingers_close(struct lingers *lingers)
 {
     LIST_EACH (node, &lingers->all) {
         struct lingering *linger = CONTAINER_OF(node, struct lingering, node);
-        const size_t left = linger->state.queued + linger_unacknowledged(linger->fd);
+        const size_t left = linger->state.queued + host_socket_queued(linger->fd, SIOCOUTQ);
         release(linger, linger->state.is_shut ? 0 : left + linger->dropped);
     }
 }

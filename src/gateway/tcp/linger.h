@@ -13,8 +13,6 @@
 
 #include "base/timer.h"
 
-#define LINGER_SPANS_MAX 256
-
 struct lingering;
 
 /* Whose it was. */
@@ -32,13 +30,10 @@ struct lingers {
     void (*ended)(struct lingers *lingers, const struct linger_label *label, size_t lost);
 };
 
-/* Bytes in a host socket that its peer has not acknowledged. A FIN counts as one. */
-size_t linger_unacknowledged(int fd);
-
 /* Takes over a connected socket that does not block. NULL without memory; it is then not taken. */
 struct lingering *linger_new(struct lingers *lingers, int fd, const struct linger_label *label);
 
-/* Takes all of up to LINGER_SPANS_MAX spans, and copies what the kernel has no room for. */
+/* Takes all of up to HOST_SPANS_MAX spans, and copies what the kernel has no room for. */
 void linger_write(struct lingering *linger, const struct sheaf_span *spans, size_t count);
 
 enum linger_end {

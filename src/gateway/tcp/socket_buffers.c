@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <unistd.h>
 
+#include "gateway/host/socket.h"
 #include "gateway/tcp/relay.h"
 
 #ifndef SO_BUF_LOCK
@@ -13,32 +14,22 @@
 #define NEAR_RTT_MICROSECONDS 1000
 #define BYTES_PER_MICROSECOND 5000 /* 20 Gb/s, and as much for the kernel's overhead */
 
-static int size_of(int fd, int option)
-{
-    int size = 0;
-    socklen_t length = sizeof size;
-    (void)getsockopt(fd, SOL_SOCKET, option, &size, &length);
-    return size;
-}
-
 /* The kernel doubles what it is given, and no longer tunes the size. */
 static void set_size(int fd, int option, int size)
 {
-    size /= 2;
-    (void)setsockopt(fd, SOL_SOCKET, option, &size, sizeof size);
+    host_socket_set(fd, SOL_SOCKET, option, size / 2);
 }
 
 /* On an open connection the window would otherwise keep its bound. */
 static void set_receive_buffer(int fd, int size)
 {
     set_size(fd, SO_RCVBUF, size);
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, &size, sizeof size);
+    host_socket_set(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, size);
 }
 
 static bool resume_tuning(int fd)
 {
-    static const int unlocked = 0;
-    return setsockopt(fd, SOL_SOCKET, SO_BUF_LOCK, &unlocked, sizeof unlocked) == 0;
+    return host_socket_set(fd, SOL_SOCKET, SO_BUF_LOCK, 0);
 }
 
 /*
@@ -53,8 +44,8 @@ static void learn_maxima(struct tcp_budget *budget)
     set_size(fd, SO_SNDBUF, INT_MAX / 2);
     set_size(fd, SO_RCVBUF, INT_MAX / 2);
     const bool may_ask = resume_tuning(fd);
-    budget->send_buffer_max = may_ask ? size_of(fd, SO_SNDBUF) : 1;
-    budget->receive_buffer_max = may_ask ? size_of(fd, SO_RCVBUF) : 1;
+    budget->send_buffer_max = may_ask ? host_socket_get(fd, SO_SNDBUF) : 1;
+    budget->receive_buffer_max = may_ask ? host_socket_get(fd, SO_RCVBUF) : 1;
     close(fd);
 }
 
@@ -62,14 +53,14 @@ bool relay_enlarge_send_buffer(const struct relay *relay, size_t length)
 {
     struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
     learn_maxima(budget);
-    const int size = size_of(relay->fd, SO_SNDBUF);
+    const int size = host_socket_get(relay->fd, SO_SNDBUF);
     if (size >= budget->send_buffer_max)
         return false;
     const size_t room = (size_t)(budget->send_buffer_max - size);
     set_size(relay->fd, SO_SNDBUF, size + (int)MIN(2 * length, room));
     resume_tuning(relay->fd);
     if (relay->sets_receive_buffer)
-        set_size(relay->fd, SO_RCVBUF, size_of(relay->fd, SO_RCVBUF));
+        set_size(relay->fd, SO_RCVBUF, host_socket_get(relay->fd, SO_RCVBUF));
     return true;
 }
 
@@ -88,7 +79,7 @@ void relay_tune_receive_buffer(struct relay *relay)
     const uint64_t most =
         tcp_budget_near_window(budget) + (uint64_t)info.tcpi_min_rtt * BYTES_PER_MICROSECOND;
     const uint64_t size =
-        MAX(MIN(relay->flow.bytes_in, most), (uint64_t)size_of(relay->fd, SO_RCVBUF));
+        MAX(MIN(relay->flow.bytes_in, most), (uint64_t)host_socket_get(relay->fd, SO_RCVBUF));
     const bool sets =
         info.tcpi_min_rtt < NEAR_RTT_MICROSECONDS && size <= (uint64_t)budget->receive_buffer_max;
     if (sets)

@@ -39,13 +39,13 @@ static struct outlet *next_at(const struct outlet *outlet)
 static bool can_send(const struct outlet *published, const struct outlet *wanted,
                      const struct sheaf_endpoint *remote)
 {
-    const struct outbound_binding *way = nat_binding_outbound(wanted);
+    const struct outbound_binding *outbound = nat_binding_outbound(wanted);
     return published->owner == wanted->owner && published->is_published &&
            published->guest.port == wanted->guest.port &&
            (published->family == wanted->family || published->is_dual_stack) &&
            (is_any(&published->host.address) ||
-            address_equal(&published->host.address, &way->source)) &&
-           (!published->device || published->device == way->device) &&
+            address_equal(&published->host.address, &outbound->source)) &&
+           (!published->device || published->device == outbound->device) &&
            !udp_flow_find_at(published, remote, NULL);
 }
 
@@ -85,14 +85,11 @@ static struct outlet *find_own(const struct outlet *wanted)
 
 static int bind_port(struct outlet *outlet, uint16_t port)
 {
-    union host_address name;
     outlet->host.port = port;
-    socklen_t length = host_address_from(&outlet->host, &name);
-    if (bind(outlet->fd, &name.any, length) ||
-        (!port && getsockname(outlet->fd, &name.any, &length)))
-        return -errno;
-    outlet->host.port = host_address_endpoint(&name).port;
-    return 0;
+    const int result = host_socket_bind(outlet->fd, &outlet->host);
+    if (!result && !port)
+        outlet->host.port = host_socket_name(outlet->fd).port;
+    return result;
 }
 
 /* Linux prefers the socket with an address or a device, so the published one loses nothing. */
@@ -144,19 +141,20 @@ static bool bind_same_number(struct outlet *outlet, const struct sheaf_endpoint 
 /* Binds nothing for UDP, which chooses its port next. */
 static int prepare(struct outlet *outlet)
 {
-    struct outbound_binding way = *nat_binding_outbound(outlet);
+    struct outbound_binding outbound = *nat_binding_outbound(outlet);
     const struct gateway *gateway = outlet->owner->hub->gateway;
     if (outlet->protocol == FLOW_PING)
-        return host_socket_apply_binding(outlet->fd, &way);
-    outlet->device = way.device;
+        return host_socket_apply_binding(outlet->fd, &outbound);
+    outlet->device = outbound.device;
     outlet->host.address = family_any(outlet->family);
     /* Beside a chosen source, a socket that is not steered serves only the loopback. */
     if (address_is_set(&gateway->settings.outbound[outlet->family].source))
-        outlet->host.address = outlet->uses_outbound ? way.source : family_loopback(outlet->family);
+        outlet->host.address =
+            outlet->uses_outbound ? outbound.source : family_loopback(outlet->family);
     if (outlet->family == FAMILY_IPV6 && !nat_binding_set(outlet, SOL_IPV6, IPV6_V6ONLY, 1))
         return -errno;
-    way.source = (struct sheaf_address){0};
-    return host_socket_apply_binding(outlet->fd, &way);
+    outbound.source = (struct sheaf_address){0};
+    return host_socket_apply_binding(outlet->fd, &outbound);
 }
 
 static int open_binding(struct outlet *wanted, const struct sheaf_endpoint *remote,

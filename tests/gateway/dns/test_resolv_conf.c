@@ -4,7 +4,7 @@
 #include "gateway/dns/resolv_conf.h"
 #include "support/check.h"
 
-static void assert_server(const struct servers *servers, size_t index, const char *address)
+static void assert_server(const struct resolv_conf *servers, size_t index, const char *address)
 {
     char text[SHEAF_ADDRESS_TEXT_SIZE];
     assert_true(index < servers->count);
@@ -13,7 +13,7 @@ static void assert_server(const struct servers *servers, size_t index, const cha
 
 static void nothing_gives_the_defaults(void **state)
 {
-    struct servers servers;
+    struct resolv_conf servers;
     (void)state;
     resolv_conf_parse((char[]){"nameserver\nnameserver x\noptions\n;options rotate\n\n"}, &servers);
     assert_int_equal(servers.count, 1);
@@ -27,7 +27,7 @@ static void three_servers_count_and_options_follow_any_number(void **state)
 {
     char text[] = "nameserver 0.0.0.0\r\nnameserver\t:: # here\nnameserver fe80::1%eth0\n"
                   "nameserver 192.0.2.1\noptions ndots:5 rotate\r\noptions\ttimeout:2 use-vc";
-    struct servers servers;
+    struct resolv_conf servers;
     (void)state;
     resolv_conf_parse(text, &servers);
     assert_int_equal(servers.count, 3);
@@ -40,7 +40,7 @@ static void three_servers_count_and_options_follow_any_number(void **state)
 
 static void numbers_are_kept_in_bounds(void **state)
 {
-    struct servers servers;
+    struct resolv_conf servers;
     (void)state;
     resolv_conf_parse((char[]){"options timeout:99999999999999999999 attempts:9 timeout"},
                       &servers);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gateway/policy/lookup.h"
+#include "gateway/policy/flow_log.h"
 #include "os/heap.h"
 
 static void tell(void *context, const char *line)

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "gateway/policy/fixture.h"
-#include "gateway/policy/lookup.h"
 
 /* Checks the next line, but for its time and duration. */
 static void expect_line(FILE *file, const char *expected)

@@ -5,7 +5,6 @@
 #include "gateway/policy/dns_answers.h"
 #include "gateway/policy/fixture.h"
 #include "gateway/policy/hints.h"
-#include "gateway/policy/lookup.h"
 
 static int set_up(void **state)
 {

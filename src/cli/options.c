@@ -1,87 +1,180 @@
-/* The parts of a command line that subcommands share. */
 #include "cli/options.h"
 
-#include <ctype.h>
 #include <getopt.h>
-#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "cli/endpoint.h"
-#include "config/text.h"
 
-static const char link_help[] =
+#define HELP_WIDTH 80
+#define HELP_COLUMN 28
+
+/* getopt_long() returns an option's letter, or else this plus the number of its row. */
+#define FIRST_ROW 256
+
+const char link_help[] =
     "\n"
-    "SPEC is KIND[:NAME][,OPTION]...\n"
-    "  kinds     ring:PATH (add 'listen' at one end), tap:NAME, tun:NAME, loop,\n"
-    "            vhost:PATH, stream:PATH (add 'connect' if the VM listens),\n"
-    "            xen-back:DOMID, xen-front:INDEX\n"
-    "  options   addr=CIDR (repeatable), gw=IP, mac=MAC, mtu=N, pcap=FILE,\n"
-    "            sg=off, tso=off, csum=off, rx-copy and standard (ring only)\n"
-    "  for what the link sends: delay=11ms, rate=1G, queue=BYTES, loss=1%, reorder=1%, seed=N\n"
-    "  example   --link tap:tap0,addr=192.0.2.2/24,mtu=9000\n";
+    "SPEC is KIND[:NAME][,OPTION]..., and 'man sheaf-link' describes it in full.\n"
+    "  Kinds       ring:PATH (add 'listen' at one end), tap:NAME, tun:NAME, loop,\n"
+    "              vhost:PATH, stream:PATH (add 'connect' if the VM listens),\n"
+    "              xen-back:DOMID, xen-front:INDEX\n"
+    "  Options     addr=CIDR (repeatable), gw=IP, mac=MAC, mtu=N, pcap=FILE,\n"
+    "              sg=off, tso=off, csum=off, rx-copy and standard (ring only)\n"
+    "  Impairment  delay=11ms, rate=1G, queue=BYTES, loss=1%, reorder=1%, seed=N\n"
+    "              (these apply to what the link sends)\n"
+    "  Example     --link tap:tap0,addr=192.0.2.2/24,mtu=9000\n";
 
-/* What a suffix multiplies by; 1 if `suffix` is none. */
-static double suffix_scale(char suffix, enum number_kind kind)
+static const struct command_option help_option = {'h', "help", .help = "Show this help."};
+
+/* ---- --help ---- */
+
+/* Goes on from `column`, and breaks lines between words. */
+static void print_wrapped(const char *text, int column)
 {
-    static const char suffixes[] = "kmgt";
-    const char *found = memchr(suffixes, tolower((unsigned char)suffix), sizeof suffixes - 1);
-    if (found == NULL || (kind != NUMBER_BYTES && kind != NUMBER_RATE))
-        return 1;
-    return pow(kind == NUMBER_BYTES ? 1024 : 1000, (double)(found - suffixes + 1));
+    while (*text) {
+        const int length = (int)strcspn(text, " ");
+        if (column >= HELP_COLUMN && column + 1 + length > HELP_WIDTH)
+            column = printf("\n") - 1;
+        column += printf("%*s%.*s", MAX(HELP_COLUMN - column, 1), "", length, text);
+        text += length + (text[length] == ' ');
+    }
+    putchar('\n');
 }
 
-static bool read_number(const char *text, enum number_kind kind, double *value)
+static void print_option(const struct command_option *option)
 {
-    const size_t digits = strspn(text, "0123456789.");
-    char *end = NULL;
-    *value = strtod(text, &end);
-    if (digits == 0 || end != text + digits)
-        return false;
-    end += strspn(end, " ");
-    const double scale = suffix_scale(*end, kind);
-    if (scale > 1)
-        end++;
-    else if (kind != NUMBER_SECONDS && *value != floor(*value))
-        return false;
-    *value = round(*value * (kind == NUMBER_SECONDS ? (double)SECOND : scale));
-    return *end == '\0';
+    if (!option->name) {
+        printf("\n%s\n", option->help);
+        return;
+    }
+    int column = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+    column += printf("--%s", option->name);
+    if (option->value)
+        column += printf(" %s", option->value);
+    if (column > HELP_COLUMN - 2)
+        column = printf("\n") - 1;
+    print_wrapped(option->help, column);
 }
 
-bool number_read(const char *text, const struct number_rule *rule, uint64_t *value,
-                 struct sheaf_error *error)
+static void print_help(const struct command_line *line)
 {
-    double number = 0;
-    if (!read_number(text_word(text).text, rule->kind, &number) || number < (double)rule->least ||
-        number > (double)rule->most)
-        return fail_with(error, "%s cannot be '%.64s'; give %s", rule->name, text, rule->wanted);
-    *value = (uint64_t)number;
+    printf("%s\n", line->usage);
+    print_option(&help_option);
+    for (size_t i = 0; i < line->option_count; i++) {
+        if (line->options[i].help)
+            print_option(&line->options[i]);
+    }
+    fputs(line->footer ? line->footer : "", stdout);
+}
+
+/* ---- Parsing ---- */
+
+struct getopt_tables {
+    struct option names[OPTIONS_MAX + 2];
+    char letters[2 * OPTIONS_MAX + sizeof "+:h"];
+};
+
+static int code_of(const struct command_line *line, size_t row)
+{
+    return line->options[row].letter ? line->options[row].letter : FIRST_ROW + (int)row;
+}
+
+static void make_tables(const struct command_line *line, struct getopt_tables *tables)
+{
+    *tables = (struct getopt_tables){.names = {{"help", no_argument, NULL, 'h'}}};
+    struct option *name = tables->names + 1;
+    char *letter = stpcpy(tables->letters, line->runs_command ? "+:h" : ":h");
+    for (size_t row = 0; row < MIN(line->option_count, OPTIONS_MAX); row++) {
+        const struct command_option *option = &line->options[row];
+        if (option->name)
+            *name++ = (struct option){option->name, option->value ? required_argument : no_argument,
+                                      NULL, code_of(line, row)};
+        if (option->letter)
+            *letter++ = option->letter;
+        if (option->letter && option->value)
+            *letter++ = ':';
+    }
+}
+
+static bool read_number(const struct given_option *given)
+{
+    const struct command_option *option = given->option;
+    struct number_rule rule = option->rule;
+    char name[32] = {'-', option->letter};
+    if (!option->letter)
+        snprintf(name, sizeof name, "--%s", option->name);
+    if (!rule.name)
+        rule.name = name;
+    return number_read(given->value, &rule, option->number, given->error);
+}
+
+static bool store(const struct given_option *given)
+{
+    const struct command_option *option = given->option;
+    if (option->given)
+        *option->given = true;
+    if (option->text)
+        *option->text = given->value;
+    return (!option->number || read_number(given)) &&
+           (!option->links || link_specs_add(option->links, given->value, given->error)) &&
+           (!option->read || option->read(given));
+}
+
+bool arguments_refuse(int option, const char *letters, char *const *words,
+                      struct sheaf_error *error)
+{
+    /* Inside a cluster such as -xu, `optind` has not passed the word yet. */
+    const char letter[] = {'-', (char)optopt, '\0'};
+    const bool is_letter = optopt != 0 && optopt <= UINT8_MAX && strchr(letters, optopt) == NULL;
+    return fail_with(error, "%s option '%.64s'; see 'sheaf %s --help'",
+                     option == ':' ? "no value for" : "unknown",
+                     is_letter ? letter : words[optind - 1], words[0]);
+}
+
+static bool parse_pass(struct command_line *line, int count, char **words, bool is_late,
+                       struct sheaf_error *error)
+{
+    struct getopt_tables tables;
+    make_tables(line, &tables);
+    optind = 0;
+    for (int code; (code = getopt_long(count, words, tables.letters, tables.names, NULL)) != -1;) {
+        if (code == '?' || code == ':')
+            return arguments_refuse(code, tables.letters, words, error);
+        if (code == 'h') {
+            line->help = true;
+            continue;
+        }
+        size_t row = 0;
+        while (code_of(line, row) != code)
+            row++;
+        const struct command_option *option = &line->options[row];
+        const struct given_option given = {option, option->value ? optarg : NULL, line->context,
+                                           error};
+        if (option->is_late == is_late && !store(&given))
+            return false;
+    }
+    line->operands = words + optind;
+    line->operand_count = count - optind;
     return true;
 }
 
-bool port_read(const char *text, uint16_t *port, struct sheaf_error *error)
+bool options_parse(struct command_line *line, int count, char **words, struct sheaf_error *error)
 {
-    static const struct number_rule rule = {"the port", NUMBER_WHOLE, 1, UINT16_MAX, "1 to 65535"};
-    uint64_t value = 0;
-    if (!number_read(text, &rule, &value, error))
+    if (!parse_pass(line, count, words, false, error))
         return false;
-    *port = (uint16_t)value;
+    if (line->help)
+        print_help(line);
     return true;
 }
 
-struct word text_word(const char *text)
+bool options_parse_late(struct command_line *line, int count, char **words,
+                        struct sheaf_error *error)
 {
-    char copy[TEXT_LINE_MAX + 1];
-    struct word word = {""};
-    if (snprintf(copy, sizeof copy, "%s", text) > TEXT_LINE_MAX)
-        return word;
-    const char *clean = text_trim(text_clean(copy));
-    if (strlen(clean) < sizeof word.text)
-        memcpy(word.text, clean, strlen(clean));
-    return word;
+    return parse_pass(line, count, words, true, error);
 }
+
+/* ---- Values that several subcommands take ---- */
 
 bool options_read_host(const char *text, const struct link_specs *links,
                        struct sheaf_address *address, struct sheaf_error *error)
@@ -119,17 +212,6 @@ bool link_specs_require(const struct link_specs *links, struct sheaf_error *erro
 {
     return links->count > 0 ||
            fail_with(error, "no link given; add one, such as --link tap:tap0,addr=192.0.2.2/24");
-}
-
-bool arguments_refuse(int option, const char *letters, char *const *words,
-                      struct sheaf_error *error)
-{
-    /* Inside a cluster such as -xu, `optind` has not passed the word yet. */
-    const char letter[] = {'-', (char)optopt, '\0'};
-    const bool is_letter = optopt != 0 && optopt <= UINT8_MAX && strchr(letters, optopt) == NULL;
-    return fail_with(error, "%s option '%.64s'; see 'sheaf %s --help'",
-                     option == ':' ? "no value for" : "unknown",
-                     is_letter ? letter : words[optind - 1], words[0]);
 }
 
 enum status arguments_help(const char *usage)

@@ -6,18 +6,14 @@
 #include <stdio.h>
 
 #include "config/address.h"
+#include "config/number.h"
 
-/* Decimal digits and nothing else. */
 static bool read_number(const char *text, uint16_t *number)
 {
-    uint32_t value = 0;
-    for (const char *digit = text; *digit; digit++) {
-        value = value * 10 + (uint32_t)(*digit - '0');
-        if (*digit < '0' || *digit > '9' || value > UINT16_MAX)
-            return false;
-    }
+    uint64_t value = 0;
+    const bool is_valid = number_parse(text, 0, UINT16_MAX, &value);
     *number = (uint16_t)value;
-    return *text != '\0';
+    return is_valid;
 }
 
 /* `host` is not empty, and is cut up. Brackets go with IPv6's notation, and with no other. */

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "config/number.h"
 #include "config/spec_option.h"
 #include "config/text.h"
-#include "drivers/netif/features.h"
 #include "wire/ip.h"
 
 #define XEN_NUMBER_MAX 32751 /* of a domain; Xen reserves those above */
@@ -74,11 +74,12 @@ static int parse_head(struct parser *parser, char *head)
                          kind->noun, name, length, kind->name_max);
     parser->spec->kind = (enum spec_kind)index;
     memcpy(parser->spec->name, name, length + 1);
-    if (spec_is_xen(parser->spec) &&
-        (!key_parse(name, &parser->spec->number) || parser->spec->number > XEN_NUMBER_MAX))
+    uint64_t number = 0;
+    if (spec_is_xen(parser->spec) && !number_parse(name, 0, XEN_NUMBER_MAX, &number))
         return error_set(parser->failure, -EINVAL, "'" QUOTED "' is not a %s; write it like %s:%s",
                          name, kind->noun, kind->name,
                          index == SPEC_XEN_BACK ? "$(xl domid NAME)" : kind->example);
+    parser->spec->number = (uint32_t)number;
     return 0;
 }
 

@@ -3,74 +3,43 @@
 
 #include <sheaf/host.h>
 
-#include <ctype.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <strings.h>
 
 #include "config/address.h"
+#include "config/address_text.h"
 #include "config/number.h"
-#include "wire/ethernet.h"
-
-#define KILO UINT64_C(1000)
-#define MEGA (1000 * KILO)
-#define GIGA (1000 * MEGA)
 
 #define DELAY_MAX (60 * SECOND)
-#define RATE_MIN KILO
-#define RATE_MAX (1000 * GIGA)
+#define RATE_MIN 1000
+#define RATE_MAX UINT64_C(1000000000000)
 #define QUEUE_MIN 1500 /* less is surely a count of packets */
 #define QUEUE_MAX (1024 * MIB)
 
-static const struct unit no_units[] = {{"", 1}, {NULL, 0}};
-static const struct unit time_units[] = {
-    {"ns", 1},           {"us", MICROSECOND}, {"\xc2\xb5s", MICROSECOND},
-    {"ms", MILLISECOND}, {"s", SECOND},       {NULL, 0},
-};
-/* "Mb", "MB/s" and "Mbps" are missing on purpose: some mean bits by them, and tc means bytes. */
-static const struct unit rate_units[] = {
-    {"", 1},          {"bit", 1},       {"bit/s", 1},   {"k", KILO},      {"kbit", KILO},
-    {"kbit/s", KILO}, {"m", MEGA},      {"mbit", MEGA}, {"mbit/s", MEGA}, {"g", GIGA},
-    {"gbit", GIGA},   {"gbit/s", GIGA}, {NULL, 0},
-};
-static const struct unit size_units[] = {
-    {"", 1},           {"b", 1},           {"k", KIB},          {"kb", KIB},
-    {"kib", KIB},      {"m", MIB},         {"mb", MIB},         {"mib", MIB},
-    {"g", 1024 * MIB}, {"gb", 1024 * MIB}, {"gib", 1024 * MIB}, {NULL, 0},
-};
-static const struct unit chance_units[] = {{"%", IMPAIR_CERTAIN / 100}, {NULL, 0}};
+_Static_assert(IMPAIR_CERTAIN == 1000000, "NUMBER_PERCENT gives parts per million");
 
 /* ---- Addresses ---- */
 
-/* Reads the first `length` characters as an address that one host can have. */
-static const char *read_host(const char *text, size_t length, struct sheaf_address *address)
+static const char *check_host(enum prefix_result result, const struct sheaf_address *address)
 {
-    char copy[SHEAF_ADDRESS_TEXT_SIZE] = {0};
-    while (length && isblank((unsigned char)text[length - 1]))
-        length--;
-    if (length < sizeof copy)
-        memcpy(copy, text, length);
-    if (sheaf_address_parse(copy, address) < 0)
+    if (result == PREFIX_BAD_ADDRESS)
         return "that is not a numeric IPv4 or IPv6 address";
     const struct ip_address ip = address_to_ip(address);
-    if (ip_is_unspecified(&ip) || ip_is_multicast(&ip))
-        return "that is not the address of one host";
-    return NULL;
+    return ip_is_unspecified(&ip) || ip_is_multicast(&ip) ? "that is not the address of one host"
+                                                          : NULL;
 }
 
 static const char *read_address(const char *value, struct spec *spec)
 {
     struct sheaf_address address;
-    const size_t length = strcspn(value, "/");
-    const char *wrong = read_host(value, length, &address);
+    unsigned length;
+    const enum prefix_result result = prefix_parse(value, &address, &length);
+    const char *wrong = check_host(result, &address);
     if (wrong)
         return wrong;
-    if (!value[length])
+    if (result == PREFIX_NO_LENGTH)
         return "the address lacks its prefix length";
-    const char *prefix = value + length + 1;
-    uint64_t bits;
-    if (!quantity_parse(prefix + strspn(prefix, " \t"), no_units, &bits) ||
-        bits > (sheaf_address_is_ipv4(&address) ? 32U : 128U))
+    if (result == PREFIX_BAD_LENGTH)
         return "a prefix length is 0 to 32 for IPv4, and 0 to 128 for IPv6";
     for (size_t i = 0; i < spec->address_count; i++) {
         if (!memcmp(&spec->addresses[i].address, &address, sizeof address))
@@ -78,16 +47,17 @@ static const char *read_address(const char *value, struct spec *spec)
     }
     if (spec->address_count == SPEC_ADDRESSES_MAX)
         return "a link takes at most " TEXT_OF(SPEC_ADDRESSES_MAX) " addresses";
-    spec->addresses[spec->address_count++] = (struct spec_address){address, (unsigned)bits};
+    spec->addresses[spec->address_count++] = (struct spec_address){address, length};
     return NULL;
 }
 
 static const char *read_gateway(const char *value, struct spec *spec)
 {
     struct sheaf_address gateway;
+    unsigned length;
     if (strchr(value, '/'))
         return "a gateway has no prefix length";
-    const char *wrong = read_host(value, strlen(value), &gateway);
+    const char *wrong = check_host(prefix_parse(value, &gateway, &length), &gateway);
     if (wrong)
         return wrong;
     for (size_t i = 0; i < spec->gateway_count; i++) {
@@ -96,19 +66,6 @@ static const char *read_gateway(const char *value, struct spec *spec)
     }
     spec->gateways[spec->gateway_count++] = gateway;
     return NULL;
-}
-
-const char *mac_parse(const char *value, struct mac_address *mac)
-{
-    for (size_t i = 0; i < MAC_SIZE; i++, value += 3) {
-        const bool is_last = i == MAC_SIZE - 1;
-        if (strspn(value, "0123456789abcdefABCDEF") != 2 ||
-            (is_last ? value[2] != '\0' : value[2] != ':' && value[2] != '-'))
-            return "a MAC address is six pairs of hexadecimal digits";
-        mac->bytes[i] = (uint8_t)strtoul(value, NULL, 16);
-    }
-    const bool is_one_host = !mac_is_zero(mac) && !mac_is_group(mac);
-    return is_one_host ? NULL : "a link's MAC address is neither zero nor multicast";
 }
 
 static const char *read_mac(const char *value, struct spec *spec)
@@ -127,7 +84,7 @@ static const char *read_guest_mac(const char *value, struct spec *spec)
 static const char *read_mtu(const char *value, struct spec *spec)
 {
     uint64_t mtu;
-    if (!quantity_parse(value, no_units, &mtu) || mtu < LINK_MTU_MIN || mtu > LINK_MTU_MAX)
+    if (!quantity_parse(value, NUMBER_WHOLE, LINK_MTU_MIN, LINK_MTU_MAX, &mtu))
         return "an MTU is " TEXT_OF(LINK_MTU_MIN) " to " TEXT_OF(LINK_MTU_MAX) " bytes";
     spec->settings.mtu = (uint32_t)mtu;
     return NULL;
@@ -178,7 +135,7 @@ static const char *read_receive_copy(const char *value, struct spec *spec)
 static const char *read_descriptor(const char *value, struct spec *spec)
 {
     uint64_t fd;
-    if (!quantity_parse(value, no_units, &fd) || fd > INT_MAX)
+    if (!quantity_parse(value, NUMBER_WHOLE, 0, INT_MAX, &fd))
         return "that is not the number of a descriptor";
     spec->handed_over = true;
     spec->handover.fd = (int)fd;
@@ -188,7 +145,7 @@ static const char *read_descriptor(const char *value, struct spec *spec)
 static const char *read_queue_length(const char *value, struct spec *spec)
 {
     uint64_t frames;
-    if (!quantity_parse(value, no_units, &frames) || !frames || frames > INT_MAX)
+    if (!quantity_parse(value, NUMBER_WHOLE, 1, INT_MAX, &frames))
         return "a queue length is 1 or more frames, as `ip link` shows it";
     spec->handover.queue_length = (uint32_t)frames;
     return NULL;
@@ -208,16 +165,14 @@ static const char *read_capture(const char *value, struct spec *spec)
 
 static const char *read_delay(const char *value, struct spec *spec)
 {
-    uint64_t *delay = &spec->impairment.delay;
-    if (!quantity_parse(value, time_units, delay) || *delay > DELAY_MAX)
+    if (!quantity_parse(value, NUMBER_DURATION, 0, DELAY_MAX, &spec->impairment.delay))
         return "a delay is at most 60s and needs a unit (ns, us, ms or s)";
     return NULL;
 }
 
 static const char *read_rate(const char *value, struct spec *spec)
 {
-    uint64_t *rate = &spec->impairment.rate;
-    if (!quantity_parse(value, rate_units, rate) || *rate < RATE_MIN || *rate > RATE_MAX)
+    if (!quantity_parse(value, NUMBER_RATE, RATE_MIN, RATE_MAX, &spec->impairment.rate))
         return "a rate is 1K to 1000G bits a second, with no suffix but K, M, G, Kbit, Mbit or "
                "Gbit";
     return NULL;
@@ -226,7 +181,7 @@ static const char *read_rate(const char *value, struct spec *spec)
 static const char *read_queue(const char *value, struct spec *spec)
 {
     uint64_t bytes;
-    if (!quantity_parse(value, size_units, &bytes) || bytes < QUEUE_MIN || bytes > QUEUE_MAX)
+    if (!quantity_parse(value, NUMBER_BYTES, QUEUE_MIN, QUEUE_MAX, &bytes))
         return "a queue is " TEXT_OF(QUEUE_MIN) " to 1G bytes, where K, M and G count by 1024";
     spec->impairment.queue = (size_t)bytes;
     return NULL;
@@ -235,7 +190,7 @@ static const char *read_queue(const char *value, struct spec *spec)
 static const char *read_chance(const char *value, uint32_t *chance)
 {
     uint64_t parts;
-    if (!quantity_parse(value, chance_units, &parts) || parts > IMPAIR_CERTAIN)
+    if (!quantity_parse(value, NUMBER_PERCENT, 0, IMPAIR_CERTAIN, &parts))
         return "a chance is 0, or 0.0001% to 100% with the percent sign";
     *chance = (uint32_t)parts;
     return NULL;
@@ -253,7 +208,7 @@ static const char *read_reorder(const char *value, struct spec *spec)
 
 static const char *read_seed(const char *value, struct spec *spec)
 {
-    if (!quantity_parse(value, no_units, &spec->impairment.seed))
+    if (!quantity_parse(value, NUMBER_WHOLE, 0, UINT64_MAX, &spec->impairment.seed))
         return "a seed is a whole number of up to 64 bits";
     return NULL;
 }

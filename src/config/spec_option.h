@@ -40,7 +40,4 @@ struct spec_option {
 
 extern const struct spec_option spec_options[OPTION_COUNT];
 
-/* Reads the Ethernet address of one host. Returns NULL, or what is wrong with it. */
-const char *mac_parse(const char *value, struct mac_address *mac);
-
 #endif

@@ -113,6 +113,18 @@ char *text_clean(char *text)
     return text;
 }
 
+struct word text_word(const char *text)
+{
+    char copy[TEXT_LINE_MAX + 1];
+    struct word word = {""};
+    if (snprintf(copy, sizeof copy, "%s", text) > TEXT_LINE_MAX)
+        return word;
+    const char *clean = text_trim(text_clean(copy));
+    if (strlen(clean) < sizeof word.text)
+        memcpy(word.text, clean, strlen(clean));
+    return word;
+}
+
 void text_blame_character(const char *text, struct sheaf_error *cause)
 {
     const struct sheaf_error refusal = *cause;

@@ -17,6 +17,13 @@ char *text_trim(char *text);
  */
 char *text_clean(char *text);
 
+struct word {
+    char text[64];
+};
+
+/* A clean and trimmed copy of a short value, such as a number. It is empty if that is too long. */
+struct word text_word(const char *text);
+
 /* Why clean text was refused: names a character that is not ASCII, if there is one. */
 void text_blame_character(const char *text, struct sheaf_error *cause);
 

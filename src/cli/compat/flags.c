@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "config/spec_option.h"
+#include "config/address_text.h"
 #include "drivers/tap/device.h"
 #include "wire/prefix.h"
 

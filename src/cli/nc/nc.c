@@ -1,82 +1,48 @@
 /* sheaf nc: its command line, and making its one connection. */
 #include "cli/nc/nc.h"
 
-#include <getopt.h>
-
 #include "base/util.h"
 #include "cli/endpoint.h"
 #include "cli/sockets.h"
 
 #define CONNECT_TIMEOUT (60 * SECOND)
-#define OPTION_LINK 256
-#define LETTERS ":luw:vh"
 
 static const char usage[] =
     "Usage: sheaf nc [-u] [-v] [-w SECONDS] HOST PORT --link SPEC\n"
     "       sheaf nc -l [-u] [-v] [-w SECONDS] [HOST] PORT --link SPEC\n"
-    "Carry stdin and stdout over one connection. HOST is a numeric address.\n"
-    "The end of stdin half-closes; the command ends when both sides have.\n"
-    "\n"
-    "  -l, --listen         wait for one peer\n"
-    "  -u, --udp            send each read of stdin as a datagram; -w or a signal ends it\n"
-    "  -w, --wait SECONDS   end after this long without data; for TCP that is a failure\n"
-    "  -v, --verbose        say on stderr when listening and when connected\n"
-    "      --link SPEC      a link to use; repeatable\n"
-    "  -h, --help           this text\n";
-
-static bool take_option(int option, char **words, struct nc_options *options,
-                        struct sheaf_error *error)
-{
-    static const struct number_rule wait = {"-w", NUMBER_SECONDS, MILLISECOND, 86400 * SECOND,
-                                            "0.001 to 86400 seconds"};
-    switch (option) {
-    case 'l':
-        options->listen = true;
-        return true;
-    case 'u':
-        options->udp = true;
-        return true;
-    case 'v':
-        options->verbose = true;
-        return true;
-    case 'h':
-        options->help = true;
-        return true;
-    case 'w':
-        return number_read(optarg, &wait, &options->idle_limit, error);
-    case OPTION_LINK:
-        return link_specs_add(&options->links, optarg, error);
-    default:
-        return arguments_refuse(option, LETTERS, words, error);
-    }
-}
+    "Copy stdin to one connection, and the connection to stdout, as netcat does.\n"
+    "HOST is a numeric address. At the end of stdin the connection is half-closed,\n"
+    "and the command exits when both sides have closed.\n";
 
 bool nc_parse(int count, char **words, struct nc_options *options, struct sheaf_error *error)
 {
-    static const struct option names[] = {
-        {"listen", no_argument, NULL, 'l'},
-        {"udp", no_argument, NULL, 'u'},
-        {"wait", required_argument, NULL, 'w'},
-        {"verbose", no_argument, NULL, 'v'},
-        {"link", required_argument, NULL, OPTION_LINK},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
     *options = (struct nc_options){0};
-    optind = 0;
-    for (int option = 0; (option = getopt_long(count, words, LETTERS, names, NULL)) != -1;) {
-        if (!take_option(option, words, options, error))
-            return false;
-    }
-    if (options->help)
-        return true;
-    const int left = count - optind;
-    if (left != 2 && (left != 1 || !options->listen))
-        return fail_with(error, "give HOST PORT, or -l [HOST] PORT; see 'sheaf nc --help'");
-    if (left == 2 &&
-        !options_read_host(words[optind], &options->links, &options->endpoint.address, error))
+    const struct command_option table[] = {
+        LINK_OPTION(&options->links),
+        {'l', "listen", NULL, "Wait for one peer to connect.", .given = &options->listen},
+        {'u', "udp", NULL,
+         "Use UDP, and send each read of stdin as one datagram. Only -w or a signal ends the "
+         "command.",
+         .given = &options->udp},
+        {'w', "wait", "SECONDS", "Exit after this long without data. For TCP, that is a failure.",
+         .number = &options->idle_limit,
+         .rule = {NULL, NUMBER_SECONDS, MILLISECOND, 86400 * SECOND, "0.001 to 86400 seconds"}},
+        {'v', "verbose", NULL, "Report listening and connecting on stderr.",
+         .given = &options->verbose},
+    };
+    struct command_line line = {usage, link_help, table, .option_count = ARRAY_LENGTH(table)};
+    if (!options_parse(&line, count, words, error))
         return false;
-    return port_read(words[count - 1], &options->endpoint.port, error) &&
+    options->help = line.help;
+    if (line.help)
+        return true;
+    const bool has_host = line.operand_count == 2;
+    if (!has_host && (line.operand_count != 1 || !options->listen))
+        return fail_with(error, "give HOST PORT, or -l [HOST] PORT; see 'sheaf nc --help'");
+    if (has_host &&
+        !options_read_host(line.operands[0], &options->links, &options->endpoint.address, error))
+        return false;
+    return port_read(line.operands[has_host], &options->endpoint.port, error) &&
            link_specs_require(&options->links, error);
 }
 
@@ -134,7 +100,7 @@ enum status nc_command(int count, char **words)
         return STATUS_USAGE;
     }
     if (options.help)
-        return arguments_help(usage);
+        return STATUS_DONE;
     struct session session;
     const enum status status = session_open(&session, &options.links);
     session.has_own_timeout = options.idle_limit != 0;

@@ -19,8 +19,6 @@ struct perf_options {
     bool help;
 };
 
-extern const char perf_usage[];
-
 bool perf_parse(int count, char **words, struct perf_options *options, struct sheaf_error *error);
 
 #endif

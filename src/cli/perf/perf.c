@@ -27,7 +27,7 @@ enum status perf_command(int count, char **words)
         return STATUS_USAGE;
     }
     if (options.help)
-        return arguments_help(perf_usage);
+        return STATUS_DONE;
     struct session session;
     const enum status status = session_open(&session, &options.links);
     session.has_own_timeout = options.has_own_timeout;

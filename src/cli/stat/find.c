@@ -225,9 +225,9 @@ int stat_connect(pid_t pid, struct sheaf_error *error)
     return result;
 }
 
-struct command_line stat_command_line(pid_t pid)
+struct process_title stat_process_title(pid_t pid)
 {
-    struct command_line line = {""};
+    struct process_title line = {""};
     FILE *file = fopen(proc_path(pid, "cmdline").text, "re");
     if (!file)
         return line;

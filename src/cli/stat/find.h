@@ -19,11 +19,11 @@ void stat_find_all(struct stat_processes *found);
 /* A non-blocking socket whose other end is that process or its gateway, as our user; or -errno. */
 int stat_connect(pid_t pid, struct sheaf_error *error);
 
-struct command_line {
+struct process_title {
     char text[160];
 };
 
 /* Printable, and possibly cut short. */
-struct command_line stat_command_line(pid_t pid);
+struct process_title stat_process_title(pid_t pid);
 
 #endif

@@ -1,7 +1,6 @@
 /* sheaf stat: its command line, the choice of a process, and a report for each interval. */
 #include "cli/stat/stat.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -9,21 +8,10 @@
 #include "cli/stat/find.h"
 #include "cli/stat/report.h"
 
-#define LETTERS ":i:c:dkltJh"
-
 static const char usage[] =
     "Usage: sheaf stat [PID] [-i SECONDS] [-c COUNT] [-d] [-k] [-l] [-t] [-J]\n"
-    "Show what a running Sheaf of yours does, in a line for each interval, until it ends.\n"
-    "PID is needed only if there are several.\n"
-    "\n"
-    "  -i, --interval SECONDS   the length of an interval (1)\n"
-    "  -c, --count COUNT        end after this many\n"
-    "  -d, --drops              also show the errors by reason\n"
-    "  -k, --counters           also show every counter that is not 0, since the start\n"
-    "  -l, --links              also list links, with their use of rings and grants\n"
-    "  -t, --connections        also list TCP connections, with windows and round trips\n"
-    "  -J, --json               write a line of JSON for each interval\n"
-    "  -h, --help               this text\n";
+    "Show live statistics of a running Sheaf process of yours: one line for each\n"
+    "interval, until the process exits. PID is needed only if there are several.\n";
 
 struct stat_options {
     uint64_t pid; /* 0 if none was given */
@@ -45,65 +33,34 @@ struct watcher {
     uint64_t reports;
 };
 
-static bool take_option(int option, char **words, struct stat_options *options,
-                        struct sheaf_error *error)
-{
-    static const struct number_rule interval = {"-i", NUMBER_SECONDS, 10 * MILLISECOND,
-                                                86400 * SECOND, "0.01 to 86400 seconds"};
-    static const struct number_rule count = {"-c", NUMBER_WHOLE, 1, INT_MAX,
-                                             "a number of intervals, from 1"};
-    switch (option) {
-    case 'i':
-        return number_read(optarg, &interval, &options->interval, error);
-    case 'c':
-        return number_read(optarg, &count, &options->count, error);
-    case 'd':
-        options->drops = true;
-        return true;
-    case 'k':
-        options->counters = true;
-        return true;
-    case 'l':
-        options->links = true;
-        return true;
-    case 't':
-        options->connections = true;
-        return true;
-    case 'J':
-        options->json = true;
-        return true;
-    case 'h':
-        options->help = true;
-        return true;
-    default:
-        return arguments_refuse(option, LETTERS, words, error);
-    }
-}
-
 static bool parse(int count, char **words, struct stat_options *options, struct sheaf_error *error)
 {
     static const struct number_rule pid = {"the PID", NUMBER_WHOLE, 1, INT_MAX,
                                            "the number of a process"};
-    static const struct option names[] = {
-        {"interval", required_argument, NULL, 'i'},
-        {"count", required_argument, NULL, 'c'},
-        {"drops", no_argument, NULL, 'd'},
-        {"links", no_argument, NULL, 'l'},
-        {"connections", no_argument, NULL, 't'},
-        {"json", no_argument, NULL, 'J'},
-        {"counters", no_argument, NULL, 'k'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
     *options = (struct stat_options){.interval = SECOND, .count = UINT64_MAX};
-    optind = 0;
-    for (int option = 0; (option = getopt_long(count, words, LETTERS, names, NULL)) != -1;) {
-        if (!take_option(option, words, options, error))
-            return false;
-    }
-    if (count - optind > 1)
+    const struct command_option table[] = {
+        {'i', "interval", "SECONDS", "Report this often. The default is 1.",
+         .number = &options->interval,
+         .rule = {NULL, NUMBER_SECONDS, 10 * MILLISECOND, 86400 * SECOND, "0.01 to 86400 seconds"}},
+        {'c', "count", "COUNT", "Exit after this many reports.", .number = &options->count,
+         .rule = {NULL, NUMBER_WHOLE, 1, INT_MAX, "a number of intervals, from 1"}},
+        {'d', "drops", NULL, "Also show dropped packets by reason.", .given = &options->drops},
+        {'k', "counters", NULL, "Also show the total of every counter that is not 0.",
+         .given = &options->counters},
+        {'l', "links", NULL, "Also list the links, with their use of rings and grants.",
+         .given = &options->links},
+        {'t', "connections", NULL,
+         "Also list TCP connections, with their windows and round-trip times.",
+         .given = &options->connections},
+        {'J', "json", NULL, "Write each report as one line of JSON.", .given = &options->json},
+    };
+    struct command_line line = {usage, .options = table, .option_count = ARRAY_LENGTH(table)};
+    if (!options_parse(&line, count, words, error))
+        return false;
+    options->help = line.help;
+    if (line.operand_count > 1)
         return fail_with(error, "give one PID at most; an interval is written -i SECONDS");
-    return optind == count || number_read(words[optind], &pid, &options->pid, error);
+    return !line.operand_count || number_read(line.operands[0], &pid, &options->pid, error);
 }
 
 static enum status choose_process(uint64_t *pid)
@@ -121,7 +78,7 @@ static enum status choose_process(uint64_t *pid)
     }
     log_message("%zu Sheafs of yours are running; give the PID of one:", found.count);
     for (size_t i = 0; i < MIN(found.count, STAT_LISTED_MAX); i++) {
-        const struct command_line line = stat_command_line(found.pids[i]);
+        const struct process_title line = stat_process_title(found.pids[i]);
         fprintf(stderr, "%8d  %s\n", found.pids[i], line.text);
     }
     return STATUS_USAGE;
@@ -190,10 +147,8 @@ enum status stat_command(int count, char **words)
         log_message("%s", error.text);
         return STATUS_USAGE;
     }
-    if (options.help) {
-        fputs(usage, stdout);
+    if (options.help)
         return STATUS_DONE;
-    }
     const enum status status = options.pid ? STATUS_DONE : choose_process(&options.pid);
     return status == STATUS_DONE ? watch(&options) : status;
 }

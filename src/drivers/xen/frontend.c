@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "config/spec_option.h"
+#include "config/address_text.h"
 #include "drivers/netif/xenbus.h"
 #include "drivers/xen/end.h"
 #include "drivers/xen/shares.h"

@@ -1,7 +1,6 @@
 #include "gateway/host/socket.h"
 
 #include <errno.h>
-#include <sys/ioctl.h>
 
 #include "gateway/udp/nat.h"
 #include "wire/prefix.h"

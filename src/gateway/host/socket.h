@@ -2,7 +2,9 @@
 #ifndef GATEWAY_HOST_SOCKET_H
 #define GATEWAY_HOST_SOCKET_H
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 
 #include "gateway/guest.h"
 

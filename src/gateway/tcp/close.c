@@ -1,6 +1,5 @@
 /* When an open relay is over. A failure of one side reaches the other after the bytes before it. */
 #include <errno.h>
-#include <linux/sockios.h>
 
 #include "gateway/host/socket.h"
 #include "gateway/tcp/relay.h"

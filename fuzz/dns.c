@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 #include "gateway/dns/answer.h"
-#include "gateway/policy/name.h"
+#include "gateway/rules/domain_name.h"
 
 static void require(bool condition)
 {

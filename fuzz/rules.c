@@ -5,8 +5,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "gateway/policy/match.h"
-#include "gateway/policy/rule_parser.h"
+#include "gateway/rules/match.h"
+#include "gateway/rules/parser.h"
 #include "gateway/subnet_choice.h"
 
 static void require(bool condition)

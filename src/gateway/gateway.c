@@ -14,9 +14,9 @@
 
 #include "gateway/dns/forwarder.h"
 #include "gateway/guest.h"
+#include "gateway/guest_links.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
-#include "gateway/links.h"
 #include "gateway/policy/flow_log.h"
 #include "gateway/ports/api.h"
 #include "gateway/ports/ports.h"

@@ -16,8 +16,8 @@
 
 #include "config/spec.h"
 #include "gateway/network.h"
-#include "gateway/policy/rules.h"
-#include "gateway/ports/mapping.h"
+#include "gateway/port_mapping.h"
+#include "gateway/rules/rules.h"
 
 struct gateway;
 struct stat_server;

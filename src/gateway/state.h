@@ -8,8 +8,8 @@
 #include "gateway/fair_share.h"
 #include "gateway/gateway.h"
 #include "gateway/host/limits.h"
-#include "gateway/tcp/flow_control.h"
-#include "gateway/tcp/linger.h"
+#include "gateway/linger.h"
+#include "gateway/tcp_flow_control.h"
 #include "os/error.h"
 #include "os/heap.h"
 

@@ -6,7 +6,7 @@
 
 #include "cli/options.h"
 #include "gateway/dns/resolv_conf.h"
-#include "gateway/policy/address_scope.h"
+#include "gateway/rules/address_scope.h"
 #include "netlink/host_routes.h"
 #include "wire/prefix.h"
 

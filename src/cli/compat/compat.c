@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cli/compat/readers.h"
-#include "gateway/policy/rules.h"
+#include "gateway/rules/rules.h"
 
 static bool is_called(const char *path, const char *name)
 {

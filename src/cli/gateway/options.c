@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "config/spec.h"
-#include "gateway/policy/rules.h"
+#include "gateway/rules/rules.h"
 #include "gateway/subnet_choice.h"
 
 /* The plus keeps COMMAND's own options from being taken for ours. */

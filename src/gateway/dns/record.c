@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "gateway/policy/name.h"
+#include "gateway/rules/domain_name.h"
 #include "wire/bytes.h"
 
 #define POINTER_MARK 0xc0

@@ -4,7 +4,7 @@
  */
 #include "gateway/policy/dns_answers.h"
 
-#include "gateway/policy/match.h"
+#include "gateway/rules/match.h"
 
 struct answer_record {
     struct table_node node;

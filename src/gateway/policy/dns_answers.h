@@ -3,8 +3,8 @@
 #define GATEWAY_POLICY_DNS_ANSWERS_H
 
 #include "base/table.h"
-#include "gateway/policy/name.h"
 #include "gateway/policy/policy.h"
+#include "gateway/rules/domain_name.h"
 
 #define ANSWER_RECORDS_MAX 32768
 

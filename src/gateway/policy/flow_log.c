@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "gateway/policy/rule_parser.h"
+#include "gateway/rules/parser.h"
 
 #define BACKLOG_SIZE MIB
 #define BATCH_SIZE (32 * KIB)

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "gateway/policy/rule_parser.h"
+#include "gateway/rules/parser.h"
 
 /* Where a name is only described, it is cut short, so that the cure always fits the line. */
 #define NAME_SHOWN_MAX 150

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 
 #include "gateway/host/network_monitor.h"
-#include "gateway/policy/address_scope.h"
 #include "gateway/policy/dns_answers.h"
 #include "gateway/policy/flow_log.h"
 #include "gateway/policy/hints.h"
-#include "gateway/policy/match.h"
+#include "gateway/rules/address_scope.h"
+#include "gateway/rules/match.h"
 
 struct policy {
     struct hints hints;

@@ -3,7 +3,7 @@
 #define GATEWAY_POLICY_POLICY_H
 
 #include "gateway/guest.h"
-#include "gateway/policy/name.h"
+#include "gateway/rules/domain_name.h"
 
 enum flow_protocol {
     FLOW_TCP,

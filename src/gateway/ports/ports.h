@@ -3,7 +3,7 @@
 #define GATEWAY_PORTS_PORTS_H
 
 #include "gateway/guest.h"
-#include "gateway/ports/mapping.h"
+#include "gateway/port_mapping.h"
 
 #define PORTS_MAX 262144 /* enough for every port of both protocols and families */
 

@@ -4,7 +4,7 @@
 #include <sheaf/host.h>
 
 #include "gateway/dns/answer.h"
-#include "gateway/policy/name.h"
+#include "gateway/rules/domain_name.h"
 #include "support/check.h"
 
 /* A string literal, as a pointer and a length. */

@@ -3,7 +3,7 @@
 #define TESTS_GATEWAY_POLICY_FIXTURE_H
 
 #include "gateway/policy/policy.h"
-#include "gateway/policy/rules.h"
+#include "gateway/rules/rules.h"
 #include "support/check.h"
 
 struct fixture {

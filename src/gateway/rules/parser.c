@@ -1,5 +1,5 @@
 /* Reads DESTINATION[:PORTS][/PROTOCOL] as people type it. */
-#include "gateway/policy/rule_parser.h"
+#include "gateway/rules/parser.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "config/text.h"
-#include "gateway/policy/address_scope.h"
+#include "gateway/rules/address_scope.h"
 #include "wire/prefix.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyz"

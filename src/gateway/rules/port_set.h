@@ -1,6 +1,6 @@
 /* Sets of ports, as sorted ranges. */
-#ifndef GATEWAY_POLICY_PORT_SET_H
-#define GATEWAY_POLICY_PORT_SET_H
+#ifndef GATEWAY_RULES_PORT_SET_H
+#define GATEWAY_RULES_PORT_SET_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* Sets of ports, as sorted ranges. */
-#include "gateway/policy/port_set.h"
+#include "gateway/rules/port_set.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Delivers the rest of a stream to a peer of the host's, however late that one reads. */
-#include "gateway/tcp/linger.h"
+#include "gateway/linger.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* The special-purpose address ranges of RFC 6890 and its updates. */
-#include "gateway/policy/address_scope.h"
+#include "gateway/rules/address_scope.h"
 
 #define SIX_TO_FOUR_OFFSET 2
 

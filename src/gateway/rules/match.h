@@ -1,9 +1,9 @@
 /* What the rules say. No answer takes longer for there being more of them. */
-#ifndef GATEWAY_POLICY_MATCH_H
-#define GATEWAY_POLICY_MATCH_H
+#ifndef GATEWAY_RULES_MATCH_H
+#define GATEWAY_RULES_MATCH_H
 
 #include "gateway/policy/policy.h"
-#include "gateway/policy/rules.h"
+#include "gateway/rules/rules.h"
 
 /* Whether all that no rule names is refused. */
 bool rules_restrict(const struct rules *rules);

@@ -1,5 +1,5 @@
 /* Domain names as text. */
-#include "gateway/policy/name.h"
+#include "gateway/rules/domain_name.h"
 
 #include <string.h>
 

@@ -2,16 +2,16 @@
  * The rules, hashed by destination. A name costs one lookup for each of its labels, and an address
  * one for each prefix length that is in use.
  */
-#include "gateway/policy/rules.h"
+#include "gateway/rules/rules.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #include "base/table.h"
 #include "config/text.h"
-#include "gateway/policy/address_scope.h"
-#include "gateway/policy/match.h"
-#include "gateway/policy/rule_parser.h"
+#include "gateway/rules/address_scope.h"
+#include "gateway/rules/match.h"
+#include "gateway/rules/parser.h"
 #include "os/heap.h"
 #include "wire/prefix.h"
 

@@ -6,8 +6,8 @@
  * whatever did not fit into it, until the peer has it all or is gone. None of this needs a guest or
  * a gateway, so another process can take over.
  */
-#ifndef GATEWAY_TCP_LINGER_H
-#define GATEWAY_TCP_LINGER_H
+#ifndef GATEWAY_LINGER_H
+#define GATEWAY_LINGER_H
 
 #include <sheaf/host.h>
 

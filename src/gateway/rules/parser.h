@@ -1,11 +1,11 @@
 /* One rule, read from its text. */
-#ifndef GATEWAY_POLICY_RULE_PARSER_H
-#define GATEWAY_POLICY_RULE_PARSER_H
+#ifndef GATEWAY_RULES_PARSER_H
+#define GATEWAY_RULES_PARSER_H
 
 #include "base/address.h"
-#include "gateway/policy/name.h"
 #include "gateway/policy/policy.h"
-#include "gateway/policy/port_set.h"
+#include "gateway/rules/domain_name.h"
+#include "gateway/rules/port_set.h"
 
 #define RULE_TEXT_MAX 1024
 #define FLOW_PROTOCOL_COUNT (FLOW_PING + 1)

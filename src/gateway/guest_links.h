@@ -1,6 +1,6 @@
 /* Makes a guest of each link, and of each frontend that connects to a listening ring. */
-#ifndef GATEWAY_LINKS_H
-#define GATEWAY_LINKS_H
+#ifndef GATEWAY_GUEST_LINKS_H
+#define GATEWAY_GUEST_LINKS_H
 
 #include "gateway/state.h"
 

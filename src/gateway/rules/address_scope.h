@@ -1,6 +1,6 @@
 /* Which part of the world an address belongs to. */
-#ifndef GATEWAY_POLICY_ADDRESS_SCOPE_H
-#define GATEWAY_POLICY_ADDRESS_SCOPE_H
+#ifndef GATEWAY_RULES_ADDRESS_SCOPE_H
+#define GATEWAY_RULES_ADDRESS_SCOPE_H
 
 #include "base/address.h"
 

@@ -1,6 +1,6 @@
 /* What the user lets guests reach. */
-#ifndef GATEWAY_POLICY_RULES_H
-#define GATEWAY_POLICY_RULES_H
+#ifndef GATEWAY_RULES_RULES_H
+#define GATEWAY_RULES_RULES_H
 
 #include <stdint.h>
 

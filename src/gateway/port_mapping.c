@@ -1,5 +1,5 @@
 /* Published ports, from text. */
-#include "gateway/ports/mapping.h"
+#include "gateway/port_mapping.h"
 
 #include <sheaf/host.h>
 

@@ -1,4 +1,4 @@
-#include "gateway/links.h"
+#include "gateway/guest_links.h"
 
 #include <errno.h>
 #include <stdio.h>

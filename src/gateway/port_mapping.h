@@ -1,6 +1,6 @@
 /* Which ports of the host lead to which of the guest's, and how people write that. */
-#ifndef GATEWAY_PORTS_MAPPING_H
-#define GATEWAY_PORTS_MAPPING_H
+#ifndef GATEWAY_PORT_MAPPING_H
+#define GATEWAY_PORT_MAPPING_H
 
 #include "gateway/network.h"
 #include "os/error.h"

@@ -2,8 +2,8 @@
  * Domain names as text: lower case, no final dot, and \DDD for every byte of a label that is not a
  * letter, digit, hyphen or underscore. So a dot always parts labels, and the text is safe to show.
  */
-#ifndef GATEWAY_POLICY_NAME_H
-#define GATEWAY_POLICY_NAME_H
+#ifndef GATEWAY_RULES_DOMAIN_NAME_H
+#define GATEWAY_RULES_DOMAIN_NAME_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -23,10 +23,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         text += MIN(length + 1, (size_t)(end - text));
         rig_settle(&script.rig);
 
-        const struct link *link = script.end->link;
-        assert_true(link->up || link->down_reason[0]);
-        assert_in_range(link->abilities.mtu, LINK_MTU_MIN, LINK_MTU_MAX);
-        for (const char *at = link->down_reason; *at; at++)
+        const struct link_queue *link = script.end->link;
+        assert_true(link->device->up || link->device->down_reason[0]);
+        assert_in_range(link->device->abilities.mtu, LINK_MTU_MIN, LINK_MTU_MAX);
+        for (const char *at = link->device->down_reason; *at; at++)
             assert_in_range(*at, ' ', '~');
         end_send(script.end, frame_new(script.rig.pool, false, 0, 0));
     }

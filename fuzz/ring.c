@@ -124,10 +124,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         run_step(&script, &input, &lent);
     script_push(&script);
 
-    assert_true(script.end->link->up || script.end->link->down_reason[0]);
+    assert_true(script.end->link->device->up || script.end->link->device->down_reason[0]);
     while (script.end->received.head)
         release(&script);
-    assert_int_equal(script.end->link->slots_lent, 0);
+    assert_int_equal(script.end->link->rx_budget.borrowed, 0);
     rig_close(script.end);
     lent_finish(&lent);
     script_finish(&script);

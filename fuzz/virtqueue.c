@@ -99,7 +99,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     machine.bed.link->receive_burst = data[0] & 32 ? echo_burst : NULL;
     for (size_t at = 1; at + STEP_SIZE <= size; at += STEP_SIZE)
         take_step(data + at, queues);
-    assert_true(machine.bed.link->up || machine.bed.link->down_reason[0]);
+    assert_true(machine.bed.link->device->up || machine.bed.link->device->down_reason[0]);
     machine_finish();
     return 0;
 }

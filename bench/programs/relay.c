@@ -13,7 +13,7 @@
 #define POLL_BUDGET 64
 
 struct port {
-    struct link *link;
+    struct link_queue *link;
     struct port *other;
 };
 
@@ -33,8 +33,8 @@ static void forward(void *upper, struct packet *packet)
 static void check_link(void *upper)
 {
     const struct port *port = upper;
-    if (!port->link->up)
-        fail("a port went down: %s", port->link->down_reason);
+    if (!port->link->device->up)
+        fail("a port went down: %s", port->link->device->down_reason);
 }
 
 static void open_port(struct relay *relay, size_t index, const char *name,

@@ -33,7 +33,7 @@ static struct packet_queue arrived;
 static uint64_t delivered;
 
 struct generator {
-    struct link *link;
+    struct link_queue *link;
     uint8_t model[FRAME_SIZE];
     uint32_t model_sum; /* of its IP header, which lacks the destination */
     uint64_t sent;
@@ -50,7 +50,7 @@ static void generator_init(struct generator *generator, struct sheaf_link *link)
     *generator = (struct generator){.link = stack_link(link)};
     uint8_t *ip = generator->model + ETHERNET_HEADER_SIZE;
     ethernet_set_destination(generator->model, &router_mac);
-    ethernet_emit(generator->model, &generator->link->mac, ETHERNET_IPV4);
+    ethernet_emit(generator->model, &generator->link->device->mac, ETHERNET_IPV4);
     ipv4_emit(&header, ip);
     store16(ip + IPV4_HEADER_SIZE, DISCARD_PORT);
     store16(ip + IPV4_HEADER_SIZE + 2, DISCARD_PORT);
@@ -168,7 +168,7 @@ int main(int argc, char **argv)
     while (must(sheaf_loop_run(idle_loop, sheaf_now() + 20 * MILLISECOND), "the loop") > 0)
         continue;
 
-    struct link *sink_link = stack_link(open_link(loop, stack, argv[3]));
+    struct link_queue *sink_link = stack_link(open_link(loop, stack, argv[3]));
     stack_upcalls = sink_link->upcalls;
     sink_link->upcalls =
         &(struct link_upcalls){.receive = receive, .changed = stack_upcalls->changed};

@@ -9,13 +9,12 @@
 
 /* ---- Setting up ---- */
 
-/* A driver's side of a link. Only drivers look inside; others pass it between them and the stack.
- */
-struct link;
+/* The queue of a device that a stack attaches to. Only drivers and the core look inside. */
+struct link_queue;
 
 /* Takes over a driver's link, and destroys it on failure. -EEXIST for a second loopback link. */
-int stack_attach(struct sheaf_stack *stack, struct link *link, struct sheaf_link **attached);
-struct link *stack_link(const struct sheaf_link *link);
+int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct sheaf_link **attached);
+struct link_queue *stack_link(const struct sheaf_link *link);
 
 /* Sets the name for messages and `sheaf stat`. It is copied, and cut to fit LINK_NAME_SIZE. */
 void stack_link_set_name(struct sheaf_link *link, const char *name);
@@ -43,17 +42,17 @@ struct link_status {
     const void
         *buffer_memory; /* identifies where sheaf_buffer_new() allocates; changes with the peer */
     uint32_t mtu;
-    uint32_t inbound_frames;   /* the device drops what comes past this many; 0 if it pushes back */
-    uint32_t queued_frames;    /* that wait for the driver */
-    size_t borrowed_slots;     /* of the peer's ring, which hold data that was not read yet */
-    size_t borrowed_slots_max; /* 0 if the link never borrows its peer's memory */
+    uint32_t inbound_frames; /* the device drops what comes past this many; 0 if it pushes back */
+    uint32_t queued_frames;  /* that wait for the driver */
     struct link_traffic sent;
     struct link_traffic received;
     bool up;
     bool bare_ip;
     bool is_loopback;
-    bool has_peer;    /* a peer is known to exist, whether or not the link is up */
-    bool peer_paused; /* that peer takes no frames, like a stopped process */
+    bool borrows_frames;    /* they stay in the peer's memory, so letting them wait costs a copy */
+    bool should_read_first; /* so much of that is unread that another poll might force the copy */
+    bool has_peer;          /* a peer is known to exist, whether or not the link is up */
+    bool peer_paused;       /* that peer takes no frames, like a stopped process */
 };
 
 /* It is cheap enough to call for each batch of packets. */

@@ -5,7 +5,7 @@
 #include "wire/ip.h"
 
 struct interface;
-struct link;
+struct link_queue;
 struct neighbour;
 
 /* The fields of an IP header that a sender chooses. A hop limit of 0 means the link's default. */
@@ -61,7 +61,7 @@ struct net_path {
     uint16_t next_id;    /* of IPv4 packets that cannot be fragmented */
     bool non_unicast;    /* it leads to a broadcast or multicast address */
     uint64_t generation; /* the rest is valid while this equals the net's own, which is never 0 */
-    struct link *link;
+    struct link_queue *link;
     struct interface *interface;
     struct neighbour *neighbour;
 };

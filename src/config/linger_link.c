@@ -127,11 +127,11 @@ static int find_server(const struct spec *spec)
     return -EAGAIN;
 }
 
-struct link *linger_link_open(struct sheaf_stack *stack, struct spec *spec)
+struct link_queue *linger_link_open(struct sheaf_stack *stack, struct spec *spec)
 {
     const struct sheaf_loop *loop = loop_of_stack(stack);
     const int socket = loop && can_be_shared(spec) ? find_server(spec) : -1;
-    struct link *link = NULL;
+    struct link_queue *link = NULL;
     bool is_impaired = false;
     if (socket >= 0)
         linger_client_open(stack_pool(stack), loop->poller, socket, &spec->settings, &link,

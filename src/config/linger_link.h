@@ -12,7 +12,7 @@
 struct share;
 
 /* NULL unless a lingering process offers this link. It may take the impairment out of `spec`. */
-struct link *linger_link_open(struct sheaf_stack *stack, struct spec *spec);
+struct link_queue *linger_link_open(struct sheaf_stack *stack, struct spec *spec);
 
 /* Whether a link that was joined is down for good. */
 bool linger_link_is_gone(const struct sheaf_link *link);

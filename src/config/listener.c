@@ -85,7 +85,7 @@ int visitor_admit(struct visitor *visitor, struct sheaf_stack *stack, void *link
 {
     const struct link_listener *listener = visitor->listener;
     const struct ring_settings ring = link_ring_settings(&listener->spec);
-    struct link *driver;
+    struct link_queue *driver;
     stack_update_time(stack);
     int error = ring_link_adopt(stack_pool(stack), listener->loop->poller, &ring,
                                 &listener->spec.settings, visitor->socket, &driver, failure);

@@ -32,7 +32,7 @@ void link_register_xen(struct sheaf_loop *loop, link_opener *open_xen)
 }
 
 static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_loop *loop,
-                       struct link **link, struct failure *failure)
+                       struct link_queue **link, struct failure *failure)
 {
     struct poller *poller = loop->poller;
     const struct rendezvous_settings place = {.path = spec->name, .calls = spec->connect};
@@ -114,7 +114,7 @@ static int apply_spec(struct sheaf_stack *stack, struct sheaf_link *link, const 
     return result < 0 ? explain(failure, result, "impair the link", spec->name) : 0;
 }
 
-int link_attach(struct sheaf_stack *stack, struct link *driver, const struct spec *spec,
+int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const struct spec *spec,
                 struct sheaf_link **link, struct failure *failure)
 {
     struct sheaf_link *attached = NULL;
@@ -138,7 +138,7 @@ int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sh
     if (!loop)
         return error_set(failure, -ENOTSUP,
                          "this stack has no loop; make it with sheaf_loop_new_stack()");
-    struct link *driver = NULL;
+    struct link_queue *driver = NULL;
     stack_update_time(stack);
     const int result = open_driver(spec, stack_pool(stack), loop, &driver, failure);
     return driver ? link_attach(stack, driver, spec, link, failure) : result;
@@ -150,7 +150,7 @@ static int open_link(struct sheaf_stack *stack, const char *text, struct sheaf_l
     struct spec spec;
     struct sheaf_link *attached = NULL;
     int result = spec_parse(text, &spec, failure);
-    struct link *shared = result == 0 ? linger_link_open(stack, &spec) : NULL;
+    struct link_queue *shared = result == 0 ? linger_link_open(stack, &spec) : NULL;
     if (shared)
         result = link_attach(stack, shared, &spec, &attached, failure);
     else if (result == 0)

@@ -15,7 +15,7 @@ struct ring_settings link_ring_settings(const struct spec *spec);
 void link_allow_shrinking(struct sheaf_loop *loop, struct guard *guard);
 
 typedef int link_opener(struct pool *pool, struct poller *poller, const struct spec *spec,
-                        struct link **link, struct failure *failure);
+                        struct link_queue **link, struct failure *failure);
 
 /* Gives the loop the two xen- kinds, whose libraries this one does not depend on. */
 void link_register_xen(struct sheaf_loop *loop, link_opener *open_xen);
@@ -25,7 +25,7 @@ int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sh
                    struct failure *failure);
 
 /* Takes a driver's link, gives it the spec's impairment and adds it to the stack. */
-int link_attach(struct sheaf_stack *stack, struct link *driver, const struct spec *spec,
+int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const struct spec *spec,
                 struct sheaf_link **link, struct failure *failure);
 
 /* Adds the spec's addresses and gateways. After a failure, close the link. */

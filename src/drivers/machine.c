@@ -16,7 +16,7 @@ static const char *cure_for(int error)
     return "check its socket, and 'ulimit -n'";
 }
 
-int machine_meet(struct link *link, struct rendezvous *rendezvous, bool busy)
+int machine_meet(struct link_queue *link, struct rendezvous *rendezvous, bool busy)
 {
     const int result = rendezvous_next(rendezvous, busy);
     if (busy)
@@ -25,10 +25,10 @@ int machine_meet(struct link *link, struct rendezvous *rendezvous, bool busy)
         char reason[LINK_REASON_SIZE];
         (void)snprintf(reason, sizeof reason, UNREACHED "%s; %s", strerror(-result),
                        cure_for(result));
-        if (strcmp(reason, link->down_reason) != 0)
-            link_set_down(link, reason);
-    } else if (strncmp(link->down_reason, UNREACHED, strlen(UNREACHED)) == 0) {
-        link_set_down(link, MACHINE_AWAITED);
+        if (strcmp(reason, link->device->down_reason) != 0)
+            link_set_down(link->device, reason);
+    } else if (strncmp(link->device->down_reason, UNREACHED, strlen(UNREACHED)) == 0) {
+        link_set_down(link->device, MACHINE_AWAITED);
     }
     return result;
 }

@@ -8,6 +8,6 @@
 #define MACHINE_AWAITED "waiting for a virtual machine"
 
 /* As rendezvous_next(). What stands in the way becomes the link's reason for being down. */
-int machine_meet(struct link *link, struct rendezvous *rendezvous, bool busy);
+int machine_meet(struct link_queue *link, struct rendezvous *rendezvous, bool busy);
 
 #endif

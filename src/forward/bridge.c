@@ -63,7 +63,7 @@ static size_t flood(const struct bridge *bridge, const struct bridge_port *from,
     size_t count = 0;
     LIST_EACH (node, &bridge->ports) {
         const struct bridge_port *port = port_of(node);
-        if (port == from || !port->link->up)
+        if (port == from || !port->link->device->up)
             continue;
         struct packet *twin = share(bridge->net->pool, packet);
         if (twin)
@@ -114,7 +114,7 @@ static bool ends_at_a_bridge(const uint8_t destination[MAC_SIZE])
 static inline bool is_a_station(const struct bridge *bridge, struct mac_address source)
 {
     return !mac_is_group(&source) && !mac_is_zero(&source) &&
-           !mac_equal(&source, &bridge->link.mac);
+           !mac_equal(&source, &bridge->link.device->mac);
 }
 
 /* Takes the packet, unless it returns true: then the bridge's own interface is to have it. */
@@ -139,7 +139,7 @@ static inline bool take_frame(struct bridge_port *port, struct packet *packet, u
     }
     if (mac_is_group(&destination) || load16(header.bytes + ETHERNET_TYPE_OFFSET) == ETHERNET_ARP)
         port_hosts_learn(port->interface, packet);
-    if (mac_equal(&destination, &bridge->link.mac))
+    if (mac_equal(&destination, &bridge->link.device->mac))
         return true;
     if (mac_is_group(&destination) && ends_at_a_bridge(destination.bytes)) {
         packet_drop(pool, packet, DROP_NO_PORT);
@@ -169,28 +169,29 @@ size_t bridge_input(struct bridge_port *port, struct packet **frames, size_t cou
 /* One narrow port must not take IPv6 from the stack's neighbours on all the others. */
 static void review_ports(struct bridge *bridge)
 {
-    struct link_abilities abilities = bridge->link.abilities;
+    struct link_abilities abilities = bridge->link.device->abilities;
     uint32_t smallest = UINT32_MAX;
     uint32_t largest = 0;
     LIST_EACH (node, &bridge->ports) {
-        const struct link *link = port_of(node)->link;
-        if (link->up) {
-            smallest = MIN(smallest, link->abilities.mtu);
-            largest = MAX(largest, link->abilities.mtu);
+        const struct link_queue *link = port_of(node)->link;
+        if (link->device->up) {
+            smallest = MIN(smallest, link->device->abilities.mtu);
+            largest = MAX(largest, link->device->abilities.mtu);
         }
     }
     bridge->mtu = MIN(smallest, largest);
     abilities.mtu = largest >= IPV6_MTU_MIN ? MAX(smallest, IPV6_MTU_MIN) : smallest;
-    if (largest == 0 && bridge->link.up)
-        link_set_down(&bridge->link, "none of its ports is up");
-    else if (largest > 0 && (!bridge->link.up || abilities.mtu != bridge->link.abilities.mtu))
-        link_set_up(&bridge->link, &abilities);
+    if (largest == 0 && bridge->link.device->up)
+        link_set_down(bridge->link.device, "none of its ports is up");
+    else if (largest > 0 &&
+             (!bridge->link.device->up || abilities.mtu != bridge->link.device->abilities.mtu))
+        link_set_up(bridge->link.device, &abilities);
 }
 
 int bridge_join(struct interface *own, struct interface *interface)
 {
     struct bridge *bridge = own->bridge;
-    if (!bridge || interface->link->bare_ip || interface->bridge || interface->port ||
+    if (!bridge || interface->link->device->bare_ip || interface->bridge || interface->port ||
         interface->local_count > 0)
         return -EINVAL;
     struct bridge_port *port = memory_allocate(&bridge->net->runtime->memory, sizeof *port);
@@ -224,7 +225,7 @@ void bridge_leave(struct bridge_port *port)
 
 void bridge_port_changed(struct bridge_port *port)
 {
-    if (port->link->abilities.peer != LINK_PEER_HOST)
+    if (port->link->device->abilities.peer != LINK_PEER_HOST)
         fdb_flush(&port->bridge->stations, port);
     review_ports(port->bridge);
 }
@@ -242,7 +243,7 @@ uint32_t bridge_mtu(const struct interface *own)
 /* ---- The bridge as a link ---- */
 
 /* The stack may have flushed the ports already. */
-static void transmit(struct link *link, struct packet_queue *queue)
+static void transmit(struct link_queue *link, struct packet_queue *queue)
 {
     const struct bridge *bridge = CONTAINER_OF(link, struct bridge, link);
     for (struct packet *packet; (packet = packet_queue_pop(queue));) {
@@ -256,7 +257,7 @@ static void transmit(struct link *link, struct packet_queue *queue)
         link_flush(port_of(node)->link);
 }
 
-static void destroy(struct link *link)
+static void destroy(struct link_queue *link)
 {
     struct bridge *bridge = CONTAINER_OF(link, struct bridge, link);
     LIST_EACH (node, &bridge->ports)
@@ -266,17 +267,18 @@ static void destroy(struct link *link)
     memory_release(&bridge->net->runtime->memory, bridge, sizeof *bridge);
 }
 
-int bridge_new(struct net *net, const struct mac_address *mac, struct link **link)
+int bridge_new(struct net *net, const struct mac_address *mac, struct link_queue **link)
 {
     static const struct link_driver driver = {.transmit = transmit, .destroy = destroy};
     struct bridge *bridge = memory_allocate(&net->runtime->memory, sizeof *bridge);
     if (!bridge)
         return -ENOMEM;
-    link_init(&bridge->link, &driver, net->pool, &(struct link_settings){.mac = *mac});
+    link_init(&bridge->link, &bridge->device, &driver, net->pool,
+              &(struct link_settings){.mac = *mac});
     /* Each port does in software what it must. */
-    bridge->link.abilities.offloads =
+    bridge->link.device->abilities.offloads =
         LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6 | LINK_TSO_IPV4 | LINK_TSO_IPV6;
-    bridge->link.abilities.dma.segments = SIZE_MAX;
+    bridge->link.device->abilities.dma.segments = SIZE_MAX;
     bridge->net = net;
     list_init(&bridge->ports);
     list_init(&bridge->departed.stations);

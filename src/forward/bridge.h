@@ -18,7 +18,8 @@ static inline uint16_t bridge_vlan_of(const uint8_t header[BRIDGE_HEADER_SIZE])
 }
 
 struct bridge {
-    struct link link; /* up while a port is */
+    struct link_device device;
+    struct link_queue link; /* up while a port is */
     struct net *net;
     struct interface *interface;
     uint32_t mtu; /* the smallest of the ports that are up; 0 if none is */
@@ -28,7 +29,7 @@ struct bridge {
 };
 
 /* Make an interface for `*link`, then call bridge_start(). link_destroy() frees the bridge. */
-int bridge_new(struct net *net, const struct mac_address *mac, struct link **link);
+int bridge_new(struct net *net, const struct mac_address *mac, struct link_queue **link);
 void bridge_start(struct interface *own);
 
 /* -EINVAL for a link without Ethernet, or an interface that is in use; -ENOMEM. */
@@ -46,8 +47,8 @@ uint32_t bridge_mtu(const struct interface *own);
 size_t bridge_input(struct bridge_port *port, struct packet **frames, size_t count);
 
 /* The port's link that an untagged frame to `mac` would take, or NULL if there is none. */
-static inline struct link *bridge_link_for(const struct bridge *bridge,
-                                           const struct mac_address *mac)
+static inline struct link_queue *bridge_link_for(const struct bridge *bridge,
+                                                 const struct mac_address *mac)
 {
     const struct bridge_port *port = fdb_lookup(&bridge->stations, fdb_key(mac->bytes, 0));
     return port ? port->link : NULL;

@@ -45,7 +45,7 @@ uint8_t *relay_make_room(const struct net *net, struct packet *packet, size_t re
 }
 
 /* The share shrinks as memory fills, so any number of stalled links leave some for the others. */
-static inline bool has_room(const struct net *net, const struct link *link)
+static inline bool has_room(const struct net *net, const struct link_queue *link)
 {
     const struct memory *memory = &net->runtime->memory;
     const struct packet_queue *backlog = &link->backlog;
@@ -56,11 +56,11 @@ static inline bool has_room(const struct net *net, const struct link *link)
 
 /* Without scatter-gather the driver copies each segment of a large frame, which is then the copy.
  */
-static inline bool is_worth_moving(const struct link *link, const struct packet *packet,
+static inline bool is_worth_moving(const struct link_queue *link, const struct packet *packet,
                                    size_t length)
 {
-    return link->region && !link->abilities.copies_all && length <= CLUSTER_MAX &&
-           (!packet->segment_size || link->abilities.dma.segments > 1);
+    return link->region && !link->device->abilities.copies_all && length <= CLUSTER_MAX &&
+           (!packet->segment_size || link->device->abilities.dma.segments > 1);
 }
 
 static inline size_t line_up(size_t offset)
@@ -72,7 +72,7 @@ static inline size_t line_up(size_t offset)
  * Small frames follow each other in the unfilled end of a cluster, which spares allocations and
  * lets the caches of both ends fetch ahead. One whose checksum may yet be written lies alone.
  */
-static inline struct store *cluster_for(struct pool *pool, const struct link *link,
+static inline struct store *cluster_for(struct pool *pool, const struct link_queue *link,
                                         const struct packet *packet, size_t length)
 {
     const struct packet *last = link->backlog.tail;
@@ -105,7 +105,7 @@ static inline void move_chain(struct pool *pool, struct chain *chain, struct sto
 }
 
 /* The payload lands behind room for the header, which nobody else has ever seen. */
-static inline uint8_t *copy_into_region(struct pool *pool, const struct link *link,
+static inline uint8_t *copy_into_region(struct pool *pool, const struct link_queue *link,
                                         struct packet *packet, size_t replaced, size_t size)
 {
     struct chain *chain = &packet->chain;
@@ -129,11 +129,11 @@ static inline uint8_t *copy_into_region(struct pool *pool, const struct link *li
     return room;
 }
 
-uint8_t *relay_stage(const struct net *net, struct link *link, struct packet *packet,
+uint8_t *relay_stage(const struct net *net, struct link_queue *link, struct packet *packet,
                      size_t replaced, size_t size)
 {
-    if (!link->up || !has_room(net, link)) {
-        packet_drop(net->pool, packet, link->up ? DROP_LINK_FULL : DROP_LINK_DOWN);
+    if (!link->device->up || !has_room(net, link)) {
+        packet_drop(net->pool, packet, link->device->up ? DROP_LINK_FULL : DROP_LINK_DOWN);
         return NULL;
     }
     if (!is_worth_moving(link, packet, packet->chain.length + size - replaced))

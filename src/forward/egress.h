@@ -26,7 +26,7 @@ uint8_t *relay_make_room(const struct net *net, struct packet *packet, size_t re
                          size_t size);
 
 /* The same for a packet that link_send() is to get next: it makes the copy, if there is one. */
-uint8_t *relay_stage(const struct net *net, struct link *link, struct packet *packet,
+uint8_t *relay_stage(const struct net *net, struct link_queue *link, struct packet *packet,
                      size_t replaced, size_t size);
 
 #endif

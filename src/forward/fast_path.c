@@ -29,7 +29,7 @@ struct lane {
     struct rider riders[BURST_FRAMES];
     size_t asked;
     struct fib_query queries[BURST_FRAMES]; /* one for each frame that is to be routed */
-    struct link *links[BURST_FRAMES];
+    struct link_queue *links[BURST_FRAMES];
     struct dma_segment rooms[BURST_FRAMES];
 };
 
@@ -55,7 +55,7 @@ static size_t copy_headers(struct lane *lane, size_t count)
 {
     const struct router *router = lane->net->router;
     const bool can_route = router && router->fib.version == lane->net->routes.version;
-    const struct mac_address own = lane->entry->link->mac;
+    const struct mac_address own = lane->entry->link->device->mac;
     const struct dma_segment *frames = lane->frames;
     size_t asked = 0;
     size_t i = 0;

@@ -18,7 +18,7 @@ static void forget(struct stations *stations, struct station *station)
 /* Its link will tell when such a host goes, and a flood would show its frames to all. */
 static bool is_lasting(const struct bridge_port *port)
 {
-    return port->link && port->link->abilities.peer == LINK_PEER_HOST &&
+    return port->link && port->link->device->abilities.peer == LINK_PEER_HOST &&
            port->station_count <= FDB_ENTRIES_PER_PORT;
 }
 

@@ -17,7 +17,7 @@ struct bridge_port {
     struct list_node node;
     struct bridge *bridge;
     struct interface *interface;
-    struct link *link;
+    struct link_queue *link;
     struct list stations;
     size_t station_count;
 };

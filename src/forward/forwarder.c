@@ -58,7 +58,7 @@ void switching_add(struct interface *interface, struct packet *packet)
     struct net *net = interface->net;
     struct batch *batch = &net->batch;
     if ((packet->checksum == CHECKSUM_PARTIAL || packet->segment_size) &&
-        !relay_settle_offloads(net->pool, packet, interface->link->bare_ip))
+        !relay_settle_offloads(net->pool, packet, interface->link->device->bare_ip))
         return;
     if (batch->interface != interface)
         net_finish_batch(net);

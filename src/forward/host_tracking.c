@@ -69,7 +69,7 @@ static bool is_shared(const struct interface *port, const struct ip_address *add
 {
     for (size_t slot = 0; slot < NET_INTERFACES_MAX; slot++) {
         const struct interface *other = port->net->interfaces[slot];
-        if (other && other != port && other->link->up && has_host(other, address))
+        if (other && other != port && other->link->device->up && has_host(other, address))
             return true;
     }
     return false;
@@ -102,8 +102,8 @@ static void report(struct interface *port, enum peer_status_kind kind,
 static void pass_on_notice(struct interface *port, const struct chain *frame)
 {
     struct peer_status notice;
-    if (port->link->abilities.peer != LINK_PEER_HOST || !remote_peers_read(port, frame, &notice) ||
-        notice.kind == PEER_STATUS_GONE)
+    if (port->link->device->abilities.peer != LINK_PEER_HOST ||
+        !remote_peers_read(port, frame, &notice) || notice.kind == PEER_STATUS_GONE)
         return;
     for (size_t i = 0; i < notice.count; i++) {
         if (has_host(port, &notice.addresses[i]))

@@ -75,10 +75,10 @@ static inline bool read_ipv6(struct transit *transit)
 /* What came to a broadcast or multicast link address is never forwarded (RFC 1812 5.3.4). */
 static inline bool read_headers(struct transit *transit)
 {
-    const struct link *link = transit->entry->link;
+    const struct link_queue *link = transit->entry->link;
     const struct chain *chain = &transit->packet->chain;
     uint8_t *bytes = transit->header;
-    if (link->bare_ip) {
+    if (link->device->bare_ip) {
         transit->link_size = 0;
         if (!chain_peek(chain, 0, bytes, 1))
             return false;
@@ -86,7 +86,7 @@ static inline bool read_headers(struct transit *transit)
     } else {
         transit->link_size = ETHERNET_HEADER_SIZE;
         if (!chain_peek(chain, 0, bytes, ETHERNET_HEADER_SIZE) ||
-            memcmp(bytes, link->mac.bytes, MAC_SIZE) != 0)
+            memcmp(bytes, link->device->mac.bytes, MAC_SIZE) != 0)
             return false;
         const uint16_t type = load16(bytes + ETHERNET_TYPE_OFFSET);
         transit->is_ipv6 = type == ETHERNET_IPV6;
@@ -124,13 +124,13 @@ static void address_way(struct way_out *way)
 {
     const struct interface *interface = way->interface;
     memcpy(way->addresses, way->neighbour->mac.bytes, MAC_SIZE);
-    memcpy(way->addresses + MAC_SIZE, interface->link->mac.bytes, MAC_SIZE);
+    memcpy(way->addresses + MAC_SIZE, interface->link->device->mac.bytes, MAC_SIZE);
     if (!neighbour_use(way->neighbour)) {
         way->link = NULL;
     } else if (interface->bridge) {
         way->link = bridge_link_for(interface->bridge, &way->neighbour->mac);
         if (way->link)
-            way->mtu = MIN(way->mtu, way->link->abilities.mtu);
+            way->mtu = MIN(way->mtu, way->link->device->abilities.mtu);
     }
 }
 
@@ -142,7 +142,7 @@ static void cache_way(struct cached_way *cached, struct way_key key, struct neig
     cached->way = (struct way_out){.interface = interface,
                                    .link = interface->link,
                                    .neighbour = neighbour,
-                                   .mtu = interface->link->abilities.mtu};
+                                   .mtu = interface->link->device->abilities.mtu};
     if (neighbour)
         address_way(&cached->way);
     cached->generation = interface->net->generation;
@@ -154,7 +154,7 @@ bool way_renew(struct cached_way *cached, struct way_key key, const uint8_t *ip,
     struct interface *interface = key.route->interface;
     const struct ip_address next_hop = next_hop_for(key.route, ip, is_ipv6);
     struct neighbour *neighbour = neighbour_find(interface, &next_hop);
-    if (!neighbour || !interface->link->up || (is_ipv6 && !interface_has_ipv6(interface)))
+    if (!neighbour || !interface->link->device->up || (is_ipv6 && !interface_has_ipv6(interface)))
         return false;
     cache_way(cached, key, neighbour);
     return cached->way.link != NULL;
@@ -168,12 +168,12 @@ static bool find_way_out(struct transit *transit, struct way_key key, struct cac
         transit_refuse(transit, COMPLAINT_NO_ROUTE, 0, DROP_NO_ROUTE);
         return false;
     }
-    if (!interface->link->up) {
+    if (!interface->link->device->up) {
         transit_refuse(transit, COMPLAINT_NO_HOST, 0, DROP_LINK_DOWN);
         return false;
     }
     struct neighbour *neighbour = NULL;
-    if (!interface->link->bare_ip) {
+    if (!interface->link->device->bare_ip) {
         const struct ip_address next_hop =
             next_hop_for(key.route, transit_ip(transit), transit->is_ipv6);
         neighbour = neighbour_find_or_add(interface, &next_hop);

@@ -16,7 +16,7 @@ struct transit {
 
 struct way_out {
     struct interface *interface;
-    struct link *link;           /* NULL if the neighbour, or its port on a bridge, is not known */
+    struct link_queue *link;     /* NULL if the neighbour, or its port on a bridge, is not known */
     struct neighbour *neighbour; /* NULL on a link without addresses */
     uint32_t mtu;
     uint8_t addresses[2 * MAC_SIZE]; /* of the Ethernet header */

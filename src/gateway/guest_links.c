@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/links.h"
 #include "config/listener.h"
 #include "config/open.h"
-#include "drivers/vhost/vhost.h"
 #include "gateway/ports/ports.h"
 #include "stat/server.h"
 #include "wire/ethernet.h"
@@ -74,14 +74,14 @@ static void report_down(struct guest_link *entry, const char *reason)
     entry->was_up = false;
 }
 
+/* A virtual machine that only stopped its network device is still there, and keeps its flows. */
 static void link_changed(struct sheaf_link *link, const char *reason, void *context)
 {
-    (void)link;
     struct guest_link *entry = context;
     if (!reason) {
         entry->was_up = true;
         guest_link_up(entry->guest);
-    } else if (strcmp(reason, VHOST_STOPPED) != 0) {
+    } else if (!stack_link_status(link).has_peer) {
         guest_link_down(entry->guest);
         if (!entry->is_accepted)
             report_down(entry, reason);

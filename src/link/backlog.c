@@ -6,10 +6,10 @@
 #include "wire/tcp.h"
 
 /* The size of the longest frame that a large one stands for; 0 if it is not fit to be cut. */
-static size_t longest_segment(const struct link *link, struct packet *packet)
+static size_t longest_segment(const struct link_queue *link, struct packet *packet)
 {
     uint8_t tcp[TCP_HEADER_SIZE];
-    if (packet->checksum_offset == UDP_CHECKSUM_OFFSET && link->abilities.cuts_datagrams)
+    if (packet->checksum_offset == UDP_CHECKSUM_OFFSET && link->device->abilities.cuts_datagrams)
         return (size_t)packet->checksum_start + UDP_HEADER_SIZE + packet->segment_size;
     if (packet->checksum_offset != TCP_CHECKSUM_OFFSET ||
         !chain_peek(&packet->chain, packet->checksum_start, tcp, sizeof tcp) ||
@@ -23,13 +23,14 @@ static size_t longest_segment(const struct link *link, struct packet *packet)
 }
 
 /* The longest frame that this packet puts on a wire; 0 if its offload fields make no sense. */
-static size_t wire_size_of(struct link *link, struct packet *packet)
+static size_t wire_size_of(struct link_queue *link, struct packet *packet)
 {
     const bool partial = packet->checksum == CHECKSUM_PARTIAL;
     if (!partial && !packet->segment_size)
         return packet->chain.length;
     /* A frame that is forwarded from a ring link comes without offsets. */
-    if ((!partial || !packet->checksum_start) && !offload_locate(link->pool, packet, link->bare_ip))
+    if ((!partial || !packet->checksum_start) &&
+        !offload_locate(link->pool, packet, link->device->bare_ip))
         return 0;
     if (packet->segment_size)
         return longest_segment(link, packet);
@@ -38,36 +39,38 @@ static size_t wire_size_of(struct link *link, struct packet *packet)
 }
 
 /* VLAN tags do not count against the MTU. */
-static bool is_within_mtu(const struct link *link, const struct packet *packet, size_t wire_size)
+static bool is_within_mtu(const struct link_queue *link, const struct packet *packet,
+                          size_t wire_size)
 {
-    const size_t mtu = link->abilities.mtu;
-    if (link->bare_ip)
+    const size_t mtu = link->device->abilities.mtu;
+    if (link->device->bare_ip)
         return wire_size <= mtu;
     return wire_size <= mtu + ETHERNET_HEADER_SIZE ||
            wire_size <= mtu + frame_link_header_size(&packet->chain);
 }
 
-bool backlog_admit(struct link *link, struct packet *packet)
+bool backlog_admit(struct link_queue *link, struct packet *packet)
 {
     const size_t wire_size = wire_size_of(link, packet);
     if (packet->chain.length == 0)
         packet_drop(link->pool, packet, DROP_BAD_FRAME);
     else if (!wire_size)
         packet_drop(link->pool, packet, DROP_BAD_OFFLOAD);
-    else if (!is_within_mtu(link, packet, wire_size) || wire_size > link->abilities.dma.total)
+    else if (!is_within_mtu(link, packet, wire_size) ||
+             wire_size > link->device->abilities.dma.total)
         packet_drop(link->pool, packet, DROP_TOO_BIG);
     else
         return true;
     return false;
 }
 
-static bool offloads(const struct link *link, const struct packet *packet, unsigned for_ipv4,
+static bool offloads(const struct link_queue *link, const struct packet *packet, unsigned for_ipv4,
                      unsigned for_ipv6)
 {
-    return link->abilities.offloads & (packet->is_ipv6 ? for_ipv6 : for_ipv4);
+    return link->device->abilities.offloads & (packet->is_ipv6 ? for_ipv6 : for_ipv4);
 }
 
-static void push(struct link *link, struct packet *packet)
+static void push(struct link_queue *link, struct packet *packet)
 {
     struct pool *pool = link->pool;
     if (link->backlog.count >= LINK_QUEUE_FRAMES || link->backlog.bytes >= LINK_QUEUE_BYTES) {
@@ -86,11 +89,11 @@ static void push(struct link *link, struct packet *packet)
     packet_queue_push(&link->backlog, packet);
 }
 
-static void push_segments(struct link *link, struct packet *frame)
+static void push_segments(struct link_queue *link, struct packet *frame)
 {
     struct pool *pool = link->pool;
     struct cutter cutter;
-    if (!cutter_init(&cutter, frame, link->bare_ip)) {
+    if (!cutter_init(&cutter, frame, link->device->bare_ip)) {
         packet_drop(pool, frame, DROP_BAD_OFFLOAD);
         return;
     }
@@ -106,13 +109,13 @@ static void push_segments(struct link *link, struct packet *frame)
     packet_free(pool, frame);
 }
 
-static bool takes_whole(const struct link *link, const struct packet *frame)
+static bool takes_whole(const struct link_queue *link, const struct packet *frame)
 {
     if (frame->checksum_offset == UDP_CHECKSUM_OFFSET)
         return true;
     return offloads(link, frame, LINK_TSO_IPV4, LINK_TSO_IPV6) &&
            offloads(link, frame, LINK_CHECKSUM_IPV4, LINK_CHECKSUM_IPV6) &&
-           frame->chain.length <= link->abilities.dma.total;
+           frame->chain.length <= link->device->abilities.dma.total;
 }
 
 static enum store_kind most_fleeting(const struct chain *chain)
@@ -123,7 +126,7 @@ static enum store_kind most_fleeting(const struct chain *chain)
     return (enum store_kind)kind;
 }
 
-void backlog_add(struct link *link, struct packet *packet)
+void backlog_add(struct link_queue *link, struct packet *packet)
 {
     const enum store_kind kind = most_fleeting(&packet->chain);
     if (kind == STORE_LOAN)
@@ -136,7 +139,7 @@ void backlog_add(struct link *link, struct packet *packet)
         push(link, packet);
 }
 
-static struct packet_queue take_all(struct link *link)
+static struct packet_queue take_all(struct link_queue *link)
 {
     const struct packet_queue all = link->backlog;
     link->backlog = (struct packet_queue){0};
@@ -144,7 +147,7 @@ static struct packet_queue take_all(struct link *link)
 }
 
 /* Otherwise one stalled link would hold the ring of another, whose frames it forwards. */
-static void return_loans(struct link *link)
+static void return_loans(struct link_queue *link)
 {
     struct packet_queue waiting = take_all(link);
     link->backlog_has_loans = false;
@@ -158,13 +161,13 @@ static void return_loans(struct link *link)
 }
 
 /* One at a time, since only that shows which frames the driver took. */
-static void transmit_captured(struct link *link)
+static void transmit_captured(struct link_queue *link)
 {
     struct packet_queue waiting = take_all(link);
     while (waiting.head && !link->backlog.head) {
         link->capture->copy(link->capture, waiting.head);
         packet_queue_push(&link->backlog, packet_queue_pop(&waiting));
-        link->driver->transmit(link, &link->backlog);
+        link->device->driver->transmit(link, &link->backlog);
         if (!link->backlog.head)
             link->capture->record(link->capture);
     }
@@ -172,18 +175,18 @@ static void transmit_captured(struct link *link)
         packet_queue_push(&link->backlog, packet_queue_pop(&waiting));
 }
 
-void backlog_transmit(struct link *link)
+void backlog_transmit(struct link_queue *link)
 {
     if (link->capture)
         transmit_captured(link);
     else
-        link->driver->transmit(link, &link->backlog);
+        link->device->driver->transmit(link, &link->backlog);
     link_await_peer(link);
     if (link->backlog_has_loans)
         return_loans(link);
 }
 
-void backlog_refit(struct link *link)
+void backlog_refit(struct link_queue *link)
 {
     struct packet_queue waiting = take_all(link);
     while (waiting.head) {

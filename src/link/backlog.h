@@ -5,15 +5,15 @@
 #include "link/link.h"
 
 /* Takes a frame that backlog_admit() passed, and does the offloads that the driver lacks. */
-void backlog_add(struct link *link, struct packet *packet);
+void backlog_add(struct link_queue *link, struct packet *packet);
 
 /* Checks a frame against the MTU and its offload fields. If it fails, it is dropped, counted. */
-bool backlog_admit(struct link *link, struct packet *packet);
+bool backlog_admit(struct link_queue *link, struct packet *packet);
 
 /* Gives the driver what it will take. What it leaves stops holding a peer's memory. */
-void backlog_transmit(struct link *link);
+void backlog_transmit(struct link_queue *link);
 
 /* Fits what is queued to abilities that have changed. */
-void backlog_refit(struct link *link);
+void backlog_refit(struct link_queue *link);
 
 #endif

@@ -15,7 +15,7 @@ static size_t add_traffic(struct link_traffic *traffic, const struct dma_segment
     return bytes;
 }
 
-size_t link_deliver_burst(struct link *link, const struct dma_segment *frames, size_t count)
+size_t link_deliver_burst(struct link_queue *link, const struct dma_segment *frames, size_t count)
 {
     uint64_t *events = link->pool->runtime->counters.events;
     const size_t taken = count > 0 ? link->receive_burst(link->upper, frames, count) : 0;
@@ -24,26 +24,27 @@ size_t link_deliver_burst(struct link *link, const struct dma_segment *frames, s
     return taken;
 }
 
-static size_t count_within_mtu(const struct link *link, const struct dma_segment *rooms,
+static size_t count_within_mtu(const struct link_queue *link, const struct dma_segment *rooms,
                                size_t count)
 {
-    const size_t longest = (size_t)link->abilities.mtu + ETHERNET_HEADER_SIZE;
+    const size_t longest = (size_t)link->device->abilities.mtu + ETHERNET_HEADER_SIZE;
     size_t fit = 0;
     while (fit < count && rooms[fit].length >= ETHERNET_HEADER_SIZE && rooms[fit].length <= longest)
         fit++;
     return fit;
 }
 
-size_t link_claim(struct link *link, struct dma_segment *rooms, size_t count)
+size_t link_claim(struct link_queue *link, struct dma_segment *rooms, size_t count)
 {
     uint64_t *events = link->pool->runtime->counters.events;
-    if (!link->driver->claim || !link->up || link->impairment || link->capture)
+    if (!link->device->driver->claim || !link->device->up || link->impairment || link->capture)
         return 0;
     if (link->backlog.head)
         backlog_transmit(link);
     if (link->backlog.head)
         return 0;
-    const size_t claimed = link->driver->claim(link, rooms, count_within_mtu(link, rooms, count));
+    const size_t claimed =
+        link->device->driver->claim(link, rooms, count_within_mtu(link, rooms, count));
     events[EVENT_FRAMES_SENT] += claimed;
     events[EVENT_FRAME_BYTES_SENT] += add_traffic(&link->sent, rooms, claimed);
     link->has_claims |= claimed > 0;

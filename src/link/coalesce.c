@@ -47,7 +47,7 @@ static bool make_large(struct pool *pool, struct coalescer *coalescer)
 }
 
 /* A damaged segment is passed on alone, for the layers above to drop and count. */
-static bool join(struct link *link, struct packet *packet, const struct stream_data *next)
+static bool join(struct link_queue *link, struct packet *packet, const struct stream_data *next)
 {
     struct pool *pool = link->pool;
     struct coalescer *coalescer = &link->coalescer;
@@ -66,24 +66,25 @@ static bool join(struct link *link, struct packet *packet, const struct stream_d
 }
 
 /* A link that can put the following segments straight into posted reads does better that way. */
-static bool is_worth_holding(const struct link *link, const struct stream_data *data)
+static bool is_worth_holding(const struct link_queue *link, const struct stream_data *data)
 {
     struct stream_expectation expected;
     return !(data->segment.flags & TCP_PSH) &&
-           (link->bare_ip || memcmp(data->headers, link->mac.bytes, MAC_SIZE) == 0) &&
+           (link->device->bare_ip ||
+            memcmp(data->headers, link->device->mac.bytes, MAC_SIZE) == 0) &&
            link->find_stream(link->upper, &data->segment.key, &expected) &&
            expected.sequence == data->segment.sequence &&
-           !(link->places_payload && expected.space_count);
+           !(link->device->places_payload && expected.space_count);
 }
 
-void coalesce(struct link *link, struct packet *packet)
+void coalesce(struct link_queue *link, struct packet *packet)
 {
     struct coalescer *coalescer = &link->coalescer;
     struct stream_data data;
     /* Two very long ones would not fit. */
     const bool is_data = !packet->segment_size &&
                          packet->chain.length <= LINK_FRAME_MAX / 2 + STREAM_HEADERS_MAX &&
-                         stream_read_data(&packet->chain, link->bare_ip, &data);
+                         stream_read_data(&packet->chain, link->device->bare_ip, &data);
     if (is_data && coalescer->held && join(link, packet, &data))
         return;
     coalesce_flush(link);
@@ -108,7 +109,7 @@ static void write_headers(const struct stream_data *first, struct chain *chain)
     }
 }
 
-void coalesce_flush(struct link *link)
+void coalesce_flush(struct link_queue *link)
 {
     struct packet *held = link->coalescer.held;
     if (!held)

@@ -10,7 +10,7 @@
 #include "buf/packet.h"
 #include "link/stream.h"
 
-struct link;
+struct link_queue;
 
 /* A zeroed one holds nothing. */
 struct coalescer {
@@ -19,7 +19,7 @@ struct coalescer {
 };
 
 /* Takes the packet. It reaches the layer above by coalesce_flush() at the latest. */
-void coalesce(struct link *link, struct packet *packet);
-void coalesce_flush(struct link *link);
+void coalesce(struct link_queue *link, struct packet *packet);
+void coalesce_flush(struct link_queue *link);
 
 #endif

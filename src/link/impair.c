@@ -33,7 +33,7 @@ enum fate {
 };
 
 struct impairment {
-    struct link *link;
+    struct link_queue *link;
     struct impair_settings settings;
     struct prng prng;
     uint64_t longest_wait;           /* the queue's size, as time at the bottleneck */
@@ -89,7 +89,8 @@ static bool happens(struct impairment *impairment, uint32_t chance)
 static uint64_t reorder_time(const struct impairment *impairment)
 {
     const uint64_t rate = impairment->settings.rate;
-    const uint64_t bytes = (uint64_t)IMPAIR_REORDER_PACKETS * impairment->link->abilities.mtu;
+    const uint64_t bytes =
+        (uint64_t)IMPAIR_REORDER_PACKETS * impairment->link->device->abilities.mtu;
     return MAX(IMPAIR_REORDER_TIME, rate ? bytes * BIT_NANOSECONDS / rate : 0);
 }
 
@@ -152,7 +153,7 @@ static void add_large(struct impairment *impairment, struct packet *frame)
     struct pool *pool = impairment->link->pool;
     struct run run = {.fate = FATE_DROPPED};
     struct cutter cutter;
-    if (!cutter_init(&cutter, frame, impairment->link->bare_ip)) {
+    if (!cutter_init(&cutter, frame, impairment->link->device->bare_ip)) {
         packet_drop(pool, frame, DROP_BAD_OFFLOAD);
         return;
     }
@@ -230,7 +231,7 @@ static bool can_let_go(struct impairment *impairment)
 void impairment_flush(struct impairment *impairment)
 {
     struct runtime *runtime = runtime_of(impairment);
-    struct link *link = impairment->link;
+    struct link_queue *link = impairment->link;
     if (!link->backlog.head && !can_let_go(impairment))
         return;
     do {
@@ -282,7 +283,7 @@ static uint64_t longest_wait(const struct impair_settings *settings)
     return MAX(2 * settings->delay, IMPAIR_QUEUE_MIN * BIT_NANOSECONDS / settings->rate);
 }
 
-int link_impair(struct link *link, const struct impair_settings *settings)
+int link_impair(struct link_queue *link, const struct impair_settings *settings)
 {
     struct memory *memory = &link->pool->runtime->memory;
     struct impairment *impairment = link->impairment;

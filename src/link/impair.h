@@ -24,6 +24,6 @@
  * Applies to all that the link sends from now on, and ends with it. A second call replaces the
  * settings; what is under way keeps its place. -EINVAL for a value out of range, -ENOMEM.
  */
-int link_impair(struct link *link, const struct impair_settings *settings);
+int link_impair(struct link_queue *link, const struct impair_settings *settings);
 
 #endif

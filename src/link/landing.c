@@ -12,10 +12,10 @@ struct extent {
     size_t end;
 };
 
-void landing_init(struct landing *landing, struct link *link)
+void landing_init(struct landing *landing, struct link_queue *link)
 {
     *landing = (struct landing){.link = link};
-    link->places_payload = true;
+    link->device->places_payload = true;
 }
 
 void landing_destroy(struct landing *landing)
@@ -105,7 +105,7 @@ static size_t narrow_aim(struct stream_expectation *aim, size_t limit)
 /* A frame that waits to be coalesced would run handlers between this read and its delivery. */
 static bool take_aim(struct landing *landing)
 {
-    const struct link *link = landing->link;
+    const struct link_queue *link = landing->link;
     return landing->room && link->find_stream && !link->coalescer.held &&
            guess_is_worth_acting_on(&landing->guess) &&
            link->find_stream(link->upper, &landing->guess.key, &landing->aim) &&
@@ -185,7 +185,7 @@ static void examine(struct landing *landing, size_t length)
 {
     struct guess *guess = &landing->guess;
     const uint8_t *bytes = landing->rungs[0]->base + HEADROOM;
-    const bool bare_ip = landing->link->bare_ip;
+    const bool bare_ip = landing->link->device->bare_ip;
     const size_t available = landing->landed ? guess->header_size : STREAM_HEADERS_MAX;
     struct stream_segment segment;
     bool is_tcp = stream_parse(bytes, available, length, bare_ip, &segment);

@@ -21,7 +21,7 @@
 #define LANDING_PIECES_MAX (LANDING_RUNGS + 1 + STREAM_ARMED_READS)
 
 struct landing {
-    struct link *link;
+    struct link_queue *link;
     struct store *rungs[LANDING_RUNGS];
     size_t room; /* of the rungs that memory allowed */
     struct guess guess;
@@ -31,7 +31,7 @@ struct landing {
     struct store lease;            /* the packet's hold on them */
 };
 
-void landing_init(struct landing *landing, struct link *link);
+void landing_init(struct landing *landing, struct link_queue *link);
 void landing_destroy(struct landing *landing);
 
 /* Fills `pieces` with the places for the next frame, in order, and returns their count. */

@@ -19,68 +19,89 @@ static struct mac_address usable_mac(struct runtime *runtime, struct mac_address
     return mac;
 }
 
-void link_init(struct link *link, const struct link_driver *driver, struct pool *pool,
+void link_init(struct link_queue *link, struct link_device *device,
+               const struct link_driver *driver, struct pool *pool,
                const struct link_settings *settings)
 {
-    *link = (struct link){
+    *device = (struct link_device){
         .driver = driver,
-        .pool = pool,
         .mac = usable_mac(pool->runtime, settings->mac),
-        .backlog_bytes = LINK_BACKLOG_BYTES,
         .abilities.mtu = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT,
         .abilities.dma = {.segments = 1, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX},
     };
-    list_init(&link->waiters);
+    list_init(&device->queues);
+    link_add_queue(link, device, pool);
 }
 
-static void report_change(struct link *link)
+void link_add_queue(struct link_queue *link, struct link_device *device, struct pool *pool)
+{
+    *link =
+        (struct link_queue){.device = device, .pool = pool, .backlog_bytes = LINK_BACKLOG_BYTES};
+    list_init(&link->waiters);
+    list_append(&device->queues, &link->node);
+}
+
+static struct link_queue *queue_at(struct list_node *node)
+{
+    return CONTAINER_OF(node, struct link_queue, node);
+}
+
+static void report_change(struct link_queue *link)
 {
     if (link->upcalls)
         link->upcalls->changed(link->upper);
 }
 
-void link_set_up(struct link *link, const struct link_abilities *abilities)
+void link_set_up(struct link_device *device, const struct link_abilities *abilities)
 {
-    link->abilities = *abilities;
-    link->up = true;
-    link->down_reason[0] = '\0';
-    link_stop_checking_peer(link);
-    backlog_refit(link);
-    report_change(link);
+    device->abilities = *abilities;
+    device->up = true;
+    device->down_reason[0] = '\0';
+    LIST_EACH (node, &device->queues) {
+        struct link_queue *link = queue_at(node);
+        link_stop_checking_peer(link);
+        backlog_refit(link);
+        report_change(link);
+    }
 }
 
-static void stop_sending(struct link *link)
+static void stop_sending(struct link_queue *link)
 {
-    link->up = false;
     link_stop_checking_peer(link);
     packet_queue_drop(link->pool, &link->backlog, DROP_LINK_DOWN);
     if (link->impairment)
         impairment_drop_all(link->impairment);
 }
 
-void link_set_down(struct link *link, const char *reason)
+void link_set_down(struct link_device *device, const char *reason)
 {
     size_t length = 0;
     for (; length < LINK_REASON_SIZE - 1 && reason[length]; length++)
-        link->down_reason[length] = reason[length];
-    link->down_reason[length] = '\0';
-    link->has_more = false;
-    stop_sending(link);
-    if (link->abilities.peer != LINK_PEER_UNKNOWN)
-        link_await_peer(link);
-    report_change(link);
+        device->down_reason[length] = reason[length];
+    device->down_reason[length] = '\0';
+    device->up = false;
+    LIST_EACH (node, &device->queues) {
+        struct link_queue *link = queue_at(node);
+        link->has_more = false;
+        stop_sending(link);
+        if (link_has_peer(device))
+            link_await_peer(link);
+        report_change(link);
+    }
 }
 
-void link_lose_peer(struct link *link, const char *reason)
+void link_lose_peer(struct link_device *device, const char *reason)
 {
-    if (link->coalescer.held)
+    LIST_EACH (node, &device->queues) {
+        struct link_queue *link = queue_at(node);
         coalesce_flush(link);
-    link->lost_peer = MAX(link->lost_peer, link->abilities.peer);
-    link->abilities.peer = LINK_PEER_UNKNOWN;
-    link_set_down(link, reason);
+        link->lost_peer = MAX(link->lost_peer, device->abilities.peer);
+    }
+    device->abilities.peer = LINK_PEER_UNKNOWN;
+    link_set_down(device, reason);
 }
 
-void link_deliver(struct link *link, struct packet *packet)
+void link_deliver(struct link_queue *link, struct packet *packet)
 {
     uint64_t *events = link->pool->runtime->counters.events;
     events[EVENT_FRAMES_RECEIVED]++;
@@ -88,7 +109,7 @@ void link_deliver(struct link *link, struct packet *packet)
     events[EVENT_FRAME_BYTES_RECEIVED] += packet->chain.length;
     link->received.frames++;
     link->received.bytes += packet->chain.length;
-    if (link->capture && !link->is_loopback) {
+    if (link->capture && !link->device->is_loopback) {
         link->capture->copy(link->capture, packet);
         link->capture->record(link->capture);
     }
@@ -98,11 +119,13 @@ void link_deliver(struct link *link, struct packet *packet)
         link->upcalls->receive(link->upper, packet);
     else
         packet_drop(link->pool, packet, DROP_LINK_DOWN);
+    if (rx_budget_should_stop_poll(&link->rx_budget))
+        link->batch_cut = true;
 }
 
-void link_send(struct link *link, struct packet *packet)
+void link_send(struct link_queue *link, struct packet *packet)
 {
-    if (!link->up) {
+    if (!link->device->up) {
         packet_drop(link->pool, packet, DROP_LINK_DOWN);
         return;
     }
@@ -115,16 +138,16 @@ void link_send(struct link *link, struct packet *packet)
         backlog_add(link, packet);
 }
 
-static void resume_first(struct link *link)
+static void resume_first(struct link_queue *link)
 {
     struct link_waiter *waiter = CONTAINER_OF(list_pop(&link->waiters), struct link_waiter, node);
     waiter->resume(waiter);
 }
 
-void link_flush(struct link *link)
+void link_flush(struct link_queue *link)
 {
-    if (link->has_claims && link->up) {
-        link->driver->transmit(link, &(struct packet_queue){0});
+    if (link->has_claims && link->device->up) {
+        link->device->driver->transmit(link, &(struct packet_queue){0});
         link_await_peer(link);
     }
     link->has_claims = false;
@@ -136,44 +159,47 @@ void link_flush(struct link *link)
         resume_first(link);
 }
 
-void link_begin_batch(struct link *link)
+void link_begin_batch(struct link_queue *link)
 {
     link->batch_cut = false;
     link->coalescing =
-        link->find_stream && !(link->abilities.offloads & (LINK_TSO_IPV4 | LINK_TSO_IPV6));
+        link->find_stream && !(link->device->abilities.offloads & (LINK_TSO_IPV4 | LINK_TSO_IPV6));
 }
 
-void link_end_batch(struct link *link)
+void link_end_batch(struct link_queue *link)
 {
     link->coalescing = false;
     if (link->coalescer.held)
         coalesce_flush(link);
 }
 
-unsigned link_poll(struct link *link, unsigned budget)
+unsigned link_poll(struct link_queue *link, unsigned budget)
 {
-    if (!link->driver->poll)
+    if (!link->device->driver->poll)
         return 0;
     link_begin_batch(link);
-    const unsigned work = link->driver->poll(link, budget);
+    const unsigned work = link->device->driver->poll(link, budget);
     link_end_batch(link);
     if (link->peer_paused && work)
         link_check_peer(link);
     return work;
 }
 
-bool link_prepare_sleep(struct link *link)
+bool link_prepare_sleep(struct link_queue *link)
 {
-    return !link->driver->prepare_sleep || link->driver->prepare_sleep(link);
+    return !link->device->driver->prepare_sleep || link->device->driver->prepare_sleep(link);
 }
 
-bool link_is_sending(const struct link *link)
+bool link_is_sending(const struct link_queue *link)
 {
     return link->backlog.head || (link->impairment && impairment_holds_frames(link->impairment));
 }
 
-void link_destroy(struct link *link)
+void link_destroy(struct link_queue *link)
 {
+    list_remove(&link->node);
+    if (list_is_empty(&link->device->queues))
+        link->device->up = false;
     stop_sending(link);
     while (!list_is_empty(&link->waiters))
         resume_first(link);
@@ -181,5 +207,5 @@ void link_destroy(struct link *link)
         impairment_free(link->impairment);
     link->impairment = NULL;
     link->upcalls = NULL;
-    link->driver->destroy(link);
+    link->device->driver->destroy(link);
 }

@@ -1,7 +1,13 @@
 /*
- * What a link is. A driver embeds a `struct link` and fills `link_driver`; the layer above fills
- * `link_upcalls`. In between, this layer queues, impairs, and does in software whatever offload
- * the driver lacks, so that both sides may ignore the other's abilities.
+ * A link carries frames between a stack and the outside. It is a device with one or more queues.
+ *
+ * The device (struct link_device) holds what all queues agree on: the address, limits and offloads,
+ * and whether a peer is there. A queue (struct link_queue) holds the receive and transmit state of
+ * one stack, and that stack touches no other queue.
+ *
+ * A driver embeds both and fills in `link_driver`; the layer above fills in `link_upcalls`. In
+ * between, this layer queues frames, impairs them if asked to, and does in software whatever
+ * offload the driver lacks.
  */
 #ifndef LINK_LINK_H
 #define LINK_LINK_H
@@ -10,6 +16,7 @@
 #include "buf/dma.h"
 #include "buf/packet.h"
 #include "link/coalesce.h"
+#include "link/rx_budget.h"
 
 #define LINK_FRAME_MAX 65535
 
@@ -48,7 +55,7 @@ struct link_abilities {
     bool takes_notices;  /* both ends know wire/peer_status.h */
 };
 
-struct link;
+struct link_queue;
 struct impairment;
 
 struct link_driver {
@@ -56,25 +63,25 @@ struct link_driver {
      * Takes packets from the front of `queue` for as long as it has room, and publishes them. They
      * need no offload that it lacks. It makes no upcall.
      */
-    void (*transmit)(struct link *link, struct packet_queue *queue);
+    void (*transmit)(struct link_queue *link, struct packet_queue *queue);
     /*
      * Frees what was sent, and passes up to `budget` frames to link_deliver(), during which
      * `transmit` may be called. Returns more than 0 if it did anything. May be NULL.
      */
-    unsigned (*poll)(struct link *link, unsigned budget);
+    unsigned (*poll)(struct link_queue *link, unsigned budget);
     /* Asks for a wake-up before a sleep. False if there is work already. May be NULL. */
-    bool (*prepare_sleep)(struct link *link);
-    /* Frees the driver and the link inside it. Loans may be returned later. */
-    void (*destroy)(struct link *link);
+    bool (*prepare_sleep)(struct link_queue *link);
+    /* Frees the queue, and the device with its last one. Borrowed frames may come back later. */
+    void (*destroy)(struct link_queue *link);
     /* For diagnosis, while the link is up. May be NULL. */
-    struct link_usage (*usage)(struct link *link);
+    struct link_usage (*usage)(struct link_queue *link);
     /* For link_claim(). The next `transmit` publishes them, even with no packet. May be NULL. */
-    size_t (*claim)(struct link *link, struct dma_segment *rooms, size_t count);
+    size_t (*claim)(struct link_queue *link, struct dma_segment *rooms, size_t count);
     /*
      * Whether the peer exists and has left something undone, such as frames to take. Adds to
      * `progress` what changes whenever the peer does any of it. May be NULL.
      */
-    bool (*waits_for_peer)(struct link *link, uint64_t *progress);
+    bool (*waits_for_peer)(struct link_queue *link, uint64_t *progress);
 };
 
 struct link_upcalls {
@@ -94,26 +101,28 @@ struct peer_check {
 
 #define LINK_REASON_SIZE 160
 
-struct link {
-    /* Set by the driver. */
+/* Only the driver writes it, but for `is_switch_port` and `name`. */
+struct link_device {
     const struct link_driver *driver;
-    struct pool *pool;
-    struct mac_address mac;
-    bool bare_ip;
+    struct link_abilities abilities;
+    bool up;
+    bool bare_ip;        /* frames have no Ethernet header */
     bool is_loopback;    /* it receives what it sends, and nothing else */
+    bool is_switch_port; /* our end only forwards */
     bool worth_spinning; /* an idle poll is cheap and a wake-up is not */
     bool places_payload; /* it reads through a `struct landing` */
-    bool has_more;       /* the latest poll stopped at its budget, or was cut */
-    bool batch_cut;      /* the stack would rather have no more frames in this poll */
-    struct link_abilities abilities;
+    struct mac_address mac;
     uint32_t inbound_frames; /* the device drops what comes past this many; 0 if it pushes back */
-    size_t backlog_bytes;    /* at first LINK_BACKLOG_BYTES */
-    struct region *region;   /* where payload must lie to be sent in place; NULL for anywhere */
-    size_t slots_lent;       /* how much of the peer's ring our buffers hold */
-    size_t slots_lendable;   /* past this, the stack copies loans out */
-    bool reader_paces;       /* it reads between polls, so one should end short of that limit */
     /* NULL, or a bit for each TCP port that other stacks use at this link's addresses. */
     const uint8_t *foreign_ports;
+    struct list queues;
+    char down_reason[LINK_REASON_SIZE];
+    char name[LINK_NAME_SIZE]; /* KIND:NAME, if it was opened from a spec */
+};
+
+struct link_queue {
+    struct link_device *device;
+    struct pool *pool; /* of the stack that uses the queue */
 
     /* Set by the layer above. */
     const struct link_upcalls *upcalls;
@@ -122,33 +131,50 @@ struct link {
     /* For link_deliver_burst(). May be NULL. */
     size_t (*receive_burst)(void *upper, const struct dma_segment *frames, size_t count);
     struct link_capture *capture;
-    bool is_switch_port;
 
-    bool up;
-    bool peer_paused; /* it exists and takes no frames, so no time-out should count; up or not */
-    enum link_peer lost_peer; /* it is gone, and the layer above clears this when it has acted */
-    bool coalescing;          /* a batch is being delivered, and its segments may be joined */
-    struct coalescer coalescer;
+    /* Receiving. */
+    struct link_traffic received;
+    struct rx_budget rx_budget;
+    bool has_more;   /* the latest poll left frames behind */
+    bool batch_cut;  /* the driver is to deliver no more frames in this poll */
+    bool coalescing; /* a batch is being delivered, and its segments may be joined */
+
+    /* Sending. */
     bool backlog_has_loans;
     bool has_claims; /* that the driver has yet to publish */
     struct packet_queue backlog;
-    struct list waiters;
-    struct list_node turn; /* among its stack's links that are awake, or among those that rest */
-    struct list *wakes_in; /* while it rests: the list of the former */
+    size_t backlog_bytes;  /* at first LINK_BACKLOG_BYTES */
+    struct list waiters;   /* senders that wait for room */
+    struct region *region; /* where payload must lie to be sent in place; NULL for anywhere */
     struct impairment *impairment;
     struct link_traffic sent;
-    struct link_traffic received;
+
+    /* What this queue's stack is to know of the peer. See link/peer.h. */
+    bool peer_paused; /* it exists and takes no frames, so no time-out should count; up or not */
+    enum link_peer lost_peer; /* it is gone, and the layer above clears this when it has acted */
     struct peer_check peer_check;
-    char down_reason[LINK_REASON_SIZE];
-    char name[LINK_NAME_SIZE]; /* KIND:NAME, if it was opened from a spec */
+
+    struct list_node turn; /* among its stack's links that are awake, or among those that rest */
+    struct list *wakes_in; /* while it rests: the list of the former */
+    struct list_node node; /* among its device's queues */
+    struct coalescer coalescer;
 };
 
 /* ---- For drivers ---- */
 
-/* The link starts down, with the settings' MTU or the default, no offload and a usable MAC. */
-void link_init(struct link *link, const struct link_driver *driver, struct pool *pool,
+/*
+ * Sets up a device with its first queue. The device starts down, with the settings' MTU or the
+ * default, no offload and a usable MAC address.
+ */
+void link_init(struct link_queue *link, struct link_device *device,
+               const struct link_driver *driver, struct pool *pool,
                const struct link_settings *settings);
-void link_set_up(struct link *link, const struct link_abilities *abilities);
+
+/* Adds a queue, for the stack that owns `pool`. */
+void link_add_queue(struct link_queue *link, struct link_device *device, struct pool *pool);
+
+/* A change of the device's state reaches each of its queues, and through them their stacks. */
+void link_set_up(struct link_device *device, const struct link_abilities *abilities);
 
 /* The offloads of a driver that has them all, less those that the user turned off. */
 static inline unsigned link_offloads_for(const struct link_settings *settings)
@@ -159,27 +185,27 @@ static inline unsigned link_offloads_for(const struct link_settings *settings)
 }
 
 /* Drops what is queued. `reason` is copied. A link that is down already reports a new reason. */
-void link_set_down(struct link *link, const char *reason);
+void link_set_down(struct link_device *device, const char *reason);
 
 /*
  * The same for a peer that is gone, after its last frames were delivered. Its connections end.
  * While `lost_peer` is set the link must not come up, or their frames could reach the next peer.
  */
-void link_lose_peer(struct link *link, const char *reason);
+void link_lose_peer(struct link_device *device, const char *reason);
 
-void link_start_checking_peer(struct link *link);
+void link_start_checking_peer(struct link_queue *link);
 
 /* Spares an idle link the wake-up of a check. It forgets a pause, without a report. */
-void link_stop_checking_peer(struct link *link);
+void link_stop_checking_peer(struct link_queue *link);
 
 /* Has `waits_for_peer` asked until it says no. Sending implies it. */
-static inline void link_await_peer(struct link *link)
+static inline void link_await_peer(struct link_queue *link)
 {
-    if (link->driver->waits_for_peer && !timer_is_armed(&link->peer_check.timer))
+    if (link->device->driver->waits_for_peer && !timer_is_armed(&link->peer_check.timer))
         link_start_checking_peer(link);
 }
 
-void link_deliver(struct link *link, struct packet *packet);
+void link_deliver(struct link_queue *link, struct packet *packet);
 
 /* ---- For the layer above ---- */
 
@@ -187,43 +213,49 @@ void link_deliver(struct link *link, struct packet *packet);
  * Takes the packet and queues it. Nothing reaches the driver before link_flush(), or an
  * impairment's timer. Transient memory is copied at once, and a loan if a flush leaves it waiting.
  */
-void link_send(struct link *link, struct packet *packet);
+void link_send(struct link_queue *link, struct packet *packet);
 
 /* Gives the driver what it will take, then resumes the first waiter if there is room. */
-void link_flush(struct link *link);
+void link_flush(struct link_queue *link);
 
 /* Lets the driver work. Returns more than 0 if it did anything. A flush should follow. */
-unsigned link_poll(struct link *link, unsigned budget);
-bool link_prepare_sleep(struct link *link);
+unsigned link_poll(struct link_queue *link, unsigned budget);
+bool link_prepare_sleep(struct link_queue *link);
 
 /* A poll is a batch by itself. These make one of frames that are delivered outside a poll. */
-void link_begin_batch(struct link *link);
-void link_end_batch(struct link *link);
+void link_begin_batch(struct link_queue *link);
+void link_end_batch(struct link_queue *link);
 
 /* Whether frames wait here or in the impairment. */
-bool link_is_sending(const struct link *link);
+bool link_is_sending(const struct link_queue *link);
 
-/* Resumes all waiters, drops what is queued and destroys the driver. */
-void link_destroy(struct link *link);
+/* Resumes all waiters, drops what is queued and has the driver destroy the queue. */
+void link_destroy(struct link_queue *link);
 
-static inline bool link_backlog_is_short(const struct link *link)
+/* Also true while the device is down because its peer has stopped it, as a paused guest does. */
+static inline bool link_has_peer(const struct link_device *device)
+{
+    return device->abilities.peer != LINK_PEER_UNKNOWN;
+}
+
+static inline bool link_backlog_is_short(const struct link_queue *link)
 {
     return link->backlog.bytes < link->backlog_bytes && link->backlog.count < LINK_BACKLOG_FRAMES;
 }
 
 /* An impaired link stands for a router further on, which drops and never pushes back. */
-static inline bool link_has_room(const struct link *link)
+static inline bool link_has_room(const struct link_queue *link)
 {
-    return link->up && (link_backlog_is_short(link) || link->impairment);
+    return link->device->up && (link_backlog_is_short(link) || link->impairment);
 }
 
-static inline bool link_has_foreign_port(const struct link *link, uint16_t port)
+static inline bool link_has_foreign_port(const struct link_queue *link, uint16_t port)
 {
-    return link->foreign_ports && (link->foreign_ports[port / 8] >> port % 8 & 1);
+    return link->device->foreign_ports && (link->device->foreign_ports[port / 8] >> port % 8 & 1);
 }
 
 /* A link that rests is not flushed, and is polled less often. */
-static inline void link_wake(struct link *link)
+static inline void link_wake(struct link_queue *link)
 {
     if (!link->wakes_in)
         return;
@@ -233,7 +265,7 @@ static inline void link_wake(struct link *link)
 }
 
 /* Joins the end of the line, unless in it already. Leave with list_remove(). */
-static inline void link_wait(struct link *link, struct link_waiter *waiter)
+static inline void link_wait(struct link_queue *link, struct link_waiter *waiter)
 {
     link_wake(link);
     if (!list_is_linked(&waiter->node))

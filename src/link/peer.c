@@ -4,7 +4,7 @@
 /* A peer counts as paused once it has done nothing between two checks that found it waited for. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
 
-static void check_later(struct link *link, uint64_t delay)
+static void check_later(struct link_queue *link, uint64_t delay)
 {
     struct runtime *runtime = link->pool->runtime;
     timer_arm(&runtime->timers, &link->peer_check.timer, runtime->now + delay);
@@ -12,15 +12,15 @@ static void check_later(struct link *link, uint64_t delay)
 
 static void check_due(struct timer *timer)
 {
-    link_check_peer(CONTAINER_OF(timer, struct link, peer_check.timer));
+    link_check_peer(CONTAINER_OF(timer, struct link_queue, peer_check.timer));
 }
 
-void link_check_peer(struct link *link)
+void link_check_peer(struct link_queue *link)
 {
     struct peer_check *check = &link->peer_check;
     const bool was_paused = link->peer_paused;
     uint64_t progress = link->received.frames;
-    const bool waits = link->driver->waits_for_peer(link, &progress);
+    const bool waits = link->device->driver->waits_for_peer(link, &progress);
     link->peer_paused = waits && check->waited && progress == check->progress;
     check->waited = waits;
     check->progress = progress;
@@ -30,13 +30,13 @@ void link_check_peer(struct link *link)
         link->upcalls->paused(link->upper);
 }
 
-void link_start_checking_peer(struct link *link)
+void link_start_checking_peer(struct link_queue *link)
 {
     link->peer_check.timer.fire = check_due;
     check_later(link, CHECK_INTERVAL);
 }
 
-void link_stop_checking_peer(struct link *link)
+void link_stop_checking_peer(struct link_queue *link)
 {
     timer_cancel(&link->pool->runtime->timers, &link->peer_check.timer);
     link->peer_check.waited = false;

@@ -5,6 +5,6 @@
 #include "link/link.h"
 
 /* Asks the driver, brings `peer_paused` up to date, and reports a pause or its end. */
-void link_check_peer(struct link *link);
+void link_check_peer(struct link_queue *link);
 
 #endif

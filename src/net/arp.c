@@ -11,7 +11,7 @@ static void send_message(struct interface *interface, struct arp_message message
 {
     const struct mac_address everybody = mac_broadcast();
     uint8_t frame[ETHERNET_HEADER_SIZE + ARP_SIZE];
-    message.sender_mac = interface->link->mac;
+    message.sender_mac = interface->link->device->mac;
     ethernet_set_destination(frame, to ? to : &everybody);
     ethernet_emit(frame, &message.sender_mac, ETHERNET_ARP);
     arp_emit(&message, frame + ETHERNET_HEADER_SIZE);
@@ -51,7 +51,7 @@ static void handle(struct interface *interface, const struct arp_message *messag
 {
     struct local_address *contested = interface_find_address(interface, &message->sender);
     if (contested) {
-        if (!mac_equal(&message->sender_mac, &interface->link->mac))
+        if (!mac_equal(&message->sender_mac, &interface->link->device->mac))
             defend(contested);
         return;
     }

@@ -59,7 +59,7 @@ static void enforce_lifetimes(struct timer *timer)
 static struct local_address *generate(struct interface *interface, const struct ip_address *within,
                                       uint8_t attempt)
 {
-    const uint8_t *mac = interface->link->mac.bytes;
+    const uint8_t *mac = interface->link->device->mac.bytes;
     const uint64_t detail = (uint64_t)attempt << 48 | (uint64_t)load16(mac) << 32 | load32(mac + 2);
     struct ip_address address = ip_prefix(within, SUBNET_BITS);
     address.words[1] = net_hash(interface->net, NET_HASH_STABLE_ADDRESS, &address, detail);
@@ -244,7 +244,7 @@ static void take_parameters(struct interface *interface, const struct nd_message
     if (message->retransmit_milliseconds != 0)
         interface->retransmit_time =
             clamp(message->retransmit_milliseconds * MILLISECOND, RETRANSMIT_MIN, RETRANSMIT_MAX);
-    if (message->mtu >= IPV6_MTU_MIN && message->mtu <= interface->link->abilities.mtu &&
+    if (message->mtu >= IPV6_MTU_MIN && message->mtu <= interface->link->device->abilities.mtu &&
         message->mtu != interface->advertised_mtu) {
         interface->advertised_mtu = message->mtu;
         net_invalidate_paths(interface->net);
@@ -306,7 +306,7 @@ void autoconf_init(struct interface *interface)
 int autoconf_start(struct interface *interface)
 {
     static const struct ip_address link_local = {.bytes = {0xfe, 0x80}};
-    if (interface->link->is_loopback)
+    if (interface->link->device->is_loopback)
         return 0;
     struct local_address *local = generate(interface, &link_local, 0);
     if (!local)

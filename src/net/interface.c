@@ -9,14 +9,14 @@
 #include "net/mld.h"
 #include "net/remote_peers.h"
 
-int interface_new(struct net *net, struct link *link, struct interface **interface)
+int interface_new(struct net *net, struct link_queue *link, struct interface **interface)
 {
     size_t slot = 0;
     while (slot < NET_INTERFACES_MAX && net->interfaces[slot])
         slot++;
     if (slot == NET_INTERFACES_MAX)
         return -ENOSPC;
-    if (link->is_loopback && net->loopback)
+    if (link->device->is_loopback && net->loopback)
         return -EEXIST;
     struct interface *made = memory_allocate(&net->runtime->memory, sizeof *made);
     if (!made)
@@ -31,7 +31,7 @@ int interface_new(struct net *net, struct link *link, struct interface **interfa
     mld_init(made);
     net->interfaces[slot] = made;
     net->interface_count++;
-    if (link->is_loopback) {
+    if (link->device->is_loopback) {
         net->loopback = made;
         net_invalidate_paths(net);
     }
@@ -81,11 +81,11 @@ void interface_link_changed(struct interface *interface)
     peers_note_loss(interface);
     if (interface->port) {
         bridge_port_changed(interface->port);
-        if (interface->link->up)
+        if (interface->link->device->up)
             peers_note_return(interface);
         return;
     }
-    if (!interface->link->up)
+    if (!interface->link->device->up)
         return;
     local_address_announce_all(interface);
     destination_forget_redirects(interface, NULL);
@@ -97,7 +97,7 @@ void interface_link_changed(struct interface *interface)
 static int add_connected_route(struct local_address *local)
 {
     const struct ip_address *address = &local->address;
-    if (ip_is_link_local(address) || local->interface->link->is_loopback)
+    if (ip_is_link_local(address) || local->interface->link->device->is_loopback)
         return 0;
     const int error = interface_add_route(local->interface, address,
                                           local->prefix_length - ip_family_bits(address), NULL);
@@ -110,7 +110,7 @@ int interface_add_address(struct interface *interface, const struct ip_address *
     if (interface->port || prefix_length > IP_BITS - ip_family_bits(address))
         return -EINVAL;
     if (!ip_is_host(address))
-        return interface->link->is_loopback && ip_is_loopback(address) ? 0 : -EINVAL;
+        return interface->link->device->is_loopback && ip_is_loopback(address) ? 0 : -EINVAL;
     struct local_address *local = NULL;
     int error = interface->local_count == 0 ? autoconf_start(interface) : 0;
     if (error == 0)
@@ -142,7 +142,7 @@ void host_input(struct interface *interface, struct packet *packet)
 {
     struct pool *pool = interface->net->pool;
     uint8_t header[ETHERNET_HEADER_SIZE];
-    if (interface->link->bare_ip) {
+    if (interface->link->device->bare_ip) {
         input_bare(interface, packet);
         return;
     }
@@ -155,7 +155,7 @@ void host_input(struct interface *interface, struct packet *packet)
     const uint16_t type = load16(header + ETHERNET_TYPE_OFFSET);
     if (interface->net->is_switch && !interface->bridge && (non_unicast || type == ETHERNET_ARP))
         port_hosts_learn(interface, packet);
-    if (!non_unicast && !mac_equal(&destination, &interface->link->mac))
+    if (!non_unicast && !mac_equal(&destination, &interface->link->device->mac))
         packet_drop(pool, packet, DROP_NOT_FOR_US);
     else if (type == ETHERNET_IPV4)
         ipv4_input(interface, packet, sizeof header, non_unicast);

@@ -46,7 +46,7 @@ struct net {
 
 struct interface {
     struct net *net;
-    struct link *link;
+    struct link_queue *link;
     struct bridge *bridge;    /* if the link is one */
     struct bridge_port *port; /* if the link belongs to one */
     struct list locals[2];    /* IPv4, IPv6 */
@@ -136,13 +136,13 @@ static inline bool interface_is_proxy_for(const struct interface *interface,
 
 static inline bool interface_has_ipv6(const struct interface *interface)
 {
-    return interface->link->abilities.mtu >= IPV6_MTU_MIN;
+    return interface->link->device->abilities.mtu >= IPV6_MTU_MIN;
 }
 
 /* Whether the link has neighbours to ask and to tell at the moment. */
 static inline bool interface_has_neighbours(const struct interface *interface, bool is_ipv6)
 {
-    return interface->link->up && !interface->link->bare_ip &&
+    return interface->link->device->up && !interface->link->device->bare_ip &&
            (!is_ipv6 || interface_has_ipv6(interface));
 }
 
@@ -155,7 +155,8 @@ static inline uint16_t interface_scope(const struct interface *interface,
 {
     if (!ip_is_link_local(a) && !ip_is_link_local(b))
         return 0;
-    return interface->link->is_loopback ? loopback_scope(interface->net, a, b) : interface->index;
+    return interface->link->device->is_loopback ? loopback_scope(interface->net, a, b)
+                                                : interface->index;
 }
 
 #endif

@@ -21,7 +21,7 @@ static inline enum audience classify(const struct interface *interface,
 {
     const uint32_t source = ipv4_number(&header->source);
     const uint32_t destination = ipv4_number(&header->destination);
-    if (interface->link->is_loopback)
+    if (interface->link->device->is_loopback)
         return FOR_US;
     if (ip_is_loopback(&header->destination) || loopback_is_forged(interface, &header->source))
         return FROM_MARS;

@@ -142,14 +142,14 @@ static inline bool is_for_us(const struct interface *interface,
     }
     if (ip_is_multicast(destination))
         return mld_is_listening(interface, destination);
-    return interface->link->is_loopback ||
+    return interface->link->device->is_loopback ||
            net_find_address(interface->net, destination, interface->index);
 }
 
 /* Duplicate detection is done from no address, and answered from the very one that we claim. */
 static inline bool is_only_fit_for_icmp(const struct ip_info *ip_info)
 {
-    if (ip_info->interface->link->is_loopback)
+    if (ip_info->interface->link->device->is_loopback)
         return false;
     const struct local_address *local =
         interface_find_address(ip_info->interface, &ip_info->source);
@@ -196,7 +196,7 @@ void ipv6_input(struct interface *interface, struct packet *packet, size_t offse
         packet_drop(net->pool, packet, DROP_BAD_IP);
         return;
     }
-    if (!interface->link->is_loopback && is_martian(&header)) {
+    if (!interface->link->device->is_loopback && is_martian(&header)) {
         packet_drop(net->pool, packet, DROP_MARTIAN);
         return;
     }

@@ -112,7 +112,8 @@ int local_address_add(struct interface *interface, const struct ip_address *addr
     local->broadcast = UINT32_MAX;
     if (!is_ipv6 && prefix_length <= BROADCAST_PREFIX_MAX)
         local->broadcast = ipv4_number(address) | UINT32_MAX >> (prefix_length - IPV4_MAPPED_BITS);
-    local->state = is_ipv6 && !interface->link->bare_ip ? LOCAL_OPTIMISTIC : LOCAL_CONFIRMED;
+    local->state =
+        is_ipv6 && !interface->link->device->bare_ip ? LOCAL_OPTIMISTIC : LOCAL_CONFIRMED;
     local->preferred_until = NEVER;
     local->valid_until = NEVER;
     local->interface = interface;

@@ -89,7 +89,7 @@ static void answer_queries(struct timer *timer)
     struct interface *interface = CONTAINER_OF(timer, struct interface, mld_timer);
     struct ip_address groups[LOCAL_ADDRESSES_MAX];
     size_t count = 0;
-    if (!interface->link->up)
+    if (!interface->link->device->up)
         return;
     LIST_EACH (node, &interface->locals[true]) {
         groups[count] = ipv6_solicited_node(&local_of(node)->address);

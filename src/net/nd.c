@@ -26,8 +26,8 @@ static void send_message(struct interface *interface, const struct ip_address *s
                          const struct ip_address *destination, struct nd_message message)
 {
     uint8_t bytes[ND_EMIT_MAX];
-    message.has_mac = message.has_mac && !interface->link->bare_ip;
-    message.mac = interface->link->mac;
+    message.has_mac = message.has_mac && !interface->link->device->bare_ip;
+    message.mac = interface->link->device->mac;
     if (interface_is_router(interface) && message.type == ICMP6_NEIGHBOUR_ADVERTISEMENT)
         message.flags |= ND_ROUTER;
     nd_send(interface, source, destination, bytes, nd_emit(&message, bytes));
@@ -110,7 +110,7 @@ static void note_rival(struct local_address *local)
 
 static void learn_sender(const struct ip_info *ip_info, const struct nd_message *message)
 {
-    if (!message->has_mac || ip_info->interface->link->bare_ip)
+    if (!message->has_mac || ip_info->interface->link->device->bare_ip)
         return;
     struct neighbour *neighbour = neighbour_find_or_add(ip_info->interface, &ip_info->source);
     if (neighbour)
@@ -162,7 +162,7 @@ static bool take_advertisement(const struct ip_info *ip_info, const struct nd_me
         return false;
     struct local_address *local = interface_find_address(interface, &message->target);
     if (local && local->state != LOCAL_DUPLICATE) {
-        if (!message->has_mac || !mac_equal(&message->mac, &interface->link->mac))
+        if (!message->has_mac || !mac_equal(&message->mac, &interface->link->device->mac))
             note_rival(local);
         return true;
     }

@@ -142,7 +142,7 @@ static void solicit(struct neighbour *neighbour)
 {
     struct interface *interface = neighbour->interface;
     const bool is_probe = neighbour->state == NEIGHBOUR_PROBE;
-    neighbour->awaits_link = !interface->link->up;
+    neighbour->awaits_link = !interface->link->device->up;
     if (neighbour->awaits_link) {
         neighbour->solicitations = 0;
         net_arm(interface->net, &neighbour->timer, LINK_WAIT);
@@ -220,7 +220,7 @@ static void outwait_pause(struct neighbour *neighbour)
 static void time_out(struct timer *timer)
 {
     struct neighbour *neighbour = CONTAINER_OF(timer, struct neighbour, timer);
-    const bool link_is_up = neighbour->interface->link->up;
+    const bool link_is_up = neighbour->interface->link->device->up;
     if (neighbour->awaits_link && !link_is_up)
         discard(neighbour, DROP_LINK_DOWN);
     else if (neighbour->state == NEIGHBOUR_DELAY)

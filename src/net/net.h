@@ -74,7 +74,7 @@ bool net_may_pose_as(const struct net *net, const struct ip_address *address);
 
 /* ---- Interfaces: a link with addresses. The link stays its owner's. ---- */
 
-int interface_new(struct net *net, struct link *link, struct interface **interface);
+int interface_new(struct net *net, struct link_queue *link, struct interface **interface);
 void interface_free(struct interface *interface);
 
 /* From 1 up. */

@@ -22,17 +22,17 @@ struct packet *packet_from_bytes(struct net *net, const uint8_t *bytes, size_t l
 static inline bool prepend_headers(const struct interface *interface, struct ip_header *header,
                                    struct packet *packet)
 {
-    const struct link *link = interface->link;
+    const struct link_queue *link = interface->link;
     const bool is_ipv6 = !ip_is_v4(&header->destination);
-    const size_t link_size = link->bare_ip ? 0 : ETHERNET_HEADER_SIZE;
+    const size_t link_size = link->device->bare_ip ? 0 : ETHERNET_HEADER_SIZE;
     header->payload_length = packet->chain.length;
     uint8_t *bytes = packet_prepend(link->pool, packet,
                                     link_size + (is_ipv6 ? IPV6_HEADER_SIZE : IPV4_HEADER_SIZE));
     if (!bytes)
         return false;
     packet->is_ipv6 = is_ipv6;
-    if (!link->bare_ip)
-        ethernet_emit(bytes, &link->mac, is_ipv6 ? ETHERNET_IPV6 : ETHERNET_IPV4);
+    if (!link->device->bare_ip)
+        ethernet_emit(bytes, &link->device->mac, is_ipv6 ? ETHERNET_IPV6 : ETHERNET_IPV4);
     if (is_ipv6)
         ipv6_emit(header, bytes + link_size);
     else
@@ -50,7 +50,7 @@ static inline void transmit(const struct interface *interface, struct neighbour 
             return;
         }
         ethernet_set_destination(packet->chain.head->data, &neighbour->mac);
-    } else if (!interface->link->bare_ip) {
+    } else if (!interface->link->device->bare_ip) {
         const struct mac_address group = mac_of_group(destination);
         ethernet_set_destination(packet->chain.head->data, &group);
     }
@@ -59,7 +59,8 @@ static inline void transmit(const struct interface *interface, struct neighbour 
 
 void output_on_link(struct interface *interface, struct ip_header *header, struct packet *packet)
 {
-    const bool is_to_one = !interface->link->bare_ip && !ip_is_multicast(&header->destination);
+    const bool is_to_one =
+        !interface->link->device->bare_ip && !ip_is_multicast(&header->destination);
     if (!prepend_headers(interface, header, packet)) {
         packet_drop(interface->net->pool, packet, DROP_NO_MEMORY);
         return;
@@ -127,7 +128,7 @@ static bool prepend_headers_with_options(const struct interface *interface, stru
                                          struct packet *piece)
 {
     struct pool *pool = interface->net->pool;
-    const size_t link_size = interface->link->bare_ip ? 0 : ETHERNET_HEADER_SIZE;
+    const size_t link_size = interface->link->device->bare_ip ? 0 : ETHERNET_HEADER_SIZE;
     uint8_t *bytes = chain_prepend(pool, &piece->chain, options->length);
     if (!bytes)
         return false;
@@ -223,7 +224,7 @@ static bool complete_path(struct net *net, struct net_path *path, struct packet 
         packet_drop(net->pool, packet, DROP_NO_ROUTE);
         return false;
     }
-    if (path->link->bare_ip || path->non_unicast || path_find_neighbour(net, path))
+    if (path->link->device->bare_ip || path->non_unicast || path_find_neighbour(net, path))
         return true;
     packet_drop(net->pool, packet, DROP_NO_MEMORY);
     return false;

@@ -55,7 +55,7 @@ static struct way find_way(const struct net *net, const struct net_path *path,
 uint16_t net_path_link_mtu(const struct net_path *path)
 {
     const uint32_t advertised = path->interface->advertised_mtu;
-    uint32_t mtu = path->link->abilities.mtu;
+    uint32_t mtu = path->link->device->abilities.mtu;
     if (advertised != 0 && !ip_is_v4(&path->remote))
         mtu = MIN(mtu, advertised);
     return (uint16_t)mtu;
@@ -127,7 +127,7 @@ int net_path_resolve(struct net *net, struct net_path *path)
 
 const struct ip_address *path_next_hop(const struct net *net, const struct net_path *path)
 {
-    if (path->link->is_loopback)
+    if (path->link->device->is_loopback)
         return &path->remote;
     const struct way way = find_way(net, path, path->interface);
     return way.via ? destination_next_hop(way.via, &path->remote) : way.next_hop;

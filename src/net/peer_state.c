@@ -51,7 +51,7 @@ void interface_forget_peer(struct interface *interface)
 
 void peers_note_loss(struct interface *interface)
 {
-    struct link *link = interface->link;
+    struct link_queue *link = interface->link;
     struct peers *peers = &interface->peers;
     const enum link_peer lost = link->lost_peer;
     link->lost_peer = LINK_PEER_UNKNOWN;
@@ -65,13 +65,13 @@ void peers_note_loss(struct interface *interface)
         peers->restart_timer.fire = end_restart_wait;
         peers->was_late = false;
         net_arm(interface->net, &peers->restart_timer, SWITCH_RESTART_WAIT);
-    } else if (!link->up && link->abilities.peer != LINK_PEER_UNKNOWN) {
+    } else if (!link->device->up && link->device->abilities.peer != LINK_PEER_UNKNOWN) {
         peers->is_waited_for = true;
     }
     if (lost != LINK_PEER_UNKNOWN)
         port_hosts_free(interface);
     /* What waits was meant for hosts behind the switch, and not for one that takes its place. */
-    if (link->abilities.peer == LINK_PEER_HOST && timer_is_armed(&peers->restart_timer)) {
+    if (link->device->abilities.peer == LINK_PEER_HOST && timer_is_armed(&peers->restart_timer)) {
         neighbour_remove_all(interface);
         give_up_switch(interface);
     }
@@ -88,11 +88,11 @@ void peers_note_return(struct interface *interface)
 
 void peers_close(struct interface *interface)
 {
-    const struct link *link = interface->link;
+    const struct link_queue *link = interface->link;
     stop_waiting(interface);
     port_hosts_free(interface);
     remote_peers_free(interface);
-    if (link->abilities.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)
+    if (link->device->abilities.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)
         peers_tell(interface, NULL, PEER_GONE);
 }
 

@@ -8,7 +8,7 @@
 static inline bool redirect_is_accepted_on(const struct interface *interface)
 {
     return !interface_is_router(interface) && !interface->net->stands_in &&
-           !interface->link->bare_ip;
+           !interface->link->device->bare_ip;
 }
 
 /* Gets a private copy of an IPv4 redirect. False if it is invalid. */

@@ -22,9 +22,9 @@ struct paused_hosts {
 void peer_status_send(struct interface *interface, enum peer_status_kind kind,
                       const struct ip_address *addresses, size_t count)
 {
-    struct link *link = interface->link;
+    struct link_queue *link = interface->link;
     /* A pause is told again, so it need not queue up for a peer that is paused itself. */
-    if (!link->up || !link->abilities.takes_notices ||
+    if (!link->device->up || !link->device->abilities.takes_notices ||
         (kind == PEER_STATUS_PAUSED && link->peer_paused))
         return;
     for (size_t done = 0; done < count; done += PEER_STATUS_ADDRESSES_MAX) {
@@ -32,8 +32,8 @@ void peer_status_send(struct interface *interface, enum peer_status_kind kind,
         struct peer_status notice = {.kind = kind,
                                      .count = MIN(count - done, PEER_STATUS_ADDRESSES_MAX)};
         memcpy(notice.addresses, addresses + done, notice.count * sizeof *addresses);
-        struct packet *packet =
-            packet_from_bytes(interface->net, frame, peer_status_emit(&notice, &link->mac, frame));
+        struct packet *packet = packet_from_bytes(
+            interface->net, frame, peer_status_emit(&notice, &link->device->mac, frame));
         if (packet)
             link_send(link, packet);
     }
@@ -133,8 +133,8 @@ bool remote_peers_read(const struct interface *interface, const struct chain *fr
 {
     uint8_t bytes[PEER_STATUS_SIZE_MAX];
     const size_t length = MIN(frame->length, sizeof bytes);
-    return interface->link->abilities.takes_notices && chain_peek(frame, 0, bytes, length) &&
-           peer_status_parse(bytes, length, notice);
+    return interface->link->device->abilities.takes_notices &&
+           chain_peek(frame, 0, bytes, length) && peer_status_parse(bytes, length, notice);
 }
 
 /* Only a peer that carries all of the link's frames is believed. It could as well forge resets. */

@@ -99,8 +99,8 @@ static bool is_better(const struct route *a, const struct route *b,
 {
     if ((a->interface == preferred) != (b->interface == preferred))
         return a->interface == preferred;
-    if (a->interface->link->up != b->interface->link->up)
-        return a->interface->link->up;
+    if (a->interface->link->device->up != b->interface->link->device->up)
+        return a->interface->link->device->up;
     if (a->key.is_advertised != b->key.is_advertised)
         return b->key.is_advertised;
     if (a->key.is_advertised && route_has_gateway(a) != route_has_gateway(b))
@@ -163,7 +163,7 @@ void route_gateway_failed(struct interface *interface, const struct ip_address *
 
 int route_check_gateway(const struct interface *interface, const struct ip_address *gateway)
 {
-    if (interface->link->is_loopback || !ip_is_host(gateway) ||
+    if (interface->link->device->is_loopback || !ip_is_host(gateway) ||
         interface_find_address(interface, gateway) || interface_is_broadcast(interface, gateway))
         return -EINVAL;
     return ip_is_link_local(gateway) || find_link(interface->net, gateway, interface)

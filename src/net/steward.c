@@ -55,15 +55,15 @@ void steward_advertise(struct interface *interface, const struct advertisement *
 {
     const struct ip_address everybody = ipv6_link_group(GROUP_ALL_NODES);
     const struct local_address *local = interface_select_source(interface, &everybody, &everybody);
-    if (!interface->link->up || !interface_has_ipv6(interface) || !local ||
+    if (!interface->link->device->up || !interface_has_ipv6(interface) || !local ||
         !ip_is_link_local(&local->address))
         return;
     const struct nd_message message = {
-        .has_mac = !interface->link->bare_ip,
-        .mac = interface->link->mac,
+        .has_mac = !interface->link->device->bare_ip,
+        .mac = interface->link->device->mac,
         .hop_limit = NET_HOP_LIMIT,
         .router_seconds = advertisement->router_seconds,
-        .mtu = interface->link->abilities.mtu,
+        .mtu = interface->link->device->abilities.mtu,
     };
     const struct nd_prefix prefix = {
         .prefix = ip_prefix(&advertisement->prefix, SUBNET_BITS),
@@ -80,7 +80,7 @@ void steward_advertise(struct interface *interface, const struct advertisement *
 
 bool steward_resolve(struct interface *interface, const struct ip_address *address)
 {
-    if (interface->link->bare_ip)
+    if (interface->link->device->bare_ip)
         return true;
     struct neighbour *neighbour = neighbour_find_or_add(interface, address);
     return neighbour && neighbour_resolve(neighbour);

@@ -55,7 +55,7 @@ void agenda_init(struct agenda *agenda, struct pool *pool)
     list_init(&agenda->completions);
     list_init(&agenda->notices);
     list_init(&agenda->pushes);
-    chore_list_init(&agenda->loans, pool->runtime, LOAN_PATIENCE);
+    chore_list_init(&agenda->loans, pool->runtime, RX_BORROW_TIMEOUT);
     chore_list_init(&agenda->unpushed, pool->runtime, UNPUSHED_PATIENCE);
 }
 

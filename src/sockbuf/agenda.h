@@ -10,12 +10,12 @@
 
 #include "buf/late_copy.h"
 #include "buf/pool.h"
+#include "link/rx_budget.h"
 #include "sockbuf/wired.h"
 
 #define REQUEST_LENGTH_MAX (1024 * MIB)
 #define REQUESTS_MAX 65536 /* of one socket, in each direction */
 
-#define LOAN_PATIENCE MILLISECOND            /* before borrowed data is copied out */
 #define PUSH_PATIENCE (200 * MICROSECOND)    /* before a push counts although a link has more */
 #define UNPUSHED_PATIENCE (50 * MILLISECOND) /* before a part-filled read completes without one */
 

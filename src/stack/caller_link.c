@@ -11,7 +11,8 @@ _Static_assert((int)SHEAF_CHECKSUM_COMPLETE == (int)CHECKSUM_COMPLETE &&
                "checksum states pass unchanged");
 
 struct caller_link {
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     struct link_abilities abilities;
     int (*transmit)(void *context, const struct sheaf_frame *frame);
     void *context;
@@ -42,7 +43,7 @@ static int offer(struct caller_link *caller, struct packet *packet)
     return caller->transmit(caller->context, &frame);
 }
 
-static void transmit(struct link *link, struct packet_queue *queue)
+static void transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct caller_link *caller = CONTAINER_OF(link, struct caller_link, link);
     while (queue->head && !caller->paused) {
@@ -56,7 +57,7 @@ static void transmit(struct link *link, struct packet_queue *queue)
     }
 }
 
-static void destroy(struct link *link)
+static void destroy(struct link_queue *link)
 {
     struct caller_link *caller = CONTAINER_OF(link, struct caller_link, link);
     memory_release(&link->pool->runtime->memory, caller, sizeof *caller);
@@ -89,12 +90,12 @@ int sheaf_link_new(struct sheaf_stack *stack, const struct sheaf_link_options *o
         return -ENOMEM;
     struct link_settings settings = {.mtu = own.mtu};
     memcpy(settings.mac.bytes, own.mac, MAC_SIZE);
-    link_init(&caller->link, &driver, &stack->pool, &settings);
-    caller->link.bare_ip = (own.flags & SHEAF_LINK_BARE_IP) != 0;
+    link_init(&caller->link, &caller->device, &driver, &stack->pool, &settings);
+    caller->device.bare_ip = (own.flags & SHEAF_LINK_BARE_IP) != 0;
     caller->transmit = own.transmit;
     caller->context = own.context;
     caller->abilities = (struct link_abilities){
-        .mtu = caller->link.abilities.mtu,
+        .mtu = caller->device.abilities.mtu,
         .dma = {.segments = SHEAF_MAX_SPANS,
                 .segment_size = LINK_FRAME_MAX,
                 .total = LINK_FRAME_MAX},
@@ -103,14 +104,15 @@ int sheaf_link_new(struct sheaf_stack *stack, const struct sheaf_link_options *o
         caller->abilities.offloads |= LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6;
     if (own.flags & SHEAF_LINK_SEGMENTATION)
         caller->abilities.offloads |= LINK_TSO_IPV4 | LINK_TSO_IPV6;
-    link_set_up(&caller->link, &caller->abilities);
+    link_set_up(&caller->device, &caller->abilities);
     return stack_attach(stack, &caller->link, link);
 }
 
 static struct caller_link *caller_of(const struct sheaf_link *link)
 {
-    return link->link->driver == &driver ? CONTAINER_OF(link->link, struct caller_link, link)
-                                         : NULL;
+    return link->link->device->driver == &driver
+               ? CONTAINER_OF(link->link, struct caller_link, link)
+               : NULL;
 }
 
 static void release_nothing(struct store *store)
@@ -129,7 +131,7 @@ static void take_frame(struct sheaf_link *link, const struct sheaf_frame *frame,
                                 frame->spans[i].length);
     if (!is_whole) {
         packet_drop(pool, packet, DROP_NO_MEMORY);
-    } else if (!link->link->up || link->is_closing) {
+    } else if (!link->link->device->up || link->is_closing) {
         packet_drop(pool, packet, DROP_LINK_DOWN);
     } else if (frame->checksum > SHEAF_CHECKSUM_VERIFIED ||
                !is_all_zeros(frame->reserved, sizeof frame->reserved)) {
@@ -180,12 +182,12 @@ int sheaf_link_set_carrier(struct sheaf_link *link, bool up)
     struct caller_link *caller = caller_of(link);
     if (!caller)
         return -EINVAL;
-    if (up == caller->link.up)
+    if (up == caller->device.up)
         return 0;
     caller->paused = false;
     if (up)
-        link_set_up(&caller->link, &caller->abilities);
+        link_set_up(&caller->device, &caller->abilities);
     else
-        link_set_down(&caller->link, "the caller took it down");
+        link_set_down(&caller->device, "the caller took it down");
     return 0;
 }

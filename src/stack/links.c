@@ -15,9 +15,9 @@ static void note_change(void *upper)
     attached->changed = true;
     link_wake(attached->link);
     attached->stack->links_changed = true;
-    if (!attached->link->up) {
+    if (!attached->link->device->up) {
         attached->went_down = true;
-        memcpy(attached->reason, attached->link->down_reason, sizeof attached->reason);
+        memcpy(attached->reason, attached->link->device->down_reason, sizeof attached->reason);
     }
 }
 
@@ -38,7 +38,7 @@ static void report_change(struct sheaf_link *attached)
         if (attached->handler)
             attached->handler(attached, attached->reason, attached->context);
     }
-    if (attached->link->up && !attached->reported_up) {
+    if (attached->link->device->up && !attached->reported_up) {
         attached->reported_up = true;
         if (attached->handler)
             attached->handler(attached, NULL, attached->context);
@@ -72,7 +72,7 @@ static size_t receive_burst(void *upper, const struct dma_segment *frames, size_
     return attached->stack->links_changed ? 0 : express_input(attached->interface, frames, count);
 }
 
-int stack_attach(struct sheaf_stack *stack, struct link *link, struct sheaf_link **attached)
+int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct sheaf_link **attached)
 {
     static const struct link_upcalls upcalls = {
         .receive = stack_receive, .changed = note_change, .paused = note_pause};
@@ -87,10 +87,10 @@ int stack_attach(struct sheaf_stack *stack, struct link *link, struct sheaf_link
     }
     added->stack = stack;
     added->link = link;
-    added->reported_up = link->up;
+    added->reported_up = link->device->up;
     link->upcalls = &upcalls;
-    link->is_switch_port = net_is_switching(stack->net);
-    if (link->is_switch_port)
+    link->device->is_switch_port = net_is_switching(stack->net);
+    if (link->device->is_switch_port)
         link->receive_burst = receive_burst;
     else
         link->find_stream = find_stream;
@@ -104,7 +104,7 @@ int stack_attach(struct sheaf_stack *stack, struct link *link, struct sheaf_link
     return 0;
 }
 
-struct link *stack_link(const struct sheaf_link *link)
+struct link_queue *stack_link(const struct sheaf_link *link)
 {
     return link->link;
 }
@@ -112,8 +112,8 @@ struct link *stack_link(const struct sheaf_link *link)
 void stack_link_set_name(struct sheaf_link *link, const char *name)
 {
     const size_t length = MIN(strlen(name), LINK_NAME_SIZE - 1);
-    memmove(link->link->name, name, length);
-    link->link->name[length] = '\0';
+    memmove(link->link->device->name, name, length);
+    link->link->device->name[length] = '\0';
 }
 
 void stack_link_set_capture(struct sheaf_link *link, struct link_capture *capture)
@@ -128,36 +128,36 @@ int stack_link_impair(struct sheaf_link *link, const struct impair_settings *set
 
 void stack_link_read_between_polls(struct sheaf_link *link)
 {
-    link->link->reader_paces = true;
+    link->link->rx_budget.reads_between_polls = true;
 }
 
 struct link_status stack_link_status(const struct sheaf_link *link)
 {
-    const struct link *device = link->link;
+    const struct link_queue *queue = link->link;
     return (struct link_status){
-        .name = device->name,
-        .down_reason = device->down_reason,
-        .buffer_memory = device->region,
-        .mtu = device->abilities.mtu,
-        .inbound_frames = device->inbound_frames,
-        .queued_frames = (uint32_t)device->backlog.count,
-        .borrowed_slots = device->slots_lent,
-        .borrowed_slots_max = device->slots_lendable,
-        .sent = device->sent,
-        .received = device->received,
-        .up = device->up,
-        .bare_ip = device->bare_ip,
-        .is_loopback = device->is_loopback,
-        .has_peer = device->abilities.peer != LINK_PEER_UNKNOWN,
-        .peer_paused = device->peer_paused,
+        .name = queue->device->name,
+        .down_reason = queue->device->down_reason,
+        .buffer_memory = queue->region,
+        .mtu = queue->device->abilities.mtu,
+        .inbound_frames = queue->device->inbound_frames,
+        .queued_frames = (uint32_t)queue->backlog.count,
+        .borrows_frames = rx_budget_applies(&queue->rx_budget),
+        .should_read_first = rx_budget_should_read_first(&queue->rx_budget),
+        .sent = queue->sent,
+        .received = queue->received,
+        .up = queue->device->up,
+        .bare_ip = queue->device->bare_ip,
+        .is_loopback = queue->device->is_loopback,
+        .has_peer = link_has_peer(queue->device),
+        .peer_paused = queue->peer_paused,
     };
 }
 
 struct link_usage stack_link_usage(const struct sheaf_link *link)
 {
-    struct link *device = link->link;
-    return device->up && device->driver->usage ? device->driver->usage(device)
-                                               : (struct link_usage){0};
+    struct link_queue *queue = link->link;
+    return queue->device->up && queue->device->driver->usage ? queue->device->driver->usage(queue)
+                                                             : (struct link_usage){0};
 }
 
 bool stack_link_is_sending(const struct sheaf_link *link)
@@ -220,7 +220,7 @@ uint16_t sheaf_link_index(const struct sheaf_link *link)
 
 bool sheaf_link_is_up(const struct sheaf_link *link)
 {
-    return link->link->up;
+    return link->link->device->up;
 }
 
 static uint32_t flag_if_all(unsigned offloads, unsigned wanted, uint32_t flag)
@@ -230,19 +230,19 @@ static uint32_t flag_if_all(unsigned offloads, unsigned wanted, uint32_t flag)
 
 int sheaf_link_info(const struct sheaf_link *link, struct sheaf_link_info *info)
 {
-    const struct link *device = link->link;
-    const unsigned offloads = device->abilities.offloads;
+    const struct link_queue *queue = link->link;
+    const unsigned offloads = queue->device->abilities.offloads;
     struct sheaf_link_info own = {
-        .down_reason = device->up ? NULL : device->down_reason,
+        .down_reason = queue->device->up ? NULL : queue->device->down_reason,
         .flags =
             flag_if_all(offloads, LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6, SHEAF_LINK_CHECKSUM) |
             flag_if_all(offloads, LINK_TSO_IPV4 | LINK_TSO_IPV6, SHEAF_LINK_SEGMENTATION),
-        .mtu = device->abilities.mtu,
+        .mtu = queue->device->abilities.mtu,
     };
-    if (device->bare_ip)
+    if (queue->device->bare_ip)
         own.flags |= SHEAF_LINK_BARE_IP;
     else
-        memcpy(own.mac, device->mac.bytes, MAC_SIZE);
+        memcpy(own.mac, queue->device->mac.bytes, MAC_SIZE);
     return versioned_write(info, SIZE_THROUGH(struct sheaf_link_info, mac), &own, sizeof own);
 }
 
@@ -279,7 +279,7 @@ int sheaf_link_add_route(struct sheaf_link *link, const struct sheaf_address *pr
 {
     const struct ip_address network = address_to_ip(prefix);
     const struct ip_address next_hop = gateway ? address_to_ip(gateway) : (struct ip_address){0};
-    if (link->link->is_loopback)
+    if (link->link->device->is_loopback)
         return -EINVAL;
     return interface_add_route(link->interface, &network, prefix_length,
                                gateway ? &next_hop : NULL);

@@ -12,7 +12,7 @@
 /* The stack's own flows go first, so that a flood of relayed packets does not keep them waiting. */
 static bool has_room(struct sheaf_link *to)
 {
-    const struct link *link = to->link;
+    const struct link_queue *link = to->link;
     if (!link_has_room(link))
         stack_flush(to->stack);
     return link_has_room(link) ||
@@ -21,9 +21,9 @@ static bool has_room(struct sheaf_link *to)
 }
 
 /* The link's peer must never be able to read the memory that the packet arrived in. */
-static struct packet *copy_for(const struct link *link, const struct packet *packet)
+static struct packet *copy_for(const struct link_queue *link, const struct packet *packet)
 {
-    struct region *region = link->abilities.copies_all ? NULL : link->region;
+    struct region *region = link->device->abilities.copies_all ? NULL : link->region;
     struct packet *copy = packet_new(link->pool);
     for (const struct buf *buf = packet->chain.head; copy && buf; buf = buf->next) {
         if (chain_write(link->pool, &copy->chain, region, COPY_FORWARD, buf->data, buf->length) <

@@ -13,7 +13,7 @@
 struct sheaf_link {
     struct list_node node;
     struct sheaf_stack *stack;
-    struct link *link;
+    struct link_queue *link;
     struct interface *interface;
     sheaf_link_handler *handler;
     void *context;

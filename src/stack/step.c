@@ -8,7 +8,7 @@
 /* Under half a ring of large frames, so that a sender hears from us before it runs dry. */
 #define ANSWER_AFTER_BYTES (384 * KIB)
 
-static struct link *link_at(const struct list_node *node)
+static struct link_queue *link_at(const struct list_node *node)
 {
     return CONTAINER_OF(node, struct sheaf_link, node)->link;
 }
@@ -29,7 +29,7 @@ static void flush(struct sheaf_stack *stack)
             tcp_flush(stack->tcp);
         }
         LIST_EACH (node, &stack->awake_links)
-            link_flush(CONTAINER_OF(node, struct link, turn));
+            link_flush(CONTAINER_OF(node, struct link_queue, turn));
     } while (tcp_is_due(stack->tcp));
 }
 
@@ -59,18 +59,18 @@ void stack_receive(void *upper, struct packet *packet)
 {
     struct sheaf_link *attached = upper;
     struct sheaf_stack *stack = attached->stack;
-    const struct link *link = attached->link;
+    const struct link_queue *link = attached->link;
     if (stack->links_changed)
         stack_report_link_changes(stack);
     /* On loopback the sender is this stack, and a whole round's work is cheaper done together. */
-    if (!link->is_loopback)
+    if (!link->device->is_loopback)
         stack->unanswered_bytes += packet->chain.length;
     interface_input(attached->interface, packet);
     if (agenda_is_due(&stack->agenda))
         agenda_run(&stack->agenda);
-    if (link->slots_lent > link->slots_lendable)
+    if (rx_budget_must_copy_out(&link->rx_budget))
         agenda_finish_copies(&stack->agenda);
-    while (link->slots_lent > link->slots_lendable && agenda_return_loan(&stack->agenda))
+    while (rx_budget_must_copy_out(&link->rx_budget) && agenda_return_loan(&stack->agenda))
         continue;
     if (stack->unanswered_bytes >= ANSWER_AFTER_BYTES) {
         flush(stack);
@@ -156,7 +156,7 @@ static bool has_work(const struct sheaf_stack *stack)
         !list_is_empty(&stack->agenda.pushes))
         return true;
     LIST_EACH (node, &stack->links) {
-        const struct link *link = link_at(node);
+        const struct link_queue *link = link_at(node);
         if (link->has_more || (!list_is_empty(&link->waiters) && link_has_room(link)))
             return true;
     }
@@ -189,7 +189,7 @@ bool stack_prepare_sleep(struct sheaf_stack *stack)
 bool stack_worth_spinning(const struct sheaf_stack *stack)
 {
     LIST_EACH (node, &stack->links) {
-        if (link_at(node)->up && link_at(node)->worth_spinning)
+        if (link_at(node)->device->up && link_at(node)->device->worth_spinning)
             return true;
     }
     return false;

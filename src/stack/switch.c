@@ -17,7 +17,7 @@ int stack_start_switching(struct sheaf_stack *stack, bool routes)
 int stack_add_bridge(struct sheaf_stack *stack, const struct mac_address *mac,
                      struct sheaf_link **bridge)
 {
-    struct link *link = NULL;
+    struct link_queue *link = NULL;
     int error = bridge_new(stack->net, mac, &link);
     if (error == 0)
         error = stack_attach(stack, link, bridge);

@@ -9,12 +9,12 @@
 #define IDLE_POLLS_TO_REST 64
 #define RESTING_TURNS 4
 
-static struct link *link_of(struct list_node *turn)
+static struct link_queue *link_of(struct list_node *turn)
 {
-    return CONTAINER_OF(turn, struct link, turn);
+    return CONTAINER_OF(turn, struct link_queue, turn);
 }
 
-static bool may_rest(const struct link *link)
+static bool may_rest(const struct link_queue *link)
 {
     return !link->backlog.head && !link->impairment && !link->has_more && !link->has_claims &&
            list_is_empty(&link->waiters);
@@ -24,7 +24,7 @@ static unsigned poll_awake(struct sheaf_stack *stack)
 {
     unsigned total = 0;
     LIST_EACH (turn, &stack->awake_links) {
-        struct link *link = link_of(turn);
+        struct link_queue *link = link_of(turn);
         struct sheaf_link *attached = link->upper;
         const unsigned work = link_poll(link, POLL_BUDGET);
         total += work;

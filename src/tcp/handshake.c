@@ -45,7 +45,7 @@ static bool is_tuple_free(struct tcp *tcp, const struct tuple *tuple, uint32_t *
 }
 
 /* RFC 6056's double hash: each destination walks the ports from a secret start of its own. */
-static bool choose_port(struct tcp *tcp, const struct link *link, struct tuple *tuple,
+static bool choose_port(struct tcp *tcp, const struct link_queue *link, struct tuple *tuple,
                         uint32_t *sequence)
 {
     const uint64_t hash = tuple_hash(tcp, tuple, HASH_PORT);

@@ -45,7 +45,7 @@ uint32_t tcp_burst_goal(const struct connection *connection)
 /* Senders take turns at a link that is full. */
 static bool may_use_link(struct connection *connection)
 {
-    struct link *link = connection->socket.path.link;
+    struct link_queue *link = connection->socket.path.link;
     if (link_has_room(link) && (connection->send.has_turn || list_is_empty(&link->waiters)))
         return true;
     link_wait(link, &connection->waiter);

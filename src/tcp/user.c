@@ -125,8 +125,8 @@ static struct region *region_for(struct connection *connection, size_t length)
     if (!tcp_resolve_path(connection))
         return NULL;
     /* A link that is down, or has another peer, shows its memory to one that these are not for. */
-    const struct link *link = connection->socket.path.link;
-    struct region *region = link->up && !connection->peer_is_gone ? link->region : NULL;
+    const struct link_queue *link = connection->socket.path.link;
+    struct region *region = link->device->up && !connection->peer_is_gone ? link->region : NULL;
     return region && region_can_spare(region, length) ? region : NULL;
 }
 

@@ -132,7 +132,7 @@ static struct sheaf_link *join(struct scene *scene, struct sheaf_stack *stack)
 
 static bool was_told(const struct sheaf_link *link, const char *text)
 {
-    return strstr(stack_link(link)->down_reason, text) != NULL;
+    return strstr(stack_link(link)->device->down_reason, text) != NULL;
 }
 
 static void each_frontend_gets_a_link_with_the_settings_and_memory_of_its_own(void **state)
@@ -141,17 +141,17 @@ static void each_frontend_gets_a_link_with_the_settings_and_memory_of_its_own(vo
     scene->shared = new_stack(scene);
     struct sheaf_link *first = join(scene, new_stack(scene));
     struct sheaf_link *second = join(scene, new_stack(scene));
-    const struct link *ports[] = {stack_link(scene->guests[0].link),
-                                  stack_link(scene->guests[1].link)};
+    const struct link_queue *ports[] = {stack_link(scene->guests[0].link),
+                                        stack_link(scene->guests[1].link)};
     assert_ptr_not_equal(ports[0]->region, ports[1]->region);
     assert_non_null(ports[1]->impairment);
-    assert_int_equal(stack_link(second)->abilities.mtu, 9000);
+    assert_int_equal(stack_link(second)->device->abilities.mtu, 9000);
 
     sheaf_link_close(first);
     RUN_UNTIL(scene, scene->departures == 1);
     assert_null(scene->guests[0].link);
     assert_string_equal(scene->reason, "the peer closed the link");
-    assert_true(sheaf_link_is_up(second) && ports[1]->up);
+    assert_true(sheaf_link_is_up(second) && ports[1]->device->up);
 }
 
 static void the_owner_may_free_a_guests_stack_at_any_time(void **state)

@@ -52,10 +52,10 @@ int dut_finish(void **state)
 size_t dut_add_port(uint32_t mtu, unsigned offloads, bool bare_ip)
 {
     const size_t port = dut.port_count++;
-    struct link *link = &dut.ports[port].link;
+    struct link_queue *link = &dut.ports[port].link;
     fake_link_init(&dut.ports[port], stack_pool(dut.stack), mtu, offloads);
-    link->mac = (struct mac_address){{2, 0, 0, 0, 0, (uint8_t)(0xa0 + port)}};
-    link->bare_ip = bare_ip;
+    link->device->mac = (struct mac_address){{2, 0, 0, 0, 0, (uint8_t)(0xa0 + port)}};
+    link->device->bare_ip = bare_ip;
     assert_int_equal(stack_attach(dut.stack, link, &dut.links[port]), 0);
     return port;
 }
@@ -75,9 +75,9 @@ void dut_give_region(size_t port)
 
 void dut_set_mtu(size_t port, uint32_t mtu)
 {
-    struct link_abilities abilities = dut.ports[port].link.abilities;
+    struct link_abilities abilities = dut.ports[port].link.device->abilities;
     abilities.mtu = mtu;
-    link_set_up(&dut.ports[port].link, &abilities);
+    link_set_up(dut.ports[port].link.device, &abilities);
     dut_advance(0);
 }
 

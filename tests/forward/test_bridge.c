@@ -67,7 +67,7 @@ TEST(entries_move_age_and_go_with_their_port)
     assert_reaches(0, frame_of(STATION(1), STATION(0), 46), "12");
 
     introduce(1);
-    link_set_down(&dut.ports[1].link, "the test says so");
+    link_set_down(dut.ports[1].link.device, "the test says so");
     assert_reaches(0, frame_of(STATION(1), STATION(0), 46), "2");
     dut_advance(2 * FDB_AGEING_TIME);
     assert_int_equal(sheaf_stack_deadline(dut.stack), NEVER);
@@ -119,7 +119,7 @@ TEST(the_mtu_is_that_of_the_smallest_port_that_is_up)
     assert_int_equal(DUT_DROPS(TOO_BIG), 1);
     sheaf_link_close(dut.links[2]);
     assert_int_equal(stack_bridge_mtu(dut.bridge), 4000);
-    link_set_down(&dut.ports[1].link, "the test says so");
+    link_set_down(dut.ports[1].link.device, "the test says so");
     dut_advance(0);
     assert_int_equal(stack_bridge_mtu(dut.bridge), 9000);
     sheaf_link_close(dut.links[0]);
@@ -176,7 +176,7 @@ static void assert_cut_for_one_port_alone(const char *link_header, const char *f
 
 TEST(large_frames_cross_whole_and_are_cut_only_where_needed)
 {
-    dut.ports[2].link.abilities.offloads = 0;
+    dut.ports[2].link.device->abilities.offloads = 0;
     dut_give_region(1);
     dut_give_region(2);
     assert_cut_for_one_port_alone("0800", "192.0.2.1", "192.0.2.2");

@@ -369,7 +369,7 @@ TEST(a_silent_or_cut_off_host_is_unreachable)
         assert_int_equal(fake_link_discard(&dut.ports[1]), 3);
         ip_fields.hop_limit = 63;
         assert_error(0, unreachable, ip_packet(ip_fields, stream(0, 8)));
-        link_set_down(&dut.ports[2].link, "the test says so");
+        link_set_down(dut.ports[2].link.device, "the test says so");
         assert_refused(ip_packet(between(v6, 0, 2), stream(0, 8)), unreachable);
     }
 }

@@ -29,7 +29,7 @@ void rig_start(struct rig *rig, struct shape shape, unsigned offloads)
     rig->counters = &rig->ground.runtime.counters;
     rig->link = &rig->fake.link;
     fake_link_init(&rig->fake, rig->pool, LINK_MTU_DEFAULT, offloads);
-    rig->link->bare_ip = shape.bare_ip;
+    rig->link->device->bare_ip = shape.bare_ip;
 }
 
 void rig_finish(struct rig *rig)

@@ -26,7 +26,7 @@ struct rig {
     struct pool *pool;
     const struct counters *counters;
     struct fake_link fake;
-    struct link *link;
+    struct link_queue *link;
     struct test_lender lender;
     struct shape shape;
     enum store_kind kind; /* of the frames that it makes */

@@ -59,7 +59,7 @@ static size_t build(const char *text, uint8_t *frame)
     uint8_t *tcp = frame + tcp_start();
     const size_t addresses = scene.ipv6 ? 32 : 8;
     memset(frame, 0, tcp_start() + 20);
-    memcpy(frame, scene.fake.link.mac.bytes, MAC_SIZE);
+    memcpy(frame, scene.fake.link.device->mac.bytes, MAC_SIZE);
     memset(tcp - addresses, 0x21, addresses);
     notation_put(tcp, 4, 5000U << 16 | 80);
     const size_t size = notation_encode(&segment, tcp);
@@ -212,7 +212,7 @@ static void what_may_be_forwarded_or_lies_behind_a_gap_is_left_alone(void **stat
         queue(". 0:1000 ack 1 win 9");
         queue(". 1000:2000 ack 1 win 9");
         scene.is_ours = reason != 1;
-        scene.fake.link.mac.bytes[5] ^= reason == 2;
+        scene.fake.link.device->mac.bytes[5] ^= reason == 2;
         scene.expected -= reason == 3;
         expect_apart(2);
     }

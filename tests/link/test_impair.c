@@ -236,7 +236,7 @@ static void a_relay_returns_loans_at_once_and_cuts_for_a_plain_port(void **state
     struct fake_link entrance;
     struct rig rig;
     start(&rig, (struct impair_settings){.delay = MILLISECOND, .loss = 10 * PERCENT});
-    rig.link->abilities.offloads = 0;
+    rig.link->device->abilities.offloads = 0;
     rig.kind = STORE_LOAN;
     fake_link_init(&entrance, rig.pool, LINK_MTU_DEFAULT, 0);
     entrance.link.upcalls = &relay;
@@ -302,9 +302,9 @@ static void going_down_empties_the_path(void **state)
     struct rig rig;
     start(&rig, (struct impair_settings){.rate = rate_for(MILLISECOND)});
     send_segments(&rig, 0, 5, 1);
-    link_set_down(rig.link, "unplugged");
+    link_set_down(rig.link->device, "unplugged");
     assert_int_equal(rig.counters->dropped[DROP_LINK_DOWN], 5);
-    link_set_up(rig.link, &rig.link->abilities);
+    link_set_up(rig.link->device, &rig.link->device->abilities);
     send_segments(&rig, 0, 1, 1);
     drain(&rig, left_at, 1);
     assert_int_equal(left_at[0], MILLISECOND);

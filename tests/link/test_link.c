@@ -61,18 +61,19 @@ static void a_new_link_is_down_with_a_usable_address(void **state)
     (void)state;
     const struct link_settings chosen = {.mtu = 9000, .mac = {{2, 0, 0, 0, 0, 7}}};
     struct rig rig;
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     rig_start(&rig, (struct shape){0}, 0);
     for (int i = 0; i < 16; i++) {
-        link_init(&link, rig.link->driver, rig.pool, &(struct link_settings){0});
-        assert_int_equal(link.mac.bytes[0] & 3, 2);
-        assert_memory_not_equal(&link.mac, &rig.link->mac, sizeof link.mac);
+        link_init(&link, &device, rig.link->device->driver, rig.pool, &(struct link_settings){0});
+        assert_int_equal(link.device->mac.bytes[0] & 3, 2);
+        assert_memory_not_equal(&link.device->mac, &rig.link->device->mac, sizeof link.device->mac);
     }
     assert_false(link_has_room(&link));
-    assert_int_equal(link.abilities.mtu, LINK_MTU_DEFAULT);
-    link_init(&link, rig.link->driver, rig.pool, &chosen);
-    assert_memory_equal(&link.mac, &chosen.mac, sizeof link.mac);
-    assert_int_equal(link.abilities.mtu, 9000);
+    assert_int_equal(link.device->abilities.mtu, LINK_MTU_DEFAULT);
+    link_init(&link, &device, rig.link->device->driver, rig.pool, &chosen);
+    assert_memory_equal(&link.device->mac, &chosen.mac, sizeof link.device->mac);
+    assert_int_equal(link.device->abilities.mtu, 9000);
     rig_finish(&rig);
 }
 
@@ -104,7 +105,7 @@ static void frames_past_the_mtu_or_the_total_are_counted(void **state)
         rig_send(&rig, 0, RIG_MSS + 1, 0);
         rig_send(&rig, 0, 5000, RIG_MSS + 1);
         link_flush(rig.link);
-        rig.link->abilities.dma.total = 1000;
+        rig.link->device->abilities.dma.total = 1000;
         rig_send(&rig, 0, 1000, 0);
         assert_int_equal(rig.fake.sent.count, 1);
         assert_int_equal(rig.counters->dropped[DROP_TOO_BIG], 3);
@@ -172,13 +173,13 @@ static void going_down_drops_the_queue_and_keeps_the_reason(void **state)
     rig_start(&rig, (struct shape){0}, 0);
     attach(&rig, &upper);
     rig_send(&rig, 0, 1, 0);
-    link_set_down(rig.link, "the peer left");
+    link_set_down(rig.link->device, "the peer left");
     rig_send(&rig, 0, 1, 0);
     assert_int_equal(rig.counters->dropped[DROP_LINK_DOWN], 2);
-    assert_string_equal(rig.link->down_reason, "the peer left");
-    link_set_down(rig.link, memset(long_reason, 'x', sizeof long_reason - 1));
-    assert_int_equal(strlen(rig.link->down_reason), LINK_REASON_SIZE - 1);
-    link_set_up(rig.link, &rig.link->abilities);
+    assert_string_equal(rig.link->device->down_reason, "the peer left");
+    link_set_down(rig.link->device, memset(long_reason, 'x', sizeof long_reason - 1));
+    assert_int_equal(strlen(rig.link->device->down_reason), LINK_REASON_SIZE - 1);
+    link_set_up(rig.link->device, &rig.link->device->abilities);
     assert_true(link_has_room(rig.link));
     assert_int_equal(upper.changes, 3);
     rig_finish(&rig);
@@ -190,9 +191,9 @@ static void queued_frames_are_refitted_when_offloads_are_lost(void **state)
     struct rig rig;
     rig_start(&rig, (struct shape){0}, FAKE_ALL_OFFLOADS);
     rig_send(&rig, 0, 2 * RIG_MSS, RIG_MSS);
-    struct link_abilities plain = rig.link->abilities;
+    struct link_abilities plain = rig.link->device->abilities;
     plain.offloads = 0;
-    link_set_up(rig.link, &plain);
+    link_set_up(rig.link->device, &plain);
     link_flush(rig.link);
     assert_int_equal(rig_take(&rig).offset, 0);
     assert_int_equal(rig_take(&rig).offset, RIG_MSS);

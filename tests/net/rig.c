@@ -8,7 +8,7 @@ const struct family families[2] = {{US4, PEER4, FAR4, 20}, {US6, PEER6, FAR6, 40
 
 struct rig rig;
 
-static void record_frames(struct link *link, struct packet_queue *queue)
+static void record_frames(struct link_queue *link, struct packet_queue *queue)
 {
     while (queue->count > 0) {
         struct packet *packet = packet_queue_pop(queue);
@@ -21,7 +21,7 @@ static void record_frames(struct link *link, struct packet_queue *queue)
     }
 }
 
-static void destroy_nothing(struct link *link)
+static void destroy_nothing(struct link_queue *link)
 {
     (void)link;
 }
@@ -47,14 +47,14 @@ static void record_error(void *context, const struct net_error *error)
     rig.error = *error;
 }
 
-struct interface *rig_add_link(struct link *link, bool bare_ip)
+struct interface *rig_add_link(struct link_queue *link, struct link_device *device, bool bare_ip)
 {
     static const struct link_driver driver = {.transmit = record_frames,
                                               .destroy = destroy_nothing};
     const struct link_settings settings = {.mac = {{2, 0, 0, 0, 0, link == &rig.link ? 1 : 9}}};
     struct interface *interface = NULL;
-    link_init(link, &driver, &rig.ground.pool, &settings);
-    link->bare_ip = bare_ip;
+    link_init(link, device, &driver, &rig.ground.pool, &settings);
+    link->device->bare_ip = bare_ip;
     assert_int_equal(interface_new(rig.net, link, &interface), 0);
     return interface;
 }
@@ -69,25 +69,25 @@ void rig_start(size_t memory_limit, bool bare_ip)
     assert_non_null(rig.net);
     net_register(rig.net, TCP, &transport, NULL);
     net_register(rig.net, UDP, &transport, NULL);
-    rig.interface = rig_add_link(&rig.link, bare_ip);
+    rig.interface = rig_add_link(&rig.link, &rig.device, bare_ip);
     const struct net_path path = path_to(ROUTER6);
     assert_non_null(inet_ntop(AF_INET6, path.local.bytes, rig.link_local, sizeof rig.link_local));
 }
 
-void rig_link_up(struct link *link, struct interface *interface, uint32_t mtu)
+void rig_link_up(struct link_queue *link, struct interface *interface, uint32_t mtu)
 {
     const struct link_abilities abilities = {
         .mtu = mtu,
         .offloads = LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6 | LINK_TSO_IPV4 | LINK_TSO_IPV6,
         .dma = {.segments = 64, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX},
     };
-    link_set_up(link, &abilities);
+    link_set_up(link->device, &abilities);
     interface_link_changed(interface);
 }
 
 void rig_link_down(void)
 {
-    link_set_down(&rig.link, "the test says so");
+    link_set_down(rig.link.device, "the test says so");
     interface_link_changed(rig.interface);
 }
 
@@ -209,7 +209,8 @@ void receive_frame(struct bytes frame)
 void receive_ip(struct bytes packet)
 {
     const char *type = packet.data[0] >> 4 == 6 ? "86dd" : "0800";
-    receive_frame(rig.link.bare_ip ? packet : join(hex(OUR_MAC PEER_MAC "%s", type), packet));
+    receive_frame(rig.link.device->bare_ip ? packet
+                                           : join(hex(OUR_MAC PEER_MAC "%s", type), packet));
 }
 
 void answer_as(const char *address, const char *mac)
@@ -277,7 +278,7 @@ struct bytes next_frame(void)
 
 struct bytes next_ip(void)
 {
-    return tail(next_frame(), rig.link.bare_ip ? 0 : 14);
+    return tail(next_frame(), rig.link.device->bare_ip ? 0 : 14);
 }
 
 void assert_goes_to(const char *remote, const char *mac)

@@ -35,7 +35,8 @@ extern const struct family families[2];
 struct rig {
     struct ground ground;
     struct net *net;
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     struct interface *interface;
     char link_local[48];
 
@@ -57,9 +58,9 @@ extern struct rig rig;
 
 /* An interface with a link that is down, and no address but its link-local one. */
 void rig_start(size_t memory_limit, bool bare_ip);
-void rig_link_up(struct link *link, struct interface *interface, uint32_t mtu);
+void rig_link_up(struct link_queue *link, struct interface *interface, uint32_t mtu);
 void rig_link_down(void);
-struct interface *rig_add_link(struct link *link, bool bare_ip);
+struct interface *rig_add_link(struct link_queue *link, struct link_device *device, bool bare_ip);
 void rig_add_address(struct interface *interface, const char *address, unsigned length);
 
 /* Adds US4 and US6, brings the link up, and lets the start-up chatter pass. */

@@ -117,9 +117,10 @@ TEST(link_local_source_never_leaves_the_link)
 
 TEST(link_local_addresses_need_their_scope)
 {
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     assert_int_equal(path_to(ROUTER6).scope, 1);
-    struct interface *second = rig_add_link(&link, true);
+    struct interface *second = rig_add_link(&link, &device, true);
     assert_int_equal(resolve_error(ROUTER6), -ENETUNREACH);
     struct net_path path = {.remote = ip(ROUTER6), .scope = 2};
     assert_int_equal(net_path_resolve(rig.net, &path), 0);
@@ -141,8 +142,9 @@ TEST(link_local_addresses_need_their_scope)
 
 TEST(each_source_leaves_by_its_own_gateway)
 {
-    struct link link;
-    struct interface *second = rig_add_link(&link, true);
+    struct link_device device;
+    struct link_queue link;
+    struct interface *second = rig_add_link(&link, &device, true);
     const struct ip_address gateway = ip("10.0.0.2");
     rig_link_up(&link, second, 1400);
     rig_add_address(second, "10.0.0.1", 24);

@@ -48,7 +48,7 @@ static struct sheaf_link *open_link(const struct node *node, size_t number, bool
     const struct rendezvous_settings place = {.path = path, .calls = !listens};
     struct pool *pool = stack_pool(node->stack);
     struct failure failure;
-    struct link *driver = NULL;
+    struct link_queue *driver = NULL;
     struct sheaf_link *link = NULL;
     assert_int_equal(
         scene.topology == BY_STREAM

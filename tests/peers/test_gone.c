@@ -143,7 +143,7 @@ static void a_switch_floods_nothing_that_was_for_a_host_that_left(void **state)
     (void)state;
     scene_start(BY_BRIDGE, false);
     const struct pair pair = scene_connect(0, 1);
-    const struct link *bystander = stack_link(scene.hosts[2].links[0]);
+    const struct link_queue *bystander = stack_link(scene.hosts[2].links[0]);
     scene_run(1000 * SECOND);
     const uint64_t before = bystander->received.bytes;
     scene.hosts[0].is_stopped = true;

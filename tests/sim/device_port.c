@@ -11,17 +11,18 @@
 
 struct device {
     struct port port;
-    struct link link;
+    struct link_device link_device;
+    struct link_queue link;
     struct landing landing;
     bool resumed;
 };
 
-static struct device *device_of(struct link *link)
+static struct device *device_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct device, link);
 }
 
-static void transmit(struct link *link, struct packet_queue *queue)
+static void transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct port *port = &device_of(link)->port;
     while (queue->head && port_is_ready(port)) {
@@ -34,7 +35,7 @@ static void transmit(struct link *link, struct packet_queue *queue)
     }
 }
 
-static unsigned poll_device(struct link *link, unsigned budget)
+static unsigned poll_device(struct link_queue *link, unsigned budget)
 {
     struct device *device = device_of(link);
     struct list *inbox = &device->port.inbox;
@@ -56,13 +57,13 @@ static unsigned poll_device(struct link *link, unsigned budget)
     return done;
 }
 
-static bool prepare_sleep(struct link *link)
+static bool prepare_sleep(struct link_queue *link)
 {
     const struct device *device = device_of(link);
     return !device->resumed && list_is_empty(&device->port.inbox);
 }
 
-static void destroy(struct link *link)
+static void destroy(struct link_queue *link)
 {
     landing_destroy(&device_of(link)->landing);
 }
@@ -79,7 +80,7 @@ static void resume(struct port *port)
 
 static void set_up(struct port *port, bool up)
 {
-    struct link *link = &CONTAINER_OF(port, struct device, port)->link;
+    struct link_queue *link = &CONTAINER_OF(port, struct device, port)->link;
     const struct link_abilities abilities = {
         .mtu = port->plan.mtu,
         .offloads = port_offloads(port),
@@ -88,9 +89,9 @@ static void set_up(struct port *port, bool up)
     stack_update_time(port->node->stack);
     resume(port);
     if (up)
-        link_set_up(link, &abilities);
+        link_set_up(link->device, &abilities);
     else
-        link_set_down(link, "the device restarts");
+        link_set_down(link->device, "the device restarts");
 }
 
 static void attach(struct port *port)
@@ -100,7 +101,7 @@ static void attach(struct port *port)
                                               .prepare_sleep = prepare_sleep,
                                               .destroy = destroy};
     struct device *device = CONTAINER_OF(port, struct device, port);
-    port_init_link(port, &device->link, &driver);
+    port_init_link(port, &device->link, &device->link_device, &driver);
     landing_init(&device->landing, &device->link);
     if (stack_attach(port->node->stack, &device->link, &port->link) == 0)
         set_up(port, true);

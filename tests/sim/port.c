@@ -235,12 +235,13 @@ void port_send(struct port *port, struct frame *frame)
     wire_carry(&port->wire, frame);
 }
 
-void port_init_link(const struct port *port, struct link *link, const struct link_driver *driver)
+void port_init_link(const struct port *port, struct link_queue *link, struct link_device *device,
+                    const struct link_driver *driver)
 {
     struct link_settings settings = {.mtu = port->plan.mtu};
     memcpy(settings.mac.bytes, port->mac, sizeof settings.mac.bytes);
-    link_init(link, driver, stack_pool(port->node->stack), &settings);
-    link->bare_ip = port->plan.bare_ip;
+    link_init(link, device, driver, stack_pool(port->node->stack), &settings);
+    link->device->bare_ip = port->plan.bare_ip;
 }
 
 unsigned port_offloads(const struct port *port)

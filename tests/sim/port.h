@@ -86,7 +86,8 @@ struct port *ring_port_new(struct node *node, const struct port_plan *plan, cons
 struct port *device_port_new(struct node *node, const struct port_plan *plan, const uint8_t mac[6]);
 
 /* For those that are drivers. */
-void port_init_link(const struct port *port, struct link *link, const struct link_driver *driver);
+void port_init_link(const struct port *port, struct link_queue *link, struct link_device *device,
+                    const struct link_driver *driver);
 unsigned port_offloads(const struct port *port);
 void port_copy_offloads(const struct frame *frame, struct packet *packet);
 void port_send_packet(struct port *port, const struct packet *packet,

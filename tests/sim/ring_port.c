@@ -18,7 +18,8 @@
 
 struct ring {
     struct port port;
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     size_t slots_sent;
     struct list held;     /* transmissions that the peer still reads */
     struct list answered; /* those that the next poll frees */
@@ -43,7 +44,7 @@ struct loan {
     uint64_t since;
 };
 
-static struct ring *ring_of(struct link *link)
+static struct ring *ring_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct ring, link);
 }
@@ -77,11 +78,11 @@ static void send_mapped(struct ring *ring, struct packet *packet,
               world_scale(port->world, 1, port->plan.ring.hold_time + 1), answer);
 }
 
-static void transmit(struct link *link, struct packet_queue *queue)
+static void transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct ring *ring = ring_of(link);
     struct port *port = &ring->port;
-    const struct dma_limits *limits = &link->abilities.dma;
+    const struct dma_limits *limits = &link->device->abilities.dma;
     while (queue->head && ring->slots_sent + limits->segments <= port->plan.ring.slots &&
            port_is_ready(port)) {
         struct packet *packet = packet_queue_pop(queue);
@@ -125,7 +126,7 @@ static size_t slots_of(const struct frame *frame)
 static void take_back(struct store *store)
 {
     struct loan *loan = CONTAINER_OF(store, struct loan, store);
-    loan->ring->link.slots_lent -= slots_of(loan->frame);
+    rx_budget_release(&loan->ring->link.rx_budget, slots_of(loan->frame));
     list_remove(&loan->entry);
     explicit_bzero(loan->frame->bytes, loan->frame->length);
     free(loan->frame);
@@ -139,7 +140,7 @@ static void lend(struct ring *ring, struct frame *frame)
     *loan = (struct loan){.ring = ring, .frame = frame, .since = ring->port.world->now};
     store_init(&loan->store, STORE_LOAN, frame->bytes, frame->length, take_back);
     list_append(&ring->loans, &loan->entry);
-    ring->link.slots_lent += slots_of(frame);
+    rx_budget_charge(&ring->link.rx_budget, slots_of(frame));
 
     struct packet *packet = packet_new(pool);
     bool whole = packet != NULL;
@@ -159,11 +160,12 @@ static void lend(struct ring *ring, struct frame *frame)
 static bool can_deliver(const struct ring *ring)
 {
     const struct list_node *first = list_first(&ring->port.inbox);
-    return first && ring->link.slots_lent + slots_of(CONTAINER_OF(first, struct frame, entry)) <=
-                        ring->port.plan.ring.slots;
+    return first &&
+           ring->link.rx_budget.borrowed + slots_of(CONTAINER_OF(first, struct frame, entry)) <=
+               ring->port.plan.ring.slots;
 }
 
-static unsigned poll_ring(struct link *link, unsigned budget)
+static unsigned poll_ring(struct link_queue *link, unsigned budget)
 {
     struct ring *ring = ring_of(link);
     const unsigned freed = free_transmissions(ring, &ring->answered);
@@ -175,7 +177,7 @@ static unsigned poll_ring(struct link *link, unsigned budget)
     return freed + delivered;
 }
 
-static bool prepare_sleep(struct link *link)
+static bool prepare_sleep(struct link_queue *link)
 {
     const struct ring *ring = ring_of(link);
     return !ring->resumed && list_is_empty(&ring->answered) && !can_deliver(ring);
@@ -187,7 +189,7 @@ static void unmap(void *base, size_t size)
     free(base);
 }
 
-static void disconnect(struct link *link)
+static void disconnect(struct link_queue *link)
 {
     struct ring *ring = ring_of(link);
     free_transmissions(ring, &ring->held);
@@ -214,7 +216,7 @@ static void connect_ring(struct ring *ring)
         .dma = {segments, SLOT_SIZE, SLOT_SIZE,
                 MIN(segments * SLOT_SIZE - CLUSTER_LEAD, LINK_FRAME_MAX)},
     };
-    link_set_up(&ring->link, &abilities);
+    link_set_up(ring->link.device, &abilities);
 }
 
 /* Without memory to copy it to, acknowledged data has to stay where it is. */
@@ -244,7 +246,7 @@ static void set_up(struct port *port, bool up)
         connect_ring(ring);
         return;
     }
-    link_set_down(&ring->link, "the peer restarts");
+    link_set_down(ring->link.device, "the peer restarts");
     disconnect(&ring->link);
 }
 
@@ -256,10 +258,10 @@ static void attach(struct port *port)
                                               .prepare_sleep = prepare_sleep,
                                               .destroy = disconnect};
     struct ring *ring = CONTAINER_OF(port, struct ring, port);
-    const size_t slots_lent = ring->link.slots_lent;
-    port_init_link(port, &ring->link, &driver);
-    ring->link.slots_lent = slots_lent;
-    ring->link.slots_lendable = port->plan.ring.slots / 2;
+    const size_t slots_lent = ring->link.rx_budget.borrowed;
+    port_init_link(port, &ring->link, &ring->device, &driver);
+    ring->link.rx_budget.borrowed = slots_lent;
+    rx_budget_set_ring_size(&ring->link.rx_budget, port->plan.ring.slots);
     if (stack_attach(port->node->stack, &ring->link, &port->link) == 0)
         connect_ring(ring);
 }

@@ -228,11 +228,11 @@ DRILL(loan_is_copied_out_after_a_millisecond)
 DRILL(loan_is_copied_out_at_once_past_the_share_of_the_link)
 {
     begin();
-    drill.fake.link.slots_lendable = 1;
-    drill.fake.link.slots_lent = 1;
+    drill.fake.link.rx_budget.limit = 1;
+    drill.fake.link.rx_budget.borrowed = 1;
     arrive("P.", 0, 1000);
     assert_int_equal(loans(), 1);
-    drill.fake.link.slots_lent = 2;
+    drill.fake.link.rx_budget.borrowed = 2;
     arrive("P.", 1000, 2000);
     assert_int_equal(loans(), 0);
     read_bytes(2000);

@@ -24,7 +24,7 @@ struct host {
 
 static char folder[32];
 static struct host router;
-static struct link *ports[PORTS];
+static struct link_queue *ports[PORTS];
 static struct host hosts[PORTS];
 static uint64_t give_up;
 
@@ -58,7 +58,7 @@ static void add_host(size_t number, const char *options)
     assert_int_equal(sheaf_address_parse(text, &host->endpoint.address), 0);
     assert_int_equal(sheaf_socket_new(host->stack, SHEAF_UDP, &host->socket), 0);
     assert_int_equal(sheaf_bind(host->socket, &host->endpoint), 0);
-    while (!sheaf_link_is_up(host->link) || !ports[number]->up) {
+    while (!sheaf_link_is_up(host->link) || !ports[number]->device->up) {
         turn(host);
         turn(&router);
     }
@@ -117,10 +117,10 @@ static void assert_cost(size_t slots)
     for (bool is_void = true; is_void;) {
         const uint64_t copied = counters_total_copied(counters);
         const uint64_t frames = ports[1]->sent.frames;
-        const size_t before = ports[1]->driver->usage(ports[1]).sending_slots;
+        const size_t before = ports[1]->device->driver->usage(ports[1]).sending_slots;
         send_to(1);
         turn(&router);
-        const size_t used = ports[1]->driver->usage(ports[1]).sending_slots - before;
+        const size_t used = ports[1]->device->driver->usage(ports[1]).sending_slots - before;
         is_void = ports[1]->sent.frames != frames + 1 || before > 0;
         assert_true(is_void || slots == 0 || used == slots);
         await_at(1);
@@ -151,7 +151,7 @@ DRILL(a_stalled_frontend_holds_no_slot_of_another)
         send_to(2);
         send_to(1);
         await_at(1);
-        assert_int_equal(ports[0]->slots_lent, 0);
+        assert_int_equal(ports[0]->rx_budget.borrowed, 0);
     }
     const uint64_t *dropped = stack_pool(router.stack)->runtime->counters.dropped;
     assert_true(dropped[DROP_LINK_FULL] + dropped[DROP_LINK_DOWN] > 0);

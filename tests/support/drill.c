@@ -107,7 +107,7 @@ void drill_begin(struct drill_setup setup)
     assert_int_equal(sheaf_stack_new(&options, &drill.stack), 0);
     if (setup.lending) {
         fake_link_init(&drill.fake, stack_pool(drill.stack), LINK_MTU_DEFAULT, FAKE_ALL_OFFLOADS);
-        drill.fake.link.bare_ip = true;
+        drill.fake.link.device->bare_ip = true;
         if (setup.landing)
             landing_init(&drill.fake.landing, &drill.fake.link);
         assert_int_equal(stack_attach(drill.stack, &drill.fake.link, &drill.link), 0);

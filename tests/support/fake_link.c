@@ -4,24 +4,24 @@
 #include "support/check.h"
 #include "support/device.h"
 
-static void check_within_abilities(const struct link *link, const struct packet *packet)
+static void check_within_abilities(const struct link_queue *link, const struct packet *packet)
 {
-    const unsigned offloads = link->abilities.offloads;
-    assert_true(link->up);
+    const unsigned offloads = link->device->abilities.offloads;
+    assert_true(link->device->up);
     assert_null(chain_audit(&packet->chain));
-    assert_in_range(packet->chain.length, 1, link->abilities.dma.total);
+    assert_in_range(packet->chain.length, 1, link->device->abilities.dma.total);
     if (packet->checksum == CHECKSUM_PARTIAL)
         assert_true(offloads & (packet->is_ipv6 ? LINK_CHECKSUM_IPV6 : LINK_CHECKSUM_IPV4));
     if (packet->segment_size) {
         assert_int_equal(packet->checksum, CHECKSUM_PARTIAL);
         assert_true(offloads & (packet->is_ipv6 ? LINK_TSO_IPV6 : LINK_TSO_IPV4));
     } else {
-        const size_t header = link->bare_ip ? 0 : frame_link_header_size(&packet->chain);
-        assert_true(packet->chain.length <= link->abilities.mtu + header);
+        const size_t header = link->device->bare_ip ? 0 : frame_link_header_size(&packet->chain);
+        assert_true(packet->chain.length <= link->device->abilities.mtu + header);
     }
 }
 
-static void fake_transmit(struct link *link, struct packet_queue *queue)
+static void fake_transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct fake_link *fake = CONTAINER_OF(link, struct fake_link, link);
     fake->transmits++;
@@ -40,13 +40,13 @@ static struct packet *read_as_device(struct fake_link *fake, struct packet *pack
     return device_read(&fake->landing, frame, length);
 }
 
-static unsigned fake_poll(struct link *link, unsigned budget)
+static unsigned fake_poll(struct link_queue *link, unsigned budget)
 {
     struct fake_link *fake = CONTAINER_OF(link, struct fake_link, link);
     unsigned count = 0;
     for (; count < budget && fake->arriving.head; count++) {
         struct packet *packet = packet_queue_pop(&fake->arriving);
-        if (link->places_payload)
+        if (link->device->places_payload)
             packet = read_as_device(fake, packet);
         if (packet)
             link_deliver(link, packet);
@@ -55,12 +55,12 @@ static unsigned fake_poll(struct link *link, unsigned budget)
     return count;
 }
 
-static bool fake_prepare_sleep(struct link *link)
+static bool fake_prepare_sleep(struct link_queue *link)
 {
     return !CONTAINER_OF(link, struct fake_link, link)->arriving.head;
 }
 
-static void fake_destroy(struct link *link)
+static void fake_destroy(struct link_queue *link)
 {
     struct fake_link *fake = CONTAINER_OF(link, struct fake_link, link);
     fake_link_discard(fake);
@@ -79,8 +79,8 @@ void fake_link_init(struct fake_link *fake, struct pool *pool, uint32_t mtu, uns
         .offloads = offloads,
         .dma = {.segments = 64, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX}};
     *fake = (struct fake_link){.room = SIZE_MAX};
-    link_init(&fake->link, &driver, pool, &(struct link_settings){.mtu = mtu});
-    link_set_up(&fake->link, &abilities);
+    link_init(&fake->link, &fake->device, &driver, pool, &(struct link_settings){.mtu = mtu});
+    link_set_up(fake->link.device, &abilities);
 }
 
 size_t fake_link_discard(struct fake_link *fake)

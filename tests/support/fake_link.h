@@ -7,7 +7,8 @@
 #define FAKE_ALL_OFFLOADS (LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6 | LINK_TSO_IPV4 | LINK_TSO_IPV6)
 
 struct fake_link {
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     size_t room;                  /* frames that it will still take; at first no end of them */
     unsigned transmits;           /* calls, fruitful or not */
     struct packet_queue sent;     /* the test pops and frees these */

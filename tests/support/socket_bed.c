@@ -61,7 +61,7 @@ static void changed(void *upper)
     (void)upper;
 }
 
-void bed_take(struct socket_bed *bed, struct link *link)
+void bed_take(struct socket_bed *bed, struct link_queue *link)
 {
     static const struct link_upcalls upcalls = {.receive = receive, .changed = changed};
     bed->link = link;
@@ -89,9 +89,9 @@ bool bed_is_woken(struct socket_bed *bed)
 
 void bed_assert_down(const struct socket_bed *bed, const char *reason)
 {
-    assert_false(bed->link->up);
-    if (!strstr(bed->link->down_reason, reason))
-        fail_msg("the reason is '%s', not '%s'", bed->link->down_reason, reason);
+    assert_false(bed->link->device->up);
+    if (!strstr(bed->link->device->down_reason, reason))
+        fail_msg("the reason is '%s', not '%s'", bed->link->device->down_reason, reason);
 }
 
 static uint8_t numbered_byte(size_t place, unsigned number)

@@ -16,7 +16,7 @@ struct socket_bed {
     struct rendezvous_settings place;
     struct link_settings settings;
     struct sockaddr_un address;
-    struct link *link;
+    struct link_queue *link;
     struct packet_queue received;
     size_t descriptors; /* that were open before */
     char folder[32];
@@ -30,7 +30,7 @@ void bed_init(struct socket_bed *bed);
 void bed_finish(struct socket_bed *bed);
 
 /* Takes a link that was just opened. */
-void bed_take(struct socket_bed *bed, struct link *link);
+void bed_take(struct socket_bed *bed, struct link_queue *link);
 
 /* Runs the link until it may sleep. */
 void bed_settle(struct socket_bed *bed);

@@ -14,7 +14,8 @@
 #define SERVER_TIMEOUT_MS 5000
 
 struct client {
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     struct link_settings settings;
     struct channel channel;
     struct poller_watch control_watch; /* only while the channel is closed, to keep the order */
@@ -27,7 +28,7 @@ struct client {
     struct channel_buffer buffer;
 };
 
-static struct client *client_of(struct link *link)
+static struct client *client_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct client, link);
 }
@@ -61,7 +62,7 @@ static void come_up(struct client *client, const struct linger_link_state *state
         .peer = MIN(state->peer, LINK_PEER_HOST),
         .takes_notices = state->takes_notices != 0,
     };
-    link_set_up(&client->link, &abilities);
+    link_set_up(&client->device, &abilities);
 }
 
 /* Takes the next state, with the channel closed. */
@@ -85,17 +86,17 @@ static void follow_server(struct client *client)
     if (is_state || length == -EAGAIN)
         (void)poller_set(poller, &client->control_watch, client->control, POLLER_READABLE);
     if (is_state && state.peer != LINK_PEER_UNKNOWN) {
-        link_set_down(&client->link, state.reason);
+        link_set_down(&client->device, state.reason);
     } else if (is_state) {
-        link_lose_peer(&client->link, state.reason);
-    } else if (length != -EAGAIN || client->link.up) {
+        link_lose_peer(&client->device, state.reason);
+    } else if (length != -EAGAIN || client->device.up) {
         /* Whatever the real link led to, the way there is gone for good. */
-        client->link.abilities.peer = LINK_PEER_HOST;
-        link_lose_peer(&client->link, LINGER_SERVER_GONE);
+        client->device.abilities.peer = LINK_PEER_HOST;
+        link_lose_peer(&client->device, LINGER_SERVER_GONE);
     }
 }
 
-static unsigned client_poll(struct link *link, unsigned budget)
+static unsigned client_poll(struct link_queue *link, unsigned budget)
 {
     struct client *client = client_of(link);
     unsigned work = 0;
@@ -125,30 +126,30 @@ static unsigned client_poll(struct link *link, unsigned budget)
     return work;
 }
 
-static void client_transmit(struct link *link, struct packet_queue *queue)
+static void client_transmit(struct link_queue *link, struct packet_queue *queue)
 {
     channel_send(&client_of(link)->channel, queue);
 }
 
-static bool client_prepare_sleep(struct link *link)
+static bool client_prepare_sleep(struct link_queue *link)
 {
     const struct client *client = client_of(link);
     return !client->worth_reading && !client->has_room && !client->has_news;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the server says when there is no progress */
-static bool client_waits_for_peer(struct link *link, uint64_t *progress)
+static bool client_waits_for_peer(struct link_queue *link, uint64_t *progress)
 {
     (void)progress;
     const struct client *client = client_of(link);
     int unread = 0;
     if (client->channel.socket < 0)
-        return link->abilities.peer != LINK_PEER_UNKNOWN;
+        return link->device->abilities.peer != LINK_PEER_UNKNOWN;
     return link->pool->runtime->now < client->paused_until ||
            (ioctl(client->channel.socket, SIOCOUTQ, &unread) == 0 && unread > 0);
 }
 
-static void client_destroy(struct link *link)
+static void client_destroy(struct link_queue *link)
 {
     struct client *client = client_of(link);
     channel_close(&client->channel);
@@ -175,14 +176,15 @@ static bool await_server(int socket, short events)
 }
 
 int linger_client_open(struct pool *pool, struct poller *poller, int socket,
-                       const struct link_settings *settings, struct link **link, bool *is_impaired)
+                       const struct link_settings *settings, struct link_queue **link,
+                       bool *is_impaired)
 {
     struct client *client = memory_allocate(&pool->runtime->memory, sizeof *client);
     if (!client) {
         close(socket);
         return -ENOMEM;
     }
-    link_init(&client->link, &driver, pool, settings);
+    link_init(&client->link, &client->device, &driver, pool, settings);
     client->settings = *settings;
     client->channel = (struct channel){
         .watch.ready = channel_ready, .poller = poller, .pool = pool, .socket = -1};
@@ -195,21 +197,21 @@ int linger_client_open(struct pool *pool, struct poller *poller, int socket,
         link_destroy(&client->link);
         return -EAGAIN;
     }
-    client->link.mac = hello->mac;
-    client->link.bare_ip = hello->bare_ip != 0;
-    client->link.foreign_ports = hello->ports;
+    client->device.mac = hello->mac;
+    client->device.bare_ip = hello->bare_ip != 0;
+    client->device.foreign_ports = hello->ports;
     follow_server(client);
     *is_impaired = hello->is_impaired != 0;
     *link = &client->link;
     return 0;
 }
 
-bool link_is_linger_client(const struct link *link)
+bool link_is_linger_client(const struct link_queue *link)
 {
-    return link->driver == &driver;
+    return link->device->driver == &driver;
 }
 
-void linger_client_send_flows(struct link *link, const struct linger_flow_list *list)
+void linger_client_send_flows(struct link_queue *link, const struct linger_flow_list *list)
 {
     const int control = client_of(link)->control;
     while (unix_send(control, list, sizeof *list, NULL) == -EAGAIN &&

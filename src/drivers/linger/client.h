@@ -14,11 +14,12 @@
  * has left or has an active client already. `is_impaired` tells whether the real link is.
  */
 int linger_client_open(struct pool *pool, struct poller *poller, int socket,
-                       const struct link_settings *settings, struct link **link, bool *is_impaired);
+                       const struct link_settings *settings, struct link_queue **link,
+                       bool *is_impaired);
 
-bool link_is_linger_client(const struct link *link);
+bool link_is_linger_client(const struct link_queue *link);
 
 /* It may wait for the server, which takes lists whatever the state of its link. */
-void linger_client_send_flows(struct link *link, const struct linger_flow_list *list);
+void linger_client_send_flows(struct link_queue *link, const struct linger_flow_list *list);
 
 #endif

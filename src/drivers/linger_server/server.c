@@ -28,7 +28,7 @@ struct client {
 
 struct linger_server {
     struct sheaf_link *attached;
-    struct link *link;
+    struct link_queue *link;
     struct poller *poller;
     struct link_upcalls upcalls;
     const struct link_upcalls *stack; /* what the link had before */
@@ -141,7 +141,7 @@ static void link_received(void *upper, struct packet *packet)
     struct linger_server *server = server_of(upper);
     struct flow_owner *owner = NULL;
     const enum frame_recipient recipient =
-        demux_classify(&server->table, &packet->chain, server->link->bare_ip, &owner);
+        demux_classify(&server->table, &packet->chain, server->link->device->bare_ip, &owner);
     if (recipient == FRAME_FOR_ALL) {
         LIST_EACH (node, &server->clients)
             pass_copy_to(client_at(node), packet);
@@ -159,15 +159,15 @@ static void link_received(void *upper, struct packet *packet)
 /* Each peer of the link gets new channels, so that none hears what was meant for the one before. */
 static bool tell_state(struct client *client)
 {
-    const struct link *link = client->server->link;
-    struct linger_link_state state = {.mtu = link->abilities.mtu,
-                                      .peer = (uint16_t)link->abilities.peer,
-                                      .takes_notices = link->abilities.takes_notices};
+    const struct link_queue *link = client->server->link;
+    struct linger_link_state state = {.mtu = link->device->abilities.mtu,
+                                      .peer = (uint16_t)link->device->abilities.peer,
+                                      .takes_notices = link->device->abilities.takes_notices};
     struct descriptors theirs = {0};
     int ends[2];
     int error = 0;
-    memcpy(state.reason, link->down_reason, sizeof state.reason);
-    if (link->up) {
+    memcpy(state.reason, link->device->down_reason, sizeof state.reason);
+    if (link->device->up) {
         if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
             return false;
         theirs = (struct descriptors){1, {ends[1]}};
@@ -176,7 +176,7 @@ static bool tell_state(struct client *client)
     if (!error)
         error = unix_send(client->control, &state, sizeof state, &theirs);
     descriptors_close(&theirs);
-    if (!link->up)
+    if (!link->device->up)
         close_channel(client);
     return !error;
 }
@@ -185,9 +185,9 @@ static void link_changed(void *upper)
 {
     struct linger_server *server = server_of(upper);
     server->stack->changed(upper);
-    if (server->was_up && server->link->up)
+    if (server->was_up && server->link->device->up)
         return;
-    server->was_up = server->link->up;
+    server->was_up = server->link->device->up;
     LIST_EACH (node, &server->clients) {
         if (!tell_state(client_at(node)))
             remove_client(client_at(node));
@@ -216,7 +216,7 @@ static void resume(struct link_waiter *waiter)
 static void channel_ready(struct poller_watch *watch, unsigned events)
 {
     struct client *client = CONTAINER_OF(watch, struct client, channel.watch);
-    struct link *link = client->server->link;
+    struct link_queue *link = client->server->link;
     if (events & POLLER_WRITABLE) {
         client->channel.is_full = false;
         channel_send(&client->channel, &client->queue);
@@ -270,9 +270,10 @@ static void control_ready(struct poller_watch *watch, unsigned events)
 
 static bool send_hello(const struct client *client)
 {
-    const struct link *link = client->server->link;
-    struct linger_hello hello = {
-        .mac = link->mac, .bare_ip = link->bare_ip, .is_impaired = link->impairment != NULL};
+    const struct link_queue *link = client->server->link;
+    struct linger_hello hello = {.mac = link->device->mac,
+                                 .bare_ip = link->device->bare_ip,
+                                 .is_impaired = link->impairment != NULL};
     demux_mark_ports(&client->server->table, hello.ports);
     return unix_send(client->control, &hello, sizeof hello, NULL) == 0;
 }
@@ -310,7 +311,7 @@ void linger_server_accept(struct linger_server *server, int socket)
 
 struct linger_server *linger_server_new(struct sheaf_link *attached, struct poller *poller)
 {
-    struct link *link = stack_link(attached);
+    struct link_queue *link = stack_link(attached);
     struct runtime *runtime = link->pool->runtime;
     struct linger_server *server = memory_allocate(&runtime->memory, sizeof *server);
     if (!server || demux_init(&server->table, runtime) < 0) {
@@ -324,7 +325,7 @@ struct linger_server *linger_server_new(struct sheaf_link *attached, struct poll
     server->stack = link->upcalls;
     server->upcalls = (struct link_upcalls){
         .receive = link_received, .changed = link_changed, .paused = link_paused};
-    server->was_up = link->up;
+    server->was_up = link->device->up;
     flow_owner_init(&server->own);
     list_init(&server->clients);
     link->upcalls = &server->upcalls;

@@ -10,7 +10,8 @@
 #define LOANS_HELD_MAX 256 /* frames, past which the stack copies the oldest out at once */
 
 struct loopback {
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     struct packet_queue queue;
     struct slab loans;
     size_t references; /* the link's, and one for each loan */
@@ -22,7 +23,7 @@ struct loan {
     struct chain sent; /* keeps the sender's storage */
 };
 
-static struct loopback *loopback_of(struct link *link)
+static struct loopback *loopback_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct loopback, link);
 }
@@ -41,7 +42,7 @@ static void release_loan(struct store *store)
     struct loopback *loopback = loan->loopback;
     chain_clear(loopback->link.pool, &loan->sent);
     slab_put(&loopback->loans, loan);
-    loopback->link.slots_lent--;
+    rx_budget_release(&loopback->link.rx_budget, 1);
     loopback_put(loopback);
 }
 
@@ -56,7 +57,7 @@ static bool lend(struct loopback *loopback, struct chain *chain)
     loan->sent = *chain;
     *chain = (struct chain){0};
     loopback->references++;
-    loopback->link.slots_lent++;
+    rx_budget_charge(&loopback->link.rx_budget, 1);
 
     bool attached = true;
     for (const struct buf *buf = loan->sent.head; buf && attached; buf = buf->next) {
@@ -67,14 +68,15 @@ static bool lend(struct loopback *loopback, struct chain *chain)
     return attached;
 }
 
-static void transmit(struct link *link, struct packet_queue *queue)
+static void transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct packet_queue *round = &loopback_of(link)->queue;
     while (queue->head && round->bytes < LOOPBACK_QUEUE_BYTES &&
            round->count < LOOPBACK_QUEUE_FRAMES) {
         struct packet *packet = packet_queue_pop(queue);
         struct chain *chain = &packet->chain;
-        const bool must_gather = link->abilities.dma.segments == 1 && chain->head != chain->tail;
+        const bool must_gather =
+            link->device->abilities.dma.segments == 1 && chain->head != chain->tail;
         if (must_gather ? chain_defragment(link->pool, chain, NULL, COPY_DEFRAGMENT)
                         : !chain_has_kind(chain, STORE_LOAN) || chain_keep(link->pool, chain))
             packet_queue_push(round, packet);
@@ -84,7 +86,7 @@ static void transmit(struct link *link, struct packet_queue *queue)
     link->has_more = round->head != NULL;
 }
 
-static unsigned poll_round(struct link *link, unsigned budget)
+static unsigned poll_round(struct link_queue *link, unsigned budget)
 {
     struct loopback *loopback = loopback_of(link);
     unsigned count = 0;
@@ -99,24 +101,25 @@ static unsigned poll_round(struct link *link, unsigned budget)
     return count;
 }
 
-static void destroy(struct link *link)
+static void destroy(struct link_queue *link)
 {
     struct loopback *loopback = loopback_of(link);
     packet_queue_drop(link->pool, &loopback->queue, DROP_LINK_DOWN);
     loopback_put(loopback);
 }
 
-int loopback_link_open(struct pool *pool, const struct link_settings *settings, struct link **link)
+int loopback_link_open(struct pool *pool, const struct link_settings *settings,
+                       struct link_queue **link)
 {
     static const struct link_driver driver = {
         .transmit = transmit, .poll = poll_round, .destroy = destroy};
     struct loopback *loopback = memory_allocate(&pool->runtime->memory, sizeof *loopback);
     if (!loopback)
         return -ENOMEM;
-    link_init(&loopback->link, &driver, pool, settings);
-    loopback->link.bare_ip = true;
-    loopback->link.is_loopback = true;
-    loopback->link.slots_lendable = LOANS_HELD_MAX;
+    link_init(&loopback->link, &loopback->device, &driver, pool, settings);
+    loopback->device.bare_ip = true;
+    loopback->device.is_loopback = true;
+    rx_budget_set_ring_size(&loopback->link.rx_budget, 2 * LOANS_HELD_MAX);
     loopback->references = 1;
     slab_init(&loopback->loans, &pool->runtime->memory, sizeof(struct loan), LOANS_HELD_MAX);
 
@@ -127,7 +130,7 @@ int loopback_link_open(struct pool *pool, const struct link_settings *settings, 
                 .segment_size = LINK_FRAME_MAX,
                 .total = LINK_FRAME_MAX},
     };
-    link_set_up(&loopback->link, &abilities);
+    link_set_up(&loopback->device, &abilities);
     *link = &loopback->link;
     return 0;
 }

@@ -9,6 +9,7 @@
 #define LOOPBACK_QUEUE_FRAMES 256
 
 /* The link is up on return. -ENOMEM. */
-int loopback_link_open(struct pool *pool, const struct link_settings *settings, struct link **link);
+int loopback_link_open(struct pool *pool, const struct link_settings *settings,
+                       struct link_queue **link);
 
 #endif

@@ -16,7 +16,7 @@
 #define RETURN_BYTES (384 * KIB)
 
 struct connection {
-    struct link *link;
+    struct link_queue *link;
     struct transport *transport;
     struct grant_space *space;
     const char *fault;     /* the peer's first mistake; the next poll closes the link */
@@ -95,10 +95,10 @@ static inline bool connection_create_ring(struct connection *connection, struct 
 static inline struct packet *connection_next_frame(const struct connection *connection,
                                                    struct packet_queue *queue)
 {
-    const struct link *link = connection->link;
+    const struct link_queue *link = connection->link;
     while (queue->head) {
         const size_t length = queue->head->chain.length;
-        if (length >= NETIF_FRAME_MIN && length <= link->abilities.dma.total)
+        if (length >= NETIF_FRAME_MIN && length <= link->device->abilities.dma.total)
             break;
         packet_drop(link->pool, packet_queue_pop(queue),
                     length < NETIF_FRAME_MIN ? DROP_BAD_FRAME : DROP_TOO_BIG);
@@ -125,13 +125,13 @@ static inline enum checksum_state netif_checksum(bool blank, bool validated)
 }
 
 /* The flags of a packet's first slot, given the ring's two checksum bits. */
-static inline uint16_t netif_first_flags(const struct link *link, const struct packet *packet,
+static inline uint16_t netif_first_flags(const struct link_queue *link, const struct packet *packet,
                                          unsigned blank, unsigned validated)
 {
     unsigned flags = packet->segment_size ? SLOT_EXTRA_INFO : 0;
     if (packet->checksum == CHECKSUM_PARTIAL)
         flags |= blank | validated;
-    else if (packet->checksum == CHECKSUM_VERIFIED && link->abilities.offloads)
+    else if (packet->checksum == CHECKSUM_VERIFIED && link->device->abilities.offloads)
         flags |= validated;
     return (uint16_t)flags;
 }

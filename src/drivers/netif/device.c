@@ -5,7 +5,7 @@
 
 #include "drivers/netif/copier.h"
 
-static struct netif *netif_of(struct link *link)
+static struct netif *netif_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct netif, link);
 }
@@ -23,10 +23,10 @@ static struct ring *awaited_ring(struct netif *netif, size_t queue)
     return netif->fillers[queue].wanted ? &netif->fillers[queue].ring : NULL;
 }
 
-static bool waits_for_peer(struct link *link, uint64_t *progress)
+static bool waits_for_peer(struct link_queue *link, uint64_t *progress)
 {
     const struct netif *netif = netif_of(link);
-    if (!link->up) {
+    if (!link->device->up) {
         *progress += netif->state;
         return netif->connection.space != NULL;
     }
@@ -66,13 +66,13 @@ static void end_connection(struct netif *netif, const char *reason)
 void netif_close(struct netif *netif, const char *reason)
 {
     end_connection(netif, reason);
-    if (netif->link.up || strcmp(reason, netif->link.down_reason) != 0)
-        link_lose_peer(&netif->link, reason);
+    if (netif->device.up || strcmp(reason, netif->device.down_reason) != 0)
+        link_lose_peer(&netif->device, reason);
 }
 
 void netif_hang_up(struct netif *netif, const char *reason)
 {
-    if (!netif->link.up) {
+    if (!netif->device.up) {
         netif_close(netif, reason);
         return;
     }
@@ -106,7 +106,7 @@ void netif_peer_changed(struct netif *netif, enum netif_state peer)
         netif_close(netif, problem);
 }
 
-static void transmit(struct link *link, struct packet_queue *queue)
+static void transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct netif *netif = netif_of(link);
     if (netif->producer.connection)
@@ -119,7 +119,7 @@ static void transmit(struct link *link, struct packet_queue *queue)
         rx_filler_send(&netif->fillers[0], queue);
 }
 
-static size_t claim(struct link *link, struct dma_segment *rooms, size_t count)
+static size_t claim(struct link_queue *link, struct dma_segment *rooms, size_t count)
 {
     return tx_producer_claim(&netif_of(link)->producer, rooms, count);
 }
@@ -184,7 +184,7 @@ static unsigned drain(struct netif *netif, unsigned budget)
     return frames;
 }
 
-static unsigned poll_device(struct link *link, unsigned budget)
+static unsigned poll_device(struct link_queue *link, unsigned budget)
 {
     struct netif *netif = netif_of(link);
     struct connection *connection = &netif->connection;
@@ -193,7 +193,7 @@ static unsigned poll_device(struct link *link, unsigned budget)
         netif->wants_attention = false;
         work += connection->transport->calls->attend(connection->transport);
     }
-    if (link->up) {
+    if (link->device->up) {
         if (netif->armed)
             disarm(netif);
         work += reap(netif);
@@ -222,12 +222,12 @@ static bool arm(struct netif *netif, size_t queue)
     return ring_arm(receiving) && (!awaited || ring_arm(awaited));
 }
 
-static bool prepare_sleep(struct link *link)
+static bool prepare_sleep(struct link_queue *link)
 {
     struct netif *netif = netif_of(link);
     if (netif->wants_attention || netif->hung_up || netif->connection.fault)
         return false;
-    if (!link->up)
+    if (!link->device->up)
         return true;
     if (netif->producer.claim.woken)
         return false;
@@ -239,7 +239,7 @@ static bool prepare_sleep(struct link *link)
     return true;
 }
 
-static void destroy(struct link *link)
+static void destroy(struct link_queue *link)
 {
     struct netif *netif = netif_of(link);
     struct grant_space *space = netif->connection.space;
@@ -261,14 +261,14 @@ static uint32_t slots_to_take(const struct ring *ring)
     return MIN(atomic_load(&ring->in->produced) - ring->consumed, RING_SLOTS);
 }
 
-static struct link_usage usage(struct link *link)
+static struct link_usage usage(struct link_queue *link)
 {
     struct netif *netif = netif_of(link);
     const struct grant_budget *budget = netif->connection.space->budget;
     struct link_usage used = {
         .ring_slots = RING_SLOTS * (uint32_t)netif->queue_count,
         .sending_slots = ring_unanswered(&netif->producer.ring),
-        .arriving_slots = (uint32_t)link->slots_lent,
+        .arriving_slots = (uint32_t)link->rx_budget.borrowed,
         .grants = budget ? budget->capacity : 0,
         .grants_held = budget ? budget->held : 0,
     };
@@ -294,9 +294,9 @@ void netif_init(struct netif *netif, struct pool *pool, struct transport *transp
         .claim = claim,
         .waits_for_peer = waits_for_peer,
     };
-    link_init(&netif->link, &driver, pool, settings);
-    netif->link.worth_spinning = true;
-    netif->link.slots_lendable = RING_SLOTS / 2;
+    link_init(&netif->link, &netif->device, &driver, pool, settings);
+    netif->device.worth_spinning = true;
+    rx_budget_set_ring_size(&netif->link.rx_budget, RING_SLOTS);
     netif->connection.transport = transport;
     netif->queue_count = 1;
     netif->role = role;

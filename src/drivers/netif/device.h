@@ -33,7 +33,8 @@ enum netif_extension {
 };
 
 struct netif {
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     struct connection connection; /* there is none while it has no space */
     bool wants_attention;
     bool armed; /* events were asked for, and no poll has run since */

@@ -4,7 +4,7 @@
 #include "link/offload.h"
 
 struct lender {
-    struct link *link; /* NULL once abandoned */
+    struct link_queue *link; /* NULL once abandoned */
     struct pool *pool;
     struct grant_space *space;
     lender_take_back *take_back;
@@ -80,7 +80,7 @@ void lender_abandon(struct lender *lender)
 {
     if (!lender)
         return;
-    lender->link->slots_lent = 0;
+    lender->link->rx_budget.borrowed = 0;
     lender->link = NULL;
     lender_put(lender);
 }
@@ -90,7 +90,7 @@ static void release_loan(struct store *store)
     struct loan *loan = CONTAINER_OF(store, struct loan, store);
     struct lender *lender = loan->lender;
     if (lender->link) {
-        lender->link->slots_lent -= loan->share;
+        rx_budget_release(&lender->link->rx_budget, loan->share);
         lender->take_back(lender->owner, &loan->slots, loan->status);
     }
     slab_put(&lender->loans, loan);
@@ -107,7 +107,7 @@ static inline struct loan *loan_new(struct lender *lender, size_t slot_count, si
     loan->status = STATUS_OKAY;
     lender->references++;
     loan->share = (uint32_t)MAX(slot_count, length / (RING_BYTES / RING_SLOTS));
-    lender->link->slots_lent += loan->share;
+    rx_budget_charge(&lender->link->rx_budget, loan->share);
     return loan;
 }
 

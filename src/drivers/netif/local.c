@@ -29,7 +29,7 @@ static int meet(struct resident *resident)
     if (socket < 0)
         return socket;
     /* A caller that has stalled in its handshake gives way. It calls again when it wakes. */
-    if (!resident->local.netif.link.up && resident->local.netif.link.peer_paused)
+    if (!resident->local.netif.device.up && resident->local.netif.link.peer_paused)
         netif_close(&resident->local.netif, "the frontend was silent while another called");
     if (resident->local.socket < 0)
         local_begin(&resident->local, socket);
@@ -57,7 +57,7 @@ static void parted(struct local *local)
 
     /* If this fails, the next connection tries again before it shows anything. */
     (void)local_refresh_region(local);
-    if (local->netif.link.up)
+    if (local->netif.device.up)
         rendezvous_hurry(rendezvous);
     rendezvous_parted(rendezvous);
 }
@@ -72,7 +72,7 @@ static void destroy(struct local *local)
 /* The first call is made at once, so that a wrong path is the opener's error. */
 static int start_frontend(struct resident *resident, const char *path, struct failure *failure)
 {
-    link_set_down(&resident->local.netif.link, "waiting for a backend to listen");
+    link_set_down(&resident->local.netif.device, "waiting for a backend to listen");
     const int error = meet(resident);
     if (!error || error == -EAGAIN)
         return 0;
@@ -84,7 +84,7 @@ static int start_frontend(struct resident *resident, const char *path, struct fa
 }
 
 int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
-                   const struct link_settings *settings, struct link **link,
+                   const struct link_settings *settings, struct link_queue **link,
                    struct failure *failure)
 {
     static const struct local_seeker seeker = {seek, parted, destroy};
@@ -98,7 +98,7 @@ int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_s
     if (!error)
         error = rendezvous_open(&resident->rendezvous, pool->runtime, poller, &place, failure);
     if (!error && ring->listen)
-        link_set_down(&resident->local.netif.link, "waiting for a frontend to connect");
+        link_set_down(&resident->local.netif.device, "waiting for a frontend to connect");
     else if (!error)
         error = start_frontend(resident, ring->path, failure);
     if (error) {

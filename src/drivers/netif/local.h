@@ -17,7 +17,7 @@ struct ring_settings {
 
 /* The link comes up once a peer is there, and again whenever one returns. */
 int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
-                   const struct link_settings *settings, struct link **link,
+                   const struct link_settings *settings, struct link_queue **link,
                    struct failure *failure);
 
 /* Whoever gave a backend its socket learns through this what becomes of it. Embed it. */
@@ -29,11 +29,11 @@ struct ring_patron {
 
 /* A backend for one connection. On success it has taken the socket, which a frontend called. */
 int ring_link_adopt(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
-                    const struct link_settings *settings, int socket, struct link **link,
+                    const struct link_settings *settings, int socket, struct link_queue **link,
                     struct failure *failure);
 
 /* For a link from ring_link_adopt(), until it is set to NULL or the link is destroyed. */
-void ring_link_set_patron(struct link *link, struct ring_patron *patron);
+void ring_link_set_patron(struct link_queue *link, struct ring_patron *patron);
 
 /* Tells a frontend why it is not served, and closes its socket. */
 void ring_refuse(int socket, const char *reason);

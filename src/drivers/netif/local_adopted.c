@@ -43,7 +43,7 @@ static void destroy(struct local *local)
 }
 
 int ring_link_adopt(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
-                    const struct link_settings *settings, int socket, struct link **link,
+                    const struct link_settings *settings, int socket, struct link_queue **link,
                     struct failure *failure)
 {
     static const struct local_seeker seeker = {seek, parted, destroy};
@@ -58,13 +58,13 @@ int ring_link_adopt(struct pool *pool, struct poller *poller, const struct ring_
         return error;
     }
     adopted->socket = socket;
-    link_set_down(&netif->link, "waiting for the frontend's rings");
+    link_set_down(&netif->device, "waiting for the frontend's rings");
     netif_want_attention(netif);
     *link = &netif->link;
     return 0;
 }
 
-void ring_link_set_patron(struct link *link, struct ring_patron *patron)
+void ring_link_set_patron(struct link_queue *link, struct ring_patron *patron)
 {
     CONTAINER_OF(link, struct adopted, local.netif.link)->patron = patron;
 }

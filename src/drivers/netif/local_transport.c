@@ -58,7 +58,7 @@ static const char *publish(struct transport *transport, enum netif_state state)
     if (state == XENBUS_CONNECTED) {
         message_add_descriptor(&local->keys, KEY_DOORBELL, local->doorbell);
         message_add_number(&local->keys, KEY_NOTICES, 1);
-        if (local->netif.link.is_switch_port)
+        if (local->netif.device.is_switch_port)
             message_add_number(&local->keys, KEY_SWITCH, 1);
         local_space_show(local->space, &local->data, &local->keys);
         renewal_advertise(&local->keys);
@@ -175,7 +175,7 @@ static void take_message(struct local *local)
 {
     uint32_t state;
     const char *problem = message_parse(&local->peer_keys, &state);
-    if (!problem && local->netif.link.up)
+    if (!problem && local->netif.device.up)
         problem = renewal_take_message(&local->renewal, &local->peer_keys);
     if (problem) {
         netif_close(&local->netif, problem);
@@ -200,8 +200,8 @@ static bool read_message(struct local *local)
     if (length == 0) {
         /* A retry can reach a backend that has said goodbye and is about to stop listening. */
         netif_hang_up(&local->netif,
-                      local->heard ? "the peer went away" : local->netif.link.down_reason);
-    } else if (length == -EMFILE && local->netif.link.up) {
+                      local->heard ? "the peer went away" : local->netif.device.down_reason);
+    } else if (length == -EMFILE && local->netif.device.up) {
         renewal_decline(&local->renewal);
     } else if (length < 0) {
         netif_close(&local->netif,
@@ -224,10 +224,10 @@ static bool attend(struct transport *transport)
 {
     struct local *local = local_of(transport);
     for (unsigned steps = 0; steps < STEPS_PER_POLL && !local->netif.hung_up; steps++) {
-        const bool was_up = local->netif.link.up;
+        const bool was_up = local->netif.device.up;
         if (!step(local))
             return steps > 0;
-        if (was_up && !local->netif.link.up) /* the stack acts on that before the next peer */
+        if (was_up && !local->netif.device.up) /* the stack acts on that before the next peer */
             break;
     }
     netif_want_attention(&local->netif);

@@ -157,7 +157,7 @@ int staging_map_any(const struct connection *connection, struct chain *chain, ui
     for (;;) {
         const size_t header = header_length(connection, chain);
         const size_t first = header > 0;
-        struct dma_limits limits = connection->link->abilities.dma;
+        struct dma_limits limits = connection->link->device->abilities.dma;
         limits.segments -= first;
         const int count =
             map_in_place(connection->space, &limits, body_of(chain, header), segments + first);

@@ -36,7 +36,7 @@ static inline int staging_map(const struct connection *connection, struct chain 
         return 1;
     }
     if (head->store->kind != STORE_INLINE || head->length < NETIF_FRAME_MIN ||
-        (body && (body->next || connection->link->abilities.dma.segments < 2 ||
+        (body && (body->next || connection->link->device->abilities.dma.segments < 2 ||
                   !staging_is_one_slot(connection, body))))
         return staging_map_any(connection, chain, room, segments);
     segments[0] = (struct dma_segment){memcpy(room, head->data, head->length), head->length};

@@ -206,12 +206,6 @@ static unsigned receive_burst(struct tx_consumer *consumer, unsigned budget)
     return count;
 }
 
-/* One more large frame might have loans copied out that the reader is about to take. */
-static inline bool awaits_reader(const struct link *link)
-{
-    return link->reader_paces && link->slots_lent > link->slots_lendable / 4 * 3;
-}
-
 unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget)
 {
     struct connection *connection = consumer->connection;
@@ -231,8 +225,6 @@ unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget)
             connection_publish(connection, ring);
             bytes = 0;
         }
-        if (awaits_reader(connection->link))
-            break;
     }
     connection_publish(connection, ring);
     if (count > 0 && ring_unread(ring) < PREFETCH_SLOTS && !connection->fault)

@@ -150,13 +150,13 @@ static const char *frontend_finish(struct netif *netif)
     if (!problem && !netif->poster.connection)
         problem = start_consumer(netif, KEY_REVERSE_RING, 0);
     if (!problem)
-        link_set_up(&netif->link, &netif->agreed);
+        link_set_up(&netif->device, &netif->agreed);
     return problem;
 }
 
 static const char *frontend_peer_changed(struct netif *netif, enum netif_state peer)
 {
-    if (netif->link.up)
+    if (netif->device.up)
         return peer == XENBUS_INITIALISING || peer == XENBUS_INIT_WAIT ? "the backend started over"
                                                                        : NULL;
     if (peer == XENBUS_INIT_WAIT && netif->state == XENBUS_INITIALISING)
@@ -212,7 +212,7 @@ static const char *backend_connect(struct netif *netif)
     if (!problem)
         problem = enter(netif, XENBUS_CONNECTED);
     if (!problem)
-        link_set_up(&netif->link, &netif->agreed);
+        link_set_up(&netif->device, &netif->agreed);
     return problem;
 }
 

@@ -17,7 +17,8 @@
 #define BATCH_BYTES (128 * KIB)
 
 struct stream {
-    struct link link;
+    struct link_device device;
+    struct link_queue link;
     struct rendezvous rendezvous;
     struct poller_watch watch;
     int socket; /* or -1 */
@@ -35,7 +36,7 @@ struct stream {
     struct chain unread;
 };
 
-static struct stream *stream_of(struct link *link)
+static struct stream *stream_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct stream, link);
 }
@@ -63,7 +64,7 @@ static void part(struct stream *stream, const char *reason)
 {
     hang_up(stream);
     rendezvous_parted(&stream->rendezvous);
-    link_lose_peer(&stream->link, reason);
+    link_lose_peer(&stream->device, reason);
 }
 
 /* ---- Sending ---- */
@@ -75,10 +76,11 @@ struct batch {
     uint8_t prefixes[BATCH_PIECES / 2][PREFIX_SIZE];
 };
 
-static bool batch_add(struct batch *batch, struct link *link, struct packet *packet)
+static bool batch_add(struct batch *batch, struct link_queue *link, struct packet *packet)
 {
     struct dma_segment segments[FRAME_PIECES_MAX];
-    const int count = dma_load(link->pool, &link->abilities.dma, &packet->chain, NULL, segments);
+    const int count =
+        dma_load(link->pool, &link->device->abilities.dma, &packet->chain, NULL, segments);
     if (count < 0)
         return false;
     uint8_t *prefix = batch->prefixes[batch->frames++];
@@ -146,7 +148,7 @@ static void wait_for_room(struct stream *stream)
 }
 
 /* After an error the socket reads as ended, which a poll reports. */
-static void stream_transmit(struct link *link, struct packet_queue *queue)
+static void stream_transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct stream *stream = stream_of(link);
     struct batch batch;
@@ -267,11 +269,11 @@ static void meet(struct stream *stream)
         part(stream, "the peer's socket cannot be watched");
         return;
     }
-    stream->link.abilities.peer = LINK_PEER_HOST;
-    link_set_up(&stream->link, &stream->link.abilities);
+    stream->device.abilities.peer = LINK_PEER_HOST;
+    link_set_up(&stream->device, &stream->device.abilities);
 }
 
-static unsigned stream_poll(struct link *link, unsigned budget)
+static unsigned stream_poll(struct link_queue *link, unsigned budget)
 {
     struct stream *stream = stream_of(link);
     unsigned work = stream->socket >= 0 ? receive(stream, budget) : 0;
@@ -288,13 +290,13 @@ static unsigned stream_poll(struct link *link, unsigned budget)
     return work;
 }
 
-static bool stream_prepare_sleep(struct link *link)
+static bool stream_prepare_sleep(struct link_queue *link)
 {
     const struct stream *stream = stream_of(link);
     return !stream->worth_reading && !stream->has_room && !stream->rendezvous.is_due;
 }
 
-static bool stream_waits_for_peer(struct link *link, uint64_t *progress)
+static bool stream_waits_for_peer(struct link_queue *link, uint64_t *progress)
 {
     struct stream *stream = stream_of(link);
     int untaken = 0;
@@ -306,7 +308,7 @@ static bool stream_waits_for_peer(struct link *link, uint64_t *progress)
     return untaken > 0;
 }
 
-static void stream_destroy(struct link *link)
+static void stream_destroy(struct link_queue *link)
 {
     struct stream *stream = stream_of(link);
     if (stream->socket >= 0)
@@ -319,7 +321,7 @@ static void stream_destroy(struct link *link)
 
 int stream_link_open(struct pool *pool, struct poller *poller,
                      const struct rendezvous_settings *place, const struct link_settings *settings,
-                     struct link **link, struct failure *failure)
+                     struct link_queue **link, struct failure *failure)
 {
     static const struct link_driver driver = {
         .transmit = stream_transmit,
@@ -331,8 +333,8 @@ int stream_link_open(struct pool *pool, struct poller *poller,
     struct stream *stream = memory_allocate(&pool->runtime->memory, sizeof *stream);
     if (!stream)
         return error_set(failure, -ENOMEM, "there is no memory for a stream link");
-    link_init(&stream->link, &driver, pool, settings);
-    stream->link.abilities.dma.segments = settings->scatter_gather ? FRAME_PIECES_MAX : 1;
+    link_init(&stream->link, &stream->device, &driver, pool, settings);
+    stream->device.abilities.dma.segments = settings->scatter_gather ? FRAME_PIECES_MAX : 1;
     stream->socket = -1;
     stream->watch.ready = socket_ready;
     const int error = rendezvous_open(&stream->rendezvous, pool->runtime, poller, place, failure);
@@ -340,7 +342,7 @@ int stream_link_open(struct pool *pool, struct poller *poller,
         link_destroy(&stream->link);
         return error;
     }
-    link_set_down(&stream->link, MACHINE_AWAITED);
+    link_set_down(&stream->device, MACHINE_AWAITED);
     *link = &stream->link;
     return 0;
 }

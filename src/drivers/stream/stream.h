@@ -8,6 +8,6 @@
 /* The link comes up once a peer is there, and again whenever one returns. */
 int stream_link_open(struct pool *pool, struct poller *poller,
                      const struct rendezvous_settings *place, const struct link_settings *settings,
-                     struct link **link, struct failure *failure);
+                     struct link_queue **link, struct failure *failure);
 
 #endif

@@ -16,8 +16,9 @@
 #define TUN_QUEUE_DEFAULT 500
 
 struct tap {
-    struct link link;
-    struct tap_device device;
+    struct link_device device;
+    struct link_queue link;
+    struct tap_device kernel;
     struct poller *poller;
     struct poller_watch watch;
     bool worth_reading; /* since the last empty read, the poller spoke or we wrote */
@@ -26,7 +27,7 @@ struct tap {
     struct giants giants;
 };
 
-static struct tap *tap_of(struct link *link)
+static struct tap *tap_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct tap, link);
 }
@@ -53,7 +54,7 @@ static enum drop_reason reason_for(int error)
 static int write_frame(struct tap *tap, struct packet *packet)
 {
     struct dma_segment segments[SEGMENTS_MAX];
-    struct dma_limits limits = tap->link.abilities.dma;
+    struct dma_limits limits = tap->device.abilities.dma;
     limits.total = limits.segment_size = GIANT_SIZE_MAX;
     const int count = dma_load(tap->link.pool, &limits, &packet->chain, NULL, segments);
     if (count < 0)
@@ -63,7 +64,7 @@ static int write_frame(struct tap *tap, struct packet *packet)
     vector[0] = (struct iovec){&header, sizeof header};
     for (int i = 0; i < count; i++)
         vector[1 + i] = (struct iovec){segments[i].data, segments[i].length};
-    return writev(tap->device.fd, vector, 1 + count) < 0 ? -errno : 0;
+    return writev(tap->kernel.fd, vector, 1 + count) < 0 ? -errno : 0;
 }
 
 /* Sends the first frames of the queue as one. False if they are still there. */
@@ -94,7 +95,7 @@ static void send_alone(struct tap *tap, struct packet *packet)
         packet_free(tap->link.pool, packet);
 }
 
-static void tap_transmit(struct link *link, struct packet_queue *queue)
+static void tap_transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct tap *tap = tap_of(link);
     while (queue->head) {
@@ -117,7 +118,7 @@ static int read_frame(struct tap *tap)
     vector[0] = (struct iovec){&header, sizeof header};
     for (size_t i = 0; i < count; i++)
         vector[1 + i] = (struct iovec){pieces[i].data, pieces[i].length};
-    const ssize_t total = readv(tap->device.fd, vector, (int)(1 + count));
+    const ssize_t total = readv(tap->kernel.fd, vector, (int)(1 + count));
     if (total < 0)
         return -errno;
 
@@ -125,7 +126,7 @@ static int read_frame(struct tap *tap)
     if (!packet)
         return 0;
     giants_observe(&tap->giants, packet);
-    if (vnet_header_apply(&header, tap->device.bare_ip, packet))
+    if (vnet_header_apply(&header, tap->kernel.bare_ip, packet))
         link_deliver(&tap->link, packet);
     else
         packet_drop(tap->link.pool, packet, DROP_BAD_OFFLOAD);
@@ -137,15 +138,15 @@ static void lose_device(struct tap *tap)
 {
     struct failure reason;
     error_set(&reason, 0, "the device %s was deleted; make it again and reopen the link",
-              tap->device.name);
+              tap->kernel.name);
     poller_end(tap->poller, &tap->watch);
     tap->worth_reading = false;
     /* Only now, since Linux's connections outlive a link that we close and open again. */
-    tap->link.abilities.peer = LINK_PEER_HOST;
-    link_lose_peer(&tap->link, reason.text);
+    tap->device.abilities.peer = LINK_PEER_HOST;
+    link_lose_peer(&tap->device, reason.text);
 }
 
-static unsigned tap_poll(struct link *link, unsigned budget)
+static unsigned tap_poll(struct link_queue *link, unsigned budget)
 {
     struct tap *tap = tap_of(link);
     unsigned done = 0;
@@ -164,7 +165,7 @@ static unsigned tap_poll(struct link *link, unsigned budget)
     return done;
 }
 
-static bool tap_prepare_sleep(struct link *link)
+static bool tap_prepare_sleep(struct link_queue *link)
 {
     return !tap_of(link)->worth_reading;
 }
@@ -179,17 +180,17 @@ static void end_rest(struct timer *timer)
 {
     struct tap *tap = CONTAINER_OF(timer, struct tap, rest);
     struct runtime *runtime = tap->link.pool->runtime;
-    if (!tap->link.up)
+    if (!tap->device.up)
         return;
     tap->worth_reading = true;
-    if (poller_set(tap->poller, &tap->watch, tap->device.fd, POLLER_READABLE) < 0)
+    if (poller_set(tap->poller, &tap->watch, tap->kernel.fd, POLLER_READABLE) < 0)
         timer_arm(&runtime->timers, timer, runtime->now + MILLISECOND);
 }
 
-void tap_link_rest(struct link *link, uint64_t duration)
+void tap_link_rest(struct link_queue *link, uint64_t duration)
 {
     struct runtime *runtime = link->pool->runtime;
-    if (link->driver->poll != tap_poll || timer_is_armed(&tap_of(link)->rest))
+    if (link->device->driver->poll != tap_poll || timer_is_armed(&tap_of(link)->rest))
         return;
     struct tap *tap = tap_of(link);
     poller_end(tap->poller, &tap->watch);
@@ -199,12 +200,12 @@ void tap_link_rest(struct link *link, uint64_t duration)
 
 /* ---- Opening and closing ---- */
 
-static void tap_destroy(struct link *link)
+static void tap_destroy(struct link_queue *link)
 {
     struct tap *tap = tap_of(link);
     poller_end(tap->poller, &tap->watch);
     timer_cancel(&link->pool->runtime->timers, &tap->rest);
-    tap_device_close(&tap->device);
+    tap_device_close(&tap->kernel);
     landing_destroy(&tap->landing);
     memory_release(&link->pool->runtime->memory, tap, sizeof *tap);
 }
@@ -230,7 +231,7 @@ static struct link_abilities abilities_for(const struct link_settings *settings)
 
 static int start(struct tap *tap, struct link_abilities abilities, struct failure *failure)
 {
-    const struct tap_device *device = &tap->device;
+    const struct tap_device *device = &tap->kernel;
     abilities.cuts_datagrams = device->cuts_datagrams;
     if (!abilities.mtu)
         abilities.mtu = MIN(device->mtu, LINK_MTU_MAX);
@@ -242,13 +243,14 @@ static int start(struct tap *tap, struct link_abilities abilities, struct failur
     const int result = poller_set(tap->poller, &tap->watch, device->fd, POLLER_READABLE);
     if (result < 0)
         return error_set(failure, result, "cannot watch %s: %s", device->name, strerror(-result));
-    link_set_up(&tap->link, &abilities);
+    link_set_up(&tap->device, &abilities);
     return 0;
 }
 
 /* Takes the device, even on failure. */
 static int serve(struct pool *pool, struct poller *poller, struct tap_device *device,
-                 const struct link_settings *settings, struct link **link, struct failure *failure)
+                 const struct link_settings *settings, struct link_queue **link,
+                 struct failure *failure)
 {
     struct tap *tap = memory_allocate(&pool->runtime->memory, sizeof *tap);
     if (!tap) {
@@ -256,14 +258,14 @@ static int serve(struct pool *pool, struct poller *poller, struct tap_device *de
         return error_set(failure, -ENOMEM, "no memory for a link on %s; raise the memory limit",
                          device->name);
     }
-    link_init(&tap->link, &tap_driver, pool, settings);
-    tap->link.bare_ip = device->bare_ip;
-    tap->link.inbound_frames = device->queue_length;
+    link_init(&tap->link, &tap->device, &tap_driver, pool, settings);
+    tap->device.bare_ip = device->bare_ip;
+    tap->device.inbound_frames = device->queue_length;
     landing_init(&tap->landing, &tap->link);
     giants_init(&tap->giants, device);
     if (tap->giants.allowed && (link_offloads_for(settings) & LINK_TSO_IPV4))
         tap->link.backlog_bytes = GIANT_SIZE_MAX - LINK_FRAME_MAX;
-    tap->device = *device;
+    tap->kernel = *device;
     tap->poller = poller;
     tap->watch.ready = device_ready;
     const int result = start(tap, abilities_for(settings), failure);
@@ -276,7 +278,8 @@ static int serve(struct pool *pool, struct poller *poller, struct tap_device *de
 }
 
 int tap_link_open(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
-                  const struct link_settings *settings, struct link **link, struct failure *failure)
+                  const struct link_settings *settings, struct link_queue **link,
+                  struct failure *failure)
 {
     struct tap_device device;
     const int result =
@@ -286,7 +289,7 @@ int tap_link_open(struct pool *pool, struct poller *poller, const char *name, bo
 
 int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
                    const struct tap_handover *handover, const struct link_settings *settings,
-                   struct link **link, struct failure *failure)
+                   struct link_queue **link, struct failure *failure)
 {
     struct tap_device device;
     const int result = tap_device_adopt(&device, handover->fd, name, bare_ip,

@@ -11,7 +11,7 @@
  * polls read the device only once `poller` found it readable, or after a write.
  */
 int tap_link_open(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
-                  const struct link_settings *settings, struct link **link,
+                  const struct link_settings *settings, struct link_queue **link,
                   struct failure *failure);
 
 /* A device that another process attached, possibly in a namespace that we cannot ask about it. */
@@ -23,9 +23,9 @@ struct tap_handover {
 /* Like tap_link_open(), and without any privilege. `settings` must give the MTU. */
 int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
                    const struct tap_handover *handover, const struct link_settings *settings,
-                   struct link **link, struct failure *failure);
+                   struct link_queue **link, struct failure *failure);
 
 /* For this long, a frame that arrives wakes nobody. It does nothing to a link of another kind. */
-void tap_link_rest(struct link *link, uint64_t duration);
+void tap_link_rest(struct link_queue *link, uint64_t duration);
 
 #endif

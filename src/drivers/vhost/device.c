@@ -7,8 +7,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "drivers/vhost/vhost.h"
-
 static struct memory *memory_of(const struct vhost_queue *queue)
 {
     return &queue->device->link->pool->runtime->memory;
@@ -131,12 +129,12 @@ static void find_running(struct vhost_device *device)
         }
         running->queues[running->count++] = queue;
     }
-    device->link->slots_lendable = smallest / 2;
+    rx_budget_set_ring_size(&device->link->rx_budget, smallest);
 }
 
 void vhost_device_review(struct vhost_device *device)
 {
-    struct link *link = device->link;
+    struct link_queue *link = device->link;
     const bool is_modern =
         vhost_has(device, VIRTIO_F_VERSION_1) || vhost_has(device, VIRTIO_NET_F_MRG_RXBUF);
     device->header_size =
@@ -144,11 +142,11 @@ void vhost_device_review(struct vhost_device *device)
     find_running(device);
     const struct link_abilities abilities = agree(device);
     if (device->to_guest.count == 0) {
-        if (link->up)
-            link_set_down(link, VHOST_STOPPED);
-    } else if (!link->up || abilities.mtu != link->abilities.mtu ||
-               abilities.offloads != link->abilities.offloads) {
-        link_set_up(link, &abilities);
+        if (link->device->up)
+            link_set_down(link->device, "the guest stopped its network device");
+    } else if (!link->device->up || abilities.mtu != link->device->abilities.mtu ||
+               abilities.offloads != link->device->abilities.offloads) {
+        link_set_up(link->device, &abilities);
     }
 }
 
@@ -157,7 +155,7 @@ static void forget_queue(struct vhost_device *device, struct vhost_queue *queue)
     *queue = (struct vhost_queue){.device = device, .kick.ready = kicked, .call = -1};
 }
 
-void vhost_device_init(struct vhost_device *device, struct link *link, struct poller *poller,
+void vhost_device_init(struct vhost_device *device, struct link_queue *link, struct poller *poller,
                        struct guard *guard, const struct link_settings *settings)
 {
     device->link = link;

@@ -32,7 +32,7 @@ struct running_queues {
 };
 
 struct vhost_device {
-    struct link *link;
+    struct link_queue *link;
     struct poller *poller;
     const char *fault; /* the peer's first mistake; the next poll closes the link */
     uint64_t features;
@@ -58,7 +58,7 @@ static inline bool vhost_has(const struct vhost_device *device, unsigned feature
 /* ---- device.c ---- */
 
 /* `device` is zeroed. */
-void vhost_device_init(struct vhost_device *device, struct link *link, struct poller *poller,
+void vhost_device_init(struct vhost_device *device, struct link_queue *link, struct poller *poller,
                        struct guard *guard, const struct link_settings *settings);
 
 /* Forgets the frontend. No loan may be out. */

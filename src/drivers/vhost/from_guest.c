@@ -14,7 +14,7 @@ static void release_loan(struct store *store)
         const struct vhost_loan *oldest = &queue->loans[ring->finished & (ring->size - 1)];
         if (oldest->store.references)
             break;
-        device->link->slots_lent -= oldest->slots;
+        rx_budget_release(&device->link->rx_budget, oldest->slots);
     }
     if (--device->loans_out == 0 && device->loans_are_back)
         device->loans_are_back(device);
@@ -97,7 +97,7 @@ static void receive_one(struct vhost_device *device, struct vhost_queue *queue)
     loan->queue = queue;
     loan->slots = gather.slots;
     device->loans_out++;
-    device->link->slots_lent += gather.slots;
+    rx_budget_charge(&device->link->rx_budget, gather.slots);
     virtqueue_use(ring, ring->next++, head, 0);
 
     struct packet *packet = build(device, &gather, &loan->store);

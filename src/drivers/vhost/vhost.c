@@ -10,8 +10,9 @@
 #define MESSAGES_A_POLL 32
 
 struct vhost {
-    struct link link;
-    struct vhost_device device;
+    struct link_device device;
+    struct link_queue link;
+    struct vhost_device virtio;
     int socket; /* or -1 */
     bool worth_reading;
     bool is_parting;            /* the frontend is gone, and its memory is still on loan */
@@ -22,7 +23,7 @@ struct vhost {
     struct rendezvous rendezvous;
 };
 
-static struct vhost *vhost_of(struct link *link)
+static struct vhost *vhost_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct vhost, link);
 }
@@ -42,31 +43,32 @@ static void publish_claims(struct vhost_device *device)
 
 static void hang_up(struct vhost *vhost)
 {
-    poller_end(vhost->device.poller, &vhost->watch);
+    poller_end(vhost->virtio.poller, &vhost->watch);
     close(vhost->socket);
     vhost->socket = -1;
     vhost->worth_reading = false;
     vhost->is_parting = true;
     vhost->hang_up_reason = NULL;
     vhost_message_clear(&vhost->message);
-    vhost_device_silence(&vhost->device);
+    vhost_device_silence(&vhost->virtio);
 }
 
 /* Zeros in place of lost memory look like other mistakes, so that reason comes first. */
 static void part(struct vhost *vhost, const char *reason)
 {
     hang_up(vhost);
-    link_lose_peer(&vhost->link, vhost->device.memory.lost ? "the guest's memory shrank" : reason);
+    link_lose_peer(&vhost->device,
+                   vhost->virtio.memory.lost ? "the guest's memory shrank" : reason);
 }
 
 static bool has_failed(const struct vhost *vhost)
 {
-    return vhost->socket >= 0 && (vhost->device.fault || vhost->device.memory.lost);
+    return vhost->socket >= 0 && (vhost->virtio.fault || vhost->virtio.memory.lost);
 }
 
 static void obey_messages(struct vhost *vhost)
 {
-    struct vhost_device *device = &vhost->device;
+    struct vhost_device *device = &vhost->virtio;
     struct vhost_message *message = &vhost->message;
     for (unsigned count = 0; count < MESSAGES_A_POLL && !has_failed(vhost); count++) {
         vhost->hang_up_reason = vhost_message_read(message, vhost->socket);
@@ -88,13 +90,13 @@ static void meet(struct vhost *vhost)
     if (socket < 0)
         return;
     vhost->socket = socket;
-    if (poller_set(vhost->device.poller, &vhost->watch, socket, POLLER_READABLE | POLLER_EDGE) < 0)
+    if (poller_set(vhost->virtio.poller, &vhost->watch, socket, POLLER_READABLE | POLLER_EDGE) < 0)
         part(vhost, "the frontend's socket cannot be watched");
 }
 
 static bool waits_for_loans(const struct vhost *vhost)
 {
-    return vhost->device.loans_out &&
+    return vhost->virtio.loans_out &&
            (vhost->is_parting || vhost_message_is_whole(&vhost->message));
 }
 
@@ -110,7 +112,7 @@ static void do_business(struct vhost *vhost)
 {
     if (vhost->is_parting) {
         vhost->is_parting = false;
-        vhost_device_reset(&vhost->device);
+        vhost_device_reset(&vhost->virtio);
         rendezvous_parted(&vhost->rendezvous);
     } else if (vhost->worth_reading) {
         obey_messages(vhost);
@@ -118,7 +120,7 @@ static void do_business(struct vhost *vhost)
         meet(vhost);
     }
     if (has_failed(vhost))
-        part(vhost, vhost->device.fault);
+        part(vhost, vhost->virtio.fault);
 }
 
 static bool is_fed(struct vhost_device *device)
@@ -133,30 +135,30 @@ static bool is_fed(struct vhost_device *device)
 /* The guest's memory is still mapped, and with it the frames that it had published. */
 static unsigned drain(struct vhost *vhost, unsigned budget)
 {
-    const unsigned most = vhost->link.up ? (unsigned)MIN(budget, vhost->frames_to_drain) : 0;
-    const unsigned frames = most && !has_failed(vhost) ? vhost_receive(&vhost->device, most) : 0;
+    const unsigned most = vhost->device.up ? (unsigned)MIN(budget, vhost->frames_to_drain) : 0;
+    const unsigned frames = most && !has_failed(vhost) ? vhost_receive(&vhost->virtio, most) : 0;
     vhost->frames_to_drain -= frames;
     if (frames == 0)
         part(vhost, vhost->hang_up_reason);
     return frames + 1;
 }
 
-static bool vhost_waits_for_peer(struct link *link, uint64_t *progress)
+static bool vhost_waits_for_peer(struct link_queue *link, uint64_t *progress)
 {
     const struct vhost *vhost = vhost_of(link);
-    const struct running_queues *running = &vhost->device.to_guest;
-    if (!link->up)
+    const struct running_queues *running = &vhost->virtio.to_guest;
+    if (!link->device->up)
         return vhost->socket >= 0;
-    bool waits = vhost->device.starved != NULL;
+    bool waits = vhost->virtio.starved != NULL;
     for (size_t i = 0; i < running->count; i++)
         waits |= virtqueue_waits_for_guest(&running->queues[i]->ring, progress);
     return waits;
 }
 
-static unsigned vhost_poll(struct link *link, unsigned budget)
+static unsigned vhost_poll(struct link_queue *link, unsigned budget)
 {
     struct vhost *vhost = vhost_of(link);
-    struct vhost_device *device = &vhost->device;
+    struct vhost_device *device = &vhost->virtio;
     unsigned work = 0;
     link->has_more = false;
     if (!vhost->hang_up_reason && has_business(vhost)) {
@@ -165,7 +167,7 @@ static unsigned vhost_poll(struct link *link, unsigned budget)
     }
     if (vhost->hang_up_reason)
         return drain(vhost, budget);
-    if (link->up && !vhost_message_is_whole(&vhost->message))
+    if (link->device->up && !vhost_message_is_whole(&vhost->message))
         work += vhost_receive(device, budget);
     if (device->starved && is_fed(device)) {
         device->starved = NULL;
@@ -174,35 +176,36 @@ static unsigned vhost_poll(struct link *link, unsigned budget)
     return work;
 }
 
-static void vhost_send(struct link *link, struct packet_queue *queue)
+static void vhost_send(struct link_queue *link, struct packet_queue *queue)
 {
-    vhost_transmit(&vhost_of(link)->device, queue);
+    vhost_transmit(&vhost_of(link)->virtio, queue);
 }
 
-static size_t claim(struct link *link, struct dma_segment *rooms, size_t count)
+static size_t claim(struct link_queue *link, struct dma_segment *rooms, size_t count)
 {
-    return vhost_claim(&vhost_of(link)->device, rooms, count);
+    return vhost_claim(&vhost_of(link)->virtio, rooms, count);
 }
 
-static bool vhost_prepare_sleep(struct link *link)
+static bool vhost_prepare_sleep(struct link_queue *link)
 {
     struct vhost *vhost = vhost_of(link);
-    struct vhost_device *device = &vhost->device;
+    struct vhost_device *device = &vhost->virtio;
     if (vhost->hang_up_reason || has_business(vhost))
         return false;
     publish_returns(device);
     bool may_sleep = !device->starved || virtqueue_ask_for_kick(&device->starved->ring);
-    for (size_t i = 0; link->up && !waits_for_loans(vhost) && i < device->from_guest.count; i++) {
+    for (size_t i = 0; link->device->up && !waits_for_loans(vhost) && i < device->from_guest.count;
+         i++) {
         struct virtqueue *ring = &device->from_guest.queues[i]->ring;
         may_sleep = ring->next == ring->seen && virtqueue_ask_for_kick(ring) && may_sleep;
     }
     return may_sleep && !has_failed(vhost);
 }
 
-static struct link_usage vhost_usage(struct link *link)
+static struct link_usage vhost_usage(struct link_queue *link)
 {
-    const struct vhost_device *device = &vhost_of(link)->device;
-    struct link_usage usage = {.arriving_slots = (uint32_t)link->slots_lent};
+    const struct vhost_device *device = &vhost_of(link)->virtio;
+    struct link_usage usage = {.arriving_slots = (uint32_t)link->rx_budget.borrowed};
     for (size_t i = 0; i < device->to_guest.count; i++) {
         const struct virtqueue *ring = &device->to_guest.queues[i]->ring;
         usage.ring_slots += ring->size;
@@ -221,29 +224,29 @@ static void socket_ready(struct poller_watch *watch, unsigned events)
 
 static void finish(struct vhost_device *device)
 {
-    struct vhost *vhost = CONTAINER_OF(device, struct vhost, device);
+    struct vhost *vhost = CONTAINER_OF(device, struct vhost, virtio);
     vhost_device_reset(device);
     memory_release(&vhost->link.pool->runtime->memory, vhost, sizeof *vhost);
 }
 
-static void vhost_destroy(struct link *link)
+static void vhost_destroy(struct link_queue *link)
 {
     struct vhost *vhost = vhost_of(link);
     if (vhost->socket >= 0) {
         if (!has_failed(vhost))
-            publish_returns(&vhost->device);
+            publish_returns(&vhost->virtio);
         hang_up(vhost);
     }
     rendezvous_close(&vhost->rendezvous);
-    if (vhost->device.loans_out)
-        vhost->device.loans_are_back = finish;
+    if (vhost->virtio.loans_out)
+        vhost->virtio.loans_are_back = finish;
     else
-        finish(&vhost->device);
+        finish(&vhost->virtio);
 }
 
 int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guard,
                     const struct rendezvous_settings *place, const struct link_settings *settings,
-                    struct link **link, struct failure *failure)
+                    struct link_queue **link, struct failure *failure)
 {
     static const struct link_driver driver = {
         .transmit = vhost_send,
@@ -257,9 +260,9 @@ int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guar
     struct vhost *vhost = memory_allocate(&pool->runtime->memory, sizeof *vhost);
     if (!vhost)
         return error_set(failure, -ENOMEM, "there is no memory for a vhost link");
-    link_init(&vhost->link, &driver, pool, settings);
-    vhost_device_init(&vhost->device, &vhost->link, poller, guard, settings);
-    vhost->link.worth_spinning = true;
+    link_init(&vhost->link, &vhost->device, &driver, pool, settings);
+    vhost_device_init(&vhost->virtio, &vhost->link, poller, guard, settings);
+    vhost->device.worth_spinning = true;
     vhost->socket = -1;
     vhost->watch.ready = socket_ready;
     const int error = rendezvous_open(&vhost->rendezvous, pool->runtime, poller, place, failure);
@@ -267,7 +270,7 @@ int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guar
         link_destroy(&vhost->link);
         return error;
     }
-    link_set_down(&vhost->link, MACHINE_AWAITED);
+    link_set_down(&vhost->device, MACHINE_AWAITED);
     *link = &vhost->link;
     return 0;
 }

@@ -6,15 +6,12 @@
 #include "os/guard.h"
 #include "os/rendezvous.h"
 
-/* Why a link is down whose machine is still there: it is paused, or starts afresh. */
-#define VHOST_STOPPED "the guest stopped its network device"
-
 /*
  * The link is up while a guest's driver runs the device. Without a `guard`, guest memory must be
  * sealed against shrinking.
  */
 int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guard,
                     const struct rendezvous_settings *place, const struct link_settings *settings,
-                    struct link **link, struct failure *failure);
+                    struct link_queue **link, struct failure *failure);
 
 #endif

@@ -4,7 +4,7 @@
 #include "drivers/xen/xen.h"
 
 int xen_link_open(struct pool *pool, struct poller *poller, const struct spec *spec,
-                  struct link **link, struct failure *failure)
+                  struct link_queue **link, struct failure *failure)
 {
     (void)pool;
     (void)poller;

@@ -193,12 +193,12 @@ static int start(struct backend *backend, const struct spec *spec, struct failur
         result = xen_interface_create(end, spec, failure);
     if (!result)
         result = xen_end_watch(end, failure);
-    link_set_down(&end->netif.link, "the guest's driver has not connected; load xen-netfront");
+    link_set_down(&end->netif.device, "the guest's driver has not connected; load xen-netfront");
     return result;
 }
 
 int xen_backend_open(struct pool *pool, struct poller *poller, const struct spec *spec,
-                     struct link **link, struct failure *failure)
+                     struct link_queue **link, struct failure *failure)
 {
     static const struct transport_calls calls = {
         .write_key = xen_write_key,

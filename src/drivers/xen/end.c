@@ -83,7 +83,7 @@ void xen_end_part(struct xen_end *end, enum netif_state state, const char *reaso
 {
     channels_unbind(&end->channels);
     (void)xen_publish(&end->transport, state);
-    if (end->netif.link.up)
+    if (end->netif.device.up)
         end->retry_delay = RETRY_FIRST;
     if (reason)
         xen_end_retry_later(end);

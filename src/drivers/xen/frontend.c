@@ -184,7 +184,7 @@ static void adopt_mac(struct xen_end *end)
     struct mac_address mac;
     const char *text = xenstore_read(&end->store, end->folder, KEY_MAC);
     if (text && mac_is_zero(&end->netif.settings.mac) && !mac_parse(text, &mac))
-        end->netif.link.mac = mac;
+        end->netif.device.mac = mac;
 }
 
 static int start(struct frontend *frontend, const struct spec *spec, struct failure *failure)
@@ -204,12 +204,12 @@ static int start(struct frontend *frontend, const struct spec *spec, struct fail
     frontend->owns_keys = true;
     adopt_mac(end);
     end->netif.link.region = frontend->shares.region;
-    link_set_down(&end->netif.link, "the backend has not connected; check its domain");
+    link_set_down(&end->netif.device, "the backend has not connected; check its domain");
     return 0;
 }
 
 int xen_frontend_open(struct pool *pool, struct poller *poller, const struct spec *spec,
-                      struct link **link, struct failure *failure)
+                      struct link_queue **link, struct failure *failure)
 {
     static const struct transport_calls calls = {
         .write_key = xen_write_key,

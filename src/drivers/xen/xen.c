@@ -6,7 +6,7 @@
 #include "drivers/xen/system.h"
 
 int xen_link_open(struct pool *pool, struct poller *poller, const struct spec *spec,
-                  struct link **link, struct failure *failure)
+                  struct link_queue **link, struct failure *failure)
 {
     const int result = xen_system_load(failure);
     if (result < 0)

@@ -120,7 +120,7 @@ void relay_to_host(struct relay *relay)
 static size_t batch_size(const struct sheaf_link *link)
 {
     const struct link_status status = stack_link_status(link);
-    const size_t frames = status.borrowed_slots_max ? 0 : BATCH_FRAMES;
+    const size_t frames = status.borrows_frames ? 0 : BATCH_FRAMES;
     return MAX(frames * status.mtu, BATCH_SIZE_MIN);
 }
 

@@ -40,7 +40,7 @@ static bool is_backlogged(void)
     const struct sheaf_stack *stack = links_stack();
     for (const struct sheaf_link *each = NULL; (each = stack_next_link(stack, each));) {
         const struct link_status link = stack_link_status(each);
-        if (link.borrowed_slots > link.borrowed_slots_max / 4) {
+        if (link.should_read_first) {
             stack_update_time(links_stack());
             return process_loop->now - latest < BACKLOG_INTERVAL;
         }

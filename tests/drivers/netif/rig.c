@@ -79,7 +79,7 @@ static void receive(void *upper, struct packet *packet)
 static void changed(void *upper)
 {
     const struct end *end = upper;
-    assert_true(end->link->region || !end->link->up);
+    assert_true(end->link->region || !end->link->device->up);
 }
 
 void rig_open(struct rig *rig, struct end *end)
@@ -114,8 +114,8 @@ void rig_connect(struct rig *rig)
     rig_open(rig, &rig->back);
     rig_open(rig, &rig->front);
     rig_settle(rig);
-    assert_true(rig->back.link->up);
-    assert_true(rig->front.link->up);
+    assert_true(rig->back.link->device->up);
+    assert_true(rig->front.link->device->up);
 }
 
 unsigned end_turn(struct end *end)
@@ -170,9 +170,9 @@ uint32_t end_grants_held(const struct end *end)
 
 void end_assert_down(const struct end *end, const char *reason)
 {
-    assert_false(end->link->up);
-    if (!strstr(end->link->down_reason, reason))
-        fail_msg("\"%s\" lacks \"%s\"", end->link->down_reason, reason);
+    assert_false(end->link->device->up);
+    if (!strstr(end->link->device->down_reason, reason))
+        fail_msg("\"%s\" lacks \"%s\"", end->link->device->down_reason, reason);
 }
 
 const uint8_t *pattern_at(size_t offset)

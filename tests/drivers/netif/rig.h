@@ -17,7 +17,7 @@ struct end {
     struct ring_settings ring;
     struct link_settings settings;
     struct poller *poller;
-    struct link *link;
+    struct link_queue *link;
     struct packet_queue received;
 };
 

@@ -152,7 +152,7 @@ void script_greet(struct script *script)
         script_say(script, "sheaf-ring=1\nstate=4\nfd-doorbell=0\n");
     if (script->part == PLAY_REVERSE_BACKEND)
         script_say(script, "sheaf-ring=1\nstate=4\nreverse-tx-ring-ref=100\n" SCRIPT_DESCRIPTORS);
-    assert_true(script->end->link->up);
+    assert_true(script->end->link->device->up);
 }
 
 void script_start(struct script *script, enum script_part part)

@@ -193,8 +193,8 @@ static void queues_that_are_not_there_are_refused(void **state)
     struct guest guest;
     for (size_t i = 0; i < ARRAY_LENGTH(asked); i++) {
         guest_start(&guest, asked[i]);
-        assert_false(guest.netif.link.up);
-        assert_non_null(strstr(guest.netif.link.down_reason, i < 5 ? "queues" : "ring"));
+        assert_false(guest.netif.link.device->up);
+        assert_non_null(strstr(guest.netif.link.device->down_reason, i < 5 ? "queues" : "ring"));
         guest_finish(&guest);
     }
 }
@@ -218,8 +218,8 @@ static void any_requests_are_all_answered_or_close_the_link(void **state)
         }
         while (guest_push(&guest, 64) > 0)
             continue;
-        closed += !guest.netif.link.up;
-        for (unsigned slot = 0; slot < RING_SLOTS && guest.netif.link.up; slot++)
+        closed += !guest.netif.link.device->up;
+        for (unsigned slot = 0; slot < RING_SLOTS && guest.netif.link.device->up; slot++)
             guest_answer(&guest, queue);
         guest_finish(&guest);
     }

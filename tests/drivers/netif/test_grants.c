@@ -123,7 +123,7 @@ static struct guest *guest_new(unsigned pages, size_t count)
     rig_init(&guest->rig);
     grant_table_init(&guest->table, pages);
     while (guest->count < count)
-        assert_true(guest_add(guest)->front.link->up);
+        assert_true(guest_add(guest)->front.link->device->up);
     return guest;
 }
 
@@ -204,7 +204,7 @@ static void assert_shares(const struct guest *guest, size_t first, size_t least)
     }
     for (size_t i = first; i < guest->count; i++) {
         const struct interface *interface = &guest->interfaces[i];
-        assert_true(interface->front.link->up);
+        assert_true(interface->front.link->device->up);
         assert_in_range(interface->to_back, MAX(least, to_back / halves), SIZE_MAX);
         assert_in_range(interface->to_front, MAX(least, to_front / halves), SIZE_MAX);
     }
@@ -235,7 +235,7 @@ static void stalled_backends_starve_nobody(void **state)
     run_alone(guest);
     for (unsigned round = 0; round < 8; round++)
         run_round(guest, 4);
-    assert_true(guest_add(guest)->front.link->up);
+    assert_true(guest_add(guest)->front.link->device->up);
     guest->interfaces[4].to_back = 0;
     guest->interfaces[4].to_front = 0;
     for (unsigned round = 0; round < 8; round++)
@@ -279,7 +279,7 @@ static void an_interface_too_many_is_told_why(void **state)
 {
     (void)state;
     struct guest *guest = guest_new(1, 0);
-    while (guest_add(guest)->front.link->up)
+    while (guest_add(guest)->front.link->device->up)
         continue;
     assert_true(guest->count > 3);
     end_assert_down(&guest->interfaces[guest->count - 1].front, "no grant");

@@ -37,11 +37,12 @@ static void later_versions_and_unknown_keys_are_accepted(void **state)
     script_say(&script, "sheaf-ring=1\nstate=77\nfd-future=2\n");
     script_say(&script, "colour=deep blue\n\nno value\nstate=4\nsheaf-ring=9\nmtu=100000\n"
                         "mtu-next=1\n" SCRIPT_FRONTEND_KEYS);
-    assert_true(script.end->link->up);
-    assert_int_equal(script.end->link->abilities.mtu, LINK_MTU_MAX);
-    assert_int_equal(script.end->link->abilities.offloads, LINK_CHECKSUM_IPV4 | LINK_TSO_IPV4);
+    assert_true(script.end->link->device->up);
+    assert_int_equal(script.end->link->device->abilities.mtu, LINK_MTU_MAX);
+    assert_int_equal(script.end->link->device->abilities.offloads,
+                     LINK_CHECKSUM_IPV4 | LINK_TSO_IPV4);
     script_say(&script, CONNECTED SCRIPT_FRONTEND_KEYS);
-    assert_true(script.end->link->up);
+    assert_true(script.end->link->device->up);
     script_finish(&script);
 }
 
@@ -249,7 +250,7 @@ static void a_peer_that_has_left_cannot_keep_us_draining(void **state)
     script_start(&script, PLAY_FRONTEND);
     script_hang_up(&script);
     size_t frames = 0;
-    for (; script.end->link->up; frames++) {
+    for (; script.end->link->device->up; frames++) {
         script_request(&script, 0, 0, 60, 0);
         RING_PUSH_REQUESTS(&script.tx_front);
         end_turn(script.end);

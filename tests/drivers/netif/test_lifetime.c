@@ -16,7 +16,7 @@ static void assert_open_fails(struct rig *rig, const char *path, bool listen, in
 {
     const struct ring_settings ring = {.path = path, .listen = listen};
     struct failure failure;
-    struct link *link;
+    struct link_queue *link;
     assert_int_equal(
         ring_link_open(rig->pool, rig->back.poller, &ring, &rig->back.settings, &link, &failure),
         error);
@@ -78,7 +78,7 @@ static void a_stale_socket_is_replaced_and_a_live_one_undisturbed(void **state)
     assert_int_equal(poller_wait(rig.back.poller, 0), 0);
     rig_open(&rig, &rig.front);
     rig_settle(&rig);
-    assert_true(rig.front.link->up);
+    assert_true(rig.front.link->device->up);
     rig_finish(&rig);
 }
 
@@ -124,16 +124,16 @@ static void a_second_frontend_waits_its_turn(void **state)
     struct rig rig;
     rig_init(&rig);
     rig_connect(&rig);
-    struct link *first = rig.front.link;
+    struct link_queue *first = rig.front.link;
     rig_open(&rig, &rig.front);
     const struct region *region = rig.front.link->region;
     rig_wait(&rig, SECOND);
     end_assert_down(&rig.front, "busy with another frontend");
-    assert_true(rig.back.link->up && first->up);
+    assert_true(rig.back.link->device->up && first->device->up);
 
     link_destroy(first);
     rig_wait(&rig, 200 * MILLISECOND);
-    assert_true(rig.front.link->up);
+    assert_true(rig.front.link->device->up);
     assert_ptr_equal(rig.front.link->region, region);
     rig_finish(&rig);
 }
@@ -163,7 +163,7 @@ static void restart(bool backend_leaves, bool receive_copy)
     rig_settle(&rig);
     end_assert_down(stayer, "closed the link");
     assert_int_equal(stayer->received.count, 100);
-    assert_int_equal(stayer->link->slots_lent, 0);
+    assert_int_equal(stayer->link->rx_budget.borrowed, 0);
     assert_int_equal(staying.store.references, 1);
 
     /* Also where it was shown to nobody, since it holds the leaver's bytes. */
@@ -171,7 +171,7 @@ static void restart(bool backend_leaves, bool receive_copy)
 
     rig_open(&rig, leaver);
     rig_wait(&rig, 100 * MILLISECOND);
-    assert_true(leaver->link->up && stayer->link->up);
+    assert_true(leaver->link->device->up && stayer->link->device->up);
     frame_assert_pattern(leaver->received.head, FRAME_HEADERS, 0);
     frame_assert_pattern(stayer->received.tail, FRAME_HEADERS, 99);
     const size_t mappings = rig_mappings();
@@ -219,7 +219,7 @@ static void an_end_may_leave_before_its_peer_has_come_up(void **state)
     rig_init(&rig);
     rig_open(&rig, &rig.back);
     rig_open(&rig, &rig.front);
-    while (!rig.back.link->up) {
+    while (!rig.back.link->device->up) {
         end_turn(&rig.front);
         end_turn(&rig.back);
     }
@@ -240,7 +240,7 @@ static void a_frontend_that_returns_at_once_is_not_told_busy(void **state)
     rig_close(&rig.front);
     rig_open(&rig, &rig.front);
     rig_settle(&rig);
-    assert_true(rig.front.link->up);
+    assert_true(rig.front.link->device->up);
     rig_finish(&rig);
 }
 
@@ -262,7 +262,7 @@ static void a_call_that_nobody_answered_is_no_news(void **state)
 
     rig_open(&rig, &rig.back);
     rig_wait(&rig, 101 * MILLISECOND);
-    assert_true(rig.front.link->up);
+    assert_true(rig.front.link->device->up);
     rig_finish(&rig);
 }
 
@@ -309,7 +309,7 @@ static bool exchange_with_allocations(uint64_t allowed, bool receive_copy)
 
     heap->fail_from = 0;
     rig_wait(&rig, 200 * MILLISECOND);
-    assert_true(rig.back.link->up && rig.front.link->up);
+    assert_true(rig.back.link->device->up && rig.front.link->device->up);
     lent_finish(&lent);
     rig_finish(&rig);
     return ran_out;
@@ -342,9 +342,9 @@ static void the_link_recovers_from_a_lack_of_descriptors(void **state)
         assert_int_equal(setrlimit(RLIMIT_NOFILE, &tight), 0);
         rig_wait(&rig, 300 * MILLISECOND);
         assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
-        assert_true(spare > 0 || !rig.back.link->up);
+        assert_true(spare > 0 || !rig.back.link->device->up);
         rig_wait(&rig, 300 * MILLISECOND);
-        assert_true(rig.back.link->up && rig.front.link->up);
+        assert_true(rig.back.link->device->up && rig.front.link->device->up);
         rig_finish(&rig);
     }
 }

@@ -19,8 +19,8 @@ static void both_ends_must_allow_them(void **state)
         rig.front.ring.page_slots = refusals & 1;
         rig.back.ring.page_slots = refusals & 2;
         rig_connect(&rig);
-        assert_int_equal(rig.front.link->abilities.dma.boundary, refusals ? NETIF_PAGE : 0);
-        assert_int_equal(rig.back.link->abilities.dma.boundary, refusals ? NETIF_PAGE : 0);
+        assert_int_equal(rig.front.link->device->abilities.dma.boundary, refusals ? NETIF_PAGE : 0);
+        assert_int_equal(rig.back.link->device->abilities.dma.boundary, refusals ? NETIF_PAGE : 0);
         rig_finish(&rig);
     }
 }
@@ -67,7 +67,7 @@ static void a_run_outside_the_region_is_refused(void **state)
     }
     request_run(&script, 0, 0, NETIF_FRAME_MIN - 1, 0);
     script_push(&script);
-    assert_true(script.end->link->up);
+    assert_true(script.end->link->device->up);
     assert_int_equal(script.end->received.count, 0);
     assert_int_equal(script.rig.counters->dropped[DROP_BAD_SLOT], 2 * ARRAY_LENGTH(runs) + 1);
     script_finish(&script);
@@ -112,7 +112,7 @@ static void a_claimed_frame_takes_one_slot_in_the_region(void **state)
     struct rig rig;
     rig_init(&rig);
     rig_connect(&rig);
-    struct link *link = rig.front.link;
+    struct link_queue *link = rig.front.link;
     const struct grant_space *space = end_device(&rig.front)->connection.space;
     assert_int_equal(link_claim(link, &(struct dma_segment){.length = 257}, 1), 0);
     for (unsigned lap = 0; lap < 2; lap++) {

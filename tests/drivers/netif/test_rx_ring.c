@@ -196,7 +196,7 @@ static void a_page_that_is_not_granted_for_writing_gets_an_error(void **state)
         assert_int_equal(response->status, NETIF_RSP_ERROR);
         assert_int_equal(script.rig.counters->dropped[DROP_BAD_SLOT], i + 1);
     }
-    assert_true(script.end->link->up);
+    assert_true(script.end->link->device->up);
     script_finish(&script);
 }
 
@@ -214,7 +214,7 @@ static void a_frontend_that_posts_too_much_is_closed_and_nothing_waited_for(void
     script_start(&script, PLAY_FRONTEND);
     end_send(script.end, frame_new(script.rig.pool, false, 0, 0));
     rig_wait(&script.rig, 60 * SECOND);
-    assert_true(script.end->link->up && script.end->link->peer_paused);
+    assert_true(script.end->link->device->up && script.end->link->peer_paused);
     assert_int_equal(script.end->link->backlog.count, 1);
     script_finish(&script);
 }

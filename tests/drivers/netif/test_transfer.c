@@ -43,8 +43,8 @@ static void pair_finish(struct pair *pair)
 {
     rig_discard(&pair->rig, pair->to);
     rig_settle(&pair->rig);
-    assert_true(pair->from->link->up && pair->to->link->up);
-    assert_int_equal(pair->to->link->slots_lent, 0);
+    assert_true(pair->from->link->device->up && pair->to->link->device->up);
+    assert_int_equal(pair->to->link->rx_budget.borrowed, 0);
     assert_int_equal(counters_total_dropped(pair->rig.counters), 0);
     lent_finish(&pair->inside);
     lent_finish(&pair->outside);
@@ -88,9 +88,9 @@ static void cross_with_features(enum route route, unsigned sender, unsigned rece
     pair_connect(&pair);
     const unsigned offloads = (both & 2 ? LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6 : 0) |
                               (both == 7 ? LINK_TSO_IPV4 | LINK_TSO_IPV6 : 0);
-    assert_int_equal(pair.from->link->abilities.offloads, offloads);
-    assert_int_equal(pair.to->link->abilities.offloads, offloads);
-    assert_int_equal(pair.from->link->abilities.dma.segments > 1, both & 1);
+    assert_int_equal(pair.from->link->device->abilities.offloads, offloads);
+    assert_int_equal(pair.to->link->device->abilities.offloads, offloads);
+    assert_int_equal(pair.from->link->device->abilities.dma.segments > 1, both & 1);
 
     struct packet *packet = frame_new(pair.rig.pool, is_ipv6, length, FRAME_MSS);
     frame_attach(pair.rig.pool, packet, &pair.inside, 100, length);
@@ -159,8 +159,8 @@ static void mtu_is_the_smaller_of_those_given(void **state)
         pair.to->settings.mtu = cases[i / ROUTES].receiver;
         pair.to->settings.scatter_gather = cases[i / ROUTES].scatter_gather;
         pair_connect(&pair);
-        assert_int_equal(pair.from->link->abilities.mtu, cases[i / ROUTES].agreed);
-        assert_int_equal(pair.to->link->abilities.mtu, cases[i / ROUTES].agreed);
+        assert_int_equal(pair.from->link->device->abilities.mtu, cases[i / ROUTES].agreed);
+        assert_int_equal(pair.to->link->device->abilities.mtu, cases[i / ROUTES].agreed);
 
         const size_t length = cases[i / ROUTES].agreed - 40;
         struct packet *packet = frame_of(pair.rig.pool, &pair.outside, 0, length);
@@ -184,7 +184,7 @@ static void crossing_pages_costs_slots_and_no_copy(void **state)
 
     const struct chain *chain = &pair.to->received.head->chain;
     assert_int_equal(end_grants_held(pair.from) - idle_grants, rig_page_slots ? 18 : 0);
-    assert_int_equal(pair.to->link->slots_lent, rig_page_slots ? 19 : 7);
+    assert_int_equal(pair.to->link->rx_budget.borrowed, rig_page_slots ? 19 : 7);
     assert_ptr_equal(chain->head->next, chain->tail);
     assert_ptr_equal(chain->head->store, chain->tail->store);
     assert_int_equal(pair.inside.store.references, 2);
@@ -244,7 +244,7 @@ static void chains_of_any_shape_arrive_with_at_most_one_copy(void **state)
         pair_connect(&pair);
         struct pool *pool = pair.rig.pool;
         for (unsigned round = 0; round < 300; round++) {
-            const size_t limit = MIN(pair.from->link->abilities.mtu, 20U << round % 13);
+            const size_t limit = MIN(pair.from->link->device->abilities.mtu, 20U << round % 13);
             const size_t start = 2 * NETIF_PAGE - prng_below(&prng, round % 2 ? 20 : 4096);
             const size_t end = start + NETIF_FRAME_MIN + prng_below(&prng, limit);
             struct packet *packet = packet_new(pool);
@@ -276,7 +276,7 @@ static void a_full_ring_waits_and_loses_nothing(void **state)
         rig_settle(&pair.rig);
         const bool in_runs = !rig_page_slots && route != RECEIVE_RING;
         assert_in_range(pair.to->received.count, in_runs ? 32 : 13, in_runs ? 33 : 16);
-        assert_true(pair.to->link->slots_lent > pair.to->link->slots_lendable);
+        assert_true(pair.to->link->rx_budget.borrowed > pair.to->link->rx_budget.limit);
 
         /* The first stays out while all the others pass it. */
         struct packet *kept = packet_queue_pop(&pair.to->received);

@@ -29,7 +29,7 @@ static void assert_answers(struct script *script, unsigned extras, int status)
     netif_tx_front_ring_t *ring = &script->tx_front;
     rig_discard(&script->rig, script->end);
     rig_settle(&script->rig);
-    assert_true(script->end->link->up);
+    assert_true(script->end->link->device->up);
     assert_int_equal(ring->sring->rsp_prod, ring->req_prod_pvt);
     for (unsigned i = 0; RING_HAS_UNCONSUMED_RESPONSES(ring); i++, ring->rsp_cons++) {
         const netif_tx_response_t *response = RING_GET_RESPONSE(ring, ring->rsp_cons);
@@ -289,7 +289,7 @@ static void requests_are_xens_and_complete_in_any_order(void **state)
     assert_int_equal(entries[requests[3].gref].flags, GTF_invalid);
     assert_int_equal(script.rig.counters->dropped[DROP_LINK_ERROR], 1);
     rig_wait(&script.rig, 12 * SECOND);
-    assert_true(script.end->link->up);
+    assert_true(script.end->link->device->up);
     script_finish(&script);
 }
 
@@ -329,7 +329,7 @@ static void any_slot_left_unanswered_is_a_pause(void **state)
                 respond(&script, requests[i].id, i == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
         script_push(&script);
         rig_wait(&script.rig, 60 * SECOND);
-        assert_true(script.end->link->up && script.end->link->peer_paused);
+        assert_true(script.end->link->device->up && script.end->link->peer_paused);
         respond(&script, requests[withheld].id, withheld == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
         script_push(&script);
         assert_false(script.end->link->peer_paused);
@@ -349,7 +349,7 @@ static void our_own_pause_is_not_held_against_the_peer(void **state)
     runtime->now += 60 * SECOND;
     timer_wheel_run(&runtime->timers, runtime->now);
     rig_settle(&script.rig);
-    assert_true(script.end->link->up);
+    assert_true(script.end->link->device->up);
 
     /* Nor are answers that we had not looked at. */
     for (size_t i = 0; i < 4; i++)
@@ -357,7 +357,7 @@ static void our_own_pause_is_not_held_against_the_peer(void **state)
     RING_PUSH_RESPONSES(&script.tx_back);
     ground_advance(&script.rig.ground, 20 * SECOND);
     rig_settle(&script.rig);
-    assert_true(script.end->link->up);
+    assert_true(script.end->link->device->up);
     lent_finish(&lent);
     script_finish(&script);
 }

@@ -17,7 +17,7 @@ static uint8_t bytes[FRAMES * (4 + LINK_FRAME_MAX)];
 static void open_link(void)
 {
     struct failure failure;
-    struct link *link;
+    struct link_queue *link;
     if (stream_link_open(bed.pool, bed.poller, &bed.place, &bed.settings, &link, &failure))
         fail_msg("%s", failure.text);
     bed_take(&bed, link);
@@ -28,7 +28,7 @@ static void call(void)
     peer = unix_connect(&bed.address, SOCK_STREAM);
     assert_true(peer >= 0);
     bed_settle(&bed);
-    assert_true(bed.link->up);
+    assert_true(bed.link->device->up);
 }
 
 static int unopened(void **state)
@@ -181,7 +181,7 @@ TEST(a_caller_finds_each_listener_in_turn)
     open_link();
     for (unsigned round = 0; round < 2; round++) {
         bed_settle(&bed);
-        assert_false(bed.link->up);
+        assert_false(bed.link->device->up);
         assert_int_equal(unix_listen(&listener, &bed.address, SOCK_STREAM, &failure), 0);
         ground_advance(&bed.ground, 100 * MILLISECOND);
         bed_settle(&bed);

@@ -7,7 +7,7 @@
 
 /* Our end of one device. */
 struct end {
-    struct link *link;
+    struct link_queue *link;
     struct packet_queue received;
     unsigned changes;
 };

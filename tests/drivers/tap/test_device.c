@@ -16,7 +16,7 @@
 static struct failure refusal(struct kernel *kernel, const char *name, bool bare_ip, int error,
                               const char *words)
 {
-    struct link *link;
+    struct link_queue *link;
     struct failure failure;
     assert_int_equal(tap_link_open(&kernel->ground.pool, kernel->poller, name, bare_ip,
                                    &all_offloads, &link, &failure),
@@ -42,9 +42,9 @@ static void a_missing_device_is_not_created_and_the_cure_works(void **state)
         const struct failure failure = refusal(&kernel, "dev0", bare_ip, -ENODEV, "no device dev0");
         assert_int_equal(if_nametoindex("dev0"), 0);
         apply_cure(&failure);
-        const struct link *link = kernel_open(&kernel, 0, bare_ip, &all_offloads)->link;
-        assert_true(link->up);
-        assert_int_equal(link->bare_ip, bare_ip);
+        const struct link_queue *link = kernel_open(&kernel, 0, bare_ip, &all_offloads)->link;
+        assert_true(link->device->up);
+        assert_int_equal(link->device->bare_ip, bare_ip);
         kernel_finish(&kernel);
     }
 }
@@ -133,18 +133,19 @@ static void the_mtu_is_the_devices_unless_given_and_the_mac_is_ours(void **state
     kernel_start(&kernel);
     kernel_shell("ip tuntap add dev0 mode tap; ip link set dev0 mtu 9000 address 02:00:00:00:00:01;"
                  "ip tuntap add dev1 mode tun; ip link set dev1 mtu 65535");
-    const struct link *link = kernel_open(&kernel, 0, false, &settings)->link;
-    assert_int_equal(link->abilities.mtu, 9000);
-    assert_memory_not_equal(&link->mac, &kernel_side, sizeof kernel_side);
-    assert_int_equal(kernel_open(&kernel, 1, true, &settings)->link->abilities.mtu, LINK_MTU_MAX);
+    const struct link_queue *link = kernel_open(&kernel, 0, false, &settings)->link;
+    assert_int_equal(link->device->abilities.mtu, 9000);
+    assert_memory_not_equal(&link->device->mac, &kernel_side, sizeof kernel_side);
+    assert_int_equal(kernel_open(&kernel, 1, true, &settings)->link->device->abilities.mtu,
+                     LINK_MTU_MAX);
 
     link_destroy(kernel.ends[0].link);
     settings.mtu = 1400;
-    assert_int_equal(kernel_open(&kernel, 0, false, &settings)->link->abilities.mtu, 1400);
+    assert_int_equal(kernel_open(&kernel, 0, false, &settings)->link->device->abilities.mtu, 1400);
     kernel_finish(&kernel);
 }
 
-static void send_blank_frame(struct link *link)
+static void send_blank_frame(struct link_queue *link)
 {
     static const uint8_t frame[60];
     struct packet *packet = packet_new(link->pool);
@@ -161,7 +162,7 @@ static void a_device_that_is_down_drops_frames_and_recovers(void **state)
     kernel_start(&kernel);
     const struct counters *counters = &kernel.ground.runtime.counters;
     kernel_shell("ip tuntap add dev0 mode tap");
-    struct link *link = kernel_open(&kernel, 0, false, &all_offloads)->link;
+    struct link_queue *link = kernel_open(&kernel, 0, false, &all_offloads)->link;
     send_blank_frame(link);
     assert_int_equal(counters->dropped[DROP_LINK_DOWN], 1);
     assert_int_equal(poller_wait(kernel.poller, 0), 0);
@@ -184,9 +185,9 @@ static void a_deleted_device_takes_the_link_down_and_falls_silent(void **state)
             send_blank_frame(end->link);
         assert_int_equal(end->changes, 0);
         kernel_poll(&kernel, end);
-        assert_false(end->link->up);
+        assert_false(end->link->device->up);
         assert_int_equal(end->changes, 1);
-        assert_non_null(strstr(end->link->down_reason, "dev0 was deleted"));
+        assert_non_null(strstr(end->link->device->down_reason, "dev0 was deleted"));
         assert_true(link_prepare_sleep(end->link));
         assert_int_equal(poller_wait(kernel.poller, 0), 0);
         assert_int_equal(link_poll(end->link, 64), 0);
@@ -235,9 +236,9 @@ static void a_descriptor_from_another_namespace_needs_no_privilege(void **state)
     set_net_admin(false);
     for (uint32_t length = 0; length <= 77; length += 77) {
         assert_int_equal(adopt(&kernel, (struct tap_handover){fd, length}, &failure), 0);
-        struct link *link = kernel.ends[0].link;
-        assert_int_equal(link->abilities.mtu, 9000);
-        assert_int_equal(link->inbound_frames, length ? length : 1000);
+        struct link_queue *link = kernel.ends[0].link;
+        assert_int_equal(link->device->abilities.mtu, 9000);
+        assert_int_equal(link->device->inbound_frames, length ? length : 1000);
         send_blank_frame(link);
         assert_int_equal(counters_total_dropped(&kernel.ground.runtime.counters), 0);
         link_destroy(link);
@@ -282,7 +283,8 @@ static void the_queue_length_is_the_devices(void **state)
     (void)state;
     kernel_start(&kernel);
     kernel_shell("ip tuntap add dev0 mode tap; ip link set dev0 txqueuelen 123");
-    assert_int_equal(kernel_open(&kernel, 0, false, &all_offloads)->link->inbound_frames, 123);
+    assert_int_equal(kernel_open(&kernel, 0, false, &all_offloads)->link->device->inbound_frames,
+                     123);
     kernel_finish(&kernel);
 }
 

@@ -51,7 +51,7 @@ void machine_open_link(struct guard *guard)
 {
     struct socket_bed *bed = &machine.bed;
     struct failure failure;
-    struct link *link;
+    struct link_queue *link;
     if (vhost_link_open(bed->pool, bed->poller, guard, &bed->place, &bed->settings, &link,
                         &failure))
         fail_msg("%s", failure.text);
@@ -192,5 +192,5 @@ void machine_start(unsigned queues)
         machine_start_queue(i);
         guest_was_called(i);
     }
-    assert_true(machine.bed.link->up);
+    assert_true(machine.bed.link->device->up);
 }

@@ -21,13 +21,14 @@ TEST(settings_withdraw_features)
     const uint64_t features = machine_ask(VHOST_GET_FEATURES);
     assert_true(features & FEATURE(VIRTIO_NET_F_CSUM));
     assert_false(features & (FEATURE(VIRTIO_NET_F_HOST_TSO4) | FEATURE(VIRTIO_NET_F_GUEST_TSO6)));
-    assert_int_equal(bed->link->abilities.offloads, LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6);
+    assert_int_equal(bed->link->device->abilities.offloads,
+                     LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6);
 }
 
 TEST(the_link_takes_the_guests_smaller_mtu)
 {
     machine_tell_number(VHOST_NET_SET_MTU, 9000);
-    assert_int_equal(bed->link->abilities.mtu, 9000);
+    assert_int_equal(bed->link->device->abilities.mtu, 9000);
 }
 
 TEST(a_message_may_come_byte_by_byte_and_be_acknowledged)
@@ -36,7 +37,7 @@ TEST(a_message_may_come_byte_by_byte_and_be_acknowledged)
     union vhost_payload reply = {1};
     machine_tell_number(VHOST_SET_PROTOCOL_FEATURES, machine_ask(VHOST_GET_PROTOCOL_FEATURES));
     for (size_t i = 0; i < sizeof words; i++) {
-        assert_true(bed->link->up);
+        assert_true(bed->link->device->up);
         assert_int_equal(write(machine.socket, (const char *)words + i, 1), 1);
         bed_settle(bed);
     }
@@ -73,14 +74,14 @@ TEST(a_machine_is_paused_while_it_leaves_frames_in_its_buffers_or_stops_its_queu
     link_send(bed->link, bed_numbered_frame(bed, 60, 1));
     link_flush(bed->link);
     let_time_pass();
-    assert_true(bed->link->up && bed->link->peer_paused);
+    assert_true(bed->link->device->up && bed->link->peer_paused);
     vring_used_event(ring) = 1;
     let_time_pass();
     assert_false(bed->link->peer_paused);
 
     machine_tell_state(VHOST_GET_VRING_BASE, TO_GUEST, 0);
     let_time_pass();
-    assert_true(!bed->link->up && bed->link->peer_paused);
+    assert_true(!bed->link->device->up && bed->link->peer_paused);
     assert_int_equal(bed->link->lost_peer, LINK_PEER_UNKNOWN);
 }
 

@@ -45,12 +45,12 @@ TEST(a_frame_is_lent_where_it_lies)
     const uint16_t head = guest_send(FROM_GUEST, 1514, 1);
     bed_settle(bed);
     assert_int_equal(guest_count_used(FROM_GUEST), 0);
-    assert_int_equal(bed->link->slots_lent, 1);
+    assert_int_equal(bed->link->rx_budget.borrowed, 1);
     bed_expect_frame(bed, 1514, 1);
     bed_settle(bed);
     assert_int_equal(guest_take_used(FROM_GUEST).id, head);
     assert_true(guest_was_called(FROM_GUEST));
-    assert_int_equal(bed->link->slots_lent, 0);
+    assert_int_equal(bed->link->rx_budget.borrowed, 0);
     assert_int_equal(counters_total_copied(bed->counters), 0);
 }
 
@@ -63,7 +63,7 @@ TEST(chains_go_back_in_the_order_in_which_they_came)
     bed_expect_frame(bed, 60, 1);
     bed_settle(bed);
     assert_int_equal(guest_count_used(FROM_GUEST), 0);
-    assert_int_equal(bed->link->slots_lent, 3);
+    assert_int_equal(bed->link->rx_budget.borrowed, 3);
     packet_free(bed->pool, first);
     bed_settle(bed);
     assert_int_equal(guest_count_used(FROM_GUEST), 2);
@@ -95,7 +95,7 @@ TEST(an_indirect_table_names_a_buffer_across_two_regions)
     guest_offer(FROM_GUEST,
                 guest_describe(FROM_GUEST, address, sizeof table, VRING_DESC_F_INDIRECT));
     bed_settle(bed);
-    assert_int_equal(bed->link->slots_lent, 1);
+    assert_int_equal(bed->link->rx_budget.borrowed, 1);
     bed_expect_frame(bed, 9000, 5);
 }
 
@@ -183,7 +183,7 @@ TEST(a_legacy_guest_has_a_shorter_header_and_needs_no_enabling)
     send_to_guest(60, 1);
     assert_int_equal(guest_take_used(TO_GUEST).len, 70);
     numbered_assert(guest_bytes(machine.queues[TO_GUEST].ring.desc[head].addr) + 10, 60, 1);
-    assert_int_equal(bed->link->abilities.offloads, 0);
+    assert_int_equal(bed->link->device->abilities.offloads, 0);
 }
 
 TEST(a_large_frame_reaches_the_guest_whole)

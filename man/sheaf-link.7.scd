@@ -2,7 +2,7 @@ sheaf-link(7)
 
 # NAME
 
-sheaf-link - how to write a link of Sheaf's
+sheaf-link - syntax of a link spec, which describes a Sheaf network interface
 
 # SYNOPSIS
 
@@ -10,124 +10,137 @@ _KIND_[:_NAME_][,_OPTION_]...
 
 # DESCRIPTION
 
-A link joins a stack to the outside. The *--link* of *sheaf*(1), and
-*sheaf_link_open*(3), take the same spec.
+A link is a network interface of a Sheaf stack. The *--link* option of
+*sheaf*(1) and the call *sheaf_link_open*(3) describe one with the same syntax.
 
-Letter case matters only in _NAME_ and _FILE_, which cannot hold a comma. Spaces
-around the parts are ignored. An option appears once, except *addr* and *gw*. A
-spec has at most 2,047 bytes.
+Letter case matters only in _NAME_ and _FILE_, and neither may contain a comma.
+Spaces around the parts are ignored. Only *addr* and *gw* may be repeated. A
+spec may be up to 2,047 bytes long.
 
 # KINDS
 
 *ring:*_PATH_
-	Ethernet to another Sheaf process, through shared memory. _PATH_ is a Unix
-	socket's, of up to 107 bytes. The link needs no privileges, and comes up
-	whenever its peer is there.
+	An Ethernet link to another Sheaf process, through shared memory. Both ends
+	name the same Unix socket, whose _PATH_ may have up to 107 bytes. The link
+	needs no privileges, and is up whenever its peer is connected.
 
 *tap:*_DEVICE_, *tun:*_DEVICE_
-	Ethernet, or bare IP packets, to Linux. The device must exist.
+	A link to the Linux kernel. A TAP device carries Ethernet frames, and a TUN
+	device carries IP packets. The device must already exist.
 
 *vhost:*_PATH_
-	Ethernet to a virtual machine, over vhost-user.
+	An Ethernet link to a virtual machine, over the vhost-user socket _PATH_.
 
 *stream:*_PATH_
-	The same over QEMU's stream socket, without offloads.
+	An Ethernet link to a virtual machine, over QEMU's stream socket _PATH_. It
+	has no offloads.
 
 *xen-back:*_DOMID_
-	Ethernet to a new interface in that Xen guest. Only in the command.
+	Creates a network interface in the Xen guest _DOMID_, and acts as its
+	backend. Only the command supports this kind.
 
 *xen-front:*_INDEX_
-	Ethernet to the backend of one of this Xen guest's interfaces. Only in the
-	command.
+	Acts as the frontend of this Xen guest's network interface _INDEX_. Only the
+	command supports this kind.
 
 *loop*
-	What the stack sends to itself. It brings 127.0.0.0/8 and ::1, which are the
-	stack's own and not Linux's.
+	The stack's own loopback interface, with the addresses 127.0.0.0/8 and ::1.
+	It is separate from Linux's loopback.
 
 # OPTIONS
 
 *addr*=_IP_/_PREFIX_
-	An IPv4 or IPv6 address of ours, with its network. Up to 32.
+	Gives the stack this IPv4 or IPv6 address, and a route to its network. A
+	spec may have up to 32 addresses.
 
 *gw*=_IP_
-	The default route, one for each family. It lies in a network of the link, or
-	is link-local. Not on *loop*.
+	Sets the default gateway for the address family of _IP_. The gateway must be
+	link-local or in one of the link's networks. A *loop* link cannot have one.
 
 *mac*=_MAC_
-	Our Ethernet address, such as 02:00:00:00:00:01, which is not the one that
-	Linux shows for a TAP. It is random by default, and fixed in a gateway. Not
-	on *tun* or *loop*.
+	Sets the stack's MAC address, such as 02:00:00:00:00:01. On a TAP device,
+	this is not the address that Linux shows for its own end. The default is
+	random, except that a gateway uses a fixed address. *tun* and *loop* links
+	have no MAC address.
 
 *mtu*=_BYTES_
-	576 to 65521; IPv6 needs 1280. The default is the device's, 1500 on a ring
-	and for a virtual machine, and 65521 on *loop*.
+	Sets the MTU, from 576 to 65521. IPv6 needs at least 1280. The default is the
+	device's MTU, 1500 for a ring or a virtual machine, and 65521 for *loop*.
 
 *sg*=on|off
-	Scatter-gather. Off, each frame is copied into one piece, and *tso* is off
-	too.
+	Turns scatter-gather on (the default) or off. Without it, each frame is
+	copied into one piece, and *tso* is off too.
 
 *tso*=on|off
-	TCP frames of up to 64 KiB, both ways. Off, Sheaf cuts them to the MTU.
+	Turns TCP segmentation offload on (the default) or off, in both directions.
+	With it, TCP frames may have up to 64 KiB. Without it, Sheaf segments them to
+	fit the MTU.
 
 *csum*=on|off
-	Checksum offload, both ways. Off, Sheaf computes checksums, and *tso* is off
-	too. All three are on by default.
+	Turns checksum offload on (the default) or off, in both directions. Without
+	it, Sheaf computes the checksums, and *tso* is off too.
 
 *pcap*=_FILE_
-	Record the link's frames, in a file or a FIFO. Only in the command.
+	Captures the link's packets in a pcap file or a FIFO. Only the command
+	supports this option.
 
-## For some kinds
+## Options for particular kinds
 
 *listen*
-	*ring*: be the backend, which makes the socket. The other end leaves it out.
+	For *ring*. This end creates the socket and waits for its peer, which makes
+	it the backend. Exactly one of the two ends must have this option.
 
 *rx-copy*
-	*ring*: use Xen's standard receive ring toward the frontend, which costs one
-	more copy.
+	For *ring*. The backend sends through Xen's standard receive ring, which
+	costs one more copy.
 
 *standard*
-	*ring*: Xen's protocol with no extension, which is *rx-copy* and a grant for
-	each page.
+	For *ring*. The link uses Xen's protocol without any extension. This implies
+	*rx-copy*, and needs one grant for each page.
 
 *connect*
-	*vhost* and *stream*: call a socket that the virtual machine's monitor
-	makes, in place of making it.
+	For *vhost* and *stream*. Sheaf connects to a socket that the virtual machine
+	monitor has created, instead of creating the socket itself.
 
 *fd*=_N_
-	*tap* and *tun*: use a duplicate of this descriptor, which another program
-	attached with IFF_NO_PI and IFF_VNET_HDR, in any network namespace. It needs
-	*mtu*.
+	For *tap* and *tun*. Sheaf uses a duplicate of the open descriptor _N_ instead
+	of opening the device. Another program must have attached it with IFF_NO_PI
+	and IFF_VNET_HDR, in any network namespace. This option requires *mtu*.
 
 *txqueuelen*=_FRAMES_
-	With *fd*: how many frames the device holds for Sheaf before it drops; 1000
-	on *tap* and 500 on *tun* by default. It sets nothing.
+	For use with *fd*. It tells Sheaf how many frames the device queues before it
+	drops any, and does not change the device. The default is 1000 for *tap* and
+	500 for *tun*.
 
 *guest-mac*=_MAC_
-	*xen-back*: the Ethernet address of the guest's interface; random by
-	default.
+	For *xen-back*. It sets the MAC address of the guest's interface, which is
+	random by default.
 
-## Impairment
+## Network emulation (impairment)
 
-These make what the link sends slow, late or lossy. Give them to both ends to
-impair both directions.
+These options limit the bandwidth of what the link sends, or add latency, loss
+and reordering. Give them to both ends to impair both directions.
 
 *rate*=_RATE_
-	Bits a second, from 1K to 1000G. K, M and G count by 1000, and may be
-	followed by "bit" or "bit/s". "Mbps" and "MB/s" are refused, since tools
-	disagree on them.
+	Limits the bandwidth to _RATE_ bits a second, from 1K to 1000G. K, M and G are
+	powers of 1000, and may be followed by "bit" or "bit/s". "Mbps" and "MB/s" are
+	refused, because tools disagree about what they mean.
 
 *queue*=_BYTES_
-	The queue in front of *rate*, which it needs; from 1500 to 1G. K, M and G
-	count by 1024, and may be followed by "B" or "iB".
+	Sets the size of the queue in front of that bottleneck, from 1500 to 1G. This
+	option requires *rate*. K, M and G are powers of 1024, and may be followed by
+	"B" or "iB".
 
 *delay*=_TIME_
-	One way, up to 60s. It needs a unit: ns, us, ms or s.
+	Adds a one-way latency of up to 60s. _TIME_ must have one of the units ns, us,
+	ms or s.
 
 *loss*=_CHANCE_, *reorder*=_CHANCE_
-	0, or 0.0001% to 100%, with the sign.
+	Drops or reorders each packet with this probability. _CHANCE_ is 0, or a
+	percentage from 0.0001% to 100%, written with the percent sign.
 
 *seed*=_N_
-	64 bits that decide which packets those two hit.
+	Sets the 64-bit seed that decides which packets are dropped or reordered.
 
 # EXAMPLES
 
@@ -140,7 +153,7 @@ tun:tun0,addr=192.0.2.2/24,delay=11ms,rate=1G,loss=0.1%
 # NOTES
 
 In Sheaf's source, docs/links.md shows how to set up a TAP device, and
-docs/impairment.md has the model of a path.
+docs/impairment.md describes how a network is emulated.
 
 # SEE ALSO
 

@@ -11,6 +11,7 @@ from gateways import words
 from harness import MIB, Sheaf
 from lab import Login, wait_until
 from lab.process import inner_pid
+from lab.site import USER_ID
 from nameserver import family_of
 
 TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
@@ -19,6 +20,24 @@ WAIT = ["sh", "-c", "echo ready; exec cat"]
 # Our stdin and stdout, as the descriptors that callers pass.
 EXIT_3_READY_4 = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh"]
 READY_3 = ["sh", "-c", 'exec "$@" 3>&1 >/dev/null', "sh"]
+
+# Podman keeps its locks in /dev/shm.
+ACCOUNT = f"""
+echo "tester:x:{USER_ID}:{USER_ID}::$PWD:/bin/sh" >>/etc/passwd
+echo tester:x:{USER_ID}: >>/etc/group
+echo tester:200000:65536 | tee /etc/subuid >/etc/subgid
+mount -n -t tmpfs tmpfs /dev/shm
+install -d -m 700 -o {USER_ID} -g {USER_ID} /run/user/{USER_ID}
+"""
+
+
+def make_engine_account(site):
+    """Lets the user run Podman and RootlessKit. Returns the environment for that."""
+    site.host.run(["sh", "-ec", ACCOUNT])
+    folders = {"XDG_RUNTIME_DIR": f"/run/user/{USER_ID}", "TMPDIR": str(site.home)}
+    for kind in ("CONFIG", "DATA", "CACHE"):
+        folders[f"XDG_{kind}_HOME"] = str(site.home / kind.lower())
+    return folders
 
 
 def link_to(site, name):

@@ -15,6 +15,7 @@ from drop_ins import (
     link_to,
     listen,
     loopback_refusal,
+    make_engine_account,
     move_bulk,
     refusal,
     wait_for_no_helper,
@@ -22,21 +23,13 @@ from drop_ins import (
 from gateways import GATEWAY, GUEST
 from harness import MIB, TIMEOUT, require
 from lab import Login, wait_until, why_unavailable
-from lab.site import HOST, HOST6, REMOTE, SERVER, SERVER6, USER_ID
+from lab.site import HOST, HOST6, REMOTE, SERVER, SERVER6
 from nameserver import NameServer, lookup, zone
 from payload import receive_all
 from relaying import fill
 
 pytestmark = pytest.mark.peers
 
-# Podman keeps its locks in /dev/shm.
-ACCOUNT = f"""
-echo "tester:x:{USER_ID}:{USER_ID}::$PWD:/bin/sh" >>/etc/passwd
-echo tester:x:{USER_ID}: >>/etc/group
-echo tester:200000:65536 | tee /etc/subuid >/etc/subgid
-mount -n -t tmpfs tmpfs /dev/shm
-install -d -m 700 -o {USER_ID} -g {USER_ID} /run/user/{USER_ID}
-"""
 PODMAN = """podman --root root --runroot run --tmpdir tmp --storage-driver vfs
     --cgroup-manager cgroupfs --events-backend none"""
 
@@ -45,10 +38,7 @@ PODMAN = """podman --root root --runroot run --tmpdir tmp --storage-driver vfs
 def launch(site):
     """Runs an engine whose command only waits. `inside` is root beside that command."""
     require(why_unavailable(tools=["podman", "rootlesskit", "newuidmap"]))
-    site.host.run(["sh", "-ec", ACCOUNT])
-    folders = {"XDG_RUNTIME_DIR": f"/run/user/{USER_ID}", "TMPDIR": str(site.home)}
-    for kind in ("CONFIG", "DATA", "CACHE"):
-        folders[f"XDG_{kind}_HOME"] = str(site.home / kind.lower())
+    folders = make_engine_account(site)
 
     def launch(command):
         process = site.user.spawn([*command, *WAIT], env=folders, stdin=subprocess.PIPE)

@@ -1,17 +1,15 @@
-"""The programs of docs/embedding.md, built as they stand there and run."""
+"""The programs of docs/embedding.md and docs/library.md, built and run as they are."""
 
-import re
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from harness import TIMEOUT, Sheaf
+from manual import ROOT, code
 
-ROOT = Path(__file__).resolve().parents[2]
-MANUAL = (ROOT / "docs/embedding.md").read_text()
-CLIENT, FOREIGN_WAIT, CORE_ALONE = re.findall(r"```c\n(.*?)```", MANUAL, re.DOTALL)
+(CLIENT,) = code("docs/embedding.md", "c")
+FOREIGN_WAIT, CORE_ALONE = code("docs/library.md", "c")
 IN_FOREIGN_LOOP = FOREIGN_WAIT + CLIENT.replace(
     "sheaf_loop_run(loop, SHEAF_NEVER)", "wait_and_run(loop)"
 )
@@ -33,11 +31,6 @@ def build(world, source):
         command.append("-fsanitize=address,undefined")
     subprocess.run(command, input=source, text=True, check=True, timeout=TIMEOUT)
     return program
-
-
-def test_its_cmake_is_that_of_the_install_tests():
-    (lines,) = re.findall(r"```cmake\n.*?```", MANUAL, re.DOTALL)
-    assert lines in (ROOT / "docs/install.md").read_text()
 
 
 @pytest.mark.parametrize("source", [CLIENT, IN_FOREIGN_LOOP], ids=["own", "foreign"])

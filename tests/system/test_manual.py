@@ -1,4 +1,4 @@
-"""The man pages, held against the headers, the command's help and man itself."""
+"""The man pages must agree with the headers and with --help, and must render."""
 
 import os
 import re
@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 from harness import TIMEOUT, require
 from lab.namespace import find_tool
+from manual import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SHEAF_BUILD", ROOT / "build")).resolve()
 HEADERS = "".join(path.read_text() for path in sorted(ROOT.glob("include/sheaf/*.h")))
 STAND_INS = ["slirp4netns", "pasta"]
 OPTION = r"(?<![\w-])(?:--[a-z][a-z0-9-]*|-[A-Za-z0-9](?![\w-]))"
+
+pytestmark = pytest.mark.peers
 
 
 def run(*command):

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from harness import TIMEOUT
+from manual import code
 
 ROOT = Path(__file__).resolve().parents[3]
 CONSUMER = Path(__file__).with_name("consumer.c")
@@ -49,8 +50,7 @@ def has_lto_code(archive):
 
 def recipe(word):
     """The block of CMake in docs/install.md that has this word."""
-    manual = (ROOT / "docs/install.md").read_text()
-    (block,) = [b for b in re.findall(r"```cmake\n([^`]*)```", manual) if word in b]
+    (block,) = [text for text in code("docs/install.md", "cmake") if word in text]
     return block
 
 

@@ -25,10 +25,10 @@ def vhost_card(number, path, device="", queues=1, chardev="reconnect=1"):
     ]
 
 
-def stream_card(number, path, server="off"):
+def stream_card(number, path):
     address = f"addr.type=unix,addr.path={path}"
     return [
-        *("-netdev", f"stream,id=n{number},server={server},{address}"),
+        *("-netdev", f"stream,id=n{number},server=off,{address}"),
         *("-device", f"virtio-net-pci,netdev=n{number},romfile="),
     ]
 
@@ -49,9 +49,13 @@ class Boot:
     def start(self, host, name, cards, cpus=1):
         memory = ["-m", "320M,slots=2,maxmem=1G", "-machine", "memory-backend=ram"]
         memory += ["-object", "memory-backend-memfd,id=ram,size=320M,share=on"]
+        return self.start_with(host, name, [*memory, "-smp", cpus, *cards])
+
+    def start_with(self, host, name, options):
+        """`options` give the machine its memory and its cards."""
         linux = ["-kernel", self.files[0], "-initrd", self.files[1]]
         linux += ["-append", f"console=ttyS0 {LINUX_OPTIONS}"]
-        return Guest(host, name, [*linux, *memory, "-smp", cpus, *cards])
+        return Guest(host, name, [*linux, *options])
 
 
 class Guest(Machine):

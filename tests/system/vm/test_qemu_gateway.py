@@ -1,7 +1,7 @@
 """A Linux guest behind `sheaf gateway`, over vhost-user and over a stream socket.
 
-Each boots once, and the tests follow each other on it. QEMU 7.2 does not reconnect a
-stream, so there it listens and the gateway connects.
+Each boots once, and the tests follow each other on it. QEMU and the gateway are started
+with the commands of docs/virtual-machines.md, plus a kernel, more ports and a log.
 """
 
 import json
@@ -17,13 +17,17 @@ from harness import MIB, PORT, line, require
 from kernel import family_of
 from lab import Lab, inner_pid, wait_until, why_no_site
 from lab.site import HOST, HOST6, REMOTE, REMOTE6, SERVER, SERVER6
+from manual import recipes
 from nameserver import NameServer, zone
 from payload import Payload
-from qemu import accept, listen_on, stream_card, vhost_card
+from qemu import accept, listen_on
 from relaying import PUBLISHED, receive_until_reset
 
 GONE = "is down: the (frontend|peer) closed the socket"
 NAMES = zone({"www.test": [SERVER, SERVER6]})
+RECIPES = dict(
+    zip(["vhost", "stream"], recipes("docs/virtual-machines.md"), strict=True)
+)
 
 
 class Scene:
@@ -35,15 +39,20 @@ class Scene:
         self.start_gateway()
         self.start_guest()
 
+    def _options_of(self, program):
+        commands = RECIPES[self.kind].commands
+        (command,) = [text for text in commands if text.startswith(program)]
+        return command.removeprefix(program).replace("\\\n", "").rstrip("&\n")
+
     def start_gateway(self):
-        link = "vhost:vm" if self.kind == "vhost" else "stream:vm,connect"
-        self.gateway = self.site.gateway(f"--link {link} {PUBLISHED} --log log")
+        options = self._options_of("sheaf gateway")
+        self.gateway = self.site.gateway(f"{options} {PUBLISHED} --log log")
 
     def start_guest(self):
-        is_vhost = self.kind == "vhost"
-        card = vhost_card(0, "vm") if is_vhost else stream_card(0, "vm", server="on")
-        card += ["-action", "reboot=reset"]
-        self.guest = self._boot.start(self.site.user, self.kind, card).load_driver()
+        options = self._options_of("qemu-system-x86_64").split()
+        options += ["-action", "reboot=reset"]
+        self.guest = self._boot.start_with(self.site.user, self.kind, options)
+        self.guest.load_driver()
         self.guest.take_lease()
 
     def open_idle_connection(self, speaks=False):
@@ -133,6 +142,15 @@ def test_a_published_port_leads_to_it(scene, host, client):
         visitor.send(b"!")
         assert visitor.recv(1) == b"!"
         assert f"{client}:" in scene.guest.run("netstat -tn").stdout
+
+
+def test_the_manuals_port_2222_leads_to_its_ssh_port(scene):
+    scene.guest.run("nc -l -p 22 -e cat &")
+    scene.guest.run("until netstat -ltn | grep -q :22; do sleep .1; done")
+    with scene.site.host.socket() as client:
+        client.connect(("127.0.0.1", 2222))
+        client.send(b"!")
+        assert client.recv(1) == b"!"
 
 
 def test_a_transfer_survives_a_pause(scene, small_payload):

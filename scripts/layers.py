@@ -35,6 +35,8 @@ LAYERS = [
     ["config"],
     ["netlink", "process"],
     ["capture", "stat"],
+    ["session"],
+    ["iperf", "netcat"],
     ["gateway", "preload"],
     ["netns"],
     ["sandbox"],

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "gateway/autoconf/dhcp.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define YOUR_ADDRESS 16
 #define OPTIONS 240

@@ -11,7 +11,7 @@
 #include "api/stack.h"
 #include "api/transparent.h"
 #include "sim/port.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define SOCKETS 8
 #define FLOWS 4

@@ -47,7 +47,7 @@ static void mend(uint8_t *header, size_t length)
         store16(header + IPV6_LENGTH_OFFSET, (uint16_t)(length - IPV6_HEADER_SIZE));
     } else if (length >= IPV4_HEADER_SIZE) {
         store16(header + IPV4_LENGTH_OFFSET, (uint16_t)length);
-        ipv4_seal(header);
+        ipv4_set_checksum(header);
     }
 }
 

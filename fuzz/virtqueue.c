@@ -1,7 +1,7 @@
 /* A guest that writes anything into its rings and buffers, between the backend's polls. */
 #include "drivers/vhost/machine.h"
 #include "link/burst.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define STEP_SIZE 8
 #define QUEUE_SIZE 8

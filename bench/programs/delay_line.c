@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "program.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define ETHER_TYPE_OFFSET 12
 #define ETHER_TYPE_IPV4 0x0800

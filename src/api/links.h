@@ -75,10 +75,10 @@ bool stack_link_wait_for_room(struct sheaf_link *link, struct link_waiter *waite
 void stack_forget_peer(struct sheaf_link *link);
 
 /* Tells the link's peer what became of the hosts at these addresses, if it understands that. */
-void stack_send_notice_about(struct sheaf_link *link, enum peer_status_kind kind,
-                             const struct ip_address *addresses, size_t count);
+void stack_send_host_status(struct sheaf_link *link, enum peer_status_kind kind,
+                            const struct ip_address *addresses, size_t count);
 
 /* The same about the link's own addresses, when another process shares them. */
-void stack_send_notice(struct sheaf_link *link, enum peer_status_kind kind);
+void stack_send_own_status(struct sheaf_link *link, enum peer_status_kind kind);
 
 #endif

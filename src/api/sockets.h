@@ -7,23 +7,24 @@
 /* ---- Both protocols ---- */
 
 /* The kind of route to an address, like Linux's RTN_ values. */
-enum stack_reach {
-    REACH_NONE,
-    REACH_SELF, /* one of the stack's own addresses, which is reached over a loopback link */
-    REACH_HOST,
-    REACH_MANY, /* a broadcast or multicast address */
+enum stack_route_type {
+    ROUTE_TYPE_UNREACHABLE,
+    ROUTE_TYPE_LOCAL, /* one of the stack's own addresses, which is reached over a loopback link */
+    ROUTE_TYPE_UNICAST,
+    ROUTE_TYPE_NON_UNICAST, /* a broadcast or multicast address */
 };
 
-enum stack_reach stack_reach(struct sheaf_stack *stack, const struct sheaf_endpoint *endpoint);
+enum stack_route_type stack_route_type(struct sheaf_stack *stack,
+                                       const struct sheaf_endpoint *endpoint);
 
 /* IPV6_V6ONLY: the address of all zeros stands for IPv6 alone. Call it before binding. */
-void stack_keep_to_ipv6(struct sheaf_socket *socket);
+void stack_set_ipv6_only(struct sheaf_socket *socket);
 
 /*
  * SO_REUSEADDR: sockets that all ask for it may bind to one port. Call it before binding. Only one
  * of them may listen. A datagram goes to the socket that matches it most specifically.
  */
-void stack_share_port(struct sheaf_socket *socket);
+void stack_set_reuse_address(struct sheaf_socket *socket);
 
 /*
  * IP_TOS and IP_TTL, or their IPv6 equivalents. Connections that are accepted from now on inherit
@@ -37,7 +38,7 @@ enum socket_stage {
     STAGE_LISTENING,
     STAGE_CONNECTING,
     STAGE_CONNECTED,
-    STAGE_OVER,
+    STAGE_CLOSED,
 };
 
 struct socket_status {
@@ -86,7 +87,7 @@ int stack_cancel(struct sheaf_socket *socket, const void *buffer, const void *co
 /* ---- UDP ---- */
 
 /* The addresses and IP fields that a datagram arrived with. */
-struct datagram_envelope {
+struct datagram_info {
     struct sheaf_endpoint source;
     struct sheaf_address destination;
     uint16_t destination_port;
@@ -96,12 +97,11 @@ struct datagram_envelope {
 };
 
 /* Returns the oldest datagram's length, or -EAGAIN. It stays queued until it is consumed. */
-ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket,
-                              struct datagram_envelope *envelope);
+ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_info *info);
 void stack_consume_datagram(struct sheaf_socket *socket);
 
 /* A datagram to send, gathered from several spans. */
-struct datagram_order {
+struct outgoing_datagram {
     const struct sheaf_span *spans;
     size_t span_count;
     struct sheaf_endpoint peer;         /* port 0 for the connected peer */
@@ -110,7 +110,7 @@ struct datagram_order {
 };
 
 /* Returns 0, or an error of sheaf_send_datagrams(). */
-int stack_send_datagram(struct sheaf_socket *socket, const struct datagram_order *order);
+int stack_send_datagram(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing);
 
 /* Forgets the peer and the port, so that the socket can be bound anew. Queued datagrams stay. */
 void stack_unbind_datagrams(struct sheaf_socket *socket);

@@ -37,7 +37,7 @@ void stack_release_output(struct sheaf_stack *stack);
  * Asks rings and TAP devices to keep their remaining frames for the next poll. A handler calls it
  * when its reader can post the next buffer only after this poll.
  */
-void stack_cut_batch(struct sheaf_stack *stack);
+void stack_stop_receiving(struct sheaf_stack *stack);
 
 /* Counts the TCP connections, without listeners and TIME-WAIT. */
 size_t stack_connection_count(const struct sheaf_stack *stack);

@@ -29,7 +29,7 @@ int stack_connect_as(struct sheaf_socket *socket, const struct sheaf_endpoint *l
  * Says that the peer is on this machine. Nothing is paced then, because no queue lies in between.
  * An ACK waits for a reply more often, but for only half a millisecond.
  */
-void stack_mark_nearby(struct sheaf_socket *socket);
+void stack_set_peer_local(struct sheaf_socket *socket);
 
 /* ---- Keep-alives ---- */
 

@@ -36,7 +36,7 @@ void stack_set_datagram_handler(struct sheaf_stack *stack, struct datagram_handl
 int stack_resolve_path(struct sheaf_stack *stack, struct net_path *path);
 
 /* The most datagrams that Linux takes in one GSO frame, or in one send with UDP_SEGMENT. */
-#define UDP_TRAIN_MAX 64
+#define UDP_GSO_SEGMENTS_MAX 64
 
 /* Returns how many datagrams of this length can go along the path as one GSO packet. */
 size_t stack_udp_gso_limit(const struct net_path *path, size_t length);

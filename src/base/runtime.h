@@ -7,9 +7,9 @@
 
 #include "base/checksum.h"
 #include "base/counters.h"
-#include "base/hash.h"
 #include "base/memory.h"
-#include "base/timer.h"
+#include "base/siphash.h"
+#include "base/timer_wheel.h"
 #include "base/util.h"
 
 #define RUNTIME_ENTROPY_SIZE 32

@@ -188,7 +188,7 @@ static bool is_worth_spinning(struct sheaf_loop *loop)
     if (loop->now < loop->answer_due)
         return true;
     LIST_EACH (node, &loop->members) {
-        if (stack_worth_spinning(member_stack(node)))
+        if (stack_wants_busy_poll(member_stack(node)))
             return true;
     }
     return false;

@@ -14,7 +14,7 @@
 #include "api/links.h"
 #include "api/polling.h"
 #include "api/stack.h"
-#include "base/timer.h"
+#include "base/timer_wheel.h"
 #include "config/open.h"
 #include "drivers/netif/grant.h"
 #include "event/spin.h"
@@ -61,7 +61,7 @@ struct member {
     struct sheaf_stack *stack;
     struct allocator allocator; /* the caller's, or else the heap */
     struct heap heap;
-    struct wirer wirer;
+    struct wire_hook wire_hook;
     bool is_ending;
 };
 

@@ -75,7 +75,7 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
     *member = (struct member){
         .owner.freed = member_freed,
         .loop = loop,
-        .wirer = {fault_in},
+        .wire_hook = {fault_in},
         .allocator = heap_as_allocator(&member->heap),
     };
     heap_init(&member->heap);
@@ -95,7 +95,7 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
     memory_add_cache(stack_memory(member->stack), &member->heap.cache);
     stack_set_owner(member->stack, &member->owner);
     if (!(ours.flags & SHEAF_STACK_NO_WIRING))
-        stack_set_wirer(member->stack, &member->wirer);
+        stack_set_wire_hook(member->stack, &member->wire_hook);
     list_append(&loop->members, &member->node);
     *stack = member->stack;
     return 0;

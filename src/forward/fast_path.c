@@ -174,7 +174,7 @@ static inline void fill(struct pool *pool, const struct rider *rider, const uint
     memcpy(room.data, rider->link_header, BRIDGE_HEADER_SIZE);
     if (size) {
         copy_ip_header(ip, rider->ip, size);
-        ip_count_hop(ip, rider->ip, size == IPV6_HEADER_SIZE);
+        ip_decrement_hop_limit(ip, rider->ip, size == IPV6_HEADER_SIZE);
     }
     copy_payload(pool, COPY_FORWARD, room.data + headers, frame + headers, room.length - headers);
 }

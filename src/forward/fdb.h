@@ -2,7 +2,7 @@
 #ifndef FORWARD_FDB_H
 #define FORWARD_FDB_H
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "net/net.h"
 #include "wire/ethernet.h"
 

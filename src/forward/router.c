@@ -165,11 +165,11 @@ static bool find_way_out(struct transit *transit, struct way_key key, struct cac
 {
     struct interface *interface = key.route->interface;
     if (transit->is_ipv6 && !interface_has_ipv6(interface)) {
-        transit_refuse(transit, COMPLAINT_NO_ROUTE, 0, DROP_NO_ROUTE);
+        transit_refuse(transit, ICMP_ERROR_NO_ROUTE, 0, DROP_NO_ROUTE);
         return false;
     }
     if (!interface->link->device->up) {
-        transit_refuse(transit, COMPLAINT_NO_HOST, 0, DROP_LINK_DOWN);
+        transit_refuse(transit, ICMP_ERROR_NO_HOST, 0, DROP_LINK_DOWN);
         return false;
     }
     struct neighbour *neighbour = NULL;
@@ -241,7 +241,7 @@ static inline void send_plain(const struct net *net, struct transit *transit,
         memcpy(ip, transit_ip(transit), IPV6_HEADER_SIZE);
     else
         memcpy(ip, transit_ip(transit), IPV4_HEADER_SIZE);
-    ip_count_hop(ip, transit_ip(transit), transit->is_ipv6);
+    ip_decrement_hop_limit(ip, transit_ip(transit), transit->is_ipv6);
     finish_frame(net, transit->packet, way);
 }
 
@@ -271,7 +271,7 @@ static inline bool forward(const struct net *net, struct transit *transit, uint3
         return true;
     }
     if (!route) {
-        transit_refuse(transit, COMPLAINT_NO_ROUTE, 0, DROP_NO_ROUTE);
+        transit_refuse(transit, ICMP_ERROR_NO_ROUTE, 0, DROP_NO_ROUTE);
         return true;
     }
     const struct way_out *way = recall_way_out(net, transit, route, answer);

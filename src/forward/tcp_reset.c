@@ -30,7 +30,7 @@ static bool read_stray(const struct chain *frame, struct stray *stray)
     uint8_t bytes[TCP_HEADER_SIZE];
     const size_t ip_size = read_ip(frame, stray);
     const struct ip_header *ip = &stray->ip;
-    if (!ip_size || ip->protocol != PROTOCOL_TCP || ip_fragment_is_part(&ip->fragment) ||
+    if (!ip_size || ip->protocol != PROTOCOL_TCP || ip_is_fragment(&ip->fragment) ||
         !ip_is_host(&ip->source) || !ip_is_host(&ip->destination) ||
         !chain_peek(frame, ETHERNET_HEADER_SIZE + ip_size, bytes, sizeof bytes) ||
         tcp_claimed_size(bytes) > ip->payload_length)

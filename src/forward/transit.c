@@ -15,7 +15,7 @@ static struct pool *pool_of(const struct transit *transit)
 
 /* `frame` holds the rest of the packet from `offset` on. */
 static void complain(struct interface *interface, const uint8_t *ip, const struct chain *frame,
-                     size_t offset, enum icmp_complaint complaint, size_t detail)
+                     size_t offset, enum icmp_error_kind complaint, size_t detail)
 {
     struct pool *pool = interface->net->pool;
     const bool is_ipv6 = ip_version(ip) == 6;
@@ -39,7 +39,7 @@ static void complain(struct interface *interface, const uint8_t *ip, const struc
     chain_clear(pool, &rest);
 }
 
-void transit_refuse(struct transit *transit, enum icmp_complaint complaint, size_t detail,
+void transit_refuse(struct transit *transit, enum icmp_error_kind complaint, size_t detail,
                     enum drop_reason reason)
 {
     complain(transit->entry, transit_ip(transit), &transit->packet->chain,
@@ -54,12 +54,12 @@ void router_report_unsent(struct interface *interface, const struct packet *fram
     if (!chain_peek(&frame->chain, ETHERNET_HEADER_SIZE, ip, length))
         return;
     const size_t size = ip_version(ip) == 6 ? IPV6_HEADER_SIZE : ipv4_header_size(ip);
-    complain(interface, ip, &frame->chain, ETHERNET_HEADER_SIZE + size, COMPLAINT_NO_HOST, 0);
+    complain(interface, ip, &frame->chain, ETHERNET_HEADER_SIZE + size, ICMP_ERROR_NO_HOST, 0);
 }
 
 /* ---- Each check that returns false has dropped the packet. ---- */
 
-static bool refuse(struct transit *transit, enum icmp_complaint complaint, size_t detail,
+static bool refuse(struct transit *transit, enum icmp_error_kind complaint, size_t detail,
                    enum drop_reason reason)
 {
     transit_refuse(transit, complaint, detail, reason);
@@ -77,13 +77,13 @@ static bool check_ipv4(struct transit *transit)
     const uint8_t *ip = transit_ip(transit);
     const struct ip_options options = ipv4_scan_options(ip);
     if (options.verdict == IP_OPTIONS_SOURCE_ROUTE)
-        return refuse(transit, COMPLAINT_SOURCE_ROUTE, 0, DROP_SOURCE_ROUTE);
+        return refuse(transit, ICMP_ERROR_SOURCE_ROUTE, 0, DROP_SOURCE_ROUTE);
     if (options.verdict != IP_OPTIONS_ACCEPT)
-        return refuse(transit, COMPLAINT_FIELD, options.fault, DROP_BAD_IP);
-    const size_t fault = ipv4_check_trails(ip);
+        return refuse(transit, ICMP_ERROR_FIELD, options.fault, DROP_BAD_IP);
+    const size_t fault = ipv4_check_record_options(ip);
     if (fault != 0)
-        return refuse(transit, COMPLAINT_FIELD, fault, DROP_BAD_IP);
-    return ip[IPV4_TTL_OFFSET] > 1 || refuse(transit, COMPLAINT_HOP_LIMIT, 0, DROP_HOP_LIMIT);
+        return refuse(transit, ICMP_ERROR_FIELD, fault, DROP_BAD_IP);
+    return ip[IPV4_TTL_OFFSET] > 1 || refuse(transit, ICMP_ERROR_HOP_LIMIT, 0, DROP_HOP_LIMIT);
 }
 
 /* A header too long to examine is passed on as it is (RFC 9673 5.2). */
@@ -107,7 +107,7 @@ static bool check_hop_by_hop(struct transit *transit)
     if (options.verdict == IP_OPTIONS_DISCARD)
         return drop(transit, DROP_BAD_EXTENSION);
     return refuse(transit,
-                  options.verdict == IP_OPTIONS_MALFORMED ? COMPLAINT_FIELD : COMPLAINT_OPTION,
+                  options.verdict == IP_OPTIONS_MALFORMED ? ICMP_ERROR_FIELD : ICMP_ERROR_OPTION,
                   IPV6_HEADER_SIZE + options.fault, DROP_BAD_EXTENSION);
 }
 
@@ -116,10 +116,11 @@ static bool check_ipv6(struct transit *transit)
     const uint8_t *ip = transit_ip(transit);
     const struct ip_address source = ip_load(ip + IPV6_SOURCE_OFFSET);
     if (ip_is_link_local(&source))
-        return refuse(transit, COMPLAINT_SCOPE, 0, DROP_MARTIAN);
+        return refuse(transit, ICMP_ERROR_SCOPE, 0, DROP_MARTIAN);
     if (ip[IPV6_NEXT_HEADER_OFFSET] == IPV6_HOP_BY_HOP && !check_hop_by_hop(transit))
         return false;
-    return ip[IPV6_HOP_LIMIT_OFFSET] > 1 || refuse(transit, COMPLAINT_HOP_LIMIT, 0, DROP_HOP_LIMIT);
+    return ip[IPV6_HOP_LIMIT_OFFSET] > 1 ||
+           refuse(transit, ICMP_ERROR_HOP_LIMIT, 0, DROP_HOP_LIMIT);
 }
 
 /* ---- Sending ---- */
@@ -135,14 +136,14 @@ static void sign_options(struct transit *transit, const struct way_out *way)
     uint8_t *ip = transit_ip(transit);
     const struct ip_address source = ip_from_v4(ip + IPV4_SOURCE_OFFSET);
     const struct ip_address destination = ip_from_v4(ip + IPV4_DESTINATION_OFFSET);
-    const struct ipv4_passage passage = {
+    const struct ipv4_hop passage = {
         .entry = address_on(transit->entry, &source),
         .exit =
             address_on(way->interface, way->neighbour ? &way->neighbour->address : &destination),
         .time = ipv4_timestamp(way->interface->net->runtime->now),
     };
-    ipv4_extend_trails(ip, &passage);
-    ipv4_seal(ip);
+    ipv4_record_hop(ip, &passage);
+    ipv4_set_checksum(ip);
 }
 
 /* The length of the longest IP packet that this one stands for. */
@@ -187,7 +188,7 @@ static void send_fragments(struct transit *whole, const struct way_out *way)
                 (uint16_t)((field + offset / IP_FRAGMENT_UNIT) | more));
         if (offset > 0)
             ipv4_blank_uncopied_options(ip);
-        ipv4_seal(ip);
+        ipv4_set_checksum(ip);
         net_count(way->interface->net, EVENT_FRAGMENTS_SENT);
         transit_send(&piece, 0, way);
     }
@@ -234,10 +235,10 @@ void transit_forward_slowly(struct transit *transit, const struct way_out *way)
         return;
     const bool fits = longest_packet(transit) <= way->mtu;
     if (!fits && (transit->is_ipv6 || load16(ip + IPV4_FRAGMENT_OFFSET_AT) & IPV4_DONT_FRAGMENT)) {
-        transit_refuse(transit, COMPLAINT_TOO_BIG, way->mtu, DROP_TOO_BIG);
+        transit_refuse(transit, ICMP_ERROR_TOO_BIG, way->mtu, DROP_TOO_BIG);
         return;
     }
-    ip_count_hop(ip, ip, transit->is_ipv6);
+    ip_decrement_hop_limit(ip, ip, transit->is_ipv6);
     if (!transit->is_ipv6 && transit->ip_size > IPV4_HEADER_SIZE)
         sign_options(transit, way);
     if (fits)

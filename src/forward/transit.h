@@ -39,7 +39,7 @@ void transit_send(struct transit *transit, size_t replaced, const struct way_out
 void transit_forward_slowly(struct transit *transit, const struct way_out *way);
 
 /* Drops the packet, and tells its sender where the rules allow it. */
-void transit_refuse(struct transit *transit, enum icmp_complaint complaint, size_t detail,
+void transit_refuse(struct transit *transit, enum icmp_error_kind complaint, size_t detail,
                     enum drop_reason reason);
 
 #endif

@@ -114,7 +114,7 @@ static void tell_others(const struct guest_to_guest *guest_to_guest, enum peer_s
     for (size_t number = 0; number < GUESTS_MAX; number++) {
         const struct guest *other = guest->gateway->guests[number];
         if (other && other != guest && other->guest_to_guest)
-            stack_send_notice_about(other->link, kind, addresses, count);
+            stack_send_host_status(other->link, kind, addresses, count);
     }
 }
 

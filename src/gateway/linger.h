@@ -11,7 +11,7 @@
 
 #include <sheaf/host.h>
 
-#include "base/timer.h"
+#include "base/timer_wheel.h"
 
 struct lingering;
 

@@ -2,7 +2,7 @@
 #include "gateway/network.h"
 
 #include "base/util.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 #include "wire/prefix.h"
 
 #define HOST_OFFSET 14 /* of the two bytes in which guests' addresses differ */

@@ -2,8 +2,8 @@
 #ifndef GATEWAY_STATE_H
 #define GATEWAY_STATE_H
 
+#include "base/hash_table.h"
 #include "base/runtime.h"
-#include "base/table.h"
 #include "base/util.h"
 #include "gateway/fair_share.h"
 #include "gateway/gateway.h"

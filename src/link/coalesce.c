@@ -103,7 +103,7 @@ static void write_headers(const struct stream_data *first, struct chain *chain)
     memcpy(chain->head->data, first->headers, segment->header_size);
     if (ip_is_v4(&segment->key.source)) {
         store16(ip + IPV4_LENGTH_OFFSET, (uint16_t)(chain->length - segment->ip_start));
-        ipv4_seal(ip);
+        ipv4_set_checksum(ip);
     } else {
         store16(ip + IPV6_LENGTH_OFFSET, (uint16_t)(chain->length - segment->tcp_start));
     }

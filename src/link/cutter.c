@@ -47,7 +47,7 @@ static void mend_ip(const struct cutter *cutter, uint8_t *ip, size_t first, size
     }
     store16(ip + IPV4_LENGTH_OFFSET, (uint16_t)length);
     store16(ip + IPV4_ID_OFFSET, (uint16_t)(load16(ip + IPV4_ID_OFFSET) + first));
-    ipv4_seal(ip);
+    ipv4_set_checksum(ip);
 }
 
 static void mend_tcp(const struct cutter *cutter, uint8_t *tcp, size_t offset, size_t payload_size)

@@ -10,7 +10,7 @@ static size_t find_in_ipv4(const struct chain *chain, size_t ip_start, struct ip
 {
     uint8_t bytes[IPV4_HEADER_SIZE];
     if (!chain_peek(chain, ip_start, bytes, sizeof bytes) || !ipv4_parse(bytes, ip) ||
-        ip_fragment_is_part(&ip->fragment))
+        ip_is_fragment(&ip->fragment))
         return 0;
     return ip_start + ipv4_header_size(bytes);
 }
@@ -26,7 +26,7 @@ static size_t find_in_ipv6(const struct chain *chain, size_t ip_start, struct ip
             return 0;
         if (ip->protocol == IPV6_FRAGMENT)
             ip->fragment = ipv6_fragment_parse(bytes);
-        if (ip_fragment_is_part(&ip->fragment))
+        if (ip_is_fragment(&ip->fragment))
             return 0;
         start += ipv6_extension_size(ip->protocol, bytes);
         ip->protocol = bytes[0];

@@ -35,7 +35,7 @@ size_t steer_frame(const struct chain *chain, size_t count)
     if (!size)
         return 0;
     uint32_t ports = 0;
-    if (ip.protocol == PROTOCOL_TCP && !ip_fragment_is_part(&ip.fragment))
+    if (ip.protocol == PROTOCOL_TCP && !ip_is_fragment(&ip.fragment))
         (void)chain_peek(chain, start + size, &ports, sizeof ports);
     uint64_t hash = mix(0, ports);
     for (size_t i = 0; i < ARRAY_LENGTH(ip.source.words); i++)

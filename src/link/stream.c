@@ -11,7 +11,7 @@ static size_t parse_ip(const uint8_t *bytes, size_t available, struct ip_header 
     if (ip_version(bytes) == 6)
         return available >= IPV6_HEADER_SIZE && ipv6_parse(bytes, ip) ? IPV6_HEADER_SIZE : 0;
     const bool is_plain = ipv4_parse(bytes, ip) && ipv4_header_size(bytes) == IPV4_HEADER_SIZE &&
-                          !ip_fragment_is_part(&ip->fragment);
+                          !ip_is_fragment(&ip->fragment);
     return is_plain ? IPV4_HEADER_SIZE : 0;
 }
 

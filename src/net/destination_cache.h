@@ -5,7 +5,7 @@
 #ifndef NET_DESTINATION_CACHE_H
 #define NET_DESTINATION_CACHE_H
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "net/route.h"
 
 #define DESTINATIONS_MAX 1024 /* path MTUs and redirects together */

@@ -64,8 +64,8 @@ static void send_reply_with_options(const struct ip_info *request, struct net_pa
 {
     struct net *net = request->interface->net;
     const uint32_t address = ipv4_number(&path->local);
-    const struct ipv4_passage passage = {address, address, ipv4_timestamp(net->runtime->now)};
-    const struct ipv4_option_bytes options = ipv4_echo_trails(request->header, &passage);
+    const struct ipv4_hop passage = {address, address, ipv4_timestamp(net->runtime->now)};
+    const struct ipv4_option_bytes options = ipv4_echo_options(request->header, &passage);
     if (options.length == 0) {
         icmp_send(net, path, packet);
         return;

@@ -35,13 +35,14 @@ static void send_error(struct net *net, struct net_path *path, const uint8_t *he
 }
 
 void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
-                     enum icmp_complaint complaint, size_t pointer)
+                     enum icmp_error_kind complaint, size_t pointer)
 {
     struct net *net = ip_info->interface->net;
     const bool is_ipv6 = !ip_is_v4(&ip_info->source);
     struct net_path path;
     /* RFC 4443 2.4 (e.3): only an option can ask for an error about a packet to a group. */
-    if ((ip_info->non_unicast && complaint != COMPLAINT_OPTION) || !icmp_reply_path(ip_info, &path))
+    if ((ip_info->non_unicast && complaint != ICMP_ERROR_OPTION) ||
+        !icmp_reply_path(ip_info, &path))
         return;
     const size_t largest = is_ipv6 ? IPV6_MTU_MIN : MIN(IPV4_ERROR_MAX, path.mtu);
     const size_t room = largest - ip_header_size(&ip_info->source) - ICMP_HEADER_SIZE;
@@ -51,21 +52,21 @@ void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
     chain_peek(rest, 0, quoted + ip_info->header_length, length - ip_info->header_length);
     /* A router's limits are apart, so that no flood breaks path MTU discovery or another link. */
     uint64_t *paid_at = ip_info->forwarded
-                            ? &ip_info->interface->icmp_busy_until[complaint == COMPLAINT_TOO_BIG]
+                            ? &ip_info->interface->icmp_busy_until[complaint == ICMP_ERROR_TOO_BIG]
                             : &net->icmp_busy_until;
     /* What the stack tells itself floods nobody. */
     if (may_be_error(quoted, length, is_ipv6) ||
         (ip_info->interface != net->loopback && !icmp_rate_allows(net, paid_at)))
         return;
     uint8_t header[ICMP_HEADER_SIZE];
-    icmp_complaint_emit(complaint, is_ipv6, pointer, header);
+    icmp_error_emit(complaint, is_ipv6, pointer, header);
     send_error(net, &path, header, quoted, length);
 }
 
 void net_send_port_unreachable(struct net *net, const struct ip_info *ip_info,
                                struct packet *packet)
 {
-    icmp_send_error(ip_info, &packet->chain, COMPLAINT_PORT, 0);
+    icmp_send_error(ip_info, &packet->chain, ICMP_ERROR_PORT, 0);
     packet_drop(net->pool, packet, DROP_NO_SOCKET);
 }
 

@@ -9,7 +9,7 @@
  * arrival's headers and `rest`. `pointer` is the offset of the fault in it.
  */
 void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
-                     enum icmp_complaint complaint, size_t pointer);
+                     enum icmp_error_kind complaint, size_t pointer);
 
 /* False if the quoted packet cannot be ours, or the error makes no sense. */
 bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, const uint8_t *quoted,

@@ -8,24 +8,24 @@
 
 #define MESSAGE_MAX (ICMP_HEADER_SIZE + IPV6_HEADER_SIZE + NET_QUOTED_SIZE)
 
-static enum icmp_complaint complaint_for(int error)
+static enum icmp_error_kind complaint_for(int error)
 {
     switch (error) {
     case -ENETUNREACH:
-        return COMPLAINT_NO_ROUTE;
+        return ICMP_ERROR_NO_ROUTE;
     case -ECONNREFUSED:
-        return COMPLAINT_PORT;
+        return ICMP_ERROR_PORT;
     case -ENOPROTOOPT:
-        return COMPLAINT_PROTOCOL;
+        return ICMP_ERROR_PROTOCOL;
     case -EACCES:
     case -EPERM:
-        return COMPLAINT_PROHIBITED;
+        return ICMP_ERROR_PROHIBITED;
     case -EMSGSIZE:
-        return COMPLAINT_TOO_BIG;
+        return ICMP_ERROR_TOO_BIG;
     case -ETIME:
-        return COMPLAINT_HOP_LIMIT;
+        return ICMP_ERROR_HOP_LIMIT;
     default:
-        return COMPLAINT_NO_HOST;
+        return ICMP_ERROR_NO_HOST;
     }
 }
 
@@ -47,7 +47,7 @@ static size_t emit(const struct icmp_notice *notice, uint8_t bytes[MESSAGE_MAX])
         .hop_limit = 1,
         .fragment.id = notice->ip_id,
     };
-    icmp_complaint_emit(complaint_for(notice->error), !is_ipv4, pointer_for(notice), bytes);
+    icmp_error_emit(complaint_for(notice->error), !is_ipv4, pointer_for(notice), bytes);
     if (is_ipv4)
         ipv4_emit(&header, bytes + ICMP_HEADER_SIZE);
     else

@@ -49,15 +49,16 @@ static inline enum audience classify(const struct interface *interface,
 static bool accept_options(struct net *net, const struct inbound *inbound, struct packet *packet)
 {
     const struct ip_options options = ipv4_scan_options(inbound->headers);
-    const size_t fault =
-        options.verdict == IP_OPTIONS_ACCEPT ? ipv4_check_trails(inbound->headers) : options.fault;
+    const size_t fault = options.verdict == IP_OPTIONS_ACCEPT
+                             ? ipv4_check_record_options(inbound->headers)
+                             : options.fault;
     if (fault == 0)
         return true;
     if (options.verdict == IP_OPTIONS_SOURCE_ROUTE) {
         packet_drop(net->pool, packet, DROP_SOURCE_ROUTE);
         return false;
     }
-    icmp_send_error(&inbound->ip_info, &packet->chain, COMPLAINT_FIELD, fault);
+    icmp_send_error(&inbound->ip_info, &packet->chain, ICMP_ERROR_FIELD, fault);
     packet_drop(net->pool, packet, DROP_BAD_IP);
     return false;
 }
@@ -84,7 +85,7 @@ static inline void deliver(struct net *net, const struct inbound *inbound, struc
     } else if (inbound->ip_info.protocol == PROTOCOL_ICMP) {
         icmp_input(inbound, packet);
     } else {
-        icmp_send_error(&inbound->ip_info, &packet->chain, COMPLAINT_PROTOCOL, 0);
+        icmp_send_error(&inbound->ip_info, &packet->chain, ICMP_ERROR_PROTOCOL, 0);
         packet_drop(net->pool, packet, DROP_UNKNOWN_PROTOCOL);
     }
 }
@@ -130,10 +131,10 @@ void ipv4_input(struct interface *interface, struct packet *packet, size_t offse
     input_strip(net->pool, packet, offset + size, header.payload_length);
     if (size > IPV4_HEADER_SIZE && !accept_options(net, &inbound, packet))
         return;
-    if (ip_fragment_is_part(&header.fragment)) {
+    if (ip_is_fragment(&header.fragment)) {
         if (!reassembly_add(&inbound, header.fragment, packet))
             return;
-        ipv4_make_whole(inbound.headers, packet->chain.length);
+        ipv4_set_reassembled(inbound.headers, packet->chain.length);
     }
     if (!input_goes_to_proxy(&inbound.ip_info, packet))
         deliver(net, &inbound, packet);

@@ -17,7 +17,7 @@ static bool drop_extension(const struct inbound *inbound, struct packet *packet)
 }
 
 static bool refuse(const struct inbound *inbound, struct packet *packet,
-                   enum icmp_complaint complaint, size_t pointer)
+                   enum icmp_error_kind complaint, size_t pointer)
 {
     icmp_send_error(&inbound->ip_info, &packet->chain, complaint, pointer);
     return drop_extension(inbound, packet);
@@ -32,13 +32,13 @@ static bool accept_options(struct inbound *inbound, size_t at, struct packet *pa
             inbound->router_alert = options.router_alert;
         return true;
     case IP_OPTIONS_MALFORMED:
-        return refuse(inbound, packet, COMPLAINT_FIELD, at + options.fault);
+        return refuse(inbound, packet, ICMP_ERROR_FIELD, at + options.fault);
     case IP_OPTIONS_REPORT_UNICAST:
         if (inbound->ip_info.non_unicast)
             return drop_extension(inbound, packet);
-        return refuse(inbound, packet, COMPLAINT_OPTION, at + options.fault);
+        return refuse(inbound, packet, ICMP_ERROR_OPTION, at + options.fault);
     case IP_OPTIONS_REPORT:
-        return refuse(inbound, packet, COMPLAINT_OPTION, at + options.fault);
+        return refuse(inbound, packet, ICMP_ERROR_OPTION, at + options.fault);
     default:
         return drop_extension(inbound, packet);
     }
@@ -49,7 +49,7 @@ static bool accept_routing(const struct inbound *inbound, size_t at, struct pack
 {
     if (inbound->headers[at + IPV6_SEGMENTS_LEFT_AT] == 0)
         return true;
-    icmp_send_error(&inbound->ip_info, &packet->chain, COMPLAINT_FIELD, at + IPV6_ROUTING_TYPE_AT);
+    icmp_send_error(&inbound->ip_info, &packet->chain, ICMP_ERROR_FIELD, at + IPV6_ROUTING_TYPE_AT);
     packet_drop(inbound->ip_info.interface->net->pool, packet, DROP_SOURCE_ROUTE);
     return false;
 }
@@ -64,7 +64,7 @@ static bool holds_all_headers(const struct chain *chain, uint8_t protocol)
         !ipv6_skip_extensions(bytes, length, &protocol, &skipped))
         return false;
     const size_t needed = protocol == PROTOCOL_TCP ? TCP_HEADER_SIZE : UDP_HEADER_SIZE;
-    return protocol == IPV6_NOTHING || skipped + needed <= chain->length;
+    return protocol == IPV6_NO_NEXT_HEADER || skipped + needed <= chain->length;
 }
 
 static bool accept_fragment(struct inbound *inbound, size_t at, struct packet *packet)
@@ -74,17 +74,17 @@ static bool accept_fragment(struct inbound *inbound, size_t at, struct packet *p
     if (inbound->had_fragment_header)
         return drop_extension(inbound, packet);
     inbound->had_fragment_header = true;
-    if (!ip_fragment_is_part(&fragment))
+    if (!ip_is_fragment(&fragment))
         return true; /* RFC 6946: it meets no other fragment */
     if (fragment.more && length % IP_FRAGMENT_UNIT != 0)
-        return refuse(inbound, packet, COMPLAINT_FIELD, IPV6_LENGTH_OFFSET);
+        return refuse(inbound, packet, ICMP_ERROR_FIELD, IPV6_LENGTH_OFFSET);
     if (at - IPV6_HEADER_SIZE + fragment.offset + length > IP_LENGTH_MAX)
-        return refuse(inbound, packet, COMPLAINT_FIELD, at + IPV6_FRAGMENT_OFFSET_AT);
+        return refuse(inbound, packet, ICMP_ERROR_FIELD, at + IPV6_FRAGMENT_OFFSET_AT);
     if (fragment.offset == 0 && !holds_all_headers(&packet->chain, inbound->headers[at]))
-        return refuse(inbound, packet, COMPLAINT_HEADERS_CUT, 0);
+        return refuse(inbound, packet, ICMP_ERROR_HEADERS_CUT, 0);
     if (!reassembly_add(inbound, fragment, packet))
         return false;
-    ipv6_make_whole(inbound->headers, inbound->ip_info.header_length, packet->chain.length);
+    ipv6_set_reassembled(inbound->headers, inbound->ip_info.header_length, packet->chain.length);
     return true;
 }
 
@@ -94,14 +94,14 @@ static bool take_extension(struct inbound *inbound, struct packet *packet)
     const size_t at = ip_info->header_length;
     uint8_t *bytes = inbound->headers + at;
     if (at + IPV6_EXTENSION_MIN > INBOUND_HEADERS_MAX)
-        return refuse(inbound, packet, COMPLAINT_HEADERS_LONG, at);
+        return refuse(inbound, packet, ICMP_ERROR_HEADERS_LONG, at);
     if (!chain_peek(&packet->chain, 0, bytes, IPV6_EXTENSION_MIN))
         return drop_extension(inbound, packet);
     const size_t size = ipv6_extension_size(ip_info->protocol, bytes);
     if (size > packet->chain.length)
         return drop_extension(inbound, packet);
     if (at + size > INBOUND_HEADERS_MAX)
-        return refuse(inbound, packet, COMPLAINT_HEADERS_LONG, INBOUND_HEADERS_MAX);
+        return refuse(inbound, packet, ICMP_ERROR_HEADERS_LONG, INBOUND_HEADERS_MAX);
     chain_peek(&packet->chain, IPV6_EXTENSION_MIN, bytes + IPV6_EXTENSION_MIN,
                size - IPV6_EXTENSION_MIN);
     chain_trim_front(ip_info->interface->net->pool, &packet->chain, size);
@@ -120,9 +120,9 @@ static bool take_extensions(struct inbound *inbound, struct packet *packet, size
     for (unsigned count = 0; ipv6_is_extension(ip_info->protocol); count++) {
         const size_t at = ip_info->header_length;
         if (ip_info->protocol == IPV6_HOP_BY_HOP && count > 0)
-            return refuse(inbound, packet, COMPLAINT_PROTOCOL, *named_at);
+            return refuse(inbound, packet, ICMP_ERROR_PROTOCOL, *named_at);
         if (count == IPV6_EXTENSIONS_MAX)
-            return refuse(inbound, packet, COMPLAINT_HEADERS_MANY, at);
+            return refuse(inbound, packet, ICMP_ERROR_HEADERS_MANY, at);
         if (!take_extension(inbound, packet))
             return false;
         /* Reassembly brings back the first fragment's headers, which may be of another length. */
@@ -173,8 +173,8 @@ static inline void deliver(struct net *net, struct inbound *inbound, struct pack
     } else if (slot) {
         slot->transport->input(slot->context, ip_info, packet);
     } else {
-        if (ip_info->protocol != IPV6_NOTHING)
-            icmp_send_error(ip_info, &packet->chain, COMPLAINT_PROTOCOL, named_at);
+        if (ip_info->protocol != IPV6_NO_NEXT_HEADER)
+            icmp_send_error(ip_info, &packet->chain, ICMP_ERROR_PROTOCOL, named_at);
         packet_drop(net->pool, packet, DROP_UNKNOWN_PROTOCOL);
     }
 }

@@ -2,7 +2,7 @@
 #ifndef NET_LOCAL_ADDRESS_H
 #define NET_LOCAL_ADDRESS_H
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "net/net.h"
 #include "wire/nd.h"
 

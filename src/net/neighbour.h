@@ -2,7 +2,7 @@
 #ifndef NET_NEIGHBOUR_H
 #define NET_NEIGHBOUR_H
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "net/net.h"
 
 #define NEIGHBOURS_MAX 4096 /* or what fits in 1/32 of the memory limit */

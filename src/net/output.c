@@ -139,7 +139,7 @@ static bool prepend_headers_with_options(const struct interface *interface, stru
     if (!bytes)
         return false;
     bytes[link_size] = (uint8_t)(bytes[link_size] + options->length / sizeof(uint32_t));
-    ipv4_seal(bytes + link_size);
+    ipv4_set_checksum(bytes + link_size);
     return true;
 }
 

@@ -93,7 +93,7 @@ static void expire(struct timer *timer)
             break;
         const struct piece *piece = piece_of(datagram->pieces.ends.next);
         if (piece->offset == 0)
-            icmp_send_error(&datagram->first.ip_info, &piece->chain, COMPLAINT_REASSEMBLY_TIME, 0);
+            icmp_send_error(&datagram->first.ip_info, &piece->chain, ICMP_ERROR_REASSEMBLY_TIME, 0);
         discard(net, datagram, DROP_REASSEMBLY_TIMEOUT);
     }
 }

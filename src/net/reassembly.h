@@ -2,7 +2,7 @@
 #ifndef NET_REASSEMBLY_H
 #define NET_REASSEMBLY_H
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "net/inbound.h"
 #include "wire/ip.h"
 

@@ -5,7 +5,7 @@
 #ifndef NET_ROUTE_H
 #define NET_ROUTE_H
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "net/net.h"
 #include "wire/prefix.h"
 

@@ -14,45 +14,46 @@ static void release(struct datagram_queue *queue, struct datagram *datagram, siz
 {
     queue->cost -= cost_of(length);
     list_remove(&datagram->node);
-    chain_clear(queue->agenda->pool, &datagram->data);
+    chain_clear(queue->completion_queue->pool, &datagram->data);
     slab_put(queue->datagrams, datagram);
 }
 
 /* Without memory a datagram is dropped, so that its lender never waits. */
-static void settle(struct chore *chore)
+static void settle(struct delayed_work *delayed_work)
 {
-    struct datagram_queue *queue = CONTAINER_OF(chore, struct datagram_queue, chore);
-    struct pool *pool = queue->agenda->pool;
-    LIST_EACH (node, &queue->arrived) {
+    struct datagram_queue *queue = CONTAINER_OF(delayed_work, struct datagram_queue, delayed_work);
+    struct pool *pool = queue->completion_queue->pool;
+    LIST_EACH (node, &queue->borrowed) {
         struct datagram *datagram = CONTAINER_OF(node, struct datagram, node);
         const size_t length = datagram->data.length;
-        struct chain arrived = datagram->data;
+        struct chain borrowed = datagram->data;
         datagram->data = (struct chain){0};
-        chain_settle(pool, &datagram->data, &arrived);
-        if (arrived.length) {
-            chain_clear(pool, &arrived);
+        chain_settle(pool, &datagram->data, &borrowed);
+        if (borrowed.length) {
+            chain_clear(pool, &borrowed);
             release(queue, datagram, length);
             packet_drop(pool, NULL, DROP_NO_MEMORY);
         } else {
             list_remove(node);
-            list_append(&queue->settled, node);
+            list_append(&queue->owned, node);
         }
     }
-    list_remove(&chore->node);
+    list_remove(&delayed_work->node);
 }
 
-void datagram_queue_init(struct datagram_queue *queue, struct agenda *agenda,
+void datagram_queue_init(struct datagram_queue *queue, struct completion_queue *completion_queue,
                          struct slab *datagrams)
 {
-    *queue = (struct datagram_queue){.agenda = agenda, .datagrams = datagrams, .chore.run = settle};
-    list_init(&queue->settled);
-    list_init(&queue->arrived);
+    *queue = (struct datagram_queue){
+        .completion_queue = completion_queue, .datagrams = datagrams, .delayed_work.run = settle};
+    list_init(&queue->owned);
+    list_init(&queue->borrowed);
 }
 
 struct datagram *datagram_queue_oldest(const struct datagram_queue *queue)
 {
     struct list_node *node =
-        list_first(list_is_empty(&queue->settled) ? &queue->arrived : &queue->settled);
+        list_first(list_is_empty(&queue->owned) ? &queue->borrowed : &queue->owned);
     return node ? CONTAINER_OF(node, struct datagram, node) : NULL;
 }
 
@@ -61,38 +62,38 @@ void datagram_queue_clear(struct datagram_queue *queue)
     struct datagram *datagram = NULL;
     while ((datagram = datagram_queue_oldest(queue)))
         release(queue, datagram, datagram->data.length);
-    list_remove(&queue->chore.node);
+    list_remove(&queue->delayed_work.node);
 }
 
 bool datagram_queue_push(struct datagram_queue *queue, struct chain *data,
-                         const struct datagram_envelope *envelope)
+                         const struct datagram_info *info)
 {
     struct datagram *datagram = slab_get(queue->datagrams);
     if (!datagram)
         return false;
-    *datagram = (struct datagram){.envelope = *envelope};
+    *datagram = (struct datagram){.info = *info};
     chain_join(&datagram->data, data);
     queue->cost += cost_of(datagram->data.length);
-    list_append(&queue->arrived, &datagram->node);
+    list_append(&queue->borrowed, &datagram->node);
     if (chain_is_transient(&datagram->data))
-        settle(&queue->chore);
+        settle(&queue->delayed_work);
     else
-        chore_defer(&queue->agenda->loans, &queue->chore);
+        delayed_work_schedule(&queue->completion_queue->loans, &queue->delayed_work);
     return true;
 }
 
 void datagram_queue_consume(struct datagram_queue *queue, size_t taken)
 {
     struct datagram *datagram = datagram_queue_oldest(queue);
-    queue->agenda->pool->runtime->counters.events[EVENT_BYTES_RECEIVED] += taken;
+    queue->completion_queue->pool->runtime->counters.events[EVENT_BYTES_RECEIVED] += taken;
     release(queue, datagram, datagram->data.length);
-    if (list_is_empty(&queue->arrived))
-        list_remove(&queue->chore.node);
+    if (list_is_empty(&queue->borrowed))
+        list_remove(&queue->delayed_work.node);
 }
 
 int datagram_queue_pop(struct datagram_queue *queue, struct sheaf_datagram *to)
 {
-    struct pool *pool = queue->agenda->pool;
+    struct pool *pool = queue->completion_queue->pool;
     struct datagram *datagram = datagram_queue_oldest(queue);
     if (!datagram)
         return -EAGAIN;
@@ -100,14 +101,14 @@ int datagram_queue_pop(struct datagram_queue *queue, struct sheaf_datagram *to)
     const size_t taken = MIN(length, to->length);
     if (taken)
         chain_read(pool, &datagram->data, COPY_RECEIVE, to->data, taken);
-    const struct datagram_envelope *envelope = &datagram->envelope;
+    const struct datagram_info *info = &datagram->info;
     struct ip_address destination;
-    memcpy(destination.bytes, envelope->destination.bytes, sizeof destination.bytes);
+    memcpy(destination.bytes, info->destination.bytes, sizeof destination.bytes);
     *to = (struct sheaf_datagram){
         .data = to->data,
         .length = length,
-        .peer = envelope->source,
-        .local = endpoint_export(&destination, envelope->destination_port, envelope->link),
+        .peer = info->source,
+        .local = endpoint_export(&destination, info->destination_port, info->link),
     };
     datagram_queue_consume(queue, taken);
     return 0;
@@ -130,10 +131,10 @@ static const char *audit_list(const struct list *list, bool may_borrow, size_t *
 const char *datagram_queue_audit(const struct datagram_queue *queue)
 {
     size_t cost = 0;
-    const char *fault = audit_list(&queue->settled, false, &cost);
+    const char *fault = audit_list(&queue->owned, false, &cost);
     if (!fault)
-        fault = audit_list(&queue->arrived, true, &cost);
-    if (!fault && list_is_empty(&queue->arrived) == list_is_linked(&queue->chore.node))
+        fault = audit_list(&queue->borrowed, true, &cost);
+    if (!fault && list_is_empty(&queue->borrowed) == list_is_linked(&queue->delayed_work.node))
         fault = "the datagram queue's chore does not match its contents";
     if (!fault && cost != queue->cost)
         fault = "the datagram queue's cost is miscounted";

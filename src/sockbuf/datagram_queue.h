@@ -8,19 +8,19 @@
 struct datagram {
     struct list_node node;
     struct chain data;
-    struct datagram_envelope envelope;
+    struct datagram_info info;
 };
 
 struct datagram_queue {
-    struct agenda *agenda;
+    struct completion_queue *completion_queue;
     struct slab *datagrams;
-    struct list settled; /* the older ones, in our own memory */
-    struct list arrived;
-    struct chore chore;
+    struct list owned; /* the older ones, in our own memory */
+    struct list borrowed;
+    struct delayed_work delayed_work;
     size_t cost; /* each datagram counts as its length, and a small cluster at least */
 };
 
-void datagram_queue_init(struct datagram_queue *queue, struct agenda *agenda,
+void datagram_queue_init(struct datagram_queue *queue, struct completion_queue *completion_queue,
                          struct slab *datagrams);
 void datagram_queue_clear(struct datagram_queue *queue);
 
@@ -31,7 +31,7 @@ static inline bool datagram_queue_is_empty(const struct datagram_queue *queue)
 
 /* Takes the bytes of `data`. False without memory. */
 bool datagram_queue_push(struct datagram_queue *queue, struct chain *data,
-                         const struct datagram_envelope *envelope);
+                         const struct datagram_info *info);
 
 /* NULL if there is none. */
 struct datagram *datagram_queue_oldest(const struct datagram_queue *queue);

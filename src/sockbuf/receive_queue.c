@@ -8,7 +8,7 @@
 
 static struct pool *pool_of(const struct receive_queue *queue)
 {
-    return queue->socket->agenda->pool;
+    return queue->socket->completion_queue->pool;
 }
 
 static struct request *first_read(const struct receive_queue *queue)
@@ -21,13 +21,13 @@ static struct request *first_read(const struct receive_queue *queue)
 static void complete_read(struct receive_queue *queue, struct request *read, int empty_result)
 {
     if (read->result) {
-        list_remove(&queue->chore.node);
+        list_remove(&queue->delayed_work.node);
         queue->pushed = queue->pushed && receive_queue_length(queue) > 0;
     } else {
         read->result = empty_result;
     }
     queue->read_count--;
-    request_complete(queue->socket->agenda, read);
+    request_complete(queue->socket->completion_queue, read);
 }
 
 static struct request *next_read(const struct receive_queue *queue, const struct request *read)
@@ -60,38 +60,38 @@ static void complete_all_reads(struct receive_queue *queue, int empty_result)
 }
 
 /* Has the right chore wait, after bytes came or went. */
-static void plan_chore(struct receive_queue *queue)
+static void schedule_work(struct receive_queue *queue)
 {
-    struct agenda *agenda = queue->socket->agenda;
+    struct completion_queue *completion_queue = queue->socket->completion_queue;
     const struct request *read = first_read(queue);
-    if (queue->arrived.length) {
-        chore_defer(&agenda->loans, &queue->chore);
+    if (queue->borrowed.length) {
+        delayed_work_schedule(&completion_queue->loans, &queue->delayed_work);
     } else if (!read || !read->result) {
-        list_remove(&queue->chore.node);
-        queue->pushed = queue->pushed && queue->settled.length > 0;
+        list_remove(&queue->delayed_work.node);
+        queue->pushed = queue->pushed && queue->owned.length > 0;
     } else if (queue->pushed) {
-        if (!list_is_linked(&queue->chore.node))
-            queue->chore.since = agenda->pool->runtime->now;
-        list_remove(&queue->chore.node);
-        list_append(&agenda->pushes, &queue->chore.node);
+        if (!list_is_linked(&queue->delayed_work.node))
+            queue->delayed_work.since = completion_queue->pool->runtime->now;
+        list_remove(&queue->delayed_work.node);
+        list_append(&completion_queue->pushed_reads, &queue->delayed_work.node);
     } else {
-        chore_defer(&agenda->unpushed, &queue->chore);
+        delayed_work_schedule(&completion_queue->partial_reads, &queue->delayed_work);
     }
 }
 
-static void run_chore(struct chore *chore)
+static void run_work(struct delayed_work *delayed_work)
 {
-    struct receive_queue *queue = CONTAINER_OF(chore, struct receive_queue, chore);
+    struct receive_queue *queue = CONTAINER_OF(delayed_work, struct receive_queue, delayed_work);
     if (queue->read_count)
         retire_read(queue, first_read(queue), 0);
     else
-        chain_settle(pool_of(queue), &queue->settled, &queue->arrived);
-    plan_chore(queue);
+        chain_settle(pool_of(queue), &queue->owned, &queue->borrowed);
+    schedule_work(queue);
 }
 
 void receive_queue_init(struct receive_queue *queue, struct sheaf_socket *socket)
 {
-    *queue = (struct receive_queue){.socket = socket, .chore.run = run_chore};
+    *queue = (struct receive_queue){.socket = socket, .delayed_work.run = run_work};
     list_init(&queue->reads);
 }
 
@@ -112,15 +112,15 @@ static size_t take(struct pool *pool, struct chain *from, enum copy_reason reaso
 static size_t take_queued(struct receive_queue *queue, uint8_t *to, size_t length)
 {
     struct pool *pool = pool_of(queue);
-    size_t taken = take(pool, &queue->settled, COPY_RECEIVE, to, length);
-    taken += take(pool, &queue->arrived, COPY_RECEIVE, to ? to + taken : NULL, length - taken);
-    if (!queue->arrived.length)
-        list_remove(&queue->chore.node);
+    size_t taken = take(pool, &queue->owned, COPY_RECEIVE, to, length);
+    taken += take(pool, &queue->borrowed, COPY_RECEIVE, to ? to + taken : NULL, length - taken);
+    if (!queue->borrowed.length)
+        list_remove(&queue->delayed_work.node);
     return taken;
 }
 
 /* Accepts the first buffer of `data` where it lies, since the link put it there. */
-static size_t take_landed(struct pool *pool, struct chain *data, size_t room)
+static size_t take_placed(struct pool *pool, struct chain *data, size_t room)
 {
     const size_t length = MIN(data->head->length, room);
     data->head->store->filled += length;
@@ -128,10 +128,12 @@ static size_t take_landed(struct pool *pool, struct chain *data, size_t room)
     return take(pool, data, COPY_PLACE, NULL, length);
 }
 
-static size_t take_late(struct agenda *agenda, struct chain *data, uint8_t *to, size_t room)
+static size_t take_late(struct completion_queue *completion_queue, struct chain *data, uint8_t *to,
+                        size_t room)
 {
-    late_copies_place(agenda->pool, &agenda->late, data, to, MIN(data->length, room));
-    return take(agenda->pool, data, COPY_PLACE, NULL, room);
+    late_copies_place(completion_queue->pool, &completion_queue->late, data, to,
+                      MIN(data->length, room));
+    return take(completion_queue->pool, data, COPY_PLACE, NULL, room);
 }
 
 static void place(struct receive_queue *queue, struct chain *data, enum copy_reason reason)
@@ -142,9 +144,9 @@ static void place(struct receive_queue *queue, struct chain *data, enum copy_rea
         const size_t room = read->length - (size_t)read->result;
         const uint8_t kind = data->head->store->kind;
         if (kind == STORE_TRANSIENT && data->head->data == to)
-            read->result += (ptrdiff_t)take_landed(pool_of(queue), data, room);
+            read->result += (ptrdiff_t)take_placed(pool_of(queue), data, room);
         else if (kind == STORE_LOAN && reason == COPY_PLACE)
-            read->result += (ptrdiff_t)take_late(queue->socket->agenda, data, to, room);
+            read->result += (ptrdiff_t)take_late(queue->socket->completion_queue, data, to, room);
         else
             read->result += (ptrdiff_t)take(pool_of(queue), data, reason, to, room);
         if ((size_t)read->result == read->length)
@@ -158,15 +160,15 @@ void receive_queue_append(struct receive_queue *queue, struct chain *data, bool 
     place(queue, data, reason);
     if (data->length) {
         if (chain_is_transient(data))
-            chain_settle(pool_of(queue), queue->arrived.length ? &queue->arrived : &queue->settled,
+            chain_settle(pool_of(queue), queue->borrowed.length ? &queue->borrowed : &queue->owned,
                          data);
         else
-            chain_join(&queue->arrived, data);
+            chain_join(&queue->borrowed, data);
         if (receive_queue_length(queue))
-            socket_raise(queue->socket, SHEAF_READABLE);
+            socket_notify(queue->socket, SHEAF_READABLE);
     }
     queue->pushed = queue->pushed || push;
-    plan_chore(queue);
+    schedule_work(queue);
 }
 
 static bool spaces_overlap(const struct dma_segment *a, const struct dma_segment *b)
@@ -200,36 +202,36 @@ void receive_queue_end(struct receive_queue *queue, int result)
     queue->ended = true;
     queue->end_result = (int16_t)result;
     complete_all_reads(queue, result);
-    socket_raise(queue->socket, SHEAF_READABLE);
+    socket_notify(queue->socket, SHEAF_READABLE);
 }
 
 void receive_queue_shut(struct receive_queue *queue)
 {
     queue->shut = true;
     complete_all_reads(queue, 0);
-    socket_raise(queue->socket, SHEAF_READABLE);
+    socket_notify(queue->socket, SHEAF_READABLE);
 }
 
 void receive_queue_truncate(struct receive_queue *queue, size_t length)
 {
-    chain_truncate(pool_of(queue), &queue->settled, length);
-    chain_truncate(pool_of(queue), &queue->arrived, length - queue->settled.length);
-    plan_chore(queue);
+    chain_truncate(pool_of(queue), &queue->owned, length);
+    chain_truncate(pool_of(queue), &queue->borrowed, length - queue->owned.length);
+    schedule_work(queue);
 }
 
-void receive_queue_pack(struct receive_queue *queue)
+void receive_queue_collapse(struct receive_queue *queue)
 {
-    chain_settle(pool_of(queue), &queue->settled, &queue->arrived);
-    chain_pack(pool_of(queue), &queue->settled);
-    plan_chore(queue);
+    chain_settle(pool_of(queue), &queue->owned, &queue->borrowed);
+    chain_pack(pool_of(queue), &queue->owned);
+    schedule_work(queue);
 }
 
 void receive_queue_discard(struct receive_queue *queue)
 {
     complete_all_reads(queue, -ECANCELED);
-    chain_clear(pool_of(queue), &queue->settled);
-    chain_clear(pool_of(queue), &queue->arrived);
-    list_remove(&queue->chore.node);
+    chain_clear(pool_of(queue), &queue->owned);
+    chain_clear(pool_of(queue), &queue->borrowed);
+    list_remove(&queue->delayed_work.node);
 }
 
 static int empty_result(const struct receive_queue *queue)
@@ -244,16 +246,16 @@ ptrdiff_t receive_queue_read(struct receive_queue *queue, void *to, size_t lengt
     if (!receive_queue_length(queue))
         return empty_result(queue);
     const size_t taken = take_queued(queue, to, length);
-    plan_chore(queue);
+    schedule_work(queue);
     return (ptrdiff_t)taken;
 }
 
-static size_t lend(const struct chain *chain, struct sheaf_span *spans, size_t count)
+static size_t fill_spans(const struct chain *chain, struct sheaf_span *spans, size_t count)
 {
-    size_t lent = 0;
-    for (const struct buf *buf = chain->head; buf && lent < count; buf = buf->next)
-        spans[lent++] = (struct sheaf_span){buf->data, buf->length};
-    return lent;
+    size_t used = 0;
+    for (const struct buf *buf = chain->head; buf && used < count; buf = buf->next)
+        spans[used++] = (struct sheaf_span){buf->data, buf->length};
+    return used;
 }
 
 int receive_queue_peek(const struct receive_queue *queue, struct sheaf_span *spans, size_t count)
@@ -263,15 +265,15 @@ int receive_queue_peek(const struct receive_queue *queue, struct sheaf_span *spa
     if (!receive_queue_length(queue))
         return empty_result(queue);
     count = MIN(count, (size_t)INT_MAX);
-    const size_t lent = lend(&queue->settled, spans, count);
-    return (int)(lent + lend(&queue->arrived, spans + lent, count - lent));
+    const size_t used = fill_spans(&queue->owned, spans, count);
+    return (int)(used + fill_spans(&queue->borrowed, spans + used, count - used));
 }
 
 size_t receive_queue_copy(const struct receive_queue *queue, size_t offset, void *to, size_t length)
 {
     struct pool *pool = pool_of(queue);
-    const size_t older = chain_read_at(pool, &queue->settled, offset, COPY_RECEIVE, to, length);
-    return older + chain_read_at(pool, &queue->arrived, offset - MIN(offset, queue->settled.length),
+    const size_t older = chain_read_at(pool, &queue->owned, offset, COPY_RECEIVE, to, length);
+    return older + chain_read_at(pool, &queue->borrowed, offset - MIN(offset, queue->owned.length),
                                  COPY_RECEIVE, (uint8_t *)to + older, length - older);
 }
 
@@ -281,7 +283,7 @@ int receive_queue_consume(struct receive_queue *queue, size_t length)
         return -EINVAL;
     if (length) {
         take_queued(queue, NULL, length);
-        plan_chore(queue);
+        schedule_work(queue);
     }
     return 0;
 }
@@ -292,7 +294,8 @@ int receive_queue_post(struct receive_queue *queue, void *buffer, size_t length,
     if (queue->read_count >= REQUESTS_MAX)
         return -ENOBUFS;
     struct request *read = NULL;
-    const int error = request_new(queue->socket->agenda, buffer, length, handler, context, &read);
+    const int error =
+        request_new(queue->socket->completion_queue, buffer, length, handler, context, &read);
     if (error)
         return error;
     if (receive_queue_length(queue))
@@ -300,14 +303,14 @@ int receive_queue_post(struct receive_queue *queue, void *buffer, size_t length,
     const bool filled_some = read->result > 0;
     if ((size_t)read->result == length || queue->ended || queue->shut) {
         read->result = filled_some ? read->result : queue->end_result;
-        request_complete(queue->socket->agenda, read);
+        request_complete(queue->socket->completion_queue, read);
     } else {
         list_append(&queue->reads, &read->node);
         queue->read_count++;
         arm_reads(queue);
     }
     if (filled_some)
-        plan_chore(queue);
+        schedule_work(queue);
     return 0;
 }
 
@@ -326,15 +329,15 @@ int receive_queue_cancel(struct receive_queue *queue, const void *buffer, const 
 const char *receive_queue_audit(const struct receive_queue *queue)
 {
     const struct request *read = first_read(queue);
-    const bool owes_chore = queue->arrived.length || (read && read->result);
+    const bool needs_work = queue->borrowed.length || (read && read->result);
     if (read && (receive_queue_length(queue) || queue->ended))
         return "a read waits although it could be served";
-    if (owes_chore != list_is_linked(&queue->chore.node))
+    if (needs_work != list_is_linked(&queue->delayed_work.node))
         return "the receive queue's chore does not match its contents";
-    for (const struct buf *buf = queue->settled.head; buf; buf = buf->next) {
+    for (const struct buf *buf = queue->owned.head; buf; buf = buf->next) {
         if (store_is_borrowed(buf->store))
             return "settled data is borrowed";
     }
-    const char *fault = chain_audit(&queue->settled);
-    return fault ? fault : chain_audit(&queue->arrived);
+    const char *fault = chain_audit(&queue->owned);
+    return fault ? fault : chain_audit(&queue->borrowed);
 }

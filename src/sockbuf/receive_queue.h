@@ -12,10 +12,10 @@
 
 struct receive_queue {
     struct sheaf_socket *socket;
-    struct chain settled; /* the older bytes, in our own memory */
-    struct chain arrived; /* the newer ones, as the link delivered them */
+    struct chain owned;    /* the older bytes, in our own memory */
+    struct chain borrowed; /* the newer ones, as the link delivered them */
     struct list reads;
-    struct chore chore; /* settles `arrived`, or completes a part-filled read */
+    struct delayed_work delayed_work; /* settles `arrived`, or completes a part-filled read */
     uint32_t read_count;
     int16_t end_result; /* what a read gets at the end: 0 or a negated errno */
     bool ended;
@@ -27,7 +27,7 @@ void receive_queue_init(struct receive_queue *queue, struct sheaf_socket *socket
 
 static inline size_t receive_queue_length(const struct receive_queue *queue)
 {
-    return queue->settled.length + queue->arrived.length;
+    return queue->owned.length + queue->borrowed.length;
 }
 
 /*
@@ -53,7 +53,7 @@ void receive_queue_shut(struct receive_queue *queue);
 void receive_queue_truncate(struct receive_queue *queue, size_t length);
 
 /* The bytes will wait for long, so they are to take as little memory as they can. */
-void receive_queue_pack(struct receive_queue *queue);
+void receive_queue_collapse(struct receive_queue *queue);
 
 /* Drops the bytes and cancels the reads. */
 void receive_queue_discard(struct receive_queue *queue);

@@ -4,8 +4,8 @@
 #include <errno.h>
 
 /* One queue's pending writes, in order. A link can hold them past the end of the queue. */
-struct write_line {
-    struct agenda *agenda;
+struct write_list {
+    struct completion_queue *completion_queue;
     struct list writes;
     size_t count;
     bool abandoned;
@@ -22,59 +22,62 @@ struct cursor send_queue_next(const struct send_queue *queue)
 
 static void complete_write(struct request *write)
 {
-    write->line->count--;
-    request_complete(write->line->agenda, write);
+    write->pending->count--;
+    request_complete(write->pending->completion_queue, write);
 }
 
-static void complete_released_writes(struct write_line *line)
+static void complete_released_writes(struct write_list *pending)
 {
-    LIST_EACH (node, &line->writes) {
+    LIST_EACH (node, &pending->writes) {
         struct request *write = CONTAINER_OF(node, struct request, node);
         if (write->store.references)
             return;
         complete_write(write);
     }
-    if (line->abandoned)
-        memory_release(&line->agenda->pool->runtime->memory, line, sizeof *line);
+    if (pending->abandoned)
+        memory_release(&pending->completion_queue->pool->runtime->memory, pending, sizeof *pending);
 }
 
 static void release_write(struct store *store)
 {
-    complete_released_writes(CONTAINER_OF(store, struct request, store)->line);
+    complete_released_writes(CONTAINER_OF(store, struct request, store)->pending);
 }
 
-static bool ensure_line(struct agenda *agenda, struct send_queue *queue)
+static bool ensure_write_list(struct completion_queue *completion_queue, struct send_queue *queue)
 {
-    if (queue->line)
+    if (queue->pending)
         return true;
-    queue->line = memory_allocate(&agenda->pool->runtime->memory, sizeof *queue->line);
-    if (!queue->line)
+    queue->pending =
+        memory_allocate(&completion_queue->pool->runtime->memory, sizeof *queue->pending);
+    if (!queue->pending)
         return false;
-    queue->line->agenda = agenda;
-    list_init(&queue->line->writes);
+    queue->pending->completion_queue = completion_queue;
+    list_init(&queue->pending->writes);
     return true;
 }
 
-int send_queue_post(struct agenda *agenda, struct send_queue *queue, const void *buffer,
-                    size_t length, sheaf_completion_handler *handler, void *context)
+int send_queue_post(struct completion_queue *completion_queue, struct send_queue *queue,
+                    const void *buffer, size_t length, sheaf_completion_handler *handler,
+                    void *context)
 {
-    if (!ensure_line(agenda, queue))
+    if (!ensure_write_list(completion_queue, queue))
         return -ENOMEM;
-    if (queue->line->count >= REQUESTS_MAX || length > SIZE_MAX - queue->chain.length)
+    if (queue->pending->count >= REQUESTS_MAX || length > SIZE_MAX - queue->chain.length)
         return -ENOBUFS;
     struct request *write = NULL;
-    const int error = request_new(agenda, buffer, length, handler, context, &write);
+    const int error = request_new(completion_queue, buffer, length, handler, context, &write);
     if (error)
         return error;
     store_init(&write->store, STORE_CALLER, write->buffer, length, release_write);
-    if (!chain_attach(agenda->pool, &queue->chain, &write->store, write->buffer, length)) {
-        slab_put(&agenda->requests, write);
+    if (!chain_attach(completion_queue->pool, &queue->chain, &write->store, write->buffer,
+                      length)) {
+        slab_put(&completion_queue->requests, write);
         return -ENOMEM;
     }
     write->result = (ptrdiff_t)length;
-    write->line = queue->line;
-    write->line->count++;
-    list_append(&write->line->writes, &write->node);
+    write->pending = queue->pending;
+    write->pending->count++;
+    list_append(&write->pending->writes, &write->node);
     store_put(&write->store);
     return 0;
 }
@@ -82,9 +85,9 @@ int send_queue_post(struct agenda *agenda, struct send_queue *queue, const void 
 static struct request *find_write(const struct send_queue *queue, const void *buffer,
                                   const void *context)
 {
-    if (!queue->line)
+    if (!queue->pending)
         return NULL;
-    LIST_EACH (node, &queue->line->writes) {
+    LIST_EACH (node, &queue->pending->writes) {
         struct request *write = CONTAINER_OF(node, struct request, node);
         if (request_is(write, buffer, context))
             return write;
@@ -112,8 +115,8 @@ static struct buf *unlink_unsent(struct send_queue *queue, const struct request 
     return buf;
 }
 
-int send_queue_cancel(struct agenda *agenda, struct send_queue *queue, const void *buffer,
-                      const void *context)
+int send_queue_cancel(struct completion_queue *completion_queue, struct send_queue *queue,
+                      const void *buffer, const void *context)
 {
     struct request *write = find_write(queue, buffer, context);
     if (!write)
@@ -123,20 +126,21 @@ int send_queue_cancel(struct agenda *agenda, struct send_queue *queue, const voi
         return -EBUSY;
     write->result = -ECANCELED;
     complete_write(write);
-    chain_clear(agenda->pool, &(struct chain){buf, buf, buf->length});
+    chain_clear(completion_queue->pool, &(struct chain){buf, buf, buf->length});
     return 0;
 }
 
-void send_queue_discard(struct agenda *agenda, struct send_queue *queue, int error)
+void send_queue_discard(struct completion_queue *completion_queue, struct send_queue *queue,
+                        int error)
 {
     for (const struct buf *buf = queue->chain.head; buf; buf = buf->next) {
         if (buf->store->kind == STORE_CALLER)
             CONTAINER_OF(buf->store, struct request, store)->result = error;
     }
-    chain_clear(agenda->pool, &queue->chain);
-    if (queue->line) {
-        queue->line->abandoned = true;
-        complete_released_writes(queue->line);
+    chain_clear(completion_queue->pool, &queue->chain);
+    if (queue->pending) {
+        queue->pending->abandoned = true;
+        complete_released_writes(queue->pending);
     }
     *queue = (struct send_queue){0};
 }

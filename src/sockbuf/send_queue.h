@@ -6,14 +6,14 @@
 #define SOCKBUF_SEND_QUEUE_H
 
 #include "buf/chain.h"
-#include "sockbuf/agenda.h"
+#include "sockbuf/completion_queue.h"
 
 /* A zeroed queue is empty. */
 struct send_queue {
     struct chain chain;
     size_t sent;        /* how much of the chain was sent at least once */
     struct cursor next; /* just past that, if `sent` is not 0 */
-    struct write_line *line;
+    struct write_list *pending;
 };
 
 static inline size_t send_queue_unsent(const struct send_queue *queue)
@@ -38,13 +38,15 @@ static inline void send_queue_drop(struct pool *pool, struct send_queue *queue, 
     queue->sent -= length;
 }
 
-int send_queue_post(struct agenda *agenda, struct send_queue *queue, const void *buffer,
-                    size_t length, sheaf_completion_handler *handler, void *context);
-int send_queue_cancel(struct agenda *agenda, struct send_queue *queue, const void *buffer,
-                      const void *context);
+int send_queue_post(struct completion_queue *completion_queue, struct send_queue *queue,
+                    const void *buffer, size_t length, sheaf_completion_handler *handler,
+                    void *context);
+int send_queue_cancel(struct completion_queue *completion_queue, struct send_queue *queue,
+                      const void *buffer, const void *context);
 
 /* Empties the queue. Its writes fail with `error`, each once no link refers to it any more. */
-void send_queue_discard(struct agenda *agenda, struct send_queue *queue, int error);
+void send_queue_discard(struct completion_queue *completion_queue, struct send_queue *queue,
+                        int error);
 
 const char *send_queue_audit(const struct send_queue *queue);
 

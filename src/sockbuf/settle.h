@@ -9,7 +9,7 @@
  * copy. What memory did not suffice for stays in `arrived`. Returns the memory that `settled`
  * gained.
  */
-size_t chain_settle(struct pool *pool, struct chain *settled, struct chain *arrived);
+size_t chain_settle(struct pool *pool, struct chain *owned, struct chain *borrowed);
 
 /* For a long wait: copies what lies in partly used clusters to small ones, as far as memory lasts.
  */

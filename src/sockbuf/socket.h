@@ -3,9 +3,9 @@
 #define SOCKBUF_SOCKET_H
 
 #include "api/sockets.h"
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "net/net.h"
-#include "sockbuf/agenda.h"
+#include "sockbuf/completion_queue.h"
 #include "wire/ip.h"
 
 struct sheaf_socket {
@@ -16,11 +16,11 @@ struct sheaf_socket {
     int16_t error;
     uint8_t protocol : 6;
     bool ipv6_only : 1; /* the wildcard of all zeros leaves IPv4 out */
-    bool shares_port : 1;
+    bool reuse_address : 1;
     uint8_t events;                /* raised and not yet reported */
     struct ip_params ip_fields[2]; /* of IPv4 and IPv6 */
-    struct agenda *agenda;
-    struct list_node notice;
+    struct completion_queue *completion_queue;
+    struct list_node ready_node;
     sheaf_socket_handler *handler;
     void *context;
     struct wired_pair wired;
@@ -65,18 +65,18 @@ static inline unsigned socket_header_flags(const struct sheaf_socket *socket,
                             to_group ? 0 : fields.hop_limit);
 }
 
-static inline void socket_raise(struct sheaf_socket *socket, unsigned events)
+static inline void socket_notify(struct sheaf_socket *socket, unsigned events)
 {
     if (!socket->handler || !events)
         return;
     socket->events |= (uint8_t)events;
-    if (!list_is_linked(&socket->notice))
-        list_append(&socket->agenda->notices, &socket->notice);
+    if (!list_is_linked(&socket->ready_node))
+        list_append(&socket->completion_queue->ready_sockets, &socket->ready_node);
 }
 
-static inline void socket_silence(struct sheaf_socket *socket)
+static inline void socket_clear_handler(struct sheaf_socket *socket)
 {
-    list_remove(&socket->notice);
+    list_remove(&socket->ready_node);
     socket->handler = NULL;
     socket->events = 0;
 }
@@ -84,9 +84,9 @@ static inline void socket_silence(struct sheaf_socket *socket)
 static inline void socket_wire(struct sheaf_socket *socket, const void *buffer, size_t length,
                                bool to_fill)
 {
-    struct agenda *agenda = socket->agenda;
-    wired_use(&agenda->wiring, agenda->pool->runtime, &socket->wired, (void *)buffer, length,
-              to_fill);
+    struct completion_queue *completion_queue = socket->completion_queue;
+    wired_use(&completion_queue->wiring, completion_queue->pool->runtime, &socket->wired,
+              (void *)buffer, length, to_fill);
 }
 
 /*

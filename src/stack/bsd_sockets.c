@@ -1,27 +1,28 @@
 /* The calls that a layer of BSD sockets needs, passed to each protocol. */
 #include "api/sockets.h"
 
-#include "stack/stack.h"
+#include "stack/internal.h"
 
-enum stack_reach stack_reach(struct sheaf_stack *stack, const struct sheaf_endpoint *endpoint)
+enum stack_route_type stack_route_type(struct sheaf_stack *stack,
+                                       const struct sheaf_endpoint *endpoint)
 {
     const struct endpoint remote = endpoint_import(endpoint);
     struct net_path path = {.remote = remote.address, .scope = remote.scope};
     if (net_has_address(stack->net, &remote.address))
-        return REACH_SELF;
+        return ROUTE_TYPE_LOCAL;
     if (net_path_resolve(stack->net, &path) < 0)
-        return REACH_NONE;
-    return path.non_unicast ? REACH_MANY : REACH_HOST;
+        return ROUTE_TYPE_UNREACHABLE;
+    return path.non_unicast ? ROUTE_TYPE_NON_UNICAST : ROUTE_TYPE_UNICAST;
 }
 
-void stack_keep_to_ipv6(struct sheaf_socket *socket)
+void stack_set_ipv6_only(struct sheaf_socket *socket)
 {
     socket->ipv6_only = true;
 }
 
-void stack_share_port(struct sheaf_socket *socket)
+void stack_set_reuse_address(struct sheaf_socket *socket)
 {
-    socket->shares_port = true;
+    socket->reuse_address = true;
 }
 
 void stack_set_ip_fields(struct sheaf_socket *socket, bool ipv6, uint8_t traffic_class,
@@ -68,9 +69,9 @@ void stack_cork(struct sheaf_socket *socket, bool corked)
     stack_flush(stack_of(socket));
 }
 
-ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_envelope *envelope)
+ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_info *info)
 {
-    return udp_peek(socket, envelope);
+    return udp_peek(socket, info);
 }
 
 void stack_consume_datagram(struct sheaf_socket *socket)
@@ -78,10 +79,10 @@ void stack_consume_datagram(struct sheaf_socket *socket)
     udp_consume(socket);
 }
 
-int stack_send_datagram(struct sheaf_socket *socket, const struct datagram_order *order)
+int stack_send_datagram(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing)
 {
     struct sheaf_stack *stack = stack_begin_call(socket);
-    const int error = udp_send(socket, order);
+    const int error = udp_send(socket, outgoing);
     stack_flush(stack);
     return error;
 }
@@ -91,7 +92,7 @@ void stack_unbind_datagrams(struct sheaf_socket *socket)
     udp_unbind(socket);
 }
 
-void stack_cut_batch(struct sheaf_stack *stack)
+void stack_stop_receiving(struct sheaf_stack *stack)
 {
     LIST_EACH (node, &stack->links)
         CONTAINER_OF(node, struct sheaf_link, node)->link->batch_cut = true;

@@ -1,5 +1,5 @@
 /* The application's memory: buffers that a link sends from in place, and word of changes. */
-#include "stack/stack.h"
+#include "stack/internal.h"
 
 #include "buf/region.h"
 
@@ -94,7 +94,7 @@ void stack_free_buffers(struct sheaf_stack *stack)
 
 void sheaf_memory_changed(struct sheaf_stack *stack)
 {
-    stack->agenda.wiring.generation++;
+    stack->completion_queue.wiring.generation++;
 }
 
 void stack_let_buffers_move(struct sheaf_stack *stack)
@@ -102,7 +102,7 @@ void stack_let_buffers_move(struct sheaf_stack *stack)
     stack->buffers_may_move = true;
 }
 
-void stack_set_wirer(struct sheaf_stack *stack, struct wirer *wirer)
+void stack_set_wire_hook(struct sheaf_stack *stack, struct wire_hook *wire_hook)
 {
-    stack->agenda.wiring.wirer = wirer;
+    stack->completion_queue.wiring.wire_hook = wire_hook;
 }

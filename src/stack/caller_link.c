@@ -1,5 +1,5 @@
 /* The link whose driver is the caller. */
-#include "stack/stack.h"
+#include "stack/internal.h"
 
 #include <errno.h>
 
@@ -150,19 +150,19 @@ int sheaf_link_input(struct sheaf_link *link, const struct sheaf_frame *frames, 
     struct sheaf_stack *stack = link->stack;
     if (!caller_of(link))
         return -EINVAL;
-    if (stack->stepping)
+    if (stack->holds_output)
         return -EBUSY;
     count = MIN(count, INT32_MAX);
     struct store lent;
     store_init(&lent, STORE_TRANSIENT, NULL, 0, release_nothing);
-    stack_begin_step(stack);
+    stack_begin_poll(stack);
     link_begin_batch(link->link);
     for (size_t i = 0; i < count; i++)
         take_frame(link, &frames[i], &lent);
     link_end_batch(link->link);
     if (lent.references > 1 && !stack->fault)
         stack->fault = "a frame that was lent for one call is still in use";
-    stack_end_step(stack);
+    stack_end_poll(stack);
     stack_free_deferred(stack);
     return (int)count;
 }

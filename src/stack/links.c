@@ -1,5 +1,5 @@
 /* The links of a stack, of whatever kind. */
-#include "stack/stack.h"
+#include "stack/internal.h"
 
 #include <errno.h>
 
@@ -179,14 +179,14 @@ void stack_forget_peer(struct sheaf_link *link)
     stack_flush(link->stack);
 }
 
-void stack_send_notice_about(struct sheaf_link *link, enum peer_status_kind kind,
-                             const struct ip_address *addresses, size_t count)
+void stack_send_host_status(struct sheaf_link *link, enum peer_status_kind kind,
+                            const struct ip_address *addresses, size_t count)
 {
     peer_status_send(link->interface, kind, addresses, count);
     stack_flush(link->stack);
 }
 
-void stack_send_notice(struct sheaf_link *link, enum peer_status_kind kind)
+void stack_send_own_status(struct sheaf_link *link, enum peer_status_kind kind)
 {
     peer_status_send_own(link->interface, kind);
     link_flush(link->link);
@@ -197,7 +197,7 @@ void sheaf_link_close(struct sheaf_link *link)
     if (!link)
         return;
     struct sheaf_stack *stack = link->stack;
-    if (stack->polling) {
+    if (stack->in_poll) {
         stack_close_link_later(link);
         return;
     }

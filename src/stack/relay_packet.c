@@ -3,7 +3,7 @@
  * payload cross, and they get new IP headers, so the two links may have different MTUs.
  */
 #include "api/transparent.h"
-#include "stack/stack.h"
+#include "stack/internal.h"
 #include "wire/tcp.h"
 #include "wire/transport.h"
 

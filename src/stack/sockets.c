@@ -1,5 +1,5 @@
 /* The public socket calls: each goes to its protocol, and then sends what that left to send. */
-#include "stack/stack.h"
+#include "stack/internal.h"
 
 #include <errno.h>
 
@@ -26,10 +26,10 @@ int sheaf_socket_new(struct sheaf_stack *stack, enum sheaf_protocol protocol,
 
 void sheaf_socket_watch(struct sheaf_socket *socket, sheaf_socket_handler *handler, void *context)
 {
-    socket_silence(socket);
+    socket_clear_handler(socket);
     socket->handler = handler;
     socket->context = context;
-    socket_raise(socket, is_tcp(socket) ? tcp_events(socket) : udp_events(socket));
+    socket_notify(socket, is_tcp(socket) ? tcp_events(socket) : udp_events(socket));
 }
 
 int sheaf_socket_error(struct sheaf_socket *socket)
@@ -167,14 +167,14 @@ static int send_datagram(struct sheaf_socket *socket, const struct sheaf_datagra
     const struct sheaf_span span = {datagram->data, datagram->length};
     if (!is_all_zeros(datagram->reserved, sizeof datagram->reserved))
         return -E2BIG;
-    const struct datagram_order order = {
+    const struct outgoing_datagram outgoing = {
         .spans = &span,
         .span_count = 1,
         .peer = datagram->peer,
         .source = datagram->local.port ? &datagram->local.address : NULL,
         .source_port = datagram->local.port,
     };
-    return udp_send(socket, &order);
+    return udp_send(socket, &outgoing);
 }
 
 int sheaf_send_datagrams(struct sheaf_socket *socket, const struct sheaf_datagram *datagrams,
@@ -223,6 +223,6 @@ int sheaf_tcp_info(const struct sheaf_socket *socket, struct sheaf_tcp_info *inf
     struct sheaf_tcp_info own;
     if (!is_tcp(socket))
         return -EOPNOTSUPP;
-    tcp_describe(socket, &own);
+    tcp_get_info(socket, &own);
     return versioned_write(info, SIZE_THROUGH(struct sheaf_tcp_info, undos), &own, sizeof own);
 }

@@ -1,5 +1,5 @@
 /* Making, freeing and describing a stack. */
-#include "stack/stack.h"
+#include "stack/internal.h"
 
 #include <errno.h>
 
@@ -18,7 +18,7 @@ static void destroy(struct sheaf_stack *stack)
     udp_destroy(&stack->udp);
     net_free(stack->net);
     stack_free_buffers(stack);
-    agenda_destroy(&stack->agenda);
+    completion_queue_destroy(&stack->completion_queue);
     pool_destroy(&stack->pool);
     allocator.release(allocator.context, stack, sizeof *stack);
 }
@@ -41,11 +41,11 @@ static struct sheaf_stack *create(const struct sheaf_stack_options *options)
                  !stack->self_check, options->entropy, options->clock(options->context));
     memory_charge(&stack->runtime.memory, sizeof *stack);
     pool_init(&stack->pool, &stack->runtime);
-    agenda_init(&stack->agenda, &stack->pool);
-    stack->agenda.reads_are_scratch = (options->flags & SHEAF_STACK_SCRATCH_READS) != 0;
+    completion_queue_init(&stack->completion_queue, &stack->pool);
+    stack->completion_queue.reads_are_scratch = (options->flags & SHEAF_STACK_SCRATCH_READS) != 0;
     stack->net = net_new(&stack->pool);
-    if (stack->net && udp_init(&stack->udp, &stack->agenda, stack->net) == 0)
-        stack->tcp = tcp_new(&stack->agenda, stack->net);
+    if (stack->net && udp_init(&stack->udp, &stack->completion_queue, stack->net) == 0)
+        stack->tcp = tcp_new(&stack->completion_queue, stack->net);
     if (stack->tcp)
         return stack;
     destroy(stack);
@@ -71,10 +71,10 @@ int sheaf_stack_new(const struct sheaf_stack_options *options, struct sheaf_stac
 
 static void run_all_handlers(struct sheaf_stack *stack)
 {
-    stack->polling = true;
-    while (agenda_is_due(&stack->agenda))
-        agenda_run(&stack->agenda);
-    stack->polling = false;
+    stack->in_poll = true;
+    while (completion_queue_has_work(&stack->completion_queue))
+        completion_queue_run(&stack->completion_queue);
+    stack->in_poll = false;
 }
 
 /* Handlers run while every link still exists, and again for the writes that each one held. */
@@ -82,11 +82,11 @@ void sheaf_stack_free(struct sheaf_stack *stack)
 {
     if (!stack)
         return;
-    stack->is_ending = true;
-    if (stack->polling)
+    stack->free_pending = true;
+    if (stack->in_poll)
         return;
     struct stack_owner *owner = stack->owner;
-    stack_begin_step(stack);
+    stack_begin_poll(stack);
     udp_stop(&stack->udp);
     tcp_stop(stack->tcp);
     run_all_handlers(stack);
@@ -110,7 +110,7 @@ void stack_free_deferred(struct sheaf_stack *stack)
                 sheaf_link_close(link);
         }
     }
-    if (stack->is_ending)
+    if (stack->free_pending)
         sheaf_stack_free(stack);
 }
 

@@ -7,7 +7,7 @@
 #include "forward/forwarder.h"
 #include "forward/router.h"
 #include "net/route.h"
-#include "stack/stack.h"
+#include "stack/internal.h"
 
 int stack_start_switching(struct sheaf_stack *stack, bool routes)
 {

@@ -1,7 +1,7 @@
 /* A proxy's calls: each goes to TCP, and then sends what that left to send. */
 #include "api/tcp_proxy.h"
 
-#include "stack/stack.h"
+#include "stack/internal.h"
 
 struct ip_params stack_syn_params(const struct sheaf_socket *socket)
 {
@@ -27,9 +27,9 @@ int stack_connect_as(struct sheaf_socket *socket, const struct sheaf_endpoint *l
     return error;
 }
 
-void stack_mark_nearby(struct sheaf_socket *socket)
+void stack_set_peer_local(struct sheaf_socket *socket)
 {
-    tcp_mark_nearby(socket);
+    tcp_set_peer_local(socket);
 }
 
 size_t stack_peer_window_room(struct sheaf_socket *socket, size_t most)

@@ -3,13 +3,13 @@
 
 #include "net/icmp_notice.h"
 #include "net/steward.h"
-#include "stack/stack.h"
+#include "stack/internal.h"
 
 void stack_set_datagram_handler(struct sheaf_stack *stack, struct datagram_handler *handler)
 {
     net_stand_in(stack->net);
     steward_set_echo(stack->net, handler);
-    stack->udp.catcher = handler;
+    stack->udp.transparent = handler;
 }
 
 int stack_resolve_path(struct sheaf_stack *stack, struct net_path *path)
@@ -19,7 +19,7 @@ int stack_resolve_path(struct sheaf_stack *stack, struct net_path *path)
 
 size_t stack_udp_gso_limit(const struct net_path *path, size_t length)
 {
-    return udp_train_limit(path, length);
+    return udp_gso_limit(path, length);
 }
 
 void stack_send_udp(struct sheaf_stack *stack, struct net_path *path, uint16_t source_port,

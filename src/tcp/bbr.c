@@ -6,43 +6,43 @@
 #define STARTUP_GAIN 2885 /* 2 / ln 2 */
 #define DRAIN_GAIN 347    /* its inverse */
 #define PROBE_GAIN 1250
-#define YIELD_GAIN 750
-#define WINDOW_GAIN 2000
+#define PROBE_DOWN_GAIN 750
+#define CWND_GAIN 2000
 #define PACING_MARGIN 990
 
 #define RATE_ROUNDS 10
 #define CYCLE_PHASES 8
-#define FLAT_ROUNDS_WHEN_FULL 3
+#define FULL_BW_ROUNDS 3
 #define SEGMENTS_MIN 4
 #define RTT_LIFETIME (10 * SECOND)
 #define RTT_PROBE_TIME (200 * MILLISECOND)
-#define CLUMP_ROUNDS 5
-#define CLUMP_TIME_MAX (100 * MILLISECOND)
+#define EXTRA_ACKED_ROUNDS 5
+#define EXTRA_ACKED_TIME_MAX (100 * MILLISECOND)
 
 enum mode {
     STARTUP,
     DRAIN,
-    PROBE_RATE,
+    PROBE_BW,
     PROBE_RTT,
 };
 
 struct bbr {
     uint64_t round_rates[RATE_ROUNDS];
     uint64_t rate; /* the highest of those */
-    uint64_t full_rate;
+    uint64_t full_bw;
     uint64_t min_rtt; /* 0 until measured */
     uint64_t min_rtt_at;
     uint64_t phase_at;
-    uint64_t probe_ends; /* 0 until the flight has shrunk for PROBE_RTT */
-    uint64_t clump_at;   /* acknowledgements have been ahead of the rate since then */
-    uint64_t clump_bytes;
-    uint32_t clumps[2]; /* their greatest lead, in this and the previous few rounds */
+    uint64_t probe_ends;        /* 0 until the flight has shrunk for PROBE_RTT */
+    uint64_t extra_acked_epoch; /* acknowledgements have been ahead of the rate since then */
+    uint64_t epoch_acked;
+    uint32_t extra_acked[2]; /* their greatest lead, in this and the previous few rounds */
     uint32_t rounds;
     uint32_t rate_slot;
     uint32_t saved_window;
     enum mode mode;
     uint8_t phase;
-    uint8_t flat_rounds;
+    uint8_t full_bw_count;
     bool recovering;
     bool conserving; /* the first round of a recovery */
     bool probed_a_round;
@@ -57,7 +57,7 @@ static uint64_t bytes_in(uint64_t rate, uint64_t time)
 
 static bool is_pipe_full(const struct bbr *bbr)
 {
-    return bbr->flat_rounds >= FLAT_ROUNDS_WHEN_FULL;
+    return bbr->full_bw_count >= FULL_BW_ROUNDS;
 }
 
 /* The bandwidth-delay product times `gain`, with room for the bursts held at both ends. */
@@ -78,7 +78,7 @@ static uint64_t pacing_gain(const struct bbr *bbr)
         return DRAIN_GAIN;
     if (bbr->mode == PROBE_RTT || bbr->phase > 1)
         return UNIT;
-    return bbr->phase == 0 ? PROBE_GAIN : YIELD_GAIN;
+    return bbr->phase == 0 ? PROBE_GAIN : PROBE_DOWN_GAIN;
 }
 
 static void start(struct congestion *congestion, struct runtime *runtime, uint64_t rtt)
@@ -86,7 +86,7 @@ static void start(struct congestion *congestion, struct runtime *runtime, uint64
     struct bbr *bbr = congestion->state;
     bbr->min_rtt = rtt;
     bbr->min_rtt_at = runtime->now;
-    congestion->threshold = WINDOW_MAX;
+    congestion->ssthresh = WINDOW_MAX;
     congestion->pacing_rate =
         (uint64_t)congestion->window * STARTUP_GAIN * (SECOND / UNIT) / (rtt ? rtt : MILLISECOND);
 }
@@ -108,28 +108,28 @@ static void update_rate(struct bbr *bbr, const struct ack_sample *sample)
 }
 
 /* Acknowledgements that come in clumps need a window that lasts through the gaps. */
-static void update_clumps(struct congestion *congestion, const struct ack_sample *sample,
-                          uint64_t now)
+static void update_ack_aggregation(struct congestion *congestion, const struct ack_sample *sample,
+                                   uint64_t now)
 {
     struct bbr *bbr = congestion->state;
-    if (sample->starts_round && ++bbr->rounds % CLUMP_ROUNDS == 0) {
-        bbr->clumps[1] = bbr->clumps[0];
-        bbr->clumps[0] = 0;
+    if (sample->starts_round && ++bbr->rounds % EXTRA_ACKED_ROUNDS == 0) {
+        bbr->extra_acked[1] = bbr->extra_acked[0];
+        bbr->extra_acked[0] = 0;
     }
-    uint64_t expected = bytes_in(bbr->rate, now - bbr->clump_at);
-    if (bbr->clump_bytes <= expected) {
-        bbr->clump_at = now;
-        bbr->clump_bytes = 0;
+    uint64_t expected = bytes_in(bbr->rate, now - bbr->extra_acked_epoch);
+    if (bbr->epoch_acked <= expected) {
+        bbr->extra_acked_epoch = now;
+        bbr->epoch_acked = 0;
         expected = 0;
     }
-    bbr->clump_bytes += sample->delivered;
-    const uint32_t lead = (uint32_t)MIN(bbr->clump_bytes - expected, congestion->window);
-    bbr->clumps[0] = MAX(bbr->clumps[0], lead);
+    bbr->epoch_acked += sample->delivered;
+    const uint32_t lead = (uint32_t)MIN(bbr->epoch_acked - expected, congestion->window);
+    bbr->extra_acked[0] = MAX(bbr->extra_acked[0], lead);
 }
 
-static void begin_probing_rate(struct bbr *bbr, struct runtime *runtime)
+static void enter_probe_bw(struct bbr *bbr, struct runtime *runtime)
 {
-    bbr->mode = PROBE_RATE;
+    bbr->mode = PROBE_BW;
     bbr->phase = (uint8_t)((2 + runtime_random(runtime) % (CYCLE_PHASES - 1)) % CYCLE_PHASES);
     bbr->phase_at = runtime->now;
 }
@@ -139,10 +139,10 @@ static bool is_phase_over(const struct congestion *congestion, const struct ack_
 {
     const struct bbr *bbr = congestion->state;
     const bool lasted = now - bbr->phase_at > bbr->min_rtt;
-    const uint64_t flight = (uint64_t)sample->in_flight + sample->delivered;
+    const uint64_t inflight = (uint64_t)sample->in_flight + sample->delivered;
     if (bbr->phase == 0)
-        return lasted && (sample->lost || flight >= target_flight(congestion, PROBE_GAIN));
-    return lasted || (bbr->phase == 1 && flight <= target_flight(congestion, UNIT));
+        return lasted && (sample->lost || inflight >= target_flight(congestion, PROBE_GAIN));
+    return lasted || (bbr->phase == 1 && inflight <= target_flight(congestion, UNIT));
 }
 
 static void update_mode(struct congestion *congestion, struct runtime *runtime,
@@ -150,15 +150,15 @@ static void update_mode(struct congestion *congestion, struct runtime *runtime,
 {
     struct bbr *bbr = congestion->state;
     if (!is_pipe_full(bbr) && sample->starts_round && !sample->app_limited) {
-        const bool grew = bbr->rate >= bbr->full_rate * PROBE_GAIN / UNIT;
-        bbr->flat_rounds = grew ? 0 : (uint8_t)(bbr->flat_rounds + 1);
-        bbr->full_rate = grew ? bbr->rate : bbr->full_rate;
+        const bool grew = bbr->rate >= bbr->full_bw * PROBE_GAIN / UNIT;
+        bbr->full_bw_count = grew ? 0 : (uint8_t)(bbr->full_bw_count + 1);
+        bbr->full_bw = grew ? bbr->rate : bbr->full_bw;
     }
     if (bbr->mode == STARTUP && is_pipe_full(bbr))
         bbr->mode = DRAIN;
     if (bbr->mode == DRAIN && sample->in_flight <= target_flight(congestion, UNIT)) {
-        begin_probing_rate(bbr, runtime);
-    } else if (bbr->mode == PROBE_RATE && is_phase_over(congestion, sample, runtime->now)) {
+        enter_probe_bw(bbr, runtime);
+    } else if (bbr->mode == PROBE_BW && is_phase_over(congestion, sample, runtime->now)) {
         bbr->phase = (uint8_t)((bbr->phase + 1) % CYCLE_PHASES);
         bbr->phase_at = runtime->now;
     }
@@ -187,7 +187,7 @@ static void probe_rtt(struct congestion *congestion, struct runtime *runtime,
     bbr->min_rtt_at = runtime->now;
     congestion->window = MAX(congestion->window, bbr->saved_window);
     if (is_pipe_full(bbr))
-        begin_probing_rate(bbr, runtime);
+        enter_probe_bw(bbr, runtime);
     else
         bbr->mode = STARTUP;
 }
@@ -216,10 +216,10 @@ static uint64_t window_after_losses(struct congestion *congestion, const struct 
 {
     struct bbr *bbr = congestion->state;
     const uint64_t conserved = (uint64_t)sample->in_flight + sample->delivered;
-    const bool recovering = sample->phase != PHASE_OPEN;
+    const bool recovering = sample->phase != CA_OPEN;
     uint64_t window = congestion->window - MIN(sample->lost, congestion->window);
     bbr->conserving = bbr->conserving && recovering && !sample->starts_round;
-    if (sample->phase == PHASE_RECOVERY && !bbr->recovering) {
+    if (sample->phase == CA_RECOVERY && !bbr->recovering) {
         bbr->conserving = true;
         window = conserved;
     } else if (!recovering && bbr->recovering) {
@@ -235,9 +235,9 @@ static void set_window(struct congestion *congestion, const struct ack_sample *s
     const uint64_t least = (uint64_t)SEGMENTS_MIN * congestion->segment_size;
     uint64_t window = window_after_losses(congestion, sample);
     if (!bbr->conserving && is_pipe_full(bbr)) {
-        const uint64_t clump =
-            MIN(MAX(bbr->clumps[0], bbr->clumps[1]), bytes_in(bbr->rate, CLUMP_TIME_MAX));
-        window = MIN(window + sample->delivered, target_flight(congestion, WINDOW_GAIN) + clump);
+        const uint64_t extra = MIN(MAX(bbr->extra_acked[0], bbr->extra_acked[1]),
+                                   bytes_in(bbr->rate, EXTRA_ACKED_TIME_MAX));
+        window = MIN(window + sample->delivered, target_flight(congestion, CWND_GAIN) + extra);
     } else if (!bbr->conserving &&
                (window < target_flight(congestion, STARTUP_GAIN) || bbr->rounds <= 1)) {
         window += sample->delivered;
@@ -253,7 +253,7 @@ static void acknowledged(struct congestion *congestion, struct runtime *runtime,
     struct ack_sample seen = *sample;
     seen.app_limited = seen.app_limited || bbr->mode == PROBE_RTT;
     update_rate(bbr, &seen);
-    update_clumps(congestion, &seen, runtime->now);
+    update_ack_aggregation(congestion, &seen, runtime->now);
     update_mode(congestion, runtime, &seen);
     update_rtt(congestion, runtime, &seen);
     const uint64_t rate = bbr->rate * pacing_gain(bbr) / UNIT * PACING_MARGIN / UNIT;
@@ -262,14 +262,14 @@ static void acknowledged(struct congestion *congestion, struct runtime *runtime,
     set_window(congestion, &seen);
 }
 
-static void congested(struct congestion *congestion, enum recovery_phase phase)
+static void congested(struct congestion *congestion, enum ca_state phase)
 {
     struct bbr *bbr = congestion->state;
     save_window(congestion);
-    if (phase == PHASE_TIMEOUT) {
+    if (phase == CA_LOSS) {
         bbr->recovering = true;
         bbr->conserving = false;
-        bbr->full_rate = 0;
+        bbr->full_bw = 0;
     }
 }
 
@@ -277,7 +277,7 @@ static void undo(struct congestion *congestion)
 {
     struct bbr *bbr = congestion->state;
     if (!is_pipe_full(bbr))
-        bbr->flat_rounds = 0;
+        bbr->full_bw_count = 0;
 }
 
 static void resume(struct congestion *congestion, uint64_t idle, uint64_t retransmit_timeout)
@@ -285,7 +285,7 @@ static void resume(struct congestion *congestion, uint64_t idle, uint64_t retran
     struct bbr *bbr = congestion->state;
     (void)retransmit_timeout;
     bbr->was_idle = idle > bbr->min_rtt;
-    bbr->clump_bytes = 0;
+    bbr->epoch_acked = 0;
 }
 
 const struct congestion_algorithm congestion_bbr = {

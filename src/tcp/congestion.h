@@ -8,11 +8,11 @@
 #define INITIAL_SEGMENTS 10 /* RFC 6928 */
 #define WINDOW_MAX (UINT32_C(1) << 30)
 
-enum recovery_phase {
-    PHASE_OPEN,
-    PHASE_MARKED,   /* reducing after an ECN mark */
-    PHASE_RECOVERY, /* reducing and repairing after a loss */
-    PHASE_TIMEOUT,
+enum ca_state {
+    CA_OPEN,
+    CA_CWR,      /* reducing after an ECN mark */
+    CA_RECOVERY, /* reducing and repairing after a loss */
+    CA_LOSS,
 };
 
 /* What one acknowledgement told. */
@@ -23,10 +23,10 @@ struct ack_sample {
     uint32_t delivered; /* newly acknowledged, cumulatively or selectively */
     uint32_t lost;
     uint32_t in_flight; /* after both */
-    enum recovery_phase phase;
+    enum ca_state phase;
     bool starts_round;
-    bool app_limited;    /* `rate` may understate the path */
-    bool window_limited; /* the window was in use, so it may grow */
+    bool app_limited;  /* `rate` may understate the path */
+    bool cwnd_limited; /* the window was in use, so it may grow */
 };
 
 struct congestion;
@@ -41,7 +41,7 @@ struct congestion_algorithm {
     void (*acknowledged)(struct congestion *congestion, struct runtime *runtime,
                          const struct ack_sample *sample);
     /* A reduction begins: sets the threshold. */
-    void (*congested)(struct congestion *congestion, enum recovery_phase phase);
+    void (*congested)(struct congestion *congestion, enum ca_state phase);
     /* The latest reduction was needless. The window and threshold are restored already. */
     void (*undo)(struct congestion *congestion);
     /* Sending starts again, with nothing in flight. */
@@ -53,7 +53,7 @@ struct congestion {
     void *state;
     uint64_t pacing_rate; /* 0 for none */
     uint32_t window;
-    uint32_t threshold;
+    uint32_t ssthresh;
     uint32_t segment_size;
 };
 

@@ -1,12 +1,12 @@
 /* A connection's life: who holds it, how it is found, and how it ends. */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 #include <errno.h>
 
-static void take_turn(struct link_waiter *waiter)
+static void link_has_room_again(struct link_waiter *waiter)
 {
     struct connection *connection = CONTAINER_OF(waiter, struct connection, waiter);
-    connection->send.has_turn = true;
+    connection->send.link_granted = true;
     tcp_schedule(connection);
 }
 
@@ -44,19 +44,19 @@ static void clear_deadlines(struct connection *connection)
         connection->deadlines[i] = NEVER;
 }
 
-struct connection *connection_new(struct tcp *tcp, const struct tcp_options *options)
+struct connection *connection_new(struct tcp *tcp, const struct tcp_sockopts *options)
 {
     struct connection *connection = slab_get(&tcp->connection_slab);
     if (!connection)
         return NULL;
     memset(connection, 0, sizeof *connection);
     connection->tcp = tcp;
-    connection->holder = HELD_BY_NOBODY;
+    connection->owner = OWNER_NONE;
     connection->options = *options;
     connection->socket.protocol = PROTOCOL_TCP;
-    connection->socket.agenda = tcp->agenda;
+    connection->socket.completion_queue = tcp->completion_queue;
     connection->timer.fire = tcp_timer_fire;
-    connection->waiter.resume = take_turn;
+    connection->waiter.resume = link_has_room_again;
     receive_queue_init(&connection->receive_queue, &connection->socket);
     clear_deadlines(connection);
     if (connection_use_algorithm(connection, (enum sheaf_congestion)options->congestion)) {
@@ -68,51 +68,52 @@ struct connection *connection_new(struct tcp *tcp, const struct tcp_options *opt
 
 void connection_free(struct connection *connection)
 {
-    connection_hold(connection, HELD_BY_NOBODY, NULL);
+    connection_set_owner(connection, OWNER_NONE, NULL);
     list_remove(&connection->due);
-    socket_silence(&connection->socket);
+    socket_clear_handler(&connection->socket);
     receive_queue_discard(&connection->receive_queue);
     release_algorithm(connection);
     slab_put(&connection->tcp->connection_slab, connection);
 }
 
-static void leave_holder(struct connection *connection)
+static void leave_owner(struct connection *connection)
 {
-    list_remove(&connection->holding);
-    if (connection->holder == HELD_HALF_OPEN) {
+    list_remove(&connection->owner_node);
+    if (connection->owner == OWNER_SYN_QUEUE) {
         connection->parent->listener->half_open_count--;
         connection->tcp->half_open_count--;
-    } else if (connection->holder == HELD_TO_ACCEPT) {
-        connection->parent->listener->ready_count--;
-    } else if (connection->holder == HELD_AS_ORPHAN) {
+    } else if (connection->owner == OWNER_ACCEPT_QUEUE) {
+        connection->parent->listener->accept_count--;
+    } else if (connection->owner == OWNER_ORPHAN_LIST) {
         connection->tcp->orphan_count--;
     }
 }
 
-void connection_hold(struct connection *connection, enum holder holder, struct connection *parent)
+void connection_set_owner(struct connection *connection, enum owner owner,
+                          struct connection *parent)
 {
     struct tcp *tcp = connection->tcp;
-    leave_holder(connection);
-    connection->holder = (uint8_t)holder;
+    leave_owner(connection);
+    connection->owner = (uint8_t)owner;
     connection->parent = parent;
-    switch (holder) {
-    case HELD_BY_APPLICATION:
-        list_append(&tcp->owned, &connection->holding);
+    switch (owner) {
+    case OWNER_APPLICATION:
+        list_append(&tcp->owned, &connection->owner_node);
         break;
-    case HELD_HALF_OPEN:
-        list_append(&parent->listener->half_open, &connection->holding);
+    case OWNER_SYN_QUEUE:
+        list_append(&parent->listener->syn_queue, &connection->owner_node);
         parent->listener->half_open_count++;
         tcp->half_open_count++;
         break;
-    case HELD_TO_ACCEPT:
-        list_append(&parent->listener->ready, &connection->holding);
-        parent->listener->ready_count++;
+    case OWNER_ACCEPT_QUEUE:
+        list_append(&parent->listener->accept_queue, &connection->owner_node);
+        parent->listener->accept_count++;
         break;
-    case HELD_AS_ORPHAN:
-        list_append(&tcp->orphans, &connection->holding);
+    case OWNER_ORPHAN_LIST:
+        list_append(&tcp->orphans, &connection->owner_node);
         tcp->orphan_count++;
         break;
-    case HELD_BY_NOBODY:
+    case OWNER_NONE:
         tcp_schedule(connection);
         break;
     }
@@ -163,16 +164,16 @@ struct connection *connection_find(struct tcp *tcp, const struct tuple *tuple)
     return NULL;
 }
 
-void connection_drop_flight(struct connection *connection)
+void connection_free_scoreboard(struct connection *connection)
 {
-    if (!connection->flight)
+    if (!connection->scoreboard)
         return;
-    flight_clear(connection->flight);
-    slab_put(&connection->tcp->flights, connection->flight);
-    connection->flight = NULL;
+    scoreboard_clear(connection->scoreboard);
+    slab_put(&connection->tcp->scoreboards, connection->scoreboard);
+    connection->scoreboard = NULL;
 }
 
-void connection_drop_reassembly(struct connection *connection)
+void connection_free_reassembly(struct connection *connection)
 {
     struct tcp *tcp = connection->tcp;
     if (!connection->reassembly)
@@ -194,15 +195,15 @@ static void leave_tables(struct connection *connection)
     if (connection == tcp->interceptor)
         tcp->interceptor = NULL;
     else if (connection->state == STATE_BOUND || connection->state == STATE_LISTEN)
-        bindings_remove(&tcp->bindings, &connection->socket);
+        bind_table_remove(&tcp->bind_table, &connection->socket);
     else if (connection->state != STATE_NEW)
         table_remove(&tcp->connections, &connection->socket.entry);
 }
 
-void connection_finish(struct connection *connection, int error)
+void connection_close(struct connection *connection, int error)
 {
     struct tcp *tcp = connection->tcp;
-    if (is_over(connection))
+    if (is_closed(connection))
         return;
     leave_tables(connection);
     connection->state = STATE_CLOSED;
@@ -210,20 +211,20 @@ void connection_finish(struct connection *connection, int error)
     clear_deadlines(connection);
     timer_cancel(&tcp->runtime->timers, &connection->timer);
     list_remove(&connection->waiter.node);
-    connection_drop_flight(connection);
-    connection_drop_reassembly(connection);
-    send_queue_discard(tcp->agenda, &connection->send_queue, error);
+    connection_free_scoreboard(connection);
+    connection_free_reassembly(connection);
+    send_queue_discard(tcp->completion_queue, &connection->send_queue, error);
     receive_queue_end(&connection->receive_queue, error);
-    socket_raise(&connection->socket, error ? SHEAF_FAILED | SHEAF_WRITABLE : SHEAF_FINISHED);
+    socket_notify(&connection->socket, error ? SHEAF_FAILED | SHEAF_WRITABLE : SHEAF_FINISHED);
     /* One that waits to be accepted may hold data, so it stays. */
-    if (connection->holder == HELD_HALF_OPEN || connection->holder == HELD_AS_ORPHAN)
-        connection_hold(connection, HELD_BY_NOBODY, NULL);
+    if (connection->owner == OWNER_SYN_QUEUE || connection->owner == OWNER_ORPHAN_LIST)
+        connection_set_owner(connection, OWNER_NONE, NULL);
 }
 
 void connection_abort(struct connection *connection, int error)
 {
     if (is_synchronized(connection) || connection->state == STATE_SYN_RECEIVED ||
         connection->state == STATE_SYN_HELD)
-        tcp_emit_reset(connection);
-    connection_finish(connection, error);
+        tcp_send_reset(connection);
+    connection_close(connection, error);
 }

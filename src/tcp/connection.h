@@ -14,12 +14,12 @@
 #define TCP_CONNECTION_H
 
 #include "api/tcp_proxy.h"
-#include "sockbuf/bindings.h"
+#include "sockbuf/bind_table.h"
 #include "sockbuf/receive_queue.h"
 #include "sockbuf/send_queue.h"
 #include "tcp/congestion.h"
-#include "tcp/flight.h"
 #include "tcp/reassembly.h"
+#include "tcp/scoreboard.h"
 #include "tcp/sequence.h"
 #include "tcp/tcp.h"
 
@@ -33,7 +33,7 @@
 #define DUPLICATE_THRESHOLD 3
 
 #define DELAYED_ACK (40 * MILLISECOND)
-#define CONNECT_PATIENCE (127 * SECOND)
+#define CONNECT_TIMEOUT (127 * SECOND)
 #define RETRY_DELAY (10 * MILLISECOND) /* after memory ran out */
 
 /* The states up to STATE_BOUND have had no peer. */
@@ -55,25 +55,25 @@ enum tcp_state {
 };
 
 /* Who keeps a connection, and so which list it is on. */
-enum holder {
-    HELD_BY_APPLICATION,
-    HELD_HALF_OPEN, /* by its listener */
-    HELD_TO_ACCEPT, /* likewise */
-    HELD_AS_ORPHAN, /* closed by the application, with data or a FIN to deliver */
-    HELD_BY_NOBODY,
+enum owner {
+    OWNER_APPLICATION,
+    OWNER_SYN_QUEUE,    /* by its listener */
+    OWNER_ACCEPT_QUEUE, /* likewise */
+    OWNER_ORPHAN_LIST,  /* closed by the application, with data or a FIN to deliver */
+    OWNER_NONE,
 };
 
 /* Those that pass together are served in this order. */
 enum deadline {
-    DEADLINE_EARLY,      /* a tail probe, or the end of the wait for reordered data */
+    DEADLINE_RACK_TLP,   /* a tail probe, or the end of the wait for reordered data */
     DEADLINE_RETRANSMIT, /* with no flight: a SYN is repeated, or the persist timer */
-    DEADLINE_ACK,
-    DEADLINE_OUTPUT, /* pacing, or a retry */
-    DEADLINE_IDLE,   /* keepalive, or the end of an orphan's FIN-WAIT-2 */
+    DEADLINE_DELAYED_ACK,
+    DEADLINE_OUTPUT,    /* pacing, or a retry */
+    DEADLINE_KEEPALIVE, /* keepalive, or the end of an orphan's FIN-WAIT-2 */
     DEADLINE_COUNT,
 };
 
-struct tcp_options {
+struct tcp_sockopts {
     uint64_t keepalive;
     uint64_t keepalive_interval;
     uint64_t user_timeout;
@@ -84,7 +84,7 @@ struct tcp_options {
     uint8_t congestion; /* enum sheaf_congestion */
     bool no_delay;
     bool ecn;
-    bool nearby;
+    bool peer_is_local;
     bool defers_keepalives; /* the application answers them */
 };
 
@@ -103,20 +103,20 @@ struct sender {
     uint8_t backoff;
     uint8_t retries;   /* time-outs or keepalive probes in a row */
     uint8_t overrides; /* of a silly window, in a row */
-    bool syn_owed : 1;
+    bool syn_pending : 1;
     bool resent_syn : 1;
     bool shut : 1;       /* a FIN follows the queue */
     bool wrote_last : 1; /* when it was shut, no data of the peer's had followed ours */
     bool fin_sent : 1;
     bool fin_acknowledged : 1;
-    bool wants_room : 1;    /* the application is owed SHEAF_WRITABLE */
-    bool wants_window : 1;  /* likewise, once the peer's window has room */
-    bool met_pause : 1;     /* a deadline has passed while the peer was paused */
-    bool has_turn : 1;      /* at the link, ahead of those who wait */
-    bool filled_window : 1; /* in this round trip */
-    bool filled_last_window : 1;
+    bool wants_room : 1;         /* the application is owed SHEAF_WRITABLE */
+    bool wants_window : 1;       /* likewise, once the peer's window has room */
+    bool timed_out_in_pause : 1; /* a deadline has passed while the peer was paused */
+    bool link_granted : 1;       /* at the link, ahead of those who wait */
+    bool cwnd_limited_now : 1;   /* in this round trip */
+    bool cwnd_limited_last_round : 1;
     bool tail_probe_pending : 1;
-    bool owes_cwr : 1;
+    bool cwr_pending : 1;
     bool corked : 1;
     bool overridden : 1; /* the wait for a larger window is over */
     uint64_t delivered;
@@ -129,36 +129,36 @@ struct sender {
 
 struct receiver {
     uint32_t next;
-    uint32_t edge;         /* of the window, the furthest ever offered */
+    uint32_t window_end;   /* of the window, the furthest ever offered */
     uint32_t acknowledged; /* the latest ACK that we sent */
     uint32_t buffer;
     uint32_t needed;    /* of that, at the pace at which the application has read lately */
     uint32_t timestamp; /* the peer's, to echo */
     uint32_t timestamp_second;
     struct sack_block duplicate; /* to report once, if not empty */
-    uint32_t tuned_next;         /* what the application had read at `tuned_at` */
-    uint32_t tuned_echo;
-    uint64_t tuned_at;
-    uint64_t heard_at;
-    uint64_t data_at;
+    uint32_t autotune_sequence;  /* what the application had read at `autotune_at` */
+    uint32_t autotune_echo;
+    uint64_t autotune_at;
+    uint64_t last_ack_at;
+    uint64_t last_data_at;
     uint32_t rtt_milliseconds;
     uint32_t challenge_second;
     uint16_t segment_size; /* the peer's, as seen */
     uint8_t scale;
     uint8_t quick_acks;
     uint8_t challenges;
-    bool ack_owed : 1;    /* at the next flush */
-    bool sack_owed : 1;   /* likewise, and data cannot carry it */
-    bool interactive : 1; /* replies are prompt, so acknowledgements wait for them */
+    bool ack_pending : 1;  /* at the next flush */
+    bool sack_pending : 1; /* likewise, and data cannot carry it */
+    bool ping_pong : 1;    /* replies are prompt, so acknowledgements wait for them */
     bool fin_received : 1;
-    bool fin_waiting : 1; /* out of order, at `fin_sequence` */
-    bool echoes_congestion : 1;
+    bool fin_out_of_order : 1; /* out of order, at `fin_sequence` */
+    bool ece_pending : 1;
     bool paused : 1; /* the window's edge stays where it is */
     uint32_t fin_sequence;
 };
 
 /* 0 until measured. */
-struct round_trip {
+struct rtt_estimate {
     uint64_t smoothed;
     uint64_t variance;
     uint64_t least;
@@ -167,10 +167,10 @@ struct round_trip {
 /* What it takes to take a needless reduction back. */
 struct undo {
     uint32_t window; /* 0 if there is none */
-    uint32_t threshold;
+    uint32_t ssthresh;
     uint32_t start;
     uint32_t end;
-    uint32_t unexplained; /* bytes resent and not reported as duplicates */
+    uint32_t unconfirmed; /* bytes resent and not reported as duplicates */
     uint32_t timestamp;   /* of the first retransmission */
     bool resent;
 };
@@ -198,10 +198,10 @@ struct held_syn {
 };
 
 struct listener {
-    struct list half_open;
-    struct list ready;
+    struct list syn_queue;
+    struct list accept_queue;
     uint32_t half_open_count;
-    uint32_t ready_count;
+    uint32_t accept_count;
     uint32_t backlog;
     uint64_t cookies_until;
 };
@@ -209,8 +209,8 @@ struct listener {
 struct connection {
     struct sheaf_socket socket;
     struct tcp *tcp;
-    uint8_t state;  /* enum tcp_state */
-    uint8_t holder; /* enum holder */
+    uint8_t state; /* enum tcp_state */
+    uint8_t owner; /* enum holder */
     bool uses_sack : 1;
     bool uses_timestamps : 1;
     bool uses_scaling : 1;
@@ -222,9 +222,9 @@ struct connection {
     uint32_t timestamp_offset;
     struct sender send;
     struct receiver receive;
-    struct flight *flight;
+    struct scoreboard *scoreboard;
     struct congestion congestion;
-    struct round_trip rtt;
+    struct rtt_estimate rtt;
     struct send_queue send_queue;
     struct receive_queue receive_queue;
     struct reassembly *reassembly; /* while there is a hole */
@@ -235,8 +235,8 @@ struct connection {
     struct undo undo;
     struct reordering reordering;
     struct mtu_search mtu_search;
-    struct tcp_options options;
-    struct list_node holding;
+    struct tcp_sockopts options;
+    struct list_node owner_node;
     struct connection *parent; /* while a listener holds it */
     struct listener *listener; /* in STATE_LISTEN */
     uint64_t bytes_acknowledged;
@@ -247,7 +247,7 @@ struct connection {
     struct held_syn held_syn;
 };
 
-struct time_waits {
+struct time_wait_table {
     struct table table;
     struct list oldest_first;
     struct slab records;
@@ -257,11 +257,11 @@ struct time_waits {
 struct tcp {
     struct runtime *runtime;
     struct pool *pool;
-    struct agenda *agenda;
+    struct completion_queue *completion_queue;
     struct net *net;
     struct table connections;
     struct connection *last_found; /* segments come in runs, so this mostly spares the hash */
-    struct bindings bindings;
+    struct bind_table bind_table;
     struct connection *interceptor; /* the listener for every address and port, or NULL */
     size_t held_syn_count;
     struct list due;
@@ -269,9 +269,9 @@ struct tcp {
     struct list orphans; /* oldest first */
     size_t orphan_count;
     size_t half_open_count;
-    struct time_waits time_waits;
+    struct time_wait_table time_wait_table;
     struct slab connection_slab;
-    struct slab flights;
+    struct slab scoreboards;
     struct slab bursts;
     struct reassembly_pool reassembly;
     uint64_t poll_time; /* how long the stack's polls take, smoothed */
@@ -354,7 +354,7 @@ static inline bool is_handshaking(const struct connection *connection)
     return connection->state == STATE_SYN_SENT || connection->state == STATE_SYN_RECEIVED;
 }
 
-static inline bool is_over(const struct connection *connection)
+static inline bool is_closed(const struct connection *connection)
 {
     return connection->state >= STATE_TIME_WAIT;
 }
@@ -415,9 +415,9 @@ static inline void tcp_schedule(struct connection *connection)
         list_append(&connection->tcp->due, &connection->due);
 }
 
-static inline void tcp_owe_ack(struct connection *connection)
+static inline void tcp_schedule_ack(struct connection *connection)
 {
-    connection->receive.ack_owed = true;
+    connection->receive.ack_pending = true;
     tcp_schedule(connection);
 }
 
@@ -437,30 +437,33 @@ static inline bool tcp_waits_to_send(const struct connection *connection)
 /* The bytes that are taken to be in the network: RFC 6675's pipe. */
 static inline uint32_t tcp_in_flight(const struct connection *connection)
 {
-    const struct flight *flight = connection->flight;
-    if (!flight)
+    const struct scoreboard *scoreboard = connection->scoreboard;
+    if (!scoreboard)
         return 0;
-    const uint64_t left = (uint64_t)flight->duplicate_acks * connection->congestion.segment_size;
-    return flight->bytes[FATE_FLYING] - (uint32_t)MIN(left, flight->bytes[FATE_FLYING]);
+    const uint64_t left =
+        (uint64_t)scoreboard->duplicate_acks * connection->congestion.segment_size;
+    return scoreboard->bytes[BURST_IN_FLIGHT] -
+           (uint32_t)MIN(left, scoreboard->bytes[BURST_IN_FLIGHT]);
 }
 
 /* The connection is held by nobody, so it must be given a holder or be finished. NULL if short. */
-struct connection *connection_new(struct tcp *tcp, const struct tcp_options *options);
+struct connection *connection_new(struct tcp *tcp, const struct tcp_sockopts *options);
 void connection_free(struct connection *connection);
-void connection_hold(struct connection *connection, enum holder holder, struct connection *parent);
+void connection_set_owner(struct connection *connection, enum owner owner,
+                          struct connection *parent);
 
 /* Enters a connection in the table, once its addresses are set. */
 void connection_register(struct connection *connection, enum tcp_state state);
 struct connection *connection_find(struct tcp *tcp, const struct tuple *tuple);
 
 /* Ends the connection and tells the application; `error` is 0 for an orderly end. */
-void connection_finish(struct connection *connection, int error);
+void connection_close(struct connection *connection, int error);
 
 /* The same, after sending a reset if the peer needs one. */
 void connection_abort(struct connection *connection, int error);
 
-void connection_drop_flight(struct connection *connection);
-void connection_drop_reassembly(struct connection *connection);
+void connection_free_scoreboard(struct connection *connection);
+void connection_free_reassembly(struct connection *connection);
 
 /* Changes the congestion control, at any time. */
 int connection_use_algorithm(struct connection *connection, enum sheaf_congestion which);

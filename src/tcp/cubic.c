@@ -14,25 +14,25 @@
 #define RTT_SAMPLES_PER_ROUND 8
 #define RTT_RISE_MIN (4 * MILLISECOND)
 #define RTT_RISE_MAX (16 * MILLISECOND)
-#define CAUTIOUS_ROUNDS 5
-#define CAUTIOUS_DIVISOR 4
+#define CSS_ROUNDS 5
+#define CSS_GROWTH_DIVISOR 4
 
 struct cubic {
     uint64_t epoch; /* when the current curve began; 0 if none has */
-    uint32_t plateau;
-    uint32_t plateau_before; /* for undo */
-    uint32_t window_before;  /* at the latest reduction */
-    uint32_t milliseconds_to_plateau;
-    uint32_t reno_window;
+    uint32_t w_max;
+    uint32_t prior_w_max; /* for undo */
+    uint32_t cwnd_prior;  /* at the latest reduction */
+    uint32_t k_milliseconds;
+    uint32_t w_est;
     uint32_t reno_remainder;
     uint32_t growth_remainder;
 
     /* HyStart++, in microseconds; 0 for none. */
     uint32_t round_rtt;
     uint32_t last_round_rtt;
-    uint32_t cautious_rtt; /* what made slow start cautious */
+    uint32_t css_baseline_rtt; /* what made slow start cautious */
     uint8_t rtt_samples;
-    uint8_t cautious_rounds;
+    uint8_t css_rounds;
 };
 
 static uint32_t cube_root(uint64_t value)
@@ -48,7 +48,7 @@ static uint32_t cube_root(uint64_t value)
 
 static void set_pacing(struct congestion *congestion, uint64_t rtt)
 {
-    const bool ramping = congestion->window < congestion->threshold / 2;
+    const bool ramping = congestion->window < congestion->ssthresh / 2;
     const uint64_t gain = ramping ? PACING_SLOW_START : PACING_STEADY;
     congestion->pacing_rate = rtt ? congestion->window * gain * (SECOND / 1000) / rtt : 0;
 }
@@ -59,16 +59,16 @@ static void start(struct congestion *congestion, struct runtime *runtime, uint64
     set_pacing(congestion, rtt);
 }
 
-static void watch_delay(struct congestion *congestion, const struct ack_sample *sample)
+static void hystart_update(struct congestion *congestion, const struct ack_sample *sample)
 {
     struct cubic *cubic = congestion->state;
     if (sample->starts_round) {
         cubic->last_round_rtt = cubic->round_rtt;
         cubic->round_rtt = 0;
         cubic->rtt_samples = 0;
-        if (cubic->cautious_rtt && ++cubic->cautious_rounds >= CAUTIOUS_ROUNDS) {
-            congestion->threshold = congestion->window;
-            cubic->cautious_rtt = 0;
+        if (cubic->css_baseline_rtt && ++cubic->css_rounds >= CSS_ROUNDS) {
+            congestion->ssthresh = congestion->window;
+            cubic->css_baseline_rtt = 0;
         }
     }
     if (!sample->rtt)
@@ -79,11 +79,11 @@ static void watch_delay(struct congestion *congestion, const struct ack_sample *
         return;
     const uint64_t last = cubic->last_round_rtt * MICROSECOND;
     const uint64_t rise = MAX(RTT_RISE_MIN, MIN(last / 8, RTT_RISE_MAX));
-    if (cubic->round_rtt < cubic->cautious_rtt) {
-        cubic->cautious_rtt = 0;
-    } else if (!cubic->cautious_rtt && last && cubic->round_rtt * MICROSECOND >= last + rise) {
-        cubic->cautious_rtt = cubic->round_rtt;
-        cubic->cautious_rounds = 0;
+    if (cubic->round_rtt < cubic->css_baseline_rtt) {
+        cubic->css_baseline_rtt = 0;
+    } else if (!cubic->css_baseline_rtt && last && cubic->round_rtt * MICROSECOND >= last + rise) {
+        cubic->css_baseline_rtt = cubic->round_rtt;
+        cubic->css_rounds = 0;
     }
 }
 
@@ -91,36 +91,36 @@ static void watch_delay(struct congestion *congestion, const struct ack_sample *
 static uint32_t slow_start(struct congestion *congestion, uint32_t delivered)
 {
     const struct cubic *cubic = congestion->state;
-    const uint32_t divisor = cubic->cautious_rtt ? CAUTIOUS_DIVISOR : 1;
-    const uint32_t growth = MIN(delivered / divisor, congestion->threshold - congestion->window);
+    const uint32_t divisor = cubic->css_baseline_rtt ? CSS_GROWTH_DIVISOR : 1;
+    const uint32_t growth = MIN(delivered / divisor, congestion->ssthresh - congestion->window);
     congestion->window += growth;
-    return congestion->window < congestion->threshold ? 0 : delivered - growth * divisor;
+    return congestion->window < congestion->ssthresh ? 0 : delivered - growth * divisor;
 }
 
-static void begin_curve(struct congestion *congestion, uint64_t now)
+static void start_epoch(struct congestion *congestion, uint64_t now)
 {
     struct cubic *cubic = congestion->state;
     cubic->epoch = MAX(now, 1);
-    cubic->plateau = MAX(cubic->plateau, congestion->window);
-    cubic->milliseconds_to_plateau =
-        cube_root((cubic->plateau - congestion->window) * CUBED_MILLISECONDS_PER_SEGMENT /
-                  congestion->segment_size);
-    cubic->reno_window = congestion->window;
+    cubic->w_max = MAX(cubic->w_max, congestion->window);
+    cubic->k_milliseconds = cube_root((cubic->w_max - congestion->window) *
+                                      CUBED_MILLISECONDS_PER_SEGMENT / congestion->segment_size);
+    cubic->w_est = congestion->window;
 }
 
-static uint64_t curve(const struct congestion *congestion, uint64_t elapsed)
+static uint64_t w_cubic(const struct congestion *congestion, uint64_t elapsed)
 {
     const struct cubic *cubic = congestion->state;
     const uint64_t time = elapsed / MILLISECOND;
-    const uint64_t turn = cubic->milliseconds_to_plateau;
+    const uint64_t turn = cubic->k_milliseconds;
     const uint64_t distance = MIN(time > turn ? time - turn : turn - time, CURVE_MILLISECONDS_MAX);
     const uint64_t height = distance * distance * distance / 1000 * congestion->segment_size /
                             (CUBED_MILLISECONDS_PER_SEGMENT / 1000);
-    return time > turn ? cubic->plateau + height : cubic->plateau - MIN(height, cubic->plateau);
+    return time > turn ? cubic->w_max + height : cubic->w_max - MIN(height, cubic->w_max);
 }
 
 /* The share of a round's `growth` that `delivered` bytes earn, with no fraction lost. */
-static uint32_t earn(uint64_t growth, uint32_t delivered, uint32_t window, uint32_t *remainder)
+static uint32_t scaled_growth(uint64_t growth, uint32_t delivered, uint32_t window,
+                              uint32_t *remainder)
 {
     const uint64_t credit = growth * MIN(delivered, window) + *remainder;
     *remainder = (uint32_t)(credit % window);
@@ -133,28 +133,29 @@ static void avoid_congestion(struct congestion *congestion, uint64_t now, uint32
     struct cubic *cubic = congestion->state;
     const uint32_t window = congestion->window;
     if (!cubic->epoch)
-        begin_curve(congestion, now);
-    const uint64_t alpha = cubic->reno_window < cubic->window_before ? RENO_ALPHA : 1000;
-    cubic->reno_window +=
-        earn(congestion->segment_size * alpha / 1000, delivered, window, &cubic->reno_remainder);
-    cubic->reno_window = MIN(cubic->reno_window, WINDOW_MAX);
+        start_epoch(congestion, now);
+    const uint64_t alpha = cubic->w_est < cubic->cwnd_prior ? RENO_ALPHA : 1000;
+    cubic->w_est += scaled_growth(congestion->segment_size * alpha / 1000, delivered, window,
+                                  &cubic->reno_remainder);
+    cubic->w_est = MIN(cubic->w_est, WINDOW_MAX);
 
-    const uint64_t target = curve(congestion, now - MIN(now, cubic->epoch) + rtt);
+    const uint64_t target = w_cubic(congestion, now - MIN(now, cubic->epoch) + rtt);
     const uint64_t growth = target > window ? MIN(target - window, window / 2) : 0;
-    const uint32_t grown = window + earn(growth, delivered, window, &cubic->growth_remainder);
-    congestion->window = MIN(MAX(grown, cubic->reno_window), WINDOW_MAX);
+    const uint32_t grown =
+        window + scaled_growth(growth, delivered, window, &cubic->growth_remainder);
+    congestion->window = MIN(MAX(grown, cubic->w_est), WINDOW_MAX);
 }
 
 static void acknowledged(struct congestion *congestion, struct runtime *runtime,
                          const struct ack_sample *sample)
 {
     struct cubic *cubic = congestion->state;
-    const bool reducing = sample->phase == PHASE_MARKED || sample->phase == PHASE_RECOVERY;
-    if (congestion->threshold == WINDOW_MAX)
-        watch_delay(congestion, sample);
-    if (!reducing && sample->window_limited) {
+    const bool reducing = sample->phase == CA_CWR || sample->phase == CA_RECOVERY;
+    if (congestion->ssthresh == WINDOW_MAX)
+        hystart_update(congestion, sample);
+    if (!reducing && sample->cwnd_limited) {
         uint32_t delivered = sample->delivered;
-        if (congestion->window < congestion->threshold)
+        if (congestion->window < congestion->ssthresh)
             delivered = slow_start(congestion, delivered);
         if (delivered)
             avoid_congestion(congestion, runtime->now, delivered, sample->smoothed_rtt);
@@ -166,25 +167,24 @@ static void acknowledged(struct congestion *congestion, struct runtime *runtime,
         set_pacing(congestion, sample->smoothed_rtt);
 }
 
-static void congested(struct congestion *congestion, enum recovery_phase phase)
+static void congested(struct congestion *congestion, enum ca_state phase)
 {
     struct cubic *cubic = congestion->state;
     const uint64_t window = congestion->window;
-    cubic->plateau_before = cubic->plateau;
-    cubic->plateau =
-        (uint32_t)(window < cubic->plateau ? window * FAST_CONVERGENCE / 1000 : window);
-    if (phase == PHASE_TIMEOUT)
-        cubic->plateau = 0;
-    cubic->window_before = congestion->window;
+    cubic->prior_w_max = cubic->w_max;
+    cubic->w_max = (uint32_t)(window < cubic->w_max ? window * FAST_CONVERGENCE / 1000 : window);
+    if (phase == CA_LOSS)
+        cubic->w_max = 0;
+    cubic->cwnd_prior = congestion->window;
     cubic->epoch = 0;
-    cubic->cautious_rtt = 0;
-    congestion->threshold = MAX((uint32_t)(window * BETA / 1000), 2 * congestion->segment_size);
+    cubic->css_baseline_rtt = 0;
+    congestion->ssthresh = MAX((uint32_t)(window * BETA / 1000), 2 * congestion->segment_size);
 }
 
 static void undo(struct congestion *congestion)
 {
     struct cubic *cubic = congestion->state;
-    cubic->plateau = cubic->plateau_before;
+    cubic->w_max = cubic->prior_w_max;
     cubic->epoch = 0;
 }
 
@@ -197,7 +197,7 @@ static void resume(struct congestion *congestion, uint64_t idle, uint64_t retran
         cubic->epoch += idle;
     if (idle < retransmit_timeout || congestion->window <= initial)
         return;
-    congestion->threshold = MAX(congestion->threshold, congestion->window / 4 * 3);
+    congestion->ssthresh = MAX(congestion->ssthresh, congestion->window / 4 * 3);
     congestion->window = MAX(congestion->window >> MIN(idle / retransmit_timeout, 31), initial);
     cubic->epoch = 0;
 }

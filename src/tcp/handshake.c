@@ -1,5 +1,5 @@
 /* Opening a connection: its port and numbers, the SYN's options, and the two SYN states. */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 #include <errno.h>
 
@@ -29,7 +29,7 @@ void tcp_begin_handshake(struct connection *connection, enum tcp_state state, ui
     send->unacknowledged = sequence;
     send->next = sequence + 1;
     send->small_end = sequence;
-    send->syn_owed = true;
+    send->syn_pending = true;
     send->waiting_since = tcp_now(connection);
     tcp_window_init(connection);
     tcp_restart_retransmit(connection);
@@ -41,7 +41,7 @@ static bool is_tuple_free(struct tcp *tcp, const struct tuple *tuple, uint32_t *
     if (connection_find(tcp, tuple))
         return false;
     *sequence = tcp_initial_sequence(tcp, tuple);
-    return tcp_time_wait_yields(tcp, tuple, sequence);
+    return tcp_time_wait_allows_reuse(tcp, tuple, sequence);
 }
 
 /* RFC 6056's double hash: each destination walks the ports from a secret start of its own. */
@@ -54,15 +54,15 @@ static bool choose_port(struct tcp *tcp, const struct link_queue *link, struct t
         tuple->local_port = (uint16_t)(EPHEMERAL_FIRST + (hash + (*counter)++) % EPHEMERAL_COUNT);
         const struct endpoint local = {*tuple->local, tuple->local_port, tuple->scope};
         if (!link_has_foreign_port(link, tuple->local_port) &&
-            !bindings_find(&tcp->bindings, &local, NULL) && is_tuple_free(tcp, tuple, sequence))
+            !bind_table_find(&tcp->bind_table, &local, NULL) && is_tuple_free(tcp, tuple, sequence))
             return true;
     }
     return false;
 }
 
 /* `port` is 0 for any. */
-static int dial(struct connection *connection, const struct net_path *path, uint16_t port,
-                uint16_t remote_port)
+static int start_connect(struct connection *connection, const struct net_path *path, uint16_t port,
+                         uint16_t remote_port)
 {
     struct tcp *tcp = connection->tcp;
     struct sheaf_socket *socket = &connection->socket;
@@ -75,7 +75,7 @@ static int dial(struct connection *connection, const struct net_path *path, uint
     if (!port && !choose_port(tcp, path->link, &tuple, &sequence))
         return -EADDRNOTAVAIL;
     if (connection->state == STATE_BOUND)
-        bindings_remove(&tcp->bindings, socket);
+        bind_table_remove(&tcp->bind_table, socket);
     socket->path = *path;
     socket->local_port = tuple.local_port;
     socket->remote_port = remote_port;
@@ -93,7 +93,7 @@ int tcp_connect(struct sheaf_socket *socket, const struct endpoint *remote)
     }
     struct net_path path;
     const int error = socket_route(socket, connection->tcp->net, remote, &path);
-    return error ? error : dial(connection, &path, socket->local_port, remote->port);
+    return error ? error : start_connect(connection, &path, socket->local_port, remote->port);
 }
 
 int tcp_connect_as(struct sheaf_socket *socket, const struct endpoint *local,
@@ -105,7 +105,7 @@ int tcp_connect_as(struct sheaf_socket *socket, const struct endpoint *local,
     if (connection->state != STATE_NEW || !remote->port)
         return -EINVAL;
     const int error = net_path_resolve(connection->tcp->net, &path);
-    return error ? error : dial(connection, &path, local->port, remote->port);
+    return error ? error : start_connect(connection, &path, local->port, remote->port);
 }
 
 static bool agrees_on_ecn(const struct connection *connection, uint8_t flags)
@@ -116,7 +116,7 @@ static bool agrees_on_ecn(const struct connection *connection, uint8_t flags)
     return said == (TCP_ECE | TCP_CWR);
 }
 
-void tcp_take_syn(struct connection *connection, const struct tcp_header *syn)
+void tcp_process_syn(struct connection *connection, const struct tcp_header *syn)
 {
     struct receiver *receive = &connection->receive;
     struct sender *send = &connection->send;
@@ -135,10 +135,10 @@ void tcp_take_syn(struct connection *connection, const struct tcp_header *syn)
         receive->scale = 0;
     receive->next = syn->sequence + 1;
     receive->acknowledged = receive->next;
-    receive->edge = receive->next + tcp_syn_window(connection);
+    receive->window_end = receive->next + tcp_syn_window(connection);
     receive->timestamp = syn->timestamp;
     receive->timestamp_second = tcp_second(connection);
-    receive->tuned_next = receive->next;
+    receive->autotune_sequence = receive->next;
     receive->quick_acks = QUICK_ACKS;
 }
 
@@ -149,27 +149,27 @@ static void establish(struct connection *connection, const struct segment *segme
     const uint64_t now = tcp_now(connection);
     /* Karn's rule. A cookie left no time of sending either. */
     if (send->sent_at && !send->resent_syn)
-        tcp_measure_rtt(connection, now - send->sent_at, true);
+        tcp_update_rtt(connection, now - send->sent_at, true);
     else
-        tcp_measure_echo(connection, &segment->header);
+        tcp_update_rtt_from_timestamp(connection, &segment->header);
     connection->state = send->shut ? STATE_FIN_WAIT_1 : STATE_ESTABLISHED;
     connection->was_established = true;
     connection->soft_error = 0;
-    connection->receive.heard_at = now;
-    connection->receive.tuned_at = now;
+    connection->receive.last_ack_at = now;
+    connection->receive.autotune_at = now;
     connection->deadlines[DEADLINE_RETRANSMIT] = NEVER;
     send->unacknowledged = segment->header.ack;
-    send->syn_owed = false;
+    send->syn_pending = false;
     send->sent_at = now;
     tcp_update_segment_size(connection);
     /* RFC 6928: one lost SYN may be chance, but more suggest congestion. */
     congestion->window = (send->retries > 1 ? 1 : INITIAL_SEGMENTS) * congestion->segment_size;
-    congestion->threshold = WINDOW_MAX;
+    congestion->ssthresh = WINDOW_MAX;
     congestion->algorithm->start(congestion, connection->tcp->runtime, connection->rtt.smoothed);
     send->backoff = 0;
     send->retries = 0;
-    tcp_plan_idle(connection);
-    socket_raise(&connection->socket, SHEAF_WRITABLE);
+    tcp_restart_keepalive(connection);
+    socket_notify(&connection->socket, SHEAF_WRITABLE);
     tcp_schedule(connection);
 }
 
@@ -178,22 +178,22 @@ void tcp_syn_sent_input(struct connection *connection, struct segment *segment)
     const bool has_ack = segment_has(segment, TCP_ACK);
     if (has_ack && segment->header.ack != connection->send.next) {
         tcp_count_drop(connection->tcp, DROP_TCP_UNEXPECTED);
-        tcp_refuse(connection->tcp, segment);
+        tcp_send_reset_reply(connection->tcp, segment);
     } else if (has_ack && segment_has(segment, TCP_RST)) {
-        connection_finish(connection, -ECONNREFUSED);
+        connection_close(connection, -ECONNREFUSED);
     } else if (segment_has(segment, TCP_RST) || !segment_has(segment, TCP_SYN)) {
         tcp_count_drop(connection->tcp, DROP_TCP_UNEXPECTED);
     } else if (has_ack) {
-        tcp_take_syn(connection, &segment->header);
+        tcp_process_syn(connection, &segment->header);
         establish(connection, segment);
-        tcp_owe_ack(connection);
-        tcp_take_text(connection, segment, segment->header.sequence + 1);
+        tcp_schedule_ack(connection);
+        tcp_process_data(connection, segment, segment->header.sequence + 1);
     } else {
         /* Both ends opened at once. */
-        tcp_take_syn(connection, &segment->header);
+        tcp_process_syn(connection, &segment->header);
         connection->uses_ecn = connection->uses_ecn && connection->options.ecn;
         connection->state = STATE_SYN_RECEIVED;
-        connection->send.syn_owed = true;
+        connection->send.syn_pending = true;
         tcp_schedule(connection);
     }
 }
@@ -203,7 +203,7 @@ bool tcp_complete_handshake(struct connection *connection, const struct segment 
     struct connection *parent = connection->parent;
     if (segment->header.ack != connection->send.next) {
         tcp_count_drop(connection->tcp, DROP_TCP_UNEXPECTED);
-        tcp_refuse(connection->tcp, segment);
+        tcp_send_reset_reply(connection->tcp, segment);
         return false;
     }
     if (parent && !tcp_listener_has_room(parent)) {
@@ -217,8 +217,8 @@ bool tcp_complete_handshake(struct connection *connection, const struct segment 
     }
     establish(connection, segment);
     if (parent) {
-        connection_hold(connection, HELD_TO_ACCEPT, parent);
-        socket_raise(&parent->socket, SHEAF_READABLE);
+        connection_set_owner(connection, OWNER_ACCEPT_QUEUE, parent);
+        socket_notify(&parent->socket, SHEAF_READABLE);
     }
     return true;
 }

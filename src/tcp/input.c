@@ -1,5 +1,5 @@
 /* Checks an arriving segment and finds who it is for. */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 #include "net/transport_checksum.h"
 
@@ -39,13 +39,13 @@ static struct connection *find_listener(const struct tcp *tcp, const struct segm
     const struct endpoint local = {ip_info->destination, segment->header.destination_port,
                                    ip_info->scope};
     const struct sheaf_socket *bound =
-        ip_info->nonlocal ? NULL : bindings_find(&tcp->bindings, &local, NULL);
+        ip_info->nonlocal ? NULL : bind_table_find(&tcp->bind_table, &local, NULL);
     if (bound && connection_of(bound)->state == STATE_LISTEN)
         return connection_of(bound);
     return local.port ? tcp->interceptor : NULL;
 }
 
-static void take_stray(struct tcp *tcp, const struct segment *segment)
+static void input_without_socket(struct tcp *tcp, const struct segment *segment)
 {
     uint32_t sequence = 0;
     struct connection *listener = find_listener(tcp, segment);
@@ -58,13 +58,13 @@ static void take_stray(struct tcp *tcp, const struct segment *segment)
         return;
     }
     tcp_count_drop(tcp, DROP_NO_SOCKET);
-    tcp_refuse(tcp, segment);
+    tcp_send_reset_reply(tcp, segment);
 }
 
 static void take_while_held(struct connection *connection, const struct segment *segment)
 {
     if (!tcp_syn_held_input(connection, segment))
-        take_stray(connection->tcp, segment);
+        input_without_socket(connection->tcp, segment);
 }
 
 void tcp_input(void *context, const struct ip_info *ip_info, struct packet *packet)
@@ -76,12 +76,12 @@ void tcp_input(void *context, const struct ip_info *ip_info, struct packet *pack
         const struct tuple tuple = segment_tuple(&segment);
         struct connection *connection = connection_find(tcp, &tuple);
         if (!connection)
-            take_stray(tcp, &segment);
+            input_without_socket(tcp, &segment);
         else if (connection->state == STATE_SYN_HELD)
             take_while_held(connection, &segment);
         else if (connection->state == STATE_SYN_SENT)
             tcp_syn_sent_input(connection, &segment);
-        else if (connection->holder == HELD_HALF_OPEN)
+        else if (connection->owner == OWNER_SYN_QUEUE)
             tcp_half_open_input(connection, &segment);
         else
             tcp_connection_input(connection, &segment);

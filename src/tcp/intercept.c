@@ -1,5 +1,5 @@
 /* The listener for every address and port, and the SYNs that it holds for the application. */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 #include <errno.h>
 
@@ -46,7 +46,7 @@ void tcp_hold_syn(struct connection *parent, const struct segment *segment,
         tcp_count_drop(tcp, DROP_TCP_BACKLOG);
         return;
     }
-    struct connection *child = tcp_spawn(parent, path, &segment->header, sequence);
+    struct connection *child = tcp_create_child(parent, path, &segment->header, sequence);
     if (!child) {
         tcp_count_drop(tcp, DROP_NO_MEMORY);
         return;
@@ -54,9 +54,9 @@ void tcp_hold_syn(struct connection *parent, const struct segment *segment,
     child->state = STATE_SYN_HELD;
     child->held_syn = held_syn_of(segment->ip_info);
     tcp->held_syn_count++;
-    tcp_set_deadline(child, DEADLINE_RETRANSMIT, tcp_now(child) + CONNECT_PATIENCE);
-    connection_hold(child, HELD_TO_ACCEPT, parent);
-    socket_raise(&parent->socket, SHEAF_READABLE);
+    tcp_set_deadline(child, DEADLINE_RETRANSMIT, tcp_now(child) + CONNECT_TIMEOUT);
+    connection_set_owner(child, OWNER_ACCEPT_QUEUE, parent);
+    socket_notify(&parent->socket, SHEAF_READABLE);
 }
 
 /*
@@ -72,10 +72,10 @@ bool tcp_syn_held_input(struct connection *connection, const struct segment *seg
     if (is_syn && header->sequence + 1 == receive->next &&
         syn.hop_limit == connection->held_syn.hop_limit) {
         /* A repeated SYN may ask for less, and its timestamp is the one to echo. */
-        tcp_take_syn(connection, header);
+        tcp_process_syn(connection, header);
         connection->held_syn = syn;
     } else if (is_syn || (segment_has(segment, TCP_RST) && header->sequence == receive->next)) {
-        connection_finish(connection, -ECONNRESET);
+        connection_close(connection, -ECONNRESET);
         return !is_syn;
     } else {
         tcp_count_drop(connection->tcp, DROP_TCP_UNEXPECTED);
@@ -92,7 +92,8 @@ int tcp_admit(struct sheaf_socket *socket)
     connection->tcp->held_syn_count--;
     connection->state = STATE_SYN_RECEIVED;
     connection->send.waiting_since = tcp_now(connection);
-    receive->edge = receive->next + MIN(receive->buffer, UINT16_MAX); /* it may have been set */
+    receive->window_end =
+        receive->next + MIN(receive->buffer, UINT16_MAX); /* it may have been set */
     tcp_restart_retransmit(connection);
     tcp_schedule(connection);
     return 0;
@@ -120,7 +121,7 @@ void tcp_reject(struct sheaf_socket *socket, int error, const struct ip_address 
     if (connection->state == STATE_SYN_HELD && error != -ECONNREFUSED) {
         if (error != -ETIMEDOUT)
             send_notice(connection, error, reporter);
-        connection_finish(connection, -ECONNABORTED);
+        connection_close(connection, -ECONNABORTED);
     }
     tcp_close(socket, true);
 }
@@ -134,5 +135,5 @@ void tcp_answer_keepalive(struct sheaf_socket *socket)
 {
     struct connection *connection = connection_of(socket);
     if (is_synchronized(connection))
-        tcp_owe_ack(connection);
+        tcp_schedule_ack(connection);
 }

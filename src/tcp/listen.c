@@ -1,5 +1,5 @@
 /* The LISTEN state: half-open connections, the accept queue, and cookies when those run out. */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 #include <errno.h>
 
@@ -13,8 +13,8 @@ int tcp_start_listening(struct connection *connection, unsigned backlog)
             memory_allocate(&connection->tcp->runtime->memory, sizeof *connection->listener);
         if (!connection->listener)
             return -ENOMEM;
-        list_init(&connection->listener->half_open);
-        list_init(&connection->listener->ready);
+        list_init(&connection->listener->syn_queue);
+        list_init(&connection->listener->accept_queue);
         connection->state = STATE_LISTEN;
     }
     connection->listener->backlog = backlog;
@@ -27,8 +27,8 @@ int tcp_listen(struct sheaf_socket *socket, unsigned backlog)
     if (!backlog || backlog > BACKLOG_MAX || connection->state > STATE_LISTEN)
         return -EINVAL;
     int error = connection->state == STATE_NEW ? tcp_bind(socket, &(struct endpoint){0}) : 0;
-    if (!error && socket->shares_port)
-        error = bindings_claim(&connection->tcp->bindings, socket);
+    if (!error && socket->reuse_address)
+        error = bind_table_claim(&connection->tcp->bind_table, socket);
     return error ? error : tcp_start_listening(connection, backlog);
 }
 
@@ -37,11 +37,11 @@ int tcp_accept(struct sheaf_socket *socket, struct sheaf_socket **accepted)
     const struct connection *parent = connection_of(socket);
     if (parent->state != STATE_LISTEN)
         return -EINVAL;
-    struct list_node *node = list_first(&parent->listener->ready);
+    struct list_node *node = list_first(&parent->listener->accept_queue);
     if (!node)
         return -EAGAIN;
-    struct connection *child = CONTAINER_OF(node, struct connection, holding);
-    connection_hold(child, HELD_BY_APPLICATION, NULL);
+    struct connection *child = CONTAINER_OF(node, struct connection, owner_node);
+    connection_set_owner(child, OWNER_APPLICATION, NULL);
     *accepted = &child->socket;
     return 0;
 }
@@ -49,27 +49,27 @@ int tcp_accept(struct sheaf_socket *socket, struct sheaf_socket **accepted)
 static void abort_children(struct list *children)
 {
     LIST_EACH (node, children) {
-        struct connection *child = CONTAINER_OF(node, struct connection, holding);
-        connection_hold(child, HELD_BY_NOBODY, NULL);
+        struct connection *child = CONTAINER_OF(node, struct connection, owner_node);
+        connection_set_owner(child, OWNER_NONE, NULL);
         connection_abort(child, -ECONNABORTED);
     }
 }
 
 void tcp_listener_close(struct connection *parent)
 {
-    abort_children(&parent->listener->half_open);
-    abort_children(&parent->listener->ready);
+    abort_children(&parent->listener->syn_queue);
+    abort_children(&parent->listener->accept_queue);
     memory_release(&parent->tcp->runtime->memory, parent->listener, sizeof *parent->listener);
     parent->listener = NULL;
 }
 
 bool tcp_listener_has_room(const struct connection *parent)
 {
-    return parent->listener->ready_count < parent->listener->backlog;
+    return parent->listener->accept_count < parent->listener->backlog;
 }
 
 /* Half-open connections may take a sixteenth of the stack's memory. */
-static bool can_remember_syn(const struct connection *parent)
+static bool syn_queue_has_room(const struct connection *parent)
 {
     const struct tcp *tcp = parent->tcp;
     const struct memory *memory = &tcp->runtime->memory;
@@ -78,8 +78,8 @@ static bool can_remember_syn(const struct connection *parent)
            !memory_is_tight(memory);
 }
 
-struct connection *tcp_spawn(struct connection *parent, const struct net_path *path,
-                             const struct tcp_header *syn, uint32_t sequence)
+struct connection *tcp_create_child(struct connection *parent, const struct net_path *path,
+                                    const struct tcp_header *syn, uint32_t sequence)
 {
     struct connection *child = connection_new(parent->tcp, &parent->options);
     if (!child)
@@ -88,9 +88,9 @@ struct connection *tcp_spawn(struct connection *parent, const struct net_path *p
     memcpy(child->socket.ip_fields, parent->socket.ip_fields, sizeof child->socket.ip_fields);
     child->socket.local_port = syn->destination_port;
     child->socket.remote_port = syn->source_port;
-    connection_hold(child, HELD_HALF_OPEN, parent);
+    connection_set_owner(child, OWNER_SYN_QUEUE, parent);
     tcp_begin_handshake(child, STATE_SYN_RECEIVED, sequence);
-    tcp_take_syn(child, syn);
+    tcp_process_syn(child, syn);
     return child;
 }
 
@@ -106,7 +106,7 @@ static void send_cookie(struct connection *parent, const struct segment *segment
         .sequence = tcp_cookie_make(tcp, segment),
         .ack = syn->sequence + 1,
         .window = tcp_syn_window(parent),
-        .mss = tcp_offered_mss(path, &parent->options),
+        .mss = tcp_advertised_mss(path, &parent->options),
         .has_window_scale = syn->has_window_scale,
         .window_scale = parent->receive.scale,
         .sack_permitted = syn->sack_permitted,
@@ -117,11 +117,11 @@ static void send_cookie(struct connection *parent, const struct segment *segment
     parent->listener->cookies_until = tcp->runtime->now + COOKIE_PERIOD;
     tcp_count(tcp, EVENT_TCP_COOKIES_SENT);
     tcp_end_time_wait(tcp, &tuple);
-    tcp_emit_reply(tcp, segment, &answer, socket_header_flags(&parent->socket, path));
+    tcp_send_reply(tcp, segment, &answer, socket_header_flags(&parent->socket, path));
 }
 
-static void take_syn(struct connection *parent, const struct segment *segment,
-                     const uint32_t *least_sequence)
+static void process_syn(struct connection *parent, const struct segment *segment,
+                        const uint32_t *least_sequence)
 {
     struct tcp *tcp = parent->tcp;
     struct net_path path;
@@ -129,7 +129,7 @@ static void take_syn(struct connection *parent, const struct segment *segment,
         tcp_count_drop(tcp, DROP_TCP_BACKLOG);
         return;
     }
-    if (!tcp_route_back(tcp, segment->ip_info, &path))
+    if (!tcp_reply_path(tcp, segment->ip_info, &path))
         return;
     const struct tuple tuple = segment_tuple(segment);
     uint32_t sequence = tcp_initial_sequence(tcp, &tuple);
@@ -137,7 +137,8 @@ static void take_syn(struct connection *parent, const struct segment *segment,
         sequence = *least_sequence;
     if (parent == tcp->interceptor)
         tcp_hold_syn(parent, segment, &path, sequence);
-    else if (!can_remember_syn(parent) || !tcp_spawn(parent, &path, &segment->header, sequence))
+    else if (!syn_queue_has_room(parent) ||
+             !tcp_create_child(parent, &path, &segment->header, sequence))
         send_cookie(parent, segment, &path);
 }
 
@@ -145,8 +146,8 @@ static void take_syn(struct connection *parent, const struct segment *segment,
  * An early segment gets no reset, because its client will send the first one again. A good cookie
  * replaces `rival`, if there is one.
  */
-static void take_cookie(struct connection *parent, const struct segment *segment,
-                        struct connection *rival)
+static void process_cookie(struct connection *parent, const struct segment *segment,
+                           struct connection *duplicate_child)
 {
     struct tcp *tcp = parent->tcp;
     struct tcp_header syn;
@@ -155,24 +156,24 @@ static void take_cookie(struct connection *parent, const struct segment *segment
     if (verdict != COOKIE_GOOD) {
         tcp_count_drop(tcp, DROP_TCP_UNEXPECTED);
         if (verdict == COOKIE_NONE)
-            tcp_refuse(tcp, segment);
+            tcp_send_reset_reply(tcp, segment);
         return;
     }
     if (!tcp_listener_has_room(parent)) {
         tcp_count_drop(tcp, DROP_TCP_BACKLOG);
         return;
     }
-    if (!tcp_route_back(tcp, segment->ip_info, &path))
+    if (!tcp_reply_path(tcp, segment->ip_info, &path))
         return;
-    if (rival)
-        connection_finish(rival, -ECONNABORTED);
-    struct connection *child = tcp_spawn(parent, &path, &syn, segment->header.ack - 1);
+    if (duplicate_child)
+        connection_close(duplicate_child, -ECONNABORTED);
+    struct connection *child = tcp_create_child(parent, &path, &syn, segment->header.ack - 1);
     if (!child) {
         tcp_count_drop(tcp, DROP_NO_MEMORY);
         return;
     }
     tcp_count(tcp, EVENT_TCP_COOKIES_ACCEPTED);
-    child->send.syn_owed = false;
+    child->send.syn_pending = false;
     struct segment ack = *segment;
     tcp_connection_input(child, &ack);
 }
@@ -187,7 +188,7 @@ static bool may_be_cookie(const struct connection *parent, const struct segment 
 void tcp_half_open_input(struct connection *child, struct segment *segment)
 {
     if (segment->header.ack != child->send.next && may_be_cookie(child->parent, segment))
-        take_cookie(child->parent, segment, child);
+        process_cookie(child->parent, segment, child);
     else
         tcp_connection_input(child, segment);
 }
@@ -197,12 +198,12 @@ void tcp_listener_input(struct connection *parent, const struct segment *segment
 {
     const unsigned flags = segment->header.flags & (TCP_SYN | TCP_ACK | TCP_RST);
     if (flags == TCP_SYN && !segment_has(segment, TCP_FIN)) {
-        take_syn(parent, segment, least_sequence);
+        process_syn(parent, segment, least_sequence);
     } else if (may_be_cookie(parent, segment)) {
-        take_cookie(parent, segment, NULL);
+        process_cookie(parent, segment, NULL);
     } else {
         tcp_count_drop(parent->tcp, DROP_TCP_UNEXPECTED);
         if (flags & TCP_ACK)
-            tcp_refuse(parent->tcp, segment);
+            tcp_send_reset_reply(parent->tcp, segment);
     }
 }

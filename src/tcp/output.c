@@ -1,5 +1,5 @@
 /* Decides what a connection sends now: by its windows, its pace, Nagle's rule and the link. */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 /* Pacing forgives a late wake-up this long, and does not sleep for less than the second. */
 #define PACING_CREDIT (500 * MICROSECOND)
@@ -30,13 +30,13 @@ static uint32_t congestion_room(const struct connection *connection)
     return room - room % congestion->segment_size;
 }
 
-uint32_t tcp_burst_goal(const struct connection *connection)
+uint32_t tcp_burst_size(const struct connection *connection)
 {
     const struct net_path *path = &connection->socket.path;
     const uint32_t size = connection->congestion.segment_size;
     const size_t headers = tcp_frame_headers(path);
     const uint32_t largest = (uint32_t)(LINK_FRAME_MAX - headers);
-    const uint32_t goal = connection->options.nearby
+    const uint32_t goal = connection->options.peer_is_local
                               ? largest
                               : MIN(congestion_burst(&connection->congestion), largest);
     return MAX(goal - goal % size, size);
@@ -46,7 +46,7 @@ uint32_t tcp_burst_goal(const struct connection *connection)
 static bool may_use_link(struct connection *connection)
 {
     struct link_queue *link = connection->socket.path.link;
-    if (link_has_room(link) && (connection->send.has_turn || list_is_empty(&link->waiters)))
+    if (link_has_room(link) && (connection->send.link_granted || list_is_empty(&link->waiters)))
         return true;
     link_wait(link, &connection->waiter);
     return false;
@@ -61,7 +61,7 @@ static bool is_paced_out(struct connection *connection)
     return true;
 }
 
-void tcp_note_poll(struct tcp *tcp, uint64_t duration)
+void tcp_record_poll_time(struct tcp *tcp, uint64_t duration)
 {
     tcp->poll_time = (tcp->poll_time * (POLL_TIME_SMOOTHING - 1) + MIN(duration, POLL_TIME_MAX)) /
                      POLL_TIME_SMOOTHING;
@@ -74,7 +74,7 @@ static void pace(struct connection *connection, uint32_t sent)
     const uint64_t rate = connection->congestion.pacing_rate;
     const uint64_t now = tcp_now(connection);
     const uint64_t credit = PACING_CREDIT + 2 * connection->tcp->poll_time;
-    if (rate && send->delivered && !connection->options.nearby)
+    if (rate && send->delivered && !connection->options.peer_is_local)
         send->paced_until = MAX(send->paced_until, now - MIN(now, credit)) + sent * SECOND / rate;
 }
 
@@ -89,18 +89,18 @@ static bool is_short_segment_held(const struct connection *connection)
 /* RFC 3042: each of the first two duplicate ACKs lets a segment out, and no rule delays that. */
 static bool is_limited_transmit(const struct connection *connection, uint32_t room)
 {
-    const struct flight *flight = connection->flight;
+    const struct scoreboard *scoreboard = connection->scoreboard;
     const uint32_t most = (DUPLICATE_THRESHOLD - 1) * connection->congestion.segment_size;
-    return flight && flight->phase == PHASE_OPEN && room <= most &&
-           (flight->duplicate_acks || within(flight->bytes[FATE_SACKED], 1, most));
+    return scoreboard && scoreboard->phase == CA_OPEN && room <= most &&
+           (scoreboard->duplicate_acks || within(scoreboard->bytes[BURST_SACKED], 1, most));
 }
 
 /* The pace holds back neither that nor a fast retransmit. */
 static bool is_paced(const struct connection *connection, uint32_t room)
 {
-    const struct flight *flight = connection->flight;
+    const struct scoreboard *scoreboard = connection->scoreboard;
     return !is_limited_transmit(connection, room) &&
-           !(flight && flight->phase == PHASE_RECOVERY && !flight->recovery_sent);
+           !(scoreboard && scoreboard->phase == CA_RECOVERY && !scoreboard->prr_out);
 }
 
 /* How much new data to send, at most `limit`. */
@@ -113,14 +113,14 @@ static uint32_t new_length(struct connection *connection, uint32_t limit, uint32
     const uint32_t whole = length - length % size;
     if (length == unsent)
         return is_short_segment_held(connection) ? whole : length;
-    if (!connection->flight)
+    if (!connection->scoreboard)
         return whole || tcp_awaits_larger_window(connection) ? whole : length;
     const bool is_congestion_limited = limit < goal && length == limit;
     const uint32_t window = MIN(connection->congestion.window, connection->send.window);
-    const bool can_wait = connection->flight->phase == PHASE_OPEN &&
+    const bool can_wait = connection->scoreboard->phase == CA_OPEN &&
                           length < MIN(goal, window / DEFERRAL_DIVISOR) &&
                           !is_limited_transmit(connection, length);
-    connection->send.filled_window = connection->send.filled_window || is_congestion_limited;
+    connection->send.cwnd_limited_now = connection->send.cwnd_limited_now || is_congestion_limited;
     return can_wait ? 0 : whole;
 }
 
@@ -128,7 +128,8 @@ static uint32_t new_length(struct connection *connection, uint32_t limit, uint32
 static struct burst *next_lost(const struct connection *connection)
 {
     const struct sender *send = &connection->send;
-    struct burst *lost = connection->flight ? burst_first_of(&connection->flight->lost) : NULL;
+    struct burst *lost =
+        connection->scoreboard ? burst_first_of(&connection->scoreboard->lost) : NULL;
     return lost && lost->start - send->unacknowledged < MAX(send->window, 1U) ? lost : NULL;
 }
 
@@ -152,10 +153,10 @@ static bool send_burst(struct connection *connection)
         return false;
     const uint32_t room = congestion_room(connection);
     if (!room) {
-        connection->send.filled_window = true;
+        connection->send.cwnd_limited_now = true;
         return false;
     }
-    const uint32_t goal = tcp_burst_goal(connection);
+    const uint32_t goal = tcp_burst_size(connection);
     const uint32_t limit = MIN(room, goal);
     const uint32_t length =
         lost ? resend_length(connection, lost, limit) : new_length(connection, limit, goal);
@@ -163,7 +164,7 @@ static bool send_burst(struct connection *connection)
         return false;
     if (is_paced(connection, room) && is_paced_out(connection)) {
         /* RFC 9002, 7.8. Where timers run late, the window would otherwise never grow. */
-        connection->send.filled_window |=
+        connection->send.cwnd_limited_now |=
             MIN(send_queue_unsent(&connection->send_queue), window_room(connection)) >= room;
         return false;
     }
@@ -172,7 +173,7 @@ static bool send_burst(struct connection *connection)
     const uint32_t probe = lost ? 0 : tcp_mtu_probe_length(connection);
     uint32_t sent = 0;
     if (lost)
-        sent = tcp_resend(connection, lost, length);
+        sent = tcp_retransmit(connection, lost, length);
     else if (probe && probe <= window_room(connection))
         sent = tcp_send_new(connection, probe, true);
     else
@@ -205,7 +206,7 @@ static void send_data(struct connection *connection)
     if (sent) {
         send->round_flight = MAX(send->round_flight, in_flight);
         send->peak_flight = MAX(send->peak_flight, in_flight);
-        tcp_plan_tail_probe(connection);
+        tcp_schedule_loss_probe(connection);
     }
     if (!send_queue_unsent(&connection->send_queue) && in_flight < connection->congestion.window &&
         !next_lost(connection))
@@ -215,18 +216,18 @@ static void send_data(struct connection *connection)
 void tcp_output(struct connection *connection)
 {
     struct sender *send = &connection->send;
-    if (connection->peer_is_gone && tcp_end_without_peer(connection))
+    if (connection->peer_is_gone && tcp_close_for_lost_peer(connection))
         return;
     const bool has_route = tcp_resolve_path(connection);
     if (is_synchronized(connection)) {
         if (has_route)
             send_data(connection);
-        if (connection->receive.ack_owed || connection->receive.sack_owed)
-            tcp_emit_ack(connection);
-    } else if (has_route && send->syn_owed && may_use_link(connection)) {
-        tcp_emit_syn(connection);
+        if (connection->receive.ack_pending || connection->receive.sack_pending)
+            tcp_send_ack(connection);
+    } else if (has_route && send->syn_pending && may_use_link(connection)) {
+        tcp_send_syn(connection);
     }
-    send->has_turn = false;
+    send->link_granted = false;
     /* Whatever holds data back, this timer looks again: it is the persist timer too. */
     if (connection->deadlines[DEADLINE_RETRANSMIT] == NEVER && tcp_waits_to_send(connection)) {
         send->waiting_since = tcp_now(connection);
@@ -237,7 +238,7 @@ void tcp_output(struct connection *connection)
 /* The last segment that left, which is the likeliest to have been lost without a trace. */
 static struct burst *last_segment(struct connection *connection)
 {
-    struct list_node *node = list_last(&connection->flight->flying);
+    struct list_node *node = list_last(&connection->scoreboard->in_flight);
     if (!node)
         return NULL;
     struct burst *burst = CONTAINER_OF(node, struct burst, queue);
@@ -246,24 +247,24 @@ static struct burst *last_segment(struct connection *connection)
         return NULL;
     if (burst_length(burst) <= size)
         return burst;
-    return flight_split(connection->flight, burst, burst->end - size);
+    return scoreboard_split(connection->scoreboard, burst, burst->end - size);
 }
 
-void tcp_probe_tail(struct connection *connection)
+void tcp_send_loss_probe(struct connection *connection)
 {
     struct sender *send = &connection->send;
     if (!tcp_resolve_path(connection) || !link_has_room(connection->socket.path.link))
         return;
     const uint32_t size = connection->congestion.segment_size;
     const uint32_t fresh = (uint32_t)MIN(send_queue_unsent(&connection->send_queue), size);
-    connection->flight->probed_tail = true;
+    connection->scoreboard->probed_tail = true;
     if (fresh && fresh <= window_room(connection)) {
         tcp_send_new(connection, fresh, false);
     } else {
         struct burst *last = last_segment(connection);
-        if (!last || !tcp_resend(connection, last, size))
+        if (!last || !tcp_retransmit(connection, last, size))
             return;
-        if (connection->flight->phase == PHASE_OPEN && !send->tail_probe_pending) {
+        if (connection->scoreboard->phase == CA_OPEN && !send->tail_probe_pending) {
             send->tail_probe_pending = true;
             send->tail_probe_end = last->end;
         }

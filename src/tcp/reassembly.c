@@ -5,7 +5,7 @@
 #include "tcp/sequence.h"
 
 #define IDLE_RANGES 1024
-#define MODEST_QUEUE (64 * KIB)
+#define SMALL_QUEUE (64 * KIB)
 
 struct range {
     struct tree_node node;
@@ -38,7 +38,7 @@ static bool has_room(const struct reassembly_pool *shared, const struct reassemb
                      size_t memory_limit)
 {
     const struct memory *memory = &shared->pool->runtime->memory;
-    const size_t share = memory->limit / 8 * (queue->memory < MODEST_QUEUE ? 3 : 2);
+    const size_t share = memory->limit / 8 * (queue->memory < SMALL_QUEUE ? 3 : 2);
     return queue->memory < memory_limit && (shared->memory < share || !queue->memory) &&
            !memory_is_tight(memory);
 }
@@ -110,8 +110,8 @@ static void trim_duplicate(struct reassembly_pool *shared, struct range *range, 
 }
 
 /* Merges the ranges that `range` has grown to reach. */
-static void absorb_followers(struct reassembly_pool *shared, struct reassembly *queue,
-                             struct range *range, struct sack_block *duplicate)
+static void merge_following(struct reassembly_pool *shared, struct reassembly *queue,
+                            struct range *range, struct sack_block *duplicate)
 {
     struct range *next = NULL;
     while ((next = range_of(tree_next(&range->node))) && !after(next->start, end_of(range))) {
@@ -160,7 +160,7 @@ bool reassembly_insert(struct reassembly_pool *shared, struct reassembly *queue,
         remove_range(shared, queue, range);
         return false;
     }
-    absorb_followers(shared, queue, range, duplicate);
+    merge_following(shared, queue, range, duplicate);
     make_recent(queue, range);
     return !data->length;
 }
@@ -204,7 +204,7 @@ size_t reassembly_report(struct reassembly *queue, struct sack_block *blocks, si
 const char *reassembly_audit(const struct reassembly *queue, uint32_t next)
 {
     size_t memory = 0;
-    if (!tree_is_sound(&queue->ranges))
+    if (!tree_is_valid(&queue->ranges))
         return "the reassembly tree is broken";
     for (const struct tree_node *node = queue->ranges.first; node; node = tree_next(node)) {
         const struct range *range = range_of(node);

@@ -2,7 +2,7 @@
 #ifndef TCP_REASSEMBLY_H
 #define TCP_REASSEMBLY_H
 
-#include "base/tree.h"
+#include "base/avl_tree.h"
 #include "buf/chain.h"
 #include "wire/tcp.h"
 

@@ -1,5 +1,5 @@
 /* The round-trip estimate and the retransmission time-out (RFC 6298). */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 #define TIMEOUT_INITIAL SECOND
 #define TIMEOUT_AFTER_RESENT_SYN (3 * SECOND)
@@ -7,9 +7,9 @@
 #define ECHO_AGE_MAX (120 * SECOND)
 
 /* A time that is not `precise` came from timestamps, and may be a tick short. */
-void tcp_measure_rtt(struct connection *connection, uint64_t rtt, bool precise)
+void tcp_update_rtt(struct connection *connection, uint64_t rtt, bool precise)
 {
-    struct round_trip *estimate = &connection->rtt;
+    struct rtt_estimate *estimate = &connection->rtt;
     rtt = MAX(rtt, 1);
     if (estimate->smoothed) {
         const uint64_t error = MAX(rtt, estimate->smoothed) - MIN(rtt, estimate->smoothed);
@@ -24,19 +24,19 @@ void tcp_measure_rtt(struct connection *connection, uint64_t rtt, bool precise)
     connection->send.backoff = 0;
 }
 
-void tcp_measure_echo(struct connection *connection, const struct tcp_header *header)
+void tcp_update_rtt_from_timestamp(struct connection *connection, const struct tcp_header *header)
 {
     const uint64_t smoothed = connection->rtt.smoothed;
     const uint64_t rtt = (tcp_timestamp(connection) - header->timestamp_echo) * MILLISECOND;
     if (!connection->uses_timestamps || !header->has_timestamps || rtt >= ECHO_AGE_MAX)
         return;
     const uint64_t under_a_tick = smoothed ? MIN(smoothed, MILLISECOND) : MILLISECOND;
-    tcp_measure_rtt(connection, rtt ? rtt : under_a_tick, false);
+    tcp_update_rtt(connection, rtt ? rtt : under_a_tick, false);
 }
 
 uint64_t tcp_retransmit_timeout(const struct connection *connection)
 {
-    const struct round_trip *estimate = &connection->rtt;
+    const struct rtt_estimate *estimate = &connection->rtt;
     const bool follows_resent_syn = connection->was_established && connection->send.resent_syn;
     if (!estimate->smoothed)
         return follows_resent_syn ? TIMEOUT_AFTER_RESENT_SYN : TIMEOUT_INITIAL;

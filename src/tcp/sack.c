@@ -1,5 +1,5 @@
 /* The SACK blocks that a peer sends (RFC 2018), and its reports of duplicates (RFC 2883). */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 /* A peer cannot have the flight cut much finer than into its segments. */
 #define SPARE_BURSTS 256
@@ -16,7 +16,7 @@ static bool reports_duplicate(const struct tcp_header *header)
            (header->sack_count > 1 && contains(header->sacks[1], header->sacks[0]));
 }
 
-void tcp_take_duplicate_sack(struct connection *connection, const struct tcp_header *header)
+void tcp_process_dsack(struct connection *connection, const struct tcp_header *header)
 {
     struct sender *send = &connection->send;
     const struct sack_block block = header->sacks[0];
@@ -26,72 +26,73 @@ void tcp_take_duplicate_sack(struct connection *connection, const struct tcp_hea
     if (send->tail_probe_pending && block.end == send->tail_probe_end)
         send->tail_probe_pending = false;
     else
-        tcp_rack_widen(connection);
-    tcp_note_duplicate_report(connection, block);
+        tcp_rack_widen_reorder_window(connection);
+    tcp_undo_on_dsack(connection, block);
 }
 
 static struct burst *split(struct connection *connection, struct burst *burst, uint32_t at)
 {
     const uint32_t outstanding = connection->send.next - connection->send.unacknowledged;
-    if (connection->flight->burst_count > SPARE_BURSTS + outstanding / SMALLEST_MEAN_BURST)
+    if (connection->scoreboard->burst_count > SPARE_BURSTS + outstanding / SMALLEST_MEAN_BURST)
         return NULL;
-    return flight_split(connection->flight, burst, at);
+    return scoreboard_split(connection->scoreboard, burst, at);
 }
 
 /* Part of a segment does not show that the segment has arrived, or that older ones are lost. A peer
  * may leave out the FIN's number. */
-static bool is_sliver(const struct burst *burst, struct sack_block block, uint32_t segment_size)
+static bool is_partial_segment(const struct burst *burst, struct sack_block block,
+                               uint32_t segment_size)
 {
-    return block.end - block.start < segment_size && burst->fate != FATE_SACKED &&
+    return block.end - block.start < segment_size && burst->state != BURST_SACKED &&
            !after(block.end, burst->end) &&
            ((block.start - burst->start) % segment_size || burst->end - block.end > 1);
 }
 
 /* False if some of the block could not be recorded. */
-static bool take_block(struct connection *connection, struct ack_report *report,
+static bool mark_block(struct connection *connection, struct ack_info *report,
                        struct sack_block block)
 {
-    struct burst *burst = flight_find(connection->flight, block.start);
-    if (is_sliver(burst, block, connection->congestion.segment_size))
+    struct burst *burst = scoreboard_find(connection->scoreboard, block.start);
+    if (is_partial_segment(burst, block, connection->congestion.segment_size))
         return false;
-    if (burst->fate != FATE_SACKED && burst->start != block.start) {
+    if (burst->state != BURST_SACKED && burst->start != block.start) {
         burst = split(connection, burst, block.start);
         if (!burst)
             return false;
     }
     for (; burst && before(burst->start, block.end); burst = burst_of(tree_next(&burst->node))) {
-        if (burst->fate == FATE_SACKED)
+        if (burst->state == BURST_SACKED)
             continue;
         if (after(burst->end, block.end) && !split(connection, burst, block.end))
             return false;
-        tcp_note_delivery(connection, report, burst, burst->end);
-        burst = flight_mark_sacked(connection->flight, burst);
+        tcp_mark_delivered(connection, report, burst, burst->end);
+        burst = scoreboard_mark_sacked(connection->scoreboard, burst);
     }
     return true;
 }
 
-static bool is_known(const struct flight *flight, struct sack_block block)
+static bool is_known(const struct scoreboard *scoreboard, struct sack_block block)
 {
-    for (size_t i = 0; i < SACK_MEMORY; i++) {
-        if (contains(flight->known_sacks[i], block))
+    for (size_t i = 0; i < SACK_CACHE_SIZE; i++) {
+        if (contains(scoreboard->sack_cache[i], block))
             return true;
     }
     return false;
 }
 
-void tcp_take_sacks(struct connection *connection, struct ack_report *report)
+void tcp_process_sacks(struct connection *connection, struct ack_info *report)
 {
     const struct tcp_header *header = &report->segment->header;
     const struct sack_block outstanding = {connection->send.unacknowledged, connection->send.next};
-    struct sack_block recorded[SACK_MEMORY] = {0};
+    struct sack_block recorded[SACK_CACHE_SIZE] = {0};
     /* Oldest first, so that bursts are seen in about the order that they arrived. */
     for (size_t i = header->sack_count; i-- > 0;) {
         const struct sack_block block = header->sacks[i];
         if (block.start == block.end || !contains(outstanding, block))
             continue;
-        if ((is_known(connection->flight, block) || take_block(connection, report, block)) &&
-            i < SACK_MEMORY)
+        if ((is_known(connection->scoreboard, block) || mark_block(connection, report, block)) &&
+            i < SACK_CACHE_SIZE)
             recorded[i] = block;
     }
-    memcpy(connection->flight->known_sacks, recorded, sizeof recorded);
+    memcpy(connection->scoreboard->sack_cache, recorded, sizeof recorded);
 }

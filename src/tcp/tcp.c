@@ -1,30 +1,33 @@
 /* TCP's part of a stack: its tables, and the flush that serves scheduled connections. */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 #include <errno.h>
 
 #define IDLE_CONNECTIONS 256
 #define IDLE_BURSTS 32768
 
-struct tcp *tcp_new(struct agenda *agenda, struct net *net)
+struct tcp *tcp_new(struct completion_queue *completion_queue, struct net *net)
 {
     static const struct net_transport transport = {
-        .input = tcp_input, .error = tcp_take_error, .peer_changed = tcp_peer_changed};
-    struct runtime *runtime = agenda->pool->runtime;
+        .input = tcp_input, .error = tcp_icmp_error, .peer_changed = tcp_peer_changed};
+    struct runtime *runtime = completion_queue->pool->runtime;
     struct memory *memory = &runtime->memory;
     struct tcp *tcp = memory_allocate(memory, sizeof *tcp);
     if (!tcp)
         return NULL;
-    *tcp = (struct tcp){.runtime = runtime, .pool = agenda->pool, .agenda = agenda, .net = net};
+    *tcp = (struct tcp){.runtime = runtime,
+                        .pool = completion_queue->pool,
+                        .completion_queue = completion_queue,
+                        .net = net};
     list_init(&tcp->due);
     list_init(&tcp->owned);
     list_init(&tcp->orphans);
     slab_init(&tcp->connection_slab, memory, sizeof(struct connection), IDLE_CONNECTIONS);
-    slab_init(&tcp->flights, memory, sizeof(struct flight), IDLE_CONNECTIONS);
+    slab_init(&tcp->scoreboards, memory, sizeof(struct scoreboard), IDLE_CONNECTIONS);
     slab_init(&tcp->bursts, memory, sizeof(struct burst), IDLE_BURSTS);
     reassembly_pool_init(&tcp->reassembly, tcp->pool);
-    if (tcp_time_waits_init(tcp) || table_init(&tcp->connections, memory) ||
-        bindings_init(&tcp->bindings, runtime, net)) {
+    if (tcp_time_wait_init(tcp) || table_init(&tcp->connections, memory) ||
+        bind_table_init(&tcp->bind_table, runtime, net)) {
         tcp_free(tcp);
         return NULL;
     }
@@ -39,7 +42,7 @@ struct tcp *tcp_new(struct agenda *agenda, struct net *net)
 static void stop_connection(struct connection *connection)
 {
     if (connection->state == STATE_FIN_WAIT_2 && connection->send.wrote_last)
-        connection_finish(connection, -ECANCELED);
+        connection_close(connection, -ECANCELED);
     else
         connection_abort(connection, -ECANCELED);
 }
@@ -48,13 +51,13 @@ void tcp_stop(struct tcp *tcp)
 {
     tcp->stopped = true;
     LIST_EACH (node, &tcp->owned) {
-        struct connection *connection = CONTAINER_OF(node, struct connection, holding);
-        socket_silence(&connection->socket);
+        struct connection *connection = CONTAINER_OF(node, struct connection, owner_node);
+        socket_clear_handler(&connection->socket);
         receive_queue_discard(&connection->receive_queue);
         stop_connection(connection);
     }
     LIST_EACH (node, &tcp->orphans)
-        stop_connection(CONTAINER_OF(node, struct connection, holding));
+        stop_connection(CONTAINER_OF(node, struct connection, owner_node));
 }
 
 void tcp_free(struct tcp *tcp)
@@ -62,19 +65,19 @@ void tcp_free(struct tcp *tcp)
     if (!tcp)
         return;
     LIST_EACH (node, &tcp->owned)
-        connection_free(CONTAINER_OF(node, struct connection, holding));
+        connection_free(CONTAINER_OF(node, struct connection, owner_node));
     tcp_flush(tcp);
-    tcp_time_waits_destroy(tcp);
+    tcp_time_wait_destroy(tcp);
     table_destroy(&tcp->connections);
-    table_destroy(&tcp->bindings.table);
+    table_destroy(&tcp->bind_table.table);
     slab_destroy(&tcp->connection_slab);
-    slab_destroy(&tcp->flights);
+    slab_destroy(&tcp->scoreboards);
     slab_destroy(&tcp->bursts);
     slab_destroy(&tcp->reassembly.ranges);
     memory_release(&tcp->runtime->memory, tcp, sizeof *tcp);
 }
 
-bool tcp_is_due(const struct tcp *tcp)
+bool tcp_has_output(const struct tcp *tcp)
 {
     return !list_is_empty(&tcp->due);
 }
@@ -86,7 +89,7 @@ void tcp_flush(struct tcp *tcp)
         struct connection *connection = CONTAINER_OF(node, struct connection, due);
         if (is_synchronized(connection) || is_handshaking(connection))
             tcp_output(connection);
-        else if (connection->holder == HELD_BY_NOBODY)
+        else if (connection->owner == OWNER_NONE)
             connection_free(connection);
     }
 }
@@ -94,7 +97,7 @@ void tcp_flush(struct tcp *tcp)
 bool tcp_is_lingering(const struct tcp *tcp)
 {
     LIST_EACH (node, &tcp->orphans) {
-        if (!CONTAINER_OF(node, struct connection, holding)->send.fin_acknowledged)
+        if (!CONTAINER_OF(node, struct connection, owner_node)->send.fin_acknowledged)
             return true;
     }
     return false;

@@ -7,7 +7,7 @@
 
 struct tcp;
 
-struct tcp *tcp_new(struct agenda *agenda, struct net *net);
+struct tcp *tcp_new(struct completion_queue *completion_queue, struct net *net);
 
 /* Resets every connection and fails its requests. New sockets are refused from then on. */
 void tcp_stop(struct tcp *tcp);
@@ -16,11 +16,11 @@ void tcp_stop(struct tcp *tcp);
 void tcp_free(struct tcp *tcp);
 
 /* Calls and arrivals only note what is to be sent. tcp_flush() queues it on the links. */
-bool tcp_is_due(const struct tcp *tcp);
+bool tcp_has_output(const struct tcp *tcp);
 void tcp_flush(struct tcp *tcp);
 
 /* Tells pacing how long a poll took: a connection may get no other chance to send in that time. */
-void tcp_note_poll(struct tcp *tcp, uint64_t duration);
+void tcp_record_poll_time(struct tcp *tcp, uint64_t duration);
 
 /* Answers a link's stream_finder. `scope` is the index of its interface. */
 bool tcp_find_stream(struct tcp *tcp, const struct stream_key *key, uint16_t scope,
@@ -65,7 +65,7 @@ void tcp_defer_keepalives(struct sheaf_socket *socket);
 void tcp_answer_keepalive(struct sheaf_socket *socket);
 void tcp_pause_window(struct sheaf_socket *socket, bool paused);
 void tcp_drop_unacknowledged(struct sheaf_socket *socket);
-void tcp_mark_nearby(struct sheaf_socket *socket);
+void tcp_set_peer_local(struct sheaf_socket *socket);
 size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t most);
 struct socket_status tcp_status(const struct sheaf_socket *socket);
 bool tcp_is_writable(struct sheaf_socket *socket);
@@ -75,6 +75,6 @@ void tcp_cork(struct sheaf_socket *socket, bool corked);
 
 int tcp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64_t value);
 int tcp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, uint64_t *value);
-void tcp_describe(const struct sheaf_socket *socket, struct sheaf_tcp_info *info);
+void tcp_get_info(const struct sheaf_socket *socket, struct sheaf_tcp_info *info);
 
 #endif

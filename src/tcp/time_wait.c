@@ -1,10 +1,10 @@
 /* TIME-WAIT, kept in small records so that a busy client or server can afford it. */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 #define TIME_WAIT_DURATION (60 * SECOND)
 #define TIME_WAITS_MAX (EPHEMERAL_COUNT / 2) /* so one destination always has ports left */
 #define REUSE_DELAY SECOND                   /* by then our timestamps have moved on */
-#define ANSWER_GAP (100 * MILLISECOND)
+#define ACK_INTERVAL_MIN (100 * MILLISECOND)
 #define SEQUENCE_GAP 65537
 #define IDLE_RECORDS 64
 
@@ -25,17 +25,18 @@ struct time_wait {
     uint16_t scope;
     uint16_t window;
     bool uses_timestamps;
-    bool was_reset; /* so the peer has forgotten the connection */
-    bool is_peers;  /* the peer does the waiting, and we only keep our numbers moving forward */
+    bool was_reset;        /* so the peer has forgotten the connection */
+    bool is_passive_close; /* the peer does the waiting, and we only keep our numbers moving forward
+                            */
 };
 
-static struct time_wait *oldest(const struct time_waits *waits)
+static struct time_wait *oldest(const struct time_wait_table *waits)
 {
     struct list_node *node = list_first(&waits->oldest_first);
     return node ? CONTAINER_OF(node, struct time_wait, age) : NULL;
 }
 
-static void forget(struct time_waits *waits, struct time_wait *wait)
+static void forget(struct time_wait_table *waits, struct time_wait *wait)
 {
     table_remove(&waits->table, &wait->entry);
     list_remove(&wait->age);
@@ -44,37 +45,37 @@ static void forget(struct time_waits *waits, struct time_wait *wait)
 
 static void expire(struct timer *timer)
 {
-    struct tcp *tcp = CONTAINER_OF(timer, struct tcp, time_waits.timer);
+    struct tcp *tcp = CONTAINER_OF(timer, struct tcp, time_wait_table.timer);
     struct time_wait *wait = NULL;
-    while ((wait = oldest(&tcp->time_waits)) &&
+    while ((wait = oldest(&tcp->time_wait_table)) &&
            wait->since + TIME_WAIT_DURATION <= tcp->runtime->now)
-        forget(&tcp->time_waits, wait);
+        forget(&tcp->time_wait_table, wait);
     if (wait)
         timer_arm(&tcp->runtime->timers, timer, wait->since + TIME_WAIT_DURATION);
 }
 
-void tcp_time_waits_forget(struct tcp *tcp, const struct net_peer *peer)
+void tcp_time_wait_purge(struct tcp *tcp, const struct net_peer *peer)
 {
-    LIST_EACH (node, &tcp->time_waits.oldest_first) {
+    LIST_EACH (node, &tcp->time_wait_table.oldest_first) {
         struct time_wait *wait = CONTAINER_OF(node, struct time_wait, age);
         struct net_path path = {.local = wait->local, .remote = wait->remote, .scope = wait->scope};
         if (net_path_leads_to(tcp->net, &path, peer))
-            forget(&tcp->time_waits, wait);
+            forget(&tcp->time_wait_table, wait);
     }
 }
 
-int tcp_time_waits_init(struct tcp *tcp)
+int tcp_time_wait_init(struct tcp *tcp)
 {
-    struct time_waits *waits = &tcp->time_waits;
+    struct time_wait_table *waits = &tcp->time_wait_table;
     list_init(&waits->oldest_first);
     slab_init(&waits->records, &tcp->runtime->memory, sizeof(struct time_wait), IDLE_RECORDS);
     waits->timer.fire = expire;
     return table_init(&waits->table, &tcp->runtime->memory);
 }
 
-void tcp_time_waits_destroy(struct tcp *tcp)
+void tcp_time_wait_destroy(struct tcp *tcp)
 {
-    struct time_waits *waits = &tcp->time_waits;
+    struct time_wait_table *waits = &tcp->time_wait_table;
     while (oldest(waits))
         forget(waits, oldest(waits));
     timer_cancel(&tcp->runtime->timers, &waits->timer);
@@ -83,10 +84,10 @@ void tcp_time_waits_destroy(struct tcp *tcp)
 }
 
 /* Past the limit, or a sixteenth of the stack's memory, the oldest record makes room. */
-static void remember(struct connection *connection)
+static void add_record(struct connection *connection)
 {
     struct tcp *tcp = connection->tcp;
-    struct time_waits *waits = &tcp->time_waits;
+    struct time_wait_table *waits = &tcp->time_wait_table;
     const struct sheaf_socket *socket = &connection->socket;
     const size_t affordable = tcp->runtime->memory.limit / 16 / sizeof(struct time_wait);
     if (waits->table.count >= MIN(TIME_WAITS_MAX, affordable))
@@ -106,9 +107,9 @@ static void remember(struct connection *connection)
         .local_port = socket->local_port,
         .remote_port = socket->remote_port,
         .scope = socket->path.scope,
-        .window = tcp_window_offer(connection),
+        .window = tcp_select_window(connection),
         .uses_timestamps = connection->uses_timestamps,
-        .is_peers = connection->state == STATE_LAST_ACK,
+        .is_passive_close = connection->state == STATE_LAST_ACK,
     };
     table_insert(&waits->table, &wait->entry, socket->entry.hash);
     list_append(&waits->oldest_first, &wait->age);
@@ -120,21 +121,21 @@ static void remember(struct connection *connection)
  * A fast transfer outruns the clock behind initial sequence numbers. Without timestamps, a peer in
  * TIME-WAIT would then take our next SYN for an old one, so the passive side keeps a record too.
  */
-void tcp_finish_in_order(struct connection *connection)
+void tcp_close_after_fins(struct connection *connection)
 {
     const bool waits = connection->state != STATE_LAST_ACK;
     if (connection->receive.acknowledged != connection->receive.next)
-        tcp_emit_ack(connection);
+        tcp_send_ack(connection);
     if (waits || !connection->uses_timestamps)
-        remember(connection);
-    connection_finish(connection, 0);
+        add_record(connection);
+    connection_close(connection, 0);
     if (waits)
         connection->state = STATE_TIME_WAIT;
 }
 
 static struct time_wait *find(const struct tcp *tcp, const struct tuple *tuple)
 {
-    const struct table *table = &tcp->time_waits.table;
+    const struct table *table = &tcp->time_wait_table.table;
     if (!table->count)
         return NULL;
     struct table_node *node = table_find(table, (uint32_t)tuple_hash(tcp, tuple, HASH_TABLE));
@@ -148,17 +149,17 @@ static struct time_wait *find(const struct tcp *tcp, const struct tuple *tuple)
     return NULL;
 }
 
-bool tcp_time_wait_yields(struct tcp *tcp, const struct tuple *tuple, uint32_t *sequence)
+bool tcp_time_wait_allows_reuse(struct tcp *tcp, const struct tuple *tuple, uint32_t *sequence)
 {
     struct time_wait *wait = find(tcp, tuple);
     if (!wait)
         return true;
-    if (!wait->is_peers &&
+    if (!wait->is_passive_close &&
         (!wait->uses_timestamps || tcp->runtime->now < wait->since + REUSE_DELAY))
         return false;
     if (before(*sequence, wait->send_next + SEQUENCE_GAP))
         *sequence = wait->send_next + SEQUENCE_GAP;
-    forget(&tcp->time_waits, wait);
+    forget(&tcp->time_wait_table, wait);
     return true;
 }
 
@@ -166,7 +167,7 @@ void tcp_end_time_wait(struct tcp *tcp, const struct tuple *tuple)
 {
     struct time_wait *wait = find(tcp, tuple);
     if (wait)
-        forget(&tcp->time_waits, wait);
+        forget(&tcp->time_wait_table, wait);
 }
 
 /* RFC 6191. */
@@ -174,7 +175,7 @@ static bool is_new_syn(const struct time_wait *wait, const struct tcp_header *he
 {
     if ((header->flags & (TCP_SYN | TCP_ACK | TCP_RST)) != TCP_SYN)
         return false;
-    if (wait->is_peers)
+    if (wait->is_passive_close)
         return true;
     if (header->has_timestamps && (!wait->uses_timestamps || header->timestamp != wait->timestamp))
         return !wait->uses_timestamps || after(header->timestamp, wait->timestamp);
@@ -192,7 +193,7 @@ static void answer(struct tcp *tcp, const struct time_wait *wait, const struct s
         .timestamp = timestamp_at(tcp->runtime->now, wait->timestamp_offset),
         .timestamp_echo = wait->timestamp,
     };
-    tcp_emit_reply(tcp, segment, &ack, wait->header_flags);
+    tcp_send_reply(tcp, segment, &ack, wait->header_flags);
 }
 
 /* Answers to bare segments and old SYNs are spaced out, since two ends could trade them for ever.
@@ -205,7 +206,7 @@ static bool may_answer(const struct tcp *tcp, struct time_wait *wait, const stru
     if ((!is_syn && segment->header.sequence == wait->receive_next) ||
         tcp->runtime->now < wait->quiet_until)
         return false;
-    wait->quiet_until = tcp->runtime->now + ANSWER_GAP;
+    wait->quiet_until = tcp->runtime->now + ACK_INTERVAL_MIN;
     return true;
 }
 
@@ -223,7 +224,7 @@ enum time_wait_verdict tcp_time_wait_input(struct tcp *tcp, const struct segment
         return TIME_WAIT_REOPENED;
     }
     /* A client answers our ACK with a reset. It is refused next time, and not left to wait. */
-    if (wait->is_peers || (is_new && wait->was_reset))
+    if (wait->is_passive_close || (is_new && wait->was_reset))
         return TIME_WAIT_NONE;
     /* RFC 1337: a reset does not cut the wait short. */
     if (segment_has(segment, TCP_RST) || !(is_new || may_answer(tcp, wait, segment))) {
@@ -234,7 +235,7 @@ enum time_wait_verdict tcp_time_wait_input(struct tcp *tcp, const struct segment
     if (segment_has(segment, TCP_FIN) && segment_end(segment) == wait->receive_next) {
         wait->since = tcp->runtime->now;
         list_remove(&wait->age);
-        list_append(&tcp->time_waits.oldest_first, &wait->age);
+        list_append(&tcp->time_wait_table.oldest_first, &wait->age);
     }
     answer(tcp, wait, segment);
     return TIME_WAIT_HANDLED;

@@ -1,32 +1,32 @@
 /* What a connection does when a deadline passes. */
-#include "tcp/steps.h"
+#include "tcp/internal.h"
 
 #include <errno.h>
 
 #define TIMEOUT_MAX (60 * SECOND)
 #define BACKOFF_MAX 10
 #define OVERRIDE_TIMEOUT (200 * MILLISECOND) /* of a cork, and of the wait for a larger window */
-#define HALF_OPEN_PATIENCE (63 * SECOND)
-#define DATA_PATIENCE (900 * SECOND)
+#define HALF_OPEN_TIMEOUT (63 * SECOND)
+#define DATA_TIMEOUT (900 * SECOND)
 #define ORPHAN_FIN_WAIT_2 (60 * SECOND)
 #define MANY_ORPHANS \
     16384 /* past which that wait, in which nothing is left to deliver, is a second */
 #define PAUSE_MIN SECOND
 #define TIMEOUTS_BEFORE_BLACK_HOLE 2
 
-static uint64_t give_up_time(const struct connection *connection)
+static uint64_t abort_deadline(const struct connection *connection)
 {
-    uint64_t patience = connection->options.user_timeout;
-    if (connection->holder == HELD_HALF_OPEN)
-        patience = HALF_OPEN_PATIENCE;
-    else if (!patience)
-        patience = is_handshaking(connection) ? CONNECT_PATIENCE : DATA_PATIENCE;
-    return connection->send.waiting_since + patience;
+    uint64_t limit = connection->options.user_timeout;
+    if (connection->owner == OWNER_SYN_QUEUE)
+        limit = HALF_OPEN_TIMEOUT;
+    else if (!limit)
+        limit = is_handshaking(connection) ? CONNECT_TIMEOUT : DATA_TIMEOUT;
+    return connection->send.waiting_since + limit;
 }
 
 static uint64_t next_timeout(const struct connection *connection)
 {
-    if (!connection->flight && connection->send.window && is_synchronized(connection))
+    if (!connection->scoreboard && connection->send.window && is_synchronized(connection))
         return OVERRIDE_TIMEOUT;
     const uint64_t timeout = MIN(tcp_retransmit_timeout(connection), TIMEOUT_MAX);
     return MIN(timeout << connection->send.backoff, TIMEOUT_MAX);
@@ -35,14 +35,14 @@ static uint64_t next_timeout(const struct connection *connection)
 void tcp_restart_retransmit(struct connection *connection)
 {
     const uint64_t when = tcp_now(connection) + next_timeout(connection);
-    tcp_set_deadline(connection, DEADLINE_RETRANSMIT, MIN(when, give_up_time(connection)));
+    tcp_set_deadline(connection, DEADLINE_RETRANSMIT, MIN(when, abort_deadline(connection)));
 }
 
 static void time_out(struct connection *connection)
 {
     const int error = connection->soft_error ? connection->soft_error : -ETIMEDOUT;
     if (is_handshaking(connection))
-        connection_finish(connection, error);
+        connection_close(connection, error);
     else
         connection_abort(connection, error);
 }
@@ -56,11 +56,11 @@ static void count_retry(struct sender *send)
 }
 
 /* A peer that exists and takes no frames uses up no time-out, except the application's own. */
-static bool outwaits_pause(struct connection *connection)
+static bool extend_timeout_if_paused(struct connection *connection)
 {
     if (!net_path_is_paused(connection->tcp->net, &connection->socket.path))
         return false;
-    connection->send.met_pause = true;
+    connection->send.timed_out_in_pause = true;
     if (!connection->options.user_timeout)
         connection->send.waiting_since = tcp_now(connection);
     return true;
@@ -70,34 +70,34 @@ static void retransmit(struct connection *connection)
 {
     struct sender *send = &connection->send;
     if (connection->state == STATE_SYN_HELD) {
-        connection_finish(connection, -ETIMEDOUT);
+        connection_close(connection, -ETIMEDOUT);
         return;
     }
-    if (!is_handshaking(connection) && !connection->flight && !tcp_waits_to_send(connection))
+    if (!is_handshaking(connection) && !connection->scoreboard && !tcp_waits_to_send(connection))
         return;
-    const bool is_paused = outwaits_pause(connection);
-    if (tcp_now(connection) >= give_up_time(connection)) {
+    const bool is_paused = extend_timeout_if_paused(connection);
+    if (tcp_now(connection) >= abort_deadline(connection)) {
         time_out(connection);
         return;
     }
     if (is_handshaking(connection)) {
         /* A SYN that still waits for its link has not been lost. */
-        if (!send->syn_owed)
+        if (!send->syn_pending)
             count_retry(send);
-        send->syn_owed = true;
-    } else if (is_paused && send->retries && (connection->flight || !send->window)) {
+        send->syn_pending = true;
+    } else if (is_paused && send->retries && (connection->scoreboard || !send->window)) {
         /* One try is made in any case, so that a link that errs about a pause stalls nothing. */
         send->backoff = BACKOFF_MAX;
-    } else if (connection->flight) {
+    } else if (connection->scoreboard) {
         connection->timeouts++;
         tcp_count(connection->tcp, EVENT_TCP_TIMEOUTS);
-        tcp_react_to_timeout(connection);
+        tcp_enter_loss(connection);
         count_retry(send);
         if (send->window && send->retries % TIMEOUTS_BEFORE_BLACK_HOLE == 0)
             tcp_suspect_black_hole(connection);
     } else if (!send->window) {
         tcp_count(connection->tcp, EVENT_TCP_WINDOW_PROBES);
-        tcp_emit_probe(connection);
+        tcp_send_probe(connection);
         count_retry(send);
     } else {
         send->corked = false;
@@ -106,65 +106,65 @@ static void retransmit(struct connection *connection)
     tcp_restart_retransmit(connection);
 }
 
-static void look_for_losses(struct connection *connection)
+static void on_rack_tlp_timer(struct connection *connection)
 {
-    if (!connection->flight)
+    if (!connection->scoreboard)
         return;
-    if (!connection->flight->reorder_timer) {
-        tcp_probe_tail(connection);
+    if (!connection->scoreboard->reorder_timer) {
+        tcp_send_loss_probe(connection);
         return;
     }
-    const struct ack_report report = {.lost = tcp_rack_detect(connection)};
-    tcp_react(connection, &report, false);
-    tcp_reduce_proportionally(connection, &report);
+    const struct ack_info report = {.lost = tcp_rack_detect_loss(connection)};
+    tcp_try_enter_recovery(connection, &report, false);
+    tcp_prr_update(connection, &report);
 }
 
 static bool waits_for_fin_alone(const struct connection *connection)
 {
-    return connection->state == STATE_FIN_WAIT_2 && connection->holder == HELD_AS_ORPHAN;
+    return connection->state == STATE_FIN_WAIT_2 && connection->owner == OWNER_ORPHAN_LIST;
 }
 
-void tcp_plan_idle(struct connection *connection)
+void tcp_restart_keepalive(struct connection *connection)
 {
     uint64_t when = NEVER;
     if (waits_for_fin_alone(connection))
         when = tcp_now(connection) +
                (connection->tcp->orphan_count > MANY_ORPHANS ? SECOND : ORPHAN_FIN_WAIT_2);
     else if (connection->options.keepalive && is_synchronized(connection))
-        when = connection->receive.heard_at + connection->options.keepalive;
-    tcp_set_deadline(connection, DEADLINE_IDLE, when);
+        when = connection->receive.last_ack_at + connection->options.keepalive;
+    tcp_set_deadline(connection, DEADLINE_KEEPALIVE, when);
 }
 
 /* As on Linux, a user time-out takes the place of the count. */
 static bool has_probed_enough(const struct connection *connection)
 {
-    const struct tcp_options *options = &connection->options;
+    const struct tcp_sockopts *options = &connection->options;
     if (!options->user_timeout)
         return connection->send.retries >= options->keepalive_probes;
     return connection->send.retries &&
-           tcp_now(connection) - connection->receive.heard_at >= options->user_timeout;
+           tcp_now(connection) - connection->receive.last_ack_at >= options->user_timeout;
 }
 
 static void keep_alive(struct connection *connection)
 {
-    const struct tcp_options *options = &connection->options;
+    const struct tcp_sockopts *options = &connection->options;
     const uint64_t now = tcp_now(connection);
     if (waits_for_fin_alone(connection)) {
-        connection_finish(connection, -ETIMEDOUT);
-    } else if (connection->flight || tcp_has_unsent(connection)) {
-        tcp_set_deadline(connection, DEADLINE_IDLE, now + options->keepalive);
-    } else if (now < connection->receive.heard_at + options->keepalive) {
-        tcp_plan_idle(connection);
-    } else if (!options->user_timeout && outwaits_pause(connection)) {
+        connection_close(connection, -ETIMEDOUT);
+    } else if (connection->scoreboard || tcp_has_unsent(connection)) {
+        tcp_set_deadline(connection, DEADLINE_KEEPALIVE, now + options->keepalive);
+    } else if (now < connection->receive.last_ack_at + options->keepalive) {
+        tcp_restart_keepalive(connection);
+    } else if (!options->user_timeout && extend_timeout_if_paused(connection)) {
         connection->send.retries = 0;
-        tcp_set_deadline(connection, DEADLINE_IDLE, now + options->keepalive);
+        tcp_set_deadline(connection, DEADLINE_KEEPALIVE, now + options->keepalive);
     } else if (has_probed_enough(connection)) {
         time_out(connection);
     } else {
         if (connection->send.retries < UINT8_MAX)
             connection->send.retries++;
-        tcp_emit_probe(connection);
-        tcp_set_deadline(connection, DEADLINE_IDLE, now + options->keepalive_interval);
+        tcp_send_probe(connection);
+        tcp_set_deadline(connection, DEADLINE_KEEPALIVE, now + options->keepalive_interval);
     }
 }
 
@@ -172,13 +172,13 @@ static void expire(struct connection *connection, enum deadline which)
 {
     if (which == DEADLINE_RETRANSMIT) {
         retransmit(connection);
-    } else if (which == DEADLINE_EARLY) {
-        look_for_losses(connection);
-    } else if (which == DEADLINE_ACK) {
-        connection->receive.interactive = false;
-        connection->receive.ack_owed = true;
+    } else if (which == DEADLINE_RACK_TLP) {
+        on_rack_tlp_timer(connection);
+    } else if (which == DEADLINE_DELAYED_ACK) {
+        connection->receive.ping_pong = false;
+        connection->receive.ack_pending = true;
     } else if (which == DEADLINE_OUTPUT) {
-        tcp_offer_send_room(connection);
+        tcp_notify_send_room(connection);
     } else {
         keep_alive(connection);
     }
@@ -186,7 +186,7 @@ static void expire(struct connection *connection, enum deadline which)
 }
 
 /* While this process was stopped it asked the peer nothing, so that time is not held against it. */
-static void discount_own_pause(struct connection *connection)
+static void discount_own_suspension(struct connection *connection)
 {
     const uint64_t now = tcp_now(connection);
     const uint64_t late = now - MIN(connection->deadlines[DEADLINE_RETRANSMIT], now);
@@ -197,7 +197,7 @@ static void discount_own_pause(struct connection *connection)
 void tcp_timer_fire(struct timer *timer)
 {
     struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
-    discount_own_pause(connection);
+    discount_own_suspension(connection);
     for (enum deadline which = 0; which < DEADLINE_COUNT; which++) {
         if (connection->deadlines[which] <= tcp_now(connection)) {
             connection->deadlines[which] = NEVER;

@@ -34,7 +34,7 @@ static struct udp_socket *find(const struct udp *udp, const struct endpoint *loc
                                const struct ip_address *remote, uint16_t remote_port)
 {
     const struct sheaf_socket *socket =
-        bindings_find(&udp->bindings, local, &(struct endpoint){*remote, remote_port, 0});
+        bind_table_find(&udp->bind_table, local, &(struct endpoint){*remote, remote_port, 0});
     return socket ? udp_socket_of(socket) : NULL;
 }
 
@@ -55,28 +55,28 @@ static bool has_room(const struct udp_socket *receiver)
         receiver->receive_buffer ? receiver->receive_buffer : RECEIVE_BUFFER_DEFAULT;
     return datagram_queue_is_empty(&receiver->queue) ||
            (receiver->queue.cost < limit &&
-            !memory_is_tight(&receiver->udp->agenda->pool->runtime->memory));
+            !memory_is_tight(&receiver->udp->completion_queue->pool->runtime->memory));
 }
 
-static void take_stray(struct udp *udp, const struct ip_info *ip_info, const uint8_t *header,
-                       struct packet *packet)
+static void input_without_socket(struct udp *udp, const struct ip_info *ip_info,
+                                 const uint8_t *header, struct packet *packet)
 {
-    struct pool *pool = udp->agenda->pool;
+    struct pool *pool = udp->completion_queue->pool;
     /* One that is only sent to a link-local address of ours may answer a peer that we pose as. */
-    if (!udp->catcher || (!ip_info->non_unicast && ip_is_link_local(&ip_info->source)) ||
+    if (!udp->transparent || (!ip_info->non_unicast && ip_is_link_local(&ip_info->source)) ||
         !load16(header + 2)) {
         net_send_port_unreachable(udp->net, ip_info, packet);
         return;
     }
     chain_trim_front(pool, &packet->chain, UDP_HEADER_SIZE);
     pool->runtime->counters.events[EVENT_BYTES_RECEIVED] += packet->chain.length;
-    udp->catcher->udp(udp->catcher, ip_info, load16(header), load16(header + 2), packet);
+    udp->transparent->udp(udp->transparent, ip_info, load16(header), load16(header + 2), packet);
 }
 
-static struct datagram_envelope envelope_of(const struct ip_info *ip_info, const uint8_t *header)
+static struct datagram_info datagram_info_of(const struct ip_info *ip_info, const uint8_t *header)
 {
     const bool is_ipv4 = ip_is_v4(&ip_info->source);
-    return (struct datagram_envelope){
+    return (struct datagram_info){
         .source = endpoint_export(&ip_info->source, load16(header), ip_info->scope),
         .destination = endpoint_export(&ip_info->destination, 0, 0).address,
         .destination_port = load16(header + 2),
@@ -89,7 +89,7 @@ static struct datagram_envelope envelope_of(const struct ip_info *ip_info, const
 static void input(void *context, const struct ip_info *ip_info, struct packet *packet)
 {
     struct udp *udp = context;
-    struct pool *pool = udp->agenda->pool;
+    struct pool *pool = udp->completion_queue->pool;
     uint8_t header[UDP_HEADER_SIZE];
     const size_t length =
         chain_peek(&packet->chain, 0, header, sizeof header) ? load16(header + 4) : 0;
@@ -108,21 +108,21 @@ static void input(void *context, const struct ip_info *ip_info, struct packet *p
     if (!receiver && udp->interceptor && !ip_info->non_unicast && local.port)
         receiver = udp_socket_of(udp->interceptor);
     if (!receiver) {
-        take_stray(udp, ip_info, header, packet);
+        input_without_socket(udp, ip_info, header, packet);
         return;
     }
     if (!has_room(receiver)) {
         packet_drop(pool, packet, DROP_UDP_FULL);
         return;
     }
-    const struct datagram_envelope envelope = envelope_of(ip_info, header);
+    const struct datagram_info info = datagram_info_of(ip_info, header);
     chain_trim_front(pool, &packet->chain, UDP_HEADER_SIZE);
-    if (!datagram_queue_push(&receiver->queue, &packet->chain, &envelope)) {
+    if (!datagram_queue_push(&receiver->queue, &packet->chain, &info)) {
         packet_drop(pool, packet, DROP_NO_MEMORY);
         return;
     }
     packet_free(pool, packet);
-    socket_raise(&receiver->socket, SHEAF_READABLE);
+    socket_notify(&receiver->socket, SHEAF_READABLE);
 }
 
 /* Only a connected socket is told, since an error names no datagram. */
@@ -133,7 +133,7 @@ static void take_error(void *context, const struct net_error *error)
     struct udp_socket *sender = NULL;
     if (net_has_address(udp->net, &error->local))
         sender = find(udp, &local, &error->remote, load16(error->quoted + 2));
-    if (!sender && !udp->catcher && !(udp->interceptor && error->error == -EMSGSIZE))
+    if (!sender && !udp->transparent && !(udp->interceptor && error->error == -EMSGSIZE))
         return;
     if (error->error == -EMSGSIZE) {
         struct net_path path = {
@@ -141,37 +141,37 @@ static void take_error(void *context, const struct net_error *error)
         if (net_path_resolve(udp->net, &path) == 0 && error->mtu < path.mtu)
             net_path_lower_mtu(udp->net, &path, error->mtu);
     } else if (!sender) {
-        udp->catcher->udp_error(udp->catcher, error);
+        udp->transparent->udp_error(udp->transparent, error);
     } else if (sender->socket.remote_port) {
         sender->socket.error = (int16_t)error->error;
-        socket_raise(&sender->socket, SHEAF_FAILED);
+        socket_notify(&sender->socket, SHEAF_FAILED);
     }
 }
 
-int udp_init(struct udp *udp, struct agenda *agenda, struct net *net)
+int udp_init(struct udp *udp, struct completion_queue *completion_queue, struct net *net)
 {
     static const struct net_transport transport = {.input = input, .error = take_error};
-    struct runtime *runtime = agenda->pool->runtime;
-    *udp = (struct udp){.agenda = agenda, .net = net};
+    struct runtime *runtime = completion_queue->pool->runtime;
+    *udp = (struct udp){.completion_queue = completion_queue, .net = net};
     list_init(&udp->sockets);
     slab_init(&udp->datagrams, &runtime->memory, sizeof(struct datagram), IDLE_DATAGRAMS);
     net_register(net, PROTOCOL_UDP, &transport, udp);
-    return bindings_init(&udp->bindings, runtime, net);
+    return bind_table_init(&udp->bind_table, runtime, net);
 }
 
 void udp_stop(struct udp *udp)
 {
     LIST_EACH (node, &udp->sockets)
-        socket_silence(&CONTAINER_OF(node, struct udp_socket, node)->socket);
+        socket_clear_handler(&CONTAINER_OF(node, struct udp_socket, node)->socket);
 }
 
 void udp_destroy(struct udp *udp)
 {
-    if (!udp->agenda)
+    if (!udp->completion_queue)
         return;
     LIST_EACH (node, &udp->sockets)
         udp_close(&CONTAINER_OF(node, struct udp_socket, node)->socket);
-    table_destroy(&udp->bindings.table);
+    table_destroy(&udp->bind_table.table);
     slab_destroy(&udp->datagrams);
 }
 
@@ -188,26 +188,26 @@ const char *udp_audit(const struct udp *udp)
 
 static void link_has_room_again(struct link_waiter *waiter)
 {
-    socket_raise(&CONTAINER_OF(waiter, struct udp_socket, waiter)->socket, SHEAF_WRITABLE);
+    socket_notify(&CONTAINER_OF(waiter, struct udp_socket, waiter)->socket, SHEAF_WRITABLE);
 }
 
 static void memory_may_be_back(struct timer *timer)
 {
-    socket_raise(&CONTAINER_OF(timer, struct udp_socket, retry)->socket, SHEAF_WRITABLE);
+    socket_notify(&CONTAINER_OF(timer, struct udp_socket, retry)->socket, SHEAF_WRITABLE);
 }
 
 int udp_open(struct udp *udp, struct sheaf_socket **socket)
 {
     struct udp_socket *opened =
-        memory_allocate(&udp->agenda->pool->runtime->memory, sizeof *opened);
+        memory_allocate(&udp->completion_queue->pool->runtime->memory, sizeof *opened);
     if (!opened)
         return -ENOMEM;
     opened->socket.protocol = PROTOCOL_UDP;
-    opened->socket.agenda = udp->agenda;
+    opened->socket.completion_queue = udp->completion_queue;
     opened->udp = udp;
     opened->waiter.resume = link_has_room_again;
     opened->retry.fire = memory_may_be_back;
-    datagram_queue_init(&opened->queue, udp->agenda, &udp->datagrams);
+    datagram_queue_init(&opened->queue, udp->completion_queue, &udp->datagrams);
     list_append(&udp->sockets, &opened->node);
     *socket = &opened->socket;
     return 0;
@@ -217,7 +217,7 @@ void udp_unbind(struct sheaf_socket *socket)
 {
     struct udp_socket *own = udp_socket_of(socket);
     if (socket->local_port)
-        bindings_remove(&own->udp->bindings, socket);
+        bind_table_remove(&own->udp->bind_table, socket);
     socket->local_port = 0;
     socket->remote_port = 0;
     socket->path = (struct net_path){0};
@@ -227,8 +227,8 @@ void udp_unbind(struct sheaf_socket *socket)
 void udp_close(struct sheaf_socket *socket)
 {
     struct udp_socket *closed = udp_socket_of(socket);
-    struct runtime *runtime = socket->agenda->pool->runtime;
-    socket_silence(socket);
+    struct runtime *runtime = socket->completion_queue->pool->runtime;
+    socket_clear_handler(socket);
     udp_unbind(socket);
     if (closed->udp->interceptor == socket)
         closed->udp->interceptor = NULL;
@@ -252,7 +252,7 @@ int udp_bind(struct sheaf_socket *socket, const struct endpoint *local)
     struct udp *udp = udp_socket_of(socket)->udp;
     if (socket->local_port || socket == udp->interceptor)
         return -EINVAL;
-    return bindings_add(&udp->bindings, socket, local);
+    return bind_table_add(&udp->bind_table, socket, local);
 }
 
 int udp_intercept(struct sheaf_socket *socket, unsigned backlog)
@@ -296,18 +296,19 @@ int udp_connect(struct sheaf_socket *socket, const struct endpoint *remote)
 }
 
 static struct packet *build(struct udp_socket *sender, const struct net_path *path,
-                            const struct datagram_order *order, uint16_t remote_port)
+                            const struct outgoing_datagram *outgoing, uint16_t remote_port)
 {
-    struct pool *pool = sender->udp->agenda->pool;
+    struct pool *pool = sender->udp->completion_queue->pool;
     struct packet *packet = packet_new(pool);
     if (!packet)
         return NULL;
     bool whole = true;
-    for (const struct sheaf_span *span = order->spans;
-         whole && span < order->spans + order->span_count; span++)
+    for (const struct sheaf_span *span = outgoing->spans;
+         whole && span < outgoing->spans + outgoing->span_count; span++)
         whole = chain_write(pool, &packet->chain, path->link->region, COPY_SEND, span->data,
                             span->length) == span->length;
-    const uint16_t local_port = order->source_port ? order->source_port : sender->socket.local_port;
+    const uint16_t local_port =
+        outgoing->source_port ? outgoing->source_port : sender->socket.local_port;
     if (whole && udp_prepend_header(pool, path, local_port, remote_port, packet))
         return packet;
     packet_free(pool, packet);
@@ -315,18 +316,18 @@ static struct packet *build(struct udp_socket *sender, const struct net_path *pa
 }
 
 /* For an order that names its source. Only the interceptor may name another's. */
-static int route_from(struct udp_socket *sender, const struct datagram_order *order,
+static int route_from(struct udp_socket *sender, const struct outgoing_datagram *outgoing,
                       const struct endpoint *remote, struct net_path *path)
 {
     struct net *net = sender->udp->net;
     *path = (struct net_path){.remote = remote->address, .scope = remote->scope};
-    memcpy(path->local.bytes, order->source->bytes, sizeof path->local.bytes);
+    memcpy(path->local.bytes, outgoing->source->bytes, sizeof path->local.bytes);
     if (&sender->socket == sender->udp->interceptor)
         return net_path_resolve(net, path);
     const int error = route(sender, remote);
     if (error)
         return error;
-    if ((order->source_port && order->source_port != sender->socket.local_port) ||
+    if ((outgoing->source_port && outgoing->source_port != sender->socket.local_port) ||
         !(ip_is_unspecified(&path->local) || net_has_address(net, &path->local)))
         return -EADDRNOTAVAIL;
     path->scope = sender->last_path.scope;
@@ -334,32 +335,32 @@ static int route_from(struct udp_socket *sender, const struct datagram_order *or
 }
 
 /* Past the longest datagram it stops counting. */
-static size_t length_of(const struct datagram_order *order)
+static size_t length_of(const struct outgoing_datagram *outgoing)
 {
     size_t length = 0;
-    for (size_t i = 0; i < order->span_count && length <= UINT16_MAX; i++)
-        length += MIN(order->spans[i].length, (size_t)UINT16_MAX);
+    for (size_t i = 0; i < outgoing->span_count && length <= UINT16_MAX; i++)
+        length += MIN(outgoing->spans[i].length, (size_t)UINT16_MAX);
     return length;
 }
 
-int udp_send(struct sheaf_socket *socket, const struct datagram_order *order)
+int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing)
 {
     struct udp_socket *sender = udp_socket_of(socket);
-    struct runtime *runtime = socket->agenda->pool->runtime;
+    struct runtime *runtime = socket->completion_queue->pool->runtime;
     struct endpoint remote = {socket->path.remote, socket->remote_port, socket->path.scope};
-    if (order->peer.port)
-        remote = endpoint_import(&order->peer);
+    if (outgoing->peer.port)
+        remote = endpoint_import(&outgoing->peer);
     if (!remote.port)
         return -EDESTADDRREQ;
     const size_t counted_headers =
         UDP_HEADER_SIZE + (ip_is_v4(&remote.address) ? IPV4_HEADER_SIZE : 0);
-    const size_t length = length_of(order);
+    const size_t length = length_of(outgoing);
     if (length > UINT16_MAX - counted_headers)
         return -EMSGSIZE;
     struct net_path chosen;
-    struct net_path *path = order->source ? &chosen : &sender->last_path;
+    struct net_path *path = outgoing->source ? &chosen : &sender->last_path;
     const int error =
-        order->source ? route_from(sender, order, &remote, path) : route(sender, &remote);
+        outgoing->source ? route_from(sender, outgoing, &remote, path) : route(sender, &remote);
     if (error)
         return error;
     if (!link_has_room(path->link)) {
@@ -367,7 +368,7 @@ int udp_send(struct sheaf_socket *socket, const struct datagram_order *order)
         link_wait(path->link, &sender->waiter);
         return -EAGAIN;
     }
-    struct packet *packet = build(sender, path, order, remote.port);
+    struct packet *packet = build(sender, path, outgoing, remote.port);
     if (!packet) {
         timer_arm(&runtime->timers, &sender->retry, runtime->now + MEMORY_RETRY);
         return -EAGAIN;
@@ -388,19 +389,19 @@ static const struct datagram *oldest(const struct sheaf_socket *socket)
     return datagram_queue_oldest(&udp_socket_of(socket)->queue);
 }
 
-ptrdiff_t udp_peek(const struct sheaf_socket *socket, struct datagram_envelope *envelope)
+ptrdiff_t udp_peek(const struct sheaf_socket *socket, struct datagram_info *info)
 {
     const struct datagram *datagram = oldest(socket);
     if (!datagram)
         return -EAGAIN;
-    *envelope = datagram->envelope;
+    *info = datagram->info;
     return (ptrdiff_t)datagram->data.length;
 }
 
 size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length)
 {
-    return chain_read_at(socket->agenda->pool, &oldest(socket)->data, offset, COPY_RECEIVE, to,
-                         length);
+    return chain_read_at(socket->completion_queue->pool, &oldest(socket)->data, offset,
+                         COPY_RECEIVE, to, length);
 }
 
 void udp_consume(struct sheaf_socket *socket)

@@ -2,21 +2,21 @@
 #ifndef UDP_UDP_H
 #define UDP_UDP_H
 
-#include "sockbuf/bindings.h"
-#include "udp/stray.h"
+#include "sockbuf/bind_table.h"
+#include "udp/output.h"
 
 struct udp {
-    struct agenda *agenda;
+    struct completion_queue *completion_queue;
     struct net *net;
-    struct bindings bindings;
+    struct bind_table bind_table;
     struct list sockets;
     struct slab datagrams;
-    struct datagram_handler *catcher; /* or NULL */
-    struct sheaf_socket *interceptor; /* likewise */
+    struct datagram_handler *transparent; /* or NULL */
+    struct sheaf_socket *interceptor;     /* likewise */
 };
 
 /* udp_destroy() copes with a failure of this, and with a zeroed struct. */
-int udp_init(struct udp *udp, struct agenda *agenda, struct net *net);
+int udp_init(struct udp *udp, struct completion_queue *completion_queue, struct net *net);
 void udp_destroy(struct udp *udp);
 
 /* No handler is called from now on. */
@@ -36,8 +36,8 @@ int udp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64
 int udp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, uint64_t *value);
 
 /* These mean what their kin in api/sockets.h do. */
-int udp_send(struct sheaf_socket *socket, const struct datagram_order *order);
-ptrdiff_t udp_peek(const struct sheaf_socket *socket, struct datagram_envelope *envelope);
+int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing);
+ptrdiff_t udp_peek(const struct sheaf_socket *socket, struct datagram_info *info);
 size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);
 void udp_consume(struct sheaf_socket *socket);
 void udp_unbind(struct sheaf_socket *socket);

@@ -39,27 +39,27 @@ enum icmp6_type {
 };
 
 /* The errors that a host or a router sends. */
-enum icmp_complaint {
-    COMPLAINT_PORT,
-    COMPLAINT_REASSEMBLY_TIME,
-    COMPLAINT_NO_ROUTE,
-    COMPLAINT_NO_HOST,
-    COMPLAINT_PROHIBITED,
-    COMPLAINT_HOP_LIMIT,
-    COMPLAINT_SOURCE_ROUTE, /* IPv4 */
-    COMPLAINT_SCOPE,        /* IPv6 */
-    COMPLAINT_TOO_BIG,      /* its pointer is the MTU */
-    COMPLAINT_PROTOCOL,     /* from here on they point at a byte, where the family has a way to */
-    COMPLAINT_FIELD,
-    COMPLAINT_OPTION,
-    COMPLAINT_HEADERS_CUT,
-    COMPLAINT_HEADERS_LONG, /* RFC 8883, as is the next */
-    COMPLAINT_HEADERS_MANY,
+enum icmp_error_kind {
+    ICMP_ERROR_PORT,
+    ICMP_ERROR_REASSEMBLY_TIME,
+    ICMP_ERROR_NO_ROUTE,
+    ICMP_ERROR_NO_HOST,
+    ICMP_ERROR_PROHIBITED,
+    ICMP_ERROR_HOP_LIMIT,
+    ICMP_ERROR_SOURCE_ROUTE, /* IPv4 */
+    ICMP_ERROR_SCOPE,        /* IPv6 */
+    ICMP_ERROR_TOO_BIG,      /* its pointer is the MTU */
+    ICMP_ERROR_PROTOCOL,     /* from here on they point at a byte, where the family has a way to */
+    ICMP_ERROR_FIELD,
+    ICMP_ERROR_OPTION,
+    ICMP_ERROR_HEADERS_CUT,
+    ICMP_ERROR_HEADERS_LONG, /* RFC 8883, as is the next */
+    ICMP_ERROR_HEADERS_MANY,
 };
 
 /* Leaves the checksum 0. */
-void icmp_complaint_emit(enum icmp_complaint complaint, bool is_ipv6, size_t pointer,
-                         uint8_t bytes[ICMP_HEADER_SIZE]);
+void icmp_error_emit(enum icmp_error_kind kind, bool is_ipv6, size_t pointer,
+                     uint8_t bytes[ICMP_HEADER_SIZE]);
 
 /* Whether no error may be sent about a message of this type. */
 bool icmp_type_is_error(bool is_ipv6, uint8_t type);

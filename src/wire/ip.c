@@ -9,11 +9,11 @@ enum {
     IPV6_OPTION_ROUTER_ALERT = 5,
 };
 
-void ipv4_make_whole(uint8_t *bytes, size_t payload_length)
+void ipv4_set_reassembled(uint8_t *bytes, size_t payload_length)
 {
     store16(bytes + IPV4_LENGTH_OFFSET, (uint16_t)(ipv4_header_size(bytes) + payload_length));
     store16(bytes + IPV4_FRAGMENT_OFFSET_AT, 0);
-    ipv4_seal(bytes);
+    ipv4_set_checksum(bytes);
 }
 
 struct ip_options ipv4_scan_options(const uint8_t *bytes)
@@ -21,7 +21,7 @@ struct ip_options ipv4_scan_options(const uint8_t *bytes)
     const size_t size = ipv4_header_size(bytes);
     size_t at = IPV4_HEADER_SIZE;
     while (at < size && bytes[at] != IPV4_OPTION_END) {
-        if (bytes[at] == IPV4_OPTION_NOTHING) {
+        if (bytes[at] == IPV4_OPTION_NOP) {
             at++;
             continue;
         }
@@ -53,7 +53,7 @@ void ipv6_fragment_emit(const struct ip_fragment *fragment, uint8_t protocol,
     store32(bytes + 4, fragment->id);
 }
 
-void ipv6_make_whole(uint8_t *bytes, size_t size, size_t payload_length)
+void ipv6_set_reassembled(uint8_t *bytes, size_t size, size_t payload_length)
 {
     const size_t length = size - IPV6_HEADER_SIZE + payload_length;
     store16(bytes + IPV6_LENGTH_OFFSET, (uint16_t)MIN(length, IP_LENGTH_MAX));

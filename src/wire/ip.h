@@ -37,7 +37,7 @@ enum ipv6_extension {
     IPV6_HOP_BY_HOP = 0,
     IPV6_ROUTING = 43,
     IPV6_FRAGMENT = 44,
-    IPV6_NOTHING = 59,
+    IPV6_NO_NEXT_HEADER = 59,
     IPV6_DESTINATION_OPTIONS = 60,
 };
 
@@ -58,7 +58,7 @@ struct ip_header {
     struct ip_fragment fragment; /* IPv6 carries it in an extension header */
 };
 
-static inline bool ip_fragment_is_part(const struct ip_fragment *fragment)
+static inline bool ip_is_fragment(const struct ip_fragment *fragment)
 {
     return fragment->more || fragment->offset != 0;
 }
@@ -69,7 +69,7 @@ static inline unsigned ip_version(const uint8_t *bytes)
 }
 
 /* Gives `bytes`, equal to `old`, one hop less to live, and mends IPv4's checksum (RFC 1624). */
-static inline void ip_count_hop(uint8_t *bytes, const uint8_t *old, bool is_ipv6)
+static inline void ip_decrement_hop_limit(uint8_t *bytes, const uint8_t *old, bool is_ipv6)
 {
     if (is_ipv6) {
         bytes[IPV6_HOP_LIMIT_OFFSET] = (uint8_t)(old[IPV6_HOP_LIMIT_OFFSET] - 1);
@@ -141,7 +141,7 @@ static inline void ipv4_emit(const struct ip_header *header, uint8_t bytes[IPV4_
 }
 
 /* Sets the checksum of a header that was changed. */
-static inline void ipv4_seal(uint8_t *bytes)
+static inline void ipv4_set_checksum(uint8_t *bytes)
 {
     store16(bytes + IPV4_CHECKSUM_OFFSET, 0);
     const uint16_t checksum = (uint16_t)~ipv4_header_sum(bytes, ipv4_header_size(bytes));
@@ -149,7 +149,7 @@ static inline void ipv4_seal(uint8_t *bytes)
 }
 
 /* Turns the header of a first fragment into that of the whole datagram. */
-void ipv4_make_whole(uint8_t *bytes, size_t payload_length);
+void ipv4_set_reassembled(uint8_t *bytes, size_t payload_length);
 
 enum ip_options_verdict {
     IP_OPTIONS_ACCEPT,
@@ -212,7 +212,7 @@ void ipv6_fragment_emit(const struct ip_fragment *fragment, uint8_t protocol,
                         uint8_t bytes[IPV6_FRAGMENT_SIZE]);
 
 /* Turns the `size` bytes of headers of a first fragment into those of an atomic one. */
-void ipv6_make_whole(uint8_t *bytes, size_t size, size_t payload_length);
+void ipv6_set_reassembled(uint8_t *bytes, size_t size, size_t payload_length);
 
 /* `bytes` is a whole hop-by-hop or destination options header. */
 struct ip_options ipv6_scan_options(const uint8_t *bytes);

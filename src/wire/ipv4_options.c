@@ -19,7 +19,7 @@ enum stamp_kind {
 static size_t find_option(const uint8_t *header, size_t at)
 {
     const size_t size = ipv4_header_size(header);
-    while (at < size && header[at] == IPV4_OPTION_NOTHING)
+    while (at < size && header[at] == IPV4_OPTION_NOP)
         at++;
     return at < size && header[at] != IPV4_OPTION_END ? at : 0;
 }
@@ -29,7 +29,7 @@ static size_t next_option(const uint8_t *header, size_t at)
     return find_option(header, at + header[at + LENGTH_AT]);
 }
 
-static bool is_trail(const uint8_t *option)
+static bool is_record_option(const uint8_t *option)
 {
     return option[0] == IPV4_OPTION_RECORD_ROUTE || option[0] == IPV4_OPTION_TIMESTAMP;
 }
@@ -42,7 +42,7 @@ static size_t record_size(const uint8_t *option)
 }
 
 /* The offset of the fault within the option, or 0. */
-static size_t check_trail(const uint8_t *option)
+static size_t check_record_option(const uint8_t *option)
 {
     const bool is_stamp = option[0] == IPV4_OPTION_TIMESTAMP;
     const size_t fixed = is_stamp ? STAMP_FLAGS_AT + 1 : POINTER_AT + 1;
@@ -58,10 +58,10 @@ static size_t check_trail(const uint8_t *option)
     return overflows ? STAMP_FLAGS_AT : 0;
 }
 
-size_t ipv4_check_trails(const uint8_t *header)
+size_t ipv4_check_record_options(const uint8_t *header)
 {
     for (size_t at = find_option(header, IPV4_HEADER_SIZE); at; at = next_option(header, at)) {
-        const size_t fault = is_trail(header + at) ? check_trail(header + at) : 0;
+        const size_t fault = is_record_option(header + at) ? check_record_option(header + at) : 0;
         if (fault != 0)
             return at + fault;
     }
@@ -69,58 +69,58 @@ size_t ipv4_check_trails(const uint8_t *header)
 }
 
 /* Returns whether it filled the record. */
-static bool stamp(unsigned kind, uint8_t *record, const struct ipv4_passage *passage)
+static bool stamp(unsigned kind, uint8_t *record, const struct ipv4_hop *hop)
 {
     if (kind == STAMP_TIME) {
-        store32(record, passage->time);
+        store32(record, hop->time);
         return true;
     }
     if (kind == STAMP_ADDRESS_AND_TIME)
-        store32(record, passage->entry);
+        store32(record, hop->entry);
     else if (kind != STAMP_NAMED_ADDRESS ||
-             (load32(record) != passage->entry && load32(record) != passage->exit))
+             (load32(record) != hop->entry && load32(record) != hop->exit))
         return false;
-    store32(record + sizeof(uint32_t), passage->time);
+    store32(record + sizeof(uint32_t), hop->time);
     return true;
 }
 
-static void extend_trail(uint8_t *option, const struct ipv4_passage *passage)
+static void record_hop(uint8_t *option, const struct ipv4_hop *hop)
 {
     const bool is_full = option[POINTER_AT] > option[LENGTH_AT];
     if (option[0] == IPV4_OPTION_RECORD_ROUTE) {
         if (is_full)
             return;
-        store32(option + option[POINTER_AT] - 1, passage->exit);
+        store32(option + option[POINTER_AT] - 1, hop->exit);
     } else {
         const unsigned kind = option[STAMP_FLAGS_AT] & STAMP_KIND_MASK;
         if (is_full && kind != STAMP_NAMED_ADDRESS)
             option[STAMP_FLAGS_AT] += STAMP_OVERFLOW_ONE;
-        if (is_full || !stamp(kind, option + option[POINTER_AT] - 1, passage))
+        if (is_full || !stamp(kind, option + option[POINTER_AT] - 1, hop))
             return;
     }
     option[POINTER_AT] = (uint8_t)(option[POINTER_AT] + record_size(option));
 }
 
-void ipv4_extend_trails(uint8_t *header, const struct ipv4_passage *passage)
+void ipv4_record_hop(uint8_t *header, const struct ipv4_hop *hop)
 {
     for (size_t at = find_option(header, IPV4_HEADER_SIZE); at; at = next_option(header, at)) {
-        if (is_trail(header + at))
-            extend_trail(header + at, passage);
+        if (is_record_option(header + at))
+            record_hop(header + at, hop);
     }
 }
 
-struct ipv4_option_bytes ipv4_echo_trails(const uint8_t *header, const struct ipv4_passage *passage)
+struct ipv4_option_bytes ipv4_echo_options(const uint8_t *header, const struct ipv4_hop *hop)
 {
     struct ipv4_option_bytes echoed = {0};
     for (size_t at = find_option(header, IPV4_HEADER_SIZE); at; at = next_option(header, at)) {
-        if (!is_trail(header + at))
+        if (!is_record_option(header + at))
             continue;
         uint8_t *option = memcpy(echoed.bytes + echoed.length, header + at, header[at + LENGTH_AT]);
         echoed.length += option[LENGTH_AT];
-        extend_trail(option, passage);
+        record_hop(option, hop);
         /* The first record may have left part of a slot, or a full overflow count. */
-        if (check_trail(option) == 0)
-            extend_trail(option, passage);
+        if (check_record_option(option) == 0)
+            record_hop(option, hop);
     }
     echoed.length += -echoed.length % sizeof(uint32_t);
     return echoed;
@@ -131,6 +131,6 @@ void ipv4_blank_uncopied_options(uint8_t *header)
     for (size_t at = find_option(header, IPV4_HEADER_SIZE), next = 0; at; at = next) {
         next = next_option(header, at);
         if (!(header[at] & OPTION_COPIED))
-            memset(header + at, IPV4_OPTION_NOTHING, header[at + LENGTH_AT]);
+            memset(header + at, IPV4_OPTION_NOP, header[at + LENGTH_AT]);
     }
 }

@@ -11,7 +11,7 @@
 
 enum ipv4_option {
     IPV4_OPTION_END = 0,
-    IPV4_OPTION_NOTHING = 1,
+    IPV4_OPTION_NOP = 1,
     IPV4_OPTION_RECORD_ROUTE = 7,
     IPV4_OPTION_TIMESTAMP = 68,
     IPV4_OPTION_LOOSE_ROUTE = 131,
@@ -19,7 +19,7 @@ enum ipv4_option {
 };
 
 /* The router's addresses on the two links, as numbers, and its time. */
-struct ipv4_passage {
+struct ipv4_hop {
     uint32_t entry;
     uint32_t exit;
     uint32_t time;
@@ -38,14 +38,13 @@ struct ipv4_option_bytes {
 };
 
 /* Where a trail is malformed, from the header's start; 0 if none is. */
-size_t ipv4_check_trails(const uint8_t *header);
+size_t ipv4_check_record_options(const uint8_t *header);
 
 /* The trails must have passed that check. */
-void ipv4_extend_trails(uint8_t *header, const struct ipv4_passage *passage);
+void ipv4_record_hop(uint8_t *header, const struct ipv4_hop *hop);
 
 /* The checked trails of an echo request, with its arrival and the reply's departure recorded. */
-struct ipv4_option_bytes ipv4_echo_trails(const uint8_t *header,
-                                          const struct ipv4_passage *passage);
+struct ipv4_option_bytes ipv4_echo_options(const uint8_t *header, const struct ipv4_hop *hop);
 
 /* For every fragment but the first. */
 void ipv4_blank_uncopied_options(uint8_t *header);

@@ -24,10 +24,10 @@ struct peer_status {
 };
 
 /* False unless the frame is a whole notice of a known kind, to a group that no bridge forwards. */
-bool peer_status_parse(const uint8_t *frame, size_t length, struct peer_status *notice);
+bool peer_status_parse(const uint8_t *frame, size_t length, struct peer_status *status);
 
 /* Returns the frame's length. */
-size_t peer_status_emit(const struct peer_status *notice, const struct mac_address *source,
+size_t peer_status_emit(const struct peer_status *status, const struct mac_address *source,
                         uint8_t frame[PEER_STATUS_SIZE_MAX]);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "base/address.h"
 #include "base/checksum.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define ETHERNET_HEADER_SIZE 14
 #define IPV4_HEADER_SIZE 20

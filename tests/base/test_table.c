@@ -1,8 +1,8 @@
 /* The hash table against an array of flags. */
 #include <errno.h>
 
+#include "base/hash_table.h"
 #include "base/prng.h"
-#include "base/table.h"
 #include "support/check.h"
 #include "support/ground.h"
 

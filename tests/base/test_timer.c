@@ -1,6 +1,6 @@
 /* The timer wheel against an array of deadlines. */
 #include "base/prng.h"
-#include "base/timer.h"
+#include "base/timer_wheel.h"
 #include "base/util.h"
 #include "support/check.h"
 

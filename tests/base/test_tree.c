@@ -1,6 +1,6 @@
 /* The tree against an array in the same order. */
+#include "base/avl_tree.h"
 #include "base/prng.h"
-#include "base/tree.h"
 #include "support/check.h"
 
 #define NODES 200
@@ -21,7 +21,7 @@ static void start(struct model *model)
 
 static void check(const struct model *model)
 {
-    assert_true(tree_is_sound(&model->tree));
+    assert_true(tree_is_valid(&model->tree));
     const struct tree_node *forward = model->tree.first;
     const struct tree_node *backward = model->tree.last;
     for (size_t i = 0; i < model->count; i++) {
@@ -90,13 +90,13 @@ static void the_audit_sees_damage(void **state)
     for (size_t i = 0; i < 7; i++)
         insert_at(&model, i);
     model.tree.root->balance = 1;
-    assert_false(tree_is_sound(&model.tree));
+    assert_false(tree_is_valid(&model.tree));
     model.tree.root->balance = 0;
     model.tree.last = model.tree.root;
-    assert_false(tree_is_sound(&model.tree));
+    assert_false(tree_is_valid(&model.tree));
     model.tree.last = model.order[6];
     model.tree.first->parent = model.tree.root;
-    assert_false(tree_is_sound(&model.tree));
+    assert_false(tree_is_valid(&model.tree));
 }
 
 int main(void)

@@ -133,7 +133,7 @@ static void free_loop(void)
 
 static void cut_batch(void)
 {
-    stack_cut_batch(scene.near);
+    stack_stop_receiving(scene.near);
 }
 
 static void a_completion_closes_its_link_and_the_next(void **state)

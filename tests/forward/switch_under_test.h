@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-#include "stack/stack.h"
+#include "stack/internal.h"
 #include "stack/switch.h"
 #include "support/fake_link.h"
 #include "support/frame_builder.h"

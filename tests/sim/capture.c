@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define FRAME_MAX (ETHERNET_SIZE + 65535 + 40)
 

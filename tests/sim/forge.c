@@ -4,7 +4,7 @@
 #include "base/checksum.h"
 #include "sim/frame.h"
 #include "sim/port.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 static uint16_t sum(const void *data, size_t length)
 {

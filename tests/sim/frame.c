@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define ETHERNET_LEAST 60
 #define IPV6_HOP_BY_HOP 0

@@ -9,7 +9,7 @@
 #include "api/stack.h"
 #include "link/link.h"
 #include "sim/capture.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define IPV6_MTU_LEAST 1280
 #define TRACED_BYTES ((size_t)96)

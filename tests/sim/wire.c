@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "sim/port.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define QUOTE_MAX ((size_t)520)
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "api/polling.h"
-#include "sockbuf/wired.h"
+#include "sockbuf/wired_buffers.h"
 #include "support/drill.h"
 
 #define SIZE (4 * KIB)
@@ -11,7 +11,7 @@ static uint8_t buffers[26][SIZE];
 
 /* Writes "+a" when it wires the first buffer for a read, and ">a" for a write. */
 static struct {
-    struct wirer wirer;
+    struct wire_hook wire_hook;
     char log[4096];
     size_t wirings;
 } host;
@@ -38,9 +38,9 @@ static void expect_calls(const char *calls)
 static void begin(void)
 {
     memset(&host, 0, sizeof host);
-    host.wirer = (struct wirer){wire};
+    host.wire_hook = (struct wire_hook){wire};
     drill_begin((struct drill_setup){.lending = true});
-    stack_set_wirer(drill.stack, &host.wirer);
+    stack_set_wire_hook(drill.stack, &host.wire_hook);
     establish("sackok");
 }
 

@@ -7,7 +7,7 @@
 static struct sheaf_socket *open_shared(enum sheaf_protocol protocol, struct sheaf_endpoint local)
 {
     open_socket(protocol);
-    stack_share_port(drill.socket);
+    stack_set_reuse_address(drill.socket);
     assert_int_equal(sheaf_bind(drill.socket, &local), 0);
     return drill.socket;
 }
@@ -29,10 +29,10 @@ DRILL(reach_tells_own_near_and_unrouted_addresses_apart)
     const struct sheaf_endpoint localhost = {{{[10] = 0xff, 0xff, 127, 0, 0, 1}}, 80, 0};
     struct sheaf_endpoint everybody = drill.peer;
     everybody.address.bytes[15] = 255;
-    assert_int_equal(stack_reach(drill.stack, &drill.local), REACH_SELF);
-    assert_int_equal(stack_reach(drill.stack, &drill.peer), REACH_HOST);
-    assert_int_equal(stack_reach(drill.stack, &everybody), REACH_MANY);
-    assert_int_equal(stack_reach(drill.stack, &localhost), REACH_NONE);
+    assert_int_equal(stack_route_type(drill.stack, &drill.local), ROUTE_TYPE_LOCAL);
+    assert_int_equal(stack_route_type(drill.stack, &drill.peer), ROUTE_TYPE_UNICAST);
+    assert_int_equal(stack_route_type(drill.stack, &everybody), ROUTE_TYPE_NON_UNICAST);
+    assert_int_equal(stack_route_type(drill.stack, &localhost), ROUTE_TYPE_UNREACHABLE);
 }
 
 DRILL(ipv6_wildcard_can_leave_ipv4_to_another_socket)
@@ -40,7 +40,7 @@ DRILL(ipv6_wildcard_can_leave_ipv4_to_another_socket)
     drill_begin((struct drill_setup){0});
     open_socket(SHEAF_UDP);
     struct sheaf_socket *ipv6 = drill.socket;
-    stack_keep_to_ipv6(ipv6);
+    stack_set_ipv6_only(ipv6);
     assert_int_equal(sheaf_bind(ipv6, &(struct sheaf_endpoint){.port = drill.local.port}), 0);
     assert_int_equal(sheaf_connect(ipv6, &drill.peer), -EAFNOSUPPORT);
     open_socket(SHEAF_UDP);
@@ -89,7 +89,7 @@ DRILL(one_of_those_who_share_a_port_may_listen)
 DRILL(datagram_can_be_looked_at_and_sent_in_pieces)
 {
     for (unsigned ipv6 = 0; ipv6 < 2; ipv6++) {
-        struct datagram_envelope envelope;
+        struct datagram_info envelope;
         uint8_t room[100];
         drill_begin((struct drill_setup){.ipv6 = ipv6});
         open_shared(SHEAF_UDP, (struct sheaf_endpoint){.port = drill.local.port});
@@ -106,7 +106,7 @@ DRILL(datagram_can_be_looked_at_and_sent_in_pieces)
         assert_int_equal(stack_peek_datagram(drill.socket, &envelope), -EAGAIN);
 
         const struct sheaf_span spans[] = {{drill_stream, 3}, {NULL, 0}, {drill_stream + 3, 7}};
-        struct datagram_order order = {spans, 3, drill.peer, &drill.local.address, 0};
+        struct outgoing_datagram order = {spans, 3, drill.peer, &drill.local.address, 0};
         size_t length = 0;
         assert_int_equal(stack_send_datagram(drill.socket, &order), 0);
         assert_memory_equal(take_packet(SHEAF_UDP, &length) + 8, drill_stream, 10);
@@ -136,7 +136,7 @@ DRILL(status_follows_a_connection)
     assert_int_equal(stack_path_mtu(drill.socket), info().path_mtu);
     inject("R 7:7");
     status = stack_status(drill.socket);
-    assert_int_equal(status.stage, STAGE_OVER);
+    assert_int_equal(status.stage, STAGE_CLOSED);
     assert_int_equal(status.error, -ECONNRESET);
     assert_true(status.was_connected);
     read_bytes(5);

@@ -28,7 +28,7 @@ DRILL(a_paused_window_keeps_its_edge)
 DRILL(only_what_was_not_acknowledged_is_dropped)
 {
     establish_with_buffer();
-    stack_mark_nearby(drill.socket);
+    stack_set_peer_local(drill.socket);
     inject("P. 1:101 ack 1");
     expect_after(MILLISECOND / 2, ". 1 ack 101");
     stack_pause_window(drill.socket, true);

@@ -97,7 +97,7 @@ static void transfer_ordinary_memory(const struct end *from, const struct end *t
 static void cut_batch(const struct sheaf_completion *completion, void *stack)
 {
     assert_int_equal(completion->result, 1);
-    stack_cut_batch(stack);
+    stack_stop_receiving(stack);
 }
 
 static void send_three_frames(const struct end *from, const struct end *to)

@@ -1,7 +1,7 @@
 /* Among many links the idle ones rest, and none is forgotten. */
 #include "support/drill.h"
 
-#include "stack/stack.h"
+#include "stack/internal.h"
 
 #define LINKS 40
 #define STEPS_TO_REST 64

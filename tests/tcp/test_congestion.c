@@ -19,7 +19,7 @@ static void begin(const struct congestion_algorithm *algorithm, uint32_t window)
     congestion = (struct congestion){.algorithm = algorithm,
                                      .state = memset(state, 0, sizeof state),
                                      .window = window,
-                                     .threshold = WINDOW_MAX,
+                                     .ssthresh = WINDOW_MAX,
                                      .segment_size = SEGMENT};
     algorithm->start(&congestion, &ground.runtime, RTT);
 }
@@ -31,8 +31,8 @@ static void acknowledge(struct ack_sample sample)
 
 static void reduce(void)
 {
-    congestion.algorithm->congested(&congestion, PHASE_RECOVERY);
-    congestion.window = congestion.threshold;
+    congestion.algorithm->congested(&congestion, CA_RECOVERY);
+    congestion.window = congestion.ssthresh;
 }
 
 /* Acknowledges a whole window, in eight parts. */
@@ -44,19 +44,19 @@ static void cubic_round(uint64_t rtt)
                                         .smoothed_rtt = rtt,
                                         .delivered = part,
                                         .starts_round = i == 0,
-                                        .window_limited = true});
+                                        .cwnd_limited = true});
     ground.runtime.now += rtt;
 }
 
 /* W(t) = C (t - K)^3 + W_max, with C = 0.4 segments. */
-static void follow_curve(double plateau)
+static void follow_curve(double w_max)
 {
-    const double turn = cbrt((plateau - congestion.window) / SEGMENT / 0.4);
+    const double turn = cbrt((w_max - congestion.window) / SEGMENT / 0.4);
     for (int round = 1; round <= 150; round++) {
         acknowledge((struct ack_sample){
-            .smoothed_rtt = RTT, .delivered = congestion.window, .window_limited = true});
+            .smoothed_rtt = RTT, .delivered = congestion.window, .cwnd_limited = true});
         ground.runtime.now += RTT;
-        const double expected = 0.4 * pow(round / 10.0 - turn, 3) * SEGMENT + plateau;
+        const double expected = 0.4 * pow(round / 10.0 - turn, 3) * SEGMENT + w_max;
         assert_in_range(congestion.window, (uint64_t)expected - SEGMENT,
                         (uint64_t)expected + SEGMENT);
     }
@@ -66,7 +66,7 @@ DRILL(cubic_cuts_to_seven_tenths_and_follows_its_curve)
 {
     begin(&congestion_cubic, 10000000);
     reduce();
-    assert_int_equal(congestion.threshold, 7000000);
+    assert_int_equal(congestion.ssthresh, 7000000);
     follow_curve(10000000);
     begin(&congestion_cubic, 1000000);
     reduce();
@@ -78,7 +78,7 @@ DRILL(cubic_converges_fast_after_a_second_loss)
     begin(&congestion_cubic, 1000000);
     reduce();
     reduce();
-    assert_int_equal(congestion.threshold, 490000);
+    assert_int_equal(congestion.ssthresh, 490000);
     follow_curve(700000 * 0.85);
 }
 
@@ -96,12 +96,12 @@ DRILL(cubic_keeps_two_segments)
 {
     begin(&congestion_cubic, SEGMENT);
     reduce();
-    assert_int_equal(congestion.threshold, 2 * SEGMENT);
+    assert_int_equal(congestion.ssthresh, 2 * SEGMENT);
 }
 
 DRILL(cubic_grows_like_reno_on_a_short_path)
 {
-    struct ack_sample sample = {.smoothed_rtt = MICROSECOND, .window_limited = true};
+    struct ack_sample sample = {.smoothed_rtt = MICROSECOND, .cwnd_limited = true};
     begin(&congestion_cubic, 10000);
     reduce();
     for (uint32_t expected = 7000; expected < 20000; expected += expected < 10000 ? 529 : SEGMENT) {
@@ -118,7 +118,7 @@ DRILL(cubic_grows_by_at_most_half_in_a_round)
     cubic_round(RTT);
     const uint32_t window = congestion.window;
     ground.runtime.now += 3600 * SECOND;
-    acknowledge((struct ack_sample){.delivered = window, .window_limited = true});
+    acknowledge((struct ack_sample){.delivered = window, .cwnd_limited = true});
     assert_int_equal(congestion.window, window + window / 2);
 }
 
@@ -163,7 +163,7 @@ static void leave_slow_start(void)
         assert_int_equal(growth(2 * RTT), 25);
     const uint32_t window = congestion.window;
     cubic_round(2 * RTT);
-    assert_int_equal(congestion.threshold, window);
+    assert_int_equal(congestion.ssthresh, window);
 }
 
 DRILL(hystart_ends_slow_start_after_five_cautious_rounds)
@@ -186,7 +186,7 @@ DRILL(hystart_resumes_slow_start_when_the_delay_falls)
     cubic_round(2 * RTT);
     cubic_round(RTT);
     assert_int_equal(growth(RTT), 100);
-    assert_int_equal(congestion.threshold, WINDOW_MAX);
+    assert_int_equal(congestion.ssthresh, WINDOW_MAX);
 }
 
 /* Returns the pacing rate in thousandths of `rate`, without the margin of 1%. */
@@ -259,9 +259,9 @@ DRILL(bbr_conserves_packets_in_a_recovery_and_then_restores_its_window)
 {
     fill_pipe();
     const uint32_t window = congestion.window;
-    congestion.algorithm->congested(&congestion, PHASE_RECOVERY);
+    congestion.algorithm->congested(&congestion, CA_RECOVERY);
     acknowledge((struct ack_sample){
-        .delivered = 1000, .lost = 5000, .in_flight = 50000, .phase = PHASE_RECOVERY});
+        .delivered = 1000, .lost = 5000, .in_flight = 50000, .phase = CA_RECOVERY});
     assert_int_equal(congestion.window, 51000);
     acknowledge((struct ack_sample){.delivered = 1000});
     assert_int_equal(congestion.window, window + 1000);

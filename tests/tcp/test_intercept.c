@@ -176,7 +176,7 @@ DRILL(room_in_the_peers_window_is_announced_and_probed_for)
 DRILL(a_nearby_peer_waits_briefly_for_acks)
 {
     open_socket(SHEAF_TCP);
-    stack_mark_nearby(drill.socket);
+    stack_set_peer_local(drill.socket);
     establish("mss 1000");
     inject("P. 1:11 ack 1");
     expect_after(MILLISECOND / 2, ". 1 ack 11");

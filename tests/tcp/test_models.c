@@ -2,8 +2,8 @@
 #include "base/prng.h"
 #include "support/drill.h"
 #include "support/ground.h"
-#include "tcp/flight.h"
 #include "tcp/reassembly.h"
+#include "tcp/scoreboard.h"
 
 #define SPAN 2048
 #define BASE (UINT32_MAX - SPAN / 2) /* the sequence number of byte 0 */
@@ -103,77 +103,77 @@ DRILL(reassembly_agrees_with_a_bitmap)
     }
 }
 
-static void change_fates(uint32_t start, uint32_t end, enum fate from, enum fate to)
+static void change_fates(uint32_t start, uint32_t end, enum state from, enum state to)
 {
     for (uint32_t at = start; at < end; at++)
         model[at] = model[at] == from ? (uint8_t)to : model[at];
 }
 
-static void disturb(struct flight *flight, uint32_t start, uint32_t end)
+static void disturb(struct scoreboard *scoreboard, uint32_t start, uint32_t end)
 {
     const uint32_t at = pick(start, end - 1);
     const uint32_t choice = pick(0, 40);
-    struct burst *burst = flight_find(flight, BASE + at);
+    struct burst *burst = scoreboard_find(scoreboard, BASE + at);
     const uint32_t first = burst->start - BASE;
     const uint32_t length = burst_length(burst);
     if (choice == 0) {
-        if (model[start] == FATE_SACKED)
-            change_fates(start, end, FATE_SACKED, FATE_LOST);
-        change_fates(start, end, FATE_FLYING, FATE_LOST);
-        flight_lose_all(flight);
+        if (model[start] == BURST_SACKED)
+            change_fates(start, end, BURST_SACKED, BURST_LOST);
+        change_fates(start, end, BURST_IN_FLIGHT, BURST_LOST);
+        scoreboard_mark_all_lost(scoreboard);
     } else if (choice == 1) {
-        change_fates(start, end, FATE_LOST, FATE_FLYING);
-        flight_forgive(flight);
-    } else if (burst->fate == FATE_SACKED) {
+        change_fates(start, end, BURST_LOST, BURST_IN_FLIGHT);
+        scoreboard_unmark_lost(scoreboard);
+    } else if (burst->state == BURST_SACKED) {
         return;
     } else if (choice < 12 && at > first) {
-        assert_int_equal(flight_split(flight, burst, BASE + at)->start, BASE + at);
+        assert_int_equal(scoreboard_split(scoreboard, burst, BASE + at)->start, BASE + at);
     } else if (choice < 22) {
-        memset(model + first, FATE_SACKED, length);
-        flight_mark_sacked(flight, burst);
-    } else if (burst->fate == FATE_FLYING) {
-        memset(model + first, FATE_LOST, length);
-        flight_mark_lost(flight, burst);
+        memset(model + first, BURST_SACKED, length);
+        scoreboard_mark_sacked(scoreboard, burst);
+    } else if (burst->state == BURST_IN_FLIGHT) {
+        memset(model + first, BURST_LOST, length);
+        scoreboard_mark_lost(scoreboard, burst);
     } else {
-        memset(model + first, FATE_FLYING, length);
-        flight_mark_resent(flight, burst);
+        memset(model + first, BURST_IN_FLIGHT, length);
+        scoreboard_mark_resent(scoreboard, burst);
     }
 }
 
-static void retire(struct flight *flight, struct chain *queue, uint32_t length)
+static void remove_acknowledged(struct scoreboard *scoreboard, struct chain *queue, uint32_t length)
 {
-    struct burst *first = burst_of(flight->bursts.first);
+    struct burst *first = burst_of(scoreboard->bursts.first);
     chain_trim_front(&ground.pool, queue, length);
-    for (; first && burst_length(first) <= length; first = burst_of(flight->bursts.first)) {
+    for (; first && burst_length(first) <= length; first = burst_of(scoreboard->bursts.first)) {
         length -= burst_length(first);
-        flight_remove(flight, first);
+        scoreboard_remove(scoreboard, first);
     }
     if (first) {
-        flight_trim(flight, first, first->start + length);
+        scoreboard_trim(scoreboard, first, first->start + length);
         first->mark = chain_start(queue);
     }
 }
 
-static void compare(const struct flight *flight, uint32_t start, uint32_t end)
+static void compare(const struct scoreboard *scoreboard, uint32_t start, uint32_t end)
 {
     uint32_t previous = start;
     for (uint32_t at = start; at < end; at++)
-        assert_int_equal(flight_find(flight, BASE + at)->fate, model[at]);
-    LIST_EACH (node, &flight->lost) {
+        assert_int_equal(scoreboard_find(scoreboard, BASE + at)->state, model[at]);
+    LIST_EACH (node, &scoreboard->lost) {
         const struct burst *lost = CONTAINER_OF(node, struct burst, queue);
         assert_true(lost->start - BASE >= previous);
         previous = lost->end - BASE;
     }
 }
 
-DRILL(flight_agrees_with_a_fate_for_each_byte)
+DRILL(scoreboard_agrees_with_a_fate_for_each_byte)
 {
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         struct slab bursts;
-        struct flight flight;
+        struct scoreboard scoreboard;
         begin(seed);
         slab_init(&bursts, &ground.runtime.memory, sizeof(struct burst), 0);
-        flight_init(&flight, &bursts, BASE, 0);
+        scoreboard_init(&scoreboard, &bursts, BASE, 0);
         struct chain queue = chain_of(0, SPAN);
         for (uint32_t start = 0, end = 0; end < SPAN - 40;) {
             const uint32_t choice = start == end ? 0 : pick(0, 9);
@@ -184,18 +184,18 @@ DRILL(flight_agrees_with_a_fate_for_each_byte)
                 *burst = (struct burst){
                     .start = BASE + end, .end = BASE + end + length, .mark = chain_start(&queue)};
                 cursor_advance(&burst->mark, end - start);
-                flight_append(&flight, burst);
+                scoreboard_append(&scoreboard, burst);
                 end += length;
             } else if (choice == 3) {
-                retire(&flight, &queue, length);
+                remove_acknowledged(&scoreboard, &queue, length);
                 start += length;
             } else {
-                disturb(&flight, start, end);
+                disturb(&scoreboard, start, end);
             }
-            assert_null(flight_audit(&flight, BASE + start, BASE + end, &queue));
-            compare(&flight, start, end);
+            assert_null(scoreboard_audit(&scoreboard, BASE + start, BASE + end, &queue));
+            compare(&scoreboard, start, end);
         }
-        flight_clear(&flight);
+        scoreboard_clear(&scoreboard);
         chain_clear(&ground.pool, &queue);
         slab_destroy(&bursts);
         ground_finish(&ground);

@@ -17,7 +17,7 @@ static void ipv4_header_reads_and_writes_back(void **state)
     assert_int_equal(header.payload_length, 95);
     assert_int_equal(header.protocol, PROTOCOL_UDP);
     assert_int_equal(ipv4_number(&header.destination), 0xc0a800c7);
-    assert_true(header.dont_fragment && !ip_fragment_is_part(&header.fragment));
+    assert_true(header.dont_fragment && !ip_is_fragment(&header.fragment));
     ipv4_emit(&header, bytes);
     assert_memory_equal(bytes, ipv4_sample, sizeof bytes);
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define SERVER_ERROR_SIZE 9
 

@@ -2,7 +2,7 @@
 #ifndef DRIVERS_LINGER_SERVER_DEMUX_H
 #define DRIVERS_LINGER_SERVER_DEMUX_H
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "drivers/linger/protocol.h"
 
 /* One lingering stack's connections. Embed it. */

@@ -100,7 +100,8 @@ static void check_pause(struct timer *timer)
     const bool waits = socket >= 0 && ioctl(socket, SIOCOUTQ, &unread) == 0 && unread > 0;
     const bool is_paused = waits && server->is_active_silent;
     if (is_paused || server->told_pause)
-        stack_send_notice(server->attached, is_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
+        stack_send_own_status(server->attached,
+                              is_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
     server->told_pause = is_paused;
     if (waits)
         check_later(server, is_paused ? LINK_PAUSE_REPORT_INTERVAL : FIRST_CHECK_DELAY);
@@ -232,7 +233,7 @@ static void channel_ready(struct poller_watch *watch, unsigned events)
     }
     if (error == -EPIPE) {
         /* If it was killed, the peer's probes of its connections are answered with resets. */
-        stack_send_notice(client->server->attached, PEER_STATUS_MOVED);
+        stack_send_own_status(client->server->attached, PEER_STATUS_MOVED);
         remove_client(client);
     } else {
         client->channel.is_paused = !link_has_room(link);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "drivers/machine.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define PREFIX_SIZE 4
 #define PEER_FRAME_MAX 69632 /* QEMU's own limit: a longer frame means that we are out of step */

@@ -73,7 +73,7 @@ static void write_headers(const struct stream_data *first, struct chain *chain)
                                             PROTOCOL_TCP, chain->length - segment->tcp_start);
     memcpy(chain->head->data, first->headers, segment->header_size);
     store16(ip + IPV4_LENGTH_OFFSET, ip_length > IP_LENGTH_MAX ? 0 : (uint16_t)ip_length);
-    ipv4_seal(ip);
+    ipv4_set_checksum(ip);
     memcpy(tcp + TCP_CHECKSUM_OFFSET, &seed, sizeof seed);
 }
 

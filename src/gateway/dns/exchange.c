@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define FIRST_INTERVAL_MAX SECOND
 #define BURST_SIZE 64

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define PLAIN_DATAGRAM_MAX 512
 #define EDNS_DATAGRAM_MAX 4096

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "gateway/rules/domain_name.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define POINTER_MARK 0xc0
 #define POINTERS_MAX 127

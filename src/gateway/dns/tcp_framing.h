@@ -6,7 +6,7 @@
 #define GATEWAY_DNS_TCP_FRAMING_H
 
 #include "base/memory.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define DNS_LENGTH_SIZE 2
 

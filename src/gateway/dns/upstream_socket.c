@@ -9,7 +9,7 @@
 
 #include "gateway/dns/answer.h"
 #include "gateway/host/socket.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define MESSAGES_PER_ROUND 64
 

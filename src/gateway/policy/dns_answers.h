@@ -2,7 +2,7 @@
 #ifndef GATEWAY_POLICY_DNS_ANSWERS_H
 #define GATEWAY_POLICY_DNS_ANSWERS_H
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "gateway/policy/policy.h"
 #include "gateway/rules/domain_name.h"
 

@@ -8,8 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/hash.h"
 #include "base/memory.h"
+#include "base/siphash.h"
 
 #define NAME_LABEL_MAX 63
 #define NAME_PLAIN_MAX 253

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "config/text.h"
 #include "gateway/rules/address_scope.h"
 #include "gateway/rules/match.h"

@@ -28,7 +28,7 @@ int relays_new_socket(struct relays *relays, struct sheaf_socket **socket)
     sheaf_set_option(*socket, SHEAF_KEEPALIVE, KEEPALIVE);
     sheaf_set_option(*socket, SHEAF_KEEPALIVE_INTERVAL, KEEPALIVE_INTERVAL);
     sheaf_set_option(*socket, SHEAF_KEEPALIVE_PROBES, KEEPALIVE_PROBES);
-    stack_mark_nearby(*socket);
+    stack_set_peer_local(*socket);
     return 0;
 }
 

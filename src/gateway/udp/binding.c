@@ -39,7 +39,7 @@ static void visit(struct timer *timer)
         watch_again(outlet);
     else
         gateway_arm(outlet->owner->hub->gateway, timer,
-                    count < UDP_TRAIN_MAX ? STREAM_POLL_INTERVAL : 0);
+                    count < UDP_GSO_SEGMENTS_MAX ? STREAM_POLL_INTERVAL : 0);
     outlet->is_held = false;
     nat_binding_release(outlet);
 }

@@ -15,10 +15,11 @@ struct nat_published_port {
 
 void published_discard(const struct outlet *outlet)
 {
-    struct mmsghdr nowhere[UDP_TRAIN_MAX] = {0};
+    struct mmsghdr nowhere[UDP_GSO_SEGMENTS_MAX] = {0};
     for (unsigned round = 0; round < DISCARD_ROUNDS_MAX; round++) {
         /* It also fails once for each ICMP error that has come. */
-        if (recvmmsg(outlet->fd, nowhere, UDP_TRAIN_MAX, MSG_DONTWAIT, NULL) < 0 && errno == EAGAIN)
+        if (recvmmsg(outlet->fd, nowhere, UDP_GSO_SEGMENTS_MAX, MSG_DONTWAIT, NULL) < 0 &&
+            errno == EAGAIN)
             break;
     }
 }

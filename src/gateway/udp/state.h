@@ -11,7 +11,7 @@
 
 #include "api/links.h"
 #include "api/transparent.h"
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
 #include "gateway/policy/policy.h"

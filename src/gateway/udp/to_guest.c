@@ -10,7 +10,7 @@
 #include "gateway/udp/state.h"
 #include "wire/icmp.h"
 
-#define SLOTS UDP_TRAIN_MAX
+#define SLOTS UDP_GSO_SEGMENTS_MAX
 
 /* No power of two, or the slots' first bytes would compete for a few lines of the cache. */
 #define SLOT_SIZE (64 * KIB + 1536)

@@ -11,7 +11,7 @@
 #include "gateway/udp/state.h"
 #include "wire/icmp.h"
 
-#define BATCH_DATAGRAMS UDP_TRAIN_MAX
+#define BATCH_DATAGRAMS UDP_GSO_SEGMENTS_MAX
 #define BATCH_BYTES (IP_LENGTH_MAX - IPV6_HEADER_SIZE - UDP_HEADER_SIZE) /* of several */
 #define BATCH_PIECES 512
 

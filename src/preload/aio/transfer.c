@@ -29,7 +29,7 @@ static void complete(const struct sheaf_completion *completion, void *context)
     struct request *request = context;
     const ssize_t result = completion->result;
     if (request->line && !request->writes && result >= (ssize_t)BULK_READ_MIN)
-        stack_cut_batch(request->line->socket->stack);
+        stack_stop_receiving(request->line->socket->stack);
     request_end(request, result > 0 ? result + (ssize_t)request->copied : explain(request, result));
 }
 

@@ -28,9 +28,9 @@ static int bind_handle(const struct socket *socket, uint16_t port)
     local.port = port;
     if (socket->bound.port &&
         (socket_option(socket, OPTION_REUSE_ADDRESS) || socket_option(socket, OPTION_REUSE_PORT)))
-        stack_share_port(socket->handle);
+        stack_set_reuse_address(socket->handle);
     if (socket_option(socket, OPTION_IPV6_ONLY))
-        stack_keep_to_ipv6(socket->handle);
+        stack_set_ipv6_only(socket->handle);
     return sheaf_bind(socket->handle, &local);
 }
 
@@ -136,13 +136,14 @@ int socket_prepare_route(struct socket *socket, const struct sheaf_endpoint *pee
 {
     static const struct sheaf_stack *has_tried_loop; /* the child of a fork has a new one */
     struct sheaf_link *link = NULL;
-    const enum stack_reach reach = stack_reach(socket->stack, peer);
+    const enum stack_route_type reach = stack_route_type(socket->stack, peer);
     /* It fails if the specs name such a link, which then serves. */
-    if (reach == REACH_SELF && has_tried_loop != socket->stack) {
+    if (reach == ROUTE_TYPE_LOCAL && has_tried_loop != socket->stack) {
         has_tried_loop = socket->stack;
         sheaf_link_open(socket->stack, "loop", &link, NULL);
     }
-    if (reach == REACH_MANY && !socket->is_stream && !socket_option(socket, OPTION_BROADCAST))
+    if (reach == ROUTE_TYPE_NON_UNICAST && !socket->is_stream &&
+        !socket_option(socket, OPTION_BROADCAST))
         return -EACCES;
     return 0;
 }

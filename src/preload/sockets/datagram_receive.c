@@ -35,7 +35,7 @@ static void add_number(struct controls *controls, int level, int type, int numbe
 }
 
 static void add_ipv4_controls(const struct socket *socket, struct controls *controls,
-                              const struct datagram_envelope *envelope)
+                              const struct datagram_info *envelope)
 {
     const struct in_addr destination = address_to_ipv4(&envelope->destination);
     const struct sheaf_endpoint local = {.address = envelope->destination};
@@ -53,7 +53,7 @@ static void add_ipv4_controls(const struct socket *socket, struct controls *cont
 }
 
 static void add_controls(const struct socket *socket, struct msghdr *message,
-                         const struct datagram_envelope *envelope)
+                         const struct datagram_info *envelope)
 {
     struct controls controls = {message, 0};
     if (socket_option(socket, OPTION_IPV6_PACKET_INFO)) {
@@ -74,7 +74,7 @@ static void add_controls(const struct socket *socket, struct msghdr *message,
 
 static ssize_t receive_own(struct socket *socket, struct msghdr *message, int flags)
 {
-    struct datagram_envelope envelope;
+    struct datagram_info envelope;
     struct iov_cursor iov_cursor;
     const size_t length = (size_t)stack_peek_datagram(socket->handle, &envelope);
     const int error = iov_cursor_start(&iov_cursor, message->msg_iov, message->msg_iovlen);
@@ -145,7 +145,7 @@ ssize_t datagram_try_receive(struct socket *socket, struct msghdr *message)
 
 int datagram_next_length(struct socket *socket)
 {
-    struct datagram_envelope envelope;
+    struct datagram_info envelope;
     const ptrdiff_t own = stack_peek_datagram(socket->handle, &envelope);
     int length = (int)MAX(own, 0);
     socket->kernel_first = socket_should_try_kernel(socket, own >= 0, true);

@@ -158,7 +158,8 @@ static int check_bounds(const struct socket *socket, size_t length, size_t segme
     return 0;
 }
 
-static int offer(struct socket *socket, const struct msghdr *message, struct datagram_order *order)
+static int offer(struct socket *socket, const struct msghdr *message,
+                 struct outgoing_datagram *order)
 {
     static struct sheaf_span spans[IOV_MAX];
     const int error = socket_take_error(socket);
@@ -178,7 +179,7 @@ static ssize_t send_on_links(struct socket *socket, const struct msghdr *message
 {
     struct io_wait io_wait = {OPTION_SEND_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
     struct wishes wishes = {.segment_size = (size_t)socket_option(socket, OPTION_DATAGRAM_SEGMENT)};
-    struct datagram_order order = {.peer = *peer};
+    struct outgoing_datagram order = {.peer = *peer};
     struct iov_cursor iov_cursor;
     int error = iov_cursor_start(&iov_cursor, message->msg_iov, message->msg_iovlen);
     if (error || (error = read_wishes(message, &wishes)) ||
@@ -233,7 +234,7 @@ ssize_t datagram_try_send(struct socket *socket, const struct msghdr *message)
     struct iov_cursor iov_cursor;
     int error = iov_cursor_start(&iov_cursor, message->msg_iov, message->msg_iovlen);
     if (error || (error = check_bounds(socket, iov_cursor.left, segment_size, 0)) ||
-        (error = offer(socket, message, &(struct datagram_order){0})))
+        (error = offer(socket, message, &(struct outgoing_datagram){0})))
         return error;
     return (ssize_t)iov_cursor.left;
 }

@@ -82,7 +82,7 @@ void socket_fetch_error(struct socket *socket);
 static inline struct socket_status socket_status(struct socket *socket)
 {
     struct socket_status status = stack_status(socket->handle);
-    const bool is_over = status.stage == STAGE_OVER;
+    const bool is_over = status.stage == STAGE_CLOSED;
     if (status.error)
         socket_fetch_error(socket);
     status.reading_shut = socket->reading_shut || status.peer_ended || is_over;

@@ -159,7 +159,7 @@ static int finish_connecting(struct socket *socket, int fd, int unfinished)
         return 0;
     }
     const int error = socket_take_error(socket);
-    if (status.stage == STAGE_OVER)
+    if (status.stage == STAGE_CLOSED)
         disconnect(socket, fd);
     return error ? error : -ECONNABORTED;
 }

@@ -56,7 +56,7 @@ static bool expects_kernel(void)
 
 static bool should_spin(void)
 {
-    return process_loop && drive_take_news() && stack_worth_spinning(links_stack()) &&
+    return process_loop && drive_take_news() && stack_wants_busy_poll(links_stack()) &&
            spin_is_advised(&process_loop->spin);
 }
 

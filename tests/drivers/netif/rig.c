@@ -8,7 +8,7 @@
 #include "base/prng.h"
 #include "drivers/netif/local_space.h"
 #include "support/socket_bed.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 size_t rig_mappings(void)
 {

@@ -5,7 +5,7 @@
 #include "base/prng.h"
 #include "drivers/stream/stream.h"
 #include "support/socket_bed.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define FRAMES 300

@@ -1,7 +1,7 @@
 /* Frames in both directions: their layouts, offloads, order and notifications. */
 #include "drivers/vhost/machine.h"
 #include "link/burst.h"
-#include "wire/bytes.h"
+#include "wire/byte_order.h"
 
 #define HEADERS 54 /* Ethernet, IPv4 and TCP */
 

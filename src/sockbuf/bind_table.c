@@ -1,0 +1,118 @@
+/* Binds ports, finds their sockets and chooses ephemeral ones. */
+#include "sockbuf/bind_table.h"
+
+#include <errno.h>
+
+int bind_table_init(struct bind_table *bind_table, struct runtime *runtime, struct net *net)
+{
+    bind_table->runtime = runtime;
+    bind_table->net = net;
+    return table_init(&bind_table->table, &runtime->memory);
+}
+
+/* Only the application adds ports, so the hash needs no secret. */
+static uint32_t port_hash(uint16_t port)
+{
+    return port;
+}
+
+static bool covers(const struct ip_address *wildcard, bool ipv6_only,
+                   const struct ip_address *address)
+{
+    if (!ip_is_unspecified(wildcard))
+        return false;
+    return ip_is_v4(wildcard) ? ip_is_v4(address) : !(ipv6_only && ip_is_v4(address));
+}
+
+static bool overlaps(const struct sheaf_socket *socket, const struct endpoint *local,
+                     bool ipv6_only)
+{
+    const struct net_path *bound = &socket->path;
+    if (covers(&bound->local, socket->ipv6_only, &local->address) ||
+        covers(&local->address, ipv6_only, &bound->local))
+        return true;
+    return ip_equal(&bound->local, &local->address) &&
+           (!bound->scope || !local->scope || bound->scope == local->scope);
+}
+
+static bool takes_from(const struct sheaf_socket *socket, const struct endpoint *remote)
+{
+    return !remote || !socket->remote_port ||
+           (socket->remote_port == remote->port &&
+            ip_equal(&socket->path.remote, &remote->address));
+}
+
+static unsigned match_score(const struct sheaf_socket *socket)
+{
+    return (socket->reuse_address ? 0U : 8U) + (socket->remote_port ? 4U : 0U) +
+           (ip_is_unspecified(&socket->path.local) ? 0U : 2U) + ip_is_v4(&socket->path.local);
+}
+
+struct sheaf_socket *bind_table_find(const struct bind_table *bind_table,
+                                     const struct endpoint *local, const struct endpoint *remote)
+{
+    struct sheaf_socket *best = NULL;
+    struct table_node *node = table_find(&bind_table->table, port_hash(local->port));
+    for (; node; node = table_find_next(node)) {
+        struct sheaf_socket *socket = CONTAINER_OF(node, struct sheaf_socket, entry);
+        if (overlaps(socket, local, false) && takes_from(socket, remote) &&
+            (!best || match_score(socket) > match_score(best)))
+            best = socket;
+    }
+    return best;
+}
+
+static bool is_taken(const struct bind_table *bind_table, const struct sheaf_socket *socket,
+                     const struct endpoint *local, bool may_share)
+{
+    struct table_node *node = table_find(&bind_table->table, port_hash(local->port));
+    for (; node; node = table_find_next(node)) {
+        const struct sheaf_socket *other = CONTAINER_OF(node, struct sheaf_socket, entry);
+        if (other != socket && !(may_share && other->reuse_address) &&
+            overlaps(other, local, socket->ipv6_only))
+            return true;
+    }
+    return false;
+}
+
+static bool choose_port(struct bind_table *bind_table, const struct sheaf_socket *socket,
+                        struct endpoint *local)
+{
+    const uint64_t start = runtime_random(bind_table->runtime);
+    for (uint32_t i = 0; i < EPHEMERAL_COUNT; i++) {
+        local->port = (uint16_t)(EPHEMERAL_FIRST + (start + i) % EPHEMERAL_COUNT);
+        if (!is_taken(bind_table, socket, local, false))
+            return true;
+    }
+    return false;
+}
+
+int bind_table_claim(const struct bind_table *bind_table, struct sheaf_socket *socket)
+{
+    const struct endpoint local = {socket->path.local, socket->local_port, socket->path.scope};
+    if (is_taken(bind_table, socket, &local, true))
+        return -EADDRINUSE;
+    socket->reuse_address = false;
+    return 0;
+}
+
+int bind_table_add(struct bind_table *bind_table, struct sheaf_socket *socket,
+                   const struct endpoint *local)
+{
+    struct endpoint chosen = *local;
+    if (!ip_is_unspecified(&local->address) && !net_has_address(bind_table->net, &local->address))
+        return -EADDRNOTAVAIL;
+    if (local->port ? is_taken(bind_table, socket, local, socket->reuse_address)
+                    : !choose_port(bind_table, socket, &chosen))
+        return -EADDRINUSE;
+    socket->path.local = chosen.address;
+    socket->path.scope = chosen.scope;
+    socket->local_port = chosen.port;
+    table_insert(&bind_table->table, &socket->entry, port_hash(chosen.port));
+    return 0;
+}
+
+void bind_table_remove(struct bind_table *bind_table, struct sheaf_socket *socket)
+{
+    table_remove(&bind_table->table, &socket->entry);
+}

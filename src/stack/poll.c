@@ -1,0 +1,197 @@
+/* One step of a stack: frames in, handlers between them, timers, and frames out. */
+#include "stack/internal.h"
+
+#include <errno.h>
+
+#include "forward/forwarder.h"
+
+/* Under half a ring of large frames, so that a sender hears from us before it runs dry. */
+#define FLUSH_AFTER_BYTES (384 * KIB)
+
+static struct link_queue *link_at(const struct list_node *node)
+{
+    return CONTAINER_OF(node, struct sheaf_link, node)->link;
+}
+
+void stack_update_time(struct sheaf_stack *stack)
+{
+    const uint64_t now = stack->clock(stack->clock_context);
+    stack->runtime.now = MAX(stack->runtime.now, now);
+}
+
+/* Each round gives one more waiting sender its turn at every link that has room. */
+static void flush(struct sheaf_stack *stack)
+{
+    stack->bytes_since_flush = 0;
+    do {
+        if (tcp_has_output(stack->tcp)) {
+            stack_update_time(stack);
+            tcp_flush(stack->tcp);
+        }
+        LIST_EACH (node, &stack->awake_links)
+            link_flush(CONTAINER_OF(node, struct link_queue, turn));
+    } while (tcp_has_output(stack->tcp));
+}
+
+static void audit(struct sheaf_stack *stack)
+{
+    if (!stack->self_check || stack->fault)
+        return;
+    stack->fault = tcp_audit(stack->tcp);
+    if (!stack->fault)
+        stack->fault = udp_audit(&stack->udp);
+    LIST_EACH (node, &stack->links) {
+        if (!stack->fault)
+            stack->fault = packet_queue_audit(&link_at(node)->backlog);
+    }
+}
+
+void stack_flush(struct sheaf_stack *stack)
+{
+    if (stack->holds_output)
+        return;
+    flush(stack);
+    runtime_schedule_trim(&stack->runtime);
+    audit(stack);
+}
+
+void stack_receive(void *upper, struct packet *packet)
+{
+    struct sheaf_link *attached = upper;
+    struct sheaf_stack *stack = attached->stack;
+    const struct link_queue *link = attached->link;
+    if (stack->links_changed)
+        stack_report_link_changes(stack);
+    /* On loopback the sender is this stack, and a whole round's work is cheaper done together. */
+    if (!link->device->is_loopback)
+        stack->bytes_since_flush += packet->chain.length;
+    interface_input(attached->interface, packet);
+    if (completion_queue_has_work(&stack->completion_queue))
+        completion_queue_run(&stack->completion_queue);
+    if (rx_budget_must_copy_out(&link->rx_budget))
+        completion_queue_finish_copies(&stack->completion_queue);
+    while (rx_budget_must_copy_out(&link->rx_budget) &&
+           completion_queue_copy_out(&stack->completion_queue))
+        continue;
+    if (stack->bytes_since_flush >= FLUSH_AFTER_BYTES) {
+        flush(stack);
+        completion_queue_finish_copies(&stack->completion_queue);
+    }
+}
+
+void stack_hold_output(struct sheaf_stack *stack)
+{
+    stack->holds_output = true;
+    stack_update_time(stack);
+}
+
+void stack_begin_poll(struct sheaf_stack *stack)
+{
+    stack_hold_output(stack);
+    stack->in_poll = true;
+}
+
+void stack_close_link_later(struct sheaf_link *link)
+{
+    flush(link->stack);
+    link->handler = NULL;
+    link->is_closing = true;
+    link->link->batch_cut = true;
+    link->stack->links_closing = true;
+}
+
+void stack_release_output(struct sheaf_stack *stack)
+{
+    stack->holds_output = false;
+    stack_flush(stack);
+}
+
+static bool are_links_drained(const struct sheaf_stack *stack)
+{
+    LIST_EACH (node, &stack->links) {
+        if (link_at(node)->has_more)
+            return false;
+    }
+    return true;
+}
+
+unsigned stack_end_poll(struct sheaf_stack *stack)
+{
+    unsigned work = 0;
+    net_finish_batch(stack->net);
+    if (stack->links_changed) {
+        stack_report_link_changes(stack);
+        work++;
+    }
+    if (!list_is_empty(&stack->completion_queue.pushed_reads))
+        completion_queue_push_reads(&stack->completion_queue, are_links_drained(stack));
+    if (completion_queue_has_work(&stack->completion_queue))
+        work += completion_queue_run(&stack->completion_queue);
+    flush(stack);
+    completion_queue_finish_copies(&stack->completion_queue);
+    runtime_schedule_trim(&stack->runtime);
+    audit(stack);
+    stack->holds_output = false;
+    stack->in_poll = false;
+    return work;
+}
+
+/* Links come before timers: after a long pause, the ACK that a timer waits for may be there. */
+int sheaf_stack_poll(struct sheaf_stack *stack)
+{
+    if (stack->holds_output)
+        return -EBUSY;
+    stack_begin_poll(stack);
+    const uint64_t began = stack->runtime.now;
+    unsigned work = stack_poll_links(stack);
+    work += timer_wheel_run(&stack->runtime.timers, stack->runtime.now);
+    work += stack_end_poll(stack);
+    tcp_note_poll(stack->tcp, stack->runtime.now - began);
+    stack_free_deferred(stack);
+    return work > 0;
+}
+
+static bool has_work(const struct sheaf_stack *stack)
+{
+    if (stack->links_changed || completion_queue_has_work(&stack->completion_queue) ||
+        !list_is_empty(&stack->completion_queue.pushed_reads))
+        return true;
+    LIST_EACH (node, &stack->links) {
+        const struct link_queue *link = link_at(node);
+        if (link->has_more || (!list_is_empty(&link->waiters) && link_has_room(link)))
+            return true;
+    }
+    return false;
+}
+
+uint64_t sheaf_stack_deadline(const struct sheaf_stack *stack)
+{
+    return has_work(stack) ? stack->runtime.now : stack->runtime.timers.next;
+}
+
+bool sheaf_stack_lingering(const struct sheaf_stack *stack)
+{
+    LIST_EACH (node, &stack->links) {
+        if (link_is_sending(link_at(node)))
+            return true;
+    }
+    return net_awaits_neighbours(stack->net) || tcp_is_lingering(stack->tcp) ||
+           !list_is_empty(&stack->completion_queue.completions);
+}
+
+bool stack_prepare_sleep(struct sheaf_stack *stack)
+{
+    bool may_sleep = true;
+    LIST_EACH (node, &stack->links)
+        may_sleep = link_prepare_sleep(link_at(node)) && may_sleep;
+    return may_sleep;
+}
+
+bool stack_wants_busy_poll(const struct sheaf_stack *stack)
+{
+    LIST_EACH (node, &stack->links) {
+        if (link_at(node)->device->up && link_at(node)->device->worth_spinning)
+            return true;
+    }
+    return false;
+}

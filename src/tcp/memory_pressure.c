@@ -1,0 +1,74 @@
+/*
+ * What a connection may queue as its stack's memory fills. Whatever a stalled connection was
+ * allowed, it keeps. So the allowance that needs no reason falls early and far, and only a
+ * connection whose data moves gets more.
+ */
+#include "tcp/internal.h"
+
+#define QUEUE_MIN (4 * KIB)
+
+/* Eighths of the memory limit. */
+#define SHRINK_FROM 2
+#define SHRINK_UNTIL 4
+#define RENEGE_FROM 5 /* and buffers that the application has set shrink too */
+#define RESERVE_FROM 7
+
+static size_t left_below(const struct connection *connection, unsigned eighths)
+{
+    const struct memory *memory = &connection->tcp->runtime->memory;
+    const size_t mark = memory->limit / 8 * eighths;
+    return mark - MIN(memory_in_use(memory), mark);
+}
+
+/* Never under two segments: Linux sends into a window that is short of one only on a timer. */
+static size_t buffer_limit(const struct connection *connection, size_t in_use)
+{
+    const size_t least = MAX(QUEUE_MIN, 2 * (size_t)connection->congestion.segment_size);
+    const size_t range = connection->tcp->runtime->memory.limit / 8 * (SHRINK_UNTIL - SHRINK_FROM);
+    const size_t base =
+        (size_t)((uint64_t)BUFFER_INITIAL * left_below(connection, SHRINK_UNTIL) / range);
+    return MAX(least, base) + MIN(in_use, left_below(connection, RESERVE_FROM) / 4);
+}
+
+static bool is_under_pressure(const struct connection *connection, bool is_set)
+{
+    return !left_below(connection, is_set ? RENEGE_FROM : SHRINK_FROM);
+}
+
+size_t tcp_receive_buffer_limit(const struct connection *connection)
+{
+    if (!is_under_pressure(connection, connection->options.receive_buffer))
+        return SIZE_MAX;
+    return buffer_limit(connection, connection->receive.needed);
+}
+
+uint16_t tcp_syn_window(const struct connection *connection)
+{
+    const size_t most = tcp_receive_buffer_limit(connection);
+    return (uint16_t)MIN(MIN(connection->receive.buffer, most), UINT16_MAX);
+}
+
+/*
+ * What fits the peer's window leaves the queue even if its reader stops, unless the peer is short
+ * of memory too. So the queue also stays a small part of what the peer has taken.
+ */
+size_t tcp_send_buffer_limit(const struct connection *connection)
+{
+    if (!is_under_pressure(connection, connection->options.send_buffer))
+        return SIZE_MAX;
+    const size_t repaired =
+        connection->scoreboard ? connection->scoreboard->bytes[BURST_SACKED] : 0;
+    const size_t usable =
+        MIN(2 * (size_t)connection->congestion.window + repaired, connection->send.window);
+    return buffer_limit(connection, (size_t)MIN(usable, connection->bytes_acknowledged / 4));
+}
+
+/* A window may date from when there was plenty. A reader that slows down gets some slack. */
+size_t tcp_receive_room(const struct connection *connection)
+{
+    const struct receive_queue *queue = &connection->receive_queue;
+    if (left_below(connection, RENEGE_FROM) || queue->read_count)
+        return SIZE_MAX;
+    const size_t most = buffer_limit(connection, 4 * (size_t)connection->receive.needed);
+    return most - MIN(receive_queue_length(queue), most);
+}

@@ -1,0 +1,245 @@
+/* A segment's text and FIN, and when to acknowledge them. Urgent data stays in line (RFC 6093). */
+#include "tcp/internal.h"
+
+#include <errno.h>
+
+/* A nearby peer is kept waiting so briefly that any short message may wait for a reply. */
+#define LOCAL_PEER_DELAYED_ACK (500 * MICROSECOND)
+#define LOCAL_PEER_MESSAGE_MAX (2 * KIB)
+
+static void delay_ack(struct connection *connection)
+{
+    const uint64_t delay = connection->options.peer_is_local ? LOCAL_PEER_DELAYED_ACK : DELAYED_ACK;
+    if (connection->deadlines[DEADLINE_DELAYED_ACK] == NEVER)
+        tcp_set_deadline(connection, DEADLINE_DELAYED_ACK, tcp_now(connection) + delay);
+}
+
+static void process_fin(struct connection *connection)
+{
+    struct receiver *receive = &connection->receive;
+    receive->next++;
+    receive->fin_received = true;
+    receive->fin_out_of_order = false;
+    if (after(receive->next, receive->window_end))
+        receive->window_end = receive->next;
+    connection_free_reassembly(connection);
+    receive_queue_end(&connection->receive_queue, 0);
+    if (receive->duplicate.start != receive->duplicate.end)
+        tcp_send_ack(connection);
+    else if (connection->options.peer_is_local && connection->state == STATE_ESTABLISHED)
+        delay_ack(connection);
+    else
+        tcp_schedule_ack(connection);
+    if (connection->state == STATE_ESTABLISHED)
+        connection->state = STATE_CLOSE_WAIT;
+    else if (connection->state == STATE_FIN_WAIT_1 && connection->send.fin_sent)
+        connection->state = STATE_CLOSING;
+    else if (connection->state == STATE_FIN_WAIT_1)
+        connection->state = STATE_LAST_ACK;
+    else
+        tcp_close_after_fins(connection);
+}
+
+static void deliver(struct connection *connection, struct chain *data, bool push,
+                    enum copy_reason reason)
+{
+    struct receiver *receive = &connection->receive;
+    const size_t offered = data->length;
+    receive_queue_append(&connection->receive_queue, data, push, reason);
+    const uint32_t taken = (uint32_t)(offered - data->length);
+    connection->bytes_received += taken;
+    receive->last_data_at = tcp_now(connection);
+    receive->next += taken;
+    if (after(receive->next, receive->window_end))
+        receive->window_end = receive->next;
+}
+
+/* A reader that has taken everything gets more, short of the memory that our answers need. */
+bool tcp_has_memory_for_data(const struct connection *connection)
+{
+    const struct receive_queue *queue = &connection->receive_queue;
+    const struct memory *memory = &connection->tcp->runtime->memory;
+    if (!tcp_memory_is_short(connection->tcp) || queue->read_count)
+        return true;
+    return !receive_queue_length(queue) &&
+           memory_in_use(memory) < memory->limit - memory->limit / 32;
+}
+
+static void receive_in_order(struct connection *connection, struct segment *segment)
+{
+    struct tcp *tcp = connection->tcp;
+    const size_t room = tcp_has_memory_for_data(connection) ? tcp_receive_room(connection) : 0;
+    const bool fits = segment->data->length <= room;
+    if (!fits)
+        chain_truncate(tcp->pool, segment->data, room);
+    if (room)
+        deliver(connection, segment->data, segment_has(segment, TCP_PSH), COPY_PLACE);
+    if (!fits)
+        connection->receive.window_end = connection->receive.next;
+    if (!fits || segment->data->length)
+        tcp_count_drop(tcp, DROP_NO_MEMORY);
+    if (!connection->reassembly)
+        return;
+    struct chain data = {0};
+    while (reassembly_take(&tcp->reassembly, connection->reassembly, connection->receive.next,
+                           &data, &connection->receive.duplicate))
+        deliver(connection, &data, true, COPY_RECEIVE);
+    if (!connection->reassembly->ranges.first)
+        connection_free_reassembly(connection);
+}
+
+static void receive_out_of_order(struct connection *connection, struct segment *segment,
+                                 uint32_t sequence)
+{
+    struct tcp *tcp = connection->tcp;
+    struct receiver *receive = &connection->receive;
+    /* Clusters are half full at worst, and the constant leaves small windows room for holes. */
+    const size_t memory_limit = 2 * (size_t)receive->buffer + 256 * KIB;
+    if (!connection->reassembly)
+        connection->reassembly = memory_allocate(&tcp->runtime->memory, sizeof(struct reassembly));
+    if (!connection->reassembly ||
+        !reassembly_insert(&tcp->reassembly, connection->reassembly, sequence, segment->data,
+                           memory_limit, &receive->duplicate))
+        tcp_count_drop(tcp, DROP_TCP_REASSEMBLY_FULL);
+}
+
+static bool can_delay_ack(struct connection *connection, const struct segment *segment)
+{
+    struct receiver *receive = &connection->receive;
+    const uint32_t unacknowledged = receive->next - receive->acknowledged;
+    const bool is_short = segment->length < receive->segment_size;
+    receive->segment_size = (uint16_t)MAX(receive->segment_size, segment->wire_size);
+    if (unacknowledged > receive->segment_size ||
+        receive->window_end - receive->next < unacknowledged ||
+        (segment->ip_info->ecn == ECN_CONGESTED && connection->uses_ecn))
+        return false;
+    if (receive->ping_pong ||
+        (connection->options.peer_is_local && unacknowledged <= LOCAL_PEER_MESSAGE_MAX))
+        return true;
+    /* With no reply in sight, a sender that has paused or is in slow start waits for this ACK. */
+    if (is_short || segment_has(segment, TCP_PSH))
+        return false;
+    if (!receive->quick_acks)
+        return true;
+    receive->quick_acks--;
+    return false;
+}
+
+static void acknowledge_data(struct connection *connection, const struct segment *segment)
+{
+    if (can_delay_ack(connection, segment))
+        delay_ack(connection);
+    else
+        tcp_schedule_ack(connection);
+}
+
+/*
+ * One ACK serves a batch of such segments for as long as its SACK blocks can say it all. Without
+ * SACK the sender counts duplicate ACKs, so each needs its own.
+ */
+static void ack_immediately(struct connection *connection)
+{
+    struct receiver *receive = &connection->receive;
+    const struct reassembly *reassembly = connection->reassembly;
+    if (!connection->uses_sack || receive->duplicate.start != receive->duplicate.end ||
+        (reassembly && reassembly->unreported >= TCP_SACK_BLOCKS_MAX - 1)) {
+        tcp_send_ack(connection);
+        return;
+    }
+    receive->sack_pending = true;
+    tcp_schedule_ack(connection);
+}
+
+static void update_ecn_echo(struct connection *connection, const struct segment *segment)
+{
+    if (segment_has(segment, TCP_CWR))
+        connection->receive.ece_pending = false;
+    if (segment->ip_info->ecn == ECN_CONGESTED)
+        connection->receive.ece_pending = true;
+}
+
+/* Cuts off what is old or past the window. Returns where the rest starts. */
+static uint32_t trim(struct connection *connection, struct segment *segment, uint32_t sequence)
+{
+    struct receiver *receive = &connection->receive;
+    struct pool *pool = connection->tcp->pool;
+    if (before(sequence, receive->next)) {
+        receive->duplicate = (struct sack_block){sequence, receive->next};
+        chain_trim_front(pool, segment->data, receive->next - sequence);
+        sequence = receive->next;
+    }
+    uint32_t limit = receive->window_end;
+    if (receive->fin_received)
+        limit = receive->next;
+    const uint32_t room = after(limit, sequence) ? limit - sequence : 0;
+    if (segment->data->length > room) {
+        tcp_count_drop(connection->tcp, DROP_TCP_OUT_OF_WINDOW);
+        chain_truncate(pool, segment->data, room);
+    }
+    return sequence;
+}
+
+static bool has_no_reader(const struct connection *connection)
+{
+    return connection->owner == OWNER_ORPHAN_LIST ||
+           (connection->receive_queue.shut && connection->send.shut);
+}
+
+void tcp_process_data(struct connection *connection, struct segment *segment, uint32_t sequence)
+{
+    struct receiver *receive = &connection->receive;
+    const uint32_t end = sequence + segment->length;
+    if (connection->uses_ecn)
+        update_ecn_echo(connection, segment);
+    if (!segment->length && !segment_has(segment, TCP_FIN))
+        return;
+    sequence = trim(connection, segment, sequence);
+    if (segment->data->length && has_no_reader(connection)) {
+        connection_abort(connection, -ECONNRESET);
+        return;
+    }
+    if (segment_has(segment, TCP_FIN) && !receive->fin_received &&
+        within(end, receive->next, receive->window_end)) {
+        receive->fin_out_of_order = true;
+        receive->fin_sequence = end;
+    }
+    const bool had_hole = connection->reassembly != NULL;
+    if (segment->data->length && sequence == receive->next) {
+        receive_in_order(connection, segment);
+        tcp_autotune_window(connection, segment);
+    } else if (segment->data->length) {
+        receive_out_of_order(connection, segment, sequence);
+    }
+    const bool is_routine = segment->length && !had_hole && receive->next == end &&
+                            receive->duplicate.start == receive->duplicate.end;
+    if (receive->fin_out_of_order && receive->fin_sequence == receive->next)
+        process_fin(connection);
+    else if (is_routine)
+        acknowledge_data(connection, segment);
+    else
+        ack_immediately(connection);
+}
+
+bool tcp_find_stream(struct tcp *tcp, const struct stream_key *key, uint16_t scope,
+                     struct stream_expectation *expectation)
+{
+    const struct tuple tuple = {&key->destination, &key->source, key->destination_port,
+                                key->source_port, scope};
+    const struct connection *connection = connection_find(tcp, &tuple);
+    if (!connection || !is_synchronized(connection) || connection->receive.fin_received)
+        return false;
+    const struct receiver *receive = &connection->receive;
+    if (connection->reassembly) {
+        expectation->sequence = reassembly_end(connection->reassembly, receive->next);
+        expectation->space_count = 0;
+        return connection->uses_sack;
+    }
+    const uint32_t first_sequence = receive->next - (uint32_t)connection->bytes_received;
+    expectation->layout =
+        (uint64_t)connection->socket.completion_queue->short_completions << 32 | first_sequence;
+    expectation->is_scratch = connection->socket.completion_queue->reads_are_scratch;
+    expectation->sequence = receive->next;
+    expectation->space_count = receive_queue_spaces(
+        &connection->receive_queue, receive->window_end - receive->next, expectation->spaces);
+    return true;
+}

@@ -1,0 +1,208 @@
+/* How much may be queued each way, and how that follows the path and the stack's memory. */
+#include "tcp/internal.h"
+
+/* A sender in slow start doubles in each round trip, and our measurement is one behind. */
+#define RECEIVE_HEADROOM 4
+
+void tcp_window_init(struct connection *connection)
+{
+    struct receiver *receive = &connection->receive;
+    const size_t fixed = connection->options.receive_buffer;
+    const size_t largest = fixed ? fixed : tcp_tuned_buffer_max(connection->tcp);
+    receive->buffer = (uint32_t)(fixed ? fixed : MIN(BUFFER_INITIAL, largest));
+    receive->scale = 0;
+    while (largest >> receive->scale > UINT16_MAX)
+        receive->scale++;
+}
+
+static uint32_t usable_buffer(const struct connection *connection)
+{
+    const struct receiver *receive = &connection->receive;
+    const size_t buffer_limit = tcp_receive_buffer_limit(connection);
+    const size_t buffer = MIN(receive->buffer, buffer_limit);
+    /* The header counts in units of the scale, so a smaller buffer would never open. */
+    return (uint32_t)MIN(MAX(buffer, (size_t)2 << receive->scale),
+                         (size_t)UINT16_MAX << receive->scale);
+}
+
+/* The window that we could offer; it grows only in useful steps (RFC 9293, 3.8.6.2.2). */
+static uint32_t possible_window(const struct connection *connection)
+{
+    const struct receiver *receive = &connection->receive;
+    const uint32_t buffer = usable_buffer(connection);
+    const uint32_t queued = (uint32_t)MIN(receive_queue_length(&connection->receive_queue), buffer);
+    const uint32_t offered = receive->window_end - receive->next;
+    const uint32_t step = MIN(buffer / 2, connection->congestion.segment_size);
+    return buffer - queued >= offered + step && !receive->paused ? buffer - queued : offered;
+}
+
+/* Rounding down can seem to retract the edge a little, so we accept up to the unrounded one. */
+uint16_t tcp_select_window(struct connection *connection)
+{
+    struct receiver *receive = &connection->receive;
+    const uint32_t window = possible_window(connection);
+    receive->window_end = receive->next + window;
+    return (uint16_t)MIN(window >> receive->scale, UINT16_MAX);
+}
+
+/* Measures the round trip from the receiving side, where there may be no data of ours to time. */
+static void measure_receive_rtt(struct connection *connection, const struct tcp_header *header)
+{
+    struct receiver *receive = &connection->receive;
+    if (!connection->uses_timestamps || !header->has_timestamps ||
+        header->timestamp_echo == receive->autotune_echo)
+        return;
+    receive->autotune_echo = header->timestamp_echo;
+    const uint32_t ticks = MIN(tcp_timestamp(connection) - header->timestamp_echo, 1000U) + 1;
+    if (!receive->rtt_milliseconds || ticks < receive->rtt_milliseconds)
+        receive->rtt_milliseconds = ticks;
+    else if (ticks > receive->rtt_milliseconds)
+        receive->rtt_milliseconds++;
+}
+
+/* The buffer grows with what the application reads in a round trip. */
+static void tune(struct connection *connection)
+{
+    struct receiver *receive = &connection->receive;
+    const uint64_t echoed = receive->rtt_milliseconds * MILLISECOND;
+    const uint64_t rtt = MAX(echoed ? echoed : connection->rtt.smoothed, MILLISECOND);
+    const uint64_t elapsed = tcp_now(connection) - receive->autotune_at;
+    if (elapsed < rtt)
+        return;
+    const uint32_t read_until =
+        receive->next - (uint32_t)receive_queue_length(&connection->receive_queue);
+    const uint64_t read = (uint64_t)(read_until - receive->autotune_sequence) *
+                          (rtt / MICROSECOND) / (elapsed / MICROSECOND);
+    const uint64_t wanted = MIN(read * RECEIVE_HEADROOM, tcp_tuned_buffer_max(connection->tcp));
+    receive->needed = (uint32_t)MAX(wanted, receive->needed / 2);
+    if (wanted > receive->buffer && !connection->options.receive_buffer &&
+        !tcp_memory_is_short(connection->tcp))
+        receive->buffer = (uint32_t)wanted;
+    receive->autotune_at = tcp_now(connection);
+    receive->autotune_sequence = read_until;
+}
+
+void tcp_autotune_window(struct connection *connection, const struct segment *segment)
+{
+    measure_receive_rtt(connection, &segment->header);
+    tune(connection);
+}
+
+void tcp_window_after_read(struct connection *connection)
+{
+    const struct receiver *receive = &connection->receive;
+    if (!is_synchronized(connection) || receive->fin_received)
+        return;
+    const uint32_t offered = receive->window_end - receive->next;
+    const uint32_t possible = possible_window(connection);
+    if (possible > offered && possible / 2 >= offered)
+        tcp_schedule_ack(connection);
+}
+
+void tcp_pause_window(struct sheaf_socket *socket, bool paused)
+{
+    struct connection *connection = connection_of(socket);
+    connection->receive.paused = paused;
+    if (paused)
+        receive_queue_collapse(&connection->receive_queue);
+    tcp_window_after_read(connection);
+}
+
+/* What was held out of order goes too, which RFC 2018 allows. */
+void tcp_drop_unacknowledged(struct sheaf_socket *socket)
+{
+    struct connection *connection = connection_of(socket);
+    struct receiver *receive = &connection->receive;
+    if (!is_synchronized(connection) || receive->fin_received)
+        return;
+    const size_t queued = receive_queue_length(&connection->receive_queue);
+    const uint32_t length = (uint32_t)MIN(receive->next - receive->acknowledged, queued);
+    if (!length)
+        return;
+    receive_queue_truncate(&connection->receive_queue, queued - length);
+    connection_free_reassembly(connection);
+    connection->bytes_received -= length;
+    receive->next -= length;
+    receive->window_end = receive->next;
+    receive->fin_out_of_order = false;
+    tcp_count_drop(connection->tcp, DROP_NO_MEMORY);
+    tcp_schedule_ack(connection);
+}
+
+/* Twice the window: one in flight or under repair, and the next one ready. */
+static size_t send_buffer(const struct connection *connection)
+{
+    const size_t window = MIN(connection->congestion.window, connection->send.largest_window);
+    size_t buffer = connection->options.send_buffer;
+    if (!buffer) {
+        const size_t repaired =
+            connection->scoreboard ? connection->scoreboard->bytes[BURST_SACKED] : 0;
+        buffer =
+            MIN(MAX(2 * window + repaired, BUFFER_INITIAL), tcp_tuned_buffer_max(connection->tcp));
+    }
+    const size_t buffer_limit = tcp_send_buffer_limit(connection);
+    return MIN(buffer, buffer_limit);
+}
+
+size_t tcp_send_room(const struct connection *connection)
+{
+    const size_t buffer = send_buffer(connection);
+    return buffer - MIN(connection->send_queue.chain.length, buffer);
+}
+
+static bool has_useful_send_room(const struct connection *connection)
+{
+    const size_t buffer = send_buffer(connection);
+    return buffer - MIN(connection->send_queue.chain.length, buffer) >= buffer / 4;
+}
+
+bool tcp_is_writable(struct sheaf_socket *socket)
+{
+    struct connection *connection = connection_of(socket);
+    if (!has_useful_send_room(connection))
+        connection->send.wants_room = true;
+    return !connection->send.wants_room;
+}
+
+/* Not during the handshake, when the event would mean that it is complete. */
+void tcp_notify_send_room(struct connection *connection)
+{
+    if (connection->send.wants_room && is_synchronized(connection) &&
+        has_useful_send_room(connection)) {
+        connection->send.wants_room = false;
+        socket_notify(&connection->socket, SHEAF_WRITABLE);
+    }
+}
+
+/* In whole bursts or segments, so that no short frame follows each long one. */
+static size_t peer_window_room(const struct connection *connection, size_t most)
+{
+    const size_t window = connection->send.window;
+    const size_t queued = connection->send_queue.chain.length;
+    if (!queued && tcp_awaits_larger_window(connection))
+        return 0;
+    const size_t room = MIN(window - MIN(queued, window), most);
+    const size_t burst = tcp_burst_size(connection);
+    const size_t unit = MAX(room < burst ? connection->congestion.segment_size : burst, 1);
+    return room < unit && !queued ? room : room - room % unit;
+}
+
+size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t most)
+{
+    struct connection *connection = connection_of(socket);
+    if (!is_synchronized(connection) || connection->send.shut)
+        return 0;
+    const size_t room = peer_window_room(connection, most);
+    connection->send.wants_window = !room;
+    if (!room)
+        tcp_schedule(connection);
+    return room;
+}
+
+void tcp_notify_peer_window(struct connection *connection)
+{
+    if (peer_window_room(connection, SIZE_MAX)) {
+        connection->send.wants_window = false;
+        socket_notify(&connection->socket, SHEAF_WRITABLE);
+    }
+}

@@ -1,0 +1,126 @@
+/*
+ * What was sent and is not acknowledged yet, as bursts: runs of sequence space that left together
+ * and have met the same fate so far. Each marks its first byte in the send queue, so resending it
+ * walks nothing. A connection has a flight only while something is outstanding.
+ */
+#ifndef TCP_SCOREBOARD_H
+#define TCP_SCOREBOARD_H
+
+#include "base/avl_tree.h"
+#include "buf/chain.h"
+#include "wire/tcp.h"
+
+enum state {
+    BURST_IN_FLIGHT,
+    BURST_LOST,   /* and not sent again yet */
+    BURST_SACKED, /* neighbours with this fate are merged */
+    BURST_STATE_COUNT,
+};
+
+/* The state of delivery when a burst left, from which its acknowledgement yields a rate. */
+struct sent {
+    uint64_t at;
+    uint64_t delivered;
+    uint64_t delivered_at;
+    uint64_t first_sent_at; /* when the latest burst to be delivered had left */
+    uint32_t order;         /* counts transmissions, since several share one time */
+    bool app_limited;
+};
+
+struct burst {
+    struct tree_node node;
+    struct list_node queue; /* on `flying` or `lost` */
+    uint32_t start;
+    uint32_t end; /* a FIN is the last number of the last burst */
+    struct cursor mark;
+    struct sent sent;
+    uint8_t state; /* enum fate */
+    bool resent;
+    bool probes_mtu;
+};
+
+#define SACK_CACHE_SIZE 3
+
+struct scoreboard {
+    struct slab *slab;
+    struct tree bursts;    /* in sequence order */
+    struct list in_flight; /* in the order that they left */
+    struct list lost;      /* in sequence order */
+    struct burst *hint;    /* near which the next SACK is likely to fall, or NULL */
+    uint32_t bytes[BURST_STATE_COUNT];
+    uint32_t burst_count;
+    uint32_t next_order;
+    struct sack_block sack_cache[SACK_CACHE_SIZE];
+    uint32_t duplicate_acks; /* stand in for SACKs when the peer has none */
+
+    /* RACK (RFC 8985): the latest transmission that is known to have arrived. */
+    bool rack_is_set;
+    uint32_t rack_order;
+    uint32_t rack_end;
+    uint64_t rack_rtt;
+    uint32_t highest_delivered;
+    bool reorder_timer; /* the early deadline is RACK's and not a tail probe's */
+    bool probed_tail;
+
+    /* Recovery, with proportional rate reduction (RFC 9937). */
+    uint8_t phase; /* enum ca_state */
+    bool loss_pending;
+    uint32_t loss_end;
+    uint32_t recovery_end;
+    uint32_t recovery_flight_size;
+    uint64_t prr_delivered;
+    uint64_t prr_out;
+
+    uint64_t delivered_at;
+    uint64_t first_sent_at;
+};
+
+static inline struct burst *burst_of(const struct tree_node *node)
+{
+    return node ? CONTAINER_OF(node, struct burst, node) : NULL;
+}
+
+static inline struct burst *burst_first_of(const struct list *list)
+{
+    struct list_node *node = list_first(list);
+    return node ? CONTAINER_OF(node, struct burst, queue) : NULL;
+}
+
+static inline uint32_t burst_length(const struct burst *burst)
+{
+    return burst->end - burst->start;
+}
+
+void scoreboard_init(struct scoreboard *scoreboard, struct slab *bursts, uint32_t start,
+                     uint64_t now);
+void scoreboard_clear(struct scoreboard *scoreboard);
+
+/* Takes a burst from the slab, with its range and mark set, as the last and newest. */
+void scoreboard_append(struct scoreboard *scoreboard, struct burst *burst);
+void scoreboard_remove(struct scoreboard *scoreboard, struct burst *burst);
+
+/* Forgets the numbers before `start` in the first burst. Its mark is the caller's to move. */
+void scoreboard_trim(struct scoreboard *scoreboard, struct burst *first, uint32_t start);
+
+/* Cuts a burst at a number inside it and returns the later part, or NULL without memory. */
+struct burst *scoreboard_split(struct scoreboard *scoreboard, struct burst *burst, uint32_t at);
+
+/* The burst that holds an outstanding number. */
+struct burst *scoreboard_find(const struct scoreboard *scoreboard, uint32_t number);
+
+void scoreboard_mark_lost(struct scoreboard *scoreboard, struct burst *burst);
+void scoreboard_mark_resent(struct scoreboard *scoreboard, struct burst *burst);
+
+/* Returns the burst that holds it after merging. */
+struct burst *scoreboard_mark_sacked(struct scoreboard *scoreboard, struct burst *burst);
+
+/* All that flies is lost; so is what was SACKed, if the peer went back on that. */
+void scoreboard_mark_all_lost(struct scoreboard *scoreboard);
+
+/* What was taken for lost and not sent again counts as flying. */
+void scoreboard_unmark_lost(struct scoreboard *scoreboard);
+
+const char *scoreboard_audit(const struct scoreboard *scoreboard, uint32_t start, uint32_t end,
+                             const struct chain *queue);
+
+#endif

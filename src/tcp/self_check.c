@@ -1,0 +1,68 @@
+/* The self-check: what must hold for every connection between two steps. */
+#include "tcp/internal.h"
+
+static const char *audit_timers(const struct connection *connection)
+{
+    const struct receiver *receive = &connection->receive;
+    const uint64_t *deadlines = connection->deadlines;
+    const bool is_scheduled = list_is_linked(&connection->due);
+    for (size_t i = 0; i < DEADLINE_COUNT; i++) {
+        if (deadlines[i] != NEVER &&
+            (!timer_is_armed(&connection->timer) || connection->timer.deadline > deadlines[i]))
+            return "a deadline has no timer";
+    }
+    if (deadlines[DEADLINE_RETRANSMIT] == NEVER &&
+        (is_handshaking(connection) || connection->scoreboard ||
+         (tcp_has_unsent(connection) && !is_scheduled)))
+        return "the retransmission timer is owed and not armed";
+    if (receive->acknowledged != receive->next && deadlines[DEADLINE_DELAYED_ACK] == NEVER &&
+        !(receive->ack_pending && is_scheduled))
+        return "an acknowledgement is owed and not planned";
+    if (connection->state == STATE_FIN_WAIT_2 && connection->owner == OWNER_ORPHAN_LIST &&
+        deadlines[DEADLINE_KEEPALIVE] == NEVER)
+        return "an orphan waits without end";
+    return NULL;
+}
+
+static const char *audit_sender(const struct connection *connection)
+{
+    const struct sender *send = &connection->send;
+    const struct send_queue *queue = &connection->send_queue;
+    const bool fin_outstanding = send->fin_sent && !send->fin_acknowledged;
+    const char *fault = send_queue_audit(queue);
+    if (fault || !is_synchronized(connection))
+        return fault;
+    if (send->next - send->unacknowledged != queue->sent + fin_outstanding)
+        return "the send queue disagrees with the sequence numbers";
+    if ((send->next != send->unacknowledged) != (connection->scoreboard != NULL))
+        return "there must be a flight exactly while something is outstanding";
+    if (!connection->scoreboard)
+        return NULL;
+    return scoreboard_audit(connection->scoreboard, send->unacknowledged, send->next,
+                            &queue->chain);
+}
+
+static const char *audit_connection(const struct connection *connection)
+{
+    const char *fault = audit_timers(connection);
+    if (!fault)
+        fault = audit_sender(connection);
+    if (!fault)
+        fault = receive_queue_audit(&connection->receive_queue);
+    if (!fault && connection->reassembly)
+        fault = reassembly_audit(connection->reassembly, connection->receive.next);
+    if (!fault && after(connection->receive.next, connection->receive.window_end))
+        fault = "the receive window is negative";
+    return fault;
+}
+
+const char *tcp_audit(const struct tcp *tcp)
+{
+    const struct table_node *node = NULL;
+    while ((node = table_walk(&tcp->connections, node))) {
+        const char *fault = audit_connection(CONTAINER_OF(node, struct connection, socket.entry));
+        if (fault)
+            return fault;
+    }
+    return NULL;
+}

@@ -1,0 +1,135 @@
+/* Sends one burst, new or lost, by reference, and records it in the flight. */
+#include "tcp/internal.h"
+
+/*
+ * Shortens a burst to what the link can take in one frame, where one segment is the header's. Data
+ * in pieces so small that half a segment does not fit is better left to the driver to defragment.
+ */
+static uint32_t fit_to_link(const struct connection *connection, struct cursor from,
+                            uint32_t length)
+{
+    const struct net_path *path = &connection->socket.path;
+    const uint32_t size = connection->congestion.segment_size;
+    const unsigned large_frames = ip_is_v4(&path->remote) ? LINK_TSO_IPV4 : LINK_TSO_IPV6;
+    struct dma_limits limits = path->link->device->abilities.dma;
+    if (length <= size / 2 || limits.segments < 2)
+        return length;
+    if (!(path->link->device->abilities.offloads & large_frames) && length > size)
+        return length;
+    limits.segments--;
+    const size_t headers = tcp_frame_headers(path);
+    const size_t most = MAX(limits.total - MIN(headers, limits.total), size);
+    const uint32_t fit = (uint32_t)dma_fit(&limits, from, MIN(length, most));
+    if (fit == length)
+        return length;
+    if (fit >= size)
+        return fit - fit % size;
+    return fit >= size / 2 ? fit : MIN(length, size);
+}
+
+static void stamp(struct connection *connection, struct burst *burst)
+{
+    struct scoreboard *scoreboard = connection->scoreboard;
+    struct sender *send = &connection->send;
+    burst->sent = (struct sent){
+        .at = tcp_now(connection),
+        .delivered = send->delivered,
+        .delivered_at = scoreboard->delivered_at,
+        .first_sent_at = scoreboard->first_sent_at,
+        .order = scoreboard->next_order++,
+        .app_limited = send->app_limited_until != 0,
+    };
+    scoreboard->prr_out += burst_length(burst);
+    send->sent_at = tcp_now(connection);
+}
+
+static void start_scoreboard(struct connection *connection, struct scoreboard *scoreboard)
+{
+    struct congestion *congestion = &connection->congestion;
+    struct sender *send = &connection->send;
+    const uint64_t now = tcp_now(connection);
+    scoreboard_init(scoreboard, &connection->tcp->bursts, send->next, now);
+    connection->scoreboard = scoreboard;
+    congestion->algorithm->resume(congestion, now - send->sent_at,
+                                  tcp_retransmit_timeout(connection));
+    send->waiting_since = now;
+    send->retries = 0;
+    tcp_restart_retransmit(connection);
+}
+
+/* Data that we send soon after the peer's is a reply, and the next ACK can ride on one too. */
+static void detect_ping_pong(struct connection *connection)
+{
+    struct receiver *receive = &connection->receive;
+    if (receive->acknowledged != receive->next ||
+        (connection->bytes_received && tcp_now(connection) - receive->last_data_at < DELAYED_ACK))
+        receive->ping_pong = true;
+}
+
+uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probes_mtu)
+{
+    struct tcp *tcp = connection->tcp;
+    struct sender *send = &connection->send;
+    struct scoreboard *scoreboard = connection->scoreboard ? NULL : slab_get(&tcp->scoreboards);
+    struct burst *burst = scoreboard || connection->scoreboard ? slab_get(&tcp->bursts) : NULL;
+    struct cursor end = send_queue_next(&connection->send_queue);
+    if (!probes_mtu)
+        length = fit_to_link(connection, end, length);
+    const bool ends_stream = send->shut && length == send_queue_unsent(&connection->send_queue);
+    if (burst) {
+        *burst = (struct burst){.start = send->next,
+                                .end = send->next + length + ends_stream,
+                                .mark = end,
+                                .probes_mtu = probes_mtu};
+        detect_ping_pong(connection);
+    }
+    if (!burst || !tcp_send_data_segment(connection, burst, length, &end)) {
+        if (burst)
+            slab_put(&tcp->bursts, burst);
+        if (scoreboard)
+            slab_put(&tcp->scoreboards, scoreboard);
+        return 0;
+    }
+    if (scoreboard)
+        start_scoreboard(connection, scoreboard);
+    if (probes_mtu)
+        tcp_mtu_probe_sent(connection, length);
+    stamp(connection, burst);
+    scoreboard_append(connection->scoreboard, burst);
+    send_queue_advance(&connection->send_queue, length, end);
+    send->next = burst->end;
+    send->fin_sent = ends_stream;
+    send->overridden = false;
+    if (length % connection->congestion.segment_size && !probes_mtu)
+        send->small_end = burst->end;
+    return burst_length(burst);
+}
+
+static uint32_t data_length(const struct connection *connection, const struct burst *burst)
+{
+    return burst_length(burst) - (connection->send.fin_sent && burst->end == connection->send.next);
+}
+
+uint32_t tcp_retransmit(struct connection *connection, struct burst *burst, uint32_t length)
+{
+    const uint32_t size = connection->congestion.segment_size;
+    length = fit_to_link(connection, burst->mark, MIN(length, data_length(connection, burst)));
+    if (length < data_length(connection, burst) &&
+        !scoreboard_split(connection->scoreboard, burst, burst->start + length))
+        return 0;
+    struct burst again = *burst;
+    struct cursor end = burst->mark;
+    again.resent = true;
+    again.probes_mtu = false;
+    if (!tcp_send_data_segment(connection, &again, length, &end))
+        return 0;
+    const uint32_t segments = MAX((length + size - 1) / size, 1U);
+    connection->retransmits += segments;
+    connection->tcp->runtime->counters.events[EVENT_TCP_RETRANSMITS] += segments;
+    tcp_undo_on_retransmit(connection, burst_length(burst));
+    stamp(connection, burst);
+    scoreboard_mark_resent(connection->scoreboard, burst);
+    if (burst->start == connection->send.unacknowledged)
+        tcp_restart_retransmit(connection);
+    return burst_length(burst);
+}

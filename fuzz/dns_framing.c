@@ -52,7 +52,7 @@ static int expected_result(const struct stream *stream)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const struct allocator heap = heap_allocator();
+    const struct allocator heap = malloc_allocator();
     struct memory memory;
     if (size < 2)
         return 0;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/perf/datagram.h"
+#include "iperf/datagram.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -49,10 +49,10 @@ static void try_results(const json_t *json)
     if (!results_decode(json, &own, &peer, &error))
         return;
     require_printable(peer.congestion);
-    const struct tally sum = tally_sum(peer.streams, peer.count);
+    const struct counts sum = counts_sum(peer.streams, peer.count);
     /* Jansson refuses a number that is not finite. */
-    json_t *report = json_pack("[ffo]", tally_bits_per_second(&sum, peer.seconds),
-                               tally_lost_percent(&sum), results_encode(&peer, true));
+    json_t *report = json_pack("[ffo]", counts_bits_per_second(&sum, peer.seconds),
+                               counts_lost_percent(&sum), results_encode(&peer, true));
     require(sum.bytes >= 0 && report != NULL);
     json_decref(report);
 }
@@ -62,7 +62,7 @@ static void try_datagrams(const uint8_t *data, size_t size, bool wide)
     struct arrivals arrivals = {0};
     for (size_t at = 0; size - at >= DATAGRAM_MIN; at += DATAGRAM_MIN)
         datagram_count(&arrivals, data + at, DATAGRAM_MIN, wide, at);
-    require(arrivals.tally.lost >= 0 && arrivals.tally.lost <= arrivals.tally.packets);
+    require(arrivals.counts.lost >= 0 && arrivals.counts.lost <= arrivals.counts.packets);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cli/perf/pattern.h"
+#include "iperf/verify_pattern.h"
 #include "os/clock.h"
 #include "pair.h"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "capture/file.h"
-#include "config/capture.h"
+#include "config/link_environment.h"
 
 struct captures {
     struct capture_supplier supplier;

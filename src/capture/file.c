@@ -103,7 +103,7 @@ static void record_frame(struct link_capture *capture)
                         file->path);
         return;
     }
-    capture_format_write(file->format, file->frame, file->frame_length);
+    pcap_writer_write(file->format, file->frame, file->frame_length);
     if (!file->waiting)
         flush(file);
 }
@@ -161,7 +161,7 @@ static int start(struct capture_file *file, struct sheaf_loop *loop, struct shea
     if (!stream)
         return refuse(file, -ENOMEM, error);
     setvbuf(stream, NULL, _IONBF, 0);
-    int result = capture_format_new(stream, file->bare_ip, &file->format, error);
+    int result = pcap_writer_new(stream, file->bare_ip, &file->format, error);
     if (result == 0)
         result = claim(file, loop, error);
     if (result < 0)
@@ -172,7 +172,7 @@ static int start(struct capture_file *file, struct sheaf_loop *loop, struct shea
 
 static void destroy(struct capture_file *file)
 {
-    capture_format_free(file->format);
+    pcap_writer_free(file->format);
     sheaf_watch_free(file->watch);
     if (file->fd >= 0)
         close(file->fd);

@@ -8,7 +8,7 @@
 
 #include "api/link_types.h"
 #include "buf/packet.h"
-#include "capture/format.h"
+#include "capture/pcap_writer.h"
 
 /* What may wait for the reader of a FIFO. Past that, frames are left out. */
 #define CAPTURE_QUEUE_BYTES (16 * MIB)
@@ -21,7 +21,7 @@ struct capture_file {
     struct stat identity;
     int fd;
     struct sheaf_watch *watch; /* NULL for a regular file, which never keeps us waiting */
-    struct capture_format *format;
+    struct pcap_writer *format;
     bool waiting;      /* for room in the FIFO */
     bool stopped;      /* after a write that failed */
     bool incomplete;   /* and not because its reader had seen enough */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "cli/endpoint.h"
+#include "config/endpoint_text.h"
 
 #define HELP_WIDTH 80
 #define HELP_COLUMN 28

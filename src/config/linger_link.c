@@ -17,9 +17,9 @@
 #include "drivers/linger/client.h"
 #include "drivers/linger_server/server.h"
 #include "event/loop.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
+#include "os/peer_user.h"
 #include "os/unix_socket.h"
-#include "os/user.h"
 #include "wire/prefix.h"
 
 #define BACKLOG 64
@@ -82,7 +82,7 @@ static struct sockaddr_un name_of(const struct spec *spec, const struct spec_add
 /* Anybody can bind or call an abstract name. */
 static bool is_trusted(int socket)
 {
-    return user_is_peer(geteuid(), socket) && !user_looks_like_strangers(geteuid());
+    return user_is_peer(geteuid(), socket) && !user_is_ambiguous(geteuid());
 }
 
 /* ---- Joining ---- */
@@ -166,8 +166,7 @@ static void listen_at(struct share *share, struct sockaddr_un name)
 {
     struct listener *listener = &share->listeners[share->listener_count];
     *listener = (struct listener){.watch.ready = on_callers, .share = share};
-    const int fd =
-        keep_descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    const int fd = internal_fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd < 0)
         return;
     if (bind(fd, (const struct sockaddr *)&name, sizeof name) == 0 && listen(fd, BACKLOG) == 0 &&

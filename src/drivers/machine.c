@@ -16,9 +16,9 @@ static const char *cure_for(int error)
     return "check its socket, and 'ulimit -n'";
 }
 
-int machine_meet(struct link_queue *link, struct rendezvous *rendezvous, bool busy)
+int machine_meet(struct link_queue *link, struct unix_connector *unix_connector, bool busy)
 {
-    const int result = rendezvous_next(rendezvous, busy);
+    const int result = unix_connector_next(unix_connector, busy);
     if (busy)
         return result;
     if (result < 0 && result != -EAGAIN) {

@@ -3,11 +3,11 @@
 #define DRIVERS_MACHINE_H
 
 #include "link/link.h"
-#include "os/rendezvous.h"
+#include "os/unix_connector.h"
 
 #define MACHINE_AWAITED "waiting for a virtual machine"
 
-/* As rendezvous_next(). What stands in the way becomes the link's reason for being down. */
-int machine_meet(struct link_queue *link, struct rendezvous *rendezvous, bool busy);
+/* As unix_connector_next(). What stands in the way becomes the link's reason for being down. */
+int machine_meet(struct link_queue *link, struct unix_connector *unix_connector, bool busy);
 
 #endif

@@ -31,7 +31,7 @@ int sheaf_loop_new(struct sheaf_loop **loop)
         return result;
     }
     grant_table_init(&made->grants, GRANT_PAGES_MAX);
-    list_init(&made->members);
+    list_init(&made->stacks);
     list_init(&made->handles);
     list_init(&made->deferred);
     made->now = clock_now();
@@ -40,12 +40,12 @@ int sheaf_loop_new(struct sheaf_loop **loop)
     return 0;
 }
 
-static struct member *member_to_end(const struct sheaf_loop *loop)
+static struct loop_stack *loop_stack_to_end(const struct sheaf_loop *loop)
 {
-    LIST_EACH (node, &loop->members) {
-        struct member *member = CONTAINER_OF(node, struct member, node);
-        if (!member->is_ending)
-            return member;
+    LIST_EACH (node, &loop->stacks) {
+        struct loop_stack *loop_stack = CONTAINER_OF(node, struct loop_stack, node);
+        if (!loop_stack->is_ending)
+            return loop_stack;
     }
     return NULL;
 }
@@ -60,12 +60,12 @@ void sheaf_loop_free(struct sheaf_loop *loop)
         return;
     /* Stacks go first, since their last completions may still use a watch. */
     loop->running = true;
-    for (struct member *member; (member = member_to_end(loop));) {
-        member->is_ending = true;
-        sheaf_stack_free(member->stack);
+    for (struct loop_stack *loop_stack; (loop_stack = loop_stack_to_end(loop));) {
+        loop_stack->is_ending = true;
+        sheaf_stack_free(loop_stack->stack);
     }
     loop->running = false;
-    if (!list_is_empty(&loop->members))
+    if (!list_is_empty(&loop->stacks))
         return;
     while (!list_is_empty(&loop->handles)) {
         struct loop_handle *last =
@@ -85,8 +85,8 @@ int sheaf_loop_fd(const struct sheaf_loop *loop)
 static uint64_t prepare_sleep(struct sheaf_loop *loop)
 {
     uint64_t earliest = NEVER;
-    LIST_EACH (node, &loop->members) {
-        struct sheaf_stack *stack = member_stack(node);
+    LIST_EACH (node, &loop->stacks) {
+        struct sheaf_stack *stack = stack_of_node(node);
         if (!stack_prepare_sleep(stack))
             return 0;
         const uint64_t deadline = sheaf_stack_deadline(stack);
@@ -97,7 +97,7 @@ static uint64_t prepare_sleep(struct sheaf_loop *loop)
 
 uint64_t sheaf_loop_prepare(struct sheaf_loop *loop)
 {
-    poller_ring_by(loop->poller, loop->timers.next);
+    poller_wake_by(loop->poller, loop->timers.next);
     return prepare_sleep(loop);
 }
 
@@ -106,7 +106,7 @@ bool loop_arm_descriptor(struct sheaf_loop *loop)
     const uint64_t due = prepare_sleep(loop);
     if (due <= loop->now)
         return false;
-    poller_ring_by(loop->poller, due);
+    poller_wake_by(loop->poller, due);
     return true;
 }
 
@@ -114,13 +114,13 @@ bool loop_arm_descriptor(struct sheaf_loop *loop)
 static bool poll_stacks(struct sheaf_loop *loop)
 {
     bool worked = false;
-    loop->next_member = list_first(&loop->members);
-    if (!loop->next_member)
+    loop->next_stack = list_first(&loop->stacks);
+    if (!loop->next_stack)
         loop->now = clock_now();
-    while (loop->next_member) {
-        struct list_node *node = loop->next_member;
-        loop->next_member = list_next(&loop->members, node);
-        worked |= sheaf_stack_poll(member_stack(node)) > 0;
+    while (loop->next_stack) {
+        struct list_node *node = loop->next_stack;
+        loop->next_stack = list_next(&loop->stacks, node);
+        worked |= sheaf_stack_poll(stack_of_node(node)) > 0;
     }
     return worked;
 }
@@ -132,10 +132,10 @@ static int poll_descriptors(struct sheaf_loop *loop, uint64_t deadline)
     if (ready > 0) {
         /* Drivers and the caller's handlers arm timers, which must not count from before a sleep.
          */
-        if (list_is_empty(&loop->members))
+        if (list_is_empty(&loop->stacks))
             loop->now = clock_now();
-        LIST_EACH (node, &loop->members)
-            stack_update_time(member_stack(node));
+        LIST_EACH (node, &loop->stacks)
+            stack_update_time(stack_of_node(node));
     }
     loop->next_descriptor_poll = loop->now + DESCRIPTOR_POLL_INTERVAL;
     return ready > 0 ? poller_dispatch(loop->poller) : ready;
@@ -187,8 +187,8 @@ static bool is_worth_spinning(struct sheaf_loop *loop)
 {
     if (loop->now < loop->answer_due)
         return true;
-    LIST_EACH (node, &loop->members) {
-        if (stack_wants_busy_poll(member_stack(node)))
+    LIST_EACH (node, &loop->stacks) {
+        if (stack_wants_busy_poll(stack_of_node(node)))
             return true;
     }
     return false;

@@ -15,9 +15,9 @@
 #include "api/polling.h"
 #include "api/stack.h"
 #include "base/timer_wheel.h"
-#include "config/open.h"
+#include "config/link_open.h"
 #include "drivers/netif/grant.h"
-#include "event/spin.h"
+#include "event/busy_poll.h"
 #include "os/heap.h"
 #include "os/poller.h"
 
@@ -35,10 +35,10 @@ struct deferred_work {
 
 struct sheaf_loop {
     struct poller *poller;
-    struct list members;
+    struct list stacks;
     struct list handles;
     struct list deferred;
-    struct list_node *next_member; /* of the round under way, since a handler may free any */
+    struct list_node *next_stack;  /* of the round under way, since a handler may free any */
     uint64_t now;                  /* the latest reading of the clock, by us or by a stack */
     uint64_t next_descriptor_poll; /* when a loop that is awake next makes that system call */
     uint64_t answer_due;           /* until then, a descriptor is likely to be ready soon */
@@ -54,7 +54,7 @@ struct sheaf_loop {
 };
 
 /* A stack in a loop. It is the context of the stack's clock and allocator. */
-struct member {
+struct loop_stack {
     struct stack_owner owner;
     struct list_node node;
     struct sheaf_loop *loop;
@@ -65,9 +65,9 @@ struct member {
     bool is_ending;
 };
 
-static inline struct sheaf_stack *member_stack(struct list_node *node)
+static inline struct sheaf_stack *stack_of_node(struct list_node *node)
 {
-    return CONTAINER_OF(node, struct member, node)->stack;
+    return CONTAINER_OF(node, struct loop_stack, node)->stack;
 }
 
 /* NULL for a stack that no loop made. */

@@ -49,7 +49,7 @@ void sheaf_timer_set(struct sheaf_timer *timer, uint64_t deadline)
     loop_arm_timer(loop, &timer->entry, deadline);
     /* An outer event loop may have called sheaf_loop_prepare() already. */
     if (!loop->running)
-        poller_ring_by(loop->poller, deadline);
+        poller_wake_by(loop->poller, deadline);
 }
 
 void sheaf_timer_free(struct sheaf_timer *timer)

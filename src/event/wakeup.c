@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "event/loop.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 
 _Static_assert(ATOMIC_INT_LOCK_FREE == 2, "a signal handler may use only lock-free atomics");
 
@@ -49,7 +49,7 @@ int sheaf_wakeup_new(struct sheaf_loop *loop, sheaf_loop_handler *handler, void 
         .poller = loop->poller,
         .handler = handler,
         .context = context,
-        .fd = keep_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+        .fd = internal_fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
     };
     const int result =
         made->fd < 0 ? -errno : poller_set(made->poller, &made->watch, made->fd, POLLER_READABLE);
@@ -75,7 +75,7 @@ void sheaf_wakeup_free(struct sheaf_wakeup *wakeup)
 {
     if (!wakeup)
         return;
-    poller_end(wakeup->poller, &wakeup->watch);
+    poller_remove(wakeup->poller, &wakeup->watch);
     if (wakeup->fd >= 0)
         close(wakeup->fd);
     list_remove(&wakeup->handle.node);

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "api/links.h"
-#include "config/listener.h"
-#include "config/open.h"
+#include "config/link_open.h"
+#include "config/ring_listener.h"
 #include "gateway/ports/ports.h"
 #include "stat/server.h"
 #include "wire/ethernet.h"
@@ -23,7 +23,7 @@ struct guest_link {
 struct ring_listener {
     struct list_node node;
     struct gateway *gateway;
-    struct link_listener *listener;
+    struct ring_listener *listener;
     struct spec spec;
 };
 
@@ -108,7 +108,7 @@ static void departed(void *context, struct sheaf_link *link, const char *reason)
     guest_link_free(context);
 }
 
-static void arrived(void *context, struct visitor *visitor)
+static void arrived(void *context, struct ring_client *ring_client)
 {
     const struct ring_listener *ring = context;
     struct gateway *gateway = ring->gateway;
@@ -120,11 +120,11 @@ static void arrived(void *context, struct visitor *visitor)
         number++;
     if (number == limit) {
         error_set(&error, 0, "the gateway has its %u guests; start another", limit);
-        visitor_refuse(visitor, error.text);
+        ring_client_refuse(ring_client, error.text);
     }
     struct guest_link *entry =
         number < limit ? guest_link_new(gateway, &ring->spec, number, &error) : NULL;
-    if (entry && visitor_admit(visitor, entry->guest->stack, entry, &link, &error) == 0 &&
+    if (entry && ring_client_accept(ring_client, entry->guest->stack, entry, &link, &error) == 0 &&
         start(entry, link, &error) == 0)
         return;
     char what[sizeof ring->spec.name + sizeof "refused a guest at "];
@@ -149,7 +149,7 @@ static int open_listener(struct gateway *gateway, const struct spec *spec,
         return error_set(error, -ENOMEM, "there is no memory to listen on %s", spec->name);
     *ring = (struct ring_listener){.gateway = gateway, .spec = *spec};
     list_append(&gateway->listeners, &ring->node);
-    return listener_open(gateway->loop, spec, &calls, ring, &ring->listener, error);
+    return ring_listener_open(gateway->loop, spec, &calls, ring, &ring->listener, error);
 }
 
 static int open_link(struct gateway *gateway, const struct spec *spec, unsigned number,
@@ -199,7 +199,7 @@ void links_close(struct gateway *gateway)
 {
     for (struct list_node *node; (node = list_pop(&gateway->listeners));) {
         struct ring_listener *ring = CONTAINER_OF(node, struct ring_listener, node);
-        listener_close(ring->listener);
+        ring_listener_close(ring->listener);
         free(ring);
     }
     LIST_EACH (node, &gateway->links)

@@ -10,13 +10,13 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "os/keep.h"
+#include "os/internal_fd.h"
 
 #define DOORBELL_RINGS (UINT64_C(1) << 63)
 
 int doorbell_new(void)
 {
-    const int fd = keep_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE));
+    const int fd = internal_fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE));
     if (fd < 0)
         return -errno;
     if (eventfd_write(fd, DOORBELL_RINGS) < 0) {

@@ -221,7 +221,7 @@ static void release_to_heap(void *heap, void *memory, size_t size)
 
 struct allocator heap_as_allocator(struct heap *heap)
 {
-    return IS_SANITIZED ? heap_allocator()
+    return IS_SANITIZED ? malloc_allocator()
                         : (struct allocator){allocate_in_heap, release_to_heap, heap};
 }
 
@@ -238,7 +238,7 @@ static void release_to_libc(void *context, void *memory, size_t size)
     free(memory);
 }
 
-struct allocator heap_allocator(void)
+struct allocator malloc_allocator(void)
 {
     return (struct allocator){allocate_in_libc, release_to_libc, NULL};
 }

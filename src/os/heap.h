@@ -32,6 +32,6 @@ void heap_put(struct heap *heap, void *object, size_t size);
 struct allocator heap_as_allocator(struct heap *heap);
 
 /* malloc() and free(). */
-struct allocator heap_allocator(void);
+struct allocator malloc_allocator(void);
 
 #endif

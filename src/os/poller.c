@@ -17,7 +17,7 @@
 
 #include "base/util.h"
 #include "os/clock.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 
 #define BATCH 64
 
@@ -32,10 +32,10 @@ struct poller {
 
 static int open_descriptors(struct poller *poller)
 {
-    poller->fd = keep_descriptor(epoll_create1(EPOLL_CLOEXEC));
+    poller->fd = internal_fd(epoll_create1(EPOLL_CLOEXEC));
     if (poller->fd < 0)
         return -errno;
-    poller->alarm_fd = keep_descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+    poller->alarm_fd = internal_fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
     if (poller->alarm_fd < 0)
         return -errno;
     /* Each ring is an edge of its own, so the alarm need never be read. */
@@ -87,7 +87,7 @@ static unsigned from_epoll(uint32_t events)
            (events & (EPOLLERR | EPOLLHUP) ? POLLER_FAILED : 0U);
 }
 
-void poller_end(struct poller *poller, struct poller_watch *watch)
+void poller_remove(struct poller *poller, struct poller_watch *watch)
 {
     if (!watch->events)
         return;
@@ -102,7 +102,7 @@ void poller_end(struct poller *poller, struct poller_watch *watch)
 int poller_set(struct poller *poller, struct poller_watch *watch, int fd, unsigned events)
 {
     if (!events || fd != watch->fd)
-        poller_end(poller, watch);
+        poller_remove(poller, watch);
     if (events == watch->events)
         return 0;
     struct epoll_event event = {.events = to_epoll(events), .data.ptr = watch};
@@ -129,7 +129,7 @@ static int gather(struct poller *poller, bool may_sleep)
     return count;
 }
 
-void poller_ring_by(struct poller *poller, uint64_t deadline)
+void poller_wake_by(struct poller *poller, uint64_t deadline)
 {
     if (deadline >= poller->alarm)
         return;
@@ -145,7 +145,7 @@ int poller_collect(struct poller *poller, uint64_t deadline)
     int result;
     do {
         if (deadline)
-            poller_ring_by(poller, deadline);
+            poller_wake_by(poller, deadline);
         result = gather(poller, deadline != 0);
     } while (!result && deadline && clock_now() < deadline);
     return result;

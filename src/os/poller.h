@@ -30,7 +30,7 @@ int poller_fd(const struct poller *poller);
 int poller_set(struct poller *poller, struct poller_watch *watch, int fd, unsigned events);
 
 /* Ends a watch, as must be done before its descriptor is closed. Copes with one not watched. */
-void poller_end(struct poller *poller, struct poller_watch *watch);
+void poller_remove(struct poller *poller, struct poller_watch *watch);
 
 /*
  * Waits up to `timeout` nanoseconds (or NEVER) and runs the ready watches, which must not wait in
@@ -46,6 +46,6 @@ int poller_collect(struct poller *poller, uint64_t deadline);
 int poller_dispatch(struct poller *poller);
 
 /* For a caller that waits on poller_fd() itself: has that become readable by `deadline`. */
-void poller_ring_by(struct poller *poller, uint64_t deadline);
+void poller_wake_by(struct poller *poller, uint64_t deadline);
 
 #endif

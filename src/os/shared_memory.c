@@ -10,7 +10,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "os/keep.h"
+#include "os/internal_fd.h"
 
 static int map(int fd, size_t size, int protection, struct mapping *mapping)
 {
@@ -44,7 +44,7 @@ int shared_memory_new(const char *name, size_t size, enum peer_access access,
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
         return -EFBIG;
-    const int fd = keep_descriptor(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    const int fd = internal_fd(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (fd < 0)
         return -errno;
     const int error = map_and_seal(fd, size, access, mapping);

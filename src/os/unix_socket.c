@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "os/keep.h"
+#include "os/internal_fd.h"
 
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 #define LISTEN_BACKLOG 16
@@ -59,7 +59,7 @@ int unix_address_init(struct sockaddr_un *address, const char *path, struct shea
 
 static int connect_as(int type, const struct sockaddr_un *address)
 {
-    const int fd = keep_descriptor(socket(AF_UNIX, type | SOCKET_FLAGS, 0));
+    const int fd = internal_fd(socket(AF_UNIX, type | SOCKET_FLAGS, 0));
     if (fd < 0)
         return -errno;
     if (connect(fd, (const struct sockaddr *)address, sizeof *address) < 0) {
@@ -109,8 +109,7 @@ static int claim(struct unix_listener *listener, const struct sockaddr_un *addre
 int unix_listen(struct unix_listener *listener, const struct sockaddr_un *address, int type,
                 struct sheaf_error *error)
 {
-    *listener =
-        (struct unix_listener){.fd = keep_descriptor(socket(AF_UNIX, type | SOCKET_FLAGS, 0))};
+    *listener = (struct unix_listener){.fd = internal_fd(socket(AF_UNIX, type | SOCKET_FLAGS, 0))};
     const int result = listener->fd < 0 ? -errno : claim(listener, address);
     if (!result)
         return 0;
@@ -137,7 +136,7 @@ void unix_listener_close(struct unix_listener *listener, const struct sockaddr_u
 
 int unix_accept(const struct unix_listener *listener)
 {
-    const int fd = keep_descriptor(accept4(listener->fd, NULL, NULL, SOCKET_FLAGS));
+    const int fd = internal_fd(accept4(listener->fd, NULL, NULL, SOCKET_FLAGS));
     return fd < 0 ? -errno : fd;
 }
 
@@ -173,7 +172,7 @@ static void take_descriptors(const struct msghdr *message, struct descriptors *d
     descriptors->count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
     memcpy(descriptors->fds, CMSG_DATA(header), descriptors->count * sizeof(int));
     for (size_t i = 0; i < descriptors->count; i++)
-        descriptors->fds[i] = keep_descriptor(descriptors->fds[i]);
+        descriptors->fds[i] = internal_fd(descriptors->fds[i]);
 }
 
 ssize_t unix_receive(int fd, void *data, size_t size, struct descriptors *descriptors)

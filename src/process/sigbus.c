@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "config/open.h"
+#include "config/link_open.h"
 
 static struct guard guard;
 static struct sigaction before;
@@ -14,7 +14,7 @@ static void on_bus_error(int number, siginfo_t *info, void *context)
     (void)context;
     const int saved = errno;
     const bool is_fault = info->si_code > 0;
-    if (!is_fault || !guard_mend(&guard, info->si_addr))
+    if (!is_fault || !guard_handle_fault(&guard, info->si_addr))
         sigaction(number, &before, NULL);
     if (!is_fault)
         (void)raise(number);

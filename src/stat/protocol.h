@@ -23,15 +23,15 @@
 #define STAT_LINKS_AT_ONCE 64
 #define STAT_CONNECTIONS_AT_ONCE 256
 
-enum stat_verdict {
-    STAT_WELCOME,
+enum stat_status {
+    STAT_ACCEPTED,
     STAT_FULL,
-    STAT_USERS_ALIKE, /* the server cannot tell its own user from others */
+    STAT_USER_AMBIGUOUS, /* the server cannot tell its own user from others */
 };
 
-struct stat_greeting {
+struct stat_hello {
     uint32_t version;
-    uint32_t verdict; /* enum stat_verdict */
+    uint32_t verdict; /* enum stat_status */
 };
 
 enum stat_subject {

@@ -7,9 +7,9 @@
 
 #include "event/loop.h"
 #include "os/entropy.h"
-#include "os/keep.h"
-#include "os/user.h"
-#include "stat/answer.h"
+#include "os/internal_fd.h"
+#include "os/peer_user.h"
+#include "stat/snapshot.h"
 
 #define BACKLOG 64
 
@@ -124,11 +124,11 @@ static struct watched *vacancy(struct stat_server *server)
 static void greet(struct stat_server *server, int fd)
 {
     struct watched *reader = vacancy(server);
-    const struct stat_greeting greeting = {STAT_VERSION, server->users_alike ? STAT_USERS_ALIKE
-                                                         : reader            ? STAT_WELCOME
-                                                                             : STAT_FULL};
+    const struct stat_hello greeting = {STAT_VERSION, server->users_alike ? STAT_USER_AMBIGUOUS
+                                                      : reader            ? STAT_ACCEPTED
+                                                                          : STAT_FULL};
     if (user_is_peer(server->user, fd) && send_whole(fd, &greeting, sizeof greeting) &&
-        greeting.verdict == STAT_WELCOME)
+        greeting.verdict == STAT_ACCEPTED)
         start_watching(server, reader, fd, on_request);
     else
         close(fd);
@@ -139,7 +139,7 @@ static void on_caller(int fd, unsigned events, void *context)
     (void)events;
     struct stat_server *server = ((struct watched *)context)->server;
     const uint64_t start = sheaf_now();
-    const int caller = keep_descriptor(accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    const int caller = internal_fd(accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (caller >= 0) {
         greet(server, caller);
         charge(server, start);
@@ -156,8 +156,7 @@ static int open_listener(void)
         return error;
     struct sockaddr_un address;
     const socklen_t length = stat_address(&address, getpid(), key);
-    const int fd =
-        keep_descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    const int fd = internal_fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd < 0)
         return -errno;
     if (bind(fd, (const struct sockaddr *)&address, length) == 0 && listen(fd, BACKLOG) == 0)
@@ -174,7 +173,7 @@ int stat_server_new(struct sheaf_loop *loop, struct stat_server **server)
         return -ENOMEM;
     made->loop = loop;
     made->user = geteuid();
-    made->users_alike = user_looks_like_strangers(made->user);
+    made->users_alike = user_is_ambiguous(made->user);
     list_init(&made->sources.present);
     made->resume.fire = resume;
     const int result = start_watching(made, &made->listener, open_listener(), on_caller);

@@ -1,7 +1,7 @@
 /* iperf3's datagram header, and a receiver's accounting. */
 #include <math.h>
 
-#include "cli/perf/datagram.h"
+#include "iperf/datagram.h"
 #include "support/check.h"
 
 static uint64_t deliver(struct arrivals *arrivals, uint64_t sequence, uint64_t transit)
@@ -29,21 +29,21 @@ static void a_gap_is_a_loss_until_its_datagram_comes(void **state)
     struct arrivals arrivals = {0};
     deliver(&arrivals, 1, 0);
     deliver(&arrivals, 5, 0);
-    assert_int_equal(arrivals.tally.lost, 3);
+    assert_int_equal(arrivals.counts.lost, 3);
     deliver(&arrivals, 3, 0);
-    assert_int_equal(arrivals.tally.lost, 2);
-    assert_int_equal(arrivals.tally.out_of_order, 1);
-    assert_int_equal(arrivals.tally.packets, 5);
-    assert_int_equal(arrivals.tally.bytes, 300);
+    assert_int_equal(arrivals.counts.lost, 2);
+    assert_int_equal(arrivals.counts.out_of_order, 1);
+    assert_int_equal(arrivals.counts.packets, 5);
+    assert_int_equal(arrivals.counts.bytes, 300);
 }
 
 static void a_narrow_counter_wraps_without_loss(void **state)
 {
     (void)state;
-    struct arrivals arrivals = {.tally.packets = UINT32_MAX - 1};
+    struct arrivals arrivals = {.counts.packets = UINT32_MAX - 1};
     for (uint64_t sequence = UINT32_MAX; sequence < UINT64_C(0x100000003); sequence++)
         assert_int_equal(deliver(&arrivals, sequence, 0), sequence);
-    assert_int_equal(arrivals.tally.lost + arrivals.tally.out_of_order, 0);
+    assert_int_equal(arrivals.counts.lost + arrivals.counts.out_of_order, 0);
 }
 
 static void jitter_ignores_the_offset_between_clocks(void **state)
@@ -52,9 +52,9 @@ static void jitter_ignores_the_offset_between_clocks(void **state)
     struct arrivals arrivals = {0};
     deliver(&arrivals, 1, 0);
     deliver(&arrivals, 2, 0);
-    assert_true(arrivals.tally.jitter == 0);
+    assert_true(arrivals.counts.jitter == 0);
     deliver(&arrivals, 3, 16 * MILLISECOND);
-    assert_true(fabs(arrivals.tally.jitter - 0.001) < 1e-9);
+    assert_true(fabs(arrivals.counts.jitter - 0.001) < 1e-9);
 }
 
 int main(void)

@@ -1,7 +1,7 @@
 /* The pattern of verified streams: any split gives the same bytes, and any damage shows. */
 #include <string.h>
 
-#include "cli/perf/pattern.h"
+#include "iperf/verify_pattern.h"
 #include "support/check.h"
 
 #define SIZE 1024

@@ -1,7 +1,7 @@
 /* iperf3's control stream: framing, parameters and results. */
 #include <string.h>
 
-#include "cli/perf/results.h"
+#include "iperf/results.h"
 #include "support/check.h"
 
 static struct sheaf_error error;
@@ -135,8 +135,8 @@ static void the_largest_results_fit_and_survive_the_wire(void **state)
     static struct results got;
     const int64_t large = INT64_C(1) << 51;
     for (size_t i = 0; i < STREAMS_MAX; i++) {
-        sent.streams[i] = (struct tally){large + (int64_t)i, large, large, large, 0, 1.0 / 3};
-        sent.omitted[i] = (struct tally){.packets = large, .lost = large};
+        sent.streams[i] = (struct counts){large + (int64_t)i, large, large, large, 0, 1.0 / 3};
+        sent.omitted[i] = (struct counts){.packets = large, .lost = large};
     }
     json_t *json = results_encode(&sent, true);
     assert_true(json_dumpb(json, NULL, 0, JSON_COMPACT) <= JSON_MAX);

@@ -1,5 +1,5 @@
 /* The threads of sheaf nc. */
-#include "cli/nc/worker.h"
+#include "netcat/stdio_thread.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -14,14 +14,14 @@ static void a_failure_that_was_seen_is_noted(void **state)
     struct session session;
     assert_int_equal(session_open(&session, &(struct link_specs){0}), STATUS_DONE);
     const int full = open("/dev/full", O_WRONLY | O_CLOEXEC);
-    struct worker *worker = worker_new(&session, full);
+    struct worker *worker = stdio_thread_new(&session, full);
     assert_non_null(worker);
     uint8_t byte = 0;
-    worker_submit(worker, (struct job){&byte, 1});
-    while (!worker_failed(worker))
+    stdio_thread_submit(worker, (struct job){&byte, 1});
+    while (!stdio_thread_failed(worker))
         assert_true(session_wait(&session, SHEAF_NEVER));
     assert_non_null(strstr(session.error.text, "No space left"));
-    worker_free(worker);
+    stdio_thread_free(worker);
     close(full);
     assert_int_equal(session_close(&session, STATUS_DONE), STATUS_FAILED);
 }

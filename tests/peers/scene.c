@@ -45,7 +45,7 @@ static struct sheaf_link *open_link(const struct node *node, size_t number, bool
                                        .receive_copy = scene.topology == BY_RECEIVE_RING ||
                                                        scene.topology == BY_STANDARD_RING,
                                        .page_slots = scene.topology == BY_STANDARD_RING};
-    const struct rendezvous_settings place = {.path = path, .calls = !listens};
+    const struct unix_connector_settings place = {.path = path, .calls = !listens};
     struct pool *pool = stack_pool(node->stack);
     struct failure failure;
     struct link_queue *driver = NULL;

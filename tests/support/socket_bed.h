@@ -3,7 +3,7 @@
 #define SUPPORT_SOCKET_BED_H
 
 #include "link/link.h"
-#include "os/rendezvous.h"
+#include "os/unix_connector.h"
 #include "support/check.h"
 #include "support/ground.h"
 
@@ -13,7 +13,7 @@ struct socket_bed {
     struct pool *pool;
     struct counters *counters;
     struct poller *poller;
-    struct rendezvous_settings place;
+    struct unix_connector_settings place;
     struct link_settings settings;
     struct sockaddr_un address;
     struct link_queue *link;

@@ -2,8 +2,8 @@
 #include "cli/nc/nc.h"
 
 #include "base/util.h"
-#include "cli/endpoint.h"
-#include "cli/sockets.h"
+#include "config/endpoint_text.h"
+#include "session/sockets.h"
 
 #define CONNECT_TIMEOUT (60 * SECOND)
 

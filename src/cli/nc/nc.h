@@ -2,7 +2,7 @@
 #ifndef CLI_NC_NC_H
 #define CLI_NC_NC_H
 
-#include "cli/session.h"
+#include "session/session.h"
 
 struct nc_options {
     struct link_specs links;

@@ -3,7 +3,7 @@
 #define CLI_PERF_OPTIONS_H
 
 #include "cli/options.h"
-#include "cli/perf/settings.h"
+#include "iperf/settings.h"
 
 struct perf_options {
     struct link_specs links;

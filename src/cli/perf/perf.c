@@ -1,7 +1,7 @@
 /* sheaf perf: picks the role. */
 #include "cli/perf/perf.h"
 
-#include "cli/sockets.h"
+#include "session/sockets.h"
 
 static void run(struct session *session, const struct perf_options *options)
 {

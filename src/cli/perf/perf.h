@@ -3,7 +3,7 @@
 #define CLI_PERF_PERF_H
 
 #include "cli/perf/options.h"
-#include "cli/session.h"
+#include "session/session.h"
 
 enum status perf_command(int count, char **words);
 

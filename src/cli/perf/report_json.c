@@ -6,9 +6,9 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-#include "cli/endpoint.h"
-#include "cli/perf/trial.h"
-#include "cli/sockets.h"
+#include "config/endpoint_text.h"
+#include "iperf/test.h"
+#include "session/sockets.h"
 
 /* The setters take the value's reference, and do nothing to an object that could not be made. */
 static void set(json_t *object, const char *key, json_t *value)
@@ -61,18 +61,18 @@ static json_t *test_start(const struct settings *settings)
     return object;
 }
 
-static void describe_test(json_t *object, const struct trial *trial)
+static void describe_test(json_t *object, const struct test *test)
 {
-    const struct transfer *transfer = trial->transfer;
+    const struct transfer *transfer = test->transfer;
     const struct settings *settings = &transfer->settings;
     for (size_t i = 0; i < transfer->count; i++)
         json_array_append_new(json_object_get(object, "connected"),
                               connection(&transfer->streams[i], i));
-    const struct endpoint_text peer = endpoint_text(&trial->control.remote);
+    const struct endpoint_text peer = endpoint_text(&test->control.remote);
     set(object, "timestamp", timestamp());
-    set(object, trial->options->server ? "accepted_connection" : "connecting_to",
-        json_pack("{ss si}", "host", peer.host, "port", trial->control.remote.port));
-    set(object, "cookie", json_string(trial->cookie));
+    set(object, test->options->server ? "accepted_connection" : "connecting_to",
+        json_pack("{ss si}", "host", peer.host, "port", test->control.remote.port));
+    set(object, "cookie", json_string(test->cookie));
     if (!settings->udp)
         set_count(object, settings->segment != 0 ? "tcp_mss" : "tcp_mss_default",
                   settings->segment != 0 ? settings->segment
@@ -88,7 +88,7 @@ static void describe_test(json_t *object, const struct trial *trial)
     set(object, "test_start", test_start(settings));
 }
 
-static void start(const struct trial *trial)
+static void start(const struct test *test)
 {
     struct utsname system = {0};
     uname(&system);
@@ -96,45 +96,45 @@ static void start(const struct trial *trial)
     set(object, "system_info",
         json_sprintf("%s %s %s %s %s", system.sysname, system.nodename, system.release,
                      system.version, system.machine));
-    if (trial->started)
-        describe_test(object, trial);
+    if (test->started)
+        describe_test(object, test);
     print("{\"start\": ", object);
     fputs(",\n\"intervals\": [", stdout);
 }
 
-static json_t *span(double start, double end, const struct tally *tally, bool sender)
+static json_t *span(double start, double end, const struct counts *counts, bool sender)
 {
     return json_pack("{sf sf sf sI sf sb}", "start", start, "end", end, "seconds", end - start,
-                     "bytes", (json_int_t)tally->bytes, "bits_per_second",
-                     tally_bits_per_second(tally, end - start), "sender", sender);
+                     "bytes", (json_int_t)counts->bytes, "bits_per_second",
+                     counts_bits_per_second(counts, end - start), "sender", sender);
 }
 
-static json_t *with_losses(json_t *object, const struct tally *tally)
+static json_t *with_losses(json_t *object, const struct counts *counts)
 {
-    set(object, "jitter_ms", json_real(tally->jitter * 1000));
-    set(object, "lost_packets", json_integer(tally->lost));
-    set(object, "packets", json_integer(tally->packets));
-    set(object, "lost_percent", json_real(tally_lost_percent(tally)));
+    set(object, "jitter_ms", json_real(counts->jitter * 1000));
+    set(object, "lost_packets", json_integer(counts->lost));
+    set(object, "packets", json_integer(counts->packets));
+    set(object, "lost_percent", json_real(counts_lost_percent(counts)));
     return object;
 }
 
 static json_t *interval_span(const struct transfer *transfer, const struct interval *interval,
-                             const struct tally *tally)
+                             const struct counts *counts)
 {
-    json_t *object = span(interval->start, interval->end, tally, transfer->sender);
+    json_t *object = span(interval->start, interval->end, counts, transfer->sender);
     set(object, "omitted", json_boolean(interval->omitted));
     if (transfer->sender && transfer->settings.udp)
-        set(object, "packets", json_integer(tally->packets));
+        set(object, "packets", json_integer(counts->packets));
     else if (transfer->sender)
-        set(object, "retransmits", json_integer(tally->retransmits));
+        set(object, "retransmits", json_integer(counts->retransmits));
     else if (transfer->settings.udp)
-        with_losses(object, tally);
+        with_losses(object, counts);
     return object;
 }
 
-static void interval(const struct trial *trial, const struct interval *interval)
+static void interval(const struct test *test, const struct interval *interval)
 {
-    const struct transfer *transfer = trial->transfer;
+    const struct transfer *transfer = test->transfer;
     json_t *streams = json_array();
     for (size_t i = 0; i < transfer->count; i++) {
         const struct sheaf_tcp_info *path = &interval->paths[i];
@@ -149,28 +149,28 @@ static void interval(const struct trial *trial, const struct interval *interval)
         }
         json_array_append_new(streams, stream);
     }
-    print(trial->intervals > 0 ? ", " : "",
+    print(test->intervals > 0 ? ", " : "",
           json_pack("{so so s{sf sf}}", "streams", streams, "sum",
                     interval_span(transfer, interval, &interval->sum), "sheaf", "cpu_percent",
                     interval->cpu.user + interval->cpu.system, "copies_per_byte",
                     interval->copies_per_byte));
 }
 
-static json_t *tcp_sent(const struct trial *trial, const struct tally *tally)
+static json_t *tcp_sent(const struct test *test, const struct counts *counts)
 {
-    const struct results *sender = trial_sender(trial);
-    json_t *object = span(0, sender->seconds, tally, trial->transfer->sender);
+    const struct results *sender = test_sender(test);
+    json_t *object = span(0, sender->seconds, counts, test->transfer->sender);
     if (sender->has_retransmits)
-        set(object, "retransmits", json_integer(tally->retransmits));
+        set(object, "retransmits", json_integer(counts->retransmits));
     return object;
 }
 
-static json_t *tcp_stream(const struct trial *trial, size_t index)
+static json_t *tcp_stream(const struct test *test, size_t index)
 {
-    const bool we_send = trial->transfer->sender;
-    const struct results *receiver = trial_receiver(trial);
-    const struct path_summary path = we_send ? trial->meter.paths[index] : (struct path_summary){0};
-    json_t *sent = tcp_sent(trial, &trial_sender(trial)->streams[index]);
+    const bool we_send = test->transfer->sender;
+    const struct results *receiver = test_receiver(test);
+    const struct path_summary path = we_send ? test->meter.paths[index] : (struct path_summary){0};
+    json_t *sent = tcp_sent(test, &test_sender(test)->streams[index]);
     json_t *received = span(0, receiver->seconds, &receiver->streams[index], we_send);
     set_count(sent, "socket", protocol_stream_id(index));
     set_count(sent, "max_snd_cwnd", path.max_congestion_window);
@@ -180,47 +180,46 @@ static json_t *tcp_stream(const struct trial *trial, size_t index)
     set_count(sent, "mean_rtt", path.rtt_sum / MAX(path.samples, 1) / MICROSECOND);
     set_count(received, "socket", protocol_stream_id(index));
     json_t *object = json_pack("{so so}", "sender", sent, "receiver", received);
-    if (trial->transfer->settings.raw)
+    if (test->transfer->settings.raw)
         json_object_del(object, "receiver");
     return object;
 }
 
 /* iperf3 mixes the two ends here: the sender's amounts, and the receiver's losses. */
-static json_t *udp_both(const struct trial *trial, const struct tally *sent,
-                        const struct tally *received)
+static json_t *udp_both(const struct test *test, const struct counts *sent,
+                        const struct counts *received)
 {
-    struct tally both = *received;
+    struct counts both = *received;
     both.bytes = sent->bytes;
     both.packets = MAX(sent->packets, received->packets);
-    return with_losses(span(0, trial_sender(trial)->seconds, &both, trial->transfer->sender),
-                       &both);
+    return with_losses(span(0, test_sender(test)->seconds, &both, test->transfer->sender), &both);
 }
 
-static json_t *udp_stream(const struct trial *trial, size_t index)
+static json_t *udp_stream(const struct test *test, size_t index)
 {
-    const struct tally *received = &trial_receiver(trial)->streams[index];
-    json_t *object = udp_both(trial, &trial_sender(trial)->streams[index], received);
+    const struct counts *received = &test_receiver(test)->streams[index];
+    json_t *object = udp_both(test, &test_sender(test)->streams[index], received);
     set_count(object, "socket", protocol_stream_id(index));
     set(object, "out_of_order", json_integer(received->out_of_order));
     return json_pack("{so}", "udp", object);
 }
 
-static void add_sums(json_t *object, const struct trial *trial)
+static void add_sums(json_t *object, const struct test *test)
 {
-    const struct results *sender = trial_sender(trial);
-    const struct results *receiver = trial_receiver(trial);
-    const struct tally sent = tally_sum(sender->streams, sender->count);
-    const struct tally received = tally_sum(receiver->streams, receiver->count);
-    if (trial->transfer->settings.udp) {
-        set(object, "sum", udp_both(trial, &sent, &received));
+    const struct results *sender = test_sender(test);
+    const struct results *receiver = test_receiver(test);
+    const struct counts sent = counts_sum(sender->streams, sender->count);
+    const struct counts received = counts_sum(receiver->streams, receiver->count);
+    if (test->transfer->settings.udp) {
+        set(object, "sum", udp_both(test, &sent, &received));
         set(object, "sum_sent", with_losses(span(0, sender->seconds, &sent, true), &sent));
         set(object, "sum_received",
             with_losses(span(0, receiver->seconds, &received, false), &received));
         return;
     }
-    set(object, "sum_sent", tcp_sent(trial, &sent));
-    if (!trial->transfer->settings.raw)
-        set(object, "sum_received", span(0, receiver->seconds, &received, trial->transfer->sender));
+    set(object, "sum_sent", tcp_sent(test, &sent));
+    if (!test->transfer->settings.raw)
+        set(object, "sum_received", span(0, receiver->seconds, &received, test->transfer->sender));
     if (sender->congestion[0] != '\0')
         set(object, "sender_tcp_congestion", json_string(sender->congestion));
     if (receiver->congestion[0] != '\0')
@@ -235,44 +234,44 @@ static json_t *cpu_utilization(const struct cpu_share *own, const struct cpu_sha
                      peer->system);
 }
 
-static json_t *sheaf_figures(const struct trial *trial)
+static json_t *sheaf_figures(const struct test *test)
 {
-    json_t *object = json_pack("{sf}", "copies_per_byte", trial->own.copies_per_byte);
-    if (trial->peer.count > 0 && trial->peer.copies_per_byte >= 0)
-        set(object, "remote_copies_per_byte", json_real(trial->peer.copies_per_byte));
-    if (trial->transfer->settings.verify && !error_is_set(&trial->session->error))
-        set(object, "verified_bytes", json_integer(trial_receiver(trial)->verified_bytes));
+    json_t *object = json_pack("{sf}", "copies_per_byte", test->own.copies_per_byte);
+    if (test->peer.count > 0 && test->peer.copies_per_byte >= 0)
+        set(object, "remote_copies_per_byte", json_real(test->peer.copies_per_byte));
+    if (test->transfer->settings.verify && !error_is_set(&test->session->error))
+        set(object, "verified_bytes", json_integer(test_receiver(test)->verified_bytes));
     json_t *counters = json_object();
     for (size_t i = 0; i < COUNTERS_MAX; i++) {
         uint64_t total = 0;
-        if (trial->meter.counters[i] != 0)
-            set_count(counters, sheaf_stack_counter(trial->session->stack, i, &total),
-                      trial->meter.counters[i]);
+        if (test->meter.counters[i] != 0)
+            set_count(counters, sheaf_stack_counter(test->session->stack, i, &total),
+                      test->meter.counters[i]);
     }
     set(object, "counters", counters);
     return object;
 }
 
-static json_t *summary(const struct trial *trial)
+static json_t *summary(const struct test *test)
 {
-    const bool udp = trial->transfer->settings.udp;
+    const bool udp = test->transfer->settings.udp;
     json_t *streams = json_array();
-    for (size_t i = 0; i < trial->transfer->count; i++)
-        json_array_append_new(streams, udp ? udp_stream(trial, i) : tcp_stream(trial, i));
+    for (size_t i = 0; i < test->transfer->count; i++)
+        json_array_append_new(streams, udp ? udp_stream(test, i) : tcp_stream(test, i));
     json_t *object = json_pack("{so}", "streams", streams);
-    add_sums(object, trial);
-    set(object, "cpu_utilization_percent", cpu_utilization(&trial->own.cpu, &trial->peer.cpu));
-    set(object, "sheaf", sheaf_figures(trial));
+    add_sums(object, test);
+    set(object, "cpu_utilization_percent", cpu_utilization(&test->own.cpu, &test->peer.cpu));
+    set(object, "sheaf", sheaf_figures(test));
     return object;
 }
 
-static void end(const struct trial *trial)
+static void end(const struct test *test)
 {
-    if (!trial->started)
-        start(trial);
-    print("],\n\"end\": ", trial->started ? summary(trial) : json_object());
-    if (error_is_set(&trial->session->error))
-        print(",\n\"error\": ", json_string(trial->session->error.text));
+    if (!test->started)
+        start(test);
+    print("],\n\"end\": ", test->started ? summary(test) : json_object());
+    if (error_is_set(&test->session->error))
+        print(",\n\"error\": ", json_string(test->session->error.text));
     fputs("}\n", stdout);
 }
 

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/endpoint.h"
-#include "cli/perf/trial.h"
+#include "config/endpoint_text.h"
+#include "iperf/test.h"
 
 #define SUM SIZE_MAX
 
@@ -18,29 +18,29 @@ static void print_amount(double value, double step, const char *unit)
     printf("  %4.*f %c%s", decimals, value, prefixes[index], unit);
 }
 
-static void print_row(size_t index, double start, double end, const struct tally *tally)
+static void print_row(size_t index, double start, double end, const struct counts *counts)
 {
     if (index == SUM)
         printf("[SUM]");
     else
         printf("[%3u]", protocol_stream_id(index));
     printf(" %6.2f-%-6.2f sec", start, end);
-    print_amount((double)tally->bytes, 1024, "Bytes");
-    print_amount(tally_bits_per_second(tally, end - start), 1000, "bits/sec");
+    print_amount((double)counts->bytes, 1024, "Bytes");
+    print_amount(counts_bits_per_second(counts, end - start), 1000, "bits/sec");
 }
 
-static void print_detail(const struct trial *trial, const struct tally *tally, bool sender)
+static void print_detail(const struct test *test, const struct counts *counts, bool sender)
 {
-    const bool udp = trial->transfer->settings.udp;
+    const bool udp = test->transfer->settings.udp;
     if (udp && sender)
-        printf("  %" PRId64 " datagrams", tally->packets);
+        printf("  %" PRId64 " datagrams", counts->packets);
     else if (udp)
-        printf("  %.3f ms jitter  %" PRId64 "/%" PRId64 " lost (%.3g%%)", tally->jitter * 1000,
-               tally->lost, tally->packets, tally_lost_percent(tally));
+        printf("  %.3f ms jitter  %" PRId64 "/%" PRId64 " lost (%.3g%%)", counts->jitter * 1000,
+               counts->lost, counts->packets, counts_lost_percent(counts));
     else if (sender)
-        printf("  %4" PRId64 " retr", tally->retransmits);
-    if (tally->out_of_order > 0)
-        printf("  %" PRId64 " out of order", tally->out_of_order);
+        printf("  %4" PRId64 " retr", counts->retransmits);
+    if (counts->out_of_order > 0)
+        printf("  %" PRId64 " out of order", counts->out_of_order);
 }
 
 static void print_cost(const struct cpu_share *cpu, double copies_per_byte)
@@ -50,11 +50,11 @@ static void print_cost(const struct cpu_share *cpu, double copies_per_byte)
         printf("  %.2f copies/byte", copies_per_byte);
 }
 
-static void start(const struct trial *trial)
+static void start(const struct test *test)
 {
-    const struct transfer *transfer = trial->transfer;
-    const struct endpoint_text peer = endpoint_text(&trial->control.remote);
-    printf("%s %s, %s %s\n", trial->options->server ? "Accepted connection from" : "Connected to",
+    const struct transfer *transfer = test->transfer;
+    const struct endpoint_text peer = endpoint_text(&test->control.remote);
+    printf("%s %s, %s %s\n", test->options->server ? "Accepted connection from" : "Connected to",
            peer.both, transfer->sender ? "sending" : "receiving",
            transfer->settings.udp ? "UDP" : "TCP");
     for (size_t i = 0; i < transfer->count; i++) {
@@ -65,16 +65,16 @@ static void start(const struct trial *trial)
     printf("[ ID] Interval           Transfer     Bitrate\n");
 }
 
-static void interval(const struct trial *trial, const struct interval *interval)
+static void interval(const struct test *test, const struct interval *interval)
 {
-    const struct transfer *transfer = trial->transfer;
+    const struct transfer *transfer = test->transfer;
     /* The instant between a server's last report and the client's word has no meaningful rate. */
-    const double period = (double)trial->options->interval / (double)SECOND;
-    if (trial->intervals > 0 && interval->end - interval->start < period / 10)
+    const double period = (double)test->options->interval / (double)SECOND;
+    if (test->intervals > 0 && interval->end - interval->start < period / 10)
         return;
     for (size_t i = 0; i < transfer->count; i++) {
         print_row(i, interval->start, interval->end, &interval->streams[i]);
-        print_detail(trial, &interval->streams[i], transfer->sender);
+        print_detail(test, &interval->streams[i], transfer->sender);
         if (transfer->sender && !transfer->settings.udp)
             print_amount((double)interval->paths[i].congestion_window, 1024, "B cwnd");
         if (transfer->count > 1)
@@ -82,42 +82,42 @@ static void interval(const struct trial *trial, const struct interval *interval)
     }
     if (transfer->count > 1) {
         print_row(SUM, interval->start, interval->end, &interval->sum);
-        print_detail(trial, &interval->sum, transfer->sender);
+        print_detail(test, &interval->sum, transfer->sender);
     }
     print_cost(&interval->cpu, interval->copies_per_byte);
     printf("%s\n", interval->omitted ? "  (omitted)" : "");
 }
 
-static void print_total(const struct trial *trial, size_t index, bool sender)
+static void print_total(const struct test *test, size_t index, bool sender)
 {
-    const struct results *results = sender ? trial_sender(trial) : trial_receiver(trial);
+    const struct results *results = sender ? test_sender(test) : test_receiver(test);
     if (results->count == 0)
         return;
-    const struct tally tally =
-        index == SUM ? tally_sum(results->streams, results->count) : results->streams[index];
-    print_row(index, 0, results->seconds, &tally);
-    if (!sender || results->has_retransmits || trial->transfer->settings.udp)
-        print_detail(trial, &tally, sender);
+    const struct counts counts =
+        index == SUM ? counts_sum(results->streams, results->count) : results->streams[index];
+    print_row(index, 0, results->seconds, &counts);
+    if (!sender || results->has_retransmits || test->transfer->settings.udp)
+        print_detail(test, &counts, sender);
     if (index == SUM || results->count == 1)
         print_cost(&results->cpu, results->copies_per_byte);
     printf("  %s\n", sender ? "sender" : "receiver");
 }
 
-static void end(const struct trial *trial)
+static void end(const struct test *test)
 {
-    if (!trial->started)
+    if (!test->started)
         return;
     printf("- - - - - - - - - - - - - - - - - - - - - - - - -\n");
-    for (size_t i = 0; i < trial->transfer->count; i++) {
-        print_total(trial, i, true);
-        print_total(trial, i, false);
+    for (size_t i = 0; i < test->transfer->count; i++) {
+        print_total(test, i, true);
+        print_total(test, i, false);
     }
-    if (trial->transfer->count > 1) {
-        print_total(trial, SUM, true);
-        print_total(trial, SUM, false);
+    if (test->transfer->count > 1) {
+        print_total(test, SUM, true);
+        print_total(test, SUM, false);
     }
-    if (trial->transfer->settings.verify && !error_is_set(&trial->session->error))
-        printf("Verified %" PRId64 " bytes\n", trial_receiver(trial)->verified_bytes);
+    if (test->transfer->settings.verify && !error_is_set(&test->session->error))
+        printf("Verified %" PRId64 " bytes\n", test_receiver(test)->verified_bytes);
 }
 
 const struct reporter text_reporter = {start, interval, end};

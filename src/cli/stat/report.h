@@ -2,7 +2,7 @@
 #ifndef CLI_STAT_REPORT_H
 #define CLI_STAT_REPORT_H
 
-#include "cli/stat/client.h"
+#include "stat/client.h"
 
 struct stat_drop {
     const char *reason;

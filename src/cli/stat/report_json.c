@@ -3,8 +3,8 @@
 #include <math.h>
 #include <time.h>
 
-#include "cli/endpoint.h"
 #include "cli/stat/report.h"
+#include "config/endpoint_text.h"
 
 #define FORMAT (JSON_COMPACT | JSON_REAL_PRECISION(15))
 

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "cli/options.h"
-#include "cli/stat/find.h"
 #include "cli/stat/report.h"
+#include "stat/discovery.h"
 
 static const char usage[] =
     "Usage: sheaf stat [PID] [-i SECONDS] [-c COUNT] [-d] [-k] [-l] [-t] [-J]\n"

@@ -10,8 +10,8 @@
 #include <stdlib.h>
 
 #include "api/links.h"
-#include "config/listener.h"
-#include "config/open.h"
+#include "config/link_open.h"
+#include "config/ring_listener.h"
 #include "stack/switch.h"
 #include "wire/ethernet.h"
 
@@ -35,7 +35,7 @@ struct listener {
     struct list_node node;
     struct switch_ports *ports;
     const struct network *network;
-    struct link_listener *ring;
+    struct ring_listener *ring;
     uint64_t arrivals;
 };
 
@@ -104,7 +104,7 @@ static void on_refusal(void *context, const char *reason)
     log_once("refused a frontend", reason);
 }
 
-static void on_arrival(void *context, struct visitor *visitor)
+static void on_arrival(void *context, struct ring_client *ring_client)
 {
     struct listener *listener = context;
     struct sheaf_stack *stack = listener->ports->session->stack;
@@ -113,7 +113,7 @@ static void on_arrival(void *context, struct visitor *visitor)
     if (port == NULL)
         return;
     port->is_unproven = true;
-    int result = visitor_admit(visitor, stack, port, &port->link, &failure);
+    int result = ring_client_accept(ring_client, stack, port, &port->link, &failure);
     if (result == 0) {
         char name[LINK_NAME_SIZE];
         snprintf(name, sizeof name, "%.*s#%" PRIu64, (int)(sizeof name - sizeof "#4294967295"),
@@ -142,7 +142,8 @@ static int listen_for_ports(struct switch_ports *ports, const struct network *ne
         return out_of_memory(failure);
     *listener = (struct listener){.ports = ports, .network = network};
     list_append(&ports->listeners, &listener->node);
-    return listener_open(ports->session->loop, spec, &calls, listener, &listener->ring, failure);
+    return ring_listener_open(ports->session->loop, spec, &calls, listener, &listener->ring,
+                              failure);
 }
 
 /* ---- Networks ---- */
@@ -279,7 +280,7 @@ void ports_close(struct switch_ports *ports)
 {
     LIST_EACH (node, &ports->listeners) {
         struct listener *listener = CONTAINER_OF(node, struct listener, node);
-        listener_close(listener->ring);
+        ring_listener_close(listener->ring);
         free(listener);
     }
     LIST_EACH (node, &ports->ports)

@@ -3,7 +3,7 @@
 #define CLI_SWITCH_PORTS_H
 
 #include "base/list.h"
-#include "cli/session.h"
+#include "session/session.h"
 
 struct switch_ports {
     struct session *session;

@@ -22,7 +22,7 @@ void channel_close(struct channel *channel)
 {
     if (channel->socket < 0)
         return;
-    poller_end(channel->poller, &channel->watch);
+    poller_remove(channel->poller, &channel->watch);
     close(channel->socket);
     channel->socket = -1;
     channel->is_full = false;

@@ -74,7 +74,7 @@ static void follow_server(struct client *client)
     const ssize_t length = unix_receive(client->control, &state, sizeof state, &descriptors);
     const bool is_state = length == (ssize_t)sizeof state;
     client->has_news = false;
-    poller_end(poller, &client->control_watch);
+    poller_remove(poller, &client->control_watch);
     if (is_state && descriptors.count == 1) {
         descriptors.count = 0;
         if (channel_open(&client->channel, descriptors.fds[0]) == 0) {
@@ -153,7 +153,7 @@ static void client_destroy(struct link_queue *link)
 {
     struct client *client = client_of(link);
     channel_close(&client->channel);
-    poller_end(client->channel.poller, &client->control_watch);
+    poller_remove(client->channel.poller, &client->control_watch);
     close(client->control);
     memory_release(&link->pool->runtime->memory, client, sizeof *client);
 }

@@ -9,7 +9,7 @@
 #include "api/links.h"
 #include "drivers/linger/channel.h"
 #include "drivers/linger_server/demux.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 #include "os/unix_socket.h"
 
 #define BATCH 64
@@ -66,7 +66,7 @@ static void close_control(struct client *client)
     struct linger_server *server = client->server;
     if (client->control < 0)
         return;
-    poller_end(server->poller, &client->control_watch);
+    poller_remove(server->poller, &client->control_watch);
     close(client->control);
     client->control = -1;
     flow_owner_clear(&server->table, &client->flows);
@@ -172,7 +172,7 @@ static bool tell_state(struct client *client)
         if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
             return false;
         theirs = (struct descriptors){1, {ends[1]}};
-        error = channel_open(&client->channel, keep_descriptor(ends[0]));
+        error = channel_open(&client->channel, internal_fd(ends[0]));
     }
     if (!error)
         error = unix_send(client->control, &state, sizeof state, &theirs);

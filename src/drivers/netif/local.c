@@ -5,11 +5,11 @@
 
 #include "drivers/netif/local_transport.h"
 #include "drivers/netif/xenbus.h"
-#include "os/rendezvous.h"
+#include "os/unix_connector.h"
 
 struct resident {
     struct local local;
-    struct rendezvous rendezvous;
+    struct unix_connector unix_connector;
 };
 
 static struct resident *resident_of(struct local *local)
@@ -17,15 +17,16 @@ static struct resident *resident_of(struct local *local)
     return CONTAINER_OF(local, struct resident, local);
 }
 
-static void became_due(struct rendezvous *rendezvous)
+static void became_due(struct unix_connector *unix_connector)
 {
-    netif_want_attention(&CONTAINER_OF(rendezvous, struct resident, rendezvous)->local.netif);
+    netif_want_attention(
+        &CONTAINER_OF(unix_connector, struct resident, unix_connector)->local.netif);
 }
 
 /* 0 if there was a peer. */
 static int meet(struct resident *resident)
 {
-    const int socket = rendezvous_next(&resident->rendezvous, false);
+    const int socket = unix_connector_next(&resident->unix_connector, false);
     if (socket < 0)
         return socket;
     /* A caller that has stalled in its handshake gives way. It calls again when it wakes. */
@@ -41,7 +42,7 @@ static int meet(struct resident *resident)
 static bool seek(struct local *local)
 {
     struct resident *resident = resident_of(local);
-    if (!resident->rendezvous.is_due)
+    if (!resident->unix_connector.is_due)
         return false;
     const int error = meet(resident);
     const bool is_frontend = local->netif.role == &netif_frontend;
@@ -53,19 +54,19 @@ static bool seek(struct local *local)
 
 static void parted(struct local *local)
 {
-    struct rendezvous *rendezvous = &resident_of(local)->rendezvous;
+    struct unix_connector *unix_connector = &resident_of(local)->unix_connector;
 
     /* If this fails, the next connection tries again before it shows anything. */
     (void)local_refresh_region(local);
     if (local->netif.device.up)
-        rendezvous_hurry(rendezvous);
-    rendezvous_parted(rendezvous);
+        unix_connector_reset_backoff(unix_connector);
+    unix_connector_reconnect(unix_connector);
 }
 
 static void destroy(struct local *local)
 {
     struct resident *resident = resident_of(local);
-    rendezvous_close(&resident->rendezvous);
+    unix_connector_close(&resident->unix_connector);
     memory_release(&local_runtime(local)->memory, resident, sizeof *resident);
 }
 
@@ -91,12 +92,13 @@ int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_s
     struct resident *resident = memory_allocate(&pool->runtime->memory, sizeof *resident);
     if (!resident)
         return error_set(failure, -ENOMEM, "there is no memory for a ring link");
-    const struct rendezvous_settings place = {
+    const struct unix_connector_settings place = {
         .path = ring->path, .calls = !ring->listen, .messages = true, .became_due = became_due};
 
     int error = local_init(&resident->local, &seeker, pool, poller, ring, settings, failure);
     if (!error)
-        error = rendezvous_open(&resident->rendezvous, pool->runtime, poller, &place, failure);
+        error =
+            unix_connector_open(&resident->unix_connector, pool->runtime, poller, &place, failure);
     if (!error && ring->listen)
         link_set_down(&resident->local.netif.device, "waiting for a frontend to connect");
     else if (!error)

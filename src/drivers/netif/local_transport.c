@@ -9,7 +9,7 @@
 #include "drivers/netif/features.h"
 #include "drivers/netif/xenbus.h"
 #include "os/doorbell.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 
 #define KEY_DOORBELL "fd-doorbell"
 #define KEY_ERROR "error"
@@ -79,7 +79,7 @@ static const char *join(struct transport *transport)
     const int fd = message_find_descriptor(&local->peer_keys, KEY_DOORBELL);
     if (fd < 0 || !doorbell_is_plausible(fd, local->doorbell))
         return "the peer's doorbell is not an eventfd that rings";
-    local->peer_doorbell = keep_descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    local->peer_doorbell = internal_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
     const int error = local->peer_doorbell < 0 ? -errno
                                                : poller_set(local->poller, &local->doorbell_watch,
                                                             local->peer_doorbell, DOORBELL_EVENTS);
@@ -116,7 +116,7 @@ void ring_refuse(int socket, const char *reason)
 static void close_descriptor(struct local *local, int *fd, struct poller_watch *watch)
 {
     if (watch)
-        poller_end(local->poller, watch);
+        poller_remove(local->poller, watch);
     if (*fd >= 0)
         close(*fd);
     *fd = -1;

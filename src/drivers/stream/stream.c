@@ -19,7 +19,7 @@
 struct stream {
     struct link_device device;
     struct link_queue link;
-    struct rendezvous rendezvous;
+    struct unix_connector unix_connector;
     struct poller_watch watch;
     int socket; /* or -1 */
     bool worth_reading;
@@ -44,7 +44,7 @@ static struct stream *stream_of(struct link_queue *link)
 static void watch_for(struct stream *stream, unsigned events)
 {
     /* A change to a watch that exists needs no memory, and so cannot fail. */
-    (void)poller_set(stream->rendezvous.poller, &stream->watch, stream->socket, events);
+    (void)poller_set(stream->unix_connector.poller, &stream->watch, stream->socket, events);
 }
 
 static void hang_up(struct stream *stream)
@@ -63,7 +63,7 @@ static void hang_up(struct stream *stream)
 static void part(struct stream *stream, const char *reason)
 {
     hang_up(stream);
-    rendezvous_parted(&stream->rendezvous);
+    unix_connector_reconnect(&stream->unix_connector);
     link_lose_peer(&stream->device, reason);
 }
 
@@ -261,11 +261,11 @@ static void socket_ready(struct poller_watch *watch, unsigned events)
 
 static void meet(struct stream *stream)
 {
-    const int socket = machine_meet(&stream->link, &stream->rendezvous, stream->socket >= 0);
+    const int socket = machine_meet(&stream->link, &stream->unix_connector, stream->socket >= 0);
     if (socket < 0)
         return;
     stream->socket = socket;
-    if (poller_set(stream->rendezvous.poller, &stream->watch, socket, POLLER_READABLE) < 0) {
+    if (poller_set(stream->unix_connector.poller, &stream->watch, socket, POLLER_READABLE) < 0) {
         part(stream, "the peer's socket cannot be watched");
         return;
     }
@@ -283,7 +283,7 @@ static unsigned stream_poll(struct link_queue *link, unsigned budget)
         work++;
     }
     /* A peer that has left is read to its end before the next is turned away. */
-    if (stream->rendezvous.is_due && !work) {
+    if (stream->unix_connector.is_due && !work) {
         meet(stream);
         work++;
     }
@@ -293,7 +293,7 @@ static unsigned stream_poll(struct link_queue *link, unsigned budget)
 static bool stream_prepare_sleep(struct link_queue *link)
 {
     const struct stream *stream = stream_of(link);
-    return !stream->worth_reading && !stream->has_room && !stream->rendezvous.is_due;
+    return !stream->worth_reading && !stream->has_room && !stream->unix_connector.is_due;
 }
 
 static bool stream_waits_for_peer(struct link_queue *link, uint64_t *progress)
@@ -315,13 +315,14 @@ static void stream_destroy(struct link_queue *link)
         hang_up(stream);
     if (stream->cluster)
         store_put(stream->cluster);
-    rendezvous_close(&stream->rendezvous);
+    unix_connector_close(&stream->unix_connector);
     memory_release(&link->pool->runtime->memory, stream, sizeof *stream);
 }
 
 int stream_link_open(struct pool *pool, struct poller *poller,
-                     const struct rendezvous_settings *place, const struct link_settings *settings,
-                     struct link_queue **link, struct failure *failure)
+                     const struct unix_connector_settings *place,
+                     const struct link_settings *settings, struct link_queue **link,
+                     struct failure *failure)
 {
     static const struct link_driver driver = {
         .transmit = stream_transmit,
@@ -337,7 +338,8 @@ int stream_link_open(struct pool *pool, struct poller *poller,
     stream->device.abilities.dma.segments = settings->scatter_gather ? FRAME_PIECES_MAX : 1;
     stream->socket = -1;
     stream->watch.ready = socket_ready;
-    const int error = rendezvous_open(&stream->rendezvous, pool->runtime, poller, place, failure);
+    const int error =
+        unix_connector_open(&stream->unix_connector, pool->runtime, poller, place, failure);
     if (error) {
         link_destroy(&stream->link);
         return error;

@@ -3,11 +3,12 @@
 #define DRIVERS_STREAM_STREAM_H
 
 #include "link/link.h"
-#include "os/rendezvous.h"
+#include "os/unix_connector.h"
 
 /* The link comes up once a peer is there, and again whenever one returns. */
 int stream_link_open(struct pool *pool, struct poller *poller,
-                     const struct rendezvous_settings *place, const struct link_settings *settings,
-                     struct link_queue **link, struct failure *failure);
+                     const struct unix_connector_settings *place,
+                     const struct link_settings *settings, struct link_queue **link,
+                     struct failure *failure);
 
 #endif

@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "os/keep.h"
+#include "os/internal_fd.h"
 
 #define CLONE_DEVICE "/dev/net/tun"
 #define RUNNING_PAUSE (200 * MICROSECOND)
@@ -80,7 +80,7 @@ static int fail_mismatch(const struct attempt *attempt)
 
 int tap_device_open_unattached(struct sheaf_error *error)
 {
-    const int fd = keep_descriptor(open(CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC));
+    const int fd = internal_fd(open(CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC));
     if (fd >= 0)
         return fd;
     const int result = errno;
@@ -263,7 +263,7 @@ int tap_device_adopt(struct tap_device *device, int fd, const char *name, bool b
         result = check_handed(&attempt, fd);
     if (result)
         return result;
-    device->fd = keep_descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    device->fd = internal_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
     if (device->fd < 0)
         return fail_system(&attempt, "duplicate the descriptor of", errno);
     if (fcntl(device->fd, F_SETFL, O_NONBLOCK))

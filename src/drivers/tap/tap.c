@@ -139,7 +139,7 @@ static void lose_device(struct tap *tap)
     struct failure reason;
     error_set(&reason, 0, "the device %s was deleted; make it again and reopen the link",
               tap->kernel.name);
-    poller_end(tap->poller, &tap->watch);
+    poller_remove(tap->poller, &tap->watch);
     tap->worth_reading = false;
     /* Only now, since Linux's connections outlive a link that we close and open again. */
     tap->device.abilities.peer = LINK_PEER_HOST;
@@ -193,7 +193,7 @@ void tap_link_rest(struct link_queue *link, uint64_t duration)
     if (link->device->driver->poll != tap_poll || timer_is_armed(&tap_of(link)->rest))
         return;
     struct tap *tap = tap_of(link);
-    poller_end(tap->poller, &tap->watch);
+    poller_remove(tap->poller, &tap->watch);
     tap->rest.fire = end_rest;
     timer_arm(&runtime->timers, &tap->rest, runtime->now + duration);
 }
@@ -203,7 +203,7 @@ void tap_link_rest(struct link_queue *link, uint64_t duration)
 static void tap_destroy(struct link_queue *link)
 {
     struct tap *tap = tap_of(link);
-    poller_end(tap->poller, &tap->watch);
+    poller_remove(tap->poller, &tap->watch);
     timer_cancel(&link->pool->runtime->timers, &tap->rest);
     tap_device_close(&tap->kernel);
     landing_destroy(&tap->landing);

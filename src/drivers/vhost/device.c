@@ -28,7 +28,7 @@ static void close_kick(struct vhost_queue *queue)
 {
     if (!queue->kick.events)
         return;
-    poller_end(queue->device->poller, &queue->kick);
+    poller_remove(queue->device->poller, &queue->kick);
     close(queue->kick.fd);
 }
 

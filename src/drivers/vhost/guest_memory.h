@@ -3,7 +3,7 @@
 #define DRIVERS_VHOST_GUEST_MEMORY_H
 
 #include "drivers/vhost/protocol.h"
-#include "os/guard.h"
+#include "os/sigbus_guard.h"
 
 struct guest_region {
     uint64_t guest_address;

@@ -20,7 +20,7 @@ struct vhost {
     size_t frames_to_drain;
     struct poller_watch watch;
     struct vhost_message message;
-    struct rendezvous rendezvous;
+    struct unix_connector unix_connector;
 };
 
 static struct vhost *vhost_of(struct link_queue *link)
@@ -43,7 +43,7 @@ static void publish_claims(struct vhost_device *device)
 
 static void hang_up(struct vhost *vhost)
 {
-    poller_end(vhost->virtio.poller, &vhost->watch);
+    poller_remove(vhost->virtio.poller, &vhost->watch);
     close(vhost->socket);
     vhost->socket = -1;
     vhost->worth_reading = false;
@@ -86,7 +86,7 @@ static void obey_messages(struct vhost *vhost)
 
 static void meet(struct vhost *vhost)
 {
-    const int socket = machine_meet(&vhost->link, &vhost->rendezvous, vhost->socket >= 0);
+    const int socket = machine_meet(&vhost->link, &vhost->unix_connector, vhost->socket >= 0);
     if (socket < 0)
         return;
     vhost->socket = socket;
@@ -104,7 +104,7 @@ static bool has_business(const struct vhost *vhost)
 {
     return has_failed(vhost) ||
            (!waits_for_loans(vhost) &&
-            (vhost->worth_reading || vhost->is_parting || vhost->rendezvous.is_due));
+            (vhost->worth_reading || vhost->is_parting || vhost->unix_connector.is_due));
 }
 
 /* One kind at a time, so that a frontend that has left is gone before the next is turned away. */
@@ -113,7 +113,7 @@ static void do_business(struct vhost *vhost)
     if (vhost->is_parting) {
         vhost->is_parting = false;
         vhost_device_reset(&vhost->virtio);
-        rendezvous_parted(&vhost->rendezvous);
+        unix_connector_reconnect(&vhost->unix_connector);
     } else if (vhost->worth_reading) {
         obey_messages(vhost);
     } else if (!has_failed(vhost)) {
@@ -237,7 +237,7 @@ static void vhost_destroy(struct link_queue *link)
             publish_returns(&vhost->virtio);
         hang_up(vhost);
     }
-    rendezvous_close(&vhost->rendezvous);
+    unix_connector_close(&vhost->unix_connector);
     if (vhost->virtio.loans_out)
         vhost->virtio.loans_are_back = finish;
     else
@@ -245,8 +245,9 @@ static void vhost_destroy(struct link_queue *link)
 }
 
 int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guard,
-                    const struct rendezvous_settings *place, const struct link_settings *settings,
-                    struct link_queue **link, struct failure *failure)
+                    const struct unix_connector_settings *place,
+                    const struct link_settings *settings, struct link_queue **link,
+                    struct failure *failure)
 {
     static const struct link_driver driver = {
         .transmit = vhost_send,
@@ -265,7 +266,8 @@ int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guar
     vhost->device.worth_spinning = true;
     vhost->socket = -1;
     vhost->watch.ready = socket_ready;
-    const int error = rendezvous_open(&vhost->rendezvous, pool->runtime, poller, place, failure);
+    const int error =
+        unix_connector_open(&vhost->unix_connector, pool->runtime, poller, place, failure);
     if (error) {
         link_destroy(&vhost->link);
         return error;

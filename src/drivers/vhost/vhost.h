@@ -3,15 +3,16 @@
 #define DRIVERS_VHOST_VHOST_H
 
 #include "link/link.h"
-#include "os/guard.h"
-#include "os/rendezvous.h"
+#include "os/sigbus_guard.h"
+#include "os/unix_connector.h"
 
 /*
  * The link is up while a guest's driver runs the device. Without a `guard`, guest memory must be
  * sealed against shrinking.
  */
 int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guard,
-                    const struct rendezvous_settings *place, const struct link_settings *settings,
-                    struct link_queue **link, struct failure *failure);
+                    const struct unix_connector_settings *place,
+                    const struct link_settings *settings, struct link_queue **link,
+                    struct failure *failure);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef DRIVERS_XEN_BACKEND_H
 #define DRIVERS_XEN_BACKEND_H
 
-#include "config/open.h"
+#include "config/link_open.h"
 
 link_opener xen_backend_open;
 

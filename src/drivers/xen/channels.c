@@ -31,7 +31,7 @@ int channels_open(struct channels *channels, struct poller *poller, uint32_t pee
 
 void channels_close(struct channels *channels)
 {
-    poller_end(channels->poller, &channels->watch);
+    poller_remove(channels->poller, &channels->watch);
     if (channels->handle)
         xen.xenevtchn_close(channels->handle);
 }

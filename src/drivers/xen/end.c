@@ -54,7 +54,7 @@ int xen_end_watch(struct xen_end *end, struct failure *failure)
 void xen_end_close(struct xen_end *end)
 {
     timer_cancel(&end->netif.link.pool->runtime->timers, &end->retry);
-    poller_end(end->poller, &end->store_watch);
+    poller_remove(end->poller, &end->store_watch);
     channels_close(&end->channels);
     xenstore_close(&end->store);
 }

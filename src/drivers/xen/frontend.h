@@ -2,7 +2,7 @@
 #ifndef DRIVERS_XEN_FRONTEND_H
 #define DRIVERS_XEN_FRONTEND_H
 
-#include "config/open.h"
+#include "config/link_open.h"
 
 link_opener xen_frontend_open;
 

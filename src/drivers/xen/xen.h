@@ -2,7 +2,7 @@
 #ifndef DRIVERS_XEN_XEN_H
 #define DRIVERS_XEN_XEN_H
 
-#include "config/open.h"
+#include "config/link_open.h"
 
 /* For link_register_xen(). */
 link_opener xen_link_open;

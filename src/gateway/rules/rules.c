@@ -47,7 +47,7 @@ static const struct hash_key fixed_key;
 
 struct rules *rules_new(void)
 {
-    const struct allocator heap = heap_allocator();
+    const struct allocator heap = malloc_allocator();
     struct rules *rules = calloc(1, sizeof *rules);
     if (!rules)
         return NULL;

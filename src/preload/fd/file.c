@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "event/loop.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 #include "preload/frame/stack.h"
 #include "preload/libc.h"
 
@@ -53,7 +53,7 @@ int file_share_with_kernel(struct file *file, int fd)
 {
     if (file->kernel_fd >= 0)
         return 0;
-    const int copy = keep_descriptor(REAL(fcntl)(fd, F_DUPFD_CLOEXEC, 0));
+    const int copy = internal_fd(REAL(fcntl)(fd, F_DUPFD_CLOEXEC, 0));
     if (copy < 0)
         return -errno;
     const int result = sheaf_watch_new(process_loop, copy, SHEAF_READABLE | SHEAF_EDGE,

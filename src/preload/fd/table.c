@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 #include "preload/fd/log.h"
 #include "preload/libc.h"
 #include "preload/wait/epoll.h"
@@ -188,7 +188,7 @@ void descriptors_find_inherited(void)
 }
 
 /* Programs count on the low numbers: they dup2() onto them, and expect open() to fill the gaps. */
-int keep_descriptor(int fd)
+int internal_fd(int fd)
 {
     struct rlimit limit;
     if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0)

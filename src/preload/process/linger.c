@@ -22,7 +22,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 #include "preload/ending.h"
 #include "preload/fd/call.h"
 #include "preload/fd/table.h"
@@ -112,7 +112,7 @@ static void listen_for_stop(void)
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGINT);
     struct sheaf_watch *watch = NULL;
-    const int fd = keep_descriptor(signalfd(-1, &stops, SFD_NONBLOCK));
+    const int fd = internal_fd(signalfd(-1, &stops, SFD_NONBLOCK));
     if (fd < 0 || sheaf_watch_new(process_loop, fd, SHEAF_READABLE, on_signal, NULL, &watch) < 0)
         pthread_sigmask(SIG_UNBLOCK, &stops, NULL);
 }
@@ -225,7 +225,7 @@ int linger_start(void)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, start.control) < 0)
         return -errno;
     for (size_t i = 0; i < ARRAY_LENGTH(start.control); i++)
-        start.control[i] = keep_descriptor(start.control[i]);
+        start.control[i] = internal_fd(start.control[i]);
     requests_each_buffer(inherit_buffer);
     int error = fork_twice(&start);
     close(start.control[1]);

@@ -12,7 +12,7 @@
 #include "api/stack.h"
 #include "config/linger_link.h"
 #include "config/spec.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 #include "preload/ending.h"
 #include "preload/fd/log.h"
 #include "preload/launch/settings.h"
@@ -65,7 +65,7 @@ static int open_stack(struct opened *made)
 {
     const struct sheaf_stack_options options = {.size = sizeof options,
                                                 .memory_limit = STACK_MEMORY};
-    made->claim = keep_descriptor(REAL(socket)(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    made->claim = internal_fd(REAL(socket)(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     int result = made->claim < 0 ? -errno : claim_links(made->claim);
     was_refused = result == -EADDRINUSE;
     if (was_refused)

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "event/loop.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 #include "preload/frame/stack.h"
 #include "preload/libc.h"
 #include "preload/thread/background.h"
@@ -38,7 +38,7 @@ static struct thread *sleeper_at(struct list_node *node)
 static int borrow_bell(void)
 {
     return idle_bell_count ? idle_bells[--idle_bell_count]
-                           : keep_descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+                           : internal_fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 }
 
 static void return_bell(int bell, bool rung)
@@ -60,7 +60,7 @@ static bool arm_loop(void)
     const uint64_t due = sheaf_loop_prepare(process_loop);
     if (due <= process_loop->now)
         return false;
-    poller_ring_by(process_loop->poller, due);
+    poller_wake_by(process_loop->poller, due);
     return true;
 }
 

@@ -8,7 +8,7 @@
 
 #include <sheaf/host.h>
 
-#include "event/spin.h"
+#include "event/busy_poll.h"
 #include "preload/libc.h"
 
 /* A few microseconds: most calls are shorter, and a holder that only spins gives way sooner. */

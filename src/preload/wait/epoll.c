@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "os/keep.h"
+#include "os/internal_fd.h"
 #include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/fd/table.h"
@@ -52,7 +52,7 @@ static void start_rousing(struct epoll_set *set, int fd)
     atomic_thread_fence(memory_order_seq_cst);
     if (!*sleepers_of(fd))
         return;
-    set->rouser = keep_descriptor(eventfd(1, EFD_CLOEXEC));
+    set->rouser = internal_fd(eventfd(1, EFD_CLOEXEC));
     set->roused_fd = fd;
     set->rouse_until = drive_now() + ROUSE_TIME;
     REAL(epoll_ctl)(fd, EPOLL_CTL_ADD, set->rouser, &event);

@@ -169,7 +169,7 @@ TEST(without_a_guard_memory_must_be_sealed)
 static void mend(int signal, siginfo_t *info, void *context)
 {
     (void)context;
-    if (!guard_mend(&machine.guard, info->si_addr))
+    if (!guard_handle_fault(&machine.guard, info->si_addr))
         _exit(128 + signal);
 }
 
@@ -185,7 +185,7 @@ TEST(memory_that_shrinks_closes_the_link)
     assert_int_equal(sigaction(SIGBUS, &before, NULL), 0);
     bed_assert_down(bed, "memory shrank");
     assert_int_equal(bed->received.head->chain.head->data[59], 0);
-    assert_false(guard_mend(&machine.guard, &action));
+    assert_false(guard_handle_fault(&machine.guard, &action));
 }
 
 /* Each mistake is followed by a connection that works. */

@@ -17,7 +17,7 @@ static void tell(void *context, const char *line)
 struct fixture *fixture_new(int log_fd)
 {
     static const uint8_t entropy[RUNTIME_ENTROPY_SIZE] = {1};
-    const struct allocator heap = heap_allocator();
+    const struct allocator heap = malloc_allocator();
     struct fixture *fixture = calloc(1, sizeof *fixture);
     assert_non_null(fixture);
     fixture->rules = rules_new();

@@ -1,0 +1,177 @@
+/* Opens the link that a spec describes. */
+#include "config/link_open.h"
+
+#include <errno.h>
+
+#include "config/linger_link.h"
+#include "config/link_environment.h"
+#include "drivers/loop/loopback.h"
+#include "drivers/stream/stream.h"
+#include "drivers/tap/tap.h"
+#include "drivers/vhost/vhost.h"
+#include "event/loop.h"
+
+struct ring_settings link_ring_settings(const struct spec *spec)
+{
+    return (struct ring_settings){
+        .path = spec->name,
+        .listen = spec->listen,
+        .receive_copy = spec->receive_copy || spec->standard,
+        .page_slots = spec->standard,
+    };
+}
+
+void link_allow_shrinking(struct sheaf_loop *loop, struct guard *guard)
+{
+    loop->guard = guard;
+}
+
+void link_register_xen(struct sheaf_loop *loop, link_opener *open_xen)
+{
+    loop->open_xen = open_xen;
+}
+
+static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_loop *loop,
+                       struct link_queue **link, struct failure *failure)
+{
+    struct poller *poller = loop->poller;
+    const struct unix_connector_settings place = {.path = spec->name, .calls = spec->connect};
+    if (spec_is_xen(spec))
+        return loop->open_xen ? loop->open_xen(pool, poller, spec, link, failure)
+                              : error_set(failure, -ENOTSUP,
+                                          "only the sheaf command has xen- links; run 'sheaf "
+                                          "switch' with this one, and join it by a ring link");
+    if (spec->kind == SPEC_VHOST)
+        return vhost_link_open(pool, poller, loop->guard, &place, &spec->settings, link, failure);
+    if (spec->kind == SPEC_STREAM)
+        return stream_link_open(pool, poller, &place, &spec->settings, link, failure);
+    if (spec->kind == SPEC_LOOP)
+        return loopback_link_open(pool, &spec->settings, link) < 0
+                   ? error_set(failure, -ENOMEM, "there is no memory for a loop link")
+                   : 0;
+    if (spec->handed_over)
+        return tap_link_adopt(pool, poller, spec->name, spec->kind == SPEC_TUN, &spec->handover,
+                              &spec->settings, link, failure);
+    if (spec->kind != SPEC_RING)
+        return tap_link_open(pool, poller, spec->name, spec->kind == SPEC_TUN, &spec->settings,
+                             link, failure);
+    struct ring_settings ring = link_ring_settings(spec);
+    ring.grants = spec->listen ? NULL : &loop->grants;
+    return ring_link_open(pool, poller, &ring, &spec->settings, link, failure);
+}
+
+static int explain(struct failure *failure, int error, const char *action, const char *object)
+{
+    const char *cause = strerror(-error);
+    if (error == -ENOMEM)
+        cause = "out of memory; raise the stack's memory limit";
+    else if (error == -ENOSPC)
+        cause = "the stack holds no more of them; remove one";
+    else if (error == -EEXIST || error == -EADDRINUSE)
+        cause = "the stack has it already; choose another";
+    else if (error == -EINVAL || error == -EADDRNOTAVAIL)
+        cause = "this link cannot use it; choose the address of a single host";
+    return error_set(failure, error, "cannot %s %s: %s", action, object, cause);
+}
+
+int link_configure(struct sheaf_link *link, const struct spec *spec, struct failure *failure)
+{
+    char text[SHEAF_ADDRESS_TEXT_SIZE];
+    for (size_t i = 0; i < spec->address_count; i++) {
+        const struct spec_address *entry = &spec->addresses[i];
+        const int result = sheaf_link_add_address(link, &entry->address, entry->prefix_length);
+        if (result < 0)
+            return explain(failure, result, "add the address",
+                           sheaf_address_format(&entry->address, text));
+    }
+    for (size_t i = 0; i < spec->gateway_count; i++) {
+        const int result = sheaf_link_set_gateway(link, &spec->gateways[i]);
+        sheaf_address_format(&spec->gateways[i], text);
+        if (result == -ENETUNREACH)
+            return error_set(failure, -EINVAL,
+                             "the gateway %s is in none of this link's networks; "
+                             "add an addr= whose prefix covers it",
+                             text);
+        if (result < 0)
+            return explain(failure, result, "set the gateway", text);
+    }
+    return 0;
+}
+
+static int apply_spec(struct sheaf_stack *stack, struct sheaf_link *link, const struct spec *spec,
+                      struct failure *failure)
+{
+    char name[LINK_NAME_SIZE];
+    spec_label(spec, name);
+    stack_link_set_name(link, name);
+    struct link_capture *capture = NULL;
+    int result = capture_find(loop_of_stack(stack), spec, stack_link_status(link).bare_ip, &capture,
+                              failure);
+    if (result < 0)
+        return result;
+    stack_link_set_capture(link, capture);
+    result = spec_is_impaired(spec) ? stack_link_impair(link, &spec->impairment) : 0;
+    return result < 0 ? explain(failure, result, "impair the link", spec->name) : 0;
+}
+
+int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const struct spec *spec,
+                struct sheaf_link **link, struct failure *failure)
+{
+    struct sheaf_link *attached = NULL;
+    int result = stack_attach(stack, driver, &attached);
+    if (result == -EEXIST)
+        return error_set(failure, -EINVAL, "a stack takes one loop link; leave the second out");
+    if (result < 0)
+        return explain(failure, result, "add the link", spec->name);
+    result = apply_spec(stack, attached, spec, failure);
+    if (result < 0)
+        sheaf_link_close(attached);
+    else
+        *link = attached;
+    return result;
+}
+
+int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sheaf_link **link,
+                   struct failure *failure)
+{
+    struct sheaf_loop *loop = loop_of_stack(stack);
+    if (!loop)
+        return error_set(failure, -ENOTSUP,
+                         "this stack has no loop; make it with sheaf_loop_new_stack()");
+    struct link_queue *driver = NULL;
+    stack_update_time(stack);
+    const int result = open_driver(spec, stack_pool(stack), loop, &driver, failure);
+    return driver ? link_attach(stack, driver, spec, link, failure) : result;
+}
+
+static int open_link(struct sheaf_stack *stack, const char *text, struct sheaf_link **link,
+                     struct failure *failure)
+{
+    struct spec spec;
+    struct sheaf_link *attached = NULL;
+    int result = spec_parse(text, &spec, failure);
+    struct link_queue *shared = result == 0 ? linger_link_open(stack, &spec) : NULL;
+    if (shared)
+        result = link_attach(stack, shared, &spec, &attached, failure);
+    else if (result == 0)
+        result = link_open_bare(stack, &spec, &attached, failure);
+    if (result == 0)
+        result = link_configure(attached, &spec, failure);
+    if (result < 0) {
+        sheaf_link_close(attached);
+        return result;
+    }
+    *link = attached;
+    return 0;
+}
+
+int sheaf_link_open(struct sheaf_stack *stack, const char *spec, struct sheaf_link **link,
+                    struct sheaf_error *error)
+{
+    struct failure failure = {0};
+    _Static_assert(sizeof error->text == sizeof failure.text, "a failure is copied whole");
+    const int result = open_link(stack, spec, link, &failure);
+    if (error)
+        memcpy(error->text, failure.text, sizeof error->text);
+    return result;
+}

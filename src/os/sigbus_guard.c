@@ -1,0 +1,42 @@
+/* Puts zeros in place of guarded memory that its owner took away. */
+#include "os/sigbus_guard.h"
+
+#include <sys/mman.h>
+
+#include "base/util.h"
+
+int guard_map(struct guard *guard, int fd, size_t limit, volatile sig_atomic_t *lost,
+              struct guarded_mapping *guarded)
+{
+    if (!guard)
+        return shared_memory_map(fd, limit, PEER_WRITES, &guarded->mapping);
+    const int error = shared_memory_map_unsealed(fd, limit, PEER_WRITES, &guarded->mapping);
+    if (error)
+        return error;
+    guarded->lost = lost;
+    list_append(&guard->mappings, &guarded->node);
+    return 0;
+}
+
+void guard_unmap(struct guarded_mapping *guarded)
+{
+    list_remove(&guarded->node);
+    shared_memory_unmap(guarded->mapping.base, guarded->mapping.size);
+    guarded->mapping = (struct mapping){0};
+}
+
+/* The fault comes from a touch of the memory, never in the midst of a change to the list. */
+bool guard_handle_fault(struct guard *guard, const void *address)
+{
+    LIST_EACH (node, &guard->mappings) {
+        const struct guarded_mapping *guarded = CONTAINER_OF(node, struct guarded_mapping, node);
+        const struct mapping *mapping = &guarded->mapping;
+        if ((uintptr_t)address - (uintptr_t)mapping->base >= mapping->size)
+            continue;
+        *guarded->lost = true;
+        /* Private zeros would count against `ulimit -d`, and leave nothing for anybody else. */
+        return mmap(mapping->base, mapping->size, PROT_READ | PROT_WRITE,
+                    MAP_FIXED | MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+    }
+    return false;
+}

@@ -1,0 +1,35 @@
+/*
+ * Memory that its owner can shrink. A touch of what is gone raises SIGBUS, and a library installs
+ * no handler. So a program that wants such memory keeps a guard, and calls it from its own handler.
+ */
+#ifndef OS_SIGBUS_GUARD_H
+#define OS_SIGBUS_GUARD_H
+
+#include <signal.h>
+
+#include "base/list.h"
+#include "os/shared_memory.h"
+
+struct guard {
+    struct list mappings;
+};
+
+/* A zeroed one is empty. */
+struct guarded_mapping {
+    struct list_node node;
+    struct mapping mapping;
+    volatile sig_atomic_t *lost;
+};
+
+/*
+ * Maps all of a peer's memory for writing; `*lost` is set if it shrinks. Without a guard it takes
+ * only what cannot. Fails as shared_memory_map() does.
+ */
+int guard_map(struct guard *guard, int fd, size_t limit, volatile sig_atomic_t *lost,
+              struct guarded_mapping *guarded);
+void guard_unmap(struct guarded_mapping *guarded);
+
+/* For the handler: puts zeros in place of the mapping that holds `address`. False if none does. */
+bool guard_handle_fault(struct guard *guard, const void *address);
+
+#endif

@@ -1,0 +1,311 @@
+/* One run of a subcommand: its loop, stack and links, and the signals that end it. */
+#include "session/session.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "api/links.h"
+#include "base/util.h"
+#include "capture/capture.h"
+#include "drivers/xen/xen.h"
+#include "process/sigbus.h"
+#include "session/timeout.h"
+
+/* With the command's own buffers, this keeps the process under 64 MiB. */
+#define STACK_MEMORY (28 * MIB)
+#define QUIET_WAIT (500 * MILLISECOND)
+#define PEER_WAIT (10 * SECOND)
+#define OUTAGE_SECONDS 5
+#define LINGER (3 * SECOND)
+
+static volatile sig_atomic_t interrupted;
+static struct sheaf_wakeup *_Atomic signal_wakeup; /* for a loop that was just about to sleep */
+
+static void on_signal(int number)
+{
+    (void)number;
+    struct sheaf_wakeup *wakeup = signal_wakeup;
+    interrupted = 1;
+    if (wakeup)
+        sheaf_wakeup_send(wakeup);
+}
+
+static int catch_signals(struct session *session)
+{
+    struct sheaf_wakeup *wakeup = NULL;
+    const int result = sheaf_wakeup_new(session->loop, NULL, NULL, &wakeup);
+    if (result < 0)
+        return result;
+    signal_wakeup = wakeup;
+    const struct sigaction note = {.sa_handler = on_signal};
+    const struct sigaction ignore = {.sa_handler = SIG_IGN};
+    struct sigaction hang_up; /* stays ignored under nohup */
+    if (sigaction(SIGINT, &note, NULL) < 0 || sigaction(SIGTERM, &note, NULL) < 0 ||
+        sigaction(SIGHUP, NULL, &hang_up) < 0 ||
+        (hang_up.sa_handler != SIG_IGN && sigaction(SIGHUP, &note, NULL) < 0) ||
+        sigaction(SIGPIPE, &ignore, NULL) < 0 || sigaction(SIGXFSZ, &ignore, NULL) < 0)
+        return -errno;
+    return 0;
+}
+
+bool session_interrupted(void)
+{
+    return interrupted != 0;
+}
+
+static bool any_link_is_up(const struct session *session)
+{
+    for (size_t i = 0; i < session->link_count; i++) {
+        if (sheaf_link_is_up(session->links[i].link))
+            return true;
+    }
+    return false;
+}
+
+/* This waits for the next turn of the loop: the peer's last words may yet excuse its leaving. */
+static void tell_of_outage(struct session_link *link)
+{
+    if (!link->untold)
+        return;
+    if (!link->parting && !link->session->is_quiet) {
+        struct sheaf_error what;
+        snprintf(what.text, sizeof what.text, "link %s is down", link->name);
+        if (link->told)
+            log_once(what.text, link->reason.text);
+        else
+            log_rate_limited("%s: %s", what.text, link->reason.text);
+        link->told = true;
+    }
+    link->untold = false;
+    link->parting = false;
+}
+
+void session_report_link_downs(struct session *session)
+{
+    for (size_t i = 0; i < session->link_count; i++)
+        tell_of_outage(&session->links[i]);
+}
+
+static void on_link(struct sheaf_link *changed, const char *reason, void *context)
+{
+    (void)changed;
+    struct session_link *link = context;
+    struct session *session = link->session;
+    tell_of_outage(link);
+    if (reason == NULL) {
+        if (link->told && !session->is_quiet)
+            log_rate_limited("link %s is up again", link->name);
+        link->told = false;
+        session->down_since = NEVER;
+        return;
+    }
+    snprintf(link->reason.text, sizeof link->reason.text, "%s", reason);
+    link->untold = true;
+    if (session->down_since == NEVER && !any_link_is_up(session)) {
+        session->down_since = sheaf_now();
+        session->outages++;
+    }
+}
+
+static int open_link(struct session *session, const char *spec)
+{
+    struct session_link *link = &session->links[session->link_count];
+    const int result = sheaf_link_open(session->stack, spec, &link->link, &session->error);
+    if (result < 0)
+        return result;
+    link->session = session;
+    snprintf(link->name, sizeof link->name, "%.*s", (int)strcspn(spec, ","), spec);
+    session->link_count++;
+    sheaf_link_watch(link->link, on_link, link);
+    return 0;
+}
+
+static int open_to_view(struct session *session)
+{
+    session->captures = captures_new(session->loop);
+    const int result = session->captures ? stat_server_new(session->loop, &session->stat) : -ENOMEM;
+    if (result == 0)
+        stat_server_add(session->stat, &session->stat_source, session->stack);
+    return result;
+}
+
+enum status session_begin(struct session *session, size_t memory_limit)
+{
+    *session = (struct session){.run_loop = sheaf_loop_run, .down_since = sheaf_now()};
+    const struct sheaf_stack_options options = {
+        .size = sizeof options, .memory_limit = memory_limit, .flags = SHEAF_STACK_SCRATCH_READS};
+    int result = sheaf_loop_new(&session->loop);
+    if (result == 0)
+        result = catch_signals(session);
+    if (result == 0)
+        result = sheaf_loop_new_stack(session->loop, &options, &session->stack);
+    if (result == 0)
+        result = open_to_view(session);
+    if (result < 0) {
+        fail_with(&session->error, "cannot start: %s; check the limits in 'ulimit -a'",
+                  strerror(-result));
+        return STATUS_FAILED;
+    }
+    sigbus_protect_links(session->loop);
+    link_register_xen(session->loop, xen_link_open);
+    return STATUS_DONE;
+}
+
+enum status session_open(struct session *session, const struct link_specs *specs)
+{
+    if (session_begin(session, STACK_MEMORY) != STATUS_DONE)
+        return STATUS_FAILED;
+    for (size_t i = 0; i < specs->count; i++) {
+        const int result = open_link(session, specs->items[i]);
+        if (result < 0)
+            return result == -EINVAL ? STATUS_USAGE : STATUS_FAILED;
+    }
+    if (any_link_is_up(session))
+        session->down_since = NEVER;
+    return STATUS_DONE;
+}
+
+/* After a success, the last words wait for a paused peer until a signal comes. */
+static void linger(struct session *session)
+{
+    struct timeout timeout = timeout_start(session, NULL, LINGER);
+    sheaf_loop_run(session->loop, 0);
+    while (session->down_since == NEVER && sheaf_stack_lingering(session->stack)) {
+        session->has_own_timeout |= interrupted || error_is_set(&session->error);
+        if (timeout_has_passed(&timeout))
+            return;
+        sheaf_loop_run(session->loop, session_peer_is_paused(session) ? timeout_next_check(&timeout)
+                                                                      : sheaf_now() + MILLISECOND);
+    }
+}
+
+enum status session_close(struct session *session, enum status status)
+{
+    session_report_link_downs(session);
+    if (error_is_set(&session->error)) {
+        log_message("%s", session->error.text);
+        if (status == STATUS_DONE)
+            status = STATUS_FAILED;
+    }
+    session->is_quiet = true;
+    if (session->stack != NULL)
+        linger(session);
+    for (size_t i = 0; i < session->link_count; i++)
+        sheaf_link_watch(session->links[i].link, NULL, NULL);
+    stat_server_free(session->stat);
+    sheaf_stack_free(session->stack);
+    if (!captures_free(session->captures) && status == STATUS_DONE)
+        status = STATUS_FAILED;
+    signal_wakeup = NULL;
+    sheaf_loop_free(session->loop);
+    return status;
+}
+
+bool session_wait(struct session *session, uint64_t deadline)
+{
+    session_report_link_downs(session);
+    const int result = interrupted ? 0 : session->run_loop(session->loop, deadline);
+    if (interrupted)
+        return fail_with(&session->error, "interrupted by a signal");
+    if (result < 0 && result != -EINTR)
+        return fail_with(&session->error, "cannot wait for events: %s", strerror(-result));
+    return true;
+}
+
+bool session_peer_is_paused(const struct session *session)
+{
+    for (size_t i = 0; i < session->link_count; i++) {
+        if (stack_link_status(session->links[i].link).peer_paused)
+            return true;
+    }
+    return false;
+}
+
+/* A link that is down while its peer exists, as a paused machine's is, is waited for. */
+static bool are_links_lost(struct session *session)
+{
+    if (session->down_since == NEVER)
+        return false;
+    if (session_peer_is_paused(session))
+        session->down_since = sheaf_now();
+    return sheaf_now() - session->down_since >= OUTAGE_SECONDS * SECOND;
+}
+
+bool session_wait_online(struct session *session, uint64_t deadline)
+{
+    if (are_links_lost(session))
+        return fail_with(&session->error, "link %s stayed down for %d s; start its other end again",
+                         session->links[0].name, OUTAGE_SECONDS);
+    if (session->down_since != NEVER)
+        deadline = MIN(deadline, session->down_since + OUTAGE_SECONDS * SECOND);
+    return session_wait(session, deadline);
+}
+
+static bool wait_for_link(struct session *session, uint64_t duration)
+{
+    struct timeout timeout = timeout_start(session, NULL, duration);
+    while (session->down_since != NEVER) {
+        if (timeout_has_passed(&timeout) || !session_wait(session, timeout_next_check(&timeout)))
+            return false;
+    }
+    return true;
+}
+
+bool session_await_link(struct session *session, uint64_t limit)
+{
+    const uint64_t patience = MIN(limit, PEER_WAIT);
+    const double seconds = (double)patience / (double)SECOND;
+    const char *name = session->links[0].name;
+    if (wait_for_link(session, MIN(patience, QUIET_WAIT)))
+        return true;
+    if (error_is_set(&session->error))
+        return false;
+    if (patience > QUIET_WAIT)
+        log_message("waiting up to %g s for the other end of link %s", seconds, name);
+    if (wait_for_link(session, patience - MIN(patience, QUIET_WAIT)))
+        return true;
+    struct sheaf_link_info info = {.size = sizeof info};
+    sheaf_link_info(session->links[0].link, &info);
+    if (info.down_reason && strncasecmp(name, "ring", strlen("ring")) != 0)
+        return fail_with(&session->error, "link %s found no peer in %g s: %s", name, seconds,
+                         info.down_reason);
+    return fail_with(&session->error,
+                     "link %s found no peer in %g s; start another sheaf on the same path, with "
+                     "'listen' in exactly one of the two specs",
+                     name, seconds);
+}
+
+void session_expect_link_down(struct session *session, bool expected)
+{
+    for (size_t i = 0; i < session->link_count; i++)
+        session->links[i].parting = expected;
+}
+
+/* Among several links, the wrong one's peer could read data that is not meant for it. */
+void *session_buffer_new(struct session *session, size_t block, size_t least, size_t *count)
+{
+    for (;; *count = MAX(*count / 2, least)) {
+        const size_t size = *count * block;
+        void *buffer = session->link_count == 1 ? sheaf_buffer_new(session->links[0].link, size)
+                                                : malloc(size);
+        if (buffer != NULL)
+            return buffer;
+        if (*count <= least)
+            break;
+    }
+    fail_with(&session->error, "no memory for %zu bytes of send buffers", *count * block);
+    return NULL;
+}
+
+void session_buffer_free(struct session *session, void *buffer)
+{
+    if (session->link_count != 1)
+        free(buffer);
+    else if (buffer != NULL)
+        sheaf_buffer_free(session->stack, buffer);
+}

@@ -1,0 +1,73 @@
+/* One run of a subcommand: its loop, stack and links, and the signals that end it. */
+#ifndef SESSION_SESSION_H
+#define SESSION_SESSION_H
+
+#include "cli/options.h"
+#include "stat/server.h"
+
+struct session_link {
+    struct session *session;
+    struct sheaf_link *link;
+    char name[128];            /* KIND:NAME */
+    struct sheaf_error reason; /* why it last went down */
+    bool untold;               /* it went down, and the user may need to know */
+    bool told;
+    bool parting; /* its peer is expected to leave */
+};
+
+struct session {
+    struct sheaf_loop *loop;
+    int (*run_loop)(struct sheaf_loop *loop, uint64_t deadline); /* how session_wait() waits */
+    struct sheaf_stack *stack;
+    struct captures *captures;
+    struct stat_server *stat;
+    struct stat_source stat_source;
+    struct session_link links[LINKS_MAX];
+    size_t link_count;
+    uint64_t down_since;  /* NEVER while any link is up */
+    unsigned outages;     /* how often the last link that was up went down */
+    bool has_own_timeout; /* the user gave one, which holds even for a paused peer */
+    bool is_quiet;        /* the work is done, so the links' fate is no news */
+    struct sheaf_error error;
+};
+
+/* session_close() follows, whatever this returns. */
+enum status session_open(struct session *session, const struct link_specs *specs);
+
+/* The same without links, for a subcommand that opens its own. */
+enum status session_begin(struct session *session, size_t memory_limit);
+
+/*
+ * Delivers what is left, frees everything and prints the error, if there is one. Returns `status`,
+ * or STATUS_FAILED in place of STATUS_DONE after an error.
+ */
+enum status session_close(struct session *session, enum status status);
+
+bool session_interrupted(void);
+
+/* Runs the loop until something happened or `deadline` came. Fails after a signal to stop. */
+bool session_wait(struct session *session, uint64_t deadline);
+
+/* The same for a caller with a connection: it also fails once the links stayed down too long. */
+bool session_wait_online(struct session *session, uint64_t deadline);
+
+/* Whether the other end of a link exists and does nothing, as a stopped process. */
+bool session_peer_is_paused(const struct session *session);
+
+/* Waits a bounded time for a link to come up, and no longer than `limit`. */
+bool session_await_link(struct session *session, uint64_t limit);
+
+/* Prints the news of links that went down, which otherwise waits for the next turn of the loop. */
+void session_report_link_downs(struct session *session);
+
+/* While `expected`, the next time that each link goes down is not worth a message. */
+void session_expect_link_down(struct session *session, bool expected);
+
+/*
+ * Memory to send from: the link's own if there is just one. Take it while the link is up. It holds
+ * `*count` blocks, which is lowered as far as `least` where memory is scarce, as in a Xen guest.
+ */
+void *session_buffer_new(struct session *session, size_t block, size_t least, size_t *count);
+void session_buffer_free(struct session *session, void *buffer);
+
+#endif

@@ -1,0 +1,173 @@
+/* Asks a running Sheaf for its figures. */
+#include "stat/client.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "os/printable.h"
+#include "stat/discovery.h"
+
+#define PATIENCE_SECONDS 10
+
+static bool is_readable_by(int fd, uint64_t deadline)
+{
+    struct pollfd polled = {.fd = fd, .events = POLLIN};
+    int ready = 0;
+    do {
+        const uint64_t now = sheaf_now();
+        const uint64_t left = deadline - MIN(now, deadline);
+        const struct timespec wait = {(time_t)(left / SECOND), (long)(left % SECOND)};
+        ready = ppoll(&polled, 1, &wait, NULL);
+    } while (ready < 0 && errno == EINTR);
+    return ready > 0;
+}
+
+static bool refuse_version(struct stat_client *client)
+{
+    return fail_with(&client->error,
+                     "process %d is another version of Sheaf; use its program, /proc/%d/exe",
+                     client->pid, client->pid);
+}
+
+/* Returns the whole length of the next message, or 0 on failure. */
+static size_t receive(struct stat_client *client, void *message, size_t size)
+{
+    if (!is_readable_by(client->fd, sheaf_now() + PATIENCE_SECONDS * SECOND)) {
+        fail_with(&client->error,
+                  "process %d did not answer in %d s; check whether it is stopped, or out of "
+                  "descriptors",
+                  client->pid, PATIENCE_SECONDS);
+        return 0;
+    }
+    const ssize_t length = recv(client->fd, message, size, MSG_TRUNC);
+    client->ended = length <= 0;
+    return client->ended ? 0 : (size_t)length;
+}
+
+bool stat_client_open(struct stat_client *client, pid_t pid)
+{
+    *client = (struct stat_client){.pid = pid};
+    client->fd = stat_connect(pid, &client->error);
+    struct stat_hello greeting = {0};
+    if (client->fd < 0 || receive(client, &greeting, sizeof greeting) == 0)
+        return false;
+    if (greeting.version != STAT_VERSION)
+        return refuse_version(client);
+    if (greeting.verdict == STAT_FULL)
+        return fail_with(&client->error, "process %d has its limit of %d readers; stop one of them",
+                         pid, STAT_READERS_MAX);
+    return greeting.verdict == STAT_ACCEPTED ||
+           fail_with(&client->error,
+                     "process %d cannot tell you from other users; start it in a user namespace "
+                     "that maps you, and not to nobody",
+                     pid);
+}
+
+void stat_client_close(struct stat_client *client)
+{
+    if (client->fd >= 0)
+        close(client->fd);
+}
+
+bool stat_client_sleep(struct stat_client *client, uint64_t deadline)
+{
+    client->ended = is_readable_by(client->fd, deadline);
+    return !client->ended;
+}
+
+/* Sets `size` to that of the records in the answer, which are whole ones of `record_size`. */
+static bool ask(struct stat_client *client, const struct stat_request *request,
+                struct stat_answer *answer, size_t record_size, size_t *size)
+{
+    /* If this fails, the process has closed its end, which the next call finds. */
+    (void)send(client->fd, request, sizeof *request, MSG_NOSIGNAL);
+    const size_t length = receive(client, answer, sizeof *answer);
+    if (length == 0)
+        return false;
+    *size = length - STAT_ANSWER_HEAD;
+    return (length >= STAT_ANSWER_HEAD && length <= sizeof *answer && *size % record_size == 0) ||
+           refuse_version(client);
+}
+
+static void clean(char *text, size_t size)
+{
+    text[size - 1] = '\0';
+    make_printable(text);
+}
+
+bool stat_client_totals(struct stat_client *client, struct stat_totals *totals)
+{
+    struct stat_answer answer = {0};
+    size_t size = 0;
+    if (!ask(client, &(struct stat_request){.subject = STAT_TOTALS}, &answer, sizeof *totals,
+             &size))
+        return false;
+    *totals = answer.totals;
+    for (size_t i = 0; i < STAT_COUNTERS_MAX; i++)
+        clean(totals->counters[i].name, sizeof totals->counters[i].name);
+    return true;
+}
+
+static bool fetch(struct stat_client *client, enum stat_subject subject, size_t record_size,
+                  struct stat_list *list)
+{
+    struct stat_request request = {.subject = subject};
+    struct stat_answer answer;
+    list->count = 0;
+    do {
+        const size_t used = list->count * record_size;
+        if (list->room - used < sizeof answer) {
+            const size_t room = 2 * list->room + sizeof answer;
+            void *larger = realloc(list->items, room);
+            if (!larger)
+                return fail_with(&client->error, "no memory for a list of %zu", list->count);
+            *list = (struct stat_list){larger, list->count, room};
+        }
+        size_t size = 0;
+        if (!ask(client, &request, &answer, record_size, &size))
+            return false;
+        memcpy((char *)list->items + used, (char *)&answer + STAT_ANSWER_HEAD, size);
+        list->count += size / record_size;
+        request.from = answer.next;
+    } while (request.from.stack != 0);
+    return true;
+}
+
+bool stat_client_links(struct stat_client *client, struct stat_list *list)
+{
+    if (!fetch(client, STAT_LINKS, sizeof(struct stat_link), list))
+        return false;
+    struct stat_link *links = list->items;
+    for (size_t i = 0; i < list->count; i++)
+        clean(links[i].name, sizeof links[i].name);
+    return true;
+}
+
+static int compare_endpoints(const struct sheaf_endpoint *a, const struct sheaf_endpoint *b)
+{
+    const int order = memcmp(a->address.bytes, b->address.bytes, sizeof a->address.bytes);
+    return order ? order : a->port - b->port;
+}
+
+static int compare_connections(const void *first, const void *second)
+{
+    const struct stat_connection *a = first;
+    const struct stat_connection *b = second;
+    if (a->stack != b->stack)
+        return a->stack < b->stack ? -1 : 1;
+    const int order = compare_endpoints(&a->local, &b->local);
+    return order ? order : compare_endpoints(&a->remote, &b->remote);
+}
+
+bool stat_client_connections(struct stat_client *client, struct stat_list *list)
+{
+    if (!fetch(client, STAT_CONNECTIONS, sizeof(struct stat_connection), list))
+        return false;
+    struct stat_connection *connections = list->items;
+    for (size_t i = 0; i < list->count; i++)
+        clean(connections[i].state, sizeof connections[i].state);
+    qsort(connections, list->count, sizeof *connections, compare_connections);
+    return true;
+}

@@ -1,0 +1,242 @@
+/*
+ * /proc/PID/net/unix lists the abstract names in a process's network namespace. Anybody can make
+ * one, so a name is only a hint: the credentials of the connection decide.
+ */
+#include "stat/discovery.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "os/printable.h"
+#include "os/unix_socket.h"
+#include "stat/protocol.h"
+
+#define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+struct process {
+    pid_t pid;
+    long own_pid; /* as it sees itself, in its PID namespace */
+    uid_t user;
+    bool is_named_sheaf;
+};
+
+struct proc_path {
+    char text[64];
+};
+
+static struct proc_path proc_path(pid_t pid, const char *file)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof path.text, "/proc/%d/%s", pid, file);
+    return path;
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static bool read_process(pid_t pid, struct process *process)
+{
+    FILE *status = fopen(proc_path(pid, "status").text, "re");
+    if (!status)
+        return false;
+    *process = (struct process){.pid = pid, .own_pid = pid, .user = (uid_t)-1};
+    for (char line[512]; fgets(line, sizeof line, status);) {
+        const char *first = strchr(line, '\t');
+        const char *second = first ? strchr(first + 1, '\t') : NULL;
+        if (starts_with(line, "Name:\tsheaf"))
+            process->is_named_sheaf = true;
+        else if (second && starts_with(line, "Uid:"))
+            process->user = (uid_t)strtoul(second, NULL, 10);
+        else if (second && starts_with(line, "NSpid:"))
+            process->own_pid = strtol(strrchr(line, '\t'), NULL, 10);
+    }
+    fclose(status);
+    return true;
+}
+
+/* A user has the right to enter a network namespace from inside the user namespace that owns it. */
+static bool enter_network_of(pid_t pid)
+{
+    const int network = open(proc_path(pid, "ns/net").text, O_RDONLY | O_CLOEXEC);
+    return network >= 0 && (setns(network, CLONE_NEWNET) == 0 ||
+                            (setns(ioctl(network, NS_GET_USERNS), CLONE_NEWUSER) == 0 &&
+                             setns(network, CLONE_NEWNET) == 0));
+}
+
+/* There is no way back out of a user namespace, so a child goes and fetches the socket. */
+static int socket_in_network_of(pid_t pid)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCKET_TYPE, 0, ends) < 0)
+        return -errno;
+    const pid_t child = fork();
+    if (child == 0) {
+        if (enter_network_of(pid))
+            unix_send(ends[1], "", 1, &(struct descriptors){1, {socket(AF_UNIX, SOCKET_TYPE, 0)}});
+        _exit(0);
+    }
+    int result = child < 0 ? -errno : -EPERM;
+    if (child > 0)
+        waitpid(child, NULL, 0);
+    char byte;
+    struct descriptors fetched;
+    if (unix_receive(ends[0], &byte, sizeof byte, &fetched) > 0 && fetched.count == 1)
+        result = fetched.fds[0];
+    close(ends[0]);
+    close(ends[1]);
+    return result;
+}
+
+/* Takes `fd`, which may be a negated errno, and returns it connected. -ENOENT for an impostor. */
+static int dial(int fd, const struct process *process, uint64_t key)
+{
+    if (fd < 0)
+        return fd;
+    struct sockaddr_un address;
+    const socklen_t length = stat_address(&address, process->own_pid, key);
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    int result = fd;
+    if (connect(fd, (const struct sockaddr *)&address, length) < 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        result = -errno;
+    else if (peer.pid != process->pid || peer.uid != geteuid())
+        result = -ENOENT;
+    if (result < 0)
+        close(fd);
+    return result;
+}
+
+static int dial_here_or_there(const struct process *process, uint64_t key)
+{
+    const int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
+    const int here = dial(fd < 0 ? -errno : fd, process, key);
+    if (here >= 0)
+        return here;
+    const int there = dial(socket_in_network_of(process->pid), process, key);
+    return there == -EPERM && here != -ECONNREFUSED ? here : there;
+}
+
+/* -ENOENT if the process serves nobody, -EPERM if its network namespace is closed to us. */
+static int connect_to(const struct process *process)
+{
+    FILE *sockets = fopen(proc_path(process->pid, "net/unix").text, "re");
+    if (!sockets)
+        return -errno;
+    char start[64];
+    snprintf(start, sizeof start, " @" STAT_NAME_START, process->own_pid);
+    int result = -ENOENT;
+    for (char line[512]; result < 0 && fgets(line, sizeof line, sockets);) {
+        const char *name = strstr(line, start);
+        if (!name)
+            continue;
+        const int fd = dial_here_or_there(process, strtoull(name + strlen(start), NULL, 16));
+        if (fd != -ENOENT && fd != -ECONNREFUSED)
+            result = fd;
+    }
+    fclose(sockets);
+    return result;
+}
+
+/* `sheaf run` has its stack in a child, the gateway. */
+static int connect_to_child(const struct process *parent)
+{
+    char name[32];
+    snprintf(name, sizeof name, "task/%d/children", parent->pid);
+    FILE *children = fopen(proc_path(parent->pid, name).text, "re");
+    if (!children)
+        return -ENOENT;
+    int result = -ENOENT;
+    for (char word[16]; result == -ENOENT && fscanf(children, "%15s", word) == 1;) {
+        struct process child;
+        if (read_process((pid_t)strtol(word, NULL, 10), &child) && child.is_named_sheaf)
+            result = connect_to(&child);
+    }
+    fclose(children);
+    return result;
+}
+
+void stat_find_all(struct stat_processes *found)
+{
+    found->count = 0;
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct process process;
+        if (pid <= 0 || !read_process(pid, &process) || !process.is_named_sheaf ||
+            process.user != geteuid())
+            continue;
+        const int fd = connect_to(&process);
+        if (fd >= 0)
+            close(fd);
+        if (fd < 0 && fd != -EPERM && fd != -EAGAIN)
+            continue;
+        if (found->count < STAT_LISTED_MAX)
+            found->pids[found->count] = pid;
+        found->count++;
+    }
+    closedir(folder);
+}
+
+static void explain(int result, pid_t pid, struct sheaf_error *error)
+{
+    if (result == -ENOENT)
+        fail_with(error, "process %d is not a running Sheaf; leave out the PID to look for one",
+                  pid);
+    else if (result == -EPERM)
+        fail_with(error,
+                  "process %d is in a network namespace that you may not enter; run 'sheaf stat' "
+                  "in there",
+                  pid);
+    else if (result == -EAGAIN)
+        fail_with(error, "process %d takes no more callers; check whether it is stopped", pid);
+    else
+        fail_with(error, "cannot reach process %d: %s", pid, strerror(-result));
+}
+
+int stat_connect(pid_t pid, struct sheaf_error *error)
+{
+    struct process process;
+    if (!read_process(pid, &process)) {
+        fail_with(error, "there is no process %d; leave out the PID to look for a Sheaf", pid);
+        return -ESRCH;
+    }
+    if (process.user != geteuid()) {
+        fail_with(error, "process %d belongs to user %u; run 'sheaf stat' as that user", pid,
+                  process.user);
+        return -EACCES;
+    }
+    int result = connect_to(&process);
+    if (result == -ENOENT && process.is_named_sheaf)
+        result = connect_to_child(&process);
+    if (result < 0)
+        explain(result, pid, error);
+    return result;
+}
+
+struct process_title stat_process_title(pid_t pid)
+{
+    struct process_title line = {""};
+    FILE *file = fopen(proc_path(pid, "cmdline").text, "re");
+    if (!file)
+        return line;
+    const size_t length = fread(line.text, 1, sizeof line.text - 1, file);
+    fclose(file);
+    for (size_t i = 0; i + 1 < length; i++) {
+        if (line.text[i] == '\0')
+            line.text[i] = ' ';
+    }
+    make_printable(line.text);
+    return line;
+}

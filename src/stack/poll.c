@@ -146,7 +146,7 @@ int sheaf_stack_poll(struct sheaf_stack *stack)
     unsigned work = stack_poll_links(stack);
     work += timer_wheel_run(&stack->runtime.timers, stack->runtime.now);
     work += stack_end_poll(stack);
-    tcp_note_poll(stack->tcp, stack->runtime.now - began);
+    tcp_record_poll_time(stack->tcp, stack->runtime.now - began);
     stack_free_deferred(stack);
     return work > 0;
 }

@@ -20,7 +20,7 @@ struct guest_link {
     char label[LINK_NAME_SIZE];
 };
 
-struct ring_listener {
+struct listening_ring {
     struct list_node node;
     struct gateway *gateway;
     struct ring_listener *listener;
@@ -110,7 +110,7 @@ static void departed(void *context, struct sheaf_link *link, const char *reason)
 
 static void arrived(void *context, struct ring_client *ring_client)
 {
-    const struct ring_listener *ring = context;
+    const struct listening_ring *ring = context;
     struct gateway *gateway = ring->gateway;
     struct sheaf_error error;
     struct sheaf_link *link;
@@ -136,7 +136,7 @@ static void arrived(void *context, struct ring_client *ring_client)
 
 static void refused(void *context, const char *reason)
 {
-    const struct ring_listener *ring = context;
+    const struct listening_ring *ring = context;
     report(ring->gateway, "refused a guest", reason, true);
 }
 
@@ -144,10 +144,10 @@ static int open_listener(struct gateway *gateway, const struct spec *spec,
                          struct sheaf_error *error)
 {
     static const struct listener_calls calls = {arrived, departed, refused};
-    struct ring_listener *ring = malloc(sizeof *ring);
+    struct listening_ring *ring = malloc(sizeof *ring);
     if (!ring)
         return error_set(error, -ENOMEM, "there is no memory to listen on %s", spec->name);
-    *ring = (struct ring_listener){.gateway = gateway, .spec = *spec};
+    *ring = (struct listening_ring){.gateway = gateway, .spec = *spec};
     list_append(&gateway->listeners, &ring->node);
     return ring_listener_open(gateway->loop, spec, &calls, ring, &ring->listener, error);
 }
@@ -198,7 +198,7 @@ struct sheaf_link *gateway_guest_link(const struct gateway *gateway, unsigned nu
 void links_close(struct gateway *gateway)
 {
     for (struct list_node *node; (node = list_pop(&gateway->listeners));) {
-        struct ring_listener *ring = CONTAINER_OF(node, struct ring_listener, node);
+        struct listening_ring *ring = CONTAINER_OF(node, struct listening_ring, node);
         ring_listener_close(ring->listener);
         free(ring);
     }

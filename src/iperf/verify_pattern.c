@@ -2,7 +2,7 @@
  * The bytes of a verified stream. Little-endian word i is (i + 1) * STEP with its high half folded
  * into the low one: no two words of a stream are equal, and each costs an add, a shift and an xor.
  */
-#include "pattern.h"
+#include "iperf/verify_pattern.h"
 
 #include <string.h>
 

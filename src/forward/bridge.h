@@ -1,57 +1,53 @@
 /*
- * A learning bridge (IEEE 802.1D, without spanning tree). It is a link itself, on which the stack
- * can have addresses and routes; its ports are interfaces that have none.
+ * A learning bridge (IEEE 802.1D, without spanning tree). The bridge is a link itself, on which the
+ * stack can have addresses and routes. Its ports have none.
  */
 #ifndef FORWARD_BRIDGE_H
 #define FORWARD_BRIDGE_H
 
 #include "forward/fdb.h"
-
-/* The addresses and the type, and the outer tag if there is one. */
-#define BRIDGE_HEADER_SIZE (ETHERNET_HEADER_SIZE + sizeof(uint16_t))
-#define VLAN_ID_MASK 0x0fff
-
-static inline uint16_t bridge_vlan_of(const uint8_t header[BRIDGE_HEADER_SIZE])
-{
-    const bool is_tagged = ethernet_is_tag(load16(header + ETHERNET_TYPE_OFFSET));
-    return is_tagged ? load16(header + ETHERNET_HEADER_SIZE) & VLAN_ID_MASK : 0;
-}
+#include "forward/frame.h"
 
 struct bridge {
-    struct link_device device;
-    struct link_queue link; /* up while a port is */
-    struct net *net;
-    struct interface *interface;
-    uint32_t mtu; /* the smallest of the ports that are up; 0 if none is */
+    struct link_queue link;
+    struct link_device device;   /* up while a port is */
+    struct interface *interface; /* of that link; set it before a port joins */
+    uint32_t mtu;                /* the smallest of the ports that are up; 0 if none is */
     struct list ports;
-    struct stations stations;
-    struct bridge_port departed; /* without a link: frames for its stations are dropped */
+    struct fdb fdb;
+    struct switch_port blackhole; /* has no link, and holds the entries of peers that are gone */
 };
 
-/* Make an interface for `*link`, then call bridge_start(). link_destroy() frees the bridge. */
-int bridge_new(struct net *net, const struct mac_address *mac, struct link_queue **link);
-void bridge_start(struct interface *own);
+/* Returns NULL without memory. link_destroy() frees the bridge. */
+struct bridge *bridge_new(struct net *net, const struct mac_address *mac);
 
-/* -EINVAL for a link without Ethernet, or an interface that is in use; -ENOMEM. */
-int bridge_join(struct interface *own, struct interface *interface);
-void bridge_leave(struct bridge_port *port);
-void bridge_port_changed(struct bridge_port *port);
+/* Returns NULL if the link is of another kind. */
+struct bridge *bridge_of_link(struct link_queue *link);
 
-/* Its peer is gone. What still comes for that must not be flooded to the others, or to the next. */
-void bridge_port_lost(struct bridge_port *port);
+/* Fails with -EINVAL for a port without Ethernet, with an address, or in a bridge already. */
+int bridge_join(struct bridge *bridge, struct switch_port *port);
+void bridge_leave(struct switch_port *port);
 
-/* 0 while no port is up. */
-uint32_t bridge_mtu(const struct interface *own);
+/* What still comes for a host that is gone is not flooded to the other ports, or to its next. */
+void bridge_port_changed(struct switch_port *port, bool host_is_gone);
 
-/* Takes a port's frames, and leaves in `frames` those for the bridge's own interface: how many. */
-size_t bridge_input(struct bridge_port *port, struct packet **frames, size_t count);
+/* Learns the frame's source address. Returns false if no station can have that address. */
+bool bridge_learn(struct switch_port *port, const struct frame *frame);
 
-/* The port's link that an untagged frame to `mac` would take, or NULL if there is none. */
-static inline struct link_queue *bridge_link_for(const struct bridge *bridge,
-                                                 const struct mac_address *mac)
+/* Forwards, floods or drops the packet. Returns false if the bridge itself is to receive it too. */
+bool bridge_input(struct switch_port *port, const struct frame *frame, struct packet *packet);
+
+/* The link for a frame whose destination was learnt on port `to`, or NULL. Each may be NULL. */
+static inline struct link_queue *bridge_output_link(const struct switch_port *from,
+                                                    const struct switch_port *to)
 {
-    const struct bridge_port *port = fdb_lookup(&bridge->stations, fdb_key(mac->bytes, 0));
-    return port ? port->link : NULL;
+    return to && to != from ? to->link : NULL;
+}
+
+/* The interface that has the addresses and routes of the port's network. */
+static inline struct interface *switch_port_network(const struct switch_port *port)
+{
+    return port->bridge ? port->bridge->interface : port->interface;
 }
 
 #endif

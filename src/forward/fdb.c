@@ -1,113 +1,111 @@
-/* A bridge's table of stations: learning, moves, each port's share, and ageing. */
 #include "forward/fdb.h"
 
 #include "net/internal.h"
 
-#define SWEEP_INTERVAL (30 * SECOND)
-#define IDLE_STATIONS 16
+#define AGEING_INTERVAL (30 * SECOND)
+#define CACHED_ENTRIES 16
 
-static void forget(struct stations *stations, struct station *station)
+static struct fdb_entry *entry_of(struct list_node *node)
 {
-    net_invalidate_paths(stations->net);
-    station->port->station_count--;
-    list_remove(&station->node);
-    table_remove(&stations->table, &station->entry);
-    slab_put(&stations->slab, station);
+    return CONTAINER_OF(node, struct fdb_entry, port_node);
 }
 
-/* Its link will tell when such a host goes, and a flood would show its frames to all. */
-static bool is_lasting(const struct bridge_port *port)
+static void remove_entry(struct fdb *fdb, struct fdb_entry *entry)
+{
+    net_invalidate_paths(fdb->net);
+    entry->port->fdb_entry_count--;
+    list_remove(&entry->port_node);
+    table_remove(&fdb->table, &entry->table_node);
+    slab_put(&fdb->slab, entry);
+}
+
+/* The link says when such a host goes, and flooding would show its frames to all the others. */
+static bool is_exempt_from_ageing(const struct switch_port *port)
 {
     return port->link && port->link->device->abilities.peer == LINK_PEER_HOST &&
-           port->station_count <= FDB_ENTRIES_PER_PORT;
+           port->fdb_entry_count <= FDB_ENTRIES_PER_PORT;
 }
 
-static void sweep(struct timer *timer)
+static void age_entries(struct timer *timer)
 {
-    struct stations *stations = CONTAINER_OF(timer, struct stations, sweeper);
-    struct runtime *runtime = stations->runtime;
+    struct fdb *fdb = CONTAINER_OF(timer, struct fdb, ageing_timer);
     struct table_node *next = NULL;
-    for (struct table_node *entry = table_walk(&stations->table, NULL); entry; entry = next) {
-        struct station *station = CONTAINER_OF(entry, struct station, entry);
-        next = table_walk(&stations->table, entry);
-        if (is_lasting(station->port))
-            station->expires = NEVER;
-        else if (station->expires <= runtime->now || station->expires == NEVER)
-            forget(stations, station);
+    for (struct table_node *node = table_walk(&fdb->table, NULL); node; node = next) {
+        struct fdb_entry *entry = CONTAINER_OF(node, struct fdb_entry, table_node);
+        next = table_walk(&fdb->table, node);
+        if (is_exempt_from_ageing(entry->port))
+            entry->expires = NEVER;
+        else if (entry->expires <= fdb->runtime->now || entry->expires == NEVER)
+            remove_entry(fdb, entry);
     }
-    if (stations->table.count > 0)
-        timer_arm(&runtime->timers, timer, runtime->now + SWEEP_INTERVAL);
+    if (fdb->table.count > 0)
+        net_arm(fdb->net, timer, AGEING_INTERVAL);
 }
 
-int fdb_init(struct stations *stations, struct net *net)
+int fdb_init(struct fdb *fdb, struct net *net)
 {
     struct runtime *runtime = net->runtime;
-    *stations = (struct stations){.net = net, .runtime = runtime, .sweeper.fire = sweep};
-    for (size_t i = 0; i < ARRAY_LENGTH(stations->factors); i++)
-        stations->factors[i] = runtime_random(runtime);
-    slab_init(&stations->slab, &runtime->memory, sizeof(struct station), IDLE_STATIONS);
-    return table_init(&stations->table, &runtime->memory);
+    *fdb = (struct fdb){.net = net, .runtime = runtime, .ageing_timer.fire = age_entries};
+    for (size_t i = 0; i < ARRAY_LENGTH(fdb->hash_factors); i++)
+        fdb->hash_factors[i] = runtime_random(runtime);
+    slab_init(&fdb->slab, &runtime->memory, sizeof(struct fdb_entry), CACHED_ENTRIES);
+    return table_init(&fdb->table, &runtime->memory);
 }
 
-void fdb_destroy(struct stations *stations)
+void fdb_destroy(struct fdb *fdb)
 {
-    timer_cancel(&stations->runtime->timers, &stations->sweeper);
-    slab_destroy(&stations->slab);
-    table_destroy(&stations->table);
+    net_disarm(fdb->net, &fdb->ageing_timer);
+    slab_destroy(&fdb->slab);
+    table_destroy(&fdb->table);
 }
 
-static bool has_share(const struct stations *stations, const struct bridge_port *port)
+static bool is_within_share(const struct fdb *fdb, const struct switch_port *port)
 {
-    return port->station_count < FDB_ENTRIES_PER_PORT ||
-           (port->station_count + stations->table.count < FDB_ENTRIES_SHARED &&
-            !memory_is_tight(&stations->runtime->memory));
+    return port->fdb_entry_count < FDB_ENTRIES_PER_PORT ||
+           (port->fdb_entry_count + fdb->table.count < FDB_ENTRIES_SHARED &&
+            !memory_is_tight(&fdb->runtime->memory));
 }
 
-static void add(struct stations *stations, uint64_t key, struct bridge_port *port)
+static void attach(const struct fdb *fdb, struct fdb_entry *entry, struct switch_port *port)
 {
-    struct runtime *runtime = stations->runtime;
-    struct station *station = has_share(stations, port) ? slab_get(&stations->slab) : NULL;
-    if (!station) {
-        runtime->counters.events[EVENT_STATIONS_REFUSED]++;
+    entry->port = port;
+    entry->expires = fdb->runtime->now + FDB_AGEING_TIME;
+    list_append(&port->fdb_entries, &entry->port_node);
+    port->fdb_entry_count++;
+}
+
+void fdb_learn(struct fdb *fdb, uint64_t key, struct switch_port *port)
+{
+    struct fdb_entry *entry = fdb_find(fdb, key);
+    if (entry && entry->port->link)
+        net_count(fdb->net, EVENT_STATION_MOVES);
+    if (entry)
+        remove_entry(fdb, entry);
+    entry = is_within_share(fdb, port) ? slab_get(&fdb->slab) : NULL;
+    if (!entry) {
+        net_count(fdb->net, EVENT_STATIONS_REFUSED);
         return;
     }
-    *station =
-        (struct station){.key = key, .expires = runtime->now + FDB_AGEING_TIME, .port = port};
-    table_insert(&stations->table, &station->entry, fdb_hash(stations, key));
-    list_append(&port->stations, &station->node);
-    port->station_count++;
-    if (!timer_is_armed(&stations->sweeper))
-        timer_arm(&runtime->timers, &stations->sweeper, runtime->now + SWEEP_INTERVAL);
+    *entry = (struct fdb_entry){.key = key};
+    attach(fdb, entry, port);
+    table_insert(&fdb->table, &entry->table_node, fdb_hash(fdb, key));
+    if (!timer_is_armed(&fdb->ageing_timer))
+        net_arm(fdb->net, &fdb->ageing_timer, AGEING_INTERVAL);
 }
 
-void fdb_learn(struct stations *stations, uint64_t key, struct bridge_port *port)
+void fdb_flush(struct fdb *fdb, struct switch_port *port)
 {
-    if (fdb_refresh(stations, key, port))
-        return;
-    struct station *station = fdb_find(stations, key);
-    if (station) {
-        stations->runtime->counters.events[EVENT_STATION_MOVES] += station->port->link != NULL;
-        forget(stations, station);
+    LIST_EACH (node, &port->fdb_entries)
+        remove_entry(fdb, entry_of(node));
+}
+
+void fdb_move_all(struct fdb *fdb, struct switch_port *port, struct switch_port *blackhole)
+{
+    net_invalidate_paths(fdb->net);
+    for (struct list_node *node; (node = list_pop(&port->fdb_entries));) {
+        attach(fdb, entry_of(node), blackhole);
+        if (blackhole->fdb_entry_count > FDB_BLACKHOLE_MAX)
+            remove_entry(fdb, entry_of(list_first(&blackhole->fdb_entries)));
     }
-    add(stations, key, port);
-}
-
-void fdb_flush(struct stations *stations, struct bridge_port *port)
-{
-    LIST_EACH (node, &port->stations)
-        forget(stations, CONTAINER_OF(node, struct station, node));
-}
-
-void fdb_move_all(struct stations *stations, struct bridge_port *port, struct bridge_port *departed)
-{
-    net_invalidate_paths(stations->net);
-    for (struct list_node *node; (node = list_pop(&port->stations));) {
-        struct station *station = CONTAINER_OF(node, struct station, node);
-        station->port = departed;
-        station->expires = stations->runtime->now + FDB_AGEING_TIME;
-        list_append(&departed->stations, node);
-        if (++departed->station_count > FDB_ENTRIES_DEPARTED_MAX)
-            forget(stations, CONTAINER_OF(list_first(&departed->stations), struct station, node));
-    }
-    port->station_count = 0;
+    port->fdb_entry_count = 0;
 }

@@ -1,48 +1,41 @@
-/* What a bridge has learnt: behind which port each link address lies, in each VLAN. */
+/*
+ * A bridge's forwarding database (FDB) says on which port each MAC address was learnt, for each
+ * VLAN. Entries age out, and each port has a share of the table.
+ */
 #ifndef FORWARD_FDB_H
 #define FORWARD_FDB_H
 
 #include "base/hash_table.h"
-#include "net/net.h"
-#include "wire/ethernet.h"
+#include "forward/port.h"
 
 #define FDB_AGEING_TIME (300 * SECOND)
 
-/* A port learns while it has fewer than are left of the shared ones, or fewer than its own. */
+/* A port learns while it has fewer entries than are left of the shared ones, or than its own. */
 #define FDB_ENTRIES_SHARED 32768
 #define FDB_ENTRIES_PER_PORT 16
-#define FDB_ENTRIES_DEPARTED_MAX 4096
+#define FDB_BLACKHOLE_MAX 4096
 
-struct bridge_port {
-    struct list_node node;
-    struct bridge *bridge;
-    struct interface *interface;
-    struct link_queue *link;
-    struct list stations;
-    size_t station_count;
-};
-
-struct station {
-    struct table_node entry;
+struct fdb_entry {
+    struct table_node table_node;
     uint64_t key;
     uint64_t expires;
-    struct bridge_port *port;
-    struct list_node node;
+    struct switch_port *port;
+    struct list_node port_node;
 };
 
-struct stations {
+struct fdb {
     struct net *net;
     struct runtime *runtime;
-    uint64_t factors[3];
+    uint64_t hash_factors[3];
     struct table table;
     struct slab slab;
-    struct timer sweeper;
+    struct timer ageing_timer;
 };
 
-int fdb_init(struct stations *stations, struct net *net);
+int fdb_init(struct fdb *fdb, struct net *net);
 
-/* Every port's must be forgotten. */
-void fdb_destroy(struct stations *stations);
+/* Every port must have been flushed. */
+void fdb_destroy(struct fdb *fdb);
 
 static inline uint64_t fdb_key(const uint8_t mac[MAC_SIZE], uint16_t vlan)
 {
@@ -53,48 +46,46 @@ static inline uint64_t fdb_key(const uint8_t mac[MAC_SIZE], uint16_t vlan)
     return (uint64_t)vlan << 48 | (uint64_t)back << 32 | front;
 }
 
-/* Multiply, add and shift: universal under secret factors, and much cheaper than SipHash. */
-static inline uint32_t fdb_hash(const struct stations *stations, uint64_t key)
+/* Multiply, add and shift is universal under secret factors, and much cheaper than SipHash. */
+static inline uint32_t fdb_hash(const struct fdb *fdb, uint64_t key)
 {
-    const uint64_t *factors = stations->factors;
+    const uint64_t *factors = fdb->hash_factors;
     return (uint32_t)((factors[0] * (uint32_t)key + factors[1] * (key >> 32) + factors[2]) >> 32);
 }
 
-/* It may have expired. */
-static inline struct station *fdb_find(const struct stations *stations, uint64_t key)
+/* The entry may have expired. */
+static inline struct fdb_entry *fdb_find(const struct fdb *fdb, uint64_t key)
 {
-    for (struct table_node *entry = table_find(&stations->table, fdb_hash(stations, key)); entry;
-         entry = table_find_next(entry)) {
-        if (CONTAINER_OF(entry, struct station, entry)->key == key)
-            return CONTAINER_OF(entry, struct station, entry);
+    for (struct table_node *node = table_find(&fdb->table, fdb_hash(fdb, key)); node;
+         node = table_find_next(node)) {
+        if (CONTAINER_OF(node, struct fdb_entry, table_node)->key == key)
+            return CONTAINER_OF(node, struct fdb_entry, table_node);
     }
     return NULL;
 }
 
-/* NULL if that is not known. */
-static inline struct bridge_port *fdb_lookup(const struct stations *stations, uint64_t key)
+/* Returns NULL for an unknown address. A group address is never learnt. */
+static inline struct switch_port *fdb_lookup(const struct fdb *fdb, uint64_t key)
 {
-    const struct station *station = fdb_find(stations, key);
-    return station && station->expires > stations->runtime->now ? station->port : NULL;
+    const struct fdb_entry *entry = fdb_find(fdb, key);
+    return entry && entry->expires > fdb->runtime->now ? entry->port : NULL;
 }
 
-/* Renews a station that is known to lie behind `port`. False for any other. */
-static inline bool fdb_refresh(const struct stations *stations, uint64_t key,
-                               const struct bridge_port *port)
+/* Renews an address that was learnt on `port`. Returns false for any other. */
+static inline bool fdb_refresh(const struct fdb *fdb, uint64_t key, const struct switch_port *port)
 {
-    struct station *station = fdb_find(stations, key);
-    if (!station || station->port != port)
+    struct fdb_entry *entry = fdb_find(fdb, key);
+    if (!entry || entry->port != port)
         return false;
-    station->expires = stations->runtime->now + FDB_AGEING_TIME;
+    entry->expires = fdb->runtime->now + FDB_AGEING_TIME;
     return true;
 }
 
-/* Past the port's share, or without memory, the station is unknown afterwards. */
-void fdb_learn(struct stations *stations, uint64_t key, struct bridge_port *port);
-void fdb_flush(struct stations *stations, struct bridge_port *port);
+/* For an address that fdb_refresh() refused. Beyond the port's share it becomes unknown. */
+void fdb_learn(struct fdb *fdb, uint64_t key, struct switch_port *port);
+void fdb_flush(struct fdb *fdb, struct switch_port *port);
 
-/* Moves a port's stations to `departed` for one more lifetime. There the oldest give way. */
-void fdb_move_all(struct stations *stations, struct bridge_port *port,
-                  struct bridge_port *departed);
+/* Moves a port's entries to `blackhole` for one more ageing time. The oldest there give way. */
+void fdb_move_all(struct fdb *fdb, struct switch_port *port, struct switch_port *blackhole);
 
 #endif

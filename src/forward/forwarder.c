@@ -1,51 +1,77 @@
-/* Gathers what a switch receives into batches, for the bridge and then the router. */
 #include "forward/forwarder.h"
 
 #include <errno.h>
 
 #include "forward/bridge.h"
-#include "forward/egress.h"
+#include "forward/datapath.h"
+#include "forward/host_tracking.h"
 #include "forward/router.h"
-#include "net/input.h"
+#include "link/offload.h"
 
-int net_start_switching(struct net *net, bool routes)
+int forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder)
 {
+    struct memory *memory = &net->runtime->memory;
     if (net->interface_count > 0 || net->is_switch)
         return -EBUSY;
-    const int error = routes ? router_start(net) : 0;
-    net->is_switch = error == 0;
-    return error;
+    struct forwarder *made = memory_allocate(memory, sizeof *made);
+    if (!made)
+        return -ENOMEM;
+    made->net = net;
+    list_init(&made->ports);
+    if (is_router && !(made->router = memory_allocate(memory, sizeof *made->router))) {
+        forwarder_free(made);
+        return -ENOMEM;
+    }
+    if (is_router)
+        made->router->next_hops.net = net;
+    net->is_switch = true;
+    net->is_router = is_router;
+    *forwarder = made;
+    return 0;
 }
 
-bool net_is_switching(const struct net *net)
+void forwarder_free(struct forwarder *forwarder)
 {
-    return net->is_switch;
+    if (!forwarder)
+        return;
+    struct memory *memory = &forwarder->net->runtime->memory;
+    if (forwarder->router)
+        fib_clear(&forwarder->router->fib, memory);
+    memory_release(memory, forwarder->router, sizeof *forwarder->router);
+    memory_release(memory, forwarder, sizeof *forwarder);
 }
 
-void net_force_sharing(struct net *net)
-{
-    net->forces_sharing = true;
-}
+/* ---- Receiving ---- */
 
-void net_finish_batch(struct net *net)
+void forwarder_flush(struct forwarder *forwarder)
 {
-    struct interface *interface = net->batch.interface;
-    struct packet **frames = net->batch.frames;
-    size_t count = net->batch.count;
+    const size_t count = forwarder->pending_count;
     if (count == 0)
         return;
-    net->batch.count = 0;
-    net->batch.bytes = 0;
-    if (interface->port) {
-        count = bridge_input(interface->port, frames, count);
-        interface = interface->port->bridge->interface;
+    forwarder->pending_count = 0;
+    forwarder->pending_bytes = 0;
+    datapath_forward_packets(forwarder->pending_port, forwarder->pending, count);
+}
+
+/*
+ * Gives a partial checksum or a GSO frame offsets that every link agrees on, or else completes the
+ * checksum. If it returns false it has dropped the packet.
+ */
+static bool check_offloads(const struct link_queue *link, struct packet *packet)
+{
+    const uint16_t start = packet->checksum_start;
+    const uint16_t offset = packet->checksum_offset;
+    if (offload_locate(link->pool, packet, link->device->bare_ip) &&
+        (start == 0 || (start == packet->checksum_start && offset == packet->checksum_offset)))
+        return true;
+    if (start == 0 || packet->segment_size) {
+        packet_drop(link->pool, packet, DROP_BAD_OFFLOAD);
+        return false;
     }
-    if (net->router) {
-        router_input(interface, frames, count);
-        return;
-    }
-    for (size_t i = 0; i < count; i++)
-        host_input(interface, frames[i]);
+    /* Linux may leave a checksum inside a tunnel partial, which a ring has no way to say. */
+    packet->checksum_start = start;
+    packet->checksum_offset = offset;
+    return offload_finish_checksum(link->pool, packet);
 }
 
 static bool is_transient(const struct chain *chain)
@@ -53,19 +79,71 @@ static bool is_transient(const struct chain *chain)
     return chain->tail && chain->tail->store->kind == STORE_TRANSIENT;
 }
 
-void switching_add(struct interface *interface, struct packet *packet)
+void switch_port_input(struct switch_port *port, struct packet *packet)
 {
-    struct net *net = interface->net;
-    struct batch *batch = &net->batch;
+    struct forwarder *forwarder = port->forwarder;
     if ((packet->checksum == CHECKSUM_PARTIAL || packet->segment_size) &&
-        !relay_settle_offloads(net->pool, packet, interface->link->device->bare_ip))
+        !check_offloads(port->link, packet))
         return;
-    if (batch->interface != interface)
-        net_finish_batch(net);
-    batch->interface = interface;
-    batch->frames[batch->count++] = packet;
-    batch->bytes += packet->chain.length;
-    if (batch->count == SWITCH_BATCH || batch->bytes >= SWITCH_BATCH_BYTES ||
-        is_transient(&packet->chain))
-        net_finish_batch(net);
+    if (forwarder->pending_port != port)
+        forwarder_flush(forwarder);
+    forwarder->pending_port = port;
+    forwarder->pending[forwarder->pending_count++] = packet;
+    forwarder->pending_bytes += packet->chain.length;
+    if (forwarder->pending_count == FORWARD_BATCH_PACKETS ||
+        forwarder->pending_bytes >= FORWARD_BATCH_BYTES || is_transient(&packet->chain))
+        forwarder_flush(forwarder);
+}
+
+size_t switch_port_input_burst(struct switch_port *port, const struct dma_segment *frames,
+                               size_t count)
+{
+    forwarder_flush(port->forwarder);
+    return datapath_forward_burst(port, frames, count);
+}
+
+/* ---- Ports ---- */
+
+struct switch_port *switch_port_new(struct forwarder *forwarder, struct interface *interface)
+{
+    struct switch_port *port = memory_allocate(&forwarder->net->runtime->memory, sizeof *port);
+    if (!port)
+        return NULL;
+    port->forwarder = forwarder;
+    port->interface = interface;
+    port->link = interface->link;
+    list_init(&port->fdb_entries);
+    list_append(&forwarder->ports, &port->node);
+    return port;
+}
+
+void switch_port_free(struct switch_port *port)
+{
+    forwarder_flush(port->forwarder);
+    if (port->bridge)
+        bridge_leave(port);
+    list_remove(&port->node);
+    memory_release(&port->forwarder->net->runtime->memory, port, sizeof *port);
+}
+
+void switch_port_link_changed(struct switch_port *port)
+{
+    const enum link_peer lost = port->link->lost_peer;
+    forwarder_flush(port->forwarder);
+    if (lost == LINK_PEER_HOST)
+        host_tracking_report(port, PEER_STATUS_GONE);
+    if (lost != LINK_PEER_UNKNOWN)
+        port->hosts_learnt = 0;
+    if (port->bridge)
+        bridge_port_changed(port, lost == LINK_PEER_HOST);
+    /* The same peer is back, but what was sent to it meanwhile was dropped. */
+    if (port->link->device->up && port->interface->peer.is_awaited)
+        host_tracking_report(port, PEER_STATUS_MOVED);
+    interface_link_changed(port->interface);
+}
+
+void switch_port_peer_paused(struct switch_port *port)
+{
+    host_tracking_report(port, port->link->peer_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
+    interface_peer_paused(port->interface);
 }

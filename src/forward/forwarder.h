@@ -1,35 +1,55 @@
-/* A network layer that bridges or routes, as the stack sees it. */
+/*
+ * The forwarder turns a stack into a switch: a learning bridge, an IP router, or both.
+ *
+ * Every link of such a stack is a port, and the stack gives the forwarder all that a port receives.
+ * Frames cross in batches on one path, datapath.c. A frame that needs more than a lookup is an
+ * exception, which bridge.c or router.c handles by itself. What is addressed to the switch goes on
+ * to the network layer, which knows nothing of forwarding.
+ */
 #ifndef FORWARD_FORWARDER_H
 #define FORWARD_FORWARDER_H
 
 #include "net/net.h"
 
-/* Frames are gathered before any is read, so that their bytes have time to reach the cache. */
-#define SWITCH_BATCH 32
-#define SWITCH_BATCH_BYTES (64 * KIB)
+/* Packets are gathered before any is read, so that their bytes have time to reach the cache. */
+#define FORWARD_BATCH_PACKETS 32
+#define FORWARD_BATCH_BYTES (64 * KIB)
 
-/* Received frames of one interface. */
-struct batch {
-    struct interface *interface;
-    size_t count;
-    size_t bytes;
-    struct packet *frames[SWITCH_BATCH];
+struct forwarder {
+    struct net *net;
+    struct router *router; /* or NULL */
+    struct list ports;
+
+    /* Received packets that wait for forwarder_flush(), all from one port. */
+    struct switch_port *pending_port;
+    size_t pending_count;
+    size_t pending_bytes;
+    struct packet *pending[FORWARD_BATCH_PACKETS];
 };
 
 /*
- * From now on an interface says nothing until it has an address, so it can be a bridge's port. With
- * `routes`, packets for others are forwarded. -EBUSY if there are interfaces already, -ENOMEM.
+ * From now on an interface of `net` sends nothing until it has an address, so that it can be a
+ * bridge's port. Fails with -EBUSY if there are interfaces already, or with -ENOMEM.
  */
-int net_start_switching(struct net *net, bool routes);
-bool net_is_switching(const struct net *net);
+int forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder);
 
-/* Treats every buffer that is forwarded as shared, to measure what that costs. */
-void net_force_sharing(struct net *net);
+/* Its ports must have been freed. Accepts NULL. */
+void forwarder_free(struct forwarder *forwarder);
 
-/* Takes a received frame. */
-void switching_add(struct interface *interface, struct packet *packet);
+/* Forwards the packets that were gathered. A step calls it before it flushes the links. */
+void forwarder_flush(struct forwarder *forwarder);
 
-/* Deals with the frames that were gathered. A step calls it before it flushes the links. */
-void net_finish_batch(struct net *net);
+/* Returns NULL without memory. Free the port before its interface. */
+struct switch_port *switch_port_new(struct forwarder *forwarder, struct interface *interface);
+void switch_port_free(struct switch_port *port);
+
+/* On a switch these replace interface_input() and its like, and call them where that is due. */
+void switch_port_input(struct switch_port *port, struct packet *packet);
+void switch_port_link_changed(struct switch_port *port);
+void switch_port_peer_paused(struct switch_port *port);
+
+/* Forwards the leading frames of a burst, up to the first exception. Returns how many. */
+size_t switch_port_input_burst(struct switch_port *port, const struct dma_segment *frames,
+                               size_t count);
 
 #endif

@@ -1,32 +1,90 @@
-/* A switch keeps no state of connections. It tells who is paused or gone, and each host acts. */
 #include "forward/host_tracking.h"
 
 #include "forward/bridge.h"
 #include "net/internal.h"
-#include "net/remote_peers.h"
 #include "wire/arp.h"
 #include "wire/icmp.h"
-#include "wire/ip.h"
 
 #define ND_TARGET_OFFSET 8
 
-struct port_hosts {
-    size_t count;
-    size_t next; /* to be replaced */
-    struct ip_address addresses[PORT_HOSTS_MAX];
-};
-
-/* The interface that has the addresses and routes of the port's network. */
-static struct interface *network_of(struct interface *port)
+static size_t host_count(const struct switch_port *port)
 {
-    return port->port ? port->port->bridge->interface : port;
+    return MIN(port->hosts_learnt, PORT_HOSTS_MAX);
 }
 
-/* A host that checks its IPv6 address for duplicates names it as the target. */
+static bool has_host(const struct switch_port *port, const struct ip_address *address)
+{
+    for (size_t i = 0; i < host_count(port); i++) {
+        if (ip_equal(&port->hosts[i], address))
+            return true;
+    }
+    return false;
+}
+
+static bool is_on_other_port(const struct switch_port *port, const struct ip_address *address)
+{
+    LIST_EACH (node, &port->forwarder->ports) {
+        const struct switch_port *other = switch_port_of(node);
+        if (other != port && other->link->device->up && has_host(other, address))
+            return true;
+    }
+    return false;
+}
+
+/* A link-local address means another host in each network, so it is not reported beyond its own. */
+static void report(struct switch_port *port, enum peer_status_kind status,
+                   const struct ip_address *addresses, size_t count)
+{
+    struct ip_address routable[PORT_HOSTS_MAX];
+    size_t routable_count = 0;
+    struct interface *network = switch_port_network(port);
+    for (size_t i = 0; i < count; i++) {
+        peer_status_apply(network, status, &addresses[i]);
+        if (!ip_is_link_local(&addresses[i]))
+            routable[routable_count++] = addresses[i];
+    }
+    LIST_EACH (node, &port->forwarder->ports) {
+        const struct switch_port *other = switch_port_of(node);
+        if (switch_port_network(other) != network)
+            peer_status_send(other->interface, status, routable, routable_count);
+        else if (other != port)
+            peer_status_send(other->interface, status, addresses, count);
+    }
+}
+
+void host_tracking_report(struct switch_port *port, enum peer_status_kind status)
+{
+    if (status != PEER_STATUS_GONE) {
+        report(port, status, port->hosts, host_count(port));
+        return;
+    }
+    /* If another port has taken the address over, the connections to that one must stay. */
+    for (size_t i = 0; i < host_count(port); i++) {
+        const struct ip_address *address = &port->hosts[i];
+        report(port, is_on_other_port(port, address) ? PEER_STATUS_MOVED : status, address, 1);
+    }
+}
+
+/* A host is believed about its own addresses, but only its link can say that it is gone. */
+static void relay_status(struct switch_port *port, const struct chain *frame)
+{
+    struct peer_status message;
+    if (port->link->device->abilities.peer != LINK_PEER_HOST ||
+        !peer_status_read(port->interface, frame, &message) || message.kind == PEER_STATUS_GONE)
+        return;
+    for (size_t i = 0; i < message.count; i++) {
+        if (has_host(port, &message.addresses[i]))
+            report(port, message.kind, &message.addresses[i], 1);
+    }
+}
+
+/* In duplicate address detection, a host gives its IPv6 address as the target. */
 static bool read_sender(const struct chain *frame, struct ip_address *sender)
 {
-    uint8_t bytes[ETHERNET_HEADER_SIZE + IPV6_HEADER_SIZE + ND_TARGET_OFFSET + sizeof *sender] = {
-        0};
+    enum {
+        TARGET_AT = IPV6_HEADER_SIZE + ND_TARGET_OFFSET
+    };
+    uint8_t bytes[ETHERNET_HEADER_SIZE + TARGET_AT + sizeof *sender] = {0};
     const uint8_t *ip = bytes + ETHERNET_HEADER_SIZE;
     struct arp_message message;
     if (!chain_peek(frame, 0, bytes, MIN(frame->length, sizeof bytes)))
@@ -39,115 +97,26 @@ static bool read_sender(const struct chain *frame, struct ip_address *sender)
     *sender = ip_load(ip + IPV6_SOURCE_OFFSET);
     if (ip_is_unspecified(sender) && ip[IPV6_NEXT_HEADER_OFFSET] == PROTOCOL_ICMPV6 &&
         ip[IPV6_HEADER_SIZE] == ICMP6_NEIGHBOUR_SOLICITATION)
-        *sender = ip_load(ip + IPV6_HEADER_SIZE + ND_TARGET_OFFSET);
+        *sender = ip_load(ip + TARGET_AT);
     return type == ETHERNET_IPV6 && !ip_is_v4(sender) && ip_is_host(sender);
 }
 
-static bool has_host(const struct interface *port, const struct ip_address *address)
+/* Otherwise a port could have the connections to any host reset, by naming it and leaving. */
+static bool may_own(const struct switch_port *port, const struct ip_address *address)
 {
-    const struct port_hosts *hosts = port->peers.port_hosts;
-    for (size_t i = 0; hosts && i < hosts->count; i++) {
-        if (ip_equal(&hosts->addresses[i], address))
-            return true;
-    }
-    return false;
-}
-
-/* Else a port could have the connections to any host reset, by naming it and leaving. */
-static bool may_have(struct interface *port, const struct ip_address *address)
-{
-    struct interface *network = network_of(port);
+    const struct interface *network = switch_port_network(port);
     if (interface_find_address(network, address))
         return false;
-    if (!port->net->router || ip_is_link_local(address))
+    if (!port->forwarder->router || ip_is_link_local(address))
         return true;
-    const struct route *route = route_lookup(port->net, address, network);
+    const struct route *route = route_lookup(network->net, address, network);
     return route && route->interface == network && !route_has_gateway(route);
 }
 
-static bool is_shared(const struct interface *port, const struct ip_address *address)
+void host_tracking_snoop(struct switch_port *port, const struct packet *packet)
 {
-    for (size_t slot = 0; slot < NET_INTERFACES_MAX; slot++) {
-        const struct interface *other = port->net->interfaces[slot];
-        if (other && other != port && other->link->device->up && has_host(other, address))
-            return true;
-    }
-    return false;
-}
-
-/* A link-local address means another host in each network. */
-static void report(struct interface *port, enum peer_status_kind kind,
-                   const struct ip_address *addresses, size_t count)
-{
-    struct ip_address routed[PORT_HOSTS_MAX];
-    size_t routed_count = 0;
-    struct interface *network = network_of(port);
-    for (size_t i = 0; i < count; i++) {
-        remote_peers_note(network, kind, &addresses[i]);
-        if (!ip_is_link_local(&addresses[i]))
-            routed[routed_count++] = addresses[i];
-    }
-    for (size_t slot = 0; slot < NET_INTERFACES_MAX; slot++) {
-        struct interface *other = port->net->interfaces[slot];
-        if (!other || other == port)
-            continue;
-        if (network_of(other) == network)
-            peer_status_send(other, kind, addresses, count);
-        else
-            peer_status_send(other, kind, routed, routed_count);
-    }
-}
-
-/* A host is believed about its own addresses, except that it is gone: its link tells that. */
-static void pass_on_notice(struct interface *port, const struct chain *frame)
-{
-    struct peer_status notice;
-    if (port->link->device->abilities.peer != LINK_PEER_HOST ||
-        !remote_peers_read(port, frame, &notice) || notice.kind == PEER_STATUS_GONE)
-        return;
-    for (size_t i = 0; i < notice.count; i++) {
-        if (has_host(port, &notice.addresses[i]))
-            report(port, notice.kind, &notice.addresses[i], 1);
-    }
-}
-
-void port_hosts_learn(struct interface *port, const struct packet *frame)
-{
-    struct ip_address address;
-    pass_on_notice(port, &frame->chain);
-    if (!read_sender(&frame->chain, &address) || has_host(port, &address) ||
-        !may_have(port, &address))
-        return;
-    struct port_hosts *hosts = port->peers.port_hosts;
-    if (!hosts)
-        hosts = memory_allocate(&port->net->runtime->memory, sizeof *hosts);
-    if (!hosts)
-        return;
-    port->peers.port_hosts = hosts;
-    hosts->addresses[hosts->next++] = address;
-    hosts->count = MAX(hosts->count, hosts->next);
-    hosts->next %= PORT_HOSTS_MAX;
-}
-
-void port_hosts_report(struct interface *port, enum peer_status_kind kind)
-{
-    const struct port_hosts *hosts = port->peers.port_hosts;
-    if (!hosts)
-        return;
-    if (kind != PEER_STATUS_GONE) {
-        report(port, kind, hosts->addresses, hosts->count);
-        return;
-    }
-    /* Where a successor has the address already, its own connections must stay. */
-    for (size_t i = 0; i < hosts->count; i++) {
-        const struct ip_address *address = &hosts->addresses[i];
-        report(port, is_shared(port, address) ? PEER_STATUS_MOVED : PEER_STATUS_GONE, address, 1);
-    }
-}
-
-void port_hosts_free(struct interface *port)
-{
-    struct port_hosts *hosts = port->peers.port_hosts;
-    memory_release(&port->net->runtime->memory, hosts, sizeof *hosts);
-    port->peers.port_hosts = NULL;
+    struct ip_address sender;
+    relay_status(port, &packet->chain);
+    if (read_sender(&packet->chain, &sender) && !has_host(port, &sender) && may_own(port, &sender))
+        port->hosts[port->hosts_learnt++ % PORT_HOSTS_MAX] = sender;
 }

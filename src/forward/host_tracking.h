@@ -1,17 +1,23 @@
-/* The IP addresses behind each port of a switch, so that the others can be told of their state. */
+/*
+ * A switch learns the IP addresses behind each port, so that it can tell the hosts on its other
+ * ports when that port's peer is paused or gone. It keeps no state of their connections.
+ */
 #ifndef FORWARD_HOST_TRACKING_H
 #define FORWARD_HOST_TRACKING_H
 
-#include "net/net.h"
+#include "forward/frame.h"
+#include "forward/port.h"
 #include "wire/peer_status.h"
 
-#define PORT_HOSTS_MAX 16 /* past which the oldest is forgotten */
+static inline bool host_tracking_wants(const struct frame *frame)
+{
+    return frame_is_to_group(frame) || frame_type(frame) == ETHERNET_ARP;
+}
 
-/* Learns its sender's address from an ARP message or an IPv6 multicast, and passes a notice on. */
-void port_hosts_learn(struct interface *port, const struct packet *frame);
+/* Learns the sender of an ARP message or an IPv6 multicast, and relays a peer status message. */
+void host_tracking_snoop(struct switch_port *port, const struct packet *packet);
 
-/* Tells the switch's other ports what has become of this one's hosts. */
-void port_hosts_report(struct interface *port, enum peer_status_kind kind);
-void port_hosts_free(struct interface *port);
+/* Tells the switch itself and its other ports what has become of this port's hosts. */
+void host_tracking_report(struct switch_port *port, enum peer_status_kind status);
 
 #endif

@@ -1,310 +1,260 @@
-/*
- * The router's fast path. A batch goes through it in three passes: copy and check the headers, look
- * the destinations up together, and send. Anything unusual leaves for transit.c or for the host.
- */
 #include "forward/router.h"
 
-#include <errno.h>
-
-#include "forward/bridge.h"
 #include "forward/egress.h"
-#include "forward/router_rules.h"
+#include "link/offload.h"
+#include "net/icmp_error.h"
 #include "net/input.h"
+#include "wire/ipv4_options.h"
+#include "wire/tcp.h"
 
-#define WAY_LIFETIME MILLISECOND
+/* The packet keeps its old headers until it is sent. */
+struct routed_packet {
+    struct interface *input;
+    struct frame frame;
+    struct packet *packet;
+    const struct next_hop *hop;
+};
 
-_Static_assert(SWITCH_BATCH <= FIB_QUERIES_MAX, "a batch is looked up at once");
-
-int router_start(struct net *net)
+static bool drop(const struct routed_packet *routed, enum drop_reason reason)
 {
-    net->router = memory_allocate(&net->runtime->memory, sizeof *net->router);
-    return net->router ? 0 : -ENOMEM;
+    packet_drop(routed->input->net->pool, routed->packet, reason);
+    return false;
 }
 
-void router_stop(struct net *net)
+/* Drops the packet, and tells its sender where the rules allow that. */
+static bool reject(const struct routed_packet *routed, enum icmp_error_kind error, size_t detail,
+                   enum drop_reason reason)
 {
-    if (net->router)
-        fib_clear(&net->router->fib, &net->runtime->memory);
-    memory_release(&net->runtime->memory, net->router, sizeof *net->router);
+    icmp_send_forwarding_error(routed->input, routed->frame.ip, &routed->packet->chain,
+                               routed->frame.link_size, error, detail);
+    return drop(routed, reason);
 }
 
-int router_prepare(struct net *net)
+/* ---- Checks. One that returns false has dropped the packet. ---- */
+
+static bool check_next_hop(const struct routed_packet *routed)
 {
-    return fib_compile(&net->router->fib, net);
+    const struct next_hop *hop = routed->hop;
+    if (hop && (hop->link || hop->neighbour))
+        return true;
+    if (!hop || hop->error == DROP_NO_ROUTE)
+        return reject(routed, ICMP_ERROR_NO_ROUTE, 0, DROP_NO_ROUTE);
+    return hop->error == DROP_LINK_DOWN ? reject(routed, ICMP_ERROR_NO_HOST, 0, DROP_LINK_DOWN)
+                                        : drop(routed, hop->error);
 }
 
-/* ---- The first pass. False leaves a frame to the host, which also counts what is malformed. ----
- */
-
-static inline bool fit_length(struct transit *transit, size_t ip_length)
+static bool check_ipv4(const struct routed_packet *routed)
 {
-    struct chain *chain = &transit->packet->chain;
-    const size_t length = transit->link_size + ip_length;
-    if (length < chain->length)
-        chain_truncate(transit->entry->net->pool, chain, length);
-    return length == chain->length;
+    const uint8_t *ip = routed->frame.ip;
+    const struct ip_options options = ipv4_scan_options(ip);
+    if (options.verdict == IP_OPTIONS_SOURCE_ROUTE)
+        return reject(routed, ICMP_ERROR_SOURCE_ROUTE, 0, DROP_SOURCE_ROUTE);
+    if (options.verdict != IP_OPTIONS_ACCEPT)
+        return reject(routed, ICMP_ERROR_FIELD, options.fault, DROP_BAD_IP);
+    const size_t fault = ipv4_check_record_options(ip);
+    if (fault != 0)
+        return reject(routed, ICMP_ERROR_FIELD, fault, DROP_BAD_IP);
+    return ip[IPV4_TTL_OFFSET] > 1 || reject(routed, ICMP_ERROR_HOP_LIMIT, 0, DROP_HOP_LIMIT);
 }
 
-static inline bool read_ipv4(struct transit *transit)
+/* A header too long to examine is passed on as it is (RFC 9673 5.2). */
+static bool check_hop_by_hop(const struct routed_packet *routed)
 {
-    const struct chain *chain = &transit->packet->chain;
-    uint8_t *ip = transit_ip(transit);
-    if (!chain_peek(chain, transit->link_size, ip, IPV4_HEADER_SIZE))
+    const struct chain *chain = &routed->packet->chain;
+    const size_t start = frame_headers_size(&routed->frame);
+    uint8_t bytes[INBOUND_HEADERS_MAX];
+    if (!chain_peek(chain, start, bytes, IPV6_EXTENSION_MIN))
+        return drop(routed, DROP_BAD_EXTENSION);
+    const size_t size = ipv6_extension_size(IPV6_HOP_BY_HOP, bytes);
+    if (start + size > chain->length)
+        return drop(routed, DROP_BAD_EXTENSION);
+    if (size > sizeof bytes)
+        return true;
+    chain_peek(chain, start + IPV6_EXTENSION_MIN, bytes + IPV6_EXTENSION_MIN,
+               size - IPV6_EXTENSION_MIN);
+    const struct ip_options options = ipv6_scan_options(bytes);
+    if (options.verdict == IP_OPTIONS_ACCEPT)
+        return true;
+    if (options.verdict == IP_OPTIONS_DISCARD)
+        return drop(routed, DROP_BAD_EXTENSION);
+    return reject(routed,
+                  options.verdict == IP_OPTIONS_MALFORMED ? ICMP_ERROR_FIELD : ICMP_ERROR_OPTION,
+                  IPV6_HEADER_SIZE + options.fault, DROP_BAD_EXTENSION);
+}
+
+static bool check_ipv6(const struct routed_packet *routed)
+{
+    const uint8_t *ip = routed->frame.ip;
+    const struct ip_address source = ip_load(ip + IPV6_SOURCE_OFFSET);
+    if (ip_is_link_local(&source))
+        return reject(routed, ICMP_ERROR_SCOPE, 0, DROP_MARTIAN);
+    if (ip[IPV6_NEXT_HEADER_OFFSET] == IPV6_HOP_BY_HOP && !check_hop_by_hop(routed))
         return false;
-    const size_t size = ipv4_header_size(ip);
-    const size_t length = load16(ip + IPV4_LENGTH_OFFSET);
-    transit->ip_size = (uint8_t)size;
-    if (ip_version(ip) != 4 || size < IPV4_HEADER_SIZE || length < size)
-        return false;
-    if (size == IPV4_HEADER_SIZE)
-        return ipv4_header_sum(ip, IPV4_HEADER_SIZE) == UINT16_MAX && fit_length(transit, length);
-    return chain_peek(chain, transit->link_size + IPV4_HEADER_SIZE, ip + IPV4_HEADER_SIZE,
-                      size - IPV4_HEADER_SIZE) &&
-           ipv4_header_sum(ip, size) == UINT16_MAX && fit_length(transit, length);
+    return ip[IPV6_HOP_LIMIT_OFFSET] > 1 || reject(routed, ICMP_ERROR_HOP_LIMIT, 0, DROP_HOP_LIMIT);
 }
 
-static inline bool read_ipv6(struct transit *transit)
+/* ---- Sending ---- */
+
+static uint32_t ipv4_address_toward(const struct interface *interface,
+                                    const struct ip_address *other)
 {
-    uint8_t *ip = transit_ip(transit);
-    transit->ip_size = IPV6_HEADER_SIZE;
-    return chain_peek(&transit->packet->chain, transit->link_size, ip, IPV6_HEADER_SIZE) &&
-           ip_version(ip) == 6 && interface_has_ipv6(transit->entry) &&
-           fit_length(transit, IPV6_HEADER_SIZE + load16(ip + IPV6_LENGTH_OFFSET));
+    const struct local_address *local = interface_select_source(interface, other, other);
+    return local ? ipv4_number(&local->address) : 0;
 }
 
-/* What came to a broadcast or multicast link address is never forwarded (RFC 1812 5.3.4). */
-static inline bool read_headers(struct transit *transit)
+/* Adds this hop to Record Route and Timestamp options. */
+static void update_options(struct routed_packet *routed)
 {
-    const struct link_queue *link = transit->entry->link;
-    const struct chain *chain = &transit->packet->chain;
-    uint8_t *bytes = transit->header;
-    if (link->device->bare_ip) {
-        transit->link_size = 0;
-        if (!chain_peek(chain, 0, bytes, 1))
-            return false;
-        transit->is_ipv6 = ip_version(bytes) == 6;
-    } else {
-        transit->link_size = ETHERNET_HEADER_SIZE;
-        if (!chain_peek(chain, 0, bytes, ETHERNET_HEADER_SIZE) ||
-            memcmp(bytes, link->device->mac.bytes, MAC_SIZE) != 0)
-            return false;
-        const uint16_t type = load16(bytes + ETHERNET_TYPE_OFFSET);
-        transit->is_ipv6 = type == ETHERNET_IPV6;
-        if (!transit->is_ipv6 && type != ETHERNET_IPV4)
-            return false;
+    const struct next_hop *hop = routed->hop;
+    uint8_t *ip = routed->frame.ip;
+    const struct ip_address source = ip_from_v4(ip + IPV4_SOURCE_OFFSET);
+    const struct ip_address next =
+        hop->neighbour ? hop->neighbour->address : frame_ip_destination(&routed->frame);
+    const struct ipv4_hop passage = {
+        .entry = ipv4_address_toward(routed->input, &source),
+        .exit = ipv4_address_toward(hop->route->interface, &next),
+        .time = ipv4_timestamp(routed->input->net->runtime->now),
+    };
+    ipv4_record_hop(ip, &passage);
+    ipv4_set_checksum(ip);
+}
+
+/* The length of the IP packet, or of the longest segment of a GSO frame. */
+static size_t longest_packet(const struct routed_packet *routed)
+{
+    const struct packet *packet = routed->packet;
+    size_t length = packet->chain.length;
+    uint8_t tcp[TCP_HEADER_SIZE];
+    if (packet->segment_size && chain_peek(&packet->chain, packet->checksum_start, tcp, sizeof tcp))
+        length = MIN(length, packet->checksum_start + tcp_claimed_size(tcp) + packet->segment_size);
+    return length - routed->frame.link_size;
+}
+
+/* The frame's headers take the place of the packet's first `replaced` bytes. */
+static void send_to_next_hop(const struct routed_packet *routed, size_t replaced)
+{
+    if (routed->hop->link)
+        egress_send(routed->hop->link, &routed->frame, routed->packet, replaced);
+    else
+        egress_send_to_neighbour(routed->hop->neighbour, &routed->frame, routed->packet, replaced);
+}
+
+/* The fragments refer to the payload where it lies. The packet may be a fragment itself. */
+static void send_fragments(const struct routed_packet *whole)
+{
+    struct net *net = whole->input->net;
+    struct packet *packet = whole->packet;
+    const size_t ip_size = whole->frame.ip_size;
+    const uint16_t field = load16(whole->frame.ip + IPV4_FRAGMENT_OFFSET_AT);
+    const size_t length = packet->chain.length - frame_headers_size(&whole->frame);
+    const size_t step = (whole->hop->mtu - ip_size) / IP_FRAGMENT_UNIT * IP_FRAGMENT_UNIT;
+    if ((field & IPV4_OFFSET_MASK) * IP_FRAGMENT_UNIT + length > IP_LENGTH_MAX) {
+        drop(whole, DROP_BAD_FRAGMENT);
+        return;
     }
-    return transit->is_ipv6 ? read_ipv6(transit) : read_ipv4(transit);
-}
-
-/* ---- The third pass ---- */
-
-static inline struct ip_address destination_in(const uint8_t *ip, bool is_ipv6)
-{
-    return is_ipv6 ? ip_load(ip + IPV6_DESTINATION_OFFSET)
-                   : ip_from_v4(ip + IPV4_DESTINATION_OFFSET);
-}
-
-static struct ip_address next_hop_for(const struct route *route, const uint8_t *ip, bool is_ipv6)
-{
-    return route_has_gateway(route) ? route->key.gateway : destination_in(ip, is_ipv6);
-}
-
-/* False if it is the host's, which takes its own and drops a directed broadcast (RFC 2644). */
-static bool ask_the_tables(struct transit *transit, const struct route **route)
-{
-    const struct net *net = transit->entry->net;
-    const struct ip_address destination = destination_in(transit_ip(transit), transit->is_ipv6);
-    *route = route_lookup(net, &destination, NULL);
-    return !net_has_address(net, &destination) &&
-           !interface_find_address(transit->entry, &destination) &&
-           !(*route && interface_is_broadcast((*route)->interface, &destination));
-}
-
-static void address_way(struct way_out *way)
-{
-    const struct interface *interface = way->interface;
-    memcpy(way->addresses, way->neighbour->mac.bytes, MAC_SIZE);
-    memcpy(way->addresses + MAC_SIZE, interface->link->device->mac.bytes, MAC_SIZE);
-    if (!neighbour_use(way->neighbour)) {
-        way->link = NULL;
-    } else if (interface->bridge) {
-        way->link = bridge_link_for(interface->bridge, &way->neighbour->mac);
-        if (way->link)
-            way->mtu = MIN(way->mtu, way->link->device->abilities.mtu);
-    }
-}
-
-/* `neighbour` is NULL on a link without addresses. */
-static void cache_way(struct cached_way *cached, struct way_key key, struct neighbour *neighbour)
-{
-    struct interface *interface = key.route->interface;
-    cached->key = key;
-    cached->way = (struct way_out){.interface = interface,
-                                   .link = interface->link,
-                                   .neighbour = neighbour,
-                                   .mtu = interface->link->device->abilities.mtu};
-    if (neighbour)
-        address_way(&cached->way);
-    cached->generation = interface->net->generation;
-    cached->expires = cached->way.link ? interface->net->runtime->now + WAY_LIFETIME : 0;
-}
-
-bool way_renew(struct cached_way *cached, struct way_key key, const uint8_t *ip, bool is_ipv6)
-{
-    struct interface *interface = key.route->interface;
-    const struct ip_address next_hop = next_hop_for(key.route, ip, is_ipv6);
-    struct neighbour *neighbour = neighbour_find(interface, &next_hop);
-    if (!neighbour || !interface->link->device->up || (is_ipv6 && !interface_has_ipv6(interface)))
-        return false;
-    cache_way(cached, key, neighbour);
-    return cached->way.link != NULL;
-}
-
-/* If it returns false it has dropped the packet. */
-static bool find_way_out(struct transit *transit, struct way_key key, struct cached_way *cached)
-{
-    struct interface *interface = key.route->interface;
-    if (transit->is_ipv6 && !interface_has_ipv6(interface)) {
-        transit_refuse(transit, ICMP_ERROR_NO_ROUTE, 0, DROP_NO_ROUTE);
-        return false;
-    }
-    if (!interface->link->device->up) {
-        transit_refuse(transit, ICMP_ERROR_NO_HOST, 0, DROP_LINK_DOWN);
-        return false;
-    }
-    struct neighbour *neighbour = NULL;
-    if (!interface->link->device->bare_ip) {
-        const struct ip_address next_hop =
-            next_hop_for(key.route, transit_ip(transit), transit->is_ipv6);
-        neighbour = neighbour_find_or_add(interface, &next_hop);
-        if (!neighbour) {
-            packet_drop(interface->net->pool, transit->packet, DROP_NO_MEMORY);
-            return false;
+    if (packet->checksum == CHECKSUM_PARTIAL && !offload_finish_checksum(net->pool, packet))
+        return;
+    struct cursor cursor = chain_start(&packet->chain);
+    cursor_advance(&cursor, frame_headers_size(&whole->frame));
+    for (size_t offset = 0; offset < length; offset += step) {
+        const size_t size = MIN(step, length - offset);
+        struct routed_packet fragment = *whole;
+        uint8_t *ip = fragment.frame.ip;
+        fragment.packet = packet_new(net->pool);
+        if (!fragment.packet || !chain_share(net->pool, &fragment.packet->chain, &cursor, size)) {
+            drop(&fragment, DROP_NO_MEMORY);
+            break;
         }
+        const size_t more = offset + size < length ? IPV4_MORE_FRAGMENTS : 0;
+        store16(ip + IPV4_LENGTH_OFFSET, (uint16_t)(ip_size + size));
+        store16(ip + IPV4_FRAGMENT_OFFSET_AT,
+                (uint16_t)((field + offset / IP_FRAGMENT_UNIT) | more));
+        if (offset > 0)
+            ipv4_blank_uncopied_options(ip);
+        ipv4_set_checksum(ip);
+        net_count(net, EVENT_FRAGMENTS_SENT);
+        send_to_next_hop(&fragment, 0);
     }
-    cache_way(cached, key, neighbour);
-    return true;
+    packet_free(net->pool, packet);
 }
 
-/* If it returns NULL it has dropped the packet. */
-static inline const struct way_out *recall_way_out(const struct net *net, struct transit *transit,
-                                                   const struct route *route, uint32_t answer)
+/* Segments an IPv4 GSO frame whose segments exceed the MTU, and fragments those. */
+static void send_fragmented_segments(const struct routed_packet *whole)
 {
-    const struct way_key key = way_key_for(route, transit_ip(transit), transit->is_ipv6);
-    struct cached_way *cached = way_cache_place(net->router, answer, key);
-    const bool is_found = way_is_cached(net, cached, key) || find_way_out(transit, key, cached);
-    return is_found ? &cached->way : NULL;
-}
-
-/* Returns where the IP header goes, behind the link's; or NULL, and has dropped the packet. */
-static inline uint8_t *start_frame(const struct net *net, const struct transit *transit,
-                                   size_t replaced, const struct way_out *way)
-{
-    const size_t size = (way->neighbour ? ETHERNET_HEADER_SIZE : 0U) + transit->ip_size;
-    uint8_t *room = way->link ? relay_stage(net, way->link, transit->packet, replaced, size)
-                              : relay_make_room(net, transit->packet, replaced, size);
-    if (!room || !way->neighbour)
-        return room;
-    memcpy(room, way->addresses, sizeof way->addresses);
-    store16(room + ETHERNET_TYPE_OFFSET, transit->is_ipv6 ? ETHERNET_IPV6 : ETHERNET_IPV4);
-    return room + ETHERNET_HEADER_SIZE;
-}
-
-static inline void finish_frame(const struct net *net, struct packet *packet,
-                                const struct way_out *way)
-{
-    net_count(net, EVENT_PACKETS_ROUTED);
-    if (way->link)
-        link_send(way->link, packet);
-    else
-        neighbour_send(way->neighbour, packet);
-}
-
-void transit_send(struct transit *transit, size_t replaced, const struct way_out *way)
-{
-    const struct net *net = transit->entry->net;
-    uint8_t *ip = start_frame(net, transit, replaced, way);
-    if (!ip)
+    struct net *net = whole->input->net;
+    struct packet *packet = whole->packet;
+    const size_t ip_size = whole->frame.ip_size;
+    struct cutter cutter;
+    chain_trim_front(net->pool, &packet->chain, frame_headers_size(&whole->frame));
+    uint8_t *ip = chain_prepend(net->pool, &packet->chain, ip_size);
+    if (ip)
+        memcpy(ip, whole->frame.ip, ip_size);
+    packet->checksum_start = (uint16_t)(packet->checksum_start - whole->frame.link_size);
+    if (!ip || !cutter_init(&cutter, packet, true)) {
+        drop(whole, ip ? DROP_BAD_OFFLOAD : DROP_NO_MEMORY);
         return;
-    memcpy(ip, transit_ip(transit), transit->ip_size);
-    finish_frame(net, transit->packet, way);
+    }
+    for (size_t i = 0; i < cutter.segments; i++) {
+        struct routed_packet segment = *whole;
+        segment.frame.link_size = 0;
+        segment.packet = cutter_cut(net->pool, &cutter, i, 1);
+        if (!segment.packet) {
+            drop(whole, DROP_NO_MEMORY);
+            return;
+        }
+        chain_peek(&segment.packet->chain, 0, segment.frame.ip, ip_size);
+        net_count(net, EVENT_SOFTWARE_SEGMENTS);
+        if (segment.packet->chain.length > whole->hop->mtu)
+            send_fragments(&segment);
+        else
+            send_to_next_hop(&segment, ip_size);
+    }
+    packet_free(net->pool, packet);
 }
 
-/* The new header is only written: reading back what was just stored would stall the processor. */
-static inline void send_plain(const struct net *net, struct transit *transit,
-                              const struct way_out *way)
+static void forward(struct routed_packet *routed)
 {
-    uint8_t *ip = start_frame(net, transit, transit_headers_size(transit), way);
-    if (!ip)
+    struct frame *frame = &routed->frame;
+    if (!check_next_hop(routed) || (frame->verdict == VERDICT_ROUTE_SLOW &&
+                                    !(frame->is_ipv6 ? check_ipv6(routed) : check_ipv4(routed))))
         return;
-    if (transit->is_ipv6)
-        memcpy(ip, transit_ip(transit), IPV6_HEADER_SIZE);
+    const bool fits = longest_packet(routed) <= routed->hop->mtu;
+    if (!fits &&
+        (frame->is_ipv6 || load16(frame->ip + IPV4_FRAGMENT_OFFSET_AT) & IPV4_DONT_FRAGMENT)) {
+        reject(routed, ICMP_ERROR_TOO_BIG, routed->hop->mtu, DROP_TOO_BIG);
+        return;
+    }
+    if (!frame->is_ipv6 && frame->ip_size > IPV4_HEADER_SIZE)
+        update_options(routed);
+    memcpy(frame->ethernet, routed->hop->addresses, sizeof routed->hop->addresses);
+    if (fits)
+        send_to_next_hop(routed, frame_headers_size(frame));
+    else if (routed->packet->segment_size)
+        send_fragmented_segments(routed);
     else
-        memcpy(ip, transit_ip(transit), IPV4_HEADER_SIZE);
-    ip_decrement_hop_limit(ip, transit_ip(transit), transit->is_ipv6);
-    finish_frame(net, transit->packet, way);
+        send_fragments(routed);
 }
 
-/* The offsets came from an earlier reading of headers that a peer may have changed since. */
-static inline bool offloads_agree(const struct transit *transit)
+bool router_input(struct router *router, struct interface *input, const struct frame *frame,
+                  uint32_t fib_result, struct packet *packet)
 {
-    const struct packet *packet = transit->packet;
-    return packet->checksum != CHECKSUM_PARTIAL ||
-           (packet->is_ipv6 == transit->is_ipv6 &&
-            packet->checksum_start >= transit_headers_size(transit) &&
-            packet->checksum_start < packet->chain.length);
-}
-
-/* Takes the packet, unless it returns false: then it is the host's. */
-static inline bool forward(const struct net *net, struct transit *transit, uint32_t answer)
-{
-    struct packet *packet = transit->packet;
-    const struct route *route = answer >= FIB_FIRST_HOP ? net->router->fib.hops[answer] : NULL;
-    const uint8_t *ip = transit_ip(transit);
-    const enum verdict verdict =
-        transit->is_ipv6 ? judge_ipv6(transit->entry, ip) : judge_ipv4(transit->entry, ip);
-    if (verdict == VERDICT_HOST || (answer == FIB_SLOW_PATH && !ask_the_tables(transit, &route)))
-        return false;
-    if (verdict == VERDICT_MARTIAN || !offloads_agree(transit)) {
-        packet_drop(net->pool, packet,
-                    verdict == VERDICT_MARTIAN ? DROP_MARTIAN : DROP_BAD_OFFLOAD);
+    struct routed_packet routed = {.input = input, .frame = *frame, .packet = packet};
+    const struct route *route = fib_result >= FIB_FIRST_HOP ? router->fib.hops[fib_result] : NULL;
+    if (fib_result == FIB_SLOW_PATH) {
+        /* The network layer takes its own packets, and drops a directed broadcast (RFC 2644). */
+        const struct ip_address destination = frame_ip_destination(frame);
+        route = route_lookup(input->net, &destination, NULL);
+        if (net_has_address(input->net, &destination) ||
+            interface_find_address(input, &destination) ||
+            (route && interface_is_broadcast(route->interface, &destination)))
+            return false;
+    }
+    if (frame->verdict == VERDICT_MARTIAN || frame->verdict == VERDICT_BAD_OFFLOAD) {
+        drop(&routed, frame->verdict == VERDICT_MARTIAN ? DROP_MARTIAN : DROP_BAD_OFFLOAD);
         return true;
     }
-    if (!route) {
-        transit_refuse(transit, ICMP_ERROR_NO_ROUTE, 0, DROP_NO_ROUTE);
-        return true;
-    }
-    const struct way_out *way = recall_way_out(net, transit, route, answer);
-    if (!way)
-        return true;
-    if (verdict == VERDICT_UNUSUAL || packet->chain.length - transit->link_size > way->mtu)
-        transit_forward_slowly(transit, way);
-    else
-        send_plain(net, transit, way);
+    if (route)
+        routed.hop = next_hop_find(&router->next_hops, route, fib_result, frame);
+    forward(&routed);
     return true;
-}
-
-void router_input(struct interface *interface, struct packet **frames, size_t count)
-{
-    struct net *net = interface->net;
-    struct fib *fib = &net->router->fib;
-    struct transit transits[SWITCH_BATCH];
-    struct fib_query queries[SWITCH_BATCH];
-    bool is_ip[SWITCH_BATCH];
-    if (fib->version != net->routes.version)
-        fib_compile(fib, net);
-    for (size_t i = 0; i < count; i++) {
-        struct transit *transit = &transits[i];
-        transit->packet = frames[i];
-        transit->entry = interface;
-        queries[i] = (struct fib_query){0};
-        is_ip[i] = read_headers(transit);
-        if (is_ip[i])
-            queries[i] = router_ask(net->router, transit_ip(transit), transit->is_ipv6);
-    }
-    fib_lookup_finish(fib, queries, count);
-    for (size_t i = 0; i < count; i++) {
-        if (!is_ip[i] || !forward(net, &transits[i], queries[i].answer))
-            host_input(interface, frames[i]);
-    }
 }

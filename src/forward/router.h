@@ -1,22 +1,21 @@
-/* Forwarding IPv4 (RFC 1812) and IPv6 (RFC 8200). */
+/*
+ * The router forwards IPv4 (RFC 1812) and IPv6 (RFC 8200). Ordinary packets only read its tables.
+ * This file handles the exceptions: options, expired hop limits, packets that exceed the MTU or
+ * have no usable next hop, and the ICMP errors about them.
+ */
 #ifndef FORWARD_ROUTER_H
 #define FORWARD_ROUTER_H
 
-#include "net/net.h"
+#include "forward/fib.h"
+#include "forward/next_hop.h"
 
-/* -ENOMEM. */
-int router_start(struct net *net);
+struct router {
+    struct fib fib;
+    struct next_hop_cache next_hops;
+};
 
-/* Copes with a net that does not route. */
-void router_stop(struct net *net);
-
-/* Compiles the routes now, which else the first packet after a change waits for. -ENOMEM. */
-int router_prepare(struct net *net);
-
-/* Takes up to SWITCH_BATCH frames. What is not to be forwarded goes to host_input(). */
-void router_input(struct interface *interface, struct packet **frames, size_t count);
-
-/* Tells the sender of a forwarded Ethernet frame that its next hop did not answer. */
-void router_report_unsent(struct interface *interface, const struct packet *frame);
+/* Takes the packet and returns true, unless it is for the router itself. */
+bool router_input(struct router *router, struct interface *input, const struct frame *frame,
+                  uint32_t fib_result, struct packet *packet);
 
 #endif

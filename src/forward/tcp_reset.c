@@ -1,4 +1,3 @@
-/* It serves hosts that take no notices, such as Linux, and follows RFC 9293, section 3.10.7.1. */
 #include "forward/tcp_reset.h"
 
 #include "net/output.h"
@@ -55,11 +54,11 @@ static struct tcp_header reset_for(const struct stray *stray)
     return reset;
 }
 
-struct packet *stray_reset_for(struct net *net, const struct packet *frame)
+void tcp_reset_send(struct net *net, struct link_queue *link, const struct packet *frame)
 {
     struct stray stray = {0};
     if (!read_stray(&frame->chain, &stray))
-        return NULL;
+        return;
     const struct ip_header ip = {.source = stray.ip.destination,
                                  .destination = stray.ip.source,
                                  .payload_length = TCP_HEADER_SIZE,
@@ -81,5 +80,7 @@ struct packet *stray_reset_for(struct net *net, const struct packet *frame)
     const uint16_t checksum =
         (uint16_t)~checksum_fold(net->runtime->checksum(tcp, TCP_HEADER_SIZE));
     memcpy(tcp + TCP_CHECKSUM_OFFSET, &checksum, sizeof checksum);
-    return packet_from_bytes(net, bytes, (size_t)(tcp - bytes) + TCP_HEADER_SIZE);
+    struct packet *packet = packet_from_bytes(net, bytes, (size_t)(tcp - bytes) + TCP_HEADER_SIZE);
+    if (packet)
+        link_send(link, packet);
 }

@@ -2,7 +2,7 @@
 #ifndef NET_ICMP_H
 #define NET_ICMP_H
 
-#include "net/internal.h"
+#include "net/input.h"
 
 #define ICMP_MESSAGE_MAX 2048 /* of anything but an echo */
 #define ICMP_RATE 100         /* errors, and echo replies to groups, in a second */

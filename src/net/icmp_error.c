@@ -63,6 +63,33 @@ void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
     send_error(net, &path, header, quoted, length);
 }
 
+void icmp_send_forwarding_error(struct interface *interface, const uint8_t *ip,
+                                const struct chain *frame, size_t ip_offset,
+                                enum icmp_error_kind complaint, size_t detail)
+{
+    struct pool *pool = interface->net->pool;
+    const bool is_ipv6 = ip_version(ip) == 6;
+    struct ip_header header;
+    if (!(is_ipv6 ? ipv6_parse(ip, &header) : ipv4_parse(ip, &header)))
+        return;
+    const struct ip_info ip_info = {
+        .source = header.source,
+        .destination = header.destination,
+        .interface = interface,
+        .scope = interface_scope(interface, &header.source, &header.source),
+        .forwarded = true,
+        .header = ip,
+        .header_length = is_ipv6 ? IPV6_HEADER_SIZE : ipv4_header_size(ip),
+    };
+    const size_t offset = ip_offset + ip_info.header_length;
+    struct chain rest = {0};
+    struct cursor cursor = chain_start(frame);
+    cursor_advance(&cursor, offset);
+    if (chain_share(pool, &rest, &cursor, MIN(frame->length - offset, IPV6_MTU_MIN)))
+        icmp_send_error(&ip_info, &rest, complaint, detail);
+    chain_clear(pool, &rest);
+}
+
 void net_send_port_unreachable(struct net *net, const struct ip_info *ip_info,
                                struct packet *packet)
 {
@@ -137,12 +164,17 @@ bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, co
     return true;
 }
 
-void icmp_report_unsent(const struct interface *interface, const struct packet *frame, int error)
+void icmp_report_host_unreachable(struct interface *interface, const struct packet *frame)
 {
-    uint8_t bytes[OWN_HEADERS_MAX];
-    const size_t length = MIN(sizeof bytes, frame->chain.length - ETHERNET_HEADER_SIZE);
+    uint8_t ip[IPV4_HEADER_MAX];
+    _Static_assert(sizeof ip >= OWN_HEADERS_MAX, "it holds the headers that we send");
+    const size_t length = MIN(sizeof ip, frame->chain.length - ETHERNET_HEADER_SIZE);
     struct icmp_quote quote;
-    if (chain_peek(&frame->chain, ETHERNET_HEADER_SIZE, bytes, length) &&
-        icmp_quote_parse(bytes, length, frame->is_ipv6, &quote))
-        report(interface, &quote, error, 0);
+    if (!chain_peek(&frame->chain, ETHERNET_HEADER_SIZE, ip, length))
+        return;
+    if (icmp_quote_parse(ip, MIN(length, OWN_HEADERS_MAX), frame->is_ipv6, &quote))
+        report(interface, &quote, -EHOSTUNREACH, 0);
+    if (interface->net->is_router)
+        icmp_send_forwarding_error(interface, ip, &frame->chain, ETHERNET_HEADER_SIZE,
+                                   ICMP_ERROR_NO_HOST, 0);
 }

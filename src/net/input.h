@@ -4,8 +4,16 @@
 
 #include "net/internal.h"
 
-/* Takes a frame as a host does, which forwards nothing. */
-void host_input(struct interface *interface, struct packet *packet);
+#define INBOUND_HEADERS_MAX 512
+
+/* What is known of a packet on its way up through IP. */
+struct inbound {
+    struct ip_info ip_info; /* its `header` is `headers` */
+    uint8_t hop_limit;
+    bool had_fragment_header;
+    bool router_alert;
+    _Alignas(uint64_t) uint8_t headers[INBOUND_HEADERS_MAX];
+};
 
 /* Both take a frame whose IP header lies at `offset`. `non_unicast` is of the link's address. */
 void ipv4_input(struct interface *interface, struct packet *packet, size_t offset,

@@ -1,13 +1,10 @@
 /* Interfaces: their life, their configuration, and the link layer of what they receive. */
 #include <errno.h>
 
-#include "forward/bridge.h"
-#include "forward/host_tracking.h"
 #include "net/arp.h"
 #include "net/autoconf.h"
 #include "net/input.h"
 #include "net/mld.h"
-#include "net/remote_peers.h"
 
 int interface_new(struct net *net, struct link_queue *link, struct interface **interface)
 {
@@ -48,10 +45,7 @@ int interface_new(struct net *net, struct link_queue *link, struct interface **i
 void interface_free(struct interface *interface)
 {
     struct net *net = interface->net;
-    net_finish_batch(net);
-    peers_close(interface);
-    if (interface->port)
-        bridge_leave(interface->port);
+    peer_state_destroy(interface);
     net_disarm(net, &interface->solicitation_timer);
     net_disarm(net, &interface->lifetime_timer);
     net_disarm(net, &interface->mld_timer);
@@ -76,22 +70,15 @@ uint16_t interface_index(const struct interface *interface)
 /* It may have been down in between without a call, so a link that is up always starts afresh. */
 void interface_link_changed(struct interface *interface)
 {
-    net_finish_batch(interface->net);
     net_invalidate_paths(interface->net);
-    peers_note_loss(interface);
-    if (interface->port) {
-        bridge_port_changed(interface->port);
-        if (interface->link->device->up)
-            peers_note_return(interface);
-        return;
-    }
+    peer_state_handle_loss(interface);
     if (!interface->link->device->up)
         return;
     local_address_announce_all(interface);
     destination_forget_redirects(interface, NULL);
     neighbour_restart_all(interface);
     autoconf_restart(interface);
-    peers_note_return(interface);
+    peer_state_handle_return(interface);
 }
 
 static int add_connected_route(struct local_address *local)
@@ -107,7 +94,7 @@ static int add_connected_route(struct local_address *local)
 int interface_add_address(struct interface *interface, const struct ip_address *address,
                           unsigned prefix_length)
 {
-    if (interface->port || prefix_length > IP_BITS - ip_family_bits(address))
+    if (interface->is_bridge_port || prefix_length > IP_BITS - ip_family_bits(address))
         return -EINVAL;
     if (!ip_is_host(address))
         return interface->link->device->is_loopback && ip_is_loopback(address) ? 0 : -EINVAL;
@@ -138,7 +125,7 @@ static void input_bare(struct interface *interface, struct packet *packet)
         ipv4_input(interface, packet, 0, false);
 }
 
-void host_input(struct interface *interface, struct packet *packet)
+void interface_input(struct interface *interface, struct packet *packet)
 {
     struct pool *pool = interface->net->pool;
     uint8_t header[ETHERNET_HEADER_SIZE];
@@ -153,8 +140,6 @@ void host_input(struct interface *interface, struct packet *packet)
     const struct mac_address destination = mac_load(header);
     const bool non_unicast = mac_is_group(&destination);
     const uint16_t type = load16(header + ETHERNET_TYPE_OFFSET);
-    if (interface->net->is_switch && !interface->bridge && (non_unicast || type == ETHERNET_ARP))
-        port_hosts_learn(interface, packet);
     if (!non_unicast && !mac_equal(&destination, &interface->link->device->mac))
         packet_drop(pool, packet, DROP_NOT_FOR_US);
     else if (type == ETHERNET_IPV4)
@@ -164,15 +149,7 @@ void host_input(struct interface *interface, struct packet *packet)
     else if (type == ETHERNET_ARP)
         arp_input(interface, packet, non_unicast);
     else if (type == ETHERNET_EXPERIMENTAL)
-        remote_peers_input(interface, packet);
+        peer_status_input(interface, packet);
     else
         packet_drop(pool, packet, DROP_UNKNOWN_PROTOCOL);
-}
-
-void interface_input(struct interface *interface, struct packet *packet)
-{
-    if (interface->net->is_switch)
-        switching_add(interface, packet);
-    else
-        host_input(interface, packet);
 }

@@ -2,7 +2,6 @@
 #ifndef NET_INTERNAL_H
 #define NET_INTERNAL_H
 
-#include "forward/forwarder.h"
 #include "net/destination_cache.h"
 #include "net/local_address.h"
 #include "net/neighbour.h"
@@ -25,10 +24,8 @@ struct net {
     uint64_t generation;
     bool stands_in;
     struct datagram_handler *echo_steward; /* or NULL */
-    bool is_switch;
-    bool forces_sharing;
-    struct router *router; /* or NULL */
-    struct batch batch;
+    bool is_switch;                        /* an interface sends nothing until it has an address */
+    bool is_router;
     struct transport_slot tcp;
     struct transport_slot udp;
     struct table locals;
@@ -47,9 +44,7 @@ struct net {
 struct interface {
     struct net *net;
     struct link_queue *link;
-    struct bridge *bridge;    /* if the link is one */
-    struct bridge_port *port; /* if the link belongs to one */
-    struct list locals[2];    /* IPv4, IPv6 */
+    struct list locals[2]; /* IPv4, IPv6 */
     uint64_t reachable_time;
     uint16_t index;
     uint8_t hop_limit; /* of IPv6 */
@@ -57,6 +52,7 @@ struct interface {
     struct router_handler *steward; /* or NULL */
     struct proxy_handler *proxy;    /* or NULL */
     size_t local_count;
+    bool is_bridge_port; /* so it may have no address */
     struct list configured_routes;
     struct list advertised_routes;
 
@@ -72,7 +68,7 @@ struct interface {
     struct timer mld_timer;
     uint64_t mld1_until;
 
-    struct peers peers;
+    struct peer_state peer;
 };
 
 /* Keeps the uses of the one secret apart. */
@@ -125,7 +121,7 @@ static inline const struct transport_slot *net_transport_for(const struct net *n
 
 static inline bool interface_is_router(const struct interface *interface)
 {
-    return interface->steward || interface->net->router;
+    return interface->steward || interface->net->is_router;
 }
 
 static inline bool interface_is_proxy_for(const struct interface *interface,

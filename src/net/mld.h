@@ -2,7 +2,7 @@
 #ifndef NET_MLD_H
 #define NET_MLD_H
 
-#include "net/internal.h"
+#include "net/input.h"
 
 void mld_init(struct interface *interface);
 bool mld_is_listening(const struct interface *interface, const struct ip_address *group);

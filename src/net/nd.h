@@ -2,7 +2,7 @@
 #ifndef NET_ND_H
 #define NET_ND_H
 
-#include "net/internal.h"
+#include "net/input.h"
 
 /* Gets a private copy of a neighbour or router message, or a redirect. False if it is invalid. */
 bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length);

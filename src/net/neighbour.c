@@ -4,11 +4,9 @@
  */
 #include <errno.h>
 
-#include "forward/router.h"
 #include "net/arp.h"
 #include "net/icmp_error.h"
 #include "net/nd.h"
-#include "net/remote_peers.h"
 
 #define SOLICITATIONS_MAX 3
 #define FIRST_PROBE_DELAY (5 * SECOND)
@@ -193,18 +191,9 @@ static void fail(struct neighbour *neighbour)
     route_gateway_failed(interface, &neighbour->address);
     destination_forget_redirects(interface, &neighbour->address);
     discard(neighbour, DROP_NO_NEIGHBOUR);
-    for (const struct packet *packet = queue.head; packet; packet = packet->next) {
-        icmp_report_unsent(interface, packet, -EHOSTUNREACH);
-        if (net->router)
-            router_report_unsent(interface, packet);
-    }
+    for (const struct packet *packet = queue.head; packet; packet = packet->next)
+        icmp_report_host_unreachable(interface, packet);
     packet_queue_drop(net->pool, &queue, DROP_NO_NEIGHBOUR);
-}
-
-static bool is_paused(const struct neighbour *neighbour)
-{
-    return neighbour->interface->link->peer_paused ||
-           remote_peers_is_paused(neighbour->interface, &neighbour->address);
 }
 
 /* The questions wait with the peer, and do not count. None is added to a queue that stands. */
@@ -225,7 +214,7 @@ static void time_out(struct timer *timer)
         discard(neighbour, DROP_LINK_DOWN);
     else if (neighbour->state == NEIGHBOUR_DELAY)
         enter(neighbour, NEIGHBOUR_PROBE);
-    else if (link_is_up && is_paused(neighbour))
+    else if (link_is_up && peer_is_paused(neighbour->interface, &neighbour->address))
         outwait_pause(neighbour);
     else if (neighbour->solicitations < SOLICITATIONS_MAX || !link_is_up)
         solicit(neighbour);
@@ -289,8 +278,8 @@ static void settle(struct neighbour *neighbour, const struct mac_address *mac,
                    enum neighbour_state state)
 {
     struct packet_queue queue = take_queue(neighbour);
-    /* A router's ways out hold the link address itself. */
-    if (neighbour->interface->net->router)
+    /* A router's cached next hops hold the link address itself. */
+    if (neighbour->interface->net->is_router)
         net_invalidate_paths(neighbour->interface->net);
     neighbour->mac = *mac;
     enter(neighbour, state);

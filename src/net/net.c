@@ -1,5 +1,4 @@
 /* The network layer's life, and the transports on top of it. */
-#include "forward/router.h"
 #include "net/internal.h"
 #include "wire/prefix.h"
 
@@ -27,7 +26,6 @@ void net_free(struct net *net)
 {
     if (!net)
         return;
-    router_stop(net);
     reassembly_destroy(net);
     destination_cache_destroy(net);
     neighbour_table_destroy(net);

@@ -1,109 +1,23 @@
-/* Passes on to the transports what a link knows of its peer. */
 #include "net/peer_state.h"
 
-#include "forward/bridge.h"
-#include "forward/host_tracking.h"
-#include "net/internal.h"
+#include "net/output.h"
 #include "net/path.h"
-#include "net/remote_peers.h"
 
-void peers_tell(struct interface *interface, const struct ip_address *address,
-                enum peer_event event)
+/* A pause is believed only while it is reported again, so a lost message does no harm. */
+#define PAUSE_LIFETIME (3 * LINK_PAUSE_REPORT_INTERVAL)
+
+struct paused_host {
+    struct ip_address address;
+    uint64_t expires;
+};
+
+/* For the connections that lead to or through `address`, or with NULL through the interface. */
+static void notify_tcp(struct interface *interface, const struct ip_address *address,
+                       enum peer_event event)
 {
     const struct transport_slot *tcp = &interface->net->tcp;
     if (tcp->transport && tcp->transport->peer_changed)
         tcp->transport->peer_changed(tcp->context, &(struct net_peer){interface, address}, event);
-}
-
-static void stop_waiting(struct interface *interface)
-{
-    net_disarm(interface->net, &interface->peers.restart_timer);
-    interface->peers.is_waited_for = false;
-}
-
-static void give_up_switch(struct interface *interface)
-{
-    stop_waiting(interface);
-    peers_tell(interface, NULL, PEER_CUT_OFF);
-}
-
-/* It may be back and stopped in its handshake, or have come back while we were stopped. */
-static void end_restart_wait(struct timer *timer)
-{
-    struct interface *interface = CONTAINER_OF(timer, struct interface, peers.restart_timer);
-    struct peers *peers = &interface->peers;
-    const bool is_late = interface->net->runtime->now > timer->deadline + SECOND;
-    const bool waits_on = interface->link->peer_paused || (is_late && !peers->was_late);
-    peers->was_late = is_late;
-    if (waits_on)
-        net_arm(interface->net, timer, SWITCH_RESTART_WAIT);
-    else
-        give_up_switch(interface);
-}
-
-void interface_forget_peer(struct interface *interface)
-{
-    stop_waiting(interface);
-    neighbour_remove_all(interface);
-    reassembly_forget(interface);
-    peers_tell(interface, NULL, PEER_GONE);
-}
-
-void peers_note_loss(struct interface *interface)
-{
-    struct link_queue *link = interface->link;
-    struct peers *peers = &interface->peers;
-    const enum link_peer lost = link->lost_peer;
-    link->lost_peer = LINK_PEER_UNKNOWN;
-    if (lost == LINK_PEER_HOST) {
-        port_hosts_report(interface, PEER_STATUS_GONE);
-        if (interface->port)
-            bridge_port_lost(interface->port);
-        interface_forget_peer(interface);
-    } else if (lost == LINK_PEER_SWITCH) {
-        peers->is_waited_for = true;
-        peers->restart_timer.fire = end_restart_wait;
-        peers->was_late = false;
-        net_arm(interface->net, &peers->restart_timer, SWITCH_RESTART_WAIT);
-    } else if (!link->device->up && link->device->abilities.peer != LINK_PEER_UNKNOWN) {
-        peers->is_waited_for = true;
-    }
-    if (lost != LINK_PEER_UNKNOWN)
-        port_hosts_free(interface);
-    /* What waits was meant for hosts behind the switch, and not for one that takes its place. */
-    if (link->device->abilities.peer == LINK_PEER_HOST && timer_is_armed(&peers->restart_timer)) {
-        neighbour_remove_all(interface);
-        give_up_switch(interface);
-    }
-}
-
-void peers_note_return(struct interface *interface)
-{
-    if (!interface->peers.is_waited_for)
-        return;
-    stop_waiting(interface);
-    port_hosts_report(interface, PEER_STATUS_MOVED);
-    peers_tell(interface, NULL, PEER_RETURNED);
-}
-
-void peers_close(struct interface *interface)
-{
-    const struct link_queue *link = interface->link;
-    stop_waiting(interface);
-    port_hosts_free(interface);
-    remote_peers_free(interface);
-    if (link->device->abilities.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)
-        peers_tell(interface, NULL, PEER_GONE);
-}
-
-void interface_peer_paused(struct interface *interface)
-{
-    const bool is_paused = interface->link->peer_paused;
-    port_hosts_report(interface, is_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
-    if (interface->proxy && interface->proxy->paused)
-        interface->proxy->paused(interface->proxy, is_paused);
-    if (!is_paused)
-        peers_tell(interface, NULL, PEER_RESUMED);
 }
 
 bool net_path_leads_to(struct net *net, struct net_path *path, const struct net_peer *peer)
@@ -113,12 +27,223 @@ bool net_path_leads_to(struct net *net, struct net_path *path, const struct net_
             ip_equal(peer->address, path_next_hop(net, path)));
 }
 
+/* ---- The link's own peer ---- */
+
+static void stop_waiting(struct interface *interface)
+{
+    net_disarm(interface->net, &interface->peer.restart_timer);
+    interface->peer.is_awaited = false;
+}
+
+static void give_up_on_switch(struct interface *interface)
+{
+    stop_waiting(interface);
+    notify_tcp(interface, NULL, PEER_CUT_OFF);
+}
+
+/* The switch may be back but paused in its handshake, or have come back while we were stopped. */
+static void on_restart_timeout(struct timer *timer)
+{
+    struct interface *interface = CONTAINER_OF(timer, struct interface, peer.restart_timer);
+    struct peer_state *peer = &interface->peer;
+    const bool is_late = interface->net->runtime->now > timer->deadline + SECOND;
+    if (interface->link->peer_paused || (is_late && !peer->restart_timer_was_late))
+        net_arm(interface->net, timer, SWITCH_RESTART_WAIT);
+    else
+        give_up_on_switch(interface);
+    peer->restart_timer_was_late = is_late;
+}
+
+void interface_forget_peer(struct interface *interface)
+{
+    stop_waiting(interface);
+    neighbour_remove_all(interface);
+    reassembly_forget(interface);
+    notify_tcp(interface, NULL, PEER_GONE);
+}
+
+void peer_state_handle_loss(struct interface *interface)
+{
+    const struct link_device *device = interface->link->device;
+    struct peer_state *peer = &interface->peer;
+    const enum link_peer lost = interface->link->lost_peer;
+    interface->link->lost_peer = LINK_PEER_UNKNOWN;
+    if (lost == LINK_PEER_HOST) {
+        interface_forget_peer(interface);
+    } else if (lost == LINK_PEER_SWITCH) {
+        peer->is_awaited = true;
+        peer->restart_timer.fire = on_restart_timeout;
+        peer->restart_timer_was_late = false;
+        net_arm(interface->net, &peer->restart_timer, SWITCH_RESTART_WAIT);
+    } else if (!device->up && device->abilities.peer != LINK_PEER_UNKNOWN) {
+        peer->is_awaited = true;
+    }
+    /* What waits was meant for hosts behind the switch, and not for one that takes its place. */
+    if (device->abilities.peer == LINK_PEER_HOST && timer_is_armed(&peer->restart_timer)) {
+        neighbour_remove_all(interface);
+        give_up_on_switch(interface);
+    }
+}
+
+void peer_state_handle_return(struct interface *interface)
+{
+    if (!interface->peer.is_awaited)
+        return;
+    stop_waiting(interface);
+    notify_tcp(interface, NULL, PEER_RETURNED);
+}
+
+void interface_peer_paused(struct interface *interface)
+{
+    const bool is_paused = interface->link->peer_paused;
+    if (interface->proxy && interface->proxy->paused)
+        interface->proxy->paused(interface->proxy, is_paused);
+    if (!is_paused)
+        notify_tcp(interface, NULL, PEER_RESUMED);
+}
+
+/* ---- Paused hosts behind it ---- */
+
+static struct paused_host *find_paused(const struct peer_state *peer,
+                                       const struct ip_address *address)
+{
+    for (size_t i = 0; i < peer->paused_count; i++) {
+        if (ip_equal(&peer->paused_hosts[i].address, address))
+            return &peer->paused_hosts[i];
+    }
+    return NULL;
+}
+
+bool peer_is_paused(const struct interface *interface, const struct ip_address *address)
+{
+    return interface->link->peer_paused || find_paused(&interface->peer, address);
+}
+
 bool net_path_is_paused(struct net *net, struct net_path *path)
 {
-    if (net_path_resolve(net, path) < 0)
-        return false;
-    return path->link->peer_paused ||
-           (path->interface->peers.paused_hosts &&
-            (remote_peers_is_paused(path->interface, &path->remote) ||
-             remote_peers_is_paused(path->interface, path_next_hop(net, path))));
+    return net_path_resolve(net, path) == 0 &&
+           (peer_is_paused(path->interface, &path->remote) ||
+            (path->interface->peer.paused_count > 0 &&
+             peer_is_paused(path->interface, path_next_hop(net, path))));
+}
+
+static void free_paused(struct interface *interface)
+{
+    struct peer_state *peer = &interface->peer;
+    net_disarm(interface->net, &peer->pause_timer);
+    memory_release(&interface->net->runtime->memory, peer->paused_hosts,
+                   PAUSED_HOSTS_MAX * sizeof *peer->paused_hosts);
+    peer->paused_hosts = NULL;
+    peer->paused_count = 0;
+}
+
+static void expire_pauses(struct timer *timer)
+{
+    struct interface *interface = CONTAINER_OF(timer, struct interface, peer.pause_timer);
+    for (size_t i = interface->peer.paused_count; i-- > 0;) {
+        const struct paused_host host = interface->peer.paused_hosts[i];
+        if (host.expires <= interface->net->runtime->now)
+            peer_status_apply(interface, PEER_STATUS_RESUMED, &host.address);
+    }
+    if (interface->peer.paused_count > 0)
+        net_arm(interface->net, timer, LINK_PAUSE_REPORT_INTERVAL);
+    else
+        free_paused(interface);
+}
+
+/* Returns NULL if there is no room. */
+static struct paused_host *add_paused(struct interface *interface)
+{
+    struct peer_state *peer = &interface->peer;
+    if (!peer->paused_hosts) {
+        peer->paused_hosts = memory_allocate(&interface->net->runtime->memory,
+                                             PAUSED_HOSTS_MAX * sizeof *peer->paused_hosts);
+        if (!peer->paused_hosts)
+            return NULL;
+        peer->pause_timer.fire = expire_pauses;
+        net_arm(interface->net, &peer->pause_timer, PAUSE_LIFETIME);
+    }
+    return peer->paused_count < PAUSED_HOSTS_MAX ? &peer->paused_hosts[peer->paused_count++] : NULL;
+}
+
+void peer_state_destroy(struct interface *interface)
+{
+    const struct link_queue *link = interface->link;
+    stop_waiting(interface);
+    free_paused(interface);
+    if (link->device->abilities.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)
+        notify_tcp(interface, NULL, PEER_GONE);
+}
+
+/* ---- Status messages ---- */
+
+void peer_status_apply(struct interface *interface, enum peer_status_kind kind,
+                       const struct ip_address *address)
+{
+    struct peer_state *peer = &interface->peer;
+    struct paused_host *host = find_paused(peer, address);
+    if (kind == PEER_STATUS_PAUSED) {
+        host = host ? host : add_paused(interface);
+        if (host)
+            *host = (struct paused_host){*address, interface->net->runtime->now + PAUSE_LIFETIME};
+        return;
+    }
+    if (host)
+        *host = peer->paused_hosts[--peer->paused_count];
+    if (kind != PEER_STATUS_RESUMED) {
+        neighbour_remove(interface, address);
+        notify_tcp(interface, address, kind == PEER_STATUS_GONE ? PEER_GONE : PEER_RETURNED);
+    } else if (host) {
+        notify_tcp(interface, address, PEER_RESUMED);
+    }
+}
+
+bool peer_status_read(const struct interface *interface, const struct chain *frame,
+                      struct peer_status *message)
+{
+    uint8_t bytes[PEER_STATUS_SIZE_MAX];
+    const size_t length = MIN(frame->length, sizeof bytes);
+    return interface->link->device->abilities.takes_notices &&
+           chain_peek(frame, 0, bytes, length) && peer_status_parse(bytes, length, message);
+}
+
+/* Only a peer that carries all of the link's frames is believed. It could as well forge resets. */
+void peer_status_input(struct interface *interface, struct packet *packet)
+{
+    struct peer_status message;
+    if (interface->net->is_switch || !peer_status_read(interface, &packet->chain, &message)) {
+        packet_drop(interface->net->pool, packet, DROP_UNKNOWN_PROTOCOL);
+        return;
+    }
+    packet_free(interface->net->pool, packet);
+    for (size_t i = 0; i < message.count; i++)
+        peer_status_apply(interface, message.kind, &message.addresses[i]);
+}
+
+void peer_status_send(struct interface *interface, enum peer_status_kind kind,
+                      const struct ip_address *addresses, size_t count)
+{
+    struct link_queue *link = interface->link;
+    /* A pause is reported again, so it need not queue up for a peer that is paused itself. */
+    if (!link->device->up || !link->device->abilities.takes_notices ||
+        (kind == PEER_STATUS_PAUSED && link->peer_paused))
+        return;
+    for (size_t done = 0; done < count; done += PEER_STATUS_ADDRESSES_MAX) {
+        uint8_t frame[PEER_STATUS_SIZE_MAX];
+        struct peer_status message = {.kind = kind,
+                                      .count = MIN(count - done, PEER_STATUS_ADDRESSES_MAX)};
+        memcpy(message.addresses, addresses + done, message.count * sizeof *addresses);
+        const size_t length = peer_status_emit(&message, &link->device->mac, frame);
+        struct packet *packet = packet_from_bytes(interface->net, frame, length);
+        if (packet)
+            link_send(link, packet);
+    }
+}
+
+void peer_status_send_own(struct interface *interface, enum peer_status_kind kind)
+{
+    for (size_t family = 0; family < ARRAY_LENGTH(interface->locals); family++) {
+        LIST_EACH (node, &interface->locals[family])
+            peer_status_send(interface, kind, &local_of(node)->address, 1);
+    }
 }

@@ -1,30 +1,55 @@
-/* Passes on to the transports what a link knows of its peer. */
+/*
+ * Tells TCP when a peer is paused, has resumed or is gone. A link knows that of its own peer. Of
+ * hosts further away, a switch or a gateway tells it in peer status messages (wire/peer_status.h).
+ */
 #ifndef NET_PEER_STATE_H
 #define NET_PEER_STATE_H
 
 #include "net/net.h"
+#include "wire/peer_status.h"
 
 /* How long connections outlive a switch that they pass through, so that it can be restarted. */
 #define SWITCH_RESTART_WAIT (5 * SECOND)
 
-/* Zeroed, it knows nothing. */
-struct peers {
+#define PAUSED_HOSTS_MAX 1024 /* for each interface */
+
+/* Each interface has one, which starts zeroed. */
+struct peer_state {
+    bool is_awaited; /* the link is down, and its connections were kept */
     struct timer restart_timer;
-    bool was_late;                     /* the timer, when it last fired */
-    bool is_waited_for;                /* the link is down, and its connections were kept */
-    struct paused_hosts *paused_hosts; /* or NULL; see remote_peers.h */
-    struct port_hosts *port_hosts;     /* or NULL; see port_hosts.h */
+    bool restart_timer_was_late;
+
+    struct paused_host *paused_hosts; /* NULL unless a host has been paused lately */
+    size_t paused_count;
+    struct timer pause_timer;
 };
 
-/* For the connections that lead to or through `address`, or for NULL through the interface. */
-void peers_tell(struct interface *interface, const struct ip_address *address,
-                enum peer_event event);
-
 /* For interface_link_changed(): before anything is sent, and after neighbours were asked anew. */
-void peers_note_loss(struct interface *interface);
-void peers_note_return(struct interface *interface);
+void peer_state_handle_loss(struct interface *interface);
+void peer_state_handle_return(struct interface *interface);
 
 /* The link is being closed. */
-void peers_close(struct interface *interface);
+void peer_state_destroy(struct interface *interface);
+
+/* Whether the link's own peer is paused, or a status message has said so of this host. */
+bool peer_is_paused(const struct interface *interface, const struct ip_address *address);
+
+/* Tells the link's peer about these hosts, if it takes status messages. */
+void peer_status_send(struct interface *interface, enum peer_status_kind kind,
+                      const struct ip_address *addresses, size_t count);
+
+/* The same about the interface's own addresses. */
+void peer_status_send_own(struct interface *interface, enum peer_status_kind kind);
+
+/* Returns false unless the frame is a status message, on a link that carries them. */
+bool peer_status_read(const struct interface *interface, const struct chain *frame,
+                      struct peer_status *message);
+
+/* Acts on the status of a host that is reached through the interface. */
+void peer_status_apply(struct interface *interface, enum peer_status_kind kind,
+                       const struct ip_address *address);
+
+/* Takes a frame that has the Ethernet type of status messages. */
+void peer_status_input(struct interface *interface, struct packet *packet);
 
 #endif

@@ -4,6 +4,7 @@
  * so a datagram is whole when it has as many bytes as its last fragment says.
  */
 #include "net/icmp_error.h"
+#include "net/input.h"
 
 #define MEMORY_SHARE 16
 #define IDLE_DATAGRAMS 8

@@ -3,7 +3,7 @@
 #define NET_REASSEMBLY_H
 
 #include "base/hash_table.h"
-#include "net/inbound.h"
+#include "net/net.h"
 #include "wire/ip.h"
 
 #define REASSEMBLY_MEMORY_MAX (4 * MIB) /* or 1/16 of the memory limit */
@@ -15,6 +15,8 @@
  * time-out, and what a lost fragment left behind would be joined to a stranger (RFC 4963).
  */
 #define REASSEMBLY_DISTANCE 8192
+
+struct inbound;
 
 struct reassembly {
     struct table table;

@@ -5,11 +5,10 @@
 #ifndef NET_ROUTE_H
 #define NET_ROUTE_H
 
+#include "api/switch.h"
 #include "base/hash_table.h"
 #include "net/net.h"
 #include "wire/prefix.h"
-
-#define ROUTES_MAX ((size_t)1 << 20)
 
 struct route_key {
     struct ip_address prefix;

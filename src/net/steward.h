@@ -6,7 +6,7 @@
 #define NET_STEWARD_H
 
 #include "api/transparent.h"
-#include "net/remote_peers.h"
+#include "net/net.h"
 
 /* NULL ends each. With a link steward, the interface is a router and believes no other. */
 void steward_set_echo(struct net *net, struct datagram_handler *steward);

@@ -15,6 +15,7 @@ struct sheaf_link {
     struct sheaf_stack *stack;
     struct link_queue *link;
     struct interface *interface;
+    struct switch_port *port; /* NULL unless the stack is a switch */
     sheaf_link_handler *handler;
     void *context;
     bool changed;   /* and nobody was told yet */
@@ -43,6 +44,7 @@ struct sheaf_stack {
     struct list resting_links;
     size_t link_count;
     struct net *net;
+    struct forwarder *forwarder; /* NULL unless it is a switch */
     struct tcp *tcp;
     struct completion_queue completion_queue;
     struct pool pool;

@@ -3,10 +3,9 @@
 
 #include <errno.h>
 
-#include "forward/fast_path.h"
 #include "forward/forwarder.h"
 #include "link/impair.h"
-#include "net/remote_peers.h"
+#include "net/peer_state.h"
 #include "net/route.h"
 
 static void note_change(void *upper)
@@ -24,7 +23,10 @@ static void note_change(void *upper)
 static void note_pause(void *upper)
 {
     const struct sheaf_link *attached = upper;
-    interface_peer_paused(attached->interface);
+    if (attached->port)
+        switch_port_peer_paused(attached->port);
+    else
+        interface_peer_paused(attached->interface);
 }
 
 static void report_change(struct sheaf_link *attached)
@@ -32,7 +34,10 @@ static void report_change(struct sheaf_link *attached)
     const bool went_down = attached->went_down;
     attached->changed = false;
     attached->went_down = false;
-    interface_link_changed(attached->interface);
+    if (attached->port)
+        switch_port_link_changed(attached->port);
+    else
+        interface_link_changed(attached->interface);
     if (went_down) {
         attached->reported_up = false;
         if (attached->handler)
@@ -65,11 +70,12 @@ static bool find_stream(void *upper, const struct stream_key *key,
                            expectation);
 }
 
-/* The ways that a burst follows are stale until a change is reported. */
+/* The cached next hops are stale until a change is reported. */
 static size_t receive_burst(void *upper, const struct dma_segment *frames, size_t count)
 {
     const struct sheaf_link *attached = upper;
-    return attached->stack->links_changed ? 0 : express_input(attached->interface, frames, count);
+    return attached->stack->links_changed ? 0
+                                          : switch_port_input_burst(attached->port, frames, count);
 }
 
 int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct sheaf_link **attached)
@@ -79,7 +85,12 @@ int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct shea
     struct memory *memory = &stack->runtime.memory;
     struct sheaf_link *added = memory_allocate(memory, sizeof *added);
     stack_update_time(stack);
-    const int error = added ? interface_new(stack->net, link, &added->interface) : -ENOMEM;
+    int error = added ? interface_new(stack->net, link, &added->interface) : -ENOMEM;
+    if (!error && stack->forwarder &&
+        !(added->port = switch_port_new(stack->forwarder, added->interface))) {
+        interface_free(added->interface);
+        error = -ENOMEM;
+    }
     if (error) {
         memory_release(memory, added, sizeof *added);
         link_destroy(link);
@@ -89,7 +100,7 @@ int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct shea
     added->link = link;
     added->reported_up = link->device->up;
     link->upcalls = &upcalls;
-    link->device->is_switch_port = net_is_switching(stack->net);
+    link->device->is_switch_port = added->port != NULL;
     if (link->device->is_switch_port)
         link->receive_burst = receive_burst;
     else
@@ -204,6 +215,8 @@ void sheaf_link_close(struct sheaf_link *link)
     link_flush(link->link);
     list_remove(&link->node);
     link->link->upcalls = NULL;
+    if (link->port)
+        switch_port_free(link->port);
     interface_free(link->interface);
     list_remove(&link->link->turn);
     link->link->wakes_in = NULL;

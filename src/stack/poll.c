@@ -65,7 +65,10 @@ void stack_receive(void *upper, struct packet *packet)
     /* On loopback the sender is this stack, and a whole round's work is cheaper done together. */
     if (!link->device->is_loopback)
         stack->bytes_since_flush += packet->chain.length;
-    interface_input(attached->interface, packet);
+    if (attached->port)
+        switch_port_input(attached->port, packet);
+    else
+        interface_input(attached->interface, packet);
     if (completion_queue_has_work(&stack->completion_queue))
         completion_queue_run(&stack->completion_queue);
     if (rx_budget_must_copy_out(&link->rx_budget))
@@ -118,7 +121,8 @@ static bool are_links_drained(const struct sheaf_stack *stack)
 unsigned stack_end_poll(struct sheaf_stack *stack)
 {
     unsigned work = 0;
-    net_finish_batch(stack->net);
+    if (stack->forwarder)
+        forwarder_flush(stack->forwarder);
     if (stack->links_changed) {
         stack_report_link_changes(stack);
         work++;

@@ -1,39 +1,36 @@
-/* Bridges and routes on a stack. */
-#include "stack/switch.h"
+/* Implements api/switch.h: it finds the port or the bridge of a link, and calls forward/. */
+#include "api/switch.h"
 
 #include <errno.h>
 
 #include "forward/bridge.h"
-#include "forward/forwarder.h"
 #include "forward/router.h"
-#include "net/route.h"
 #include "stack/internal.h"
 
-int stack_start_switching(struct sheaf_stack *stack, bool routes)
+int stack_start_switching(struct sheaf_stack *stack, bool is_router)
 {
-    return net_start_switching(stack->net, routes);
+    return forwarder_new(stack->net, is_router, &stack->forwarder);
 }
 
 int stack_add_bridge(struct sheaf_stack *stack, const struct mac_address *mac,
-                     struct sheaf_link **bridge)
+                     struct sheaf_link **link)
 {
-    struct link_queue *link = NULL;
-    int error = bridge_new(stack->net, mac, &link);
+    struct bridge *bridge = bridge_new(stack->net, mac);
+    const int error = bridge ? stack_attach(stack, &bridge->link, link) : -ENOMEM;
     if (error == 0)
-        error = stack_attach(stack, link, bridge);
-    if (error == 0)
-        bridge_start((*bridge)->interface);
+        bridge->interface = (*link)->interface;
     return error;
 }
 
-int stack_bridge_join(struct sheaf_link *bridge, struct sheaf_link *port)
+int stack_bridge_join(struct sheaf_link *link, struct sheaf_link *port)
 {
-    return bridge->stack == port->stack ? bridge_join(bridge->interface, port->interface) : -EINVAL;
+    struct bridge *bridge = bridge_of_link(link->link);
+    return bridge && link->stack == port->stack ? bridge_join(bridge, port->port) : -EINVAL;
 }
 
-uint32_t stack_bridge_mtu(const struct sheaf_link *bridge)
+uint32_t stack_bridge_mtu(const struct sheaf_link *link)
 {
-    return bridge_mtu(bridge->interface);
+    return bridge_of_link(link->link)->mtu;
 }
 
 int stack_add_route(struct sheaf_stack *stack, struct sheaf_link *link,
@@ -47,10 +44,5 @@ int stack_add_route(struct sheaf_stack *stack, struct sheaf_link *link,
 
 int stack_compile_routes(struct sheaf_stack *stack)
 {
-    return router_prepare(stack->net);
-}
-
-void stack_force_shared_buffers(struct sheaf_stack *stack)
-{
-    net_force_sharing(stack->net);
+    return fib_compile(&stack->forwarder->router->fib, stack->net);
 }

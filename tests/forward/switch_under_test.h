@@ -4,8 +4,8 @@
 
 #include <errno.h>
 
+#include "api/switch.h"
 #include "stack/internal.h"
-#include "stack/switch.h"
 #include "support/fake_link.h"
 #include "support/frame_builder.h"
 #include "support/heap.h"

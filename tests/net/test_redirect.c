@@ -1,7 +1,6 @@
 /* Redirects: which are followed, for how long, and by whom. */
 #include <stdio.h>
 
-#include "forward/router.h"
 #include "net/internal.h"
 #include "rig.h"
 
@@ -214,7 +213,7 @@ TEST(oldest_redirect_makes_room)
 
 TEST(router_ignores_redirects)
 {
-    assert_int_equal(router_start(rig.net), 0);
+    rig.net->is_router = true;
     redirect_both();
     assert_int_equal(DROPS(ICMP_IGNORED), 2);
     assert_both_go_to(PEER_MAC);

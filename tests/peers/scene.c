@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "api/polling.h"
+#include "api/switch.h"
 #include "drivers/netif/local.h"
 #include "drivers/stream/stream.h"
-#include "stack/switch.h"
 
 #define HOSTS (NODES_MAX - 1)
 

@@ -8,8 +8,8 @@
 
 #include "api/links.h"
 #include "api/stack.h"
+#include "api/switch.h"
 #include "link/link.h"
-#include "stack/switch.h"
 
 #define PORTS 3
 #define PAYLOAD 22 /* in a frame of 64 bytes */
@@ -128,12 +128,10 @@ static void assert_cost(size_t slots)
     }
 }
 
-DRILL(a_small_packet_costs_one_copy_and_one_slot_unless_shared)
+DRILL(a_small_packet_costs_one_copy_and_one_slot)
 {
     start("");
     assert_cost(1);
-    stack_force_shared_buffers(router.stack);
-    assert_cost(2);
     finish();
 }
 

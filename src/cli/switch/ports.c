@@ -10,9 +10,9 @@
 #include <stdlib.h>
 
 #include "api/links.h"
+#include "api/switch.h"
 #include "config/link_open.h"
 #include "config/ring_listener.h"
-#include "stack/switch.h"
 #include "wire/ethernet.h"
 
 struct network {

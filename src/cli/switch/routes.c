@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "api/switch.h"
 #include "config/address.h"
 #include "config/text.h"
-#include "net/route.h"
-#include "stack/switch.h"
+#include "wire/prefix.h"
 
 #define SEPARATORS " =,"
 #define FORM "write CIDR=GATEWAY, such as 10.1.0.0/16=192.0.2.7"

@@ -4,11 +4,11 @@
 #include <getopt.h>
 #include <stdlib.h>
 
+#include "api/switch.h"
 #include "base/util.h"
 #include "cli/switch/ports.h"
 #include "cli/switch/routes.h"
 #include "process/descriptors.h"
-#include "stack/switch.h"
 
 #define SWITCH_LINKS_MAX 256
 #define SWITCH_MEMORY (1024 * MIB)
@@ -19,7 +19,6 @@ enum {
     OPTION_ROUTE,
     OPTION_TO,
     OPTION_ROUTES,
-    OPTION_FORCE_SHARED,
 };
 
 static const char usage[] =
@@ -42,7 +41,6 @@ struct route_source {
 struct switch_options {
     bool help;
     bool routes;
-    bool forces_sharing; /* for the benchmark alone */
     size_t link_count;
     const char *links[SWITCH_LINKS_MAX];
     size_t source_count;
@@ -58,9 +56,6 @@ static bool take_option(int option, char **words, struct switch_options *options
         return true;
     case OPTION_ROUTE:
         options->routes = true;
-        return true;
-    case OPTION_FORCE_SHARED:
-        options->forces_sharing = true;
         return true;
     case OPTION_TO:
     case OPTION_ROUTES:
@@ -85,7 +80,6 @@ static bool parse(int count, char **words, struct switch_options *options,
         {"route", no_argument, NULL, OPTION_ROUTE},
         {"to", required_argument, NULL, OPTION_TO},
         {"routes", required_argument, NULL, OPTION_ROUTES},
-        {"force-shared", no_argument, NULL, OPTION_FORCE_SHARED},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -137,8 +131,6 @@ static enum status run(struct switch_ports *ports, const struct switch_options *
     if (!options->routes)
         log_message("bridging: %zu %s", options->link_count,
                     options->link_count == 1 ? "link" : "links");
-    if (options->forces_sharing)
-        stack_force_shared_buffers(session->stack);
     do
         ports_tell_mtus(ports);
     while (session_wait(session, NEVER));

@@ -1,0 +1,70 @@
+/* A router checks each IP header before it forwards the packet (RFC 1812 5.2.2, 5.3.7; RFC 8200).
+ */
+#ifndef FORWARD_IP_CHECK_H
+#define FORWARD_IP_CHECK_H
+
+#include "forward/frame.h"
+#include "net/internal.h"
+
+/* RFC 3927 7 adds 169.254/16 to the martians of RFC 1812. */
+static inline bool ipv4_is_routable(uint32_t address)
+{
+    const uint32_t first = address >> 24;
+    return first != 0 && first != 127 && first < 224 && address >> 16 != 0xa9fe;
+}
+
+static inline enum verdict ipv4_check(const struct interface *input, const struct frame *frame)
+{
+    const uint8_t *ip = frame->ip;
+    const bool has_options = frame->ip_size != IPV4_HEADER_SIZE;
+    const uint32_t source = load32(ip + IPV4_SOURCE_OFFSET);
+    const uint32_t destination = load32(ip + IPV4_DESTINATION_OFFSET);
+    /* With a constant size the sum needs no loop. */
+    const uint16_t sum =
+        has_options ? ipv4_header_sum(ip, frame->ip_size) : ipv4_header_sum(ip, IPV4_HEADER_SIZE);
+    if (ip_version(ip) != 4 || sum != UINT16_MAX)
+        return VERDICT_LOCAL;
+    if (!ipv4_is_routable(destination))
+        return destination >> 28 == 0xe || destination == UINT32_MAX ? VERDICT_LOCAL
+                                                                     : VERDICT_MARTIAN;
+    if (!ipv4_is_routable(source))
+        return VERDICT_MARTIAN;
+    LIST_EACH (node, &input->locals[false]) {
+        if (source == ipv4_number(&local_of(node)->address) || source == local_of(node)->broadcast)
+            return VERDICT_MARTIAN;
+    }
+    return !has_options && ip[IPV4_TTL_OFFSET] > 1 ? VERDICT_ROUTE : VERDICT_ROUTE_SLOW;
+}
+
+/* ::/64 holds the unspecified address, loopback, and the forms that embed IPv4. */
+static inline enum verdict ipv6_check(const struct interface *input, const uint8_t *ip)
+{
+    const struct ip_address source = ip_load(ip + IPV6_SOURCE_OFFSET);
+    const struct ip_address destination = ip_load(ip + IPV6_DESTINATION_OFFSET);
+    if (ip_version(ip) != 6 || !interface_has_ipv6(input) || destination.bytes[0] == 0xff ||
+        ip_is_link_local(&destination))
+        return VERDICT_LOCAL;
+    if (destination.words[0] == 0 || source.words[0] == 0 || source.bytes[0] == 0xff)
+        return VERDICT_MARTIAN;
+    LIST_EACH (node, &input->locals[true]) {
+        if (ip_equal(&source, &local_of(node)->address))
+            return VERDICT_MARTIAN;
+    }
+    return ip[IPV6_HOP_LIMIT_OFFSET] > 1 && ip[IPV6_NEXT_HEADER_OFFSET] != IPV6_HOP_BY_HOP &&
+                   !ip_is_link_local(&source)
+               ? VERDICT_ROUTE
+               : VERDICT_ROUTE_SLOW;
+}
+
+/* Also takes any link padding off the frame's length. */
+static inline enum verdict ip_check(const struct interface *input, struct frame *frame)
+{
+    const size_t length = frame->is_ipv6 ? IPV6_HEADER_SIZE + load16(frame->ip + IPV6_LENGTH_OFFSET)
+                                         : load16(frame->ip + IPV4_LENGTH_OFFSET);
+    if (length < frame->ip_size || frame->link_size + length > frame->length)
+        return VERDICT_LOCAL;
+    frame->length = (uint32_t)(frame->link_size + length);
+    return frame->is_ipv6 ? ipv6_check(input, frame->ip) : ipv4_check(input, frame);
+}
+
+#endif

@@ -8,7 +8,7 @@
 #include "forward/router.h"
 #include "link/offload.h"
 
-int forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder)
+int packet_forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder)
 {
     struct memory *memory = &net->runtime->memory;
     if (net->interface_count > 0 || net->is_switch)
@@ -19,7 +19,7 @@ int forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder)
     made->net = net;
     list_init(&made->ports);
     if (is_router && !(made->router = memory_allocate(memory, sizeof *made->router))) {
-        forwarder_free(made);
+        packet_forwarder_free(made);
         return -ENOMEM;
     }
     if (is_router)
@@ -30,7 +30,7 @@ int forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder)
     return 0;
 }
 
-void forwarder_free(struct forwarder *forwarder)
+void packet_forwarder_free(struct forwarder *forwarder)
 {
     if (!forwarder)
         return;
@@ -43,7 +43,7 @@ void forwarder_free(struct forwarder *forwarder)
 
 /* ---- Receiving ---- */
 
-void forwarder_flush(struct forwarder *forwarder)
+void packet_forwarder_flush(struct forwarder *forwarder)
 {
     const size_t count = forwarder->pending_count;
     if (count == 0)
@@ -86,19 +86,19 @@ void switch_port_input(struct switch_port *port, struct packet *packet)
         !check_offloads(port->link, packet))
         return;
     if (forwarder->pending_port != port)
-        forwarder_flush(forwarder);
+        packet_forwarder_flush(forwarder);
     forwarder->pending_port = port;
     forwarder->pending[forwarder->pending_count++] = packet;
     forwarder->pending_bytes += packet->chain.length;
     if (forwarder->pending_count == FORWARD_BATCH_PACKETS ||
         forwarder->pending_bytes >= FORWARD_BATCH_BYTES || is_transient(&packet->chain))
-        forwarder_flush(forwarder);
+        packet_forwarder_flush(forwarder);
 }
 
 size_t switch_port_input_burst(struct switch_port *port, const struct dma_segment *frames,
                                size_t count)
 {
-    forwarder_flush(port->forwarder);
+    packet_forwarder_flush(port->forwarder);
     return datapath_forward_burst(port, frames, count);
 }
 
@@ -119,7 +119,7 @@ struct switch_port *switch_port_new(struct forwarder *forwarder, struct interfac
 
 void switch_port_free(struct switch_port *port)
 {
-    forwarder_flush(port->forwarder);
+    packet_forwarder_flush(port->forwarder);
     if (port->bridge)
         bridge_leave(port);
     list_remove(&port->node);
@@ -129,7 +129,7 @@ void switch_port_free(struct switch_port *port)
 void switch_port_link_changed(struct switch_port *port)
 {
     const enum link_peer lost = port->link->lost_peer;
-    forwarder_flush(port->forwarder);
+    packet_forwarder_flush(port->forwarder);
     if (lost == LINK_PEER_HOST)
         host_tracking_report(port, PEER_STATUS_GONE);
     if (lost != LINK_PEER_UNKNOWN)

@@ -20,7 +20,7 @@ struct forwarder {
     struct router *router; /* or NULL */
     struct list ports;
 
-    /* Received packets that wait for forwarder_flush(), all from one port. */
+    /* Received packets that wait for packet_forwarder_flush(), all from one port. */
     struct switch_port *pending_port;
     size_t pending_count;
     size_t pending_bytes;
@@ -31,13 +31,13 @@ struct forwarder {
  * From now on an interface of `net` sends nothing until it has an address, so that it can be a
  * bridge's port. Fails with -EBUSY if there are interfaces already, or with -ENOMEM.
  */
-int forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder);
+int packet_forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder);
 
 /* Its ports must have been freed. Accepts NULL. */
-void forwarder_free(struct forwarder *forwarder);
+void packet_forwarder_free(struct forwarder *forwarder);
 
 /* Forwards the packets that were gathered. A step calls it before it flushes the links. */
-void forwarder_flush(struct forwarder *forwarder);
+void packet_forwarder_flush(struct forwarder *forwarder);
 
 /* Returns NULL without memory. Free the port before its interface. */
 struct switch_port *switch_port_new(struct forwarder *forwarder, struct interface *interface);

@@ -122,7 +122,7 @@ unsigned stack_end_poll(struct sheaf_stack *stack)
 {
     unsigned work = 0;
     if (stack->forwarder)
-        forwarder_flush(stack->forwarder);
+        packet_forwarder_flush(stack->forwarder);
     if (stack->links_changed) {
         stack_report_link_changes(stack);
         work++;

@@ -18,7 +18,7 @@ static void destroy(struct sheaf_stack *stack)
     const struct allocator allocator = stack->runtime.memory.allocator;
     tcp_free(stack->tcp);
     udp_destroy(&stack->udp);
-    forwarder_free(stack->forwarder);
+    packet_forwarder_free(stack->forwarder);
     net_free(stack->net);
     stack_free_buffers(stack);
     completion_queue_destroy(&stack->completion_queue);

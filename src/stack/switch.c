@@ -9,7 +9,7 @@
 
 int stack_start_switching(struct sheaf_stack *stack, bool is_router)
 {
-    return forwarder_new(stack->net, is_router, &stack->forwarder);
+    return packet_forwarder_new(stack->net, is_router, &stack->forwarder);
 }
 
 int stack_add_bridge(struct sheaf_stack *stack, const struct mac_address *mac,

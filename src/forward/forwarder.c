@@ -8,12 +8,12 @@
 #include "forward/router.h"
 #include "link/offload.h"
 
-int packet_forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder)
+int packet_forwarder_new(struct net *net, bool is_router, struct packet_forwarder **forwarder)
 {
     struct memory *memory = &net->runtime->memory;
     if (net->interface_count > 0 || net->is_switch)
         return -EBUSY;
-    struct forwarder *made = memory_allocate(memory, sizeof *made);
+    struct packet_forwarder *made = memory_allocate(memory, sizeof *made);
     if (!made)
         return -ENOMEM;
     made->net = net;
@@ -30,7 +30,7 @@ int packet_forwarder_new(struct net *net, bool is_router, struct forwarder **for
     return 0;
 }
 
-void packet_forwarder_free(struct forwarder *forwarder)
+void packet_forwarder_free(struct packet_forwarder *forwarder)
 {
     if (!forwarder)
         return;
@@ -43,7 +43,7 @@ void packet_forwarder_free(struct forwarder *forwarder)
 
 /* ---- Receiving ---- */
 
-void packet_forwarder_flush(struct forwarder *forwarder)
+void packet_forwarder_flush(struct packet_forwarder *forwarder)
 {
     const size_t count = forwarder->pending_count;
     if (count == 0)
@@ -81,7 +81,7 @@ static bool is_transient(const struct chain *chain)
 
 void switch_port_input(struct switch_port *port, struct packet *packet)
 {
-    struct forwarder *forwarder = port->forwarder;
+    struct packet_forwarder *forwarder = port->forwarder;
     if ((packet->checksum == CHECKSUM_PARTIAL || packet->segment_size) &&
         !check_offloads(port->link, packet))
         return;
@@ -104,7 +104,7 @@ size_t switch_port_input_burst(struct switch_port *port, const struct dma_segmen
 
 /* ---- Ports ---- */
 
-struct switch_port *switch_port_new(struct forwarder *forwarder, struct interface *interface)
+struct switch_port *switch_port_new(struct packet_forwarder *forwarder, struct interface *interface)
 {
     struct switch_port *port = memory_allocate(&forwarder->net->runtime->memory, sizeof *port);
     if (!port)

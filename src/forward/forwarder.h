@@ -15,7 +15,7 @@
 #define FORWARD_BATCH_PACKETS 32
 #define FORWARD_BATCH_BYTES (64 * KIB)
 
-struct forwarder {
+struct packet_forwarder {
     struct net *net;
     struct router *router; /* or NULL */
     struct list ports;
@@ -31,16 +31,17 @@ struct forwarder {
  * From now on an interface of `net` sends nothing until it has an address, so that it can be a
  * bridge's port. Fails with -EBUSY if there are interfaces already, or with -ENOMEM.
  */
-int packet_forwarder_new(struct net *net, bool is_router, struct forwarder **forwarder);
+int packet_forwarder_new(struct net *net, bool is_router, struct packet_forwarder **forwarder);
 
 /* Its ports must have been freed. Accepts NULL. */
-void packet_forwarder_free(struct forwarder *forwarder);
+void packet_forwarder_free(struct packet_forwarder *forwarder);
 
 /* Forwards the packets that were gathered. A step calls it before it flushes the links. */
-void packet_forwarder_flush(struct forwarder *forwarder);
+void packet_forwarder_flush(struct packet_forwarder *forwarder);
 
 /* Returns NULL without memory. Free the port before its interface. */
-struct switch_port *switch_port_new(struct forwarder *forwarder, struct interface *interface);
+struct switch_port *switch_port_new(struct packet_forwarder *forwarder,
+                                    struct interface *interface);
 void switch_port_free(struct switch_port *port);
 
 /* On a switch these replace interface_input() and its like, and call them where that is due. */

@@ -8,7 +8,7 @@
 
 struct switch_port {
     struct list_node node; /* in the forwarder's list */
-    struct forwarder *forwarder;
+    struct packet_forwarder *forwarder;
     struct interface *interface;
     struct link_queue *link;
 

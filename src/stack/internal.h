@@ -44,7 +44,7 @@ struct sheaf_stack {
     struct list resting_links;
     size_t link_count;
     struct net *net;
-    struct forwarder *forwarder; /* NULL unless it is a switch */
+    struct packet_forwarder *forwarder; /* NULL unless it is a switch */
     struct tcp *tcp;
     struct completion_queue completion_queue;
     struct pool pool;

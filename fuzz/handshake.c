@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
         const struct link_queue *link = script.end->link;
         assert_true(link->device->up || link->device->down_reason[0]);
-        assert_in_range(link->device->abilities.mtu, LINK_MTU_MIN, LINK_MTU_MAX);
+        assert_in_range(link->device->caps.mtu, LINK_MTU_MIN, LINK_MTU_MAX);
         for (const char *at = link->device->down_reason; *at; at++)
             assert_in_range(*at, ' ', '~');
         end_send(script.end, frame_new(script.rig.pool, false, 0, 0));

@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         else
             machine_tell(step[0], &payload, length,
                          step[2] & 0x80 ? machine.memory_fd : machine.queues[0].kick, step[2] % 10);
-        assert_in_range(bed->link->device->abilities.mtu, LINK_MTU_MIN, LINK_MTU_MAX);
+        assert_in_range(bed->link->device->caps.mtu, LINK_MTU_MIN, LINK_MTU_MAX);
     }
     machine_finish();
     return 0;

@@ -42,7 +42,7 @@ static size_t echo_burst(void *upper, const struct dma_segment *frames, size_t c
     struct dma_segment rooms[BURST_FRAMES];
     (void)upper;
     memcpy(rooms, frames, count * sizeof *rooms);
-    const size_t claimed = link_claim(machine.bed.link, rooms, count);
+    const size_t claimed = link_reserve_burst(machine.bed.link, rooms, count);
     for (size_t i = 0; i < claimed; i++)
         memmove(rooms[i].data, frames[i].data, frames[i].length);
     return claimed;

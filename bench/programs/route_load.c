@@ -63,7 +63,7 @@ static void generate(struct generator *generator)
     struct dma_segment rooms[BURST_FRAMES];
     for (size_t i = 0; i < BURST_FRAMES; i++)
         rooms[i].length = FRAME_SIZE;
-    const size_t count = link_claim(generator->link, rooms, BURST_FRAMES);
+    const size_t count = link_reserve_burst(generator->link, rooms, BURST_FRAMES);
     for (size_t i = 0; i < count; i++) {
         const uint8_t *destination = destinations[(generator->sent + i) % DESTINATIONS];
         uint8_t *ip = rooms[i].data + ETHERNET_HEADER_SIZE;

@@ -8,10 +8,10 @@
 
 #include "buf/chain.h"
 
-#define LATE_COPY_MIN (16 * KIB)
-#define LATE_COPIES_MAX 16
+#define DEFERRED_COPY_MIN (16 * KIB)
+#define DEFERRED_COPIES_MAX 16
 
-struct late_copy {
+struct deferred_copy {
     struct store *store; /* which keeps `from` */
     const uint8_t *from;
     uint8_t *to;
@@ -19,14 +19,14 @@ struct late_copy {
 };
 
 /* Zeroed, there are none. */
-struct late_copies {
+struct deferred_copies {
     size_t count;
-    struct late_copy copies[LATE_COPIES_MAX];
+    struct deferred_copy copies[DEFERRED_COPIES_MAX];
 };
 
-/* chain_read() as COPY_PLACE, but the bytes may only be at `to` after late_copies_finish(). */
-void late_copies_place(struct pool *pool, struct late_copies *late, const struct chain *chain,
-                       uint8_t *to, size_t length);
-void late_copies_finish(struct pool *pool, struct late_copies *late);
+/* chain_read() as COPY_PLACE, but the bytes may only be at `to` after deferred_copies_finish(). */
+void deferred_copies_add(struct pool *pool, struct deferred_copies *late, const struct chain *chain,
+                         uint8_t *to, size_t length);
+void deferred_copies_finish(struct pool *pool, struct deferred_copies *late);
 
 #endif

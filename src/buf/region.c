@@ -11,10 +11,10 @@
 #define WORD_BITS 64
 #define NO_UNIT SIZE_MAX
 
-#define RENEWAL_GAIN_MIN MIB
+#define SHRINK_GAIN_MIN MIB
 
 /* Enough for the windows of a few fast streams. More waits elsewhere, and costs a further copy. */
-#define UNRENEWABLE_CLUSTERS_MAX (16 * MIB)
+#define UNSHRINKABLE_CLUSTERS_MAX (16 * MIB)
 
 struct region_class {
     struct cluster *idle; /* the latest first, since it is the warmest */
@@ -33,7 +33,7 @@ struct region {
     size_t peak;    /* of `used`, since the latest trim */
     size_t held;    /* used, or in an idle cluster */
     size_t touched; /* the peak of `held`, since the latest renewal */
-    struct region_renewer *renewer;
+    struct region_shrinker *shrinker;
     struct cache cache;
     struct region_class classes[CLUSTER_CLASSES];
     uint64_t taken[]; /* a bit for each unit */
@@ -45,9 +45,9 @@ static size_t bookkeeping_size(size_t size)
 }
 
 /* The gain must pay for the copy, and for the faults of a stream whose needs vary. */
-static bool is_worth_renewing(const struct region *region, size_t needed)
+static bool is_worth_shrinking(const struct region *region, size_t needed)
 {
-    return region->touched >= needed + needed / 2 + RENEWAL_GAIN_MIN && region_can_move(region);
+    return region->touched >= needed + needed / 2 + SHRINK_GAIN_MIN && region_can_move(region);
 }
 
 static bool trim(struct cache *cache)
@@ -55,9 +55,9 @@ static bool trim(struct cache *cache)
     struct region *region = CONTAINER_OF(cache, struct region, cache);
     const size_t needed = region->peak;
     region->peak = region->used;
-    if (!is_worth_renewing(region, needed))
-        return is_worth_renewing(region, region->used);
-    region->renewer->renew(region->renewer);
+    if (!is_worth_shrinking(region, needed))
+        return is_worth_shrinking(region, region->used);
+    region->shrinker->shrink(region->shrinker);
     return false;
 }
 
@@ -71,7 +71,7 @@ static void add_use(struct region *region, size_t size)
 static void end_use(struct region *region, size_t size)
 {
     region->used -= size;
-    if (is_worth_renewing(region, region->used))
+    if (is_worth_shrinking(region, region->used))
         memory_ask_for_trim(region->memory);
     region_put(region);
 }
@@ -224,7 +224,7 @@ bool region_has_room(const struct region *region, size_t size)
 bool region_can_spare(const struct region *region, size_t size)
 {
     return region_has_room(region, size) &&
-           (region_can_move(region) || region->used - region->pinned < UNRENEWABLE_CLUSTERS_MAX);
+           (region_can_move(region) || region->used - region->pinned < UNSHRINKABLE_CLUSTERS_MAX);
 }
 
 size_t region_extent(struct region *region)
@@ -237,9 +237,9 @@ size_t region_extent(struct region *region)
     return 0;
 }
 
-void region_set_renewer(struct region *region, struct region_renewer *renewer)
+void region_set_shrinker(struct region *region, struct region_shrinker *shrinker)
 {
-    region->renewer = renewer;
+    region->shrinker = shrinker;
 }
 
 void region_pin(struct region *region, size_t size)
@@ -254,10 +254,10 @@ void region_unpin(struct region *region, size_t size)
 
 bool region_can_move(const struct region *region)
 {
-    return region->renewer && !region->pinned;
+    return region->shrinker && !region->pinned;
 }
 
-void region_copy_out(struct region *region, uint8_t *fresh)
+void region_copy_used(struct region *region, uint8_t *fresh)
 {
     const size_t end = region->size / UNIT;
     discard_idle_clusters(region);

@@ -34,13 +34,13 @@ size_t region_extent(struct region *region);
 /* ---- Giving memory back ---- */
 
 /* Whoever can put fresh memory under the range. Embed it. */
-struct region_renewer {
+struct region_shrinker {
     /* Much of what was touched is no longer needed. The renewal may come later, or not at all. */
-    void (*renew)(struct region_renewer *renewer);
+    void (*shrink)(struct region_shrinker *shrinker);
 };
 
 /* NULL withdraws it. */
-void region_set_renewer(struct region *region, struct region_renewer *renewer);
+void region_set_shrinker(struct region *region, struct region_shrinker *shrinker);
 
 /* Bracket the life of pages that another thread may write at any time, which a copy could miss. */
 void region_pin(struct region *region, size_t size);
@@ -49,6 +49,6 @@ void region_unpin(struct region *region, size_t size);
 bool region_can_move(const struct region *region);
 
 /* Copies what is in use to the same offsets of `fresh`, which is then to take the range's place. */
-void region_copy_out(struct region *region, uint8_t *fresh);
+void region_copy_used(struct region *region, uint8_t *fresh);
 
 #endif

@@ -10,7 +10,7 @@ enum store_kind {
     STORE_INLINE,    /* pool storage for headers, allocated with its count */
     STORE_CLUSTER,   /* pool storage for payload */
     STORE_CALLER,    /* the caller's, for as long as we need it */
-    STORE_LOAN,      /* a peer's, which may change it and soon needs it back */
+    STORE_PEER,      /* a peer's, which may change it and soon needs it back */
     STORE_TRANSIENT, /* gone when the call that delivered it returns */
 };
 
@@ -68,7 +68,7 @@ static inline bool store_is_writable(const struct store *store)
 
 static inline bool store_is_borrowed(const struct store *store)
 {
-    return store->kind >= STORE_LOAN;
+    return store->kind >= STORE_PEER;
 }
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "config/linger_link.h"
 #include "config/link_environment.h"
-#include "drivers/loop/loopback.h"
+#include "drivers/loopback/loopback.h"
 #include "drivers/stream/stream.h"
 #include "drivers/tap/tap.h"
 #include "drivers/vhost/vhost.h"

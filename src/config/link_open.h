@@ -6,7 +6,7 @@
 #include <sheaf/host.h>
 
 #include "config/spec.h"
-#include "drivers/netif/local.h"
+#include "drivers/netif/ring_link.h"
 #include "os/sigbus_guard.h"
 
 struct ring_settings link_ring_settings(const struct spec *spec);

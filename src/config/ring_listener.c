@@ -25,7 +25,7 @@ struct ring_client {
     struct ring_listener *listener;
     int socket; /* negative once a link has it, or after a refusal */
     struct poller_watch watch;
-    struct ring_patron patron;
+    struct ring_observer observer;
     struct sheaf_link *link;
     void *link_context;
 };
@@ -53,17 +53,17 @@ static void tell_refusal(const struct ring_listener *listener, const char *reaso
         listener->calls->refused(listener->context, reason);
 }
 
-static void link_ended(struct ring_patron *patron)
+static void link_ended(struct ring_observer *observer)
 {
-    struct ring_client *ring_client = CONTAINER_OF(patron, struct ring_client, patron);
+    struct ring_client *ring_client = CONTAINER_OF(observer, struct ring_client, observer);
     list_remove(&ring_client->node);
     list_append(&ring_client->listener->gone, &ring_client->node);
     loop_defer(ring_client->listener->loop, &ring_client->listener->report);
 }
 
-static void link_destroyed(struct ring_patron *patron)
+static void link_destroyed(struct ring_observer *observer)
 {
-    struct ring_client *ring_client = CONTAINER_OF(patron, struct ring_client, patron);
+    struct ring_client *ring_client = CONTAINER_OF(observer, struct ring_client, observer);
     ring_client->link = NULL;
 
     /* Inside `arrived` it is on no list yet, and is freed after the call. */
@@ -76,8 +76,8 @@ static void link_destroyed(struct ring_patron *patron)
 
 static void stop_following(struct ring_client *ring_client)
 {
-    ring_link_set_patron(stack_link(ring_client->link), NULL);
-    link_destroyed(&ring_client->patron);
+    ring_link_set_observer(stack_link(ring_client->link), NULL);
+    link_destroyed(&ring_client->observer);
 }
 
 int ring_client_accept(struct ring_client *ring_client, struct sheaf_stack *stack,
@@ -98,9 +98,9 @@ int ring_client_accept(struct ring_client *ring_client, struct sheaf_stack *stac
     error = link_attach(stack, driver, &listener->spec, &ring_client->link, failure);
     if (error)
         return error;
-    ring_client->patron = (struct ring_patron){link_ended, link_destroyed};
+    ring_client->observer = (struct ring_observer){link_ended, link_destroyed};
     ring_client->link_context = link_context;
-    ring_link_set_patron(driver, &ring_client->patron);
+    ring_link_set_observer(driver, &ring_client->observer);
     *link = ring_client->link;
     return 0;
 }
@@ -136,7 +136,7 @@ static void report_departures(struct ring_listener *listener)
 {
     for (struct list_node *node; (node = list_pop(&listener->gone));) {
         struct ring_client *ring_client = CONTAINER_OF(node, struct ring_client, node);
-        ring_link_set_patron(stack_link(ring_client->link), NULL);
+        ring_link_set_observer(stack_link(ring_client->link), NULL);
         listener->link_count--;
         listener->calls->departed(ring_client->link_context, ring_client->link,
                                   stack_link_status(ring_client->link).down_reason);

@@ -16,7 +16,7 @@
 #include "api/stack.h"
 #include "base/timer_wheel.h"
 #include "config/link_open.h"
-#include "drivers/netif/grant.h"
+#include "drivers/netif/grant_table.h"
 #include "event/busy_poll.h"
 #include "os/heap.h"
 #include "os/poller.h"

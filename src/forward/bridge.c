@@ -108,22 +108,22 @@ bool bridge_learn(struct switch_port *port, const struct frame *frame)
 static void update_state_and_mtu(struct bridge *bridge)
 {
     struct link_device *own = &bridge->device;
-    struct link_abilities abilities = own->abilities;
+    struct link_capabilities caps = own->caps;
     uint32_t smallest = UINT32_MAX;
     uint32_t largest = 0;
     LIST_EACH (node, &bridge->ports) {
         const struct link_device *device = member_of(node)->link->device;
         if (device->up) {
-            smallest = MIN(smallest, device->abilities.mtu);
-            largest = MAX(largest, device->abilities.mtu);
+            smallest = MIN(smallest, device->caps.mtu);
+            largest = MAX(largest, device->caps.mtu);
         }
     }
     bridge->mtu = MIN(smallest, largest);
-    abilities.mtu = largest >= IPV6_MTU_MIN ? MAX(smallest, IPV6_MTU_MIN) : smallest;
+    caps.mtu = largest >= IPV6_MTU_MIN ? MAX(smallest, IPV6_MTU_MIN) : smallest;
     if (largest == 0 && own->up)
         link_set_down(own, "none of its ports is up");
-    else if (largest > 0 && (!own->up || abilities.mtu != own->abilities.mtu))
-        link_set_up(own, &abilities);
+    else if (largest > 0 && (!own->up || caps.mtu != own->caps.mtu))
+        link_set_up(own, &caps);
 }
 
 int bridge_join(struct bridge *bridge, struct switch_port *port)
@@ -158,7 +158,7 @@ void bridge_port_changed(struct switch_port *port, bool host_is_gone)
     struct bridge *bridge = port->bridge;
     if (host_is_gone)
         fdb_move_all(&bridge->fdb, port, &bridge->blackhole);
-    else if (port->link->device->abilities.peer != LINK_PEER_HOST)
+    else if (port->link->device->caps.peer != LINK_PEER_HOST)
         fdb_flush(&bridge->fdb, port);
     update_state_and_mtu(bridge);
 }
@@ -200,9 +200,9 @@ struct bridge *bridge_new(struct net *net, const struct mac_address *mac)
     link_init(&bridge->link, &bridge->device, &driver, net->pool,
               &(struct link_settings){.mac = *mac});
     /* Each port does in software what it must. */
-    bridge->device.abilities.offloads =
+    bridge->device.caps.offloads =
         LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6 | LINK_TSO_IPV4 | LINK_TSO_IPV6;
-    bridge->device.abilities.dma.segments = SIZE_MAX;
+    bridge->device.caps.dma.segments = SIZE_MAX;
     list_init(&bridge->ports);
     list_init(&bridge->blackhole.fdb_entries);
     if (fdb_init(&bridge->fdb, net) == 0)

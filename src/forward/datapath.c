@@ -307,7 +307,7 @@ size_t datapath_forward_burst(struct switch_port *port, const struct dma_segment
     for (size_t end = 0; sent == end && sent < ready;) {
         while (end < ready && links[end] == links[sent])
             end++;
-        const size_t claimed = link_claim(links[sent], buffers + sent, end - sent);
+        const size_t claimed = link_reserve_burst(links[sent], buffers + sent, end - sent);
         events[EVENT_PACKETS_ROUTED] +=
             fill_buffers(pool, batch.frames + sent, frames + sent, buffers + sent, claimed);
         sent += claimed;

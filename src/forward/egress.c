@@ -16,9 +16,9 @@ static inline bool has_room(const struct link_queue *link)
 static inline bool should_copy(const struct link_queue *link, const struct packet *packet,
                                size_t length)
 {
-    const struct link_abilities *abilities = &link->device->abilities;
-    return link->region && !abilities->copies_all && length <= CLUSTER_MAX &&
-           (!packet->segment_size || abilities->dma.segments > 1);
+    const struct link_capabilities *caps = &link->device->caps;
+    return link->region && !caps->always_copies && length <= CLUSTER_MAX &&
+           (!packet->segment_size || caps->dma.segments > 1);
 }
 
 static inline size_t align_to_cache_line(size_t offset)

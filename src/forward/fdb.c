@@ -22,7 +22,7 @@ static void remove_entry(struct fdb *fdb, struct fdb_entry *entry)
 /* The link says when such a host goes, and flooding would show its frames to all the others. */
 static bool is_exempt_from_ageing(const struct switch_port *port)
 {
-    return port->link && port->link->device->abilities.peer == LINK_PEER_HOST &&
+    return port->link && port->link->device->caps.peer == LINK_PEER_HOST &&
            port->fdb_entry_count <= FDB_ENTRIES_PER_PORT;
 }
 

@@ -69,7 +69,7 @@ void host_tracking_report(struct switch_port *port, enum peer_status_kind status
 static void relay_status(struct switch_port *port, const struct chain *frame)
 {
     struct peer_status message;
-    if (port->link->device->abilities.peer != LINK_PEER_HOST ||
+    if (port->link->device->caps.peer != LINK_PEER_HOST ||
         !peer_status_read(port->interface, frame, &message) || message.kind == PEER_STATUS_GONE)
         return;
     for (size_t i = 0; i < message.count; i++) {

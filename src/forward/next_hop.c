@@ -36,9 +36,9 @@ void next_hop_resolve(struct next_hop *hop, const struct frame *frame)
     const struct interface *interface = hop->route->interface;
     hop->neighbour = NULL;
     hop->link = find_link(hop, frame);
-    hop->mtu = interface->link->device->abilities.mtu;
+    hop->mtu = interface->link->device->caps.mtu;
     if (hop->link)
-        hop->mtu = MIN(hop->mtu, hop->link->device->abilities.mtu);
+        hop->mtu = MIN(hop->mtu, hop->link->device->caps.mtu);
     hop->generation = interface->net->generation;
     hop->expires = hop->link ? interface->net->runtime->now + NEXT_HOP_LIFETIME : 0;
 }

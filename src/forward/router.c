@@ -190,14 +190,14 @@ static void send_fragmented_segments(const struct routed_packet *whole)
     if (ip)
         memcpy(ip, whole->frame.ip, ip_size);
     packet->checksum_start = (uint16_t)(packet->checksum_start - whole->frame.link_size);
-    if (!ip || !cutter_init(&cutter, packet, true)) {
+    if (!ip || !gso_init(&cutter, packet, true)) {
         drop(whole, ip ? DROP_BAD_OFFLOAD : DROP_NO_MEMORY);
         return;
     }
     for (size_t i = 0; i < cutter.segments; i++) {
         struct routed_packet segment = *whole;
         segment.frame.link_size = 0;
-        segment.packet = cutter_cut(net->pool, &cutter, i, 1);
+        segment.packet = gso_segment(net->pool, &cutter, i, 1);
         if (!segment.packet) {
             drop(whole, DROP_NO_MEMORY);
             return;

@@ -1,7 +1,7 @@
 /* Counts bursts, and keeps them in order with the packets around them. */
 #include "link/burst.h"
 
-#include "link/backlog.h"
+#include "link/internal.h"
 #include "wire/ethernet.h"
 
 static size_t add_traffic(struct link_traffic *traffic, const struct dma_segment *frames,
@@ -27,14 +27,14 @@ size_t link_deliver_burst(struct link_queue *link, const struct dma_segment *fra
 static size_t count_within_mtu(const struct link_queue *link, const struct dma_segment *rooms,
                                size_t count)
 {
-    const size_t longest = (size_t)link->device->abilities.mtu + ETHERNET_HEADER_SIZE;
+    const size_t longest = (size_t)link->device->caps.mtu + ETHERNET_HEADER_SIZE;
     size_t fit = 0;
     while (fit < count && rooms[fit].length >= ETHERNET_HEADER_SIZE && rooms[fit].length <= longest)
         fit++;
     return fit;
 }
 
-size_t link_claim(struct link_queue *link, struct dma_segment *rooms, size_t count)
+size_t link_reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count)
 {
     uint64_t *events = link->pool->runtime->counters.events;
     if (!link->device->driver->claim || !link->device->up || link->impairment || link->capture)
@@ -47,7 +47,7 @@ size_t link_claim(struct link_queue *link, struct dma_segment *rooms, size_t cou
         link->device->driver->claim(link, rooms, count_within_mtu(link, rooms, count));
     events[EVENT_FRAMES_SENT] += claimed;
     events[EVENT_FRAME_BYTES_SENT] += add_traffic(&link->sent, rooms, claimed);
-    link->has_claims |= claimed > 0;
+    link->has_unpublished_burst |= claimed > 0;
     link_wake(link);
     return claimed;
 }

@@ -13,7 +13,7 @@
 
 static inline bool link_takes_bursts(const struct link_queue *link)
 {
-    return link->receive_burst && !link->capture && !link->coalescer.held;
+    return link->receive_burst && !link->capture && !link->gro.held;
 }
 
 /* For a driver's poll. Returns how many frames were dealt with; their memory is free again. */
@@ -23,6 +23,6 @@ size_t link_deliver_burst(struct link_queue *link, const struct dma_segment *fra
  * Given their lengths, finds room for frames in the peer's view, and returns for how many. The
  * caller fills all of those before it uses the link again. They leave with the next flush.
  */
-size_t link_claim(struct link_queue *link, struct dma_segment *rooms, size_t count);
+size_t link_reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count);
 
 #endif

@@ -8,8 +8,8 @@
 #include <errno.h>
 
 #include "base/prng.h"
-#include "link/backlog.h"
 #include "link/impairment.h"
+#include "link/internal.h"
 #include "link/offload.h"
 
 #define BIT_NANOSECONDS (8 * SECOND) /* divided by a rate, the time that a byte takes */
@@ -26,20 +26,20 @@ struct line {
     struct entry *last;
 };
 
-enum fate {
-    FATE_ON_TIME,
-    FATE_LATE,
-    FATE_DROPPED,
+enum verdict {
+    VERDICT_ON_TIME,
+    VERDICT_LATE,
+    VERDICT_DROPPED,
 };
 
 struct impairment {
     struct link_queue *link;
     struct impair_settings settings;
     struct prng prng;
-    uint64_t longest_wait;           /* the queue's size, as time at the bottleneck */
-    uint64_t idle_at;                /* when the bottleneck will have sent all that it took */
-    uint64_t remainder;              /* the part of a nanosecond after that, times the rate */
-    struct line lines[FATE_DROPPED]; /* one for each fate of a survivor */
+    uint64_t longest_wait;              /* the queue's size, as time at the bottleneck */
+    uint64_t idle_at;                   /* when the bottleneck will have sent all that it took */
+    uint64_t remainder;                 /* the part of a nanosecond after that, times the rate */
+    struct line lines[VERDICT_DROPPED]; /* one for each fate of a survivor */
     size_t held_bytes;
     size_t held_frames;
     struct slab entries;
@@ -48,7 +48,7 @@ struct impairment {
 
 /* Consecutive segments of one frame that share a fate, and leave when the last is due. */
 struct run {
-    enum fate fate;
+    enum verdict verdict;
     size_t first;
     size_t count;
     uint64_t first_due;
@@ -89,13 +89,12 @@ static bool happens(struct impairment *impairment, uint32_t chance)
 static uint64_t reorder_time(const struct impairment *impairment)
 {
     const uint64_t rate = impairment->settings.rate;
-    const uint64_t bytes =
-        (uint64_t)IMPAIR_REORDER_PACKETS * impairment->link->device->abilities.mtu;
+    const uint64_t bytes = (uint64_t)IMPAIR_REORDER_PACKETS * impairment->link->device->caps.mtu;
     return MAX(IMPAIR_REORDER_TIME, rate ? bytes * BIT_NANOSECONDS / rate : 0);
 }
 
 /* Settles one wire-sized packet, and counts it if it is dropped. */
-static enum fate decide(struct impairment *impairment, size_t size, uint64_t *due)
+static enum verdict decide(struct impairment *impairment, size_t size, uint64_t *due)
 {
     struct pool *pool = impairment->link->pool;
     /* Both are drawn first, so that what a seed picks does not depend on timing. */
@@ -104,18 +103,19 @@ static enum fate decide(struct impairment *impairment, size_t size, uint64_t *du
     if (!pass_bottleneck(impairment, size, due) || impairment->held_bytes >= IMPAIR_HELD_BYTES ||
         impairment->held_frames >= IMPAIR_HELD_FRAMES) {
         packet_drop(pool, NULL, DROP_IMPAIR_QUEUE);
-        return FATE_DROPPED;
+        return VERDICT_DROPPED;
     }
     if (lost) {
         packet_drop(pool, NULL, DROP_IMPAIR_LOSS);
-        return FATE_DROPPED;
+        return VERDICT_DROPPED;
     }
     *due += impairment->settings.delay + (late ? reorder_time(impairment) : 0);
-    return late ? FATE_LATE : FATE_ON_TIME;
+    return late ? VERDICT_LATE : VERDICT_ON_TIME;
 }
 
 /* Takes the packet, which is NULL if there was no memory for it. */
-static void hold(struct impairment *impairment, struct packet *packet, enum fate fate, uint64_t due)
+static void hold(struct impairment *impairment, struct packet *packet, enum verdict verdict,
+                 uint64_t due)
 {
     struct pool *pool = impairment->link->pool;
     const bool kept = packet && chain_keep(pool, &packet->chain);
@@ -124,7 +124,7 @@ static void hold(struct impairment *impairment, struct packet *packet, enum fate
         packet_drop(pool, packet, DROP_NO_MEMORY);
         return;
     }
-    struct line *line = &impairment->lines[fate];
+    struct line *line = &impairment->lines[verdict];
     if (line->last) {
         /* Settings that shorten the path do not let a packet pass those under way. */
         due = MAX(due, line->last->due);
@@ -140,40 +140,40 @@ static void hold(struct impairment *impairment, struct packet *packet, enum fate
         timer_arm(&pool->runtime->timers, &impairment->timer, due);
 }
 
-static void hold_run(struct impairment *impairment, struct cutter *cutter, const struct run *run)
+static void hold_run(struct impairment *impairment, struct gso *gso, const struct run *run)
 {
-    if (run->fate == FATE_DROPPED)
+    if (run->verdict == VERDICT_DROPPED)
         return;
-    hold(impairment, cutter_cut(impairment->link->pool, cutter, run->first, run->count), run->fate,
+    hold(impairment, gso_segment(impairment->link->pool, gso, run->first, run->count), run->verdict,
          run->due);
 }
 
 static void add_large(struct impairment *impairment, struct packet *frame)
 {
     struct pool *pool = impairment->link->pool;
-    struct run run = {.fate = FATE_DROPPED};
-    struct cutter cutter;
-    if (!cutter_init(&cutter, frame, impairment->link->device->bare_ip)) {
+    struct run run = {.verdict = VERDICT_DROPPED};
+    struct gso gso;
+    if (!gso_init(&gso, frame, impairment->link->device->bare_ip)) {
         packet_drop(pool, frame, DROP_BAD_OFFLOAD);
         return;
     }
-    for (size_t i = 0; i < cutter.segments; i++) {
-        const size_t left = cutter.payload_size - i * frame->segment_size;
+    for (size_t i = 0; i < gso.segments; i++) {
+        const size_t left = gso.payload_size - i * frame->segment_size;
         uint64_t due;
-        const enum fate fate =
-            decide(impairment, cutter.header_size + MIN(left, frame->segment_size), &due);
-        if (fate != run.fate || due - run.first_due > IMPAIR_QUANTUM) {
-            hold_run(impairment, &cutter, &run);
-            run = (struct run){.fate = fate, .first = i, .first_due = due};
+        const enum verdict verdict =
+            decide(impairment, gso.header_size + MIN(left, frame->segment_size), &due);
+        if (verdict != run.verdict || due - run.first_due > IMPAIR_QUANTUM) {
+            hold_run(impairment, &gso, &run);
+            run = (struct run){.verdict = verdict, .first = i, .first_due = due};
         }
         run.count++;
         run.due = due;
     }
-    if (run.count == cutter.segments && run.fate != FATE_DROPPED) {
-        hold(impairment, frame, run.fate, run.due);
+    if (run.count == gso.segments && run.verdict != VERDICT_DROPPED) {
+        hold(impairment, frame, run.verdict, run.due);
         return;
     }
-    hold_run(impairment, &cutter, &run);
+    hold_run(impairment, &gso, &run);
     packet_free(pool, frame);
 }
 
@@ -184,20 +184,20 @@ void impairment_add(struct impairment *impairment, struct packet *packet)
         return;
     }
     uint64_t due;
-    const enum fate fate = decide(impairment, packet->chain.length, &due);
-    if (fate == FATE_DROPPED)
+    const enum verdict verdict = decide(impairment, packet->chain.length, &due);
+    if (verdict == VERDICT_DROPPED)
         packet_free(impairment->link->pool, packet);
     else
-        hold(impairment, packet, fate, due);
+        hold(impairment, packet, verdict, due);
 }
 
 /* The line whose first packet is due first. It is empty only if both are. */
 static struct line *next_line(struct impairment *impairment)
 {
-    const struct entry *on_time = impairment->lines[FATE_ON_TIME].first;
-    const struct entry *late = impairment->lines[FATE_LATE].first;
+    const struct entry *on_time = impairment->lines[VERDICT_ON_TIME].first;
+    const struct entry *late = impairment->lines[VERDICT_LATE].first;
     const bool late_leads = !on_time || (late && late->due < on_time->due);
-    return &impairment->lines[late_leads ? FATE_LATE : FATE_ON_TIME];
+    return &impairment->lines[late_leads ? VERDICT_LATE : VERDICT_ON_TIME];
 }
 
 static uint64_t next_due(struct impairment *impairment)

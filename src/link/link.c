@@ -1,8 +1,8 @@
 /* A link's life and state, and the calls between its driver and the layer above. */
 #include "link/link.h"
 
-#include "link/backlog.h"
 #include "link/impairment.h"
+#include "link/internal.h"
 #include "link/peer.h"
 #include "wire/ethernet.h"
 
@@ -26,8 +26,8 @@ void link_init(struct link_queue *link, struct link_device *device,
     *device = (struct link_device){
         .driver = driver,
         .mac = usable_mac(pool->runtime, settings->mac),
-        .abilities.mtu = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT,
-        .abilities.dma = {.segments = 1, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX},
+        .caps.mtu = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT,
+        .caps.dma = {.segments = 1, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX},
     };
     list_init(&device->queues);
     link_add_queue(link, device, pool);
@@ -36,7 +36,7 @@ void link_init(struct link_queue *link, struct link_device *device,
 void link_add_queue(struct link_queue *link, struct link_device *device, struct pool *pool)
 {
     *link =
-        (struct link_queue){.device = device, .pool = pool, .backlog_bytes = LINK_BACKLOG_BYTES};
+        (struct link_queue){.device = device, .pool = pool, .backlog_limit = LINK_BACKLOG_BYTES};
     list_init(&link->waiters);
     list_append(&device->queues, &link->node);
 }
@@ -52,9 +52,9 @@ static void report_change(struct link_queue *link)
         link->upcalls->changed(link->upper);
 }
 
-void link_set_up(struct link_device *device, const struct link_abilities *abilities)
+void link_set_up(struct link_device *device, const struct link_capabilities *caps)
 {
-    device->abilities = *abilities;
+    device->caps = *caps;
     device->up = true;
     device->down_reason[0] = '\0';
     LIST_EACH (node, &device->queues) {
@@ -94,10 +94,10 @@ void link_lose_peer(struct link_device *device, const char *reason)
 {
     LIST_EACH (node, &device->queues) {
         struct link_queue *link = queue_at(node);
-        coalesce_flush(link);
-        link->lost_peer = MAX(link->lost_peer, device->abilities.peer);
+        gro_flush(link);
+        link->lost_peer = MAX(link->lost_peer, device->caps.peer);
     }
-    device->abilities.peer = LINK_PEER_UNKNOWN;
+    device->caps.peer = LINK_PEER_UNKNOWN;
     link_set_down(device, reason);
 }
 
@@ -113,14 +113,14 @@ void link_deliver(struct link_queue *link, struct packet *packet)
         link->capture->copy(link->capture, packet);
         link->capture->record(link->capture);
     }
-    if (link->coalescing)
-        coalesce(link, packet);
+    if (link->gro_enabled)
+        gro_receive(link, packet);
     else if (link->upcalls)
         link->upcalls->receive(link->upper, packet);
     else
         packet_drop(link->pool, packet, DROP_LINK_DOWN);
     if (rx_budget_should_stop_poll(&link->rx_budget))
-        link->batch_cut = true;
+        link->stop_polling = true;
 }
 
 void link_send(struct link_queue *link, struct packet *packet)
@@ -146,11 +146,11 @@ static void resume_first(struct link_queue *link)
 
 void link_flush(struct link_queue *link)
 {
-    if (link->has_claims && link->device->up) {
+    if (link->has_unpublished_burst && link->device->up) {
         link->device->driver->transmit(link, &(struct packet_queue){0});
         link_await_peer(link);
     }
-    link->has_claims = false;
+    link->has_unpublished_burst = false;
     if (link->impairment)
         impairment_flush(link->impairment);
     else if (link->backlog.head)
@@ -161,16 +161,16 @@ void link_flush(struct link_queue *link)
 
 void link_begin_batch(struct link_queue *link)
 {
-    link->batch_cut = false;
-    link->coalescing =
-        link->find_stream && !(link->device->abilities.offloads & (LINK_TSO_IPV4 | LINK_TSO_IPV6));
+    link->stop_polling = false;
+    link->gro_enabled =
+        link->find_flow && !(link->device->caps.offloads & (LINK_TSO_IPV4 | LINK_TSO_IPV6));
 }
 
 void link_end_batch(struct link_queue *link)
 {
-    link->coalescing = false;
-    if (link->coalescer.held)
-        coalesce_flush(link);
+    link->gro_enabled = false;
+    if (link->gro.held)
+        gro_flush(link);
 }
 
 unsigned link_poll(struct link_queue *link, unsigned budget)

@@ -15,7 +15,7 @@
 #include "api/link_types.h"
 #include "buf/dma.h"
 #include "buf/packet.h"
-#include "link/coalesce.h"
+#include "link/gro.h"
 #include "link/rx_budget.h"
 
 #define LINK_FRAME_MAX 65535
@@ -45,14 +45,14 @@ enum link_peer {
 };
 
 /* What the driver can send, and to whom. */
-struct link_abilities {
+struct link_capabilities {
     uint32_t mtu;
     unsigned offloads; /* enum link_offload */
     struct dma_limits dma;
-    bool cuts_datagrams; /* it takes large UDP frames of both families; none is cut in software */
-    bool copies_all;     /* it copies every frame, so its region saves nothing */
+    bool udp_gso;        /* it takes large UDP frames of both families; none is cut in software */
+    bool always_copies;  /* it copies every frame, so its region saves nothing */
     enum link_peer peer; /* until link_lose_peer() */
-    bool takes_notices;  /* both ends know wire/peer_status.h */
+    bool accepts_peer_status; /* both ends know wire/peer_status.h */
 };
 
 struct link_queue;
@@ -75,7 +75,8 @@ struct link_driver {
     void (*destroy)(struct link_queue *link);
     /* For diagnosis, while the link is up. May be NULL. */
     struct link_usage (*usage)(struct link_queue *link);
-    /* For link_claim(). The next `transmit` publishes them, even with no packet. May be NULL. */
+    /* For link_reserve_burst(). The next `transmit` publishes them, even with no packet. May be
+     * NULL. */
     size_t (*claim)(struct link_queue *link, struct dma_segment *rooms, size_t count);
     /*
      * Whether the peer exists and has left something undone, such as frames to take. Adds to
@@ -104,13 +105,13 @@ struct peer_check {
 /* Only the driver writes it, but for `is_switch_port` and `name`. */
 struct link_device {
     const struct link_driver *driver;
-    struct link_abilities abilities;
+    struct link_capabilities caps;
     bool up;
     bool bare_ip;        /* frames have no Ethernet header */
     bool is_loopback;    /* it receives what it sends, and nothing else */
     bool is_switch_port; /* our end only forwards */
     bool worth_spinning; /* an idle poll is cheap and a wake-up is not */
-    bool places_payload; /* it reads through a `struct landing` */
+    bool has_direct_rx;  /* it reads through a `struct landing` */
     struct mac_address mac;
     uint32_t inbound_frames; /* the device drops what comes past this many; 0 if it pushes back */
     /* NULL, or a bit for each TCP port that other stacks use at this link's addresses. */
@@ -127,7 +128,7 @@ struct link_queue {
     /* Set by the layer above. */
     const struct link_upcalls *upcalls;
     void *upper;
-    stream_finder *find_stream; /* may be NULL */
+    tcp_flow_finder *find_flow; /* may be NULL */
     /* For link_deliver_burst(). May be NULL. */
     size_t (*receive_burst)(void *upper, const struct dma_segment *frames, size_t count);
     struct link_capture *capture;
@@ -135,15 +136,15 @@ struct link_queue {
     /* Receiving. */
     struct link_traffic received;
     struct rx_budget rx_budget;
-    bool has_more;   /* the latest poll left frames behind */
-    bool batch_cut;  /* the driver is to deliver no more frames in this poll */
-    bool coalescing; /* a batch is being delivered, and its segments may be joined */
+    bool has_more;     /* the latest poll left frames behind */
+    bool stop_polling; /* the driver is to deliver no more frames in this poll */
+    bool gro_enabled;  /* a batch is being delivered, and its segments may be joined */
 
     /* Sending. */
-    bool backlog_has_loans;
-    bool has_claims; /* that the driver has yet to publish */
+    bool backlog_borrows;
+    bool has_unpublished_burst; /* that the driver has yet to publish */
     struct packet_queue backlog;
-    size_t backlog_bytes;  /* at first LINK_BACKLOG_BYTES */
+    size_t backlog_limit;  /* at first LINK_BACKLOG_BYTES */
     struct list waiters;   /* senders that wait for room */
     struct region *region; /* where payload must lie to be sent in place; NULL for anywhere */
     struct impairment *impairment;
@@ -157,7 +158,7 @@ struct link_queue {
     struct list_node turn; /* among its stack's links that are awake, or among those that rest */
     struct list *wakes_in; /* while it rests: the list of the former */
     struct list_node node; /* among its device's queues */
-    struct coalescer coalescer;
+    struct gro gro;
 };
 
 /* ---- For drivers ---- */
@@ -174,7 +175,7 @@ void link_init(struct link_queue *link, struct link_device *device,
 void link_add_queue(struct link_queue *link, struct link_device *device, struct pool *pool);
 
 /* A change of the device's state reaches each of its queues, and through them their stacks. */
-void link_set_up(struct link_device *device, const struct link_abilities *abilities);
+void link_set_up(struct link_device *device, const struct link_capabilities *caps);
 
 /* The offloads of a driver that has them all, less those that the user turned off. */
 static inline unsigned link_offloads_for(const struct link_settings *settings)
@@ -235,12 +236,12 @@ void link_destroy(struct link_queue *link);
 /* Also true while the device is down because its peer has stopped it, as a paused guest does. */
 static inline bool link_has_peer(const struct link_device *device)
 {
-    return device->abilities.peer != LINK_PEER_UNKNOWN;
+    return device->caps.peer != LINK_PEER_UNKNOWN;
 }
 
 static inline bool link_backlog_is_short(const struct link_queue *link)
 {
-    return link->backlog.bytes < link->backlog_bytes && link->backlog.count < LINK_BACKLOG_FRAMES;
+    return link->backlog.bytes < link->backlog_limit && link->backlog.count < LINK_BACKLOG_FRAMES;
 }
 
 /* An impaired link stands for a router further on, which drops and never pushes back. */

@@ -1,7 +1,7 @@
 /* Finds a frame's transport header, and finishes checksums for links that cannot. */
 #include "link/offload.h"
 
-#include "link/frame.h"
+#include "link/flow_dissector.h"
 #include "wire/ip.h"
 
 /* Both return where the transport header starts, and leave its protocol in `ip`; or return 0. */

@@ -5,7 +5,7 @@
 #include "buf/packet.h"
 
 /* A large frame that would make more segments than this is not cut, but dropped. */
-#define OFFLOAD_SEGMENTS_MAX 4096
+#define GSO_SEGMENTS_MAX 4096
 
 /*
  * For a frame that is partial or large but came without offsets, as Xen's do: sets
@@ -19,7 +19,7 @@ bool offload_locate(struct pool *pool, struct packet *packet, bool bare_ip);
 bool offload_finish_checksum(struct pool *pool, struct packet *packet);
 
 /* Cuts a large frame, which must stay unchanged meanwhile, from front to back. */
-struct cutter {
+struct gso {
     const struct packet *frame;
     size_t header_size;
     size_t payload_size;
@@ -31,12 +31,12 @@ struct cutter {
 };
 
 /* False unless `frame` is partial TCP with payload, and with headers that fit INLINE_SIZE. */
-bool cutter_init(struct cutter *cutter, const struct packet *frame, bool bare_ip);
+bool gso_init(struct gso *gso, const struct packet *frame, bool bare_ip);
 
 /*
  * A partial packet that shares the payload of `count` segments from number `first` on, and is
  * large if they are several; NULL without memory. Segments may be skipped, but not revisited.
  */
-struct packet *cutter_cut(struct pool *pool, struct cutter *cutter, size_t first, size_t count);
+struct packet *gso_segment(struct pool *pool, struct gso *gso, size_t first, size_t count);
 
 #endif

@@ -1,7 +1,7 @@
 /* Chooses a frame's queue by a hash of its flow. */
 #include "link/steer.h"
 
-#include "link/frame.h"
+#include "link/flow_dissector.h"
 #include "wire/ip.h"
 
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
@@ -24,7 +24,7 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 }
 
 /* Only TCP's ports count, since a UDP flow may mix whole datagrams with fragments. */
-size_t steer_frame(const struct chain *chain, size_t count)
+size_t frame_select_queue(const struct chain *chain, size_t count)
 {
     struct ip_header ip;
     size_t start;

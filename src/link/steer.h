@@ -5,6 +5,6 @@
 #include "buf/chain.h"
 
 /* The queue, of `count`, for an Ethernet frame. What is not IP takes the first. */
-size_t steer_frame(const struct chain *chain, size_t count);
+size_t frame_select_queue(const struct chain *chain, size_t count);
 
 #endif

@@ -244,7 +244,7 @@ static void take_parameters(struct interface *interface, const struct nd_message
     if (message->retransmit_milliseconds != 0)
         interface->retransmit_time =
             clamp(message->retransmit_milliseconds * MILLISECOND, RETRANSMIT_MIN, RETRANSMIT_MAX);
-    if (message->mtu >= IPV6_MTU_MIN && message->mtu <= interface->link->device->abilities.mtu &&
+    if (message->mtu >= IPV6_MTU_MIN && message->mtu <= interface->link->device->caps.mtu &&
         message->mtu != interface->advertised_mtu) {
         interface->advertised_mtu = message->mtu;
         net_invalidate_paths(interface->net);

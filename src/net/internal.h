@@ -132,7 +132,7 @@ static inline bool interface_is_proxy_for(const struct interface *interface,
 
 static inline bool interface_has_ipv6(const struct interface *interface)
 {
-    return interface->link->device->abilities.mtu >= IPV6_MTU_MIN;
+    return interface->link->device->caps.mtu >= IPV6_MTU_MIN;
 }
 
 /* Whether the link has neighbours to ask and to tell at the moment. */

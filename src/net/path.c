@@ -55,7 +55,7 @@ static struct way find_way(const struct net *net, const struct net_path *path,
 uint16_t net_path_link_mtu(const struct net_path *path)
 {
     const uint32_t advertised = path->interface->advertised_mtu;
-    uint32_t mtu = path->link->device->abilities.mtu;
+    uint32_t mtu = path->link->device->caps.mtu;
     if (advertised != 0 && !ip_is_v4(&path->remote))
         mtu = MIN(mtu, advertised);
     return (uint16_t)mtu;

@@ -75,11 +75,11 @@ void peer_state_handle_loss(struct interface *interface)
         peer->restart_timer.fire = on_restart_timeout;
         peer->restart_timer_was_late = false;
         net_arm(interface->net, &peer->restart_timer, SWITCH_RESTART_WAIT);
-    } else if (!device->up && device->abilities.peer != LINK_PEER_UNKNOWN) {
+    } else if (!device->up && device->caps.peer != LINK_PEER_UNKNOWN) {
         peer->is_awaited = true;
     }
     /* What waits was meant for hosts behind the switch, and not for one that takes its place. */
-    if (device->abilities.peer == LINK_PEER_HOST && timer_is_armed(&peer->restart_timer)) {
+    if (device->caps.peer == LINK_PEER_HOST && timer_is_armed(&peer->restart_timer)) {
         neighbour_remove_all(interface);
         give_up_on_switch(interface);
     }
@@ -171,7 +171,7 @@ void peer_state_destroy(struct interface *interface)
     const struct link_queue *link = interface->link;
     stop_waiting(interface);
     free_paused(interface);
-    if (link->device->abilities.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)
+    if (link->device->caps.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)
         notify_tcp(interface, NULL, PEER_GONE);
 }
 
@@ -203,7 +203,7 @@ bool peer_status_read(const struct interface *interface, const struct chain *fra
 {
     uint8_t bytes[PEER_STATUS_SIZE_MAX];
     const size_t length = MIN(frame->length, sizeof bytes);
-    return interface->link->device->abilities.takes_notices &&
+    return interface->link->device->caps.accepts_peer_status &&
            chain_peek(frame, 0, bytes, length) && peer_status_parse(bytes, length, message);
 }
 
@@ -225,7 +225,7 @@ void peer_status_send(struct interface *interface, enum peer_status_kind kind,
 {
     struct link_queue *link = interface->link;
     /* A pause is reported again, so it need not queue up for a peer that is paused itself. */
-    if (!link->device->up || !link->device->abilities.takes_notices ||
+    if (!link->device->up || !link->device->caps.accepts_peer_status ||
         (kind == PEER_STATUS_PAUSED && link->peer_paused))
         return;
     for (size_t done = 0; done < count; done += PEER_STATUS_ADDRESSES_MAX) {

@@ -63,7 +63,7 @@ void steward_advertise(struct interface *interface, const struct advertisement *
         .mac = interface->link->device->mac,
         .hop_limit = NET_HOP_LIMIT,
         .router_seconds = advertisement->router_seconds,
-        .mtu = interface->link->device->abilities.mtu,
+        .mtu = interface->link->device->caps.mtu,
     };
     const struct nd_prefix prefix = {
         .prefix = ip_prefix(&advertisement->prefix, SUBNET_BITS),

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "drivers/tap/device.h"
+#include "drivers/tap/attach.h"
 #include "netlink/host_routes.h"
 #include "netns/rtnetlink.h"
 #include "os/small_file.h"

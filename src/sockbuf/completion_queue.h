@@ -61,7 +61,8 @@ struct completion_queue {
     struct delayed_work_list partial_reads;
     struct list pushed_reads; /* chores that wait for the links to have nothing more */
     struct wiring wiring;
-    struct late_copies late; /* into posted reads; made before any handler runs, or a step ends */
+    struct deferred_copies
+        late; /* into posted reads; made before any handler runs, or a step ends */
 };
 
 void completion_queue_init(struct completion_queue *completion_queue, struct pool *pool);
@@ -102,7 +103,7 @@ unsigned completion_queue_run(struct completion_queue *completion_queue);
 static inline void completion_queue_finish_copies(struct completion_queue *completion_queue)
 {
     if (completion_queue->late.count)
-        late_copies_finish(completion_queue->pool, &completion_queue->late);
+        deferred_copies_finish(completion_queue->pool, &completion_queue->late);
 }
 
 #endif

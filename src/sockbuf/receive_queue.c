@@ -40,7 +40,7 @@ static struct request *next_read(const struct receive_queue *queue, const struct
 static void arm_reads(struct receive_queue *queue)
 {
     struct request *read = first_read(queue);
-    for (size_t i = 0; read && i < STREAM_ARMED_READS; i++, read = next_read(queue, read)) {
+    for (size_t i = 0; read && i < ARMED_READS_MAX; i++, read = next_read(queue, read)) {
         if (!read->armed)
             socket_wire(queue->socket, read->buffer, read->length, true);
         read->armed = true;
@@ -131,8 +131,8 @@ static size_t take_placed(struct pool *pool, struct chain *data, size_t room)
 static size_t take_late(struct completion_queue *completion_queue, struct chain *data, uint8_t *to,
                         size_t room)
 {
-    late_copies_place(completion_queue->pool, &completion_queue->late, data, to,
-                      MIN(data->length, room));
+    deferred_copies_add(completion_queue->pool, &completion_queue->late, data, to,
+                        MIN(data->length, room));
     return take(completion_queue->pool, data, COPY_PLACE, NULL, room);
 }
 
@@ -145,7 +145,7 @@ static void place(struct receive_queue *queue, struct chain *data, enum copy_rea
         const uint8_t kind = data->head->store->kind;
         if (kind == STORE_TRANSIENT && data->head->data == to)
             read->result += (ptrdiff_t)take_placed(pool_of(queue), data, room);
-        else if (kind == STORE_LOAN && reason == COPY_PLACE)
+        else if (kind == STORE_PEER && reason == COPY_PLACE)
             read->result += (ptrdiff_t)take_late(queue->socket->completion_queue, data, to, room);
         else
             read->result += (ptrdiff_t)take(pool_of(queue), data, reason, to, room);
@@ -178,11 +178,11 @@ static bool spaces_overlap(const struct dma_segment *a, const struct dma_segment
 }
 
 size_t receive_queue_spaces(const struct receive_queue *queue, size_t limit,
-                            struct dma_segment spaces[STREAM_ARMED_READS])
+                            struct dma_segment spaces[ARMED_READS_MAX])
 {
     size_t count = 0;
-    for (const struct request *read = first_read(queue);
-         read && limit && count < STREAM_ARMED_READS; read = next_read(queue, read)) {
+    for (const struct request *read = first_read(queue); read && limit && count < ARMED_READS_MAX;
+         read = next_read(queue, read)) {
         spaces[count].data = read->buffer + read->result;
         spaces[count].length = MIN(read->length - (size_t)read->result, limit);
         limit -= spaces[count++].length;

@@ -7,7 +7,7 @@
 #define SOCKBUF_RECEIVE_QUEUE_H
 
 #include "buf/chain.h"
-#include "link/stream.h"
+#include "link/tcp_flow.h"
 #include "sockbuf/socket.h"
 
 struct receive_queue {
@@ -42,7 +42,7 @@ void receive_queue_append(struct receive_queue *queue, struct chain *data, bool 
  * that lie there already, in transient storage, are appended without a copy.
  */
 size_t receive_queue_spaces(const struct receive_queue *queue, size_t limit,
-                            struct dma_segment spaces[STREAM_ARMED_READS]);
+                            struct dma_segment spaces[ARMED_READS_MAX]);
 
 /* No more will come. Reads past the last byte get `result`. Only the first call counts. */
 void receive_queue_end(struct receive_queue *queue, int result);

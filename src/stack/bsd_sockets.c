@@ -95,7 +95,7 @@ void stack_unbind_datagrams(struct sheaf_socket *socket)
 void stack_stop_receiving(struct sheaf_stack *stack)
 {
     LIST_EACH (node, &stack->links)
-        CONTAINER_OF(node, struct sheaf_link, node)->link->batch_cut = true;
+        CONTAINER_OF(node, struct sheaf_link, node)->link->stop_polling = true;
 }
 
 bool stack_peer_is_paused(struct sheaf_socket *socket)

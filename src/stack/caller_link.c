@@ -13,7 +13,7 @@ _Static_assert((int)SHEAF_CHECKSUM_COMPLETE == (int)CHECKSUM_COMPLETE &&
 struct caller_link {
     struct link_device device;
     struct link_queue link;
-    struct link_abilities abilities;
+    struct link_capabilities caps;
     int (*transmit)(void *context, const struct sheaf_frame *frame);
     void *context;
     bool paused;
@@ -27,7 +27,7 @@ static int offer(struct caller_link *caller, struct packet *packet)
     if (attached && attached->is_closing)
         return -ENETDOWN;
     const int count =
-        dma_load(caller->link.pool, &caller->abilities.dma, &packet->chain, NULL, segments);
+        dma_load(caller->link.pool, &caller->caps.dma, &packet->chain, NULL, segments);
     if (count < 0)
         return count;
     for (int i = 0; i < count; i++)
@@ -94,17 +94,17 @@ int sheaf_link_new(struct sheaf_stack *stack, const struct sheaf_link_options *o
     caller->device.bare_ip = (own.flags & SHEAF_LINK_BARE_IP) != 0;
     caller->transmit = own.transmit;
     caller->context = own.context;
-    caller->abilities = (struct link_abilities){
-        .mtu = caller->device.abilities.mtu,
+    caller->caps = (struct link_capabilities){
+        .mtu = caller->device.caps.mtu,
         .dma = {.segments = SHEAF_MAX_SPANS,
                 .segment_size = LINK_FRAME_MAX,
                 .total = LINK_FRAME_MAX},
     };
     if (own.flags & SHEAF_LINK_CHECKSUM)
-        caller->abilities.offloads |= LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6;
+        caller->caps.offloads |= LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6;
     if (own.flags & SHEAF_LINK_SEGMENTATION)
-        caller->abilities.offloads |= LINK_TSO_IPV4 | LINK_TSO_IPV6;
-    link_set_up(&caller->device, &caller->abilities);
+        caller->caps.offloads |= LINK_TSO_IPV4 | LINK_TSO_IPV6;
+    link_set_up(&caller->device, &caller->caps);
     return stack_attach(stack, &caller->link, link);
 }
 
@@ -186,7 +186,7 @@ int sheaf_link_set_carrier(struct sheaf_link *link, bool up)
         return 0;
     caller->paused = false;
     if (up)
-        link_set_up(&caller->device, &caller->abilities);
+        link_set_up(&caller->device, &caller->caps);
     else
         link_set_down(&caller->device, "the caller took it down");
     return 0;

@@ -16,8 +16,8 @@ static struct link_queue *link_of(struct list_node *turn)
 
 static bool may_rest(const struct link_queue *link)
 {
-    return !link->backlog.head && !link->impairment && !link->has_more && !link->has_claims &&
-           list_is_empty(&link->waiters);
+    return !link->backlog.head && !link->impairment && !link->has_more &&
+           !link->has_unpublished_burst && list_is_empty(&link->waiters);
 }
 
 static unsigned poll_awake(struct sheaf_stack *stack)
@@ -28,7 +28,7 @@ static unsigned poll_awake(struct sheaf_stack *stack)
         struct sheaf_link *attached = link->upper;
         const unsigned work = link_poll(link, POLL_BUDGET);
         total += work;
-        if (link->batch_cut && work) {
+        if (link->stop_polling && work) {
             /* It goes last next time, so that a link which is cut in every poll starves no other.
              */
             list_remove(turn);
@@ -58,7 +58,7 @@ static unsigned poll_resting(struct sheaf_stack *stack, size_t turns)
         if (work > 0)
             link_wake(link_of(turn));
         total += work;
-        stack->was_cut = work && link_of(turn)->batch_cut;
+        stack->was_cut = work && link_of(turn)->stop_polling;
         if (stack->was_cut)
             break;
     }

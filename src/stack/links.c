@@ -61,13 +61,13 @@ void stack_report_link_changes(struct sheaf_stack *stack)
 }
 
 /* While a change is unreported, the link's handler would run before the next frame is taken. */
-static bool find_stream(void *upper, const struct stream_key *key,
-                        struct stream_expectation *expectation)
+static bool find_flow(void *upper, const struct tcp_flow_key *key,
+                      struct tcp_flow_state *expectation)
 {
     const struct sheaf_link *attached = upper;
     return !attached->stack->links_changed &&
-           tcp_find_stream(attached->stack->tcp, key, interface_index(attached->interface),
-                           expectation);
+           tcp_find_flow(attached->stack->tcp, key, interface_index(attached->interface),
+                         expectation);
 }
 
 /* The cached next hops are stale until a change is reported. */
@@ -104,7 +104,7 @@ int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct shea
     if (link->device->is_switch_port)
         link->receive_burst = receive_burst;
     else
-        link->find_stream = find_stream;
+        link->find_flow = find_flow;
     link->upper = added;
     list_append(&stack->links, &added->node);
     list_append(&stack->awake_links, &link->turn);
@@ -149,7 +149,7 @@ struct link_status stack_link_status(const struct sheaf_link *link)
         .name = queue->device->name,
         .down_reason = queue->device->down_reason,
         .buffer_memory = queue->region,
-        .mtu = queue->device->abilities.mtu,
+        .mtu = queue->device->caps.mtu,
         .inbound_frames = queue->device->inbound_frames,
         .queued_frames = (uint32_t)queue->backlog.count,
         .borrows_frames = rx_budget_applies(&queue->rx_budget),
@@ -244,13 +244,13 @@ static uint32_t flag_if_all(unsigned offloads, unsigned wanted, uint32_t flag)
 int sheaf_link_info(const struct sheaf_link *link, struct sheaf_link_info *info)
 {
     const struct link_queue *queue = link->link;
-    const unsigned offloads = queue->device->abilities.offloads;
+    const unsigned offloads = queue->device->caps.offloads;
     struct sheaf_link_info own = {
         .down_reason = queue->device->up ? NULL : queue->device->down_reason,
         .flags =
             flag_if_all(offloads, LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6, SHEAF_LINK_CHECKSUM) |
             flag_if_all(offloads, LINK_TSO_IPV4 | LINK_TSO_IPV6, SHEAF_LINK_SEGMENTATION),
-        .mtu = queue->device->abilities.mtu,
+        .mtu = queue->device->caps.mtu,
     };
     if (queue->device->bare_ip)
         own.flags |= SHEAF_LINK_BARE_IP;

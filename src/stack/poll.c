@@ -99,7 +99,7 @@ void stack_close_link_later(struct sheaf_link *link)
     flush(link->stack);
     link->handler = NULL;
     link->is_closing = true;
-    link->link->batch_cut = true;
+    link->link->stop_polling = true;
     link->stack->links_closing = true;
 }
 

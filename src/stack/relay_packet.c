@@ -23,7 +23,7 @@ static bool has_room(struct sheaf_link *to)
 /* The link's peer must never be able to read the memory that the packet arrived in. */
 static struct packet *copy_for(const struct link_queue *link, const struct packet *packet)
 {
-    struct region *region = link->device->abilities.copies_all ? NULL : link->region;
+    struct region *region = link->device->caps.always_copies ? NULL : link->region;
     struct packet *copy = packet_new(link->pool);
     for (const struct buf *buf = packet->chain.head; copy && buf; buf = buf->next) {
         if (chain_write(link->pool, &copy->chain, region, COPY_FORWARD, buf->data, buf->length) <

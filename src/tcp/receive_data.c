@@ -220,8 +220,8 @@ void tcp_process_data(struct connection *connection, struct segment *segment, ui
         ack_immediately(connection);
 }
 
-bool tcp_find_stream(struct tcp *tcp, const struct stream_key *key, uint16_t scope,
-                     struct stream_expectation *expectation)
+bool tcp_find_flow(struct tcp *tcp, const struct tcp_flow_key *key, uint16_t scope,
+                   struct tcp_flow_state *expectation)
 {
     const struct tuple tuple = {&key->destination, &key->source, key->destination_port,
                                 key->source_port, scope};

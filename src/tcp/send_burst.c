@@ -11,10 +11,10 @@ static uint32_t fit_to_link(const struct connection *connection, struct cursor f
     const struct net_path *path = &connection->socket.path;
     const uint32_t size = connection->congestion.segment_size;
     const unsigned large_frames = ip_is_v4(&path->remote) ? LINK_TSO_IPV4 : LINK_TSO_IPV6;
-    struct dma_limits limits = path->link->device->abilities.dma;
+    struct dma_limits limits = path->link->device->caps.dma;
     if (length <= size / 2 || limits.segments < 2)
         return length;
-    if (!(path->link->device->abilities.offloads & large_frames) && length > size)
+    if (!(path->link->device->caps.offloads & large_frames) && length > size)
         return length;
     limits.segments--;
     const size_t headers = tcp_frame_headers(path);

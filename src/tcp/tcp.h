@@ -2,7 +2,7 @@
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
 
-#include "link/stream.h"
+#include "link/tcp_flow.h"
 #include "sockbuf/socket.h"
 
 struct tcp;
@@ -22,9 +22,9 @@ void tcp_flush(struct tcp *tcp);
 /* Tells pacing how long a poll took: a connection may get no other chance to send in that time. */
 void tcp_record_poll_time(struct tcp *tcp, uint64_t duration);
 
-/* Answers a link's stream_finder. `scope` is the index of its interface. */
-bool tcp_find_stream(struct tcp *tcp, const struct stream_key *key, uint16_t scope,
-                     struct stream_expectation *expectation);
+/* Answers a link's tcp_flow_finder. `scope` is the index of its interface. */
+bool tcp_find_flow(struct tcp *tcp, const struct tcp_flow_key *key, uint16_t scope,
+                   struct tcp_flow_state *expectation);
 
 /* Whether a closed socket still has something to deliver. */
 bool tcp_is_lingering(const struct tcp *tcp);

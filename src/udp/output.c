@@ -8,11 +8,10 @@ size_t udp_gso_limit(const struct net_path *path, size_t length)
     const struct link_queue *link = path->link;
     const size_t headers = ip_header_size(&path->remote) + UDP_HEADER_SIZE;
     /* Whoever looks at frames on the way would take a train for one datagram. */
-    if (!link->device->abilities.cuts_datagrams || link->capture || link->impairment || !length ||
+    if (!link->device->caps.udp_gso || link->capture || link->impairment || !length ||
         headers + length > path->mtu)
         return 1;
-    const size_t fitting =
-        (link->device->abilities.dma.total - ETHERNET_HEADER_SIZE - headers) / length;
+    const size_t fitting = (link->device->caps.dma.total - ETHERNET_HEADER_SIZE - headers) / length;
     return MAX(1, MIN(fitting, UDP_GSO_SEGMENTS_MAX));
 }
 

@@ -103,7 +103,7 @@ static void keeping_copies_only_what_is_borrowed_and_only_once(void **state)
     struct chain chain = {0};
     fixture_start(&fixture, MIB, false);
     append_lent(&fixture, &chain, STORE_CALLER, 5000);
-    append_lent(&fixture, &chain, STORE_LOAN, 300);
+    append_lent(&fixture, &chain, STORE_PEER, 300);
     append_lent(&fixture, &chain, STORE_TRANSIENT, 20);
     assert_true(chain_keep(fixture.pool, &chain));
     assert_true(chain_keep(fixture.pool, &chain));
@@ -121,7 +121,7 @@ static void what_is_kept_takes_at_most_twice_its_size(void **state)
     fixture_start(&fixture, MIB, false);
     for (size_t length = KIB; length < 140 * KIB; length += 997) {
         chain_clear(fixture.pool, &chain);
-        append_lent(&fixture, &chain, STORE_LOAN, length);
+        append_lent(&fixture, &chain, STORE_PEER, length);
         assert_true(chain_keep(fixture.pool, &chain));
         assert_in_range(storage_size(&chain), length, 2 * length);
     }

@@ -156,13 +156,13 @@ static void the_extent_ends_with_the_last_thing_in_use(void **state)
 }
 
 struct counting_renewer {
-    struct region_renewer renewer;
+    struct region_shrinker shrinker;
     unsigned calls;
 };
 
-static void count_call(struct region_renewer *renewer)
+static void count_call(struct region_shrinker *shrinker)
 {
-    CONTAINER_OF(renewer, struct counting_renewer, renewer)->calls++;
+    CONTAINER_OF(shrinker, struct counting_renewer, shrinker)->calls++;
 }
 
 static void use_briefly(struct region *region, size_t size)
@@ -173,10 +173,10 @@ static void use_briefly(struct region *region, size_t size)
 static void a_region_is_renewed_once_a_burst_has_stayed_away(void **state)
 {
     (void)state;
-    struct counting_renewer owner = {.renewer.renew = count_call};
+    struct counting_renewer owner = {.shrinker.shrink = count_call};
     struct fixture fixture;
     fixture_start(&fixture, 16 * MIB, true);
-    region_set_renewer(fixture.region, &owner.renewer);
+    region_set_shrinker(fixture.region, &owner.shrinker);
     for (size_t interval = 0; interval < 6; interval++) {
         use_briefly(fixture.region, (8 - interval % 3) * MIB);
         ground_advance(&fixture.ground, TRIM_INTERVAL);
@@ -192,12 +192,12 @@ static void a_region_is_renewed_once_a_burst_has_stayed_away(void **state)
 static void little_may_wait_in_a_region_that_cannot_be_renewed(void **state)
 {
     (void)state;
-    struct counting_renewer owner = {.renewer.renew = count_call};
+    struct counting_renewer owner = {.shrinker.shrink = count_call};
     struct fixture fixture;
     fixture_start(&fixture, 64 * MIB, true);
     void *pages = region_allocate(fixture.region, 16 * MIB);
     assert_false(region_can_spare(fixture.region, 1));
-    region_set_renewer(fixture.region, &owner.renewer);
+    region_set_shrinker(fixture.region, &owner.shrinker);
     assert_true(region_can_spare(fixture.region, 32 * MIB));
     assert_false(region_can_spare(fixture.region, 33 * MIB));
     region_release(fixture.region, pages, 16 * MIB);

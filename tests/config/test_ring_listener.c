@@ -146,7 +146,7 @@ static void each_frontend_gets_a_link_with_the_settings_and_memory_of_its_own(vo
                                         stack_link(scene->guests[1].link)};
     assert_ptr_not_equal(ports[0]->region, ports[1]->region);
     assert_non_null(ports[1]->impairment);
-    assert_int_equal(stack_link(second)->device->abilities.mtu, 9000);
+    assert_int_equal(stack_link(second)->device->caps.mtu, 9000);
 
     sheaf_link_close(first);
     RUN_UNTIL(scene, scene->departures == 1);

@@ -75,9 +75,9 @@ void dut_give_region(size_t port)
 
 void dut_set_mtu(size_t port, uint32_t mtu)
 {
-    struct link_abilities abilities = dut.ports[port].link.device->abilities;
-    abilities.mtu = mtu;
-    link_set_up(dut.ports[port].link.device, &abilities);
+    struct link_capabilities caps = dut.ports[port].link.device->caps;
+    caps.mtu = mtu;
+    link_set_up(dut.ports[port].link.device, &caps);
     dut_advance(0);
 }
 
@@ -114,7 +114,7 @@ void dut_queue(size_t port, struct bytes frame, struct packet metadata, bool is_
     assert_non_null(packet);
     *packet = metadata;
     if (is_loan) {
-        assert_true(test_lender_attach(&dut.lender, pool, &packet->chain, STORE_LOAN, frame.data,
+        assert_true(test_lender_attach(&dut.lender, pool, &packet->chain, STORE_PEER, frame.data,
                                        frame.length));
     } else {
         struct store *cluster = pool_cluster(pool, NULL, HEADROOM + frame.length);

@@ -141,7 +141,7 @@ TEST(a_flood_copies_once_into_each_region_and_shares_none)
         assert_true(store_is_cluster_of(chain->head->store, dut.ports[port].link.region));
         assert_bytes(dut_take(port), frame);
     }
-    assert_int_equal(dut.ports[3].sent.head->chain.tail->store->kind, STORE_LOAN);
+    assert_int_equal(dut.ports[3].sent.head->chain.tail->store->kind, STORE_PEER);
 }
 
 TEST(a_peer_cannot_change_the_header_once_it_was_read)
@@ -176,7 +176,7 @@ static void assert_cut_for_one_port_alone(const char *link_header, const char *f
 
 TEST(large_frames_cross_whole_and_are_cut_only_where_needed)
 {
-    dut.ports[2].link.device->abilities.offloads = 0;
+    dut.ports[2].link.device->caps.offloads = 0;
     dut_give_region(1);
     dut_give_region(2);
     assert_cut_for_one_port_alone("0800", "192.0.2.1", "192.0.2.2");

@@ -236,8 +236,8 @@ static void a_relay_returns_loans_at_once_and_cuts_for_a_plain_port(void **state
     struct fake_link entrance;
     struct rig rig;
     start(&rig, (struct impair_settings){.delay = MILLISECOND, .loss = 10 * PERCENT});
-    rig.link->device->abilities.offloads = 0;
-    rig.kind = STORE_LOAN;
+    rig.link->device->caps.offloads = 0;
+    rig.kind = STORE_PEER;
     fake_link_init(&entrance, rig.pool, LINK_MTU_DEFAULT, 0);
     entrance.link.upcalls = &relay;
     entrance.link.upper = rig.link;
@@ -304,7 +304,7 @@ static void going_down_empties_the_path(void **state)
     send_segments(&rig, 0, 5, 1);
     link_set_down(rig.link->device, "unplugged");
     assert_int_equal(rig.counters->dropped[DROP_LINK_DOWN], 5);
-    link_set_up(rig.link->device, &rig.link->device->abilities);
+    link_set_up(rig.link->device, &rig.link->device->caps);
     send_segments(&rig, 0, 1, 1);
     drain(&rig, left_at, 1);
     assert_int_equal(left_at[0], MILLISECOND);
@@ -346,7 +346,7 @@ static void each_failing_allocation_is_a_counted_drop(void **state)
     for (uint64_t failing = 1; frames < 3; failing++) {
         struct rig rig;
         start(&rig, (struct impair_settings){.rate = rate_for(MILLISECOND)});
-        rig.kind = STORE_LOAN;
+        rig.kind = STORE_PEER;
         struct packet *packet = rig_frame(&rig, 0, 3 * RIG_MSS, RIG_MSS);
         rig.ground.heap.fail_from = rig.ground.heap.allocations + failing;
         link_send(rig.link, packet);

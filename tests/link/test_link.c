@@ -70,10 +70,10 @@ static void a_new_link_is_down_with_a_usable_address(void **state)
         assert_memory_not_equal(&link.device->mac, &rig.link->device->mac, sizeof link.device->mac);
     }
     assert_false(link_has_room(&link));
-    assert_int_equal(link.device->abilities.mtu, LINK_MTU_DEFAULT);
+    assert_int_equal(link.device->caps.mtu, LINK_MTU_DEFAULT);
     link_init(&link, &device, rig.link->device->driver, rig.pool, &chosen);
     assert_memory_equal(&link.device->mac, &chosen.mac, sizeof link.device->mac);
-    assert_int_equal(link.device->abilities.mtu, 9000);
+    assert_int_equal(link.device->caps.mtu, 9000);
     rig_finish(&rig);
 }
 
@@ -105,7 +105,7 @@ static void frames_past_the_mtu_or_the_total_are_counted(void **state)
         rig_send(&rig, 0, RIG_MSS + 1, 0);
         rig_send(&rig, 0, 5000, RIG_MSS + 1);
         link_flush(rig.link);
-        rig.link->device->abilities.dma.total = 1000;
+        rig.link->device->caps.dma.total = 1000;
         rig_send(&rig, 0, 1000, 0);
         assert_int_equal(rig.fake.sent.count, 1);
         assert_int_equal(rig.counters->dropped[DROP_TOO_BIG], 3);
@@ -179,7 +179,7 @@ static void going_down_drops_the_queue_and_keeps_the_reason(void **state)
     assert_string_equal(rig.link->device->down_reason, "the peer left");
     link_set_down(rig.link->device, memset(long_reason, 'x', sizeof long_reason - 1));
     assert_int_equal(strlen(rig.link->device->down_reason), LINK_REASON_SIZE - 1);
-    link_set_up(rig.link->device, &rig.link->device->abilities);
+    link_set_up(rig.link->device, &rig.link->device->caps);
     assert_true(link_has_room(rig.link));
     assert_int_equal(upper.changes, 3);
     rig_finish(&rig);
@@ -191,7 +191,7 @@ static void queued_frames_are_refitted_when_offloads_are_lost(void **state)
     struct rig rig;
     rig_start(&rig, (struct shape){0}, FAKE_ALL_OFFLOADS);
     rig_send(&rig, 0, 2 * RIG_MSS, RIG_MSS);
-    struct link_abilities plain = rig.link->device->abilities;
+    struct link_capabilities plain = rig.link->device->caps;
     plain.offloads = 0;
     link_set_up(rig.link->device, &plain);
     link_flush(rig.link);
@@ -251,7 +251,7 @@ static void a_loan_is_copied_only_if_it_must_wait(void **state)
     (void)state;
     struct rig rig;
     rig_start(&rig, (struct shape){0}, FAKE_ALL_OFFLOADS);
-    rig.kind = STORE_LOAN;
+    rig.kind = STORE_PEER;
     rig.fake.room = 1;
     rig_send(&rig, 0, 100, 0);
     rig_send(&rig, 100, 200, 0);

@@ -263,7 +263,7 @@ static void a_frame_of_too_many_segments_is_refused(void **state)
     (void)state;
     struct rig rig;
     rig_start(&rig, (struct shape){0}, 0);
-    rig_send(&rig, 0, OFFLOAD_SEGMENTS_MAX + 1, 1);
+    rig_send(&rig, 0, GSO_SEGMENTS_MAX + 1, 1);
     assert_int_equal(rig.counters->dropped[DROP_BAD_OFFLOAD], 1);
     assert_false(link_is_sending(rig.link));
     rig_finish(&rig);

@@ -76,12 +76,12 @@ void rig_start(size_t memory_limit, bool bare_ip)
 
 void rig_link_up(struct link_queue *link, struct interface *interface, uint32_t mtu)
 {
-    const struct link_abilities abilities = {
+    const struct link_capabilities caps = {
         .mtu = mtu,
         .offloads = LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6 | LINK_TSO_IPV4 | LINK_TSO_IPV6,
         .dma = {.segments = 64, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX},
     };
-    link_set_up(link->device, &abilities);
+    link_set_up(link->device, &caps);
     interface_link_changed(interface);
 }
 

@@ -8,7 +8,7 @@
 
 #include "api/polling.h"
 #include "api/switch.h"
-#include "drivers/netif/local.h"
+#include "drivers/netif/ring_link.h"
 #include "drivers/stream/stream.h"
 
 #define HOSTS (NODES_MAX - 1)

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#include "drivers/netif/device.h"
+#include "drivers/netif/netif.h"
 
 #define SCANNED (8 * MIB)
 

@@ -13,7 +13,7 @@ struct device {
     struct port port;
     struct link_device link_device;
     struct link_queue link;
-    struct landing landing;
+    struct direct_rx direct_rx;
     bool resumed;
 };
 
@@ -43,7 +43,7 @@ static unsigned poll_device(struct link_queue *link, unsigned budget)
     device->resumed = false;
     for (; done < budget && !list_is_empty(inbox); done++) {
         struct frame *frame = CONTAINER_OF(list_pop(inbox), struct frame, entry);
-        struct packet *packet = device_read(&device->landing, frame->bytes, frame->length);
+        struct packet *packet = device_read(&device->direct_rx, frame->bytes, frame->length);
         if (packet)
             port_copy_offloads(frame, packet);
         free(frame);
@@ -53,7 +53,7 @@ static unsigned poll_device(struct link_queue *link, unsigned budget)
     link->has_more = !list_is_empty(inbox);
     /* The ladder would count as memory that closed connections never gave back. */
     if (done && !link->has_more)
-        landing_destroy(&device->landing);
+        direct_rx_destroy(&device->direct_rx);
     return done;
 }
 
@@ -65,7 +65,7 @@ static bool prepare_sleep(struct link_queue *link)
 
 static void destroy(struct link_queue *link)
 {
-    landing_destroy(&device_of(link)->landing);
+    direct_rx_destroy(&device_of(link)->direct_rx);
 }
 
 static void serve(struct port *port)
@@ -81,7 +81,7 @@ static void resume(struct port *port)
 static void set_up(struct port *port, bool up)
 {
     struct link_queue *link = &CONTAINER_OF(port, struct device, port)->link;
-    const struct link_abilities abilities = {
+    const struct link_capabilities caps = {
         .mtu = port->plan.mtu,
         .offloads = port_offloads(port),
         .dma = {.segments = SEGMENTS_MAX, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX},
@@ -89,7 +89,7 @@ static void set_up(struct port *port, bool up)
     stack_update_time(port->node->stack);
     resume(port);
     if (up)
-        link_set_up(link->device, &abilities);
+        link_set_up(link->device, &caps);
     else
         link_set_down(link->device, "the device restarts");
 }
@@ -102,7 +102,7 @@ static void attach(struct port *port)
                                               .destroy = destroy};
     struct device *device = CONTAINER_OF(port, struct device, port);
     port_init_link(port, &device->link, &device->link_device, &driver);
-    landing_init(&device->landing, &device->link);
+    direct_rx_init(&device->direct_rx, &device->link);
     if (stack_attach(port->node->stack, &device->link, &port->link) == 0)
         set_up(port, true);
 }

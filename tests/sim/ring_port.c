@@ -82,7 +82,7 @@ static void transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct ring *ring = ring_of(link);
     struct port *port = &ring->port;
-    const struct dma_limits *limits = &link->device->abilities.dma;
+    const struct dma_limits *limits = &link->device->caps.dma;
     while (queue->head && ring->slots_sent + limits->segments <= port->plan.ring.slots &&
            port_is_ready(port)) {
         struct packet *packet = packet_queue_pop(queue);
@@ -138,7 +138,7 @@ static void lend(struct ring *ring, struct frame *frame)
     struct pool *pool = ring->link.pool;
     struct loan *loan = must_have(malloc(sizeof *loan));
     *loan = (struct loan){.ring = ring, .frame = frame, .since = ring->port.world->now};
-    store_init(&loan->store, STORE_LOAN, frame->bytes, frame->length, take_back);
+    store_init(&loan->store, STORE_PEER, frame->bytes, frame->length, take_back);
     list_append(&ring->loans, &loan->entry);
     rx_budget_charge(&ring->link.rx_budget, slots_of(frame));
 
@@ -210,13 +210,13 @@ static void connect_ring(struct ring *ring)
             free(pages);
     }
     const size_t segments = plan->ring.segments;
-    const struct link_abilities abilities = {
+    const struct link_capabilities caps = {
         .mtu = plan->mtu,
         .offloads = port_offloads(&ring->port),
         .dma = {segments, SLOT_SIZE, SLOT_SIZE,
                 MIN(segments * SLOT_SIZE - CLUSTER_LEAD, LINK_FRAME_MAX)},
     };
-    link_set_up(ring->link.device, &abilities);
+    link_set_up(ring->link.device, &caps);
 }
 
 /* Without memory to copy it to, acknowledged data has to stay where it is. */

@@ -8,7 +8,7 @@ static uint8_t buffer[200000];
 static void begin(bool ipv6, const char *options)
 {
     memset(buffer, UNTOUCHED, sizeof buffer);
-    drill_begin((struct drill_setup){.lending = true, .landing = true, .ipv6 = ipv6});
+    drill_begin((struct drill_setup){.lending = true, .direct_rx = true, .ipv6 = ipv6});
     establish(options);
 }
 
@@ -206,7 +206,7 @@ DRILL(restoring_comes_before_the_completion)
 DRILL(nothing_lands_past_the_window)
 {
     memset(buffer, UNTOUCHED, sizeof buffer);
-    drill_begin((struct drill_setup){.lending = true, .landing = true});
+    drill_begin((struct drill_setup){.lending = true, .direct_rx = true});
     open_socket(SHEAF_TCP);
     set_option(SHEAF_RECEIVE_BUFFER, 4000);
     establish("sackok");

@@ -148,7 +148,7 @@ DRILL(write_completes_after_close_and_fails_after_abort)
 DRILL(burst_is_cut_to_the_segments_of_the_link)
 {
     begin(0);
-    drill.fake.link.device->abilities.dma.segments = 4;
+    drill.fake.link.device->caps.dma.segments = 4;
     for (size_t i = 0; i < 5; i++) {
         /* Every other copy of the stream, so that no two pieces are neighbours. */
         static uint8_t copy[6000];
@@ -166,7 +166,7 @@ DRILL(burst_is_cut_to_the_segments_of_the_link)
 DRILL(burst_is_cut_to_the_largest_frame_of_the_link)
 {
     begin(65535);
-    drill.fake.link.device->abilities.dma.total = 4500;
+    drill.fake.link.device->caps.dma.total = 4500;
     post_write(9000);
     expect(". 1:4001 ack 1");
     expect(". 4001:8001 ack 1");

@@ -2,9 +2,9 @@
 #ifndef SUPPORT_DEVICE_H
 #define SUPPORT_DEVICE_H
 
-#include "link/landing.h"
+#include "link/direct_rx.h"
 
-/* Returns what landing_take() does. */
-struct packet *device_read(struct landing *landing, const uint8_t *frame, size_t length);
+/* Returns what direct_rx_complete() does. */
+struct packet *device_read(struct direct_rx *direct_rx, const uint8_t *frame, size_t length);
 
 #endif

@@ -108,8 +108,8 @@ void drill_begin(struct drill_setup setup)
     if (setup.lending) {
         fake_link_init(&drill.fake, stack_pool(drill.stack), LINK_MTU_DEFAULT, FAKE_ALL_OFFLOADS);
         drill.fake.link.device->bare_ip = true;
-        if (setup.landing)
-            landing_init(&drill.fake.landing, &drill.fake.link);
+        if (setup.direct_rx)
+            direct_rx_init(&drill.fake.direct_rx, &drill.fake.link);
         assert_int_equal(stack_attach(drill.stack, &drill.fake.link, &drill.link), 0);
     } else {
         assert_int_equal(sheaf_link_new(drill.stack, &link_options, &drill.link), 0);

@@ -40,7 +40,7 @@ struct drill_setup {
     uint8_t secret;
     bool ipv6;
     bool lending;   /* the link is `drill.fake`, which lends what arrives and has all offloads */
-    bool landing;   /* with `lending`: that link copies what arrives, as TAP does */
+    bool direct_rx; /* with `lending`: that link copies what arrives, as TAP does */
     bool unaudited; /* for very many connections, since each audit visits them all */
 };
 

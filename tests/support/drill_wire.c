@@ -86,7 +86,7 @@ static void lend(const uint8_t *bytes, size_t length)
     struct pool *pool = drill.fake.link.pool;
     struct packet *packet = packet_new(pool);
     assert_non_null(packet);
-    assert_true(test_lender_attach(&drill.lender, pool, &packet->chain, STORE_LOAN, bytes, length));
+    assert_true(test_lender_attach(&drill.lender, pool, &packet->chain, STORE_PEER, bytes, length));
     packet_queue_push(&drill.fake.arriving, packet);
 }
 

@@ -1,15 +1,15 @@
 #include "support/fake_link.h"
 
-#include "link/frame.h"
+#include "link/flow_dissector.h"
 #include "support/check.h"
 #include "support/device.h"
 
-static void check_within_abilities(const struct link_queue *link, const struct packet *packet)
+static void check_within_capabilities(const struct link_queue *link, const struct packet *packet)
 {
-    const unsigned offloads = link->device->abilities.offloads;
+    const unsigned offloads = link->device->caps.offloads;
     assert_true(link->device->up);
     assert_null(chain_audit(&packet->chain));
-    assert_in_range(packet->chain.length, 1, link->device->abilities.dma.total);
+    assert_in_range(packet->chain.length, 1, link->device->caps.dma.total);
     if (packet->checksum == CHECKSUM_PARTIAL)
         assert_true(offloads & (packet->is_ipv6 ? LINK_CHECKSUM_IPV6 : LINK_CHECKSUM_IPV4));
     if (packet->segment_size) {
@@ -17,7 +17,7 @@ static void check_within_abilities(const struct link_queue *link, const struct p
         assert_true(offloads & (packet->is_ipv6 ? LINK_TSO_IPV6 : LINK_TSO_IPV4));
     } else {
         const size_t header = link->device->bare_ip ? 0 : frame_link_header_size(&packet->chain);
-        assert_true(packet->chain.length <= link->device->abilities.mtu + header);
+        assert_true(packet->chain.length <= link->device->caps.mtu + header);
     }
 }
 
@@ -26,7 +26,7 @@ static void fake_transmit(struct link_queue *link, struct packet_queue *queue)
     struct fake_link *fake = CONTAINER_OF(link, struct fake_link, link);
     fake->transmits++;
     for (; queue->head && fake->room; fake->room--) {
-        check_within_abilities(link, queue->head);
+        check_within_capabilities(link, queue->head);
         packet_queue_push(&fake->sent, packet_queue_pop(queue));
     }
 }
@@ -37,7 +37,7 @@ static struct packet *read_as_device(struct fake_link *fake, struct packet *pack
     const size_t length = packet->chain.length;
     chain_peek(&packet->chain, 0, frame, length);
     packet_free(fake->link.pool, packet);
-    return device_read(&fake->landing, frame, length);
+    return device_read(&fake->direct_rx, frame, length);
 }
 
 static unsigned fake_poll(struct link_queue *link, unsigned budget)
@@ -46,7 +46,7 @@ static unsigned fake_poll(struct link_queue *link, unsigned budget)
     unsigned count = 0;
     for (; count < budget && fake->arriving.head; count++) {
         struct packet *packet = packet_queue_pop(&fake->arriving);
-        if (link->device->places_payload)
+        if (link->device->has_direct_rx)
             packet = read_as_device(fake, packet);
         if (packet)
             link_deliver(link, packet);
@@ -64,7 +64,7 @@ static void fake_destroy(struct link_queue *link)
 {
     struct fake_link *fake = CONTAINER_OF(link, struct fake_link, link);
     fake_link_discard(fake);
-    landing_destroy(&fake->landing);
+    direct_rx_destroy(&fake->direct_rx);
     packet_queue_drop(link->pool, &fake->arriving, DROP_LINK_DOWN);
 }
 
@@ -74,13 +74,13 @@ void fake_link_init(struct fake_link *fake, struct pool *pool, uint32_t mtu, uns
                                               .poll = fake_poll,
                                               .prepare_sleep = fake_prepare_sleep,
                                               .destroy = fake_destroy};
-    const struct link_abilities abilities = {
+    const struct link_capabilities caps = {
         .mtu = mtu,
         .offloads = offloads,
         .dma = {.segments = 64, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX}};
     *fake = (struct fake_link){.room = SIZE_MAX};
     link_init(&fake->link, &fake->device, &driver, pool, &(struct link_settings){.mtu = mtu});
-    link_set_up(fake->link.device, &abilities);
+    link_set_up(fake->link.device, &caps);
 }
 
 size_t fake_link_discard(struct fake_link *fake)

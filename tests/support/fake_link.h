@@ -2,7 +2,7 @@
 #ifndef SUPPORT_FAKE_LINK_H
 #define SUPPORT_FAKE_LINK_H
 
-#include "link/landing.h"
+#include "link/direct_rx.h"
 
 #define FAKE_ALL_OFFLOADS (LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6 | LINK_TSO_IPV4 | LINK_TSO_IPV6)
 
@@ -13,7 +13,7 @@ struct fake_link {
     unsigned transmits;           /* calls, fruitful or not */
     struct packet_queue sent;     /* the test pops and frees these */
     struct packet_queue arriving; /* the test pushes these, and a poll delivers them */
-    struct landing landing;       /* after landing_init(), it copies them as a device would */
+    struct direct_rx direct_rx;   /* after direct_rx_init(), it copies them as a device would */
 };
 
 /* It starts up, and fails the test if given a frame beyond its abilities. End with link_destroy().

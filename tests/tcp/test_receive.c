@@ -236,7 +236,7 @@ DRILL(segments_behind_a_gap_are_coalesced_only_with_sack)
 {
     for (int has_sack = 0; has_sack < 2; has_sack++) {
         drill_begin((struct drill_setup){.lending = true});
-        drill.fake.link.device->abilities.offloads = LINK_CHECKSUM_IPV4;
+        drill.fake.link.device->caps.offloads = LINK_CHECKSUM_IPV4;
         establish(has_sack ? "sackok" : "");
         for (int at = 11; at < 41; at += 10)
             queue_segment(". %d:%d ack 1", at, at + 10);

@@ -234,7 +234,7 @@ static void dawdle(struct sheaf_socket *socket, unsigned events, void *context)
 DRILL(pacing_forgives_the_time_that_polls_take)
 {
     drill_begin((struct drill_setup){.lending = true});
-    drill.fake.link.device->abilities.offloads = LINK_CHECKSUM_IPV4;
+    drill.fake.link.device->caps.offloads = LINK_CHECKSUM_IPV4;
     double_the_window();
     sheaf_socket_watch(drill.socket, dawdle, NULL);
     for (unsigned at = 1; at <= 16; at++) {

@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "config/address_text.h"
-#include "drivers/tap/device.h"
+#include "drivers/tap/attach.h"
 #include "wire/prefix.h"
 
 bool flags_pid(const char *text, struct target *target, struct sheaf_error *error)

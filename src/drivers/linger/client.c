@@ -53,16 +53,16 @@ static void control_ready(struct poller_watch *watch, unsigned events)
 static void come_up(struct client *client, const struct linger_link_state *state)
 {
     const struct link_settings *settings = &client->settings;
-    const struct link_abilities abilities = {
+    const struct link_capabilities caps = {
         .mtu = MAX(MIN(state->mtu, settings->mtu ? settings->mtu : LINK_MTU_MAX), LINK_MTU_MIN),
         .offloads = link_offloads_for(settings),
         .dma = {.segments = settings->scatter_gather ? CHANNEL_PIECES_MAX : 1,
                 .segment_size = LINK_FRAME_MAX,
                 .total = LINK_FRAME_MAX},
         .peer = MIN(state->peer, LINK_PEER_HOST),
-        .takes_notices = state->takes_notices != 0,
+        .accepts_peer_status = state->accepts_peer_status != 0,
     };
-    link_set_up(&client->device, &abilities);
+    link_set_up(&client->device, &caps);
 }
 
 /* Takes the next state, with the channel closed. */
@@ -91,7 +91,7 @@ static void follow_server(struct client *client)
         link_lose_peer(&client->device, state.reason);
     } else if (length != -EAGAIN || client->device.up) {
         /* Whatever the real link led to, the way there is gone for good. */
-        client->device.abilities.peer = LINK_PEER_HOST;
+        client->device.caps.peer = LINK_PEER_HOST;
         link_lose_peer(&client->device, LINGER_SERVER_GONE);
     }
 }
@@ -144,7 +144,7 @@ static bool client_waits_for_peer(struct link_queue *link, uint64_t *progress)
     const struct client *client = client_of(link);
     int unread = 0;
     if (client->channel.socket < 0)
-        return link->device->abilities.peer != LINK_PEER_UNKNOWN;
+        return link->device->caps.peer != LINK_PEER_UNKNOWN;
     return link->pool->runtime->now < client->paused_until ||
            (ioctl(client->channel.socket, SIOCOUTQ, &unread) == 0 && unread > 0);
 }

@@ -11,7 +11,7 @@
 #define DRIVERS_LINGER_PROTOCOL_H
 
 #include "link/link.h"
-#include "link/stream.h"
+#include "link/tcp_flow.h"
 
 /* It is part of the socket's name, so that versions which differ never meet. */
 #define LINGER_VERSION 1
@@ -29,7 +29,7 @@ struct linger_hello {
 struct linger_link_state {
     uint32_t mtu;
     uint16_t peer; /* enum link_peer */
-    uint16_t takes_notices;
+    uint16_t accepts_peer_status;
     char reason[LINK_REASON_SIZE];
 };
 
@@ -37,7 +37,7 @@ struct linger_link_state {
 struct linger_flow_list {
     uint16_t count;
     uint16_t is_last;
-    struct stream_key keys[LINGER_KEYS_MAX];
+    struct tcp_flow_key keys[LINGER_KEYS_MAX];
 };
 
 /* Precedes each frame. Alone, it says that the link's peer is paused. */

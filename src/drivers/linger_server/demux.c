@@ -11,7 +11,7 @@ struct flow {
     struct table_node entry;
     struct list_node node;
     struct flow_owner *owner;
-    struct stream_key key;
+    struct tcp_flow_key key;
 };
 
 int demux_init(struct demux *table, struct runtime *runtime)
@@ -21,7 +21,7 @@ int demux_init(struct demux *table, struct runtime *runtime)
     return table_init(&table->table, &runtime->memory);
 }
 
-static uint32_t hash_of(const struct demux *table, const struct stream_key *key)
+static uint32_t hash_of(const struct demux *table, const struct tcp_flow_key *key)
 {
     uint64_t words[3] = {0, 0, (uint64_t)key->source_port << 16 | key->destination_port};
     memcpy(words, key->source.bytes, sizeof key->source.bytes);
@@ -76,12 +76,12 @@ void demux_mark_ports(const struct demux *table, uint8_t ports[LINGER_PORT_BYTES
     }
 }
 
-static struct flow_owner *find_owner(const struct demux *table, const struct stream_key *key)
+static struct flow_owner *find_owner(const struct demux *table, const struct tcp_flow_key *key)
 {
     struct table_node *node = table_find(&table->table, hash_of(table, key));
     for (; node; node = table_find_next(node)) {
         const struct flow *flow = CONTAINER_OF(node, struct flow, entry);
-        if (stream_key_equal(&flow->key, key))
+        if (tcp_flow_key_equal(&flow->key, key))
             return flow->owner;
     }
     return NULL;
@@ -116,7 +116,7 @@ enum frame_recipient demux_classify(const struct demux *table, const struct chai
         const uint8_t echo = ip.protocol == PROTOCOL_ICMP ? ICMP4_ECHO : ICMP6_ECHO;
         return bytes[0] == echo ? FRAME_FOR_ACTIVE : FRAME_FOR_ALL;
     }
-    const struct stream_key key = {ip.source, ip.destination, load16(bytes), load16(bytes + 2)};
+    const struct tcp_flow_key key = {ip.source, ip.destination, load16(bytes), load16(bytes + 2)};
     *owner = ip.protocol == PROTOCOL_TCP ? find_owner(table, &key) : NULL;
     return *owner ? FRAME_FOR_OWNER : FRAME_FOR_ACTIVE;
 }

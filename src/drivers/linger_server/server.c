@@ -161,9 +161,10 @@ static void link_received(void *upper, struct packet *packet)
 static bool tell_state(struct client *client)
 {
     const struct link_queue *link = client->server->link;
-    struct linger_link_state state = {.mtu = link->device->abilities.mtu,
-                                      .peer = (uint16_t)link->device->abilities.peer,
-                                      .takes_notices = link->device->abilities.takes_notices};
+    struct linger_link_state state = {.mtu = link->device->caps.mtu,
+                                      .peer = (uint16_t)link->device->caps.peer,
+                                      .accepts_peer_status =
+                                          link->device->caps.accepts_peer_status};
     struct descriptors theirs = {0};
     int ends[2];
     int error = 0;
@@ -330,7 +331,7 @@ struct linger_server *linger_server_new(struct sheaf_link *attached, struct poll
     flow_owner_init(&server->own);
     list_init(&server->clients);
     link->upcalls = &server->upcalls;
-    link->find_stream = NULL;
+    link->find_flow = NULL;
     return server;
 }
 

@@ -23,7 +23,7 @@ struct connection {
     bool trusts_checksums; /* that the peer says it has verified */
     bool uses_runs; /* a transmit slot names any bytes of its sender's region, and no grant */
     bool short_of_grants;
-    bool bequeathed; /* we are leaving, and the peer may still read our last frames */
+    bool grants_frozen; /* we are leaving, and the peer may still read our last frames */
 };
 
 /* Returns false, for the caller to pass on. */
@@ -55,16 +55,16 @@ static inline void connection_copy(struct connection *connection, struct grant_c
 }
 
 /* Grants all or none. Counts a sender's wait once, however often it tries. */
-static inline bool connection_grant(struct connection *connection, struct grant_claim *claim,
+static inline bool connection_grant(struct connection *connection, struct grant_account *account,
                                     const struct dma_segment *segments, size_t count, bool writable,
                                     uint32_t *references)
 {
     struct grant_space *space = connection->space;
-    const bool taken = grant_claim_take(claim, (uint32_t)count);
+    const bool taken = grant_account_take(account, (uint32_t)count);
     const bool granted = taken && space->calls->grant(space, segments, count, writable, references);
     if (taken && !granted)
-        grant_claim_return(claim, (uint32_t)count);
-    if (!claim->idle_wish) {
+        grant_account_return(account, (uint32_t)count);
+    if (!account->posted_wanted) {
         if (!granted && !connection->short_of_grants)
             connection_events(connection)[EVENT_GRANT_WAITS]++;
         connection->short_of_grants = !granted;
@@ -72,20 +72,21 @@ static inline bool connection_grant(struct connection *connection, struct grant_
     return granted;
 }
 
-static inline void connection_revoke(struct connection *connection, struct grant_claim *claim,
+static inline void connection_revoke(struct connection *connection, struct grant_account *account,
                                      const uint32_t *references, size_t count)
 {
     connection->space->calls->revoke(connection->space, references, count);
-    grant_claim_return(claim, (uint32_t)count);
+    grant_account_return(account, (uint32_t)count);
 }
 
 /* Makes a ring in a fresh page and grants it to the peer. */
-static inline bool connection_create_ring(struct connection *connection, struct grant_claim *claim,
-                                          struct ring *ring, bool apart, uint32_t *reference)
+static inline bool connection_create_ring(struct connection *connection,
+                                          struct grant_account *account, struct ring *ring,
+                                          bool apart, uint32_t *reference)
 {
     struct grant_space *space = connection->space;
     const struct dma_segment page = {space->calls->allocate(space, 1), NETIF_PAGE};
-    if (!page.data || !connection_grant(connection, claim, &page, 1, true, reference))
+    if (!page.data || !connection_grant(connection, account, &page, 1, true, reference))
         return false;
     ring_create(ring, page.data, apart);
     return true;
@@ -98,7 +99,7 @@ static inline struct packet *connection_next_frame(const struct connection *conn
     const struct link_queue *link = connection->link;
     while (queue->head) {
         const size_t length = queue->head->chain.length;
-        if (length >= NETIF_FRAME_MIN && length <= link->device->abilities.dma.total)
+        if (length >= NETIF_FRAME_MIN && length <= link->device->caps.dma.total)
             break;
         packet_drop(link->pool, packet_queue_pop(queue),
                     length < NETIF_FRAME_MIN ? DROP_BAD_FRAME : DROP_TOO_BIG);
@@ -131,7 +132,7 @@ static inline uint16_t netif_first_flags(const struct link_queue *link, const st
     unsigned flags = packet->segment_size ? SLOT_EXTRA_INFO : 0;
     if (packet->checksum == CHECKSUM_PARTIAL)
         flags |= blank | validated;
-    else if (packet->checksum == CHECKSUM_VERIFIED && link->device->abilities.offloads)
+    else if (packet->checksum == CHECKSUM_VERIFIED && link->device->caps.offloads)
         flags |= validated;
     return (uint16_t)flags;
 }

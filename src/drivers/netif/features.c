@@ -71,7 +71,7 @@ static unsigned agree_offloads(struct transport *transport, bool checksum, bool 
 }
 
 const char *features_agree(struct transport *transport, const struct link_settings *settings,
-                           struct link_abilities *abilities)
+                           struct link_capabilities *caps)
 {
     uint32_t mtu = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT;
     const char *text = transport->calls->read_key(transport, KEY_MTU);
@@ -83,7 +83,7 @@ const char *features_agree(struct transport *transport, const struct link_settin
     }
     const bool gather = settings->scatter_gather && key_is_on(transport, KEY_SCATTER_GATHER);
     const size_t total = gather ? LINK_FRAME_MAX : NETIF_PAGE;
-    *abilities = (struct link_abilities){
+    *caps = (struct link_capabilities){
         .mtu = MIN(mtu, (uint32_t)total - NETIF_FRAME_MIN),
         .offloads = agree_offloads(transport, settings->checksum, gather && settings->segmentation),
         .dma = {.segments = gather ? NETIF_SLOTS_SENT : 1,

@@ -22,6 +22,6 @@ void features_advertise(struct transport *transport, const struct link_settings 
 
 /* Works out what we may send on a transmit ring. Returns NULL, or what is wrong with the keys. */
 const char *features_agree(struct transport *transport, const struct link_settings *settings,
-                           struct link_abilities *abilities);
+                           struct link_capabilities *caps);
 
 #endif

@@ -9,36 +9,36 @@ void grant_budget_init(struct grant_budget *budget, uint32_t capacity)
     list_init(&budget->waiters);
 }
 
-static uint32_t commitment(const struct grant_claim *claim)
+static uint32_t commitment(const struct grant_account *account)
 {
-    return MAX(claim->held, claim->floor);
+    return MAX(account->held, account->floor);
 }
 
-static void set_claim(struct grant_claim *claim, uint32_t held, uint32_t floor)
+static void set_claim(struct grant_account *account, uint32_t held, uint32_t floor)
 {
-    struct grant_budget *budget = claim->budget;
-    budget->committed += MAX(held, floor) - commitment(claim);
-    budget->held += held - claim->held;
-    if (claim->idle_wish)
-        budget->idle_held += held - claim->held;
-    claim->held = held;
-    claim->floor = floor;
+    struct grant_budget *budget = account->budget;
+    budget->committed += MAX(held, floor) - commitment(account);
+    budget->held += held - account->held;
+    if (account->posted_wanted)
+        budget->posted_held += held - account->held;
+    account->held = held;
+    account->floor = floor;
 }
 
 /* Whether the claim may hold `held` without touching what is set aside for others. */
-static bool can_grow(const struct grant_claim *claim, uint32_t held)
+static bool can_grow(const struct grant_account *account, uint32_t held)
 {
-    const struct grant_budget *budget = claim->budget;
-    return held <= commitment(claim) ||
-           budget->committed + (held - commitment(claim)) + GRANT_HEADROOM <= budget->capacity;
+    const struct grant_budget *budget = account->budget;
+    return held <= commitment(account) ||
+           budget->committed + (held - commitment(account)) + GRANT_HEADROOM <= budget->capacity;
 }
 
 /* Grants are set aside for a waiter as it is woken, so that it finds them whenever it runs. */
 static void serve_waiters(struct grant_budget *budget)
 {
     while (!list_is_empty(&budget->waiters)) {
-        struct grant_claim *first =
-            CONTAINER_OF(list_first(&budget->waiters), struct grant_claim, node);
+        struct grant_account *first =
+            CONTAINER_OF(list_first(&budget->waiters), struct grant_account, node);
         if (!can_grow(first, first->held + first->wanted))
             return;
         list_remove(&first->node);
@@ -47,79 +47,80 @@ static void serve_waiters(struct grant_budget *budget)
     }
 }
 
-bool grant_claim_join(struct grant_claim *claim, struct grant_budget *budget, uint32_t reserve,
-                      uint32_t idle_wish)
+bool grant_account_join(struct grant_account *account, struct grant_budget *budget,
+                        uint32_t reserve, uint32_t posted_wanted)
 {
     if (budget->committed + reserve > budget->capacity)
         return false;
-    *claim = (struct grant_claim){.budget = budget, .reserve = reserve, .idle_wish = idle_wish};
-    set_claim(claim, 0, reserve);
-    budget->idle_claims += idle_wish > 0;
-    budget->idle_wish += idle_wish;
+    *account = (struct grant_account){
+        .budget = budget, .reserve = reserve, .posted_wanted = posted_wanted};
+    set_claim(account, 0, reserve);
+    budget->posting_accounts += posted_wanted > 0;
+    budget->posted_wanted += posted_wanted;
     return true;
 }
 
-void grant_claim_leave(struct grant_claim *claim)
+void grant_account_leave(struct grant_account *account)
 {
-    struct grant_budget *budget = claim->budget;
+    struct grant_budget *budget = account->budget;
     if (!budget)
         return;
-    list_remove(&claim->node);
-    set_claim(claim, claim->held, 0);
-    budget->idle_claims -= claim->idle_wish > 0;
-    budget->idle_wish -= claim->idle_wish;
-    *claim = (struct grant_claim){0};
+    list_remove(&account->node);
+    set_claim(account, account->held, 0);
+    budget->posting_accounts -= account->posted_wanted > 0;
+    budget->posted_wanted -= account->posted_wanted;
+    *account = (struct grant_account){0};
     serve_waiters(budget);
 }
 
-static void note_request(struct grant_claim *claim)
+static void note_request(struct grant_account *account)
 {
-    struct grant_budget *budget = claim->budget;
+    struct grant_budget *budget = account->budget;
     if (budget->taken >= 2 * budget->capacity) {
         budget->period++;
         budget->taken = 0;
         budget->busy_before = budget->busy_now;
         budget->busy_now = 0;
     }
-    budget->busy_now += !claim->idle_wish && claim->period != budget->period;
-    claim->period = budget->period;
+    budget->busy_now += !account->posted_wanted && account->period != budget->period;
+    account->period = budget->period;
 }
 
-static bool is_fair(const struct grant_claim *claim, uint32_t count)
+static bool is_fair(const struct grant_account *account, uint32_t count)
 {
-    const struct grant_budget *budget = claim->budget;
-    const uint64_t held = claim->held + count;
+    const struct grant_budget *budget = account->budget;
+    const uint64_t held = account->held + count;
     const uint32_t half = budget->capacity / 2;
-    if (claim->idle_wish)
-        return budget->idle_held + count <= half && held * budget->idle_claims <= half;
-    const uint32_t for_idle = MAX(budget->idle_held, MIN(budget->idle_wish, half));
+    if (account->posted_wanted)
+        return budget->posted_held + count <= half && held * budget->posting_accounts <= half;
+    const uint32_t for_idle = MAX(budget->posted_held, MIN(budget->posted_wanted, half));
     return held * MAX(budget->busy_now, budget->busy_before) + for_idle + GRANT_HEADROOM <=
            budget->capacity;
 }
 
-bool grant_claim_take(struct grant_claim *claim, uint32_t count)
+bool grant_account_take(struct grant_account *account, uint32_t count)
 {
-    struct grant_budget *budget = claim->budget;
-    const uint32_t held = claim->held + count;
-    note_request(claim);
-    bool may = held <= claim->floor;
-    if (!may && is_fair(claim, count)) {
-        may = list_is_empty(&budget->waiters) && can_grow(claim, held);
-        if (!may && !claim->idle_wish && !list_is_linked(&claim->node))
-            list_append(&budget->waiters, &claim->node);
+    struct grant_budget *budget = account->budget;
+    const uint32_t held = account->held + count;
+    note_request(account);
+    bool may = held <= account->floor;
+    if (!may && is_fair(account, count)) {
+        may = list_is_empty(&budget->waiters) && can_grow(account, held);
+        if (!may && !account->posted_wanted && !list_is_linked(&account->node))
+            list_append(&budget->waiters, &account->node);
     }
-    claim->wanted = count;
+    account->wanted = count;
     if (may) {
-        list_remove(&claim->node);
+        list_remove(&account->node);
         budget->taken += count;
     }
-    set_claim(claim, may ? held : claim->held, claim->reserve);
+    set_claim(account, may ? held : account->held, account->reserve);
     serve_waiters(budget);
     return may;
 }
 
-void grant_claim_return(struct grant_claim *claim, uint32_t count)
+void grant_account_return(struct grant_account *account, uint32_t count)
 {
-    set_claim(claim, claim->held - count, claim->floor);
-    serve_waiters(claim->budget);
+    set_claim(account, account->held - count, account->floor);
+    serve_waiters(account->budget);
 }

@@ -17,10 +17,10 @@
 struct grant_budget {
     uint32_t capacity;
     uint32_t held;
-    uint32_t committed; /* held, or set aside for a claim */
-    uint32_t idle_held; /* by idle claims */
-    uint32_t idle_claims;
-    uint32_t idle_wish; /* what they would hold if nothing were scarce */
+    uint32_t committed;   /* held, or set aside for a claim */
+    uint32_t posted_held; /* by idle claims */
+    uint32_t posting_accounts;
+    uint32_t posted_wanted; /* what they would hold if nothing were scarce */
     struct list waiters;
 
     /* A period ends once twice the capacity has been taken. */
@@ -31,15 +31,15 @@ struct grant_budget {
 };
 
 /* Zeroed, it has not joined. */
-struct grant_claim {
+struct grant_account {
     struct grant_budget *budget;
     uint32_t reserve;
     uint32_t floor; /* what is set aside: the reserve, or more once a turn has come */
     uint32_t held;
-    uint32_t wanted;    /* while it waits */
-    uint32_t period;    /* in which it last asked */
-    uint32_t idle_wish; /* 0 unless it is idle */
-    bool woken;         /* its turn has come; the owner clears this, and tries again */
+    uint32_t wanted;        /* while it waits */
+    uint32_t period;        /* in which it last asked */
+    uint32_t posted_wanted; /* 0 unless it is idle */
+    bool woken;             /* its turn has come; the owner clears this, and tries again */
     struct list_node node;
 };
 
@@ -50,14 +50,14 @@ void grant_budget_init(struct grant_budget *budget, uint32_t capacity);
  * go unused for any length of time, as posted buffers do. Past their reserves, such claims get an
  * equal part of half the budget at most, which the others leave to them. They never wait.
  */
-bool grant_claim_join(struct grant_claim *claim, struct grant_budget *budget, uint32_t reserve,
-                      uint32_t idle_wish);
+bool grant_account_join(struct grant_account *account, struct grant_budget *budget,
+                        uint32_t reserve, uint32_t posted_wanted);
 
 /* It must hold nothing. Copes with one that has not joined. */
-void grant_claim_leave(struct grant_claim *claim);
+void grant_account_leave(struct grant_account *account);
 
 /* Takes all `count` or none. Try again once the claim has returned some, or is `woken`. */
-bool grant_claim_take(struct grant_claim *claim, uint32_t count);
-void grant_claim_return(struct grant_claim *claim, uint32_t count);
+bool grant_account_take(struct grant_account *account, uint32_t count);
+void grant_account_return(struct grant_account *account, uint32_t count);
 
 #endif

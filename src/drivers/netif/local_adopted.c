@@ -1,11 +1,11 @@
 /* A backend that is handed its socket, and serves that one connection. */
 #include <errno.h>
 
-#include "drivers/netif/local_transport.h"
+#include "drivers/netif/unix_transport.h"
 
 struct adopted {
     struct local local;
-    struct ring_patron *patron;
+    struct ring_observer *observer;
     int socket; /* until the first poll, by when somebody listens to the link */
 };
 
@@ -27,9 +27,9 @@ static bool seek(struct local *local)
 
 static void parted(struct local *local)
 {
-    struct ring_patron *patron = adopted_of(local)->patron;
-    if (patron)
-        patron->ended(patron);
+    struct ring_observer *observer = adopted_of(local)->observer;
+    if (observer)
+        observer->ended(observer);
 }
 
 static void destroy(struct local *local)
@@ -37,8 +37,8 @@ static void destroy(struct local *local)
     struct adopted *adopted = adopted_of(local);
     if (adopted->socket >= 0)
         ring_refuse(adopted->socket, "the backend could not use the link");
-    if (adopted->patron)
-        adopted->patron->destroyed(adopted->patron);
+    if (adopted->observer)
+        adopted->observer->destroyed(adopted->observer);
     memory_release(&local_runtime(local)->memory, adopted, sizeof *adopted);
 }
 
@@ -59,12 +59,12 @@ int ring_link_adopt(struct pool *pool, struct poller *poller, const struct ring_
     }
     adopted->socket = socket;
     link_set_down(&netif->device, "waiting for the frontend's rings");
-    netif_want_attention(netif);
+    netif_schedule_events(netif);
     *link = &netif->link;
     return 0;
 }
 
-void ring_link_set_patron(struct link_queue *link, struct ring_patron *patron)
+void ring_link_set_observer(struct link_queue *link, struct ring_observer *observer)
 {
-    CONTAINER_OF(link, struct adopted, local.netif.link)->patron = patron;
+    CONTAINER_OF(link, struct adopted, local.netif.link)->observer = observer;
 }

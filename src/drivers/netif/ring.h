@@ -168,7 +168,7 @@ static inline void ring_attach(struct ring *ring, void *memory, bool apart)
 }
 
 /* Reads the peer's index. False if no honest peer could have written it. */
-static inline bool ring_look(struct ring *ring)
+static inline bool ring_refresh(struct ring *ring)
 {
     const uint32_t index = atomic_load_explicit(&ring->in->produced, memory_order_acquire);
     if (index - ring->consumed > ring->published + ring->lead - ring->consumed)

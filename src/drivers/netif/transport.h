@@ -30,8 +30,8 @@ struct transport_calls {
     /* Once the peer is connected: listens for its events, and lets its grants be mapped. */
     const char *(*join)(struct transport *transport);
     void (*notify)(struct transport *transport, uint32_t channel);
-    /* Runs in the poll after netif_want_attention(). Returns whether anything happened. */
-    bool (*attend)(struct transport *transport);
+    /* Runs in the poll after netif_schedule_events(). Returns whether anything happened. */
+    bool (*handle_events)(struct transport *transport);
     /* Ends the connection and looks for the next. Without a reason, the device is closing. */
     void (*disconnect)(struct transport *transport, const char *reason);
     /* Frees the transport and the device. There is no connection. */
@@ -69,7 +69,7 @@ struct grant_calls {
                   bool writable, uint32_t *references);
     void (*revoke)(struct grant_space *space, const uint32_t *references, size_t count);
     /* We are leaving: lets the peer read our last frames, even if they are revoked. May be NULL. */
-    void (*bequeath)(struct grant_space *space);
+    void (*freeze_grants)(struct grant_space *space);
     /* Finds the pages that the peer granted. False if it did not grant one of them. */
     bool (*map)(struct grant_space *space, const uint32_t *references, size_t count, bool writable,
                 uint8_t **pages);

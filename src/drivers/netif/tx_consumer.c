@@ -1,7 +1,7 @@
 /* Finds the pages that transmit requests name, and lends them out. */
 #include "drivers/netif/tx_consumer.h"
 
-#include "drivers/netif/staging.h"
+#include "drivers/netif/tx_map.h"
 #include "drivers/netif/tx_requests.h"
 #include "link/burst.h"
 
@@ -14,8 +14,8 @@
 bool tx_consumer_start(struct tx_consumer *consumer, struct connection *connection, void *page)
 {
     if (!connection->space->calls->copy) {
-        consumer->lender = lender_new(connection, answer, consumer);
-        if (!consumer->lender)
+        consumer->tracker = slot_tracker_new(connection, answer, consumer);
+        if (!consumer->tracker)
             return false;
     }
     consumer->connection = connection;
@@ -26,7 +26,7 @@ bool tx_consumer_start(struct tx_consumer *consumer, struct connection *connecti
 
 void tx_consumer_stop(struct tx_consumer *consumer)
 {
-    lender_abandon(consumer->lender);
+    slot_tracker_detach(consumer->tracker);
     *consumer = (struct tx_consumer){0};
 }
 
@@ -38,11 +38,11 @@ static inline uint8_t *find_run(const struct grant_space *space, uint32_t page, 
     return start + length <= space->peer_region.length ? space->peer_region.data + start : NULL;
 }
 
-static bool locate_runs(const struct grant_space *space, struct arrival *arrival,
+static bool locate_runs(const struct grant_space *space, struct received *received,
                         const struct requests *requests)
 {
-    for (size_t i = 0; i < arrival->slots.count; i++) {
-        struct dma_segment *piece = &arrival->pieces[i];
+    for (size_t i = 0; i < received->slots.count; i++) {
+        struct dma_segment *piece = &received->pieces[i];
         piece->data = find_run(space, requests->grants[i], requests->offsets[i], piece->length);
         if (!piece->data)
             return false;
@@ -50,30 +50,30 @@ static bool locate_runs(const struct grant_space *space, struct arrival *arrival
     return true;
 }
 
-static bool locate_pages(struct tx_consumer *consumer, struct arrival *arrival,
+static bool locate_pages(struct tx_consumer *consumer, struct received *received,
                          const struct requests *requests)
 {
     struct grant_space *space = consumer->connection->space;
-    const size_t count = arrival->slots.count;
+    const size_t count = received->slots.count;
     uint8_t *pages[NETIF_SLOTS_ACCEPTED];
     if (!space->calls->map(space, requests->grants, count, false, pages))
         return false;
     for (size_t i = 0; i < count; i++)
-        arrival->pieces[i].data = pages[i] + requests->offsets[i];
+        received->pieces[i].data = pages[i] + requests->offsets[i];
     consumer->likely_grant = requests->grants[count - 1] + 1;
-    consumer->likely_offset = (requests->offsets[0] + HEADER_ROOM) % NETIF_PAGE;
+    consumer->likely_offset = (requests->offsets[0] + TX_HEADER_SIZE) % NETIF_PAGE;
     return true;
 }
 
 /* Finds the bytes of each slot. False if the packet is to be refused, or after a fault. */
-static bool locate(struct tx_consumer *consumer, struct arrival *arrival,
+static bool locate(struct tx_consumer *consumer, struct received *received,
                    const struct requests *requests)
 {
     struct connection *connection = consumer->connection;
-    if (!measure_first(connection, arrival, requests))
+    if (!measure_first(connection, received, requests))
         return false;
-    return connection->uses_runs ? locate_runs(connection->space, arrival, requests)
-                                 : locate_pages(consumer, arrival, requests);
+    return connection->uses_runs ? locate_runs(connection->space, received, requests)
+                                 : locate_pages(consumer, received, requests);
 }
 
 /*
@@ -141,15 +141,15 @@ static void look(struct tx_consumer *consumer)
 
 static void receive_slots(struct tx_consumer *consumer, struct tx_request first)
 {
-    struct arrival arrival;
+    struct received received;
     struct requests requests;
-    if (!read_packet(consumer, first, &arrival, &requests))
+    if (!read_packet(consumer, first, &received, &requests))
         return;
-    if (locate(consumer, &arrival, &requests)) {
+    if (locate(consumer, &received, &requests)) {
         prefetch_next(consumer);
-        lender_deliver(consumer->lender, &arrival);
+        slot_tracker_deliver(consumer->tracker, &received);
     } else {
-        lender_refuse(consumer->lender, &arrival, DROP_BAD_SLOT);
+        slot_tracker_reject(consumer->tracker, &received, DROP_BAD_SLOT);
     }
 }
 
@@ -166,7 +166,8 @@ static inline size_t receive_one(struct tx_consumer *consumer)
         first.size};
     if (run.data) {
         prefetch_runs(consumer);
-        lender_deliver_slot(consumer->lender, first.id, run, checksum_of(connection, first.flags));
+        slot_tracker_deliver_one(consumer->tracker, first.id, run,
+                                 checksum_of(connection, first.flags));
     } else {
         receive_slots(consumer, first);
     }
@@ -216,7 +217,7 @@ unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget)
         look(consumer);
     if (ring_unread(ring) > 0 && connection->uses_runs && link_takes_bursts(connection->link))
         count = receive_burst(consumer, budget);
-    while (count < budget && ring_unread(ring) > 0 && !connection->link->batch_cut) {
+    while (count < budget && ring_unread(ring) > 0 && !connection->link->stop_polling) {
         bytes += receive_one(consumer);
         if (connection->fault)
             break;

@@ -2,13 +2,13 @@
 #ifndef DRIVERS_NETIF_TX_CONSUMER_H
 #define DRIVERS_NETIF_TX_CONSUMER_H
 
-#include "drivers/netif/loan.h"
+#include "drivers/netif/rx_packet.h"
 
 /* Zeroed, it is not started. */
 struct tx_consumer {
     struct connection *connection;
     struct ring ring;
-    struct lender *lender;
+    struct tracker *tracker;
     uint32_t prefetched;   /* run slots before this index have had their bytes fetched */
     uint32_t likely_grant; /* where the next packet starts, if the peer works in order */
     size_t likely_offset;

@@ -5,7 +5,7 @@
 #include "drivers/netif/connection.h"
 
 /* A packet in the ring. */
-struct flight {
+struct entry {
     struct packet *packet; /* NULL for a frame that was written in the flight's room */
     uint32_t unanswered;   /* a bit for each data slot; 0 while the flight is unused */
     uint32_t first_slot;
@@ -18,12 +18,12 @@ struct tx_producer {
     struct connection *connection;
     struct ring ring;
     uint32_t ring_grant;
-    struct grant_claim claim;
-    uint8_t *header_rooms; /* one for each flight */
-    uint32_t next_flight;
+    struct grant_account account;
+    uint8_t *headers; /* one for each flight */
+    uint32_t next_entry;
     uint32_t extras_unanswered;
     size_t bytes_in_flight;
-    struct flight flights[RING_SLOTS];
+    struct entry entries[RING_SLOTS];
     uint32_t grants[RING_SLOTS][NETIF_SLOTS_SENT]; /* by flight, for page slots */
 };
 
@@ -39,8 +39,9 @@ void tx_producer_stop(struct tx_producer *producer);
 
 void tx_producer_send(struct tx_producer *producer, struct packet_queue *queue);
 
-/* For link_claim(): a frame that fits a header room takes that, and one run slot. */
-size_t tx_producer_claim(struct tx_producer *producer, struct dma_segment *rooms, size_t count);
+/* For link_reserve_burst(): a frame that fits a header room takes that, and one run slot. */
+size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segment *rooms,
+                                 size_t count);
 
 /* Frees what the peer has answered. More than 0 if it did, or if grants have come free. */
 unsigned tx_producer_reap(struct tx_producer *producer);

@@ -28,7 +28,7 @@ static inline void answer(void *owner, const struct slot_list *slots, enum slot_
     consumer->ring.produced = ring.produced;
 }
 
-static inline bool read_extras(struct tx_consumer *consumer, struct arrival *arrival)
+static inline bool read_extras(struct tx_consumer *consumer, struct received *received)
 {
     struct ring *ring = &consumer->ring;
     struct extra_info extra;
@@ -36,17 +36,17 @@ static inline bool read_extras(struct tx_consumer *consumer, struct arrival *arr
         if (ring_unread(ring) == 0)
             return connection_fail(consumer->connection, "the peer left out an extra slot");
         extra = ring_read_tx(ring, ring->consumed++).extra;
-        if (!arrival_add_extra(arrival, consumer->connection, extra))
+        if (!rx_packet_add_extra(received, consumer->connection, extra))
             return false;
     } while (extra.flags & EXTRA_MORE);
     return true;
 }
 
-static inline void note_request(struct arrival *arrival, struct requests *requests, size_t place,
+static inline void note_request(struct received *received, struct requests *requests, size_t place,
                                 struct tx_request request)
 {
-    arrival->slots.ids[place] = request.id;
-    arrival->pieces[place].length = request.size;
+    received->slots.ids[place] = request.id;
+    received->pieces[place].length = request.size;
     requests->grants[place] = request.grant;
     requests->offsets[place] = request.offset;
 }
@@ -64,13 +64,13 @@ static inline bool crosses_page(const struct connection *connection, size_t offs
 
 /* Copies the rest of a packet's slots out of the ring. False after a fault. */
 static inline bool read_packet(struct tx_consumer *consumer, struct tx_request request,
-                               struct arrival *arrival, struct requests *requests)
+                               struct received *received, struct requests *requests)
 {
     struct connection *connection = consumer->connection;
     struct ring *ring = &consumer->ring;
-    arrival_start(arrival, checksum_of(connection, request.flags));
-    note_request(arrival, requests, 0, request);
-    if ((request.flags & SLOT_EXTRA_INFO) && !read_extras(consumer, arrival))
+    rx_packet_start(received, checksum_of(connection, request.flags));
+    note_request(received, requests, 0, request);
+    if ((request.flags & SLOT_EXTRA_INFO) && !read_extras(consumer, received))
         return false;
 
     uint32_t index = ring->consumed;
@@ -84,22 +84,22 @@ static inline bool read_packet(struct tx_consumer *consumer, struct tx_request r
         request = ring_read_tx(ring, index++).request;
         if (crosses_page(connection, request.offset, request.size))
             return connection_fail(connection, "the peer sent a slot that crosses its page");
-        note_request(arrival, requests, count, request);
+        note_request(received, requests, count, request);
         later_bytes += request.size;
     }
     ring->consumed = index;
-    arrival->slots.count = count;
+    received->slots.count = count;
     requests->later_bytes = later_bytes;
     return true;
 }
 
 /* Cuts the first piece to its own length. False if the packet is to be refused, or after a fault.
  */
-static inline bool measure_first(struct connection *connection, struct arrival *arrival,
+static inline bool measure_first(struct connection *connection, struct received *received,
                                  const struct requests *requests)
 {
-    struct dma_segment *first = &arrival->pieces[0];
-    if (arrival->slots.count > NETIF_SLOTS_ACCEPTED || requests->later_bytes > first->length)
+    struct dma_segment *first = &received->pieces[0];
+    if (received->slots.count > NETIF_SLOTS_ACCEPTED || requests->later_bytes > first->length)
         return false;
     first->length -= requests->later_bytes;
     if (crosses_page(connection, requests->offsets[0], first->length))
@@ -109,7 +109,7 @@ static inline bool measure_first(struct connection *connection, struct arrival *
 
 static inline bool look_for_requests(struct tx_consumer *consumer)
 {
-    return ring_look(&consumer->ring) ||
+    return ring_refresh(&consumer->ring) ||
            connection_fail(consumer->connection, "the peer has more requests than the ring holds");
 }
 

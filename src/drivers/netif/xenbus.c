@@ -68,9 +68,9 @@ static const char *start_poster(struct netif *netif)
 {
     if (!key_is_on(netif->connection.transport, KEY_OFFER_COPY))
         return "the backend does not offer " KEY_OFFER_COPY;
-    if (!rx_poster_start(&netif->poster, &netif->connection))
+    if (!rx_frontend_start(&netif->rx_frontend, &netif->connection))
         return NO_RESOURCES;
-    write_key(netif, KEY_RX_RING, netif->poster.ring_grant);
+    write_key(netif, KEY_RX_RING, netif->rx_frontend.ring_grant);
     write_key(netif, KEY_REQUEST_COPY, 1);
     write_key(netif, KEY_RX_NOTIFY, 1);
     return NULL;
@@ -84,11 +84,11 @@ static const char *start_filler(struct netif *netif, size_t queue)
     uint8_t *page = map_ring(netif, KEY_RX_RING, queue);
     if (!page)
         return BAD_RING;
-    rx_filler_start(&netif->fillers[queue], &netif->connection, page);
-    netif->fillers[queue].ring.channel = ring_channel(queue, true);
+    rx_backend_start(&netif->rx_backends[queue], &netif->connection, page);
+    netif->rx_backends[queue].ring.channel = ring_channel(queue, true);
 
     /* Frames are packed into the frontend's pages, however they lie in ours. */
-    netif->agreed.copies_all = true;
+    netif->agreed.always_copies = true;
     struct dma_limits *limits = &netif->agreed.dma;
     if (limits->segments > 1)
         *limits = (struct dma_limits){RING_SLOTS, LINK_FRAME_MAX, 0, LINK_FRAME_MAX};
@@ -147,7 +147,7 @@ static const char *frontend_finish(struct netif *netif)
 {
     struct transport *transport = netif->connection.transport;
     const char *problem = transport->calls->join(transport);
-    if (!problem && !netif->poster.connection)
+    if (!problem && !netif->rx_frontend.connection)
         problem = start_consumer(netif, KEY_REVERSE_RING, 0);
     if (!problem)
         link_set_up(&netif->device, &netif->agreed);

@@ -2,7 +2,7 @@
 #ifndef DRIVERS_NETIF_XENBUS_H
 #define DRIVERS_NETIF_XENBUS_H
 
-#include "drivers/netif/device.h"
+#include "drivers/netif/netif.h"
 
 extern const struct netif_role netif_frontend;
 extern const struct netif_role netif_backend;

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "drivers/machine.h"
+#include "drivers/vm_socket.h"
 #include "wire/byte_order.h"
 
 #define PREFIX_SIZE 4
@@ -79,8 +79,7 @@ struct batch {
 static bool batch_add(struct batch *batch, struct link_queue *link, struct packet *packet)
 {
     struct dma_segment segments[FRAME_PIECES_MAX];
-    const int count =
-        dma_load(link->pool, &link->device->abilities.dma, &packet->chain, NULL, segments);
+    const int count = dma_load(link->pool, &link->device->caps.dma, &packet->chain, NULL, segments);
     if (count < 0)
         return false;
     uint8_t *prefix = batch->prefixes[batch->frames++];
@@ -224,7 +223,7 @@ static unsigned receive(struct stream *stream, unsigned budget)
 {
     unsigned count = 0;
     const char *end = NULL;
-    while (count < budget && !end && !stream->link.batch_cut) {
+    while (count < budget && !end && !stream->link.stop_polling) {
         uint8_t prefix[PREFIX_SIZE];
         const bool has_prefix = chain_peek(&stream->unread, 0, prefix, sizeof prefix);
         const size_t length = has_prefix ? load32(prefix) : 0;
@@ -239,7 +238,7 @@ static unsigned receive(struct stream *stream, unsigned budget)
             break;
         }
     }
-    stream->link.has_more = count == budget || stream->link.batch_cut;
+    stream->link.has_more = count == budget || stream->link.stop_polling;
     if (end)
         part(stream, end);
     return count + (end != NULL);
@@ -269,8 +268,8 @@ static void meet(struct stream *stream)
         part(stream, "the peer's socket cannot be watched");
         return;
     }
-    stream->device.abilities.peer = LINK_PEER_HOST;
-    link_set_up(&stream->device, &stream->device.abilities);
+    stream->device.caps.peer = LINK_PEER_HOST;
+    link_set_up(&stream->device, &stream->device.caps);
 }
 
 static unsigned stream_poll(struct link_queue *link, unsigned budget)
@@ -335,7 +334,7 @@ int stream_link_open(struct pool *pool, struct poller *poller,
     if (!stream)
         return error_set(failure, -ENOMEM, "there is no memory for a stream link");
     link_init(&stream->link, &stream->device, &driver, pool, settings);
-    stream->device.abilities.dma.segments = settings->scatter_gather ? FRAME_PIECES_MAX : 1;
+    stream->device.caps.dma.segments = settings->scatter_gather ? FRAME_PIECES_MAX : 1;
     stream->socket = -1;
     stream->watch.ready = socket_ready;
     const int error =

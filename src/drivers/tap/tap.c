@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <sys/uio.h>
 
-#include "drivers/tap/device.h"
-#include "drivers/tap/giant.h"
-#include "drivers/vnet.h"
-#include "link/landing.h"
+#include "drivers/tap/attach.h"
+#include "drivers/tap/big_tcp.h"
+#include "drivers/virtio_net_header.h"
+#include "link/direct_rx.h"
 
 #define SEGMENTS_MAX 128
 
@@ -23,8 +23,8 @@ struct tap {
     struct poller_watch watch;
     bool worth_reading; /* since the last empty read, the poller spoke or we wrote */
     struct timer rest;
-    struct landing landing;
-    struct giants giants;
+    struct direct_rx direct_rx;
+    struct big_tcp big_tcp;
 };
 
 static struct tap *tap_of(struct link_queue *link)
@@ -54,12 +54,12 @@ static enum drop_reason reason_for(int error)
 static int write_frame(struct tap *tap, struct packet *packet)
 {
     struct dma_segment segments[SEGMENTS_MAX];
-    struct dma_limits limits = tap->device.abilities.dma;
-    limits.total = limits.segment_size = GIANT_SIZE_MAX;
+    struct dma_limits limits = tap->device.caps.dma;
+    limits.total = limits.segment_size = BIG_TCP_SIZE_MAX;
     const int count = dma_load(tap->link.pool, &limits, &packet->chain, NULL, segments);
     if (count < 0)
         return count;
-    struct virtio_net_hdr header = vnet_header_for(packet);
+    struct virtio_net_hdr header = virtio_net_header_for(packet);
     struct iovec vector[1 + SEGMENTS_MAX];
     vector[0] = (struct iovec){&header, sizeof header};
     for (int i = 0; i < count; i++)
@@ -72,13 +72,13 @@ static bool send_joined(struct tap *tap, struct packet_queue *queue)
 {
     struct pool *pool = tap->link.pool;
     size_t parts = 0;
-    struct packet *giant = giants_join(&tap->giants, pool, queue, SEGMENTS_MAX, &parts);
-    if (!giant)
+    struct packet *joined = big_tcp_join(&tap->big_tcp, pool, queue, SEGMENTS_MAX, &parts);
+    if (!joined)
         return false;
-    const int result = write_frame(tap, giant);
-    packet_free(pool, giant);
+    const int result = write_frame(tap, joined);
+    packet_free(pool, joined);
     if (result < 0) {
-        tap->giants.paused_until = pool->runtime->now + GIANT_PAUSE;
+        tap->big_tcp.paused_until = pool->runtime->now + BIG_TCP_PAUSE;
         return false;
     }
     for (; parts > 0; parts--)
@@ -112,9 +112,9 @@ static void tap_transmit(struct link_queue *link, struct packet_queue *queue)
 static int read_frame(struct tap *tap)
 {
     struct virtio_net_hdr header;
-    struct dma_segment pieces[LANDING_PIECES_MAX];
-    struct iovec vector[1 + LANDING_PIECES_MAX];
-    const size_t count = landing_prepare(&tap->landing, pieces);
+    struct dma_segment pieces[DIRECT_RX_SEGMENTS_MAX];
+    struct iovec vector[1 + DIRECT_RX_SEGMENTS_MAX];
+    const size_t count = direct_rx_prepare(&tap->direct_rx, pieces);
     vector[0] = (struct iovec){&header, sizeof header};
     for (size_t i = 0; i < count; i++)
         vector[1 + i] = (struct iovec){pieces[i].data, pieces[i].length};
@@ -122,11 +122,11 @@ static int read_frame(struct tap *tap)
     if (total < 0)
         return -errno;
 
-    struct packet *packet = landing_take(&tap->landing, (size_t)total - sizeof header);
+    struct packet *packet = direct_rx_complete(&tap->direct_rx, (size_t)total - sizeof header);
     if (!packet)
         return 0;
-    giants_observe(&tap->giants, packet);
-    if (vnet_header_apply(&header, tap->kernel.bare_ip, packet))
+    big_tcp_observe(&tap->big_tcp, packet);
+    if (virtio_net_header_apply(&header, tap->kernel.bare_ip, packet))
         link_deliver(&tap->link, packet);
     else
         packet_drop(tap->link.pool, packet, DROP_BAD_OFFLOAD);
@@ -142,7 +142,7 @@ static void lose_device(struct tap *tap)
     poller_remove(tap->poller, &tap->watch);
     tap->worth_reading = false;
     /* Only now, since Linux's connections outlive a link that we close and open again. */
-    tap->device.abilities.peer = LINK_PEER_HOST;
+    tap->device.caps.peer = LINK_PEER_HOST;
     link_lose_peer(&tap->device, reason.text);
 }
 
@@ -150,7 +150,7 @@ static unsigned tap_poll(struct link_queue *link, unsigned budget)
 {
     struct tap *tap = tap_of(link);
     unsigned done = 0;
-    for (; tap->worth_reading && done < budget && !link->batch_cut; done++) {
+    for (; tap->worth_reading && done < budget && !link->stop_polling; done++) {
         const int result = read_frame(tap);
         if (result == -EAGAIN) {
             tap->worth_reading = false;
@@ -187,7 +187,7 @@ static void end_rest(struct timer *timer)
         timer_arm(&runtime->timers, timer, runtime->now + MILLISECOND);
 }
 
-void tap_link_rest(struct link_queue *link, uint64_t duration)
+void tap_link_defer_wakeups(struct link_queue *link, uint64_t duration)
 {
     struct runtime *runtime = link->pool->runtime;
     if (link->device->driver->poll != tap_poll || timer_is_armed(&tap_of(link)->rest))
@@ -206,7 +206,7 @@ static void tap_destroy(struct link_queue *link)
     poller_remove(tap->poller, &tap->watch);
     timer_cancel(&link->pool->runtime->timers, &tap->rest);
     tap_device_close(&tap->kernel);
-    landing_destroy(&tap->landing);
+    direct_rx_destroy(&tap->direct_rx);
     memory_release(&link->pool->runtime->memory, tap, sizeof *tap);
 }
 
@@ -217,25 +217,25 @@ static const struct link_driver tap_driver = {
     .destroy = tap_destroy,
 };
 
-static struct link_abilities abilities_for(const struct link_settings *settings)
+static struct link_capabilities capabilities_for(const struct link_settings *settings)
 {
-    struct link_abilities abilities = {
+    struct link_capabilities caps = {
         .mtu = settings->mtu,
         .offloads = link_offloads_for(settings),
         .dma.segments = settings->scatter_gather ? SEGMENTS_MAX : 1,
         .dma.segment_size = LINK_FRAME_MAX,
         .dma.total = LINK_FRAME_MAX,
     };
-    return abilities;
+    return caps;
 }
 
-static int start(struct tap *tap, struct link_abilities abilities, struct failure *failure)
+static int start(struct tap *tap, struct link_capabilities caps, struct failure *failure)
 {
     const struct tap_device *device = &tap->kernel;
-    abilities.cuts_datagrams = device->cuts_datagrams;
-    if (!abilities.mtu)
-        abilities.mtu = MIN(device->mtu, LINK_MTU_MAX);
-    if (abilities.mtu < LINK_MTU_MIN)
+    caps.udp_gso = device->udp_gso;
+    if (!caps.mtu)
+        caps.mtu = MIN(device->mtu, LINK_MTU_MAX);
+    if (caps.mtu < LINK_MTU_MIN)
         return error_set(failure, -ERANGE,
                          "the MTU of %s is %u, below %d; raise it as root with: "
                          "ip link set %s mtu %d",
@@ -243,7 +243,7 @@ static int start(struct tap *tap, struct link_abilities abilities, struct failur
     const int result = poller_set(tap->poller, &tap->watch, device->fd, POLLER_READABLE);
     if (result < 0)
         return error_set(failure, result, "cannot watch %s: %s", device->name, strerror(-result));
-    link_set_up(&tap->device, &abilities);
+    link_set_up(&tap->device, &caps);
     return 0;
 }
 
@@ -261,14 +261,14 @@ static int serve(struct pool *pool, struct poller *poller, struct tap_device *de
     link_init(&tap->link, &tap->device, &tap_driver, pool, settings);
     tap->device.bare_ip = device->bare_ip;
     tap->device.inbound_frames = device->queue_length;
-    landing_init(&tap->landing, &tap->link);
-    giants_init(&tap->giants, device);
-    if (tap->giants.allowed && (link_offloads_for(settings) & LINK_TSO_IPV4))
-        tap->link.backlog_bytes = GIANT_SIZE_MAX - LINK_FRAME_MAX;
+    direct_rx_init(&tap->direct_rx, &tap->link);
+    big_tcp_init(&tap->big_tcp, device);
+    if (tap->big_tcp.allowed && (link_offloads_for(settings) & LINK_TSO_IPV4))
+        tap->link.backlog_limit = BIG_TCP_SIZE_MAX - LINK_FRAME_MAX;
     tap->kernel = *device;
     tap->poller = poller;
     tap->watch.ready = device_ready;
-    const int result = start(tap, abilities_for(settings), failure);
+    const int result = start(tap, capabilities_for(settings), failure);
     if (result < 0) {
         link_destroy(&tap->link);
         return result;
@@ -283,7 +283,7 @@ int tap_link_open(struct pool *pool, struct poller *poller, const char *name, bo
 {
     struct tap_device device;
     const int result =
-        tap_device_open(&device, name, bare_ip, abilities_for(settings).offloads, failure);
+        tap_device_open(&device, name, bare_ip, capabilities_for(settings).offloads, failure);
     return result < 0 ? result : serve(pool, poller, &device, settings, link, failure);
 }
 
@@ -293,7 +293,7 @@ int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, b
 {
     struct tap_device device;
     const int result = tap_device_adopt(&device, handover->fd, name, bare_ip,
-                                        abilities_for(settings).offloads, failure);
+                                        capabilities_for(settings).offloads, failure);
     if (result < 0)
         return result;
     device.queue_length = handover->queue_length;

@@ -26,6 +26,6 @@ int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, b
                    struct link_queue **link, struct failure *failure);
 
 /* For this long, a frame that arrives wakes nobody. It does nothing to a link of another kind. */
-void tap_link_rest(struct link_queue *link, uint64_t duration);
+void tap_link_defer_wakeups(struct link_queue *link, uint64_t duration);
 
 #endif

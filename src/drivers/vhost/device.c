@@ -88,27 +88,25 @@ const char *vhost_queue_start(struct vhost_queue *queue, int kick)
     return NULL;
 }
 
-static struct link_abilities agree(const struct vhost_device *device)
+static struct link_capabilities agree(const struct vhost_device *device)
 {
     const struct link_settings *settings = &device->settings;
     const uint32_t ours = settings->mtu ? settings->mtu : LINK_MTU_MAX;
     const uint32_t unnamed = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT;
-    struct link_abilities abilities = {
+    struct link_capabilities caps = {
         .mtu = device->guest_mtu ? MIN(ours, device->guest_mtu) : unnamed,
-        .dma = {.segments = GATHER_PIECES_MAX,
-                .segment_size = LINK_FRAME_MAX,
-                .total = LINK_FRAME_MAX},
-        .copies_all = true,
+        .dma = {.segments = SG_LIST_MAX, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX},
+        .always_copies = true,
         .peer = LINK_PEER_HOST,
     };
     if (!vhost_has(device, VIRTIO_NET_F_GUEST_CSUM))
-        return abilities;
-    abilities.offloads = LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6;
+        return caps;
+    caps.offloads = LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6;
     if (vhost_has(device, VIRTIO_NET_F_GUEST_TSO4))
-        abilities.offloads |= LINK_TSO_IPV4;
+        caps.offloads |= LINK_TSO_IPV4;
     if (vhost_has(device, VIRTIO_NET_F_GUEST_TSO6))
-        abilities.offloads |= LINK_TSO_IPV6;
-    return abilities;
+        caps.offloads |= LINK_TSO_IPV6;
+    return caps;
 }
 
 static void find_running(struct vhost_device *device)
@@ -132,7 +130,7 @@ static void find_running(struct vhost_device *device)
     rx_budget_set_ring_size(&device->link->rx_budget, smallest);
 }
 
-void vhost_device_review(struct vhost_device *device)
+void vhost_device_update(struct vhost_device *device)
 {
     struct link_queue *link = device->link;
     const bool is_modern =
@@ -140,13 +138,13 @@ void vhost_device_review(struct vhost_device *device)
     device->header_size =
         is_modern ? sizeof(struct virtio_net_hdr_mrg_rxbuf) : sizeof(struct virtio_net_hdr);
     find_running(device);
-    const struct link_abilities abilities = agree(device);
+    const struct link_capabilities caps = agree(device);
     if (device->to_guest.count == 0) {
         if (link->device->up)
             link_set_down(link->device, "the guest stopped its network device");
-    } else if (!link->device->up || abilities.mtu != link->device->abilities.mtu ||
-               abilities.offloads != link->device->abilities.offloads) {
-        link_set_up(link->device, &abilities);
+    } else if (!link->device->up || caps.mtu != link->device->caps.mtu ||
+               caps.offloads != link->device->caps.offloads) {
+        link_set_up(link->device, &caps);
     }
 }
 
@@ -166,7 +164,7 @@ void vhost_device_init(struct vhost_device *device, struct link_queue *link, str
         forget_queue(device, &device->queues[i]);
 }
 
-void vhost_device_silence(struct vhost_device *device)
+void vhost_device_close_eventfds(struct vhost_device *device)
 {
     device->to_guest.count = 0;
     device->from_guest.count = 0;
@@ -179,7 +177,7 @@ void vhost_device_silence(struct vhost_device *device)
 
 void vhost_device_reset(struct vhost_device *device)
 {
-    vhost_device_silence(device);
+    vhost_device_close_eventfds(device);
     for (size_t i = 0; i < VHOST_QUEUES_MAX; i++) {
         vhost_queue_stop(&device->queues[i]);
         forget_queue(device, &device->queues[i]);

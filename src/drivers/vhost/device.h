@@ -5,7 +5,7 @@
 #ifndef DRIVERS_VHOST_DEVICE_H
 #define DRIVERS_VHOST_DEVICE_H
 
-#include "drivers/vhost/channel.h"
+#include "drivers/vhost/message.h"
 #include "drivers/vhost/virtqueue.h"
 #include "link/link.h"
 #include "os/poller.h"
@@ -19,7 +19,7 @@ struct vhost_device;
 struct vhost_queue {
     struct virtqueue ring;
     struct vhost_device *device;
-    struct vhost_loan *loans; /* by position in the ring, while it is started and odd */
+    struct vhost_rx_frame *loans; /* by position in the ring, while it is started and odd */
     struct vhost_ring_addresses addresses;
     struct poller_watch kick; /* watched while it is started */
     int call;                 /* or -1 */
@@ -65,10 +65,10 @@ void vhost_device_init(struct vhost_device *device, struct link_queue *link, str
 void vhost_device_reset(struct vhost_device *device);
 
 /* Lets go of the frontend's eventfds, so that only loans still need the device. */
-void vhost_device_silence(struct vhost_device *device);
+void vhost_device_close_eventfds(struct vhost_device *device);
 
 /* After a change: finds the queues that run, and brings the link up or down. */
-void vhost_device_review(struct vhost_device *device);
+void vhost_device_update(struct vhost_device *device);
 
 /* Takes `kick`. NULL, or why the connection ends. */
 const char *vhost_queue_start(struct vhost_queue *queue, int kick);
@@ -92,11 +92,12 @@ static inline void vhost_queue_publish(struct vhost_queue *queue)
 /* ---- requests.c ---- */
 
 /* Carries out a whole message, and replies. NULL, or why the connection ends. */
-const char *vhost_obey(struct vhost_device *device, struct vhost_message *message, int socket);
+const char *vhost_handle_request(struct vhost_device *device, struct vhost_message *message,
+                                 int socket);
 
 /* ---- from_guest.c ---- */
 
-struct vhost_loan {
+struct vhost_rx_frame {
     struct store store;
     struct vhost_queue *queue;
     size_t slots;
@@ -109,7 +110,7 @@ unsigned vhost_receive(struct vhost_device *device, unsigned budget);
 
 void vhost_transmit(struct vhost_device *device, struct packet_queue *packets);
 
-/* For link_claim(): a frame that fits a chain of one buffer takes that. */
-size_t vhost_claim(struct vhost_device *device, struct dma_segment *rooms, size_t count);
+/* For link_reserve_burst(): a frame that fits a chain of one buffer takes that. */
+size_t vhost_reserve_burst(struct vhost_device *device, struct dma_segment *rooms, size_t count);
 
 #endif

@@ -1,17 +1,17 @@
 /* Lends the guest's frames to the stack where they lie, and hands their chains back in order. */
 #include "drivers/vhost/device.h"
-#include "drivers/vnet.h"
+#include "drivers/virtio_net_header.h"
 #include "link/burst.h"
 
 #define PREFETCH_BATCH 32
 
 static void release_loan(struct store *store)
 {
-    struct vhost_queue *queue = CONTAINER_OF(store, struct vhost_loan, store)->queue;
+    struct vhost_queue *queue = CONTAINER_OF(store, struct vhost_rx_frame, store)->queue;
     struct vhost_device *device = queue->device;
     struct virtqueue *ring = &queue->ring;
     for (; ring->finished != ring->next; ring->finished++) {
-        const struct vhost_loan *oldest = &queue->loans[ring->finished & (ring->size - 1)];
+        const struct vhost_rx_frame *oldest = &queue->loans[ring->finished & (ring->size - 1)];
         if (oldest->store.references)
             break;
         rx_budget_release(&device->link->rx_budget, oldest->slots);
@@ -60,7 +60,7 @@ static bool apply_header(const struct vhost_device *device, const struct gather 
         return true;
     read_header(gather, &header);
     header.flags &= VIRTIO_NET_HDR_F_NEEDS_CSUM; /* only a device may vouch for a checksum */
-    return vnet_header_apply(&header, false, packet);
+    return virtio_net_header_apply(&header, false, packet);
 }
 
 static struct packet *build(const struct vhost_device *device, const struct gather *gather,
@@ -87,13 +87,13 @@ static void receive_one(struct vhost_device *device, struct vhost_queue *queue)
     struct virtqueue *ring = &queue->ring;
     const uint16_t head = virtqueue_head(ring, ring->next);
     struct gather gather;
-    gather_begin(&gather);
+    sg_list_init(&gather);
     device->fault = virtqueue_gather(ring, head, false, &gather);
     if (device->fault)
         return;
 
-    struct vhost_loan *loan = &queue->loans[ring->next & (ring->size - 1)];
-    store_init(&loan->store, STORE_LOAN, NULL, 0, release_loan);
+    struct vhost_rx_frame *loan = &queue->loans[ring->next & (ring->size - 1)];
+    store_init(&loan->store, STORE_PEER, NULL, 0, release_loan);
     loan->queue = queue;
     loan->slots = gather.slots;
     device->loans_out++;
@@ -149,11 +149,12 @@ static unsigned receive_from(struct vhost_device *device, struct vhost_queue *qu
 {
     struct virtqueue *ring = &queue->ring;
     vhost_queue_publish(queue);
-    virtqueue_spare_kicks(ring);
+    virtqueue_disable_kicks(ring);
     if (!device->fault && (uint16_t)(ring->seen - ring->next) <= budget)
-        device->fault = virtqueue_look(ring);
+        device->fault = virtqueue_refresh(ring);
     unsigned count = receive_burst(device, ring, budget);
-    for (; count < budget && ring->next != ring->seen && !device->fault && !device->link->batch_cut;
+    for (; count < budget && ring->next != ring->seen && !device->fault &&
+           !device->link->stop_polling;
          count++) {
         if (count % PREFETCH_BATCH == 0)
             virtqueue_prefetch(ring, MIN(PREFETCH_BATCH, budget - count), false);

@@ -221,7 +221,8 @@ static const struct handler {
     [VHOST_NET_SET_MTU] = {set_mtu, NUMBER, OF_DEVICE, false},
 };
 
-const char *vhost_obey(struct vhost_device *device, struct vhost_message *message, int socket)
+const char *vhost_handle_request(struct vhost_device *device, struct vhost_message *message,
+                                 int socket)
 {
     const struct vhost_header *header = &message->header;
     const union vhost_payload *payload = &message->payload;
@@ -243,7 +244,7 @@ const char *vhost_obey(struct vhost_device *device, struct vhost_message *messag
     const char *fault = handler->obey(&request);
     if (fault)
         return fault;
-    vhost_device_review(device);
+    vhost_device_update(device);
     const bool wants_ack = (header->flags & VHOST_NEEDS_REPLY) &&
                            (device->protocol_features & FEATURE(VHOST_PROTOCOL_REPLY_ACK));
     if ((handler->replies || wants_ack) && !vhost_message_reply(message, socket, &request.reply))

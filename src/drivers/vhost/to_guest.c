@@ -1,6 +1,6 @@
 /* Copies frames into the buffers that the guest has posted. */
 #include "drivers/vhost/device.h"
-#include "drivers/vnet.h"
+#include "drivers/virtio_net_header.h"
 #include "link/burst.h"
 #include "link/steer.h"
 
@@ -38,7 +38,7 @@ static inline void write_on(struct pen *pen, struct pool *pool, const uint8_t *f
 static struct virtio_net_hdr header_for(const struct vhost_device *device,
                                         const struct packet *packet)
 {
-    struct virtio_net_hdr header = vnet_header_for(packet);
+    struct virtio_net_hdr header = virtio_net_header_for(packet);
     if (packet->checksum == CHECKSUM_VERIFIED && vhost_has(device, VIRTIO_NET_F_GUEST_CSUM))
         header.flags = VIRTIO_NET_HDR_F_DATA_VALID;
     if (!vhost_has(device, VIRTIO_NET_F_GUEST_ECN))
@@ -62,7 +62,7 @@ static void copy_frame(const struct vhost_device *device, const struct packet *p
 static bool is_offered(struct vhost_device *device, struct virtqueue *ring, uint16_t position)
 {
     if (position == ring->seen)
-        device->fault = virtqueue_look(ring);
+        device->fault = virtqueue_refresh(ring);
     return position != ring->seen;
 }
 
@@ -70,7 +70,7 @@ static bool is_offered(struct vhost_device *device, struct virtqueue *ring, uint
 static enum fit find_room(struct vhost_device *device, struct virtqueue *ring, size_t size,
                           struct gather *gather, uint16_t *chains)
 {
-    gather_begin(gather);
+    sg_list_init(gather);
     for (*chains = 0; *chains == 0 || gather->length < size; ++*chains) {
         if (gather->slots >= ring->size || (*chains && !vhost_has(device, VIRTIO_NET_F_MRG_RXBUF)))
             return FIT_NEVER;
@@ -114,7 +114,8 @@ static struct vhost_queue *choose_queue(const struct vhost_device *device,
                                         const struct packet *packet)
 {
     const struct running_queues *running = &device->to_guest;
-    return running->queues[running->count == 1 ? 0 : steer_frame(&packet->chain, running->count)];
+    return running
+        ->queues[running->count == 1 ? 0 : frame_select_queue(&packet->chain, running->count)];
 }
 
 void vhost_transmit(struct vhost_device *device, struct packet_queue *packets)
@@ -123,7 +124,7 @@ void vhost_transmit(struct vhost_device *device, struct packet_queue *packets)
     for (size_t count = 0; packets->head && !device->fault; count++) {
         struct vhost_queue *queue = choose_queue(device, packets->head);
         struct virtqueue *ring = &queue->ring;
-        virtqueue_spare_kicks(ring);
+        virtqueue_disable_kicks(ring);
         if (count % PREFETCH_BATCH == 0) {
             vhost_queue_publish(queue);
             virtqueue_prefetch(ring, MIN(PREFETCH_BATCH, packets->count), true);
@@ -146,7 +147,7 @@ static inline void write_plain_header(uint8_t *place, size_t size)
 }
 
 /* Several queues need a frame's bytes to choose among them, and these come only later. */
-size_t vhost_claim(struct vhost_device *device, struct dma_segment *rooms, size_t count)
+size_t vhost_reserve_burst(struct vhost_device *device, struct dma_segment *rooms, size_t count)
 {
     if (device->to_guest.count != 1 || device->fault)
         return 0;
@@ -154,9 +155,9 @@ size_t vhost_claim(struct vhost_device *device, struct dma_segment *rooms, size_
     const size_t skipped = device->header_size;
     uint16_t heads[BURST_FRAMES];
     struct dma_segment buffers[BURST_FRAMES];
-    virtqueue_spare_kicks(ring);
+    virtqueue_disable_kicks(ring);
     if ((uint16_t)(ring->seen - ring->next) < count)
-        device->fault = virtqueue_look(ring);
+        device->fault = virtqueue_refresh(ring);
     count = virtqueue_peek(ring, MIN(count, BURST_FRAMES), true, heads, buffers);
     size_t claimed = 0;
     for (; claimed < count && skipped + rooms[claimed].length <= buffers[claimed].length;

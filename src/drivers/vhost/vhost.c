@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "drivers/machine.h"
 #include "drivers/vhost/device.h"
+#include "drivers/vm_socket.h"
 
 #define MESSAGES_A_POLL 32
 
@@ -50,7 +50,7 @@ static void hang_up(struct vhost *vhost)
     vhost->is_parting = true;
     vhost->hang_up_reason = NULL;
     vhost_message_clear(&vhost->message);
-    vhost_device_silence(&vhost->virtio);
+    vhost_device_close_eventfds(&vhost->virtio);
 }
 
 /* Zeros in place of lost memory look like other mistakes, so that reason comes first. */
@@ -79,7 +79,7 @@ static void obey_messages(struct vhost *vhost)
             break;
         publish_returns(device);
         publish_claims(device);
-        device->fault = vhost_obey(device, message, vhost->socket);
+        device->fault = vhost_handle_request(device, message, vhost->socket);
         vhost_message_clear(message);
     }
 }
@@ -128,7 +128,7 @@ static bool is_fed(struct vhost_device *device)
     struct virtqueue *ring = &device->starved->ring;
     const uint16_t seen = ring->seen;
     if (!device->fault)
-        device->fault = virtqueue_look(ring);
+        device->fault = virtqueue_refresh(ring);
     return ring->seen != seen;
 }
 
@@ -183,7 +183,7 @@ static void vhost_send(struct link_queue *link, struct packet_queue *queue)
 
 static size_t claim(struct link_queue *link, struct dma_segment *rooms, size_t count)
 {
-    return vhost_claim(&vhost_of(link)->virtio, rooms, count);
+    return vhost_reserve_burst(&vhost_of(link)->virtio, rooms, count);
 }
 
 static bool vhost_prepare_sleep(struct link_queue *link)
@@ -193,11 +193,11 @@ static bool vhost_prepare_sleep(struct link_queue *link)
     if (vhost->hang_up_reason || has_business(vhost))
         return false;
     publish_returns(device);
-    bool may_sleep = !device->starved || virtqueue_ask_for_kick(&device->starved->ring);
+    bool may_sleep = !device->starved || virtqueue_enable_kicks(&device->starved->ring);
     for (size_t i = 0; link->device->up && !waits_for_loans(vhost) && i < device->from_guest.count;
          i++) {
         struct virtqueue *ring = &device->from_guest.queues[i]->ring;
-        may_sleep = ring->next == ring->seen && virtqueue_ask_for_kick(ring) && may_sleep;
+        may_sleep = ring->next == ring->seen && virtqueue_enable_kicks(ring) && may_sleep;
     }
     return may_sleep && !has_failed(vhost);
 }

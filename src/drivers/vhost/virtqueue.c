@@ -32,7 +32,7 @@ void virtqueue_resume(struct virtqueue *queue)
     const uint16_t index = le16toh(atomic_load_explicit(&queue->used->index, memory_order_relaxed));
     queue->published = queue->finished = queue->next = queue->seen = index;
     queue->wants_kick = true;
-    virtqueue_spare_kicks(queue);
+    virtqueue_disable_kicks(queue);
 }
 
 /* The fence keeps the compiler from reading the guest's bytes again in place of the copy. */
@@ -54,7 +54,7 @@ static inline const char *add_buffer(struct gather *gather, const struct guest_m
         uint8_t *data = guest_memory_find(memory, address, &room);
         if (!data && length)
             return "the guest named a buffer outside its memory";
-        if (gather->count == GATHER_PIECES_MAX)
+        if (gather->count == SG_LIST_MAX)
             return "the guest's descriptors form a loop, or a frame of over 1,024 pieces";
         const uint32_t part = (uint32_t)MIN(length, room);
         gather->pieces[gather->count++] = (struct dma_segment){data, part};
@@ -178,7 +178,7 @@ bool virtqueue_waits_for_guest(const struct virtqueue *queue, uint64_t *progress
     return event != queue->published;
 }
 
-bool virtqueue_ask_for_kick(struct virtqueue *queue)
+bool virtqueue_enable_kicks(struct virtqueue *queue)
 {
     _Atomic uint16_t *event = (void *)(queue->used->entries + queue->size);
     if (queue->has_event_index)
@@ -192,7 +192,7 @@ bool virtqueue_ask_for_kick(struct virtqueue *queue)
 }
 
 /* An event index spares them by itself, once the guest has passed it. */
-void virtqueue_spare_kicks(struct virtqueue *queue)
+void virtqueue_disable_kicks(struct virtqueue *queue)
 {
     if (!queue->wants_kick)
         return;

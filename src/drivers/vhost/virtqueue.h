@@ -14,7 +14,7 @@
 #define VIRTQUEUE_SIZE_MAX 4096
 
 /* Of one frame. It also ends a chain that loops. */
-#define GATHER_PIECES_MAX 1024
+#define SG_LIST_MAX 1024
 
 /* The guest can write all of these at any time. They are little-endian. */
 
@@ -63,10 +63,10 @@ struct gather {
     size_t count;
     size_t length;
     size_t slots; /* how many of the ring's own descriptors they take */
-    struct dma_segment pieces[GATHER_PIECES_MAX];
+    struct dma_segment pieces[SG_LIST_MAX];
 };
 
-static inline void gather_begin(struct gather *gather)
+static inline void sg_list_init(struct gather *gather)
 {
     gather->count = 0;
     gather->length = 0;
@@ -83,7 +83,7 @@ void virtqueue_resume(struct virtqueue *queue);
 /* Those that return text return NULL, or else the guest's mistake. */
 
 /* Brings `seen` up to date. */
-static inline const char *virtqueue_look(struct virtqueue *queue)
+static inline const char *virtqueue_refresh(struct virtqueue *queue)
 {
     const uint16_t index =
         le16toh(atomic_load_explicit(&queue->available->index, memory_order_acquire));
@@ -138,7 +138,7 @@ bool virtqueue_publish(struct virtqueue *queue);
 bool virtqueue_waits_for_guest(const struct virtqueue *queue, uint64_t *progress);
 
 /* Asks for a kick when the guest offers more than was seen. False if it has already. */
-bool virtqueue_ask_for_kick(struct virtqueue *queue);
-void virtqueue_spare_kicks(struct virtqueue *queue);
+bool virtqueue_enable_kicks(struct virtqueue *queue);
+void virtqueue_disable_kicks(struct virtqueue *queue);
 
 #endif

@@ -124,7 +124,7 @@ static void begin(struct backend *backend)
     netif_begin(&backend->end.netif, &backend->space);
 }
 
-static bool attend(struct transport *transport)
+static bool handle_events(struct transport *transport)
 {
     struct backend *backend = backend_of(transport);
     struct xen_end *end = &backend->end;
@@ -206,7 +206,7 @@ int xen_backend_open(struct pool *pool, struct poller *poller, const struct spec
         .publish = xen_publish,
         .join = join,
         .notify = xen_notify,
-        .attend = attend,
+        .handle_events = handle_events,
         .disconnect = disconnect,
         .destroy = destroy,
     };

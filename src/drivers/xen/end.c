@@ -17,12 +17,12 @@ static void store_changed(struct poller_watch *watch, unsigned events)
     (void)events;
     struct xen_end *end = CONTAINER_OF(watch, struct xen_end, store_watch);
     xenstore_take_news(&end->store);
-    netif_want_attention(&end->netif);
+    netif_schedule_events(&end->netif);
 }
 
 static void retry_due(struct timer *timer)
 {
-    netif_want_attention(&CONTAINER_OF(timer, struct xen_end, retry)->netif);
+    netif_schedule_events(&CONTAINER_OF(timer, struct xen_end, retry)->netif);
 }
 
 int xen_end_open(struct xen_end *end, const struct transport_calls *calls,
@@ -47,7 +47,7 @@ int xen_end_watch(struct xen_end *end, struct failure *failure)
     if (error)
         return error_set(failure, -EIO, "cannot watch %s: %s; raise xenstored's quota of watches",
                          end->peer_folder, strerror(-error));
-    netif_want_attention(&end->netif);
+    netif_schedule_events(&end->netif);
     return 0;
 }
 

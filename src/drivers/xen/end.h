@@ -2,7 +2,7 @@
 #ifndef DRIVERS_XEN_END_H
 #define DRIVERS_XEN_END_H
 
-#include "drivers/netif/device.h"
+#include "drivers/netif/netif.h"
 #include "drivers/xen/channels.h"
 #include "drivers/xen/xenstore.h"
 

@@ -92,7 +92,7 @@ static void court(struct frontend *frontend, enum netif_state peer)
 }
 
 /* The kernel's driver, if it is loaded, takes an interface that is attached anew. */
-static bool attend(struct transport *transport)
+static bool handle_events(struct transport *transport)
 {
     struct frontend *frontend = frontend_of(transport);
     struct xen_end *end = &frontend->end;
@@ -217,7 +217,7 @@ int xen_frontend_open(struct pool *pool, struct poller *poller, const struct spe
         .publish = xen_publish,
         .join = join,
         .notify = xen_notify,
-        .attend = attend,
+        .handle_events = handle_events,
         .disconnect = disconnect,
         .destroy = destroy,
         .leave = leave,

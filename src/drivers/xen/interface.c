@@ -80,7 +80,7 @@ static bool write_front(struct xen_end *end, const struct spec *spec, const stru
            xenstore_write(store, folder, KEY_BACKEND, place->back) &&
            xenstore_write_number(store, folder, KEY_BACKEND_ID, place->self) &&
            xenstore_write_number(store, folder, "handle", place->index) &&
-           xenstore_write_number(store, folder, KEY_MTU, end->netif.device.abilities.mtu) &&
+           xenstore_write_number(store, folder, KEY_MTU, end->netif.device.caps.mtu) &&
            write_mac(end, spec, folder) &&
            (xenstore_read(store, folder, KEY_STATE) ||
             xenstore_write_number(store, folder, KEY_STATE, XENBUS_INITIALISING));

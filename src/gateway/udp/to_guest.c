@@ -98,7 +98,7 @@ static struct intake *obtain_batch(struct nat_table *hub)
         return NULL;
     /* A huge page would make a single datagram cost 2 MiB. */
     madvise(made, sizeof *made, MADV_NOHUGEPAGE);
-    store_init(&made->store, STORE_LOAN, made->bytes[0], sizeof made->bytes, release);
+    store_init(&made->store, STORE_PEER, made->bytes[0], sizeof made->bytes, release);
     clear_slots(made, SLOTS);
     hub->intake = made;
     hub->receive_batch_expiry.fire = expire;

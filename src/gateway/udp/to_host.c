@@ -250,7 +250,7 @@ void send_batch_flush(struct batch *batch)
     const size_t count = batch->packets.count;
     if (batch->packets.bytes <= count * STREAM_LENGTH_MAX &&
         burst_add(&talk->outlet->outgoing, count))
-        tap_link_rest(stack_link(talk->owner->guest->link), STREAM_POLL_INTERVAL);
+        tap_link_defer_wakeups(stack_link(talk->owner->guest->link), STREAM_POLL_INTERVAL);
     if (talk->is_broadcast)
         nat_binding_set(talk->outlet, SOL_SOCKET, SO_BROADCAST, 1);
     while (batch->packets.head)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/prng.h"
-#include "drivers/netif/local_space.h"
+#include "drivers/netif/memfd_grants.h"
 #include "support/socket_bed.h"
 #include "wire/byte_order.h"
 
@@ -104,7 +104,7 @@ void rig_close(struct end *end)
     link_destroy(end->link);
     end->link = NULL;
     if (space) {
-        assert_int_equal(CONTAINER_OF(space, struct local_space, space)->view.held, 0);
+        assert_int_equal(CONTAINER_OF(space, struct memfd_grants, space)->view.held, 0);
         grant_space_put(space);
     }
 }
@@ -165,7 +165,7 @@ struct netif *end_device(const struct end *end)
 
 uint32_t end_grants_held(const struct end *end)
 {
-    return CONTAINER_OF(end_device(end)->connection.space, struct local_space, space)->view.held;
+    return CONTAINER_OF(end_device(end)->connection.space, struct memfd_grants, space)->view.held;
 }
 
 void end_assert_down(const struct end *end, const char *reason)

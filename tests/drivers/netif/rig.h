@@ -2,8 +2,8 @@
 #ifndef DRIVERS_NETIF_RIG_H
 #define DRIVERS_NETIF_RIG_H
 
-#include "drivers/netif/device.h"
-#include "drivers/netif/local.h"
+#include "drivers/netif/netif.h"
+#include "drivers/netif/ring_link.h"
 #include "support/check.h"
 #include "support/ground.h"
 

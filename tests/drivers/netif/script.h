@@ -2,8 +2,8 @@
 #ifndef DRIVERS_NETIF_SCRIPT_H
 #define DRIVERS_NETIF_SCRIPT_H
 
-#include "drivers/netif/message.h"
 #include "drivers/netif/rig.h"
+#include "drivers/netif/unix_message.h"
 #include "os/shared_memory.h"
 
 #define __XEN_INTERFACE_VERSION__ 0x00040e00

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/prng.h"
-#include "drivers/netif/local_space.h"
+#include "drivers/netif/memfd_grants.h"
 #include "drivers/netif/rig.h"
 
 #define INTERFACES 40
@@ -12,7 +12,7 @@
 
 struct model {
     struct grant_budget budget;
-    struct grant_claim claims[CLAIMS];
+    struct grant_account claims[CLAIMS];
     unsigned passed_over[CLAIMS]; /* turns that others got while it waited */
     unsigned turns;
 };
@@ -23,7 +23,7 @@ static void note_turns(struct model *model)
         if (!model->claims[i].woken)
             continue;
         model->claims[i].woken = false;
-        assert_true(grant_claim_take(&model->claims[i], model->claims[i].wanted));
+        assert_true(grant_account_take(&model->claims[i], model->claims[i].wanted));
         model->turns++;
         for (size_t other = 0; other < CLAIMS; other++)
             model->passed_over[other] += list_is_linked(&model->claims[other].node);
@@ -34,11 +34,11 @@ static void check_model(struct model *model)
 {
     uint32_t held = 0;
     for (size_t i = 0; i < CLAIMS; i++) {
-        const struct grant_claim *claim = &model->claims[i];
-        held += claim->held;
-        if (claim->idle_wish)
-            assert_in_range(claim->held, 0, model->budget.capacity / 2 / (CLAIMS / 3));
-        if (!list_is_linked(&claim->node))
+        const struct grant_account *account = &model->claims[i];
+        held += account->held;
+        if (account->posted_wanted)
+            assert_in_range(account->held, 0, model->budget.capacity / 2 / (CLAIMS / 3));
+        if (!list_is_linked(&account->node))
             model->passed_over[i] = 0;
         assert_in_range(model->passed_over[i], 0, CLAIMS);
     }
@@ -53,31 +53,31 @@ static void reserves_are_sure_and_waiters_take_turns(void **state)
     struct prng prng = {1};
     grant_budget_init(&model.budget, 504);
     for (size_t i = 0; i < CLAIMS; i++)
-        assert_true(grant_claim_join(&model.claims[i], &model.budget, RESERVE, i % 3 ? 0 : 60));
+        assert_true(grant_account_join(&model.claims[i], &model.budget, RESERVE, i % 3 ? 0 : 60));
     for (unsigned step = 0; step < 200000; step++) {
         /* By turns one claim is busy alone, and may take all, and then the others want theirs. */
         const bool alone = step % 2000 < 1700;
-        struct grant_claim *claim = &model.claims[alone ? 1 : prng_below(&prng, CLAIMS)];
+        struct grant_account *account = &model.claims[alone ? 1 : prng_below(&prng, CLAIMS)];
         const uint32_t count = 1 + (uint32_t)prng_below(&prng, RESERVE);
-        const bool is_sure = claim->held + count <= RESERVE;
+        const bool is_sure = account->held + count <= RESERVE;
         if (prng_below(&prng, 5) < 2)
-            grant_claim_return(claim, MIN(count, claim->held));
-        else if (!list_is_linked(&claim->node))
-            assert_true(grant_claim_take(claim, count) || !is_sure);
+            grant_account_return(account, MIN(count, account->held));
+        else if (!list_is_linked(&account->node))
+            assert_true(grant_account_take(account, count) || !is_sure);
         for (size_t i = 2; step % 2000 == 0 && i < CLAIMS; i++)
-            grant_claim_return(&model.claims[i], model.claims[i].held);
+            grant_account_return(&model.claims[i], model.claims[i].held);
         note_turns(&model);
         check_model(&model);
     }
     assert_true(model.turns > 300);
 
-    struct grant_claim newcomer;
-    assert_true(grant_claim_join(&newcomer, &model.budget, GRANT_HEADROOM, 0));
-    grant_claim_leave(&newcomer);
-    assert_false(grant_claim_join(&newcomer, &model.budget, 504, 0));
+    struct grant_account newcomer;
+    assert_true(grant_account_join(&newcomer, &model.budget, GRANT_HEADROOM, 0));
+    grant_account_leave(&newcomer);
+    assert_false(grant_account_join(&newcomer, &model.budget, 504, 0));
     for (size_t i = 0; i < CLAIMS; i++) {
-        grant_claim_return(&model.claims[i], model.claims[i].held);
-        grant_claim_leave(&model.claims[i]);
+        grant_account_return(&model.claims[i], model.claims[i].held);
+        grant_account_leave(&model.claims[i]);
     }
     assert_int_equal(model.budget.committed, 0);
 }
@@ -295,7 +295,7 @@ static void a_backend_sees_only_the_grants_that_are_meant_for_it(void **state)
         struct interface *interface = &guest->interfaces[i];
         struct grant_space *space = end_device(&interface->back)->connection.space;
         saturate(guest, interface, &interface->front);
-        views[i] = (void *)CONTAINER_OF(space, struct local_space, space)->peer_grants.base;
+        views[i] = (void *)CONTAINER_OF(space, struct memfd_grants, space)->peer_grants.base;
     }
     size_t entries = 0;
     for (size_t i = 0; i < GRANTS_PER_PAGE; i++) {

@@ -38,9 +38,8 @@ static void later_versions_and_unknown_keys_are_accepted(void **state)
     script_say(&script, "colour=deep blue\n\nno value\nstate=4\nsheaf-ring=9\nmtu=100000\n"
                         "mtu-next=1\n" SCRIPT_FRONTEND_KEYS);
     assert_true(script.end->link->device->up);
-    assert_int_equal(script.end->link->device->abilities.mtu, LINK_MTU_MAX);
-    assert_int_equal(script.end->link->device->abilities.offloads,
-                     LINK_CHECKSUM_IPV4 | LINK_TSO_IPV4);
+    assert_int_equal(script.end->link->device->caps.mtu, LINK_MTU_MAX);
+    assert_int_equal(script.end->link->device->caps.offloads, LINK_CHECKSUM_IPV4 | LINK_TSO_IPV4);
     script_say(&script, CONNECTED SCRIPT_FRONTEND_KEYS);
     assert_true(script.end->link->device->up);
     script_finish(&script);

@@ -19,8 +19,8 @@ static void both_ends_must_allow_them(void **state)
         rig.front.ring.page_slots = refusals & 1;
         rig.back.ring.page_slots = refusals & 2;
         rig_connect(&rig);
-        assert_int_equal(rig.front.link->device->abilities.dma.boundary, refusals ? NETIF_PAGE : 0);
-        assert_int_equal(rig.back.link->device->abilities.dma.boundary, refusals ? NETIF_PAGE : 0);
+        assert_int_equal(rig.front.link->device->caps.dma.boundary, refusals ? NETIF_PAGE : 0);
+        assert_int_equal(rig.back.link->device->caps.dma.boundary, refusals ? NETIF_PAGE : 0);
         rig_finish(&rig);
     }
 }
@@ -114,10 +114,11 @@ static void a_claimed_frame_takes_one_slot_in_the_region(void **state)
     rig_connect(&rig);
     struct link_queue *link = rig.front.link;
     const struct grant_space *space = end_device(&rig.front)->connection.space;
-    assert_int_equal(link_claim(link, &(struct dma_segment){.length = 257}, 1), 0);
+    assert_int_equal(link_reserve_burst(link, &(struct dma_segment){.length = 257}, 1), 0);
     for (unsigned lap = 0; lap < 2; lap++) {
         size_t count = 0;
-        for (struct dma_segment room = {.length = 256}; link_claim(link, &room, 1); count++) {
+        for (struct dma_segment room = {.length = 256}; link_reserve_burst(link, &room, 1);
+             count++) {
             assert_true((uintptr_t)room.data - space->region_start < space->region_size);
             memcpy(room.data, pattern_at(count + lap), room.length);
         }
@@ -131,7 +132,7 @@ static void a_claimed_frame_takes_one_slot_in_the_region(void **state)
         rig_discard(&rig, &rig.back);
         rig_settle(&rig);
     }
-    assert_int_equal(link_claim(link, &(struct dma_segment){.length = 64}, 1), 1);
+    assert_int_equal(link_reserve_burst(link, &(struct dma_segment){.length = 64}, 1), 1);
     rig_finish(&rig);
 }
 

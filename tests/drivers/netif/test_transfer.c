@@ -88,9 +88,9 @@ static void cross_with_features(enum route route, unsigned sender, unsigned rece
     pair_connect(&pair);
     const unsigned offloads = (both & 2 ? LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6 : 0) |
                               (both == 7 ? LINK_TSO_IPV4 | LINK_TSO_IPV6 : 0);
-    assert_int_equal(pair.from->link->device->abilities.offloads, offloads);
-    assert_int_equal(pair.to->link->device->abilities.offloads, offloads);
-    assert_int_equal(pair.from->link->device->abilities.dma.segments > 1, both & 1);
+    assert_int_equal(pair.from->link->device->caps.offloads, offloads);
+    assert_int_equal(pair.to->link->device->caps.offloads, offloads);
+    assert_int_equal(pair.from->link->device->caps.dma.segments > 1, both & 1);
 
     struct packet *packet = frame_new(pair.rig.pool, is_ipv6, length, FRAME_MSS);
     frame_attach(pair.rig.pool, packet, &pair.inside, 100, length);
@@ -101,7 +101,7 @@ static void cross_with_features(enum route route, unsigned sender, unsigned rece
     packet = pair.to->received.head;
     assert_int_equal(packet->checksum, both & 2 ? CHECKSUM_PARTIAL : CHECKSUM_COMPLETE);
     assert_int_equal(packet->segment_size, both == 7 ? FRAME_MSS : 0);
-    assert_int_equal(packet->chain.tail->store->kind, STORE_LOAN);
+    assert_int_equal(packet->chain.tail->store->kind, STORE_PEER);
     if (both == 7) {
         uint8_t expected[FRAME_HEADERS_IPV6];
         frame_write_headers(expected, is_ipv6, length);
@@ -159,8 +159,8 @@ static void mtu_is_the_smaller_of_those_given(void **state)
         pair.to->settings.mtu = cases[i / ROUTES].receiver;
         pair.to->settings.scatter_gather = cases[i / ROUTES].scatter_gather;
         pair_connect(&pair);
-        assert_int_equal(pair.from->link->device->abilities.mtu, cases[i / ROUTES].agreed);
-        assert_int_equal(pair.to->link->device->abilities.mtu, cases[i / ROUTES].agreed);
+        assert_int_equal(pair.from->link->device->caps.mtu, cases[i / ROUTES].agreed);
+        assert_int_equal(pair.to->link->device->caps.mtu, cases[i / ROUTES].agreed);
 
         const size_t length = cases[i / ROUTES].agreed - 40;
         struct packet *packet = frame_of(pair.rig.pool, &pair.outside, 0, length);
@@ -244,7 +244,7 @@ static void chains_of_any_shape_arrive_with_at_most_one_copy(void **state)
         pair_connect(&pair);
         struct pool *pool = pair.rig.pool;
         for (unsigned round = 0; round < 300; round++) {
-            const size_t limit = MIN(pair.from->link->device->abilities.mtu, 20U << round % 13);
+            const size_t limit = MIN(pair.from->link->device->caps.mtu, 20U << round % 13);
             const size_t start = 2 * NETIF_PAGE - prng_below(&prng, round % 2 ? 20 : 4096);
             const size_t end = start + NETIF_FRAME_MIN + prng_below(&prng, limit);
             struct packet *packet = packet_new(pool);
@@ -352,8 +352,8 @@ static void age_ring(struct ring *ring, uint32_t by)
 static void age_rings(struct end *end)
 {
     struct netif *netif = end_device(end);
-    struct ring *rings[] = {&netif->producer.ring, &netif->consumers[0].ring, &netif->poster.ring,
-                            &netif->fillers[0].ring};
+    struct ring *rings[] = {&netif->producer.ring, &netif->consumers[0].ring,
+                            &netif->rx_frontend.ring, &netif->rx_backends[0].ring};
     for (size_t i = 0; i < ARRAY_LENGTH(rings); i++)
         age_ring(rings[i], 0U - 4 * RING_SLOTS);
 }

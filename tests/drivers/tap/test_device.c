@@ -134,14 +134,14 @@ static void the_mtu_is_the_devices_unless_given_and_the_mac_is_ours(void **state
     kernel_shell("ip tuntap add dev0 mode tap; ip link set dev0 mtu 9000 address 02:00:00:00:00:01;"
                  "ip tuntap add dev1 mode tun; ip link set dev1 mtu 65535");
     const struct link_queue *link = kernel_open(&kernel, 0, false, &settings)->link;
-    assert_int_equal(link->device->abilities.mtu, 9000);
+    assert_int_equal(link->device->caps.mtu, 9000);
     assert_memory_not_equal(&link->device->mac, &kernel_side, sizeof kernel_side);
-    assert_int_equal(kernel_open(&kernel, 1, true, &settings)->link->device->abilities.mtu,
+    assert_int_equal(kernel_open(&kernel, 1, true, &settings)->link->device->caps.mtu,
                      LINK_MTU_MAX);
 
     link_destroy(kernel.ends[0].link);
     settings.mtu = 1400;
-    assert_int_equal(kernel_open(&kernel, 0, false, &settings)->link->device->abilities.mtu, 1400);
+    assert_int_equal(kernel_open(&kernel, 0, false, &settings)->link->device->caps.mtu, 1400);
     kernel_finish(&kernel);
 }
 
@@ -237,7 +237,7 @@ static void a_descriptor_from_another_namespace_needs_no_privilege(void **state)
     for (uint32_t length = 0; length <= 77; length += 77) {
         assert_int_equal(adopt(&kernel, (struct tap_handover){fd, length}, &failure), 0);
         struct link_queue *link = kernel.ends[0].link;
-        assert_int_equal(link->device->abilities.mtu, 9000);
+        assert_int_equal(link->device->caps.mtu, 9000);
         assert_int_equal(link->device->inbound_frames, length ? length : 1000);
         send_blank_frame(link);
         assert_int_equal(counters_total_dropped(&kernel.ground.runtime.counters), 0);

@@ -8,7 +8,7 @@
 #include <linux/if_ether.h>
 
 #include "drivers/tap/kernel.h"
-#include "drivers/vnet.h"
+#include "drivers/virtio_net_header.h"
 #include "support/check.h"
 #include "wire/transport.h"
 
@@ -279,7 +279,7 @@ static void a_header_that_does_not_fit_its_frame_is_refused(void **state)
     (void)state;
     path_start(&path, 0, &all_offloads, &all_offloads);
     struct packet *packet = tcp_frame(&path, 2 * SEGMENT, SEGMENT);
-    const struct virtio_net_hdr good = vnet_header_for(packet);
+    const struct virtio_net_hdr good = virtio_net_header_for(packet);
     struct virtio_net_hdr bad[] = {good, good, good, good, good, good, good};
     bad[0].flags = 0;
     bad[1].gso_type = VIRTIO_NET_HDR_GSO_TCPV6;
@@ -288,10 +288,10 @@ static void a_header_that_does_not_fit_its_frame_is_refused(void **state)
     bad[4].csum_start = htole16(ETHERNET_HEADER_SIZE);
     bad[5].csum_start = htole16((uint16_t)(packet->chain.length - TCP_CHECKSUM_OFFSET - 1));
     bad[6].csum_offset = htole16(UDP_CHECKSUM_OFFSET);
-    assert_true(vnet_header_apply(&good, false, packet));
-    assert_false(vnet_header_apply(&good, true, packet));
+    assert_true(virtio_net_header_apply(&good, false, packet));
+    assert_false(virtio_net_header_apply(&good, true, packet));
     for (size_t i = 0; i < ARRAY_LENGTH(bad); i++)
-        assert_false(vnet_header_apply(&bad[i], false, packet));
+        assert_false(virtio_net_header_apply(&bad[i], false, packet));
     packet_free(&path.kernel.ground.pool, packet);
     kernel_finish(&path.kernel);
 }

@@ -21,14 +21,13 @@ TEST(settings_withdraw_features)
     const uint64_t features = machine_ask(VHOST_GET_FEATURES);
     assert_true(features & FEATURE(VIRTIO_NET_F_CSUM));
     assert_false(features & (FEATURE(VIRTIO_NET_F_HOST_TSO4) | FEATURE(VIRTIO_NET_F_GUEST_TSO6)));
-    assert_int_equal(bed->link->device->abilities.offloads,
-                     LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6);
+    assert_int_equal(bed->link->device->caps.offloads, LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6);
 }
 
 TEST(the_link_takes_the_guests_smaller_mtu)
 {
     machine_tell_number(VHOST_NET_SET_MTU, 9000);
-    assert_int_equal(bed->link->device->abilities.mtu, 9000);
+    assert_int_equal(bed->link->device->caps.mtu, 9000);
 }
 
 TEST(a_message_may_come_byte_by_byte_and_be_acknowledged)

@@ -183,7 +183,7 @@ TEST(a_legacy_guest_has_a_shorter_header_and_needs_no_enabling)
     send_to_guest(60, 1);
     assert_int_equal(guest_take_used(TO_GUEST).len, 70);
     numbered_assert(guest_bytes(machine.queues[TO_GUEST].ring.desc[head].addr) + 10, 60, 1);
-    assert_int_equal(bed->link->device->abilities.offloads, 0);
+    assert_int_equal(bed->link->device->caps.offloads, 0);
 }
 
 TEST(a_large_frame_reaches_the_guest_whole)
@@ -321,7 +321,7 @@ TEST(a_claim_gets_the_guests_own_buffers_while_they_are_long_enough)
     struct dma_segment rooms[] = {{.length = 100}, {.length = 100}};
     guest_post(TO_GUEST, HEADER_SIZE + 100);
     guest_post(TO_GUEST, HEADER_SIZE + 99);
-    assert_int_equal(link_claim(bed->link, rooms, 2), 1);
+    assert_int_equal(link_reserve_burst(bed->link, rooms, 2), 1);
     numbered_fill(rooms[0].data, 100, 7);
     assert_int_equal(guest_count_used(TO_GUEST), 0);
     link_flush(bed->link);
@@ -332,7 +332,7 @@ TEST(claimed_frames_reach_the_guest_before_their_queue_stops)
 {
     struct dma_segment room = {.length = 100};
     guest_post(TO_GUEST, HEADER_SIZE + 100);
-    assert_int_equal(link_claim(bed->link, &room, 1), 1);
+    assert_int_equal(link_reserve_burst(bed->link, &room, 1), 1);
     numbered_fill(room.data, 100, 7);
     machine_tell_state(VHOST_GET_VRING_BASE, TO_GUEST, 0);
     assert_int_equal(guest_count_used(TO_GUEST), 1);

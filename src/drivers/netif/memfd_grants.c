@@ -1,0 +1,258 @@
+/* Grants over sealed memfds. With no hypervisor, whoever uses a grant checks it. */
+#include "drivers/netif/memfd_grants.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "drivers/netif/connection.h"
+
+#define KEY_GRANTS "fd-grants"
+#define KEY_DATA "fd-data"
+#define KEY_PAGES "fd-pages"
+
+#define WRITABLE_PAGES (2 + RING_SLOTS) /* two rings, and the buffers of a receive ring */
+
+static void close_file(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+/* Buffers outlive their peer, and may be filled for another while the first keeps its mapping. */
+static int hide(struct data_memfd *data)
+{
+    if (!data->shown || data->fd < 0)
+        return 0;
+    const size_t pages = netif_pages(region_extent(data->region));
+    const int error =
+        pages ? shared_memory_make_private(data->fd, data->mapping.base, pages * NETIF_PAGE) : 0;
+    if (!error)
+        close_file(&data->fd);
+    return error;
+}
+
+int data_memfd_refresh(struct data_memfd *data, struct pool *pool)
+{
+    if (data->region && !data->shown && !data->used)
+        return 0;
+    const int error = hide(data);
+    if (error)
+        return error;
+    struct data_memfd fresh = {0};
+    fresh.fd = shared_memory_new("sheaf-data", DATA_MEMFD_SIZE, PEER_READS, &fresh.mapping);
+    if (fresh.fd < 0)
+        return fresh.fd;
+    fresh.region = region_new(pool, fresh.mapping.base, fresh.mapping.size, shared_memory_unmap);
+    if (!fresh.region) {
+        shared_memory_unmap(fresh.mapping.base, fresh.mapping.size);
+        close(fresh.fd);
+        return -ENOMEM;
+    }
+    data_memfd_close(data);
+    *data = fresh;
+    return 0;
+}
+
+void data_memfd_close(struct data_memfd *data)
+{
+    if (!data->region)
+        return;
+    (void)hide(data);
+    region_put(data->region);
+    close_file(&data->fd);
+    *data = (struct data_memfd){0};
+}
+
+static struct memfd_grants *local_of(struct grant_space *space)
+{
+    return CONTAINER_OF(space, struct memfd_grants, space);
+}
+
+static uint8_t *allocate(struct grant_space *space, size_t pages)
+{
+    struct memfd_grants *local = local_of(space);
+    if (pages > WRITABLE_PAGES - local->pages_allocated)
+        return NULL;
+    uint8_t *first = local->pages.base + local->pages_allocated * NETIF_PAGE;
+    local->pages_allocated += pages;
+    return first;
+}
+
+static bool grant(struct grant_space *space, const struct dma_segment *segments, size_t count,
+                  bool writable, uint32_t *references)
+{
+    struct memfd_grants *local = local_of(space);
+    const uintptr_t frame_zero =
+        writable ? (uintptr_t)local->pages.base - space->region_size : space->region_start;
+    uint32_t frames[NETIF_SLOTS_SENT];
+    for (size_t i = 0; i < count; i++)
+        frames[i] = (uint32_t)(((uintptr_t)segments[i].data - frame_zero) / NETIF_PAGE);
+    grant_issue(&local->view, frames, count, writable, references);
+    return true;
+}
+
+static void revoke_grants(struct grant_space *space, const uint32_t *references, size_t count)
+{
+    grant_revoke(&local_of(space)->view, references, count);
+}
+
+static void freeze_grants(struct grant_space *space)
+{
+    local_of(space)->view.frozen = true;
+}
+
+/* The page behind one of the peer's grants, or NULL. */
+static inline uint8_t *find_page(const struct memfd_grants *local, uint32_t reference,
+                                 bool writable)
+{
+    if (reference >= local->peer_grants.size / sizeof(union grant_entry))
+        return NULL;
+    const volatile uint64_t *entries = (const volatile void *)local->peer_grants.base;
+    const union grant_entry entry = {.word = entries[reference]};
+    const unsigned checked = writable ? GRANT_TYPE_MASK | GRANT_READ_ONLY : GRANT_TYPE_MASK;
+    if ((entry.flags & checked) != GRANT_PERMIT_ACCESS)
+        return NULL;
+
+    const size_t data_frames = local->peer_data.size / NETIF_PAGE;
+    if (entry.frame < data_frames)
+        return writable ? NULL : local->peer_data.base + entry.frame * NETIF_PAGE;
+    const size_t page = entry.frame - data_frames;
+    if (page >= local->peer_pages.size / NETIF_PAGE)
+        return NULL;
+    return local->peer_pages.base + page * NETIF_PAGE;
+}
+
+static bool map(struct grant_space *space, const uint32_t *references, size_t count, bool writable,
+                uint8_t **pages)
+{
+    const struct memfd_grants *local = local_of(space);
+    for (size_t i = 0; i < count; i++) {
+        pages[i] = find_page(local, references[i], writable);
+        if (!pages[i])
+            return false;
+    }
+    return true;
+}
+
+static void prefetch(struct grant_space *space, uint32_t reference, size_t offset, size_t following)
+{
+    const struct memfd_grants *local = local_of(space);
+    const size_t first = (size_t)reference * sizeof(union grant_entry);
+    const size_t end = MIN(first + following * sizeof(union grant_entry), local->peer_grants.size);
+    for (size_t at = first - first % CACHE_LINE; at < end; at += CACHE_LINE)
+        PREFETCH(local->peer_grants.base + at);
+
+    const uint8_t *page = find_page(local, reference, false);
+    if (page) {
+        PREFETCH(page + offset);
+        PREFETCH(page + offset + CACHE_LINE);
+    }
+}
+
+static void destroy(struct grant_space *space)
+{
+    struct memfd_grants *local = local_of(space);
+    const struct mapping mappings[] = {local->grants, local->pages, local->peer_grants,
+                                       local->peer_data, local->peer_pages};
+    for (size_t i = 0; i < ARRAY_LENGTH(mappings); i++)
+        shared_memory_unmap(mappings[i].base, mappings[i].size);
+    close_file(&local->grants_fd);
+    close_file(&local->pages_fd);
+    memory_release(local->memory, local, sizeof *local);
+}
+
+static int make_memory(struct memfd_grants *local, struct grant_table *table)
+{
+    const size_t size = table->size * sizeof(union grant_entry);
+    local->grants_fd = shared_memory_new("sheaf-grants", size, PEER_READS, &local->grants);
+    if (local->grants_fd < 0)
+        return local->grants_fd;
+    local->pages_fd =
+        shared_memory_new("sheaf-pages", WRITABLE_PAGES * NETIF_PAGE, PEER_WRITES, &local->pages);
+    if (local->pages_fd < 0)
+        return local->pages_fd;
+    local->view = (struct grant_view){.table = table, .entries = (void *)local->grants.base};
+    return 0;
+}
+
+int memfd_grants_new(struct memory *memory, const struct data_memfd *data,
+                     struct grant_table *table, struct memfd_grants **result)
+{
+    static const struct grant_calls calls = {
+        .allocate = allocate,
+        .grant = grant,
+        .revoke = revoke_grants,
+        .freeze_grants = freeze_grants,
+        .map = map,
+        .prefetch = prefetch,
+        .destroy = destroy,
+    };
+    struct memfd_grants *local = memory_allocate(memory, sizeof *local);
+    if (!local)
+        return -ENOMEM;
+    local->space = (struct grant_space){.calls = &calls,
+                                        .references = 1,
+                                        .region = data->region,
+                                        .region_start = (uintptr_t)data->mapping.base,
+                                        .region_size = data->mapping.size,
+                                        .budget = &table->budget,
+                                        .offers_runs = true};
+    local->memory = memory;
+    local->pages_fd = -1;
+    const int error = make_memory(local, table);
+    if (error) {
+        destroy(&local->space);
+        return error;
+    }
+    *result = local;
+    return 0;
+}
+
+void memfd_grants_share(const struct memfd_grants *local, struct data_memfd *data,
+                        struct message *message)
+{
+    if (local->view.held == 0)
+        return;
+    message_add_descriptor(message, KEY_GRANTS, local->grants_fd);
+    message_add_descriptor(message, KEY_DATA, data->fd);
+    message_add_descriptor(message, KEY_PAGES, local->pages_fd);
+    data->shown = true;
+}
+
+void memfd_grants_close_files(struct memfd_grants *local)
+{
+    close_file(&local->grants_fd);
+    close_file(&local->pages_fd);
+}
+
+static const char *map_peer(const struct message *message, const char *key, enum peer_access access,
+                            struct mapping *mapping)
+{
+    const int fd = message_find_descriptor(message, key);
+    if (fd < 0)
+        return "the peer sent only some of its memory";
+    switch (shared_memory_map(fd, PEER_MEMFD_SIZE_MAX, access, mapping)) {
+    case 0:
+        return NULL;
+    case -EPERM:
+        return "the peer's memory is not a plain memfd sealed against shrinking";
+    case -EFBIG:
+        return "the peer's memory is empty or larger than 1 GiB";
+    default:
+        return "the peer's memory cannot be mapped";
+    }
+}
+
+const char *memfd_grants_join(struct memfd_grants *local, const struct message *message)
+{
+    if (!message_find(message, KEY_GRANTS))
+        return NULL;
+    const char *problem = map_peer(message, KEY_GRANTS, PEER_READS, &local->peer_grants);
+    if (!problem)
+        problem = map_peer(message, KEY_DATA, PEER_READS, &local->peer_data);
+    if (!problem)
+        problem = map_peer(message, KEY_PAGES, PEER_WRITES, &local->peer_pages);
+    local->space.peer_region = (struct dma_segment){local->peer_data.base, local->peer_data.size};
+    return problem;
+}

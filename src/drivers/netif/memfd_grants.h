@@ -1,0 +1,62 @@
+/*
+ * Grants between two processes. Each end has a view of its grant table and a data region, which its
+ * peer can only read, and pages that its peer can also write. Frames number the data first, then
+ * the pages.
+ */
+#ifndef DRIVERS_NETIF_MEMFD_GRANTS_H
+#define DRIVERS_NETIF_MEMFD_GRANTS_H
+
+#include "drivers/netif/grant_table.h"
+#include "drivers/netif/unix_message.h"
+#include "os/shared_memory.h"
+
+#define DATA_MEMFD_SIZE (256 * MIB)
+#define PEER_MEMFD_SIZE_MAX (1024 * MIB)
+
+/* The region from which an end sends. It is there before the peer, and serves only one. */
+struct data_memfd {
+    struct region *region; /* NULL in a zeroed one */
+    struct mapping mapping;
+    int fd;
+    bool shown; /* to a peer, which may keep it for ever */
+    bool used;  /* for a peer, so its bytes must not be shown to the next */
+};
+
+/*
+ * Replaces the region if there is none, or it was shown or used. What is still allocated in the old
+ * one becomes private memory. After a failure the old one remains, and must yield nothing more.
+ */
+int data_memfd_refresh(struct data_memfd *data, struct pool *pool);
+void data_memfd_close(struct data_memfd *data);
+
+struct memfd_grants {
+    struct grant_space space;
+    struct memory *memory;
+    struct grant_view view;
+    size_t pages_allocated;
+    struct mapping grants;
+    struct mapping pages;
+    struct mapping peer_grants;
+    struct mapping peer_data;
+    struct mapping peer_pages;
+    struct mapping peer_new_data; /* see renewal.h */
+    uint64_t peer_count;          /* of its renewals, when that was offered */
+    int grants_fd;
+    int pages_fd;
+};
+
+/* The space starts with one reference. It uses the table only while it holds grants. */
+int memfd_grants_new(struct memory *memory, const struct data_memfd *data,
+                     struct grant_table *table, struct memfd_grants **result);
+
+/* Adds our memory to a message, unless nothing of it is granted. */
+void memfd_grants_share(const struct memfd_grants *local, struct data_memfd *data,
+                        struct message *message);
+
+/* Once the message is sent: closes the descriptors that no peer will be shown again. */
+void memfd_grants_close_files(struct memfd_grants *local);
+
+/* Maps the memory in a peer's message, if there is any. Returns NULL, or what is wrong. */
+const char *memfd_grants_join(struct memfd_grants *local, const struct message *message);
+
+#endif

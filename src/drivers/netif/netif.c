@@ -1,0 +1,305 @@
+/* Drives the ring halves for the link layer, and ends connections. */
+#include "drivers/netif/netif.h"
+
+#include <stdio.h>
+
+#include "drivers/netif/grant_copy.h"
+
+static struct netif *netif_of(struct link_queue *link)
+{
+    return CONTAINER_OF(link, struct netif, link);
+}
+
+static struct ring *receiving_ring(struct netif *netif, size_t queue)
+{
+    return netif->rx_frontend.connection ? &netif->rx_frontend.ring : &netif->consumers[queue].ring;
+}
+
+/* The ring on which what we send waits for the peer, or NULL. */
+static struct ring *awaited_ring(struct netif *netif, size_t queue)
+{
+    if (ring_unanswered(&netif->producer.ring) > 0)
+        return &netif->producer.ring;
+    return netif->rx_backends[queue].wanted ? &netif->rx_backends[queue].ring : NULL;
+}
+
+static bool waits_for_peer(struct link_queue *link, uint64_t *progress)
+{
+    const struct netif *netif = netif_of(link);
+    if (!link->device->up) {
+        *progress += netif->state;
+        return netif->connection.space != NULL;
+    }
+    if (netif->producer.connection) {
+        *progress += netif->producer.ring.consumed;
+        return ring_unanswered(&netif->producer.ring) > 0;
+    }
+    bool waits = false;
+    for (size_t queue = 0; queue < netif->queue_count; queue++)
+        waits |= rx_backend_waits(&netif->rx_backends[queue], progress);
+    return waits;
+}
+
+static void end_connection(struct netif *netif, const char *reason)
+{
+    struct connection *connection = &netif->connection;
+    if (!connection->space)
+        return;
+    for (size_t queue = 0; queue < netif->queue_count; queue++) {
+        tx_consumer_stop(&netif->consumers[queue]);
+        netif->rx_backends[queue] = (struct rx_backend){0};
+    }
+    netif->queue_count = 1;
+    netif->next_queue = 0;
+    rx_frontend_stop(&netif->rx_frontend);
+    tx_producer_stop(&netif->producer);
+    connection->transport->calls->disconnect(connection->transport, reason);
+    grant_space_put(connection->space);
+    connection->space = NULL;
+    connection->fault = NULL;
+    netif->state = XENBUS_CLOSED;
+    netif->armed = false;
+    netif->hung_up = false;
+    netif->link.has_more = false;
+}
+
+void netif_close(struct netif *netif, const char *reason)
+{
+    end_connection(netif, reason);
+    if (netif->device.up || strcmp(reason, netif->device.down_reason) != 0)
+        link_lose_peer(&netif->device, reason);
+}
+
+void netif_hang_up(struct netif *netif, const char *reason)
+{
+    if (!netif->device.up) {
+        netif_close(netif, reason);
+        return;
+    }
+    (void)snprintf(netif->hang_up_reason, sizeof netif->hang_up_reason, "%s", reason);
+    netif->hung_up = true;
+    netif->frames_to_drain = RING_SLOTS * (unsigned)netif->queue_count;
+}
+
+void netif_begin(struct netif *netif, struct grant_space *space)
+{
+    netif->connection = (struct connection){.link = &netif->link,
+                                            .transport = netif->connection.transport,
+                                            .space = space,
+                                            .trusts_checksums = netif->settings.checksum};
+    netif->state = XENBUS_INITIALISING;
+    netif->copies = space->calls->copy != NULL;
+    link_await_peer(&netif->link);
+    const char *problem = netif->role->begin(netif);
+    if (problem)
+        netif_close(netif, problem);
+}
+
+void netif_peer_changed(struct netif *netif, enum netif_state peer)
+{
+    if (peer == XENBUS_CLOSING || peer == XENBUS_CLOSED) {
+        netif_hang_up(netif, "the peer closed the link");
+        return;
+    }
+    const char *problem = netif->role->peer_changed(netif, peer);
+    if (problem)
+        netif_close(netif, problem);
+}
+
+static void transmit(struct link_queue *link, struct packet_queue *queue)
+{
+    struct netif *netif = netif_of(link);
+    if (netif->producer.connection)
+        tx_producer_send(&netif->producer, queue);
+    else if (!netif->rx_backends[0].connection)
+        return;
+    else if (netif->copies)
+        grant_copy_send(netif->rx_backends, netif->queue_count, queue);
+    else
+        rx_backend_send(&netif->rx_backends[0], queue);
+}
+
+static size_t claim(struct link_queue *link, struct dma_segment *rooms, size_t count)
+{
+    return tx_producer_reserve_burst(&netif_of(link)->producer, rooms, count);
+}
+
+/* While we are awake the peer need not pay for events. */
+static void disarm(struct netif *netif)
+{
+    for (size_t queue = 0; queue < netif->queue_count; queue++) {
+        struct ring *awaited = awaited_ring(netif, queue);
+        if (awaited)
+            ring_disarm(awaited);
+        ring_disarm(receiving_ring(netif, queue));
+    }
+    netif->armed = false;
+}
+
+static unsigned reap(struct netif *netif)
+{
+    if (netif->producer.connection)
+        return tx_producer_reap(&netif->producer);
+    unsigned work = 0;
+    for (size_t queue = 0; queue < netif->queue_count; queue++)
+        work += rx_backend_poll(&netif->rx_backends[queue]);
+    return work;
+}
+
+/* The queues take turns at going first, so that a busy one starves none. */
+static unsigned receive_copies(struct netif *netif, unsigned budget)
+{
+    unsigned frames = 0;
+    bool has_more = false;
+    for (size_t i = 0; i < netif->queue_count && !netif->connection.fault; i++) {
+        struct tx_consumer *consumer =
+            &netif->consumers[(netif->next_queue + i) % netif->queue_count];
+        frames += grant_copy_receive(consumer, budget - frames);
+        has_more |= ring_unread(&consumer->ring) > 0;
+    }
+    if (frames > 0)
+        netif->next_queue = (netif->next_queue + 1) % netif->queue_count;
+    netif->link.has_more = has_more;
+    return frames;
+}
+
+static unsigned receive(struct netif *netif, unsigned budget)
+{
+    if (netif->copies)
+        return receive_copies(netif, budget);
+    const unsigned frames = netif->rx_frontend.connection
+                                ? rx_frontend_receive(&netif->rx_frontend, budget)
+                                : tx_consumer_receive(&netif->consumers[0], budget);
+    netif->link.has_more = ring_unread(receiving_ring(netif, 0)) > 0;
+    return frames;
+}
+
+/* The link goes down in a poll of its own, so that the stack has acted on the last frames. */
+static unsigned drain(struct netif *netif, unsigned budget)
+{
+    const unsigned frames = receive(netif, MIN(budget, netif->frames_to_drain));
+    netif->frames_to_drain -= frames;
+    if (frames == 0 && (!netif->link.has_more || netif->frames_to_drain == 0))
+        connection_fail(&netif->connection, netif->hang_up_reason);
+    return frames;
+}
+
+static unsigned poll_device(struct link_queue *link, unsigned budget)
+{
+    struct netif *netif = netif_of(link);
+    struct connection *connection = &netif->connection;
+    unsigned work = 0;
+    if (netif->events_pending && !netif->hung_up) {
+        netif->events_pending = false;
+        work += connection->transport->calls->handle_events(connection->transport);
+    }
+    if (link->device->up) {
+        if (netif->armed)
+            disarm(netif);
+        work += reap(netif);
+        if (!connection->fault)
+            work += netif->hung_up ? drain(netif, budget) : receive(netif, budget);
+    }
+    if (connection->fault) {
+        netif_close(netif, connection->fault);
+        work++;
+    }
+    return work;
+}
+
+/* False if there is work already. */
+static bool arm(struct netif *netif, size_t queue)
+{
+    struct ring *receiving = receiving_ring(netif, queue);
+    if (netif->rx_frontend.connection)
+        rx_frontend_refill(&netif->rx_frontend);
+    else
+        connection_publish(&netif->connection, receiving);
+    if (ring_unread(receiving) > 0)
+        return false;
+    struct ring *awaited = awaited_ring(netif, queue);
+    netif->armed = true;
+    return ring_arm(receiving) && (!awaited || ring_arm(awaited));
+}
+
+static bool prepare_sleep(struct link_queue *link)
+{
+    struct netif *netif = netif_of(link);
+    if (netif->events_pending || netif->hung_up || netif->connection.fault)
+        return false;
+    if (!link->device->up)
+        return true;
+    if (netif->producer.claim.woken)
+        return false;
+    if (!link->peer_paused && !waits_for_peer(link, &(uint64_t){0}))
+        link_stop_checking_peer(link);
+    for (size_t queue = 0; queue < netif->queue_count; queue++)
+        if (!arm(netif, queue))
+            return false;
+    return true;
+}
+
+static void destroy(struct link_queue *link)
+{
+    struct netif *netif = netif_of(link);
+    struct grant_space *space = netif->connection.space;
+    struct transport *transport = netif->connection.transport;
+    if (space && transport->calls->leave)
+        transport->calls->leave(transport);
+    if (space && space->calls->freeze_grants) {
+        tx_producer_recall(&netif->producer);
+        space->calls->freeze_grants(space);
+        netif->connection.grants_frozen = true;
+    }
+    end_connection(netif, NULL);
+    transport->calls->destroy(transport);
+}
+
+/* A peer's index is only shown, so one that is out of range is cut to fit. */
+static uint32_t slots_to_take(const struct ring *ring)
+{
+    return MIN(atomic_load(&ring->in->produced) - ring->consumed, RING_SLOTS);
+}
+
+static struct link_usage usage(struct link_queue *link)
+{
+    struct netif *netif = netif_of(link);
+    const struct grant_budget *budget = netif->connection.space->budget;
+    struct link_usage used = {
+        .ring_slots = RING_SLOTS * (uint32_t)netif->queue_count,
+        .sending_slots = ring_unanswered(&netif->producer.ring),
+        .arriving_slots = (uint32_t)link->rx_budget.borrowed,
+        .grants = budget ? budget->capacity : 0,
+        .grants_held = budget ? budget->held : 0,
+    };
+    for (size_t queue = 0; queue < netif->queue_count; queue++) {
+        used.arriving_slots += slots_to_take(receiving_ring(netif, queue));
+        if (netif->rx_backends[queue].connection)
+            used.sending_slots += RING_SLOTS - slots_to_take(&netif->rx_backends[queue].ring);
+    }
+    used.arriving_slots = MIN(used.arriving_slots, used.ring_slots);
+    return used;
+}
+
+void netif_init(struct netif *netif, struct pool *pool, struct transport *transport,
+                const struct netif_role *role, const struct link_settings *settings,
+                unsigned extensions)
+{
+    static const struct link_driver driver = {
+        .transmit = transmit,
+        .poll = poll_device,
+        .prepare_sleep = prepare_sleep,
+        .destroy = destroy,
+        .usage = usage,
+        .claim = claim,
+        .waits_for_peer = waits_for_peer,
+    };
+    link_init(&netif->link, &netif->device, &driver, pool, settings);
+    netif->device.worth_spinning = true;
+    rx_budget_set_ring_size(&netif->link.rx_budget, RING_SLOTS);
+    netif->connection.transport = transport;
+    netif->queue_count = 1;
+    netif->role = role;
+    netif->settings = *settings;
+    netif->extensions = extensions;
+}

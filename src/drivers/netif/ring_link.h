@@ -1,0 +1,41 @@
+/* The ring link between two processes of one machine. */
+#ifndef DRIVERS_NETIF_RING_LINK_H
+#define DRIVERS_NETIF_RING_LINK_H
+
+#include "drivers/netif/grant_table.h"
+#include "link/link.h"
+#include "os/error.h"
+#include "os/poller.h"
+
+struct ring_settings {
+    const char *path;  /* of the Unix socket */
+    bool listen;       /* be the backend */
+    bool receive_copy; /* use Xen's receive ring even if the peer offers a second transmit ring */
+    bool page_slots;   /* keep to Xen's slots, a page and a grant each */
+    struct grant_table *grants; /* shared with other links, and outlives them; NULL for its own */
+};
+
+/* The link comes up once a peer is there, and again whenever one returns. */
+int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
+                   const struct link_settings *settings, struct link_queue **link,
+                   struct failure *failure);
+
+/* Whoever gave a backend its socket learns through this what becomes of it. Embed it. */
+struct ring_observer {
+    /* Both only take note. The first comes at most once, and the second last. */
+    void (*ended)(struct ring_observer *observer);
+    void (*destroyed)(struct ring_observer *observer);
+};
+
+/* A backend for one connection. On success it has taken the socket, which a frontend called. */
+int ring_link_adopt(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
+                    const struct link_settings *settings, int socket, struct link_queue **link,
+                    struct failure *failure);
+
+/* For a link from ring_link_adopt(), until it is set to NULL or the link is destroyed. */
+void ring_link_set_observer(struct link_queue *link, struct ring_observer *observer);
+
+/* Tells a frontend why it is not served, and closes its socket. */
+void ring_refuse(int socket, const char *reason);
+
+#endif

@@ -1,0 +1,131 @@
+/* Joins large TCP frames that are bound for the kernel itself. */
+#include "drivers/tap/big_tcp.h"
+
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/utsname.h>
+
+#include "link/tcp_flow.h"
+#include "wire/ethernet.h"
+#include "wire/ip.h"
+#include "wire/tcp.h"
+
+#define LINUX_TTL 64
+
+/* Linux receives such a frame since 6.3, allocates it since 6.6, and cuts it for a NIC by 6.8. */
+static bool kernel_has_big_tcp(void)
+{
+    struct utsname system;
+    char *rest;
+    if (uname(&system))
+        return false;
+    const unsigned long major = strtoul(system.release, &rest, 10);
+    return major > 6 || (major == 6 && *rest == '.' && strtoul(rest + 1, NULL, 10) >= 8);
+}
+
+void big_tcp_init(struct big_tcp *big_tcp, const struct tap_device *device)
+{
+    struct ifreq request = {0};
+    *big_tcp = (struct big_tcp){
+        .allowed = kernel_has_big_tcp() && !ioctl(device->fd, SIOCGIFHWADDR, &request),
+        .bare_ip = device->bare_ip,
+    };
+    big_tcp->device_mac = mac_load((const uint8_t *)request.ifr_hwaddr.sa_data);
+}
+
+void big_tcp_observe(struct big_tcp *big_tcp, const struct packet *received)
+{
+    const size_t ip_start = big_tcp->bare_ip ? 0 : ETHERNET_HEADER_SIZE;
+    uint8_t bytes[ETHERNET_HEADER_SIZE + IPV4_HEADER_SIZE];
+    struct ip_header ip;
+    if (!big_tcp->allowed || !chain_peek(&received->chain, 0, bytes, ip_start + IPV4_HEADER_SIZE) ||
+        !ipv4_parse(bytes + ip_start, &ip) || ip.protocol != PROTOCOL_TCP ||
+        ip.hop_limit != LINUX_TTL)
+        return;
+    if (big_tcp->bare_ip || (load16(bytes + ETHERNET_TYPE_OFFSET) == ETHERNET_IPV4 &&
+                             memcmp(bytes + MAC_SIZE, big_tcp->device_mac.bytes, MAC_SIZE) == 0))
+        big_tcp->kernel = ip.source;
+}
+
+static size_t count_pieces(const struct chain *chain)
+{
+    size_t count = 0;
+    for (const struct buf *buf = chain->head; buf; buf = buf->next)
+        count++;
+    return count;
+}
+
+static bool read_large(const struct big_tcp *big_tcp, const struct packet *packet,
+                       struct tcp_flow_data *data)
+{
+    return packet && packet->segment_size &&
+           tcp_flow_read_data(&packet->chain, big_tcp->bare_ip, data);
+}
+
+/* From our copy of them, since a forwarded frame's sender may have changed its own since. */
+static void write_headers(const struct tcp_flow_data *first, struct chain *chain)
+{
+    const struct tcp_flow_segment *segment = &first->segment;
+    uint8_t *ip = chain->head->data + segment->ip_start;
+    uint8_t *tcp = chain->head->data + segment->tcp_start;
+    const size_t ip_length = chain->length - segment->ip_start;
+    const uint16_t seed = pseudo_header_sum(&segment->key.source, &segment->key.destination,
+                                            PROTOCOL_TCP, chain->length - segment->tcp_start);
+    memcpy(chain->head->data, first->headers, segment->header_size);
+    store16(ip + IPV4_LENGTH_OFFSET, ip_length > IP_LENGTH_MAX ? 0 : (uint16_t)ip_length);
+    ipv4_set_checksum(ip);
+    memcpy(tcp + TCP_CHECKSUM_OFFSET, &seed, sizeof seed);
+}
+
+static bool append_payload(struct pool *pool, struct chain *to, const struct packet *part,
+                           size_t header_size)
+{
+    struct cursor cursor = chain_start(&part->chain);
+    cursor_advance(&cursor, header_size);
+    return chain_share(pool, to, &cursor, part->chain.length - header_size);
+}
+
+/* How many frames, from `head` on, can be one. `first` gains their flags. */
+static size_t count_parts(const struct big_tcp *big_tcp, const struct packet *head,
+                          struct tcp_flow_data *first, size_t pieces_max)
+{
+    size_t count = 1;
+    size_t length = head->chain.length;
+    size_t pieces = 1 + count_pieces(&head->chain);
+    struct tcp_flow_data next;
+    for (const struct packet *part = head->next;
+         read_large(big_tcp, part, &next) && part->segment_size == head->segment_size &&
+         tcp_flow_continues(first, length, &next) &&
+         (length += next.segment.payload_size) <= BIG_TCP_SIZE_MAX &&
+         (pieces += count_pieces(&part->chain)) <= pieces_max;
+         part = part->next, count++)
+        first->headers[first->segment.tcp_start + TCP_FLAGS_OFFSET] |= next.segment.flags;
+    return count;
+}
+
+struct packet *big_tcp_join(const struct big_tcp *big_tcp, struct pool *pool,
+                            const struct packet_queue *queue, size_t pieces_max, size_t *parts)
+{
+    const struct packet *part = queue->head;
+    struct tcp_flow_data first;
+    if (!ip_is_v4(&big_tcp->kernel) || !part->next || pool->runtime->now < big_tcp->paused_until ||
+        !read_large(big_tcp, part, &first) ||
+        !ip_equal(&first.segment.key.destination, &big_tcp->kernel))
+        return NULL;
+    *parts = count_parts(big_tcp, part, &first, pieces_max);
+    struct packet *joined = *parts > 1 ? packet_new(pool) : NULL;
+    if (!joined)
+        return NULL;
+    *joined = *part;
+    joined->chain = (struct chain){0};
+    const size_t header_size = first.segment.header_size;
+    bool is_whole = chain_prepend(pool, &joined->chain, header_size) != NULL;
+    for (size_t i = 0; is_whole && i < *parts; i++, part = part->next)
+        is_whole = append_payload(pool, &joined->chain, part, header_size);
+    if (!is_whole) {
+        packet_free(pool, joined);
+        return NULL;
+    }
+    write_headers(&first, &joined->chain);
+    return joined;
+}

@@ -1,0 +1,15 @@
+/* The virtio-net header, little-endian, to and from a packet's offload metadata. */
+#ifndef DRIVERS_VIRTIO_NET_HEADER_H
+#define DRIVERS_VIRTIO_NET_HEADER_H
+
+#include <linux/virtio_net.h>
+
+#include "buf/packet.h"
+
+struct virtio_net_hdr virtio_net_header_for(const struct packet *packet);
+
+/* Sets the metadata of a received packet. False if the header does not fit the frame. */
+bool virtio_net_header_apply(const struct virtio_net_hdr *header, bool bare_ip,
+                             struct packet *packet);
+
+#endif

@@ -1,0 +1,120 @@
+/* Receive coalescing: which segments may be joined, and the headers of the result. */
+#include "link/gro.h"
+
+#include "link/link.h"
+#include "wire/ip.h"
+#include "wire/tcp.h"
+
+static bool is_intact(const struct pool *pool, const struct packet *packet,
+                      const struct tcp_flow_data *data)
+{
+    const struct tcp_flow_segment *segment = &data->segment;
+    const uint8_t *headers = data->headers;
+    if (ip_is_v4(&segment->key.source) &&
+        ipv4_header_sum(headers + segment->ip_start, IPV4_HEADER_SIZE) != UINT16_MAX)
+        return false;
+    if (packet->checksum != CHECKSUM_COMPLETE)
+        return true;
+    const size_t tcp_size = segment->header_size - segment->tcp_start;
+    const uint64_t sum =
+        (uint64_t)pseudo_header_sum(&segment->key.source, &segment->key.destination, PROTOCOL_TCP,
+                                    tcp_size + segment->payload_size) +
+        pool->runtime->checksum(headers + segment->tcp_start, tcp_size) +
+        chain_checksum(pool, &packet->chain, segment->header_size);
+    return checksum_fold(sum) == UINT16_MAX;
+}
+
+static bool continues(const struct gro *gro, const struct tcp_flow_data *next)
+{
+    const size_t length = gro->held->chain.length;
+    return next->segment.payload_size <= gro->first.segment.payload_size &&
+           length + next->segment.payload_size <= LINK_FRAME_MAX &&
+           tcp_flow_continues(&gro->first, length, next);
+}
+
+/* A segment that stays alone is left untouched, so this waits for the second. */
+static bool make_large(struct pool *pool, struct gro *gro)
+{
+    struct packet *held = gro->held;
+    if (held->segment_size)
+        return true;
+    if (!is_intact(pool, held, &gro->first) ||
+        !chain_pull_up(pool, &held->chain, gro->first.segment.header_size))
+        return false;
+    held->checksum = CHECKSUM_VERIFIED;
+    held->segment_size = (uint16_t)gro->first.segment.payload_size;
+    return true;
+}
+
+/* A damaged segment is passed on alone, for the layers above to drop and count. */
+static bool join(struct link_queue *link, struct packet *packet, const struct tcp_flow_data *next)
+{
+    struct pool *pool = link->pool;
+    struct gro *gro = &link->gro;
+    const struct tcp_flow_segment *segment = &next->segment;
+    if (!continues(gro, next) || !make_large(pool, gro) || !is_intact(pool, packet, next))
+        return false;
+    chain_trim_front(pool, &packet->chain, segment->header_size);
+    chain_join(&gro->held->chain, &packet->chain);
+    packet_free(pool, packet);
+    pool->runtime->counters.events[EVENT_SEGMENTS_COALESCED]++;
+    gro->first.headers[segment->tcp_start + TCP_FLAGS_OFFSET] = segment->flags;
+    if (segment->flags & TCP_PSH || segment->payload_size < gro->held->segment_size)
+        gro_flush(link);
+    return true;
+}
+
+/* A link that can put the following segments straight into posted reads does better that way. */
+static bool is_worth_holding(const struct link_queue *link, const struct tcp_flow_data *data)
+{
+    struct tcp_flow_state expected;
+    return !(data->segment.flags & TCP_PSH) &&
+           (link->device->bare_ip ||
+            memcmp(data->headers, link->device->mac.bytes, MAC_SIZE) == 0) &&
+           link->find_flow(link->upper, &data->segment.key, &expected) &&
+           expected.sequence == data->segment.sequence &&
+           !(link->device->has_direct_rx && expected.space_count);
+}
+
+void gro_receive(struct link_queue *link, struct packet *packet)
+{
+    struct gro *gro = &link->gro;
+    struct tcp_flow_data data;
+    /* Two very long ones would not fit. */
+    const bool is_data = !packet->segment_size &&
+                         packet->chain.length <= LINK_FRAME_MAX / 2 + TCP_FLOW_HEADERS_MAX &&
+                         tcp_flow_read_data(&packet->chain, link->device->bare_ip, &data);
+    if (is_data && gro->held && join(link, packet, &data))
+        return;
+    gro_flush(link);
+    if (!is_data || !is_worth_holding(link, &data)) {
+        link->upcalls->receive(link->upper, packet);
+        return;
+    }
+    gro->held = packet;
+    gro->first = data;
+}
+
+static void write_headers(const struct tcp_flow_data *first, struct chain *chain)
+{
+    const struct tcp_flow_segment *segment = &first->segment;
+    uint8_t *ip = chain->head->data + segment->ip_start;
+    memcpy(chain->head->data, first->headers, segment->header_size);
+    if (ip_is_v4(&segment->key.source)) {
+        store16(ip + IPV4_LENGTH_OFFSET, (uint16_t)(chain->length - segment->ip_start));
+        ipv4_set_checksum(ip);
+    } else {
+        store16(ip + IPV6_LENGTH_OFFSET, (uint16_t)(chain->length - segment->tcp_start));
+    }
+}
+
+void gro_flush(struct link_queue *link)
+{
+    struct packet *held = link->gro.held;
+    if (!held)
+        return;
+    link->gro.held = NULL;
+    if (held->segment_size)
+        write_headers(&link->gro.first, &held->chain);
+    link->upcalls->receive(link->upper, held);
+}

@@ -1,0 +1,92 @@
+/* Cuts large TCP frames: each piece gets a mended copy of the headers and shares the payload. */
+#include "link/flow_dissector.h"
+#include "link/offload.h"
+#include "wire/ip.h"
+#include "wire/tcp.h"
+
+static bool ip_header_fits(const struct gso *gso)
+{
+    const size_t size = gso->frame->checksum_start - gso->ip_start;
+    if (gso->frame->is_ipv6)
+        return size >= IPV6_HEADER_SIZE;
+    return size >= IPV4_HEADER_SIZE && size == ipv4_header_size(gso->headers + gso->ip_start);
+}
+
+bool gso_init(struct gso *gso, const struct packet *frame, bool bare_ip)
+{
+    const struct chain *chain = &frame->chain;
+    const size_t tcp_start = frame->checksum_start;
+    const size_t copied = MIN(chain->length, sizeof gso->headers);
+    bool is_ipv6;
+    if (frame->checksum != CHECKSUM_PARTIAL || frame->checksum_offset != TCP_CHECKSUM_OFFSET ||
+        !frame->segment_size || tcp_start + TCP_HEADER_SIZE > copied ||
+        !frame_find_ip(chain, bare_ip, &gso->ip_start, &is_ipv6) || is_ipv6 != frame->is_ipv6 ||
+        gso->ip_start >= tcp_start || !chain_peek(chain, 0, gso->headers, copied))
+        return false;
+    const size_t tcp_size = tcp_claimed_size(gso->headers + tcp_start);
+    gso->frame = frame;
+    gso->header_size = tcp_start + tcp_size;
+    if (tcp_size < TCP_HEADER_SIZE || gso->header_size > copied ||
+        gso->header_size == chain->length || !ip_header_fits(gso) ||
+        chain->length - gso->ip_start > IP_LENGTH_MAX + (is_ipv6 ? IPV6_HEADER_SIZE : 0))
+        return false;
+    gso->payload_size = chain->length - gso->header_size;
+    gso->segments = (gso->payload_size + frame->segment_size - 1) / frame->segment_size;
+    gso->position = 0;
+    gso->cursor = chain_start(chain);
+    cursor_advance(&gso->cursor, gso->header_size);
+    return gso->segments <= GSO_SEGMENTS_MAX;
+}
+
+static void mend_ip(const struct gso *gso, uint8_t *ip, size_t first, size_t payload_size)
+{
+    const size_t length = gso->header_size - gso->ip_start + payload_size;
+    if (gso->frame->is_ipv6) {
+        store16(ip + IPV6_LENGTH_OFFSET, (uint16_t)(length - IPV6_HEADER_SIZE));
+        return;
+    }
+    store16(ip + IPV4_LENGTH_OFFSET, (uint16_t)length);
+    store16(ip + IPV4_ID_OFFSET, (uint16_t)(load16(ip + IPV4_ID_OFFSET) + first));
+    ipv4_set_checksum(ip);
+}
+
+static void mend_tcp(const struct gso *gso, uint8_t *tcp, size_t offset, size_t payload_size)
+{
+    store32(tcp + TCP_SEQUENCE_OFFSET, load32(tcp + TCP_SEQUENCE_OFFSET) + (uint32_t)offset);
+    if (offset > 0)
+        tcp[TCP_FLAGS_OFFSET] &= (uint8_t)~TCP_CWR;
+    if (offset + payload_size < gso->payload_size)
+        tcp[TCP_FLAGS_OFFSET] &= (uint8_t) ~(TCP_FIN | TCP_PSH);
+
+    /* The seed counts the whole frame's length: take off what this piece lacks of it. */
+    const uint16_t less = (uint16_t) ~(gso->payload_size - payload_size);
+    store16(tcp + TCP_CHECKSUM_OFFSET,
+            checksum_fold((uint64_t)load16(tcp + TCP_CHECKSUM_OFFSET) + less));
+}
+
+struct packet *gso_segment(struct pool *pool, struct gso *gso, size_t first, size_t count)
+{
+    const struct packet *frame = gso->frame;
+    const size_t offset = first * frame->segment_size;
+    const size_t size = MIN(count * frame->segment_size, gso->payload_size - offset);
+    struct packet *piece = packet_new(pool);
+    if (!piece)
+        return NULL;
+    cursor_advance(&gso->cursor, offset - gso->position);
+    gso->position = offset;
+    uint8_t *headers = chain_prepend(pool, &piece->chain, gso->header_size);
+    if (!headers || !chain_share(pool, &piece->chain, &gso->cursor, size)) {
+        packet_free(pool, piece);
+        return NULL;
+    }
+    gso->position += size;
+    memcpy(headers, gso->headers, gso->header_size);
+    mend_ip(gso, headers + gso->ip_start, first, size);
+    mend_tcp(gso, headers + frame->checksum_start, offset, size);
+    piece->checksum = CHECKSUM_PARTIAL;
+    piece->is_ipv6 = frame->is_ipv6;
+    piece->checksum_start = frame->checksum_start;
+    piece->checksum_offset = frame->checksum_offset;
+    piece->segment_size = count > 1 ? frame->segment_size : 0;
+    return piece;
+}

@@ -1,0 +1,71 @@
+/* What a link can see of TCP streams, for placement and coalescing, and what it may ask of them. */
+#ifndef LINK_TCP_FLOW_H
+#define LINK_TCP_FLOW_H
+
+#include <stdbool.h>
+
+#include "buf/dma.h"
+#include "wire/transport.h"
+
+#define TCP_FLOW_HEADERS_MAX (ETHERNET_HEADER_SIZE + IPV6_HEADER_SIZE + TCP_HEADER_MAX)
+#define ARMED_READS_MAX 2
+
+struct tcp_flow_key {
+    struct ip_address source;
+    struct ip_address destination;
+    uint16_t source_port;
+    uint16_t destination_port;
+};
+
+struct tcp_flow_segment {
+    struct tcp_flow_key key;
+    uint32_t sequence;
+    uint8_t flags;
+    size_t ip_start;
+    size_t tcp_start;
+    size_t header_size; /* of all layers */
+    size_t payload_size;
+};
+
+/* A segment of nothing but data, with our copy of its headers. */
+struct tcp_flow_data {
+    struct tcp_flow_segment segment;
+    uint8_t headers[TCP_FLOW_HEADERS_MAX];
+};
+
+/* What a stream expects next. It holds until the next frame is delivered. */
+struct tcp_flow_state {
+    uint32_t sequence;                          /* after the last byte that has come */
+    size_t space_count;                         /* 0 behind a gap */
+    struct dma_segment spaces[ARMED_READS_MAX]; /* where the bytes from there on belong */
+    uint64_t layout; /* while it stays the same, each sequence number keeps its place */
+    bool is_scratch; /* nobody cares what the spaces hold */
+};
+
+/*
+ * False unless the stream ends in this stack and is open. Also false behind a gap if it has no
+ * SACK, since its sender then counts an ACK for each segment.
+ */
+typedef bool tcp_flow_finder(void *upper, const struct tcp_flow_key *key,
+                             struct tcp_flow_state *expectation);
+
+/*
+ * Reads the headers, which must lie within the `available` bytes, of a frame of `length`. False
+ * unless it is plain TCP: no tag, IP option, extension, fragment or padding. Checks no checksum.
+ */
+bool tcp_flow_parse(const uint8_t *bytes, size_t available, size_t length, bool bare_ip,
+                    struct tcp_flow_segment *segment);
+
+bool tcp_flow_read_data(const struct chain *frame, bool bare_ip, struct tcp_flow_data *data);
+
+/* Whether the headers of `first`, whose frame has grown to `length`, can stand for `next` too. */
+bool tcp_flow_continues(const struct tcp_flow_data *first, size_t length,
+                        const struct tcp_flow_data *next);
+
+static inline bool tcp_flow_key_equal(const struct tcp_flow_key *a, const struct tcp_flow_key *b)
+{
+    return a->source_port == b->source_port && a->destination_port == b->destination_port &&
+           ip_equal(&a->source, &b->source) && ip_equal(&a->destination, &b->destination);
+}
+
+#endif

@@ -1,0 +1,79 @@
+/* Copies that are put off: their bytes, their count, and the loans that they hold meanwhile. */
+#include "buf/late_copy.h"
+
+#include "base/prng.h"
+#include "support/check.h"
+#include "support/ground.h"
+
+#define SIZE (2 * MIB)
+
+static void stay(struct store *store)
+{
+    (void)store;
+}
+
+static void pieces_of_any_size_and_order_arrive_once(void **state)
+{
+    (void)state;
+    static uint8_t from[SIZE];
+    static uint8_t expected[SIZE];
+    static uint8_t to[SIZE];
+    struct ground ground;
+    struct store loan;
+    struct deferred_copies late = {0};
+    struct prng prng = {1};
+    ground_init(&ground);
+    store_init(&loan, STORE_PEER, from, SIZE, stay);
+    for (size_t i = 0; i < SIZE; i++)
+        from[i] = (uint8_t)prng_next(&prng);
+
+    size_t done = 0;
+    for (size_t source = 0; done + 4 * DEFERRED_COPY_MIN < SIZE;) {
+        const size_t length = 1 + prng_below(&prng, 3 * DEFERRED_COPY_MIN);
+        if (prng_below(&prng, 3) == 0 || source + length + 1 > SIZE)
+            source = prng_below(&prng, SIZE / 2);
+        struct chain chain = {0};
+        assert_true(chain_attach(&ground.pool, &chain, &loan, from + source, length + 1));
+        deferred_copies_add(&ground.pool, &late, &chain, to + done, length);
+        chain_clear(&ground.pool, &chain);
+        assert_int_equal(loan.references, 1 + late.count);
+        assert_true(length < DEFERRED_COPY_MIN || late.count > 0);
+        memcpy(expected + done, from + source, length);
+        done += length;
+        source += length;
+    }
+    deferred_copies_finish(&ground.pool, &late);
+    assert_int_equal(memcmp(to, expected, SIZE), 0);
+    assert_int_equal(ground.runtime.counters.copied[COPY_PLACE], done);
+    assert_int_equal(loan.references, 1);
+    ground_finish(&ground);
+}
+
+static void a_copy_is_exact_at_any_distance_within_a_page(void **state)
+{
+    (void)state;
+    static uint8_t pages[8][4096];
+    uint8_t *from = (uint8_t *)pages;
+    struct ground ground;
+    ground_init(&ground);
+    for (size_t i = 0; i < 3 * sizeof pages[0]; i++)
+        from[i] = (uint8_t)(1 + i % 251);
+    for (size_t distance = 0; distance <= COPY_SLOW_DISTANCE; distance++) {
+        uint8_t *to = from + 4 * sizeof pages[0] + distance;
+        const size_t length = 3 * COPY_PIECE - 8 + distance;
+        memset(to, 0, length + 1);
+        copy_payload(&ground.pool, COPY_PLACE, to, from, length);
+        assert_memory_equal(to, from, length);
+        assert_int_equal(to[length], 0);
+    }
+    ground_finish(&ground);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(pieces_of_any_size_and_order_arrive_once),
+        cmocka_unit_test(a_copy_is_exact_at_any_distance_within_a_page),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

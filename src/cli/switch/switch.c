@@ -6,9 +6,9 @@
 
 #include "api/switch.h"
 #include "base/util.h"
-#include "cli/switch/ports.h"
-#include "cli/switch/routes.h"
 #include "process/descriptors.h"
+#include "switch/ports.h"
+#include "switch/routes.h"
 
 #define SWITCH_LINKS_MAX 256
 #define SWITCH_MEMORY (1024 * MIB)

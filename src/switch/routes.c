@@ -1,5 +1,5 @@
 /* Reads routes: PREFIX [via] GATEWAY[%LINK] [dev LINK], with spaces, = or commas between. */
-#include "cli/switch/routes.h"
+#include "switch/routes.h"
 
 #include <errno.h>
 #include <stdio.h>

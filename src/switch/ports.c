@@ -2,7 +2,7 @@
  * A switch's links. A network is what has addresses: on a bridge there is one, which holds every
  * port. On a router each link is one, and a listening ring is a bridge of its frontends.
  */
-#include "cli/switch/ports.h"
+#include "switch/ports.h"
 
 #include <errno.h>
 #include <inttypes.h>

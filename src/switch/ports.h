@@ -1,6 +1,6 @@
 /* A switch's links: opening them, putting them in bridges, and telling the user how they fare. */
-#ifndef CLI_SWITCH_PORTS_H
-#define CLI_SWITCH_PORTS_H
+#ifndef SWITCH_PORTS_H
+#define SWITCH_PORTS_H
 
 #include "base/list.h"
 #include "session/session.h"

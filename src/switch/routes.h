@@ -1,8 +1,8 @@
 /* Routes as the user writes them, after --to or in a file. */
-#ifndef CLI_SWITCH_ROUTES_H
-#define CLI_SWITCH_ROUTES_H
+#ifndef SWITCH_ROUTES_H
+#define SWITCH_ROUTES_H
 
-#include "cli/switch/ports.h"
+#include "switch/ports.h"
 
 struct route_loader {
     struct switch_ports *ports;

@@ -197,13 +197,13 @@ struct share *share_new(struct sheaf_stack *stack, struct sheaf_link *link, cons
     return share;
 }
 
-static struct stream_key key_of(const struct sheaf_socket *socket)
+static struct tcp_flow_key key_of(const struct sheaf_socket *socket)
 {
     struct sheaf_endpoint local;
     struct sheaf_endpoint remote;
     sheaf_socket_endpoints(socket, &local, &remote);
-    return (struct stream_key){ip_load(remote.address.bytes), ip_load(local.address.bytes),
-                               remote.port, local.port};
+    return (struct tcp_flow_key){ip_load(remote.address.bytes), ip_load(local.address.bytes),
+                                 remote.port, local.port};
 }
 
 /* Connections only end, so their number tells of a change. */

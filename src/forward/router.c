@@ -184,20 +184,20 @@ static void send_fragmented_segments(const struct routed_packet *whole)
     struct net *net = whole->input->net;
     struct packet *packet = whole->packet;
     const size_t ip_size = whole->frame.ip_size;
-    struct cutter cutter;
+    struct gso gso;
     chain_trim_front(net->pool, &packet->chain, frame_headers_size(&whole->frame));
     uint8_t *ip = chain_prepend(net->pool, &packet->chain, ip_size);
     if (ip)
         memcpy(ip, whole->frame.ip, ip_size);
     packet->checksum_start = (uint16_t)(packet->checksum_start - whole->frame.link_size);
-    if (!ip || !gso_init(&cutter, packet, true)) {
+    if (!ip || !gso_init(&gso, packet, true)) {
         drop(whole, ip ? DROP_BAD_OFFLOAD : DROP_NO_MEMORY);
         return;
     }
-    for (size_t i = 0; i < cutter.segments; i++) {
+    for (size_t i = 0; i < gso.segments; i++) {
         struct routed_packet segment = *whole;
         segment.frame.link_size = 0;
-        segment.packet = gso_segment(net->pool, &cutter, i, 1);
+        segment.packet = gso_segment(net->pool, &gso, i, 1);
         if (!segment.packet) {
             drop(whole, DROP_NO_MEMORY);
             return;

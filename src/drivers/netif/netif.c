@@ -229,7 +229,7 @@ static bool prepare_sleep(struct link_queue *link)
         return false;
     if (!link->device->up)
         return true;
-    if (netif->producer.claim.woken)
+    if (netif->producer.account.woken)
         return false;
     if (!link->peer_paused && !waits_for_peer(link, &(uint64_t){0}))
         link_stop_checking_peer(link);

@@ -293,7 +293,7 @@ static bool turn_round(const struct session *session, const struct ip_info *ip_i
     *path = (struct net_path){.local = ip_info->destination, .remote = ip_info->source};
     *packet = (struct packet){.chain = packet->chain};
     if (stack_resolve_path(session->target->node->stack, path) == 0 &&
-        chain_keep(pool, &packet->chain))
+        chain_copy_out(pool, &packet->chain))
         return true;
     packet_free(pool, packet);
     return false;

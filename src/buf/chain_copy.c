@@ -198,7 +198,7 @@ static void move_first(struct chain *to, struct chain *from)
     chain_join(to, &first);
 }
 
-bool chain_keep(struct pool *pool, struct chain *chain)
+bool chain_copy_out(struct pool *pool, struct chain *chain)
 {
     struct chain kept = {0};
     bool whole = true;

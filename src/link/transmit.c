@@ -130,7 +130,7 @@ void backlog_add(struct link_queue *link, struct packet *packet)
     const enum store_kind kind = most_fleeting(&packet->chain);
     if (kind == STORE_PEER)
         link->backlog_borrows = true;
-    if (kind == STORE_TRANSIENT && !chain_keep(link->pool, &packet->chain))
+    if (kind == STORE_TRANSIENT && !chain_copy_out(link->pool, &packet->chain))
         packet_drop(link->pool, packet, DROP_NO_MEMORY);
     else if (packet->segment_size && !takes_whole(link, packet))
         push_segments(link, packet);
@@ -152,7 +152,8 @@ static void return_loans(struct link_queue *link)
     link->backlog_borrows = false;
     while (waiting.head) {
         struct packet *packet = packet_queue_pop(&waiting);
-        if (most_fleeting(&packet->chain) < STORE_PEER || chain_keep(link->pool, &packet->chain))
+        if (most_fleeting(&packet->chain) < STORE_PEER ||
+            chain_copy_out(link->pool, &packet->chain))
             packet_queue_push(&link->backlog, packet);
         else
             packet_drop(link->pool, packet, DROP_NO_MEMORY);

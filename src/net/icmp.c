@@ -99,7 +99,7 @@ static void answer_echo(const struct ip_info *ip_info, uint8_t header[ICMP_HEADE
     *packet = (struct packet){.chain = packet->chain};
     chain_trim_front(net->pool, &packet->chain, ICMP_HEADER_SIZE);
     uint8_t *bytes = NULL;
-    if (!memory_is_tight(&net->runtime->memory) && chain_keep(net->pool, &packet->chain))
+    if (!memory_is_tight(&net->runtime->memory) && chain_copy_out(net->pool, &packet->chain))
         bytes = chain_prepend(net->pool, &packet->chain, ICMP_HEADER_SIZE);
     if (!bytes) {
         packet_drop(net->pool, packet, DROP_NO_MEMORY);

@@ -78,7 +78,7 @@ static void enqueue(struct neighbour *neighbour, struct packet *packet)
         net->neighbours.queued_bytes -= oldest->chain.length;
         packet_drop(net->pool, oldest, DROP_NEIGHBOUR_FULL);
     }
-    if (!chain_keep(net->pool, &packet->chain)) {
+    if (!chain_copy_out(net->pool, &packet->chain)) {
         packet_drop(net->pool, packet, DROP_NO_MEMORY);
         return;
     }

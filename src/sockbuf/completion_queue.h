@@ -8,7 +8,7 @@
 
 #include <sheaf/core.h>
 
-#include "buf/late_copy.h"
+#include "buf/copy_out.h"
 #include "buf/pool.h"
 #include "link/rx_budget.h"
 #include "sockbuf/wired_buffers.h"

@@ -28,7 +28,7 @@ static void settle(struct delayed_work *delayed_work)
         const size_t length = datagram->data.length;
         struct chain borrowed = datagram->data;
         datagram->data = (struct chain){0};
-        chain_settle(pool, &datagram->data, &borrowed);
+        chain_copy_out_to(pool, &datagram->data, &borrowed);
         if (borrowed.length) {
             chain_clear(pool, &borrowed);
             release(queue, datagram, length);

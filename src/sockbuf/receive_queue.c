@@ -85,7 +85,7 @@ static void run_work(struct delayed_work *delayed_work)
     if (queue->read_count)
         retire_read(queue, first_read(queue), 0);
     else
-        chain_settle(pool_of(queue), &queue->owned, &queue->borrowed);
+        chain_copy_out_to(pool_of(queue), &queue->owned, &queue->borrowed);
     schedule_work(queue);
 }
 
@@ -160,8 +160,8 @@ void receive_queue_append(struct receive_queue *queue, struct chain *data, bool 
     place(queue, data, reason);
     if (data->length) {
         if (chain_is_transient(data))
-            chain_settle(pool_of(queue), queue->borrowed.length ? &queue->borrowed : &queue->owned,
-                         data);
+            chain_copy_out_to(pool_of(queue),
+                              queue->borrowed.length ? &queue->borrowed : &queue->owned, data);
         else
             chain_join(&queue->borrowed, data);
         if (receive_queue_length(queue))
@@ -221,8 +221,8 @@ void receive_queue_truncate(struct receive_queue *queue, size_t length)
 
 void receive_queue_collapse(struct receive_queue *queue)
 {
-    chain_settle(pool_of(queue), &queue->owned, &queue->borrowed);
-    chain_pack(pool_of(queue), &queue->owned);
+    chain_copy_out_to(pool_of(queue), &queue->owned, &queue->borrowed);
+    chain_compact(pool_of(queue), &queue->owned);
     schedule_work(queue);
 }
 

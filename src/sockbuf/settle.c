@@ -8,7 +8,7 @@ static bool is_worth_holding(const struct buf *buf)
     return buf->store->kind == STORE_CLUSTER && buf->length >= buf->store->size / 2;
 }
 
-size_t chain_settle(struct pool *pool, struct chain *owned, struct chain *borrowed)
+size_t chain_copy_out_to(struct pool *pool, struct chain *owned, struct chain *borrowed)
 {
     const struct buf *old_tail = owned->tail;
     while (borrowed->head) {
@@ -29,7 +29,7 @@ size_t chain_settle(struct pool *pool, struct chain *owned, struct chain *borrow
     return gained;
 }
 
-void chain_pack(struct pool *pool, struct chain *chain)
+void chain_compact(struct pool *pool, struct chain *chain)
 {
     struct chain packed = {0};
     while (chain->head) {

@@ -9,11 +9,11 @@
  * copy. What memory did not suffice for stays in `arrived`. Returns the memory that `settled`
  * gained.
  */
-size_t chain_settle(struct pool *pool, struct chain *owned, struct chain *borrowed);
+size_t chain_copy_out_to(struct pool *pool, struct chain *owned, struct chain *borrowed);
 
 /* For a long wait: copies what lies in partly used clusters to small ones, as far as memory lasts.
  */
-void chain_pack(struct pool *pool, struct chain *chain);
+void chain_compact(struct pool *pool, struct chain *chain);
 
 /* A frame's payload is transient up to its end, or from its start, or not at all. */
 static inline bool chain_is_transient(const struct chain *chain)

@@ -155,7 +155,7 @@ bool reassembly_insert(struct reassembly_pool *shared, struct reassembly *queue,
         range = add_range(shared, queue, range, start);
     if (!range)
         return false;
-    charge(shared, queue, range, chain_settle(shared->pool, &range->data, data));
+    charge(shared, queue, range, chain_copy_out_to(shared->pool, &range->data, data));
     if (!range->data.length) {
         remove_range(shared, queue, range);
         return false;

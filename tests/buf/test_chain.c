@@ -105,8 +105,8 @@ static void keeping_copies_only_what_is_borrowed_and_only_once(void **state)
     append_lent(&fixture, &chain, STORE_CALLER, 5000);
     append_lent(&fixture, &chain, STORE_PEER, 300);
     append_lent(&fixture, &chain, STORE_TRANSIENT, 20);
-    assert_true(chain_keep(fixture.pool, &chain));
-    assert_true(chain_keep(fixture.pool, &chain));
+    assert_true(chain_copy_out(fixture.pool, &chain));
+    assert_true(chain_copy_out(fixture.pool, &chain));
     assert_int_equal(fixture.copied[COPY_KEEP], 320);
     assert_int_equal(fixture.lender.released, 2);
     assert_int_equal(count_buffers(&chain), 2);
@@ -122,7 +122,7 @@ static void what_is_kept_takes_at_most_twice_its_size(void **state)
     for (size_t length = KIB; length < 140 * KIB; length += 997) {
         chain_clear(fixture.pool, &chain);
         append_lent(&fixture, &chain, STORE_PEER, length);
-        assert_true(chain_keep(fixture.pool, &chain));
+        assert_true(chain_copy_out(fixture.pool, &chain));
         assert_in_range(storage_size(&chain), length, 2 * length);
     }
     finish(&fixture, &chain);
@@ -137,10 +137,10 @@ static void keeping_frees_a_huge_cluster_unless_others_hold_it(void **state)
     struct chain rest = {0};
     append_written(&fixture, &chain, NULL, CLUSTER_MAX);
     assert_true(split_chain(fixture.pool, &chain, 100, &rest));
-    assert_true(chain_keep(fixture.pool, &chain));
+    assert_true(chain_copy_out(fixture.pool, &chain));
     assert_int_equal(fixture.copied[COPY_KEEP], 0);
     chain_clear(fixture.pool, &rest);
-    assert_true(chain_keep(fixture.pool, &chain));
+    assert_true(chain_copy_out(fixture.pool, &chain));
     assert_int_equal(storage_size(&chain), CLUSTER_MIN);
     finish(&fixture, &chain);
 }

@@ -200,7 +200,7 @@ static bool try_keep(struct model *model)
     struct chain *chain = &model->one->chain;
     const size_t borrowed = borrowed_bytes(chain);
     const uint64_t before = model->fixture.copied[COPY_KEEP];
-    const bool kept = chain_keep(model->pool, chain);
+    const bool kept = chain_copy_out(model->pool, chain);
     const uint64_t copied = model->fixture.copied[COPY_KEEP] - before;
     assert_int_equal(kept, borrowed_bytes(chain) == 0);
     assert_in_range(copied, borrowed - borrowed_bytes(chain), chain->length);

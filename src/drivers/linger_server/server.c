@@ -120,7 +120,7 @@ static void pass_to(struct client *client, struct packet *packet)
     struct packet_queue fresh = {0};
     packet_queue_push(&fresh, packet);
     channel_send(&client->channel, &fresh);
-    if (fresh.head && chain_keep(pool, &packet->chain))
+    if (fresh.head && chain_copy_out(pool, &packet->chain))
         packet_queue_push(&client->queue, packet);
     else if (fresh.head)
         packet_drop(pool, packet, DROP_NO_MEMORY);

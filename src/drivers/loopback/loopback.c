@@ -77,7 +77,7 @@ static void transmit(struct link_queue *link, struct packet_queue *queue)
         struct chain *chain = &packet->chain;
         const bool must_gather = link->device->caps.dma.segments == 1 && chain->head != chain->tail;
         if (must_gather ? chain_defragment(link->pool, chain, NULL, COPY_DEFRAGMENT)
-                        : !chain_has_kind(chain, STORE_PEER) || chain_keep(link->pool, chain))
+                        : !chain_has_kind(chain, STORE_PEER) || chain_copy_out(link->pool, chain))
             packet_queue_push(round, packet);
         else
             packet_drop(link->pool, packet, DROP_NO_MEMORY);

@@ -141,7 +141,7 @@ static void retire(struct stream *stream, size_t bytes)
 static void wait_for_room(struct stream *stream)
 {
     for (struct packet *packet = stream->sending.head; packet; packet = packet->next)
-        (void)chain_keep(stream->link.pool, &packet->chain);
+        (void)chain_copy_out(stream->link.pool, &packet->chain);
     stream->is_full = true;
     watch_for(stream, POLLER_READABLE | POLLER_WRITABLE);
 }

@@ -1,5 +1,5 @@
 /* Notes copies, and later makes them, as one where they follow each other. */
-#include "buf/late_copy.h"
+#include "buf/copy_out.h"
 
 void deferred_copies_add(struct pool *pool, struct deferred_copies *late, const struct chain *chain,
                          uint8_t *to, size_t length)

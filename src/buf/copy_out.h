@@ -3,8 +3,8 @@
  * own code and state out of the caches. With several frames' protocol work done first, and their
  * copies made together, those misses are paid once for all of them.
  */
-#ifndef BUF_LATE_COPY_H
-#define BUF_LATE_COPY_H
+#ifndef BUF_COPY_OUT_H
+#define BUF_COPY_OUT_H
 
 #include "buf/chain.h"
 

@@ -1,5 +1,5 @@
 /* Copies that are put off: their bytes, their count, and the loans that they hold meanwhile. */
-#include "buf/late_copy.h"
+#include "buf/copy_out.h"
 
 #include "base/prng.h"
 #include "support/check.h"

@@ -1,7 +1,10 @@
-/* The ACK field: retires what it covers, moves the window, and feeds congestion control. */
-#include "tcp/internal.h"
+/*
+ * Processes a segment's ACK field: frees acknowledged data, updates the send window, and runs loss
+ * recovery and congestion control. recovery.h describes the steps.
+ */
+#include "tcp/recovery.h"
 
-/* RFC 5961, section 5; and nothing from before the connection began. */
+/* RFC 5961, section 5. An ACK from before the connection began is not acceptable either. */
 static bool is_acceptable(const struct connection *connection, uint32_t ack)
 {
     const struct sender *send = &connection->send;
@@ -34,30 +37,28 @@ static bool update_window(struct connection *connection, const struct tcp_header
     /* What was resent into the closed window was dropped, unless this ACK covers it. */
     if (opened_after_probes && connection->scoreboard)
         tcp_set_deadline(connection, DEADLINE_RETRANSMIT, tcp_now(connection));
-    /* With no flight, the timer runs for one time at a closed window and another at an open one. */
+    /* With nothing outstanding, the timer's duration depends on whether the window is closed. */
     else if (opened_after_probes || (!window != !previous && !connection->scoreboard &&
                                      connection->deadlines[DEADLINE_RETRANSMIT] != NEVER))
         tcp_restart_retransmit(connection);
     return window != previous;
 }
 
-void tcp_mark_delivered(struct connection *connection, struct ack_info *report,
+void tcp_mark_delivered(struct connection *connection, struct ack_info *info,
                         const struct burst *burst, uint32_t end)
 {
-    report->delivered += end - burst->start;
-    report->covers_resent = report->covers_resent || burst->resent;
-    if (!report->has_newest || after(burst->sent.order, report->newest.order)) {
-        report->has_newest = true;
-        report->newest = burst->sent;
-        report->newest_is_original = !burst->resent;
+    info->delivered += end - burst->start;
+    if (!info->has_newest || after(burst->sent.order, info->newest.order)) {
+        info->has_newest = true;
+        info->newest = burst->sent;
+        info->newest_is_original = !burst->resent;
     }
     if (burst->probes_mtu)
         tcp_mtu_probe_ended(connection, true);
-    tcp_rack_advance(connection, report, burst, end);
+    tcp_rack_advance(connection, info, burst, end);
 }
 
-static void remove_acknowledged(struct connection *connection, struct ack_info *report,
-                                uint32_t ack)
+static void remove_acknowledged(struct connection *connection, struct ack_info *info, uint32_t ack)
 {
     struct scoreboard *scoreboard = connection->scoreboard;
     struct sender *send = &connection->send;
@@ -65,15 +66,15 @@ static void remove_acknowledged(struct connection *connection, struct ack_info *
     while ((burst = burst_of(scoreboard->bursts.first)) && before(burst->start, ack)) {
         const bool is_whole = !after(burst->end, ack);
         if (burst->state != BURST_SACKED)
-            tcp_mark_delivered(connection, report, burst, is_whole ? burst->end : ack);
+            tcp_mark_delivered(connection, info, burst, is_whole ? burst->end : ack);
         if (is_whole)
             scoreboard_remove(scoreboard, burst);
         else
             scoreboard_trim(scoreboard, burst, ack);
     }
-    report->advanced = ack - send->unacknowledged;
+    info->advanced = ack - send->unacknowledged;
     send->fin_acknowledged = send->fin_sent && ack == send->next;
-    const uint32_t bytes = report->advanced - send->fin_acknowledged;
+    const uint32_t bytes = info->advanced - send->fin_acknowledged;
     send_queue_drop(connection->tcp->pool, &connection->send_queue, bytes);
     if (burst)
         burst->mark = chain_start(&connection->send_queue.chain);
@@ -87,44 +88,20 @@ static void remove_acknowledged(struct connection *connection, struct ack_info *
     net_path_confirm(connection->tcp->net, &connection->socket.path);
 }
 
-/* Karn's rule, or else the coarse timestamp. Returns a precise round trip or 0. */
-static uint64_t measure(struct connection *connection, const struct ack_info *report)
+/* Follows Karn's algorithm, or else uses the coarse timestamp. Returns a precise RTT or 0. */
+static uint64_t measure(struct connection *connection, const struct ack_info *info)
 {
-    if (report->has_newest && report->newest_is_original) {
-        const uint64_t rtt = MAX(tcp_now(connection) - report->newest.at, 1);
+    if (info->has_newest && info->newest_is_original) {
+        const uint64_t rtt = MAX(tcp_now(connection) - info->newest.at, 1);
         tcp_update_rtt(connection, rtt, true);
         return rtt;
     }
-    if (report->advanced)
-        tcp_update_rtt_from_timestamp(connection, &report->segment->header);
+    if (info->advanced)
+        tcp_update_rtt_from_timestamp(connection, &info->segment->header);
     return 0;
 }
 
-/* The delivery rate is taken over the longer of the sending and the acknowledging of the train. */
-static void sample_delivery(struct connection *connection, const struct ack_info *report,
-                            struct ack_sample *sample)
-{
-    struct sender *send = &connection->send;
-    struct scoreboard *scoreboard = connection->scoreboard;
-    const struct sent *newest = &report->newest;
-    const uint64_t now = tcp_now(connection);
-    send->delivered += report->delivered;
-    scoreboard->delivered_at = now;
-    if (send->delivered > send->app_limited_until)
-        send->app_limited_until = 0;
-    if (!report->has_newest)
-        return;
-    scoreboard->first_sent_at = newest->at;
-    sample->app_limited = newest->app_limited;
-    sample->starts_round = newest->delivered >= send->round_ends;
-    if (sample->starts_round)
-        send->round_ends = send->delivered;
-    const uint64_t interval = MAX(newest->at - newest->first_sent_at, now - newest->delivered_at);
-    if (interval && interval >= connection->rtt.least)
-        sample->rate = MIN(send->delivered - newest->delivered, UINT32_MAX) * SECOND / interval;
-}
-
-static void control_congestion(struct connection *connection, const struct ack_info *report,
+static void control_congestion(struct connection *connection, const struct ack_info *info,
                                uint64_t rtt)
 {
     struct congestion *congestion = &connection->congestion;
@@ -132,18 +109,20 @@ static void control_congestion(struct connection *connection, const struct ack_i
     struct ack_sample sample = {
         .rtt = rtt,
         .smoothed_rtt = connection->rtt.smoothed,
-        .delivered = report->delivered,
-        .lost = report->lost,
+        .delivered = info->delivered,
+        .lost = info->lost,
         .in_flight = tcp_in_flight(connection),
-        .phase = (enum ca_state)connection->scoreboard->phase,
+        .ca_state = (enum ca_state)connection->scoreboard->ca_state,
     };
-    sample_delivery(connection, report, &sample);
-    /* Slow start may run ahead of what was used, since it doubles within one round trip. */
+    tcp_sample_delivery(connection, info, &sample);
+    /*
+     * In slow start the window may grow beyond what was used, since it doubles in each round trip.
+     */
     const bool was_used =
         send->cwnd_limited_now || send->cwnd_limited_last_round ||
-        (congestion->window < congestion->ssthresh && congestion->window / 2 < send->peak_flight);
-    /* A duplicate ACK suggests a loss and earns nothing (RFC 3042), unless the path reorders. */
-    sample.cwnd_limited = was_used && (report->advanced || connection->reordering.seen);
+        (congestion->cwnd < congestion->ssthresh && congestion->cwnd / 2 < send->peak_flight);
+    /* A duplicate ACK does not grow the window (RFC 3042), unless the path is known to reorder. */
+    sample.cwnd_limited = was_used && (info->advanced || connection->reordering.seen);
     if (sample.starts_round) {
         send->cwnd_limited_last_round = send->cwnd_limited_now;
         send->cwnd_limited_now = false;
@@ -153,7 +132,7 @@ static void control_congestion(struct connection *connection, const struct ack_i
     congestion->algorithm->acknowledged(congestion, connection->tcp->runtime, &sample);
 }
 
-static void set_timers(struct connection *connection, const struct ack_info *report)
+static void set_timers(struct connection *connection, const struct ack_info *info)
 {
     if (!connection->scoreboard->burst_count) {
         connection_free_scoreboard(connection);
@@ -161,9 +140,9 @@ static void set_timers(struct connection *connection, const struct ack_info *rep
         connection->deadlines[DEADLINE_RACK_TLP] = NEVER;
         return;
     }
-    if (report->advanced)
+    if (info->advanced)
         tcp_restart_retransmit(connection);
-    if (report->delivered) {
+    if (info->delivered) {
         connection->scoreboard->probed_tail = false;
         tcp_schedule_loss_probe(connection);
     }
@@ -173,27 +152,27 @@ static void process_outstanding(struct connection *connection, const struct segm
                                 bool window_changed)
 {
     const struct tcp_header *header = &segment->header;
-    struct ack_info report = {.segment = segment};
+    struct ack_info info = {.segment = segment};
     if (after(header->ack, connection->send.unacknowledged))
-        remove_acknowledged(connection, &report, header->ack);
+        remove_acknowledged(connection, &info, header->ack);
     if (header->sack_count && connection->uses_sack)
-        tcp_process_sacks(connection, &report);
-    const uint64_t rtt = measure(connection, &report);
-    tcp_try_end_recovery(connection, &report);
+        tcp_process_sacks(connection, &info);
+    const uint64_t rtt = measure(connection, &info);
+    tcp_try_end_recovery(connection, &info);
     if (connection->uses_sack) {
-        report.lost = tcp_rack_detect_loss(connection);
+        info.lost = tcp_rack_detect_loss(connection);
     } else {
-        const bool is_duplicate = !report.advanced && !segment->length && !window_changed &&
+        const bool is_duplicate = !info.advanced && !segment->length && !window_changed &&
                                   header->window && !segment_has(segment, TCP_FIN);
-        report.lost = tcp_newreno_detect_loss(connection, &report, is_duplicate);
+        info.lost = tcp_newreno_detect_loss(connection, &info, is_duplicate);
     }
-    tcp_try_enter_recovery(connection, &report,
+    tcp_try_enter_recovery(connection, &info,
                            connection->uses_ecn && segment_has(segment, TCP_ECE));
-    if (report.delivered)
-        control_congestion(connection, &report, rtt);
-    tcp_prr_update(connection, &report);
-    set_timers(connection, &report);
-    if (report.advanced)
+    if (info.delivered)
+        control_congestion(connection, &info, rtt);
+    tcp_prr_update(connection, &info);
+    set_timers(connection, &info);
+    if (info.advanced)
         tcp_notify_send_room(connection);
 }
 
@@ -210,8 +189,8 @@ static bool process_fin_ack(struct connection *connection)
 }
 
 /*
- * A peer that answers with a closed window is waited for without end. Only a lack of memory lets
- * the time run out, for a connection that no application could abort any more (RFC 6429).
+ * A peer that answers with a zero window never times out. The exception is an orphan while memory
+ * is short, since no application could abort that connection any more (RFC 6429).
  */
 static void reset_user_timeout(struct connection *connection)
 {
@@ -235,7 +214,7 @@ bool tcp_process_ack(struct connection *connection, const struct segment *segmen
     }
     if (header->sack_count && connection->uses_sack)
         tcp_process_dsack(connection, header);
-    /* An ACK that was overtaken has an old window, but its SACK blocks may be news. */
+    /* A reordered ACK has an old window, but its SACK blocks may be new. */
     const bool is_old = before(header->ack, connection->send.unacknowledged);
     if (is_old && !(header->sack_count && connection->uses_sack))
         return true;

@@ -1,4 +1,7 @@
-/* BBR, version 1: paces at the measured bottleneck rate, with a window of about two round trips. */
+/*
+ * Implements BBR version 1, which paces at the measured bottleneck bandwidth and keeps about twice
+ * the bandwidth-delay product in flight.
+ */
 #include "tcp/congestion.h"
 
 /* Gains, in thousandths. */
@@ -32,7 +35,7 @@ struct bbr {
     uint64_t full_bw;
     uint64_t min_rtt; /* 0 until measured */
     uint64_t min_rtt_at;
-    uint64_t phase_at;
+    uint64_t cycle_started;
     uint64_t probe_ends;        /* 0 until the flight has shrunk for PROBE_RTT */
     uint64_t extra_acked_epoch; /* acknowledgements have been ahead of the rate since then */
     uint64_t epoch_acked;
@@ -41,7 +44,7 @@ struct bbr {
     uint32_t rate_slot;
     uint32_t saved_window;
     enum mode mode;
-    uint8_t phase;
+    uint8_t cycle_index;
     uint8_t full_bw_count;
     bool recovering;
     bool conserving; /* the first round of a recovery */
@@ -76,9 +79,9 @@ static uint64_t pacing_gain(const struct bbr *bbr)
         return STARTUP_GAIN;
     if (bbr->mode == DRAIN)
         return DRAIN_GAIN;
-    if (bbr->mode == PROBE_RTT || bbr->phase > 1)
+    if (bbr->mode == PROBE_RTT || bbr->cycle_index > 1)
         return UNIT;
-    return bbr->phase == 0 ? PROBE_GAIN : PROBE_DOWN_GAIN;
+    return bbr->cycle_index == 0 ? PROBE_GAIN : PROBE_DOWN_GAIN;
 }
 
 static void start(struct congestion *congestion, struct runtime *runtime, uint64_t rtt)
@@ -88,7 +91,7 @@ static void start(struct congestion *congestion, struct runtime *runtime, uint64
     bbr->min_rtt_at = runtime->now;
     congestion->ssthresh = WINDOW_MAX;
     congestion->pacing_rate =
-        (uint64_t)congestion->window * STARTUP_GAIN * (SECOND / UNIT) / (rtt ? rtt : MILLISECOND);
+        (uint64_t)congestion->cwnd * STARTUP_GAIN * (SECOND / UNIT) / (rtt ? rtt : MILLISECOND);
 }
 
 /* Rounds in which the application held the sender back do not age the estimate. */
@@ -107,7 +110,7 @@ static void update_rate(struct bbr *bbr, const struct ack_sample *sample)
     bbr->rate = MAX(bbr->rate, sample->rate);
 }
 
-/* Acknowledgements that come in clumps need a window that lasts through the gaps. */
+/* Aggregated ACKs need a window that lasts through the gaps between them. */
 static void update_ack_aggregation(struct congestion *congestion, const struct ack_sample *sample,
                                    uint64_t now)
 {
@@ -123,26 +126,26 @@ static void update_ack_aggregation(struct congestion *congestion, const struct a
         expected = 0;
     }
     bbr->epoch_acked += sample->delivered;
-    const uint32_t lead = (uint32_t)MIN(bbr->epoch_acked - expected, congestion->window);
+    const uint32_t lead = (uint32_t)MIN(bbr->epoch_acked - expected, congestion->cwnd);
     bbr->extra_acked[0] = MAX(bbr->extra_acked[0], lead);
 }
 
 static void enter_probe_bw(struct bbr *bbr, struct runtime *runtime)
 {
     bbr->mode = PROBE_BW;
-    bbr->phase = (uint8_t)((2 + runtime_random(runtime) % (CYCLE_PHASES - 1)) % CYCLE_PHASES);
-    bbr->phase_at = runtime->now;
+    bbr->cycle_index = (uint8_t)((2 + runtime_random(runtime) % (CYCLE_PHASES - 1)) % CYCLE_PHASES);
+    bbr->cycle_started = runtime->now;
 }
 
 static bool is_phase_over(const struct congestion *congestion, const struct ack_sample *sample,
                           uint64_t now)
 {
     const struct bbr *bbr = congestion->state;
-    const bool lasted = now - bbr->phase_at > bbr->min_rtt;
+    const bool lasted = now - bbr->cycle_started > bbr->min_rtt;
     const uint64_t inflight = (uint64_t)sample->in_flight + sample->delivered;
-    if (bbr->phase == 0)
+    if (bbr->cycle_index == 0)
         return lasted && (sample->lost || inflight >= target_flight(congestion, PROBE_GAIN));
-    return lasted || (bbr->phase == 1 && inflight <= target_flight(congestion, UNIT));
+    return lasted || (bbr->cycle_index == 1 && inflight <= target_flight(congestion, UNIT));
 }
 
 static void update_mode(struct congestion *congestion, struct runtime *runtime,
@@ -159,8 +162,8 @@ static void update_mode(struct congestion *congestion, struct runtime *runtime,
     if (bbr->mode == DRAIN && sample->in_flight <= target_flight(congestion, UNIT)) {
         enter_probe_bw(bbr, runtime);
     } else if (bbr->mode == PROBE_BW && is_phase_over(congestion, sample, runtime->now)) {
-        bbr->phase = (uint8_t)((bbr->phase + 1) % CYCLE_PHASES);
-        bbr->phase_at = runtime->now;
+        bbr->cycle_index = (uint8_t)((bbr->cycle_index + 1) % CYCLE_PHASES);
+        bbr->cycle_started = runtime->now;
     }
 }
 
@@ -168,7 +171,7 @@ static void save_window(struct congestion *congestion)
 {
     struct bbr *bbr = congestion->state;
     const bool held_down = bbr->recovering || bbr->mode == PROBE_RTT;
-    bbr->saved_window = held_down ? MAX(bbr->saved_window, congestion->window) : congestion->window;
+    bbr->saved_window = held_down ? MAX(bbr->saved_window, congestion->cwnd) : congestion->cwnd;
 }
 
 static void probe_rtt(struct congestion *congestion, struct runtime *runtime,
@@ -185,7 +188,7 @@ static void probe_rtt(struct congestion *congestion, struct runtime *runtime,
     if (!bbr->probed_a_round || runtime->now < bbr->probe_ends)
         return;
     bbr->min_rtt_at = runtime->now;
-    congestion->window = MAX(congestion->window, bbr->saved_window);
+    congestion->cwnd = MAX(congestion->cwnd, bbr->saved_window);
     if (is_pipe_full(bbr))
         enter_probe_bw(bbr, runtime);
     else
@@ -211,15 +214,15 @@ static void update_rtt(struct congestion *congestion, struct runtime *runtime,
     bbr->was_idle = false;
 }
 
-/* In a recovery's first round one packet leaves for each that arrived. */
+/* In the first round of a recovery, one packet is sent for each that was delivered. */
 static uint64_t window_after_losses(struct congestion *congestion, const struct ack_sample *sample)
 {
     struct bbr *bbr = congestion->state;
     const uint64_t conserved = (uint64_t)sample->in_flight + sample->delivered;
-    const bool recovering = sample->phase != CA_OPEN;
-    uint64_t window = congestion->window - MIN(sample->lost, congestion->window);
+    const bool recovering = sample->ca_state != CA_OPEN;
+    uint64_t window = congestion->cwnd - MIN(sample->lost, congestion->cwnd);
     bbr->conserving = bbr->conserving && recovering && !sample->starts_round;
-    if (sample->phase == CA_RECOVERY && !bbr->recovering) {
+    if (sample->ca_state == CA_RECOVERY && !bbr->recovering) {
         bbr->conserving = true;
         window = conserved;
     } else if (!recovering && bbr->recovering) {
@@ -242,7 +245,7 @@ static void set_window(struct congestion *congestion, const struct ack_sample *s
                (window < target_flight(congestion, STARTUP_GAIN) || bbr->rounds <= 1)) {
         window += sample->delivered;
     }
-    congestion->window =
+    congestion->cwnd =
         (uint32_t)(bbr->mode == PROBE_RTT ? least : MIN(MAX(window, least), WINDOW_MAX));
 }
 
@@ -262,11 +265,11 @@ static void acknowledged(struct congestion *congestion, struct runtime *runtime,
     set_window(congestion, &seen);
 }
 
-static void congested(struct congestion *congestion, enum ca_state phase)
+static void congested(struct congestion *congestion, enum ca_state ca_state)
 {
     struct bbr *bbr = congestion->state;
     save_window(congestion);
-    if (phase == CA_LOSS) {
+    if (ca_state == CA_LOSS) {
         bbr->recovering = true;
         bbr->conserving = false;
         bbr->full_bw = 0;

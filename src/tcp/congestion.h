@@ -1,4 +1,7 @@
-/* Congestion control, behind one interface. Windows are bytes and rates bytes a second. */
+/*
+ * This header is the interface of the congestion control algorithms. Windows are in bytes, and
+ * rates in bytes a second.
+ */
 #ifndef TCP_CONGESTION_H
 #define TCP_CONGESTION_H
 
@@ -10,20 +13,20 @@
 
 enum ca_state {
     CA_OPEN,
-    CA_CWR,      /* reducing after an ECN mark */
-    CA_RECOVERY, /* reducing and repairing after a loss */
+    CA_CWR,      /* reducing the window after an ECN echo */
+    CA_RECOVERY, /* fast recovery */
     CA_LOSS,
 };
 
-/* What one acknowledgement told. */
+/* What congestion control learns from one ACK. */
 struct ack_sample {
     uint64_t rtt;  /* 0 if it measured none */
-    uint64_t rate; /* of delivery; likewise */
+    uint64_t rate; /* the delivery rate; 0 if it measured none */
     uint64_t smoothed_rtt;
     uint32_t delivered; /* newly acknowledged, cumulatively or selectively */
     uint32_t lost;
-    uint32_t in_flight; /* after both */
-    enum ca_state phase;
+    uint32_t in_flight; /* after this ACK */
+    enum ca_state ca_state;
     bool starts_round;
     bool app_limited;  /* `rate` may understate the path */
     bool cwnd_limited; /* the window was in use, so it may grow */
@@ -33,16 +36,16 @@ struct congestion;
 
 struct congestion_algorithm {
     size_t state_size; /* zeroed before `start` */
-    /* It sets the window during recovery too, and does not heed ECN. */
+    /* The algorithm sets the window during recovery too, in place of PRR, and ignores ECN. */
     bool has_own_model;
     /* `rtt` is 0 if none is known. */
     void (*start)(struct congestion *congestion, struct runtime *runtime, uint64_t rtt);
     /* Sets the window and the pacing rate. */
     void (*acknowledged)(struct congestion *congestion, struct runtime *runtime,
                          const struct ack_sample *sample);
-    /* A reduction begins: sets the threshold. */
-    void (*congested)(struct congestion *congestion, enum ca_state phase);
-    /* The latest reduction was needless. The window and threshold are restored already. */
+    /* Called when a reduction begins. It sets ssthresh. */
+    void (*congested)(struct congestion *congestion, enum ca_state ca_state);
+    /* The latest reduction was spurious. The window and ssthresh are restored already. */
     void (*undo)(struct congestion *congestion);
     /* Sending starts again, with nothing in flight. */
     void (*resume)(struct congestion *congestion, uint64_t idle, uint64_t retransmit_timeout);
@@ -52,7 +55,7 @@ struct congestion {
     const struct congestion_algorithm *algorithm;
     void *state;
     uint64_t pacing_rate; /* 0 for none */
-    uint32_t window;
+    uint32_t cwnd;
     uint32_t ssthresh;
     uint32_t segment_size;
 };

@@ -1,4 +1,4 @@
-/* CUBIC (RFC 9438), leaving slow start by HyStart++ (RFC 9406). */
+/* Implements CUBIC (RFC 9438), which leaves slow start by HyStart++ (RFC 9406). */
 #include "tcp/congestion.h"
 
 /* In thousandths. */
@@ -30,7 +30,7 @@ struct cubic {
     /* HyStart++, in microseconds; 0 for none. */
     uint32_t round_rtt;
     uint32_t last_round_rtt;
-    uint32_t css_baseline_rtt; /* what made slow start cautious */
+    uint32_t css_baseline_rtt; /* not 0 during Conservative Slow Start (CSS) */
     uint8_t rtt_samples;
     uint8_t css_rounds;
 };
@@ -48,9 +48,9 @@ static uint32_t cube_root(uint64_t value)
 
 static void set_pacing(struct congestion *congestion, uint64_t rtt)
 {
-    const bool ramping = congestion->window < congestion->ssthresh / 2;
+    const bool ramping = congestion->cwnd < congestion->ssthresh / 2;
     const uint64_t gain = ramping ? PACING_SLOW_START : PACING_STEADY;
-    congestion->pacing_rate = rtt ? congestion->window * gain * (SECOND / 1000) / rtt : 0;
+    congestion->pacing_rate = rtt ? congestion->cwnd * gain * (SECOND / 1000) / rtt : 0;
 }
 
 static void start(struct congestion *congestion, struct runtime *runtime, uint64_t rtt)
@@ -67,7 +67,7 @@ static void hystart_update(struct congestion *congestion, const struct ack_sampl
         cubic->round_rtt = 0;
         cubic->rtt_samples = 0;
         if (cubic->css_baseline_rtt && ++cubic->css_rounds >= CSS_ROUNDS) {
-            congestion->ssthresh = congestion->window;
+            congestion->ssthresh = congestion->cwnd;
             cubic->css_baseline_rtt = 0;
         }
     }
@@ -92,19 +92,19 @@ static uint32_t slow_start(struct congestion *congestion, uint32_t delivered)
 {
     const struct cubic *cubic = congestion->state;
     const uint32_t divisor = cubic->css_baseline_rtt ? CSS_GROWTH_DIVISOR : 1;
-    const uint32_t growth = MIN(delivered / divisor, congestion->ssthresh - congestion->window);
-    congestion->window += growth;
-    return congestion->window < congestion->ssthresh ? 0 : delivered - growth * divisor;
+    const uint32_t growth = MIN(delivered / divisor, congestion->ssthresh - congestion->cwnd);
+    congestion->cwnd += growth;
+    return congestion->cwnd < congestion->ssthresh ? 0 : delivered - growth * divisor;
 }
 
 static void start_epoch(struct congestion *congestion, uint64_t now)
 {
     struct cubic *cubic = congestion->state;
     cubic->epoch = MAX(now, 1);
-    cubic->w_max = MAX(cubic->w_max, congestion->window);
-    cubic->k_milliseconds = cube_root((cubic->w_max - congestion->window) *
+    cubic->w_max = MAX(cubic->w_max, congestion->cwnd);
+    cubic->k_milliseconds = cube_root((cubic->w_max - congestion->cwnd) *
                                       CUBED_MILLISECONDS_PER_SEGMENT / congestion->segment_size);
-    cubic->w_est = congestion->window;
+    cubic->w_est = congestion->cwnd;
 }
 
 static uint64_t w_cubic(const struct congestion *congestion, uint64_t elapsed)
@@ -118,7 +118,7 @@ static uint64_t w_cubic(const struct congestion *congestion, uint64_t elapsed)
     return time > turn ? cubic->w_max + height : cubic->w_max - MIN(height, cubic->w_max);
 }
 
-/* The share of a round's `growth` that `delivered` bytes earn, with no fraction lost. */
+/* Returns the share of a round's `growth` for `delivered` bytes, and carries the fraction over. */
 static uint32_t scaled_growth(uint64_t growth, uint32_t delivered, uint32_t window,
                               uint32_t *remainder)
 {
@@ -131,7 +131,7 @@ static void avoid_congestion(struct congestion *congestion, uint64_t now, uint32
                              uint64_t rtt)
 {
     struct cubic *cubic = congestion->state;
-    const uint32_t window = congestion->window;
+    const uint32_t window = congestion->cwnd;
     if (!cubic->epoch)
         start_epoch(congestion, now);
     const uint64_t alpha = cubic->w_est < cubic->cwnd_prior ? RENO_ALPHA : 1000;
@@ -143,39 +143,41 @@ static void avoid_congestion(struct congestion *congestion, uint64_t now, uint32
     const uint64_t growth = target > window ? MIN(target - window, window / 2) : 0;
     const uint32_t grown =
         window + scaled_growth(growth, delivered, window, &cubic->growth_remainder);
-    congestion->window = MIN(MAX(grown, cubic->w_est), WINDOW_MAX);
+    congestion->cwnd = MIN(MAX(grown, cubic->w_est), WINDOW_MAX);
 }
 
 static void acknowledged(struct congestion *congestion, struct runtime *runtime,
                          const struct ack_sample *sample)
 {
     struct cubic *cubic = congestion->state;
-    const bool reducing = sample->phase == CA_CWR || sample->phase == CA_RECOVERY;
+    const bool reducing = sample->ca_state == CA_CWR || sample->ca_state == CA_RECOVERY;
     if (congestion->ssthresh == WINDOW_MAX)
         hystart_update(congestion, sample);
     if (!reducing && sample->cwnd_limited) {
         uint32_t delivered = sample->delivered;
-        if (congestion->window < congestion->ssthresh)
+        if (congestion->cwnd < congestion->ssthresh)
             delivered = slow_start(congestion, delivered);
         if (delivered)
             avoid_congestion(congestion, runtime->now, delivered, sample->smoothed_rtt);
     } else if (!reducing && cubic->epoch && sample->starts_round) {
-        /* Time in which the window was not put to the test does not count. */
+        /*
+         * Time in which the sender did not fill the window does not count (RFC 9438, section 5.8).
+         */
         cubic->epoch = MIN(cubic->epoch + sample->smoothed_rtt, runtime->now);
     }
     if (!reducing)
         set_pacing(congestion, sample->smoothed_rtt);
 }
 
-static void congested(struct congestion *congestion, enum ca_state phase)
+static void congested(struct congestion *congestion, enum ca_state ca_state)
 {
     struct cubic *cubic = congestion->state;
-    const uint64_t window = congestion->window;
+    const uint64_t window = congestion->cwnd;
     cubic->prior_w_max = cubic->w_max;
     cubic->w_max = (uint32_t)(window < cubic->w_max ? window * FAST_CONVERGENCE / 1000 : window);
-    if (phase == CA_LOSS)
+    if (ca_state == CA_LOSS)
         cubic->w_max = 0;
-    cubic->cwnd_prior = congestion->window;
+    cubic->cwnd_prior = congestion->cwnd;
     cubic->epoch = 0;
     cubic->css_baseline_rtt = 0;
     congestion->ssthresh = MAX((uint32_t)(window * BETA / 1000), 2 * congestion->segment_size);
@@ -188,17 +190,17 @@ static void undo(struct congestion *congestion)
     cubic->epoch = 0;
 }
 
-/* The window halves for each time-out that passed in silence (RFC 2861). */
+/* The window halves for each retransmission timeout of idle time (RFC 2861). */
 static void resume(struct congestion *congestion, uint64_t idle, uint64_t retransmit_timeout)
 {
     struct cubic *cubic = congestion->state;
     const uint32_t initial = INITIAL_SEGMENTS * congestion->segment_size;
     if (cubic->epoch)
         cubic->epoch += idle;
-    if (idle < retransmit_timeout || congestion->window <= initial)
+    if (idle < retransmit_timeout || congestion->cwnd <= initial)
         return;
-    congestion->ssthresh = MAX(congestion->ssthresh, congestion->window / 4 * 3);
-    congestion->window = MAX(congestion->window >> MIN(idle / retransmit_timeout, 31), initial);
+    congestion->ssthresh = MAX(congestion->ssthresh, congestion->cwnd / 4 * 3);
+    congestion->cwnd = MAX(congestion->cwnd >> MIN(idle / retransmit_timeout, 31), initial);
     cubic->epoch = 0;
 }
 

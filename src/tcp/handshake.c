@@ -1,4 +1,7 @@
-/* Opening a connection: its port and numbers, the SYN's options, and the two SYN states. */
+/*
+ * Runs the three-way handshake: initial sequence numbers, the SYN's options, and the states
+ * SYN-SENT and SYN-RECEIVED.
+ */
 #include "tcp/internal.h"
 
 #include <errno.h>
@@ -34,78 +37,6 @@ void tcp_begin_handshake(struct connection *connection, enum tcp_state state, ui
     tcp_window_init(connection);
     tcp_restart_retransmit(connection);
     tcp_schedule(connection);
-}
-
-static bool is_tuple_free(struct tcp *tcp, const struct tuple *tuple, uint32_t *sequence)
-{
-    if (connection_find(tcp, tuple))
-        return false;
-    *sequence = tcp_initial_sequence(tcp, tuple);
-    return tcp_time_wait_allows_reuse(tcp, tuple, sequence);
-}
-
-/* RFC 6056's double hash: each destination walks the ports from a secret start of its own. */
-static bool choose_port(struct tcp *tcp, const struct link_queue *link, struct tuple *tuple,
-                        uint32_t *sequence)
-{
-    const uint64_t hash = tuple_hash(tcp, tuple, HASH_PORT);
-    uint16_t *counter = &tcp->port_counters[(hash >> 32) % PORT_COUNTERS];
-    for (uint32_t i = 0; i < EPHEMERAL_COUNT; i++) {
-        tuple->local_port = (uint16_t)(EPHEMERAL_FIRST + (hash + (*counter)++) % EPHEMERAL_COUNT);
-        const struct endpoint local = {*tuple->local, tuple->local_port, tuple->scope};
-        if (!link_has_foreign_port(link, tuple->local_port) &&
-            !bind_table_find(&tcp->bind_table, &local, NULL) && is_tuple_free(tcp, tuple, sequence))
-            return true;
-    }
-    return false;
-}
-
-/* `port` is 0 for any. */
-static int start_connect(struct connection *connection, const struct net_path *path, uint16_t port,
-                         uint16_t remote_port)
-{
-    struct tcp *tcp = connection->tcp;
-    struct sheaf_socket *socket = &connection->socket;
-    struct tuple tuple = {&path->local, &path->remote, port, remote_port, path->scope};
-    uint32_t sequence = 0;
-    if (path->non_unicast)
-        return -ENETUNREACH;
-    if (port && !is_tuple_free(tcp, &tuple, &sequence))
-        return -EADDRINUSE;
-    if (!port && !choose_port(tcp, path->link, &tuple, &sequence))
-        return -EADDRNOTAVAIL;
-    if (connection->state == STATE_BOUND)
-        bind_table_remove(&tcp->bind_table, socket);
-    socket->path = *path;
-    socket->local_port = tuple.local_port;
-    socket->remote_port = remote_port;
-    tcp_begin_handshake(connection, STATE_SYN_SENT, sequence);
-    return 0;
-}
-
-int tcp_connect(struct sheaf_socket *socket, const struct endpoint *remote)
-{
-    struct connection *connection = connection_of(socket);
-    if (connection->state > STATE_BOUND) {
-        if (is_synchronized(connection))
-            return -EISCONN;
-        return is_handshaking(connection) ? -EALREADY : -EINVAL;
-    }
-    struct net_path path;
-    const int error = socket_route(socket, connection->tcp->net, remote, &path);
-    return error ? error : start_connect(connection, &path, socket->local_port, remote->port);
-}
-
-int tcp_connect_as(struct sheaf_socket *socket, const struct endpoint *local,
-                   const struct endpoint *remote)
-{
-    struct connection *connection = connection_of(socket);
-    struct net_path path = {
-        .local = local->address, .remote = remote->address, .scope = remote->scope};
-    if (connection->state != STATE_NEW || !remote->port)
-        return -EINVAL;
-    const int error = net_path_resolve(connection->tcp->net, &path);
-    return error ? error : start_connect(connection, &path, local->port, remote->port);
 }
 
 static bool agrees_on_ecn(const struct connection *connection, uint8_t flags)
@@ -147,7 +78,7 @@ static void establish(struct connection *connection, const struct segment *segme
     struct congestion *congestion = &connection->congestion;
     struct sender *send = &connection->send;
     const uint64_t now = tcp_now(connection);
-    /* Karn's rule. A cookie left no time of sending either. */
+    /* Karn's algorithm. A SYN cookie has left no time of sending either. */
     if (send->sent_at && !send->resent_syn)
         tcp_update_rtt(connection, now - send->sent_at, true);
     else
@@ -163,7 +94,7 @@ static void establish(struct connection *connection, const struct segment *segme
     send->sent_at = now;
     tcp_update_segment_size(connection);
     /* RFC 6928: one lost SYN may be chance, but more suggest congestion. */
-    congestion->window = (send->retries > 1 ? 1 : INITIAL_SEGMENTS) * congestion->segment_size;
+    congestion->cwnd = (send->retries > 1 ? 1 : INITIAL_SEGMENTS) * congestion->segment_size;
     congestion->ssthresh = WINDOW_MAX;
     congestion->algorithm->start(congestion, connection->tcp->runtime, connection->rtt.smoothed);
     send->backoff = 0;
@@ -189,7 +120,7 @@ void tcp_syn_sent_input(struct connection *connection, struct segment *segment)
         tcp_schedule_ack(connection);
         tcp_process_data(connection, segment, segment->header.sequence + 1);
     } else {
-        /* Both ends opened at once. */
+        /* A simultaneous open. */
         tcp_process_syn(connection, &segment->header);
         connection->uses_ecn = connection->uses_ecn && connection->options.ecn;
         connection->state = STATE_SYN_RECEIVED;

@@ -1,9 +1,11 @@
-/* Checks an arriving segment and finds who it is for. */
+/* Checks an arriving segment or ICMP error, and passes it to its connection or listener. */
 #include "tcp/internal.h"
+
+#include <errno.h>
 
 #include "net/transport_checksum.h"
 
-/* Leaves the payload alone in the packet. Counts the drop if it returns false. */
+/* Leaves only the payload in the packet. If it returns false, it has counted the drop. */
 static bool read_segment(struct tcp *tcp, struct packet *packet, struct segment *segment)
 {
     uint8_t bytes[TCP_HEADER_MAX];
@@ -61,7 +63,7 @@ static void input_without_socket(struct tcp *tcp, const struct segment *segment)
     tcp_send_reset_reply(tcp, segment);
 }
 
-static void take_while_held(struct connection *connection, const struct segment *segment)
+static void syn_held_input(struct connection *connection, const struct segment *segment)
 {
     if (!tcp_syn_held_input(connection, segment))
         input_without_socket(connection->tcp, segment);
@@ -78,7 +80,7 @@ void tcp_input(void *context, const struct ip_info *ip_info, struct packet *pack
         if (!connection)
             input_without_socket(tcp, &segment);
         else if (connection->state == STATE_SYN_HELD)
-            take_while_held(connection, &segment);
+            syn_held_input(connection, &segment);
         else if (connection->state == STATE_SYN_SENT)
             tcp_syn_sent_input(connection, &segment);
         else if (connection->owner == OWNER_SYN_QUEUE)
@@ -87,4 +89,31 @@ void tcp_input(void *context, const struct ip_info *ip_info, struct packet *pack
             tcp_connection_input(connection, &segment);
     }
     packet_free(tcp->pool, packet);
+}
+
+/*
+ * A passive open survives a soft error: its client may be connected already, and the path may
+ * recover.
+ */
+static bool ends_handshake(const struct connection *connection, int error)
+{
+    const bool is_soft = error == -EHOSTUNREACH || error == -ENETUNREACH;
+    return is_handshaking(connection) && !(is_soft && connection->parent);
+}
+
+/* RFC 5927: an error must quote data in flight, and never ends an established connection. */
+void tcp_icmp_error(void *context, const struct net_error *error)
+{
+    const struct tuple tuple = {&error->local, &error->remote, load16(error->quoted),
+                                load16(error->quoted + 2), error->scope};
+    struct connection *connection = connection_find(context, &tuple);
+    if (!connection || !within(load32(error->quoted + TCP_SEQUENCE_OFFSET),
+                               connection->send.unacknowledged, connection->send.next))
+        return;
+    if (error->error == -EMSGSIZE)
+        tcp_handle_too_big(connection, error->mtu);
+    else if (ends_handshake(connection, error->error))
+        connection_close(connection, error->error);
+    else
+        connection->soft_error = (int16_t)error->error;
 }

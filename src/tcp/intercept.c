@@ -1,4 +1,7 @@
-/* The listener for every address and port, and the SYNs that it holds for the application. */
+/*
+ * Implements sheaf_intercept(): a listener for every address and port, whose SYNs wait unanswered
+ * until the application admits or rejects them.
+ */
 #include "tcp/internal.h"
 
 #include <errno.h>
@@ -24,20 +27,16 @@ int tcp_intercept(struct sheaf_socket *socket, unsigned backlog)
 
 static struct held_syn held_syn_of(const struct ip_info *ip_info)
 {
-    const uint8_t *header = ip_info->header;
-    if (ip_is_v4(&ip_info->source))
-        return (struct held_syn){load16(header + IPV4_ID_OFFSET), header[IPV4_TTL_OFFSET],
-                                 header[1]};
-    return (struct held_syn){0, header[IPV6_HOP_LIMIT_OFFSET], (uint8_t)(load16(header) >> 4)};
+    const uint16_t id = ip_is_v4(&ip_info->source) ? load16(ip_info->header + IPV4_ID_OFFSET) : 0;
+    return (struct held_syn){id, ip_info_params(ip_info)};
 }
 
 struct ip_params tcp_syn_params(const struct sheaf_socket *socket)
 {
-    const struct held_syn *syn = &connection_of(socket)->held_syn;
-    return (struct ip_params){syn->traffic_class, syn->hop_limit};
+    return connection_of(socket)->held_syn.params;
 }
 
-/* A cookie would answer for the application, so there is none. */
+/* No SYN cookie is sent, because that would answer before the application has decided. */
 void tcp_hold_syn(struct connection *parent, const struct segment *segment,
                   const struct net_path *path, uint32_t sequence)
 {
@@ -60,8 +59,8 @@ void tcp_hold_syn(struct connection *parent, const struct segment *segment,
 }
 
 /*
- * A client that gives up says nothing, so a SYN with another number is the first sign of it. A
- * trace may change only the hop limit.
+ * A client that gives up sends nothing, so the first sign is a SYN with another sequence number. A
+ * SYN that differs only in its hop limit is also a new attempt, by a traceroute.
  */
 bool tcp_syn_held_input(struct connection *connection, const struct segment *segment)
 {
@@ -70,7 +69,7 @@ bool tcp_syn_held_input(struct connection *connection, const struct segment *seg
     const bool is_syn = (header->flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
     const struct held_syn syn = held_syn_of(segment->ip_info);
     if (is_syn && header->sequence + 1 == receive->next &&
-        syn.hop_limit == connection->held_syn.hop_limit) {
+        syn.params.hop_limit == connection->held_syn.params.hop_limit) {
         /* A repeated SYN may ask for less, and its timestamp is the one to echo. */
         tcp_process_syn(connection, header);
         connection->held_syn = syn;
@@ -99,8 +98,8 @@ int tcp_admit(struct sheaf_socket *socket)
     return 0;
 }
 
-static void send_notice(const struct connection *connection, int error,
-                        const struct ip_address *reporter)
+static void send_icmp_error(const struct connection *connection, int error,
+                            const struct ip_address *reporter)
 {
     const struct sheaf_socket *socket = &connection->socket;
     struct icmp_notice notice = {.source = socket->path.remote,
@@ -120,7 +119,7 @@ void tcp_reject(struct sheaf_socket *socket, int error, const struct ip_address 
     struct connection *connection = connection_of(socket);
     if (connection->state == STATE_SYN_HELD && error != -ECONNREFUSED) {
         if (error != -ETIMEDOUT)
-            send_notice(connection, error, reporter);
+            send_icmp_error(connection, error, reporter);
         connection_close(connection, -ECONNABORTED);
     }
     tcp_close(socket, true);

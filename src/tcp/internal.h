@@ -1,30 +1,170 @@
-/* The steps of TCP's processing, by the file that holds them. */
+/*
+ * This header declares what TCP's files share: the state of one stack's TCP, and their functions.
+ *
+ * A segment passes through one file for each step of RFC 9293, section 3.10.7. input.c finds its
+ * connection. listen.c, intercept.c, handshake.c and time_wait.c handle the states that are not
+ * synchronized. validate.c checks the sequence number, RST and SYN, ack.c processes the
+ * acknowledgement (see recovery.h), and receive_data.c the data and FIN.
+ *
+ * No step sends data or frees a connection; it calls tcp_schedule(). At the end of the poll,
+ * tcp_flush() has output.c send what is pending, or frees a connection that is closed and has no
+ * owner. So a batch of ACKs yields one large frame, and a connection never vanishes in mid-step.
+ */
 #ifndef TCP_INTERNAL_H
 #define TCP_INTERNAL_H
 
 #include "tcp/connection.h"
 
-/* What one acknowledgement has turned out to say so far. */
-struct ack_info {
-    const struct segment *segment;
-    uint32_t advanced; /* cumulatively */
-    uint32_t delivered;
-    uint32_t lost;
-    bool covers_resent;
-    bool has_newest;
-    struct sent newest; /* the latest transmission that it covers */
-    bool newest_is_original;
+#define PORT_COUNTERS 256
+
+struct time_wait_table {
+    struct table table;
+    struct list oldest_first;
+    struct slab records;
+    struct timer timer;
 };
+
+struct tcp {
+    struct runtime *runtime;
+    struct pool *pool;
+    struct completion_queue *completion_queue;
+    struct net *net;
+    struct table connections;
+    struct connection *last_found; /* a cache of the latest lookup */
+    struct bind_table bind_table;
+    struct connection *interceptor; /* the listener for every address and port, or NULL */
+    size_t held_syn_count;
+    struct list due;
+    struct list owned;
+    struct list orphans; /* oldest first */
+    size_t orphan_count;
+    size_t half_open_count;
+    struct time_wait_table time_waits;
+    struct slab connection_slab;
+    struct slab scoreboards;
+    struct slab bursts;
+    struct reassembly_pool reassembly;
+    uint64_t poll_time; /* how long the stack's polls take, smoothed */
+    bool stopped;
+    uint16_t port_counters[PORT_COUNTERS];
+};
+
+/* Mixed into the hash, so that each use of the stack's one secret gets independent values. */
+enum hash_purpose {
+    HASH_TABLE,
+    HASH_SEQUENCE,
+    HASH_TIMESTAMP,
+    HASH_PORT,
+    HASH_COOKIE,
+};
+
+static inline uint64_t tcp_now(const struct connection *connection)
+{
+    return connection->tcp->runtime->now;
+}
+
+static inline uint32_t tcp_second(const struct connection *connection)
+{
+    return (uint32_t)(tcp_now(connection) / SECOND);
+}
+
+static inline uint32_t timestamp_at(uint64_t now, uint32_t offset)
+{
+    return (uint32_t)(now / MILLISECOND) + offset;
+}
+
+static inline uint32_t tcp_timestamp(const struct connection *connection)
+{
+    return timestamp_at(tcp_now(connection), connection->timestamp_offset);
+}
+
+static inline void tcp_count(const struct tcp *tcp, enum event event)
+{
+    tcp->runtime->counters.events[event]++;
+}
+
+static inline void tcp_count_drop(const struct tcp *tcp, enum drop_reason reason)
+{
+    tcp->runtime->counters.dropped[reason]++;
+}
+
+static inline size_t tcp_tuned_buffer_max(const struct tcp *tcp)
+{
+    return MIN(BUFFER_TUNED_MAX, tcp->runtime->memory.limit / 8);
+}
+
+/* The last eighth of the stack's memory is not spent on data that nobody is reading. */
+static inline bool tcp_memory_is_short(const struct tcp *tcp)
+{
+    const struct memory *memory = &tcp->runtime->memory;
+    return memory_in_use(memory) >= memory->limit - memory->limit / 8;
+}
+
+/* The largest size of the headers in front of a frame's payload. */
+static inline size_t tcp_frame_headers(const struct net_path *path)
+{
+    return ETHERNET_HEADER_SIZE + ip_header_size(&path->remote) + TCP_HEADER_SIZE +
+           TCP_TIMESTAMPS_SIZE;
+}
+
+/* Has the next tcp_flush() look at the connection. */
+static inline void tcp_schedule(struct connection *connection)
+{
+    if (!list_is_linked(&connection->due))
+        list_append(&connection->tcp->due, &connection->due);
+}
+
+static inline void tcp_schedule_ack(struct connection *connection)
+{
+    connection->receive.ack_pending = true;
+    tcp_schedule(connection);
+}
+
+/* All deadlines share one timer. It may fire early, which saves moving it for every segment. */
+static inline void tcp_set_deadline(struct connection *connection, enum deadline which,
+                                    uint64_t when)
+{
+    struct timer *timer = &connection->timer;
+    connection->deadlines[which] = when;
+    if (when != NEVER && (!timer_is_armed(timer) || when < timer->deadline))
+        timer_arm(&connection->tcp->runtime->timers, timer, when);
+}
+
+/* connection.c */
+
+/* The new connection has no owner, so give it one or close it. NULL without memory. */
+struct connection *connection_new(struct tcp *tcp, const struct tcp_sockopts *options);
+void connection_free(struct connection *connection);
+void connection_set_owner(struct connection *connection, enum owner owner,
+                          struct connection *parent);
+
+/* Ends the connection and tells the application; `error` is 0 for an orderly end. */
+void connection_close(struct connection *connection, int error);
+
+/* Like connection_close(), but first sends a reset if the peer needs one. */
+void connection_abort(struct connection *connection, int error);
+
+void connection_free_scoreboard(struct connection *connection);
+void connection_free_reassembly(struct connection *connection);
+
+/* Changes the congestion control algorithm, in any state. */
+int connection_use_algorithm(struct connection *connection, enum sheaf_congestion which);
+
+/* lookup.c. A connection is registered once its addresses are set. */
+void connection_register(struct connection *connection, enum tcp_state state);
+struct connection *connection_find(struct tcp *tcp, const struct tuple *tuple);
+uint64_t tuple_hash(const struct tcp *tcp, const struct tuple *tuple, uint64_t purpose);
 
 /* input.c */
 void tcp_input(void *context, const struct ip_info *ip_info, struct packet *packet);
+void tcp_icmp_error(void *context, const struct net_error *error);
 
 /* listen.c */
 int tcp_start_listening(struct connection *connection, unsigned backlog);
 struct connection *tcp_create_child(struct connection *parent, const struct net_path *path,
                                     const struct tcp_header *syn, uint32_t sequence);
 void tcp_listener_input(struct connection *parent, const struct segment *segment,
-                        const uint32_t *least_sequence);
+                        const uint32_t *min_sequence);
 void tcp_half_open_input(struct connection *child, struct segment *segment);
 bool tcp_listener_has_room(const struct connection *parent);
 void tcp_listener_close(struct connection *parent);
@@ -33,13 +173,13 @@ void tcp_listener_close(struct connection *parent);
 void tcp_hold_syn(struct connection *parent, const struct segment *segment,
                   const struct net_path *path, uint32_t sequence);
 
-/* False if the segment has ended the attempt, and starts another. */
+/* Returns false if the segment is a new SYN, which has replaced the held one. */
 bool tcp_syn_held_input(struct connection *connection, const struct segment *segment);
 
-/* cookie.c: a SYN's options, folded into the sequence number of our answer. */
+/* syncookies.c */
 enum cookie_verdict {
     COOKIE_NONE,
-    COOKIE_EARLY, /* a later segment of the first window, which has overtaken the first */
+    COOKIE_EARLY, /* the segment has overtaken the client's first one */
     COOKIE_GOOD,
 };
 
@@ -59,9 +199,9 @@ bool tcp_complete_handshake(struct connection *connection, const struct segment 
 int tcp_time_wait_init(struct tcp *tcp);
 void tcp_time_wait_destroy(struct tcp *tcp);
 
-/* Of a peer that is gone, whose successor would be turned away at the same ports. */
+/* Drops the records of a peer that is gone, so that its successor can use the same ports. */
 void tcp_time_wait_purge(struct tcp *tcp, const struct net_peer *peer);
-void tcp_close_after_fins(struct connection *connection); /* once both FINs are through */
+void tcp_close_after_fins(struct connection *connection); /* once both FINs are acknowledged */
 
 /* Whether the tuple is free for a new connection. Raises `sequence` past an old one's. */
 bool tcp_time_wait_allows_reuse(struct tcp *tcp, const struct tuple *tuple, uint32_t *sequence);
@@ -75,120 +215,86 @@ enum time_wait_verdict {
 enum time_wait_verdict tcp_time_wait_input(struct tcp *tcp, const struct segment *segment,
                                            bool has_listener, uint32_t *sequence);
 
-/* A record lasts until a SYN-ACK begins the tuple's next connection. */
+/* Drops the tuple's record, when a SYN-ACK begins its next connection. */
 void tcp_end_time_wait(struct tcp *tcp, const struct tuple *tuple);
 
-/* screen.c: every state after SYN-SENT. */
+/* validate.c: processes a segment in any state after SYN-SENT. */
 void tcp_connection_input(struct connection *connection, struct segment *segment);
 
-/* ack.c. False if the rest of the segment is to be ignored. */
+/* ack.c. Returns false if the rest of the segment is to be ignored. */
 bool tcp_process_ack(struct connection *connection, const struct segment *segment);
-void tcp_mark_delivered(struct connection *connection, struct ack_info *report,
-                        const struct burst *burst, uint32_t end);
-
-/* sack.c */
-void tcp_process_sacks(struct connection *connection, struct ack_info *report);
-void tcp_process_dsack(struct connection *connection, const struct tcp_header *header);
-
-/* rack.c. Those that mark losses return how many bytes. */
-void tcp_rack_advance(struct connection *connection, const struct ack_info *report,
-                      const struct burst *burst, uint32_t end);
-void tcp_rack_widen_reorder_window(struct connection *connection);
-uint32_t tcp_rack_detect_loss(struct connection *connection);
-uint32_t tcp_newreno_detect_loss(struct connection *connection, struct ack_info *report,
-                                 bool is_duplicate);
-void tcp_schedule_loss_probe(struct connection *connection);
-
-/* recovery.c */
-void tcp_try_end_recovery(struct connection *connection, const struct ack_info *report);
-void tcp_try_enter_recovery(struct connection *connection, const struct ack_info *report,
-                            bool marked);
-void tcp_prr_update(struct connection *connection, const struct ack_info *report);
-void tcp_enter_loss(struct connection *connection);
-void tcp_undo_on_retransmit(struct connection *connection, uint32_t length);
-void tcp_undo_on_dsack(struct connection *connection, struct sack_block block);
 
 /* rtt.c */
 void tcp_update_rtt(struct connection *connection, uint64_t rtt, bool precise);
 void tcp_update_rtt_from_timestamp(struct connection *connection, const struct tcp_header *header);
 uint64_t tcp_retransmit_timeout(const struct connection *connection); /* without back-off */
 
-/* pressure.c. The sizes are SIZE_MAX while there is plenty of memory. */
-size_t tcp_receive_buffer_limit(const struct connection *connection); /* for the buffer */
+/* memory_pressure.c. The first three return SIZE_MAX while there is plenty of memory. */
+size_t tcp_receive_buffer_limit(const struct connection *connection);
 size_t tcp_send_buffer_limit(const struct connection *connection);
-size_t tcp_receive_room(const struct connection *connection); /* whatever the window promised */
+size_t tcp_receive_room(const struct connection *connection); /* may be below the window */
 uint16_t tcp_syn_window(const struct connection *connection);
-
-/* receive.c */
 bool tcp_has_memory_for_data(const struct connection *connection);
+size_t tcp_memory_for_send(const struct connection *connection);
+
+/* receive_data.c */
 void tcp_process_data(struct connection *connection, struct segment *segment, uint32_t sequence);
 
-/* window.c */
+/* receive_window.c */
 void tcp_window_init(struct connection *connection);
 uint16_t tcp_select_window(struct connection *connection);
 void tcp_autotune_window(struct connection *connection, const struct segment *segment);
 void tcp_window_after_read(struct connection *connection);
-size_t tcp_send_room(const struct connection *connection);
-void tcp_notify_send_room(struct connection *connection);
-void tcp_notify_peer_window(struct connection *connection);
 
 /* output.c */
 void tcp_output(struct connection *connection);
 uint32_t tcp_burst_size(const struct connection *connection);
-void tcp_send_loss_probe(struct connection *connection);
 
-/* silly_window.c: for a connection with nothing in flight. */
+/* send_window.c. The first three concern a connection with nothing in flight. */
 bool tcp_awaits_larger_window(const struct connection *connection);
 void tcp_silly_window_update(struct connection *connection);
 void tcp_override_silly_window(struct connection *connection);
+size_t tcp_send_room(const struct connection *connection);
+void tcp_notify_send_room(struct connection *connection);
+void tcp_notify_peer_window(struct connection *connection);
 
-/* transmit.c: these return how many numbers left, 0 if memory ran out. */
+/* send_burst.c. Both return how many sequence numbers they sent, or 0 without memory. */
 uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probes_mtu);
 uint32_t tcp_retransmit(struct connection *connection, struct burst *burst, uint32_t length);
 
-/* emit.c */
+/* send_segment.c */
 bool tcp_send_data_segment(struct connection *connection, const struct burst *burst,
                            uint32_t length, struct cursor *from);
 void tcp_send_syn(struct connection *connection);
 void tcp_send_ack(struct connection *connection);
 void tcp_send_probe(struct connection *connection);
 void tcp_send_challenge_ack(struct connection *connection);
-void tcp_resend_syn_ack(struct connection *connection); /* within the limit on challenges */
+void tcp_resend_syn_ack(struct connection *connection); /* rate-limited like challenge ACKs */
 void tcp_send_reset(struct connection *connection);
+bool tcp_reply_path(struct tcp *tcp, const struct ip_info *ip_info, struct net_path *path);
 void tcp_send_reply(struct tcp *tcp, const struct segment *segment, struct tcp_header *header,
                     unsigned flags);
 void tcp_send_reset_reply(struct tcp *tcp, const struct segment *segment);
 
-/* path.c */
-bool tcp_reply_path(struct tcp *tcp, const struct ip_info *ip_info, struct net_path *path);
+/* path_mtu.c */
 bool tcp_resolve_path(struct connection *connection);
 uint16_t tcp_advertised_mss(const struct net_path *path, const struct tcp_sockopts *options);
 void tcp_update_segment_size(struct connection *connection);
-void tcp_icmp_error(void *context, const struct net_error *error);
+void tcp_handle_too_big(struct connection *connection, uint32_t mtu);
 void tcp_suspect_black_hole(struct connection *connection);
 uint32_t tcp_mtu_probe_length(struct connection *connection); /* 0 if none is due */
 void tcp_mtu_probe_sent(struct connection *connection, uint32_t length);
 void tcp_mtu_probe_ended(struct connection *connection, bool arrived);
 
-/* peer.c */
+/* peer_state.c */
 void tcp_peer_changed(void *context, const struct net_peer *peer, enum peer_event event);
 
-/* Sends nothing. False if the connection stays until the application writes or closes. */
+/* Sends nothing. Returns false if the connection stays until the application writes or closes. */
 bool tcp_close_for_lost_peer(struct connection *connection);
 
 /* timer.c */
 void tcp_timer_fire(struct timer *timer);
 void tcp_restart_retransmit(struct connection *connection);
 void tcp_restart_keepalive(struct connection *connection);
-
-/* The one timer may be armed too early; that spares moving it for every segment. */
-static inline void tcp_set_deadline(struct connection *connection, enum deadline which,
-                                    uint64_t when)
-{
-    struct timer *timer = &connection->timer;
-    connection->deadlines[which] = when;
-    if (when != NEVER && (!timer_is_armed(timer) || when < timer->deadline))
-        timer_arm(&connection->tcp->runtime->timers, timer, when);
-}
 
 #endif

@@ -1,10 +1,10 @@
-/* The LISTEN state: half-open connections, the accept queue, and cookies when those run out. */
+/* Implements the LISTEN state: the SYN queue, the accept queue, and SYN cookies on overflow. */
 #include "tcp/internal.h"
 
 #include <errno.h>
 
 #define HALF_OPEN_MIN 256            /* of one listener, however small its backlog */
-#define COOKIE_PERIOD (128 * SECOND) /* after sending one, in which they are accepted */
+#define COOKIE_PERIOD (128 * SECOND) /* cookies are accepted this long after one was sent */
 
 int tcp_start_listening(struct connection *connection, unsigned backlog)
 {
@@ -100,7 +100,7 @@ static void send_cookie(struct connection *parent, const struct segment *segment
     struct tcp *tcp = parent->tcp;
     const struct tcp_header *syn = &segment->header;
     const struct tuple tuple = segment_tuple(segment);
-    tcp_window_init(parent); /* which gives what a child's window will be */
+    tcp_window_init(parent); /* so that it has the window and scale of a child */
     struct tcp_header answer = {
         .flags = TCP_SYN | TCP_ACK,
         .sequence = tcp_cookie_make(tcp, segment),
@@ -121,7 +121,7 @@ static void send_cookie(struct connection *parent, const struct segment *segment
 }
 
 static void process_syn(struct connection *parent, const struct segment *segment,
-                        const uint32_t *least_sequence)
+                        const uint32_t *min_sequence)
 {
     struct tcp *tcp = parent->tcp;
     struct net_path path;
@@ -133,8 +133,8 @@ static void process_syn(struct connection *parent, const struct segment *segment
         return;
     const struct tuple tuple = segment_tuple(segment);
     uint32_t sequence = tcp_initial_sequence(tcp, &tuple);
-    if (least_sequence && before(sequence, *least_sequence))
-        sequence = *least_sequence;
+    if (min_sequence && before(sequence, *min_sequence))
+        sequence = *min_sequence;
     if (parent == tcp->interceptor)
         tcp_hold_syn(parent, segment, &path, sequence);
     else if (!syn_queue_has_room(parent) ||
@@ -143,8 +143,8 @@ static void process_syn(struct connection *parent, const struct segment *segment
 }
 
 /*
- * An early segment gets no reset, because its client will send the first one again. A good cookie
- * replaces `rival`, if there is one.
+ * A segment that has overtaken the first gets no reset, because its client will retransmit the
+ * first. A valid cookie replaces `duplicate_child`, unless that is NULL.
  */
 static void process_cookie(struct connection *parent, const struct segment *segment,
                            struct connection *duplicate_child)
@@ -184,7 +184,7 @@ static bool may_be_cookie(const struct connection *parent, const struct segment 
            tcp_now(parent) < parent->listener->cookies_until;
 }
 
-/* One copy of a SYN can get a cookie and another a connection; the client heeds either answer. */
+/* One copy of a SYN can get a cookie and another a connection. The client may answer either. */
 void tcp_half_open_input(struct connection *child, struct segment *segment)
 {
     if (segment->header.ack != child->send.next && may_be_cookie(child->parent, segment))
@@ -194,11 +194,11 @@ void tcp_half_open_input(struct connection *child, struct segment *segment)
 }
 
 void tcp_listener_input(struct connection *parent, const struct segment *segment,
-                        const uint32_t *least_sequence)
+                        const uint32_t *min_sequence)
 {
     const unsigned flags = segment->header.flags & (TCP_SYN | TCP_ACK | TCP_RST);
     if (flags == TCP_SYN && !segment_has(segment, TCP_FIN)) {
-        process_syn(parent, segment, least_sequence);
+        process_syn(parent, segment, min_sequence);
     } else if (may_be_cookie(parent, segment)) {
         process_cookie(parent, segment, NULL);
     } else {

@@ -1,7 +1,7 @@
 /*
- * What a connection may queue as its stack's memory fills. Whatever a stalled connection was
- * allowed, it keeps. So the allowance that needs no reason falls early and far, and only a
- * connection whose data moves gets more.
+ * Limits what a connection may queue as its stack's memory fills up. Memory that a stalled
+ * connection holds cannot be taken back. So the base limit that every connection gets falls early
+ * and far, and only a connection whose data moves gets more.
  */
 #include "tcp/internal.h"
 
@@ -20,7 +20,7 @@ static size_t left_below(const struct connection *connection, unsigned eighths)
     return mark - MIN(memory_in_use(memory), mark);
 }
 
-/* Never under two segments: Linux sends into a window that is short of one only on a timer. */
+/* It is at least two segments, because Linux sends into a smaller window only on a timer. */
 static size_t buffer_limit(const struct connection *connection, size_t in_use)
 {
     const size_t least = MAX(QUEUE_MIN, 2 * (size_t)connection->congestion.segment_size);
@@ -49,8 +49,9 @@ uint16_t tcp_syn_window(const struct connection *connection)
 }
 
 /*
- * What fits the peer's window leaves the queue even if its reader stops, unless the peer is short
- * of memory too. So the queue also stays a small part of what the peer has taken.
+ * Data that fits the peer's window leaves the queue even if its reader stops, unless the peer is
+ * short of memory too. For that case, the queue is also limited to a fraction of what was
+ * acknowledged.
  */
 size_t tcp_send_buffer_limit(const struct connection *connection)
 {
@@ -59,11 +60,11 @@ size_t tcp_send_buffer_limit(const struct connection *connection)
     const size_t repaired =
         connection->scoreboard ? connection->scoreboard->bytes[BURST_SACKED] : 0;
     const size_t usable =
-        MIN(2 * (size_t)connection->congestion.window + repaired, connection->send.window);
+        MIN(2 * (size_t)connection->congestion.cwnd + repaired, connection->send.window);
     return buffer_limit(connection, (size_t)MIN(usable, connection->bytes_acknowledged / 4));
 }
 
-/* A window may date from when there was plenty. A reader that slows down gets some slack. */
+/* The window may have been advertised before memory got short. A slowing reader gets some slack. */
 size_t tcp_receive_room(const struct connection *connection)
 {
     const struct receive_queue *queue = &connection->receive_queue;
@@ -71,4 +72,28 @@ size_t tcp_receive_room(const struct connection *connection)
         return SIZE_MAX;
     const size_t most = buffer_limit(connection, 4 * (size_t)connection->receive.needed);
     return most - MIN(receive_queue_length(queue), most);
+}
+
+/* A reader that has read everything gets more, except from the memory that our ACKs need. */
+bool tcp_has_memory_for_data(const struct connection *connection)
+{
+    const struct receive_queue *queue = &connection->receive_queue;
+    const struct memory *memory = &connection->tcp->runtime->memory;
+    if (!tcp_memory_is_short(connection->tcp) || queue->read_count)
+        return true;
+    return !receive_queue_length(queue) &&
+           memory_in_use(memory) < memory->limit - memory->limit / 32;
+}
+
+/*
+ * Queued data is freed only by sending it, which takes memory too. So queues stop short of the last
+ * eighth, except that an empty one may take a little of its first half.
+ */
+size_t tcp_memory_for_send(const struct connection *connection)
+{
+    const struct memory *memory = &connection->tcp->runtime->memory;
+    const size_t unused = memory->limit - memory_in_use(memory);
+    if (unused > memory->limit / 8 + CLUSTER_MIN)
+        return unused - memory->limit / 8;
+    return unused > memory->limit / 16 && !connection->send_queue.chain.length ? CLUSTER_MIN : 0;
 }

@@ -1,32 +1,28 @@
-/* Decides what a connection sends now: by its windows, its pace, Nagle's rule and the link. */
-#include "tcp/internal.h"
+/*
+ * Decides how much a connection sends now, by its windows, pacing, Nagle's algorithm and the room
+ * on its link.
+ */
+#include "tcp/recovery.h"
 
-/* Pacing forgives a late wake-up this long, and does not sleep for less than the second. */
+/* Pacing makes up for a wake-up that is this late, and never sleeps for less than the lookahead. */
 #define PACING_CREDIT (500 * MICROSECOND)
 #define PACING_LOOKAHEAD (50 * MICROSECOND)
 
-/* A busy stack adds two polls' time to that credit. Longer than this, a poll was interrupted. */
+/* A busy stack adds the time of two polls to that credit. A longer poll was preempted. */
 #define POLL_TIME_MAX (10 * MILLISECOND)
 #define POLL_TIME_SMOOTHING 8
 
-/* ACKs are sure to come while this much less than the window is free, so a small gap can wait. */
+/* TSO deferral: while less than this fraction of the window is free, wait for more ACKs. */
 #define DEFERRAL_DIVISOR 8
 
-static uint32_t window_room(const struct connection *connection)
-{
-    const struct sender *send = &connection->send;
-    const uint32_t outstanding = send->next - send->unacknowledged;
-    return send->window - MIN(outstanding, send->window);
-}
-
-/* In whole segments; one may always be in flight. */
+/* Returns whole segments. One segment may always be in flight. */
 static uint32_t congestion_room(const struct connection *connection)
 {
     const struct congestion *congestion = &connection->congestion;
     const uint32_t in_flight = tcp_in_flight(connection);
-    if (in_flight + congestion->segment_size > congestion->window)
+    if (in_flight + congestion->segment_size > congestion->cwnd)
         return in_flight ? 0 : congestion->segment_size;
-    const uint32_t room = congestion->window - in_flight;
+    const uint32_t room = congestion->cwnd - in_flight;
     return room - room % congestion->segment_size;
 }
 
@@ -78,7 +74,7 @@ static void pace(struct connection *connection, uint32_t sent)
         send->paced_until = MAX(send->paced_until, now - MIN(now, credit)) + sent * SECOND / rate;
 }
 
-/* By a cork, or by Nagle's rule. */
+/* Whether TCP_CORK or Nagle's algorithm holds a short segment back. */
 static bool is_short_segment_held(const struct connection *connection)
 {
     const struct sender *send = &connection->send;
@@ -91,16 +87,16 @@ static bool is_limited_transmit(const struct connection *connection, uint32_t ro
 {
     const struct scoreboard *scoreboard = connection->scoreboard;
     const uint32_t most = (DUPLICATE_THRESHOLD - 1) * connection->congestion.segment_size;
-    return scoreboard && scoreboard->phase == CA_OPEN && room <= most &&
+    return scoreboard && scoreboard->ca_state == CA_OPEN && room <= most &&
            (scoreboard->duplicate_acks || within(scoreboard->bytes[BURST_SACKED], 1, most));
 }
 
-/* The pace holds back neither that nor a fast retransmit. */
+/* Pacing delays neither a limited transmit nor a fast retransmit. */
 static bool is_paced(const struct connection *connection, uint32_t room)
 {
     const struct scoreboard *scoreboard = connection->scoreboard;
     return !is_limited_transmit(connection, room) &&
-           !(scoreboard && scoreboard->phase == CA_RECOVERY && !scoreboard->prr_out);
+           !(scoreboard && scoreboard->ca_state == CA_RECOVERY && !scoreboard->prr_out);
 }
 
 /* How much new data to send, at most `limit`. */
@@ -108,7 +104,7 @@ static uint32_t new_length(struct connection *connection, uint32_t limit, uint32
 {
     const uint32_t size = connection->congestion.segment_size;
     const size_t unsent = send_queue_unsent(&connection->send_queue);
-    const uint32_t room = window_room(connection);
+    const uint32_t room = tcp_usable_window(connection);
     const uint32_t length = (uint32_t)MIN(unsent, MIN(room, limit));
     const uint32_t whole = length - length % size;
     if (length == unsent)
@@ -116,8 +112,8 @@ static uint32_t new_length(struct connection *connection, uint32_t limit, uint32
     if (!connection->scoreboard)
         return whole || tcp_awaits_larger_window(connection) ? whole : length;
     const bool is_congestion_limited = limit < goal && length == limit;
-    const uint32_t window = MIN(connection->congestion.window, connection->send.window);
-    const bool can_wait = connection->scoreboard->phase == CA_OPEN &&
+    const uint32_t window = MIN(connection->congestion.cwnd, connection->send.window);
+    const bool can_wait = connection->scoreboard->ca_state == CA_OPEN &&
                           length < MIN(goal, window / DEFERRAL_DIVISOR) &&
                           !is_limited_transmit(connection, length);
     connection->send.cwnd_limited_now = connection->send.cwnd_limited_now || is_congestion_limited;
@@ -165,7 +161,7 @@ static bool send_burst(struct connection *connection)
     if (is_paced(connection, room) && is_paced_out(connection)) {
         /* RFC 9002, 7.8. Where timers run late, the window would otherwise never grow. */
         connection->send.cwnd_limited_now |=
-            MIN(send_queue_unsent(&connection->send_queue), window_room(connection)) >= room;
+            MIN(send_queue_unsent(&connection->send_queue), tcp_usable_window(connection)) >= room;
         return false;
     }
     if (!may_use_link(connection))
@@ -174,7 +170,7 @@ static bool send_burst(struct connection *connection)
     uint32_t sent = 0;
     if (lost)
         sent = tcp_retransmit(connection, lost, length);
-    else if (probe && probe <= window_room(connection))
+    else if (probe && probe <= tcp_usable_window(connection))
         sent = tcp_send_new(connection, probe, true);
     else
         sent = tcp_send_new(connection, length, false);
@@ -188,7 +184,7 @@ static bool send_burst(struct connection *connection)
 static bool send_lone_fin(struct connection *connection)
 {
     if (!tcp_has_unsent(connection) || send_queue_unsent(&connection->send_queue) ||
-        !window_room(connection) || !may_use_link(connection))
+        !tcp_usable_window(connection) || !may_use_link(connection))
         return false;
     if (tcp_send_new(connection, 0, false))
         return true;
@@ -208,7 +204,7 @@ static void send_data(struct connection *connection)
         send->peak_flight = MAX(send->peak_flight, in_flight);
         tcp_schedule_loss_probe(connection);
     }
-    if (!send_queue_unsent(&connection->send_queue) && in_flight < connection->congestion.window &&
+    if (!send_queue_unsent(&connection->send_queue) && in_flight < connection->congestion.cwnd &&
         !next_lost(connection))
         send->app_limited_until = MAX(send->delivered + in_flight, 1);
 }
@@ -228,47 +224,9 @@ void tcp_output(struct connection *connection)
         tcp_send_syn(connection);
     }
     send->link_granted = false;
-    /* Whatever holds data back, this timer looks again: it is the persist timer too. */
+    /* This timer retries whatever holds the data back, so it is also the persist timer. */
     if (connection->deadlines[DEADLINE_RETRANSMIT] == NEVER && tcp_waits_to_send(connection)) {
         send->waiting_since = tcp_now(connection);
         tcp_restart_retransmit(connection);
     }
-}
-
-/* The last segment that left, which is the likeliest to have been lost without a trace. */
-static struct burst *last_segment(struct connection *connection)
-{
-    struct list_node *node = list_last(&connection->scoreboard->in_flight);
-    if (!node)
-        return NULL;
-    struct burst *burst = CONTAINER_OF(node, struct burst, queue);
-    const uint32_t size = connection->congestion.segment_size;
-    if (burst->probes_mtu)
-        return NULL;
-    if (burst_length(burst) <= size)
-        return burst;
-    return scoreboard_split(connection->scoreboard, burst, burst->end - size);
-}
-
-void tcp_send_loss_probe(struct connection *connection)
-{
-    struct sender *send = &connection->send;
-    if (!tcp_resolve_path(connection) || !link_has_room(connection->socket.path.link))
-        return;
-    const uint32_t size = connection->congestion.segment_size;
-    const uint32_t fresh = (uint32_t)MIN(send_queue_unsent(&connection->send_queue), size);
-    connection->scoreboard->probed_tail = true;
-    if (fresh && fresh <= window_room(connection)) {
-        tcp_send_new(connection, fresh, false);
-    } else {
-        struct burst *last = last_segment(connection);
-        if (!last || !tcp_retransmit(connection, last, size))
-            return;
-        if (connection->scoreboard->phase == CA_OPEN && !send->tail_probe_pending) {
-            send->tail_probe_pending = true;
-            send->tail_probe_end = last->end;
-        }
-    }
-    tcp_count(connection->tcp, EVENT_TCP_TAIL_PROBES);
-    tcp_restart_retransmit(connection);
 }

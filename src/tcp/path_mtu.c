@@ -1,7 +1,8 @@
-/* What a connection learns of its path: the segment size, ICMP errors, and MTU black holes. */
+/*
+ * Derives the segment size from the path MTU, which it learns from ICMP (RFC 1191, RFC 8201) or,
+ * after a black hole, by probing (RFC 4821).
+ */
 #include "tcp/internal.h"
-
-#include <errno.h>
 
 #define SAFE_MTU 1280
 #define LAST_RESORT_MTU_IPV4 576
@@ -10,23 +11,13 @@
 #define PROBE_FOLLOWERS 3 /* segments after an MTU probe, whose arrival shows its loss */
 #define HALVED_SEGMENT_MIN 536U
 
-bool tcp_reply_path(struct tcp *tcp, const struct ip_info *ip_info, struct net_path *path)
-{
-    *path = (struct net_path){
-        .local = ip_info->destination, .remote = ip_info->source, .scope = ip_info->scope};
-    if (net_path_resolve(tcp->net, path) == 0 && !path->non_unicast)
-        return true;
-    tcp_count_drop(tcp, DROP_NO_ROUTE);
-    return false;
-}
-
 static uint32_t header_overhead(const struct connection *connection)
 {
     return (uint32_t)ip_header_size(&connection->socket.path.remote) + TCP_HEADER_SIZE +
            (connection->uses_timestamps ? TCP_TIMESTAMPS_SIZE : 0);
 }
 
-/* The link's MTU and not the path's, since the way back may differ. */
+/* The MSS comes from the link's MTU and not the path's, since the return path may differ. */
 uint16_t tcp_advertised_mss(const struct net_path *path, const struct tcp_sockopts *options)
 {
     const size_t mss = net_path_link_mtu(path) - ip_header_size(&path->remote) - TCP_HEADER_SIZE;
@@ -55,7 +46,7 @@ void tcp_update_segment_size(struct connection *connection)
     const uint32_t half_window = MAX(connection->send.largest_window / 2, HALVED_SEGMENT_MIN);
     const uint32_t size = MIN(working_mtu(connection) - header_overhead(connection), half_window);
     if (size > congestion->segment_size && congestion->segment_size)
-        congestion->window = MAX(congestion->window, 2 * size);
+        congestion->cwnd = MAX(congestion->cwnd, 2 * size);
     congestion->segment_size = size;
     connection->mtu = connection->socket.path.mtu;
 }
@@ -71,7 +62,7 @@ bool tcp_resolve_path(struct connection *connection)
 }
 
 /* What was too big is sent again at once, and is no sign of congestion. */
-static void handle_too_big(struct connection *connection, uint32_t mtu)
+void tcp_handle_too_big(struct connection *connection, uint32_t mtu)
 {
     struct net_path *path = &connection->socket.path;
     const uint32_t previous_size = connection->congestion.segment_size;
@@ -90,30 +81,6 @@ static void handle_too_big(struct connection *connection, uint32_t mtu)
     tcp_schedule(connection);
 }
 
-/* A listener's client may count itself connected already, and its path may come back. */
-static bool ends_handshake(const struct connection *connection, int error)
-{
-    const bool is_soft = error == -EHOSTUNREACH || error == -ENETUNREACH;
-    return is_handshaking(connection) && !(is_soft && connection->parent);
-}
-
-/* RFC 5927: an error must quote data in flight, and never ends an established connection. */
-void tcp_icmp_error(void *context, const struct net_error *error)
-{
-    const struct tuple tuple = {&error->local, &error->remote, load16(error->quoted),
-                                load16(error->quoted + 2), error->scope};
-    struct connection *connection = connection_find(context, &tuple);
-    if (!connection || !within(load32(error->quoted + TCP_SEQUENCE_OFFSET),
-                               connection->send.unacknowledged, connection->send.next))
-        return;
-    if (error->error == -EMSGSIZE)
-        handle_too_big(connection, error->mtu);
-    else if (ends_handshake(connection, error->error))
-        connection_close(connection, error->error);
-    else
-        connection->soft_error = (int16_t)error->error;
-}
-
 void tcp_suspect_black_hole(struct connection *connection)
 {
     struct mtu_search *search = &connection->mtu_search;
@@ -127,12 +94,12 @@ void tcp_suspect_black_hole(struct connection *connection)
     tcp_update_segment_size(connection);
 }
 
-/* The first probe tries the full size, so a mere outage costs little. */
+/* The first probe tries the full size, so mistaking packet loss for a black hole costs little. */
 uint32_t tcp_mtu_probe_length(struct connection *connection)
 {
     const struct mtu_search *search = &connection->mtu_search;
     const struct scoreboard *scoreboard = connection->scoreboard;
-    if (!search->works || search->probing || (scoreboard && scoreboard->phase != CA_OPEN) ||
+    if (!search->works || search->probing || (scoreboard && scoreboard->ca_state != CA_OPEN) ||
         before(tcp_second(connection), search->resume_second))
         return 0;
     const uint32_t ceiling = mtu_ceiling(connection);
@@ -141,7 +108,7 @@ uint32_t tcp_mtu_probe_length(struct connection *connection)
     const uint32_t length = mtu - header_overhead(connection);
     const uint32_t needed = length + PROBE_FOLLOWERS * connection->congestion.segment_size;
     const bool can_tell = send_queue_unsent(&connection->send_queue) >= needed &&
-                          MIN(connection->congestion.window, connection->send.window) >= needed;
+                          MIN(connection->congestion.cwnd, connection->send.window) >= needed;
     return mtu > search->works && can_tell ? length : 0;
 }
 

@@ -1,4 +1,4 @@
-/* What connections do when their link knows that the peer has resumed, or is gone. */
+/* Updates connections when their link learns that the peer has resumed or is gone. */
 #include "tcp/internal.h"
 
 #include <errno.h>
@@ -8,7 +8,7 @@ static bool has_only_fin_to_deliver(const struct connection *connection)
     return connection->receive.fin_received && connection->send_queue.chain.length == 0;
 }
 
-/* As on Linux, the reader of a stream that has ended hears no more unless it writes or asks. */
+/* As on Linux, an application that has read the FIN gets no error unless it writes or probes. */
 static bool is_only_being_read(const struct connection *connection)
 {
     return has_only_fin_to_deliver(connection) && !connection->send.shut &&
@@ -21,7 +21,7 @@ bool tcp_close_for_lost_peer(struct connection *connection)
         connection->peer_is_gone = true;
         return false;
     }
-    /* Unacknowledged when the peer vanished. What is written later only finds that out. */
+    /* Only what was queued when the peer vanished counts as lost; a later write just fails. */
     if (!connection->peer_is_gone)
         connection->tcp->runtime->counters.events[EVENT_TCP_BYTES_LOST] +=
             connection->send_queue.chain.length;
@@ -33,7 +33,7 @@ bool tcp_close_for_lost_peer(struct connection *connection)
     return true;
 }
 
-/* The time-outs of a pause say nothing about the path. */
+/* Timeouts during a pause say nothing about the path, so the backoff starts afresh. */
 static void resume(struct connection *connection)
 {
     struct sender *send = &connection->send;
@@ -59,7 +59,10 @@ static void handle_peer_event(struct connection *connection, const struct net_pe
         resume(connection);
     else if (event == PEER_GONE || connection->state != STATE_SYN_SENT)
         tcp_close_for_lost_peer(connection);
-    /* A peer that has started afresh answers with a reset, which a whole stream is spared. */
+    /*
+     * A peer that has restarted answers the probe with a reset. A stream that arrived whole needs
+     * none.
+     */
     if (event == PEER_RETURNED && is_synchronized(connection) && !connection->peer_is_gone &&
         !is_only_being_read(connection))
         tcp_send_probe(connection);

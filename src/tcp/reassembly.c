@@ -1,4 +1,3 @@
-/* Keeps data that arrived out of order until the gap before it closes. */
 #include "tcp/reassembly.h"
 
 #include "sockbuf/settle.h"
@@ -31,8 +30,9 @@ void reassembly_pool_init(struct reassembly_pool *shared, struct pool *pool)
 }
 
 /*
- * All queues may take a quarter of the stack's memory, and modest ones a little more. An empty one
- * may always start, because without a single SACK its sender would have to wait for a time-out.
+ * All queues together may take a quarter of the stack's memory, and small ones a little more. An
+ * empty queue may always take a segment, because without any SACK its sender would have to wait for
+ * a timeout.
  */
 static bool has_room(const struct reassembly_pool *shared, const struct reassembly *queue,
                      size_t memory_limit)

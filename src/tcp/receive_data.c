@@ -1,9 +1,12 @@
-/* A segment's text and FIN, and when to acknowledge them. Urgent data stays in line (RFC 6093). */
+/*
+ * Processes a segment's data and FIN, and decides when to acknowledge them. Urgent data stays in
+ * line (RFC 6093).
+ */
 #include "tcp/internal.h"
 
 #include <errno.h>
 
-/* A nearby peer is kept waiting so briefly that any short message may wait for a reply. */
+/* The delay for a peer on this machine is so short that the ACK of any small message may wait. */
 #define LOCAL_PEER_DELAYED_ACK (500 * MICROSECOND)
 #define LOCAL_PEER_MESSAGE_MAX (2 * KIB)
 
@@ -52,17 +55,6 @@ static void deliver(struct connection *connection, struct chain *data, bool push
     receive->next += taken;
     if (after(receive->next, receive->window_end))
         receive->window_end = receive->next;
-}
-
-/* A reader that has taken everything gets more, short of the memory that our answers need. */
-bool tcp_has_memory_for_data(const struct connection *connection)
-{
-    const struct receive_queue *queue = &connection->receive_queue;
-    const struct memory *memory = &connection->tcp->runtime->memory;
-    if (!tcp_memory_is_short(connection->tcp) || queue->read_count)
-        return true;
-    return !receive_queue_length(queue) &&
-           memory_in_use(memory) < memory->limit - memory->limit / 32;
 }
 
 static void receive_in_order(struct connection *connection, struct segment *segment)
@@ -116,7 +108,7 @@ static bool can_delay_ack(struct connection *connection, const struct segment *s
     if (receive->ping_pong ||
         (connection->options.peer_is_local && unacknowledged <= LOCAL_PEER_MESSAGE_MAX))
         return true;
-    /* With no reply in sight, a sender that has paused or is in slow start waits for this ACK. */
+    /* No reply is expected, and a sender that has paused or is in slow start waits for this ACK. */
     if (is_short || segment_has(segment, TCP_PSH))
         return false;
     if (!receive->quick_acks)
@@ -134,8 +126,9 @@ static void acknowledge_data(struct connection *connection, const struct segment
 }
 
 /*
- * One ACK serves a batch of such segments for as long as its SACK blocks can say it all. Without
- * SACK the sender counts duplicate ACKs, so each needs its own.
+ * For data that is out of order, duplicate or fills a hole. One ACK serves a batch of such segments
+ * while its SACK blocks can describe them all. Without SACK the sender counts duplicate ACKs, so
+ * each segment needs its own.
  */
 static void ack_immediately(struct connection *connection)
 {

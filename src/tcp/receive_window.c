@@ -1,4 +1,4 @@
-/* How much may be queued each way, and how that follows the path and the stack's memory. */
+/* Chooses the receive window to advertise, and autotunes the receive buffer. */
 #include "tcp/internal.h"
 
 /* A sender in slow start doubles in each round trip, and our measurement is one behind. */
@@ -25,7 +25,7 @@ static uint32_t usable_buffer(const struct connection *connection)
                          (size_t)UINT16_MAX << receive->scale);
 }
 
-/* The window that we could offer; it grows only in useful steps (RFC 9293, 3.8.6.2.2). */
+/* The window that we could advertise. It grows only in useful steps (RFC 9293, 3.8.6.2.2). */
 static uint32_t possible_window(const struct connection *connection)
 {
     const struct receiver *receive = &connection->receive;
@@ -108,7 +108,7 @@ void tcp_pause_window(struct sheaf_socket *socket, bool paused)
     tcp_window_after_read(connection);
 }
 
-/* What was held out of order goes too, which RFC 2018 allows. */
+/* Out-of-order data is dropped too. RFC 2018 allows such reneging. */
 void tcp_drop_unacknowledged(struct sheaf_socket *socket)
 {
     struct connection *connection = connection_of(socket);
@@ -127,82 +127,4 @@ void tcp_drop_unacknowledged(struct sheaf_socket *socket)
     receive->fin_out_of_order = false;
     tcp_count_drop(connection->tcp, DROP_NO_MEMORY);
     tcp_schedule_ack(connection);
-}
-
-/* Twice the window: one in flight or under repair, and the next one ready. */
-static size_t send_buffer(const struct connection *connection)
-{
-    const size_t window = MIN(connection->congestion.window, connection->send.largest_window);
-    size_t buffer = connection->options.send_buffer;
-    if (!buffer) {
-        const size_t repaired =
-            connection->scoreboard ? connection->scoreboard->bytes[BURST_SACKED] : 0;
-        buffer =
-            MIN(MAX(2 * window + repaired, BUFFER_INITIAL), tcp_tuned_buffer_max(connection->tcp));
-    }
-    const size_t buffer_limit = tcp_send_buffer_limit(connection);
-    return MIN(buffer, buffer_limit);
-}
-
-size_t tcp_send_room(const struct connection *connection)
-{
-    const size_t buffer = send_buffer(connection);
-    return buffer - MIN(connection->send_queue.chain.length, buffer);
-}
-
-static bool has_useful_send_room(const struct connection *connection)
-{
-    const size_t buffer = send_buffer(connection);
-    return buffer - MIN(connection->send_queue.chain.length, buffer) >= buffer / 4;
-}
-
-bool tcp_is_writable(struct sheaf_socket *socket)
-{
-    struct connection *connection = connection_of(socket);
-    if (!has_useful_send_room(connection))
-        connection->send.wants_room = true;
-    return !connection->send.wants_room;
-}
-
-/* Not during the handshake, when the event would mean that it is complete. */
-void tcp_notify_send_room(struct connection *connection)
-{
-    if (connection->send.wants_room && is_synchronized(connection) &&
-        has_useful_send_room(connection)) {
-        connection->send.wants_room = false;
-        socket_notify(&connection->socket, SHEAF_WRITABLE);
-    }
-}
-
-/* In whole bursts or segments, so that no short frame follows each long one. */
-static size_t peer_window_room(const struct connection *connection, size_t most)
-{
-    const size_t window = connection->send.window;
-    const size_t queued = connection->send_queue.chain.length;
-    if (!queued && tcp_awaits_larger_window(connection))
-        return 0;
-    const size_t room = MIN(window - MIN(queued, window), most);
-    const size_t burst = tcp_burst_size(connection);
-    const size_t unit = MAX(room < burst ? connection->congestion.segment_size : burst, 1);
-    return room < unit && !queued ? room : room - room % unit;
-}
-
-size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t most)
-{
-    struct connection *connection = connection_of(socket);
-    if (!is_synchronized(connection) || connection->send.shut)
-        return 0;
-    const size_t room = peer_window_room(connection, most);
-    connection->send.wants_window = !room;
-    if (!room)
-        tcp_schedule(connection);
-    return room;
-}
-
-void tcp_notify_peer_window(struct connection *connection)
-{
-    if (peer_window_room(connection, SIZE_MAX)) {
-        connection->send.wants_window = false;
-        socket_notify(&connection->socket, SHEAF_WRITABLE);
-    }
 }

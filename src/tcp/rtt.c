@@ -1,4 +1,4 @@
-/* The round-trip estimate and the retransmission time-out (RFC 6298). */
+/* Estimates the round-trip time (RTT) and computes the retransmission timeout (RFC 6298). */
 #include "tcp/internal.h"
 
 #define TIMEOUT_INITIAL SECOND
@@ -19,8 +19,8 @@ void tcp_update_rtt(struct connection *connection, uint64_t rtt, bool precise)
         estimate->smoothed = rtt;
         estimate->variance = rtt / 2;
     }
-    if (precise && (!estimate->least || rtt < estimate->least))
-        estimate->least = rtt;
+    if (precise && (!estimate->min || rtt < estimate->min))
+        estimate->min = rtt;
     connection->send.backoff = 0;
 }
 

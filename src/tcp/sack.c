@@ -1,7 +1,7 @@
-/* The SACK blocks that a peer sends (RFC 2018), and its reports of duplicates (RFC 2883). */
-#include "tcp/internal.h"
+/* Processes the SACK blocks (RFC 2018) and DSACK blocks (RFC 2883) that the peer sends. */
+#include "tcp/recovery.h"
 
-/* A peer cannot have the flight cut much finer than into its segments. */
+/* These keep a peer from splitting the scoreboard much finer than into segments. */
 #define SPARE_BURSTS 256
 #define SMALLEST_MEAN_BURST 64
 
@@ -38,8 +38,10 @@ static struct burst *split(struct connection *connection, struct burst *burst, u
     return scoreboard_split(connection->scoreboard, burst, at);
 }
 
-/* Part of a segment does not show that the segment has arrived, or that older ones are lost. A peer
- * may leave out the FIN's number. */
+/*
+ * A SACK for part of a segment shows neither that the segment has arrived nor that older ones are
+ * lost. A peer may leave out the FIN's sequence number, though.
+ */
 static bool is_partial_segment(const struct burst *burst, struct sack_block block,
                                uint32_t segment_size)
 {
@@ -48,8 +50,8 @@ static bool is_partial_segment(const struct burst *burst, struct sack_block bloc
            ((block.start - burst->start) % segment_size || burst->end - block.end > 1);
 }
 
-/* False if some of the block could not be recorded. */
-static bool mark_block(struct connection *connection, struct ack_info *report,
+/* Returns false if a part of the block could not be recorded. */
+static bool mark_block(struct connection *connection, struct ack_info *info,
                        struct sack_block block)
 {
     struct burst *burst = scoreboard_find(connection->scoreboard, block.start);
@@ -65,7 +67,7 @@ static bool mark_block(struct connection *connection, struct ack_info *report,
             continue;
         if (after(burst->end, block.end) && !split(connection, burst, block.end))
             return false;
-        tcp_mark_delivered(connection, report, burst, burst->end);
+        tcp_mark_delivered(connection, info, burst, burst->end);
         burst = scoreboard_mark_sacked(connection->scoreboard, burst);
     }
     return true;
@@ -80,9 +82,9 @@ static bool is_known(const struct scoreboard *scoreboard, struct sack_block bloc
     return false;
 }
 
-void tcp_process_sacks(struct connection *connection, struct ack_info *report)
+void tcp_process_sacks(struct connection *connection, struct ack_info *info)
 {
-    const struct tcp_header *header = &report->segment->header;
+    const struct tcp_header *header = &info->segment->header;
     const struct sack_block outstanding = {connection->send.unacknowledged, connection->send.next};
     struct sack_block recorded[SACK_CACHE_SIZE] = {0};
     /* Oldest first, so that bursts are seen in about the order that they arrived. */
@@ -90,7 +92,7 @@ void tcp_process_sacks(struct connection *connection, struct ack_info *report)
         const struct sack_block block = header->sacks[i];
         if (block.start == block.end || !contains(outstanding, block))
             continue;
-        if ((is_known(connection->scoreboard, block) || mark_block(connection, report, block)) &&
+        if ((is_known(connection->scoreboard, block) || mark_block(connection, info, block)) &&
             i < SACK_CACHE_SIZE)
             recorded[i] = block;
     }

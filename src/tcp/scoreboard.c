@@ -1,4 +1,3 @@
-/* Keeps the bursts in flight, and what is known of each one's fate. */
 #include "tcp/scoreboard.h"
 
 #include "tcp/sequence.h"
@@ -83,7 +82,7 @@ struct burst *scoreboard_find(const struct scoreboard *scoreboard, uint32_t numb
     return burst;
 }
 
-static void set_state(struct scoreboard *scoreboard, struct burst *burst, enum state state)
+static void set_state(struct scoreboard *scoreboard, struct burst *burst, enum burst_state state)
 {
     scoreboard->bytes[burst->state] -= burst_length(burst);
     scoreboard->bytes[state] += burst_length(burst);
@@ -156,7 +155,7 @@ void scoreboard_unmark_lost(struct scoreboard *scoreboard)
     }
 }
 
-static uint32_t listed_bytes(const struct list *list, enum state state)
+static uint32_t listed_bytes(const struct list *list, enum burst_state state)
 {
     uint32_t bytes = 0;
     LIST_EACH (node, list) {
@@ -174,11 +173,11 @@ const char *scoreboard_audit(const struct scoreboard *scoreboard, uint32_t start
     struct cursor mark = chain_start(queue);
     size_t left = queue->length;
     if (!tree_is_valid(&scoreboard->bursts))
-        return "the flight's tree is broken";
+        return "the scoreboard's tree is broken";
     for (const struct tree_node *node = scoreboard->bursts.first; node; node = tree_next(node)) {
         const struct burst *burst = burst_of(node);
         if (burst->start != start || !after(burst->end, start))
-            return "the flight's bursts do not tile";
+            return "the scoreboard's bursts do not tile";
         if (left && (burst->mark.buf != mark.buf || burst->mark.at != mark.at))
             return "a burst's mark is misplaced";
         const size_t length = MIN(burst_length(burst), left);
@@ -191,7 +190,7 @@ const char *scoreboard_audit(const struct scoreboard *scoreboard, uint32_t start
     }
     if (start != end || count != scoreboard->burst_count ||
         memcmp(bytes, scoreboard->bytes, sizeof bytes) != 0)
-        return "the flight's totals are wrong";
+        return "the scoreboard's totals are wrong";
     if (listed_bytes(&scoreboard->in_flight, BURST_IN_FLIGHT) != bytes[BURST_IN_FLIGHT] ||
         listed_bytes(&scoreboard->lost, BURST_LOST) != bytes[BURST_LOST])
         return "a burst is on the wrong list";

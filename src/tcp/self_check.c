@@ -1,4 +1,4 @@
-/* The self-check: what must hold for every connection between two steps. */
+/* Checks the invariants of every connection between two polls, for SHEAF_STACK_SELF_CHECK. */
 #include "tcp/internal.h"
 
 static const char *audit_timers(const struct connection *connection)
@@ -14,10 +14,10 @@ static const char *audit_timers(const struct connection *connection)
     if (deadlines[DEADLINE_RETRANSMIT] == NEVER &&
         (is_handshaking(connection) || connection->scoreboard ||
          (tcp_has_unsent(connection) && !is_scheduled)))
-        return "the retransmission timer is owed and not armed";
+        return "the retransmission timer is needed and not armed";
     if (receive->acknowledged != receive->next && deadlines[DEADLINE_DELAYED_ACK] == NEVER &&
         !(receive->ack_pending && is_scheduled))
-        return "an acknowledgement is owed and not planned";
+        return "an acknowledgement is due and not scheduled";
     if (connection->state == STATE_FIN_WAIT_2 && connection->owner == OWNER_ORPHAN_LIST &&
         deadlines[DEADLINE_KEEPALIVE] == NEVER)
         return "an orphan waits without end";
@@ -35,7 +35,7 @@ static const char *audit_sender(const struct connection *connection)
     if (send->next - send->unacknowledged != queue->sent + fin_outstanding)
         return "the send queue disagrees with the sequence numbers";
     if ((send->next != send->unacknowledged) != (connection->scoreboard != NULL))
-        return "there must be a flight exactly while something is outstanding";
+        return "there must be a scoreboard exactly while something is outstanding";
     if (!connection->scoreboard)
         return NULL;
     return scoreboard_audit(connection->scoreboard, send->unacknowledged, send->next,

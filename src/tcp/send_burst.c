@@ -1,9 +1,9 @@
-/* Sends one burst, new or lost, by reference, and records it in the flight. */
-#include "tcp/internal.h"
+/* Sends or retransmits one burst by reference, and records it in the scoreboard. */
+#include "tcp/recovery.h"
 
 /*
- * Shortens a burst to what the link can take in one frame, where one segment is the header's. Data
- * in pieces so small that half a segment does not fit is better left to the driver to defragment.
+ * Shortens a burst to what the link can take in one frame; the header needs one DMA segment. If the
+ * data is so fragmented that half an MSS does not fit, the driver had better defragment it.
  */
 static uint32_t fit_to_link(const struct connection *connection, struct cursor from,
                             uint32_t length)
@@ -25,22 +25,6 @@ static uint32_t fit_to_link(const struct connection *connection, struct cursor f
     if (fit >= size)
         return fit - fit % size;
     return fit >= size / 2 ? fit : MIN(length, size);
-}
-
-static void stamp(struct connection *connection, struct burst *burst)
-{
-    struct scoreboard *scoreboard = connection->scoreboard;
-    struct sender *send = &connection->send;
-    burst->sent = (struct sent){
-        .at = tcp_now(connection),
-        .delivered = send->delivered,
-        .delivered_at = scoreboard->delivered_at,
-        .first_sent_at = scoreboard->first_sent_at,
-        .order = scoreboard->next_order++,
-        .app_limited = send->app_limited_until != 0,
-    };
-    scoreboard->prr_out += burst_length(burst);
-    send->sent_at = tcp_now(connection);
 }
 
 static void start_scoreboard(struct connection *connection, struct scoreboard *scoreboard)
@@ -94,7 +78,7 @@ uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probe
         start_scoreboard(connection, scoreboard);
     if (probes_mtu)
         tcp_mtu_probe_sent(connection, length);
-    stamp(connection, burst);
+    tcp_stamp_burst(connection, burst);
     scoreboard_append(connection->scoreboard, burst);
     send_queue_advance(&connection->send_queue, length, end);
     send->next = burst->end;
@@ -127,7 +111,7 @@ uint32_t tcp_retransmit(struct connection *connection, struct burst *burst, uint
     connection->retransmits += segments;
     connection->tcp->runtime->counters.events[EVENT_TCP_RETRANSMITS] += segments;
     tcp_undo_on_retransmit(connection, burst_length(burst));
-    stamp(connection, burst);
+    tcp_stamp_burst(connection, burst);
     scoreboard_mark_resent(connection->scoreboard, burst);
     if (burst->start == connection->send.unacknowledged)
         tcp_restart_retransmit(connection);

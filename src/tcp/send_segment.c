@@ -1,7 +1,7 @@
-/* Builds segments and hands them to IP. */
+/* Builds each kind of segment and hands it to IP. */
 #include "tcp/internal.h"
 
-#define CHALLENGES_PER_SECOND 10 /* of one connection: a shared limit would betray the others */
+#define CHALLENGES_PER_SECOND 10 /* for each connection; a shared limit would be a side channel */
 #define SACKS_SIZE_MAX 36
 
 /* Takes the packet, which may be NULL. */
@@ -23,7 +23,7 @@ static bool send_packet(struct tcp *tcp, struct net_path *path, const struct tcp
     return true;
 }
 
-/* A window that opened for data which we would drop again would have its sender time out. */
+/* A zero window stays closed while we would drop the data, which would make the sender time out. */
 static uint16_t select_window(struct connection *connection)
 {
     const struct receiver *receive = &connection->receive;
@@ -55,8 +55,7 @@ static void mark_ack_sent(struct connection *connection)
     connection->deadlines[DEADLINE_DELAYED_ACK] = NEVER;
 }
 
-/* A FIN out of order is reported too: Linux takes no segment for arrived without its last number.
- */
+/* An out-of-order FIN is SACKed too, since Linux counts a segment only with its last number. */
 static size_t add_fin(uint32_t fin, struct sack_block *blocks, size_t count, size_t room)
 {
     for (size_t i = 0; i < count; i++) {
@@ -86,8 +85,7 @@ static void add_sacks(const struct connection *connection, struct tcp_header *he
     header->sack_count = (uint8_t)(count + held);
 }
 
-/* Full segments carry no SACK blocks, so that they all have one size; bare ACKs do that for them.
- */
+/* Full segments carry no SACK blocks, so that they all have one size. Pure ACKs carry them. */
 static bool has_room_for_sacks(const struct connection *connection, uint32_t length)
 {
     return connection->reassembly && connection->uses_sack &&
@@ -178,7 +176,7 @@ void tcp_send_syn(struct connection *connection)
         tcp_end_time_wait(connection->tcp, &tuple);
 }
 
-/* The peer checks our number against its window, which it may have shrunk. */
+/* The peer checks our sequence number against its window, which it may have shrunk. */
 static uint32_t acceptable_sequence(const struct connection *connection)
 {
     const struct sender *send = &connection->send;
@@ -245,7 +243,17 @@ void tcp_send_reset(struct connection *connection)
     send_without_data(connection, &header);
 }
 
-/* Answers without a connection. `flags` are net_output()'s. */
+bool tcp_reply_path(struct tcp *tcp, const struct ip_info *ip_info, struct net_path *path)
+{
+    *path = (struct net_path){
+        .local = ip_info->destination, .remote = ip_info->source, .scope = ip_info->scope};
+    if (net_path_resolve(tcp->net, path) == 0 && !path->non_unicast)
+        return true;
+    tcp_count_drop(tcp, DROP_NO_ROUTE);
+    return false;
+}
+
+/* Answers a segment without a connection. `flags` are those of net_output(). */
 void tcp_send_reply(struct tcp *tcp, const struct segment *segment, struct tcp_header *header,
                     unsigned flags)
 {
@@ -258,14 +266,8 @@ void tcp_send_reply(struct tcp *tcp, const struct segment *segment, struct tcp_h
 
 void tcp_send_reset_reply(struct tcp *tcp, const struct segment *segment)
 {
-    struct tcp_header reset = {.flags = TCP_RST};
     if (segment_has(segment, TCP_RST))
         return;
-    if (segment_has(segment, TCP_ACK)) {
-        reset.sequence = segment->header.ack;
-    } else {
-        reset.flags |= TCP_ACK;
-        reset.ack = segment_end(segment);
-    }
+    struct tcp_header reset = tcp_reset_for(&segment->header, segment->length);
     tcp_send_reply(tcp, segment, &reset, 0);
 }

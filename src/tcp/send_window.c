@@ -1,10 +1,15 @@
-/* The sender's avoidance of silly windows (RFC 9293, section 3.8.6.2.1). */
+/*
+ * Decides how much the application may queue for sending, and when the peer's window is too small
+ * to use.
+ */
 #include "tcp/internal.h"
 
 #define USEFUL_WINDOW (4 * KIB) /* however large a full segment is */
 
 /* After this many waits in a row have brought nothing, the peer's buffer must have shrunk. */
 #define OVERRIDES_MAX 3
+
+/* ---- Silly window avoidance (RFC 9293, section 3.8.6.2.1) ---- */
 
 static bool is_useful(const struct connection *connection)
 {
@@ -34,4 +39,88 @@ void tcp_override_silly_window(struct connection *connection)
     send->overrides++;
     if (send->wants_window)
         tcp_notify_peer_window(connection);
+}
+
+/* ---- The send buffer ---- */
+
+/* The buffer holds two windows: one in flight or under repair, and the next one ready. */
+static size_t send_buffer(const struct connection *connection)
+{
+    const size_t window = MIN(connection->congestion.cwnd, connection->send.largest_window);
+    size_t buffer = connection->options.send_buffer;
+    if (!buffer) {
+        const size_t repaired =
+            connection->scoreboard ? connection->scoreboard->bytes[BURST_SACKED] : 0;
+        buffer =
+            MIN(MAX(2 * window + repaired, BUFFER_INITIAL), tcp_tuned_buffer_max(connection->tcp));
+    }
+    const size_t buffer_limit = tcp_send_buffer_limit(connection);
+    return MIN(buffer, buffer_limit);
+}
+
+size_t tcp_send_room(const struct connection *connection)
+{
+    const size_t buffer = send_buffer(connection);
+    return buffer - MIN(connection->send_queue.chain.length, buffer);
+}
+
+static bool has_useful_send_room(const struct connection *connection)
+{
+    const size_t buffer = send_buffer(connection);
+    return buffer - MIN(connection->send_queue.chain.length, buffer) >= buffer / 4;
+}
+
+bool tcp_is_writable(struct sheaf_socket *socket)
+{
+    struct connection *connection = connection_of(socket);
+    if (!has_useful_send_room(connection))
+        connection->send.wants_room = true;
+    return !connection->send.wants_room;
+}
+
+/*
+ * It does nothing during the handshake, when the event would mean that the handshake is complete.
+ */
+void tcp_notify_send_room(struct connection *connection)
+{
+    if (connection->send.wants_room && is_synchronized(connection) &&
+        has_useful_send_room(connection)) {
+        connection->send.wants_room = false;
+        socket_notify(&connection->socket, SHEAF_WRITABLE);
+    }
+}
+
+/* ---- For a proxy that queues only what the peer's window takes ---- */
+
+/* Rounds down to whole bursts or segments, so that no short frame follows each long one. */
+static size_t peer_window_room(const struct connection *connection, size_t most)
+{
+    const size_t window = connection->send.window;
+    const size_t queued = connection->send_queue.chain.length;
+    if (!queued && tcp_awaits_larger_window(connection))
+        return 0;
+    const size_t room = MIN(window - MIN(queued, window), most);
+    const size_t burst = tcp_burst_size(connection);
+    const size_t unit = MAX(room < burst ? connection->congestion.segment_size : burst, 1);
+    return room < unit && !queued ? room : room - room % unit;
+}
+
+size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t most)
+{
+    struct connection *connection = connection_of(socket);
+    if (!is_synchronized(connection) || connection->send.shut)
+        return 0;
+    const size_t room = peer_window_room(connection, most);
+    connection->send.wants_window = !room;
+    if (!room)
+        tcp_schedule(connection);
+    return room;
+}
+
+void tcp_notify_peer_window(struct connection *connection)
+{
+    if (peer_window_room(connection, SIZE_MAX)) {
+        connection->send.wants_window = false;
+        socket_notify(&connection->socket, SHEAF_WRITABLE);
+    }
 }

@@ -1,4 +1,4 @@
-/* Comparisons of sequence numbers and timestamps, which wrap. */
+/* These functions compare sequence numbers and timestamps, which wrap around. */
 #ifndef TCP_SEQUENCE_H
 #define TCP_SEQUENCE_H
 

@@ -1,4 +1,4 @@
-/* The application's calls on a TCP socket (RFC 9293, sections 3.10.1 to 3.10.5). */
+/* Implements the application's calls on a TCP socket (RFC 9293, sections 3.10.1 to 3.10.5). */
 #include "tcp/internal.h"
 
 #include <errno.h>
@@ -47,11 +47,6 @@ int tcp_bind(struct sheaf_socket *socket, const struct endpoint *local)
     if (!error)
         connection->state = STATE_BOUND;
     return error;
-}
-
-static bool has_had_peer(const struct connection *connection)
-{
-    return connection->state > STATE_LISTEN;
 }
 
 static int check_writable(const struct connection *connection)
@@ -106,25 +101,15 @@ void tcp_close(struct sheaf_socket *socket, bool reset)
     connection_set_owner(connection, OWNER_NONE, NULL);
 }
 
-/*
- * Queued data is freed only by sending it, which takes memory too. So queues stop short of the last
- * eighth, except that an empty one may take a little of its first half.
- */
-static size_t memory_for_send(const struct connection *connection)
-{
-    const struct memory *memory = &connection->tcp->runtime->memory;
-    const size_t unused = memory->limit - memory_in_use(memory);
-    if (unused > memory->limit / 8 + CLUSTER_MIN)
-        return unused - memory->limit / 8;
-    return unused > memory->limit / 16 && !connection->send_queue.chain.length ? CLUSTER_MIN : 0;
-}
-
-/* The one copy goes straight to where the link can send it from, while there is room. */
+/* The data is copied straight into memory that the link can send from, while that has room. */
 static struct region *region_for(struct connection *connection, size_t length)
 {
     if (!tcp_resolve_path(connection))
         return NULL;
-    /* A link that is down, or has another peer, shows its memory to one that these are not for. */
+    /*
+     * If the link is down or has a new peer, its memory is visible to a peer that must not see
+     * this.
+     */
     const struct link_queue *link = connection->socket.path.link;
     struct region *region = link->device->up && !connection->peer_is_gone ? link->region : NULL;
     return region && region_can_spare(region, length) ? region : NULL;
@@ -138,7 +123,7 @@ ptrdiff_t tcp_send(struct sheaf_socket *socket, const void *data, size_t length)
     if (error || !length)
         return error;
     const size_t room = tcp_send_room(connection);
-    const size_t allowed = MIN(MIN(length, room), memory_for_send(connection));
+    const size_t allowed = MIN(MIN(length, room), tcp_memory_for_send(connection));
     const size_t taken = chain_write(tcp->pool, &connection->send_queue.chain,
                                      region_for(connection, allowed), COPY_SEND, data, allowed);
     tcp->runtime->counters.events[EVENT_BYTES_SENT] += taken;
@@ -227,33 +212,6 @@ int tcp_cancel(struct sheaf_socket *socket, const void *buffer, const void *cont
         tcp_schedule(connection);
     }
     return error;
-}
-
-static enum socket_stage stage_of(const struct connection *connection)
-{
-    if (is_synchronized(connection))
-        return STAGE_CONNECTED;
-    if (has_had_peer(connection))
-        return is_closed(connection) ? STAGE_CLOSED : STAGE_CONNECTING;
-    return connection->state == STATE_LISTEN ? STAGE_LISTENING : STAGE_IDLE;
-}
-
-struct socket_status tcp_status(const struct sheaf_socket *socket)
-{
-    const struct connection *connection = connection_of(socket);
-    const struct receive_queue *queue = &connection->receive_queue;
-    return (struct socket_status){
-        .readable = connection->state == STATE_LISTEN ? connection->listener->accept_count
-                                                      : receive_queue_length(queue),
-        .queued = connection->send_queue.chain.length,
-        .unsent = send_queue_unsent(&connection->send_queue),
-        .stage = stage_of(connection),
-        .error = socket->error,
-        .was_connected = connection->was_established,
-        .peer_ended = connection->receive.fin_received,
-        .reading_shut = queue->shut,
-        .writing_shut = connection->send.shut,
-    };
 }
 
 size_t tcp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length)

@@ -1,4 +1,4 @@
-/* A TCP socket's options and figures. */
+/* Sets and gets the options of a TCP socket. */
 #include "tcp/internal.h"
 
 #include <errno.h>
@@ -115,48 +115,4 @@ int tcp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, 
         return -ENOPROTOOPT;
     *value = values[option];
     return 0;
-}
-
-void tcp_get_info(const struct sheaf_socket *socket, struct sheaf_tcp_info *info)
-{
-    static const char *const states[] = {
-        [STATE_NEW] = "CLOSED",
-        [STATE_BOUND] = "CLOSED",
-        [STATE_LISTEN] = "LISTEN",
-        [STATE_SYN_HELD] = "SYN-RECEIVED",
-        [STATE_SYN_SENT] = "SYN-SENT",
-        [STATE_SYN_RECEIVED] = "SYN-RECEIVED",
-        [STATE_ESTABLISHED] = "ESTABLISHED",
-        [STATE_CLOSE_WAIT] = "CLOSE-WAIT",
-        [STATE_FIN_WAIT_1] = "FIN-WAIT-1",
-        [STATE_FIN_WAIT_2] = "FIN-WAIT-2",
-        [STATE_CLOSING] = "CLOSING",
-        [STATE_LAST_ACK] = "LAST-ACK",
-        [STATE_TIME_WAIT] = "TIME-WAIT",
-        [STATE_CLOSED] = "CLOSED",
-    };
-    const struct connection *connection = connection_of(socket);
-    const struct congestion *congestion = &connection->congestion;
-    const uint16_t searched_mtu = connection->mtu_search.works;
-    *info = (struct sheaf_tcp_info){
-        .state = states[connection->state],
-        .rtt = connection->rtt.smoothed,
-        .rtt_variance = connection->rtt.variance,
-        .min_rtt = connection->rtt.least,
-        .retransmit_timeout = tcp_retransmit_timeout(connection),
-        .segment_size = congestion->segment_size,
-        .path_mtu = searched_mtu ? MIN(searched_mtu, socket->path.mtu) : socket->path.mtu,
-        .congestion_window = congestion->window,
-        .slow_start_threshold = congestion->ssthresh,
-        .send_window = connection->send.window,
-        .receive_window = connection->receive.window_end - connection->receive.next,
-        .bytes_in_flight = tcp_in_flight(connection),
-        .bytes_queued = connection->send_queue.chain.length,
-        .pacing_rate = congestion->pacing_rate,
-        .bytes_acked = connection->bytes_acknowledged,
-        .bytes_received = connection->bytes_received,
-        .retransmits = connection->retransmits,
-        .timeouts = connection->timeouts,
-        .undos = connection->undos,
-    };
 }

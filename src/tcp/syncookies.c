@@ -1,7 +1,7 @@
 /*
- * SYN cookies (RFC 4987). The low byte keeps the SYN's options: three bits for the segment size,
- * four for the window scale, one for SACK. The rest is a keyed hash of those, the connection and
- * the time, plus the peer's sequence number. So an ACK shows how far past its SYN it lies.
+ * Makes and checks SYN cookies (RFC 4987). The low byte keeps the SYN's options: three bits for the
+ * MSS, four for the window scale, and one for SACK. The rest is a keyed hash of those, the tuple
+ * and the time, plus the peer's sequence number. So an ACK shows how far past its SYN it lies.
  */
 #include "tcp/internal.h"
 

@@ -1,4 +1,4 @@
-/* TCP's part of a stack: its tables, and the flush that serves scheduled connections. */
+/* Creates and frees a stack's TCP, and runs the output of the connections that are scheduled. */
 #include "tcp/internal.h"
 
 #include <errno.h>

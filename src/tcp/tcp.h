@@ -1,4 +1,6 @@
-/* TCP as the stack sees it. Calls on sockets mean what their sheaf_ namesakes do. */
+/*
+ * This header is TCP's interface to the stack. Its socket calls implement their sheaf_ namesakes.
+ */
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
 
@@ -12,10 +14,10 @@ struct tcp *tcp_new(struct completion_queue *completion_queue, struct net *net);
 /* Resets every connection and fails its requests. New sockets are refused from then on. */
 void tcp_stop(struct tcp *tcp);
 
-/* After tcp_stop(). Copes with NULL. */
+/* Call it after tcp_stop(). It accepts NULL. */
 void tcp_free(struct tcp *tcp);
 
-/* Calls and arrivals only note what is to be sent. tcp_flush() queues it on the links. */
+/* Socket calls and input only schedule output. tcp_flush() queues it on the links. */
 bool tcp_has_output(const struct tcp *tcp);
 void tcp_flush(struct tcp *tcp);
 
@@ -29,7 +31,7 @@ bool tcp_find_flow(struct tcp *tcp, const struct tcp_flow_key *key, uint16_t sco
 /* Whether a closed socket still has something to deliver. */
 bool tcp_is_lingering(const struct tcp *tcp);
 
-/* Of `sheaf_socket.entry`: every socket that has a peer and has not ended. */
+/* The table of every socket that has a peer and is not closed, by `sheaf_socket.entry`. */
 const struct table *tcp_connections(const struct tcp *tcp);
 
 /* For the self-check: the first fault in any connection, or NULL. */
@@ -56,7 +58,7 @@ int tcp_post_write(struct sheaf_socket *socket, const void *buffer, size_t lengt
                    sheaf_completion_handler *handler, void *context);
 int tcp_cancel(struct sheaf_socket *socket, const void *buffer, const void *context);
 
-/* These mean what their stack_ namesakes do. */
+/* These implement their stack_ namesakes in api/. */
 int tcp_connect_as(struct sheaf_socket *socket, const struct endpoint *local,
                    const struct endpoint *remote);
 struct ip_params tcp_syn_params(const struct sheaf_socket *socket);

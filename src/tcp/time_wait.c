@@ -1,4 +1,4 @@
-/* TIME-WAIT, kept in small records so that a busy client or server can afford it. */
+/* Implements TIME-WAIT with small records in place of connections, so that many fit in memory. */
 #include "tcp/internal.h"
 
 #define TIME_WAIT_DURATION (60 * SECOND)
@@ -26,8 +26,7 @@ struct time_wait {
     uint16_t window;
     bool uses_timestamps;
     bool was_reset;        /* so the peer has forgotten the connection */
-    bool is_passive_close; /* the peer does the waiting, and we only keep our numbers moving forward
-                            */
+    bool is_passive_close; /* only kept so that sequence numbers move forward */
 };
 
 static struct time_wait *oldest(const struct time_wait_table *waits)
@@ -45,28 +44,28 @@ static void forget(struct time_wait_table *waits, struct time_wait *wait)
 
 static void expire(struct timer *timer)
 {
-    struct tcp *tcp = CONTAINER_OF(timer, struct tcp, time_wait_table.timer);
+    struct tcp *tcp = CONTAINER_OF(timer, struct tcp, time_waits.timer);
     struct time_wait *wait = NULL;
-    while ((wait = oldest(&tcp->time_wait_table)) &&
+    while ((wait = oldest(&tcp->time_waits)) &&
            wait->since + TIME_WAIT_DURATION <= tcp->runtime->now)
-        forget(&tcp->time_wait_table, wait);
+        forget(&tcp->time_waits, wait);
     if (wait)
         timer_arm(&tcp->runtime->timers, timer, wait->since + TIME_WAIT_DURATION);
 }
 
 void tcp_time_wait_purge(struct tcp *tcp, const struct net_peer *peer)
 {
-    LIST_EACH (node, &tcp->time_wait_table.oldest_first) {
+    LIST_EACH (node, &tcp->time_waits.oldest_first) {
         struct time_wait *wait = CONTAINER_OF(node, struct time_wait, age);
         struct net_path path = {.local = wait->local, .remote = wait->remote, .scope = wait->scope};
         if (net_path_leads_to(tcp->net, &path, peer))
-            forget(&tcp->time_wait_table, wait);
+            forget(&tcp->time_waits, wait);
     }
 }
 
 int tcp_time_wait_init(struct tcp *tcp)
 {
-    struct time_wait_table *waits = &tcp->time_wait_table;
+    struct time_wait_table *waits = &tcp->time_waits;
     list_init(&waits->oldest_first);
     slab_init(&waits->records, &tcp->runtime->memory, sizeof(struct time_wait), IDLE_RECORDS);
     waits->timer.fire = expire;
@@ -75,7 +74,7 @@ int tcp_time_wait_init(struct tcp *tcp)
 
 void tcp_time_wait_destroy(struct tcp *tcp)
 {
-    struct time_wait_table *waits = &tcp->time_wait_table;
+    struct time_wait_table *waits = &tcp->time_waits;
     while (oldest(waits))
         forget(waits, oldest(waits));
     timer_cancel(&tcp->runtime->timers, &waits->timer);
@@ -87,7 +86,7 @@ void tcp_time_wait_destroy(struct tcp *tcp)
 static void add_record(struct connection *connection)
 {
     struct tcp *tcp = connection->tcp;
-    struct time_wait_table *waits = &tcp->time_wait_table;
+    struct time_wait_table *waits = &tcp->time_waits;
     const struct sheaf_socket *socket = &connection->socket;
     const size_t affordable = tcp->runtime->memory.limit / 16 / sizeof(struct time_wait);
     if (waits->table.count >= MIN(TIME_WAITS_MAX, affordable))
@@ -135,7 +134,7 @@ void tcp_close_after_fins(struct connection *connection)
 
 static struct time_wait *find(const struct tcp *tcp, const struct tuple *tuple)
 {
-    const struct table *table = &tcp->time_wait_table.table;
+    const struct table *table = &tcp->time_waits.table;
     if (!table->count)
         return NULL;
     struct table_node *node = table_find(table, (uint32_t)tuple_hash(tcp, tuple, HASH_TABLE));
@@ -159,7 +158,7 @@ bool tcp_time_wait_allows_reuse(struct tcp *tcp, const struct tuple *tuple, uint
         return false;
     if (before(*sequence, wait->send_next + SEQUENCE_GAP))
         *sequence = wait->send_next + SEQUENCE_GAP;
-    forget(&tcp->time_wait_table, wait);
+    forget(&tcp->time_waits, wait);
     return true;
 }
 
@@ -167,7 +166,7 @@ void tcp_end_time_wait(struct tcp *tcp, const struct tuple *tuple)
 {
     struct time_wait *wait = find(tcp, tuple);
     if (wait)
-        forget(&tcp->time_wait_table, wait);
+        forget(&tcp->time_waits, wait);
 }
 
 /* RFC 6191. */
@@ -196,8 +195,7 @@ static void answer(struct tcp *tcp, const struct time_wait *wait, const struct s
     tcp_send_reply(tcp, segment, &ack, wait->header_flags);
 }
 
-/* Answers to bare segments and old SYNs are spaced out, since two ends could trade them for ever.
- */
+/* Answers to pure ACKs and old SYNs are rate-limited, since two ends could loop for ever. */
 static bool may_answer(const struct tcp *tcp, struct time_wait *wait, const struct segment *segment)
 {
     const bool is_syn = segment_has(segment, TCP_SYN);
@@ -223,7 +221,7 @@ enum time_wait_verdict tcp_time_wait_input(struct tcp *tcp, const struct segment
         *sequence = wait->send_next + SEQUENCE_GAP;
         return TIME_WAIT_REOPENED;
     }
-    /* A client answers our ACK with a reset. It is refused next time, and not left to wait. */
+    /* A client answers our ACK with a reset. Its next SYN is refused, so that it does not hang. */
     if (wait->is_passive_close || (is_new && wait->was_reset))
         return TIME_WAIT_NONE;
     /* RFC 1337: a reset does not cut the wait short. */
@@ -235,7 +233,7 @@ enum time_wait_verdict tcp_time_wait_input(struct tcp *tcp, const struct segment
     if (segment_has(segment, TCP_FIN) && segment_end(segment) == wait->receive_next) {
         wait->since = tcp->runtime->now;
         list_remove(&wait->age);
-        list_append(&tcp->time_wait_table.oldest_first, &wait->age);
+        list_append(&tcp->time_waits.oldest_first, &wait->age);
     }
     answer(tcp, wait, segment);
     return TIME_WAIT_HANDLED;

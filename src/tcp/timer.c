@@ -1,5 +1,5 @@
-/* What a connection does when a deadline passes. */
-#include "tcp/internal.h"
+/* Handles a connection's timers: retransmission, persist, delayed ACK, pacing and keep-alive. */
+#include "tcp/recovery.h"
 
 #include <errno.h>
 
@@ -9,8 +9,7 @@
 #define HALF_OPEN_TIMEOUT (63 * SECOND)
 #define DATA_TIMEOUT (900 * SECOND)
 #define ORPHAN_FIN_WAIT_2 (60 * SECOND)
-#define MANY_ORPHANS \
-    16384 /* past which that wait, in which nothing is left to deliver, is a second */
+#define MANY_ORPHANS 16384 /* with more, FIN-WAIT-2 lasts only a second */
 #define PAUSE_MIN SECOND
 #define TIMEOUTS_BEFORE_BLACK_HOLE 2
 
@@ -55,7 +54,7 @@ static void count_retry(struct sender *send)
         send->backoff++;
 }
 
-/* A peer that exists and takes no frames uses up no time-out, except the application's own. */
+/* While the peer is paused, only a timeout that the application has set can expire. */
 static bool extend_timeout_if_paused(struct connection *connection)
 {
     if (!net_path_is_paused(connection->tcp->net, &connection->socket.path))
@@ -86,7 +85,7 @@ static void retransmit(struct connection *connection)
             count_retry(send);
         send->syn_pending = true;
     } else if (is_paused && send->retries && (connection->scoreboard || !send->window)) {
-        /* One try is made in any case, so that a link that errs about a pause stalls nothing. */
+        /* One retransmission is always made, in case the link is wrong about the pause. */
         send->backoff = BACKOFF_MAX;
     } else if (connection->scoreboard) {
         connection->timeouts++;
@@ -114,9 +113,9 @@ static void on_rack_tlp_timer(struct connection *connection)
         tcp_send_loss_probe(connection);
         return;
     }
-    const struct ack_info report = {.lost = tcp_rack_detect_loss(connection)};
-    tcp_try_enter_recovery(connection, &report, false);
-    tcp_prr_update(connection, &report);
+    const struct ack_info info = {.lost = tcp_rack_detect_loss(connection)};
+    tcp_try_enter_recovery(connection, &info, false);
+    tcp_prr_update(connection, &info);
 }
 
 static bool waits_for_fin_alone(const struct connection *connection)
@@ -135,7 +134,7 @@ void tcp_restart_keepalive(struct connection *connection)
     tcp_set_deadline(connection, DEADLINE_KEEPALIVE, when);
 }
 
-/* As on Linux, a user time-out takes the place of the count. */
+/* As on Linux, a user timeout takes the place of the probe count. */
 static bool has_probed_enough(const struct connection *connection)
 {
     const struct tcp_sockopts *options = &connection->options;
@@ -185,7 +184,7 @@ static void expire(struct connection *connection, enum deadline which)
     tcp_schedule(connection);
 }
 
-/* While this process was stopped it asked the peer nothing, so that time is not held against it. */
+/* While this process was stopped it sent nothing, so that time does not count against the peer. */
 static void discount_own_suspension(struct connection *connection)
 {
     const uint64_t now = tcp_now(connection);

@@ -1,4 +1,7 @@
-/* The checks before a segment is believed: timestamp, sequence number, RST and SYN (RFC 5961). */
+/*
+ * Validates a segment before it is processed: its timestamp (PAWS), its sequence number, and RST
+ * and SYN (RFC 5961).
+ */
 #include "tcp/internal.h"
 
 #include <errno.h>
@@ -14,7 +17,7 @@ static bool has_old_timestamp(const struct connection *connection, const struct 
            tcp_second(connection) - receive->timestamp_second < TIMESTAMP_LIFETIME_SECONDS;
 }
 
-/* A bare ACK that was merely reordered is harmless, and an answer would look like a duplicate. */
+/* A pure ACK that was merely reordered is harmless, and an answer would look like a duplicate. */
 static bool is_overtaken_ack(const struct connection *connection, const struct segment *segment)
 {
     const uint64_t age = (connection->receive.timestamp - segment->header.timestamp) * MILLISECOND;
@@ -23,7 +26,7 @@ static bool is_overtaken_ack(const struct connection *connection, const struct s
            age <= tcp_retransmit_timeout(connection);
 }
 
-/* As the peer knows it, from our latest ACK on. */
+/* In the window as the peer knows it, which starts at our latest ACK. */
 static bool starts_in_window(const struct connection *connection, const struct segment *segment)
 {
     const struct receiver *receive = &connection->receive;
@@ -41,8 +44,8 @@ static bool is_in_window(const struct connection *connection, const struct segme
 }
 
 /*
- * A peer numbers its ACKs by the window that it last heard of, and we may have taken data past
- * that. When both ends have, neither would ever believe the other again.
+ * A peer takes the sequence number of a pure ACK from the last window that it saw, and we may have
+ * accepted data past that. If both ends have, each would reject the other's ACKs for ever.
  */
 static bool is_late_but_acknowledges_more(const struct connection *connection,
                                           const struct segment *segment)

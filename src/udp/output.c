@@ -1,13 +1,33 @@
-/* Sends UDP from a chain, with or without a socket. */
-#include "udp/output.h"
+/* Routes and sends datagrams, from a socket or, in transparent mode, without one. */
+#include "udp/udp.h"
 
-#include "udp/header.h"
+#include <errno.h>
+
+#define MEMORY_RETRY (10 * MILLISECOND)
+
+/* Leaves the checksum partial. False without memory. */
+static bool prepend_header(struct pool *pool, const struct net_path *path, uint16_t source_port,
+                           uint16_t destination_port, struct packet *packet)
+{
+    uint8_t *header = chain_prepend(pool, &packet->chain, UDP_HEADER_SIZE);
+    if (!header)
+        return false;
+    const size_t length = packet->chain.length;
+    const uint16_t seed = pseudo_header_sum(&path->local, &path->remote, PROTOCOL_UDP, length);
+    store16(header, source_port);
+    store16(header + 2, destination_port);
+    store16(header + 4, (uint16_t)length);
+    memcpy(header + UDP_CHECKSUM_OFFSET, &seed, sizeof seed);
+    packet->checksum = CHECKSUM_PARTIAL;
+    packet->checksum_offset = UDP_CHECKSUM_OFFSET;
+    return true;
+}
 
 size_t udp_gso_limit(const struct net_path *path, size_t length)
 {
     const struct link_queue *link = path->link;
     const size_t headers = ip_header_size(&path->remote) + UDP_HEADER_SIZE;
-    /* Whoever looks at frames on the way would take a train for one datagram. */
+    /* A capture or an impairment would take a GSO packet for one datagram. */
     if (!link->device->caps.udp_gso || link->capture || link->impairment || !length ||
         headers + length > path->mtu)
         return 1;
@@ -20,11 +40,124 @@ void udp_output(struct net *net, struct net_path *path, uint16_t source_port,
 {
     struct pool *pool = path->link->pool;
     const size_t payload = packet->chain.length;
-    if (!udp_prepend_header(pool, path, source_port, destination_port, packet)) {
+    if (!prepend_header(pool, path, source_port, destination_port, packet)) {
         packet_drop(pool, packet, DROP_NO_MEMORY);
         return;
     }
     pool->runtime->counters.events[EVENT_BYTES_SENT] += payload;
     net_output(net, path, PROTOCOL_UDP,
                header_flags | (packet->segment_size ? 0 : NET_MAY_FRAGMENT), packet);
+}
+
+/* Binds the socket if need be, and makes `last_path` lead to `remote`. */
+static int route(struct udp_socket *sender, const struct endpoint *remote)
+{
+    struct net_path *path = &sender->last_path;
+    int error = sender->socket.local_port ? 0 : udp_bind(&sender->socket, &(struct endpoint){0});
+    if (error)
+        return error;
+    if (path->generation && remote->port && ip_equal(&path->remote, &remote->address) &&
+        (!remote->scope || remote->scope == path->scope) &&
+        net_path_resolve(sender->udp->net, path) == 0)
+        return 0;
+    error = socket_route(&sender->socket, sender->udp->net, remote, path);
+    if (error)
+        *path = (struct net_path){0};
+    return error;
+}
+
+int udp_connect(struct sheaf_socket *socket, const struct endpoint *remote)
+{
+    struct udp_socket *sender = udp_socket_of(socket);
+    const int error = route(sender, remote);
+    if (error)
+        return error;
+    socket->path = sender->last_path;
+    socket->remote_port = remote->port;
+    return 0;
+}
+
+static struct packet *build(struct udp_socket *sender, const struct net_path *path,
+                            const struct outgoing_datagram *outgoing, uint16_t remote_port)
+{
+    struct pool *pool = sender->udp->completion_queue->pool;
+    struct packet *packet = packet_new(pool);
+    if (!packet)
+        return NULL;
+    bool whole = true;
+    for (const struct sheaf_span *span = outgoing->spans;
+         whole && span < outgoing->spans + outgoing->span_count; span++)
+        whole = chain_write(pool, &packet->chain, path->link->region, COPY_SEND, span->data,
+                            span->length) == span->length;
+    const uint16_t local_port =
+        outgoing->source_port ? outgoing->source_port : sender->socket.local_port;
+    if (whole && prepend_header(pool, path, local_port, remote_port, packet))
+        return packet;
+    packet_free(pool, packet);
+    return NULL;
+}
+
+/* For a datagram that names its source. Only the interceptor may name another host's address. */
+static int route_from(struct udp_socket *sender, const struct outgoing_datagram *outgoing,
+                      const struct endpoint *remote, struct net_path *path)
+{
+    struct net *net = sender->udp->net;
+    *path = (struct net_path){.local = address_to_ip(outgoing->source),
+                              .remote = remote->address,
+                              .scope = remote->scope};
+    if (&sender->socket == sender->udp->interceptor)
+        return net_path_resolve(net, path);
+    const int error = route(sender, remote);
+    if (error)
+        return error;
+    if ((outgoing->source_port && outgoing->source_port != sender->socket.local_port) ||
+        !(ip_is_unspecified(&path->local) || net_has_address(net, &path->local)))
+        return -EADDRNOTAVAIL;
+    path->scope = sender->last_path.scope;
+    return net_path_resolve(net, path);
+}
+
+/* It stops counting past the longest datagram, so the sum cannot overflow. */
+static size_t length_of(const struct outgoing_datagram *outgoing)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < outgoing->span_count && length <= UINT16_MAX; i++)
+        length += MIN(outgoing->spans[i].length, (size_t)UINT16_MAX);
+    return length;
+}
+
+int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing)
+{
+    struct udp_socket *sender = udp_socket_of(socket);
+    struct runtime *runtime = socket->completion_queue->pool->runtime;
+    struct endpoint remote = {socket->path.remote, socket->remote_port, socket->path.scope};
+    if (outgoing->peer.port)
+        remote = endpoint_import(&outgoing->peer);
+    if (!remote.port)
+        return -EDESTADDRREQ;
+    const size_t counted_headers =
+        UDP_HEADER_SIZE + (ip_is_v4(&remote.address) ? IPV4_HEADER_SIZE : 0);
+    const size_t length = length_of(outgoing);
+    if (length > UINT16_MAX - counted_headers)
+        return -EMSGSIZE;
+    struct net_path chosen;
+    struct net_path *path = outgoing->source ? &chosen : &sender->last_path;
+    const int error =
+        outgoing->source ? route_from(sender, outgoing, &remote, path) : route(sender, &remote);
+    if (error)
+        return error;
+    if (!link_has_room(path->link)) {
+        list_remove(&sender->waiter.node);
+        link_wait(path->link, &sender->waiter);
+        return -EAGAIN;
+    }
+    struct packet *packet = build(sender, path, outgoing, remote.port);
+    if (!packet) {
+        timer_arm(&runtime->timers, &sender->retry, runtime->now + MEMORY_RETRY);
+        return -EAGAIN;
+    }
+    runtime->counters.events[EVENT_BYTES_SENT] += length;
+    net_output(sender->udp->net, path, PROTOCOL_UDP,
+               NET_MAY_FRAGMENT | socket_header_flags(&sender->socket, path), packet);
+    return 0;
 }

@@ -1,9 +1,12 @@
-/* UDP as the stack sees it. Calls on sockets mean what their sheaf_ namesakes do. */
+/*
+ * This header is UDP's interface to the stack. Its socket calls implement their sheaf_ namesakes.
+ */
 #ifndef UDP_UDP_H
 #define UDP_UDP_H
 
+#include "api/transparent.h"
 #include "sockbuf/bind_table.h"
-#include "udp/output.h"
+#include "sockbuf/datagram_queue.h"
 
 struct udp {
     struct completion_queue *completion_queue;
@@ -12,10 +15,26 @@ struct udp {
     struct list sockets;
     struct slab datagrams;
     struct datagram_handler *transparent; /* or NULL */
-    struct sheaf_socket *interceptor;     /* likewise */
+    struct sheaf_socket *interceptor;     /* or NULL */
 };
 
-/* udp_destroy() copes with a failure of this, and with a zeroed struct. */
+struct udp_socket {
+    struct sheaf_socket socket; /* its path holds the bound address and the connected peer */
+    struct udp *udp;
+    struct list_node node;
+    struct net_path last_path; /* to the latest destination */
+    struct link_waiter waiter;
+    struct timer retry;
+    struct datagram_queue queue;
+    size_t receive_buffer; /* 0 for the default */
+};
+
+static inline struct udp_socket *udp_socket_of(const struct sheaf_socket *socket)
+{
+    return CONTAINER_OF(socket, struct udp_socket, socket);
+}
+
+/* udp_destroy() is safe after a failure of udp_init(), and on a zeroed struct. */
 int udp_init(struct udp *udp, struct completion_queue *completion_queue, struct net *net);
 void udp_destroy(struct udp *udp);
 
@@ -35,11 +54,20 @@ int udp_recv(struct sheaf_socket *socket, struct sheaf_datagram *datagram);
 int udp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64_t value);
 int udp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, uint64_t *value);
 
-/* These mean what their kin in api/sockets.h do. */
+/* These implement their counterparts in api/sockets.h. */
 int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing);
 ptrdiff_t udp_peek(const struct sheaf_socket *socket, struct datagram_info *info);
 size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);
 void udp_consume(struct sheaf_socket *socket);
 void udp_unbind(struct sheaf_socket *socket);
+
+/* input.c: the IP layer calls these. */
+void udp_input(void *context, const struct ip_info *ip_info, struct packet *packet);
+void udp_icmp_error(void *context, const struct net_error *error);
+
+/* output.c: these implement stack_udp_gso_limit() and stack_send_udp(). */
+size_t udp_gso_limit(const struct net_path *path, size_t length);
+void udp_output(struct net *net, struct net_path *path, uint16_t source_port,
+                uint16_t destination_port, unsigned header_flags, struct packet *packet);
 
 #endif

@@ -119,3 +119,18 @@ void tcp_header_emit(const struct tcp_header *header, uint16_t checksum, uint8_t
     memcpy(bytes + TCP_CHECKSUM_OFFSET, &checksum, sizeof checksum);
     store16(bytes + 18, 0);
 }
+
+struct tcp_header tcp_reset_for(const struct tcp_header *segment, size_t length)
+{
+    struct tcp_header reset = {.source_port = segment->destination_port,
+                               .destination_port = segment->source_port,
+                               .flags = TCP_RST};
+    if (segment->flags & TCP_ACK) {
+        reset.sequence = segment->ack;
+        return reset;
+    }
+    reset.flags |= TCP_ACK;
+    reset.ack = segment->sequence + (uint32_t)length + ((segment->flags & TCP_SYN) != 0) +
+                ((segment->flags & TCP_FIN) != 0);
+    return reset;
+}

@@ -58,4 +58,7 @@ size_t tcp_header_size(const struct tcp_header *header);
 /* Writes tcp_header_size() bytes. `checksum` is stored as it is. */
 void tcp_header_emit(const struct tcp_header *header, uint16_t checksum, uint8_t *bytes);
 
+/* The reset that answers a segment with `length` bytes of data (RFC 9293, section 3.10.7.1). */
+struct tcp_header tcp_reset_for(const struct tcp_header *segment, size_t length);
+
 #endif

@@ -18,7 +18,7 @@ static void begin(const struct congestion_algorithm *algorithm, uint32_t window)
     ground_init(&ground);
     congestion = (struct congestion){.algorithm = algorithm,
                                      .state = memset(state, 0, sizeof state),
-                                     .window = window,
+                                     .cwnd = window,
                                      .ssthresh = WINDOW_MAX,
                                      .segment_size = SEGMENT};
     algorithm->start(&congestion, &ground.runtime, RTT);
@@ -32,13 +32,13 @@ static void acknowledge(struct ack_sample sample)
 static void reduce(void)
 {
     congestion.algorithm->congested(&congestion, CA_RECOVERY);
-    congestion.window = congestion.ssthresh;
+    congestion.cwnd = congestion.ssthresh;
 }
 
 /* Acknowledges a whole window, in eight parts. */
 static void cubic_round(uint64_t rtt)
 {
-    const uint32_t part = congestion.window / 8;
+    const uint32_t part = congestion.cwnd / 8;
     for (int i = 0; i < 8; i++)
         acknowledge((struct ack_sample){.rtt = rtt,
                                         .smoothed_rtt = rtt,
@@ -51,13 +51,13 @@ static void cubic_round(uint64_t rtt)
 /* W(t) = C (t - K)^3 + W_max, with C = 0.4 segments. */
 static void follow_curve(double w_max)
 {
-    const double turn = cbrt((w_max - congestion.window) / SEGMENT / 0.4);
+    const double turn = cbrt((w_max - congestion.cwnd) / SEGMENT / 0.4);
     for (int round = 1; round <= 150; round++) {
         acknowledge((struct ack_sample){
-            .smoothed_rtt = RTT, .delivered = congestion.window, .cwnd_limited = true});
+            .smoothed_rtt = RTT, .delivered = congestion.cwnd, .cwnd_limited = true});
         ground.runtime.now += RTT;
         const double expected = 0.4 * pow(round / 10.0 - turn, 3) * SEGMENT + w_max;
-        assert_in_range(congestion.window, (uint64_t)expected - SEGMENT,
+        assert_in_range(congestion.cwnd, (uint64_t)expected - SEGMENT,
                         (uint64_t)expected + SEGMENT);
     }
 }
@@ -87,7 +87,7 @@ DRILL(cubic_undo_restores_the_plateau)
     begin(&congestion_cubic, 1000000);
     reduce();
     reduce();
-    congestion.window = 700000;
+    congestion.cwnd = 700000;
     congestion.algorithm->undo(&congestion);
     follow_curve(1000000);
 }
@@ -105,8 +105,8 @@ DRILL(cubic_grows_like_reno_on_a_short_path)
     begin(&congestion_cubic, 10000);
     reduce();
     for (uint32_t expected = 7000; expected < 20000; expected += expected < 10000 ? 529 : SEGMENT) {
-        assert_int_equal(congestion.window, expected);
-        sample.delivered = congestion.window;
+        assert_int_equal(congestion.cwnd, expected);
+        sample.delivered = congestion.cwnd;
         acknowledge(sample);
     }
 }
@@ -116,29 +116,29 @@ DRILL(cubic_grows_by_at_most_half_in_a_round)
     begin(&congestion_cubic, 100000);
     reduce();
     cubic_round(RTT);
-    const uint32_t window = congestion.window;
+    const uint32_t window = congestion.cwnd;
     ground.runtime.now += 3600 * SECOND;
     acknowledge((struct ack_sample){.delivered = window, .cwnd_limited = true});
-    assert_int_equal(congestion.window, window + window / 2);
+    assert_int_equal(congestion.cwnd, window + window / 2);
 }
 
 DRILL(cubic_halves_for_each_idle_timeout)
 {
     begin(&congestion_cubic, 80000);
     congestion.algorithm->resume(&congestion, RTO - 1, RTO);
-    assert_int_equal(congestion.window, 80000);
+    assert_int_equal(congestion.cwnd, 80000);
     congestion.algorithm->resume(&congestion, 2 * RTO, RTO);
-    assert_int_equal(congestion.window, 20000);
+    assert_int_equal(congestion.cwnd, 20000);
     congestion.algorithm->resume(&congestion, 99 * RTO, RTO);
-    assert_int_equal(congestion.window, 10000);
+    assert_int_equal(congestion.cwnd, 10000);
 }
 
 /* In hundredths, over one round. */
 static uint64_t growth(uint64_t rtt)
 {
-    const uint64_t window = congestion.window;
+    const uint64_t window = congestion.cwnd;
     cubic_round(rtt);
-    return (congestion.window * UINT64_C(100) + window / 2) / window - 100;
+    return (congestion.cwnd * UINT64_C(100) + window / 2) / window - 100;
 }
 
 DRILL(hystart_needs_a_rise_of_an_eighth_within_4_to_16_ms)
@@ -161,7 +161,7 @@ static void leave_slow_start(void)
     cubic_round(2 * RTT);
     for (int round = 2; round <= 5; round++)
         assert_int_equal(growth(2 * RTT), 25);
-    const uint32_t window = congestion.window;
+    const uint32_t window = congestion.cwnd;
     cubic_round(2 * RTT);
     assert_int_equal(congestion.ssthresh, window);
 }
@@ -229,7 +229,7 @@ DRILL(bbr_drains_then_cycles_its_gain_with_two_round_trips_of_window)
     }
     for (size_t i = 0; i < 3 * ARRAY_LENGTH(gains); i++)
         assert_int_equal(bbr_round(RATE, 1500000), gains[i % 8]);
-    assert_in_range(congestion.window, 2000000, 2140000);
+    assert_in_range(congestion.cwnd, 2000000, 2140000);
 }
 
 DRILL(bbr_remembers_a_rate_for_ten_rounds_that_tested_it)
@@ -247,24 +247,24 @@ DRILL(bbr_probes_the_round_trip_with_four_segments_every_ten_seconds)
     fill_pipe();
     for (int round = 7; round < 100; round++)
         bbr_round(RATE, 1500000);
-    const uint32_t window = congestion.window;
+    const uint32_t window = congestion.cwnd;
     assert_true(window >= 2000000);
     for (int round = 0; round < 3; round++) {
         bbr_round(RATE, 4 * SEGMENT);
-        assert_int_equal(congestion.window, round < 2 ? 4 * SEGMENT : window);
+        assert_int_equal(congestion.cwnd, round < 2 ? 4 * SEGMENT : window);
     }
 }
 
 DRILL(bbr_conserves_packets_in_a_recovery_and_then_restores_its_window)
 {
     fill_pipe();
-    const uint32_t window = congestion.window;
+    const uint32_t window = congestion.cwnd;
     congestion.algorithm->congested(&congestion, CA_RECOVERY);
     acknowledge((struct ack_sample){
-        .delivered = 1000, .lost = 5000, .in_flight = 50000, .phase = CA_RECOVERY});
-    assert_int_equal(congestion.window, 51000);
+        .delivered = 1000, .lost = 5000, .in_flight = 50000, .ca_state = CA_RECOVERY});
+    assert_int_equal(congestion.cwnd, 51000);
     acknowledge((struct ack_sample){.delivered = 1000});
-    assert_int_equal(congestion.window, window + 1000);
+    assert_int_equal(congestion.cwnd, window + 1000);
 }
 
 int main(void)

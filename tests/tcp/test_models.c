@@ -103,7 +103,7 @@ DRILL(reassembly_agrees_with_a_bitmap)
     }
 }
 
-static void change_fates(uint32_t start, uint32_t end, enum state from, enum state to)
+static void change_fates(uint32_t start, uint32_t end, enum burst_state from, enum burst_state to)
 {
     for (uint32_t at = start; at < end; at++)
         model[at] = model[at] == from ? (uint8_t)to : model[at];

@@ -10,6 +10,7 @@
 
 #include "api/stack.h"
 #include "api/transparent.h"
+#include "buf/copy_out.h"
 #include "sim/port.h"
 #include "wire/byte_order.h"
 

@@ -119,12 +119,6 @@ static inline bool chain_peek(const struct chain *chain, size_t offset, void *to
 bool chain_defragment(struct pool *pool, struct chain *chain, struct region *region,
                       enum copy_reason reason);
 
-/*
- * Readies a chain to wait, by copying (COPY_KEEP) the buffers that are borrowed, and those that
- * alone hold a large cluster and use under a quarter of it. False if some of it is still borrowed.
- */
-bool chain_copy_out(struct pool *pool, struct chain *chain);
-
 /* The folded sum of the bytes from `offset` to the end, not inverted. */
 uint16_t chain_checksum(const struct pool *pool, const struct chain *chain, size_t offset);
 

@@ -1,4 +1,4 @@
-/* What chains do by touching their bytes: write, read, defragment, keep and checksum. */
+/* The chain operations that touch the bytes: write, read, defragment and checksum. */
 #include "buf/chain.h"
 #include "buf/cluster.h"
 
@@ -12,9 +12,8 @@ static bool ends_at_fill_mark(const struct chain *chain, const struct region *re
             CONTAINER_OF(tail->store, struct cluster, store)->region == region);
 }
 
-/* Copies into the never-filled end of the last cluster. Returns how much went in. */
-static size_t extend(struct pool *pool, struct chain *chain, const struct region *region,
-                     enum copy_reason reason, const uint8_t *data, size_t length)
+size_t chain_fill_last_cluster(struct pool *pool, struct chain *chain, const struct region *region,
+                               enum copy_reason reason, const uint8_t *data, size_t length)
 {
     if (!ends_at_fill_mark(chain, region))
         return 0;
@@ -27,9 +26,8 @@ static size_t extend(struct pool *pool, struct chain *chain, const struct region
     return length;
 }
 
-/* Copies into a new cluster for `size` bytes. Returns how much went in: 0 without memory. */
-static size_t add_cluster(struct pool *pool, struct chain *chain, struct region *region,
-                          size_t size, enum copy_reason reason, const uint8_t *data, size_t length)
+size_t chain_add_cluster(struct pool *pool, struct chain *chain, struct region *region, size_t size,
+                         enum copy_reason reason, const uint8_t *data, size_t length)
 {
     struct store *store = pool_cluster(pool, region, size);
     if (!store)
@@ -62,13 +60,13 @@ size_t chain_write(struct pool *pool, struct chain *chain, struct region *region
                    enum copy_reason reason, const void *data, size_t length)
 {
     const uint8_t *bytes = data;
-    size_t done = length ? extend(pool, chain, region, reason, bytes, length) : 0;
+    size_t done = length ? chain_fill_last_cluster(pool, chain, region, reason, bytes, length) : 0;
     while (done < length) {
         const size_t left = length - done;
         const size_t size = next_cluster_size(pool, chain, region, left);
-        size_t taken = add_cluster(pool, chain, region, size, reason, bytes + done, left);
+        size_t taken = chain_add_cluster(pool, chain, region, size, reason, bytes + done, left);
         if (!taken && size > CLUSTER_MIN)
-            taken = add_cluster(pool, chain, region, CLUSTER_MIN, reason, bytes + done, left);
+            taken = chain_add_cluster(pool, chain, region, CLUSTER_MIN, reason, bytes + done, left);
         if (!taken)
             break;
         done += taken;
@@ -151,67 +149,6 @@ bool chain_defragment(struct pool *pool, struct chain *chain, struct region *reg
     chain_clear(pool, chain);
     *chain = copy;
     return true;
-}
-
-static bool must_move(const struct buf *buf)
-{
-    const struct store *store = buf->store;
-    return store_is_borrowed(store) || (store->kind == STORE_CLUSTER && store->references == 1 &&
-                                        store->size > CLUSTER_MIN && buf->length < store->size / 4);
-}
-
-/* The cluster to start `length` bytes in, so that none but the smallest is left half empty. */
-static size_t snug_size(size_t length)
-{
-    const unsigned size_class = cluster_class(length);
-    const bool roomy = size_class > 0 && length <= cluster_size(size_class) / 2;
-    return cluster_size(roomy ? size_class - 1 : size_class);
-}
-
-/* Moves the leading buffers that must move from `chain` to a copy at the end of `kept`. */
-static bool keep_run(struct pool *pool, struct chain *kept, struct chain *chain)
-{
-    size_t left = 0;
-    for (const struct buf *buf = chain->head; buf && must_move(buf); buf = buf->next)
-        left += buf->length;
-    while (left && chain->head) {
-        const struct buf *buf = chain->head;
-        size_t taken = extend(pool, kept, NULL, COPY_KEEP, buf->data, buf->length);
-        if (!taken)
-            taken =
-                add_cluster(pool, kept, NULL, snug_size(left), COPY_KEEP, buf->data, buf->length);
-        if (!taken)
-            return false;
-        chain_trim_front(pool, chain, taken);
-        left -= taken;
-    }
-    return true;
-}
-
-static void move_first(struct chain *to, struct chain *from)
-{
-    struct buf *buf = from->head;
-    struct chain first = {buf, buf, buf->length};
-    from->head = buf->next;
-    from->length -= buf->length;
-    buf->next = NULL;
-    chain_join(to, &first);
-}
-
-bool chain_copy_out(struct pool *pool, struct chain *chain)
-{
-    struct chain kept = {0};
-    bool whole = true;
-    while (chain->head) {
-        if (!must_move(chain->head)) {
-            move_first(&kept, chain);
-        } else if (!keep_run(pool, &kept, chain)) {
-            whole = whole && !store_is_borrowed(chain->head->store);
-            move_first(&kept, chain);
-        }
-    }
-    *chain = kept;
-    return whole;
 }
 
 uint16_t chain_checksum(const struct pool *pool, const struct chain *chain, size_t offset)

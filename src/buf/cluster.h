@@ -1,8 +1,8 @@
-/* Private to this folder: what pools, regions and chains know about clusters. */
+/* The size classes of clusters and their bookkeeping, for use inside this folder only. */
 #ifndef BUF_CLUSTER_H
 #define BUF_CLUSTER_H
 
-#include "buf/pool.h"
+#include "buf/chain.h"
 
 struct cluster {
     struct store store;
@@ -36,5 +36,11 @@ static inline size_t cluster_idle_limit(unsigned size_class)
 }
 
 struct store *region_cluster(struct region *region, unsigned size_class);
+
+/* The two steps of chain_write(). Each returns how many bytes it copied, which may be 0. */
+size_t chain_fill_last_cluster(struct pool *pool, struct chain *chain, const struct region *region,
+                               enum copy_reason reason, const uint8_t *data, size_t length);
+size_t chain_add_cluster(struct pool *pool, struct chain *chain, struct region *region, size_t size,
+                         enum copy_reason reason, const uint8_t *data, size_t length);
 
 #endif

@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #include "base/prng.h"
+#include "buf/copy_out.h"
 #include "link/impairment.h"
 #include "link/internal.h"
 #include "link/offload.h"

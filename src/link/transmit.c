@@ -1,6 +1,7 @@
 /* The way from link_send() to the driver: checks, software offloads and the queue. */
 #include "link/internal.h"
 
+#include "buf/copy_out.h"
 #include "link/flow_dissector.h"
 #include "link/offload.h"
 #include "wire/tcp.h"

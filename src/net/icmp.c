@@ -1,6 +1,7 @@
 /* ICMP of both families: input, echo, and what all messages that we send have in common. */
 #include "net/icmp.h"
 
+#include "buf/copy_out.h"
 #include "net/icmp_error.h"
 #include "net/mld.h"
 #include "net/nd.h"

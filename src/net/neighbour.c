@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 
+#include "buf/copy_out.h"
 #include "net/arp.h"
 #include "net/icmp_error.h"
 #include "net/nd.h"

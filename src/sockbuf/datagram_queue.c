@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "sockbuf/settle.h"
+#include "buf/copy_out.h"
 
 static size_t cost_of(size_t length)
 {

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <limits.h>
 
-#include "sockbuf/settle.h"
+#include "buf/copy_out.h"
 
 static struct pool *pool_of(const struct receive_queue *queue)
 {

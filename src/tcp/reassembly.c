@@ -1,6 +1,6 @@
 #include "tcp/reassembly.h"
 
-#include "sockbuf/settle.h"
+#include "buf/copy_out.h"
 #include "tcp/sequence.h"
 
 #define IDLE_RANGES 1024

@@ -1,4 +1,5 @@
 /* What the model cannot say about chains: which storage they take, and when they give it back. */
+#include "buf/copy_out.h"
 #include "buf/packet.h"
 #include "fixture.h"
 

@@ -1,6 +1,7 @@
 /* Chains and DMA maps against flat arrays, under seeded random operations and failing memory. */
 #include <errno.h>
 
+#include "buf/copy_out.h"
 #include "buf/dma.h"
 #include "fixture.h"
 

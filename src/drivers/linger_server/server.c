@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "api/links.h"
+#include "buf/copy_out.h"
 #include "drivers/linger/channel.h"
 #include "drivers/linger_server/demux.h"
 #include "os/internal_fd.h"

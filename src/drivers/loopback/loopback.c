@@ -7,6 +7,8 @@
 
 #include <errno.h>
 
+#include "buf/copy_out.h"
+
 #define LOANS_HELD_MAX 256 /* frames, past which the stack copies the oldest out at once */
 
 struct loopback {

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "buf/copy_out.h"
 #include "drivers/vm_socket.h"
 #include "wire/byte_order.h"
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "drivers/linger_server/demux.h"
-#include "support/ground.h"
+#include "support/pool_fixture.h"
 
 #define KEYS 2
 
@@ -16,24 +16,24 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     memcpy(list.keys, data, keys_size);
 
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct demux table;
     struct flow_owner listed;
     struct chain frame = {0};
-    ground_init(&ground);
-    demux_init(&table, &ground.runtime);
+    pool_fixture_init(&pool_fixture);
+    demux_init(&table, &pool_fixture.runtime);
     flow_owner_init(&listed);
     flow_owner_take_list(&table, &listed, &list);
-    chain_write(&ground.pool, &frame, NULL, COPY_KEEP, data + keys_size, size - keys_size);
+    chain_write(&pool_fixture.pool, &frame, NULL, COPY_KEEP, data + keys_size, size - keys_size);
     for (int bare_ip = 0; bare_ip < 2; bare_ip++) {
         struct flow_owner *owner = NULL;
         if ((demux_classify(&table, &frame, bare_ip, &owner) == FRAME_FOR_OWNER) !=
             (owner == &listed))
             abort();
     }
-    chain_clear(&ground.pool, &frame);
+    chain_clear(&pool_fixture.pool, &frame);
     flow_owner_clear(&table, &listed);
     table_destroy(&table.table);
-    ground_finish(&ground);
+    pool_fixture_finish(&pool_fixture);
     return 0;
 }

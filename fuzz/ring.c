@@ -100,7 +100,7 @@ static void run_step(struct script *script, struct input *input, struct lent *le
         break;
     case SLEEP:
         if (link_prepare_sleep(script->end->link))
-            ground_advance(&script->rig.ground, 6 * SECOND);
+            pool_fixture_advance(&script->rig.pool_fixture, 6 * SECOND);
         break;
     case HANG_UP:
         script_hang_up(script);

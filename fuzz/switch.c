@@ -69,7 +69,7 @@ static void play(const uint8_t record[RECORD_SIZE], const uint8_t *data, size_t 
     if (record[0] & WAIT) {
         dut_advance(record[2] * 20 * MILLISECOND);
         dut_discard();
-        assert_int_equal(dut.lender.released, dut.lender.lent);
+        assert_int_equal(dut.external.released, dut.external.lent);
     }
 }
 

@@ -22,7 +22,7 @@ static union vhost_payload payload_from(uint8_t request, const uint8_t *bytes, s
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct socket_bed *bed = &machine.bed;
+    struct socket_fixture *fixture = &machine.fixture;
     const uint8_t *end = data + size;
     machine_init();
     machine_start(2);
@@ -35,11 +35,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             guest_send(FROM_GUEST, 60, 0);
         if (step[3] & 2) {
             guest_post(TO_GUEST, 100);
-            link_send(bed->link, bed_numbered_frame(bed, 60, 0));
+            link_send(fixture->link, fixture_numbered_frame(fixture, 60, 0));
         }
-        while ((step[3] & 4) && bed->received.head) {
-            (void)chain_checksum(bed->pool, &bed->received.head->chain, 0);
-            packet_free(bed->pool, packet_queue_pop(&bed->received));
+        while ((step[3] & 4) && fixture->received.head) {
+            (void)chain_checksum(fixture->pool, &fixture->received.head->chain, 0);
+            packet_free(fixture->pool, packet_queue_pop(&fixture->received));
         }
         if (step[3] & 8)
             machine_call();
@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         else
             machine_tell(step[0], &payload, length,
                          step[2] & 0x80 ? machine.memory_fd : machine.queues[0].kick, step[2] % 10);
-        assert_in_range(bed->link->device->caps.mtu, LINK_MTU_MIN, LINK_MTU_MAX);
+        assert_in_range(fixture->link->device->caps.mtu, LINK_MTU_MIN, LINK_MTU_MAX);
     }
     machine_finish();
     return 0;

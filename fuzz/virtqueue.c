@@ -23,17 +23,17 @@ static struct vring_desc descriptor_from(const uint8_t *bytes)
                                bytes[4] & 7, bytes[5] % (QUEUE_SIZE + 1)};
 }
 
-static void let_go(struct socket_bed *bed, bool echoes)
+static void let_go(struct socket_fixture *fixture, bool echoes)
 {
-    struct packet *packet = packet_queue_pop(&bed->received);
+    struct packet *packet = packet_queue_pop(&fixture->received);
     if (!packet)
         return;
     assert_in_range(packet->chain.length, 1, LINK_FRAME_MAX);
-    (void)chain_checksum(bed->pool, &packet->chain, 0);
+    (void)chain_checksum(fixture->pool, &packet->chain, 0);
     if (echoes)
-        link_send(bed->link, packet);
+        link_send(fixture->link, packet);
     else
-        packet_free(bed->pool, packet);
+        packet_free(fixture->pool, packet);
 }
 
 /* Sends the frames back, as a switch with a port of its own would. */
@@ -42,7 +42,7 @@ static size_t echo_burst(void *upper, const struct dma_segment *frames, size_t c
     struct dma_segment rooms[BURST_FRAMES];
     (void)upper;
     memcpy(rooms, frames, count * sizeof *rooms);
-    const size_t claimed = link_reserve_burst(machine.bed.link, rooms, count);
+    const size_t claimed = link_reserve_burst(machine.fixture.link, rooms, count);
     for (size_t i = 0; i < claimed; i++)
         memmove(rooms[i].data, frames[i].data, frames[i].length);
     return claimed;
@@ -50,7 +50,7 @@ static size_t echo_burst(void *upper, const struct dma_segment *frames, size_t c
 
 static void take_step(const uint8_t *step, unsigned queues)
 {
-    struct socket_bed *bed = &machine.bed;
+    struct socket_fixture *fixture = &machine.fixture;
     const unsigned index = step[0] % queues;
     struct vring *ring = &machine.queues[index].ring;
     const struct vring_desc descriptor = descriptor_from(step + 2);
@@ -72,15 +72,15 @@ static void take_step(const uint8_t *step, unsigned queues)
         ring->avail->idx += load16(step + 1);
         break;
     case 5:
-        link_send(bed->link, bed_numbered_frame(bed, load16(step + 1) % 4096 + 1, 0));
+        link_send(fixture->link, fixture_numbered_frame(fixture, load16(step + 1) % 4096 + 1, 0));
         break;
     case 6:
-        let_go(bed, step[1] & 1);
+        let_go(fixture, step[1] & 1);
         break;
     default:
-        link_poll(bed->link, 1 + step[1] % 8);
-        link_flush(bed->link);
-        link_prepare_sleep(bed->link);
+        link_poll(fixture->link, 1 + step[1] % 8);
+        link_flush(fixture->link);
+        link_prepare_sleep(fixture->link);
     }
 }
 
@@ -96,10 +96,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                         (data[0] & 8 ? FEATURE(VIRTIO_NET_F_GUEST_CSUM) : 0);
     const unsigned queues = data[0] & 16 ? 2 : MACHINE_QUEUES;
     machine_start(queues);
-    machine.bed.link->receive_burst = data[0] & 32 ? echo_burst : NULL;
+    machine.fixture.link->receive_burst = data[0] & 32 ? echo_burst : NULL;
     for (size_t at = 1; at + STEP_SIZE <= size; at += STEP_SIZE)
         take_step(data + at, queues);
-    assert_true(machine.bed.link->device->up || machine.bed.link->device->down_reason[0]);
+    assert_true(machine.fixture.link->device->up || machine.fixture.link->device->down_reason[0]);
     machine_finish();
     return 0;
 }

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/util.h"
 #include "support/check.h"
-#include "support/heap.h"
+#include "support/counting_heap.h"
 
 #define LIMIT 1000
 #define OBJECT 100

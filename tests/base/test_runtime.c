@@ -1,7 +1,7 @@
 /* The keyed hash, the generators, and the counters' names. */
 #include "base/prng.h"
 #include "support/check.h"
-#include "support/ground.h"
+#include "support/pool_fixture.h"
 
 /*
  * The vectors are CPython 3.11's hash(bytes(range(n))), which is SipHash-1-3. Its key is zero under

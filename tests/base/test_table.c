@@ -4,7 +4,7 @@
 #include "base/hash_table.h"
 #include "base/prng.h"
 #include "support/check.h"
-#include "support/ground.h"
+#include "support/pool_fixture.h"
 
 #define ITEMS 600
 
@@ -31,11 +31,11 @@ static void exercise(uint64_t failing_allocation, size_t expected_buckets)
 {
     struct item items[ITEMS] = {0};
     struct prng prng = {1};
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct table table;
-    ground_init(&ground);
-    ground.heap.fail_from = failing_allocation;
-    assert_int_equal(table_init(&table, &ground.runtime.memory), 0);
+    pool_fixture_init(&pool_fixture);
+    pool_fixture.heap.fail_from = failing_allocation;
+    assert_int_equal(table_init(&table, &pool_fixture.runtime.memory), 0);
     for (int step = 0; step < 20000; step++) {
         const size_t index = prng_below(&prng, ITEMS);
         struct item *item = &items[index];
@@ -56,7 +56,7 @@ static void exercise(uint64_t failing_allocation, size_t expected_buckets)
     for (size_t i = 0; i < ITEMS; i++)
         assert_false(items[i].present);
     table_destroy(&table);
-    ground_finish(&ground);
+    pool_fixture_finish(&pool_fixture);
 }
 
 static void it_grows_with_its_nodes(void **state)
@@ -74,14 +74,14 @@ static void it_works_on_without_memory_to_grow(void **state)
 static void a_table_that_could_not_start_can_be_destroyed(void **state)
 {
     (void)state;
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct table table = {0};
-    ground_init(&ground);
+    pool_fixture_init(&pool_fixture);
     table_destroy(&table);
-    ground.heap.fail_from = 1;
-    assert_int_equal(table_init(&table, &ground.runtime.memory), -ENOMEM);
+    pool_fixture.heap.fail_from = 1;
+    assert_int_equal(table_init(&table, &pool_fixture.runtime.memory), -ENOMEM);
     table_destroy(&table);
-    ground_finish(&ground);
+    pool_fixture_finish(&pool_fixture);
 }
 
 static void a_walk_meets_each_node_once_while_the_table_grows(void **state)
@@ -92,10 +92,10 @@ static void a_walk_meets_each_node_once_while_the_table_grows(void **state)
         ADDED_AT_ONCE = 3
     };
     struct item items[ITEMS] = {0};
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct table table;
-    ground_init(&ground);
-    assert_int_equal(table_init(&table, &ground.runtime.memory), 0);
+    pool_fixture_init(&pool_fixture);
+    assert_int_equal(table_init(&table, &pool_fixture.runtime.memory), 0);
     size_t added = 0;
     uint32_t bucket = 0;
     do {
@@ -112,7 +112,7 @@ static void a_walk_meets_each_node_once_while_the_table_grows(void **state)
     for (size_t i = 0; i < STAYING; i++)
         assert_true(items[i].present);
     table_destroy(&table);
-    ground_finish(&ground);
+    pool_fixture_finish(&pool_fixture);
 }
 
 static void a_walk_meets_each_node_once_when_the_table_shrinks(void **state)
@@ -121,12 +121,12 @@ static void a_walk_meets_each_node_once_when_the_table_shrinks(void **state)
     enum {
         STAYING = 10
     };
-    struct ground ground;
-    ground_init(&ground);
+    struct pool_fixture pool_fixture;
+    pool_fixture_init(&pool_fixture);
     for (unsigned shrink_at = 0; shrink_at < 1024; shrink_at += 7) {
         struct item items[ITEMS] = {0};
         struct table table;
-        assert_int_equal(table_init(&table, &ground.runtime.memory), 0);
+        assert_int_equal(table_init(&table, &pool_fixture.runtime.memory), 0);
         for (size_t i = 0; i < ITEMS; i++)
             table_insert(&table, &items[i].node, hash_of(i));
         for (size_t i = STAYING; i < ITEMS; i++)
@@ -136,7 +136,7 @@ static void a_walk_meets_each_node_once_when_the_table_shrinks(void **state)
         size_t met = 0;
         do {
             if (steps++ == shrink_at)
-                memory_trim(&ground.runtime.memory);
+                memory_trim(&pool_fixture.runtime.memory);
             for (struct table_node *node = table.buckets[bucket & table.mask]; node;
                  node = node->next) {
                 if (table_has_passed(bucket, node))
@@ -151,7 +151,7 @@ static void a_walk_meets_each_node_once_when_the_table_shrinks(void **state)
         assert_int_equal(table.mask + 1, 64);
         table_destroy(&table);
     }
-    ground_finish(&ground);
+    pool_fixture_finish(&pool_fixture);
 }
 
 int main(void)

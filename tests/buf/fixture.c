@@ -18,13 +18,13 @@ static const uint8_t *make_noise(void)
 
 void fixture_start(struct fixture *fixture, size_t region_size, bool caching)
 {
-    struct ground *ground = &fixture->ground;
-    *fixture = (struct fixture){.pool = &ground->pool, .region_size = region_size};
-    ground_init(ground);
+    struct pool_fixture *pool_fixture = &fixture->pool_fixture;
+    *fixture = (struct fixture){.pool = &pool_fixture->pool, .region_size = region_size};
+    pool_fixture_init(pool_fixture);
     pool_destroy(fixture->pool);
-    ground->runtime.memory.caching = caching;
-    pool_init(fixture->pool, &ground->runtime);
-    fixture->copied = ground->runtime.counters.copied;
+    pool_fixture->runtime.memory.caching = caching;
+    pool_init(fixture->pool, &pool_fixture->runtime);
+    fixture->copied = pool_fixture->runtime.counters.copied;
     fixture->noise = make_noise();
     fixture->region_base =
         mmap(NULL, region_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -38,8 +38,8 @@ void fixture_finish(struct fixture *fixture)
     if (fixture->region)
         region_put(fixture->region);
     assert_false(region_is_mapped(fixture));
-    assert_int_equal(fixture->lender.released, fixture->lender.lent);
-    ground_finish(&fixture->ground);
+    assert_int_equal(fixture->external.released, fixture->external.lent);
+    pool_fixture_finish(&fixture->pool_fixture);
 }
 
 bool region_is_mapped(const struct fixture *fixture)
@@ -62,7 +62,8 @@ void append_written(struct fixture *fixture, struct chain *chain, struct region 
 void append_lent(struct fixture *fixture, struct chain *chain, enum store_kind kind, size_t length)
 {
     const uint8_t *bytes = fixture->noise + chain->length;
-    assert_true(test_lender_attach(&fixture->lender, fixture->pool, chain, kind, bytes, length));
+    assert_true(
+        external_memory_attach(&fixture->external, fixture->pool, chain, kind, bytes, length));
 }
 
 bool split_chain(struct pool *pool, struct chain *chain, size_t offset, struct chain *rest)

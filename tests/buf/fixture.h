@@ -5,19 +5,19 @@
 #include "base/prng.h"
 #include "buf/region.h"
 #include "support/check.h"
-#include "support/ground.h"
-#include "support/lender.h"
+#include "support/external_memory.h"
+#include "support/pool_fixture.h"
 
 #define NOISE_SIZE (256 * KIB)
 
 struct fixture {
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct pool *pool;
     const uint64_t *copied;
     struct region *region; /* NULL once a test has put it */
     uint8_t *region_base;
     size_t region_size;
-    struct test_lender lender;
+    struct external_memory external;
     struct prng prng;
     const uint8_t *noise;
 };

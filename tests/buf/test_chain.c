@@ -91,9 +91,9 @@ static void lent_memory_returns_with_its_last_view(void **state)
     assert_true(split_chain(fixture.pool, &chain, 400, &rest));
     chain_clear(fixture.pool, &chain);
     chain_trim_front(fixture.pool, &rest, 599);
-    assert_int_equal(fixture.lender.released, 0);
+    assert_int_equal(fixture.external.released, 0);
     chain_trim_front(fixture.pool, &rest, 1);
-    assert_int_equal(fixture.lender.released, 1);
+    assert_int_equal(fixture.external.released, 1);
     finish(&fixture, &chain);
 }
 
@@ -109,7 +109,7 @@ static void keeping_copies_only_what_is_borrowed_and_only_once(void **state)
     assert_true(chain_copy_out(fixture.pool, &chain));
     assert_true(chain_copy_out(fixture.pool, &chain));
     assert_int_equal(fixture.copied[COPY_KEEP], 320);
-    assert_int_equal(fixture.lender.released, 2);
+    assert_int_equal(fixture.external.released, 2);
     assert_int_equal(count_buffers(&chain), 2);
     finish(&fixture, &chain);
 }
@@ -198,12 +198,12 @@ static void a_32_mib_window_meets_the_allocator_only_once(void **state)
     for (int i = 0; i < 2; i++) {
         struct region *region = i ? fixture.region : NULL;
         send_window(&fixture, region, 32 * MIB);
-        const uint64_t allocations = fixture.ground.heap.allocations;
+        const uint64_t allocations = fixture.pool_fixture.heap.allocations;
         send_window(&fixture, region, 32 * MIB);
-        assert_int_equal(fixture.ground.heap.allocations, allocations);
+        assert_int_equal(fixture.pool_fixture.heap.allocations, allocations);
     }
     send_window(&fixture, NULL, 96 * MIB);
-    assert_in_range(fixture.ground.runtime.memory.cached, 32 * MIB, 48 * MIB);
+    assert_in_range(fixture.pool_fixture.runtime.memory.cached, 32 * MIB, 48 * MIB);
     fixture_finish(&fixture);
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/prng.h"
 #include "support/check.h"
-#include "support/ground.h"
+#include "support/pool_fixture.h"
 
 #define SIZE (2 * MIB)
 
@@ -18,11 +18,11 @@ static void pieces_of_any_size_and_order_arrive_once(void **state)
     static uint8_t from[SIZE];
     static uint8_t expected[SIZE];
     static uint8_t to[SIZE];
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct store loan;
     struct deferred_copies late = {0};
     struct prng prng = {1};
-    ground_init(&ground);
+    pool_fixture_init(&pool_fixture);
     store_init(&loan, STORE_PEER, from, SIZE, stay);
     for (size_t i = 0; i < SIZE; i++)
         from[i] = (uint8_t)prng_next(&prng);
@@ -33,20 +33,20 @@ static void pieces_of_any_size_and_order_arrive_once(void **state)
         if (prng_below(&prng, 3) == 0 || source + length + 1 > SIZE)
             source = prng_below(&prng, SIZE / 2);
         struct chain chain = {0};
-        assert_true(chain_attach(&ground.pool, &chain, &loan, from + source, length + 1));
-        deferred_copies_add(&ground.pool, &late, &chain, to + done, length);
-        chain_clear(&ground.pool, &chain);
+        assert_true(chain_attach(&pool_fixture.pool, &chain, &loan, from + source, length + 1));
+        deferred_copies_add(&pool_fixture.pool, &late, &chain, to + done, length);
+        chain_clear(&pool_fixture.pool, &chain);
         assert_int_equal(loan.references, 1 + late.count);
         assert_true(length < DEFERRED_COPY_MIN || late.count > 0);
         memcpy(expected + done, from + source, length);
         done += length;
         source += length;
     }
-    deferred_copies_finish(&ground.pool, &late);
+    deferred_copies_finish(&pool_fixture.pool, &late);
     assert_int_equal(memcmp(to, expected, SIZE), 0);
-    assert_int_equal(ground.runtime.counters.copied[COPY_PLACE], done);
+    assert_int_equal(pool_fixture.runtime.counters.copied[COPY_PLACE], done);
     assert_int_equal(loan.references, 1);
-    ground_finish(&ground);
+    pool_fixture_finish(&pool_fixture);
 }
 
 static void a_copy_is_exact_at_any_distance_within_a_page(void **state)
@@ -54,19 +54,19 @@ static void a_copy_is_exact_at_any_distance_within_a_page(void **state)
     (void)state;
     static uint8_t pages[8][4096];
     uint8_t *from = (uint8_t *)pages;
-    struct ground ground;
-    ground_init(&ground);
+    struct pool_fixture pool_fixture;
+    pool_fixture_init(&pool_fixture);
     for (size_t i = 0; i < 3 * sizeof pages[0]; i++)
         from[i] = (uint8_t)(1 + i % 251);
     for (size_t distance = 0; distance <= COPY_SLOW_DISTANCE; distance++) {
         uint8_t *to = from + 4 * sizeof pages[0] + distance;
         const size_t length = 3 * COPY_PIECE - 8 + distance;
         memset(to, 0, length + 1);
-        copy_payload(&ground.pool, COPY_PLACE, to, from, length);
+        copy_payload(&pool_fixture.pool, COPY_PLACE, to, from, length);
         assert_memory_equal(to, from, length);
         assert_int_equal(to[length], 0);
     }
-    ground_finish(&ground);
+    pool_fixture_finish(&pool_fixture);
 }
 
 int main(void)

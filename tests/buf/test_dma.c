@@ -20,7 +20,7 @@ static void crossing_pages_costs_descriptors_and_no_copy(void **state)
     assert_int_equal(dma_load(fixture.pool, &ring, &chain, fixture.region, segments), 17);
     assert_ptr_equal(segments[0].data, chain.head->data);
     assert_int_equal(segments[0].length, 96);
-    assert_int_equal(counters_total_copied(&fixture.ground.runtime.counters), 0);
+    assert_int_equal(counters_total_copied(&fixture.pool_fixture.runtime.counters), 0);
     assert_false(chain.head->store->copied);
     chain_clear(fixture.pool, &chain);
     fixture_finish(&fixture);
@@ -55,10 +55,10 @@ static void too_many_pieces_are_defragmented_once(void **state)
     struct store *original = chain.head->store;
     store_get(original);
 
-    fixture.ground.heap.fail_from = 1;
+    fixture.pool_fixture.heap.fail_from = 1;
     assert_int_equal(dma_load(fixture.pool, &ring, &chain, fixture.region, segments), -ENOMEM);
     assert_false(original->copied);
-    fixture.ground.heap.fail_from = 0;
+    fixture.pool_fixture.heap.fail_from = 0;
     for (int i = 0; i < 2; i++)
         assert_int_equal(dma_load(fixture.pool, &ring, &chain, fixture.region, segments), 2);
     assert_int_equal(fixture.copied[COPY_DEFRAGMENT], (SLOTS + 1) * 300);

@@ -81,8 +81,8 @@ static bool try_attach(struct model *model)
     const enum store_kind kind = (enum store_kind)(STORE_CALLER + up_to(model, 2));
     const size_t length = some_size(model, LENGTH_MAX - model->one->length);
     const uint8_t *bytes = some_bytes(model);
-    if (!test_lender_attach(&model->fixture.lender, model->pool, &model->one->chain, kind, bytes,
-                            length))
+    if (!external_memory_attach(&model->fixture.external, model->pool, &model->one->chain, kind,
+                                bytes, length))
         return false;
     add(model->one, bytes, length);
     return true;
@@ -298,7 +298,7 @@ static void step(struct model *model, bool failing)
         try_split, try_join,    try_join,    try_trim,    try_trim,       try_prepend,
         try_keep,  try_prepend, try_pull_up, try_reading, try_defragment, try_mapping,
     };
-    struct test_heap *heap = &model->fixture.ground.heap;
+    struct test_heap *heap = &model->fixture.pool_fixture.heap;
     const size_t first = up_to(model, SUBJECTS - 1);
     model->one = &model->subjects[first];
     model->other = &model->subjects[(first + 1 + up_to(model, SUBJECTS - 2)) % SUBJECTS];
@@ -309,7 +309,8 @@ static void step(struct model *model, bool failing)
         const struct subject *subject = &model->subjects[i];
         assert_chain_holds(&subject->chain, subject->bytes, subject->length);
     }
-    assert_int_equal(counters_total_copied(&model->fixture.ground.runtime.counters), model->copies);
+    assert_int_equal(counters_total_copied(&model->fixture.pool_fixture.runtime.counters),
+                     model->copies);
 }
 
 static void exercise(bool caching, bool failing)

@@ -48,7 +48,7 @@ static void take_some(struct fixture *fixture, bool *taken, struct grab *grab)
     const uint8_t *lowest =
         lowest_fit(fixture, taken, grab->size, wants_cluster ? grab->size : REGION_PAGE);
     assert_int_equal(grab->bytes != NULL, lowest != NULL);
-    if (!fixture->ground.runtime.memory.caching)
+    if (!fixture->pool_fixture.runtime.memory.caching)
         assert_ptr_equal(grab->bytes, lowest);
     if (grab->bytes)
         mark(fixture, taken, grab, true);
@@ -109,7 +109,7 @@ static void clusters_count_against_the_limit_while_in_use_and_pages_never(void *
     (void)state;
     struct fixture fixture;
     fixture_start(&fixture, MIB, true);
-    struct memory *memory = &fixture.ground.runtime.memory;
+    struct memory *memory = &fixture.pool_fixture.runtime.memory;
     memory->limit = 100 * KIB;
     void *pages = region_allocate(fixture.region, 512 * KIB);
     struct store *cluster = pool_cluster(fixture.pool, fixture.region, CLUSTER_MAX);
@@ -179,13 +179,13 @@ static void a_region_is_renewed_once_a_burst_has_stayed_away(void **state)
     region_set_shrinker(fixture.region, &owner.shrinker);
     for (size_t interval = 0; interval < 6; interval++) {
         use_briefly(fixture.region, (8 - interval % 3) * MIB);
-        ground_advance(&fixture.ground, TRIM_INTERVAL);
-        runtime_schedule_trim(&fixture.ground.runtime);
+        pool_fixture_advance(&fixture.pool_fixture, TRIM_INTERVAL);
+        runtime_schedule_trim(&fixture.pool_fixture.runtime);
     }
     assert_int_equal(owner.calls, 0);
-    ground_advance(&fixture.ground, 3 * TRIM_INTERVAL);
+    pool_fixture_advance(&fixture.pool_fixture, 3 * TRIM_INTERVAL);
     assert_int_equal(owner.calls, 1);
-    assert_int_equal(fixture.ground.runtime.timers.next, NEVER);
+    assert_int_equal(fixture.pool_fixture.runtime.timers.next, NEVER);
     fixture_finish(&fixture);
 }
 

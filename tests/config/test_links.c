@@ -11,7 +11,7 @@
 
 #include "base/util.h"
 #include "support/check.h"
-#include "support/heap.h"
+#include "support/counting_heap.h"
 
 #define PATIENCE (60 * SECOND)
 #define PORT 7

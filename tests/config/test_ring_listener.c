@@ -11,7 +11,7 @@
 #include "link/link.h"
 #include "os/unix_socket.h"
 #include "support/check.h"
-#include "support/heap.h"
+#include "support/counting_heap.h"
 
 #define FRONTENDS (LISTENER_FRONTENDS_MAX + 1)
 

@@ -9,7 +9,7 @@
 
 #include "base/util.h"
 #include "support/check.h"
-#include "support/heap.h"
+#include "support/counting_heap.h"
 
 struct scene {
     struct sheaf_loop *loop;

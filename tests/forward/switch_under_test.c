@@ -45,7 +45,7 @@ int dut_finish(void **state)
     }
     sheaf_stack_free(dut.stack);
     assert_int_equal(dut.heap.objects, 0);
-    assert_int_equal(dut.lender.released, dut.lender.lent);
+    assert_int_equal(dut.external.released, dut.external.lent);
     return 0;
 }
 
@@ -114,8 +114,8 @@ void dut_queue(size_t port, struct bytes frame, struct packet metadata, bool is_
     assert_non_null(packet);
     *packet = metadata;
     if (is_loan) {
-        assert_true(test_lender_attach(&dut.lender, pool, &packet->chain, STORE_PEER, frame.data,
-                                       frame.length));
+        assert_true(external_memory_attach(&dut.external, pool, &packet->chain, STORE_PEER,
+                                           frame.data, frame.length));
     } else {
         struct store *cluster = pool_cluster(pool, NULL, HEADROOM + frame.length);
         assert_non_null(cluster);

@@ -6,17 +6,17 @@
 
 #include "api/switch.h"
 #include "stack/internal.h"
+#include "support/counting_heap.h"
+#include "support/external_memory.h"
 #include "support/fake_link.h"
 #include "support/frame_builder.h"
-#include "support/heap.h"
-#include "support/lender.h"
 
 #define DUT_PORTS 16
 #define BRIDGE_MAC "0200000000bb"
 
 struct dut {
     struct test_heap heap;
-    struct test_lender lender;
+    struct external_memory external;
     uint64_t now;
     struct sheaf_stack *stack;
     struct sheaf_link *bridge;

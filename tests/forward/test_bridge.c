@@ -211,7 +211,7 @@ TEST(stalled_ports_hold_neither_loans_nor_much_memory)
     }
     for (size_t i = 0; i < EGRESS_QUEUE_FRAMES; i++) {
         assert_reaches(0, frame_of(ALL_MACS, STATION(0), 1500), "1");
-        assert_int_equal(dut.lender.released, dut.lender.lent);
+        assert_int_equal(dut.external.released, dut.external.lent);
     }
     assert_false(memory_is_tight(&dut.stack->runtime.memory));
     assert_true(DUT_DROPS(LINK_FULL) > 0);

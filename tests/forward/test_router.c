@@ -370,7 +370,7 @@ TEST(a_silent_or_cut_off_host_is_unreachable)
         const char *unreachable = v6 ? "0103 0000 00000000" : "0301 0000 00000000";
         struct ip_fields ip_fields = {address(v6, 0, 2), address(v6, 1, 9), .protocol = 253};
         dut_receive(0, inbound(0, ip_packet(ip_fields, stream(0, 8))));
-        assert_int_equal(dut.lender.released, dut.lender.lent);
+        assert_int_equal(dut.external.released, dut.external.lent);
         dut_advance(3 * SECOND);
         assert_int_equal(fake_link_discard(&dut.ports[1]), 3);
         ip_fields.hop_limit = 63;

@@ -24,9 +24,9 @@ static struct layout layout_of(const struct shape *shape)
 void rig_start(struct rig *rig, struct shape shape, unsigned offloads)
 {
     *rig = (struct rig){.shape = shape, .kind = STORE_CALLER, .flags = TCP_ACK};
-    ground_init(&rig->ground);
-    rig->pool = &rig->ground.pool;
-    rig->counters = &rig->ground.runtime.counters;
+    pool_fixture_init(&rig->pool_fixture);
+    rig->pool = &rig->pool_fixture.pool;
+    rig->counters = &rig->pool_fixture.runtime.counters;
     rig->link = &rig->fake.link;
     fake_link_init(&rig->fake, rig->pool, LINK_MTU_DEFAULT, offloads);
     rig->link->device->bare_ip = shape.bare_ip;
@@ -35,9 +35,9 @@ void rig_start(struct rig *rig, struct shape shape, unsigned offloads)
 void rig_finish(struct rig *rig)
 {
     link_destroy(rig->link);
-    assert_int_equal(rig->ground.runtime.timers.next, NEVER);
-    assert_int_equal(rig->lender.released, rig->lender.lent);
-    ground_finish(&rig->ground);
+    assert_int_equal(rig->pool_fixture.runtime.timers.next, NEVER);
+    assert_int_equal(rig->external.released, rig->external.lent);
+    pool_fixture_finish(&rig->pool_fixture);
 }
 
 static uint8_t stream_byte(size_t offset)
@@ -116,10 +116,10 @@ struct packet *rig_frame(struct rig *rig, uint32_t offset, size_t length, uint16
     const size_t first = MIN(size, layout.payload + 2001);
     struct packet *packet = packet_new(rig->pool);
     assert_true(
-        test_lender_attach(&rig->lender, rig->pool, &packet->chain, rig->kind, frame, first));
+        external_memory_attach(&rig->external, rig->pool, &packet->chain, rig->kind, frame, first));
     if (size > first)
-        assert_true(test_lender_attach(&rig->lender, rig->pool, &packet->chain, rig->kind,
-                                       frame + first, size - first));
+        assert_true(external_memory_attach(&rig->external, rig->pool, &packet->chain, rig->kind,
+                                           frame + first, size - first));
     packet->checksum = CHECKSUM_PARTIAL;
     packet->is_ipv6 = shape->ipv6;
     packet->checksum_start = (uint16_t)layout.transport;

@@ -4,9 +4,9 @@
 #define TESTS_LINK_RIG_H
 
 #include "support/check.h"
+#include "support/external_memory.h"
 #include "support/fake_link.h"
-#include "support/ground.h"
-#include "support/lender.h"
+#include "support/pool_fixture.h"
 #include "wire/tcp.h"
 
 #define RIG_MSS 1448
@@ -22,12 +22,12 @@ struct shape {
 };
 
 struct rig {
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct pool *pool;
     const struct counters *counters;
     struct fake_link fake;
     struct link_queue *link;
-    struct test_lender lender;
+    struct external_memory external;
     struct shape shape;
     enum store_kind kind; /* of the frames that it makes */
     uint8_t flags;

@@ -1,13 +1,13 @@
 /* Which received segments are joined, and what the layer above then gets. */
 #include "support/check.h"
 #include "support/fake_link.h"
-#include "support/ground.h"
-#include "support/notation.h"
+#include "support/pool_fixture.h"
+#include "support/segment_text.h"
 
 #define ETHERNET 14
 
 static struct scene {
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct fake_link fake;
     struct packet_queue received;
     uint32_t expected; /* the stream's next sequence number */
@@ -33,8 +33,8 @@ static void begin(bool ipv6, unsigned offloads)
 {
     static const struct link_upcalls upcalls = {.receive = on_receive};
     scene = (struct scene){.is_ours = true, .ipv6 = ipv6};
-    ground_init(&scene.ground);
-    fake_link_init(&scene.fake, &scene.ground.pool, LINK_MTU_DEFAULT, offloads);
+    pool_fixture_init(&scene.pool_fixture);
+    fake_link_init(&scene.fake, &scene.pool_fixture.pool, LINK_MTU_DEFAULT, offloads);
     scene.fake.link.upcalls = &upcalls;
     scene.fake.link.find_flow = find_flow;
 }
@@ -43,7 +43,7 @@ static void finish(void)
 {
     assert_null(scene.received.head);
     link_destroy(&scene.fake.link);
-    ground_finish(&scene.ground);
+    pool_fixture_finish(&scene.pool_fixture);
 }
 
 static size_t tcp_start(void)
@@ -54,30 +54,29 @@ static size_t tcp_start(void)
 /* A frame whose payload is the low byte of each sequence number. Returns its length. */
 static size_t build(const char *text, uint8_t *frame)
 {
-    const struct notation segment = notation_parse(text);
+    const struct segment_text segment = segment_text_parse(text);
     uint8_t *ip = frame + ETHERNET;
     uint8_t *tcp = frame + tcp_start();
     const size_t addresses = scene.ipv6 ? 32 : 8;
     memset(frame, 0, tcp_start() + 20);
     memcpy(frame, scene.fake.link.device->mac.bytes, MAC_SIZE);
     memset(tcp - addresses, 0x21, addresses);
-    notation_put(tcp, 4, 5000U << 16 | 80);
-    const size_t size = notation_encode(&segment, tcp);
+    store_be(tcp, 4, 5000U << 16 | 80);
+    const size_t size = segment_text_encode(&segment, tcp);
     const size_t length = size + segment.length;
     for (uint32_t i = 0; i < segment.length; i++)
         tcp[size + i] = (uint8_t)(segment.start + i);
-    notation_put(frame + 12, 2, scene.ipv6 ? 0x86dd : 0x0800);
+    store_be(frame + 12, 2, scene.ipv6 ? 0x86dd : 0x0800);
     if (scene.ipv6) {
-        notation_put(ip, 2, 0x6000U | (unsigned)segment.ecn << 4);
-        notation_put(ip + 4, 4, length << 16 | 0x0640);
+        store_be(ip, 2, 0x6000U | (unsigned)segment.ecn << 4);
+        store_be(ip + 4, 4, length << 16 | 0x0640);
     } else {
-        notation_put(ip, 4, 0x45000000U | (size_t)segment.ecn << 16 | (20 + length));
-        notation_put(ip + 4, 2, segment.start & 0xffff);
-        notation_put(ip + 6, 4, 0x40004006);
-        notation_put(ip + 10, 2, 0xffffU ^ notation_sum(ip, 20, 0));
+        store_be(ip, 4, 0x45000000U | (size_t)segment.ecn << 16 | (20 + length));
+        store_be(ip + 4, 2, segment.start & 0xffff);
+        store_be(ip + 6, 4, 0x40004006);
+        store_be(ip + 10, 2, 0xffffU ^ internet_sum(ip, 20, 0));
     }
-    notation_put(tcp + 16, 2,
-                 0xffffU ^ notation_sum(tcp - addresses, addresses + length, 6 + length));
+    store_be(tcp + 16, 2, 0xffffU ^ internet_sum(tcp - addresses, addresses + length, 6 + length));
     return tcp_start() + length;
 }
 
@@ -85,9 +84,9 @@ static size_t build(const char *text, uint8_t *frame)
 static uint8_t *queue(const char *text)
 {
     static uint8_t frame[LINK_FRAME_MAX];
-    struct packet *packet = packet_new(&scene.ground.pool);
+    struct packet *packet = packet_new(&scene.pool_fixture.pool);
     const size_t length = build(text, frame);
-    chain_write(&scene.ground.pool, &packet->chain, NULL, COPY_SEND, frame, length);
+    chain_write(&scene.pool_fixture.pool, &packet->chain, NULL, COPY_SEND, frame, length);
     packet_queue_push(&scene.fake.arriving, packet);
     return packet->chain.head->data;
 }
@@ -113,7 +112,7 @@ static void expect_joined(const char *text, size_t segment_size)
     if (segment_size)
         memcpy(got + tcp_start() + 16, wanted + tcp_start() + 16, 2);
     assert_memory_equal(got, wanted, length);
-    packet_free(&scene.ground.pool, packet);
+    packet_free(&scene.pool_fixture.pool, packet);
 }
 
 static void expect_apart(size_t count)
@@ -122,9 +121,9 @@ static void expect_apart(size_t count)
         struct packet *packet = next_packet();
         assert_int_equal(packet->segment_size, 0);
         assert_int_equal(packet->checksum, CHECKSUM_COMPLETE);
-        packet_free(&scene.ground.pool, packet);
+        packet_free(&scene.pool_fixture.pool, packet);
     }
-    assert_int_equal(scene.ground.runtime.counters.events[EVENT_SEGMENTS_COALESCED], 0);
+    assert_int_equal(scene.pool_fixture.runtime.counters.events[EVENT_SEGMENTS_COALESCED], 0);
     finish();
 }
 
@@ -137,11 +136,11 @@ static void a_run_becomes_one_frame_without_a_copy(void **state)
         queue(".E 1001:2002 ack 7 win 99 ts 5/6 ce");
         queue("P.E 2002:3003 ack 7 win 99 ts 5/6 ce");
         queue(".E 3003:4004 ack 7 win 99 ts 5/6 ce");
-        const uint64_t copied = counters_total_copied(&scene.ground.runtime.counters);
+        const uint64_t copied = counters_total_copied(&scene.pool_fixture.runtime.counters);
         expect_joined("P.E 0:3003 ack 7 win 99 ts 5/6 ce", 1001);
         expect_joined(".E 3003:4004 ack 7 win 99 ts 5/6 ce", 0);
-        assert_int_equal(counters_total_copied(&scene.ground.runtime.counters), copied);
-        assert_int_equal(scene.ground.runtime.counters.events[EVENT_FRAMES_RECEIVED], 4);
+        assert_int_equal(counters_total_copied(&scene.pool_fixture.runtime.counters), copied);
+        assert_int_equal(scene.pool_fixture.runtime.counters.events[EVENT_FRAMES_RECEIVED], 4);
         finish();
     }
 }
@@ -198,7 +197,7 @@ static void no_damaged_byte_is_passed_off_as_verified(void **state)
             frames[variant / 2][at] ^= 8;
             link_poll(&scene.fake.link, 64);
             assert_int_equal(scene.received.count, 2);
-            packet_queue_drop(&scene.ground.pool, &scene.received, DROP_BAD_CHECKSUM);
+            packet_queue_drop(&scene.pool_fixture.pool, &scene.received, DROP_BAD_CHECKSUM);
             finish();
         }
     }

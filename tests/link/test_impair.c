@@ -31,7 +31,7 @@ static void send_segments(struct rig *rig, size_t first, size_t count, size_t bu
 /* Notes when each segment leaves, counted from now, until all have. Returns how many frames. */
 static size_t drain(struct rig *rig, uint64_t *left_at, size_t count)
 {
-    struct runtime *runtime = &rig->ground.runtime;
+    struct runtime *runtime = &rig->pool_fixture.runtime;
     const uint64_t began = runtime->now;
     size_t frames = 0;
     for (size_t i = 0; i < count; i++)
@@ -47,7 +47,7 @@ static size_t drain(struct rig *rig, uint64_t *left_at, size_t count)
         if (!link_is_sending(rig->link))
             return frames;
         assert_int_not_equal(runtime->timers.next, NEVER);
-        ground_advance(&rig->ground, runtime->timers.next - runtime->now);
+        pool_fixture_advance(&rig->pool_fixture, runtime->timers.next - runtime->now);
     }
 }
 
@@ -78,7 +78,7 @@ static void the_rate_counts_the_headers_of_every_segment(void **state)
     uint64_t left_at[BURST];
     struct rig rig;
     start(&rig, (struct impair_settings){.rate = rate_for(MILLISECOND), .delay = SECOND});
-    ground_advance(&rig.ground, SECOND); /* an idle bottleneck saves nothing up */
+    pool_fixture_advance(&rig.pool_fixture, SECOND); /* an idle bottleneck saves nothing up */
     send_segments(&rig, 0, BURST, BURST);
     assert_int_equal(drain(&rig, left_at, BURST), BURST);
     for (size_t i = 0; i < BURST; i++)
@@ -112,7 +112,7 @@ static void a_full_queue_drops_the_tail_and_never_pushes_back(void **state)
     start(&rig, (struct impair_settings){.rate = rate_for(MILLISECOND), .queue = 10 * WIRE_SIZE});
     send_segments(&rig, 0, BURST, BURST);
     assert_true(link_has_room(rig.link));
-    ground_advance(&rig.ground, 3 * MILLISECOND);
+    pool_fixture_advance(&rig.pool_fixture, 3 * MILLISECOND);
     send_segments(&rig, BURST, BURST, 1);
     drain(&rig, left_at, 2 * BURST);
     for (size_t i = 0; i < 2 * BURST; i++)
@@ -211,8 +211,8 @@ static void due_frames_wait_for_the_driver_without_a_timer(void **state)
     start(&rig, (struct impair_settings){.delay = MILLISECOND});
     rig.fake.room = 0;
     send_segments(&rig, 0, count, 1);
-    ground_advance(&rig.ground, SECOND);
-    assert_int_equal(rig.ground.runtime.timers.next, NEVER);
+    pool_fixture_advance(&rig.pool_fixture, SECOND);
+    assert_int_equal(rig.pool_fixture.runtime.timers.next, NEVER);
     assert_true(link_has_room(rig.link));
     while (link_is_sending(rig.link)) {
         rig.fake.room = 1000;
@@ -242,7 +242,7 @@ static void a_relay_returns_loans_at_once_and_cuts_for_a_plain_port(void **state
     entrance.link.upcalls = &relay;
     entrance.link.upper = rig.link;
     link_deliver(&entrance.link, rig_frame(&rig, 0, BURST * RIG_MSS, RIG_MSS));
-    assert_int_equal(rig.lender.released, rig.lender.lent);
+    assert_int_equal(rig.external.released, rig.external.lent);
     const size_t survivors = BURST - rig.counters->dropped[DROP_IMPAIR_LOSS];
     assert_in_range(survivors, 30, BURST - 1);
     assert_int_equal(drain(&rig, left_at, BURST), survivors);
@@ -261,7 +261,7 @@ static void send_clones(struct rig *rig, struct packet *model, size_t count, uin
         clone->chain = (struct chain){0};
         assert_true(chain_share(rig->pool, &clone->chain, &cursor, model->chain.length));
         link_send(rig->link, clone);
-        ground_advance(&rig->ground, interval);
+        pool_fixture_advance(&rig->pool_fixture, interval);
         fake_link_discard(&rig->fake);
     }
     packet_free(rig->pool, model);
@@ -332,7 +332,7 @@ static void bad_or_empty_settings_leave_the_link_alone(void **state)
     start(&rig, (struct impair_settings){0});
     assert_int_equal(link_impair(rig.link, &(struct impair_settings){.delay = NEVER}), -EINVAL);
     assert_int_equal(link_impair(rig.link, &(struct impair_settings){.loss = UINT32_MAX}), -EINVAL);
-    rig.ground.heap.fail_from = 1;
+    rig.pool_fixture.heap.fail_from = 1;
     assert_int_equal(link_impair(rig.link, &(struct impair_settings){.delay = 1}), -ENOMEM);
     assert_null(rig.link->impairment);
     rig_finish(&rig);
@@ -348,7 +348,7 @@ static void each_failing_allocation_is_a_counted_drop(void **state)
         start(&rig, (struct impair_settings){.rate = rate_for(MILLISECOND)});
         rig.kind = STORE_PEER;
         struct packet *packet = rig_frame(&rig, 0, 3 * RIG_MSS, RIG_MSS);
-        rig.ground.heap.fail_from = rig.ground.heap.allocations + failing;
+        rig.pool_fixture.heap.fail_from = rig.pool_fixture.heap.allocations + failing;
         link_send(rig.link, packet);
         frames = drain(&rig, left_at, 3);
         assert_int_equal(frames + rig.counters->dropped[DROP_NO_MEMORY], 3);

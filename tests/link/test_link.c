@@ -240,7 +240,7 @@ static void transient_memory_is_let_go_at_once(void **state)
     rig_start(&rig, (struct shape){0}, FAKE_ALL_OFFLOADS);
     rig.kind = STORE_TRANSIENT;
     rig_send(&rig, 0, 100, 0);
-    assert_int_equal(rig.lender.released, 1);
+    assert_int_equal(rig.external.released, 1);
     link_flush(rig.link);
     assert_int_equal(rig_take(&rig).length, 100);
     rig_finish(&rig);
@@ -257,7 +257,7 @@ static void a_loan_is_copied_only_if_it_must_wait(void **state)
     rig_send(&rig, 100, 200, 0);
     link_flush(rig.link);
     assert_int_equal(rig.counters->copied[COPY_KEEP], RIG_HEADERS + 200);
-    assert_int_equal(rig.lender.released, 1);
+    assert_int_equal(rig.external.released, 1);
     rig.fake.room = 1;
     link_flush(rig.link);
     assert_int_equal(rig_take(&rig).length, 100);

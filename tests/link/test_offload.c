@@ -277,7 +277,7 @@ static void cutting_survives_a_failure_of_each_allocation(void **state)
         struct rig rig;
         rig_start(&rig, (struct shape){0}, 0);
         struct packet *packet = rig_frame(&rig, 0, 3 * RIG_MSS, RIG_MSS);
-        rig.ground.heap.fail_from = rig.ground.heap.allocations + failing;
+        rig.pool_fixture.heap.fail_from = rig.pool_fixture.heap.allocations + failing;
         link_send(rig.link, packet);
         link_flush(rig.link);
         sent = rig.fake.sent.count;

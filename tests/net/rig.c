@@ -37,7 +37,7 @@ static void record_arrival(void *context, const struct ip_info *ip_info, struct 
     if (rig.refuses)
         net_send_port_unreachable(rig.net, ip_info, packet);
     else
-        packet_free(&rig.ground.pool, packet);
+        packet_free(&rig.pool_fixture.pool, packet);
 }
 
 static void record_error(void *context, const struct net_error *error)
@@ -53,7 +53,7 @@ struct interface *rig_add_link(struct link_queue *link, struct link_device *devi
                                               .destroy = destroy_nothing};
     const struct link_settings settings = {.mac = {{2, 0, 0, 0, 0, link == &rig.link ? 1 : 9}}};
     struct interface *interface = NULL;
-    link_init(link, device, &driver, &rig.ground.pool, &settings);
+    link_init(link, device, &driver, &rig.pool_fixture.pool, &settings);
     link->device->bare_ip = bare_ip;
     assert_int_equal(interface_new(rig.net, link, &interface), 0);
     return interface;
@@ -63,9 +63,9 @@ void rig_start(size_t memory_limit, bool bare_ip)
 {
     static const struct net_transport transport = {.input = record_arrival, .error = record_error};
     memset(&rig, 0, sizeof rig);
-    ground_init(&rig.ground);
-    rig.ground.runtime.memory.limit = memory_limit;
-    rig.net = net_new(&rig.ground.pool);
+    pool_fixture_init(&rig.pool_fixture);
+    rig.pool_fixture.runtime.memory.limit = memory_limit;
+    rig.net = net_new(&rig.pool_fixture.pool);
     assert_non_null(rig.net);
     net_register(rig.net, TCP, &transport, NULL);
     net_register(rig.net, UDP, &transport, NULL);
@@ -140,26 +140,26 @@ int rig_finish(void **state)
     link_destroy(&rig.link);
     net_free(rig.net);
     assert_true(is_asleep());
-    ground_finish(&rig.ground);
+    pool_fixture_finish(&rig.pool_fixture);
     return 0;
 }
 
 void advance(uint64_t duration)
 {
     link_flush(&rig.link);
-    ground_advance(&rig.ground, duration);
+    pool_fixture_advance(&rig.pool_fixture, duration);
     link_flush(&rig.link);
 }
 
 size_t memory_used(void)
 {
     link_flush(&rig.link);
-    return rig.ground.runtime.memory.used;
+    return rig.pool_fixture.runtime.memory.used;
 }
 
 bool is_asleep(void)
 {
-    const struct timer_wheel *wheel = &rig.ground.runtime.timers;
+    const struct timer_wheel *wheel = &rig.pool_fixture.runtime.timers;
     for (size_t level = 0; level < ARRAY_LENGTH(wheel->slots); level++) {
         for (size_t slot = 0; slot < ARRAY_LENGTH(wheel->slots[0]); slot++) {
             if (!list_is_empty(&wheel->slots[level][slot]))
@@ -177,23 +177,23 @@ static void free_bytes(struct store *store)
 void receive_on(struct interface *interface, struct bytes frame, struct packet metadata)
 {
     static size_t turn;
-    struct pool *pool = &rig.ground.pool;
+    struct pool *pool = &rig.pool_fixture.pool;
     turn++;
     const size_t cut = MIN(frame.length, 1 + turn * 13 % 97);
-    const uint64_t fail_from = rig.ground.heap.fail_from;
-    const uint64_t allocations = rig.ground.heap.allocations;
+    const uint64_t fail_from = rig.pool_fixture.heap.fail_from;
+    const uint64_t allocations = rig.pool_fixture.heap.allocations;
     struct store store;
     store_init(&store, STORE_TRANSIENT, malloc(frame.length + 1), frame.length, free_bytes);
     memcpy(store.base, frame.data, frame.length);
     /* The driver's own allocations neither fail nor count. */
-    rig.ground.heap.fail_from = 0;
+    rig.pool_fixture.heap.fail_from = 0;
     struct packet *packet = packet_new(pool);
     *packet = metadata;
     assert_true(cut == 0 || chain_attach(pool, &packet->chain, &store, store.base, cut));
     assert_true(cut == frame.length ||
                 chain_attach(pool, &packet->chain, &store, store.base + cut, frame.length - cut));
-    rig.ground.heap.fail_from = fail_from;
-    rig.ground.heap.allocations = allocations;
+    rig.pool_fixture.heap.fail_from = fail_from;
+    rig.pool_fixture.heap.allocations = allocations;
     interface_input(interface, packet);
     assert_int_equal(store.references, 1);
     assert_memory_equal(store.base, frame.data, frame.length);
@@ -239,7 +239,7 @@ int resolve_error(const char *remote)
 struct packet *stream_packet(size_t length)
 {
     static uint8_t data[65536];
-    struct pool *pool = &rig.ground.pool;
+    struct pool *pool = &rig.pool_fixture.pool;
     struct packet *packet = packet_new(pool);
     for (size_t i = 0; i < length; i++)
         data[i] = stream_byte(i);

@@ -6,7 +6,7 @@
 
 #include "net/net.h"
 #include "support/frame_builder.h"
-#include "support/ground.h"
+#include "support/pool_fixture.h"
 
 #define US4 "192.0.2.1"
 #define PEER4 "192.0.2.2"
@@ -33,7 +33,7 @@ extern const struct family families[2];
 #define FAMILIES_END (families + ARRAY_LENGTH(families))
 
 struct rig {
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct net *net;
     struct link_device device;
     struct link_queue link;
@@ -75,8 +75,8 @@ int rig_finish(void **state);
 #define RIG_TEST(test, setup) cmocka_unit_test_setup_teardown(test, setup, rig_finish)
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
-#define DROPS(reason) rig.ground.runtime.counters.dropped[DROP_##reason]
-#define COUNT(event) rig.ground.runtime.counters.events[EVENT_##event]
+#define DROPS(reason) rig.pool_fixture.runtime.counters.dropped[DROP_##reason]
+#define COUNT(event) rig.pool_fixture.runtime.counters.events[EVENT_##event]
 
 void advance(uint64_t duration);
 size_t memory_used(void);

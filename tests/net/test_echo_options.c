@@ -24,7 +24,7 @@ static void assert_echoed(const char *options, const char *expected, size_t leng
     char time[9];
     char text[160];
     snprintf(time, sizeof time, "%08x",
-             0x80000000U | (unsigned)(rig.ground.runtime.now / MILLISECOND));
+             0x80000000U | (unsigned)(rig.pool_fixture.runtime.now / MILLISECOND));
     snprintf(text, sizeof text, "%s", expected);
     for (char *at = strstr(text, "TIMETIME"); at; at = strstr(at, "TIMETIME"))
         memcpy(at, time, sizeof time - 1);

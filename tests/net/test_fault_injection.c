@@ -57,7 +57,7 @@ static void any_allocation_may_fail(void **state)
     bool did_fail = true;
     for (uint64_t allowed = 0; did_fail; allowed++) {
         rig_configured(state);
-        struct test_heap *heap = &rig.ground.heap;
+        struct test_heap *heap = &rig.pool_fixture.heap;
         heap->fail_from = heap->allocations + 1 + allowed;
         do_everything();
         did_fail = heap->allocations >= heap->fail_from;
@@ -74,13 +74,13 @@ TEST(set_up_without_memory_fails_cleanly)
 {
     const struct ip_address address = ip(US4);
     const struct ip_address gateway = ip(PEER4);
-    struct test_heap *heap = &rig.ground.heap;
+    struct test_heap *heap = &rig.pool_fixture.heap;
     int error = -ENOMEM;
     for (uint64_t allowed = 0; error != 0; allowed++) {
         const size_t before = memory_used();
         struct interface *interface = NULL;
         heap->fail_from = heap->allocations + 1 + allowed;
-        struct net *net = net_new(&rig.ground.pool);
+        struct net *net = net_new(&rig.pool_fixture.pool);
         error = net ? interface_new(net, &rig.link, &interface) : -ENOMEM;
         if (error == 0) {
             error = interface_add_address(interface, &address, 24);

@@ -37,7 +37,7 @@ TEST(datagrams_are_cut_to_the_mtu_without_a_copy)
             assert_int_equal(unread(), 0);
         }
     }
-    const struct counters *counters = &rig.ground.runtime.counters;
+    const struct counters *counters = &rig.pool_fixture.runtime.counters;
     assert_int_equal(counters_total_copied(counters), counters->copied[COPY_SEND]);
 }
 

@@ -107,7 +107,7 @@ TEST(no_error_is_sent_about_groups_errors_or_later_fragments)
     receive_ip(icmp_packet(bad_option, hex("0303 0000 00000000")));
     receive_ip(ip_packet((struct ip_fields){PEER6, US6, .protocol = OPTIONS},
                          hex("3a00 9e04 00000000  0104 0000 00000000")));
-    assert_int_equal(counters_total_dropped(&rig.ground.runtime.counters), 6);
+    assert_int_equal(counters_total_dropped(&rig.pool_fixture.runtime.counters), 6);
     assert_int_equal(unread(), 0);
 }
 

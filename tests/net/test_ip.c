@@ -34,7 +34,7 @@ TEST(payload_arrives_without_padding_or_copy)
         assert_int_equal(rig.ip_info.scope, 0);
         assert_false(rig.ip_info.non_unicast);
     }
-    assert_int_equal(counters_total_copied(&rig.ground.runtime.counters), 0);
+    assert_int_equal(counters_total_copied(&rig.pool_fixture.runtime.counters), 0);
 }
 
 TEST(large_frame_passes_up_whole)

@@ -58,7 +58,7 @@ uint64_t alarms_next(const struct world *world)
     return world->alarm_count ? world->alarms[1]->at : NEVER;
 }
 
-void alarms_ring(struct world *world)
+void alarms_fire(struct world *world)
 {
     while (alarms_next(world) <= world->now) {
         struct alarm *alarm = world->alarms[1];

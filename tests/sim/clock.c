@@ -9,7 +9,7 @@
 /* Lets every node do what is due, and returns when something is due next. */
 static uint64_t settle(struct world *world)
 {
-    alarms_ring(world);
+    alarms_fire(world);
     uint64_t next = NEVER;
     LIST_EACH (entry, &world->nodes) {
         const uint64_t wake = node_run(CONTAINER_OF(entry, struct node, entry));
@@ -43,9 +43,9 @@ void world_run_applications(struct world *world)
     }
 }
 
-void world_run_to_rest(struct world *world)
+void world_run_until_idle(struct world *world)
 {
     world_run_for(world, RESTING_TIME);
     LIST_EACH (entry, &world->nodes)
-        node_check_rest(CONTAINER_OF(entry, struct node, entry));
+        node_check_idle_memory(CONTAINER_OF(entry, struct node, entry));
 }

@@ -14,7 +14,7 @@
 
 static bool was_harmed(const struct conversation *conversation)
 {
-    return conversation->world->harmed_until + AFTERMATH >= conversation->started_at;
+    return conversation->world->disrupted_until + AFTERMATH >= conversation->started_at;
 }
 
 static struct sheaf_endpoint endpoint_of(const struct conversation *conversation,
@@ -23,13 +23,13 @@ static struct sheaf_endpoint endpoint_of(const struct conversation *conversation
     return (struct sheaf_endpoint){conversation->plan.ipv6 ? port->ipv6 : port->ipv4, number, 0};
 }
 
-static int dial(struct party *party, const struct sheaf_endpoint *local,
+static int dial(struct app *app, const struct sheaf_endpoint *local,
                 const struct sheaf_endpoint *remote, struct sheaf_socket **socket)
 {
-    int result = sheaf_socket_new(party->node->stack, SHEAF_TCP, socket);
+    int result = sheaf_socket_new(app->node->stack, SHEAF_TCP, socket);
     if (result < 0)
         return result;
-    if (!set_options(party->world, *socket, party->habits.options))
+    if (!set_options(app->world, *socket, app->app_plan.options))
         result = -ENOMEM;
     if (result == 0 && local->port)
         result = sheaf_bind(*socket, local);
@@ -41,29 +41,29 @@ static int dial(struct party *party, const struct sheaf_endpoint *local,
 }
 
 /* Returns whether the party is on its way. */
-static bool open_from(struct party *party, const struct port *port, uint16_t remote_port)
+static bool open_from(struct app *app, const struct port *port, uint16_t remote_port)
 {
-    struct conversation *conversation = party->conversation;
+    struct conversation *conversation = app->conversation;
     const struct conversation_plan *plan = &conversation->plan;
     const struct sheaf_endpoint local = endpoint_of(conversation, port, plan->client_port);
     const struct sheaf_endpoint remote = endpoint_of(conversation, port->peer, remote_port);
     struct sheaf_socket *socket = NULL;
-    if (party->started)
+    if (app->started)
         return true;
-    const int result = dial(party, &local, &remote, &socket);
+    const int result = dial(app, &local, &remote, &socket);
     if (result == 0) {
-        if (party == &conversation->client)
+        if (app == &conversation->client)
             sheaf_socket_endpoints(socket, &conversation->client_end, NULL);
-        party_start(party, socket);
+        app_start(app, socket);
         return true;
     }
-    NARRATE(party->world, "%s cannot connect: %s", party->name, strerror(-result));
+    LOG(app->world, "%s cannot connect: %s", app->name, strerror(-result));
     /* The earlier connection from this port may still be closing. */
     const bool is_taken = plan->after && (result == -EADDRINUSE || result == -EADDRNOTAVAIL);
     const bool has_no_link = !port->link && (result == -ENETUNREACH || result == -EADDRNOTAVAIL);
     if (!is_taken && !has_no_link &&
-        !(result == -ENOMEM && node_starved_since(party->node, party->world->now)))
-        world_fail(party->world, "%s: connecting: %s", party->name, strerror(-result));
+        !(result == -ENOMEM && node_starved_since(app->node, app->world->now)))
+        world_fail(app->world, "%s: connecting: %s", app->name, strerror(-result));
     return false;
 }
 
@@ -80,19 +80,19 @@ static void begin(struct alarm *alarm)
         conversation_break(conversation);
 }
 
-static void report(const struct party *party)
+static void report(const struct app *app)
 {
-    if (party->in.request_count || party->out.request_count)
-        world_fail(party->world, "%s: %u reads and %u writes never completed", party->name,
-                   party->in.request_count, party->out.request_count);
-    const struct list *lists[] = {&party->in.requests, &party->out.requests};
+    if (app->in.request_count || app->out.request_count)
+        world_fail(app->world, "%s: %u reads and %u writes never completed", app->name,
+                   app->in.request_count, app->out.request_count);
+    const struct list *lists[] = {&app->in.requests, &app->out.requests};
     for (size_t i = 0; i < ARRAY_LENGTH(lists); i++) {
         LIST_EACH (entry, lists[i])
             request_free(CONTAINER_OF(entry, struct request, entry), 0);
     }
-    NARRATE(party->world, "%s sent %" PRIu64 " of %" PRIu64 " and got %" PRIu64 "%s", party->name,
-            party->out.bytes, party->habits.total, party->in.bytes,
-            party->conversation->over ? "" : ", UNFINISHED");
+    LOG(app->world, "%s sent %" PRIu64 " of %" PRIu64 " and got %" PRIu64 "%s", app->name,
+        app->out.bytes, app->app_plan.total, app->in.bytes,
+        app->conversation->over ? "" : ", UNFINISHED");
 }
 
 static void finish(struct fixture *fixture)
@@ -106,19 +106,19 @@ struct conversation *conversation_new(const struct conversation_plan *plan)
 {
     struct world *world = plan->port->world;
     struct conversation *conversation = world_fixture(world, sizeof *conversation, finish);
-    struct party *client = &conversation->client;
-    struct party *server = &conversation->server;
+    struct app *client = &conversation->client;
+    struct app *server = &conversation->server;
     conversation->world = world;
     conversation->plan = *plan;
-    party_init(client, conversation, plan->port->node, &plan->client);
-    party_init(server, conversation, plan->port->peer->node, &plan->server);
+    app_init(client, conversation, plan->port->node, &plan->client);
+    app_init(server, conversation, plan->port->peer->node, &plan->server);
     client->other = server;
     server->other = client;
     const unsigned number = (uint16_t)++world->unfinished;
     snprintf(client->name, sizeof client->name, "client %u", number);
     snprintf(server->name, sizeof server->name, "server %u", number);
     if (plan->service) {
-        memcpy(server->habits.options, plan->service->options, sizeof server->habits.options);
+        memcpy(server->app_plan.options, plan->service->options, sizeof server->app_plan.options);
         list_append(&plan->service->conversations, &conversation->entry);
     }
     if (plan->after)
@@ -128,9 +128,9 @@ struct conversation *conversation_new(const struct conversation_plan *plan)
     return conversation;
 }
 
-static bool is_idle(const struct party *party)
+static bool is_idle(const struct app *app)
 {
-    return !party->socket && !party->in.request_count && !party->out.request_count;
+    return !app->socket && !app->in.request_count && !app->out.request_count;
 }
 
 static void end(struct conversation *conversation)
@@ -160,22 +160,23 @@ static void give_up(struct alarm *alarm)
 {
     struct conversation *conversation = CONTAINER_OF(alarm, struct conversation, alarm);
     struct world *world = conversation->world;
-    struct party *parties[] = {&conversation->client, &conversation->server};
+    struct app *apps[] = {&conversation->client, &conversation->server};
     if (conversation->plan.service && !conversation->server.started)
-        conversation->plan.service->was_stood_up = true;
-    for (size_t i = 0; i < ARRAY_LENGTH(parties); i++) {
-        struct party *party = parties[i];
-        if (party->socket && party->other->aborted && !was_harmed(conversation) &&
-            !party->other->out.ended)
-            world_fail(world, "%s never learnt that its peer aborted", party->name);
-        party_leave(party, true);
-        party->closed = party->started = true;
+        conversation->plan.service->has_abandoned_client = true;
+    for (size_t i = 0; i < ARRAY_LENGTH(apps); i++) {
+        struct app *app = apps[i];
+        if (app->socket && app->other->aborted && !was_harmed(conversation) &&
+            !app->other->out.ended)
+            world_fail(world, "%s never learnt that its peer aborted", app->name);
+        app_leave(app, true);
+        app->closed = app->started = true;
     }
     world_note_progress(world);
     conversation_update(conversation);
 }
 
-static void grieve(struct conversation *conversation, void (*then)(struct alarm *alarm))
+static void schedule_failure_check(struct conversation *conversation,
+                                   void (*then)(struct alarm *alarm))
 {
     struct world *world = conversation->world;
     const uint64_t healing =
@@ -188,40 +189,40 @@ void conversation_break(struct conversation *conversation)
     if (conversation->broken || conversation->over)
         return;
     conversation->broken = true;
-    grieve(conversation, give_up);
+    schedule_failure_check(conversation, give_up);
 }
 
 /* Only a party that asked for a time-out gets one, and not before it is due. */
-static bool may_have_timed_out(const struct party *party)
+static bool may_have_timed_out(const struct app *app)
 {
-    const uint64_t *options = party->habits.options;
-    uint64_t patience = options[SHEAF_USER_TIMEOUT] ? options[SHEAF_USER_TIMEOUT] : NEVER;
+    const uint64_t *options = app->app_plan.options;
+    uint64_t timeout = options[SHEAF_USER_TIMEOUT] ? options[SHEAF_USER_TIMEOUT] : NEVER;
     if (options[SHEAF_KEEPALIVE])
-        patience = MIN(patience, options[SHEAF_KEEPALIVE] + options[SHEAF_KEEPALIVE_PROBES] *
-                                                                options[SHEAF_KEEPALIVE_INTERVAL]);
-    return was_harmed(party->conversation) &&
-           party->world->now - party->conversation->started_at >= patience;
+        timeout = MIN(timeout, options[SHEAF_KEEPALIVE] + options[SHEAF_KEEPALIVE_PROBES] *
+                                                              options[SHEAF_KEEPALIVE_INTERVAL]);
+    return was_harmed(app->conversation) &&
+           app->world->now - app->conversation->started_at >= timeout;
 }
 
 /* If the ACK of a cookie is lost, nobody remembers a client that waits for the server to speak. */
-static bool is_unremembered(const struct conversation *conversation)
+static bool may_have_no_state(const struct conversation *conversation)
 {
-    const struct party *client = &conversation->client;
+    const struct app *client = &conversation->client;
     return !conversation->world->ending && !conversation->server.started && !client->out.bytes &&
            !client->out.ended && !client->closed &&
            node_counter(conversation->server.node, "tcp_cookies_sent");
 }
 
 /* An impatient party's stack can time out after it has closed, and nobody is told. */
-static bool may_have_vanished(const struct party *party)
+static bool may_have_vanished(const struct app *app)
 {
-    return party->closed && may_have_timed_out(party);
+    return app->closed && may_have_timed_out(app);
 }
 
 static void check_for_silence(struct alarm *alarm)
 {
     struct conversation *conversation = CONTAINER_OF(alarm, struct conversation, alarm);
-    if (is_unremembered(conversation) || may_have_vanished(&conversation->client) ||
+    if (may_have_no_state(conversation) || may_have_vanished(&conversation->client) ||
         may_have_vanished(&conversation->server)) {
         conversation->broken = true;
         give_up(alarm);
@@ -231,42 +232,41 @@ static void check_for_silence(struct alarm *alarm)
 void conversation_watch(struct conversation *conversation)
 {
     if (!conversation->broken)
-        grieve(conversation, check_for_silence);
+        schedule_failure_check(conversation, check_for_silence);
 }
 
 /* Without memory for TIME-WAIT, a stack answers a repeated FIN with a reset. */
-static bool has_forgotten(const struct party *party)
+static bool has_forgotten(const struct app *app)
 {
-    const struct party *other = party->other;
-    return (party->closed || party->finished) && (other->closed || other->out.ended) &&
-           node_starved_since(party->node, party->conversation->started_at);
+    const struct app *other = app->other;
+    return (app->closed || app->finished) && (other->closed || other->out.ended) &&
+           node_starved_since(app->node, app->conversation->started_at);
 }
 
-bool conversation_allows(const struct conversation *conversation, const struct party *party,
-                         int error)
+bool conversation_allows(const struct conversation *conversation, const struct app *app, int error)
 {
     const struct world *world = conversation->world;
-    const struct party *other = party->other;
-    if (error == party->error || (party->error && error == -EPIPE))
+    const struct app *other = app->other;
+    if (error == app->error || (app->error && error == -EPIPE))
         return true;
     switch (-error) {
     case ECONNABORTED:
     case ECANCELED:
-        return party->aborted || world->ending || (party->closed && conversation->broken);
+        return app->aborted || world->ending || (app->closed && conversation->broken);
     case ECONNRESET:
     case EPIPE:
-        if (has_forgotten(other) || is_unremembered(conversation))
+        if (has_forgotten(other) || may_have_no_state(conversation))
             return true;
         /* fall through */
     case ECONNREFUSED:
         /* An impatient peer may have timed out, and its party not know yet, or any more. */
         return conversation->broken || world->ending || may_have_timed_out(other);
     case ETIMEDOUT:
-        return may_have_timed_out(party);
+        return may_have_timed_out(app);
     case EHOSTUNREACH:
-        return (was_harmed(conversation) && !party->connected) || may_have_timed_out(party);
+        return (was_harmed(conversation) && !app->connected) || may_have_timed_out(app);
     case EADDRNOTAVAIL:
-        return party_port(party)->was_closed && may_have_timed_out(party);
+        return app_port(app)->was_closed && may_have_timed_out(app);
     default:
         return false;
     }

@@ -2,7 +2,7 @@
 #ifndef SIM_CONVERSATION_H
 #define SIM_CONVERSATION_H
 
-#include "sim/party.h"
+#include "sim/app.h"
 #include "sim/port.h"
 
 /* A listener on any address of a node. It closes when its last conversation is over. */
@@ -15,7 +15,8 @@ struct service {
     struct list conversations;
     struct alarm retry;
     bool intercepts;
-    bool was_stood_up; /* a client that was given up on may still get through, as an orphan */
+    bool has_abandoned_client; /* a client that was given up on may still get through, as an orphan
+                                */
 };
 
 struct conversation_plan {
@@ -24,8 +25,8 @@ struct conversation_plan {
     bool ipv6;
     uint16_t client_port; /* 0 lets the stack choose; a simultaneous open needs one */
     uint64_t delay;
-    struct habits client;
-    struct habits server;
+    struct app_plan client;
+    struct app_plan server;
     /* It starts once that one is over, from the same port if that one ended well. */
     struct conversation *after;
 };
@@ -35,8 +36,8 @@ struct conversation {
     struct list_node entry;
     struct world *world;
     struct conversation_plan plan;
-    struct party client;
-    struct party server;
+    struct app client;
+    struct app server;
     struct sheaf_endpoint client_end;
     struct conversation *successor;
     struct alarm alarm;
@@ -59,8 +60,7 @@ struct conversation *conversation_new(const struct conversation_plan *plan);
 /* After a party connects or leaves: looks, much later, whether the other waits for nobody. */
 void conversation_watch(struct conversation *conversation);
 void conversation_break(struct conversation *conversation);
-bool conversation_allows(const struct conversation *conversation, const struct party *party,
-                         int error);
+bool conversation_allows(const struct conversation *conversation, const struct app *app, int error);
 void conversation_update(struct conversation *conversation);
 
 #endif

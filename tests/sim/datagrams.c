@@ -15,7 +15,7 @@ static uint64_t origin(const struct exchange *exchange, size_t index)
     return exchange->plan.number * UINT64_C(7919) + index * 101;
 }
 
-static bool is_genuine(const struct exchange *exchange, const struct sheaf_datagram *datagram)
+static bool was_sent(const struct exchange *exchange, const struct sheaf_datagram *datagram)
 {
     const uint8_t *bytes = datagram->data;
     for (size_t i = 0; i < exchange->sent; i++) {
@@ -28,11 +28,11 @@ static bool is_genuine(const struct exchange *exchange, const struct sheaf_datag
     return false;
 }
 
-static bool is_excused(const struct exchange_end *end, int error)
+static bool is_expected_error(const struct exchange_end *end, int error)
 {
     const struct world *world = end->exchange->world;
     if (error == -EHOSTUNREACH)
-        return world->harmed_until != 0;
+        return world->disrupted_until != 0;
     if (error == -ENETUNREACH || error == -EADDRNOTAVAIL)
         return !end->port->link;
     return error >= 0 || error == -EAGAIN;
@@ -41,7 +41,7 @@ static bool is_excused(const struct exchange_end *end, int error)
 static void check_error(const struct exchange_end *end, int error)
 {
     struct world *world = end->exchange->world;
-    if (!is_excused(end, error) && !world->ending)
+    if (!is_expected_error(end, error) && !world->ending)
         world_fail(world, "%c: UDP: %s", end->node->name, strerror(-error));
 }
 
@@ -52,7 +52,7 @@ static void send_one(struct exchange_end *end, void *data, size_t length)
     if (!exchange->plan.connected)
         datagram.peer = end->peer;
     const int result = sheaf_send_datagrams(end->socket, &datagram, 1);
-    NARRATE(exchange->world, "%c sends a datagram of %zu: %d", end->node->name, length, result);
+    LOG(exchange->world, "%c sends a datagram of %zu: %d", end->node->name, length, result);
     check_error(end, result);
     end->accepted += result == 1;
 }
@@ -62,7 +62,7 @@ static void take(struct exchange_end *end, const struct sheaf_datagram *datagram
     struct exchange *exchange = end->exchange;
     end->received++;
     world_trace(exchange->world, datagram->length);
-    if (!is_genuine(exchange, datagram) || memcmp(&datagram->peer, &end->peer, sizeof end->peer))
+    if (!was_sent(exchange, datagram) || memcmp(&datagram->peer, &end->peer, sizeof end->peer))
         world_fail(exchange->world, "%c got a datagram of %zu bytes that was never sent",
                    end->node->name, datagram->length);
     else if (end == &exchange->echo)
@@ -95,7 +95,7 @@ static void check_arrivals(const struct exchange_end *from, const struct exchang
     const uint64_t drops = node_counter(from->node, "drop.neighbour_full") +
                            node_counter(to->node, "drop.reassembly_full") +
                            node_counter(to->node, "drop.udp_full");
-    if (!world->harmed_until && !drops && to->received != from->accepted)
+    if (!world->disrupted_until && !drops && to->received != from->accepted)
         world_fail(world, "%c got %zu of %zu datagrams", to->node->name, to->received,
                    from->accepted);
 }

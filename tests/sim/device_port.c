@@ -5,7 +5,7 @@
 #include "api/stack.h"
 #include "link/link.h"
 #include "sim/port.h"
-#include "support/device.h"
+#include "support/fake_device.h"
 
 #define SEGMENTS_MAX 128
 
@@ -43,7 +43,7 @@ static unsigned poll_device(struct link_queue *link, unsigned budget)
     device->resumed = false;
     for (; done < budget && !list_is_empty(inbox); done++) {
         struct frame *frame = CONTAINER_OF(list_pop(inbox), struct frame, entry);
-        struct packet *packet = device_read(&device->direct_rx, frame->bytes, frame->length);
+        struct packet *packet = fake_device_read(&device->direct_rx, frame->bytes, frame->length);
         if (packet)
             port_copy_offloads(frame, packet);
         free(frame);

@@ -13,7 +13,7 @@
 #define POLLS_AT_ONE_INSTANT_MAX 5000
 #define IDLE_POLLS_MAX 1000000
 /* Hash tables that grew, neighbours and path MTUs may stay. */
-#define RESTING_ALLOWANCE (4 * KIB)
+#define IDLE_ALLOWANCE (4 * KIB)
 
 static size_t memory_limit(const struct node *node)
 {
@@ -26,10 +26,10 @@ static bool is_near_limit(const struct node *node)
     return node->bytes > memory_limit(node) / 4 * 3;
 }
 
-static void note_starvation(struct node *node)
+static void record_starvation(struct node *node)
 {
     node->starved_at = node->world->now;
-    world_harm(node->world, 0);
+    world_disrupt(node->world, 0);
 }
 
 bool node_starved_since(const struct node *node, uint64_t time)
@@ -42,7 +42,7 @@ static bool refuses(struct node *node)
     struct world *world = node->world;
     if (world->now < node->refuses_until)
         return true;
-    if (!world_mishap(world, node->refusal))
+    if (!world_fault_chance(world, node->refusal))
         return false;
     if (node->refusal_burst)
         node->refuses_until = world->now + world_scale(world, 1, node->refusal_burst);
@@ -58,15 +58,15 @@ static void *allocate(void *context, size_t size)
 {
     struct node *node = context;
     if (refuses(node) || (node->largest_allowed && size > node->largest_allowed)) {
-        NARRATE(node->world, "%c is refused %zu bytes", node->name, size);
-        note_starvation(node);
+        LOG(node->world, "%c is refused %zu bytes", node->name, size);
+        record_starvation(node);
         return NULL;
     }
     node->objects++;
     node->bytes += counted(node, size);
     node->peak_bytes = MAX(node->peak_bytes, node->bytes);
     if (is_near_limit(node))
-        note_starvation(node);
+        record_starvation(node);
     if (node->bytes > memory_limit(node))
         world_fail(node->world, "%c holds %zu bytes, past its limit", node->name, node->bytes);
     void *memory = node->plan.paged ? allocate_repeatably(size) : must_have(malloc(size));
@@ -77,7 +77,7 @@ static void release(void *context, void *memory, size_t size)
 {
     struct node *node = context;
     if (is_near_limit(node))
-        note_starvation(node);
+        record_starvation(node);
     node->objects--;
     node->bytes -= counted(node, size);
     free(memory);
@@ -113,8 +113,8 @@ struct node *node_new(struct world *world, const struct node_plan *plan)
         options.entropy[i] = (uint8_t)prng_next(&world->prng);
     sheaf_stack_new(&options, &node->stack);
     must_have(node->stack);
-    NARRATE(world, "node %c: memory limit %zu, late by %" PRIu64 " ns", node->name,
-            memory_limit(node), plan->lateness);
+    LOG(world, "node %c: memory limit %zu, late by %" PRIu64 " ns", node->name, memory_limit(node),
+        plan->lateness);
     return node;
 }
 
@@ -163,7 +163,7 @@ uint64_t node_run(struct node *node)
     }
 }
 
-static void forbid_counts(struct node *node, const char *const *names)
+static void check_counters_are_zero(struct node *node, const char *const *names)
 {
     for (; *names; names++) {
         if (node_counter(node, *names))
@@ -186,20 +186,20 @@ void node_check_drops(struct node *node)
                                             "drop.martian",
                                             "drop.unknown_protocol",
                                             NULL};
-    forbid_counts(node, never);
+    check_counters_are_zero(node, never);
     if (!node->world->corrupted)
-        forbid_counts(node, malformed);
+        check_counters_are_zero(node, malformed);
 }
 
-void node_check_rest(struct node *node)
+void node_check_idle_memory(struct node *node)
 {
     if (sheaf_stack_deadline(node->stack) != SHEAF_NEVER)
         world_fail(node->world, "%c has a timer long after its last socket closed", node->name);
     if (sheaf_stack_lingering(node->stack))
         world_fail(node->world, "%c lingers long after its last socket closed", node->name);
-    if (!node->plan.unchecked && node->bytes > node->resting_bytes + RESTING_ALLOWANCE)
+    if (!node->plan.unchecked && node->bytes > node->idle_bytes + IDLE_ALLOWANCE)
         world_fail(node->world, "%c keeps %zu bytes long after its last socket closed", node->name,
-                   node->bytes - node->resting_bytes);
+                   node->bytes - node->idle_bytes);
 }
 
 static void narrate_counters(const struct node *node)
@@ -208,7 +208,7 @@ static void narrate_counters(const struct node *node)
     const char *name = NULL;
     for (size_t i = 0; (name = sheaf_stack_counter(node->stack, i, &value)) != NULL; i++) {
         if (value)
-            NARRATE(node->world, "%c counted %s %" PRIu64, node->name, name, value);
+            LOG(node->world, "%c counted %s %" PRIu64, node->name, name, value);
     }
 }
 

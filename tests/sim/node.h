@@ -35,7 +35,7 @@ struct node {
     size_t objects;
     size_t bytes;
     size_t peak_bytes;
-    size_t resting_bytes; /* what it held before any socket */
+    size_t idle_bytes; /* what it held before any socket */
 };
 
 struct node *node_new(struct world *world, const struct node_plan *plan);
@@ -49,7 +49,7 @@ void node_buffer_free(struct node *node, void *buffer);
 
 /* Fails the world if the stack dropped a frame for a reason that only a faulty stack gives. */
 void node_check_drops(struct node *node);
-void node_check_rest(struct node *node);
+void node_check_idle_memory(struct node *node);
 void node_free_stack(struct node *node);
 
 /* Whether the stack may have lacked memory at any time since `time`. */

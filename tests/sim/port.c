@@ -45,14 +45,14 @@ static void narrate_plan(const struct port *port)
 {
     const struct port_plan *plan = &port->plan;
     const struct wire_plan *wire = &plan->wire;
-    NARRATE(port->world,
-            "port %c>%c: mtu %u, bare %d, checksum %d, segmentation %d, device %d, ring slots %zu, "
-            "segments "
-            "%zu, region %zu; delay %" PRIu64 ", rate %" PRIu64 ", queue %zu, path mtu %u%s",
-            port->node->name, port->peer->node->name, plan->mtu, plan->bare_ip, plan->checksum,
-            plan->segmentation, plan->device, plan->ring.slots, plan->ring.segments,
-            plan->ring.region_size, wire->delay, wire->rate, wire->queue, wire->path_mtu,
-            wire->black_hole ? " (black hole)" : "");
+    LOG(port->world,
+        "port %c>%c: mtu %u, bare %d, checksum %d, segmentation %d, device %d, ring slots %zu, "
+        "segments "
+        "%zu, region %zu; delay %" PRIu64 ", rate %" PRIu64 ", queue %zu, path mtu %u%s",
+        port->node->name, port->peer->node->name, plan->mtu, plan->bare_ip, plan->checksum,
+        plan->segmentation, plan->device, plan->ring.slots, plan->ring.segments,
+        plan->ring.region_size, wire->delay, wire->rate, wire->queue, wire->path_mtu,
+        wire->black_hole ? " (black hole)" : "");
 }
 
 static void unplug(struct port *port)
@@ -100,7 +100,7 @@ struct port *ports_join(struct node *nodes[2], const struct port_plan plans[2], 
     for (size_t i = 0; i < 2; i++) {
         struct port *port = ports[i];
         plug(port);
-        port->node->resting_bytes = port->node->bytes;
+        port->node->idle_bytes = port->node->bytes;
         narrate_plan(port);
     }
     return ports[0];
@@ -130,21 +130,21 @@ static void end_stall(struct alarm *alarm)
 
 void port_stall(struct port *port, uint64_t duration)
 {
-    NARRATE(port->world, "%c's link stalls for %" PRIu64 " ns", port->node->name, duration);
-    world_harm(port->world, duration);
+    LOG(port->world, "%c's link stalls for %" PRIu64 " ns", port->node->name, duration);
+    world_disrupt(port->world, duration);
     alarm_set(port->world, &port->stall, duration, end_stall);
 }
 
 bool port_is_ready(struct port *port)
 {
-    if (!alarm_is_set(&port->stall) && world_mishap(port->world, port->plan.stall))
+    if (!alarm_is_set(&port->stall) && world_fault_chance(port->world, port->plan.stall))
         port_stall(port, world_scale(port->world, MICROSECOND, port->plan.stall_time));
     return !alarm_is_set(&port->stall);
 }
 
 static void set_up(struct port *port, bool up)
 {
-    NARRATE(port->world, "%c's link goes %s", port->node->name, up ? "up" : "down");
+    LOG(port->world, "%c's link goes %s", port->node->name, up ? "up" : "down");
     frames_free(&port->inbox);
     port->up = up;
     port->kind->set_up(port, up);
@@ -153,7 +153,7 @@ static void set_up(struct port *port, bool up)
 static void toggle(struct alarm *alarm)
 {
     struct port *port = CONTAINER_OF(alarm, struct port, restart);
-    world_harm(port->world, port->up ? port->down_time : 0);
+    world_disrupt(port->world, port->up ? port->down_time : 0);
     set_up(port->peer, !port->up);
     set_up(port, !port->up);
     if (!port->up)
@@ -169,18 +169,18 @@ void port_plan_restart(struct port *port, uint64_t delay, uint64_t duration)
 static void replace_link(struct alarm *alarm)
 {
     struct port *port = CONTAINER_OF(alarm, struct port, restart);
-    NARRATE(port->world, "%c gets a new link", port->node->name);
+    LOG(port->world, "%c gets a new link", port->node->name);
     if (plug(port))
         return;
-    world_harm(port->world, MEMORY_RETRY);
+    world_disrupt(port->world, MEMORY_RETRY);
     alarm_set(port->world, alarm, MEMORY_RETRY, replace_link);
 }
 
 static void close_link(struct alarm *alarm)
 {
     struct port *port = CONTAINER_OF(alarm, struct port, restart);
-    NARRATE(port->world, "%c closes its link", port->node->name);
-    world_harm(port->world, port->down_time);
+    LOG(port->world, "%c closes its link", port->node->name);
+    world_disrupt(port->world, port->down_time);
     unplug(port);
     alarm_set(port->world, alarm, port->down_time, replace_link);
 }

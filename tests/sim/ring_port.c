@@ -21,9 +21,9 @@ struct ring {
     struct link_device device;
     struct link_queue link;
     size_t slots_sent;
-    struct list held;     /* transmissions that the peer still reads */
-    struct list answered; /* those that the next poll frees */
-    struct list loans;    /* oldest first */
+    struct list held;            /* transmissions that the peer still reads */
+    struct list answered;        /* those that the next poll frees */
+    struct list borrowed_frames; /* oldest first */
     bool resumed;
 };
 
@@ -36,7 +36,7 @@ struct transmission {
     uint16_t sum;
 };
 
-struct loan {
+struct borrowed_frame {
     struct store store;
     struct list_node entry;
     struct ring *ring;
@@ -95,7 +95,7 @@ static void transmit(struct link_queue *link, struct packet_queue *queue)
         if (count != -ENOMEM)
             world_fail(port->world, "%c sent a frame of %zu bytes that the ring cannot map",
                        port->node->name, packet->chain.length);
-        world_harm(port->world, 0);
+        world_disrupt(port->world, 0);
         packet_drop(link->pool, packet, DROP_NO_MEMORY);
     }
 }
@@ -125,31 +125,32 @@ static size_t slots_of(const struct frame *frame)
 
 static void take_back(struct store *store)
 {
-    struct loan *loan = CONTAINER_OF(store, struct loan, store);
-    rx_budget_release(&loan->ring->link.rx_budget, slots_of(loan->frame));
-    list_remove(&loan->entry);
-    explicit_bzero(loan->frame->bytes, loan->frame->length);
-    free(loan->frame);
-    free(loan);
+    struct borrowed_frame *borrowed_frame = CONTAINER_OF(store, struct borrowed_frame, store);
+    rx_budget_release(&borrowed_frame->ring->link.rx_budget, slots_of(borrowed_frame->frame));
+    list_remove(&borrowed_frame->entry);
+    explicit_bzero(borrowed_frame->frame->bytes, borrowed_frame->frame->length);
+    free(borrowed_frame->frame);
+    free(borrowed_frame);
 }
 
 static void lend(struct ring *ring, struct frame *frame)
 {
     struct pool *pool = ring->link.pool;
-    struct loan *loan = must_have(malloc(sizeof *loan));
-    *loan = (struct loan){.ring = ring, .frame = frame, .since = ring->port.world->now};
-    store_init(&loan->store, STORE_PEER, frame->bytes, frame->length, take_back);
-    list_append(&ring->loans, &loan->entry);
+    struct borrowed_frame *borrowed_frame = must_have(malloc(sizeof *borrowed_frame));
+    *borrowed_frame =
+        (struct borrowed_frame){.ring = ring, .frame = frame, .since = ring->port.world->now};
+    store_init(&borrowed_frame->store, STORE_PEER, frame->bytes, frame->length, take_back);
+    list_append(&ring->borrowed_frames, &borrowed_frame->entry);
     rx_budget_charge(&ring->link.rx_budget, slots_of(frame));
 
     struct packet *packet = packet_new(pool);
     bool whole = packet != NULL;
     for (size_t at = 0; whole && at < frame->length; at += SLOT_SIZE)
-        whole = chain_attach(pool, &packet->chain, &loan->store, frame->bytes + at,
+        whole = chain_attach(pool, &packet->chain, &borrowed_frame->store, frame->bytes + at,
                              MIN(SLOT_SIZE, frame->length - at));
     if (whole)
         port_copy_offloads(frame, packet);
-    store_put(&loan->store);
+    store_put(&borrowed_frame->store);
     if (whole)
         link_deliver(&ring->link, packet);
     else
@@ -223,10 +224,10 @@ static void connect_ring(struct ring *ring)
 static void check_loans(struct port *port)
 {
     const struct ring *ring = CONTAINER_OF(port, struct ring, port);
-    const struct list_node *oldest = list_first(&ring->loans);
+    const struct list_node *oldest = list_first(&ring->borrowed_frames);
     if (!oldest)
         return;
-    const uint64_t since = CONTAINER_OF(oldest, struct loan, entry)->since;
+    const uint64_t since = CONTAINER_OF(oldest, struct borrowed_frame, entry)->since;
     if (port->world->now > since + LOAN_TIME_MAX + port->node->plan.lateness &&
         !node_starved_since(port->node, since))
         world_fail(port->world, "%c keeps a loan too long", port->node->name);
@@ -274,6 +275,6 @@ struct port *ring_port_new(struct node *node, const struct port_plan *plan, cons
     port->kind = &kind;
     list_init(&ring->held);
     list_init(&ring->answered);
-    list_init(&ring->loans);
+    list_init(&ring->borrowed_frames);
     return port;
 }

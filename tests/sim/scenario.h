@@ -10,8 +10,8 @@ struct scenario {
     struct world *world;
     struct port *networks[SCENARIO_NETWORKS_MAX]; /* one end of each */
     size_t network_count;
-    uint64_t round_trip; /* sets the scale of pauses and faults */
-    uint64_t turmoil;    /* how long faults last */
+    uint64_t round_trip;   /* sets the scale of pauses and faults */
+    uint64_t fault_period; /* how long faults last */
 };
 
 /* Plays the seed of a fresh world, and finishes the world. */

@@ -20,9 +20,9 @@ static void draw_faults(const struct scenario *scenario, struct wire_plan *wire)
     wire->outage_time = world_scale(world, scenario->round_trip, 3 * SECOND);
     wire->duplication = draw_chance(world, 25, 30 * PERCENT);
     wire->reordering = draw_chance(world, 35, 50 * PERCENT);
-    wire->straggle = world_scale(world, scenario->round_trip / 4, 5 * scenario->round_trip);
+    wire->max_lateness = world_scale(world, scenario->round_trip / 4, 5 * scenario->round_trip);
     if (often(world, 10))
-        wire->straggle = 2 * SECOND;
+        wire->max_lateness = 2 * SECOND;
     wire->corruption = draw_chance(world, 20, 20 * PERCENT);
     wire->marking = draw_chance(world, 30, 50 * PERCENT);
 }
@@ -91,8 +91,9 @@ static void join(struct scenario *scenario, struct node *first, struct node *sec
     struct port *port = ports_join(nodes, plans, (uint8_t)scenario->network_count);
     scenario->networks[scenario->network_count++] = port;
     if (faulty && often(world, 30)) {
-        const uint64_t delay = world_scale(world, scenario->round_trip / 2, scenario->turmoil / 2);
-        const uint64_t duration = world_scale(world, MICROSECOND, scenario->turmoil / 2);
+        const uint64_t delay =
+            world_scale(world, scenario->round_trip / 2, scenario->fault_period / 2);
+        const uint64_t duration = world_scale(world, MICROSECOND, scenario->fault_period / 2);
         (often(world, 50) ? port_plan_restart : port_plan_replacement)(port, delay, duration);
     }
 }

@@ -1,7 +1,7 @@
 /* Floods at a stack with the least memory allowed. Its allocator checks that the limit holds. */
 #include <errno.h>
 
-#include "sim/rig.h"
+#include "sim/testbed.h"
 
 #define FLOOD_TIME SECOND
 #define FRAMES_EACH_MILLISECOND 20
@@ -9,20 +9,20 @@
 #define HOARDERS 100
 
 struct flood {
-    struct rig rig;
+    struct testbed testbed;
     struct alarm alarm;
     void (*send)(struct flood *flood);
     bool ipv6;
     uint32_t sent;
     uint32_t acknowledge[HOARDERS];
-    unsigned hoarders;
+    unsigned stalled_clients;
     struct frame *syn;
 };
 
 /* From an address on the server's network that no node has. */
 static struct forgery from_nobody(const struct flood *flood, uint8_t protocol, uint32_t host)
 {
-    const struct port *port = flood->rig.port->peer;
+    const struct port *port = flood->testbed.port->peer;
     struct forgery forgery = {.destination = flood->ipv6 ? port->ipv6 : port->ipv4,
                               .protocol = protocol};
     forgery.source = forgery.destination;
@@ -33,7 +33,7 @@ static struct forgery from_nobody(const struct flood *flood, uint8_t protocol, u
 static void inject(struct flood *flood, const struct forgery *forgery, const void *data,
                    size_t length)
 {
-    struct port *port = flood->rig.port->peer;
+    struct port *port = flood->testbed.port->peer;
     port_receive(port, frame_forge(port, forgery, data, length));
 }
 
@@ -48,32 +48,32 @@ static void inject_segment(struct flood *flood, uint32_t caller, struct segment 
     inject(flood, &forgery, bytes, 20 + segment.length);
 }
 
-static void pour(struct alarm *alarm)
+static void send_flood(struct alarm *alarm)
 {
     struct flood *flood = CONTAINER_OF(alarm, struct flood, alarm);
     for (unsigned i = 0; i < FRAMES_EACH_MILLISECOND; i++, flood->sent++)
         flood->send(flood);
-    if (flood->rig.world.now < WORLD_START + FLOOD_TIME)
-        alarm_set(&flood->rig.world, alarm, MILLISECOND, pour);
+    if (flood->testbed.world.now < WORLD_START + FLOOD_TIME)
+        alarm_set(&flood->testbed.world, alarm, MILLISECOND, send_flood);
 }
 
 /* Starts an upload that needs 0.35 s on its own, and the flood once that is established. */
 static const struct conversation *begin(struct flood *flood, bool bare_ip)
 {
-    struct port_plan path = rig_path(2 * MILLISECOND, 100 * MEGABIT, 64 * KIB);
+    struct port_plan path = testbed_path(2 * MILLISECOND, 100 * MEGABIT, 64 * KIB);
     path.bare_ip = bare_ip;
-    rig_init(&flood->rig, &(struct node_plan){.memory_limit = MIB}, &path);
-    struct conversation_plan plan = rig_upload(&flood->rig, 4 * MIB, WAY_PLAIN);
+    testbed_init(&flood->testbed, &(struct node_plan){.memory_limit = MIB}, &path);
+    struct conversation_plan plan = testbed_upload(&flood->testbed, 4 * MIB, IO_PLAIN);
     plan.ipv6 = flood->ipv6;
-    alarm_set(&flood->rig.world, &flood->alarm, 20 * MILLISECOND, pour);
-    return rig_start(&flood->rig, &plan);
+    alarm_set(&flood->testbed.world, &flood->alarm, 20 * MILLISECOND, send_flood);
+    return testbed_start(&flood->testbed, &plan);
 }
 
 static void outlast(struct flood *flood, const struct conversation *upload)
 {
-    assert_in_range(rig_complete(&flood->rig, upload), 1, 500 * MILLISECOND);
-    rig_run_for(&flood->rig, FLOOD_TIME);
-    assert_in_range(flood->rig.server->peak_bytes, 1, MIB);
+    assert_in_range(testbed_complete(&flood->testbed, upload), 1, 500 * MILLISECOND);
+    testbed_run_for(&flood->testbed, FLOOD_TIME);
+    assert_in_range(flood->testbed.server->peak_bytes, 1, MIB);
 }
 
 static void send_syn(struct flood *flood)
@@ -88,15 +88,15 @@ static void syn_flood_stops_neither_transfer_nor_client(void **state)
     for (unsigned variant = 0; variant < 4; variant++) {
         struct flood flood = {.send = send_syn, .ipv6 = variant & 1};
         const struct conversation *upload = begin(&flood, variant & 2);
-        struct conversation_plan plan = rig_upload(&flood.rig, 10 * KIB, WAY_PLAIN);
-        plan.service = service_new(flood.rig.server, FLOODED_PORT, 65535, plan.server.options);
+        struct conversation_plan plan = testbed_upload(&flood.testbed, 10 * KIB, IO_PLAIN);
+        plan.service = service_new(flood.testbed.server, FLOODED_PORT, 65535, plan.server.options);
         plan.ipv6 = flood.ipv6;
         plan.delay = 900 * MILLISECOND;
-        const struct conversation *latecomer = rig_start(&flood.rig, &plan);
+        const struct conversation *late_client = testbed_start(&flood.testbed, &plan);
         outlast(&flood, upload);
-        assert_in_range(rig_complete(&flood.rig, latecomer), 1, 20 * MILLISECOND);
-        assert_true(node_counter(flood.rig.server, "tcp_cookies_sent") > 0);
-        rig_finish(&flood.rig);
+        assert_in_range(testbed_complete(&flood.testbed, late_client), 1, 20 * MILLISECOND);
+        assert_true(node_counter(flood.testbed.server, "tcp_cookies_sent") > 0);
+        testbed_finish(&flood.testbed);
     }
 }
 
@@ -113,47 +113,47 @@ static bool keep_syn(void *context, const struct frame *frame)
 static void cookie_prevails_over_a_half_open_twin(void **state)
 {
     (void)state;
-    struct port_plan path = rig_path(10 * MILLISECOND, 0, 0);
+    struct port_plan path = testbed_path(10 * MILLISECOND, 0, 0);
     path.bare_ip = true;
     struct flood flood = {0};
-    struct rig *rig = &flood.rig;
-    rig_init(rig, &(struct node_plan){0}, &path);
-    rig->port->wire.filter = keep_syn;
-    rig->port->wire.filter_context = &flood;
-    const struct conversation_plan plan = rig_upload(rig, 100 * KIB, WAY_PLAIN);
-    const struct conversation *upload = rig_start(rig, &plan);
-    rig->server->largest_allowed = 512;
-    rig_run_for(rig, 6 * MILLISECOND);
-    assert_int_equal(node_counter(rig->server, "tcp_cookies_sent"), 1);
-    rig->server->largest_allowed = 0;
-    port_receive(rig->port->peer, flood.syn);
-    assert_in_range(rig_complete(rig, upload), 1, 100 * MILLISECOND);
-    assert_int_equal(node_counter(rig->server, "tcp_cookies_sent"), 1);
-    assert_int_equal(node_counter(rig->server, "tcp_cookies_accepted"), 1);
-    rig_finish(rig);
+    struct testbed *testbed = &flood.testbed;
+    testbed_init(testbed, &(struct node_plan){0}, &path);
+    testbed->port->wire.filter = keep_syn;
+    testbed->port->wire.filter_context = &flood;
+    const struct conversation_plan plan = testbed_upload(testbed, 100 * KIB, IO_PLAIN);
+    const struct conversation *upload = testbed_start(testbed, &plan);
+    testbed->server->largest_allowed = 512;
+    testbed_run_for(testbed, 6 * MILLISECOND);
+    assert_int_equal(node_counter(testbed->server, "tcp_cookies_sent"), 1);
+    testbed->server->largest_allowed = 0;
+    port_receive(testbed->port->peer, flood.syn);
+    assert_in_range(testbed_complete(testbed, upload), 1, 100 * MILLISECOND);
+    assert_int_equal(node_counter(testbed->server, "tcp_cookies_sent"), 1);
+    assert_int_equal(node_counter(testbed->server, "tcp_cookies_accepted"), 1);
+    testbed_finish(testbed);
 }
 
 static void cookies_do_not_silence_resets(void **state)
 {
     (void)state;
-    const struct port_plan path = rig_path(2 * MILLISECOND, 100 * MEGABIT, 64 * KIB);
+    const struct port_plan path = testbed_path(2 * MILLISECOND, 100 * MEGABIT, 64 * KIB);
     struct flood flood = {.send = send_syn};
-    struct rig *rig = &flood.rig;
-    rig_init(rig, &(struct node_plan){.memory_limit = MIB}, &path);
-    struct conversation_plan plan = rig_upload(rig, 4 * MIB, WAY_PLAIN);
-    plan.service = service_new(rig->server, FLOODED_PORT, 1, plan.server.options);
-    struct conversation *upload = rig_start(rig, &plan);
-    alarm_set(&rig->world, &flood.alarm, 20 * MILLISECOND, pour);
-    rig_run_for(rig, 100 * MILLISECOND);
-    assert_true(node_counter(rig->server, "tcp_cookies_sent") > 0);
+    struct testbed *testbed = &flood.testbed;
+    testbed_init(testbed, &(struct node_plan){.memory_limit = MIB}, &path);
+    struct conversation_plan plan = testbed_upload(testbed, 4 * MIB, IO_PLAIN);
+    plan.service = service_new(testbed->server, FLOODED_PORT, 1, plan.server.options);
+    struct conversation *upload = testbed_start(testbed, &plan);
+    alarm_set(&testbed->world, &flood.alarm, 20 * MILLISECOND, send_flood);
+    testbed_run_for(testbed, 100 * MILLISECOND);
+    assert_true(node_counter(testbed->server, "tcp_cookies_sent") > 0);
 
-    rig->port->peer->wire.plan.loss = ALWAYS;
+    testbed->port->peer->wire.plan.loss = ALWAYS;
     conversation_break(upload);
-    party_leave(&upload->server, true);
-    rig->port->peer->wire.plan.loss = 0;
-    rig_run_for(rig, 500 * MILLISECOND);
+    app_leave(&upload->server, true);
+    testbed->port->peer->wire.plan.loss = 0;
+    testbed_run_for(testbed, 500 * MILLISECOND);
     assert_int_equal(upload->client.error, -ECONNRESET);
-    rig_finish(rig);
+    testbed_finish(testbed);
 }
 
 /* Each datagram gets eight fragments, and never its first. */
@@ -173,8 +173,8 @@ static void fragment_flood_does_not_stop_a_transfer(void **state)
     for (int ipv6 = 0; ipv6 <= 1; ipv6++) {
         struct flood flood = {.send = send_fragment, .ipv6 = ipv6};
         outlast(&flood, begin(&flood, false));
-        assert_true(node_counter(flood.rig.server, "drop.reassembly_full") > 1000);
-        rig_finish(&flood.rig);
+        assert_true(node_counter(flood.testbed.server, "drop.reassembly_full") > 1000);
+        testbed_finish(&flood.testbed);
     }
 }
 
@@ -193,8 +193,8 @@ static void echo_flood_does_not_stop_a_transfer(void **state)
     for (int ipv6 = 0; ipv6 <= 1; ipv6++) {
         struct flood flood = {.send = send_echo_request, .ipv6 = ipv6};
         outlast(&flood, begin(&flood, false));
-        assert_true(node_counter(flood.rig.server, "drop.neighbour_full") > 1000);
-        rig_finish(&flood.rig);
+        assert_true(node_counter(flood.testbed.server, "drop.neighbour_full") > 1000);
+        testbed_finish(&flood.testbed);
     }
 }
 
@@ -206,7 +206,7 @@ static bool note_handshakes(void *context, const struct frame *frame)
         return true;
     if (segment.flags == (FLAG_SYN | FLAG_ACK)) {
         flood->acknowledge[segment.destination_port - 1] = segment.sequence + 1;
-        flood->hoarders++;
+        flood->stalled_clients++;
     }
     return false;
 }
@@ -232,16 +232,16 @@ static void out_of_order_flood_does_not_stop_a_transfer(void **state)
     (void)state;
     struct flood flood = {.send = send_out_of_order};
     const struct conversation *upload = begin(&flood, true);
-    flood.rig.port->peer->wire.filter = note_handshakes;
-    flood.rig.port->peer->wire.filter_context = &flood;
+    flood.testbed.port->peer->wire.filter = note_handshakes;
+    flood.testbed.port->peer->wire.filter_context = &flood;
     struct sheaf_socket *listener = NULL;
-    assert_int_equal(sheaf_socket_new(flood.rig.server->stack, SHEAF_TCP, &listener), 0);
+    assert_int_equal(sheaf_socket_new(flood.testbed.server->stack, SHEAF_TCP, &listener), 0);
     assert_int_equal(sheaf_bind(listener, &(struct sheaf_endpoint){.port = FLOODED_PORT}), 0);
     assert_int_equal(sheaf_listen(listener, HOARDERS), 0);
     outlast(&flood, upload);
-    assert_int_equal(flood.hoarders, HOARDERS);
-    assert_true(node_counter(flood.rig.server, "drop.tcp_reassembly_full") > 1000);
-    rig_finish(&flood.rig);
+    assert_int_equal(flood.stalled_clients, HOARDERS);
+    assert_true(node_counter(flood.testbed.server, "drop.tcp_reassembly_full") > 1000);
+    testbed_finish(&flood.testbed);
 }
 
 int main(void)

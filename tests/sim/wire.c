@@ -9,20 +9,20 @@
 
 #define QUOTE_MAX ((size_t)520)
 
-static void narrate(const struct wire *wire, const struct frame *frame, const char *fate)
+static void log_frame(const struct wire *wire, const struct frame *frame, const char *outcome)
 {
     if (!wire->world->verbose)
         return;
     char text[160];
     frame_describe(frame, text, sizeof text);
-    world_narrate(wire->world, "  %c>%c %s%s", wire->from->node->name, wire->from->peer->node->name,
-                  text, fate);
+    world_log(wire->world, "  %c>%c %s%s", wire->from->node->name, wire->from->peer->node->name,
+              text, outcome);
 }
 
-static void lose(struct wire *wire, struct frame *frame, const char *fate)
+static void lose(struct wire *wire, struct frame *frame, const char *outcome)
 {
-    narrate(wire, frame, fate);
-    world_harm(wire->world, 0);
+    log_frame(wire, frame, outcome);
+    world_disrupt(wire->world, 0);
     free(frame);
 }
 
@@ -53,7 +53,7 @@ static void report_too_big(struct wire *wire, const struct frame *frame)
     const struct forgery forgery = {.source = frame_destination(frame),
                                     .destination = frame_source(frame),
                                     .protocol = is_ipv4 ? FRAME_ICMP : FRAME_ICMPV6};
-    if (!world_mishap(wire->world, wire->plan.loss))
+    if (!world_fault_chance(wire->world, wire->plan.loss))
         launch(wire, frame_forge(wire->from, &forgery, message, 8 + quoted), wire->from,
                wire->plan.delay);
 }
@@ -83,8 +83,8 @@ static bool is_lost(struct wire *wire, const struct frame *frame)
     if (world_healed(world))
         return false;
     if (world_chance(world, plan->outage))
-        wire->dark_until = world->now + world_scale(world, MICROSECOND, plan->outage_time);
-    if (world->now < wire->dark_until || world_chance(world, plan->loss))
+        wire->outage_until = world->now + world_scale(world, MICROSECOND, plan->outage_time);
+    if (world->now < wire->outage_until || world_chance(world, plan->loss))
         return true;
     struct segment segment;
     if (!frame_read_segment(frame, &segment))
@@ -108,10 +108,10 @@ static uint64_t enqueue(struct wire *wire, size_t length)
     return wire->busy_until - now;
 }
 
-static uint64_t straggle(struct wire *wire)
+static uint64_t max_lateness(struct wire *wire)
 {
-    world_harm(wire->world, wire->plan.straggle);
-    return world_between(wire->world, 0, wire->plan.straggle);
+    world_disrupt(wire->world, wire->plan.max_lateness);
+    return world_between(wire->world, 0, wire->plan.max_lateness);
 }
 
 static void carry_packet(struct wire *wire, struct frame *frame)
@@ -134,20 +134,20 @@ static void carry_packet(struct wire *wire, struct frame *frame)
         return;
     }
     delay += plan->delay;
-    if (world_mishap(world, plan->marking) && frame_mark_congested(frame))
-        NARRATE(world, "  the next frame is marked");
-    if (world_mishap(world, plan->duplication)) {
-        narrate(wire, frame, " DUPLICATE");
-        launch(wire, frame_copy(frame), wire->from->peer, delay + straggle(wire));
+    if (world_fault_chance(world, plan->marking) && frame_mark_congested(frame))
+        LOG(world, "  the next frame is marked");
+    if (world_fault_chance(world, plan->duplication)) {
+        log_frame(wire, frame, " DUPLICATE");
+        launch(wire, frame_copy(frame), wire->from->peer, delay + max_lateness(wire));
     }
-    const bool is_late = world_mishap(world, plan->reordering);
-    narrate(wire, frame, is_late ? " LATE" : "");
-    if (world_mishap(world, plan->corruption) && frame_corrupt(frame, world)) {
-        NARRATE(world, "  that frame is CORRUPTED");
-        world_harm(world, 0);
+    const bool is_late = world_fault_chance(world, plan->reordering);
+    log_frame(wire, frame, is_late ? " LATE" : "");
+    if (world_fault_chance(world, plan->corruption) && frame_corrupt(frame, world)) {
+        LOG(world, "  that frame is CORRUPTED");
+        world_disrupt(world, 0);
         world->corrupted = true;
     }
-    launch(wire, frame, wire->from->peer, delay + (is_late ? straggle(wire) : 0));
+    launch(wire, frame, wire->from->peer, delay + (is_late ? max_lateness(wire) : 0));
 }
 
 void wire_carry(struct wire *wire, struct frame *frame)

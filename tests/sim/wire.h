@@ -25,7 +25,7 @@ struct wire_plan {
     uint64_t outage_time;
     uint32_t duplication;
     uint32_t reordering;
-    uint64_t straggle; /* how far behind a duplicate or a reordered frame can be */
+    uint64_t max_lateness; /* how far behind a duplicate or a reordered frame can be */
     uint32_t corruption;
     uint32_t marking;
 };
@@ -42,7 +42,7 @@ struct wire {
 
     struct list in_flight;
     uint64_t busy_until;
-    uint64_t dark_until;
+    uint64_t outage_until;
     struct segment latest[WIRE_FLOWS]; /* by a hash of the ports */
 };
 

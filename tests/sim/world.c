@@ -72,10 +72,10 @@ void world_fail(struct world *world, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(world->failure + used, sizeof world->failure - (size_t)used, format, arguments);
     va_end(arguments);
-    NARRATE(world, "FAILED %s", world->failure);
+    LOG(world, "FAILED %s", world->failure);
 }
 
-void world_narrate(const struct world *world, const char *format, ...)
+void world_log(const struct world *world, const char *format, ...)
 {
     printf("%11.6f ", seconds(world));
     va_list arguments;
@@ -102,7 +102,7 @@ bool world_chance(struct world *world, uint32_t chance)
     return chance && prng_below(&world->prng, ALWAYS) < chance;
 }
 
-bool world_mishap(struct world *world, uint32_t chance)
+bool world_fault_chance(struct world *world, uint32_t chance)
 {
     return !world_healed(world) && world_chance(world, chance);
 }

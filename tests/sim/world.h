@@ -20,10 +20,10 @@
     world_pick((world), (const uint64_t[]){__VA_ARGS__}, \
                sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
 
-#define NARRATE(world, ...)                    \
-    do {                                       \
-        if ((world)->verbose)                  \
-            world_narrate(world, __VA_ARGS__); \
+#define LOG(world, ...)                    \
+    do {                                   \
+        if ((world)->verbose)              \
+            world_log(world, __VA_ARGS__); \
     } while (0)
 
 /* A zeroed alarm is not set. */
@@ -45,14 +45,14 @@ struct capture;
 struct world {
     uint64_t now;
     struct prng prng;
-    uint64_t trace;        /* a hash of every frame and result, with its time */
-    uint64_t heals_at;     /* from then on, wires and allocators cause no random faults */
-    uint64_t moved_at;     /* when an application last got anywhere */
-    uint64_t idle_polls;   /* since then */
-    size_t unfinished;     /* applications with work left */
-    uint64_t harmed_until; /* the latest loss, lateness, outage or lack of memory ends, or 0 */
-    bool corrupted;        /* a frame was */
-    bool ending;           /* the stacks are being freed */
+    uint64_t trace;           /* a hash of every frame and result, with its time */
+    uint64_t heals_at;        /* from then on, wires and allocators cause no random faults */
+    uint64_t moved_at;        /* when an application last got anywhere */
+    uint64_t idle_polls;      /* since then */
+    size_t unfinished;        /* applications with work left */
+    uint64_t disrupted_until; /* the latest loss, lateness, outage or lack of memory ends, or 0 */
+    bool corrupted;           /* a frame was */
+    bool ending;              /* the stacks are being freed */
     bool verbose;
     struct capture *capture;
     char failure[WORLD_FAILURE_SIZE]; /* the first one */
@@ -77,11 +77,11 @@ void world_run_for(struct world *world, uint64_t duration);
 void world_run_applications(struct world *world);
 
 /* Runs until TIME-WAIT and the like are over; fails the world if a stack keeps its memory. */
-void world_run_to_rest(struct world *world);
+void world_run_until_idle(struct world *world);
 
 __attribute__((format(printf, 2, 3))) void world_fail(struct world *world, const char *format, ...);
-__attribute__((format(printf, 2, 3))) void world_narrate(const struct world *world,
-                                                         const char *format, ...);
+__attribute__((format(printf, 2, 3))) void world_log(const struct world *world, const char *format,
+                                                     ...);
 void world_trace(struct world *world, uint64_t value);
 void world_note_progress(struct world *world);
 
@@ -95,9 +95,9 @@ static inline bool world_healed(const struct world *world)
     return world->now >= world->heals_at;
 }
 
-static inline void world_harm(struct world *world, uint64_t duration)
+static inline void world_disrupt(struct world *world, uint64_t duration)
 {
-    world->harmed_until = MAX(world->harmed_until, world->now + duration);
+    world->disrupted_until = MAX(world->disrupted_until, world->now + duration);
 }
 
 /* Zeroed memory that starts with a `struct fixture`, and is freed with the world. */
@@ -113,13 +113,13 @@ static inline bool alarm_is_set(const struct alarm *alarm)
 }
 
 /* Rings those that are due. */
-void alarms_ring(struct world *world);
+void alarms_fire(struct world *world);
 uint64_t alarms_next(const struct world *world);
 
 bool world_chance(struct world *world, uint32_t chance);
 
 /* A chance that is 0 once the world has healed. */
-bool world_mishap(struct world *world, uint32_t chance);
+bool world_fault_chance(struct world *world, uint32_t chance);
 
 /* Both include their bounds. The second makes every order of magnitude as likely. */
 uint64_t world_between(struct world *world, uint64_t least, uint64_t most);

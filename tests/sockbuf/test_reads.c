@@ -1,19 +1,19 @@
 /* Posted, plain and borrowed reads, their copies, and the link's loans. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 static uint8_t buffer[8000];
 
 static void begin(void)
 {
     memset(buffer, 0, sizeof buffer);
-    drill_begin((struct drill_setup){.lending = true});
+    script_begin((struct script_setup){.borrowed_frames = true});
     establish("sackok");
 }
 
 static void post(size_t offset, size_t length)
 {
-    assert_int_equal(sheaf_post_read(drill.socket, buffer + offset, length, note_completion, NULL),
-                     0);
+    assert_int_equal(
+        sheaf_post_read(script.socket, buffer + offset, length, record_completion, NULL), 0);
 }
 
 static void arrive(const char *flags, int start, int end)
@@ -24,17 +24,17 @@ static void arrive(const char *flags, int start, int end)
 
 static void check(size_t index, size_t offset, ptrdiff_t result)
 {
-    assert_true(index < drill.completed);
-    assert_ptr_equal(drill.completions[index].buffer, buffer + offset);
-    assert_int_equal(drill.completions[index].result, result);
+    assert_true(index < script.completed);
+    assert_ptr_equal(script.completions[index].buffer, buffer + offset);
+    assert_int_equal(script.completions[index].result, result);
     if (result > 0)
-        assert_memory_equal(buffer + offset, drill_stream + offset, (size_t)result);
+        assert_memory_equal(buffer + offset, script_stream + offset, (size_t)result);
 }
 
 static void check_copies(uint64_t placed, uint64_t kept, uint64_t received)
 {
     struct sheaf_stats stats = {.size = sizeof stats};
-    assert_int_equal(sheaf_stack_stats(drill.stack, &stats), 0);
+    assert_int_equal(sheaf_stack_stats(script.stack, &stats), 0);
     assert_int_equal(stats.bytes_placed, placed);
     assert_int_equal(counter("copy.keep"), kept);
     assert_int_equal(counter("copy.receive"), received);
@@ -43,19 +43,19 @@ static void check_copies(uint64_t placed, uint64_t kept, uint64_t received)
 
 static size_t loans(void)
 {
-    return drill.lender.lent - drill.lender.released;
+    return script.external.lent - script.external.released;
 }
 
-DRILL(reads_fill_in_order_with_one_copy)
+SCRIPT_TEST(reads_fill_in_order_with_one_copy)
 {
     begin();
     post(0, 1500);
     post(1500, 500);
     post(2000, 100);
     arrive(".", 0, 1000);
-    assert_int_equal(drill.completed, 0);
+    assert_int_equal(script.completed, 0);
     arrive(".", 1000, 2000);
-    assert_int_equal(drill.completed, 2);
+    assert_int_equal(script.completed, 2);
     check(0, 0, 1500);
     check(1, 1500, 500);
     check_copies(2000, 0, 0);
@@ -63,20 +63,20 @@ DRILL(reads_fill_in_order_with_one_copy)
     assert_int_equal(take_events(), 0);
 }
 
-DRILL(queued_bytes_come_first_and_placement_goes_on_behind_them)
+SCRIPT_TEST(queued_bytes_come_first_and_placement_goes_on_behind_them)
 {
     begin();
     arrive(".", 0, 1000);
     post(0, 400);
     post(400, 1600);
-    assert_int_equal(drill.completed, 0);
+    assert_int_equal(script.completed, 0);
     arrive(".", 1000, 2000);
     check(0, 0, 400);
     check(1, 400, 1600);
     check_copies(1000, 0, 1000);
 }
 
-DRILL(push_completes_a_read_once_the_link_has_nothing_more)
+SCRIPT_TEST(push_completes_a_read_once_the_link_has_nothing_more)
 {
     begin();
     post(0, 8000);
@@ -87,22 +87,22 @@ DRILL(push_completes_a_read_once_the_link_has_nothing_more)
     check(0, 0, 1000);
 }
 
-DRILL(push_does_not_wait_long_for_a_link_that_stays_busy)
+SCRIPT_TEST(push_does_not_wait_long_for_a_link_that_stays_busy)
 {
     begin();
     post(0, 8000);
     queue_segment("P. 1:11 ack 1");
     for (int i = 0; i < 200; i++)
         queue_segment(". 11 ack 1");
-    sheaf_stack_poll(drill.stack);
-    assert_int_equal(drill.completed, 0);
-    drill.now += 200 * MICROSECOND;
-    sheaf_stack_poll(drill.stack);
+    sheaf_stack_poll(script.stack);
+    assert_int_equal(script.completed, 0);
+    script.now += 200 * MICROSECOND;
+    sheaf_stack_poll(script.stack);
     check(0, 0, 10);
     forget_output();
 }
 
-DRILL(push_that_came_before_the_read_counts)
+SCRIPT_TEST(push_that_came_before_the_read_counts)
 {
     begin();
     arrive("P.", 0, 1000);
@@ -112,18 +112,18 @@ DRILL(push_that_came_before_the_read_counts)
     check(0, 0, 1000);
 }
 
-DRILL(read_without_a_push_completes_after_50_ms)
+SCRIPT_TEST(read_without_a_push_completes_after_50_ms)
 {
     begin();
     post(0, 8000);
     arrive(".", 0, 1000);
     pass(50 * MILLISECOND - 1);
-    assert_int_equal(drill.completed, 0);
+    assert_int_equal(script.completed, 0);
     pass(1);
     check(0, 0, 1000);
 }
 
-DRILL(end_of_stream_completes_all_reads)
+SCRIPT_TEST(end_of_stream_completes_all_reads)
 {
     begin();
     post(0, 500);
@@ -136,7 +136,7 @@ DRILL(end_of_stream_completes_all_reads)
     check(2, 1000, 0);
 }
 
-DRILL(reset_yields_the_data_and_then_the_error)
+SCRIPT_TEST(reset_yields_the_data_and_then_the_error)
 {
     begin();
     post(0, 500);
@@ -150,29 +150,29 @@ DRILL(reset_yields_the_data_and_then_the_error)
     check(2, 1000, -ECONNRESET);
 }
 
-DRILL(cancel_reports_the_bytes_that_a_read_holds)
+SCRIPT_TEST(cancel_reports_the_bytes_that_a_read_holds)
 {
     begin();
     post(0, 500);
     post(4000, 500);
     post(100, 100);
     arrive(".", 0, 100);
-    assert_int_equal(sheaf_cancel(drill.socket, buffer + 4000), 0);
-    assert_int_equal(sheaf_cancel(drill.socket, buffer), 0);
-    assert_int_equal(sheaf_cancel(drill.socket, buffer), -ENOENT);
+    assert_int_equal(sheaf_cancel(script.socket, buffer + 4000), 0);
+    assert_int_equal(sheaf_cancel(script.socket, buffer), 0);
+    assert_int_equal(sheaf_cancel(script.socket, buffer), -ENOENT);
     arrive(".", 100, 200);
     check(0, 4000, -ECANCELED);
     check(1, 0, 100);
     check(2, 100, 100);
 }
 
-DRILL(close_cancels_reads)
+SCRIPT_TEST(close_cancels_reads)
 {
     begin();
     post(0, 500);
     post(500, 500);
     arrive(".", 0, 100);
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     expect("F. 1 ack 101");
     pass(0);
     check(0, 0, 100);
@@ -181,17 +181,17 @@ DRILL(close_cancels_reads)
 
 static void post_again(const struct sheaf_completion *completion, void *context)
 {
-    note_completion(completion, context);
-    if (drill.completed < 8)
-        assert_int_equal(
-            sheaf_post_read(drill.socket, buffer + drill.completed * 1000, 1000, post_again, NULL),
-            0);
+    record_completion(completion, context);
+    if (script.completed < 8)
+        assert_int_equal(sheaf_post_read(script.socket, buffer + script.completed * 1000, 1000,
+                                         post_again, NULL),
+                         0);
 }
 
-DRILL(completions_run_between_frames_so_that_a_reader_can_post_again)
+SCRIPT_TEST(completions_run_between_frames_so_that_a_reader_can_post_again)
 {
     begin();
-    assert_int_equal(sheaf_post_read(drill.socket, buffer, 1000, post_again, NULL), 0);
+    assert_int_equal(sheaf_post_read(script.socket, buffer, 1000, post_again, NULL), 0);
     for (int at = 1; at < 8001; at += 1000)
         queue_segment(". %d:%d ack 1", at, at + 1000);
     pass(0);
@@ -200,7 +200,7 @@ DRILL(completions_run_between_frames_so_that_a_reader_can_post_again)
     check_copies(8000, 0, 0);
 }
 
-DRILL(prompt_plain_read_copies_once)
+SCRIPT_TEST(prompt_plain_read_copies_once)
 {
     begin();
     arrive("P.", 0, 1000);
@@ -210,7 +210,7 @@ DRILL(prompt_plain_read_copies_once)
     check_copies(0, 0, 1000);
 }
 
-DRILL(loan_is_copied_out_after_a_millisecond)
+SCRIPT_TEST(borrowed_data_is_copied_out_after_a_millisecond)
 {
     begin();
     arrive("P.", 0, 1000);
@@ -225,20 +225,20 @@ DRILL(loan_is_copied_out_after_a_millisecond)
     check_copies(0, 1900, 3000);
 }
 
-DRILL(loan_is_copied_out_at_once_past_the_share_of_the_link)
+SCRIPT_TEST(borrowed_data_is_copied_out_at_once_past_the_budget_of_the_link)
 {
     begin();
-    drill.fake.link.rx_budget.limit = 1;
-    drill.fake.link.rx_budget.borrowed = 1;
+    script.fake.link.rx_budget.limit = 1;
+    script.fake.link.rx_budget.borrowed = 1;
     arrive("P.", 0, 1000);
     assert_int_equal(loans(), 1);
-    drill.fake.link.rx_budget.borrowed = 2;
+    script.fake.link.rx_budget.borrowed = 2;
     arrive("P.", 1000, 2000);
     assert_int_equal(loans(), 0);
     read_bytes(2000);
 }
 
-DRILL(data_out_of_order_is_never_borrowed)
+SCRIPT_TEST(data_out_of_order_is_never_borrowed)
 {
     begin();
     post(0, 2000);
@@ -249,58 +249,59 @@ DRILL(data_out_of_order_is_never_borrowed)
     check_copies(1000, 1000, 1000);
 }
 
-DRILL(peek_and_consume_copy_nothing)
+SCRIPT_TEST(peek_and_consume_copy_nothing)
 {
     struct sheaf_span spans[4];
     begin();
-    assert_int_equal(sheaf_peek(drill.socket, spans, 4), -EAGAIN);
+    assert_int_equal(sheaf_peek(script.socket, spans, 4), -EAGAIN);
     arrive(".", 0, 1000);
     arrive("F.", 1000, 1500);
-    assert_int_equal(sheaf_peek(drill.socket, spans, 1), 1);
-    assert_int_equal(sheaf_consume(drill.socket, 300), 0);
-    assert_int_equal(sheaf_peek(drill.socket, spans, 4), 2);
+    assert_int_equal(sheaf_peek(script.socket, spans, 1), 1);
+    assert_int_equal(sheaf_consume(script.socket, 300), 0);
+    assert_int_equal(sheaf_peek(script.socket, spans, 4), 2);
     assert_int_equal(spans[0].length, 700);
-    assert_memory_equal(spans[0].data, drill_stream + 300, 700);
+    assert_memory_equal(spans[0].data, script_stream + 300, 700);
     assert_int_equal(spans[1].length, 500);
-    assert_memory_equal(spans[1].data, drill_stream + 1000, 500);
-    assert_int_equal(sheaf_consume(drill.socket, 1201), -EINVAL);
-    assert_int_equal(sheaf_consume(drill.socket, 1200), 0);
-    assert_int_equal(sheaf_peek(drill.socket, spans, 4), 0);
+    assert_memory_equal(spans[1].data, script_stream + 1000, 500);
+    assert_int_equal(sheaf_consume(script.socket, 1201), -EINVAL);
+    assert_int_equal(sheaf_consume(script.socket, 1200), 0);
+    assert_int_equal(sheaf_peek(script.socket, spans, 4), 0);
     assert_int_equal(loans(), 0);
     check_copies(0, 0, 0);
 }
 
-DRILL(frame_of_the_caller_is_placed_or_else_kept)
+SCRIPT_TEST(frame_of_the_caller_is_placed_or_else_copied_out)
 {
     establish("");
     post(0, 1000);
     arrive(".", 0, 1500);
     check(0, 0, 1000);
-    drill.read = 1000;
+    script.read = 1000;
     read_bytes(500);
     check_copies(1000, 500, 500);
 }
 
-DRILL(requests_have_limits)
+SCRIPT_TEST(requests_have_limits)
 {
-    drill_begin((struct drill_setup){.unaudited = true});
+    script_begin((struct script_setup){.unaudited = true});
     establish("win 0");
-    assert_int_equal(sheaf_post_read(drill.socket, buffer, 0, note_completion, NULL), -EINVAL);
-    assert_int_equal(sheaf_post_read(drill.socket, NULL, 1, note_completion, NULL), -EINVAL);
-    assert_int_equal(sheaf_post_write(drill.socket, buffer, 1, NULL, NULL), -EINVAL);
-    assert_int_equal(sheaf_post_write(drill.socket, buffer, 1024 * MIB + 1, note_completion, NULL),
-                     -EMSGSIZE);
+    assert_int_equal(sheaf_post_read(script.socket, buffer, 0, record_completion, NULL), -EINVAL);
+    assert_int_equal(sheaf_post_read(script.socket, NULL, 1, record_completion, NULL), -EINVAL);
+    assert_int_equal(sheaf_post_write(script.socket, buffer, 1, NULL, NULL), -EINVAL);
+    assert_int_equal(
+        sheaf_post_write(script.socket, buffer, 1024 * MIB + 1, record_completion, NULL),
+        -EMSGSIZE);
     for (int i = 0; i < 65536; i++) {
         post(0, 1);
         post_write(1);
     }
-    assert_int_equal(sheaf_post_read(drill.socket, buffer, 1, note_completion, NULL), -ENOBUFS);
-    assert_int_equal(sheaf_post_write(drill.socket, buffer, 1, note_completion, NULL), -ENOBUFS);
-    drill_end();
-    assert_int_equal(drill.completed, 2 * 65536);
+    assert_int_equal(sheaf_post_read(script.socket, buffer, 1, record_completion, NULL), -ENOBUFS);
+    assert_int_equal(sheaf_post_write(script.socket, buffer, 1, record_completion, NULL), -ENOBUFS);
+    script_end();
+    assert_int_equal(script.completed, 2 * 65536);
 }
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

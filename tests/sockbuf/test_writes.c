@@ -1,11 +1,11 @@
 /* Posted and plain writes, their copies, and how they are cut for a link. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 /* With no delay, pacing allows the largest bursts. */
 static void begin(int window)
 {
-    drill_begin((struct drill_setup){.lending = true});
-    dial();
+    script_begin((struct script_setup){.borrowed_frames = true});
+    start_connect();
     expect("S 0");
     inject("S. 0 ack 1 mss 1000 win %d", window);
     expect(". 1 ack 1");
@@ -13,33 +13,33 @@ static void begin(int window)
 
 static void check(size_t index, size_t offset, ptrdiff_t result)
 {
-    assert_true(index < drill.completed);
-    assert_ptr_equal(drill.completions[index].buffer, drill_stream + offset);
-    assert_int_equal(drill.completions[index].result, result);
-    assert_int_equal(drill.completions[index].flags, 0);
+    assert_true(index < script.completed);
+    assert_ptr_equal(script.completions[index].buffer, script_stream + offset);
+    assert_int_equal(script.completions[index].result, result);
+    assert_int_equal(script.completions[index].flags, 0);
 }
 
 static uint64_t copies(void)
 {
     struct sheaf_stats stats = {.size = sizeof stats};
-    assert_int_equal(sheaf_stack_stats(drill.stack, &stats), 0);
+    assert_int_equal(sheaf_stack_stats(script.stack, &stats), 0);
     return stats.bytes_copied;
 }
 
-DRILL(write_completes_when_its_last_byte_is_acknowledged)
+SCRIPT_TEST(write_completes_when_its_last_byte_is_acknowledged)
 {
     begin(65535);
     post_write(5000);
     expect("P. 1:5001 ack 1");
     inject(". 1 ack 5000");
-    assert_int_equal(drill.completed, 0);
+    assert_int_equal(script.completed, 0);
     expect_after(200 * MILLISECOND + 1, "P. 5000:5001 ack 1");
     inject(". 1 ack 5001");
     check(0, 0, 5000);
     assert_int_equal(copies(), 0);
 }
 
-DRILL(plain_send_copies_once_even_if_resent)
+SCRIPT_TEST(plain_send_copies_once_even_if_resent)
 {
     begin(65535);
     write_bytes(5000);
@@ -49,24 +49,24 @@ DRILL(plain_send_copies_once_even_if_resent)
     assert_int_equal(copies(), 5000);
 }
 
-DRILL(writes_complete_in_order_once_the_link_lets_go)
+SCRIPT_TEST(writes_complete_in_order_once_the_link_lets_go)
 {
     begin(65535);
-    drill.holding = true;
+    script.holding = true;
     post_write(2000);
     expect("P. 1:2001 ack 1");
-    drill.holding = false;
+    script.holding = false;
     post_write(3000);
     expect("P. 2001:5001 ack 1");
     inject(". 1 ack 5001");
-    assert_int_equal(drill.completed, 0);
+    assert_int_equal(script.completed, 0);
     release_held_frames();
     pass(0);
     check(0, 0, 2000);
     check(1, 2000, 3000);
 }
 
-DRILL(posted_and_plain_writes_share_one_stream)
+SCRIPT_TEST(posted_and_plain_writes_share_one_stream)
 {
     begin(0);
     write_bytes(10);
@@ -81,35 +81,35 @@ DRILL(posted_and_plain_writes_share_one_stream)
     assert_int_equal(copies(), 40);
 }
 
-DRILL(reset_fails_what_was_not_acknowledged_once_the_link_lets_go)
+SCRIPT_TEST(reset_fails_what_was_not_acknowledged_once_the_link_lets_go)
 {
     begin(65535);
-    drill.holding = true;
+    script.holding = true;
     post_write(1000);
     post_write(1000);
     forget_output();
     inject(". 1 ack 1500");
     inject("R 1");
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     pass(0);
-    assert_int_equal(drill.completed, 0);
+    assert_int_equal(script.completed, 0);
     release_held_frames();
     pass(0);
     check(0, 0, 1000);
     check(1, 1000, -ECONNRESET);
 }
 
-DRILL(cancel_takes_out_a_write_that_has_not_begun)
+SCRIPT_TEST(cancel_takes_out_a_write_that_has_not_begun)
 {
     begin(1000);
     post_write(1000);
     expect("P. 1:1001 ack 1");
-    assert_int_equal(sheaf_post_write(drill.socket, drill_stream + 7, 500, note_completion, NULL),
-                     0);
+    assert_int_equal(
+        sheaf_post_write(script.socket, script_stream + 7, 500, record_completion, NULL), 0);
     post_write(1000);
-    assert_int_equal(sheaf_cancel(drill.socket, drill_stream), -EBUSY);
-    assert_int_equal(sheaf_cancel(drill.socket, drill_stream + 7), 0);
-    assert_int_equal(sheaf_cancel(drill.socket, drill_stream + 7), -ENOENT);
+    assert_int_equal(sheaf_cancel(script.socket, script_stream), -EBUSY);
+    assert_int_equal(sheaf_cancel(script.socket, script_stream + 7), 0);
+    assert_int_equal(sheaf_cancel(script.socket, script_stream + 7), -ENOENT);
     inject(". 1 ack 1001");
     expect("P. 1001:2001 ack 1");
     check(0, 7, -ECANCELED);
@@ -117,44 +117,44 @@ DRILL(cancel_takes_out_a_write_that_has_not_begun)
     assert_int_equal(counter("bytes_sent"), 2000);
 }
 
-DRILL(cancel_of_the_only_write_stops_the_window_probes)
+SCRIPT_TEST(cancel_of_the_only_write_stops_the_window_probes)
 {
     begin(0);
     post_write(1000);
-    assert_int_equal(sheaf_cancel(drill.socket, drill_stream), 0);
+    assert_int_equal(sheaf_cancel(script.socket, script_stream), 0);
     pass(1000 * SECOND);
     check(0, 0, -ECANCELED);
     assert_state("ESTABLISHED");
 }
 
-DRILL(write_completes_after_close_and_fails_after_abort)
+SCRIPT_TEST(write_completes_after_close_and_fails_after_abort)
 {
     begin(0);
     post_write(1000);
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     inject(". 1 ack 1 win 5000");
     expect("FP. 1:1001 ack 1");
     inject(". 1 ack 1002");
     check(0, 0, 1000);
-    drill_end();
+    script_end();
     begin(0);
     post_write(1000);
-    sheaf_abort(drill.socket);
+    sheaf_abort(script.socket);
     expect("R. 1 ack 1");
     pass(0);
     check(0, 0, -ECONNABORTED);
 }
 
-DRILL(burst_is_cut_to_the_segments_of_the_link)
+SCRIPT_TEST(burst_is_cut_to_the_segments_of_the_link)
 {
     begin(0);
-    drill.fake.link.device->caps.dma.segments = 4;
+    script.fake.link.device->caps.dma.segments = 4;
     for (size_t i = 0; i < 5; i++) {
         /* Every other copy of the stream, so that no two pieces are neighbours. */
         static uint8_t copy[6000];
-        memcpy(copy, drill_stream, sizeof copy);
-        assert_int_equal(sheaf_post_write(drill.socket, (i % 2 ? copy : drill_stream) + 900 * i,
-                                          900, note_completion, NULL),
+        memcpy(copy, script_stream, sizeof copy);
+        assert_int_equal(sheaf_post_write(script.socket, (i % 2 ? copy : script_stream) + 900 * i,
+                                          900, record_completion, NULL),
                          0);
     }
     inject(". 1 ack 1 win 65535");
@@ -163,10 +163,10 @@ DRILL(burst_is_cut_to_the_segments_of_the_link)
     assert_int_equal(copies(), 0);
 }
 
-DRILL(burst_is_cut_to_the_largest_frame_of_the_link)
+SCRIPT_TEST(burst_is_cut_to_the_largest_frame_of_the_link)
 {
     begin(65535);
-    drill.fake.link.device->caps.dma.total = 4500;
+    script.fake.link.device->caps.dma.total = 4500;
     post_write(9000);
     expect(". 1:4001 ack 1");
     expect(". 4001:8001 ack 1");
@@ -176,5 +176,5 @@ DRILL(burst_is_cut_to_the_largest_frame_of_the_link)
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

@@ -1,5 +1,5 @@
 /* The copy budget of TCP over a real ring link, between two stacks of one loop. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 #include <sheaf/host.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 #include "api/sockets.h"
 #include "api/stack.h"
 
-#define LENGTH DRILL_STREAM_SIZE
+#define LENGTH SCRIPT_STREAM_SIZE
 #define PATIENCE (60 * SECOND)
 
 struct end {
@@ -44,10 +44,10 @@ static struct end open_end(const char *path, const char *options)
 static void read_on(const struct sheaf_completion *completion, void *socket)
 {
     assert_true(completion->result >= 0);
-    drill.read += (size_t)completion->result;
-    if (drill.read < LENGTH)
+    script.read += (size_t)completion->result;
+    if (script.read < LENGTH)
         assert_int_equal(
-            sheaf_post_read(socket, received + drill.read, LENGTH - drill.read, read_on, socket),
+            sheaf_post_read(socket, received + script.read, LENGTH - script.read, read_on, socket),
             0);
 }
 
@@ -62,17 +62,17 @@ static struct sheaf_stats stats_of(const struct end *end)
 static void transfer(const struct end *from, const struct end *to, bool from_link_memory)
 {
     struct sheaf_tcp_info figures = {.size = sizeof figures};
-    void *source = from_link_memory ? sheaf_buffer_new(from->link, LENGTH) : drill_stream;
+    void *source = from_link_memory ? sheaf_buffer_new(from->link, LENGTH) : script_stream;
     assert_non_null(source);
-    memmove(source, drill_stream, LENGTH);
+    memmove(source, script_stream, LENGTH);
     memset(received, 0, LENGTH);
     assert_int_equal(sheaf_post_read(to->socket, received, LENGTH, read_on, to->socket), 0);
-    assert_int_equal(sheaf_post_write(from->socket, source, LENGTH, note_completion, NULL), 0);
-    while (drill.read < LENGTH || !drill.completed)
+    assert_int_equal(sheaf_post_write(from->socket, source, LENGTH, record_completion, NULL), 0);
+    while (script.read < LENGTH || !script.completed)
         turn();
-    assert_memory_equal(received, drill_stream, LENGTH);
-    assert_int_equal(drill.completions[0].result, LENGTH);
-    assert_int_equal(drill.completions[0].flags, from_link_memory ? 0 : SHEAF_COPIED);
+    assert_memory_equal(received, script_stream, LENGTH);
+    assert_int_equal(script.completions[0].result, LENGTH);
+    assert_int_equal(script.completions[0].flags, from_link_memory ? 0 : SHEAF_COPIED);
     assert_int_equal(stats_of(to).bytes_placed, LENGTH);
     assert_int_equal(stats_of(to).bytes_copied, LENGTH);
     /* A stalled machine can cause a tail probe, which is copied again. */
@@ -136,32 +136,32 @@ static void cross_ring(bool from_backend, void (*run)(const struct end *from, co
     assert_int_equal(rmdir(path), 0);
 }
 
-DRILL(link_memory_reaches_the_backend_with_one_copy)
+SCRIPT_TEST(link_memory_reaches_the_backend_with_one_copy)
 {
     cross_ring(false, transfer_link_memory);
 }
 
-DRILL(link_memory_reaches_the_frontend_with_one_copy)
+SCRIPT_TEST(link_memory_reaches_the_frontend_with_one_copy)
 {
     cross_ring(true, transfer_link_memory);
 }
 
-DRILL(ordinary_memory_costs_the_frontend_a_copy_and_says_so)
+SCRIPT_TEST(ordinary_memory_costs_the_frontend_a_copy_and_says_so)
 {
     cross_ring(false, transfer_ordinary_memory);
 }
 
-DRILL(ordinary_memory_costs_the_backend_a_copy_and_says_so)
+SCRIPT_TEST(ordinary_memory_costs_the_backend_a_copy_and_says_so)
 {
     cross_ring(true, transfer_ordinary_memory);
 }
 
-DRILL(a_handler_can_leave_the_rest_of_a_batch_in_the_ring)
+SCRIPT_TEST(a_handler_can_leave_the_rest_of_a_batch_in_the_ring)
 {
     cross_ring(false, send_three_frames);
 }
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

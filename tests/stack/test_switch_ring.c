@@ -1,5 +1,5 @@
 /* A router between real rings: the slots and copies of a packet, and a frontend that stalls. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 #include <sheaf/host.h>
 #include <stdio.h>
@@ -67,7 +67,7 @@ static void add_host(size_t number, const char *options)
 static void send_to(size_t number)
 {
     const struct sheaf_datagram datagram = {
-        .data = drill_stream, .length = PAYLOAD, .peer = hosts[number].endpoint};
+        .data = script_stream, .length = PAYLOAD, .peer = hosts[number].endpoint};
     assert_int_equal(sheaf_send_datagrams(hosts[0].socket, &datagram, 1), 1);
 }
 
@@ -81,7 +81,7 @@ static void await_at(size_t number)
         turn(&hosts[number]);
     }
     assert_int_equal(datagram.length, PAYLOAD);
-    assert_memory_equal(payload, drill_stream, PAYLOAD);
+    assert_memory_equal(payload, script_stream, PAYLOAD);
     turn(&hosts[number]);
     turn(&router);
 }
@@ -128,21 +128,21 @@ static void assert_cost(size_t slots)
     }
 }
 
-DRILL(a_small_packet_costs_one_copy_and_one_slot)
+SCRIPT_TEST(a_small_packet_costs_one_copy_and_one_slot)
 {
     start("");
     assert_cost(1);
     finish();
 }
 
-DRILL(the_standard_receive_ring_costs_no_second_copy)
+SCRIPT_TEST(the_standard_receive_ring_costs_no_second_copy)
 {
     start(",rx-copy");
     assert_cost(0);
     finish();
 }
 
-DRILL(a_stalled_frontend_holds_no_slot_of_another)
+SCRIPT_TEST(a_stalled_frontend_holds_no_slot_of_another)
 {
     start("");
     for (size_t i = 0; i < 2000; i++) {
@@ -158,5 +158,5 @@ DRILL(a_stalled_frontend_holds_no_slot_of_another)
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

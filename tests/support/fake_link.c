@@ -2,7 +2,7 @@
 
 #include "link/flow_dissector.h"
 #include "support/check.h"
-#include "support/device.h"
+#include "support/fake_device.h"
 
 static void check_within_capabilities(const struct link_queue *link, const struct packet *packet)
 {
@@ -37,7 +37,7 @@ static struct packet *read_as_device(struct fake_link *fake, struct packet *pack
     const size_t length = packet->chain.length;
     chain_peek(&packet->chain, 0, frame, length);
     packet_free(fake->link.pool, packet);
-    return device_read(&fake->direct_rx, frame, length);
+    return fake_device_read(&fake->direct_rx, frame, length);
 }
 
 static unsigned fake_poll(struct link_queue *link, unsigned budget)

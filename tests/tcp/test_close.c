@@ -1,9 +1,9 @@
 /* Closing a connection, orphans, and TIME-WAIT. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 static void shut_down(void)
 {
-    assert_int_equal(sheaf_shutdown(drill.socket), 0);
+    assert_int_equal(sheaf_shutdown(script.socket), 0);
 }
 
 static void reach_time_wait(const char *timestamps)
@@ -15,11 +15,11 @@ static void reach_time_wait(const char *timestamps)
     expect(". 2 ack 2");
     assert_state("TIME-WAIT");
     assert_int_equal(take_events(), SHEAF_READABLE | SHEAF_FINISHED);
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     open_socket(SHEAF_TCP);
 }
 
-DRILL(established_shutdown_passes_through_both_fin_waits)
+SCRIPT_TEST(established_shutdown_passes_through_both_fin_waits)
 {
     establish("");
     shut_down();
@@ -37,7 +37,7 @@ DRILL(established_shutdown_passes_through_both_fin_waits)
     assert_int_equal(try_read(), 0);
 }
 
-DRILL(established_fin_passes_through_close_wait_and_last_ack)
+SCRIPT_TEST(established_fin_passes_through_close_wait_and_last_ack)
 {
     establish("");
     inject("F. 1 ack 1");
@@ -57,7 +57,7 @@ DRILL(established_fin_passes_through_close_wait_and_last_ack)
     expect("R 12");
 }
 
-DRILL(fin_wait_1_fin_closes_simultaneously)
+SCRIPT_TEST(fin_wait_1_fin_closes_simultaneously)
 {
     establish("");
     shut_down();
@@ -70,7 +70,7 @@ DRILL(fin_wait_1_fin_closes_simultaneously)
     assert_state("TIME-WAIT");
 }
 
-DRILL(established_fin_out_of_order_waits_for_the_hole)
+SCRIPT_TEST(established_fin_out_of_order_waits_for_the_hole)
 {
     establish("");
     inject("F. 11:21 ack 1");
@@ -82,7 +82,7 @@ DRILL(established_fin_out_of_order_waits_for_the_hole)
     read_bytes(20);
 }
 
-DRILL(close_wait_repeats_its_ack_and_takes_nothing_after_the_fin)
+SCRIPT_TEST(close_wait_repeats_its_ack_and_takes_nothing_after_the_fin)
 {
     establish("");
     inject("F. 1 ack 1");
@@ -94,7 +94,7 @@ DRILL(close_wait_repeats_its_ack_and_takes_nothing_after_the_fin)
     assert_int_equal(try_read(), 0);
 }
 
-DRILL(fin_waits_behind_data_that_the_window_holds_back)
+SCRIPT_TEST(fin_waits_behind_data_that_the_window_holds_back)
 {
     establish("win 0");
     write_bytes(10);
@@ -108,7 +108,7 @@ DRILL(fin_waits_behind_data_that_the_window_holds_back)
     assert_state("CLOSED");
 }
 
-DRILL(reset_ends_every_synchronized_state)
+SCRIPT_TEST(reset_ends_every_synchronized_state)
 {
     static const struct {
         const char *state;
@@ -121,7 +121,7 @@ DRILL(reset_ends_every_synchronized_state)
         {"CLOSING", "F. 1 ack 1", true, 2},     {"LAST-ACK", "F. 1 ack 1", false, 2},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-        drill_begin((struct drill_setup){0});
+        script_begin((struct script_setup){0});
         establish("");
         if (cases[i].shut)
             shut_down();
@@ -133,47 +133,47 @@ DRILL(reset_ends_every_synchronized_state)
         inject("R %d", cases[i].next);
         expect_silence();
         assert_state("CLOSED");
-        assert_int_equal(sheaf_send(drill.socket, "x", 1), -ECONNRESET);
-        drill_end();
+        assert_int_equal(sheaf_send(script.socket, "x", 1), -ECONNRESET);
+        script_end();
     }
 }
 
-DRILL(abort_resets_and_drops_what_is_queued)
+SCRIPT_TEST(abort_resets_and_drops_what_is_queued)
 {
     establish("");
     write_bytes(10);
     expect("P. 1:11 ack 1");
-    sheaf_abort(drill.socket);
+    sheaf_abort(script.socket);
     expect("R. 11 ack 1");
     pass(10 * SECOND);
 }
 
-DRILL(close_with_unread_data_resets)
+SCRIPT_TEST(close_with_unread_data_resets)
 {
     establish("");
     inject("P. 1:11 ack 1");
     expect(". 1 ack 11");
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     expect("R. 1 ack 11");
 }
 
-DRILL(orphan_resets_when_data_arrives)
+SCRIPT_TEST(orphan_resets_when_data_arrives)
 {
     establish("");
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     expect("F. 1 ack 1");
     inject("P. 1:11 ack 1");
     expect("R. 2 ack 1");
 }
 
-DRILL(orphan_lingers_until_its_fin_is_acknowledged_then_waits_a_minute)
+SCRIPT_TEST(orphan_lingers_until_its_fin_is_acknowledged_then_waits_a_minute)
 {
     establish("");
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     expect("F. 1 ack 1");
-    assert_true(sheaf_stack_lingering(drill.stack));
+    assert_true(sheaf_stack_lingering(script.stack));
     inject(". 1 ack 2");
-    assert_false(sheaf_stack_lingering(drill.stack));
+    assert_false(sheaf_stack_lingering(script.stack));
     pass(60 * SECOND - 1);
     inject(". 1 ack 2");
     expect_silence();
@@ -182,7 +182,7 @@ DRILL(orphan_lingers_until_its_fin_is_acknowledged_then_waits_a_minute)
     expect("R 2");
 }
 
-DRILL(time_wait_lasts_a_minute_from_the_latest_fin)
+SCRIPT_TEST(time_wait_lasts_a_minute_from_the_latest_fin)
 {
     reach_time_wait("");
     pass(59 * SECOND);
@@ -196,7 +196,7 @@ DRILL(time_wait_lasts_a_minute_from_the_latest_fin)
     expect("R 2");
 }
 
-DRILL(time_wait_ignores_a_reset_and_limits_its_answers)
+SCRIPT_TEST(time_wait_ignores_a_reset_and_limits_its_answers)
 {
     reach_time_wait("");
     inject("R 2");
@@ -211,19 +211,19 @@ DRILL(time_wait_ignores_a_reset_and_limits_its_answers)
     expect(". 2 ack 2");
 }
 
-DRILL(time_wait_syn_reopens_with_a_higher_sequence_number)
+SCRIPT_TEST(time_wait_syn_reopens_with_a_higher_sequence_number)
 {
     reach_time_wait("");
     listen_with(1);
-    const uint32_t old = drill.initial;
+    const uint32_t old = script.initial;
     inject("S -5");
     expect(". 2 ack 2");
     inject("S 100");
     expect("S. 0 ack 101");
-    assert_in_range(drill.initial - old, 65536, INT32_MAX);
+    assert_in_range(script.initial - old, 65536, INT32_MAX);
 }
 
-DRILL(time_wait_syn_reopens_with_a_newer_timestamp)
+SCRIPT_TEST(time_wait_syn_reopens_with_a_newer_timestamp)
 {
     reach_time_wait("ts 50/0");
     listen_with(1);
@@ -233,71 +233,71 @@ DRILL(time_wait_syn_reopens_with_a_newer_timestamp)
     expect("S. 0 ack -4");
 }
 
-DRILL(time_wait_yields_to_a_connect_after_a_second_with_timestamps)
+SCRIPT_TEST(time_wait_yields_to_a_connect_after_a_second_with_timestamps)
 {
     reach_time_wait("ts 50/0");
-    assert_int_equal(sheaf_bind(drill.socket, &drill.local), 0);
-    assert_int_equal(sheaf_connect(drill.socket, &drill.peer), -EADDRINUSE);
+    assert_int_equal(sheaf_bind(script.socket, &script.local), 0);
+    assert_int_equal(sheaf_connect(script.socket, &script.peer), -EADDRINUSE);
     pass(SECOND);
-    assert_int_equal(sheaf_connect(drill.socket, &drill.peer), 0);
+    assert_int_equal(sheaf_connect(script.socket, &script.peer), 0);
     expect("S 0");
 }
 
-DRILL(time_wait_never_yields_to_a_connect_without_timestamps)
+SCRIPT_TEST(time_wait_never_yields_to_a_connect_without_timestamps)
 {
     reach_time_wait("");
     pass(59 * SECOND);
-    assert_int_equal(sheaf_bind(drill.socket, &drill.local), 0);
-    assert_int_equal(sheaf_connect(drill.socket, &drill.peer), -EADDRINUSE);
+    assert_int_equal(sheaf_bind(script.socket, &script.local), 0);
+    assert_int_equal(sheaf_connect(script.socket, &script.peer), -EADDRINUSE);
 }
 
-DRILL(passive_closer_without_timestamps_reconnects_past_its_old_numbers)
+SCRIPT_TEST(passive_closer_without_timestamps_reconnects_past_its_old_numbers)
 {
-    dial();
+    start_connect();
     expect("S 0");
-    const uint32_t old_initial = drill.initial;
+    const uint32_t old_initial = script.initial;
     inject("S. 0 ack 1");
     write_bytes(500);
     inject("F. 1 ack 501");
-    assert_int_equal(sheaf_shutdown(drill.socket), 0);
+    assert_int_equal(sheaf_shutdown(script.socket), 0);
     inject(". 2 ack 502");
     assert_state("CLOSED");
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     forget_output();
     inject(". 2 ack 502");
     expect("R 502");
 
     open_socket(SHEAF_TCP);
-    dial();
+    start_connect();
     expect("S 0");
-    assert_in_range(drill.initial - old_initial, 502, INT32_MAX);
+    assert_in_range(script.initial - old_initial, 502, INT32_MAX);
 }
 
-DRILL(time_wait_forgets_the_oldest_past_a_sixteenth_of_memory)
+SCRIPT_TEST(time_wait_forgets_the_oldest_past_a_sixteenth_of_memory)
 {
-    drill_begin((struct drill_setup){.memory_limit = 1024 * KIB});
-    drill.peer.port = 1;
+    script_begin((struct script_setup){.memory_limit = 1024 * KIB});
+    script.peer.port = 1;
     reach_time_wait("");
-    const size_t memory = drill.heap.bytes;
-    while (drill.peer.port < 1000) {
-        drill.peer.port++;
-        dial();
+    const size_t memory = script.heap.bytes;
+    while (script.peer.port < 1000) {
+        script.peer.port++;
+        start_connect();
         expect("S 0");
         inject("S. 0 ack 1");
-        sheaf_close(drill.socket);
+        sheaf_close(script.socket);
         inject("F. 1 ack 2");
         forget_output();
         open_socket(SHEAF_TCP);
     }
-    assert_in_range(drill.heap.bytes - memory, 32 * KIB, 80 * KIB);
+    assert_in_range(script.heap.bytes - memory, 32 * KIB, 80 * KIB);
     inject("F. 1 ack 2");
     expect(". 2 ack 2");
-    drill.peer.port = 1;
+    script.peer.port = 1;
     inject("F. 1 ack 2");
     expect("R 2");
 }
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

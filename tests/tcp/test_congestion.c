@@ -1,6 +1,6 @@
 /* CUBIC, HyStart++ and BBR, against values from their specifications. */
-#include "support/drill.h"
-#include "support/ground.h"
+#include "support/packet_script.h"
+#include "support/pool_fixture.h"
 #include "tcp/congestion.h"
 
 #include <math.h>
@@ -8,25 +8,25 @@
 #define SEGMENT 1000
 #define RATE UINT64_C(10000000) /* so a round trip holds 1 MB */
 
-static struct ground ground;
+static struct pool_fixture pool_fixture;
 static struct congestion congestion;
 
 static void begin(const struct congestion_algorithm *algorithm, uint32_t window)
 {
     static uint64_t state[64];
     assert_true(algorithm->state_size <= sizeof state);
-    ground_init(&ground);
+    pool_fixture_init(&pool_fixture);
     congestion = (struct congestion){.algorithm = algorithm,
                                      .state = memset(state, 0, sizeof state),
                                      .cwnd = window,
                                      .ssthresh = WINDOW_MAX,
                                      .segment_size = SEGMENT};
-    algorithm->start(&congestion, &ground.runtime, RTT);
+    algorithm->start(&congestion, &pool_fixture.runtime, RTT);
 }
 
 static void acknowledge(struct ack_sample sample)
 {
-    congestion.algorithm->acknowledged(&congestion, &ground.runtime, &sample);
+    congestion.algorithm->acknowledged(&congestion, &pool_fixture.runtime, &sample);
 }
 
 static void reduce(void)
@@ -45,7 +45,7 @@ static void cubic_round(uint64_t rtt)
                                         .delivered = part,
                                         .starts_round = i == 0,
                                         .cwnd_limited = true});
-    ground.runtime.now += rtt;
+    pool_fixture.runtime.now += rtt;
 }
 
 /* W(t) = C (t - K)^3 + W_max, with C = 0.4 segments. */
@@ -55,14 +55,14 @@ static void follow_curve(double w_max)
     for (int round = 1; round <= 150; round++) {
         acknowledge((struct ack_sample){
             .smoothed_rtt = RTT, .delivered = congestion.cwnd, .cwnd_limited = true});
-        ground.runtime.now += RTT;
+        pool_fixture.runtime.now += RTT;
         const double expected = 0.4 * pow(round / 10.0 - turn, 3) * SEGMENT + w_max;
         assert_in_range(congestion.cwnd, (uint64_t)expected - SEGMENT,
                         (uint64_t)expected + SEGMENT);
     }
 }
 
-DRILL(cubic_cuts_to_seven_tenths_and_follows_its_curve)
+SCRIPT_TEST(cubic_cuts_to_seven_tenths_and_follows_its_curve)
 {
     begin(&congestion_cubic, 10000000);
     reduce();
@@ -73,7 +73,7 @@ DRILL(cubic_cuts_to_seven_tenths_and_follows_its_curve)
     follow_curve(1000000);
 }
 
-DRILL(cubic_converges_fast_after_a_second_loss)
+SCRIPT_TEST(cubic_converges_fast_after_a_second_loss)
 {
     begin(&congestion_cubic, 1000000);
     reduce();
@@ -82,7 +82,7 @@ DRILL(cubic_converges_fast_after_a_second_loss)
     follow_curve(700000 * 0.85);
 }
 
-DRILL(cubic_undo_restores_the_plateau)
+SCRIPT_TEST(cubic_undo_restores_w_max)
 {
     begin(&congestion_cubic, 1000000);
     reduce();
@@ -92,14 +92,14 @@ DRILL(cubic_undo_restores_the_plateau)
     follow_curve(1000000);
 }
 
-DRILL(cubic_keeps_two_segments)
+SCRIPT_TEST(cubic_keeps_two_segments)
 {
     begin(&congestion_cubic, SEGMENT);
     reduce();
     assert_int_equal(congestion.ssthresh, 2 * SEGMENT);
 }
 
-DRILL(cubic_grows_like_reno_on_a_short_path)
+SCRIPT_TEST(cubic_grows_like_reno_on_a_short_path)
 {
     struct ack_sample sample = {.smoothed_rtt = MICROSECOND, .cwnd_limited = true};
     begin(&congestion_cubic, 10000);
@@ -111,18 +111,18 @@ DRILL(cubic_grows_like_reno_on_a_short_path)
     }
 }
 
-DRILL(cubic_grows_by_at_most_half_in_a_round)
+SCRIPT_TEST(cubic_grows_by_at_most_half_in_a_round)
 {
     begin(&congestion_cubic, 100000);
     reduce();
     cubic_round(RTT);
     const uint32_t window = congestion.cwnd;
-    ground.runtime.now += 3600 * SECOND;
+    pool_fixture.runtime.now += 3600 * SECOND;
     acknowledge((struct ack_sample){.delivered = window, .cwnd_limited = true});
     assert_int_equal(congestion.cwnd, window + window / 2);
 }
 
-DRILL(cubic_halves_for_each_idle_timeout)
+SCRIPT_TEST(cubic_halves_for_each_idle_timeout)
 {
     begin(&congestion_cubic, 80000);
     congestion.algorithm->resume(&congestion, RTO - 1, RTO);
@@ -141,7 +141,7 @@ static uint64_t growth(uint64_t rtt)
     return (congestion.cwnd * UINT64_C(100) + window / 2) / window - 100;
 }
 
-DRILL(hystart_needs_a_rise_of_an_eighth_within_4_to_16_ms)
+SCRIPT_TEST(hystart_needs_a_rise_of_an_eighth_within_4_to_16_ms)
 {
     static const uint64_t cases[][2] = {{8, 4}, {80, 10}, {400, 16}};
     for (size_t i = 0; i < 2 * ARRAY_LENGTH(cases); i++) {
@@ -166,20 +166,20 @@ static void leave_slow_start(void)
     assert_int_equal(congestion.ssthresh, window);
 }
 
-DRILL(hystart_ends_slow_start_after_five_cautious_rounds)
+SCRIPT_TEST(hystart_ends_slow_start_after_five_css_rounds)
 {
     leave_slow_start();
     assert_in_range(growth(2 * RTT), 0, 2);
 }
 
-DRILL(hystart_leaves_later_slow_starts_alone)
+SCRIPT_TEST(hystart_leaves_later_slow_starts_alone)
 {
     leave_slow_start();
     congestion.algorithm->resume(&congestion, 99 * RTO, RTO);
     assert_int_equal(growth(2 * RTT), 100);
 }
 
-DRILL(hystart_resumes_slow_start_when_the_delay_falls)
+SCRIPT_TEST(hystart_resumes_slow_start_when_the_delay_falls)
 {
     begin(&congestion_cubic, 16000);
     cubic_round(RTT);
@@ -192,7 +192,7 @@ DRILL(hystart_resumes_slow_start_when_the_delay_falls)
 /* Returns the pacing rate in thousandths of `rate`, without the margin of 1%. */
 static uint64_t bbr_round(uint64_t rate, uint32_t in_flight)
 {
-    ground.runtime.now += RTT + 1;
+    pool_fixture.runtime.now += RTT + 1;
     acknowledge((struct ack_sample){.rtt = RTT,
                                     .rate = rate,
                                     .delivered = 100000,
@@ -212,14 +212,14 @@ static void fill_pipe(void)
     assert_in_range(bbr_round(RATE, 1000000), 1000, 1250);
 }
 
-DRILL(bbr_stays_in_startup_while_the_rate_grows_by_a_quarter)
+SCRIPT_TEST(bbr_stays_in_startup_while_the_rate_grows_by_a_quarter)
 {
     begin(&congestion_bbr, 10 * SEGMENT);
     for (uint64_t rate = 409600; rate < 4000000; rate += rate / 4)
         assert_in_range(bbr_round(rate, 0), 2884, 2885);
 }
 
-DRILL(bbr_drains_then_cycles_its_gain_with_two_round_trips_of_window)
+SCRIPT_TEST(bbr_drains_then_cycles_its_gain_with_two_round_trips_of_window)
 {
     static const uint64_t gains[] = {750, 1000, 1000, 1000, 1000, 1000, 1000, 1250};
     fill_pipe();
@@ -232,7 +232,7 @@ DRILL(bbr_drains_then_cycles_its_gain_with_two_round_trips_of_window)
     assert_in_range(congestion.cwnd, 2000000, 2140000);
 }
 
-DRILL(bbr_remembers_a_rate_for_ten_rounds_that_tested_it)
+SCRIPT_TEST(bbr_remembers_a_rate_for_ten_rounds_that_tested_it)
 {
     fill_pipe();
     for (int round = 0; round < 20; round++)
@@ -242,7 +242,7 @@ DRILL(bbr_remembers_a_rate_for_ten_rounds_that_tested_it)
     assert_true(bbr_round(RATE / 10, 1500000) <= 1250);
 }
 
-DRILL(bbr_probes_the_round_trip_with_four_segments_every_ten_seconds)
+SCRIPT_TEST(bbr_probes_the_round_trip_with_four_segments_every_ten_seconds)
 {
     fill_pipe();
     for (int round = 7; round < 100; round++)
@@ -255,7 +255,7 @@ DRILL(bbr_probes_the_round_trip_with_four_segments_every_ten_seconds)
     }
 }
 
-DRILL(bbr_conserves_packets_in_a_recovery_and_then_restores_its_window)
+SCRIPT_TEST(bbr_conserves_packets_in_a_recovery_and_then_restores_its_window)
 {
     fill_pipe();
     const uint32_t window = congestion.cwnd;
@@ -269,5 +269,5 @@ DRILL(bbr_conserves_packets_in_a_recovery_and_then_restores_its_window)
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

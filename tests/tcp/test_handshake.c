@@ -1,7 +1,7 @@
 /* What a handshake measures and offers, and what may disturb it or the TIME-WAIT before it. */
 #include <netinet/in.h>
 
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 enum opening {
     LISTENED,
@@ -13,25 +13,25 @@ enum opening {
 static void intercept(void)
 {
     open_socket(SHEAF_TCP);
-    assert_int_equal(sheaf_intercept(drill.socket, 2), 0);
-    drill.listener = drill.socket;
+    assert_int_equal(sheaf_intercept(script.socket, 2), 0);
+    script.listener = script.socket;
 }
 
 static void reach_syn_received(enum opening opening, bool ipv6, const char *fields)
 {
-    drill_begin((struct drill_setup){.ipv6 = ipv6});
+    script_begin((struct script_setup){.ipv6 = ipv6});
     if (opening == LISTENED) {
         listen_with(1);
     } else if (opening == INTERCEPTED) {
         intercept();
     } else {
-        dial();
+        start_connect();
         expect("S 0");
     }
     inject("S 0 %s", fields);
     if (opening == INTERCEPTED) {
         accept_socket();
-        assert_int_equal(sheaf_admit(drill.socket), 0);
+        assert_int_equal(sheaf_admit(script.socket), 0);
     }
     expect("S. 0 ack 1");
 }
@@ -46,14 +46,14 @@ static void complete(enum opening opening, const char *fields)
 
 static void use_up_half_open_connections(void)
 {
-    for (drill.peer.port = 1; drill.peer.port <= 256; drill.peer.port++) {
+    for (script.peer.port = 1; script.peer.port <= 256; script.peer.port++) {
         inject("S 0");
         forget_output();
     }
-    drill.peer.port = 5000;
+    script.peer.port = 5000;
 }
 
-DRILL(repeated_syn_ack_gives_no_round_trip)
+SCRIPT_TEST(repeated_syn_ack_gives_no_round_trip)
 {
     for (unsigned i = 0; i < 2 * OPENING_COUNT; i++) {
         reach_syn_received(i / 2, i % 2, "sackok");
@@ -66,11 +66,11 @@ DRILL(repeated_syn_ack_gives_no_round_trip)
         write_bytes(10);
         expect("P. 1:11 ack 1");
         expect_after(3 * SECOND, "P. 1:11 ack 1");
-        drill_end();
+        script_end();
     }
 }
 
-DRILL(timestamps_time_a_repeated_syn_ack)
+SCRIPT_TEST(timestamps_time_a_repeated_syn_ack)
 {
     for (enum opening opening = 0; opening < OPENING_COUNT; opening++) {
         reach_syn_received(opening, false, "ts 1/0");
@@ -80,13 +80,13 @@ DRILL(timestamps_time_a_repeated_syn_ack)
         pass(RTT);
         complete(opening, "ts 601/500");
         assert_int_equal(info().rtt, RTT);
-        drill_end();
+        script_end();
     }
 }
 
-DRILL(timestamps_time_a_repeated_syn)
+SCRIPT_TEST(timestamps_time_a_repeated_syn)
 {
-    dial();
+    start_connect();
     expect("S 0");
     expect_after(SECOND, "S 0");
     pass(RTT);
@@ -95,10 +95,10 @@ DRILL(timestamps_time_a_repeated_syn)
     assert_int_equal(info().rtt, RTT);
 }
 
-DRILL(cookie_is_timed_only_by_timestamps)
+SCRIPT_TEST(cookie_is_timed_only_by_timestamps)
 {
     for (int has_timestamps = 0; has_timestamps < 2; has_timestamps++) {
-        drill_begin((struct drill_setup){0});
+        script_begin((struct script_setup){0});
         listen_with(1);
         use_up_half_open_connections();
         inject(has_timestamps ? "S 0 ts 1/0" : "S 0");
@@ -107,7 +107,7 @@ DRILL(cookie_is_timed_only_by_timestamps)
         complete(LISTENED, has_timestamps ? "ts 2/0" : "");
         assert_int_equal(counter("tcp_cookies_accepted"), 1);
         assert_int_equal(info().rtt, has_timestamps ? RTT : 0);
-        drill_end();
+        script_end();
     }
 }
 
@@ -116,58 +116,59 @@ static void advertise_mtu(size_t mtu)
 {
     uint8_t packet[64] = {0x60, [5] = 24, IPPROTO_ICMPV6, 255, 0xfe,     0x80, [23] = 1,
                           0xff, 0x02,     [39] = 1,       134, [56] = 5, 1};
-    notation_put(packet + 60, 4, mtu);
-    notation_put(packet + 42, 2, 0xffffU ^ notation_sum(packet + 8, 56, 24 + IPPROTO_ICMPV6));
+    store_be(packet + 60, 4, mtu);
+    store_be(packet + 42, 2, 0xffffU ^ internet_sum(packet + 8, 56, 24 + IPPROTO_ICMPV6));
     const struct sheaf_span span = {packet, sizeof packet};
     assert_int_equal(
-        sheaf_link_input(drill.link, &(struct sheaf_frame){.spans = &span, .span_count = 1}, 1), 1);
+        sheaf_link_input(script.link, &(struct sheaf_frame){.spans = &span, .span_count = 1}, 1),
+        1);
     pass(0);
 }
 
-DRILL(advertised_mtu_limits_every_mss_of_ipv6)
+SCRIPT_TEST(advertised_mtu_limits_every_mss_of_ipv6)
 {
-    drill_begin((struct drill_setup){.ipv6 = true});
+    script_begin((struct script_setup){.ipv6 = true});
     advertise_mtu(1300);
-    drill.local.port++;
-    dial();
+    script.local.port++;
+    start_connect();
     expect("S 0 mss 1240 ws 10 sackok ts 0/0");
-    drill.local.port++;
+    script.local.port++;
     open_socket(SHEAF_TCP);
     listen_with(1);
     inject("S 0 mss 1440");
     expect("S. 0 ack 1 mss 1240");
     use_up_half_open_connections();
-    drill.peer.port++;
+    script.peer.port++;
     inject("S 0 mss 1440");
     expect("S. 0 ack 1 mss 1240");
     assert_int_equal(counter("tcp_cookies_sent"), 2);
 }
 
-DRILL(advertised_mtu_leaves_ipv4_alone)
+SCRIPT_TEST(advertised_mtu_leaves_ipv4_alone)
 {
-    drill_begin((struct drill_setup){0});
+    script_begin((struct script_setup){0});
     advertise_mtu(1300);
     listen_with(1);
     inject("S 0");
     expect("S. 0 ack 1 mss 1460");
 }
 
-DRILL(learnt_path_mtu_does_not_limit_the_mss)
+SCRIPT_TEST(learnt_path_mtu_does_not_limit_the_mss)
 {
-    drill_begin((struct drill_setup){.ipv6 = true});
+    script_begin((struct script_setup){.ipv6 = true});
     establish("mss 1440");
     write_bytes(1440);
     inject_icmp(2, 0, 1280, SHEAF_TCP, 1);
     assert_int_equal(info().path_mtu, 1280);
     forget_output();
-    drill.local.port++;
+    script.local.port++;
     open_socket(SHEAF_TCP);
     listen_with(1);
     inject("S 0");
     expect("S. 0 ack 1 mss 1440");
 }
 
-DRILL(syn_received_answers_what_is_unacceptable_with_a_bare_ack)
+SCRIPT_TEST(syn_received_answers_what_is_unacceptable_with_a_bare_ack)
 {
     static const char *const segments[] = {
         ". 900000 ack 1",  ". 900000:900010 ack 1",
@@ -183,11 +184,11 @@ DRILL(syn_received_answers_what_is_unacceptable_with_a_bare_ack)
         }
         complete(i / 2, "");
         expect_silence();
-        drill_end();
+        script_end();
     }
 }
 
-DRILL(syn_ack_keeps_its_window_after_a_bare_ack_has_offered_a_scaled_one)
+SCRIPT_TEST(syn_ack_keeps_its_window_after_a_bare_ack_has_offered_a_scaled_one)
 {
     reach_syn_received(LISTENED, false, "ws 7");
     inject(". 900000 ack 1");
@@ -195,20 +196,20 @@ DRILL(syn_ack_keeps_its_window_after_a_bare_ack_has_offered_a_scaled_one)
     expect_after(SECOND, "S. 0 ack 1 win 65535");
 }
 
-DRILL(syn_in_the_window_returns_a_passive_open_to_listen)
+SCRIPT_TEST(syn_in_the_window_returns_a_passive_open_to_listen)
 {
     reach_syn_received(LISTENED, false, "");
     inject("S 100");
-    assert_int_equal(take_segment().flags, 0x04U | NOTATION_ACK);
+    assert_int_equal(take_segment().flags, 0x04U | SEGMENT_ACK);
     inject("S 100");
     expect("S. 0 ack 101");
 }
 
 static void reach_time_wait(bool ipv6, const char *timestamps)
 {
-    drill_begin((struct drill_setup){.ipv6 = ipv6});
+    script_begin((struct script_setup){.ipv6 = ipv6});
     establish(timestamps);
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     expect("F. 1 ack 1");
     inject("F. 1 ack 2 %s", timestamps);
     expect(". 2 ack 2");
@@ -221,7 +222,7 @@ static void assert_time_wait(void)
     expect(". 2 ack 2");
 }
 
-DRILL(time_wait_survives_a_new_syn_that_nobody_listens_for)
+SCRIPT_TEST(time_wait_survives_a_new_syn_that_nobody_listens_for)
 {
     for (unsigned i = 0; i < 4; i++) {
         reach_time_wait(i % 2, i / 2 ? "ts 50/0" : "");
@@ -230,24 +231,24 @@ DRILL(time_wait_survives_a_new_syn_that_nobody_listens_for)
             expect(". 2 ack 2");
         }
         assert_time_wait();
-        drill_end();
+        script_end();
     }
 }
 
-DRILL(time_wait_refuses_a_client_that_has_answered_with_a_reset)
+SCRIPT_TEST(time_wait_refuses_a_client_that_has_answered_with_a_reset)
 {
     reach_time_wait(false, "");
     inject("S 100000");
     expect(". 2 ack 2");
     inject("R 2");
     inject("S 100000");
-    const struct notation answer = take_segment();
-    assert_int_equal(answer.flags, 0x04U | NOTATION_ACK);
+    const struct segment_text answer = take_segment();
+    assert_int_equal(answer.flags, 0x04U | SEGMENT_ACK);
     assert_int_equal(answer.ack, 100001);
     assert_time_wait();
 }
 
-DRILL(time_wait_survives_a_syn_that_the_listener_does_not_take)
+SCRIPT_TEST(time_wait_survives_a_syn_that_the_listener_does_not_take)
 {
     reach_time_wait(false, "");
     listen_with(1);
@@ -255,30 +256,30 @@ DRILL(time_wait_survives_a_syn_that_the_listener_does_not_take)
     expect(". 2 ack 2");
     inject("SF 100000");
     assert_time_wait();
-    const uint32_t initial = drill.initial;
-    drill.peer.port++;
+    const uint32_t initial = script.initial;
+    script.peer.port++;
     inject("S 0");
     expect("S. 0 ack 1");
     inject(". 1 ack 1");
-    drill.peer.port--;
-    drill.initial = initial;
+    script.peer.port--;
+    script.initial = initial;
     inject("S 100000");
     assert_int_equal(counter("drop.tcp_backlog"), 1);
     assert_time_wait();
 }
 
-DRILL(time_wait_survives_an_intercepted_syn_that_is_refused)
+SCRIPT_TEST(time_wait_survives_an_intercepted_syn_that_is_refused)
 {
     reach_time_wait(false, "");
     intercept();
     inject("S 100000");
     accept_socket();
-    sheaf_close(drill.socket);
-    assert_int_equal(take_segment().flags, 0x04U | NOTATION_ACK);
+    sheaf_close(script.socket);
+    assert_int_equal(take_segment().flags, 0x04U | SEGMENT_ACK);
     assert_time_wait();
 }
 
-DRILL(time_wait_ends_with_a_syn_ack_or_a_cookie)
+SCRIPT_TEST(time_wait_ends_with_a_syn_ack_or_a_cookie)
 {
     for (unsigned cookies = 0; cookies < 2; cookies++) {
         reach_time_wait(false, "");
@@ -293,11 +294,11 @@ DRILL(time_wait_ends_with_a_syn_ack_or_a_cookie)
         inject("R 100001");
         inject("F. 1 ack 2");
         expect("R 2");
-        drill_end();
+        script_end();
     }
 }
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

@@ -1,9 +1,9 @@
 /* A listener's backlog, and SYN cookies. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 static void knock(uint16_t port)
 {
-    drill.peer.port = port;
+    script.peer.port = port;
     inject("S 0");
     expect("S. 0 ack 1");
 }
@@ -14,30 +14,30 @@ static void flood(void)
     for (uint16_t port = 1; port <= 256; port++)
         knock(port);
     assert_int_equal(counter("tcp_cookies_sent"), 0);
-    drill.peer.port = 5000;
+    script.peer.port = 5000;
 }
 
-DRILL(full_backlog_ignores_syns_and_holds_back_handshakes)
+SCRIPT_TEST(full_backlog_ignores_syns_and_holds_back_handshakes)
 {
     listen_with(1);
     knock(1);
-    const uint32_t waiting = drill.initial;
+    const uint32_t waiting = script.initial;
     knock(2);
     inject(". 1 ack 1");
-    drill.peer.port = 3;
+    script.peer.port = 3;
     inject("S 0");
-    drill.peer.port = 1;
-    drill.initial = waiting;
+    script.peer.port = 1;
+    script.initial = waiting;
     inject(". 1 ack 1");
     assert_int_equal(counter("drop.tcp_backlog"), 2);
     accept_socket();
-    assert_int_equal(sheaf_accept(drill.listener, &drill.socket), -EAGAIN);
+    assert_int_equal(sheaf_accept(script.listener, &script.socket), -EAGAIN);
     expect_after(SECOND, "S. 0 ack 1");
     inject(". 1 ack 1");
     accept_socket();
 }
 
-DRILL(children_inherit_options)
+SCRIPT_TEST(children_inherit_options)
 {
     set_option(SHEAF_MAX_SEGMENT, 500);
     set_option(SHEAF_RECEIVE_BUFFER, 4000);
@@ -49,21 +49,21 @@ DRILL(children_inherit_options)
     assert_int_equal(info().segment_size, 500);
 }
 
-DRILL(closing_a_listener_resets_those_that_wait)
+SCRIPT_TEST(closing_a_listener_resets_those_that_wait)
 {
     listen_with(2);
     knock(1);
     inject(". 1 ack 1");
-    sheaf_close(drill.listener);
+    sheaf_close(script.listener);
     expect("R. 1 ack 1");
     open_socket(SHEAF_TCP);
     listen_with(2);
     knock(2);
-    sheaf_close(drill.listener);
+    sheaf_close(script.listener);
     expect("R. 1 ack 1");
 }
 
-DRILL(a_connection_reset_before_accept_keeps_its_data)
+SCRIPT_TEST(a_connection_reset_before_accept_keeps_its_data)
 {
     listen_with(1);
     knock(1);
@@ -75,13 +75,13 @@ DRILL(a_connection_reset_before_accept_keeps_its_data)
     assert_int_equal(try_read(), -ECONNRESET);
 }
 
-DRILL(cookie_takes_no_memory_and_keeps_the_options)
+SCRIPT_TEST(cookie_takes_no_memory_and_keeps_the_options)
 {
     flood();
-    const size_t memory = drill.heap.bytes;
+    const size_t memory = script.heap.bytes;
     inject("S 0 mss 1400 ws 3 sackok ts 7/0");
     expect("S. 0 ack 1 mss 1460 ws 10 sackok ts 0/7");
-    assert_int_equal(drill.heap.bytes, memory);
+    assert_int_equal(script.heap.bytes, memory);
     inject("P. 1:11 ack 1 win 1000 ts 8/0");
     expect(". 1 ack 11 win 255 ts 0/8");
     assert_int_equal(counter("tcp_cookies_accepted"), 1);
@@ -93,7 +93,7 @@ DRILL(cookie_takes_no_memory_and_keeps_the_options)
     expect(". 1 ack 11 sack 21:31");
 }
 
-DRILL(cookie_is_bound_to_its_numbers_and_ports)
+SCRIPT_TEST(cookie_is_bound_to_its_numbers_and_ports)
 {
     flood();
     knock(5000);
@@ -102,32 +102,32 @@ DRILL(cookie_is_bound_to_its_numbers_and_ports)
     inject(". 1 ack 257");
     expect("R 257");
     inject(". 2 ack 1"); /* a later segment of the true client, which is spared a reset */
-    drill.peer.port++;
+    script.peer.port++;
     inject(". 1 ack 1");
     expect("R 1");
     assert_int_equal(counter("drop.tcp_unexpected"), 4);
-    assert_int_equal(sheaf_accept(drill.listener, &drill.socket), -EAGAIN);
+    assert_int_equal(sheaf_accept(script.listener, &script.socket), -EAGAIN);
 }
 
-DRILL(cookie_lasts_a_minute_and_not_much_over_two)
+SCRIPT_TEST(cookie_lasts_a_minute_and_not_much_over_two)
 {
     flood();
     knock(5000);
-    const uint32_t older = drill.initial;
+    const uint32_t older = script.initial;
     knock(5001);
-    drill.transmit_result = -EPIPE;
+    script.transmit_result = -EPIPE;
     pass(64 * SECOND);
     inject(". 1 ack 1");
     accept_socket();
     pass(64 * SECOND);
-    drill.transmit_result = 0;
-    drill.peer.port = 5000;
-    drill.initial = older;
+    script.transmit_result = 0;
+    script.peer.port = 5000;
+    script.initial = older;
     inject(". 1 ack 1");
     expect("R 1");
 }
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

@@ -1,9 +1,9 @@
 /* Opening a connection, from either side, and what a closed port answers. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
-DRILL(closed_port_resets_all_but_a_reset)
+SCRIPT_TEST(closed_port_resets_all_but_a_reset)
 {
-    drill_begin((struct drill_setup){0});
+    script_begin((struct script_setup){0});
     inject("S 0");
     expect("R. 0 ack 1 win 0");
     inject("F 1:11");
@@ -14,9 +14,9 @@ DRILL(closed_port_resets_all_but_a_reset)
     assert_int_equal(counter("drop.no_socket"), 4);
 }
 
-DRILL(syn_sent_syn_ack_establishes)
+SCRIPT_TEST(syn_sent_syn_ack_establishes)
 {
-    dial();
+    start_connect();
     expect("S 0 win 65535 mss 1460 ws 10 sackok ts 0/0");
     assert_state("SYN-SENT");
     assert_int_equal(take_events(), 0);
@@ -27,9 +27,9 @@ DRILL(syn_sent_syn_ack_establishes)
     assert_int_equal(take_events(), SHEAF_WRITABLE);
 }
 
-DRILL(syn_sent_reset_counts_only_with_the_right_ack)
+SCRIPT_TEST(syn_sent_reset_counts_only_with_the_right_ack)
 {
-    dial();
+    start_connect();
     expect("S 0");
     inject("R 0");
     inject("R. 0 ack 2");
@@ -37,12 +37,12 @@ DRILL(syn_sent_reset_counts_only_with_the_right_ack)
     inject("R. 0 ack 1");
     assert_state("CLOSED");
     assert_true(take_events() & SHEAF_FAILED);
-    assert_int_equal(sheaf_socket_error(drill.socket), -ECONNREFUSED);
+    assert_int_equal(sheaf_socket_error(script.socket), -ECONNREFUSED);
 }
 
-DRILL(syn_sent_wrong_ack_is_reset_and_a_bare_ack_ignored)
+SCRIPT_TEST(syn_sent_wrong_ack_is_reset_and_a_bare_ack_ignored)
 {
-    dial();
+    start_connect();
     expect("S 0");
     inject("S. 0 ack 0");
     expect("R 0");
@@ -52,9 +52,9 @@ DRILL(syn_sent_wrong_ack_is_reset_and_a_bare_ack_ignored)
     assert_state("SYN-SENT");
 }
 
-DRILL(syn_sent_takes_data_and_fin_from_the_syn_ack)
+SCRIPT_TEST(syn_sent_takes_data_and_fin_from_the_syn_ack)
 {
-    dial();
+    start_connect();
     expect("S 0");
     inject("SF. 0:10 ack 1");
     expect(". 1 ack 12");
@@ -63,32 +63,32 @@ DRILL(syn_sent_takes_data_and_fin_from_the_syn_ack)
     assert_int_equal(try_read(), 0);
 }
 
-DRILL(syn_sent_close_still_delivers_what_was_written)
+SCRIPT_TEST(syn_sent_close_still_delivers_what_was_written)
 {
-    dial();
+    start_connect();
     write_bytes(10);
-    sheaf_close(drill.socket);
+    sheaf_close(script.socket);
     expect("S 0");
     expect_silence();
     inject("S. 0 ack 1");
     expect("FP. 1:11 ack 1");
 }
 
-DRILL(syn_sent_close_without_data_ends_quietly)
+SCRIPT_TEST(syn_sent_close_without_data_ends_quietly)
 {
-    dial();
+    start_connect();
     expect("S 0");
-    sheaf_close(drill.socket);
-    assert_false(sheaf_stack_lingering(drill.stack));
+    sheaf_close(script.socket);
+    assert_false(sheaf_stack_lingering(script.stack));
     pass(10 * SECOND);
     expect_silence();
     inject("S. 0 ack 1");
     expect("R 1");
 }
 
-DRILL(syn_sent_syn_opens_simultaneously)
+SCRIPT_TEST(syn_sent_syn_opens_simultaneously)
 {
-    dial();
+    start_connect();
     expect("S 0");
     inject("S 0 mss 1000");
     expect("S. 0 ack 1 mss 1460");
@@ -98,19 +98,19 @@ DRILL(syn_sent_syn_opens_simultaneously)
     assert_state("ESTABLISHED");
 }
 
-DRILL(syn_received_reset_refuses_an_active_open)
+SCRIPT_TEST(syn_received_reset_refuses_an_active_open)
 {
-    dial();
+    start_connect();
     expect("S 0");
     inject("S 0");
     expect("S. 0 ack 1");
     inject("R 1");
-    assert_int_equal(sheaf_socket_error(drill.socket), -ECONNREFUSED);
+    assert_int_equal(sheaf_socket_error(script.socket), -ECONNREFUSED);
 }
 
-DRILL(syn_sent_backs_off_and_gives_up_after_127_seconds)
+SCRIPT_TEST(syn_sent_backs_off_and_gives_up_after_127_seconds)
 {
-    dial();
+    start_connect();
     expect("S 0");
     for (uint64_t wait = 1; wait <= 32; wait *= 2)
         expect_after(wait * SECOND, "S 0");
@@ -118,10 +118,10 @@ DRILL(syn_sent_backs_off_and_gives_up_after_127_seconds)
     pass(4 * SECOND - 1);
     assert_state("SYN-SENT");
     pass(1);
-    assert_int_equal(sheaf_socket_error(drill.socket), -ETIMEDOUT);
+    assert_int_equal(sheaf_socket_error(script.socket), -ETIMEDOUT);
 }
 
-DRILL(listen_syn_then_ack_establishes)
+SCRIPT_TEST(listen_syn_then_ack_establishes)
 {
     listen_with(1);
     assert_state("LISTEN");
@@ -135,7 +135,7 @@ DRILL(listen_syn_then_ack_establishes)
     assert_int_equal(info().send_window, 4000);
 }
 
-DRILL(listen_resets_an_ack_and_ignores_the_rest)
+SCRIPT_TEST(listen_resets_an_ack_and_ignores_the_rest)
 {
     listen_with(1);
     inject(". 1 ack 5");
@@ -150,7 +150,7 @@ DRILL(listen_resets_an_ack_and_ignores_the_rest)
     assert_int_equal(counter("drop.tcp_unexpected"), 7);
 }
 
-DRILL(listen_leaves_data_on_a_syn_to_be_sent_again)
+SCRIPT_TEST(listen_leaves_data_on_a_syn_to_be_sent_again)
 {
     listen_with(1);
     inject("S 0:10");
@@ -162,23 +162,23 @@ DRILL(listen_leaves_data_on_a_syn_to_be_sent_again)
     read_bytes(10);
 }
 
-DRILL(syn_received_answers_a_repeated_syn_and_resets_a_wrong_ack)
+SCRIPT_TEST(syn_received_answers_a_repeated_syn_and_resets_a_wrong_ack)
 {
     listen_with(1);
     inject("S 0");
     expect("S. 0 ack 1");
-    const uint32_t initial = drill.initial;
+    const uint32_t initial = script.initial;
     pass(RTT);
     inject("S 0");
     expect("S. 0 ack 1");
-    assert_int_equal(drill.initial, initial);
+    assert_int_equal(script.initial, initial);
     inject(". 1 ack 2");
     expect("R 2");
     inject(". 1 ack 1");
     accept_socket();
 }
 
-DRILL(syn_received_reset_returns_to_listen)
+SCRIPT_TEST(syn_received_reset_returns_to_listen)
 {
     listen_with(1);
     inject("S 0");
@@ -190,7 +190,7 @@ DRILL(syn_received_reset_returns_to_listen)
     assert_state("LISTEN");
 }
 
-DRILL(syn_received_gives_up_after_63_seconds)
+SCRIPT_TEST(syn_received_gives_up_after_63_seconds)
 {
     listen_with(1);
     inject("S 0");
@@ -204,16 +204,16 @@ DRILL(syn_received_gives_up_after_63_seconds)
 
 static uint32_t initial_sequence(uint8_t secret, uint16_t port, uint64_t delay)
 {
-    drill_begin((struct drill_setup){.secret = secret});
-    drill.peer.port = port;
+    script_begin((struct script_setup){.secret = secret});
+    script.peer.port = port;
     pass(delay);
-    dial();
+    start_connect();
     expect("S 0");
-    drill_end();
-    return drill.initial;
+    script_end();
+    return script.initial;
 }
 
-DRILL(initial_sequence_is_a_keyed_hash_plus_a_clock)
+SCRIPT_TEST(initial_sequence_is_a_keyed_hash_plus_a_clock)
 {
     const uint32_t first = initial_sequence(0, 5000, 0);
     assert_int_equal(initial_sequence(0, 5000, 64 * MICROSECOND) - first, 1000);
@@ -221,14 +221,14 @@ DRILL(initial_sequence_is_a_keyed_hash_plus_a_clock)
     assert_in_range(initial_sequence(0, 5001, 0) - first, 1U << 16, UINT32_MAX - (1U << 16));
 }
 
-DRILL(our_sequence_numbers_wrap_during_a_recovery)
+SCRIPT_TEST(our_sequence_numbers_wrap_during_a_recovery)
 {
     const uint32_t target = UINT32_MAX - 1500;
     const uint32_t distance = target - initial_sequence(0, 5000, 0);
-    drill_begin((struct drill_setup){0});
+    script_begin((struct script_setup){0});
     pass((uint64_t)distance * 64);
     establish("mss 1000 sackok");
-    assert_int_equal(drill.initial, target);
+    assert_int_equal(script.initial, target);
     write_bytes(5000);
     expect_data(1, 5001);
     pass(RTT);
@@ -241,31 +241,31 @@ DRILL(our_sequence_numbers_wrap_during_a_recovery)
 static uint16_t ephemeral_port(void)
 {
     open_socket(SHEAF_TCP);
-    assert_int_equal(sheaf_connect(drill.socket, &drill.peer), 0);
-    sheaf_socket_endpoints(drill.socket, &drill.local, NULL);
+    assert_int_equal(sheaf_connect(script.socket, &script.peer), 0);
+    sheaf_socket_endpoints(script.socket, &script.local, NULL);
     expect("S 0");
-    assert_in_range(drill.local.port, 32768, 65535);
-    return drill.local.port;
+    assert_in_range(script.local.port, 32768, 65535);
+    return script.local.port;
 }
 
-DRILL(ephemeral_ports_depend_on_the_secret_and_the_destination)
+SCRIPT_TEST(ephemeral_ports_depend_on_the_secret_and_the_destination)
 {
     const uint16_t first = ephemeral_port();
     assert_int_equal(ephemeral_port(), first + 1);
-    drill.peer.port++;
+    script.peer.port++;
     assert_not_in_range(ephemeral_port(), first - 8, first + 8);
-    drill_end();
-    drill_begin((struct drill_setup){.secret = 1});
+    script_end();
+    script_begin((struct script_setup){.secret = 1});
     assert_not_in_range(ephemeral_port(), first - 8, first + 8);
 }
 
-DRILL(room_to_send_is_not_announced_before_the_connection)
+SCRIPT_TEST(room_to_send_is_not_announced_before_the_connection)
 {
-    dial();
+    start_connect();
     expect("S 0");
-    drill.heap.fail_from = drill.heap.allocations + 1;
-    assert_int_equal(sheaf_send(drill.socket, drill_stream, 10), -EAGAIN);
-    drill.heap.fail_from = 0;
+    script.heap.fail_from = script.heap.allocations + 1;
+    assert_int_equal(sheaf_send(script.socket, script_stream, 10), -EAGAIN);
+    script.heap.fail_from = 0;
     pass(RTT);
     assert_int_equal(take_events(), 0);
     inject("S. 0 ack 1");
@@ -273,18 +273,18 @@ DRILL(room_to_send_is_not_announced_before_the_connection)
     assert_int_equal(take_events(), SHEAF_WRITABLE);
 }
 
-DRILL(ephemeral_ports_run_out_for_one_destination_only)
+SCRIPT_TEST(ephemeral_ports_run_out_for_one_destination_only)
 {
-    drill_begin((struct drill_setup){.unaudited = true});
+    script_begin((struct script_setup){.unaudited = true});
     for (unsigned i = 0; i < 32768; i++)
         ephemeral_port();
     open_socket(SHEAF_TCP);
-    assert_int_equal(sheaf_connect(drill.socket, &drill.peer), -EADDRNOTAVAIL);
-    drill.peer.port++;
+    assert_int_equal(sheaf_connect(script.socket, &script.peer), -EADDRNOTAVAIL);
+    script.peer.port++;
     ephemeral_port();
 }
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

@@ -1,5 +1,5 @@
 /* Taking data: acknowledgements, the window, and SACK reports. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 /* Uses up the prompt ACKs with which a connection starts. */
 static void reach_steady_state(const char *fields)
@@ -13,7 +13,7 @@ static void reach_steady_state(const char *fields)
     forget_output();
 }
 
-DRILL(ack_waits_40_ms_or_for_a_second_segment)
+SCRIPT_TEST(ack_waits_40_ms_or_for_a_second_segment)
 {
     reach_steady_state("ts 1/0");
     inject(". 16001:17001 ack 1");
@@ -24,7 +24,7 @@ DRILL(ack_waits_40_ms_or_for_a_second_segment)
     expect(". 1 ack 19001 ts 140/5");
 }
 
-DRILL(ack_is_prompt_for_a_push_a_hole_and_its_repair)
+SCRIPT_TEST(ack_is_prompt_for_a_push_a_hole_and_its_repair)
 {
     reach_steady_state("");
     inject("P. 16001:17001 ack 1");
@@ -35,7 +35,7 @@ DRILL(ack_is_prompt_for_a_push_a_hole_and_its_repair)
     expect(". 1 ack 19001");
 }
 
-DRILL(ack_rides_on_replies_until_one_is_late)
+SCRIPT_TEST(ack_rides_on_replies_until_one_is_late)
 {
     establish("");
     inject("P. 1:11 ack 1");
@@ -51,7 +51,7 @@ DRILL(ack_rides_on_replies_until_one_is_late)
     expect(". 21 ack 41");
 }
 
-DRILL(urgent_data_stays_in_line)
+SCRIPT_TEST(urgent_data_stays_in_line)
 {
     establish("");
     inject("PU. 1:11 ack 1");
@@ -59,7 +59,7 @@ DRILL(urgent_data_stays_in_line)
     read_bytes(10);
 }
 
-DRILL(old_bytes_and_those_past_the_window_are_cut_off)
+SCRIPT_TEST(old_bytes_and_those_past_the_window_are_cut_off)
 {
     set_option(SHEAF_RECEIVE_BUFFER, 3000);
     establish("");
@@ -86,7 +86,7 @@ static void fill_window(void)
     }
 }
 
-DRILL(closed_window_answers_probes_and_takes_acks_and_a_fin)
+SCRIPT_TEST(closed_window_answers_probes_and_takes_acks_and_a_fin)
 {
     fill_window();
     inject(". 4000 ack 1");
@@ -100,7 +100,7 @@ DRILL(closed_window_answers_probes_and_takes_acks_and_a_fin)
     expect(". 11 ack 4002 win 0");
 }
 
-DRILL(closed_window_opens_only_by_a_whole_segment)
+SCRIPT_TEST(closed_window_opens_only_by_a_whole_segment)
 {
     fill_window();
     read_bytes(999);
@@ -110,7 +110,7 @@ DRILL(closed_window_opens_only_by_a_whole_segment)
     expect(". 1 ack 4001 win 1000");
 }
 
-DRILL(smaller_buffer_does_not_retract_the_window)
+SCRIPT_TEST(smaller_buffer_does_not_retract_the_window)
 {
     establish("");
     set_option(SHEAF_RECEIVE_BUFFER, 4000);
@@ -118,7 +118,7 @@ DRILL(smaller_buffer_does_not_retract_the_window)
     expect(". 1 ack 1001 win 64535");
 }
 
-DRILL(buffer_grows_to_four_times_what_is_read_in_a_round_trip)
+SCRIPT_TEST(buffer_grows_to_four_times_what_is_read_in_a_round_trip)
 {
     establish("ws 0");
     for (int at = 1; at < 200001; at += 1000) {
@@ -131,7 +131,7 @@ DRILL(buffer_grows_to_four_times_what_is_read_in_a_round_trip)
     expect(". 1 ack 201001 win %d", (800000 - 1000) >> 10);
 }
 
-DRILL(sack_blocks_are_the_four_most_recent)
+SCRIPT_TEST(sack_blocks_are_the_four_most_recent)
 {
     establish("sackok");
     for (int at = 11; at < 91; at += 20)
@@ -148,7 +148,7 @@ DRILL(sack_blocks_are_the_four_most_recent)
     read_bytes(100);
 }
 
-DRILL(sack_blocks_are_three_beside_a_timestamp)
+SCRIPT_TEST(sack_blocks_are_three_beside_a_timestamp)
 {
     establish("sackok ts 1/0");
     for (int at = 11; at < 71; at += 20)
@@ -158,7 +158,7 @@ DRILL(sack_blocks_are_three_beside_a_timestamp)
     expect(". 1 ack 1 sack 71:81 sack 51:61 sack 31:41");
 }
 
-DRILL(duplicate_is_reported_first_and_once)
+SCRIPT_TEST(duplicate_is_reported_first_and_once)
 {
     establish("sackok");
     inject("P. 1:21 ack 1");
@@ -175,7 +175,7 @@ DRILL(duplicate_is_reported_first_and_once)
     expect(". 1 ack 31 sack 71:81 sack 41:61");
 }
 
-DRILL(duplicate_of_what_was_held_is_reported)
+SCRIPT_TEST(duplicate_of_what_was_held_is_reported)
 {
     static const char *const cases[][2] = {
         {". 1:301 ack 1", ". 1 ack 401 sack 201:301 sack 501:601"},
@@ -187,7 +187,7 @@ DRILL(duplicate_of_what_was_held_is_reported)
         {". 1:201 ack 1", ". 1 ack 401 sack 501:601"},
     };
     for (size_t i = 0; i < 2 * ARRAY_LENGTH(cases); i++) {
-        drill_begin((struct drill_setup){.ipv6 = i % 2, .lending = i % 2});
+        script_begin((struct script_setup){.ipv6 = i % 2, .borrowed_frames = i % 2});
         establish("sackok");
         inject(". 201:401 ack 1");
         inject(". 501:601 ack 1");
@@ -195,11 +195,11 @@ DRILL(duplicate_of_what_was_held_is_reported)
         inject("%s", cases[i / 2][0]);
         expect("%s", cases[i / 2][1]);
         expect_silence();
-        drill_end();
+        script_end();
     }
 }
 
-DRILL(fin_out_of_order_is_reported_with_its_number)
+SCRIPT_TEST(fin_out_of_order_is_reported_with_its_number)
 {
     establish("sackok");
     inject("F. 31 ack 1");
@@ -210,9 +210,9 @@ DRILL(fin_out_of_order_is_reported_with_its_number)
     expect(". 1 ack 32");
 }
 
-DRILL(batch_out_of_order_gets_an_ack_for_every_three_ranges)
+SCRIPT_TEST(batch_out_of_order_gets_an_ack_for_every_three_ranges)
 {
-    drill_begin((struct drill_setup){.lending = true});
+    script_begin((struct script_setup){.borrowed_frames = true});
     establish("sackok");
     for (int at = 11; at < 60; at += 10)
         queue_segment(". %d:%d ack 1", at, at + 5);
@@ -221,9 +221,9 @@ DRILL(batch_out_of_order_gets_an_ack_for_every_three_ranges)
     expect(". 1 ack 1 sack 51:58 sack 41:46 sack 31:36 sack 21:26");
 }
 
-DRILL(batch_out_of_order_gets_every_duplicate_ack_without_sack)
+SCRIPT_TEST(batch_out_of_order_gets_every_duplicate_ack_without_sack)
 {
-    drill_begin((struct drill_setup){.lending = true});
+    script_begin((struct script_setup){.borrowed_frames = true});
     establish("");
     queue_segment(". 11:21 ack 1");
     inject(". 21:31 ack 1");
@@ -232,11 +232,11 @@ DRILL(batch_out_of_order_gets_every_duplicate_ack_without_sack)
 }
 
 /* The first opens the gap, and the other three are joined if SACK can speak for them. */
-DRILL(segments_behind_a_gap_are_coalesced_only_with_sack)
+SCRIPT_TEST(segments_behind_a_gap_are_coalesced_only_with_sack)
 {
     for (int has_sack = 0; has_sack < 2; has_sack++) {
-        drill_begin((struct drill_setup){.lending = true});
-        drill.fake.link.device->caps.offloads = LINK_CHECKSUM_IPV4;
+        script_begin((struct script_setup){.borrowed_frames = true});
+        script.fake.link.device->caps.offloads = LINK_CHECKSUM_IPV4;
         establish(has_sack ? "sackok" : "");
         for (int at = 11; at < 41; at += 10)
             queue_segment(". %d:%d ack 1", at, at + 10);
@@ -247,13 +247,13 @@ DRILL(segments_behind_a_gap_are_coalesced_only_with_sack)
         inject(". 1:11 ack 1");
         expect(". 1 ack 51");
         read_bytes(50);
-        drill_end();
+        script_end();
     }
 }
 
-DRILL(data_that_leaves_with_a_batch_does_not_replace_its_sack)
+SCRIPT_TEST(data_that_leaves_with_a_batch_does_not_replace_its_sack)
 {
-    drill_begin((struct drill_setup){.lending = true});
+    script_begin((struct script_setup){.borrowed_frames = true});
     establish("sackok win 0");
     write_bytes(10);
     inject(". 11:21 ack 1 win 5000");
@@ -261,7 +261,7 @@ DRILL(data_that_leaves_with_a_batch_does_not_replace_its_sack)
     expect(". 11 ack 1 sack 11:21");
 }
 
-DRILL(data_carries_sack_blocks_unless_it_fills_its_segment)
+SCRIPT_TEST(data_carries_sack_blocks_unless_it_fills_its_segment)
 {
     establish("mss 500 sackok");
     inject(". 11:21 ack 1");
@@ -272,17 +272,17 @@ DRILL(data_carries_sack_blocks_unless_it_fills_its_segment)
     expect("P. 501:601 ack 1 sack 11:21");
 }
 
-DRILL(scattered_bytes_cannot_take_unbounded_memory)
+SCRIPT_TEST(scattered_bytes_cannot_take_unbounded_memory)
 {
-    drill_begin((struct drill_setup){.unaudited = true});
+    script_begin((struct script_setup){.unaudited = true});
     establish("sackok");
-    const size_t memory = drill.heap.bytes;
+    const size_t memory = script.heap.bytes;
     for (int at = 3; at < 4000; at += 2) {
         inject(". %d:%d ack 1", at, at + 1);
         forget_output();
     }
     assert_true(counter("drop.tcp_reassembly_full") > 0);
-    assert_true(drill.heap.bytes - memory < MIB);
+    assert_true(script.heap.bytes - memory < MIB);
     inject(". 1:4001 ack 1");
     expect(". 1 ack 4001 sack 3:4");
     read_bytes(4000);
@@ -290,5 +290,5 @@ DRILL(scattered_bytes_cannot_take_unbounded_memory)
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

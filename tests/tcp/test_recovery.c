@@ -1,5 +1,5 @@
 /* Finding and repairing losses, and taking needless reductions back. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 #define GAP (10 * MILLISECOND) /* between ACKs, so that pacing holds nothing back */
 
@@ -12,7 +12,7 @@ static void send_window(const char *fields, size_t length)
     pass(RTT);
 }
 
-DRILL(rack_three_sacked_segments_show_a_loss_at_once)
+SCRIPT_TEST(rack_three_sacked_segments_show_a_loss_at_once)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 1 sack 1001:4001");
@@ -24,14 +24,14 @@ DRILL(rack_three_sacked_segments_show_a_loss_at_once)
     assert_int_equal(info().timeouts, 0);
 }
 
-DRILL(rack_waits_a_quarter_round_trip_for_less)
+SCRIPT_TEST(rack_waits_a_quarter_round_trip_for_less)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 1 sack 1001:2001");
     expect_after(RTT / 4, ". 1:1001 ack 1");
 }
 
-DRILL(rack_stops_counting_sacks_once_it_saw_reordering)
+SCRIPT_TEST(rack_stops_counting_sacks_once_it_saw_reordering)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 1 sack 1001:2001");
@@ -40,7 +40,7 @@ DRILL(rack_stops_counting_sacks_once_it_saw_reordering)
     expect_after(RTT / 4, ". 2001:3001 ack 1");
 }
 
-DRILL(rack_widens_its_window_after_a_duplicate_report)
+SCRIPT_TEST(rack_widens_its_window_after_a_duplicate_report)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 2001");
@@ -50,7 +50,7 @@ DRILL(rack_widens_its_window_after_a_duplicate_report)
     expect_after(RTT / 2, ". 2001:3001 ack 1");
 }
 
-DRILL(rack_finds_a_lost_retransmission)
+SCRIPT_TEST(rack_finds_a_lost_retransmission)
 {
     send_window("mss 1000 sackok", 11000);
     inject(". 1 ack 1 sack 1001:10001");
@@ -64,7 +64,7 @@ DRILL(rack_finds_a_lost_retransmission)
     assert_int_equal(info().timeouts, 0);
 }
 
-DRILL(only_the_holes_are_resent)
+SCRIPT_TEST(only_the_holes_are_resent)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 1 sack 7001:10001 sack 4001:6001 sack 1001:3001");
@@ -74,7 +74,7 @@ DRILL(only_the_holes_are_resent)
     expect(". 6001:7001 ack 1");
 }
 
-DRILL(tail_probe_resends_the_last_segment_once)
+SCRIPT_TEST(tail_probe_resends_the_last_segment_once)
 {
     send_window("mss 1000 sackok", 10000);
     expect_after(RTT + 2 * MILLISECOND, "P. 9001:10001 ack 1");
@@ -82,7 +82,7 @@ DRILL(tail_probe_resends_the_last_segment_once)
     assert_int_equal(counter("tcp_tail_probes"), 1);
 }
 
-DRILL(tail_probe_prefers_new_data)
+SCRIPT_TEST(tail_probe_prefers_new_data)
 {
     send_window("mss 1000 sackok", 20000);
     expect_after(RTT + 2 * MILLISECOND, ". 10001:11001 ack 1");
@@ -101,9 +101,9 @@ static void probe_lone_segment(void)
     pass(RTT);
 }
 
-DRILL(tail_probe_leaves_a_lone_segment_time_for_a_delayed_ack)
+SCRIPT_TEST(tail_probe_leaves_a_lone_segment_time_for_a_delayed_ack)
 {
-    dial();
+    start_connect();
     expect("S 0");
     pass(MILLISECOND);
     inject("S. 0 ack 1 sackok");
@@ -114,14 +114,14 @@ DRILL(tail_probe_leaves_a_lone_segment_time_for_a_delayed_ack)
     assert_int_equal(info().timeouts, 0);
 }
 
-DRILL(tail_probe_that_repaired_a_loss_reduces_the_window)
+SCRIPT_TEST(tail_probe_that_repaired_a_loss_reduces_the_window)
 {
     probe_lone_segment();
     inject(". 1 ack 2001");
     assert_int_equal(info().congestion_window, 7000);
 }
 
-DRILL(tail_probe_that_arrived_twice_costs_nothing)
+SCRIPT_TEST(tail_probe_that_arrived_twice_costs_nothing)
 {
     probe_lone_segment();
     inject(". 1 ack 1001 sack 1:1001");
@@ -129,9 +129,9 @@ DRILL(tail_probe_that_arrived_twice_costs_nothing)
     assert_int_equal(info().congestion_window, 10000);
 }
 
-DRILL(tail_probe_comes_before_the_timeout_on_a_long_steady_path)
+SCRIPT_TEST(tail_probe_comes_before_the_timeout_on_a_long_steady_path)
 {
-    dial();
+    start_connect();
     expect("S 0");
     pass(500 * MILLISECOND);
     inject("S. 0 ack 1 mss 1000 sackok");
@@ -149,7 +149,7 @@ DRILL(tail_probe_comes_before_the_timeout_on_a_long_steady_path)
 }
 
 /* Two ACKs let new data out, the third starts the repair, and the flight then falls to seven. */
-DRILL(prr_spreads_the_reduction_over_the_acks)
+SCRIPT_TEST(prr_spreads_the_reduction_over_the_acks)
 {
     static const uint32_t sent[][2] = {{10001, 11001}, {11001, 12001}, {1, 1001},
                                        {0, 0},         {0, 0},         {12001, 13001},
@@ -164,7 +164,7 @@ DRILL(prr_spreads_the_reduction_over_the_acks)
     assert_int_equal(info().bytes_in_flight, 7000);
 }
 
-DRILL(prr_conserves_packets_after_heavy_loss_and_grows_on_progress)
+SCRIPT_TEST(prr_conserves_packets_after_heavy_loss_and_grows_on_progress)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 1 sack 9001:10001");
@@ -176,7 +176,7 @@ DRILL(prr_conserves_packets_after_heavy_loss_and_grows_on_progress)
     expect_data(1001, 3001);
 }
 
-DRILL(newreno_two_duplicates_release_new_data_and_the_third_resends)
+SCRIPT_TEST(newreno_two_duplicates_release_new_data_and_the_third_resends)
 {
     send_window("mss 1000", 30000);
     inject(". 1 ack 1");
@@ -191,7 +191,7 @@ DRILL(newreno_two_duplicates_release_new_data_and_the_third_resends)
     assert_int_equal(info().slow_start_threshold, 7000);
 }
 
-DRILL(newreno_partial_ack_resends_the_next_hole)
+SCRIPT_TEST(newreno_partial_ack_resends_the_next_hole)
 {
     send_window("mss 1000", 10000);
     for (int i = 0; i < 8; i++)
@@ -206,7 +206,7 @@ DRILL(newreno_partial_ack_resends_the_next_hole)
     assert_int_equal(info().retransmits, 2);
 }
 
-DRILL(newreno_takes_neither_data_nor_window_updates_for_duplicates)
+SCRIPT_TEST(newreno_takes_neither_data_nor_window_updates_for_duplicates)
 {
     send_window("mss 1000", 10000);
 
@@ -218,7 +218,7 @@ DRILL(newreno_takes_neither_data_nor_window_updates_for_duplicates)
     forget_output();
 }
 
-DRILL(newreno_ignores_duplicates_after_a_timeout)
+SCRIPT_TEST(newreno_ignores_duplicates_after_a_timeout)
 {
     send_window("mss 1000", 10000);
     expect_after(RTO - RTT, ". 1:1001 ack 1");
@@ -226,7 +226,7 @@ DRILL(newreno_ignores_duplicates_after_a_timeout)
         inject(". 1 ack 1");
 }
 
-DRILL(reneged_data_is_resent_after_the_timeout)
+SCRIPT_TEST(reneged_data_is_resent_after_the_timeout)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 1 sack 1001:10001");
@@ -239,7 +239,7 @@ DRILL(reneged_data_is_resent_after_the_timeout)
     expect_data(2001, 4001);
 }
 
-DRILL(sacks_outside_the_flight_are_ignored)
+SCRIPT_TEST(sacks_outside_the_flight_are_ignored)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 1 sack 5001:10002 sack 9001:2001 sack 3001:3001 sack -5000:4001");
@@ -248,7 +248,7 @@ DRILL(sacks_outside_the_flight_are_ignored)
     assert_int_equal(info().bytes_in_flight, 10000);
 }
 
-DRILL(sacks_on_an_overtaken_ack_count)
+SCRIPT_TEST(sacks_on_an_overtaken_ack_count)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 2001");
@@ -257,7 +257,7 @@ DRILL(sacks_on_an_overtaken_ack_count)
     assert_int_equal(info().send_window, 65535);
 }
 
-DRILL(sack_of_part_of_a_segment_shows_no_loss)
+SCRIPT_TEST(sack_of_part_of_a_segment_shows_no_loss)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 1 sack 10000:10001");
@@ -265,23 +265,23 @@ DRILL(sack_of_part_of_a_segment_shows_no_loss)
     expect_after(RTT + 2 * MILLISECOND, "P. 9001:10001 ack 1");
 }
 
-DRILL(sack_of_a_short_last_segment_counts_with_or_without_its_fin)
+SCRIPT_TEST(sack_of_a_short_last_segment_counts_with_or_without_its_fin)
 {
     for (unsigned fin = 0; fin < 2; fin++) {
-        drill_begin((struct drill_setup){0});
+        script_begin((struct script_setup){0});
         establish("mss 1000 sackok win 0");
         write_bytes(1100);
-        assert_int_equal(sheaf_shutdown(drill.socket), 0);
+        assert_int_equal(sheaf_shutdown(script.socket), 0);
         inject(". 1 ack 1 win 5000");
         forget_output();
         pass(RTT);
         inject(". 1 ack 1 sack 1001:%u", 1101 + fin);
         expect_after(RTT / 4, ". 1:1001 ack 1");
-        drill_end();
+        script_end();
     }
 }
 
-DRILL(fast_retransmit_does_not_wait_for_the_pace)
+SCRIPT_TEST(fast_retransmit_does_not_wait_for_the_pace)
 {
     send_window("mss 1000", 30000);
     for (int i = 0; i < 3; i++)
@@ -290,26 +290,26 @@ DRILL(fast_retransmit_does_not_wait_for_the_pace)
     expect(". 1:1001 ack 1");
 }
 
-DRILL(sacks_that_were_not_agreed_are_ignored)
+SCRIPT_TEST(sacks_that_were_not_agreed_are_ignored)
 {
     send_window("mss 1000", 10000);
     inject(". 1 ack 1001 sack 2001:10001");
     assert_int_equal(info().bytes_in_flight, 9000);
 }
 
-DRILL(sacks_of_single_bytes_cannot_shred_the_flight)
+SCRIPT_TEST(sacks_of_single_bytes_cannot_fragment_the_scoreboard)
 {
     send_window("mss 1000 sackok", 10000);
-    const size_t objects = drill.heap.objects;
-    drill.transmit_result = -EPIPE;
+    const size_t objects = script.heap.objects;
+    script.transmit_result = -EPIPE;
     for (int at = 9999; at > 6000; at -= 2)
         inject(". 1 ack 1 sack %d:%d", at, at + 1);
-    assert_true(drill.heap.objects - objects < 500);
+    assert_true(script.heap.objects - objects < 500);
     inject(". 1 ack 10001");
     assert_int_equal(info().bytes_queued, 0);
 }
 
-DRILL(reduction_is_undone_once_all_that_was_resent_is_reported_twice)
+SCRIPT_TEST(reduction_is_undone_once_all_that_was_resent_is_reported_twice)
 {
     send_window("mss 1000 sackok", 10000);
     inject(". 1 ack 1 sack 2001:10001");
@@ -324,7 +324,7 @@ DRILL(reduction_is_undone_once_all_that_was_resent_is_reported_twice)
     assert_true(info().slow_start_threshold > 10000);
 }
 
-DRILL(reduction_is_undone_by_the_original_timestamp)
+SCRIPT_TEST(reduction_is_undone_by_the_original_timestamp)
 {
     send_window("mss 1012 sackok ts 1/0", 10000);
     inject(". 1 ack 1 sack 1001:4001 ts 2/0");
@@ -334,7 +334,7 @@ DRILL(reduction_is_undone_by_the_original_timestamp)
     assert_true(info().congestion_window >= 10000);
 }
 
-DRILL(reduction_stands_with_the_timestamp_of_the_retransmission)
+SCRIPT_TEST(reduction_stands_with_the_timestamp_of_the_retransmission)
 {
     send_window("mss 1012 sackok ts 1/0", 10000);
     inject(". 1 ack 1 sack 1001:10001 ts 2/0");
@@ -345,7 +345,7 @@ DRILL(reduction_stands_with_the_timestamp_of_the_retransmission)
     assert_int_equal(info().slow_start_threshold, 7000);
 }
 
-DRILL(spurious_timeout_goes_on_with_new_data)
+SCRIPT_TEST(spurious_timeout_goes_on_with_new_data)
 {
     send_window("mss 1012 ts 1/0", 12000);
     expect_after(RTO - RTT, ". 1:1001 ack 1");
@@ -357,5 +357,5 @@ DRILL(spurious_timeout_goes_on_with_new_data)
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

@@ -1,16 +1,16 @@
 /* Sending data: Nagle's rule, the peer's window, the congestion window and pacing. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
-DRILL(initial_window_is_ten_segments)
+SCRIPT_TEST(initial_window_is_ten_segments)
 {
     establish("mss 1000");
     write_bytes(20000);
     expect_data(1, 10001);
 }
 
-DRILL(initial_window_is_one_segment_after_two_lost_syns)
+SCRIPT_TEST(initial_window_is_one_segment_after_two_lost_syns)
 {
-    dial();
+    start_connect();
     pass(3 * SECOND);
     expect("S 0");
     expect("S 0");
@@ -22,7 +22,7 @@ DRILL(initial_window_is_one_segment_after_two_lost_syns)
 }
 
 /* The stack runs only once in a round trip, so pacing lets one burst out each time. */
-DRILL(the_window_grows_while_late_pacing_keeps_it_unfilled)
+SCRIPT_TEST(the_window_grows_while_late_pacing_keeps_it_unfilled)
 {
     establish("mss 1000");
     post_write(MIB);
@@ -30,14 +30,14 @@ DRILL(the_window_grows_while_late_pacing_keeps_it_unfilled)
         const struct sheaf_tcp_info before = info();
         assert_true(round == 0 || before.bytes_in_flight < before.congestion_window / 2);
         acknowledged += (unsigned)before.bytes_in_flight;
-        drill.now += RTT;
+        script.now += RTT;
         inject(". 1 ack %u", acknowledged);
         forget_output();
         assert_true(info().congestion_window > before.congestion_window);
     }
 }
 
-DRILL(nagle_holds_a_second_small_segment)
+SCRIPT_TEST(nagle_holds_a_second_small_segment)
 {
     establish("mss 1000");
     write_bytes(10);
@@ -50,7 +50,7 @@ DRILL(nagle_holds_a_second_small_segment)
     expect("P. 11:31 ack 1");
 }
 
-DRILL(nagle_lets_a_small_tail_follow_full_segments)
+SCRIPT_TEST(nagle_lets_a_small_tail_follow_full_segments)
 {
     establish("mss 1000");
     write_bytes(2500);
@@ -58,7 +58,7 @@ DRILL(nagle_lets_a_small_tail_follow_full_segments)
     expect("P. 2001:2501 ack 1");
 }
 
-DRILL(no_delay_and_shutdown_release_what_nagle_holds)
+SCRIPT_TEST(no_delay_and_shutdown_release_what_nagle_holds)
 {
     establish("mss 1000");
     write_bytes(10);
@@ -69,11 +69,11 @@ DRILL(no_delay_and_shutdown_release_what_nagle_holds)
     set_option(SHEAF_NO_DELAY, 0);
     write_bytes(10);
     expect_silence();
-    assert_int_equal(sheaf_shutdown(drill.socket), 0);
+    assert_int_equal(sheaf_shutdown(script.socket), 0);
     expect("FP. 21:31 ack 1");
 }
 
-DRILL(sliver_of_window_is_used_only_with_nothing_in_flight)
+SCRIPT_TEST(small_window_is_used_only_with_nothing_in_flight)
 {
     establish("mss 1000 win 2500");
     write_bytes(5000);
@@ -86,7 +86,7 @@ DRILL(sliver_of_window_is_used_only_with_nothing_in_flight)
     expect_after(200 * MILLISECOND, ". 2001:2501 ack 1");
 }
 
-DRILL(closed_window_is_probed_with_back_off_for_as_long_as_the_peer_answers)
+SCRIPT_TEST(closed_window_is_probed_with_back_off_for_as_long_as_the_peer_answers)
 {
     establish("win 0");
     write_bytes(10);
@@ -99,7 +99,7 @@ DRILL(closed_window_is_probed_with_back_off_for_as_long_as_the_peer_answers)
     expect_after(RTO, "P. 1:11 ack 1");
 }
 
-DRILL(closed_window_of_a_silent_peer_times_out)
+SCRIPT_TEST(closed_window_of_a_silent_peer_times_out)
 {
     establish("win 0");
     write_bytes(10);
@@ -107,10 +107,10 @@ DRILL(closed_window_of_a_silent_peer_times_out)
     forget_output();
     pass(1);
     expect("R. 1 ack 1");
-    assert_int_equal(sheaf_socket_error(drill.socket), -ETIMEDOUT);
+    assert_int_equal(sheaf_socket_error(script.socket), -ETIMEDOUT);
 }
 
-DRILL(shrunk_window_is_probed_with_data_and_never_times_out)
+SCRIPT_TEST(shrunk_window_is_probed_with_data_and_never_times_out)
 {
     establish("mss 500");
     write_bytes(2000);
@@ -131,7 +131,7 @@ DRILL(shrunk_window_is_probed_with_data_and_never_times_out)
     expect("P. 2001:2501 ack 1");
 }
 
-DRILL(what_a_shrunk_window_dropped_is_resent_when_it_opens)
+SCRIPT_TEST(what_a_shrunk_window_dropped_is_resent_when_it_opens)
 {
     establish("mss 500");
     write_bytes(2000);
@@ -147,7 +147,7 @@ DRILL(what_a_shrunk_window_dropped_is_resent_when_it_opens)
     forget_output();
 }
 
-DRILL(retransmission_keeps_within_a_shrunk_window)
+SCRIPT_TEST(retransmission_keeps_within_a_shrunk_window)
 {
     establish("mss 500");
     write_bytes(2000);
@@ -161,7 +161,7 @@ DRILL(retransmission_keeps_within_a_shrunk_window)
     forget_output();
 }
 
-DRILL(reordered_window_update_is_ignored)
+SCRIPT_TEST(reordered_window_update_is_ignored)
 {
     establish("");
     inject(". 11:21 ack 1 win 3000");
@@ -171,7 +171,7 @@ DRILL(reordered_window_update_is_ignored)
     assert_int_equal(info().send_window, 3000);
 }
 
-DRILL(slow_start_counts_bytes_however_the_acks_are_split)
+SCRIPT_TEST(slow_start_counts_bytes_however_the_acks_are_split)
 {
     establish("mss 1000");
     write_bytes(30000);
@@ -183,7 +183,7 @@ DRILL(slow_start_counts_bytes_however_the_acks_are_split)
     forget_output();
 }
 
-DRILL(window_that_is_not_used_does_not_grow)
+SCRIPT_TEST(window_that_is_not_used_does_not_grow)
 {
     establish("mss 1000");
     for (uint32_t at = 1; at < 20001; at += 2000) {
@@ -206,7 +206,7 @@ static void double_the_window(void)
 }
 
 /* Twice 20,000 bytes in 100 ms is 2,000 bytes in 5 ms. The first gap is short by the credit. */
-DRILL(second_window_is_paced)
+SCRIPT_TEST(second_window_is_paced)
 {
     double_the_window();
     assert_int_equal(info().pacing_rate, 400000);
@@ -227,28 +227,28 @@ static void dawdle(struct sheaf_socket *socket, unsigned events, void *context)
     (void)socket;
     (void)events;
     (void)context;
-    drill.now += 10 * MILLISECOND;
+    script.now += 10 * MILLISECOND;
 }
 
 /* Polls of 10 ms earn up to 20 ms, in which that rate sends four bursts. */
-DRILL(pacing_forgives_the_time_that_polls_take)
+SCRIPT_TEST(pacing_forgives_the_time_that_polls_take)
 {
-    drill_begin((struct drill_setup){.lending = true});
-    drill.fake.link.device->caps.offloads = LINK_CHECKSUM_IPV4;
+    script_begin((struct script_setup){.borrowed_frames = true});
+    script.fake.link.device->caps.offloads = LINK_CHECKSUM_IPV4;
     double_the_window();
-    sheaf_socket_watch(drill.socket, dawdle, NULL);
+    sheaf_socket_watch(script.socket, dawdle, NULL);
     for (unsigned at = 1; at <= 16; at++) {
         queue_segment("P. %u:%u ack 10001", at, at + 1);
-        sheaf_stack_poll(drill.stack);
+        sheaf_stack_poll(script.stack);
         assert_int_equal(try_read(), 1);
     }
     write_bytes(20000);
     assert_int_equal(info().bytes_in_flight, 8000);
-    drill_collect();
+    script_collect();
     forget_output();
 }
 
-DRILL(idle_sender_restarts_from_the_initial_window)
+SCRIPT_TEST(idle_sender_restarts_from_the_initial_window)
 {
     double_the_window();
     pass(SECOND);
@@ -257,7 +257,7 @@ DRILL(idle_sender_restarts_from_the_initial_window)
     expect_data(10001, 20001);
 }
 
-DRILL(bbr_can_be_chosen_in_mid_stream)
+SCRIPT_TEST(bbr_can_be_chosen_in_mid_stream)
 {
     double_the_window();
     set_option(SHEAF_CONGESTION, SHEAF_BBR);
@@ -267,13 +267,13 @@ DRILL(bbr_can_be_chosen_in_mid_stream)
     expect_data(10001, 30001);
 }
 
-DRILL(full_send_buffer_reports_room_once_a_quarter_is_free)
+SCRIPT_TEST(full_send_buffer_reports_room_once_a_quarter_is_free)
 {
     set_option(SHEAF_SEND_BUFFER, 8000);
     establish("mss 1000");
-    assert_int_equal(sheaf_send(drill.socket, drill_stream, 9000), 8000);
+    assert_int_equal(sheaf_send(script.socket, script_stream, 9000), 8000);
     expect_data(1, 8001);
-    assert_int_equal(sheaf_send(drill.socket, drill_stream, 1), -EAGAIN);
+    assert_int_equal(sheaf_send(script.socket, script_stream, 1), -EAGAIN);
     inject(". 1 ack 1001");
     assert_int_equal(take_events(), 0);
     inject(". 1 ack 2001");
@@ -282,5 +282,5 @@ DRILL(full_send_buffer_reports_room_once_a_quarter_is_free)
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

@@ -1,7 +1,7 @@
 /* The retransmission timer (RFC 6298), giving up, and keepalive. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
-DRILL(estimate_follows_rfc_6298)
+SCRIPT_TEST(estimate_follows_rfc_6298)
 {
     establish("");
     assert_int_equal(info().rtt, RTT);
@@ -17,9 +17,9 @@ DRILL(estimate_follows_rfc_6298)
     assert_int_equal(info().min_rtt, RTT);
 }
 
-DRILL(timeout_is_at_least_200_ms_over_the_round_trip)
+SCRIPT_TEST(timeout_is_at_least_200_ms_over_the_round_trip)
 {
-    dial();
+    start_connect();
     expect("S 0");
     pass(MILLISECOND);
     inject("S. 0 ack 1");
@@ -29,19 +29,19 @@ DRILL(timeout_is_at_least_200_ms_over_the_round_trip)
     expect_after(201 * MILLISECOND, "P. 1:11 ack 1");
 }
 
-DRILL(timeout_doubles_up_to_a_minute_and_gives_up_after_15)
+SCRIPT_TEST(timeout_doubles_up_to_a_minute_and_gives_up_after_15)
 {
     establish("");
     write_bytes(10);
     expect("P. 1:11 ack 1");
-    const uint64_t end = drill.now + 900 * SECOND;
-    for (uint64_t wait = RTO; drill.now + wait < end; wait = MIN(2 * wait, 60 * SECOND))
+    const uint64_t end = script.now + 900 * SECOND;
+    for (uint64_t wait = RTO; script.now + wait < end; wait = MIN(2 * wait, 60 * SECOND))
         expect_after(wait, "P. 1:11 ack 1");
-    expect_after(end - drill.now, "R. 11 ack 1");
+    expect_after(end - script.now, "R. 11 ack 1");
     assert_int_equal(try_read(), -ETIMEDOUT);
 }
 
-DRILL(timeout_resends_one_segment_and_slow_starts)
+SCRIPT_TEST(timeout_resends_one_segment_and_slow_starts)
 {
     establish("mss 500");
     write_bytes(5000);
@@ -56,7 +56,7 @@ DRILL(timeout_resends_one_segment_and_slow_starts)
     expect_data(501, 1501);
 }
 
-DRILL(new_ack_restarts_the_timer)
+SCRIPT_TEST(new_ack_restarts_the_timer)
 {
     establish("mss 1000");
     write_bytes(2000);
@@ -66,7 +66,7 @@ DRILL(new_ack_restarts_the_timer)
     expect_after(RTO, "P. 1001:2001 ack 1");
 }
 
-DRILL(ack_of_resent_data_is_no_sample_and_keeps_the_back_off)
+SCRIPT_TEST(ack_of_resent_data_is_no_sample_and_keeps_the_back_off)
 {
     establish("");
     write_bytes(10);
@@ -80,7 +80,7 @@ DRILL(ack_of_resent_data_is_no_sample_and_keeps_the_back_off)
     expect_after(2 * RTO, "P. 11:21 ack 1");
 }
 
-DRILL(timestamp_times_resent_data)
+SCRIPT_TEST(timestamp_times_resent_data)
 {
     establish("ts 1/0");
     write_bytes(10);
@@ -91,9 +91,9 @@ DRILL(timestamp_times_resent_data)
     assert_int_equal(info().rtt, 110 * MILLISECOND);
 }
 
-DRILL(timeout_is_three_seconds_after_a_lost_syn)
+SCRIPT_TEST(timeout_is_three_seconds_after_a_lost_syn)
 {
-    dial();
+    start_connect();
     expect("S 0");
     expect_after(SECOND, "S 0");
     inject("S. 0 ack 1");
@@ -103,7 +103,7 @@ DRILL(timeout_is_three_seconds_after_a_lost_syn)
     expect_after(3 * SECOND, "P. 1:11 ack 1");
 }
 
-DRILL(user_timeout_counts_from_the_latest_progress)
+SCRIPT_TEST(user_timeout_counts_from_the_latest_progress)
 {
     set_option(SHEAF_USER_TIMEOUT, 5 * SECOND);
     establish("");
@@ -115,29 +115,29 @@ DRILL(user_timeout_counts_from_the_latest_progress)
     forget_output();
     pass(1);
     expect("R. 21 ack 1");
-    assert_int_equal(sheaf_socket_error(drill.socket), -ETIMEDOUT);
+    assert_int_equal(sheaf_socket_error(script.socket), -ETIMEDOUT);
 }
 
-DRILL(user_timeout_bounds_a_connect)
+SCRIPT_TEST(user_timeout_bounds_a_connect)
 {
     set_option(SHEAF_USER_TIMEOUT, RTT);
-    dial();
+    start_connect();
     expect("S 0");
     pass(RTT);
-    assert_int_equal(sheaf_socket_error(drill.socket), -ETIMEDOUT);
+    assert_int_equal(sheaf_socket_error(script.socket), -ETIMEDOUT);
 }
 
-DRILL(idle_connection_has_no_timer_by_default)
+SCRIPT_TEST(idle_connection_has_no_timer_by_default)
 {
     establish("sackok");
     write_bytes(10);
     expect("P. 1:11 ack 1");
     inject(". 1 ack 11");
     pass(3600 * SECOND);
-    assert_int_equal(sheaf_stack_deadline(drill.stack), SHEAF_NEVER);
+    assert_int_equal(sheaf_stack_deadline(script.stack), SHEAF_NEVER);
 }
 
-DRILL(keepalive_probes_an_idle_peer_and_gives_up_on_a_silent_one)
+SCRIPT_TEST(keepalive_probes_an_idle_peer_and_gives_up_on_a_silent_one)
 {
     set_option(SHEAF_KEEPALIVE, 100 * SECOND);
     set_option(SHEAF_KEEPALIVE_INTERVAL, 5 * SECOND);
@@ -150,10 +150,10 @@ DRILL(keepalive_probes_an_idle_peer_and_gives_up_on_a_silent_one)
     expect_after(100 * SECOND, ". 0 ack 1");
     expect_after(5 * SECOND, ". 0 ack 1");
     expect_after(5 * SECOND, "R. 1 ack 1");
-    assert_int_equal(sheaf_socket_error(drill.socket), -ETIMEDOUT);
+    assert_int_equal(sheaf_socket_error(script.socket), -ETIMEDOUT);
 }
 
-DRILL(user_timeout_replaces_the_count_of_keepalive_probes)
+SCRIPT_TEST(user_timeout_replaces_the_count_of_keepalive_probes)
 {
     set_option(SHEAF_KEEPALIVE, 10 * SECOND);
     set_option(SHEAF_KEEPALIVE_INTERVAL, 5 * SECOND);
@@ -166,5 +166,5 @@ DRILL(user_timeout_replaces_the_count_of_keepalive_probes)
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

@@ -1,26 +1,26 @@
 /* UDP sockets: datagrams in and out, their limits, and ICMP errors. */
-#include "support/drill.h"
+#include "support/packet_script.h"
 
 #define CHECKSUM_AT 6
 
 static uint8_t room[2000];
 
-static void begin(struct drill_setup setup)
+static void begin(struct script_setup setup)
 {
-    drill_begin(setup);
+    script_begin(setup);
     open_socket(SHEAF_UDP);
-    assert_int_equal(sheaf_bind(drill.socket, &drill.local), 0);
+    assert_int_equal(sheaf_bind(script.socket, &script.local), 0);
     assert_int_equal(take_events(), SHEAF_WRITABLE);
 }
 
 static void arrive_as(size_t length, size_t claimed, size_t sum_at, uint16_t sum)
 {
     uint8_t bytes[1500];
-    notation_put(bytes, 2, drill.peer.port);
-    notation_put(bytes + 2, 2, drill.local.port);
-    notation_put(bytes + 4, 2, claimed);
-    notation_put(bytes + CHECKSUM_AT, 2, sum);
-    memcpy(bytes + 8, drill_stream, length);
+    store_be(bytes, 2, script.peer.port);
+    store_be(bytes + 2, 2, script.local.port);
+    store_be(bytes + 4, 2, claimed);
+    store_be(bytes + CHECKSUM_AT, 2, sum);
+    memcpy(bytes + 8, script_stream, length);
     queue_packet(SHEAF_UDP, 0, bytes, 8 + length, sum_at);
     pass(0);
 }
@@ -34,50 +34,50 @@ static void arrive(size_t length)
 static ptrdiff_t receive(void)
 {
     struct sheaf_datagram datagram = {.data = room, .length = sizeof room};
-    const int count = sheaf_recv_datagrams(drill.socket, &datagram, 1);
+    const int count = sheaf_recv_datagrams(script.socket, &datagram, 1);
     if (count != 1)
         return count;
-    assert_memory_equal(room, drill_stream, datagram.length);
-    assert_memory_equal(&datagram.peer, &drill.peer, sizeof drill.peer);
+    assert_memory_equal(room, script_stream, datagram.length);
+    assert_memory_equal(&datagram.peer, &script.peer, sizeof script.peer);
     return (ptrdiff_t)datagram.length;
 }
 
 static int send_to(struct sheaf_endpoint peer, size_t length)
 {
     return sheaf_send_datagrams(
-        drill.socket,
-        &(struct sheaf_datagram){.data = drill_stream, .length = length, .peer = peer}, 1);
+        script.socket,
+        &(struct sheaf_datagram){.data = script_stream, .length = length, .peer = peer}, 1);
 }
 
 static void expect_datagram(size_t payload)
 {
     size_t length = 0;
     const uint8_t *header = take_packet(SHEAF_UDP, &length);
-    assert_int_equal(notation_get(header, 2), drill.local.port);
-    assert_int_equal(notation_get(header + 2, 2), drill.peer.port);
-    assert_int_equal(notation_get(header + 4, 2), 8 + payload);
+    assert_int_equal(load_be(header, 2), script.local.port);
+    assert_int_equal(load_be(header + 2, 2), script.peer.port);
+    assert_int_equal(load_be(header + 4, 2), 8 + payload);
     assert_int_equal(length, 8 + payload);
-    assert_memory_equal(header + 8, drill_stream, payload);
+    assert_memory_equal(header + 8, script_stream, payload);
 }
 
 static void expect_port_unreachable(void)
 {
     size_t length = 0;
-    assert_int_equal(notation_get(take_packet(1, &length), 2), 0x0303);
+    assert_int_equal(load_be(take_packet(1, &length), 2), 0x0303);
 }
 
-DRILL(reserved_room_must_be_zeros)
+SCRIPT_TEST(reserved_room_must_be_zeros)
 {
-    begin((struct drill_setup){0});
-    struct sheaf_datagram datagram = {.peer = drill.peer, .reserved[1] = 1};
-    assert_int_equal(sheaf_send_datagrams(drill.socket, &datagram, 1), -E2BIG);
+    begin((struct script_setup){0});
+    struct sheaf_datagram datagram = {.peer = script.peer, .reserved[1] = 1};
+    assert_int_equal(sheaf_send_datagrams(script.socket, &datagram, 1), -E2BIG);
     arrive(0);
-    assert_int_equal(sheaf_recv_datagrams(drill.socket, &datagram, 1), 1);
+    assert_int_equal(sheaf_recv_datagrams(script.socket, &datagram, 1), 1);
     assert_int_equal(datagram.reserved[1], 0);
 
-    const struct sheaf_span span = {drill_stream, 100};
+    const struct sheaf_span span = {script_stream, 100};
     const struct sheaf_frame frame = {.spans = &span, .span_count = 1, .reserved[1] = 1};
-    assert_int_equal(sheaf_link_input(drill.link, &frame, 1), 1);
+    assert_int_equal(sheaf_link_input(script.link, &frame, 1), 1);
     assert_int_equal(counter("drop.bad_offload"), 1);
 }
 
@@ -86,118 +86,118 @@ static int bounce(struct sheaf_socket *socket)
 {
     struct sheaf_datagram datagram = {.data = room, .length = sizeof room};
     assert_int_equal(sheaf_recv_datagrams(socket, &datagram, 1), 1);
-    assert_memory_equal(&datagram.local, &drill.local, sizeof drill.local);
+    assert_memory_equal(&datagram.local, &script.local, sizeof script.local);
     return sheaf_send_datagrams(socket, &datagram, 1);
 }
 
 static int send_from(struct sheaf_endpoint local)
 {
-    const struct sheaf_datagram datagram = {.peer = drill.peer, .local = local};
-    return sheaf_send_datagrams(drill.socket, &datagram, 1);
+    const struct sheaf_datagram datagram = {.peer = script.peer, .local = local};
+    return sheaf_send_datagrams(script.socket, &datagram, 1);
 }
 
-DRILL(answer_leaves_from_the_address_that_was_asked)
+SCRIPT_TEST(answer_leaves_from_the_address_that_was_asked)
 {
     open_socket(SHEAF_UDP);
-    assert_int_equal(sheaf_bind(drill.socket, &(struct sheaf_endpoint){.port = 80}), 0);
-    drill.local.address.bytes[15] = 9;
-    assert_int_equal(sheaf_link_add_address(drill.link, &drill.local.address, 24), 0);
+    assert_int_equal(sheaf_bind(script.socket, &(struct sheaf_endpoint){.port = 80}), 0);
+    script.local.address.bytes[15] = 9;
+    assert_int_equal(sheaf_link_add_address(script.link, &script.local.address, 24), 0);
     arrive(10);
-    assert_int_equal(bounce(drill.socket), 1);
+    assert_int_equal(bounce(script.socket), 1);
     expect_datagram(10);
 }
 
-DRILL(only_the_interceptor_sends_as_another)
+SCRIPT_TEST(only_the_interceptor_sends_as_another)
 {
     struct sheaf_socket *interceptor = NULL;
-    begin((struct drill_setup){0});
-    assert_int_equal(sheaf_socket_new(drill.stack, SHEAF_UDP, &interceptor), 0);
+    begin((struct script_setup){0});
+    assert_int_equal(sheaf_socket_new(script.stack, SHEAF_UDP, &interceptor), 0);
     assert_int_equal(sheaf_intercept(interceptor, 0), 0);
-    struct sheaf_endpoint other = drill.local;
+    struct sheaf_endpoint other = script.local;
     other.port++;
     assert_int_equal(send_from(other), -EADDRNOTAVAIL);
-    other = drill.local;
+    other = script.local;
     other.address.bytes[15] = 9;
     assert_int_equal(send_from(other), -EADDRNOTAVAIL);
 }
 
-DRILL(interceptor_takes_what_no_socket_does_and_answers_in_its_name)
+SCRIPT_TEST(interceptor_takes_what_no_socket_does_and_answers_in_its_name)
 {
     for (int ipv6 = 0; ipv6 <= 1; ipv6++) {
-        begin((struct drill_setup){.ipv6 = ipv6});
-        struct sheaf_socket *bound = drill.socket;
+        begin((struct script_setup){.ipv6 = ipv6});
+        struct sheaf_socket *bound = script.socket;
         open_socket(SHEAF_UDP);
-        assert_int_equal(sheaf_intercept(drill.socket, 0), 0);
+        assert_int_equal(sheaf_intercept(script.socket, 0), 0);
         arrive(1);
         assert_int_equal(receive(), -EAGAIN);
         assert_int_equal(bounce(bound), 1);
         expect_datagram(1);
 
-        drill.local.address.bytes[ipv6 ? 4 : 12] ^= 0x08;
+        script.local.address.bytes[ipv6 ? 4 : 12] ^= 0x08;
         take_events();
         arrive(2);
         assert_int_equal(take_events(), SHEAF_READABLE);
-        assert_int_equal(bounce(drill.socket), 1);
+        assert_int_equal(bounce(script.socket), 1);
         expect_datagram(2);
-        drill_end();
+        script_end();
     }
 }
 
-DRILL(interceptor_is_single_and_has_no_port)
+SCRIPT_TEST(interceptor_is_single_and_has_no_port)
 {
     struct sheaf_socket *second = NULL;
-    begin((struct drill_setup){0});
-    assert_int_equal(sheaf_intercept(drill.socket, 0), -EINVAL);
-    sheaf_close(drill.socket);
+    begin((struct script_setup){0});
+    assert_int_equal(sheaf_intercept(script.socket, 0), -EINVAL);
+    sheaf_close(script.socket);
     open_socket(SHEAF_UDP);
-    assert_int_equal(sheaf_intercept(drill.socket, 1), -EINVAL);
-    assert_int_equal(sheaf_intercept(drill.socket, 0), 0);
-    assert_int_equal(sheaf_socket_new(drill.stack, SHEAF_UDP, &second), 0);
+    assert_int_equal(sheaf_intercept(script.socket, 1), -EINVAL);
+    assert_int_equal(sheaf_intercept(script.socket, 0), 0);
+    assert_int_equal(sheaf_socket_new(script.stack, SHEAF_UDP, &second), 0);
     assert_int_equal(sheaf_intercept(second, 0), -EADDRINUSE);
-    assert_int_equal(sheaf_bind(drill.socket, &drill.local), -EINVAL);
-    assert_int_equal(sheaf_connect(drill.socket, &drill.peer), -EINVAL);
-    assert_int_equal(send_to(drill.peer, 1), -EINVAL);
-    sheaf_close(drill.socket);
+    assert_int_equal(sheaf_bind(script.socket, &script.local), -EINVAL);
+    assert_int_equal(sheaf_connect(script.socket, &script.peer), -EINVAL);
+    assert_int_equal(send_to(script.peer, 1), -EINVAL);
+    sheaf_close(script.socket);
     arrive(1);
     expect_port_unreachable();
     assert_int_equal(sheaf_intercept(second, 0), 0);
 }
 
-DRILL(datagrams_keep_their_bounds_in_both_families)
+SCRIPT_TEST(datagrams_keep_their_bounds_in_both_families)
 {
     for (unsigned ipv6 = 0; ipv6 < 2; ipv6++) {
-        begin((struct drill_setup){.ipv6 = ipv6});
+        begin((struct script_setup){.ipv6 = ipv6});
         arrive(0);
         arrive(1001);
         assert_int_equal(take_events(), SHEAF_READABLE);
         assert_int_equal(receive(), 0);
         assert_int_equal(receive(), 1001);
         assert_int_equal(receive(), -EAGAIN);
-        assert_int_equal(send_to(drill.peer, 0), 1);
+        assert_int_equal(send_to(script.peer, 0), 1);
         expect_datagram(0);
-        assert_int_equal(send_to(drill.peer, 1001), 1);
+        assert_int_equal(send_to(script.peer, 1001), 1);
         expect_datagram(1001);
-        drill_end();
+        script_end();
     }
 }
 
-DRILL(short_room_truncates_and_reports_the_full_length)
+SCRIPT_TEST(short_room_truncates_and_reports_the_full_length)
 {
     struct sheaf_datagram datagrams[] = {{.data = room, .length = 10}, {0}, {0}};
-    begin((struct drill_setup){0});
+    begin((struct script_setup){0});
     arrive(100);
     arrive(200);
     memset(room, 0, sizeof room);
-    assert_int_equal(sheaf_recv_datagrams(drill.socket, datagrams, 3), 2);
+    assert_int_equal(sheaf_recv_datagrams(script.socket, datagrams, 3), 2);
     assert_int_equal(datagrams[0].length, 100);
     assert_int_equal(datagrams[1].length, 200);
-    assert_memory_equal(room, drill_stream, 10);
+    assert_memory_equal(room, script_stream, 10);
     assert_int_equal(room[10], 0);
 }
 
-DRILL(bad_lengths_and_checksums_are_dropped)
+SCRIPT_TEST(bad_lengths_and_checksums_are_dropped)
 {
-    begin((struct drill_setup){0});
+    begin((struct script_setup){0});
     arrive_as(10, 7, 0, 0);
     arrive_as(10, 19, 0, 0);
     assert_int_equal(counter("drop.bad_udp"), 2);
@@ -207,114 +207,115 @@ DRILL(bad_lengths_and_checksums_are_dropped)
     assert_int_equal(receive(), 4);
 }
 
-DRILL(ipv6_needs_a_checksum)
+SCRIPT_TEST(ipv6_needs_a_checksum)
 {
-    begin((struct drill_setup){.ipv6 = true});
+    begin((struct script_setup){.ipv6 = true});
     arrive_as(10, 18, 0, 0);
     assert_int_equal(counter("drop.bad_checksum"), 1);
 }
 
-DRILL(checksum_of_zero_is_sent_as_all_ones)
+SCRIPT_TEST(checksum_of_zero_is_sent_as_all_ones)
 {
     uint8_t payload[2] = {0};
     size_t length = 0;
-    begin((struct drill_setup){0});
+    begin((struct script_setup){0});
     const struct sheaf_datagram datagram = {
-        .data = payload, .length = sizeof payload, .peer = drill.peer};
+        .data = payload, .length = sizeof payload, .peer = script.peer};
     for (int i = 0; i < 2; i++) {
-        assert_int_equal(sheaf_send_datagrams(drill.socket, &datagram, 1), 1);
+        assert_int_equal(sheaf_send_datagrams(script.socket, &datagram, 1), 1);
         memcpy(payload, take_packet(SHEAF_UDP, &length) + CHECKSUM_AT, 2);
     }
-    assert_int_equal(notation_get(payload, 2), 0xffff);
+    assert_int_equal(load_be(payload, 2), 0xffff);
 }
 
-DRILL(closed_port_and_a_stranger_to_a_connected_socket_are_refused)
+SCRIPT_TEST(closed_port_and_another_sender_to_a_connected_socket_are_refused)
 {
-    begin((struct drill_setup){0});
-    assert_int_equal(sheaf_connect(drill.socket, &drill.peer), 0);
+    begin((struct script_setup){0});
+    assert_int_equal(sheaf_connect(script.socket, &script.peer), 0);
     assert_int_equal(send_to((struct sheaf_endpoint){0}, 5), 1);
     expect_datagram(5);
     arrive(5);
     assert_int_equal(receive(), 5);
-    drill.peer.port++;
+    script.peer.port++;
     arrive(5);
     expect_port_unreachable();
-    drill.peer.port--;
-    sheaf_close(drill.socket);
+    script.peer.port--;
+    sheaf_close(script.socket);
     arrive(5);
     expect_port_unreachable();
 }
 
-DRILL(first_send_binds_an_ephemeral_port)
+SCRIPT_TEST(first_send_binds_an_ephemeral_port)
 {
     open_socket(SHEAF_UDP);
-    assert_int_equal(send_to(drill.peer, 5), 1);
+    assert_int_equal(send_to(script.peer, 5), 1);
     struct sheaf_endpoint local;
-    sheaf_socket_endpoints(drill.socket, &local, NULL);
+    sheaf_socket_endpoints(script.socket, &local, NULL);
     assert_true(local.port >= 32768);
-    drill.local.port = local.port;
+    script.local.port = local.port;
     expect_datagram(5);
-    assert_int_equal(sheaf_bind(drill.socket, &drill.local), -EINVAL);
+    assert_int_equal(sheaf_bind(script.socket, &script.local), -EINVAL);
 }
 
-DRILL(icmp_error_reaches_a_connected_socket_once)
+SCRIPT_TEST(icmp_error_reaches_a_connected_socket_once)
 {
-    begin((struct drill_setup){0});
+    begin((struct script_setup){0});
     inject_icmp(3, 3, 0, SHEAF_UDP, 0);
     assert_int_equal(take_events(), 0);
-    assert_int_equal(sheaf_connect(drill.socket, &drill.peer), 0);
+    assert_int_equal(sheaf_connect(script.socket, &script.peer), 0);
     inject_icmp(3, 3, 0, SHEAF_UDP, 0);
     assert_int_equal(take_events(), SHEAF_FAILED);
-    assert_int_equal(sheaf_socket_error(drill.socket), -ECONNREFUSED);
-    assert_int_equal(sheaf_socket_error(drill.socket), 0);
+    assert_int_equal(sheaf_socket_error(script.socket), -ECONNREFUSED);
+    assert_int_equal(sheaf_socket_error(script.socket), 0);
 }
 
-DRILL(too_big_makes_later_datagrams_fragment)
+SCRIPT_TEST(too_big_makes_later_datagrams_fragment)
 {
-    begin((struct drill_setup){0});
-    assert_int_equal(send_to(drill.peer, 1400), 1);
+    begin((struct script_setup){0});
+    assert_int_equal(send_to(script.peer, 1400), 1);
     expect_datagram(1400);
     inject_icmp(3, 4, 1000, SHEAF_UDP, 0);
-    assert_int_equal(send_to(drill.peer, 1400), 1);
+    assert_int_equal(send_to(script.peer, 1400), 1);
     assert_int_equal(counter("fragments_sent"), 2);
 }
 
-DRILL(interceptor_learns_the_path_mtu_and_ignores_other_errors)
+SCRIPT_TEST(interceptor_learns_the_path_mtu_and_ignores_other_errors)
 {
     open_socket(SHEAF_UDP);
-    assert_int_equal(sheaf_intercept(drill.socket, 0), 0);
-    drill.local.address.bytes[12] ^= 0x08;
+    assert_int_equal(sheaf_intercept(script.socket, 0), 0);
+    script.local.address.bytes[12] ^= 0x08;
     const struct sheaf_datagram datagram = {
-        .data = drill_stream, .length = 1400, .peer = drill.peer, .local = drill.local};
+        .data = script_stream, .length = 1400, .peer = script.peer, .local = script.local};
     inject_icmp(3, 3, 0, SHEAF_UDP, 0);
     inject_icmp(3, 4, 1000, SHEAF_UDP, 0);
-    assert_int_equal(sheaf_socket_error(drill.socket), 0);
-    assert_int_equal(sheaf_send_datagrams(drill.socket, &datagram, 1), 1);
+    assert_int_equal(sheaf_socket_error(script.socket), 0);
+    assert_int_equal(sheaf_send_datagrams(script.socket, &datagram, 1), 1);
     assert_int_equal(counter("fragments_sent"), 2);
 }
 
-DRILL(send_errors_name_their_cause)
+SCRIPT_TEST(send_errors_name_their_cause)
 {
-    begin((struct drill_setup){0});
-    struct sheaf_endpoint far = drill.peer;
+    begin((struct script_setup){0});
+    struct sheaf_endpoint far = script.peer;
     far.address.bytes[12] = 198;
     assert_int_equal(send_to((struct sheaf_endpoint){0}, 1), -EDESTADDRREQ);
     assert_int_equal(send_to((struct sheaf_endpoint){.port = 1}, 1), -EINVAL);
     assert_int_equal(send_to((struct sheaf_endpoint){{{0x20, 1, 0x0d, 0xb8}}, 1, 0}, 1),
                      -EAFNOSUPPORT);
     assert_int_equal(send_to(far, 1), -ENETUNREACH);
-    assert_int_equal(send_to(drill.peer, 65508), -EMSGSIZE);
-    assert_int_equal(send_to(drill.peer, 65507), 1);
-    const struct sheaf_datagram batch[] = {{.data = drill_stream, .length = 1, .peer = drill.peer},
-                                           {.data = drill_stream, .length = 2, .peer = far},
-                                           {.data = drill_stream, .length = 3, .peer = drill.peer}};
-    assert_int_equal(sheaf_send_datagrams(drill.socket, batch, 3), 1);
+    assert_int_equal(send_to(script.peer, 65508), -EMSGSIZE);
+    assert_int_equal(send_to(script.peer, 65507), 1);
+    const struct sheaf_datagram batch[] = {
+        {.data = script_stream, .length = 1, .peer = script.peer},
+        {.data = script_stream, .length = 2, .peer = far},
+        {.data = script_stream, .length = 3, .peer = script.peer}};
+    assert_int_equal(sheaf_send_datagrams(script.socket, batch, 3), 1);
     expect_datagram(1);
 }
 
-DRILL(full_receive_buffer_drops_the_newest)
+SCRIPT_TEST(full_receive_buffer_drops_the_newest)
 {
-    begin((struct drill_setup){0});
+    begin((struct script_setup){0});
     set_option(SHEAF_RECEIVE_BUFFER, 4096);
     arrive(1);
     arrive(2);
@@ -326,41 +327,41 @@ DRILL(full_receive_buffer_drops_the_newest)
     assert_int_equal(receive(), 4);
 }
 
-DRILL(full_link_pushes_back_and_loses_nothing)
+SCRIPT_TEST(full_link_pushes_back_and_loses_nothing)
 {
     size_t sent = 0;
-    begin((struct drill_setup){0});
-    drill.transmit_result = -EAGAIN;
-    while (send_to(drill.peer, 100) == 1)
+    begin((struct script_setup){0});
+    script.transmit_result = -EAGAIN;
+    while (send_to(script.peer, 100) == 1)
         assert_true(++sent <= 256);
-    assert_int_equal(send_to(drill.peer, 100), -EAGAIN);
+    assert_int_equal(send_to(script.peer, 100), -EAGAIN);
     assert_int_equal(take_events(), 0);
-    drill.transmit_result = 0;
-    assert_int_equal(sheaf_link_resume(drill.link), 0);
+    script.transmit_result = 0;
+    assert_int_equal(sheaf_link_resume(script.link), 0);
     assert_int_equal(take_events(), SHEAF_WRITABLE);
     while (sent--)
         expect_datagram(100);
 }
 
-DRILL(send_without_memory_is_told_when_to_try_again)
+SCRIPT_TEST(send_without_memory_is_told_when_to_try_again)
 {
-    begin((struct drill_setup){0});
-    drill.heap.fail_from = 1;
-    assert_int_equal(send_to(drill.peer, 100), -EAGAIN);
-    drill.heap.fail_from = 0;
+    begin((struct script_setup){0});
+    script.heap.fail_from = 1;
+    assert_int_equal(send_to(script.peer, 100), -EAGAIN);
+    script.heap.fail_from = 0;
     pass(10 * MILLISECOND);
     assert_int_equal(take_events(), SHEAF_WRITABLE);
 }
 
-DRILL(loans_end_after_a_millisecond_and_order_holds)
+SCRIPT_TEST(borrowed_datagrams_are_copied_out_after_a_millisecond_in_order)
 {
-    begin((struct drill_setup){.lending = true});
+    begin((struct script_setup){.borrowed_frames = true});
     arrive(100);
     arrive(200);
     assert_int_equal(receive(), 100);
-    assert_int_equal(drill.lender.released, 1);
+    assert_int_equal(script.external.released, 1);
     pass(MILLISECOND);
-    assert_int_equal(drill.lender.released, 2);
+    assert_int_equal(script.external.released, 2);
     assert_int_equal(counter("copy.keep"), 200);
     arrive(300);
     assert_int_equal(receive(), 200);
@@ -369,5 +370,5 @@ DRILL(loans_end_after_a_millisecond_and_order_holds)
 
 int main(void)
 {
-    return drill_run();
+    return script_run();
 }

@@ -8,7 +8,7 @@
 #include "base/prng.h"
 #include "base/util.h"
 #include "support/check.h"
-#include "support/heap.h"
+#include "support/counting_heap.h"
 #include "wire/ip.h"
 
 #define PORT 7

@@ -114,8 +114,8 @@ void guest_start(struct guest *guest, const char *queues)
                             .space = {.calls = &grants, .references = 1},
                             .queues_asked = queues,
                             .pages = aligned_alloc(NETIF_PAGE, GUEST_PAGES * NETIF_PAGE)};
-    ground_init(&guest->ground);
-    guest->counters = &guest->ground.runtime.counters;
+    pool_fixture_init(&guest->pool_fixture);
+    guest->counters = &guest->pool_fixture.runtime.counters;
     memcpy(page_of(guest, GUEST_DATA_GRANT), pattern_at(0),
            (GUEST_BUFFER_GRANT - GUEST_DATA_GRANT) * NETIF_PAGE);
     for (uint32_t queue = 0; queue < GUEST_QUEUES; queue++) {
@@ -126,13 +126,14 @@ void guest_start(struct guest *guest, const char *queues)
         FRONT_RING_INIT(&guest->tx[queue], tx, NETIF_PAGE);
         FRONT_RING_INIT(&guest->rx[queue], rx, NETIF_PAGE);
     }
-    netif_init(&guest->netif, &guest->ground.pool, &guest->transport, &netif_backend, &settings, 0);
+    netif_init(&guest->netif, &guest->pool_fixture.pool, &guest->transport, &netif_backend,
+               &settings, 0);
     guest->netif.link.upcalls = &upcalls;
     guest->netif.link.upper = &guest->received;
     netif_begin(&guest->netif, &guest->space);
 
     /* A guest may take any time to load its driver. */
-    ground_advance(&guest->ground, 60 * SECOND);
+    pool_fixture_advance(&guest->pool_fixture, 60 * SECOND);
     link_poll(&guest->netif.link, 1);
     netif_peer_changed(&guest->netif, XENBUS_CONNECTED);
 }
@@ -140,9 +141,9 @@ void guest_start(struct guest *guest, const char *queues)
 void guest_finish(struct guest *guest)
 {
     link_destroy(&guest->netif.link);
-    packet_queue_drop(&guest->ground.pool, &guest->received, DROP_LINK_DOWN);
+    packet_queue_drop(&guest->pool_fixture.pool, &guest->received, DROP_LINK_DOWN);
     assert_int_equal(guest->space.references, 0);
-    ground_finish(&guest->ground);
+    pool_fixture_finish(&guest->pool_fixture);
 }
 
 void guest_request(struct guest *guest, size_t queue, uint32_t grant, unsigned offset,

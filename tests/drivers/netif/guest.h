@@ -13,7 +13,7 @@
 #define GUEST_BAD_GRANT GUEST_PAGES
 
 struct guest {
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct counters *counters;
     struct netif netif;
     struct transport transport;

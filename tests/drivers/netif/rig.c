@@ -7,7 +7,7 @@
 
 #include "base/prng.h"
 #include "drivers/netif/memfd_grants.h"
-#include "support/socket_bed.h"
+#include "support/socket_fixture.h"
 #include "wire/byte_order.h"
 
 size_t rig_mappings(void)
@@ -48,9 +48,9 @@ void end_finish(struct rig *rig, struct end *end)
 void rig_init(struct rig *rig)
 {
     rig->descriptors = count_descriptors();
-    ground_init(&rig->ground);
-    rig->pool = &rig->ground.pool;
-    rig->counters = &rig->ground.runtime.counters;
+    pool_fixture_init(&rig->pool_fixture);
+    rig->pool = &rig->pool_fixture.pool;
+    rig->counters = &rig->pool_fixture.runtime.counters;
     snprintf(rig->folder, sizeof rig->folder, "/tmp/sheaf-ring-XXXXXX");
     assert_non_null(mkdtemp(rig->folder));
     snprintf(rig->path, sizeof rig->path, "%s/ring", rig->folder);
@@ -62,8 +62,8 @@ void rig_finish(struct rig *rig)
 {
     end_finish(rig, &rig->front);
     end_finish(rig, &rig->back);
-    assert_int_equal(timer_wheel_run(&rig->ground.runtime.timers, NEVER / 2), 0);
-    ground_finish(&rig->ground);
+    assert_int_equal(timer_wheel_run(&rig->pool_fixture.runtime.timers, NEVER / 2), 0);
+    pool_fixture_finish(&rig->pool_fixture);
     assert_int_equal(rmdir(rig->folder), 0);
     assert_int_equal(count_descriptors(), rig->descriptors);
     assert_int_equal(rig_mappings(), 0);
@@ -141,7 +141,7 @@ void rig_wait(struct rig *rig, uint64_t duration)
 {
     const uint64_t step = 50 * MILLISECOND;
     for (uint64_t waited = 0; waited < duration; waited += step) {
-        ground_advance(&rig->ground, MIN(step, duration - waited));
+        pool_fixture_advance(&rig->pool_fixture, MIN(step, duration - waited));
         rig_settle(rig);
     }
 }

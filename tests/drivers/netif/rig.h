@@ -5,7 +5,7 @@
 #include "drivers/netif/netif.h"
 #include "drivers/netif/ring_link.h"
 #include "support/check.h"
-#include "support/ground.h"
+#include "support/pool_fixture.h"
 
 #define FRAME_HEADERS 54 /* Ethernet, IPv4 and TCP */
 #define FRAME_HEADERS_IPV6 74
@@ -22,7 +22,7 @@ struct end {
 };
 
 struct rig {
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct pool *pool;
     struct counters *counters;
     char folder[32];

@@ -14,13 +14,13 @@ static void assert_received(struct guest *guest, size_t offset, size_t length)
     struct packet *packet = packet_queue_pop(&guest->received);
     frame_assert_pattern(packet, 0, offset);
     assert_int_equal(packet->chain.length, length);
-    packet_free(&guest->ground.pool, packet);
+    packet_free(&guest->pool_fixture.pool, packet);
 }
 
 /* Queues a frame of the flow with this port, and returns the queue that it must take. */
 static size_t send_flow(struct guest *guest, struct lent *lent, uint8_t port, size_t length)
 {
-    struct packet *packet = frame_of(&guest->ground.pool, lent, port, length);
+    struct packet *packet = frame_of(&guest->pool_fixture.pool, lent, port, length);
     packet->chain.head->data[PORT_AT] = port;
     const size_t queue = frame_select_queue(&packet->chain, guest->netif.queue_count);
     link_send(&guest->netif.link, packet);
@@ -68,7 +68,7 @@ static void without_memory_every_slot_is_answered(void **state)
     struct guest guest;
     for (uint64_t spared = 0; spared < 3; spared++) {
         guest_start(&guest, "1");
-        guest.ground.heap.fail_from = guest.ground.heap.allocations + 1 + spared;
+        guest.pool_fixture.heap.fail_from = guest.pool_fixture.heap.allocations + 1 + spared;
         guest_request(&guest, 0, DATA, 0, 60, 0);
         guest_push(&guest, 64);
         assert_int_equal(guest_answer(&guest, 0), NETIF_RSP_DROPPED);
@@ -131,7 +131,7 @@ static void a_frame_may_span_batches_and_fail_in_either(void **state)
     lent_init(&lent, NULL, 64 * KIB);
     for (unsigned bad = 0; bad <= 12; bad += 12) {
         guest_start(&guest, NULL);
-        struct pool *pool = &guest.ground.pool;
+        struct pool *pool = &guest.pool_fixture.pool;
         guest_post(&guest, 0, bad, 0);
         guest_post(&guest, 0, 1, GUEST_BAD_GRANT);
         guest_post(&guest, 0, 100, 0);
@@ -164,7 +164,7 @@ static void a_paused_guest_keeps_its_frames_and_its_link(void **state)
         guest_push(&guest, 64);
         assert_int_equal(guest.netif.link.backlog.count, 1);
         assert_true(link_prepare_sleep(&guest.netif.link));
-        ground_advance(&guest.ground, SECOND + 10 * MILLISECOND);
+        pool_fixture_advance(&guest.pool_fixture, SECOND + 10 * MILLISECOND);
     }
     guest_push(&guest, 64);
     assert_int_equal(guest.counters->dropped[DROP_LINK_FULL], 0);

@@ -274,7 +274,7 @@ static void opening_survives_any_failed_allocation(void **state)
         struct rig rig;
         struct failure failure;
         rig_init(&rig);
-        rig.ground.heap.fail_from = rig.ground.heap.allocations + 1 + allowed;
+        rig.pool_fixture.heap.fail_from = rig.pool_fixture.heap.allocations + 1 + allowed;
         const int error = ring_link_open(rig.pool, rig.back.poller, &rig.back.ring,
                                          &rig.back.settings, &rig.back.link, &failure);
         opened = error == 0;
@@ -296,7 +296,7 @@ static bool exchange_with_allocations(uint64_t allowed, bool receive_copy)
     struct packet *forward = frame_of(rig.pool, &lent, 0, 9000);
     struct packet *backward = frame_of(rig.pool, &lent, 0, 9000);
 
-    struct test_heap *heap = &rig.ground.heap;
+    struct test_heap *heap = &rig.pool_fixture.heap;
     heap->fail_from = heap->allocations + 1 + allowed;
     rig_settle(&rig);
     end_send(&rig.front, forward);

@@ -36,8 +36,8 @@ static void have_burst(struct end *end)
 /* The first trim sees that the burst is over, and the second acts. */
 static void make_offer(void)
 {
-    memory_trim(&rig.ground.runtime.memory);
-    memory_trim(&rig.ground.runtime.memory);
+    memory_trim(&rig.pool_fixture.runtime.memory);
+    memory_trim(&rig.pool_fixture.runtime.memory);
 }
 
 static void expect_frames(struct end *end, size_t count)

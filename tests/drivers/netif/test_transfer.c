@@ -426,8 +426,8 @@ static void an_end_that_is_awake_gets_no_event(void **state)
             link_poll(pair.from->link, 8);
         }
         assert_true(link_prepare_sleep(pair.from->link));
-        assert_int_equal(timer_wheel_run(&pair.rig.ground.runtime.timers,
-                                         pair.rig.ground.runtime.now += 100 * SECOND),
+        assert_int_equal(timer_wheel_run(&pair.rig.pool_fixture.runtime.timers,
+                                         pair.rig.pool_fixture.runtime.now += 100 * SECOND),
                          0);
         pair_finish(&pair);
     }

@@ -344,7 +344,7 @@ static void our_own_pause_is_not_held_against_the_peer(void **state)
     struct lent lent;
     netif_tx_request_t requests[4];
     start(&script, state);
-    struct runtime *runtime = &script.rig.ground.runtime;
+    struct runtime *runtime = &script.rig.pool_fixture.runtime;
     send_frame(&script, &lent, requests);
     runtime->now += 60 * SECOND;
     timer_wheel_run(&runtime->timers, runtime->now);
@@ -355,7 +355,7 @@ static void our_own_pause_is_not_held_against_the_peer(void **state)
     for (size_t i = 0; i < 4; i++)
         respond(&script, requests[i].id, i == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
     RING_PUSH_RESPONSES(&script.tx_back);
-    ground_advance(&script.rig.ground, 20 * SECOND);
+    pool_fixture_advance(&script.rig.pool_fixture, 20 * SECOND);
     rig_settle(&script.rig);
     assert_true(script.end->link->device->up);
     lent_finish(&lent);

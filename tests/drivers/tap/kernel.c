@@ -42,7 +42,7 @@ void kernel_start(struct kernel *kernel)
         skip();
     }
     *kernel = (struct kernel){0};
-    ground_init(&kernel->ground);
+    pool_fixture_init(&kernel->pool_fixture);
     assert_int_equal(poller_new(&kernel->poller), 0);
 }
 
@@ -50,12 +50,12 @@ void kernel_finish(struct kernel *kernel)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(kernel->ends); i++) {
         struct end *end = &kernel->ends[i];
-        packet_queue_drop(&kernel->ground.pool, &end->received, DROP_NOT_FOR_US);
+        packet_queue_drop(&kernel->pool_fixture.pool, &end->received, DROP_NOT_FOR_US);
         if (end->link)
             link_destroy(end->link);
     }
     poller_free(kernel->poller);
-    ground_finish(&kernel->ground);
+    pool_fixture_finish(&kernel->pool_fixture);
 }
 
 void kernel_shell(const char *format, ...)
@@ -96,8 +96,8 @@ struct end *kernel_open(struct kernel *kernel, int index, bool bare_ip,
     struct sheaf_error error;
     char name[16];
     snprintf(name, sizeof name, "dev%d", index);
-    if (tap_link_open(&kernel->ground.pool, kernel->poller, name, bare_ip, settings, &end->link,
-                      &error) < 0)
+    if (tap_link_open(&kernel->pool_fixture.pool, kernel->poller, name, bare_ip, settings,
+                      &end->link, &error) < 0)
         fail_msg("%s", error.text);
     end->link->upcalls = &upcalls;
     end->link->upper = end;

@@ -3,7 +3,7 @@
 #define DRIVERS_TAP_KERNEL_H
 
 #include "drivers/tap/tap.h"
-#include "support/ground.h"
+#include "support/pool_fixture.h"
 
 /* Our end of one device. */
 struct end {
@@ -13,7 +13,7 @@ struct end {
 };
 
 struct kernel {
-    struct ground ground;
+    struct pool_fixture pool_fixture;
     struct poller *poller;
     struct end ends[2];
 };

@@ -18,7 +18,7 @@ static struct failure refusal(struct kernel *kernel, const char *name, bool bare
 {
     struct link_queue *link;
     struct failure failure;
-    assert_int_equal(tap_link_open(&kernel->ground.pool, kernel->poller, name, bare_ip,
+    assert_int_equal(tap_link_open(&kernel->pool_fixture.pool, kernel->poller, name, bare_ip,
                                    &all_offloads, &link, &failure),
                      error);
     if (!strstr(failure.text, words))
@@ -160,7 +160,7 @@ static void a_device_that_is_down_drops_frames_and_recovers(void **state)
     struct kernel kernel;
     (void)state;
     kernel_start(&kernel);
-    const struct counters *counters = &kernel.ground.runtime.counters;
+    const struct counters *counters = &kernel.pool_fixture.runtime.counters;
     kernel_shell("ip tuntap add dev0 mode tap");
     struct link_queue *link = kernel_open(&kernel, 0, false, &all_offloads)->link;
     send_blank_frame(link);
@@ -201,9 +201,9 @@ static void opening_without_memory_frees_the_device(void **state)
     (void)state;
     kernel_start(&kernel);
     kernel_shell("ip tuntap add dev0 mode tap");
-    kernel.ground.heap.fail_from = 1;
+    kernel.pool_fixture.heap.fail_from = 1;
     refusal(&kernel, "dev0", false, -ENOMEM, "no memory");
-    kernel.ground.heap.fail_from = 0;
+    kernel.pool_fixture.heap.fail_from = 0;
     kernel_open(&kernel, 0, false, &all_offloads);
     kernel_finish(&kernel);
 }
@@ -220,8 +220,8 @@ static int adopt(struct kernel *kernel, struct tap_handover handover, struct fai
 {
     struct link_settings settings = all_offloads;
     settings.mtu = 9000;
-    return tap_link_adopt(&kernel->ground.pool, kernel->poller, "dev0", false, &handover, &settings,
-                          &kernel->ends[0].link, failure);
+    return tap_link_adopt(&kernel->pool_fixture.pool, kernel->poller, "dev0", false, &handover,
+                          &settings, &kernel->ends[0].link, failure);
 }
 
 static void a_descriptor_from_another_namespace_needs_no_privilege(void **state)
@@ -240,7 +240,7 @@ static void a_descriptor_from_another_namespace_needs_no_privilege(void **state)
         assert_int_equal(link->device->caps.mtu, 9000);
         assert_int_equal(link->device->inbound_frames, length ? length : 1000);
         send_blank_frame(link);
-        assert_int_equal(counters_total_dropped(&kernel.ground.runtime.counters), 0);
+        assert_int_equal(counters_total_dropped(&kernel.pool_fixture.runtime.counters), 0);
         link_destroy(link);
         kernel.ends[0].link = NULL;
     }

@@ -78,7 +78,7 @@ static void write_ip_header(const struct path *path, uint8_t *ip, size_t transpo
 
 static struct packet *tcp_frame(struct path *path, size_t length, uint16_t segment_size)
 {
-    struct pool *pool = &path->kernel.ground.pool;
+    struct pool *pool = &path->kernel.pool_fixture.pool;
     struct packet *packet = packet_new(pool);
     assert_non_null(packet);
     for (size_t offset = 0; offset < length; offset += PIECE) {
@@ -132,7 +132,7 @@ static struct packet *receive_tcp(struct path *path)
         if (chain_peek(&packet->chain, path->transport_start - size, to, size) &&
             !memcmp(to, path->destination.bytes + sizeof to - size, size))
             return packet;
-        packet_free(&path->kernel.ground.pool, packet);
+        packet_free(&path->kernel.pool_fixture.pool, packet);
     }
 }
 
@@ -140,7 +140,7 @@ static struct packet *receive_tcp(struct path *path)
 static void consume(struct path *path, struct packet *packet, size_t offset, size_t length)
 {
     static uint8_t payload[LINK_FRAME_MAX];
-    struct pool *pool = &path->kernel.ground.pool;
+    struct pool *pool = &path->kernel.pool_fixture.pool;
     const size_t header_size = path->transport_start + TCP_HEADER_SIZE;
     assert_int_equal(packet->chain.length, header_size + length);
     assert_true(chain_peek(&packet->chain, header_size, payload, length));
@@ -170,7 +170,7 @@ static void a_large_frame_stays_large_and_is_never_copied(void **state)
         assert_int_equal(packet->checksum_offset, TCP_CHECKSUM_OFFSET);
         assert_int_equal(packet->segment_size, SEGMENT);
         consume(&path, packet, 0, 65000);
-        assert_int_equal(counters_total_copied(&path.kernel.ground.runtime.counters), 0);
+        assert_int_equal(counters_total_copied(&path.kernel.pool_fixture.runtime.counters), 0);
         kernel_finish(&path.kernel);
     }
 }
@@ -189,7 +189,8 @@ static void a_receiver_without_offloads_gets_what_the_kernel_cut_and_summed(void
             assert_int_equal(packet->checksum == CHECKSUM_PARTIAL, receiver.checksum);
             consume(&path, packet, i * SEGMENT, SEGMENT);
         }
-        assert_int_equal(path.kernel.ground.runtime.counters.events[EVENT_SOFTWARE_SEGMENTS], 0);
+        assert_int_equal(path.kernel.pool_fixture.runtime.counters.events[EVENT_SOFTWARE_SEGMENTS],
+                         0);
         kernel_finish(&path.kernel);
     }
 }
@@ -211,7 +212,7 @@ static void a_sender_without_an_offload_does_that_work_itself(void **state)
             assert_int_equal(packet->checksum == CHECKSUM_PARTIAL, senders[i].checksum);
             consume(&path, packet, segment * SEGMENT, SEGMENT);
         }
-        assert_int_equal(path.kernel.ground.runtime.counters.copied[COPY_DEFRAGMENT] == 0,
+        assert_int_equal(path.kernel.pool_fixture.runtime.counters.copied[COPY_DEFRAGMENT] == 0,
                          senders[i].scatter_gather);
         kernel_finish(&path.kernel);
     }
@@ -235,8 +236,9 @@ static void a_frame_holds_memory_in_proportion_and_has_headroom(void **state)
         assert_true(held <= MAX(CLUSTER_MIN, 4 * frame_lengths[i]));
 
         const uint8_t *start = packet->chain.head->data;
-        assert_ptr_equal(chain_prepend(&path.kernel.ground.pool, &packet->chain, 64), start - 64);
-        chain_trim_front(&path.kernel.ground.pool, &packet->chain, 64);
+        assert_ptr_equal(chain_prepend(&path.kernel.pool_fixture.pool, &packet->chain, 64),
+                         start - 64);
+        chain_trim_front(&path.kernel.pool_fixture.pool, &packet->chain, 64);
         consume(&path, packet, 0, length);
     }
     kernel_finish(&path.kernel);
@@ -249,7 +251,7 @@ static void without_memory_a_frame_is_dropped_whole_and_the_next_one_arrives(voi
     (void)state;
     path_start(&path, 1, &all_offloads, &all_offloads);
     kernel_shell("echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6");
-    struct ground *ground = &path.kernel.ground;
+    struct pool_fixture *pool_fixture = &path.kernel.pool_fixture;
     struct end *end = &path.kernel.ends[1];
     for (uint64_t spare = 0; spare < 12; spare++) {
         send_tcp(&path, 60000, SEGMENT);
@@ -258,11 +260,11 @@ static void without_memory_a_frame_is_dropped_whole_and_the_next_one_arrives(voi
         kernel_open(&path.kernel, 1, true, &all_offloads);
 
         send_tcp(&path, 60000, SEGMENT);
-        const uint64_t before = ground->runtime.counters.dropped[DROP_NO_MEMORY];
-        ground->heap.fail_from = ground->heap.allocations + 1 + spare;
+        const uint64_t before = pool_fixture->runtime.counters.dropped[DROP_NO_MEMORY];
+        pool_fixture->heap.fail_from = pool_fixture->heap.allocations + 1 + spare;
         kernel_poll(&path.kernel, end);
-        ground->heap.fail_from = 0;
-        assert_int_equal(ground->runtime.counters.dropped[DROP_NO_MEMORY] - before,
+        pool_fixture->heap.fail_from = 0;
+        assert_int_equal(pool_fixture->runtime.counters.dropped[DROP_NO_MEMORY] - before,
                          1 - end->received.count);
         if (end->received.count)
             consume(&path, receive_tcp(&path), 0, 60000);
@@ -292,7 +294,7 @@ static void a_header_that_does_not_fit_its_frame_is_refused(void **state)
     assert_false(virtio_net_header_apply(&good, true, packet));
     for (size_t i = 0; i < ARRAY_LENGTH(bad); i++)
         assert_false(virtio_net_header_apply(&bad[i], false, packet));
-    packet_free(&path.kernel.ground.pool, packet);
+    packet_free(&path.kernel.pool_fixture.pool, packet);
     kernel_finish(&path.kernel);
 }
 

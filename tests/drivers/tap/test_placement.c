@@ -242,7 +242,7 @@ static void an_idle_link_holds_little_memory(void **state)
     kernel_shell("ip tuntap add dev0 mode tap; ip link set dev0 up");
     struct end *end = kernel_open(&kernel, 0, false, &all_offloads);
     kernel_poll(&kernel, end);
-    assert_in_range(kernel.ground.heap.bytes, 64 * KIB, 128 * KIB);
+    assert_in_range(kernel.pool_fixture.heap.bytes, 64 * KIB, 128 * KIB);
     kernel_finish(&kernel);
 }
 

@@ -19,8 +19,8 @@ void machine_init(void)
         .socket = -1,
         .next_buffer = BUFFERS_AT,
     };
-    bed_init(&machine.bed);
-    machine.bed.settings.mtu = LINK_MTU_MAX;
+    fixture_init(&machine.fixture);
+    machine.fixture.settings.mtu = LINK_MTU_MAX;
     list_init(&machine.guard.mappings);
     machine.memory_fd = memfd_create("guest", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     assert_int_equal(ftruncate(machine.memory_fd, MEMORY_SIZE), 0);
@@ -43,19 +43,19 @@ void machine_finish(void)
         close(machine.socket);
     close(machine.memory_fd);
     munmap(machine.memory, MEMORY_SIZE);
-    bed_finish(&machine.bed);
+    fixture_finish(&machine.fixture);
     assert_true(list_is_empty(&machine.guard.mappings));
 }
 
 void machine_open_link(struct guard *guard)
 {
-    struct socket_bed *bed = &machine.bed;
+    struct socket_fixture *fixture = &machine.fixture;
     struct failure failure;
     struct link_queue *link;
-    if (vhost_link_open(bed->pool, bed->poller, guard, &bed->place, &bed->settings, &link,
-                        &failure))
+    if (vhost_link_open(fixture->pool, fixture->poller, guard, &fixture->place, &fixture->settings,
+                        &link, &failure))
         fail_msg("%s", failure.text);
-    bed_take(bed, link);
+    fixture_set_link(fixture, link);
 }
 
 int machine_prepared(void **state)
@@ -81,13 +81,13 @@ int machine_finished(void **state)
 
 void machine_call(void)
 {
-    if (!machine.bed.link)
+    if (!machine.fixture.link)
         machine_open_link(&machine.guard);
     if (machine.socket >= 0)
         close(machine.socket);
-    machine.socket = unix_connect(&machine.bed.address, SOCK_STREAM);
+    machine.socket = unix_connect(&machine.fixture.address, SOCK_STREAM);
     assert_true(machine.socket >= 0);
-    bed_settle(&machine.bed);
+    fixture_run_until_idle(&machine.fixture);
 }
 
 /* A link that has closed takes no more, which the test sees in other ways. */
@@ -100,7 +100,7 @@ void machine_tell(uint32_t request, const void *payload, size_t size, int fd, si
     (void)unix_send(machine.socket, &header, sizeof header, &descriptors);
     if (size)
         (void)unix_send(machine.socket, payload, size, NULL);
-    bed_settle(&machine.bed);
+    fixture_run_until_idle(&machine.fixture);
 }
 
 void machine_tell_number(uint32_t request, uint64_t number)
@@ -192,5 +192,5 @@ void machine_start(unsigned queues)
         machine_start_queue(i);
         guest_was_called(i);
     }
-    assert_true(machine.bed.link->device->up);
+    assert_true(machine.fixture.link->device->up);
 }

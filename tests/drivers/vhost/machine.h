@@ -8,7 +8,7 @@
 
 #include "drivers/vhost/protocol.h"
 #include "drivers/vhost/vhost.h"
-#include "support/socket_bed.h"
+#include "support/socket_fixture.h"
 
 /* Two regions that touch in the guest, and not in the backend. The rings lie in the first. */
 #define GUEST_BASE UINT64_C(0x100000)
@@ -34,7 +34,7 @@ struct guest_queue {
 
 /* `features` and `queue_size` may be changed until the machine starts. */
 struct machine {
-    struct socket_bed bed;
+    struct socket_fixture fixture;
     struct guard guard;
     uint64_t features;
     unsigned queue_size;

@@ -5,29 +5,29 @@
 
 #include "drivers/vhost/machine.h"
 
-static struct socket_bed *const bed = &machine.bed;
+static struct socket_fixture *const fixture = &machine.fixture;
 
 static void assert_carries_a_frame(void)
 {
     guest_send(FROM_GUEST, 77, 7);
-    bed_settle(bed);
-    bed_expect_frame(bed, 77, 7);
+    fixture_run_until_idle(fixture);
+    fixture_expect_frame(fixture, 77, 7);
 }
 
 TEST(settings_withdraw_features)
 {
-    bed->settings.segmentation = false;
+    fixture->settings.segmentation = false;
     machine_start(2);
     const uint64_t features = machine_ask(VHOST_GET_FEATURES);
     assert_true(features & FEATURE(VIRTIO_NET_F_CSUM));
     assert_false(features & (FEATURE(VIRTIO_NET_F_HOST_TSO4) | FEATURE(VIRTIO_NET_F_GUEST_TSO6)));
-    assert_int_equal(bed->link->device->caps.offloads, LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6);
+    assert_int_equal(fixture->link->device->caps.offloads, LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6);
 }
 
 TEST(the_link_takes_the_guests_smaller_mtu)
 {
     machine_tell_number(VHOST_NET_SET_MTU, 9000);
-    assert_int_equal(bed->link->device->caps.mtu, 9000);
+    assert_int_equal(fixture->link->device->caps.mtu, 9000);
 }
 
 TEST(a_message_may_come_byte_by_byte_and_be_acknowledged)
@@ -36,30 +36,30 @@ TEST(a_message_may_come_byte_by_byte_and_be_acknowledged)
     union vhost_payload reply = {1};
     machine_tell_number(VHOST_SET_PROTOCOL_FEATURES, machine_ask(VHOST_GET_PROTOCOL_FEATURES));
     for (size_t i = 0; i < sizeof words; i++) {
-        assert_true(bed->link->device->up);
+        assert_true(fixture->link->device->up);
         assert_int_equal(write(machine.socket, (const char *)words + i, 1), 1);
-        bed_settle(bed);
+        fixture_run_until_idle(fixture);
     }
     assert_true(machine_read_reply(VHOST_SET_VRING_ENABLE, &reply));
     assert_int_equal(reply.number, 0);
-    bed_assert_down(bed, "stopped its network device");
+    fixture_assert_down(fixture, "stopped its network device");
 }
 
 TEST(frames_that_a_killed_machine_had_published_are_delivered)
 {
     guest_send(FROM_GUEST, 60, 1);
     assert_int_equal(shutdown(machine.socket, SHUT_WR), 0);
-    bed_settle(bed);
-    bed_assert_down(bed, "closed the socket");
-    assert_int_equal(bed->link->lost_peer, LINK_PEER_HOST);
-    bed_expect_frame(bed, 60, 1);
+    fixture_run_until_idle(fixture);
+    fixture_assert_down(fixture, "closed the socket");
+    assert_int_equal(fixture->link->lost_peer, LINK_PEER_HOST);
+    fixture_expect_frame(fixture, 60, 1);
 }
 
 static void let_time_pass(void)
 {
     for (unsigned step = 0; step < 3; step++) {
-        ground_advance(&bed->ground, SECOND);
-        bed_settle(bed);
+        pool_fixture_advance(&fixture->pool_fixture, SECOND);
+        fixture_run_until_idle(fixture);
     }
 }
 
@@ -70,72 +70,72 @@ TEST(a_machine_is_paused_while_it_leaves_frames_in_its_buffers_or_stops_its_queu
     machine_start(2);
     guest_post(TO_GUEST, 2048);
     guest_post(TO_GUEST, 2048);
-    link_send(bed->link, bed_numbered_frame(bed, 60, 1));
-    link_flush(bed->link);
+    link_send(fixture->link, fixture_numbered_frame(fixture, 60, 1));
+    link_flush(fixture->link);
     let_time_pass();
-    assert_true(bed->link->device->up && bed->link->peer_paused);
+    assert_true(fixture->link->device->up && fixture->link->peer_paused);
     vring_used_event(ring) = 1;
     let_time_pass();
-    assert_false(bed->link->peer_paused);
+    assert_false(fixture->link->peer_paused);
 
     machine_tell_state(VHOST_GET_VRING_BASE, TO_GUEST, 0);
     let_time_pass();
-    assert_true(!bed->link->device->up && bed->link->peer_paused);
-    assert_int_equal(bed->link->lost_peer, LINK_PEER_UNKNOWN);
+    assert_true(!fixture->link->device->up && fixture->link->peer_paused);
+    assert_int_equal(fixture->link->lost_peer, LINK_PEER_UNKNOWN);
 }
 
 TEST(a_ring_stops_only_once_its_frames_are_back)
 {
     union vhost_payload reply = {0};
     guest_send(FROM_GUEST, 60, 1);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     machine_tell_state(VHOST_GET_VRING_BASE, FROM_GUEST, 0);
     guest_send(FROM_GUEST, 60, 2);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     assert_false(machine_read_reply(VHOST_GET_VRING_BASE, &reply));
-    bed_expect_frame(bed, 60, 1);
-    assert_false(link_prepare_sleep(bed->link));
-    bed_settle(bed);
+    fixture_expect_frame(fixture, 60, 1);
+    assert_false(link_prepare_sleep(fixture->link));
+    fixture_run_until_idle(fixture);
     assert_true(machine_read_reply(VHOST_GET_VRING_BASE, &reply));
     assert_int_equal(reply.state.value, 1);
     assert_int_equal(guest_count_used(FROM_GUEST), 1);
-    assert_null(bed->received.head);
+    assert_null(fixture->received.head);
     machine_start_queue(FROM_GUEST);
-    bed_expect_frame(bed, 60, 2);
+    fixture_expect_frame(fixture, 60, 2);
 }
 
 TEST(the_memory_table_changes_under_running_queues)
 {
     struct vhost_memory_table table = machine_table();
     guest_send(FROM_GUEST, 60, 1);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     table.count = 1;
     machine_tell_memory(&table);
-    bed_expect_frame(bed, 60, 1);
-    bed_settle(bed);
+    fixture_expect_frame(fixture, 60, 1);
+    fixture_run_until_idle(fixture);
     assert_carries_a_frame();
     guest_offer(FROM_GUEST, guest_describe(FROM_GUEST, GUEST_BASE + REGION_SIZE, 100, 0));
-    bed_settle(bed);
-    bed_assert_down(bed, "outside its memory");
+    fixture_run_until_idle(fixture);
+    fixture_assert_down(fixture, "outside its memory");
 }
 
 TEST(a_new_backend_goes_on_where_the_used_ring_ends)
 {
     for (unsigned i = 0; i < 3; i++)
         guest_send(FROM_GUEST, 60, i);
-    bed_settle(bed);
-    bed_expect_frame(bed, 60, 0);
-    struct packet *held = bed_take_frame(bed, 60, 1);
-    bed_expect_frame(bed, 60, 2);
-    link_destroy(bed->link);
-    bed->link = NULL;
+    fixture_run_until_idle(fixture);
+    fixture_expect_frame(fixture, 60, 0);
+    struct packet *held = fixture_take_frame(fixture, 60, 1);
+    fixture_expect_frame(fixture, 60, 2);
+    link_destroy(fixture->link);
+    fixture->link = NULL;
     numbered_assert(held->chain.head->data, 60, 1);
-    packet_free(bed->pool, held);
+    packet_free(fixture->pool, held);
     assert_true(list_is_empty(&machine.guard.mappings));
     machine_start(2);
-    bed_expect_frame(bed, 60, 1);
-    bed_expect_frame(bed, 60, 2);
-    bed_settle(bed);
+    fixture_expect_frame(fixture, 60, 1);
+    fixture_expect_frame(fixture, 60, 2);
+    fixture_run_until_idle(fixture);
     for (unsigned i = 0; i < 3; i++)
         assert_int_equal(guest_take_used(FROM_GUEST).id, i);
 }
@@ -144,13 +144,13 @@ TEST(memory_outlives_its_frontend_and_the_next_waits_for_that)
 {
     union vhost_payload reply;
     guest_send(FROM_GUEST, 60, 1);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     machine_call();
     machine_tell(VHOST_GET_QUEUE_NUM, NULL, 0, -1, 0);
-    bed_assert_down(bed, "closed the socket");
+    fixture_assert_down(fixture, "closed the socket");
     assert_false(machine_read_reply(VHOST_GET_QUEUE_NUM, &reply));
-    bed_expect_frame(bed, 60, 1);
-    bed_settle(bed);
+    fixture_expect_frame(fixture, 60, 1);
+    fixture_run_until_idle(fixture);
     assert_true(machine_read_reply(VHOST_GET_QUEUE_NUM, &reply));
     assert_true(list_is_empty(&machine.guard.mappings));
 }
@@ -159,7 +159,7 @@ TEST(without_a_guard_memory_must_be_sealed)
 {
     machine_open_link(NULL);
     machine_greet();
-    bed_assert_down(bed, "could shrink");
+    fixture_assert_down(fixture, "could shrink");
     assert_int_equal(fcntl(machine.memory_fd, F_ADD_SEALS, F_SEAL_SHRINK), 0);
     machine_start(2);
     assert_carries_a_frame();
@@ -177,13 +177,13 @@ TEST(memory_that_shrinks_closes_the_link)
     const struct sigaction action = {.sa_sigaction = mend, .sa_flags = SA_SIGINFO};
     struct sigaction before;
     guest_send(FROM_GUEST, 60, 1);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     assert_int_equal(sigaction(SIGBUS, &action, &before), 0);
     assert_int_equal(ftruncate(machine.memory_fd, 0), 0);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     assert_int_equal(sigaction(SIGBUS, &before, NULL), 0);
-    bed_assert_down(bed, "memory shrank");
-    assert_int_equal(bed->received.head->chain.head->data[59], 0);
+    fixture_assert_down(fixture, "memory shrank");
+    assert_int_equal(fixture->received.head->chain.head->data[59], 0);
     assert_false(guard_handle_fault(&machine.guard, &action));
 }
 
@@ -191,8 +191,8 @@ TEST(memory_that_shrinks_closes_the_link)
 static void expect_closed(const char *reason)
 {
     char byte;
-    bed_settle(bed);
-    bed_assert_down(bed, reason);
+    fixture_run_until_idle(fixture);
+    fixture_assert_down(fixture, reason);
     assert_true(read(machine.socket, &byte, 1) <= 0);
     for (unsigned i = 0; i < 2; i++)
         machine.queues[i].ring.avail->idx = machine.queues[i].ring.used->idx;
@@ -275,7 +275,7 @@ TEST(a_guests_mistake_closes_the_link)
     expect_closed("more buffers than its queue holds");
 
     guest_offer(TO_GUEST, guest_describe(TO_GUEST, BUFFERS_AT, 2000, 0));
-    link_send(bed->link, bed_numbered_frame(bed, 60, 0));
+    link_send(fixture->link, fixture_numbered_frame(fixture, 60, 0));
     expect_closed("wrong direction");
 }
 
@@ -283,10 +283,10 @@ TEST(a_guest_cannot_offer_what_is_on_loan)
 {
     for (unsigned i = 0; i <= machine.queue_size; i++) {
         guest_send(FROM_GUEST, 60, i);
-        bed_settle(bed);
+        fixture_run_until_idle(fixture);
     }
-    bed_assert_down(bed, "more buffers than its queue holds");
-    assert_int_equal(bed->received.count, machine.queue_size);
+    fixture_assert_down(fixture, "more buffers than its queue holds");
+    assert_int_equal(fixture->received.count, machine.queue_size);
 }
 
 int main(void)

@@ -5,13 +5,13 @@
 
 #define HEADERS 54 /* Ethernet, IPv4 and TCP */
 
-static struct socket_bed *const bed = &machine.bed;
+static struct socket_fixture *const fixture = &machine.fixture;
 static uint8_t frame[LINK_FRAME_MAX];
 
 static void send_to_guest(size_t length, unsigned number)
 {
-    link_send(bed->link, bed_numbered_frame(bed, length, number));
-    bed_settle(bed);
+    link_send(fixture->link, fixture_numbered_frame(fixture, length, number));
+    fixture_run_until_idle(fixture);
 }
 
 static unsigned expect_in_guest(size_t length, unsigned number)
@@ -35,7 +35,7 @@ static void write_tcp_headers(uint8_t *bytes, size_t length, uint16_t port)
 
 static struct packet *tcp_frame(size_t length, uint16_t port)
 {
-    struct packet *packet = bed_numbered_frame(bed, length, 0);
+    struct packet *packet = fixture_numbered_frame(fixture, length, 0);
     write_tcp_headers(packet->chain.head->data, length, port);
     return packet;
 }
@@ -43,29 +43,29 @@ static struct packet *tcp_frame(size_t length, uint16_t port)
 TEST(a_frame_is_lent_where_it_lies)
 {
     const uint16_t head = guest_send(FROM_GUEST, 1514, 1);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     assert_int_equal(guest_count_used(FROM_GUEST), 0);
-    assert_int_equal(bed->link->rx_budget.borrowed, 1);
-    bed_expect_frame(bed, 1514, 1);
-    bed_settle(bed);
+    assert_int_equal(fixture->link->rx_budget.borrowed, 1);
+    fixture_expect_frame(fixture, 1514, 1);
+    fixture_run_until_idle(fixture);
     assert_int_equal(guest_take_used(FROM_GUEST).id, head);
     assert_true(guest_was_called(FROM_GUEST));
-    assert_int_equal(bed->link->rx_budget.borrowed, 0);
-    assert_int_equal(counters_total_copied(bed->counters), 0);
+    assert_int_equal(fixture->link->rx_budget.borrowed, 0);
+    assert_int_equal(counters_total_copied(fixture->counters), 0);
 }
 
 TEST(chains_go_back_in_the_order_in_which_they_came)
 {
     for (unsigned i = 0; i < 3; i++)
         guest_send(FROM_GUEST, 60, i);
-    bed_settle(bed);
-    struct packet *first = bed_take_frame(bed, 60, 0);
-    bed_expect_frame(bed, 60, 1);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
+    struct packet *first = fixture_take_frame(fixture, 60, 0);
+    fixture_expect_frame(fixture, 60, 1);
+    fixture_run_until_idle(fixture);
     assert_int_equal(guest_count_used(FROM_GUEST), 0);
-    assert_int_equal(bed->link->rx_budget.borrowed, 3);
-    packet_free(bed->pool, first);
-    bed_settle(bed);
+    assert_int_equal(fixture->link->rx_budget.borrowed, 3);
+    packet_free(fixture->pool, first);
+    fixture_run_until_idle(fixture);
     assert_int_equal(guest_count_used(FROM_GUEST), 2);
 }
 
@@ -78,8 +78,8 @@ TEST(a_frame_may_be_cut_anywhere)
         const uint16_t head = guest_describe(FROM_GUEST, address, cut, VRING_DESC_F_NEXT);
         guest_describe(FROM_GUEST, address + cut, HEADER_SIZE + 100 - cut, 0);
         guest_offer(FROM_GUEST, head);
-        bed_settle(bed);
-        bed_expect_frame(bed, 100, (unsigned)cut);
+        fixture_run_until_idle(fixture);
+        fixture_expect_frame(fixture, 100, (unsigned)cut);
     }
 }
 
@@ -94,9 +94,9 @@ TEST(an_indirect_table_names_a_buffer_across_two_regions)
     numbered_fill(guest_bytes(data), 9000, 5);
     guest_offer(FROM_GUEST,
                 guest_describe(FROM_GUEST, address, sizeof table, VRING_DESC_F_INDIRECT));
-    bed_settle(bed);
-    assert_int_equal(bed->link->rx_budget.borrowed, 1);
-    bed_expect_frame(bed, 9000, 5);
+    fixture_run_until_idle(fixture);
+    assert_int_equal(fixture->link->rx_budget.borrowed, 1);
+    fixture_expect_frame(fixture, 9000, 5);
 }
 
 static struct packet *send_with_header(struct virtio_net_hdr_v1 header)
@@ -105,8 +105,8 @@ static struct packet *send_with_header(struct virtio_net_hdr_v1 header)
     uint8_t *bytes = guest_bytes(machine.queues[FROM_GUEST].ring.desc[head].addr);
     memcpy(bytes, &header, sizeof header);
     write_tcp_headers(bytes + HEADER_SIZE, 20000, 1);
-    bed_settle(bed);
-    return bed->received.tail;
+    fixture_run_until_idle(fixture);
+    return fixture->received.tail;
 }
 
 TEST(the_guests_offloads_are_taken_and_its_word_is_not)
@@ -121,10 +121,10 @@ TEST(the_guests_offloads_are_taken_and_its_word_is_not)
     assert_int_equal(packet->segment_size, 1448);
     header.csum_start = 19990;
     send_with_header(header);
-    assert_int_equal(bed->counters->dropped[DROP_BAD_OFFLOAD], 1);
+    assert_int_equal(fixture->counters->dropped[DROP_BAD_OFFLOAD], 1);
     packet = send_with_header((struct virtio_net_hdr_v1){.flags = VIRTIO_NET_HDR_F_DATA_VALID});
     assert_int_equal(packet->checksum, CHECKSUM_COMPLETE);
-    assert_int_equal(bed->received.count, 2);
+    assert_int_equal(fixture->received.count, 2);
 }
 
 TEST(frames_of_no_or_too_many_bytes_are_dropped_and_returned)
@@ -132,11 +132,11 @@ TEST(frames_of_no_or_too_many_bytes_are_dropped_and_returned)
     guest_send(FROM_GUEST, 0, 0);
     guest_send(FROM_GUEST, LINK_FRAME_MAX + 1, 0);
     guest_send(FROM_GUEST, LINK_FRAME_MAX, 1);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     assert_int_equal(guest_count_used(FROM_GUEST), 2);
-    assert_int_equal(bed->counters->dropped[DROP_BAD_FRAME], 1);
-    assert_int_equal(bed->counters->dropped[DROP_TOO_BIG], 1);
-    bed_expect_frame(bed, LINK_FRAME_MAX, 1);
+    assert_int_equal(fixture->counters->dropped[DROP_BAD_FRAME], 1);
+    assert_int_equal(fixture->counters->dropped[DROP_TOO_BIG], 1);
+    fixture_expect_frame(fixture, LINK_FRAME_MAX, 1);
 }
 
 TEST(a_large_frame_waits_for_enough_buffers_and_is_copied_once)
@@ -145,12 +145,12 @@ TEST(a_large_frame_waits_for_enough_buffers_and_is_copied_once)
     for (unsigned i = 0; i < 6; i++) {
         assert_int_equal(guest_count_used(TO_GUEST), 0);
         guest_post(TO_GUEST, 1536);
-        assert_true(bed_is_woken(bed));
-        bed_settle(bed);
+        assert_true(fixture_is_woken(fixture));
+        fixture_run_until_idle(fixture);
     }
     assert_int_equal(expect_in_guest(9000, 1), 6);
     assert_true(guest_was_called(TO_GUEST));
-    assert_int_equal(bed->counters->copied[COPY_RECEIVE_RING], 9000);
+    assert_int_equal(fixture->counters->copied[COPY_RECEIVE_RING], 9000);
 }
 
 TEST(a_frame_that_the_whole_ring_cannot_hold_is_dropped)
@@ -159,7 +159,7 @@ TEST(a_frame_that_the_whole_ring_cannot_hold_is_dropped)
         guest_post(TO_GUEST, 128);
     send_to_guest(9000, 1);
     send_to_guest(60, 2);
-    assert_int_equal(bed->counters->dropped[DROP_TOO_BIG], 1);
+    assert_int_equal(fixture->counters->dropped[DROP_TOO_BIG], 1);
     expect_in_guest(60, 2);
 }
 
@@ -171,7 +171,7 @@ TEST(without_merging_a_frame_needs_one_buffer)
     guest_post(TO_GUEST, HEADER_SIZE + 1514);
     send_to_guest(1515, 1);
     send_to_guest(1514, 2);
-    assert_int_equal(bed->counters->dropped[DROP_TOO_BIG], 1);
+    assert_int_equal(fixture->counters->dropped[DROP_TOO_BIG], 1);
     assert_int_equal(expect_in_guest(1514, 2), 1);
 }
 
@@ -183,7 +183,7 @@ TEST(a_legacy_guest_has_a_shorter_header_and_needs_no_enabling)
     send_to_guest(60, 1);
     assert_int_equal(guest_take_used(TO_GUEST).len, 70);
     numbered_assert(guest_bytes(machine.queues[TO_GUEST].ring.desc[head].addr) + 10, 60, 1);
-    assert_int_equal(bed->link->device->caps.offloads, 0);
+    assert_int_equal(fixture->link->device->caps.offloads, 0);
 }
 
 TEST(a_large_frame_reaches_the_guest_whole)
@@ -193,8 +193,8 @@ TEST(a_large_frame_reaches_the_guest_whole)
     packet->checksum = CHECKSUM_PARTIAL;
     packet->segment_size = 1448;
     guest_post(TO_GUEST, 65536);
-    link_send(bed->link, packet);
-    bed_settle(bed);
+    link_send(fixture->link, packet);
+    fixture_run_until_idle(fixture);
     assert_int_equal(guest_receive(TO_GUEST, &header, frame), 30000);
     assert_int_equal(header.flags, VIRTIO_NET_HDR_F_NEEDS_CSUM);
     assert_int_equal(header.gso_type, VIRTIO_NET_HDR_GSO_TCPV4);
@@ -206,12 +206,12 @@ TEST(a_large_frame_reaches_the_guest_whole)
 static void check_kicks(void)
 {
     const uint64_t address = guest_allocate(100);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     assert_true(guest_offer(FROM_GUEST, guest_describe(FROM_GUEST, address, 100, 0)));
-    assert_true(bed_is_woken(bed));
-    assert_int_equal(link_poll(bed->link, 64), 1);
+    assert_true(fixture_is_woken(fixture));
+    assert_int_equal(link_poll(fixture->link, 64), 1);
     assert_false(guest_offer(FROM_GUEST, guest_describe(FROM_GUEST, address, 100, 0)));
-    assert_false(link_prepare_sleep(bed->link));
+    assert_false(link_prepare_sleep(fixture->link));
 }
 
 TEST(flags_spare_kicks_and_calls)
@@ -250,10 +250,10 @@ TEST(indices_wrap)
         guest_post(TO_GUEST, 1000);
         guest_post(TO_GUEST, 1000);
         guest_send(FROM_GUEST, 1500, i);
-        assert_true(bed_is_woken(bed));
-        bed_settle(bed);
-        link_send(bed->link, packet_queue_pop(&bed->received));
-        bed_settle(bed);
+        assert_true(fixture_is_woken(fixture));
+        fixture_run_until_idle(fixture);
+        link_send(fixture->link, packet_queue_pop(&fixture->received));
+        fixture_run_until_idle(fixture);
         expect_in_guest(1500, i);
         guest_take_used(FROM_GUEST);
     }
@@ -267,9 +267,9 @@ TEST(flows_spread_over_queues_and_each_keeps_to_one)
         for (unsigned i = 0; i < 2; i++) {
             guest_post(0, 100);
             guest_post(2, 100);
-            link_send(bed->link, tcp_frame(60, port));
+            link_send(fixture->link, tcp_frame(60, port));
         }
-        bed_settle(bed);
+        fixture_run_until_idle(fixture);
         counts[0] = guest_count_used(0);
         counts[1] = guest_count_used(2);
         assert_int_equal(counts[0] % 2, 0);
@@ -285,10 +285,10 @@ TEST(a_busy_queue_starves_no_other)
         guest_send(1, 60, 1);
         guest_send(3, 61, 3);
     }
-    link_poll(bed->link, 4);
-    link_poll(bed->link, 4);
-    assert_int_equal(bed->received.bytes, 4 * (60 + 61));
-    assert_true(bed->link->has_more);
+    link_poll(fixture->link, 4);
+    link_poll(fixture->link, 4);
+    assert_int_equal(fixture->received.bytes, 4 * (60 + 61));
+    assert_true(fixture->link->has_more);
 }
 
 static size_t take_short_frames(void *upper, const struct dma_segment *frames, size_t count)
@@ -302,17 +302,17 @@ static size_t take_short_frames(void *upper, const struct dma_segment *frames, s
 
 TEST(a_burst_goes_back_at_once_but_overtakes_no_loan)
 {
-    bed->link->receive_burst = take_short_frames;
+    fixture->link->receive_burst = take_short_frames;
     const uint16_t head = guest_send(FROM_GUEST, 60, 1);
     guest_send(FROM_GUEST, 100, 2);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     assert_int_equal(guest_take_used(FROM_GUEST).id, head);
     guest_send(FROM_GUEST, 60, 3);
-    bed_settle(bed);
+    fixture_run_until_idle(fixture);
     assert_int_equal(guest_count_used(FROM_GUEST), 0);
-    bed_expect_frame(bed, 100, 2);
-    bed_expect_frame(bed, 60, 3);
-    bed_settle(bed);
+    fixture_expect_frame(fixture, 100, 2);
+    fixture_expect_frame(fixture, 60, 3);
+    fixture_run_until_idle(fixture);
     assert_int_equal(guest_count_used(FROM_GUEST), 2);
 }
 
@@ -321,10 +321,10 @@ TEST(a_claim_gets_the_guests_own_buffers_while_they_are_long_enough)
     struct dma_segment rooms[] = {{.length = 100}, {.length = 100}};
     guest_post(TO_GUEST, HEADER_SIZE + 100);
     guest_post(TO_GUEST, HEADER_SIZE + 99);
-    assert_int_equal(link_reserve_burst(bed->link, rooms, 2), 1);
+    assert_int_equal(link_reserve_burst(fixture->link, rooms, 2), 1);
     numbered_fill(rooms[0].data, 100, 7);
     assert_int_equal(guest_count_used(TO_GUEST), 0);
-    link_flush(bed->link);
+    link_flush(fixture->link);
     assert_int_equal(expect_in_guest(100, 7), 1);
 }
 
@@ -332,7 +332,7 @@ TEST(claimed_frames_reach_the_guest_before_their_queue_stops)
 {
     struct dma_segment room = {.length = 100};
     guest_post(TO_GUEST, HEADER_SIZE + 100);
-    assert_int_equal(link_reserve_burst(bed->link, &room, 1), 1);
+    assert_int_equal(link_reserve_burst(fixture->link, &room, 1), 1);
     numbered_fill(room.data, 100, 7);
     machine_tell_state(VHOST_GET_VRING_BASE, TO_GUEST, 0);
     assert_int_equal(guest_count_used(TO_GUEST), 1);

@@ -45,7 +45,7 @@ add_folder_library(capture sheaf_process)
 load_on_use(sheaf_capture pcap)
 add_folder_library(stat)
 set_target_properties(sheaf_stat PROPERTIES POSITION_INDEPENDENT_CODE ON) # for the preload library
-add_subdirectory(gateway)
+add_folder_library(gateway sheaf_netlink sheaf_stat jansson)
 add_subdirectory(preload)
 add_folder_library(netns sheaf_gateway sheaf_netlink sheaf_process sheaf_cli)
 add_folder_library(sandbox sheaf_netns seccomp)

@@ -7,24 +7,24 @@
 
 #include "gateway/network.h"
 
-struct share {
+struct fair_share {
     size_t limit; /* SIZE_MAX if there is nobody to share with */
     size_t used;  /* by the guests, and by the gateway itself */
     uint32_t held[GUESTS_MAX];
 };
 
-static inline bool fair_share_has_room(const struct share *share, unsigned guest)
+static inline bool fair_share_has_room(const struct fair_share *share, unsigned guest)
 {
     return share->used + share->held[guest] < share->limit;
 }
 
-static inline void fair_share_take(struct share *share, unsigned guest)
+static inline void fair_share_take(struct fair_share *share, unsigned guest)
 {
     share->used++;
     share->held[guest]++;
 }
 
-static inline void fair_share_return(struct share *share, unsigned guest)
+static inline void fair_share_return(struct fair_share *share, unsigned guest)
 {
     share->used--;
     share->held[guest]--;

@@ -1,10 +1,8 @@
-/* Creates, stops and frees a gateway, and passes its messages to the caller. */
+/* Creates, stops and frees a gateway, and sets its budgets of memory and descriptors. */
 #include "gateway/state.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -13,10 +11,11 @@
 #endif
 
 #include "gateway/dns/forwarder.h"
-#include "gateway/guest.h"
 #include "gateway/guest_links.h"
+#include "gateway/host/limits.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
+#include "gateway/host_changes.h"
 #include "gateway/policy/flow_log.h"
 #include "gateway/ports/api.h"
 #include "gateway/ports/ports.h"
@@ -44,13 +43,6 @@ static size_t memory_budget(unsigned guests)
     return (size_t)MAX(budget, BUDGET_MIN);
 }
 
-static size_t descriptor_limit(void)
-{
-    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return (size_t)MIN(limit.rlim_cur, INT_MAX);
-}
-
 /* Watches come from malloc(). Unlike musl, glibc must be asked. */
 static bool trim_malloc(struct cache *cache)
 {
@@ -59,6 +51,40 @@ static bool trim_malloc(struct cache *cache)
     malloc_trim(0);
 #endif
     return false;
+}
+
+static void trim(struct timer *timer)
+{
+    struct gateway *gateway = CONTAINER_OF(timer, struct gateway, trim);
+    memory_trim(&gateway->memory);
+    gateway_schedule_trim(gateway);
+}
+
+static void init_memory(struct gateway *gateway)
+{
+    const unsigned guests = gateway->settings.guest_limit;
+    const struct allocator heap = heap_as_allocator(&gateway->heap);
+    /* A cgroup counts only what is used, so its limit is not divided among guests that may come. */
+    const uint64_t allowed = MAX(host_cgroup_memory_limit() / BUDGETS_PER_LIMIT, BUDGET_MIN);
+    gateway->memory_per_guest = (size_t)MIN(memory_budget(guests), allowed);
+    const uint64_t total = MIN((uint64_t)guests * gateway->memory_per_guest, allowed);
+    gateway->tcp_budget = tcp_budget_of((size_t)MIN(total, BUDGET_MAX));
+    heap_init(&gateway->heap);
+    memory_init(&gateway->memory, &heap, (size_t)MIN(total, SIZE_MAX), true);
+    gateway->malloc_cache.trim = trim_malloc;
+    memory_add_cache(&gateway->memory, &gateway->heap.cache);
+    memory_add_cache(&gateway->memory, &gateway->malloc_cache);
+    gateway->trim.fire = trim;
+}
+
+static void init_descriptors(struct gateway *gateway)
+{
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    gateway->descriptor_limit = (size_t)MIN(limit.rlim_cur, INT_MAX);
+    /* An eighth is kept for links, DNS and the API. */
+    gateway->descriptors.limit = gateway_share_limit(gateway, gateway->descriptor_limit / 8 * 7);
+    gateway->reclaim_descriptor = nat_table_reclaim;
 }
 
 static void linger_ended(struct lingers *lingers, const struct linger_label *label, size_t lost)
@@ -91,23 +117,33 @@ static int check_outbound(struct gateway *gateway, enum family family, struct sh
     return 0;
 }
 
+static int explain(struct sheaf_error *error, int result)
+{
+    return error_set(error, result, "cannot start the gateway: %s; check the limits in 'ulimit -a'",
+                     strerror(-result));
+}
+
 static int start(struct gateway *gateway, struct sheaf_error *error)
 {
-    int result = policy_new(gateway, &gateway->policy);
+    int result = entropy_fill(&gateway->secret, sizeof gateway->secret);
+    if (!result)
+        result = entropy_fill(&gateway->random_key, sizeof gateway->random_key);
+    if (!result)
+        result = policy_new(gateway, &gateway->policy);
     if (!result)
         result = flow_log_new(gateway, &gateway->log);
     if (!result)
-        result = nat_table_new(gateway, &gateway->datagrams);
+        result = nat_table_new(gateway, &gateway->nat_table);
     if (!result)
-        result = table_init(&gateway->claims, &gateway->runtime.memory);
+        result = table_init(&gateway->claims, &gateway->memory);
     if (!result)
-        result = host_network_new(gateway, &gateway->host);
-    if (!result)
-        result = ports_new(gateway, &gateway->ports);
+        result = host_network_new(gateway, host_changes_apply, &gateway->host);
     if (!result)
         result = forwarder_new(gateway, &gateway->forwarder);
+    if (!result)
+        result = ports_new(gateway, &gateway->ports);
     if (result < 0)
-        return error_set(error, result, "cannot start the gateway: %s", strerror(-result));
+        return explain(error, result);
     for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
         result = check_outbound(gateway, family, error);
     return result;
@@ -118,37 +154,18 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
 {
     if (settings->guest_limit < 1 || settings->guest_limit > GUESTS_MAX)
         return error_set(error, -EINVAL, "a gateway serves 1 to %d guests", GUESTS_MAX);
-    uint8_t entropy[RUNTIME_ENTROPY_SIZE];
-    int result = entropy_fill(entropy, sizeof entropy);
-    struct gateway *made = result < 0 ? NULL : calloc(1, sizeof *made);
-    if (!made) {
-        result = result < 0 ? result : -ENOMEM;
-        return error_set(error, result, "cannot start the gateway: %s", strerror(-result));
-    }
-    const struct allocator heap = heap_as_allocator(&made->heap);
-    heap_init(&made->heap);
+    struct gateway *made = calloc(1, sizeof *made);
+    if (!made)
+        return explain(error, -ENOMEM);
     made->loop = loop;
     made->settings = *settings;
-    made->descriptor_limit = descriptor_limit();
-    /* An eighth is kept for links, the resolver and the API. */
-    made->descriptors.limit = gateway_share_limit(made, made->descriptor_limit / 8 * 7);
-    list_init(&made->errands);
-    list_init(&made->listeners);
-    list_init(&made->links);
-    made->lingers =
-        (struct lingers){.loop = loop, .timers = &made->runtime.timers, .ended = linger_ended};
-    list_init(&made->lingers.all);
-    /* A cgroup counts only what is used, so its limit is not divided among guests that may come. */
-    const uint64_t allowed = MAX(host_cgroup_memory_limit() / BUDGETS_PER_LIMIT, BUDGET_MIN);
-    made->memory_per_guest = (size_t)MIN(memory_budget(settings->guest_limit), allowed);
-    const uint64_t memory = MIN((uint64_t)settings->guest_limit * made->memory_per_guest, allowed);
-    made->tcp_budget = tcp_budget_of((size_t)MIN(memory, BUDGET_MAX));
     made->ephemeral_ports = host_ephemeral_ports();
-    runtime_init(&made->runtime, &heap, (size_t)MIN(memory, SIZE_MAX), true, entropy, sheaf_now());
-    made->malloc_cache.trim = trim_malloc;
-    memory_add_cache(&made->runtime.memory, &made->heap.cache);
-    memory_add_cache(&made->runtime.memory, &made->malloc_cache);
-    result = start(made, error);
+    made->lingers = (struct lingers){.loop = loop, .ended = linger_ended};
+    list_init(&made->lingers.all);
+    list_init(&made->ring_listeners);
+    init_memory(made);
+    init_descriptors(made);
+    const int result = start(made, error);
     if (result < 0) {
         gateway_free(made);
         return result;
@@ -157,18 +174,12 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     return 0;
 }
 
-int gateway_forward_ports(struct gateway *gateway, const struct port_mapping *mapping,
-                          struct sheaf_error *error)
-{
-    return ports_add(gateway->ports, mapping, error) < 0 ? -EIO : 0;
-}
-
 void gateway_stop(struct gateway *gateway)
 {
     flow_log_wait_for_reader(gateway->log);
     api_close(gateway->api);
     gateway->api = NULL;
-    links_close(gateway);
+    guest_links_close(gateway);
     ports_free(gateway->ports);
     gateway->ports = NULL;
 }
@@ -192,20 +203,6 @@ static void end_lingering(struct gateway *gateway)
     lingers_close(&gateway->lingers);
 }
 
-void gateway_serve_lingering(struct sheaf_loop *loop, int channel)
-{
-    struct timer_wheel timers;
-    struct lingers lingers = {.loop = loop, .timers = &timers};
-    timer_wheel_init(&timers, sheaf_now());
-    list_init(&lingers.all);
-    lingers_receive(&lingers, channel);
-    close(channel);
-    while (!list_is_empty(&lingers.all)) {
-        sheaf_loop_run(loop, timers.next);
-        timer_wheel_run(&timers, sheaf_now());
-    }
-}
-
 bool gateway_free(struct gateway *gateway)
 {
     if (!gateway)
@@ -214,69 +211,13 @@ bool gateway_free(struct gateway *gateway)
     end_lingering(gateway);
     const bool is_whole = !gateway->has_lost_bytes;
     table_destroy(&gateway->claims);
-    host_network_free(gateway->host);
     forwarder_free(gateway->forwarder);
-    nat_table_free(gateway->datagrams);
+    host_network_free(gateway->host);
+    nat_table_free(gateway->nat_table);
     flow_log_free(gateway->log);
     policy_free(gateway->policy);
+    gateway_disarm(gateway, &gateway->trim);
     heap_destroy(&gateway->heap);
     free(gateway);
     return is_whole;
-}
-
-static int run_errands(struct gateway *gateway)
-{
-    struct list_node last;
-    int count = 0;
-    list_append(&gateway->errands, &last);
-    for (struct list_node *node; (node = list_pop(&gateway->errands)) != &last; count++) {
-        struct errand *errand = CONTAINER_OF(node, struct errand, node);
-        errand->run(errand);
-    }
-    return count;
-}
-
-int gateway_run(struct gateway *gateway, uint64_t deadline)
-{
-    struct runtime *runtime = &gateway->runtime;
-    const uint64_t wake = MIN(deadline, runtime->timers.next);
-    const int work = sheaf_loop_run(gateway->loop, list_is_empty(&gateway->errands) ? wake : 0);
-    runtime->now = sheaf_now();
-    const int fired = (int)timer_wheel_run(&runtime->timers, runtime->now);
-    const int ran = run_errands(gateway);
-    runtime_schedule_trim(runtime);
-    return work < 0 ? work : work + fired + ran;
-}
-
-__attribute__((format(printf, 2, 0))) static void tell(const struct gateway *gateway,
-                                                       const char *format, va_list arguments)
-{
-    struct sheaf_error line;
-    char text[sizeof line.text];
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    error_set(&line, 0, "%s", text);
-    if (gateway->settings.callbacks.report)
-        gateway->settings.callbacks.report(gateway->settings.context, line.text);
-}
-
-void gateway_report(const struct gateway *gateway, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    tell(gateway, format, arguments);
-    va_end(arguments);
-}
-
-void gateway_report_once(struct gateway *gateway, const char *format, ...)
-{
-    size_t i = 0;
-    while (i < REPORTED_FORMATS_MAX && gateway->told[i] && gateway->told[i] != format)
-        i++;
-    if (i == REPORTED_FORMATS_MAX || gateway->told[i])
-        return;
-    gateway->told[i] = format;
-    va_list arguments;
-    va_start(arguments, format);
-    tell(gateway, format, arguments);
-    va_end(arguments);
 }

@@ -1,6 +1,6 @@
 /*
  * The gateway is a library that carries its guests' TCP, UDP and ping over the host's ordinary
- * sockets, and serves them DHCP and DNS. This header is its whole interface; the three that it
+ * sockets, and serves them DHCP and DNS. This header is its whole interface; the ones that it
  * includes describe the guests' network, the rules and forwarded ports.
  *
  * A gateway lives in its caller's loop and never runs that loop. It keeps no state outside its own
@@ -18,6 +18,7 @@
 #include "gateway/network.h"
 #include "gateway/port_mapping.h"
 #include "gateway/rules/rules.h"
+#include "gateway/subnet_choice.h"
 
 struct gateway;
 struct stat_server;
@@ -90,9 +91,6 @@ enum api_dialect {
 /* Listens at `path` for requests that add, list and remove forwarded ports. Call it once. */
 int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect dialect,
                      struct sheaf_error *error);
-
-/* One round of the loop, in place of sheaf_loop_run(). */
-int gateway_run(struct gateway *gateway, uint64_t deadline);
 
 /* NULL if there is no such guest. */
 struct sheaf_link *gateway_guest_link(const struct gateway *gateway, unsigned number);

@@ -1,4 +1,3 @@
-/* Sets up a guest's stack and services, and takes them down. */
 #include "gateway/guest.h"
 
 #include <errno.h>
@@ -11,37 +10,35 @@
 #include "gateway/guest_to_guest.h"
 #include "gateway/link_addresses.h"
 #include "gateway/policy/policy.h"
+#include "gateway/ports/ports.h"
 #include "gateway/tcp/relays.h"
 #include "gateway/udp/nat.h"
 
 /* About what one connection's errand takes at most. */
 #define TIME_SLICE (250 * MICROSECOND)
 
-static int explain(struct failure *failure, int error)
+static int explain(struct sheaf_error *error, int result)
 {
-    return error_set(failure, error, "cannot serve a guest: %s", strerror(-error));
+    return error_set(error, result, "cannot serve a guest: %s; check the limits in 'ulimit -a'",
+                     strerror(-result));
 }
 
 /* What is not reached comes first next time. */
-static void run_slice(struct errand *turn)
+static void run_slice(struct deferred_work *slice)
 {
-    struct guest *guest = CONTAINER_OF(turn, struct guest, turn);
+    struct guest *guest = CONTAINER_OF(slice, struct guest, slice);
     struct list_node last;
-    list_append(&guest->errands, &last);
+    list_append(&guest->work_queue, &last);
     guest->slice_ends = sheaf_now() + TIME_SLICE;
-    while (list_first(&guest->errands) != &last) {
-        struct errand *errand = CONTAINER_OF(list_pop(&guest->errands), struct errand, node);
-        errand->run(errand);
-        if (guest_slice_is_over(guest))
-            break;
-    }
+    while (list_first(&guest->work_queue) != &last && guest_run_next(guest, &guest->work_queue))
+        continue;
     list_remove(&last);
-    if (!list_is_empty(&guest->errands))
-        gateway_defer(guest->gateway, turn);
+    if (!list_is_empty(&guest->work_queue))
+        loop_defer(guest->gateway->loop, slice);
 }
 
 int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
-              struct failure *failure)
+              struct sheaf_error *error)
 {
     struct guest *made = calloc(1, sizeof *made);
     /* What a guest's stack sends from never comes back at the same address. */
@@ -51,20 +48,21 @@ int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
     const int result = made ? sheaf_loop_new_stack(gateway->loop, &options, &made->stack) : -ENOMEM;
     if (result < 0) {
         free(made);
-        return explain(failure, result);
+        return explain(error, result);
     }
     stack_let_buffers_move(made->stack);
     made->gateway = gateway;
     made->number = (uint8_t)number;
     made->network = network_of_guest(&gateway->settings.network, number);
-    made->turn.run = run_slice;
-    list_init(&made->errands);
-    gateway->guests[number] = made;
+    made->slice.run = run_slice;
+    list_init(&made->work_queue);
+    if (gateway->settings.stat)
+        stat_server_add(gateway->settings.stat, &made->stat, made->stack);
     *guest = made;
     return 0;
 }
 
-int guest_start(struct guest *guest, struct sheaf_link *link, struct failure *failure)
+int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error *error)
 {
     guest->link = link;
     guest->is_down = !sheaf_link_is_up(link);
@@ -79,7 +77,11 @@ int guest_start(struct guest *guest, struct sheaf_link *link, struct failure *fa
         result = dns_server_new(guest, &guest->resolver);
     if (!result && guest->gateway->settings.guest_to_guest)
         result = guest_to_guest_new(guest, &guest->guest_to_guest);
-    return result < 0 ? explain(failure, result) : 0;
+    if (result < 0)
+        return explain(error, result);
+    guest->gateway->guests[guest->number] = guest;
+    ports_follow_guest(guest->gateway->ports, guest->number);
+    return 0;
 }
 
 void guest_link_down(struct guest *guest)
@@ -103,8 +105,13 @@ void guest_link_up(struct guest *guest)
 
 void guest_free(struct guest *guest)
 {
-    if (!guest)
-        return;
+    struct gateway *gateway = guest->gateway;
+    gateway->guests[guest->number] = NULL;
+    ports_follow_guest(gateway->ports, guest->number);
+    if (gateway->settings.stat)
+        stat_server_remove(gateway->settings.stat, &guest->stat);
+    if (guest->link)
+        sheaf_link_watch(guest->link, NULL, NULL);
     guest_to_guest_free(guest->guest_to_guest);
     dns_server_free(guest->resolver);
     policy_forget_guest(guest->gateway->policy, guest->number);
@@ -113,7 +120,6 @@ void guest_free(struct guest *guest)
     relays_stop(guest->relays);
     sheaf_stack_free(guest->stack);
     relays_free(guest->relays);
-    list_remove(&guest->turn.node);
-    guest->gateway->guests[guest->number] = NULL;
+    deferred_work_cancel(&guest->slice);
     free(guest);
 }

@@ -4,6 +4,7 @@
 
 #include "api/transparent.h"
 #include "gateway/state.h"
+#include "stat/server.h"
 
 struct guest {
     struct gateway *gateway;
@@ -19,17 +20,21 @@ struct guest {
     struct guest_to_guest *guest_to_guest; /* NULL while guests are kept apart */
     bool is_down; /* nobody is at the link's other end, not even a paused machine */
     uint64_t unanswered_since[FAMILY_COUNT]; /* see presence.c */
-    struct list errands;
-    struct errand turn;
+    struct list work_queue;
+    struct deferred_work slice;
     uint64_t slice_ends;
+    struct stat_source stat;
+    char label[LINK_NAME_SIZE]; /* of its link, for messages */
+    bool is_accepted;           /* by a listening ring, which reports the link's end */
+    bool was_up;                /* since its link was last reported down */
 };
 
 /* Makes the stack, for a free number. The caller opens a link on it, and then starts the guest. */
 int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
-              struct failure *failure);
+              struct sheaf_error *error);
 
 /* Gives the link the network's addresses and serves it. After a failure, free the guest. */
-int guest_start(struct guest *guest, struct sheaf_link *link, struct failure *failure);
+int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error *error);
 
 /* Its machine has gone: its flows end, after what it had sent. Another may follow on the link. */
 void guest_link_down(struct guest *guest);
@@ -38,20 +43,22 @@ void guest_link_down(struct guest *guest);
 void guest_link_up(struct guest *guest);
 
 /* Like gateway_defer(), but a guest's errands share one turn of each round. */
-static inline void guest_defer(struct guest *guest, struct errand *errand)
+static inline void guest_defer(struct guest *guest, struct deferred_work *work)
 {
     if (!gateway_is_shared(guest->gateway)) {
-        gateway_defer(guest->gateway, errand);
-    } else if (!list_is_linked(&errand->node)) {
-        list_append(&guest->errands, &errand->node);
-        gateway_defer(guest->gateway, &guest->turn);
+        loop_defer(guest->gateway->loop, work);
+    } else if (!list_is_linked(&work->node)) {
+        list_append(&guest->work_queue, &work->node);
+        loop_defer(guest->gateway->loop, &guest->slice);
     }
 }
 
-/* For an errand that could go on. */
-static inline bool guest_slice_is_over(const struct guest *guest)
+/* Runs the first work in a queue that is not empty. False once the guest's time slice is over. */
+static inline bool guest_run_next(const struct guest *guest, struct list *queue)
 {
-    return gateway_is_shared(guest->gateway) && sheaf_now() >= guest->slice_ends;
+    struct deferred_work *work = CONTAINER_OF(list_pop(queue), struct deferred_work, node);
+    work->run(work);
+    return !gateway_is_shared(guest->gateway) || sheaf_now() < guest->slice_ends;
 }
 
 /* Resets its flows and frees its stack. Not from a handler; an errand or a timer may call it. */

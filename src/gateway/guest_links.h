@@ -5,6 +5,6 @@
 #include "gateway/state.h"
 
 /* Closes what gateway_add_link() has opened, and frees the guests. */
-void links_close(struct gateway *gateway);
+void guest_links_close(struct gateway *gateway);
 
 #endif

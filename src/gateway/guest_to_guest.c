@@ -38,7 +38,7 @@ struct guest_to_guest {
 static uint32_t hash_of(const struct gateway *gateway, const struct sheaf_address *address)
 {
     const struct ip_address ip = address_to_ip(address);
-    return (uint32_t)hash_words(&gateway->runtime.secret, ip.words, ARRAY_LENGTH(ip.words));
+    return (uint32_t)hash_words(&gateway->secret, ip.words, ARRAY_LENGTH(ip.words));
 }
 
 static struct claim *find_claim(const struct gateway *gateway, const struct sheaf_address *address)
@@ -93,7 +93,7 @@ bool guest_to_guest_claim(struct guest_to_guest *guest_to_guest,
         claim = add_claim(guest_to_guest, address);
     if (claim->guest != guest_to_guest->guest)
         return false;
-    claim->used = gateway->runtime.now;
+    claim->used = loop_now(gateway->loop);
     return true;
 }
 

@@ -58,7 +58,7 @@ static void release(struct lingering *linger, size_t lost)
     LIST_EACH (node, &linger->chunks)
         free(CONTAINER_OF(node, struct chunk, node));
     sheaf_watch_free(linger->watch);
-    timer_cancel(lingers->timers, &linger->timer);
+    loop_cancel_timer(lingers->loop, &linger->timer);
     close(linger->fd);
     list_remove(&linger->node);
     if (lingers->ended)
@@ -140,7 +140,7 @@ static void await_progress(struct lingering *linger, size_t left)
         linger->discarded = 0;
     }
     const uint64_t interval = POLL_INTERVAL_MIN + (now - linger->progress_at) / 2;
-    timer_arm(lingers->timers, &linger->timer, now + MIN(interval, POLL_INTERVAL_MAX));
+    loop_arm_timer(lingers->loop, &linger->timer, now + MIN(interval, POLL_INTERVAL_MAX));
     /* Without a watch, the timer alone does the job. */
     if (!linger->watch)
         sheaf_watch_new(lingers->loop, linger->fd, SHEAF_READABLE | SHEAF_WRITABLE | SHEAF_EDGE,
@@ -324,8 +324,13 @@ static bool receive_one(struct lingers *lingers, int channel)
     return send_all(channel, &(uint8_t){0}, 1);
 }
 
-void lingers_receive(struct lingers *lingers, int channel)
+void gateway_serve_lingering(struct sheaf_loop *loop, int channel)
 {
-    while (receive_one(lingers, channel))
+    struct lingers lingers = {.loop = loop};
+    list_init(&lingers.all);
+    while (receive_one(&lingers, channel))
         continue;
+    close(channel);
+    while (!list_is_empty(&lingers.all))
+        sheaf_loop_run(loop, NEVER);
 }

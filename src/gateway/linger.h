@@ -11,7 +11,7 @@
 
 #include <sheaf/host.h>
 
-#include "base/timer_wheel.h"
+#include "base/list.h"
 
 struct lingering;
 
@@ -24,7 +24,6 @@ struct linger_label {
 /* Fill it in, and initialise the list. */
 struct lingers {
     struct sheaf_loop *loop;
-    struct timer_wheel *timers;
     struct list all;
     /* One is gone. `lost` counts bytes that failed and that their sender takes for delivered. */
     void (*ended)(struct lingers *lingers, const struct linger_label *label, size_t lost);
@@ -45,11 +44,10 @@ enum linger_end {
 void linger_end(struct lingering *linger, unsigned end);
 
 /*
- * Passes every linger through a blocking Unix stream socket to lingers_receive(), which returns at
- * that socket's end. Those that cannot be passed stay.
+ * Passes every linger through a blocking Unix stream socket to gateway_serve_lingering(), which
+ * returns at that socket's end. Those that cannot be passed stay.
  */
 void lingers_send(struct lingers *lingers, int channel);
-void lingers_receive(struct lingers *lingers, int channel);
 
 /* Whether the host's kernel holds every stream whole, with its end. */
 bool lingers_are_in_kernel(const struct lingers *lingers);

@@ -3,13 +3,12 @@
 
 #include <sheaf/host.h>
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
+#include "config/number.h"
 #include "config/text.h"
 
 #define TEXT_SIZE 128
@@ -24,20 +23,10 @@ static char *cut_last(char *text, char separator)
     return text_trim(found + 1);
 }
 
-/* 0 if it is no port. */
-static uint16_t read_port(const char *text)
+uint16_t mapping_read_range(const char *text, uint16_t *first)
 {
-    char *end;
-    const unsigned long port = strtoul(text, &end, 10);
-    return isdigit((unsigned char)*text) && !*end && port <= UINT16_MAX ? (uint16_t)port : 0;
-}
-
-uint16_t mapping_read_range(char *text, uint16_t *first)
-{
-    const char *last_text = cut_last(text, '-');
-    *first = read_port(text_trim(text));
-    const uint16_t last = last_text ? read_port(last_text) : *first;
-    return *first && last >= *first ? (uint16_t)(last - *first + 1) : 0;
+    uint16_t last;
+    return port_range_parse(text, first, &last) ? (uint16_t)(last - *first + 1) : 0;
 }
 
 bool mapping_set_address(struct port_mapping *mapping, const char *text)

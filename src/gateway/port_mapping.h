@@ -22,8 +22,8 @@ struct port_mapping {
 int mapping_parse(const char *text, const struct network *network, struct port_mapping *mapping,
                   struct sheaf_error *error);
 
-/* PORT[-LAST], which it cuts up. Returns how many ports that is; 0 if it is malformed. */
-uint16_t mapping_read_range(char *text, uint16_t *first);
+/* PORT[-LAST]. Returns how many ports that is; 0 if it is malformed. */
+uint16_t mapping_read_range(const char *text, uint16_t *first);
 
 /* A numeric address, in brackets or not; or the loopback, for "localhost" or nothing. */
 bool mapping_set_address(struct port_mapping *mapping, const char *text);

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "cli/options.h"
+#include "config/address_text.h"
 #include "gateway/dns/resolv_conf.h"
 #include "gateway/rules/address_scope.h"
 #include "netlink/host_routes.h"
@@ -35,15 +35,12 @@ const char *cidr_format(const struct subnet *subnet, char text[CIDR_TEXT_SIZE])
 /* ---- As it was given ---- */
 
 /* Returns what is wrong, or NULL. */
-static const char *read_network(char *text, struct sheaf_address *address, unsigned *length)
+static const char *read_network(const char *text, struct sheaf_address *address, unsigned *length)
 {
-    static const struct number_rule rule = {"--cidr", NUMBER_WHOLE, 0, IP_BITS, ""};
-    uint64_t bits;
-    if (sheaf_address_parse(text_word(strsep(&text, "/")).text, address) < 0 || !text ||
-        !number_read(text, &rule, &bits, &(struct sheaf_error){0}))
+    if (prefix_parse(text, address, length) != PREFIX_VALID)
         return "it is not a network; give one with its prefix length, like 10.9.0.0/24 or "
                "fd00:9::/64";
-    *length = (unsigned)bits;
+    const unsigned bits = *length;
     const struct ip_address ip = address_to_ip(address);
     if (!ip_is_v4(&ip) && bits != IPV6_SUBNET_BITS)
         return "guests make their IPv6 addresses in a /64; give that length";
@@ -57,10 +54,9 @@ static const char *read_network(char *text, struct sheaf_address *address, unsig
 
 int cidr_parse(const char *text, struct network *network, struct sheaf_error *error)
 {
-    struct word word = text_word(text);
     struct sheaf_address address;
     unsigned length;
-    const char *fault = read_network(word.text, &address, &length);
+    const char *fault = read_network(text, &address, &length);
     if (fault)
         return error_set(error, -EINVAL, "--cidr cannot be '%.64s': %s", text, fault);
     const struct ip_address ip = address_to_ip(&address);

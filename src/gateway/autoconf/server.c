@@ -108,7 +108,7 @@ static void advertise(struct timer *timer)
     stack_advertise_router(lease->guest->link, &advertisement);
     lease->quiet_until = sheaf_now() + ADVERTISEMENT_GAP;
     const uint64_t interval =
-        INTERVAL_MIN + runtime_random(&gateway->runtime) % (INTERVAL_MAX - INTERVAL_MIN);
+        INTERVAL_MIN + gateway_random(gateway) % (INTERVAL_MAX - INTERVAL_MIN);
     gateway_arm(gateway, timer,
                 ++lease->advertisements < FIRST_ADVERTISEMENTS ? FIRST_INTERVAL : interval);
 }
@@ -116,8 +116,8 @@ static void advertise(struct timer *timer)
 static void solicited(struct router_handler *steward)
 {
     struct lease *lease = CONTAINER_OF(steward, struct lease, steward);
-    timer_arm(&lease->guest->gateway->runtime.timers, &lease->advertiser,
-              MAX(lease->quiet_until, sheaf_now()));
+    loop_arm_timer(lease->guest->gateway->loop, &lease->advertiser,
+                   MAX(lease->quiet_until, sheaf_now()));
 }
 
 /* ---- The guest's IPv6 address ---- */

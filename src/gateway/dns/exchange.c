@@ -37,7 +37,7 @@ static uint64_t interval(const struct dns_transport *transport, unsigned turn)
     if (turn + 1 < servers->count || transport->requests.count < BURST_SIZE)
         return plain;
     /* A burst that overflowed a resolver's socket would lose the same queries each time. */
-    return plain / 4 * 3 + runtime_random(&transport->gateway->runtime) % plain;
+    return plain / 4 * 3 + gateway_random(transport->gateway) % plain;
 }
 
 static void ask_next(struct dns_exchange *exchange)
@@ -60,8 +60,8 @@ static void ask_next(struct dns_exchange *exchange)
         const uint64_t next =
             sheaf_now() + (repeats_early ? EARLY_INTERVAL : interval(transport, turn));
         /* The fractions of a round may add up to just less than the whole time. */
-        timer_arm(&transport->gateway->runtime.timers, &exchange->timer,
-                  next + MILLISECOND < exchange->deadline ? next : exchange->deadline);
+        loop_arm_timer(transport->gateway->loop, &exchange->timer,
+                       next + MILLISECOND < exchange->deadline ? next : exchange->deadline);
         return;
     }
     conclude(exchange, NULL);

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "gateway/dns/exchange.h"
+#include "gateway/host/network_monitor.h"
 #include "gateway/policy/policy.h"
 
 #define LOOKUPS_MAX 16384
@@ -40,6 +41,7 @@ struct forwarder {
     struct guest_queues *guests[GUESTS_MAX]; /* each made at its first query */
     struct stat configuration; /* when the servers were read; zeros if it was missing */
     struct timer configuration_timer;
+    struct host_observer observer;
     struct ip_address addresses[DNS_ADDRESSES_MAX];
     uint8_t reply[DNS_MESSAGE_MAX];
 };
@@ -66,7 +68,7 @@ static void free_lookup(struct lookup *lookup)
     forwarder->guests[lookup->origin->guest_number]->count--;
     if (--forwarder->count == 0)
         gateway_disarm(forwarder->gateway, &forwarder->configuration_timer);
-    memory_release(&forwarder->gateway->runtime.memory, lookup, sizeof *lookup);
+    gateway_release(forwarder->gateway, lookup, sizeof *lookup);
 }
 
 /* The policy learns the addresses before the guest can. `answer` is NULL for a failure. */
@@ -135,9 +137,9 @@ static void check_configuration(struct timer *timer)
     follow_configuration(forwarder);
 }
 
-void forwarder_follow_host(struct forwarder *forwarder)
+static void host_changed(struct host_observer *observer)
 {
-    dns_transport_check_sources(&forwarder->transport);
+    dns_transport_check_sources(&CONTAINER_OF(observer, struct forwarder, observer)->transport);
 }
 
 /* ---- Admission ---- */
@@ -189,11 +191,9 @@ static bool start_lookup(struct forwarder *forwarder, struct dns_origin *origin,
     struct queue *queue = find_queue(forwarder, origin->guest_number, name);
     if (queue && forwarder->count == forwarder->limit)
         evict(forwarder, forwarder->guests[origin->guest_number]);
-    struct lookup *lookup =
-        queue ? memory_allocate(&gateway->runtime.memory, sizeof *lookup) : NULL;
+    struct lookup *lookup = queue ? memory_allocate(&gateway->memory, sizeof *lookup) : NULL;
     if (!lookup) {
-        gateway_report_once(gateway, "DNS queries fail for want of memory; check the limits in "
-                                     "'ulimit -a'");
+        gateway_report_exhaustion(gateway, "a DNS query", -ENOMEM);
         return false;
     }
     *lookup = (struct lookup){
@@ -254,9 +254,10 @@ int forwarder_new(struct gateway *gateway, struct forwarder **forwarder)
         return -ENOMEM;
     }
     made->gateway = gateway;
-    made->limit =
-        MIN(gateway->runtime.memory.limit / MEMORY_SHARE / sizeof(struct lookup), LOOKUPS_MAX);
+    made->limit = MIN(gateway->memory.limit / MEMORY_SHARE / sizeof(struct lookup), LOOKUPS_MAX);
     made->configuration_timer.fire = check_configuration;
+    made->observer.changed = host_changed;
+    host_network_observe(gateway, &made->observer);
     list_init(&made->lookups);
     *forwarder = made;
     return 0;
@@ -268,6 +269,7 @@ void forwarder_free(struct forwarder *forwarder)
         return;
     for (size_t i = 0; i < GUESTS_MAX; i++)
         free(forwarder->guests[i]);
+    list_remove(&forwarder->observer.node);
     dns_transport_destroy(&forwarder->transport);
     free(forwarder);
 }

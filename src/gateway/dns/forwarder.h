@@ -14,9 +14,6 @@ int forwarder_new(struct gateway *gateway, struct forwarder **forwarder);
 /* Every origin must have been cancelled. Accepts NULL. */
 void forwarder_free(struct forwarder *forwarder);
 
-/* The host's addresses or routes have changed. */
-void forwarder_follow_host(struct forwarder *forwarder);
-
 /* A socket that queries arrive on. Embed it. */
 struct dns_origin {
     /* The reply is lent. This must not ask again, nor dismiss the asker. */

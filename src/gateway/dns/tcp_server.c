@@ -29,7 +29,7 @@ struct stream {
     struct dns_streams *owner;
     struct dns_stream_list *list;
     struct sheaf_socket *socket;
-    struct errand errand;
+    struct deferred_work work;
     struct timer idle;
     struct list unsent;
     bool has_ended;
@@ -39,14 +39,14 @@ struct stream {
 
 static struct memory *memory_of(const struct stream *stream)
 {
-    return &stream->owner->gateway->runtime.memory;
+    return &stream->owner->gateway->memory;
 }
 
 static void free_piece(struct stream *stream, struct piece *piece)
 {
     list_remove(&piece->node);
     stream->owner->unsent_bytes -= piece->length;
-    memory_release(memory_of(stream), piece, sizeof *piece + piece->length);
+    gateway_release(stream->owner->gateway, piece, sizeof *piece + piece->length);
 }
 
 static void free_stream(struct stream *stream, void (*give_up)(struct sheaf_socket *socket))
@@ -54,13 +54,13 @@ static void free_stream(struct stream *stream, void (*give_up)(struct sheaf_sock
     forwarder_cancel(&stream->origin);
     give_up(stream->socket);
     gateway_disarm(stream->owner->gateway, &stream->idle);
-    list_remove(&stream->errand.node);
+    deferred_work_cancel(&stream->work);
     list_remove(&stream->node);
     stream->list->count--;
     dns_framer_clear(&stream->framer);
     LIST_EACH (node, &stream->unsent)
         free_piece(stream, CONTAINER_OF(node, struct piece, node));
-    memory_release(memory_of(stream), stream, sizeof *stream);
+    gateway_release(stream->owner->gateway, stream, sizeof *stream);
 }
 
 static void reset_oldest(const struct dns_stream_list *list)
@@ -155,7 +155,7 @@ static void send_reply(struct dns_origin *origin, const struct sheaf_endpoint *c
     store16(prefix, (uint16_t)length);
     send_bytes(stream, prefix, sizeof prefix);
     send_bytes(stream, reply, length);
-    gateway_defer(stream->owner->gateway, &stream->errand);
+    loop_defer(stream->owner->gateway->loop, &stream->work);
 }
 
 static ptrdiff_t read_socket(struct dns_framer *framer, uint8_t *bytes, size_t length)
@@ -179,9 +179,9 @@ static bool takes_queries(const struct stream *stream)
     return !stream->is_broken && !stream->has_ended && list_is_empty(&stream->unsent);
 }
 
-static void serve(struct errand *errand)
+static void serve(struct deferred_work *work)
 {
-    struct stream *stream = CONTAINER_OF(errand, struct stream, errand);
+    struct stream *stream = CONTAINER_OF(work, struct stream, work);
     struct gateway *gateway = stream->owner->gateway;
     struct sheaf_endpoint client;
     size_t count = 0;
@@ -194,7 +194,7 @@ static void serve(struct errand *errand)
         dns_framer_clear(&stream->framer);
     }
     if (count == QUERIES_PER_ROUND)
-        gateway_defer(gateway, errand);
+        loop_defer(gateway->loop, work);
     if (stream->is_broken)
         free_stream(stream, sheaf_abort);
     else if (stream->has_ended && !is_busy(stream))
@@ -208,7 +208,7 @@ static void socket_changed(struct sheaf_socket *socket, unsigned events, void *c
     struct stream *stream = context;
     (void)socket;
     stream->is_broken |= (events & SHEAF_FAILED) != 0;
-    gateway_defer(stream->owner->gateway, &stream->errand);
+    loop_defer(stream->owner->gateway->loop, &stream->work);
 }
 
 static void expire(struct timer *timer)
@@ -233,7 +233,7 @@ void dns_streams_reset(struct dns_streams *streams)
 
 void dns_streams_add(struct dns_streams *streams, struct sheaf_socket *socket)
 {
-    struct stream *stream = memory_allocate(&streams->gateway->runtime.memory, sizeof *stream);
+    struct stream *stream = memory_allocate(&streams->gateway->memory, sizeof *stream);
     if (!stream) {
         report_out_of_memory(streams->gateway);
         sheaf_abort(socket);
@@ -247,7 +247,7 @@ void dns_streams_add(struct dns_streams *streams, struct sheaf_socket *socket)
     stream->socket = socket;
     stream->framer = (struct dns_framer){
         .read = read_socket, .memory = memory_of(stream), .length_max = DNS_QUERY_MAX};
-    stream->errand.run = serve;
+    stream->work.run = serve;
     stream->idle.fire = expire;
     note_use(stream);
     sheaf_socket_watch(socket, socket_changed, stream);

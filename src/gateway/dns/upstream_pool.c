@@ -10,7 +10,6 @@
 
 #include "gateway/dns/upstream_socket.h"
 #include "gateway/host/socket.h"
-#include "gateway/shortage.h"
 
 #define SHARED_SOCKETS 16
 #define SOCKETS_MAX 32
@@ -23,7 +22,7 @@ int dns_transport_init(struct dns_transport *transport, struct gateway *gateway)
         list_init(&transport->pools[i][false].connections);
         list_init(&transport->pools[i][true].connections);
     }
-    return table_init(&transport->requests, &gateway->runtime.memory);
+    return table_init(&transport->requests, &gateway->memory);
 }
 
 void dns_transport_destroy(struct dns_transport *transport)
@@ -45,19 +44,10 @@ static bool wants_socket(const struct dns_transport *transport, const struct dns
            sheaf_now() >= connection_of(list_last(&pool->connections))->opened + pace;
 }
 
-static bool is_shortage(int error)
+static bool is_exhaustion(int error)
 {
     return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS ||
            error == -ENOSPC;
-}
-
-static void tell_of_shortage(struct gateway *gateway, int error)
-{
-    if (error == -EMFILE)
-        shortage_tell_of_descriptors(gateway, "a DNS query");
-    else
-        gateway_report_once(gateway, "refused a DNS query: %s; check the host's limits",
-                            strerror(-error));
 }
 
 static int choose_connection(struct dns_transport *transport, const struct dns_request *request,
@@ -67,15 +57,16 @@ static int choose_connection(struct dns_transport *transport, const struct dns_r
     if (wants_socket(transport, pool)) {
         const int result =
             dns_connection_new(transport, request->server, request->over_tcp, connection);
-        if (!is_shortage(result))
+        if (!is_exhaustion(result))
             return result;
         if (!pool->count) {
-            tell_of_shortage(transport->gateway, result);
+            gateway_report_exhaustion(transport->gateway, "a DNS query",
+                                      result == -ENOBUFS ? -ENOMEM : result);
             return result;
         }
     }
     struct list_node *node = list_last(&pool->connections);
-    const uint64_t random = runtime_random(&transport->gateway->runtime);
+    const uint64_t random = gateway_random(transport->gateway);
     for (uint64_t steps = random % MIN(pool->count, SHARED_SOCKETS); steps; steps--)
         node = node->previous;
     *connection = connection_of(node);

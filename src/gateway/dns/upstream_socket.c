@@ -18,13 +18,13 @@
 
 static struct memory *memory_of(const struct dns_connection *connection)
 {
-    return &connection->transport->gateway->runtime.memory;
+    return &connection->transport->gateway->memory;
 }
 
 static uint32_t hash_of(const struct dns_connection *connection, uint16_t id)
 {
     const uint64_t words[] = {(uint64_t)connection->fd << 16 | id};
-    return (uint32_t)hash_words(&connection->transport->gateway->runtime.secret, words, 1);
+    return (uint32_t)hash_words(&connection->transport->gateway->secret, words, 1);
 }
 
 static struct dns_request *find_request(const struct dns_connection *connection, uint16_t id)
@@ -56,13 +56,13 @@ static void free_if_unused(struct dns_connection *connection)
     sheaf_watch_free(connection->watch);
     close(connection->fd);
     dns_framer_clear(&connection->input);
-    memory_release(memory_of(connection), connection, sizeof *connection);
+    gateway_release(connection->transport->gateway, connection, sizeof *connection);
 }
 
 void dns_connection_add(struct dns_connection *connection, struct dns_request *request)
 {
     do
-        request->id = (uint16_t)runtime_random(&connection->transport->gateway->runtime);
+        request->id = (uint16_t)gateway_random(connection->transport->gateway);
     while (find_request(connection, request->id));
     request->connection = connection;
     connection->request_count++;
@@ -235,12 +235,12 @@ int dns_connection_new(struct dns_transport *transport, size_t server, bool over
         host_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     else
         host_socket_set(fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER);
-    struct dns_connection *made = memory_allocate(&gateway->runtime.memory, sizeof *made);
+    struct dns_connection *made = memory_allocate(&gateway->memory, sizeof *made);
     const int result =
         made ? sheaf_watch_new(gateway->loop, fd, SHEAF_READABLE, socket_ready, made, &made->watch)
              : -ENOMEM;
     if (result < 0) {
-        memory_release(&gateway->runtime.memory, made, sizeof *made);
+        gateway_release(gateway, made, sizeof *made);
         close(fd);
         return result;
     }

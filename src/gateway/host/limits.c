@@ -41,12 +41,12 @@ uint64_t host_cgroup_memory_limit(void)
                 : UINT64_MAX;
 }
 
-struct ephemeral_ports host_ephemeral_ports(void)
+struct port_range host_ephemeral_ports(void)
 {
     char text[32];
     char *rest = NULL;
     small_file_read("/proc/sys/net/ipv4/ip_local_port_range", text, sizeof text);
     const uint16_t first = (uint16_t)strtoul(text, &rest, 10);
     const uint16_t last = (uint16_t)strtoul(rest, NULL, 10);
-    return (struct ephemeral_ports){first, last ? last : UINT16_MAX};
+    return (struct port_range){first, last ? last : UINT16_MAX};
 }

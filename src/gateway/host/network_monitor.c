@@ -8,12 +8,6 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "gateway/autoconf/server.h"
-#include "gateway/dns/forwarder.h"
-#include "gateway/link_addresses.h"
-#include "gateway/udp/nat.h"
-#include "netlink/host_routes.h"
-
 #define NOTIFICATIONS_PER_ROUND 256
 
 struct host_network {
@@ -21,91 +15,9 @@ struct host_network {
     struct mnl_socket *netlink;
     struct mnl_socket *notifications;
     struct sheaf_watch *watch;
+    host_change_handler *apply;
     struct list observers;
 };
-
-/* While the interface is gone or bare, the old way stays. It fails, where no way would leak. */
-static bool follow_outbound(const struct mnl_socket *netlink, enum family family,
-                            struct outbound_binding *outbound)
-{
-    const struct outbound_binding old = *outbound;
-    const unsigned device =
-        outbound->interface[0] ? host_find_device(netlink, outbound->interface) : 0;
-    unsigned length;
-    if (device && outbound->device)
-        outbound->device = device;
-    else if (device)
-        host_find_address(netlink, device, family, &outbound->source, &length);
-    return outbound->device != old.device || !address_equal(&outbound->source, &old.source);
-}
-
-/* The address that the host has on its way to the internet. */
-static bool find_main_address(const struct mnl_socket *netlink, enum family family,
-                              struct sheaf_address *address)
-{
-    struct host_route route;
-    unsigned length;
-    if (host_routes_find_default(netlink, family, 0, &route) < 0 ||
-        !host_find_address(netlink, route.device, family, &route.source, &length))
-        return false;
-    *address = route.source;
-    return true;
-}
-
-static bool follow_alias(const struct mnl_socket *netlink, enum family family,
-                         struct subnet *subnet)
-{
-    return subnet->follows_host && address_is_set(&subnet->host_alias) &&
-           !host_has_address(netlink, &subnet->host) &&
-           find_main_address(netlink, family, &subnet->host);
-}
-
-/* The guest makes itself an address in the host's prefix, from a router advertisement. */
-static void start_ipv6(const struct host_network *host)
-{
-    struct gateway *gateway = host->gateway;
-    struct network *network = &gateway->settings.network;
-    struct sheaf_address address;
-    if (!find_main_address(host->netlink, FAMILY_IPV6, &address))
-        return;
-    network->awaits_ipv6 = false;
-    network->subnets[FAMILY_IPV6] = (struct subnet){
-        .guest = address,
-        .prefix_length = IPV6_SUBNET_BITS,
-        .gateway = subnet_made_up_gateway(FAMILY_IPV6),
-    };
-    for (unsigned number = 0; number < GUESTS_MAX; number++) {
-        struct guest *guest = gateway->guests[number];
-        if (!guest)
-            continue;
-        guest->network = network_of_guest(network, number);
-        if (link_addresses_add_family(guest, FAMILY_IPV6) == 0)
-            autoconf_server_start_ipv6(guest->lease);
-    }
-}
-
-static void follow(const struct host_network *host)
-{
-    struct gateway *gateway = host->gateway;
-    struct gateway_settings *settings = &gateway->settings;
-    bool has_stale_flows = false;
-    for (enum family family = 0; family < FAMILY_COUNT; family++) {
-        has_stale_flows |= follow_outbound(host->netlink, family, &settings->outbound[family]);
-        has_stale_flows |= follow_alias(host->netlink, family, &settings->network.subnets[family]);
-    }
-    /* The guest's next datagram starts its flow again. */
-    for (size_t i = 0; has_stale_flows && i < GUESTS_MAX; i++) {
-        if (gateway->guests[i])
-            nat_end_all(gateway->guests[i]->datagrams);
-    }
-    if (settings->network.awaits_ipv6)
-        start_ipv6(host);
-    forwarder_follow_host(gateway->forwarder);
-    LIST_EACH (node, &host->observers) {
-        struct host_observer *observer = CONTAINER_OF(node, struct host_observer, node);
-        observer->changed(observer);
-    }
-}
 
 static void changed(int fd, unsigned events, void *context)
 {
@@ -115,7 +27,11 @@ static void changed(int fd, unsigned events, void *context)
         if (recv(fd, NULL, 0, MSG_DONTWAIT | MSG_TRUNC) < 0 && errno != ENOBUFS)
             break;
     }
-    follow(host);
+    host->apply(host->gateway, host->netlink);
+    LIST_EACH (node, &host->observers) {
+        struct host_observer *observer = CONTAINER_OF(node, struct host_observer, node);
+        observer->changed(observer);
+    }
 }
 
 /* An interface that comes, goes or is renamed matters only once it has addresses or routes. */
@@ -130,12 +46,14 @@ static int subscribe(struct host_network *host)
                            SHEAF_READABLE, changed, host, &host->watch);
 }
 
-int host_network_new(struct gateway *gateway, struct host_network **host)
+int host_network_new(struct gateway *gateway, host_change_handler *apply,
+                     struct host_network **host)
 {
     struct host_network *made = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
-    *made = (struct host_network){.gateway = gateway, .netlink = netlink_open(NETLINK_ROUTE)};
+    *made = (struct host_network){
+        .gateway = gateway, .apply = apply, .netlink = netlink_open(NETLINK_ROUTE)};
     list_init(&made->observers);
     const int result = made->netlink ? subscribe(made) : -errno;
     if (result < 0) {

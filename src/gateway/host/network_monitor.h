@@ -4,11 +4,12 @@
 
 #include "gateway/state.h"
 
-struct host_network;
-struct host_route;
+/* It is called after each change of the host's addresses or routes, before the observers. */
+typedef void host_change_handler(struct gateway *gateway, const struct mnl_socket *netlink);
 
 /* Before confinement. Where a sandbox forbids netlink sockets, `*host` is NULL. */
-int host_network_new(struct gateway *gateway, struct host_network **host);
+int host_network_new(struct gateway *gateway, host_change_handler *apply,
+                     struct host_network **host);
 
 /* Copes with NULL. */
 void host_network_free(struct host_network *host);

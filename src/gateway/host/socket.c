@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "gateway/udp/nat.h"
 #include "wire/prefix.h"
 
 socklen_t host_address_from(const struct sheaf_endpoint *endpoint, union host_address *address)
@@ -19,7 +18,7 @@ struct sheaf_endpoint host_address_endpoint(const union host_address *address)
 
 static bool made_room(struct gateway *gateway, int error)
 {
-    return (error == -EMFILE || error == -ENFILE) && nat_table_reclaim(gateway->datagrams);
+    return (error == -EMFILE || error == -ENFILE) && gateway->reclaim_descriptor(gateway);
 }
 
 int host_socket_new(struct gateway *gateway, enum family family, int type, int protocol)
@@ -42,15 +41,6 @@ int host_socket_accept(struct gateway *gateway, int listener, union host_address
         fd = fd < 0 ? -errno : fd;
     } while (made_room(gateway, fd));
     return fd;
-}
-
-bool host_socket_reserve(struct guest *guest)
-{
-    while (!fair_share_has_room(&guest->gateway->descriptors, guest->number)) {
-        if (!nat_reclaim(guest->datagrams))
-            return false;
-    }
-    return true;
 }
 
 int host_socket_bind(int fd, const struct sheaf_endpoint *local)

@@ -6,7 +6,7 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
-#include "gateway/guest.h"
+#include "gateway/state.h"
 
 /* Room for a datagram's control messages: segment size, hop limit, class and destination. */
 #define HOST_CONTROL_SIZE                                                  \
@@ -28,9 +28,6 @@ struct sheaf_endpoint host_address_endpoint(const union host_address *address);
 /* When the process is out of descriptors, both first evict a NAT binding. */
 int host_socket_new(struct gateway *gateway, enum family family, int type, int protocol);
 int host_socket_accept(struct gateway *gateway, int listener, union host_address *client);
-
-/* Makes room for a socket in the guest's share of the descriptors, by evicting its own bindings. */
-bool host_socket_reserve(struct guest *guest);
 
 /* ---- Addresses. An int result is 0 or -errno. ---- */
 

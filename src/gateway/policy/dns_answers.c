@@ -16,12 +16,11 @@ struct answer_record {
     uint64_t used;
 };
 
-int dns_answers_init(struct dns_answers *answers, struct runtime *runtime,
-                     const struct rules *rules)
+int dns_answers_init(struct dns_answers *answers, struct gateway *gateway)
 {
-    *answers = (struct dns_answers){.runtime = runtime, .rules = rules};
+    *answers = (struct dns_answers){.gateway = gateway};
     list_init(&answers->by_use);
-    return table_init(&answers->table, &runtime->memory);
+    return table_init(&answers->table, &gateway->memory);
 }
 
 static struct answer_record *longest_unused(const struct dns_answers *answers)
@@ -32,11 +31,10 @@ static struct answer_record *longest_unused(const struct dns_answers *answers)
 
 static void forget(struct dns_answers *answers, struct answer_record *record)
 {
-    struct memory *memory = &answers->runtime->memory;
     table_remove(&answers->table, &record->node);
     list_remove(&record->use_node);
-    name_release(memory, record->name);
-    memory_release(memory, record, sizeof *record);
+    name_release(&answers->gateway->memory, record->name);
+    gateway_release(answers->gateway, record, sizeof *record);
 }
 
 void dns_answers_clear(struct dns_answers *answers)
@@ -54,7 +52,7 @@ void dns_answers_destroy(struct dns_answers *answers)
 static void expire(struct dns_answers *answers)
 {
     for (struct answer_record *record; (record = longest_unused(answers));) {
-        if (record->used + ANSWER_RECORD_LIFETIME > answers->runtime->now)
+        if (record->used + ANSWER_RECORD_LIFETIME > loop_now(answers->gateway->loop))
             return;
         forget(answers, record);
     }
@@ -62,14 +60,14 @@ static void expire(struct dns_answers *answers)
 
 static void use(struct dns_answers *answers, struct answer_record *record)
 {
-    record->used = answers->runtime->now;
+    record->used = loop_now(answers->gateway->loop);
     list_remove(&record->use_node);
     list_append(&answers->by_use, &record->use_node);
 }
 
 static uint32_t hash_address(const struct dns_answers *answers, const struct ip_address *address)
 {
-    return (uint32_t)hash_words(&answers->runtime->secret, address->words,
+    return (uint32_t)hash_words(&answers->gateway->secret, address->words,
                                 ARRAY_LENGTH(address->words));
 }
 
@@ -85,7 +83,7 @@ static struct answer_record *find_or_add(struct dns_answers *answers,
     }
     if (answers->table.count == ANSWER_RECORDS_MAX)
         forget(answers, longest_unused(answers));
-    struct answer_record *made = memory_allocate(&answers->runtime->memory, sizeof *made);
+    struct answer_record *made = memory_allocate(&answers->gateway->memory, sizeof *made);
     if (made) {
         made->address = *address;
         made->port_digest = port_digest;
@@ -97,12 +95,12 @@ static struct answer_record *find_or_add(struct dns_answers *answers,
 bool dns_answers_add(struct dns_answers *answers, const struct ip_address *address,
                      struct name *name)
 {
-    struct answer_record *record =
-        find_or_add(answers, address, rules_port_digest(answers->rules, name->text));
+    struct answer_record *record = find_or_add(
+        answers, address, rules_port_digest(answers->gateway->settings.rules, name->text));
     if (!record)
         return false;
     name_hold(name);
-    name_release(&answers->runtime->memory, record->name);
+    name_release(&answers->gateway->memory, record->name);
     record->name = name;
     record->sequence = ++answers->sequence;
     use(answers, record);
@@ -123,9 +121,9 @@ struct name *dns_answers_find(struct dns_answers *answers, const struct flow *fl
         struct answer_record *record = CONTAINER_OF(node, struct answer_record, node);
         if (!ip_equal(&record->address, &address))
             continue;
-        const bool covers =
-            record->port_digest &&
-            rules_match_name(answers->rules, record->name->text, flow->protocol, flow->peer.port);
+        const bool covers = record->port_digest &&
+                            rules_match_name(answers->gateway->settings.rules, record->name->text,
+                                             flow->protocol, flow->peer.port);
         if (!best || (covers == *is_covered ? record->sequence > best->sequence : covers)) {
             best = record;
             *is_covered = covers;

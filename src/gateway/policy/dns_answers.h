@@ -12,15 +12,13 @@
 #define ANSWER_RECORD_LIFETIME (SECOND * 24 * 60 * 60)
 
 struct dns_answers {
-    struct runtime *runtime;
-    const struct rules *rules;
+    struct gateway *gateway;
     struct table table;
     struct list by_use; /* the longest unused first */
     uint64_t sequence;  /* of the latest answer */
 };
 
-int dns_answers_init(struct dns_answers *answers, struct runtime *runtime,
-                     const struct rules *rules);
+int dns_answers_init(struct dns_answers *answers, struct gateway *gateway);
 void dns_answers_clear(struct dns_answers *answers);
 void dns_answers_destroy(struct dns_answers *answers);
 

@@ -22,7 +22,7 @@
 
 struct flow_log {
     struct gateway *gateway;
-    struct errand errand;
+    struct deferred_work work;
     struct timer retry;
     bool has_reported;
     bool waits; /* for its reader, until that has taken nothing for a while */
@@ -72,9 +72,9 @@ static void flush(struct flow_log *log)
         gateway_arm(log->gateway, &log->retry, RETRY_DELAY);
 }
 
-static void run_work(struct errand *errand)
+static void run_work(struct deferred_work *work)
 {
-    flush(CONTAINER_OF(errand, struct flow_log, errand));
+    flush(CONTAINER_OF(work, struct flow_log, work));
 }
 
 static void retry(struct timer *timer)
@@ -91,10 +91,10 @@ int flow_log_new(struct gateway *gateway, struct flow_log **log)
     if (!*log)
         return -ENOMEM;
     (*log)->gateway = gateway;
-    (*log)->errand.run = run_work;
+    (*log)->work.run = run_work;
     (*log)->retry.fire = retry;
     /* Both would otherwise open a file at the first line. */
-    json_object_seed((size_t)runtime_random(&gateway->runtime) | 1);
+    json_object_seed((size_t)gateway_random(gateway) | 1);
     tzset();
     return 0;
 }
@@ -112,7 +112,7 @@ void flow_log_free(struct flow_log *log)
     flush(log);
     if (log->length)
         report_once(log, "its reader has stopped");
-    list_remove(&log->errand.node);
+    deferred_work_cancel(&log->work);
     gateway_disarm(log->gateway, &log->retry);
     free(log);
 }
@@ -131,7 +131,7 @@ static void append(struct flow_log *log, json_t *line)
     log->backlog[log->length++] = '\n';
     if (log->length >= BATCH_SIZE)
         flush(log);
-    gateway_defer(log->gateway, &log->errand);
+    loop_defer(log->gateway->loop, &log->work);
 }
 
 static const char *format_time(char text[TIME_SIZE], uint64_t ago)

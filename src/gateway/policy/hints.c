@@ -12,7 +12,7 @@
 
 static bool is_new(struct hints *hints, const char *line)
 {
-    const uint64_t hash = name_hash(&hints->gateway->runtime.secret, line) | UINT64_C(1) << 63;
+    const uint64_t hash = name_hash(&hints->gateway->secret, line) | UINT64_C(1) << 63;
     size_t slot = hash % ARRAY_LENGTH(hints->shown);
     while (hints->shown[slot] && hints->shown[slot] != hash)
         slot = (slot + 1) % ARRAY_LENGTH(hints->shown);

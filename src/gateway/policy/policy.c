@@ -25,8 +25,7 @@ int policy_new(struct gateway *gateway, struct policy **policy)
         return -ENOMEM;
     made->hints.gateway = gateway;
     for (size_t i = 0; i < count; i++) {
-        if (dns_answers_init(&made->dns_answers[i], &gateway->runtime, gateway->settings.rules) <
-            0) {
+        if (dns_answers_init(&made->dns_answers[i], gateway) < 0) {
             policy_free(made);
             return -ENOMEM;
         }
@@ -100,7 +99,7 @@ static void start(const struct gateway *gateway, struct flow *flow)
 static void end(struct gateway *gateway, struct flow *flow, enum verdict verdict, int error)
 {
     flow_log_flow(gateway->log, flow, verdict, error);
-    name_release(&gateway->runtime.memory, flow->name);
+    name_release(&gateway->memory, flow->name);
     flow->name = NULL;
 }
 
@@ -147,10 +146,10 @@ bool policy_note_answer(struct gateway *gateway, uint8_t guest, const char *name
 {
     if (count == 0 || (!gateway->log && !rules_restrict(gateway->settings.rules)))
         return true;
-    struct name *shared = name_new(&gateway->runtime.memory, name);
+    struct name *shared = name_new(&gateway->memory, name);
     bool is_noted = shared != NULL;
     for (size_t i = 0; i < count && is_noted; i++)
         is_noted = dns_answers_add(&gateway->policy->dns_answers[guest], &addresses[i], shared);
-    name_release(&gateway->runtime.memory, shared);
+    name_release(&gateway->memory, shared);
     return is_noted;
 }

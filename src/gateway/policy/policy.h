@@ -4,12 +4,7 @@
 
 #include "gateway/guest.h"
 #include "gateway/rules/domain_name.h"
-
-enum flow_protocol {
-    FLOW_TCP,
-    FLOW_UDP,
-    FLOW_PING,
-};
+#include "gateway/rules/match.h"
 
 enum verdict {
     VERDICT_ALLOWED,

@@ -20,7 +20,7 @@ static void take_spare(struct ports *ports)
 /* Guests share seven eighths of the descriptors: of those that the ports have left. */
 static void count_sockets(struct ports *ports, size_t sockets)
 {
-    struct share *descriptors = &ports->gateway->descriptors;
+    struct fair_share *descriptors = &ports->gateway->descriptors;
     descriptors->used -= ports->sockets - ports->sockets / 8;
     descriptors->used += sockets - sockets / 8;
     ports->sockets = sockets;
@@ -28,7 +28,7 @@ static void count_sockets(struct ports *ports, size_t sockets)
 
 static struct guest *guest_of(const struct port *port)
 {
-    return port->ports->guests[port->mapping.guest_number];
+    return port->ports->gateway->guests[port->mapping.guest_number];
 }
 
 static void refuse_client(const struct port_socket *listener, int fd,
@@ -148,7 +148,7 @@ static int open_socket(struct port *port, const struct sheaf_address *address)
     listener->address = *address;
     int result = bind_socket(fd, mapping, address);
     if (result == -EADDRINUSE && mapping->udp &&
-        nat_table_vacate(gateway->datagrams, mapping->host_port))
+        nat_table_vacate(gateway->nat_table, mapping->host_port))
         result = bind_socket(fd, mapping, address);
     if (!result)
         result = mapping->udp ? attach_nat(listener)

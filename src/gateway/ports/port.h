@@ -25,7 +25,6 @@ struct port {
 
 struct ports {
     struct gateway *gateway;
-    struct guest *guests[GUESTS_MAX];
     struct list all;
     struct host_observer observer;
     size_t count;

@@ -73,6 +73,12 @@ int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,
     return first;
 }
 
+int gateway_forward_ports(struct gateway *gateway, const struct port_mapping *mapping,
+                          struct sheaf_error *error)
+{
+    return ports_add(gateway->ports, mapping, error) < 0 ? -EIO : 0;
+}
+
 bool ports_remove(struct ports *ports, int64_t id)
 {
     LIST_EACH (node, &ports->all) {
@@ -100,9 +106,8 @@ bool ports_each(const struct ports *ports,
     return true;
 }
 
-void ports_set_guest(struct ports *ports, unsigned number, struct guest *guest)
+void ports_follow_guest(struct ports *ports, unsigned number)
 {
-    ports->guests[number] = guest;
     LIST_EACH (node, &ports->all) {
         struct port *port = CONTAINER_OF(node, struct port, node);
         if (port->mapping.guest_number == number)

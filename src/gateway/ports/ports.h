@@ -14,8 +14,8 @@ int ports_new(struct gateway *gateway, struct ports **ports);
 /* Before the gateway. Copes with NULL. */
 void ports_free(struct ports *ports);
 
-/* Who has this number; with nobody, clients are reset. Change it before freeing the guest. */
-void ports_set_guest(struct ports *ports, unsigned number, struct guest *guest);
+/* Call it when the guest with this number has come, or is about to be freed. */
+void ports_follow_guest(struct ports *ports, unsigned number);
 
 /* Publishes all of the ports or none. Each gets an id; the first is returned, or -errno. */
 int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,

@@ -2,8 +2,14 @@
 #ifndef GATEWAY_RULES_MATCH_H
 #define GATEWAY_RULES_MATCH_H
 
-#include "gateway/policy/policy.h"
+#include "base/address.h"
 #include "gateway/rules/rules.h"
+
+enum flow_protocol {
+    FLOW_TCP,
+    FLOW_UDP,
+    FLOW_PING,
+};
 
 /* Whether all that no rule names is refused. */
 bool rules_restrict(const struct rules *rules);

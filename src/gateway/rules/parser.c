@@ -4,8 +4,8 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "config/number.h"
 #include "config/text.h"
 #include "gateway/rules/address_scope.h"
 #include "wire/prefix.h"
@@ -42,15 +42,6 @@ static char *cut(char *mark)
     return text_trim(mark + 1);
 }
 
-static bool read_number(char *text, unsigned least, unsigned most, unsigned *number)
-{
-    char *end;
-    text = text_trim(text);
-    const unsigned long value = strtoul(text, &end, 10);
-    *number = (unsigned)value;
-    return isdigit((unsigned char)*text) && *end == '\0' && value >= least && value <= most;
-}
-
 static bool start(struct parser *parser, const char *text)
 {
     const size_t length = strlen(text);
@@ -85,15 +76,11 @@ static bool read_ports(struct parser *parser, char *list)
 {
     struct rule *rule = parser->rule;
     while (list) {
-        char *item = strsep(&list, ",");
-        char *upper = cut(strchr(item, '-'));
-        unsigned first;
-        unsigned last;
-        if (!read_number(item, 1, UINT16_MAX, &first) ||
-            !read_number(upper ? upper : item, first, UINT16_MAX, &last))
+        struct port_range range;
+        if (!port_range_parse(strsep(&list, ","), &range.first, &range.last))
             return REJECT(parser, "ports are numbers from 1 to 65535; write them as 443, as "
                                   "80,443 or as 8000-8099");
-        rule->ranges[rule->range_count++] = (struct port_range){(uint16_t)first, (uint16_t)last};
+        rule->ranges[rule->range_count++] = range;
     }
     return true;
 }
@@ -156,20 +143,20 @@ static bool check_reach(struct parser *parser)
     return true;
 }
 
-static bool read_network(struct parser *parser, const char *text, char *length_text)
+static bool read_network(struct parser *parser, const char *text, const char *length_text)
 {
     struct rule *rule = parser->rule;
     struct sheaf_address address;
     const unsigned skipped = strchr(text, ':') ? 0 : IPV4_MAPPED_BITS;
-    unsigned length = IP_BITS - skipped;
+    uint64_t length = IP_BITS - skipped;
     if (sheaf_address_parse(text, &address) < 0)
         return REJECT(parser, "it is not an address; write 192.0.2.0/24:443 or, for IPv6 with "
                               "ports, [2001:db8::1]:443");
-    if (length_text && !read_number(length_text, 0, IP_BITS - skipped, &length))
+    if (length_text && !number_parse(length_text, 0, IP_BITS - skipped, &length))
         return REJECT(parser, "the prefix length is wrong; give 0 to %u", IP_BITS - skipped);
 
     const struct ip_address ip = address_to_ip(&address);
-    rule->prefix_length = skipped + length;
+    rule->prefix_length = skipped + (unsigned)length;
     rule->network = ip_prefix(&ip, rule->prefix_length);
     if (!ip_equal(&ip, &rule->network)) {
         char network[SHEAF_ADDRESS_TEXT_SIZE];

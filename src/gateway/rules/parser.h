@@ -2,9 +2,8 @@
 #ifndef GATEWAY_RULES_PARSER_H
 #define GATEWAY_RULES_PARSER_H
 
-#include "base/address.h"
-#include "gateway/policy/policy.h"
 #include "gateway/rules/domain_name.h"
+#include "gateway/rules/match.h"
 #include "gateway/rules/port_set.h"
 
 #define RULE_TEXT_MAX 1024

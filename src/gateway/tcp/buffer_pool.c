@@ -82,17 +82,15 @@ static bool has_buffer(struct buffers *buffers, enum buffer_size size)
     return add_block(buffers, size);
 }
 
-static void serve_waiters(struct errand *errand)
+static void serve_waiters(struct deferred_work *work)
 {
-    struct buffers *buffers = CONTAINER_OF(errand, struct buffers, serve_waiters);
+    struct buffers *buffers = CONTAINER_OF(work, struct buffers, serve_waiters);
     buffers->serving = true;
     for (enum buffer_size size = 0; size < BUFFER_SIZE_COUNT; size++) {
         struct list *waiters = &buffers->classes[size].waiters;
         while (!list_is_empty(waiters) && has_buffer(buffers, size)) {
-            struct errand *waiter = CONTAINER_OF(list_pop(waiters), struct errand, node);
-            waiter->run(waiter);
-            if (guest_slice_is_over(buffers->guest)) {
-                guest_defer(buffers->guest, errand);
+            if (!guest_run_next(buffers->guest, waiters)) {
+                guest_defer(buffers->guest, work);
                 break;
             }
         }
@@ -129,7 +127,7 @@ void buffers_init(struct buffers *buffers, struct guest *guest)
 void buffers_destroy(struct buffers *buffers)
 {
     gateway_disarm(buffers->guest->gateway, &buffers->trim);
-    list_remove(&buffers->serve_waiters.node);
+    deferred_work_cancel(&buffers->serve_waiters);
     LIST_EACH (node, &buffers->blocks)
         free(CONTAINER_OF(node, struct block, node));
 }
@@ -154,8 +152,8 @@ void buffers_put(struct buffers *buffers, struct buffer *buffer)
         guest_defer(buffers->guest, &buffers->serve_waiters);
 }
 
-void buffers_await(struct buffers *buffers, enum buffer_size size, struct errand *errand)
+void buffers_await(struct buffers *buffers, enum buffer_size size, struct deferred_work *work)
 {
-    if (!list_is_linked(&errand->node))
-        list_append(&buffers->classes[size].waiters, &errand->node);
+    if (!list_is_linked(&work->node))
+        list_append(&buffers->classes[size].waiters, &work->node);
 }

@@ -32,7 +32,7 @@ struct buffers {
     struct guest *guest;
     struct size_class classes[BUFFER_SIZE_COUNT];
     struct list blocks;
-    struct errand serve_waiters;
+    struct deferred_work serve_waiters;
     struct timer trim;
     bool serving;
 };
@@ -47,6 +47,6 @@ struct buffer *buffers_take(struct buffers *buffers, enum buffer_size size);
 void buffers_put(struct buffers *buffers, struct buffer *buffer);
 
 /* Runs the errand in its turn, when there is such a buffer. */
-void buffers_await(struct buffers *buffers, enum buffer_size size, struct errand *errand);
+void buffers_await(struct buffers *buffers, enum buffer_size size, struct deferred_work *work);
 
 #endif

@@ -1,7 +1,6 @@
 /* When an open relay is over. A failure of one side reaches the other after the bytes before it. */
 #include <errno.h>
 
-#include "gateway/host/socket.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relays.h"
 
@@ -78,9 +77,9 @@ void relay_abandon(struct relay *relay, int error)
     relay_close(relay, is_clean ? 0 : error);
 }
 
-static void drain(struct errand *errand)
+static void drain(struct deferred_work *work)
 {
-    struct relay *relay = CONTAINER_OF(errand, struct relay, errand);
+    struct relay *relay = CONTAINER_OF(work, struct relay, work);
     take_from_guest(relay);
     if (relay->guest_ended || relay->guest_error)
         relay_abandon(relay, relay->guest_error ? relay->guest_error : -ECONNABORTED);
@@ -90,8 +89,8 @@ void relay_drain(struct relay *relay)
 {
     if (relay->linger || relay->phase != RELAY_OPEN || relay->host_error || !start_lingering(relay))
         return;
-    list_remove(&relay->queued_work.node);
-    relay->errand.run = drain;
+    deferred_work_cancel(&relay->queued_work);
+    relay->work.run = drain;
     relay_release_window(relay, DRAIN_WINDOW);
     relay_wake(relay);
 }
@@ -102,9 +101,9 @@ static bool is_guest_stuck(struct relay *relay)
     const uint64_t progress = relay->flow.bytes_in + relay->bytes_held;
     if (!relay->progress_at || progress != relay->progress) {
         relay->progress = progress;
-        relay->progress_at = gateway->runtime.now;
+        relay->progress_at = loop_now(gateway->loop);
     }
-    if (gateway->runtime.now >= relay->progress_at + STUCK_TIME)
+    if (loop_now(gateway->loop) >= relay->progress_at + STUCK_TIME)
         return true;
     gateway_arm(gateway, &relay->timer, STUCK_TIME);
     return false;
@@ -134,7 +133,7 @@ void relay_check_end(struct relay *relay)
     /* Once our own stream has ended, a hang-up is as a rule just the end of the host's. */
     if (relay->host_hung_up && (!relay->guest_ended || relay->guest_error)) {
         relay->host_hung_up = false;
-        relay_note_host_error(relay, relay_ask_host_error(relay));
+        relay_note_host_error(relay, -host_socket_get(relay->fd, SO_ERROR));
     }
     if (relay->host_error)
         follow_host(relay);

@@ -15,31 +15,20 @@
 #define USUAL_HOP_LIMIT 64 /* with less, the guest may want to know where it runs out */
 #define ECN_BITS 0x03      /* each of the two connections agrees on ECN for itself */
 
-static int set(int fd, int level, int option, int value)
-{
-    return setsockopt(fd, level, option, &value, sizeof value);
-}
-
-void relay_reset_on_close(int fd, bool reset)
-{
-    const struct linger linger = {.l_onoff = reset};
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
-}
-
 /* The two real ends decide whether to wait for more bytes. An urgent byte is a byte like others. */
 void relay_prepare_host_socket(int fd)
 {
-    (void)set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    (void)set(fd, SOL_SOCKET, SO_OOBINLINE, 1);
-    relay_reset_on_close(fd, true);
+    host_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    host_socket_set(fd, SOL_SOCKET, SO_OOBINLINE, 1);
+    host_socket_reset_on_close(fd, true);
 }
 
 static void queue_errors(struct relay *relay, bool on)
 {
     if (family_of(&relay->flow.peer.address) == FAMILY_IPV4)
-        (void)set(relay->fd, IPPROTO_IP, IP_RECVERR, on);
+        host_socket_set(relay->fd, IPPROTO_IP, IP_RECVERR, on);
     else
-        (void)set(relay->fd, IPPROTO_IPV6, IPV6_RECVERR, on);
+        host_socket_set(relay->fd, IPPROTO_IPV6, IPV6_RECVERR, on);
     relay->queues_icmp_errors = on;
 }
 
@@ -49,9 +38,10 @@ static void copy_marks(struct relay *relay, enum family family)
     const bool is_ipv4 = family == FAMILY_IPV4;
     const int level = is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6;
     const int traffic_class = marks.traffic_class & ~ECN_BITS;
-    (void)set(relay->fd, level, is_ipv4 ? IP_TTL : IPV6_UNICAST_HOPS, MAX(marks.hop_limit - 1, 1));
+    host_socket_set(relay->fd, level, is_ipv4 ? IP_TTL : IPV6_UNICAST_HOPS,
+                    MAX(marks.hop_limit - 1, 1));
     if (traffic_class)
-        (void)set(relay->fd, level, is_ipv4 ? IP_TOS : IPV6_TCLASS, traffic_class);
+        host_socket_set(relay->fd, level, is_ipv4 ? IP_TOS : IPV6_TCLASS, traffic_class);
     if (marks.hop_limit < USUAL_HOP_LIMIT)
         queue_errors(relay, true);
 }
@@ -67,13 +57,6 @@ static int open_socket(struct relay *relay, const struct sheaf_address *target)
     return host_socket_bind_outbound(gateway, relay->fd, target);
 }
 
-static int start_connecting(int fd, const struct sheaf_endpoint *target)
-{
-    union host_address address;
-    const socklen_t length = host_address_from(target, &address);
-    return connect(fd, &address.any, length) && errno != EINPROGRESS ? -errno : 0;
-}
-
 /*
  * A port that bind() has taken is lost to every connect() on the host until its TIME-WAIT is over.
  * One that connect() takes from a range of one is lost only toward that peer.
@@ -81,12 +64,12 @@ static int start_connecting(int fd, const struct sheaf_endpoint *target)
 static int connect_from_ephemeral(int fd, uint16_t port, const struct sheaf_endpoint *target)
 {
     const uint32_t range = (uint32_t)port << 16 | port;
-    (void)setsockopt(fd, IPPROTO_IP, IP_LOCAL_PORT_RANGE, &range, sizeof range);
-    const int error = start_connecting(fd, target);
+    host_socket_set(fd, IPPROTO_IP, IP_LOCAL_PORT_RANGE, (int)range);
+    const int error = host_socket_connect(fd, target, 0);
     if (error != -EADDRNOTAVAIL)
         return error;
-    (void)set(fd, IPPROTO_IP, IP_LOCAL_PORT_RANGE, 0);
-    return start_connecting(fd, target);
+    host_socket_set(fd, IPPROTO_IP, IP_LOCAL_PORT_RANGE, 0);
+    return host_socket_connect(fd, target, 0);
 }
 
 /*
@@ -100,14 +83,14 @@ static int connect_from_bound(struct relay *relay, uint16_t port,
     socklen_t length = sizeof name;
     (void)getsockname(relay->fd, &name.any, &length);
     name.ipv4.sin_port = htons(port); /* both families have it there */
-    (void)set(relay->fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    host_socket_set(relay->fd, SOL_SOCKET, SO_REUSEADDR, 1);
     const bool is_bound = bind(relay->fd, &name.any, length) == 0;
-    int error = start_connecting(relay->fd, target);
+    int error = host_socket_connect(relay->fd, target, 0);
     if (!is_bound || error != -EADDRNOTAVAIL)
         return error;
     close(relay->fd);
     error = open_socket(relay, &target->address);
-    return error ? error : start_connecting(relay->fd, target);
+    return error ? error : host_socket_connect(relay->fd, target, 0);
 }
 
 /* connect() has one error for a host without an address and one without a port. */
@@ -116,8 +99,8 @@ static bool has_address_toward(struct gateway *gateway, const struct sheaf_endpo
     const int fd = host_socket_new(gateway, family_of(&target->address), SOCK_DGRAM, 0);
     if (fd < 0)
         return false;
-    const bool has =
-        !host_socket_bind_outbound(gateway, fd, &target->address) && !start_connecting(fd, target);
+    const bool has = !host_socket_bind_outbound(gateway, fd, &target->address) &&
+                     !host_socket_connect(fd, target, 0);
     close(fd);
     return has;
 }
@@ -128,13 +111,13 @@ static bool has_address_toward(struct gateway *gateway, const struct sheaf_endpo
  */
 int relay_connect_host(struct relay *relay, const struct sheaf_endpoint *target)
 {
-    const struct ephemeral_ports ephemeral = relay->relays->gateway->ephemeral_ports;
+    const struct port_range ephemeral = relay->relays->gateway->ephemeral_ports;
     const uint16_t port = relay->flow.guest.port;
     int error = open_socket(relay, &target->address);
     if (error)
         return error;
     if (port < IPPORT_RESERVED || port == target->port)
-        error = start_connecting(relay->fd, target);
+        error = host_socket_connect(relay->fd, target, 0);
     else if (port >= ephemeral.first && port <= ephemeral.last)
         error = connect_from_ephemeral(relay->fd, port, target);
     else
@@ -147,7 +130,7 @@ int relay_connect_host(struct relay *relay, const struct sheaf_endpoint *target)
 /* Left on, queued errors would make an open connection fail on errors that should pass. */
 int relay_finish_connect(struct relay *relay, struct sheaf_address *reporter)
 {
-    const int error = relay->host_hung_up ? relay_ask_host_error(relay) : 0;
+    const int error = relay->host_hung_up ? -host_socket_get(relay->fd, SO_ERROR) : 0;
     struct host_error icmp;
     if (!relay->queues_icmp_errors)
         return error;

@@ -4,7 +4,6 @@
  * the path is probed and when the connection has failed.
  */
 #include <linux/tcp.h>
-#include <netinet/in.h>
 
 #include "gateway/tcp/relay.h"
 
@@ -23,11 +22,6 @@
 
 #define STATE_CLOSED 7 /* TCP_CLOSE, whose header clashes with <linux/tcp.h> */
 
-static void set(int fd, int level, int option, int value)
-{
-    (void)setsockopt(fd, level, option, &value, sizeof value);
-}
-
 /* As on Linux, a connection with data to deliver is left to its retransmissions and probes. */
 static bool is_alive(const struct relay *relay, uint64_t waited)
 {
@@ -43,7 +37,7 @@ static bool is_alive(const struct relay *relay, uint64_t waited)
 static void answer(struct relay *relay)
 {
     if (relay->probed_at && relay->fd >= 0)
-        set(relay->fd, SOL_SOCKET, SO_KEEPALIVE, 0);
+        host_socket_set(relay->fd, SOL_SOCKET, SO_KEEPALIVE, 0);
     relay->probed_at = 0;
     gateway_disarm(relay->relays->gateway, &relay->probe_timer);
     stack_answer_keepalive(relay->socket);
@@ -69,11 +63,11 @@ void relay_pass_keepalive(struct relay *relay)
     }
     if (now - relay->probed_at < RECENT)
         return;
-    set(relay->fd, IPPROTO_TCP, TCP_KEEPINTVL, INTERVAL_MAX_SECONDS);
-    set(relay->fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES_MAX);
-    set(relay->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    host_socket_set(relay->fd, IPPROTO_TCP, TCP_KEEPINTVL, INTERVAL_MAX_SECONDS);
+    host_socket_set(relay->fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES_MAX);
+    host_socket_set(relay->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     /* Last, since setting this is what starts the timer from the peer's latest segment. */
-    set(relay->fd, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);
+    host_socket_set(relay->fd, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);
     relay->probed_at = now;
     gateway_arm(relay->relays->gateway, &relay->probe_timer, POLL_INTERVAL_MIN);
 }

@@ -7,8 +7,6 @@
 #include "gateway/autoconf/server.h"
 #include "gateway/family_probe.h"
 #include "gateway/host/network_monitor.h"
-#include "gateway/host/socket.h"
-#include "gateway/shortage.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relays.h"
 
@@ -35,29 +33,20 @@ static int error_for_guest(int error)
     }
 }
 
-static void tell_shortage(struct gateway *gateway, int error)
+static void report_refusal(struct gateway *gateway, int error)
 {
-    if (error == -EMFILE || error == -ENFILE)
-        shortage_tell_of_descriptors(gateway, "a TCP connection");
-    else if (error == -ENOMEM)
-        gateway_report_once(gateway,
-                            "refused a TCP connection: out of memory; check 'ulimit -a' and "
-                            "the cgroup's limit");
-    else if (error == -ENOBUFS)
+    gateway_report_exhaustion(gateway, "a TCP connection", error);
+    if (error == -ENOBUFS)
         gateway_report_once(
-            gateway, "refused a TCP connection: a guest has its %d, or the host is out of buffers",
+            gateway,
+            "refused a TCP connection: a guest has reached its limit of %d connections, or the "
+            "host is out of socket buffers; close some connections",
             RELAYS_MAX);
-    else if (error == -ENOSPC)
-        gateway_report_once(gateway, "refused a TCP connection: raise fs.epoll.max_user_watches");
-    else if (error == -EADDRINUSE)
-        gateway_report_once(gateway,
-                            "refused a TCP connection: the host has no port left toward that "
-                            "server; widen net.ipv4.ip_local_port_range");
 }
 
 static void refuse(struct relay *relay, int error, const struct sheaf_address *reporter)
 {
-    tell_shortage(relay->relays->gateway, error);
+    report_refusal(relay->relays->gateway, error);
     stack_reject(relay->socket, error_for_guest(error), reporter);
     relay->socket = NULL;
     relay_close(relay, error);
@@ -89,7 +78,7 @@ static void connect_out(struct relays *relays, struct sheaf_socket *socket)
             flow_end(relays->gateway, &flow, error);
     }
     if (error) {
-        tell_shortage(relays->gateway, error);
+        report_refusal(relays->gateway, error);
         stack_reject(socket, error_for_guest(error), NULL);
         return;
     }
@@ -211,7 +200,7 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
     flow_start_in(relays->gateway, &flow);
     int error = relay_new(relays, &flow, &relay);
     if (error) {
-        tell_shortage(relays->gateway, error);
+        report_refusal(relays->gateway, error);
         close(fd);
         flow_end(relays->gateway, &flow, error);
         return;
@@ -220,7 +209,7 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
     error = relay_watch_host(relay);
     if (!error)
         error = connect_guest(relay);
-    tell_shortage(relays->gateway, error);
+    report_refusal(relays->gateway, error);
     if (error)
         relay_close(relay, error);
 }

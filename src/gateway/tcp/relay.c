@@ -2,12 +2,11 @@
 #include "gateway/tcp/relay.h"
 
 #include <errno.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "api/stack.h"
 #include "api/tcp_proxy.h"
-#include "gateway/host/socket.h"
+#include "gateway/udp/nat.h"
 
 static void serve(struct relay *relay)
 {
@@ -27,14 +26,14 @@ static void serve(struct relay *relay)
     relay_check_end(relay);
 }
 
-static void run_work(struct errand *errand)
+static void run_work(struct deferred_work *work)
 {
-    serve(CONTAINER_OF(errand, struct relay, errand));
+    serve(CONTAINER_OF(work, struct relay, work));
 }
 
-static void run_queued_work(struct errand *errand)
+static void run_queued_work(struct deferred_work *work)
 {
-    serve(CONTAINER_OF(errand, struct relay, queued_work));
+    serve(CONTAINER_OF(work, struct relay, queued_work));
 }
 
 static void wake_on_time(struct timer *timer)
@@ -49,7 +48,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
     /* What is left is for the connections that there are. */
     if (memory_is_tight(stack_memory(relays->guest->stack)))
         return -ENOMEM;
-    if (!host_socket_reserve(relays->guest))
+    if (!nat_reserve_descriptor(relays->guest->datagrams))
         return -EMFILE;
     struct relay *made = slab_get(&relays->slab);
     if (!made)
@@ -58,7 +57,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
         .relays = relays,
         .fd = -1,
         .phase = flow->inbound ? RELAY_CONNECTING_TO_GUEST : RELAY_CONNECTING_TO_HOST,
-        .errand.run = run_work,
+        .work.run = run_work,
         .queued_work.run = run_queued_work,
         .timer.fire = wake_on_time,
         .probe_timer.fire = relay_poll_keepalive,
@@ -122,17 +121,13 @@ int relay_watch_host(struct relay *relay)
                            &relay->watch);
 }
 
-int relay_ask_host_error(const struct relay *relay)
-{
-    int error = 0;
-    socklen_t length = sizeof error;
-    return getsockopt(relay->fd, SOL_SOCKET, SO_ERROR, &error, &length) ? -errno : -error;
-}
-
 void relay_free_if_unused(struct relay *relay)
 {
-    if (relay->phase == RELAY_CLOSED && !relay->bytes_held)
-        slab_put(&relay->relays->slab, relay);
+    struct relays *relays = relay->relays;
+    if (relay->phase != RELAY_CLOSED || relay->bytes_held)
+        return;
+    slab_put(&relays->slab, relay);
+    gateway_schedule_trim(relays->gateway);
 }
 
 void relay_close(struct relay *relay, int error)
@@ -151,8 +146,8 @@ void relay_close(struct relay *relay, int error)
     gateway_disarm(relays->gateway, &relay->probe_timer);
     gateway_disarm(relays->gateway, &relay->stall_timer);
     gateway_disarm(relays->gateway, &relay->raised_timer);
-    list_remove(&relay->errand.node);
-    list_remove(&relay->queued_work.node);
+    deferred_work_cancel(&relay->work);
+    deferred_work_cancel(&relay->queued_work);
     list_remove(&relay->node);
     relays->count--;
     relays->gateway->tcp_budget.connections--;

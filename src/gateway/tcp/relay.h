@@ -13,7 +13,7 @@
 #define GATEWAY_TCP_RELAY_H
 
 #include "api/tcp_proxy.h"
-#include "event/loop.h"
+#include "gateway/host/socket.h"
 #include "gateway/policy/policy.h"
 #include "gateway/tcp/buffer_pool.h"
 #include "gateway/tcp/receive_window.h"
@@ -32,7 +32,7 @@ struct relays {
     size_t bytes_held; /* by all of them */
     size_t bytes_held_for_readers;
     struct list read_queue; /* errands of those that wait for room in the guest's share */
-    struct errand serve_read_queue;
+    struct deferred_work serve_read_queue;
     struct timer read_queue_timer;
     uint64_t
         read_queue_paused_until; /* until then none waits, since the share was not given back */
@@ -86,8 +86,8 @@ struct relay {
     uint64_t raised_until; /* in `flow.bytes_out`; up to there the host's socket takes all it can */
     struct timer raised_timer;
     uint64_t tuned_until; /* in `flow.bytes_in` */
-    struct errand errand;
-    struct errand queued_work;
+    struct deferred_work work;
+    struct deferred_work queued_work;
     struct window window;
     struct timer timer;
     uint64_t progress; /* any figure that changes while a failed relay delivers */
@@ -99,7 +99,7 @@ struct relay {
 
 static inline void relay_wake(struct relay *relay)
 {
-    guest_defer(relay->relays->guest, &relay->errand);
+    guest_defer(relay->relays->guest, &relay->work);
 }
 
 /* Waking from sleep would take longer than a program nearby takes to answer. */
@@ -122,7 +122,6 @@ int relays_new_socket(struct relays *relays, struct sheaf_socket **socket);
 int relay_new(struct relays *relays, const struct flow *flow, struct relay **relay);
 void relay_take_guest(struct relay *relay, struct sheaf_socket *socket);
 int relay_watch_host(struct relay *relay);
-int relay_ask_host_error(const struct relay *relay);
 
 /* Closes the sockets that it still has and logs the flow. An error resets the guest's. */
 void relay_close(struct relay *relay, int error);
@@ -138,7 +137,6 @@ void relay_check_family(struct relay *relay);
 
 /* dial.c */
 void relay_prepare_host_socket(int fd);
-void relay_reset_on_close(int fd, bool reset);
 int relay_connect_host(struct relay *relay, const struct sheaf_endpoint *target);
 
 /* Returns how connecting ended. `reporter` is set if an ICMP error names it. */
@@ -175,7 +173,7 @@ void relay_poll_keepalive(struct timer *timer);
 
 /* to_guest.c */
 void relay_to_guest(struct relay *relay);
-void relays_serve_read_queue(struct errand *errand);
+void relays_serve_read_queue(struct deferred_work *work);
 void relays_stop_waiting(struct timer *timer);
 
 /* ending.c. It may close the relay. */

@@ -2,10 +2,8 @@
 #include "gateway/tcp/relays.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 
 #include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
@@ -83,7 +81,7 @@ int relays_new(struct guest *guest, struct relays **relays)
     made->read_queue_timer.fire = relays_stop_waiting;
     list_init(&made->read_queue);
     list_init(&made->all);
-    slab_init(&made->slab, &guest->gateway->runtime.memory, sizeof(struct relay), IDLE_RELAYS);
+    slab_init(&made->slab, &guest->gateway->memory, sizeof(struct relay), IDLE_RELAYS);
     buffers_init(&made->buffers, guest);
     windows_init(&made->windows, guest->link);
     int error = relays_new_socket(made, &made->listener);
@@ -124,9 +122,10 @@ void relays_free(struct relays *relays)
         return;
     gateway_disarm(relays->gateway, &relays->probing_timer);
     gateway_disarm(relays->gateway, &relays->read_queue_timer);
-    list_remove(&relays->serve_read_queue.node);
+    deferred_work_cancel(&relays->serve_read_queue);
     buffers_destroy(&relays->buffers);
     slab_destroy(&relays->slab);
+    gateway_schedule_trim(relays->gateway);
     free(relays);
 }
 
@@ -149,9 +148,8 @@ uint64_t relays_mark_received(struct relays *relays)
 {
     LIST_EACH (node, &relays->all) {
         struct relay *relay = CONTAINER_OF(node, struct relay, node);
-        int unread = 0;
-        if (relay->phase == RELAY_OPEN && !relay->linger && !ioctl(relay->fd, SIOCINQ, &unread))
-            relay->drain_limit = relay->flow.bytes_in + (uint64_t)unread;
+        if (relay->phase == RELAY_OPEN && !relay->linger)
+            relay->drain_limit = relay->flow.bytes_in + host_socket_queued(relay->fd, SIOCINQ);
     }
     return relays_marked_bytes_left(relays);
 }

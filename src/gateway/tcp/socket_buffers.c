@@ -1,10 +1,8 @@
 /* The sizes of a host socket's buffers, where the kernel's own tuning does not suit a relay. */
 #include <limits.h>
 #include <linux/tcp.h>
-#include <netinet/in.h>
 #include <unistd.h>
 
-#include "gateway/host/socket.h"
 #include "gateway/tcp/relay.h"
 
 #ifndef SO_BUF_LOCK

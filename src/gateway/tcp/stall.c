@@ -1,9 +1,6 @@
 /* What becomes of the guest's bytes while the host's socket is full. tcp_budget.h says why. */
 #include <limits.h>
-#include <linux/sockios.h>
 #include <linux/tcp.h>
-#include <netinet/in.h>
-#include <sys/ioctl.h>
 
 #include "api/stack.h"
 #include "api/tcp_proxy.h"
@@ -30,7 +27,7 @@ static uint64_t stall_time(const struct relay *relay)
 
 static void set_unsent_max(int fd, int size)
 {
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &size, sizeof size);
+    host_socket_set(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, size);
 }
 
 void relay_limit_unsent(struct relay *relay)
@@ -85,8 +82,7 @@ void relay_check_raised_limit(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, raised_timer);
     struct gateway *gateway = relay->relays->gateway;
-    int unsent = 0;
-    if (relay->fd >= 0 && ioctl(relay->fd, SIOCOUTQNSD, &unsent) == 0 && unsent > (int)UNSENT_MAX) {
+    if (relay->fd >= 0 && host_socket_queued(relay->fd, SIOCOUTQNSD) > UNSENT_MAX) {
         gateway_arm(gateway, timer, RAISED_CHECK_INTERVAL);
         return;
     }
@@ -155,7 +151,8 @@ void relay_host_is_full(struct relay *relay)
     struct relays *relays = relay->relays;
     if (relay->released)
         return;
-    window_use(&relays->windows, &relay->window, 0, relay->backlog, relays->gateway->runtime.now);
+    window_use(&relays->windows, &relay->window, 0, relay->backlog,
+               loop_now(relays->gateway->loop));
     if (relay->backlog > relay->backlog_refused && !timer_is_armed(&relay->stall_timer))
         gateway_arm(relays->gateway, &relay->stall_timer, stall_time(relay));
     if (relays_are_near_budget(relays))

@@ -3,7 +3,6 @@
  * what the guest's window takes is read, so a reader that pauses holds no memory of ours.
  */
 #include <errno.h>
-#include <sys/socket.h>
 
 #include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
@@ -65,7 +64,7 @@ static size_t allowance(const struct relay *relay)
 static bool must_wait(const struct relays *relays)
 {
     return relays->bytes_held_for_readers + READ_SIZE_MAX > guest_share(relays) &&
-           relays->gateway->runtime.now >= relays->read_queue_paused_until;
+           loop_now(relays->gateway->loop) >= relays->read_queue_paused_until;
 }
 
 /*
@@ -89,16 +88,14 @@ static bool joins_read_queue(struct relay *relay)
     return true;
 }
 
-void relays_serve_read_queue(struct errand *errand)
+void relays_serve_read_queue(struct deferred_work *work)
 {
-    struct relays *relays = CONTAINER_OF(errand, struct relays, serve_read_queue);
+    struct relays *relays = CONTAINER_OF(work, struct relays, serve_read_queue);
     relays->is_serving_read_queue = true;
     while (!list_is_empty(&relays->read_queue) && !must_wait(relays)) {
-        struct errand *reader = CONTAINER_OF(list_pop(&relays->read_queue), struct errand, node);
         gateway_arm(relays->gateway, &relays->read_queue_timer, WAIT_MAX);
-        reader->run(reader);
-        if (guest_slice_is_over(relays->guest)) {
-            guest_defer(relays->guest, errand);
+        if (!guest_run_next(relays->guest, &relays->read_queue)) {
+            guest_defer(relays->guest, work);
             break;
         }
     }
@@ -111,7 +108,7 @@ void relays_stop_waiting(struct timer *timer)
     if (list_is_empty(&relays->read_queue))
         return;
     if (must_wait(relays))
-        relays->read_queue_paused_until = relays->gateway->runtime.now + WAIT_PAUSE;
+        relays->read_queue_paused_until = loop_now(relays->gateway->loop) + WAIT_PAUSE;
     gateway_arm(relays->gateway, timer, WAIT_MAX);
     guest_defer(relays->guest, &relays->serve_read_queue);
 }

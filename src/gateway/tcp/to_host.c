@@ -1,11 +1,8 @@
 /* From the guest to the host: the kernel copies straight out of the frames that the link read. */
 #include <errno.h>
-#include <sys/socket.h>
 
 #include "api/links.h"
 #include "gateway/tcp/relay.h"
-
-#define SPANS_MAX 256
 
 /* A batch is passed on without waiting for the round's end, while it is still in the cache. */
 #define BATCH_SIZE_MIN (256 * KIB)
@@ -26,7 +23,7 @@ static void pass_end(struct relay *relay)
 {
     relay->guest_ended = true;
     window_close(&relay->relays->windows, &relay->window);
-    relay_reset_on_close(relay->fd, false);
+    host_socket_reset_on_close(relay->fd, false);
     /* Else the close that follows says it. */
     if (relay->host_drained)
         return;
@@ -45,14 +42,10 @@ void relay_count_backlog(struct relay *relay)
 /* Returns how much the host took, which the caller is to consume. */
 static size_t send_spans(struct relay *relay, const struct sheaf_span *spans, size_t count)
 {
-    struct iovec vector[SPANS_MAX];
-    for (size_t i = 0; i < count; i++)
-        vector[i] = (struct iovec){(void *)spans[i].data, spans[i].length};
-    const struct msghdr message = {.msg_iov = vector, .msg_iovlen = count};
-    const ssize_t sent = sendmsg(relay->fd, &message, MSG_NOSIGNAL);
+    const ptrdiff_t sent = host_socket_send(relay->fd, spans, count);
     if (sent < 0) {
-        if (errno != EAGAIN)
-            relay_note_host_error(relay, -errno);
+        if (sent != -EAGAIN)
+            relay_note_host_error(relay, (int)sent);
         relay->host_writable = false;
         return 0;
     }
@@ -65,9 +58,9 @@ static size_t send_spans(struct relay *relay, const struct sheaf_span *spans, si
 
 bool relay_send_backlog(struct relay *relay)
 {
-    struct sheaf_span spans[SPANS_MAX];
+    struct sheaf_span spans[HOST_SPANS_MAX];
     int count;
-    while ((count = sheaf_peek(relay->socket, spans, SPANS_MAX)) > 0) {
+    while ((count = sheaf_peek(relay->socket, spans, HOST_SPANS_MAX)) > 0) {
         const size_t sent = send_spans(relay, spans, (size_t)count);
         if (!sent)
             return relay->host_error != 0;
@@ -98,11 +91,11 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
 
 void relay_to_host(struct relay *relay)
 {
-    struct sheaf_span spans[SPANS_MAX];
+    struct sheaf_span spans[HOST_SPANS_MAX];
     if (relay->paused && relay->host_writable && !relay->backlog)
         relay_host_has_room(relay);
     while (relay->guest_readable && !relay->host_error && !relay->guest_ended) {
-        const int count = sheaf_peek(relay->socket, spans, SPANS_MAX);
+        const int count = sheaf_peek(relay->socket, spans, HOST_SPANS_MAX);
         if (count < 0) {
             relay->guest_readable = false;
         } else if (count == 0) {

@@ -159,7 +159,7 @@ static bool make_room(struct datagrams *owner)
         if (!nat_reclaim(owner))
             return false;
     }
-    return host_socket_reserve(owner->guest);
+    return nat_reserve_descriptor(owner);
 }
 
 int nat_binding_open_socket(const struct outlet *wanted)
@@ -181,14 +181,14 @@ int nat_binding_open_socket(const struct outlet *wanted)
 int nat_binding_new(const struct outlet *wanted, struct outlet **outlet)
 {
     struct nat_table *hub = wanted->owner->hub;
-    struct memory *memory = &hub->gateway->runtime.memory;
+    struct memory *memory = &hub->gateway->memory;
     struct outlet *made = memory_allocate(memory, sizeof *made);
     if (!made)
         return -ENOMEM;
     *made = *wanted;
     const int result = nat_binding_start(made);
     if (result < 0) {
-        memory_release(memory, made, sizeof *made);
+        gateway_release(hub->gateway, made, sizeof *made);
         return result;
     }
     expiry_list_touch(&made->owner->bindings, &made->age, EVICTION_SHORT_LIVED, sheaf_now());
@@ -208,7 +208,7 @@ void nat_binding_release(struct outlet *outlet)
     expiry_list_remove(&outlet->owner->bindings, &outlet->age);
     fair_share_return(&hub->ports, outlet->owner->guest->number);
     fair_share_return(&hub->gateway->descriptors, outlet->owner->guest->number);
-    memory_release(&hub->gateway->runtime.memory, outlet, sizeof *outlet);
+    gateway_release(hub->gateway, outlet, sizeof *outlet);
 }
 
 void nat_binding_end(struct outlet *outlet)

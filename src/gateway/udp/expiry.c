@@ -21,7 +21,7 @@ void nat_expiry_schedule(struct datagrams *owner)
 {
     uint64_t due;
     first_due(owner, &due);
-    timer_arm(&owner->guest->gateway->runtime.timers, &owner->expiry, due);
+    loop_arm_timer(owner->guest->gateway->loop, &owner->expiry, due);
 }
 
 static void expire(struct timer *timer)
@@ -29,7 +29,7 @@ static void expire(struct timer *timer)
     struct datagrams *owner = CONTAINER_OF(timer, struct datagrams, expiry);
     uint64_t due;
     for (struct talk *talk;
-         (talk = first_due(owner, &due)) && due <= owner->guest->gateway->runtime.now;)
+         (talk = first_due(owner, &due)) && due <= loop_now(owner->guest->gateway->loop);)
         udp_flow_end(talk);
     nat_expiry_schedule(owner);
 }
@@ -59,5 +59,14 @@ bool nat_reclaim(struct datagrams *owner)
     if (!outlet || outlet->is_held)
         return false;
     nat_binding_end(outlet);
+    return true;
+}
+
+bool nat_reserve_descriptor(struct datagrams *owner)
+{
+    while (!fair_share_has_room(&owner->guest->gateway->descriptors, owner->guest->number)) {
+        if (!nat_reclaim(owner))
+            return false;
+    }
     return true;
 }

@@ -71,7 +71,7 @@ void fallback_end(struct talk *talk)
         packet_free(owner->pool, copy);
     }
     gateway_disarm(owner->hub->gateway, &fallback->timer);
-    memory_release(&owner->hub->gateway->runtime.memory, fallback, sizeof *fallback);
+    gateway_release(owner->hub->gateway, fallback, sizeof *fallback);
     talk->fallback = NULL;
 }
 
@@ -128,9 +128,9 @@ static void look(struct timer *timer)
     else if (sheaf_now() >= fallback->ends)
         fallback_end(talk);
     else
-        timer_arm(&talk->owner->hub->gateway->runtime.timers, timer,
-                  presence == FAMILY_PRESENT ? fallback->ends
-                                             : sheaf_now() + FAMILY_PROBE_INTERVAL);
+        loop_arm_timer(talk->owner->hub->gateway->loop, timer,
+                       presence == FAMILY_PRESENT ? fallback->ends
+                                                  : sheaf_now() + FAMILY_PROBE_INTERVAL);
 }
 
 void fallback_start(struct talk *talk)
@@ -138,7 +138,7 @@ void fallback_start(struct talk *talk)
     struct gateway *gateway = talk->owner->hub->gateway;
     if (talk->fallback || !family_may_be_chosen(talk->owner->guest, &talk->remote.address))
         return;
-    talk->fallback = memory_allocate(&gateway->runtime.memory, sizeof *talk->fallback);
+    talk->fallback = memory_allocate(&gateway->memory, sizeof *talk->fallback);
     if (!talk->fallback)
         return;
     *talk->fallback =

@@ -89,25 +89,14 @@ static void enter(struct talk *talk, enum udp_flow_kind kind)
     nat_expiry_schedule(talk->owner);
 }
 
-static void tell_of_want(struct gateway *gateway, int error)
+static void report_refusal(struct gateway *gateway, int error)
 {
-    if (error == -EMFILE || error == -ENFILE)
+    gateway_report_exhaustion(gateway, "a UDP flow or ping", error);
+    if (error == -ENOBUFS)
         gateway_report_once(gateway,
-                            "refused a UDP flow or ping: out of descriptors for the guest's "
-                            "ports; raise 'ulimit -Hn', or send from fewer ports at once");
-    else if (error == -EADDRINUSE)
-        gateway_report_once(gateway,
-                            "refused a UDP flow: the host has no free port; widen the "
-                            "sysctl net.ipv4.ip_local_port_range, or publish fewer of them");
-    else if (error == -ENOBUFS)
-        gateway_report_once(gateway,
-                            "refused a UDP flow or ping: the guest has %d that are in use; "
-                            "talk to fewer peers at once",
+                            "refused a UDP flow or ping: the guest has reached its limit of %d "
+                            "active flows; send to fewer peers at once",
                             UDP_FLOWS_MAX);
-    else if (error == -ENOMEM || error == -ENOSPC)
-        gateway_report_once(gateway,
-                            "refused a UDP flow or ping: out of memory; check the limits in "
-                            "'ulimit -a', and the sysctl fs.epoll.max_user_watches");
 }
 
 /* A guest that sends from a port to the same one of the host's finds that nobody else has it. */
@@ -133,7 +122,7 @@ static int admit(struct talk *talk)
         result = -ECONNREFUSED;
     }
     if (result < 0) {
-        tell_of_want(gateway, result);
+        report_refusal(gateway, result);
         flow_end(gateway, &talk->flow, result);
     }
     return result;
@@ -148,12 +137,12 @@ struct talk *udp_flow_open_out(struct datagrams *owner, enum flow_protocol proto
                               .peer = *peer,
                               .protocol = (uint8_t)protocol,
                               .guest_number = owner->guest->number};
-    struct talk *talk = memory_allocate(&gateway->runtime.memory, sizeof *talk);
+    struct talk *talk = memory_allocate(&gateway->memory, sizeof *talk);
     if (!talk) {
         struct flow lost = flow;
         if (flow_start_out(gateway, &lost, &(struct sheaf_endpoint){0}) == 0)
             flow_end(gateway, &lost, -ENOMEM);
-        tell_of_want(gateway, -ENOMEM);
+        report_refusal(gateway, -ENOMEM);
         return NULL;
     }
     talk->flow = flow;
@@ -178,7 +167,7 @@ static bool choose_shown_port(struct talk *talk)
             udp_flow_end(rival);
             return true;
         }
-        const uint64_t random = runtime_random(&talk->owner->hub->gateway->runtime);
+        const uint64_t random = gateway_random(talk->owner->hub->gateway);
         talk->shown.port = (uint16_t)(SPARE_PORT_FIRST + random % (UINT16_MAX - SPARE_PORT_FIRST));
     }
     return false;
@@ -215,9 +204,9 @@ struct talk *udp_flow_open_in(struct outlet *outlet, const union host_address *c
     const struct sheaf_endpoint remote = host_address_endpoint(client);
     const enum family family = family_of(&remote.address);
     make_room(owner, UDP_FLOW_INBOUND);
-    struct talk *talk = memory_allocate(&gateway->runtime.memory, sizeof *talk);
+    struct talk *talk = memory_allocate(&gateway->memory, sizeof *talk);
     if (!talk) {
-        tell_of_want(gateway, -ENOMEM);
+        report_refusal(gateway, -ENOMEM);
         return NULL;
     }
     *talk = (struct talk){
@@ -234,7 +223,7 @@ struct talk *udp_flow_open_in(struct outlet *outlet, const union host_address *c
         .local = *local,
     };
     if (!translate_client(talk, fallback_first_family(outlet, &remote.address))) {
-        memory_release(&gateway->runtime.memory, talk, sizeof *talk);
+        gateway_release(gateway, talk, sizeof *talk);
         return NULL;
     }
     flow_start_in(gateway, &talk->flow);
@@ -291,5 +280,5 @@ void udp_flow_end(struct talk *talk)
             outlet->latest_multicast = NULL;
         nat_binding_release(outlet);
     }
-    memory_release(&hub->gateway->runtime.memory, talk, sizeof *talk);
+    gateway_release(hub->gateway, talk, sizeof *talk);
 }

@@ -143,7 +143,7 @@ int nat_new(struct guest *guest, struct datagrams **datagrams)
     if (!made)
         return -ENOMEM;
     made->guest = guest;
-    made->hub = guest->gateway->datagrams;
+    made->hub = guest->gateway->nat_table;
     made->pool = stack_pool(guest->stack);
     made->handler = (struct datagram_handler){
         .echo_request = take_echo, .udp = take_datagram, .udp_error = take_error};

@@ -10,11 +10,8 @@
 int nat_table_new(struct gateway *gateway, struct nat_table **hub);
 void nat_table_free(struct nat_table *hub);
 
-/* Closes the flow that is least missed, to free a descriptor. False if none can be spared. */
-bool nat_reclaim(struct datagrams *owner);
-
-/* The same, from the guest that has the most. */
-bool nat_table_reclaim(struct nat_table *hub);
+/* Frees a descriptor by evicting a binding of the guest with the most. False if none can go. */
+bool nat_table_reclaim(struct gateway *gateway);
 
 /* Ends the guests' flows from this UDP port of the host's, so that it can be published. */
 bool nat_table_vacate(struct nat_table *hub, uint16_t port);
@@ -22,6 +19,9 @@ bool nat_table_vacate(struct nat_table *hub, uint16_t port);
 /* Takes the guest's datagrams that no socket of its stack is bound for, and its pings. */
 int nat_new(struct guest *guest, struct datagrams **datagrams);
 void nat_free(struct datagrams *datagrams);
+
+/* Makes room for a socket in the guest's share of the descriptors, by evicting its own bindings. */
+bool nat_reserve_descriptor(struct datagrams *datagrams);
 
 /* Published ports stay open. */
 void nat_end_all(struct datagrams *datagrams);

@@ -150,7 +150,7 @@ struct marks {
 
 /* Datagrams of one talk that wait for the end of the loop's round, to share a system call. */
 struct batch {
-    struct errand errand;
+    struct deferred_work work;
     struct talk *talk; /* NULL if it is empty */
     struct marks marks;
     struct packet_queue packets;
@@ -163,7 +163,7 @@ struct nat_table {
     struct table by_port;
     struct table by_guest;
     struct table by_host;
-    struct share ports;
+    struct fair_share ports;
     struct batch batch;
     struct intake *intake;
     struct timer receive_batch_expiry;
@@ -201,11 +201,14 @@ void nat_expiry_init(struct datagrams *owner);
 /* Call it after adding a talk. */
 void nat_expiry_schedule(struct datagrams *owner);
 
+/* Closes the binding that is least likely to be missed. False if none can be spared. */
+bool nat_reclaim(struct datagrams *owner);
+
 /* ---- outlet.c ---- */
 
 static inline bool nat_binding_set(const struct outlet *outlet, int level, int name, int value)
 {
-    return setsockopt(outlet->fd, level, name, &value, sizeof value) == 0;
+    return host_socket_set(outlet->fd, level, name, value);
 }
 
 /* A zeroed one unless it is steered. */

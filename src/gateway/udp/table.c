@@ -13,18 +13,18 @@ uint32_t nat_hash(const struct nat_table *hub, const void *owner, const struct s
         words[1] |= (uint64_t)other->port << 16;
         memcpy(&words[4], other->address.bytes, sizeof other->address.bytes);
     }
-    return (uint32_t)hash_words(&hub->gateway->runtime.secret, words, other ? 6 : 4);
+    return (uint32_t)hash_words(&hub->gateway->secret, words, other ? 6 : 4);
 }
 
 uint32_t nat_hash_port(const struct nat_table *hub, uint16_t port)
 {
     const uint64_t word = port;
-    return (uint32_t)hash_words(&hub->gateway->runtime.secret, &word, 1);
+    return (uint32_t)hash_words(&hub->gateway->secret, &word, 1);
 }
 
 int nat_table_new(struct gateway *gateway, struct nat_table **hub)
 {
-    struct memory *memory = &gateway->runtime.memory;
+    struct memory *memory = &gateway->memory;
     struct nat_table *made = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
@@ -52,12 +52,11 @@ void nat_table_free(struct nat_table *hub)
     free(hub);
 }
 
-bool nat_table_reclaim(struct nat_table *hub)
+bool nat_table_reclaim(struct gateway *gateway)
 {
     struct datagrams *richest = NULL;
     for (size_t i = 0; i < GUESTS_MAX; i++) {
-        const struct guest *guest = hub->gateway->guests[i];
-        struct datagrams *its = guest ? guest->datagrams : NULL;
+        struct datagrams *its = gateway->guests[i] ? gateway->guests[i]->datagrams : NULL;
         if (its && (!richest || its->bindings.count > richest->bindings.count))
             richest = its;
     }

@@ -257,19 +257,19 @@ void send_batch_flush(struct batch *batch)
         send_some(batch);
     if (talk->is_broadcast)
         nat_binding_set(talk->outlet, SOL_SOCKET, SO_BROADCAST, 0);
-    list_remove(&batch->errand.node);
+    deferred_work_cancel(&batch->work);
     batch->talk = NULL;
     batch->pieces = 0;
 }
 
-static void run_work(struct errand *errand)
+static void run_work(struct deferred_work *work)
 {
-    send_batch_flush(CONTAINER_OF(errand, struct batch, errand));
+    send_batch_flush(CONTAINER_OF(work, struct batch, work));
 }
 
 void send_batch_init(struct batch *batch)
 {
-    *batch = (struct batch){.errand.run = run_work};
+    *batch = (struct batch){.work.run = run_work};
 }
 
 static bool has_room(const struct batch *batch, const struct talk *talk, struct marks marks,
@@ -302,7 +302,7 @@ void send_batch_add(struct talk *talk, struct marks marks, struct packet *packet
     packet_queue_push(&batch->packets, packet);
     if (can_wait && batch->packets.count < BATCH_DATAGRAMS &&
         batch->packets.bytes + length <= BATCH_BYTES)
-        gateway_defer(hub->gateway, &batch->errand);
+        loop_defer(hub->gateway->loop, &batch->work);
     else
         send_batch_flush(batch);
 }

@@ -16,7 +16,6 @@ static void tell(void *context, const char *line)
 
 struct fixture *fixture_new(int log_fd)
 {
-    static const uint8_t entropy[RUNTIME_ENTROPY_SIZE] = {1};
     const struct allocator heap = malloc_allocator();
     struct fixture *fixture = calloc(1, sizeof *fixture);
     assert_non_null(fixture);
@@ -27,8 +26,8 @@ struct fixture *fixture_new(int log_fd)
                                                           .log_fd = log_fd,
                                                           .callbacks.report = tell,
                                                           .context = fixture};
-    list_init(&fixture->gateway.errands);
-    runtime_init(&fixture->gateway.runtime, &heap, 64 * MIB, false, entropy, sheaf_now());
+    assert_int_equal(sheaf_loop_new(&fixture->gateway.loop), 0);
+    memory_init(&fixture->gateway.memory, &heap, 64 * MIB, false);
     assert_int_equal(policy_new(&fixture->gateway, &fixture->gateway.policy), 0);
     assert_int_equal(flow_log_new(&fixture->gateway, &fixture->gateway.log), 0);
     return fixture;
@@ -38,8 +37,9 @@ void fixture_free(struct fixture *fixture)
 {
     flow_log_free(fixture->gateway.log);
     policy_free(fixture->gateway.policy);
+    sheaf_loop_free(fixture->gateway.loop);
     rules_free(fixture->rules);
-    assert_int_equal(fixture->gateway.runtime.memory.used, 0);
+    assert_int_equal(fixture->gateway.memory.used, 0);
     free(fixture);
 }
 

@@ -89,12 +89,12 @@ static void a_slow_reader_gets_every_line_whole(void **state)
     (void)state;
     assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
     struct fixture *fixture = fixture_new(ends[1]);
-    struct runtime *runtime = &fixture->gateway.runtime;
+    struct sheaf_loop *loop = fixture->gateway.loop;
     for (unsigned i = 0; i < FLOWS; i++)
         assert_true(fixture_passes(fixture, "192.0.2.1", 80));
     for (ssize_t got; (got = read(ends[0], text + length, 5000)) > 0; length += (size_t)got) {
-        runtime->now = MAX(runtime->now, sheaf_now()) + SECOND;
-        timer_wheel_run(&runtime->timers, runtime->now);
+        loop->now = MAX(loop->now, sheaf_now()) + SECOND;
+        timer_wheel_run(&loop->timers, loop->now);
     }
     assert_int_equal(fixture->report_count, 0);
     fixture_free(fixture);

@@ -205,9 +205,9 @@ static void an_address_lasts_a_day_from_its_last_use(void **state)
     fixture_allow(fixture, "example.org");
     fixture_answer(fixture, "example.org", "192.0.2.1");
     fixture_answer(fixture, "example.org", "192.0.2.2");
-    fixture->gateway.runtime.now += ANSWER_RECORD_LIFETIME - 1;
+    fixture->gateway.loop->now += ANSWER_RECORD_LIFETIME - 1;
     assert_true(fixture_passes(fixture, "192.0.2.1", 80));
-    fixture->gateway.runtime.now += 1;
+    fixture->gateway.loop->now += 1;
     assert_true(fixture_passes(fixture, "192.0.2.1", 80));
     assert_false(fixture_passes(fixture, "192.0.2.2", 80));
 }

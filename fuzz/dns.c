@@ -16,7 +16,7 @@ static void require(bool condition)
 
 static void check_query(const struct dns_query *query)
 {
-    uint8_t message[DNS_BARE_MAX];
+    uint8_t message[DNS_QUESTION_MESSAGE_MAX];
     char text[NAME_TEXT_SIZE];
     struct dns_query forwarded;
     struct dns_answer blocked;
@@ -52,7 +52,7 @@ static void check_answer(const struct dns_query *query, const uint8_t *message, 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct dns_query query;
-    uint8_t failure[DNS_BARE_MAX];
+    uint8_t failure[DNS_QUESTION_MESSAGE_MAX];
     if (size == 0)
         return 0;
     /* The highest length gives the query all of the input. */

@@ -18,12 +18,12 @@ bool family_may_be_chosen(const struct guest *guest, const struct sheaf_address 
 
 static bool answers(const struct guest *guest, enum family family)
 {
-    const struct sheaf_address address = autoconf_guest_address(guest->lease, family);
+    const struct sheaf_address address = autoconf_guest_address(guest->autoconf, family);
     const struct ip_address ip = address_to_ip(&address);
     return stack_resolve_neighbour(guest->link, &ip);
 }
 
-enum presence family_probe(struct guest *guest, enum family family)
+enum family_state family_probe(struct guest *guest, enum family family)
 {
     uint64_t *since = &guest->unanswered_since[family];
     const bool is_present = answers(guest, family);

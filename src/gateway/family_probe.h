@@ -10,7 +10,7 @@
 /* How often it is worth asking again. */
 #define FAMILY_PROBE_INTERVAL (100 * MILLISECOND)
 
-enum presence {
+enum family_state {
     FAMILY_UNKNOWN, /* the guest is being asked, and may be paused */
     FAMILY_PRESENT,
     FAMILY_ABSENT,
@@ -28,7 +28,7 @@ static inline enum family family_other(enum family family)
 bool family_may_be_chosen(const struct guest *guest, const struct sheaf_address *client);
 
 /* Only for such a client. It may send. */
-enum presence family_probe(struct guest *guest, enum family family);
+enum family_state family_probe(struct guest *guest, enum family family);
 
 /* `preferred`, unless the guest is known to lack it. */
 enum family family_choose(struct guest *guest, enum family preferred);

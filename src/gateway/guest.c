@@ -70,11 +70,11 @@ int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error
     if (!result)
         result = relays_new(guest, &guest->relays);
     if (!result)
-        result = nat_new(guest, &guest->datagrams);
+        result = nat_new(guest, &guest->nat);
     if (!result)
-        result = autoconf_server_new(guest, &guest->lease);
+        result = autoconf_server_new(guest, &guest->autoconf);
     if (!result)
-        result = dns_server_new(guest, &guest->resolver);
+        result = dns_server_new(guest, &guest->dns);
     if (!result && guest->gateway->settings.guest_to_guest)
         result = guest_to_guest_new(guest, &guest->guest_to_guest);
     if (result < 0)
@@ -89,11 +89,11 @@ void guest_link_down(struct guest *guest)
     guest->is_down = true;
     /* Also behind a switch: whoever comes next is another guest. */
     stack_forget_peer(guest->link);
-    dns_server_forget(guest->resolver);
+    dns_server_forget(guest->dns);
     policy_forget_guest(guest->gateway->policy, guest->number);
     relays_abandon(guest->relays);
-    nat_end_all(guest->datagrams);
-    autoconf_server_forget(guest->lease);
+    nat_end_all(guest->nat);
+    autoconf_server_forget(guest->autoconf);
     guest_to_guest_forget(guest->guest_to_guest);
 }
 
@@ -113,10 +113,10 @@ void guest_free(struct guest *guest)
     if (guest->link)
         sheaf_link_watch(guest->link, NULL, NULL);
     guest_to_guest_free(guest->guest_to_guest);
-    dns_server_free(guest->resolver);
+    dns_server_free(guest->dns);
     policy_forget_guest(guest->gateway->policy, guest->number);
-    autoconf_server_free(guest->lease);
-    nat_free(guest->datagrams);
+    autoconf_server_free(guest->autoconf);
+    nat_free(guest->nat);
     relays_stop(guest->relays);
     sheaf_stack_free(guest->stack);
     relays_free(guest->relays);

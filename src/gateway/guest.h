@@ -12,11 +12,11 @@ struct guest {
     struct network network; /* with its own addresses as the guest's */
     struct sheaf_stack *stack;
     struct sheaf_link *link;
-    struct proxy_handler neighbours; /* speaks for the hosts of a mirrored network */
+    struct proxy_handler proxy; /* speaks for the hosts of a mirrored network */
     struct relays *relays;
-    struct datagrams *datagrams;
-    struct lease *lease;
-    struct resolver *resolver;
+    struct nat *nat;
+    struct autoconf_server *autoconf;
+    struct dns_server *dns;
     struct guest_to_guest *guest_to_guest; /* NULL while guests are kept apart */
     bool is_down; /* nobody is at the link's other end, not even a paused machine */
     uint64_t unanswered_since[FAMILY_COUNT]; /* see presence.c */

@@ -28,7 +28,7 @@ struct claim {
 
 struct guest_to_guest {
     struct guest *guest;
-    struct proxy_handler steward;
+    struct proxy_handler proxy;
     struct net_path path; /* of the latest packet to this guest */
     struct claim claims[CLAIMS_MAX];
 };
@@ -52,55 +52,53 @@ static struct claim *find_claim(const struct gateway *gateway, const struct shea
     return NULL;
 }
 
-static void give_up(struct claim *claim)
+static void release_claim(struct claim *claim)
 {
     if (claim->guest)
         table_remove(&claim->guest->gateway->claims, &claim->entry);
     *claim = (struct claim){0};
 }
 
-static struct claim *add_claim(struct guest_to_guest *guest_to_guest,
-                               const struct sheaf_address *address)
+static struct claim *add_claim(struct guest_to_guest *port, const struct sheaf_address *address)
 {
-    struct gateway *gateway = guest_to_guest->guest->gateway;
-    struct claim *claim = guest_to_guest->claims;
+    struct gateway *gateway = port->guest->gateway;
+    struct claim *claim = port->claims;
     for (size_t i = 1; i < CLAIMS_MAX; i++) {
-        if (guest_to_guest->claims[i].used < claim->used)
-            claim = &guest_to_guest->claims[i];
+        if (port->claims[i].used < claim->used)
+            claim = &port->claims[i];
     }
-    give_up(claim);
-    *claim = (struct claim){.guest = guest_to_guest->guest, .address = *address};
+    release_claim(claim);
+    *claim = (struct claim){.guest = port->guest, .address = *address};
     table_insert(&gateway->claims, &claim->entry, hash_of(gateway, address));
     return claim;
 }
 
-bool guest_to_guest_claim(struct guest_to_guest *guest_to_guest,
-                          const struct sheaf_address *address)
+bool guest_to_guest_claim(struct guest_to_guest *port, const struct sheaf_address *address)
 {
-    if (!guest_to_guest)
+    if (!port)
         return false;
-    const struct gateway *gateway = guest_to_guest->guest->gateway;
+    const struct gateway *gateway = port->guest->gateway;
     const struct network *network = &gateway->settings.network;
     const struct subnet *subnet = &network->subnets[FAMILY_IPV6];
     const int number = network_find_guest(network, address);
     if (number >= 0)
-        return number == guest_to_guest->guest->number;
+        return number == port->guest->number;
     if (family_of(address) != FAMILY_IPV6 || !network_contains(network, address) ||
         address_equal(address, &subnet->gateway) || address_equal(address, &subnet->resolver))
         return false;
     struct claim *claim = find_claim(gateway, address);
     if (!claim)
-        claim = add_claim(guest_to_guest, address);
-    if (claim->guest != guest_to_guest->guest)
+        claim = add_claim(port, address);
+    if (claim->guest != port->guest)
         return false;
     claim->used = loop_now(gateway->loop);
     return true;
 }
 
 /* The gateway has no state of connections between guests, so each guest must act by itself. */
-static void tell_others(const struct guest_to_guest *guest_to_guest, enum peer_status_kind kind)
+static void notify_others(const struct guest_to_guest *port, enum peer_status_kind kind)
 {
-    const struct guest *guest = guest_to_guest->guest;
+    const struct guest *guest = port->guest;
     struct ip_address addresses[FAMILY_COUNT + CLAIMS_MAX];
     size_t count = 0;
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
@@ -108,8 +106,8 @@ static void tell_others(const struct guest_to_guest *guest_to_guest, enum peer_s
             addresses[count++] = address_to_ip(&guest->network.subnets[family].guest);
     }
     for (size_t i = 0; i < CLAIMS_MAX; i++) {
-        if (guest_to_guest->claims[i].guest)
-            addresses[count++] = address_to_ip(&guest_to_guest->claims[i].address);
+        if (port->claims[i].guest)
+            addresses[count++] = address_to_ip(&port->claims[i].address);
     }
     for (size_t number = 0; number < GUESTS_MAX; number++) {
         const struct guest *other = guest->gateway->guests[number];
@@ -118,26 +116,26 @@ static void tell_others(const struct guest_to_guest *guest_to_guest, enum peer_s
     }
 }
 
-static void paused(struct proxy_handler *steward, bool is_paused)
+static void paused(struct proxy_handler *proxy, bool is_paused)
 {
-    tell_others(CONTAINER_OF(steward, struct guest_to_guest, steward),
-                is_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
+    notify_others(CONTAINER_OF(proxy, struct guest_to_guest, proxy),
+                  is_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
 }
 
-void guest_to_guest_forget(struct guest_to_guest *guest_to_guest)
+void guest_to_guest_forget(struct guest_to_guest *port)
 {
-    if (!guest_to_guest)
+    if (!port)
         return;
-    tell_others(guest_to_guest, PEER_STATUS_GONE);
+    notify_others(port, PEER_STATUS_GONE);
     for (size_t i = 0; i < CLAIMS_MAX; i++)
-        give_up(&guest_to_guest->claims[i]);
+        release_claim(&port->claims[i]);
 }
 
 /* The other guest that has this address, or NULL. */
-static struct guest_to_guest *find_other_guest(const struct guest_to_guest *guest_to_guest,
+static struct guest_to_guest *find_other_guest(const struct guest_to_guest *port,
                                                const struct ip_address *ip)
 {
-    const struct gateway *gateway = guest_to_guest->guest->gateway;
+    const struct gateway *gateway = port->guest->gateway;
     const struct sheaf_address address = address_from_ip(*ip);
     if (!network_contains(&gateway->settings.network, &address))
         return NULL;
@@ -146,16 +144,13 @@ static struct guest_to_guest *find_other_guest(const struct guest_to_guest *gues
     const struct guest *guest = number < 0 ? NULL : gateway->guests[number];
     if (claim)
         guest = claim->guest;
-    return guest && guest != guest_to_guest->guest && !guest->is_down ? guest->guest_to_guest
-                                                                      : NULL;
+    return guest && guest != port->guest && !guest->is_down ? guest->guest_to_guest : NULL;
 }
 
-static bool answers_for(struct proxy_handler *steward, const struct ip_address *address)
+static bool answers_for(struct proxy_handler *proxy, const struct ip_address *address)
 {
-    const struct guest_to_guest *guest_to_guest =
-        CONTAINER_OF(steward, struct guest_to_guest, steward);
-    return find_other_guest(guest_to_guest, address) ||
-           link_addresses_is_proxied(guest_to_guest->guest, address);
+    const struct guest_to_guest *port = CONTAINER_OF(proxy, struct guest_to_guest, proxy);
+    return find_other_guest(port, address) || link_addresses_is_proxied(port->guest, address);
 }
 
 /* ---- Packets ---- */
@@ -167,10 +162,9 @@ static bool is_for_dhcp_client(const struct ip_info *ip_info, const uint8_t *hea
 }
 
 /* Its headers are made ours first, so that what is checked is what crosses. */
-static bool takes(struct proxy_handler *steward, const struct ip_info *ip_info,
-                  struct packet *packet)
+static bool takes(struct proxy_handler *proxy, const struct ip_info *ip_info, struct packet *packet)
 {
-    struct guest_to_guest *from = CONTAINER_OF(steward, struct guest_to_guest, steward);
+    struct guest_to_guest *from = CONTAINER_OF(proxy, struct guest_to_guest, proxy);
     struct guest_to_guest *to = find_other_guest(from, &ip_info->destination);
     if (!to)
         return false;
@@ -191,24 +185,24 @@ static bool takes(struct proxy_handler *steward, const struct ip_info *ip_info,
     return true;
 }
 
-int guest_to_guest_new(struct guest *guest, struct guest_to_guest **guest_to_guest)
+int guest_to_guest_new(struct guest *guest, struct guest_to_guest **port)
 {
     struct guest_to_guest *made = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
     made->guest = guest;
-    made->steward =
+    made->proxy =
         (struct proxy_handler){.answers_for = answers_for, .takes = takes, .paused = paused};
-    stack_set_proxy_handler(guest->link, &made->steward);
-    *guest_to_guest = made;
+    stack_set_proxy_handler(guest->link, &made->proxy);
+    *port = made;
     return 0;
 }
 
-void guest_to_guest_free(struct guest_to_guest *guest_to_guest)
+void guest_to_guest_free(struct guest_to_guest *port)
 {
-    if (!guest_to_guest)
+    if (!port)
         return;
-    guest_to_guest_forget(guest_to_guest);
-    stack_set_proxy_handler(guest_to_guest->guest->link, NULL);
-    free(guest_to_guest);
+    guest_to_guest_forget(port);
+    stack_set_proxy_handler(port->guest->link, NULL);
+    free(port);
 }

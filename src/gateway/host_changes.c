@@ -59,7 +59,7 @@ static void start_ipv6(struct gateway *gateway, const struct mnl_socket *netlink
             continue;
         guest->network = network_of_guest(network, number);
         if (link_addresses_add_family(guest, FAMILY_IPV6) == 0)
-            autoconf_server_start_ipv6(guest->lease);
+            autoconf_server_start_ipv6(guest->autoconf);
     }
 }
 
@@ -74,7 +74,7 @@ void host_changes_apply(struct gateway *gateway, const struct mnl_socket *netlin
     /* The guest's next datagram starts its flow again. */
     for (size_t i = 0; has_stale_flows && i < GUESTS_MAX; i++) {
         if (gateway->guests[i])
-            nat_end_all(gateway->guests[i]->datagrams);
+            nat_end_all(gateway->guests[i]->nat);
     }
     if (settings->network.awaits_ipv6)
         start_ipv6(gateway, netlink);

@@ -20,14 +20,14 @@ bool link_addresses_is_proxied(const struct guest *guest, const struct ip_addres
            !address_equal(&address, &network->subnets[family].guest);
 }
 
-static bool answers_for(struct proxy_handler *steward, const struct ip_address *ip)
+static bool answers_for(struct proxy_handler *proxy, const struct ip_address *ip)
 {
-    return link_addresses_is_proxied(CONTAINER_OF(steward, struct guest, neighbours), ip);
+    return link_addresses_is_proxied(CONTAINER_OF(proxy, struct guest, proxy), ip);
 }
 
 /* One address may have several roles. Those of a mirror need not lie in the guest's prefix. */
-static int take(const struct guest *guest, const struct subnet *subnet,
-                const struct sheaf_address *address)
+static int add_address(const struct guest *guest, const struct subnet *subnet,
+                       const struct sheaf_address *address)
 {
     const struct ip_address ip = address_to_ip(address);
     if (!address_is_set(address) || ip_is_link_local(&ip))
@@ -41,11 +41,11 @@ static int take(const struct guest *guest, const struct subnet *subnet,
 int link_addresses_add_family(const struct guest *guest, enum family family)
 {
     const struct subnet *subnet = &guest->network.subnets[family];
-    int result = take(guest, subnet, &subnet->gateway);
+    int result = add_address(guest, subnet, &subnet->gateway);
     if (!result)
-        result = take(guest, subnet, &subnet->resolver);
+        result = add_address(guest, subnet, &subnet->resolver);
     if (!result)
-        result = take(guest, subnet, &subnet->loopback_alias);
+        result = add_address(guest, subnet, &subnet->loopback_alias);
     if (!result && family == FAMILY_IPV6) {
         const struct ip_address link_local = network_gateway_link_local(&guest->network);
         result = stack_set_link_local(guest->link, &link_local);
@@ -62,7 +62,7 @@ int link_addresses_add(struct guest *guest)
         if (network_serves(&guest->network, family))
             result = link_addresses_add_family(guest, family);
     }
-    guest->neighbours = (struct proxy_handler){.answers_for = answers_for};
-    stack_set_proxy_handler(guest->link, &guest->neighbours);
+    guest->proxy = (struct proxy_handler){.answers_for = answers_for};
+    stack_set_proxy_handler(guest->link, &guest->proxy);
     return result;
 }

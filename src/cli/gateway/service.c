@@ -231,7 +231,7 @@ static void wait_for_peers(struct service *service)
             tell_at = NEVER;
         }
         service->is_over = false;
-        work = gateway_run(service->gateway, tell_at);
+        work = sheaf_loop_run(service->loop, tell_at);
         if (service->is_over)
             return;
     }
@@ -296,7 +296,7 @@ int service_confine(struct service *service, struct sheaf_error *error)
 
 int service_run(struct service *service, uint64_t deadline, struct sheaf_error *error)
 {
-    const int work = gateway_run(service->gateway, deadline);
+    const int work = sheaf_loop_run(service->loop, deadline);
     if (service->lost_valet)
         return error_set(error, -ECHILD,
                          "its helper sheaf-valet was killed; send signals to sheaf itself");

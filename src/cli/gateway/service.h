@@ -55,7 +55,7 @@ int service_catch_signals(struct service *service, struct sheaf_error *error);
 /* No frame has been read before this, and no link can be added after it. */
 int service_confine(struct service *service, struct sheaf_error *error);
 
-/* Like gateway_run(). */
+/* Like sheaf_loop_run(). */
 int service_run(struct service *service, uint64_t deadline, struct sheaf_error *error);
 int service_run_until_over(struct service *service, struct sheaf_error *error);
 

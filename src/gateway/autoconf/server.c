@@ -24,40 +24,40 @@
 /* Shorter than the duplicate detection that announces a new address. */
 #define PROBE_TIMEOUT (500 * MILLISECOND)
 
-struct lease {
+struct autoconf_server {
     struct guest *guest;
     const struct network *network;
-    struct sheaf_socket *server;
+    struct sheaf_socket *dhcp_socket;
     bool reported_conflict;
 
-    struct router_handler steward;
-    struct timer advertiser;
+    struct router_handler router;
+    struct timer advertisement_timer;
     unsigned advertisements;
     uint64_t quiet_until;
 
     struct sheaf_address ipv6;      /* the guest's */
-    struct sheaf_address successor; /* unless `ipv6` is heard before the timer fires */
-    struct timer succession;
+    struct sheaf_address candidate; /* unless `ipv6` is heard before the timer fires */
+    struct timer candidate_timer;
 };
 
 /* ---- DHCP ---- */
 
-static void answer(struct lease *lease, const uint8_t *message, size_t length)
+static void answer(struct autoconf_server *server, const uint8_t *message, size_t length)
 {
-    const struct subnet *subnet = &lease->network->subnets[FAMILY_IPV4];
-    const uint16_t mtu = (uint16_t)stack_link_status(lease->guest->link).mtu;
+    const struct subnet *subnet = &server->network->subnets[FAMILY_IPV4];
+    const uint16_t mtu = (uint16_t)stack_link_status(server->guest->link).mtu;
     struct dhcp_reply reply;
     const enum dhcp_outcome outcome = dhcp_answer(subnet, mtu, message, length, &reply);
     if (outcome == DHCP_REPLY) {
         /* If it cannot go now, the client asks again. */
         const struct sheaf_datagram datagram = {
             .data = reply.bytes, .length = reply.length, .peer = reply.destination};
-        sheaf_send_datagrams(lease->server, &datagram, 1);
-        guest_link_up(lease->guest);
-    } else if (outcome == DHCP_DECLINED && !lease->reported_conflict) {
+        sheaf_send_datagrams(server->dhcp_socket, &datagram, 1);
+        guest_link_up(server->guest);
+    } else if (outcome == DHCP_DECLINED && !server->reported_conflict) {
         char text[SHEAF_ADDRESS_TEXT_SIZE];
-        lease->reported_conflict = true;
-        gateway_report(lease->guest->gateway,
+        server->reported_conflict = true;
+        gateway_report(server->guest->gateway,
                        "a guest declined %s, which another host on its link uses; give each guest "
                        "a link of its own",
                        sheaf_address_format(&subnet->guest, text));
@@ -76,17 +76,17 @@ static void serve(struct sheaf_socket *socket, unsigned events, void *context)
 }
 
 /* Only a socket for any address gets broadcasts. It sends from the link's first, the gateway's. */
-static int start_server(struct lease *lease)
+static int start_server(struct autoconf_server *server)
 {
     const struct sheaf_endpoint any = {.address.bytes = {[10] = 0xff, 0xff},
                                        .port = DHCP_SERVER_PORT};
-    int result = sheaf_socket_new(lease->guest->stack, SHEAF_UDP, &lease->server);
+    int result = sheaf_socket_new(server->guest->stack, SHEAF_UDP, &server->dhcp_socket);
     if (!result)
-        result = sheaf_set_option(lease->server, SHEAF_RECEIVE_BUFFER, DHCP_QUEUE_BYTES);
+        result = sheaf_set_option(server->dhcp_socket, SHEAF_RECEIVE_BUFFER, DHCP_QUEUE_BYTES);
     if (!result)
-        result = sheaf_bind(lease->server, &any);
+        result = sheaf_bind(server->dhcp_socket, &any);
     if (!result)
-        sheaf_socket_watch(lease->server, serve, lease);
+        sheaf_socket_watch(server->dhcp_socket, serve, server);
     return result;
 }
 
@@ -94,10 +94,11 @@ static int start_server(struct lease *lease)
 
 static void advertise(struct timer *timer)
 {
-    struct lease *lease = CONTAINER_OF(timer, struct lease, advertiser);
-    struct gateway *gateway = lease->guest->gateway;
-    const struct subnet *subnet = &lease->network->subnets[FAMILY_IPV6];
-    if (!network_serves(lease->network, FAMILY_IPV6) || lease->network->lacks_advertisements)
+    struct autoconf_server *server =
+        CONTAINER_OF(timer, struct autoconf_server, advertisement_timer);
+    struct gateway *gateway = server->guest->gateway;
+    const struct subnet *subnet = &server->network->subnets[FAMILY_IPV6];
+    if (!network_serves(server->network, FAMILY_IPV6) || server->network->lacks_advertisements)
         return;
     const struct advertisement advertisement = {
         .prefix = address_to_ip(&subnet->guest),
@@ -105,98 +106,99 @@ static void advertise(struct timer *timer)
         .router_seconds = ROUTER_SECONDS,
         .seconds = PREFIX_SECONDS,
     };
-    stack_advertise_router(lease->guest->link, &advertisement);
-    lease->quiet_until = sheaf_now() + ADVERTISEMENT_GAP;
+    stack_advertise_router(server->guest->link, &advertisement);
+    server->quiet_until = sheaf_now() + ADVERTISEMENT_GAP;
     const uint64_t interval =
         INTERVAL_MIN + gateway_random(gateway) % (INTERVAL_MAX - INTERVAL_MIN);
     gateway_arm(gateway, timer,
-                ++lease->advertisements < FIRST_ADVERTISEMENTS ? FIRST_INTERVAL : interval);
+                ++server->advertisements < FIRST_ADVERTISEMENTS ? FIRST_INTERVAL : interval);
 }
 
-static void solicited(struct router_handler *steward)
+static void solicited(struct router_handler *router)
 {
-    struct lease *lease = CONTAINER_OF(steward, struct lease, steward);
-    loop_arm_timer(lease->guest->gateway->loop, &lease->advertiser,
-                   MAX(lease->quiet_until, sheaf_now()));
+    struct autoconf_server *server = CONTAINER_OF(router, struct autoconf_server, router);
+    loop_arm_timer(server->guest->gateway->loop, &server->advertisement_timer,
+                   MAX(server->quiet_until, sheaf_now()));
 }
 
 /* ---- The guest's IPv6 address ---- */
 
-static void succeed(struct timer *timer)
+static void adopt_candidate(struct timer *timer)
 {
-    struct lease *lease = CONTAINER_OF(timer, struct lease, succession);
-    lease->ipv6 = lease->successor;
+    struct autoconf_server *server = CONTAINER_OF(timer, struct autoconf_server, candidate_timer);
+    server->ipv6 = server->candidate;
 }
 
 /* The network's own guest address always wins. Another takes over from one that is silent. */
-static void heard(struct router_handler *steward, const struct ip_address *ip)
+static void address_seen(struct router_handler *router, const struct ip_address *ip)
 {
-    struct lease *lease = CONTAINER_OF(steward, struct lease, steward);
-    const struct subnet *subnet = &lease->network->subnets[FAMILY_IPV6];
+    struct autoconf_server *server = CONTAINER_OF(router, struct autoconf_server, router);
+    const struct subnet *subnet = &server->network->subnets[FAMILY_IPV6];
     const struct sheaf_address address = address_from_ip(*ip);
-    if (!network_contains(lease->network, &address) || address_equal(&address, &subnet->gateway) ||
+    if (!network_contains(server->network, &address) || address_equal(&address, &subnet->gateway) ||
         address_equal(&address, &subnet->resolver))
         return;
-    guest_to_guest_claim(lease->guest->guest_to_guest, &address);
-    if (address_equal(&address, &subnet->guest) || address_equal(&address, &lease->ipv6)) {
-        lease->ipv6 = address;
-        gateway_disarm(lease->guest->gateway, &lease->succession);
-    } else if (!timer_is_armed(&lease->succession)) {
-        const struct ip_address known = address_to_ip(&lease->ipv6);
-        lease->successor = address;
-        gateway_arm(lease->guest->gateway, &lease->succession, PROBE_TIMEOUT);
-        stack_solicit_neighbour(lease->guest->link, &known);
+    guest_to_guest_claim(server->guest->guest_to_guest, &address);
+    if (address_equal(&address, &subnet->guest) || address_equal(&address, &server->ipv6)) {
+        server->ipv6 = address;
+        gateway_disarm(server->guest->gateway, &server->candidate_timer);
+    } else if (!timer_is_armed(&server->candidate_timer)) {
+        const struct ip_address known = address_to_ip(&server->ipv6);
+        server->candidate = address;
+        gateway_arm(server->guest->gateway, &server->candidate_timer, PROBE_TIMEOUT);
+        stack_solicit_neighbour(server->guest->link, &known);
     }
 }
 
-struct sheaf_address autoconf_guest_address(const struct lease *lease, enum family family)
+struct sheaf_address autoconf_guest_address(const struct autoconf_server *server,
+                                            enum family family)
 {
-    return family == FAMILY_IPV6 ? lease->ipv6 : lease->network->subnets[family].guest;
+    return family == FAMILY_IPV6 ? server->ipv6 : server->network->subnets[family].guest;
 }
 
-void autoconf_server_forget(struct lease *lease)
+void autoconf_server_forget(struct autoconf_server *server)
 {
-    lease->ipv6 = lease->network->subnets[FAMILY_IPV6].guest;
-    gateway_disarm(lease->guest->gateway, &lease->succession);
+    server->ipv6 = server->network->subnets[FAMILY_IPV6].guest;
+    gateway_disarm(server->guest->gateway, &server->candidate_timer);
 }
 
-void autoconf_server_start_ipv6(struct lease *lease)
+void autoconf_server_start_ipv6(struct autoconf_server *server)
 {
-    autoconf_server_forget(lease);
-    gateway_arm(lease->guest->gateway, &lease->advertiser, 0);
+    autoconf_server_forget(server);
+    gateway_arm(server->guest->gateway, &server->advertisement_timer, 0);
 }
 
-int autoconf_server_new(struct guest *guest, struct lease **lease)
+int autoconf_server_new(struct guest *guest, struct autoconf_server **server)
 {
-    struct lease *made = calloc(1, sizeof *made);
+    struct autoconf_server *made = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
     made->guest = guest;
     made->network = &guest->network;
     made->ipv6 = made->network->subnets[FAMILY_IPV6].guest;
-    made->steward = (struct router_handler){.solicited = solicited, .address_seen = heard};
-    made->advertiser.fire = advertise;
-    made->succession.fire = succeed;
+    made->router = (struct router_handler){.solicited = solicited, .address_seen = address_seen};
+    made->advertisement_timer.fire = advertise;
+    made->candidate_timer.fire = adopt_candidate;
     const bool has_dhcp = network_serves(made->network, FAMILY_IPV4) && !made->network->lacks_dhcp;
     const int result = has_dhcp ? start_server(made) : 0;
     if (result < 0) {
         autoconf_server_free(made);
         return result;
     }
-    stack_set_router_handler(guest->link, &made->steward);
+    stack_set_router_handler(guest->link, &made->router);
     /* A guest that was there before the gateway has stopped asking, or soon will. */
-    gateway_arm(guest->gateway, &made->advertiser, SECOND);
-    *lease = made;
+    gateway_arm(guest->gateway, &made->advertisement_timer, SECOND);
+    *server = made;
     return 0;
 }
 
-void autoconf_server_free(struct lease *lease)
+void autoconf_server_free(struct autoconf_server *server)
 {
-    if (!lease)
+    if (!server)
         return;
-    stack_set_router_handler(lease->guest->link, NULL);
-    gateway_disarm(lease->guest->gateway, &lease->advertiser);
-    gateway_disarm(lease->guest->gateway, &lease->succession);
-    sheaf_close(lease->server);
-    free(lease);
+    stack_set_router_handler(server->guest->link, NULL);
+    gateway_disarm(server->guest->gateway, &server->advertisement_timer);
+    gateway_disarm(server->guest->gateway, &server->candidate_timer);
+    sheaf_close(server->dhcp_socket);
+    free(server);
 }

@@ -4,18 +4,19 @@
 
 #include "gateway/guest.h"
 
-int autoconf_server_new(struct guest *guest, struct lease **lease);
+int autoconf_server_new(struct guest *guest, struct autoconf_server **server);
 
 /* Copes with NULL. */
-void autoconf_server_free(struct lease *lease);
+void autoconf_server_free(struct autoconf_server *server);
 
 /* Where published ports find the guest. */
-struct sheaf_address autoconf_guest_address(const struct lease *lease, enum family family);
+struct sheaf_address autoconf_guest_address(const struct autoconf_server *server,
+                                            enum family family);
 
 /* The guest has gone, and with it the IPv6 address that it chose. */
-void autoconf_server_forget(struct lease *lease);
+void autoconf_server_forget(struct autoconf_server *server);
 
 /* Its network has gained IPv6. */
-void autoconf_server_start_ipv6(struct lease *lease);
+void autoconf_server_start_ipv6(struct autoconf_server *server);
 
 #endif

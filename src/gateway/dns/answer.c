@@ -45,9 +45,10 @@ bool dns_answer_parse(const struct dns_query *query, const uint8_t *message, siz
         if (!dns_read_record(&reader, &record) || record.type == DNS_OPT)
             return false;
     }
-    answer->essentials_end = reader.offset;
-    answer->extras_end = reader.offset;
-    for (; answer->extra_count < load16(message + DNS_ADDITIONALS); answer->extra_count++) {
+    answer->authority_end = reader.offset;
+    answer->additional_end = reader.offset;
+    for (; answer->additional_count < load16(message + DNS_ADDITIONALS);
+         answer->additional_count++) {
         if (!dns_read_record(&reader, &record))
             return false;
         if (record.type == DNS_OPT) {
@@ -56,14 +57,14 @@ bool dns_answer_parse(const struct dns_query *query, const uint8_t *message, siz
             answer->options = record.data;
             break;
         }
-        answer->extras_end = reader.offset;
+        answer->additional_end = reader.offset;
     }
     return true;
 }
 
 static struct dns_reader start_records(const struct dns_answer *answer)
 {
-    return (struct dns_reader){answer->message, answer->essentials_end, answer->records_start};
+    return (struct dns_reader){answer->message, answer->authority_end, answer->records_start};
 }
 
 static bool is_about(const struct dns_record *record, const struct dns_name *name)
@@ -93,20 +94,20 @@ struct address_list {
     size_t count;
 };
 
-static void take_addresses(struct address_list *address_list, const uint8_t *bytes, size_t length,
+static void take_addresses(struct address_list *list, const uint8_t *bytes, size_t length,
                            size_t each)
 {
     if (length % each != 0)
         return;
-    for (size_t at = 0; at < length && address_list->count < DNS_ADDRESSES_MAX; at += each) {
+    for (size_t at = 0; at < length && list->count < DNS_ADDRESSES_MAX; at += each) {
         const struct ip_address address =
             each == IPV4_ADDRESS_SIZE ? ip_from_v4(bytes + at) : ip_load(bytes + at);
-        address_list->addresses[address_list->count++] = address;
+        list->addresses[list->count++] = address;
     }
 }
 
 /* A client may connect to a hint before it has any A or AAAA record (RFC 9460, section 7.3). */
-static void take_hints(struct address_list *address_list, struct dns_reader data)
+static void take_hints(struct address_list *list, struct dns_reader data)
 {
     struct dns_name target;
     const uint8_t *priority = dns_read_bytes(&data, 2);
@@ -114,26 +115,26 @@ static void take_hints(struct address_list *address_list, struct dns_reader data
         return;
     for (struct dns_item item; dns_read_item(&data, &item);) {
         if (item.code == PARAMETER_IPV4_HINT)
-            take_addresses(address_list, item.value, item.length, IPV4_ADDRESS_SIZE);
+            take_addresses(list, item.value, item.length, IPV4_ADDRESS_SIZE);
         else if (item.code == PARAMETER_IPV6_HINT)
-            take_addresses(address_list, item.value, item.length, IPV6_ADDRESS_SIZE);
+            take_addresses(list, item.value, item.length, IPV6_ADDRESS_SIZE);
     }
 }
 
-static void take_record(struct address_list *address_list, const struct dns_record *record)
+static void take_record(struct address_list *list, const struct dns_record *record)
 {
     const size_t length = record->data.length - record->data.offset;
     if ((record->type == DNS_A && length == IPV4_ADDRESS_SIZE) ||
         (record->type == DNS_AAAA && length == IPV6_ADDRESS_SIZE))
-        take_addresses(address_list, record->data.message + record->data.offset, length, length);
+        take_addresses(list, record->data.message + record->data.offset, length, length);
     else if (record->type == DNS_HTTPS || record->type == DNS_SVCB)
-        take_hints(address_list, record->data);
+        take_hints(list, record->data);
 }
 
 size_t dns_answer_addresses(const struct dns_query *query, const struct dns_answer *answer,
                             struct ip_address addresses[DNS_ADDRESSES_MAX])
 {
-    struct address_list address_list = {.addresses = addresses};
+    struct address_list list = {.addresses = addresses};
     struct dns_name name = query->name;
     if (answer->code != DNS_NO_ERROR)
         return 0;
@@ -146,9 +147,9 @@ size_t dns_answer_addresses(const struct dns_query *query, const struct dns_answ
     for (size_t left = load16(answer->message + DNS_ANSWERS);
          left && dns_read_record(&reader, &record); left--) {
         if (is_about(&record, &name))
-            take_record(&address_list, &record);
+            take_record(&list, &record);
     }
-    return address_list.count;
+    return list.count;
 }
 
 /* Of upstream's options only extended errors concern the guest; the rest are between us two. */
@@ -175,16 +176,16 @@ size_t dns_answer_write(const struct dns_query *query, const struct dns_answer *
     if (answer->code > DNS_CODE && !query->has_edns)
         return dns_query_fail(query, DNS_SERVER_FAILURE, reply);
     const size_t room = query->reply_limit - (query->has_edns ? DNS_OPT_SIZE : 0U);
-    const bool has_extras = answer->extras_end <= room;
-    const bool is_truncated = answer->essentials_end > room;
-    size_t length = has_extras ? answer->extras_end : answer->essentials_end;
+    const bool has_additional = answer->additional_end <= room;
+    const bool is_truncated = answer->authority_end > room;
+    size_t length = has_additional ? answer->additional_end : answer->authority_end;
     if (is_truncated)
         length = answer->records_start;
 
     memcpy(reply, answer->message, length);
     store16(reply + DNS_ID, query->id);
     store16(reply + DNS_ADDITIONALS,
-            (uint16_t)((has_extras ? answer->extra_count : 0) + query->has_edns));
+            (uint16_t)((has_additional ? answer->additional_count : 0) + query->has_edns));
     memcpy(reply + DNS_HEADER_SIZE, query->question, query->question_length);
     if (is_truncated) {
         store16(reply + DNS_FLAGS, load16(reply + DNS_FLAGS) | DNS_TRUNCATED);

@@ -14,9 +14,9 @@
 struct dns_answer {
     const uint8_t *message;
     size_t records_start;
-    size_t essentials_end; /* of the answer and authority sections */
-    size_t extras_end;     /* of the additional records before any OPT */
-    uint16_t extra_count;
+    size_t authority_end;  /* of the answer and authority sections */
+    size_t additional_end; /* of the additional records before any OPT */
+    uint16_t additional_count;
     unsigned code;
     bool has_edns;
     struct dns_reader options;

@@ -10,11 +10,11 @@
 #define EARLY_INTERVAL (100 * MILLISECOND)
 
 /* A resolver may close a shared connection after a single answer, and the next one too. */
-#define MOVES_MAX 16
+#define SOCKET_CHANGES_MAX 16
 
 void dns_exchange_stop(struct dns_exchange *exchange)
 {
-    gateway_disarm(exchange->transport->gateway, &exchange->timer);
+    gateway_disarm(exchange->pool->gateway, &exchange->timer);
     for (size_t i = 0; i < SERVERS_MAX; i++)
         dns_request_cancel(&exchange->requests[i]);
 }
@@ -29,38 +29,37 @@ static void conclude(struct dns_exchange *exchange, const struct dns_answer *ans
  * A guest sees one resolver where the host has several, and may wait for it only `timeout`: all are
  * asked within that time. The interval doubles after each round.
  */
-static uint64_t interval(const struct dns_transport *transport, unsigned turn)
+static uint64_t interval(const struct upstream_pool *pool, unsigned attempt)
 {
-    const struct resolv_conf *servers = &transport->servers;
+    const struct resolv_conf *servers = &pool->servers;
     const uint64_t first = MIN(servers->timeout * SECOND / servers->count, FIRST_INTERVAL_MAX);
-    const uint64_t plain = first << turn / servers->count;
-    if (turn + 1 < servers->count || transport->requests.count < BURST_SIZE)
+    const uint64_t plain = first << attempt / servers->count;
+    if (attempt + 1 < servers->count || pool->requests.count < BURST_SIZE)
         return plain;
     /* A burst that overflowed a resolver's socket would lose the same queries each time. */
-    return plain / 4 * 3 + gateway_random(transport->gateway) % plain;
+    return plain / 4 * 3 + gateway_random(pool->gateway) % plain;
 }
 
 static void ask_next(struct dns_exchange *exchange)
 {
-    struct dns_transport *transport = exchange->transport;
-    const struct resolv_conf *servers = &transport->servers;
+    struct upstream_pool *pool = exchange->pool;
+    const struct resolv_conf *servers = &pool->servers;
     while (exchange->failed != (1U << servers->count) - 1) {
-        const unsigned turn = exchange->turns++;
-        const size_t server = (exchange->first + turn) % servers->count;
+        const unsigned attempt = exchange->attempts_made++;
+        const size_t server = (exchange->first + attempt) % servers->count;
         if (exchange->failed >> server & 1 ||
-            dns_request_send(transport, &exchange->requests[server]) < 0) {
+            dns_request_send(pool, &exchange->requests[server]) < 0) {
             exchange->failed |= 1U << server;
             continue;
         }
         /* The flood may have filled the resolver's socket, so it gets this turn twice. */
-        const bool repeats_early =
-            exchange->is_outside_flood && transport->requests.count >= BURST_SIZE;
+        const bool repeats_early = exchange->is_outside_flood && pool->requests.count >= BURST_SIZE;
         exchange->is_outside_flood = false;
-        exchange->turns -= repeats_early;
+        exchange->attempts_made -= repeats_early;
         const uint64_t next =
-            sheaf_now() + (repeats_early ? EARLY_INTERVAL : interval(transport, turn));
+            sheaf_now() + (repeats_early ? EARLY_INTERVAL : interval(pool, attempt));
         /* The fractions of a round may add up to just less than the whole time. */
-        loop_arm_timer(transport->gateway->loop, &exchange->timer,
+        loop_arm_timer(pool->gateway->loop, &exchange->timer,
                        next + MILLISECOND < exchange->deadline ? next : exchange->deadline);
         return;
     }
@@ -104,12 +103,13 @@ static void answered(struct dns_request *request, int error, const uint8_t *mess
     struct dns_exchange *exchange =
         CONTAINER_OF(request - request->server, struct dns_exchange, requests);
     struct dns_answer answer;
-    const bool asks_again = message ? adapt(request, load16(message + DNS_FLAGS))
-                                    : error == -EAGAIN && exchange->moves++ < MOVES_MAX;
-    if (asks_again && dns_request_send(exchange->transport, request) == 0)
+    const bool asks_again =
+        message ? adapt(request, load16(message + DNS_FLAGS))
+                : error == -EAGAIN && exchange->socket_changes++ < SOCKET_CHANGES_MAX;
+    if (asks_again && dns_request_send(exchange->pool, request) == 0)
         return;
     if (!asks_again && message && dns_answer_parse(&exchange->query, message, length, &answer) &&
-        is_final(&exchange->transport->servers, &answer)) {
+        is_final(&exchange->pool->servers, &answer)) {
         conclude(exchange, &answer);
         return;
     }
@@ -119,11 +119,11 @@ static void answered(struct dns_request *request, int error, const uint8_t *mess
 
 void dns_exchange_start(struct dns_exchange *exchange)
 {
-    const struct resolv_conf *servers = &exchange->transport->servers;
+    const struct resolv_conf *servers = &exchange->pool->servers;
     exchange->timer.fire = time_out;
     exchange->deadline = sheaf_now() + resolv_conf_total_timeout(servers);
-    exchange->first = servers->rotate ? exchange->transport->exchanges++ : 0;
-    exchange->turns = exchange->failed = exchange->moves = 0;
+    exchange->first = servers->rotate ? exchange->pool->exchanges++ : 0;
+    exchange->attempts_made = exchange->failed = exchange->socket_changes = 0;
     for (uint8_t i = 0; i < SERVERS_MAX; i++)
         exchange->requests[i] = (struct dns_request){.finish = answered,
                                                      .query = &exchange->query,

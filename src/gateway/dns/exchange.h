@@ -9,16 +9,16 @@
 struct dns_exchange {
     /* Runs once, possibly at once, and may free it. `answer` is NULL if no resolver gave one. */
     void (*finish)(struct dns_exchange *exchange, const struct dns_answer *answer);
-    struct dns_transport *transport;
+    struct upstream_pool *pool;
     struct dns_query query;
     bool is_outside_flood; /* if there is a flood of queries, it is no part of that */
 
     struct timer timer;
     uint64_t deadline;
-    unsigned first;  /* the resolver that is asked first */
-    unsigned turns;  /* how many the resolvers have had */
-    unsigned failed; /* a bit for each that is not asked again */
-    unsigned moves;  /* to another socket */
+    unsigned first;          /* the resolver that is asked first */
+    unsigned attempts_made;  /* how many the resolvers have had */
+    unsigned failed;         /* a bit for each that is not asked again */
+    unsigned socket_changes; /* to another socket */
     struct dns_request requests[SERVERS_MAX];
 };
 

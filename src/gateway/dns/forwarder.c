@@ -34,7 +34,7 @@ struct guest_queues {
 
 struct forwarder {
     struct gateway *gateway;
-    struct dns_transport transport;
+    struct upstream_pool pool;
     struct list lookups;
     size_t count;
     size_t limit;
@@ -121,11 +121,11 @@ static void follow_configuration(struct forwarder *forwarder)
     if (read_servers(&forwarder->gateway->settings, &servers) < 0)
         return;
     forwarder->configuration = now;
-    if (resolv_conf_equal(&servers, &forwarder->transport.servers))
+    if (resolv_conf_equal(&servers, &forwarder->pool.servers))
         return;
     LIST_EACH (node, &forwarder->lookups)
         dns_exchange_stop(&CONTAINER_OF(node, struct lookup, node)->exchange);
-    forwarder->transport.servers = servers;
+    forwarder->pool.servers = servers;
     LIST_EACH (node, &forwarder->lookups)
         dns_exchange_start(&CONTAINER_OF(node, struct lookup, node)->exchange);
 }
@@ -139,7 +139,7 @@ static void check_configuration(struct timer *timer)
 
 static void host_changed(struct host_observer *observer)
 {
-    dns_transport_check_sources(&CONTAINER_OF(observer, struct forwarder, observer)->transport);
+    upstream_pool_check_sources(&CONTAINER_OF(observer, struct forwarder, observer)->pool);
 }
 
 /* ---- Admission ---- */
@@ -198,7 +198,7 @@ static bool start_lookup(struct forwarder *forwarder, struct dns_origin *origin,
     }
     *lookup = (struct lookup){
         .exchange = {.finish = finish,
-                     .transport = &forwarder->transport,
+                     .pool = &forwarder->pool,
                      .query = *query,
                      .is_outside_flood = queue->count < SHORT_QUEUE},
         .forwarder = forwarder,
@@ -222,7 +222,7 @@ void forwarder_query(struct forwarder *forwarder, struct dns_origin *origin,
 {
     struct dns_query query;
     char name[NAME_TEXT_SIZE];
-    uint8_t reply[DNS_BARE_MAX];
+    uint8_t reply[DNS_QUESTION_MESSAGE_MAX];
     const int code = dns_query_parse(message, length, origin->is_stream, &query);
     if (code < 0)
         return;
@@ -249,7 +249,7 @@ int forwarder_new(struct gateway *gateway, struct forwarder **forwarder)
     struct forwarder *made = malloc(sizeof *made);
     if (made)
         memset(made, 0, offsetof(struct forwarder, addresses));
-    if (!made || dns_transport_init(&made->transport, gateway) < 0) {
+    if (!made || upstream_pool_init(&made->pool, gateway) < 0) {
         free(made);
         return -ENOMEM;
     }
@@ -270,6 +270,6 @@ void forwarder_free(struct forwarder *forwarder)
     for (size_t i = 0; i < GUESTS_MAX; i++)
         free(forwarder->guests[i]);
     list_remove(&forwarder->observer.node);
-    dns_transport_destroy(&forwarder->transport);
+    upstream_pool_destroy(&forwarder->pool);
     free(forwarder);
 }

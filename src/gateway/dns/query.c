@@ -8,7 +8,7 @@
 
 #define PLAIN_DATAGRAM_MAX 512
 #define EDNS_DATAGRAM_MAX 4096
-#define WANTS_SIGNATURES 0x8000U
+#define DNSSEC_OK 0x8000U
 #define EXTENDED_ERROR_BLOCKED 15
 
 static bool read_question(struct dns_reader *reader, struct dns_query *query)
@@ -38,7 +38,7 @@ static enum dns_code read_records(struct dns_reader *reader, struct dns_query *q
         if (query->has_edns || record.owner.length != 1)
             return DNS_FORMAT_ERROR;
         query->has_edns = true;
-        query->wants_signatures = record.ttl & WANTS_SIGNATURES;
+        query->dnssec_ok = record.ttl & DNSSEC_OK;
         query->reply_limit = MAX(query->reply_limit, MIN(record.class, EDNS_DATAGRAM_MAX));
         if (record.ttl >> 16 & 0xff)
             code = DNS_BAD_VERSION;
@@ -73,7 +73,7 @@ size_t dns_query_write_opt(const struct dns_query *query, unsigned code, uint8_t
     at[0] = 0;
     store16(at + 1, DNS_OPT);
     store16(at + 3, DNS_DATAGRAM_SIZE);
-    store32(at + 5, code >> 4 << 24 | (query->wants_signatures ? WANTS_SIGNATURES : 0));
+    store32(at + 5, code >> 4 << 24 | (query->dnssec_ok ? DNSSEC_OK : 0));
     store16(at + 9, 0);
     return DNS_OPT_SIZE;
 }
@@ -91,7 +91,7 @@ static size_t write_start(const struct dns_query *query, uint16_t id, unsigned f
 }
 
 size_t dns_query_write(const struct dns_query *query, uint16_t id, bool with_edns,
-                       uint8_t message[DNS_BARE_MAX])
+                       uint8_t message[DNS_QUESTION_MESSAGE_MAX])
 {
     const unsigned passed = DNS_RECURSION_DESIRED | DNS_AUTHENTIC | DNS_CHECKING_DISABLED;
     const size_t length = write_start(query, id, query->flags & passed, with_edns, message);
@@ -100,7 +100,7 @@ size_t dns_query_write(const struct dns_query *query, uint16_t id, bool with_edn
 }
 
 size_t dns_query_fail(const struct dns_query *query, enum dns_code code,
-                      uint8_t reply[DNS_BARE_MAX])
+                      uint8_t reply[DNS_QUESTION_MESSAGE_MAX])
 {
     const unsigned echoed = DNS_OPCODE | DNS_RECURSION_DESIRED | DNS_CHECKING_DISABLED;
     const unsigned flags =
@@ -109,7 +109,7 @@ size_t dns_query_fail(const struct dns_query *query, enum dns_code code,
     return length + (query->has_edns ? dns_query_write_opt(query, code, reply + length) : 0);
 }
 
-size_t dns_query_block(const struct dns_query *query, uint8_t reply[DNS_BARE_MAX])
+size_t dns_query_block(const struct dns_query *query, uint8_t reply[DNS_QUESTION_MESSAGE_MAX])
 {
     static const uint8_t option[] = {0, DNS_OPTION_EXTENDED_ERROR, 0, 2, 0, EXTENDED_ERROR_BLOCKED};
     const size_t length = dns_query_fail(query, DNS_NO_SUCH_NAME, reply);

@@ -13,7 +13,8 @@
 #define DNS_OPTION_EXTENDED_ERROR 15
 
 /* Room for a header, a question, and an OPT record with one short option. */
-#define DNS_BARE_MAX (DNS_HEADER_SIZE + DNS_NAME_MAX + DNS_QUESTION_TAIL + DNS_OPT_SIZE + 6)
+#define DNS_QUESTION_MESSAGE_MAX \
+    (DNS_HEADER_SIZE + DNS_NAME_MAX + DNS_QUESTION_TAIL + DNS_OPT_SIZE + 6)
 
 enum dns_code {
     DNS_NO_ERROR = 0,
@@ -30,7 +31,7 @@ struct dns_query {
     uint16_t flags;
     uint16_t reply_limit; /* the most bytes that the client takes */
     bool has_edns;
-    bool wants_signatures;
+    bool dnssec_ok;
     struct dns_name name;
     size_t question_length;                             /* 0 if it was malformed */
     uint8_t question[DNS_NAME_MAX + DNS_QUESTION_TAIL]; /* in the client's letter case */
@@ -44,16 +45,16 @@ int dns_query_parse(const uint8_t *message, size_t length, bool over_stream,
 
 /* Only the question and the flags go upstream: no option, record or letter case of the guest's. */
 size_t dns_query_write(const struct dns_query *query, uint16_t id, bool with_edns,
-                       uint8_t message[DNS_BARE_MAX]);
+                       uint8_t message[DNS_QUESTION_MESSAGE_MAX]);
 
 size_t dns_query_fail(const struct dns_query *query, enum dns_code code,
-                      uint8_t reply[DNS_BARE_MAX]);
+                      uint8_t reply[DNS_QUESTION_MESSAGE_MAX]);
 
 /*
  * NXDOMAIN, marked as blocked for a client with EDNS. REFUSED would make some C libraries wait out
  * their time-out, and others give up the search list.
  */
-size_t dns_query_block(const struct dns_query *query, uint8_t reply[DNS_BARE_MAX]);
+size_t dns_query_block(const struct dns_query *query, uint8_t reply[DNS_QUESTION_MESSAGE_MAX]);
 
 /* An OPT record without options. `code` is the whole response code. */
 size_t dns_query_write_opt(const struct dns_query *query, unsigned code, uint8_t *at);

@@ -15,12 +15,12 @@
 /* The sockets at one resolver address. */
 struct server_sockets {
     struct dns_origin origin;
-    struct resolver *resolver;
+    struct dns_server *server;
     struct sheaf_socket *datagrams;
     struct sheaf_socket *listener;
 };
 
-struct resolver {
+struct dns_server {
     struct guest *guest;
     struct server_sockets sockets[FAMILY_COUNT];
     struct dns_streams streams;
@@ -46,7 +46,7 @@ static void read_queries(struct sheaf_socket *socket, unsigned events, void *con
         struct sheaf_datagram datagram = {.data = query, .length = sizeof query};
         if (sheaf_recv_datagrams(socket, &datagram, 1) < 1)
             return;
-        forwarder_query(sockets->resolver->guest->gateway->forwarder, &sockets->origin,
+        forwarder_query(sockets->server->guest->gateway->forwarder, &sockets->origin,
                         &datagram.peer, query, MIN(datagram.length, sizeof query));
     }
 }
@@ -56,7 +56,7 @@ static void accept_streams(struct sheaf_socket *listener, unsigned events, void 
     const struct server_sockets *sockets = context;
     (void)events;
     for (struct sheaf_socket *socket; sheaf_accept(listener, &socket) == 0;)
-        dns_streams_add(&sockets->resolver->streams, socket);
+        dns_streams_add(&sockets->server->streams, socket);
 }
 
 static int open_socket(const struct guest *guest, enum sheaf_protocol protocol, enum family family,
@@ -70,14 +70,14 @@ static int open_socket(const struct guest *guest, enum sheaf_protocol protocol, 
     return result < 0 ? result : sheaf_bind(*socket, &local);
 }
 
-static int open_sockets(struct resolver *resolver, enum family family)
+static int open_sockets(struct dns_server *server, enum family family)
 {
-    struct server_sockets *sockets = &resolver->sockets[family];
-    if (!address_is_set(&resolver->guest->network.subnets[family].resolver))
+    struct server_sockets *sockets = &server->sockets[family];
+    if (!address_is_set(&server->guest->network.subnets[family].resolver))
         return 0;
-    int result = open_socket(resolver->guest, SHEAF_UDP, family, &sockets->datagrams);
+    int result = open_socket(server->guest, SHEAF_UDP, family, &sockets->datagrams);
     if (!result)
-        result = open_socket(resolver->guest, SHEAF_TCP, family, &sockets->listener);
+        result = open_socket(server->guest, SHEAF_TCP, family, &sockets->listener);
     if (!result)
         result = sheaf_set_option(sockets->listener, SHEAF_NO_DELAY, 1);
     if (!result)
@@ -93,16 +93,16 @@ static int open_sockets(struct resolver *resolver, enum family family)
     return 0;
 }
 
-int dns_server_new(struct guest *guest, struct resolver **resolver)
+int dns_server_new(struct guest *guest, struct dns_server **server)
 {
-    struct resolver *made = calloc(1, sizeof *made);
+    struct dns_server *made = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
     made->guest = guest;
     dns_streams_init(&made->streams, guest);
     for (struct server_sockets *sockets = made->sockets; sockets < made->sockets + FAMILY_COUNT;
          sockets++) {
-        sockets->resolver = made;
+        sockets->server = made;
         sockets->origin = (struct dns_origin){.reply = send_reply, .guest_number = guest->number};
         list_init(&sockets->origin.waiting);
     }
@@ -113,27 +113,27 @@ int dns_server_new(struct guest *guest, struct resolver **resolver)
         dns_server_free(made);
         return result;
     }
-    *resolver = made;
+    *server = made;
     return 0;
 }
 
-void dns_server_forget(struct resolver *resolver)
+void dns_server_forget(struct dns_server *server)
 {
-    dns_streams_reset(&resolver->streams);
-    for (struct server_sockets *sockets = resolver->sockets;
-         sockets < resolver->sockets + FAMILY_COUNT; sockets++)
+    dns_streams_reset(&server->streams);
+    for (struct server_sockets *sockets = server->sockets; sockets < server->sockets + FAMILY_COUNT;
+         sockets++)
         forwarder_cancel(&sockets->origin);
 }
 
-void dns_server_free(struct resolver *resolver)
+void dns_server_free(struct dns_server *server)
 {
-    if (!resolver)
+    if (!server)
         return;
-    dns_server_forget(resolver);
-    for (struct server_sockets *sockets = resolver->sockets;
-         sockets < resolver->sockets + FAMILY_COUNT; sockets++) {
+    dns_server_forget(server);
+    for (struct server_sockets *sockets = server->sockets; sockets < server->sockets + FAMILY_COUNT;
+         sockets++) {
         sheaf_close(sockets->datagrams);
         sheaf_abort(sockets->listener);
     }
-    free(resolver);
+    free(server);
 }

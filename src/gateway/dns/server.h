@@ -4,12 +4,12 @@
 
 #include "gateway/guest.h"
 
-int dns_server_new(struct guest *guest, struct resolver **server);
+int dns_server_new(struct guest *guest, struct dns_server **server);
 
 /* Accepts NULL. */
-void dns_server_free(struct resolver *server);
+void dns_server_free(struct dns_server *server);
 
 /* Cancels the guest's queries and connections, so that no reply reaches its successor. */
-void dns_server_forget(struct resolver *server);
+void dns_server_forget(struct dns_server *server);
 
 #endif

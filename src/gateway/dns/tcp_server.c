@@ -49,10 +49,10 @@ static void free_piece(struct stream *stream, struct piece *piece)
     gateway_release(stream->owner->gateway, piece, sizeof *piece + piece->length);
 }
 
-static void free_stream(struct stream *stream, void (*give_up)(struct sheaf_socket *socket))
+static void free_stream(struct stream *stream, void (*close_socket)(struct sheaf_socket *socket))
 {
     forwarder_cancel(&stream->origin);
-    give_up(stream->socket);
+    close_socket(stream->socket);
     gateway_disarm(stream->owner->gateway, &stream->idle);
     deferred_work_cancel(&stream->work);
     list_remove(&stream->node);

@@ -14,34 +14,34 @@
 #define SHARED_SOCKETS 16
 #define SOCKETS_MAX 32
 
-int dns_transport_init(struct dns_transport *transport, struct gateway *gateway)
+int upstream_pool_init(struct upstream_pool *pool, struct gateway *gateway)
 {
-    *transport = (struct dns_transport){.gateway = gateway};
-    resolv_conf_parse((char[]){""}, &transport->servers);
+    *pool = (struct upstream_pool){.gateway = gateway};
+    resolv_conf_parse((char[]){""}, &pool->servers);
     for (size_t i = 0; i < SERVERS_MAX; i++) {
-        list_init(&transport->pools[i][false].connections);
-        list_init(&transport->pools[i][true].connections);
+        list_init(&pool->groups[i][false].sockets);
+        list_init(&pool->groups[i][true].sockets);
     }
-    return table_init(&transport->requests, &gateway->memory);
+    return table_init(&pool->requests, &gateway->memory);
 }
 
-void dns_transport_destroy(struct dns_transport *transport)
+void upstream_pool_destroy(struct upstream_pool *pool)
 {
-    table_destroy(&transport->requests);
+    table_destroy(&pool->requests);
 }
 
-static struct dns_connection *connection_of(struct list_node *node)
+static struct upstream_socket *socket_of(struct list_node *node)
 {
-    return CONTAINER_OF(node, struct dns_connection, node);
+    return CONTAINER_OF(node, struct upstream_socket, node);
 }
 
-static bool wants_socket(const struct dns_transport *transport, const struct dns_pool *pool)
+static bool wants_socket(const struct upstream_pool *pool, const struct socket_group *group)
 {
-    if (pool->count < SHARED_SOCKETS)
+    if (group->count < SHARED_SOCKETS)
         return true;
-    const uint64_t pace = resolv_conf_total_timeout(&transport->servers) / SHARED_SOCKETS;
-    return pool->count < SOCKETS_MAX &&
-           sheaf_now() >= connection_of(list_last(&pool->connections))->opened + pace;
+    const uint64_t pace = resolv_conf_total_timeout(&pool->servers) / SHARED_SOCKETS;
+    return group->count < SOCKETS_MAX &&
+           sheaf_now() >= socket_of(list_last(&group->sockets))->opened + pace;
 }
 
 static bool is_exhaustion(int error)
@@ -50,41 +50,40 @@ static bool is_exhaustion(int error)
            error == -ENOSPC;
 }
 
-static int choose_connection(struct dns_transport *transport, const struct dns_request *request,
-                             struct dns_connection **connection)
+static int choose_socket(struct upstream_pool *pool, const struct dns_request *request,
+                         struct upstream_socket **upstream)
 {
-    const struct dns_pool *pool = &transport->pools[request->server][request->over_tcp];
-    if (wants_socket(transport, pool)) {
-        const int result =
-            dns_connection_new(transport, request->server, request->over_tcp, connection);
+    const struct socket_group *group = &pool->groups[request->server][request->over_tcp];
+    if (wants_socket(pool, group)) {
+        const int result = upstream_socket_new(pool, request->server, request->over_tcp, upstream);
         if (!is_exhaustion(result))
             return result;
-        if (!pool->count) {
-            gateway_report_exhaustion(transport->gateway, "a DNS query",
+        if (!group->count) {
+            gateway_report_exhaustion(pool->gateway, "a DNS query",
                                       result == -ENOBUFS ? -ENOMEM : result);
             return result;
         }
     }
-    struct list_node *node = list_last(&pool->connections);
-    const uint64_t random = gateway_random(transport->gateway);
-    for (uint64_t steps = random % MIN(pool->count, SHARED_SOCKETS); steps; steps--)
+    struct list_node *node = list_last(&group->sockets);
+    const uint64_t random = gateway_random(pool->gateway);
+    for (uint64_t steps = random % MIN(group->count, SHARED_SOCKETS); steps; steps--)
         node = node->previous;
-    *connection = connection_of(node);
+    *upstream = socket_of(node);
     return 0;
 }
 
-int dns_request_send(struct dns_transport *transport, struct dns_request *request)
+int dns_request_send(struct upstream_pool *pool, struct dns_request *request)
 {
-    struct dns_connection *connection = request->connection;
-    if (connection && request->over_tcp)
+    struct upstream_socket *upstream = request->upstream;
+    if (upstream && request->over_tcp)
         return 0;
-    if (!connection) {
-        const int result = choose_connection(transport, request, &connection);
+    if (!upstream) {
+        const int result = choose_socket(pool, request, &upstream);
         if (result < 0)
             return result;
-        dns_connection_add(connection, request);
+        upstream_socket_add(upstream, request);
     }
-    const int result = dns_connection_send(connection, request);
+    const int result = upstream_socket_send(upstream, request);
     if (result < 0)
         dns_request_cancel(request);
     return result;
@@ -92,39 +91,38 @@ int dns_request_send(struct dns_transport *transport, struct dns_request *reques
 
 void dns_request_cancel(struct dns_request *request)
 {
-    if (request->connection)
-        dns_connection_remove(request->connection, request);
+    if (request->upstream)
+        upstream_socket_remove(request->upstream, request);
 }
 
 /* ---- A host that changes ---- */
 
 /* While the host has no route at all, the old address may yet come back. */
-static void check_source(struct dns_transport *transport, size_t server, bool over_tcp)
+static void check_source(struct upstream_pool *pool, size_t server, bool over_tcp)
 {
-    const struct dns_pool *pool = &transport->pools[server][over_tcp];
+    const struct socket_group *group = &pool->groups[server][over_tcp];
     const int probe =
-        pool->count ? dns_socket_open(transport->gateway, &transport->servers.list[server], false)
-                    : -1;
+        group->count ? upstream_connect(pool->gateway, &pool->servers.list[server], false) : -1;
     if (probe < 0)
         return;
     const struct sheaf_address source = host_socket_name(probe).address;
     close(probe);
     /* All leave the pool first, or the requests of one would move to the next. */
-    struct dns_connection *stale[SOCKETS_MAX];
+    struct upstream_socket *stale[SOCKETS_MAX];
     size_t count = 0;
-    LIST_EACH (node, &pool->connections) {
-        const struct sheaf_address own = host_socket_name(connection_of(node)->fd).address;
+    LIST_EACH (node, &group->sockets) {
+        const struct sheaf_address own = host_socket_name(socket_of(node)->fd).address;
         if (!address_equal(&own, &source))
-            dns_connection_retire(stale[count++] = connection_of(node));
+            upstream_socket_retire(stale[count++] = socket_of(node));
     }
     for (size_t i = 0; i < count; i++)
-        dns_connection_fail(stale[i], -EAGAIN);
+        upstream_socket_fail(stale[i], -EAGAIN);
 }
 
-void dns_transport_check_sources(struct dns_transport *transport)
+void upstream_pool_check_sources(struct upstream_pool *pool)
 {
-    for (size_t i = 0; i < transport->servers.count; i++) {
-        check_source(transport, i, false);
-        check_source(transport, i, true);
+    for (size_t i = 0; i < pool->servers.count; i++) {
+        check_source(pool, i, false);
+        check_source(pool, i, true);
     }
 }

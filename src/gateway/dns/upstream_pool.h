@@ -7,17 +7,17 @@
 #include "gateway/state.h"
 
 /* The sockets of one protocol toward one resolver. */
-struct dns_pool {
-    struct list connections; /* the oldest first */
+struct socket_group {
+    struct list sockets; /* the oldest first */
     size_t count;
 };
 
-struct dns_transport {
+struct upstream_pool {
     struct gateway *gateway;
-    struct resolv_conf servers;            /* change them only while no request waits */
-    struct dns_pool pools[SERVERS_MAX][2]; /* by `over_tcp` */
-    struct table requests;                 /* by connection and id */
-    uint16_t exchanges;                    /* begun under `options rotate` */
+    struct resolv_conf servers;                 /* change them only while no request waits */
+    struct socket_group groups[SERVERS_MAX][2]; /* by `over_tcp` */
+    struct table requests;                      /* by connection and id */
+    uint16_t exchanges;                         /* begun under `options rotate` */
 };
 
 /* One query at one resolver. Embed it, zeroed, and set the first five members. */
@@ -33,24 +33,24 @@ struct dns_request {
     bool without_edns;
 
     uint16_t id;
-    struct dns_connection *connection; /* NULL unless it waits */
+    struct upstream_socket *upstream; /* NULL unless it waits */
     struct list_node node;
     struct table_node entry;
 };
 
-int dns_transport_init(struct dns_transport *transport, struct gateway *gateway);
+int upstream_pool_init(struct upstream_pool *pool, struct gateway *gateway);
 
 /* No request may be waiting. */
-void dns_transport_destroy(struct dns_transport *transport);
+void upstream_pool_destroy(struct upstream_pool *pool);
 
 /* Ends the sockets whose source address the host would no longer choose. */
-void dns_transport_check_sources(struct dns_transport *transport);
+void upstream_pool_check_sources(struct upstream_pool *pool);
 
 /*
  * Sends it, or repeats one that waits for a datagram. After an error it does not wait. This never
  * calls `finish`.
  */
-int dns_request_send(struct dns_transport *transport, struct dns_request *request);
+int dns_request_send(struct upstream_pool *pool, struct dns_request *request);
 
 /* Copes with one that does not wait. */
 void dns_request_cancel(struct dns_request *request);

@@ -5,9 +5,9 @@
 #include "gateway/dns/tcp_framing.h"
 #include "gateway/dns/upstream_pool.h"
 
-struct dns_connection {
-    struct dns_transport *transport;
-    struct dns_pool *pool; /* NULL once it takes no more requests */
+struct upstream_socket {
+    struct upstream_pool *pool;
+    struct socket_group *group; /* NULL once it takes no more requests */
     struct list_node node;
     struct sheaf_watch *watch;
     int fd;
@@ -19,30 +19,30 @@ struct dns_connection {
     /* For TCP alone. */
     struct list unsent;
     size_t request_count; /* of all that it ever took */
-    uint8_t output[DNS_LENGTH_SIZE + DNS_BARE_MAX];
+    uint8_t output[DNS_LENGTH_SIZE + DNS_QUESTION_MESSAGE_MAX];
     size_t output_length;
     struct dns_framer input;
 };
 
 /* A new socket that is connected to the resolver, or about to be; or -errno. */
-int dns_socket_open(struct gateway *gateway, const struct nameserver *server, bool over_tcp);
+int upstream_connect(struct gateway *gateway, const struct nameserver *server, bool over_tcp);
 
 /* It joins the resolver's pool, and lasts until its last request has ended. */
-int dns_connection_new(struct dns_transport *transport, size_t server, bool over_tcp,
-                       struct dns_connection **connection);
+int upstream_socket_new(struct upstream_pool *pool, size_t server, bool over_tcp,
+                        struct upstream_socket **upstream);
 
 /* Gives the request an id of its own there. */
-void dns_connection_add(struct dns_connection *connection, struct dns_request *request);
+void upstream_socket_add(struct upstream_socket *upstream, struct dns_request *request);
 
 /* Sends a datagram, or sees to it that what is unsent will be written. */
-int dns_connection_send(struct dns_connection *connection, const struct dns_request *request);
+int upstream_socket_send(struct upstream_socket *upstream, const struct dns_request *request);
 
-void dns_connection_remove(struct dns_connection *connection, struct dns_request *request);
+void upstream_socket_remove(struct upstream_socket *upstream, struct dns_request *request);
 
 /* It gets no more requests, and lasts until dns_connection_fail(). */
-void dns_connection_retire(struct dns_connection *connection);
+void upstream_socket_retire(struct upstream_socket *upstream);
 
 /* Finishes all its requests with this error, and frees it. */
-void dns_connection_fail(struct dns_connection *connection, int error);
+void upstream_socket_fail(struct upstream_socket *upstream, int error);
 
 #endif

@@ -83,7 +83,7 @@ static int accept_client(struct acceptor *acceptor)
     const struct sheaf_endpoint from = host_address_endpoint(&client);
     const enum family family =
         listener->port->mapping.on_loopback ? FAMILY_IPV4 : family_of(&from.address);
-    const struct sheaf_endpoint to = {.address = autoconf_guest_address(guest->lease, family),
+    const struct sheaf_endpoint to = {.address = autoconf_guest_address(guest->autoconf, family),
                                       .port = listener->port->mapping.guest_port};
     relays_connect_in(guest->relays, fd, &from, &to);
     return 0;

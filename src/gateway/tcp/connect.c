@@ -32,17 +32,17 @@ static void queue_errors(struct relay *relay, bool on)
     relay->queues_icmp_errors = on;
 }
 
-static void copy_marks(struct relay *relay, enum family family)
+static void copy_syn_fields(struct relay *relay, enum family family)
 {
-    const struct ip_params marks = stack_syn_params(relay->socket);
+    const struct ip_params fields = stack_syn_params(relay->socket);
     const bool is_ipv4 = family == FAMILY_IPV4;
     const int level = is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6;
-    const int traffic_class = marks.traffic_class & ~ECN_BITS;
+    const int traffic_class = fields.traffic_class & ~ECN_BITS;
     host_socket_set(relay->fd, level, is_ipv4 ? IP_TTL : IPV6_UNICAST_HOPS,
-                    MAX(marks.hop_limit - 1, 1));
+                    MAX(fields.hop_limit - 1, 1));
     if (traffic_class)
         host_socket_set(relay->fd, level, is_ipv4 ? IP_TOS : IPV6_TCLASS, traffic_class);
-    if (marks.hop_limit < USUAL_HOP_LIMIT)
+    if (fields.hop_limit < USUAL_HOP_LIMIT)
         queue_errors(relay, true);
 }
 
@@ -53,7 +53,7 @@ static int open_socket(struct relay *relay, const struct sheaf_address *target)
     if (relay->fd < 0)
         return relay->fd;
     relay_prepare_host_socket(relay->fd);
-    copy_marks(relay, family_of(target));
+    copy_syn_fields(relay, family_of(target));
     return host_socket_bind_outbound(gateway, relay->fd, target);
 }
 

@@ -152,7 +152,7 @@ static void connect_other_family(struct relay *relay)
     relay->socket = NULL;
     relay->window = (struct window){0};
     relay->guest_error = 0;
-    relay->flow.guest.address = autoconf_guest_address(relay->relays->guest->lease, family);
+    relay->flow.guest.address = autoconf_guest_address(relay->relays->guest->autoconf, family);
     const int error = connect_guest(relay);
     if (error)
         relay_close(relay, error);
@@ -175,12 +175,12 @@ void relay_check_family(struct relay *relay)
     struct guest *guest = relay->relays->guest;
     if (!family_may_be_chosen(guest, &relay->flow.peer.address))
         return;
-    const enum presence presence = family_probe(guest, family_of(&relay->flow.guest.address));
-    if (presence == FAMILY_UNKNOWN)
+    const enum family_state state = family_probe(guest, family_of(&relay->flow.guest.address));
+    if (state == FAMILY_UNKNOWN)
         gateway_arm(guest->gateway, &relay->timer, FAMILY_PROBE_INTERVAL);
-    else if (presence == FAMILY_ABSENT && relay->was_refused)
+    else if (state == FAMILY_ABSENT && relay->was_refused)
         relay_close(relay, -ECONNREFUSED);
-    else if (presence == FAMILY_ABSENT)
+    else if (state == FAMILY_ABSENT)
         connect_other_family(relay);
 }
 
@@ -195,7 +195,7 @@ void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoin
     struct relay *relay = NULL;
     if (family_may_be_chosen(relays->guest, &client->address))
         flow.guest.address = autoconf_guest_address(
-            relays->guest->lease, family_choose(relays->guest, family_of(&target->address)));
+            relays->guest->autoconf, family_choose(relays->guest, family_of(&target->address)));
     relay_prepare_host_socket(fd);
     flow_start_in(relays->gateway, &flow);
     int error = relay_new(relays, &flow, &relay);

@@ -12,7 +12,7 @@
 #define PERIOD (100 * MILLISECOND)
 
 /* After a pause this long, a sender starts again from a few segments (RFC 5681, section 4.1). */
-#define SILENCE (250 * MILLISECOND)
+#define IDLE_TIME (250 * MILLISECOND)
 
 void windows_init(struct windows *windows, const struct sheaf_link *link)
 {
@@ -44,7 +44,7 @@ void window_close(struct windows *windows, struct window *window)
         return;
     list_remove(&window->node);
     windows->fast_count -= window->is_fast;
-    windows->frames_promised -= window->frames;
+    windows->frames_advertised -= window->frames;
 }
 
 static bool is_far(const struct windows *windows)
@@ -65,7 +65,7 @@ static void remove_idle_senders(struct windows *windows, uint64_t now)
 {
     LIST_EACH (node, &windows->senders) {
         struct window *window = CONTAINER_OF(node, struct window, node);
-        if (now - window->used_at < SILENCE)
+        if (now - window->used_at < IDLE_TIME)
             return;
         window_close(windows, window);
         resize(window, windows->least_size);
@@ -73,7 +73,7 @@ static void remove_idle_senders(struct windows *windows, uint64_t now)
 }
 
 /* Over a long link it keeps ahead of the guest's slow start. */
-static size_t earned_size(const struct windows *windows, const struct window *window)
+static size_t grown_size(const struct windows *windows, const struct window *window)
 {
     if (is_far(windows))
         return MIN(INITIAL_SIZE + 2 * (size_t)window->passed, FAR_SIZE_MAX);
@@ -101,12 +101,12 @@ static void note_passed(const struct windows *windows, struct window *window, si
  */
 static uint64_t frame_share(const struct windows *windows, bool is_fast)
 {
-    const size_t unpromised =
-        windows->frames_max - MIN(windows->frames_promised, windows->frames_max);
+    const size_t unadvertised =
+        windows->frames_max - MIN(windows->frames_advertised, windows->frames_max);
     if (!is_fast)
-        return (unpromised - MIN(unpromised, windows->frames_max / 2)) / 2;
+        return (unadvertised - MIN(unadvertised, windows->frames_max / 2)) / 2;
     const size_t equal = windows->frames_max / windows->fast_count;
-    return MAX(MIN(equal, unpromised), equal / 4);
+    return MAX(MIN(equal, unadvertised), equal / 4);
 }
 
 void window_use(struct windows *windows, struct window *window, size_t passed, size_t held,
@@ -124,11 +124,11 @@ void window_use(struct windows *windows, struct window *window, size_t passed, s
     windows->fast_count += window->is_fast;
     const uint64_t share = frame_share(windows, window->is_fast) * info.segment_size;
     const size_t most =
-        MIN(earned_size(windows, window), TOTAL_SIZE_MAX / MAX(windows->fast_count, 1));
+        MIN(grown_size(windows, window), TOTAL_SIZE_MAX / MAX(windows->fast_count, 1));
     resize(window, MAX((size_t)MIN(share, most), windows->least_size));
-    const size_t promised = MAX(window->size - MIN(held, window->size), info.receive_window);
-    window->frames = (uint32_t)(promised / info.segment_size);
+    const size_t advertised = MAX(window->size - MIN(held, window->size), info.receive_window);
+    window->frames = (uint32_t)(advertised / info.segment_size);
     window->used_at = now;
-    windows->frames_promised += window->frames;
+    windows->frames_advertised += window->frames;
     list_append(&windows->senders, &window->node);
 }

@@ -31,7 +31,7 @@ struct window {
 struct windows {
     struct list senders; /* the longest silent first */
     size_t fast_count;   /* of the senders */
-    size_t frames_promised;
+    size_t frames_advertised;
     size_t frames_max;
     size_t least_size;
     uint64_t link_rtt; /* the least that any connection has seen */

@@ -48,7 +48,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
     /* What is left is for the connections that there are. */
     if (memory_is_tight(stack_memory(relays->guest->stack)))
         return -ENOMEM;
-    if (!nat_reserve_descriptor(relays->guest->datagrams))
+    if (!nat_reserve_descriptor(relays->guest->nat))
         return -EMFILE;
     struct relay *made = slab_get(&relays->slab);
     if (!made)

@@ -69,8 +69,8 @@ struct relay {
     bool queues_icmp_errors : 1; /* the host's socket queues ICMP errors while it connects */
     bool has_unsent_limit : 1; /* it has a limit on unsent bytes, which a short exchange never needs
                                 */
-    bool paused : 1;           /* the guest's window does not open */
-    bool released : 1;         /* that window no longer follows the host's socket */
+    bool window_paused : 1;    /* the guest's window does not open */
+    bool window_released : 1;  /* that window no longer follows the host's socket */
     bool was_refused : 1;      /* by the guest, in one of its two families */
     bool sets_receive_buffer : 1; /* of the host's socket, in place of the kernel */
     int host_error;               /* the first, negated, like the next */

@@ -58,9 +58,9 @@ static void flush_backlog(struct relay *relay)
         stack_drop_unacknowledged(relay->socket);
         relay_count_backlog(relay);
     }
-    if (!relay->paused || relay->backlog != relay->backlog_refused)
+    if (!relay->window_paused || relay->backlog != relay->backlog_refused)
         stack_pause_window(relay->socket, true);
-    relay->paused = true;
+    relay->window_paused = true;
     relay->backlog_refused = relay->backlog;
 }
 
@@ -119,7 +119,7 @@ void relay_stalled(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, stall_timer);
     struct sheaf_stack *stack = relay->relays->guest->stack;
-    if (relay->host_writable || relay->host_error || relay->released || relay->fd < 0)
+    if (relay->host_writable || relay->host_error || relay->window_released || relay->fd < 0)
         return;
     if (waits_for_path(relay))
         return;
@@ -149,7 +149,7 @@ bool relays_are_near_budget(const struct relays *relays)
 void relay_host_is_full(struct relay *relay)
 {
     struct relays *relays = relay->relays;
-    if (relay->released)
+    if (relay->window_released)
         return;
     window_use(&relays->windows, &relay->window, 0, relay->backlog,
                loop_now(relays->gateway->loop));
@@ -163,17 +163,17 @@ void relay_host_has_room(struct relay *relay)
 {
     gateway_disarm(relay->relays->gateway, &relay->stall_timer);
     relay->backlog_refused = 0;
-    if (relay->paused && !relay->backlog) {
-        relay->paused = false;
+    if (relay->window_paused && !relay->backlog) {
+        relay->window_paused = false;
         stack_pause_window(relay->socket, false);
     }
 }
 
 void relay_release_window(struct relay *relay, size_t size)
 {
-    if (relay->released)
+    if (relay->window_released)
         return;
-    relay->released = true;
+    relay->window_released = true;
     relay_count_backlog(relay);
     window_close(&relay->relays->windows, &relay->window);
     sheaf_set_option(relay->socket, SHEAF_RECEIVE_BUFFER, size);

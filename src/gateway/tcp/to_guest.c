@@ -24,7 +24,7 @@
 #define WAIT_PAUSE SECOND
 
 /* A read's length is known only afterwards, so it is offered buffers of rising size. */
-struct ladder {
+struct read_vector {
     struct buffer *buffers[BUFFERS_PER_READ];
     struct iovec vector[BUFFERS_PER_READ];
     size_t count;
@@ -143,26 +143,26 @@ static void written(const struct sheaf_completion *completion, void *context)
 }
 
 /* Without a single buffer, the relay joins the line for one. */
-static bool take_buffers(struct relay *relay, size_t length, struct ladder *ladder)
+static bool take_buffers(struct relay *relay, size_t length, struct read_vector *target)
 {
     struct buffers *buffers = &relay->relays->buffers;
     enum buffer_size size = BUFFER_SMALL;
     if (relay->streaming)
         size = length > HELD_MIN ? BUFFER_LARGE : BUFFER_MEDIUM;
     const size_t most_buffers = relay->streaming ? BUFFERS_PER_READ : BUFFER_SIZE_COUNT;
-    for (ladder->count = 0; length && ladder->count < most_buffers; ladder->count++) {
+    for (target->count = 0; length && target->count < most_buffers; target->count++) {
         struct buffer *buffer = buffers_take(buffers, size);
         if (!buffer)
             break;
         const size_t part = MIN(length, buffer->capacity);
-        ladder->buffers[ladder->count] = buffer;
-        ladder->vector[ladder->count] = (struct iovec){buffer->bytes, part};
+        target->buffers[target->count] = buffer;
+        target->vector[target->count] = (struct iovec){buffer->bytes, part};
         length -= part;
         size = size == BUFFER_SMALL ? BUFFER_MEDIUM : BUFFER_LARGE;
     }
-    if (!ladder->count)
+    if (!target->count)
         buffers_await(buffers, size, &relay->queued_work);
-    return ladder->count > 0;
+    return target->count > 0;
 }
 
 /* Bytes that were read and cannot be posted are lost, so the stream must end in a reset. */
@@ -174,12 +174,12 @@ static void lose_bytes(struct relay *relay, int error)
 }
 
 /* Posts the rungs that `length` bytes reached, and gives the others back. */
-static void post_buffers(struct relay *relay, const struct ladder *ladder, size_t length)
+static void post_buffers(struct relay *relay, const struct read_vector *target, size_t length)
 {
     size_t posted = 0;
     for (; length; posted++) {
-        struct buffer *buffer = ladder->buffers[posted];
-        const size_t part = MIN(length, ladder->vector[posted].iov_len);
+        struct buffer *buffer = target->buffers[posted];
+        const size_t part = MIN(length, target->vector[posted].iov_len);
         const int error = sheaf_post_write(relay->socket, buffer->bytes, part, written, buffer);
         if (error) {
             lose_bytes(relay, error);
@@ -190,8 +190,8 @@ static void post_buffers(struct relay *relay, const struct ladder *ladder, size_
         relay->flow.bytes_in += part;
         length -= part;
     }
-    for (size_t i = ladder->count; i > posted; i--)
-        buffers_put(&relay->relays->buffers, ladder->buffers[i - 1]);
+    for (size_t i = target->count; i > posted; i--)
+        buffers_put(&relay->relays->buffers, target->buffers[i - 1]);
 }
 
 /*
@@ -209,14 +209,14 @@ static void take_end(struct relay *relay, int error)
 /* Returns how many bytes it passed on. */
 static size_t read_once(struct relay *relay, size_t room)
 {
-    struct ladder ladder;
-    if (!take_buffers(relay, room, &ladder))
+    struct read_vector target;
+    if (!take_buffers(relay, room, &target))
         return 0;
-    struct msghdr message = {.msg_iov = ladder.vector, .msg_iovlen = ladder.count};
+    struct msghdr message = {.msg_iov = target.vector, .msg_iovlen = target.count};
     const ssize_t result = recvmsg(relay->fd, &message, 0);
     const int error = result < 0 ? -errno : 0;
     const size_t length = result < 0 ? 0 : (size_t)result;
-    post_buffers(relay, &ladder, length);
+    post_buffers(relay, &target, length);
     if (length >= STREAMING_LENGTH && relay->flow.bytes_in >= relay->tuned_until)
         relay_tune_receive_buffer(relay);
     if (length && !relay->streaming)

@@ -35,7 +35,7 @@ void relay_count_backlog(struct relay *relay)
 {
     struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
     budget->for_hosts -= relay->backlog;
-    relay->backlog = relay->released ? 0 : (uint32_t)relay_bytes_for_host(relay);
+    relay->backlog = relay->window_released ? 0 : (uint32_t)relay_bytes_for_host(relay);
     budget->for_hosts += relay->backlog;
 }
 
@@ -79,7 +79,7 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
     const bool was_bulk = relay->window.is_bulk;
     if (!list_is_linked(&relay->window.node))
         relay_note_message(relay, sent);
-    if (!relay->released)
+    if (!relay->window_released)
         window_use(&relay->relays->windows, &relay->window, sent, relay->backlog, sheaf_now());
     const uint64_t passed = relay->flow.bytes_out;
     if (relay->window.is_bulk != was_bulk ||
@@ -92,7 +92,7 @@ static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size
 void relay_to_host(struct relay *relay)
 {
     struct sheaf_span spans[HOST_SPANS_MAX];
-    if (relay->paused && relay->host_writable && !relay->backlog)
+    if (relay->window_paused && relay->host_writable && !relay->backlog)
         relay_host_has_room(relay);
     while (relay->guest_readable && !relay->host_error && !relay->guest_ended) {
         const int count = sheaf_peek(relay->socket, spans, HOST_SPANS_MAX);

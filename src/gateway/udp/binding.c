@@ -14,158 +14,159 @@
 
 #define WATCH_RETRY (10 * MILLISECOND)
 
-static bool waits_for_link(struct outlet *outlet)
+static bool waits_for_link(struct nat_binding *binding)
 {
-    if (!stack_link_wait_for_room(outlet->owner->guest->link, &outlet->waiter))
+    if (!stack_link_wait_for_room(binding->nat->guest->link, &binding->waiter))
         return false;
-    sheaf_watch_set(outlet->watch, 0);
+    sheaf_watch_set(binding->watch, 0);
     return true;
 }
 
-static void watch_again(struct outlet *outlet)
+static void watch_again(struct nat_binding *binding)
 {
-    if (sheaf_watch_set(outlet->watch, SHEAF_READABLE) < 0)
-        gateway_arm(outlet->owner->hub->gateway, &outlet->visit, WATCH_RETRY);
+    if (sheaf_watch_set(binding->watch, SHEAF_READABLE) < 0)
+        gateway_arm(binding->nat->gateway, &binding->poll_timer, WATCH_RETRY);
 }
 
-static void visit(struct timer *timer)
+static void poll_socket(struct timer *timer)
 {
-    struct outlet *outlet = CONTAINER_OF(timer, struct outlet, visit);
-    if (waits_for_link(outlet))
+    struct nat_binding *binding = CONTAINER_OF(timer, struct nat_binding, poll_timer);
+    if (waits_for_link(binding))
         return;
-    outlet->is_held = true;
-    const size_t count = receive_batch_read(outlet);
+    binding->is_held = true;
+    const size_t count = receive_batch_read(binding);
     if (count < POLL_DATAGRAMS_MIN)
-        watch_again(outlet);
+        watch_again(binding);
     else
-        gateway_arm(outlet->owner->hub->gateway, timer,
+        gateway_arm(binding->nat->gateway, timer,
                     count < UDP_GSO_SEGMENTS_MAX ? STREAM_POLL_INTERVAL : 0);
-    outlet->is_held = false;
-    nat_binding_release(outlet);
+    binding->is_held = false;
+    nat_binding_release(binding);
 }
 
-static void look_for_stream(struct outlet *outlet, size_t count)
+static void look_for_stream(struct nat_binding *binding, size_t count)
 {
-    if (!burst_add(&outlet->incoming, count))
+    if (!burst_add(&binding->incoming, count))
         return;
-    outlet->incoming.count = 0;
-    sheaf_watch_set(outlet->watch, 0);
-    gateway_arm(outlet->owner->hub->gateway, &outlet->visit, STREAM_POLL_INTERVAL);
+    binding->incoming.count = 0;
+    sheaf_watch_set(binding->watch, 0);
+    gateway_arm(binding->nat->gateway, &binding->poll_timer, STREAM_POLL_INTERVAL);
 }
 
 static void ready(int fd, unsigned events, void *context)
 {
     (void)fd;
-    struct outlet *outlet = context;
-    if (outlet->is_published && outlet->owner->guest->is_down) {
-        nat_error_collect(outlet, &(uint32_t){0});
-        published_discard(outlet);
+    struct nat_binding *binding = context;
+    if (binding->is_published && binding->nat->guest->is_down) {
+        nat_error_collect(binding, &(uint32_t){0});
+        published_discard(binding);
         return;
     }
-    if (waits_for_link(outlet))
+    if (waits_for_link(binding))
         return;
-    outlet->is_held = true;
+    binding->is_held = true;
     if (events & SHEAF_FAILED)
-        nat_error_collect(outlet, &(uint32_t){0});
-    look_for_stream(outlet, receive_batch_read(outlet));
-    outlet->is_held = false;
-    nat_binding_release(outlet);
+        nat_error_collect(binding, &(uint32_t){0});
+    look_for_stream(binding, receive_batch_read(binding));
+    binding->is_held = false;
+    nat_binding_release(binding);
 }
 
 static void link_has_room_again(struct link_waiter *waiter)
 {
-    watch_again(CONTAINER_OF(waiter, struct outlet, waiter));
+    watch_again(CONTAINER_OF(waiter, struct nat_binding, waiter));
 }
 
-void nat_binding_resume(struct outlet *outlet)
+void nat_binding_resume(struct nat_binding *binding)
 {
-    if (!list_is_linked(&outlet->waiter.node))
+    if (!list_is_linked(&binding->waiter.node))
         return;
-    list_remove(&outlet->waiter.node);
-    watch_again(outlet);
+    list_remove(&binding->waiter.node);
+    watch_again(binding);
 }
 
 /* Linux would also deliver what is sent to any group that some program of the host's has joined. */
-static bool set_ipv4_options(const struct outlet *outlet)
+static bool set_ipv4_options(const struct nat_binding *binding)
 {
-    return nat_binding_set(outlet, SOL_IP, IP_RECVERR, 1) &&
-           nat_binding_set(outlet, SOL_IP, IP_RECVTTL, 1) &&
-           nat_binding_set(outlet, SOL_IP, IP_RECVTOS, 1) &&
-           (outlet->is_published ? nat_binding_set(outlet, SOL_IP, IP_PKTINFO, 1)
-                                 : nat_binding_set(outlet, SOL_IP, IP_MULTICAST_ALL, 0));
+    return nat_binding_set(binding, SOL_IP, IP_RECVERR, 1) &&
+           nat_binding_set(binding, SOL_IP, IP_RECVTTL, 1) &&
+           nat_binding_set(binding, SOL_IP, IP_RECVTOS, 1) &&
+           (binding->is_published ? nat_binding_set(binding, SOL_IP, IP_PKTINFO, 1)
+                                  : nat_binding_set(binding, SOL_IP, IP_MULTICAST_ALL, 0));
 }
 
-static bool set_ipv6_options(const struct outlet *outlet)
+static bool set_ipv6_options(const struct nat_binding *binding)
 {
-    return nat_binding_set(outlet, SOL_IPV6, IPV6_RECVERR, 1) &&
-           nat_binding_set(outlet, SOL_IPV6, IPV6_RECVHOPLIMIT, 1) &&
-           nat_binding_set(outlet, SOL_IPV6, IPV6_RECVTCLASS, 1) &&
-           (outlet->is_published ? nat_binding_set(outlet, SOL_IPV6, IPV6_RECVPKTINFO, 1)
-                                 : nat_binding_set(outlet, SOL_IPV6, IPV6_MULTICAST_ALL, 0));
+    return nat_binding_set(binding, SOL_IPV6, IPV6_RECVERR, 1) &&
+           nat_binding_set(binding, SOL_IPV6, IPV6_RECVHOPLIMIT, 1) &&
+           nat_binding_set(binding, SOL_IPV6, IPV6_RECVTCLASS, 1) &&
+           (binding->is_published ? nat_binding_set(binding, SOL_IPV6, IPV6_RECVPKTINFO, 1)
+                                  : nat_binding_set(binding, SOL_IPV6, IPV6_MULTICAST_ALL, 0));
 }
 
-static bool set_options(const struct outlet *outlet)
+static bool set_options(const struct nat_binding *binding)
 {
-    const bool has_ipv6 = outlet->family == FAMILY_IPV6;
-    return ((has_ipv6 && !outlet->is_dual_stack) || set_ipv4_options(outlet)) &&
-           (!has_ipv6 || set_ipv6_options(outlet)) &&
-           nat_binding_set(outlet, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER) &&
-           nat_binding_set(outlet, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER) &&
-           (outlet->protocol == FLOW_PING || nat_binding_set(outlet, SOL_UDP, UDP_GRO, 1));
+    const bool has_ipv6 = binding->family == FAMILY_IPV6;
+    return ((has_ipv6 && !binding->is_dual_stack) || set_ipv4_options(binding)) &&
+           (!has_ipv6 || set_ipv6_options(binding)) &&
+           nat_binding_set(binding, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER) &&
+           nat_binding_set(binding, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER) &&
+           (binding->protocol == FLOW_PING || nat_binding_set(binding, SOL_UDP, UDP_GRO, 1));
 }
 
-int nat_binding_start(struct outlet *outlet)
+int nat_binding_start(struct nat_binding *binding)
 {
-    struct nat_table *hub = outlet->owner->hub;
-    list_init(&outlet->talks);
-    outlet->waiter.resume = link_has_room_again;
-    outlet->visit.fire = visit;
-    if (!set_options(outlet))
+    struct nat_table *table = binding->nat->table;
+    list_init(&binding->flows);
+    binding->waiter.resume = link_has_room_again;
+    binding->poll_timer.fire = poll_socket;
+    if (!set_options(binding))
         return -errno;
-    const int result = sheaf_watch_new(hub->gateway->loop, outlet->fd, SHEAF_READABLE, ready,
-                                       outlet, &outlet->watch);
+    const int result = sheaf_watch_new(table->gateway->loop, binding->fd, SHEAF_READABLE, ready,
+                                       binding, &binding->watch);
     if (result < 0)
         return result;
-    table_insert(&hub->outlets, &outlet->entry, nat_hash(hub, outlet->owner, &outlet->guest, NULL));
-    if (outlet->protocol == FLOW_UDP)
-        table_insert(&hub->by_port, &outlet->by_port, nat_hash_port(hub, outlet->host.port));
+    table_insert(&table->bindings, &binding->entry,
+                 nat_hash(table, binding->nat, &binding->guest, NULL));
+    if (binding->protocol == FLOW_UDP)
+        table_insert(&table->by_port, &binding->by_port, nat_hash_port(table, binding->host.port));
     return 0;
 }
 
-void nat_binding_stop(struct outlet *outlet)
+void nat_binding_stop(struct nat_binding *binding)
 {
-    struct nat_table *hub = outlet->owner->hub;
-    list_remove(&outlet->waiter.node);
-    gateway_disarm(hub->gateway, &outlet->visit);
-    sheaf_watch_free(outlet->watch);
-    table_remove(&hub->outlets, &outlet->entry);
-    if (outlet->protocol == FLOW_UDP)
-        table_remove(&hub->by_port, &outlet->by_port);
+    struct nat_table *table = binding->nat->table;
+    list_remove(&binding->waiter.node);
+    gateway_disarm(table->gateway, &binding->poll_timer);
+    sheaf_watch_free(binding->watch);
+    table_remove(&table->bindings, &binding->entry);
+    if (binding->protocol == FLOW_UDP)
+        table_remove(&table->by_port, &binding->by_port);
 }
 
-const struct outbound_binding *nat_binding_outbound(const struct outlet *outlet)
+const struct outbound_binding *nat_binding_outbound(const struct nat_binding *binding)
 {
     static const struct outbound_binding by_routes;
-    return outlet->uses_outbound ? &outlet->owner->hub->gateway->settings.outbound[outlet->family]
-                                 : &by_routes;
+    return binding->uses_outbound ? &binding->nat->gateway->settings.outbound[binding->family]
+                                  : &by_routes;
 }
 
 /* ---- For a guest's port ---- */
 
-static bool make_room(struct datagrams *owner)
+static bool make_room(struct nat *nat)
 {
-    while (expiry_list_is_full(&owner->bindings) ||
-           !fair_share_has_room(&owner->hub->ports, owner->guest->number)) {
-        if (!nat_reclaim(owner))
+    while (expiry_list_is_full(&nat->bindings) ||
+           !fair_share_has_room(&nat->table->ports, nat->guest->number)) {
+        if (!nat_reclaim(nat))
             return false;
     }
-    return nat_reserve_descriptor(owner);
+    return nat_reserve_descriptor(nat);
 }
 
-int nat_binding_open_socket(const struct outlet *wanted)
+int nat_binding_open_socket(const struct nat_binding *wanted)
 {
-    struct gateway *gateway = wanted->owner->hub->gateway;
-    if (!make_room(wanted->owner))
+    struct gateway *gateway = wanted->nat->gateway;
+    if (!make_room(wanted->nat))
         return -EMFILE;
     if (wanted->protocol == FLOW_UDP)
         return host_socket_new(gateway, wanted->family, SOCK_DGRAM, IPPROTO_UDP);
@@ -178,44 +179,44 @@ int nat_binding_open_socket(const struct outlet *wanted)
     return fd;
 }
 
-int nat_binding_new(const struct outlet *wanted, struct outlet **outlet)
+int nat_binding_new(const struct nat_binding *wanted, struct nat_binding **binding)
 {
-    struct nat_table *hub = wanted->owner->hub;
-    struct memory *memory = &hub->gateway->memory;
-    struct outlet *made = memory_allocate(memory, sizeof *made);
+    struct nat_table *table = wanted->nat->table;
+    struct memory *memory = &table->gateway->memory;
+    struct nat_binding *made = memory_allocate(memory, sizeof *made);
     if (!made)
         return -ENOMEM;
     *made = *wanted;
     const int result = nat_binding_start(made);
     if (result < 0) {
-        gateway_release(hub->gateway, made, sizeof *made);
+        gateway_release(table->gateway, made, sizeof *made);
         return result;
     }
-    expiry_list_touch(&made->owner->bindings, &made->age, EVICTION_SHORT_LIVED, sheaf_now());
-    fair_share_take(&hub->ports, made->owner->guest->number);
-    fair_share_take(&hub->gateway->descriptors, made->owner->guest->number);
-    *outlet = made;
+    expiry_list_touch(&made->nat->bindings, &made->expiry, EVICTION_SHORT_LIVED, sheaf_now());
+    fair_share_take(&table->ports, made->nat->guest->number);
+    fair_share_take(&table->gateway->descriptors, made->nat->guest->number);
+    *binding = made;
     return 0;
 }
 
-void nat_binding_release(struct outlet *outlet)
+void nat_binding_release(struct nat_binding *binding)
 {
-    struct nat_table *hub = outlet->owner->hub;
-    if (outlet->is_held || outlet->is_published || !list_is_empty(&outlet->talks))
+    struct nat_table *table = binding->nat->table;
+    if (binding->is_held || binding->is_published || !list_is_empty(&binding->flows))
         return;
-    nat_binding_stop(outlet);
-    close(outlet->fd);
-    expiry_list_remove(&outlet->owner->bindings, &outlet->age);
-    fair_share_return(&hub->ports, outlet->owner->guest->number);
-    fair_share_return(&hub->gateway->descriptors, outlet->owner->guest->number);
-    gateway_release(hub->gateway, outlet, sizeof *outlet);
+    nat_binding_stop(binding);
+    close(binding->fd);
+    expiry_list_remove(&binding->nat->bindings, &binding->expiry);
+    fair_share_return(&table->ports, binding->nat->guest->number);
+    fair_share_return(&table->gateway->descriptors, binding->nat->guest->number);
+    gateway_release(table->gateway, binding, sizeof *binding);
 }
 
-void nat_binding_end(struct outlet *outlet)
+void nat_binding_end(struct nat_binding *binding)
 {
-    outlet->is_held = true;
-    LIST_EACH (node, &outlet->talks)
-        udp_flow_end(CONTAINER_OF(node, struct talk, node));
-    outlet->is_held = false;
-    nat_binding_release(outlet);
+    binding->is_held = true;
+    LIST_EACH (node, &binding->flows)
+        udp_flow_end(CONTAINER_OF(node, struct udp_flow, node));
+    binding->is_held = false;
+    nat_binding_release(binding);
 }

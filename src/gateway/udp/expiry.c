@@ -1,71 +1,71 @@
 /* How many flows a guest may have, and for how long. */
 #include "gateway/udp/state.h"
 
-static struct talk *first_due(const struct datagrams *owner, uint64_t *due)
+static struct udp_flow *first_due(const struct nat *nat, uint64_t *due)
 {
-    struct talk *first = NULL;
+    struct udp_flow *first = NULL;
     *due = NEVER;
     for (size_t kind = 0; kind < UDP_FLOW_KIND_COUNT; kind++) {
         uint64_t its_due;
-        struct age *age = expiry_list_first_due(&owner->flows[kind], &its_due);
+        struct expiry_entry *entry = expiry_list_first_due(&nat->flows[kind], &its_due);
         if (its_due < *due) {
             *due = its_due;
-            first = CONTAINER_OF(age, struct talk, age);
+            first = CONTAINER_OF(entry, struct udp_flow, expiry);
         }
     }
     return first;
 }
 
 /* A use only puts a time-out off, so the timer may fire early, but never late. */
-void nat_expiry_schedule(struct datagrams *owner)
+void nat_expiry_schedule(struct nat *nat)
 {
     uint64_t due;
-    first_due(owner, &due);
-    loop_arm_timer(owner->guest->gateway->loop, &owner->expiry, due);
+    first_due(nat, &due);
+    loop_arm_timer(nat->gateway->loop, &nat->expiry_timer, due);
 }
 
 static void expire(struct timer *timer)
 {
-    struct datagrams *owner = CONTAINER_OF(timer, struct datagrams, expiry);
+    struct nat *nat = CONTAINER_OF(timer, struct nat, expiry_timer);
     uint64_t due;
-    for (struct talk *talk;
-         (talk = first_due(owner, &due)) && due <= loop_now(owner->guest->gateway->loop);)
-        udp_flow_end(talk);
-    nat_expiry_schedule(owner);
+    for (struct udp_flow *flow;
+         (flow = first_due(nat, &due)) && due <= loop_now(nat->gateway->loop);)
+        udp_flow_end(flow);
+    nat_expiry_schedule(nat);
 }
 
-void nat_expiry_init(struct datagrams *owner)
+void nat_expiry_init(struct nat *nat)
 {
-    owner->expiry.fire = expire;
+    nat->expiry_timer.fire = expire;
     struct expiry_limits limits = {UDP_FLOWS_MAX, UDP_FLOW_SHORT_LIFETIME, UDP_FLOW_LIFETIME,
                                    UDP_FLOW_PROTECTION};
-    expiry_list_init(&owner->flows[UDP_FLOW_OUTBOUND], &limits);
+    expiry_list_init(&nat->flows[UDP_FLOW_OUTBOUND], &limits);
     /* The other half is for TCP, and for whoever opens a descriptor without asking for room. */
-    limits.count = MIN(owner->guest->gateway->descriptor_limit / 2, BINDINGS_MAX);
-    expiry_list_init(&owner->bindings, &limits);
+    limits.count = MIN(nat->gateway->descriptor_limit / 2, BINDINGS_MAX);
+    expiry_list_init(&nat->bindings, &limits);
     /* Strangers must not be able to shut a published port. */
     limits.count = UDP_FLOWS_MAX;
     limits.protection = 0;
-    expiry_list_init(&owner->flows[UDP_FLOW_INBOUND], &limits);
+    expiry_list_init(&nat->flows[UDP_FLOW_INBOUND], &limits);
     expiry_list_init(
-        &owner->flows[UDP_FLOW_REFUSED],
+        &nat->flows[UDP_FLOW_REFUSED],
         &(struct expiry_limits){.count = REFUSALS_MAX, .short_lifetime = REFUSAL_LIFETIME});
 }
 
-bool nat_reclaim(struct datagrams *owner)
+bool nat_reclaim(struct nat *nat)
 {
-    struct age *age = expiry_list_victim(&owner->bindings, sheaf_now());
-    struct outlet *outlet = age ? CONTAINER_OF(age, struct outlet, age) : NULL;
-    if (!outlet || outlet->is_held)
+    struct expiry_entry *entry = expiry_list_victim(&nat->bindings, sheaf_now());
+    struct nat_binding *binding = entry ? CONTAINER_OF(entry, struct nat_binding, expiry) : NULL;
+    if (!binding || binding->is_held)
         return false;
-    nat_binding_end(outlet);
+    nat_binding_end(binding);
     return true;
 }
 
-bool nat_reserve_descriptor(struct datagrams *owner)
+bool nat_reserve_descriptor(struct nat *nat)
 {
-    while (!fair_share_has_room(&owner->guest->gateway->descriptors, owner->guest->number)) {
-        if (!nat_reclaim(owner))
+    while (!fair_share_has_room(&nat->gateway->descriptors, nat->guest->number)) {
+        if (!nat_reclaim(nat))
             return false;
     }
     return true;

@@ -4,65 +4,66 @@
 /* Brief ones keep this share, or else each newcomer would push out the one before it. */
 #define SHORT_LIVED_SHARE 4
 
-void expiry_list_init(struct ages *ages, const struct expiry_limits *limits)
+void expiry_list_init(struct expiry_list *list, const struct expiry_limits *limits)
 {
-    *ages = (struct ages){.limits = *limits};
+    *list = (struct expiry_list){.limits = *limits};
     for (size_t i = 0; i < EVICTION_CLASS_COUNT; i++)
-        list_init(&ages->lines[i]);
+        list_init(&list->by_class[i]);
 }
 
-void expiry_list_remove(struct ages *ages, struct age *age)
+void expiry_list_remove(struct expiry_list *list, struct expiry_entry *entry)
 {
-    if (!list_is_linked(&age->node))
+    if (!list_is_linked(&entry->node))
         return;
-    list_remove(&age->node);
-    ages->count--;
-    ages->short_lived_count -= age->eviction_class == EVICTION_SHORT_LIVED;
+    list_remove(&entry->node);
+    list->count--;
+    list->short_lived_count -= entry->eviction_class == EVICTION_SHORT_LIVED;
 }
 
-void expiry_list_touch(struct ages *ages, struct age *age, enum eviction_class eviction_class,
-                       uint64_t now)
+void expiry_list_touch(struct expiry_list *list, struct expiry_entry *entry,
+                       enum eviction_class eviction_class, uint64_t now)
 {
-    expiry_list_remove(ages, age);
-    age->used = now;
-    age->eviction_class = MAX(age->eviction_class, eviction_class);
-    list_append(&ages->lines[age->eviction_class], &age->node);
-    ages->count++;
-    ages->short_lived_count += age->eviction_class == EVICTION_SHORT_LIVED;
+    expiry_list_remove(list, entry);
+    entry->used = now;
+    entry->eviction_class = MAX(entry->eviction_class, eviction_class);
+    list_append(&list->by_class[entry->eviction_class], &entry->node);
+    list->count++;
+    list->short_lived_count += entry->eviction_class == EVICTION_SHORT_LIVED;
 }
 
-static struct age *oldest(const struct ages *ages, enum eviction_class eviction_class)
+static struct expiry_entry *oldest(const struct expiry_list *list,
+                                   enum eviction_class eviction_class)
 {
-    struct list_node *node = list_first(&ages->lines[eviction_class]);
-    return node ? CONTAINER_OF(node, struct age, node) : NULL;
+    struct list_node *node = list_first(&list->by_class[eviction_class]);
+    return node ? CONTAINER_OF(node, struct expiry_entry, node) : NULL;
 }
 
-struct age *expiry_list_victim(const struct ages *ages, uint64_t now)
+struct expiry_entry *expiry_list_victim(const struct expiry_list *list, uint64_t now)
 {
-    struct age *repeated = oldest(ages, EVICTION_ASSURED);
-    struct age *lasting = oldest(ages, EVICTION_LONG_LIVED);
-    if (ages->short_lived_count * SHORT_LIVED_SHARE < ages->count) {
+    struct expiry_entry *repeated = oldest(list, EVICTION_ASSURED);
+    struct expiry_entry *lasting = oldest(list, EVICTION_LONG_LIVED);
+    if (list->short_lived_count * SHORT_LIVED_SHARE < list->count) {
         if (repeated)
             return repeated;
-        if (lasting && lasting->used + ages->limits.protection <= now)
+        if (lasting && lasting->used + list->limits.protection <= now)
             return lasting;
     }
-    return oldest(ages, EVICTION_SHORT_LIVED);
+    return oldest(list, EVICTION_SHORT_LIVED);
 }
 
-struct age *expiry_list_first_due(const struct ages *ages, uint64_t *due)
+struct expiry_entry *expiry_list_first_due(const struct expiry_list *list, uint64_t *due)
 {
-    struct age *first = NULL;
+    struct expiry_entry *first = NULL;
     *due = NEVER;
     for (enum eviction_class eviction_class = 0; eviction_class < EVICTION_CLASS_COUNT;
          eviction_class++) {
-        struct age *age = oldest(ages, eviction_class);
+        struct expiry_entry *entry = oldest(list, eviction_class);
         const uint64_t lifetime = eviction_class == EVICTION_SHORT_LIVED
-                                      ? ages->limits.short_lifetime
-                                      : ages->limits.lifetime;
-        if (age && age->used + lifetime < *due) {
-            *due = age->used + lifetime;
-            first = age;
+                                      ? list->limits.short_lifetime
+                                      : list->limits.lifetime;
+        if (entry && entry->used + lifetime < *due) {
+            *due = entry->used + lifetime;
+            first = entry;
         }
     }
     return first;

@@ -15,7 +15,7 @@ enum eviction_class {
 #define LONG_LIVED_AFTER SECOND
 
 /* A zeroed one is in no set. */
-struct age {
+struct expiry_entry {
     struct list_node node;
     uint64_t used;
     enum eviction_class eviction_class;
@@ -28,29 +28,29 @@ struct expiry_limits {
     uint64_t protection; /* what is lasting is not given up so soon after a use */
 };
 
-struct ages {
+struct expiry_list {
     struct expiry_limits limits;
     size_t count;
     size_t short_lived_count;
-    struct list lines[EVICTION_CLASS_COUNT]; /* least recently used first */
+    struct list by_class[EVICTION_CLASS_COUNT]; /* least recently used first */
 };
 
-void expiry_list_init(struct ages *ages, const struct expiry_limits *limits);
+void expiry_list_init(struct expiry_list *list, const struct expiry_limits *limits);
 
-static inline bool expiry_list_is_full(const struct ages *ages)
+static inline bool expiry_list_is_full(const struct expiry_list *list)
 {
-    return ages->count >= ages->limits.count;
+    return list->count >= list->limits.count;
 }
 
 /* Adds it, or notes a use. Its standing never falls. */
-void expiry_list_touch(struct ages *ages, struct age *age, enum eviction_class eviction_class,
-                       uint64_t now);
-void expiry_list_remove(struct ages *ages, struct age *age);
+void expiry_list_touch(struct expiry_list *list, struct expiry_entry *entry,
+                       enum eviction_class eviction_class, uint64_t now);
+void expiry_list_remove(struct expiry_list *list, struct expiry_entry *entry);
 
 /* NULL if none can be spared. */
-struct age *expiry_list_victim(const struct ages *ages, uint64_t now);
+struct expiry_entry *expiry_list_victim(const struct expiry_list *list, uint64_t now);
 
 /* The one that times out first, and when. NULL and NEVER if there is none. */
-struct age *expiry_list_first_due(const struct ages *ages, uint64_t *due);
+struct expiry_entry *expiry_list_first_due(const struct expiry_list *list, uint64_t *due);
 
 #endif

@@ -17,7 +17,7 @@
 #define REFUSAL_RESERVE (2 * REFUSAL_COST)
 
 struct fallback {
-    struct talk *talk;
+    struct udp_flow *flow;
     struct timer timer;
     uint64_t ends;
     bool was_refused;
@@ -29,144 +29,145 @@ static size_t cost_of(size_t length)
     return length + FALLBACK_OVERHEAD;
 }
 
-static enum family family_tried(const struct talk *talk)
+static enum family family_tried(const struct udp_flow *flow)
 {
-    return family_of(&talk->flow.guest.address);
+    return family_of(&flow->record.guest.address);
 }
 
-void fallback_count_refusal(struct datagrams *owner, const struct sheaf_address *receiver)
+void fallback_count_refusal(struct nat *nat, const struct sheaf_address *receiver)
 {
     const enum family family = family_of(receiver);
     const struct sheaf_address loopback = family_loopback(family);
-    const struct sheaf_address shown =
-        network_translate_client(&owner->guest->network, family, &loopback);
+    const struct sheaf_address apparent_peer =
+        network_translate_client(&nat->guest->network, family, &loopback);
     const uint64_t now = sheaf_now();
-    uint64_t *paid_at = &owner->refusals_paid_at[family];
-    if (address_equal(receiver, &shown))
-        *paid_at = MIN(MAX(*paid_at, now) + REFUSAL_COST, now + REFUSAL_CREDIT);
+    uint64_t *full_at = &nat->icmp_bucket_full_at[family];
+    if (address_equal(receiver, &apparent_peer))
+        *full_at = MIN(MAX(*full_at, now) + REFUSAL_COST, now + REFUSAL_CREDIT);
 }
 
 /* A family that is running out of refusals would leave the client in silence. */
-enum family fallback_first_family(const struct outlet *outlet, const struct sheaf_address *client)
+enum family fallback_first_family(const struct nat_binding *binding,
+                                  const struct sheaf_address *client)
 {
-    const struct datagrams *owner = outlet->owner;
-    const uint64_t *paid_at = owner->refusals_paid_at;
-    if (!family_may_be_chosen(owner->guest, client))
+    const struct nat *nat = binding->nat;
+    const uint64_t *full_at = nat->icmp_bucket_full_at;
+    if (!family_may_be_chosen(nat->guest, client))
         return family_of(client);
-    enum family family = outlet->loopback_leads_to[family_of(client)];
-    if (paid_at[family] > sheaf_now() + REFUSAL_CREDIT - REFUSAL_RESERVE &&
-        paid_at[family] > paid_at[family_other(family)])
+    enum family family = binding->loopback_leads_to[family_of(client)];
+    if (full_at[family] > sheaf_now() + REFUSAL_CREDIT - REFUSAL_RESERVE &&
+        full_at[family] > full_at[family_other(family)])
         family = family_other(family);
-    return family_choose(owner->guest, family);
+    return family_choose(nat->guest, family);
 }
 
-void fallback_end(struct talk *talk)
+void fallback_end(struct udp_flow *flow)
 {
-    struct fallback *fallback = talk->fallback;
-    struct datagrams *owner = talk->owner;
+    struct fallback *fallback = flow->fallback;
+    struct nat *nat = flow->nat;
     if (!fallback)
         return;
     for (struct packet *copy; (copy = packet_queue_pop(&fallback->copies));) {
-        owner->fallback_bytes -= cost_of(copy->chain.length);
-        packet_free(owner->pool, copy);
+        nat->fallback_bytes -= cost_of(copy->chain.length);
+        packet_free(nat->pool, copy);
     }
-    gateway_disarm(owner->hub->gateway, &fallback->timer);
-    gateway_release(owner->hub->gateway, fallback, sizeof *fallback);
-    talk->fallback = NULL;
+    gateway_disarm(nat->gateway, &fallback->timer);
+    gateway_release(nat->gateway, fallback, sizeof *fallback);
+    flow->fallback = NULL;
 }
 
 /* The port's next client starts where this one is. */
-static bool change_family(struct talk *talk)
+static bool change_family(struct udp_flow *flow)
 {
-    const enum family family = family_other(family_tried(talk));
-    if (!udp_flow_set_family(talk, family))
+    const enum family family = family_other(family_tried(flow));
+    if (!udp_flow_set_family(flow, family))
         return false;
-    talk->outlet->loopback_leads_to[family_of(&talk->remote.address)] = (uint8_t)family;
+    flow->binding->loopback_leads_to[family_of(&flow->remote.address)] = (uint8_t)family;
     return true;
 }
 
-static void send_again(struct talk *talk, const struct packet *copy)
+static void send_again(struct udp_flow *flow, const struct packet *copy)
 {
-    struct datagrams *owner = talk->owner;
+    struct nat *nat = flow->nat;
     struct cursor cursor = chain_start(&copy->chain);
-    struct packet *packet = packet_new(owner->pool);
-    if (!packet || !chain_share(owner->pool, &packet->chain, &cursor, copy->chain.length))
-        packet_drop(owner->pool, packet, DROP_NO_MEMORY);
-    else if (stack_resolve_path(owner->guest->stack, &talk->path) < 0)
-        packet_drop(owner->pool, packet, DROP_NO_ROUTE);
+    struct packet *packet = packet_new(nat->pool);
+    if (!packet || !chain_share(nat->pool, &packet->chain, &cursor, copy->chain.length))
+        packet_drop(nat->pool, packet, DROP_NO_MEMORY);
+    else if (stack_resolve_path(nat->guest->stack, &flow->path) < 0)
+        packet_drop(nat->pool, packet, DROP_NO_ROUTE);
     else
-        stack_send_udp(owner->guest->stack, &talk->path, talk->shown.port, talk->flow.guest.port,
-                       (struct ip_params){0}, packet);
+        stack_send_udp(nat->guest->stack, &flow->path, flow->apparent_peer.port,
+                       flow->record.guest.port, (struct ip_params){0}, packet);
 }
 
 /* After a failure in both families it is back where it began. */
-static void move_on(struct fallback *fallback, bool is_refusal)
+static void try_other_family(struct fallback *fallback, bool is_refusal)
 {
-    struct talk *talk = fallback->talk;
-    if (!change_family(talk) || fallback->was_refused) {
-        talk->error = -ECONNREFUSED;
-        fallback_end(talk);
+    struct udp_flow *flow = fallback->flow;
+    if (!change_family(flow) || fallback->was_refused) {
+        flow->error = -ECONNREFUSED;
+        fallback_end(flow);
         return;
     }
     fallback->was_refused = is_refusal;
-    talk->error = 0;
-    gateway_arm(talk->owner->hub->gateway, &fallback->timer, FAMILY_PROBE_INTERVAL);
+    flow->error = 0;
+    gateway_arm(flow->nat->gateway, &fallback->timer, FAMILY_PROBE_INTERVAL);
     for (const struct packet *copy = fallback->copies.head; copy; copy = copy->next)
-        send_again(talk, copy);
-    stack_flush(talk->owner->guest->stack);
+        send_again(flow, copy);
+    stack_flush(flow->nat->guest->stack);
 }
 
-static void look(struct timer *timer)
+static void check(struct timer *timer)
 {
     struct fallback *fallback = CONTAINER_OF(timer, struct fallback, timer);
-    struct talk *talk = fallback->talk;
-    const enum presence presence = family_probe(talk->owner->guest, family_tried(talk));
-    if (stack_link_status(talk->owner->guest->link).peer_paused)
+    struct udp_flow *flow = fallback->flow;
+    const enum family_state state = family_probe(flow->nat->guest, family_tried(flow));
+    if (stack_link_status(flow->nat->guest->link).peer_paused)
         fallback->ends = sheaf_now() + FALLBACK_TIME;
-    if (presence == FAMILY_ABSENT)
-        move_on(fallback, false);
+    if (state == FAMILY_ABSENT)
+        try_other_family(fallback, false);
     else if (sheaf_now() >= fallback->ends)
-        fallback_end(talk);
+        fallback_end(flow);
     else
-        loop_arm_timer(talk->owner->hub->gateway->loop, timer,
-                       presence == FAMILY_PRESENT ? fallback->ends
-                                                  : sheaf_now() + FAMILY_PROBE_INTERVAL);
+        loop_arm_timer(flow->nat->gateway->loop, timer,
+                       state == FAMILY_PRESENT ? fallback->ends
+                                               : sheaf_now() + FAMILY_PROBE_INTERVAL);
 }
 
-void fallback_start(struct talk *talk)
+void fallback_start(struct udp_flow *flow)
 {
-    struct gateway *gateway = talk->owner->hub->gateway;
-    if (talk->fallback || !family_may_be_chosen(talk->owner->guest, &talk->remote.address))
+    struct gateway *gateway = flow->nat->gateway;
+    if (flow->fallback || !family_may_be_chosen(flow->nat->guest, &flow->remote.address))
         return;
-    talk->fallback = memory_allocate(&gateway->memory, sizeof *talk->fallback);
-    if (!talk->fallback)
+    flow->fallback = memory_allocate(&gateway->memory, sizeof *flow->fallback);
+    if (!flow->fallback)
         return;
-    *talk->fallback =
-        (struct fallback){.talk = talk, .timer.fire = look, .ends = sheaf_now() + FALLBACK_TIME};
-    gateway_arm(gateway, &talk->fallback->timer, FAMILY_PROBE_INTERVAL);
+    *flow->fallback =
+        (struct fallback){.flow = flow, .timer.fire = check, .ends = sheaf_now() + FALLBACK_TIME};
+    gateway_arm(gateway, &flow->fallback->timer, FAMILY_PROBE_INTERVAL);
 }
 
-void fallback_keep(struct talk *talk, const uint8_t *data, size_t length)
+void fallback_keep(struct udp_flow *flow, const uint8_t *data, size_t length)
 {
-    struct datagrams *owner = talk->owner;
-    struct packet_queue *copies = &talk->fallback->copies;
+    struct nat *nat = flow->nat;
+    struct packet_queue *copies = &flow->fallback->copies;
     if (copies->bytes + copies->count * FALLBACK_OVERHEAD >= FALLBACK_BYTES_PER_FLOW ||
-        owner->fallback_bytes >= FALLBACK_BYTES)
+        nat->fallback_bytes >= FALLBACK_BYTES)
         return;
-    struct packet *copy = packet_new(owner->pool);
+    struct packet *copy = packet_new(nat->pool);
     if (!copy)
         return;
-    if (chain_write(owner->pool, &copy->chain, NULL, COPY_KEEP, data, length) < length) {
-        packet_free(owner->pool, copy);
+    if (chain_write(nat->pool, &copy->chain, NULL, COPY_KEEP, data, length) < length) {
+        packet_free(nat->pool, copy);
         return;
     }
-    owner->fallback_bytes += cost_of(length);
+    nat->fallback_bytes += cost_of(length);
     packet_queue_push(copies, copy);
 }
 
-void fallback_refused(struct talk *talk)
+void fallback_refused(struct udp_flow *flow)
 {
-    fallback_start(talk);
-    if (talk->fallback)
-        move_on(talk->fallback, true);
+    fallback_start(flow);
+    if (flow->fallback)
+        try_other_family(flow->fallback, true);
 }

@@ -19,8 +19,7 @@ bool multicast_has_address(const struct sheaf_address *address)
     return ip_is_multicast(&ip) || ip_is_limited_broadcast(&ip);
 }
 
-bool multicast_is_forwarded(const struct datagrams *owner, const struct ip_info *ip_info,
-                            uint16_t port)
+bool multicast_is_forwarded(const struct nat *nat, const struct ip_info *ip_info, uint16_t port)
 {
     const struct ip_address *group = &ip_info->destination;
     /* A lease from the host's LAN would be of no use to the guest, and might replace the host's. */
@@ -31,7 +30,7 @@ bool multicast_is_forwarded(const struct datagrams *owner, const struct ip_info 
         return ip_is_multicast(group) && ipv6_group_scope(group) >= IPV6_LINK_SCOPE;
     /* The broadcast address of the guest's network means the host's LAN only in a mirror of it. */
     return ip_is_multicast(group) || ip_is_limited_broadcast(group) ||
-           owner->guest->network.is_mirror;
+           nat->guest->network.is_mirror;
 }
 
 /* Discovery is sent with 1, or to a group of the link, where mDNS must arrive with 255. */
@@ -54,10 +53,10 @@ static unsigned find_default_device(const struct gateway *gateway, enum family f
  * Linux has a route for IPv6's groups on every device, and would take the first. A host may keep
  * its own groups private by a route to the loopback, which a guest must not follow.
  */
-unsigned multicast_device(const struct talk *talk)
+unsigned multicast_device(const struct udp_flow *flow)
 {
-    const struct gateway *gateway = talk->owner->hub->gateway;
-    const struct sheaf_address *group = &talk->remote.address;
+    const struct gateway *gateway = flow->nat->gateway;
+    const struct sheaf_address *group = &flow->remote.address;
     const enum family family = family_of(group);
     const unsigned device = family == FAMILY_IPV6 ? find_default_device(gateway, family) : 0;
     if (device || host_network_route_to(gateway, group).device != LOOPBACK_DEVICE)
@@ -66,17 +65,18 @@ unsigned multicast_device(const struct talk *talk)
     return instead ? instead : ABSENT_DEVICE;
 }
 
-struct talk *multicast_accept_answer(const struct outlet *outlet,
-                                     const struct sheaf_endpoint *sender)
+struct udp_flow *multicast_accept_answer(const struct nat_binding *binding,
+                                         const struct sheaf_endpoint *sender)
 {
-    struct talk *talk = outlet->latest_multicast;
+    struct udp_flow *flow = binding->latest_multicast;
     const struct ip_address ip = address_to_ip(&sender->address);
     /* A broadcast comes back to the host's own sockets, and guests are kept apart. */
-    if (!talk || sheaf_now() > talk->age.used + GROUP_ANSWER_TIME || !ip_is_host(&ip) ||
-        nat_binding_find(outlet->owner->hub, sender))
+    if (!flow || sheaf_now() > flow->expiry.used + GROUP_ANSWER_TIME || !ip_is_host(&ip) ||
+        nat_binding_find(binding->nat->table, sender))
         return NULL;
-    const struct sheaf_address shown = host_network_translate_client(
-        outlet->owner->hub->gateway, outlet->family, &sender->address);
-    talk->path = (struct net_path){.local = address_to_ip(&shown), .remote = talk->path.remote};
-    return talk;
+    const struct sheaf_address apparent_peer =
+        host_network_translate_client(binding->nat->gateway, binding->family, &sender->address);
+    flow->path =
+        (struct net_path){.local = address_to_ip(&apparent_peer), .remote = flow->path.remote};
+    return flow;
 }

@@ -30,10 +30,10 @@ static enum fragmenting fragmenting_of(const struct ip_info *ip_info)
     return load16(header + IPV4_ID_OFFSET) ? FRAGMENTING_UNKNOWN : FRAGMENTING_FORBIDDEN;
 }
 
-static struct marks marks_of(const struct ip_info *ip_info)
+static struct header_fields fields_of(const struct ip_info *ip_info)
 {
     const struct ip_params fields = ip_info_params(ip_info);
-    return (struct marks){
+    return (struct header_fields){
         .hop_limit = fields.hop_limit,
         .traffic_class = fields.traffic_class,
         .fragmenting = (uint8_t)fragmenting_of(ip_info),
@@ -41,54 +41,53 @@ static struct marks marks_of(const struct ip_info *ip_info)
 }
 
 /* A server with several addresses may answer from another than the one that a client reached. */
-static struct talk *find_answered(const struct datagrams *datagrams,
-                                  const struct sheaf_endpoint *guest,
-                                  const struct sheaf_endpoint *peer)
+static struct udp_flow *find_answered(const struct nat *nat, const struct sheaf_endpoint *guest,
+                                      const struct sheaf_endpoint *peer)
 {
     const struct sheaf_endpoint published = {
-        .address = autoconf_guest_address(datagrams->guest->lease, family_of(&guest->address)),
+        .address = autoconf_guest_address(nat->guest->autoconf, family_of(&guest->address)),
         .port = guest->port,
     };
     if (endpoint_equal(&published, guest))
         return NULL;
-    struct talk *talk = udp_flow_find(datagrams, FLOW_UDP, &published, peer);
-    return talk && talk->kind == UDP_FLOW_INBOUND ? talk : NULL;
+    struct udp_flow *flow = udp_flow_find(nat, FLOW_UDP, &published, peer);
+    return flow && flow->kind == UDP_FLOW_INBOUND ? flow : NULL;
 }
 
-static struct talk *obtain_flow(struct datagrams *datagrams, enum flow_protocol protocol,
-                                const struct sheaf_endpoint *guest,
-                                const struct sheaf_endpoint *peer)
+static struct udp_flow *obtain_flow(struct nat *nat, enum flow_protocol protocol,
+                                    const struct sheaf_endpoint *guest,
+                                    const struct sheaf_endpoint *peer)
 {
-    struct talk *talk = datagrams->hub->batch.talk;
-    if (talk && talk->owner == datagrams && talk->flow.protocol == protocol &&
-        endpoint_equal(&talk->flow.guest, guest) && endpoint_equal(&talk->shown, peer))
-        return talk;
-    talk = udp_flow_find(datagrams, protocol, guest, peer);
-    if (!talk && protocol == FLOW_UDP)
-        talk = find_answered(datagrams, guest, peer);
-    return talk ? talk : udp_flow_open_out(datagrams, protocol, guest, peer);
+    struct udp_flow *flow = nat->table->send_batch.flow;
+    if (flow && flow->nat == nat && flow->record.protocol == protocol &&
+        endpoint_equal(&flow->record.guest, guest) && endpoint_equal(&flow->apparent_peer, peer))
+        return flow;
+    flow = udp_flow_find(nat, protocol, guest, peer);
+    if (!flow && protocol == FLOW_UDP)
+        flow = find_answered(nat, guest, peer);
+    return flow ? flow : udp_flow_open_out(nat, protocol, guest, peer);
 }
 
-static void carry(struct datagrams *datagrams, enum flow_protocol protocol,
-                  const struct ip_info *ip_info, const uint16_t ports[2], struct packet *packet)
+static void forward(struct nat *nat, enum flow_protocol protocol, const struct ip_info *ip_info,
+                    const uint16_t ports[2], struct packet *packet)
 {
     const struct sheaf_endpoint guest = endpoint_from_ip(&ip_info->source, ports[0]);
     const struct sheaf_endpoint peer = endpoint_from_ip(&ip_info->destination, ports[1]);
-    struct talk *talk = obtain_flow(datagrams, protocol, &guest, &peer);
-    struct marks marks = marks_of(ip_info);
-    if (!talk) {
-        packet_drop(datagrams->pool, packet, DROP_NO_MEMORY);
-    } else if (talk->kind == UDP_FLOW_REFUSED) {
-        nat_error_reject(talk, talk->error, packet);
+    struct udp_flow *flow = obtain_flow(nat, protocol, &guest, &peer);
+    struct header_fields fields = fields_of(ip_info);
+    if (!flow) {
+        packet_drop(nat->pool, packet, DROP_NO_MEMORY);
+    } else if (flow->kind == UDP_FLOW_REFUSED) {
+        nat_error_reject(flow, flow->error, packet);
     } else if (ip_info->non_unicast) {
-        marks.hop_limit = multicast_hop_limit(&ip_info->destination, marks.hop_limit);
-        marks.fragmenting = FRAGMENTING_ALLOWED;
-        send_batch_add(talk, marks, packet);
-    } else if (ip_info->nonlocal && marks.hop_limit <= 1) {
-        nat_error_reject(talk, -ETIME, packet);
+        fields.hop_limit = multicast_hop_limit(&ip_info->destination, fields.hop_limit);
+        fields.fragmenting = FRAGMENTING_ALLOWED;
+        send_batch_add(flow, fields, packet);
+    } else if (ip_info->nonlocal && fields.hop_limit <= 1) {
+        nat_error_reject(flow, -ETIME, packet);
     } else {
-        marks.hop_limit = (uint8_t)MAX(marks.hop_limit - 1, 1);
-        send_batch_add(talk, marks, packet);
+        fields.hop_limit = (uint8_t)MAX(fields.hop_limit - 1, 1);
+        send_batch_add(flow, fields, packet);
     }
 }
 
@@ -96,24 +95,24 @@ static void take_datagram(struct datagram_handler *handler, const struct ip_info
                           uint16_t source_port, uint16_t destination_port, struct packet *packet)
 {
     const uint16_t ports[] = {source_port, destination_port};
-    struct datagrams *datagrams = CONTAINER_OF(handler, struct datagrams, handler);
-    if (ip_info->non_unicast && !multicast_is_forwarded(datagrams, ip_info, destination_port))
-        packet_drop(datagrams->pool, packet, DROP_NO_SOCKET);
+    struct nat *nat = CONTAINER_OF(handler, struct nat, handler);
+    if (ip_info->non_unicast && !multicast_is_forwarded(nat, ip_info, destination_port))
+        packet_drop(nat->pool, packet, DROP_NO_SOCKET);
     else
-        carry(datagrams, FLOW_UDP, ip_info, ports, packet);
+        forward(nat, FLOW_UDP, ip_info, ports, packet);
 }
 
 static void take_echo(struct datagram_handler *handler, const struct ip_info *ip_info,
                       struct packet *packet)
 {
-    struct datagrams *datagrams = CONTAINER_OF(handler, struct datagrams, handler);
+    struct nat *nat = CONTAINER_OF(handler, struct nat, handler);
     uint8_t header[ICMP_HEADER_SIZE];
     if (!chain_peek(&packet->chain, 0, header, sizeof header) || header[1] != 0 || ip_info->scope) {
-        packet_drop(datagrams->pool, packet, DROP_ICMP_IGNORED);
+        packet_drop(nat->pool, packet, DROP_ICMP_IGNORED);
         return;
     }
     const uint16_t ports[] = {load16(header + ICMP_ECHO_ID_OFFSET), 0};
-    carry(datagrams, FLOW_PING, ip_info, ports, packet);
+    forward(nat, FLOW_PING, ip_info, ports, packet);
 }
 
 /*
@@ -122,56 +121,58 @@ static void take_echo(struct datagram_handler *handler, const struct ip_info *ip
  */
 static void take_error(struct datagram_handler *handler, const struct net_error *error)
 {
-    struct datagrams *datagrams = CONTAINER_OF(handler, struct datagrams, handler);
+    struct nat *nat = CONTAINER_OF(handler, struct nat, handler);
     const struct sheaf_endpoint guest = endpoint_from_ip(&error->remote, load16(error->quoted + 2));
-    const struct sheaf_endpoint shown = endpoint_from_ip(&error->local, load16(error->quoted));
-    struct talk *talk = udp_flow_find(datagrams, FLOW_UDP, &guest, &shown);
+    const struct sheaf_endpoint apparent_peer =
+        endpoint_from_ip(&error->local, load16(error->quoted));
+    struct udp_flow *flow = udp_flow_find(nat, FLOW_UDP, &guest, &apparent_peer);
     if (error->error == -ECONNREFUSED)
-        fallback_count_refusal(datagrams, &shown.address);
-    if (talk && talk->kind == UDP_FLOW_INBOUND) {
-        talk->error = error->error;
+        fallback_count_refusal(nat, &apparent_peer.address);
+    if (flow && flow->kind == UDP_FLOW_INBOUND) {
+        flow->error = error->error;
         if (error->error == -ECONNREFUSED)
-            fallback_refused(talk);
-    } else if (talk && talk->kind == UDP_FLOW_OUTBOUND && error->error == -ECONNREFUSED) {
-        udp_flow_end(talk);
+            fallback_refused(flow);
+    } else if (flow && flow->kind == UDP_FLOW_OUTBOUND && error->error == -ECONNREFUSED) {
+        udp_flow_end(flow);
     }
 }
 
-int nat_new(struct guest *guest, struct datagrams **datagrams)
+int nat_new(struct guest *guest, struct nat **nat)
 {
-    struct datagrams *made = calloc(1, sizeof *made);
+    struct nat *made = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
     made->guest = guest;
-    made->hub = guest->gateway->nat_table;
+    made->gateway = guest->gateway;
+    made->table = guest->gateway->nat_table;
     made->pool = stack_pool(guest->stack);
     made->handler = (struct datagram_handler){
         .echo_request = take_echo, .udp = take_datagram, .udp_error = take_error};
     list_init(&made->published);
     nat_expiry_init(made);
     stack_set_datagram_handler(guest->stack, &made->handler);
-    *datagrams = made;
+    *nat = made;
     return 0;
 }
 
-void nat_end_all(struct datagrams *datagrams)
+void nat_end_all(struct nat *nat)
 {
     for (size_t kind = 0; kind < UDP_FLOW_KIND_COUNT; kind++) {
         for (size_t eviction_class = 0; eviction_class < EVICTION_CLASS_COUNT; eviction_class++) {
-            LIST_EACH (node, &datagrams->flows[kind].lines[eviction_class])
-                udp_flow_end(CONTAINER_OF(node, struct talk, age.node));
+            LIST_EACH (node, &nat->flows[kind].by_class[eviction_class])
+                udp_flow_end(CONTAINER_OF(node, struct udp_flow, expiry.node));
         }
     }
-    if (datagrams->guest->is_down)
-        published_discard_all(datagrams);
+    if (nat->guest->is_down)
+        published_discard_all(nat);
 }
 
-void nat_free(struct datagrams *datagrams)
+void nat_free(struct nat *nat)
 {
-    if (!datagrams)
+    if (!nat)
         return;
-    stack_set_datagram_handler(datagrams->guest->stack, NULL);
-    nat_end_all(datagrams);
-    gateway_disarm(datagrams->guest->gateway, &datagrams->expiry);
-    free(datagrams);
+    stack_set_datagram_handler(nat->guest->stack, NULL);
+    nat_end_all(nat);
+    gateway_disarm(nat->gateway, &nat->expiry_timer);
+    free(nat);
 }

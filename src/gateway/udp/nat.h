@@ -7,24 +7,24 @@
 /* Every free copes with NULL. */
 
 /* What all guests' flows share. */
-int nat_table_new(struct gateway *gateway, struct nat_table **hub);
-void nat_table_free(struct nat_table *hub);
+int nat_table_new(struct gateway *gateway, struct nat_table **table);
+void nat_table_free(struct nat_table *table);
 
 /* Frees a descriptor by evicting a binding of the guest with the most. False if none can go. */
 bool nat_table_reclaim(struct gateway *gateway);
 
 /* Ends the guests' flows from this UDP port of the host's, so that it can be published. */
-bool nat_table_vacate(struct nat_table *hub, uint16_t port);
+bool nat_table_vacate(struct nat_table *table, uint16_t port);
 
 /* Takes the guest's datagrams that no socket of its stack is bound for, and its pings. */
-int nat_new(struct guest *guest, struct datagrams **datagrams);
-void nat_free(struct datagrams *datagrams);
+int nat_new(struct guest *guest, struct nat **nat);
+void nat_free(struct nat *nat);
 
 /* Makes room for a socket in the guest's share of the descriptors, by evicting its own bindings. */
-bool nat_reserve_descriptor(struct datagrams *datagrams);
+bool nat_reserve_descriptor(struct nat *nat);
 
 /* Published ports stay open. */
-void nat_end_all(struct datagrams *datagrams);
+void nat_end_all(struct nat *nat);
 
 struct nat_published_port;
 

@@ -16,31 +16,31 @@ static bool is_any(const struct sheaf_address *address)
            address_equal(address, &(struct sheaf_address){{[10] = 0xff, 0xff}});
 }
 
-static struct outlet *at_port(struct table_node *entry, uint16_t port)
+static struct nat_binding *at_port(struct table_node *entry, uint16_t port)
 {
-    while (entry && CONTAINER_OF(entry, struct outlet, by_port)->host.port != port)
+    while (entry && CONTAINER_OF(entry, struct nat_binding, by_port)->host.port != port)
         entry = table_find_next(entry);
-    return entry ? CONTAINER_OF(entry, struct outlet, by_port) : NULL;
+    return entry ? CONTAINER_OF(entry, struct nat_binding, by_port) : NULL;
 }
 
-static struct outlet *first_at(const struct nat_table *hub, uint16_t port)
+static struct nat_binding *first_at(const struct nat_table *table, uint16_t port)
 {
-    return at_port(table_find(&hub->by_port, nat_hash_port(hub, port)), port);
+    return at_port(table_find(&table->by_port, nat_hash_port(table, port)), port);
 }
 
-static struct outlet *next_at(const struct outlet *outlet)
+static struct nat_binding *next_at(const struct nat_binding *binding)
 {
-    return at_port(table_find_next(&outlet->by_port), outlet->host.port);
+    return at_port(table_find_next(&binding->by_port), binding->host.port);
 }
 
 /* ---- Outlets that exist ---- */
 
 /* Whether the host's routes, or the way out that the user chose, still decide how it sends. */
-static bool can_send(const struct outlet *published, const struct outlet *wanted,
+static bool can_send(const struct nat_binding *published, const struct nat_binding *wanted,
                      const struct sheaf_endpoint *remote)
 {
     const struct outbound_binding *outbound = nat_binding_outbound(wanted);
-    return published->owner == wanted->owner && published->is_published &&
+    return published->nat == wanted->nat && published->is_published &&
            published->guest.port == wanted->guest.port &&
            (published->family == wanted->family || published->is_dual_stack) &&
            (is_any(&published->host.address) ||
@@ -49,31 +49,31 @@ static bool can_send(const struct outlet *published, const struct outlet *wanted
            !udp_flow_find_at(published, remote, NULL);
 }
 
-static struct outlet *find_published(const struct outlet *wanted,
-                                     const struct sheaf_endpoint *remote, bool by_same_number)
+static struct nat_binding *find_published(const struct nat_binding *wanted,
+                                          const struct sheaf_endpoint *remote, bool by_same_number)
 {
-    const struct nat_table *hub = wanted->owner->hub;
+    const struct nat_table *table = wanted->nat->table;
     const struct sheaf_endpoint key = {.port = wanted->guest.port};
     if (wanted->protocol != FLOW_UDP)
         return NULL;
     for (struct table_node *entry =
-             table_find(&hub->outlets, nat_hash(hub, wanted->owner, &key, NULL));
+             table_find(&table->bindings, nat_hash(table, wanted->nat, &key, NULL));
          entry; entry = table_find_next(entry)) {
-        struct outlet *known = CONTAINER_OF(entry, struct outlet, entry);
+        struct nat_binding *known = CONTAINER_OF(entry, struct nat_binding, entry);
         if ((!by_same_number || known->host.port == key.port) && can_send(known, wanted, remote))
             return known;
     }
     return NULL;
 }
 
-static struct outlet *find_own(const struct outlet *wanted)
+static struct nat_binding *find_own(const struct nat_binding *wanted)
 {
-    const struct nat_table *hub = wanted->owner->hub;
+    const struct nat_table *table = wanted->nat->table;
     for (struct table_node *entry =
-             table_find(&hub->outlets, nat_hash(hub, wanted->owner, &wanted->guest, NULL));
+             table_find(&table->bindings, nat_hash(table, wanted->nat, &wanted->guest, NULL));
          entry; entry = table_find_next(entry)) {
-        struct outlet *known = CONTAINER_OF(entry, struct outlet, entry);
-        if (known->owner == wanted->owner && known->protocol == wanted->protocol &&
+        struct nat_binding *known = CONTAINER_OF(entry, struct nat_binding, entry);
+        if (known->nat == wanted->nat && known->protocol == wanted->protocol &&
             known->family == wanted->family && known->uses_outbound == wanted->uses_outbound &&
             !known->is_published && endpoint_equal(&known->guest, &wanted->guest))
             return known;
@@ -83,27 +83,27 @@ static struct outlet *find_own(const struct outlet *wanted)
 
 /* ---- New ones ---- */
 
-static int bind_port(struct outlet *outlet, uint16_t port)
+static int bind_port(struct nat_binding *binding, uint16_t port)
 {
-    outlet->host.port = port;
-    const int result = host_socket_bind(outlet->fd, &outlet->host);
+    binding->host.port = port;
+    const int result = host_socket_bind(binding->fd, &binding->host);
     if (!result && !port)
-        outlet->host.port = host_socket_name(outlet->fd).port;
+        binding->host.port = host_socket_name(binding->fd).port;
     return result;
 }
 
 /* Linux prefers the socket with an address or a device, so the published one loses nothing. */
-static bool leaves_room(const struct outlet *published, const struct outlet *wanted)
+static bool leaves_room(const struct nat_binding *published, const struct nat_binding *wanted)
 {
-    return published->is_published && published->owner == wanted->owner &&
+    return published->is_published && published->nat == wanted->nat &&
            published->guest.port == wanted->guest.port && is_any(&wanted->host.address) &&
            (!is_any(&published->host.address) || (published->device && !wanted->device));
 }
 
-static bool set_sharing(const struct outlet *wanted, int is_on)
+static bool set_sharing(const struct nat_binding *wanted, int is_on)
 {
     bool has_any = false;
-    for (const struct outlet *other = first_at(wanted->owner->hub, wanted->guest.port); other;
+    for (const struct nat_binding *other = first_at(wanted->nat->table, wanted->guest.port); other;
          other = next_at(other)) {
         if (leaves_room(other, wanted))
             has_any |= nat_binding_set(other, SOL_SOCKET, SO_REUSEADDR, is_on);
@@ -112,14 +112,15 @@ static bool set_sharing(const struct outlet *wanted, int is_on)
 }
 
 /* Sharing would also hide a service of the host's that allows it, and send it the answers. */
-static bool is_free_at_source(const struct outlet *outlet, const struct sheaf_endpoint *remote)
+static bool is_free_at_source(const struct nat_binding *binding,
+                              const struct sheaf_endpoint *remote)
 {
-    struct gateway *gateway = outlet->owner->hub->gateway;
-    struct outlet probe = {
-        .host = {host_network_route_to(gateway, &remote->address).source, outlet->guest.port, 0}};
-    if (!address_is_set(&probe.host.address) || nat_binding_find(outlet->owner->hub, &probe.host))
+    struct gateway *gateway = binding->nat->gateway;
+    struct nat_binding probe = {
+        .host = {host_network_route_to(gateway, &remote->address).source, binding->guest.port, 0}};
+    if (!address_is_set(&probe.host.address) || nat_binding_find(binding->nat->table, &probe.host))
         return true;
-    probe.fd = host_socket_new(gateway, outlet->family, SOCK_DGRAM, IPPROTO_UDP);
+    probe.fd = host_socket_new(gateway, binding->family, SOCK_DGRAM, IPPROTO_UDP);
     if (probe.fd < 0)
         return false;
     const int result = bind_port(&probe, probe.host.port);
@@ -128,103 +129,103 @@ static bool is_free_at_source(const struct outlet *outlet, const struct sheaf_en
 }
 
 /* A port that is published on one address is shared, for the moment that binding takes. */
-static bool bind_same_number(struct outlet *outlet, const struct sheaf_endpoint *remote)
+static bool bind_same_number(struct nat_binding *binding, const struct sheaf_endpoint *remote)
 {
-    if (!set_sharing(outlet, true))
-        return bind_port(outlet, outlet->guest.port) == 0;
+    if (!set_sharing(binding, true))
+        return bind_port(binding, binding->guest.port) == 0;
     const bool is_bound =
-        is_free_at_source(outlet, remote) && bind_port(outlet, outlet->guest.port) == 0;
-    set_sharing(outlet, false);
+        is_free_at_source(binding, remote) && bind_port(binding, binding->guest.port) == 0;
+    set_sharing(binding, false);
     return is_bound;
 }
 
 /* Binds nothing for UDP, which chooses its port next. */
-static int prepare(struct outlet *outlet)
+static int prepare(struct nat_binding *binding)
 {
-    struct outbound_binding outbound = *nat_binding_outbound(outlet);
-    const struct gateway *gateway = outlet->owner->hub->gateway;
-    if (outlet->protocol == FLOW_PING)
-        return host_socket_apply_binding(outlet->fd, &outbound);
-    outlet->device = outbound.device;
-    outlet->host.address = family_any(outlet->family);
+    struct outbound_binding outbound = *nat_binding_outbound(binding);
+    const struct gateway *gateway = binding->nat->gateway;
+    if (binding->protocol == FLOW_PING)
+        return host_socket_apply_binding(binding->fd, &outbound);
+    binding->device = outbound.device;
+    binding->host.address = family_any(binding->family);
     /* Beside a chosen source, a socket that is not steered serves only the loopback. */
-    if (address_is_set(&gateway->settings.outbound[outlet->family].source))
-        outlet->host.address =
-            outlet->uses_outbound ? outbound.source : family_loopback(outlet->family);
-    if (outlet->family == FAMILY_IPV6 && !nat_binding_set(outlet, SOL_IPV6, IPV6_V6ONLY, 1))
+    if (address_is_set(&gateway->settings.outbound[binding->family].source))
+        binding->host.address =
+            binding->uses_outbound ? outbound.source : family_loopback(binding->family);
+    if (binding->family == FAMILY_IPV6 && !nat_binding_set(binding, SOL_IPV6, IPV6_V6ONLY, 1))
         return -errno;
     outbound.source = (struct sheaf_address){0};
-    return host_socket_apply_binding(outlet->fd, &outbound);
+    return host_socket_apply_binding(binding->fd, &outbound);
 }
 
-static int open_binding(struct outlet *wanted, const struct sheaf_endpoint *remote,
-                        struct outlet **outlet)
+static int open_binding(struct nat_binding *wanted, const struct sheaf_endpoint *remote,
+                        struct nat_binding **binding)
 {
     wanted->fd = nat_binding_open_socket(wanted);
     if (wanted->fd < 0)
         return wanted->fd;
     int result = prepare(wanted);
     if (!result && wanted->protocol == FLOW_UDP && !bind_same_number(wanted, remote)) {
-        *outlet = find_published(wanted, remote, false);
-        result = *outlet ? 0 : bind_port(wanted, 0);
+        *binding = find_published(wanted, remote, false);
+        result = *binding ? 0 : bind_port(wanted, 0);
     }
-    if (!result && !*outlet)
-        result = nat_binding_new(wanted, outlet);
-    if (result < 0 || (*outlet)->is_published)
+    if (!result && !*binding)
+        result = nat_binding_new(wanted, binding);
+    if (result < 0 || (*binding)->is_published)
         close(wanted->fd);
     return result;
 }
 
-int nat_binding_obtain(struct talk *talk)
+int nat_binding_obtain(struct udp_flow *flow)
 {
-    struct outlet wanted = {
-        .owner = talk->owner,
-        .guest = talk->flow.guest,
-        .protocol = talk->flow.protocol,
-        .family = (uint8_t)family_of(&talk->remote.address),
-        .uses_outbound = talk->uses_outbound,
+    struct nat_binding wanted = {
+        .nat = flow->nat,
+        .guest = flow->record.guest,
+        .protocol = flow->record.protocol,
+        .family = (uint8_t)family_of(&flow->remote.address),
+        .uses_outbound = flow->uses_outbound,
     };
-    talk->outlet = find_published(&wanted, &talk->remote, true);
-    if (!talk->outlet)
-        talk->outlet = find_own(&wanted);
-    return talk->outlet ? 0 : open_binding(&wanted, &talk->remote, &talk->outlet);
+    flow->binding = find_published(&wanted, &flow->remote, true);
+    if (!flow->binding)
+        flow->binding = find_own(&wanted);
+    return flow->binding ? 0 : open_binding(&wanted, &flow->remote, &flow->binding);
 }
 
 /* ---- Who has a port ---- */
 
-static bool is_bound_to(const struct outlet *outlet, const struct sheaf_address *address)
+static bool is_bound_to(const struct nat_binding *binding, const struct sheaf_address *address)
 {
-    if (!is_any(&outlet->host.address))
-        return address_equal(&outlet->host.address, address);
-    return (outlet->is_dual_stack || outlet->family == family_of(address)) &&
-           host_network_route_to(outlet->owner->hub->gateway, address).type == RTN_LOCAL;
+    if (!is_any(&binding->host.address))
+        return address_equal(&binding->host.address, address);
+    return (binding->is_dual_stack || binding->family == family_of(address)) &&
+           host_network_route_to(binding->nat->gateway, address).type == RTN_LOCAL;
 }
 
-bool nat_binding_is_at(const struct outlet *outlet, const struct sheaf_endpoint *endpoint)
+bool nat_binding_is_at(const struct nat_binding *binding, const struct sheaf_endpoint *endpoint)
 {
-    return outlet->protocol == FLOW_UDP && outlet->host.port == endpoint->port &&
-           is_bound_to(outlet, &endpoint->address);
+    return binding->protocol == FLOW_UDP && binding->host.port == endpoint->port &&
+           is_bound_to(binding, &endpoint->address);
 }
 
-const struct outlet *nat_binding_find(const struct nat_table *hub,
-                                      const struct sheaf_endpoint *endpoint)
+const struct nat_binding *nat_binding_find(const struct nat_table *table,
+                                           const struct sheaf_endpoint *endpoint)
 {
-    const struct outlet *found = NULL;
-    for (const struct outlet *outlet = first_at(hub, endpoint->port); outlet;
-         outlet = next_at(outlet)) {
-        if ((!found || outlet->is_published) && nat_binding_is_at(outlet, endpoint))
-            found = outlet;
+    const struct nat_binding *found = NULL;
+    for (const struct nat_binding *binding = first_at(table, endpoint->port); binding;
+         binding = next_at(binding)) {
+        if ((!found || binding->is_published) && nat_binding_is_at(binding, endpoint))
+            found = binding;
     }
     return found;
 }
 
-bool nat_table_vacate(struct nat_table *hub, uint16_t port)
+bool nat_table_vacate(struct nat_table *table, uint16_t port)
 {
     bool has_closed = false;
-    for (struct outlet *outlet = first_at(hub, port), *next; outlet; outlet = next) {
-        next = next_at(outlet);
-        if (!outlet->is_published) {
-            nat_binding_end(outlet);
+    for (struct nat_binding *binding = first_at(table, port), *next; binding; binding = next) {
+        next = next_at(binding);
+        if (!binding->is_published) {
+            nat_binding_end(binding);
             has_closed = true;
         }
     }

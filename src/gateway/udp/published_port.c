@@ -9,27 +9,27 @@
 #define DISCARD_ROUNDS_MAX 256
 
 struct nat_published_port {
-    struct outlet outlet;
+    struct nat_binding binding;
     struct list_node node; /* among its guest's */
 };
 
-void published_discard(const struct outlet *outlet)
+void published_discard(const struct nat_binding *binding)
 {
     struct mmsghdr nowhere[UDP_GSO_SEGMENTS_MAX] = {0};
     for (unsigned round = 0; round < DISCARD_ROUNDS_MAX; round++) {
         /* It also fails once for each ICMP error that has come. */
-        if (recvmmsg(outlet->fd, nowhere, UDP_GSO_SEGMENTS_MAX, MSG_DONTWAIT, NULL) < 0 &&
+        if (recvmmsg(binding->fd, nowhere, UDP_GSO_SEGMENTS_MAX, MSG_DONTWAIT, NULL) < 0 &&
             errno == EAGAIN)
             break;
     }
 }
 
-void published_discard_all(const struct datagrams *owner)
+void published_discard_all(const struct nat *nat)
 {
-    LIST_EACH (node, &owner->published) {
-        struct outlet *outlet = &CONTAINER_OF(node, struct nat_published_port, node)->outlet;
-        published_discard(outlet);
-        nat_binding_resume(outlet);
+    LIST_EACH (node, &nat->published) {
+        struct nat_binding *binding = &CONTAINER_OF(node, struct nat_published_port, node)->binding;
+        published_discard(binding);
+        nat_binding_resume(binding);
     }
 }
 
@@ -39,8 +39,8 @@ int nat_published_port_new(struct guest *guest, const struct published_socket *s
     struct nat_published_port *port = calloc(1, sizeof *port);
     if (!port)
         return -ENOMEM;
-    port->outlet = (struct outlet){
-        .owner = guest->datagrams,
+    port->binding = (struct nat_binding){
+        .nat = guest->nat,
         .guest.port = socket->guest_port,
         .host = socket->name,
         .device = socket->device,
@@ -51,13 +51,13 @@ int nat_published_port_new(struct guest *guest, const struct published_socket *s
         .is_dual_stack = socket->is_dual_stack,
         .fd = socket->fd,
     };
-    const int result = nat_binding_start(&port->outlet);
+    const int result = nat_binding_start(&port->binding);
     if (result < 0) {
         free(port);
         return result;
     }
-    published_discard(&port->outlet);
-    list_append(&guest->datagrams->published, &port->node);
+    published_discard(&port->binding);
+    list_append(&guest->nat->published, &port->node);
     *made = port;
     return 0;
 }
@@ -66,52 +66,52 @@ void nat_published_port_free(struct nat_published_port *port)
 {
     if (!port)
         return;
-    nat_binding_end(&port->outlet);
-    nat_binding_stop(&port->outlet);
+    nat_binding_end(&port->binding);
+    nat_binding_stop(&port->binding);
     list_remove(&port->node);
     free(port);
 }
 
 /* The guest may have taken another IPv6 address since. */
-static bool is_outdated(const struct talk *talk)
+static bool is_outdated(const struct udp_flow *flow)
 {
-    const struct sheaf_address *guest = &talk->flow.guest.address;
+    const struct sheaf_address *guest = &flow->record.guest.address;
     const struct sheaf_address now =
-        autoconf_guest_address(talk->owner->guest->lease, family_of(guest));
+        autoconf_guest_address(flow->nat->guest->autoconf, family_of(guest));
     return !address_equal(guest, &now);
 }
 
 /* A peer that the guest spoke to first is answered from the address that it uses, like a client. */
-static void follow_peer(struct talk *talk, const struct sheaf_address *local)
+static void follow_peer(struct udp_flow *flow, const struct sheaf_address *local)
 {
-    if (address_equal(&talk->local, local))
+    if (address_equal(&flow->local, local))
         return;
     const struct host_route route =
-        host_network_route_to(talk->owner->hub->gateway, &talk->remote.address);
-    talk->local = *local;
-    talk->sends_from_local = !address_equal(&route.source, local);
+        host_network_route_to(flow->nat->gateway, &flow->remote.address);
+    flow->local = *local;
+    flow->sends_from_local = !address_equal(&route.source, local);
 }
 
-struct talk *published_find_flow(struct outlet *outlet, const union host_address *sender,
-                                 const struct sheaf_address *local)
+struct udp_flow *published_find_flow(struct nat_binding *binding, const union host_address *sender,
+                                     const struct sheaf_address *local)
 {
     const struct sheaf_endpoint remote = host_address_endpoint(sender);
-    struct talk *talk = udp_flow_find_at(outlet, &remote, local);
-    if (talk && talk->kind == UDP_FLOW_OUTBOUND) {
-        follow_peer(talk, local);
-        return talk;
+    struct udp_flow *flow = udp_flow_find_at(binding, &remote, local);
+    if (flow && flow->kind == UDP_FLOW_OUTBOUND) {
+        follow_peer(flow, local);
+        return flow;
     }
-    if (talk && !is_outdated(talk)) {
-        talk->local = *local;
-        talk->sends_from_local = true;
-        if (talk->error == -ECONNREFUSED)
-            fallback_start(talk);
-        return talk;
+    if (flow && !is_outdated(flow)) {
+        flow->local = *local;
+        flow->sends_from_local = true;
+        if (flow->error == -ECONNREFUSED)
+            fallback_start(flow);
+        return flow;
     }
-    if (talk)
-        udp_flow_end(talk);
+    if (flow)
+        udp_flow_end(flow);
     /* What the guest sends to a group comes back to the socket that it left from. */
-    if (outlet->latest_multicast && nat_binding_is_at(outlet, &remote))
+    if (binding->latest_multicast && nat_binding_is_at(binding, &remote))
         return NULL;
-    return udp_flow_open_in(outlet, sender, local);
+    return udp_flow_open_in(binding, sender, local);
 }

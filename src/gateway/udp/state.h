@@ -66,11 +66,11 @@ static inline bool burst_add(struct burst *burst, size_t count)
     return burst->count >= STREAM_DATAGRAMS_MIN;
 }
 
-struct outlet {
-    struct table_node entry;   /* by `owner` and `guest` */
-    struct table_node by_port; /* unless it is for ping */
-    struct age age;            /* unused if it is published */
-    struct datagrams *owner;
+struct nat_binding {
+    struct table_node entry;    /* by `owner` and `guest` */
+    struct table_node by_port;  /* unless it is for ping */
+    struct expiry_entry expiry; /* unused if it is published */
+    struct nat *nat;
     struct sheaf_endpoint guest; /* if published, only the port */
     struct sheaf_endpoint host;  /* what the socket is bound to, unless it is for ping */
     unsigned device;             /* likewise, or 0 */
@@ -85,12 +85,12 @@ struct outlet {
     int fd;
     struct sheaf_watch *watch;
     struct link_waiter waiter;
-    struct timer visit; /* takes the place of the watch during a stream */
+    struct timer poll_timer; /* takes the place of the watch during a stream */
     struct burst incoming;
     struct burst outgoing;
-    struct list talks;
-    struct talk *latest_unanswered; /* the latest to send of those that were never answered */
-    struct talk *latest_multicast;  /* the latest to send to a group */
+    struct list flows;
+    struct udp_flow *latest_unanswered; /* the latest to send of those that were never answered */
+    struct udp_flow *latest_multicast;  /* the latest to send to a group */
 };
 
 enum udp_flow_kind {
@@ -100,25 +100,25 @@ enum udp_flow_kind {
     UDP_FLOW_KIND_COUNT,
 };
 
-struct talk {
-    struct flow flow;
+struct udp_flow {
+    struct flow record; /* for the policy and the log */
     struct table_node by_guest;
     struct table_node by_host;
     struct list_node node; /* among its outlet's */
-    struct age age;
+    struct expiry_entry expiry;
     uint64_t opened;
-    struct datagrams *owner;
-    struct outlet *outlet;
+    struct nat *nat;
+    struct nat_binding *binding;
     uint8_t kind; /* enum udp_flow_kind */
     bool was_answered;
     bool uses_outbound;
-    bool is_to_group;             /* multicast or broadcast */
-    bool is_broadcast;            /* known only once the host has refused it as one */
-    bool sends_from_local;        /* and not from the address that the host's routes choose */
-    uint16_t gso_refused_length;  /* if not 0, the host sends no train of datagrams this long */
-    int error;                    /* the refusal, or the latest since an answer */
-    struct sheaf_endpoint shown;  /* the peer as the guest sees it */
-    struct sheaf_endpoint remote; /* and as the host does */
+    bool is_to_group;            /* multicast or broadcast */
+    bool is_broadcast;           /* known only once the host has refused it as one */
+    bool sends_from_local;       /* and not from the address that the host's routes choose */
+    uint16_t gso_refused_length; /* if not 0, the host sends no train of datagrams this long */
+    int error;                   /* the refusal, or the latest since an answer */
+    struct sheaf_endpoint apparent_peer; /* the peer as the guest sees it */
+    struct sheaf_endpoint remote;        /* and as the host does */
     uint32_t remote_scope;
     struct sheaf_address local; /* at a published port: the host's address that the peer used */
     struct net_path path;       /* to the guest */
@@ -142,44 +142,45 @@ enum fragmenting {
 };
 
 /* What of a datagram's IP header is passed on. */
-struct marks {
+struct header_fields {
     uint8_t hop_limit;
     uint8_t traffic_class;
     uint8_t fragmenting; /* enum fragmenting */
 };
 
 /* Datagrams of one talk that wait for the end of the loop's round, to share a system call. */
-struct batch {
+struct send_batch {
     struct deferred_work work;
-    struct talk *talk; /* NULL if it is empty */
-    struct marks marks;
+    struct udp_flow *flow; /* NULL if it is empty */
+    struct header_fields fields;
     struct packet_queue packets;
     size_t pieces;
 };
 
 struct nat_table {
     struct gateway *gateway;
-    struct table outlets;
+    struct table bindings;
     struct table by_port;
     struct table by_guest;
     struct table by_host;
     struct fair_share ports;
-    struct batch batch;
-    struct intake *intake;
+    struct send_batch send_batch;
+    struct receive_batch *receive_batch;
     struct timer receive_batch_expiry;
 };
 
-struct datagrams {
+struct nat {
     struct guest *guest;
-    struct nat_table *hub;
+    struct gateway *gateway;
+    struct nat_table *table;
     struct pool *pool;
     struct datagram_handler handler;
-    struct ages bindings;
-    struct ages flows[UDP_FLOW_KIND_COUNT];
-    struct timer expiry;
+    struct expiry_list bindings;
+    struct expiry_list flows[UDP_FLOW_KIND_COUNT];
+    struct timer expiry_timer;
     struct list published;
     size_t fallback_bytes;
-    uint64_t refusals_paid_at[FAMILY_COUNT]; /* see fallback.c */
+    uint64_t icmp_bucket_full_at[FAMILY_COUNT]; /* see fallback.c */
 };
 
 static inline bool endpoint_equal(const struct sheaf_endpoint *a, const struct sheaf_endpoint *b)
@@ -190,171 +191,174 @@ static inline bool endpoint_equal(const struct sheaf_endpoint *a, const struct s
 /* ---- hub.c ---- */
 
 /* `other` may be NULL. */
-uint32_t nat_hash(const struct nat_table *hub, const void *owner, const struct sheaf_endpoint *one,
+uint32_t nat_hash(const struct nat_table *table, const void *nat, const struct sheaf_endpoint *one,
                   const struct sheaf_endpoint *other);
-uint32_t nat_hash_port(const struct nat_table *hub, uint16_t port);
+uint32_t nat_hash_port(const struct nat_table *table, uint16_t port);
 
 /* ---- limits.c ---- */
 
-void nat_expiry_init(struct datagrams *owner);
+void nat_expiry_init(struct nat *nat);
 
 /* Call it after adding a talk. */
-void nat_expiry_schedule(struct datagrams *owner);
+void nat_expiry_schedule(struct nat *nat);
 
 /* Closes the binding that is least likely to be missed. False if none can be spared. */
-bool nat_reclaim(struct datagrams *owner);
+bool nat_reclaim(struct nat *nat);
 
 /* ---- outlet.c ---- */
 
-static inline bool nat_binding_set(const struct outlet *outlet, int level, int name, int value)
+static inline bool nat_binding_set(const struct nat_binding *binding, int level, int name,
+                                   int value)
 {
-    return host_socket_set(outlet->fd, level, name, value);
+    return host_socket_set(binding->fd, level, name, value);
 }
 
 /* A zeroed one unless it is steered. */
-const struct outbound_binding *nat_binding_outbound(const struct outlet *outlet);
+const struct outbound_binding *nat_binding_outbound(const struct nat_binding *binding);
 
 /* A socket for such an outlet, which may close others, or -errno. */
-int nat_binding_open_socket(const struct outlet *wanted);
+int nat_binding_open_socket(const struct nat_binding *wanted);
 
 /* Copies one whose socket is bound, and starts it. On failure the socket is still the caller's. */
-int nat_binding_new(const struct outlet *wanted, struct outlet **outlet);
+int nat_binding_new(const struct nat_binding *wanted, struct nat_binding **binding);
 
 /* Enters it and watches its socket, and the reverse. */
-int nat_binding_start(struct outlet *outlet);
-void nat_binding_stop(struct outlet *outlet);
+int nat_binding_start(struct nat_binding *binding);
+void nat_binding_stop(struct nat_binding *binding);
 
 /* Stops waiting for room on the guest's link. */
-void nat_binding_resume(struct outlet *outlet);
+void nat_binding_resume(struct nat_binding *binding);
 
 /* Closes it, unless it has talks, is held or is published. */
-void nat_binding_release(struct outlet *outlet);
+void nat_binding_release(struct nat_binding *binding);
 
 /* Ends its talks, and then releases it. */
-void nat_binding_end(struct outlet *outlet);
+void nat_binding_end(struct nat_binding *binding);
 
 /* ---- binding.c ---- */
 
 /* Gives a new outbound talk its outlet, which may close others. */
-int nat_binding_obtain(struct talk *talk);
+int nat_binding_obtain(struct udp_flow *flow);
 
 /* Whether what the host sends to this endpoint, or from it, is this outlet's. */
-bool nat_binding_is_at(const struct outlet *outlet, const struct sheaf_endpoint *endpoint);
+bool nat_binding_is_at(const struct nat_binding *binding, const struct sheaf_endpoint *endpoint);
 
 /* Any guest's outlet for which that holds, preferring a published one; or NULL. */
-const struct outlet *nat_binding_find(const struct nat_table *hub,
-                                      const struct sheaf_endpoint *endpoint);
+const struct nat_binding *nat_binding_find(const struct nat_table *table,
+                                           const struct sheaf_endpoint *endpoint);
 
 /* ---- published.c ---- */
 
 /* Finds or opens the talk of a datagram that came to the host's address `local`. Or NULL. */
-struct talk *published_find_flow(struct outlet *outlet, const union host_address *sender,
-                                 const struct sheaf_address *local);
+struct udp_flow *published_find_flow(struct nat_binding *binding, const union host_address *sender,
+                                     const struct sheaf_address *local);
 
 /* Drops what waits at the socket. What was sent to one guest must not reach its successor. */
-void published_discard(const struct outlet *outlet);
-void published_discard_all(const struct datagrams *owner);
+void published_discard(const struct nat_binding *binding);
+void published_discard_all(const struct nat *nat);
 
 /* ---- fallback.c: for inbound talks ---- */
 
 /* The guest's family that a new client is led to first. */
-enum family fallback_first_family(const struct outlet *outlet, const struct sheaf_address *client);
+enum family fallback_first_family(const struct nat_binding *binding,
+                                  const struct sheaf_address *client);
 
 /* Notes any port unreachable that the guest has sent to this address. */
-void fallback_count_refusal(struct datagrams *owner, const struct sheaf_address *receiver);
+void fallback_count_refusal(struct nat *nat, const struct sheaf_address *receiver);
 
 /* Does nothing unless the client may be led to either family. */
-void fallback_start(struct talk *talk);
+void fallback_start(struct udp_flow *flow);
 
 /* Only while the talk has a fallback. */
-void fallback_keep(struct talk *talk, const uint8_t *data, size_t length);
+void fallback_keep(struct udp_flow *flow, const uint8_t *data, size_t length);
 
-void fallback_refused(struct talk *talk);
-void fallback_end(struct talk *talk);
+void fallback_refused(struct udp_flow *flow);
+void fallback_end(struct udp_flow *flow);
 
 /* ---- group.c ---- */
 
 bool multicast_has_address(const struct sheaf_address *address);
-bool multicast_is_forwarded(const struct datagrams *owner, const struct ip_info *ip_info,
-                            uint16_t port);
+bool multicast_is_forwarded(const struct nat *nat, const struct ip_info *ip_info, uint16_t port);
 uint8_t multicast_hop_limit(const struct ip_address *group, uint8_t hop_limit);
 
 /* The index of the host's device to send on, or 0 to leave that to its routes. */
-unsigned multicast_device(const struct talk *talk);
+unsigned multicast_device(const struct udp_flow *flow);
 
 /* The talk that this answers, with its path now starting at the sender; or NULL. */
-struct talk *multicast_accept_answer(const struct outlet *outlet,
-                                     const struct sheaf_endpoint *sender);
+struct udp_flow *multicast_accept_answer(const struct nat_binding *binding,
+                                         const struct sheaf_endpoint *sender);
 
 /* ---- talk.c ---- */
 
-struct talk *udp_flow_find(const struct datagrams *owner, enum flow_protocol protocol,
-                           const struct sheaf_endpoint *guest, const struct sheaf_endpoint *shown);
+struct udp_flow *udp_flow_find(const struct nat *nat, enum flow_protocol protocol,
+                               const struct sheaf_endpoint *guest,
+                               const struct sheaf_endpoint *apparent_peer);
 
 /*
  * `local` counts only for inbound talks, and NULL matches any. A published outlet also finds the
  * talks of one that shares its port, whose answers the host may give to either.
  */
-struct talk *udp_flow_find_at(const struct outlet *outlet, const struct sheaf_endpoint *remote,
-                              const struct sheaf_address *local);
+struct udp_flow *udp_flow_find_at(const struct nat_binding *binding,
+                                  const struct sheaf_endpoint *remote,
+                                  const struct sheaf_address *local);
 
 /* Both may end other talks. NULL without memory. The first may return a refusal. */
-struct talk *udp_flow_open_out(struct datagrams *owner, enum flow_protocol protocol,
-                               const struct sheaf_endpoint *guest,
-                               const struct sheaf_endpoint *peer);
-struct talk *udp_flow_open_in(struct outlet *outlet, const union host_address *client,
-                              const struct sheaf_address *local);
+struct udp_flow *udp_flow_open_out(struct nat *nat, enum flow_protocol protocol,
+                                   const struct sheaf_endpoint *guest,
+                                   const struct sheaf_endpoint *peer);
+struct udp_flow *udp_flow_open_in(struct nat_binding *binding, const union host_address *client,
+                                  const struct sheaf_address *local);
 
 /* Leads an inbound talk to the guest's address of this family. False if it stays as it was. */
-bool udp_flow_set_family(struct talk *talk, enum family family);
+bool udp_flow_set_family(struct udp_flow *flow, enum family family);
 
-void udp_flow_touch(struct talk *talk, bool by_guest);
-void udp_flow_end(struct talk *talk);
+void udp_flow_touch(struct udp_flow *flow, bool by_guest);
+void udp_flow_end(struct udp_flow *flow);
 
 /* ---- batch.c ---- */
 
-void send_batch_init(struct batch *batch);
+void send_batch_init(struct send_batch *batch);
 
 /* Takes a datagram's payload, or a whole echo request. */
-void send_batch_add(struct talk *talk, struct marks marks, struct packet *packet);
-void send_batch_flush(struct batch *batch);
+void send_batch_add(struct udp_flow *flow, struct header_fields fields, struct packet *packet);
+void send_batch_flush(struct send_batch *batch);
 
 /* ---- intake.c ---- */
 
 /* Passes on some of what waits at the socket. Returns how many, or 0 if any was large. */
-size_t receive_batch_read(struct outlet *outlet);
+size_t receive_batch_read(struct nat_binding *binding);
 
 /* The next datagram makes a new one. */
-void receive_batch_free(struct nat_table *hub);
+void receive_batch_free(struct nat_table *table);
 
 /* ---- errors.c ---- */
 
 /* Tells the guest. For a ping, `echo` is the request's header. `reporter` may be NULL. */
-void nat_error_send(const struct talk *talk, int error, uint32_t mtu,
+void nat_error_send(const struct udp_flow *flow, int error, uint32_t mtu,
                     const struct sheaf_address *reporter, const uint8_t *echo);
 
 /* The same about a packet as send_batch_add() takes it, which is dropped. */
-void nat_error_reject(const struct talk *talk, int error, struct packet *packet);
+void nat_error_reject(const struct udp_flow *flow, int error, struct packet *packet);
 
 /* The same for one that is longer than the path's MTU. */
-void nat_error_too_big(const struct talk *talk, uint32_t mtu, struct packet *packet);
+void nat_error_too_big(const struct udp_flow *flow, uint32_t mtu, struct packet *packet);
 
 /*
  * The same for UDP whose DF is in doubt. A socket that has not asked for DF would get no error on
  * the host, and may take one as fatal. So the kernel is told at once, and the socket only later.
  */
-void nat_error_too_big_delayed(struct talk *talk, uint32_t mtu, struct packet *packet);
+void nat_error_too_big_delayed(struct udp_flow *flow, uint32_t mtu, struct packet *packet);
 
 /* Forgets those errors. */
-void nat_error_cancel(struct talk *talk);
+void nat_error_cancel(struct udp_flow *flow);
 
 /* Tells the guest's kernel the path's MTU, in a way that gives none of its sockets an error. */
-void nat_error_announce_mtu(const struct talk *talk, uint32_t mtu);
+void nat_error_announce_mtu(const struct udp_flow *flow, uint32_t mtu);
 
 /*
  * Passes on the ICMP errors that wait at the socket. False if there was none. If the host itself
  * has refused a datagram as too long, `mtu` is set.
  */
-bool nat_error_collect(struct outlet *outlet, uint32_t *mtu);
+bool nat_error_collect(struct nat_binding *binding, uint32_t *mtu);
 
 #endif

@@ -4,25 +4,25 @@
 
 #include "gateway/udp/state.h"
 
-uint32_t nat_hash(const struct nat_table *hub, const void *owner, const struct sheaf_endpoint *one,
+uint32_t nat_hash(const struct nat_table *table, const void *nat, const struct sheaf_endpoint *one,
                   const struct sheaf_endpoint *other)
 {
-    uint64_t words[6] = {(uintptr_t)owner, one->port};
+    uint64_t words[6] = {(uintptr_t)nat, one->port};
     memcpy(&words[2], one->address.bytes, sizeof one->address.bytes);
     if (other) {
         words[1] |= (uint64_t)other->port << 16;
         memcpy(&words[4], other->address.bytes, sizeof other->address.bytes);
     }
-    return (uint32_t)hash_words(&hub->gateway->secret, words, other ? 6 : 4);
+    return (uint32_t)hash_words(&table->gateway->secret, words, other ? 6 : 4);
 }
 
-uint32_t nat_hash_port(const struct nat_table *hub, uint16_t port)
+uint32_t nat_hash_port(const struct nat_table *table, uint16_t port)
 {
     const uint64_t word = port;
-    return (uint32_t)hash_words(&hub->gateway->secret, &word, 1);
+    return (uint32_t)hash_words(&table->gateway->secret, &word, 1);
 }
 
-int nat_table_new(struct gateway *gateway, struct nat_table **hub)
+int nat_table_new(struct gateway *gateway, struct nat_table **table)
 {
     struct memory *memory = &gateway->memory;
     struct nat_table *made = calloc(1, sizeof *made);
@@ -30,35 +30,35 @@ int nat_table_new(struct gateway *gateway, struct nat_table **hub)
         return -ENOMEM;
     made->gateway = gateway;
     made->ports.limit = gateway_share_limit(gateway, HOST_PORTS_MAX);
-    send_batch_init(&made->batch);
-    if (table_init(&made->outlets, memory) < 0 || table_init(&made->by_guest, memory) < 0 ||
+    send_batch_init(&made->send_batch);
+    if (table_init(&made->bindings, memory) < 0 || table_init(&made->by_guest, memory) < 0 ||
         table_init(&made->by_host, memory) < 0 || table_init(&made->by_port, memory) < 0) {
         nat_table_free(made);
         return -ENOMEM;
     }
-    *hub = made;
+    *table = made;
     return 0;
 }
 
-void nat_table_free(struct nat_table *hub)
+void nat_table_free(struct nat_table *table)
 {
-    if (!hub)
+    if (!table)
         return;
-    receive_batch_free(hub);
-    table_destroy(&hub->by_port);
-    table_destroy(&hub->by_host);
-    table_destroy(&hub->by_guest);
-    table_destroy(&hub->outlets);
-    free(hub);
+    receive_batch_free(table);
+    table_destroy(&table->by_port);
+    table_destroy(&table->by_host);
+    table_destroy(&table->by_guest);
+    table_destroy(&table->bindings);
+    free(table);
 }
 
 bool nat_table_reclaim(struct gateway *gateway)
 {
-    struct datagrams *richest = NULL;
+    struct nat *largest = NULL;
     for (size_t i = 0; i < GUESTS_MAX; i++) {
-        struct datagrams *its = gateway->guests[i] ? gateway->guests[i]->datagrams : NULL;
-        if (its && (!richest || its->bindings.count > richest->bindings.count))
-            richest = its;
+        struct nat *its = gateway->guests[i] ? gateway->guests[i]->nat : NULL;
+        if (its && (!largest || its->bindings.count > largest->bindings.count))
+            largest = its;
     }
-    return richest && nat_reclaim(richest);
+    return largest && nat_reclaim(largest);
 }

@@ -25,16 +25,16 @@ struct slot {
 };
 
 /* Only the pages that datagrams reach take memory. It is lent, so what must wait is copied out. */
-struct intake {
+struct receive_batch {
     struct store store;
     struct mmsghdr messages[SLOTS];
     struct slot slots[SLOTS];
     _Alignas(max_align_t) uint8_t bytes[SLOTS][SLOT_SIZE];
 };
 
-struct train {
+struct gso_packet {
     struct store *store;
-    struct talk *talk; /* of the latest datagram, or NULL */
+    struct udp_flow *flow; /* of the latest datagram, or NULL */
     struct packet *packet;
     uint16_t source_port;
     struct ip_params fields;
@@ -43,7 +43,7 @@ struct train {
 };
 
 /* What the kernel says about a message. */
-struct details {
+struct ancillary {
     size_t segment_size; /* 0 unless it holds several datagrams */
     struct sheaf_address local;
     uint8_t hop_limit;
@@ -54,15 +54,15 @@ struct details {
 
 static void release(struct store *store)
 {
-    munmap(CONTAINER_OF(store, struct intake, store), sizeof(struct intake));
+    munmap(CONTAINER_OF(store, struct receive_batch, store), sizeof(struct receive_batch));
 }
 
-static void clear_slots(struct intake *intake, size_t count)
+static void clear_slots(struct receive_batch *batch, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct slot *slot = &intake->slots[i];
-        slot->vector = (struct iovec){intake->bytes[i], SLOT_SIZE};
-        intake->messages[i].msg_hdr = (struct msghdr){
+        struct slot *slot = &batch->slots[i];
+        slot->vector = (struct iovec){batch->bytes[i], SLOT_SIZE};
+        batch->messages[i].msg_hdr = (struct msghdr){
             .msg_name = &slot->sender,
             .msg_namelen = sizeof slot->sender,
             .msg_iov = &slot->vector,
@@ -73,12 +73,12 @@ static void clear_slots(struct intake *intake, size_t count)
     }
 }
 
-void receive_batch_free(struct nat_table *hub)
+void receive_batch_free(struct nat_table *table)
 {
-    gateway_disarm(hub->gateway, &hub->receive_batch_expiry);
-    if (hub->intake)
-        store_put(&hub->intake->store);
-    hub->intake = NULL;
+    gateway_disarm(table->gateway, &table->receive_batch_expiry);
+    if (table->receive_batch)
+        store_put(&table->receive_batch->store);
+    table->receive_batch = NULL;
 }
 
 static void expire(struct timer *timer)
@@ -87,12 +87,12 @@ static void expire(struct timer *timer)
 }
 
 /* One that a link still refers to is left to it. NULL without memory. */
-static struct intake *obtain_batch(struct nat_table *hub)
+static struct receive_batch *obtain_batch(struct nat_table *table)
 {
-    if (hub->intake && hub->intake->store.references == 1)
-        return hub->intake;
-    receive_batch_free(hub);
-    struct intake *made =
+    if (table->receive_batch && table->receive_batch->store.references == 1)
+        return table->receive_batch;
+    receive_batch_free(table);
+    struct receive_batch *made =
         mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (made == MAP_FAILED)
         return NULL;
@@ -100,34 +100,34 @@ static struct intake *obtain_batch(struct nat_table *hub)
     madvise(made, sizeof *made, MADV_NOHUGEPAGE);
     store_init(&made->store, STORE_PEER, made->bytes[0], sizeof made->bytes, release);
     clear_slots(made, SLOTS);
-    hub->intake = made;
-    hub->receive_batch_expiry.fire = expire;
-    gateway_arm(hub->gateway, &hub->receive_batch_expiry, RECEIVE_BATCH_LIFETIME);
+    table->receive_batch = made;
+    table->receive_batch_expiry.fire = expire;
+    gateway_arm(table->gateway, &table->receive_batch_expiry, RECEIVE_BATCH_LIFETIME);
     return made;
 }
 
 /* ---- Trains ---- */
 
-static void depart(struct train *train)
+static void send_gso(struct gso_packet *gso)
 {
-    struct talk *talk = train->talk;
-    struct packet *packet = train->packet;
+    struct udp_flow *flow = gso->flow;
+    struct packet *packet = gso->packet;
     if (!packet)
         return;
-    train->packet = NULL;
-    if (packet->chain.length > train->length)
-        packet->segment_size = (uint16_t)train->length;
-    talk->flow.bytes_in += packet->chain.length;
-    stack_send_udp(talk->owner->guest->stack, &talk->path, train->source_port,
-                   talk->flow.guest.port, train->fields, packet);
+    gso->packet = NULL;
+    if (packet->chain.length > gso->length)
+        packet->segment_size = (uint16_t)gso->length;
+    flow->record.bytes_in += packet->chain.length;
+    stack_send_udp(flow->nat->guest->stack, &flow->path, gso->source_port, flow->record.guest.port,
+                   gso->fields, packet);
 }
 
 /* NULL after counting a drop. */
-static struct packet *packet_for(struct talk *talk, struct store *store, uint8_t *data,
+static struct packet *packet_for(struct udp_flow *flow, struct store *store, uint8_t *data,
                                  size_t length)
 {
-    struct pool *pool = talk->owner->pool;
-    if (stack_resolve_path(talk->owner->guest->stack, &talk->path) < 0) {
+    struct pool *pool = flow->nat->pool;
+    if (stack_resolve_path(flow->nat->guest->stack, &flow->path) < 0) {
         packet_drop(pool, NULL, DROP_NO_ROUTE);
         return NULL;
     }
@@ -138,36 +138,36 @@ static struct packet *packet_for(struct talk *talk, struct store *store, uint8_t
     return NULL;
 }
 
-static void add_datagram(struct train *train, uint8_t *data, size_t length)
+static void add_datagram(struct gso_packet *gso, uint8_t *data, size_t length)
 {
-    struct talk *talk = train->talk;
-    if (talk->fallback)
-        fallback_keep(talk, data, length);
-    if (train->packet && length && length <= train->length &&
-        chain_attach(talk->owner->pool, &train->packet->chain, train->store, data, length)) {
-        train->room--;
+    struct udp_flow *flow = gso->flow;
+    if (flow->fallback)
+        fallback_keep(flow, data, length);
+    if (gso->packet && length && length <= gso->length &&
+        chain_attach(flow->nat->pool, &gso->packet->chain, gso->store, data, length)) {
+        gso->room--;
     } else {
-        depart(train);
-        train->packet = packet_for(talk, train->store, data, length);
-        train->length = length;
-        train->room = train->packet ? stack_udp_gso_limit(&talk->path, length) - 1 : 0;
+        send_gso(gso);
+        gso->packet = packet_for(flow, gso->store, data, length);
+        gso->length = length;
+        gso->room = gso->packet ? stack_udp_gso_limit(&flow->path, length) - 1 : 0;
     }
-    if (!train->room || length < train->length)
-        depart(train);
+    if (!gso->room || length < gso->length)
+        send_gso(gso);
 }
 
-static void pass_echo_reply(const struct train *train, uint8_t *data, size_t length)
+static void pass_echo_reply(const struct gso_packet *gso, uint8_t *data, size_t length)
 {
-    struct talk *talk = train->talk;
+    struct udp_flow *flow = gso->flow;
     if (length < ICMP_HEADER_SIZE)
         return;
     length -= ICMP_HEADER_SIZE;
-    struct packet *packet = packet_for(talk, train->store, data + ICMP_HEADER_SIZE, length);
+    struct packet *packet = packet_for(flow, gso->store, data + ICMP_HEADER_SIZE, length);
     if (!packet)
         return;
-    talk->flow.bytes_in += length;
-    stack_send_echo_reply(talk->owner->guest->stack, &talk->path, talk->flow.guest.port,
-                          load16(data + ICMP_ECHO_SEQUENCE_OFFSET), train->fields, packet);
+    flow->record.bytes_in += length;
+    stack_send_echo_reply(flow->nat->guest->stack, &flow->path, flow->record.guest.port,
+                          load16(data + ICMP_ECHO_SEQUENCE_OFFSET), gso->fields, packet);
 }
 
 /* ---- Whose it is ---- */
@@ -179,120 +179,123 @@ static int number_in(const struct cmsghdr *control)
     return number;
 }
 
-static struct details read_details(struct msghdr *message)
+static struct ancillary read_ancillary(struct msghdr *message)
 {
-    struct details details = {0};
+    struct ancillary ancillary = {0};
     for (struct cmsghdr *control = CMSG_FIRSTHDR(message); control;
          control = CMSG_NXTHDR(message, control)) {
         if (control->cmsg_level == SOL_UDP && control->cmsg_type == UDP_GRO) {
-            details.segment_size = (size_t)number_in(control);
+            ancillary.segment_size = (size_t)number_in(control);
         } else if (control->cmsg_type == (control->cmsg_level == SOL_IP ? IP_TTL : IPV6_HOPLIMIT)) {
-            details.hop_limit = (uint8_t)number_in(control);
+            ancillary.hop_limit = (uint8_t)number_in(control);
         } else if (control->cmsg_level == SOL_IP && control->cmsg_type == IP_TOS) {
-            details.traffic_class = *CMSG_DATA(control);
+            ancillary.traffic_class = *CMSG_DATA(control);
         } else if (control->cmsg_level == SOL_IPV6 && control->cmsg_type == IPV6_TCLASS) {
-            details.traffic_class = (uint8_t)number_in(control);
+            ancillary.traffic_class = (uint8_t)number_in(control);
         } else if (control->cmsg_level == SOL_IP && control->cmsg_type == IP_PKTINFO) {
-            details.local = address_from_ip(
+            ancillary.local = address_from_ip(
                 ip_from_v4(CMSG_DATA(control) + offsetof(struct in_pktinfo, ipi_spec_dst)));
         } else if (control->cmsg_level == SOL_IPV6 && control->cmsg_type == IPV6_PKTINFO) {
             const struct ip_address local =
                 ip_load(CMSG_DATA(control) + offsetof(struct in6_pktinfo, ipi6_addr));
             if (!ip_is_v4(&local) && !ip_is_multicast(&local))
-                details.local = address_from_ip(local);
+                ancillary.local = address_from_ip(local);
         }
     }
-    return details;
+    return ancillary;
 }
 
 /* A peer that owes an answer may give it from another port, as in TFTP, if the rules admit that. */
-static struct talk *find_peer(struct outlet *outlet, const struct sheaf_endpoint *remote)
+static struct udp_flow *find_peer(struct nat_binding *binding, const struct sheaf_endpoint *remote)
 {
-    struct talk *talk = udp_flow_find_at(outlet, remote, NULL);
-    const struct talk *latest_unanswered = outlet->latest_unanswered;
-    if (talk || !latest_unanswered || !remote->port ||
+    struct udp_flow *flow = udp_flow_find_at(binding, remote, NULL);
+    const struct udp_flow *latest_unanswered = binding->latest_unanswered;
+    if (flow || !latest_unanswered || !remote->port ||
         !address_equal(&latest_unanswered->remote.address, &remote->address))
-        return talk;
-    const struct sheaf_endpoint peer = {.address = latest_unanswered->shown.address,
+        return flow;
+    const struct sheaf_endpoint peer = {.address = latest_unanswered->apparent_peer.address,
                                         .port = remote->port};
-    if (udp_flow_find(outlet->owner, FLOW_UDP, &outlet->guest, &peer))
+    if (udp_flow_find(binding->nat, FLOW_UDP, &binding->guest, &peer))
         return NULL;
-    outlet->latest_unanswered = NULL;
-    udp_flow_open_out(outlet->owner, FLOW_UDP, &outlet->guest, &peer);
-    return udp_flow_find_at(outlet, remote, NULL);
+    binding->latest_unanswered = NULL;
+    udp_flow_open_out(binding->nat, FLOW_UDP, &binding->guest, &peer);
+    return udp_flow_find_at(binding, remote, NULL);
 }
 
 /* Starts a train, unless the datagram is a stranger's. */
-static bool find_flow(struct outlet *outlet, struct train *train, const union host_address *sender,
-                      const struct sheaf_address *local)
+static bool find_flow(struct nat_binding *binding, struct gso_packet *gso,
+                      const union host_address *sender, const struct sheaf_address *local)
 {
     const struct sheaf_endpoint remote = host_address_endpoint(sender);
-    train->talk = outlet->is_published ? published_find_flow(outlet, sender, local)
-                                       : find_peer(outlet, &remote);
-    if (train->talk) {
-        train->source_port = train->talk->shown.port;
-        udp_flow_touch(train->talk, false);
-    } else if (!outlet->is_published) {
-        train->source_port = remote.port;
-        train->talk = multicast_accept_answer(outlet, &remote);
+    gso->flow = binding->is_published ? published_find_flow(binding, sender, local)
+                                      : find_peer(binding, &remote);
+    if (gso->flow) {
+        gso->source_port = gso->flow->apparent_peer.port;
+        udp_flow_touch(gso->flow, false);
+    } else if (!binding->is_published) {
+        gso->source_port = remote.port;
+        gso->flow = multicast_accept_answer(binding, &remote);
     }
-    return train->talk != NULL;
+    return gso->flow != NULL;
 }
 
-static void take_message(struct outlet *outlet, struct train *train, struct mmsghdr *message)
+static void take_message(struct nat_binding *binding, struct gso_packet *gso,
+                         struct mmsghdr *message)
 {
     const union host_address *sender = message->msg_hdr.msg_name;
     const struct sheaf_endpoint remote = host_address_endpoint(sender);
-    const struct details details = read_details(&message->msg_hdr);
+    const struct ancillary ancillary = read_ancillary(&message->msg_hdr);
     /* The host has accepted it, so it arrives even if its last hop is used up. */
-    const struct ip_params fields = {details.traffic_class, (uint8_t)MAX(details.hop_limit - 1, 1)};
-    if (!train->talk || !endpoint_equal(&train->talk->remote, &remote) ||
-        (outlet->is_published && !address_equal(&train->talk->local, &details.local)) ||
-        memcmp(&train->fields, &fields, sizeof fields) != 0) {
-        depart(train);
-        train->fields = fields;
-        if (!find_flow(outlet, train, sender, &details.local)) {
-            packet_drop(outlet->owner->pool, NULL, DROP_NO_SOCKET);
+    const struct ip_params fields = {ancillary.traffic_class,
+                                     (uint8_t)MAX(ancillary.hop_limit - 1, 1)};
+    if (!gso->flow || !endpoint_equal(&gso->flow->remote, &remote) ||
+        (binding->is_published && !address_equal(&gso->flow->local, &ancillary.local)) ||
+        memcmp(&gso->fields, &fields, sizeof fields) != 0) {
+        send_gso(gso);
+        gso->fields = fields;
+        if (!find_flow(binding, gso, sender, &ancillary.local)) {
+            packet_drop(binding->nat->pool, NULL, DROP_NO_SOCKET);
             return;
         }
     }
     uint8_t *data = message->msg_hdr.msg_iov->iov_base;
     size_t left = message->msg_len;
-    if (outlet->protocol == FLOW_PING) {
-        pass_echo_reply(train, data, left);
+    if (binding->protocol == FLOW_PING) {
+        pass_echo_reply(gso, data, left);
         return;
     }
-    for (; details.segment_size && left > details.segment_size; left -= details.segment_size) {
-        add_datagram(train, data, details.segment_size);
-        data += details.segment_size;
+    for (; ancillary.segment_size && left > ancillary.segment_size;
+         left -= ancillary.segment_size) {
+        add_datagram(gso, data, ancillary.segment_size);
+        data += ancillary.segment_size;
     }
-    add_datagram(train, data, left);
+    add_datagram(gso, data, left);
 }
 
-size_t receive_batch_read(struct outlet *outlet)
+size_t receive_batch_read(struct nat_binding *binding)
 {
-    const struct datagrams *owner = outlet->owner;
-    struct intake *intake = obtain_batch(owner->hub);
-    if (!intake) {
+    const struct nat *nat = binding->nat;
+    struct receive_batch *batch = obtain_batch(nat->table);
+    if (!batch) {
         gateway_report_once(
-            owner->hub->gateway,
+            nat->gateway,
             "dropped a datagram for the guest: out of memory; check the limits in 'ulimit -a'");
         /* Left there, it would keep the loop awake. */
-        if (recvmmsg(outlet->fd, &(struct mmsghdr){0}, 1, MSG_DONTWAIT, NULL) > 0)
-            packet_drop(owner->pool, NULL, DROP_NO_MEMORY);
+        if (recvmmsg(binding->fd, &(struct mmsghdr){0}, 1, MSG_DONTWAIT, NULL) > 0)
+            packet_drop(nat->pool, NULL, DROP_NO_MEMORY);
         return 0;
     }
-    const int count = recvmmsg(outlet->fd, intake->messages, SLOTS, MSG_DONTWAIT, NULL);
+    const int count = recvmmsg(binding->fd, batch->messages, SLOTS, MSG_DONTWAIT, NULL);
     if (count <= 0)
         return 0;
-    struct train train = {.store = &intake->store};
+    struct gso_packet gso = {.store = &batch->store};
     bool are_small = true;
     for (int i = 0; i < count; i++) {
-        are_small = are_small && intake->messages[i].msg_len <= STREAM_LENGTH_MAX;
-        take_message(outlet, &train, &intake->messages[i]);
+        are_small = are_small && batch->messages[i].msg_len <= STREAM_LENGTH_MAX;
+        take_message(binding, &gso, &batch->messages[i]);
     }
-    depart(&train);
-    stack_flush(owner->guest->stack);
-    clear_slots(intake, (size_t)count);
+    send_gso(&gso);
+    stack_flush(nat->guest->stack);
+    clear_slots(batch, (size_t)count);
     return are_small ? (size_t)count : 0;
 }

@@ -24,7 +24,7 @@ struct control {
     size_t length;
 };
 
-struct departure {
+struct message_set {
     union host_address address;
     unsigned count;
     struct mmsghdr messages[BATCH_DATAGRAMS];
@@ -43,17 +43,18 @@ static void add_control(struct control *control, int level, int type, const void
 }
 
 /* A published socket is bound to no way out, so each of its datagrams names one. */
-static void add_source(struct control *control, const struct talk *talk, bool is_ipv4)
+static void add_source(struct control *control, const struct udp_flow *flow, bool is_ipv4)
 {
-    const struct gateway *gateway = talk->owner->hub->gateway;
-    const struct outbound_binding *way =
-        &gateway->settings.outbound[family_of(&talk->remote.address)];
-    struct sheaf_address address = talk->uses_outbound ? way->source : (struct sheaf_address){0};
-    unsigned device = talk->uses_outbound ? way->device : talk->remote_scope;
-    if (talk->sends_from_local)
-        address = talk->local;
-    if (talk->is_to_group && !device)
-        device = multicast_device(talk);
+    const struct gateway *gateway = flow->nat->gateway;
+    const struct outbound_binding *outbound =
+        &gateway->settings.outbound[family_of(&flow->remote.address)];
+    struct sheaf_address address =
+        flow->uses_outbound ? outbound->source : (struct sheaf_address){0};
+    unsigned device = flow->uses_outbound ? outbound->device : flow->remote_scope;
+    if (flow->sends_from_local)
+        address = flow->local;
+    if (flow->is_to_group && !device)
+        device = multicast_device(flow);
     if (is_ipv4) {
         struct in_pktinfo source = {.ipi_ifindex = (int)device};
         memcpy(&source.ipi_spec_dst, address.bytes + IPV4_MAPPED_OFFSET, IPV4_ADDRESS_SIZE);
@@ -65,26 +66,26 @@ static void add_source(struct control *control, const struct talk *talk, bool is
     }
 }
 
-static struct control common_control(const struct batch *batch)
+static struct control common_control(const struct send_batch *batch)
 {
-    const struct talk *talk = batch->talk;
-    const bool is_ipv4 = family_of(&talk->remote.address) == FAMILY_IPV4;
+    const struct udp_flow *flow = batch->flow;
+    const bool is_ipv4 = family_of(&flow->remote.address) == FAMILY_IPV4;
     const int level = is_ipv4 ? SOL_IP : SOL_IPV6;
-    const int hop_limit = batch->marks.hop_limit;
-    const int traffic_class = batch->marks.traffic_class;
+    const int hop_limit = batch->fields.hop_limit;
+    const int traffic_class = batch->fields.traffic_class;
     struct control control = {0};
     add_control(&control, level, is_ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
     if (traffic_class)
         add_control(&control, level, is_ipv4 ? IP_TOS : IPV6_TCLASS, &traffic_class, sizeof(int));
-    if (talk->sends_from_local || talk->is_to_group || talk->uses_outbound || talk->remote_scope)
-        add_source(&control, talk, is_ipv4);
+    if (flow->sends_from_local || flow->is_to_group || flow->uses_outbound || flow->remote_scope)
+        add_source(&control, flow, is_ipv4);
     return control;
 }
 
-static bool may_start_gso(const struct talk *talk, size_t length)
+static bool may_start_gso(const struct udp_flow *flow, size_t length)
 {
-    return talk->flow.protocol == FLOW_UDP &&
-           (!talk->gso_refused_length || length < talk->gso_refused_length);
+    return flow->record.protocol == FLOW_UDP &&
+           (!flow->gso_refused_length || length < flow->gso_refused_length);
 }
 
 static bool may_follow(const struct packet *packet, size_t length)
@@ -94,70 +95,70 @@ static bool may_follow(const struct packet *packet, size_t length)
 }
 
 /* Fills in a message from `packet` on, and returns the first packet that is not part of it. */
-static const struct packet *add_message(struct departure *departure, const struct talk *talk,
+static const struct packet *add_message(struct message_set *set, const struct udp_flow *flow,
                                         const struct packet *packet, struct msghdr *message)
 {
-    struct control *control = &departure->controls[departure->count];
+    struct control *control = &set->controls[set->count];
     const uint16_t length = (uint16_t)packet->chain.length;
     size_t datagrams = 0;
     for (bool more = true; more; packet = packet->next, datagrams++) {
         for (const struct buf *buf = packet->chain.head; buf; buf = buf->next)
             message->msg_iov[message->msg_iovlen++] = (struct iovec){buf->data, buf->length};
-        more = packet->next && may_start_gso(talk, length) && may_follow(packet, length);
+        more = packet->next && may_start_gso(flow, length) && may_follow(packet, length);
     }
     if (datagrams > 1)
         add_control(control, SOL_UDP, UDP_SEGMENT, &length, sizeof length);
     message->msg_control = control->bytes;
     message->msg_controllen = control->length;
-    departure->datagrams[departure->count++] = datagrams;
+    set->datagrams[set->count++] = datagrams;
     return packet;
 }
 
-static void plan(struct departure *departure, const struct batch *batch)
+static void build_messages(struct message_set *set, const struct send_batch *batch)
 {
-    const struct talk *talk = batch->talk;
+    const struct udp_flow *flow = batch->flow;
     const struct control control = common_control(batch);
-    const socklen_t address_length = host_address_from(&talk->remote, &departure->address);
-    if (talk->remote_scope)
-        departure->address.ipv6.sin6_scope_id = talk->remote_scope;
-    struct iovec *pieces = departure->pieces;
-    departure->count = 0;
+    const socklen_t address_length = host_address_from(&flow->remote, &set->address);
+    if (flow->remote_scope)
+        set->address.ipv6.sin6_scope_id = flow->remote_scope;
+    struct iovec *pieces = set->pieces;
+    set->count = 0;
     for (const struct packet *packet = batch->packets.head; packet;) {
-        struct msghdr *message = &departure->messages[departure->count].msg_hdr;
+        struct msghdr *message = &set->messages[set->count].msg_hdr;
         *message = (struct msghdr){
-            .msg_name = &departure->address, .msg_namelen = address_length, .msg_iov = pieces};
-        departure->controls[departure->count] = control;
-        packet = add_message(departure, talk, packet, message);
+            .msg_name = &set->address, .msg_namelen = address_length, .msg_iov = pieces};
+        set->controls[set->count] = control;
+        packet = add_message(set, flow, packet, message);
         pieces += message->msg_iovlen;
     }
 }
 
-static void finish(struct batch *batch, size_t datagrams)
+static void finish(struct send_batch *batch, size_t datagrams)
 {
-    struct talk *talk = batch->talk;
-    const size_t header_size = talk->flow.protocol == FLOW_PING ? ICMP_HEADER_SIZE : 0;
+    struct udp_flow *flow = batch->flow;
+    const size_t header_size = flow->record.protocol == FLOW_PING ? ICMP_HEADER_SIZE : 0;
     for (size_t i = 0; i < datagrams; i++) {
         struct packet *packet = packet_queue_pop(&batch->packets);
-        talk->flow.bytes_out += packet->chain.length - header_size;
-        packet_free(talk->owner->pool, packet);
+        flow->record.bytes_out += packet->chain.length - header_size;
+        packet_free(flow->nat->pool, packet);
     }
 }
 
 /* Changes the socket only if its latest datagram was of the other kind. */
-static void set_fragmenting(const struct batch *batch)
+static void set_fragmenting(const struct send_batch *batch)
 {
-    struct outlet *outlet = batch->talk->outlet;
-    const enum family family = family_of(&batch->talk->remote.address);
-    const bool is_allowed = batch->marks.fragmenting == FRAGMENTING_ALLOWED;
+    struct nat_binding *binding = batch->flow->binding;
+    const enum family family = family_of(&batch->flow->remote.address);
+    const bool is_allowed = batch->fields.fragmenting == FRAGMENTING_ALLOWED;
     const uint8_t wanted = is_allowed ? FRAGMENTING_ALLOWED : FRAGMENTING_FORBIDDEN;
-    if (outlet->fragmenting[family] == wanted)
+    if (binding->fragmenting[family] == wanted)
         return;
-    outlet->fragmenting[family] = wanted;
+    binding->fragmenting[family] = wanted;
     if (family == FAMILY_IPV4)
-        nat_binding_set(outlet, SOL_IP, IP_MTU_DISCOVER,
+        nat_binding_set(binding, SOL_IP, IP_MTU_DISCOVER,
                         is_allowed ? IP_PMTUDISC_DONT : IP_PMTUDISC_DO);
     else
-        nat_binding_set(outlet, SOL_IPV6, IPV6_MTU_DISCOVER,
+        nat_binding_set(binding, SOL_IPV6, IPV6_MTU_DISCOVER,
                         is_allowed ? IPV6_PMTUDISC_WANT : IPV6_PMTUDISC_DO);
 }
 
@@ -166,143 +167,142 @@ static void set_fragmenting(const struct batch *batch)
  * the path is such a one, or on any LAN. Once the guest knows the MTU, it fragments or refuses the
  * next ones as each socket has asked.
  */
-static void exceed_mtu(struct batch *batch, uint32_t mtu)
+static void exceed_mtu(struct send_batch *batch, uint32_t mtu)
 {
-    const bool is_unknown = batch->marks.fragmenting == FRAGMENTING_UNKNOWN;
+    const bool is_unknown = batch->fields.fragmenting == FRAGMENTING_UNKNOWN;
     if (is_unknown && (mtu >= USUAL_MTU || batch->packets.head->chain.length > JUMBO_MTU)) {
-        batch->marks.fragmenting = FRAGMENTING_ALLOWED;
-        nat_error_announce_mtu(batch->talk, mtu);
-    } else if (is_unknown && batch->talk->flow.protocol == FLOW_UDP) {
-        nat_error_too_big_delayed(batch->talk, mtu, packet_queue_pop(&batch->packets));
+        batch->fields.fragmenting = FRAGMENTING_ALLOWED;
+        nat_error_announce_mtu(batch->flow, mtu);
+    } else if (is_unknown && batch->flow->record.protocol == FLOW_UDP) {
+        nat_error_too_big_delayed(batch->flow, mtu, packet_queue_pop(&batch->packets));
     } else {
-        nat_error_too_big(batch->talk, mtu, packet_queue_pop(&batch->packets));
+        nat_error_too_big(batch->flow, mtu, packet_queue_pop(&batch->packets));
     }
 }
 
 /* Linux refuses a broadcast unless the socket allows them, which is how one is recognised. */
-static bool turns_out_broadcast(struct talk *talk)
+static bool detect_broadcast(struct udp_flow *flow)
 {
-    if (talk->is_broadcast || talk->flow.protocol != FLOW_UDP || talk->flow.inbound ||
-        !(talk->is_to_group ||
-          host_network_route_to(talk->owner->hub->gateway, &talk->remote.address).type ==
-              RTN_BROADCAST))
+    if (flow->is_broadcast || flow->record.protocol != FLOW_UDP || flow->record.inbound ||
+        !(flow->is_to_group ||
+          host_network_route_to(flow->nat->gateway, &flow->remote.address).type == RTN_BROADCAST))
         return false;
-    talk->is_broadcast = talk->is_to_group = true;
-    talk->outlet->latest_multicast = talk;
-    nat_binding_set(talk->outlet, SOL_SOCKET, SO_BROADCAST, 1);
+    flow->is_broadcast = flow->is_to_group = true;
+    flow->binding->latest_multicast = flow;
+    nat_binding_set(flow->binding, SOL_SOCKET, SO_BROADCAST, 1);
     return true;
 }
 
 /* The first message, of so many datagrams, was not sent. Unless they are dropped, it is retried. */
-static void fail(struct batch *batch, size_t datagrams, int error, uint32_t mtu)
+static void fail(struct send_batch *batch, size_t datagrams, int error, uint32_t mtu)
 {
-    struct talk *talk = batch->talk;
+    struct udp_flow *flow = batch->flow;
     if (error == -EAGAIN || error == -ENOBUFS || error == -ENOMEM) {
-        packet_queue_drop(talk->owner->pool, &batch->packets, DROP_UDP_FULL);
+        packet_queue_drop(flow->nat->pool, &batch->packets, DROP_UDP_FULL);
     } else if (datagrams > 1 && (error == -EMSGSIZE || error == -EINVAL || error == -EIO)) {
         /* The host fragments no train, and some of its devices take none. */
-        talk->gso_refused_length = (uint16_t)batch->packets.head->chain.length;
-    } else if (error == -EMSGSIZE && mtu && batch->marks.fragmenting != FRAGMENTING_ALLOWED) {
+        flow->gso_refused_length = (uint16_t)batch->packets.head->chain.length;
+    } else if (error == -EMSGSIZE && mtu && batch->fields.fragmenting != FRAGMENTING_ALLOWED) {
         exceed_mtu(batch, mtu);
-    } else if (talk->sends_from_local && (error == -ENETUNREACH || error == -EINVAL)) {
-        talk->sends_from_local = false; /* the host may have lost that address */
-    } else if (error != -EACCES || !turns_out_broadcast(talk)) {
-        talk->error = error;
+    } else if (flow->sends_from_local && (error == -ENETUNREACH || error == -EINVAL)) {
+        flow->sends_from_local = false; /* the host may have lost that address */
+    } else if (error != -EACCES || !detect_broadcast(flow)) {
+        flow->error = error;
         for (size_t i = 0; i < datagrams; i++)
-            nat_error_reject(talk, error, packet_queue_pop(&batch->packets));
+            nat_error_reject(flow, error, packet_queue_pop(&batch->packets));
     }
 }
 
 /* Sends at least the first message, or deals with its failure. */
-static void send_some(struct batch *batch)
+static void send_some(struct send_batch *batch)
 {
-    struct outlet *outlet = batch->talk->outlet;
-    struct departure departure;
+    struct nat_binding *binding = batch->flow->binding;
+    struct message_set set;
     set_fragmenting(batch);
-    plan(&departure, batch);
+    build_messages(&set, batch);
     for (unsigned attempt = 1;; attempt++) {
-        const int sent = sendmmsg(outlet->fd, departure.messages, departure.count, MSG_DONTWAIT);
+        const int sent = sendmmsg(binding->fd, set.messages, set.count, MSG_DONTWAIT);
         const int error = sent < 0 ? -errno : 0;
         for (int i = 0; i < sent; i++)
-            finish(batch, departure.datagrams[i]);
+            finish(batch, set.datagrams[i]);
         uint32_t mtu = 0;
         /* What stopped a call that sent something is not returned, but may have been queued. */
         const bool had_errors =
-            error != -EAGAIN && batch->packets.head && nat_error_collect(outlet, &mtu);
+            error != -EAGAIN && batch->packets.head && nat_error_collect(binding, &mtu);
         if (!error)
             return;
         if (error == -EAGAIN || mtu || attempt == ATTEMPTS_MAX || (!had_errors && attempt > 1)) {
-            fail(batch, departure.datagrams[0], error, mtu);
+            fail(batch, set.datagrams[0], error, mtu);
             return;
         }
     }
 }
 
-void send_batch_flush(struct batch *batch)
+void send_batch_flush(struct send_batch *batch)
 {
-    struct talk *talk = batch->talk;
-    if (!talk)
+    struct udp_flow *flow = batch->flow;
+    if (!flow)
         return;
-    udp_flow_touch(talk, true);
+    udp_flow_touch(flow, true);
     /* The guest fragments by itself now, so its socket had not asked for DF. */
-    if (batch->marks.fragmenting == FRAGMENTING_ALLOWED)
-        nat_error_cancel(talk);
+    if (batch->fields.fragmenting == FRAGMENTING_ALLOWED)
+        nat_error_cancel(flow);
     const size_t count = batch->packets.count;
     if (batch->packets.bytes <= count * STREAM_LENGTH_MAX &&
-        burst_add(&talk->outlet->outgoing, count))
-        tap_link_defer_wakeups(stack_link(talk->owner->guest->link), STREAM_POLL_INTERVAL);
-    if (talk->is_broadcast)
-        nat_binding_set(talk->outlet, SOL_SOCKET, SO_BROADCAST, 1);
+        burst_add(&flow->binding->outgoing, count))
+        tap_link_defer_wakeups(stack_link(flow->nat->guest->link), STREAM_POLL_INTERVAL);
+    if (flow->is_broadcast)
+        nat_binding_set(flow->binding, SOL_SOCKET, SO_BROADCAST, 1);
     while (batch->packets.head)
         send_some(batch);
-    if (talk->is_broadcast)
-        nat_binding_set(talk->outlet, SOL_SOCKET, SO_BROADCAST, 0);
+    if (flow->is_broadcast)
+        nat_binding_set(flow->binding, SOL_SOCKET, SO_BROADCAST, 0);
     deferred_work_cancel(&batch->work);
-    batch->talk = NULL;
+    batch->flow = NULL;
     batch->pieces = 0;
 }
 
 static void run_work(struct deferred_work *work)
 {
-    send_batch_flush(CONTAINER_OF(work, struct batch, work));
+    send_batch_flush(CONTAINER_OF(work, struct send_batch, work));
 }
 
-void send_batch_init(struct batch *batch)
+void send_batch_init(struct send_batch *batch)
 {
-    *batch = (struct batch){.work.run = run_work};
+    *batch = (struct send_batch){.work.run = run_work};
 }
 
-static bool has_room(const struct batch *batch, const struct talk *talk, struct marks marks,
-                     size_t length, size_t pieces)
+static bool has_room(const struct send_batch *batch, const struct udp_flow *flow,
+                     struct header_fields fields, size_t length, size_t pieces)
 {
-    return batch->talk == talk && batch->marks.hop_limit == marks.hop_limit &&
-           batch->marks.traffic_class == marks.traffic_class &&
-           batch->marks.fragmenting == marks.fragmenting &&
+    return batch->flow == flow && batch->fields.hop_limit == fields.hop_limit &&
+           batch->fields.traffic_class == fields.traffic_class &&
+           batch->fields.fragmenting == fields.fragmenting &&
            batch->packets.bytes + length <= BATCH_BYTES && batch->pieces + pieces <= BATCH_PIECES;
 }
 
-void send_batch_add(struct talk *talk, struct marks marks, struct packet *packet)
+void send_batch_add(struct udp_flow *flow, struct header_fields fields, struct packet *packet)
 {
-    struct nat_table *hub = talk->owner->hub;
-    struct batch *batch = &hub->batch;
+    struct nat_table *table = flow->nat->table;
+    struct send_batch *batch = &table->send_batch;
     const size_t length = packet->chain.length;
     size_t pieces = 0;
     bool can_wait = true;
     for (const struct buf *buf = packet->chain.head; buf; buf = buf->next, pieces++)
         can_wait = can_wait && buf->store->kind != STORE_TRANSIENT;
     if (pieces > BATCH_PIECES) {
-        packet_drop(talk->owner->pool, packet, DROP_TOO_BIG);
+        packet_drop(flow->nat->pool, packet, DROP_TOO_BIG);
         return;
     }
-    if (!has_room(batch, talk, marks, length, pieces))
+    if (!has_room(batch, flow, fields, length, pieces))
         send_batch_flush(batch);
-    batch->talk = talk;
-    batch->marks = marks;
+    batch->flow = flow;
+    batch->fields = fields;
     batch->pieces += pieces;
     packet_queue_push(&batch->packets, packet);
     if (can_wait && batch->packets.count < BATCH_DATAGRAMS &&
         batch->packets.bytes + length <= BATCH_BYTES)
-        loop_defer(hub->gateway->loop, &batch->work);
+        loop_defer(table->gateway->loop, &batch->work);
     else
         send_batch_flush(batch);
 }

@@ -64,7 +64,7 @@ static void a_malformed_query_earns_its_code(void **state)
 
 static void only_the_question_goes_upstream(void **state)
 {
-    uint8_t message[DNS_BARE_MAX];
+    uint8_t message[DNS_QUESTION_MESSAGE_MAX];
     const struct dns_query query =
         parsed(BYTES(ASKING("\2") "\3WwW\4teST\0\0\1\0\1" A(OTHER, "\1")
                          OPT("\377\377", "\0\0\200\1", "\6") "\0\012\0\2hi"

@@ -7,11 +7,11 @@
 #include "gateway/policy/flow_log.h"
 #include "os/heap.h"
 
-static void tell(void *context, const char *line)
+static void report(void *context, const char *line)
 {
     struct fixture *fixture = context;
     fixture->report_count++;
-    snprintf(fixture->told.text, sizeof fixture->told.text, "%s", line);
+    snprintf(fixture->last_report.text, sizeof fixture->last_report.text, "%s", line);
 }
 
 struct fixture *fixture_new(int log_fd)
@@ -24,7 +24,7 @@ struct fixture *fixture_new(int log_fd)
                                                           .guest_limit = 2,
                                                           .rules = fixture->rules,
                                                           .log_fd = log_fd,
-                                                          .callbacks.report = tell,
+                                                          .callbacks.report = report,
                                                           .context = fixture};
     assert_int_equal(sheaf_loop_new(&fixture->gateway.loop), 0);
     memory_init(&fixture->gateway.memory, &heap, 64 * MIB, false);

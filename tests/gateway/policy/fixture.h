@@ -11,7 +11,7 @@ struct fixture {
     struct rules *rules;
     struct sheaf_endpoint target; /* of the latest flow */
     size_t report_count;
-    struct sheaf_error told; /* the latest line */
+    struct sheaf_error last_report; /* the latest line */
 };
 
 /* `log_fd` may be -1. Add rules before the first answer. */

@@ -65,7 +65,7 @@ static void each_outcome_has_its_line(void **state)
     fclose(file);
 }
 
-static void a_full_disk_is_told_once(void **state)
+static void a_full_disk_is_reported_once(void **state)
 {
     const int fd = open("/dev/full", O_WRONLY);
     struct fixture *fixture = fixture_new(fd);
@@ -73,7 +73,7 @@ static void a_full_disk_is_told_once(void **state)
     for (unsigned i = 0; i < 6000; i++)
         assert_true(fixture_passes(fixture, "192.0.2.1", 80));
     assert_int_equal(fixture->report_count, 1);
-    assert_non_null(strstr(fixture->told.text, strerror(ENOSPC)));
+    assert_non_null(strstr(fixture->last_report.text, strerror(ENOSPC)));
     fixture_free(fixture);
     close(fd);
 }
@@ -112,7 +112,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_outcome_has_its_line),
-        cmocka_unit_test(a_full_disk_is_told_once),
+        cmocka_unit_test(a_full_disk_is_reported_once),
         cmocka_unit_test(a_slow_reader_gets_every_line_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -120,7 +120,7 @@ static void a_host_port_opens_one_port_at_the_gateway(void **state)
     assert_false(fixture_passes(fixture, "10.0.2.3", 5432));
     assert_false(fixture_passes(fixture, "127.0.0.1", 5432));
     assert_int_equal(fixture_try(fixture, FLOW_UDP, "10.0.2.2", 5432), -ECONNREFUSED);
-    assert_non_null(strstr(fixture->told.text, "add --host-port 5432/udp"));
+    assert_non_null(strstr(fixture->last_report.text, "add --host-port 5432/udp"));
 }
 
 static void a_network_covers_its_own_family_only(void **state)
@@ -156,7 +156,7 @@ static void a_name_opens_public_addresses_only(void **state)
     for (size_t i = 0; i < ARRAY_LENGTH(closed); i++) {
         fixture_answer(fixture, "example.org", closed[i]);
         assert_false(fixture_passes(fixture, closed[i], 443));
-        assert_non_null(strstr(fixture->told.text, "no name opens a private address"));
+        assert_non_null(strstr(fixture->last_report.text, "no name opens a private address"));
         fixture_allow(fixture, closed[i]);
         assert_true(fixture_passes(fixture, closed[i], 443));
     }
@@ -182,7 +182,7 @@ static void a_shared_address_keeps_the_ports_of_each_name(void **state)
     assert_true(fixture_passes(fixture, "192.0.2.1", 22));
     assert_true(fixture_passes(fixture, "192.0.2.1", 443));
     assert_false(fixture_passes(fixture, "192.0.2.1", 80));
-    assert_non_null(strstr(fixture->told.text, name));
+    assert_non_null(strstr(fixture->last_report.text, name));
 }
 
 static void a_full_table_forgets_the_longest_unused(void **state)
@@ -236,7 +236,7 @@ static void the_suggested_rule_lets_the_flow_through(void **state)
         assert_int_equal(fixture_try(fixture, cases[i].protocol, cases[i].address, 80),
                          -ECONNREFUSED);
         assert_int_equal(fixture->report_count, i + 1);
-        char *word = strrchr(fixture->told.text, ' ') + 1;
+        char *word = strrchr(fixture->last_report.text, ' ') + 1;
         assert_string_equal(word, cases[i].suggestion);
         fixture_allow(fixture, strtok(word, "'"));
         assert_int_equal(fixture_try(fixture, cases[i].protocol, cases[i].address, 80), 0);
@@ -249,11 +249,11 @@ static void only_a_name_that_a_rule_can_spell_is_suggested(void **state)
     struct fixture *fixture = *state;
     fixture_allow(fixture, "example.org");
     assert_false(policy_admit_lookup(&fixture->gateway, 0, "a.example", 1));
-    assert_string_equal(fixture->told.text,
+    assert_string_equal(fixture->last_report.text,
                         "refused to resolve a.example; to let it through, add --allow a.example");
     for (size_t i = 0; i < ARRAY_LENGTH(unfit); i++) {
         assert_false(policy_admit_lookup(&fixture->gateway, 0, unfit[i], 1));
-        assert_null(strstr(fixture->told.text, "--allow"));
+        assert_null(strstr(fixture->last_report.text, "--allow"));
     }
 }
 
@@ -264,7 +264,7 @@ static void advice_has_an_end(void **state)
     for (unsigned port = 1; port < 3 * HINTS_MAX; port++)
         assert_false(fixture_passes(fixture, "192.0.2.1", port));
     assert_int_equal(fixture->report_count, HINTS_MAX + 1);
-    assert_non_null(strstr(fixture->told.text, "further refusals are not shown"));
+    assert_non_null(strstr(fixture->last_report.text, "further refusals are not shown"));
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -47,6 +47,7 @@ add_folder_library(stat)
 set_target_properties(sheaf_stat PROPERTIES POSITION_INDEPENDENT_CODE ON) # for the preload library
 add_folder_library(gateway sheaf_netlink sheaf_stat jansson)
 add_subdirectory(preload)
-add_folder_library(netns sheaf_gateway sheaf_netlink sheaf_process sheaf_cli)
+add_folder_library(netns sheaf_gateway sheaf_netlink sheaf_process)
 add_folder_library(sandbox sheaf_netns seccomp)
+add_folder_library(daemon sheaf_sandbox sheaf_capture sheaf_stat sheaf_xen)
 add_subdirectory(cli)

@@ -1,5 +1,5 @@
 # The command. All but main() is a library, so that tests and fuzzers can link its parts.
-add_folder_library(cli sheaf_sandbox sheaf_netns sheaf_gateway sheaf_stat sheaf_capture sheaf_process
+add_folder_library(cli sheaf_daemon sheaf_netns sheaf_gateway sheaf_stat sheaf_capture sheaf_process
                    sheaf_xen jansson Threads::Threads m)
 target_sources(sheaf_cli PRIVATE ../preload/frame/vet.c)
 

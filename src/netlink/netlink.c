@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/util.h"
+
 #define ANSWER_SIZE 32768 /* the most that the kernel puts into one datagram */
 
 struct mnl_socket *netlink_open(int protocol)
@@ -48,10 +50,9 @@ int netlink_transact(const struct mnl_socket *netlink, const struct nlmsghdr *re
         int left = (int)length;
         for (const struct nlmsghdr *message = (const void *)answer; mnl_nlmsg_ok(message, left);
              message = mnl_nlmsg_next(message, &left)) {
-            if (message->nlmsg_type == NLMSG_DONE)
-                return 0;
-            if (message->nlmsg_type == NLMSG_ERROR)
-                return ((const struct nlmsgerr *)mnl_nlmsg_get_payload(message))->error;
+            /* Both start with a negated errno. */
+            if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
+                return MIN(*(const int *)mnl_nlmsg_get_payload(message), 0);
             if (handler)
                 handler(message, context);
             if (!(message->nlmsg_flags & NLM_F_MULTI))

@@ -1,4 +1,3 @@
-/* Copies an address and a gateway of each family from the host. */
 #include "netns/host_mirror.h"
 
 #include <errno.h>
@@ -9,51 +8,51 @@
 #include "wire/prefix.h"
 
 /* For a host that has no IPv4 address yet. */
-static const struct sheaf_address made_up_guest = {{[10] = 0xff, 0xff, 169, 254, 2, 1}};
+static const struct sheaf_address link_local_guest = {{[10] = 0xff, 0xff, 169, 254, 2, 1}};
 
 /* What the host has in one family. Whatever it lacks is zero. */
-struct original {
+struct host_config {
     struct host_route route;
     struct sheaf_address address;
     unsigned prefix_length;
 };
 
-static bool look(unsigned device, enum family family, struct original *original,
-                 struct sheaf_error *error)
+static bool read_host(unsigned device, enum family family, struct host_config *host,
+                      struct sheaf_error *error)
 {
     struct mnl_socket *netlink = netlink_open(NETLINK_ROUTE);
     const int result =
-        netlink ? host_routes_find_default(netlink, family, device, &original->route) : -errno;
+        netlink ? host_routes_find_default(netlink, family, device, &host->route) : -errno;
     if (device)
-        original->route.device = device;
-    struct sheaf_address address = original->route.source;
-    if (!result && host_find_address(netlink, original->route.device, family, &address,
-                                     &original->prefix_length))
-        original->address = address;
+        host->route.device = device;
+    struct sheaf_address address = host->route.source;
+    if (!result &&
+        host_find_address(netlink, host->route.device, family, &address, &host->prefix_length))
+        host->address = address;
     netlink_close(netlink);
     return !result || fail_with(error, "cannot read the host's routes: %s; check 'ip route'",
                                 strerror(-result));
 }
 
-static unsigned choose_length(const struct sheaf_address *guest, const struct original *original)
+static unsigned choose_length(const struct sheaf_address *guest, const struct host_config *host)
 {
     if (family_of(guest) == FAMILY_IPV6)
         return IPV6_SUBNET_BITS;
-    if (address_equal(guest, &original->address))
-        return original->prefix_length;
+    if (address_equal(guest, &host->address))
+        return host->prefix_length;
     const uint8_t first = guest->bytes[IPV4_MAPPED_OFFSET];
-    if (first < 128) /* by its class */
+    if (first < 128) /* by the address's class */
         return 8;
     return first < 192 ? 16 : 24;
 }
 
-static void complete(const struct mirror *mirror, const struct original *original,
+static void complete(const struct host_mirror *mirror, const struct host_config *host,
                      struct subnet *subnet)
 {
     if (!subnet->prefix_length)
-        subnet->prefix_length = choose_length(&subnet->guest, original);
+        subnet->prefix_length = choose_length(&subnet->guest, host);
     if (!address_is_set(&subnet->gateway))
-        subnet->gateway = original->route.gateway;
+        subnet->gateway = host->route.gateway;
     if (!mirror->keeps_gateway && !address_is_set(&subnet->loopback_alias))
         subnet->loopback_alias = subnet->gateway;
     /* The alias may hide the router that resolv.conf names, as at most homes. */
@@ -76,33 +75,33 @@ static bool check_roles(const struct subnet *subnet, struct sheaf_error *error)
     return true;
 }
 
-static bool choose_guests(const struct mirror *mirror, struct original originals[FAMILY_COUNT],
+static bool choose_guests(const struct host_mirror *mirror, struct host_config hosts[FAMILY_COUNT],
                           struct network *network, struct sheaf_error *error)
 {
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
         if (mirror->is_left_out[family])
             continue;
-        if (!look(mirror->devices[family], family, &originals[family], error))
+        if (!read_host(mirror->devices[family], family, &hosts[family], error))
             return false;
         struct subnet *subnet = &network->subnets[family];
         if (!network_serves(network, family))
-            subnet->guest = originals[family].address;
-        subnet->follows_host = address_equal(&subnet->guest, &originals[family].address);
+            subnet->guest = hosts[family].address;
+        subnet->follows_host = address_equal(&subnet->guest, &hosts[family].address);
     }
     /* Once it runs, a guest can still be given IPv6, by an advertisement, but not IPv4. */
     if (!mirror->is_left_out[FAMILY_IPV4] && !network_serves(network, FAMILY_IPV4))
-        network->subnets[FAMILY_IPV4].guest = made_up_guest;
+        network->subnets[FAMILY_IPV4].guest = link_local_guest;
     network->awaits_ipv6 = !mirror->is_left_out[FAMILY_IPV6] &&
                            !network_serves(network, FAMILY_IPV6) && !network->lacks_advertisements;
     return network_serves(network, FAMILY_IPV4) || network_serves(network, FAMILY_IPV6) ||
            fail_with(error, "there is no IPv6 address to copy; give one with -a, or leave -6 out");
 }
 
-bool mirror_complete(const struct mirror *mirror, struct network *network, char name[IF_NAMESIZE],
-                     struct sheaf_error *error)
+bool host_mirror_complete(const struct host_mirror *mirror, struct network *network,
+                          char name[IF_NAMESIZE], struct sheaf_error *error)
 {
-    struct original originals[FAMILY_COUNT] = {0};
-    if (!choose_guests(mirror, originals, network, error))
+    struct host_config hosts[FAMILY_COUNT] = {0};
+    if (!choose_guests(mirror, hosts, network, error))
         return false;
     network->is_mirror = true;
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
@@ -118,12 +117,12 @@ bool mirror_complete(const struct mirror *mirror, struct network *network, char 
                              mirror->is_left_out[family]
                                  ? "turned off by -4, -6 or an MTU below 1280; leave one out"
                                  : "not on the host; give an address with -a");
-        complete(mirror, &originals[family], subnet);
+        complete(mirror, &hosts[family], subnet);
         if (!check_roles(subnet, error))
             return false;
     }
-    const bool has_ipv4 = address_is_set(&originals[FAMILY_IPV4].address);
-    const struct original *copied = &originals[has_ipv4 ? FAMILY_IPV4 : FAMILY_IPV6];
+    const bool has_ipv4 = address_is_set(&hosts[FAMILY_IPV4].address);
+    const struct host_config *copied = &hosts[has_ipv4 ? FAMILY_IPV4 : FAMILY_IPV6];
     if (!address_is_set(&copied->address) || !if_indextoname(copied->route.device, name))
         snprintf(name, IF_NAMESIZE, "%s", INTERFACE_NAME);
     return true;

@@ -1,22 +1,21 @@
-/* pasta's network: the guest takes the host's own addresses and gateways, unless it is given some.
- */
+/* This module gives a guest the host's own addresses and gateways, as pasta does. */
 #ifndef NETNS_HOST_MIRROR_H
 #define NETNS_HOST_MIRROR_H
 
 #include <net/if.h>
 
 #include "gateway/network.h"
-#include "process/log.h"
+#include "os/error.h"
 
-/* Zeroed, it leaves everything to the host. */
-struct mirror {
+/* If it is zeroed, both families are copied from the interfaces of the default routes. */
+struct host_mirror {
     unsigned devices[FAMILY_COUNT]; /* the interfaces to copy from, by index */
     bool is_left_out[FAMILY_COUNT];
-    bool keeps_gateway; /* as the real one, and so does not make it the loopback's alias */
+    bool keeps_gateway; /* its address is not mapped to the host's loopback */
 };
 
-/* Completes what the flags left unset in `network`, and gives the `name` of what it copied. */
-bool mirror_complete(const struct mirror *mirror, struct network *network, char name[IF_NAMESIZE],
-                     struct sheaf_error *error);
+/* Fills in what is unset in `network`, and gives the `name` of the interface that it copied. */
+bool host_mirror_complete(const struct host_mirror *mirror, struct network *network,
+                          char name[IF_NAMESIZE], struct sheaf_error *error);
 
 #endif

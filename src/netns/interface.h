@@ -1,4 +1,4 @@
-/* The network of a guest's namespace, set up from inside it. */
+/* This module makes and configures a guest's TAP device, from inside the guest's namespace. */
 #ifndef NETNS_INTERFACE_H
 #define NETNS_INTERFACE_H
 
@@ -9,29 +9,30 @@
 
 #define INTERFACE_NAME "tap0"
 #define INTERFACE_DEFAULT_MTU 65520
-#define INTERFACE_QUEUE_LENGTH 16384
 
-struct interface_plan {
-    char name[IF_NAMESIZE];
-    uint32_t mtu;
-    struct mac_address mac;         /* or zero */
-    struct mac_address gateway_mac; /* or zero, to leave it to ARP */
+enum interface_setup {
+    SETUP_NONE,
+    SETUP_LINK, /* sets its MTU and MAC address, and brings up only the loopback */
+    SETUP_ALL,  /* also brings it up, with the guest's addresses and routes usable at once */
 };
 
-/*
- * Returns a descriptor of the TAP device, or -errno. One that has to be made goes with the last
- * descriptor, unless it `persists` for as long as the namespace.
- */
-int interface_attach(const char *name, bool persists, struct sheaf_error *error);
+struct interface_config {
+    char name[IF_NAMESIZE];
+    uint32_t mtu;
+    struct mac_address mac; /* or zero, for a random one */
+    struct mac_address gateway_mac;
+    enum interface_setup setup;
+    bool persists; /* as long as the namespace; otherwise a new device goes with its descriptor */
+};
 
-/* Gives it the plan's MTU and link address, and brings up only the loopback. */
-int interface_prepare(const struct interface_plan *plan, struct sheaf_error *error);
+/* Attaches to the TAP device, which it makes if need be. Returns its descriptor, or -errno. */
+int interface_open(const struct interface_config *config, const struct network *network,
+                   struct sheaf_error *error);
 
-/* Also brings it up, with the guest's addresses and routes usable on return. */
-int interface_configure(const struct interface_plan *plan, const struct network *network,
-                        struct sheaf_error *error);
+/* Sets the namespace's TCP sysctls to suit a gateway on the same machine, as far as it can. */
+void interface_tune_tcp(void);
 
-/* Lets everyone in the namespace bind low ports and ping. */
+/* Lets every user in the namespace ping, and bind ports below 1024. */
 int interface_allow_ping_and_low_ports(struct sheaf_error *error);
 
 #endif

@@ -1,21 +1,16 @@
-/* Fetches a TAP device from another namespace, while the gateway stays in the host's. */
 #include "netns/target.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <sched.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "netns/tcp_sockets.h"
-#include "process/control_channel.h"
-#include "process/log.h"
-
-int target_explain_absence(const char *path, const char *kind, struct sheaf_error *error)
+int target_explain_path(const char *path, const char *kind, struct sheaf_error *error)
 {
     return error_set(error, -EIO,
                      "cannot open the %s namespace %.300s: %s; name one of yours that exists", kind,
@@ -24,14 +19,14 @@ int target_explain_absence(const char *path, const char *kind, struct sheaf_erro
 
 static int open_namespace(const char *path, int kind, struct sheaf_error *error)
 {
-    const char *name = kind == CLONE_NEWNET ? "network" : "user";
+    const bool is_network = kind == CLONE_NEWNET;
+    const char *name = is_network ? "network" : "user";
     const int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
-        return target_explain_absence(path, name, error);
+        return target_explain_path(path, name, error);
     if (ioctl(fd, NS_GET_NSTYPE) != kind)
-        return error_set(error, -EIO,
-                         "%.300s is no %s namespace; give a path like /proc/PID/ns/%.*s", path,
-                         name, kind == CLONE_NEWNET ? 3 : 4, name);
+        return error_set(error, -EIO, "%.300s is no %s namespace; give a path like /proc/PID/ns/%s",
+                         path, name, is_network ? "net" : "user");
     return fd;
 }
 
@@ -43,7 +38,7 @@ static bool is_ours(int namespace, const char *own_path)
            ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-static int explain(const char *path, struct sheaf_error *error)
+static int explain_setns(const char *path, struct sheaf_error *error)
 {
     return error_set(error, -EPERM,
                      "cannot enter the namespace %.300s: %s; run as the user who made it, or in "
@@ -51,16 +46,17 @@ static int explain(const char *path, struct sheaf_error *error)
                      path, strerror(errno));
 }
 
-static int join_user(const char *path, struct sheaf_error *error)
+static int enter_userns(const char *path, struct sheaf_error *error)
 {
     const int user = open_namespace(path, CLONE_NEWUSER, error);
     if (user < 0)
         return user;
     return is_ours(user, "/proc/self/ns/user") || setns(user, CLONE_NEWUSER) == 0
                ? 0
-               : explain(path, error);
+               : explain_setns(path, error);
 }
 
+/* It leaves descriptors open, for the child's exit to close. */
 static int enter(const struct target *target, struct sheaf_error *error)
 {
     const int network = open_namespace(target->path, CLONE_NEWNET, error);
@@ -70,66 +66,35 @@ static int enter(const struct target *target, struct sheaf_error *error)
         return error_set(error, -EIO,
                          "%.300s is the gateway's own network; name another, once it is made",
                          target->path);
-    const int result = target->user_path ? join_user(target->user_path, error) : 0;
+    const int result = target->userns_path ? enter_userns(target->userns_path, error) : 0;
     if (result < 0 || setns(network, CLONE_NEWNET) == 0)
         return result;
     const int owner =
-        target->user_path || target->joins_no_user ? -1 : ioctl(network, NS_GET_USERNS);
+        target->userns_path || target->joins_no_userns ? -1 : ioctl(network, NS_GET_USERNS);
     return owner >= 0 && setns(owner, CLONE_NEWUSER) == 0 && setns(network, CLONE_NEWNET) == 0
                ? 0
-               : explain(target->path, error);
+               : explain_setns(target->path, error);
 }
 
-/* 0 if the kernel does not say. */
-static int queue_length_of(const char *name)
-{
-    struct ifreq request = {0};
-    snprintf(request.ifr_name, sizeof request.ifr_name, "%s", name);
-    const int control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    return ioctl(control, SIOCGIFTXQLEN, &request) == 0 ? request.ifr_qlen : 0;
-}
-
-/* The child's end closes what it opened. */
-static int visit(const struct target *target, const struct network *network, int channel,
-                 struct sheaf_error *error)
-{
-    int result = enter(target, error);
-    const int tap = result < 0 ? result : interface_attach(target->device.name, false, error);
-    if (tap < 0)
-        return tap;
-    if (target->setup == SETUP_DEVICE)
-        result = interface_prepare(&target->device, error);
-    else if (target->setup == SETUP_ALL)
-        result = interface_configure(&target->device, network, error);
-    if (result < 0)
-        return result;
-    struct descriptors descriptors = {.count = 1, .fds = {tap}};
-    socket_table_open(&descriptors);
-    control_send_ready(channel, &descriptors);
-    control_send(channel, &(struct note){.kind = CONTROL_READY,
-                                         .number = queue_length_of(target->device.name)});
-    return 0;
-}
-
-int target_fetch_tap(const struct target *target, const struct network *network,
-                     struct tap_handover *tap, struct descriptors *descriptors,
-                     struct sheaf_error *error)
+int target_attach(const struct target *target, const struct network *network,
+                  struct guest_namespace *namespace, struct sheaf_error *error)
 {
     struct child child;
-    int result = control_fork(&child, error);
-    if (result == 0) {
-        if (visit(target, network, child.channel, error) < 0)
+    const int pid = control_fork(&child, error);
+    if (pid < 0)
+        return pid;
+    if (pid == 0) {
+        const int tap =
+            enter(target, error) < 0 ? -1 : interface_open(&target->device, network, error);
+        if (tap < 0)
             control_send_error(child.channel, error);
-        _exit(STATUS_DONE);
+        else
+            guest_namespace_send(child.channel, tap, target->device.name);
+        _exit(EXIT_SUCCESS);
     }
-    if (result < 0)
-        return result;
-    result = control_await_ready(child.channel, "the process in the namespace", descriptors, error);
-    if (!result) {
-        tap->fd = descriptors->fds[0];
-        tap->queue_length = (uint32_t)control_receive(child.channel).number;
-    }
-    close(child.channel);
-    waitpid(child.pid, NULL, 0);
+    const int result =
+        guest_namespace_receive(namespace, child.channel, "the process in the namespace", error);
+    control_close_channel(&child);
+    waitpid(pid, NULL, 0);
     return result;
 }

@@ -1,35 +1,23 @@
-/* Reads the kernel's listings of TCP sockets. */
 #include "netns/tcp_sockets.h"
 
-#include <fcntl.h>
+#include <errno.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+
+#include <linux/inet_diag.h>
 
 #include "base/util.h"
 
-#define BLOCK_SIZE (16 * KIB)
 #define CAPACITY_MIN 64
 
 #define CLOSING_STATES (1U << TCP_FIN_WAIT1 | 1U << TCP_CLOSING | 1U << TCP_LAST_ACK)
 #define OPEN_STATES (1U << TCP_ESTABLISHED | 1U << TCP_CLOSE_WAIT)
 
-void socket_table_open(struct descriptors *descriptors)
+static uint64_t key_of(const struct tcp_socket *socket)
 {
-    static const char *const paths[] = {"/proc/self/net/tcp", "/proc/self/net/tcp6"};
-    for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
-        const int fd = open(paths[i], O_RDONLY | O_CLOEXEC);
-        if (fd >= 0)
-            descriptors->fds[descriptors->count++] = fd;
-    }
-}
-
-static uint64_t key_of(const struct socket_entry *entry)
-{
-    return (uint64_t)entry->is_closing << 32 | (uint64_t)entry->local_port << 16 |
-           entry->remote_port;
+    return (uint64_t)socket->is_closing << 32 | (uint64_t)socket->local_port << 16 |
+           socket->remote_port;
 }
 
 static int compare(const void *one, const void *other)
@@ -37,64 +25,48 @@ static int compare(const void *one, const void *other)
     return (key_of(one) > key_of(other)) - (key_of(one) < key_of(other));
 }
 
-/* Such as "0: 6402000A:9C40 016433C6:0050 04 00010001:00000000 ...". The heading has no colon. */
-static bool parse(char *line, struct socket_entry *entry)
+static void add(const struct nlmsghdr *message, void *context)
 {
-    char *at = strchr(line, ':');
-    if (!at || !(at = strchr(at + 1, ':')))
-        return false;
-    entry->local_port = (uint16_t)strtoul(at + 1, &at, 16);
-    if (!(at = strchr(at, ':')))
-        return false;
-    entry->remote_port = (uint16_t)strtoul(at + 1, &at, 16);
-    const unsigned state = 1U << strtoul(at, &at, 16) % 32;
-    entry->unacknowledged = (uint32_t)strtoul(at, NULL, 16);
-    entry->is_closing = state & CLOSING_STATES;
-    return state & (CLOSING_STATES | OPEN_STATES);
-}
-
-static void add(struct socket_table *table, const struct socket_entry *entry)
-{
-    if (table->count == table->capacity) {
-        const size_t capacity = MAX(2 * table->capacity, CAPACITY_MIN);
-        struct socket_entry *entries = reallocarray(table->entries, capacity, sizeof *entries);
-        if (!entries)
+    struct tcp_sockets *sockets = context;
+    const struct inet_diag_msg *found = mnl_nlmsg_get_payload(message);
+    if (sockets->count == sockets->capacity) {
+        const size_t capacity = MAX(2 * sockets->capacity, CAPACITY_MIN);
+        struct tcp_socket *items = reallocarray(sockets->items, capacity, sizeof *items);
+        if (!items)
             return;
-        table->entries = entries;
-        table->capacity = capacity;
+        sockets->items = items;
+        sockets->capacity = capacity;
     }
-    table->entries[table->count++] = *entry;
+    sockets->items[sockets->count++] = (struct tcp_socket){
+        .local_port = ntohs(found->id.idiag_sport),
+        .remote_port = ntohs(found->id.idiag_dport),
+        .is_closing = CLOSING_STATES >> found->idiag_state & 1,
+        .unacknowledged = found->idiag_wqueue,
+    };
 }
 
-void socket_table_read(struct socket_table *table, int listing)
+int tcp_sockets_read(struct tcp_sockets *sockets, const struct mnl_socket *sock_diag)
 {
-    char block[BLOCK_SIZE];
-    size_t length = 0;
-    lseek(listing, 0, SEEK_SET);
-    for (ssize_t more; (more = read(listing, block + length, sizeof block - length)) > 0;) {
-        char *line = block;
-        const char *limit = block + length + more;
-        for (char *end; (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1) {
-            struct socket_entry entry;
-            *end = '\0';
-            if (parse(line, &entry))
-                add(table, &entry);
-        }
-        length = (size_t)(limit - line);
-        memmove(block, line, length);
-    }
-    if (table->count)
-        qsort(table->entries, table->count, sizeof *table->entries, compare);
+    /* Unlike SOCK_DIAG_BY_FAMILY, this gives both families in one walk of the kernel's table. */
+    const struct inet_diag_req query = {.idiag_states = CLOSING_STATES | OPEN_STATES};
+    struct netlink_request room;
+    const struct nlmsghdr *request =
+        netlink_begin(&room, TCPDIAG_GETSOCK, NLM_F_DUMP, &query, sizeof query);
+    const int result = sock_diag ? netlink_transact(sock_diag, request, add, sockets) : -ENOTSUP;
+    if (sockets->count)
+        qsort(sockets->items, sockets->count, sizeof *sockets->items, compare);
+    return result;
 }
 
-const struct socket_entry *socket_table_find(const struct socket_table *table,
-                                             const struct socket_entry *like)
+const struct tcp_socket *tcp_sockets_find(const struct tcp_sockets *sockets, uint16_t local_port,
+                                          uint16_t remote_port, bool is_closing)
 {
-    return table->count ? bsearch(like, table->entries, table->count, sizeof *like, compare) : NULL;
+    const struct tcp_socket key = {local_port, remote_port, is_closing, 0};
+    return sockets->count ? bsearch(&key, sockets->items, sockets->count, sizeof key, compare)
+                          : NULL;
 }
 
-void socket_table_free(struct socket_table *table)
+void tcp_sockets_free(struct tcp_sockets *sockets)
 {
-    free(table->entries);
-    *table = (struct socket_table){0};
+    free(sockets->items);
 }

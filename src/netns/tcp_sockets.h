@@ -1,36 +1,30 @@
-/* The TCP sockets of a guest's network namespace, as /proc/net lists them, seen from outside. */
+/* This module lists the TCP sockets of a network namespace that can still send, by sock_diag(7). */
 #ifndef NETNS_TCP_SOCKETS_H
 #define NETNS_TCP_SOCKETS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "netlink/netlink.h"
 
-#include "os/unix_socket.h"
-
-struct socket_entry {
+struct tcp_socket {
     uint16_t local_port;
     uint16_t remote_port;
     bool is_closing; /* its program has ended the stream, and its FIN is not acknowledged */
     uint32_t unacknowledged;
 };
 
-/* Zeroed, it is empty. */
-struct socket_table {
-    struct socket_entry *entries;
+/* Zero it first. */
+struct tcp_sockets {
+    struct tcp_socket *items;
     size_t count;
     size_t capacity;
 };
 
-/* Inside the namespace: adds those of its two listings that exist. */
-void socket_table_open(struct descriptors *descriptors);
+/* `sock_diag` is a NETLINK_SOCK_DIAG socket of the namespace, or NULL. Returns 0 or -errno. */
+int tcp_sockets_read(struct tcp_sockets *sockets, const struct mnl_socket *sock_diag);
 
-/* Adds the sockets of one listing that can still send. */
-void socket_table_read(struct socket_table *table, int listing);
+/* Returns NULL if there is no such socket. */
+const struct tcp_socket *tcp_sockets_find(const struct tcp_sockets *sockets, uint16_t local_port,
+                                          uint16_t remote_port, bool is_closing);
 
-/* NULL if there is none. */
-const struct socket_entry *socket_table_find(const struct socket_table *table,
-                                             const struct socket_entry *like);
-
-void socket_table_free(struct socket_table *table);
+void tcp_sockets_free(struct tcp_sockets *sockets);
 
 #endif

@@ -1,4 +1,3 @@
-/* Makes the user namespace, and says why a system refuses one. */
 #include "netns/userns.h"
 
 #include <errno.h>
@@ -39,7 +38,7 @@ int userns_unshare(struct sheaf_error *error)
         lacking |= (uint64_t)(prctl(PR_CAPBSET_READ, bit) == 0) << bit;
     if (unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS))
         return explain_refusal(errno, error);
-    /* AppArmor's way to refuse is a namespace in which capabilities do not work. */
+    /* AppArmor refuses by giving a namespace in which capabilities do not work. */
     if (prctl(PR_CAPBSET_DROP, (unsigned long)CAPABILITIES_MAX) && errno == EPERM)
         return explain_refusal(errno, error);
     for (unsigned long bit = 0; bit < CAPABILITIES_MAX; bit++) {
@@ -56,7 +55,7 @@ static int write_map(pid_t process, const char *name, const char *text)
     return small_file_write(path, text);
 }
 
-/* Every id that exists in our own namespace. */
+/* Maps every id that exists in our own namespace. */
 static int map_all(pid_t process, const char *name)
 {
     char path[64];

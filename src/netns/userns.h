@@ -1,4 +1,4 @@
-/* The command's namespaces, and who it is in them. */
+/* This module makes the namespaces of a sandboxed command, and maps its user and group ids. */
 #ifndef NETNS_USERNS_H
 #define NETNS_USERNS_H
 
@@ -6,10 +6,12 @@
 
 #include "os/error.h"
 
-/* Moves into new user, network and mount namespaces. Exec grants no more there than it did here. */
+/* Moves the caller into new user, network and mount namespaces. Its bounding set of capabilities
+ * stays as it is. */
 int userns_unshare(struct sheaf_error *error);
 
-/* From outside: maps the caller's ids to themselves for `process`; for root, all ids. */
+/* Called from outside, it maps the caller's ids to themselves for `process`. For root it maps all
+ * ids. */
 int userns_map_ids(pid_t process, struct sheaf_error *error);
 
 #endif

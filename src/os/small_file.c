@@ -1,4 +1,3 @@
-/* Files that are read or written in one go. */
 #include "os/small_file.h"
 
 #include <errno.h>

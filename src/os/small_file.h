@@ -1,4 +1,4 @@
-/* Files that are read or written in one go, such as those of /proc. Results are 0 or -errno. */
+/* This module reads or writes a small file in one call, as for /proc. Results are 0 or -errno. */
 #ifndef OS_SMALL_FILE_H
 #define OS_SMALL_FILE_H
 

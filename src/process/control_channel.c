@@ -1,4 +1,3 @@
-/* Notes between the processes that start a gateway. */
 #include "process/control_channel.h"
 
 #include <errno.h>
@@ -7,28 +6,28 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-int control_open_channel(int ends[2], struct sheaf_error *error)
-{
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-        return error_set(error, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
-                         strerror(errno));
-    return 0;
-}
+#include "process/process_tree.h"
 
-int control_fork(struct child *child, struct sheaf_error *failure)
+int control_fork(struct child *child, struct sheaf_error *error)
 {
     int ends[2];
-    const int result = control_open_channel(ends, failure);
-    if (result < 0)
-        return result;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+        return process_explain_limit(error, -errno, "a process");
     const pid_t pid = fork();
-    const int error = errno;
+    const int cause = errno;
     *child = (struct child){.pid = pid < 0 ? 0 : pid, .channel = ends[pid == 0]};
     close(ends[pid != 0]);
     if (pid < 0)
-        return error_set(failure, -error, "cannot start a process: %s; check 'ulimit -u'",
-                         strerror(error));
+        return error_set(error, -cause, "cannot start a process: %s; check 'ulimit -u'",
+                         strerror(cause));
     return pid;
+}
+
+void control_close_channel(struct child *child)
+{
+    if (child->channel >= 0)
+        close(child->channel);
+    child->channel = -1;
 }
 
 static void await(int channel, short events)
@@ -36,62 +35,65 @@ static void await(int channel, short events)
     poll(&(struct pollfd){.fd = channel, .events = events}, 1, -1);
 }
 
-static void send_with(int channel, const struct note *note, const struct descriptors *descriptors)
+static void send_with(int channel, const struct control_message *message,
+                      const struct descriptors *descriptors)
 {
-    while (unix_send(channel, note, sizeof *note, descriptors) == -EAGAIN)
+    while (unix_send(channel, message, sizeof *message, descriptors) == -EAGAIN)
         await(channel, POLLOUT);
 }
 
-/* The gateway's notes are not trusted. */
-static struct note receive_with(int channel, struct descriptors *descriptors)
+void control_send(int channel, const struct control_message *message)
 {
-    struct note note;
-    ssize_t length;
-    while ((length = unix_receive(channel, &note, sizeof note, descriptors)) == -EAGAIN)
-        await(channel, POLLIN);
-    if (length != sizeof note)
-        return (struct note){.kind = CONTROL_CLOSED};
-    note.failure.text[sizeof note.failure.text - 1] = '\0';
-    return note;
-}
-
-void control_send(int channel, const struct note *note)
-{
-    send_with(channel, note, NULL);
-}
-
-struct note control_receive(int channel)
-{
-    struct descriptors descriptors;
-    const struct note note = receive_with(channel, &descriptors);
-    descriptors_close(&descriptors);
-    return note;
-}
-
-void control_send_ready(int channel, const struct descriptors *descriptors)
-{
-    send_with(channel, &(struct note){.kind = CONTROL_READY}, descriptors);
+    send_with(channel, message, NULL);
 }
 
 void control_send_error(int channel, const struct sheaf_error *error)
 {
-    struct note note = {.kind = CONTROL_ERROR};
-    error_set(&note.failure, 0, "%s", error->text);
-    control_send(channel, &note);
+    struct control_message message = {.kind = CONTROL_ERROR};
+    error_set(&message.error, 0, "%s", error->text);
+    control_send(channel, &message);
 }
 
-int control_await_ready(int channel, const char *who, struct descriptors *descriptors,
+void control_send_ready(int channel, const struct control_payload *payload)
+{
+    const struct control_message message = {CONTROL_READY, .number = payload ? payload->number : 0};
+    send_with(channel, &message, payload ? &payload->descriptors : NULL);
+}
+
+/* The sender may be a gateway, which is not trusted. */
+static struct control_message receive_with(int channel, struct descriptors *descriptors)
+{
+    struct control_message message;
+    ssize_t length;
+    while ((length = unix_receive(channel, &message, sizeof message, descriptors)) == -EAGAIN)
+        await(channel, POLLIN);
+    if (length != sizeof message)
+        return (struct control_message){.kind = CONTROL_CLOSED};
+    message.error.text[sizeof message.error.text - 1] = '\0';
+    return message;
+}
+
+struct control_message control_receive(int channel)
+{
+    struct descriptors descriptors;
+    const struct control_message message = receive_with(channel, &descriptors);
+    descriptors_close(&descriptors);
+    return message;
+}
+
+int control_await_ready(int channel, const char *sender, struct control_payload *payload,
                         struct sheaf_error *error)
 {
     struct descriptors received;
-    const struct note note = receive_with(channel, &received);
-    if (note.kind == CONTROL_READY && (received.count > 0) == (descriptors != NULL)) {
-        if (descriptors)
-            *descriptors = received;
+    const struct control_message message = receive_with(channel, &received);
+    if (message.kind == CONTROL_READY && (received.count > 0) == (payload != NULL)) {
+        if (payload)
+            *payload = (struct control_payload){message.number, received};
         return 0;
     }
     descriptors_close(&received);
-    if (note.kind == CONTROL_ERROR)
-        return error_set(error, -EIO, "%s", note.failure.text);
-    return error_set(error, -EPIPE, "%s ended while it started; check 'ulimit -a' and dmesg", who);
+    if (message.kind == CONTROL_ERROR)
+        return error_set(error, -EIO, "%s", message.error.text);
+    return error_set(error, -EPIPE, "%s ended while it started; check 'ulimit -a' and dmesg",
+                     sender);
 }

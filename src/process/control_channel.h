@@ -1,28 +1,37 @@
-/* What the processes that start a gateway tell each other, over pairs of sockets. */
+/*
+ * This module forks a child with a control channel: a pair of sockets over which the two processes
+ * send each other short messages and descriptors. All calls block.
+ */
 #ifndef PROCESS_CONTROL_CHANNEL_H
 #define PROCESS_CONTROL_CHANNEL_H
 
-#include <stdbool.h>
 #include <sys/types.h>
 
+#include "os/error.h"
 #include "os/unix_socket.h"
 
 enum control_kind {
-    CONTROL_CLOSED, /* not sent: the other end has closed */
-    CONTROL_ERROR,  /* with `failure` */
-    CONTROL_READY,  /* the sender has done its next step of starting */
-    CONTROL_SIGNAL, /* to the keeper: `number`, which came from `sender`, or from the terminal */
-    CONTROL_FINISH, /* to the keeper: end the command; to the gateway: deliver the rest and end */
-    CONTROL_WAIT_STATUS, /* from the keeper: `number` is the command's new wait status */
+    CONTROL_CLOSED,      /* never sent: the other end has closed */
+    CONTROL_ERROR,       /* the sender has failed with `error` */
+    CONTROL_READY,       /* the sender has done its next step of starting */
+    CONTROL_SIGNAL,      /* pass on the signal `number`, which came from `sender` */
+    CONTROL_FINISH,      /* end the command, or drain and exit */
+    CONTROL_WAIT_STATUS, /* `number` is the command's new wait status */
 };
 
 #define SENDER_TERMINAL (-1)
 
-struct note {
+struct control_message {
     enum control_kind kind;
     int number;
-    pid_t sender;
-    struct sheaf_error failure;
+    pid_t sender; /* or SENDER_TERMINAL */
+    struct sheaf_error error;
+};
+
+/* What CONTROL_READY may carry. It has at least one descriptor. */
+struct control_payload {
+    int number;
+    struct descriptors descriptors;
 };
 
 struct child {
@@ -30,23 +39,26 @@ struct child {
     int channel; /* -1 once it is closed */
 };
 
-int control_open_channel(int ends[2], struct sheaf_error *error);
-
-/* Like fork(). In both processes `child->channel` is then their own end. */
+/* Like fork(), but it returns -errno. In each process `child->channel` is then its own end. */
 int control_fork(struct child *child, struct sheaf_error *error);
 
-/* A receiver that has gone shows in the next control_receive(). */
-void control_send(int channel, const struct note *note);
+/* Closes the channel, if it is open. */
+void control_close_channel(struct child *child);
 
-/* Waits for a note. */
-struct note control_receive(int channel);
-
-/* `descriptors` go with it, unless NULL, and stay the caller's. */
-void control_send_ready(int channel, const struct descriptors *descriptors);
+/* If the receiver has gone, that shows in the next control_receive(). */
+void control_send(int channel, const struct control_message *message);
 void control_send_error(int channel, const struct sheaf_error *error);
 
-/* Waits for CONTROL_READY, and for `descriptors` unless that is NULL. `who` names the other end. */
-int control_await_ready(int channel, const char *who, struct descriptors *descriptors,
+/* `payload` may be NULL. Its descriptors stay the caller's. */
+void control_send_ready(int channel, const struct control_payload *payload);
+
+struct control_message control_receive(int channel);
+
+/*
+ * Waits for CONTROL_READY, with a payload unless that is NULL. Returns 0, or -errno with the
+ * sender's error. `sender` names the other process, in case it dies.
+ */
+int control_await_ready(int channel, const char *sender, struct control_payload *payload,
                         struct sheaf_error *error);
 
 #endif

@@ -19,24 +19,24 @@
 #define LAST_LINE_SIZE 128 /* is kept free, to tell of lines that were dropped */
 #define LAST_WAIT_MILLISECONDS 1000
 
-/* A stderr that has failed swallows the lines. */
-static void write_lines(struct notices *notices, int patience)
+/* If stderr has failed, the lines are discarded. `timeout` is in milliseconds. */
+static void write_lines(struct log_queue *queue, int timeout)
 {
     struct pollfd stream = {.fd = STDERR_FILENO, .events = POLLOUT};
     size_t done = 0;
-    while (done < notices->length && poll(&stream, 1, patience) > 0) {
-        const char *line = notices->waiting + done;
-        const char *end = memchr(line, '\n', notices->length - done);
+    while (done < queue->length && poll(&stream, 1, timeout) > 0) {
+        const char *line = queue->waiting + done;
+        const char *end = memchr(line, '\n', queue->length - done);
         const ssize_t written = write(STDERR_FILENO, line, (size_t)(end + 1 - line));
         if (written < 0 && (errno == EAGAIN || errno == EINTR))
             break;
-        done = written > 0 ? done + (size_t)written : notices->length;
+        done = written > 0 ? done + (size_t)written : queue->length;
     }
-    notices->length -= done;
-    memmove(notices->waiting, notices->waiting + done, notices->length);
-    if (notices->length == 0) {
-        sheaf_watch_free(notices->watch);
-        notices->watch = NULL;
+    queue->length -= done;
+    memmove(queue->waiting, queue->waiting + done, queue->length);
+    if (queue->length == 0) {
+        sheaf_watch_free(queue->watch);
+        queue->watch = NULL;
     }
 }
 
@@ -47,24 +47,24 @@ static void has_room(int fd, unsigned events, void *context)
     write_lines(context, 0);
 }
 
-void notices_add(struct notices *notices, struct sheaf_loop *loop, const char *line)
+void log_queue_add(struct log_queue *queue, struct sheaf_loop *loop, const char *line)
 {
-    if (!notices->waiting && !(notices->waiting = malloc(WAITING_MAX)))
+    if (!queue->waiting && !(queue->waiting = malloc(WAITING_MAX)))
         return;
-    const size_t room = WAITING_MAX - notices->length;
+    const size_t room = WAITING_MAX - queue->length;
     const size_t length =
-        (size_t)snprintf(notices->waiting + notices->length, room, "sheaf: %s\n", line);
+        (size_t)snprintf(queue->waiting + queue->length, room, "sheaf: %s\n", line);
     if (length + LAST_LINE_SIZE < room)
-        notices->length += length;
+        queue->length += length;
     else
-        notices->dropped++;
-    write_lines(notices, 0);
+        queue->dropped++;
+    write_lines(queue, 0);
     /* Without a watch, the next line or the end tries again. */
-    if (notices->length && !notices->watch)
-        sheaf_watch_new(loop, STDERR_FILENO, SHEAF_WRITABLE, has_room, notices, &notices->watch);
+    if (queue->length && !queue->watch)
+        sheaf_watch_new(loop, STDERR_FILENO, SHEAF_WRITABLE, has_room, queue, &queue->watch);
 }
 
-/* Lines in a pipe outlive us. A page may hold only half of what fits in it. */
+/* Lines in a pipe can be read after our exit. Each of its pages may be only half used. */
 static void enlarge_pipe(size_t length)
 {
     const int size = fcntl(STDERR_FILENO, F_GETPIPE_SZ);
@@ -72,19 +72,19 @@ static void enlarge_pipe(size_t length)
         fcntl(STDERR_FILENO, F_SETPIPE_SZ, size + 2 * (int)length);
 }
 
-void notices_close(struct notices *notices)
+void log_queue_close(struct log_queue *queue)
 {
-    if (notices->dropped)
-        notices->length += (size_t)snprintf(
-            notices->waiting + notices->length, LAST_LINE_SIZE,
-            "sheaf: %zu lines were dropped, as stderr took nothing\n", notices->dropped);
-    if (notices->length)
-        write_lines(notices, 0);
-    if (notices->length) {
-        enlarge_pipe(notices->length);
-        write_lines(notices, LAST_WAIT_MILLISECONDS);
+    if (queue->dropped)
+        queue->length += (size_t)snprintf(queue->waiting + queue->length, LAST_LINE_SIZE,
+                                          "sheaf: %zu lines were dropped, as stderr took nothing\n",
+                                          queue->dropped);
+    if (queue->length)
+        write_lines(queue, 0);
+    if (queue->length) {
+        enlarge_pipe(queue->length);
+        write_lines(queue, LAST_WAIT_MILLISECONDS);
     }
-    sheaf_watch_free(notices->watch);
-    free(notices->waiting);
-    *notices = (struct notices){0};
+    sheaf_watch_free(queue->watch);
+    free(queue->waiting);
+    *queue = (struct log_queue){0};
 }

@@ -1,21 +1,23 @@
-/* The gateway's lines on stderr. They wait while it is full, so that traffic does not. */
+/* This module queues lines for stderr while that is full, so that a slow reader stops no traffic.
+ */
 #ifndef PROCESS_LOG_QUEUE_H
 #define PROCESS_LOG_QUEUE_H
 
 #include <sheaf/host.h>
 
-/* Zeroed, it is empty. */
-struct notices {
+/* Zero it first. */
+struct log_queue {
     struct sheaf_watch *watch; /* while lines wait */
     char *waiting;
     size_t length;
     size_t dropped; /* lines that found no room */
 };
 
-/* `line` is printable, and no longer than complain() makes it. */
-void notices_add(struct notices *notices, struct sheaf_loop *loop, const char *line);
+/* `line` is printable, and no longer than log_message() makes it. */
+void log_queue_add(struct log_queue *queue, struct sheaf_loop *loop, const char *line);
 
-/* Before the loop is freed. A full pipe is enlarged; any other stalled reader has a second. */
-void notices_close(struct notices *notices);
+/* Writes what is left, before the loop is freed. It enlarges a full pipe, and gives any other
+ * reader a second. */
+void log_queue_close(struct log_queue *queue);
 
 #endif

@@ -1,4 +1,7 @@
-/* The mounts that make the command's view of the files differ from the host's. */
+/*
+ * This module makes the bind mounts that lead a sandboxed command's name lookups to the gateway,
+ * and that keep it from changing the gateway's files.
+ */
 #ifndef SANDBOX_BIND_MOUNTS_H
 #define SANDBOX_BIND_MOUNTS_H
 
@@ -9,35 +12,30 @@
 
 #define RESOLV_CONF_SIZE 8192
 
-/* A cover falls off when the host replaces the file beneath it. */
-struct covers {
+/* Linux removes a mount when the host replaces the file beneath it, so these are kept watched. */
+struct bind_mounts {
     const struct network *network;
-    int changes;     /* signals POLLPRI when a mount has come or gone */
-    int inotify;     /* readable when a file has changed; -1 until bind_mounts_watch() */
-    unsigned wanted; /* a bit for each cover that was ever laid */
+    struct sheaf_loop *loop;
+    struct sheaf_timer *timer;
+    uint64_t retry_interval;
+    int inotify;           /* or -1 */
+    uint64_t watch_from;   /* when to open `inotify` */
+    unsigned ever_mounted; /* a bit for each path */
 
-    /* The host's resolv.conf, beneath its cover: where it leads if it is a link, or else itself. */
-    char target[PATH_MAX];
+    /* The host's resolv.conf, beneath the mount: where it points if it is a link, or else itself.
+     */
+    char link_target[PATH_MAX];
     int original;
-    int copy; /* the cover */
+    int copy; /* what the command sees */
     char text[RESOLV_CONF_SIZE];
 };
 
-/* Leads every lookup of a name to the network's resolver. */
-int bind_mounts_init(struct covers *covers, const struct network *network,
-                     struct sheaf_error *error);
-
 /*
- * Lays those that fell off or whose file is new, and brings resolv.conf up to date. False while the
- * file beneath one is missing: try again soon.
+ * Mounts over /etc/resolv.conf and the sockets of the host's lookup daemons. From then on handlers
+ * of `loop` restore the mounts, and keep resolv.conf up to date, until the process exits.
  */
-bool bind_mounts_restore(struct covers *covers);
-
-/*
- * Clears `inotify`, and has it tell of the next change that moves no mount. Call it before mending.
- * False if one could be missed.
- */
-bool bind_mounts_watch(struct covers *covers);
+int bind_mounts_init(struct bind_mounts *mounts, struct sheaf_loop *loop,
+                     const struct network *network, struct sheaf_error *error);
 
 /* Keeps a regular file or a socket from being written, renamed or removed. Ignores other kinds. */
 int bind_mount_read_only(const char *path, struct sheaf_error *error);

@@ -1,4 +1,3 @@
-/* Capabilities, tracing and files. System calls are in filter.c. */
 #include "sandbox/confine.h"
 
 #include <errno.h>
@@ -30,7 +29,7 @@ static int drop_privileges(void)
     return 0;
 }
 
-static void let_read(int ruleset, const char *path, uint64_t access)
+static void allow_reading(int ruleset, const char *path, uint64_t access)
 {
     const struct landlock_path_beneath_attr rule = {.allowed_access = access,
                                                     .parent_fd = open(path, O_PATH | O_CLOEXEC)};
@@ -52,9 +51,9 @@ static int give_up_files(void)
     if (ruleset < 0)
         return errno == ENOSYS || errno == EOPNOTSUPP || errno == EPERM ? 0 : -errno;
     if (CONFINE_SPARES_SANITIZER) {
-        let_read(ruleset, "/proc", LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR);
-        let_read(ruleset, "/proc/self/exe", LANDLOCK_ACCESS_FS_READ_FILE);
-        let_read(ruleset, "/usr/lib", LANDLOCK_ACCESS_FS_READ_FILE);
+        allow_reading(ruleset, "/proc", LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR);
+        allow_reading(ruleset, "/proc/self/exe", LANDLOCK_ACCESS_FS_READ_FILE);
+        allow_reading(ruleset, "/usr/lib", LANDLOCK_ACCESS_FS_READ_FILE);
     }
     const int result = syscall(SYS_landlock_restrict_self, ruleset, 0U) ? -errno : 0;
     close(ruleset);

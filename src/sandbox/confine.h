@@ -1,4 +1,7 @@
-/* Takes from the calling process all that a running gateway does not need. */
+/*
+ * This module confines the calling process to what a running gateway needs. It drops capabilities,
+ * forbids tracing, gives up files with Landlock, and installs a seccomp filter.
+ */
 #ifndef SANDBOX_CONFINE_H
 #define SANDBOX_CONFINE_H
 
@@ -15,10 +18,11 @@
 #define CONFINE_SPARES_SANITIZER 0
 #endif
 
+/* What the process needs beyond the usual. */
 struct confinement {
-    bool connects_seqpacket; /* it has a link that connects to a Unix socket, again and again */
-    bool connects_stream;
-    bool maps_guest_memory; /* and so catches SIGBUS */
+    bool connects_seqpacket; /* to a Unix socket, again and again, for a ring link */
+    bool connects_stream;    /* likewise, for a virtual machine's link */
+    bool maps_guest_memory;  /* and so catches SIGBUS */
     bool uses_xen;
     bool opens_no_sockets; /* it only serves those that it is given */
 };

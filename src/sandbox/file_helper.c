@@ -1,11 +1,9 @@
-/* Does for a confined gateway what takes a path. */
 #include "sandbox/file_helper.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
@@ -16,24 +14,20 @@
 #include "base/util.h"
 #include "gateway/gateway.h"
 #include "process/descriptors.h"
+#include "process/process_tree.h"
 #include "sandbox/confine.h"
 
 #define COPY_SIZE_MAX MIB
 
-enum order {
-    ORDER_COPY,
-    ORDER_LINGER, /* the last one; the lingering sockets follow the answer */
+/* A request is one byte, which the helper sends back when it is done. */
+enum request {
+    REQUEST_COPY,
+    REQUEST_LINGER, /* the last one; the lingering sockets follow the answer */
 };
 
-void file_helper_remove_later(struct valet *valet, const char *path)
-{
-    struct socket_file *file = &valet->files[valet->file_count];
-    snprintf(file->path, sizeof file->path, "%s", path);
-    if (lstat(path, &file->status) == 0)
-        valet->file_count++;
-}
+/* ---- In the helper ---- */
 
-static void remove_if_ours(const struct socket_file *file)
+static void unlink_if_ours(const struct socket_file *file)
 {
     struct stat now;
     if (lstat(file->path, &now) == 0 && S_ISSOCK(now.st_mode) &&
@@ -42,7 +36,7 @@ static void remove_if_ours(const struct socket_file *file)
 }
 
 /* A file that cannot be read leaves the copy empty, which means the same to a resolver. */
-static void refresh(int copy)
+static void copy_resolv_conf(int copy)
 {
     const int original = open("/etc/resolv.conf", O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (ftruncate(copy, 0) == 0 && lseek(copy, 0, SEEK_SET) == 0 && original >= 0)
@@ -51,95 +45,94 @@ static void refresh(int copy)
         close(original);
 }
 
-/* Nothing of the caller's stays in use, and no socket can take the place of stderr. */
-static bool detach(int *bell)
+/* Signals stay blocked, since a SIGTERM to all of the user's processes must not lose data. */
+static void linger(int old_channel)
 {
-    const int moved = fcntl(*bell, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    if (moved < 0)
-        return false;
-    descriptors_keep_only(moved, moved);
-    *bell = moved;
+    const int channel = fcntl(old_channel, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (channel < 0)
+        return;
+    descriptors_keep_only(channel, channel);
+    /* No socket may take the place of stderr. */
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         open("/", O_PATH | O_CLOEXEC);
     prctl(PR_SET_NAME, "sheaf-linger");
-    return setsid() >= 0 && chdir("/") == 0;
-}
-
-/* Signals stay blocked: a SIGTERM to everything that the user runs must not lose data either. */
-static void linger(int bell)
-{
     struct sheaf_loop *loop;
     struct sheaf_error error;
-    if (!detach(&bell) || sheaf_loop_new(&loop) < 0 ||
+    if (setsid() < 0 || chdir("/") < 0 || sheaf_loop_new(&loop) < 0 ||
         confine(&(struct confinement){.opens_no_sockets = true}, &error) < 0)
         return;
-    send(bell, &(char){ORDER_LINGER}, 1, MSG_NOSIGNAL);
-    gateway_serve_lingering(loop, bell);
+    send(channel, &(char){REQUEST_LINGER}, 1, MSG_NOSIGNAL);
+    gateway_serve_lingering(loop, channel);
 }
 
-static _Noreturn void attend(const struct valet *valet, int bell)
+static _Noreturn void serve(const struct file_helper *helper, int channel)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
+    process_block_signals();
     prctl(PR_SET_DUMPABLE, 0UL);
-    prctl(PR_SET_NAME, "sheaf-valet");
-    descriptors_keep_only(bell, valet->copy);
-    char order = ORDER_COPY;
-    while (read(bell, &order, sizeof order) > 0 && order == ORDER_COPY) {
-        refresh(valet->copy);
-        send(bell, &order, sizeof order, MSG_NOSIGNAL);
+    prctl(PR_SET_NAME, FILE_HELPER_NAME);
+    descriptors_keep_only(channel, helper->resolv_conf);
+    char request = REQUEST_COPY;
+    while (read(channel, &request, sizeof request) > 0 && request == REQUEST_COPY) {
+        copy_resolv_conf(helper->resolv_conf);
+        send(channel, &request, sizeof request, MSG_NOSIGNAL);
     }
-    for (size_t i = 0; i < valet->file_count; i++)
-        remove_if_ours(&valet->files[i]);
-    if (order == ORDER_LINGER)
-        linger(bell);
-    _exit(STATUS_DONE);
+    for (size_t i = 0; i < helper->socket_count; i++)
+        unlink_if_ours(&helper->sockets[i]);
+    if (request == REQUEST_LINGER)
+        linger(channel);
+    _exit(EXIT_SUCCESS);
 }
 
-int file_helper_start(struct valet *valet, struct sheaf_error *error)
+/* ---- In the gateway ---- */
+
+void file_helper_unlink_at_exit(struct file_helper *helper, const char *path)
+{
+    struct socket_file *file = &helper->sockets[helper->socket_count];
+    snprintf(file->path, sizeof file->path, "%s", path);
+    if (lstat(path, &file->status) == 0)
+        helper->socket_count++;
+}
+
+/* The channel is a stream, as gateway_serve_lingering() needs. */
+int file_helper_start(struct file_helper *helper, struct sheaf_error *error)
 {
     int ends[2];
-    valet->copy = memfd_create("resolv.conf", MFD_CLOEXEC);
+    helper->resolv_conf = memfd_create("resolv.conf", MFD_CLOEXEC);
     const bool is_ready =
-        valet->copy >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+        helper->resolv_conf >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
     const pid_t pid = is_ready ? fork() : -1;
     if (pid < 0)
-        return error_set(error, -errno,
-                         "cannot start the gateway: %s; check the limits in 'ulimit -a'",
-                         strerror(errno));
+        return process_explain_limit(error, -errno, "the gateway");
     if (pid == 0)
-        attend(valet, ends[1]);
+        serve(helper, ends[1]);
     close(ends[1]);
-    valet->pid = pid;
-    valet->bell = ends[0];
+    helper->child = (struct child){.pid = pid, .channel = ends[0]};
     return 0;
 }
 
-static bool ask(const struct valet *valet, char order)
+static bool ask(const struct file_helper *helper, char request)
 {
-    return send(valet->bell, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
-           read(valet->bell, &order, sizeof order) > 0;
+    return helper->child.pid && send(helper->child.channel, &request, 1, MSG_NOSIGNAL) > 0 &&
+           read(helper->child.channel, &request, 1) > 0;
 }
 
-bool file_helper_copy_resolv_conf(const struct valet *valet)
+int file_helper_copy_resolv_conf(const struct file_helper *helper)
 {
-    return ask(valet, ORDER_COPY);
+    return ask(helper, REQUEST_COPY) ? helper->resolv_conf : -1;
 }
 
-int file_helper_start_lingering(struct valet *valet)
+int file_helper_start_lingering(struct file_helper *helper)
 {
-    valet->lingers = valet->pid && ask(valet, ORDER_LINGER);
-    return valet->lingers ? valet->bell : -1;
+    helper->lingers = ask(helper, REQUEST_LINGER);
+    return helper->lingers ? helper->child.channel : -1;
 }
 
-void file_helper_dismiss(struct valet *valet)
+void file_helper_stop(struct file_helper *helper)
 {
-    if (!valet->pid)
+    if (!helper->child.pid)
         return;
-    close(valet->bell);
-    close(valet->copy);
-    if (!valet->lingers)
-        waitpid(valet->pid, NULL, 0);
-    valet->pid = 0;
+    control_close_channel(&helper->child);
+    close(helper->resolv_conf);
+    if (!helper->lingers)
+        waitpid(helper->child.pid, NULL, 0);
 }

@@ -1,16 +1,19 @@
 /*
- * A child process that does the two things for which a confined gateway would need files. It is
- * told when, never what: it copies /etc/resolv.conf, and at the end removes the gateway's sockets.
- * As the gateway cannot fork, it is also the one that stays behind with lingering sockets.
+ * The file helper is a child process that does the two things for which a confined gateway would
+ * need files: it copies /etc/resolv.conf, and at the end it removes the gateway's Unix sockets. It
+ * takes no path from the confined process. Since the gateway cannot fork, the helper also becomes
+ * the linger process, which stays behind to deliver the last bytes to slow peers.
  */
 #ifndef SANDBOX_FILE_HELPER_H
 #define SANDBOX_FILE_HELPER_H
 
 #include <sys/stat.h>
-#include <sys/types.h>
 
-#include "cli/options.h"
 #include "config/spec.h"
+#include "process/control_channel.h"
+
+#define FILE_HELPER_NAME "sheaf-valet"
+#define FILE_HELPER_SOCKETS_MAX 17
 
 struct socket_file {
     char path[SPEC_NAME_MAX + 1];
@@ -18,27 +21,26 @@ struct socket_file {
 };
 
 /* Zero it first. */
-struct valet {
-    pid_t pid;
-    int bell;
+struct file_helper {
+    struct child child;
     bool lingers;
-    int copy; /* a file in memory */
-    struct socket_file files[LINKS_MAX + 1];
-    size_t file_count;
+    int resolv_conf; /* a file in memory that both processes have open */
+    struct socket_file sockets[FILE_HELPER_SOCKETS_MAX];
+    size_t socket_count;
 };
 
-/* Before the start. */
-void file_helper_remove_later(struct valet *valet, const char *path);
+/* Call it before the start. The socket is removed even if the gateway is killed. */
+void file_helper_unlink_at_exit(struct file_helper *helper, const char *path);
 
-int file_helper_start(struct valet *valet, struct sheaf_error *error);
+int file_helper_start(struct file_helper *helper, struct sheaf_error *error);
 
-/* Waits until the copy is fresh. False if the valet has gone. */
-bool file_helper_copy_resolv_conf(const struct valet *valet);
+/* Lends a descriptor of a fresh copy, or returns -1 if the helper has gone. */
+int file_helper_copy_resolv_conf(const struct file_helper *helper);
 
-/* Has it tidy up and become the linger process. Lends the channel to it, or returns -1. */
-int file_helper_start_lingering(struct valet *valet);
+/* Has it remove the sockets and become the linger process. Lends the channel to it, or gives -1. */
+int file_helper_start_lingering(struct file_helper *helper);
 
-/* Waits until it has tidied up, which it also does if we are killed. Copes without a start. */
-void file_helper_dismiss(struct valet *valet);
+/* Waits until the sockets are removed. It does nothing if the helper was never started. */
+void file_helper_stop(struct file_helper *helper);
 
 #endif

@@ -8,7 +8,7 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#define LINKS_MAX 40 /* as in Linux */
+#define SYMLINKS_MAX 40 /* as in Linux */
 
 /* The count of a file's names is one of its attributes. */
 #define LOSES_NAME (IN_ATTRIB | IN_MOVE_SELF)
@@ -18,7 +18,8 @@ static bool watch(int inotify, const char *path, uint32_t events)
     return inotify_add_watch(inotify, path, events | IN_ONESHOT | IN_MASK_ADD) >= 0;
 }
 
-/* Of the first link on the path, replaces the name by where it leads. 0 if there is none, or -1. */
+/* Watches the path's first link and replaces it by its target. Returns 1, 0 if there is none, or
+ * -1. */
 static int follow_link(int inotify, char path[PATH_MAX])
 {
     char folder[PATH_MAX] = "/";
@@ -48,11 +49,11 @@ static int follow_link(int inotify, char path[PATH_MAX])
 
 bool path_watch_symlinks(int inotify, const char *path)
 {
-    char way[PATH_MAX];
+    char resolved[PATH_MAX];
     int result = 1;
-    (void)snprintf(way, sizeof way, "%s", path);
-    for (unsigned links = 0; result > 0 && links <= LINKS_MAX; links++)
-        result = follow_link(inotify, way);
+    (void)snprintf(resolved, sizeof resolved, "%s", path);
+    for (unsigned links = 0; result > 0 && links <= SYMLINKS_MAX; links++)
+        result = follow_link(inotify, resolved);
     return result == 0;
 }
 

@@ -1,9 +1,9 @@
-/* The system calls that a confined gateway may make. A name that a machine lacks is ignored. */
 #include "sandbox/seccomp_filter.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/if_tun.h>
+#include <linux/ioctl.h>
 #include <linux/net.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -25,10 +25,13 @@ struct condition {
     uint64_t value;
 };
 
-struct permit {
+/* A system call, which is ignored on an architecture that lacks it. */
+struct syscall_rule {
     int call;
     struct condition conditions[3];
 };
+
+#undef pread64 /* older musl defines it as pread */
 
 /* clang-format off */
 #define CALL(name) {.call = SCMP_SYS(name)}
@@ -40,7 +43,7 @@ struct permit {
 #define WRITING (O_ACCMODE | O_CREAT | O_TRUNC)
 #define IOCTL_FAMILY ((uint32_t)_IOC_DIRMASK << _IOC_DIRSHIFT | _IOC_TYPEMASK << _IOC_TYPESHIFT)
 
-static const struct permit always[] = {
+static const struct syscall_rule always[] = {
     /* Data */
     CALL(read), CALL(readv), CALL(preadv2), CALL(write), CALL(writev),
     CALL(recv), CALL(recvfrom), CALL(recvmsg), CALL(recvmmsg),
@@ -76,7 +79,7 @@ static const struct permit always[] = {
     CALL(sysinfo), CALL(rt_sigprocmask), CALL(rt_sigreturn), CALL(wait4), CALL(exit_group),
 };
 
-static const struct permit for_new_sockets[] = {
+static const struct syscall_rule for_new_sockets[] = {
     SOCKET(AF_INET, SOCK_STREAM, 0), SOCKET(AF_INET6, SOCK_STREAM, 0),
     SOCKET(AF_INET, SOCK_STREAM, IPPROTO_TCP), SOCKET(AF_INET6, SOCK_STREAM, IPPROTO_TCP),
     SOCKET(AF_INET, SOCK_DGRAM, 0), SOCKET(AF_INET6, SOCK_DGRAM, 0),
@@ -85,28 +88,28 @@ static const struct permit for_new_sockets[] = {
     CALL(bind), CALL(listen), CALL(accept4), CALL(connect),
 };
 
-static const struct permit for_dialling_ring[] = {SOCKET(AF_UNIX, SOCK_SEQPACKET, 0)};
-static const struct permit for_dialling_machine[] = {SOCKET(AF_UNIX, SOCK_STREAM, 0)};
+static const struct syscall_rule for_unix_seqpacket[] = {SOCKET(AF_UNIX, SOCK_SEQPACKET, 0)};
+static const struct syscall_rule for_unix_stream[] = {SOCKET(AF_UNIX, SOCK_STREAM, 0)};
 
-/* The grant and event devices, whose requests have no direction; and libxenstore's own care. */
-static const struct permit for_xen[] = {
+/* The grant and event devices' requests have no direction. The other calls are libxenstore's. */
+static const struct syscall_rule for_xen[] = {
     CALL_IF(ioctl, {1, IOCTL_FAMILY, _IO('G', 0)}), CALL_IF(ioctl, {1, IOCTL_FAMILY, _IO('E', 0)}),
     CALL_IF(rt_sigaction, IS(0, SIGPIPE)), CALL(clock_nanosleep),
 };
 
-static const struct permit for_sanitizer[] = {
+static const struct syscall_rule for_sanitizer[] = {
     CALL(clone), CALL(exit), CALL(ptrace), CALL(prctl), CALL(getppid), CALL(getdents),
     CALL(getdents64), CALL(readlink), CALL(rt_sigaction), CALL(sigaltstack), CALL(pipe2),
     CALL(sched_getaffinity), CALL_IF(fcntl, IS(1, F_SETFD)),
 };
 
-/* Libraries try this and cope with a refusal. Only a sanitizer is let. */
-static const struct permit opening[] = {
+/* Libraries try these, and cope with a refusal. Only a sanitizer may open files. */
+static const struct syscall_rule opening[] = {
     CALL_IF(openat, LACKS(2, WRITING)), CALL_IF(open, LACKS(1, WRITING)),
 };
 
-/* Libraries try these, and cope with a refusal. The valet removes files. */
-static const struct permit refused[] = {
+/* Libraries try these, and cope with a refusal. The file helper removes files. */
+static const struct syscall_rule refused[] = {
     CALL_IF(socket, IS(0, AF_UNIX), TYPE_IS(SOCK_DGRAM)),
     CALL(unlink), CALL(unlinkat),
 };
@@ -125,7 +128,7 @@ static const struct {
     WIDER(recvmmsg, recvmmsg_time64), WIDER(futex, futex_time64),
 };
 
-static const struct permit for_32_bits[] = {CALL(sigreturn), CALL(waitpid), CALL(ugetrlimit)};
+static const struct syscall_rule for_32_bits[] = {CALL(sigreturn), CALL(waitpid), CALL(ugetrlimit)};
 /* clang-format on */
 
 #if defined(SYS_socketcall) && defined(SYS_socket)
@@ -148,12 +151,12 @@ static bool has_32_bits(const struct builder *builder)
 }
 
 static void add_call(struct builder *builder, uint32_t action, int call,
-                     const struct permit *permit)
+                     const struct syscall_rule *rule)
 {
-    struct scmp_arg_cmp tests[ARRAY_LENGTH(permit->conditions)];
+    struct scmp_arg_cmp tests[ARRAY_LENGTH(rule->conditions)];
     unsigned used = 0;
-    for (; used < ARRAY_LENGTH(tests) && permit->conditions[used].mask; used++) {
-        const struct condition *condition = &permit->conditions[used];
+    for (; used < ARRAY_LENGTH(tests) && rule->conditions[used].mask; used++) {
+        const struct condition *condition = &rule->conditions[used];
         tests[used] = (struct scmp_arg_cmp){condition->argument, SCMP_CMP_MASKED_EQ,
                                             condition->mask, condition->value};
     }
@@ -161,26 +164,26 @@ static void add_call(struct builder *builder, uint32_t action, int call,
         builder->result = seccomp_rule_add_array(builder->filter, action, call, used, tests);
 }
 
-static void add(struct builder *builder, uint32_t action, const struct permit *permits,
+static void add(struct builder *builder, uint32_t action, const struct syscall_rule *rules,
                 size_t count)
 {
-    for (const struct permit *permit = permits; permit < permits + count; permit++) {
-        /* There the arguments of the old mmap() lie in memory. */
-        if (builder->architecture != SCMP_ARCH_X86 || permit->call != SCMP_SYS(mmap))
-            add_call(builder, action, permit->call, permit);
+    for (const struct syscall_rule *rule = rules; rule < rules + count; rule++) {
+        /* On x86 the old mmap() takes its arguments in memory, where no filter can see them. */
+        if (builder->architecture != SCMP_ARCH_X86 || rule->call != SCMP_SYS(mmap))
+            add_call(builder, action, rule->call, rule);
         for (size_t i = 0; i < ARRAY_LENGTH(wider_calls) && has_32_bits(builder); i++) {
-            if (wider_calls[i].call == permit->call)
-                add_call(builder, action, wider_calls[i].wider, permit);
+            if (wider_calls[i].call == rule->call)
+                add_call(builder, action, wider_calls[i].wider, rule);
         }
     }
 }
 
-#define ALLOW(builder, permits) add(builder, SCMP_ACT_ALLOW, permits, ARRAY_LENGTH(permits))
+#define ALLOW(builder, rules) add(builder, SCMP_ACT_ALLOW, rules, ARRAY_LENGTH(rules))
 
 static void add_all(struct builder *builder, const struct confinement *confinement)
 {
-    /* One that is no guest's doing is let through, and ends the process. */
-    const struct permit for_bus_errors[] = {
+    /* A SIGBUS that no guest has caused is raised again, and ends the process. */
+    const struct syscall_rule for_bus_errors[] = {
         CALL_IF(rt_sigaction, IS(0, SIGBUS)),
         CALL_IF(tgkill, IS(0, (uint64_t)getpid()), IS(2, SIGBUS)),
     };
@@ -193,9 +196,9 @@ static void add_all(struct builder *builder, const struct confinement *confineme
     if (!confinement->opens_no_sockets)
         ALLOW(builder, for_new_sockets);
     if (confinement->connects_seqpacket)
-        ALLOW(builder, for_dialling_ring);
+        ALLOW(builder, for_unix_seqpacket);
     if (confinement->connects_stream)
-        ALLOW(builder, for_dialling_machine);
+        ALLOW(builder, for_unix_stream);
     if (confinement->maps_guest_memory)
         ALLOW(builder, for_bus_errors);
     if (confinement->uses_xen)
@@ -215,7 +218,7 @@ static struct builder begin(uint32_t architecture, uint32_t action)
     return builder;
 }
 
-static int finish(const struct builder *builder, filter_user *use, void *context)
+static int finish(const struct builder *builder, filter_consumer *use, void *context)
 {
     const int result = builder->result ? builder->result : use(builder->filter, context);
     seccomp_release(builder->filter);
@@ -226,10 +229,10 @@ static int finish(const struct builder *builder, filter_user *use, void *context
  * libseccomp repeats each rule for socket() as one for socketcall(), with conditions on what are
  * not its arguments there. A second filter overrules those.
  */
-int filter_build(const struct confinement *confinement, uint32_t architecture, filter_user *use,
+int filter_build(const struct confinement *confinement, uint32_t architecture, filter_consumer *use,
                  void *context)
 {
-    static const struct permit hidden[] = {CALL_IF(socketcall, IS(0, SYS_SOCKET))};
+    static const struct syscall_rule hidden[] = {CALL_IF(socketcall, IS(0, SYS_SOCKET))};
     const bool has_socketcall = seccomp_syscall_resolve_name_arch(architecture, "socketcall") >= 0;
     if (has_socketcall) {
         struct builder second = begin(architecture, SCMP_ACT_ALLOW);

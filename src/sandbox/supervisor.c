@@ -1,45 +1,96 @@
-/* Passes signals on to the command, and its stops and its end back to the caller. */
 #include "sandbox/supervisor.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/prctl.h>
+#include <stdlib.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/util.h"
+#include "netns/userns.h"
 #include "process/control_channel.h"
 #include "process/descriptors.h"
-#include "process/log.h"
 #include "process/process_tree.h"
 
-#define STATUS_SIGNALLED 128
-
-enum {
-    KEEPER,
-    GATEWAY,
-    SIGNALS
+struct supervisor {
+    struct child subreaper;
+    struct child gateway;
+    int signals;
 };
 
-static void hang_up(struct child *child)
+/* Which of the supervisor's descriptors are readable. */
+struct readiness {
+    bool subreaper;
+    bool gateway;
+    bool signals;
+};
+
+/* ---- Starting ---- */
+
+static int fork_children(struct supervisor *supervisor, const struct sandbox_options *options,
+                         gateway_main *run_gateway, const void *context, struct sheaf_error *error)
 {
-    if (child->channel >= 0)
-        close(child->channel);
-    child->channel = -1;
+    struct inherited_signals inherited;
+    sigprocmask(SIG_BLOCK, NULL, &inherited.mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited.on_child);
+    process_become_subreaper();
+    int pid = control_fork(&supervisor->subreaper, error);
+    if (pid == 0)
+        subreaper_main(supervisor->subreaper.channel, options, &inherited);
+    if (pid > 0)
+        pid = control_fork(&supervisor->gateway, error);
+    if (pid == 0) {
+        control_close_channel(&supervisor->subreaper);
+        exit(run_gateway(supervisor->gateway.channel, context));
+    }
+    return MIN(pid, 0);
 }
 
-static sigset_t set_of(int number)
+/* The children start in parallel, until the gateway needs the subreaper's TAP device. */
+static int start_children(const struct supervisor *supervisor, struct sheaf_error *error)
 {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    return set;
+    const int subreaper = supervisor->subreaper.channel;
+    struct control_payload namespace;
+    int result = control_await_ready(subreaper, SUBREAPER_NAME, NULL, error);
+    if (!result)
+        result = userns_map_ids(supervisor->subreaper.pid, error);
+    if (result < 0)
+        return result;
+    control_send_ready(subreaper, NULL);
+    result = control_await_ready(subreaper, SUBREAPER_NAME, &namespace, error);
+    if (result < 0)
+        return result;
+    control_send_ready(supervisor->gateway.channel, &namespace);
+    descriptors_close(&namespace.descriptors);
+    return control_await_ready(supervisor->gateway.channel, "the gateway", NULL, error);
 }
 
-/* Whether the kernel sent it to every process of the job. */
+static int start_command(struct supervisor *supervisor, struct sheaf_error *error)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    supervisor->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (supervisor->signals < 0)
+        return process_explain_limit(error, -errno, "the command");
+    control_send_ready(supervisor->subreaper.channel, NULL);
+    descriptors_drop_inherited();
+    return 0;
+}
+
+/* ---- While the command runs ---- */
+
+static struct readiness await_input(const struct supervisor *supervisor)
+{
+    struct pollfd fds[] = {{.fd = supervisor->subreaper.channel, .events = POLLIN},
+                           {.fd = supervisor->gateway.channel, .events = POLLIN},
+                           {.fd = supervisor->signals, .events = POLLIN}};
+    poll(fds, ARRAY_LENGTH(fds), -1);
+    return (struct readiness){fds[0].revents, fds[1].revents, fds[2].revents};
+}
+
+/* Whether the kernel sent the signal to every process of the job. */
 static bool is_from_terminal(const struct signalfd_siginfo *signal)
 {
     if (signal->ssi_code != SI_KERNEL)
@@ -51,141 +102,128 @@ static bool is_from_terminal(const struct signalfd_siginfo *signal)
            number == SIGTTOU || number == SIGWINCH;
 }
 
-/* Its number is 0 if the signal only concerns this process. */
-static struct note take_signal(const struct supervisor *supervisor, int signals)
+/* The message's number is 0 if the signal concerns only this process. */
+static struct control_message read_signal(const struct supervisor *supervisor)
 {
     struct signalfd_siginfo signal;
-    struct note note = {.kind = CONTROL_SIGNAL};
-    if (read(signals, &signal, sizeof signal) != sizeof signal)
-        return note;
-    note.sender = is_from_terminal(&signal) ? SENDER_TERMINAL : (pid_t)signal.ssi_pid;
-    const bool is_news_of_child = signal.ssi_signo == SIGCHLD && signal.ssi_code > 0;
-    if (!is_news_of_child && note.sender != getpid() && note.sender != supervisor->keeper.pid)
-        note.number = (int)signal.ssi_signo;
-    return note;
+    struct control_message message = {.kind = CONTROL_SIGNAL};
+    if (read(supervisor->signals, &signal, sizeof signal) != sizeof signal)
+        return message;
+    message.sender = is_from_terminal(&signal) ? SENDER_TERMINAL : (pid_t)signal.ssi_pid;
+    const bool is_about_child = signal.ssi_signo == SIGCHLD && signal.ssi_code > 0;
+    if (!is_about_child && message.sender != getpid() &&
+        message.sender != supervisor->subreaper.pid)
+        message.number = (int)signal.ssi_signo;
+    return message;
 }
 
 /*
- * The keeper writes its next note before it sends SIGCONT, which cancels a pending stop. So if no
- * note is there once the stop is pending, no wake-up can be missed.
+ * The subreaper sends its next message before it sends SIGCONT, which cancels a pending stop. So if
+ * no message is there once the stop is pending, no wake-up can be missed.
  */
-static void stop_too(const struct supervisor *supervisor, int number)
+static void stop_with_command(const struct supervisor *supervisor, int number)
 {
     number = number == SIGSTOP ? SIGTSTP : number;
-    const sigset_t set = set_of(number);
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
     signal(number, SIG_DFL);
     raise(number);
-    if (poll(&(struct pollfd){.fd = supervisor->keeper.channel, .events = POLLIN}, 1, 0) == 0) {
+    if (poll(&(struct pollfd){.fd = supervisor->subreaper.channel, .events = POLLIN}, 1, 0) == 0) {
         sigprocmask(SIG_UNBLOCK, &set, NULL);
         sigprocmask(SIG_BLOCK, &set, NULL);
     }
 }
 
-static void lose_gateway(struct supervisor *supervisor, struct sheaf_error *error)
+static void on_gateway_death(struct supervisor *supervisor, struct sheaf_error *error)
 {
-    const struct note note = control_receive(supervisor->gateway.channel);
-    hang_up(&supervisor->gateway);
+    const struct control_message last = control_receive(supervisor->gateway.channel);
+    control_close_channel(&supervisor->gateway);
     error_set(error, 0, "the gateway died, so the command was ended: %s",
-              note.kind == CONTROL_ERROR ? note.failure.text
+              last.kind == CONTROL_ERROR ? last.error.text
                                          : "if nobody killed it, look for the cause in dmesg");
-    control_send(supervisor->keeper.channel, &(struct note){.kind = CONTROL_FINISH});
+    control_send(supervisor->subreaper.channel, &(struct control_message){.kind = CONTROL_FINISH});
 }
 
-static void await_news(const struct supervisor *supervisor, int signals, struct pollfd news[3])
+/* Returns the command's wait status, or -errno. */
+static int await_command(struct supervisor *supervisor, struct sheaf_error *error)
 {
-    news[KEEPER] = (struct pollfd){.fd = supervisor->keeper.channel, .events = POLLIN};
-    news[GATEWAY] = (struct pollfd){.fd = supervisor->gateway.channel, .events = POLLIN};
-    news[SIGNALS] = (struct pollfd){.fd = signals, .events = POLLIN};
-    poll(news, 3, -1);
-}
-
-static int await_command(struct supervisor *supervisor, int signals, struct sheaf_error *error)
-{
-    for (struct pollfd news[3];;) {
-        await_news(supervisor, signals, news);
-        if (news[GATEWAY].revents)
-            lose_gateway(supervisor, error);
-        if (news[SIGNALS].revents) {
-            const struct note note = take_signal(supervisor, signals);
-            if (note.number)
-                control_send(supervisor->keeper.channel, &note);
+    for (;;) {
+        const struct readiness ready = await_input(supervisor);
+        if (ready.gateway)
+            on_gateway_death(supervisor, error);
+        if (ready.signals) {
+            const struct control_message signal = read_signal(supervisor);
+            if (signal.number)
+                control_send(supervisor->subreaper.channel, &signal);
             continue;
         }
-        if (!news[KEEPER].revents)
+        if (!ready.subreaper)
             continue;
-        const struct note note = control_receive(supervisor->keeper.channel);
-        if (note.kind == CONTROL_ERROR)
-            return error_set(error, -EIO, "%s", note.failure.text);
-        if (note.kind != CONTROL_WAIT_STATUS)
+        const struct control_message message = control_receive(supervisor->subreaper.channel);
+        if (message.kind == CONTROL_ERROR)
+            return error_set(error, -EIO, "%s", message.error.text);
+        if (message.kind != CONTROL_WAIT_STATUS)
             return error_set(error, -EPIPE,
-                             "the command's parent, run-keeper, was killed, so the command was "
-                             "ended; send signals to sheaf itself");
-        if (WIFSTOPPED(note.number))
-            stop_too(supervisor, WSTOPSIG(note.number));
-        else if (!WIFCONTINUED(note.number))
-            return supervisor->gateway.channel < 0 ? -EPIPE : note.number;
+                             "the command's parent, " SUBREAPER_NAME ", was killed, so the command "
+                             "was ended; send signals to sheaf itself");
+        if (WIFSTOPPED(message.number))
+            stop_with_command(supervisor, WSTOPSIG(message.number));
+        else if (!WIFCONTINUED(message.number))
+            return supervisor->gateway.channel < 0 ? -EPIPE : message.number;
     }
 }
 
-/* Until the gateway has taken what the command wrote, or the user loses patience. */
-static void await_delivery(struct supervisor *supervisor, int signals)
+/* ---- Ending ---- */
+
+/* Waits until the gateway has taken what the command wrote, or the user interrupts. */
+static void await_drain(struct supervisor *supervisor)
 {
-    hang_up(&supervisor->keeper);
+    control_close_channel(&supervisor->subreaper);
     kill(-supervisor->gateway.pid, SIGCONT); /* the command may have stopped it */
-    control_send(supervisor->gateway.channel, &(struct note){.kind = CONTROL_FINISH});
-    for (struct pollfd news[3];;) {
-        await_news(supervisor, signals, news);
-        if (news[GATEWAY].revents)
-            return;
-        const int number = news[SIGNALS].revents ? take_signal(supervisor, signals).number : 0;
+    control_send(supervisor->gateway.channel, &(struct control_message){.kind = CONTROL_FINISH});
+    for (struct readiness ready; !(ready = await_input(supervisor)).gateway;) {
+        const int number = ready.signals ? read_signal(supervisor).number : 0;
         if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT)
             return;
     }
 }
 
-int supervisor_follow(struct supervisor *supervisor, struct sheaf_error *error)
-{
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    const int signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (signals < 0)
-        return error_set(error, -errno, "cannot start: %s; check the limits in 'ulimit -a'",
-                         strerror(errno));
-    control_send_ready(supervisor->keeper.channel, NULL);
-    descriptors_drop_inherited();
-    const int status = await_command(supervisor, signals, error);
-    if (status >= 0)
-        await_delivery(supervisor, signals);
-    close(signals);
-    return status;
-}
-
-bool supervisor_dismiss(struct supervisor *supervisor)
+/* Has both children exit, and waits for them. Returns false if the gateway has failed. */
+static bool end_children(struct supervisor *supervisor)
 {
     int status = 0;
-    hang_up(&supervisor->keeper);
-    hang_up(&supervisor->gateway);
-    if (supervisor->keeper.pid && waitpid(supervisor->keeper.pid, &status, 0) > 0 && status != 0)
+    control_close_channel(&supervisor->subreaper);
+    control_close_channel(&supervisor->gateway);
+    if (supervisor->subreaper.pid && waitpid(supervisor->subreaper.pid, &status, 0) > 0 && status)
         process_kill_other_userns();
     if (!supervisor->gateway.pid)
         return true;
     waitpid(supervisor->gateway.pid, &status, 0);
-    /* A gateway that was killed leaves its valet to us, which ends or else leaves the group. */
+    /* We inherit the file helper of a gateway that was killed. It exits, or leaves the group. */
     while (waitpid(-supervisor->gateway.pid, NULL, WNOHANG) >= 0)
         poll(NULL, 0, 1);
     return status == 0;
 }
 
-int supervisor_imitate(int status)
+int supervisor_run(const struct sandbox_options *options, gateway_main *run_gateway,
+                   const void *context, struct sheaf_error *error)
 {
-    if (WIFEXITED(status))
-        return WEXITSTATUS(status);
-    const int number = WTERMSIG(status);
-    const sigset_t set = set_of(number);
-    prctl(PR_SET_DUMPABLE, 0UL); /* the command's core is the one to keep */
-    signal(number, SIG_DFL);
-    raise(number);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-    return STATUS_SIGNALLED + number; /* the first process of a pid namespace gets here */
+    struct supervisor supervisor = {.subreaper.channel = -1, .gateway.channel = -1, .signals = -1};
+    int status = fork_children(&supervisor, options, run_gateway, context, error);
+    if (!status)
+        status = start_children(&supervisor, error);
+    if (!status)
+        status = start_command(&supervisor, error);
+    if (!status)
+        status = await_command(&supervisor, error);
+    if (status >= 0)
+        await_drain(&supervisor);
+    if (supervisor.signals >= 0)
+        close(supervisor.signals);
+    if (!end_children(&supervisor) && status == 0)
+        return error_set(error, -EIO,
+                         "the command succeeded, but the gateway failed to deliver or record "
+                         "everything");
+    return status;
 }

@@ -1,24 +1,29 @@
-/* The process that the caller started. Toward the caller it stands in for the command. */
+/*
+ * This module runs a command in new namespaces behind a gateway, as `sheaf run` does. The calling
+ * process becomes the supervisor, which passes signals on to the command, and stops when it stops.
+ *
+ *     sheaf                the supervisor
+ *       sheaf-gateway      confined, in the host's namespaces
+ *         sheaf-valet      the gateway's file helper, which may outlive the run
+ *       run-keeper         the subreaper, in the new namespaces
+ *         COMMAND
+ *
+ * Whichever of them is killed, another ends the rest. A pid namespace would do that as well, but
+ * two runs would then have the same pids in a shared /tmp, and job control would suffer.
+ */
 #ifndef SANDBOX_SUPERVISOR_H
 #define SANDBOX_SUPERVISOR_H
 
-#include "process/control_channel.h"
-
-struct supervisor {
-    struct child keeper;
-    struct child gateway;
-};
+#include "sandbox/subreaper.h"
 
 /*
- * Lets the keeper start the command, and follows it to its end. Returns the wait status to pass on,
- * or -errno. Signals stay blocked.
+ * The main function of the gateway's process. It receives a guest_namespace from `channel`, answers
+ * once it is ready, and serves until CONTROL_FINISH or the channel's end. Returns its exit status.
  */
-int supervisor_follow(struct supervisor *supervisor, struct sheaf_error *error);
+typedef int gateway_main(int channel, const void *context);
 
-/* Ends both children and waits for them. False if the gateway had failed. */
-bool supervisor_dismiss(struct supervisor *supervisor);
-
-/* Returns the exit code of a wait status, or dies by its signal. */
-int supervisor_imitate(int status);
+/* Returns the command's wait status, or -errno. It leaves all signals blocked. */
+int supervisor_run(const struct sandbox_options *options, gateway_main *run_gateway,
+                   const void *context, struct sheaf_error *error);
 
 #endif

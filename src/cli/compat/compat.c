@@ -1,63 +1,69 @@
-/* Picks the tool by the command's name, reads its flags, and serves. */
 #include "cli/compat/compat.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
+#include <stdlib.h>
 
-#include "cli/compat/readers.h"
-#include "gateway/rules/rules.h"
+#include "cli/compat/drop_in_options.h"
+#include "wire/ethernet.h"
 
-static bool is_called(const char *path, const char *name)
+static size_t name_offset(const char *path)
 {
-    return strcmp(basename(path), name) == 0;
+    const char *slash = strrchr(path, '/');
+    return slash ? (size_t)(slash + 1 - path) : 0;
 }
 
 bool compat_has(const char *path)
 {
-    return is_called(path, "slirp4netns") || is_called(path, "pasta");
+    const char *name = path + name_offset(path);
+    return strcmp(name, "slirp4netns") == 0 || strcmp(name, "pasta") == 0;
 }
 
-/* The gateway closes all that it inherited, stdin and stdout too. */
-static bool adopt(int *fd, struct sheaf_error *error)
+/* The gateway closes all that it inherited, stdin and stdout too, but keeps a duplicate. */
+static bool duplicate(int *fd, struct sheaf_error *error)
 {
     return *fd < 0 || (*fd = fcntl(*fd, F_DUPFD_CLOEXEC, 0)) >= 0 ||
            fail_with(error, "cannot keep a descriptor: %s; check 'ulimit -n'", strerror(errno));
 }
 
-/* In both tools the host's loopback is open as a whole, if it has an alias. */
-static bool make_rules(struct gateway_options *options, struct sheaf_error *error)
+/* In both tools, an address that is mapped to the host's loopback reaches every port there. */
+static bool open_loopback(struct rules *rules, struct sheaf_error *error)
 {
-    struct sheaf_error failure;
-    options->rules = rules_new();
-    return (options->rules && rules_open_host_port(options->rules, "1-65535", &failure) == 0 &&
-            rules_open_host_port(options->rules, "1-65535/udp", &failure) == 0) ||
+    return (rules && rules_open_host_port(rules, "1-65535", error) == 0 &&
+            rules_open_host_port(rules, "1-65535/udp", error) == 0) ||
            fail_with(error, "out of memory; check 'ulimit -v'");
 }
 
-static enum status serve(struct drop_in *drop_in, struct sheaf_error *error)
+static bool serve(struct daemon_options *options, struct sheaf_error *error)
 {
-    drop_in->options.mtu = drop_in->target.device.mtu;
-    return make_rules(&drop_in->options, error) && adopt(&drop_in->ready_fd, error) &&
-                   adopt(&drop_in->exit_fd, error)
-               ? drop_in_serve(drop_in)
-               : STATUS_FAILED;
+    struct interface_config *device = &options->target.device;
+    struct rules *rules = rules_new();
+    options->gateway.rules = rules;
+    options->gateway.mtu = device->mtu;
+    options->gateway.omits_hints = true; /* they name options that these tools lack */
+    options->api_dialect = API_DIALECT_SLIRP4NETNS;
+    if (mac_is_zero(&device->gateway_mac))
+        device->gateway_mac = network_gateway_mac(&options->gateway.network);
+    const bool has_served = open_loopback(rules, error) && duplicate(&options->ready_fd, error) &&
+                            duplicate(&options->exit_fd, error) &&
+                            daemon_main(options) == STATUS_DONE;
+    rules_free(rules);
+    return has_served;
 }
 
 enum status compat_command(int count, char **words)
 {
     struct sheaf_error error = {0};
-    struct drop_in drop_in = {
-        .options = {.is_drop_in = true, .guest_limit = 1}, .ready_fd = -1, .exit_fd = -1};
-    words[0] = basename(words[0]);
-    const enum reading reading = is_called(words[0], "pasta")
-                                     ? pasta_read(count, words, &drop_in, &error)
-                                     : slirp4netns_read(count, words, &drop_in, &error);
-    enum status status = reading == READING_WRONG ? STATUS_USAGE : STATUS_DONE;
-    if (reading == READING_COMPLETE)
-        status = serve(&drop_in, &error);
+    struct daemon_options options = DAEMON_OPTIONS_INIT;
+    words[0] += name_offset(words[0]);
+    const enum parse_result parsed = strcmp(words[0], "pasta") == 0
+                                         ? pasta_parse(count, words, &options, &error)
+                                         : slirp4netns_parse(count, words, &options, &error);
+    enum status status = parsed == PARSE_FAILED ? STATUS_USAGE : STATUS_DONE;
+    if (parsed == PARSE_COMPLETE && !serve(&options, &error))
+        status = STATUS_FAILED;
     if (error_is_set(&error))
         log_message("%s", error.text);
-    gateway_options_free(&drop_in.options);
+    free(options.mappings);
     return status;
 }

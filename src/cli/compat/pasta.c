@@ -1,11 +1,10 @@
-/* The command line of pasta, for a namespace that exists. */
+/* This file parses the command line of pasta, for a namespace that exists already. */
 #include <stddef.h>
 #include <stdio.h>
 
-#include "cli/compat/flags.h"
-#include "cli/compat/pasta_flags.h"
+#include "base/util.h"
+#include "cli/compat/drop_in_options.h"
 #include "cli/compat/pasta_ports.h"
-#include "cli/compat/readers.h"
 #include "netns/host_mirror.h"
 #include "wire/ip.h"
 #include "wire/prefix.h"
@@ -13,60 +12,90 @@
 #define NAMED_NAMESPACES "/run/netns/"
 #define ROLE(name) offsetof(struct subnet, name)
 
+static const char usage[] =
+    "Usage: pasta [OPTION]... PID\n"
+    "       pasta [OPTION]... --netns PATH|NAME\n"
+    "Give a network namespace a network, without root. This is Sheaf's drop-in\n"
+    "replacement for pasta. It goes into the background once the network works, and\n"
+    "exits when the process does or the path is deleted.\n";
+
+/* The flags that take effect only when all are known. */
 struct pasta {
-    struct drop_in *drop_in;
-    struct sheaf_error *error;
-    struct mirror mirror;
-    unsigned device; /* of -i */
-    bool no_discovery;
+    struct daemon_options *options;
+    struct host_mirror mirror;
+    unsigned interface; /* of -i */
+    bool configures;
+    bool no_ndp;
+    bool no_netns_quit;
+    bool foreground;
+    bool shows_version;
+    bool has_none[2]; /* for -t and -u */
+    bool has_ports[2];
 };
 
-/* A step takes the flags that are its own, and passes on the rest. */
-enum outcome {
-    OUTCOME_WRONG,
-    OUTCOME_TAKEN,
-    OUTCOME_PASSED,
-};
-
-static enum outcome taken_if(bool is_right)
+static struct daemon_options *options_of(const struct given_option *given)
 {
-    return is_right ? OUTCOME_TAKEN : OUTCOME_WRONG;
+    const struct pasta *pasta = given->context;
+    return pasta->options;
 }
 
-static struct sheaf_address *role_in(struct pasta *pasta, enum family family, size_t role)
+/* ---- Addresses ---- */
+
+static struct sheaf_address *address_in(struct subnet *subnet, size_t role)
 {
-    return (struct sheaf_address *)((char *)&pasta->drop_in->options.network.subnets[family] +
-                                    role);
+    return (struct sheaf_address *)((char *)subnet + role);
 }
 
-/* The address says which family it is for. */
-static bool take_role(struct pasta *pasta, const char *flag, size_t role)
+/* Sets one of the addresses in the subnet of the value's own family. */
+static bool read_role(const struct given_option *given, size_t role)
 {
     struct sheaf_address address;
     unsigned length = 0;
-    if (!flags_address(flag, &address, role == ROLE(guest) ? &length : NULL, pasta->error))
+    if (!drop_in_read_address(given, &address, role == ROLE(guest) ? &length : NULL))
         return false;
     const struct ip_address ip = address_to_ip(&address);
     if (ip_is_link_local(&ip) && role != ROLE(gateway))
-        return fail_with(pasta->error, "%s cannot be link-local; give an address outside fe80::/10",
-                         flag);
-    *role_in(pasta, family_of(&address), role) = address;
+        return fail_with(given->error,
+                         "--%s cannot be link-local; give an address outside fe80::/10",
+                         given->option->name);
+    struct subnet *subnet = &options_of(given)->gateway.network.subnets[family_of(&address)];
+    *address_in(subnet, role) = address;
     if (length)
-        pasta->drop_in->options.network.subnets[family_of(&address)].prefix_length = length;
+        subnet->prefix_length = length;
     return true;
 }
 
-static bool take_alias(struct pasta *pasta, const char *flag, size_t role)
+static bool read_address(const struct given_option *given)
 {
-    if (!flags_value_is("none"))
-        return take_role(pasta, flag, role);
+    return read_role(given, ROLE(guest));
+}
+
+static bool read_gateway(const struct given_option *given)
+{
+    return read_role(given, ROLE(gateway));
+}
+
+static bool read_dns_forward(const struct given_option *given)
+{
+    return read_role(given, ROLE(resolver));
+}
+
+/* Reads --map-host-loopback or --map-guest-addr. */
+static bool read_mapped_address(const struct given_option *given)
+{
+    struct pasta *pasta = given->context;
+    const bool is_loopback = strcmp(given->option->name, "map-host-loopback") == 0;
+    const size_t role = is_loopback ? ROLE(loopback_alias) : ROLE(host_alias);
+    if (!drop_in_value_is(given, "none"))
+        return read_role(given, role);
     for (enum family family = 0; family < FAMILY_COUNT; family++)
-        *role_in(pasta, family, role) = (struct sheaf_address){0};
-    pasta->mirror.keeps_gateway |= role == ROLE(loopback_alias);
+        *address_in(&pasta->options->gateway.network.subnets[family], role) =
+            (struct sheaf_address){0};
+    pasta->mirror.keeps_gateway |= is_loopback;
     return true;
 }
 
-/* The prefix length that an IPv4 netmask stands for; 0 if it has holes. */
+/* The prefix length that an IPv4 netmask stands for, or 0 if it has holes. */
 static unsigned mask_length(const struct sheaf_address *mask)
 {
     const struct ip_address ip = address_to_ip(mask);
@@ -74,211 +103,262 @@ static unsigned mask_length(const struct sheaf_address *mask)
     return hosts & (hosts + 1) ? 0 : (unsigned)__builtin_popcount(~hosts);
 }
 
-static bool take_netmask(struct subnet *subnet, struct sheaf_error *error)
+static bool read_netmask(const struct given_option *given)
 {
     static const struct number_rule rule = {"--netmask", NUMBER_WHOLE, 1, 32,
                                             "1 to 32, or a mask like 255.255.255.0"};
     struct sheaf_address mask;
     uint64_t length = 0;
-    if (sheaf_address_parse(text_word(optarg).text, &mask) == 0 && family_of(&mask) == FAMILY_IPV4)
+    if (sheaf_address_parse(text_word(given->value).text, &mask) == 0 &&
+        family_of(&mask) == FAMILY_IPV4)
         length = mask_length(&mask);
-    if (!length && !number_read(optarg, &rule, &length, error))
+    if (!length && !number_read(given->value, &rule, &length, given->error))
         return false;
-    subnet->prefix_length = (unsigned)length;
+    options_of(given)->gateway.network.subnets[FAMILY_IPV4].prefix_length = (unsigned)length;
     return true;
 }
 
-static bool take_source(struct outbound_binding ways[FAMILY_COUNT], struct sheaf_error *error)
+static bool read_interface(const struct given_option *given)
+{
+    struct pasta *pasta = given->context;
+    return drop_in_find_interface(given->value, &pasta->interface, given->error);
+}
+
+static bool read_outbound(const struct given_option *given)
 {
     struct sheaf_address address;
-    if (!flags_address("--outbound", &address, NULL, error))
+    if (!drop_in_read_address(given, &address, NULL))
         return false;
-    ways[family_of(&address)].source = address;
+    options_of(given)->gateway.outbound[family_of(&address)].source = address;
     return true;
 }
 
-static bool take_interface(struct outbound_binding *way, struct sheaf_error *error)
+static bool read_outbound_if(const struct given_option *given)
 {
-    snprintf(way->interface, sizeof way->interface, "%.*s", IF_NAMESIZE - 1,
-             text_word(optarg).text);
-    return flags_host_device(optarg, &way->device, error);
+    const enum family family = strchr(given->option->name, '6') ? FAMILY_IPV6 : FAMILY_IPV4;
+    struct outbound_binding *outbound = &options_of(given)->gateway.outbound[family];
+    snprintf(outbound->interface, sizeof outbound->interface, "%.*s", IF_NAMESIZE - 1,
+             text_word(given->value).text);
+    return drop_in_find_interface(given->value, &outbound->device, given->error);
 }
 
-static enum outcome take_addressing(struct pasta *pasta, int flag)
+/* ---- The namespace, its device and its ports ---- */
+
+static bool read_netns(const struct given_option *given)
 {
-    struct gateway_options *options = &pasta->drop_in->options;
-    switch (flag) {
-    case 'a':
-        return taken_if(take_role(pasta, "--address", ROLE(guest)));
-    case 'g':
-        return taken_if(take_role(pasta, "--gateway", ROLE(gateway)));
-    case PASTA_DNS_FORWARD:
-        return taken_if(take_role(pasta, "--dns-forward", ROLE(resolver)));
-    case PASTA_MAP_GUEST_ADDR:
-        return taken_if(take_alias(pasta, "--map-guest-addr", ROLE(host_alias)));
-    case PASTA_MAP_HOST_LOOPBACK:
-        return taken_if(take_alias(pasta, "--map-host-loopback", ROLE(loopback_alias)));
-    case 'n':
-        return taken_if(take_netmask(&options->network.subnets[FAMILY_IPV4], pasta->error));
-    case 'i':
-        return taken_if(flags_host_device(optarg, &pasta->device, pasta->error));
-    case 'o':
-        return taken_if(take_source(options->outbound, pasta->error));
-    case PASTA_OUTBOUND_IF4:
-        return taken_if(take_interface(&options->outbound[FAMILY_IPV4], pasta->error));
-    case PASTA_OUTBOUND_IF6:
-        return taken_if(take_interface(&options->outbound[FAMILY_IPV6], pasta->error));
-    case 'M':
-        return taken_if(flags_mac("--mac-addr", &pasta->drop_in->gateway_mac, pasta->error));
-    case 'T':
-    case 'U':
-        return flags_value_is("none") ? OUTCOME_TAKEN : OUTCOME_PASSED;
-    default:
-        return OUTCOME_PASSED;
-    }
+    return drop_in_set_path(&options_of(given)->target,
+                            strchr(given->value, '/') ? "" : NAMED_NAMESPACES, given->value,
+                            given->error);
 }
 
-static enum outcome take_target(struct target *target, int flag, struct sheaf_error *error)
+static bool read_ifname(const struct given_option *given)
 {
-    switch (flag) {
-    case PASTA_NETNS:
-        return taken_if(flags_namespace_path(strchr(optarg, '/') ? "" : NAMED_NAMESPACES, optarg,
-                                             target, error));
-    case PASTA_USERNS:
-        target->user_path = optarg;
-        return OUTCOME_TAKEN;
-    case PASTA_CONFIG_NET:
-        target->setup = SETUP_ALL;
-        return OUTCOME_TAKEN;
-    case 'I':
-        return taken_if(flags_device_name(optarg, target, error));
-    case PASTA_NS_MAC_ADDR:
-        return taken_if(flags_mac("--ns-mac-addr", &target->device.mac, error));
-    case 'm':
-        target->device.mtu = LINK_MTU_DEFAULT; /* 0 leaves the kernel's */
-        return taken_if(flags_value_is("0") || flags_mtu(target, error));
-    default:
-        return OUTCOME_PASSED;
-    }
+    return drop_in_set_device_name(&options_of(given)->target, given->value, given->error);
 }
 
-static enum outcome take_plain(struct pasta *pasta, int flag)
+static bool read_mtu(const struct given_option *given)
 {
-    struct drop_in *drop_in = pasta->drop_in;
-    if (flag == '4' || flag == '6')
-        pasta->mirror.is_left_out[flag == '4' ? FAMILY_IPV6 : FAMILY_IPV4] = true;
-    else if (flag == PASTA_NO_MAP_GW)
-        pasta->mirror.keeps_gateway = true;
-    else if (flag == PASTA_NO_NDP)
-        pasta->no_discovery = true;
-    else if (flag == PASTA_NO_DHCP)
-        drop_in->options.network.lacks_dhcp = true;
-    else if (flag == PASTA_NO_RA)
-        drop_in->options.network.lacks_advertisements = true;
-    else if (flag == PASTA_NETNS_ONLY)
-        drop_in->target.joins_no_user = true;
-    else if (flag == PASTA_NO_NETNS_QUIT)
-        drop_in->ends_with_target = false;
-    else if (flag == 'f')
-        drop_in->detaches = false;
-    else if (flag == 'P')
-        drop_in->pid_file = optarg;
-    else if (flag == 'l')
-        drop_in->log_file = optarg;
-    else if (flag == 'p')
-        drop_in->options.pcap = optarg;
-    else if (flag != 'q' && flag != 'e' && flag != PASTA_ALWAYS_SO && flag != 't' && flag != 'u')
-        return OUTCOME_PASSED;
-    return OUTCOME_TAKEN;
+    uint32_t *mtu = &options_of(given)->target.device.mtu;
+    *mtu = LINK_MTU_DEFAULT; /* 0 leaves the kernel's */
+    return drop_in_value_is(given, "0") || drop_in_read_mtu(given, mtu);
 }
 
-static bool take_flag(struct pasta *pasta, int flag, int index, char **words)
+static bool read_mac(const struct given_option *given)
 {
-    enum outcome outcome = take_plain(pasta, flag);
-    if (outcome == OUTCOME_PASSED)
-        outcome = take_addressing(pasta, flag);
-    if (outcome == OUTCOME_PASSED)
-        outcome = take_target(&pasta->drop_in->target, flag, pasta->error);
-    return outcome == OUTCOME_PASSED ? pasta_flags_refuse(flag, index, words, pasta->error)
-                                     : outcome == OUTCOME_TAKEN;
+    struct interface_config *device = &options_of(given)->target.device;
+    return drop_in_read_mac(given,
+                            given->option->letter == 'M' ? &device->gateway_mac : &device->mac);
 }
 
-static bool take_operands(int count, char **words, struct target *target, struct sheaf_error *error)
+/* It is read late, since a spec without an address is for the families that the guest has. */
+static bool read_ports(const struct given_option *given)
 {
-    if (target->user_path && target->joins_no_user)
+    struct pasta *pasta = given->context;
+    const bool udp = given->option->letter == 'u';
+    const bool is_none = drop_in_value_is(given, "none");
+    pasta->has_none[udp] |= is_none;
+    pasta->has_ports[udp] |= !is_none;
+    if (pasta->has_none[udp] && pasta->has_ports[udp])
+        return fail_with(given->error, "-%c none cannot go with other ports; leave one out",
+                         given->option->letter);
+    return is_none || pasta_ports_add(given->value, udp, pasta->options, given->error);
+}
+
+/* ---- Flags that Sheaf knows and cannot honour ---- */
+
+static bool refuse_unless_none(const struct given_option *given)
+{
+    return drop_in_value_is(given, "none") ||
+           fail_with(given->error,
+                     "Sheaf cannot honour -%c %.64s; give none, and reach the host's loopback with "
+                     "--map-host-loopback ADDR",
+                     given->option->letter, given->value);
+}
+
+static bool refuse_debug(const struct given_option *given)
+{
+    return fail_with(
+        given->error,
+        "Sheaf cannot honour --debug or --trace; use --pcap FILE, or 'sheaf stat PID'");
+}
+
+static bool refuse_dns(const struct given_option *given)
+{
+    return fail_with(given->error, "Sheaf cannot honour --dns or --search; put them into the "
+                                   "guest's resolv.conf, or use --dns-forward");
+}
+
+static bool refuse(const struct given_option *given)
+{
+    return fail_with(given->error, "Sheaf cannot honour --%s; leave it out", given->option->name);
+}
+
+/* ---- The whole command line ---- */
+
+static bool read_operands(const struct command_line *line, struct target *target,
+                          struct sheaf_error *error)
+{
+    const char *first = line->operands[0];
+    if (target->userns_path && target->joins_no_userns)
         return fail_with(error, "--userns and --netns-only contradict each other; leave one out");
     if (target->path[0])
-        return count == 0 ||
-               fail_with(error, "'%.64s' cannot go with --netns; name one namespace", words[0]);
-    if (count != 1 || words[0][strspn(words[0], "0123456789 ")])
+        return !first ||
+               fail_with(error, "'%.64s' cannot go with --netns; name one namespace", first);
+    if (line->operand_count != 1 || first[strspn(first, "0123456789 ")])
         return fail_with(error, "Sheaf's pasta starts no command; give a PID or --netns PATH, or "
                                 "use 'sheaf run -- COMMAND'");
-    return flags_pid(words[0], target, error);
+    return drop_in_set_pid(target, first, error);
 }
 
-static bool make_network(struct pasta *pasta)
+static bool make_network(struct pasta *pasta, struct sheaf_error *error)
 {
-    struct gateway_options *options = &pasta->drop_in->options;
-    struct target *target = &pasta->drop_in->target;
-    struct mirror *mirror = &pasta->mirror;
+    struct gateway_settings *gateway = &pasta->options->gateway;
+    struct interface_config *device = &pasta->options->target.device;
+    struct host_mirror *mirror = &pasta->mirror;
     char name[IF_NAMESIZE];
-    mirror->is_left_out[FAMILY_IPV6] |= target->device.mtu < IPV6_MTU_MIN;
+    mirror->is_left_out[FAMILY_IPV6] |= device->mtu < IPV6_MTU_MIN;
     if (mirror->is_left_out[FAMILY_IPV4] && mirror->is_left_out[FAMILY_IPV6])
-        return fail_with(pasta->error, "-6 cannot go with -4 or an MTU below 1280; leave one out");
+        return fail_with(error, "-6 cannot go with -4 or an MTU below 1280; leave one out");
     for (enum family family = 0; family < FAMILY_COUNT; family++)
-        mirror->devices[family] = pasta->device ? pasta->device : options->outbound[family].device;
-    if (!mirror_complete(mirror, &options->network, name, pasta->error))
+        mirror->devices[family] =
+            pasta->interface ? pasta->interface : gateway->outbound[family].device;
+    if (!host_mirror_complete(mirror, &gateway->network, name, error))
         return false;
-    options->network.awaits_ipv6 &= !pasta->no_discovery;
-    if (!target->device.name[0])
-        memcpy(target->device.name, name, sizeof name);
-    return !pasta->no_discovery || !network_serves(&options->network, FAMILY_IPV6) ||
-           fail_with(pasta->error,
-                     "Sheaf cannot honour --no-ndp with IPv6; add -4, or leave it out");
+    gateway->network.awaits_ipv6 &= !pasta->no_ndp;
+    if (!device->name[0])
+        memcpy(device->name, name, sizeof name);
+    return !pasta->no_ndp || !network_serves(&gateway->network, FAMILY_IPV6) ||
+           fail_with(error, "Sheaf cannot honour --no-ndp with IPv6; add -4, or leave it out");
 }
 
-/* In a second pass, since a spec without an address is for the families that the guest has. */
-static bool take_ports(int count, char **words, struct pasta *pasta)
+static enum parse_result parse(struct command_line *line, int count, char **words,
+                               struct sheaf_error *error)
 {
-    struct {
-        bool has_none;
-        bool has_ports;
-    } protocols[2] = {0};
-    optind = 0;
-    for (int flag; (flag = getopt_long(count, words, PASTA_LETTERS, pasta_flags, NULL)) != -1;) {
-        if (flag != 't' && flag != 'u')
-            continue;
-        const bool udp = flag == 'u';
-        const bool is_none = flags_value_is("none");
-        protocols[udp].has_none |= is_none;
-        protocols[udp].has_ports |= !is_none;
-        if (protocols[udp].has_none && protocols[udp].has_ports)
-            return fail_with(pasta->error, "-%c none cannot go with other ports; leave one out",
-                             flag);
-        if (!is_none && !pasta_ports_add(optarg, udp, &pasta->drop_in->options, pasta->error))
-            return false;
-    }
-    return true;
+    struct pasta *pasta = line->context;
+    struct daemon_options *options = pasta->options;
+    options->target.device.mtu = INTERFACE_DEFAULT_MTU;
+    if (!options_parse(line, count, words, error))
+        return PARSE_FAILED;
+    if (pasta->shows_version)
+        puts("pasta sheaf-" SHEAF_VERSION);
+    if (line->help || pasta->shows_version)
+        return PARSE_ANSWERED;
+    options->detaches = !pasta->foreground;
+    options->exits_with_target = !pasta->no_netns_quit;
+    options->target.device.setup = pasta->configures ? SETUP_ALL : SETUP_LINK;
+    return read_operands(line, &options->target, error) && make_network(pasta, error) &&
+                   options_parse_late(line, count, words, error)
+               ? PARSE_COMPLETE
+               : PARSE_FAILED;
 }
 
-enum reading pasta_read(int count, char **words, struct drop_in *drop_in, struct sheaf_error *error)
+enum parse_result pasta_parse(int count, char **words, struct daemon_options *options,
+                              struct sheaf_error *error)
 {
-    struct pasta pasta = {.drop_in = drop_in, .error = error};
-    drop_in->detaches = drop_in->ends_with_target = true;
-    drop_in->target.setup = SETUP_DEVICE;
-    drop_in->target.device.mtu = INTERFACE_DEFAULT_MTU;
-    optind = 0;
-    for (int flag, index = 0;
-         (flag = getopt_long(count, words, PASTA_LETTERS, pasta_flags, &index)) != -1;) {
-        if (flag == 'h' || flag == PASTA_VERSION) {
-            fputs(flag == 'h' ? pasta_usage : "pasta sheaf-" SHEAF_VERSION "\n", stdout);
-            return READING_ANSWERED;
-        }
-        if (!take_flag(&pasta, flag, index, words))
-            return READING_WRONG;
-    }
-    return take_operands(count - optind, words + optind, &drop_in->target, error) &&
-                   make_network(&pasta) && take_ports(count, words, &pasta)
-               ? READING_COMPLETE
-               : READING_WRONG;
+    struct pasta pasta = {.options = options};
+    struct network *network = &options->gateway.network;
+    const struct command_option rows[] = {
+        {0, "version", NULL, "Show the version.", .given = &pasta.shows_version},
+        {'f', "foreground", NULL, "Stay in the foreground.", .given = &pasta.foreground},
+        {'P', "pid", "FILE", "Write the gateway's pid to FILE.", .text = &options->pid_file},
+        {'l', "log-file", "FILE", "Append messages to FILE.", .text = &options->stderr_file},
+        {'p', "pcap", "FILE", "Capture the guest's packets in FILE.", .text = &options->pcap},
+
+        {.help = "The namespace and its device:"},
+        {0, "netns", "PATH|NAME", "Serve this network namespace.", .read = read_netns},
+        {0, "userns", "PATH", "Enter it from this user namespace.",
+         .text = &options->target.userns_path},
+        {0, "netns-only", NULL, "Enter no user namespace.",
+         .given = &options->target.joins_no_userns},
+        {0, "no-netns-quit", NULL, "Keep running when the process or the path has gone.",
+         .given = &pasta.no_netns_quit},
+        {0, "config-net", NULL, "Bring the device up, with its addresses and routes.",
+         .given = &pasta.configures},
+        {'I', "ns-ifname", "NAME", "Name the device. The default is the host interface's name.",
+         .read = read_ifname},
+        {'m', "mtu", "N", "Set the MTU, from 576 to 65521. The default is 65520.",
+         .read = read_mtu},
+        {'M', "mac-addr", "MAC", "Set the gateway's MAC address.", .read = read_mac},
+        {0, "ns-mac-addr", "MAC", "Set the device's MAC address.", .read = read_mac},
+
+        {.help = "Addresses, which are copied from the host unless you give them:"},
+        {'a', "address", "ADDR", "Set the guest's address, once for each family.",
+         .read = read_address},
+        {'n', "netmask", "MASK", "Set the IPv4 netmask.", .read = read_netmask},
+        {'g', "gateway", "ADDR", "Set the default gateway, once for each family.",
+         .read = read_gateway},
+        {'i', "interface", "NAME", "Copy from this host interface.", .read = read_interface},
+        {'4', "ipv4-only", NULL, "Serve only IPv4.",
+         .given = &pasta.mirror.is_left_out[FAMILY_IPV6]},
+        {'6', "ipv6-only", NULL, "Serve only IPv6.",
+         .given = &pasta.mirror.is_left_out[FAMILY_IPV4]},
+        {0, "dns-forward", "ADDR", "Forward DNS queries for ADDR to the host's name servers.",
+         .read = read_dns_forward},
+        {0, "map-guest-addr", "ADDR",
+         "Map ADDR to the machine that has the guest's address outside.",
+         .read = read_mapped_address},
+        {0, "map-host-loopback", "ADDR",
+         "Map ADDR, instead of the gateway's address, to the host's localhost.",
+         .read = read_mapped_address},
+        {0, "no-map-gw", NULL, "Do not map the gateway's address to the host's localhost.",
+         .given = &pasta.mirror.keeps_gateway},
+        {'o', "outbound", "ADDR", "Send from this address of the host.", .read = read_outbound},
+        {0, "outbound-if4", "NAME", "Send IPv4 through this interface.", .read = read_outbound_if},
+        {0, "outbound-if6", "NAME", "Send IPv6 through this interface.", .read = read_outbound_if},
+        {0, "no-dhcp", NULL, "Serve no DHCP.", .given = &network->lacks_dhcp},
+        {0, "no-ra", NULL, "Send no router advertisements.",
+         .given = &network->lacks_advertisements},
+
+        {.help =
+             "Port forwarding. SPEC is [ADDR[%INTERFACE]/]PORTS[:PORTS][,...][,~PORTS] or none:"},
+        {'t', "tcp-ports", "SPEC", "Forward these TCP ports of the host to the guest.",
+         .read = read_ports, .is_late = true},
+        {'u', "udp-ports", "SPEC", "Forward these UDP ports of the host to the guest.",
+         .read = read_ports, .is_late = true},
+        {'T', "tcp-ns", "none", "Forward no TCP port of the guest to the host.",
+         .read = refuse_unless_none},
+        {'U', "udp-ns", "none", "Forward no UDP port of the guest to the host.",
+         .read = refuse_unless_none},
+
+        /* clang-format off */
+        /* Sheaf always does what these ask for, or else checks that it does. */
+        {0, "no-ndp", .given = &pasta.no_ndp},
+        {'q', .name = "quiet"}, {'e', .name = "stderr"}, {.name = "no-splice"},
+        {.name = "no-dhcpv6"}, {.name = "no-dhcp-search"},
+        {.name = "no-copy-routes"}, {.name = "no-copy-addrs"},
+
+        /* These are listed so that they are not taken for typing errors. */
+        {'d', "debug", .read = refuse_debug}, {0, "trace", .read = refuse_debug},
+        {'D', "dns", "ADDR", .read = refuse_dns}, {'S', "search", "LIST", .read = refuse_dns},
+        {0, "dns-host", "ADDR", .read = refuse}, {0, "dhcp-dns", .read = refuse},
+        {0, "no-dhcp-dns", .read = refuse}, {0, "dhcp-search", .read = refuse},
+        {0, "hostname", "NAME", .read = refuse}, {0, "fqdn", "NAME", .read = refuse},
+        {0, "no-tcp", .read = refuse}, {0, "no-udp", .read = refuse}, {0, "no-icmp", .read = refuse},
+        {0, "host-lo-to-ns-lo", .read = refuse}, {0, "freebind", .read = refuse},
+        {0, "runas", "USER", .read = refuse}, {0, "log-size", "BYTES", .read = refuse},
+        /* clang-format on */
+    };
+    struct command_line line = {
+        .usage = usage, .options = rows, .option_count = ARRAY_LENGTH(rows), .context = &pasta};
+    return parse(&line, count, words, error);
 }

@@ -1,15 +1,14 @@
-/* Turns pasta's port specs into published ports. */
 #include "cli/compat/pasta_ports.h"
 
 #include <stdlib.h>
 #include <strings.h>
 
-#include "cli/compat/flags.h"
+#include "cli/compat/drop_in_options.h"
 
 #define SPEC_SIZE 4096
 
 struct expansion {
-    struct gateway_options *options;
+    struct daemon_options *options;
     struct port_mapping pattern;
     bool has_address;
     bool has_ports;
@@ -61,7 +60,7 @@ static const char *read_items(struct expansion *expansion, const char *list, boo
     return fault;
 }
 
-static bool append(struct gateway_options *options, const struct port_mapping *mapping)
+static bool append(struct daemon_options *options, const struct port_mapping *mapping)
 {
     struct port_mapping *grown =
         reallocarray(options->mappings, options->mapping_count + 1, sizeof *grown);
@@ -74,7 +73,7 @@ static bool append(struct gateway_options *options, const struct port_mapping *m
 
 static bool add_range(const struct expansion *expansion, struct port_mapping *mapping)
 {
-    const struct network *network = &expansion->options->network;
+    const struct network *network = &expansion->options->gateway.network;
     if (!expansion->has_address) {
         const bool has_ipv6 = network_serves(network, FAMILY_IPV6);
         mapping->address = family_any(has_ipv6 ? FAMILY_IPV6 : FAMILY_IPV4);
@@ -111,7 +110,7 @@ static const char *expand(struct expansion *expansion, const char *spec, struct 
     char *list = copy;
     char *device = strchr(copy, '/') ? strsep(&list, "/") : NULL;
     const struct word address = text_word(device ? strsep(&device, "%") : "");
-    if (device && !flags_host_device(device, &expansion->pattern.device, error))
+    if (device && !drop_in_find_interface(device, &expansion->pattern.device, error))
         return error->text;
     if (device)
         if_indextoname(expansion->pattern.device, expansion->pattern.interface);
@@ -127,7 +126,7 @@ static const char *expand(struct expansion *expansion, const char *spec, struct 
     return fault ? fault : add_ranges(expansion);
 }
 
-bool pasta_ports_add(const char *spec, bool udp, struct gateway_options *options,
+bool pasta_ports_add(const char *spec, bool udp, struct daemon_options *options,
                      struct sheaf_error *error)
 {
     const char flag = udp ? 'u' : 't';

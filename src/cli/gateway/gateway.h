@@ -1,4 +1,4 @@
-/* sheaf gateway: the gateway on links that the user names. */
+/* `sheaf gateway` serves the guests on the links that the user names, until a signal ends it. */
 #ifndef CLI_GATEWAY_GATEWAY_H
 #define CLI_GATEWAY_GATEWAY_H
 

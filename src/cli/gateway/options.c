@@ -1,184 +1,137 @@
-/* The command line of `sheaf run` and `sheaf gateway`. */
 #include "cli/gateway/options.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "config/spec.h"
-#include "gateway/rules/rules.h"
-#include "gateway/subnet_choice.h"
+#include "base/util.h"
+#include "sandbox/file_helper.h"
 
-/* The plus keeps COMMAND's own options from being taken for ours. */
-#define LETTERS "+:p:h"
+#define GATEWAY_ONLY_ROWS 2
 
 _Static_assert(TAPS_MAX >= LINKS_MAX, "every link may be a TAP device");
+_Static_assert(FILE_HELPER_SOCKETS_MAX > LINKS_MAX, "every link and the API may have a socket");
 
-enum {
-    OPTION_LINK = 256,
-    OPTION_GUEST_TO_GUEST,
-    OPTION_MTU,
-    OPTION_CIDR,
-    OPTION_HOST_PORT,
-    OPTION_ALLOW,
-    OPTION_ALLOW_FILE,
-    OPTION_LOG,
-    OPTION_PCAP,
-    OPTION_API_SOCKET,
-};
-
-static const char shared_help[] =
-    "      --cidr CIDR          the guest's network: an IPv4 /8 to /29, or an IPv6 /64\n"
-    "  -p, --publish [ADDR:]HOSTPORT:PORT[/udp]\n"
-    "                           lead a port of the host, or a range, to the guest's;\n"
-    "                           only on the loopback unless ADDR is given, like 0.0.0.0 or [::]\n"
-    "      --host-port PORT[/udp]\n"
-    "                           open that port of the host's loopback at the gateway's address\n"
-    "      --allow NAME|CIDR[:PORTS]\n"
-    "                           let the guest reach this, and nothing that no rule names\n"
-    "      --allow-file FILE    the same, with one rule a line\n"
-    "      --log FILE           append a line of JSON for each flow\n"
-    "      --pcap FILE          record the guest's frames\n"
-    "      --api-socket PATH    add, list and remove published ports through this socket\n"
-    "  -h, --help               this text\n"
+static const char network_help[] =
     "\n"
-    "The guest is 10.0.2.100/24 and fd00::100/64; its gateway ends in 2, its resolver in 3.\n"
-    "If the host uses one of these networks, another is chosen.\n"
-    "--cidr, -p, --host-port, --allow and --allow-file are repeatable.\n";
+    "The guest has the addresses 10.0.2.100/24 and fd00::100/64. Its gateway's end in\n"
+    "2, and its DNS server's in 3. If the host uses one of these networks, Sheaf\n"
+    "chooses another. You can repeat --cidr, -p, --host-port, --allow and\n"
+    "--allow-file.\n";
 
-/* The first two are only for `sheaf gateway`. */
-static const struct option names[] = {
-    {"link", required_argument, NULL, OPTION_LINK},
-    {"guest-to-guest", no_argument, NULL, OPTION_GUEST_TO_GUEST},
-    {"mtu", required_argument, NULL, OPTION_MTU},
-    {"cidr", required_argument, NULL, OPTION_CIDR},
-    {"publish", required_argument, NULL, 'p'},
-    {"host-port", required_argument, NULL, OPTION_HOST_PORT},
-    {"allow", required_argument, NULL, OPTION_ALLOW},
-    {"allow-file", required_argument, NULL, OPTION_ALLOW_FILE},
-    {"log", required_argument, NULL, OPTION_LOG},
-    {"pcap", required_argument, NULL, OPTION_PCAP},
-    {"api-socket", required_argument, NULL, OPTION_API_SOCKET},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+struct parser {
+    struct gateway_options *options;
+    int result; /* of the latest call that returns -errno, where only -EINVAL blames the user */
 };
 
-/* Options of the command's own report to a `struct sheaf_error`. */
-static int verdict(bool is_right, const struct sheaf_error *error, struct sheaf_error *failure)
+static bool succeeds(const struct given_option *given, int result)
 {
-    return is_right ? 0 : error_set(failure, -EINVAL, "%s", error->text);
+    struct parser *parser = given->context;
+    parser->result = result;
+    return result == 0;
 }
 
-static int take_mtu(struct gateway_options *options, struct sheaf_error *failure)
+static struct gateway_options *options_of(const struct given_option *given)
 {
-    static const struct number_rule rule = {"--mtu", NUMBER_WHOLE, 1280, 65520, "1280 to 65520"};
-    struct sheaf_error error = {0};
-    uint64_t mtu = 0;
-    const bool is_right = number_read(optarg, &rule, &mtu, &error);
-    options->mtu = (uint32_t)mtu;
-    return verdict(is_right, &error, failure);
+    const struct parser *parser = given->context;
+    return parser->options;
 }
 
-static int take_link(struct gateway_options *options, struct sheaf_error *failure)
+/* ---- Single options ---- */
+
+static bool read_link(const struct given_option *given)
 {
-    struct sheaf_error error = {0};
+    struct gateway_options *options = options_of(given);
+    unsigned *limit = &options->daemon.gateway.guest_limit;
     struct spec spec;
-    int result = spec_parse(optarg, &spec, failure);
-    if (!result)
-        result = verdict(link_specs_add(&options->links, optarg, &error), &error, failure);
-    if (result < 0)
-        return result;
-    options->guest_limit =
-        spec.listen ? GUESTS_MAX : MAX(options->guest_limit, (unsigned)options->links.count);
+    if (!succeeds(given, spec_parse(given->value, &spec, given->error)))
+        return false;
+    *limit = spec.listen ? GUESTS_MAX : MAX(*limit, (unsigned)options->links.count);
     if (spec.kind == SPEC_TAP || spec.kind == SPEC_TUN)
         (void)snprintf(options->taps.names[options->taps.count++], IF_NAMESIZE, "%.*s",
                        IF_NAMESIZE - 1, spec.name);
-    return 0;
+    return true;
 }
 
-static int take_file(struct gateway_options *options, const char *name, const char **path,
-                     struct sheaf_error *error)
+static bool read_cidr(const struct given_option *given)
 {
-    if (*path || !optarg[0])
-        return error_set(error, -EINVAL, "%s takes one path; give it once, and not empty", name);
-    *path = options->files[options->file_count++] = optarg;
-    return 0;
+    struct network *network = &options_of(given)->daemon.gateway.network;
+    return succeeds(given, cidr_parse(given->value, network, given->error));
 }
 
-static int take_option(int option, char **words, struct gateway_options *options,
-                       struct sheaf_error *failure)
+static bool read_publish(const struct given_option *given)
 {
-    struct sheaf_error error = {0};
-    switch (option) {
-    case 'h':
-        options->help = true;
-        return 0;
-    case OPTION_LINK:
-        return take_link(options, failure);
-    case OPTION_GUEST_TO_GUEST:
-        options->guest_to_guest = true;
-        return 0;
-    case OPTION_MTU:
-        return take_mtu(options, failure);
-    case OPTION_CIDR:
-        return cidr_parse(optarg, &options->network, failure);
-    case OPTION_HOST_PORT:
-        options->opens_host_port = true;
-        return rules_open_host_port(options->rules, optarg, failure);
-    case OPTION_LOG:
-        return take_file(options, "--log", &options->log, failure);
-    case OPTION_PCAP:
-        return take_file(options, "--pcap", &options->pcap, failure);
-    case OPTION_API_SOCKET:
-        return take_file(options, "--api-socket", &options->api_socket, failure);
-    case '?':
-    case ':':
-        return verdict(arguments_refuse(option, LETTERS, words, &error), &error, failure);
-    default:
-        return 0;
-    }
+    struct daemon_options *daemon = &options_of(given)->daemon;
+    return succeeds(given, mapping_parse(given->value, &daemon->gateway.network,
+                                         &daemon->mappings[daemon->mapping_count++], given->error));
 }
 
-/* Those that name addresses are read in a second pass, once the network is known. */
-static int take_addressed_option(int option, struct gateway_options *options,
-                                 struct sheaf_error *error)
+static bool read_host_port(const struct given_option *given)
 {
-    switch (option) {
-    case 'p':
-        return mapping_parse(optarg, &options->network,
-                             &options->mappings[options->mapping_count++], error);
-    case OPTION_ALLOW:
-        return rules_allow(options->rules, optarg, error);
-    case OPTION_ALLOW_FILE:
-        options->files[options->file_count++] = optarg;
-        return rules_allow_file(options->rules, optarg, error);
-    default:
-        return 0;
-    }
+    return succeeds(given,
+                    rules_open_host_port(options_of(given)->rules, given->value, given->error));
 }
 
-static int settle_network(struct gateway_options *options, struct sheaf_error *error)
+static bool read_allow(const struct given_option *given)
 {
+    return succeeds(given, rules_allow(options_of(given)->rules, given->value, given->error));
+}
+
+static bool read_allow_file(const struct given_option *given)
+{
+    struct gateway_options *options = options_of(given);
+    options->daemon.files[options->daemon.file_count++] = given->value;
+    return succeeds(given, rules_allow_file(options->rules, given->value, given->error));
+}
+
+static bool read_path(const struct given_option *given, const char **path)
+{
+    struct daemon_options *daemon = &options_of(given)->daemon;
+    if (*path || !given->value[0])
+        return fail_with(given->error, "--%s takes one path; give it once, and not empty",
+                         given->option->name);
+    *path = daemon->files[daemon->file_count++] = given->value;
+    return true;
+}
+
+static bool read_log(const struct given_option *given)
+{
+    return read_path(given, &options_of(given)->daemon.flow_log);
+}
+
+static bool read_pcap(const struct given_option *given)
+{
+    return read_path(given, &options_of(given)->daemon.pcap);
+}
+
+static bool read_api_socket(const struct given_option *given)
+{
+    return read_path(given, &options_of(given)->daemon.api_socket);
+}
+
+/* ---- The whole command line ---- */
+
+static bool choose_network(struct gateway_options *options, struct sheaf_error *error)
+{
+    struct gateway_settings *settings = &options->daemon.gateway;
     bool overlapped[FAMILY_COUNT];
     char text[CIDR_TEXT_SIZE];
-    cidr_choose(&options->network, overlapped);
+    cidr_choose(&settings->network, overlapped);
     /* Where the host uses the same addresses, a rule may be meant for its neighbours. */
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
         if (!overlapped[family])
-            rules_exclude(options->rules, &options->network.subnets[family]);
+            rules_exclude(options->rules, &settings->network.subnets[family]);
     }
-    const unsigned capacity = network_capacity(&options->network);
-    options->guest_limit = MIN(options->guest_limit, capacity);
-    if (options->links.count > capacity)
-        return error_set(error, -EINVAL,
-                         "%s has room for %u guests, and there are %zu links; give a wider --cidr",
-                         cidr_format(&options->network.subnets[FAMILY_IPV4], text), capacity,
-                         options->links.count);
-    return 0;
+    const unsigned capacity = network_capacity(&settings->network);
+    settings->guest_limit = MIN(settings->guest_limit, capacity);
+    return options->links.count <= capacity ||
+           fail_with(error,
+                     "%s has room for %u guests, and there are %zu links; give a wider --cidr",
+                     cidr_format(&settings->network.subnets[FAMILY_IPV4], text), capacity,
+                     options->links.count);
 }
 
-static void tell_of_moves(const struct network *network)
+static void report_moved_subnets(const struct network *network)
 {
     const struct network usual = network_default();
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
@@ -194,77 +147,103 @@ static void tell_of_moves(const struct network *network)
     }
 }
 
-static int check_operands(enum gateway_use use, const struct gateway_options *options,
-                          struct sheaf_error *error)
+static bool check_operands(const struct command_line *line, const struct link_specs *links,
+                           struct sheaf_error *error)
 {
-    const char *first = options->command[0];
-    if (use == GATEWAY_FOR_COMMAND && !first)
-        return error_set(error, -EINVAL, "no command given; add one, such as -- make test");
-    if (use == GATEWAY_FOR_LINKS && first)
-        return error_set(error, -EINVAL,
-                         "'%.64s' is no option; to start a command, use 'sheaf run'", first);
-    if (use == GATEWAY_FOR_LINKS && !options->links.count)
-        return error_set(error, -EINVAL, "no link given; add one, such as --link tap:tap0");
-    return 0;
+    const char *first = line->operands[0];
+    if (line->runs_command)
+        return first || fail_with(error, "no command given; add one, such as -- make test");
+    if (first)
+        return fail_with(error, "'%.64s' is no option; to start a command, use 'sheaf run'", first);
+    return links->count || fail_with(error, "no link given; add one, such as --link tap:tap0");
 }
 
-static int parse(int count, char **words, enum gateway_use use, struct gateway_options *options,
-                 struct sheaf_error *error)
+static bool parse(struct command_line line, int count, char **words, struct sheaf_error *error)
 {
-    const struct option *known = use == GATEWAY_FOR_LINKS ? names : names + 2;
-    int result = 0;
-    int option;
-    for (optind = 0; !result && (option = getopt_long(count, words, LETTERS, known, NULL)) != -1;)
-        result = take_option(option, words, options, error);
-    if (result < 0 || options->help)
-        return result;
-    result = settle_network(options, error);
-    for (optind = 0; !result && (option = getopt_long(count, words, LETTERS, known, NULL)) != -1;)
-        result = take_addressed_option(option, options, error);
-    if (result < 0)
-        return result;
-    options->command = words + optind;
-    result = check_operands(use, options, error);
-    /* A command finds its network ready, and needs no address of it but for --host-port. */
-    if (!result && (use == GATEWAY_FOR_LINKS || options->opens_host_port))
-        tell_of_moves(&options->network);
-    return result;
-}
-
-enum status gateway_status_of(int result)
-{
-    if (result == -EINVAL)
-        return STATUS_USAGE;
-    return result < 0 ? STATUS_FAILED : STATUS_DONE;
-}
-
-enum status gateway_options_parse(int count, char **words, enum gateway_use use,
-                                  struct gateway_options *options)
-{
-    struct sheaf_error error;
-    *options = (struct gateway_options){
-        .network.taps = &options->taps,
-        .guest_limit = 1,
-        .rules = rules_new(),
-        .mappings = calloc((size_t)count, sizeof *options->mappings),
-        .files = calloc((size_t)count, sizeof *options->files),
+    struct gateway_options *options = ((struct parser *)line.context)->options;
+    struct gateway_settings *settings = &options->daemon.gateway;
+    bool opens_host_port = false;
+    uint64_t mtu = 0;
+    /* Options that name addresses are late, since they need the guests' network. */
+    const struct command_option rows[] = {
+        {0, "link", "SPEC",
+         "Serve a guest on this link, given without addr= and gw=. Repeat the option for more. The "
+         "guests are 10.0.2.100, .101 and so on, in this order, so -p 8080:10.0.2.101:80 forwards "
+         "to the second.",
+         .links = &options->links, .read = read_link},
+        {0, "guest-to-guest", NULL, "Let the guests reach each other.",
+         .given = &settings->guest_to_guest},
+        {'p', "publish", "[ADDR:]HOSTPORT:PORT[/udp]",
+         "Forward a host port, or a range, to the guest (port forwarding). It listens only on "
+         "localhost unless you give ADDR, such as 0.0.0.0 or [::].",
+         .read = read_publish, .is_late = true},
+        {0, "host-port", "PORT[/udp]",
+         "Let the guest reach this port of the host's localhost, at the gateway's address.",
+         .given = &opens_host_port, .read = read_host_port},
+        {0, "allow", "NAME|CIDR[:PORTS]",
+         "Add this to the allowlist. With an allowlist, the guest can reach nothing else.",
+         .read = read_allow, .is_late = true},
+        {0, "allow-file", "FILE", "Add the rules in FILE, one a line, to the allowlist.",
+         .read = read_allow_file, .is_late = true},
+        {0, "log", "FILE", "Append a line of JSON to FILE for each flow.", .read = read_log},
+        {0, "pcap", "FILE", "Capture the guest's packets in FILE.", .read = read_pcap},
+        {0, "api-socket", "PATH", "Add, list and remove forwarded ports through this Unix socket.",
+         .read = read_api_socket},
+        {0, "cidr", "CIDR", "Set the guest's network: an IPv4 /8 to /29, or an IPv6 /64.",
+         .read = read_cidr},
+        {0, "mtu", "N",
+         line.runs_command ? "Set the MTU, from 1280 to the default of 65520."
+                           : "Set the MTU of links without mtu=, from 1280 to 65520.",
+         .number = &mtu, .rule = {NULL, NUMBER_WHOLE, 1280, 65520, "1280 to 65520"}},
     };
-    const int result = options->rules && options->mappings && options->files
-                           ? parse(count, words, use, options, &error)
-                           : error_set(&error, -ENOMEM, "out of memory; check 'ulimit -v'");
-    if (result < 0)
-        log_message("%s", error.text);
-    return gateway_status_of(result);
+    const size_t skipped = line.runs_command ? GATEWAY_ONLY_ROWS : 0;
+    line.options = rows + skipped;
+    line.option_count = ARRAY_LENGTH(rows) - skipped;
+    if (!options_parse(&line, count, words, error))
+        return false;
+    options->help = line.help;
+    if (line.help) {
+        fputs(line.runs_command ? "" : link_help, stdout);
+        return true;
+    }
+    if (!choose_network(options, error) || !options_parse_late(&line, count, words, error) ||
+        !check_operands(&line, &options->links, error))
+        return false;
+    settings->mtu = (uint32_t)mtu;
+    options->command = line.operands;
+    /* A command finds its network ready, and needs to know no address of it but for --host-port. */
+    if (!line.runs_command || opens_host_port)
+        report_moved_subnets(&settings->network);
+    return true;
+}
+
+enum status gateway_options_parse(struct gateway_options *options, int count, char **words,
+                                  bool runs_command, const char *usage)
+{
+    struct sheaf_error error = {0};
+    struct parser parser = {.options = options};
+    struct daemon_options *daemon = &options->daemon;
+    *options = (struct gateway_options){.daemon = DAEMON_OPTIONS_INIT, .rules = rules_new()};
+    daemon->gateway.rules = options->rules;
+    daemon->gateway.network.taps = &options->taps;
+    daemon->links = options->links.items;
+    daemon->mappings = calloc((size_t)count, sizeof *daemon->mappings);
+    daemon->files = calloc((size_t)count, sizeof *daemon->files);
+    const struct command_line line = {
+        .usage = usage, .footer = network_help, .runs_command = runs_command, .context = &parser};
+    if (!options->rules || !daemon->mappings || !daemon->files) {
+        parser.result = error_set(&error, -ENOMEM, "out of memory; check 'ulimit -v'");
+    } else if (parse(line, count, words, &error)) {
+        daemon->link_count = options->links.count;
+        return STATUS_DONE;
+    }
+    log_message("%s", error.text);
+    return parser.result == 0 || parser.result == -EINVAL ? STATUS_USAGE : STATUS_FAILED;
 }
 
 void gateway_options_free(struct gateway_options *options)
 {
     rules_free(options->rules);
-    free(options->mappings);
-    free(options->files);
-}
-
-void gateway_options_help(const char *usage)
-{
-    printf("%s%s", usage, shared_help);
+    free(options->daemon.mappings);
+    free(options->daemon.files);
 }

@@ -1,104 +1,70 @@
-/*
- * Starts the processes of a run.
- *
- *     sheaf                stands in for the command toward the caller
- *       sheaf-gateway      confined, in the host's namespaces
- *         sheaf-valet      does for it the little that needs files, and may outlive the run
- *       run-keeper         in the new namespaces
- *         COMMAND
- *
- * Whichever of them is killed, another ends the rest. A pid namespace would do that as well, but
- * two runs would then share their pids along with /tmp, and job control would suffer.
- */
 #include "cli/run/run.h"
 
-#include <stdlib.h>
-#include <unistd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 
-#include "cli/run/gateway_process.h"
-#include "netns/interface.h"
-#include "netns/userns.h"
-#include "process/control_channel.h"
-#include "process/process_tree.h"
-#include "sandbox/subreaper.h"
+#include "cli/gateway/options.h"
 #include "sandbox/supervisor.h"
+
+#define STATUS_SIGNALLED 128
 
 static const char usage[] =
     "Usage: sheaf run [OPTION]... [--] COMMAND [ARGUMENT]...\n"
-    "Run COMMAND in a network of its own, without root. Its exit status is passed on.\n"
-    "\n"
-    "      --mtu N              1280 to 65520, which is the default\n";
+    "Run COMMAND in a network sandbox, without root. It gets a network namespace of\n"
+    "its own, and its traffic leaves through the host's sockets. Sheaf exits with\n"
+    "COMMAND's status.\n";
 
-static int fork_children(struct supervisor *supervisor, const struct gateway_options *options,
-                         struct sheaf_error *error)
+static int run_gateway(int channel, const void *options)
 {
-    struct heritage heritage;
-    sigprocmask(SIG_BLOCK, NULL, &heritage.mask);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &heritage.on_child);
-    process_become_subreaper();
-    int result = control_fork(&supervisor->keeper, error);
-    if (result == 0)
-        keeper_main(supervisor->keeper.channel, options, &heritage);
-    if (result > 0)
-        result = control_fork(&supervisor->gateway, error);
-    if (result == 0) {
-        close(supervisor->keeper.channel);
-        exit((int)gateway_process_main(supervisor->gateway.channel, options));
-    }
-    return result < 0 ? result : 0;
+    return (int)daemon_main_supervised(options, channel);
 }
 
-/* The two start side by side, and meet when the TAP device passes from one to the other. */
-static int introduce(const struct supervisor *supervisor, struct sheaf_error *error)
+/* Returns the exit code of a wait status, or dies by its signal. */
+static int pass_on(int status)
 {
-    const int keeper = supervisor->keeper.channel;
-    struct descriptors network;
-    int result = control_await_ready(keeper, "run-keeper", NULL, error);
-    if (!result)
-        result = userns_map_ids(supervisor->keeper.pid, error);
-    if (result < 0)
-        return result;
-    control_send_ready(keeper, NULL);
-    result = control_await_ready(keeper, "run-keeper", &network, error);
-    if (result < 0)
-        return result;
-    control_send_ready(supervisor->gateway.channel, &network);
-    descriptors_close(&network);
-    return control_await_ready(supervisor->gateway.channel, "the gateway", NULL, error);
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    const int number = WTERMSIG(status);
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    prctl(PR_SET_DUMPABLE, 0UL); /* the command's core dump is the one to keep */
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    return STATUS_SIGNALLED + number; /* the first process of a pid namespace gets here */
 }
 
-static int run(const struct gateway_options *options)
+static int run(struct daemon_options *daemon, char **command)
 {
-    struct supervisor supervisor = {.keeper.channel = -1, .gateway.channel = -1};
+    struct gateway_settings *gateway = &daemon->gateway;
+    if (!gateway->mtu)
+        gateway->mtu = INTERFACE_DEFAULT_MTU;
+    daemon->target.device =
+        (struct interface_config){.name = INTERFACE_NAME,
+                                  .mtu = gateway->mtu,
+                                  .gateway_mac = network_gateway_mac(&gateway->network),
+                                  .setup = SETUP_ALL,
+                                  .persists = true};
+    const struct sandbox_options sandbox = {.command = command,
+                                            .network = &gateway->network,
+                                            .device = &daemon->target.device,
+                                            .read_only_files = daemon->files,
+                                            .read_only_count = daemon->file_count};
     struct sheaf_error error;
-    int status = fork_children(&supervisor, options, &error);
-    if (!status)
-        status = introduce(&supervisor, &error);
-    if (!status)
-        status = supervisor_follow(&supervisor, &error);
-    const bool has_served = supervisor_dismiss(&supervisor);
-    if (status < 0) {
-        log_message("%s", error.text);
-        return STATUS_FAILED;
-    }
-    if (status == 0 && !has_served) {
-        log_message(
-            "the command succeeded, but the gateway failed to deliver or record everything");
-        return STATUS_FAILED;
-    }
-    return supervisor_imitate(status);
+    const int status = supervisor_run(&sandbox, run_gateway, daemon, &error);
+    if (status >= 0)
+        return pass_on(status);
+    log_message("%s", error.text);
+    return STATUS_FAILED;
 }
 
 int run_command(int count, char **words)
 {
     struct gateway_options options;
-    int status = (int)gateway_options_parse(count, words, GATEWAY_FOR_COMMAND, &options);
-    if (!options.mtu)
-        options.mtu = INTERFACE_DEFAULT_MTU;
-    if (status == STATUS_DONE && options.help)
-        gateway_options_help(usage);
-    else if (status == STATUS_DONE)
-        status = run(&options);
+    int status = (int)gateway_options_parse(&options, count, words, true, usage);
+    if (status == STATUS_DONE && !options.help)
+        status = run(&options.daemon, options.command);
     gateway_options_free(&options);
     return status;
 }

@@ -1,4 +1,4 @@
-/* sheaf run: a command in a network of its own, behind the gateway. */
+/* `sheaf run` runs a command in a network namespace of its own, behind the gateway. */
 #ifndef CLI_RUN_RUN_H
 #define CLI_RUN_RUN_H
 

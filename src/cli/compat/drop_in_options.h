@@ -1,0 +1,43 @@
+/*
+ * This header declares the parsers of pasta's and slirp4netns's command lines, and reads the kinds
+ * of values that both take. On failure, each function fills the error.
+ */
+#ifndef CLI_COMPAT_DROP_IN_OPTIONS_H
+#define CLI_COMPAT_DROP_IN_OPTIONS_H
+
+#include "cli/options.h"
+#include "daemon/daemon.h"
+
+enum parse_result {
+    PARSE_FAILED,
+    PARSE_ANSWERED, /* the help or the version was printed */
+    PARSE_COMPLETE,
+};
+
+/* The caller frees `options->mappings`. */
+enum parse_result pasta_parse(int count, char **words, struct daemon_options *options,
+                              struct sheaf_error *error);
+enum parse_result slirp4netns_parse(int count, char **words, struct daemon_options *options,
+                                    struct sheaf_error *error);
+
+/* Compares in any letter case. */
+bool drop_in_value_is(const struct given_option *given, const char *word);
+
+bool drop_in_read_mtu(const struct given_option *given, uint32_t *mtu);
+bool drop_in_read_mac(const struct given_option *given, struct mac_address *mac);
+
+/* Reads a host's address. With a `length`, it may end in /LENGTH, which is otherwise 0. */
+bool drop_in_read_address(const struct given_option *given, struct sheaf_address *address,
+                          unsigned *length);
+
+/* Gives the index of the host's interface of that name. */
+bool drop_in_find_interface(const char *name, unsigned *index, struct sheaf_error *error);
+
+bool drop_in_set_pid(struct target *target, const char *text, struct sheaf_error *error);
+bool drop_in_set_device_name(struct target *target, const char *name, struct sheaf_error *error);
+
+/* `folder` is put before `path`. */
+bool drop_in_set_path(struct target *target, const char *folder, const char *path,
+                      struct sheaf_error *error);
+
+#endif

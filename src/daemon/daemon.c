@@ -1,0 +1,317 @@
+#include "daemon/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/drain.h"
+#include "netns/target_watch.h"
+#include "process/descriptors.h"
+#include "process/process_tree.h"
+
+/* How long the guest's kernel may send nothing of its closed sockets, while the gateway drains. */
+#define CONTAINER_TIMEOUT (5 * SECOND) /* a few retransmissions, as its engine waits for us */
+#define COMMAND_TIMEOUT (130 * SECOND) /* longer than Linux's longest retransmission timeout */
+
+struct daemon {
+    struct gateway_process process;
+    const struct daemon_options *options;
+    int parent; /* the control channel on which it waits for our start, or -1 */
+    bool is_supervised;
+    struct target_watch target_watch;
+    struct namespace_drain guest;
+};
+
+/* ---- What makes it stop ---- */
+
+static void on_signal(int fd, unsigned events, void *context)
+{
+    (void)events;
+    struct daemon *daemon = context;
+    struct signalfd_siginfo signal;
+    daemon->process.must_stop |= read(fd, &signal, sizeof signal) > 0;
+}
+
+static void on_exit_fd(int fd, unsigned events, void *context)
+{
+    (void)events;
+    struct daemon *daemon = context;
+    char ignored[4096];
+    const ssize_t length = read(fd, ignored, sizeof ignored);
+    daemon->process.must_stop |= length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR);
+}
+
+/* After CONTROL_FINISH, the supervisor closes the channel if the user interrupts the drain. */
+static void on_supervisor(int channel, unsigned events, void *context)
+{
+    (void)events;
+    struct daemon *daemon = context;
+    daemon->process.must_stop = true;
+    if (control_receive(channel).kind == CONTROL_FINISH)
+        daemon->guest.has_no_processes = true;
+    else
+        daemon->guest.timeout = DRAIN_TIMEOUT;
+}
+
+static int watch(struct daemon *daemon, int fd, sheaf_watch_handler *handler,
+                 struct sheaf_error *error)
+{
+    struct sheaf_watch *unused;
+    const int result = fd < 0 ? -errno
+                              : sheaf_watch_new(daemon->process.loop, fd, SHEAF_READABLE, handler,
+                                                daemon, &unused);
+    if (result == -EPERM)
+        return error_set(error, result,
+                         "the exit descriptor is a file, which never hangs up; pass a pipe");
+    return result < 0 ? process_explain_limit(error, result, "the gateway") : 0;
+}
+
+static int catch_signals(struct daemon *daemon, struct sheaf_error *error)
+{
+    sigset_t set;
+    struct sigaction hang_up; /* stays ignored under nohup */
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+        sigaddset(&set, SIGHUP);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return watch(daemon, signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), on_signal, error);
+}
+
+static int watch_supervisor(struct daemon *daemon, struct sheaf_error *error)
+{
+    /* From here on the channel tells of the supervisor's death, and the log can be finished. */
+    prctl(PR_SET_PDEATHSIG, 0UL);
+    return watch(daemon, daemon->parent, on_supervisor, error);
+}
+
+/* ---- Starting ---- */
+
+static int add_namespace(struct daemon *daemon, struct sheaf_error *error)
+{
+    const struct daemon_options *options = daemon->options;
+    const struct interface_config *device = &options->target.device;
+    struct guest_namespace *namespace = &daemon->guest.namespace;
+    const int result =
+        daemon->is_supervised
+            ? guest_namespace_receive(namespace, daemon->parent, "sheaf", error)
+            : target_attach(&options->target, &options->gateway.network, namespace, error);
+    if (result < 0)
+        return result;
+    struct spec spec = {.kind = SPEC_TAP,
+                        .settings = {.mac = device->gateway_mac,
+                                     .scatter_gather = true,
+                                     .segmentation = true,
+                                     .checksum = true},
+                        .handed_over = true,
+                        .handover = namespace->tap};
+    snprintf(spec.name, sizeof spec.name, "%s", device->name);
+    return gateway_process_add_link(&daemon->process, &spec, 0, error);
+}
+
+static int add_links(struct daemon *daemon, struct sheaf_error *error)
+{
+    int result = 0;
+    for (unsigned i = 0; i < daemon->options->link_count && !result; i++) {
+        struct spec spec;
+        result = spec_parse(daemon->options->links[i], &spec, error);
+        if (!result)
+            result = gateway_process_add_link(&daemon->process, &spec, i, error);
+    }
+    return result;
+}
+
+static int explain_file(const char *path, struct sheaf_error *error)
+{
+    return error_set(error, -EIO, "cannot write to %.300s: %s; choose another path", path,
+                     strerror(errno));
+}
+
+static int write_pid_file(const char *path, struct sheaf_error *error)
+{
+    const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0600);
+    const int result = fd < 0 || dprintf(fd, "%d\n", getpid()) < 0 ? explain_file(path, error) : 0;
+    if (fd >= 0)
+        close(fd);
+    return result;
+}
+
+static int replace_stderr(const char *path, struct sheaf_error *error)
+{
+    const int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, 0600);
+    const int result = fd < 0 || dup2(fd, STDERR_FILENO) < 0 ? explain_file(path, error) : 0;
+    if (fd >= 0)
+        close(fd);
+    return result;
+}
+
+/* The caller may read our output to its end, and unmount the folder that it started us in. */
+static int release_caller(const struct daemon_options *options, struct sheaf_error *error)
+{
+    int result = options->pid_file ? write_pid_file(options->pid_file, error) : 0;
+    if (!result && (options->stderr_file || options->detaches))
+        result = replace_stderr(options->stderr_file ? options->stderr_file : "/dev/null", error);
+    if (!result && options->detaches && chdir("/") < 0)
+        return error_set(error, -EIO, "cannot change to /: %s; use -f", strerror(errno));
+    return result;
+}
+
+static int start(struct daemon *daemon, struct sheaf_error *error)
+{
+    const struct daemon_options *options = daemon->options;
+    struct gateway_process *process = &daemon->process;
+    int result = gateway_process_open(process, options, error);
+    if (!result && options->exit_fd >= 0)
+        result = watch(daemon, options->exit_fd, on_exit_fd, error);
+    if (!result && options->exits_with_target)
+        result = target_watch_start(&daemon->target_watch, process->loop, options->target.path,
+                                    &process->must_stop, error);
+    if (!result)
+        result = options->link_count ? add_links(daemon, error) : add_namespace(daemon, error);
+    if (!result)
+        result = release_caller(options, error);
+    /* Until here a signal ends a start that hangs, as on a FIFO without a reader. */
+    if (!result)
+        result =
+            daemon->is_supervised ? watch_supervisor(daemon, error) : catch_signals(daemon, error);
+    return result < 0 ? result : gateway_process_confine(process, error);
+}
+
+static int announce_ready(struct daemon *daemon, struct sheaf_error *error)
+{
+    const int ready_fd = daemon->options->ready_fd;
+    if (daemon->parent >= 0)
+        control_send_ready(daemon->parent, NULL);
+    if (daemon->parent >= 0 && !daemon->is_supervised) {
+        close(daemon->parent);
+        daemon->parent = -1;
+    }
+    if (ready_fd < 0)
+        return 0;
+    if (write(ready_fd, "1", 1) < 0)
+        return error_set(error, -EIO,
+                         "cannot write to the ready descriptor: %s; pass the writing end of a "
+                         "pipe, and keep the other open",
+                         strerror(errno));
+    close(ready_fd);
+    return 0;
+}
+
+/* ---- Serving and ending ---- */
+
+static int serve(struct daemon *daemon, struct sheaf_error *error)
+{
+    struct gateway_process *process = &daemon->process;
+    int result = announce_ready(daemon, error);
+    while (!result && !process->must_stop)
+        result = gateway_process_run(process, NEVER, error);
+    if (result < 0)
+        return result;
+    if (daemon->options->link_count)
+        return drain_to_guests(process, true, error);
+    /* A command that was killed along with its supervisor has not ended its streams. */
+    if (daemon->is_supervised)
+        return daemon->guest.has_no_processes ? drain_namespace(process, &daemon->guest, error) : 0;
+    result = drain_namespace(process, &daemon->guest, error);
+    return result < 0 ? result : drain_to_guests(process, false, error);
+}
+
+static enum status run(const struct daemon_options *options, int parent, bool is_supervised)
+{
+    struct daemon daemon = {
+        /* A supervisor exits as soon as its gateway has. */
+        .process.ends_pid_namespace = (is_supervised ? getppid() : getpid()) == 1,
+        .options = options,
+        .parent = parent,
+        .is_supervised = is_supervised,
+        .guest = {.namespace.tap.fd = -1,
+                  .timeout = is_supervised ? COMMAND_TIMEOUT : CONTAINER_TIMEOUT},
+    };
+    struct sheaf_error error = {0};
+    int result = start(&daemon, &error);
+    const bool has_started = result == 0;
+    if (has_started)
+        result = serve(&daemon, &error);
+    if (result < 0 && daemon.parent < 0)
+        log_message("%s", error.text);
+    else if (result < 0 && has_started)
+        control_send_error(daemon.parent, &error);
+    guest_namespace_close(&daemon.guest.namespace);
+    drain_lingering(&daemon.process);
+    const bool is_complete = gateway_process_close(&daemon.process);
+    /* The parent hears of a failed start only now, so that a second try finds the ports free. */
+    if (!has_started && daemon.parent >= 0)
+        control_send_error(daemon.parent, &error);
+    if (result == -EINVAL)
+        return STATUS_USAGE;
+    return result == 0 && is_complete ? STATUS_DONE : STATUS_FAILED;
+}
+
+static enum status report_failure(const struct sheaf_error *error)
+{
+    log_message("%s", error->text);
+    return STATUS_FAILED;
+}
+
+/* It forks before anything else, since the gateway's sockets and seccomp filter go by its pid. */
+static enum status run_detached(const struct daemon_options *options)
+{
+    struct child child;
+    struct sheaf_error error;
+    const int pid = control_fork(&child, &error);
+    if (pid == 0) {
+        setsid();
+        return run(options, child.channel, false);
+    }
+    if (pid < 0 || control_await_ready(child.channel, "the gateway", NULL, &error) < 0)
+        return report_failure(&error);
+    return STATUS_DONE;
+}
+
+/*
+ * RootlessKit ends its helper with SIGKILL as soon as its command exits. So the gateway runs in a
+ * child, the signal hits a parent that only waits, and the parent's death tells the child to drain.
+ */
+static enum status run_in_child(const struct daemon_options *options)
+{
+    struct child child;
+    struct sheaf_error error;
+    const int pid = control_fork(&child, &error);
+    if (pid == 0) {
+        struct daemon_options own = *options;
+        own.exit_fd = child.channel;
+        return run(&own, -1, false);
+    }
+    if (pid > 0)
+        descriptors_keep_only(STDERR_FILENO, child.channel);
+    if (pid < 0 || confine(&(struct confinement){.opens_no_sockets = true}, &error) < 0)
+        return report_failure(&error);
+    int status;
+    return waitpid(pid, &status, 0) > 0 && status == 0 ? STATUS_DONE : STATUS_FAILED;
+}
+
+enum status daemon_main(const struct daemon_options *options)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (options->detaches)
+        return run_detached(options);
+    if (!options->link_count && options->exit_fd < 0 && process_find_ancestor("rootlesskit") == 1)
+        return run_in_child(options);
+    return run(options, -1, false);
+}
+
+enum status daemon_main_supervised(const struct daemon_options *options, int channel)
+{
+    process_block_signals();
+    setsid();
+    prctl(PR_SET_NAME, "sheaf-gateway");
+    prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
+    return run(options, channel, true);
+}

@@ -1,0 +1,223 @@
+#include "daemon/drain.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+
+#include "api/links.h"
+#include "netns/tcp_sockets.h"
+
+#define SLICE_MIN MILLISECOND
+#define SLICE_MAX (100 * MILLISECOND)
+
+/* A kernel worker may close a socket a moment after its program has exited, as for io_uring. */
+#define LATE_CLOSE_TIME (50 * MILLISECOND)
+
+/* A guest that reads slowly cannot delay the exit for longer. */
+#define TO_GUESTS_TIME_MAX (3 * SECOND)
+
+/* For a link that takes no reset. Its guest is paused, and will find the link down. */
+#define RESET_TIMEOUT (250 * MILLISECOND)
+
+/* A longer wait for peers is explained to the user. */
+#define SILENT_WAIT SECOND
+
+/* The times are sums of slices, so that time in which this process was stopped does not count. */
+struct progress {
+    uint64_t value; /* any number that changes with progress */
+    uint64_t idle_time;
+    uint64_t total_time;
+};
+
+static bool has_stalled(const struct progress *progress, uint64_t value, uint64_t timeout)
+{
+    return value == progress->value && progress->idle_time >= timeout;
+}
+
+static int run_slice(struct gateway_process *process, struct progress *progress, uint64_t value,
+                     struct sheaf_error *error)
+{
+    if (value != progress->value)
+        progress->idle_time = 0;
+    const uint64_t slice = MIN(SLICE_MIN + progress->total_time / 8, SLICE_MAX);
+    const uint64_t deadline = sheaf_now() + slice;
+    progress->value = value;
+    progress->idle_time += slice;
+    progress->total_time += slice;
+    int result = 0;
+    while (!result && sheaf_now() < deadline)
+        result = gateway_process_run(process, deadline, error);
+    return result;
+}
+
+/* ---- From a namespace ---- */
+
+/* A program that outlives the others may keep sending, so one queue's worth is enough. */
+static int take_last_frames(struct gateway_process *process, int tap, struct sheaf_error *error)
+{
+    const struct sheaf_link *link = gateway_guest_link(process->gateway, 0);
+    const struct link_status status = stack_link_status(link);
+    const uint64_t limit = status.received.frames + status.inbound_frames;
+    struct pollfd device = {.fd = tap, .events = POLLIN};
+    int result = gateway_process_run(process, 0, error);
+    while (!result && sheaf_link_is_up(link) && stack_link_status(link).received.frames <= limit &&
+           poll(&device, 1, 0) > 0 && device.revents == POLLIN)
+        result = gateway_process_run(process, sheaf_now() + SLICE_MIN, error);
+    return result;
+}
+
+/* What the guest's kernel says of the connections whose streams have not ended at the gateway. */
+struct socket_dump {
+    const struct mnl_socket *sock_diag;
+    struct tcp_sockets sockets;
+    bool is_read;
+    int result; /* of reading it */
+    uint64_t closing_bytes;
+    bool has_open_sockets;
+};
+
+static bool is_closing(void *context, uint16_t guest_port, uint16_t peer_port)
+{
+    struct socket_dump *dump = context;
+    if (!dump->is_read)
+        dump->result = tcp_sockets_read(&dump->sockets, dump->sock_diag);
+    dump->is_read = true;
+    dump->has_open_sockets |=
+        tcp_sockets_find(&dump->sockets, guest_port, peer_port, false) != NULL;
+    const struct tcp_socket *socket = tcp_sockets_find(&dump->sockets, guest_port, peer_port, true);
+    dump->closing_bytes += socket ? socket->unacknowledged : 0;
+    return socket != NULL;
+}
+
+int drain_namespace(struct gateway_process *process, const struct namespace_drain *guest,
+                    struct sheaf_error *error)
+{
+    struct progress progress = {0};
+    int result = 0;
+    while (!result && !(result = take_last_frames(process, guest->namespace.tap.fd, error))) {
+        struct socket_dump dump = {.sock_diag = guest->namespace.sock_diag};
+        gateway_drain_closing(process->gateway, is_closing, &dump);
+        tcp_sockets_free(&dump.sockets);
+        const uint64_t left = dump.closing_bytes;
+        if (dump.result < 0) {
+            process->has_lost_bytes = true;
+            log_message("cannot list the guest's sockets, so their last bytes may be lost: %s; use "
+                        "a kernel with CONFIG_INET_DIAG",
+                        strerror(-dump.result));
+            break;
+        }
+        if (left && has_stalled(&progress, left, guest->timeout)) {
+            process->has_lost_bytes = true;
+            log_message("the guest's kernel did not send the last %" PRIu64
+                        " bytes of its closed sockets; their connections were reset",
+                        left);
+            break;
+        }
+        const bool may_close_late = guest->has_no_processes && dump.has_open_sockets &&
+                                    progress.total_time < LATE_CLOSE_TIME;
+        if (!left && !may_close_late)
+            break;
+        result = run_slice(process, &progress, left, error);
+    }
+    return result;
+}
+
+/* ---- To the guests ---- */
+
+static bool is_worth_waiting(const struct progress *progress, uint64_t value, uint64_t timeout)
+{
+    return progress->total_time < TO_GUESTS_TIME_MAX && !has_stalled(progress, value, timeout);
+}
+
+/* Sets `left` to what the guests have not taken in the time allowed. */
+static int offer_received(struct gateway_process *process, uint64_t *left,
+                          struct sheaf_error *error)
+{
+    struct progress progress = {0};
+    int result = 0;
+    *left = gateway_mark_received(process->gateway, false);
+    while (!result && *left && is_worth_waiting(&progress, *left, DRAIN_TIMEOUT)) {
+        result = run_slice(process, &progress, *left, error);
+        *left = gateway_marked_bytes_left(process->gateway);
+    }
+    return result;
+}
+
+/* Leaves `must_stop` set if the user gives up. */
+static int await_marked(struct gateway_process *process, struct sheaf_error *error)
+{
+    struct progress progress = {0};
+    int result = 0;
+    process->must_stop = false;
+    while (!result && !process->must_stop && gateway_marked_bytes_left(process->gateway))
+        result = run_slice(process, &progress, 0, error);
+    return result;
+}
+
+/* A reset tells the sender of an unfinished stream of the loss. Other senders cannot learn of it.
+ */
+static int pass_received(struct gateway_process *process, bool awaits_ended,
+                         struct sheaf_error *error)
+{
+    struct gateway *gateway = process->gateway;
+    uint64_t left;
+    int result = offer_received(process, &left, error);
+    for (bool is_first = true;
+         !result && left && awaits_ended && gateway_mark_received(gateway, true);
+         is_first = false) {
+        if (is_first)
+            log_message(
+                "waiting for a guest to take its last bytes; another SIGINT or SIGTERM gives up");
+        result = await_marked(process, error);
+        awaits_ended = !process->must_stop;
+        if (!result && awaits_ended)
+            result = offer_received(process, &left, error);
+        else
+            left = gateway_mark_received(gateway, false);
+    }
+    process->has_lost_bytes |= left > 0;
+    if (left)
+        log_message("a guest did not take the last %" PRIu64
+                    " bytes that had come for it; its connections were reset",
+                    left);
+    return result;
+}
+
+int drain_to_guests(struct gateway_process *process, bool awaits_ended, struct sheaf_error *error)
+{
+    struct progress progress = {0};
+    int result = pass_received(process, awaits_ended, error);
+    /* A reset that the link had no room for would leave a guest's reader waiting for good. */
+    for (uint64_t sent; !result && (sent = gateway_reset_connections(process->gateway)) &&
+                        is_worth_waiting(&progress, sent, RESET_TIMEOUT);)
+        result = run_slice(process, &progress, sent, error);
+    return result;
+}
+
+/* ---- To the peers ---- */
+
+static bool must_deliver_itself(const struct gateway_process *process)
+{
+    const enum gateway_lingering lingering = gateway_lingering(process->gateway);
+    return process->ends_pid_namespace
+               ? lingering != GATEWAY_LINGERING_NONE
+               : process->is_inside_run && lingering == GATEWAY_LINGERING_IN_PROCESS;
+}
+
+void drain_lingering(struct gateway_process *process)
+{
+    if (!process->gateway)
+        return;
+    gateway_stop(process->gateway);
+    uint64_t explain_at = sheaf_now() + SILENT_WAIT;
+    process->must_stop = false;
+    for (int work = 0;
+         !process->must_stop && must_deliver_itself(process) && (work >= 0 || work == -EINTR);) {
+        if (sheaf_now() >= explain_at) {
+            log_message("waiting for a peer to take its last bytes, since no process can stay "
+                        "behind here; SIGINT or SIGTERM gives up");
+            explain_at = NEVER;
+        }
+        work = sheaf_loop_run(process->loop, explain_at);
+    }
+}

@@ -1,0 +1,209 @@
+#include "daemon/gateway_process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "capture/capture.h"
+#include "drivers/xen/xen.h"
+#include "process/descriptors.h"
+#include "process/process_tree.h"
+#include "process/sigbus.h"
+#include "sandbox/subreaper.h"
+#include "stat/server.h"
+
+/* ---- The gateway's callbacks ---- */
+
+static void report(void *context, const char *line)
+{
+    struct gateway_process *process = context;
+    log_queue_add(&process->log_queue, process->loop, line);
+}
+
+static void report_link_error(void *context, const char *what, const char *cause, bool recurs)
+{
+    (void)context;
+    if (recurs)
+        log_once(what, cause);
+    else
+        log_rate_limited("%s: %s", what, cause);
+}
+
+static int copy_resolv_conf(void *context)
+{
+    struct gateway_process *process = context;
+    const int copy = file_helper_copy_resolv_conf(&process->file_helper);
+    process->has_lost_file_helper |= copy < 0;
+    return copy;
+}
+
+static int start_linger_process(void *context)
+{
+    struct gateway_process *process = context;
+    return process->ends_pid_namespace ? -1 : file_helper_start_lingering(&process->file_helper);
+}
+
+/* ---- The flow log and the capture ---- */
+
+static bool is_same_file(const char *path, const struct stat *file)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_dev == file->st_dev &&
+           status.st_ino == file->st_ino;
+}
+
+/* Checks that no other option names the file. `path` is one of the options' files, or NULL. */
+static int check_sole_use(const struct daemon_options *options, const char *path,
+                          struct sheaf_error *error)
+{
+    struct stat file;
+    if (!path || stat(path, &file) < 0)
+        return 0;
+    for (size_t i = 0; i < options->file_count; i++) {
+        if (options->files[i] != path && is_same_file(options->files[i], &file))
+            return error_set(error, -EEXIST, "two options name %.300s; give each a file of its own",
+                             path);
+    }
+    return 0;
+}
+
+/* A file that is also stdout or stderr shares their offset, or they would write over its lines. */
+static int open_flow_log(const char *path)
+{
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        struct stat file;
+        if (fstat(stream, &file) == 0 && is_same_file(path, &file))
+            return fcntl(stream, F_DUPFD_CLOEXEC, 0);
+    }
+    const int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
+    if (fd >= 0)
+        fcntl(fd, F_SETFL, O_APPEND | O_NONBLOCK); /* a full pipe must not stop traffic */
+    return fd;
+}
+
+static int open_output_files(struct gateway_process *process, const struct daemon_options *options,
+                             struct sheaf_error *error)
+{
+    const char *log = options->flow_log;
+    if (log && strcmp(log, "-") == 0)
+        return error_set(error, -EINVAL, "the log goes to a file; give its name, or /dev/stdout");
+    /* The log is first: it exists from then on, and opening it destroys nothing. */
+    if (log && (process->flow_log = open_flow_log(log)) < 0)
+        return error_set(error, -EIO, "cannot open the log %s: %s; choose another path", log,
+                         strerror(errno));
+    int result = check_sole_use(options, log, error);
+    if (!result)
+        result = check_sole_use(options, options->pcap, error);
+    if (!result && options->pcap && !captures_record_all(process->captures, options->pcap, error))
+        result = -EIO;
+    return result;
+}
+
+/* ---- The process ---- */
+
+static int open_loop(struct gateway_process *process, struct sheaf_error *error)
+{
+    int result = sheaf_loop_new(&process->loop);
+    if (!result) {
+        log_redirect(report, process);
+        link_register_xen(process->loop, xen_link_open);
+        process->captures = captures_new(process->loop);
+        result = process->captures ? stat_server_new(process->loop, &process->stat) : -ENOMEM;
+    }
+    return result < 0 ? process_explain_limit(error, result, "the gateway") : 0;
+}
+
+static int open_gateway(struct gateway_process *process, const struct daemon_options *options,
+                        struct sheaf_error *error)
+{
+    struct gateway_settings settings = options->gateway;
+    settings.log_fd = process->flow_log;
+    settings.stat = process->stat;
+    settings.callbacks = (struct gateway_callbacks){.report = report,
+                                                    .report_link_error = report_link_error,
+                                                    .copy_resolv_conf = copy_resolv_conf,
+                                                    .start_linger_process = start_linger_process};
+    settings.context = process;
+    int result = gateway_new(process->loop, &settings, &process->gateway, error);
+    for (size_t i = 0; i < options->mapping_count && !result; i++)
+        result = gateway_forward_ports(process->gateway, &options->mappings[i], error);
+    if (result < 0 || !options->api_socket)
+        return result;
+    result = gateway_open_api(process->gateway, options->api_socket, options->api_dialect, error);
+    if (!result)
+        file_helper_unlink_at_exit(&process->file_helper, options->api_socket);
+    return result;
+}
+
+int gateway_process_open(struct gateway_process *process, const struct daemon_options *options,
+                         struct sheaf_error *error)
+{
+    process->flow_log = -1;
+    process->is_inside_run = process_find_ancestor(SUBREAPER_NAME) > 0;
+    descriptors_raise_limit();
+    int result = open_loop(process, error);
+    if (!result)
+        result = open_output_files(process, options, error);
+    return result < 0 ? result : open_gateway(process, options, error);
+}
+
+int gateway_process_add_link(struct gateway_process *process, const struct spec *spec,
+                             unsigned number, struct sheaf_error *error)
+{
+    struct confinement *confinement = &process->confinement;
+    if (spec->kind == SPEC_VHOST && !confinement->maps_guest_memory) {
+        confinement->maps_guest_memory = true;
+        sigbus_protect_links(process->loop);
+    }
+    /* The links of a listening ring come when files can no longer be opened. */
+    int result = spec->listen && spec->capture[0]
+                     ? captures_open(process->captures, spec->capture, error)
+                     : 0;
+    if (!result)
+        result = gateway_add_link(process->gateway, spec, number, error);
+    if (result < 0)
+        return result;
+    confinement->uses_xen |= spec_is_xen(spec);
+    if (spec->kind == SPEC_RING && !spec->listen)
+        confinement->connects_seqpacket = true;
+    else if (spec->connect)
+        confinement->connects_stream = true;
+    else if (spec->listen || spec->kind == SPEC_VHOST || spec->kind == SPEC_STREAM)
+        file_helper_unlink_at_exit(&process->file_helper, spec->name);
+    return 0;
+}
+
+int gateway_process_confine(struct gateway_process *process, struct sheaf_error *error)
+{
+    descriptors_drop_inherited();
+    const int result = file_helper_start(&process->file_helper, error);
+    return result < 0 ? result : confine(&process->confinement, error);
+}
+
+int gateway_process_run(struct gateway_process *process, uint64_t deadline,
+                        struct sheaf_error *error)
+{
+    const int work = sheaf_loop_run(process->loop, deadline);
+    if (process->has_lost_file_helper)
+        return error_set(error, -ECHILD,
+                         "its helper " FILE_HELPER_NAME
+                         " was killed; send signals to sheaf itself");
+    if (work < 0 && work != -EINTR)
+        return error_set(error, work, "cannot wait for events: %s", strerror(-work));
+    return 0;
+}
+
+bool gateway_process_close(struct gateway_process *process)
+{
+    bool is_complete = gateway_free(process->gateway) && !process->has_lost_bytes;
+    file_helper_stop(&process->file_helper);
+    stat_server_free(process->stat);
+    is_complete &= captures_free(process->captures);
+    log_redirect(NULL, NULL);
+    log_queue_close(&process->log_queue);
+    sheaf_loop_free(process->loop);
+    if (process->flow_log >= 0)
+        close(process->flow_log);
+    return is_complete;
+}

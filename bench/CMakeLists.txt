@@ -25,6 +25,8 @@ add_bench_program(bare_copy)
 add_bench_program(relay)
 add_bench_program(pass_through)
 add_bench_program(route_load)
+add_bench_program(shared_router)
+target_link_libraries(bench_shared_router PRIVATE sheaf_cli)
 add_bench_program(kernel_blast)
 add_bench_program(segment_cost programs/delay_line.c)
 

@@ -73,17 +73,18 @@ def _sheaf(
     (folder / "routes").write_text(routes if many else f"default {_GATEWAYS[0]}\n")
     (folder / "destinations").write_bytes(destinations)
     left, right, idle = (f"ring:{folder / name}" for name in ("in", "out", "idle"))
-    command: list[str | Path] = [
-        trial.build / "sheaf",
-        "switch",
-        "--route",
-        "--routes",
-        folder / "routes",
+    links = [
+        f"{left},listen,addr=192.0.2.1/24,mac={_ROUTER_MAC}",
+        f"{right},listen,addr=198.51.100.1/24",
+        f"{idle},listen,addr=198.18.0.1/24",
     ]
-    command += ["--link", f"{left},listen,addr=192.0.2.1/24,mac={_ROUTER_MAC}"]
-    command += ["--link", f"{right},listen,addr=198.51.100.1/24"]
-    command += ["--link", f"{idle},listen,addr=198.18.0.1/24"]
-    command += ["--force-shared"] if shared else []
+    command: list[str | Path] = [trial.build / "sheaf", "switch", "--route"]
+    command += ["--routes", folder / "routes", *(f"--link={link}" for link in links)]
+    shared_router = trial.build / "bench" / "shared_router"
+    if shared and shared_router.exists():
+        command = [shared_router, folder / "routes", *links]
+    elif shared:  # an older build, given with --against
+        command.append("--force-shared")
     host.spawn(command, cpus=[two_cores().forwarder]).wait_for_output("routing:")
     sink = ",".join([right, *(f"addr={gateway}/24" for gateway in _GATEWAYS)])
     arguments: Command = [left, sink, folder / "destinations", idle, idlers]

@@ -36,7 +36,7 @@ LAYERS = [
     ["netlink", "process"],
     ["capture", "stat"],
     ["session"],
-    ["iperf", "netcat"],
+    ["iperf", "netcat", "switch"],
     ["gateway", "preload"],
     ["netns"],
     ["sandbox"],

@@ -17,5 +17,5 @@ add_custom_command(TARGET sheaf POST_BUILD WORKING_DIRECTORY ${PROJECT_BINARY_DI
                    COMMAND ${CMAKE_COMMAND} -E create_symlink ../sheaf compat/slirp4netns
                    COMMAND ${CMAKE_COMMAND} -E create_symlink ../sheaf compat/pasta)
 
-file(GLOB moving CONFIGURE_DEPENDS ../session/*.c ../iperf/*.c ../netcat/*.c)
+file(GLOB moving CONFIGURE_DEPENDS ../session/*.c ../iperf/*.c ../netcat/*.c ../switch/*.c)
 target_sources(sheaf_cli PRIVATE ${moving})

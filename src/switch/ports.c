@@ -1,7 +1,3 @@
-/*
- * A switch's links. A network is what has addresses: on a bridge there is one, which holds every
- * port. On a router each link is one, and a listening ring is a bridge of its frontends.
- */
 #include "switch/ports.h"
 
 #include <errno.h>
@@ -16,27 +12,37 @@
 #include "wire/ethernet.h"
 
 struct network {
-    struct list_node node;
-    struct sheaf_link *link;
+    struct sheaf_link *link; /* a bridge, or else the link of the network's one port */
     bool is_bridge;
-    uint32_t told_mtu;
+    uint32_t reported_mtu;
+};
+
+/* One --link, which gives one port, or as a listening ring one for each frontend. */
+struct link_option {
+    struct switch_ports *owner;
+    struct spec spec;
+    struct network *network;
+    struct ring_listener *listener; /* or NULL */
+    uint64_t frontend_count;        /* ever */
 };
 
 struct port {
     struct list_node node;
-    struct switch_ports *ports;
-    const struct network *network;
+    const struct link_option *option;
     struct sheaf_link *link;
-    bool is_down;     /* as far as the user knows */
-    bool is_unproven; /* a frontend that has not come up, and so calls again if it fails */
+    bool is_reported_down;
+    bool is_connecting; /* a frontend that has never been up, and so retries if it fails */
 };
 
-struct listener {
-    struct list_node node;
-    struct switch_ports *ports;
-    const struct network *network;
-    struct ring_listener *ring;
-    uint64_t arrivals;
+struct switch_ports {
+    struct session *session;
+    bool is_router;
+    bool mtus_may_differ; /* from those that were reported */
+    struct list ports;
+    size_t network_count;
+    struct network networks[SWITCH_LINKS_MAX];
+    size_t option_count;
+    struct link_option options[];
 };
 
 static const char *name_of(const struct sheaf_link *link)
@@ -44,286 +50,246 @@ static const char *name_of(const struct sheaf_link *link)
     return stack_link_status(link).name;
 }
 
-static int out_of_memory(struct failure *failure)
+static int out_of_memory(struct sheaf_error *error)
 {
-    return error_set(failure, -ENOMEM, "out of memory; give fewer links");
+    return error_set(error, -ENOMEM, "there is not enough memory; give fewer links");
 }
 
 /* ---- Ports ---- */
 
-static void on_link(struct sheaf_link *link, const char *reason, void *context)
+static void on_link_change(struct sheaf_link *link, const char *reason, void *context)
 {
     struct port *port = context;
-    struct sheaf_link_info info = {.size = sizeof info};
-    sheaf_link_info(link, &info);
     if (reason == NULL) {
-        log_rate_limited("link %s is up, with an MTU of %" PRIu32, name_of(link), info.mtu);
-        port->is_unproven = false;
-    } else if (!port->is_down) {
+        log_rate_limited("link %s is up, with an MTU of %" PRIu32, name_of(link),
+                         stack_link_status(link).mtu);
+        port->is_connecting = false;
+    } else if (!port->is_reported_down) {
         char what[LINK_NAME_SIZE + sizeof "link  is down"];
         snprintf(what, sizeof what, "link %s is down", name_of(link));
-        if (port->is_unproven)
+        if (port->is_connecting)
             log_once(what, reason);
         else
             log_rate_limited("%s: %s", what, reason);
     }
-    port->is_down = reason != NULL;
-    port->ports->changed = true;
+    port->is_reported_down = reason != NULL;
+    port->option->owner->mtus_may_differ = true;
 }
 
-static void close_port(struct port *port)
+static struct port *port_new(const struct link_option *option)
 {
-    port->ports->changed = true;
+    struct port *port = calloc(1, sizeof *port);
+    if (port != NULL) {
+        port->option = option;
+        list_append(&option->owner->ports, &port->node);
+    }
+    return port;
+}
+
+/* Its link is open, and is of a kind that a bridge takes. */
+static void port_start(struct port *port)
+{
+    struct network *network = port->option->network;
+    sheaf_link_watch(port->link, on_link_change, port);
+    port->option->owner->mtus_may_differ = true;
+    if (network->is_bridge)
+        (void)stack_bridge_join(network->link, port->link);
+    else
+        network->link = port->link;
+}
+
+static void port_close(struct port *port)
+{
+    port->option->owner->mtus_may_differ = true;
     sheaf_link_close(port->link);
     list_remove(&port->node);
     free(port);
 }
 
-static struct port *port_new(struct switch_ports *ports, const struct network *network)
-{
-    struct port *port = calloc(1, sizeof *port);
-    if (port != NULL) {
-        *port = (struct port){.ports = ports, .network = network};
-        list_append(&ports->ports, &port->node);
-    }
-    return port;
-}
+/* ---- The frontends of a listening ring ---- */
 
-static int start_port(struct port *port, struct failure *failure)
-{
-    sheaf_link_watch(port->link, on_link, port);
-    port->ports->changed = true;
-    if (port->network->is_bridge && stack_bridge_join(port->network->link, port->link) < 0)
-        return out_of_memory(failure);
-    return 0;
-}
-
-static void on_refusal(void *context, const char *reason)
+static void on_frontend_refused(void *context, const char *reason)
 {
     (void)context;
     log_once("refused a frontend", reason);
 }
 
-static void on_arrival(void *context, struct ring_client *ring_client)
+static void on_frontend_connect(void *context, struct ring_client *client)
 {
-    struct listener *listener = context;
-    struct sheaf_stack *stack = listener->ports->session->stack;
-    struct failure failure;
-    struct port *port = port_new(listener->ports, listener->network);
+    struct link_option *option = context;
+    struct sheaf_error error;
+    struct port *port = port_new(option);
     if (port == NULL)
         return;
-    port->is_unproven = true;
-    int result = ring_client_accept(ring_client, stack, port, &port->link, &failure);
-    if (result == 0) {
-        char name[LINK_NAME_SIZE];
-        snprintf(name, sizeof name, "%.*s#%" PRIu64, (int)(sizeof name - sizeof "#4294967295"),
-                 name_of(port->link), ++listener->arrivals);
-        stack_link_set_name(port->link, name);
-        result = start_port(port, &failure);
+    port->is_connecting = true;
+    if (ring_client_accept(client, option->owner->session->stack, port, &port->link, &error) < 0) {
+        on_frontend_refused(NULL, error.text);
+        port_close(port);
+        return;
     }
-    if (result < 0) {
-        on_refusal(NULL, failure.text);
-        close_port(port);
-    }
+    char name[LINK_NAME_SIZE];
+    snprintf(name, sizeof name, "%.*s#%" PRIu64, (int)(sizeof name - sizeof "#4294967295"),
+             name_of(port->link), ++option->frontend_count);
+    stack_link_set_name(port->link, name);
+    port_start(port);
 }
 
-static void on_departure(void *context, struct sheaf_link *link, const char *reason)
+static void on_frontend_gone(void *context, struct sheaf_link *link, const char *reason)
 {
-    on_link(link, reason, context);
-    close_port(context);
+    on_link_change(link, reason, context);
+    port_close(context);
 }
 
-static int listen_for_ports(struct switch_ports *ports, const struct network *network,
-                            const struct spec *spec, struct failure *failure)
-{
-    static const struct listener_calls calls = {on_arrival, on_departure, on_refusal};
-    struct listener *listener = calloc(1, sizeof *listener);
-    if (listener == NULL)
-        return out_of_memory(failure);
-    *listener = (struct listener){.ports = ports, .network = network};
-    list_append(&ports->listeners, &listener->node);
-    return ring_listener_open(ports->session->loop, spec, &calls, listener, &listener->ring,
-                              failure);
-}
+/* ---- Opening ---- */
 
-/* ---- Networks ---- */
-
-/* NULL without memory. A network that is no bridge gets its link from its one port. */
-static struct network *network_new(struct switch_ports *ports, const struct mac_address *bridge_mac)
+static int open_link(struct link_option *option, struct sheaf_error *error)
 {
-    struct network *network = calloc(1, sizeof *network);
-    if (network == NULL)
-        return NULL;
-    list_append(&ports->networks, &network->node);
-    network->is_bridge = bridge_mac != NULL;
-    if (bridge_mac != NULL &&
-        stack_add_bridge(ports->session->stack, bridge_mac, &network->link) < 0)
-        return NULL;
-    return network;
-}
-
-static int open_link(struct switch_ports *ports, struct network *network, const struct spec *spec,
-                     struct failure *failure)
-{
-    if (spec->listen)
-        return listen_for_ports(ports, network, spec, failure);
-    struct port *port = port_new(ports, network);
+    static const struct listener_calls calls = {on_frontend_connect, on_frontend_gone,
+                                                on_frontend_refused};
+    const struct session *session = option->owner->session;
+    if (option->spec.listen)
+        return ring_listener_open(session->loop, &option->spec, &calls, option, &option->listener,
+                                  error);
+    struct port *port = port_new(option);
     if (port == NULL)
-        return out_of_memory(failure);
-    const int result = link_open_bare(ports->session->stack, spec, &port->link, failure);
-    if (result < 0)
-        return result;
-    if (!network->is_bridge)
-        network->link = port->link;
-    return start_port(port, failure);
+        return out_of_memory(error);
+    const int result = link_open_bare(session->stack, &option->spec, &port->link, error);
+    if (result == 0)
+        port_start(port);
+    return result;
 }
 
-static int open_router(struct switch_ports *ports, const struct spec *specs, size_t count,
-                       struct failure *failure)
+static int add_bridge(struct switch_ports *ports, struct network *network,
+                      const struct mac_address *mac, const char *name)
+{
+    if (stack_add_bridge(ports->session->stack, mac, &network->link) < 0)
+        return out_of_memory(&ports->session->error);
+    network->is_bridge = true;
+    stack_link_set_name(network->link, name);
+    return 0;
+}
+
+static int open_router(struct switch_ports *ports, struct sheaf_error *error)
 {
     int result = 0;
-    for (const struct spec *spec = specs; spec < specs + count && result == 0; spec++) {
-        struct network *network = network_new(ports, spec->listen ? &spec->settings.mac : NULL);
-        if (network == NULL)
-            return out_of_memory(failure);
-        if (network->is_bridge) {
-            char name[LINK_NAME_SIZE];
-            spec_label(spec, name);
-            stack_link_set_name(network->link, name);
-        }
-        result = open_link(ports, network, spec, failure);
+    for (size_t i = 0; i < ports->option_count && result == 0; i++) {
+        struct link_option *option = &ports->options[i];
+        char name[LINK_NAME_SIZE];
+        spec_label(&option->spec, name);
+        option->network = &ports->networks[ports->network_count++];
+        if (option->spec.listen)
+            result = add_bridge(ports, option->network, &option->spec.settings.mac, name);
         if (result == 0)
-            result = link_configure(network->link, spec, failure);
+            result = open_link(option, error);
+        if (result == 0)
+            result = link_configure(option->network->link, &option->spec, error);
     }
     return result;
 }
 
-static int open_bridge(struct switch_ports *ports, const struct spec *specs, size_t count,
-                       struct failure *failure)
+static int open_bridge(struct switch_ports *ports, struct sheaf_error *error)
 {
+    struct network *network = &ports->networks[ports->network_count++];
     struct mac_address mac = {{0}};
-    for (const struct spec *spec = specs; spec < specs + count; spec++) {
-        if (mac_is_zero(&spec->settings.mac))
-            continue;
-        if (!mac_is_zero(&mac))
-            return error_set(failure, -EINVAL,
+    for (size_t i = 0; i < ports->option_count; i++) {
+        const struct mac_address *given = &ports->options[i].spec.settings.mac;
+        ports->options[i].network = network;
+        if (!mac_is_zero(given) && !mac_is_zero(&mac))
+            return error_set(error, -EINVAL,
                              "a bridge has one Ethernet address; give mac= on one link only");
-        mac = spec->settings.mac;
+        if (!mac_is_zero(given))
+            mac = *given;
     }
-    struct network *network = network_new(ports, &mac);
-    if (network == NULL)
-        return out_of_memory(failure);
-    stack_link_set_name(network->link, "bridge");
-    int result = 0;
-    for (size_t i = 0; i < count && result == 0; i++)
-        result = open_link(ports, network, &specs[i], failure);
-    for (size_t i = 0; i < count && result == 0; i++)
-        result = link_configure(network->link, &specs[i], failure);
+    int result = add_bridge(ports, network, &mac, "bridge");
+    for (size_t i = 0; i < ports->option_count && result == 0; i++)
+        result = open_link(&ports->options[i], error);
+    for (size_t i = 0; i < ports->option_count && result == 0; i++)
+        result = link_configure(network->link, &ports->options[i].spec, error);
     return result;
 }
 
-static const char *find_objection(const struct switch_ports *ports, const struct spec *spec,
-                                  size_t count)
+/* Returns NULL, or what is wrong with the link as a port of this switch. */
+static const char *check_spec(const struct switch_ports *ports, const struct spec *spec)
 {
     if (spec->kind == SPEC_LOOP)
         return "leads nowhere, so it cannot be a port; leave it out";
-    if (ports->routes)
+    if (ports->is_router)
         return spec->address_count > 0 ? NULL
                                        : "has no address, which a router needs on each link; "
                                          "add one, such as addr=192.0.2.1/24";
     if (spec->kind == SPEC_TUN)
         return "carries no Ethernet, so it cannot be bridged; use a TAP, or add --route";
-    return count > 1 || spec->listen ? NULL : "has nothing to be bridged to; add another --link";
+    return ports->option_count > 1 || spec->listen
+               ? NULL
+               : "has nothing to be bridged to; add another --link";
 }
 
-static int open_all(struct switch_ports *ports, const char *const *texts, struct spec *specs,
-                    size_t count, struct failure *failure)
+int switch_ports_open(struct session *session, const struct switch_settings *settings,
+                      struct switch_ports **ports)
 {
-    for (size_t i = 0; i < count; i++) {
-        const int result = spec_parse(texts[i], &specs[i], failure);
+    struct sheaf_error *error = &session->error;
+    struct switch_ports *made =
+        calloc(1, sizeof *made + settings->link_count * sizeof made->options[0]);
+    if (made == NULL)
+        return out_of_memory(error);
+    *ports = made;
+    made->session = session;
+    made->is_router = settings->is_router;
+    made->option_count = settings->link_count;
+    list_init(&made->ports);
+    for (size_t i = 0; i < made->option_count; i++) {
+        struct spec *spec = &made->options[i].spec;
+        made->options[i].owner = made;
+        const int result = spec_parse(settings->links[i], spec, error);
         if (result < 0)
             return result;
         char label[LINK_NAME_SIZE];
-        const char *objection = find_objection(ports, &specs[i], count);
-        spec_label(&specs[i], label);
-        if (objection != NULL)
-            return error_set(failure, -EINVAL, "link %s %s", label, objection);
+        const char *problem = check_spec(made, spec);
+        spec_label(spec, label);
+        if (problem != NULL)
+            return error_set(error, -EINVAL, "link %s %s", label, problem);
     }
-    if (stack_start_switching(ports->session->stack, ports->routes) < 0)
-        return out_of_memory(failure);
-    return (ports->routes ? open_router : open_bridge)(ports, specs, count, failure);
+    if (stack_start_switching(session->stack, made->is_router) < 0)
+        return out_of_memory(error);
+    return made->is_router ? open_router(made, error) : open_bridge(made, error);
 }
 
-void ports_init(struct switch_ports *ports, struct session *session, bool routes)
+void switch_ports_close(struct switch_ports *ports)
 {
-    *ports = (struct switch_ports){.session = session, .routes = routes};
-    list_init(&ports->networks);
-    list_init(&ports->listeners);
-    list_init(&ports->ports);
-}
-
-enum status ports_open(struct switch_ports *ports, const char *const *specs, size_t count)
-{
-    struct failure failure;
-    struct spec *parsed = calloc(count, sizeof *parsed);
-    const int result =
-        parsed != NULL ? open_all(ports, specs, parsed, count, &failure) : out_of_memory(&failure);
-    free(parsed);
-    if (result == 0)
-        return STATUS_DONE;
-    fail_with(&ports->session->error, "%s", failure.text);
-    return result == -EINVAL ? STATUS_USAGE : STATUS_FAILED;
-}
-
-/* The bridges go with the stack. */
-void ports_close(struct switch_ports *ports)
-{
-    LIST_EACH (node, &ports->listeners) {
-        struct listener *listener = CONTAINER_OF(node, struct listener, node);
-        ring_listener_close(listener->ring);
-        free(listener);
-    }
+    if (ports == NULL)
+        return;
+    for (size_t i = 0; i < ports->option_count; i++)
+        ring_listener_close(ports->options[i].listener);
     LIST_EACH (node, &ports->ports)
-        close_port(CONTAINER_OF(node, struct port, node));
-    LIST_EACH (node, &ports->networks)
-        free(CONTAINER_OF(node, struct network, node));
+        port_close(CONTAINER_OF(node, struct port, node));
+    free(ports);
 }
 
-static void tell_mtu(const struct switch_ports *ports, struct network *network)
+void switch_ports_report_mtus(struct switch_ports *ports)
 {
-    const uint32_t mtu = stack_bridge_mtu(network->link);
+    if (!ports->mtus_may_differ)
+        return;
+    ports->mtus_may_differ = false;
     LIST_EACH (node, &ports->ports) {
         const struct port *port = CONTAINER_OF(node, struct port, node);
+        struct network *network = port->option->network;
         const struct link_status link = stack_link_status(port->link);
-        if (mtu == network->told_mtu)
-            return;
-        if (port->network == network && link.up && link.mtu == mtu) {
-            log_rate_limited("%s carries an MTU of %" PRIu32 ", its smallest port's (%s)",
-                             ports->routes ? name_of(network->link) : "the bridge", mtu, link.name);
-            network->told_mtu = mtu;
-        }
+        if (!network->is_bridge || !link.up || link.mtu == network->reported_mtu ||
+            link.mtu != stack_bridge_mtu(network->link))
+            continue;
+        network->reported_mtu = link.mtu;
+        log_rate_limited("%s carries an MTU of %" PRIu32 ", its smallest port's (%s)",
+                         ports->is_router ? name_of(network->link) : "the bridge", link.mtu,
+                         link.name);
     }
 }
 
-void ports_tell_mtus(struct switch_ports *ports)
+struct sheaf_link *switch_ports_find(const struct switch_ports *ports, const char *name)
 {
-    if (!ports->changed)
-        return;
-    ports->changed = false;
-    LIST_EACH (node, &ports->networks) {
-        struct network *network = CONTAINER_OF(node, struct network, node);
-        if (network->is_bridge)
-            tell_mtu(ports, network);
-    }
-}
-
-struct sheaf_link *ports_find(const struct switch_ports *ports, const char *name)
-{
-    LIST_EACH (node, &ports->networks) {
-        struct sheaf_link *link = CONTAINER_OF(node, struct network, node)->link;
-        const char *label = name_of(link);
+    for (size_t i = 0; i < ports->network_count; i++) {
+        const char *label = name_of(ports->networks[i].link);
         if (strcmp(label, name) == 0 || strcmp(label + strcspn(label, ":") + 1, name) == 0)
-            return link;
+            return ports->networks[i].link;
     }
     return NULL;
 }

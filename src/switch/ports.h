@@ -1,31 +1,27 @@
-/* A switch's links: opening them, putting them in bridges, and telling the user how they fare. */
+/*
+ * Opens a switch's links as its ports, and reports on stderr when they go up or down.
+ *
+ * Ports belong to networks, which have the addresses. A bridge has one network with every port. On
+ * a router each link is a network, and a listening ring is a bridge of its frontends.
+ */
 #ifndef SWITCH_PORTS_H
 #define SWITCH_PORTS_H
 
-#include "base/list.h"
-#include "session/session.h"
+#include "switch/switch.h"
 
-struct switch_ports {
-    struct session *session;
-    bool routes;
-    bool changed; /* a port came or went, and the MTUs were not looked at since */
-    struct list networks;
-    struct list listeners;
-    struct list ports;
-};
+struct switch_ports;
 
-void ports_init(struct switch_ports *ports, struct session *session, bool routes);
+/* Close them after a failure too. Its cause is in the session's error, and -EINVAL is misuse. */
+int switch_ports_open(struct session *session, const struct switch_settings *settings,
+                      struct switch_ports **ports);
 
-/* A failure is in the session's error. */
-enum status ports_open(struct switch_ports *ports, const char *const *specs, size_t count);
-
-/* Closes whatever was opened. */
-void ports_close(struct switch_ports *ports);
+/* Accepts NULL. The bridges are freed with the stack. */
+void switch_ports_close(struct switch_ports *ports);
 
 /* Prints the MTU of each bridge whose MTU has changed. */
-void ports_tell_mtus(struct switch_ports *ports);
+void switch_ports_report_mtus(struct switch_ports *ports);
 
-/* The link of a router that has this NAME or KIND:NAME, or NULL. */
-struct sheaf_link *ports_find(const struct switch_ports *ports, const char *name);
+/* Returns the router's link that has this NAME or KIND:NAME, or NULL. */
+struct sheaf_link *switch_ports_find(const struct switch_ports *ports, const char *name);
 
 #endif

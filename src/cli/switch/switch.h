@@ -1,4 +1,4 @@
-/* sheaf switch: a learning bridge, or an IP router. */
+/* Reads the command line of `sheaf switch`, and runs the bridge or router that it describes. */
 #ifndef CLI_SWITCH_SWITCH_H
 #define CLI_SWITCH_SWITCH_H
 

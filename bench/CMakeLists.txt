@@ -36,7 +36,8 @@ if(LWIP_INCLUDE)
   add_executable(bench_lwip_tap programs/lwip_tap.c programs/program.c programs/pair.c
                  ${PROJECT_SOURCE_DIR}/src/base/checksum.c ${PROJECT_SOURCE_DIR}/src/os/clock.c)
   set_target_properties(bench_lwip_tap PROPERTIES OUTPUT_NAME lwip_tap)
-  target_include_directories(bench_lwip_tap PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(bench_lwip_tap PRIVATE ${PROJECT_SOURCE_DIR}/src
+                             ${PROJECT_SOURCE_DIR}/include)
   target_include_directories(bench_lwip_tap SYSTEM PRIVATE ${LWIP_INCLUDE})
   target_compile_definitions(bench_lwip_tap PRIVATE _GNU_SOURCE)
   target_compile_options(bench_lwip_tap PRIVATE -Wconversion)

@@ -12,12 +12,12 @@ int main(int argc, char **argv)
     const uint64_t duration = argument_duration(argv[1]);
     const uint8_t *from = memset(map_private(BUFFER_SIZE), 0x5a, BUFFER_SIZE);
     uint8_t *to = map_private(2 * BUFFER_SIZE);
-    const uint64_t start = clock_now();
+    const uint64_t start = sheaf_now();
     uint64_t count = 0;
     do
         memcpy(to + count++ % 2 * BUFFER_SIZE, from, BUFFER_SIZE);
-    while (clock_now() - start < duration);
-    report_rate("rate", count * BUFFER_SIZE * 8, clock_now() - start);
+    while (sheaf_now() - start < duration);
+    report_rate("rate", count * BUFFER_SIZE * 8, sheaf_now() - start);
     if (memcmp(to, from, BUFFER_SIZE) != 0)
         fail("the copy differs from its source");
     return 0;

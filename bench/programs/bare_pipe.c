@@ -45,12 +45,12 @@ static void consume(const struct pair *pair, struct pipe *pipe, size_t piece)
         while (atomic_load_explicit(&pipe->published, memory_order_acquire) == count)
             wait_for_peer(pair);
         if (count == 0)
-            start = clock_now();
+            start = sheaf_now();
         for (size_t at = 0; at < BUFFER_SIZE; at += piece)
             memcpy(buffer + at, pipe->buffer + at, MIN(piece, BUFFER_SIZE - at));
         atomic_store_explicit(&pipe->consumed, ++count, memory_order_release);
-    } while (clock_now() - start < pair->duration);
-    report_rate("rate", count * BUFFER_SIZE * 8, clock_now() - start);
+    } while (sheaf_now() - start < pair->duration);
+    report_rate("rate", count * BUFFER_SIZE * 8, sheaf_now() - start);
     if (memcmp(buffer, pipe->buffer, BUFFER_SIZE) != 0)
         fail("the copy differs from what was sent");
 }

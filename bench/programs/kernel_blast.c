@@ -48,10 +48,10 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < BURST; i++)
         burst[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &piece, .msg_iovlen = 1}};
 
-    const uint64_t start = clock_now();
+    const uint64_t start = sheaf_now();
     uint64_t sent = 0;
     uint64_t now;
-    while ((now = clock_now()) < start + duration) {
+    while ((now = sheaf_now()) < start + duration) {
         const int count = sendmmsg(fd, burst, BURST, 0); /* it fails while the queue is full */
         sent += (uint64_t)MAX(count, 0);
     }

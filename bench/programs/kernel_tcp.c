@@ -84,15 +84,15 @@ static void serve_echo(const struct test *test, int fd)
 static void measure_verified(const struct test *test)
 {
     const int fd = open_connection(test);
-    const uint64_t start = clock_now();
+    const uint64_t start = sheaf_now();
     uint64_t offset = 0;
     do {
         const size_t got = (size_t)must_system(recv(fd, test->buffer, test->length, 0), "recv");
         if (got == 0 || pattern_check(test->buffer, got, offset) != got)
             fail("the stream is cut short or wrong");
         offset += got;
-    } while (clock_now() - start < test->duration);
-    report_rate("rate", offset * 8, clock_now() - start);
+    } while (sheaf_now() - start < test->duration);
+    report_rate("rate", offset * 8, sheaf_now() - start);
 }
 
 static void exchange(const struct test *test, int fd)
@@ -105,26 +105,26 @@ static void exchange(const struct test *test, int fd)
 static void measure_round_trips(const struct test *test)
 {
     const int fd = open_connection(test);
-    const uint64_t start = clock_now();
+    const uint64_t start = sheaf_now();
     uint64_t count = 0;
     do {
         exchange(test, fd);
         count++;
-    } while (clock_now() - start < test->duration);
-    report("round_trip", (double)(clock_now() - start) / (double)count);
+    } while (sheaf_now() - start < test->duration);
+    report("round_trip", (double)(sheaf_now() - start) / (double)count);
 }
 
 static void measure_connections(const struct test *test)
 {
-    const uint64_t start = clock_now();
+    const uint64_t start = sheaf_now();
     uint64_t count = 0;
     do {
         const int fd = open_connection(test);
         exchange(test, fd);
         close(fd);
         count++;
-    } while (clock_now() - start < test->duration);
-    report_rate("connections", count, clock_now() - start);
+    } while (sheaf_now() - start < test->duration);
+    report_rate("connections", count, sheaf_now() - start);
 }
 
 static const struct mode {

@@ -137,7 +137,7 @@ static void fill_send_buffer(const struct host *host, struct tcp_pcb *connection
 static err_t on_connected(void *context, struct tcp_pcb *connection, err_t error)
 {
     struct host *host = context;
-    host->start = clock_now();
+    host->start = sheaf_now();
     fill_send_buffer(host, connection);
     return error;
 }
@@ -186,7 +186,7 @@ static void connect_lwip(struct host *host)
 static void measure(struct host *host, uint64_t duration)
 {
     connect_lwip(host);
-    while (!host->start || clock_now() - host->start < duration) {
+    while (!host->start || sheaf_now() - host->start < duration) {
         unsigned frames = 0;
         while (frames < FRAMES_BETWEEN_TIMERS && receive_frame(host))
             frames++;
@@ -194,7 +194,7 @@ static void measure(struct host *host, uint64_t duration)
             poll(&(struct pollfd){.fd = host->tap, .events = POLLIN}, 1, 1);
         sys_check_timeouts();
     }
-    report_rate("rate", host->bytes * 8, clock_now() - host->start);
+    report_rate("rate", host->bytes * 8, sheaf_now() - host->start);
 }
 
 static int listen_on_linux(void)

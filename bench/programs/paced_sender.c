@@ -25,8 +25,8 @@ int main(int argc, char **argv)
     must_system(connect(fd, (const struct sockaddr *)&address, sizeof address), "connect");
 
     const uint64_t interval = blocks * MIB * 8 * SECOND / MAX(rate, 1);
-    const uint64_t start = clock_now();
-    for (uint64_t due = start; clock_now() < start + duration; due += interval) {
+    const uint64_t start = sheaf_now();
+    for (uint64_t due = start; sheaf_now() < start + duration; due += interval) {
         const struct timespec time = {(time_t)(due / SECOND), (long)(due % SECOND)};
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
         for (uint64_t i = 0; i < blocks; i++)

@@ -88,12 +88,12 @@ typedef bool use(const struct functions *with);
 
 static double time_batch(use *call, const struct functions *with)
 {
-    const uint64_t start = clock_now();
+    const uint64_t start = sheaf_now();
     for (unsigned i = 0; i < BATCH; i++) {
         if (!call(with))
             fail("a call failed");
     }
-    return (double)(clock_now() - start) / BATCH;
+    return (double)(sheaf_now() - start) / BATCH;
 }
 
 static int by_size(const void *a, const void *b)
@@ -105,14 +105,14 @@ static int by_size(const void *a, const void *b)
 static void compare(const char *name, use *call, const struct functions ways[2], uint64_t duration)
 {
     static double ratios[BATCHES_MAX];
-    const uint64_t end = clock_now() + duration;
+    const uint64_t end = sheaf_now() + duration;
     size_t count = 0;
     do {
         double times[2];
         for (size_t turn = count; turn < count + 2; turn++)
             times[turn % 2] = time_batch(call, &ways[turn % 2]);
         ratios[count++] = times[0] / times[1];
-    } while (count < BATCHES_MAX && clock_now() < end);
+    } while (count < BATCHES_MAX && sheaf_now() < end);
     qsort(ratios, count, sizeof *ratios, by_size);
     report(name, ratios[count / 2] - 1);
 }

@@ -58,7 +58,7 @@ static void step(struct relay *relay)
     struct runtime *runtime = &relay->runtime;
     bool may_sleep = true;
     for (size_t i = 0; i < ARRAY_LENGTH(relay->ports); i++) {
-        runtime->now = clock_now();
+        runtime->now = sheaf_now();
         link_poll(relay->ports[i].link, POLL_BUDGET);
     }
     timer_wheel_run(&runtime->timers, runtime->now);
@@ -66,7 +66,7 @@ static void step(struct relay *relay)
         link_flush(relay->ports[i].link);
         may_sleep &= link_prepare_sleep(relay->ports[i].link);
     }
-    const uint64_t now = clock_now();
+    const uint64_t now = sheaf_now();
     const uint64_t next = may_sleep ? MAX(runtime->timers.next, now) : now;
     must(poller_wait(relay->poller, next == NEVER ? NEVER : next - now), "waiting");
 }
@@ -88,7 +88,7 @@ int main(int argc, char **argv)
     const struct allocator allocator = {heap_allocate, heap_release, NULL};
     uint8_t entropy[RUNTIME_ENTROPY_SIZE];
     must(entropy_fill(entropy, sizeof entropy), "gathering entropy");
-    runtime_init(&relay.runtime, &allocator, MEMORY_LIMIT, true, entropy, clock_now());
+    runtime_init(&relay.runtime, &allocator, MEMORY_LIMIT, true, entropy, sheaf_now());
     pool_init(&relay.pool, &relay.runtime);
     must(poller_new(&relay.poller), "making a poller");
     open_port(&relay, 0, argv[1], &back);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "event/loop.h"
+#include "config/link_environment.h"
 #include "ring_end.h"
 
 #define PORT 7
@@ -133,7 +133,7 @@ static uint64_t count_waits(const struct host *host)
 
 static void measure(struct host *host, uint64_t duration)
 {
-    const struct grant_budget *budget = &host->end.loop->grants.budget;
+    const struct grant_budget *budget = &link_environment_of(host->end.loop)->grants.budget;
     connect_all(host);
     ring_end_run_until(&host->end, sheaf_now() + WARM_UP);
     for (size_t i = 0; i < host->count; i++)
@@ -163,7 +163,7 @@ int main(int argc, char **argv)
     const struct pair pair = pair_fork(argv);
     must(sheaf_loop_new(&host.end.loop), "making a loop");
     must(sheaf_loop_new_stack(host.end.loop, NULL, &host.end.stack), "making a stack");
-    grant_table_init(&host.end.loop->grants, (unsigned)pages);
+    grant_table_init(&link_environment_of(host.end.loop)->grants, (unsigned)pages);
     open_links(&host, &pair, argv[PAIR_NEXT_ARGUMENT]);
     if (pair.is_server) {
         for (size_t i = 0; i < host.count; i++)

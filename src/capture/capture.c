@@ -1,8 +1,8 @@
-/* Which link is recorded in which file. */
 #include "capture/capture.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "capture/file.h"
 #include "config/link_environment.h"
@@ -59,12 +59,12 @@ static int find(struct capture_supplier *supplier, const char *path, bool bare_i
 
 struct captures *captures_new(struct sheaf_loop *loop)
 {
-    struct captures *captures = malloc(sizeof *captures);
+    struct captures *captures = link_environment_of(loop) ? malloc(sizeof *captures) : NULL;
     if (!captures)
         return NULL;
     *captures = (struct captures){.supplier = {find}, .loop = loop};
     list_init(&captures->files);
-    capture_set_supplier(loop, &captures->supplier);
+    link_environment_of(loop)->captures = &captures->supplier;
     return captures;
 }
 
@@ -78,10 +78,8 @@ bool captures_record_all(struct captures *captures, const char *path, struct she
 {
     if (!path[0] || strcmp(path, "-") == 0)
         return fail_with(error, "a capture goes to a file or a FIFO; give its name");
-    struct link_capture *capture = NULL;
-    struct sheaf_error failure;
-    if (find(&captures->supplier, path, false, &capture, &failure) < 0)
-        return fail_with(error, "%s", failure.text);
+    if (captures_open(captures, path, error) < 0)
+        return false;
     captures->default_path = path;
     return true;
 }
@@ -91,7 +89,7 @@ bool captures_free(struct captures *captures)
     if (!captures)
         return true;
     bool whole = true;
-    capture_set_supplier(captures->loop, NULL);
+    link_environment_of(captures->loop)->captures = NULL;
     LIST_EACH (node, &captures->files)
         whole &= capture_file_close(CONTAINER_OF(node, struct capture_file, node));
     free(captures);

@@ -1,7 +1,7 @@
 /*
- * Capture files, for pcap= and --pcap. A file is opened once, when it is first named, and every
- * link that names it again shares it. From then on, beside the loop's system calls, it takes write
- * and close, and ppoll at the end of a FIFO. SIGPIPE and SIGXFSZ must be ignored or blocked.
+ * Records the frames of links in pcap files, for pcap= and --pcap. A file is opened when it is
+ * first named, and links that name it again share it. After that it needs only the loop's system
+ * calls, write, close and ppoll. SIGPIPE and SIGXFSZ must be ignored or blocked.
  */
 #ifndef CAPTURE_CAPTURE_H
 #define CAPTURE_CAPTURE_H

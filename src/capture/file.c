@@ -22,7 +22,7 @@ static struct capture_file *file_of(struct link_capture *capture)
     return CONTAINER_OF(capture, struct capture_file, capture);
 }
 
-/* Whoever has libpcap write has made sure of the room. */
+/* libpcap writes through this. record_frame() has made room for the record. */
 static ssize_t enqueue(void *cookie, const char *data, size_t size)
 {
     struct capture_file *file = cookie;
@@ -98,12 +98,12 @@ static void record_frame(struct link_capture *capture)
     if (file->stopped)
         return;
     if (!make_room(file, CAPTURE_RECORD_OVERHEAD + file->frame_length)) {
-        if (file->left_out++ == 0)
+        if (file->dropped++ == 0)
             log_message("the reader of %s is too slow, so frames are left out; capture to a file",
                         file->path);
         return;
     }
-    pcap_writer_write(file->format, file->frame, file->frame_length);
+    pcap_writer_write(file->writer, file->frame, file->frame_length);
     if (!file->waiting)
         flush(file);
 }
@@ -123,7 +123,7 @@ static int open_descriptor(const char *path)
     return fd < 0 ? -errno : fd;
 }
 
-static int refuse(const struct capture_file *file, int result, struct sheaf_error *error)
+static int explain(const struct capture_file *file, int result, struct sheaf_error *error)
 {
     if (result == -EINTR)
         return error_set(error, result, "interrupted by a signal");
@@ -134,11 +134,12 @@ static int refuse(const struct capture_file *file, int result, struct sheaf_erro
 }
 
 /* The lock comes first, so that a file which another process is writing stays as it is. */
-static int claim(struct capture_file *file, struct sheaf_loop *loop, struct sheaf_error *error)
+static int open_and_lock(struct capture_file *file, struct sheaf_loop *loop,
+                         struct sheaf_error *error)
 {
     file->fd = open_descriptor(file->path);
     if (file->fd < 0 || fstat(file->fd, &file->identity) < 0)
-        return refuse(file, file->fd < 0 ? file->fd : -errno, error);
+        return explain(file, file->fd < 0 ? file->fd : -errno, error);
     const mode_t mode = file->identity.st_mode;
     if (isatty(file->fd))
         return error_set(error, -ENOTTY, "%.300s is a terminal; capture to a file or a FIFO",
@@ -152,27 +153,27 @@ static int claim(struct capture_file *file, struct sheaf_loop *loop, struct shea
         result = -errno;
     else if (S_ISFIFO(mode))
         result = sheaf_watch_new(loop, file->fd, 0, on_room, file, &file->watch);
-    return result < 0 ? refuse(file, result, error) : 0;
+    return result < 0 ? explain(file, result, error) : 0;
 }
 
 static int start(struct capture_file *file, struct sheaf_loop *loop, struct sheaf_error *error)
 {
     FILE *stream = fopencookie(file, "w", (cookie_io_functions_t){.write = enqueue});
     if (!stream)
-        return refuse(file, -ENOMEM, error);
+        return explain(file, -ENOMEM, error);
     setvbuf(stream, NULL, _IONBF, 0);
-    int result = pcap_writer_new(stream, file->bare_ip, &file->format, error);
+    int result = pcap_writer_new(stream, file->bare_ip, &file->writer, error);
     if (result == 0)
-        result = claim(file, loop, error);
+        result = open_and_lock(file, loop, error);
     if (result < 0)
         return result;
     result = write_queue(file);
-    return result < 0 ? refuse(file, result, error) : 0;
+    return result < 0 ? explain(file, result, error) : 0;
 }
 
 static void destroy(struct capture_file *file)
 {
-    pcap_writer_free(file->format);
+    pcap_writer_free(file->writer);
     sheaf_watch_free(file->watch);
     if (file->fd >= 0)
         close(file->fd);
@@ -205,15 +206,15 @@ int capture_file_open(struct sheaf_loop *loop, const char *path, bool bare_ip,
 bool capture_file_close(struct capture_file *file)
 {
     struct pollfd room = {.fd = file->fd, .events = POLLOUT};
-    const struct timespec patience = {.tv_sec = DRAIN_SECONDS};
-    while (file->waiting && ppoll(&room, 1, &patience, NULL) > 0)
+    const struct timespec timeout = {.tv_sec = DRAIN_SECONDS};
+    while (file->waiting && ppoll(&room, 1, &timeout, NULL) > 0)
         flush(file);
     if (file->waiting)
         log_message("the capture %s lacks its end, since its reader has stopped reading",
                     file->path);
-    if (file->left_out > 0)
-        log_message("the capture %s lacks %" PRIu64 " frames", file->path, file->left_out);
-    const bool whole = !file->incomplete && !file->waiting && file->left_out == 0;
+    if (file->dropped > 0)
+        log_message("the capture %s lacks %" PRIu64 " frames", file->path, file->dropped);
+    const bool whole = !file->incomplete && !file->waiting && file->dropped == 0;
     destroy(file);
     return whole;
 }

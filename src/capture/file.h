@@ -1,4 +1,4 @@
-/* One capture file or FIFO. */
+/* Writes one capture to a file or a FIFO. */
 #ifndef CAPTURE_FILE_H
 #define CAPTURE_FILE_H
 
@@ -10,7 +10,7 @@
 #include "buf/packet.h"
 #include "capture/pcap_writer.h"
 
-/* What may wait for the reader of a FIFO. Past that, frames are left out. */
+/* What may wait for the reader of a FIFO. Past that, frames are dropped. */
 #define CAPTURE_QUEUE_BYTES (16 * MIB)
 
 struct capture_file {
@@ -21,11 +21,11 @@ struct capture_file {
     struct stat identity;
     int fd;
     struct sheaf_watch *watch; /* NULL for a regular file, which never keeps us waiting */
-    struct pcap_writer *format;
-    bool waiting;      /* for room in the FIFO */
-    bool stopped;      /* after a write that failed */
-    bool incomplete;   /* and not because its reader had seen enough */
-    uint64_t left_out; /* frames */
+    struct pcap_writer *writer;
+    bool waiting;     /* for room in the FIFO */
+    bool stopped;     /* after a write that failed */
+    bool incomplete;  /* it failed for another reason than its reader's exit */
+    uint64_t dropped; /* frames */
     size_t frame_length;
     size_t queue_start;
     size_t queue_end;
@@ -35,7 +35,7 @@ struct capture_file {
 
 /* Replaces what the file held. For a FIFO, it waits until there is a reader. */
 int capture_file_open(struct sheaf_loop *loop, const char *path, bool bare_ip,
-                      struct capture_file **file, struct failure *failure);
+                      struct capture_file **file, struct sheaf_error *error);
 
 /* Returns whether every frame was written. */
 bool capture_file_close(struct capture_file *file);

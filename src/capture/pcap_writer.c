@@ -1,4 +1,3 @@
-/* Loads libpcap, and has it write records. */
 #include "capture/pcap_writer.h"
 
 #include <errno.h>
@@ -17,26 +16,26 @@ struct pcap_writer {
     pcap_dumper_t *dumper;
 };
 
-static bool load_all(struct pcap_writer *format)
+static bool load_all(struct pcap_writer *writer)
 {
     void *library = dlopen(LIBPCAP_SONAME, RTLD_NOW);
-    return library && LOAD(library, format, pcap_open_dead_with_tstamp_precision) &&
-           LOAD(library, format, pcap_close) && LOAD(library, format, pcap_dump_fopen) &&
-           LOAD(library, format, pcap_dump) && LOAD(library, format, pcap_dump_close);
+    return library && LOAD(library, writer, pcap_open_dead_with_tstamp_precision) &&
+           LOAD(library, writer, pcap_close) && LOAD(library, writer, pcap_dump_fopen) &&
+           LOAD(library, writer, pcap_dump) && LOAD(library, writer, pcap_dump_close);
 }
 
-static bool start(struct pcap_writer *format, FILE *stream, bool bare_ip)
+static bool start(struct pcap_writer *writer, FILE *stream, bool bare_ip)
 {
-    pcap_t *handle = format->pcap_open_dead_with_tstamp_precision(
+    pcap_t *handle = writer->pcap_open_dead_with_tstamp_precision(
         bare_ip ? DLT_RAW : DLT_EN10MB, CAPTURE_FRAME_MAX, PCAP_TSTAMP_PRECISION_NANO);
     if (!handle)
         return false;
-    format->dumper = format->pcap_dump_fopen(handle, stream);
-    format->pcap_close(handle);
-    return format->dumper != NULL;
+    writer->dumper = writer->pcap_dump_fopen(handle, stream);
+    writer->pcap_close(handle);
+    return writer->dumper != NULL;
 }
 
-int pcap_writer_new(FILE *stream, bool bare_ip, struct pcap_writer **format,
+int pcap_writer_new(FILE *stream, bool bare_ip, struct pcap_writer **writer,
                     struct sheaf_error *error)
 {
     struct pcap_writer *made = calloc(1, sizeof *made);
@@ -46,7 +45,7 @@ int pcap_writer_new(FILE *stream, bool bare_ip, struct pcap_writer **format,
     else if (!made || !start(made, stream, bare_ip))
         result = error_set(error, -ENOMEM, "there is no memory for a capture");
     if (result == 0) {
-        *format = made;
+        *writer = made;
         return 0;
     }
     free(made);
@@ -54,19 +53,19 @@ int pcap_writer_new(FILE *stream, bool bare_ip, struct pcap_writer **format,
     return result;
 }
 
-void pcap_writer_free(struct pcap_writer *format)
+void pcap_writer_free(struct pcap_writer *writer)
 {
-    if (format)
-        format->pcap_dump_close(format->dumper);
-    free(format);
+    if (writer)
+        writer->pcap_dump_close(writer->dumper);
+    free(writer);
 }
 
-void pcap_writer_write(struct pcap_writer *format, const uint8_t *frame, size_t length)
+void pcap_writer_write(struct pcap_writer *writer, const uint8_t *frame, size_t length)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     /* At the precision that was asked for, the field of microseconds holds nanoseconds. */
     const struct pcap_pkthdr header = {
         .ts = {now.tv_sec, now.tv_nsec}, .caplen = (uint32_t)length, .len = (uint32_t)length};
-    format->pcap_dump((u_char *)format->dumper, &header, frame);
+    writer->pcap_dump((u_char *)writer->dumper, &header, frame);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "config/endpoint_text.h"
+#include "config/address.h"
 
 #define HELP_WIDTH 80
 #define HELP_COLUMN 28
@@ -194,7 +194,7 @@ bool options_read_host(const char *text, const struct link_specs *links,
             "'%.64s' is not a numeric address, and Sheaf resolves no names; give one such "
             "as 192.0.2.1 or 2001:db8::1",
             text);
-    if (endpoint_is_link_local(address) && links->count > 1)
+    if (address_is_link_local(address) && links->count > 1)
         return fail_with(error, "%s is link-local and could be on any link; give a single --link",
                          bare);
     return true;

@@ -22,6 +22,12 @@ static inline bool address_is_set(const struct sheaf_address *address)
     return !address_equal(address, &(struct sheaf_address){0});
 }
 
+static inline bool address_is_link_local(const struct sheaf_address *address)
+{
+    const struct ip_address ip = address_to_ip(address);
+    return ip_is_link_local(&ip);
+}
+
 static inline enum family family_of(const struct sheaf_address *address)
 {
     const struct ip_address ip = address_to_ip(address);

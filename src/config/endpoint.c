@@ -1,4 +1,4 @@
-/* Endpoints as text, and as the kernel's socket addresses. */
+/* Parses and formats endpoints, and converts them to and from the kernel's socket addresses. */
 #include <sheaf/host.h>
 
 #include <errno.h>
@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "config/address.h"
+#include "config/endpoint_text.h"
 #include "config/number.h"
 
 static bool read_number(const char *text, uint16_t *number)
@@ -60,7 +61,15 @@ const char *sheaf_endpoint_format(const struct sheaf_endpoint *endpoint,
     return text;
 }
 
-static int give(struct sockaddr *address, socklen_t size, const void *ours, size_t length)
+struct endpoint_text endpoint_text(const struct sheaf_endpoint *endpoint)
+{
+    struct endpoint_text text;
+    sheaf_address_format(&endpoint->address, text.host);
+    snprintf(text.both, sizeof text.both, "%s port %u", text.host, endpoint->port);
+    return text;
+}
+
+static int copy_out(struct sockaddr *address, socklen_t size, const void *ours, size_t length)
 {
     if (size < length)
         return -ENOSPC;
@@ -75,11 +84,11 @@ int sheaf_endpoint_to_sockaddr(const struct sheaf_endpoint *endpoint, struct soc
     if (sheaf_address_is_ipv4(&endpoint->address)) {
         struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons(endpoint->port)};
         memcpy(&ipv4.sin_addr, bytes + IPV4_MAPPED_OFFSET, IPV4_ADDRESS_SIZE);
-        return give(address, size, &ipv4, sizeof ipv4);
+        return copy_out(address, size, &ipv4, sizeof ipv4);
     }
     struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6, .sin6_port = htons(endpoint->port)};
     memcpy(&ipv6.sin6_addr, bytes, sizeof ipv6.sin6_addr);
-    return give(address, size, &ipv6, sizeof ipv6);
+    return copy_out(address, size, &ipv6, sizeof ipv6);
 }
 
 int sheaf_endpoint_from_sockaddr(const struct sockaddr *address, socklen_t length,

@@ -1,4 +1,4 @@
-/* Questions about addresses, and endpoints as text. */
+/* Formats an endpoint for messages and reports. */
 #ifndef CONFIG_ENDPOINT_TEXT_H
 #define CONFIG_ENDPOINT_TEXT_H
 
@@ -10,7 +10,5 @@ struct endpoint_text {
 };
 
 struct endpoint_text endpoint_text(const struct sheaf_endpoint *endpoint);
-bool endpoint_is_link_local(const struct sheaf_address *address);
-bool endpoint_same_host(const struct sheaf_endpoint *a, const struct sheaf_endpoint *b);
 
 #endif

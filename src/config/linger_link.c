@@ -101,9 +101,9 @@ static int call(const struct spec *spec, const struct spec_address *address)
 static bool has_room_for_another_host(const struct spec *spec)
 {
     struct sockaddr_un address;
-    struct failure failure;
+    struct sheaf_error error;
     if (spec->kind != SPEC_RING || spec->listen ||
-        unix_address_init(&address, spec->name, &failure) < 0)
+        unix_address_init(&address, spec->name, &error) < 0)
         return false;
     struct pollfd question = {.fd = unix_connect(&address, SOCK_SEQPACKET), .events = POLLRDHUP};
     if (question.fd < 0)

@@ -1,15 +1,15 @@
-/* Opens the link that a spec describes. */
 #include "config/link_open.h"
 
 #include <errno.h>
+#include <string.h>
 
+#include "api/links.h"
+#include "api/stack.h"
 #include "config/linger_link.h"
-#include "config/link_environment.h"
 #include "drivers/loopback/loopback.h"
 #include "drivers/stream/stream.h"
 #include "drivers/tap/tap.h"
 #include "drivers/vhost/vhost.h"
-#include "event/loop.h"
 
 struct ring_settings link_ring_settings(const struct spec *spec)
 {
@@ -21,109 +21,102 @@ struct ring_settings link_ring_settings(const struct spec *spec)
     };
 }
 
-void link_allow_shrinking(struct sheaf_loop *loop, struct guard *guard)
-{
-    loop->guard = guard;
-}
-
-void link_register_xen(struct sheaf_loop *loop, link_opener *open_xen)
-{
-    loop->open_xen = open_xen;
-}
-
 static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_loop *loop,
-                       struct link_queue **link, struct failure *failure)
+                       struct link_queue **link, struct sheaf_error *error)
 {
     struct poller *poller = loop->poller;
+    struct link_environment *shared = link_environment_of(loop);
+    if (!shared)
+        return error_set(error, -ENOMEM, "there is no memory for a link");
     const struct unix_connector_settings place = {.path = spec->name, .calls = spec->connect};
     if (spec_is_xen(spec))
-        return loop->open_xen ? loop->open_xen(pool, poller, spec, link, failure)
-                              : error_set(failure, -ENOTSUP,
-                                          "only the sheaf command has xen- links; run 'sheaf "
-                                          "switch' with this one, and join it by a ring link");
+        return shared->open_xen ? shared->open_xen(pool, poller, spec, link, error)
+                                : error_set(error, -ENOTSUP,
+                                            "only the sheaf command has xen- links; run 'sheaf "
+                                            "switch' with this one, and join it by a ring link");
     if (spec->kind == SPEC_VHOST)
-        return vhost_link_open(pool, poller, loop->guard, &place, &spec->settings, link, failure);
+        return vhost_link_open(pool, poller, shared->guard, &place, &spec->settings, link, error);
     if (spec->kind == SPEC_STREAM)
-        return stream_link_open(pool, poller, &place, &spec->settings, link, failure);
+        return stream_link_open(pool, poller, &place, &spec->settings, link, error);
     if (spec->kind == SPEC_LOOP)
         return loopback_link_open(pool, &spec->settings, link) < 0
-                   ? error_set(failure, -ENOMEM, "there is no memory for a loop link")
+                   ? error_set(error, -ENOMEM, "there is no memory for a loop link")
                    : 0;
     if (spec->handed_over)
         return tap_link_adopt(pool, poller, spec->name, spec->kind == SPEC_TUN, &spec->handover,
-                              &spec->settings, link, failure);
+                              &spec->settings, link, error);
     if (spec->kind != SPEC_RING)
         return tap_link_open(pool, poller, spec->name, spec->kind == SPEC_TUN, &spec->settings,
-                             link, failure);
+                             link, error);
     struct ring_settings ring = link_ring_settings(spec);
-    ring.grants = spec->listen ? NULL : &loop->grants;
-    return ring_link_open(pool, poller, &ring, &spec->settings, link, failure);
+    ring.grants = spec->listen ? NULL : &shared->grants;
+    return ring_link_open(pool, poller, &ring, &spec->settings, link, error);
 }
 
-static int explain(struct failure *failure, int error, const char *action, const char *object)
+static int explain(struct sheaf_error *error, int result, const char *action, const char *object)
 {
-    const char *cause = strerror(-error);
-    if (error == -ENOMEM)
+    const char *cause = strerror(-result);
+    if (result == -ENOMEM)
         cause = "out of memory; raise the stack's memory limit";
-    else if (error == -ENOSPC)
+    else if (result == -ENOSPC)
         cause = "the stack holds no more of them; remove one";
-    else if (error == -EEXIST || error == -EADDRINUSE)
+    else if (result == -EEXIST || result == -EADDRINUSE)
         cause = "the stack has it already; choose another";
-    else if (error == -EINVAL || error == -EADDRNOTAVAIL)
+    else if (result == -EINVAL || result == -EADDRNOTAVAIL)
         cause = "this link cannot use it; choose the address of a single host";
-    return error_set(failure, error, "cannot %s %s: %s", action, object, cause);
+    return error_set(error, result, "cannot %s %s: %s", action, object, cause);
 }
 
-int link_configure(struct sheaf_link *link, const struct spec *spec, struct failure *failure)
+int link_configure(struct sheaf_link *link, const struct spec *spec, struct sheaf_error *error)
 {
     char text[SHEAF_ADDRESS_TEXT_SIZE];
     for (size_t i = 0; i < spec->address_count; i++) {
         const struct spec_address *entry = &spec->addresses[i];
         const int result = sheaf_link_add_address(link, &entry->address, entry->prefix_length);
         if (result < 0)
-            return explain(failure, result, "add the address",
+            return explain(error, result, "add the address",
                            sheaf_address_format(&entry->address, text));
     }
     for (size_t i = 0; i < spec->gateway_count; i++) {
         const int result = sheaf_link_set_gateway(link, &spec->gateways[i]);
         sheaf_address_format(&spec->gateways[i], text);
         if (result == -ENETUNREACH)
-            return error_set(failure, -EINVAL,
+            return error_set(error, -EINVAL,
                              "the gateway %s is in none of this link's networks; "
                              "add an addr= whose prefix covers it",
                              text);
         if (result < 0)
-            return explain(failure, result, "set the gateway", text);
+            return explain(error, result, "set the gateway", text);
     }
     return 0;
 }
 
 static int apply_spec(struct sheaf_stack *stack, struct sheaf_link *link, const struct spec *spec,
-                      struct failure *failure)
+                      struct sheaf_error *error)
 {
     char name[LINK_NAME_SIZE];
     spec_label(spec, name);
     stack_link_set_name(link, name);
     struct link_capture *capture = NULL;
-    int result = capture_find(loop_of_stack(stack), spec, stack_link_status(link).bare_ip, &capture,
-                              failure);
+    int result = link_find_capture(loop_of_stack(stack), spec, stack_link_status(link).bare_ip,
+                                   &capture, error);
     if (result < 0)
         return result;
     stack_link_set_capture(link, capture);
     result = spec_is_impaired(spec) ? stack_link_impair(link, &spec->impairment) : 0;
-    return result < 0 ? explain(failure, result, "impair the link", spec->name) : 0;
+    return result < 0 ? explain(error, result, "impair the link", spec->name) : 0;
 }
 
 int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const struct spec *spec,
-                struct sheaf_link **link, struct failure *failure)
+                struct sheaf_link **link, struct sheaf_error *error)
 {
     struct sheaf_link *attached = NULL;
     int result = stack_attach(stack, driver, &attached);
     if (result == -EEXIST)
-        return error_set(failure, -EINVAL, "a stack takes one loop link; leave the second out");
+        return error_set(error, -EINVAL, "a stack takes one loop link; leave the second out");
     if (result < 0)
-        return explain(failure, result, "add the link", spec->name);
-    result = apply_spec(stack, attached, spec, failure);
+        return explain(error, result, "add the link", spec->name);
+    result = apply_spec(stack, attached, spec, error);
     if (result < 0)
         sheaf_link_close(attached);
     else
@@ -132,31 +125,31 @@ int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const stru
 }
 
 int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sheaf_link **link,
-                   struct failure *failure)
+                   struct sheaf_error *error)
 {
     struct sheaf_loop *loop = loop_of_stack(stack);
     if (!loop)
-        return error_set(failure, -ENOTSUP,
+        return error_set(error, -ENOTSUP,
                          "this stack has no loop; make it with sheaf_loop_new_stack()");
     struct link_queue *driver = NULL;
     stack_update_time(stack);
-    const int result = open_driver(spec, stack_pool(stack), loop, &driver, failure);
-    return driver ? link_attach(stack, driver, spec, link, failure) : result;
+    const int result = open_driver(spec, stack_pool(stack), loop, &driver, error);
+    return driver ? link_attach(stack, driver, spec, link, error) : result;
 }
 
 static int open_link(struct sheaf_stack *stack, const char *text, struct sheaf_link **link,
-                     struct failure *failure)
+                     struct sheaf_error *error)
 {
     struct spec spec;
     struct sheaf_link *attached = NULL;
-    int result = spec_parse(text, &spec, failure);
+    int result = spec_parse(text, &spec, error);
     struct link_queue *shared = result == 0 ? linger_link_open(stack, &spec) : NULL;
     if (shared)
-        result = link_attach(stack, shared, &spec, &attached, failure);
+        result = link_attach(stack, shared, &spec, &attached, error);
     else if (result == 0)
-        result = link_open_bare(stack, &spec, &attached, failure);
+        result = link_open_bare(stack, &spec, &attached, error);
     if (result == 0)
-        result = link_configure(attached, &spec, failure);
+        result = link_configure(attached, &spec, error);
     if (result < 0) {
         sheaf_link_close(attached);
         return result;
@@ -168,10 +161,8 @@ static int open_link(struct sheaf_stack *stack, const char *text, struct sheaf_l
 int sheaf_link_open(struct sheaf_stack *stack, const char *spec, struct sheaf_link **link,
                     struct sheaf_error *error)
 {
-    struct failure failure = {0};
-    _Static_assert(sizeof error->text == sizeof failure.text, "a failure is copied whole");
-    const int result = open_link(stack, spec, link, &failure);
-    if (error)
-        memcpy(error->text, failure.text, sizeof error->text);
-    return result;
+    struct sheaf_error ignored;
+    error = error ? error : &ignored;
+    *error = (struct sheaf_error){0};
+    return open_link(stack, spec, link, error);
 }

@@ -1,7 +1,7 @@
 /*
- * A listening ring that takes many frontends. Each becomes a link of its own, with fresh regions,
- * on a stack that the owner chooses as it arrives. Such a link serves one connection: a frontend
- * that returns is a new visitor.
+ * Accepts many frontends on one listening ring. Each becomes a link of its own, with fresh shared
+ * memory, on a stack that the owner chooses. Such a link serves one connection, so a frontend that
+ * reconnects is a new client.
  */
 #ifndef CONFIG_RING_LISTENER_H
 #define CONFIG_RING_LISTENER_H
@@ -13,7 +13,7 @@
 /* Past this many, a frontend is told at once that the backend is full. */
 #define LISTENER_FRONTENDS_MAX 256
 
-/* Callers that have not spoken yet. They take no frontend's place, and the oldest gives way. */
+/* Clients that have sent nothing yet. They do not count as frontends; the oldest is dropped. */
 #define LISTENER_PENDING_MAX 64
 
 struct ring_listener;
@@ -32,8 +32,7 @@ struct listener_calls {
      * closed already, by itself or with its stack, is not reported.
      */
     void (*departed)(void *link_context, struct sheaf_link *link, const char *reason);
-    /* A frontend was turned away, or must wait, for want of something. It keeps trying. May be
-     * NULL. */
+    /* A frontend was refused for lack of a resource, and will retry. This call may be NULL. */
     void (*refused)(void *context, const char *reason);
 };
 
@@ -42,12 +41,12 @@ int ring_listener_open(struct sheaf_loop *loop, const struct spec *spec,
                        const struct listener_calls *calls, void *context,
                        struct ring_listener **listener, struct sheaf_error *error);
 
-/* Removes the socket. Links stay the owner's. Call it before sheaf_loop_free(). Copes with NULL. */
+/* Removes the socket. Links stay the owner's. Call it before sheaf_loop_free(). Accepts NULL. */
 void ring_listener_close(struct ring_listener *listener);
 
 /*
- * Makes the visitor a link of `stack`, which is of the listener's loop. It has the spec's settings
- * and impairment, but no address: see link_configure() in host/open.h. It is the owner's, and comes
+ * Makes the client a link of `stack`, which is of the listener's loop. It has the spec's settings
+ * and impairment, but no address: see link_configure(). It is the owner's, and comes
  * up in a later poll, as sheaf_link_watch() reports. After a failure the frontend is refused.
  */
 int ring_client_accept(struct ring_client *ring_client, struct sheaf_stack *stack,

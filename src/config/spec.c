@@ -1,4 +1,3 @@
-/* The grammar of a link spec, and the rules between its options. */
 #include "config/spec.h"
 
 #include <errno.h>

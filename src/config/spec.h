@@ -1,4 +1,4 @@
-/* Link specs, KIND[:NAME][,OPTION]..., from text. Parsing opens nothing. */
+/* Parses a link spec, KIND[:NAME][,OPTION]..., and checks its options. It opens nothing. */
 #ifndef CONFIG_SPEC_H
 #define CONFIG_SPEC_H
 
@@ -49,8 +49,8 @@ struct spec {
     struct sheaf_address gateways[2]; /* of different families */
 };
 
-/* -EINVAL, with the cause and the cure in `failure`. */
-int spec_parse(const char *text, struct spec *spec, struct failure *failure);
+/* -EINVAL, with the cause and the cure in `error`. */
+int spec_parse(const char *text, struct spec *spec, struct sheaf_error *error);
 
 /* KIND:NAME, or just the kind if it takes no name. */
 void spec_label(const struct spec *spec, char label[LINK_NAME_SIZE]);

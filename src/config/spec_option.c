@@ -1,4 +1,3 @@
-/* The options of a link spec, one at a time. */
 #include "config/spec_option.h"
 
 #include <sheaf/host.h>

@@ -1,4 +1,4 @@
-/* The options of a link spec, one at a time. */
+/* Lists the options of a link spec, each with the function that parses its value. */
 #ifndef CONFIG_SPEC_OPTION_H
 #define CONFIG_SPEC_OPTION_H
 

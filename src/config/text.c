@@ -1,4 +1,3 @@
-/* The characters that people cannot tell from a space, or from nothing. */
 #include "config/text.h"
 
 #include <stdbool.h>
@@ -9,36 +8,36 @@
 
 #define ESCAPE '\x1b'
 
-enum look {
-    LOOK_VISIBLE,
-    LOOK_SPACE,
-    LOOK_NOTHING,
+enum appearance {
+    VISIBLE,
+    SPACE,
+    INVISIBLE,
 };
 
-/* Marks that reverse the text after them are not here: what they show is not what is written. */
+/* Right-to-left marks are left out on purpose: they make text look unlike what it says. */
 static const struct {
     uint16_t first;
     uint16_t last;
-    enum look look;
+    enum appearance appearance;
 } blanks[] = {
-    {'\t', '\r', LOOK_SPACE},
-    {0x1a, 0x1a, LOOK_NOTHING}, /* the end of a DOS file */
-    {' ', ' ', LOOK_SPACE},
-    {0x85, 0x85, LOOK_SPACE},
-    {0xa0, 0xa0, LOOK_SPACE},
-    {0xad, 0xad, LOOK_NOTHING}, /* a soft hyphen */
-    {0x1680, 0x1680, LOOK_SPACE},
-    {0x2000, 0x200a, LOOK_SPACE},
-    {0x200b, 0x200e, LOOK_NOTHING},
-    {0x2028, 0x2029, LOOK_SPACE},
-    {0x202a, 0x202a, LOOK_NOTHING},
-    {0x202c, 0x202c, LOOK_NOTHING},
-    {0x202f, 0x202f, LOOK_SPACE},
-    {0x205f, 0x205f, LOOK_SPACE},
-    {0x2060, 0x2066, LOOK_NOTHING},
-    {0x2068, 0x2069, LOOK_NOTHING},
-    {0x3000, 0x3000, LOOK_SPACE},
-    {0xfeff, 0xfeff, LOOK_NOTHING}, /* a byte order mark, on any line since files get joined */
+    {'\t', '\r', SPACE},
+    {0x1a, 0x1a, INVISIBLE}, /* the end of a DOS file */
+    {' ', ' ', SPACE},
+    {0x85, 0x85, SPACE},
+    {0xa0, 0xa0, SPACE},
+    {0xad, 0xad, INVISIBLE}, /* a soft hyphen */
+    {0x1680, 0x1680, SPACE},
+    {0x2000, 0x200a, SPACE},
+    {0x200b, 0x200e, INVISIBLE},
+    {0x2028, 0x2029, SPACE},
+    {0x202a, 0x202a, INVISIBLE},
+    {0x202c, 0x202c, INVISIBLE},
+    {0x202f, 0x202f, SPACE},
+    {0x205f, 0x205f, SPACE},
+    {0x2060, 0x2066, INVISIBLE},
+    {0x2068, 0x2069, INVISIBLE},
+    {0x3000, 0x3000, SPACE},
+    {0xfeff, 0xfeff, INVISIBLE}, /* a byte order mark, on any line since files get joined */
 };
 
 /* ECMA-48's "select graphic rendition", and the "erase in line" that grep adds to it. */
@@ -63,35 +62,35 @@ static char *skip_plain(char *text)
     return text;
 }
 
-/* Of what the text starts with, which takes `length` bytes. */
-static enum look look_at(const char *text, size_t *length)
+/* Classifies the first character or colour code, and sets `length` to its size in bytes. */
+static enum appearance classify(const char *text, size_t *length)
 {
     uint32_t code;
     *length = 1;
     if (is_plain(*text))
-        return LOOK_VISIBLE;
+        return VISIBLE;
     if (colour_code_length(text)) {
         *length = colour_code_length(text);
-        return LOOK_NOTHING;
+        return INVISIBLE;
     }
     if (!utf8_read(text, &code))
-        return LOOK_VISIBLE;
+        return VISIBLE;
     *length = utf8_read(text, &code);
     for (size_t i = 0; i < ARRAY_LENGTH(blanks); i++) {
         if (code >= blanks[i].first && code <= blanks[i].last)
-            return blanks[i].look;
+            return blanks[i].appearance;
     }
-    return LOOK_VISIBLE;
+    return VISIBLE;
 }
 
 char *text_trim(char *text)
 {
     size_t length;
-    while (*text && look_at(text, &length) != LOOK_VISIBLE)
+    while (*text && classify(text, &length) != VISIBLE)
         text += length;
     char *end = skip_plain(text);
     for (char *at = end; *at; at += length) {
-        if (look_at(at, &length) == LOOK_VISIBLE)
+        if (classify(at, &length) == VISIBLE)
             end = at + length;
     }
     *end = '\0';
@@ -103,10 +102,10 @@ char *text_clean(char *text)
     char *to = skip_plain(text);
     size_t length;
     for (const char *from = to; *from; from += length) {
-        const enum look look = look_at(from, &length);
-        if (look == LOOK_SPACE)
+        const enum appearance appearance = classify(from, &length);
+        if (appearance == SPACE)
             *to++ = ' ';
-        for (size_t i = 0; look == LOOK_VISIBLE && i < length; i++)
+        for (size_t i = 0; appearance == VISIBLE && i < length; i++)
             *to++ = from[i];
     }
     *to = '\0';

@@ -1,4 +1,4 @@
-/* Text as people type or paste it, and files of it as their editors save them. */
+/* Cleans up text that people type or paste, and reads the lines of text files. */
 #ifndef CONFIG_TEXT_H
 #define CONFIG_TEXT_H
 
@@ -24,7 +24,7 @@ struct word {
 /* A clean and trimmed copy of a short value, such as a number. It is empty if that is too long. */
 struct word text_word(const char *text);
 
-/* Why clean text was refused: names a character that is not ASCII, if there is one. */
+/* Adds to the error for refused text the first character that is not ASCII, if there is one. */
 void text_blame_character(const char *text, struct sheaf_error *cause);
 
 /* It may cut the line up. Returns 0, or a negated errno with the cause. */

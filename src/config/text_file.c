@@ -1,4 +1,4 @@
-/* Reads the lines of a file, whichever program saved it. */
+/* Reads the lines of a text file, in any of the encodings and line endings that editors use. */
 #include <errno.h>
 #include <iconv.h>
 #include <stdbool.h>

@@ -1,13 +1,13 @@
 /*
- * When an idle loop spins before it sleeps.
+ * Decides when an idle loop busy-polls (spins) before it sleeps.
  *
  * A spin pays if the peer answers from another core. If the peer is slow, or waits for this very
  * core, the spin is lost time, so each miss doubles the number of waits that go straight to sleep.
- * Then comes another full spin, long enough for a sleeping peer to wake and answer: that is how two
- * ends that both sleep find their way back.
+ * Then comes another full spin, long enough for a sleeping peer to wake and answer, so that two
+ * ends that both sleep can return to spinning.
  *
  * There is no sched_yield(). Beside a busy third program it gives away a whole time slice, which
- * no wake-up cuts short; a loop that sleeps is woken at once.
+ * no wake-up cuts short, whereas a loop that sleeps is woken at once.
  */
 #ifndef EVENT_BUSY_POLL_H
 #define EVENT_BUSY_POLL_H

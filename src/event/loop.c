@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "os/clock.h"
+#include "event/stack.h"
 
 /* How long a loop that is awake goes without the system call that polls its descriptors. */
 #define DESCRIPTOR_POLL_INTERVAL (64 * MICROSECOND)
@@ -14,11 +14,6 @@
 
 /* Going to sleep and waking take longer than this. */
 #define SLEEP_MIN (3 * MICROSECOND)
-
-uint64_t sheaf_now(void)
-{
-    return clock_now();
-}
 
 int sheaf_loop_new(struct sheaf_loop **loop)
 {
@@ -30,27 +25,26 @@ int sheaf_loop_new(struct sheaf_loop **loop)
         free(made);
         return result;
     }
-    grant_table_init(&made->grants, GRANT_PAGES_MAX);
     list_init(&made->stacks);
     list_init(&made->handles);
     list_init(&made->deferred);
-    made->now = clock_now();
+    made->now = sheaf_now();
     timer_wheel_init(&made->timers, made->now);
     *loop = made;
     return 0;
 }
 
-static struct loop_stack *loop_stack_to_end(const struct sheaf_loop *loop)
+static struct loop_stack *stack_to_free(const struct sheaf_loop *loop)
 {
     LIST_EACH (node, &loop->stacks) {
-        struct loop_stack *loop_stack = CONTAINER_OF(node, struct loop_stack, node);
-        if (!loop_stack->is_ending)
-            return loop_stack;
+        struct loop_stack *entry = CONTAINER_OF(node, struct loop_stack, node);
+        if (!entry->is_ending)
+            return entry;
     }
     return NULL;
 }
 
-/* From a handler it is called again, at the end of the run or of the stack that is being polled. */
+/* If a handler calls this, it is called again when the run or the poll of that stack ends. */
 void sheaf_loop_free(struct sheaf_loop *loop)
 {
     if (!loop)
@@ -60,9 +54,9 @@ void sheaf_loop_free(struct sheaf_loop *loop)
         return;
     /* Stacks go first, since their last completions may still use a watch. */
     loop->running = true;
-    for (struct loop_stack *loop_stack; (loop_stack = loop_stack_to_end(loop));) {
-        loop_stack->is_ending = true;
-        sheaf_stack_free(loop_stack->stack);
+    for (struct loop_stack *entry; (entry = stack_to_free(loop));) {
+        entry->is_ending = true;
+        sheaf_stack_free(entry->stack);
     }
     loop->running = false;
     if (!list_is_empty(&loop->stacks))
@@ -116,7 +110,7 @@ static bool poll_stacks(struct sheaf_loop *loop)
     bool worked = false;
     loop->next_stack = list_first(&loop->stacks);
     if (!loop->next_stack)
-        loop->now = clock_now();
+        loop->now = sheaf_now();
     while (loop->next_stack) {
         struct list_node *node = loop->next_stack;
         loop->next_stack = list_next(&loop->stacks, node);
@@ -133,7 +127,7 @@ static int poll_descriptors(struct sheaf_loop *loop, uint64_t deadline)
         /* Drivers and the caller's handlers arm timers, which must not count from before a sleep.
          */
         if (list_is_empty(&loop->stacks))
-            loop->now = clock_now();
+            loop->now = sheaf_now();
         LIST_EACH (node, &loop->stacks)
             stack_update_time(stack_of_node(node));
     }

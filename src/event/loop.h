@@ -15,10 +15,7 @@
 #include "api/polling.h"
 #include "api/stack.h"
 #include "base/timer_wheel.h"
-#include "config/link_open.h"
-#include "drivers/netif/grant_table.h"
 #include "event/busy_poll.h"
-#include "os/heap.h"
 #include "os/poller.h"
 
 /* Something that sheaf_loop_free() frees if its owner has not. `free` removes it from the list. */
@@ -43,32 +40,12 @@ struct sheaf_loop {
     uint64_t next_descriptor_poll; /* when a loop that is awake next makes that system call */
     uint64_t answer_due;           /* until then, a descriptor is likely to be ready soon */
     struct spin spin;
-    struct grant_table grants; /* of all ring frontends, as a Xen guest has one for its devices */
-    struct capture_supplier *captures;
-    struct guard *guard;
-    link_opener *open_xen;
+    struct loop_handle *link_state; /* belongs to config/link_environment.c */
     bool had_io; /* a stack or a descriptor has had work since the last chance to busy-poll */
     bool running;
     bool is_ending; /* sheaf_loop_free() was called, and waits for a handler to return */
     struct timer_wheel timers;
 };
-
-/* A stack in a loop. It is the context of the stack's clock and allocator. */
-struct loop_stack {
-    struct stack_owner owner;
-    struct list_node node;
-    struct sheaf_loop *loop;
-    struct sheaf_stack *stack;
-    struct allocator allocator; /* the caller's, or else the heap */
-    struct heap heap;
-    struct wire_hook wire_hook;
-    bool is_ending;
-};
-
-static inline struct sheaf_stack *stack_of_node(struct list_node *node)
-{
-    return CONTAINER_OF(node, struct loop_stack, node)->stack;
-}
 
 /* NULL for a stack that no loop made. */
 struct sheaf_loop *loop_of_stack(const struct sheaf_stack *stack);
@@ -133,8 +110,7 @@ typedef int busy_poll_check(void *context, bool ask_kernel);
 int loop_busy_poll(struct sheaf_loop *loop, uint64_t deadline, busy_poll_check *check,
                    void *context);
 
-/* Has sheaf_loop_fd() become readable at the next frame or timer. False if there is work already.
- */
+/* Makes sheaf_loop_fd() readable at the next frame or timer. False if there is work already. */
 bool loop_arm_descriptor(struct sheaf_loop *loop);
 
 #endif

@@ -1,38 +1,35 @@
-/* Stacks that a loop drives: their clock, entropy and memory. */
+#include "event/stack.h"
+
 #include <errno.h>
 #include <linux/mman.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "api/polling.h"
-#include "api/stack.h"
 #include "base/versioned.h"
-#include "event/loop.h"
-#include "os/clock.h"
 #include "os/entropy.h"
 
 /* The options as first published. */
 #define OPTIONS_SIZE_LEAST (offsetof(struct sheaf_stack_options, flags) + sizeof(uint64_t))
 
-static void *loop_stack_allocate(void *context, size_t size)
+static void *entry_allocate(void *context, size_t size)
 {
-    const struct loop_stack *loop_stack = context;
-    return loop_stack->allocator.allocate(loop_stack->allocator.context, size);
+    const struct loop_stack *entry = context;
+    return entry->allocator.allocate(entry->allocator.context, size);
 }
 
-static void loop_stack_release(void *context, void *memory, size_t size)
+static void entry_release(void *context, void *memory, size_t size)
 {
-    const struct loop_stack *loop_stack = context;
-    loop_stack->allocator.release(loop_stack->allocator.context, memory, size);
+    const struct loop_stack *entry = context;
+    entry->allocator.release(entry->allocator.context, memory, size);
 }
 
 /* Every poll reads the clock. The loop keeps that reading, and so needs none of its own. */
-static uint64_t loop_stack_clock(void *context)
+static uint64_t entry_clock(void *context)
 {
-    const struct loop_stack *loop_stack = context;
-    loop_stack->loop->now = clock_now();
-    return loop_stack->loop->now;
+    const struct loop_stack *entry = context;
+    entry->loop->now = sheaf_now();
+    return entry->loop->now;
 }
 
 /* If this fails, the pages are faulted in as they are used. */
@@ -43,15 +40,15 @@ static void fault_in(void *address, size_t length, bool to_fill)
             to_fill ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
-static void loop_stack_freed(struct stack_owner *owner)
+static void entry_freed(struct stack_owner *owner)
 {
-    struct loop_stack *loop_stack = CONTAINER_OF(owner, struct loop_stack, owner);
-    struct sheaf_loop *loop = loop_stack->loop;
-    if (loop->next_stack == &loop_stack->node)
-        loop->next_stack = list_next(&loop->stacks, &loop_stack->node);
-    list_remove(&loop_stack->node);
-    heap_destroy(&loop_stack->heap);
-    free(loop_stack);
+    struct loop_stack *entry = CONTAINER_OF(owner, struct loop_stack, owner);
+    struct sheaf_loop *loop = entry->loop;
+    if (loop->next_stack == &entry->node)
+        loop->next_stack = list_next(&loop->stacks, &entry->node);
+    list_remove(&entry->node);
+    heap_destroy(&entry->heap);
+    free(entry);
     if (loop->is_ending)
         sheaf_loop_free(loop);
 }
@@ -69,35 +66,35 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
     if (result < 0)
         return result;
 
-    struct loop_stack *loop_stack = malloc(sizeof *loop_stack);
-    if (!loop_stack)
+    struct loop_stack *entry = malloc(sizeof *entry);
+    if (!entry)
         return -ENOMEM;
-    *loop_stack = (struct loop_stack){
-        .owner.freed = loop_stack_freed,
+    *entry = (struct loop_stack){
+        .owner.freed = entry_freed,
         .loop = loop,
         .wire_hook = {fault_in},
-        .allocator = heap_as_allocator(&loop_stack->heap),
+        .allocator = heap_as_allocator(&entry->heap),
     };
-    heap_init(&loop_stack->heap);
+    heap_init(&entry->heap);
     if (ours.allocate)
-        loop_stack->allocator = (struct allocator){ours.allocate, ours.release, ours.context};
+        entry->allocator = (struct allocator){ours.allocate, ours.release, ours.context};
     ours.size = sizeof ours;
-    ours.clock = loop_stack_clock;
-    ours.allocate = loop_stack_allocate;
-    ours.release = loop_stack_release;
-    ours.context = loop_stack;
-    result = sheaf_stack_new(&ours, &loop_stack->stack);
+    ours.clock = entry_clock;
+    ours.allocate = entry_allocate;
+    ours.release = entry_release;
+    ours.context = entry;
+    result = sheaf_stack_new(&ours, &entry->stack);
     if (result < 0) {
-        heap_destroy(&loop_stack->heap);
-        free(loop_stack);
+        heap_destroy(&entry->heap);
+        free(entry);
         return result;
     }
-    memory_add_cache(stack_memory(loop_stack->stack), &loop_stack->heap.cache);
-    stack_set_owner(loop_stack->stack, &loop_stack->owner);
+    memory_add_cache(stack_memory(entry->stack), &entry->heap.cache);
+    stack_set_owner(entry->stack, &entry->owner);
     if (!(ours.flags & SHEAF_STACK_NO_WIRING))
-        stack_set_wire_hook(loop_stack->stack, &loop_stack->wire_hook);
-    list_append(&loop->stacks, &loop_stack->node);
-    *stack = loop_stack->stack;
+        stack_set_wire_hook(entry->stack, &entry->wire_hook);
+    list_append(&loop->stacks, &entry->node);
+    *stack = entry->stack;
     return 0;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/endpoint_text.h"
+#include "config/address.h"
 #include "iperf/transfer.h"
 #include "iperf/verify_pattern.h"
 #include "session/sockets.h"
@@ -54,7 +54,8 @@ static bool send_batch(struct stream *stream, uint64_t allowance)
 
 static bool is_from(const struct stream *stream, const struct sheaf_endpoint *peer)
 {
-    return stream->remote.port == peer->port && endpoint_same_host(&stream->remote, peer);
+    return stream->remote.port == peer->port &&
+           address_equal(&stream->remote.address, &peer->address);
 }
 
 static struct stream *find_stream(struct transfer *transfer, const struct sheaf_endpoint *peer)
@@ -71,7 +72,7 @@ static void welcome(struct transfer *transfer, const struct sheaf_endpoint *peer
 {
     if (find_stream(transfer, peer) == NULL) {
         if (transfer->count == transfer->settings.streams ||
-            !endpoint_same_host(peer, &transfer->client))
+            !address_equal(&peer->address, &transfer->client.address))
             return;
         transfer_add(transfer, transfer->shared)->remote = *peer;
     }

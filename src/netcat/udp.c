@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 #include "cli/nc/nc.h"
-#include "config/endpoint_text.h"
+#include "config/address.h"
 #include "netcat/stdio_thread.h"
 #include "session/sockets.h"
 
@@ -74,7 +74,7 @@ static bool move_output(struct relay *relay)
         }
         /* Others' datagrams may have been queued before the listener settled on its peer. */
         if (datagram.peer.port != relay->remote.port ||
-            !endpoint_same_host(&datagram.peer, &relay->remote))
+            !address_equal(&datagram.peer.address, &relay->remote.address))
             continue;
         relay->received++;
         relay->active = true;

@@ -1,4 +1,3 @@
-/* Wake-ups between processes that do not trust each other. */
 #include "os/doorbell.h"
 
 #include <errno.h>
@@ -41,7 +40,7 @@ void doorbell_ring(int fd)
     (void)take_one(fd);
 }
 
-/* Asks no file system, since the peer may be serving it. */
+/* AT_STATX_DONT_SYNC keeps a FUSE file system, which the peer may be serving, from blocking us. */
 static bool describe(int fd, struct statx *status)
 {
     return syscall(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, status) == 0;

@@ -1,9 +1,10 @@
 /*
- * An eventfd with which one process wakes another, and which neither can use to block the other.
+ * A doorbell is an eventfd with which one process wakes another. Neither can use it to block the
+ * other.
  *
  * A write to a shared eventfd can be made to block: the peer fills the counter and clears
  * O_NONBLOCK. A read can refuse to wait, whatever the flags. So the bell is a semaphore that starts
- * nearly full, its maker rings by taking one from it, and the peer hears an edge of writability.
+ * nearly full, its maker rings by taking one from it, and the peer sees an edge of writability.
  */
 #ifndef OS_DOORBELL_H
 #define OS_DOORBELL_H
@@ -23,7 +24,7 @@ void doorbell_ring(int fd);
 /* Whether a peer's descriptor has an anonymous inode as `own` has, and so is no file or pipe. */
 bool doorbell_is_anonymous(int fd, int own);
 
-/* Whether it is that, and also rings. */
+/* Whether it is anonymous, and can also be rung. */
 bool doorbell_is_plausible(int fd, int own);
 
 #endif

@@ -1,4 +1,4 @@
-/* Functions of a library that is loaded on first use, so that others never pay for it. */
+/* Looks up the functions of a library that is loaded on first use, with dlopen(). */
 #ifndef OS_DYNAMIC_LIBRARY_H
 #define OS_DYNAMIC_LIBRARY_H
 

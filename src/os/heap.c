@@ -27,9 +27,9 @@ struct block {
     size_t object_size;
     size_t capacity;
     size_t count;
-    size_t search_from; /* no earlier word has a free object */
-    bool was_used;      /* for an allocation, since the latest trim */
-    bool has_garbage;   /* pages that may be resident and hold nothing */
+    size_t search_from;  /* no earlier word has a free object */
+    bool was_used;       /* for an allocation, since the latest trim */
+    bool has_free_pages; /* pages that may be resident and hold nothing */
     uint64_t taken[HEAP_BLOCK_SIZE / OBJECT_MIN / WORD_BITS];
 };
 
@@ -134,7 +134,7 @@ void heap_put(struct heap *heap, void *object, size_t size)
     const size_t index = (uint32_t)(offset - block->start) / (uint32_t)size;
     block->taken[index / WORD_BITS] &= ~(UINT64_C(1) << index % WORD_BITS);
     block->search_from = MIN(block->search_from, index / WORD_BITS);
-    block->has_garbage = true;
+    block->has_free_pages = true;
     if (block->count == block->capacity)
         list_append(with_room, &block->node);
     if (--block->count == 0) {
@@ -153,7 +153,7 @@ static void discard(struct block *block, size_t from, size_t to)
         madvise((uint8_t *)block + from, to - from, MADV_DONTNEED);
 }
 
-static void discard_garbage(struct block *block)
+static void discard_free_pages(struct block *block)
 {
     size_t free_from = HEADER_SIZE;
     for (size_t index = 0; index < block->capacity; index++) {
@@ -164,7 +164,7 @@ static void discard_garbage(struct block *block)
         }
     }
     discard(block, free_from, HEAP_BLOCK_SIZE);
-    block->has_garbage = false;
+    block->has_free_pages = false;
 }
 
 /* A block that is still being allocated from is spared, or its pages would be faulted in again. */
@@ -175,11 +175,11 @@ static bool trim_blocks(struct list *blocks)
         struct block *block = block_at(node);
         if (block->was_used) {
             block->was_used = false;
-            spared |= block->has_garbage;
+            spared |= block->has_free_pages;
         } else if (block->count == 0) {
             unmap_block(block);
-        } else if (block->has_garbage) {
-            discard_garbage(block);
+        } else if (block->has_free_pages) {
+            discard_free_pages(block);
         }
     }
     return spared;

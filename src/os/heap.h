@@ -1,6 +1,6 @@
 /*
- * An allocator that gives memory back to the system. malloc() does not, behind objects that live
- * on, and its heap is the program's. A heap is used by one thread at a time.
+ * A slab allocator that gives unused pages back to the system, which malloc() does not do while
+ * later objects live on. It also keeps out of the program's own heap. One thread at a time uses it.
  */
 #ifndef OS_HEAP_H
 #define OS_HEAP_H
@@ -28,7 +28,7 @@ void heap_destroy(struct heap *heap);
 void *heap_get(struct heap *heap, size_t size);
 void heap_put(struct heap *heap, void *object, size_t size);
 
-/* Under AddressSanitizer this is malloc(), which alone it can watch. */
+/* Under AddressSanitizer this is malloc(), since it can check no other. */
 struct allocator heap_as_allocator(struct heap *heap);
 
 /* malloc() and free(). */

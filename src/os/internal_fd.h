@@ -1,11 +1,13 @@
-/* Every descriptor that a stack keeps open passes through here once, when it is made. */
+/*
+ * Every descriptor that Sheaf keeps open for itself passes through internal_fd() when it is made.
+ */
 #ifndef OS_INTERNAL_FD_H
 #define OS_INTERNAL_FD_H
 
 /*
- * Returns the number to use for `fd` from now on. A negative one passes, with errno. In the library
- * it is the same number. The preload library lives among descriptors that are not its own, and
- * links a version that moves it out of the program's way.
+ * Returns the number to use for `fd` from now on. A negative one is returned as it is, with errno
+ * unchanged. libsheaf keeps the number. The preload library links its own version, which moves the
+ * descriptor to a number that the program will not use.
  */
 int internal_fd(int fd);
 

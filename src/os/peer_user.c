@@ -1,23 +1,18 @@
-/* Telling our own user from others. */
 #include "os/peer_user.h"
 
-#include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <unistd.h>
+
+#include "os/small_file.h"
 
 #define OVERFLOW_USER 65534 /* unless the kernel says otherwise */
 
 /* The number at `position` in a file's first line, or `otherwise`. */
 static unsigned long number_in(const char *path, unsigned position, unsigned long otherwise)
 {
-    char line[64] = {0};
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return otherwise;
-    char *rest = read(fd, line, sizeof line - 1) > 0 ? line : NULL;
-    close(fd);
+    char line[64];
+    char *rest = small_file_read(path, line, sizeof line) == 0 && line[0] ? line : NULL;
     unsigned long number = otherwise;
     for (unsigned i = 0; rest && i <= position; i++)
         number = strtoul(rest, &rest, 10);

@@ -1,4 +1,4 @@
-/* Telling our own user from others. */
+/* Checks whether the other end of a Unix socket belongs to our own user. */
 #ifndef OS_PEER_USER_H
 #define OS_PEER_USER_H
 
@@ -6,8 +6,8 @@
 #include <sys/types.h>
 
 /*
- * Users that our namespace does not map all appear as one, which may be us. This reads /proc, and
- * does not use the heap.
+ * Whether `user` is the overflow user, as which all users appear that our namespace does not map.
+ * This reads /proc, and does not use the heap.
  */
 bool user_is_ambiguous(uid_t user);
 

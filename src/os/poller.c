@@ -1,18 +1,16 @@
 /*
- * Waiting for descriptors, on epoll, with time-outs from a timerfd.
+ * Time-outs come from a timerfd.
  *
  * A time-out given to epoll itself is late by the thread's timer slack, and programs the hardware
- * timer twice for each sleep, which is dear in a virtual machine. The timerfd has no slack, and it
+ * timer twice for each sleep, which is slow in a virtual machine. The timerfd has no slack, and it
  * stays armed across sleeps: deadlines mostly move away, so it is set only when one comes closer.
  */
 #include "os/poller.h"
 
 #include <errno.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -23,9 +21,9 @@
 
 struct poller {
     int fd;
-    int alarm_fd;
-    uint64_t alarm; /* when it rings, or rang unnoticed; else NEVER */
-    /* The batch being dispatched. A watch that ends is struck from it. */
+    int timer_fd;
+    uint64_t timer_due; /* when it expires, or expired unnoticed; else NEVER */
+    /* The batch being dispatched. A watch that is removed is cleared in it. */
     int batch_count;
     struct epoll_event batch[BATCH];
 };
@@ -35,12 +33,12 @@ static int open_descriptors(struct poller *poller)
     poller->fd = internal_fd(epoll_create1(EPOLL_CLOEXEC));
     if (poller->fd < 0)
         return -errno;
-    poller->alarm_fd = internal_fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
-    if (poller->alarm_fd < 0)
+    poller->timer_fd = internal_fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+    if (poller->timer_fd < 0)
         return -errno;
-    /* Each ring is an edge of its own, so the alarm need never be read. */
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = &poller->alarm};
-    return epoll_ctl(poller->fd, EPOLL_CTL_ADD, poller->alarm_fd, &event) ? -errno : 0;
+    /* Each expiry is an edge of its own, so the timerfd need never be read. */
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = &poller->timer_due};
+    return epoll_ctl(poller->fd, EPOLL_CTL_ADD, poller->timer_fd, &event) ? -errno : 0;
 }
 
 int poller_new(struct poller **poller)
@@ -48,7 +46,7 @@ int poller_new(struct poller **poller)
     struct poller *made = malloc(sizeof *made);
     if (!made)
         return -ENOMEM;
-    *made = (struct poller){.alarm_fd = -1, .alarm = NEVER};
+    *made = (struct poller){.timer_fd = -1, .timer_due = NEVER};
     const int result = open_descriptors(made);
     if (result < 0) {
         poller_free(made);
@@ -64,8 +62,8 @@ void poller_free(struct poller *poller)
         return;
     if (poller->fd >= 0)
         close(poller->fd);
-    if (poller->alarm_fd >= 0)
-        close(poller->alarm_fd);
+    if (poller->timer_fd >= 0)
+        close(poller->timer_fd);
     free(poller);
 }
 
@@ -113,15 +111,15 @@ int poller_set(struct poller *poller, struct poller_watch *watch, int fd, unsign
     return 0;
 }
 
-/* Fills the batch, leaving the alarm out. */
+/* Fills the batch, leaving the timerfd out. */
 static int gather(struct poller *poller, bool may_sleep)
 {
     int count = epoll_wait(poller->fd, poller->batch, BATCH, may_sleep ? -1 : 0);
     if (count < 0)
         return -errno;
     for (int i = 0; i < count; i++) {
-        if (poller->batch[i].data.ptr == &poller->alarm) {
-            poller->alarm = NEVER;
+        if (poller->batch[i].data.ptr == &poller->timer_due) {
+            poller->timer_due = NEVER;
             poller->batch[i] = poller->batch[--count];
         }
     }
@@ -131,13 +129,11 @@ static int gather(struct poller *poller, bool may_sleep)
 
 void poller_wake_by(struct poller *poller, uint64_t deadline)
 {
-    if (deadline >= poller->alarm)
+    if (deadline >= poller->timer_due)
         return;
-    const uint64_t time = MAX(deadline, 1); /* 0 would disarm it */
-    const struct itimerspec setting = {
-        .it_value = {.tv_sec = (time_t)(time / SECOND), .tv_nsec = (long)(time % SECOND)}};
-    (void)timerfd_settime(poller->alarm_fd, TFD_TIMER_ABSTIME, &setting, NULL);
-    poller->alarm = deadline;
+    const struct itimerspec setting = {.it_value = timespec_of(MAX(deadline, 1))}; /* 0 disarms */
+    (void)timerfd_settime(poller->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+    poller->timer_due = deadline;
 }
 
 int poller_collect(struct poller *poller, uint64_t deadline)
@@ -147,7 +143,7 @@ int poller_collect(struct poller *poller, uint64_t deadline)
         if (deadline)
             poller_wake_by(poller, deadline);
         result = gather(poller, deadline != 0);
-    } while (!result && deadline && clock_now() < deadline);
+    } while (!result && deadline && sheaf_now() < deadline);
     return result;
 }
 
@@ -172,7 +168,7 @@ int poller_dispatch(struct poller *poller)
 
 int poller_wait(struct poller *poller, uint64_t timeout)
 {
-    const uint64_t now = timeout ? clock_now() : 0;
+    const uint64_t now = timeout ? sheaf_now() : 0;
     const int count = poller_collect(poller, now + MIN(timeout, NEVER - now));
     return count > 0 ? poller_dispatch(poller) : count;
 }

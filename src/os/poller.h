@@ -1,4 +1,4 @@
-/* Waiting for descriptors, on epoll. */
+/* Waits for descriptors with epoll, and calls a function for each that is ready. */
 #ifndef OS_POLLER_H
 #define OS_POLLER_H
 
@@ -7,8 +7,8 @@
 enum poller_event {
     POLLER_READABLE = 0x1,
     POLLER_WRITABLE = 0x2,
-    POLLER_FAILED = 0x4, /* an error or a hang-up; it comes unasked */
-    POLLER_EDGE = 0x100, /* asks to hear of changes only */
+    POLLER_FAILED = 0x4, /* an error or a hang-up; it is always reported */
+    POLLER_EDGE = 0x100, /* edge-triggered: only changes are reported */
 };
 
 struct poller;
@@ -22,14 +22,14 @@ struct poller_watch {
 
 int poller_new(struct poller **poller);
 
-/* Copes with NULL. */
+/* Accepts NULL. */
 void poller_free(struct poller *poller);
 int poller_fd(const struct poller *poller);
 
 /* Starts, changes or (with no events) ends a watch. */
 int poller_set(struct poller *poller, struct poller_watch *watch, int fd, unsigned events);
 
-/* Ends a watch, as must be done before its descriptor is closed. Copes with one not watched. */
+/* Ends a watch, as must be done before its descriptor is closed. It may be unwatched. */
 void poller_remove(struct poller *poller, struct poller_watch *watch);
 
 /*
@@ -40,12 +40,12 @@ int poller_wait(struct poller *poller, uint64_t timeout);
 
 /*
  * The two halves of a wait, for a caller that must read the clock between them. `deadline` is a
- * time of clock_now(), or 0 for no wait.
+ * time of sheaf_now(), or 0 for no wait.
  */
 int poller_collect(struct poller *poller, uint64_t deadline);
 int poller_dispatch(struct poller *poller);
 
-/* For a caller that waits on poller_fd() itself: has that become readable by `deadline`. */
+/* For a caller that waits on poller_fd() itself: makes that readable by `deadline`. */
 void poller_wake_by(struct poller *poller, uint64_t deadline);
 
 #endif

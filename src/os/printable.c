@@ -1,4 +1,3 @@
-/* Tells the characters that are safe to show from the rest. */
 #include "os/printable.h"
 
 #include <stdbool.h>

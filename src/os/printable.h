@@ -1,4 +1,4 @@
-/* Text from users or peers, made fit for a terminal or a log. */
+/* Decodes UTF-8, and makes text from users or peers safe to show in a terminal or a log. */
 #ifndef OS_PRINTABLE_H
 #define OS_PRINTABLE_H
 

@@ -1,4 +1,3 @@
-/* Making and checking sealed memfds. */
 #include "os/shared_memory.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* Memory shared with another process, in sealed memfds. */
+/* Makes, checks and maps the sealed memfds that are shared with another process. */
 #ifndef OS_SHARED_MEMORY_H
 #define OS_SHARED_MEMORY_H
 
@@ -26,7 +26,7 @@ int shared_memory_new(const char *name, size_t size, enum peer_access access,
  */
 int shared_memory_map(int fd, size_t limit, enum peer_access access, struct mapping *mapping);
 
-/* The same for any file, and so a touch may raise SIGBUS. */
+/* The same for any file, and so an access may raise SIGBUS. */
 int shared_memory_map_unsealed(int fd, size_t limit, enum peer_access access,
                                struct mapping *mapping);
 
@@ -36,7 +36,7 @@ int shared_memory_map_unsealed(int fd, size_t limit, enum peer_access access,
  */
 int shared_memory_make_private(int fd, void *base, size_t size);
 
-/* Copes with NULL. */
+/* Accepts NULL. */
 void shared_memory_unmap(void *base, size_t size);
 
 #endif

@@ -1,4 +1,3 @@
-/* Puts zeros in place of guarded memory that its owner took away. */
 #include "os/sigbus_guard.h"
 
 #include <sys/mman.h>
@@ -25,7 +24,7 @@ void guard_unmap(struct guarded_mapping *guarded)
     guarded->mapping = (struct mapping){0};
 }
 
-/* The fault comes from a touch of the memory, never in the midst of a change to the list. */
+/* The fault comes from an access to the memory, so it never interrupts a change to the list. */
 bool guard_handle_fault(struct guard *guard, const void *address)
 {
     LIST_EACH (node, &guard->mappings) {

@@ -1,6 +1,7 @@
 /*
- * Memory that its owner can shrink. A touch of what is gone raises SIGBUS, and a library installs
- * no handler. So a program that wants such memory keeps a guard, and calls it from its own handler.
+ * Maps a peer's memory that the peer can truncate. An access past the new end raises SIGBUS, and a
+ * library installs no signal handler. So a program that wants such memory keeps a guard, and calls
+ * it from its own handler.
  */
 #ifndef OS_SIGBUS_GUARD_H
 #define OS_SIGBUS_GUARD_H

@@ -1,4 +1,3 @@
-/* Socket files, and messages with descriptors. */
 #include "os/unix_socket.h"
 
 #include <errno.h>
@@ -87,7 +86,7 @@ static int bind_to(int fd, const struct sockaddr_un *address)
     return bind(fd, (const struct sockaddr *)address, sizeof *address) < 0 ? -errno : 0;
 }
 
-static int claim(struct unix_listener *listener, const struct sockaddr_un *address)
+static int bind_and_listen(struct unix_listener *listener, const struct sockaddr_un *address)
 {
     /* The file takes the socket's mode, so it is never open to others. */
     if (fchmod(listener->fd, S_IRUSR | S_IWUSR) < 0)
@@ -110,7 +109,7 @@ int unix_listen(struct unix_listener *listener, const struct sockaddr_un *addres
                 struct sheaf_error *error)
 {
     *listener = (struct unix_listener){.fd = internal_fd(socket(AF_UNIX, type | SOCKET_FLAGS, 0))};
-    const int result = listener->fd < 0 ? -errno : claim(listener, address);
+    const int result = listener->fd < 0 ? -errno : bind_and_listen(listener, address);
     if (!result)
         return 0;
     unix_listener_close(listener, address);

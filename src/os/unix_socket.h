@@ -1,4 +1,4 @@
-/* Unix sockets that carry messages or streams, with descriptors. None blocks or raises SIGPIPE. */
+/* Opens Unix sockets and passes descriptors over them. No call blocks or raises SIGPIPE. */
 #ifndef OS_UNIX_SOCKET_H
 #define OS_UNIX_SOCKET_H
 

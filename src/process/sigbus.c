@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "config/link_open.h"
+#include "config/link_environment.h"
 
 static struct guard guard;
 static struct sigaction before;
@@ -25,6 +25,7 @@ void sigbus_protect_links(struct sheaf_loop *loop)
 {
     const struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
     list_init(&guard.mappings);
-    if (sigaction(SIGBUS, &action, &before) == 0)
-        link_allow_shrinking(loop, &guard);
+    struct link_environment *environment = link_environment_of(loop);
+    if (environment && sigaction(SIGBUS, &action, &before) == 0)
+        environment->guard = &guard;
 }

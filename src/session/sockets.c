@@ -70,7 +70,7 @@ struct sheaf_socket *sockets_new(struct session *session, enum sheaf_protocol pr
 
 static void choose_link(const struct session *session, struct sheaf_endpoint *endpoint)
 {
-    if (endpoint->link == 0 && endpoint_is_link_local(&endpoint->address))
+    if (endpoint->link == 0 && address_is_link_local(&endpoint->address))
         endpoint->link = sheaf_link_index(session->links[0].link);
 }
 

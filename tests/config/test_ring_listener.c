@@ -63,10 +63,9 @@ static void arrived(void *context, struct ring_client *ring_client)
         return;
     }
     struct guest *guest = &scene->guests[scene->arrivals++];
-    struct failure failure;
+    struct sheaf_error error;
     *guest = (struct guest){scene, scene->shared ? scene->shared : new_stack(scene), NULL};
-    assert_int_equal(ring_client_accept(ring_client, guest->stack, guest, &guest->link, &failure),
-                     0);
+    assert_int_equal(ring_client_accept(ring_client, guest->stack, guest, &guest->link, &error), 0);
 }
 
 static void departed(void *link_context, struct sheaf_link *link, const char *reason)
@@ -94,12 +93,12 @@ static int set_up(void **state)
 
     char text[128];
     struct spec spec;
-    struct failure failure;
+    struct sheaf_error error;
     snprintf(text, sizeof text, "ring:%s/ring,listen,mtu=9000,delay=1us", scene->folder);
-    assert_int_equal(spec_parse(text, &spec, &failure), 0);
-    assert_int_equal(unix_address_init(&scene->address, spec.name, &failure), 0);
+    assert_int_equal(spec_parse(text, &spec, &error), 0);
+    assert_int_equal(unix_address_init(&scene->address, spec.name, &error), 0);
     assert_int_equal(
-        ring_listener_open(scene->loop, &spec, &calls, scene, &scene->listener, &failure), 0);
+        ring_listener_open(scene->loop, &spec, &calls, scene, &scene->listener, &error), 0);
     *state = scene;
     return 0;
 }

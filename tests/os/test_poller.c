@@ -143,9 +143,9 @@ static void a_time_out_owes_nothing_to_earlier_waits(void **state)
         assert_int_equal(poller_wait(scene->poller, interrupted[i]), 1);
         assert_int_equal(read(scene->probes[0].ends[0], &byte, 1), 1);
 
-        const uint64_t start = clock_now();
+        const uint64_t start = sheaf_now();
         assert_int_equal(poller_wait(scene->poller, 2 * MILLISECOND), 0);
-        assert_true(clock_now() - start >= 2 * MILLISECOND);
+        assert_true(sheaf_now() - start >= 2 * MILLISECOND);
         struct pollfd outer = {.fd = poller_fd(scene->poller), .events = POLLIN};
         assert_int_equal(poller_wait(scene->poller, 0), 0);
         assert_int_equal(poll(&outer, 1, 0), 0);

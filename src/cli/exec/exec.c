@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "cli/options.h"
-#include "event/loop.h"
+#include "config/link_open.h"
 #include "preload/frame/vet.h"
 #include "preload/launch/settings.h"
 #include "process/exec.h"

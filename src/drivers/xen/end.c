@@ -91,9 +91,9 @@ void xen_end_part(struct xen_end *end, enum netif_state state, const char *reaso
 
 bool xen_end_await(struct xen_end *end, bool (*condition)(struct xen_end *end))
 {
-    const uint64_t deadline = clock_now() + XEN_PARTING_WAIT;
+    const uint64_t deadline = sheaf_now() + XEN_PARTING_WAIT;
     while (!condition(end)) {
-        if (clock_now() >= deadline)
+        if (sheaf_now() >= deadline)
             return false;
         poll(NULL, 0, AWAIT_STEP_MILLISECONDS);
     }

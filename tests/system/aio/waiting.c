@@ -22,10 +22,10 @@ static void a_wait_times_out(void **state)
     const struct aiocb *const list[] = {NULL, &read, NULL};
     start(&read);
     for (long wait = 0; wait <= 20000000; wait += 20000000) {
-        const uint64_t before = clock_now();
+        const uint64_t before = sheaf_now();
         assert_int_equal(aio_suspend(list, 3, &(struct timespec){.tv_nsec = wait}), -1);
         assert_int_equal(errno, EAGAIN);
-        assert_true(clock_now() - before >= (uint64_t)wait);
+        assert_true(sheaf_now() - before >= (uint64_t)wait);
     }
     finish_read(ends, &read);
     assert_int_equal(aio_suspend(list, 3, &(struct timespec){0}), 0);

@@ -6,10 +6,10 @@
 
 #include "drivers/netif/features.h"
 #include "drivers/netif/xenbus.h"
-#include "drivers/xen/interface.h"
+#include "drivers/xen/vif.h"
 
 struct backend {
-    struct xen_end end;
+    struct xen_device device;
     struct grant_space space; /* it lends nothing, so it ends with its connection */
     xengnttab_handle *grants;
     uint16_t guest;
@@ -21,7 +21,7 @@ struct backend {
 
 static struct backend *backend_of(struct transport *transport)
 {
-    return CONTAINER_OF(xen_end_of(transport), struct backend, end);
+    return CONTAINER_OF(xen_device_of(transport), struct backend, device);
 }
 
 /* ---- Grants ---- */
@@ -71,36 +71,36 @@ static void unmap_rings(struct grant_space *space)
 
 /* ---- Connections ---- */
 
-static bool read_port(struct xen_end *end, const char *key, size_t queue, uint32_t *port)
+static bool read_port(struct xen_device *device, const char *key, size_t queue, uint32_t *port)
 {
     char room[KEY_SIZE];
-    return xenstore_read_number(&end->store, end->peer_folder,
-                                key_of_queue(room, key, queue, end->netif.queue_count), port);
+    return xenstore_read_number(&device->store, device->peer_directory,
+                                key_of_queue(room, key, queue, device->netif.queue_count), port);
 }
 
-static bool bind_queue(struct xen_end *end, size_t queue)
+static bool bind_queue(struct xen_device *device, size_t queue)
 {
     uint32_t first;
     uint32_t second;
-    if (read_port(end, KEY_TX_CHANNEL, queue, &first) &&
-        read_port(end, KEY_RX_CHANNEL, queue, &second))
-        return channels_bind(&end->channels, first) && channels_bind(&end->channels, second);
-    if (!read_port(end, KEY_CHANNEL, queue, &first) || !channels_bind(&end->channels, first))
+    if (read_port(device, KEY_TX_CHANNEL, queue, &first) &&
+        read_port(device, KEY_RX_CHANNEL, queue, &second))
+        return channels_bind(&device->channels, first) && channels_bind(&device->channels, second);
+    if (!read_port(device, KEY_CHANNEL, queue, &first) || !channels_bind(&device->channels, first))
         return false;
-    channels_repeat(&end->channels);
+    channels_reuse_last(&device->channels);
     return true;
 }
 
 /* A Sheaf that was killed may have owed the guest an event. */
 static const char *join(struct transport *transport)
 {
-    struct xen_end *end = xen_end_of(transport);
-    for (size_t queue = 0; queue < end->netif.queue_count; queue++)
-        if (!bind_queue(end, queue))
+    struct xen_device *device = xen_device_of(transport);
+    for (size_t queue = 0; queue < device->netif.queue_count; queue++)
+        if (!bind_queue(device, queue))
             return "the frontend did not offer an event channel that it must";
-    for (uint32_t channel = 0; channel < end->channels.count; channel++)
-        channels_notify(&end->channels, channel);
-    end->netif.agreed.peer = LINK_PEER_HOST;
+    for (uint32_t channel = 0; channel < device->channels.count; channel++)
+        channels_notify(&device->channels, channel);
+    device->netif.agreed.peer = LINK_PEER_HOST;
     return NULL;
 }
 
@@ -113,51 +113,51 @@ static void disconnect(struct transport *transport, const char *reason)
         backend->ring_grant = 0;
     else
         xen_write_key(transport, KEY_ONLINE, 0);
-    xen_end_part(&backend->end, XENBUS_CLOSING, reason);
+    xen_device_disconnect(&backend->device, XENBUS_CLOSING, reason);
 }
 
-static void begin(struct backend *backend)
+static void begin_connection(struct backend *backend)
 {
     static const struct grant_calls calls = {.map = map, .copy = copy, .destroy = unmap_rings};
     backend->space = (struct grant_space){.calls = &calls, .references = 1};
-    xen_write_key(&backend->end.transport, "feature-split-event-channels", 1);
-    netif_begin(&backend->end.netif, &backend->space);
+    xen_write_key(&backend->device.transport, "feature-split-event-channels", 1);
+    netif_begin(&backend->device.netif, &backend->space);
 }
 
 static bool handle_events(struct transport *transport)
 {
     struct backend *backend = backend_of(transport);
-    struct xen_end *end = &backend->end;
-    if (!end->folder[0])
+    struct xen_device *device = &backend->device;
+    if (!device->directory[0])
         return false;
-    const enum netif_state peer = xen_end_peer_state(end);
+    const enum netif_state peer = xen_device_peer_state(device);
     if (peer == XENBUS_UNKNOWN) {
-        netif_close(&end->netif, "the guest is gone");
-        xen_interface_remove(end);
+        netif_close(&device->netif, "the guest is gone");
+        xen_vif_remove(device);
         return true;
     }
-    if (!end->netif.connection.space) {
+    if (!device->netif.connection.space) {
         if (peer == XENBUS_INITIALISING || (peer == XENBUS_CONNECTED && backend->is_new))
-            begin(backend);
+            begin_connection(backend);
         else if (peer >= XENBUS_CLOSING)
             (void)xen_publish(transport, peer);
     }
     backend->is_new = false;
-    if (end->netif.connection.space)
-        netif_peer_changed(&end->netif, peer);
+    if (device->netif.connection.space)
+        netif_peer_changed(&device->netif, peer);
     return true;
 }
 
 /* ---- The link's life ---- */
 
-static bool has_guest_closed(struct xen_end *end)
+static bool has_guest_closed(struct xen_device *device)
 {
-    return xen_end_peer_state(end) != XENBUS_CONNECTED;
+    return xen_device_peer_state(device) != XENBUS_CONNECTED;
 }
 
-static bool has_guest_let_go(struct xen_end *end)
+static bool has_guest_revoked_grants(struct xen_device *device)
 {
-    struct backend *backend = backend_of(&end->transport);
+    struct backend *backend = backend_of(&device->transport);
     uint8_t byte;
     struct grant_copy probe = {&byte, backend->ring_grant, 0, sizeof byte, false};
     copy(&backend->space, &probe, 1, false);
@@ -168,32 +168,32 @@ static bool has_guest_let_go(struct xen_end *end)
 static void destroy(struct transport *transport)
 {
     struct backend *backend = backend_of(transport);
-    struct xen_end *end = &backend->end;
-    const bool is_heard =
-        end->folder[0] && backend->ring_grant && xen_end_await(end, has_guest_closed);
-    xen_interface_remove(end);
-    if (is_heard)
-        xen_end_await(end, has_guest_let_go);
+    struct xen_device *device = &backend->device;
+    const bool guest_has_closed = device->directory[0] && backend->ring_grant &&
+                                  xen_device_wait_for(device, has_guest_closed);
+    xen_vif_remove(device);
+    if (guest_has_closed)
+        xen_device_wait_for(device, has_guest_revoked_grants);
     if (backend->grants)
         xen.xengnttab_close(backend->grants);
-    xen_end_close(end);
-    memory_release(xen_end_memory(end), backend, sizeof *backend);
+    xen_device_close(device);
+    memory_release(xen_device_memory(device), backend, sizeof *backend);
 }
 
 static int start(struct backend *backend, const struct spec *spec, struct failure *failure)
 {
-    struct xen_end *end = &backend->end;
+    struct xen_device *device = &backend->device;
     backend->guest = (uint16_t)spec->number;
     backend->is_new = true;
-    backend->grants = xen.xengnttab_open(&xen.silence, 0);
+    backend->grants = xen.xengnttab_open(&xen.null_logger, 0);
     if (!backend->grants)
-        return xen_explain_device(failure, "gntdev", "xen-gntdev");
-    int result = channels_open(&end->channels, end->poller, backend->guest, failure);
+        return xen_explain_open_failure(failure, "gntdev", "xen-gntdev");
+    int result = channels_open(&device->channels, device->poller, backend->guest, failure);
     if (!result)
-        result = xen_interface_create(end, spec, failure);
+        result = xen_vif_create(device, spec, failure);
     if (!result)
-        result = xen_end_watch(end, failure);
-    link_set_down(&end->netif.device, "the guest's driver has not connected; load xen-netfront");
+        result = xen_device_watch(device, failure);
+    link_set_down(&device->netif.device, "the guest's driver has not connected; load xen-netfront");
     return result;
 }
 
@@ -213,13 +213,13 @@ int xen_backend_open(struct pool *pool, struct poller *poller, const struct spec
     struct backend *backend = memory_allocate(&pool->runtime->memory, sizeof *backend);
     if (!backend)
         return error_set(failure, -ENOMEM, "there is no memory for a xen- link");
-    int result =
-        xen_end_open(&backend->end, &calls, &netif_backend, pool, poller, &spec->settings, failure);
+    int result = xen_device_open(&backend->device, &calls, &netif_backend, pool, poller,
+                                 &spec->settings, failure);
     if (!result)
         result = start(backend, spec, failure);
     if (result < 0)
-        link_destroy(&backend->end.netif.link);
+        link_destroy(&backend->device.netif.link);
     else
-        *link = &backend->end.netif.link;
+        *link = &backend->device.netif.link;
     return result;
 }

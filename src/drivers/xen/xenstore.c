@@ -12,14 +12,14 @@
 
 #include "drivers/netif/features.h"
 
-#define PATH_SIZE (XENSTORE_FOLDER_SIZE + KEY_SIZE)
+#define PATH_SIZE (XENSTORE_DIRECTORY_SIZE + KEY_SIZE)
 
 int xenstore_open(struct xenstore *store, struct sheaf_error *error)
 {
     *store =
         (struct xenstore){.watch_fd = open("/dev/xen/xenbus", O_RDWR | O_NONBLOCK | O_CLOEXEC)};
     if (store->watch_fd < 0)
-        return xen_explain_device(error, "xenbus", "xenfs");
+        return xen_explain_open_failure(error, "xenbus", "xenfs");
     store->handle = xen.xs_open(0);
     if (!store->handle)
         return error_set(error, -EIO, "cannot reach xenstore: %s; start xenstored",
@@ -35,59 +35,60 @@ void xenstore_close(struct xenstore *store)
     free(store->value);
 }
 
-static const char *join(char path[PATH_SIZE], const char *folder, const char *key)
+static const char *join(char path[PATH_SIZE], const char *directory, const char *key)
 {
-    (void)snprintf(path, PATH_SIZE, "%s%s%s", folder, *folder && *key ? "/" : "", key);
+    (void)snprintf(path, PATH_SIZE, "%s%s%s", directory, *directory && *key ? "/" : "", key);
     return path;
 }
 
-const char *xenstore_read(struct xenstore *store, const char *folder, const char *key)
+const char *xenstore_read(struct xenstore *store, const char *directory, const char *key)
 {
     char path[PATH_SIZE];
     free(store->value);
-    store->value = xen.xs_read(store->handle, XBT_NULL, join(path, folder, key), NULL);
+    store->value = xen.xs_read(store->handle, XBT_NULL, join(path, directory, key), NULL);
     return store->value;
 }
 
-bool xenstore_read_number(struct xenstore *store, const char *folder, const char *key,
+bool xenstore_read_number(struct xenstore *store, const char *directory, const char *key,
                           uint32_t *number)
 {
-    return key_parse(xenstore_read(store, folder, key), number);
+    return key_parse(xenstore_read(store, directory, key), number);
 }
 
-bool xenstore_write(struct xenstore *store, const char *folder, const char *key, const char *value)
+bool xenstore_write(struct xenstore *store, const char *directory, const char *key,
+                    const char *value)
 {
     char path[PATH_SIZE];
-    return xen.xs_write(store->handle, XBT_NULL, join(path, folder, key), value,
+    return xen.xs_write(store->handle, XBT_NULL, join(path, directory, key), value,
                         (unsigned)strlen(value));
 }
 
-bool xenstore_write_number(struct xenstore *store, const char *folder, const char *key,
+bool xenstore_write_number(struct xenstore *store, const char *directory, const char *key,
                            uint32_t number)
 {
     char text[sizeof "4294967295"];
     (void)snprintf(text, sizeof text, "%u", number);
-    return xenstore_write(store, folder, key, text);
+    return xenstore_write(store, directory, key, text);
 }
 
-void xenstore_remove(struct xenstore *store, const char *folder, const char *key)
+void xenstore_remove(struct xenstore *store, const char *directory, const char *key)
 {
     char path[PATH_SIZE];
-    xen.xs_rm(store->handle, XBT_NULL, join(path, folder, key));
+    xen.xs_rm(store->handle, XBT_NULL, join(path, directory, key));
 }
 
 /* The body is a path and a token, which is empty here. */
-bool xenstore_watch(struct xenstore *store, const char *folder, const char *key)
+bool xenstore_watch(struct xenstore *store, const char *directory, const char *key)
 {
     struct {
         struct xsd_sockmsg header;
         char body[PATH_SIZE + 1];
     } request = {.header.type = XS_WATCH};
-    request.header.len = (uint32_t)strlen(join(request.body, folder, key)) + 2;
+    request.header.len = (uint32_t)strlen(join(request.body, directory, key)) + 2;
     return write(store->watch_fd, &request, sizeof request.header + request.header.len) > 0;
 }
 
-void xenstore_take_news(struct xenstore *store)
+void xenstore_drain_watch(struct xenstore *store)
 {
     char news[XENSTORE_PAYLOAD_MAX];
     const ssize_t ignored = read(store->watch_fd, news, sizeof news);
@@ -95,7 +96,7 @@ void xenstore_take_news(struct xenstore *store)
 }
 
 /* A lock on one byte of the device needs no file of ours, and holds across namespaces. */
-bool xenstore_claim(struct xenstore *store, uint32_t number)
+bool xenstore_lock(struct xenstore *store, uint32_t number)
 {
     struct flock range = {.l_type = F_UNLCK};
     fcntl(store->watch_fd, F_OFD_SETLK, &range);

@@ -2,9 +2,9 @@
 #ifndef DRIVERS_XEN_XENSTORE_H
 #define DRIVERS_XEN_XENSTORE_H
 
-#include "drivers/xen/system.h"
+#include "drivers/xen/libraries.h"
 
-#define XENSTORE_FOLDER_SIZE 128
+#define XENSTORE_DIRECTORY_SIZE 128
 
 struct xenstore {
     struct xs_handle *handle;
@@ -17,25 +17,26 @@ int xenstore_open(struct xenstore *store, struct sheaf_error *error);
 void xenstore_close(struct xenstore *store);
 
 /* The value, until the next read; or NULL, with errno set. */
-const char *xenstore_read(struct xenstore *store, const char *folder, const char *key);
-bool xenstore_read_number(struct xenstore *store, const char *folder, const char *key,
+const char *xenstore_read(struct xenstore *store, const char *directory, const char *key);
+bool xenstore_read_number(struct xenstore *store, const char *directory, const char *key,
                           uint32_t *number);
 
 /* These leave errno set when they fail. */
-bool xenstore_write(struct xenstore *store, const char *folder, const char *key, const char *value);
-bool xenstore_write_number(struct xenstore *store, const char *folder, const char *key,
+bool xenstore_write(struct xenstore *store, const char *directory, const char *key,
+                    const char *value);
+bool xenstore_write_number(struct xenstore *store, const char *directory, const char *key,
                            uint32_t number);
-bool xenstore_watch(struct xenstore *store, const char *folder, const char *key);
+bool xenstore_watch(struct xenstore *store, const char *directory, const char *key);
 
-void xenstore_remove(struct xenstore *store, const char *folder, const char *key);
+void xenstore_remove(struct xenstore *store, const char *directory, const char *key);
 
 /* Reads from `watch_fd`, which has no more to tell than that something changed. */
-void xenstore_take_news(struct xenstore *store);
+void xenstore_drain_watch(struct xenstore *store);
 
 /*
  * Takes a number that only one connection in this domain can hold, until it is closed or its
  * process dies. False if another holds it.
  */
-bool xenstore_claim(struct xenstore *store, uint32_t number);
+bool xenstore_lock(struct xenstore *store, uint32_t number);
 
 #endif

@@ -1,5 +1,5 @@
 /* Event channels, through libxenevtchn. */
-#include "drivers/xen/channels.h"
+#include "drivers/xen/event_channels.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,9 +18,9 @@ int channels_open(struct channels *channels, struct poller *poller, uint32_t pee
                   struct sheaf_error *error)
 {
     *channels = (struct channels){.poller = poller, .watch.ready = take_events, .peer = peer};
-    channels->handle = xen.xenevtchn_open(&xen.silence, 0);
+    channels->handle = xen.xenevtchn_open(&xen.null_logger, 0);
     if (!channels->handle)
-        return xen_explain_device(error, "evtchn", "xen-evtchn");
+        return xen_explain_open_failure(error, "evtchn", "xen-evtchn");
     const int fd = xen.xenevtchn_fd(channels->handle);
     fcntl(fd, F_SETFL, O_NONBLOCK);
     const int result = poller_set(poller, &channels->watch, fd, POLLER_READABLE);
@@ -43,7 +43,7 @@ static bool add(struct channels *channels, xenevtchn_port_or_error_t port)
     return port >= 0;
 }
 
-bool channels_offer(struct channels *channels)
+bool channels_allocate_unbound(struct channels *channels)
 {
     return add(channels, xen.xenevtchn_bind_unbound_port(channels->handle, channels->peer));
 }
@@ -54,7 +54,7 @@ bool channels_bind(struct channels *channels, uint32_t peer_port)
                xen.xenevtchn_bind_interdomain(channels->handle, channels->peer, peer_port));
 }
 
-void channels_repeat(struct channels *channels)
+void channels_reuse_last(struct channels *channels)
 {
     channels->ports[channels->count] = channels->ports[channels->count - 1];
     channels->count++;

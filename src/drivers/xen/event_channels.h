@@ -1,9 +1,9 @@
 /* The event channels between a device and one other domain. */
-#ifndef DRIVERS_XEN_CHANNELS_H
-#define DRIVERS_XEN_CHANNELS_H
+#ifndef DRIVERS_XEN_EVENT_CHANNELS_H
+#define DRIVERS_XEN_EVENT_CHANNELS_H
 
 #include "drivers/netif/connection.h"
-#include "drivers/xen/system.h"
+#include "drivers/xen/libraries.h"
 #include "os/poller.h"
 
 #define CHANNELS_MAX (2 * NETIF_QUEUES_MAX)
@@ -24,9 +24,9 @@ int channels_open(struct channels *channels, struct poller *poller, uint32_t pee
 void channels_close(struct channels *channels);
 
 /* Each adds the next channel: a port that the peer may bind, the peer's port, or the last again. */
-bool channels_offer(struct channels *channels);
+bool channels_allocate_unbound(struct channels *channels);
 bool channels_bind(struct channels *channels, uint32_t peer_port);
-void channels_repeat(struct channels *channels);
+void channels_reuse_last(struct channels *channels);
 
 void channels_unbind(struct channels *channels);
 void channels_notify(const struct channels *channels, uint32_t channel);

@@ -1,6 +1,6 @@
 /* Xen's libraries and devices. */
-#ifndef DRIVERS_XEN_SYSTEM_H
-#define DRIVERS_XEN_SYSTEM_H
+#ifndef DRIVERS_XEN_LIBRARIES_H
+#define DRIVERS_XEN_LIBRARIES_H
 
 /* Xen's headers otherwise give their grant entries the name of ours. */
 #define __XEN_INTERFACE_VERSION__ 0x00040e00
@@ -27,21 +27,21 @@
     X(xengnttab_grant_copy) X(xengntshr_open) X(xengntshr_close) X(xengntshr_share_pages)
 #define AS_MEMBER(name) FUNCTION(name);
 
-struct xen_system {
+struct xen_libraries {
     XEN_STORE_FUNCTIONS(AS_MEMBER)
     XEN_EVENT_FUNCTIONS(AS_MEMBER)
     XEN_GRANT_FUNCTIONS(AS_MEMBER)
-    xentoollog_logger silence; /* for the libraries, since we explain their errors ourselves */
+    xentoollog_logger null_logger; /* for the libraries, since we explain their errors ourselves */
 };
 /* clang-format on */
 
 /* Usable once it is loaded. */
-extern struct xen_system xen;
+extern struct xen_libraries xen;
 
 /* Fails without the libraries, and where Xen does not run. */
-int xen_system_load(struct sheaf_error *error);
+int xen_libraries_load(struct sheaf_error *error);
 
 /* Explains errno, after /dev/xen/DEVICE would not open. `module` provides it. */
-int xen_explain_device(struct sheaf_error *error, const char *device, const char *module);
+int xen_explain_open_failure(struct sheaf_error *error, const char *device, const char *module);
 
 #endif

@@ -1,11 +1,11 @@
 /* Loads Xen's libraries, and says what a machine lacks. */
-#include "drivers/xen/system.h"
+#include "drivers/xen/libraries.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-static void keep_silent(xentoollog_logger *logger, xentoollog_level level, int error,
-                        const char *context, const char *format, va_list arguments)
+static void discard_message(xentoollog_logger *logger, xentoollog_level level, int error,
+                            const char *context, const char *format, va_list arguments)
 {
     (void)logger;
     (void)level;
@@ -15,7 +15,7 @@ static void keep_silent(xentoollog_logger *logger, xentoollog_level level, int e
     (void)arguments;
 }
 
-struct xen_system xen = {.silence.vmessage = keep_silent};
+struct xen_libraries xen = {.null_logger.vmessage = discard_message};
 
 #define AND_LOAD(name) &&load_function(library, #name, (void *)&xen.name)
 
@@ -34,7 +34,7 @@ static bool load_grants(void *library)
     return library XEN_GRANT_FUNCTIONS(AND_LOAD);
 }
 
-int xen_system_load(struct sheaf_error *error)
+int xen_libraries_load(struct sheaf_error *error)
 {
     if (!load_store(dlopen(LIBXENSTORE_SONAME, RTLD_NOW)) ||
         !load_events(dlopen(LIBXENEVTCHN_SONAME, RTLD_NOW)) ||
@@ -50,7 +50,7 @@ int xen_system_load(struct sheaf_error *error)
     return 0;
 }
 
-int xen_explain_device(struct sheaf_error *error, const char *device, const char *module)
+int xen_explain_open_failure(struct sheaf_error *error, const char *device, const char *module)
 {
     const int result = errno;
     if (result == ENOENT || result == ENODEV)

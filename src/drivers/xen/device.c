@@ -1,0 +1,148 @@
+/* The Xen transport's keys, states and retries. */
+#include "drivers/xen/device.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+
+#include "drivers/netif/features.h"
+#include "os/clock.h"
+
+#define RETRY_FIRST (10 * MILLISECOND)
+#define RETRY_LONGEST SECOND
+#define AWAIT_STEP_MILLISECONDS 5
+
+static void store_changed(struct poller_watch *watch, unsigned events)
+{
+    (void)events;
+    struct xen_device *device = CONTAINER_OF(watch, struct xen_device, store_watch);
+    xenstore_drain_watch(&device->store);
+    netif_schedule_events(&device->netif);
+}
+
+static void retry_due(struct timer *timer)
+{
+    netif_schedule_events(&CONTAINER_OF(timer, struct xen_device, retry)->netif);
+}
+
+int xen_device_open(struct xen_device *device, const struct transport_calls *calls,
+                    const struct netif_role *role, struct pool *pool, struct poller *poller,
+                    const struct link_settings *settings, struct failure *failure)
+{
+    netif_init(&device->netif, pool, &device->transport, role, settings, 0);
+    device->transport.calls = calls;
+    device->poller = poller;
+    device->store_watch.ready = store_changed;
+    device->retry.fire = retry_due;
+    device->retry_delay = RETRY_FIRST;
+    return xenstore_open(&device->store, failure);
+}
+
+int xen_device_watch(struct xen_device *device, struct failure *failure)
+{
+    const int error = xenstore_watch(&device->store, device->peer_directory, KEY_STATE)
+                          ? poller_set(device->poller, &device->store_watch, device->store.watch_fd,
+                                       POLLER_READABLE)
+                          : -errno;
+    if (error)
+        return error_set(failure, -EIO, "cannot watch %s: %s; raise xenstored's quota of watches",
+                         device->peer_directory, strerror(-error));
+    netif_schedule_events(&device->netif);
+    return 0;
+}
+
+void xen_device_close(struct xen_device *device)
+{
+    timer_cancel(&device->netif.link.pool->runtime->timers, &device->retry);
+    poller_remove(device->poller, &device->store_watch);
+    channels_close(&device->channels);
+    xenstore_close(&device->store);
+}
+
+enum netif_state xen_device_peer_state(struct xen_device *device)
+{
+    const char *text = xenstore_read(&device->store, device->peer_directory, KEY_STATE);
+    uint32_t state;
+    if (!text)
+        return XENBUS_UNKNOWN;
+
+    /* Neither role acts on Initialised, so that stands for all that a netif has no use for. */
+    return key_parse(text, &state) && state > XENBUS_UNKNOWN && state <= XENBUS_CLOSED
+               ? (enum netif_state)state
+               : XENBUS_INITIALISED;
+}
+
+void xen_device_retry_later(struct xen_device *device)
+{
+    struct runtime *runtime = device->netif.link.pool->runtime;
+    timer_arm(&runtime->timers, &device->retry, runtime->now + device->retry_delay);
+    device->retry_delay = MIN(2 * device->retry_delay, RETRY_LONGEST);
+}
+
+void xen_device_disconnect(struct xen_device *device, enum netif_state state, const char *reason)
+{
+    channels_unbind(&device->channels);
+    (void)xen_publish(&device->transport, state);
+    if (device->netif.device.up)
+        device->retry_delay = RETRY_FIRST;
+    if (reason)
+        xen_device_retry_later(device);
+}
+
+bool xen_device_wait_for(struct xen_device *device, bool (*condition)(struct xen_device *device))
+{
+    const uint64_t deadline = sheaf_now() + XEN_CLOSE_TIMEOUT;
+    while (!condition(device)) {
+        if (sheaf_now() >= deadline)
+            return false;
+        poll(NULL, 0, AWAIT_STEP_MILLISECONDS);
+    }
+    return true;
+}
+
+/* On Xen the MTU is no matter between the ends: whoever makes an interface tells the frontend. */
+static bool is_mtu(const char *key)
+{
+    return strcmp(key, KEY_MTU) == 0;
+}
+
+void xen_write_key(struct transport *transport, const char *key, uint32_t value)
+{
+    struct xen_device *device = xen_device_of(transport);
+    if (!is_mtu(key) && !xenstore_write_number(&device->store, device->directory, key, value) &&
+        !device->write_error)
+        device->write_error = errno;
+}
+
+const char *xen_read_key(struct transport *transport, const char *key)
+{
+    struct xen_device *device = xen_device_of(transport);
+    if (!is_mtu(key))
+        return xenstore_read(&device->store, device->peer_directory, key);
+    return device->netif.settings.mtu ? NULL
+                                      : xenstore_read(&device->store, device->directory, key);
+}
+
+/* A write would bring back keys that were removed, and a state that stays wakes the peer in vain.
+ */
+const char *xen_publish(struct transport *transport, enum netif_state state)
+{
+    struct xen_device *device = xen_device_of(transport);
+    uint32_t present;
+    const bool exists =
+        xenstore_read_number(&device->store, device->directory, KEY_STATE, &present);
+    if (exists && present != state && !device->write_error)
+        xen_write_key(transport, KEY_STATE, state);
+    const int error = exists ? device->write_error : ENOENT;
+    device->write_error = 0;
+    if (!error || state >= XENBUS_CLOSING) /* `reason` may be in use then */
+        return NULL;
+    (void)snprintf(device->reason, sizeof device->reason, "cannot write to xenstore: %s",
+                   strerror(error));
+    return device->reason;
+}
+
+void xen_notify(struct transport *transport, uint32_t channel)
+{
+    channels_notify(&xen_device_of(transport)->channels, channel);
+}

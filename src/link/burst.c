@@ -37,14 +37,15 @@ static size_t count_within_mtu(const struct link_queue *link, const struct dma_s
 size_t link_reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count)
 {
     uint64_t *events = link->pool->runtime->counters.events;
-    if (!link->device->driver->claim || !link->device->up || link->impairment || link->capture)
+    if (!link->device->driver->reserve_burst || !link->device->up || link->impairment ||
+        link->capture)
         return 0;
     if (link->backlog.head)
         backlog_transmit(link);
     if (link->backlog.head)
         return 0;
     const size_t claimed =
-        link->device->driver->claim(link, rooms, count_within_mtu(link, rooms, count));
+        link->device->driver->reserve_burst(link, rooms, count_within_mtu(link, rooms, count));
     events[EVENT_FRAMES_SENT] += claimed;
     events[EVENT_FRAME_BYTES_SENT] += add_traffic(&link->sent, rooms, claimed);
     link->has_unpublished_burst |= claimed > 0;

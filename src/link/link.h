@@ -77,7 +77,7 @@ struct link_driver {
     struct link_usage (*usage)(struct link_queue *link);
     /* For link_reserve_burst(). The next `transmit` publishes them, even with no packet. May be
      * NULL. */
-    size_t (*claim)(struct link_queue *link, struct dma_segment *rooms, size_t count);
+    size_t (*reserve_burst)(struct link_queue *link, struct dma_segment *rooms, size_t count);
     /*
      * Whether the peer exists and has left something undone, such as frames to take. Adds to
      * `progress` what changes whenever the peer does any of it. May be NULL.
@@ -155,9 +155,10 @@ struct link_queue {
     enum link_peer lost_peer; /* it is gone, and the layer above clears this when it has acted */
     struct peer_check peer_check;
 
-    struct list_node turn; /* among its stack's links that are awake, or among those that rest */
-    struct list *wakes_in; /* while it rests: the list of the former */
-    struct list_node node; /* among its device's queues */
+    struct list_node
+        poll_node;            /* among its stack's links that are awake, or among those that rest */
+    struct list *active_list; /* while it rests: the list of the former */
+    struct list_node node;    /* among its device's queues */
     struct gro gro;
 };
 
@@ -258,11 +259,11 @@ static inline bool link_has_foreign_port(const struct link_queue *link, uint16_t
 /* A link that rests is not flushed, and is polled less often. */
 static inline void link_wake(struct link_queue *link)
 {
-    if (!link->wakes_in)
+    if (!link->active_list)
         return;
-    list_remove(&link->turn);
-    list_append(link->wakes_in, &link->turn);
-    link->wakes_in = NULL;
+    list_remove(&link->poll_node);
+    list_append(link->active_list, &link->poll_node);
+    link->active_list = NULL;
 }
 
 /* Joins the end of the line, unless in it already. Leave with list_remove(). */

@@ -9,9 +9,9 @@
 #define IDLE_POLLS_TO_REST 64
 #define RESTING_TURNS 4
 
-static struct link_queue *link_of(struct list_node *turn)
+static struct link_queue *link_of(struct list_node *poll_node)
 {
-    return CONTAINER_OF(turn, struct link_queue, turn);
+    return CONTAINER_OF(poll_node, struct link_queue, poll_node);
 }
 
 static bool may_rest(const struct link_queue *link)
@@ -23,16 +23,16 @@ static bool may_rest(const struct link_queue *link)
 static unsigned poll_awake(struct sheaf_stack *stack)
 {
     unsigned total = 0;
-    LIST_EACH (turn, &stack->awake_links) {
-        struct link_queue *link = link_of(turn);
+    LIST_EACH (poll_node, &stack->awake_links) {
+        struct link_queue *link = link_of(poll_node);
         struct sheaf_link *attached = link->upper;
         const unsigned work = link_poll(link, POLL_BUDGET);
         total += work;
         if (link->stop_polling && work) {
             /* It goes last next time, so that a link which is cut in every poll starves no other.
              */
-            list_remove(turn);
-            list_append(&stack->awake_links, turn);
+            list_remove(poll_node);
+            list_append(&stack->awake_links, poll_node);
             attached->idle_polls = 0;
             stack->was_cut = true;
             break;
@@ -41,9 +41,9 @@ static unsigned poll_awake(struct sheaf_stack *stack)
         if (attached->idle_polls >= IDLE_POLLS_TO_REST && stack->link_count > FEW_LINKS &&
             may_rest(link)) {
             attached->idle_polls = 0;
-            list_remove(turn);
-            list_append(&stack->resting_links, turn);
-            link->wakes_in = &stack->awake_links;
+            list_remove(poll_node);
+            list_append(&stack->resting_links, poll_node);
+            link->active_list = &stack->awake_links;
         }
     }
     return total;
@@ -52,13 +52,14 @@ static unsigned poll_awake(struct sheaf_stack *stack)
 static unsigned poll_resting(struct sheaf_stack *stack, size_t turns)
 {
     unsigned total = 0;
-    for (struct list_node *turn; turns > 0 && (turn = list_pop(&stack->resting_links)); turns--) {
-        list_append(&stack->resting_links, turn);
-        const unsigned work = link_poll(link_of(turn), POLL_BUDGET);
+    for (struct list_node *poll_node; turns > 0 && (poll_node = list_pop(&stack->resting_links));
+         turns--) {
+        list_append(&stack->resting_links, poll_node);
+        const unsigned work = link_poll(link_of(poll_node), POLL_BUDGET);
         if (work > 0)
-            link_wake(link_of(turn));
+            link_wake(link_of(poll_node));
         total += work;
-        stack->was_cut = work && link_of(turn)->stop_polling;
+        stack->was_cut = work && link_of(poll_node)->stop_polling;
         if (stack->was_cut)
             break;
     }

@@ -107,7 +107,7 @@ int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct shea
         link->find_flow = find_flow;
     link->upper = added;
     list_append(&stack->links, &added->node);
-    list_append(&stack->awake_links, &link->turn);
+    list_append(&stack->awake_links, &link->poll_node);
     stack->link_count++;
     /* What the interface has to announce leaves with the first poll, once the caller is ready. */
     stack->links_changed = true;
@@ -218,8 +218,8 @@ void sheaf_link_close(struct sheaf_link *link)
     if (link->port)
         switch_port_free(link->port);
     interface_free(link->interface);
-    list_remove(&link->link->turn);
-    link->link->wakes_in = NULL;
+    list_remove(&link->link->poll_node);
+    link->link->active_list = NULL;
     stack->link_count--;
     link_destroy(link->link);
     memory_release(&stack->runtime.memory, link, sizeof *link);

@@ -29,7 +29,7 @@ static void flush(struct sheaf_stack *stack)
             tcp_flush(stack->tcp);
         }
         LIST_EACH (node, &stack->awake_links)
-            link_flush(CONTAINER_OF(node, struct link_queue, turn));
+            link_flush(CONTAINER_OF(node, struct link_queue, poll_node));
     } while (tcp_has_output(stack->tcp));
 }
 

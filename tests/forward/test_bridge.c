@@ -244,7 +244,7 @@ TEST(idle_ports_rest_and_are_still_served)
     add_ports(DUT_PORTS - 3);
     for (size_t i = 0; i < 200; i++)
         assert_reaches(0, frame_of(STATION(1), STATION(0), 46), "1");
-    assert_non_null(dut.ports[2].link.wakes_in);
+    assert_non_null(dut.ports[2].link.active_list);
     assert_reaches(0, frame_of(STATION(2), STATION(0), 46), "2");
 
     /* Even while another port always has work. */

@@ -17,7 +17,7 @@
 static struct link_driver claiming_driver;
 static uint8_t *overwritten_at_claim;
 
-static size_t claim(struct link_queue *link, struct dma_segment *rooms, size_t count)
+static size_t reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count)
 {
     struct fake_link *fake = CONTAINER_OF(link, struct fake_link, link);
     size_t claimed = 0;
@@ -77,7 +77,7 @@ static int start(void **state)
     for (size_t port = 0; port < PORTS; port++) {
         dut_add_port(port == 1 ? 1280 : 1500, FAKE_ALL_OFFLOADS, false);
         claiming_driver = *dut.ports[port].link.device->driver;
-        claiming_driver.claim = claim;
+        claiming_driver.reserve_burst = reserve_burst;
         dut.ports[port].link.device->driver = &claiming_driver;
         if (port >= FIRST_BRIDGED)
             assert_int_equal(stack_bridge_join(dut.bridge, dut.links[port]), 0);

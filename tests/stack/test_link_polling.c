@@ -41,7 +41,7 @@ static void start(void)
     idle();
     idle();
     for (size_t i = 0; i < LINKS; i++) {
-        assert_non_null(fakes[i].link.wakes_in);
+        assert_non_null(fakes[i].link.active_list);
         fake_link_discard(&fakes[i]);
     }
 }

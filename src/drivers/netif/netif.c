@@ -119,7 +119,7 @@ static void transmit(struct link_queue *link, struct packet_queue *queue)
         rx_backend_send(&netif->rx_backends[0], queue);
 }
 
-static size_t claim(struct link_queue *link, struct dma_segment *rooms, size_t count)
+static size_t reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count)
 {
     return tx_producer_reserve_burst(&netif_of(link)->producer, rooms, count);
 }
@@ -291,7 +291,7 @@ void netif_init(struct netif *netif, struct pool *pool, struct transport *transp
         .prepare_sleep = prepare_sleep,
         .destroy = destroy,
         .usage = usage,
-        .claim = claim,
+        .reserve_burst = reserve_burst,
         .waits_for_peer = waits_for_peer,
     };
     link_init(&netif->link, &netif->device, &driver, pool, settings);

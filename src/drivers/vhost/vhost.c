@@ -181,7 +181,7 @@ static void vhost_send(struct link_queue *link, struct packet_queue *queue)
     vhost_transmit(&vhost_of(link)->virtio, queue);
 }
 
-static size_t claim(struct link_queue *link, struct dma_segment *rooms, size_t count)
+static size_t reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count)
 {
     return vhost_reserve_burst(&vhost_of(link)->virtio, rooms, count);
 }
@@ -255,7 +255,7 @@ int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guar
         .prepare_sleep = vhost_prepare_sleep,
         .destroy = vhost_destroy,
         .usage = vhost_usage,
-        .claim = claim,
+        .reserve_burst = reserve_burst,
         .waits_for_peer = vhost_waits_for_peer,
     };
     struct vhost *vhost = memory_allocate(&pool->runtime->memory, sizeof *vhost);

@@ -9,7 +9,7 @@ list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE core_patt
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS src/os/*.c src/event/*.c src/drivers/*.c
      src/config/*.c)
-list(FILTER host_sources EXCLUDE REGEX "/drivers/xen/[^/]*$")
+list(FILTER host_sources EXCLUDE REGEX "/drivers/(xen|linger_server)/[^/]*$")
 set_source_files_properties(${host_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 add_library(sheaf_objects OBJECT EXCLUDE_FROM_ALL ${core_sources} ${host_sources})
 set_target_properties(sheaf_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -1,34 +1,34 @@
 /*
- * The links of a lingering process, which only delivers what an ended program wrote. The next
- * program of the same user that opens one of them is led through that process.
+ * Finds the sheaf-linger process that still holds a link, so that the next program of the same user
+ * can reach that link through it (drivers/linger).
+ *
+ * That process listens on an abstract Unix socket for each link, and on one more for each of the
+ * link's addresses: several processes may use one path, as the frontends of a switch do.
  */
 #ifndef CONFIG_LINGER_LINK_H
 #define CONFIG_LINGER_LINK_H
 
 #include <sheaf/host.h>
+#include <sys/un.h>
 
 #include "config/spec.h"
 
-struct share;
-
-/* NULL unless a lingering process offers this link. It may take the impairment out of `spec`. */
+/* Returns NULL unless such a process offers this link. It may clear the impairment in `spec`. */
 struct link_queue *linger_link_open(struct sheaf_stack *stack, struct spec *spec);
 
-/* Whether a link that was joined is down for good. */
+/* Whether a link is down for good because the process that it led through has ended. */
 bool linger_link_is_gone(const struct sheaf_link *link);
 
-/*
- * For a stack that will open no more connections: lets others use the link that was opened from
- * `spec`. NULL if it is of no use to them, or without memory; the calls below accept that. A share
- * lasts as long as its process, which frees the link first: whoever is turned away finds it free.
- */
-struct share *share_new(struct sheaf_stack *stack, struct sheaf_link *link,
-                        const struct spec *spec);
+/* ---- For the process that offers a link too ---- */
 
-/* Frees the addresses and ports of connections that have ended. */
-void share_update(struct share *share);
+/* Whether a link of this kind can be offered. */
+bool linger_link_is_possible(const struct spec *spec);
 
-/* Whether other processes depend on this one. */
-bool share_is_in_use(const struct share *share);
+/* `address` is one of the spec's, or NULL for the link as a whole. */
+struct sockaddr_un linger_link_socket_name(const struct spec *spec,
+                                           const struct spec_address *address);
+
+/* Whether the socket's peer is the same user. Anybody can bind or connect to an abstract name. */
+bool linger_link_trusts(int socket);
 
 #endif

@@ -1,8 +1,6 @@
-/* Finds libc's own functions. */
 #include "preload/libc.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <string.h>
 
 /* The linker's names for the ends of the section. */
@@ -22,12 +20,12 @@ real_function *real_resolve(struct real *real)
     if (symbol)
         memcpy(&function, &symbol, sizeof function);
     else
-        dlerror(); /* which the program would take for its own */
+        dlerror(); /* or the program would take the error for its own */
     atomic_store_explicit(&real->function, function, memory_order_relaxed);
     return function;
 }
 
-/* Later, the first use could be in a signal handler or the child of a vfork(). */
+/* A lookup on first use would be unsafe in a signal handler or in the child of a vfork(). */
 __attribute__((constructor(101))) static void resolve_all(void)
 {
     for (struct real *real = __start_sheaf_real; real != __stop_sheaf_real; real++)

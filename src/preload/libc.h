@@ -1,11 +1,18 @@
-/* Standing in for libc's functions, and reaching the ones that we stand in for. */
+/* Helps to define functions that replace libc's (interposition), and to call libc's own. */
 #ifndef PRELOAD_LIBC_H
 #define PRELOAD_LIBC_H
 
+#include <errno.h>
 #include <stdatomic.h>
+#include <sys/types.h>
 
-/* Starts the definition of a function that takes the place of libc's. Nothing else is exported. */
+/* Starts the definition of a function that replaces libc's. Nothing else is exported. */
 #define EXPORT __attribute__((visibility("default")))
+
+/* Exports the function `target` under a second name, which must have been declared. */
+#define EXPORT_ALIAS(name, target) EXPORT __typeof__(name)(name) __attribute__((alias(#target)))
+
+_Static_assert(sizeof(off_t) == sizeof(off64_t), "names that end in 64 can be aliases");
 
 typedef void real_function(void);
 
@@ -14,13 +21,13 @@ struct real {
     const char *name;
 };
 
-/* For a name that libc lacks, a function that fails with ENOSYS. */
+/* Looks the name up. If libc lacks it, the result is a function that fails with ENOSYS. */
 real_function *real_resolve(struct real *real);
 
 /*
- * libc's own `call`, which must be declared: REAL(close)(fd). Use it for every call on a program's
- * descriptor. All uses lie in one section, and are looked up when the library is loaded; only a
- * call that comes earlier than that looks its own up.
+ * Names libc's own `call`, which must be declared: REAL(close)(fd). Use it for every call on a
+ * program's descriptor. All uses lie in one section and are looked up when the library is loaded;
+ * only a call that comes earlier than that does its own lookup.
  */
 #define REAL(call)                                                                              \
     (__extension__({                                                                            \
@@ -30,5 +37,20 @@ real_function *real_resolve(struct real *real);
         (__typeof__(&(call)))(__builtin_expect(!!function_, 1) ? function_                      \
                                                                : real_resolve(&real_));         \
     }))
+
+/* Converts a count or a negated errno into what libc returns, and sets errno. */
+static inline ssize_t libc_result(ssize_t result)
+{
+    if (result >= 0)
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
+/* The reverse, for a call of libc that has just returned `result`. */
+static inline int or_errno(int result)
+{
+    return result < 0 ? -errno : result;
+}
 
 #endif

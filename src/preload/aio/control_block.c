@@ -1,10 +1,9 @@
-/* The state of a program's control block. */
 #include "preload/aio/control_block.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 
-/* glibc puts a scheduling policy there whenever it takes a block. */
+/* This marks our blocks. glibc stores a scheduling policy in that field whenever it takes one. */
 #define NO_POLICY 0x53484546
 
 static atomic_int generation;

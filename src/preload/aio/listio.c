@@ -1,21 +1,16 @@
-/* Starting a list of requests: ours one by one, and the rest as a list of glibc's. */
-#include "preload/aio/listio.h"
-
+/* Replaces lio_listio(). It starts our requests one by one, and the rest as a list of glibc's. */
 #include <sched.h>
 #include <stdlib.h>
 
-#include "base/util.h"
-#include "preload/aio/group.h"
 #include "preload/aio/request.h"
 #include "preload/fd/call.h"
-#include "preload/quiet_thread.h"
-#include "preload/sleep.h"
+#include "preload/wait/wait.h"
 
-#define NOT_STARTED (-1) /* no errno */
+#define NOT_STARTED (-1) /* differs from every errno */
 
-/* glibc's part of a list. */
-struct rest {
-    struct group *group;
+/* The requests of a list that are not on Sheaf's sockets. */
+struct glibc_list {
+    struct request_group *group;
     int count;
     struct aiocb *blocks[];
 };
@@ -25,26 +20,19 @@ static bool is_request(const struct aiocb *block)
     return block && block->aio_lio_opcode != LIO_NOP;
 }
 
-static void join(struct group *group)
-{
-    preload_enter();
-    group_join(group);
-    preload_leave();
-}
-
-static void leave(struct group *group)
+static void leave(struct request_group *group)
 {
     preload_enter();
     group_leave(group, false);
     preload_leave();
 }
 
-static void *await_rest(void *argument)
+static void *run_glibc_list(void *argument)
 {
-    struct rest *rest = argument;
-    REAL(lio_listio)(LIO_WAIT, rest->blocks, rest->count, NULL);
-    leave(rest->group);
-    free(rest);
+    struct glibc_list *list = argument;
+    REAL(lio_listio)(LIO_WAIT, list->blocks, list->count, NULL);
+    leave(list->group);
+    free(list);
     return NULL;
 }
 
@@ -52,16 +40,18 @@ static void *await_rest(void *argument)
  * A thread of ours starts these requests and waits for them. glibc's own notifying thread will not
  * do: it unblocks every signal, and would take those that the program means to wait for.
  */
-static int start_rest_in_group(struct rest *rest)
+static int start_glibc_list_in_group(struct glibc_list *list)
 {
-    struct aiocb *last = rest->blocks[rest->count - 1];
+    struct aiocb *last = list->blocks[list->count - 1];
     last->__error_code = NOT_STARTED;
-    join(rest->group);
-    if (start_quiet_thread(NULL, await_rest, rest) < 0) {
-        for (int i = 0; i < rest->count; i++)
-            rest->blocks[i]->__error_code = EAGAIN;
-        leave(rest->group);
-        free(rest);
+    preload_enter();
+    list->group->members++;
+    preload_leave();
+    if (thread_start(NULL, run_glibc_list, list) < 0) {
+        for (int i = 0; i < list->count; i++)
+            list->blocks[i]->__error_code = EAGAIN;
+        leave(list->group);
+        free(list);
         return -EAGAIN;
     }
     while (REAL(aio_error)(last) == NOT_STARTED)
@@ -69,28 +59,29 @@ static int start_rest_in_group(struct rest *rest)
     return 0;
 }
 
-/* Takes `rest` over. */
-static int start_rest(struct rest *rest, int mode)
+/* Takes `list` over. */
+static int start_glibc_list(struct glibc_list *list, int mode)
 {
-    if (rest->count > 0 && rest->group->event.sigev_notify != SIGEV_NONE)
-        return start_rest_in_group(rest);
-    const int result = REAL(lio_listio)(mode, rest->blocks, rest->count, NULL) ? -errno : 0;
-    free(rest);
+    if (list->count > 0 && list->group->event.sigev_notify != SIGEV_NONE)
+        return start_glibc_list_in_group(list);
+    const int result = REAL(lio_listio)(mode, list->blocks, list->count, NULL) ? -errno : 0;
+    free(list);
     return result;
 }
 
-/* Gives up the caller's reference, after waiting for the members if it is to. */
-static int finish(struct group *group, bool waits)
+/* Gives the group up, after waiting for its members if `waits`. */
+static int finish(struct request_group *group, bool waits)
 {
     int result = -ERESTART;
     while (result == -ERESTART) {
         preload_enter();
         for (result = 0; waits && group->members > 0 && !result;)
-            result = sleep_on(&group->file, NEVER, SLEEP_RESTARTABLE);
+            result = wait_on(&group->wait_queue, NEVER, WAIT_RESTARTABLE);
         if (waits && group->members == 0)
             result = group->failed ? -EIO : 0;
-        if (result != -ERESTART)
-            file_release(&group->file);
+        group->has_caller = result == -ERESTART;
+        if (group->members == 0)
+            free(group);
         preload_leave();
     }
     return result;
@@ -98,34 +89,39 @@ static int finish(struct group *group, bool waits)
 
 static int run_list(int mode, struct aiocb *const list[], int count, const struct sigevent *event)
 {
-    struct rest *rest = malloc(sizeof *rest + (size_t)count * sizeof(struct aiocb *));
-    struct group *group = rest ? group_new(mode == LIO_NOWAIT ? event : NULL) : NULL;
+    struct glibc_list *others = malloc(sizeof *others + (size_t)count * sizeof(struct aiocb *));
+    struct request_group *group = others ? malloc(sizeof *group) : NULL;
     if (!group) {
-        free(rest);
+        free(others);
         return -EAGAIN;
     }
-    *rest = (struct rest){.group = group};
-    int refusal = 0;
-    join(group); /* so that it does not end before the last request has started */
+    /* This call is a member too, so that the group does not end before all have started. */
+    *group =
+        (struct request_group){.event.sigev_notify = SIGEV_NONE, .members = 1, .has_caller = true};
+    list_init(&group->wait_queue);
+    if (event && mode == LIO_NOWAIT)
+        group->event = *event;
+    *others = (struct glibc_list){.group = group};
+    int start_error = 0;
     for (int i = 0; i < count; i++) {
         const int result =
             is_request(list[i]) ? request_start(list[i], list[i]->aio_lio_opcode, group) : 0;
         if (result == REQUEST_NOT_OURS)
-            rest->blocks[rest->count++] = list[i];
+            others->blocks[others->count++] = list[i];
         else if (result < 0)
-            refusal = errno == EAGAIN ? -EAGAIN : -EIO;
+            start_error = errno == EAGAIN ? -EAGAIN : -EIO;
     }
-    const int glibcs = start_rest(rest, mode);
+    const int glibc_result = start_glibc_list(others, mode);
     leave(group);
-    const int ours = finish(group, mode == LIO_WAIT && glibcs != -EINTR);
-    if (ours == -EINTR || glibcs == -EINTR)
+    const int ours = finish(group, mode == LIO_WAIT && glibc_result != -EINTR);
+    if (ours == -EINTR || glibc_result == -EINTR)
         return -EINTR;
-    if (refusal)
-        return refusal;
-    return glibcs ? glibcs : ours;
+    if (start_error)
+        return start_error;
+    return glibc_result ? glibc_result : ours;
 }
 
-int listio(int mode, struct aiocb *const list[], int count, struct sigevent *event)
+EXPORT int lio_listio(int mode, struct aiocb *const list[], int count, struct sigevent *event)
 {
     for (int i = 0; i < count && (mode == LIO_WAIT || mode == LIO_NOWAIT); i++) {
         if (is_request(list[i]) && descriptor_is_socket(list[i]->aio_fildes))
@@ -133,3 +129,5 @@ int listio(int mode, struct aiocb *const list[], int count, struct sigevent *eve
     }
     return REAL(lio_listio)(mode, list, count, event);
 }
+
+EXPORT_ALIAS(lio_listio64, lio_listio);

@@ -1,15 +1,14 @@
-/* Telling a program that a request, or a list of them, has completed. */
 #include "preload/aio/notify.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/fd/log.h"
+#include "preload/fd/wait_queue.h"
 #include "preload/libc.h"
-#include "preload/quiet_thread.h"
+#include "preload/thread/thread.h"
 
 static void *run_function(void *copy)
 {
@@ -25,7 +24,7 @@ static int notify_by_thread(const struct sigevent *event)
     if (!copy)
         return -ENOMEM;
     *copy = *event;
-    const int error = start_quiet_thread(event->sigev_notify_attributes, run_function, copy);
+    const int error = thread_start(event->sigev_notify_attributes, run_function, copy);
     if (error)
         free(copy);
     return error;
@@ -50,7 +49,18 @@ void notify(const struct sigevent *event)
         error = notify_by_signal(event);
     if (error)
         log_error(error,
-                  "an AIO request completed unannounced: %s; check its aio_sigevent, and the "
-                  "limits on threads and pending signals",
+                  "the notification of a completed AIO request failed: %s; check its aio_sigevent, "
+                  "and the limits on threads and pending signals",
                   strerror(-error));
+}
+
+void group_leave(struct request_group *group, bool failed)
+{
+    group->failed |= failed;
+    if (--group->members > 0)
+        return;
+    notify(&group->event);
+    wait_queue_wake(&group->wait_queue, 0);
+    if (!group->has_caller)
+        free(group);
 }

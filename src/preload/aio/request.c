@@ -1,17 +1,21 @@
-/* The life of a request: how it is accepted, cancelled and reported. */
 #include "preload/aio/request.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 #include "preload/aio/control_block.h"
-#include "preload/aio/notify.h"
 #include "preload/aio/suspend.h"
-#include "preload/ending.h"
 #include "preload/fd/call.h"
-#include "preload/sleep.h"
+#include "preload/thread/background.h"
+#include "preload/thread/drive.h"
 
-static struct list lines = {{&lines.ends, &lines.ends}};
+/* What has become of the requests that one aio_cancel() has asked to end. */
+struct cancellation {
+    size_t pending;
+    bool cancelled;
+};
+
+/* A write outlives its socket's queue, and a sheaf-linger process needs its buffer. */
 static struct list all_writes = {{&all_writes.ends, &all_writes.ends}};
 
 static struct request *request_at(struct list_node *node)
@@ -19,18 +23,13 @@ static struct request *request_at(struct list_node *node)
     return CONTAINER_OF(node, struct request, node);
 }
 
-static struct request_queue *queue_of(const struct request *request)
+static void dequeue(struct request *request)
 {
-    return request->writes ? &request->line->writes : &request->line->reads;
-}
-
-static void leave_line(struct request *request)
-{
-    if (!request->line)
+    if (!request->queue)
         return;
-    queue_of(request)->count--;
+    request->queue->counts[request->writes]--;
     list_remove(&request->node);
-    request->line = NULL;
+    request->queue = NULL;
 }
 
 static void report(struct request *request, ssize_t result)
@@ -49,79 +48,74 @@ static void report(struct request *request, ssize_t result)
 
 void request_end(struct request *request, ssize_t result)
 {
-    if (request->recall) {
-        request->recall->pending--;
-        request->recall->cancelled |= result == -ECANCELED;
+    if (request->cancellation) {
+        request->cancellation->pending--;
+        request->cancellation->cancelled |= result == -ECANCELED;
     }
-    leave_line(request);
-    list_remove(&request->among_writes);
+    dequeue(request);
+    list_remove(&request->write_node);
     report(request, result);
     free(request);
 }
 
-/* ---- Lines ---- */
+/* ---- Queues ---- */
 
-static void serve_line(struct observer *observer, unsigned events)
+static void wake_queue(struct wait_entry *entry, unsigned events)
 {
     (void)events;
-    struct line *line = CONTAINER_OF(observer, struct line, observer);
-    if (!line->socket->is_stream)
-        transfer_datagrams(line);
+    struct request_queue *queue = CONTAINER_OF(entry, struct request_queue, entry);
+    if (!queue->socket->is_stream)
+        transfer_datagrams(queue);
 }
 
-/* A stream's writes go on. Its reads are reported now, so that close() leaves none in progress. */
-static void close_line(struct observer *observer)
+/* TCP writes go on. TCP reads are reported now, so that close() leaves none in progress. */
+static void free_queue(struct wait_entry *entry)
 {
-    struct line *line = CONTAINER_OF(observer, struct line, observer);
-    struct request_queue *const queues[] = {&line->reads, &line->writes};
-    for (size_t i = 0; i < ARRAY_LENGTH(queues); i++) {
-        LIST_EACH (node, &queues[i]->requests) {
+    struct request_queue *queue = CONTAINER_OF(entry, struct request_queue, entry);
+    for (size_t i = 0; i < DIRECTION_COUNT; i++) {
+        LIST_EACH (node, &queue->requests[i]) {
             struct request *request = request_at(node);
-            leave_line(request);
-            if (!line->socket->is_stream)
+            dequeue(request);
+            if (!queue->socket->is_stream)
                 request_end(request, -ECANCELED);
             else if (!request->writes)
                 report(request, -ECANCELED);
         }
     }
-    list_remove(&line->node);
-    free(line);
+    free(queue);
 }
 
-static struct line *find_line(struct file *file)
+static struct request_queue *find_queue(struct file *file)
 {
-    LIST_EACH (node, &file->observers) {
-        struct observer *observer = CONTAINER_OF(node, struct observer, node);
-        if (observer->changed == serve_line)
-            return CONTAINER_OF(observer, struct line, observer);
+    LIST_EACH (node, &file->wait_queue) {
+        if (wait_entry_at(node)->wake == wake_queue)
+            return CONTAINER_OF(node, struct request_queue, entry.node);
     }
     return NULL;
 }
 
-static struct line *need_line(struct file *file)
+static struct request_queue *find_or_add_queue(struct file *file)
 {
-    struct line *line = find_line(file);
-    if (line || !(line = calloc(1, sizeof *line)))
-        return line;
-    line->observer = (struct observer){.changed = serve_line, .gone = close_line};
-    line->socket = socket_of(file);
-    list_init(&line->reads.requests);
-    list_init(&line->writes.requests);
-    list_append(&lines, &line->node);
-    list_append(&file->observers, &line->observer.node);
-    return line;
+    struct request_queue *queue = find_queue(file);
+    if (queue || !(queue = calloc(1, sizeof *queue)))
+        return queue;
+    queue->entry = (struct wait_entry){.wake = wake_queue, .release = free_queue};
+    queue->socket = socket_of(file);
+    for (size_t i = 0; i < DIRECTION_COUNT; i++)
+        list_init(&queue->requests[i]);
+    list_append(&file->wait_queue, &queue->entry.node);
+    return queue;
 }
 
 /* ---- Starting ---- */
 
-static struct request *request_new(struct line *line, struct aiocb *block, bool writes,
-                                   struct group *group)
+static struct request *request_new(struct request_queue *queue, struct aiocb *block, bool writes,
+                                   struct request_group *group)
 {
-    struct request_queue *queue = writes ? &line->writes : &line->reads;
-    struct request *request = queue->count < REQUESTS_MAX ? malloc(sizeof *request) : NULL;
+    struct request *request = queue->counts[writes] < REQUESTS_MAX ? malloc(sizeof *request) : NULL;
     if (!request)
         return NULL;
-    *request = (struct request){.line = line,
+    *request = (struct request){.queue = queue,
                                 .block = block,
                                 .group = group,
                                 .event = block->aio_sigevent,
@@ -129,23 +123,23 @@ static struct request *request_new(struct line *line, struct aiocb *block, bool 
                                 .fd = block->aio_fildes,
                                 .generation = block_generation(),
                                 .writes = writes};
-    list_append(&queue->requests, &request->node);
-    queue->count++;
+    list_append(&queue->requests[writes], &request->node);
+    queue->counts[writes]++;
     if (writes)
-        list_append(&all_writes, &request->among_writes);
+        list_append(&all_writes, &request->write_node);
     background_count_requests(1);
     if (group)
-        group_join(group);
+        group->members++;
     return request;
 }
 
 /* As in glibc, only a wrong priority and a lack of room fail the call itself. */
-static int start(struct file *file, struct aiocb *block, int opcode, struct group *group)
+static int start(struct file *file, struct aiocb *block, int opcode, struct request_group *group)
 {
     if (block->aio_reqprio < 0 || block->aio_reqprio > AIO_PRIO_DELTA_MAX)
         return -EINVAL;
-    struct line *line = need_line(file);
-    struct request *request = line ? request_new(line, block, opcode == LIO_WRITE, group) : NULL;
+    struct request_queue *queue = find_or_add_queue(file);
+    struct request *request = queue ? request_new(queue, block, opcode == LIO_WRITE, group) : NULL;
     if (!request)
         return -EAGAIN;
     block_begin(block);
@@ -153,8 +147,8 @@ static int start(struct file *file, struct aiocb *block, int opcode, struct grou
         request_end(request, -EINVAL);
     } else if (!request->bytes.iov_base && request->bytes.iov_len) {
         request_end(request, -EFAULT);
-    } else if (!line->socket->is_stream) {
-        transfer_datagrams(line);
+    } else if (!queue->socket->is_stream) {
+        transfer_datagrams(queue);
     } else if (transfer_post(request) < 0) {
         request->event.sigev_notify = SIGEV_NONE;
         request_end(request, -EAGAIN);
@@ -163,13 +157,13 @@ static int start(struct file *file, struct aiocb *block, int opcode, struct grou
     return 0;
 }
 
-static int start_if_ours(struct aiocb *block, int opcode, struct group *group)
+static int start_if_ours(struct aiocb *block, int opcode, struct request_group *group)
 {
     RETURN_IF_SOCKET(int, block->aio_fildes, CALL_PLAIN, start(file, block, opcode, group));
     return REQUEST_NOT_OURS;
 }
 
-int request_start(struct aiocb *block, int opcode, struct group *group)
+int request_start(struct aiocb *block, int opcode, struct request_group *group)
 {
     const int result = start_if_ours(block, opcode, group);
     if (result == -1) {
@@ -179,18 +173,36 @@ int request_start(struct aiocb *block, int opcode, struct group *group)
     return result;
 }
 
+EXPORT int aio_read(struct aiocb *block)
+{
+    const int result = request_start(block, LIO_READ, NULL);
+    return result == REQUEST_NOT_OURS ? REAL(aio_read)(block) : result;
+}
+
+EXPORT int aio_write(struct aiocb *block)
+{
+    const int result = request_start(block, LIO_WRITE, NULL);
+    return result == REQUEST_NOT_OURS ? REAL(aio_write)(block) : result;
+}
+
+EXPORT int aio_error(const struct aiocb *block)
+{
+    return block_is_ours(block) ? block_error(block) : REAL(aio_error)(block);
+}
+
 /* ---- Cancelling ---- */
 
-/* False if the job must go on. A read that holds data ends too, but reports it. */
-static bool recall_job(struct request *request, struct recall *recall)
+/* Returns false if the request must go on. A read that holds data ends too, and reports that data.
+ */
+static bool cancel_request(struct request *request, struct cancellation *cancellation)
 {
-    const struct socket *socket = request->line->socket;
+    const struct socket *socket = request->queue->socket;
     if (socket->is_stream &&
         (request->copied || stack_cancel(socket->handle, request->bytes.iov_base, request) < 0))
         return false;
-    request->recall = recall;
-    if (recall)
-        recall->pending++;
+    request->cancellation = cancellation;
+    if (cancellation)
+        cancellation->pending++;
     if (!socket->is_stream)
         request_end(request, -ECANCELED);
     return true;
@@ -201,50 +213,54 @@ static int cancel(struct file *file, int fd, const struct aiocb *block)
     if (block && block->aio_fildes != fd)
         return -EINVAL;
     drive_stack();
-    struct line *line = find_line(file);
-    if (!line)
-        return AIO_ALLDONE;
-    struct recall recall = {0};
+    struct request_queue *queue = find_queue(file);
+    struct cancellation cancellation = {0};
     bool some_go_on = false;
-    struct request_queue *const queues[] = {&line->reads, &line->writes};
-    for (size_t i = 0; i < ARRAY_LENGTH(queues); i++) {
-        LIST_EACH (node, &queues[i]->requests) {
+    for (size_t i = 0; queue && i < DIRECTION_COUNT; i++) {
+        LIST_EACH (node, &queue->requests[i]) {
             struct request *request = request_at(node);
             if (block ? request->block == block : request->fd == fd)
-                some_go_on |= !recall_job(request, &recall);
+                some_go_on |= !cancel_request(request, &cancellation);
         }
     }
-    while (recall.pending)
+    while (cancellation.pending)
         drive_stack();
     if (some_go_on)
         return AIO_NOTCANCELED;
-    return recall.cancelled ? AIO_CANCELED : AIO_ALLDONE;
+    return cancellation.cancelled ? AIO_CANCELED : AIO_ALLDONE;
 }
 
-int request_cancel(int fd, struct aiocb *block)
+EXPORT int aio_cancel(int fd, struct aiocb *block)
 {
     RETURN_IF_SOCKET(int, fd, CALL_PLAIN, cancel(file, fd, block));
-    return REQUEST_NOT_OURS;
+    return REAL(aio_cancel)(fd, block);
 }
 
-/* ---- The process ---- */
+EXPORT_ALIAS(aio_read64, aio_read);
+EXPORT_ALIAS(aio_write64, aio_write);
+EXPORT_ALIAS(aio_error64, aio_error);
+EXPORT_ALIAS(aio_cancel64, aio_cancel);
+
+/* ---- All requests ---- */
 
 void requests_abandon(void)
 {
     block_next_generation();
-    LIST_EACH (each, &lines) {
-        struct line *line = CONTAINER_OF(each, struct line, node);
-        LIST_EACH (node, &line->reads.requests)
-            recall_job(request_at(node), NULL);
-        list_remove(&line->observer.node);
-        close_line(&line->observer);
+    LIST_EACH (each, &open_files) {
+        struct request_queue *queue = find_queue(file_at(each));
+        if (!queue)
+            continue;
+        LIST_EACH (node, &queue->requests[DIRECTION_READ])
+            cancel_request(request_at(node), NULL);
+        list_remove(&queue->entry.node);
+        free_queue(&queue->entry);
     }
 }
 
 void requests_each_buffer(void (*visit)(const void *start, size_t length))
 {
     LIST_EACH (node, &all_writes) {
-        const struct request *request = CONTAINER_OF(node, struct request, among_writes);
+        const struct request *request = CONTAINER_OF(node, struct request, write_node);
         visit(request->bytes.iov_base, request->bytes.iov_len);
     }
 }
@@ -252,7 +268,6 @@ void requests_each_buffer(void (*visit)(const void *start, size_t length))
 void requests_after_fork(void)
 {
     block_next_generation();
-    list_init(&lines);
     list_init(&all_writes);
     suspend_forget_waiters();
 }

@@ -1,64 +1,74 @@
 /*
- * One request on one of Sheaf's sockets. A stream's is posted to the stack. A datagram's waits in
- * its socket's line, and is tried whenever the socket changes.
+ * Replaces aio_read(), aio_write(), aio_error() and aio_cancel() on Sheaf's sockets. A TCP request
+ * is posted to the stack. A UDP request stays queued here, and is tried whenever its socket wakes.
+ * aio_return() only loads a field of the control block, so libc's own serves.
  */
 #ifndef PRELOAD_AIO_REQUEST_H
 #define PRELOAD_AIO_REQUEST_H
 
 #include <aio.h>
 
-#include "preload/aio/group.h"
+#include "preload/aio/notify.h"
 #include "preload/sockets/socket.h"
 
-/* Of one socket, in each direction. */
+/* The limit for one socket, in each direction. */
 #define REQUESTS_MAX 65536
 
-/* Beside what libc returns: the descriptor is not Sheaf's, and nothing was done. */
+/* A result beside libc's: the descriptor is not Sheaf's, and nothing was done. */
 #define REQUEST_NOT_OURS (-2)
 
-/* These two are called without the lock, and set errno. `group` may be NULL. */
-int request_start(struct aiocb *block, int opcode, struct group *group);
-int request_cancel(int fd, struct aiocb *block);
+/* Call it outside. It returns what aio_read() would, and sets errno. `group` may be NULL. */
+int request_start(struct aiocb *block, int opcode, struct request_group *group);
 
 /* ---- The rest needs the lock ---- */
 
-/* A socket's pending jobs, oldest first. It lasts as long as the socket. */
-struct line {
-    struct list_node node;
-    struct observer observer;
-    struct socket *socket;
-    struct request_queue {
-        struct list requests;
-        size_t count;
-    } reads, writes;
+/* At exit: no request is reported any more, and no read is filled, since main()'s stack is gone. */
+void requests_abandon(void);
+
+/* Visits the program's memory that pending writes have yet to send. */
+void requests_each_buffer(void (*visit)(const void *start, size_t length));
+
+/* The child of a fork inherits no request. */
+void requests_after_fork(void);
+
+/* ---- Between request.c and transfer.c ---- */
+
+enum direction {
+    DIRECTION_READ,
+    DIRECTION_WRITE,
+    DIRECTION_COUNT
 };
 
-/* What has become of the jobs that one aio_cancel() has recalled. */
-struct recall {
-    size_t pending;
-    bool cancelled;
+/* A socket's pending requests, oldest first. It lasts as long as the socket. */
+struct request_queue {
+    struct wait_entry entry;
+    struct socket *socket;
+    struct list requests[DIRECTION_COUNT];
+    size_t counts[DIRECTION_COUNT];
 };
 
 struct request {
     struct list_node node;
-    struct list_node among_writes;
-    struct line *line;   /* NULL once the socket is gone */
-    struct aiocb *block; /* NULL once the program has been told */
-    struct group *group;
-    struct recall *recall;
+    struct list_node write_node; /* in the list of all writes */
+    struct request_queue *queue; /* NULL once the socket is gone */
+    struct aiocb *block;         /* NULL once the program has been told */
+    struct request_group *group;
+    struct cancellation *cancellation;
     struct sigevent event;
     struct iovec bytes;
-    size_t copied; /* the start of a write, which went as a plain one would */
+    size_t copied; /* the first bytes of a write, which were sent as by write() */
     int fd;
     int generation;
     bool writes;
 };
 
-/* Tells the program of a count or a negated errno, unless it has been told, and frees the job. */
+/* Reports a count or a negated errno, unless the request has been reported, and frees it. */
 void request_end(struct request *request, ssize_t result);
 
-/* In transfer.c. 0 once the job is under way or has ended, else -EAGAIN. */
+/* Returns 0 once a TCP request is under way or has ended, else -EAGAIN. */
 int transfer_post(struct request *request);
-void transfer_datagrams(struct line *line);
+
+/* Ends as many UDP requests as can be served now. */
+void transfer_datagrams(struct request_queue *queue);
 
 #endif

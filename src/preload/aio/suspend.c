@@ -1,30 +1,29 @@
-/* Waiting for any of several requests, which may be Sheaf's or glibc's. */
 #include "preload/aio/suspend.h"
 
 #include <sheaf/host.h>
 
 #include "base/util.h"
 #include "preload/aio/control_block.h"
-#include "preload/fd/call.h"
-#include "preload/sleep.h"
+#include "preload/thread/entry.h"
+#include "preload/thread/timeout.h"
 #include "preload/wait/wait.h"
 
 /*
- * glibc cannot wake us, so its requests in a mixed list are looked at from time to time: after an
- * eighth of the wait so far, within these bounds.
+ * glibc cannot wake us, so its requests in a mixed list are polled. The interval is an eighth of
+ * the wait so far, within these bounds.
  */
-#define LOOK_MIN (50 * MICROSECOND)
-#define LOOK_MAX (10 * MILLISECOND)
+#define POLL_INTERVAL_MIN (50 * MICROSECOND)
+#define POLL_INTERVAL_MAX (10 * MILLISECOND)
 
 struct suspension {
     struct list_node node;
-    struct file file;
+    struct list wait_queue;
     const struct aiocb *const *list;
     int count;
     bool woken;
 };
 
-struct survey {
+struct scan {
     bool has_glibcs;
     bool has_complete;
 };
@@ -38,7 +37,7 @@ void suspend_wake(const struct aiocb *block)
         for (int i = 0; i < suspension->count && !suspension->woken; i++) {
             suspension->woken = suspension->list[i] == block;
             if (suspension->woken)
-                file_changed(&suspension->file, 0);
+                wait_queue_wake(&suspension->wait_queue, 0);
         }
     }
 }
@@ -48,18 +47,18 @@ void suspend_forget_waiters(void)
     list_init(&suspended);
 }
 
-static struct survey survey_list(const struct aiocb *const list[], int count)
+static struct scan scan_list(const struct aiocb *const list[], int count)
 {
-    struct survey survey = {0};
-    for (int i = 0; i < count && !survey.has_complete; i++) {
+    struct scan scan = {0};
+    for (int i = 0; i < count && !scan.has_complete; i++) {
         if (!list[i])
             continue;
         const bool is_ours = block_is_ours(list[i]);
-        survey.has_glibcs |= !is_ours;
-        survey.has_complete =
+        scan.has_glibcs |= !is_ours;
+        scan.has_complete =
             (is_ours ? block_error(list[i]) : REAL(aio_error)(list[i])) != EINPROGRESS;
     }
-    return survey;
+    return scan;
 }
 
 /* A completion counts even if another thread has since used the block again. */
@@ -67,49 +66,42 @@ static int wait_inside(const struct aiocb *const list[], int count, uint64_t dea
 {
     struct suspension suspension = {.list = list, .count = count};
     const uint64_t start = sheaf_now();
-    const enum sleep_kind kind = deadline == NEVER ? SLEEP_RESTARTABLE : SLEEP_INTERRUPTIBLE;
-    file_init(&suspension.file, NULL);
+    const enum wait_kind kind = deadline == NEVER ? WAIT_RESTARTABLE : WAIT_INTERRUPTIBLE;
+    list_init(&suspension.wait_queue);
     list_append(&suspended, &suspension.node);
-    struct survey survey = survey_list(list, count);
+    struct scan scan = scan_list(list, count);
     int result = 0;
-    while (!suspension.woken && !survey.has_complete && !result) {
+    while (!suspension.woken && !scan.has_complete && !result) {
         uint64_t until = deadline;
-        if (survey.has_glibcs) {
+        if (scan.has_glibcs) {
             const uint64_t now = sheaf_now();
-            until = MIN(deadline, now + MIN(MAX((now - start) / 8, LOOK_MIN), LOOK_MAX));
+            until = MIN(deadline,
+                        now + MIN(MAX((now - start) / 8, POLL_INTERVAL_MIN), POLL_INTERVAL_MAX));
         }
-        result = sleep_on(&suspension.file, until, kind);
+        result = wait_on(&suspension.wait_queue, until, kind);
         if (result == -ETIMEDOUT)
             result = until == deadline ? -EAGAIN : 0;
-        if (survey.has_glibcs)
-            survey = survey_list(list, count);
+        if (scan.has_glibcs)
+            scan = scan_list(list, count);
     }
     list_remove(&suspension.node);
-    return suspension.woken || survey.has_complete ? 0 : result;
+    return suspension.woken || scan.has_complete ? 0 : result;
 }
 
-/* A time that makes no sense has passed. */
-static uint64_t deadline_of(const struct timespec *timeout)
-{
-    uint64_t length = NEVER;
-    if (!timeout)
-        return NEVER;
-    return wait_read_timeout(timeout, &length) ? wait_deadline(sheaf_now(), length) : 0;
-}
-
-int suspend(const struct aiocb *const list[], int count, const struct timespec *timeout)
+EXPORT int aio_suspend(const struct aiocb *const list[], int count, const struct timespec *time)
 {
     bool has_ours = false;
     for (int i = 0; i < count && !has_ours; i++)
         has_ours = list[i] && block_is_ours(list[i]);
     if (!has_ours)
-        return REAL(aio_suspend)(list, count, timeout);
-    const uint64_t deadline = deadline_of(timeout);
-    int result = -ERESTART;
-    while (result == -ERESTART) {
-        preload_enter_cancellable();
-        result = wait_inside(list, count, deadline);
-        preload_leave();
-    }
-    return (int)libc_result(result);
+        return REAL(aio_suspend)(list, count, time);
+    uint64_t deadline = NEVER;
+    uint64_t timeout = 0;
+    /* An invalid time counts as passed. */
+    if (time)
+        deadline =
+            timeout_from_timespec(time, &timeout) ? timeout_to_deadline(sheaf_now(), timeout) : 0;
+    return (int)libc_result(RUN_INSIDE_RESTARTING(wait_inside(list, count, deadline)));
 }
+
+EXPORT_ALIAS(aio_suspend64, aio_suspend);

@@ -1,25 +1,24 @@
-/* Moving a request's bytes, with the errors that a plain call would give. */
+/* Moves the bytes of an AIO request, and gives it the errors that read() or write() would get. */
 #include <errno.h>
 
 #include "api/stack.h"
 #include "preload/aio/request.h"
-#include "preload/memory/mappings.h"
-#include "preload/sleep.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/stream.h"
+#include "preload/thread/drive.h"
 
 /* A posted write completes with its ACK, which for a short one the peer may delay by 40 ms. */
 #define POSTED_WRITE_MIN (16 * KIB)
 
-/* After such a read the program gets its turn to post again, before more data finds no buffer. */
+/* After such a read the program may post again, before more data arrives and finds no buffer. */
 #define BULK_READ_MIN (64 * KIB)
 
 /* The stack fails every pending request, where Linux reports an error once. */
-static ssize_t explain(const struct request *request, ssize_t result)
+static ssize_t error_of(const struct request *request, ssize_t result)
 {
-    if (!request->line || result == -ECANCELED)
+    if (!request->queue || result == -ECANCELED)
         return result;
-    struct socket *socket = request->line->socket;
+    struct socket *socket = request->queue->socket;
     const int error = request->writes ? stream_write_error(socket) : stream_empty_result(socket);
     return error == -EAGAIN || (request->writes && !error) ? result : error;
 }
@@ -28,9 +27,10 @@ static void complete(const struct sheaf_completion *completion, void *context)
 {
     struct request *request = context;
     const ssize_t result = completion->result;
-    if (request->line && !request->writes && result >= (ssize_t)BULK_READ_MIN)
-        stack_stop_receiving(request->line->socket->stack);
-    request_end(request, result > 0 ? result + (ssize_t)request->copied : explain(request, result));
+    if (request->queue && !request->writes && result >= (ssize_t)BULK_READ_MIN)
+        stack_stop_receiving(process_stack);
+    request_end(request,
+                result > 0 ? result + (ssize_t)request->copied : error_of(request, result));
 }
 
 static int post_read(struct request *request, struct socket *socket)
@@ -40,8 +40,7 @@ static int post_read(struct request *request, struct socket *socket)
         request_end(request, stream_empty_result(socket));
         return 0;
     }
-    if (sheaf_post_read(socket->handle, request->bytes.iov_base, request->bytes.iov_len, complete,
-                        request) < 0)
+    if (stream_post_read(socket, request->bytes, complete, request) < 0)
         return -EAGAIN;
     if (status.readable || status.reading_shut)
         drive_stack();
@@ -51,9 +50,9 @@ static int post_read(struct request *request, struct socket *socket)
 /* Returns 0 if all or part of it is left to be posted, or else the result. */
 static ssize_t begin_write(struct request *request, struct socket *socket)
 {
-    if (request->bytes.iov_len >= POSTED_WRITE_MIN || request->line->writes.count > 1) {
-        const int obstacle = stream_write_error(socket);
-        return obstacle == -EAGAIN ? 0 : obstacle;
+    if (request->bytes.iov_len >= POSTED_WRITE_MIN || request->queue->counts[DIRECTION_WRITE] > 1) {
+        const int error = stream_write_error(socket);
+        return error == -EAGAIN ? 0 : error;
     }
     const ssize_t sent = stream_send(socket, &request->bytes, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0)
@@ -69,10 +68,9 @@ static int post_write(struct request *request, struct socket *socket)
         request_end(request, result);
         return 0;
     }
-    socket->corked = socket_option(socket, OPTION_CORK);
-    stack_cork(socket->handle, socket->corked);
-    if (sheaf_post_write(socket->handle, (const char *)request->bytes.iov_base + request->copied,
-                         request->bytes.iov_len - request->copied, complete, request) == 0)
+    const struct iovec rest = {(char *)request->bytes.iov_base + request->copied,
+                               request->bytes.iov_len - request->copied};
+    if (stream_post_write(socket, rest, complete, request) == 0)
         return 0;
     if (!request->copied)
         return -EAGAIN;
@@ -82,31 +80,25 @@ static int post_write(struct request *request, struct socket *socket)
 
 int transfer_post(struct request *request)
 {
-    struct socket *socket = request->line->socket;
+    struct socket *socket = request->queue->socket;
     if (!request->bytes.iov_len) {
         request_end(request, request->writes ? begin_write(request, socket) : 0);
         return 0;
     }
-    request->bytes.iov_len = MIN(request->bytes.iov_len, POSTED_LENGTH_MAX);
-    mappings_report_changes();
     return request->writes ? post_write(request, socket) : post_read(request, socket);
 }
 
-static void serve(struct socket *socket, const struct request_queue *queue)
+void transfer_datagrams(struct request_queue *queue)
 {
-    LIST_EACH (node, &queue->requests) {
-        struct request *request = CONTAINER_OF(node, struct request, node);
-        struct msghdr message = {.msg_iov = &request->bytes, .msg_iovlen = 1};
-        const ssize_t result = request->writes ? datagram_try_send(socket, &message)
-                                               : datagram_try_receive(socket, &message);
-        if (result == -EAGAIN)
-            return;
-        request_end(request, result);
+    for (size_t i = 0; i < DIRECTION_COUNT; i++) {
+        LIST_EACH (node, &queue->requests[i]) {
+            struct request *request = CONTAINER_OF(node, struct request, node);
+            struct msghdr message = {.msg_iov = &request->bytes, .msg_iovlen = 1};
+            const ssize_t result = request->writes ? datagram_try_send(queue->socket, &message)
+                                                   : datagram_try_receive(queue->socket, &message);
+            if (result == -EAGAIN)
+                break;
+            request_end(request, result);
+        }
     }
-}
-
-void transfer_datagrams(struct line *line)
-{
-    serve(line->socket, &line->reads);
-    serve(line->socket, &line->writes);
 }

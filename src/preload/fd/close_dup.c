@@ -1,19 +1,15 @@
-/*
- * The calls that close and copy descriptors. To the program, the stack's own are not open.
- *
- * The child of a vfork() has descriptors of its own but our memory, so it leaves the table alone.
- */
+#include "preload/fd/close_dup.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
-#include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/fd/stdio_streams.h"
 #include "preload/fd/table.h"
-#include "preload/process/fork.h"
+#include "preload/thread/entry.h"
 
 #define RANGE_CLOSE_ON_EXEC 0x4 /* CLOSE_RANGE_CLOEXEC */
 
@@ -24,8 +20,8 @@ void closefrom(int first);                                 /* NOLINT(*-redundant
 static int close_inside(int fd)
 {
     struct file *file = descriptor_detach(fd);
-    const int result = REAL(close)(fd) < 0 ? -errno : 0;
-    table_let_go(file);
+    const int result = or_errno(REAL(close)(fd));
+    file_release(file);
     return result;
 }
 
@@ -48,11 +44,11 @@ EXPORT int close(int fd)
 
 static int kernel_close_range(unsigned first, unsigned last, int flags)
 {
-    return REAL(syscall)(SYS_close_range, first, last, flags) < 0 ? -errno : 0;
+    return or_errno((int)REAL(syscall)(SYS_close_range, first, last, flags));
 }
 
-/* The kernel closes each stretch between two descriptors that we know. */
-static int close_stretches(unsigned first, unsigned last, int flags)
+/* The kernel closes each range between two descriptors that are ours or private. */
+static int close_range_inside(unsigned first, unsigned last, int flags)
 {
     for (unsigned fd = first; fd <= last && fd < (unsigned)descriptors_end(); fd++) {
         if (descriptor_kind((int)fd) == DESCRIPTOR_KERNEL)
@@ -73,7 +69,7 @@ EXPORT int close_range(unsigned first, unsigned last, int flags)
         thread_is_vfork_child())
         return (int)libc_result(kernel_close_range(first, last, flags));
     preload_enter();
-    const int result = close_stretches(first, last, flags);
+    const int result = close_range_inside(first, last, flags);
     preload_leave();
     return (int)libc_result(result);
 }
@@ -86,89 +82,89 @@ EXPORT void closefrom(int first)
     REAL(closefrom)(MAX(first, end));
 }
 
-enum copier {
+enum dup_kind {
     BY_FCNTL,
     BY_DUP2,
     BY_DUP3
 };
 
-struct copying {
-    enum copier copier;
+struct dup_call {
+    enum dup_kind kind;
     int from;
-    int to;     /* for fcntl(), the least */
+    int to;     /* for fcntl(), the lowest number allowed */
     int detail; /* fcntl()'s command, or dup3()'s flags */
 };
 
-static int kernel_copy(const struct copying *copying)
+static int kernel_copy(const struct dup_call *call)
 {
-    if (copying->copier == BY_FCNTL)
-        return REAL(fcntl)(copying->from, copying->detail, copying->to);
-    return copying->copier == BY_DUP2 ? REAL(dup2)(copying->from, copying->to)
-                                      : REAL(dup3)(copying->from, copying->to, copying->detail);
+    if (call->kind == BY_FCNTL)
+        return REAL(fcntl)(call->from, call->detail, call->to);
+    return call->kind == BY_DUP2 ? REAL(dup2)(call->from, call->to)
+                                 : REAL(dup3)(call->from, call->to, call->detail);
 }
 
-static int copy_inside(const struct copying *copying)
+static int copy_inside(const struct dup_call *call)
 {
-    if (descriptor_kind(copying->from) == DESCRIPTOR_PRIVATE)
+    if (descriptor_kind(call->from) == DESCRIPTOR_PRIVATE)
         return -EBADF;
-    if (copying->copier != BY_FCNTL && descriptor_kind(copying->to) == DESCRIPTOR_PRIVATE)
-        return log_error(-EBUSY, "dup2() would replace a descriptor that Sheaf's links need, "
-                                 "and fails; use a lower number");
-    const int fd = kernel_copy(copying);
+    if (call->kind != BY_FCNTL && descriptor_kind(call->to) == DESCRIPTOR_PRIVATE)
+        return log_error(-EBUSY, "dup2() failed because it would replace a descriptor that "
+                                 "Sheaf's links need; use a lower number");
+    const int fd = kernel_copy(call);
     if (fd < 0)
         return -errno;
-    if (fd == copying->from)
+    if (fd == call->from)
         return fd;
     if ((unsigned)fd >= DESCRIPTORS_MAX) {
         REAL(close)(fd);
         return -EMFILE;
     }
     struct file *replaced = descriptor_detach(fd);
-    if (descriptor_is_ours(copying->from))
-        descriptor_copy(copying->from, fd);
+    if (descriptor_is_ours(call->from))
+        descriptor_copy(call->from, fd);
     else
-        descriptor_record_kernel_copy(copying->from, fd);
-    table_let_go(replaced);
+        descriptor_record_kernel_copy(call->from, fd);
+    file_release(replaced);
     return fd;
 }
 
-static int copy(const struct copying *copying)
+static int copy(const struct dup_call *call)
 {
-    if (descriptor_kind(copying->from) == DESCRIPTOR_KERNEL &&
-        (copying->copier == BY_FCNTL || descriptor_kind(copying->to) == DESCRIPTOR_KERNEL)) {
-        const int fd = kernel_copy(copying);
-        descriptor_record_kernel_copy(copying->from, fd);
+    if (descriptor_kind(call->from) == DESCRIPTOR_KERNEL &&
+        (call->kind == BY_FCNTL || descriptor_kind(call->to) == DESCRIPTOR_KERNEL)) {
+        const int fd = kernel_copy(call);
+        descriptor_record_kernel_copy(call->from, fd);
         return fd;
     }
     if (preload_is_inside() || thread_is_vfork_child())
-        return kernel_copy(copying);
+        return kernel_copy(call);
     preload_enter();
-    const int result = copy_inside(copying);
+    const int result = copy_inside(call);
     preload_leave();
-    stdio_follow(result);
+    stdio_update_standard(result);
     return (int)libc_result(result);
 }
 
 int descriptor_duplicate(int fd, int command, int least)
 {
-    return copy(&(struct copying){BY_FCNTL, fd, least, command});
+    return copy(&(struct dup_call){BY_FCNTL, fd, least, command});
 }
 
 EXPORT int dup(int fd)
 {
     if (descriptor_kind(fd) != DESCRIPTOR_KERNEL)
         return descriptor_duplicate(fd, F_DUPFD, 0);
-    const int twin = REAL(dup)(fd);
-    descriptor_record_kernel_copy(fd, twin);
-    return twin;
+    const int duplicate = REAL(dup)(fd);
+    descriptor_record_kernel_copy(fd, duplicate);
+    return duplicate;
 }
 
 EXPORT int dup2(int from, int to)
 {
-    return copy(&(struct copying){BY_DUP2, from, to, 0});
+    return copy(&(struct dup_call){BY_DUP2, from, to, 0});
 }
 
 EXPORT int dup3(int from, int to, int flags)
 {
-    return copy(&(struct copying){BY_DUP3, from, to, flags});
+    return copy(&(struct dup_call){BY_DUP3, from, to, flags});
 }

@@ -1,43 +1,36 @@
-/* What stands behind one of Sheaf's descriptors. */
 #include "preload/fd/file.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "event/loop.h"
 #include "os/internal_fd.h"
-#include "preload/frame/stack.h"
 #include "preload/libc.h"
+#include "preload/thread/drive.h"
 
-static struct list sharers = {{&sharers.ends, &sharers.ends}};
+struct list open_files = {{&open_files.ends, &open_files.ends}};
 
-void file_init(struct file *file, const struct file_operations *calls)
+void file_init(struct file *file, const struct file_operations *operations)
 {
-    *file = (struct file){.calls = calls, .references = 1, .kernel_fd = -1};
-    list_init(&file->observers);
+    *file = (struct file){.operations = operations, .references = 1, .kernel_fd = -1};
+    list_init(&file->wait_queue);
+    list_append(&open_files, &file->node);
 }
 
 void file_release(struct file *file)
 {
-    if (--file->references)
+    if (!file || --file->references)
         return;
-    struct list_node *node = NULL;
-    while ((node = list_pop(&file->observers))) {
-        struct observer *observer = CONTAINER_OF(node, struct observer, node);
-        observer->gone(observer);
-    }
-    file_stop_sharing(file);
-    file->calls->destroy(file);
+    for (struct list_node *node; (node = list_pop(&file->wait_queue));)
+        wait_entry_at(node)->release(wait_entry_at(node));
+    file_unwatch_kernel(file);
+    list_remove(&file->node);
+    file->operations->destroy(file);
 }
 
-void file_changed(struct file *file, unsigned events)
+void file_wake(struct file *file, unsigned events)
 {
     events |= (events & POLLIN ? POLLRDNORM : 0U) | (events & POLLOUT ? POLLWRNORM : 0U);
-    LIST_EACH (node, &file->observers) {
-        struct observer *observer = CONTAINER_OF(node, struct observer, node);
-        observer->changed(observer, events);
-    }
+    wait_queue_wake(&file->wait_queue, events);
 }
 
 static void on_kernel_event(int fd, unsigned events, void *context)
@@ -46,10 +39,10 @@ static void on_kernel_event(int fd, unsigned events, void *context)
     struct file *file = context;
     file->kernel_may_be_ready = true;
     loop_expect_answer(process_loop);
-    file_changed(file, events & SHEAF_FAILED ? POLLIN | POLLERR : POLLIN);
+    file_wake(file, events & SHEAF_FAILED ? POLLIN | POLLERR : POLLIN);
 }
 
-int file_share_with_kernel(struct file *file, int fd)
+int file_watch_kernel(struct file *file, int fd)
 {
     if (file->kernel_fd >= 0)
         return 0;
@@ -62,42 +55,29 @@ int file_share_with_kernel(struct file *file, int fd)
         close(copy);
         return result;
     }
-    list_append(&sharers, &file->sharing);
     file->kernel_fd = copy;
     file->kernel_may_be_ready = true;
     return 0;
 }
 
-void file_stop_sharing(struct file *file)
+void file_unwatch_kernel(struct file *file)
 {
     if (file->kernel_fd < 0)
         return;
     sheaf_watch_free(file->kernel_watch);
     close(file->kernel_fd);
-    list_remove(&file->sharing);
     file->kernel_fd = -1;
     file->kernel_may_be_ready = false;
 }
 
-void files_stop_sharing(void)
+unsigned file_poll_kernel(struct file *file, bool force)
 {
-    LIST_EACH (node, &sharers)
-        file_stop_sharing(CONTAINER_OF(node, struct file, sharing));
-}
-
-void files_after_fork(void)
-{
-    list_init(&sharers);
-}
-
-unsigned file_kernel_readiness(struct file *file, bool certain)
-{
-    if (file->kernel_fd < 0 || !(certain || file->kernel_may_be_ready))
+    if (file->kernel_fd < 0 || !(force || file->kernel_may_be_ready))
         return 0;
-    struct pollfd question = {.fd = file->kernel_fd, .events = POLLIN | POLLRDNORM};
-    while (REAL(poll)(&question, 1, 0) < 0 && errno == EINTR)
+    struct pollfd polled = {.fd = file->kernel_fd, .events = POLLIN | POLLRDNORM};
+    while (REAL(poll)(&polled, 1, 0) < 0 && errno == EINTR)
         continue;
-    const unsigned events = (unsigned)question.revents & (POLLIN | POLLRDNORM | POLLERR);
+    const unsigned events = (unsigned)polled.revents & (POLLIN | POLLRDNORM | POLLERR);
     file->kernel_may_be_ready = events != 0;
     return events;
 }

@@ -1,82 +1,77 @@
 /*
- * What stands behind one of Sheaf's descriptors, like the kernel's open file: a socket or an epoll
- * set. Everything here needs the lock. Events are poll()'s bits.
+ * A file is what one of Sheaf's descriptors refers to, like the kernel's open file description: a
+ * socket or an epoll set. These calls need the lock. Events are poll()'s bits.
  */
 #ifndef PRELOAD_FD_FILE_H
 #define PRELOAD_FD_FILE_H
 
 #include <poll.h>
 
-#include "base/list.h"
+#include "preload/fd/wait_queue.h"
 
 struct file;
 
 struct file_operations {
-    /* All that holds now on Sheaf's side, with POLLRDNORM, POLLWRNORM and POLLRDHUP. No effects. */
-    unsigned (*readiness)(struct file *file);
-    /* Optional. The last descriptor was closed; calls and requests may still hold references. */
-    void (*unnamed)(struct file *file);
+    /* Returns all events that hold on Sheaf's side, with POLLRDNORM, POLLWRNORM and POLLRDHUP. */
+    unsigned (*poll)(struct file *file);
     /* The last reference is gone: close and free. It must not sleep, and may run in a handler. */
     void (*destroy)(struct file *file);
 };
 
 /* Embed it. */
 struct file {
-    const struct file_operations *calls;
-    unsigned references;
-    unsigned descriptors; /* each holds one of the references */
-    struct list observers;
-    int kernel_fd; /* after file_share_with_kernel(), our own copy of the descriptor; else -1 */
+    const struct file_operations *operations;
+    unsigned references; /* each descriptor and each call in progress holds one */
+    struct list wait_queue;
+    int kernel_fd; /* after file_watch_kernel(), our own copy of the descriptor; else -1 */
     bool kernel_may_be_ready;
     struct sheaf_watch *kernel_watch;
-    struct list_node sharing; /* among those that have a `kernel_fd` */
+    struct list_node node; /* in `open_files` */
 };
 
-/* Hears of an object's changes. It may remove itself, and no other. */
-struct observer {
-    struct list_node node;
-    void (*changed)(struct observer *observer, unsigned events);
-    void (*gone)(struct observer *observer); /* needed unless the observer holds a reference */
-};
+/* All files of this process. The child of a fork starts with none. */
+extern struct list open_files __attribute__((visibility("hidden")));
 
-/* With one reference, the caller's. An object that is only slept on needs no `calls`. */
-void file_init(struct file *file, const struct file_operations *calls);
+static inline struct file *file_at(struct list_node *node)
+{
+    return CONTAINER_OF(node, struct file, node);
+}
+
+/* The file starts with one reference, the caller's. */
+void file_init(struct file *file, const struct file_operations *operations);
 
 static inline void file_hold(struct file *file)
 {
     file->references++;
 }
 
+/* Accepts NULL. */
 void file_release(struct file *file);
 
 /*
- * Wakes the sleepers, and is an edge for epoll sets that ask for one of `events`. Call it whenever
- * readiness may have grown, and for every arrival of data. With 0 it only wakes sleep_on().
+ * Wakes the file's wait queue, and is an edge for epoll sets that ask for one of `events`. Call it
+ * whenever readiness may have grown, and for every arrival of data. With 0 it only ends wait_on().
  */
-void file_changed(struct file *file, unsigned events);
+void file_wake(struct file *file, unsigned events);
 
 /*
- * For a socket on the wildcard address, whose kernel socket `fd` receives too. From now on what
- * arrives there is a change of the object and part of its readiness. Returns 0 or -errno.
+ * Makes the input of the kernel's descriptor `fd` part of the file's readiness: for an epoll set,
+ * or a socket on the wildcard address. Returns 0 or -errno, and does nothing the second time.
  */
-int file_share_with_kernel(struct file *file, int fd);
-void file_stop_sharing(struct file *file);
-
-/* For all objects: at the program's end, and in the child of a fork, which touches none. */
-void files_stop_sharing(void);
-void files_after_fork(void);
+int file_watch_kernel(struct file *file, int fd);
+void file_unwatch_kernel(struct file *file);
 
 /*
- * POLLIN, POLLRDNORM and POLLERR of `kernel_fd`, or 0 if there is none. It makes a system call only
- * if the loop has seen the descriptor stir, which may be 64 us late, or if `certain`.
+ * Returns POLLIN, POLLRDNORM and POLLERR of `kernel_fd`, or 0 if there is none. It makes a system
+ * call only if `force` is set or the loop has seen an event there, which may be 64 us late.
  */
-unsigned file_kernel_readiness(struct file *file, bool certain);
+unsigned file_poll_kernel(struct file *file, bool force);
 
-/* Of both sides. */
-static inline unsigned file_readiness(struct file *file)
+/* Returns the events of both sides. */
+static inline unsigned file_poll(struct file *file)
 {
-    const unsigned own = file->calls->readiness(file);
-    return file->kernel_may_be_ready ? own | file_kernel_readiness(file, false) : own;
+    const unsigned own = file->operations->poll(file);
+    return file->kernel_may_be_ready ? own | file_poll_kernel(file, false) : own;
 }
 
 #endif

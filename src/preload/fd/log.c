@@ -1,4 +1,3 @@
-/* Failing aloud. */
 #include "preload/fd/log.h"
 
 #include <errno.h>
@@ -11,7 +10,7 @@
 
 #include "base/util.h"
 #include "os/error.h"
-#include "preload/descriptor.h"
+#include "preload/fd/table.h"
 #include "preload/libc.h"
 
 #define LINES_REMEMBERED 8
@@ -41,7 +40,7 @@ int log_error(int result, const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     error_set(&error, result, "sheaf: %.32s: %s", program_invocation_short_name, line);
-    /* A write to a placeholder would only raise SIGPIPE. */
+    /* If stderr is one of Sheaf's sockets, a write to its placeholder would only raise SIGPIPE. */
     if (!descriptor_is_socket(STDERR_FILENO) && !is_repeated(error.text)) {
         const int length = snprintf(line, sizeof line, "%s\n", error.text);
         /* Unlike write(), this is no cancellation point. */

@@ -1,5 +1,3 @@
-/* stdio streams on Sheaf's sockets. Inside libc, their reads, writes and closes would pass us by.
- */
 #include "preload/fd/stdio_streams.h"
 
 #include <stdarg.h>
@@ -10,16 +8,15 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "preload/fd/call.h"
 #include "preload/fd/table.h"
 #include "preload/memory/heap.h"
-#include "preload/process/fork.h"
+#include "preload/thread/entry.h"
 
 #define STANDARD_COUNT 3
 
 /* While a socket is on a standard descriptor, a stream of ours takes the place of libc's. */
 static struct standard {
-    FILE *libcs;
+    FILE *original;
     FILE *replacement;
 } standards[STANDARD_COUNT];
 
@@ -55,7 +52,7 @@ static int stream_seek(void *cookie, off_t *offset, int whence)
     return (int)libc_result(-ESPIPE);
 }
 
-/* fclose() has taken the socket off it by now. */
+/* fclose() has detached the socket from the descriptor by now. */
 static int stream_close(void *cookie)
 {
     return close(fd_of(cookie));
@@ -94,7 +91,7 @@ EXPORT FILE *fdopen(int fd, const char *mode)
                                                            : REAL(fdopen)(fd, mode);
 }
 
-/* To the program the two are one stream, so what one has buffered goes on in the other. */
+/* To the program both are one stream, so buffered data must move from one to the other. */
 static void move_buffered_data(FILE *from, FILE *to)
 {
     if (__fpending(from))
@@ -104,17 +101,17 @@ static void move_buffered_data(FILE *from, FILE *to)
     __fpurge(from);
 }
 
-static FILE *open_replacement(int fd, FILE *libcs)
+static FILE *open_replacement(int fd, FILE *original)
 {
     FILE *stream = open_stream(fd, fd == STDIN_FILENO ? "r" : "w");
-    if (stream && (fd == STDERR_FILENO || __fbufsize(libcs) == 1))
+    if (stream && (fd == STDERR_FILENO || __fbufsize(original) == 1))
         setvbuf(stream, NULL, _IONBF, 0);
-    else if (stream && __flbf(libcs))
+    else if (stream && __flbf(original))
         setvbuf(stream, NULL, _IOLBF, 0);
     return stream;
 }
 
-void stdio_follow(int fd)
+void stdio_update_standard(int fd)
 {
     if ((unsigned)fd >= STANDARD_COUNT)
         return;
@@ -125,10 +122,10 @@ void stdio_follow(int fd)
         current->_fileno != fd || fwide(current, 0) > 0)
         return;
     if (!is_replaced)
-        standard->libcs = current;
+        standard->original = current;
     if (!standard->replacement && !(standard->replacement = open_replacement(fd, current)))
         return;
-    *variables[fd] = is_replaced ? standard->libcs : standard->replacement;
+    *variables[fd] = is_replaced ? standard->original : standard->replacement;
     /* A thread that holds it may be asleep in a read. */
     if (ftrylockfile(current) == 0) {
         move_buffered_data(current, *variables[fd]);
@@ -143,28 +140,36 @@ void stdio_flush(void)
         fcloseall();
 }
 
-/* Unlike a stand-in, libc's standard streams may still be named once they are closed. */
+/*
+ * Returns libc's stream for a replacement, since programs may still name stdout after closing it.
+ */
 static FILE *restore_standard_stream(FILE *stream)
 {
     for (size_t fd = 0; fd < STANDARD_COUNT; fd++) {
         if (stream && stream == standards[fd].replacement) {
-            *variables[fd] = standards[fd].libcs;
-            return standards[fd].libcs;
+            *variables[fd] = standards[fd].original;
+            return standards[fd].original;
         }
     }
     return stream;
 }
 
-/* libc is about to close the stream's descriptor, perhaps without us. */
-static void give_up_descriptor(FILE *stream)
+static int fileno_keeping_errno(FILE *stream)
 {
     const int saved = errno;
-    const int fd = stream ? fileno(stream) : -1;
+    const int fd = fileno(stream);
     errno = saved;
+    return fd;
+}
+
+/* libc is about to close the stream's descriptor, perhaps without calling our close(). */
+static void detach_descriptor(FILE *stream)
+{
+    const int fd = stream ? fileno_keeping_errno(stream) : -1;
     if (!descriptor_is_ours(fd) || preload_is_inside() || thread_is_vfork_child())
         return;
     preload_enter();
-    table_let_go(descriptor_detach(fd));
+    file_release(descriptor_detach(fd));
     preload_leave();
 }
 
@@ -172,14 +177,12 @@ EXPORT int fclose(FILE *stream)
 {
     if (!descriptors_end())
         return REAL(fclose)(stream);
-    const int saved = errno;
-    const bool is_ours = descriptor_is_ours(fileno(stream));
-    errno = saved;
+    const bool is_ours = descriptor_is_ours(fileno_keeping_errno(stream));
     FILE *const closed = restore_standard_stream(stream);
     if (!is_ours && closed == stream)
         return REAL(fclose)(stream);
     const int flushed = fflush(stream);
-    give_up_descriptor(stream);
+    detach_descriptor(stream);
     return REAL(fclose)(closed) | flushed;
 }
 
@@ -188,7 +191,7 @@ static FILE *ready_to_reopen(FILE *stream)
     FILE *const reopened = restore_standard_stream(stream);
     if (reopened != stream || descriptor_is_socket(stream->_fileno))
         fflush(stream);
-    give_up_descriptor(stream);
+    detach_descriptor(stream);
     return reopened;
 }
 
@@ -197,10 +200,7 @@ EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
     return REAL(freopen)(path, mode, ready_to_reopen(stream));
 }
 
-EXPORT FILE *freopen64(const char *path, const char *mode, FILE *stream)
-{
-    return REAL(freopen64)(path, mode, ready_to_reopen(stream));
-}
+EXPORT_ALIAS(freopen64, freopen);
 
 __attribute__((format(printf, 2, 0))) static int print_to(int fd, const char *format,
                                                           va_list arguments)
@@ -211,7 +211,7 @@ __attribute__((format(printf, 2, 0))) static int print_to(int fd, const char *fo
         return -1;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never followed */
     const ssize_t written = stream_write((void *)(intptr_t)fd, text, (size_t)length);
-    heap_free_libcs(text);
+    heap_free_from_libc(text);
     return written == length ? length : -1;
 }
 

@@ -1,8 +1,6 @@
-/* Which descriptors are Sheaf's, and what stands behind them. */
 #include "preload/fd/table.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -14,9 +12,8 @@
 #include "os/internal_fd.h"
 #include "preload/fd/log.h"
 #include "preload/libc.h"
-#include "preload/wait/epoll.h"
 
-/* The F_SETSIG of a placeholder. No program would choose it, and if it is sent, no harm is done. */
+/* This is a placeholder's F_SETSIG. No program would choose it, and it is harmless if sent. */
 #define MARK SIGWINCH
 
 /*
@@ -30,7 +27,7 @@ _Atomic uint8_t descriptor_kinds[DESCRIPTORS_MAX];
 static struct file *files[DESCRIPTORS_MAX];
 static atomic_int end;
 
-/* Kernel descriptors that may have a twin. A stale entry costs one question. */
+/* Kernel descriptors that may have a duplicate. A stale entry costs one system call. */
 static atomic_bool copied[DESCRIPTORS_MAX];
 static atomic_int copied_end;
 
@@ -58,12 +55,10 @@ struct file *descriptor_file(int fd)
     return kind == DESCRIPTOR_SOCKET || kind == DESCRIPTOR_EPOLL ? files[fd] : NULL;
 }
 
-static void name(int fd, enum descriptor_kind kind, struct file *file)
+static void install(int fd, enum descriptor_kind kind, struct file *file)
 {
-    if (file) {
+    if (file)
         file_hold(file);
-        file->descriptors++;
-    }
     files[fd] = file;
     set_kind(fd, kind);
 }
@@ -73,36 +68,25 @@ static bool is_marked(int fd)
     return REAL(fcntl)(fd, F_GETSIG) == MARK;
 }
 
-/* The mark is the open file's, so it shows on every copy. */
-static void attach_duplicates(enum descriptor_kind kind, struct file *file)
-{
-    for (int fd = 0; fd < copied_end; fd++) {
-        if (copied[fd] && descriptor_kind(fd) == DESCRIPTOR_KERNEL && is_marked(fd)) {
-            copied[fd] = false;
-            name(fd, kind, file);
-            epoll_adopt(fd);
-        }
-    }
-}
-
-int table_attach(int fd, enum descriptor_kind kind, struct file *file)
+int descriptor_attach(int fd, enum descriptor_kind kind, struct file *file,
+                      void (*attached)(int fd))
 {
     if ((unsigned)fd >= DESCRIPTORS_MAX)
         return -EMFILE;
     if (REAL(fcntl)(fd, F_SETSIG, MARK) < 0)
         return -errno;
-    name(fd, kind, file);
-    if (copied[fd]) {
-        copied[fd] = false;
-        attach_duplicates(kind, file);
+    install(fd, kind, file);
+    /* The mark belongs to the kernel's open file, so it shows on every duplicate. */
+    const int search_end = atomic_exchange(&copied[fd], false) ? copied_end : 0;
+    for (int other = 0; other < search_end; other++) {
+        if (copied[other] && descriptor_kind(other) == DESCRIPTOR_KERNEL && is_marked(other)) {
+            copied[other] = false;
+            install(other, kind, file);
+            attached(other);
+        }
     }
-    epoll_adopt(fd);
+    attached(fd);
     return 0;
-}
-
-int descriptor_attach(int fd, struct file *file)
-{
-    return table_attach(fd, DESCRIPTOR_SOCKET, file);
 }
 
 struct file *descriptor_detach(int fd)
@@ -115,18 +99,9 @@ struct file *descriptor_detach(int fd)
     return file;
 }
 
-void table_let_go(struct file *file)
-{
-    if (!file)
-        return;
-    if (!--file->descriptors && file->calls->unnamed)
-        file->calls->unnamed(file);
-    file_release(file);
-}
-
 void descriptor_copy(int from, int to)
 {
-    name(to, descriptor_kind(from), descriptor_file(from));
+    install(to, descriptor_kind(from), descriptor_file(from));
 }
 
 void descriptor_record_kernel_copy(int from, int to)
@@ -148,6 +123,7 @@ int descriptor_refuse_inherited(int fd)
 
 void descriptors_disown(void)
 {
+    list_init(&open_files);
     for (int fd = 0; fd < end; fd++) {
         const enum descriptor_kind kind = descriptor_kind(fd);
         if (kind == DESCRIPTOR_PRIVATE) {
@@ -187,7 +163,10 @@ void descriptors_find_inherited(void)
     closedir(folder);
 }
 
-/* Programs count on the low numbers: they dup2() onto them, and expect open() to fill the gaps. */
+/*
+ * This replaces libsheaf's version. Programs count on the low numbers: they dup2() onto them, and
+ * expect open() to fill the gaps.
+ */
 int internal_fd(int fd)
 {
     struct rlimit limit;

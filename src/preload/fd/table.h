@@ -1,8 +1,42 @@
-/* The table of descriptors, as the frame itself sees it. */
+/*
+ * The descriptor table says which descriptors are Sheaf's, and which file each refers to. Each is
+ * also a real descriptor, its placeholder, so that its number, FD_CLOEXEC and fstat() are right. A
+ * socket is the kernel's until it is attached to a file.
+ */
 #ifndef PRELOAD_FD_TABLE_H
 #define PRELOAD_FD_TABLE_H
 
-#include "preload/descriptor.h"
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "preload/fd/file.h"
+
+#define DESCRIPTORS_MAX (1U << 20)
+
+enum descriptor_kind {
+    DESCRIPTOR_KERNEL,
+    DESCRIPTOR_PRIVATE, /* the stack's own, which the program must not close */
+    DESCRIPTOR_EPOLL,
+    DESCRIPTOR_SOCKET,
+    DESCRIPTOR_INHERITED, /* was Sheaf's before a fork or an exec, and is unusable since */
+};
+
+extern _Atomic uint8_t descriptor_kinds[DESCRIPTORS_MAX] __attribute__((visibility("hidden")));
+
+/* ---- These need no lock, and take any number ---- */
+
+static inline enum descriptor_kind descriptor_kind(int fd)
+{
+    return (unsigned)fd < DESCRIPTORS_MAX
+               ? atomic_load_explicit(&descriptor_kinds[fd], memory_order_relaxed)
+               : DESCRIPTOR_KERNEL;
+}
+
+/* Inherited descriptors count, so that their use is refused. */
+static inline bool descriptor_is_socket(int fd)
+{
+    return __builtin_expect(descriptor_kind(fd) >= DESCRIPTOR_SOCKET, 0);
+}
 
 /* Whether waiting for it needs Sheaf. */
 static inline bool descriptor_is_ours(int fd)
@@ -10,34 +44,41 @@ static inline bool descriptor_is_ours(int fd)
     return __builtin_expect(descriptor_kind(fd) >= DESCRIPTOR_EPOLL, 0);
 }
 
-/* Past every descriptor that was ever other than the kernel's. */
+/* All descriptors from this number on have always been the kernel's. */
 int descriptors_end(void);
 
-/* With the lock: descriptor_attach() for either kind. */
-int table_attach(int fd, enum descriptor_kind kind, struct file *file);
-
-/* With the lock: `fd` is the kernel's from now on. Returns its object, for table_let_go(). */
-struct file *descriptor_detach(int fd);
-
-/* Once the descriptor is closed. Accepts NULL. */
-void table_let_go(struct file *file);
-
-/* With the lock: `to` is a new copy of `from`, which is ours. */
-void descriptor_copy(int from, int to);
-
-/* The same for a kernel's descriptor, which may yet become ours. It needs no lock. */
+/* Records that `to` is a copy of the kernel's descriptor `from`, which may yet become ours. */
 void descriptor_record_kernel_copy(int from, int to);
 
-/* Says why it is of no use, and returns the negated errno. */
+/* Logs why an inherited descriptor cannot be used, and returns the negated errno. */
 int descriptor_refuse_inherited(int fd);
 
-/* Closes the stack's descriptors and makes orphans of the rest, without touching any object. */
+/* At the start of a program: finds the placeholders that an earlier program left open. */
+void descriptors_find_inherited(void);
+
+/* ---- These need the lock ---- */
+
+/* NULL unless it is a socket or an epoll set. */
+struct file *descriptor_file(int fd);
+
+/*
+ * Makes the kernel's descriptor `fd`, and the copies that were made of it, placeholders of `file`.
+ * Each takes a reference and is passed to `attached`. Their F_SETSIG becomes the mark by which a
+ * later program recognises them. Returns 0 or -errno, which is -EMFILE past DESCRIPTORS_MAX.
+ */
+int descriptor_attach(int fd, enum descriptor_kind kind, struct file *file,
+                      void (*attached)(int fd));
+
+/* Makes `fd` the kernel's again. Returns its file or NULL, to be released once `fd` is closed. */
+struct file *descriptor_detach(int fd);
+
+/* Records that `to` is a new copy of `from`, which is ours. */
+void descriptor_copy(int from, int to);
+
+/* Closes the stack's descriptors, marks ours as inherited, and forgets all files untouched. */
 void descriptors_disown(void);
 
-/* The opposite: closes all but the stack's descriptors, likewise. */
+/* Closes all descriptors but the stack's, and leaves the files untouched. */
 void descriptors_close_all_but_private(void);
-
-/* At the start of a program: finds the placeholders that an earlier one left open. */
-void descriptors_find_inherited(void);
 
 #endif

@@ -1,4 +1,3 @@
-/* What `sheaf exec` told us, and which addresses are therefore Sheaf's. */
 #include "preload/launch/settings.h"
 
 #include <pthread.h>
@@ -7,12 +6,10 @@
 #include <sys/socket.h>
 
 #include "config/spec.h"
-#include "preload/sockets/links.h"
-#include "wire/prefix.h"
 
 struct network {
     struct ip_address own;
-    unsigned length; /* of all 128 bits */
+    unsigned length; /* of the prefix, out of 128 bits */
 };
 
 static struct settings settings;
@@ -67,32 +64,28 @@ const struct settings *settings_get(void)
     return &settings;
 }
 
-bool links_route(const struct sheaf_address *address)
+bool settings_have_route(const struct ip_address *host)
 {
-    const struct ip_address ip = ip_load(address->bytes);
     settings_get();
-    if (!ip_is_host(&ip))
-        return false;
     for (size_t i = 0; i < network_count; i++) {
-        if (ip_is_v4(&ip) == ip_is_v4(&networks[i].own) &&
-            ip_common_bits(&ip, &networks[i].own) >= networks[i].length)
+        if (ip_is_v4(host) == ip_is_v4(&networks[i].own) &&
+            ip_common_bits(host, &networks[i].own) >= networks[i].length)
             return true;
     }
-    return has_gateway[ip_is_v4(&ip)] && !ip_is_link_local(&ip);
+    return has_gateway[ip_is_v4(host)] && !ip_is_link_local(host);
 }
 
-bool links_own(const struct sheaf_address *address)
+bool settings_have_address(const struct ip_address *address)
 {
-    const struct ip_address ip = ip_load(address->bytes);
     settings_get();
     for (size_t i = 0; i < network_count; i++) {
-        if (ip_equal(&ip, &networks[i].own))
+        if (ip_equal(address, &networks[i].own))
             return true;
     }
     return false;
 }
 
-bool links_have_family(int family)
+bool settings_have_family(int family)
 {
     settings_get();
     for (size_t i = 0; i < network_count; i++) {

@@ -1,8 +1,8 @@
-/* What `sheaf exec` tells the preload library. */
+/* Reads the settings that `sheaf exec` passes to the preload library in the environment. */
 #ifndef PRELOAD_LAUNCH_SETTINGS_H
 #define PRELOAD_LAUNCH_SETTINGS_H
 
-#include <stddef.h>
+#include "wire/prefix.h"
 
 /*
  * This variable holds lines: a name for the run, the file for --stats or nothing, and each link's
@@ -12,7 +12,7 @@
 #define SETTINGS_LINKS_MAX 16
 #define PRELOAD_FILE "libsheaf-preload.so"
 
-/* Copies from the start of the program, which may since have overwritten its environment. */
+/* These are copied at the start of the program, which may later overwrite its environment. */
 struct settings {
     const char *entry;   /* the variable, with its name */
     const char *preload; /* LD_PRELOAD's value */
@@ -23,5 +23,17 @@ struct settings {
 };
 
 const struct settings *settings_get(void);
+
+/* These three go by the specs, so they open no link and need no lock. Without specs all are false.
+ */
+
+/* Whether a link's network holds this host's address, or a gw= leads there. */
+bool settings_have_route(const struct ip_address *host);
+
+/* Whether it is one of the links' own addresses. */
+bool settings_have_address(const struct ip_address *address);
+
+/* Whether any link has an address of this family, AF_INET or AF_INET6. */
+bool settings_have_family(int family);
 
 #endif

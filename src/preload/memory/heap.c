@@ -1,21 +1,22 @@
-/*
- * The linker sends this library's own allocations here. Those that are made inside stay out of
- * libc's heap: a program may end in the midst of malloc(), whose lock is then never released, and
- * a lingering process unmaps that heap.
- */
 #include "preload/memory/heap.h"
 
 #include <stdalign.h>
 #include <string.h>
 
+#include "api/stack.h"
 #include "os/heap.h"
-#include "preload/fd/call.h"
+#include "preload/thread/entry.h"
 
 void *__real_malloc(size_t size);
 void __real_free(void *memory);
 void *__wrap_malloc(size_t size);
 void *__wrap_calloc(size_t count, size_t size);
 void __wrap_free(void *memory);
+char *__real_strerror(int error);
+char *__wrap_strerror(int error);
+
+/* glibc has it from 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */
+const char *strerrordesc_np(int error) __attribute__((weak));
 
 /* AddressSanitizer watches only libc's heap. */
 void __asan_init(void) __attribute__((weak));
@@ -26,7 +27,7 @@ struct header {
 
 static struct heap heap;
 static bool is_ready;
-static atomic_bool is_avoided;
+static atomic_bool avoids_libc;
 
 static struct heap *own_heap(void)
 {
@@ -36,15 +37,15 @@ static struct heap *own_heap(void)
     return &heap;
 }
 
-void heap_trim_with(struct memory *memory)
+void heap_trim_with(struct sheaf_stack *stack)
 {
     own_heap()->cache.node = (struct list_node){0};
-    memory_add_cache(memory, &heap.cache);
+    memory_add_cache(stack_memory(stack), &heap.cache);
 }
 
-void heap_avoid(void)
+void heap_avoid_libc(void)
 {
-    is_avoided = true;
+    avoids_libc = true;
 }
 
 void heap_forget(void)
@@ -52,19 +53,19 @@ void heap_forget(void)
     is_ready = false;
 }
 
-void heap_free_libcs(void *memory)
+void heap_free_from_libc(void *memory)
 {
     __real_free(memory);
 }
 
-/* What is large lasts for one call, and a mapping of its own would cost more. */
+/* A large block lasts for one call, so a mapping of its own would cost more than libc's heap. */
 __attribute__((used)) void *__wrap_malloc(size_t size)
 {
     if (size > PTRDIFF_MAX)
         return NULL;
     size += sizeof(struct header);
     const bool is_own =
-        preload_is_inside() && (is_avoided || (size <= HEAP_OBJECT_MAX && !__asan_init));
+        preload_is_inside() && (avoids_libc || (size <= HEAP_OBJECT_MAX && !__asan_init));
     struct header *header = is_own ? heap_get(own_heap(), size) : __real_malloc(size);
     if (!header)
         return NULL;
@@ -85,7 +86,7 @@ __attribute__((used)) void __wrap_free(void *memory)
         return;
     struct header *header = (struct header *)memory - 1;
     if (!header->size) {
-        if (!is_avoided)
+        if (!avoids_libc)
             __real_free(header);
         return;
     }
@@ -95,4 +96,13 @@ __attribute__((used)) void __wrap_free(void *memory)
     heap_put(&heap, header, header->size);
     if (enters)
         preload_leave();
+}
+
+/* libc's strerror() looks for a translation, on its heap. */
+__attribute__((used)) char *__wrap_strerror(int error)
+{
+    if (!strerrordesc_np)
+        return __real_strerror(error);
+    const char *text = strerrordesc_np(error);
+    return (char *)(text ? text : "Unknown error");
 }

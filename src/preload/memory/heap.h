@@ -1,19 +1,25 @@
-/* This library's own heap. */
+/*
+ * Keeps this library's allocations out of libc's heap. A program may end in the midst of malloc(),
+ * whose lock is then never released, and a sheaf-linger process unmaps that heap.
+ *
+ * The linker sends our calls of malloc(), calloc() and free() here. Those that are made inside use
+ * a heap of our own. No other allocating function of libc may be paired with free().
+ */
 #ifndef PRELOAD_MEMORY_HEAP_H
 #define PRELOAD_MEMORY_HEAP_H
 
-#include "base/memory.h"
+#include <sheaf/core.h>
 
-/* With the lock: what is free goes back to the system along with the stack's. */
-void heap_trim_with(struct memory *memory);
+/* Inside: free memory will go back to the system whenever the stack's does. */
+void heap_trim_with(struct sheaf_stack *stack);
 
-/* From now on libc's heap is never used. */
-void heap_avoid(void);
+/* From now on libc's heap is never used, even for large blocks. */
+void heap_avoid_libc(void);
 
-/* Starts a new heap, and leaves the old one as it is. */
+/* Starts a new heap, and leaves the old one untouched. */
 void heap_forget(void);
 
-/* free() for what libc itself has allocated. */
-void heap_free_libcs(void *memory);
+/* Frees memory that libc itself has allocated. */
+void heap_free_from_libc(void *memory);
 
 #endif

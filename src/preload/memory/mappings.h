@@ -1,8 +1,8 @@
-/* Noticing that the program's mappings changed, which makes wired buffers stale. */
+/* Detects changes to the program's memory mappings, which make the stack's wired buffers stale. */
 #ifndef PRELOAD_MEMORY_MAPPINGS_H
 #define PRELOAD_MEMORY_MAPPINGS_H
 
-/* Inside, before a buffer is posted. Raises the stack's generation if they did. */
+/* Call it inside, before a buffer is posted. If the mappings have changed, it tells the stack. */
 void mappings_report_changes(void);
 
 #endif

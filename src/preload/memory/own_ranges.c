@@ -1,7 +1,3 @@
-/*
- * Which of the process's memory Sheaf needs. The rest is the program's, and holds more than pages:
- * a mapped file keeps its flock() and its room on the disk.
- */
 #include "preload/memory/own_ranges.h"
 
 #include <errno.h>
@@ -19,9 +15,9 @@
 #include "preload/libc.h"
 
 #define RANGES_MAX 8192
-/* Around libc's thread-local variables and its record of the thread. */
+/* This much is kept around libc's thread-local variables and its record of the thread. */
 #define THREAD_MARGIN (64 * KIB)
-/* Of the program's zeroed data, which begins with its copies of libc's variables. */
+/* This much is kept of the program's BSS, which begins with its copies of libc's variables. */
 #define PROGRAM_BSS_KEPT (256 * KIB)
 #define LIBC_TABLE_MAX (4 * KIB)
 
@@ -38,17 +34,6 @@ static struct range libc_variables;
 
 /* glibc has it from 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */
 const char *strerrordesc_np(int error) __attribute__((weak));
-char *__real_strerror(int error);
-char *__wrap_strerror(int error);
-
-/* The linker sends this library's calls here. libc's looks for a translation, on the heap. */
-__attribute__((used)) char *__wrap_strerror(int error)
-{
-    if (!strerrordesc_np)
-        return __real_strerror(error);
-    const char *text = strerrordesc_np(error);
-    return (char *)(text ? text : "Unknown error");
-}
 
 static struct range pages_of(uintptr_t start, size_t length)
 {
@@ -69,7 +54,7 @@ static size_t first_reaching(uintptr_t address)
     return low;
 }
 
-/* The ranges that touch `pages` give way to their union with it, or to what lies outside it. */
+/* Replaces the ranges that touch `pages` by their union with it, or by what lies outside it. */
 static void change(struct range pages, bool adds)
 {
     const size_t first = first_reaching(pages.start);
@@ -154,7 +139,7 @@ static void unmap_unless_own(struct range mapping)
 }
 
 /* The kernel's pages for reading the clock are called [vdso], [vvar] and the like. */
-static void take_line(const char *line, bool only_shared)
+static void unmap_maps_line(const char *line, bool only_shared)
 {
     char *rest = NULL;
     const uintptr_t start = strtoul(line, &rest, 16);
@@ -177,7 +162,7 @@ static void add_thread(void)
  * Once a library has registered a conversion, as libquadmath does, every snprintf() reads tables
  * on the heap. No call tells where, so whatever a variable of libc's may point to is kept.
  */
-static void add_libcs_tables(void)
+static void add_libc_tables(void)
 {
     for (uintptr_t at = libc_variables.start; at < libc_variables.end; at += sizeof at) {
         const uintptr_t word = *(const uintptr_t *)at; /* NOLINT(performance-no-int-to-ptr) */
@@ -188,7 +173,7 @@ static void add_libcs_tables(void)
 
 static void unmap_others(bool only_shared)
 {
-    /* This one is not on the heap. */
+    /* Unlike the program's locale, this one is not on the heap. */
     const locale_t plain = is_given_up ? NULL : newlocale(LC_ALL_MASK, "C", NULL);
     const int fd = plain ? open("/proc/self/maps", O_RDONLY | O_CLOEXEC) : -1;
     if (fd < 0)
@@ -204,18 +189,20 @@ static void unmap_others(bool only_shared)
             } else if (text[i] == '\n') {
                 line[length] = '\0';
                 length = 0;
-                take_line(line, only_shared);
+                unmap_maps_line(line, only_shared);
             }
         }
     }
     close(fd);
 }
 
-/* What is kept for libc is a guess with margins, which must not take in a shared file nearby. */
+/*
+ * What is kept for libc is a guess with margins. Shared files go first, or a margin could keep one.
+ */
 void own_ranges_unmap_rest(void)
 {
     unmap_others(true);
     add_thread();
-    add_libcs_tables();
+    add_libc_tables();
     unmap_others(false);
 }

@@ -1,22 +1,26 @@
-/* Which of the process's memory Sheaf needs, so that a lingering process can unmap the rest. */
+/*
+ * Records the address ranges that Sheaf needs, so that a sheaf-linger process can unmap the rest.
+ * The rest is the program's, and holds more than pages: a mapped file keeps its flock() and its
+ * space on the disk.
+ */
 #ifndef PRELOAD_MEMORY_OWN_RANGES_H
 #define PRELOAD_MEMORY_OWN_RANGES_H
 
 #include <stddef.h>
 
-/* At the start: adds the objects that are loaded. The others need the lock. */
+/* At the start of the program: adds the ELF objects that are loaded. The others need the lock. */
 void own_ranges_init(void);
 
-/* Both take in whole pages. */
+/* Both round outward to whole pages. */
 void own_ranges_add(const void *start, size_t length);
 void own_ranges_remove(const void *start, size_t length);
 
-/* The record is not to be trusted, so nothing will be unmapped. */
+/* Says that the record cannot be trusted, so that nothing will be unmapped. */
 void own_ranges_give_up(void);
 
 /*
- * In a process of one thread, which runs on a stack that was added. Afterwards most of libc's heap
- * is gone, with its streams, locales and environment.
+ * Call it in a process of one thread, which runs on a stack that was added. Afterwards most of
+ * libc's heap is gone, with its streams, locales and environment.
  */
 void own_ranges_unmap_rest(void);
 

@@ -1,7 +1,7 @@
 /*
- * The calls that start another program. It gets the preload library even from a caller that has
- * cleared the environment, and one that cannot take it is refused. Nothing here allocates, since
- * the caller may be the child of a vfork().
+ * Replaces the calls that start another program. That program gets the preload library even if the
+ * caller has cleared the environment, and one that cannot load it is refused. Nothing here
+ * allocates, since the caller may be the child of a vfork().
  */
 #include <fcntl.h>
 #include <spawn.h>
@@ -13,6 +13,7 @@
 
 #include "preload/fd/call.h"
 #include "preload/fd/log.h"
+#include "preload/fd/stdio_streams.h"
 #include "preload/frame/vet.h"
 #include "preload/launch/settings.h"
 #include "preload/process/exit.h"
@@ -20,10 +21,10 @@
 #define PRELOAD_START "LD_PRELOAD="
 
 struct launch {
-    /* Each returns a negated errno, or 0 after a spawn. */
+    /* Returns a negated errno, or 0 after a successful spawn. */
     int (*start)(const struct launch *launch, char *const *environment);
     const char *name;
-    bool searches; /* PATH, for the name */
+    bool searches; /* look for `name` in PATH */
     char *const *words;
     int folder; /* these two are execveat()'s */
     int flags;
@@ -39,8 +40,8 @@ static int start_by_exec(const struct launch *launch, char *const *environment)
     else if (launch->folder == AT_FDCWD && !launch->flags)
         REAL(execve)(launch->name, launch->words, environment);
     else
-        REAL(syscall)
-    (SYS_execveat, launch->folder, launch->name, launch->words, environment, launch->flags);
+        (void)REAL(syscall)(SYS_execveat, launch->folder, launch->name, launch->words, environment,
+                            launch->flags);
     return -errno;
 }
 
@@ -51,53 +52,53 @@ static int start_by_spawn(const struct launch *launch, char *const *environment)
                                                    launch->attributes, launch->words, environment);
 }
 
-/* The value of the variable whose name and equals sign are `start`, or NULL. */
+/* Returns the value if `entry` begins with `start`, which is a name and "=". Else NULL. */
 static const char *value_in(const char *entry, const char *start)
 {
     return strncmp(entry, start, strlen(start)) == 0 ? entry + strlen(start) : NULL;
 }
 
-struct survey {
+struct scan {
     size_t count;
     const char *settings;
     const char *preload;
 };
 
-static struct survey survey_of(char *const *environment)
+static struct scan scan_environment(char *const *environment)
 {
-    struct survey survey = {0};
-    for (; environment && environment[survey.count]; survey.count++) {
-        if (!survey.settings)
-            survey.settings = value_in(environment[survey.count], SETTINGS_VARIABLE "=");
-        if (!survey.preload)
-            survey.preload = value_in(environment[survey.count], PRELOAD_START);
+    struct scan scan = {0};
+    for (; environment && environment[scan.count]; scan.count++) {
+        if (!scan.settings)
+            scan.settings = value_in(environment[scan.count], SETTINGS_VARIABLE "=");
+        if (!scan.preload)
+            scan.preload = value_in(environment[scan.count], PRELOAD_START);
     }
-    return survey;
+    return scan;
 }
 
-static int start_mended(const struct launch *launch, char *const *environment,
-                        const struct survey *survey)
+static int start_with_preload(const struct launch *launch, char *const *environment,
+                              const struct scan *scan)
 {
     const struct settings *settings = settings_get();
-    const char *theirs = survey->preload ? survey->preload : "";
+    const char *theirs = scan->preload ? scan->preload : "";
     const char *ours = strstr(theirs, PRELOAD_FILE) ? "" : settings->preload;
-    if (survey->settings && !*ours)
+    if (scan->settings && !*ours)
         return launch->start(launch, environment);
 
     char preload[sizeof PRELOAD_START + strlen(ours) + 1 + strlen(theirs)];
     snprintf(preload, sizeof preload, PRELOAD_START "%s%s%s", ours, *ours && *theirs ? ":" : "",
              theirs);
-    char *mended[survey->count + 3];
+    char *completed[scan->count + 3];
     size_t count = 0;
-    for (size_t i = 0; i < survey->count; i++) {
+    for (size_t i = 0; i < scan->count; i++) {
         if (!value_in(environment[i], PRELOAD_START))
-            mended[count++] = environment[i];
+            completed[count++] = environment[i];
     }
-    mended[count++] = preload;
-    if (!survey->settings)
-        mended[count++] = (char *)settings->entry;
-    mended[count] = NULL;
-    return launch->start(launch, mended);
+    completed[count++] = preload;
+    if (!scan->settings)
+        completed[count++] = (char *)settings->entry;
+    completed[count] = NULL;
+    return launch->start(launch, completed);
 }
 
 static const char *file_of(const struct launch *launch, char room[PATH_MAX])
@@ -115,20 +116,20 @@ static int run(const struct launch *launch, char *const *environment)
 {
     if (!settings_get()->spec_count)
         return launch->start(launch, environment);
-    const struct survey survey = survey_of(environment);
-    const bool opts_out = survey.settings && !*survey.settings;
+    const struct scan scan = scan_environment(environment);
+    const bool opts_out = scan.settings && !*scan.settings;
     char room[PATH_MAX];
     struct sheaf_error error;
     const char *file = file_of(launch, room);
     if (file && !opts_out && vet_program(file, &error) < 0)
-        return log_error(-EPERM, "%s, or start it with " SETTINGS_VARIABLE "= set empty",
+        return log_error(-EPERM, "%s, or start it with " SETTINGS_VARIABLE " set to nothing",
                          error.text);
-    /* A shell tries one folder after another, and those tries must not end anything. */
-    const bool is_held =
+    /* A shell tries one folder after another, and those attempts must not end any connection. */
+    const bool is_draining =
         file && launch->start == start_by_exec && vet_is_runnable(file) && exec_drain();
-    const int result =
-        opts_out ? launch->start(launch, environment) : start_mended(launch, environment, &survey);
-    if (is_held)
+    const int result = opts_out ? launch->start(launch, environment)
+                                : start_with_preload(launch, environment, &scan);
+    if (is_draining)
         exec_drain_cancel();
     return result;
 }
@@ -225,3 +226,13 @@ DEFINE_EXEC_LIST(execle, LIST_HAS_ENVIRONMENT)
 DEFINE_SPAWN(posix_spawn, false)
 DEFINE_SPAWN(posix_spawnp, true)
 /* NOLINTEND(readability-non-const-parameter) */
+
+/* In the program that was started: what an earlier one left open must fail with a message. */
+__attribute__((constructor)) static void find_inherited_sockets(void)
+{
+    if (!settings_get()->spec_count)
+        return;
+    descriptors_find_inherited();
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        stdio_update_standard(fd);
+}

@@ -1,32 +1,31 @@
-/* The end of a program's connections. */
 #include "preload/process/exit.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/util.h"
-#include "preload/ending.h"
-#include "preload/fd/call.h"
 #include "preload/fd/log.h"
+#include "preload/fd/stdio_streams.h"
 #include "preload/fd/table.h"
-#include "preload/frame/stack.h"
+#include "preload/launch/settings.h"
 #include "preload/process/drain.h"
-#include "preload/process/fork.h"
 #include "preload/process/linger.h"
 #include "preload/process/stats_file.h"
 #include "preload/sockets/links.h"
+#include "preload/sockets/socket.h"
+#include "preload/thread/drive.h"
+#include "preload/thread/entry.h"
 #include "preload/thread/signals.h"
-#include "preload/thread/thread.h"
 
-/* How long the program waits by itself: for any progress, which a delayed ACK fits in, and in all.
- */
+/* The program itself waits this long for progress, which covers a delayed ACK, and in total. */
 #define PROGRESS_TIMEOUT (100 * MILLISECOND)
 #define TOTAL_TIMEOUT (500 * MILLISECOND)
-/* For a program that a signal is ending, if it cannot fork. A timer has the last word. */
-#define DYING_TIMEOUT (2 * SECOND)
-#define DYING_SECONDS_MAX 3
-#define SIGNAL_LOOK_INTERVAL (100 * MILLISECOND)
+/* The limits for a program that a signal is ending. The second is enforced by a kernel timer. */
+#define FATAL_SIGNAL_TIMEOUT (2 * SECOND)
+#define FATAL_SIGNAL_SECONDS_MAX 3
+#define SIGNAL_CHECK_INTERVAL (100 * MILLISECOND)
 #define STOP_SIGNALS (1U << (SIGINT - 1) | 1U << (SIGTERM - 1))
 #define EXEC_TRIES 8
 
@@ -37,7 +36,7 @@ static bool is_asked_to_stop(void)
     return (this_thread.deferred & STOP_SIGNALS) != 0;
 }
 
-static bool deliver_at_once(void)
+static bool drain_briefly(void)
 {
     const uint64_t end = sheaf_now() + TOTAL_TIMEOUT;
     uint64_t deadline = 0;
@@ -55,13 +54,13 @@ static bool deliver_at_once(void)
     return true;
 }
 
-/* Where no other process can. Returns false if it gave up on data. */
-static bool deliver_in_person(uint64_t deadline)
+/* Drains where no sheaf-linger process can be started. Returns false if it gave up on data. */
+static bool drain_without_linger(uint64_t deadline)
 {
     uint64_t bytes = 0;
     while (drain_is_pending(&bytes) && sheaf_now() < deadline && !is_asked_to_stop())
-        drain_run(sheaf_now() + SIGNAL_LOOK_INTERVAL);
-    stats_file_update(links_stack());
+        drain_run(sheaf_now() + SIGNAL_CHECK_INTERVAL);
+    stats_file_update();
     if (bytes)
         log_error(0,
                   "%" PRIu64 " bytes that were written were not delivered: a signal ended the "
@@ -70,7 +69,7 @@ static bool deliver_in_person(uint64_t deadline)
     return !bytes;
 }
 
-static bool tell_losses(void)
+static bool report_losses(void)
 {
     const uint64_t lost = links_take_losses();
     if (lost)
@@ -86,21 +85,21 @@ static bool enter_if_open(void)
     if (preload_is_inside() || !descriptors_end() || thread_is_vfork_child())
         return false;
     preload_enter();
-    if (links_stack())
+    if (process_stack)
         return true;
     preload_leave();
     return false;
 }
 
-/* A handler that had to wait would stay blocked in the next program, so it runs first. */
+/* A deferred signal would stay blocked in the next program, so its handler runs first. */
 bool exec_drain(void)
 {
     if (!enter_if_open())
         return false;
     sockets_reset_abortive();
-    const bool is_delivered = deliver_at_once();
-    tell_losses();
-    stats_file_write(links_stack());
+    const bool is_delivered = drain_briefly();
+    report_losses();
+    stats_file_write();
     for (unsigned tries = 1; !is_delivered && (exec_control = linger_start()) >= 0; tries++) {
         if (!this_thread.deferred || tries == EXEC_TRIES)
             return true;
@@ -108,7 +107,7 @@ bool exec_drain(void)
         preload_enter();
     }
     if (!is_delivered)
-        deliver_in_person(NEVER);
+        drain_without_linger(NEVER);
     preload_leave();
     return false;
 }
@@ -119,21 +118,20 @@ void exec_drain_cancel(void)
     preload_leave();
 }
 
-static void drain_before_fatal_signal(int signal_number);
-
-static bool say_farewell(uint64_t deadline)
+/* Other threads' calls never return afterwards. Returns false if data was lost, which it logs. */
+static bool drain_and_end(uint64_t deadline)
 {
     if (!enter_if_open())
         return true;
-    /* Or it would not hear a signal to give up. */
+    /* The first process of a PID namespace must now hear the signals that tell it to give up. */
     if (getpid() == 1)
-        signals_guard(drain_before_fatal_signal);
+        signals_catch_fatal(true);
     drain_abandon_program();
-    const bool is_delivered = deliver_at_once();
-    stats_file_write(links_stack());
+    const bool is_delivered = drain_briefly();
+    stats_file_write();
     const int control = is_delivered ? -1 : linger_start();
-    bool lost_nothing = control >= 0 || is_delivered || deliver_in_person(deadline);
-    lost_nothing &= !tell_losses();
+    bool lost_nothing = control >= 0 || is_delivered || drain_without_linger(deadline);
+    lost_nothing &= !report_losses();
     if (control >= 0) {
         linger_commit(control);
         links_forget();
@@ -141,28 +139,56 @@ static bool say_farewell(uint64_t deadline)
         links_close();
     }
     descriptors_disown();
-    signals_guard(NULL);
+    signals_catch_fatal(false);
     return lost_nothing;
-}
-
-bool exit_drain(void)
-{
-    return say_farewell(NEVER);
 }
 
 static void drain_before_fatal_signal(int signal_number)
 {
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal_number};
-    const struct itimerspec limit = {.it_value.tv_sec = DYING_SECONDS_MAX};
+    const struct itimerspec limit = {.it_value.tv_sec = FATAL_SIGNAL_SECONDS_MAX};
     timer_t timer = NULL;
     if (timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
         timer_settime(timer, 0, &limit, NULL) == 0)
-        say_farewell(sheaf_now() + DYING_TIMEOUT);
+        drain_and_end(sheaf_now() + FATAL_SIGNAL_TIMEOUT);
 }
 
-/* The first process of a namespace ignores such signals. */
-void farewell_prepare_for(void)
+/* glibc lets a handler call exit() again, which runs the remaining handlers with the new status. */
+static void at_exit(int status, void *unused)
 {
-    if (getpid() != 1)
-        signals_guard(drain_before_fatal_signal);
+    (void)unused;
+    stdio_flush();
+    if (!drain_and_end(NEVER) && status == EXIT_SUCCESS)
+        exit(EXIT_FAILURE);
+}
+
+static void at_quick_end(void)
+{
+    if (!drain_and_end(NEVER))
+        REAL(_exit)(EXIT_FAILURE);
+}
+
+__attribute__((constructor)) static void install_exit_handlers(void)
+{
+    if (!settings_get()->spec_count)
+        return;
+    /*
+     * Registered this early and for no library, it runs after every destructor. With atexit() it
+     * would run among them, and those that follow could no longer use their sockets.
+     */
+    on_exit(at_exit, NULL);
+    at_quick_exit(at_quick_end);
+    signals_set_fatal_hook(drain_before_fatal_signal);
+}
+
+EXPORT void _exit(int status)
+{
+    const bool lost_nothing = drain_and_end(NEVER);
+    REAL(_exit)(lost_nothing || status != EXIT_SUCCESS ? status : EXIT_FAILURE);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status)
+{
+    _exit(status);
 }

@@ -1,57 +1,37 @@
 /*
- * Keeps a child away from its parent's stack. Rings are shared memory, so one poll in the child
- * would wreck the parent's streams. The child starts with no stack, and with orphans for sockets.
+ * Keeps the child of a fork away from its parent's stack. Rings are shared memory, so one poll in
+ * the child would corrupt the parent's streams. The child starts with no stack, and the sockets
+ * that it inherits are unusable.
  */
-#include "preload/process/fork.h"
-
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "preload/ending.h"
-#include "preload/fd/call.h"
+#include "preload/aio/request.h"
 #include "preload/fd/table.h"
-#include "preload/frame/stack.h"
+#include "preload/launch/settings.h"
 #include "preload/memory/heap.h"
 #include "preload/memory/own_ranges.h"
-#include "preload/thread/background.h"
-#include "preload/thread/sleep.h"
-#include "preload/thread/thread.h"
-
-/* The process whose memory this is. It comes to lie in a page that any fork wipes. */
-static pid_t unwiped = -1;
-static pid_t *owner = &unwiped;
+#include "preload/sockets/links.h"
+#include "preload/thread/entry.h"
+#include "preload/thread/lock.h"
 
 static _Thread_local bool entered_to_fork;
 
 static void become_child(void)
 {
-    *owner = getpid();
-    lock_after_fork();
-    sleepers_after_fork();
-    background_after_fork();
+    threads_after_fork();
     requests_after_fork();
-    sockets_after_fork();
-    files_after_fork();
     links_forget();
     descriptors_disown();
 }
 
-void fork_notice(void)
+/* The fork did not take the lock, so another thread may have been changing the heap or the ranges.
+ */
+static void become_child_without_handlers(void)
 {
-    if (*owner)
-        return;
-    /* Another thread may have been in the midst of either. */
     heap_forget();
     own_ranges_give_up();
     become_child();
 }
 
-bool thread_is_vfork_child(void)
-{
-    return *owner > 0 && *owner != getpid();
-}
-
-static void before(void)
+static void before_fork(void)
 {
     entered_to_fork = !preload_is_inside();
     if (entered_to_fork)
@@ -73,15 +53,10 @@ static void in_child(void)
     }
 }
 
-void fork_prepare_for(void)
+__attribute__((constructor)) static void install_fork_handlers(void)
 {
-    pid_t *page =
-        REAL(mmap)(NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    unwiped = getpid();
-    if (page != MAP_FAILED) {
-        madvise(page, sizeof *page, MADV_WIPEONFORK);
-        *page = unwiped;
-        owner = page;
-    }
-    pthread_atfork(before, in_parent, in_child);
+    if (!settings_get()->spec_count)
+        return;
+    threads_detect_forks(become_child_without_handlers);
+    pthread_atfork(before_fork, in_parent, in_child);
 }

@@ -1,9 +1,7 @@
 /*
- * The process that delivers what an ended program wrote, as the kernel would.
- *
- * It is made by the bare system call: the program's fork handlers must not run, and libc's locks
- * may be held for ever. So it uses no part of libc that locks or allocates. A process in between
- * ends at once, so that a program which goes on after exec() has no strange child.
+ * The process is made by the bare system call, because the program's fork handlers must not run and
+ * libc's locks may be held for ever. So it uses no part of libc that locks or allocates. An
+ * intermediate process ends at once, so that a program which goes on after exec() has no new child.
  */
 #include "preload/process/linger.h"
 
@@ -23,16 +21,18 @@
 
 #include "base/util.h"
 #include "os/internal_fd.h"
-#include "preload/ending.h"
-#include "preload/fd/call.h"
+#include "preload/aio/request.h"
 #include "preload/fd/table.h"
-#include "preload/frame/stack.h"
 #include "preload/launch/settings.h"
+#include "preload/libc.h"
 #include "preload/memory/own_ranges.h"
 #include "preload/process/drain.h"
+#include "preload/process/linger_offer.h"
 #include "preload/process/proc_stat.h"
 #include "preload/process/stats_file.h"
 #include "preload/sockets/links.h"
+#include "preload/thread/drive.h"
+#include "preload/thread/thread.h"
 
 #define NAME "sheaf-linger"
 #define STACK_SIZE (512 * KIB)
@@ -43,6 +43,13 @@ struct start {
 };
 
 static bool was_asked_to_stop;
+static struct linger_offer *offers[SETTINGS_LINKS_MAX];
+
+__attribute__((constructor)) static void record_loaded_objects(void)
+{
+    if (settings_get()->spec_count)
+        own_ranges_init();
+}
 
 static _Noreturn void end(int status)
 {
@@ -67,7 +74,7 @@ static void send_byte(int fd)
 /* ---- The new process ---- */
 
 /* Signals stay blocked. Ignoring each drops those that were meant for the program's group. */
-static void leave_program(void)
+static void detach_from_program(void)
 {
     setsid();
     for (int number = 1; number < NSIG; number++) {
@@ -82,8 +89,8 @@ static void leave_program(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-/* Or a script that waits for the program's name to go would wait for us. */
-static void take_name(pid_t program)
+/* Without a new name, a script that waits for the program's name to go would wait for us. */
+static void set_process_name(pid_t program)
 {
     prctl(PR_SET_NAME, NAME);
     struct proc_stat proc_stat;
@@ -117,7 +124,7 @@ static void listen_for_stop(void)
         pthread_sigmask(SIG_UNBLOCK, &stops, NULL);
 }
 
-static void give_memory_back(void)
+static void unmap_program(void)
 {
     const char *stats_path = settings_get()->stats_path;
     own_ranges_add(stats_path, strlen(stats_path) + 1);
@@ -125,23 +132,39 @@ static void give_memory_back(void)
     own_ranges_unmap_rest();
 }
 
+static void offer_links(void)
+{
+    const struct settings *settings = settings_get();
+    for (size_t i = 0; i < settings->spec_count; i++)
+        offers[i] = linger_offer_new(links_at(i), settings->specs[i]);
+}
+
+/* Returns whether other processes use the links. */
+static bool update_offers(void)
+{
+    bool in_use = false;
+    for (size_t i = 0; i < SETTINGS_LINKS_MAX; i++)
+        in_use |= offers[i] && linger_offer_update(offers[i]);
+    return in_use;
+}
+
 static bool deliver(void)
 {
     uint64_t bytes = 0;
     while (drain_is_pending(&bytes) && !was_asked_to_stop) {
-        process_review_shares();
+        update_offers();
         drain_run(NEVER);
     }
     if (was_asked_to_stop)
         drain_give_up();
-    stats_file_update(links_stack());
+    stats_file_update();
     return !was_asked_to_stop && !links_take_losses();
 }
 
 static void serve_others(void)
 {
     uint64_t bytes = 0;
-    while (process_review_shares() || (!was_asked_to_stop && drain_is_pending(&bytes))) {
+    while (update_offers() || (!was_asked_to_stop && drain_is_pending(&bytes))) {
         drain_run(NEVER);
         drain_is_pending(&bytes);
     }
@@ -151,8 +174,8 @@ static _Noreturn void linger(const struct start *start)
 {
     const int control = start->control[1];
     close(start->control[0]);
-    leave_program();
-    take_name(start->program);
+    detach_from_program();
+    set_process_name(start->program);
     send_byte(control);
     if (receive_byte(control))
         end(EXIT_SUCCESS);
@@ -160,10 +183,11 @@ static _Noreturn void linger(const struct start *start)
     drain_abandon_program();
     sheaf_loop_run(process_loop, 0);
     listen_for_stop();
-    process_adopt_stack();
+    offer_links();
+    links_take_over();
     if (chdir("/") < 0)
         errno = 0; /* the folder stays in use, and nothing else comes of it */
-    give_memory_back();
+    unmap_program();
     close(control);
 
     const bool delivered = deliver();
@@ -175,7 +199,7 @@ static _Noreturn void linger(const struct start *start)
 /* ---- Starting it ---- */
 
 /* It runs in the program's memory, while the calling thread waits. */
-static int run_in_between(void *argument)
+static int run_intermediate(void *argument)
 {
     const struct start start = *(const struct start *)argument;
     if (REAL(syscall)(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0)
@@ -183,22 +207,20 @@ static int run_in_between(void *argument)
     return 0;
 }
 
-/* Its end raises no SIGCHLD, and the program's wait() does not see it. */
+/* The intermediate process raises no SIGCHLD, and the program's wait() does not see it. */
 static int fork_twice(struct start *start)
 {
     uint8_t *stack =
         mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (stack == MAP_FAILED)
         return -errno;
-    sigset_t all;
     sigset_t before;
     int is_subreaper = 0;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    thread_block_signals(&before);
     prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
     if (is_subreaper)
         prctl(PR_SET_CHILD_SUBREAPER, 0);
-    const pid_t child = clone(run_in_between, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, start);
+    const pid_t child = clone(run_intermediate, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, start);
     const int error = child < 0 ? -errno : 0;
     if (child > 0)
         waitpid(child, NULL, (int)__WCLONE);
@@ -236,7 +258,7 @@ int linger_start(void)
     return error ? error : start.control[0];
 }
 
-static void await_answer(int control)
+static void wait_for_end_of_file(int control)
 {
     receive_byte(control);
     close(control);
@@ -245,11 +267,11 @@ static void await_answer(int control)
 void linger_commit(int control)
 {
     REAL(shutdown)(control, SHUT_WR);
-    await_answer(control);
+    wait_for_end_of_file(control);
 }
 
 void linger_cancel(int control)
 {
     send_byte(control);
-    await_answer(control);
+    wait_for_end_of_file(control);
 }

@@ -1,4 +1,3 @@
-/* Reads /proc/self/stat. */
 #include "preload/process/proc_stat.h"
 
 #include <fcntl.h>
@@ -6,7 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-/* As proc(5) numbers them. The name may hold spaces, so they are counted from its end. */
+/*
+ * The numbers are those of proc(5). The name may hold spaces, so fields are counted from its end.
+ */
 enum field {
     FIELD_NAME = 2,
     FIELD_THREADS = 20,

@@ -1,4 +1,4 @@
-/* What /proc/self/stat says of this process. */
+/* Reads what /proc/self/stat says about this process. */
 #ifndef PRELOAD_PROCESS_PROC_STAT_H
 #define PRELOAD_PROCESS_PROC_STAT_H
 
@@ -11,7 +11,7 @@ struct proc_stat {
     char *arguments_end;
 };
 
-/* False without /proc. It does not use the heap. */
+/* Returns false without /proc. It does not use the heap. */
 bool proc_stat_read(struct proc_stat *proc_stat);
 
 #endif

@@ -1,4 +1,3 @@
-/* The file of `sheaf exec --stats`. Nothing here uses the heap. */
 #include "preload/process/stats_file.h"
 
 #include <fcntl.h>
@@ -11,6 +10,7 @@
 #include "base/util.h"
 #include "preload/fd/log.h"
 #include "preload/launch/settings.h"
+#include "preload/thread/drive.h"
 
 struct text {
     size_t length;
@@ -29,12 +29,12 @@ __attribute__((format(printf, 2, 3))) static void append(struct text *text, cons
     text->length += MIN((size_t)length, room);
 }
 
-/* One write, so that a reader never finds a part of an update. */
-static bool print_to(int fd, const struct sheaf_stack *stack)
+/* It makes one write, so that a reader never finds part of an update. */
+static bool print_to(int fd)
 {
     static struct text text;
     struct sheaf_stats stats = {.size = sizeof stats};
-    sheaf_stack_stats(stack, &stats);
+    sheaf_stack_stats(process_stack, &stats);
     text.length = 0;
     append(&text,
            "{\"bytes_sent\": %" PRIu64 ", \"bytes_received\": %" PRIu64
@@ -42,28 +42,28 @@ static bool print_to(int fd, const struct sheaf_stack *stack)
            stats.bytes_sent, stats.bytes_received, stats.bytes_copied, stats.bytes_placed);
     uint64_t value = 0;
     const char *name = NULL;
-    for (size_t i = 0; (name = sheaf_stack_counter(stack, i, &value)); i++)
+    for (size_t i = 0; (name = sheaf_stack_counter(process_stack, i, &value)); i++)
         append(&text, "%s\n  \"%s\": %" PRIu64, i ? "," : "", name, value);
     append(&text, "}}\n");
-    /* A count of bytes falls when a write fails. */
+    /* Pad over the old text, which can be longer: a count of bytes falls when a send fails. */
     while (text.length < MIN((size_t)as_written.st_size, sizeof text.bytes - 1))
         append(&text, "\n");
     return write(fd, text.bytes, text.length) == (ssize_t)text.length;
 }
 
-void stats_file_write(const struct sheaf_stack *stack)
+void stats_file_write(void)
 {
     const char *path = settings_get()->stats_path;
     if (!*path)
         return;
     as_written = (struct stat){0};
     const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (fd < 0 || !print_to(fd, stack) || fstat(fd, &as_written) < 0)
-        log_error(0, "cannot write %s; check its folder and the disk", path);
+    if (fd < 0 || !print_to(fd) || fstat(fd, &as_written) < 0)
+        log_error(0, "cannot write the --stats file %s; check its folder and the disk space", path);
     close(fd);
 }
 
-void stats_file_update(const struct sheaf_stack *stack)
+void stats_file_update(void)
 {
     const int fd =
         S_ISREG(as_written.st_mode) ? open(settings_get()->stats_path, O_WRONLY | O_NONBLOCK) : -1;
@@ -73,6 +73,6 @@ void stats_file_update(const struct sheaf_stack *stack)
     if (fstat(fd, &now) == 0 && now.st_dev == as_written.st_dev &&
         now.st_ino == as_written.st_ino && now.st_mtim.tv_sec == as_written.st_mtim.tv_sec &&
         now.st_mtim.tv_nsec == as_written.st_mtim.tv_nsec)
-        print_to(fd, stack);
+        print_to(fd);
     close(fd);
 }

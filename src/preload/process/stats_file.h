@@ -1,12 +1,10 @@
-/* The file of `sheaf exec --stats`. Inside; both do nothing if there is none. */
+/* Writes the file of `sheaf exec --stats`, if there is one. Call these inside. They use no heap. */
 #ifndef PRELOAD_PROCESS_STATS_FILE_H
 #define PRELOAD_PROCESS_STATS_FILE_H
 
-#include <sheaf/core.h>
+void stats_file_write(void);
 
-void stats_file_write(const struct sheaf_stack *stack);
-
-/* Brings that file up to date, unless it has been changed since. */
-void stats_file_update(const struct sheaf_stack *stack);
+/* Rewrites that file with the current counters, unless somebody else has changed it since. */
+void stats_file_update(void);
 
 #endif

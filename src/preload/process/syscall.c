@@ -1,6 +1,7 @@
 /*
- * Calls that are made by number, through libc's syscall(), as libuv makes some. A missed close
- * would have the next file taken for the socket, and a missed send would go through the kernel.
+ * Replaces libc's syscall(), through which libuv and others make some calls by number. A missed
+ * close would have the next file taken for the socket, and a missed send would go through the
+ * kernel.
  */
 #include <stdarg.h>
 #include <sys/epoll.h>
@@ -28,7 +29,7 @@ static long pass(long call, const union word *words)
                          words[4].number, words[5].number);
 }
 
-/* These are for one of Sheaf's sockets only. */
+/* These calls matter only on one of Sheaf's sockets. */
 static long serve_socket(long call, int fd, const union word *words)
 {
     void *const data = words[1].pointer;
@@ -59,7 +60,7 @@ static long serve_socket(long call, int fd, const union word *words)
     }
 }
 
-/* These may make a socket Sheaf's, or concern any of its descriptors. */
+/* These calls may make a socket Sheaf's, or concern any of its descriptors. */
 static long serve(long call, int fd, const union word *words)
 {
     void *const data = words[1].pointer;
@@ -86,7 +87,9 @@ static long serve(long call, int fd, const union word *words)
     case SYS_epoll_ctl:
         return epoll_ctl(fd, (int)words[1].number, (int)words[2].number, words[3].pointer);
     case SYS_io_uring_setup:
-        /* Its requests would pass us by. As on an older kernel, programs then use plain calls. */
+        /*
+         * io_uring would bypass this library. As on an older kernel, programs then use plain calls.
+         */
         return settings_get()->spec_count ? libc_result(-ENOSYS) : pass(call, words);
     default:
         return descriptor_is_socket(fd) ? serve_socket(call, fd, words) : pass(call, words);

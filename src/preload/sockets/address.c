@@ -1,10 +1,8 @@
-/* Converts socket addresses, and tells whose they are. */
 #include "preload/sockets/address.h"
 
 #include "base/util.h"
-#include "preload/fd/call.h"
-#include "preload/sockets/links.h"
-#include "wire/prefix.h"
+#include "preload/launch/settings.h"
+#include "preload/libc.h"
 
 /* Linux still takes the struct of RFC 2133, which has no scope. */
 #define IPV6_LENGTH_MIN offsetof(struct sockaddr_in6, sin6_scope_id)
@@ -122,10 +120,10 @@ int address_of_kernel_socket(int fd, struct sheaf_endpoint *endpoint)
     return address_import(&name.any, length, endpoint);
 }
 
-/* The kernel takes no link-local address without a scope, so such a one is free to be ours. */
+/* The kernel accepts no link-local address without a scope, so such an address can be ours. */
 static bool is_on_a_link(const struct sheaf_endpoint *endpoint)
 {
-    return endpoint->link != LINK_OF_KERNEL && (endpoint->link || links_have_family(AF_INET6));
+    return endpoint->link != LINK_OF_KERNEL && (endpoint->link || settings_have_family(AF_INET6));
 }
 
 bool address_is_routed(const struct sheaf_endpoint *endpoint)
@@ -133,7 +131,7 @@ bool address_is_routed(const struct sheaf_endpoint *endpoint)
     const struct ip_address ip = ip_of(&endpoint->address);
     if (ip_is_link_local(&ip))
         return is_on_a_link(endpoint);
-    return ip_is_host(&ip) && links_route(&endpoint->address);
+    return ip_is_host(&ip) && settings_have_route(&ip);
 }
 
 bool address_is_own(const struct sheaf_endpoint *endpoint)
@@ -141,5 +139,5 @@ bool address_is_own(const struct sheaf_endpoint *endpoint)
     const struct ip_address ip = ip_of(&endpoint->address);
     if (ip_is_link_local(&ip))
         return is_on_a_link(endpoint);
-    return ip_is_host(&ip) && links_own(&endpoint->address);
+    return ip_is_host(&ip) && settings_have_address(&ip);
 }

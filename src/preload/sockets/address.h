@@ -1,4 +1,7 @@
-/* Socket addresses as the stack's endpoints, and whose they are. None of this needs the lock. */
+/*
+ * Converts between socket addresses and the stack's endpoints, and tells whether an address is
+ * Sheaf's or the kernel's. None of this needs the lock.
+ */
 #ifndef PRELOAD_SOCKETS_ADDRESS_H
 #define PRELOAD_SOCKETS_ADDRESS_H
 
@@ -8,16 +11,18 @@
 /* A program sees link N as the interface with this index plus N, far from the kernel's own. */
 #define LINK_SCOPE_BASE 1000000U
 
-/* Stands in an endpoint for an interface of the kernel's. */
+/* An endpoint has this link if its scope names an interface of the kernel's. */
 #define LINK_OF_KERNEL UINT16_MAX
 
-/* -1 if it is too short to have one. */
+/* Returns -1 if the address is too short to have a family. */
 static inline int address_family(const struct sockaddr *address, socklen_t length)
 {
     return address && length >= sizeof address->sa_family ? address->sa_family : -1;
 }
 
-/* Of either family. -EFAULT, -EINVAL if it is short, -EAFNOSUPPORT. */
+/*
+ * Reads an address of either family. Returns 0, -EFAULT, -EINVAL if it is short, or -EAFNOSUPPORT.
+ */
 int address_import(const struct sockaddr *address, socklen_t length,
                    struct sheaf_endpoint *endpoint);
 
@@ -25,7 +30,7 @@ int address_import(const struct sockaddr *address, socklen_t length,
 int address_export(const struct sheaf_endpoint *endpoint, sa_family_t family,
                    struct sockaddr *address, socklen_t *length);
 
-/* The local name of the kernel's socket. */
+/* Does getsockname() on the kernel's socket. */
 int address_of_kernel_socket(int fd, struct sheaf_endpoint *endpoint);
 
 struct sheaf_address address_wildcard(sa_family_t family);
@@ -34,7 +39,7 @@ struct in_addr address_to_ipv4(const struct sheaf_address *address);
 bool address_is_wildcard(const struct sheaf_address *address);
 bool address_is_ipv4(const struct sheaf_address *address);
 
-/* Whether it lies beyond the links, or is theirs. Groups are always the kernel's. */
+/* Whether a link leads to it, and whether it is a link's own. Multicast is always the kernel's. */
 bool address_is_routed(const struct sheaf_endpoint *endpoint);
 bool address_is_own(const struct sheaf_endpoint *endpoint);
 

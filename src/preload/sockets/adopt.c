@@ -1,13 +1,14 @@
-/* Takes a socket over from the kernel once an address shows that it is ours. */
 #include "preload/sockets/adopt.h"
 
 #include <fcntl.h>
 #include <netinet/tcp.h>
 
 #include "preload/fd/call.h"
+#include "preload/launch/settings.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/links.h"
 #include "preload/sockets/stream.h"
+#include "preload/thread/drive.h"
 
 /* A socket of the kernel's that could become ours. */
 struct candidate {
@@ -18,14 +19,14 @@ struct candidate {
     struct sheaf_endpoint name;
 };
 
-/* What must succeed for the socket to stay ours; neither, if both are NULL. */
-struct trial {
+/* The bind() or listen() that must succeed for the socket to become ours. Both may be NULL. */
+struct first_call {
     const struct sockaddr *address; /* to bind to */
     socklen_t length;
     const int *backlog;
 };
 
-/* Its first byte is enough of any option here. 0 if there is none. */
+/* Returns 0 if there is no such option. Of TCP_INFO it reads only the first byte, the state. */
 static int kernel_option(int fd, int level, int name)
 {
     int value = 0;
@@ -33,7 +34,7 @@ static int kernel_option(int fd, int level, int name)
     return REAL(getsockopt)(fd, level, name, &value, &length) < 0 ? 0 : value;
 }
 
-/* One that is in use, or tied to an address or a device of the kernel's, stays there. */
+/* Returns false for a socket that is in use, or bound to an address or a device of the kernel's. */
 static bool examine(int fd, struct candidate *candidate)
 {
     if (preload_is_inside())
@@ -60,53 +61,53 @@ static bool examine(int fd, struct candidate *candidate)
 
 static bool links_serve(const struct candidate *candidate, const struct sheaf_address *wildcard)
 {
-    return (!candidate->ipv6_only && links_have_family(AF_INET)) ||
-           (!address_is_ipv4(wildcard) && links_have_family(AF_INET6));
+    return (!candidate->ipv6_only && settings_have_family(AF_INET)) ||
+           (!address_is_ipv4(wildcard) && settings_have_family(AF_INET6));
 }
 
-static int try_out(struct socket *socket, const struct candidate *candidate,
-                   const struct trial *trial)
+static int make_first_call(struct socket *socket, const struct candidate *candidate,
+                           const struct first_call *first_call)
 {
     const int fd = candidate->fd;
     socket->bound = candidate->name;
     socket->nonblocking = (REAL(fcntl)(fd, F_GETFL) & O_NONBLOCK) != 0;
     options_adopt(socket, fd);
-    if (trial->address)
-        return socket_bind(socket, fd, trial->address, trial->length);
-    return trial->backlog ? stream_listen(socket, fd, *trial->backlog) : 0;
+    if (first_call->address)
+        return socket_bind(socket, fd, first_call->address, first_call->length);
+    return first_call->backlog ? stream_listen(socket, fd, *first_call->backlog) : 0;
 }
 
-static int adopt_inside(const struct candidate *candidate, const struct trial *trial)
+static int adopt_inside(const struct candidate *candidate, const struct first_call *first_call)
 {
-    struct sheaf_stack *stack = NULL;
     struct sheaf_socket *handle = NULL;
     /* Another thread was quicker. */
     if (descriptor_is_socket(candidate->fd))
-        return trial->address ? -EINVAL : 1;
-    int error = links_open(&stack);
+        return first_call->address ? -EINVAL : 1;
+    int error = links_open();
     if (!error)
-        error = sheaf_socket_new(stack, candidate->is_stream ? SHEAF_TCP : SHEAF_UDP, &handle);
+        error =
+            sheaf_socket_new(process_stack, candidate->is_stream ? SHEAF_TCP : SHEAF_UDP, &handle);
     if (error)
         return error;
-    struct socket *socket = socket_new(stack, handle, candidate->family, candidate->is_stream);
+    struct socket *socket = socket_new(handle, candidate->family, candidate->is_stream);
     if (!socket)
         return -ENOMEM;
-    error = try_out(socket, candidate, trial);
+    error = make_first_call(socket, candidate, first_call);
     if (!error)
-        error = descriptor_attach(candidate->fd, &socket->file);
+        error = socket_attach(socket, candidate->fd);
     file_release(&socket->file);
     return error ? error : 1;
 }
 
-static int adopt(const struct candidate *candidate, const struct trial *trial)
+static int adopt(const struct candidate *candidate, const struct first_call *first_call)
 {
     preload_enter();
-    const int result = adopt_inside(candidate, trial);
+    const int result = adopt_inside(candidate, first_call);
     preload_leave();
     return result;
 }
 
-/* A stream on the wildcard address may yet connect through the kernel, so it waits for listen(). */
+/* A TCP socket on the wildcard address may yet connect through the kernel, so listen() decides. */
 int adopt_by_binding(int fd, const struct sockaddr *address, socklen_t length)
 {
     struct sheaf_endpoint local;
@@ -118,7 +119,7 @@ int adopt_by_binding(int fd, const struct sockaddr *address, socklen_t length)
         (is_wildcard && (candidate.is_stream || address->sa_family != candidate.family ||
                          !links_serve(&candidate, &local.address))))
         return 0;
-    return adopt(&candidate, &(struct trial){.address = address, .length = length});
+    return adopt(&candidate, &(struct first_call){.address = address, .length = length});
 }
 
 int adopt_by_listening(int fd, int backlog)
@@ -127,7 +128,7 @@ int adopt_by_listening(int fd, int backlog)
     if (!examine(fd, &candidate) || !candidate.is_stream ||
         !links_serve(&candidate, &candidate.name.address))
         return 0;
-    return adopt(&candidate, &(struct trial){.backlog = &backlog});
+    return adopt(&candidate, &(struct first_call){.backlog = &backlog});
 }
 
 /* An address that does not suit the socket is left for the kernel to refuse. */
@@ -145,8 +146,9 @@ static bool examine_for_peer(int fd, const struct sockaddr *address, socklen_t l
 int adopt_to_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     struct candidate candidate;
-    return examine_for_peer(fd, address, length, &candidate) ? adopt(&candidate, &(struct trial){0})
-                                                             : 0;
+    return examine_for_peer(fd, address, length, &candidate)
+               ? adopt(&candidate, &(struct first_call){0})
+               : 0;
 }
 
 int adopt_to_send(int fd, const struct sockaddr *address, socklen_t length, int flags)
@@ -157,5 +159,5 @@ int adopt_to_send(int fd, const struct sockaddr *address, socklen_t length, int 
     /* As from a kernel with Fast Open turned off, after which programs call connect(). */
     if (candidate.is_stream)
         return flags & MSG_FASTOPEN ? -EOPNOTSUPP : 0;
-    return adopt(&candidate, &(struct trial){0});
+    return adopt(&candidate, &(struct first_call){0});
 }

@@ -1,11 +1,14 @@
-/* A socket's own address and port, and the way to its peer. */
+/*
+ * Binds a socket to its local address and port, checks the route to a peer, and reports both names.
+ */
 #include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/links.h"
 #include "preload/sockets/socket.h"
+#include "preload/thread/drive.h"
 
-/* Above the ports that Linux hands out, so that none clashes with a wildcard socket's. */
+/* These lie above Linux's ephemeral ports, so that none clashes with a wildcard socket's. */
 #define HIGH_PORT_FIRST 61000U
 #define HIGH_PORT_COUNT (65536U - HIGH_PORT_FIRST)
 #define HIGH_PORT_TRIES 64
@@ -48,7 +51,7 @@ static int bind_placeholder(const struct socket *socket, int fd)
     struct sockaddr_storage name;
     socklen_t length = sizeof name;
     address_export(&socket->bound, socket->family, (struct sockaddr *)&name, &length);
-    return REAL(bind)(fd, (struct sockaddr *)&name, length) < 0 ? -errno : 0;
+    return or_errno(REAL(bind)(fd, (struct sockaddr *)&name, length));
 }
 
 static int bind_to_kernels_port(const struct socket *socket, int fd)
@@ -88,8 +91,8 @@ int socket_refuse_kernels_address(int error, const struct sheaf_endpoint *endpoi
 {
     char text[SHEAF_ADDRESS_TEXT_SIZE];
     return log_error(error,
-                     "%s is not on Sheaf's links, which this socket has used; "
-                     "use a new socket, or give a link a gw=",
+                     "%s is not on Sheaf's links, and a socket that has used them cannot go back "
+                     "to the kernel; use a new socket, or give a link a gw=",
                      sheaf_address_format(&endpoint->address, text));
 }
 
@@ -101,8 +104,8 @@ static int bind_both(struct socket *socket, int fd)
         return error;
     if (socket->bound.port)
         error = bind_placeholder(socket, fd);
-    if (!error && !socket->is_stream && socket->file.kernel_fd < 0)
-        error = file_share_with_kernel(&socket->file, fd);
+    if (!error && !socket->is_stream)
+        error = file_watch_kernel(&socket->file, fd);
     if (error)
         socket_renew(socket);
     return error;
@@ -125,8 +128,8 @@ int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, s
     if (error) {
         socket->bound = earlier;
     } else if (!socket_is_on_wildcard(socket)) {
-        file_stop_sharing(&socket->file);
-        /* Linux reads that into an IPv6 address. */
+        file_unwatch_kernel(&socket->file);
+        /* Linux sets this option when a socket binds to a specific IPv6 address. */
         socket->options.values[OPTION_IPV6_ONLY].number = !address_is_ipv4(&local.address);
     }
     return error;
@@ -134,25 +137,18 @@ int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, s
 
 int socket_prepare_route(struct socket *socket, const struct sheaf_endpoint *peer)
 {
-    static const struct sheaf_stack *has_tried_loop; /* the child of a fork has a new one */
-    struct sheaf_link *link = NULL;
-    const enum stack_route_type reach = stack_route_type(socket->stack, peer);
-    /* It fails if the specs name such a link, which then serves. */
-    if (reach == ROUTE_TYPE_LOCAL && has_tried_loop != socket->stack) {
-        has_tried_loop = socket->stack;
-        sheaf_link_open(socket->stack, "loop", &link, NULL);
-    }
-    if (reach == ROUTE_TYPE_NON_UNICAST && !socket->is_stream &&
-        !socket_option(socket, OPTION_BROADCAST))
-        return -EACCES;
-    return 0;
+    const enum stack_route_type type = stack_route_type(process_stack, peer);
+    if (type == ROUTE_TYPE_LOCAL)
+        links_open_loopback();
+    const bool may_broadcast = socket->is_stream || socket_option(socket, OPTION_BROADCAST);
+    return type == ROUTE_TYPE_NON_UNICAST && !may_broadcast ? -EACCES : 0;
 }
 
 int socket_local_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length)
 {
     struct sheaf_endpoint local;
     if (socket->phase == SOCKET_CONNECTED_IN_KERNEL)
-        return REAL(getsockname)(fd, address, length) < 0 ? -errno : 0;
+        return or_errno(REAL(getsockname)(fd, address, length));
     sheaf_socket_endpoints(socket->handle, &local, NULL);
     return address_export(local.port ? &local : &socket->bound, socket->family, address, length);
 }
@@ -161,7 +157,7 @@ int socket_peer_name(struct socket *socket, int fd, struct sockaddr *address, so
 {
     struct sheaf_endpoint peer;
     if (socket->phase == SOCKET_CONNECTED_IN_KERNEL)
-        return REAL(getpeername)(fd, address, length) < 0 ? -errno : 0;
+        return or_errno(REAL(getpeername)(fd, address, length));
     if (socket->is_stream ? socket_status(socket).stage != STAGE_CONNECTED
                           : socket->phase != SOCKET_CONNECTED)
         return -ENOTCONN;

@@ -1,6 +1,6 @@
 /*
- * The calls on a UDP socket. They mean what Linux's do, and follow socket.h's conventions. One on
- * the wildcard address is also the kernel's socket on the same port, until it is connected.
+ * Implements Linux's calls on a UDP socket, with the conventions of socket.h. A socket on the
+ * wildcard address is also the kernel's socket on the same port, until it is connected.
  */
 #ifndef PRELOAD_SOCKETS_DATAGRAM_H
 #define PRELOAD_SOCKETS_DATAGRAM_H
@@ -15,13 +15,13 @@ ssize_t datagram_send(struct socket *socket, int fd, const struct msghdr *messag
 ssize_t datagram_receive(struct socket *socket, struct msghdr *message, int flags);
 
 /*
- * For AIO, so they may run in a handler: they neither drive the stack nor sleep. After -EAGAIN a
- * change of the socket follows. A send goes to the connected peer.
+ * These two are for AIO and may run in a handler: they neither drive the stack nor sleep. After
+ * -EAGAIN the socket's wait queue will be woken. A send goes to the connected peer.
  */
 ssize_t datagram_try_send(struct socket *socket, const struct msghdr *message);
 ssize_t datagram_try_receive(struct socket *socket, struct msghdr *message);
 
-/* The length of the one that the next receive will get, or 0. */
+/* Returns the length of the datagram that the next receive will get, or 0. */
 int datagram_next_length(struct socket *socket);
 
 #endif

@@ -1,97 +1,32 @@
-/* Receiving a datagram, with its control messages, from the links or from the kernel. */
-#include <string.h>
+/* Receives a datagram from the links or, on the wildcard address, from the kernel. */
 #include <sys/ioctl.h>
 
 #include "preload/fd/call.h"
 #include "preload/sockets/address.h"
+#include "preload/sockets/cmsg.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/iov_cursor.h"
-
-struct controls {
-    struct msghdr *message;
-    size_t used;
-};
-
-/* One that does not fit is cut short, as by Linux. */
-static void add_control(struct controls *controls, int level, int type, const void *data,
-                        size_t size)
-{
-    struct msghdr *message = controls->message;
-    const size_t room = message->msg_control ? message->msg_controllen - controls->used : 0;
-    const struct cmsghdr header = {MIN(CMSG_LEN(size), room), level, type};
-    if (room < CMSG_LEN(size))
-        message->msg_flags |= MSG_CTRUNC;
-    if (room < sizeof header)
-        return;
-    uint8_t *at = (uint8_t *)message->msg_control + controls->used;
-    memcpy(at, &header, sizeof header);
-    memcpy(at + CMSG_LEN(0), data, header.cmsg_len - CMSG_LEN(0));
-    controls->used += MIN(CMSG_SPACE(size), room);
-}
-
-static void add_number(struct controls *controls, int level, int type, int number)
-{
-    add_control(controls, level, type, &number, sizeof number);
-}
-
-static void add_ipv4_controls(const struct socket *socket, struct controls *controls,
-                              const struct datagram_info *envelope)
-{
-    const struct in_addr destination = address_to_ipv4(&envelope->destination);
-    const struct sheaf_endpoint local = {.address = envelope->destination};
-    if (socket_option(socket, OPTION_IPV4_PACKET_INFO)) {
-        /* A reply to a broadcast leaves the choice of its source to the stack. */
-        const struct in_pktinfo info = {(int)LINK_SCOPE_BASE + envelope->link,
-                                        address_is_own(&local) ? destination : (struct in_addr){0},
-                                        destination};
-        add_control(controls, IPPROTO_IP, IP_PKTINFO, &info, sizeof info);
-    }
-    if (socket_option(socket, OPTION_IPV4_TTL))
-        add_number(controls, IPPROTO_IP, IP_TTL, envelope->hop_limit);
-    if (socket_option(socket, OPTION_IPV4_TOS))
-        add_control(controls, IPPROTO_IP, IP_TOS, &envelope->traffic_class, 1);
-}
-
-static void add_controls(const struct socket *socket, struct msghdr *message,
-                         const struct datagram_info *envelope)
-{
-    struct controls controls = {message, 0};
-    if (socket_option(socket, OPTION_IPV6_PACKET_INFO)) {
-        struct in6_pktinfo info = {.ipi6_ifindex = LINK_SCOPE_BASE + envelope->link};
-        memcpy(&info.ipi6_addr, &envelope->destination, sizeof info.ipi6_addr);
-        add_control(&controls, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
-    }
-    if (address_is_ipv4(&envelope->destination)) {
-        add_ipv4_controls(socket, &controls, envelope);
-    } else {
-        if (socket_option(socket, OPTION_IPV6_HOP_LIMIT))
-            add_number(&controls, IPPROTO_IPV6, IPV6_HOPLIMIT, envelope->hop_limit);
-        if (socket_option(socket, OPTION_IPV6_CLASS))
-            add_number(&controls, IPPROTO_IPV6, IPV6_TCLASS, envelope->traffic_class);
-    }
-    message->msg_controllen = controls.used;
-}
 
 static ssize_t receive_own(struct socket *socket, struct msghdr *message, int flags)
 {
     struct datagram_info envelope;
-    struct iov_cursor iov_cursor;
+    struct iov_cursor cursor;
     const size_t length = (size_t)stack_peek_datagram(socket->handle, &envelope);
-    const int error = iov_cursor_start(&iov_cursor, message->msg_iov, message->msg_iovlen);
+    const int error = iov_cursor_start(&cursor, message->msg_iov, message->msg_iovlen);
     if (error)
         return error;
-    while (iov_cursor.left && iov_cursor.done < length) {
-        const struct iovec room = iov_cursor_next(&iov_cursor);
-        iov_cursor_advance(&iov_cursor, stack_copy_queued(socket->handle, iov_cursor.done,
-                                                          room.iov_base, room.iov_len));
+    while (cursor.left && cursor.done < length) {
+        const struct iovec room = iov_cursor_next(&cursor);
+        iov_cursor_advance(
+            &cursor, stack_copy_queued(socket->handle, cursor.done, room.iov_base, room.iov_len));
     }
     if (!(flags & MSG_PEEK))
         stack_consume_datagram(socket->handle);
-    message->msg_flags = iov_cursor.done < length ? MSG_TRUNC : 0;
+    message->msg_flags = cursor.done < length ? MSG_TRUNC : 0;
     if (message->msg_name)
         address_export(&envelope.source, socket->family, message->msg_name, &message->msg_namelen);
-    add_controls(socket, message, &envelope);
-    return (ssize_t)(flags & MSG_TRUNC ? length : iov_cursor.done);
+    cmsg_write(socket, message, &envelope);
+    return (ssize_t)(flags & MSG_TRUNC ? length : cursor.done);
 }
 
 static ssize_t receive_in_kernel(const struct socket *socket, struct msghdr *message, int flags)
@@ -100,14 +35,14 @@ static ssize_t receive_in_kernel(const struct socket *socket, struct msghdr *mes
     return length < 0 ? -errno : length;
 }
 
-/* The turn passes only when a datagram is taken, so that a peek shows the next one. */
-static ssize_t receive_now(struct socket *socket, struct msghdr *message, int flags, bool certain)
+/* The sides alternate only when a datagram is taken, so that a peek shows the next one. */
+static ssize_t receive_now(struct socket *socket, struct msghdr *message, int flags, bool force)
 {
     const bool has_own = socket_status(socket).readable;
     const bool peeks = flags & MSG_PEEK;
     if (socket->error)
         return socket_take_error(socket);
-    if (socket_should_try_kernel(socket, has_own, certain)) {
+    if (socket_should_try_kernel(socket, has_own, force)) {
         const ssize_t length = receive_in_kernel(socket, message, flags);
         socket->kernel_first = peeks;
         if (length != -EAGAIN)

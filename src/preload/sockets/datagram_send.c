@@ -1,20 +1,19 @@
-/* Where a UDP socket's datagrams go: to the links, or through its placeholder to the kernel. */
-#include <netinet/udp.h>
+/* Connects a UDP socket and sends its datagrams: to the links, or through the kernel's socket. */
 #include <sheaf/host.h>
-#include <string.h>
 
 #include "preload/fd/call.h"
 #include "preload/fd/log.h"
-#include "preload/sleep.h"
 #include "preload/sockets/address.h"
+#include "preload/sockets/cmsg.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/links.h"
+#include "preload/wait/wait.h"
 
 /* The kernel does not tell us when its socket has room again. */
 #define KERNEL_RETRY MILLISECOND
 
-/* Stands for port 0, which Linux lets a socket connect to in order to learn its own address. */
+/* This replaces port 0, which Linux lets a socket connect to in order to learn its own address. */
 #define DISCARD_PORT 9
 
 static bool has_own_peer(const struct socket *socket)
@@ -22,21 +21,21 @@ static bool has_own_peer(const struct socket *socket)
     return socket->phase == SOCKET_CONNECTED || socket->phase == SOCKET_CONNECTED_TO_PORT_0;
 }
 
-/* What strangers sent to the kernel's side while the socket had a peer must not be seen. */
-static int share(struct socket *socket, int fd)
+/* Discards what other senders left on the kernel's side while the socket was connected. */
+static int watch_kernel_side(struct socket *socket, int fd)
 {
     if (!socket_is_on_wildcard(socket) || socket->file.kernel_fd >= 0)
         return 0;
     while (has_own_peer(socket) && REAL(recv)(fd, NULL, 0, MSG_DONTWAIT) >= 0)
         continue;
-    return file_share_with_kernel(&socket->file, fd);
+    return file_watch_kernel(&socket->file, fd);
 }
 
 /* Like Linux, this gives up a port that the program did not choose. */
 static int disconnect(struct socket *socket, int fd)
 {
     const struct sockaddr nobody = {.sa_family = AF_UNSPEC};
-    const int error = share(socket, fd);
+    const int error = watch_kernel_side(socket, fd);
     if (error)
         return error;
     REAL(connect)(fd, &nobody, sizeof nobody);
@@ -50,7 +49,7 @@ static int disconnect(struct socket *socket, int fd)
 static int connect_in_kernel(struct socket *socket, int fd, const struct sockaddr *address,
                              socklen_t length)
 {
-    const int error = share(socket, fd);
+    const int error = watch_kernel_side(socket, fd);
     if (error || REAL(connect)(fd, address, length) < 0)
         return error ? error : -errno;
     stack_unbind_datagrams(socket->handle);
@@ -79,7 +78,7 @@ int datagram_connect(struct socket *socket, int fd, const struct sockaddr *addre
         (error = socket_prepare_route(socket, &peer)) ||
         (error = sheaf_connect(socket->handle, &peer)))
         return error;
-    file_stop_sharing(&socket->file);
+    file_unwatch_kernel(&socket->file);
     socket->phase = phase;
     return 0;
 }
@@ -99,7 +98,8 @@ static ssize_t send_in_kernel(struct socket *socket, int fd, const struct msghdr
     while ((sent = REAL(sendmsg)(fd, message, flags | MSG_DONTWAIT)) < 0) {
         if (errno != EAGAIN || socket->nonblocking || flags & MSG_DONTWAIT)
             return -errno;
-        const int error = sleep_on(&socket->file, sheaf_now() + KERNEL_RETRY, SLEEP_RESTARTABLE);
+        const int error =
+            wait_on(&socket->file.wait_queue, sheaf_now() + KERNEL_RETRY, WAIT_RESTARTABLE);
         if (error && error != -ETIMEDOUT)
             return error;
         if (descriptor_file(fd) != &socket->file)
@@ -111,55 +111,22 @@ static ssize_t send_in_kernel(struct socket *socket, int fd, const struct msghdr
     return sent;
 }
 
-struct wishes {
-    struct sheaf_address source;
-    size_t segment_size;
-};
-
-static bool is_control(const struct cmsghdr *control, int level, int type, size_t size)
-{
-    return control->cmsg_level == level && control->cmsg_type == type &&
-           control->cmsg_len >= CMSG_LEN(size);
-}
-
-static int read_wishes(const struct msghdr *message, struct wishes *wishes)
-{
-    struct msghdr walked = *message;
-    for (struct cmsghdr *control = CMSG_FIRSTHDR(&walked); control;
-         control = CMSG_NXTHDR(&walked, control)) {
-        const size_t offset = (size_t)((char *)control - (char *)walked.msg_control);
-        struct in_pktinfo info;
-        uint16_t size = 0;
-        if (control->cmsg_len < sizeof *control ||
-            control->cmsg_len > walked.msg_controllen - offset)
-            return -EINVAL;
-        if (is_control(control, IPPROTO_IP, IP_PKTINFO, sizeof info)) {
-            memcpy(&info, CMSG_DATA(control), sizeof info);
-            wishes->source = address_from_ipv4(info.ipi_spec_dst);
-        } else if (is_control(control, IPPROTO_IPV6, IPV6_PKTINFO, sizeof(struct in6_pktinfo))) {
-            memcpy(&wishes->source, CMSG_DATA(control), sizeof wishes->source);
-        } else if (is_control(control, IPPROTO_UDP, UDP_SEGMENT, sizeof size)) {
-            memcpy(&size, CMSG_DATA(control), sizeof size);
-            wishes->segment_size = size;
-        }
-    }
-    return 0;
-}
-
-/* Joining or cutting datagrams is refused, since to ignore it would change their bounds. */
-static int check_bounds(const struct socket *socket, size_t length, size_t segment_size, int flags)
+/* Corking and UDP GSO are refused, since ignoring them would change the datagrams' boundaries. */
+static int check_boundaries(const struct socket *socket, size_t length, size_t segment_size,
+                            int flags)
 {
     if (flags & MSG_MORE || socket_option(socket, OPTION_DATAGRAM_CORK))
-        return log_error(-EOPNOTSUPP, "Sheaf does not join datagrams (MSG_MORE, UDP_CORK); "
-                                      "send each in one call");
+        return log_error(-EOPNOTSUPP,
+                         "MSG_MORE and UDP_CORK are not supported on UDP sockets; send "
+                         "each datagram in one call");
     if (segment_size && length > segment_size)
-        return log_error(-EIO, "Sheaf does not cut datagrams (UDP_SEGMENT); "
-                               "send each by itself");
+        return log_error(-EIO,
+                         "UDP_SEGMENT (UDP GSO) is not supported; send each datagram by itself");
     return 0;
 }
 
-static int offer(struct socket *socket, const struct msghdr *message,
-                 struct outgoing_datagram *order)
+static int send_now(struct socket *socket, const struct msghdr *message,
+                    struct outgoing_datagram *order)
 {
     static struct sheaf_span spans[IOV_MAX];
     const int error = socket_take_error(socket);
@@ -174,25 +141,25 @@ static int offer(struct socket *socket, const struct msghdr *message,
     return result == -EAGAIN && links_have_lost_peers() ? 0 : result;
 }
 
+/* `peer` is zeroed for the connected one. */
 static ssize_t send_on_links(struct socket *socket, const struct msghdr *message,
-                             const struct sheaf_endpoint *peer, int flags)
+                             const struct sheaf_endpoint *peer, int flags, struct io_wait *io_wait)
 {
-    struct io_wait io_wait = {OPTION_SEND_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
-    struct wishes wishes = {.segment_size = (size_t)socket_option(socket, OPTION_DATAGRAM_SEGMENT)};
+    struct send_controls controls = {.segment_size =
+                                         (size_t)socket_option(socket, OPTION_DATAGRAM_SEGMENT)};
     struct outgoing_datagram order = {.peer = *peer};
-    struct iov_cursor iov_cursor;
-    int error = iov_cursor_start(&iov_cursor, message->msg_iov, message->msg_iovlen);
-    if (error || (error = read_wishes(message, &wishes)) ||
-        (error = check_bounds(socket, iov_cursor.left, wishes.segment_size, flags)))
+    const ssize_t length = iov_total(message->msg_iov, (int)message->msg_iovlen);
+    int error = length < 0 ? (int)length : cmsg_read(message, &controls);
+    if (error || (error = check_boundaries(socket, (size_t)length, controls.segment_size, flags)))
         return error;
-    if (iov_cursor.left > UINT16_MAX)
+    if (length > UINT16_MAX)
         return -EMSGSIZE;
-    if (!address_is_wildcard(&wishes.source))
-        order.source = &wishes.source;
-    while ((error = offer(socket, message, &order)) == -EAGAIN &&
-           !(error = socket_wait(socket, &io_wait)))
+    if (!address_is_wildcard(&controls.source))
+        order.source = &controls.source;
+    while ((error = send_now(socket, message, &order)) == -EAGAIN &&
+           !(error = socket_wait(socket, io_wait)))
         continue;
-    return error ? error : (ssize_t)iov_cursor.left;
+    return error ? error : length;
 }
 
 ssize_t datagram_send(struct socket *socket, int fd, const struct msghdr *message, int flags)
@@ -211,7 +178,7 @@ ssize_t datagram_send(struct socket *socket, int fd, const struct msghdr *messag
         return error ? error : socket_refuse_kernels_address(-ENETUNREACH, &peer);
     }
     if ((error = socket_claim_port(socket, fd)) ||
-        (socket->phase == SOCKET_UNCONNECTED && (error = share(socket, fd))))
+        (socket->phase == SOCKET_UNCONNECTED && (error = watch_kernel_side(socket, fd))))
         return error;
     if (flags & MSG_OOB)
         return -EOPNOTSUPP;
@@ -219,7 +186,8 @@ ssize_t datagram_send(struct socket *socket, int fd, const struct msghdr *messag
         error = peer.port ? socket_prepare_route(socket, &peer) : -EINVAL;
     else if (socket->phase != SOCKET_CONNECTED)
         error = -EDESTADDRREQ;
-    return error ? error : send_on_links(socket, message, &peer, flags);
+    struct io_wait io_wait = {OPTION_SEND_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
+    return error ? error : send_on_links(socket, message, &peer, flags, &io_wait);
 }
 
 ssize_t datagram_try_send(struct socket *socket, const struct msghdr *message)
@@ -230,11 +198,6 @@ ssize_t datagram_try_send(struct socket *socket, const struct msghdr *message)
     }
     if (socket->phase != SOCKET_CONNECTED)
         return -EDESTADDRREQ;
-    const size_t segment_size = (size_t)socket_option(socket, OPTION_DATAGRAM_SEGMENT);
-    struct iov_cursor iov_cursor;
-    int error = iov_cursor_start(&iov_cursor, message->msg_iov, message->msg_iovlen);
-    if (error || (error = check_bounds(socket, iov_cursor.left, segment_size, 0)) ||
-        (error = offer(socket, message, &(struct outgoing_datagram){0})))
-        return error;
-    return (ssize_t)iov_cursor.left;
+    return send_on_links(socket, message, &(struct sheaf_endpoint){0}, 0,
+                         &(struct io_wait){.dont_wait = true, .driven = true});
 }

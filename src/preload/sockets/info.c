@@ -1,28 +1,27 @@
-/* Answers questions about a socket's state in Linux's terms. */
 #include "preload/sockets/info.h"
 
+#include <errno.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "preload/fd/call.h"
-#include "preload/sleep.h"
 #include "preload/sockets/datagram.h"
+#include "preload/thread/drive.h"
 
 #define CONGESTION_NAME_SIZE 16
 #define THRESHOLD_INFINITE INT32_MAX
 
-_Static_assert(sizeof(struct tcp_info) <= ANSWER_SIZE_MAX, "a figure holds struct tcp_info");
+_Static_assert(sizeof(struct tcp_info) <= ANSWER_SIZE_MAX, "an answer holds struct tcp_info");
 
-static struct sheaf_tcp_info describe(const struct socket *socket)
+static struct sheaf_tcp_info tcp_info_of(const struct socket *socket)
 {
     struct sheaf_tcp_info info = {.size = sizeof info};
     sheaf_tcp_info(socket->handle, &info);
     return info;
 }
 
-/* Linux numbers them from 1. It closes a socket that enters TIME-WAIT. */
+/* Linux numbers the states from 1. It closes a socket that enters TIME-WAIT. */
 static uint8_t state_number(const char *name)
 {
     static const char *const names[] = {"ESTABLISHED", "SYN-SENT", "SYN-RECEIVED", "FIN-WAIT-1",
@@ -43,7 +42,7 @@ static uint32_t microseconds(uint64_t nanoseconds)
 static socklen_t fill_tcp_info(struct socket *socket, union answer *answer)
 {
     drive_stack();
-    const struct sheaf_tcp_info own = describe(socket);
+    const struct sheaf_tcp_info own = tcp_info_of(socket);
     const struct socket_status status = socket_status(socket);
     const uint64_t segment = MAX(own.segment_size, 1);
     const uint64_t waiting = status.stage == STAGE_LISTENING
@@ -111,7 +110,7 @@ socklen_t info_get_option(struct socket *socket, int level, int name, union answ
     if (level != IPPROTO_TCP || !socket->is_stream)
         return 0;
     if (name == TCP_MAXSEG && status.was_connected)
-        return fill_number(answer, describe(socket).segment_size);
+        return fill_number(answer, tcp_info_of(socket).segment_size);
     if (name == TCP_CONGESTION)
         return fill_congestion(socket, answer);
     return name == TCP_INFO ? fill_tcp_info(socket, answer) : 0;

@@ -1,4 +1,4 @@
-/* What a program can ask about a socket's state, through getsockopt() and ioctl(). */
+/* Reports a socket's state in Linux's terms, for getsockopt() and ioctl(). Use the lock. */
 #ifndef PRELOAD_SOCKETS_INFO_H
 #define PRELOAD_SOCKETS_INFO_H
 
@@ -12,10 +12,10 @@ union answer {
     char bytes[ANSWER_SIZE_MAX];
 };
 
-/* Returns its size, or 0 if the stack has no say in this option. */
+/* Returns the answer's size, or 0 if this option does not come from the stack. */
 socklen_t info_get_option(struct socket *socket, int level, int name, union answer *answer);
 
-/* FIONREAD, SIOCOUTQ, SIOCOUTQNSD or SIOCATMARK. -ENOTTY for any other request. */
+/* Answers FIONREAD, SIOCOUTQ, SIOCOUTQNSD and SIOCATMARK. Returns -ENOTTY for any other request. */
 int info_ioctl(struct socket *socket, unsigned long request, int *answer);
 
 #endif

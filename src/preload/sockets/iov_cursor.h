@@ -1,4 +1,4 @@
-/* A place in a program's array of buffers. */
+/* Walks through a program's array of buffers (struct iovec), for vectored reads and writes. */
 #ifndef PRELOAD_SOCKETS_IOV_CURSOR_H
 #define PRELOAD_SOCKETS_IOV_CURSOR_H
 
@@ -19,11 +19,11 @@ struct iov_cursor {
     size_t done;
 };
 
-/* -EFAULT or -EINVAL for an array that cannot be right. */
-static inline int iov_cursor_start(struct iov_cursor *iov_cursor, const struct iovec *array,
+/* Returns 0, or -EFAULT or -EINVAL for an invalid array. */
+static inline int iov_cursor_start(struct iov_cursor *cursor, const struct iovec *array,
                                    size_t count)
 {
-    *iov_cursor = (struct iov_cursor){.piece = array};
+    *cursor = (struct iov_cursor){.piece = array};
     if (count && !array)
         return -EFAULT;
     for (size_t i = 0; i < count; i++) {
@@ -31,27 +31,36 @@ static inline int iov_cursor_start(struct iov_cursor *iov_cursor, const struct i
             return -EINVAL;
         if (array[i].iov_len && !array[i].iov_base)
             return -EFAULT;
-        iov_cursor->left = MIN(iov_cursor->left + array[i].iov_len, TRANSFER_MAX);
+        cursor->left = MIN(cursor->left + array[i].iov_len, TRANSFER_MAX);
     }
     return 0;
 }
 
-/* The next contiguous bytes. Some must be left. */
-static inline struct iovec iov_cursor_next(struct iov_cursor *iov_cursor)
+/* Returns the next contiguous bytes. Some must be left. */
+static inline struct iovec iov_cursor_next(struct iov_cursor *cursor)
 {
     /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): `left` is their sum */
-    for (; iov_cursor->offset == iov_cursor->piece->iov_len; iov_cursor->piece++)
-        iov_cursor->offset = 0;
-    return (struct iovec){(uint8_t *)iov_cursor->piece->iov_base + iov_cursor->offset,
-                          MIN(iov_cursor->piece->iov_len - iov_cursor->offset, iov_cursor->left)};
+    for (; cursor->offset == cursor->piece->iov_len; cursor->piece++)
+        cursor->offset = 0;
+    return (struct iovec){(uint8_t *)cursor->piece->iov_base + cursor->offset,
+                          MIN(cursor->piece->iov_len - cursor->offset, cursor->left)};
 }
 
-/* By no more than iov_cursor_next() gave. */
-static inline void iov_cursor_advance(struct iov_cursor *iov_cursor, size_t length)
+/* `length` is no more than iov_cursor_next() gave. */
+static inline void iov_cursor_advance(struct iov_cursor *cursor, size_t length)
 {
-    iov_cursor->offset += length;
-    iov_cursor->left -= length;
-    iov_cursor->done += length;
+    cursor->offset += length;
+    cursor->left -= length;
+    cursor->done += length;
+}
+
+/* Checks the array of readv() or writev(). Returns the number of its bytes, or -errno. */
+static inline ssize_t iov_total(const struct iovec *array, int count)
+{
+    struct iov_cursor cursor;
+    const int error =
+        count < 0 || count > IOV_MAX ? -EINVAL : iov_cursor_start(&cursor, array, (size_t)count);
+    return error ? error : (ssize_t)cursor.left;
 }
 
 #endif

@@ -1,15 +1,16 @@
-/* libc's calls that set and read a socket's options and flags. */
+/* Replaces libc's calls that set and read a socket's options and flags. */
 #include <fcntl.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
 #include "preload/fd/call.h"
+#include "preload/fd/close_dup.h"
 #include "preload/fd/log.h"
 #include "preload/sockets/info.h"
 
 EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA,
                      options_set(socket_of(file), fd, level, name, value, length));
     options_record_kernel_use(level, name);
     return REAL(setsockopt)(fd, level, name, value, length);
@@ -17,14 +18,15 @@ EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t 
 
 EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA,
                      options_get(socket_of(file), fd, level, name, value, length));
     return REAL(getsockopt)(fd, level, name, value, length);
 }
 
 static int refuse_signals(void)
 {
-    return log_error(-EINVAL, "Sheaf's sockets raise no SIGIO; use poll, select or epoll");
+    return log_error(-EINVAL, "signal-driven I/O (O_ASYNC, SIGIO) is not supported; use poll, "
+                              "select or epoll");
 }
 
 static int set_flags(struct socket *socket, int fd, int flags)
@@ -37,39 +39,27 @@ static int set_flags(struct socket *socket, int fd, int flags)
     return 0;
 }
 
-/* Whatever its type, the argument travels as a pointer would: so libc passes it on, too. */
-static int control(int (*real)(int, int, ...), int fd, int command, va_list arguments)
-{
-    void *argument = va_arg(arguments, void *);
-    const int number = (int)(intptr_t)argument;
-    if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
-        return descriptor_duplicate(fd, command, number);
-    if (command == F_SETFL)
-        RETURN_IF_SOCKET(int, fd, CALL_HARMLESS, set_flags(socket_of(file), fd, number));
-    if (command == F_SETSIG && descriptor_is_socket(fd))
-        return (int)libc_result(refuse_signals());
-    return real(fd, command, argument);
-}
-
+/* Whatever its type, the argument travels as a pointer would, and libc passes it on that way too.
+ */
 EXPORT int fcntl(int fd, int command, ...)
 {
     va_list arguments;
     va_start(arguments, command);
-    const int result = control(REAL(fcntl), fd, command, arguments);
+    void *argument = va_arg(arguments, void *);
     va_end(arguments);
-    return result;
+    const int number = (int)(intptr_t)argument;
+    if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+        return descriptor_duplicate(fd, command, number);
+    if (command == F_SETFL)
+        RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, set_flags(socket_of(file), fd, number));
+    if (command == F_SETSIG && descriptor_is_socket(fd))
+        return (int)libc_result(refuse_signals());
+    return REAL(fcntl)(fd, command, argument);
 }
 
-EXPORT int fcntl64(int fd, int command, ...)
-{
-    va_list arguments;
-    va_start(arguments, command);
-    const int result = control(REAL(fcntl64), fd, command, arguments);
-    va_end(arguments);
-    return result;
-}
+EXPORT_ALIAS(fcntl64, fcntl);
 
-static int serve_request(struct socket *socket, int fd, unsigned long request, int *argument)
+static int socket_ioctl(struct socket *socket, int fd, unsigned long request, int *argument)
 {
     int result = info_ioctl(socket, request, argument);
     if (result != -ENOTTY)
@@ -90,6 +80,6 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
-    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS, serve_request(socket_of(file), fd, request, argument));
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_ioctl(socket_of(file), fd, request, argument));
     return REAL(ioctl)(fd, request, argument);
 }

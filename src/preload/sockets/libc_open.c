@@ -1,4 +1,6 @@
-/* libc's calls that give a socket its addresses, and that end its use. */
+/*
+ * Replaces libc's calls that bind, connect, accept and shut down sockets, and that name their ends.
+ */
 #include "preload/fd/call.h"
 #include "preload/sockets/adopt.h"
 #include "preload/sockets/datagram.h"
@@ -74,14 +76,13 @@ EXPORT int shutdown(int fd, int how)
 
 EXPORT int getsockname(int fd, struct sockaddr *address, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA,
                      socket_local_name(socket_of(file), fd, address, length));
     return REAL(getsockname)(fd, address, length);
 }
 
 EXPORT int getpeername(int fd, struct sockaddr *address, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_HARMLESS,
-                     socket_peer_name(socket_of(file), fd, address, length));
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_peer_name(socket_of(file), fd, address, length));
     return REAL(getpeername)(fd, address, length);
 }

@@ -1,5 +1,6 @@
-/* libc's calls that receive. */
+/* Replaces libc's calls that receive: read(), recv() and their variants. */
 #include <limits.h>
+#include <sheaf/host.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -7,16 +8,16 @@
 #include "preload/fd/call.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/iov_cursor.h"
-#include "preload/sockets/links.h"
 #include "preload/sockets/stream.h"
+#include "preload/thread/timeout.h"
 
-/* glibc's, which its headers declare only for fortified code. */
+/* glibc declares these only for programs that are built with _FORTIFY_SOURCE. */
 ssize_t __read_chk(int fd, void *data, size_t length, size_t room);
 ssize_t __recv_chk(int fd, void *data, size_t length, size_t room, int flags);
 ssize_t __recvfrom_chk(int fd, void *data, size_t length, size_t room, int flags,
                        struct sockaddr *address, socklen_t *address_length);
 
-/* No urgent data is ever apart from the stream, and no errors are queued. */
+/* A TCP socket keeps urgent data in the stream, and has no error queue. */
 static ssize_t receive_message(struct socket *socket, struct msghdr *message, int flags)
 {
     if (!message)
@@ -50,14 +51,11 @@ static ssize_t receive_from(struct socket *socket, void *data, size_t length, in
 }
 
 /* Unlike recv(), a read of nothing neither waits nor takes a datagram. */
-static ssize_t read_vector(struct socket *socket, const struct iovec *array, int count, int flags)
+static ssize_t read_vector(struct socket *socket, const struct iovec *vector, int count, int flags)
 {
-    struct msghdr message = {.msg_iov = (struct iovec *)array, .msg_iovlen = (size_t)count};
-    struct iov_cursor iov_cursor;
-    const int error = count < 0 || count > IOV_MAX
-                          ? -EINVAL
-                          : iov_cursor_start(&iov_cursor, array, (size_t)count);
-    return error || !iov_cursor.left ? error : receive_message(socket, &message, flags);
+    struct msghdr message = {.msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count};
+    const ssize_t total = iov_total(vector, count);
+    return total > 0 ? receive_message(socket, &message, flags) : total;
 }
 
 __attribute__((noinline)) static ssize_t read_socket(int fd, void *data, size_t length)
@@ -72,28 +70,23 @@ EXPORT ssize_t read(int fd, void *data, size_t length)
     return descriptor_is_socket(fd) ? read_socket(fd, data, length) : REAL(read)(fd, data, length);
 }
 
-EXPORT ssize_t readv(int fd, const struct iovec *iov_cursor, int count)
+EXPORT ssize_t readv(int fd, const struct iovec *vector, int count)
 {
-    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     read_vector(socket_of(file), iov_cursor, count, 0));
-    return REAL(readv)(fd, iov_cursor, count);
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, read_vector(socket_of(file), vector, count, 0));
+    return REAL(readv)(fd, vector, count);
 }
 
 /* At any other offset the placeholder answers, as a socket does. */
-EXPORT ssize_t preadv64v2(int fd, const struct iovec *iov_cursor, int count, off64_t offset,
-                          int flags)
+EXPORT ssize_t preadv64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
 {
     if (offset == -1)
         RETURN_IF_SOCKET(
             ssize_t, fd, CALL_CANCELLABLE,
-            read_vector(socket_of(file), iov_cursor, count, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
-    return REAL(preadv64v2)(fd, iov_cursor, count, offset, flags);
+            read_vector(socket_of(file), vector, count, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
+    return REAL(preadv64v2)(fd, vector, count, offset, flags);
 }
 
-EXPORT ssize_t preadv2(int fd, const struct iovec *iov_cursor, int count, off_t offset, int flags)
-{
-    return preadv64v2(fd, iov_cursor, count, offset, flags);
-}
+EXPORT_ALIAS(preadv2, preadv64v2);
 
 __attribute__((noinline)) static ssize_t receive_on_socket(int fd, void *data, size_t length,
                                                            int flags, struct sockaddr *address,
@@ -125,28 +118,17 @@ EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
     return REAL(recvmsg)(fd, message, flags);
 }
 
-/* Counts the time-out down, and returns whether it is over. */
-static bool spend(struct timespec *timeout, uint64_t *since)
-{
-    const uint64_t now = sheaf_now();
-    const uint64_t had =
-        (uint64_t)MIN(timeout->tv_sec, INT32_MAX) * SECOND + (uint64_t)timeout->tv_nsec;
-    const uint64_t left = had - MIN(had, now - *since);
-    *timeout = (struct timespec){(time_t)(left / SECOND), (long)(left % SECOND)};
-    *since = now;
-    return !left;
-}
-
-/* As on Linux, the time-out is looked at only between messages. */
+/* As on Linux, the time-out is checked only between messages. */
 static int receive_messages(struct socket *socket, struct mmsghdr *messages, unsigned count,
-                            int flags, struct timespec *timeout)
+                            int flags, struct timespec *time)
 {
-    uint64_t since = timeout ? sheaf_now() : 0;
+    uint64_t timeout = 0;
     int received = 0;
-    if (timeout && (timeout->tv_sec < 0 || (uint64_t)timeout->tv_nsec >= SECOND))
+    if (!timeout_from_timespec(time, &timeout))
         return -EINVAL;
     if (!messages)
         return count ? -EFAULT : 0;
+    const uint64_t deadline = time ? timeout_to_deadline(sheaf_now(), timeout) : NEVER;
     ssize_t result = flags & MSG_ERRQUEUE ? 0 : socket_take_error(socket);
     while (result >= 0 && (unsigned)received < MIN(count, IOV_MAX)) {
         const int dont_wait = received && flags & MSG_WAITFORONE ? MSG_DONTWAIT : 0;
@@ -155,7 +137,11 @@ static int receive_messages(struct socket *socket, struct mmsghdr *messages, uns
         if (result < 0)
             break;
         messages[received++].msg_len = (unsigned)result;
-        if (timeout && spend(timeout, &since))
+        if (!time)
+            continue;
+        timeout = timeout_left(sheaf_now(), deadline);
+        *time = timeout_to_timespec(timeout);
+        if (!timeout)
             break;
     }
     if (received && result < 0 && result != -EAGAIN && result != -EINTR && result != -ERESTART)

@@ -1,36 +1,34 @@
-/* The process's one stack, on the links that `sheaf exec` named. They are opened on first need. */
+/* Opens and closes the process's one stack, on the links that `sheaf exec` named. Use the lock. */
 #ifndef PRELOAD_SOCKETS_LINKS_H
 #define PRELOAD_SOCKETS_LINKS_H
 
 #include <sheaf/host.h>
 
 /*
- * These three need no lock and open nothing: they go by the specs. Without specs, as when the
- * library is loaded by other means, all are false.
+ * Opens the links unless they are open, without dropping the lock, and sets `process_stack`. A ring
+ * may come up later. If that fails, or another process has them, it logs why and returns -ENETDOWN.
  */
+int links_open(void);
 
-/* Whether a link's network holds `address`, or a gw= leads there. Never for loopback or "any". */
-bool links_route(const struct sheaf_address *address);
+/* Adds the loopback link that the stack needs to reach its own addresses, unless it has one. */
+void links_open_loopback(void);
 
-/* Whether it is one of the links' own addresses. */
-bool links_own(const struct sheaf_address *address);
+/* Returns the link that was opened from this spec of the settings. */
+struct sheaf_link *links_at(size_t index);
 
-/* Whether any link has an address of this family: AF_INET or AF_INET6. */
-bool links_have_family(int family);
-
-/*
- * Inside. Opens the links if need be, without dropping the lock. A ring may come up later. If they
- * cannot be opened, or another process has them, it says why and returns -ENETDOWN.
- */
-int links_open(struct sheaf_stack **stack);
-
-/* Inside. NULL until they are open, and again in the child of a fork. */
-struct sheaf_stack *links_stack(void);
-
-/* Inside. Whether the links have had a peer and now have none, not even one that is paused. */
+/* Whether the links have had a peer and now have none, not even one that is paused. */
 bool links_have_lost_peers(void);
 
-/* Inside. The program has been given a stream's error, and its own status will say the rest. */
-void links_mark_losses_reported(void);
+/* Returns how many bytes a vanished peer never acknowledged, since this was last called. */
+uint64_t links_take_losses(void);
+
+/* In a sheaf-linger process: takes over `sheaf stat`, and lets the next process claim the links. */
+void links_take_over(void);
+
+/* Resets what is still connected, and closes the links. No file may be used afterwards. */
+void links_close(void);
+
+/* After a fork has given the stack to another process: leaves it untouched from now on. */
+void links_forget(void);
 
 #endif

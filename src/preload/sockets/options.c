@@ -1,4 +1,3 @@
-/* Keeps the socket options that mean something to Sheaf, and applies them. */
 #include "preload/sockets/options.h"
 
 #include <netinet/tcp.h>
@@ -57,7 +56,7 @@ static const struct kept_option {
     [OPTION_SENT_CLASS] = {IPPROTO_IPV6, IPV6_TCLASS, FOR_BOTH, 0},
 };
 
-/* A program that counts on one of these would be harmed if it had no effect. */
+/* These fail, since a program that counts on one would be harmed if it had no effect. */
 static const struct refused_option {
     int level;
     int name;
@@ -75,10 +74,12 @@ static const struct refused_option {
 #undef REFUSED
 };
 
-/* Until then, a socket's algorithm is merely the kernel's default, which is not Sheaf's. */
+/*
+ * Until the program does, a socket's algorithm is only the kernel's default, which is not Sheaf's.
+ */
 static atomic_bool program_chooses_congestion;
 
-/* Until then, a new socket is spared the calls that read them back. */
+/* Until the program does, adopting a socket skips the system calls that read them back. */
 static atomic_bool program_sets_ip_fields;
 
 static socklen_t size_of(enum option option)
@@ -97,7 +98,7 @@ static bool is_for(const struct socket *socket, enum option option)
            (kept[option].level != IPPROTO_IPV6 || socket->family == AF_INET6);
 }
 
-/* OPTION_COUNT if it is not kept. */
+/* Returns OPTION_COUNT if the option is not kept. */
 static enum option find(const struct socket *socket, int level, int name)
 {
     enum option option = 0;
@@ -133,7 +134,7 @@ static void apply(struct socket *socket, enum option option)
         break;
     case OPTION_NO_DELAY:
     case OPTION_CORK:
-        /* Either sends what a cork has held, and the next write puts that back. */
+        /* Setting TCP_NODELAY or clearing TCP_CORK sends held data. The next write corks again. */
         if ((option == OPTION_CORK) != (value != 0))
             stack_cork(handle, false);
         if (option == OPTION_NO_DELAY)
@@ -186,7 +187,7 @@ void options_apply(struct socket *socket)
     }
 }
 
-/* Sizes that equal a new socket's were not set, and are left to follow the path. */
+/* A size that equals a new socket's was not set, and is left to autotuning. */
 static bool is_default_size(const struct socket *own, enum option option)
 {
     static int defaults[2][OPTION_COUNT];
@@ -234,7 +235,7 @@ void options_record_kernel_use(int level, int name)
     }
 }
 
-/* Sheaf has its two whatever the kernel has. */
+/* Sheaf has CUBIC and BBR, whatever the kernel has. */
 static int choose_congestion(struct socket *socket, const char *name, socklen_t length)
 {
     union option_value value = {{0}};
@@ -267,12 +268,12 @@ int options_set(struct socket *socket, int fd, int level, int name, const void *
 {
     for (size_t i = 0; i < ARRAY_LENGTH(refused); i++) {
         if (refused[i].level == level && refused[i].name == name)
-            return log_error(-ENOPROTOOPT, "Sheaf's sockets have no %s; do without it",
+            return log_error(-ENOPROTOOPT, "the socket option %s is not supported; do without it",
                              refused[i].text);
     }
     const enum option option = find(socket, level, name);
     if (option == OPTION_COUNT)
-        return REAL(setsockopt)(fd, level, name, value, length) < 0 ? -errno : 0;
+        return or_errno(REAL(setsockopt)(fd, level, name, value, length));
     const int error = set_kept(socket, fd, option, value, length);
     if (error)
         return error;
@@ -293,7 +294,7 @@ int options_get(struct socket *socket, int fd, int level, int name, void *value,
     const enum option option = find(socket, level, name);
     const bool was_never_read = is_ip_field(option) && !(socket->options.chosen & 1U << option);
     if (!size && (option == OPTION_COUNT || was_never_read))
-        return REAL(getsockopt)(fd, level, name, value, length) < 0 ? -errno : 0;
+        return or_errno(REAL(getsockopt)(fd, level, name, value, length));
     if (!size) {
         source = &socket->options.values[option];
         size = size_of(option);

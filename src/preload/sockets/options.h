@@ -1,7 +1,7 @@
 /*
- * Socket options. The placeholder checks and rounds each value, so errors and what is read back
- * are Linux's own. Those that mean something to Sheaf are also kept here, for an accepted socket
- * to inherit and the hot paths to read.
+ * Implements socket options. The placeholder checks and rounds each value, so errors and what is
+ * read back are Linux's own. The options that affect Sheaf are also kept here, for an accepted
+ * socket to inherit and for the hot paths to read.
  */
 #ifndef PRELOAD_SOCKETS_OPTIONS_H
 #define PRELOAD_SOCKETS_OPTIONS_H
@@ -62,10 +62,10 @@ struct options {
 /* Takes over what was set on the kernel's socket `fd`. */
 void options_adopt(struct socket *socket, int fd);
 
-/* Passes the chosen ones on to a new handle. */
+/* Applies those that the program has set to a new handle. */
 void options_apply(struct socket *socket);
 
-/* Notes that an option is set on a socket of the kernel's. It needs no lock. */
+/* Records that the program sets this option on a socket of the kernel's. It needs no lock. */
 void options_record_kernel_use(int level, int name);
 
 int options_set(struct socket *socket, int fd, int level, int name, const void *value,

@@ -1,21 +1,20 @@
-/* A socket's life, its readiness and its waiting. */
 #include "preload/sockets/socket.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
-#include "preload/ending.h"
-#include "preload/fd/call.h"
-#include "preload/sleep.h"
+#include "preload/fd/table.h"
 #include "preload/sockets/links.h"
+#include "preload/thread/drive.h"
+#include "preload/wait/epoll.h"
+#include "preload/wait/wait.h"
 
 #define READABLE (POLLIN | POLLRDNORM)
 #define WRITABLE (POLLOUT | POLLWRNORM)
 #define ANY_CHANGE (READABLE | WRITABLE | POLLWRBAND | POLLRDHUP | POLLHUP | POLLERR)
 
-/* A longer time-out is none. */
+/* A longer time-out counts as none. */
 #define TIMEOUT_SECONDS_MAX (INT64_C(1) << 32)
-
-static struct list sockets = {{&sockets.ends, &sockets.ends}};
 
 /* Linux reports a reset that follows the peer's FIN as a broken pipe. */
 static int error_of(const struct socket_status *status)
@@ -37,8 +36,9 @@ void socket_fetch_error(struct socket *socket)
 
 void socket_clear_error(struct socket *socket)
 {
+    /* The program knows of the failure now, so its exit need not report lost bytes. */
     if (socket->error && socket->is_stream)
-        links_mark_losses_reported();
+        links_take_losses();
     socket->error = 0;
 }
 
@@ -50,7 +50,7 @@ int socket_take_error(struct socket *socket)
     return error;
 }
 
-static unsigned readiness(struct file *file)
+static unsigned poll_socket(struct file *file)
 {
     struct socket *socket = socket_of(file);
     const struct socket_status status = socket_status(socket);
@@ -83,12 +83,18 @@ static bool resets_at_close(const struct socket *socket)
 static void destroy(struct file *file)
 {
     struct socket *socket = socket_of(file);
-    list_remove(&socket->node);
     if (resets_at_close(socket))
         sheaf_abort(socket->handle);
     else
         sheaf_close(socket->handle);
     free(socket);
+}
+
+static const struct file_operations operations = {.poll = poll_socket, .destroy = destroy};
+
+struct socket *socket_at(struct list_node *node)
+{
+    return file_at(node)->operations == &operations ? socket_of(file_at(node)) : NULL;
 }
 
 static void cancel_reads(struct socket *socket)
@@ -104,8 +110,11 @@ static void cancel_reads(struct socket *socket)
 /* A stream stays open: closing one with unread data would throw away what it has to send. */
 void sockets_abandon(void)
 {
-    for (struct list_node *node; (node = list_pop(&sockets));) {
-        struct socket *socket = CONTAINER_OF(node, struct socket, node);
+    for (struct list_node *node; (node = list_pop(&open_files));) {
+        struct socket *socket = socket_at(node);
+        file_unwatch_kernel(file_at(node));
+        if (!socket)
+            continue;
         sheaf_socket_watch(socket->handle, NULL, NULL);
         cancel_reads(socket);
         if (resets_at_close(socket))
@@ -117,74 +126,71 @@ void sockets_abandon(void)
 
 void sockets_reset_abortive(void)
 {
-    LIST_EACH (node, &sockets) {
-        struct socket *socket = CONTAINER_OF(node, struct socket, node);
-        if (resets_at_close(socket) && stack_status(socket->handle).stage == STAGE_CONNECTED)
+    LIST_EACH (node, &open_files) {
+        struct socket *socket = socket_at(node);
+        if (socket && resets_at_close(socket) &&
+            stack_status(socket->handle).stage == STAGE_CONNECTED)
             socket_renew(socket);
     }
 }
 
 void sockets_wake_senders(void)
 {
-    LIST_EACH (node, &sockets) {
-        struct socket *socket = CONTAINER_OF(node, struct socket, node);
-        if (!socket->is_stream && !stack_is_writable(socket->handle))
-            file_changed(&socket->file, WRITABLE | POLLWRBAND);
+    LIST_EACH (node, &open_files) {
+        struct socket *socket = socket_at(node);
+        if (socket && !socket->is_stream && !stack_is_writable(socket->handle))
+            file_wake(&socket->file, WRITABLE | POLLWRBAND);
     }
 }
 
-void sockets_after_fork(void)
-{
-    list_init(&sockets);
-}
-
-static void take_events(struct sheaf_socket *handle, unsigned events, void *context)
+static void on_socket_events(struct sheaf_socket *handle, unsigned events, void *context)
 {
     struct socket *socket = context;
     unsigned changes = events & SHEAF_WRITABLE ? WRITABLE | POLLWRBAND : 0;
     if (events & SHEAF_READABLE)
         changes |= socket->is_stream && stack_status(handle).peer_ended ? ANY_CHANGE : READABLE;
-    file_changed(&socket->file, events & (SHEAF_FAILED | SHEAF_FINISHED) ? ANY_CHANGE : changes);
+    file_wake(&socket->file, events & (SHEAF_FAILED | SHEAF_FINISHED) ? ANY_CHANGE : changes);
 }
 
-struct socket *socket_new(struct sheaf_stack *stack, struct sheaf_socket *handle,
-                          sa_family_t family, bool is_stream)
+struct socket *socket_new(struct sheaf_socket *handle, sa_family_t family, bool is_stream)
 {
-    static const struct file_operations calls = {.readiness = readiness, .destroy = destroy};
     struct socket *socket = calloc(1, sizeof *socket);
     if (!socket) {
         sheaf_abort(handle);
         return NULL;
     }
-    file_init(&socket->file, &calls);
-    list_append(&sockets, &socket->node);
+    file_init(&socket->file, &operations);
     list_init(&socket->reads);
-    socket->stack = stack;
     socket->handle = handle;
     socket->family = family;
     socket->is_stream = is_stream;
-    sheaf_socket_watch(handle, take_events, socket);
+    sheaf_socket_watch(handle, on_socket_events, socket);
     return socket;
+}
+
+int socket_attach(struct socket *socket, int fd)
+{
+    return descriptor_attach(fd, DESCRIPTOR_SOCKET, &socket->file, epoll_adopt);
 }
 
 int socket_renew(struct socket *socket)
 {
     struct sheaf_socket *handle = NULL;
     const int error =
-        sheaf_socket_new(socket->stack, socket->is_stream ? SHEAF_TCP : SHEAF_UDP, &handle);
+        sheaf_socket_new(process_stack, socket->is_stream ? SHEAF_TCP : SHEAF_UDP, &handle);
     if (error)
         return error;
     sheaf_abort(socket->handle);
     socket->handle = handle;
     socket->error_fetched = false;
-    sheaf_socket_watch(handle, take_events, socket);
+    sheaf_socket_watch(handle, on_socket_events, socket);
     options_apply(socket);
     return 0;
 }
 
 void socket_wake_all(struct socket *socket)
 {
-    file_changed(&socket->file, ANY_CHANGE);
+    file_wake(&socket->file, ANY_CHANGE);
 }
 
 void socket_mark_shut(struct socket *socket, int how)
@@ -212,15 +218,14 @@ int socket_wait(struct socket *socket, struct io_wait *io_wait)
     }
     if (!io_wait->deadline)
         io_wait->deadline = deadline_after(&socket->options.values[io_wait->timeout].time);
-    const int result =
-        sleep_on(&socket->file, io_wait->deadline,
-                 io_wait->deadline == NEVER ? SLEEP_RESTARTABLE : SLEEP_INTERRUPTIBLE);
+    const int result = wait_on(&socket->file.wait_queue, io_wait->deadline,
+                               io_wait->deadline == NEVER ? WAIT_RESTARTABLE : WAIT_INTERRUPTIBLE);
     return result == -ETIMEDOUT ? -EAGAIN : result;
 }
 
-bool socket_should_try_kernel(struct socket *socket, bool has_own, bool certain)
+bool socket_should_try_kernel(struct socket *socket, bool has_own, bool force)
 {
     if (socket->file.kernel_fd < 0 || (has_own && !socket->kernel_first))
         return false;
-    return file_kernel_readiness(&socket->file, certain && !has_own) != 0;
+    return file_poll_kernel(&socket->file, force && !has_own) != 0;
 }

@@ -1,10 +1,7 @@
 /*
- * One of Sheaf's sockets, as Linux would show it. All of this needs the lock, and results are
- * counts or negated errnos. An `fd` is the descriptor that the program named: the placeholder.
- *
- * Posted requests go straight to `handle`. The stack keeps them in order with the plain calls,
- * which use the same two queues: a blocking read is posted behind them, and a write is queued
- * behind them. They need no reference, since closing the handle completes them.
+ * Makes a socket of the stack behave as Linux's would: its state, errors, readiness and waiting.
+ * These calls need the lock, and return counts or negated errnos. An `fd` is the descriptor that
+ * the program named, that is, the placeholder.
  */
 #ifndef PRELOAD_SOCKETS_SOCKET_H
 #define PRELOAD_SOCKETS_SOCKET_H
@@ -17,7 +14,7 @@
 #include "preload/fd/file.h"
 #include "preload/sockets/options.h"
 
-/* What connect() has said so far, which may lag behind the connection. */
+/* What connect() has reported so far, which may lag behind the connection. */
 enum socket_phase {
     SOCKET_UNCONNECTED,
     SOCKET_CONNECTING,
@@ -29,9 +26,7 @@ enum socket_phase {
 
 struct socket {
     struct file file;
-    struct list_node node; /* among all sockets */
-    struct list reads;     /* each `struct posted_read` */
-    struct sheaf_stack *stack;
+    struct list reads;           /* of struct posted_read */
     struct sheaf_socket *handle; /* never NULL, but replaced when a stream is disconnected */
     struct sheaf_endpoint bound; /* as the program asked; else the wildcard, and port 0 */
     enum socket_phase phase;
@@ -39,15 +34,15 @@ struct socket {
     sa_family_t family;
     bool is_stream;
     bool nonblocking;
-    bool error_fetched; /* the stream's end has gone into `error` */
-    bool corked;        /* the handle may be */
-    bool kernel_first; /* to be asked first, so that neither side of a wildcard starves the other */
+    bool error_fetched; /* the error that ended the connection has gone into `error` */
+    bool corked;        /* the handle may be corked */
+    bool kernel_first;  /* the sides of a wildcard socket alternate, so that neither starves */
     bool reading_shut;
     bool writing_shut;
     struct options options;
 };
 
-/* The buffer of a call that sleeps. */
+/* The buffer of a blocking read, which is posted to the stack while the call sleeps. */
 struct posted_read {
     struct list_node node; /* unlinked once it is complete */
     struct socket *socket;
@@ -60,24 +55,29 @@ static inline struct socket *socket_of(struct file *file)
     return CONTAINER_OF(file, struct socket, file);
 }
 
+/* Returns the socket at this node of `open_files`, or NULL for another kind of file. */
+struct socket *socket_at(struct list_node *node);
+
 static inline int socket_option(const struct socket *socket, enum option option)
 {
     return socket->options.values[option].number;
 }
 
 /* Takes `handle`, also when it returns NULL for lack of memory. The caller has the reference. */
-struct socket *socket_new(struct sheaf_stack *stack, struct sheaf_socket *handle,
-                          sa_family_t family, bool is_stream);
+struct socket *socket_new(struct sheaf_socket *handle, sa_family_t family, bool is_stream);
 
-/* Resets the handle, and puts a new one with the same options in its place. */
+/* Makes the kernel's socket `fd` its placeholder, which takes a reference. */
+int socket_attach(struct socket *socket, int fd);
+
+/* Resets the connection, and replaces the handle by a new one with the same options. */
 int socket_renew(struct socket *socket);
 
-/* For socket_status(), when the handle has an error. */
+/* Moves the handle's error into `error`. Only socket_status() calls it. */
 void socket_fetch_error(struct socket *socket);
 
 /*
- * The handle's, with the socket's own shutdowns. It brings `error` up to date. It is inline because
- * copying the result just after its single bytes were written would stall every call.
+ * Returns the handle's status with the socket's own shutdowns, and updates `error`. It is inline
+ * because copying the result just after its single bytes were written would stall every call.
  */
 static inline struct socket_status socket_status(struct socket *socket)
 {
@@ -90,23 +90,17 @@ static inline struct socket_status socket_status(struct socket *socket)
     return status;
 }
 
-/* The pending error, which is reported once, or 0. */
+/* Returns the pending error, which is reported only once, or 0. */
 int socket_take_error(struct socket *socket);
 
-/* The pending error, if any, is being reported. */
+/* Clears the pending error, if any, because the caller is reporting it. */
 void socket_clear_error(struct socket *socket);
 
-/* What a read gets from a stream with nothing queued: 0, an error (once) or -EAGAIN. */
-int stream_empty_result(struct socket *socket);
-
-/* Why a stream takes no data: an error (once), -EPIPE, or -EAGAIN while it connects. Else 0. */
-int stream_write_error(struct socket *socket);
-
-/* One call's waiting. Zero it, and set the first two. */
+/* Tracks how one call waits. Zero it, and set the first two fields. */
 struct io_wait {
     enum option timeout;
     bool dont_wait;
-    bool driven;
+    bool driven; /* a call that may not sleep has had its one round of the stack */
     uint64_t deadline;
 };
 
@@ -116,22 +110,22 @@ static inline bool socket_may_sleep(const struct socket *socket, const struct io
 }
 
 /*
- * For a call that cannot go on. 0 means that it should try again: after a sleep or, if it may not
- * sleep, after one poll of the stack. Else -EAGAIN, -EINTR or -ERESTART.
+ * Waits for a call that cannot proceed. 0 means that it should try again: after a sleep or, if it
+ * may not sleep, after one round of the stack. Else it returns -EAGAIN, -EINTR or -ERESTART.
  */
 int socket_wait(struct socket *socket, struct io_wait *io_wait);
 
 /*
- * Whether the next datagram or connection should be taken from the kernel's side of a wildcard.
- * `certain` spends a system call on it if the links have none.
+ * Whether the next datagram or connection should be taken from the kernel's side of a wildcard
+ * socket. With `force` it spends a system call to find out, if the links have none.
  */
-bool socket_should_try_kernel(struct socket *socket, bool has_own, bool certain);
+bool socket_should_try_kernel(struct socket *socket, bool has_own, bool force);
 
 /* Wakes whoever waits for anything, as a change of state does on Linux. */
 void socket_wake_all(struct socket *socket);
 void socket_mark_shut(struct socket *socket, int how);
 
-/* For a receive that has no address and no control messages to report. */
+/* Fills in a receive that has no address and no control messages to report. */
 static inline void socket_clear_message(struct msghdr *message)
 {
     if (message->msg_name)
@@ -139,6 +133,17 @@ static inline void socket_clear_message(struct msghdr *message)
     message->msg_controllen = 0;
     message->msg_flags = 0;
 }
+
+/* ---- All sockets ---- */
+
+/* At exit: leaves only the connected streams open, with no reader. No call may go on afterwards. */
+void sockets_abandon(void);
+
+/* Before exec(): resets the connections that have SO_LINGER with a time of 0. */
+void sockets_reset_abortive(void);
+
+/* A link has gone down, so the datagrams that waited for it may now be dropped. */
+void sockets_wake_senders(void);
 
 /* ---- Addresses (binding.c) ---- */
 
@@ -148,7 +153,7 @@ bool socket_is_on_wildcard(const struct socket *socket);
 int socket_import(const struct socket *socket, const struct sockaddr *address, socklen_t length,
                   struct sheaf_endpoint *endpoint);
 
-/* Says why the socket cannot go back to the kernel for this address. Returns `error`. */
+/* Logs why the socket cannot go back to the kernel for this address, and returns `error`. */
 int socket_refuse_kernels_address(int error, const struct sheaf_endpoint *endpoint);
 
 int socket_local_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length);
@@ -159,7 +164,7 @@ int socket_claim_port(struct socket *socket, int fd);
 
 int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length);
 
-/* Readies the links for a peer. -EACCES for a broadcast that was not allowed. */
+/* Prepares the links for a peer. Returns -EACCES for a broadcast without SO_BROADCAST. */
 int socket_prepare_route(struct socket *socket, const struct sheaf_endpoint *peer);
 
 #endif

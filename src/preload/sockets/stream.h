@@ -1,4 +1,4 @@
-/* The calls on a TCP socket. They mean what Linux's do, and follow socket.h's conventions. */
+/* Implements Linux's calls on a TCP socket, with the conventions of socket.h. */
 #ifndef PRELOAD_SOCKETS_STREAM_H
 #define PRELOAD_SOCKETS_STREAM_H
 
@@ -11,9 +11,24 @@ int stream_accept(struct socket *listener, struct sockaddr *address, socklen_t *
 int stream_connect(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length);
 int stream_shutdown(struct socket *socket, int fd, int how);
 
-ssize_t stream_receive(struct socket *socket, const struct iovec *iov_cursor, size_t count,
-                       int flags);
-ssize_t stream_send(struct socket *socket, const struct iovec *iov_cursor, size_t count, int flags);
+ssize_t stream_receive(struct socket *socket, const struct iovec *array, size_t count, int flags);
+ssize_t stream_send(struct socket *socket, const struct iovec *array, size_t count, int flags);
 ssize_t stream_send_file(struct socket *socket, int in_fd, off64_t *offset, size_t length);
+
+/* Returns what a read gets while nothing is queued: 0, an error (only once) or -EAGAIN. */
+int stream_empty_result(struct socket *socket);
+
+/* Returns why a write must fail: an error (only once), -EPIPE, or -EAGAIN while connecting; or 0.
+ */
+int stream_write_error(struct socket *socket);
+
+/*
+ * These post up to POSTED_LENGTH_MAX bytes of the program's memory to the stack, which keeps them
+ * in order with the plain calls. They need no reference, since closing the socket completes them.
+ */
+int stream_post_read(struct socket *socket, struct iovec room, sheaf_completion_handler *complete,
+                     void *context);
+int stream_post_write(struct socket *socket, struct iovec data, sheaf_completion_handler *complete,
+                      void *context);
 
 #endif

@@ -1,21 +1,14 @@
-/* Opening and ending a stream: listen, accept, connect and shutdown. */
+/* Opens and ends TCP connections: listen(), accept(), connect() and shutdown(). */
 #include <unistd.h>
 
 #include "preload/fd/call.h"
-#include "preload/sleep.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/stream.h"
+#include "preload/thread/drive.h"
 
 #define BACKLOG_MAX 65535U
 
-static int listen_in_kernel(struct socket *socket, int fd, int backlog)
-{
-    if (REAL(listen)(fd, backlog) < 0)
-        return -errno;
-    return socket->file.kernel_fd < 0 ? file_share_with_kernel(&socket->file, fd) : 0;
-}
-
-/* Linux lets one more wait than was asked for. */
+/* Linux queues one connection more than the backlog. */
 int stream_listen(struct socket *socket, int fd, int backlog)
 {
     const enum socket_stage stage = socket_status(socket).stage;
@@ -26,26 +19,26 @@ int stream_listen(struct socket *socket, int fd, int backlog)
         error = sheaf_listen(socket->handle, MIN((unsigned)backlog, BACKLOG_MAX - 1) + 1);
     if (error || !socket_is_on_wildcard(socket))
         return error;
-    error = listen_in_kernel(socket, fd, backlog);
+    error = REAL(listen)(fd, backlog) < 0 ? -errno : file_watch_kernel(&socket->file, fd);
     if (error && stage == STAGE_IDLE)
         socket_renew(socket);
     return error;
 }
 
 /* Takes the reference. */
-static int name_accepted(struct socket *accepted, int fd, struct sockaddr *address,
-                         socklen_t *length)
+static int attach_accepted(struct socket *accepted, int fd, struct sockaddr *address,
+                           socklen_t *length)
 {
     struct sheaf_endpoint peer;
     sheaf_socket_endpoints(accepted->handle, NULL, &peer);
     int error = address ? address_export(&peer, accepted->family, address, length) : 0;
     if (!error)
-        error = descriptor_attach(fd, &accepted->file);
+        error = socket_attach(accepted, fd);
     file_release(&accepted->file);
     return error;
 }
 
-/* The descriptor is made first, so that the connection stays queued if there is none to be had. */
+/* The descriptor is made first, so that the connection stays queued after EMFILE. */
 static int accept_own(const struct socket *listener, struct sockaddr *address, socklen_t *length,
                       int flags)
 {
@@ -54,7 +47,7 @@ static int accept_own(const struct socket *listener, struct sockaddr *address, s
     if (fd < 0)
         return -errno;
     sheaf_accept(listener->handle, &handle);
-    struct socket *accepted = socket_new(listener->stack, handle, listener->family, true);
+    struct socket *accepted = socket_new(handle, listener->family, true);
     int error = -ENOMEM;
     if (accepted) {
         accepted->bound.address = listener->bound.address;
@@ -63,7 +56,7 @@ static int accept_own(const struct socket *listener, struct sockaddr *address, s
         accepted->nonblocking = (flags & SOCK_NONBLOCK) != 0;
         accepted->options = listener->options;
         options_apply(accepted);
-        error = name_accepted(accepted, fd, address, length);
+        error = attach_accepted(accepted, fd, address, length);
     }
     if (error)
         REAL(close)(fd);
@@ -78,11 +71,10 @@ int stream_accept(struct socket *listener, struct sockaddr *address, socklen_t *
         const struct socket_status status = socket_status(listener);
         if (status.stage != STAGE_LISTENING)
             return -EINVAL;
-        /* That does not block: a connection waits there, and the lock keeps it for us. */
+        /* This accept4() does not block: a connection waits there, and the lock keeps it for us. */
         if (socket_should_try_kernel(listener, status.readable, io_wait.driven)) {
             listener->kernel_first = false;
-            const int fd = REAL(accept4)(listener->file.kernel_fd, address, length, flags);
-            return fd < 0 ? -errno : fd;
+            return or_errno(REAL(accept4)(listener->file.kernel_fd, address, length, flags));
         }
         if (status.readable) {
             listener->kernel_first = true;
@@ -103,7 +95,7 @@ static int disconnect(struct socket *socket, int fd)
     if (error)
         return error;
     if (socket->file.kernel_fd >= 0) {
-        file_stop_sharing(&socket->file);
+        file_unwatch_kernel(&socket->file);
         REAL(shutdown)(fd, SHUT_RD);
     }
     if (socket->bound.port)
@@ -144,7 +136,7 @@ static int start_connecting(struct socket *socket, int fd, const struct sockaddr
     return 0;
 }
 
-/* `unfinished` is what to say if the handshake goes on. */
+/* `unfinished` is the result if the handshake is still in progress. */
 static int finish_connecting(struct socket *socket, int fd, int unfinished)
 {
     struct io_wait io_wait = {.timeout = OPTION_SEND_TIMEOUT};

@@ -1,11 +1,10 @@
-/* Reading a stream: from its queue, or by posting the caller's buffer while the call sleeps. */
-#include "preload/fd/call.h"
+/* Reads from a TCP socket: from its queue, or by posting the caller's buffer while it sleeps. */
 #include "preload/memory/mappings.h"
-#include "preload/sleep.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/stream.h"
+#include "preload/wait/wait.h"
 
-/* What stream_empty_result() says, but the error stays pending. */
+/* Like stream_empty_result(), but the error stays pending. */
 static int peek_empty_result(const struct socket *socket, const struct socket_status *status)
 {
     if (status->stage == STAGE_LISTENING)
@@ -28,23 +27,31 @@ int stream_empty_result(struct socket *socket)
     return result;
 }
 
-static void take_queued(const struct socket *socket, struct iov_cursor *iov_cursor, size_t queued,
+static void take_queued(const struct socket *socket, struct iov_cursor *cursor, size_t queued,
                         int flags)
 {
     if (flags & MSG_PEEK)
-        queued -= MIN(queued, iov_cursor->done);
-    while (queued && iov_cursor->left) {
-        const struct iovec room = iov_cursor_next(iov_cursor);
+        queued -= MIN(queued, cursor->done);
+    while (queued && cursor->left) {
+        const struct iovec room = iov_cursor_next(cursor);
         const size_t length = MIN(room.iov_len, queued);
         if (!(flags & (MSG_PEEK | MSG_TRUNC)))
             sheaf_recv(socket->handle, room.iov_base, length);
         else if (!(flags & MSG_PEEK))
             sheaf_consume(socket->handle, length);
         else if (!(flags & MSG_TRUNC))
-            stack_copy_queued(socket->handle, iov_cursor->done, room.iov_base, length);
-        iov_cursor_advance(iov_cursor, length);
+            stack_copy_queued(socket->handle, cursor->done, room.iov_base, length);
+        iov_cursor_advance(cursor, length);
         queued -= length;
     }
+}
+
+int stream_post_read(struct socket *socket, struct iovec room, sheaf_completion_handler *complete,
+                     void *context)
+{
+    mappings_report_changes();
+    return sheaf_post_read(socket->handle, room.iov_base, MIN(room.iov_len, POSTED_LENGTH_MAX),
+                           complete, context);
 }
 
 static void complete_read(const struct sheaf_completion *completion, void *context)
@@ -52,19 +59,16 @@ static void complete_read(const struct sheaf_completion *completion, void *conte
     struct posted_read *posted = context;
     posted->result = completion->result;
     list_remove(&posted->node);
-    file_changed(&posted->socket->file, 0);
+    file_wake(&posted->socket->file, 0);
 }
 
-/* Waits as socket_wait() does, with the next piece posted. Bytes may have come in any case. */
-static int wait_posted(struct socket *socket, struct iov_cursor *iov_cursor,
-                       struct io_wait *io_wait)
+/* Waits as socket_wait() does, with the next buffer posted. Bytes may arrive even if it fails. */
+static int wait_posted(struct socket *socket, struct iov_cursor *cursor, struct io_wait *io_wait)
 {
-    const struct iovec room = iov_cursor_next(iov_cursor);
+    const struct iovec room = iov_cursor_next(cursor);
     struct posted_read posted = {.socket = socket, .buffer = room.iov_base};
     list_append(&socket->reads, &posted.node);
-    mappings_report_changes();
-    if (sheaf_post_read(socket->handle, room.iov_base, MIN(room.iov_len, POSTED_LENGTH_MAX),
-                        complete_read, &posted) < 0) {
+    if (stream_post_read(socket, room, complete_read, &posted) < 0) {
         list_remove(&posted.node);
         return socket_wait(socket, io_wait);
     }
@@ -74,34 +78,33 @@ static int wait_posted(struct socket *socket, struct iov_cursor *iov_cursor,
     if (list_is_linked(&posted.node))
         stack_cancel(socket->handle, room.iov_base, &posted);
     while (list_is_linked(&posted.node))
-        sleep_on(&socket->file, NEVER, SLEEP_UNBROKEN);
+        wait_on(&socket->file.wait_queue, NEVER, WAIT_UNINTERRUPTIBLE);
     if (posted.result > 0)
-        iov_cursor_advance(iov_cursor, (size_t)posted.result);
+        iov_cursor_advance(cursor, (size_t)posted.result);
     return error;
 }
 
 ssize_t stream_receive(struct socket *socket, const struct iovec *array, size_t count, int flags)
 {
     struct io_wait io_wait = {OPTION_RECEIVE_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
-    struct iov_cursor iov_cursor;
+    struct iov_cursor cursor;
     /* What MSG_TRUNC discards needs no buffer. */
-    const struct iovec nowhere = {&iov_cursor, count == 1 && array ? array->iov_len : 0};
+    const struct iovec nowhere = {&cursor, count == 1 && array ? array->iov_len : 0};
     int error =
-        iov_cursor_start(&iov_cursor, flags & MSG_TRUNC && count == 1 ? &nowhere : array, count);
+        iov_cursor_start(&cursor, flags & MSG_TRUNC && count == 1 ? &nowhere : array, count);
     while (!error) {
         const struct socket_status status = socket_status(socket);
         if (status.stage == STAGE_LISTENING)
             return -ENOTCONN;
-        take_queued(socket, &iov_cursor, status.readable, flags);
-        if (iov_cursor.done ? !iov_cursor.left || !(flags & MSG_WAITALL) : status.readable > 0)
+        take_queued(socket, &cursor, status.readable, flags);
+        if (cursor.done ? !cursor.left || !(flags & MSG_WAITALL) : status.readable > 0)
             break;
         if (peek_empty_result(socket, &status) != -EAGAIN)
-            return iov_cursor.done ? (ssize_t)iov_cursor.done : stream_empty_result(socket);
-        if (socket_may_sleep(socket, &io_wait) && iov_cursor.left &&
-            !(flags & (MSG_PEEK | MSG_TRUNC)))
-            error = wait_posted(socket, &iov_cursor, &io_wait);
+            return cursor.done ? (ssize_t)cursor.done : stream_empty_result(socket);
+        if (socket_may_sleep(socket, &io_wait) && cursor.left && !(flags & (MSG_PEEK | MSG_TRUNC)))
+            error = wait_posted(socket, &cursor, &io_wait);
         else
             error = socket_wait(socket, &io_wait);
     }
-    return iov_cursor.done ? (ssize_t)iov_cursor.done : error;
+    return cursor.done ? (ssize_t)cursor.done : error;
 }

@@ -1,16 +1,18 @@
-/* Writing to a stream, from memory or from a file. */
+/* Writes to a TCP socket: by copying from memory or from a file, or by posting a buffer. */
 #include <signal.h>
 #include <unistd.h>
 
 #include "api/sockets.h"
 #include "api/stack.h"
 #include "preload/fd/call.h"
+#include "preload/memory/mappings.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/stream.h"
+#include "preload/thread/drive.h"
 
 #define FILE_BLOCK_SIZE (128 * KIB)
 
-/* What stream_write_error() says, but the error stays pending. */
+/* Like stream_write_error(), but the error stays pending. */
 static int peek_write_error(struct socket *socket)
 {
     const struct socket_status status = socket_status(socket);
@@ -23,13 +25,13 @@ static int peek_write_error(struct socket *socket)
 
 int stream_write_error(struct socket *socket)
 {
-    const int obstacle = peek_write_error(socket);
+    const int error = peek_write_error(socket);
     socket_clear_error(socket);
-    return obstacle;
+    return error;
 }
 
 /* A call that has sent something leaves its error to the next. */
-static ssize_t conclude(struct socket *socket, size_t done, int error, int flags)
+static ssize_t finish_send(struct socket *socket, size_t done, int error, int flags)
 {
     if (done)
         return (ssize_t)done;
@@ -40,59 +42,72 @@ static ssize_t conclude(struct socket *socket, size_t done, int error, int flags
     return error;
 }
 
-/* Returns 0 once all is queued. Several pieces leave together. */
-static int queue(struct socket *socket, struct iov_cursor *iov_cursor, bool more)
+static void set_cork(struct socket *socket, bool corked)
+{
+    stack_cork(socket->handle, corked);
+    socket->corked = corked;
+}
+
+/* Returns 0 once everything is queued. Several buffers share segments. */
+static int queue(struct socket *socket, struct iov_cursor *cursor, bool more)
 {
     const bool corks = more || socket_option(socket, OPTION_CORK);
-    const bool gathers =
-        corks || socket->corked || iov_cursor_next(iov_cursor).iov_len < iov_cursor->left;
+    const bool gathers = corks || socket->corked || iov_cursor_next(cursor).iov_len < cursor->left;
     ptrdiff_t sent = 0;
     if (gathers) {
-        stack_hold_output(socket->stack);
-        stack_cork(socket->handle, corks);
-        socket->corked = corks;
+        stack_hold_output(process_stack);
+        set_cork(socket, corks);
     }
-    while (iov_cursor->left && sent >= 0) {
-        const struct iovec next = iov_cursor_next(iov_cursor);
+    while (cursor->left && sent >= 0) {
+        const struct iovec next = iov_cursor_next(cursor);
         sent = sheaf_send(socket->handle, next.iov_base, next.iov_len);
         if (sent > 0)
-            iov_cursor_advance(iov_cursor, (size_t)sent);
+            iov_cursor_advance(cursor, (size_t)sent);
     }
     if (gathers)
-        stack_release_output(socket->stack);
+        stack_release_output(process_stack);
     return (int)MIN(sent, 0);
 }
 
 ssize_t stream_send(struct socket *socket, const struct iovec *array, size_t count, int flags)
 {
     struct io_wait io_wait = {OPTION_SEND_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
-    struct iov_cursor iov_cursor;
-    int error = iov_cursor_start(&iov_cursor, array, count);
+    struct iov_cursor cursor;
+    int error = iov_cursor_start(&cursor, array, count);
     while (!error) {
         error = peek_write_error(socket);
-        if (!error && iov_cursor.left)
-            error = queue(socket, &iov_cursor, flags & MSG_MORE);
+        if (!error && cursor.left)
+            error = queue(socket, &cursor, flags & MSG_MORE);
         if (error != -EAGAIN)
             break;
         error = socket_wait(socket, &io_wait);
     }
-    return conclude(socket, iov_cursor.done, error, flags);
+    return finish_send(socket, cursor.done, error, flags);
 }
 
-/* Queues one block, or the part that fits; the rest is read again later. 0 at the file's end. */
+int stream_post_write(struct socket *socket, struct iovec data, sheaf_completion_handler *complete,
+                      void *context)
+{
+    mappings_report_changes();
+    set_cork(socket, socket_option(socket, OPTION_CORK));
+    return sheaf_post_write(socket->handle, data.iov_base, MIN(data.iov_len, POSTED_LENGTH_MAX),
+                            complete, context);
+}
+
+/* Queues one block, or the part that fits: the rest is read again later. Returns 0 at EOF. */
 static ssize_t queue_block(struct socket *socket, int in_fd, off64_t position, size_t length)
 {
     static uint8_t block[FILE_BLOCK_SIZE];
-    const int obstacle = peek_write_error(socket);
-    if (obstacle || !stack_is_writable(socket->handle))
-        return obstacle ? obstacle : -EAGAIN;
+    int error = peek_write_error(socket);
+    if (error || !stack_is_writable(socket->handle))
+        return error ? error : -EAGAIN;
     const ssize_t got = REAL(pread64)(in_fd, block, MIN(length, sizeof block), position);
     if (got <= 0)
         return got < 0 ? -errno : 0;
     const struct iovec piece = {block, (size_t)got};
-    struct iov_cursor iov_cursor = {.piece = &piece, .left = piece.iov_len};
-    const int error = queue(socket, &iov_cursor, false);
-    return iov_cursor.done ? (ssize_t)iov_cursor.done : error;
+    struct iov_cursor cursor = {.piece = &piece, .left = piece.iov_len};
+    error = queue(socket, &cursor, false);
+    return cursor.done ? (ssize_t)cursor.done : error;
 }
 
 ssize_t stream_send_file(struct socket *socket, int in_fd, off64_t *offset, size_t length)
@@ -117,5 +132,5 @@ ssize_t stream_send_file(struct socket *socket, int in_fd, off64_t *offset, size
         *offset += (off64_t)done;
     else
         lseek64(in_fd, start + (off64_t)done, SEEK_SET);
-    return conclude(socket, done, error, 0);
+    return finish_send(socket, done, error, 0);
 }

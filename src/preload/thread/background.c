@@ -1,26 +1,23 @@
 /*
- * The thread that drives the stack while the program does not. It never spins.
- *
- * While the program drives, the thread naps, and between naps reads one counter. If that has stood
- * still, either a thread of the program sleeps inside and looks out, and ours parks until that one
- * leaves; or the program is busy elsewhere, and ours looks out until the program drives again.
+ * While the program drives the stack, this thread only wakes now and then to read one counter,
+ * without the lock. If the counter has not moved, there are two cases. If a thread of the program
+ * sleeps inside, that one watches the loop, and this one parks until it leaves. Otherwise the
+ * program is busy elsewhere, and this one drives until the program does so again. It never
+ * busy-polls.
  */
 #include "preload/thread/background.h"
 
-#include <sheaf/host.h>
-
 #include "base/util.h"
-#include "preload/fd/call.h"
-#include "preload/quiet_thread.h"
-#include "preload/sleep.h"
 #include "preload/thread/drive.h"
+#include "preload/thread/entry.h"
+#include "preload/thread/lock.h"
 #include "preload/thread/sleep.h"
 
-/* Naps grow from the least to the most while the program keeps driving. */
-#define NAP_LEAST MILLISECOND
-#define NAP_MOST (4 * MILLISECOND)
-#define HURRIED_NAP_LEAST (100 * MICROSECOND)
-#define HURRIED_NAP_MOST MILLISECOND
+/* The interval between two checks doubles while the program keeps driving. */
+#define CHECK_INTERVAL_MIN MILLISECOND
+#define CHECK_INTERVAL_MAX (4 * MILLISECOND)
+#define AIO_CHECK_INTERVAL_MIN (100 * MICROSECOND)
+#define AIO_CHECK_INTERVAL_MAX MILLISECOND
 
 static _Atomic uint32_t parked;
 static atomic_int requests;
@@ -30,38 +27,38 @@ void background_count_requests(int change)
     atomic_store_explicit(&requests, requests + change, memory_order_relaxed);
 }
 
-static void nap_while_driven(void)
+static void wait_while_program_drives(void)
 {
-    uint64_t nap = requests ? HURRIED_NAP_LEAST : NAP_LEAST;
+    uint64_t interval = requests ? AIO_CHECK_INTERVAL_MIN : CHECK_INTERVAL_MIN;
     for (;;) {
         const unsigned before = drive_count();
-        futex_wait(&parked, 0, sheaf_now() + nap);
+        futex_wait(&parked, 0, interval);
         if (drive_count() == before)
             return;
-        nap = MIN(2 * nap, requests ? HURRIED_NAP_MOST : NAP_MOST);
+        interval = MIN(2 * interval, requests ? AIO_CHECK_INTERVAL_MAX : CHECK_INTERVAL_MAX);
     }
 }
 
-static void stand_in(void)
+static void drive_until_program_does(void)
 {
     const unsigned before = drive_count();
     do {
         if (!drive_stack())
-            sleepers_doze(&(struct doze){.deadline = NEVER});
+            sleep_once(&(struct sleep){.deadline = NEVER});
     } while (drive_count() == before && !lock_is_wanted());
 }
 
 static void *run(void *unused)
 {
-    drive_uncounted();
+    drive_stop_counting();
     pthread_setname_np(pthread_self(), "sheaf");
     for (;;) {
-        nap_while_driven();
+        wait_while_program_drives();
         preload_enter();
         if (sleepers_exist())
             parked = 1;
         else
-            stand_in();
+            drive_until_program_does();
         preload_leave();
         while (parked)
             futex_wait(&parked, 1, NEVER);
@@ -71,7 +68,7 @@ static void *run(void *unused)
 
 int background_start(void)
 {
-    return start_quiet_thread(NULL, run, NULL);
+    return thread_start(NULL, run, NULL);
 }
 
 void background_unpark(void)

@@ -1,48 +1,48 @@
-/* Polling the stack. */
 #include "preload/thread/drive.h"
 
 #include <stdatomic.h>
 
-#include "event/loop.h"
-#include "preload/frame/stack.h"
-#include "preload/sleep.h"
-#include "preload/sockets/links.h"
-
 #define DRIVE_INTERVAL (100 * MICROSECOND)
-#define BACKLOG_INTERVAL (400 * MICROSECOND) /* well short of the time that a loan may last */
+#define BACKLOG_INTERVAL (400 * MICROSECOND) /* far less than a ring's slots may stay borrowed */
+
+struct sheaf_loop *process_loop;
+struct sheaf_stack *process_stack;
 
 static atomic_uint count;
 static _Thread_local bool uncounted;
-static uint64_t latest;
-static bool had_work;
+static uint64_t latest_round;
 
-static bool note_turn(int work)
+static bool record_round(int work)
 {
     /* The lock keeps other writers out, so this needs no atomic addition. */
     atomic_store_explicit(&count, drive_count() + !uncounted, memory_order_relaxed);
-    latest = process_loop->now;
-    had_work |= work > 0;
+    latest_round = loop_now(process_loop);
     return work > 0;
 }
 
 bool drive_stack(void)
 {
-    return process_loop && note_turn(loop_step(process_loop));
+    return process_loop && record_round(loop_step(process_loop));
 }
 
 bool drive_with_kernel(void)
 {
-    return process_loop && note_turn(sheaf_loop_run(process_loop, 0));
+    return process_loop && record_round(sheaf_loop_run(process_loop, 0));
+}
+
+bool drive_busy_poll(uint64_t deadline, busy_poll_check *check, void *context)
+{
+    return process_loop && record_round(loop_busy_poll(process_loop, deadline, check, context));
 }
 
 static bool is_backlogged(void)
 {
-    const struct sheaf_stack *stack = links_stack();
+    const struct sheaf_stack *stack = process_stack;
     for (const struct sheaf_link *each = NULL; (each = stack_next_link(stack, each));) {
         const struct link_status link = stack_link_status(each);
         if (link.should_read_first) {
-            stack_update_time(links_stack());
-            return process_loop->now - latest < BACKLOG_INTERVAL;
+            stack_update_time(process_stack);
+            return loop_now(process_loop) - latest_round < BACKLOG_INTERVAL;
         }
     }
     return false;
@@ -56,7 +56,7 @@ void drive_unless_backlogged(void)
 
 void drive_if_overdue(void)
 {
-    if (process_loop && process_loop->now - latest >= DRIVE_INTERVAL)
+    if (process_loop && loop_now(process_loop) - latest_round >= DRIVE_INTERVAL)
         drive_unless_backlogged();
 }
 
@@ -65,19 +65,7 @@ unsigned drive_count(void)
     return atomic_load_explicit(&count, memory_order_relaxed);
 }
 
-void drive_uncounted(void)
+void drive_stop_counting(void)
 {
     uncounted = true;
-}
-
-bool drive_take_news(void)
-{
-    const bool news = had_work;
-    had_work = false;
-    return news;
-}
-
-uint64_t drive_now(void)
-{
-    return process_loop ? process_loop->now : sheaf_now();
 }

@@ -1,33 +1,48 @@
-/* Polling the stack, with the lock. Each call does nothing while the links are not open. */
+/*
+ * Drives the process's stack, that is, runs rounds of its event loop on the calling thread.
+ * Handlers and completions run in those rounds, and must not drive in turn. Each call needs the
+ * lock, and does nothing while the links are not open.
+ */
 #ifndef PRELOAD_THREAD_DRIVE_H
 #define PRELOAD_THREAD_DRIVE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "event/loop.h"
 
-/* Like drive_stack(), after asking the kernel about the links and all that objects share with it.
- */
-bool drive_with_kernel(void);
+/* Both are NULL until sockets/links.h has opened the links, and again in the child of a fork. */
+extern struct sheaf_loop *process_loop __attribute__((visibility("hidden")));
+extern struct sheaf_stack *process_stack __attribute__((visibility("hidden")));
 
 /*
- * For a wait's first look at what is ready. While the program has much to read that is still in a
- * ring, a turn would only have that copied out, so most are left out.
+ * Runs one round, as a rule without a system call, and returns true if it found work. A call should
+ * do this before it reports EAGAIN.
+ */
+bool drive_stack(void);
+
+/* The same, after a system call that polls the links and the kernel descriptors of all files. */
+bool drive_with_kernel(void);
+
+/* Runs loop_busy_poll(), and returns true if it found work. */
+bool drive_busy_poll(uint64_t deadline, busy_poll_check *check, void *context);
+
+/*
+ * Runs a round at the start of poll() or epoll_wait(). While the program has much to read that is
+ * still in a ring, a round would only copy that out, so most rounds are skipped.
  */
 void drive_unless_backlogged(void);
 
-/* For calls that never wait, such as a run of writes. It does not read the clock. */
+/* The same for calls that never wait, such as a series of writes. It does not read the clock. */
 void drive_if_overdue(void);
 
-/* How often the program's threads have driven. This one needs no lock. */
+/* Counts the rounds that the program's own threads have run. This one needs no lock. */
 unsigned drive_count(void);
 
-/* The calling thread's turns are left out of that count from now on. */
-void drive_uncounted(void);
+/* Leaves the calling thread's rounds out of that count from now on. */
+void drive_stop_counting(void);
 
-/* Whether the stack has had work since this was last asked. */
-bool drive_take_news(void);
-
-/* The time of the latest turn. */
-uint64_t drive_now(void);
+/* The time of the latest round. */
+static inline uint64_t drive_now(void)
+{
+    return process_loop ? loop_now(process_loop) : sheaf_now();
+}
 
 #endif

@@ -1,30 +1,31 @@
-/* The way into Sheaf and out again, and thread cancellation, which must wait for the way out. */
-#include "preload/fd/call.h"
+#include "preload/thread/entry.h"
 
-#include "preload/fd/log.h"
-#include "preload/fd/table.h"
-#include "preload/process/fork.h"
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "preload/thread/background.h"
+#include "preload/thread/lock.h"
 #include "preload/thread/signals.h"
 #include "preload/thread/sleep.h"
-#include "preload/thread/thread.h"
 
-/* How often the program has cancelled, or got ready to. While it is 0, calls need not care. */
+struct lock process_lock = LOCK_INITIALIZER;
+
+/* Rises whenever the program cancels a thread or prepares to. While it is 0, calls skip all that.
+ */
 static atomic_uint cancellations;
 
-bool preload_is_inside(void)
-{
-    return this_thread.inside;
-}
+/* The process that this memory belongs to. It is moved to a page that the kernel zeroes on fork. */
+static pid_t initial_owner = -1;
+static pid_t *owner = &initial_owner;
+static void (*reset_after_fork)(void);
 
 /* The stack makes calls that are cancellation points. */
-static void hold_off_cancellation(void)
+static void disable_cancellation(void)
 {
-    if (!atomic_load_explicit(&cancellations, memory_order_relaxed) || this_thread.cancel_held_off)
+    if (!atomic_load_explicit(&cancellations, memory_order_relaxed) || this_thread.cancel_disabled)
         return;
-    int state = 0;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    this_thread.cancel_state = state;
-    this_thread.cancel_held_off = true;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &this_thread.cancel_state);
+    this_thread.cancel_disabled = true;
 }
 
 void preload_enter(void)
@@ -32,10 +33,11 @@ void preload_enter(void)
     this_thread.inside = true;
     atomic_signal_fence(memory_order_seq_cst);
     this_thread.saved_errno = errno;
-    hold_off_cancellation();
-    fork_notice();
+    disable_cancellation();
+    if (!*owner)
+        reset_after_fork();
     lock_take();
-    hold_off_cancellation();
+    disable_cancellation();
 }
 
 void preload_enter_cancellable(void)
@@ -55,61 +57,23 @@ void preload_leave(void)
 {
     sleepers_hand_over();
     lock_drop();
-    /* A handler's calls will use these fields anew. */
+    /* A signal handler's calls will overwrite these fields. */
     const int saved_errno = this_thread.saved_errno;
     const int cancel_state = this_thread.cancel_state;
-    const bool held_off = this_thread.cancel_held_off;
-    const bool cancel_asked = this_thread.cancel_asked;
-    this_thread.cancel_held_off = false;
-    this_thread.cancel_asked = false;
+    const bool cancel_disabled = this_thread.cancel_disabled;
+    const bool cancel_requested = this_thread.cancel_requested;
+    this_thread.cancel_disabled = false;
+    this_thread.cancel_requested = false;
     atomic_signal_fence(memory_order_seq_cst);
     signals_resume();
-    if (held_off)
+    if (cancel_disabled)
         pthread_setcancelstate(cancel_state, NULL);
-    if (cancel_asked)
+    if (cancel_requested)
         REAL(pthread_cancel)(pthread_self());
     errno = saved_errno;
 }
 
-bool call_begin(struct call *call, int fd, unsigned flags)
-{
-    if (this_thread.inside) {
-        *call = (struct call){.result = -EDEADLK};
-        log_error(0, "a socket was used in the midst of Sheaf's own work, as by the handler of "
-                     "a fault, or after the end of exit(); the call fails");
-        return true;
-    }
-    if (flags & CALL_CANCELLABLE)
-        preload_enter_cancellable();
-    else
-        preload_enter();
-    const enum descriptor_kind kind = descriptor_kind(fd);
-    if (kind == DESCRIPTOR_SOCKET) {
-        *call = (struct call){.file = descriptor_file(fd)};
-        file_hold(call->file);
-        return true;
-    }
-    if (kind == DESCRIPTOR_INHERITED && !(flags & CALL_HARMLESS)) {
-        *call = (struct call){.result = descriptor_refuse_inherited(fd)};
-        return true;
-    }
-    preload_leave();
-    return false;
-}
-
-bool call_end(struct call *call, ssize_t result)
-{
-    if (call->file)
-        file_release(call->file);
-    if (call->result != -EDEADLK)
-        preload_leave();
-    if (result == -ERESTART)
-        return false;
-    call->result = libc_result(result);
-    return true;
-}
-
-/* With the lock held, the thread is either asleep inside, or has nothing of ours to undo. */
+/* While we hold the lock, the other thread is either asleep inside or has nothing to undo. */
 EXPORT int pthread_cancel(pthread_t id)
 {
     if (pthread_equal(id, pthread_self())) {
@@ -120,7 +84,7 @@ EXPORT int pthread_cancel(pthread_t id)
     struct thread *sleeper = sleepers_find(id);
     int result = 0;
     if (sleeper) {
-        sleeper->cancel_asked = true;
+        sleeper->cancel_requested = true;
         thread_wake(sleeper);
     } else {
         result = REAL(pthread_cancel)(id);
@@ -130,10 +94,36 @@ EXPORT int pthread_cancel(pthread_t id)
     return result;
 }
 
-/* Such a thread could be ended even while it waits for the lock. */
+/* A thread with asynchronous cancellation could be ended even while it waits for the lock. */
 EXPORT int pthread_setcanceltype(int type, int *old)
 {
     if (type == PTHREAD_CANCEL_ASYNCHRONOUS)
         cancellations++;
     return REAL(pthread_setcanceltype)(type, old);
+}
+
+void threads_detect_forks(void (*reset)(void))
+{
+    pid_t *page =
+        REAL(mmap)(NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    reset_after_fork = reset;
+    initial_owner = getpid();
+    if (page != MAP_FAILED) {
+        madvise(page, sizeof *page, MADV_WIPEONFORK);
+        *page = initial_owner;
+        owner = page;
+    }
+}
+
+void threads_after_fork(void)
+{
+    *owner = getpid();
+    process_lock = (struct lock)LOCK_INITIALIZER;
+    sleepers_after_fork();
+    background_after_fork();
+}
+
+bool thread_is_vfork_child(void)
+{
+    return *owner > 0 && *owner != getpid();
 }

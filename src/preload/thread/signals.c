@@ -1,12 +1,10 @@
 /*
- * Keeps the program's signal handlers from running while their thread is inside.
+ * Blocking signals would cost each call two system calls. Instead, every handler of the program is
+ * wrapped in ours, which as a rule just calls it. Inside, ours blocks the signal and sends it again
+ * with the same siginfo. Leaving unblocks it, and the kernel then delivers it as the program asked.
  *
- * Blocking signals would cost each call two system calls. So every handler is installed behind
- * ours, which as a rule just calls it. Inside, ours blocks the signal and sends it again, with all
- * its details. Leaving unblocks it, and the kernel then delivers it as the program asked.
- *
- * While the links are open, a guard likewise stands in for the default action of the signals that
- * commonly end a program. The program sees SIG_DFL there.
+ * While the links are open, another handler replaces the default action of the signals that
+ * commonly end a program. The program still sees SIG_DFL for them.
  */
 #include "preload/thread/signals.h"
 
@@ -21,16 +19,17 @@
 
 #define SIGNALS_MAX 64
 
-typedef void full_handler(int number, siginfo_t *details, void *context);
+typedef void full_handler(int number, siginfo_t *info, void *context);
 typedef sighandler_t installer(int number, sighandler_t handler);
 
-/* One that takes only the number is called like the others, as the kernel does too. */
+/* A handler that takes only the number is called with all three arguments, as the kernel does. */
 static full_handler *_Atomic handlers[SIGNALS_MAX + 1];
-static atomic_bool wants_details[SIGNALS_MAX + 1];
+static atomic_bool wants_info[SIGNALS_MAX + 1];
 
-static const int guarded[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
-                              SIGPIPE, SIGALRM, SIGTERM, SIGXCPU, SIGXFSZ};
-static void (*_Atomic last_act)(int number);
+static const int fatal_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
+                                    SIGPIPE, SIGALRM, SIGTERM, SIGXCPU, SIGXFSZ};
+static void (*_Atomic fatal_hook)(int number);
+static atomic_bool catches_fatal;
 
 static uint64_t bit_of(int number)
 {
@@ -39,7 +38,7 @@ static uint64_t bit_of(int number)
 
 static full_handler on_signal;
 
-static void defer(int number, siginfo_t *details, ucontext_t *context)
+static void defer(int number, siginfo_t *info, ucontext_t *context)
 {
     const int saved = errno;
     sigset_t just_this;
@@ -56,63 +55,68 @@ static void defer(int number, siginfo_t *details, ucontext_t *context)
     }
     if (!(action.sa_flags & SA_RESTART))
         this_thread.forbids_restart = true;
-    REAL(syscall)(SYS_rt_tgsigqueueinfo, getpid(), REAL(syscall)(SYS_gettid), number, details);
+    REAL(syscall)(SYS_rt_tgsigqueueinfo, getpid(), REAL(syscall)(SYS_gettid), number, info);
     this_thread.deferred |= bit_of(number);
     thread_wake(&this_thread);
     errno = saved;
 }
 
-static void on_signal(int number, siginfo_t *details, void *context)
+static void on_signal(int number, siginfo_t *info, void *context)
 {
     if (this_thread.inside) {
-        defer(number, details, context);
+        defer(number, info, context);
         return;
     }
-    /* The thread may be just leaving. What it has yet to unblock is not for the handler's calls. */
+    /* The thread may be just leaving. The handler's own calls must not unblock what it deferred. */
     const uint64_t deferred = atomic_exchange(&this_thread.deferred, 0);
-    handlers[number](number, details, context);
+    handlers[number](number, info, context);
     this_thread.deferred |= deferred;
 }
 
-static void guard(int number, siginfo_t *details, void *context)
+static void on_fatal_signal(int number, siginfo_t *info, void *context)
 {
-    void (*const act)(int number) = last_act;
-    if (this_thread.inside && act) {
-        defer(number, details, context);
+    const bool runs_hook = catches_fatal && fatal_hook;
+    if (this_thread.inside && runs_hook) {
+        defer(number, info, context);
         return;
     }
     REAL(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    if (act)
-        act(number);
+    if (runs_hook)
+        fatal_hook(number);
     raise(number);
 }
 
-/* Puts the guard in the place of the default action, or takes it away. */
-static void review_guard(int number)
+/* Replaces the default action with our handler, or the reverse, as `catches_fatal` says. */
+static void update_fatal_handler(int number)
 {
     struct sigaction now;
-    bool is_guarded = false;
-    for (size_t i = 0; i < ARRAY_LENGTH(guarded); i++)
-        is_guarded |= guarded[i] == number;
-    if (!is_guarded || REAL(sigaction)(number, NULL, &now) < 0)
+    bool is_fatal = false;
+    for (size_t i = 0; i < ARRAY_LENGTH(fatal_signals); i++)
+        is_fatal |= fatal_signals[i] == number;
+    if (!is_fatal || REAL(sigaction)(number, NULL, &now) < 0)
         return;
-    const struct sigaction guarding = {.sa_sigaction = guard,
-                                       .sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER};
-    if (last_act && now.sa_handler == SIG_DFL)
-        REAL(sigaction)(number, &guarding, NULL);
-    else if (!last_act && now.sa_sigaction == guard)
+    const struct sigaction ours = {.sa_sigaction = on_fatal_signal,
+                                   .sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER};
+    if (catches_fatal && now.sa_handler == SIG_DFL)
+        REAL(sigaction)(number, &ours, NULL);
+    else if (!catches_fatal && now.sa_sigaction == on_fatal_signal)
         REAL(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 }
 
-void signals_guard(void (*act)(int number))
+void signals_set_fatal_hook(void (*hook)(int number))
 {
-    last_act = act;
-    for (size_t i = 0; i < ARRAY_LENGTH(guarded); i++)
-        review_guard(guarded[i]);
+    fatal_hook = hook;
 }
 
-/* A fault cannot wait: its instruction would only run again. Nor can abort(). */
-static bool can_wait(int number)
+void signals_catch_fatal(bool catches)
+{
+    catches_fatal = catches;
+    for (size_t i = 0; i < ARRAY_LENGTH(fatal_signals); i++)
+        update_fatal_handler(fatal_signals[i]);
+}
+
+/* A fault cannot be deferred, since its instruction would only run again. Nor can abort(). */
+static bool is_deferrable(int number)
 {
     return number >= 1 && number <= SIGNALS_MAX && number != SIGSEGV && number != SIGBUS &&
            number != SIGFPE && number != SIGILL && number != SIGTRAP && number != SIGSYS &&
@@ -122,19 +126,19 @@ static bool can_wait(int number)
 static bool is_programs(const struct sigaction *action)
 {
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN &&
-           action->sa_sigaction != on_signal && action->sa_sigaction != guard;
+           action->sa_sigaction != on_signal && action->sa_sigaction != on_fatal_signal;
 }
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
-    if (!can_wait(number))
+    if (!is_deferrable(number))
         return REAL(sigaction)(number, action, old);
     full_handler *const previous = handlers[number];
-    const bool wanted_details = wants_details[number];
+    const bool wanted_info = wants_info[number];
     struct sigaction ours;
     if (action && is_programs(action)) {
         handlers[number] = action->sa_sigaction;
-        wants_details[number] = (action->sa_flags & SA_SIGINFO) != 0;
+        wants_info[number] = (action->sa_flags & SA_SIGINFO) != 0;
         ours = *action;
         ours.sa_sigaction = on_signal;
         ours.sa_flags |= SA_SIGINFO;
@@ -143,42 +147,40 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     const int result = REAL(sigaction)(number, action, old);
     if (result == 0 && old && old->sa_sigaction == on_signal) {
         old->sa_sigaction = previous;
-        if (!wanted_details)
+        if (!wanted_info)
             old->sa_flags &= ~SA_SIGINFO;
-    } else if (result == 0 && old && old->sa_sigaction == guard) {
+    } else if (result == 0 && old && old->sa_sigaction == on_fatal_signal) {
         *old = (struct sigaction){.sa_handler = SIG_DFL};
     }
-    if (action && last_act)
-        review_guard(number);
+    if (action && catches_fatal)
+        update_fatal_handler(number);
     return result;
 }
 
-/* Each of the older calls has flags of its own, so libc installs, and we then step in front. */
+/*
+ * Each of the older calls has flags of its own, so libc installs the handler and we then wrap it.
+ */
 static sighandler_t install_with(installer *install, int number, sighandler_t handler)
 {
-    if (!can_wait(number))
+    if (!is_deferrable(number))
         return install(number, handler);
     full_handler *const previous = handlers[number];
     struct sigaction old = {.sa_handler = install(number, handler)};
     struct sigaction now;
     if (REAL(sigaction)(number, NULL, &now) == 0 && is_programs(&now))
         sigaction(number, &now, NULL);
-    if (last_act)
-        review_guard(number);
+    if (catches_fatal)
+        update_fatal_handler(number);
     if (old.sa_sigaction == on_signal)
         old.sa_sigaction = previous;
-    return old.sa_sigaction == guard ? SIG_DFL : old.sa_handler;
+    return old.sa_sigaction == on_fatal_signal ? SIG_DFL : old.sa_handler;
 }
 
 /* Which of these are declared depends on the libc. */
-installer __sysv_signal, sysv_signal, bsd_signal; /* NOLINT(readability-redundant-declaration) */
+__attribute__((nothrow, leaf)) installer __sysv_signal, sysv_signal,
+    bsd_signal; /* NOLINT(readability-redundant-declaration) */
 
 EXPORT sighandler_t signal(int number, sighandler_t handler)
-{
-    return install_with(REAL(signal), number, handler);
-}
-
-EXPORT sighandler_t bsd_signal(int number, sighandler_t handler)
 {
     return install_with(REAL(signal), number, handler);
 }
@@ -188,11 +190,8 @@ EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
     return install_with(REAL(sysv_signal), number, handler);
 }
 
-/* What signal() is called in a program that was compiled as strict C. */
-EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
-{
-    return install_with(REAL(sysv_signal), number, handler);
-}
+EXPORT_ALIAS(bsd_signal, signal);
+EXPORT_ALIAS(__sysv_signal, sysv_signal); /* signal() in a program that was compiled as strict C */
 
 /* Sets or clears each deferred signal in `set`, and forgets them. */
 static void take_deferred(int (*change)(sigset_t *set, int number), sigset_t *set)
@@ -205,43 +204,36 @@ static void take_deferred(int (*change)(sigset_t *set, int number), sigset_t *se
     }
 }
 
-static void block_all(sigset_t *old)
+void signals_use_mask(const sigset_t *mask)
 {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, old);
-}
-
-void signals_borrow_mask(const sigset_t *mask)
-{
-    struct borrowed_mask *borrowed = &this_thread.borrowed;
-    if (!mask || borrowed->mask)
+    struct temporary_mask *temporary = &this_thread.temporary;
+    if (!mask || temporary->mask)
         return;
-    block_all(&borrowed->own);
-    take_deferred(sigdelset, &borrowed->own);
-    borrowed->mask = mask;
-    borrowed->interrupted = false;
+    thread_block_signals(&temporary->saved);
+    take_deferred(sigdelset, &temporary->saved);
+    temporary->mask = mask;
+    temporary->interrupted = false;
     pthread_sigmask(SIG_SETMASK, mask, NULL);
 }
 
-/* As in the kernel, what only the borrowed mask lets in is handled only if the call says EINTR. */
-static void return_mask(void)
+/* As in the kernel, a signal that only the temporary mask allows is handled only after EINTR. */
+static void restore_mask(void)
 {
-    const struct borrowed_mask borrowed = this_thread.borrowed;
-    block_all(NULL);
-    this_thread.borrowed.mask = NULL;
+    const struct temporary_mask temporary = this_thread.temporary;
+    thread_block_signals(NULL);
+    this_thread.temporary.mask = NULL;
     this_thread.deferred = 0;
     this_thread.forbids_restart = false;
     this_thread.inside = false;
-    if (borrowed.interrupted)
-        pthread_sigmask(SIG_SETMASK, borrowed.mask, NULL);
-    pthread_sigmask(SIG_SETMASK, &borrowed.own, NULL);
+    if (temporary.interrupted)
+        pthread_sigmask(SIG_SETMASK, temporary.mask, NULL);
+    pthread_sigmask(SIG_SETMASK, &temporary.saved, NULL);
 }
 
 void signals_resume(void)
 {
-    if (this_thread.borrowed.mask) {
-        return_mask();
+    if (this_thread.temporary.mask) {
+        restore_mask();
         return;
     }
     this_thread.inside = false;

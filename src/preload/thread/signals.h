@@ -1,19 +1,23 @@
-/* Keeps the program's signal handlers from running while their thread is inside. */
+/* Defers the program's signal handlers while their thread is inside, and catches fatal signals. */
 #ifndef PRELOAD_THREAD_SIGNALS_H
 #define PRELOAD_THREAD_SIGNALS_H
 
 #include <signal.h>
+#include <stdbool.h>
 
 /* Inside: uses `mask`, which may be NULL, until the thread leaves. Only the first call counts. */
-void signals_borrow_mask(const sigset_t *mask);
+void signals_use_mask(const sigset_t *mask);
+
+/* The last step of leaving: marks the thread as outside, and runs the deferred handlers. */
+void signals_resume(void);
 
 /*
- * From now on `act` runs, outside, before SIGTERM or another signal that is no fault ends the
- * program by its default action. That signal is then neither caught nor blocked. NULL ends this.
+ * Sets what runs, outside, before SIGTERM or a similar signal ends the program by its default
+ * action. That signal is neither caught nor blocked meanwhile.
  */
-void signals_guard(void (*act)(int number));
+void signals_set_fatal_hook(void (*hook)(int number));
 
-/* The last step of leaving: marks the thread as outside, and runs the handlers that had to wait. */
-void signals_resume(void);
+/* Starts or stops catching those signals for the hook. */
+void signals_catch_fatal(bool catches);
 
 #endif

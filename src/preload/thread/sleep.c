@@ -1,9 +1,7 @@
 /*
- * The threads that sleep inside.
- *
- * A lookout sleeps in ppoll() on the loop's descriptor, and so does whoever waits for descriptors
- * of the kernel's. Each of those borrows a bell. All others sleep on a futex, so a thousand blocked
- * threads cost no descriptors.
+ * A watcher sleeps in ppoll() on the loop's descriptor. A thread that waits for the kernel's
+ * descriptors sleeps in ppoll() too, and each of these has an eventfd for the time, by which others
+ * wake it. All other threads sleep on a futex, so a thousand blocked threads cost no descriptors.
  */
 #include "preload/thread/sleep.h"
 
@@ -11,57 +9,47 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "event/loop.h"
 #include "os/internal_fd.h"
-#include "preload/frame/stack.h"
 #include "preload/libc.h"
 #include "preload/thread/background.h"
 #include "preload/thread/drive.h"
+#include "preload/thread/lock.h"
+#include "preload/thread/timeout.h"
 
-#define LOOKOUTS_MAX 2
-#define IDLE_BELLS_MAX 16
+#define WATCHERS_MAX 2
+#define SPARE_WAKE_FDS_MAX 16
 
-/* With no descriptor left for a bell, a sleeper looks this often whether it was woken. */
-#define DEAF_SLEEP MILLISECOND
+/* A thread that cannot get an eventfd checks this often whether it was woken. */
+#define NO_WAKE_FD_TIMEOUT MILLISECOND
 
 static struct list sleepers = {{&sleepers.ends, &sleepers.ends}};
-static struct thread *lookouts[LOOKOUTS_MAX];
-static size_t lookout_count;
-static int idle_bells[IDLE_BELLS_MAX];
-static size_t idle_bell_count;
+static struct thread *watchers[WATCHERS_MAX];
+static size_t watcher_count;
+static int spare_wake_fds[SPARE_WAKE_FDS_MAX];
+static size_t spare_wake_fd_count;
 
 static struct thread *sleeper_at(struct list_node *node)
 {
     return CONTAINER_OF(node, struct thread, node);
 }
 
-static int borrow_bell(void)
+static int get_wake_fd(void)
 {
-    return idle_bell_count ? idle_bells[--idle_bell_count]
-                           : internal_fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    return spare_wake_fd_count ? spare_wake_fds[--spare_wake_fd_count]
+                               : internal_fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 }
 
-static void return_bell(int bell, bool rung)
+static void put_wake_fd(int wake_fd, bool was_woken)
 {
     eventfd_t count = 0;
-    if (bell < 0)
+    if (wake_fd < 0)
         return;
-    if (rung)
-        eventfd_read(bell, &count);
-    if (idle_bell_count < IDLE_BELLS_MAX)
-        idle_bells[idle_bell_count++] = bell;
+    if (was_woken)
+        eventfd_read(wake_fd, &count);
+    if (spare_wake_fd_count < SPARE_WAKE_FDS_MAX)
+        spare_wake_fds[spare_wake_fd_count++] = wake_fd;
     else
-        close(bell);
-}
-
-/* Has the loop's descriptor tell of the next frame or timer. False if there is work already. */
-static bool arm_loop(void)
-{
-    const uint64_t due = sheaf_loop_prepare(process_loop);
-    if (due <= process_loop->now)
-        return false;
-    poller_wake_by(process_loop->poller, due);
-    return true;
+        close(wake_fd);
 }
 
 void sleepers_hand_over(void)
@@ -69,10 +57,10 @@ void sleepers_hand_over(void)
     if (!process_loop)
         return;
     drive_if_overdue();
-    if (lookout_count) {
-        /* This thread may have used up the wake-up that the lookout had asked the links for. */
-        if (!arm_loop())
-            thread_wake(lookouts[0]);
+    if (watcher_count) {
+        /* This thread may have consumed the notification that the watcher asked the links for. */
+        if (!loop_arm_descriptor(process_loop))
+            thread_wake(watchers[0]);
     } else if (sleepers_exist()) {
         thread_wake(sleeper_at(list_last(&sleepers)));
     } else {
@@ -80,79 +68,80 @@ void sleepers_hand_over(void)
     }
 }
 
-static int sleep_in_poll(const struct doze *doze, bool is_lookout, bool *loop_stirred)
+static uint64_t time_left(const struct sleep *sleep)
 {
-    struct pollfd spare[DOZE_SPARE_FDS];
-    struct pollfd *all = doze->kernel ? doze->kernel : spare;
-    struct pollfd *ours = all + doze->kernel_count;
-    ours[0] = (struct pollfd){is_lookout ? sheaf_loop_fd(process_loop) : -1, POLLIN, 0};
-    ours[1] = (struct pollfd){this_thread.bell, POLLIN, 0};
+    return sleep->deadline == NEVER ? NEVER : timeout_left(sheaf_now(), sleep->deadline);
+}
 
-    uint64_t left = NEVER;
-    if (doze->deadline != NEVER) {
-        const uint64_t now = sheaf_now();
-        left = doze->deadline - MIN(now, doze->deadline);
-    }
-    if (this_thread.bell < 0)
-        left = MIN(left, DEAF_SLEEP);
-    const struct timespec time = {(time_t)(left / SECOND), (long)(left % SECOND)};
+static int sleep_in_poll(const struct sleep *sleep, bool is_watcher, bool *is_loop_ready)
+{
+    struct pollfd spare[SLEEP_SPARE_FDS];
+    struct pollfd *all = sleep->kernel ? sleep->kernel : spare;
+    struct pollfd *ours = all + sleep->kernel_count;
+    ours[0] = (struct pollfd){is_watcher ? sheaf_loop_fd(process_loop) : -1, POLLIN, 0};
+    ours[1] = (struct pollfd){this_thread.wake_fd, POLLIN, 0};
+
+    uint64_t left = time_left(sleep);
+    if (this_thread.wake_fd < 0)
+        left = MIN(left, NO_WAKE_FD_TIMEOUT);
+    const struct timespec time = timeout_to_timespec(left);
     const int count =
-        REAL(ppoll)(all, doze->kernel_count + DOZE_SPARE_FDS, left == NEVER ? NULL : &time, NULL);
+        REAL(ppoll)(all, sleep->kernel_count + SLEEP_SPARE_FDS, left == NEVER ? NULL : &time, NULL);
     if (count < 0)
         return errno == EINTR ? 0 : -errno;
-    *loop_stirred = ours[0].revents != 0;
+    *is_loop_ready = ours[0].revents != 0;
     return count - (ours[0].revents != 0) - (ours[1].revents != 0);
 }
 
-static void stand_down(const struct thread *thread)
+static void remove_watcher(const struct thread *thread)
 {
-    lookout_count--;
-    if (lookouts[0] == thread)
-        lookouts[0] = lookouts[lookout_count];
+    watcher_count--;
+    if (watchers[0] == thread)
+        watchers[0] = watchers[watcher_count];
 }
 
-static int sleep_unlocked(const struct doze *doze, bool is_lookout)
+static int sleep_unlocked(const struct sleep *sleep, bool is_watcher)
 {
     struct thread *self = &this_thread;
-    const bool polls = is_lookout || doze->kernel_count;
+    const bool polls = is_watcher || sleep->kernel_count;
     self->id = pthread_self();
-    self->bell = polls ? borrow_bell() : -1;
+    self->wake_fd = polls ? get_wake_fd() : -1;
     list_append(&sleepers, &self->node);
-    if (is_lookout)
-        lookouts[lookout_count++] = self;
+    if (is_watcher)
+        watchers[watcher_count++] = self;
     self->asleep = 1;
     lock_drop();
 
     int result = 0;
-    bool loop_stirred = false;
+    bool is_loop_ready = false;
     /* A signal that comes after this test wakes us. */
-    if (doze->unbroken || !self->deferred) {
+    if (sleep->uninterruptible || !self->deferred) {
         if (polls)
-            result = sleep_in_poll(doze, is_lookout, &loop_stirred);
+            result = sleep_in_poll(sleep, is_watcher, &is_loop_ready);
         else
-            futex_wait(&self->asleep, 1, doze->deadline);
+            futex_wait(&self->asleep, 1, time_left(sleep));
     }
-    const bool rung = !atomic_exchange(&self->asleep, 0);
+    const bool was_woken = !atomic_exchange(&self->asleep, 0);
 
     lock_take();
-    if (is_lookout)
-        stand_down(self);
+    if (is_watcher)
+        remove_watcher(self);
     list_remove(&self->node);
-    return_bell(self->bell, rung);
-    if (loop_stirred)
+    put_wake_fd(self->wake_fd, was_woken);
+    if (is_loop_ready)
         drive_with_kernel();
     return result;
 }
 
-int sleepers_doze(const struct doze *doze)
+int sleep_once(const struct sleep *sleep)
 {
     if (!process_loop)
-        return sleep_unlocked(doze, false);
-    if (arm_loop())
-        return sleep_unlocked(doze,
-                              !lookout_count || (doze->eager && lookout_count < LOOKOUTS_MAX));
-    /* A busy stack must not keep the lock from others. The next to leave will wake a sleeper. */
-    return lock_is_wanted() ? sleep_unlocked(doze, false) : 0;
+        return sleep_unlocked(sleep, false);
+    if (loop_arm_descriptor(process_loop))
+        return sleep_unlocked(sleep, !watcher_count ||
+                                         (sleep->expects_event && watcher_count < WATCHERS_MAX));
+    /* A busy stack must not starve others of the lock. The next thread to leave wakes a sleeper. */
+    return lock_is_wanted() ? sleep_unlocked(sleep, false) : 0;
 }
 
 bool sleepers_exist(void)
@@ -172,6 +161,6 @@ struct thread *sleepers_find(pthread_t id)
 void sleepers_after_fork(void)
 {
     list_init(&sleepers);
-    lookout_count = 0;
-    idle_bell_count = 0;
+    watcher_count = 0;
+    spare_wake_fd_count = 0;
 }

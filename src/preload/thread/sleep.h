@@ -1,6 +1,6 @@
 /*
- * The threads that sleep inside. One or two of them are lookouts, which also wake for the stack's
- * links and timers. Everything here needs the lock.
+ * Puts a thread that is inside to sleep, without the lock. One or two of the sleeping threads are
+ * watchers: they also wake for the loop's links and timers. These calls need the lock.
  */
 #ifndef PRELOAD_THREAD_SLEEP_H
 #define PRELOAD_THREAD_SLEEP_H
@@ -9,23 +9,23 @@
 
 #include "preload/thread/thread.h"
 
-#define DOZE_SPARE_FDS 2
+#define SLEEP_SPARE_FDS 2
 
-struct doze {
-    uint64_t deadline;
-    struct pollfd *kernel; /* the program's, with room for DOZE_SPARE_FDS more; or NULL */
+struct sleep {
+    uint64_t deadline;     /* a time of sheaf_now(), or NEVER */
+    struct pollfd *kernel; /* the kernel's descriptors, with room for SLEEP_SPARE_FDS more */
     nfds_t kernel_count;
-    bool eager;    /* be a lookout even if there is one: the next event is likely to be ours */
-    bool unbroken; /* sleep even if a signal waits */
+    bool expects_event;   /* watch even if another thread does: the next event is likely ours */
+    bool uninterruptible; /* sleep even if a signal is deferred */
 };
 
 /*
- * One sleep without the lock, or none if the stack has work. It ends early for any reason. Returns
- * how many of the kernel's descriptors are ready, or -errno.
+ * Sleeps once, or not at all if the stack has work. It may end early for any reason. Returns how
+ * many of the kernel's descriptors are ready, or -errno.
  */
-int sleepers_doze(const struct doze *doze);
+int sleep_once(const struct sleep *sleep);
 
-/* Before a thread leaves: sees to it that somebody hears of the stack's next event. */
+/* Before a thread leaves: makes sure that some thread will handle the stack's next event. */
 void sleepers_hand_over(void);
 
 bool sleepers_exist(void);

@@ -1,36 +1,18 @@
-/* The one lock, and waking a thread. Unlike a pthread mutex, the lock tells when it is wanted. */
 #include "preload/thread/thread.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
-#include <sheaf/host.h>
-
-#include "event/busy_poll.h"
 #include "preload/libc.h"
-
-/* A few microseconds: most calls are shorter, and a holder that only spins gives way sooner. */
-#define LOCK_TRIES 100
-
-enum {
-    FREE,
-    HELD,
-    SLEPT_ON
-};
+#include "preload/thread/timeout.h"
 
 _Thread_local struct thread this_thread;
 
-static _Atomic uint32_t lock;
-static atomic_uint contenders;
-
-void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t deadline)
+void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout)
 {
-    const uint64_t now = deadline == NEVER ? NEVER : sheaf_now();
-    const uint64_t left = deadline - MIN(now, deadline);
-    const struct timespec time = {(time_t)(left / SECOND), (long)(left % SECOND)};
-    REAL(syscall)(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, deadline == NEVER ? NULL : &time);
+    const struct timespec time = timeout_to_timespec(timeout);
+    REAL(syscall)(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, timeout == NEVER ? NULL : &time);
 }
 
 void futex_wake(_Atomic uint32_t *word)
@@ -43,51 +25,27 @@ void thread_wake(struct thread *thread)
     const uint64_t one = 1;
     if (!atomic_load(&thread->asleep) || !atomic_exchange(&thread->asleep, 0))
         return;
-    if (thread->bell >= 0)
-        REAL(syscall)(SYS_write, thread->bell, &one, sizeof one);
+    if (thread->wake_fd >= 0)
+        REAL(syscall)(SYS_write, thread->wake_fd, &one, sizeof one);
     else
         futex_wake(&thread->asleep);
 }
 
-static bool try_lock(void)
+void thread_block_signals(sigset_t *saved)
 {
-    uint32_t expected = FREE;
-    return atomic_compare_exchange_strong(&lock, &expected, HELD);
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, saved);
 }
 
-static void contend(void)
+int thread_start(const pthread_attr_t *attributes, void *(*run)(void *), void *argument)
 {
-    for (unsigned i = 0; i < LOCK_TRIES; i++) {
-        spin_pause();
-        if (atomic_load_explicit(&lock, memory_order_relaxed) == FREE && try_lock())
-            return;
-    }
-    while (atomic_exchange(&lock, SLEPT_ON) != FREE)
-        futex_wait(&lock, SLEPT_ON, NEVER);
-}
-
-void lock_take(void)
-{
-    if (try_lock())
-        return;
-    contenders++;
-    contend();
-    contenders--;
-}
-
-void lock_drop(void)
-{
-    if (atomic_exchange(&lock, FREE) == SLEPT_ON)
-        futex_wake(&lock);
-}
-
-bool lock_is_wanted(void)
-{
-    return atomic_load_explicit(&contenders, memory_order_relaxed) != 0;
-}
-
-void lock_after_fork(void)
-{
-    lock = FREE;
-    contenders = 0;
+    sigset_t saved;
+    pthread_t thread;
+    thread_block_signals(&saved);
+    const int error = pthread_create(&thread, attributes, run, argument);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    if (!error && !attributes)
+        pthread_detach(thread);
+    return -error;
 }

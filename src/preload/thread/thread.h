@@ -1,4 +1,4 @@
-/* What Sheaf keeps for each of the program's threads, and the lock that they share. */
+/* Keeps this library's state for each thread, wakes threads, and starts the library's own. */
 #ifndef PRELOAD_THREAD_THREAD_H
 #define PRELOAD_THREAD_THREAD_H
 
@@ -10,49 +10,47 @@
 
 #include "base/list.h"
 
-/* A signal mask that stands in for the thread's own during ppoll() and its kin. */
-struct borrowed_mask {
-    const sigset_t *mask; /* NULL for none */
-    sigset_t own;
+/* The signal mask that replaces the thread's own during ppoll(), pselect() and epoll_pwait(). */
+struct temporary_mask {
+    const sigset_t *mask; /* NULL if there is none */
+    sigset_t saved;
     bool interrupted;
 };
 
 struct thread {
-    volatile sig_atomic_t inside;
+    volatile sig_atomic_t inside; /* see entry.h */
     int saved_errno;
 
-    /* Signals that came while it was inside. They are pending again, and blocked. */
+    /* Signals that arrived while the thread was inside. They are pending again, and blocked. */
     _Atomic uint64_t deferred;
     volatile sig_atomic_t forbids_restart; /* one of them lacks SA_RESTART */
-    struct borrowed_mask borrowed;
+    struct temporary_mask temporary;
 
-    bool cancel_asked; /* while it slept */
-    bool cancel_held_off;
+    bool cancel_requested; /* while it slept */
+    bool cancel_disabled;  /* by us, and `cancel_state` is to be restored */
     int cancel_state;
 
-    struct list_node node; /* among the sleepers */
+    struct list_node node; /* in the list of sleeping threads */
     pthread_t id;
-    _Atomic uint32_t asleep; /* a futex, unless there is a bell */
-    volatile int bell;       /* while asleep: an eventfd that wakes it, or -1 */
+    _Atomic uint32_t asleep; /* the futex that it sleeps on, unless it has a `wake_fd` */
+    volatile int wake_fd;    /* while it sleeps in ppoll(): an eventfd that wakes it; else -1 */
 
-    uint64_t next_ask; /* when a poll() that has Sheaf's events also asks the kernel */
+    uint64_t next_kernel_poll; /* when a poll() that has events of Sheaf's also asks the kernel */
 };
 
 extern _Thread_local struct thread this_thread __attribute__((visibility("hidden")));
 
-/* Ends its sleep, if it is in one. With the lock, or from its own signal handler. */
+/* Ends the thread's sleep, if it sleeps. Call it with the lock, or from its own signal handler. */
 void thread_wake(struct thread *thread);
 
-void lock_take(void);
-void lock_drop(void);
+/* Blocks every signal for the calling thread. `saved` may be NULL. */
+void thread_block_signals(sigset_t *saved);
 
-/* Whether another thread waits for it. If so, that one is sure to take it. */
-bool lock_is_wanted(void);
+/* Starts a thread that takes no signals. It is detached unless `attributes` differ. 0 or -errno. */
+int thread_start(const pthread_attr_t *attributes, void *(*run)(void *), void *argument);
 
-void lock_after_fork(void);
-
-/* Sleeps while `*word` is `value`, until a time of sheaf_now(). It may return early. */
-void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
+/* Sleeps while `*word` is `value`, for up to `timeout` nanoseconds. It may return early. */
+void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout);
 void futex_wake(_Atomic uint32_t *word);
 
 #endif

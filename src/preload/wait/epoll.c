@@ -1,10 +1,6 @@
 /*
- * epoll over any mix of descriptors. A set is the kernel's alone until one of Sheaf's descriptors
- * joins it. From then on it has two halves, and the loop watches the kernel's, so that a wait asks
- * the kernel only when there is something to fetch.
- *
- * A thread may be asleep in the kernel's half at that moment. A rouser, which is an eventfd that is
- * always ready, brings it back.
+ * A thread may be asleep in the kernel's epoll_wait() when its set gains Sheaf's half. An eventfd
+ * that is always readable then joins the kernel's half for a while, to bring that thread back.
  */
 #include "preload/wait/epoll.h"
 
@@ -15,21 +11,24 @@
 
 #include "base/util.h"
 #include "os/internal_fd.h"
-#include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/fd/table.h"
 #include "preload/thread/drive.h"
+#include "preload/thread/entry.h"
+#include "preload/thread/timeout.h"
 #include "preload/wait/epoll_set.h"
 #include "preload/wait/wait.h"
 
-/* A sleeper that was cancelled, or jumped out of a handler, is counted for ever. */
-#define ROUSE_TIME SECOND
+/* A thread that was cancelled or jumped out of a handler stays counted, so waking has a limit. */
+#define WAKE_TIMEOUT SECOND
 
 /* Older libcs lack it. NOLINTNEXTLINE(readability-redundant-declaration) */
 int epoll_pwait2(int fd, struct epoll_event *events, int room, const struct timespec *time,
                  const sigset_t *mask);
 
-/* Where a descriptor of the kernel's was last put. It may be stale: the kernel knows. */
+/*
+ * Records the set that a kernel descriptor was last added to. It may be stale: the kernel decides.
+ */
 struct membership {
     int set_fd_plus_one;
     uint32_t events;
@@ -38,7 +37,7 @@ struct membership {
 
 static struct membership memberships[DESCRIPTORS_MAX];
 
-/* Threads that may be asleep in the kernel, by their set's descriptor. Sets may share a count. */
+/* Counts the threads that may be asleep in the kernel, by their set's descriptor, modulo 64. */
 static atomic_uint kernel_sleepers[64];
 
 static atomic_uint *sleepers_of(int fd)
@@ -46,29 +45,29 @@ static atomic_uint *sleepers_of(int fd)
     return &kernel_sleepers[(unsigned)fd % ARRAY_LENGTH(kernel_sleepers)];
 }
 
-static void start_rousing(struct epoll_set *set, int fd)
+static void start_waking(struct epoll_set *set, int fd)
 {
     struct epoll_event event = {EPOLLIN, {.ptr = kernel_sleepers}};
     atomic_thread_fence(memory_order_seq_cst);
     if (!*sleepers_of(fd))
         return;
-    set->rouser = internal_fd(eventfd(1, EFD_CLOEXEC));
-    set->roused_fd = fd;
-    set->rouse_until = drive_now() + ROUSE_TIME;
-    REAL(epoll_ctl)(fd, EPOLL_CTL_ADD, set->rouser, &event);
+    set->wake_fd = internal_fd(eventfd(1, EFD_CLOEXEC));
+    set->kernel_sleepers = sleepers_of(fd);
+    set->wake_deadline = drive_now() + WAKE_TIMEOUT;
+    REAL(epoll_ctl)(fd, EPOLL_CTL_ADD, set->wake_fd, &event);
 }
 
-static void review_rousing(struct epoll_set *set)
+static void stop_waking_if_done(struct epoll_set *set)
 {
-    if (set->rouser < 0 || (*sleepers_of(set->roused_fd) && drive_now() < set->rouse_until))
+    if (set->wake_fd < 0 || (*set->kernel_sleepers && drive_now() < set->wake_deadline))
         return;
-    REAL(epoll_ctl)(set->file.kernel_fd, EPOLL_CTL_DEL, set->rouser, NULL);
-    close(set->rouser);
-    set->rouser = -1;
+    REAL(epoll_ctl)(set->file.kernel_fd, EPOLL_CTL_DEL, set->wake_fd, NULL);
+    close(set->wake_fd);
+    set->wake_fd = -1;
 }
 
 /* Returns how many events are left. */
-static int drop_rouser(struct epoll_event *events, int count)
+static int drop_wake_event(struct epoll_event *events, int count)
 {
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == kernel_sleepers) {
@@ -92,11 +91,11 @@ static int take_over(int fd)
     struct epoll_set *set = epoll_set_new();
     if (!set)
         return -ENOMEM;
-    int result = file_share_with_kernel(&set->file, fd);
+    int result = file_watch_kernel(&set->file, fd);
     if (result == 0)
-        result = table_attach(fd, DESCRIPTOR_EPOLL, &set->file);
+        result = descriptor_attach(fd, DESCRIPTOR_EPOLL, &set->file, epoll_adopt);
     if (result == 0)
-        start_rousing(set, fd);
+        start_waking(set, fd);
     file_release(&set->file);
     return result;
 }
@@ -117,21 +116,23 @@ void epoll_adopt(int fd)
         result = epoll_set_control(set_at(set_fd), EPOLL_CTL_ADD, fd, descriptor_file(fd),
                                    &(struct epoll_event){membership.events, membership.data});
     if (result < 0)
-        log_error(result, "descriptor %d is lost to its epoll set: %s; check 'ulimit -a'", fd,
-                  strerror(-result));
+        log_error(result,
+                  "descriptor %d could not be kept in its epoll set: %s; check the limits in "
+                  "'ulimit -a'",
+                  fd, strerror(-result));
 }
 
 static int control_inside(int set_fd, int operation, int fd, struct epoll_event *event)
 {
     if (descriptor_kind(set_fd) == DESCRIPTOR_INHERITED ||
         descriptor_kind(fd) == DESCRIPTOR_INHERITED) {
-        /* A child that only tidies up does no wrong. */
+        /* A child that only cleans up needs no message. */
         return operation == EPOLL_CTL_DEL ? 0 : descriptor_refuse_inherited(fd);
     }
     if (!descriptor_file(fd))
         return -EBADF;
     if (descriptor_kind(set_fd) != DESCRIPTOR_EPOLL) {
-        /* Only an epoll set gives this answer. */
+        /* Only an epoll set answers with ENOENT. */
         if (REAL(epoll_ctl)(set_fd, EPOLL_CTL_DEL, fd, NULL) < 0 && errno != ENOENT)
             return -errno;
         const int result = take_over(set_fd);
@@ -166,17 +167,35 @@ static int collect_kernel(struct epoll_set *set, struct epoll_event *events, int
 {
     if (!set->file.kernel_may_be_ready || !room)
         return 0;
-    review_rousing(set);
+    stop_waking_if_done(set);
     int count = REAL(epoll_wait)(set->file.kernel_fd, events, room, 0);
     set->file.kernel_may_be_ready = count != 0;
-    /* The rouser must not take the only place. */
-    if (count == 1 && !drop_rouser(events, count))
+    /* Our own eventfd must not take the only slot. */
+    if (count == 1 && !drop_wake_event(events, count))
         count = REAL(epoll_wait)(set->file.kernel_fd, events, room, 0);
-    return count > 0 ? drop_rouser(events, count) : 0;
+    return count > 0 ? drop_wake_event(events, count) : 0;
 }
 
-static int collect(struct epoll_set *set, struct epoll_event *events, int room)
+struct epoll_call {
+    int fd;
+    struct epoll_event *events;
+    int room;
+    uint64_t timeout;
+    const sigset_t *mask;
+};
+
+struct set_wait {
+    struct wait wait;
+    struct epoll_set *set;
+    const struct epoll_call *call;
+};
+
+static int collect(struct wait *wait)
 {
+    const struct set_wait *waiting = CONTAINER_OF(wait, struct set_wait, wait);
+    struct epoll_set *set = waiting->set;
+    struct epoll_event *events = waiting->call->events;
+    const int room = waiting->call->room;
     const bool kernel_first = set->kernel_first;
     int count = kernel_first ? collect_kernel(set, events, room) : 0;
     count += epoll_set_collect(set, events + count, room - count);
@@ -186,115 +205,84 @@ static int collect(struct epoll_set *set, struct epoll_event *events, int room)
     return count;
 }
 
-struct asking {
-    int fd;
-    struct epoll_event *events;
-    int room;
-    uint64_t timeout;
-    const sigset_t *mask;
-};
-
-static int wait_on_set(struct epoll_set *set, const struct asking *asking)
+static int wait_inside(const struct epoll_call *call)
 {
-    if (asking->timeout)
-        drive_unless_backlogged();
-    else
-        drive_with_kernel();
-    int result = collect(set, asking->events, asking->room);
-    if (result || !asking->timeout)
-        return result;
-
-    struct wait wait = {.deadline = wait_deadline(drive_now(), asking->timeout),
-                        .mask = asking->mask};
-    struct waiter waiter;
-    waiter_start(&waiter, &wait, &set->file, 0);
-    while (result == 0 && (result = wait_run(&wait)) == 0)
-        result = collect(set, asking->events, asking->room);
-    waiter_stop(&waiter);
-    if (result != -ETIMEDOUT)
-        return result;
-    drive_with_kernel();
-    return collect(set, asking->events, asking->room);
-}
-
-static int wait_inside(const struct asking *asking)
-{
-    const enum descriptor_kind kind = descriptor_kind(asking->fd);
+    const enum descriptor_kind kind = descriptor_kind(call->fd);
     if (kind == DESCRIPTOR_INHERITED)
-        return descriptor_refuse_inherited(asking->fd);
+        return descriptor_refuse_inherited(call->fd);
     if (kind != DESCRIPTOR_EPOLL)
         return kind == DESCRIPTOR_SOCKET ? -EINVAL : -EBADF;
-    if (asking->room <= 0 || (size_t)asking->room > INT_MAX / sizeof *asking->events)
+    if (call->room <= 0 || (size_t)call->room > INT_MAX / sizeof *call->events)
         return -EINVAL;
-    if (!asking->events)
+    if (!call->events)
         return -EFAULT;
-    struct epoll_set *set = set_at(asking->fd);
+    struct epoll_set *set = set_at(call->fd);
+    uint64_t timeout = call->timeout;
+    struct waiter waiter = {.queue = &set->file.wait_queue};
+    /* Unlike ppoll(), an epoll_pwait() that does not wait ignores its mask. */
+    struct set_wait waiting = {{&waiter, 1, .mask = timeout ? call->mask : NULL}, set, call};
     file_hold(&set->file);
-    const int result = wait_on_set(set, asking);
+    const int result = wait_for_events(&waiting.wait, &timeout, collect);
     file_release(&set->file);
     return result;
 }
 
-__attribute__((noinline)) static int wait_mixed(const struct asking *asking)
+__attribute__((noinline)) static int wait_mixed(const struct epoll_call *call)
 {
-    int result = preload_is_inside() ? -EDEADLK : -ERESTART;
-    while (result == -ERESTART) {
-        preload_enter_cancellable();
-        result = wait_inside(asking);
-        preload_leave();
-    }
-    return (int)libc_result(result);
+    return (int)libc_result(RUN_INSIDE_RESTARTING(wait_inside(call)));
 }
 
-/* False if the set is ours. Else `kernel_returned()` follows the kernel's wait. */
-static bool kernel_may_wait(const struct asking *asking)
+/* Returns false if the set is ours. Else end_kernel_wait() must follow the kernel's wait. */
+static bool begin_kernel_wait(const struct epoll_call *call)
 {
-    if (descriptor_is_ours(asking->fd))
+    if (descriptor_is_ours(call->fd))
         return false;
-    if (!asking->timeout)
+    if (!call->timeout)
         return true;
-    ++*sleepers_of(asking->fd);
-    if (!descriptor_is_ours(asking->fd))
+    ++*sleepers_of(call->fd);
+    if (!descriptor_is_ours(call->fd))
         return true;
-    --*sleepers_of(asking->fd);
+    --*sleepers_of(call->fd);
     return false;
 }
 
-/* A sleeper that was roused starts its time-out anew. */
-static int kernel_returned(const struct asking *asking, int count)
+/* A thread that was woken to move to Sheaf's half starts its time-out anew. */
+static int end_kernel_wait(const struct epoll_call *call, int count)
 {
-    if (asking->timeout)
-        --*sleepers_of(asking->fd);
-    if (count <= 0 || !descriptor_is_ours(asking->fd))
+    if (call->timeout)
+        --*sleepers_of(call->fd);
+    if (count <= 0 || !descriptor_is_ours(call->fd))
         return count;
-    count = drop_rouser(asking->events, count);
-    return count ? count : wait_mixed(asking);
+    count = drop_wake_event(call->events, count);
+    return count ? count : wait_mixed(call);
 }
 
 EXPORT int epoll_wait(int fd, struct epoll_event *events, int room, int milliseconds)
 {
-    const struct asking asking = {fd, events, room, wait_milliseconds(milliseconds), NULL};
-    if (!kernel_may_wait(&asking))
-        return wait_mixed(&asking);
-    return kernel_returned(&asking, REAL(epoll_wait)(fd, events, room, milliseconds));
+    const struct epoll_call call = {fd, events, room, timeout_from_milliseconds(milliseconds),
+                                    NULL};
+    if (!begin_kernel_wait(&call))
+        return wait_mixed(&call);
+    return end_kernel_wait(&call, REAL(epoll_wait)(fd, events, room, milliseconds));
 }
 
 EXPORT int epoll_pwait(int fd, struct epoll_event *events, int room, int milliseconds,
                        const sigset_t *mask)
 {
-    const struct asking asking = {fd, events, room, wait_milliseconds(milliseconds), mask};
-    if (!kernel_may_wait(&asking))
-        return wait_mixed(&asking);
-    return kernel_returned(&asking, REAL(epoll_pwait)(fd, events, room, milliseconds, mask));
+    const struct epoll_call call = {fd, events, room, timeout_from_milliseconds(milliseconds),
+                                    mask};
+    if (!begin_kernel_wait(&call))
+        return wait_mixed(&call);
+    return end_kernel_wait(&call, REAL(epoll_pwait)(fd, events, room, milliseconds, mask));
 }
 
 EXPORT int epoll_pwait2(int fd, struct epoll_event *events, int room, const struct timespec *time,
                         const sigset_t *mask)
 {
-    struct asking asking = {fd, events, room, 0, mask};
-    if (!wait_read_timeout(time, &asking.timeout))
+    struct epoll_call call = {fd, events, room, 0, mask};
+    if (!timeout_from_timespec(time, &call.timeout))
         return (int)libc_result(-EINVAL);
-    if (!kernel_may_wait(&asking))
-        return wait_mixed(&asking);
-    return kernel_returned(&asking, REAL(epoll_pwait2)(fd, events, room, time, mask));
+    if (!begin_kernel_wait(&call))
+        return wait_mixed(&call);
+    return end_kernel_wait(&call, REAL(epoll_pwait2)(fd, events, room, time, mask));
 }

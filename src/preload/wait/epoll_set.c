@@ -1,6 +1,6 @@
 /*
- * Sheaf's half of an epoll set. As in the kernel, a change makes an interest a candidate, and its
- * object is asked when events are collected. A level-triggered one stays a candidate until then.
+ * As in the kernel, a wake-up puts an item on the ready list, and its file is polled when events
+ * are collected. A level-triggered item stays on the list until a poll finds nothing.
  */
 #include "preload/wait/epoll_set.h"
 
@@ -11,7 +11,7 @@
 #include "base/util.h"
 
 #define NESTING_MAX 4 /* the kernel's */
-#define EXCLUSIVE_MAY_ASK \
+#define EXCLUSIVE_EVENTS \
     (EPOLLIN | EPOLLOUT | EPOLLERR | EPOLLHUP | EPOLLWAKEUP | EPOLLET | EPOLLEXCLUSIVE)
 
 _Static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT && EPOLLRDHUP == POLLRDHUP &&
@@ -19,53 +19,52 @@ _Static_assert(EPOLLIN == POLLIN && EPOLLOUT == POLLOUT && EPOLLRDHUP == POLLRDH
                "poll()'s bits serve epoll too");
 
 struct epoll_item {
-    struct observer observer;
-    struct list_node member;
-    struct list_node candidate;
+    struct wait_entry entry;
+    struct list_node node_in_set;
+    struct list_node ready_node;
     struct epoll_set *set;
-    struct file *file; /* not held: its end removes the interest */
+    struct file *file; /* not held: the item is removed when the file is freed */
     int fd;
     uint32_t events; /* 0 once a one-shot has fired */
     epoll_data_t data;
 };
 
-static void on_change(struct observer *observer, unsigned events)
+static void wake_item(struct wait_entry *entry, unsigned events)
 {
-    struct epoll_item *epoll_item = CONTAINER_OF(observer, struct epoll_item, observer);
-    if (!(events & epoll_item->events))
+    struct epoll_item *item = CONTAINER_OF(entry, struct epoll_item, entry);
+    if (!(events & item->events))
         return;
-    if (!list_is_linked(&epoll_item->candidate))
-        list_append(&epoll_item->set->candidates, &epoll_item->candidate);
-    file_changed(&epoll_item->set->file, POLLIN);
+    if (!list_is_linked(&item->ready_node))
+        list_append(&item->set->ready_list, &item->ready_node);
+    file_wake(&item->set->file, POLLIN);
 }
 
-static void item_free(struct observer *observer)
+static void item_free(struct wait_entry *entry)
 {
-    struct epoll_item *epoll_item = CONTAINER_OF(observer, struct epoll_item, observer);
-    list_remove(&observer->node);
-    list_remove(&epoll_item->member);
-    list_remove(&epoll_item->candidate);
-    free(epoll_item);
+    struct epoll_item *item = CONTAINER_OF(entry, struct epoll_item, entry);
+    list_remove(&entry->node);
+    list_remove(&item->node_in_set);
+    list_remove(&item->ready_node);
+    free(item);
 }
 
-/* NULL if that observer is something else. */
+/* Returns NULL if that entry of a wait queue is not an epoll item. */
 static struct epoll_item *item_at(struct list_node *node)
 {
-    struct observer *observer = CONTAINER_OF(node, struct observer, node);
-    return observer->changed == on_change ? CONTAINER_OF(observer, struct epoll_item, observer)
-                                          : NULL;
+    struct wait_entry *entry = wait_entry_at(node);
+    return entry->wake == wake_item ? CONTAINER_OF(entry, struct epoll_item, entry) : NULL;
 }
 
-static uint32_t ready_events(const struct epoll_item *epoll_item)
+static uint32_t ready_events(const struct epoll_item *item)
 {
-    return epoll_item->events ? file_readiness(epoll_item->file) & epoll_item->events : 0;
+    return item->events ? file_poll(item->file) & item->events : 0;
 }
 
-static unsigned set_readiness(struct file *file)
+static unsigned poll_set(struct file *file)
 {
     struct epoll_set *set = CONTAINER_OF(file, struct epoll_set, file);
-    LIST_EACH (node, &set->candidates) {
-        if (ready_events(CONTAINER_OF(node, struct epoll_item, candidate)))
+    LIST_EACH (node, &set->ready_list) {
+        if (ready_events(CONTAINER_OF(node, struct epoll_item, ready_node)))
             return POLLIN | POLLRDNORM;
         list_remove(node);
     }
@@ -76,113 +75,112 @@ static void set_destroy(struct file *file)
 {
     struct epoll_set *set = CONTAINER_OF(file, struct epoll_set, file);
     LIST_EACH (node, &set->items)
-        item_free(&CONTAINER_OF(node, struct epoll_item, member)->observer);
-    if (set->rouser >= 0)
-        close(set->rouser);
+        item_free(&CONTAINER_OF(node, struct epoll_item, node_in_set)->entry);
+    if (set->wake_fd >= 0)
+        close(set->wake_fd);
     free(set);
 }
 
 struct epoll_set *epoll_set_new(void)
 {
-    static const struct file_operations calls = {.readiness = set_readiness,
-                                                 .destroy = set_destroy};
+    static const struct file_operations operations = {.poll = poll_set, .destroy = set_destroy};
     struct epoll_set *set = malloc(sizeof *set);
     if (!set)
         return NULL;
-    *set = (struct epoll_set){.rouser = -1};
-    file_init(&set->file, &calls);
+    *set = (struct epoll_set){.wake_fd = -1};
+    file_init(&set->file, &operations);
     list_init(&set->items);
-    list_init(&set->candidates);
+    list_init(&set->ready_list);
     return set;
 }
 
 static struct epoll_item *find(const struct epoll_set *set, int fd, struct file *file)
 {
-    LIST_EACH (node, &file->observers) {
-        struct epoll_item *epoll_item = item_at(node);
-        if (epoll_item && epoll_item->set == set && epoll_item->fd == fd)
-            return epoll_item;
+    LIST_EACH (node, &file->wait_queue) {
+        struct epoll_item *item = item_at(node);
+        if (item && item->set == set && item->fd == fd)
+            return item;
     }
     return NULL;
 }
 
-/* Whether `outer` holds `inner` by way of any sets, or those lie too deep to tell. */
+/* Whether `outer` contains `inner` through any chain of sets, or the chain is too deep. */
 /* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
 static bool encloses(const struct file *outer, struct file *inner, unsigned depth)
 {
     if (outer == inner || depth > NESTING_MAX)
         return true;
-    LIST_EACH (node, &inner->observers) {
-        const struct epoll_item *epoll_item = item_at(node);
-        if (epoll_item && encloses(outer, &epoll_item->set->file, depth + 1))
+    LIST_EACH (node, &inner->wait_queue) {
+        const struct epoll_item *item = item_at(node);
+        if (item && encloses(outer, &item->set->file, depth + 1))
             return true;
     }
     return false;
 }
 
-static void ask_for(struct epoll_item *epoll_item, const struct epoll_event *event)
+static void set_events(struct epoll_item *item, const struct epoll_event *event)
 {
-    epoll_item->events = event->events | EPOLLERR | EPOLLHUP;
-    epoll_item->data = event->data;
-    on_change(&epoll_item->observer, ready_events(epoll_item));
+    item->events = event->events | EPOLLERR | EPOLLHUP;
+    item->data = event->data;
+    wake_item(&item->entry, ready_events(item));
 }
 
 static int add(struct epoll_set *set, int fd, struct file *file, const struct epoll_event *event)
 {
     if (encloses(file, &set->file, 0))
         return -ELOOP;
-    struct epoll_item *epoll_item = malloc(sizeof *epoll_item);
-    if (!epoll_item)
+    struct epoll_item *item = malloc(sizeof *item);
+    if (!item)
         return -ENOMEM;
-    *epoll_item = (struct epoll_item){
-        .observer = {.changed = on_change, .gone = item_free}, .set = set, .file = file, .fd = fd};
-    list_append(&file->observers, &epoll_item->observer.node);
-    list_append(&set->items, &epoll_item->member);
-    ask_for(epoll_item, event);
+    *item = (struct epoll_item){
+        .entry = {.wake = wake_item, .release = item_free}, .set = set, .file = file, .fd = fd};
+    list_append(&file->wait_queue, &item->entry.node);
+    list_append(&set->items, &item->node_in_set);
+    set_events(item, event);
     return 0;
 }
 
 int epoll_set_control(struct epoll_set *set, int operation, int fd, struct file *file,
                       const struct epoll_event *event)
 {
-    struct epoll_item *epoll_item = find(set, fd, file);
+    struct epoll_item *item = find(set, fd, file);
     if (operation != EPOLL_CTL_DEL && !event)
         return -EFAULT;
     if (file == &set->file)
         return -EINVAL;
     const bool exclusive = operation != EPOLL_CTL_DEL && (event->events & EPOLLEXCLUSIVE);
-    if (exclusive && (operation != EPOLL_CTL_ADD || (event->events & ~(uint32_t)EXCLUSIVE_MAY_ASK)))
+    if (exclusive && (operation != EPOLL_CTL_ADD || (event->events & ~(uint32_t)EXCLUSIVE_EVENTS)))
         return -EINVAL;
     if (operation == EPOLL_CTL_ADD)
-        return epoll_item ? -EEXIST : add(set, fd, file, event);
+        return item ? -EEXIST : add(set, fd, file, event);
     if (operation != EPOLL_CTL_MOD && operation != EPOLL_CTL_DEL)
         return -EINVAL;
-    if (!epoll_item)
+    if (!item)
         return -ENOENT;
     if (operation == EPOLL_CTL_DEL)
-        item_free(&epoll_item->observer);
-    else if (epoll_item->events & EPOLLEXCLUSIVE)
+        item_free(&item->entry);
+    else if (item->events & EPOLLEXCLUSIVE)
         return -EINVAL;
     else
-        ask_for(epoll_item, event);
+        set_events(item, event);
     return 0;
 }
 
 int epoll_set_collect(struct epoll_set *set, struct epoll_event *events, int room)
 {
-    const struct list_node *last = list_last(&set->candidates);
+    const struct list_node *last = list_last(&set->ready_list);
     int count = 0;
     for (struct list_node *node = NULL; node != last && count < room;) {
-        node = list_pop(&set->candidates);
-        struct epoll_item *epoll_item = CONTAINER_OF(node, struct epoll_item, candidate);
-        const uint32_t ready = ready_events(epoll_item);
+        node = list_pop(&set->ready_list);
+        struct epoll_item *item = CONTAINER_OF(node, struct epoll_item, ready_node);
+        const uint32_t ready = ready_events(item);
         if (!ready)
             continue;
-        events[count++] = (struct epoll_event){ready, epoll_item->data};
-        if (epoll_item->events & EPOLLONESHOT)
-            epoll_item->events = 0;
-        else if (!(epoll_item->events & EPOLLET))
-            list_append(&set->candidates, node);
+        events[count++] = (struct epoll_event){ready, item->data};
+        if (item->events & EPOLLONESHOT)
+            item->events = 0;
+        else if (!(item->events & EPOLLET))
+            list_append(&set->ready_list, node);
     }
     return count;
 }

@@ -1,4 +1,4 @@
-/* select() and pselect(), by way of poll(). Sets may be larger than an fd_set. */
+/* Replaces select() and pselect(), by way of poll(). Sets may be larger than an fd_set. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -6,12 +6,12 @@
 #include <sys/select.h>
 
 #include "base/util.h"
-#include "preload/fd/call.h"
 #include "preload/fd/table.h"
+#include "preload/libc.h"
+#include "preload/thread/timeout.h"
 #include "preload/wait/poll.h"
-#include "preload/wait/wait.h"
 
-#define FEW 64 /* so many need no allocation */
+#define STACK_FDS 64 /* up to this many need no allocation */
 #define WORD_BITS ((int)sizeof(unsigned long) * CHAR_BIT)
 
 enum {
@@ -21,8 +21,8 @@ enum {
     SET_COUNT
 };
 
-static const short questions[SET_COUNT] = {POLLIN, POLLOUT, POLLPRI};
-static const short answers[SET_COUNT] = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
+static const short requested[SET_COUNT] = {POLLIN, POLLOUT, POLLPRI};
+static const short reported[SET_COUNT] = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
 
 struct sets {
     unsigned long *words[SET_COUNT]; /* any may be NULL */
@@ -35,7 +35,7 @@ static struct sets sets_of(int end, fd_set *read, fd_set *write, fd_set *except)
                          end};
 }
 
-/* Those of the word's descriptors that are in any set. */
+/* Returns the bits of the descriptors from `first` on, one word of them, that are in any set. */
 static unsigned long members(const struct sets *sets, int first)
 {
     unsigned long bits = 0;
@@ -56,7 +56,7 @@ static bool has_ours(const struct sets *sets)
     return false;
 }
 
-/* Some programs pass their limit on descriptors with a plain fd_set. The kernel forgives it too. */
+/* Some programs pass their descriptor limit with a plain fd_set, which the kernel also accepts. */
 static int plausible_end(int end)
 {
     if (end <= FD_SETSIZE || REAL(fcntl)(end - 1, F_GETFD) >= 0)
@@ -72,7 +72,7 @@ static nfds_t count_members(const struct sets *sets)
     return count;
 }
 
-static nfds_t ask(const struct sets *sets, struct pollfd *fds)
+static nfds_t sets_to_pollfds(const struct sets *sets, struct pollfd *fds)
 {
     nfds_t count = 0;
     for (int first = 0; first < sets->end; first += WORD_BITS) {
@@ -81,7 +81,7 @@ static nfds_t ask(const struct sets *sets, struct pollfd *fds)
             int events = 0;
             for (int set = 0; set < SET_COUNT; set++) {
                 if (sets->words[set] && (sets->words[set][first / WORD_BITS] >> bit & 1))
-                    events |= questions[set];
+                    events |= requested[set];
             }
             fds[count++] = (struct pollfd){first + bit, (short)events, 0};
         }
@@ -91,7 +91,7 @@ static nfds_t ask(const struct sets *sets, struct pollfd *fds)
 
 static bool is_ready(const struct pollfd *fd, int set)
 {
-    return (fd->events & questions[set]) && (fd->revents & answers[set]);
+    return (fd->events & requested[set]) && (fd->revents & reported[set]);
 }
 
 /* poll() also reports hang-ups that select() was not asked for. Those are left out from now on. */
@@ -110,7 +110,7 @@ static int count_ready(struct pollfd *fds, nfds_t count)
     return total;
 }
 
-static void tell(const struct sets *sets, const struct pollfd *fds, nfds_t count)
+static void pollfds_to_sets(const struct sets *sets, const struct pollfd *fds, nfds_t count)
 {
     const size_t word_count = ((size_t)sets->end + WORD_BITS - 1) / WORD_BITS;
     for (int set = 0; set < SET_COUNT; set++) {
@@ -128,7 +128,7 @@ static void tell(const struct sets *sets, const struct pollfd *fds, nfds_t count
 static int select_with(const struct sets *sets, struct pollfd *fds, uint64_t *timeout,
                        const sigset_t *mask)
 {
-    const nfds_t count = ask(sets, fds);
+    const nfds_t count = sets_to_pollfds(sets, fds);
     int polled = 0;
     int ready = 0;
     do {
@@ -136,18 +136,18 @@ static int select_with(const struct sets *sets, struct pollfd *fds, uint64_t *ti
         ready = polled > 0 ? count_ready(fds, count) : polled;
     } while (polled > 0 && !ready);
     if (ready >= 0)
-        tell(sets, fds, count);
+        pollfds_to_sets(sets, fds, count);
     return ready;
 }
 
 static int select_mixed(struct sets *sets, uint64_t *timeout, const sigset_t *mask)
 {
-    struct pollfd few[FEW];
+    struct pollfd on_stack[STACK_FDS];
     sets->end = plausible_end(sets->end);
-    const nfds_t count = sets->end <= FEW ? FEW : count_members(sets);
-    struct pollfd *fds = count <= FEW ? few : malloc(count * sizeof *fds);
+    const nfds_t count = sets->end <= STACK_FDS ? STACK_FDS : count_members(sets);
+    struct pollfd *fds = count <= STACK_FDS ? on_stack : malloc(count * sizeof *fds);
     const int result = fds ? select_with(sets, fds, timeout, mask) : -ENOMEM;
-    if (fds != few)
+    if (fds != on_stack)
         free(fds);
     return (int)libc_result(result);
 }
@@ -160,7 +160,7 @@ __attribute__((noinline)) static int select_timed(struct sets *sets, struct time
     const long million = SECOND / MICROSECOND;
     const struct timespec finer = {MIN(time->tv_sec, INT_MAX) + time->tv_usec / million,
                                    time->tv_usec % million * (long)MICROSECOND};
-    if (time->tv_sec < 0 || time->tv_usec < 0 || !wait_read_timeout(&finer, &timeout))
+    if (time->tv_sec < 0 || time->tv_usec < 0 || !timeout_from_timespec(&finer, &timeout))
         return (int)libc_result(-EINVAL);
     const int result = select_mixed(sets, &timeout, NULL);
     *time =
@@ -180,7 +180,7 @@ EXPORT int pselect(int end, fd_set *read, fd_set *write, fd_set *except,
 {
     struct sets sets = sets_of(end, read, write, except);
     uint64_t timeout = 0;
-    if (!has_ours(&sets) || !wait_read_timeout(time, &timeout))
+    if (!has_ours(&sets) || !timeout_from_timespec(time, &timeout))
         return REAL(pselect)(end, read, write, except, time, mask);
     return select_mixed(&sets, &timeout, mask);
 }

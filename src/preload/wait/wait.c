@@ -1,118 +1,101 @@
-/* One wait: it drives the stack, spins while that pays, as the loop does, and then sleeps. */
 #include "preload/wait/wait.h"
 
-#include <errno.h>
-
-#include "event/loop.h"
-#include "preload/frame/stack.h"
 #include "preload/libc.h"
-#include "preload/sockets/links.h"
 #include "preload/thread/drive.h"
+#include "preload/thread/lock.h"
 #include "preload/thread/signals.h"
+#include "preload/thread/timeout.h"
 
-/* How long a spin goes without asking the kernel. */
-#define ASK_INTERVAL (10 * MICROSECOND)
+/* While Sheaf has events or work, the kernel's descriptors are polled only this often. */
+#define KERNEL_POLL_INTERVAL (64 * MICROSECOND)
 
-static void on_change(struct observer *observer, unsigned events)
+static void wake_waiter(struct wait_entry *entry, unsigned events)
 {
-    const struct waiter *waiter = CONTAINER_OF(observer, struct waiter, observer);
+    const struct waiter *waiter = CONTAINER_OF(entry, struct waiter, entry);
     if (waiter->events && !(waiter->events & events))
         return;
     waiter->wait->woken = true;
     thread_wake(waiter->wait->thread);
 }
 
-void waiter_start(struct waiter *waiter, struct wait *wait, struct file *file, unsigned events)
+static void add_waiters(struct wait *wait)
 {
-    *waiter = (struct waiter){.observer.changed = on_change, .wait = wait, .events = events};
     wait->thread = &this_thread;
-    list_append(&file->observers, &waiter->observer.node);
+    for (size_t i = 0; i < wait->waiter_count; i++) {
+        struct waiter *waiter = &wait->waiters[i];
+        waiter->wait = wait;
+        waiter->entry = (struct wait_entry){.wake = wake_waiter};
+        if (waiter->queue)
+            list_append(waiter->queue, &waiter->entry.node);
+    }
 }
 
-int wait_ask_kernel(const struct wait *wait)
+static void remove_waiters(const struct wait *wait)
 {
-    const int count = wait->kernel_count ? REAL(poll)(wait->kernel, wait->kernel_count, 0) : 0;
-    if (count >= 0)
-        return count;
-    return errno == EINTR ? 0 : -errno;
+    for (size_t i = 0; i < wait->waiter_count; i++)
+        list_remove(&wait->waiters[i].entry.node);
+}
+
+/* Returns how many of the kernel's descriptors are ready now, or -errno. */
+static int poll_kernel(const struct wait *wait)
+{
+    const struct sleep *sleep = &wait->sleep;
+    const int count =
+        sleep->kernel_count ? or_errno(REAL(poll)(sleep->kernel, sleep->kernel_count, 0)) : 0;
+    return count == -EINTR ? 0 : count;
 }
 
 static int interruption(const struct wait *wait)
 {
-    if (wait->kind == SLEEP_UNBROKEN)
+    if (wait->kind == WAIT_UNINTERRUPTIBLE)
         return 0;
-    if (this_thread.cancel_asked)
+    if (this_thread.cancel_requested)
         return -ERESTART;
     if (!this_thread.deferred)
         return 0;
-    this_thread.borrowed.interrupted = true;
-    return wait->kind == SLEEP_RESTARTABLE && !this_thread.forbids_restart ? -ERESTART : -EINTR;
+    this_thread.temporary.interrupted = true;
+    return wait->kind == WAIT_RESTARTABLE && !this_thread.forbids_restart ? -ERESTART : -EINTR;
 }
 
-static bool expects_kernel(void)
+static int check_while_busy_polling(void *context, bool ask_kernel)
 {
-    return process_loop->now < process_loop->answer_due;
+    struct wait *wait = context;
+    if (lock_is_wanted() || this_thread.deferred)
+        return -1;
+    wait->kernel_ready = ask_kernel ? poll_kernel(wait) : 0;
+    return wait->kernel_ready != 0;
 }
 
-static bool should_spin(void)
+/* Returns 0 once a waiter is woken, or how many of the kernel's descriptors are ready, or -errno.
+ */
+static int wait_once(struct wait *wait)
 {
-    return process_loop && drive_take_news() && stack_wants_busy_poll(links_stack()) &&
-           spin_is_advised(&process_loop->spin);
-}
-
-/* Until the stack has work. Returns as wait_ask_kernel() does. */
-static int spin(const struct wait *wait, bool *worked)
-{
-    struct sheaf_loop *loop = process_loop;
-    const uint64_t end = loop->now + SPIN_TIME;
-    uint64_t next_ask = loop->now + ASK_INTERVAL;
-    while (loop->now < wait->deadline && !lock_is_wanted() && !this_thread.deferred) {
-        spin_pause();
-        const bool asks = loop->now >= next_ask || expects_kernel();
-        const int ready = asks ? wait_ask_kernel(wait) : 0;
-        *worked = asks ? drive_with_kernel() : drive_stack();
-        if (ready || *worked) {
-            spin_hit(&loop->spin);
-            return ready;
-        }
-        if (asks)
-            next_ask = loop->now + ASK_INTERVAL;
-        if (loop->now >= end) {
-            spin_missed(&loop->spin);
-            break;
-        }
-    }
-    return 0;
-}
-
-int wait_run(struct wait *wait)
-{
-    struct doze doze = {.deadline = wait->deadline,
-                        .kernel = wait->kernel,
-                        .kernel_count = wait->kernel_count,
-                        .eager = true,
-                        .unbroken = wait->kind == SLEEP_UNBROKEN};
-    uint64_t next_ask = 0;
+    uint64_t next_kernel_poll = 0;
     wait->woken = false;
-    signals_borrow_mask(wait->mask);
+    wait->kernel_ready = 0;
+    wait->sleep.expects_event = true;
+    wait->sleep.uninterruptible = wait->kind == WAIT_UNINTERRUPTIBLE;
+    signals_use_mask(wait->mask);
     while (!wait->woken) {
         bool worked = drive_stack();
         if (wait->woken)
             break;
         int result = interruption(wait);
         const uint64_t now = drive_now();
-        if (!result && now >= wait->deadline)
+        if (!result && now >= wait->sleep.deadline)
             result = -ETIMEDOUT;
-        /* A stack that is busy for others must not hide the kernel's descriptors. */
-        if (!result && next_ask && now >= next_ask)
-            result = wait_ask_kernel(wait);
-        if (now >= next_ask)
-            next_ask = now + SPIN_TIME;
-        if (!result && !worked && should_spin())
-            result = spin(wait, &worked);
+        /* A stack that is busy for other threads must not hide the kernel's descriptors. */
+        if (!result && next_kernel_poll && now >= next_kernel_poll)
+            result = poll_kernel(wait);
+        if (now >= next_kernel_poll)
+            next_kernel_poll = now + KERNEL_POLL_INTERVAL;
+        if (!result && !worked) {
+            worked = drive_busy_poll(wait->sleep.deadline, check_while_busy_polling, wait);
+            result = wait->kernel_ready;
+        }
         if (!result && (!worked || lock_is_wanted()) && !wait->woken) {
-            result = sleepers_doze(&doze);
-            doze.eager = false;
+            result = sleep_once(&wait->sleep);
+            wait->sleep.expects_event = false;
         }
         if (result)
             return result;
@@ -120,34 +103,54 @@ int wait_run(struct wait *wait)
     return 0;
 }
 
-int sleep_on(struct file *file, uint64_t deadline, enum sleep_kind kind)
+int wait_on(struct list *queue, uint64_t deadline, enum wait_kind kind)
 {
-    struct wait wait = {.deadline = deadline, .kind = kind};
-    struct waiter waiter;
-    waiter_start(&waiter, &wait, file, 0);
-    const int result = wait_run(&wait);
-    waiter_stop(&waiter);
+    struct waiter waiter = {.queue = queue};
+    struct wait wait = {&waiter, 1, .sleep.deadline = deadline, .kind = kind};
+    add_waiters(&wait);
+    const int result = wait_once(&wait);
+    remove_waiters(&wait);
     return result;
 }
 
-bool wait_read_timeout(const struct timespec *time, uint64_t *timeout)
+static int poll_kernel_and_collect(struct wait *wait, wait_collector *collect)
 {
-    *timeout = NEVER;
-    if (!time)
-        return true;
-    if (time->tv_sec < 0 || (uint64_t)time->tv_nsec >= SECOND)
-        return false;
-    if ((uint64_t)time->tv_sec < NEVER / SECOND)
-        *timeout = (uint64_t)time->tv_sec * SECOND + (uint64_t)time->tv_nsec;
-    return true;
+    const int result = poll_kernel(wait);
+    this_thread.next_kernel_poll = result ? 0 : drive_now() + KERNEL_POLL_INTERVAL;
+    return result < 0 ? result : collect(wait);
 }
 
-uint64_t wait_milliseconds(int timeout)
+static int wait_and_collect(struct wait *wait, wait_collector *collect)
 {
-    return timeout < 0 ? NEVER : (uint64_t)timeout * MILLISECOND;
+    int result = 0;
+    add_waiters(wait);
+    while (result == 0 && (result = wait_once(wait)) >= 0) {
+        if (result > 0)
+            this_thread.next_kernel_poll = 0;
+        result = collect(wait);
+    }
+    remove_waiters(wait);
+    if (result != -ETIMEDOUT)
+        return result;
+    drive_with_kernel();
+    return poll_kernel_and_collect(wait, collect);
 }
 
-uint64_t wait_deadline(uint64_t now, uint64_t timeout)
+int wait_for_events(struct wait *wait, uint64_t *timeout, wait_collector *collect)
 {
-    return now + MIN(timeout, NEVER - now);
+    if (*timeout)
+        drive_unless_backlogged();
+    else
+        drive_with_kernel();
+    const uint64_t start = drive_now();
+    int result = collect(wait);
+    if (wait->sleep.kernel_count && (!result || !*timeout || start >= this_thread.next_kernel_poll))
+        result = poll_kernel_and_collect(wait, collect);
+    if (result || (!*timeout && !wait->mask))
+        return result;
+
+    wait->sleep.deadline = timeout_to_deadline(start, *timeout);
+    result = wait_and_collect(wait, collect);
+    *timeout = timeout_left(drive_now(), wait->sleep.deadline);
+    return result;
 }

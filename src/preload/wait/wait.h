@@ -1,52 +1,56 @@
-/* One wait of a thread that is inside, for objects and the kernel's descriptors together. */
+/*
+ * Makes a thread wait for wait queues and the kernel's descriptors together. It drives the stack,
+ * busy-polls if the loop's policy says that this pays, and then sleeps. The thread must be inside,
+ * and in no handler. Other threads may have run meanwhile, whatever a call returns.
+ */
 #ifndef PRELOAD_WAIT_WAIT_H
 #define PRELOAD_WAIT_WAIT_H
 
-#include <time.h>
-
-#include "preload/sleep.h"
+#include "preload/fd/wait_queue.h"
 #include "preload/thread/sleep.h"
 
+enum wait_kind {
+    WAIT_INTERRUPTIBLE,   /* any signal handler gives -EINTR, as for a socket with a time-out */
+    WAIT_RESTARTABLE,     /* a handler with SA_RESTART gives -ERESTART */
+    WAIT_UNINTERRUPTIBLE, /* signals and cancellation are deferred: for short waits only */
+};
+
+/*
+ * Returns 0 once `queue` is woken, and the caller checks its condition again. Else it returns
+ * -ETIMEDOUT at `deadline` (a time of sheaf_now(), or NEVER), -EINTR, or -ERESTART, which a
+ * cancellation gives too. The caller keeps the queue alive.
+ */
+int wait_on(struct list *queue, uint64_t deadline, enum wait_kind kind);
+
+/* ---- For poll(), select() and epoll_wait() ---- */
+
+/* The caller sets the first two fields. */
+struct waiter {
+    struct list *queue; /* NULL to skip this one */
+    unsigned events;    /* those that end the wait, or 0 for every wake-up */
+    struct wait *wait;
+    struct wait_entry entry;
+};
+
+/* Zero it, and set the waiters and what else is needed: the mask, and the kernel's descriptors. */
 struct wait {
-    uint64_t deadline;
-    enum sleep_kind kind;
-    const sigset_t *mask;  /* as for ppoll() */
-    struct pollfd *kernel; /* as in struct doze */
-    nfds_t kernel_count;
+    struct waiter *waiters;
+    size_t waiter_count;
+    const sigset_t *mask; /* as for ppoll() */
+    struct sleep sleep;
+    enum wait_kind kind;
     struct thread *thread;
+    int kernel_ready; /* what busy polling found: a count or -errno */
     bool woken;
 };
 
-/* Ends a wait when its object changes. */
-struct waiter {
-    struct observer observer;
-    struct wait *wait;
-    unsigned events; /* those that matter, or 0 for every change */
-};
-
-void waiter_start(struct waiter *waiter, struct wait *wait, struct file *file, unsigned events);
-
-static inline void waiter_stop(struct waiter *waiter)
-{
-    list_remove(&waiter->observer.node);
-}
+/* Writes what is ready now where the program wants it, and returns how much that is. */
+typedef int wait_collector(struct wait *wait);
 
 /*
- * Returns 0 after a waiter's change, or how many of the kernel's descriptors are ready; else as
- * sleep_on() does. It may be run again.
+ * Waits until `collect` returns more than 0, and returns that; or 0 after `*timeout` nanoseconds,
+ * or -errno as wait_on() does. It leaves the remaining time in `*timeout`.
  */
-int wait_run(struct wait *wait);
-
-/* How many of the kernel's descriptors are ready now, or -errno. */
-int wait_ask_kernel(const struct wait *wait);
-
-/* A time-out in nanoseconds, or NEVER for NULL. False if it is not valid. */
-bool wait_read_timeout(const struct timespec *time, uint64_t *timeout);
-
-/* For a time-out as poll() takes it. */
-uint64_t wait_milliseconds(int timeout);
-
-/* When a time-out ends that starts at `now`. */
-uint64_t wait_deadline(uint64_t now, uint64_t timeout);
+int wait_for_events(struct wait *wait, uint64_t *timeout, wait_collector *collect);
 
 #endif

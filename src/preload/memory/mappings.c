@@ -15,10 +15,14 @@
 
 static atomic_bool changed;
 
-/* Call it after the change. Before it, a buffer could be wired in between and count as valid. */
+/*
+ * Call it after the change. Before it, a buffer could be wired in between and count as valid. The
+ * stack's own mappings, which are made inside, hold none of the program's buffers.
+ */
 static void mark_changed(void)
 {
-    atomic_store_explicit(&changed, true, memory_order_release);
+    if (!preload_is_inside())
+        atomic_store_explicit(&changed, true, memory_order_release);
 }
 
 void mappings_report_changes(void)

@@ -23,7 +23,7 @@ struct link_environment *link_environment_of(struct sheaf_loop *loop)
     return made;
 }
 
-bool link_register_xen(struct sheaf_loop *loop, link_opener *open_xen)
+bool link_register_xen(struct sheaf_loop *loop, xen_link_opener *open_xen)
 {
     struct link_environment *environment = link_environment_of(loop);
     if (environment)

@@ -7,6 +7,7 @@
 
 #include "config/spec.h"
 #include "drivers/netif/grant_table.h"
+#include "drivers/xen/xen.h"
 #include "event/loop.h"
 #include "os/sigbus_guard.h"
 
@@ -20,9 +21,6 @@ struct capture_supplier {
                 struct link_capture **capture, struct sheaf_error *error);
 };
 
-typedef int link_opener(struct pool *pool, struct poller *poller, const struct spec *spec,
-                        struct link_queue **link, struct sheaf_error *error);
-
 struct link_environment {
     struct loop_handle handle;
     struct grant_table grants; /* of all ring frontends, as a Xen guest has one for its devices */
@@ -30,14 +28,14 @@ struct link_environment {
     /* A program sets those that it has. */
     struct capture_supplier *captures;
     struct guard *guard; /* lets links map memory that can shrink; it outlives the loop */
-    link_opener *open_xen;
+    xen_link_opener *open_xen;
 };
 
 /* It is made on first use and freed with the loop. Only the first call can give NULL. */
 struct link_environment *link_environment_of(struct sheaf_loop *loop);
 
 /* Gives the loop the two xen- kinds of link. False without memory. */
-bool link_register_xen(struct sheaf_loop *loop, link_opener *open_xen);
+bool link_register_xen(struct sheaf_loop *loop, xen_link_opener *open_xen);
 
 /* Sets `capture` to where a link of this spec is recorded, or to NULL. */
 int link_find_capture(struct sheaf_loop *loop, const struct spec *spec, bool bare_ip,

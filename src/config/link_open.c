@@ -29,8 +29,11 @@ static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_
     if (!shared)
         return error_set(error, -ENOMEM, "there is no memory for a link");
     const struct unix_connector_settings place = {.path = spec->name, .calls = spec->connect};
+    const struct xen_settings xen = {spec->kind == SPEC_XEN_BACK, spec->number,
+                                     spec->has_guest_mac ? &spec->guest_mac : NULL,
+                                     &spec->settings};
     if (spec_is_xen(spec))
-        return shared->open_xen ? shared->open_xen(pool, poller, spec, link, error)
+        return shared->open_xen ? shared->open_xen(pool, poller, &xen, link, error)
                                 : error_set(error, -ENOTSUP,
                                             "only the sheaf command has xen- links; run 'sheaf "
                                             "switch' with this one, and join it by a ring link");

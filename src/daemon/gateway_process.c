@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "capture/capture.h"
+#include "config/link_environment.h"
 #include "drivers/xen/xen.h"
 #include "process/descriptors.h"
 #include "process/process_tree.h"

@@ -1,7 +1,7 @@
-/* The backend's transport. It maps the guest's rings, and has the hypervisor copy all else. */
-#include "drivers/xen/backend.h"
-
-#include <errno.h>
+/*
+ * The backend (netback) gives a guest a new interface and serves it. It maps the guest's rings, and
+ * has the hypervisor copy all frames.
+ */
 #include <sys/mman.h>
 
 #include "drivers/netif/features.h"
@@ -10,11 +10,11 @@
 
 struct backend {
     struct xen_device device;
-    struct grant_space space; /* it lends nothing, so it ends with its connection */
+    struct grant_space space; /* no buffer refers to it, so it ends with its connection */
     xengnttab_handle *grants;
     uint16_t guest;
-    bool is_new;         /* rings that we find connected are those of a Sheaf that was killed */
-    uint32_t ring_grant; /* one of the connection that our leaving ends, or 0 */
+    bool is_new;         /* if the guest is connected already, its backend was killed */
+    uint32_t ring_grant; /* of a ring that the guest will revoke when we close, or 0 */
     size_t ring_count;
     void *rings[2 * NETIF_QUEUES_MAX];
 };
@@ -176,50 +176,33 @@ static void destroy(struct transport *transport)
         xen_device_wait_for(device, has_guest_revoked_grants);
     if (backend->grants)
         xen.xengnttab_close(backend->grants);
-    xen_device_close(device);
-    memory_release(xen_device_memory(device), backend, sizeof *backend);
+    xen_device_free(device);
 }
 
-static int start(struct backend *backend, const struct spec *spec, struct failure *failure)
+static int start(struct xen_device *device, const struct xen_settings *settings,
+                 struct sheaf_error *error)
 {
-    struct xen_device *device = &backend->device;
-    backend->guest = (uint16_t)spec->number;
+    struct backend *backend = backend_of(&device->transport);
+    backend->guest = (uint16_t)settings->number;
     backend->is_new = true;
     backend->grants = xen.xengnttab_open(&xen.null_logger, 0);
     if (!backend->grants)
-        return xen_explain_open_failure(failure, "gntdev", "xen-gntdev");
-    int result = channels_open(&device->channels, device->poller, backend->guest, failure);
+        return xen_explain_open_failure(error, "gntdev", "xen-gntdev");
+    int result = channels_open(&device->channels, device->poller, backend->guest, error);
     if (!result)
-        result = xen_vif_create(device, spec, failure);
+        result = xen_vif_create(device, settings, error);
     if (!result)
-        result = xen_device_watch(device, failure);
+        result = xen_device_watch(device, error);
     link_set_down(&device->netif.device, "the guest's driver has not connected; load xen-netfront");
     return result;
 }
 
-int xen_backend_open(struct pool *pool, struct poller *poller, const struct spec *spec,
-                     struct link_queue **link, struct failure *failure)
-{
-    static const struct transport_calls calls = {
-        .write_key = xen_write_key,
-        .read_key = xen_read_key,
-        .publish = xen_publish,
-        .join = join,
-        .notify = xen_notify,
-        .handle_events = handle_events,
-        .disconnect = disconnect,
-        .destroy = destroy,
-    };
-    struct backend *backend = memory_allocate(&pool->runtime->memory, sizeof *backend);
-    if (!backend)
-        return error_set(failure, -ENOMEM, "there is no memory for a xen- link");
-    int result = xen_device_open(&backend->device, &calls, &netif_backend, pool, poller,
-                                 &spec->settings, failure);
-    if (!result)
-        result = start(backend, spec, failure);
-    if (result < 0)
-        link_destroy(&backend->device.netif.link);
-    else
-        *link = &backend->device.netif.link;
-    return result;
-}
+const struct xen_role xen_backend_role = {
+    .size = sizeof(struct backend),
+    .netif = &netif_backend,
+    .calls = {.join = join,
+              .handle_events = handle_events,
+              .disconnect = disconnect,
+              .destroy = destroy},
+    .start = start,
+};

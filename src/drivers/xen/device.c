@@ -1,4 +1,3 @@
-/* The Xen transport's keys, states and retries. */
 #include "drivers/xen/device.h"
 
 #include <errno.h>
@@ -10,7 +9,7 @@
 
 #define RETRY_FIRST (10 * MILLISECOND)
 #define RETRY_LONGEST SECOND
-#define AWAIT_STEP_MILLISECONDS 5
+#define WAIT_STEP_MILLISECONDS 5
 
 static void store_changed(struct poller_watch *watch, unsigned events)
 {
@@ -25,38 +24,26 @@ static void retry_due(struct timer *timer)
     netif_schedule_events(&CONTAINER_OF(timer, struct xen_device, retry)->netif);
 }
 
-int xen_device_open(struct xen_device *device, const struct transport_calls *calls,
-                    const struct netif_role *role, struct pool *pool, struct poller *poller,
-                    const struct link_settings *settings, struct failure *failure)
+int xen_device_watch(struct xen_device *device, struct sheaf_error *error)
 {
-    netif_init(&device->netif, pool, &device->transport, role, settings, 0);
-    device->transport.calls = calls;
-    device->poller = poller;
-    device->store_watch.ready = store_changed;
-    device->retry.fire = retry_due;
-    device->retry_delay = RETRY_FIRST;
-    return xenstore_open(&device->store, failure);
-}
-
-int xen_device_watch(struct xen_device *device, struct failure *failure)
-{
-    const int error = xenstore_watch(&device->store, device->peer_directory, KEY_STATE)
-                          ? poller_set(device->poller, &device->store_watch, device->store.watch_fd,
-                                       POLLER_READABLE)
-                          : -errno;
-    if (error)
-        return error_set(failure, -EIO, "cannot watch %s: %s; raise xenstored's quota of watches",
-                         device->peer_directory, strerror(-error));
+    const int result = xenstore_watch(&device->store, device->peer_directory, KEY_STATE)
+                           ? poller_set(device->poller, &device->store_watch,
+                                        device->store.watch_fd, POLLER_READABLE)
+                           : -errno;
+    if (result)
+        return error_set(error, -EIO, "cannot watch %s: %s; raise xenstored's quota of watches",
+                         device->peer_directory, strerror(-result));
     netif_schedule_events(&device->netif);
     return 0;
 }
 
-void xen_device_close(struct xen_device *device)
+void xen_device_free(struct xen_device *device)
 {
     timer_cancel(&device->netif.link.pool->runtime->timers, &device->retry);
     poller_remove(device->poller, &device->store_watch);
     channels_close(&device->channels);
     xenstore_close(&device->store);
+    memory_release(xen_device_memory(device), device, device->role->size);
 }
 
 enum netif_state xen_device_peer_state(struct xen_device *device)
@@ -66,7 +53,7 @@ enum netif_state xen_device_peer_state(struct xen_device *device)
     if (!text)
         return XENBUS_UNKNOWN;
 
-    /* Neither role acts on Initialised, so that stands for all that a netif has no use for. */
+    /* Neither role acts on Initialised, so it stands for every state that netif does not use. */
     return key_parse(text, &state) && state > XENBUS_UNKNOWN && state <= XENBUS_CLOSED
                ? (enum netif_state)state
                : XENBUS_INITIALISED;
@@ -95,12 +82,12 @@ bool xen_device_wait_for(struct xen_device *device, bool (*condition)(struct xen
     while (!condition(device)) {
         if (sheaf_now() >= deadline)
             return false;
-        poll(NULL, 0, AWAIT_STEP_MILLISECONDS);
+        poll(NULL, 0, WAIT_STEP_MILLISECONDS);
     }
     return true;
 }
 
-/* On Xen the MTU is no matter between the ends: whoever makes an interface tells the frontend. */
+/* On Xen the ends do not negotiate the MTU. Whoever makes an interface tells the frontend. */
 static bool is_mtu(const char *key)
 {
     return strcmp(key, KEY_MTU) == 0;
@@ -114,7 +101,7 @@ void xen_write_key(struct transport *transport, const char *key, uint32_t value)
         device->write_error = errno;
 }
 
-const char *xen_read_key(struct transport *transport, const char *key)
+static const char *read_key(struct transport *transport, const char *key)
 {
     struct xen_device *device = xen_device_of(transport);
     if (!is_mtu(key))
@@ -123,7 +110,9 @@ const char *xen_read_key(struct transport *transport, const char *key)
                                       : xenstore_read(&device->store, device->directory, key);
 }
 
-/* A write would bring back keys that were removed, and a state that stays wakes the peer in vain.
+/*
+ * It writes nothing if our directory was removed, which a write would bring back, or if the state
+ * is unchanged, which would wake the peer for nothing.
  */
 const char *xen_publish(struct transport *transport, enum netif_state state)
 {
@@ -142,7 +131,39 @@ const char *xen_publish(struct transport *transport, enum netif_state state)
     return device->reason;
 }
 
-void xen_notify(struct transport *transport, uint32_t channel)
+static void notify(struct transport *transport, uint32_t channel)
 {
     channels_notify(&xen_device_of(transport)->channels, channel);
+}
+
+int xen_link_open(struct pool *pool, struct poller *poller, const struct xen_settings *settings,
+                  struct link_queue **link, struct sheaf_error *error)
+{
+    const struct xen_role *role = settings->is_backend ? &xen_backend_role : &xen_frontend_role;
+    int result = xen_libraries_load(error);
+    if (result < 0)
+        return result;
+    struct xen_device *device = memory_allocate(&pool->runtime->memory, role->size);
+    if (!device)
+        return error_set(error, -ENOMEM, "there is no memory for a xen- link");
+    netif_init(&device->netif, pool, &device->transport, role->netif, settings->link, 0);
+    device->role = role;
+    device->calls = role->calls;
+    device->calls.write_key = xen_write_key;
+    device->calls.read_key = read_key;
+    device->calls.publish = xen_publish;
+    device->calls.notify = notify;
+    device->transport.calls = &device->calls;
+    device->poller = poller;
+    device->store_watch.ready = store_changed;
+    device->retry.fire = retry_due;
+    device->retry_delay = RETRY_FIRST;
+    result = xenstore_open(&device->store, error);
+    if (result == 0)
+        result = role->start(device, settings, error);
+    if (result < 0)
+        link_destroy(&device->netif.link);
+    else
+        *link = &device->netif.link;
+    return result;
 }

@@ -1,12 +1,16 @@
-/* What a frontend and a backend on Xen share: two folders of keys, and event channels. */
+/*
+ * A Xen network device, at either end. It has its own directory in xenstore, watches its peer's,
+ * and has event channels to the peer. What differs between the ends is in a struct xen_role.
+ */
 #ifndef DRIVERS_XEN_DEVICE_H
 #define DRIVERS_XEN_DEVICE_H
 
 #include "drivers/netif/netif.h"
 #include "drivers/xen/event_channels.h"
+#include "drivers/xen/xen.h"
 #include "drivers/xen/xenstore.h"
 
-/* How long a closing link waits for each step of its peer's. */
+/* How long a closing link waits for each of its peer's steps. */
 #define XEN_CLOSE_TIMEOUT (2 * SECOND)
 
 #define KEY_STATE "state"
@@ -18,9 +22,25 @@
 #define KEY_TX_CHANNEL "event-channel-tx"
 #define KEY_RX_CHANNEL "event-channel-rx"
 
+struct xen_device;
+
+struct xen_role {
+    size_t size; /* of the role's own struct, which starts with the device */
+    const struct netif_role *netif;
+    struct transport_calls calls; /* except for keys, states and events, which both ends share */
+    /* Names both directories, and opens the event channels and whatever else the role needs. */
+    int (*start)(struct xen_device *device, const struct xen_settings *settings,
+                 struct sheaf_error *error);
+};
+
+extern const struct xen_role xen_backend_role;
+extern const struct xen_role xen_frontend_role;
+
 struct xen_device {
+    const struct xen_role *role;
     struct netif netif;
     struct transport transport;
+    struct transport_calls calls;
     struct xenstore store;
     struct channels channels;
     struct poller *poller;
@@ -43,29 +63,25 @@ static inline struct memory *xen_device_memory(const struct xen_device *device)
     return &device->netif.link.pool->runtime->memory;
 }
 
-/* `end` is zeroed. Even after a failure it is a link, which is to be destroyed. */
-int xen_device_open(struct xen_device *device, const struct transport_calls *calls,
-                    const struct netif_role *role, struct pool *pool, struct poller *poller,
-                    const struct link_settings *settings, struct sheaf_error *error);
-
-/* With both folders known: from now on `attend` runs whenever the peer's state may have changed. */
+/* For the role's `start`. From now on a change of the peer's state runs `handle_events`. */
 int xen_device_watch(struct xen_device *device, struct sheaf_error *error);
-void xen_device_close(struct xen_device *device);
 
-/* XENBUS_UNKNOWN if the peer's keys are gone. */
+/* For the role's `destroy`, which also runs after a failed `start`. It frees the role's struct. */
+void xen_device_free(struct xen_device *device);
+
+/* Returns XENBUS_UNKNOWN if the peer's keys are gone. */
 enum netif_state xen_device_peer_state(struct xen_device *device);
 
-/* Unbinds the channels and enters `state`. If there is a reason, `attend` runs again soon. */
+/* Unbinds the channels and enters `state`. If there is a reason, `handle_events` runs again soon.
+ */
 void xen_device_disconnect(struct xen_device *device, enum netif_state state, const char *reason);
 void xen_device_retry_later(struct xen_device *device);
 
 /* Blocks, for at most XEN_CLOSE_TIMEOUT. Returns whether the condition came true. */
 bool xen_device_wait_for(struct xen_device *device, bool (*condition)(struct xen_device *device));
 
-/* For transport_calls. */
+/* The transport's `write_key` and `publish`, which the roles also call themselves. */
 void xen_write_key(struct transport *transport, const char *key, uint32_t value);
-const char *xen_read_key(struct transport *transport, const char *key);
 const char *xen_publish(struct transport *transport, enum netif_state state);
-void xen_notify(struct transport *transport, uint32_t channel);
 
 #endif

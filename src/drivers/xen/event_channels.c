@@ -1,4 +1,3 @@
-/* Event channels, through libxenevtchn. */
 #include "drivers/xen/event_channels.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* The event channels between a device and one other domain. */
+/* Binds and signals the event channels between a device and its peer, through libxenevtchn. */
 #ifndef DRIVERS_XEN_EVENT_CHANNELS_H
 #define DRIVERS_XEN_EVENT_CHANNELS_H
 
@@ -8,7 +8,7 @@
 
 #define CHANNELS_MAX (2 * NETIF_QUEUES_MAX)
 
-/* Zeroed, it may be closed. */
+/* A zeroed one may be closed. */
 struct channels {
     xenevtchn_handle *handle;
     struct poller *poller;

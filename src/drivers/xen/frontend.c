@@ -1,11 +1,12 @@
-/* The frontend's transport: one queue, with one event channel. */
-#include "drivers/xen/frontend.h"
-
+/*
+ * The frontend (netfront) drives one of this guest's interfaces in place of the kernel. It has one
+ * queue, with one event channel.
+ */
 #include <errno.h>
+#include <netinet/ether.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "config/address_text.h"
 #include "drivers/netif/xenbus.h"
 #include "drivers/xen/device.h"
 #include "drivers/xen/gntalloc.h"
@@ -15,7 +16,7 @@ struct frontend {
     struct xen_device device;
     struct gntalloc gntalloc;
     uint32_t index;
-    bool owns_keys; /* and not the kernel's driver, or another link */
+    bool owns_keys; /* false while the kernel's driver or another link has the interface */
 };
 
 /* A driver's keys outlive it, and the backend would take them for those of the next. */
@@ -43,11 +44,12 @@ static bool is_held_by_kernel(uint32_t index)
 
 /* ---- Connections ---- */
 
-/* It is the backend that binds and maps. As a rule it leads to a bridge, and ends no connection. */
+/* The backend binds and maps. It usually leads to a bridge, so connections do not end in it. */
 static const char *join(struct transport *transport)
 {
-    xen_device_of(transport)->netif.agreed.peer = LINK_PEER_SWITCH;
-    xen_notify(transport, 0);
+    struct xen_device *device = xen_device_of(transport);
+    device->netif.agreed.peer = LINK_PEER_SWITCH;
+    channels_notify(&device->channels, 0);
     return NULL;
 }
 
@@ -150,12 +152,11 @@ static void destroy(struct transport *transport)
         remove_drivers_keys(device);
     }
     gntalloc_close(&frontend->gntalloc);
-    xen_device_close(device);
-    memory_release(xen_device_memory(device), frontend, sizeof *frontend);
+    xen_device_free(device);
 }
 
 static int find_interface(struct xen_device *device, uint32_t index, uint32_t *backend,
-                          struct failure *failure)
+                          struct sheaf_error *error)
 {
     (void)snprintf(device->directory, sizeof device->directory, "device/vif/%u", index);
     const char *peer =
@@ -163,19 +164,19 @@ static int find_interface(struct xen_device *device, uint32_t index, uint32_t *b
             ? xenstore_read(&device->store, device->directory, KEY_BACKEND)
             : NULL;
     if (!peer || strlen(peer) >= sizeof device->peer_directory)
-        return error_set(failure, -ENODEV,
+        return error_set(error, -ENODEV,
                          "this domain has no interface %u; choose one from 'xenstore-list "
                          "device/vif', or add one in dom0 with 'xl network-attach'",
                          index);
     memcpy(device->peer_directory, peer, strlen(peer) + 1);
 
     if (is_held_by_kernel(index))
-        return error_set(failure, -EBUSY,
+        return error_set(error, -EBUSY,
                          "the kernel's xen-netfront holds interface %u; run 'echo vif-%u "
                          ">/sys/bus/xen/drivers/vif/unbind'",
                          index, index);
     if (!xenstore_lock(&device->store, index))
-        return error_set(failure, -EBUSY,
+        return error_set(error, -EBUSY,
                          "another Sheaf link holds interface %u; end it, or choose another", index);
     return 0;
 }
@@ -183,26 +184,30 @@ static int find_interface(struct xen_device *device, uint32_t index, uint32_t *b
 /* A bridge or a filter in the backend's domain may expect the address that the toolstack chose. */
 static void adopt_mac(struct xen_device *device)
 {
-    struct mac_address mac;
+    struct ether_addr parsed;
     const char *text = xenstore_read(&device->store, device->directory, KEY_MAC);
-    if (text && mac_is_zero(&device->netif.settings.mac) && !mac_parse(text, &mac))
+    if (!text || !mac_is_zero(&device->netif.settings.mac) || !ether_aton_r(text, &parsed))
+        return;
+    const struct mac_address mac = mac_load(parsed.ether_addr_octet);
+    if (!mac_is_zero(&mac) && !mac_is_group(&mac))
         device->netif.device.mac = mac;
 }
 
-static int start(struct frontend *frontend, const struct spec *spec, struct failure *failure)
+static int start(struct xen_device *device, const struct xen_settings *settings,
+                 struct sheaf_error *error)
 {
-    struct xen_device *device = &frontend->device;
+    struct frontend *frontend = frontend_of(&device->transport);
     uint32_t backend = 0;
-    int result = find_interface(device, spec->number, &backend, failure);
+    int result = find_interface(device, settings->number, &backend, error);
     if (!result)
-        result = channels_open(&device->channels, device->poller, backend, failure);
+        result = channels_open(&device->channels, device->poller, backend, error);
     if (!result)
-        result = gntalloc_open(&frontend->gntalloc, device->netif.link.pool, backend, failure);
+        result = gntalloc_open(&frontend->gntalloc, device->netif.link.pool, backend, error);
     if (!result)
-        result = xen_device_watch(device, failure);
+        result = xen_device_watch(device, error);
     if (result < 0)
         return result;
-    frontend->index = spec->number;
+    frontend->index = settings->number;
     frontend->owns_keys = true;
     adopt_mac(device);
     device->netif.link.region = frontend->gntalloc.region;
@@ -210,30 +215,13 @@ static int start(struct frontend *frontend, const struct spec *spec, struct fail
     return 0;
 }
 
-int xen_frontend_open(struct pool *pool, struct poller *poller, const struct spec *spec,
-                      struct link_queue **link, struct failure *failure)
-{
-    static const struct transport_calls calls = {
-        .write_key = xen_write_key,
-        .read_key = xen_read_key,
-        .publish = xen_publish,
-        .join = join,
-        .notify = xen_notify,
-        .handle_events = handle_events,
-        .disconnect = disconnect,
-        .destroy = destroy,
-        .leave = leave,
-    };
-    struct frontend *frontend = memory_allocate(&pool->runtime->memory, sizeof *frontend);
-    if (!frontend)
-        return error_set(failure, -ENOMEM, "there is no memory for a xen- link");
-    int result = xen_device_open(&frontend->device, &calls, &netif_frontend, pool, poller,
-                                 &spec->settings, failure);
-    if (!result)
-        result = start(frontend, spec, failure);
-    if (result < 0)
-        link_destroy(&frontend->device.netif.link);
-    else
-        *link = &frontend->device.netif.link;
-    return result;
-}
+const struct xen_role xen_frontend_role = {
+    .size = sizeof(struct frontend),
+    .netif = &netif_frontend,
+    .calls = {.join = join,
+              .handle_events = handle_events,
+              .disconnect = disconnect,
+              .destroy = destroy,
+              .leave = leave},
+    .start = start,
+};

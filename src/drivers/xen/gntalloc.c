@@ -1,4 +1,3 @@
-/* Pages that are granted for their whole life, so that a slot's grant is only looked up. */
 #include "drivers/xen/gntalloc.h"
 
 #include <errno.h>

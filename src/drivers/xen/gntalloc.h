@@ -1,6 +1,7 @@
 /*
- * A frontend's memory. A process cannot grant its own pages: the kernel's gntalloc hands out pages
- * that are granted until they are unmapped, 1,024 in all unless it is told otherwise.
+ * A frontend gets its memory from the kernel's gntalloc, since a process cannot grant its own
+ * pages. They stay granted until they are unmapped, so a slot's grant is only looked up. By default
+ * the kernel hands out 1,024 pages in all.
  */
 #ifndef DRIVERS_XEN_GNTALLOC_H
 #define DRIVERS_XEN_GNTALLOC_H
@@ -12,7 +13,7 @@
 #define GNTALLOC_CONNECTION_PAGES (2 + RING_SLOTS) /* two rings, and the receive buffers */
 #define GNTALLOC_REGION_PAGES 752U /* whole clusters, with a few pages to spare for others */
 
-/* Zeroed, it may be closed. It must not move. */
+/* A zeroed one may be closed. It must not move. */
 struct gntalloc {
     xengntshr_handle *handle;
     uint32_t backend;
@@ -25,7 +26,7 @@ struct gntalloc {
 int gntalloc_open(struct gntalloc *gntalloc, struct pool *pool, uint32_t backend,
                   struct sheaf_error *error);
 
-/* Buffers and loans keep their pages. */
+/* Buffers that are still in use keep their pages. */
 void gntalloc_close(struct gntalloc *gntalloc);
 
 /* For one connection, with one reference; or NULL. */

@@ -1,4 +1,3 @@
-/* Loads Xen's libraries, and says what a machine lacks. */
 #include "drivers/xen/libraries.h"
 
 #include <errno.h>

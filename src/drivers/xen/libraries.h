@@ -1,4 +1,4 @@
-/* Xen's libraries and devices. */
+/* Loads Xen's libraries on first use, and explains what a machine lacks for a Xen link. */
 #ifndef DRIVERS_XEN_LIBRARIES_H
 #define DRIVERS_XEN_LIBRARIES_H
 

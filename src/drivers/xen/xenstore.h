@@ -1,4 +1,4 @@
-/* A connection to xenstore. Every call waits for its answer. */
+/* Reads, writes and watches keys in xenstore. Every call waits for its answer. */
 #ifndef DRIVERS_XEN_XENSTORE_H
 #define DRIVERS_XEN_XENSTORE_H
 
@@ -34,7 +34,7 @@ void xenstore_remove(struct xenstore *store, const char *directory, const char *
 void xenstore_drain_watch(struct xenstore *store);
 
 /*
- * Takes a number that only one connection in this domain can hold, until it is closed or its
+ * Locks a number, which only one connection in this domain can hold, until it is closed or its
  * process dies. False if another holds it.
  */
 bool xenstore_lock(struct xenstore *store, uint32_t number);

@@ -9,7 +9,7 @@
 #   make test-asan       both of those, under ASan and UBSan
 #   make test-vm         tests with Linux guests under QEMU and Xen, both emulated
 #   make test-install    the package and FetchContent, as their users meet them
-#   make test-portable   the library with musl, and the core's tests on emulated AArch64
+#   make test-portable   builds like Alpine's and Ubuntu 22.04's; the core's tests on AArch64
 #   make test-structure  the layers, what the core may use, and the ABI
 #   make abi-baseline    renews abi/ from this tree
 #   make coverage        the core's line coverage, which must reach 90%
@@ -72,7 +72,8 @@ test-install: package
 
 test-portable:
 	@scripts/need.sh build portable
-	@scripts/musl.sh build-musl
+	@scripts/portable.sh musl build-musl
+	@scripts/portable.sh old-glibc build-old-glibc
 	@scripts/aarch64.sh build-aarch64
 
 # Unoptimised, so that its objects show all that the sources ask for.

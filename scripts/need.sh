@@ -55,6 +55,7 @@ cpio                   cpio                                     vm
 qemu-user              qemu-aarch64                             portable
 gcc-aarch64-linux-gnu  aarch64-linux-gnu-gcc                    portable
 libc6-dev-arm64-cross  /usr/aarch64-linux-gnu/include/stdio.h   portable
+gcc-11                 gcc-11                                   portable
 musl-tools             musl-gcc                                 portable
 abigail-tools          abidiff                                  structure
 gcovr                  /usr/bin/gcovr                           coverage

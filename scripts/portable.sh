@@ -37,21 +37,29 @@ with_musl() {
     borrow_libraries seccomp
     musl-gcc -shared -fPIC -o "$borrowed/lib/libfortify.so" tests/portable/fortify.c
     # Some of musl's types for system calls are narrower than glibc's.
-    CC=musl-gcc build "-Wno-error=conversion -Wno-error=sign-conversion" \
-        "-Wl,--no-as-needed,--allow-shlib-undefined -lfortify" -- all
+    CC=musl-gcc build "-Wno-error=conversion -Wno-sign-conversion" \
+        "-Wl,--no-as-needed,--allow-shlib-undefined -lfortify" -- sheaf_product
     musl-gcc -static -Iinclude -o "$folder/consumer" tests/system/install/consumer.c \
         "$folder/libsheaf.a"
     (cd "$folder" && timeout 120 ./consumer)
+    "$folder/sheaf" exec --link loop,addr=192.0.2.1/24 -- true 2>"$folder/exec.log" && exit 1
+    grep "needs glibc" "$folder/exec.log"
 }
 
 with_old_glibc() {
     local tools=$folder/tools
+    if ! command -v micromamba >/dev/null; then
+        echo "The old toolchain comes from conda-forge; install micromamba to fetch it." >&2
+        exit 1
+    fi
     [[ -d $tools ]] || micromamba create --quiet --yes --prefix "$tools" -c conda-forge \
         cmake=3.22 sysroot_linux-64=2.34 kernel-headers_linux-64=5.14 libseccomp=2.4 >/dev/null
+    borrow_headers cmocka.h pcap.h xen
+    borrow_libraries cmocka
     ln -sf -t "$borrowed/include" "$tools"/include/seccomp*.h
     ln -sf -t "$borrowed/lib" "$tools"/lib/libseccomp.so*
-    PATH=$tools/bin:$PATH CC=gcc-11 build "" "" \
-        -DCMAKE_SYSROOT="$tools/x86_64-conda-linux-gnu/sysroot" -- all
+    PATH=$tools/bin:$PATH CC=gcc-11 build "" -Wl,--allow-shlib-undefined -DSHEAF_TESTS=ON \
+        -DCMAKE_SYSROOT="$tools/x86_64-conda-linux-gnu/sysroot" -- all sheaf bench_programs
 }
 
 borrow_headers jansson.h jansson_config.h libmnl pcap

@@ -13,6 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "process/descriptors.h"
+
 #include "base/util.h"
 
 /* Breaks the thread out of a blocking call. Nothing else uses it, and by default it is ignored. */
@@ -144,8 +146,7 @@ static _Noreturn void linger(struct worker *worker)
     prctl(PR_SET_NAME, "sheaf-linger");
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
-    close(STDIN_FILENO);
-    closefrom(STDERR_FILENO);
+    descriptors_keep_only(STDOUT_FILENO, STDOUT_FILENO);
     atomic_store(&worker->stopping, false);
     for (size_t next = atomic_load(&worker->finished); next != worker->submitted; next++) {
         if (perform(worker, &worker->jobs[next % STDIO_JOBS]) < 0)

@@ -211,6 +211,11 @@ static bool set_preload(struct sheaf_error *error)
 
 static enum status prepare(const struct options *options, struct sheaf_error *error)
 {
+#ifndef __GLIBC__
+    fail_with(error, "sheaf exec needs glibc, and this sheaf was built for another C library, such "
+                     "as musl; use 'sheaf run', or a system with glibc");
+    return STATUS_FAILED;
+#endif
     const enum status status = set_settings(options, error);
     if (status != STATUS_DONE)
         return status;

@@ -11,6 +11,10 @@
 #include "gateway/ports/api_request.h"
 #include "os/unix_socket.h"
 
+#ifndef SO_NETNS_COOKIE /* musl lacks it */
+#define SO_NETNS_COOKIE 71
+#endif
+
 #define CLIENTS_MAX 64
 #define CLIENT_TIMEOUT (10 * SECOND)
 

@@ -1,4 +1,4 @@
-/* What chains do by reference: attach, share, trim, and make room for headers. */
+/* The chain operations that copy no payload: attach, share, trim, and make room for headers. */
 #include "buf/chain.h"
 
 void cursor_advance(struct cursor *cursor, size_t length)
@@ -214,7 +214,7 @@ const char *chain_audit(const struct chain *chain)
         if (fault)
             return fault;
         length += buf->length;
-        if (length > chain->length) /* which also ends a circle */
+        if (length > chain->length) /* this also ends a loop */
             break;
     }
     if (length != chain->length)

@@ -1,7 +1,7 @@
 /*
- * Chains of buffers. A buffer is a view of some storage and holds one reference to it. No buffer
- * in a chain is empty. A call that fails leaves the bytes of its chains as they were and frees
- * none.
+ * A chain is a list of buffers, like BSD's mbuf chain. Each buffer is a view of some storage and
+ * holds one reference to it. No buffer in a chain is empty. A call that fails leaves the bytes of
+ * its chains as they were.
  */
 #ifndef BUF_CHAIN_H
 #define BUF_CHAIN_H
@@ -122,7 +122,7 @@ bool chain_defragment(struct pool *pool, struct chain *chain, struct region *reg
 /* The folded sum of the bytes from `offset` to the end, not inverted. */
 uint16_t chain_checksum(const struct pool *pool, const struct chain *chain, size_t offset);
 
-/* For the self-check: what is wrong with the chain, or NULL. */
+/* For the self-check: returns what is wrong with the chain, or NULL. */
 const char *chain_audit(const struct chain *chain);
 
 #endif

@@ -1,4 +1,3 @@
-/* Cuts chains into segments under a link's limits. */
 #include "buf/dma.h"
 
 #include <errno.h>
@@ -70,4 +69,36 @@ int dma_load(struct pool *pool, const struct dma_limits *limits, struct chain *c
     if (!chain_defragment(pool, chain, region, COPY_DEFRAGMENT))
         return -ENOMEM;
     return dma_map(limits, chain_start(chain), chain->length, segments);
+}
+
+bool dma_attach(struct pool *pool, struct chain *chain, struct store *store,
+                const struct dma_segment *segments, size_t count)
+{
+    for (size_t i = 0; i < count;) {
+        uint8_t *start = segments[i].data;
+        size_t length = segments[i++].length;
+        if (length == 0)
+            continue;
+        for (; i < count && segments[i].data == start + length; i++)
+            length += segments[i].length;
+        PREFETCH(start);
+        store_span(store, start, length);
+        if (!chain_attach(pool, chain, store, start, length))
+            return false;
+    }
+    return true;
+}
+
+void dma_copy_to_peer(struct pool *pool, const struct chain *chain, struct dma_cursor to)
+{
+    for (const struct buf *buf = chain->head; buf; buf = buf->next) {
+        for (size_t done = 0, size; done < buf->length; done += size) {
+            uint8_t *place = dma_cursor_take(&to, buf->length - done, &size);
+            if (buf->store->kind == STORE_INLINE)
+                memcpy(place, buf->data + done, size);
+            else
+                copy_payload(pool, COPY_RECEIVE_RING, place, buf->data + done, size);
+        }
+        buf->store->copied = true;
+    }
 }

@@ -1,4 +1,7 @@
-/* DMA maps: a chain cut to a link's limits. That costs descriptors, never copies. */
+/*
+ * Maps a chain to segments within a device's limits, like BSD's bus_dma. That costs descriptors,
+ * and a copy only if the device takes too few segments.
+ */
 #ifndef BUF_DMA_H
 #define BUF_DMA_H
 
@@ -32,5 +35,32 @@ size_t dma_fit(const struct dma_limits *limits, struct cursor from, size_t lengt
  */
 int dma_load(struct pool *pool, const struct dma_limits *limits, struct chain *chain,
              struct region *region, struct dma_segment *segments);
+
+/*
+ * Appends views of `store`, which is widened to cover them. Segments that touch become one buffer.
+ * Returns false without memory, and the chain then has only some of them.
+ */
+bool dma_attach(struct pool *pool, struct chain *chain, struct store *store,
+                const struct dma_segment *segments, size_t count);
+
+/* A position in an array of segments. */
+struct dma_cursor {
+    const struct dma_segment *segment;
+    size_t offset;
+};
+
+/* Takes the next contiguous bytes, up to `limit`. The segments must hold at least one more. */
+static inline uint8_t *dma_cursor_take(struct dma_cursor *cursor, size_t limit, size_t *length)
+{
+    while (cursor->offset == cursor->segment->length)
+        *cursor = (struct dma_cursor){cursor->segment + 1, 0};
+    uint8_t *data = cursor->segment->data + cursor->offset;
+    *length = MIN(limit, cursor->segment->length - cursor->offset);
+    cursor->offset += *length;
+    return data;
+}
+
+/* Copies a frame into the receive buffers of a peer. Its payload counts as COPY_RECEIVE_RING. */
+void dma_copy_to_peer(struct pool *pool, const struct chain *chain, struct dma_cursor to);
 
 #endif

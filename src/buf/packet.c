@@ -1,4 +1,3 @@
-/* Dropping packets with a counted reason, and auditing their queues. */
 #include "buf/packet.h"
 
 void packet_drop(struct pool *pool, struct packet *packet, enum drop_reason reason)

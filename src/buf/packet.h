@@ -1,4 +1,4 @@
-/* A packet is a chain with the work that it still leaves to a link. */
+/* A packet is a chain with its offload metadata: the checksum state and the GSO segment size. */
 #ifndef BUF_PACKET_H
 #define BUF_PACKET_H
 

@@ -1,4 +1,3 @@
-/* The pool's slabs, and the inline and cluster storage that comes from them. */
 #include "buf/pool.h"
 
 #include "buf/cluster.h"

@@ -1,4 +1,4 @@
-/* The caches that buffers, storage and packets come from, so that nothing allocates per packet. */
+/* A pool caches buffers, storage and packets, so that no packet costs a call to malloc(). */
 #ifndef BUF_POOL_H
 #define BUF_POOL_H
 

@@ -1,6 +1,6 @@
 /*
- * A region's allocator: first fit over a bitmap, with a cache of clusters in front. The range is a
- * sparse mapping, so low addresses go first and none of its bytes is touched here.
+ * The allocator is first fit over a bitmap, with a cache of clusters in front. The range is a
+ * sparse mapping, so low addresses are used first and none of its bytes is touched here.
  */
 #include "buf/region.h"
 
@@ -32,7 +32,7 @@ struct region {
     size_t pinned;  /* of those */
     size_t peak;    /* of `used`, since the latest trim */
     size_t held;    /* used, or in an idle cluster */
-    size_t touched; /* the peak of `held`, since the latest renewal */
+    size_t touched; /* the peak of `held`, since it last shrank */
     struct region_shrinker *shrinker;
     struct cache cache;
     struct region_class classes[CLUSTER_CLASSES];

@@ -1,7 +1,8 @@
 /*
- * A wired region: a range of memory that one link's peer can read. It yields clusters, and runs of
- * pages for callers and drivers. Each of them holds a reference, so it outlives a dead link. Its
- * bookkeeping is kept outside the range, where the peer cannot see it.
+ * A region is a range of memory that one link's peer can read. Clusters are allocated from it, and
+ * so are runs of pages for applications and drivers. Each allocation holds a reference, so the
+ * region outlives its link. The bookkeeping is kept outside the range, where the peer cannot see
+ * it.
  */
 #ifndef BUF_REGION_H
 #define BUF_REGION_H
@@ -22,33 +23,33 @@ void region_put(struct region *region);
 void *region_allocate(struct region *region, size_t size);
 void region_release(struct region *region, void *pages, size_t size);
 
-/* Whether `size` more bytes leave the last quarter, which is for frames that leave. */
+/* Whether `size` more bytes leave the last quarter free, which is kept for outgoing frames. */
 bool region_has_room(const struct region *region, size_t size);
 
-/* Whether data that must wait may take `size` bytes. It gets less where they could not go back. */
+/* Whether queued data may take `size` bytes. It gets less in a region that cannot shrink. */
 bool region_can_spare(const struct region *region, size_t size);
 
-/* From the base to the end of the last thing that is handed out. Idle clusters are discarded. */
+/* The distance from the base to the end of the last allocation. Idle clusters are discarded. */
 size_t region_extent(struct region *region);
 
 /* ---- Giving memory back ---- */
 
-/* Whoever can put fresh memory under the range. Embed it. */
+/* The owner of the range embeds this if it can replace the memory under it. */
 struct region_shrinker {
-    /* Much of what was touched is no longer needed. The renewal may come later, or not at all. */
+    /* Much of the touched memory is unused now. The owner may act later, or not at all. */
     void (*shrink)(struct region_shrinker *shrinker);
 };
 
-/* NULL withdraws it. */
+/* NULL removes it. */
 void region_set_shrinker(struct region *region, struct region_shrinker *shrinker);
 
-/* Bracket the life of pages that another thread may write at any time, which a copy could miss. */
+/* Pinned pages may be written by another thread at any time, so the region cannot be copied. */
 void region_pin(struct region *region, size_t size);
 void region_unpin(struct region *region, size_t size);
 
 bool region_can_move(const struct region *region);
 
-/* Copies what is in use to the same offsets of `fresh`, which is then to take the range's place. */
+/* Copies what is in use to the same offsets in `fresh`, which will then replace the range. */
 void region_copy_used(struct region *region, uint8_t *fresh);
 
 #endif

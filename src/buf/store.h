@@ -1,4 +1,4 @@
-/* Reference-counted storage, which buffers point into. */
+/* A store is reference-counted memory that buffers point into, whoever owns that memory. */
 #ifndef BUF_STORE_H
 #define BUF_STORE_H
 
@@ -14,7 +14,7 @@ enum store_kind {
     STORE_TRANSIENT, /* gone when the call that delivered it returns */
 };
 
-/* Whoever lends memory embeds one of these, and learns through `release` that it is unused. */
+/* The owner of outside memory embeds one, and `release` tells it when the memory is unused. */
 struct store {
     uint32_t references;
     uint8_t kind; /* enum store_kind */
@@ -38,9 +38,11 @@ static inline void store_init(struct store *store, enum store_kind kind, uint8_t
     store->release = release;
 }
 
-/* Widens borrowed storage, which may start empty at `data`, until it also covers these bytes. */
+/* Widens borrowed storage, which may start empty, until it also covers these bytes. */
 static inline void store_span(struct store *store, uint8_t *data, size_t length)
 {
+    if (!store->base)
+        store->base = data;
     const uintptr_t top = (uintptr_t)store->base + store->size;
     const uintptr_t end = (uintptr_t)data + length;
     if ((uintptr_t)data < (uintptr_t)store->base)

@@ -1,4 +1,3 @@
-/* Counts bursts, and keeps them in order with the packets around them. */
 #include "link/burst.h"
 
 #include "link/internal.h"
@@ -24,17 +23,18 @@ size_t link_deliver_burst(struct link_queue *link, const struct dma_segment *fra
     return taken;
 }
 
-static size_t count_within_mtu(const struct link_queue *link, const struct dma_segment *rooms,
+static size_t count_within_mtu(const struct link_queue *link, const struct dma_segment *buffers,
                                size_t count)
 {
     const size_t longest = (size_t)link->device->caps.mtu + ETHERNET_HEADER_SIZE;
     size_t fit = 0;
-    while (fit < count && rooms[fit].length >= ETHERNET_HEADER_SIZE && rooms[fit].length <= longest)
+    while (fit < count && buffers[fit].length >= ETHERNET_HEADER_SIZE &&
+           buffers[fit].length <= longest)
         fit++;
     return fit;
 }
 
-size_t link_reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count)
+size_t link_reserve_burst(struct link_queue *link, struct dma_segment *buffers, size_t count)
 {
     uint64_t *events = link->pool->runtime->counters.events;
     if (!link->device->driver->reserve_burst || !link->device->up || link->impairment ||
@@ -44,11 +44,11 @@ size_t link_reserve_burst(struct link_queue *link, struct dma_segment *rooms, si
         backlog_transmit(link);
     if (link->backlog.head)
         return 0;
-    const size_t claimed =
-        link->device->driver->reserve_burst(link, rooms, count_within_mtu(link, rooms, count));
-    events[EVENT_FRAMES_SENT] += claimed;
-    events[EVENT_FRAME_BYTES_SENT] += add_traffic(&link->sent, rooms, claimed);
-    link->has_unpublished_burst |= claimed > 0;
+    const size_t reserved =
+        link->device->driver->reserve_burst(link, buffers, count_within_mtu(link, buffers, count));
+    events[EVENT_FRAMES_SENT] += reserved;
+    events[EVENT_FRAME_BYTES_SENT] += add_traffic(&link->sent, buffers, reserved);
+    link->has_unpublished_burst |= reserved > 0;
     link_wake(link);
-    return claimed;
+    return reserved;
 }

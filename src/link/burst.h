@@ -1,7 +1,8 @@
 /*
- * Bursts: plain frames, which need no offload and lie in one piece, pass between a driver and a
- * switch as bare bytes, with no packet, buffer or loan. Both calls take only the leading frames
- * that they can, and drop none. The rest go as packets, where everything unusual is judged.
+ * Passes bursts of simple frames between a driver and the switch as plain bytes, without making
+ * packets of them. A frame is simple if it needs no offload and lies in one piece. Both calls take
+ * as many of the leading frames as they can, and drop none. The rest go as packets, which is the
+ * only path that handles unusual cases.
  */
 #ifndef LINK_BURST_H
 #define LINK_BURST_H
@@ -16,13 +17,13 @@ static inline bool link_takes_bursts(const struct link_queue *link)
     return link->receive_burst && !link->capture && !link->gro.held;
 }
 
-/* For a driver's poll. Returns how many frames were dealt with; their memory is free again. */
+/* For a driver's poll. Returns how many frames were taken; their memory is free again. */
 size_t link_deliver_burst(struct link_queue *link, const struct dma_segment *frames, size_t count);
 
 /*
- * Given their lengths, finds room for frames in the peer's view, and returns for how many. The
+ * Reserves transmit buffers that the peer can read, given their lengths, and returns how many. The
  * caller fills all of those before it uses the link again. They leave with the next flush.
  */
-size_t link_reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count);
+size_t link_reserve_burst(struct link_queue *link, struct dma_segment *buffers, size_t count);
 
 #endif

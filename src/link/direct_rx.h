@@ -1,14 +1,15 @@
 /*
- * Where a frame lands, for a driver whose device copies it out before anybody has seen it.
+ * Direct placement for a device, such as TAP, that copies a frame out before we have seen it.
  *
- * Its length is known only afterwards, so each read offers a ladder of clusters. The frame takes
- * the rungs that it reached, and the others stay for the next read. No frame that outgrows the
- * first rung then holds much over four times its length.
+ * The frame's length is known only afterwards, so each read offers a cluster of every size,
+ * smallest first. The frame takes the clusters that it reached, and the others stay for the next
+ * read. A frame that outgrows the first cluster thus holds at most about four times its length.
  *
- * If the likeliest stream has reads armed, their free space stands in for the part of the ladder
- * that follows the expected headers. Payload that is the stream's next stays there, and TCP finds
- * it in place. Anything else is moved to the part of the ladder that was left out. Wherever TCP
- * accepts nothing, the caller's buffer is restored from a backup before any handler runs.
+ * If the predicted flow (link/flow_predictor.h) has posted reads, their free space replaces the
+ * part of the clusters that follows the expected headers. If the payload is that flow's next, it
+ * stays there and TCP finds it in place. Otherwise it is moved to the part of the clusters that was
+ * left out. Whatever TCP does not accept is restored from a backup (link/read_backup.h) before any
+ * handler runs.
  */
 #ifndef LINK_DIRECT_RX_H
 #define LINK_DIRECT_RX_H
@@ -17,31 +18,29 @@
 #include "link/link.h"
 #include "link/read_backup.h"
 
-#define DIRECT_RX_BUFFERS 4
-#define DIRECT_RX_SEGMENTS_MAX (DIRECT_RX_BUFFERS + 1 + ARMED_READS_MAX)
+#define DIRECT_RX_SEGMENTS_MAX (CLUSTER_CLASSES + 1 + ARMED_READS_MAX)
 
 struct direct_rx {
     struct link_queue *link;
-    struct store *rungs[DIRECT_RX_BUFFERS];
-    size_t room; /* of the rungs that memory allowed */
+    struct store *clusters[CLUSTER_CLASSES];
+    size_t capacity; /* of the clusters that there was memory for */
     struct predictor predictor;
-    struct backup backup;
-    struct tcp_flow_state aim; /* of this read; without spaces if it has none */
-    size_t landed;             /* how much of the frame lies in those */
-    struct store lease;        /* the packet's hold on them */
+    struct read_backup backup;
+    struct tcp_flow_state target; /* of this read; it has no spaces if nothing is placed */
+    size_t placed;                /* how much of the frame lies in those spaces */
+    struct store placed_store;    /* the packet's reference to them */
 };
 
-void direct_rx_init(struct direct_rx *direct_rx, struct link_queue *link);
-void direct_rx_destroy(struct direct_rx *direct_rx);
+void direct_rx_init(struct direct_rx *rx, struct link_queue *link);
+void direct_rx_destroy(struct direct_rx *rx);
 
-/* Fills `pieces` with the places for the next frame, in order, and returns their count. */
-size_t direct_rx_prepare(struct direct_rx *direct_rx,
-                         struct dma_segment pieces[DIRECT_RX_SEGMENTS_MAX]);
+/* Fills `segments` with the buffers for the next frame, and returns their count. */
+size_t direct_rx_prepare(struct direct_rx *rx, struct dma_segment segments[DIRECT_RX_SEGMENTS_MAX]);
 
 /*
- * Makes a packet of the `length` bytes that were put there, to be delivered or dropped at once.
- * NULL if it was dropped, counted. A frame that fills all the pieces is taken to be cut short.
+ * Makes a packet of the `length` bytes that were read, which must be delivered or dropped at once.
+ * Returns NULL after a counted drop. A frame that fills all segments is taken to be truncated.
  */
-struct packet *direct_rx_complete(struct direct_rx *direct_rx, size_t length);
+struct packet *direct_rx_complete(struct direct_rx *rx, size_t length);
 
 #endif

@@ -1,12 +1,11 @@
-/* Follows the streams on a link to guess the next frame's. */
 #include "link/flow_predictor.h"
 
 #include "wire/tcp.h"
 
-/* A right guess saves a copy. A wrong one costs two more, and gets a margin on top. */
+/* A right prediction saves one copy. A wrong one costs two more, and one is added as a margin. */
 #define WRONG_COST 3
 
-/* How much a long run counts for, so that a change in the traffic tells within a few frames. */
+/* The score is bounded, so that a change in the traffic shows within a few frames. */
 #define SCORE_MAX ((ptrdiff_t)(512 * KIB))
 #define SCORE_MIN (-SCORE_MAX)
 
@@ -14,12 +13,12 @@ void predictor_score(struct predictor *predictor, size_t length, bool was_right)
 {
     if (!predictor->header_size || length <= predictor->header_size)
         return;
-    const ptrdiff_t stake = (ptrdiff_t)(length - predictor->header_size);
-    predictor->score = was_right ? MIN(predictor->score + stake, SCORE_MAX)
-                                 : MAX(predictor->score - WRONG_COST * stake, SCORE_MIN);
+    const ptrdiff_t payload = (ptrdiff_t)(length - predictor->header_size);
+    predictor->score = was_right ? MIN(predictor->score + payload, SCORE_MAX)
+                                 : MAX(predictor->score - WRONG_COST * payload, SCORE_MIN);
 }
 
-/* Of a SYN's options only timestamps recur, and the usual others alone take no more room. */
+/* Of a SYN's options only timestamps recur, and the usual others together are no longer. */
 static size_t next_header_size(const struct tcp_flow_segment *segment)
 {
     const size_t bare = segment->tcp_start + TCP_HEADER_SIZE;
@@ -28,7 +27,7 @@ static size_t next_header_size(const struct tcp_flow_segment *segment)
     return segment->header_size > bare + TCP_TIMESTAMPS_SIZE ? bare + TCP_TIMESTAMPS_SIZE : bare;
 }
 
-/* Acknowledgements and short messages of other streams do not displace a bulk stream. */
+/* Acknowledgements and short messages of other flows do not displace a bulk flow. */
 void predictor_learn(struct predictor *predictor, const struct tcp_flow_segment *segment)
 {
     if (!tcp_flow_key_equal(&segment->key, &predictor->key)) {

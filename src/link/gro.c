@@ -1,4 +1,3 @@
-/* Receive coalescing: which segments may be joined, and the headers of the result. */
 #include "link/gro.h"
 
 #include "link/link.h"
@@ -32,7 +31,7 @@ static bool continues(const struct gro *gro, const struct tcp_flow_data *next)
            tcp_flow_continues(&gro->first, length, next);
 }
 
-/* A segment that stays alone is left untouched, so this waits for the second. */
+/* This is done at the second segment, so that one that stays alone is not touched. */
 static bool make_large(struct pool *pool, struct gro *gro)
 {
     struct packet *held = gro->held;
@@ -80,7 +79,7 @@ void gro_receive(struct link_queue *link, struct packet *packet)
 {
     struct gro *gro = &link->gro;
     struct tcp_flow_data data;
-    /* Two very long ones would not fit. */
+    /* A frame of over half the maximum cannot be joined with another of its size. */
     const bool is_data = !packet->segment_size &&
                          packet->chain.length <= LINK_FRAME_MAX / 2 + TCP_FLOW_HEADERS_MAX &&
                          tcp_flow_read_data(&packet->chain, link->device->bare_ip, &data);
@@ -95,19 +94,6 @@ void gro_receive(struct link_queue *link, struct packet *packet)
     gro->first = data;
 }
 
-static void write_headers(const struct tcp_flow_data *first, struct chain *chain)
-{
-    const struct tcp_flow_segment *segment = &first->segment;
-    uint8_t *ip = chain->head->data + segment->ip_start;
-    memcpy(chain->head->data, first->headers, segment->header_size);
-    if (ip_is_v4(&segment->key.source)) {
-        store16(ip + IPV4_LENGTH_OFFSET, (uint16_t)(chain->length - segment->ip_start));
-        ipv4_set_checksum(ip);
-    } else {
-        store16(ip + IPV6_LENGTH_OFFSET, (uint16_t)(chain->length - segment->tcp_start));
-    }
-}
-
 void gro_flush(struct link_queue *link)
 {
     struct packet *held = link->gro.held;
@@ -115,6 +101,6 @@ void gro_flush(struct link_queue *link)
         return;
     link->gro.held = NULL;
     if (held->segment_size)
-        write_headers(&link->gro.first, &held->chain);
+        tcp_flow_write_headers(&link->gro.first, &held->chain);
     link->upcalls->receive(link->upper, held);
 }

@@ -1,8 +1,8 @@
 /*
- * Joins a stream's consecutive segments into one large frame, by reference, where the link brings
- * none itself. Only the next bytes of a stream that ends in this stack are joined: a frame that may
- * be forwarded stays as it is, and so does a segment that opens a gap or fills one.
- * Frames keep their order, and none waits past the end of its batch.
+ * Generic receive offload (GRO): joins consecutive TCP segments into one large frame, by reference,
+ * on links that bring no large frames themselves. It joins only the next bytes of a connection that
+ * ends in this stack. Frames that may be forwarded stay as they are, and so do segments that open
+ * or fill a gap. Frames keep their order, and none waits past the end of its batch.
  */
 #ifndef LINK_GRO_H
 #define LINK_GRO_H

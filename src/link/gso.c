@@ -1,4 +1,4 @@
-/* Cuts large TCP frames: each piece gets a mended copy of the headers and shares the payload. */
+/* Software segmentation (GSO): each segment gets its own headers and shares the payload. */
 #include "link/flow_dissector.h"
 #include "link/offload.h"
 #include "wire/ip.h"
@@ -38,7 +38,7 @@ bool gso_init(struct gso *gso, const struct packet *frame, bool bare_ip)
     return gso->segments <= GSO_SEGMENTS_MAX;
 }
 
-static void mend_ip(const struct gso *gso, uint8_t *ip, size_t first, size_t payload_size)
+static void update_ip_header(const struct gso *gso, uint8_t *ip, size_t first, size_t payload_size)
 {
     const size_t length = gso->header_size - gso->ip_start + payload_size;
     if (gso->frame->is_ipv6) {
@@ -50,7 +50,8 @@ static void mend_ip(const struct gso *gso, uint8_t *ip, size_t first, size_t pay
     ipv4_set_checksum(ip);
 }
 
-static void mend_tcp(const struct gso *gso, uint8_t *tcp, size_t offset, size_t payload_size)
+static void update_tcp_header(const struct gso *gso, uint8_t *tcp, size_t offset,
+                              size_t payload_size)
 {
     store32(tcp + TCP_SEQUENCE_OFFSET, load32(tcp + TCP_SEQUENCE_OFFSET) + (uint32_t)offset);
     if (offset > 0)
@@ -58,7 +59,7 @@ static void mend_tcp(const struct gso *gso, uint8_t *tcp, size_t offset, size_t 
     if (offset + payload_size < gso->payload_size)
         tcp[TCP_FLAGS_OFFSET] &= (uint8_t) ~(TCP_FIN | TCP_PSH);
 
-    /* The seed counts the whole frame's length: take off what this piece lacks of it. */
+    /* The pseudo-header sum counts the whole frame's length, so subtract the difference. */
     const uint16_t less = (uint16_t) ~(gso->payload_size - payload_size);
     store16(tcp + TCP_CHECKSUM_OFFSET,
             checksum_fold((uint64_t)load16(tcp + TCP_CHECKSUM_OFFSET) + less));
@@ -81,8 +82,8 @@ struct packet *gso_segment(struct pool *pool, struct gso *gso, size_t first, siz
     }
     gso->position += size;
     memcpy(headers, gso->headers, gso->header_size);
-    mend_ip(gso, headers + gso->ip_start, first, size);
-    mend_tcp(gso, headers + frame->checksum_start, offset, size);
+    update_ip_header(gso, headers + gso->ip_start, first, size);
+    update_tcp_header(gso, headers + frame->checksum_start, offset, size);
     piece->checksum = CHECKSUM_PARTIAL;
     piece->is_ipv6 = frame->is_ipv6;
     piece->checksum_start = frame->checksum_start;

@@ -1,7 +1,8 @@
 /*
- * The impairment. A wire-sized packet's fate and due time are settled as it arrives, so the
- * bottleneck is only the time at which it will be idle. Due times never decrease within either of
- * the two delay lines, so both are plain queues under one timer.
+ * Each wire-sized packet gets its verdict and its due time as it arrives, so the bottleneck needs
+ * no queue, only the time at which it will be idle. Packets that are on time and packets that are
+ * reordered each have a delay line. Due times never decrease within a line, so both are plain FIFO
+ * queues under one timer.
  */
 #include "link/impair.h"
 
@@ -9,7 +10,6 @@
 
 #include "base/prng.h"
 #include "buf/copy_out.h"
-#include "link/impairment.h"
 #include "link/internal.h"
 #include "link/offload.h"
 
@@ -22,7 +22,7 @@ struct entry {
     uint64_t due;
 };
 
-struct line {
+struct delay_line {
     struct entry *first;
     struct entry *last;
 };
@@ -37,17 +37,17 @@ struct impairment {
     struct link_queue *link;
     struct impair_settings settings;
     struct prng prng;
-    uint64_t longest_wait;              /* the queue's size, as time at the bottleneck */
-    uint64_t idle_at;                   /* when the bottleneck will have sent all that it took */
-    uint64_t remainder;                 /* the part of a nanosecond after that, times the rate */
-    struct line lines[VERDICT_DROPPED]; /* one for each fate of a survivor */
+    uint64_t longest_wait; /* the queue's size, as time at the bottleneck */
+    uint64_t idle_at;      /* when the bottleneck will have sent all that it took */
+    uint64_t remainder;    /* the part of a nanosecond after that, times the rate */
+    struct delay_line lines[VERDICT_DROPPED]; /* one for each verdict but the last */
     size_t held_bytes;
     size_t held_frames;
     struct slab entries;
     struct timer timer;
 };
 
-/* Consecutive segments of one frame that share a fate, and leave when the last is due. */
+/* Consecutive segments of one frame that share a verdict. They leave when the last is due. */
 struct run {
     enum verdict verdict;
     size_t first;
@@ -94,11 +94,11 @@ static uint64_t reorder_time(const struct impairment *impairment)
     return MAX(IMPAIR_REORDER_TIME, rate ? bytes * BIT_NANOSECONDS / rate : 0);
 }
 
-/* Settles one wire-sized packet, and counts it if it is dropped. */
+/* Decides on one wire-sized packet, and counts it if it is dropped. */
 static enum verdict decide(struct impairment *impairment, size_t size, uint64_t *due)
 {
     struct pool *pool = impairment->link->pool;
-    /* Both are drawn first, so that what a seed picks does not depend on timing. */
+    /* Both are drawn first, so that the choices for a given seed do not depend on timing. */
     const bool lost = happens(impairment, impairment->settings.loss);
     const bool late = happens(impairment, impairment->settings.reorder);
     if (!pass_bottleneck(impairment, size, due) || impairment->held_bytes >= IMPAIR_HELD_BYTES ||
@@ -125,7 +125,7 @@ static void hold(struct impairment *impairment, struct packet *packet, enum verd
         packet_drop(pool, packet, DROP_NO_MEMORY);
         return;
     }
-    struct line *line = &impairment->lines[verdict];
+    struct delay_line *line = &impairment->lines[verdict];
     if (line->last) {
         /* Settings that shorten the path do not let a packet pass those under way. */
         due = MAX(due, line->last->due);
@@ -193,7 +193,7 @@ void impairment_add(struct impairment *impairment, struct packet *packet)
 }
 
 /* The line whose first packet is due first. It is empty only if both are. */
-static struct line *next_line(struct impairment *impairment)
+static struct delay_line *earliest_line(struct impairment *impairment)
 {
     const struct entry *on_time = impairment->lines[VERDICT_ON_TIME].first;
     const struct entry *late = impairment->lines[VERDICT_LATE].first;
@@ -203,14 +203,14 @@ static struct line *next_line(struct impairment *impairment)
 
 static uint64_t next_due(struct impairment *impairment)
 {
-    const struct entry *entry = next_line(impairment)->first;
+    const struct entry *entry = earliest_line(impairment)->first;
     return entry ? entry->due : NEVER;
 }
 
 /* Takes the packet that is due first out of its line. */
-static struct packet *let_go(struct impairment *impairment)
+static struct packet *dequeue(struct impairment *impairment)
 {
-    struct line *line = next_line(impairment);
+    struct delay_line *line = earliest_line(impairment);
     struct entry *entry = line->first;
     struct packet *packet = entry->packet;
     line->first = entry->next;
@@ -222,9 +222,9 @@ static struct packet *let_go(struct impairment *impairment)
     return packet;
 }
 
-static bool can_let_go(struct impairment *impairment)
+static bool can_dequeue(struct impairment *impairment)
 {
-    const struct entry *entry = next_line(impairment)->first;
+    const struct entry *entry = earliest_line(impairment)->first;
     return entry && entry->due <= runtime_of(impairment)->now &&
            link_backlog_is_short(impairment->link);
 }
@@ -233,18 +233,15 @@ void impairment_flush(struct impairment *impairment)
 {
     struct runtime *runtime = runtime_of(impairment);
     struct link_queue *link = impairment->link;
-    if (!link->backlog.head && !can_let_go(impairment))
+    if (!link->backlog.head && !can_dequeue(impairment))
         return;
     do {
-        while (can_let_go(impairment)) {
-            /* Checked again, since the link's abilities may have changed meanwhile. */
-            struct packet *packet = let_go(impairment);
-            if (backlog_admit(link, packet))
-                backlog_add(link, packet);
-        }
+        /* They are checked again, because the device's capabilities may have changed. */
+        while (can_dequeue(impairment))
+            backlog_add(link, dequeue(impairment));
         if (link->backlog.head)
             backlog_transmit(link);
-    } while (can_let_go(impairment));
+    } while (can_dequeue(impairment));
 
     /* What is due now waits for the flush that follows the driver's next progress. */
     const uint64_t due = next_due(impairment);
@@ -263,8 +260,8 @@ bool impairment_holds_frames(const struct impairment *impairment)
 
 void impairment_drop_all(struct impairment *impairment)
 {
-    while (next_line(impairment)->first)
-        packet_drop(impairment->link->pool, let_go(impairment), DROP_LINK_DOWN);
+    while (earliest_line(impairment)->first)
+        packet_drop(impairment->link->pool, dequeue(impairment), DROP_LINK_DOWN);
     timer_cancel(&runtime_of(impairment)->timers, &impairment->timer);
     impairment->idle_at = 0;
 }

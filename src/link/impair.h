@@ -1,4 +1,7 @@
-/* A bad path for what a link sends: a bottleneck with a queue, then loss, delay and reordering. */
+/*
+ * Emulates a bad network path for what a link sends, as Linux's netem does: a bottleneck with a
+ * queue, followed by loss, delay and reordering.
+ */
 #ifndef LINK_IMPAIR_H
 #define LINK_IMPAIR_H
 
@@ -16,13 +19,14 @@
 #define IMPAIR_REORDER_TIME MILLISECOND
 #define IMPAIR_REORDER_PACKETS 4
 
-/* With this much queued and under way, packets are dropped as by a full queue. */
+/* With this much queued or delayed, further packets are dropped as if the queue were full. */
 #define IMPAIR_HELD_BYTES (192 * MIB)
 #define IMPAIR_HELD_FRAMES 262144
 
 /*
- * Applies to all that the link sends from now on, and ends with it. A second call replaces the
- * settings; what is under way keeps its place. -EINVAL for a value out of range, -ENOMEM.
+ * Applies to everything that the link sends from now on, until it is destroyed. A second call
+ * replaces the settings, and packets that are under way keep their order. Returns -EINVAL for a
+ * value out of range, or -ENOMEM.
  */
 int link_impair(struct link_queue *link, const struct impair_settings *settings);
 

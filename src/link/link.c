@@ -1,9 +1,7 @@
-/* A link's life and state, and the calls between its driver and the layer above. */
+/* The life cycle and state of devices and queues, and the receive path from driver to stack. */
 #include "link/link.h"
 
-#include "link/impairment.h"
 #include "link/internal.h"
-#include "link/peer.h"
 #include "wire/ethernet.h"
 
 #define MAC_GROUP_BIT 0x1
@@ -27,7 +25,7 @@ void link_init(struct link_queue *link, struct link_device *device,
         .driver = driver,
         .mac = usable_mac(pool->runtime, settings->mac),
         .caps.mtu = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT,
-        .caps.dma = {.segments = 1, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX},
+        .caps.dma = link_dma_limits(1),
     };
     list_init(&device->queues);
     link_add_queue(link, device, pool);
@@ -60,7 +58,7 @@ void link_set_up(struct link_device *device, const struct link_capabilities *cap
     LIST_EACH (node, &device->queues) {
         struct link_queue *link = queue_at(node);
         link_stop_checking_peer(link);
-        backlog_refit(link);
+        backlog_recheck(link);
         report_change(link);
     }
 }
@@ -123,21 +121,6 @@ void link_deliver(struct link_queue *link, struct packet *packet)
         link->stop_polling = true;
 }
 
-void link_send(struct link_queue *link, struct packet *packet)
-{
-    if (!link->device->up) {
-        packet_drop(link->pool, packet, DROP_LINK_DOWN);
-        return;
-    }
-    if (!backlog_admit(link, packet))
-        return;
-    link_wake(link);
-    if (link->impairment)
-        impairment_add(link->impairment, packet);
-    else
-        backlog_add(link, packet);
-}
-
 static void resume_first(struct link_queue *link)
 {
     struct link_waiter *waiter = CONTAINER_OF(list_pop(&link->waiters), struct link_waiter, node);
@@ -169,8 +152,7 @@ void link_begin_batch(struct link_queue *link)
 void link_end_batch(struct link_queue *link)
 {
     link->gro_enabled = false;
-    if (link->gro.held)
-        gro_flush(link);
+    gro_flush(link);
 }
 
 unsigned link_poll(struct link_queue *link, unsigned budget)

@@ -16,6 +16,7 @@
 #include "buf/dma.h"
 #include "buf/packet.h"
 #include "link/gro.h"
+#include "link/peer.h"
 #include "link/rx_budget.h"
 
 #define LINK_FRAME_MAX 65535
@@ -23,7 +24,7 @@
 /* Senders that can wait do so once this much is queued, unless the driver asks for more bytes. */
 #define LINK_BACKLOG_BYTES (128 * KIB)
 #define LINK_BACKLOG_FRAMES 256
-/* Others are refused here. */
+/* Frames from senders that cannot wait are dropped past these limits. */
 #define LINK_QUEUE_BYTES (4 * MIB)
 #define LINK_QUEUE_FRAMES 4096
 
@@ -34,34 +35,23 @@ enum link_offload {
     LINK_TSO_IPV6 = 0x8,
 };
 
-/* While a peer is paused, the layer above is told so this often. */
-#define LINK_PAUSE_REPORT_INTERVAL SECOND
-
-/* What a driver knows to be at its link's other end. */
-enum link_peer {
-    LINK_PEER_UNKNOWN, /* nobody, or the driver cannot tell when it goes */
-    LINK_PEER_SWITCH,  /* it only forwards, so connections may outlive it */
-    LINK_PEER_HOST,    /* connections end in it, and with it */
-};
-
 /* What the driver can send, and to whom. */
 struct link_capabilities {
     uint32_t mtu;
     unsigned offloads; /* enum link_offload */
     struct dma_limits dma;
-    bool udp_gso;        /* it takes large UDP frames of both families; none is cut in software */
-    bool always_copies;  /* it copies every frame, so its region saves nothing */
-    enum link_peer peer; /* until link_lose_peer() */
+    bool udp_gso;             /* it takes large UDP frames, which have no software fallback */
+    bool always_copies;       /* so placing payload in its region saves nothing */
+    enum link_peer peer;      /* until link_lose_peer() */
     bool accepts_peer_status; /* both ends know wire/peer_status.h */
 };
 
-struct link_queue;
 struct impairment;
 
 struct link_driver {
     /*
-     * Takes packets from the front of `queue` for as long as it has room, and publishes them. They
-     * need no offload that it lacks. It makes no upcall.
+     * Sends packets from the front of `queue` for as long as it has room, and shows them to the
+     * peer. They need no offload that the driver lacks. It makes no upcall.
      */
     void (*transmit)(struct link_queue *link, struct packet_queue *queue);
     /*
@@ -73,14 +63,13 @@ struct link_driver {
     bool (*prepare_sleep)(struct link_queue *link);
     /* Frees the queue, and the device with its last one. Borrowed frames may come back later. */
     void (*destroy)(struct link_queue *link);
-    /* For diagnosis, while the link is up. May be NULL. */
+    /* Reports how full the rings are. Called only while the link is up. May be NULL. */
     struct link_usage (*usage)(struct link_queue *link);
-    /* For link_reserve_burst(). The next `transmit` publishes them, even with no packet. May be
-     * NULL. */
-    size_t (*reserve_burst)(struct link_queue *link, struct dma_segment *rooms, size_t count);
+    /* See link/burst.h. The next `transmit` publishes them, even with no packet. May be NULL. */
+    size_t (*reserve_burst)(struct link_queue *link, struct dma_segment *buffers, size_t count);
     /*
-     * Whether the peer exists and has left something undone, such as frames to take. Adds to
-     * `progress` what changes whenever the peer does any of it. May be NULL.
+     * Returns whether the peer exists and has work outstanding, such as frames to take. Adds to
+     * `progress` a number that changes whenever the peer does any of that work. May be NULL.
      */
     bool (*waits_for_peer)(struct link_queue *link, uint64_t *progress);
 };
@@ -88,21 +77,15 @@ struct link_driver {
 struct link_upcalls {
     /* Takes the packet. */
     void (*receive)(void *upper, struct packet *packet);
-    /* It went up or down, or has other abilities. This only takes note, and sends nothing. */
+    /* The device went up or down, or has other capabilities. The handler must not send. */
     void (*changed)(void *upper);
-    /* `peer_paused` is set, or was until now. May be NULL. */
+    /* The peer is paused, or has just resumed. May be NULL. */
     void (*paused)(void *upper);
-};
-
-struct peer_check {
-    struct timer timer;
-    uint64_t progress; /* at the latest check */
-    bool waited;       /* likewise */
 };
 
 #define LINK_REASON_SIZE 160
 
-/* Only the driver writes it, but for `is_switch_port` and `name`. */
+/* Only the driver writes to it, except for `is_switch_port` and `name`. */
 struct link_device {
     const struct link_driver *driver;
     struct link_capabilities caps;
@@ -111,7 +94,7 @@ struct link_device {
     bool is_loopback;    /* it receives what it sends, and nothing else */
     bool is_switch_port; /* our end only forwards */
     bool worth_spinning; /* an idle poll is cheap and a wake-up is not */
-    bool has_direct_rx;  /* it reads through a `struct landing` */
+    bool has_direct_rx;  /* it receives through link/direct_rx.h */
     struct mac_address mac;
     uint32_t inbound_frames; /* the device drops what comes past this many; 0 if it pushes back */
     /* NULL, or a bit for each TCP port that other stacks use at this link's addresses. */
@@ -141,8 +124,8 @@ struct link_queue {
     bool gro_enabled;  /* a batch is being delivered, and its segments may be joined */
 
     /* Sending. */
-    bool backlog_borrows;
-    bool has_unpublished_burst; /* that the driver has yet to publish */
+    bool backlog_borrows; /* some queued frame may lie in a peer's memory */
+    bool has_unpublished_burst;
     struct packet_queue backlog;
     size_t backlog_limit;  /* at first LINK_BACKLOG_BYTES */
     struct list waiters;   /* senders that wait for room */
@@ -150,15 +133,14 @@ struct link_queue {
     struct impairment *impairment;
     struct link_traffic sent;
 
-    /* What this queue's stack is to know of the peer. See link/peer.h. */
-    bool peer_paused; /* it exists and takes no frames, so no time-out should count; up or not */
-    enum link_peer lost_peer; /* it is gone, and the layer above clears this when it has acted */
+    /* What this queue's stack has to know about the peer. See link/peer.h. */
+    bool peer_paused;         /* whether or not the link is up */
+    enum link_peer lost_peer; /* the layer above clears this once it has acted */
     struct peer_check peer_check;
 
-    struct list_node
-        poll_node;            /* among its stack's links that are awake, or among those that rest */
-    struct list *active_list; /* while it rests: the list of the former */
-    struct list_node node;    /* among its device's queues */
+    struct list_node poll_node; /* in its stack's list of active queues, or of idle ones */
+    struct list *active_list;   /* while the queue is idle: the list to return to */
+    struct list_node node;      /* among its device's queues */
     struct gro gro;
 };
 
@@ -186,21 +168,24 @@ static inline unsigned link_offloads_for(const struct link_settings *settings)
     return settings->checksum ? LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6 | segmentation : 0;
 }
 
+/* The limits of a driver that takes a frame in up to this many segments of any size. */
+static inline struct dma_limits link_dma_limits(size_t segments)
+{
+    return (struct dma_limits){
+        .segments = segments, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX};
+}
+
 /* Drops what is queued. `reason` is copied. A link that is down already reports a new reason. */
 void link_set_down(struct link_device *device, const char *reason);
 
 /*
- * The same for a peer that is gone, after its last frames were delivered. Its connections end.
- * While `lost_peer` is set the link must not come up, or their frames could reach the next peer.
+ * Takes the link down because its peer is gone, after the peer's last frames were delivered. The
+ * link must not come up again while `lost_peer` is set, or frames of the old connections could
+ * reach the next peer.
  */
 void link_lose_peer(struct link_device *device, const char *reason);
 
-void link_start_checking_peer(struct link_queue *link);
-
-/* Spares an idle link the wake-up of a check. It forgets a pause, without a report. */
-void link_stop_checking_peer(struct link_queue *link);
-
-/* Has `waits_for_peer` asked until it says no. Sending implies it. */
+/* Starts the periodic check for a paused peer, unless it is running. Sending does this. */
 static inline void link_await_peer(struct link_queue *link)
 {
     if (link->device->driver->waits_for_peer && !timer_is_armed(&link->peer_check.timer))
@@ -212,19 +197,19 @@ void link_deliver(struct link_queue *link, struct packet *packet);
 /* ---- For the layer above ---- */
 
 /*
- * Takes the packet and queues it. Nothing reaches the driver before link_flush(), or an
- * impairment's timer. Transient memory is copied at once, and a loan if a flush leaves it waiting.
+ * Takes the packet and queues it. Nothing reaches the driver before link_flush() or an impairment's
+ * timer. Transient memory is copied at once, and a peer's if a flush leaves it waiting.
  */
 void link_send(struct link_queue *link, struct packet *packet);
 
 /* Gives the driver what it will take, then resumes the first waiter if there is room. */
 void link_flush(struct link_queue *link);
 
-/* Lets the driver work. Returns more than 0 if it did anything. A flush should follow. */
+/* Lets the driver receive. Returns more than 0 if it did anything. A flush should follow. */
 unsigned link_poll(struct link_queue *link, unsigned budget);
 bool link_prepare_sleep(struct link_queue *link);
 
-/* A poll is a batch by itself. These make one of frames that are delivered outside a poll. */
+/* Frames that are delivered outside a poll go between these two calls. */
 void link_begin_batch(struct link_queue *link);
 void link_end_batch(struct link_queue *link);
 
@@ -256,7 +241,7 @@ static inline bool link_has_foreign_port(const struct link_queue *link, uint16_t
     return link->device->foreign_ports && (link->device->foreign_ports[port / 8] >> port % 8 & 1);
 }
 
-/* A link that rests is not flushed, and is polled less often. */
+/* Makes an idle queue active again. An idle one is not flushed, and is polled less often. */
 static inline void link_wake(struct link_queue *link)
 {
     if (!link->active_list)
@@ -266,7 +251,7 @@ static inline void link_wake(struct link_queue *link)
     link->active_list = NULL;
 }
 
-/* Joins the end of the line, unless in it already. Leave with list_remove(). */
+/* Queues a sender that waits for room, unless it is queued. It gives up with list_remove(). */
 static inline void link_wait(struct link_queue *link, struct link_waiter *waiter)
 {
     link_wake(link);

@@ -1,7 +1,7 @@
-/* What a link knows of its peer: that it is gone, or that it exists and takes no frames. */
 #include "link/peer.h"
 
-/* A peer counts as paused once it has done nothing between two checks that found it waited for. */
+#include "link/link.h"
+
 #define CHECK_INTERVAL (100 * MILLISECOND)
 
 static void check_later(struct link_queue *link, uint64_t delay)

@@ -2,7 +2,7 @@
  * The budget for borrowed receive memory, and the whole policy on how long such memory is held.
  *
  * The ring, vhost and loopback links deliver frames that still lie in the sender's memory
- * (STORE_BORROWED). The sender gets a slot back only when the last reference to its frame goes, so
+ * (STORE_PEER). The sender gets a slot back only when the last reference to its frame goes, so
  * a frame that waits in our stack holds up the link. Each queue therefore has one budget:
  *
  *   Payload that waits for a reader stays in place for at most RX_BORROW_TIMEOUT.

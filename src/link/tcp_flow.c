@@ -1,4 +1,3 @@
-/* Recognises plain TCP segments, and those that continue each other. */
 #include "link/tcp_flow.h"
 
 #include "wire/ethernet.h"
@@ -46,7 +45,7 @@ bool tcp_flow_parse(const uint8_t *bytes, size_t available, size_t length, bool 
     return true;
 }
 
-/* Any other flag marks a point in the stream, which joining would blur. */
+/* Any other flag marks a position in the stream, which joining segments would lose. */
 bool tcp_flow_read_data(const struct chain *frame, bool bare_ip, struct tcp_flow_data *data)
 {
     const size_t available = MIN(frame->length, sizeof data->headers);
@@ -55,7 +54,7 @@ bool tcp_flow_read_data(const struct chain *frame, bool bare_ip, struct tcp_flow
            data->segment.payload_size && (data->segment.flags & ~(TCP_PSH | TCP_ECE)) == TCP_ACK;
 }
 
-/* Whether the headers are the same from `*at` to a field that may differ, which it passes. */
+/* Compares the headers from `*at` up to a field that may differ, and moves past that field. */
 static bool agree_up_to(const uint8_t *a, const uint8_t *b, size_t *at, size_t field, size_t size)
 {
     const size_t start = *at;
@@ -63,7 +62,7 @@ static bool agree_up_to(const uint8_t *a, const uint8_t *b, size_t *at, size_t f
     return memcmp(a + start, b + start, field - start) == 0;
 }
 
-/* So the ECN field, the acknowledgement, the window and the timestamps are those of each part. */
+/* All else must be equal, including the ECN field, acknowledgement, window and timestamps. */
 static bool headers_agree(const struct tcp_flow_segment *layout, const uint8_t *a, const uint8_t *b)
 {
     const size_t ip = layout->ip_start;
@@ -88,4 +87,18 @@ bool tcp_flow_continues(const struct tcp_flow_data *first, size_t length,
     return b->sequence == a->sequence + (uint32_t)(length - a->header_size) &&
            b->header_size == a->header_size && (b->flags | TCP_PSH) == (a->flags | TCP_PSH) &&
            headers_agree(a, first->headers, next->headers);
+}
+
+void tcp_flow_write_headers(const struct tcp_flow_data *first, struct chain *chain)
+{
+    const struct tcp_flow_segment *segment = &first->segment;
+    uint8_t *ip = chain->head->data + segment->ip_start;
+    const size_t ip_length = chain->length - segment->ip_start;
+    memcpy(chain->head->data, first->headers, segment->header_size);
+    if (ip_is_v4(&segment->key.source)) {
+        store16(ip + IPV4_LENGTH_OFFSET, ip_length > IP_LENGTH_MAX ? 0 : (uint16_t)ip_length);
+        ipv4_set_checksum(ip);
+    } else {
+        store16(ip + IPV6_LENGTH_OFFSET, (uint16_t)(ip_length - IPV6_HEADER_SIZE));
+    }
 }

@@ -1,4 +1,4 @@
-/* The way from link_send() to the driver: checks, software offloads and the queue. */
+/* The transmit path from link_send() to the driver: checks, software offloads and the backlog. */
 #include "link/internal.h"
 
 #include "buf/copy_out.h"
@@ -6,7 +6,7 @@
 #include "link/offload.h"
 #include "wire/tcp.h"
 
-/* The size of the longest frame that a large one stands for; 0 if it is not fit to be cut. */
+/* The length of the longest segment of a large frame, or 0 if it cannot be segmented. */
 static size_t longest_segment(const struct link_queue *link, struct packet *packet)
 {
     uint8_t tcp[TCP_HEADER_SIZE];
@@ -23,7 +23,7 @@ static size_t longest_segment(const struct link_queue *link, struct packet *pack
     return packet->chain.length;
 }
 
-/* The longest frame that this packet puts on a wire; 0 if its offload fields make no sense. */
+/* The longest frame that this packet puts on a wire, or 0 if its offload fields are invalid. */
 static size_t wire_size_of(struct link_queue *link, struct packet *packet)
 {
     const bool partial = packet->checksum == CHECKSUM_PARTIAL;
@@ -50,7 +50,8 @@ static bool is_within_mtu(const struct link_queue *link, const struct packet *pa
            wire_size <= mtu + frame_link_header_size(&packet->chain);
 }
 
-bool backlog_admit(struct link_queue *link, struct packet *packet)
+/* Checks the length and the offload fields. A frame that fails is dropped and counted. */
+static bool admit(struct link_queue *link, struct packet *packet)
 {
     const size_t wire_size = wire_size_of(link, packet);
     if (packet->chain.length == 0)
@@ -64,8 +65,8 @@ bool backlog_admit(struct link_queue *link, struct packet *packet)
     return false;
 }
 
-static bool offloads(const struct link_queue *link, const struct packet *packet, unsigned for_ipv4,
-                     unsigned for_ipv6)
+static bool has_offload(const struct link_queue *link, const struct packet *packet,
+                        unsigned for_ipv4, unsigned for_ipv6)
 {
     return link->device->caps.offloads & (packet->is_ipv6 ? for_ipv6 : for_ipv4);
 }
@@ -78,7 +79,7 @@ static void push(struct link_queue *link, struct packet *packet)
         return;
     }
     if (packet->checksum == CHECKSUM_PARTIAL &&
-        !offloads(link, packet, LINK_CHECKSUM_IPV4, LINK_CHECKSUM_IPV6) &&
+        !has_offload(link, packet, LINK_CHECKSUM_IPV4, LINK_CHECKSUM_IPV6) &&
         !offload_finish_checksum(pool, packet))
         return;
     pool->runtime->counters.events[EVENT_FRAMES_SENT]++;
@@ -109,16 +110,16 @@ static void push_segments(struct link_queue *link, struct packet *frame)
     packet_free(pool, frame);
 }
 
-static bool takes_whole(const struct link_queue *link, const struct packet *frame)
+static bool driver_can_segment(const struct link_queue *link, const struct packet *frame)
 {
     if (frame->checksum_offset == UDP_CHECKSUM_OFFSET)
         return true;
-    return offloads(link, frame, LINK_TSO_IPV4, LINK_TSO_IPV6) &&
-           offloads(link, frame, LINK_CHECKSUM_IPV4, LINK_CHECKSUM_IPV6) &&
+    return has_offload(link, frame, LINK_TSO_IPV4, LINK_TSO_IPV6) &&
+           has_offload(link, frame, LINK_CHECKSUM_IPV4, LINK_CHECKSUM_IPV6) &&
            frame->chain.length <= link->device->caps.dma.total;
 }
 
-static enum store_kind most_fleeting(const struct chain *chain)
+static enum store_kind shortest_lived_store(const struct chain *chain)
 {
     uint8_t kind = STORE_INLINE;
     for (const struct buf *buf = chain->head; buf; buf = buf->next)
@@ -126,17 +127,38 @@ static enum store_kind most_fleeting(const struct chain *chain)
     return (enum store_kind)kind;
 }
 
-void backlog_add(struct link_queue *link, struct packet *packet)
+static void enqueue(struct link_queue *link, struct packet *packet)
 {
-    const enum store_kind kind = most_fleeting(&packet->chain);
+    const enum store_kind kind = shortest_lived_store(&packet->chain);
     if (kind == STORE_PEER)
         link->backlog_borrows = true;
     if (kind == STORE_TRANSIENT && !chain_copy_out(link->pool, &packet->chain))
         packet_drop(link->pool, packet, DROP_NO_MEMORY);
-    else if (packet->segment_size && !takes_whole(link, packet))
+    else if (packet->segment_size && !driver_can_segment(link, packet))
         push_segments(link, packet);
     else
         push(link, packet);
+}
+
+void backlog_add(struct link_queue *link, struct packet *packet)
+{
+    if (admit(link, packet))
+        enqueue(link, packet);
+}
+
+void link_send(struct link_queue *link, struct packet *packet)
+{
+    if (!link->device->up) {
+        packet_drop(link->pool, packet, DROP_LINK_DOWN);
+        return;
+    }
+    if (!admit(link, packet))
+        return;
+    link_wake(link);
+    if (link->impairment)
+        impairment_add(link->impairment, packet);
+    else
+        enqueue(link, packet);
 }
 
 static struct packet_queue take_all(struct link_queue *link)
@@ -147,13 +169,13 @@ static struct packet_queue take_all(struct link_queue *link)
 }
 
 /* Otherwise one stalled link would hold the ring of another, whose frames it forwards. */
-static void return_loans(struct link_queue *link)
+static void copy_out_backlog(struct link_queue *link)
 {
     struct packet_queue waiting = take_all(link);
     link->backlog_borrows = false;
     while (waiting.head) {
         struct packet *packet = packet_queue_pop(&waiting);
-        if (most_fleeting(&packet->chain) < STORE_PEER ||
+        if (shortest_lived_store(&packet->chain) < STORE_PEER ||
             chain_copy_out(link->pool, &packet->chain))
             packet_queue_push(&link->backlog, packet);
         else
@@ -161,7 +183,7 @@ static void return_loans(struct link_queue *link)
     }
 }
 
-/* One at a time, since only that shows which frames the driver took. */
+/* Sends one frame at a time, because only that shows which frames the driver took. */
 static void transmit_captured(struct link_queue *link)
 {
     struct packet_queue waiting = take_all(link);
@@ -184,15 +206,12 @@ void backlog_transmit(struct link_queue *link)
         link->device->driver->transmit(link, &link->backlog);
     link_await_peer(link);
     if (link->backlog_borrows)
-        return_loans(link);
+        copy_out_backlog(link);
 }
 
-void backlog_refit(struct link_queue *link)
+void backlog_recheck(struct link_queue *link)
 {
     struct packet_queue waiting = take_all(link);
-    while (waiting.head) {
-        struct packet *packet = packet_queue_pop(&waiting);
-        if (backlog_admit(link, packet))
-            backlog_add(link, packet);
-    }
+    while (waiting.head)
+        backlog_add(link, packet_queue_pop(&waiting));
 }

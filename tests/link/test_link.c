@@ -185,7 +185,56 @@ static void going_down_drops_the_queue_and_keeps_the_reason(void **state)
     rig_finish(&rig);
 }
 
-static void queued_frames_are_refitted_when_offloads_are_lost(void **state)
+static void the_state_of_a_device_reaches_each_of_its_queues(void **state)
+{
+    (void)state;
+    struct upper uppers[2];
+    struct rig rig;
+    struct fake_link second = {.room = SIZE_MAX};
+    rig_start(&rig, (struct shape){0}, 0);
+    struct link_device *device = rig.link->device;
+    attach(&rig, &uppers[0]);
+    link_add_queue(&second.link, device, rig.pool);
+    rig.link = &second.link;
+    attach(&rig, &uppers[1]);
+    rig_send(&rig, 0, 1, 0);
+    rig.link = &rig.fake.link;
+    assert_false(link_is_sending(rig.link));
+
+    device->caps.peer = LINK_PEER_HOST;
+    link_lose_peer(device, "the peer left");
+    assert_false(link_is_sending(&second.link));
+    assert_int_equal(rig.link->lost_peer, LINK_PEER_HOST);
+    assert_int_equal(second.link.lost_peer, LINK_PEER_HOST);
+
+    link_set_up(device, &device->caps);
+    link_destroy(&second.link);
+    assert_true(link_has_room(rig.link));
+    link_set_down(device, "unplugged");
+    assert_int_equal(uppers[0].changes, 3);
+    assert_int_equal(uppers[1].changes, 2);
+    rig_finish(&rig);
+}
+
+static void a_poll_stops_early_only_for_a_reader_between_polls(void **state)
+{
+    (void)state;
+    struct upper upper;
+    struct rig rig;
+    rig_start(&rig, (struct shape){0}, 0);
+    attach(&rig, &upper);
+    rx_budget_set_ring_size(&rig.link->rx_budget, 16);
+    rx_budget_charge(&rig.link->rx_budget, 7);
+    link_deliver(rig.link, rig_frame(&rig, 0, 1, 0));
+    assert_false(rig.link->stop_polling);
+    rig.link->rx_budget.reads_between_polls = true;
+    link_deliver(rig.link, rig_frame(&rig, 1, 1, 0));
+    assert_true(rig.link->stop_polling);
+    assert_false(rx_budget_must_copy_out(&rig.link->rx_budget));
+    rig_finish(&rig);
+}
+
+static void queued_frames_are_segmented_when_offloads_are_lost(void **state)
 {
     (void)state;
     struct rig rig;
@@ -233,7 +282,7 @@ static void both_directions_are_captured_and_counted(void **state)
     rig_finish(&rig);
 }
 
-static void transient_memory_is_let_go_at_once(void **state)
+static void transient_memory_is_released_at_once(void **state)
 {
     (void)state;
     struct rig rig;
@@ -246,7 +295,7 @@ static void transient_memory_is_let_go_at_once(void **state)
     rig_finish(&rig);
 }
 
-static void a_loan_is_copied_only_if_it_must_wait(void **state)
+static void borrowed_memory_is_copied_only_if_it_must_wait(void **state)
 {
     (void)state;
     struct rig rig;
@@ -274,10 +323,12 @@ int main(void)
         cmocka_unit_test(a_stalled_link_pushes_back_and_then_refuses),
         cmocka_unit_test(each_flush_with_room_resumes_the_next_in_line),
         cmocka_unit_test(going_down_drops_the_queue_and_keeps_the_reason),
-        cmocka_unit_test(queued_frames_are_refitted_when_offloads_are_lost),
+        cmocka_unit_test(the_state_of_a_device_reaches_each_of_its_queues),
+        cmocka_unit_test(a_poll_stops_early_only_for_a_reader_between_polls),
+        cmocka_unit_test(queued_frames_are_segmented_when_offloads_are_lost),
         cmocka_unit_test(both_directions_are_captured_and_counted),
-        cmocka_unit_test(transient_memory_is_let_go_at_once),
-        cmocka_unit_test(a_loan_is_copied_only_if_it_must_wait),
+        cmocka_unit_test(transient_memory_is_released_at_once),
+        cmocka_unit_test(borrowed_memory_is_copied_only_if_it_must_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

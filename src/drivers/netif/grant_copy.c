@@ -2,7 +2,7 @@
 #include "drivers/netif/grant_copy.h"
 
 #include "drivers/netif/tx_requests.h"
-#include "link/steer.h"
+#include "link/flow_dissector.h"
 
 #define BATCH_FRAMES 64U
 

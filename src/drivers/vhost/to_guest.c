@@ -2,7 +2,7 @@
 #include "drivers/vhost/device.h"
 #include "drivers/virtio_net_header.h"
 #include "link/burst.h"
-#include "link/steer.h"
+#include "link/flow_dissector.h"
 
 #define PREFETCH_BATCH 32
 

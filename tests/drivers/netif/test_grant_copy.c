@@ -1,7 +1,7 @@
 /* A backend as it runs on Xen: batches of grant copies, and several queues. */
 #include "base/prng.h"
 #include "drivers/netif/guest.h"
-#include "link/steer.h"
+#include "link/flow_dissector.h"
 
 #define MORE NETTXF_more_data
 #define DATA GUEST_DATA_GRANT

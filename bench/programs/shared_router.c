@@ -39,12 +39,12 @@ static int wrap_ports_and_run(struct sheaf_loop *loop, uint64_t deadline)
 {
     for (struct sheaf_link *link = NULL; (link = stack_next_link(session.stack, link));) {
         struct link_queue *port = stack_link(link);
-        if (!port->device->driver->claim)
+        if (!port->device->driver->reserve_burst)
             continue;
         ring_driver = port->device->driver;
         sharing_driver = *ring_driver;
         sharing_driver.transmit = transmit;
-        sharing_driver.claim = NULL;
+        sharing_driver.reserve_burst = NULL;
         port->device->driver = &sharing_driver;
         port->receive_burst = NULL;
     }

@@ -1,4 +1,4 @@
-/* Any bytes as a list of connections and a frame. Only TCP to a listed port goes to their owner. */
+/* Fuzzes the demultiplexer of a sheaf-linger process, with a list of connections and a frame. */
 #include <stdlib.h>
 
 #include "drivers/linger_server/demux.h"
@@ -17,23 +17,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(list.keys, data, keys_size);
 
     struct pool_fixture pool_fixture;
-    struct demux table;
+    struct demux demux;
     struct flow_owner listed;
     struct chain frame = {0};
     pool_fixture_init(&pool_fixture);
-    demux_init(&table, &pool_fixture.runtime);
+    demux_init(&demux, &pool_fixture.runtime);
     flow_owner_init(&listed);
-    flow_owner_take_list(&table, &listed, &list);
+    flow_owner_add_list(&demux, &listed, &list);
     chain_write(&pool_fixture.pool, &frame, NULL, COPY_KEEP, data + keys_size, size - keys_size);
     for (int bare_ip = 0; bare_ip < 2; bare_ip++) {
         struct flow_owner *owner = NULL;
-        if ((demux_classify(&table, &frame, bare_ip, &owner) == FRAME_FOR_OWNER) !=
+        if ((demux_classify(&demux, &frame, bare_ip, &owner) == FRAME_FOR_OWNER) !=
             (owner == &listed))
             abort();
     }
     chain_clear(&pool_fixture.pool, &frame);
-    flow_owner_clear(&table, &listed);
-    table_destroy(&table.table);
+    flow_owner_clear(&demux, &listed);
+    table_destroy(&demux.table);
     pool_fixture_finish(&pool_fixture);
     return 0;
 }

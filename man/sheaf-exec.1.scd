@@ -2,7 +2,7 @@ sheaf-exec(1)
 
 # NAME
 
-sheaf-exec - run an unmodified program with its sockets on Sheaf
+sheaf-exec - run an unmodified program with its sockets on Sheaf, by LD_PRELOAD
 
 # SYNOPSIS
 
@@ -10,42 +10,67 @@ sheaf-exec - run an unmodified program with its sockets on Sheaf
 
 # DESCRIPTION
 
-_COMMAND_ runs with a preloaded library, which puts its TCP and UDP sockets, and
-its POSIX AIO on them, on a stack inside that process. Addresses that the links
-do not route, and all other descriptors, stay the kernel's. On a ring link it
-needs no privilege.
+*sheaf exec* runs _COMMAND_ with a library in *LD_PRELOAD*. The library moves the
+program's TCP and UDP sockets, and its POSIX AIO on them, to a TCP/IP stack
+inside the same process. Over a ring link, which needs no privilege, this gives
+two local programs lower latency and more throughput than the kernel's loopback.
+Addresses that the links do not route, and all other descriptors, stay with the
+kernel.
 
-A blocking read and an *aio_read*(3) have their payload placed straight in the
-program's buffer. What cannot work fails with the reason: a static program, or a
-socket that is used across *fork*(2) or *exec*(3).
+A blocking read and an *aio_read*(3) receive their payload directly into the
+program's buffer (direct placement).
 
-What the program wrote before it ended is delivered, however late the reader is.
-The program does not wait for that: a process called *sheaf-linger* does, and
-ends by itself. The next program can use the same links meanwhile. SIGTERM makes
-that process reset its connections.
+What is not supported fails with a message on stderr. That includes a statically
+linked program, and the use of a socket across *fork*(2) or *exec*(3).
+
+Whatever the program wrote before it ended is still delivered, however late the
+peer reads it. The program does not wait for that. A background process called
+*sheaf-linger* delivers the rest and then exits. The next program can use the
+same links meanwhile. SIGTERM makes that process reset its connections.
 
 # OPTIONS
 
 *--link* _SPEC_
-	A link to use, with an *addr*; up to 16. See *sheaf-link*(7). There are no
-	Xen links and no *pcap* here.
+	Use this link, which must have an *addr*. Repeat the option for up to 16
+	links. See *sheaf-link*(7). Xen links and *pcap* are not available here.
 
 *--stats* _FILE_
-	Write the stack's counters there at the end, as JSON.
+	When the program ends, write the stack's counters to _FILE_ as JSON.
 
 *-h*, *--help*
-	List the options.
+	Print the options and exit.
+
+# ENVIRONMENT
+
+*LD_PRELOAD*
+	The library is added at the end, after any that are named already.
+
+*SHEAF_EXEC*
+	This passes the settings to the library. If _COMMAND_ starts another program
+	with this variable set to nothing, that program uses the kernel's network.
 
 # EXIT STATUS
 
-The command's; 127 if it is not found, and 126 if it cannot run, or would not
-load the library. 1 if it cannot be started for another cause, or in place of 0
-if the link's other end vanished before it had what the command wrote and no
-call told the command so. 2 for wrong usage.
+The status is that of _COMMAND_, except in these cases:
+
+*1*
+	The command could not be started for a cause that is not listed below. Or it
+	exited with 0, but the link's peer went away before it had everything that
+	the command wrote, and no socket call had reported that.
+
+*2*
+	The command line is wrong.
+
+*126*
+	The command cannot be run, or would not load the library.
+
+*127*
+	The command was not found.
 
 # NOTES
 
-docs/exec.md, in Sheaf's source, lists what is supported and what is not.
+docs/exec.md, in Sheaf's source, lists the calls and socket options that are
+supported and those that are not.
 
 # SEE ALSO
 

@@ -1,7 +1,8 @@
-/* Frames with their offload fields on a Unix socket. */
 #include "drivers/linger/channel.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -29,7 +30,7 @@ void channel_close(struct channel *channel)
     channel->is_paused = false;
 }
 
-/* A paused watch stays, so that resuming cannot fail. It tells of a hang-up only once. */
+/* A paused channel stays watched, so that resuming cannot fail. It reports a hang-up only once. */
 void channel_update_watch(struct channel *channel)
 {
     const unsigned events = (channel->is_paused ? POLLER_EDGE : POLLER_READABLE) |
@@ -39,20 +40,20 @@ void channel_update_watch(struct channel *channel)
 
 static int send_one(struct channel *channel, struct packet *packet)
 {
-    static const struct dma_limits limits = {.segments = CHANNEL_PIECES_MAX,
+    static const struct dma_limits limits = {.segments = CHANNEL_SEGMENTS_MAX,
                                              .segment_size = SIZE_MAX,
                                              .total = sizeof((struct channel_buffer *)0)->frame};
-    struct dma_segment segments[CHANNEL_PIECES_MAX];
+    struct dma_segment segments[CHANNEL_SEGMENTS_MAX];
     const int count = dma_load(channel->pool, &limits, &packet->chain, NULL, segments);
     if (count < 0)
         return count;
     struct linger_frame_header header = {packet->checksum, packet->is_ipv6, packet->checksum_start,
                                          packet->checksum_offset, packet->segment_size};
-    struct iovec pieces[1 + CHANNEL_PIECES_MAX];
-    pieces[0] = (struct iovec){&header, sizeof header};
+    struct iovec vector[1 + CHANNEL_SEGMENTS_MAX];
+    vector[0] = (struct iovec){&header, sizeof header};
     for (int i = 0; i < count; i++)
-        pieces[1 + i] = (struct iovec){segments[i].data, segments[i].length};
-    const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = (size_t)count + 1};
+        vector[1 + i] = (struct iovec){segments[i].data, segments[i].length};
+    const struct msghdr message = {.msg_iov = vector, .msg_iovlen = (size_t)count + 1};
     return sendmsg(channel->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
@@ -75,6 +76,12 @@ void channel_report_pause(struct channel *channel)
 {
     const struct linger_frame_header header = {0};
     (void)send(channel->socket, &header, sizeof header, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+bool channel_has_unread(const struct channel *channel)
+{
+    int unread = 0;
+    return channel->socket >= 0 && ioctl(channel->socket, SIOCOUTQ, &unread) == 0 && unread > 0;
 }
 
 static struct packet *packet_from(struct pool *pool, const struct channel_buffer *buffer,

@@ -1,10 +1,7 @@
-/* A link that leads through the process which holds the real one. */
 #include "drivers/linger/client.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "drivers/linger/channel.h"
@@ -21,9 +18,9 @@ struct client {
     struct poller_watch control_watch; /* only while the channel is closed, to keep the order */
     int control;
     uint64_t paused_until; /* unless the server says so again */
-    bool worth_reading;
-    bool has_room; /* again, and no poll has said so */
-    bool has_news; /* on the control socket */
+    bool may_be_readable;
+    bool became_writable; /* and no poll has reported it yet */
+    bool control_is_ready;
     struct linger_hello hello;
     struct channel_buffer buffer;
 };
@@ -36,10 +33,10 @@ static struct client *client_of(struct link_queue *link)
 static void channel_ready(struct poller_watch *watch, unsigned events)
 {
     struct client *client = CONTAINER_OF(watch, struct client, channel.watch);
-    client->worth_reading |= (events & (POLLER_READABLE | POLLER_FAILED)) != 0;
+    client->may_be_readable |= (events & (POLLER_READABLE | POLLER_FAILED)) != 0;
     if (events & POLLER_WRITABLE) {
         client->channel.is_full = false;
-        client->has_room = true;
+        client->became_writable = true;
         channel_update_watch(&client->channel);
     }
 }
@@ -47,16 +44,16 @@ static void channel_ready(struct poller_watch *watch, unsigned events)
 static void control_ready(struct poller_watch *watch, unsigned events)
 {
     (void)events;
-    CONTAINER_OF(watch, struct client, control_watch)->has_news = true;
+    CONTAINER_OF(watch, struct client, control_watch)->control_is_ready = true;
 }
 
-static void come_up(struct client *client, const struct linger_link_state *state)
+static void bring_up(struct client *client, const struct linger_link_state *state)
 {
     const struct link_settings *settings = &client->settings;
     const struct link_capabilities caps = {
         .mtu = MAX(MIN(state->mtu, settings->mtu ? settings->mtu : LINK_MTU_MAX), LINK_MTU_MIN),
         .offloads = link_offloads_for(settings),
-        .dma = {.segments = settings->scatter_gather ? CHANNEL_PIECES_MAX : 1,
+        .dma = {.segments = settings->scatter_gather ? CHANNEL_SEGMENTS_MAX : 1,
                 .segment_size = LINK_FRAME_MAX,
                 .total = LINK_FRAME_MAX},
         .peer = MIN(state->peer, LINK_PEER_HOST),
@@ -65,20 +62,20 @@ static void come_up(struct client *client, const struct linger_link_state *state
     link_set_up(&client->device, &caps);
 }
 
-/* Takes the next state, with the channel closed. */
-static void follow_server(struct client *client)
+/* Receives the link's next state. The channel must be closed. */
+static void receive_state(struct client *client)
 {
     struct poller *poller = client->channel.poller;
     struct linger_link_state state;
     struct descriptors descriptors;
     const ssize_t length = unix_receive(client->control, &state, sizeof state, &descriptors);
     const bool is_state = length == (ssize_t)sizeof state;
-    client->has_news = false;
+    client->control_is_ready = false;
     poller_remove(poller, &client->control_watch);
     if (is_state && descriptors.count == 1) {
         descriptors.count = 0;
         if (channel_open(&client->channel, descriptors.fds[0]) == 0) {
-            come_up(client, &state);
+            bring_up(client, &state);
             return;
         }
     }
@@ -100,10 +97,10 @@ static unsigned client_poll(struct link_queue *link, unsigned budget)
 {
     struct client *client = client_of(link);
     unsigned work = 0;
-    while (client->worth_reading && work < budget) {
+    while (client->may_be_readable && work < budget) {
         struct packet *packet = NULL;
         const int error = channel_receive(&client->channel, &client->buffer, &packet);
-        client->worth_reading = error >= 0;
+        client->may_be_readable = error >= 0;
         work += error != -EAGAIN;
         if (error == CHANNEL_PAUSE) {
             client->paused_until = link->pool->runtime->now + 2 * LINK_PAUSE_REPORT_INTERVAL;
@@ -115,14 +112,14 @@ static unsigned client_poll(struct link_queue *link, unsigned budget)
         }
         if (error == -EPIPE) {
             channel_close(&client->channel);
-            client->has_news = true;
+            client->control_is_ready = true;
         }
     }
-    link->has_more = client->worth_reading;
-    work += (unsigned)client->has_room + client->has_news;
-    client->has_room = false;
-    if (client->has_news && link->lost_peer == LINK_PEER_UNKNOWN)
-        follow_server(client);
+    link->has_more = client->may_be_readable;
+    work += (unsigned)client->became_writable + client->control_is_ready;
+    client->became_writable = false;
+    if (client->control_is_ready && link->lost_peer == LINK_PEER_UNKNOWN)
+        receive_state(client);
     return work;
 }
 
@@ -134,7 +131,7 @@ static void client_transmit(struct link_queue *link, struct packet_queue *queue)
 static bool client_prepare_sleep(struct link_queue *link)
 {
     const struct client *client = client_of(link);
-    return !client->worth_reading && !client->has_room && !client->has_news;
+    return !client->may_be_readable && !client->became_writable && !client->control_is_ready;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the server says when there is no progress */
@@ -142,11 +139,10 @@ static bool client_waits_for_peer(struct link_queue *link, uint64_t *progress)
 {
     (void)progress;
     const struct client *client = client_of(link);
-    int unread = 0;
+
     if (client->channel.socket < 0)
         return link->device->caps.peer != LINK_PEER_UNKNOWN;
-    return link->pool->runtime->now < client->paused_until ||
-           (ioctl(client->channel.socket, SIOCOUTQ, &unread) == 0 && unread > 0);
+    return link->pool->runtime->now < client->paused_until || channel_has_unread(&client->channel);
 }
 
 static void client_destroy(struct link_queue *link)
@@ -166,11 +162,11 @@ static const struct link_driver driver = {
     .waits_for_peer = client_waits_for_peer,
 };
 
-static bool await_server(int socket, short events)
+static bool wait_for_server(int socket, short events)
 {
-    struct pollfd question = {.fd = socket, .events = events};
+    struct pollfd polled = {.fd = socket, .events = events};
     int count = 0;
-    while ((count = poll(&question, 1, SERVER_TIMEOUT_MS)) < 0 && errno == EINTR)
+    while ((count = poll(&polled, 1, SERVER_TIMEOUT_MS)) < 0 && errno == EINTR)
         continue;
     return count > 0;
 }
@@ -191,16 +187,16 @@ int linger_client_open(struct pool *pool, struct poller *poller, int socket,
     client->control_watch.ready = control_ready;
     client->control = socket;
     const struct linger_hello *hello = &client->hello;
-    if (!await_server(socket, POLLIN) ||
+    if (!wait_for_server(socket, POLLIN) ||
         recv(socket, &client->hello, sizeof *hello, 0) != (ssize_t)sizeof *hello ||
-        !await_server(socket, POLLIN)) {
+        !wait_for_server(socket, POLLIN)) {
         link_destroy(&client->link);
         return -EAGAIN;
     }
     client->device.mac = hello->mac;
     client->device.bare_ip = hello->bare_ip != 0;
     client->device.foreign_ports = hello->ports;
-    follow_server(client);
+    receive_state(client);
     *is_impaired = hello->is_impaired != 0;
     *link = &client->link;
     return 0;
@@ -215,6 +211,6 @@ void linger_client_send_flows(struct link_queue *link, const struct linger_flow_
 {
     const int control = client_of(link)->control;
     while (unix_send(control, list, sizeof *list, NULL) == -EAGAIN &&
-           await_server(control, POLLOUT))
+           wait_for_server(control, POLLOUT))
         continue;
 }

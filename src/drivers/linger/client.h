@@ -1,17 +1,20 @@
-/* A link that leads through the process which holds the real one: see protocol.h. */
+/*
+ * Drives a link that leads through the sheaf-linger process which holds the real link. The protocol
+ * is in protocol.h.
+ */
 #ifndef DRIVERS_LINGER_CLIENT_H
 #define DRIVERS_LINGER_CLIENT_H
 
 #include "drivers/linger/protocol.h"
 #include "os/poller.h"
 
-/* The reason for which the link then stays down. */
+/* Once the server has ended, the link stays down with this reason. */
 #define LINGER_SERVER_GONE \
     "the sheaf-linger process that held it was ended; start the program again"
 
 /*
- * Takes `socket`, which is connected to a server, and waits for the greeting. -EAGAIN if the server
- * has left or has an active client already. `is_impaired` tells whether the real link is.
+ * Takes `socket`, which is connected to a server, and waits for the hello. Returns -EAGAIN if the
+ * server has left or has an active client already. `is_impaired` is set if the real link is.
  */
 int linger_client_open(struct pool *pool, struct poller *poller, int socket,
                        const struct link_settings *settings, struct link_queue **link,
@@ -19,7 +22,7 @@ int linger_client_open(struct pool *pool, struct poller *poller, int socket,
 
 bool link_is_linger_client(const struct link_queue *link);
 
-/* It may wait for the server, which takes lists whatever the state of its link. */
+/* Sends part of the list of our connections. It may block until the server takes it. */
 void linger_client_send_flows(struct link_queue *link, const struct linger_flow_list *list);
 
 #endif

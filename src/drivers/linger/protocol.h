@@ -1,11 +1,15 @@
 /*
- * Sharing a link that a lingering process holds. That process is the server, and the programs that
- * would have opened the link are its clients. All use the link's one MAC address.
+ * Defines how a sheaf-linger process passes on a link that it still holds. That process is the
+ * server (drivers/linger_server), and the programs that would have opened the link are its clients.
+ * All use the link's one MAC address.
  *
- * A client calls on an abstract Unix socket, and gets a greeting and then the link's states. While
- * the link is up, frames pass on a socket pair of their own, which ends when the link goes down.
- * One client at a time is active, and gets whatever belongs to no other stack. It becomes a
- * lingering one by listing its connections, as it does again whenever they change.
+ * A client connects to an abstract Unix socket, the control socket, and receives a hello and then
+ * each change of the link's state. While the link is up, frames pass on a socket pair of their own,
+ * the channel, which is closed when the link goes down.
+ *
+ * One client at a time is active, and gets every frame that belongs to no other stack. When its
+ * program ends, it becomes a lingering client by listing its connections, and it lists them again
+ * whenever they change.
  */
 #ifndef DRIVERS_LINGER_PROTOCOL_H
 #define DRIVERS_LINGER_PROTOCOL_H
@@ -13,7 +17,7 @@
 #include "link/link.h"
 #include "link/tcp_flow.h"
 
-/* It is part of the socket's name, so that versions which differ never meet. */
+/* The version is part of the socket's name, so different versions never meet. */
 #define LINGER_VERSION 1
 #define LINGER_KEYS_MAX 128
 #define LINGER_PORT_BYTES (65536 / 8)
@@ -25,7 +29,7 @@ struct linger_hello {
     uint8_t ports[LINGER_PORT_BYTES]; /* a bit for the local port of each lingering connection */
 };
 
-/* With the socket for frames if the link is up, and else with a reason. */
+/* If the link is up, the channel's socket is attached. Otherwise `reason` is set. */
 struct linger_link_state {
     uint32_t mtu;
     uint16_t peer; /* enum link_peer */
@@ -33,14 +37,14 @@ struct linger_link_state {
     char reason[LINK_REASON_SIZE];
 };
 
-/* A part of a list of connections, each as its arriving segments name it. */
+/* One part of a list of connections. Each key is as in the segments that arrive. */
 struct linger_flow_list {
     uint16_t count;
     uint16_t is_last;
     struct tcp_flow_key keys[LINGER_KEYS_MAX];
 };
 
-/* Precedes each frame. Alone, it says that the link's peer is paused. */
+/* This precedes each frame. Without a frame, it says that the link's peer is paused. */
 struct linger_frame_header {
     uint8_t checksum;
     uint8_t is_ipv6;

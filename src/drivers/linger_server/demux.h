@@ -1,17 +1,17 @@
-/* Which of the stacks on a shared link an arriving frame is for. */
+/* Decides which of the stacks that share a link an arriving frame is for. */
 #ifndef DRIVERS_LINGER_SERVER_DEMUX_H
 #define DRIVERS_LINGER_SERVER_DEMUX_H
 
 #include "base/hash_table.h"
 #include "drivers/linger/protocol.h"
 
-/* One lingering stack's connections. Embed it. */
+/* The connections of one lingering stack. Embed it. */
 struct flow_owner {
     struct list flows;
-    struct list incoming; /* the list that is to replace them, so far */
+    struct list incoming; /* the parts so far of the list that will replace them */
 };
 
-/* The stack's memory limit bounds it. */
+/* The connections of all owners. The stack's memory limit bounds their number. */
 struct demux {
     struct table table;
     struct runtime *runtime;
@@ -24,18 +24,18 @@ enum frame_recipient {
     FRAME_FOR_ALL,
 };
 
-int demux_init(struct demux *table, struct runtime *runtime);
+int demux_init(struct demux *demux, struct runtime *runtime);
 
 void flow_owner_init(struct flow_owner *owner);
-void flow_owner_clear(struct demux *table, struct flow_owner *owner);
-void flow_owner_take_list(struct demux *table, struct flow_owner *owner,
-                          const struct linger_flow_list *list);
+void flow_owner_clear(struct demux *demux, struct flow_owner *owner);
+void flow_owner_add_list(struct demux *demux, struct flow_owner *owner,
+                         const struct linger_flow_list *list);
 
 /* Sets the bit of each connection's local port. */
-void demux_mark_ports(const struct demux *table, uint8_t ports[LINGER_PORT_BYTES]);
+void demux_mark_ports(const struct demux *demux, uint8_t ports[LINGER_PORT_BYTES]);
 
 /* `owner` is set for FRAME_FOR_OWNER. */
-enum frame_recipient demux_classify(const struct demux *table, const struct chain *frame,
+enum frame_recipient demux_classify(const struct demux *demux, const struct chain *frame,
                                     bool bare_ip, struct flow_owner **owner);
 
 #endif

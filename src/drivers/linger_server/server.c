@@ -1,9 +1,6 @@
-/* Passes frames between a link and the clients that share it. */
 #include "drivers/linger_server/server.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "api/links.h"
@@ -32,16 +29,16 @@ struct linger_server {
     struct link_queue *link;
     struct poller *poller;
     struct link_upcalls upcalls;
-    const struct link_upcalls *stack; /* what the link had before */
+    const struct link_upcalls *stack; /* the upcalls that the link had before */
     bool was_up;
-    struct demux table;
+    struct demux demux;
     struct flow_owner own;
     struct list clients;
     size_t client_count;
     struct client *active;
     struct timer pause_check;
     bool is_active_silent; /* since the check was armed */
-    bool told_pause;
+    bool reported_pause;
     struct channel_buffer buffer;
 };
 
@@ -70,7 +67,7 @@ static void close_control(struct client *client)
     poller_remove(server->poller, &client->control_watch);
     close(client->control);
     client->control = -1;
-    flow_owner_clear(&server->table, &client->flows);
+    flow_owner_clear(&server->demux, &client->flows);
     if (server->active == client)
         server->active = NULL;
 }
@@ -84,9 +81,9 @@ static void remove_client(struct client *client)
     memory_release(&client->channel.pool->runtime->memory, client, sizeof *client);
 }
 
-/* ---- The active client's pauses, which the link's peer cannot see ---- */
+/* ---- Reporting the active client's pauses, which the link's peer cannot see ---- */
 
-static void check_later(struct linger_server *server, uint64_t delay)
+static void arm_pause_check(struct linger_server *server, uint64_t delay)
 {
     struct runtime *runtime = server->link->pool->runtime;
     server->is_active_silent = true;
@@ -96,16 +93,14 @@ static void check_later(struct linger_server *server, uint64_t delay)
 static void check_pause(struct timer *timer)
 {
     struct linger_server *server = CONTAINER_OF(timer, struct linger_server, pause_check);
-    const int socket = server->active ? server->active->channel.socket : -1;
-    int unread = 0;
-    const bool waits = socket >= 0 && ioctl(socket, SIOCOUTQ, &unread) == 0 && unread > 0;
+    const bool waits = server->active && channel_has_unread(&server->active->channel);
     const bool is_paused = waits && server->is_active_silent;
-    if (is_paused || server->told_pause)
+    if (is_paused || server->reported_pause)
         stack_send_own_status(server->attached,
                               is_paused ? PEER_STATUS_PAUSED : PEER_STATUS_RESUMED);
-    server->told_pause = is_paused;
+    server->reported_pause = is_paused;
     if (waits)
-        check_later(server, is_paused ? LINK_PAUSE_REPORT_INTERVAL : FIRST_CHECK_DELAY);
+        arm_pause_check(server, is_paused ? LINK_PAUSE_REPORT_INTERVAL : FIRST_CHECK_DELAY);
 }
 
 /* ---- From the link ---- */
@@ -143,13 +138,13 @@ static void link_received(void *upper, struct packet *packet)
     struct linger_server *server = server_of(upper);
     struct flow_owner *owner = NULL;
     const enum frame_recipient recipient =
-        demux_classify(&server->table, &packet->chain, server->link->device->bare_ip, &owner);
+        demux_classify(&server->demux, &packet->chain, server->link->device->bare_ip, &owner);
     if (recipient == FRAME_FOR_ALL) {
         LIST_EACH (node, &server->clients)
             pass_copy_to(client_at(node), packet);
     }
     if (server->active && !timer_is_armed(&server->pause_check))
-        check_later(server, FIRST_CHECK_DELAY);
+        arm_pause_check(server, FIRST_CHECK_DELAY);
     if (recipient == FRAME_FOR_OWNER && owner != &server->own)
         pass_to(CONTAINER_OF(owner, struct client, flows), packet);
     else if (recipient == FRAME_FOR_ACTIVE && server->active)
@@ -158,19 +153,18 @@ static void link_received(void *upper, struct packet *packet)
         server->stack->receive(upper, packet);
 }
 
-/* Each peer of the link gets new channels, so that none hears what was meant for the one before. */
-static bool tell_state(struct client *client)
+/* Each peer of the link gets new channels, so that none receives frames meant for the last one. */
+static bool send_state(struct client *client)
 {
-    const struct link_queue *link = client->server->link;
-    struct linger_link_state state = {.mtu = link->device->caps.mtu,
-                                      .peer = (uint16_t)link->device->caps.peer,
-                                      .accepts_peer_status =
-                                          link->device->caps.accepts_peer_status};
+    const struct link_device *device = client->server->link->device;
+    struct linger_link_state state = {.mtu = device->caps.mtu,
+                                      .peer = (uint16_t)device->caps.peer,
+                                      .accepts_peer_status = device->caps.accepts_peer_status};
     struct descriptors theirs = {0};
     int ends[2];
     int error = 0;
-    memcpy(state.reason, link->device->down_reason, sizeof state.reason);
-    if (link->device->up) {
+    memcpy(state.reason, device->down_reason, sizeof state.reason);
+    if (device->up) {
         if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
             return false;
         theirs = (struct descriptors){1, {ends[1]}};
@@ -179,7 +173,7 @@ static bool tell_state(struct client *client)
     if (!error)
         error = unix_send(client->control, &state, sizeof state, &theirs);
     descriptors_close(&theirs);
-    if (!link->device->up)
+    if (!device->up)
         close_channel(client);
     return !error;
 }
@@ -192,7 +186,7 @@ static void link_changed(void *upper)
         return;
     server->was_up = server->link->device->up;
     LIST_EACH (node, &server->clients) {
-        if (!tell_state(client_at(node)))
+        if (!send_state(client_at(node)))
             remove_client(client_at(node));
     }
 }
@@ -247,14 +241,14 @@ static void channel_ready(struct poller_watch *watch, unsigned events)
 }
 
 /* It may remove the client. */
-static void take_lists(struct client *client)
+static void receive_flow_lists(struct client *client)
 {
     struct linger_server *server = client->server;
     struct linger_flow_list list;
     ssize_t length = 0;
     while ((length = recv(client->control, &list, sizeof list, MSG_DONTWAIT)) ==
            (ssize_t)sizeof list) {
-        flow_owner_take_list(&server->table, &client->flows, &list);
+        flow_owner_add_list(&server->demux, &client->flows, &list);
         if (server->active == client && list.is_last)
             server->active = NULL;
     }
@@ -268,7 +262,7 @@ static void take_lists(struct client *client)
 static void control_ready(struct poller_watch *watch, unsigned events)
 {
     (void)events;
-    take_lists(CONTAINER_OF(watch, struct client, control_watch));
+    receive_flow_lists(CONTAINER_OF(watch, struct client, control_watch));
 }
 
 static bool send_hello(const struct client *client)
@@ -277,7 +271,7 @@ static bool send_hello(const struct client *client)
     struct linger_hello hello = {.mac = link->device->mac,
                                  .bare_ip = link->device->bare_ip,
                                  .is_impaired = link->impairment != NULL};
-    demux_mark_ports(&client->server->table, hello.ports);
+    demux_mark_ports(&client->server->demux, hello.ports);
     return unix_send(client->control, &hello, sizeof hello, NULL) == 0;
 }
 
@@ -286,7 +280,7 @@ void linger_server_accept(struct linger_server *server, int socket)
     struct pool *pool = server->link->pool;
     /* The active client may have just ended. */
     if (server->active)
-        take_lists(server->active);
+        receive_flow_lists(server->active);
     const bool has_room = !server->active && server->client_count < LINGER_CLIENTS_MAX;
     struct client *client =
         has_room ? memory_allocate(&pool->runtime->memory, sizeof *client) : NULL;
@@ -306,7 +300,7 @@ void linger_server_accept(struct linger_server *server, int socket)
     server->client_count++;
     server->active = client;
     if (poller_set(server->poller, &client->control_watch, socket, POLLER_READABLE) < 0 ||
-        !send_hello(client) || !tell_state(client))
+        !send_hello(client) || !send_state(client))
         remove_client(client);
 }
 
@@ -317,7 +311,7 @@ struct linger_server *linger_server_new(struct sheaf_link *attached, struct poll
     struct link_queue *link = stack_link(attached);
     struct runtime *runtime = link->pool->runtime;
     struct linger_server *server = memory_allocate(&runtime->memory, sizeof *server);
-    if (!server || demux_init(&server->table, runtime) < 0) {
+    if (!server || demux_init(&server->demux, runtime) < 0) {
         memory_release(&runtime->memory, server, sizeof *server);
         return NULL;
     }
@@ -338,7 +332,7 @@ struct linger_server *linger_server_new(struct sheaf_link *attached, struct poll
 
 void linger_server_set_own_flows(struct linger_server *server, const struct linger_flow_list *list)
 {
-    flow_owner_take_list(&server->table, &server->own, list);
+    flow_owner_add_list(&server->demux, &server->own, list);
 }
 
 bool linger_server_has_clients(const struct linger_server *server)

@@ -1,9 +1,9 @@
 #include "preload/process/proc_stat.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "os/small_file.h"
 
 /*
  * The numbers are those of proc(5). The name may hold spaces, so fields are counted from its end.
@@ -26,11 +26,8 @@ static unsigned long number_at(const char *name_end, enum field field)
 bool proc_stat_read(struct proc_stat *proc_stat)
 {
     char text[1280] = {0};
-    const int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    const char *name_end = read(fd, text, sizeof text - 3) > 0 ? strrchr(text, ')') : NULL;
-    close(fd);
+    small_file_read("/proc/self/stat", text, sizeof text - 2);
+    const char *name_end = strrchr(text, ')');
     if (!name_end)
         return false;
     /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel prints them */

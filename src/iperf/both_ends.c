@@ -4,11 +4,10 @@
  * waiting itself. One thread uses the stack throughout.
  */
 #include <errno.h>
-#include <ucontext.h>
 
 #include "cli/perf/perf.h"
-
-#define SERVER_STACK_SIZE (512 * KIB)
+#include "iperf/coroutine.h"
+#include "process/process_tree.h"
 
 /* Handlers move the data, and a turn costs two system calls, so the server gets few unasked. */
 #define TURN_INTERVAL MILLISECOND
@@ -16,16 +15,13 @@
 struct both_ends {
     struct session server; /* shares the client's loop, stack and links */
     struct perf_options options;
-    ucontext_t client_context;
-    ucontext_t server_context;
     uint64_t server_deadline;
     uint64_t next_turn;
     bool server_done;
     bool client_done;
-    char stack[SERVER_STACK_SIZE];
 };
 
-/* makecontext() passes no pointers, and the server's last requests complete after its end. */
+/* The coroutine takes no argument, and the server's last requests complete after its end. */
 static struct both_ends ends;
 
 static void run_server(void)
@@ -40,14 +36,14 @@ static int yield_to_client(struct sheaf_loop *loop, uint64_t deadline)
     (void)loop;
     ends.server_deadline = deadline;
     if (!ends.client_done)
-        swapcontext(&ends.server_context, &ends.client_context);
+        coroutine_yield();
     return ends.client_done ? -ECANCELED : 1;
 }
 
 static void give_server_a_turn(void)
 {
     if (!ends.server_done)
-        swapcontext(&ends.client_context, &ends.server_context);
+        coroutine_resume();
 }
 
 static int run_for_both(struct sheaf_loop *loop, uint64_t deadline)
@@ -70,10 +66,11 @@ void perf_run_both_ends(struct session *session, const struct perf_options *opti
     ends.options.server = true;
     ends.options.one_off = true;
     ends.options.unseen = true;
-    getcontext(&ends.server_context);
-    ends.server_context.uc_stack = (stack_t){.ss_sp = ends.stack, .ss_size = sizeof ends.stack};
-    ends.server_context.uc_link = &ends.client_context;
-    makecontext(&ends.server_context, run_server, 0);
+    const int result = coroutine_init(run_server);
+    if (result < 0) {
+        process_explain_limit(&session->error, result, "the server");
+        return;
+    }
 
     give_server_a_turn();
     session->run_loop = run_for_both;

@@ -15,11 +15,13 @@ _Static_assert(FORWARD_BATCH_PACKETS <= BATCH_MAX && BATCH_MAX <= FIB_QUERIES_MA
 
 struct batch {
     struct switch_port *port;
-    struct bridge *bridge;           /* the port's, or NULL */
-    struct router *router;           /* or NULL */
-    struct interface *interface;     /* that has the addresses of the port's network */
-    const struct dma_segment *heads; /* each frame's first buffer */
-    struct packet *const *packets;   /* NULL in a burst, where that buffer is the whole frame */
+    struct bridge *bridge;       /* the port's, or NULL */
+    struct router *router;       /* or NULL */
+    struct interface *interface; /* that has the addresses of the port's network */
+
+    /* One of these two holds the frames, and the other is NULL. */
+    const struct dma_segment *burst;
+    struct packet *const *packets;
 
     /* Frames that follow each other mostly have the same link addresses. */
     uint64_t last_source;
@@ -36,9 +38,11 @@ struct batch {
 static inline bool read_bytes(const struct batch *batch, size_t i, size_t offset, uint8_t *to,
                               size_t length)
 {
-    if (offset + length > batch->heads[i].length)
-        return batch->packets && chain_peek(&batch->packets[i]->chain, offset, to, length);
-    memcpy(to, batch->heads[i].data + offset, length);
+    if (batch->packets)
+        return chain_peek(&batch->packets[i]->chain, offset, to, length);
+    if (offset + length > batch->burst[i].length)
+        return false;
+    memcpy(to, batch->burst[i].data + offset, length);
     return true;
 }
 
@@ -88,7 +92,7 @@ static void copy_headers(struct batch *batch, size_t count)
     for (size_t i = 0; i < count; i++) {
         struct frame *frame = &batch->frames[i];
         frame->length =
-            (uint32_t)(batch->packets ? batch->packets[i]->chain.length : batch->heads[i].length);
+            (uint32_t)(batch->packets ? batch->packets[i]->chain.length : batch->burst[i].length);
         frame->link_size = BRIDGE_HEADER_SIZE;
         frame->ip_size = 0;
         enum verdict verdict =
@@ -155,7 +159,7 @@ static void check_ip_headers(struct batch *batch, size_t count)
 }
 
 /* Runs stages 1 and 2. */
-static void classify(struct batch *batch, struct switch_port *port, const struct dma_segment *heads,
+static void classify(struct batch *batch, struct switch_port *port, const struct dma_segment *burst,
                      struct packet *const *packets, size_t count)
 {
     struct net *net = port->forwarder->net;
@@ -163,7 +167,7 @@ static void classify(struct batch *batch, struct switch_port *port, const struct
     batch->bridge = port->bridge;
     batch->router = port->forwarder->router;
     batch->interface = switch_port_network(port);
-    batch->heads = heads;
+    batch->burst = burst;
     batch->packets = packets;
     batch->last_source = batch->last_destination = NO_FDB_KEY;
     batch->last_output = NULL;
@@ -244,12 +248,7 @@ static void handle_exception(struct batch *batch, struct frame *frame, uint32_t 
 void datapath_forward_packets(struct switch_port *port, struct packet *const *packets, size_t count)
 {
     struct batch batch;
-    struct dma_segment heads[FORWARD_BATCH_PACKETS];
-    for (size_t i = 0; i < count; i++) {
-        const struct buf *head = packets[i]->chain.head;
-        heads[i] = head ? (struct dma_segment){head->data, head->length} : (struct dma_segment){0};
-    }
-    classify(&batch, port, heads, packets, count);
+    classify(&batch, port, NULL, packets, count);
     const struct fib_query *query = batch.queries;
     for (size_t i = 0; i < count; i++) {
         struct frame *frame = &batch.frames[i];

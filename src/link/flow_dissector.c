@@ -51,7 +51,7 @@ static size_t skip_extensions(const struct chain *chain, size_t start, struct ip
     return start;
 }
 
-bool frame_dissect(const struct chain *chain, bool bare_ip, struct frame_headers *headers)
+bool frame_find_headers(const struct chain *chain, bool bare_ip, struct frame_headers *headers)
 {
     struct ip_header *ip = &headers->ip;
     uint8_t bytes[IPV6_HEADER_SIZE];
@@ -82,7 +82,7 @@ size_t frame_select_queue(const struct chain *chain, size_t count)
     struct frame_headers headers;
     const struct ip_header *ip = &headers.ip;
     uint32_t ports = 0;
-    if (!frame_dissect(chain, false, &headers))
+    if (!frame_find_headers(chain, false, &headers))
         return 0;
     if (ip->protocol == PROTOCOL_TCP && headers.transport_start)
         (void)chain_peek(chain, headers.transport_start, &ports, sizeof ports);

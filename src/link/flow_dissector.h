@@ -18,7 +18,7 @@ struct frame_headers {
 };
 
 /* Returns false unless the frame has a valid IP header. */
-bool frame_dissect(const struct chain *chain, bool bare_ip, struct frame_headers *headers);
+bool frame_find_headers(const struct chain *chain, bool bare_ip, struct frame_headers *headers);
 
 /* Chooses one of `count` queues for an Ethernet frame, so that each flow keeps its order. */
 size_t frame_select_queue(const struct chain *chain, size_t count);

@@ -21,7 +21,7 @@ bool offload_locate(struct pool *pool, struct packet *packet, bool bare_ip)
     struct frame_headers headers;
     if (packet->checksum != CHECKSUM_PARTIAL && !packet->segment_size)
         return true;
-    if (!frame_dissect(&packet->chain, bare_ip, &headers) || !headers.transport_start)
+    if (!frame_find_headers(&packet->chain, bare_ip, &headers) || !headers.transport_start)
         return false;
     const size_t start = headers.transport_start;
     const bool is_tcp = headers.ip.protocol == PROTOCOL_TCP;

@@ -45,6 +45,10 @@ add_folder_library(capture sheaf_process)
 load_on_use(sheaf_capture pcap)
 add_folder_library(stat)
 set_target_properties(sheaf_stat PROPERTIES POSITION_INDEPENDENT_CODE ON) # for the preload library
+add_folder_library(session sheaf_capture sheaf_stat sheaf_process sheaf_xen)
+add_folder_library(iperf sheaf_session jansson m)
+add_folder_library(netcat sheaf_session Threads::Threads)
+add_folder_library(switch sheaf_session)
 add_folder_library(gateway sheaf_netlink sheaf_stat jansson)
 # The preload library depends on the insides of glibc's FILE and struct aiocb.
 include(CheckSymbolExists)

@@ -1,6 +1,5 @@
 # The command. All but main() is a library, so that tests and fuzzers can link its parts.
-add_folder_library(cli sheaf_daemon sheaf_netns sheaf_gateway sheaf_stat sheaf_capture sheaf_process
-                   sheaf_xen jansson Threads::Threads m)
+add_folder_library(cli sheaf_daemon sheaf_iperf sheaf_netcat sheaf_switch)
 target_sources(sheaf_cli PRIVATE ../preload/frame/vet.c)
 
 file(RELATIVE_PATH preload_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/sheaf)
@@ -16,6 +15,3 @@ add_custom_command(TARGET sheaf POST_BUILD WORKING_DIRECTORY ${PROJECT_BINARY_DI
                    COMMAND ${CMAKE_COMMAND} -E make_directory compat
                    COMMAND ${CMAKE_COMMAND} -E create_symlink ../sheaf compat/slirp4netns
                    COMMAND ${CMAKE_COMMAND} -E create_symlink ../sheaf compat/pasta)
-
-file(GLOB moving CONFIGURE_DEPENDS ../session/*.c ../iperf/*.c ../netcat/*.c ../switch/*.c)
-target_sources(sheaf_cli PRIVATE ${moving})

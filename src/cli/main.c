@@ -1,33 +1,35 @@
-/* The sheaf command: picks a subcommand. */
+/* The sheaf command picks a subcommand by its first argument, or a drop-in by its own name. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/util.h"
+#include "cli/commands.h"
 #include "cli/compat/compat.h"
-#include "cli/exec/exec.h"
-#include "cli/gateway/gateway.h"
-#include "cli/nc/nc.h"
-#include "cli/options.h"
-#include "cli/perf/perf.h"
-#include "cli/run/run.h"
-#include "cli/stat/stat.h"
-#include "cli/switch/switch.h"
 
 static const char usage[] =
     "Usage: sheaf COMMAND [OPTION]...\n"
-    "A zero-copy TCP/IP stack in user space.\n"
+    "Sheaf is a zero-copy TCP/IP stack in user space.\n"
     "\n"
-    "  run         run a command in a network of its own, without root\n"
-    "  gateway     be that network for the guests on some links\n"
-    "  exec        run an unmodified program with its sockets on Sheaf\n"
-    "  perf        measure throughput, with iperf3's protocol and flags\n"
-    "  nc          carry stdin and stdout over one connection\n"
-    "  stat        show the rates, copies, drops and connections of a running Sheaf\n"
-    "  switch      bridge links, or route between them\n"
-    "  --help      this text; 'sheaf COMMAND --help' lists a command's options\n"
-    "  --version   the version\n";
+    "  run         Run a command in its own network namespace, without root.\n"
+    "  gateway     Give virtual machines and other guests a network, with NAT.\n"
+    "  exec        Run an unmodified program with its sockets on Sheaf (LD_PRELOAD).\n"
+    "  perf        Measure throughput, with iperf3's protocol and options.\n"
+    "  nc          Copy stdin and stdout over one connection, as netcat does.\n"
+    "  stat        Show the traffic, drops and connections of a running Sheaf.\n"
+    "  switch      Bridge links, or route between them.\n"
+    "  --help      Show this help. 'sheaf COMMAND --help' lists a command's options.\n"
+    "  --version   Show the version.\n";
+
+static const struct {
+    const char *name;
+    enum status (*run)(int count, char **words);
+} commands[] = {
+    {"exec", exec_command}, {"gateway", gateway_command}, {"nc", nc_command},
+    {"perf", perf_command}, {"stat", stat_command},       {"switch", switch_command},
+};
 
 /* A closed standard descriptor would be reused for a link, and then written to. */
 static bool hold_standard_descriptors(void)
@@ -45,22 +47,16 @@ static enum status dispatch(int count, char **words)
         log_message("no command given; see 'sheaf --help'");
         return STATUS_USAGE;
     }
-    if (strcmp(words[1], "exec") == 0)
-        return exec_command(count - 1, words + 1);
-    if (strcmp(words[1], "gateway") == 0)
-        return gateway_command(count - 1, words + 1);
-    if (strcmp(words[1], "perf") == 0)
-        return perf_command(count - 1, words + 1);
-    if (strcmp(words[1], "nc") == 0)
-        return nc_command(count - 1, words + 1);
-    if (strcmp(words[1], "stat") == 0)
-        return stat_command(count - 1, words + 1);
-    if (strcmp(words[1], "switch") == 0)
-        return switch_command(count - 1, words + 1);
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++) {
+        if (strcmp(words[1], commands[i].name) == 0)
+            return commands[i].run(count - 1, words + 1);
+    }
     if (compat_has(words[1]))
         return compat_command(count - 1, words + 1);
-    if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0)
-        return arguments_help(usage);
+    if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0) {
+        printf("%s%s", usage, link_help);
+        return STATUS_DONE;
+    }
     if (strcmp(words[1], "--version") == 0) {
         printf("sheaf %s\n", sheaf_version());
         return STATUS_DONE;

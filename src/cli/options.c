@@ -174,6 +174,14 @@ bool options_parse_late(struct command_line *line, int count, char **words,
     return parse_pass(line, count, words, true, error);
 }
 
+enum status options_exit_status(const struct sheaf_error *error)
+{
+    if (!error_is_set(error))
+        return STATUS_DONE;
+    log_message("%s", error->text);
+    return STATUS_USAGE;
+}
+
 /* ---- Values that several subcommands take ---- */
 
 bool options_read_host(const char *text, const struct link_specs *links,

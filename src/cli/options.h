@@ -6,16 +6,11 @@
 #define CLI_OPTIONS_H
 
 #include "config/number.h"
+#include "config/spec.h"
 #include "config/text.h"
 #include "process/log.h"
 
-#define LINKS_MAX 16
 #define OPTIONS_MAX 96 /* rows of one table */
-
-struct link_specs {
-    const char *items[LINKS_MAX];
-    size_t count;
-};
 
 /* One use of an option, as its reader gets it. */
 struct given_option {
@@ -74,6 +69,9 @@ bool options_parse(struct command_line *line, int count, char **words, struct sh
 /* A second pass over the same words, for the rows with `is_late`. */
 bool options_parse_late(struct command_line *line, int count, char **words,
                         struct sheaf_error *error);
+
+/* For a subcommand that ends after parsing: prints the error, unless it only showed its help. */
+enum status options_exit_status(const struct sheaf_error *error);
 
 /* A numeric address. A link-local one needs `links` to be a single link. */
 bool options_read_host(const char *text, const struct link_specs *links,

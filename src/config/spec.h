@@ -11,6 +11,13 @@
 #define SPEC_LENGTH_MAX 2047
 #define SPEC_NAME_MAX 107 /* the path of a Unix socket */
 #define SPEC_ADDRESSES_MAX 32
+#define LINKS_MAX 16
+
+/* The specs of a command line, not parsed yet. */
+struct link_specs {
+    const char *items[LINKS_MAX];
+    size_t count;
+};
 
 enum spec_kind {
     SPEC_RING,

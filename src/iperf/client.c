@@ -1,53 +1,81 @@
-/* The client's side of iperf3's protocol. */
+/* The client's side of iperf3's protocol, and the client of --raw, which has no protocol. */
 #include <errno.h>
 #include <string.h>
-#include <sys/random.h>
 
-#include "cli/perf/perf.h"
-#include "iperf/test.h"
+#include "iperf/server.h"
+#include "os/entropy.h"
 #include "session/sockets.h"
 
-#define HELLO_RETRY SECOND
+#define UDP_CONNECT_RETRY SECOND
 #define LAST_DATAGRAM_WAIT SECOND
 
-static bool connect_control(struct test *test)
+/* ---- Waiting ---- */
+
+static bool wait_until(struct iperf_test *test, uint64_t deadline)
 {
-    struct session *session = test->session;
-    const struct perf_options *options = test->options;
-    if (getrandom(test->cookie, COOKIE_SIZE, 0) != COOKIE_SIZE)
-        return fail_with(&session->error, "cannot get random bytes: %s", strerror(errno));
-    protocol_make_cookie(test->cookie);
-    if (!session_await_link(session, NEVER))
-        return false;
-    struct sheaf_socket *socket = sockets_new(session, SHEAF_TCP);
-    if (socket == NULL)
-        return false;
-    if (!sockets_connect(session, socket, options->endpoint, options->timeout)) {
-        sheaf_abort(socket);
-        return false;
-    }
-    control_open(&test->control, session, socket, options->timeout);
-    return control_send_bytes(&test->control, test->cookie, COOKIE_SIZE);
+    const uint64_t servers = test->local_server ? iperf_server_step(test->local_server) : NEVER;
+    return session_wait_online(test->session, MIN(deadline, servers));
 }
 
-/* iperf3 ignores parameters that it does not know, so silence about --verify means no. */
-static bool expect_verifier(struct test *test)
+static bool step(struct iperf_test *test, uint64_t deadline)
+{
+    return control_is_quiet(&test->control) && test_step(test, &deadline) &&
+           wait_until(test, deadline);
+}
+
+static bool receive(struct iperf_test *test, struct message *message)
+{
+    struct timeout timeout = control_start_timeout(&test->control);
+    uint64_t deadline;
+    int result;
+    while ((result = control_poll(&test->control, message)) == 0) {
+        if (!control_check_timeout(&test->control, &timeout, &deadline) ||
+            !wait_until(test, deadline))
+            return false;
+    }
+    return result > 0;
+}
+
+/* STATE_NONE stands for the server's results. */
+static bool expect(struct iperf_test *test, enum state state)
 {
     struct message message;
-    if (!control_next_message(&test->control, &message))
+    if (!receive(test, &message))
         return false;
-    if (message.state == STATE_CREATE_STREAMS)
+    /* iperf3 ignores parameters that it does not know, so silence about --verify means no. */
+    if (state == STATE_WILL_VERIFY && message.state == STATE_CREATE_STREAMS)
         return fail_with(
             &test->session->error,
             "the server cannot verify data; run 'sheaf perf -s' there, or drop --verify");
-    return message.state == STATE_WILL_VERIFY || control_reject(&test->control, &message);
+    const bool is_well = message.state == state
+                             ? !message.json || test_take_results(test, message.json)
+                             : control_reject(&test->control, &message);
+    json_decref(message.json);
+    return is_well;
 }
 
-static bool negotiate(struct test *test)
+/* ---- iperf3's protocol ---- */
+
+static bool connect_control(struct iperf_test *test)
+{
+    struct session *session = test->session;
+    const int result = entropy_fill(test->cookie, COOKIE_SIZE);
+    if (result < 0)
+        return fail_with(&session->error, "cannot get random bytes: %s", strerror(-result));
+    protocol_make_cookie(test->cookie);
+    struct sheaf_socket *socket = sockets_new(session, SHEAF_TCP);
+    if (socket == NULL ||
+        !sockets_connect(session, socket, test->options->endpoint, test->options->timeout))
+        return false;
+    control_open(&test->control, socket);
+    return control_send_bytes(&test->control, test->cookie, COOKIE_SIZE);
+}
+
+static bool negotiate(struct iperf_test *test)
 {
     struct control *control = &test->control;
     struct settings settings = test->options->settings;
-    if (!control_expect(control, STATE_PARAM_EXCHANGE))
+    if (!expect(test, STATE_PARAM_EXCHANGE))
         return false;
     if (settings.block == 0) {
         const uint64_t segment = sockets_info(control->socket).segment_size;
@@ -55,12 +83,12 @@ static bool negotiate(struct test *test)
     }
     test->transfer = transfer_new(test->session, &settings, !settings.reverse);
     return test->transfer != NULL && control_send_json(control, settings_encode(&settings)) &&
-           (!settings.verify || expect_verifier(test)) &&
-           control_expect(control, STATE_CREATE_STREAMS);
+           (!settings.verify || expect(test, STATE_WILL_VERIFY)) &&
+           expect(test, STATE_CREATE_STREAMS);
 }
 
-/* Any datagram is a welcome: in a reverse test, data may come in place of a lost one. */
-static int greet(struct test *test, struct sheaf_socket *socket)
+/* Any datagram counts as the reply: in a reverse test, data may come in place of a lost one. */
+static int connect_udp(struct iperf_test *test, struct sheaf_socket *socket)
 {
     struct timeout timeout = control_start_timeout(&test->control);
     for (uint64_t retry = 0;;) {
@@ -76,15 +104,15 @@ static int greet(struct test *test, struct sheaf_socket *socket)
             return -ETIMEDOUT;
         if (now >= retry) {
             sheaf_send_datagrams(socket, &datagram, 1);
-            retry = now + HELLO_RETRY;
+            retry = now + UDP_CONNECT_RETRY;
         }
-        if (!control_wait(&test->control, MIN(retry, timeout_next_check(&timeout))))
+        if (!wait_until(test, MIN(retry, timeout_next_check(&timeout))))
             return -ECANCELED;
     }
 }
 
 /* One at a time, because both ends number the streams in the order of their arrival. */
-static bool open_stream(struct test *test)
+static bool open_stream(struct iperf_test *test)
 {
     struct session *session = test->session;
     struct transfer *transfer = test->transfer;
@@ -94,21 +122,20 @@ static bool open_stream(struct test *test)
     if (socket == NULL)
         return false;
     const ptrdiff_t result =
-        udp ? greet(test, socket) : sheaf_send(socket, test->cookie, COOKIE_SIZE);
+        udp ? connect_udp(test, socket) : sheaf_send(socket, test->cookie, COOKIE_SIZE);
     return result > 0 || sockets_fail(session, "open a stream to", server, (int)result);
 }
 
-static bool open_streams(struct test *test)
+static bool open_streams(struct iperf_test *test)
 {
     while (test->transfer->count < test->transfer->settings.streams) {
         if (!open_stream(test))
             return false;
     }
-    return control_expect(&test->control, STATE_TEST_START) &&
-           control_expect(&test->control, STATE_TEST_RUNNING);
+    return expect(test, STATE_TEST_START) && expect(test, STATE_TEST_RUNNING);
 }
 
-static bool is_over(const struct test *test)
+static bool is_over(const struct iperf_test *test)
 {
     const struct transfer *transfer = test->transfer;
     /* Lost datagrams keep a receiver from ever reaching the byte limit. */
@@ -119,36 +146,93 @@ static bool is_over(const struct test *test)
            sheaf_now() >= test_end_time(test);
 }
 
-static bool run(struct test *test)
+static bool run(struct iperf_test *test)
 {
     if (!test_begin(test))
         return false;
     while (!is_over(test)) {
-        if (!control_is_quiet(&test->control) || !test_step(test, test_end_time(test)))
+        if (!step(test, test_end_time(test)))
             return false;
     }
     return test_stop(test) && control_send_state(&test->control, STATE_TEST_END);
 }
 
-static bool conclude(struct test *test)
+static bool conclude(struct iperf_test *test)
 {
-    struct control *control = &test->control;
-    if (!control_expect(control, STATE_EXCHANGE_RESULTS) || !test_send_results(test) ||
-        !test_receive_results(test) || !control_expect(control, STATE_DISPLAY_RESULTS))
+    if (!expect(test, STATE_EXCHANGE_RESULTS) || !test_send_results(test) ||
+        !expect(test, STATE_NONE) || !expect(test, STATE_DISPLAY_RESULTS))
         return false;
     session_expect_link_down(test->session, true);
     if (test->transfer->settings.verify && test_receiver(test)->verified_bytes == 0)
         return fail_with(&test->session->error,
                          "no byte arrived to be verified; run a longer test");
-    return control_send_state(control, STATE_DONE);
+    return control_send_state(&test->control, STATE_DONE);
 }
 
-void perf_run_client(struct session *session, const struct perf_options *options)
+/* ---- A plain TCP listener in place of a server ---- */
+
+/* A peer that answers would otherwise fill our window, and might then stop reading. */
+static void discard_input(struct sheaf_socket *socket, unsigned events, void *context)
 {
-    struct test *test = test_new(session, options);
-    if (test == NULL)
+    (void)events;
+    (void)context;
+    struct sheaf_span span;
+    while (sheaf_peek(socket, &span, 1) > 0)
+        sheaf_consume(socket, span.length);
+}
+
+static bool run_raw(struct iperf_test *test)
+{
+    const struct perf_options *options = test->options;
+    struct transfer *transfer = test->transfer =
+        transfer_new(test->session, &options->settings, true);
+    test->control.remote = options->endpoint;
+    if (transfer == NULL)
+        return false;
+    while (transfer->count < options->settings.streams) {
+        struct sheaf_socket *socket =
+            transfer_connect(transfer, options->endpoint, options->timeout);
+        if (socket == NULL)
+            return false;
+        sheaf_socket_watch(socket, discard_input, NULL);
+    }
+    bool is_well = test_begin(test);
+    while (is_well && transfer->unsent > 0 && sheaf_now() < test_end_time(test))
+        is_well = step(test, test_end_time(test));
+    /* The listener is to get just what the report says. A step reports a stream that broke. */
+    transfer->unsent = 0;
+    while (is_well && (transfer->requests > 0 || error_is_set(&transfer->fault)))
+        is_well = step(test, NEVER);
+    return is_well && test_stop(test);
+}
+
+static void run_test(struct iperf_test *test)
+{
+    if (!session_await_link(test->session, NEVER))
         return;
-    if (connect_control(test) && negotiate(test) && open_streams(test) && run(test))
+    if (test->options->settings.raw) {
+        if (run_raw(test))
+            session_expect_link_down(test->session, true);
+    } else if (connect_control(test) && negotiate(test) && open_streams(test) && run(test)) {
         conclude(test);
+    }
+}
+
+void iperf_run_client(struct session *session, const struct perf_options *options,
+                      const struct reporter *reporter)
+{
+    struct iperf_server server;
+    const bool is_local =
+        !options->settings.raw && sockets_loop_back(session, &options->endpoint.address);
+    if (is_local ? !iperf_server_open(&server, session, options, NULL)
+                 : !sockets_reach_others(session))
+        return;
+    struct iperf_test *test = test_new(session, options, reporter);
+    if (test != NULL) {
+        test->local_server = is_local ? &server : NULL;
+        run_test(test);
+    }
     test_end(test);
+    if (is_local)
+        iperf_server_close(&server);
 }

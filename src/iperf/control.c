@@ -1,14 +1,25 @@
-/* A test's control connection. */
 #include "iperf/control.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "session/sockets.h"
+
+/* Returns 0 if the socket took all the output, or else a negated errno. */
+static ptrdiff_t flush(struct control *control)
+{
+    while (control->output_length > 0) {
+        const ptrdiff_t sent = sheaf_send(control->socket, control->output, control->output_length);
+        if (sent <= 0)
+            return sent;
+        control->output_length -= (size_t)sent;
+        memmove(control->output, control->output + sent, control->output_length);
+    }
+    return 0;
+}
 
 static void on_event(struct sheaf_socket *socket, unsigned events, void *context)
 {
@@ -16,18 +27,14 @@ static void on_event(struct sheaf_socket *socket, unsigned events, void *context
     struct control *control = context;
     if ((events & (SHEAF_READABLE | SHEAF_FAILED)) != 0)
         control->readable = true;
+    if ((events & SHEAF_WRITABLE) != 0)
+        flush(control);
 }
 
-void control_open(struct control *control, struct session *session, struct sheaf_socket *socket,
-                  uint64_t timeout)
+void control_open(struct control *control, struct sheaf_socket *socket)
 {
-    control->session = session;
     control->socket = socket;
-    control->timeout = timeout;
-    control->outages_allowed = UINT_MAX;
     control->readable = true;
-    control->peer_left = false;
-    control->filled = 0;
     sheaf_socket_endpoints(socket, &control->local, &control->remote);
     sheaf_set_option(socket, SHEAF_NO_DELAY, 1);
     sockets_keep_alive(socket);
@@ -47,25 +54,14 @@ void control_close(struct control *control)
     control->socket = NULL;
 }
 
-void control_forbid_outage(struct control *control)
+bool control_check_timeout(struct control *control, struct timeout *timeout, uint64_t *deadline)
 {
-    control->outages_allowed = control->session->outages;
-}
-
-bool control_wait(struct control *control, uint64_t deadline)
-{
-    struct session *session = control->session;
-    if (session->outages > control->outages_allowed)
-        return fail_with(&session->error,
-                         "the link went down during the test; run the client again");
-    return session_wait_online(session, deadline);
-}
-
-static bool fail_silent(struct control *control)
-{
-    return fail_with(&control->session->error,
-                     "the peer did not answer for %g s; check it, or raise --rcv-timeout",
-                     (double)control->timeout / (double)SECOND);
+    if (timeout_has_passed(timeout))
+        return fail_with(&control->session->error,
+                         "the peer did not answer for %g s; check it, or raise --rcv-timeout",
+                         (double)control->timeout / (double)SECOND);
+    *deadline = timeout_next_check(timeout);
+    return true;
 }
 
 static bool fail_socket(struct control *control, ptrdiff_t error)
@@ -76,20 +72,15 @@ static bool fail_socket(struct control *control, ptrdiff_t error)
 
 bool control_send_bytes(struct control *control, const void *bytes, size_t length)
 {
-    struct timeout timeout = control_start_timeout(control);
-    for (size_t done = 0; done < length;) {
-        const ptrdiff_t sent =
-            sheaf_send(control->socket, (const uint8_t *)bytes + done, length - done);
-        if (sent > 0)
-            done += (size_t)sent;
-        else if (sent != -EAGAIN) /* the peer may have said why before it left */
-            return control_is_quiet(control) && fail_socket(control, sent);
-        else if (timeout_has_passed(&timeout))
-            return fail_silent(control);
-        else if (!control_wait(control, timeout_next_check(&timeout)))
-            return false;
-    }
-    return true;
+    if (length > sizeof control->output - control->output_length)
+        return fail_with(&control->session->error,
+                         "the peer does not read the control connection; is it iperf3?");
+    memcpy(control->output + control->output_length, bytes, length);
+    control->output_length += length;
+    const ptrdiff_t result = flush(control);
+    /* After a failure, the peer may have said why before it left. */
+    return result == 0 || result == -EAGAIN ||
+           (control_is_quiet(control) && fail_socket(control, result));
 }
 
 bool control_send_state(struct control *control, enum state state)
@@ -125,10 +116,10 @@ static int read_more(struct control *control)
 {
     if (!control->readable)
         return 0;
-    const ptrdiff_t got = sheaf_recv(control->socket, control->input + control->filled,
-                                     sizeof control->input - control->filled);
+    const ptrdiff_t got = sheaf_recv(control->socket, control->input + control->input_length,
+                                     sizeof control->input - control->input_length);
     if (got > 0) {
-        control->filled += (size_t)got;
+        control->input_length += (size_t)got;
         return 1;
     }
     if (got == -EAGAIN) {
@@ -147,13 +138,13 @@ static int read_more(struct control *control)
 int control_poll(struct control *control, struct message *message)
 {
     for (;;) {
-        const ptrdiff_t used =
-            protocol_parse(control->input, control->filled, message, &control->session->error);
+        const ptrdiff_t used = protocol_parse(control->input, control->input_length, message,
+                                              &control->session->error);
         if (used < 0)
             return -1;
         if (used > 0) {
-            control->filled -= (size_t)used;
-            memmove(control->input, control->input + used, control->filled);
+            control->input_length -= (size_t)used;
+            memmove(control->input, control->input + used, control->input_length);
             return 1;
         }
         const int result = read_more(control);
@@ -162,11 +153,9 @@ int control_poll(struct control *control, struct message *message)
     }
 }
 
-bool control_reject(struct control *control, struct message *message)
+bool control_reject(struct control *control, const struct message *message)
 {
     const enum state state = message->state;
-    json_decref(message->json);
-    message->json = NULL;
     if (state == STATE_ACCESS_DENIED || state == STATE_SERVER_ERROR ||
         state == STATE_SERVER_TERMINATE || state == STATE_CLIENT_TERMINATE) {
         control->peer_left = true;
@@ -179,36 +168,9 @@ bool control_is_quiet(struct control *control)
 {
     struct message message;
     const int result = control_poll(control, &message);
-    return result == 0 || (result > 0 && control_reject(control, &message));
-}
-
-bool control_next_message(struct control *control, struct message *message)
-{
-    struct timeout timeout = control_start_timeout(control);
-    for (;;) {
-        const int result = control_poll(control, message);
-        if (result != 0)
-            return result > 0;
-        if (timeout_has_passed(&timeout))
-            return fail_silent(control);
-        if (!control_wait(control, timeout_next_check(&timeout)))
-            return false;
-    }
-}
-
-bool control_expect(struct control *control, enum state state)
-{
-    struct message message;
-    return control_next_message(control, &message) &&
-           (message.state == state || control_reject(control, &message));
-}
-
-json_t *control_expect_json(struct control *control)
-{
-    struct message message;
-    if (!control_next_message(control, &message))
-        return NULL;
-    if (message.json == NULL)
-        control_reject(control, &message);
-    return message.json;
+    if (result <= 0)
+        return result == 0;
+    control_reject(control, &message);
+    json_decref(message.json);
+    return false;
 }

@@ -1,4 +1,3 @@
-/* iperf3's datagrams: their header, and the loss, order and jitter that a receiver finds in it. */
 #include "iperf/datagram.h"
 
 #include <endian.h>

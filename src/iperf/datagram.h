@@ -1,4 +1,4 @@
-/* iperf3's datagrams: their header, and the loss, order and jitter that a receiver finds in it. */
+/* Writes and reads the header of iperf3's datagrams, and computes loss, reordering and jitter. */
 #ifndef IPERF_DATAGRAM_H
 #define IPERF_DATAGRAM_H
 

@@ -1,4 +1,3 @@
-/* Measures a transfer, by intervals and as a whole, with what it cost this process. */
 #include "iperf/meter.h"
 
 #include <stdio.h>
@@ -68,7 +67,7 @@ void meter_omit(struct meter *meter)
     swap_counters(meter, false);
 }
 
-static void note_path(struct path_summary *path, const struct sheaf_tcp_info *info)
+static void add_path_sample(struct path_summary *path, const struct sheaf_tcp_info *info)
 {
     path->max_congestion_window = MAX(path->max_congestion_window, info->congestion_window);
     path->max_send_window = MAX(path->max_send_window, info->send_window);
@@ -87,7 +86,7 @@ void meter_sample(struct meter *meter, uint64_t now, struct interval *interval)
         reading.streams[i] = transfer->transport->counts(&transfer->streams[i]);
         interval->streams[i] = counts_subtract(&reading.streams[i], &meter->last.streams[i]);
         interval->paths[i] = sockets_info(transfer->streams[i].socket);
-        note_path(&meter->paths[i], &interval->paths[i]);
+        add_path_sample(&meter->paths[i], &interval->paths[i]);
     }
     interval->start = seconds_between(&meter->first, &meter->last);
     interval->end = seconds_between(&meter->first, &reading);

@@ -1,4 +1,4 @@
-/* Measures a transfer, by intervals and as a whole, with what it cost this process. */
+/* Measures a transfer, by intervals and as a whole, with the CPU time and copies that it cost. */
 #ifndef IPERF_METER_H
 #define IPERF_METER_H
 

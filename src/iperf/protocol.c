@@ -1,4 +1,3 @@
-/* The framing of iperf3's control stream. */
 #include "iperf/protocol.h"
 
 #include <string.h>

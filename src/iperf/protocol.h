@@ -1,10 +1,10 @@
-/* The framing of iperf3's control stream. Pure: bytes in, messages out. */
+/* Parses the messages of iperf3's control connection. It does no I/O. */
 #ifndef IPERF_PROTOCOL_H
 #define IPERF_PROTOCOL_H
 
 #include <jansson.h>
 
-#include "process/log.h"
+#include "os/error.h"
 
 #define COOKIE_SIZE 37
 #define JSON_PREFIX 4
@@ -54,7 +54,7 @@ struct message {
 ptrdiff_t protocol_parse(const uint8_t *bytes, size_t length, struct message *message,
                          struct sheaf_error *error);
 
-/* Notes in `error` what a message that came out of turn means. Returns false. */
+/* Sets `error` to what an unexpected message means. Returns false. */
 bool protocol_explain(const struct message *message, struct sheaf_error *error);
 
 /* Turns random bytes into a cookie. */

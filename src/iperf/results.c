@@ -1,4 +1,3 @@
-/* What one end measured, and its form as iperf3's results. */
 #include "iperf/results.h"
 
 #include "os/printable.h"

@@ -1,4 +1,4 @@
-/* What one end measured, and its form as iperf3's results. */
+/* Holds what one end measured, and converts that to and from iperf3's JSON. */
 #ifndef IPERF_RESULTS_H
 #define IPERF_RESULTS_H
 

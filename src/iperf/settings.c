@@ -1,4 +1,3 @@
-/* What a client asks of a test, and its form as iperf3's parameters. */
 #include "iperf/settings.h"
 
 #include <math.h>

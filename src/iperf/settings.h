@@ -1,4 +1,4 @@
-/* What a client asks of a test, and its form as iperf3's parameters. */
+/* Holds what a client asks of a test, and converts that to and from iperf3's JSON parameters. */
 #ifndef IPERF_SETTINGS_H
 #define IPERF_SETTINGS_H
 

@@ -1,42 +1,30 @@
-/* One test, as far as client and server do the same. */
 #include "iperf/test.h"
 
-#include "session/sockets.h"
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "session/sockets.h"
 
 #define PROGRESS_CHECK (250 * MILLISECOND)
 #define EXPLANATION_WAIT (250 * MILLISECOND)
 
-static void ignore_trial(const struct test *test)
+struct iperf_test *test_new(struct session *session, const struct perf_options *options,
+                            const struct reporter *reporter)
 {
-    (void)test;
-}
-
-static void ignore_interval(const struct test *test, const struct interval *interval)
-{
-    (void)test;
-    (void)interval;
-}
-
-static const struct reporter no_reporter = {ignore_trial, ignore_interval, ignore_trial};
-
-struct test *test_new(struct session *session, const struct perf_options *options)
-{
-    struct test *test = calloc(1, sizeof *test);
+    struct iperf_test *test = calloc(1, sizeof *test);
     if (test == NULL) {
         fail_with(&session->error, "out of memory");
         return NULL;
     }
     test->session = session;
     test->options = options;
-    test->reporter = options->json ? &json_reporter : &text_reporter;
-    if (options->unseen)
-        test->reporter = &no_reporter;
+    test->reporter = reporter;
+    test->control.session = session;
+    test->control.timeout = options->timeout;
     return test;
 }
 
-static void say_farewell(struct test *test)
+static void tell_peer_of_failure(struct iperf_test *test)
 {
     struct control *control = &test->control;
     if (control->socket == NULL || control->peer_left)
@@ -51,13 +39,16 @@ static void say_farewell(struct test *test)
         session_expect_link_down(test->session, true);
 }
 
-void test_end(struct test *test)
+void test_end(struct iperf_test *test)
 {
+    if (test == NULL)
+        return;
     if (test->started && test->own.count == 0)
         test_stop(test);
     if (error_is_set(&test->session->error))
-        say_farewell(test);
-    test->reporter->end(test);
+        tell_peer_of_failure(test);
+    if (test->reporter)
+        test->reporter->end(test);
     fflush(stdout);
     control_close(&test->control);
     if (test->transfer != NULL)
@@ -65,13 +56,13 @@ void test_end(struct test *test)
     free(test);
 }
 
-static uint64_t omit_end(const struct test *test)
+static uint64_t omit_end(const struct iperf_test *test)
 {
     return test->transfer->started + test->transfer->settings.omit;
 }
 
 /* Reports keep to a grid, which starts anew when the omitted time ends. */
-static void schedule_report(struct test *test, uint64_t now)
+static void schedule_report(struct iperf_test *test, uint64_t now)
 {
     const uint64_t period = test->options->interval;
     const uint64_t origin = test->meter.first.time;
@@ -84,7 +75,7 @@ static void schedule_report(struct test *test, uint64_t now)
  * A program that is stopped behind its kernel shows only as silence or a closed window. The
  * control connection's keep-alives tell it from a host that is gone.
  */
-static bool outwaits_idle_peer(const struct test *test)
+static bool waits_for_idle_peer(const struct iperf_test *test)
 {
     return !test->options->has_own_timeout && !test->transfer->settings.udp;
 }
@@ -99,32 +90,34 @@ static bool has_unanswered_data(const struct transfer *transfer)
     return false;
 }
 
-bool test_begin(struct test *test)
+bool test_begin(struct iperf_test *test)
 {
     const uint64_t now = sheaf_now();
     meter_start(&test->meter, test->transfer, now);
     if (!transfer_start(test->transfer, now))
         return false;
     test->started = true;
-    if (outwaits_idle_peer(test))
+    if (waits_for_idle_peer(test))
         test->control.timeout = NEVER;
     test->omitting = test->transfer->settings.omit != 0;
     test->last_progress = now;
     schedule_report(test, now);
-    test->reporter->start(test);
+    if (test->reporter)
+        test->reporter->start(test);
     fflush(stdout);
     return true;
 }
 
-static void report(struct test *test)
+static void report(struct iperf_test *test)
 {
     test->interval.omitted = test->omitting;
-    test->reporter->interval(test, &test->interval);
+    if (test->reporter)
+        test->reporter->interval(test, &test->interval);
     test->intervals++;
     fflush(stdout);
 }
 
-static void close_interval(struct test *test, uint64_t now)
+static void close_interval(struct iperf_test *test, uint64_t now)
 {
     meter_sample(&test->meter, now, &test->interval);
     report(test);
@@ -135,7 +128,7 @@ static void close_interval(struct test *test, uint64_t now)
     schedule_report(test, now);
 }
 
-uint64_t test_end_time(const struct test *test)
+uint64_t test_end_time(const struct iperf_test *test)
 {
     const struct settings *settings = &test->transfer->settings;
     if (settings->duration == 0 || test->omitting)
@@ -143,16 +136,18 @@ uint64_t test_end_time(const struct test *test)
     return test->meter.first.time + settings->duration;
 }
 
-uint64_t test_silence(const struct test *test)
+uint64_t test_silence(const struct iperf_test *test)
 {
     const struct settings *settings = &test->transfer->settings;
     const uint64_t pause = settings_time_for(settings, settings->block * MAX(settings->burst, 1));
     const uint64_t checked = test->next_progress_check - PROGRESS_CHECK;
-    const uint64_t excused = test->last_progress + pause;
-    return test->next_progress_check != 0 && checked > excused ? checked - excused : 0;
+    const uint64_t expected_pause_end = test->last_progress + pause;
+    return test->next_progress_check != 0 && checked > expected_pause_end
+               ? checked - expected_pause_end
+               : 0;
 }
 
-static bool check_progress(struct test *test, uint64_t now)
+static bool check_progress(struct iperf_test *test, uint64_t now)
 {
     const struct transfer *transfer = test->transfer;
     int64_t progress = 0;
@@ -164,7 +159,7 @@ static bool check_progress(struct test *test, uint64_t now)
     test->progress = progress;
     test->next_progress_check = now + PROGRESS_CHECK;
     if (is_first || test_silence(test) == 0 ||
-        (outwaits_idle_peer(test) && !has_unanswered_data(transfer)))
+        (waits_for_idle_peer(test) && !has_unanswered_data(transfer)))
         test->stall = timeout_start(test->session, test->control.socket, test->options->timeout);
     if (ferror(stdout))
         return fail_with(&test->session->error,
@@ -175,64 +170,60 @@ static bool check_progress(struct test *test, uint64_t now)
                      (double)test->options->timeout / (double)SECOND);
 }
 
-static bool fail_for_stream(struct test *test)
+static bool fail_for_stream(struct iperf_test *test)
 {
-    if (test->transfer->corrupt) {
+    if (test->transfer->corrupt)
         test->refusal = REFUSAL_CORRUPT;
-    } else {
-        /* A peer that gives up resets its streams, and its reason may be just behind. */
-        const uint64_t deadline = sheaf_now() + EXPLANATION_WAIT;
-        test->transfer->running = false;
-        while (control_is_quiet(&test->control) && sheaf_now() < deadline &&
-               control_wait(&test->control, deadline))
-            continue;
-    }
     return fail_with(&test->session->error, "%s", test->transfer->fault.text);
 }
 
-bool test_step(struct test *test, uint64_t deadline)
+bool test_step(struct iperf_test *test, uint64_t *deadline)
 {
+    struct transfer *transfer = test->transfer;
     const uint64_t now = sheaf_now();
-    if (now >= deadline)
+    if (now >= *deadline)
         return true;
-    if (error_is_set(&test->transfer->fault))
-        return fail_for_stream(test);
+    if (error_is_set(&transfer->fault)) {
+        /* A peer that gives up resets its streams, and its reason may be just behind. */
+        if (test->fail_at == 0)
+            test->fail_at = now + EXPLANATION_WAIT;
+        transfer->running = false;
+        *deadline = test->fail_at;
+        return (!transfer->corrupt && now < test->fail_at) || fail_for_stream(test);
+    }
     if (now >= test->next_report)
         close_interval(test, now);
     if (now >= test->next_progress_check && !check_progress(test, now))
         return false;
-    const uint64_t next_send = transfer_send(test->transfer, now);
-    const uint64_t next_duty = MIN(test->next_report, test->next_progress_check);
-    deadline = MIN(deadline, MIN(next_send, next_duty));
-    return control_wait(&test->control, deadline <= now ? 0 : deadline);
+    const uint64_t next_send = transfer_send(transfer, now);
+    const uint64_t next = MIN(next_send, MIN(test->next_report, test->next_progress_check));
+    *deadline = next <= now ? 0 : MIN(*deadline, next);
+    return true;
 }
 
-bool test_stop(struct test *test)
+bool test_stop(struct iperf_test *test)
 {
     test->transfer->running = false;
     meter_sample(&test->meter, sheaf_now(), &test->interval);
     if (test->interval.sum.bytes > 0 || test->intervals == 0)
         report(test);
     meter_finish(&test->meter, &test->own);
-    if (test->options->unseen) {
+    if (!test->reporter) {
         test->own.cpu = (struct cpu_share){0};
         test->own.copies_per_byte = 0;
     }
-    return !test->transfer->corrupt || fail_for_stream(test);
+    return (!test->transfer->corrupt && !test->fail_at) || fail_for_stream(test);
 }
 
-bool test_send_results(struct test *test)
+bool test_send_results(struct iperf_test *test)
 {
     return control_send_json(&test->control, results_encode(&test->own, test->transfer->sender));
 }
 
-bool test_receive_results(struct test *test)
+bool test_take_results(struct iperf_test *test, const json_t *json)
 {
-    json_t *json = control_expect_json(&test->control);
-    const bool sound =
-        json != NULL && results_decode(json, &test->own, &test->peer, &test->session->error);
-    json_decref(json);
-    if (!sound)
-        test->peer = (struct results){0};
-    return sound;
+    if (results_decode(json, &test->own, &test->peer, &test->session->error))
+        return true;
+    test->peer = (struct results){0};
+    return false;
 }

@@ -1,19 +1,23 @@
-/* One test, as far as client and server do the same. Failures are noted in the session. */
+/*
+ * Runs the part of a test that client and server share: sending, measuring and reporting. Failures
+ * are left in the session.
+ */
 #ifndef IPERF_TEST_H
 #define IPERF_TEST_H
 
-#include "cli/perf/options.h"
 #include "iperf/control.h"
+#include "iperf/iperf.h"
 #include "iperf/meter.h"
 
-struct test {
+struct iperf_test {
     struct session *session;
     const struct perf_options *options;
     const struct reporter *reporter;
     char cookie[COOKIE_SIZE];
     struct control control;
     struct transfer *transfer;
-    enum refusal refusal; /* what a server that fails tells its client */
+    struct iperf_server *local_server; /* of a client that runs both ends */
+    enum refusal refusal;              /* what a server that fails tells its client */
 
     struct meter meter;
     struct interval interval;
@@ -23,6 +27,7 @@ struct test {
     uint64_t next_report;
     uint64_t next_progress_check;
     uint64_t last_progress;
+    uint64_t fail_at; /* 0 until a stream breaks */
     struct timeout stall;
     int64_t progress;
 
@@ -30,46 +35,36 @@ struct test {
     struct results peer; /* likewise */
 };
 
-/* Prints a test to stdout as it goes. */
-struct reporter {
-    void (*start)(const struct test *test);
-    void (*interval)(const struct test *test, const struct interval *interval);
-    /* Called for every test, even one that failed before its start. */
-    void (*end)(const struct test *test);
-};
+/* NULL on failure. Without a `reporter` it prints nothing, and counts no cost as its own. */
+struct iperf_test *test_new(struct session *session, const struct perf_options *options,
+                            const struct reporter *reporter);
 
-extern const struct reporter text_reporter;
-extern const struct reporter json_reporter;
+/* Ends the report, tells the peer of a failure, and frees the test. Accepts NULL. */
+void test_end(struct iperf_test *test);
 
-/* NULL on failure. */
-struct test *test_new(struct session *session, const struct perf_options *options);
+bool test_begin(struct iperf_test *test);
 
-/* Ends the report, tells the peer of a failure, and frees the test. */
-void test_end(struct test *test);
-
-bool test_begin(struct test *test);
-
-/* Sends, reports, and waits for the next event or for `deadline`. */
-bool test_step(struct test *test, uint64_t deadline);
+/* Sends and reports what is due before `deadline`, and lowers that to when more will be. */
+bool test_step(struct iperf_test *test, uint64_t *deadline);
 
 /* When a test with a duration is over; else NEVER. */
-uint64_t test_end_time(const struct test *test);
+uint64_t test_end_time(const struct iperf_test *test);
 
 /* For how long no data has moved, beyond the pauses that the test's rate explains. */
-uint64_t test_silence(const struct test *test);
+uint64_t test_silence(const struct iperf_test *test);
 
 /* Stops sending and counting, and fills `own`. Fails if a wrong byte came at the last moment. */
-bool test_stop(struct test *test);
+bool test_stop(struct iperf_test *test);
 
-bool test_send_results(struct test *test);
-bool test_receive_results(struct test *test);
+bool test_send_results(struct iperf_test *test);
+bool test_take_results(struct iperf_test *test, const json_t *json);
 
-static inline const struct results *test_sender(const struct test *test)
+static inline const struct results *test_sender(const struct iperf_test *test)
 {
     return test->transfer->sender ? &test->own : &test->peer;
 }
 
-static inline const struct results *test_receiver(const struct test *test)
+static inline const struct results *test_receiver(const struct iperf_test *test)
 {
     return test->transfer->sender ? &test->peer : &test->own;
 }

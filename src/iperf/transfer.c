@@ -1,4 +1,3 @@
-/* The data streams of one test: what TCP and UDP share. */
 #include "iperf/transfer.h"
 
 #include <inttypes.h>
@@ -94,10 +93,12 @@ struct sheaf_socket *transfer_connect(struct transfer *transfer, struct sheaf_en
         sockets_new(session, transfer->settings.udp ? SHEAF_UDP : SHEAF_TCP);
     if (socket == NULL)
         return NULL;
-    if (!transfer_tune(transfer, socket) || !sockets_connect(session, socket, server, timeout)) {
+    if (!transfer_tune(transfer, socket)) {
         sheaf_abort(socket);
         return NULL;
     }
+    if (!sockets_connect(session, socket, server, timeout))
+        return NULL;
     transfer_add(transfer, socket);
     return socket;
 }

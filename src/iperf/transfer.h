@@ -1,4 +1,4 @@
-/* The data streams of one test. */
+/* Opens and runs the data streams of one test, over TCP or UDP. */
 #ifndef IPERF_TRANSFER_H
 #define IPERF_TRANSFER_H
 
@@ -13,7 +13,7 @@ struct stream {
     uint64_t offset;          /* bytes handed to the stack, or taken from it */
     uint64_t acknowledged;    /* TCP: bytes of completed writes */
     size_t writes;            /* TCP: posted and not completed */
-    struct arrivals arrivals; /* UDP; a sender uses the tally alone */
+    struct arrivals arrivals; /* UDP; a sender uses only the counts */
 };
 
 /* What differs between TCP and UDP. */
@@ -37,7 +37,7 @@ struct transfer {
     struct stream streams[STREAMS_MAX];
     size_t count;
     struct sheaf_socket *shared;  /* a UDP server's one socket for all streams */
-    struct sheaf_endpoint client; /* whose hellos it takes */
+    struct sheaf_endpoint client; /* only this host may open streams on it */
 
     uint64_t started;
     uint64_t next_send;
@@ -57,7 +57,7 @@ struct transfer {
 extern const struct transport tcp_transport;
 extern const struct transport udp_transport;
 
-/* NULL on failure, which is noted in the session. */
+/* NULL on failure, which is left in the session. */
 struct transfer *transfer_new(struct session *session, const struct settings *settings,
                               bool sender);
 
@@ -93,7 +93,8 @@ void transfer_fail(struct stream *stream, int error);
 /* Checks received bytes against the pattern at `offset`, if the test is verified. */
 void transfer_verify(struct stream *stream, const uint8_t *bytes, size_t length, uint64_t offset);
 
-/* A UDP server's part in opening streams: takes hellos from `client` on the shared socket. */
+/* A UDP server's part in opening streams: takes connect requests from `client` on the shared
+ * socket. */
 bool transfer_accept_udp(struct transfer *transfer, const struct sheaf_endpoint *local,
                          const struct sheaf_endpoint *client);
 

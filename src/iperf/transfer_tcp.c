@@ -1,4 +1,4 @@
-/* TCP streams: zero-copy writes from the link's memory, and two posted reads each. */
+/* TCP streams write from the link's memory without a copy, and keep two reads posted each. */
 #include <stdlib.h>
 
 #include "iperf/transfer.h"

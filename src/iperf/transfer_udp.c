@@ -1,4 +1,4 @@
-/* UDP streams, in batches. A client has a socket for each stream, and a server one for all. */
+/* UDP streams send and receive in batches. A client has a socket for each, a server one for all. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,8 +67,8 @@ static struct stream *find_stream(struct transfer *transfer, const struct sheaf_
     return NULL;
 }
 
-/* A client says hello again if the welcome was lost. Old ones use other bytes, so any will do. */
-static void welcome(struct transfer *transfer, const struct sheaf_endpoint *peer)
+/* A client repeats its request if the reply was lost. Old ones use other bytes, so any will do. */
+static void accept_stream(struct transfer *transfer, const struct sheaf_endpoint *peer)
 {
     if (find_stream(transfer, peer) == NULL) {
         if (transfer->count == transfer->settings.streams ||
@@ -77,11 +77,12 @@ static void welcome(struct transfer *transfer, const struct sheaf_endpoint *peer
         transfer_add(transfer, transfer->shared)->remote = *peer;
     }
     char text[] = UDP_CONNECT_REPLY;
-    const struct sheaf_datagram answer = {.data = text, .length = UDP_CONNECT_SIZE, .peer = *peer};
-    sheaf_send_datagrams(transfer->shared, &answer, 1);
+    const struct sheaf_datagram reply = {.data = text, .length = UDP_CONNECT_SIZE, .peer = *peer};
+    sheaf_send_datagrams(transfer->shared, &reply, 1);
 }
 
-static void take(struct stream *stream, const struct sheaf_datagram *datagram, uint64_t now)
+static void count_datagram(struct stream *stream, const struct sheaf_datagram *datagram,
+                           uint64_t now)
 {
     struct transfer *transfer = stream->transfer;
     const bool wide = transfer->settings.wide_counters;
@@ -113,11 +114,11 @@ static void receive(struct transfer *transfer, struct sheaf_socket *socket, stru
         const uint64_t now = sheaf_now();
         for (int i = 0; i < count; i++) {
             if (transfer->shared != NULL && batch[i].length == UDP_CONNECT_SIZE)
-                welcome(transfer, &batch[i].peer);
+                accept_stream(transfer, &batch[i].peer);
             if (transfer->shared != NULL && (stream == NULL || !is_from(stream, &batch[i].peer)))
                 stream = find_stream(transfer, &batch[i].peer);
             if (stream != NULL)
-                take(stream, &batch[i], now);
+                count_datagram(stream, &batch[i], now);
         }
     }
 }

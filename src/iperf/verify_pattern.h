@@ -1,4 +1,6 @@
-/* The bytes of a verified stream. Each depends on its offset, so a misplaced block shows. */
+/*
+ * Makes and checks the bytes of --verify. Each depends on its offset, so a misplaced block shows.
+ */
 #ifndef IPERF_VERIFY_PATTERN_H
 #define IPERF_VERIFY_PATTERN_H
 

@@ -1,5 +1,5 @@
 /*
- * A thread that reads stdin or writes stdout. Those may be any kind of file, and are shared with
+ * Reads stdin or writes stdout in a thread. Those may be any kind of file, and are shared with
  * other processes, so they can neither be made non-blocking nor be allowed to block the stack.
  */
 #ifndef NETCAT_STDIO_THREAD_H
@@ -9,36 +9,36 @@
 
 #define STDIO_JOBS 32
 
-struct worker;
+struct stdio_thread;
 
-struct job {
+struct stdio_job {
     uint8_t *data;
     size_t length; /* a finished read: how many bytes it got, 0 at the end */
 };
 
 /* `fd` is STDIN_FILENO or STDOUT_FILENO. NULL on failure, which is noted in the session. */
-struct worker *stdio_thread_new(struct session *session, int fd);
+struct stdio_thread *stdio_thread_new(struct session *session, int fd);
 
 /*
- * For stdout: runs the loop until every job is done or one has failed. After a signal to stop, a
- * process of its own does those that the reader is late for, unless that is a terminal.
+ * For stdout: runs the loop until every job is done or one has failed. After SIGINT or SIGTERM, a
+ * child process writes what a slow reader has not taken yet, unless stdout is a terminal.
  */
-void stdio_thread_flush(struct worker *worker);
+void stdio_thread_flush(struct stdio_thread *thread);
 
 /* Abandons unfinished jobs. NULL is allowed. */
-void stdio_thread_free(struct worker *worker);
+void stdio_thread_free(struct stdio_thread *thread);
 
 /* Jobs run in order. At most STDIO_JOBS may be submitted and not yet collected. */
-void stdio_thread_submit(struct worker *worker, struct job job);
-size_t stdio_thread_pending(const struct worker *worker);
+void stdio_thread_submit(struct stdio_thread *thread, struct stdio_job job);
+size_t stdio_thread_pending(const struct stdio_thread *thread);
 
 /*
  * Takes the oldest job if it is finished; finishing wakes the loop. A job that failed is noted in
  * the session and never comes back, nor do those after it, or after the end of stdin.
  */
-bool stdio_thread_collect(struct worker *worker, struct job *job);
+bool stdio_thread_collect(struct stdio_thread *thread, struct stdio_job *job);
 
 /* Whether a job has failed, which it also notes in the session. */
-bool stdio_thread_failed(const struct worker *worker);
+bool stdio_thread_failed(const struct stdio_thread *thread);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * sheaf nc over TCP. Stdin is read into the link's memory and sent from there; payload is placed
+ * Relays over TCP. Stdin is read into the link's memory and sent from there; payload is placed
  * in posted reads and written to stdout from there.
  */
 #include <errno.h>
@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/nc/nc.h"
+#include "netcat/netcat.h"
 #include "netcat/stdio_thread.h"
 #include "session/sockets.h"
 
@@ -29,9 +29,9 @@ struct relay {
     struct sheaf_endpoint remote;
     int error;
     bool finished;
-    bool active; /* data moved since the last look */
+    bool active; /* data moved since the last check */
 
-    struct worker *input;
+    struct stdio_thread *input;
     uint8_t *input_memory;
     uint8_t *spare[INPUT_BLOCKS]; /* a stack, so that few blocks are ever touched */
     size_t spare_count;
@@ -39,7 +39,7 @@ struct relay {
     uint64_t unacknowledged;
     bool input_ended;
 
-    struct worker *output;
+    struct stdio_thread *output;
     uint8_t *output_memory;
     uint8_t *rest;
     uint64_t received;
@@ -59,7 +59,7 @@ static void free_if_unused(struct relay *relay)
     free(relay);
 }
 
-static void note_error(struct relay *relay, ptrdiff_t result)
+static void record_error(struct relay *relay, ptrdiff_t result)
 {
     if (result < 0 && result != -ECANCELED && relay->error == 0)
         relay->error = (int)result;
@@ -71,7 +71,7 @@ static void on_event(struct sheaf_socket *socket, unsigned events, void *context
     if ((events & SHEAF_FINISHED) != 0)
         relay->finished = true;
     if ((events & SHEAF_FAILED) != 0)
-        note_error(relay, sheaf_socket_error(socket));
+        record_error(relay, sheaf_socket_error(socket));
 }
 
 static void on_written(const struct sheaf_completion *completion, void *context)
@@ -82,7 +82,7 @@ static void on_written(const struct sheaf_completion *completion, void *context)
     relay->active = true;
     if (completion->result > 0)
         relay->unacknowledged -= (uint64_t)completion->result;
-    note_error(relay, completion->result);
+    record_error(relay, completion->result);
     free_if_unused(relay);
 }
 
@@ -95,12 +95,12 @@ static void on_read(const struct sheaf_completion *completion, void *context)
         relay->reads_stopped = true;
     else if (relay->socket != NULL)
         stdio_thread_submit(relay->output,
-                            (struct job){completion->buffer, (size_t)completion->result});
+                            (struct stdio_job){completion->buffer, (size_t)completion->result});
     if (completion->result > 0)
         relay->received += (uint64_t)completion->result;
     if (completion->result == 0)
         relay->peer_ended = true;
-    note_error(relay, completion->result);
+    record_error(relay, completion->result);
     free_if_unused(relay);
 }
 
@@ -111,34 +111,34 @@ static void post_read(struct relay *relay, uint8_t *block)
     const int result = sheaf_post_read(relay->socket, block, OUTPUT_BLOCK, on_read, relay);
     if (result == 0)
         relay->reads++;
-    note_error(relay, result);
+    record_error(relay, result);
 }
 
-static void send_block(struct relay *relay, const struct job *job)
+static void send_block(struct relay *relay, const struct stdio_job *job)
 {
     relay->active = true;
     if (job->length == 0) {
         relay->input_ended = true;
-        note_error(relay, sheaf_shutdown(relay->socket));
+        record_error(relay, sheaf_shutdown(relay->socket));
         return;
     }
     const int result = sheaf_post_write(relay->socket, job->data, job->length, on_written, relay);
     if (result == 0)
         relay->writes++;
     relay->unacknowledged += job->length;
-    note_error(relay, result);
+    record_error(relay, result);
 }
 
 static void move_input(struct relay *relay)
 {
-    struct job job;
+    struct stdio_job job;
     while (relay->error == 0 && stdio_thread_collect(relay->input, &job))
         send_block(relay, &job);
     while (!relay->input_ended && relay->spare_count > 0 &&
            stdio_thread_pending(relay->input) < READ_AHEAD &&
            relay->unacknowledged <= sockets_send_target(relay->socket))
         stdio_thread_submit(relay->input,
-                            (struct job){relay->spare[--relay->spare_count], INPUT_BLOCK});
+                            (struct stdio_job){relay->spare[--relay->spare_count], INPUT_BLOCK});
 }
 
 /* Passes the peer's half-close on to whoever reads our output. */
@@ -160,7 +160,7 @@ static bool output_is_idle(const struct relay *relay)
 
 static void move_output(struct relay *relay)
 {
-    struct job job;
+    struct stdio_job job;
     while (stdio_thread_collect(relay->output, &job)) {
         relay->active = true;
         post_read(relay, job.data);
@@ -183,7 +183,7 @@ static void take_rest(struct relay *relay)
         fail_with(&relay->session->error, "out of memory");
     const ptrdiff_t length = relay->rest ? sheaf_recv(relay->socket, relay->rest, size) : 0;
     if (length > 0)
-        stdio_thread_submit(relay->output, (struct job){relay->rest, (size_t)length});
+        stdio_thread_submit(relay->output, (struct stdio_job){relay->rest, (size_t)length});
 }
 
 static bool exchange(struct relay *relay, uint64_t idle_limit)
@@ -200,7 +200,7 @@ static bool exchange(struct relay *relay, uint64_t idle_limit)
             return true;
         if (relay->error != 0)
             return sockets_fail(session, "exchange data with", &relay->remote, relay->error);
-        /* A reader of stdout that is late is no silence of the peer's. */
+        /* Waiting for a slow reader of stdout does not count as idle time. */
         if (idle_limit != 0 && (relay->active || stdio_thread_pending(relay->output) > 0))
             deadline = sheaf_now() + idle_limit;
         else if (idle_limit != 0 && sheaf_now() >= deadline)
@@ -213,7 +213,7 @@ static bool exchange(struct relay *relay, uint64_t idle_limit)
 }
 
 /* In place of TIME-WAIT: stay for one retransmission, in case our last acknowledgement is lost. */
-static void cover_last_acknowledgement(struct relay *relay, uint64_t finished_at)
+static void wait_after_last_ack(struct relay *relay, uint64_t finished_at)
 {
     const struct sheaf_tcp_info info = sockets_info(relay->socket);
     const uint64_t deadline = finished_at + MIN(info.retransmit_timeout * 3 / 2, LAST_ACK_WAIT_MAX);
@@ -262,7 +262,7 @@ static void run(struct relay *relay, uint64_t idle_limit)
     stdio_thread_flush(relay->output);
     if (delivered && !error_is_set(&relay->session->error)) {
         close_output(relay);
-        cover_last_acknowledgement(relay, finished_at);
+        wait_after_last_ack(relay, finished_at);
     }
 }
 

@@ -1,11 +1,11 @@
-/* sheaf nc over UDP: each read of stdin is a datagram, and each datagram a write to stdout. */
+/* Relays over UDP: each read of stdin is a datagram, and each datagram is a write to stdout. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/util.h"
-#include "cli/nc/nc.h"
 #include "config/address.h"
+#include "netcat/netcat.h"
 #include "netcat/stdio_thread.h"
 #include "session/sockets.h"
 
@@ -18,12 +18,12 @@ struct relay {
     struct sheaf_endpoint remote; /* port 0 until a listener hears from somebody */
     bool active;
 
-    struct worker *input;
-    struct job unsent; /* read, and waiting for room; else its length is 0 */
+    struct stdio_thread *input;
+    struct stdio_job unsent; /* read, and waiting for room; else its length is 0 */
     bool input_ended;
     uint8_t input_block[SEND_MAX];
 
-    struct worker *output;
+    struct stdio_thread *output;
     size_t received;
     uint8_t output_blocks[STDIO_JOBS][RECEIVE_MAX];
 };
@@ -52,13 +52,13 @@ static bool move_input(struct relay *relay)
         relay->active = true;
     }
     if (stdio_thread_pending(relay->input) == 0)
-        stdio_thread_submit(relay->input, (struct job){relay->input_block, SEND_MAX});
+        stdio_thread_submit(relay->input, (struct stdio_job){relay->input_block, SEND_MAX});
     return true;
 }
 
 static bool move_output(struct relay *relay)
 {
-    struct job job;
+    struct stdio_job job;
     while (stdio_thread_collect(relay->output, &job))
         relay->active = true;
     while (stdio_thread_pending(relay->output) < STDIO_JOBS) {
@@ -72,14 +72,14 @@ static bool move_output(struct relay *relay)
             if (!check(relay, sheaf_connect(relay->socket, &relay->remote)))
                 return false;
         }
-        /* Others' datagrams may have been queued before the listener settled on its peer. */
+        /* Others' datagrams may have been queued before the listener chose its peer. */
         if (datagram.peer.port != relay->remote.port ||
             !address_equal(&datagram.peer.address, &relay->remote.address))
             continue;
         relay->received++;
         relay->active = true;
         stdio_thread_submit(relay->output,
-                            (struct job){datagram.data, MIN(datagram.length, RECEIVE_MAX)});
+                            (struct stdio_job){datagram.data, MIN(datagram.length, RECEIVE_MAX)});
     }
     return true;
 }

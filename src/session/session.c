@@ -1,4 +1,3 @@
-/* One run of a subcommand: its loop, stack and links, and the signals that end it. */
 #include "session/session.h"
 
 #include <errno.h>
@@ -21,8 +20,8 @@
 #define STACK_MEMORY (28 * MIB)
 #define QUIET_WAIT (500 * MILLISECOND)
 #define PEER_WAIT (10 * SECOND)
-#define OUTAGE_SECONDS 5
-#define LINGER (3 * SECOND)
+#define LINK_DOWN_SECONDS 5
+#define DRAIN_TIMEOUT (3 * SECOND)
 
 static volatile sig_atomic_t interrupted;
 static struct sheaf_wakeup *_Atomic signal_wakeup; /* for a loop that was just about to sleep */
@@ -43,12 +42,12 @@ static int catch_signals(struct session *session)
     if (result < 0)
         return result;
     signal_wakeup = wakeup;
-    const struct sigaction note = {.sa_handler = on_signal};
+    const struct sigaction stop = {.sa_handler = on_signal};
     const struct sigaction ignore = {.sa_handler = SIG_IGN};
     struct sigaction hang_up; /* stays ignored under nohup */
-    if (sigaction(SIGINT, &note, NULL) < 0 || sigaction(SIGTERM, &note, NULL) < 0 ||
+    if (sigaction(SIGINT, &stop, NULL) < 0 || sigaction(SIGTERM, &stop, NULL) < 0 ||
         sigaction(SIGHUP, NULL, &hang_up) < 0 ||
-        (hang_up.sa_handler != SIG_IGN && sigaction(SIGHUP, &note, NULL) < 0) ||
+        (hang_up.sa_handler != SIG_IGN && sigaction(SIGHUP, &stop, NULL) < 0) ||
         sigaction(SIGPIPE, &ignore, NULL) < 0 || sigaction(SIGXFSZ, &ignore, NULL) < 0)
         return -errno;
     return 0;
@@ -68,28 +67,28 @@ static bool any_link_is_up(const struct session *session)
     return false;
 }
 
-/* This waits for the next turn of the loop: the peer's last words may yet excuse its leaving. */
-static void tell_of_outage(struct session_link *link)
+/* This is put off until the next wait, since the peer's last message may show that all is well. */
+static void report_link_down(struct session_link *link)
 {
-    if (!link->untold)
+    if (!link->is_unreported)
         return;
-    if (!link->parting && !link->session->is_quiet) {
+    if (!link->expects_down && !link->session->is_quiet) {
         struct sheaf_error what;
         snprintf(what.text, sizeof what.text, "link %s is down", link->name);
-        if (link->told)
+        if (link->was_reported)
             log_once(what.text, link->reason.text);
         else
             log_rate_limited("%s: %s", what.text, link->reason.text);
-        link->told = true;
+        link->was_reported = true;
     }
-    link->untold = false;
-    link->parting = false;
+    link->is_unreported = false;
+    link->expects_down = false;
 }
 
 void session_report_link_downs(struct session *session)
 {
     for (size_t i = 0; i < session->link_count; i++)
-        tell_of_outage(&session->links[i]);
+        report_link_down(&session->links[i]);
 }
 
 static void on_link(struct sheaf_link *changed, const char *reason, void *context)
@@ -97,19 +96,19 @@ static void on_link(struct sheaf_link *changed, const char *reason, void *contex
     (void)changed;
     struct session_link *link = context;
     struct session *session = link->session;
-    tell_of_outage(link);
+    report_link_down(link);
     if (reason == NULL) {
-        if (link->told && !session->is_quiet)
+        if (link->was_reported && !session->is_quiet)
             log_rate_limited("link %s is up again", link->name);
-        link->told = false;
+        link->was_reported = false;
         session->down_since = NEVER;
         return;
     }
     snprintf(link->reason.text, sizeof link->reason.text, "%s", reason);
-    link->untold = true;
+    link->is_unreported = true;
     if (session->down_since == NEVER && !any_link_is_up(session)) {
         session->down_since = sheaf_now();
-        session->outages++;
+        session->link_downs++;
     }
 }
 
@@ -126,7 +125,7 @@ static int open_link(struct session *session, const char *spec)
     return 0;
 }
 
-static int open_to_view(struct session *session)
+static int start_monitoring(struct session *session)
 {
     session->captures = captures_new(session->loop);
     const int result = session->captures ? stat_server_new(session->loop, &session->stat) : -ENOMEM;
@@ -137,7 +136,7 @@ static int open_to_view(struct session *session)
 
 enum status session_begin(struct session *session, size_t memory_limit)
 {
-    *session = (struct session){.run_loop = sheaf_loop_run, .down_since = sheaf_now()};
+    *session = (struct session){.down_since = sheaf_now()};
     const struct sheaf_stack_options options = {
         .size = sizeof options, .memory_limit = memory_limit, .flags = SHEAF_STACK_SCRATCH_READS};
     int result = sheaf_loop_new(&session->loop);
@@ -146,7 +145,7 @@ enum status session_begin(struct session *session, size_t memory_limit)
     if (result == 0)
         result = sheaf_loop_new_stack(session->loop, &options, &session->stack);
     if (result == 0)
-        result = open_to_view(session);
+        result = start_monitoring(session);
     if (result < 0) {
         fail_with(&session->error, "cannot start: %s; check the limits in 'ulimit -a'",
                   strerror(-result));
@@ -171,10 +170,10 @@ enum status session_open(struct session *session, const struct link_specs *specs
     return STATUS_DONE;
 }
 
-/* After a success, the last words wait for a paused peer until a signal comes. */
-static void linger(struct session *session)
+/* Delivers unsent data. After a success it waits for a paused peer until a signal comes. */
+static void drain_at_exit(struct session *session)
 {
-    struct timeout timeout = timeout_start(session, NULL, LINGER);
+    struct timeout timeout = timeout_start(session, NULL, DRAIN_TIMEOUT);
     sheaf_loop_run(session->loop, 0);
     while (session->down_since == NEVER && sheaf_stack_lingering(session->stack)) {
         session->has_own_timeout |= interrupted || error_is_set(&session->error);
@@ -195,7 +194,7 @@ enum status session_close(struct session *session, enum status status)
     }
     session->is_quiet = true;
     if (session->stack != NULL)
-        linger(session);
+        drain_at_exit(session);
     for (size_t i = 0; i < session->link_count; i++)
         sheaf_link_watch(session->links[i].link, NULL, NULL);
     stat_server_free(session->stat);
@@ -210,7 +209,7 @@ enum status session_close(struct session *session, enum status status)
 bool session_wait(struct session *session, uint64_t deadline)
 {
     session_report_link_downs(session);
-    const int result = interrupted ? 0 : session->run_loop(session->loop, deadline);
+    const int result = interrupted ? 0 : sheaf_loop_run(session->loop, deadline);
     if (interrupted)
         return fail_with(&session->error, "interrupted by a signal");
     if (result < 0 && result != -EINTR)
@@ -234,16 +233,16 @@ static bool are_links_lost(struct session *session)
         return false;
     if (session_peer_is_paused(session))
         session->down_since = sheaf_now();
-    return sheaf_now() - session->down_since >= OUTAGE_SECONDS * SECOND;
+    return sheaf_now() - session->down_since >= LINK_DOWN_SECONDS * SECOND;
 }
 
 bool session_wait_online(struct session *session, uint64_t deadline)
 {
     if (are_links_lost(session))
         return fail_with(&session->error, "link %s stayed down for %d s; start its other end again",
-                         session->links[0].name, OUTAGE_SECONDS);
+                         session->links[0].name, LINK_DOWN_SECONDS);
     if (session->down_since != NEVER)
-        deadline = MIN(deadline, session->down_since + OUTAGE_SECONDS * SECOND);
+        deadline = MIN(deadline, session->down_since + LINK_DOWN_SECONDS * SECOND);
     return session_wait(session, deadline);
 }
 
@@ -259,16 +258,16 @@ static bool wait_for_link(struct session *session, uint64_t duration)
 
 bool session_await_link(struct session *session, uint64_t limit)
 {
-    const uint64_t patience = MIN(limit, PEER_WAIT);
-    const double seconds = (double)patience / (double)SECOND;
+    const uint64_t timeout = MIN(limit, PEER_WAIT);
+    const double seconds = (double)timeout / (double)SECOND;
     const char *name = session->links[0].name;
-    if (wait_for_link(session, MIN(patience, QUIET_WAIT)))
+    if (wait_for_link(session, MIN(timeout, QUIET_WAIT)))
         return true;
     if (error_is_set(&session->error))
         return false;
-    if (patience > QUIET_WAIT)
+    if (timeout > QUIET_WAIT)
         log_message("waiting up to %g s for the other end of link %s", seconds, name);
-    if (wait_for_link(session, patience - MIN(patience, QUIET_WAIT)))
+    if (wait_for_link(session, timeout - MIN(timeout, QUIET_WAIT)))
         return true;
     struct sheaf_link_info info = {.size = sizeof info};
     sheaf_link_info(session->links[0].link, &info);
@@ -284,7 +283,7 @@ bool session_await_link(struct session *session, uint64_t limit)
 void session_expect_link_down(struct session *session, bool expected)
 {
     for (size_t i = 0; i < session->link_count; i++)
-        session->links[i].parting = expected;
+        session->links[i].expects_down = expected;
 }
 
 /* Among several links, the wrong one's peer could read data that is not meant for it. */

@@ -1,8 +1,12 @@
-/* One run of a subcommand: its loop, stack and links, and the signals that end it. */
+/*
+ * A session is one run of perf, nc or switch. It owns the loop, the stack and the links, reports
+ * links that go down, and ends on SIGINT, SIGTERM or SIGHUP.
+ */
 #ifndef SESSION_SESSION_H
 #define SESSION_SESSION_H
 
-#include "cli/options.h"
+#include "config/spec.h"
+#include "process/log.h"
 #include "stat/server.h"
 
 struct session_link {
@@ -10,14 +14,13 @@ struct session_link {
     struct sheaf_link *link;
     char name[128];            /* KIND:NAME */
     struct sheaf_error reason; /* why it last went down */
-    bool untold;               /* it went down, and the user may need to know */
-    bool told;
-    bool parting; /* its peer is expected to leave */
+    bool is_unreported;        /* it went down, and the user may need to know */
+    bool was_reported;
+    bool expects_down; /* its peer is expected to leave */
 };
 
 struct session {
     struct sheaf_loop *loop;
-    int (*run_loop)(struct sheaf_loop *loop, uint64_t deadline); /* how session_wait() waits */
     struct sheaf_stack *stack;
     struct captures *captures;
     struct stat_server *stat;
@@ -25,13 +28,13 @@ struct session {
     struct session_link links[LINKS_MAX];
     size_t link_count;
     uint64_t down_since;  /* NEVER while any link is up */
-    unsigned outages;     /* how often the last link that was up went down */
+    unsigned link_downs;  /* how often the last link that was up went down */
     bool has_own_timeout; /* the user gave one, which holds even for a paused peer */
-    bool is_quiet;        /* the work is done, so the links' fate is no news */
+    bool is_quiet;        /* the work is done, so link changes are not reported */
     struct sheaf_error error;
 };
 
-/* session_close() follows, whatever this returns. */
+/* session_close() must follow, whatever this returns. */
 enum status session_open(struct session *session, const struct link_specs *specs);
 
 /* The same without links, for a subcommand that opens its own. */
@@ -57,10 +60,10 @@ bool session_peer_is_paused(const struct session *session);
 /* Waits a bounded time for a link to come up, and no longer than `limit`. */
 bool session_await_link(struct session *session, uint64_t limit);
 
-/* Prints the news of links that went down, which otherwise waits for the next turn of the loop. */
+/* Reports the links that went down, which otherwise happens at the next wait. */
 void session_report_link_downs(struct session *session);
 
-/* While `expected`, the next time that each link goes down is not worth a message. */
+/* While `expected`, the next time that each link goes down is not reported. */
 void session_expect_link_down(struct session *session, bool expected);
 
 /*

@@ -1,4 +1,3 @@
-/* Opening sockets, with errors in words. */
 #include "session/sockets.h"
 
 #include <errno.h>
@@ -106,30 +105,39 @@ static bool start_connecting(struct session *session, struct sheaf_socket *socke
     return result == 0 || sockets_fail(session, "connect to", remote, result);
 }
 
-static void note_events(struct sheaf_socket *socket, unsigned events, void *context)
+static void collect_events(struct sheaf_socket *socket, unsigned events, void *context)
 {
     (void)socket;
     *(unsigned *)context |= events;
 }
 
-bool sockets_connect(struct session *session, struct sheaf_socket *socket,
-                     struct sheaf_endpoint remote, uint64_t timeout)
+static bool connect_and_wait(struct session *session, struct sheaf_socket *socket,
+                             struct sheaf_endpoint remote, uint64_t timeout)
 {
     choose_link(session, &remote);
     if (!start_connecting(session, socket, &remote))
         return false;
     struct timeout wait = timeout_start(session, socket, timeout);
     unsigned events = 0;
-    sheaf_socket_watch(socket, note_events, &events);
+    sheaf_socket_watch(socket, collect_events, &events);
     while (events == 0 && !timeout_has_passed(&wait) &&
            session_wait_online(session, timeout_next_check(&wait)))
         continue;
     sheaf_socket_watch(socket, NULL, NULL);
-    /* A peer may answer and reset at once. Reads then give its words first, and the error after. */
+    /* A peer may answer and reset at once. Reads then give its data first, and the error after. */
     if ((events != 0 && (events & SHEAF_FAILED) == 0) || sockets_info(socket).bytes_received > 0)
         return true;
     return sockets_fail(session, "connect to", &remote,
                         events == 0 ? -ETIMEDOUT : sheaf_socket_error(socket));
+}
+
+bool sockets_connect(struct session *session, struct sheaf_socket *socket,
+                     struct sheaf_endpoint remote, uint64_t timeout)
+{
+    const bool is_connected = connect_and_wait(session, socket, remote, timeout);
+    if (!is_connected)
+        sheaf_abort(socket);
+    return is_connected;
 }
 
 void sockets_keep_alive(struct sheaf_socket *socket)

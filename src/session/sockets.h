@@ -1,4 +1,4 @@
-/* Opening sockets, with errors in words. Failures are noted in the session. */
+/* Opens and connects a session's sockets. Failures are left in the session, with their cure. */
 #ifndef SESSION_SOCKETS_H
 #define SESSION_SOCKETS_H
 
@@ -11,11 +11,12 @@ struct sheaf_socket *sockets_new(struct session *session, enum sheaf_protocol pr
 struct sheaf_socket *sockets_serve(struct session *session, enum sheaf_protocol protocol,
                                    struct sheaf_endpoint local);
 
-/* Returns once the socket is connected, or after `timeout`. It leaves no handler set. */
+/* Waits up to `timeout` for the connection, and leaves no handler set. A failure frees the socket.
+ */
 bool sockets_connect(struct session *session, struct sheaf_socket *socket,
                      struct sheaf_endpoint remote, uint64_t timeout);
 
-/* Notes that `action`, such as "connect to", failed for `remote` with -errno. Returns false. */
+/* Reports that `action`, such as "connect to", failed for `remote` with -errno. Returns false. */
 bool sockets_fail(struct session *session, const char *action, const struct sheaf_endpoint *remote,
                   int error);
 

@@ -1,9 +1,9 @@
-/* Counts a wait in short steps, each of which is judged by itself. */
 #include "session/timeout.h"
 
 #include "api/sockets.h"
 #include "base/util.h"
 
+/* Time is counted in steps of at most this, and each is counted or not by itself. */
 #define STEP SECOND
 
 struct timeout timeout_start(const struct session *session, struct sheaf_socket *socket,
@@ -24,7 +24,7 @@ bool timeout_has_passed(struct timeout *timeout)
     return timeout->left == 0;
 }
 
-/* Near the end a paused peer would otherwise be asked about without a rest. */
+/* The lower limit keeps a timeout that has nearly passed from spinning on a paused peer. */
 uint64_t timeout_next_check(const struct timeout *timeout)
 {
     return timeout->checked_at + MIN(MAX(timeout->left, STEP / 100), STEP);

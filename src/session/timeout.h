@@ -1,6 +1,6 @@
 /*
- * A wait for a peer. Unless the user chose it, it counts no time in which the peer is paused, or
- * in which this process was stopped.
+ * Times a wait for a peer. Unless the user chose the timeout, it does not count time in which the
+ * peer is paused or this process is stopped.
  */
 #ifndef SESSION_TIMEOUT_H
 #define SESSION_TIMEOUT_H

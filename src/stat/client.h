@@ -2,7 +2,7 @@
 #ifndef STAT_CLIENT_H
 #define STAT_CLIENT_H
 
-#include "process/log.h"
+#include "os/error.h"
 #include "stat/protocol.h"
 
 /* A call that fails sets `ended`, or else fills `error`. */

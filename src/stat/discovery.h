@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "process/log.h"
+#include "os/error.h"
 
 #define STAT_LISTED_MAX 256
 

@@ -2,8 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/nc/nc.h"
-#include "cli/perf/options.h"
+#include "cli/commands.h"
+#include "iperf/iperf.h"
+#include "netcat/netcat.h"
 #include "support/check.h"
 
 static struct perf_options perf;

@@ -12,7 +12,6 @@ import pytest
 from harness import BACK, FRONT, MIB, PEER_LEFT, PORT, TIMEOUT, line
 from kernel import HOST, SHEAF, TAP
 from payload import random_bytes
-from test_perf_loop import COROUTINE
 
 pytestmark = pytest.mark.usefixtures("linux_available")
 
@@ -124,7 +123,7 @@ def test_bare_ip_links_share_a_file_under_any_name(world, path):
 
 @pytest.mark.peers
 def test_the_loopback_link_shows_each_frame_once(world, path):
-    world.sheaf("perf -c 127.0.0.1 -n 100K", f"loop,pcap={path}").finish(0, COROUTINE)
+    world.sheaf("perf -c 127.0.0.1 -n 100K", f"loop,pcap={path}").finish(0)
     assert len(fields(path, "tcp.flags.syn == 1", "tcp.port")) == 4
 
 

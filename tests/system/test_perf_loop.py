@@ -3,14 +3,12 @@
 import pytest
 from harness import line
 
-COROUTINE = r"(==\d+==WARNING: ASan doesn't fully support makecontext.*\n)?"
-
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1", "192.0.2.7"])
 @pytest.mark.parametrize("arguments", ["", "-R -P 3"])
 def test_one_copy(world, arguments, address):
     command = f"perf -J -c {address} -n 100M --verify {arguments}"
-    end = world.sheaf(command, "loop,addr=192.0.2.7/24").report(0, COROUTINE)["end"]
+    end = world.sheaf(command, "loop,addr=192.0.2.7/24").report(0)["end"]
     assert end["sum_received"]["bytes"] == end["sheaf"]["verified_bytes"] == 100 << 20
     copies = end["sheaf"]["copies_per_byte"] + end["sheaf"]["remote_copies_per_byte"]
     assert 0.99 < copies < 1.02
@@ -19,13 +17,13 @@ def test_one_copy(world, arguments, address):
 @pytest.mark.parametrize("arguments", ["", "-R"])
 def test_datagrams(world, arguments):
     command = f"perf -J -c 127.0.0.1 -u -b 50M -l 1000 -n 200000 {arguments}"
-    end = world.sheaf(command, "loop").report(0, COROUTINE)["end"]
+    end = world.sheaf(command, "loop").report(0)["end"]
     assert end["sum_received"]["bytes"] == 200_000
 
 
 def test_a_signal_ends_both_ends(world):
     client = world.sheaf("perf -c 127.0.0.1 -t 0 -i 0.1 -R", "loop").wait_for("bits/s")
-    client.stop(1, COROUTINE + line("interrupted"))
+    client.stop(1, line("interrupted"))
 
 
 @pytest.mark.parametrize("command", ["perf -s", "perf -c 192.0.2.1", "nc -l 7000"])
@@ -42,4 +40,4 @@ def test_localhost_needs_a_loop_link(world):
 
 def test_a_loop_too_narrow_for_ipv6_is_explained(world):
     client = world.sheaf("perf -c ::1", "loop,mtu=576")
-    client.finish(1, COROUTINE + line("MTU of 1280 or more"))
+    client.finish(1, line("MTU of 1280 or more"))

@@ -1,6 +1,4 @@
 /* sheaf exec: checks all that it can, and becomes the command, with the preload library. */
-#include "cli/exec/exec.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -9,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/options.h"
+#include "cli/commands.h"
 #include "config/link_open.h"
 #include "preload/frame/vet.h"
 #include "preload/launch/settings.h"

@@ -1,5 +1,4 @@
-#include "cli/gateway/gateway.h"
-
+#include "cli/commands.h"
 #include "cli/gateway/options.h"
 
 static const char usage[] =

@@ -1,11 +1,7 @@
-/* sheaf nc: its command line, and making its one connection. */
-#include "cli/nc/nc.h"
-
+/* sheaf nc parses its options and runs the relay of src/netcat. */
 #include "base/util.h"
-#include "config/endpoint_text.h"
-#include "session/sockets.h"
-
-#define CONNECT_TIMEOUT (60 * SECOND)
+#include "cli/commands.h"
+#include "netcat/netcat.h"
 
 static const char usage[] =
     "Usage: sheaf nc [-u] [-v] [-w SECONDS] HOST PORT --link SPEC\n"
@@ -46,65 +42,16 @@ bool nc_parse(int count, char **words, struct nc_options *options, struct sheaf_
            link_specs_require(&options->links, error);
 }
 
-static struct sheaf_socket *call(struct session *session, const struct nc_options *options)
-{
-    const uint64_t timeout = options->idle_limit != 0 ? options->idle_limit : CONNECT_TIMEOUT;
-    if (!session_await_link(session, timeout))
-        return NULL;
-    struct sheaf_socket *socket = sockets_new(session, options->udp ? SHEAF_UDP : SHEAF_TCP);
-    if (socket == NULL || sockets_connect(session, socket, options->endpoint, timeout))
-        return socket;
-    sheaf_abort(socket);
-    return NULL;
-}
-
-static struct sheaf_socket *answer(struct session *session, const struct nc_options *options)
-{
-    struct sheaf_socket *listener =
-        sockets_serve(session, options->udp ? SHEAF_UDP : SHEAF_TCP, options->endpoint);
-    if (listener != NULL && options->verbose)
-        log_message("listening on port %u", options->endpoint.port);
-    if (listener == NULL || options->udp)
-        return listener;
-    struct sheaf_socket *socket = NULL;
-    while (sheaf_accept(listener, &socket) < 0 && session_wait(session, NEVER))
-        continue;
-    sheaf_close(listener);
-    return socket;
-}
-
-static void run(struct session *session, const struct nc_options *options)
-{
-    struct sheaf_socket *socket =
-        options->listen ? answer(session, options) : call(session, options);
-    if (socket == NULL)
-        return;
-    struct sheaf_endpoint remote;
-    sheaf_socket_endpoints(socket, NULL, &remote);
-    if (options->verbose && remote.port != 0) {
-        const struct endpoint_text text = endpoint_text(&remote);
-        log_message("connected to %s", text.both);
-    }
-    if (options->udp)
-        nc_relay_datagrams(session, socket, options->idle_limit);
-    else
-        nc_relay_stream(session, socket, options->idle_limit);
-}
-
 enum status nc_command(int count, char **words)
 {
     struct nc_options options;
     struct sheaf_error error = {0};
-    if (!nc_parse(count, words, &options, &error)) {
-        log_message("%s", error.text);
-        return STATUS_USAGE;
-    }
-    if (options.help)
-        return STATUS_DONE;
+    if (!nc_parse(count, words, &options, &error) || options.help)
+        return options_exit_status(&error);
     struct session session;
     const enum status status = session_open(&session, &options.links);
     session.has_own_timeout = options.idle_limit != 0;
-    if (status == STATUS_DONE && sockets_reach_others(&session))
-        run(&session, &options);
+    if (status == STATUS_DONE)
+        nc_run(&session, &options);
     return session_close(&session, status);
 }

@@ -1,11 +1,12 @@
 /*
- * A test's report with the keys of iperf3 -J. Each interval is printed when it ends, so that memory
- * does not grow with the length of a test.
+ * Prints a test as JSON, with the keys of iperf3 -J. Each interval is printed when it ends, so that
+ * memory does not grow with the length of a test.
  */
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <time.h>
 
+#include "cli/perf/report.h"
 #include "config/endpoint_text.h"
 #include "iperf/test.h"
 #include "session/sockets.h"
@@ -61,7 +62,7 @@ static json_t *test_start(const struct settings *settings)
     return object;
 }
 
-static void describe_test(json_t *object, const struct test *test)
+static void describe_test(json_t *object, const struct iperf_test *test)
 {
     const struct transfer *transfer = test->transfer;
     const struct settings *settings = &transfer->settings;
@@ -88,7 +89,7 @@ static void describe_test(json_t *object, const struct test *test)
     set(object, "test_start", test_start(settings));
 }
 
-static void start(const struct test *test)
+static void start(const struct iperf_test *test)
 {
     struct utsname system = {0};
     uname(&system);
@@ -132,7 +133,7 @@ static json_t *interval_span(const struct transfer *transfer, const struct inter
     return object;
 }
 
-static void interval(const struct test *test, const struct interval *interval)
+static void interval(const struct iperf_test *test, const struct interval *interval)
 {
     const struct transfer *transfer = test->transfer;
     json_t *streams = json_array();
@@ -156,7 +157,7 @@ static void interval(const struct test *test, const struct interval *interval)
                     interval->copies_per_byte));
 }
 
-static json_t *tcp_sent(const struct test *test, const struct counts *counts)
+static json_t *tcp_sent(const struct iperf_test *test, const struct counts *counts)
 {
     const struct results *sender = test_sender(test);
     json_t *object = span(0, sender->seconds, counts, test->transfer->sender);
@@ -165,7 +166,7 @@ static json_t *tcp_sent(const struct test *test, const struct counts *counts)
     return object;
 }
 
-static json_t *tcp_stream(const struct test *test, size_t index)
+static json_t *tcp_stream(const struct iperf_test *test, size_t index)
 {
     const bool we_send = test->transfer->sender;
     const struct results *receiver = test_receiver(test);
@@ -186,7 +187,7 @@ static json_t *tcp_stream(const struct test *test, size_t index)
 }
 
 /* iperf3 mixes the two ends here: the sender's amounts, and the receiver's losses. */
-static json_t *udp_both(const struct test *test, const struct counts *sent,
+static json_t *udp_both(const struct iperf_test *test, const struct counts *sent,
                         const struct counts *received)
 {
     struct counts both = *received;
@@ -195,7 +196,7 @@ static json_t *udp_both(const struct test *test, const struct counts *sent,
     return with_losses(span(0, test_sender(test)->seconds, &both, test->transfer->sender), &both);
 }
 
-static json_t *udp_stream(const struct test *test, size_t index)
+static json_t *udp_stream(const struct iperf_test *test, size_t index)
 {
     const struct counts *received = &test_receiver(test)->streams[index];
     json_t *object = udp_both(test, &test_sender(test)->streams[index], received);
@@ -204,7 +205,7 @@ static json_t *udp_stream(const struct test *test, size_t index)
     return json_pack("{so}", "udp", object);
 }
 
-static void add_sums(json_t *object, const struct test *test)
+static void add_sums(json_t *object, const struct iperf_test *test)
 {
     const struct results *sender = test_sender(test);
     const struct results *receiver = test_receiver(test);
@@ -234,7 +235,7 @@ static json_t *cpu_utilization(const struct cpu_share *own, const struct cpu_sha
                      peer->system);
 }
 
-static json_t *sheaf_figures(const struct test *test)
+static json_t *sheaf_figures(const struct iperf_test *test)
 {
     json_t *object = json_pack("{sf}", "copies_per_byte", test->own.copies_per_byte);
     if (test->peer.count > 0 && test->peer.copies_per_byte >= 0)
@@ -252,7 +253,7 @@ static json_t *sheaf_figures(const struct test *test)
     return object;
 }
 
-static json_t *summary(const struct test *test)
+static json_t *summary(const struct iperf_test *test)
 {
     const bool udp = test->transfer->settings.udp;
     json_t *streams = json_array();
@@ -265,7 +266,7 @@ static json_t *summary(const struct test *test)
     return object;
 }
 
-static void end(const struct test *test)
+static void end(const struct iperf_test *test)
 {
     if (!test->started)
         start(test);
@@ -275,4 +276,4 @@ static void end(const struct test *test)
     fputs("}\n", stdout);
 }
 
-const struct reporter json_reporter = {start, interval, end};
+const struct reporter json_reporter = {NULL, start, interval, end};

@@ -1,7 +1,8 @@
-/* A test's report for people, laid out like iperf3's. */
+/* Prints a test as text, laid out like iperf3's report. */
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cli/perf/report.h"
 #include "config/endpoint_text.h"
 #include "iperf/test.h"
 
@@ -29,7 +30,7 @@ static void print_row(size_t index, double start, double end, const struct count
     print_amount(counts_bits_per_second(counts, end - start), 1000, "bits/sec");
 }
 
-static void print_detail(const struct test *test, const struct counts *counts, bool sender)
+static void print_detail(const struct iperf_test *test, const struct counts *counts, bool sender)
 {
     const bool udp = test->transfer->settings.udp;
     if (udp && sender)
@@ -50,7 +51,12 @@ static void print_cost(const struct cpu_share *cpu, double copies_per_byte)
         printf("  %.2f copies/byte", copies_per_byte);
 }
 
-static void start(const struct test *test)
+static void listening(uint16_t port)
+{
+    printf("Server listening on %u\n", port);
+}
+
+static void start(const struct iperf_test *test)
 {
     const struct transfer *transfer = test->transfer;
     const struct endpoint_text peer = endpoint_text(&test->control.remote);
@@ -65,10 +71,11 @@ static void start(const struct test *test)
     printf("[ ID] Interval           Transfer     Bitrate\n");
 }
 
-static void interval(const struct test *test, const struct interval *interval)
+static void interval(const struct iperf_test *test, const struct interval *interval)
 {
     const struct transfer *transfer = test->transfer;
-    /* The instant between a server's last report and the client's word has no meaningful rate. */
+    /* The instant between a server's last report and the client's TEST_END has no meaningful rate.
+     */
     const double period = (double)test->options->interval / (double)SECOND;
     if (test->intervals > 0 && interval->end - interval->start < period / 10)
         return;
@@ -88,7 +95,7 @@ static void interval(const struct test *test, const struct interval *interval)
     printf("%s\n", interval->omitted ? "  (omitted)" : "");
 }
 
-static void print_total(const struct test *test, size_t index, bool sender)
+static void print_total(const struct iperf_test *test, size_t index, bool sender)
 {
     const struct results *results = sender ? test_sender(test) : test_receiver(test);
     if (results->count == 0)
@@ -103,7 +110,7 @@ static void print_total(const struct test *test, size_t index, bool sender)
     printf("  %s\n", sender ? "sender" : "receiver");
 }
 
-static void end(const struct test *test)
+static void end(const struct iperf_test *test)
 {
     if (!test->started)
         return;
@@ -120,4 +127,4 @@ static void end(const struct test *test)
         printf("Verified %" PRId64 " bytes\n", test_receiver(test)->verified_bytes);
 }
 
-const struct reporter text_reporter = {start, interval, end};
+const struct reporter text_reporter = {listening, start, interval, end};

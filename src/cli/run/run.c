@@ -1,8 +1,7 @@
-#include "cli/run/run.h"
-
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "cli/commands.h"
 #include "cli/gateway/options.h"
 #include "sandbox/supervisor.h"
 

@@ -1,10 +1,8 @@
 /* sheaf stat: its command line, the choice of a process, and a report for each interval. */
-#include "cli/stat/stat.h"
-
 #include <limits.h>
 #include <stdlib.h>
 
-#include "cli/options.h"
+#include "cli/commands.h"
 #include "cli/stat/report.h"
 #include "stat/discovery.h"
 
@@ -143,12 +141,8 @@ enum status stat_command(int count, char **words)
 {
     struct stat_options options;
     struct sheaf_error error = {0};
-    if (!parse(count, words, &options, &error)) {
-        log_message("%s", error.text);
-        return STATUS_USAGE;
-    }
-    if (options.help)
-        return STATUS_DONE;
+    if (!parse(count, words, &options, &error) || options.help)
+        return options_exit_status(&error);
     const enum status status = options.pid ? STATUS_DONE : choose_process(&options.pid);
     return status == STATUS_DONE ? watch(&options) : status;
 }

@@ -1,10 +1,8 @@
-#include "cli/switch/switch.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "cli/options.h"
+#include "cli/commands.h"
 #include "process/descriptors.h"
 #include "switch/switch.h"
 

@@ -1,6 +1,6 @@
-/* sheaf nc: stdin and stdout over one connection. */
-#ifndef CLI_NC_NC_H
-#define CLI_NC_NC_H
+/* Copies stdin to one TCP or UDP connection, and the connection to stdout. */
+#ifndef NETCAT_NETCAT_H
+#define NETCAT_NETCAT_H
 
 #include "session/session.h"
 
@@ -14,10 +14,10 @@ struct nc_options {
     bool help;
 };
 
-enum status nc_command(int count, char **words);
-bool nc_parse(int count, char **words, struct nc_options *options, struct sheaf_error *error);
+/* Connects or listens, and relays until the end. A failure is left in the session. */
+void nc_run(struct session *session, const struct nc_options *options);
 
-/* Both take over `socket`, and note a failure in the session. */
+/* The second half of nc_run(), for TCP and for UDP. Both take over `socket`. */
 void nc_relay_stream(struct session *session, struct sheaf_socket *socket, uint64_t idle_limit);
 void nc_relay_datagrams(struct session *session, struct sheaf_socket *socket, uint64_t idle_limit);
 

@@ -14,14 +14,14 @@ static void a_failure_that_was_seen_is_noted(void **state)
     struct session session;
     assert_int_equal(session_open(&session, &(struct link_specs){0}), STATUS_DONE);
     const int full = open("/dev/full", O_WRONLY | O_CLOEXEC);
-    struct worker *worker = stdio_thread_new(&session, full);
-    assert_non_null(worker);
+    struct stdio_thread *thread = stdio_thread_new(&session, full);
+    assert_non_null(thread);
     uint8_t byte = 0;
-    stdio_thread_submit(worker, (struct job){&byte, 1});
-    while (!stdio_thread_failed(worker))
+    stdio_thread_submit(thread, (struct stdio_job){&byte, 1});
+    while (!stdio_thread_failed(thread))
         assert_true(session_wait(&session, SHEAF_NEVER));
     assert_non_null(strstr(session.error.text, "No space left"));
-    stdio_thread_free(worker);
+    stdio_thread_free(thread);
     close(full);
     assert_int_equal(session_close(&session, STATUS_DONE), STATUS_FAILED);
 }

@@ -9,7 +9,7 @@
 
 #include "cli/commands.h"
 #include "config/link_open.h"
-#include "preload/frame/vet.h"
+#include "preload/launch/program_check.h"
 #include "preload/launch/settings.h"
 #include "process/exec.h"
 
@@ -219,8 +219,8 @@ static enum status prepare(const struct options *options, struct sheaf_error *er
         return status;
     char room[PATH_MAX];
     struct sheaf_error failure;
-    const char *file = vet_find(options->command[0], room);
-    if (file && vet_program(file, &failure) < 0) {
+    const char *file = program_find(options->command[0], room);
+    if (file && program_check(file, &failure) < 0) {
         log_message("%s", failure.text);
         _exit(STATUS_CANNOT_RUN);
     }

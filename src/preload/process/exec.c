@@ -14,7 +14,7 @@
 #include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/fd/stdio_streams.h"
-#include "preload/frame/vet.h"
+#include "preload/launch/program_check.h"
 #include "preload/launch/settings.h"
 #include "preload/process/exit.h"
 
@@ -104,7 +104,7 @@ static int start_with_preload(const struct launch *launch, char *const *environm
 static const char *file_of(const struct launch *launch, char room[PATH_MAX])
 {
     if (launch->searches)
-        return vet_find(launch->name, room);
+        return program_find(launch->name, room);
     if (launch->folder == AT_FDCWD || launch->name[0] == '/')
         return launch->name;
     snprintf(room, PATH_MAX, "/proc/self/fd/%d%s%s", launch->folder, *launch->name ? "/" : "",
@@ -121,12 +121,12 @@ static int run(const struct launch *launch, char *const *environment)
     char room[PATH_MAX];
     struct sheaf_error error;
     const char *file = file_of(launch, room);
-    if (file && !opts_out && vet_program(file, &error) < 0)
+    if (file && !opts_out && program_check(file, &error) < 0)
         return log_error(-EPERM, "%s, or start it with " SETTINGS_VARIABLE " set to nothing",
                          error.text);
     /* A shell tries one folder after another, and those attempts must not end any connection. */
     const bool is_draining =
-        file && launch->start == start_by_exec && vet_is_runnable(file) && exec_drain();
+        file && launch->start == start_by_exec && program_is_executable(file) && exec_drain();
     const int result = opts_out ? launch->start(launch, environment)
                                 : start_with_preload(launch, environment, &scan);
     if (is_draining)

@@ -29,29 +29,29 @@ static void assert_congestion(int fd, const char *expected)
     assert_string_equal(name, expected);
 }
 
-TRIAL(fortified_and_wide_entry_points_reach_sheaf)
+SOCKET_CASE(fortified_and_wide_entry_points_reach_sheaf)
 {
-    const struct pair pair = pair_up();
+    const struct pair pair = connected_pair();
     assert_int_equal(write(pair.client, "abc", 3), 3);
     assert_int_equal(__read_chk(pair.server, room, 1, 1), 1);
     assert_int_equal(__recv_chk(pair.server, room + 1, 1, 1, 0), 1);
     assert_int_equal(__recvfrom_chk(pair.server, room + 2, 1, 1, 0, NULL, NULL), 1);
     assert_memory_equal(room, "abc", 3);
-    const int copy = keep(fcntl64(pair.server, F_DUPFD, 0));
+    const int copy = close_later(fcntl64(pair.server, F_DUPFD, 0));
     assert_fails(fcntl64(copy, F_SETFL, O_NONBLOCK), 0);
     assert_fails(read(pair.server, room, 1), EAGAIN);
 }
 
-TRIAL(congestion_control_is_chosen_by_name_and_inherited)
+SOCKET_CASE(congestion_control_is_chosen_by_name_and_inherited)
 {
     const int listener = listening_on(OWN);
     assert_fails(setsockopt(listener, IPPROTO_TCP, TCP_CONGESTION, "vegas", 5), ENOENT);
     assert_fails(setsockopt(listener, IPPROTO_TCP, TCP_CONGESTION, "bbr", 3), 0);
     assert_congestion(connected_to(OWN, port_of(listener), SOCK_STREAM), "cubic");
-    assert_congestion(keep(accept(listener, NULL, NULL)), "bbr");
+    assert_congestion(close_later(accept(listener, NULL, NULL)), "bbr");
 }
 
-TRIAL(sizes_that_were_set_before_connecting_hold)
+SOCKET_CASE(sizes_that_were_set_before_connecting_hold)
 {
     const int listener = listening_on(OWN);
     const int fd = open_for(OWN, SOCK_STREAM);
@@ -70,7 +70,7 @@ TRIAL(sizes_that_were_set_before_connecting_hold)
     assert_in_range(queued, 0, 10000);
 }
 
-TRIAL(user_timeout_ends_a_connect)
+SOCKET_CASE(user_timeout_ends_a_connect)
 {
     const int fd = open_for(ABSENT, SOCK_STREAM);
     set_number(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 20);
@@ -89,9 +89,9 @@ static bool is_held(const struct pair *pair, int flags)
     return unsent == 2;
 }
 
-TRIAL(cork_and_more_hold_a_short_write_for_a_while)
+SOCKET_CASE(cork_and_more_hold_a_short_write_for_a_while)
 {
-    const struct pair pair = pair_up();
+    const struct pair pair = connected_pair();
     int unsent = -1;
     set_number(pair.client, IPPROTO_TCP, TCP_NODELAY, 1);
     assert_true(is_held(&pair, MSG_MORE));
@@ -104,9 +104,9 @@ TRIAL(cork_and_more_hold_a_short_write_for_a_while)
     assert_int_equal(unsent, 0);
 }
 
-TRIAL(bad_arguments_get_linuxs_errors)
+SOCKET_CASE(bad_arguments_get_linuxs_errors)
 {
-    const struct pair pair = pair_up();
+    const struct pair pair = connected_pair();
     void *volatile nowhere = NULL;
     assert_fails(write(pair.client, nowhere, 1), EFAULT);
     assert_fails(read(pair.client, nowhere, 1), EFAULT);
@@ -128,13 +128,13 @@ static ssize_t pass_descriptor(int through, int fd)
 }
 
 /* The system test that runs this looks for each reason on stderr. */
-TRIAL(what_cannot_work_is_refused)
+SOCKET_CASE(what_cannot_work_is_refused)
 {
-    const struct pair pair = pair_up();
+    const struct pair pair = connected_pair();
     const int datagrams = connected_to(OWN, 9, SOCK_DGRAM);
     int ends[2];
     assert_fails(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    assert_fails(pass_descriptor(keep(ends[0]), keep(ends[1])), 0);
+    assert_fails(pass_descriptor(close_later(ends[0]), close_later(ends[1])), 0);
     assert_fails(pass_descriptor(ends[0], pair.client), EOPNOTSUPP);
     assert_fails(splice(pair.client, NULL, ends[0], NULL, 1, 0), EINVAL);
     assert_fails(sendfile(ends[0], pair.client, NULL, 1), EINVAL);

@@ -6,32 +6,33 @@
 
 static void send_to(int fd, const char *host, uint16_t port, const char *text)
 {
-    const struct place place = place_at(host, port);
-    assert_int_equal(sendto(fd, text, strlen(text), 0, &place.any, place.length), strlen(text));
+    const struct socket_address socket_address = address_at(host, port);
+    assert_int_equal(sendto(fd, text, strlen(text), 0, &socket_address.any, socket_address.length),
+                     strlen(text));
 }
 
-static struct place expect_from(int fd, const char *host, const char *text)
+static struct socket_address expect_from(int fd, const char *host, const char *text)
 {
     char room[32] = "";
-    struct place source = {.length = sizeof source.ipv6};
+    struct socket_address source = {.length = sizeof source.ipv6};
     assert_int_equal(recvfrom(fd, room, sizeof room, 0, &source.any, &source.length), strlen(text));
     assert_string_equal(room, text);
     assert_host(&source, host);
     return source;
 }
 
-static struct place accept_from(int listener, int client)
+static struct socket_address accept_from(int listener, int client)
 {
     char byte = 0;
-    struct place peer = {.length = sizeof peer.ipv6};
-    const int server = keep(accept(listener, &peer.any, &peer.length));
+    struct socket_address peer = {.length = sizeof peer.ipv6};
+    const int server = close_later(accept(listener, &peer.any, &peer.length));
     assert_int_equal(ntohs(peer.ipv4.sin_port), port_of(client));
     assert_int_equal(write(client, "x", 1), 1);
     assert_int_equal(read(server, &byte, 1), 1);
     return peer;
 }
 
-TRIAL(wildcard_listener_takes_clients_of_both_stacks_and_families)
+SOCKET_CASE(wildcard_listener_takes_clients_of_both_stacks_and_families)
 {
     const char *const hosts[][2] = {
         {OWN, "::ffff:" OWN}, {"127.0.0.1", "::ffff:127.0.0.1"}, {OWN6, OWN6}, {"::1", "::1"}};
@@ -40,16 +41,16 @@ TRIAL(wildcard_listener_takes_clients_of_both_stacks_and_families)
         const int client = connected_to(hosts[i / 2][0], port_of(listener), SOCK_STREAM);
         if (i % 2)
             assert_int_equal(await(listener, POLLIN), POLLIN);
-        const struct place peer = accept_from(listener, client);
+        const struct socket_address peer = accept_from(listener, client);
         assert_host(&peer, hosts[i / 2][1]);
     }
 }
 
-TRIAL(each_family_can_have_its_own_wildcard_listener)
+SOCKET_CASE(each_family_can_have_its_own_wildcard_listener)
 {
     const int ipv4 = listening_on("0.0.0.0");
     const int ipv6 = open_for("::", SOCK_STREAM);
-    const struct place any = place_at("::", port_of(ipv4));
+    const struct socket_address any = address_at("::", port_of(ipv4));
     set_number(ipv6, IPPROTO_IPV6, IPV6_V6ONLY, 1);
     assert_fails(bind(ipv6, &any.any, any.length), 0);
     assert_fails(listen(ipv6, 1), 0);
@@ -58,7 +59,7 @@ TRIAL(each_family_can_have_its_own_wildcard_listener)
     accept_from(ipv6, connected_to(OWN6, port_of(ipv4), SOCK_STREAM));
 }
 
-TRIAL(neither_stack_starves_the_other)
+SOCKET_CASE(neither_stack_starves_the_other)
 {
     const int listener = listening_on("0.0.0.0");
     unsigned from_kernel = 0;
@@ -66,15 +67,15 @@ TRIAL(neither_stack_starves_the_other)
         connected_to(i % 2 ? OWN : "127.0.0.1", port_of(listener), SOCK_STREAM);
     poll(NULL, 0, 1);
     for (int i = 0; i < 4; i++) {
-        struct place peer = {.length = sizeof peer.ipv6};
+        struct socket_address peer = {.length = sizeof peer.ipv6};
         await(listener, POLLIN);
-        keep(accept(listener, &peer.any, &peer.length));
+        close_later(accept(listener, &peer.any, &peer.length));
         from_kernel += peer.ipv4.sin_addr.s_addr == htonl(INADDR_LOOPBACK);
     }
     assert_int_equal(from_kernel, 2);
 }
 
-TRIAL(listener_that_is_shut_down_refuses_on_both_stacks)
+SOCKET_CASE(listener_that_is_shut_down_refuses_on_both_stacks)
 {
     const int listener = listening_on("0.0.0.0");
     const uint16_t port = port_of(listener);
@@ -83,7 +84,7 @@ TRIAL(listener_that_is_shut_down_refuses_on_both_stacks)
     assert_fails(connect_to(open_for(OWN, SOCK_STREAM), "127.0.0.1", port), ECONNREFUSED);
 }
 
-TRIAL(stream_on_the_wildcard_connects_through_either_stack_from_its_port)
+SOCKET_CASE(stream_on_the_wildcard_connects_through_either_stack_from_its_port)
 {
     const int listener = listening_on("0.0.0.0");
     for (int i = 0; i < 2; i++) {
@@ -95,16 +96,16 @@ TRIAL(stream_on_the_wildcard_connects_through_either_stack_from_its_port)
     }
 }
 
-TRIAL(socket_whose_bind_failed_is_still_the_kernels)
+SOCKET_CASE(socket_whose_bind_failed_is_still_the_kernels)
 {
-    const struct place taken = place_of(listening_on(OWN));
+    const struct socket_address taken = address_of(listening_on(OWN));
     const int listener = listening_on("127.0.0.1");
     const int fd = open_for(OWN, SOCK_STREAM);
     assert_fails(bind(fd, &taken.any, taken.length), EADDRINUSE);
     assert_fails(connect_to(fd, "127.0.0.1", port_of(listener)), 0);
 }
 
-TRIAL(datagram_socket_talks_to_both_stacks_from_one_port)
+SOCKET_CASE(datagram_socket_talks_to_both_stacks_from_one_port)
 {
     const int near = bound_to("127.0.0.1", 0, SOCK_DGRAM);
     const int far = bound_to(OWN, 0, SOCK_DGRAM);
@@ -119,7 +120,7 @@ TRIAL(datagram_socket_talks_to_both_stacks_from_one_port)
     expect_from(both, OWN, "two");
 }
 
-TRIAL(peek_shows_the_datagram_that_comes_next_from_either_stack)
+SOCKET_CASE(peek_shows_the_datagram_that_comes_next_from_either_stack)
 {
     const int both = bound_to("0.0.0.0", 0, SOCK_DGRAM);
     const int sender = open_for(OWN, SOCK_DGRAM);
@@ -135,7 +136,7 @@ TRIAL(peek_shows_the_datagram_that_comes_next_from_either_stack)
     }
 }
 
-TRIAL(connected_datagram_socket_hears_only_its_peer_on_either_stack)
+SOCKET_CASE(connected_datagram_socket_hears_only_its_peer_on_either_stack)
 {
     const int near = bound_to("127.0.0.1", 0, SOCK_DGRAM);
     const int far = bound_to(OWN, 0, SOCK_DGRAM);
@@ -153,21 +154,21 @@ TRIAL(connected_datagram_socket_hears_only_its_peer_on_either_stack)
     assert_fails(recv(both, NULL, 0, MSG_DONTWAIT), EAGAIN);
 }
 
-TRIAL(connecting_to_port_0_tells_the_source_address)
+SOCKET_CASE(connecting_to_port_0_tells_the_source_address)
 {
     const int fd = connected_to(ABSENT, 0, SOCK_DGRAM);
-    struct place name = place_of(fd);
+    struct socket_address name = address_of(fd);
     assert_host(&name, OWN);
     assert_fails(getpeername(fd, &name.any, &name.length), ENOTCONN);
     assert_fails(write(fd, "a", 1), EDESTADDRREQ);
 }
 
-TRIAL(packet_info_lets_a_reply_come_from_the_address_that_was_asked)
+SOCKET_CASE(packet_info_lets_a_reply_come_from_the_address_that_was_asked)
 {
     const int server = bound_to("0.0.0.0", 0, SOCK_DGRAM);
     const int client = bound_to(OWN, 0, SOCK_DGRAM);
     char text[2];
-    struct place peer;
+    struct socket_address peer;
     struct iovec piece = {text, sizeof text};
     _Alignas(struct cmsghdr) char control[64];
     struct msghdr message = {&peer, sizeof peer.ipv4, &piece, 1, control, sizeof control, 0};
@@ -178,9 +179,9 @@ TRIAL(packet_info_lets_a_reply_come_from_the_address_that_was_asked)
     expect_from(client, OWN_TOO, "hi");
 }
 
-TRIAL(broadcast_must_be_allowed)
+SOCKET_CASE(broadcast_must_be_allowed)
 {
-    const struct place everybody = place_at("10.0.0.255", 9);
+    const struct socket_address everybody = address_at("10.0.0.255", 9);
     const int fd = open_for(OWN, SOCK_DGRAM);
     assert_fails(sendto(fd, "a", 1, 0, &everybody.any, everybody.length), EACCES);
     set_number(fd, SOL_SOCKET, SO_BROADCAST, 1);
@@ -188,12 +189,12 @@ TRIAL(broadcast_must_be_allowed)
     assert_fails(sendto(fd, "a", 1, MSG_DONTWAIT, &everybody.any, everybody.length), EAGAIN);
 }
 
-TRIAL(link_local_peer_is_reached_again_by_the_scope_that_was_reported)
+SOCKET_CASE(link_local_peer_is_reached_again_by_the_scope_that_was_reported)
 {
     const int server = bound_to("::", 0, SOCK_DGRAM);
     const int client = open_for("::", SOCK_DGRAM);
     send_to(client, OWN_LINK_LOCAL, port_of(server), "hi");
-    struct place peer = expect_from(server, OWN_LINK_LOCAL, "hi");
+    struct socket_address peer = expect_from(server, OWN_LINK_LOCAL, "hi");
     assert_int_equal(peer.ipv6.sin6_scope_id, 1000001);
     assert_fails(sendto(server, "ho", 2, 0, &peer.any, peer.length), 0);
     expect_from(client, OWN_LINK_LOCAL, "ho");

@@ -1,5 +1,5 @@
 /* Whether a program would run with the preload library. The command uses this file too. */
-#include "preload/frame/vet.h"
+#include "preload/launch/program_check.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,13 +29,13 @@ union head {
     elf_header elf;
 };
 
-bool vet_is_runnable(const char *path)
+bool program_is_executable(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-const char *vet_find(const char *name, char room[PATH_MAX])
+const char *program_find(const char *name, char room[PATH_MAX])
 {
     if (strchr(name, '/'))
         return name;
@@ -43,7 +43,7 @@ const char *vet_find(const char *name, char room[PATH_MAX])
     for (folder = folder ? folder : DEFAULT_PATH; folder;) {
         const int length = (int)strcspn(folder, ":");
         snprintf(room, PATH_MAX, "%.*s%s%s", length, folder, length ? "/" : "", name);
-        if (vet_is_runnable(room))
+        if (program_is_executable(room))
             return room;
         folder = folder[length] ? folder + length + 1 : NULL;
     }
@@ -141,10 +141,10 @@ static const char *fault_of_file(const char *path, char interpreter[HEAD_SIZE])
     return NULL;
 }
 
-int vet_program(const char *path, struct sheaf_error *error)
+int program_check(const char *path, struct sheaf_error *error)
 {
     char names[SCRIPTS_MAX][HEAD_SIZE];
-    for (size_t depth = 0; depth < SCRIPTS_MAX && vet_is_runnable(path); depth++) {
+    for (size_t depth = 0; depth < SCRIPTS_MAX && program_is_executable(path); depth++) {
         names[depth][0] = '\0';
         const char *fault = fault_of_file(path, names[depth]);
         if (fault)

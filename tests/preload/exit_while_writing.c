@@ -26,7 +26,7 @@ static void check(int condition, const char *what)
     }
 }
 
-static void say_written(size_t count)
+static void print_written(size_t count)
 {
     printf("%zu written\n", count);
     fflush(stdout);
@@ -37,7 +37,7 @@ static void *fill(void *unused)
     size_t total = 0;
     for (ssize_t sent; (sent = send(end, data + total % PERIOD, SIZE - PERIOD, 0)) > 0;)
         total += (size_t)sent;
-    say_written(total);
+    print_written(total);
     return unused;
 }
 
@@ -51,7 +51,7 @@ static void post_all(void)
             (struct aiocb){.aio_fildes = end, .aio_buf = data + i * part, .aio_nbytes = part};
         check(aio_write(&blocks[i]) == 0, "aio_write");
     }
-    say_written(SIZE);
+    print_written(SIZE);
 }
 
 static void *churn(void *unused)
@@ -83,7 +83,7 @@ static void end_in_handler(int number)
     _exit(0);
 }
 
-static void say_handler(void)
+static void print_handler(void)
 {
     puts("handler");
     fflush(stdout);
@@ -102,7 +102,7 @@ int main(int count, char **words)
     data = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (size_t i = 0; i < SIZE; i++)
         data[i] = (unsigned char)(i % PERIOD);
-    pthread_atfork(say_handler, say_handler, say_handler);
+    pthread_atfork(print_handler, print_handler, print_handler);
 
     const char *how = words[1];
     if (strncmp(how, "aio", 3) == 0) {

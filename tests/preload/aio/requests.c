@@ -15,17 +15,17 @@ static void reads_fill_in_order_and_end_with_the_stream(void **state)
         start(&reads[i]);
         assert_int_equal(aio_error(&reads[i]), EINPROGRESS);
     }
-    say(ends->far, "onetw");
-    assert_int_equal(outcome(&reads[0]), 3);
-    assert_int_equal(outcome(&reads[1]), 2);
+    send_text(ends->far, "onetw");
+    assert_int_equal(wait_for_result(&reads[0]), 3);
+    assert_int_equal(wait_for_result(&reads[1]), 2);
     assert_string_equal(text[0], "one");
     assert_string_equal(text[1], "tw");
     assert_int_equal(aio_error(&reads[2]), EINPROGRESS);
     shutdown(ends->far, SHUT_WR);
-    assert_int_equal(outcome(&reads[2]), 0);
-    assert_int_equal(outcome(&reads[3]), 0);
+    assert_int_equal(wait_for_result(&reads[2]), 0);
+    assert_int_equal(wait_for_result(&reads[3]), 0);
     start(&reads[0]);
-    assert_int_equal(outcome(&reads[0]), 0);
+    assert_int_equal(wait_for_result(&reads[0]), 0);
 }
 
 static void plain_reads_and_requests_share_the_stream(void **state)
@@ -33,13 +33,13 @@ static void plain_reads_and_requests_share_the_stream(void **state)
     const struct ends *ends = *state;
     char text[4] = "";
     struct aiocb read = block_for(ends->near, LIO_READ, text, 3);
-    say(ends->far, "onetwosix");
-    hear(ends->near, "one");
+    send_text(ends->far, "onetwosix");
+    expect_text(ends->near, "one");
     assert_int_equal(recv(ends->near, text, 1, MSG_PEEK), 1);
     start(&read);
-    assert_int_equal(outcome(&read), 3);
+    assert_int_equal(wait_for_result(&read), 3);
     assert_string_equal(text, "two");
-    hear(ends->near, "six");
+    expect_text(ends->near, "six");
 }
 
 static void writes_of_any_size_arrive_in_order(void **state)
@@ -53,12 +53,12 @@ static void writes_of_any_size_arrive_in_order(void **state)
         writes[i] = block_for(ends->near, LIO_WRITE, bytes + total, sizes[i]);
         start(&writes[i]);
     }
-    hear_pattern(ends->far, 0, total);
+    expect_pattern(ends->far, 0, total);
     for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++)
-        assert_int_equal(outcome(&writes[i]), sizes[i]);
+        assert_int_equal(wait_for_result(&writes[i]), sizes[i]);
     free(bytes);
-    say(ends->near, "end");
-    hear(ends->far, "end");
+    send_text(ends->near, "end");
+    expect_text(ends->far, "end");
 }
 
 static void an_empty_read_takes_nothing(void **state)
@@ -66,9 +66,9 @@ static void an_empty_read_takes_nothing(void **state)
     const struct ends *ends = *state;
     struct aiocb read = block_for(ends->near, LIO_READ, &(char){0}, 0);
     start(&read);
-    assert_int_equal(outcome(&read), 0);
-    say(ends->far, "kept");
-    hear(ends->near, "kept");
+    assert_int_equal(wait_for_result(&read), 0);
+    send_text(ends->far, "kept");
+    expect_text(ends->near, "kept");
 }
 
 static void a_reset_is_reported_once_and_raises_no_sigpipe(void **state)
@@ -83,11 +83,11 @@ static void a_reset_is_reported_once_and_raises_no_sigpipe(void **state)
     setsockopt(ends->far, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     close(ends->far);
     ends->far = -1;
-    assert_int_equal(outcome(&first), -ECONNRESET);
-    assert_int_equal(outcome(&second), 0);
+    assert_int_equal(wait_for_result(&first), -ECONNRESET);
+    assert_int_equal(wait_for_result(&second), 0);
     struct aiocb write = block_for(ends->near, LIO_WRITE, "late", 4);
     start(&write);
-    assert_int_equal(outcome(&write), -EPIPE);
+    assert_int_equal(wait_for_result(&write), -EPIPE);
 }
 
 static void shutdown_ends_reads_and_fails_writes(void **state)
@@ -98,11 +98,11 @@ static void shutdown_ends_reads_and_fails_writes(void **state)
     struct aiocb write = block_for(ends->near, LIO_WRITE, large, sizeof large);
     start(&read);
     assert_int_equal(shutdown(ends->near, SHUT_RDWR), 0);
-    assert_int_equal(outcome(&read), 0);
+    assert_int_equal(wait_for_result(&read), 0);
     start(&read);
-    assert_int_equal(outcome(&read), 0);
+    assert_int_equal(wait_for_result(&read), 0);
     start(&write);
-    assert_int_equal(outcome(&write), -EPIPE);
+    assert_int_equal(wait_for_result(&write), -EPIPE);
 }
 
 static void mistakes_have_linuxs_errors(void **state)
@@ -110,10 +110,10 @@ static void mistakes_have_linuxs_errors(void **state)
     const struct ends *ends = *state;
     struct aiocb read = block_for(listen_beside(ends), LIO_READ, &(char){0}, 1);
     start(&read);
-    assert_int_equal(outcome(&read), -ENOTCONN);
+    assert_int_equal(wait_for_result(&read), -ENOTCONN);
     close(read.aio_fildes);
     start(&read);
-    assert_int_equal(outcome(&read), -EBADF);
+    assert_int_equal(wait_for_result(&read), -EBADF);
 
     read.aio_fildes = ends->near;
     read.aio_reqprio = AIO_PRIO_DELTA_MAX + 1;
@@ -123,7 +123,7 @@ static void mistakes_have_linuxs_errors(void **state)
 
     struct aiocb write = block_for(ends->near, LIO_WRITE, NULL, 1);
     start(&write);
-    assert_int_equal(outcome(&write), -EFAULT);
+    assert_int_equal(wait_for_result(&write), -EFAULT);
 }
 
 static void a_cancelled_read_takes_no_data(void **state)
@@ -140,10 +140,10 @@ static void a_cancelled_read_takes_no_data(void **state)
     assert_int_equal(aio_cancel(ends->near, &reads[1]), AIO_CANCELED);
     assert_int_equal(aio_error(&reads[1]), ECANCELED);
     assert_int_equal(aio_return(&reads[1]), -1);
-    say(ends->far, "one");
-    assert_int_equal(outcome(&reads[0]), 3);
-    say(ends->far, "two");
-    assert_int_equal(outcome(&reads[2]), 3);
+    send_text(ends->far, "one");
+    assert_int_equal(wait_for_result(&reads[0]), 3);
+    send_text(ends->far, "two");
+    assert_int_equal(wait_for_result(&reads[2]), 3);
     assert_string_equal(text[1], "");
     assert_string_equal(text[2], "two");
     assert_int_equal(aio_cancel(ends->near, &reads[2]), AIO_ALLDONE);
@@ -155,7 +155,7 @@ static void requests_go_on_while_the_program_computes(void **state)
     const struct ends *ends = *state;
     struct aiocb read = block_for(ends->near, LIO_READ, &(char){0}, 1);
     start(&read);
-    say(ends->far, "x");
+    send_text(ends->far, "x");
     while (aio_error(&read) == EINPROGRESS)
         continue;
     assert_int_equal(aio_return(&read), 1);
@@ -169,16 +169,16 @@ static void the_64_bit_names_do_the_same(void **state)
     const struct aiocb64 *const list[] = {&block};
     assert_int_equal(aio_write64(&block), 0);
     assert_int_equal(aio_suspend64(list, 1, NULL), 0);
-    hear(ends->far, "out");
+    expect_text(ends->far, "out");
     assert_int_equal(aio_read64(&block), 0);
     assert_int_equal(aio_error64(&block), EINPROGRESS);
-    say(ends->far, "in!");
+    send_text(ends->far, "in!");
     assert_int_equal(aio_suspend64(list, 1, NULL), 0);
     assert_int_equal(aio_return64(&block), 3);
     assert_int_equal(aio_cancel64(ends->near, &block), AIO_ALLDONE);
     block.aio_lio_opcode = LIO_WRITE;
     assert_int_equal(lio_listio64(LIO_WAIT, (struct aiocb64 *const[]){&block}, 1, NULL), 0);
-    hear(ends->far, "in!");
+    expect_text(ends->far, "in!");
 }
 
 static void a_request_is_one_datagram(void **state)
@@ -190,20 +190,20 @@ static void a_request_is_one_datagram(void **state)
     struct aiocb whole = block_for(ends->near, LIO_READ, text[1], 7);
     start(&cut);
     start(&whole);
-    say(ends->far, "first");
-    say(ends->far, "next");
-    assert_int_equal(outcome(&cut), 3);
-    assert_int_equal(outcome(&whole), 4);
+    send_text(ends->far, "first");
+    send_text(ends->far, "next");
+    assert_int_equal(wait_for_result(&cut), 3);
+    assert_int_equal(wait_for_result(&whole), 4);
     assert_string_equal(text[0], "fir");
     assert_string_equal(text[1], "next");
 
     struct aiocb write = block_for(ends->near, LIO_WRITE, "reply", 5);
     start(&write);
-    assert_int_equal(outcome(&write), 5);
-    hear(ends->far, "reply");
+    assert_int_equal(wait_for_result(&write), 5);
+    expect_text(ends->far, "reply");
     write = block_for(ends->near, LIO_WRITE, huge, sizeof huge);
     start(&write);
-    assert_int_equal(outcome(&write), -EMSGSIZE);
+    assert_int_equal(wait_for_result(&write), -EMSGSIZE);
 }
 
 static void a_closed_port_fails_a_read_of_datagrams(void **state)
@@ -213,11 +213,11 @@ static void a_closed_port_fails_a_read_of_datagrams(void **state)
     close(ends->far);
     ends->far = -1;
     start(&read);
-    say(ends->near, "anybody?");
-    assert_int_equal(outcome(&read), -ECONNREFUSED);
+    send_text(ends->near, "anybody?");
+    assert_int_equal(wait_for_result(&read), -ECONNREFUSED);
 }
 
-int try_requests(void)
+int run_requests(void)
 {
     const struct CMUnitTest cases[] = {
         STREAM_CASE(reads_fill_in_order_and_end_with_the_stream),

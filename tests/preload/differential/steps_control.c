@@ -50,100 +50,100 @@ static const struct option *choose_option(const struct slot *slot)
 {
     const struct option *option = NULL;
     do
-        option = &options[roll(ARRAY_LENGTH(options))];
-    while (slot->is_stream ? option->span == 4 : option->span != 4 && roll(4));
-    say(" %s", option->text);
+        option = &options[random_below(ARRAY_LENGTH(options))];
+    while (slot->is_stream ? option->span == 4 : option->span != 4 && random_below(4));
+    log_text(" %s", option->text);
     return option;
 }
 
 /* A connection inherits at accept(), and on Linux when it arrives. */
-void move_set_option(struct slot *slot)
+void step_set_option(struct slot *slot)
 {
     for (int i = 0; i < 3 && !(slot->state == TCP_LISTEN && slot->readable); i++) {
         const struct option *option = choose_option(slot);
-        const int value = option->least + (int)roll(MAX(option->span, 1));
+        const int value = option->least + (int)random_below(MAX(option->span, 1));
         if (option->span)
-            say_result("set", setsockopt(slot->fd, option->level, option->name, &value,
-                                         roll(10) ? sizeof value : 2));
+            log_result("set", setsockopt(slot->fd, option->level, option->name, &value,
+                                         random_below(10) ? sizeof value : 2));
     }
 }
 
-void move_get_option(struct slot *slot)
+void step_get_option(struct slot *slot)
 {
     for (int i = 0; i < 6; i++) {
         const struct option *option = choose_option(slot);
         int value[4] = {0};
         socklen_t length = (socklen_t)ONE_OF(sizeof *value, sizeof value);
-        if (!say_result("get", getsockopt(slot->fd, option->level, option->name, value, &length)))
-            say(" %u bytes %d %d", length, value[0], value[1]);
+        if (!log_result("get", getsockopt(slot->fd, option->level, option->name, value, &length)))
+            log_text(" %u bytes %d %d", length, value[0], value[1]);
     }
 }
 
-void move_take_error(struct slot *slot)
+void step_take_error(struct slot *slot)
 {
     int error = 0;
     socklen_t length = sizeof error;
-    say_result("SO_ERROR", getsockopt(slot->fd, SOL_SOCKET, SO_ERROR, &error, &length));
-    say(" %d", error);
+    log_result("SO_ERROR", getsockopt(slot->fd, SOL_SOCKET, SO_ERROR, &error, &length));
+    log_text(" %d", error);
 }
 
-void move_set_blocking(struct slot *slot)
+void step_set_blocking(struct slot *slot)
 {
-    int nonblocking = (int)roll(2);
-    say(" %d", nonblocking);
-    if (roll(2))
-        say_result("FIONBIO", ioctl(slot->fd, FIONBIO, &nonblocking));
+    int nonblocking = (int)random_below(2);
+    log_text(" %d", nonblocking);
+    if (random_below(2))
+        log_result("FIONBIO", ioctl(slot->fd, FIONBIO, &nonblocking));
     else
-        say_result("F_SETFL", fcntl(slot->fd, F_SETFL, nonblocking ? O_NONBLOCK : 0));
+        log_result("F_SETFL", fcntl(slot->fd, F_SETFL, nonblocking ? O_NONBLOCK : 0));
 }
 
-void move_select(struct slot *slot)
+void step_select(struct slot *slot)
 {
     fd_set sets[3];
     for (size_t i = 0; i < 3; i++) {
         FD_ZERO(&sets[i]);
-        for (slot = game.slots; slot < game.slots + SLOTS; slot++) {
-            if (slot->fd >= 0 && roll(2))
+        for (slot = sequence.slots; slot < sequence.slots + SLOTS; slot++) {
+            if (slot->fd >= 0 && random_below(2))
                 FD_SET(slot->fd, &sets[i]);
         }
     }
-    say_result("select", select(FD_SETSIZE, &sets[0], &sets[1], &sets[2], &(struct timeval){0}));
+    log_result("select", select(FD_SETSIZE, &sets[0], &sets[1], &sets[2], &(struct timeval){0}));
     for (size_t i = 0; i < 3; i++) {
-        say(" ");
-        for (slot = game.slots; slot < game.slots + SLOTS; slot++)
-            say("%d", slot->fd >= 0 && FD_ISSET(slot->fd, &sets[i]));
+        log_text(" ");
+        for (slot = sequence.slots; slot < sequence.slots + SLOTS; slot++)
+            log_text("%d", slot->fd >= 0 && FD_ISSET(slot->fd, &sets[i]));
     }
 }
 
-void move_watch(struct slot *slot)
+void step_watch(struct slot *slot)
 {
     const int operation = ONE_OF(EPOLL_CTL_ADD, EPOLL_CTL_ADD, EPOLL_CTL_ADD, EPOLL_CTL_MOD,
                                  EPOLL_CTL_MOD, EPOLL_CTL_DEL);
-    struct epoll_event event = {.data.u32 = (uint32_t)(slot - game.slots)};
+    struct epoll_event event = {.data.u32 = (uint32_t)(slot - sequence.slots)};
     event.events = (uint32_t)ONE_OF(EPOLLIN, EPOLLOUT, EPOLLIN | EPOLLOUT | EPOLLRDHUP, EPOLLRDHUP);
     /* A socket that becomes Sheaf's enters its set afresh, which only these two could show. */
-    if (slot->is_taken)
+    if (slot->is_adopted)
         event.events |= (uint32_t)ONE_OF(0, (int)EPOLLET, (int)EPOLLET, EPOLLONESHOT);
     /* Linux makes an edge of every datagram that leaves. */
     if (!slot->is_stream && event.events & EPOLLET)
         event.events &= ~(uint32_t)EPOLLOUT;
-    if (!slot->is_taken && slot->was_copied)
+    if (!slot->is_adopted && slot->was_copied)
         return;
     slot->was_watched = true;
-    game.has_edges = game.has_edges || event.events & EPOLLET;
-    say(" operation %d events %x", operation, event.events);
-    say_result("epoll_ctl", epoll_ctl(game.epoll, operation, slot->fd, &event));
+    sequence.has_edges = sequence.has_edges || event.events & EPOLLET;
+    log_text(" operation %d events %x", operation, event.events);
+    log_result("epoll_ctl", epoll_ctl(sequence.epoll, operation, slot->fd, &event));
 }
 
 /* In the order of the slots, since epoll's own is not defined. */
-void move_wait(struct slot *slot)
+void step_wait(struct slot *slot)
 {
     struct epoll_event events[8 * SLOTS];
     uint32_t seen[SLOTS] = {0};
     const ssize_t count =
-        say_result("epoll_wait", epoll_wait(game.epoll, events, ARRAY_LENGTH(events), 0));
+        log_result("epoll_wait", epoll_wait(sequence.epoll, events, ARRAY_LENGTH(events), 0));
     for (ssize_t i = 0; i < count; i++)
         seen[events[i].data.u32] |= events[i].events;
-    for (slot = game.slots; slot < game.slots + SLOTS; slot++)
-        say(" %x", seen[slot - game.slots]);
+    for (slot = sequence.slots; slot < sequence.slots + SLOTS; slot++)
+        log_text(" %x", seen[slot - sequence.slots]);
 }

@@ -11,8 +11,8 @@
 
 static void finish_read(const struct ends *ends, struct aiocb *read)
 {
-    say(ends->far, "x");
-    assert_int_equal(outcome(read), 1);
+    send_text(ends->far, "x");
+    assert_int_equal(wait_for_result(read), 1);
 }
 
 static void a_wait_times_out(void **state)
@@ -64,7 +64,7 @@ static void several_threads_wait_for_one_request(void **state)
     for (size_t i = 0; i < 3; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, suspend_for_ever, &read), 0);
     aio_suspend((const struct aiocb *const[]){&read}, 1, &(struct timespec){.tv_nsec = 10000000});
-    say(ends->far, "x");
+    send_text(ends->far, "x");
     for (size_t i = 0; i < 3; i++)
         assert_int_equal(pthread_join(threads[i], NULL), 0);
     assert_int_equal(aio_error(&read), 0);
@@ -110,7 +110,7 @@ static struct {
     pthread_t thread;
 } notice;
 
-static void note(union sigval value)
+static void record_value(union sigval value)
 {
     notice.error = aio_error(value.sival_ptr);
     notice.count = aio_return(value.sival_ptr);
@@ -118,15 +118,15 @@ static void note(union sigval value)
     sem_post(&notice.came);
 }
 
-static void note_signal(int number, siginfo_t *info, void *context)
+static void record_signal(int number, siginfo_t *info, void *context)
 {
     (void)number;
     (void)context;
     notice.code = info->si_code;
-    note(info->si_value);
+    record_value(info->si_value);
 }
 
-static void read_with_notice(const struct ends *ends, struct sigevent event)
+static void read_with_notification(const struct ends *ends, struct sigevent event)
 {
     char text[8] = "";
     struct aiocb read = block_for(ends->near, LIO_READ, text, sizeof text);
@@ -134,7 +134,7 @@ static void read_with_notice(const struct ends *ends, struct sigevent event)
     read.aio_sigevent.sigev_value.sival_ptr = &read;
     sem_init(&notice.came, 0, 0);
     start(&read);
-    say(ends->far, "news");
+    send_text(ends->far, "news");
     while (sem_wait(&notice.came) != 0)
         assert_int_equal(errno, EINTR);
     assert_int_equal(notice.error, 0);
@@ -143,17 +143,17 @@ static void read_with_notice(const struct ends *ends, struct sigevent event)
 
 static void a_handler_gets_the_result(void **state)
 {
-    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO},
+    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = record_signal, .sa_flags = SA_SIGINFO},
               NULL);
-    read_with_notice(*state,
-                     (struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1});
+    read_with_notification(*state,
+                           (struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1});
     assert_int_equal(notice.code, SI_ASYNCIO);
 }
 
 static void a_new_thread_gets_the_result(void **state)
 {
-    read_with_notice(
-        *state, (struct sigevent){.sigev_notify = SIGEV_THREAD, .sigev_notify_function = note});
+    read_with_notification(*state, (struct sigevent){.sigev_notify = SIGEV_THREAD,
+                                                     .sigev_notify_function = record_value});
     assert_false(pthread_equal(notice.thread, pthread_self()));
 }
 
@@ -196,7 +196,7 @@ static void a_list_of_files_and_sockets_is_awaited(void **state)
     assert_int_equal(aio_return(&blocks[1]), 5);
     assert_int_equal(aio_return(&blocks[3]), 1);
     pthread_join(writer, NULL);
-    hear(ends->far, "out");
+    expect_text(ends->far, "out");
 
     assert_int_equal(lio_listio(12345, list, 5, NULL), -1);
     assert_int_equal(errno, EINVAL);
@@ -224,15 +224,15 @@ static void a_list_is_announced_after_its_last_request(void **state)
     for (int first = 0; first < 2; first++) {
         assert_int_equal(lio_listio(LIO_NOWAIT, list, 2, &event), 0);
         assert_int_equal(aio_error(&reads[1]), EINPROGRESS);
-        say(writers[first], "x");
+        send_text(writers[first], "x");
         assert_int_equal(next_signal(0), first);
         assert_int_equal(next_signal(10000000), -1);
-        say(writers[1 - first], "x");
+        send_text(writers[1 - first], "x");
         assert_int_equal(next_signal(0), 1 - first);
         assert_int_equal(next_signal(0), 2);
     }
     assert_int_equal(lio_listio(LIO_NOWAIT, list, 1, &event), 0);
-    say(ends->far, "x");
+    send_text(ends->far, "x");
     assert_int_equal(next_signal(0), 0);
     assert_int_equal(next_signal(0), 2);
     close(pipe_ends[0]);
@@ -259,14 +259,14 @@ static void no_signal_is_lost_when_many_complete_at_once(void **state)
             (struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN + 1};
         start(&reads[i]);
     }
-    say(ends->far, "twenty bytes of text");
-    assert_int_equal(outcome(&reads[sizeof text - 1]), 1);
+    send_text(ends->far, "twenty bytes of text");
+    assert_int_equal(wait_for_result(&reads[sizeof text - 1]), 1);
     while (signals_counted < (int)sizeof text)
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     assert_memory_equal(text, "twenty bytes of text", sizeof text);
 }
 
-int try_waiting(void)
+int run_waiting(void)
 {
     const struct CMUnitTest cases[] = {
         STREAM_CASE(a_wait_times_out),

@@ -47,7 +47,7 @@ static void fill_bulk(void)
     memset(room, 0, sizeof room);
 }
 
-TRIAL(receive_timeout_is_inherited_and_may_be_set_before_the_socket_is_sheafs)
+SOCKET_CASE(receive_timeout_is_inherited_and_may_be_set_before_the_socket_is_sheafs)
 {
     const int listener = open_for(OWN, SOCK_STREAM);
     set_timeout(listener, SO_RCVTIMEO);
@@ -55,7 +55,7 @@ TRIAL(receive_timeout_is_inherited_and_may_be_set_before_the_socket_is_sheafs)
     assert_times_out(accept(listener, NULL, NULL), EAGAIN);
     const int client = connected_to(OWN, port_of(listener), SOCK_STREAM);
     await(listener, POLLIN);
-    const int server = keep(accept(listener, NULL, NULL));
+    const int server = close_later(accept(listener, NULL, NULL));
     assert_times_out(read(server, room, 10), EAGAIN);
     assert_int_equal(write(client, "abc", 3), 3);
     await(server, POLLIN);
@@ -66,9 +66,9 @@ TRIAL(receive_timeout_is_inherited_and_may_be_set_before_the_socket_is_sheafs)
     assert_times_out(read(datagrams, room, 10), EAGAIN);
 }
 
-TRIAL(send_timeout_gives_what_was_taken_and_then_eagain)
+SOCKET_CASE(send_timeout_gives_what_was_taken_and_then_eagain)
 {
-    const struct pair pair = pair_up();
+    const struct pair pair = connected_pair();
     ssize_t sent = 0;
     set_timeout(pair.client, SO_SNDTIMEO);
     assert_in_range(write(pair.client, bulk, BULK), 1, BULK - 1);
@@ -77,7 +77,7 @@ TRIAL(send_timeout_gives_what_was_taken_and_then_eagain)
     assert_fails(sent, EAGAIN);
 }
 
-TRIAL(unanswered_connect_stays_in_progress)
+SOCKET_CASE(unanswered_connect_stays_in_progress)
 {
     const int fd = open_for(ABSENT, SOCK_STREAM);
     struct pollfd watch = {fd, POLLIN | POLLOUT, 0};
@@ -114,9 +114,9 @@ static void stop_alarms(void)
     written_by_handler = -1;
 }
 
-TRIAL(signal_interrupts_each_blocking_call_and_loses_nothing)
+SOCKET_CASE(signal_interrupts_each_blocking_call_and_loses_nothing)
 {
-    const struct pair pair = pair_up();
+    const struct pair pair = connected_pair();
     const int listener = listening_on(OWN);
     start_alarms(0);
     assert_fails(read(pair.server, room, 10), EINTR);
@@ -132,9 +132,9 @@ TRIAL(signal_interrupts_each_blocking_call_and_loses_nothing)
     assert_memory_equal(room, bulk, (size_t)sent);
 }
 
-TRIAL(call_restarts_if_the_handler_asks_unless_it_has_a_timeout)
+SOCKET_CASE(call_restarts_if_the_handler_asks_unless_it_has_a_timeout)
 {
-    const struct pair pair = pair_up();
+    const struct pair pair = connected_pair();
     const struct timeval long_time = {.tv_sec = 100};
     written_by_handler = pair.client;
     start_alarms(SA_RESTART);
@@ -145,9 +145,9 @@ TRIAL(call_restarts_if_the_handler_asks_unless_it_has_a_timeout)
     stop_alarms();
 }
 
-TRIAL(broken_pipe_raises_its_signal_before_the_call_returns)
+SOCKET_CASE(broken_pipe_raises_its_signal_before_the_call_returns)
 {
-    const struct pair pair = pair_up();
+    const struct pair pair = connected_pair();
     signals = 0;
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = count_signal}, NULL);
     assert_fails(shutdown(pair.client, SHUT_WR), 0);
@@ -157,9 +157,9 @@ TRIAL(broken_pipe_raises_its_signal_before_the_call_returns)
     assert_int_equal(signals, 1);
 }
 
-TRIAL(full_socket_becomes_writable_when_its_peer_reads)
+SOCKET_CASE(full_socket_becomes_writable_when_its_peer_reads)
 {
-    const struct pair pair = pair_up();
+    const struct pair pair = connected_pair();
     size_t sent = 0;
     int queued = 0;
     fill_bulk();
@@ -189,9 +189,9 @@ static void assert_bulk_was_read(pthread_t reader)
     assert_memory_equal(room, bulk, BULK);
 }
 
-TRIAL(blocking_calls_move_all_of_many_buffers_worth)
+SOCKET_CASE(blocking_calls_move_all_of_many_buffers_worth)
 {
-    struct pair pair = pair_up();
+    struct pair pair = connected_pair();
     const struct iovec halves[] = {{bulk, BULK / 2 + 1}, {bulk + BULK / 2 + 1, BULK / 2 - 1}};
     pthread_t reader;
     fill_bulk();
@@ -200,10 +200,10 @@ TRIAL(blocking_calls_move_all_of_many_buffers_worth)
     assert_bulk_was_read(reader);
 }
 
-TRIAL(sendfile_moves_the_offset_that_it_is_given_or_else_the_files)
+SOCKET_CASE(sendfile_moves_the_offset_that_it_is_given_or_else_the_files)
 {
-    struct pair pair = pair_up();
-    const int file = keep(memfd_create("bulk", 0));
+    struct pair pair = connected_pair();
+    const int file = close_later(memfd_create("bulk", 0));
     off64_t offset = 0;
     pthread_t reader;
     fill_bulk();
@@ -226,9 +226,9 @@ static void *shut_down_soon(void *fd)
     return NULL;
 }
 
-TRIAL(shutdown_wakes_a_thread_that_reads_or_accepts)
+SOCKET_CASE(shutdown_wakes_a_thread_that_reads_or_accepts)
 {
-    int fds[] = {pair_up().server, bound_to(OWN, 0, SOCK_DGRAM), listening_on("0.0.0.0")};
+    int fds[] = {connected_pair().server, bound_to(OWN, 0, SOCK_DGRAM), listening_on("0.0.0.0")};
     for (size_t i = 0; i < ARRAY_LENGTH(fds); i++) {
         pthread_t other;
         assert_int_equal(pthread_create(&other, NULL, shut_down_soon, &fds[i]), 0);

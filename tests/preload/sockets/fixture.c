@@ -19,61 +19,63 @@ static int close_kept(void **state)
     return 0;
 }
 
-void trial_register(const char *name, void (*test)(void **state))
+void register_case(const char *name, void (*test)(void **state))
 {
     trials[trial_count++] = (struct CMUnitTest){name, test, NULL, close_kept, NULL};
 }
 
-int keep(int fd)
+int close_later(int fd)
 {
     assert_in_range(fd, 0, INT32_MAX);
     assert_in_range(kept_count, 0, KEPT_MAX - 1);
     return kept[kept_count++] = fd;
 }
 
-struct place place_at(const char *host, uint16_t port)
+struct socket_address address_at(const char *host, uint16_t port)
 {
-    struct place place = {.ipv6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)},
-                          .length = sizeof place.ipv6};
-    if (inet_pton(AF_INET6, host, &place.ipv6.sin6_addr) == 1)
-        return place;
-    place = (struct place){.ipv4 = {.sin_family = AF_INET, .sin_port = htons(port)},
-                           .length = sizeof place.ipv4};
-    assert_int_equal(inet_pton(AF_INET, host, &place.ipv4.sin_addr), 1);
-    return place;
+    struct socket_address socket_address = {
+        .ipv6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)},
+        .length = sizeof socket_address.ipv6};
+    if (inet_pton(AF_INET6, host, &socket_address.ipv6.sin6_addr) == 1)
+        return socket_address;
+    socket_address =
+        (struct socket_address){.ipv4 = {.sin_family = AF_INET, .sin_port = htons(port)},
+                                .length = sizeof socket_address.ipv4};
+    assert_int_equal(inet_pton(AF_INET, host, &socket_address.ipv4.sin_addr), 1);
+    return socket_address;
 }
 
-struct place place_of(int fd)
+struct socket_address address_of(int fd)
 {
-    struct place place = {.length = sizeof place.ipv6};
-    assert_int_equal(getsockname(fd, &place.any, &place.length), 0);
-    return place;
+    struct socket_address socket_address = {.length = sizeof socket_address.ipv6};
+    assert_int_equal(getsockname(fd, &socket_address.any, &socket_address.length), 0);
+    return socket_address;
 }
 
 uint16_t port_of(int fd)
 {
-    return ntohs(place_of(fd).ipv4.sin_port);
+    return ntohs(address_of(fd).ipv4.sin_port);
 }
 
-void assert_host(const struct place *place, const char *host)
+void assert_host(const struct socket_address *socket_address, const char *host)
 {
     char text[INET6_ADDRSTRLEN];
-    const int family = place->any.sa_family;
-    const void *address =
-        family == AF_INET ? (const void *)&place->ipv4.sin_addr : &place->ipv6.sin6_addr;
+    const int family = socket_address->any.sa_family;
+    const void *address = family == AF_INET ? (const void *)&socket_address->ipv4.sin_addr
+                                            : &socket_address->ipv6.sin6_addr;
     assert_string_equal(inet_ntop(family, address, text, sizeof text), host);
 }
 
 int open_for(const char *host, int type)
 {
-    return keep(socket(place_at(host, 0).any.sa_family, type, 0));
+    return close_later(socket(address_at(host, 0).any.sa_family, type, 0));
 }
 
 int bound_to(const char *host, uint16_t port, int type)
 {
-    const struct place place = place_at(host, port);
+    const struct socket_address socket_address = address_at(host, port);
     const int fd = open_for(host, type);
-    assert_fails(bind(fd, &place.any, place.length), 0);
+    assert_fails(bind(fd, &socket_address.any, socket_address.length), 0);
     return fd;
 }
 
@@ -86,8 +88,8 @@ int listening_on(const char *host)
 
 int connect_to(int fd, const char *host, uint16_t port)
 {
-    const struct place place = place_at(host, port);
-    return connect(fd, &place.any, place.length);
+    const struct socket_address socket_address = address_at(host, port);
+    return connect(fd, &socket_address.any, socket_address.length);
 }
 
 int connected_to(const char *host, uint16_t port, int type)
@@ -97,11 +99,11 @@ int connected_to(const char *host, uint16_t port, int type)
     return fd;
 }
 
-struct pair pair_up(void)
+struct pair connected_pair(void)
 {
     const int listener = listening_on(OWN);
     const int client = connected_to(OWN, port_of(listener), SOCK_STREAM);
-    return (struct pair){client, keep(accept(listener, NULL, NULL))};
+    return (struct pair){client, close_later(accept(listener, NULL, NULL))};
 }
 
 void set_number(int fd, int level, int name, int value)

@@ -16,10 +16,10 @@ static void a_pending_read_holds_up_no_write(void **state)
     fcntl(ends->near, F_SETFL, O_NONBLOCK);
     start(&read);
     start(&write);
-    assert_int_equal(outcome(&write), 3);
-    hear(ends->far, "ask");
-    say(ends->far, "x");
-    assert_int_equal(outcome(&read), 1);
+    assert_int_equal(wait_for_result(&write), 3);
+    expect_text(ends->far, "ask");
+    send_text(ends->far, "x");
+    assert_int_equal(wait_for_result(&read), 1);
 }
 
 static void plain_calls_come_after_earlier_requests(void **state)
@@ -30,15 +30,15 @@ static void plain_calls_come_after_earlier_requests(void **state)
     struct aiocb write = block_for(ends->near, LIO_WRITE, bytes, 20000);
     struct aiocb read = block_for(ends->near, LIO_READ, text, 3);
     start(&write);
-    say(ends->near, "after");
-    hear_pattern(ends->far, 0, 20000);
-    hear(ends->far, "after");
-    assert_int_equal(outcome(&write), 20000);
+    send_text(ends->near, "after");
+    expect_pattern(ends->far, 0, 20000);
+    expect_text(ends->far, "after");
+    assert_int_equal(wait_for_result(&write), 20000);
     free(bytes);
     start(&read);
-    say(ends->far, "onetwo");
-    hear(ends->near, "two");
-    assert_int_equal(outcome(&read), 3);
+    send_text(ends->far, "onetwo");
+    expect_text(ends->near, "two");
+    assert_int_equal(wait_for_result(&read), 3);
     assert_string_equal(text, "one");
 }
 
@@ -61,8 +61,8 @@ static void every_read_can_be_cancelled(void **state)
     assert_int_equal(aio_cancel(ends->near, NULL), AIO_CANCELED);
     assert_int_equal(aio_error(&reads[0]), ECANCELED);
     assert_int_equal(aio_error(&reads[1]), ECANCELED);
-    say(ends->far, "kept");
-    hear(ends->near, "kept");
+    send_text(ends->far, "kept");
+    expect_text(ends->near, "kept");
 }
 
 static void only_a_write_that_has_not_begun_is_cancelled(void **state)
@@ -76,11 +76,11 @@ static void only_a_write_that_has_not_begun_is_cancelled(void **state)
     assert_int_equal(aio_cancel(ends->near, &begun), AIO_NOTCANCELED);
     assert_int_equal(aio_cancel(ends->near, NULL), AIO_NOTCANCELED);
     assert_int_equal(aio_error(&waiting), ECANCELED);
-    hear_pattern(ends->far, 0, LARGE);
-    assert_int_equal(outcome(&begun), LARGE);
+    expect_pattern(ends->far, 0, LARGE);
+    assert_int_equal(wait_for_result(&begun), LARGE);
     free(bytes);
-    say(ends->near, "end");
-    hear(ends->far, "end");
+    send_text(ends->near, "end");
+    expect_text(ends->far, "end");
 }
 
 static void closing_cancels_reads_and_delivers_writes(void **state)
@@ -94,8 +94,8 @@ static void closing_cancels_reads_and_delivers_writes(void **state)
     close(ends->near);
     ends->near = -1;
     assert_int_equal(aio_error(&read), ECANCELED);
-    hear_pattern(ends->far, 0, LARGE);
-    assert_int_equal(outcome(&write), LARGE);
+    expect_pattern(ends->far, 0, LARGE);
+    assert_int_equal(wait_for_result(&write), LARGE);
     assert_int_equal(recv(ends->far, bytes, 1, 0), 0);
     free(bytes);
 }
@@ -106,10 +106,10 @@ static void a_reset_fails_a_pending_write(void **state)
     uint8_t *bytes = pattern_new(LARGE);
     struct aiocb write = block_for(ends->near, LIO_WRITE, bytes, LARGE);
     start(&write);
-    hear_pattern(ends->far, 0, 1);
+    expect_pattern(ends->far, 0, 1);
     close(ends->far);
     ends->far = -1;
-    assert_int_equal(outcome(&write), -ECONNRESET);
+    assert_int_equal(wait_for_result(&write), -ECONNRESET);
     free(bytes);
 }
 
@@ -142,11 +142,11 @@ static void a_child_leaves_the_parents_requests_alone(void **state)
     int status = -1;
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_int_equal(status, 0);
-    say(ends->far, "x");
-    assert_int_equal(outcome(&read), 1);
+    send_text(ends->far, "x");
+    assert_int_equal(wait_for_result(&read), 1);
 }
 
-int try_beyond_glibc(void)
+int run_beyond_glibc(void)
 {
     const struct CMUnitTest cases[] = {
         STREAM_CASE(a_pending_read_holds_up_no_write),

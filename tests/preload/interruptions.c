@@ -154,7 +154,7 @@ static void a_handler_jumps_out_of_a_read(void)
     EXPECT(read(near, abandoned, 1) == 0);
 }
 
-static void note_value(int number, siginfo_t *details, void *context)
+static void record_value(int number, siginfo_t *details, void *context)
 {
     (void)number;
     (void)context;
@@ -163,7 +163,7 @@ static void note_value(int number, siginfo_t *details, void *context)
 
 static void a_mask_lets_a_pending_signal_in(void)
 {
-    const struct sigaction once = {.sa_sigaction = note_value,
+    const struct sigaction once = {.sa_sigaction = record_value,
                                    .sa_flags = (int)(SA_SIGINFO | SA_RESETHAND | SA_NODEFER)};
     struct epoll_event event = {.events = EPOLLIN};
     const int poller = epoll_create1(0);
@@ -393,7 +393,7 @@ static void closing_from_a_number(void)
     expect_ended();
 }
 
-#define SCENE(name) \
+#define CASE(name)  \
     {               \
 #name, name \
     }
@@ -403,29 +403,29 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {
-        SCENE(every_wait_is_interrupted),
-        SCENE(a_read_restarts),
-        SCENE(handlers_use_a_busy_socket),
-        SCENE(a_handler_jumps_out_of_a_read),
-        SCENE(a_mask_lets_a_pending_signal_in),
-        SCENE(threads_are_cancelled),
-        SCENE(children_leave_the_parent_alone),
-        SCENE(stdio_streams),
-        SCENE(a_stream_is_reopened),
-        SCENE(exit_while_a_thread_reads_a_stream),
-        SCENE(a_stream_is_opened_before_connecting),
-        SCENE(standard_streams_on_sockets),
-        SCENE(the_last_thread_ends_the_process),
-        SCENE(a_handler_exits_while_the_heap_is_locked),
-        SCENE(raw_transfers),
-        SCENE(a_raw_close),
-        SCENE(closing_from_a_number),
+    } cases[] = {
+        CASE(every_wait_is_interrupted),
+        CASE(a_read_restarts),
+        CASE(handlers_use_a_busy_socket),
+        CASE(a_handler_jumps_out_of_a_read),
+        CASE(a_mask_lets_a_pending_signal_in),
+        CASE(threads_are_cancelled),
+        CASE(children_leave_the_parent_alone),
+        CASE(stdio_streams),
+        CASE(a_stream_is_reopened),
+        CASE(exit_while_a_thread_reads_a_stream),
+        CASE(a_stream_is_opened_before_connecting),
+        CASE(standard_streams_on_sockets),
+        CASE(the_last_thread_ends_the_process),
+        CASE(a_handler_exits_while_the_heap_is_locked),
+        CASE(raw_transfers),
+        CASE(a_raw_close),
+        CASE(closing_from_a_number),
     };
-    for (size_t i = 0; count == 3 && i < sizeof scenes / sizeof *scenes; i++) {
-        if (strcmp(words[1], scenes[i].name) == 0) {
+    for (size_t i = 0; count == 3 && i < sizeof cases / sizeof *cases; i++) {
+        if (strcmp(words[1], cases[i].name) == 0) {
             connect_ends(words[2]);
-            scenes[i].play();
+            cases[i].play();
             return 0;
         }
     }

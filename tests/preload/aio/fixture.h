@@ -2,8 +2,8 @@
  * POSIX AIO, tried the same way with and without `sheaf exec`. Each case has both ends of a
  * connection. The far one is bound to Linux's side of a TAP device, so it is always the kernel's.
  */
-#ifndef SYSTEM_AIO_RIG_H
-#define SYSTEM_AIO_RIG_H
+#ifndef TESTS_PRELOAD_AIO_FIXTURE_H
+#define TESTS_PRELOAD_AIO_FIXTURE_H
 
 #include <aio.h>
 #include <errno.h>
@@ -38,18 +38,18 @@ struct aiocb block_for(int fd, int opcode, const void *buffer, size_t length);
 void start(struct aiocb *block);
 
 /* Waits for the request, and gives its count or negated error. */
-ssize_t outcome(struct aiocb *block);
+ssize_t wait_for_result(struct aiocb *block);
 
-void say(int fd, const char *text);
-void hear(int fd, const char *text);
+void send_text(int fd, const char *text);
+void expect_text(int fd, const char *text);
 
 /* Bytes that depend on their offset in a stream. */
 uint8_t *pattern_new(size_t length);
-void hear_pattern(int fd, size_t from, size_t to);
+void expect_pattern(int fd, size_t from, size_t to);
 
 /* Each runs a group of cases, and returns how many failed. */
-int try_requests(void);
-int try_waiting(void);
-int try_beyond_glibc(void);
+int run_requests(void);
+int run_waiting(void);
+int run_beyond_glibc(void);
 
 #endif

@@ -79,7 +79,7 @@ void start(struct aiocb *block)
     assert_int_equal(block->aio_lio_opcode == LIO_READ ? aio_read(block) : aio_write(block), 0);
 }
 
-ssize_t outcome(struct aiocb *block)
+ssize_t wait_for_result(struct aiocb *block)
 {
     const struct aiocb *const list[] = {block};
     while (aio_error(block) == EINPROGRESS)
@@ -90,12 +90,12 @@ ssize_t outcome(struct aiocb *block)
     return error ? -error : count;
 }
 
-void say(int fd, const char *text)
+void send_text(int fd, const char *text)
 {
     assert_int_equal(write(fd, text, strlen(text)), strlen(text));
 }
 
-void hear(int fd, const char *text)
+void expect_text(int fd, const char *text)
 {
     char heard[64] = "";
     assert_int_equal(recv(fd, heard, strlen(text), MSG_WAITALL), strlen(text));
@@ -116,7 +116,7 @@ uint8_t *pattern_new(size_t length)
     return bytes;
 }
 
-void hear_pattern(int fd, size_t from, size_t to)
+void expect_pattern(int fd, size_t from, size_t to)
 {
     static uint8_t heard[64 * KIB];
     while (from < to) {
@@ -141,5 +141,5 @@ int main(int argc, char **argv)
     open_stream(&state);
     assert_int_equal(address_of(current.near).sin_addr.s_addr != far_address.s_addr, on_sheaf);
     close_ends(&state);
-    return try_requests() + try_waiting() + (on_sheaf ? try_beyond_glibc() : 0) > 0;
+    return run_requests() + run_waiting() + (on_sheaf ? run_beyond_glibc() : 0) > 0;
 }

@@ -3,8 +3,8 @@
  * again under `sheaf exec`, where every line must come out the same. Both ends of each connection
  * are in this process, and no move is made that would block or fill a buffer.
  */
-#ifndef TESTS_PRELOAD_DIFFERENTIAL_GAME_H
-#define TESTS_PRELOAD_DIFFERENTIAL_GAME_H
+#ifndef TESTS_PRELOAD_DIFFERENTIAL_SEQUENCE_H
+#define TESTS_PRELOAD_DIFFERENTIAL_SEQUENCE_H
 
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -15,7 +15,7 @@
 #include "base/util.h"
 
 #define SLOTS 8
-#define MOVES 80
+#define STEPS 80
 #define LINE_SIZE 1024
 
 union address {
@@ -38,7 +38,7 @@ struct slot {
     int family;
     enum role *role; /* shared with its duplicates */
     bool is_stream;
-    bool is_taken; /* an address has surely made it Sheaf's */
+    bool is_adopted; /* an address has surely made it Sheaf's */
     bool was_copied;
     bool was_watched;
     bool blocks;
@@ -49,35 +49,35 @@ struct slot {
     union address bound;
 };
 
-struct game {
+struct sequence {
     struct slot slots[SLOTS];
-    enum role roles[MOVES]; /* by the move that made the socket */
-    int move;
+    enum role roles[STEPS]; /* by the move that made the socket */
+    int step;
     struct in_addr ipv4; /* this side's own addresses */
     struct in6_addr ipv6;
     uint16_t first_port;
     uint16_t next_port;
     int epoll;
     int file;
-    uint64_t dice;
+    uint64_t random_state;
     size_t sent;
     bool has_edges;        /* some watch was edge-triggered */
     unsigned shared_ports; /* how often a port was bound again */
     char line[LINE_SIZE];
 };
 
-extern struct game game;
+extern struct sequence sequence;
 
 /* From 0 to `sides` - 1. */
-unsigned roll(unsigned sides);
+unsigned random_below(unsigned sides);
 #define ONE_OF(...) \
-    ((const int[]){__VA_ARGS__})[roll((unsigned)ARRAY_LENGTH(((const int[]){__VA_ARGS__})))]
+    ((const int[]){__VA_ARGS__})[random_below((unsigned)ARRAY_LENGTH(((const int[]){__VA_ARGS__})))]
 
 /* These add to the line. */
-__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
-ssize_t say_result(const char *call, ssize_t result);
-void say_host(const struct in6_addr *host);
-void say_address(const union address *address, socklen_t length);
+__attribute__((format(printf, 1, 2))) void log_text(const char *format, ...);
+ssize_t log_result(const char *call, ssize_t result);
+void log_host(const struct in6_addr *host);
+void log_address(const union address *address, socklen_t length);
 
 static inline bool is_wildcard(const union address *address)
 {
@@ -88,28 +88,28 @@ static inline bool is_wildcard(const union address *address)
 /* Where `slot` should send: as a rule to another slot, else to a closed port. */
 socklen_t choose_peer(const struct slot *slot, union address *peer);
 
-/* Moves. Each is given a slot that is in use, but for move_open(). */
-void move_open(struct slot *slot);
-void move_bind(struct slot *slot);
-void move_listen(struct slot *slot);
-void move_connect(struct slot *slot);
-void move_disconnect(struct slot *slot);
-void move_accept(struct slot *slot);
-void move_shutdown(struct slot *slot);
-void move_close(struct slot *slot);
-void move_duplicate(struct slot *slot);
-void move_name(struct slot *slot);
-void move_send(struct slot *slot);
-void move_receive(struct slot *slot);
-void move_set_option(struct slot *slot);
-void move_get_option(struct slot *slot);
-void move_take_error(struct slot *slot);
-void move_set_blocking(struct slot *slot);
-void move_select(struct slot *slot);
-void move_watch(struct slot *slot);
-void move_wait(struct slot *slot);
+/* Moves. Each is given a slot that is in use, but for step_open(). */
+void step_open(struct slot *slot);
+void step_bind(struct slot *slot);
+void step_listen(struct slot *slot);
+void step_connect(struct slot *slot);
+void step_disconnect(struct slot *slot);
+void step_accept(struct slot *slot);
+void step_shutdown(struct slot *slot);
+void step_close(struct slot *slot);
+void step_duplicate(struct slot *slot);
+void step_name(struct slot *slot);
+void step_send(struct slot *slot);
+void step_receive(struct slot *slot);
+void step_set_option(struct slot *slot);
+void step_get_option(struct slot *slot);
+void step_take_error(struct slot *slot);
+void step_set_blocking(struct slot *slot);
+void step_select(struct slot *slot);
+void step_watch(struct slot *slot);
+void step_wait(struct slot *slot);
 
-/* Fills the file that move_send() sends from. */
+/* Fills the file that step_send() sends from. */
 void prepare_payload(void);
 
 #endif

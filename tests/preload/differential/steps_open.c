@@ -8,7 +8,7 @@
 
 static struct slot *empty_slot(void)
 {
-    for (struct slot *slot = game.slots; slot < game.slots + SLOTS; slot++) {
+    for (struct slot *slot = sequence.slots; slot < sequence.slots + SLOTS; slot++) {
         if (slot->fd < 0)
             return slot;
     }
@@ -17,8 +17,8 @@ static struct slot *empty_slot(void)
 
 static void fill(struct slot *slot, int fd, int family, bool is_stream, enum role role)
 {
-    game.roles[game.move] = role;
-    *slot = (struct slot){fd, family, &game.roles[game.move], .is_stream = is_stream};
+    sequence.roles[sequence.step] = role;
+    *slot = (struct slot){fd, family, &sequence.roles[sequence.step], .is_stream = is_stream};
 }
 
 static bool may_become(const struct slot *slot, enum role role)
@@ -29,7 +29,7 @@ static bool may_become(const struct slot *slot, enum role role)
 
 static bool has_listener(void)
 {
-    for (const struct slot *slot = game.slots; slot < game.slots + SLOTS; slot++) {
+    for (const struct slot *slot = sequence.slots; slot < sequence.slots + SLOTS; slot++) {
         if (slot->fd >= 0 && slot->state == TCP_LISTEN)
             return true;
     }
@@ -39,11 +39,11 @@ static bool has_listener(void)
 static socklen_t make_address(union address *address, int family, bool is_ipv4, uint16_t port)
 {
     if (family == AF_INET) {
-        address->ipv4 = (struct sockaddr_in){AF_INET, port, game.ipv4, {0}};
+        address->ipv4 = (struct sockaddr_in){AF_INET, port, sequence.ipv4, {0}};
         return sizeof address->ipv4;
     }
-    const struct in6_addr mapped = {.s6_addr32 = {0, 0, htonl(0xffff), game.ipv4.s_addr}};
-    address->ipv6 = (struct sockaddr_in6){AF_INET6, port, 0, is_ipv4 ? mapped : game.ipv6, 0};
+    const struct in6_addr mapped = {.s6_addr32 = {0, 0, htonl(0xffff), sequence.ipv4.s_addr}};
+    address->ipv6 = (struct sockaddr_in6){AF_INET6, port, 0, is_ipv4 ? mapped : sequence.ipv6, 0};
     return sizeof address->ipv6;
 }
 
@@ -53,25 +53,25 @@ static bool is_ipv4(const union address *address)
 }
 
 /* Neither Nagle's rule nor pacing may put a timer between a send and its arrival. */
-void move_open(struct slot *slot)
+void step_open(struct slot *slot)
 {
     const int on = 1;
-    const bool is_stream = roll(3);
+    const bool is_stream = random_below(3);
     const int family = ONE_OF(AF_INET, AF_INET6);
     const int type = (is_stream ? SOCK_STREAM : SOCK_DGRAM) | ONE_OF(0, SOCK_NONBLOCK);
     fill(slot, socket(family, type, 0), family, is_stream, ROLE_NONE);
-    say(" socket %s%d", is_stream ? "tcp" : "udp", family == AF_INET ? 4 : 6);
+    log_text(" socket %s%d", is_stream ? "tcp" : "udp", family == AF_INET ? 4 : 6);
     if (is_stream) {
         setsockopt(slot->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
         setsockopt(slot->fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
     }
-    if (!roll(3))
-        say_result("reuse", setsockopt(slot->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on));
-    if (family == AF_INET6 && !roll(5))
-        say_result("v6only", setsockopt(slot->fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on));
+    if (!random_below(3))
+        log_result("reuse", setsockopt(slot->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on));
+    if (family == AF_INET6 && !random_below(5))
+        log_result("v6only", setsockopt(slot->fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on));
     if (is_stream && !has_listener()) {
-        move_bind(slot);
-        move_listen(slot);
+        step_bind(slot);
+        step_listen(slot);
     }
 }
 
@@ -81,25 +81,25 @@ void move_open(struct slot *slot)
  */
 static uint16_t choose_port(const struct slot *slot, bool on_wildcard)
 {
-    const struct slot *other = &game.slots[roll(SLOTS)];
-    const bool may_clash =
-        other->fd >= 0 && other->is_stream == slot->is_stream &&
-        (slot->is_stream || other->family == slot->family) &&
-        ntohs(other->name.ipv4.sin_port) < game.next_port &&
-        (!slot->is_stream || (other->state == TCP_LISTEN && !on_wildcard && !game.shared_ports));
-    if (may_clash && roll(2)) {
-        game.shared_ports += slot->is_stream;
+    const struct slot *other = &sequence.slots[random_below(SLOTS)];
+    const bool may_clash = other->fd >= 0 && other->is_stream == slot->is_stream &&
+                           (slot->is_stream || other->family == slot->family) &&
+                           ntohs(other->name.ipv4.sin_port) < sequence.next_port &&
+                           (!slot->is_stream ||
+                            (other->state == TCP_LISTEN && !on_wildcard && !sequence.shared_ports));
+    if (may_clash && random_below(2)) {
+        sequence.shared_ports += slot->is_stream;
         return other->name.ipv4.sin_port;
     }
-    return roll(5) || (slot->is_stream && on_wildcard) ? htons(game.next_port++) : 0;
+    return random_below(5) || (slot->is_stream && on_wildcard) ? htons(sequence.next_port++) : 0;
 }
 
-void move_bind(struct slot *slot)
+void step_bind(struct slot *slot)
 {
     union address local;
-    const bool on_wildcard = !roll(3);
+    const bool on_wildcard = !random_below(3);
     const uint16_t port = choose_port(slot, on_wildcard);
-    const socklen_t length = make_address(&local, slot->family, !roll(4), port);
+    const socklen_t length = make_address(&local, slot->family, !random_below(4), port);
     if (on_wildcard && slot->family == AF_INET)
         local.ipv4.sin_addr.s_addr = INADDR_ANY;
     else if (on_wildcard)
@@ -107,28 +107,28 @@ void move_bind(struct slot *slot)
     /* Linux lets a stream be bound again after a connection, or the attempt of one. */
     if (slot->state == TCP_CLOSE && *slot->role == ROLE_PEER)
         return;
-    say_address(&local, length);
-    if (say_result("bind", bind(slot->fd, &local.any, roll(20) ? length : 8)) < 0)
+    log_address(&local, length);
+    if (log_result("bind", bind(slot->fd, &local.any, random_below(20) ? length : 8)) < 0)
         return;
     slot->bound = local;
-    slot->is_taken = slot->is_taken || !slot->is_stream || !on_wildcard;
+    slot->is_adopted = slot->is_adopted || !slot->is_stream || !on_wildcard;
 }
 
-void move_listen(struct slot *slot)
+void step_listen(struct slot *slot)
 {
-    if (may_become(slot, ROLE_LISTENER) && !say_result("listen", listen(slot->fd, ONE_OF(-1, 128))))
+    if (may_become(slot, ROLE_LISTENER) && !log_result("listen", listen(slot->fd, ONE_OF(-1, 128))))
         *slot->role = ROLE_LISTENER;
 }
 
 socklen_t choose_peer(const struct slot *slot, union address *peer)
 {
-    const unsigned start = roll(SLOTS);
-    bool to_ipv4 = roll(2);
-    uint16_t port = htons(game.first_port);
-    for (unsigned i = 0, tries = roll(8) ? SLOTS : 0; i < tries; i++) {
-        const struct slot *other = &game.slots[(start + i) % SLOTS];
+    const unsigned start = random_below(SLOTS);
+    bool to_ipv4 = random_below(2);
+    uint16_t port = htons(sequence.first_port);
+    for (unsigned i = 0, tries = random_below(8) ? SLOTS : 0; i < tries; i++) {
+        const struct slot *other = &sequence.slots[(start + i) % SLOTS];
         if (other->fd < 0 || other->is_stream != slot->is_stream || !other->name.ipv4.sin_port ||
-            !other->is_taken || (other->is_stream && other->state != TCP_LISTEN))
+            !other->is_adopted || (other->is_stream && other->state != TCP_LISTEN))
             continue;
         port = other->name.ipv4.sin_port;
         if (other->family == AF_INET || !is_wildcard(&other->name))
@@ -139,12 +139,12 @@ socklen_t choose_peer(const struct slot *slot, union address *peer)
     if (!is_wildcard(&slot->name))
         to_ipv4 = is_ipv4(&slot->name);
     const socklen_t length =
-        make_address(peer, to_ipv4 && !roll(8) ? AF_INET : slot->family, to_ipv4, port);
-    say_address(peer, length);
+        make_address(peer, to_ipv4 && !random_below(8) ? AF_INET : slot->family, to_ipv4, port);
+    log_address(peer, length);
     return length;
 }
 
-void move_connect(struct slot *slot)
+void step_connect(struct slot *slot)
 {
     union address peer;
     if (!may_become(slot, ROLE_PEER))
@@ -152,80 +152,81 @@ void move_connect(struct slot *slot)
     if (slot->state == TCP_CLOSE)
         *slot->role = ROLE_PEER;
     const socklen_t length = choose_peer(slot, &peer);
-    if (!say_result("connect", connect(slot->fd, &peer.any, length)))
-        slot->is_taken = true;
+    if (!log_result("connect", connect(slot->fd, &peer.any, length)))
+        slot->is_adopted = true;
 }
 
-void move_disconnect(struct slot *slot)
+void step_disconnect(struct slot *slot)
 {
     const struct sockaddr nobody = {.sa_family = AF_UNSPEC};
     /* Linux goes on matching datagrams against a former IPv6 peer. */
     if (slot->is_stream || slot->family == AF_INET)
-        say_result("disconnect", connect(slot->fd, &nobody, sizeof nobody));
+        log_result("disconnect", connect(slot->fd, &nobody, sizeof nobody));
 }
 
-void move_accept(struct slot *slot)
+void step_accept(struct slot *slot)
 {
     struct slot *free_slot = empty_slot();
     union address peer;
     socklen_t length = sizeof peer;
     if (slot->state == TCP_LISTEN && slot->blocks && !slot->readable)
         return;
-    const int fd = roll(2) ? accept(slot->fd, &peer.any, &length)
-                           : accept4(slot->fd, &peer.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (say_result("accept", MIN(fd, 0)) < 0)
+    const int fd = random_below(2)
+                       ? accept(slot->fd, &peer.any, &length)
+                       : accept4(slot->fd, &peer.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (log_result("accept", MIN(fd, 0)) < 0)
         return;
-    say_address(&peer, length);
-    say_result("flags", fcntl(fd, F_GETFD));
+    log_address(&peer, length);
+    log_result("flags", fcntl(fd, F_GETFD));
     if (free_slot) {
         fill(free_slot, fd, slot->family, true, ROLE_PEER);
-        say(" as %td", free_slot - game.slots);
+        log_text(" as %td", free_slot - sequence.slots);
     } else {
         close(fd);
     }
 }
 
-void move_shutdown(struct slot *slot)
+void step_shutdown(struct slot *slot)
 {
     const int how = ONE_OF(SHUT_RD, SHUT_WR, SHUT_WR, SHUT_WR, SHUT_RDWR, 7);
     /* Sheaf forgets what was shut before a socket had an address, or a stream a peer. */
-    if (!slot->is_taken || (slot->state == TCP_CLOSE && !(slot->events & POLLRDHUP)))
+    if (!slot->is_adopted || (slot->state == TCP_CLOSE && !(slot->events & POLLRDHUP)))
         return;
-    say(" how %d", how);
-    say_result("shutdown", shutdown(slot->fd, how));
+    log_text(" how %d", how);
+    log_result("shutdown", shutdown(slot->fd, how));
 }
 
-void move_close(struct slot *slot)
+void step_close(struct slot *slot)
 {
     const struct linger reset = {.l_onoff = 1};
-    if (!roll(3) && slot->state != TCP_LISTEN)
-        say_result("linger", setsockopt(slot->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset));
-    say_result("close", close(slot->fd));
+    if (!random_below(3) && slot->state != TCP_LISTEN)
+        log_result("linger", setsockopt(slot->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset));
+    log_result("close", close(slot->fd));
     *slot = (struct slot){.fd = -1};
 }
 
 /* Onto an empty slot, or over one that is in use. */
-void move_duplicate(struct slot *slot)
+void step_duplicate(struct slot *slot)
 {
-    struct slot *copy = &game.slots[roll(SLOTS)];
+    struct slot *copy = &sequence.slots[random_below(SLOTS)];
     int fd = -1;
     /* A watch would not follow the socket to Sheaf once its own descriptor is closed. */
-    if (!slot->is_taken && slot->was_watched)
+    if (!slot->is_adopted && slot->was_watched)
         return;
     slot->was_copied = true;
     if (copy->fd >= 0)
         fd = dup2(slot->fd, copy->fd);
     else
-        fd = roll(2) ? dup(slot->fd) : fcntl(slot->fd, F_DUPFD_CLOEXEC, 0);
-    say_result("dup", fd < 0 ? -1 : copy - game.slots);
+        fd = random_below(2) ? dup(slot->fd) : fcntl(slot->fd, F_DUPFD_CLOEXEC, 0);
+    log_result("dup", fd < 0 ? -1 : copy - sequence.slots);
     *copy = *slot;
     copy->fd = fd;
 }
 
-void move_name(struct slot *slot)
+void step_name(struct slot *slot)
 {
     union address name;
     socklen_t length = sizeof name;
-    if (!say_result("peer", getpeername(slot->fd, &name.any, &length)))
-        say_address(&name, length);
+    if (!log_result("peer", getpeername(slot->fd, &name.any, &length)))
+        log_address(&name, length);
 }

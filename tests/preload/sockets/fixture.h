@@ -2,8 +2,8 @@
  * Tests of the socket calls that the differential game cannot make. They run under `sheaf exec`, on
  * a link that has the addresses below and no peer, so both ends of a connection are in here.
  */
-#ifndef TESTS_PRELOAD_SOCKETS_TRIAL_H
-#define TESTS_PRELOAD_SOCKETS_TRIAL_H
+#ifndef TESTS_PRELOAD_SOCKETS_FIXTURE_H
+#define TESTS_PRELOAD_SOCKETS_FIXTURE_H
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -21,17 +21,17 @@
 #define OWN_LINK_LOCAL "fe80::1"
 #define ABSENT "10.0.0.2"
 
-#define TRIAL(name)                                                \
+#define SOCKET_CASE(name)                                          \
     static void name(void **state __attribute__((unused)));        \
     __attribute__((constructor)) static void register_##name(void) \
     {                                                              \
-        trial_register(#name, name);                               \
+        register_case(#name, name);                                \
     }                                                              \
     static void name(void **state __attribute__((unused)))
 
 #define assert_fails(call, error) assert_int_equal((call) < 0 ? errno : 0, error)
 
-struct place {
+struct socket_address {
     union {
         struct sockaddr any;
         struct sockaddr_in ipv4;
@@ -45,22 +45,22 @@ struct pair {
     int server;
 };
 
-void trial_register(const char *name, void (*test)(void **state));
+void register_case(const char *name, void (*test)(void **state));
 
 /* Has the descriptor closed at the end of the test. */
-int keep(int fd);
+int close_later(int fd);
 
-struct place place_at(const char *host, uint16_t port);
-struct place place_of(int fd);
+struct socket_address address_at(const char *host, uint16_t port);
+struct socket_address address_of(int fd);
 uint16_t port_of(int fd);
-void assert_host(const struct place *place, const char *host);
+void assert_host(const struct socket_address *socket_address, const char *host);
 
 int open_for(const char *host, int type);
 int bound_to(const char *host, uint16_t port, int type);
 int listening_on(const char *host);
 int connect_to(int fd, const char *host, uint16_t port);
 int connected_to(const char *host, uint16_t port, int type);
-struct pair pair_up(void);
+struct pair connected_pair(void);
 
 void set_number(int fd, int level, int name, int value);
 int get_number(int fd, int level, int name);

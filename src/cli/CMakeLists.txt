@@ -1,6 +1,5 @@
 # The command. All but main() is a library, so that tests and fuzzers can link its parts.
-add_folder_library(cli sheaf_daemon sheaf_iperf sheaf_netcat sheaf_switch)
-target_sources(sheaf_cli PRIVATE ../preload/frame/vet.c)
+add_folder_library(cli sheaf_launch sheaf_daemon sheaf_iperf sheaf_netcat sheaf_switch)
 
 file(RELATIVE_PATH preload_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/sheaf)
 set_property(SOURCE exec/exec.c APPEND PROPERTY

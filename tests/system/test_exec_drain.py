@@ -63,7 +63,7 @@ def test_the_writer_ends_before_the_reader_starts(scene, ending, status):
 )
 def test_requests_threads_and_handlers(scene, how):
     reader = scene.reader()
-    command = [scene.world.binary.parent / "tests/endings", how, scene.peer, PORT]
+    command = [scene.world.binary.parent / "tests/exit_while_writing", how, scene.peer, PORT]
     written = written_by(run_exec(scene.world, command, scene.ours))
     assert read_by(reader) == written
 

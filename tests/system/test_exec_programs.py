@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from couples import NO_PRIVILEGE, Couple, finish, stop
+from client_server import NO_PRIVILEGE, Couple, finish, stop
 from harness import MIB, PORT, require
 from payload import random_bytes
 from preloading import PYTHON, run_exec

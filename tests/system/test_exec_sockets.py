@@ -58,6 +58,6 @@ def test_calls_that_wait_wildcards_options_and_refusals(world):
         r"127\.0\.0\.1 is not on Sheaf's links",
     ]
     link = world.back("addr=10.0.0.3/24,addr=fe80::1/64")
-    run = run_exec(world, [world.binary.parent / "tests" / "socket_trials"], link)
+    run = run_exec(world, [world.binary.parent / "tests" / "socket_cases"], link)
     run.finish(0, "".join(map(line, reasons)) + r"\[  PASSED  \] \d\d test.*\n")
     assert run.stats()["bytes_placed"] > 8 << 20

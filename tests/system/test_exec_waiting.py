@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
-from frame.waiting import SCENES
+from poll_cases import SCENES
 from harness import BACK, TIMEOUT
 from preloading import PYTHON, run_exec
 
-FOLDER = Path(__file__).parent / "frame"
-C_SCENES = re.findall(r" SCENE\((\w+)\),", (FOLDER / "interruptions.c").read_text())
+FOLDER = Path(__file__).parent
+C_SCENES = re.findall(r" CASE\((\w+)\),", (FOLDER / "../preload/interruptions.c").read_text())
 
 
 def play(world, command):
@@ -21,7 +21,7 @@ def play(world, command):
 
 @pytest.mark.parametrize("scene", SCENES)
 def test_waiting(world, scene):
-    play(world, [PYTHON, FOLDER / "waiting.py", scene])
+    play(world, [PYTHON, FOLDER / "poll_cases.py", scene])
 
 
 @pytest.mark.parametrize("scene", C_SCENES)

@@ -43,8 +43,7 @@ static uint32_t hash_of(const struct gateway *gateway, const struct sheaf_addres
 
 static struct claim *find_claim(const struct gateway *gateway, const struct sheaf_address *address)
 {
-    for (struct table_node *entry = table_find(&gateway->claims, hash_of(gateway, address)); entry;
-         entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, &gateway->claims, hash_of(gateway, address)) {
         struct claim *claim = CONTAINER_OF(entry, struct claim, entry);
         if (address_equal(&claim->address, address))
             return claim;

@@ -1,30 +1,37 @@
 /*
- * How the gateway's TCP bounds its memory.
+ * Keeps the memory budget of the gateway's TCP relays, and explains their flow control.
  *
- * The gateway ends each connection and opens another, so a byte that it has taken from one side is
- * its own until the other side has it. Both kernels have buffers for that, which they size and
- * account for. The gateway therefore takes only what it can soon be rid of, and a connection that
- * is stalled holds nothing.
+ * The gateway terminates each connection and opens another, so it must hold every byte that it has
+ * acknowledged on one side until the other side has it. Both kernels already have buffers for
+ * that, which they size and account for. The gateway therefore takes only what it can soon pass on,
+ * and a stalled connection holds none of its memory. Back-pressure runs from end to end: a reader
+ * that pauses closes the real sender's window, for as long as it likes.
  *
- * Toward the guest, it reads from the host's socket only what the guest's window takes. The bytes
- * stay until they are acknowledged, which takes microseconds unless the guest is stopped or drops
- * them. For those cases a connection's allowance falls as the budget fills (tcp/to_guest.c). It
- * never falls to nothing, and a connection waits for the buffers of others only while they keep
- * coming back. What waits in the host's kernel is kept to what the path needs
- * (tcp/host_buffers.c).
+ * Host to guest (tcp/to_guest.c). A relay reads from the host's socket only what the guest's window
+ * takes; the rest stays in the host's kernel, whose buffer is kept to what the path needs
+ * (tcp/socket_buffers.c). Bytes that were read are held until the guest acknowledges them. That
+ * takes microseconds unless the guest is stopped or drops them, and for those cases a relay's
+ * allowance falls as the budget fills. It never falls to zero, so every connection makes progress.
+ * When many fast downloads share the budget, they queue for long reads instead of each making short
+ * ones, but only while the guest keeps acknowledging.
  *
- * Toward the host there are three steps, each rarer than the one before.
+ * Guest to host. There are three steps, each rarer than the one before.
  *
  * 1. The guest's window starts at 64 KiB and grows only with what the host's socket takes
- *    (tcp/windows.c). It need only cover the link to the guest: the host's kernel covers the path.
- * 2. The host's socket normally takes little beyond what it can send. Once it has been full for a
- *    while, or the budget is nearly used, it is made to take the rest as well, and the window stays
- *    closed until it has room again (tcp/stall.c). So a stalled connection costs the host's kernel
- *    about one window, far less than a program's own socket would. The first few may queue 4 MiB
- *    there, as on Linux, for a program that writes all before its peer starts to read.
- * 3. The host's kernel may refuse, when it is short of memory. Past the budget, what it does not
- *    take is then left unacknowledged, and the guest sends it again later. That costs the guest a
- *    time-out, which is why it comes last.
+ *    (tcp/receive_window.c). It has to cover only the link: the host's kernel covers the path.
+ * 2. The host's socket normally takes little beyond what it can send (TCP_NOTSENT_LOWAT), which
+ *    keeps the bytes in the CPU's cache. Once it has been full for a while, or the budget is nearly
+ *    used, that limit is lifted until it has taken the backlog, and the guest's window stays closed
+ *    until the socket has room again (tcp/stall.c). A stalled connection thus costs the host's
+ *    kernel about one window, far less than a program's own socket would. The first few to stall
+ *    get a raised limit of 4 MiB, as on Linux, for a program that writes all before its peer reads.
+ * 3. The host's kernel may refuse the backlog when it is short of memory. Past the budget, those
+ *    bytes are left unacknowledged and dropped, and the guest retransmits them. That costs the
+ *    guest a timeout, which is why it comes last.
+ *
+ * With several guests, each gets a share of what the others have left, and a time slice in each
+ * round of the loop (guest.h). When a guest is done with a connection whose peer has not taken
+ * everything, the socket lingers (linger.h).
  */
 #ifndef GATEWAY_TCP_FLOW_CONTROL_H
 #define GATEWAY_TCP_FLOW_CONTROL_H

@@ -29,8 +29,7 @@ static uint32_t hash_of(const struct upstream_socket *upstream, uint16_t id)
 
 static struct dns_request *find_request(const struct upstream_socket *upstream, uint16_t id)
 {
-    struct table_node *entry = table_find(&upstream->pool->requests, hash_of(upstream, id));
-    for (; entry; entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, &upstream->pool->requests, hash_of(upstream, id)) {
         struct dns_request *request = CONTAINER_OF(entry, struct dns_request, entry);
         if (request->upstream == upstream && request->id == id)
             return request;

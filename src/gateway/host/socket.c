@@ -1,6 +1,7 @@
 #include "gateway/host/socket.h"
 
 #include <errno.h>
+#include <linux/tcp.h>
 
 #include "wire/prefix.h"
 
@@ -100,6 +101,13 @@ int host_socket_get(int fd, int option)
     socklen_t length = sizeof value;
     (void)getsockopt(fd, SOL_SOCKET, option, &value, &length);
     return value;
+}
+
+bool host_socket_tcp_info(int fd, struct tcp_info *info)
+{
+    socklen_t length = sizeof *info;
+    *info = (struct tcp_info){0};
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, info, &length) == 0;
 }
 
 void host_socket_reset_on_close(int fd, bool reset)

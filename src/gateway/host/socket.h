@@ -59,6 +59,10 @@ static inline bool host_socket_set(int fd, int level, int option, int value)
 /* The value of an option at SOL_SOCKET, or 0 after a failure. */
 int host_socket_get(int fd, int option);
 
+/* The TCP_INFO of <linux/tcp.h>. It is zeroed after a failure. */
+struct tcp_info;
+bool host_socket_tcp_info(int fd, struct tcp_info *info);
+
 /* Chooses whether close() sends a reset, or a FIN after the bytes that are queued. */
 void host_socket_reset_on_close(int fd, bool reset);
 

@@ -75,8 +75,7 @@ static struct answer_record *find_or_add(struct dns_answers *answers,
                                          const struct ip_address *address, uint64_t port_digest)
 {
     const uint32_t hash = hash_address(answers, address);
-    for (struct table_node *node = table_find(&answers->table, hash); node;
-         node = table_find_next(node)) {
+    TABLE_EACH_MATCH (node, &answers->table, hash) {
         struct answer_record *record = CONTAINER_OF(node, struct answer_record, node);
         if (record->port_digest == port_digest && ip_equal(&record->address, address))
             return record;
@@ -116,8 +115,7 @@ struct name *dns_answers_find(struct dns_answers *answers, const struct flow *fl
     expire(answers);
     if (!answers->table.count)
         return NULL;
-    for (struct table_node *node = table_find(&answers->table, hash_address(answers, &address));
-         node; node = table_find_next(node)) {
+    TABLE_EACH_MATCH (node, &answers->table, hash_address(answers, &address)) {
         struct answer_record *record = CONTAINER_OF(node, struct answer_record, node);
         if (!ip_equal(&record->address, &address))
             continue;

@@ -90,8 +90,7 @@ static uint32_t hash_network(const struct ip_address *network, unsigned length)
 static struct destination *find_network(const struct rules *rules, const struct ip_address *network,
                                         unsigned length)
 {
-    struct table_node *node = table_find(&rules->destinations, hash_network(network, length));
-    for (; node; node = table_find_next(node)) {
+    TABLE_EACH_MATCH (node, &rules->destinations, hash_network(network, length)) {
         struct destination *found = CONTAINER_OF(node, struct destination, node);
         if (!found->name[0] && found->prefix_length == length && ip_equal(&found->network, network))
             return found;
@@ -101,9 +100,7 @@ static struct destination *find_network(const struct rules *rules, const struct 
 
 static struct destination *find_name(const struct rules *rules, const char *name)
 {
-    struct table_node *node =
-        table_find(&rules->destinations, (uint32_t)name_hash(&fixed_key, name));
-    for (; node; node = table_find_next(node)) {
+    TABLE_EACH_MATCH (node, &rules->destinations, (uint32_t)name_hash(&fixed_key, name)) {
         struct destination *found = CONTAINER_OF(node, struct destination, node);
         if (strcmp(found->name, name) == 0)
             return found;

@@ -1,4 +1,4 @@
-/* Buffers are cut from blocks of the link's memory, which go back once they lie unused. */
+/* Buffers are carved from blocks of the link's memory. A block that stays unused is freed. */
 #include "gateway/tcp/buffer_pool.h"
 
 #include <stdlib.h>
@@ -20,7 +20,7 @@ struct block {
     size_t count;
     size_t taken;
     const void *region; /* the link's, which changes with its peer */
-    bool was_used;      /* since the latest sweep */
+    bool was_used;      /* since the latest trim */
     struct buffer buffers[];
 };
 
@@ -42,7 +42,7 @@ static bool add_block(struct buffers *buffers, enum buffer_size size)
     const size_t count = BLOCK_SIZE / capacity;
     if (size_class->block_count >= buffers->guest->gateway->tcp_budget.ceiling / BLOCK_SIZE)
         return false;
-    /* Even if this fails, since the sweep is also the waiters' next chance. */
+    /* Do so even if allocation fails, because the timer also makes the waiters try again. */
     schedule_trim(buffers);
     struct block *block = malloc(sizeof *block + count * sizeof block->buffers[0]);
     uint8_t *bytes = block ? sheaf_buffer_new(buffers->guest->link, BLOCK_SIZE) : NULL;
@@ -71,7 +71,9 @@ static void remove_block(struct buffers *buffers, struct block *block)
     free(block);
 }
 
-/* A buffer that was made for an earlier peer would cost a copy, so it is left for the sweep. */
+/*
+ * A buffer that was allocated for an earlier peer would cost a copy, so it is left to be trimmed.
+ */
 static bool has_buffer(struct buffers *buffers, enum buffer_size size)
 {
     struct list *idle = &buffers->classes[size].idle;

@@ -1,6 +1,7 @@
 /*
- * The memory that bytes for a guest lie in, from the host's socket until the guest acknowledges
- * them. It is the link's own, in three sizes so that a short message pins little, and bounded.
+ * Provides the buffers that hold bytes for a guest, from when they are read from the host's socket
+ * until the guest acknowledges them. They are a bounded part of the link's own memory, and come in
+ * three size classes so that a short message occupies little.
  */
 #ifndef GATEWAY_TCP_BUFFER_POOL_H
 #define GATEWAY_TCP_BUFFER_POOL_H
@@ -23,8 +24,8 @@ struct buffer {
 };
 
 struct size_class {
-    struct list idle;    /* the warmest first */
-    struct list waiters; /* errands */
+    struct list idle;    /* the most recently used first */
+    struct list waiters; /* deferred work */
     size_t block_count;
 };
 
@@ -39,14 +40,14 @@ struct buffers {
 
 void buffers_init(struct buffers *buffers, struct guest *guest);
 
-/* After the stack was freed, which took the bytes with it. */
+/* Call it after the stack is freed, which frees the buffers' bytes. */
 void buffers_destroy(struct buffers *buffers);
 
 /* NULL if there is none, or if others wait for one. */
 struct buffer *buffers_take(struct buffers *buffers, enum buffer_size size);
 void buffers_put(struct buffers *buffers, struct buffer *buffer);
 
-/* Runs the errand in its turn, when there is such a buffer. */
+/* Queues the work, to run when a buffer of this size is free. */
 void buffers_await(struct buffers *buffers, enum buffer_size size, struct deferred_work *work);
 
 #endif

@@ -1,4 +1,7 @@
-/* When an open relay is over. A failure of one side reaches the other after the bytes before it. */
+/*
+ * Decides when an open relay is finished, and closes it. An error on one side reaches the other
+ * side only after the bytes that preceded it.
+ */
 #include <errno.h>
 
 #include "gateway/tcp/relay.h"
@@ -7,9 +10,9 @@
 #define DRAIN_WINDOW (256 * KIB)
 
 /*
- * A guest may be stuck in a write to a peer that has reset, and so never read what precedes the
- * reset. After a while its bytes are dropped, and past what any send buffer holds it gets the
- * reset.
+ * A guest may be blocked in a write to a peer that has reset, and so never read what precedes the
+ * reset. After a while its bytes are discarded. Once that is more than any send buffer holds, it
+ * gets the reset.
  */
 #define STUCK_TIME SECOND
 #define DISCARD_MAX (16 * MIB)
@@ -109,7 +112,7 @@ static bool is_guest_stuck(struct relay *relay)
     return false;
 }
 
-static void follow_host(struct relay *relay)
+static void pass_host_error(struct relay *relay)
 {
     bool has_more = !relay->guest_error && (!relay->host_drained || relay->bytes_held);
     if (has_more && !relay->guest_ended && is_guest_stuck(relay)) {
@@ -130,13 +133,13 @@ static void close_both(struct relay *relay)
 
 void relay_check_end(struct relay *relay)
 {
-    /* Once our own stream has ended, a hang-up is as a rule just the end of the host's. */
+    /* After the guest's FIN has been passed on, a hang-up is usually just the peer's FIN. */
     if (relay->host_hung_up && (!relay->guest_ended || relay->guest_error)) {
         relay->host_hung_up = false;
         relay_note_host_error(relay, -host_socket_get(relay->fd, SO_ERROR));
     }
     if (relay->host_error)
-        follow_host(relay);
+        pass_host_error(relay);
     else if (relay->guest_error)
         relay_abandon(relay, relay->guest_error);
     else if (relay->guest_ended && relay->host_drained && !relay->bytes_held)

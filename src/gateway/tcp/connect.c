@@ -1,5 +1,4 @@
-/* Connects the host's socket, so that its SYN is as like the guest's as an ordinary socket's can
- * be. */
+/* Connects a relay's host socket, with the guest's source port, hop limit and traffic class. */
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
@@ -12,10 +11,10 @@
 #define IP_LOCAL_PORT_RANGE 51 /* Linux 6.3 */
 #endif
 
-#define USUAL_HOP_LIMIT 64 /* with less, the guest may want to know where it runs out */
+#define USUAL_HOP_LIMIT 64 /* with less, the guest may be running traceroute */
 #define ECN_BITS 0x03      /* each of the two connections agrees on ECN for itself */
 
-/* The two real ends decide whether to wait for more bytes. An urgent byte is a byte like others. */
+/* Nagle's algorithm is left to the two real ends, and urgent data stays in the stream. */
 void relay_prepare_host_socket(int fd)
 {
     host_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -58,8 +57,8 @@ static int open_socket(struct relay *relay, const struct sheaf_address *target)
 }
 
 /*
- * A port that bind() has taken is lost to every connect() on the host until its TIME-WAIT is over.
- * One that connect() takes from a range of one is lost only toward that peer.
+ * A port that bind() has taken is unavailable to every connect() on the host until its TIME-WAIT is
+ * over. A port that connect() takes from a range of one is unavailable only toward that peer.
  */
 static int connect_from_ephemeral(int fd, uint16_t port, const struct sheaf_endpoint *target)
 {
@@ -73,18 +72,16 @@ static int connect_from_ephemeral(int fd, uint16_t port, const struct sheaf_endp
 }
 
 /*
- * SO_REUSEADDR lets a server on the host have the port all the same. A socket that is bound to a
- * way out has no port yet, and may be bound again.
+ * SO_REUSEADDR lets a server on the host still bind the port. A socket that is bound to the
+ * outbound address has no port yet, and may be bound again.
  */
 static int connect_from_bound(struct relay *relay, uint16_t port,
                               const struct sheaf_endpoint *target)
 {
-    union host_address name = {0};
-    socklen_t length = sizeof name;
-    (void)getsockname(relay->fd, &name.any, &length);
-    name.ipv4.sin_port = htons(port); /* both families have it there */
+    struct sheaf_endpoint local = host_socket_name(relay->fd);
+    local.port = port;
     host_socket_set(relay->fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    const bool is_bound = bind(relay->fd, &name.any, length) == 0;
+    const bool is_bound = host_socket_bind(relay->fd, &local) == 0;
     int error = host_socket_connect(relay->fd, target, 0);
     if (!is_bound || error != -EADDRNOTAVAIL)
         return error;
@@ -93,7 +90,7 @@ static int connect_from_bound(struct relay *relay, uint16_t port,
     return error ? error : host_socket_connect(relay->fd, target, 0);
 }
 
-/* connect() has one error for a host without an address and one without a port. */
+/* connect() gives EADDRNOTAVAIL both when the host has no address and when it has no port. */
 static bool has_address_toward(struct gateway *gateway, const struct sheaf_endpoint *target)
 {
     const int fd = host_socket_new(gateway, family_of(&target->address), SOCK_DGRAM, 0);
@@ -106,8 +103,8 @@ static bool has_address_toward(struct gateway *gateway, const struct sheaf_endpo
 }
 
 /*
- * Servers such as NFS trust a low port to be the host's root, so a guest never gets one. Nor does
- * it get the port that it dials, from which a socket would connect to itself if nothing listens.
+ * Servers such as NFS trust a low port to belong to the host's root, so a guest never gets one. Nor
+ * does it get the destination port, from which a socket would connect to itself if nothing listens.
  */
 int relay_connect_host(struct relay *relay, const struct sheaf_endpoint *target)
 {
@@ -127,7 +124,7 @@ int relay_connect_host(struct relay *relay, const struct sheaf_endpoint *target)
     return error ? error : relay_watch_host(relay);
 }
 
-/* Left on, queued errors would make an open connection fail on errors that should pass. */
+/* IP_RECVERR is turned off again, or soft errors would make the open connection fail. */
 int relay_finish_connect(struct relay *relay, struct sheaf_address *reporter)
 {
     const int error = relay->host_hung_up ? -host_socket_get(relay->fd, SO_ERROR) : 0;

@@ -7,7 +7,7 @@
 
 #include "gateway/tcp/relay.h"
 
-/* Linux's bounds, which keep the host from repeating a probe, and from giving up by itself. */
+/* Linux's maxima, which keep the host from repeating a probe and from timing out by itself. */
 #define INTERVAL_MAX_SECONDS 32767
 #define PROBES_MAX 127
 
@@ -15,7 +15,7 @@
 #define IDLE_SECONDS 1
 #define RECENT (500 * MILLISECOND)
 
-/* No event tells of the answer, so the socket is asked ever more rarely. */
+/* No event reports the answer, so the socket is polled at growing intervals. */
 #define POLL_INTERVAL_MIN (10 * MILLISECOND)
 #define POLL_INTERVAL_MAX SECOND
 #define POLL_TIME (10 * SECOND)
@@ -25,9 +25,8 @@
 /* As on Linux, a connection with data to deliver is left to its retransmissions and probes. */
 static bool is_alive(const struct relay *relay, uint64_t waited)
 {
-    struct tcp_info info = {0};
-    socklen_t length = sizeof info;
-    if (getsockopt(relay->fd, IPPROTO_TCP, TCP_INFO, &info, &length))
+    struct tcp_info info;
+    if (!host_socket_tcp_info(relay->fd, &info))
         return true;
     const uint64_t silence = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;
     return silence < waited + RECENT || info.tcpi_unacked || info.tcpi_notsent_bytes ||
@@ -66,7 +65,7 @@ void relay_pass_keepalive(struct relay *relay)
     host_socket_set(relay->fd, IPPROTO_TCP, TCP_KEEPINTVL, INTERVAL_MAX_SECONDS);
     host_socket_set(relay->fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES_MAX);
     host_socket_set(relay->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    /* Last, since setting this is what starts the timer from the peer's latest segment. */
+    /* This comes last, because setting it starts the timer from the peer's latest segment. */
     host_socket_set(relay->fd, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);
     relay->probed_at = now;
     gateway_arm(relay->relays->gateway, &relay->probe_timer, POLL_INTERVAL_MIN);

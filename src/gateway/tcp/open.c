@@ -1,4 +1,4 @@
-/* Opening a relay: outward for a SYN of the guest's, inward for a client of a published port. */
+/* Opens relays: outbound for a guest's SYN, and inbound for a client of a published port. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -10,7 +10,7 @@
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relays.h"
 
-/* What the guest is to be told. Failures of the gateway's own are refusals. */
+/* The error that the guest sees. A failure of the gateway itself appears as a refusal. */
 static int error_for_guest(int error)
 {
     switch (-error) {
@@ -96,8 +96,8 @@ void relays_take_connections(struct sheaf_socket *listener, unsigned events, voi
         connect_out(context, socket);
 }
 
-/* A server may accept, write and reset before we look. That connection was made all the same. */
-void relay_host_answered(struct relay *relay)
+/* A server may accept, write and reset before this runs. That still counts as connected. */
+void relay_host_connected(struct relay *relay)
 {
     struct sheaf_address reporter = {0};
     const int error = relay_finish_connect(relay, &reporter);
@@ -111,8 +111,7 @@ void relay_host_answered(struct relay *relay)
     sheaf_admit(relay->socket); /* if it has failed, its event follows */
 }
 
-/* Clients that all appear as the gateway can have one port, and a port may still be in TIME-WAIT.
- */
+/* The client's port may be taken: by another that appears as the gateway, or by TIME-WAIT. */
 static int connect_as(struct sheaf_socket *socket, struct sheaf_endpoint source,
                       const struct sheaf_endpoint *target)
 {

@@ -1,10 +1,9 @@
-/* Grows each window with what it has carried, within its share of the link's queue. */
 #include "gateway/tcp/receive_window.h"
 
 #include "api/links.h"
 
 #define LEAST_SEGMENTS 4
-#define INITIAL_SIZE (64 * KIB) /* Linux sends into less than its segment only on a timer */
+#define INITIAL_SIZE (64 * KIB) /* into a smaller window than its MSS, Linux sends late */
 #define BULK_LENGTH (512 * KIB)
 #define FAR_SIZE_MAX (8 * MIB)
 #define TOTAL_SIZE_MAX (64 * MIB)
@@ -96,8 +95,8 @@ static void note_passed(const struct windows *windows, struct window *window, si
 }
 
 /*
- * A window is not taken back, so a newcomer grows only as fast as the others use theirs up. The
- * least windows of many slow senders can make up all that is shared, so the fast keep a part.
+ * A window cannot shrink, so a new sender grows only as fast as the others use theirs up. The
+ * minimum windows of many slow senders can add up to all that is shared, so fast ones keep a part.
  */
 static uint64_t frame_share(const struct windows *windows, bool is_fast)
 {

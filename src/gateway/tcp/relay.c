@@ -1,4 +1,3 @@
-/* A relay's life, and the events of its two sockets. */
 #include "gateway/tcp/relay.h"
 
 #include <errno.h>
@@ -12,7 +11,7 @@ static void serve(struct relay *relay)
 {
     struct sheaf_stack *stack = relay->relays->guest->stack;
     if (relay->phase == RELAY_CONNECTING_TO_HOST) {
-        relay_host_answered(relay);
+        relay_host_connected(relay);
         return;
     }
     if (relay->phase == RELAY_CONNECTING_TO_GUEST && relay->flow.inbound) {
@@ -45,7 +44,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
 {
     if (relays->count >= RELAYS_MAX)
         return -ENOBUFS;
-    /* What is left is for the connections that there are. */
+    /* The remaining memory is kept for existing connections. */
     if (memory_is_tight(stack_memory(relays->guest->stack)))
         return -ENOMEM;
     if (!nat_reserve_descriptor(relays->guest->nat))

@@ -1,13 +1,13 @@
 /*
- * One connection of a guest's, joined to one socket of the host's.
+ * A relay joins one TCP connection of a guest to one socket on the host.
  *
- * open.c makes a relay, in either direction. Events of either side only take note and add the
- * relay's errand, in which to_host.c and to_guest.c move what they can, and ending.c then decides
- * whether it is over. So a batch of frames costs one system call, and only an errand ends a relay
- * that is open. gateway/tcp_budget.h tells how much a relay takes from either side.
+ * open.c creates a relay, in either direction. An event on either side only sets a flag and defers
+ * the relay's work. In that work, to_host.c and to_guest.c move what they can, and close.c then
+ * decides whether the relay is finished. So a batch of frames costs one system call, and no handler
+ * frees an open relay. gateway/tcp_flow_control.h explains how much a relay takes from either side.
  *
- * The host's socket is set to reset on close until the guest has ended its stream. Whatever cuts
- * a stream short, even the gateway's death, thus never looks like its end.
+ * The host's socket is set to reset on close until the guest has ended its stream. So whatever cuts
+ * a stream short, even a crash of the gateway, never looks like its end.
  */
 #ifndef GATEWAY_TCP_RELAY_H
 #define GATEWAY_TCP_RELAY_H
@@ -19,7 +19,7 @@
 #include "gateway/tcp/receive_window.h"
 
 #define RELAYS_MAX 60000             /* of one guest */
-#define MESSAGE_LENGTH_MAX (4 * KIB) /* what is longer is taken for part of a stream */
+#define MESSAGE_LENGTH_MAX (4 * KIB) /* anything longer counts as part of a stream */
 
 struct relays {
     struct guest *guest;
@@ -29,13 +29,12 @@ struct relays {
     size_t count;
     struct slab slab;
     struct buffers buffers;
-    size_t bytes_held; /* by all of them */
+    size_t bytes_held; /* the sum over all relays */
     size_t bytes_held_for_readers;
-    struct list read_queue; /* errands of those that wait for room in the guest's share */
+    struct list read_queue; /* the work of relays that wait for room in the guest's share */
     struct deferred_work serve_read_queue;
     struct timer read_queue_timer;
-    uint64_t
-        read_queue_paused_until; /* until then none waits, since the share was not given back */
+    uint64_t read_queue_paused_until; /* until then no relay is queued */
     bool is_serving_read_queue;
     uint64_t bytes_flushed; /* into the host's kernel, since the caches were trimmed */
     struct windows windows;
@@ -59,40 +58,39 @@ struct relay {
     uint8_t phase; /* enum relay_phase */
     bool host_readable : 1;
     bool host_writable : 1;
-    bool host_hung_up : 1; /* and its error was not asked for yet */
+    bool host_hung_up : 1; /* and SO_ERROR has not been read yet */
     bool host_drained : 1; /* all that it sent was read, up to its end or its error */
     bool guest_readable : 1;
-    bool guest_ended : 1;        /* its whole stream, and the end, were passed on */
-    bool streaming : 1;          /* the latest read from the host was long */
-    bool has_reader : 1;         /* the guest has taken much, so it has a reader */
-    bool guest_missed_bytes : 1; /* the guest did not take all that the host sent */
-    bool queues_icmp_errors : 1; /* the host's socket queues ICMP errors while it connects */
-    bool has_unsent_limit : 1; /* it has a limit on unsent bytes, which a short exchange never needs
-                                */
-    bool window_paused : 1;    /* the guest's window does not open */
-    bool window_released : 1;  /* that window no longer follows the host's socket */
-    bool was_refused : 1;      /* by the guest, in one of its two families */
+    bool guest_ended : 1;         /* its whole stream, and the end, were passed on */
+    bool streaming : 1;           /* the latest read from the host was long */
+    bool has_reader : 1;          /* the guest has taken so much that a program must be reading */
+    bool guest_missed_bytes : 1;  /* the guest did not take all that the host sent */
+    bool queues_icmp_errors : 1;  /* the host's socket queues ICMP errors while it connects */
+    bool has_unsent_limit : 1;    /* TCP_NOTSENT_LOWAT is set; a short exchange never needs it */
+    bool window_paused : 1;       /* reading does not open the guest's window */
+    bool window_released : 1;     /* that window no longer follows the host's socket */
+    bool was_refused : 1;         /* by the guest, in one of its two families */
     bool sets_receive_buffer : 1; /* of the host's socket, in place of the kernel */
-    int host_error;               /* the first, negated, like the next */
+    int host_error;               /* the first error of each side, negated */
     int guest_error;
     size_t bytes_held;        /* the capacity of its buffers */
-    uint32_t backlog;         /* its part of the budget's `for_hosts` */
-    uint32_t backlog_refused; /* what the host's kernel would not take when it was last pushed */
+    uint32_t backlog;         /* bytes from the guest that wait; they count in `for_hosts` */
+    uint32_t backlog_refused; /* how many of them the host's kernel refused last time */
     uint64_t probed_at;       /* when a keep-alive was passed on; 0 once it is answered */
     struct timer probe_timer;
     struct timer stall_timer;
     uint32_t path_rtt;     /* in microseconds; 0 until the host's socket first seems stalled */
-    uint32_t raised_size;  /* its part of the budget's `in_kernel` */
-    uint64_t raised_until; /* in `flow.bytes_out`; up to there the host's socket takes all it can */
+    uint32_t raised_size;  /* by how much its unsent limit is raised; counts in `in_kernel` */
+    uint64_t raised_until; /* the value of `flow.bytes_out` at which that ends */
     struct timer raised_timer;
-    uint64_t tuned_until; /* in `flow.bytes_in` */
+    uint64_t tuned_until; /* the `flow.bytes_in` at which the receive buffer is tuned next */
     struct deferred_work work;
     struct deferred_work queued_work;
     struct window window;
     struct timer timer;
     uint64_t progress; /* any figure that changes while a failed relay delivers */
     uint64_t progress_at;
-    uint64_t drain_limit;     /* of `flow.bytes_in`: what had come when the gateway was to end */
+    uint64_t drain_limit;     /* the `flow.bytes_in` that gateway_mark_received() has marked */
     struct lingering *linger; /* has the host's socket, while the guest's kernel sends the rest */
     struct flow flow;
 };
@@ -102,7 +100,7 @@ static inline void relay_wake(struct relay *relay)
     guest_defer(relay->relays->guest, &relay->work);
 }
 
-/* Waking from sleep would take longer than a program nearby takes to answer. */
+/* Has the loop busy-poll after a short message: a local program replies faster than a wake-up. */
 static inline void relay_note_message(const struct relay *relay, size_t length)
 {
     if (length <= MESSAGE_LENGTH_MAX)
@@ -115,7 +113,7 @@ static inline void relay_note_host_error(struct relay *relay, int error)
         relay->host_error = error;
 }
 
-/* relays.c: a socket with the options of every connection to a guest. */
+/* relays.c: creates a socket with the options of every connection to a guest. */
 int relays_new_socket(struct relays *relays, struct sheaf_socket **socket);
 
 /* relay.c. A new relay has neither socket yet, and takes over the flow, which has started. */
@@ -129,17 +127,17 @@ void relay_free_if_unused(struct relay *relay);
 
 /* open.c */
 void relays_take_connections(struct sheaf_socket *listener, unsigned events, void *context);
-void relay_host_answered(struct relay *relay);
+void relay_host_connected(struct relay *relay);
 
-/* For a relay that is dialling, after a refusal or on its timer. Each may close the relay. */
+/* For a relay that is connecting, after a refusal or on its timer. Each may close the relay. */
 void relay_guest_refused(struct relay *relay);
 void relay_check_family(struct relay *relay);
 
-/* dial.c */
+/* connect.c */
 void relay_prepare_host_socket(int fd);
 int relay_connect_host(struct relay *relay, const struct sheaf_endpoint *target);
 
-/* Returns how connecting ended. `reporter` is set if an ICMP error names it. */
+/* Returns 0 or the error of connect(). `reporter` is set to the sender of an ICMP error. */
 int relay_finish_connect(struct relay *relay, struct sheaf_address *reporter);
 
 /* to_host.c */
@@ -148,7 +146,7 @@ void relay_to_host(struct relay *relay);
 size_t relay_bytes_for_host(const struct relay *relay);
 void relay_count_backlog(struct relay *relay);
 
-/* Offers the backlog to a socket that was full. False if some is left for want of room. */
+/* Offers the backlog to a socket that was full. False if the socket had no room for some. */
 bool relay_send_backlog(struct relay *relay);
 
 /* stall.c */
@@ -163,7 +161,7 @@ void relay_check_raised_limit(struct timer *timer);
 /* From now on the guest's window is an ordinary one of this size, and the caller empties it. */
 void relay_release_window(struct relay *relay, size_t size);
 
-/* host_buffers.c */
+/* socket_buffers.c */
 bool relay_enlarge_send_buffer(const struct relay *relay, size_t length);
 void relay_tune_receive_buffer(struct relay *relay);
 
@@ -176,7 +174,7 @@ void relay_to_guest(struct relay *relay);
 void relays_serve_read_queue(struct deferred_work *work);
 void relays_stop_waiting(struct timer *timer);
 
-/* ending.c. It may close the relay. */
+/* close.c. It may close the relay. */
 void relay_check_end(struct relay *relay);
 
 /*

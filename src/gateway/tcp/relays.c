@@ -1,14 +1,12 @@
-/* All of a guest's relays: their listener, and what they do at the guest's end. */
 #include "gateway/tcp/relays.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 
 #include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
 
-#define BACKLOG 65535 /* over RELAYS_MAX, so that a SYN too many is refused and not dropped */
+#define BACKLOG 65535 /* above RELAYS_MAX, so that an excess SYN is reset and not dropped */
 #define IDLE_RELAYS 256
 
 /* A guest that was restarted answers a probe with a reset. One that is paused has 15 minutes. */
@@ -45,7 +43,7 @@ static void end_probing(struct timer *timer)
     set_keepalives(CONTAINER_OF(timer, struct relays, probing_timer), KEEPALIVE);
 }
 
-/* A guest can bring this about at will, and it takes time. */
+/* A guest can trigger this at will and it visits every relay, so it is rate-limited. */
 void relays_probe_idle(struct relays *relays)
 {
     const uint64_t now = sheaf_now();
@@ -127,63 +125,4 @@ void relays_free(struct relays *relays)
     slab_destroy(&relays->slab);
     gateway_schedule_trim(relays->gateway);
     free(relays);
-}
-
-void relays_drain(struct relays *relays, gateway_closing_test *is_closing, void *context)
-{
-    LIST_EACH (node, &relays->all) {
-        struct relay *relay = CONTAINER_OF(node, struct relay, node);
-        struct sheaf_endpoint peer;
-        struct sheaf_endpoint guest;
-        if (relay->phase == RELAY_CONNECTING_TO_HOST || relay->guest_ended || relay->guest_error ||
-            relay->host_error)
-            continue;
-        sheaf_socket_endpoints(relay->socket, &peer, &guest);
-        if (is_closing(context, guest.port, peer.port))
-            relay_drain(relay);
-    }
-}
-
-uint64_t relays_mark_received(struct relays *relays)
-{
-    LIST_EACH (node, &relays->all) {
-        struct relay *relay = CONTAINER_OF(node, struct relay, node);
-        if (relay->phase == RELAY_OPEN && !relay->linger)
-            relay->drain_limit = relay->flow.bytes_in + host_socket_queued(relay->fd, SIOCINQ);
-    }
-    return relays_marked_bytes_left(relays);
-}
-
-/* After a reset, only EPIPE means that the stream had ended before. */
-static bool has_host_ended(const struct relay *relay)
-{
-    struct pollfd host = {.fd = relay->fd, .events = POLLRDHUP};
-    if (relay->host_error)
-        return relay->host_error == -EPIPE;
-    return poll(&host, 1, 0) > 0 && !(host.revents & POLLERR);
-}
-
-uint64_t relays_mark_ended(struct relays *relays)
-{
-    relays_mark_received(relays);
-    LIST_EACH (node, &relays->all) {
-        struct relay *relay = CONTAINER_OF(node, struct relay, node);
-        if (relay->drain_limit && !has_host_ended(relay))
-            relay->drain_limit = 0;
-    }
-    return relays_marked_bytes_left(relays);
-}
-
-uint64_t relays_marked_bytes_left(struct relays *relays)
-{
-    uint64_t left = 0;
-    LIST_EACH (node, &relays->all) {
-        const struct relay *relay = CONTAINER_OF(node, struct relay, node);
-        struct sheaf_tcp_info info = {.size = sizeof info};
-        if (!relay->drain_limit || relay->guest_error || sheaf_tcp_info(relay->socket, &info) < 0)
-            continue;
-        const uint64_t acknowledged = relay->flow.bytes_in - info.bytes_queued;
-        left += relay->drain_limit - MIN(acknowledged, relay->drain_limit);
-    }
-    return left;
 }

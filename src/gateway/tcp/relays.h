@@ -1,15 +1,15 @@
-/* A guest's TCP connections, each relayed through one socket of the host's. */
+/* Relays each of a guest's TCP connections through one socket on the host. */
 #ifndef GATEWAY_TCP_RELAYS_H
 #define GATEWAY_TCP_RELAYS_H
 
 #include "gateway/guest.h"
 
-/* Takes every connection of the guest's that no socket of its stack is bound for. */
+/* Intercepts every connection of the guest that no socket of its stack is bound for. */
 int relays_new(struct guest *guest, struct relays **relays);
 
 /*
- * Resets all connections toward the guest. What they had acknowledged goes to the gateway's
- * lingering sockets. Their last completions run when the stack is freed. Copes with NULL.
+ * Resets all connections toward the guest. The bytes that they have acknowledged go to lingering
+ * sockets. Their last completions run when the stack is freed. Accepts NULL.
  */
 void relays_stop(struct relays *relays);
 
@@ -19,28 +19,14 @@ bool relays_reset_one(struct relays *relays);
 /* The guest has gone. Each connection passes on what it had received, and is then reset. */
 void relays_abandon(struct relays *relays);
 
-/* The guest may have been restarted, so for a while idle connections are probed. */
+/* Sends keep-alives on idle connections for a while, in case the guest has restarted. */
 void relays_probe_idle(struct relays *relays);
 
-/* After the stack was freed. Copes with NULL. */
+/* Call it after the stack is freed. Accepts NULL. */
 void relays_free(struct relays *relays);
 
 /* Takes `fd`, which a published port accepted from `client`, and connects it to `target`. */
 void relays_connect_in(struct relays *relays, int fd, const struct sheaf_endpoint *client,
                        const struct sheaf_endpoint *target);
-
-/*
- * Asks, for each stream that has not ended, whether the guest's socket is closed and only its
- * kernel still sends. Those connections then take everything, however slow their peers are.
- */
-void relays_drain(struct relays *relays, gateway_closing_test *is_closing, void *context);
-
-/*
- * Marks what the host's sockets have received, or only the streams whose end has come too. All
- * three return how much of what is marked the guest lacks.
- */
-uint64_t relays_mark_received(struct relays *relays);
-uint64_t relays_mark_ended(struct relays *relays);
-uint64_t relays_marked_bytes_left(struct relays *relays);
 
 #endif

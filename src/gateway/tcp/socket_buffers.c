@@ -1,4 +1,4 @@
-/* The sizes of a host socket's buffers, where the kernel's own tuning does not suit a relay. */
+/* Sets the buffer sizes of a host socket, where the kernel's autotuning does not suit a relay. */
 #include <limits.h>
 #include <linux/tcp.h>
 #include <unistd.h>
@@ -18,7 +18,7 @@ static void set_size(int fd, int option, int size)
     host_socket_set(fd, SOL_SOCKET, option, size / 2);
 }
 
-/* On an open connection the window would otherwise keep its bound. */
+/* On an open connection, the window clamp would otherwise keep its old value. */
 static void set_receive_buffer(int fd, int size)
 {
     set_size(fd, SO_RCVBUF, size);
@@ -31,8 +31,8 @@ static bool resume_tuning(int fd)
 }
 
 /*
- * The kernel's tuning can go higher than a program may ask, so asking for more can give less. On a
- * kernel whose tuning cannot be resumed, nothing may be asked.
+ * Autotuning can exceed what a program may set, so setting a larger size can give a smaller buffer.
+ * On a kernel whose autotuning cannot be resumed, no size is ever set.
  */
 static void learn_maxima(struct tcp_budget *budget)
 {
@@ -63,17 +63,16 @@ bool relay_enlarge_send_buffer(const struct relay *relay, size_t length)
 }
 
 /*
- * The kernel takes a long read for a long path, and so gives a server nearby many megabytes. With a
- * few hundred stalled downloads all of the host's TCP would then be short of memory. Such a buffer
- * is instead set to what the connection has carried, up to what the path can use.
+ * Autotuning takes a long read as a sign of a long path, and so gives a nearby server many
+ * megabytes. A few hundred stalled downloads would then exhaust the host's TCP memory. Such a
+ * buffer is instead set to what the connection has carried, up to what the path can use.
  */
 void relay_tune_receive_buffer(struct relay *relay)
 {
     struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
-    struct tcp_info info = {0};
-    socklen_t length = sizeof info;
+    struct tcp_info info;
     learn_maxima(budget);
-    (void)getsockopt(relay->fd, IPPROTO_TCP, TCP_INFO, &info, &length);
+    host_socket_tcp_info(relay->fd, &info);
     const uint64_t most =
         tcp_budget_near_window(budget) + (uint64_t)info.tcpi_min_rtt * BYTES_PER_MICROSECOND;
     const uint64_t size =

@@ -1,4 +1,4 @@
-/* What becomes of the guest's bytes while the host's socket is full. tcp_budget.h says why. */
+/* Applies back-pressure to a guest while the host's socket is full. See tcp_flow_control.h. */
 #include <limits.h>
 #include <linux/tcp.h>
 
@@ -12,13 +12,13 @@
 
 #define STALL_TIME (100 * MILLISECOND)
 
-/* A deep queue gets an eighth of what is left of eight budgets, up to Linux's own limit. */
+/* A raised limit is an eighth of what is left of eight budgets, up to Linux's own maximum. */
 #define RAISED_SHARES 8
 #define RAISED_SIZE_MAX (4 * MIB)
 #define RAISED_CHECK_INTERVAL SECOND
 
 #define TRIM_SIZE MIB
-#define TRIMS_TO_EMPTY 3 /* the first notes what is idle, and slabs empty into the heap */
+#define TRIMS_TO_EMPTY 3 /* the first marks what is idle, and slabs empty into the heap */
 
 static uint64_t stall_time(const struct relay *relay)
 {
@@ -37,7 +37,7 @@ void relay_limit_unsent(struct relay *relay)
     set_unsent_max(relay->fd, relay->flow.bytes_out < relay->raised_until ? INT_MAX : usual);
 }
 
-/* Each try makes the socket seem writable, so what was refused is not tried again by itself. */
+/* Each attempt makes the socket seem writable, so bytes that were refused are not retried alone. */
 static void push_to_kernel(struct relay *relay)
 {
     if (relay->backlog <= relay->backlog_refused)
@@ -106,9 +106,8 @@ static void trim_caches(struct relays *relays)
 /* On a long path a full socket waits for acknowledgements, and will soon want much at once. */
 static bool waits_for_path(struct relay *relay)
 {
-    struct tcp_info info = {0};
-    socklen_t length = sizeof info;
-    if (relay->path_rtt || getsockopt(relay->fd, IPPROTO_TCP, TCP_INFO, &info, &length))
+    struct tcp_info info;
+    if (relay->path_rtt || !host_socket_tcp_info(relay->fd, &info))
         return false;
     relay->path_rtt = MAX(MIN(info.tcpi_min_rtt, SECOND / MICROSECOND), 1);
     gateway_arm(relay->relays->gateway, &relay->stall_timer, stall_time(relay) - STALL_TIME);

@@ -1,13 +1,14 @@
 /*
- * From the host to the guest: the kernel copies into buffers that are then posted as writes. Only
- * what the guest's window takes is read, so a reader that pauses holds no memory of ours.
+ * Moves bytes from the host's socket to the guest. The kernel copies them into buffers, which are
+ * then posted as writes. Only what the guest's window takes is read, so a reader that pauses holds
+ * none of the gateway's memory.
  */
 #include <errno.h>
 
 #include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
 
-#define READ_SIZE_MAX MIB /* what one relay reads before the others have their turn */
+#define READ_SIZE_MAX MIB /* the most that one relay reads in a round */
 #define STREAMING_LENGTH (16 * KIB)
 #define FRAME_SIZE (64 * KIB)
 #define BUFFERS_PER_READ 16
@@ -17,9 +18,9 @@
 #define HELD_REDUCED (128 * KIB) /* two frames, since a guest delays the ACK for one */
 #define HELD_MIN (16 * KIB)
 #define GUEST_SHARES 11
-#define READER_LENGTH (512 * KIB) /* more than the kernel of a stalled reader takes */
+#define HAS_READER_LENGTH (512 * KIB) /* more than the kernel of a stalled reader takes */
 
-/* If the guest gives back no room for this long, nobody waits for room for a while. */
+/* If the guest acknowledges nothing for this long, the read queue is bypassed for a while. */
 #define WAIT_MAX (20 * MILLISECOND)
 #define WAIT_PAUSE SECOND
 
@@ -30,7 +31,7 @@ struct read_vector {
     size_t count;
 };
 
-/* Where there are several, each gets a part of what the others have left of a larger limit. */
+/* With several guests, each gets a part of what the others have left of a larger limit. */
 static size_t guest_share(const struct relays *relays)
 {
     const struct tcp_budget *budget = &relays->gateway->tcp_budget;
@@ -41,8 +42,7 @@ static size_t guest_share(const struct relays *relays)
     return MAX((limit - MIN(others, limit)) / GUEST_SHARES, HELD_REDUCED);
 }
 
-/* How much more the relay may hold. Those that stalled at their start do not count against one that
- * runs. */
+/* How much more the relay may hold. One with a reader does not count those without one. */
 static size_t allowance(const struct relay *relay)
 {
     const struct relays *relays = relay->relays;
@@ -68,8 +68,8 @@ static bool must_wait(const struct relays *relays)
 }
 
 /*
- * Many fast connections take turns at long reads, which cost far less than a short one for each.
- * A link with a delay needs more in flight than that would leave.
+ * Many fast connections queue for long reads, which cost far less than a short read for each. On a
+ * long path more must be in flight than that would leave.
  */
 static bool joins_read_queue(struct relay *relay)
 {
@@ -121,7 +121,7 @@ static void set_held(struct relay *relay, size_t held)
     if (relay->has_reader)
         relays->bytes_held_for_readers -= relay->bytes_held;
     relay->bytes_held = held;
-    relay->has_reader = relay->flow.bytes_in >= READER_LENGTH + held || relay->has_reader;
+    relay->has_reader = relay->flow.bytes_in >= HAS_READER_LENGTH + held || relay->has_reader;
     if (relay->has_reader)
         relays->bytes_held_for_readers += held;
 }
@@ -142,7 +142,7 @@ static void written(const struct sheaf_completion *completion, void *context)
         relay_wake(relay);
 }
 
-/* Without a single buffer, the relay joins the line for one. */
+/* If there is no buffer at all, the relay waits for one. */
 static bool take_buffers(struct relay *relay, size_t length, struct read_vector *target)
 {
     struct buffers *buffers = &relay->relays->buffers;
@@ -173,7 +173,7 @@ static void lose_bytes(struct relay *relay, int error)
     relay->guest_missed_bytes = true;
 }
 
-/* Posts the rungs that `length` bytes reached, and gives the others back. */
+/* Posts the buffers that `length` bytes have reached, and gives the others back. */
 static void post_buffers(struct relay *relay, const struct read_vector *target, size_t length)
 {
     size_t posted = 0;
@@ -195,8 +195,8 @@ static void post_buffers(struct relay *relay, const struct read_vector *target, 
 }
 
 /*
- * A socket tells its error once, and reads as ended from then on. Only EPIPE means that the
- * stream had truly ended before the reset.
+ * A socket reports its error once, and reads as ended from then on. Only EPIPE means that the
+ * stream had really ended before the reset.
  */
 static void take_end(struct relay *relay, int error)
 {
@@ -230,7 +230,7 @@ static size_t read_once(struct relay *relay, size_t room)
     return length;
 }
 
-/* A short read does not show that no more is there: an end or an urgent byte may follow it. */
+/* A short read does not prove that the socket is empty: a FIN or urgent byte may follow. */
 void relay_to_guest(struct relay *relay)
 {
     if (relay->guest_error)

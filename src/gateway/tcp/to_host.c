@@ -1,4 +1,4 @@
-/* From the guest to the host: the kernel copies straight out of the frames that the link read. */
+/* Moves bytes from a guest to the host's socket. The kernel copies straight out of the frames. */
 #include <errno.h>
 
 #include "api/links.h"
@@ -24,10 +24,10 @@ static void pass_end(struct relay *relay)
     relay->guest_ended = true;
     window_close(&relay->relays->windows, &relay->window);
     host_socket_reset_on_close(relay->fd, false);
-    /* Else the close that follows says it. */
+    /* Otherwise the close that follows sends the FIN. */
     if (relay->host_drained)
         return;
-    (void)shutdown(relay->fd, SHUT_WR); /* if it has failed, reading will tell */
+    (void)shutdown(relay->fd, SHUT_WR); /* a failure shows in the next read */
     sheaf_set_option(relay->socket, SHEAF_KEEPALIVE, HALF_CLOSED_PROBE_INTERVAL);
 }
 
@@ -109,7 +109,7 @@ void relay_to_host(struct relay *relay)
     }
 }
 
-/* Frames that a link only lends would have to be copied out to wait for a larger batch. */
+/* Frames in borrowed memory would have to be copied out to wait for a larger batch. */
 static size_t batch_size(const struct sheaf_link *link)
 {
     const struct link_status status = stack_link_status(link);
@@ -117,7 +117,7 @@ static size_t batch_size(const struct sheaf_link *link)
     return MAX(frames * status.mtu, BATCH_SIZE_MIN);
 }
 
-/* Past the budget, the host must be asked before these bytes are acknowledged. */
+/* Near the budget, bytes are offered to the host's socket before they are acknowledged. */
 static bool is_urgent(const struct relay *relay)
 {
     return relays_are_near_budget(relay->relays) &&

@@ -1,4 +1,6 @@
-/* The host's datagram sockets: those opened for a guest's ports, and published ones. */
+/*
+ * Opens, watches and closes the host sockets of NAT bindings, including those of published ports.
+ */
 #include <errno.h>
 #include <netinet/udp.h>
 #include <unistd.h>
@@ -9,7 +11,7 @@
 /* The kernel grants what net.core.rmem_max and wmem_max allow, and charges only what waits. */
 #define SOCKET_BUFFER (4 * MIB)
 
-/* A socket that has a stream is visited at intervals, for as long as each visit finds this many. */
+/* A socket with a stream is polled at intervals, for as long as each poll finds this many. */
 #define POLL_DATAGRAMS_MIN 4
 
 #define WATCH_RETRY (10 * MILLISECOND)
@@ -44,7 +46,7 @@ static void poll_socket(struct timer *timer)
     nat_binding_release(binding);
 }
 
-static void look_for_stream(struct nat_binding *binding, size_t count)
+static void detect_stream(struct nat_binding *binding, size_t count)
 {
     if (!burst_add(&binding->incoming, count))
         return;
@@ -67,7 +69,7 @@ static void ready(int fd, unsigned events, void *context)
     binding->is_held = true;
     if (events & SHEAF_FAILED)
         nat_error_collect(binding, &(uint32_t){0});
-    look_for_stream(binding, receive_batch_read(binding));
+    detect_stream(binding, receive_batch_read(binding));
     binding->is_held = false;
     nat_binding_release(binding);
 }
@@ -85,33 +87,39 @@ void nat_binding_resume(struct nat_binding *binding)
     watch_again(binding);
 }
 
-/* Linux would also deliver what is sent to any group that some program of the host's has joined. */
-static bool set_ipv4_options(const struct nat_binding *binding)
-{
-    return nat_binding_set(binding, SOL_IP, IP_RECVERR, 1) &&
-           nat_binding_set(binding, SOL_IP, IP_RECVTTL, 1) &&
-           nat_binding_set(binding, SOL_IP, IP_RECVTOS, 1) &&
-           (binding->is_published ? nat_binding_set(binding, SOL_IP, IP_PKTINFO, 1)
-                                  : nat_binding_set(binding, SOL_IP, IP_MULTICAST_ALL, 0));
-}
-
-static bool set_ipv6_options(const struct nat_binding *binding)
-{
-    return nat_binding_set(binding, SOL_IPV6, IPV6_RECVERR, 1) &&
-           nat_binding_set(binding, SOL_IPV6, IPV6_RECVHOPLIMIT, 1) &&
-           nat_binding_set(binding, SOL_IPV6, IPV6_RECVTCLASS, 1) &&
-           (binding->is_published ? nat_binding_set(binding, SOL_IPV6, IPV6_RECVPKTINFO, 1)
-                                  : nat_binding_set(binding, SOL_IPV6, IPV6_MULTICAST_ALL, 0));
-}
-
+/*
+ * A published socket learns each datagram's destination. Any other opts out of what Linux would
+ * also deliver: datagrams for each multicast group that some program on the host has joined.
+ */
 static bool set_options(const struct nat_binding *binding)
 {
     const bool has_ipv6 = binding->family == FAMILY_IPV6;
-    return ((has_ipv6 && !binding->is_dual_stack) || set_ipv4_options(binding)) &&
-           (!has_ipv6 || set_ipv6_options(binding)) &&
-           nat_binding_set(binding, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER) &&
-           nat_binding_set(binding, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER) &&
-           (binding->protocol == FLOW_PING || nat_binding_set(binding, SOL_UDP, UDP_GRO, 1));
+    const bool has_ipv4 = !has_ipv6 || binding->is_dual_stack;
+    const bool is_published = binding->is_published;
+    const struct {
+        bool applies;
+        int level;
+        int name;
+        int value;
+    } options[] = {
+        {has_ipv4, SOL_IP, IP_RECVERR, 1},
+        {has_ipv4, SOL_IP, IP_RECVTTL, 1},
+        {has_ipv4, SOL_IP, IP_RECVTOS, 1},
+        {has_ipv4, SOL_IP, is_published ? IP_PKTINFO : IP_MULTICAST_ALL, is_published},
+        {has_ipv6, SOL_IPV6, IPV6_RECVERR, 1},
+        {has_ipv6, SOL_IPV6, IPV6_RECVHOPLIMIT, 1},
+        {has_ipv6, SOL_IPV6, IPV6_RECVTCLASS, 1},
+        {has_ipv6, SOL_IPV6, is_published ? IPV6_RECVPKTINFO : IPV6_MULTICAST_ALL, is_published},
+        {true, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER},
+        {true, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER},
+        {binding->protocol == FLOW_UDP, SOL_UDP, UDP_GRO, 1},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(options); i++) {
+        if (options[i].applies &&
+            !host_socket_set(binding->fd, options[i].level, options[i].name, options[i].value))
+            return false;
+    }
+    return true;
 }
 
 int nat_binding_start(struct nat_binding *binding)
@@ -151,7 +159,7 @@ const struct outbound_binding *nat_binding_outbound(const struct nat_binding *bi
                                   : &by_routes;
 }
 
-/* ---- For a guest's port ---- */
+/* ---- Bindings that a guest's datagram opens ---- */
 
 static bool make_room(struct nat *nat)
 {
@@ -174,7 +182,7 @@ int nat_binding_open_socket(const struct nat_binding *wanted)
                                    wanted->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
     if (fd == -EACCES)
         gateway_report_once(
-            gateway, "cannot pass a ping on: the host allows your groups no ping sockets; allow "
+            gateway, "cannot forward a ping: the host allows your groups no ping sockets; allow "
                      "them as root with: sysctl -w net.ipv4.ping_group_range='0 2147483647'");
     return fd;
 }
@@ -182,8 +190,7 @@ int nat_binding_open_socket(const struct nat_binding *wanted)
 int nat_binding_new(const struct nat_binding *wanted, struct nat_binding **binding)
 {
     struct nat_table *table = wanted->nat->table;
-    struct memory *memory = &table->gateway->memory;
-    struct nat_binding *made = memory_allocate(memory, sizeof *made);
+    struct nat_binding *made = memory_allocate(&table->gateway->memory, sizeof *made);
     if (!made)
         return -ENOMEM;
     *made = *wanted;

@@ -1,4 +1,6 @@
-/* How many flows a guest may have, and for how long. */
+/*
+ * Limits how many UDP flows and bindings a guest has, and ends those that have been idle too long.
+ */
 #include "gateway/udp/state.h"
 
 static struct udp_flow *first_due(const struct nat *nat, uint64_t *due)
@@ -16,7 +18,7 @@ static struct udp_flow *first_due(const struct nat *nat, uint64_t *due)
     return first;
 }
 
-/* A use only puts a time-out off, so the timer may fire early, but never late. */
+/* Use only postpones a timeout, so the timer may fire early, but never late. */
 void nat_expiry_schedule(struct nat *nat)
 {
     uint64_t due;
@@ -43,7 +45,7 @@ void nat_expiry_init(struct nat *nat)
     /* The other half is for TCP, and for whoever opens a descriptor without asking for room. */
     limits.count = MIN(nat->gateway->descriptor_limit / 2, BINDINGS_MAX);
     expiry_list_init(&nat->bindings, &limits);
-    /* Strangers must not be able to shut a published port. */
+    /* Remote clients must not be able to block a published port by filling the table. */
     limits.count = UDP_FLOWS_MAX;
     limits.protection = 0;
     expiry_list_init(&nat->flows[UDP_FLOW_INBOUND], &limits);

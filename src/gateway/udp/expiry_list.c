@@ -1,7 +1,6 @@
-/* Keeps entries in lines by their standing, oldest first, and picks the one to give up. */
 #include "gateway/udp/expiry_list.h"
 
-/* Brief ones keep this share, or else each newcomer would push out the one before it. */
+/* Short-lived entries keep this share, or each new entry would evict the one before it. */
 #define SHORT_LIVED_SHARE 4
 
 void expiry_list_init(struct expiry_list *list, const struct expiry_limits *limits)

@@ -1,7 +1,7 @@
 /*
- * A client on the host's loopback is led to the guest's other family if the first has no such
- * service. It could not be refused instead, since an ordinary socket sends no ICMP. So its first
- * datagrams are kept, to be sent again.
+ * Forwards a UDP client on the host's loopback to the guest's other address family, if the port is
+ * closed in the first. The client cannot be left to try that itself, since an ordinary socket
+ * cannot send it an ICMP error. So its first datagrams are kept, to be sent again.
  */
 #include <errno.h>
 
@@ -11,7 +11,13 @@
 #include "gateway/family_probe.h"
 #include "gateway/udp/state.h"
 
-/* Linux sends an address six ICMP errors at once, and then one a second. */
+/* How long a client's first datagrams are kept, and how many. */
+#define FALLBACK_TIME (3 * SECOND)
+#define FALLBACK_BYTES_PER_GUEST (4 * MIB)
+#define FALLBACK_BYTES_PER_FLOW MIB
+#define FALLBACK_OVERHEAD (2 * KIB) /* what each datagram counts beyond its length */
+
+/* A model of the guest's ICMP rate limit: Linux sends six errors at once, then one a second. */
 #define REFUSAL_COST SECOND
 #define REFUSAL_CREDIT (6 * REFUSAL_COST)
 #define REFUSAL_RESERVE (2 * REFUSAL_COST)
@@ -46,7 +52,7 @@ void fallback_count_refusal(struct nat *nat, const struct sheaf_address *receive
         *full_at = MIN(MAX(*full_at, now) + REFUSAL_COST, now + REFUSAL_CREDIT);
 }
 
-/* A family that is running out of refusals would leave the client in silence. */
+/* In a family that is near its ICMP rate limit, a closed port would go unnoticed. */
 enum family fallback_first_family(const struct nat_binding *binding,
                                   const struct sheaf_address *client)
 {
@@ -54,7 +60,7 @@ enum family fallback_first_family(const struct nat_binding *binding,
     const uint64_t *full_at = nat->icmp_bucket_full_at;
     if (!family_may_be_chosen(nat->guest, client))
         return family_of(client);
-    enum family family = binding->loopback_leads_to[family_of(client)];
+    enum family family = binding->loopback_family[family_of(client)];
     if (full_at[family] > sheaf_now() + REFUSAL_CREDIT - REFUSAL_RESERVE &&
         full_at[family] > full_at[family_other(family)])
         family = family_other(family);
@@ -76,13 +82,13 @@ void fallback_end(struct udp_flow *flow)
     flow->fallback = NULL;
 }
 
-/* The port's next client starts where this one is. */
+/* The port's next client starts in the family that this one moves to. */
 static bool change_family(struct udp_flow *flow)
 {
     const enum family family = family_other(family_tried(flow));
     if (!udp_flow_set_family(flow, family))
         return false;
-    flow->binding->loopback_leads_to[family_of(&flow->remote.address)] = (uint8_t)family;
+    flow->binding->loopback_family[family_of(&flow->remote.address)] = (uint8_t)family;
     return true;
 }
 
@@ -100,7 +106,7 @@ static void send_again(struct udp_flow *flow, const struct packet *copy)
                        flow->record.guest.port, (struct ip_params){0}, packet);
 }
 
-/* After a failure in both families it is back where it began. */
+/* After a failure in both families, the flow is back in the first. */
 static void try_other_family(struct fallback *fallback, bool is_refusal)
 {
     struct udp_flow *flow = fallback->flow;
@@ -152,7 +158,7 @@ void fallback_keep(struct udp_flow *flow, const uint8_t *data, size_t length)
     struct nat *nat = flow->nat;
     struct packet_queue *copies = &flow->fallback->copies;
     if (copies->bytes + copies->count * FALLBACK_OVERHEAD >= FALLBACK_BYTES_PER_FLOW ||
-        nat->fallback_bytes >= FALLBACK_BYTES)
+        nat->fallback_bytes >= FALLBACK_BYTES_PER_GUEST)
         return;
     struct packet *copy = packet_new(nat->pool);
     if (!copy)

@@ -1,4 +1,4 @@
-/* Talks: finding them from either side, their verdicts, their standing and their end. */
+/* Opens, finds and ends UDP flows, and keeps their eviction class up to date. */
 #include <errno.h>
 
 #include "gateway/autoconf/server.h"
@@ -12,9 +12,7 @@ struct udp_flow *udp_flow_find(const struct nat *nat, enum flow_protocol protoco
                                const struct sheaf_endpoint *apparent_peer)
 {
     const struct nat_table *table = nat->table;
-    for (struct table_node *entry =
-             table_find(&table->by_guest, nat_hash(table, nat, guest, apparent_peer));
-         entry; entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, &table->by_guest, nat_hash(table, nat, guest, apparent_peer)) {
         struct udp_flow *flow = CONTAINER_OF(entry, struct udp_flow, by_guest);
         if (flow->nat == nat && flow->record.protocol == protocol &&
             endpoint_equal(&flow->record.guest, guest) &&
@@ -24,7 +22,7 @@ struct udp_flow *udp_flow_find(const struct nat *nat, enum flow_protocol protoco
     return NULL;
 }
 
-/* Outlets that share a port share their hash. */
+/* Bindings that share a port share their hash. */
 static uint32_t hash_at(const struct nat_binding *binding, const struct sheaf_endpoint *remote)
 {
     const struct sheaf_endpoint port = {
@@ -49,8 +47,7 @@ struct udp_flow *udp_flow_find_at(const struct nat_binding *binding,
                                   const struct sheaf_address *local)
 {
     const struct nat_table *table = binding->nat->table;
-    for (struct table_node *entry = table_find(&table->by_host, hash_at(binding, remote)); entry;
-         entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, &table->by_host, hash_at(binding, remote)) {
         struct udp_flow *flow = CONTAINER_OF(entry, struct udp_flow, by_host);
         if (endpoint_equal(&flow->remote, remote) && is_at(flow, binding, local))
             return flow;
@@ -69,7 +66,7 @@ static bool make_room(struct nat *nat, enum udp_flow_kind kind)
     return entry != NULL;
 }
 
-static void enter_by_guest(struct udp_flow *flow)
+static void insert_by_guest(struct udp_flow *flow)
 {
     struct nat_table *table = flow->nat->table;
     flow->path = (struct net_path){.local = address_to_ip(&flow->apparent_peer.address),
@@ -78,12 +75,12 @@ static void enter_by_guest(struct udp_flow *flow)
                  nat_hash(table, flow->nat, &flow->record.guest, &flow->apparent_peer));
 }
 
-/* Enters a talk whose addresses and outlet are set. */
-static void enter(struct udp_flow *flow, enum udp_flow_kind kind)
+/* Adds a flow whose addresses and binding are set to the tables. */
+static void insert(struct udp_flow *flow, enum udp_flow_kind kind)
 {
     flow->kind = (uint8_t)kind;
     flow->opened = sheaf_now();
-    enter_by_guest(flow);
+    insert_by_guest(flow);
     if (flow->binding) {
         table_insert(&flow->nat->table->by_host, &flow->by_host,
                      hash_at(flow->binding, &flow->remote));
@@ -103,8 +100,8 @@ static void report_refusal(struct gateway *gateway, int error)
                             UDP_FLOWS_MAX);
 }
 
-/* A guest that sends from a port to the same one of the host's finds that nobody else has it. */
-static bool leads_to_itself(const struct udp_flow *flow)
+/* If the flow's own binding has the target port, then no program on the host listens there. */
+static bool is_to_itself(const struct udp_flow *flow)
 {
     const struct nat_binding *binding = flow->binding;
     return !binding->is_published && binding->host.port == flow->remote.port &&
@@ -120,7 +117,7 @@ static int admit(struct udp_flow *flow)
         return result;
     flow->uses_outbound = host_socket_needs_outbound(gateway, &flow->remote.address);
     result = make_room(flow->nat, UDP_FLOW_OUTBOUND) ? nat_binding_obtain(flow) : -ENOBUFS;
-    if (!result && leads_to_itself(flow)) {
+    if (!result && is_to_itself(flow)) {
         nat_binding_release(flow->binding);
         flow->binding = NULL;
         result = -ECONNREFUSED;
@@ -156,11 +153,11 @@ struct udp_flow *udp_flow_open_out(struct nat *nat, enum flow_protocol protocol,
     flow->error = admit(flow);
     if (flow->error)
         make_room(nat, UDP_FLOW_REFUSED);
-    enter(flow, flow->error ? UDP_FLOW_REFUSED : UDP_FLOW_OUTBOUND);
+    insert(flow, flow->error ? UDP_FLOW_REFUSED : UDP_FLOW_OUTBOUND);
     return flow;
 }
 
-/* Clients that would look alike to the guest are told apart by the port that it is shown. */
+/* Clients that would have the same address and port in the guest get different ports. */
 static bool choose_apparent_port(struct udp_flow *flow)
 {
     for (unsigned i = 0; i < SPARE_PORT_TRIES; i++) {
@@ -198,7 +195,7 @@ bool udp_flow_set_family(struct udp_flow *flow, enum family family)
     table_remove(&flow->nat->table->by_guest, &flow->by_guest);
     flow->record.guest = moved.record.guest;
     flow->apparent_peer = moved.apparent_peer;
-    enter_by_guest(flow);
+    insert_by_guest(flow);
     return true;
 }
 
@@ -233,7 +230,7 @@ struct udp_flow *udp_flow_open_in(struct nat_binding *binding, const union host_
         return NULL;
     }
     flow_start_in(gateway, &flow->record);
-    enter(flow, UDP_FLOW_INBOUND);
+    insert(flow, UDP_FLOW_INBOUND);
     fallback_start(flow);
     return flow;
 }

@@ -1,4 +1,4 @@
-/* What goes wrong with a guest's datagram comes back to it as the ICMP error that it is. */
+/* Sends a guest the ICMP errors for its datagrams: the network's, the host's and the gateway's. */
 #include <errno.h>
 
 #include "gateway/host/icmp_error.h"
@@ -7,9 +7,11 @@
 #include "wire/transport.h"
 
 #define ERRORS_AT_ONCE 64
+#define TOO_LONG_DELAY (100 * MILLISECOND)
 
-void nat_error_send(const struct udp_flow *flow, int error, uint32_t mtu,
-                    const struct sheaf_address *reporter, const uint8_t *echo)
+/* For a ping, `echo` is the request's header. `reporter` may be NULL. */
+static void send_error(const struct udp_flow *flow, int error, uint32_t mtu,
+                       const struct sheaf_address *reporter, const uint8_t *echo)
 {
     struct icmp_notice notice = {
         .source = address_to_ip(&flow->record.guest.address),
@@ -34,31 +36,31 @@ void nat_error_send(const struct udp_flow *flow, int error, uint32_t mtu,
     stack_send_icmp_error(flow->nat->guest->stack, &notice);
 }
 
-void nat_error_reject(const struct udp_flow *flow, int error, struct packet *packet)
+static void drop_with_error(const struct udp_flow *flow, int error, uint32_t mtu,
+                            struct packet *packet)
 {
     uint8_t echo[ICMP_HEADER_SIZE] = {0};
     chain_peek(&packet->chain, 0, echo, sizeof echo);
-    if (error == -EMSGSIZE) {
-        packet_drop(flow->nat->pool, packet, DROP_TOO_BIG);
-        return;
-    }
+    packet_drop(flow->nat->pool, packet, error == -EMSGSIZE ? DROP_TOO_BIG : DROP_NO_ROUTE);
+    if (error != -EMSGSIZE || mtu)
+        send_error(flow, error, mtu, NULL, echo);
+}
+
+void nat_error_reject(const struct udp_flow *flow, int error, struct packet *packet)
+{
     if (error == -ECONNREFUSED && flow->record.protocol == FLOW_PING)
         error = -EACCES;
     else if (error == -EADDRNOTAVAIL || error == -EAFNOSUPPORT)
         error = -ENETUNREACH;
-    packet_drop(flow->nat->pool, packet, DROP_NO_ROUTE);
-    nat_error_send(flow, error, 0, NULL, echo);
+    drop_with_error(flow, error, 0, packet);
 }
 
 void nat_error_too_big(const struct udp_flow *flow, uint32_t mtu, struct packet *packet)
 {
-    uint8_t echo[ICMP_HEADER_SIZE] = {0};
-    chain_peek(&packet->chain, 0, echo, sizeof echo);
-    packet_drop(flow->nat->pool, packet, DROP_TOO_BIG);
-    nat_error_send(flow, -EMSGSIZE, mtu, NULL, echo);
+    drop_with_error(flow, -EMSGSIZE, mtu, packet);
 }
 
-/* The error quotes an echo reply, which is the kernel's own and no socket's. */
+/* The error quotes an echo reply, so it reaches the guest's kernel and none of its sockets. */
 void nat_error_announce_mtu(const struct udp_flow *flow, uint32_t mtu)
 {
     const bool is_ipv4 = family_of(&flow->apparent_peer.address) == FAMILY_IPV4;
@@ -77,7 +79,7 @@ static void report_too_long(struct timer *timer)
 {
     struct udp_flow *flow = CONTAINER_OF(timer, struct udp_flow, too_long.timer);
     for (; flow->too_long.count; flow->too_long.count--)
-        nat_error_send(flow, -EMSGSIZE, flow->too_long.mtu, NULL, (uint8_t[ICMP_HEADER_SIZE]){0});
+        send_error(flow, -EMSGSIZE, flow->too_long.mtu, NULL, (uint8_t[ICMP_HEADER_SIZE]){0});
 }
 
 void nat_error_too_big_delayed(struct udp_flow *flow, uint32_t mtu, struct packet *packet)
@@ -99,7 +101,7 @@ void nat_error_cancel(struct udp_flow *flow)
     flow->too_long.count = 0;
 }
 
-static void pass_on(const struct nat_binding *binding, const struct host_error *taken)
+static void forward_error(const struct nat_binding *binding, const struct host_error *taken)
 {
     struct udp_flow *flow = udp_flow_find_at(binding, &taken->destination, NULL);
     if (!flow)
@@ -108,7 +110,7 @@ static void pass_on(const struct nat_binding *binding, const struct host_error *
         taken, &binding->nat->gateway->settings.network, &flow->apparent_peer.address);
     if (taken->error != -EMSGSIZE && taken->error != -ETIME && !flow->record.inbound)
         flow->error = taken->error;
-    nat_error_send(flow, taken->error, taken->mtu, &reporter, taken->start);
+    send_error(flow, taken->error, taken->mtu, &reporter, taken->start);
 }
 
 bool nat_error_collect(struct nat_binding *binding, uint32_t *mtu)
@@ -117,7 +119,7 @@ bool nat_error_collect(struct nat_binding *binding, uint32_t *mtu)
     for (struct host_error taken; count < ERRORS_AT_ONCE && host_error_take(binding->fd, &taken);
          count++) {
         if (taken.error)
-            pass_on(binding, &taken);
+            forward_error(binding, &taken);
         else if (taken.mtu)
             *mtu = taken.mtu;
     }

@@ -1,6 +1,6 @@
 /*
- * Multicast and broadcast. The guest's datagram leaves on the host's LAN, as one of the host's own
- * would, and for a while whoever answers it gets through. The gateway joins no group.
+ * Forwards multicast and broadcast. The guest's datagram leaves on the host's LAN, as one of the
+ * host's own would, and for a while any host that answers gets through. The gateway joins no group.
  */
 #include "gateway/autoconf/dhcp.h"
 #include "gateway/family_probe.h"
@@ -9,7 +9,8 @@
 
 #define DHCPV6_CLIENT_PORT 546
 #define DHCPV6_SERVER_PORT 547
-#define IPV4_LINK_GROUPS 0xe00000U /* 224.0.0.0/24, less its last byte */
+#define IPV4_LINK_GROUPS 0xe00000U      /* 224.0.0.0/24, less its last byte */
+#define GROUP_ANSWER_TIME (30 * SECOND) /* from the latest datagram to the group */
 #define LOOPBACK_DEVICE 1
 #define ABSENT_DEVICE INT32_MAX /* sending there fails */
 
@@ -33,7 +34,9 @@ bool multicast_is_forwarded(const struct nat *nat, const struct ip_info *ip_info
            nat->guest->network.is_mirror;
 }
 
-/* Discovery is sent with 1, or to a group of the link, where mDNS must arrive with 255. */
+/*
+ * Discovery protocols send with a hop limit of 1, and mDNS must arrive with 255, so both are kept.
+ */
 uint8_t multicast_hop_limit(const struct ip_address *group, uint8_t hop_limit)
 {
     const bool is_of_link = ip_is_v4(group) ? ipv4_number(group) >> 8 == IPV4_LINK_GROUPS

@@ -1,4 +1,4 @@
-/* What a guest sends: each datagram and echo request finds its talk, or opens one. */
+/* Takes each datagram, ping and ICMP error that a guest sends, and finds or opens its flow. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -40,7 +40,7 @@ static struct header_fields fields_of(const struct ip_info *ip_info)
     };
 }
 
-/* A server with several addresses may answer from another than the one that a client reached. */
+/* A server with several addresses may answer from one that its client did not send to. */
 static struct udp_flow *find_answered(const struct nat *nat, const struct sheaf_endpoint *guest,
                                       const struct sheaf_endpoint *peer)
 {
@@ -116,7 +116,7 @@ static void take_echo(struct datagram_handler *handler, const struct ip_info *ip
 }
 
 /*
- * An ordinary socket cannot send an ICMP error. But once an outlet has closed, the host refuses
+ * An ordinary socket cannot send an ICMP error. But once the binding has closed, the host refuses
  * the peer's next datagram as the guest refused this one.
  */
 static void take_error(struct datagram_handler *handler, const struct net_error *error)

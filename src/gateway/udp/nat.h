@@ -1,12 +1,12 @@
-/* UDP and ping between guests and the host's sockets. */
+/* Forwards UDP and ping between guests and the host's sockets, as a NAT does (RFC 4787). */
 #ifndef GATEWAY_UDP_NAT_H
 #define GATEWAY_UDP_NAT_H
 
 #include "gateway/guest.h"
 
-/* Every free copes with NULL. */
+/* Every function that frees accepts NULL. */
 
-/* What all guests' flows share. */
+/* The table holds what all guests' flows share. */
 int nat_table_new(struct gateway *gateway, struct nat_table **table);
 void nat_table_free(struct nat_table *table);
 
@@ -16,14 +16,14 @@ bool nat_table_reclaim(struct gateway *gateway);
 /* Ends the guests' flows from this UDP port of the host's, so that it can be published. */
 bool nat_table_vacate(struct nat_table *table, uint16_t port);
 
-/* Takes the guest's datagrams that no socket of its stack is bound for, and its pings. */
+/* Intercepts the guest's pings, and the datagrams that no socket of its stack is bound for. */
 int nat_new(struct guest *guest, struct nat **nat);
 void nat_free(struct nat *nat);
 
 /* Makes room for a socket in the guest's share of the descriptors, by evicting its own bindings. */
 bool nat_reserve_descriptor(struct nat *nat);
 
-/* Published ports stay open. */
+/* Ends all of the guest's flows. Published ports stay open. */
 void nat_end_all(struct nat *nat);
 
 struct nat_published_port;

@@ -1,7 +1,7 @@
 /*
- * Which socket of the host's serves a port of the guest's. In this order: one that publishes that
- * port under the same number, the same number if it is free, one that publishes the port under
- * another number, and any free port.
+ * Chooses the host socket that serves a guest's UDP port. In order of preference, that is one that
+ * publishes the port under the same number, a new one with the same number, one that publishes the
+ * port under another number, or a new one with any free port.
  */
 #include <errno.h>
 #include <linux/rtnetlink.h>
@@ -12,8 +12,8 @@
 
 static bool is_any(const struct sheaf_address *address)
 {
-    return address_equal(address, &(struct sheaf_address){0}) ||
-           address_equal(address, &(struct sheaf_address){{[10] = 0xff, 0xff}});
+    const struct sheaf_address any = family_any(family_of(address));
+    return address_equal(address, &any);
 }
 
 static struct nat_binding *at_port(struct table_node *entry, uint16_t port)
@@ -33,9 +33,9 @@ static struct nat_binding *next_at(const struct nat_binding *binding)
     return at_port(table_find_next(&binding->by_port), binding->host.port);
 }
 
-/* ---- Outlets that exist ---- */
+/* ---- Existing bindings ---- */
 
-/* Whether the host's routes, or the way out that the user chose, still decide how it sends. */
+/* Whether a published socket would send as the host's routes or the outbound settings demand. */
 static bool can_send(const struct nat_binding *published, const struct nat_binding *wanted,
                      const struct sheaf_endpoint *remote)
 {
@@ -56,9 +56,7 @@ static struct nat_binding *find_published(const struct nat_binding *wanted,
     const struct sheaf_endpoint key = {.port = wanted->guest.port};
     if (wanted->protocol != FLOW_UDP)
         return NULL;
-    for (struct table_node *entry =
-             table_find(&table->bindings, nat_hash(table, wanted->nat, &key, NULL));
-         entry; entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, &table->bindings, nat_hash(table, wanted->nat, &key, NULL)) {
         struct nat_binding *known = CONTAINER_OF(entry, struct nat_binding, entry);
         if ((!by_same_number || known->host.port == key.port) && can_send(known, wanted, remote))
             return known;
@@ -69,9 +67,7 @@ static struct nat_binding *find_published(const struct nat_binding *wanted,
 static struct nat_binding *find_own(const struct nat_binding *wanted)
 {
     const struct nat_table *table = wanted->nat->table;
-    for (struct table_node *entry =
-             table_find(&table->bindings, nat_hash(table, wanted->nat, &wanted->guest, NULL));
-         entry; entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, &table->bindings, nat_hash(table, wanted->nat, &wanted->guest, NULL)) {
         struct nat_binding *known = CONTAINER_OF(entry, struct nat_binding, entry);
         if (known->nat == wanted->nat && known->protocol == wanted->protocol &&
             known->family == wanted->family && known->uses_outbound == wanted->uses_outbound &&
@@ -81,7 +77,7 @@ static struct nat_binding *find_own(const struct nat_binding *wanted)
     return NULL;
 }
 
-/* ---- New ones ---- */
+/* ---- New bindings ---- */
 
 static int bind_port(struct nat_binding *binding, uint16_t port)
 {
@@ -92,7 +88,7 @@ static int bind_port(struct nat_binding *binding, uint16_t port)
     return result;
 }
 
-/* Linux prefers the socket with an address or a device, so the published one loses nothing. */
+/* Linux prefers a socket with an address or a device, so the published one loses no traffic. */
 static bool leaves_room(const struct nat_binding *published, const struct nat_binding *wanted)
 {
     return published->is_published && published->nat == wanted->nat &&
@@ -106,12 +102,12 @@ static bool set_sharing(const struct nat_binding *wanted, int is_on)
     for (const struct nat_binding *other = first_at(wanted->nat->table, wanted->guest.port); other;
          other = next_at(other)) {
         if (leaves_room(other, wanted))
-            has_any |= nat_binding_set(other, SOL_SOCKET, SO_REUSEADDR, is_on);
+            has_any |= host_socket_set(other->fd, SOL_SOCKET, SO_REUSEADDR, is_on);
     }
-    return has_any && nat_binding_set(wanted, SOL_SOCKET, SO_REUSEADDR, is_on);
+    return has_any && host_socket_set(wanted->fd, SOL_SOCKET, SO_REUSEADDR, is_on);
 }
 
-/* Sharing would also hide a service of the host's that allows it, and send it the answers. */
+/* Sharing the port could hide a host service that allows that, or send it the guest's answers. */
 static bool is_free_at_source(const struct nat_binding *binding,
                               const struct sheaf_endpoint *remote)
 {
@@ -148,11 +144,11 @@ static int prepare(struct nat_binding *binding)
         return host_socket_apply_binding(binding->fd, &outbound);
     binding->device = outbound.device;
     binding->host.address = family_any(binding->family);
-    /* Beside a chosen source, a socket that is not steered serves only the loopback. */
+    /* With an outbound address set, a socket that does not use it serves only the loopback. */
     if (address_is_set(&gateway->settings.outbound[binding->family].source))
         binding->host.address =
             binding->uses_outbound ? outbound.source : family_loopback(binding->family);
-    if (binding->family == FAMILY_IPV6 && !nat_binding_set(binding, SOL_IPV6, IPV6_V6ONLY, 1))
+    if (binding->family == FAMILY_IPV6 && !host_socket_set(binding->fd, SOL_IPV6, IPV6_V6ONLY, 1))
         return -errno;
     outbound.source = (struct sheaf_address){0};
     return host_socket_apply_binding(binding->fd, &outbound);
@@ -191,7 +187,7 @@ int nat_binding_obtain(struct udp_flow *flow)
     return flow->binding ? 0 : open_binding(&wanted, &flow->remote, &flow->binding);
 }
 
-/* ---- Who has a port ---- */
+/* ---- Which binding has a port ---- */
 
 static bool is_bound_to(const struct nat_binding *binding, const struct sheaf_address *address)
 {

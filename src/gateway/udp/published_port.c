@@ -1,11 +1,11 @@
-/* Published ports, and their clients. */
+/* Serves published UDP ports, and finds the flow of each client's datagram. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "gateway/autoconf/server.h"
 #include "gateway/udp/state.h"
 
-/* Enough for the fullest socket, and an end if a flood keeps filling it. */
+/* Enough to empty the fullest socket, and a bound in case a flood keeps filling it. */
 #define DISCARD_ROUNDS_MAX 256
 
 struct nat_published_port {
@@ -46,7 +46,7 @@ int nat_published_port_new(struct guest *guest, const struct published_socket *s
         .device = socket->device,
         .protocol = FLOW_UDP,
         .family = (uint8_t)family_of(&socket->name.address),
-        .loopback_leads_to = {FAMILY_IPV4, FAMILY_IPV6},
+        .loopback_family = {FAMILY_IPV4, FAMILY_IPV6},
         .is_published = true,
         .is_dual_stack = socket->is_dual_stack,
         .fd = socket->fd,
@@ -81,7 +81,7 @@ static bool is_outdated(const struct udp_flow *flow)
     return !address_equal(guest, &now);
 }
 
-/* A peer that the guest spoke to first is answered from the address that it uses, like a client. */
+/* As for a client, the source of replies is the host address that the peer has sent to. */
 static void follow_peer(struct udp_flow *flow, const struct sheaf_address *local)
 {
     if (address_equal(&flow->local, local))

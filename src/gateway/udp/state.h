@@ -1,10 +1,11 @@
 /*
- * The state that this folder's files share.
+ * Defines the state of the gateway's NAT for UDP and ping, and the calls between this folder's
+ * files.
  *
- * An outlet is one socket of the host's, never connected. It serves one port of a guest, whatever
- * the number of its peers, so that all of them see the same host port (RFC 4787). A talk is the
- * flow between that port and one peer: it has its own verdict, and only the peer of a talk gets
- * through to the guest. A ping's identifier serves as the guest's port, and its peer has port 0.
+ * A binding is one unconnected socket on the host. It serves one port of a guest, whatever the
+ * number of its peers, so that all of them see the same host port (RFC 4787). A flow is the traffic
+ * between that port and one peer. It has its own verdict, and only the peer of a flow gets through
+ * to the guest. For a ping, the identifier serves as the guest's port, and the peer has port 0.
  */
 #ifndef GATEWAY_UDP_STATE_H
 #define GATEWAY_UDP_STATE_H
@@ -19,10 +20,10 @@
 #include "gateway/udp/nat.h"
 #include "netlink/host_routes.h"
 
-/* Of all guests' outlets: Linux has 28,232 ephemeral ports, and the host needs some itself. */
+/* For all guests together: Linux has 28,232 ephemeral ports, and the host needs some itself. */
 #define HOST_PORTS_MAX 16384
 
-/* Of each guest. */
+/* For each guest. */
 #define BINDINGS_MAX 8192   /* or half of the descriptors that the process may have */
 #define UDP_FLOWS_MAX 16384 /* outbound, and as many inbound */
 #define REFUSALS_MAX 1024
@@ -30,22 +31,11 @@
 #define UDP_FLOW_SHORT_LIFETIME (30 * SECOND)
 #define UDP_FLOW_LIFETIME (180 * SECOND)
 #define UDP_FLOW_PROTECTION (30 * SECOND)
-#define REFUSAL_LIFETIME (2 * SECOND)   /* from the verdict, however often it is used */
-#define GROUP_ANSWER_TIME (30 * SECOND) /* from the latest datagram to the group */
-
-/* What is kept of loopback clients' first datagrams: see fallback.c. */
-#define FALLBACK_TIME (3 * SECOND)
-#define FALLBACK_BYTES (4 * MIB) /* of each guest */
-#define FALLBACK_BYTES_PER_FLOW MIB
-#define FALLBACK_OVERHEAD (2 * KIB) /* what each counts beyond its length */
-
-#define USUAL_MTU 1500 /* Ethernet's */
-#define JUMBO_MTU 9216 /* the most that its switches commonly take */
-#define TOO_LONG_DELAY (100 * MILLISECOND)
+#define REFUSAL_LIFETIME (2 * SECOND) /* from the verdict, however often it is used */
 
 /*
- * Waking us for each datagram of a stream costs more than carrying it, and makes no trains. So
- * after a streak of small ones, close together and with none the other way, we look less often.
+ * Waking for each datagram of a stream costs more than forwarding it, and forms no GSO batches. So
+ * after a burst of small datagrams in one direction, the source is polled at intervals.
  */
 #define STREAM_LENGTH_MAX (2 * KIB)
 #define STREAM_GAP (50 * MICROSECOND)
@@ -57,7 +47,7 @@ struct burst {
     size_t count;
 };
 
-/* Returns whether they make a stream. A count of 0 ends the streak. */
+/* Adds datagrams, and returns whether the burst is now a stream. A count of 0 ends the burst. */
 static inline bool burst_add(struct burst *burst, size_t count)
 {
     const uint64_t now = sheaf_now();
@@ -67,7 +57,7 @@ static inline bool burst_add(struct burst *burst, size_t count)
 }
 
 struct nat_binding {
-    struct table_node entry;    /* by `owner` and `guest` */
+    struct table_node entry;    /* by `nat` and `guest` */
     struct table_node by_port;  /* unless it is for ping */
     struct expiry_entry expiry; /* unused if it is published */
     struct nat *nat;
@@ -76,27 +66,27 @@ struct nat_binding {
     unsigned device;             /* likewise, or 0 */
     uint8_t protocol;            /* enum flow_protocol */
     uint8_t family;              /* enum family, of the socket */
-    bool uses_outbound;          /* to a way out, from which it may not reach the loopback */
+    bool uses_outbound;          /* it is bound so, and may not reach the loopback */
     bool is_published;
     bool is_dual_stack;
-    uint8_t loopback_leads_to[FAMILY_COUNT]; /* the guest's family, by the client's */
-    uint8_t fragmenting[FAMILY_COUNT];       /* enum fragmenting: what the socket is set to */
-    bool is_held;                            /* it stays even without talks */
+    uint8_t loopback_family[FAMILY_COUNT]; /* the guest's family, by the client's */
+    uint8_t fragmenting[FAMILY_COUNT];     /* enum fragmenting: what the socket is set to */
+    bool is_held;                          /* by a caller, so it stays even without flows */
     int fd;
     struct sheaf_watch *watch;
     struct link_waiter waiter;
-    struct timer poll_timer; /* takes the place of the watch during a stream */
+    struct timer poll_timer; /* replaces the watch during a stream */
     struct burst incoming;
     struct burst outgoing;
     struct list flows;
-    struct udp_flow *latest_unanswered; /* the latest to send of those that were never answered */
+    struct udp_flow *latest_unanswered; /* the latest to send that was never answered */
     struct udp_flow *latest_multicast;  /* the latest to send to a group */
 };
 
 enum udp_flow_kind {
     UDP_FLOW_OUTBOUND,
     UDP_FLOW_INBOUND,
-    UDP_FLOW_REFUSED, /* a verdict that is remembered; its flow has ended, and it has no outlet */
+    UDP_FLOW_REFUSED, /* a cached verdict; the flow has ended, and has no binding */
     UDP_FLOW_KIND_COUNT,
 };
 
@@ -104,7 +94,7 @@ struct udp_flow {
     struct flow record; /* for the policy and the log */
     struct table_node by_guest;
     struct table_node by_host;
-    struct list_node node; /* among its outlet's */
+    struct list_node node; /* in its binding's `flows` */
     struct expiry_entry expiry;
     uint64_t opened;
     struct nat *nat;
@@ -115,8 +105,8 @@ struct udp_flow {
     bool is_to_group;            /* multicast or broadcast */
     bool is_broadcast;           /* known only once the host has refused it as one */
     bool sends_from_local;       /* and not from the address that the host's routes choose */
-    uint16_t gso_refused_length; /* if not 0, the host sends no train of datagrams this long */
-    int error;                   /* the refusal, or the latest since an answer */
+    uint16_t gso_refused_length; /* if not 0, the host refuses GSO from this length on */
+    int error;                   /* the refusal, or the latest error since an answer */
     struct sheaf_endpoint apparent_peer; /* the peer as the guest sees it */
     struct sheaf_endpoint remote;        /* and as the host does */
     uint32_t remote_scope;
@@ -141,14 +131,14 @@ enum fragmenting {
     FRAGMENTING_UNKNOWN,
 };
 
-/* What of a datagram's IP header is passed on. */
+/* The fields of a datagram's IP header that are passed on. */
 struct header_fields {
     uint8_t hop_limit;
     uint8_t traffic_class;
     uint8_t fragmenting; /* enum fragmenting */
 };
 
-/* Datagrams of one talk that wait for the end of the loop's round, to share a system call. */
+/* Datagrams of one flow that wait for the end of the loop's round, to share a system call. */
 struct send_batch {
     struct deferred_work work;
     struct udp_flow *flow; /* NULL if it is empty */
@@ -180,7 +170,7 @@ struct nat {
     struct timer expiry_timer;
     struct list published;
     size_t fallback_bytes;
-    uint64_t icmp_bucket_full_at[FAMILY_COUNT]; /* see fallback.c */
+    uint64_t icmp_bucket_full_at[FAMILY_COUNT]; /* see family_fallback.c */
 };
 
 static inline bool endpoint_equal(const struct sheaf_endpoint *a, const struct sheaf_endpoint *b)
@@ -188,68 +178,62 @@ static inline bool endpoint_equal(const struct sheaf_endpoint *a, const struct s
     return a->port == b->port && address_equal(&a->address, &b->address);
 }
 
-/* ---- hub.c ---- */
+/* ---- table.c ---- */
 
 /* `other` may be NULL. */
 uint32_t nat_hash(const struct nat_table *table, const void *nat, const struct sheaf_endpoint *one,
                   const struct sheaf_endpoint *other);
 uint32_t nat_hash_port(const struct nat_table *table, uint16_t port);
 
-/* ---- limits.c ---- */
+/* ---- expiry.c ---- */
 
 void nat_expiry_init(struct nat *nat);
 
-/* Call it after adding a talk. */
+/* Call it after adding a flow. */
 void nat_expiry_schedule(struct nat *nat);
 
-/* Closes the binding that is least likely to be missed. False if none can be spared. */
+/* Evicts one of the guest's bindings. False if none can be spared. */
 bool nat_reclaim(struct nat *nat);
 
-/* ---- outlet.c ---- */
+/* ---- binding.c ---- */
 
-static inline bool nat_binding_set(const struct nat_binding *binding, int level, int name,
-                                   int value)
-{
-    return host_socket_set(binding->fd, level, name, value);
-}
-
-/* A zeroed one unless it is steered. */
+/* The outbound address and interface that the binding uses, or zeros. */
 const struct outbound_binding *nat_binding_outbound(const struct nat_binding *binding);
 
-/* A socket for such an outlet, which may close others, or -errno. */
+/* Opens a socket for such a binding, which may evict others. Returns it, or -errno. */
 int nat_binding_open_socket(const struct nat_binding *wanted);
 
-/* Copies one whose socket is bound, and starts it. On failure the socket is still the caller's. */
+/* Allocates a copy of `wanted` and starts it. After a failure the socket is still the caller's. */
 int nat_binding_new(const struct nat_binding *wanted, struct nat_binding **binding);
 
-/* Enters it and watches its socket, and the reverse. */
+/* Starting adds it to the tables and watches its socket. Stopping undoes that. */
 int nat_binding_start(struct nat_binding *binding);
 void nat_binding_stop(struct nat_binding *binding);
 
 /* Stops waiting for room on the guest's link. */
 void nat_binding_resume(struct nat_binding *binding);
 
-/* Closes it, unless it has talks, is held or is published. */
+/* Closes it, unless it has flows, is held or is published. */
 void nat_binding_release(struct nat_binding *binding);
 
-/* Ends its talks, and then releases it. */
+/* Ends its flows, and then releases it. */
 void nat_binding_end(struct nat_binding *binding);
 
-/* ---- binding.c ---- */
+/* ---- port_allocation.c ---- */
 
-/* Gives a new outbound talk its outlet, which may close others. */
+/* Finds or opens the binding of a new outbound flow, which may evict others. */
 int nat_binding_obtain(struct udp_flow *flow);
 
-/* Whether what the host sends to this endpoint, or from it, is this outlet's. */
+/* Whether this binding's socket is the one at that endpoint of the host. */
 bool nat_binding_is_at(const struct nat_binding *binding, const struct sheaf_endpoint *endpoint);
 
-/* Any guest's outlet for which that holds, preferring a published one; or NULL. */
+/* Any guest's binding at that endpoint, preferring a published one; or NULL. */
 const struct nat_binding *nat_binding_find(const struct nat_table *table,
                                            const struct sheaf_endpoint *endpoint);
 
-/* ---- published.c ---- */
+/* ---- published_port.c ---- */
 
-/* Finds or opens the talk of a datagram that came to the host's address `local`. Or NULL. */
+/* Finds or opens the flow of a datagram that came to the host's address `local`, or is NULL. */
 struct udp_flow *published_find_flow(struct nat_binding *binding, const union host_address *sender,
                                      const struct sheaf_address *local);
 
@@ -257,25 +241,25 @@ struct udp_flow *published_find_flow(struct nat_binding *binding, const union ho
 void published_discard(const struct nat_binding *binding);
 void published_discard_all(const struct nat *nat);
 
-/* ---- fallback.c: for inbound talks ---- */
+/* ---- family_fallback.c: for inbound flows ---- */
 
-/* The guest's family that a new client is led to first. */
+/* The guest's address family that a new client is forwarded to first. */
 enum family fallback_first_family(const struct nat_binding *binding,
                                   const struct sheaf_address *client);
 
 /* Notes any port unreachable that the guest has sent to this address. */
 void fallback_count_refusal(struct nat *nat, const struct sheaf_address *receiver);
 
-/* Does nothing unless the client may be led to either family. */
+/* Does nothing unless the client may be forwarded to either family. */
 void fallback_start(struct udp_flow *flow);
 
-/* Only while the talk has a fallback. */
+/* Keeps a copy of a datagram. Call it only while the flow has a `fallback`. */
 void fallback_keep(struct udp_flow *flow, const uint8_t *data, size_t length);
 
 void fallback_refused(struct udp_flow *flow);
 void fallback_end(struct udp_flow *flow);
 
-/* ---- group.c ---- */
+/* ---- multicast.c ---- */
 
 bool multicast_has_address(const struct sheaf_address *address);
 bool multicast_is_forwarded(const struct nat *nat, const struct ip_info *ip_info, uint16_t port);
@@ -284,38 +268,38 @@ uint8_t multicast_hop_limit(const struct ip_address *group, uint8_t hop_limit);
 /* The index of the host's device to send on, or 0 to leave that to its routes. */
 unsigned multicast_device(const struct udp_flow *flow);
 
-/* The talk that this answers, with its path now starting at the sender; or NULL. */
+/* The flow that this sender answers, with its path now starting at the sender; or NULL. */
 struct udp_flow *multicast_accept_answer(const struct nat_binding *binding,
                                          const struct sheaf_endpoint *sender);
 
-/* ---- talk.c ---- */
+/* ---- flow.c ---- */
 
 struct udp_flow *udp_flow_find(const struct nat *nat, enum flow_protocol protocol,
                                const struct sheaf_endpoint *guest,
                                const struct sheaf_endpoint *apparent_peer);
 
 /*
- * `local` counts only for inbound talks, and NULL matches any. A published outlet also finds the
- * talks of one that shares its port, whose answers the host may give to either.
+ * `local` counts only for inbound flows, and NULL matches any. A published binding also finds the
+ * flows of one that shares its port, because the host may deliver their answers to either.
  */
 struct udp_flow *udp_flow_find_at(const struct nat_binding *binding,
                                   const struct sheaf_endpoint *remote,
                                   const struct sheaf_address *local);
 
-/* Both may end other talks. NULL without memory. The first may return a refusal. */
+/* Both may evict other flows, and return NULL without memory. The first may return a refusal. */
 struct udp_flow *udp_flow_open_out(struct nat *nat, enum flow_protocol protocol,
                                    const struct sheaf_endpoint *guest,
                                    const struct sheaf_endpoint *peer);
 struct udp_flow *udp_flow_open_in(struct nat_binding *binding, const union host_address *client,
                                   const struct sheaf_address *local);
 
-/* Leads an inbound talk to the guest's address of this family. False if it stays as it was. */
+/* Moves an inbound flow to the guest's address of this family. False if it stays as it was. */
 bool udp_flow_set_family(struct udp_flow *flow, enum family family);
 
 void udp_flow_touch(struct udp_flow *flow, bool by_guest);
 void udp_flow_end(struct udp_flow *flow);
 
-/* ---- batch.c ---- */
+/* ---- to_host.c ---- */
 
 void send_batch_init(struct send_batch *batch);
 
@@ -323,33 +307,30 @@ void send_batch_init(struct send_batch *batch);
 void send_batch_add(struct udp_flow *flow, struct header_fields fields, struct packet *packet);
 void send_batch_flush(struct send_batch *batch);
 
-/* ---- intake.c ---- */
+/* ---- to_guest.c ---- */
 
-/* Passes on some of what waits at the socket. Returns how many, or 0 if any was large. */
+/* Forwards one batch from the socket. Returns how many datagrams, or 0 if any was large. */
 size_t receive_batch_read(struct nat_binding *binding);
 
-/* The next datagram makes a new one. */
+/* The next datagram allocates a new batch. */
 void receive_batch_free(struct nat_table *table);
 
-/* ---- errors.c ---- */
+/* ---- icmp_errors.c ---- */
 
-/* Tells the guest. For a ping, `echo` is the request's header. `reporter` may be NULL. */
-void nat_error_send(const struct udp_flow *flow, int error, uint32_t mtu,
-                    const struct sheaf_address *reporter, const uint8_t *echo);
-
-/* The same about a packet as send_batch_add() takes it, which is dropped. */
+/* Drops a packet of the form that send_batch_add() takes, and sends the guest an ICMP error. */
 void nat_error_reject(const struct udp_flow *flow, int error, struct packet *packet);
 
 /* The same for one that is longer than the path's MTU. */
 void nat_error_too_big(const struct udp_flow *flow, uint32_t mtu, struct packet *packet);
 
 /*
- * The same for UDP whose DF is in doubt. A socket that has not asked for DF would get no error on
- * the host, and may take one as fatal. So the kernel is told at once, and the socket only later.
+ * The same for UDP with FRAGMENTING_UNKNOWN. A socket that has not asked for DF would get no error
+ * on the host, and may take one as fatal. So the guest's kernel learns the MTU at once, and the
+ * socket gets its error only later.
  */
 void nat_error_too_big_delayed(struct udp_flow *flow, uint32_t mtu, struct packet *packet);
 
-/* Forgets those errors. */
+/* Cancels those delayed errors. */
 void nat_error_cancel(struct udp_flow *flow);
 
 /* Tells the guest's kernel the path's MTU, in a way that gives none of its sockets an error. */

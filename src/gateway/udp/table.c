@@ -1,4 +1,4 @@
-/* What all guests' datagrams share: the tables, and the host's ports. */
+/* Keeps the hash tables and the budget of host ports that all guests' UDP flows share. */
 #include <errno.h>
 #include <stdlib.h>
 

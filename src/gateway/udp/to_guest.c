@@ -1,6 +1,7 @@
 /*
- * From the host's socket to a guest. The kernel writes datagrams into the intake, and the link
- * sends them from there. Those of one length go as a train, where the link takes one.
+ * Forwards datagrams from a host socket to a guest. The kernel writes them into the receive batch,
+ * and the link sends them from there. Datagrams of equal length form one GSO packet, if the link
+ * supports that.
  */
 #include <netinet/udp.h>
 #include <sys/mman.h>
@@ -12,10 +13,10 @@
 
 #define SLOTS UDP_GSO_SEGMENTS_MAX
 
-/* No power of two, or the slots' first bytes would compete for a few lines of the cache. */
+/* Not a power of two, or the slots' first bytes would compete for a few cache lines. */
 #define SLOT_SIZE (64 * KIB + 1536)
 
-/* It is made anew this often, which gives back the pages that a burst has touched. */
+/* The batch is mapped afresh this often, which frees the pages that a burst has touched. */
 #define RECEIVE_BATCH_LIFETIME (5 * SECOND)
 
 struct slot {
@@ -24,7 +25,9 @@ struct slot {
     _Alignas(struct cmsghdr) uint8_t control[HOST_CONTROL_SIZE];
 };
 
-/* Only the pages that datagrams reach take memory. It is lent, so what must wait is copied out. */
+/*
+ * Only pages that datagrams reach take memory. The stack borrows them, and copies what must wait.
+ */
 struct receive_batch {
     struct store store;
     struct mmsghdr messages[SLOTS];
@@ -42,7 +45,7 @@ struct gso_packet {
     size_t room;   /* for how many more */
 };
 
-/* What the kernel says about a message. */
+/* The ancillary data of a received message. */
 struct ancillary {
     size_t segment_size; /* 0 unless it holds several datagrams */
     struct sheaf_address local;
@@ -50,7 +53,7 @@ struct ancillary {
     uint8_t traffic_class;
 };
 
-/* ---- The intake ---- */
+/* ---- The receive batch ---- */
 
 static void release(struct store *store)
 {
@@ -86,7 +89,7 @@ static void expire(struct timer *timer)
     receive_batch_free(CONTAINER_OF(timer, struct nat_table, receive_batch_expiry));
 }
 
-/* One that a link still refers to is left to it. NULL without memory. */
+/* A batch that a link still refers to is left to it. NULL without memory. */
 static struct receive_batch *obtain_batch(struct nat_table *table)
 {
     if (table->receive_batch && table->receive_batch->store.references == 1)
@@ -106,7 +109,7 @@ static struct receive_batch *obtain_batch(struct nat_table *table)
     return made;
 }
 
-/* ---- Trains ---- */
+/* ---- GSO packets ---- */
 
 static void send_gso(struct gso_packet *gso)
 {
@@ -170,7 +173,7 @@ static void pass_echo_reply(const struct gso_packet *gso, uint8_t *data, size_t 
                           load16(data + ICMP_ECHO_SEQUENCE_OFFSET), gso->fields, packet);
 }
 
-/* ---- Whose it is ---- */
+/* ---- Finding a datagram's flow ---- */
 
 static int number_in(const struct cmsghdr *control)
 {
@@ -205,7 +208,7 @@ static struct ancillary read_ancillary(struct msghdr *message)
     return ancillary;
 }
 
-/* A peer that owes an answer may give it from another port, as in TFTP, if the rules admit that. */
+/* A peer that has not answered yet may do so from another port, as in TFTP, if the rules allow. */
 static struct udp_flow *find_peer(struct nat_binding *binding, const struct sheaf_endpoint *remote)
 {
     struct udp_flow *flow = udp_flow_find_at(binding, remote, NULL);
@@ -222,7 +225,7 @@ static struct udp_flow *find_peer(struct nat_binding *binding, const struct shea
     return udp_flow_find_at(binding, remote, NULL);
 }
 
-/* Starts a train, unless the datagram is a stranger's. */
+/* Sets the flow and source port of the next GSO packet. False if the sender has no flow. */
 static bool find_flow(struct nat_binding *binding, struct gso_packet *gso,
                       const union host_address *sender, const struct sheaf_address *local)
 {
@@ -280,7 +283,7 @@ size_t receive_batch_read(struct nat_binding *binding)
         gateway_report_once(
             nat->gateway,
             "dropped a datagram for the guest: out of memory; check the limits in 'ulimit -a'");
-        /* Left there, it would keep the loop awake. */
+        /* If it stayed in the socket, it would keep the loop awake. */
         if (recvmmsg(binding->fd, &(struct mmsghdr){0}, 1, MSG_DONTWAIT, NULL) > 0)
             packet_drop(nat->pool, NULL, DROP_NO_MEMORY);
         return 0;

@@ -1,6 +1,6 @@
 /*
- * From a guest to the host's socket, straight out of the frames. Datagrams of one length go as a
- * train (UDP_SEGMENT), which passes through the host's stack once.
+ * Forwards a guest's datagrams to a host socket, straight out of their frames. Datagrams of equal
+ * length go as one GSO message (UDP_SEGMENT), which passes through the host's stack once.
  */
 #include <errno.h>
 #include <linux/rtnetlink.h>
@@ -15,7 +15,10 @@
 #define BATCH_BYTES (IP_LENGTH_MAX - IPV6_HEADER_SIZE - UDP_HEADER_SIZE) /* of several */
 #define BATCH_PIECES 512
 
-/* A send also fails to report an earlier datagram's ICMP error, and is then tried again. */
+#define USUAL_MTU 1500 /* Ethernet's */
+#define JUMBO_MTU 9216 /* the most that its switches commonly take */
+
+/* A send can fail only to report an earlier datagram's ICMP error, and is then tried again. */
 #define ATTEMPTS_MAX 4
 
 struct control {
@@ -42,7 +45,9 @@ static void add_control(struct control *control, int level, int type, const void
     control->length += CMSG_SPACE(size);
 }
 
-/* A published socket is bound to no way out, so each of its datagrams names one. */
+/*
+ * A published socket is not bound to the outbound address or interface, so each datagram names it.
+ */
 static void add_source(struct control *control, const struct udp_flow *flow, bool is_ipv4)
 {
     const struct gateway *gateway = flow->nat->gateway;
@@ -155,17 +160,17 @@ static void set_fragmenting(const struct send_batch *batch)
         return;
     binding->fragmenting[family] = wanted;
     if (family == FAMILY_IPV4)
-        nat_binding_set(binding, SOL_IP, IP_MTU_DISCOVER,
+        host_socket_set(binding->fd, SOL_IP, IP_MTU_DISCOVER,
                         is_allowed ? IP_PMTUDISC_DONT : IP_PMTUDISC_DO);
     else
-        nat_binding_set(binding, SOL_IPV6, IPV6_MTU_DISCOVER,
+        host_socket_set(binding->fd, SOL_IPV6, IPV6_MTU_DISCOVER,
                         is_allowed ? IPV6_PMTUDISC_WANT : IPV6_PMTUDISC_DO);
 }
 
 /*
- * A datagram that is in doubt is delivered if the guest would have fragmented it on a usual LAN and
- * the path is such a one, or on any LAN. Once the guest knows the MTU, it fragments or refuses the
- * next ones as each socket has asked.
+ * A datagram with FRAGMENTING_UNKNOWN is fragmented if the guest would have done so itself: when
+ * the path has the usual MTU, or when the datagram is too long for any LAN. Once the guest knows
+ * the MTU, it fragments or refuses the next ones as each socket has asked.
  */
 static void exceed_mtu(struct send_batch *batch, uint32_t mtu)
 {
@@ -189,7 +194,7 @@ static bool detect_broadcast(struct udp_flow *flow)
         return false;
     flow->is_broadcast = flow->is_to_group = true;
     flow->binding->latest_multicast = flow;
-    nat_binding_set(flow->binding, SOL_SOCKET, SO_BROADCAST, 1);
+    host_socket_set(flow->binding->fd, SOL_SOCKET, SO_BROADCAST, 1);
     return true;
 }
 
@@ -200,7 +205,7 @@ static void fail(struct send_batch *batch, size_t datagrams, int error, uint32_t
     if (error == -EAGAIN || error == -ENOBUFS || error == -ENOMEM) {
         packet_queue_drop(flow->nat->pool, &batch->packets, DROP_UDP_FULL);
     } else if (datagrams > 1 && (error == -EMSGSIZE || error == -EINVAL || error == -EIO)) {
-        /* The host fragments no train, and some of its devices take none. */
+        /* The host does not fragment GSO messages, and some of its devices take none. */
         flow->gso_refused_length = (uint16_t)batch->packets.head->chain.length;
     } else if (error == -EMSGSIZE && mtu && batch->fields.fragmenting != FRAGMENTING_ALLOWED) {
         exceed_mtu(batch, mtu);
@@ -226,7 +231,9 @@ static void send_some(struct send_batch *batch)
         for (int i = 0; i < sent; i++)
             finish(batch, set.datagrams[i]);
         uint32_t mtu = 0;
-        /* What stopped a call that sent something is not returned, but may have been queued. */
+        /*
+         * If a call sent something, the error that stopped it is not returned, but may be queued.
+         */
         const bool had_errors =
             error != -EAGAIN && batch->packets.head && nat_error_collect(binding, &mtu);
         if (!error)
@@ -252,11 +259,11 @@ void send_batch_flush(struct send_batch *batch)
         burst_add(&flow->binding->outgoing, count))
         tap_link_defer_wakeups(stack_link(flow->nat->guest->link), STREAM_POLL_INTERVAL);
     if (flow->is_broadcast)
-        nat_binding_set(flow->binding, SOL_SOCKET, SO_BROADCAST, 1);
+        host_socket_set(flow->binding->fd, SOL_SOCKET, SO_BROADCAST, 1);
     while (batch->packets.head)
         send_some(batch);
     if (flow->is_broadcast)
-        nat_binding_set(flow->binding, SOL_SOCKET, SO_BROADCAST, 0);
+        host_socket_set(flow->binding->fd, SOL_SOCKET, SO_BROADCAST, 0);
     deferred_work_cancel(&batch->work);
     batch->flow = NULL;
     batch->pieces = 0;

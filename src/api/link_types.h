@@ -1,4 +1,4 @@
-/* The limits, settings and callbacks that the link layer shares with the code above the core. */
+/* This header defines the link limits, settings and callbacks that code above the core uses too. */
 #ifndef API_LINK_TYPES_H
 #define API_LINK_TYPES_H
 

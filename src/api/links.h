@@ -1,4 +1,4 @@
-/* Calls on a stack's links that are not published: attaching a driver, status and back-pressure. */
+/* These calls attach a driver to a stack, and report a link's status and back-pressure. */
 #ifndef API_LINKS_H
 #define API_LINKS_H
 

@@ -1,4 +1,6 @@
-/* The descriptions of packets and paths that the IP layer shares with the code above the core. */
+/*
+ * This header describes received packets and paths, for the IP layer and the code above the core.
+ */
 #ifndef API_NET_TYPES_H
 #define API_NET_TYPES_H
 

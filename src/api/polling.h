@@ -1,4 +1,4 @@
-/* What an event loop needs to own a stack and to decide when it may sleep. */
+/* With these calls an event loop owns a stack, and decides when it may sleep. */
 #ifndef API_POLLING_H
 #define API_POLLING_H
 

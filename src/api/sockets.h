@@ -1,4 +1,4 @@
-/* The socket calls that emulating BSD sockets needs beyond <sheaf/core.h>. */
+/* These calls extend <sheaf/core.h> with what an emulation of BSD sockets needs. */
 #ifndef API_SOCKETS_H
 #define API_SOCKETS_H
 

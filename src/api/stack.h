@@ -1,5 +1,5 @@
 /*
- * Calls on a whole stack that are not published: its memory, its connections, and batched output.
+ * These calls give access to a stack's memory and connections, and batch its output.
  *
  * The headers of this folder are the core's interface to the rest of the project, beside
  * <sheaf/core.h>, whose conventions they follow. They are not installed, and may change freely.

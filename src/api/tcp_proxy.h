@@ -1,6 +1,6 @@
 /*
- * The calls with which a TCP proxy passes errors, keep-alives and back-pressure from one side to
- * the other. They extend sheaf_intercept().
+ * With these calls a TCP proxy passes errors, keep-alives and back-pressure from one side to the
+ * other. They extend sheaf_intercept().
  */
 #ifndef API_TCP_PROXY_H
 #define API_TCP_PROXY_H

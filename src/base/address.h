@@ -1,4 +1,4 @@
-/* IP addresses of either family in one type, and Ethernet addresses. */
+/* This header defines one type for IP addresses of both families, and one for MAC addresses. */
 #ifndef BASE_ADDRESS_H
 #define BASE_ADDRESS_H
 

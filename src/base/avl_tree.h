@@ -1,6 +1,7 @@
 /*
- * An intrusive balanced tree that keeps nodes in the order they are given. It knows no keys: the
- * caller descends from `root` to search. Work at either end takes amortised constant time.
+ * This is an intrusive AVL tree that keeps nodes in the order in which they are inserted. It knows
+ * no keys: the caller searches by descending from `root`. Work at either end takes amortised
+ * constant time.
  */
 #ifndef BASE_AVL_TREE_H
 #define BASE_AVL_TREE_H

@@ -1,4 +1,4 @@
-/* Finding and counting the set bits of a word. Only count_bits() takes 0. */
+/* These functions find and count the set bits of a word. Only count_bits() accepts 0. */
 #ifndef BASE_BITS_H
 #define BASE_BITS_H
 
@@ -16,7 +16,7 @@ static inline unsigned highest_bit(uint64_t word)
 #endif
 }
 
-/* Without -mpopcnt, the compiler's own is a call. */
+/* Without -mpopcnt, the compiler's builtin is a function call. */
 static inline unsigned count_bits(uint32_t word)
 {
     word -= word >> 1 & 0x55555555U;

@@ -1,4 +1,3 @@
-/* The Internet checksum in plain C, AVX2 and NEON. */
 #include "base/checksum.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /*
- * The Internet checksum (RFC 1071). Sums are of 16-bit words as they lie in memory, so a folded sum
- * is stored with memcpy and never swapped.
+ * This module computes the Internet checksum (RFC 1071), in plain C, AVX2 or NEON. It sums 16-bit
+ * words as they lie in memory, so a folded sum is stored with memcpy() and never byte-swapped.
  */
 #ifndef BASE_CHECKSUM_H
 #define BASE_CHECKSUM_H

@@ -1,4 +1,3 @@
-/* The names and totals of the counters. */
 #include "base/counters.h"
 
 #define NAME_SIZE 40

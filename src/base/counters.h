@@ -1,4 +1,7 @@
-/* What a stack counts: every payload copy, every drop, and events worth a diagnosis. */
+/*
+ * This header lists a stack's counters: every payload copy, every drop, and other events. Their
+ * names are public, and docs/monitoring.md explains each.
+ */
 #ifndef BASE_COUNTERS_H
 #define BASE_COUNTERS_H
 

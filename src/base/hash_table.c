@@ -1,5 +1,3 @@
-/* A chained hash table that doubles once it holds more nodes than buckets, and shrinks in a trim.
- */
 #include "base/hash_table.h"
 
 #include <errno.h>

@@ -1,4 +1,7 @@
-/* An intrusive hash table. The caller hashes with a secret key and compares its own keys. */
+/*
+ * This is an intrusive hash table, which grows as it fills and shrinks when memory is trimmed. The
+ * caller hashes with a secret key, and compares its own keys.
+ */
 #ifndef BASE_HASH_TABLE_H
 #define BASE_HASH_TABLE_H
 
@@ -22,7 +25,7 @@ struct table {
 
 int table_init(struct table *table, struct memory *memory);
 
-/* Copes with a zeroed table. The nodes stay the caller's. */
+/* Accepts a zeroed table. The nodes stay the caller's. */
 void table_destroy(struct table *table);
 
 /* Cannot fail: without memory to grow, buckets get longer. */

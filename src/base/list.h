@@ -1,4 +1,4 @@
-/* Intrusive doubly linked lists. A zeroed node is on no list. */
+/* This header implements intrusive doubly linked lists. A zeroed node is on no list. */
 #ifndef BASE_LIST_H
 #define BASE_LIST_H
 

@@ -1,4 +1,3 @@
-/* Accounting against the memory limit, and the slow paths of slabs. */
 #include "base/memory.h"
 
 #include <string.h>

@@ -1,4 +1,6 @@
-/* A stack's memory: the caller's allocator under one limit, and caches of fixed-size objects. */
+/*
+ * This module charges a stack's allocations to one limit, and caches fixed-size objects in slabs.
+ */
 #ifndef BASE_MEMORY_H
 #define BASE_MEMORY_H
 
@@ -16,7 +18,7 @@ struct allocator {
 /* Less than this is not worth waking an idle stack for. */
 #define MEMORY_TRIM_MIN ((size_t)512 * 1024)
 
-/* Something besides a slab that keeps memory after it was needed. list_remove() withdraws it. */
+/* A holder of idle memory other than a slab, like Linux's shrinker. list_remove() withdraws it. */
 struct cache {
     struct list_node node;
     /* Gives up what was not needed since the call before. Returns whether more may follow. */
@@ -28,7 +30,7 @@ struct memory {
     size_t limit;
     size_t used;     /* never above the limit; includes what is cached */
     size_t cached;   /* idle in slabs, and given back before anything is refused */
-    bool caching;    /* off, every object meets the allocator, where tests can fail or track it */
+    bool caching;    /* if false, every object goes through the allocator */
     size_t released; /* since the latest trim */
     struct list slabs;
     struct list caches;
@@ -40,7 +42,7 @@ void memory_init(struct memory *memory, const struct allocator *allocator, size_
 /* Zeroed memory, or NULL. */
 void *memory_allocate(struct memory *memory, size_t size);
 
-/* Copes with NULL. */
+/* Accepts NULL. */
 void memory_release(struct memory *memory, void *object, size_t size);
 
 /* Counts memory that comes from elsewhere against the limit. */
@@ -86,7 +88,7 @@ struct slab {
     struct slab_object *idle;
     size_t object_size;
     size_t idle_count;
-    size_t idle_least; /* since the latest trim: so many were not needed */
+    size_t idle_least; /* the lowest `idle_count` since the latest trim */
     size_t idle_limit;
     struct list_node node;
 };
@@ -94,7 +96,7 @@ struct slab {
 /* Keeps up to `idle_limit` returned objects for reuse. */
 void slab_init(struct slab *slab, struct memory *memory, size_t object_size, size_t idle_limit);
 
-/* Copes with a zeroed slab. */
+/* Accepts a zeroed slab. */
 void slab_destroy(struct slab *slab);
 
 void *slab_get_fresh(struct slab *slab);

@@ -1,4 +1,3 @@
-/* The SplitMix64 generator. */
 #include "base/prng.h"
 
 uint64_t prng_next(struct prng *prng)

@@ -1,4 +1,4 @@
-/* A fast seeded generator, for what must replay and need not be secret. */
+/* This is a fast seeded generator (SplitMix64), for numbers that must replay and are not secret. */
 #ifndef BASE_PRNG_H
 #define BASE_PRNG_H
 

@@ -1,4 +1,3 @@
-/* Sets up what a stack's layers share, and draws its secrets from the caller's entropy. */
 #include "base/runtime.h"
 
 #include <string.h>

@@ -1,4 +1,7 @@
-/* What all layers of one stack share, in place of globals. */
+/*
+ * The runtime holds what all layers of one stack share in place of globals: the time, secrets,
+ * memory, counters and timers.
+ */
 #ifndef BASE_RUNTIME_H
 #define BASE_RUNTIME_H
 
@@ -18,7 +21,7 @@
 #define TRIM_INTERVAL (2 * SECOND)
 
 struct runtime {
-    uint64_t now; /* as of the current step; whoever drives the runtime sets it */
+    uint64_t now; /* as of the current poll; whoever drives the runtime sets it */
     checksum_function *checksum;
     struct hash_key secret;
     struct hash_key random_key;

@@ -1,4 +1,3 @@
-/* SipHash-1-3 of a message made of whole little-endian words. */
 #include "base/siphash.h"
 
 struct sip_state {

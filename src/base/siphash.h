@@ -1,4 +1,7 @@
-/* The keyed hash (SipHash-1-3) behind tables, sequence numbers, cookies and ports. */
+/*
+ * This module computes SipHash-1-3 of whole 64-bit words. Hash tables, sequence numbers, SYN
+ * cookies and ephemeral ports use it.
+ */
 #ifndef BASE_SIPHASH_H
 #define BASE_SIPHASH_H
 

@@ -1,4 +1,4 @@
-/* Timers on a hierarchical wheel: arming and cancelling take constant time. */
+/* This module keeps timers on a hierarchical wheel, so arming and cancelling take constant time. */
 #ifndef BASE_TIMER_WHEEL_H
 #define BASE_TIMER_WHEEL_H
 

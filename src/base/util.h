@@ -1,4 +1,4 @@
-/* Small helpers that every layer uses. */
+/* This header defines the small macros and units that every layer uses. */
 #ifndef BASE_UTIL_H
 #define BASE_UTIL_H
 

@@ -1,4 +1,4 @@
-/* Copies public structs that may grow between versions: by their size, or into reserved room. */
+/* These functions copy public structs that may grow between versions of the library. */
 #ifndef BASE_VERSIONED_H
 #define BASE_VERSIONED_H
 

@@ -1,4 +1,3 @@
-/* Binds ports, finds their sockets and chooses ephemeral ones. */
 #include "sockbuf/bind_table.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* One protocol's bound ports, and its choice of ephemeral ones. */
+/* The bind table holds one protocol's bound ports, and chooses ephemeral ones. */
 #ifndef SOCKBUF_BIND_TABLE_H
 #define SOCKBUF_BIND_TABLE_H
 
@@ -20,12 +20,13 @@ int bind_table_add(struct bind_table *bind_table, struct sheaf_socket *socket,
                    const struct endpoint *local);
 void bind_table_remove(struct bind_table *bind_table, struct sheaf_socket *socket);
 
-/* Ends a bound socket's sharing of its port. -EADDRINUSE if another has done so. */
+/* Stops a bound socket from sharing its port, in order to listen. -EADDRINUSE if another has. */
 int bind_table_claim(const struct bind_table *bind_table, struct sheaf_socket *socket);
 
 /*
- * The socket that is bound to this address or a wildcard for it, and has no peer but `remote`,
- * which may be NULL. Of several, the one that has claimed the port or else fits most closely.
+ * Returns the socket that is bound to this address or a wildcard for it, and has no peer other than
+ * `remote`, which may be NULL. Of several, it prefers one that has claimed the port, and then the
+ * most specific.
  */
 struct sheaf_socket *bind_table_find(const struct bind_table *bind_table,
                                      const struct endpoint *local, const struct endpoint *remote);

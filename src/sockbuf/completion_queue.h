@@ -1,7 +1,9 @@
 /*
- * What a stack owes its application: completions, events, and work put off in the hope that a
- * reader makes it needless. Protocols only write here; the stack runs it between frames, when no
- * protocol is in mid-step, so a handler may do anything.
+ * The completion queue holds what a stack has yet to tell its application: completed requests and
+ * socket events. It also holds work that is delayed in case a reader makes it unnecessary.
+ *
+ * Protocols only add to it. The stack runs it between frames, when no protocol is in the middle of
+ * a step, so a handler may call anything.
  */
 #ifndef SOCKBUF_COMPLETION_QUEUE_H
 #define SOCKBUF_COMPLETION_QUEUE_H
@@ -16,7 +18,7 @@
 #define REQUEST_LENGTH_MAX (1024 * MIB)
 #define REQUESTS_MAX 65536 /* of one socket, in each direction */
 
-#define PUSH_TIMEOUT (200 * MICROSECOND) /* before a push counts although a link has more */
+#define PUSH_TIMEOUT (200 * MICROSECOND) /* a pushed read waits this long for more frames */
 #define PARTIAL_READ_TIMEOUT \
     (50 * MILLISECOND) /* before a part-filled read completes without one */
 
@@ -31,18 +33,17 @@ struct request {
     bool armed;       /* a read that is one of the first two */
     sheaf_completion_handler *handler;
     void *context;
-    struct store store;         /* a write's */
-    struct write_list *pending; /* likewise */
+    struct store store;         /* for a write: its buffer, as chains refer to it */
+    struct write_list *pending; /* for a write: the list that it is on */
 };
 
 struct delayed_work {
     struct list_node node;
     uint64_t since;
-    void (*run)(
-        struct delayed_work *delayed_work); /* called off its list; it may put itself back */
+    void (*run)(struct delayed_work *work); /* it may schedule itself again */
 };
 
-/* Chores that all wait equally long, oldest first. */
+/* Work items that all wait equally long, oldest first. */
 struct delayed_work_list {
     struct list items;
     struct runtime *runtime;
@@ -57,19 +58,18 @@ struct completion_queue {
     bool reads_are_scratch;
     struct list completions;
     struct list ready_sockets; /* sockets with events */
-    struct delayed_work_list loans;
+    struct delayed_work_list copy_outs;
     struct delayed_work_list partial_reads;
-    struct list pushed_reads; /* chores that wait for the links to have nothing more */
+    struct list pushed_reads; /* work that waits until the links have no more frames */
     struct wiring wiring;
-    struct deferred_copies
-        late; /* into posted reads; made before any handler runs, or a step ends */
+    struct deferred_copies deferred; /* into posted reads; made before any handler runs */
 };
 
-void completion_queue_init(struct completion_queue *completion_queue, struct pool *pool);
-void completion_queue_destroy(struct completion_queue *completion_queue);
+void completion_queue_init(struct completion_queue *cq, struct pool *pool);
+void completion_queue_destroy(struct completion_queue *cq);
 
 /* -EINVAL, -EMSGSIZE or -ENOMEM. */
-int request_new(struct completion_queue *completion_queue, const void *buffer, size_t length,
+int request_new(struct completion_queue *cq, const void *buffer, size_t length,
                 sheaf_completion_handler *handler, void *context, struct request **request);
 
 /* A NULL `context` stands for any. */
@@ -80,30 +80,29 @@ static inline bool request_is(const struct request *request, const void *buffer,
 }
 
 /* Moves the request from whatever list it is on to those whose handler is due. */
-void request_complete(struct completion_queue *completion_queue, struct request *request);
+void request_complete(struct completion_queue *cq, struct request *request);
 
-/* Does nothing to a chore that waits already. */
-void delayed_work_schedule(struct delayed_work_list *list, struct delayed_work *delayed_work);
+/* Does nothing to work that is scheduled already. */
+void delayed_work_schedule(struct delayed_work_list *list, struct delayed_work *work);
 
-/* Copies out the oldest loan. False if there is none, or no memory to do it. */
-bool completion_queue_copy_out(struct completion_queue *completion_queue);
+/* Copies out the oldest borrowed data. Returns false if there is none, or no memory for it. */
+bool completion_queue_copy_out(struct completion_queue *cq);
 
 /* Completes pushed reads: all if the links are drained, else those that waited long enough. */
-void completion_queue_push_reads(struct completion_queue *completion_queue, bool drained);
+void completion_queue_push_reads(struct completion_queue *cq, bool drained);
 
-static inline bool completion_queue_has_work(const struct completion_queue *completion_queue)
+static inline bool completion_queue_has_work(const struct completion_queue *cq)
 {
-    return !list_is_empty(&completion_queue->completions) ||
-           !list_is_empty(&completion_queue->ready_sockets);
+    return !list_is_empty(&cq->completions) || !list_is_empty(&cq->ready_sockets);
 }
 
 /* Calls a bounded number of handlers, completions before events, and returns how many. */
-unsigned completion_queue_run(struct completion_queue *completion_queue);
+unsigned completion_queue_run(struct completion_queue *cq);
 
-static inline void completion_queue_finish_copies(struct completion_queue *completion_queue)
+static inline void completion_queue_finish_copies(struct completion_queue *cq)
 {
-    if (completion_queue->late.count)
-        deferred_copies_finish(completion_queue->pool, &completion_queue->late);
+    if (cq->deferred.count)
+        deferred_copies_finish(cq->pool, &cq->deferred);
 }
 
 #endif

@@ -1,4 +1,3 @@
-/* Queues datagrams and hands them to the application. */
 #include "sockbuf/datagram_queue.h"
 
 #include <errno.h>
@@ -14,15 +13,15 @@ static void release(struct datagram_queue *queue, struct datagram *datagram, siz
 {
     queue->cost -= cost_of(length);
     list_remove(&datagram->node);
-    chain_clear(queue->completion_queue->pool, &datagram->data);
+    chain_clear(queue->cq->pool, &datagram->data);
     slab_put(queue->datagrams, datagram);
 }
 
-/* Without memory a datagram is dropped, so that its lender never waits. */
-static void settle(struct delayed_work *delayed_work)
+/* Without memory a datagram is dropped, so that the link always gets its memory back. */
+static void copy_out(struct delayed_work *work)
 {
-    struct datagram_queue *queue = CONTAINER_OF(delayed_work, struct datagram_queue, delayed_work);
-    struct pool *pool = queue->completion_queue->pool;
+    struct datagram_queue *queue = CONTAINER_OF(work, struct datagram_queue, work);
+    struct pool *pool = queue->cq->pool;
     LIST_EACH (node, &queue->borrowed) {
         struct datagram *datagram = CONTAINER_OF(node, struct datagram, node);
         const size_t length = datagram->data.length;
@@ -38,14 +37,13 @@ static void settle(struct delayed_work *delayed_work)
             list_append(&queue->owned, node);
         }
     }
-    list_remove(&delayed_work->node);
+    list_remove(&work->node);
 }
 
-void datagram_queue_init(struct datagram_queue *queue, struct completion_queue *completion_queue,
+void datagram_queue_init(struct datagram_queue *queue, struct completion_queue *cq,
                          struct slab *datagrams)
 {
-    *queue = (struct datagram_queue){
-        .completion_queue = completion_queue, .datagrams = datagrams, .delayed_work.run = settle};
+    *queue = (struct datagram_queue){.cq = cq, .datagrams = datagrams, .work.run = copy_out};
     list_init(&queue->owned);
     list_init(&queue->borrowed);
 }
@@ -62,7 +60,7 @@ void datagram_queue_clear(struct datagram_queue *queue)
     struct datagram *datagram = NULL;
     while ((datagram = datagram_queue_oldest(queue)))
         release(queue, datagram, datagram->data.length);
-    list_remove(&queue->delayed_work.node);
+    list_remove(&queue->work.node);
 }
 
 bool datagram_queue_push(struct datagram_queue *queue, struct chain *data,
@@ -76,24 +74,24 @@ bool datagram_queue_push(struct datagram_queue *queue, struct chain *data,
     queue->cost += cost_of(datagram->data.length);
     list_append(&queue->borrowed, &datagram->node);
     if (chain_is_transient(&datagram->data))
-        settle(&queue->delayed_work);
+        copy_out(&queue->work);
     else
-        delayed_work_schedule(&queue->completion_queue->loans, &queue->delayed_work);
+        delayed_work_schedule(&queue->cq->copy_outs, &queue->work);
     return true;
 }
 
 void datagram_queue_consume(struct datagram_queue *queue, size_t taken)
 {
     struct datagram *datagram = datagram_queue_oldest(queue);
-    queue->completion_queue->pool->runtime->counters.events[EVENT_BYTES_RECEIVED] += taken;
+    queue->cq->pool->runtime->counters.events[EVENT_BYTES_RECEIVED] += taken;
     release(queue, datagram, datagram->data.length);
     if (list_is_empty(&queue->borrowed))
-        list_remove(&queue->delayed_work.node);
+        list_remove(&queue->work.node);
 }
 
 int datagram_queue_pop(struct datagram_queue *queue, struct sheaf_datagram *to)
 {
-    struct pool *pool = queue->completion_queue->pool;
+    struct pool *pool = queue->cq->pool;
     struct datagram *datagram = datagram_queue_oldest(queue);
     if (!datagram)
         return -EAGAIN;
@@ -102,8 +100,7 @@ int datagram_queue_pop(struct datagram_queue *queue, struct sheaf_datagram *to)
     if (taken)
         chain_read(pool, &datagram->data, COPY_RECEIVE, to->data, taken);
     const struct datagram_info *info = &datagram->info;
-    struct ip_address destination;
-    memcpy(destination.bytes, info->destination.bytes, sizeof destination.bytes);
+    const struct ip_address destination = address_to_ip(&info->destination);
     *to = (struct sheaf_datagram){
         .data = to->data,
         .length = length,
@@ -122,7 +119,7 @@ static const char *audit_list(const struct list *list, bool may_borrow, size_t *
         if (fault)
             return fault;
         if (!may_borrow && data->tail && store_is_borrowed(data->tail->store))
-            return "a settled datagram is borrowed";
+            return "an owned datagram is borrowed";
         *cost += cost_of(data->length);
     }
     return NULL;
@@ -134,8 +131,8 @@ const char *datagram_queue_audit(const struct datagram_queue *queue)
     const char *fault = audit_list(&queue->owned, false, &cost);
     if (!fault)
         fault = audit_list(&queue->borrowed, true, &cost);
-    if (!fault && list_is_empty(&queue->borrowed) == list_is_linked(&queue->delayed_work.node))
-        fault = "the datagram queue's chore does not match its contents";
+    if (!fault && list_is_empty(&queue->borrowed) == list_is_linked(&queue->work.node))
+        fault = "the datagram queue's delayed work does not match its contents";
     if (!fault && cost != queue->cost)
         fault = "the datagram queue's cost is miscounted";
     return fault;

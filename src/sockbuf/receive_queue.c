@@ -1,4 +1,3 @@
-/* Moves a stream's bytes into posted reads, or queues them. */
 #include "sockbuf/receive_queue.h"
 
 #include <errno.h>
@@ -8,7 +7,7 @@
 
 static struct pool *pool_of(const struct receive_queue *queue)
 {
-    return queue->socket->completion_queue->pool;
+    return queue->socket->cq->pool;
 }
 
 static struct request *first_read(const struct receive_queue *queue)
@@ -21,13 +20,13 @@ static struct request *first_read(const struct receive_queue *queue)
 static void complete_read(struct receive_queue *queue, struct request *read, int empty_result)
 {
     if (read->result) {
-        list_remove(&queue->delayed_work.node);
+        list_remove(&queue->work.node);
         queue->pushed = queue->pushed && receive_queue_length(queue) > 0;
     } else {
         read->result = empty_result;
     }
     queue->read_count--;
-    request_complete(queue->socket->completion_queue, read);
+    request_complete(queue->socket->cq, read);
 }
 
 static struct request *next_read(const struct receive_queue *queue, const struct request *read)
@@ -59,29 +58,29 @@ static void complete_all_reads(struct receive_queue *queue, int empty_result)
         complete_read(queue, first_read(queue), empty_result);
 }
 
-/* Has the right chore wait, after bytes came or went. */
+/* Schedules the delayed work that the queue now needs, after bytes were added or removed. */
 static void schedule_work(struct receive_queue *queue)
 {
-    struct completion_queue *completion_queue = queue->socket->completion_queue;
+    struct completion_queue *cq = queue->socket->cq;
     const struct request *read = first_read(queue);
     if (queue->borrowed.length) {
-        delayed_work_schedule(&completion_queue->loans, &queue->delayed_work);
+        delayed_work_schedule(&cq->copy_outs, &queue->work);
     } else if (!read || !read->result) {
-        list_remove(&queue->delayed_work.node);
+        list_remove(&queue->work.node);
         queue->pushed = queue->pushed && queue->owned.length > 0;
     } else if (queue->pushed) {
-        if (!list_is_linked(&queue->delayed_work.node))
-            queue->delayed_work.since = completion_queue->pool->runtime->now;
-        list_remove(&queue->delayed_work.node);
-        list_append(&completion_queue->pushed_reads, &queue->delayed_work.node);
+        if (!list_is_linked(&queue->work.node))
+            queue->work.since = cq->pool->runtime->now;
+        list_remove(&queue->work.node);
+        list_append(&cq->pushed_reads, &queue->work.node);
     } else {
-        delayed_work_schedule(&completion_queue->partial_reads, &queue->delayed_work);
+        delayed_work_schedule(&cq->partial_reads, &queue->work);
     }
 }
 
-static void run_work(struct delayed_work *delayed_work)
+static void run_work(struct delayed_work *work)
 {
-    struct receive_queue *queue = CONTAINER_OF(delayed_work, struct receive_queue, delayed_work);
+    struct receive_queue *queue = CONTAINER_OF(work, struct receive_queue, work);
     if (queue->read_count)
         retire_read(queue, first_read(queue), 0);
     else
@@ -91,7 +90,7 @@ static void run_work(struct delayed_work *delayed_work)
 
 void receive_queue_init(struct receive_queue *queue, struct sheaf_socket *socket)
 {
-    *queue = (struct receive_queue){.socket = socket, .delayed_work.run = run_work};
+    *queue = (struct receive_queue){.socket = socket, .work.run = run_work};
     list_init(&queue->reads);
 }
 
@@ -115,7 +114,7 @@ static size_t take_queued(struct receive_queue *queue, uint8_t *to, size_t lengt
     size_t taken = take(pool, &queue->owned, COPY_RECEIVE, to, length);
     taken += take(pool, &queue->borrowed, COPY_RECEIVE, to ? to + taken : NULL, length - taken);
     if (!queue->borrowed.length)
-        list_remove(&queue->delayed_work.node);
+        list_remove(&queue->work.node);
     return taken;
 }
 
@@ -128,12 +127,11 @@ static size_t take_placed(struct pool *pool, struct chain *data, size_t room)
     return take(pool, data, COPY_PLACE, NULL, length);
 }
 
-static size_t take_late(struct completion_queue *completion_queue, struct chain *data, uint8_t *to,
-                        size_t room)
+static size_t take_deferred(struct completion_queue *cq, struct chain *data, uint8_t *to,
+                            size_t room)
 {
-    deferred_copies_add(completion_queue->pool, &completion_queue->late, data, to,
-                        MIN(data->length, room));
-    return take(completion_queue->pool, data, COPY_PLACE, NULL, room);
+    deferred_copies_add(cq->pool, &cq->deferred, data, to, MIN(data->length, room));
+    return take(cq->pool, data, COPY_PLACE, NULL, room);
 }
 
 static void place(struct receive_queue *queue, struct chain *data, enum copy_reason reason)
@@ -146,7 +144,7 @@ static void place(struct receive_queue *queue, struct chain *data, enum copy_rea
         if (kind == STORE_TRANSIENT && data->head->data == to)
             read->result += (ptrdiff_t)take_placed(pool_of(queue), data, room);
         else if (kind == STORE_PEER && reason == COPY_PLACE)
-            read->result += (ptrdiff_t)take_late(queue->socket->completion_queue, data, to, room);
+            read->result += (ptrdiff_t)take_deferred(queue->socket->cq, data, to, room);
         else
             read->result += (ptrdiff_t)take(pool_of(queue), data, reason, to, room);
         if ((size_t)read->result == read->length)
@@ -231,7 +229,7 @@ void receive_queue_discard(struct receive_queue *queue)
     complete_all_reads(queue, -ECANCELED);
     chain_clear(pool_of(queue), &queue->owned);
     chain_clear(pool_of(queue), &queue->borrowed);
-    list_remove(&queue->delayed_work.node);
+    list_remove(&queue->work.node);
 }
 
 static int empty_result(const struct receive_queue *queue)
@@ -294,8 +292,7 @@ int receive_queue_post(struct receive_queue *queue, void *buffer, size_t length,
     if (queue->read_count >= REQUESTS_MAX)
         return -ENOBUFS;
     struct request *read = NULL;
-    const int error =
-        request_new(queue->socket->completion_queue, buffer, length, handler, context, &read);
+    const int error = request_new(queue->socket->cq, buffer, length, handler, context, &read);
     if (error)
         return error;
     if (receive_queue_length(queue))
@@ -303,7 +300,7 @@ int receive_queue_post(struct receive_queue *queue, void *buffer, size_t length,
     const bool filled_some = read->result > 0;
     if ((size_t)read->result == length || queue->ended || queue->shut) {
         read->result = filled_some ? read->result : queue->end_result;
-        request_complete(queue->socket->completion_queue, read);
+        request_complete(queue->socket->cq, read);
     } else {
         list_append(&queue->reads, &read->node);
         queue->read_count++;
@@ -332,11 +329,11 @@ const char *receive_queue_audit(const struct receive_queue *queue)
     const bool needs_work = queue->borrowed.length || (read && read->result);
     if (read && (receive_queue_length(queue) || queue->ended))
         return "a read waits although it could be served";
-    if (needs_work != list_is_linked(&queue->delayed_work.node))
-        return "the receive queue's chore does not match its contents";
+    if (needs_work != list_is_linked(&queue->work.node))
+        return "the receive queue's delayed work does not match its contents";
     for (const struct buf *buf = queue->owned.head; buf; buf = buf->next) {
         if (store_is_borrowed(buf->store))
-            return "settled data is borrowed";
+            return "owned data is borrowed";
     }
     const char *fault = chain_audit(&queue->owned);
     return fault ? fault : chain_audit(&queue->borrowed);

@@ -1,7 +1,7 @@
 /*
- * A stream's in-order bytes on their way to the application. They go straight into posted reads if
- * there are any, and else wait in the memory that they came in, for as long as a loan may last.
- * So queued bytes and posted reads never coexist.
+ * The receive queue passes a stream's in-order bytes to the application. They go straight into
+ * posted reads if there are any. Otherwise they wait in the link's memory for as long as that may
+ * be borrowed, and are then copied out. So queued bytes and posted reads never coexist.
  */
 #ifndef SOCKBUF_RECEIVE_QUEUE_H
 #define SOCKBUF_RECEIVE_QUEUE_H
@@ -15,7 +15,7 @@ struct receive_queue {
     struct chain owned;    /* the older bytes, in our own memory */
     struct chain borrowed; /* the newer ones, as the link delivered them */
     struct list reads;
-    struct delayed_work delayed_work; /* settles `arrived`, or completes a part-filled read */
+    struct delayed_work work; /* copies `borrowed` out, or completes a part-filled read */
     uint32_t read_count;
     int16_t end_result; /* what a read gets at the end: 0 or a negated errno */
     bool ended;
@@ -38,13 +38,13 @@ void receive_queue_append(struct receive_queue *queue, struct chain *data, bool 
                           enum copy_reason reason);
 
 /*
- * Where the next `limit` bytes belong, as far as the armed reads reach; returns the count. Bytes
- * that lie there already, in transient storage, are appended without a copy.
+ * Says where the next `limit` bytes belong in the armed reads, for direct placement, and returns
+ * the number of spaces. Bytes that a device has put there are then appended without a copy.
  */
 size_t receive_queue_spaces(const struct receive_queue *queue, size_t limit,
                             struct dma_segment spaces[ARMED_READS_MAX]);
 
-/* No more will come. Reads past the last byte get `result`. Only the first call counts. */
+/* Ends the stream. Reads past its last byte get `result`. Only the first call counts. */
 void receive_queue_end(struct receive_queue *queue, int result);
 
 void receive_queue_shut(struct receive_queue *queue);
@@ -52,7 +52,7 @@ void receive_queue_shut(struct receive_queue *queue);
 /* Drops the newest bytes, leaving `length`. */
 void receive_queue_truncate(struct receive_queue *queue, size_t length);
 
-/* The bytes will wait for long, so they are to take as little memory as they can. */
+/* Compacts the bytes into as little memory as possible, because they will wait for long. */
 void receive_queue_collapse(struct receive_queue *queue);
 
 /* Drops the bytes and cancels the reads. */

@@ -1,11 +1,10 @@
-/* Keeps a stream's bytes until they are acknowledged, and completes posted writes. */
 #include "sockbuf/send_queue.h"
 
 #include <errno.h>
 
-/* One queue's pending writes, in order. A link can hold them past the end of the queue. */
+/* One queue's pending writes, in order. It outlives the queue while a link refers to a write. */
 struct write_list {
-    struct completion_queue *completion_queue;
+    struct completion_queue *cq;
     struct list writes;
     size_t count;
     bool abandoned;
@@ -23,7 +22,7 @@ struct cursor send_queue_next(const struct send_queue *queue)
 static void complete_write(struct request *write)
 {
     write->pending->count--;
-    request_complete(write->pending->completion_queue, write);
+    request_complete(write->pending->cq, write);
 }
 
 static void complete_released_writes(struct write_list *pending)
@@ -35,7 +34,7 @@ static void complete_released_writes(struct write_list *pending)
         complete_write(write);
     }
     if (pending->abandoned)
-        memory_release(&pending->completion_queue->pool->runtime->memory, pending, sizeof *pending);
+        memory_release(&pending->cq->pool->runtime->memory, pending, sizeof *pending);
 }
 
 static void release_write(struct store *store)
@@ -43,35 +42,32 @@ static void release_write(struct store *store)
     complete_released_writes(CONTAINER_OF(store, struct request, store)->pending);
 }
 
-static bool ensure_write_list(struct completion_queue *completion_queue, struct send_queue *queue)
+static bool ensure_write_list(struct completion_queue *cq, struct send_queue *queue)
 {
     if (queue->pending)
         return true;
-    queue->pending =
-        memory_allocate(&completion_queue->pool->runtime->memory, sizeof *queue->pending);
+    queue->pending = memory_allocate(&cq->pool->runtime->memory, sizeof *queue->pending);
     if (!queue->pending)
         return false;
-    queue->pending->completion_queue = completion_queue;
+    queue->pending->cq = cq;
     list_init(&queue->pending->writes);
     return true;
 }
 
-int send_queue_post(struct completion_queue *completion_queue, struct send_queue *queue,
-                    const void *buffer, size_t length, sheaf_completion_handler *handler,
-                    void *context)
+int send_queue_post(struct completion_queue *cq, struct send_queue *queue, const void *buffer,
+                    size_t length, sheaf_completion_handler *handler, void *context)
 {
-    if (!ensure_write_list(completion_queue, queue))
+    if (!ensure_write_list(cq, queue))
         return -ENOMEM;
     if (queue->pending->count >= REQUESTS_MAX || length > SIZE_MAX - queue->chain.length)
         return -ENOBUFS;
     struct request *write = NULL;
-    const int error = request_new(completion_queue, buffer, length, handler, context, &write);
+    const int error = request_new(cq, buffer, length, handler, context, &write);
     if (error)
         return error;
     store_init(&write->store, STORE_CALLER, write->buffer, length, release_write);
-    if (!chain_attach(completion_queue->pool, &queue->chain, &write->store, write->buffer,
-                      length)) {
-        slab_put(&completion_queue->requests, write);
+    if (!chain_attach(cq->pool, &queue->chain, &write->store, write->buffer, length)) {
+        slab_put(&cq->requests, write);
         return -ENOMEM;
     }
     write->result = (ptrdiff_t)length;
@@ -115,8 +111,8 @@ static struct buf *unlink_unsent(struct send_queue *queue, const struct request 
     return buf;
 }
 
-int send_queue_cancel(struct completion_queue *completion_queue, struct send_queue *queue,
-                      const void *buffer, const void *context)
+int send_queue_cancel(struct completion_queue *cq, struct send_queue *queue, const void *buffer,
+                      const void *context)
 {
     struct request *write = find_write(queue, buffer, context);
     if (!write)
@@ -126,18 +122,17 @@ int send_queue_cancel(struct completion_queue *completion_queue, struct send_que
         return -EBUSY;
     write->result = -ECANCELED;
     complete_write(write);
-    chain_clear(completion_queue->pool, &(struct chain){buf, buf, buf->length});
+    chain_clear(cq->pool, &(struct chain){buf, buf, buf->length});
     return 0;
 }
 
-void send_queue_discard(struct completion_queue *completion_queue, struct send_queue *queue,
-                        int error)
+void send_queue_discard(struct completion_queue *cq, struct send_queue *queue, int error)
 {
     for (const struct buf *buf = queue->chain.head; buf; buf = buf->next) {
         if (buf->store->kind == STORE_CALLER)
             CONTAINER_OF(buf->store, struct request, store)->result = error;
     }
-    chain_clear(completion_queue->pool, &queue->chain);
+    chain_clear(cq->pool, &queue->chain);
     if (queue->pending) {
         queue->pending->abandoned = true;
         complete_released_writes(queue->pending);

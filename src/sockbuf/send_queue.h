@@ -1,6 +1,7 @@
 /*
- * A stream's unacknowledged bytes: copies in clusters and posted buffers, in one chain. Nothing
- * here walks it: appends use the tail, acknowledgements the head, and new segments a cursor.
+ * The send queue keeps a stream's bytes until they are acknowledged: copies in clusters and posted
+ * buffers, in one chain. Sending never walks that chain: appending uses its tail, acknowledging its
+ * head, and new segments a cursor.
  */
 #ifndef SOCKBUF_SEND_QUEUE_H
 #define SOCKBUF_SEND_QUEUE_H
@@ -31,22 +32,20 @@ static inline void send_queue_advance(struct send_queue *queue, size_t length, s
     queue->next = end;
 }
 
-/* Lets go of sent bytes that the peer acknowledged. */
+/* Frees sent bytes that the peer has acknowledged. */
 static inline void send_queue_drop(struct pool *pool, struct send_queue *queue, size_t length)
 {
     chain_trim_front(pool, &queue->chain, length);
     queue->sent -= length;
 }
 
-int send_queue_post(struct completion_queue *completion_queue, struct send_queue *queue,
-                    const void *buffer, size_t length, sheaf_completion_handler *handler,
-                    void *context);
-int send_queue_cancel(struct completion_queue *completion_queue, struct send_queue *queue,
-                      const void *buffer, const void *context);
+int send_queue_post(struct completion_queue *cq, struct send_queue *queue, const void *buffer,
+                    size_t length, sheaf_completion_handler *handler, void *context);
+int send_queue_cancel(struct completion_queue *cq, struct send_queue *queue, const void *buffer,
+                      const void *context);
 
 /* Empties the queue. Its writes fail with `error`, each once no link refers to it any more. */
-void send_queue_discard(struct completion_queue *completion_queue, struct send_queue *queue,
-                        int error);
+void send_queue_discard(struct completion_queue *cq, struct send_queue *queue, int error);
 
 const char *send_queue_audit(const struct send_queue *queue);
 

@@ -1,4 +1,3 @@
-/* Gives a socket its route. */
 #include "sockbuf/socket.h"
 
 #include <errno.h>

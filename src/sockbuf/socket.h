@@ -1,4 +1,6 @@
-/* What TCP and UDP sockets have in common: addresses, a handler and an error. */
+/*
+ * This header defines what TCP and UDP sockets have in common: addresses, a handler and an error.
+ */
 #ifndef SOCKBUF_SOCKET_H
 #define SOCKBUF_SOCKET_H
 
@@ -9,7 +11,7 @@
 #include "wire/ip.h"
 
 struct sheaf_socket {
-    struct table_node entry; /* among its protocol's bindings or connections */
+    struct table_node entry; /* in its protocol's bind table or connection table */
     struct net_path path;
     uint16_t local_port;
     uint16_t remote_port;
@@ -18,8 +20,8 @@ struct sheaf_socket {
     bool ipv6_only : 1; /* the wildcard of all zeros leaves IPv4 out */
     bool reuse_address : 1;
     uint8_t events;                /* raised and not yet reported */
-    struct ip_params ip_fields[2]; /* of IPv4 and IPv6 */
-    struct completion_queue *completion_queue;
+    struct ip_params ip_params[2]; /* of IPv4 and IPv6 */
+    struct completion_queue *cq;
     struct list_node ready_node;
     sheaf_socket_handler *handler;
     void *context;
@@ -40,8 +42,7 @@ static inline bool ip_needs_scope(const struct ip_address *address)
 
 static inline struct endpoint endpoint_import(const struct sheaf_endpoint *theirs)
 {
-    struct endpoint endpoint = {.port = theirs->port};
-    memcpy(endpoint.address.bytes, theirs->address.bytes, sizeof endpoint.address.bytes);
+    struct endpoint endpoint = {.address = address_to_ip(&theirs->address), .port = theirs->port};
     endpoint.scope = ip_needs_scope(&endpoint.address) ? theirs->link : 0;
     return endpoint;
 }
@@ -49,16 +50,15 @@ static inline struct endpoint endpoint_import(const struct sheaf_endpoint *their
 static inline struct sheaf_endpoint endpoint_export(const struct ip_address *address, uint16_t port,
                                                     uint16_t scope)
 {
-    struct sheaf_endpoint endpoint = {.port = port, .link = ip_needs_scope(address) ? scope : 0};
-    memcpy(endpoint.address.bytes, address->bytes, sizeof endpoint.address.bytes);
-    return endpoint;
+    return (struct sheaf_endpoint){address_from_ip(*address), port,
+                                   ip_needs_scope(address) ? scope : 0};
 }
 
 /* For net_output(). The hop limit is for unicast only, and TCP keeps the ECN bits to itself. */
 static inline unsigned socket_header_flags(const struct sheaf_socket *socket,
                                            const struct net_path *path)
 {
-    const struct ip_params fields = socket->ip_fields[!ip_is_v4(&path->remote)];
+    const struct ip_params fields = socket->ip_params[!ip_is_v4(&path->remote)];
     const unsigned ecn_bits = socket->protocol == PROTOCOL_TCP ? IP_ECN_MASK : 0;
     const bool to_group = path->non_unicast && ip_is_multicast(&path->remote);
     return net_header_flags((uint8_t)(fields.traffic_class & ~ecn_bits),
@@ -71,7 +71,7 @@ static inline void socket_notify(struct sheaf_socket *socket, unsigned events)
         return;
     socket->events |= (uint8_t)events;
     if (!list_is_linked(&socket->ready_node))
-        list_append(&socket->completion_queue->ready_sockets, &socket->ready_node);
+        list_append(&socket->cq->ready_sockets, &socket->ready_node);
 }
 
 static inline void socket_clear_handler(struct sheaf_socket *socket)
@@ -84,9 +84,8 @@ static inline void socket_clear_handler(struct sheaf_socket *socket)
 static inline void socket_wire(struct sheaf_socket *socket, const void *buffer, size_t length,
                                bool to_fill)
 {
-    struct completion_queue *completion_queue = socket->completion_queue;
-    wired_use(&completion_queue->wiring, completion_queue->pool->runtime, &socket->wired,
-              (void *)buffer, length, to_fill);
+    struct completion_queue *cq = socket->cq;
+    wired_use(&cq->wiring, cq->pool->runtime, &socket->wired, (void *)buffer, length, to_fill);
 }
 
 /*

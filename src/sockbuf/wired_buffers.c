@@ -1,9 +1,8 @@
-/* Which buffers are wired: two for each socket, within the stack's allowance. */
 #include "sockbuf/wired_buffers.h"
 
 /*
- * Wiring pays only if the buffer comes back, so it is rationed: 32 MiB a second, where the system
- * call counts as 64 KiB. Half of what can be saved up is kept for buffers that did come back.
+ * Wiring pays only if the buffer is posted again, so it is rate-limited to 32 MiB a second, where
+ * the system call counts as 64 KiB. Half of the burst is reserved for buffers that were reused.
  */
 #define BYTES_PER_SECOND (32 * MIB)
 #define CALL_COST (64 * KIB)

@@ -1,4 +1,4 @@
-/* The calls that a layer of BSD sockets needs, passed to each protocol. */
+/* Implements the calls of api/sockets.h that concern both protocols, or that send. */
 #include "api/sockets.h"
 
 #include "stack/internal.h"
@@ -28,7 +28,7 @@ void stack_set_reuse_address(struct sheaf_socket *socket)
 void stack_set_ip_fields(struct sheaf_socket *socket, bool ipv6, uint8_t traffic_class,
                          uint8_t hop_limit)
 {
-    socket->ip_fields[ipv6] = (struct ip_params){traffic_class, hop_limit};
+    socket->ip_params[ipv6] = (struct ip_params){traffic_class, hop_limit};
 }
 
 struct socket_status stack_status(const struct sheaf_socket *socket)
@@ -58,25 +58,10 @@ size_t stack_copy_queued(const struct sheaf_socket *socket, size_t offset, void 
     return udp_copy_queued(socket, offset, to, length);
 }
 
-void stack_shut_reading(struct sheaf_socket *socket)
-{
-    tcp_shut_reading(socket);
-}
-
 void stack_cork(struct sheaf_socket *socket, bool corked)
 {
     tcp_cork(socket, corked);
     stack_flush(stack_of(socket));
-}
-
-ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_info *info)
-{
-    return udp_peek(socket, info);
-}
-
-void stack_consume_datagram(struct sheaf_socket *socket)
-{
-    udp_consume(socket);
 }
 
 int stack_send_datagram(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing)
@@ -85,17 +70,6 @@ int stack_send_datagram(struct sheaf_socket *socket, const struct outgoing_datag
     const int error = udp_send(socket, outgoing);
     stack_flush(stack);
     return error;
-}
-
-void stack_unbind_datagrams(struct sheaf_socket *socket)
-{
-    udp_unbind(socket);
-}
-
-void stack_stop_receiving(struct sheaf_stack *stack)
-{
-    LIST_EACH (node, &stack->links)
-        CONTAINER_OF(node, struct sheaf_link, node)->link->stop_polling = true;
 }
 
 bool stack_peer_is_paused(struct sheaf_socket *socket)

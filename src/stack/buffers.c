@@ -1,4 +1,4 @@
-/* The application's memory: buffers that a link sends from in place, and word of changes. */
+/* Implements sheaf_buffer_new(): memory for the application that a link can send without a copy. */
 #include "stack/internal.h"
 
 #include "buf/region.h"
@@ -94,7 +94,7 @@ void stack_free_buffers(struct sheaf_stack *stack)
 
 void sheaf_memory_changed(struct sheaf_stack *stack)
 {
-    stack->completion_queue.wiring.generation++;
+    stack->cq.wiring.generation++;
 }
 
 void stack_let_buffers_move(struct sheaf_stack *stack)
@@ -104,5 +104,5 @@ void stack_let_buffers_move(struct sheaf_stack *stack)
 
 void stack_set_wire_hook(struct sheaf_stack *stack, struct wire_hook *wire_hook)
 {
-    stack->completion_queue.wiring.wire_hook = wire_hook;
+    stack->cq.wiring.wire_hook = wire_hook;
 }

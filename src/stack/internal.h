@@ -1,4 +1,7 @@
-/* The stack object, for the files that implement <sheaf/core.h>. */
+/*
+ * This header defines the stack and its links, for the files that implement <sheaf/core.h> and
+ * api/.
+ */
 #ifndef STACK_INTERNAL_H
 #define STACK_INTERNAL_H
 
@@ -18,10 +21,10 @@ struct sheaf_link {
     struct switch_port *port; /* NULL unless the stack is a switch */
     sheaf_link_handler *handler;
     void *context;
-    bool changed;   /* and nobody was told yet */
-    bool went_down; /* since then, even if it is up again */
+    bool changed;   /* the change is not reported yet */
+    bool went_down; /* since the last report, even if it is up again */
     bool reported_up;
-    bool is_closing;     /* a handler has closed it, and the step's end will */
+    bool is_closing;     /* a handler has closed it; it is freed after the poll */
     unsigned idle_polls; /* in a row */
     char reason[LINK_REASON_SIZE];
 };
@@ -29,24 +32,23 @@ struct sheaf_link {
 struct sheaf_stack {
     uint64_t (*clock)(void *context);
     void *clock_context;
-    bool
-        holds_output; /* inside a poll or an input, which will flush for the calls made meanwhile */
-    bool in_poll;     /* handlers may be running, so nothing that the step uses is freed yet */
+    bool holds_output; /* calls only queue their output */
+    bool in_poll;      /* handlers may be running, so freeing is deferred */
     bool links_closing;
-    bool free_pending; /* sheaf_stack_free() was called */
-    bool was_cut;      /* the latest poll left links out */
+    bool free_pending;  /* sheaf_stack_free() was called */
+    bool stopped_early; /* the latest poll did not reach every link */
     bool links_changed;
     bool self_check;
     bool buffers_may_move;
-    size_t bytes_since_flush; /* received since the last flush */
+    size_t bytes_since_flush; /* of received frames */
     struct list links;
-    struct list awake_links;
-    struct list resting_links;
+    struct list active_links;
+    struct list idle_links;
     size_t link_count;
     struct net *net;
     struct packet_forwarder *forwarder; /* NULL unless it is a switch */
     struct tcp *tcp;
-    struct completion_queue completion_queue;
+    struct completion_queue cq;
     struct pool pool;
     struct udp udp;
     struct tree buffers; /* by address */
@@ -57,20 +59,20 @@ struct sheaf_stack {
 
 static inline struct sheaf_stack *stack_of(const struct sheaf_socket *socket)
 {
-    return CONTAINER_OF(socket->completion_queue, struct sheaf_stack, completion_queue);
+    return CONTAINER_OF(socket->cq, struct sheaf_stack, cq);
 }
 
-/* A step lies between these two. Its end runs what is due and sends; it returns the work done. */
+/* These enclose a poll. The second runs handlers, sends, and returns the amount of work done. */
 void stack_begin_poll(struct sheaf_stack *stack);
 unsigned stack_end_poll(struct sheaf_stack *stack);
 
-/* After a step: frees the links, or the stack itself, that its handlers have asked to. */
+/* After a poll, frees the links, or the stack itself, that its handlers have closed. */
 void stack_free_deferred(struct sheaf_stack *stack);
 
-/* sheaf_link_close() from a handler. The caller hears no more of the link. */
+/* Implements sheaf_link_close() inside a handler. The link's own handler is not called again. */
 void stack_close_link_later(struct sheaf_link *link);
 
-/* For calls that start a timer or a measurement. */
+/* Begins a socket call that starts a timer or a measurement, and so needs the current time. */
 static inline struct sheaf_stack *stack_begin_call(const struct sheaf_socket *socket)
 {
     struct sheaf_stack *stack = stack_of(socket);
@@ -82,7 +84,7 @@ static inline struct sheaf_stack *stack_begin_call(const struct sheaf_socket *so
 /* The upcall for every received frame. */
 void stack_receive(void *upper, struct packet *packet);
 
-/* Polls the links that are awake, and some or all of the others. Returns the work done. */
+/* Polls the active links, and some or all of the idle ones. Returns the amount of work done. */
 unsigned stack_poll_links(struct sheaf_stack *stack);
 
 void stack_report_link_changes(struct sheaf_stack *stack);

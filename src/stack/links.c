@@ -1,4 +1,4 @@
-/* The links of a stack, of whatever kind. */
+/* Attaches, configures and closes the links of a stack, and reports when they go up or down. */
 #include "stack/internal.h"
 
 #include <errno.h>
@@ -8,7 +8,7 @@
 #include "net/peer_state.h"
 #include "net/route.h"
 
-static void note_change(void *upper)
+static void on_link_change(void *upper)
 {
     struct sheaf_link *attached = upper;
     attached->changed = true;
@@ -20,7 +20,7 @@ static void note_change(void *upper)
     }
 }
 
-static void note_pause(void *upper)
+static void on_peer_pause(void *upper)
 {
     const struct sheaf_link *attached = upper;
     if (attached->port)
@@ -60,14 +60,14 @@ void stack_report_link_changes(struct sheaf_stack *stack)
     }
 }
 
-/* While a change is unreported, the link's handler would run before the next frame is taken. */
-static bool find_flow(void *upper, const struct tcp_flow_key *key,
-                      struct tcp_flow_state *expectation)
+/*
+ * Nothing is placed while a change is unreported, since the link's handler runs before the frame.
+ */
+static bool find_flow(void *upper, const struct tcp_flow_key *key, struct tcp_flow_state *state)
 {
     const struct sheaf_link *attached = upper;
     return !attached->stack->links_changed &&
-           tcp_find_flow(attached->stack->tcp, key, interface_index(attached->interface),
-                         expectation);
+           tcp_find_flow(attached->stack->tcp, key, interface_index(attached->interface), state);
 }
 
 /* The cached next hops are stale until a change is reported. */
@@ -81,7 +81,7 @@ static size_t receive_burst(void *upper, const struct dma_segment *frames, size_
 int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct sheaf_link **attached)
 {
     static const struct link_upcalls upcalls = {
-        .receive = stack_receive, .changed = note_change, .paused = note_pause};
+        .receive = stack_receive, .changed = on_link_change, .paused = on_peer_pause};
     struct memory *memory = &stack->runtime.memory;
     struct sheaf_link *added = memory_allocate(memory, sizeof *added);
     stack_update_time(stack);
@@ -107,7 +107,7 @@ int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct shea
         link->find_flow = find_flow;
     link->upper = added;
     list_append(&stack->links, &added->node);
-    list_append(&stack->awake_links, &link->poll_node);
+    list_append(&stack->active_links, &link->poll_node);
     stack->link_count++;
     /* What the interface has to announce leaves with the first poll, once the caller is ready. */
     stack->links_changed = true;
@@ -140,40 +140,6 @@ int stack_link_impair(struct sheaf_link *link, const struct impair_settings *set
 void stack_link_read_between_polls(struct sheaf_link *link)
 {
     link->link->rx_budget.reads_between_polls = true;
-}
-
-struct link_status stack_link_status(const struct sheaf_link *link)
-{
-    const struct link_queue *queue = link->link;
-    return (struct link_status){
-        .name = queue->device->name,
-        .down_reason = queue->device->down_reason,
-        .buffer_memory = queue->region,
-        .mtu = queue->device->caps.mtu,
-        .inbound_frames = queue->device->inbound_frames,
-        .queued_frames = (uint32_t)queue->backlog.count,
-        .borrows_frames = rx_budget_applies(&queue->rx_budget),
-        .should_read_first = rx_budget_should_read_first(&queue->rx_budget),
-        .sent = queue->sent,
-        .received = queue->received,
-        .up = queue->device->up,
-        .bare_ip = queue->device->bare_ip,
-        .is_loopback = queue->device->is_loopback,
-        .has_peer = link_has_peer(queue->device),
-        .peer_paused = queue->peer_paused,
-    };
-}
-
-struct link_usage stack_link_usage(const struct sheaf_link *link)
-{
-    struct link_queue *queue = link->link;
-    return queue->device->up && queue->device->driver->usage ? queue->device->driver->usage(queue)
-                                                             : (struct link_usage){0};
-}
-
-bool stack_link_is_sending(const struct sheaf_link *link)
-{
-    return link_is_sending(link->link);
 }
 
 bool stack_link_wait_for_room(struct sheaf_link *link, struct link_waiter *waiter)
@@ -224,39 +190,6 @@ void sheaf_link_close(struct sheaf_link *link)
     link_destroy(link->link);
     memory_release(&stack->runtime.memory, link, sizeof *link);
     stack_flush(stack);
-}
-
-uint16_t sheaf_link_index(const struct sheaf_link *link)
-{
-    return interface_index(link->interface);
-}
-
-bool sheaf_link_is_up(const struct sheaf_link *link)
-{
-    return link->link->device->up;
-}
-
-static uint32_t flag_if_all(unsigned offloads, unsigned wanted, uint32_t flag)
-{
-    return (offloads & wanted) == wanted ? flag : 0;
-}
-
-int sheaf_link_info(const struct sheaf_link *link, struct sheaf_link_info *info)
-{
-    const struct link_queue *queue = link->link;
-    const unsigned offloads = queue->device->caps.offloads;
-    struct sheaf_link_info own = {
-        .down_reason = queue->device->up ? NULL : queue->device->down_reason,
-        .flags =
-            flag_if_all(offloads, LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6, SHEAF_LINK_CHECKSUM) |
-            flag_if_all(offloads, LINK_TSO_IPV4 | LINK_TSO_IPV6, SHEAF_LINK_SEGMENTATION),
-        .mtu = queue->device->caps.mtu,
-    };
-    if (queue->device->bare_ip)
-        own.flags |= SHEAF_LINK_BARE_IP;
-    else
-        memcpy(own.mac, queue->device->mac.bytes, MAC_SIZE);
-    return versioned_write(info, SIZE_THROUGH(struct sheaf_link_info, mac), &own, sizeof own);
 }
 
 void sheaf_link_watch(struct sheaf_link *link, sheaf_link_handler *handler, void *context)

@@ -1,11 +1,11 @@
-/* One step of a stack: frames in, handlers between them, timers, and frames out. */
+/* Polls a stack: receives frames, runs handlers between them, fires timers, and sends. */
 #include "stack/internal.h"
 
 #include <errno.h>
 
 #include "forward/forwarder.h"
 
-/* Under half a ring of large frames, so that a sender hears from us before it runs dry. */
+/* This is under half a ring of large frames, so a sender gets an ACK before it runs dry. */
 #define FLUSH_AFTER_BYTES (384 * KIB)
 
 static struct link_queue *link_at(const struct list_node *node)
@@ -19,7 +19,7 @@ void stack_update_time(struct sheaf_stack *stack)
     stack->runtime.now = MAX(stack->runtime.now, now);
 }
 
-/* Each round gives one more waiting sender its turn at every link that has room. */
+/* Each round lets one more waiting sender use every link that has room. */
 static void flush(struct sheaf_stack *stack)
 {
     stack->bytes_since_flush = 0;
@@ -28,7 +28,7 @@ static void flush(struct sheaf_stack *stack)
             stack_update_time(stack);
             tcp_flush(stack->tcp);
         }
-        LIST_EACH (node, &stack->awake_links)
+        LIST_EACH (node, &stack->active_links)
             link_flush(CONTAINER_OF(node, struct link_queue, poll_node));
     } while (tcp_has_output(stack->tcp));
 }
@@ -69,16 +69,15 @@ void stack_receive(void *upper, struct packet *packet)
         switch_port_input(attached->port, packet);
     else
         interface_input(attached->interface, packet);
-    if (completion_queue_has_work(&stack->completion_queue))
-        completion_queue_run(&stack->completion_queue);
+    if (completion_queue_has_work(&stack->cq))
+        completion_queue_run(&stack->cq);
     if (rx_budget_must_copy_out(&link->rx_budget))
-        completion_queue_finish_copies(&stack->completion_queue);
-    while (rx_budget_must_copy_out(&link->rx_budget) &&
-           completion_queue_copy_out(&stack->completion_queue))
+        completion_queue_finish_copies(&stack->cq);
+    while (rx_budget_must_copy_out(&link->rx_budget) && completion_queue_copy_out(&stack->cq))
         continue;
     if (stack->bytes_since_flush >= FLUSH_AFTER_BYTES) {
         flush(stack);
-        completion_queue_finish_copies(&stack->completion_queue);
+        completion_queue_finish_copies(&stack->cq);
     }
 }
 
@@ -109,6 +108,12 @@ void stack_release_output(struct sheaf_stack *stack)
     stack_flush(stack);
 }
 
+void stack_stop_receiving(struct sheaf_stack *stack)
+{
+    LIST_EACH (node, &stack->links)
+        link_at(node)->stop_polling = true;
+}
+
 static bool are_links_drained(const struct sheaf_stack *stack)
 {
     LIST_EACH (node, &stack->links) {
@@ -127,12 +132,12 @@ unsigned stack_end_poll(struct sheaf_stack *stack)
         stack_report_link_changes(stack);
         work++;
     }
-    if (!list_is_empty(&stack->completion_queue.pushed_reads))
-        completion_queue_push_reads(&stack->completion_queue, are_links_drained(stack));
-    if (completion_queue_has_work(&stack->completion_queue))
-        work += completion_queue_run(&stack->completion_queue);
+    if (!list_is_empty(&stack->cq.pushed_reads))
+        completion_queue_push_reads(&stack->cq, are_links_drained(stack));
+    if (completion_queue_has_work(&stack->cq))
+        work += completion_queue_run(&stack->cq);
     flush(stack);
-    completion_queue_finish_copies(&stack->completion_queue);
+    completion_queue_finish_copies(&stack->cq);
     runtime_schedule_trim(&stack->runtime);
     audit(stack);
     stack->holds_output = false;
@@ -157,8 +162,8 @@ int sheaf_stack_poll(struct sheaf_stack *stack)
 
 static bool has_work(const struct sheaf_stack *stack)
 {
-    if (stack->links_changed || completion_queue_has_work(&stack->completion_queue) ||
-        !list_is_empty(&stack->completion_queue.pushed_reads))
+    if (stack->links_changed || completion_queue_has_work(&stack->cq) ||
+        !list_is_empty(&stack->cq.pushed_reads))
         return true;
     LIST_EACH (node, &stack->links) {
         const struct link_queue *link = link_at(node);
@@ -180,7 +185,7 @@ bool sheaf_stack_lingering(const struct sheaf_stack *stack)
             return true;
     }
     return net_awaits_neighbours(stack->net) || tcp_is_lingering(stack->tcp) ||
-           !list_is_empty(&stack->completion_queue.completions);
+           !list_is_empty(&stack->cq.completions);
 }
 
 bool stack_prepare_sleep(struct sheaf_stack *stack)

@@ -1,14 +1,7 @@
-/* A stack's links and connections as a whole. */
+/* Lists a stack's TCP connections in bounded steps, as Linux's sock_diag does. */
 #include "stack/internal.h"
 
 #define BUCKETS_AT_ONCE 4096 /* until the table is trimmed, most of them may be empty */
-
-struct sheaf_link *stack_next_link(const struct sheaf_stack *stack, const struct sheaf_link *link)
-{
-    struct list_node *node =
-        link ? list_next(&stack->links, &link->node) : list_first(&stack->links);
-    return node ? CONTAINER_OF(node, struct sheaf_link, node) : NULL;
-}
 
 size_t stack_connection_count(const struct sheaf_stack *stack)
 {

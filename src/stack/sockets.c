@@ -1,4 +1,4 @@
-/* The public socket calls: each goes to its protocol, and then sends what that left to send. */
+/* Implements the public socket calls: each goes to its protocol, and then flushes the output. */
 #include "stack/internal.h"
 
 #include <errno.h>

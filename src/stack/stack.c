@@ -1,4 +1,4 @@
-/* Making, freeing and describing a stack. */
+/* Creates and frees a stack, and reports its statistics. */
 #include "stack/internal.h"
 
 #include <errno.h>
@@ -21,7 +21,7 @@ static void destroy(struct sheaf_stack *stack)
     packet_forwarder_free(stack->forwarder);
     net_free(stack->net);
     stack_free_buffers(stack);
-    completion_queue_destroy(&stack->completion_queue);
+    completion_queue_destroy(&stack->cq);
     pool_destroy(&stack->pool);
     allocator.release(allocator.context, stack, sizeof *stack);
 }
@@ -37,18 +37,18 @@ static struct sheaf_stack *create(const struct sheaf_stack_options *options)
     stack->clock_context = options->context;
     stack->self_check = (options->flags & SHEAF_STACK_SELF_CHECK) != 0;
     list_init(&stack->links);
-    list_init(&stack->awake_links);
-    list_init(&stack->resting_links);
+    list_init(&stack->active_links);
+    list_init(&stack->idle_links);
     runtime_init(&stack->runtime, &allocator,
                  options->memory_limit ? options->memory_limit : MEMORY_LIMIT_DEFAULT,
                  !stack->self_check, options->entropy, options->clock(options->context));
     memory_charge(&stack->runtime.memory, sizeof *stack);
     pool_init(&stack->pool, &stack->runtime);
-    completion_queue_init(&stack->completion_queue, &stack->pool);
-    stack->completion_queue.reads_are_scratch = (options->flags & SHEAF_STACK_SCRATCH_READS) != 0;
+    completion_queue_init(&stack->cq, &stack->pool);
+    stack->cq.reads_are_scratch = (options->flags & SHEAF_STACK_SCRATCH_READS) != 0;
     stack->net = net_new(&stack->pool);
-    if (stack->net && udp_init(&stack->udp, &stack->completion_queue, stack->net) == 0)
-        stack->tcp = tcp_new(&stack->completion_queue, stack->net);
+    if (stack->net && udp_init(&stack->udp, &stack->cq, stack->net) == 0)
+        stack->tcp = tcp_new(&stack->cq, stack->net);
     if (stack->tcp)
         return stack;
     destroy(stack);
@@ -75,8 +75,8 @@ int sheaf_stack_new(const struct sheaf_stack_options *options, struct sheaf_stac
 static void run_all_handlers(struct sheaf_stack *stack)
 {
     stack->in_poll = true;
-    while (completion_queue_has_work(&stack->completion_queue))
-        completion_queue_run(&stack->completion_queue);
+    while (completion_queue_has_work(&stack->cq))
+        completion_queue_run(&stack->cq);
     stack->in_poll = false;
 }
 

@@ -1,12 +1,7 @@
-/* A proxy's calls: each goes to TCP, and then sends what that left to send. */
+/* Implements the calls of api/tcp_proxy.h that may send: each goes to TCP, and then flushes. */
 #include "api/tcp_proxy.h"
 
 #include "stack/internal.h"
-
-struct ip_params stack_syn_params(const struct sheaf_socket *socket)
-{
-    return tcp_syn_params(socket);
-}
 
 void stack_reject(struct sheaf_socket *socket, int error, const struct sheaf_address *reporter)
 {
@@ -27,21 +22,11 @@ int stack_connect_as(struct sheaf_socket *socket, const struct sheaf_endpoint *l
     return error;
 }
 
-void stack_set_peer_local(struct sheaf_socket *socket)
-{
-    tcp_set_peer_local(socket);
-}
-
 size_t stack_peer_window_room(struct sheaf_socket *socket, size_t most)
 {
     const size_t room = tcp_peer_window_room(socket, most);
     stack_flush(stack_of(socket));
     return room;
-}
-
-void stack_defer_keepalives(struct sheaf_socket *socket)
-{
-    tcp_defer_keepalives(socket);
 }
 
 void stack_answer_keepalive(struct sheaf_socket *socket)

@@ -17,11 +17,6 @@ int stack_resolve_path(struct sheaf_stack *stack, struct net_path *path)
     return net_path_resolve(stack->net, path);
 }
 
-size_t stack_udp_gso_limit(const struct net_path *path, size_t length)
-{
-    return udp_gso_limit(path, length);
-}
-
 void stack_send_udp(struct sheaf_stack *stack, struct net_path *path, uint16_t source_port,
                     uint16_t destination_port, struct ip_params fields, struct packet *packet)
 {

@@ -54,7 +54,7 @@ struct connection *connection_new(struct tcp *tcp, const struct tcp_sockopts *op
     connection->owner = OWNER_NONE;
     connection->options = *options;
     connection->socket.protocol = PROTOCOL_TCP;
-    connection->socket.completion_queue = tcp->completion_queue;
+    connection->socket.cq = tcp->cq;
     connection->timer.fire = tcp_timer_fire;
     connection->waiter.resume = link_has_room_again;
     receive_queue_init(&connection->receive_queue, &connection->socket);
@@ -168,7 +168,7 @@ void connection_close(struct connection *connection, int error)
     list_remove(&connection->waiter.node);
     connection_free_scoreboard(connection);
     connection_free_reassembly(connection);
-    send_queue_discard(tcp->completion_queue, &connection->send_queue, error);
+    send_queue_discard(tcp->cq, &connection->send_queue, error);
     receive_queue_end(&connection->receive_queue, error);
     socket_notify(&connection->socket, error ? SHEAF_FAILED | SHEAF_WRITABLE : SHEAF_FINISHED);
     /* A connection in the accept queue may hold data for the application, so it stays there. */

@@ -31,7 +31,7 @@ static struct held_syn held_syn_of(const struct ip_info *ip_info)
     return (struct held_syn){id, ip_info_params(ip_info)};
 }
 
-struct ip_params tcp_syn_params(const struct sheaf_socket *socket)
+struct ip_params stack_syn_params(const struct sheaf_socket *socket)
 {
     return connection_of(socket)->held_syn.params;
 }
@@ -125,7 +125,7 @@ void tcp_reject(struct sheaf_socket *socket, int error, const struct ip_address 
     tcp_close(socket, true);
 }
 
-void tcp_defer_keepalives(struct sheaf_socket *socket)
+void stack_defer_keepalives(struct sheaf_socket *socket)
 {
     connection_of(socket)->options.defers_keepalives = true;
 }

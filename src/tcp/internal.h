@@ -27,7 +27,7 @@ struct time_wait_table {
 struct tcp {
     struct runtime *runtime;
     struct pool *pool;
-    struct completion_queue *completion_queue;
+    struct completion_queue *cq;
     struct net *net;
     struct table connections;
     struct connection *last_found; /* a cache of the latest lookup */

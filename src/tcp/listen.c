@@ -85,7 +85,7 @@ struct connection *tcp_create_child(struct connection *parent, const struct net_
     if (!child)
         return NULL;
     child->socket.path = *path;
-    memcpy(child->socket.ip_fields, parent->socket.ip_fields, sizeof child->socket.ip_fields);
+    memcpy(child->socket.ip_params, parent->socket.ip_params, sizeof child->socket.ip_params);
     child->socket.local_port = syn->destination_port;
     child->socket.remote_port = syn->source_port;
     connection_set_owner(child, OWNER_SYN_QUEUE, parent);

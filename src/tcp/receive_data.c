@@ -214,7 +214,7 @@ void tcp_process_data(struct connection *connection, struct segment *segment, ui
 }
 
 bool tcp_find_flow(struct tcp *tcp, const struct tcp_flow_key *key, uint16_t scope,
-                   struct tcp_flow_state *expectation)
+                   struct tcp_flow_state *state)
 {
     const struct tuple tuple = {&key->destination, &key->source, key->destination_port,
                                 key->source_port, scope};
@@ -223,16 +223,15 @@ bool tcp_find_flow(struct tcp *tcp, const struct tcp_flow_key *key, uint16_t sco
         return false;
     const struct receiver *receive = &connection->receive;
     if (connection->reassembly) {
-        expectation->sequence = reassembly_end(connection->reassembly, receive->next);
-        expectation->space_count = 0;
+        state->sequence = reassembly_end(connection->reassembly, receive->next);
+        state->space_count = 0;
         return connection->uses_sack;
     }
     const uint32_t first_sequence = receive->next - (uint32_t)connection->bytes_received;
-    expectation->layout =
-        (uint64_t)connection->socket.completion_queue->short_completions << 32 | first_sequence;
-    expectation->is_scratch = connection->socket.completion_queue->reads_are_scratch;
-    expectation->sequence = receive->next;
-    expectation->space_count = receive_queue_spaces(
-        &connection->receive_queue, receive->window_end - receive->next, expectation->spaces);
+    state->layout = (uint64_t)connection->socket.cq->short_completions << 32 | first_sequence;
+    state->is_scratch = connection->socket.cq->reads_are_scratch;
+    state->sequence = receive->next;
+    state->space_count = receive_queue_spaces(&connection->receive_queue,
+                                              receive->window_end - receive->next, state->spaces);
     return true;
 }

@@ -143,8 +143,8 @@ int tcp_post_write(struct sheaf_socket *socket, const void *buffer, size_t lengt
     struct connection *connection = connection_of(socket);
     int error = check_writable(connection);
     if (!error)
-        error = send_queue_post(socket->completion_queue, &connection->send_queue, buffer, length,
-                                handler, context);
+        error =
+            send_queue_post(socket->cq, &connection->send_queue, buffer, length, handler, context);
     if (error)
         return error;
     socket_wire(socket, buffer, length, false);
@@ -203,8 +203,7 @@ int tcp_cancel(struct sheaf_socket *socket, const void *buffer, const void *cont
     const size_t queued = connection->send_queue.chain.length;
     int error = receive_queue_cancel(&connection->receive_queue, buffer, context);
     if (error)
-        error =
-            send_queue_cancel(socket->completion_queue, &connection->send_queue, buffer, context);
+        error = send_queue_cancel(socket->cq, &connection->send_queue, buffer, context);
     if (connection->send_queue.chain.length < queued) {
         connection->tcp->runtime->counters.events[EVENT_BYTES_SENT] -=
             queued - connection->send_queue.chain.length;
@@ -219,7 +218,7 @@ size_t tcp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *t
     return receive_queue_copy(&connection_of(socket)->receive_queue, offset, to, length);
 }
 
-void tcp_shut_reading(struct sheaf_socket *socket)
+void stack_shut_reading(struct sheaf_socket *socket)
 {
     receive_queue_shut(&connection_of(socket)->receive_queue);
 }

@@ -91,7 +91,7 @@ int tcp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64
     return 0;
 }
 
-void tcp_set_peer_local(struct sheaf_socket *socket)
+void stack_set_peer_local(struct sheaf_socket *socket)
 {
     connection_of(socket)->options.peer_is_local = true;
 }

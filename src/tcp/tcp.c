@@ -6,19 +6,16 @@
 #define IDLE_CONNECTIONS 256
 #define IDLE_BURSTS 32768
 
-struct tcp *tcp_new(struct completion_queue *completion_queue, struct net *net)
+struct tcp *tcp_new(struct completion_queue *cq, struct net *net)
 {
     static const struct net_transport transport = {
         .input = tcp_input, .error = tcp_icmp_error, .peer_changed = tcp_peer_changed};
-    struct runtime *runtime = completion_queue->pool->runtime;
+    struct runtime *runtime = cq->pool->runtime;
     struct memory *memory = &runtime->memory;
     struct tcp *tcp = memory_allocate(memory, sizeof *tcp);
     if (!tcp)
         return NULL;
-    *tcp = (struct tcp){.runtime = runtime,
-                        .pool = completion_queue->pool,
-                        .completion_queue = completion_queue,
-                        .net = net};
+    *tcp = (struct tcp){.runtime = runtime, .pool = cq->pool, .cq = cq, .net = net};
     list_init(&tcp->due);
     list_init(&tcp->owned);
     list_init(&tcp->orphans);

@@ -9,7 +9,7 @@
 
 struct tcp;
 
-struct tcp *tcp_new(struct completion_queue *completion_queue, struct net *net);
+struct tcp *tcp_new(struct completion_queue *cq, struct net *net);
 
 /* Resets every connection and fails its requests. New sockets are refused from then on. */
 void tcp_stop(struct tcp *tcp);
@@ -26,7 +26,7 @@ void tcp_record_poll_time(struct tcp *tcp, uint64_t duration);
 
 /* Answers a link's tcp_flow_finder. `scope` is the index of its interface. */
 bool tcp_find_flow(struct tcp *tcp, const struct tcp_flow_key *key, uint16_t scope,
-                   struct tcp_flow_state *expectation);
+                   struct tcp_flow_state *state);
 
 /* Whether a closed socket still has something to deliver. */
 bool tcp_is_lingering(const struct tcp *tcp);
@@ -58,21 +58,20 @@ int tcp_post_write(struct sheaf_socket *socket, const void *buffer, size_t lengt
                    sheaf_completion_handler *handler, void *context);
 int tcp_cancel(struct sheaf_socket *socket, const void *buffer, const void *context);
 
-/* These implement their stack_ namesakes in api/. */
+/*
+ * These implement their stack_ namesakes, and leave reading the clock and flushing to the stack.
+ * Calls of api/ that need neither are defined in this folder directly.
+ */
 int tcp_connect_as(struct sheaf_socket *socket, const struct endpoint *local,
                    const struct endpoint *remote);
-struct ip_params tcp_syn_params(const struct sheaf_socket *socket);
 void tcp_reject(struct sheaf_socket *socket, int error, const struct ip_address *reporter);
-void tcp_defer_keepalives(struct sheaf_socket *socket);
 void tcp_answer_keepalive(struct sheaf_socket *socket);
 void tcp_pause_window(struct sheaf_socket *socket, bool paused);
 void tcp_drop_unacknowledged(struct sheaf_socket *socket);
-void tcp_set_peer_local(struct sheaf_socket *socket);
 size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t most);
 struct socket_status tcp_status(const struct sheaf_socket *socket);
 bool tcp_is_writable(struct sheaf_socket *socket);
 size_t tcp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);
-void tcp_shut_reading(struct sheaf_socket *socket);
 void tcp_cork(struct sheaf_socket *socket, bool corked);
 
 int tcp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64_t value);

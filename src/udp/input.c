@@ -32,13 +32,13 @@ static bool has_room(const struct udp_socket *receiver)
         receiver->receive_buffer ? receiver->receive_buffer : RECEIVE_BUFFER_DEFAULT;
     return datagram_queue_is_empty(&receiver->queue) ||
            (receiver->queue.cost < limit &&
-            !memory_is_tight(&receiver->udp->completion_queue->pool->runtime->memory));
+            !memory_is_tight(&receiver->udp->cq->pool->runtime->memory));
 }
 
 static void input_without_socket(struct udp *udp, const struct ip_info *ip_info,
                                  const uint8_t *header, struct packet *packet)
 {
-    struct pool *pool = udp->completion_queue->pool;
+    struct pool *pool = udp->cq->pool;
     /*
      * Only the source must be global: a datagram to our link-local address may answer a host that
      * we pose as.
@@ -69,7 +69,7 @@ static struct datagram_info datagram_info_of(const struct ip_info *ip_info, cons
 void udp_input(void *context, const struct ip_info *ip_info, struct packet *packet)
 {
     struct udp *udp = context;
-    struct pool *pool = udp->completion_queue->pool;
+    struct pool *pool = udp->cq->pool;
     uint8_t header[UDP_HEADER_SIZE];
     const size_t length =
         chain_peek(&packet->chain, 0, header, sizeof header) ? load16(header + 4) : 0;

@@ -23,7 +23,7 @@ static bool prepend_header(struct pool *pool, const struct net_path *path, uint1
     return true;
 }
 
-size_t udp_gso_limit(const struct net_path *path, size_t length)
+size_t stack_udp_gso_limit(const struct net_path *path, size_t length)
 {
     const struct link_queue *link = path->link;
     const size_t headers = ip_header_size(&path->remote) + UDP_HEADER_SIZE;
@@ -80,7 +80,7 @@ int udp_connect(struct sheaf_socket *socket, const struct endpoint *remote)
 static struct packet *build(struct udp_socket *sender, const struct net_path *path,
                             const struct outgoing_datagram *outgoing, uint16_t remote_port)
 {
-    struct pool *pool = sender->udp->completion_queue->pool;
+    struct pool *pool = sender->udp->cq->pool;
     struct packet *packet = packet_new(pool);
     if (!packet)
         return NULL;
@@ -129,7 +129,7 @@ static size_t length_of(const struct outgoing_datagram *outgoing)
 int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing)
 {
     struct udp_socket *sender = udp_socket_of(socket);
-    struct runtime *runtime = socket->completion_queue->pool->runtime;
+    struct runtime *runtime = socket->cq->pool->runtime;
     struct endpoint remote = {socket->path.remote, socket->remote_port, socket->path.scope};
     if (outgoing->peer.port)
         remote = endpoint_import(&outgoing->peer);

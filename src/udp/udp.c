@@ -7,11 +7,11 @@
 #define RECEIVE_BUFFER_MAX (1024 * MIB)
 #define IDLE_DATAGRAMS 1024
 
-int udp_init(struct udp *udp, struct completion_queue *completion_queue, struct net *net)
+int udp_init(struct udp *udp, struct completion_queue *cq, struct net *net)
 {
     static const struct net_transport transport = {.input = udp_input, .error = udp_icmp_error};
-    struct runtime *runtime = completion_queue->pool->runtime;
-    *udp = (struct udp){.completion_queue = completion_queue, .net = net};
+    struct runtime *runtime = cq->pool->runtime;
+    *udp = (struct udp){.cq = cq, .net = net};
     list_init(&udp->sockets);
     slab_init(&udp->datagrams, &runtime->memory, sizeof(struct datagram), IDLE_DATAGRAMS);
     net_register(net, PROTOCOL_UDP, &transport, udp);
@@ -26,7 +26,7 @@ void udp_stop(struct udp *udp)
 
 void udp_destroy(struct udp *udp)
 {
-    if (!udp->completion_queue)
+    if (!udp->cq)
         return;
     LIST_EACH (node, &udp->sockets)
         udp_close(&CONTAINER_OF(node, struct udp_socket, node)->socket);
@@ -57,22 +57,21 @@ static void memory_may_be_back(struct timer *timer)
 
 int udp_open(struct udp *udp, struct sheaf_socket **socket)
 {
-    struct udp_socket *opened =
-        memory_allocate(&udp->completion_queue->pool->runtime->memory, sizeof *opened);
+    struct udp_socket *opened = memory_allocate(&udp->cq->pool->runtime->memory, sizeof *opened);
     if (!opened)
         return -ENOMEM;
     opened->socket.protocol = PROTOCOL_UDP;
-    opened->socket.completion_queue = udp->completion_queue;
+    opened->socket.cq = udp->cq;
     opened->udp = udp;
     opened->waiter.resume = link_has_room_again;
     opened->retry.fire = memory_may_be_back;
-    datagram_queue_init(&opened->queue, udp->completion_queue, &udp->datagrams);
+    datagram_queue_init(&opened->queue, udp->cq, &udp->datagrams);
     list_append(&udp->sockets, &opened->node);
     *socket = &opened->socket;
     return 0;
 }
 
-void udp_unbind(struct sheaf_socket *socket)
+void stack_unbind_datagrams(struct sheaf_socket *socket)
 {
     struct udp_socket *own = udp_socket_of(socket);
     if (socket->local_port)
@@ -86,9 +85,9 @@ void udp_unbind(struct sheaf_socket *socket)
 void udp_close(struct sheaf_socket *socket)
 {
     struct udp_socket *closed = udp_socket_of(socket);
-    struct runtime *runtime = socket->completion_queue->pool->runtime;
+    struct runtime *runtime = socket->cq->pool->runtime;
     socket_clear_handler(socket);
-    udp_unbind(socket);
+    stack_unbind_datagrams(socket);
     if (closed->udp->interceptor == socket)
         closed->udp->interceptor = NULL;
     datagram_queue_clear(&closed->queue);
@@ -136,7 +135,7 @@ static const struct datagram *oldest(const struct sheaf_socket *socket)
     return datagram_queue_oldest(&udp_socket_of(socket)->queue);
 }
 
-ptrdiff_t udp_peek(const struct sheaf_socket *socket, struct datagram_info *info)
+ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_info *info)
 {
     const struct datagram *datagram = oldest(socket);
     if (!datagram)
@@ -147,11 +146,10 @@ ptrdiff_t udp_peek(const struct sheaf_socket *socket, struct datagram_info *info
 
 size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length)
 {
-    return chain_read_at(socket->completion_queue->pool, &oldest(socket)->data, offset,
-                         COPY_RECEIVE, to, length);
+    return chain_read_at(socket->cq->pool, &oldest(socket)->data, offset, COPY_RECEIVE, to, length);
 }
 
-void udp_consume(struct sheaf_socket *socket)
+void stack_consume_datagram(struct sheaf_socket *socket)
 {
     datagram_queue_consume(&udp_socket_of(socket)->queue, oldest(socket)->data.length);
 }

@@ -9,7 +9,7 @@
 #include "sockbuf/datagram_queue.h"
 
 struct udp {
-    struct completion_queue *completion_queue;
+    struct completion_queue *cq;
     struct net *net;
     struct bind_table bind_table;
     struct list sockets;
@@ -35,7 +35,7 @@ static inline struct udp_socket *udp_socket_of(const struct sheaf_socket *socket
 }
 
 /* udp_destroy() is safe after a failure of udp_init(), and on a zeroed struct. */
-int udp_init(struct udp *udp, struct completion_queue *completion_queue, struct net *net);
+int udp_init(struct udp *udp, struct completion_queue *cq, struct net *net);
 void udp_destroy(struct udp *udp);
 
 /* No handler is called from now on. */
@@ -56,17 +56,13 @@ int udp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, 
 
 /* These implement their counterparts in api/sockets.h. */
 int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing);
-ptrdiff_t udp_peek(const struct sheaf_socket *socket, struct datagram_info *info);
 size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);
-void udp_consume(struct sheaf_socket *socket);
-void udp_unbind(struct sheaf_socket *socket);
 
 /* input.c: the IP layer calls these. */
 void udp_input(void *context, const struct ip_info *ip_info, struct packet *packet);
 void udp_icmp_error(void *context, const struct net_error *error);
 
-/* output.c: these implement stack_udp_gso_limit() and stack_send_udp(). */
-size_t udp_gso_limit(const struct net_path *path, size_t length);
+/* output.c: implements stack_send_udp(). */
 void udp_output(struct net *net, struct net_path *path, uint16_t source_port,
                 uint16_t destination_port, unsigned header_flags, struct packet *packet);
 

@@ -1,4 +1,3 @@
-/* ARP messages for IPv4 over Ethernet (RFC 826). */
 #include "wire/arp.h"
 
 enum {

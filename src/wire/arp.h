@@ -1,4 +1,4 @@
-/* ARP messages for IPv4 over Ethernet (RFC 826). */
+/* This module parses and writes ARP messages for IPv4 over Ethernet (RFC 826). */
 #ifndef WIRE_ARP_H
 #define WIRE_ARP_H
 

@@ -1,4 +1,4 @@
-/* Big-endian fields at any alignment. */
+/* These functions load and store big-endian fields at any alignment. */
 #ifndef WIRE_BYTE_ORDER_H
 #define WIRE_BYTE_ORDER_H
 

@@ -1,4 +1,4 @@
-/* The Ethernet header, and the link addresses of IP groups. */
+/* This header describes the Ethernet header, and maps IP multicast groups to MAC addresses. */
 #ifndef WIRE_ETHERNET_H
 #define WIRE_ETHERNET_H
 

@@ -1,4 +1,3 @@
-/* ICMP (RFC 792) and ICMPv6 (RFC 4443): the header, and what an error says and quotes. */
 #include "wire/icmp.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* ICMP (RFC 792) and ICMPv6 (RFC 4443): the header, and what an error says and quotes. */
+/* This module parses and writes the errors of ICMP (RFC 792) and ICMPv6 (RFC 4443). */
 #ifndef WIRE_ICMP_H
 #define WIRE_ICMP_H
 
@@ -49,7 +49,7 @@ enum icmp_error_kind {
     ICMP_ERROR_SOURCE_ROUTE, /* IPv4 */
     ICMP_ERROR_SCOPE,        /* IPv6 */
     ICMP_ERROR_TOO_BIG,      /* its pointer is the MTU */
-    ICMP_ERROR_PROTOCOL,     /* from here on they point at a byte, where the family has a way to */
+    ICMP_ERROR_PROTOCOL,     /* from here on they point at a byte, if the family can */
     ICMP_ERROR_FIELD,
     ICMP_ERROR_OPTION,
     ICMP_ERROR_HEADERS_CUT,

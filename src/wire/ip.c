@@ -1,4 +1,4 @@
-/* The rarer parts of IP headers: options, extension headers and fragments. */
+/* The rarer parts of IP headers are here: options, extension headers and fragments. */
 #include "wire/ip.h"
 
 #include "base/util.h"

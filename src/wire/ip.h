@@ -1,4 +1,4 @@
-/* The headers of IPv4 (RFC 791) and IPv6 (RFC 8200), as one parsed value. */
+/* This module parses and writes the headers of IPv4 (RFC 791) and IPv6 (RFC 8200). */
 #ifndef WIRE_IP_H
 #define WIRE_IP_H
 
@@ -68,7 +68,7 @@ static inline unsigned ip_version(const uint8_t *bytes)
     return bytes[0] >> 4;
 }
 
-/* Gives `bytes`, equal to `old`, one hop less to live, and mends IPv4's checksum (RFC 1624). */
+/* Decrements the hop limit in `bytes`, a copy of `old`, and updates IPv4's checksum (RFC 1624). */
 static inline void ip_decrement_hop_limit(uint8_t *bytes, const uint8_t *old, bool is_ipv6)
 {
     if (is_ipv6) {

@@ -1,4 +1,3 @@
-/* IPv4 options: recording a passage in them, echoing them, and thinning them for fragments. */
 #include "wire/ipv4_options.h"
 
 #define OPTION_COPIED 0x80

@@ -1,7 +1,7 @@
 /*
- * What a router or an echo reply does to IPv4 options (RFC 791, RFC 1812 4.2.2). Record Route and
- * Timestamp are the trails. Each function takes a whole header that ipv4_scan_options() accepted,
- * and none seals it.
+ * This module updates IPv4 options as a router or an echo reply must (RFC 791, RFC 1812 4.2.2). The
+ * record options are Record Route and Timestamp. Each function takes a whole header that
+ * ipv4_scan_options() has accepted, and none updates its checksum.
  */
 #ifndef WIRE_IPV4_OPTIONS_H
 #define WIRE_IPV4_OPTIONS_H
@@ -37,16 +37,16 @@ struct ipv4_option_bytes {
     uint8_t bytes[IPV4_HEADER_MAX - IPV4_HEADER_SIZE];
 };
 
-/* Where a trail is malformed, from the header's start; 0 if none is. */
+/* Returns the offset in the header at which a record option is malformed, or 0 if none is. */
 size_t ipv4_check_record_options(const uint8_t *header);
 
-/* The trails must have passed that check. */
+/* Records the hop in the record options, which must have passed that check. */
 void ipv4_record_hop(uint8_t *header, const struct ipv4_hop *hop);
 
-/* The checked trails of an echo request, with its arrival and the reply's departure recorded. */
+/* Returns an echo request's checked record options, with the way in and the way out recorded. */
 struct ipv4_option_bytes ipv4_echo_options(const uint8_t *header, const struct ipv4_hop *hop);
 
-/* For every fragment but the first. */
+/* Blanks the options that only a datagram's first fragment carries. */
 void ipv4_blank_uncopied_options(uint8_t *header);
 
 #endif

@@ -1,4 +1,3 @@
-/* Multicast listener messages of both versions, from their ICMPv6 header on. */
 #include "wire/mld.h"
 
 #define MLD2_QUERY_MIN 28U

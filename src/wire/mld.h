@@ -1,4 +1,4 @@
-/* Multicast listener messages of both versions, from their ICMPv6 header on. */
+/* This module parses and writes MLD messages of both versions, from their ICMPv6 header on. */
 #ifndef WIRE_MLD_H
 #define WIRE_MLD_H
 

@@ -1,4 +1,3 @@
-/* Neighbour discovery messages (RFC 4861), from their ICMPv6 header on. */
 #include "wire/nd.h"
 
 #include <limits.h>

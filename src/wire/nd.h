@@ -1,4 +1,6 @@
-/* Neighbour discovery messages (RFC 4861), from their ICMPv6 header on. */
+/*
+ * This module parses and writes neighbour discovery messages (RFC 4861), from ICMPv6's header on.
+ */
 #ifndef WIRE_ND_H
 #define WIRE_ND_H
 

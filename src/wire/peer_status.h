@@ -1,4 +1,7 @@
-/* The frame in which a switch or a gateway tells a ring's peer what became of other hosts. */
+/*
+ * This module parses and writes Sheaf's own peer status frame, in which a switch or a gateway tells
+ * a ring's peer that other hosts have paused, resumed, moved or gone.
+ */
 #ifndef WIRE_PEER_STATUS_H
 #define WIRE_PEER_STATUS_H
 
@@ -23,7 +26,7 @@ struct peer_status {
     struct ip_address addresses[PEER_STATUS_ADDRESSES_MAX];
 };
 
-/* False unless the frame is a whole notice of a known kind, to a group that no bridge forwards. */
+/* False unless the frame is whole, of a known kind, and sent to a group that no bridge forwards. */
 bool peer_status_parse(const uint8_t *frame, size_t length, struct peer_status *status);
 
 /* Returns the frame's length. */

@@ -1,4 +1,3 @@
-/* Prefixes, and the kinds of address that they mark. */
 #include "wire/prefix.h"
 
 #define SOLICITED_NODE_BYTES 13

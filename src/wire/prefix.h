@@ -1,4 +1,4 @@
-/* Prefixes, and the kinds of address that they mark. Lengths count in all 128 bits. */
+/* This module computes prefixes and classifies addresses. Prefix lengths count in all 128 bits. */
 #ifndef WIRE_PREFIX_H
 #define WIRE_PREFIX_H
 
@@ -39,7 +39,7 @@ static inline bool ip_is_loopback(const struct ip_address *address)
     return ip_is_v4(address) ? address->bytes[IPV4_MAPPED_OFFSET] == 127 : ip_equal(address, &ipv6);
 }
 
-/* Not a group, nor loopback, nor unspecified: what a host on a link can be called. */
+/* Whether a host on a link can have this address: not multicast, loopback or unspecified. */
 static inline bool ip_is_host(const struct ip_address *address)
 {
     if (ip_is_v4(address)) {

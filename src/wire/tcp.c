@@ -1,4 +1,3 @@
-/* Parses and emits the TCP header and its options. */
 #include "wire/tcp.h"
 
 #include "base/util.h"

@@ -1,4 +1,4 @@
-/* The TCP header and its options. */
+/* This module parses and writes the TCP header and its options. */
 #ifndef WIRE_TCP_H
 #define WIRE_TCP_H
 

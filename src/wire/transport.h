@@ -1,4 +1,4 @@
-/* What the layers around TCP and UDP must know of them and of the headers before them. */
+/* This header defines header sizes, protocol numbers and the pseudo-header sum of TCP and UDP. */
 #ifndef WIRE_TRANSPORT_H
 #define WIRE_TRANSPORT_H
 

@@ -51,6 +51,7 @@ add_folder_library(netcat sheaf_session Threads::Threads)
 add_folder_library(switch sheaf_session)
 add_folder_library(gateway sheaf_netlink sheaf_stat jansson)
 # The preload library depends on the insides of glibc's FILE and struct aiocb.
+add_folder_library(preload/launch sheaf_process) # `sheaf exec` shares it with the preload library
 include(CheckSymbolExists)
 check_symbol_exists(__GLIBC__ stdio.h HAS_GLIBC)
 if(HAS_GLIBC)

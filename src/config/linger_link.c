@@ -16,14 +16,9 @@
 
 #define REFUSAL_TIMEOUT_MS 200
 
-static bool has_path(const struct spec *spec)
-{
-    return spec->kind == SPEC_RING || spec->kind == SPEC_VHOST || spec->kind == SPEC_STREAM;
-}
-
 bool linger_link_is_possible(const struct spec *spec)
 {
-    return has_path(spec) ||
+    return spec_has_path(spec) ||
            ((spec->kind == SPEC_TAP || spec->kind == SPEC_TUN) && !spec->handed_over);
 }
 
@@ -36,12 +31,12 @@ struct sockaddr_un linger_link_socket_name(const struct spec *spec,
         struct sheaf_address address;
         char name[SPEC_NAME_MAX + 5];
     } identity = {.kind = spec->kind, .role = spec->listen || spec->connect, .user = geteuid()};
-    const char *slash = has_path(spec) ? strrchr(spec->name, '/') : NULL;
+    const char *slash = spec_has_path(spec) ? strrchr(spec->name, '/') : NULL;
     const char *base = slash ? slash + 1 : spec->name;
     char folder[sizeof identity.name];
     struct stat status;
     snprintf(folder, sizeof folder, "%.*s.", (int)(base - spec->name), spec->name);
-    if (has_path(spec) && stat(folder, &status) == 0) {
+    if (spec_has_path(spec) && stat(folder, &status) == 0) {
         identity.device = status.st_dev;
         identity.inode = status.st_ino;
     }
@@ -114,9 +109,4 @@ struct link_queue *linger_link_open(struct sheaf_stack *stack, struct spec *spec
     if (is_impaired)
         spec->impairment = (struct impair_settings){0};
     return link;
-}
-
-bool linger_link_is_gone(const struct sheaf_link *link)
-{
-    return strcmp(stack_link_status(link).down_reason, LINGER_SERVER_GONE) == 0;
 }

@@ -16,9 +16,6 @@
 /* Returns NULL unless such a process offers this link. It may clear the impairment in `spec`. */
 struct link_queue *linger_link_open(struct sheaf_stack *stack, struct spec *spec);
 
-/* Whether a link is down for good because the process that it led through has ended. */
-bool linger_link_is_gone(const struct sheaf_link *link);
-
 /* ---- For the process that offers a link too ---- */
 
 /* Whether a link of this kind can be offered. */

@@ -62,6 +62,12 @@ int spec_parse(const char *text, struct spec *spec, struct sheaf_error *error);
 /* KIND:NAME, or just the kind if it takes no name. */
 void spec_label(const struct spec *spec, char label[LINK_NAME_SIZE]);
 
+/* Whether its name is the path of a Unix socket. */
+static inline bool spec_has_path(const struct spec *spec)
+{
+    return spec->kind == SPEC_RING || spec->kind == SPEC_VHOST || spec->kind == SPEC_STREAM;
+}
+
 static inline bool spec_is_xen(const struct spec *spec)
 {
     return spec->kind == SPEC_XEN_BACK || spec->kind == SPEC_XEN_FRONT;

@@ -1,5 +1,3 @@
-# The check of a program and the settings, which `sheaf exec` and the preload library share.
-add_folder_library(preload/launch)
 # The server by which a sheaf-linger process passes on its links. Only this library runs one.
 add_folder_library(drivers/linger_server)
 set_target_properties(sheaf_launch sheaf_linger_server PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -21,6 +21,7 @@ struct client {
     bool may_be_readable;
     bool became_writable; /* and no poll has reported it yet */
     bool control_is_ready;
+    bool lost_server;
     struct linger_hello hello;
     struct channel_buffer buffer;
 };
@@ -89,7 +90,9 @@ static void receive_state(struct client *client)
     } else if (length != -EAGAIN || client->device.up) {
         /* Whatever the real link led to, the way there is gone for good. */
         client->device.caps.peer = LINK_PEER_HOST;
-        link_lose_peer(&client->device, LINGER_SERVER_GONE);
+        client->lost_server = true;
+        link_lose_peer(&client->device, "the sheaf-linger process that held it was ended; start "
+                                        "the program again");
     }
 }
 
@@ -205,6 +208,11 @@ int linger_client_open(struct pool *pool, struct poller *poller, int socket,
 bool link_is_linger_client(const struct link_queue *link)
 {
     return link->device->driver == &driver;
+}
+
+bool linger_client_lost_server(struct link_queue *link)
+{
+    return link_is_linger_client(link) && client_of(link)->lost_server;
 }
 
 void linger_client_send_flows(struct link_queue *link, const struct linger_flow_list *list)

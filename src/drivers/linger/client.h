@@ -8,10 +8,6 @@
 #include "drivers/linger/protocol.h"
 #include "os/poller.h"
 
-/* Once the server has ended, the link stays down with this reason. */
-#define LINGER_SERVER_GONE \
-    "the sheaf-linger process that held it was ended; start the program again"
-
 /*
  * Takes `socket`, which is connected to a server, and waits for the hello. Returns -EAGAIN if the
  * server has left or has an active client already. `is_impaired` is set if the real link is.
@@ -21,6 +17,9 @@ int linger_client_open(struct pool *pool, struct poller *poller, int socket,
                        bool *is_impaired);
 
 bool link_is_linger_client(const struct link_queue *link);
+
+/* Whether it is such a link, and is down for good because its server has ended. */
+bool linger_client_lost_server(struct link_queue *link);
 
 /* Sends part of the list of our connections. It may block until the server takes it. */
 void linger_client_send_flows(struct link_queue *link, const struct linger_flow_list *list);

@@ -15,6 +15,8 @@ struct cancellation {
     bool cancelled;
 };
 
+atomic_int block_generation;
+
 /* A write outlives its socket's queue, and a sheaf-linger process needs its buffer. */
 static struct list all_writes = {{&all_writes.ends, &all_writes.ends}};
 
@@ -36,7 +38,7 @@ static void report(struct request *request, ssize_t result)
 {
     struct aiocb *block = request->block;
     request->block = NULL;
-    if (!block || request->generation != block_generation())
+    if (!block || request->generation != block_generation)
         return;
     background_count_requests(-1);
     block_end(block, result);
@@ -121,7 +123,7 @@ static struct request *request_new(struct request_queue *queue, struct aiocb *bl
                                 .event = block->aio_sigevent,
                                 .bytes = {(void *)block->aio_buf, block->aio_nbytes},
                                 .fd = block->aio_fildes,
-                                .generation = block_generation(),
+                                .generation = block_generation,
                                 .writes = writes};
     list_append(&queue->requests[writes], &request->node);
     queue->counts[writes]++;
@@ -245,7 +247,7 @@ EXPORT_ALIAS(aio_cancel64, aio_cancel);
 
 void requests_abandon(void)
 {
-    block_next_generation();
+    block_generation++;
     LIST_EACH (each, &open_files) {
         struct request_queue *queue = find_queue(file_at(each));
         if (!queue)
@@ -267,7 +269,7 @@ void requests_each_buffer(void (*visit)(const void *start, size_t length))
 
 void requests_after_fork(void)
 {
-    block_next_generation();
+    block_generation++;
     list_init(&all_writes);
     suspend_forget_waiters();
 }

@@ -53,10 +53,8 @@ static struct scan scan_list(const struct aiocb *const list[], int count)
     for (int i = 0; i < count && !scan.has_complete; i++) {
         if (!list[i])
             continue;
-        const bool is_ours = block_is_ours(list[i]);
-        scan.has_glibcs |= !is_ours;
-        scan.has_complete =
-            (is_ours ? block_error(list[i]) : REAL(aio_error)(list[i])) != EINPROGRESS;
+        scan.has_glibcs |= !block_is_ours(list[i]);
+        scan.has_complete = aio_error(list[i]) != EINPROGRESS;
     }
     return scan;
 }

@@ -1,4 +1,3 @@
-/* Whether a program would run with the preload library. The command uses this file too. */
 #include "preload/launch/program_check.h"
 
 #include <errno.h>
@@ -12,7 +11,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-/* Both as in the kernel. */
+/* The kernel has the same limits. */
 #define HEAD_SIZE 256
 #define SCRIPTS_MAX 5
 
@@ -80,7 +79,7 @@ static bool has_go_note(int fd, const elf_segment *segment)
     return false;
 }
 
-/* It needs no loader itself, and ldd runs it. */
+/* The dynamic loader has no interpreter of its own, but is not static, and ldd runs it. */
 static bool is_loader(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -88,7 +87,7 @@ static bool is_loader(const char *path)
     return strncmp(name, "ld", 2) == 0 && strstr(name, ".so");
 }
 
-static const char *fault_of_elf(const char *path, int fd, const elf_header *header)
+static const char *check_elf(const char *path, int fd, const elf_header *header)
 {
     if (header->e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS] ||
         header->e_machine != __ehdr_start.e_machine)
@@ -108,8 +107,8 @@ static const char *fault_of_elf(const char *path, int fd, const elf_header *head
     return is_dynamic ? NULL : "is statically linked";
 }
 
-/* The loader ignores LD_PRELOAD for a program that gains rights. */
-static const char *fault_of_rights(const char *path)
+/* The loader ignores LD_PRELOAD for a program that gains privileges. */
+static const char *check_privileges(const char *path)
 {
     const mode_t set_group = S_ISGID | S_IXGRP;
     struct stat status;
@@ -123,19 +122,19 @@ static const char *fault_of_rights(const char *path)
     return NULL;
 }
 
-/* Returns what is wrong with it, or NULL. For a script it fills `interpreter` instead. */
-static const char *fault_of_file(const char *path, char interpreter[HEAD_SIZE])
+/* Returns why it would not load the library, or NULL. For a script it fills `interpreter`. */
+static const char *check_file(const char *path, char interpreter[HEAD_SIZE])
 {
     union head head = {0};
-    const char *fault = NULL;
+    const char *obstacle = NULL;
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     const bool is_read = fd >= 0 && pread(fd, head.text, HEAD_SIZE, 0) > 0;
     if (is_read && memcmp(head.text, ELFMAG, SELFMAG) == 0)
-        fault = fault_of_elf(path, fd, &head.elf);
+        obstacle = check_elf(path, fd, &head.elf);
     if (fd >= 0)
         close(fd);
     if (!is_read || strncmp(head.text, "#!", 2) != 0)
-        return fault ? fault : fault_of_rights(path);
+        return obstacle ? obstacle : check_privileges(path);
     const char *name = head.text + 2 + strspn(head.text + 2, " \t");
     snprintf(interpreter, HEAD_SIZE, "%.*s", (int)strcspn(name, " \t\n"), name);
     return NULL;
@@ -146,12 +145,12 @@ int program_check(const char *path, struct sheaf_error *error)
     char names[SCRIPTS_MAX][HEAD_SIZE];
     for (size_t depth = 0; depth < SCRIPTS_MAX && program_is_executable(path); depth++) {
         names[depth][0] = '\0';
-        const char *fault = fault_of_file(path, names[depth]);
-        if (fault)
+        const char *obstacle = check_file(path, names[depth]);
+        if (obstacle)
             return error_set(error, -EPERM,
-                             "%s%.200s %s, so it would use the kernel's network in place of "
-                             "Sheaf's; use another build, or 'sheaf run'",
-                             depth ? "the script's interpreter " : "", path, fault);
+                             "%s%.200s %s, so LD_PRELOAD cannot put its sockets on Sheaf; "
+                             "use another build, or 'sheaf run'",
+                             depth ? "the script's interpreter " : "", path, obstacle);
         path = names[depth];
     }
     return 0;

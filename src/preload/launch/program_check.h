@@ -1,20 +1,22 @@
-/* Whether a program would run with the preload library. It allocates nothing, as after vfork(). */
+/*
+ * Checks whether a program would load the preload library, for `sheaf exec` and for the library's
+ * own exec calls. Nothing here allocates, since the caller may be the child of a vfork().
+ */
 #ifndef PRELOAD_LAUNCH_PROGRAM_CHECK_H
 #define PRELOAD_LAUNCH_PROGRAM_CHECK_H
 
 #include <limits.h>
-#include <stdbool.h>
 
 #include "os/error.h"
 
-/* The file that execvp() would run for `name`, or NULL. It may be written to `room`. */
+/* Returns the file that execvp() would run for `name`, or NULL. It may be written to `room`. */
 const char *program_find(const char *name, char room[PATH_MAX]);
 
 bool program_is_executable(const char *path);
 
 /*
- * -EPERM, with the reason, if it would silently use the kernel's network. A script is judged by its
- * interpreter. What cannot be read passes, and exec says what is wrong with it.
+ * Returns -EPERM, with the reason, if the program would silently use the kernel's network. A script
+ * is judged by its interpreter. A file that cannot be read passes, and exec says what is wrong.
  */
 int program_check(const char *path, struct sheaf_error *error);
 

@@ -25,12 +25,12 @@ static void learn_networks(const char *text)
     if (spec_parse(text, &spec, &error) < 0)
         return;
     for (size_t i = 0; i < spec.address_count; i++) {
-        const struct ip_address own = ip_load(spec.addresses[i].address.bytes);
+        const struct ip_address own = address_to_ip(&spec.addresses[i].address);
         networks[network_count++] =
             (struct network){own, ip_family_bits(&own) + spec.addresses[i].prefix_length};
     }
     for (size_t i = 0; i < spec.gateway_count; i++) {
-        const struct ip_address gateway = ip_load(spec.gateways[i].bytes);
+        const struct ip_address gateway = address_to_ip(&spec.gateways[i]);
         has_gateway[ip_is_v4(&gateway)] = true;
     }
 }

@@ -11,7 +11,6 @@
 #include "os/internal_fd.h"
 #include "os/unix_socket.h"
 #include "preload/thread/drive.h"
-#include "wire/prefix.h"
 
 #define BACKLOG 64
 
@@ -74,7 +73,7 @@ static struct tcp_flow_key key_of(const struct sheaf_socket *socket)
     struct sheaf_endpoint local;
     struct sheaf_endpoint remote;
     sheaf_socket_endpoints(socket, &local, &remote);
-    return (struct tcp_flow_key){ip_load(remote.address.bytes), ip_load(local.address.bytes),
+    return (struct tcp_flow_key){address_to_ip(&remote.address), address_to_ip(&local.address),
                                  remote.port, local.port};
 }
 

@@ -13,42 +13,6 @@ union any_address {
     struct sockaddr_in6 ipv6;
 };
 
-static struct ip_address ip_of(const struct sheaf_address *address)
-{
-    return ip_load(address->bytes);
-}
-
-struct sheaf_address address_from_ipv4(struct in_addr address)
-{
-    struct sheaf_address mapped = {{[10] = 0xff, [11] = 0xff}};
-    memcpy(mapped.bytes + IPV4_MAPPED_OFFSET, &address, sizeof address);
-    return mapped;
-}
-
-struct in_addr address_to_ipv4(const struct sheaf_address *address)
-{
-    struct in_addr ipv4;
-    memcpy(&ipv4, address->bytes + IPV4_MAPPED_OFFSET, sizeof ipv4);
-    return ipv4;
-}
-
-struct sheaf_address address_wildcard(sa_family_t family)
-{
-    return family == AF_INET ? address_from_ipv4((struct in_addr){0}) : (struct sheaf_address){0};
-}
-
-bool address_is_wildcard(const struct sheaf_address *address)
-{
-    const struct ip_address ip = ip_of(address);
-    return ip_is_unspecified(&ip);
-}
-
-bool address_is_ipv4(const struct sheaf_address *address)
-{
-    const struct ip_address ip = ip_of(address);
-    return ip_is_v4(&ip);
-}
-
 static uint16_t link_of_scope(uint32_t scope)
 {
     if (!scope)
@@ -67,22 +31,14 @@ int address_import(const struct sockaddr *address, socklen_t length,
     if (!address)
         return -EFAULT;
     const sa_family_t family = address->sa_family;
-    if (length < (family == AF_INET6 ? IPV6_LENGTH_MIN : sizeof copy.ipv4))
+    const size_t shortest = family == AF_INET6 ? IPV6_LENGTH_MIN : sizeof copy.ipv4;
+    if (length < shortest)
         return -EINVAL;
-    if (family == AF_INET) {
-        memcpy(&copy, address, sizeof copy.ipv4);
-        *endpoint = (struct sheaf_endpoint){address_from_ipv4(copy.ipv4.sin_addr),
-                                            ntohs(copy.ipv4.sin_port), 0};
-        return 0;
-    }
-    if (family != AF_INET6)
-        return -EAFNOSUPPORT;
-    memcpy(&copy, address, length < sizeof copy.ipv6 ? IPV6_LENGTH_MIN : sizeof copy.ipv6);
-    memcpy(endpoint->address.bytes, &copy.ipv6.sin6_addr, sizeof endpoint->address.bytes);
-    endpoint->port = ntohs(copy.ipv6.sin6_port);
-    endpoint->link =
-        IN6_IS_ADDR_LINKLOCAL(&copy.ipv6.sin6_addr) ? link_of_scope(copy.ipv6.sin6_scope_id) : 0;
-    return 0;
+    memcpy(&copy, address, family == AF_INET6 && length >= sizeof copy ? sizeof copy : shortest);
+    const int error = sheaf_endpoint_from_sockaddr(&copy.any, sizeof copy, endpoint);
+    if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&copy.ipv6.sin6_addr))
+        endpoint->link = link_of_scope(copy.ipv6.sin6_scope_id);
+    return error;
 }
 
 int address_export(const struct sheaf_endpoint *endpoint, sa_family_t family,
@@ -128,7 +84,7 @@ static bool is_on_a_link(const struct sheaf_endpoint *endpoint)
 
 bool address_is_routed(const struct sheaf_endpoint *endpoint)
 {
-    const struct ip_address ip = ip_of(&endpoint->address);
+    const struct ip_address ip = address_to_ip(&endpoint->address);
     if (ip_is_link_local(&ip))
         return is_on_a_link(endpoint);
     return ip_is_host(&ip) && settings_have_route(&ip);
@@ -136,7 +92,7 @@ bool address_is_routed(const struct sheaf_endpoint *endpoint)
 
 bool address_is_own(const struct sheaf_endpoint *endpoint)
 {
-    const struct ip_address ip = ip_of(&endpoint->address);
+    const struct ip_address ip = address_to_ip(&endpoint->address);
     if (ip_is_link_local(&ip))
         return is_on_a_link(endpoint);
     return ip_is_host(&ip) && settings_have_address(&ip);

@@ -6,7 +6,9 @@
 #define PRELOAD_SOCKETS_ADDRESS_H
 
 #include <netinet/in.h>
-#include <sheaf/core.h>
+#include <sheaf/host.h>
+
+#include "base/address.h"
 
 /* A program sees link N as the interface with this index plus N, far from the kernel's own. */
 #define LINK_SCOPE_BASE 1000000U
@@ -33,11 +35,23 @@ int address_export(const struct sheaf_endpoint *endpoint, sa_family_t family,
 /* Does getsockname() on the kernel's socket. */
 int address_of_kernel_socket(int fd, struct sheaf_endpoint *endpoint);
 
-struct sheaf_address address_wildcard(sa_family_t family);
-struct sheaf_address address_from_ipv4(struct in_addr address);
-struct in_addr address_to_ipv4(const struct sheaf_address *address);
-bool address_is_wildcard(const struct sheaf_address *address);
-bool address_is_ipv4(const struct sheaf_address *address);
+static inline struct sheaf_address address_from_ipv4(struct in_addr address)
+{
+    return address_from_ip(ip_from_v4((const uint8_t *)&address));
+}
+
+static inline struct in_addr address_to_ipv4(const struct sheaf_address *address)
+{
+    struct in_addr ipv4;
+    memcpy(&ipv4, address->bytes + IPV4_MAPPED_OFFSET, sizeof ipv4);
+    return ipv4;
+}
+
+static inline bool address_is_wildcard(const struct sheaf_address *address)
+{
+    const struct ip_address ip = address_to_ip(address);
+    return ip_is_unspecified(&ip);
+}
 
 /* Whether a link leads to it, and whether it is a link's own. Multicast is always the kernel's. */
 bool address_is_routed(const struct sheaf_endpoint *endpoint);

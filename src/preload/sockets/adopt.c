@@ -62,7 +62,7 @@ static bool examine(int fd, struct candidate *candidate)
 static bool links_serve(const struct candidate *candidate, const struct sheaf_address *wildcard)
 {
     return (!candidate->ipv6_only && settings_have_family(AF_INET)) ||
-           (!address_is_ipv4(wildcard) && settings_have_family(AF_INET6));
+           (!sheaf_address_is_ipv4(wildcard) && settings_have_family(AF_INET6));
 }
 
 static int make_first_call(struct socket *socket, const struct candidate *candidate,
@@ -137,7 +137,7 @@ static bool examine_for_peer(int fd, const struct sockaddr *address, socklen_t l
 {
     struct sheaf_endpoint peer;
     if (address_import(address, length, &peer) < 0 || !address_is_routed(&peer) ||
-        !examine(fd, candidate) || (candidate->ipv6_only && address_is_ipv4(&peer.address)))
+        !examine(fd, candidate) || (candidate->ipv6_only && sheaf_address_is_ipv4(&peer.address)))
         return false;
     return address->sa_family == candidate->family ||
            (candidate->family == AF_INET6 && !candidate->is_stream);

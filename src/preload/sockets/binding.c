@@ -82,7 +82,7 @@ int socket_import(const struct socket *socket, const struct sockaddr *address, s
         return error;
     if (address->sa_family != socket->family && (!is_ipv6 || socket->is_stream))
         return is_ipv6 && length == sizeof(struct sockaddr_in) ? -EINVAL : -EAFNOSUPPORT;
-    if (socket_option(socket, OPTION_IPV6_ONLY) && address_is_ipv4(&endpoint->address))
+    if (socket_option(socket, OPTION_IPV6_ONLY) && sheaf_address_is_ipv4(&endpoint->address))
         return -ENETUNREACH;
     return 0;
 }
@@ -130,7 +130,7 @@ int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, s
     } else if (!socket_is_on_wildcard(socket)) {
         file_unwatch_kernel(&socket->file);
         /* Linux sets this option when a socket binds to a specific IPv6 address. */
-        socket->options.values[OPTION_IPV6_ONLY].number = !address_is_ipv4(&local.address);
+        socket->options.values[OPTION_IPV6_ONLY].number = !sheaf_address_is_ipv4(&local.address);
     }
     return error;
 }

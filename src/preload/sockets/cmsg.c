@@ -89,7 +89,7 @@ void cmsg_write(const struct socket *socket, struct msghdr *message,
                 const struct datagram_info *envelope)
 {
     struct writer writer = {message, 0};
-    const bool is_ipv4 = address_is_ipv4(&envelope->destination);
+    const bool is_ipv4 = sheaf_address_is_ipv4(&envelope->destination);
     const int hop_limit = envelope->hop_limit;
     const int traffic_class = envelope->traffic_class;
     if (socket_option(socket, OPTION_IPV6_PACKET_INFO)) {

@@ -2,12 +2,13 @@
 
 #include <stdio.h>
 #include <sys/un.h>
-#include <unistd.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "api/links.h"
 #include "api/stack.h"
-#include "config/linger_link.h"
+#include "config/spec.h"
+#include "drivers/linger/client.h"
 #include "os/internal_fd.h"
 #include "preload/fd/log.h"
 #include "preload/launch/settings.h"
@@ -127,7 +128,7 @@ static void on_link_change(struct sheaf_link *link, const char *down_reason, voi
         links_take_losses();
         return;
     }
-    if (linger_link_is_gone(link))
+    if (linger_client_lost_server(stack_link(link)))
         log_error(0, "link %s is down: %s", stack_link_status(link).name, down_reason);
     sockets_wake_senders();
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
-#include "rig.h"
+#include "fixture.h"
 
 #define LARGE (16 * MIB) /* more than the far end's window */
 #define PENDING_MAX 65536

@@ -1,5 +1,5 @@
 /* What the cases share, and the program that runs them. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

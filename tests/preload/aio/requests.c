@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "rig.h"
+#include "fixture.h"
 
 static void reads_fill_in_order_and_end_with_the_stream(void **state)
 {

@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "os/clock.h"
-#include "rig.h"
+#include "fixture.h"
 
 static void finish_read(const struct ends *ends, struct aiocb *read)
 {

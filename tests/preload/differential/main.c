@@ -19,7 +19,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "game.h"
+#include "sequence.h"
 
 #define SEQUENCES_MAX 1000 /* for the ports to last */
 #define RECORDED_PORTS 2000

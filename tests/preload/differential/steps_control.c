@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/select.h>
 
-#include "game.h"
+#include "sequence.h"
 
 #define OPTION(level, name, least, span) \
     {                                    \

@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "game.h"
+#include "sequence.h"
 
 #define SENT_MAX (48 * KIB) /* in a game: less than any buffer holds */
 #define LENGTH_MAX 9000

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "game.h"
+#include "sequence.h"
 
 static struct slot *empty_slot(void)
 {

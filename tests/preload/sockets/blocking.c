@@ -10,7 +10,7 @@
 #include <sys/uio.h>
 #include <time.h>
 
-#include "trial.h"
+#include "fixture.h"
 
 #define TIMEOUT (20 * MILLISECOND)
 #define BULK (8 * MIB)

@@ -1,4 +1,4 @@
-#include "trial.h"
+#include "fixture.h"
 
 #include <arpa/inet.h>
 

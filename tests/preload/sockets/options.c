@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 
-#include "trial.h"
+#include "fixture.h"
 
 ssize_t __read_chk(int fd, void *data, size_t length, size_t room);               /* NOLINT */
 ssize_t __recv_chk(int fd, void *data, size_t length, size_t room, int flags);    /* NOLINT */

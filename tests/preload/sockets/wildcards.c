@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
-#include "trial.h"
+#include "fixture.h"
 
 static void send_to(int fd, const char *host, uint16_t port, const char *text)
 {

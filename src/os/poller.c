@@ -158,7 +158,8 @@ int poller_dispatch(struct poller *poller)
         const unsigned events =
             from_epoll(poller->batch[i].events) & (watch->events | POLLER_FAILED);
         if (events) {
-            watch->ready(watch, events);
+            if (watch->ready)
+                watch->ready(watch, events);
             ran++;
         }
     }

@@ -13,7 +13,7 @@ enum poller_event {
 
 struct poller;
 
-/* Zero it and set `ready`, which may change or remove any watch. */
+/* Zero it and set `ready`, which may change or remove any watch, or is NULL to only end a wait. */
 struct poller_watch {
     void (*ready)(struct poller_watch *watch, unsigned events);
     int fd;

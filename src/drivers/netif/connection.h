@@ -1,4 +1,4 @@
-/* What the ring halves of one connection share. */
+/* The state and the helpers that both rings of one connection to a peer share. */
 #ifndef DRIVERS_NETIF_CONNECTION_H
 #define DRIVERS_NETIF_CONNECTION_H
 
@@ -6,12 +6,12 @@
 #include "drivers/netif/transport.h"
 #include "link/link.h"
 
-/* Large frames in run slots stop here, well before the ring is full, to keep its delay short. */
+/* With run slots this limits the bytes in flight, to keep the ring's queueing delay short. */
 #define RING_BYTES (2 * MIB)
 
 #define NETIF_QUEUES_MAX 8U
 
-/* A receiver hands slots back after this many even within a batch, or the sender would starve. */
+/* A receiver publishes its responses this often within a batch, so that the sender keeps going. */
 #define RETURN_BATCH (RING_SLOTS / 4)
 #define RETURN_BYTES (384 * KIB)
 
@@ -19,19 +19,28 @@ struct connection {
     struct link_queue *link;
     struct transport *transport;
     struct grant_space *space;
-    const char *fault;     /* the peer's first mistake; the next poll closes the link */
+    const char *fault;     /* the peer's first protocol violation; the next poll disconnects */
     bool trusts_checksums; /* that the peer says it has verified */
     bool uses_runs; /* a transmit slot names any bytes of its sender's region, and no grant */
     bool short_of_grants;
     bool grants_frozen; /* we are leaving, and the peer may still read our last frames */
 };
 
-/* Returns false, for the caller to pass on. */
+/* Records a protocol violation. It returns false, for the caller to pass on. */
 static inline bool connection_fail(struct connection *connection, const char *fault)
 {
     if (!connection->fault)
         connection->fault = fault;
     return false;
+}
+
+/* Reads the peer's index. Returns false after a protocol violation. */
+static inline bool connection_refresh(struct connection *connection, struct ring *ring)
+{
+    return ring_refresh(ring) ||
+           connection_fail(connection, ring->lead
+                                           ? "the peer has more requests than the ring holds"
+                                           : "the peer answered more slots than were posted");
 }
 
 static inline void connection_publish(struct connection *connection, struct ring *ring)
@@ -45,16 +54,7 @@ static inline uint64_t *connection_events(const struct connection *connection)
     return connection->link->pool->runtime->counters.events;
 }
 
-static inline void connection_copy(struct connection *connection, struct grant_copy *copies,
-                                   size_t count, bool to_peer)
-{
-    if (count == 0)
-        return;
-    connection_events(connection)[EVENT_GRANT_COPY_BATCHES]++;
-    connection->space->calls->copy(connection->space, copies, count, to_peer);
-}
-
-/* Grants all or none. Counts a sender's wait once, however often it tries. */
+/* Grants all the pages or none. A sender's wait is counted once, however often it tries. */
 static inline bool connection_grant(struct connection *connection, struct grant_account *account,
                                     const struct dma_segment *segments, size_t count, bool writable,
                                     uint32_t *references)
@@ -92,6 +92,16 @@ static inline bool connection_create_ring(struct connection *connection,
     return true;
 }
 
+/* Copes with a ring that was not made. The account must hold no other grant. */
+static inline void connection_destroy_ring(struct connection *connection,
+                                           struct grant_account *account, const struct ring *ring,
+                                           uint32_t reference)
+{
+    if (ring->page)
+        connection_revoke(connection, account, &reference, 1);
+    grant_account_leave(account);
+}
+
 /* The first frame of the queue, after dropping any that no ring could carry; or NULL. */
 static inline struct packet *connection_next_frame(const struct connection *connection,
                                                    struct packet_queue *queue)
@@ -112,17 +122,13 @@ static inline size_t netif_pages(size_t length)
     return (length + NETIF_PAGE - 1) / NETIF_PAGE;
 }
 
-/* The fewest transmit slots that hold this much. */
-static inline size_t connection_slots_for(const struct connection *connection, size_t length)
-{
-    return connection->uses_runs ? 1 : netif_pages(length);
-}
-
-static inline enum checksum_state netif_checksum(bool blank, bool validated)
+/* The checksum state of a received packet, given the two checksum bits of its first slot. */
+static inline enum checksum_state connection_checksum(const struct connection *connection,
+                                                      bool blank, bool validated)
 {
     if (blank)
         return CHECKSUM_PARTIAL;
-    return validated ? CHECKSUM_VERIFIED : CHECKSUM_COMPLETE;
+    return validated && connection->trusts_checksums ? CHECKSUM_VERIFIED : CHECKSUM_COMPLETE;
 }
 
 /* The flags of a packet's first slot, given the ring's two checksum bits. */

@@ -1,4 +1,3 @@
-/* A feature is used only if our settings allow it and the peer has advertised it. */
 #include "drivers/netif/features.h"
 
 #include <stdio.h>
@@ -33,18 +32,18 @@ bool key_is_on(struct transport *transport, const char *key)
     return key_parse(transport->calls->read_key(transport, key), &value) && value != 0;
 }
 
-const char *key_of_queue(char room[KEY_SIZE], const char *key, size_t queue, size_t count)
+const char *key_of_queue(char buffer[KEY_SIZE], const char *key, size_t queue, size_t count)
 {
     if (count == 1)
         return key;
-    (void)snprintf(room, KEY_SIZE, "queue-%u/%s", (unsigned)queue, key);
-    return room;
+    (void)snprintf(buffer, KEY_SIZE, "queue-%u/%s", (unsigned)queue, key);
+    return buffer;
 }
 
 void features_advertise(struct transport *transport, const struct link_settings *settings)
 {
     const struct transport_calls *calls = transport->calls;
-    const bool large = settings->segmentation && settings->scatter_gather && settings->checksum;
+    const bool large = link_offloads_for(settings) & LINK_TSO_IPV4;
     calls->write_key(transport, KEY_SCATTER_GATHER, settings->scatter_gather);
     calls->write_key(transport, KEY_TSO_IPV4, large);
     calls->write_key(transport, KEY_TSO_IPV6, large);

@@ -1,4 +1,3 @@
-/* Reserves, equal parts and turns. */
 #include "drivers/netif/grant_budget.h"
 
 #include "base/util.h"
@@ -14,7 +13,7 @@ static uint32_t commitment(const struct grant_account *account)
     return MAX(account->held, account->floor);
 }
 
-static void set_claim(struct grant_account *account, uint32_t held, uint32_t floor)
+static void update_account(struct grant_account *account, uint32_t held, uint32_t floor)
 {
     struct grant_budget *budget = account->budget;
     budget->committed += MAX(held, floor) - commitment(account);
@@ -25,7 +24,7 @@ static void set_claim(struct grant_account *account, uint32_t held, uint32_t flo
     account->floor = floor;
 }
 
-/* Whether the claim may hold `held` without touching what is set aside for others. */
+/* Whether the account may hold `held` without touching what is set aside for others. */
 static bool can_grow(const struct grant_account *account, uint32_t held)
 {
     const struct grant_budget *budget = account->budget;
@@ -42,7 +41,7 @@ static void serve_waiters(struct grant_budget *budget)
         if (!can_grow(first, first->held + first->wanted))
             return;
         list_remove(&first->node);
-        set_claim(first, first->held, MAX(first->reserve, first->held + first->wanted));
+        update_account(first, first->held, MAX(first->reserve, first->held + first->wanted));
         first->woken = true;
     }
 }
@@ -54,7 +53,7 @@ bool grant_account_join(struct grant_account *account, struct grant_budget *budg
         return false;
     *account = (struct grant_account){
         .budget = budget, .reserve = reserve, .posted_wanted = posted_wanted};
-    set_claim(account, 0, reserve);
+    update_account(account, 0, reserve);
     budget->posting_accounts += posted_wanted > 0;
     budget->posted_wanted += posted_wanted;
     return true;
@@ -66,14 +65,14 @@ void grant_account_leave(struct grant_account *account)
     if (!budget)
         return;
     list_remove(&account->node);
-    set_claim(account, account->held, 0);
+    update_account(account, account->held, 0);
     budget->posting_accounts -= account->posted_wanted > 0;
     budget->posted_wanted -= account->posted_wanted;
     *account = (struct grant_account){0};
     serve_waiters(budget);
 }
 
-static void note_request(struct grant_account *account)
+static void count_request(struct grant_account *account)
 {
     struct grant_budget *budget = account->budget;
     if (budget->taken >= 2 * budget->capacity) {
@@ -93,8 +92,8 @@ static bool is_fair(const struct grant_account *account, uint32_t count)
     const uint32_t half = budget->capacity / 2;
     if (account->posted_wanted)
         return budget->posted_held + count <= half && held * budget->posting_accounts <= half;
-    const uint32_t for_idle = MAX(budget->posted_held, MIN(budget->posted_wanted, half));
-    return held * MAX(budget->busy_now, budget->busy_before) + for_idle + GRANT_HEADROOM <=
+    const uint32_t for_posting = MAX(budget->posted_held, MIN(budget->posted_wanted, half));
+    return held * MAX(budget->busy_now, budget->busy_before) + for_posting + GRANT_HEADROOM <=
            budget->capacity;
 }
 
@@ -102,7 +101,7 @@ bool grant_account_take(struct grant_account *account, uint32_t count)
 {
     struct grant_budget *budget = account->budget;
     const uint32_t held = account->held + count;
-    note_request(account);
+    count_request(account);
     bool may = held <= account->floor;
     if (!may && is_fair(account, count)) {
         may = list_is_empty(&budget->waiters) && can_grow(account, held);
@@ -114,13 +113,13 @@ bool grant_account_take(struct grant_account *account, uint32_t count)
         list_remove(&account->node);
         budget->taken += count;
     }
-    set_claim(account, may ? held : account->held, account->reserve);
+    update_account(account, may ? held : account->held, account->reserve);
     serve_waiters(budget);
     return may;
 }
 
 void grant_account_return(struct grant_account *account, uint32_t count)
 {
-    set_claim(account, account->held - count, account->floor);
+    update_account(account, account->held - count, account->floor);
     serve_waiters(account->budget);
 }

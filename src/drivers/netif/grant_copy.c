@@ -1,4 +1,3 @@
-/* Gathers the copies of many frames into one call, and then looks at each copy's outcome. */
 #include "drivers/netif/grant_copy.h"
 
 #include "drivers/netif/tx_requests.h"
@@ -6,17 +5,26 @@
 
 #define BATCH_FRAMES 64U
 
+static void copy_batch(struct connection *connection, struct grant_copy *copies, size_t count,
+                       bool to_peer)
+{
+    if (count == 0)
+        return;
+    connection_events(connection)[EVENT_GRANT_COPY_BATCHES]++;
+    connection->space->calls->copy(connection->space, copies, count, to_peer);
+}
+
 /* ---- From the frontend ---- */
 
-struct fetch {
-    struct received received;
-    struct packet *packet; /* NULL if it is refused */
-    enum drop_reason refusal;
+struct incoming_frame {
+    struct rx_packet received;
+    struct packet *packet; /* NULL if it is dropped */
+    enum drop_reason drop_reason;
     size_t copies_end;
 };
 
-struct fetches {
-    struct fetch frames[BATCH_FRAMES];
+struct receive_batch {
+    struct incoming_frame frames[BATCH_FRAMES];
     struct grant_copy copies[GRANT_COPIES_MAX];
     unsigned count;
     size_t copy_count;
@@ -35,12 +43,12 @@ static struct packet *packet_of_length(struct pool *pool, size_t length)
     return packet;
 }
 
-static void plan_copies(struct fetches *batch, const struct fetch *fetch,
-                        const struct requests *requests)
+static void add_copies_from_peer(struct receive_batch *batch, const struct incoming_frame *frame,
+                                 const struct requests *requests)
 {
-    uint8_t *to = fetch->packet->chain.head->data;
-    for (size_t i = 0; i < fetch->received.slots.count; i++) {
-        const size_t length = fetch->received.pieces[i].length;
+    uint8_t *to = frame->packet->chain.head->data;
+    for (size_t i = 0; i < frame->received.slots.count; i++) {
+        const size_t length = frame->received.pieces[i].length;
         if (length > 0)
             batch->copies[batch->copy_count++] = (struct grant_copy){
                 to, requests->grants[i], requests->offsets[i], (uint16_t)length, false};
@@ -48,68 +56,68 @@ static void plan_copies(struct fetches *batch, const struct fetch *fetch,
     }
 }
 
-/* Adds the ring's next packet to the batch, unless it is a fault. */
-static void plan_fetch(struct tx_consumer *consumer, struct fetches *batch)
+/* Adds the ring's next packet to the batch, unless it violates the protocol. */
+static void add_request(struct tx_consumer *consumer, struct receive_batch *batch)
 {
     struct connection *connection = consumer->connection;
-    struct fetch *fetch = &batch->frames[batch->count];
+    struct incoming_frame *frame = &batch->frames[batch->count];
     const struct tx_request first =
         ring_read_tx(&consumer->ring, consumer->ring.consumed++).request;
     struct requests requests;
-    if (!read_packet(consumer, first, &fetch->received, &requests))
+    if (!read_packet(consumer, first, &frame->received, &requests))
         return;
-    const bool is_sound = measure_first(connection, &fetch->received, &requests);
-    fetch->packet = is_sound ? packet_of_length(connection->link->pool, first.size) : NULL;
-    fetch->refusal = is_sound ? DROP_NO_MEMORY : DROP_BAD_SLOT;
-    if (fetch->packet)
-        plan_copies(batch, fetch, &requests);
-    fetch->copies_end = batch->copy_count;
+    const bool is_valid = measure_first(connection, &frame->received, &requests);
+    frame->packet = is_valid ? packet_of_length(connection->link->pool, first.size) : NULL;
+    frame->drop_reason = is_valid ? DROP_NO_MEMORY : DROP_BAD_SLOT;
+    if (frame->packet)
+        add_copies_from_peer(batch, frame, &requests);
+    frame->copies_end = batch->copy_count;
     batch->count++;
 }
 
-/* Answers the slots of a frame whose copies, from `start` on, were tried. Keeps it if it is good.
- */
-static void settle(struct tx_consumer *consumer, struct fetch *fetch,
-                   const struct grant_copy *copies, size_t start)
+/* Answers the slots of a frame whose copies begin at `start`, and drops it unless it is good. */
+static void finish_request(struct tx_consumer *consumer, struct incoming_frame *frame,
+                           const struct grant_copy *copies, size_t start)
 {
     struct pool *pool = consumer->connection->link->pool;
-    bool is_good = fetch->packet != NULL;
-    for (size_t i = start; i < fetch->copies_end; i++) {
+    bool is_good = frame->packet != NULL;
+    for (size_t i = start; i < frame->copies_end; i++) {
         if (copies[i].failed) {
             is_good = false;
-            fetch->refusal = DROP_BAD_SLOT;
+            frame->drop_reason = DROP_BAD_SLOT;
         }
     }
     if (is_good) {
-        pool->runtime->counters.copied[COPY_GRANT] += fetch->packet->chain.length;
-        is_good = rx_packet_describe(&fetch->received, pool, fetch->packet);
-        fetch->refusal = DROP_BAD_OFFLOAD;
+        pool->runtime->counters.copied[COPY_GRANT] += frame->packet->chain.length;
+        is_good = rx_packet_describe(&frame->received, pool, frame->packet);
+        frame->drop_reason = DROP_BAD_OFFLOAD;
     }
     enum slot_status status = STATUS_OKAY;
     if (!is_good) {
-        status = fetch->refusal == DROP_NO_MEMORY ? STATUS_DROPPED : STATUS_ERROR;
-        packet_drop(pool, fetch->packet, fetch->refusal);
-        fetch->packet = NULL;
+        status = slot_status_for(frame->drop_reason);
+        packet_drop(pool, frame->packet, frame->drop_reason);
+        frame->packet = NULL;
     }
-    answer(consumer, &fetch->received.slots, status);
+    answer(consumer, &frame->received.slots, status);
 }
 
 unsigned grant_copy_receive(struct tx_consumer *consumer, unsigned budget)
 {
     struct connection *connection = consumer->connection;
     struct ring *ring = &consumer->ring;
-    if (!look_for_requests(consumer) || ring_unread(ring) == 0)
+    if (!connection_refresh(connection, ring) || ring_unread(ring) == 0)
         return 0;
 
-    struct fetches batch;
+    struct receive_batch batch;
     batch.count = 0;
     batch.copy_count = 0;
     while (batch.count < MIN(budget, BATCH_FRAMES) && ring_unread(ring) > 0 && !connection->fault &&
            batch.copy_count + NETIF_SLOTS_ACCEPTED <= GRANT_COPIES_MAX)
-        plan_fetch(consumer, &batch);
-    connection_copy(connection, batch.copies, batch.copy_count, false);
+        add_request(consumer, &batch);
+    copy_batch(connection, batch.copies, batch.copy_count, false);
     for (size_t i = 0; i < batch.count; i++)
-        settle(consumer, &batch.frames[i], batch.copies, i ? batch.frames[i - 1].copies_end : 0);
+        finish_request(consumer, &batch.frames[i], batch.copies,
+                       i ? batch.frames[i - 1].copies_end : 0);
     connection_publish(connection, ring);
     for (size_t i = 0; i < batch.count; i++)
         if (batch.frames[i].packet)
@@ -119,7 +127,7 @@ unsigned grant_copy_receive(struct tx_consumer *consumer, unsigned budget)
 
 /* ---- To the frontend ---- */
 
-struct fillings {
+struct send_batch {
     struct connection *connection;
     struct rx_frame frames[BATCH_FRAMES];
     struct grant_copy copies[GRANT_COPIES_MAX];
@@ -128,27 +136,27 @@ struct fillings {
     size_t copy_count;
 };
 
-static void make_copies(struct fillings *batch)
+static void make_copies(struct send_batch *batch)
 {
-    connection_copy(batch->connection, batch->copies, batch->copy_count, true);
+    copy_batch(batch->connection, batch->copies, batch->copy_count, true);
     for (size_t i = 0; i < batch->copy_count; i++)
         batch->owners[i]->failed |= batch->copies[i].failed;
     batch->copy_count = 0;
 }
 
 /* A frame may have more pieces than a batch has copies. */
-static void plan_filling(struct fillings *batch, struct rx_frame *rx_frame)
+static void add_copies_to_peer(struct send_batch *batch, struct rx_frame *frame)
 {
     struct counters *counters = &batch->connection->link->pool->runtime->counters;
     size_t done = 0;
-    for (const struct buf *buf = rx_frame->packet->chain.head; buf; buf = buf->next) {
+    for (const struct buf *buf = frame->packet->chain.head; buf; buf = buf->next) {
         for (size_t offset = 0; offset < buf->length;) {
             const size_t step = MIN(buf->length - offset, NETIF_PAGE - done % NETIF_PAGE);
             if (batch->copy_count == GRANT_COPIES_MAX)
                 make_copies(batch);
-            batch->owners[batch->copy_count] = rx_frame;
+            batch->owners[batch->copy_count] = frame;
             batch->copies[batch->copy_count++] =
-                (struct grant_copy){buf->data + offset, rx_frame->grants[done / NETIF_PAGE],
+                (struct grant_copy){buf->data + offset, frame->grants[done / NETIF_PAGE],
                                     (uint16_t)(done % NETIF_PAGE), (uint16_t)step, false};
             offset += step;
             done += step;
@@ -160,31 +168,31 @@ static void plan_filling(struct fillings *batch, struct rx_frame *rx_frame)
 }
 
 /* False if the first frame must wait. */
-static bool take_frame(struct fillings *batch, struct rx_backend *rx_backends, size_t count,
+static bool take_frame(struct send_batch *batch, struct rx_backend *backends, size_t count,
                        struct packet_queue *queue)
 {
     struct rx_backend *backend =
-        &rx_backends[count > 1 ? frame_select_queue(&queue->head->chain, count) : 0];
+        &backends[count > 1 ? frame_select_queue(&queue->head->chain, count) : 0];
     if (!rx_backend_take(backend, queue, &batch->frames[batch->count]))
         return false;
-    plan_filling(batch, &batch->frames[batch->count++]);
+    add_copies_to_peer(batch, &batch->frames[batch->count++]);
     return true;
 }
 
-void grant_copy_send(struct rx_backend *rx_backends, size_t count, struct packet_queue *queue)
+void grant_copy_send(struct rx_backend *backends, size_t count, struct packet_queue *queue)
 {
-    struct fillings batch;
-    batch.connection = rx_backends->connection;
+    struct send_batch batch;
+    batch.connection = backends->connection;
     batch.copy_count = 0;
     do {
         batch.count = 0;
         while (batch.count < BATCH_FRAMES && connection_next_frame(batch.connection, queue) &&
-               take_frame(&batch, rx_backends, count, queue))
+               take_frame(&batch, backends, count, queue))
             continue;
         make_copies(&batch);
         for (size_t i = 0; i < batch.count; i++)
             rx_backend_finish(&batch.frames[i]);
         for (size_t i = 0; i < count; i++)
-            connection_publish(batch.connection, &rx_backends[i].ring);
+            connection_publish(batch.connection, &backends[i].ring);
     } while (batch.count == BATCH_FRAMES);
 }

@@ -1,4 +1,3 @@
-/* Issuing and revoking grants. */
 #include "drivers/netif/grant_table.h"
 
 #include <string.h>
@@ -7,7 +6,7 @@
 
 #define WORD_BITS 64U
 
-/* References go round a window this much wider than twice those held, which stays in the cache. */
+/* References are reused within this many more than twice those held, to stay in the cache. */
 #define WINDOW_SLACK 1024U
 
 void grant_table_init(struct grant_table *table, unsigned pages)

@@ -1,4 +1,4 @@
-/* A table of Xen's version 1 grants: which pages a peer may use, and how. */
+/* A Xen version 1 grant table, which says which of our pages a peer may use, and how. */
 #ifndef DRIVERS_NETIF_GRANT_TABLE_H
 #define DRIVERS_NETIF_GRANT_TABLE_H
 
@@ -27,7 +27,7 @@ union grant_entry {
     uint64_t word;
 };
 
-/* The references, which many connections may share. It needs no freeing, and must not move. */
+/* The free references, which many connections may share. It needs no freeing and must not move. */
 struct grant_table {
     struct grant_budget budget;
     uint32_t size;
@@ -46,7 +46,7 @@ struct grant_view {
 /* Of 1 to GRANT_PAGES_MAX pages. */
 void grant_table_init(struct grant_table *table, unsigned pages);
 
-/* Under references that mostly follow each other. A claim must have taken this many first. */
+/* Grants pages under mostly consecutive references. An account must have taken `count` first. */
 void grant_issue(struct grant_view *view, const uint32_t *frames, size_t count, bool writable,
                  uint32_t *references);
 void grant_revoke(struct grant_view *view, const uint32_t *references, size_t count);

@@ -1,4 +1,3 @@
-/* Grants over sealed memfds. With no hypervisor, whoever uses a grant checks it. */
 #include "drivers/netif/memfd_grants.h"
 
 #include <errno.h>
@@ -19,8 +18,8 @@ static void close_file(int *fd)
     *fd = -1;
 }
 
-/* Buffers outlive their peer, and may be filled for another while the first keeps its mapping. */
-static int hide(struct data_memfd *data)
+/* Buffers outlive their peer, and may be filled for the next while the first still maps them. */
+static int make_private(struct data_memfd *data)
 {
     if (!data->shown || data->fd < 0)
         return 0;
@@ -36,7 +35,7 @@ int data_memfd_refresh(struct data_memfd *data, struct pool *pool)
 {
     if (data->region && !data->shown && !data->used)
         return 0;
-    const int error = hide(data);
+    const int error = make_private(data);
     if (error)
         return error;
     struct data_memfd fresh = {0};
@@ -58,77 +57,77 @@ void data_memfd_close(struct data_memfd *data)
 {
     if (!data->region)
         return;
-    (void)hide(data);
+    (void)make_private(data);
     region_put(data->region);
     close_file(&data->fd);
     *data = (struct data_memfd){0};
 }
 
-static struct memfd_grants *local_of(struct grant_space *space)
+static struct memfd_grants *memfds_of(struct grant_space *space)
 {
     return CONTAINER_OF(space, struct memfd_grants, space);
 }
 
 static uint8_t *allocate(struct grant_space *space, size_t pages)
 {
-    struct memfd_grants *local = local_of(space);
-    if (pages > WRITABLE_PAGES - local->pages_allocated)
+    struct memfd_grants *memfds = memfds_of(space);
+    if (pages > WRITABLE_PAGES - memfds->pages_allocated)
         return NULL;
-    uint8_t *first = local->pages.base + local->pages_allocated * NETIF_PAGE;
-    local->pages_allocated += pages;
+    uint8_t *first = memfds->pages.base + memfds->pages_allocated * NETIF_PAGE;
+    memfds->pages_allocated += pages;
     return first;
 }
 
 static bool grant(struct grant_space *space, const struct dma_segment *segments, size_t count,
                   bool writable, uint32_t *references)
 {
-    struct memfd_grants *local = local_of(space);
+    struct memfd_grants *memfds = memfds_of(space);
     const uintptr_t frame_zero =
-        writable ? (uintptr_t)local->pages.base - space->region_size : space->region_start;
+        writable ? (uintptr_t)memfds->pages.base - space->region_size : space->region_start;
     uint32_t frames[NETIF_SLOTS_SENT];
     for (size_t i = 0; i < count; i++)
         frames[i] = (uint32_t)(((uintptr_t)segments[i].data - frame_zero) / NETIF_PAGE);
-    grant_issue(&local->view, frames, count, writable, references);
+    grant_issue(&memfds->view, frames, count, writable, references);
     return true;
 }
 
 static void revoke_grants(struct grant_space *space, const uint32_t *references, size_t count)
 {
-    grant_revoke(&local_of(space)->view, references, count);
+    grant_revoke(&memfds_of(space)->view, references, count);
 }
 
 static void freeze_grants(struct grant_space *space)
 {
-    local_of(space)->view.frozen = true;
+    memfds_of(space)->view.frozen = true;
 }
 
 /* The page behind one of the peer's grants, or NULL. */
-static inline uint8_t *find_page(const struct memfd_grants *local, uint32_t reference,
+static inline uint8_t *find_page(const struct memfd_grants *memfds, uint32_t reference,
                                  bool writable)
 {
-    if (reference >= local->peer_grants.size / sizeof(union grant_entry))
+    if (reference >= memfds->peer_grants.size / sizeof(union grant_entry))
         return NULL;
-    const volatile uint64_t *entries = (const volatile void *)local->peer_grants.base;
+    const volatile uint64_t *entries = (const volatile void *)memfds->peer_grants.base;
     const union grant_entry entry = {.word = entries[reference]};
     const unsigned checked = writable ? GRANT_TYPE_MASK | GRANT_READ_ONLY : GRANT_TYPE_MASK;
     if ((entry.flags & checked) != GRANT_PERMIT_ACCESS)
         return NULL;
 
-    const size_t data_frames = local->peer_data.size / NETIF_PAGE;
+    const size_t data_frames = memfds->peer_data.size / NETIF_PAGE;
     if (entry.frame < data_frames)
-        return writable ? NULL : local->peer_data.base + entry.frame * NETIF_PAGE;
+        return writable ? NULL : memfds->peer_data.base + entry.frame * NETIF_PAGE;
     const size_t page = entry.frame - data_frames;
-    if (page >= local->peer_pages.size / NETIF_PAGE)
+    if (page >= memfds->peer_pages.size / NETIF_PAGE)
         return NULL;
-    return local->peer_pages.base + page * NETIF_PAGE;
+    return memfds->peer_pages.base + page * NETIF_PAGE;
 }
 
 static bool map(struct grant_space *space, const uint32_t *references, size_t count, bool writable,
                 uint8_t **pages)
 {
-    const struct memfd_grants *local = local_of(space);
+    const struct memfd_grants *memfds = memfds_of(space);
     for (size_t i = 0; i < count; i++) {
-        pages[i] = find_page(local, references[i], writable);
+        pages[i] = find_page(memfds, references[i], writable);
         if (!pages[i])
             return false;
     }
@@ -137,13 +136,13 @@ static bool map(struct grant_space *space, const uint32_t *references, size_t co
 
 static void prefetch(struct grant_space *space, uint32_t reference, size_t offset, size_t following)
 {
-    const struct memfd_grants *local = local_of(space);
+    const struct memfd_grants *memfds = memfds_of(space);
     const size_t first = (size_t)reference * sizeof(union grant_entry);
-    const size_t end = MIN(first + following * sizeof(union grant_entry), local->peer_grants.size);
+    const size_t end = MIN(first + following * sizeof(union grant_entry), memfds->peer_grants.size);
     for (size_t at = first - first % CACHE_LINE; at < end; at += CACHE_LINE)
-        PREFETCH(local->peer_grants.base + at);
+        PREFETCH(memfds->peer_grants.base + at);
 
-    const uint8_t *page = find_page(local, reference, false);
+    const uint8_t *page = find_page(memfds, reference, false);
     if (page) {
         PREFETCH(page + offset);
         PREFETCH(page + offset + CACHE_LINE);
@@ -152,27 +151,27 @@ static void prefetch(struct grant_space *space, uint32_t reference, size_t offse
 
 static void destroy(struct grant_space *space)
 {
-    struct memfd_grants *local = local_of(space);
-    const struct mapping mappings[] = {local->grants, local->pages, local->peer_grants,
-                                       local->peer_data, local->peer_pages};
+    struct memfd_grants *memfds = memfds_of(space);
+    const struct mapping mappings[] = {memfds->grants, memfds->pages, memfds->peer_grants,
+                                       memfds->peer_data, memfds->peer_pages};
     for (size_t i = 0; i < ARRAY_LENGTH(mappings); i++)
         shared_memory_unmap(mappings[i].base, mappings[i].size);
-    close_file(&local->grants_fd);
-    close_file(&local->pages_fd);
-    memory_release(local->memory, local, sizeof *local);
+    close_file(&memfds->grants_fd);
+    close_file(&memfds->pages_fd);
+    memory_release(memfds->memory, memfds, sizeof *memfds);
 }
 
-static int make_memory(struct memfd_grants *local, struct grant_table *table)
+static int make_memory(struct memfd_grants *memfds, struct grant_table *table)
 {
     const size_t size = table->size * sizeof(union grant_entry);
-    local->grants_fd = shared_memory_new("sheaf-grants", size, PEER_READS, &local->grants);
-    if (local->grants_fd < 0)
-        return local->grants_fd;
-    local->pages_fd =
-        shared_memory_new("sheaf-pages", WRITABLE_PAGES * NETIF_PAGE, PEER_WRITES, &local->pages);
-    if (local->pages_fd < 0)
-        return local->pages_fd;
-    local->view = (struct grant_view){.table = table, .entries = (void *)local->grants.base};
+    memfds->grants_fd = shared_memory_new("sheaf-grants", size, PEER_READS, &memfds->grants);
+    if (memfds->grants_fd < 0)
+        return memfds->grants_fd;
+    memfds->pages_fd =
+        shared_memory_new("sheaf-pages", WRITABLE_PAGES * NETIF_PAGE, PEER_WRITES, &memfds->pages);
+    if (memfds->pages_fd < 0)
+        return memfds->pages_fd;
+    memfds->view = (struct grant_view){.table = table, .entries = (void *)memfds->grants.base};
     return 0;
 }
 
@@ -188,42 +187,42 @@ int memfd_grants_new(struct memory *memory, const struct data_memfd *data,
         .prefetch = prefetch,
         .destroy = destroy,
     };
-    struct memfd_grants *local = memory_allocate(memory, sizeof *local);
-    if (!local)
+    struct memfd_grants *memfds = memory_allocate(memory, sizeof *memfds);
+    if (!memfds)
         return -ENOMEM;
-    local->space = (struct grant_space){.calls = &calls,
-                                        .references = 1,
-                                        .region = data->region,
-                                        .region_start = (uintptr_t)data->mapping.base,
-                                        .region_size = data->mapping.size,
-                                        .budget = &table->budget,
-                                        .offers_runs = true};
-    local->memory = memory;
-    local->pages_fd = -1;
-    const int error = make_memory(local, table);
+    memfds->space = (struct grant_space){.calls = &calls,
+                                         .references = 1,
+                                         .region = data->region,
+                                         .region_start = (uintptr_t)data->mapping.base,
+                                         .region_size = data->mapping.size,
+                                         .budget = &table->budget,
+                                         .offers_runs = true};
+    memfds->memory = memory;
+    memfds->pages_fd = -1;
+    const int error = make_memory(memfds, table);
     if (error) {
-        destroy(&local->space);
+        destroy(&memfds->space);
         return error;
     }
-    *result = local;
+    *result = memfds;
     return 0;
 }
 
-void memfd_grants_share(const struct memfd_grants *local, struct data_memfd *data,
+void memfd_grants_share(const struct memfd_grants *memfds, struct data_memfd *data,
                         struct message *message)
 {
-    if (local->view.held == 0)
+    if (memfds->view.held == 0)
         return;
-    message_add_descriptor(message, KEY_GRANTS, local->grants_fd);
+    message_add_descriptor(message, KEY_GRANTS, memfds->grants_fd);
     message_add_descriptor(message, KEY_DATA, data->fd);
-    message_add_descriptor(message, KEY_PAGES, local->pages_fd);
+    message_add_descriptor(message, KEY_PAGES, memfds->pages_fd);
     data->shown = true;
 }
 
-void memfd_grants_close_files(struct memfd_grants *local)
+void memfd_grants_close_files(struct memfd_grants *memfds)
 {
-    close_file(&local->grants_fd);
-    close_file(&local->pages_fd);
+    close_file(&memfds->grants_fd);
+    close_file(&memfds->pages_fd);
 }
 
 static const char *map_peer(const struct message *message, const char *key, enum peer_access access,
@@ -244,15 +243,16 @@ static const char *map_peer(const struct message *message, const char *key, enum
     }
 }
 
-const char *memfd_grants_join(struct memfd_grants *local, const struct message *message)
+const char *memfd_grants_join(struct memfd_grants *memfds, const struct message *message)
 {
     if (!message_find(message, KEY_GRANTS))
         return NULL;
-    const char *problem = map_peer(message, KEY_GRANTS, PEER_READS, &local->peer_grants);
+    const char *problem = map_peer(message, KEY_GRANTS, PEER_READS, &memfds->peer_grants);
     if (!problem)
-        problem = map_peer(message, KEY_DATA, PEER_READS, &local->peer_data);
+        problem = map_peer(message, KEY_DATA, PEER_READS, &memfds->peer_data);
     if (!problem)
-        problem = map_peer(message, KEY_PAGES, PEER_WRITES, &local->peer_pages);
-    local->space.peer_region = (struct dma_segment){local->peer_data.base, local->peer_data.size};
+        problem = map_peer(message, KEY_PAGES, PEER_WRITES, &memfds->peer_pages);
+    memfds->space.peer_region =
+        (struct dma_segment){memfds->peer_data.base, memfds->peer_data.size};
     return problem;
 }

@@ -1,7 +1,8 @@
 /*
- * Grants between two processes. Each end has a view of its grant table and a data region, which its
- * peer can only read, and pages that its peer can also write. Frames number the data first, then
- * the pages.
+ * Implements grants between two processes with sealed memfds. Each end has three: its grant table
+ * and its data region, which the peer can only read, and pages that the peer can also write. Frame
+ * numbers count the pages of the data region first, then the writable pages. There is no
+ * hypervisor, so the end that uses a grant checks it.
  */
 #ifndef DRIVERS_NETIF_MEMFD_GRANTS_H
 #define DRIVERS_NETIF_MEMFD_GRANTS_H
@@ -13,7 +14,7 @@
 #define DATA_MEMFD_SIZE (256 * MIB)
 #define PEER_MEMFD_SIZE_MAX (1024 * MIB)
 
-/* The region from which an end sends. It is there before the peer, and serves only one. */
+/* The region from which an end sends. It exists before a peer does, and serves only one. */
 struct data_memfd {
     struct region *region; /* NULL in a zeroed one */
     struct mapping mapping;
@@ -39,8 +40,8 @@ struct memfd_grants {
     struct mapping peer_grants;
     struct mapping peer_data;
     struct mapping peer_pages;
-    struct mapping peer_new_data; /* see renewal.h */
-    uint64_t peer_count;          /* of its renewals, when that was offered */
+    struct mapping peer_new_data; /* see memfd_swap.h */
+    uint64_t peer_count;          /* of its swaps, when that was offered */
     int grants_fd;
     int pages_fd;
 };
@@ -50,13 +51,13 @@ int memfd_grants_new(struct memory *memory, const struct data_memfd *data,
                      struct grant_table *table, struct memfd_grants **result);
 
 /* Adds our memory to a message, unless nothing of it is granted. */
-void memfd_grants_share(const struct memfd_grants *local, struct data_memfd *data,
+void memfd_grants_share(const struct memfd_grants *memfds, struct data_memfd *data,
                         struct message *message);
 
 /* Once the message is sent: closes the descriptors that no peer will be shown again. */
-void memfd_grants_close_files(struct memfd_grants *local);
+void memfd_grants_close_files(struct memfd_grants *memfds);
 
 /* Maps the memory in a peer's message, if there is any. Returns NULL, or what is wrong. */
-const char *memfd_grants_join(struct memfd_grants *local, const struct message *message);
+const char *memfd_grants_join(struct memfd_grants *memfds, const struct message *message);
 
 #endif

@@ -1,4 +1,3 @@
-/* Both ends' parts in replacing a region's memfd. */
 #include "drivers/netif/memfd_swap.h"
 
 #include <sys/mman.h>
@@ -11,9 +10,9 @@
 #define KEY_ANSWER "new-data-mapped"
 #define KEY_END "new-data-done"
 
-#define CANNOT_MOVE "the link's new memory cannot take the place of the old"
+#define CANNOT_MOVE "cannot move the link's new shared memory onto the old (mremap failed)"
 
-static bool send_key(const struct swap *swap, const char *key, uint32_t value)
+static bool send_key(const struct memfd_swap *swap, const char *key, uint32_t value)
 {
     struct message message = {0};
     message_add_number(&message, key, value);
@@ -36,14 +35,14 @@ static bool move_onto(struct mapping *from, struct mapping to)
 
 /* ---- The region's owner ---- */
 
-static void withdraw_offer(struct swap *swap)
+static void withdraw_offer(struct memfd_swap *swap)
 {
     if (swap->offered.base)
         close(swap->offered_fd);
     unmap(&swap->offered);
 }
 
-static bool move_region(struct swap *swap)
+static bool move_region(struct memfd_swap *swap)
 {
     struct data_memfd *data = swap->data;
     region_copy_used(data->region, swap->offered.base);
@@ -57,7 +56,7 @@ static bool move_region(struct swap *swap)
 
 static void offer(struct region_shrinker *shrinker)
 {
-    struct swap *swap = CONTAINER_OF(shrinker, struct swap, shrinker);
+    struct memfd_swap *swap = CONTAINER_OF(shrinker, struct memfd_swap, shrinker);
     if (swap->offered.base)
         return;
     swap->offered_fd = shared_memory_new("sheaf-data", DATA_MEMFD_SIZE, PEER_READS, &swap->offered);
@@ -70,22 +69,22 @@ static void offer(struct region_shrinker *shrinker)
         withdraw_offer(swap);
 }
 
-/* The count is a frame's number in an entry that grants nothing. */
-static void count_renewal(struct memfd_grants *space)
+/* The counter is the frame number of an entry that grants nothing. */
+static void count_swap(struct memfd_grants *space)
 {
     union grant_entry entry = {.word = atomic_load(&space->view.entries[0])};
     entry.frame++;
     atomic_store(&space->view.entries[0], entry.word);
 }
 
-static const char *take_answer(struct swap *swap, bool is_mapped)
+static const char *take_answer(struct memfd_swap *swap, bool is_mapped)
 {
     if (!swap->offered.base)
         return NULL;
     if (is_mapped && region_can_move(swap->data->region)) {
         if (!move_region(swap))
             return CANNOT_MOVE;
-        count_renewal(swap->space);
+        count_swap(swap->space);
     }
     withdraw_offer(swap);
     (void)send_key(swap, KEY_END, 1);
@@ -115,7 +114,7 @@ static const char *follow(struct grant_space *followed)
     return moved ? NULL : CANNOT_MOVE;
 }
 
-static void take_offer(const struct swap *swap, int fd)
+static void take_offer(const struct memfd_swap *swap, int fd)
 {
     struct memfd_grants *space = swap->space;
     const size_t size = space->peer_data.size;
@@ -138,14 +137,14 @@ static const char *end_offer(struct memfd_grants *space)
     return problem;
 }
 
-void memfd_swap_decline(const struct swap *swap)
+void memfd_swap_decline(const struct memfd_swap *swap)
 {
     (void)send_key(swap, KEY_ANSWER, 0);
 }
 
 /* ---- Both ---- */
 
-const char *memfd_swap_take_message(struct swap *swap, const struct message *message)
+const char *memfd_swap_take_message(struct memfd_swap *swap, const struct message *message)
 {
     uint32_t is_mapped;
     if (key_parse(message_find(message, KEY_ANSWER), &is_mapped))
@@ -163,21 +162,22 @@ void memfd_swap_advertise(struct message *message)
     message_add_number(message, KEY_FEATURE, 1);
 }
 
-void memfd_swap_start(struct swap *swap, struct data_memfd *data, struct memfd_grants *space,
+void memfd_swap_start(struct memfd_swap *swap, struct data_memfd *data, struct memfd_grants *space,
                       int socket, const struct message *peer_keys)
 {
     uint32_t is_able = 0;
-    *swap = (struct swap){.shrinker.shrink = offer, .data = data, .space = space, .socket = socket};
+    *swap = (struct memfd_swap){
+        .shrinker.shrink = offer, .data = data, .space = space, .socket = socket};
     if (key_parse(message_find(peer_keys, KEY_FEATURE), &is_able) && is_able)
         region_set_shrinker(data->region, &swap->shrinker);
 }
 
-void memfd_swap_stop(struct swap *swap)
+void memfd_swap_stop(struct memfd_swap *swap)
 {
     if (!swap->space)
         return;
     region_set_shrinker(swap->data->region, NULL);
     withdraw_offer(swap);
     forget_offer(swap->space);
-    *swap = (struct swap){0};
+    *swap = (struct memfd_swap){0};
 }

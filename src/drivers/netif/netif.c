@@ -1,4 +1,4 @@
-/* Drives the ring halves for the link layer, and ends connections. */
+/* The link driver of a netif device: it polls and feeds the rings, and ends connections. */
 #include "drivers/netif/netif.h"
 
 #include <stdio.h>
@@ -15,8 +15,8 @@ static struct ring *receiving_ring(struct netif *netif, size_t queue)
     return netif->rx_frontend.connection ? &netif->rx_frontend.ring : &netif->consumers[queue].ring;
 }
 
-/* The ring on which what we send waits for the peer, or NULL. */
-static struct ring *awaited_ring(struct netif *netif, size_t queue)
+/* The ring on which our frames wait for the peer, or NULL if none does. */
+static struct ring *sending_ring(struct netif *netif, size_t queue)
 {
     if (ring_unanswered(&netif->producer.ring) > 0)
         return &netif->producer.ring;
@@ -119,18 +119,18 @@ static void transmit(struct link_queue *link, struct packet_queue *queue)
         rx_backend_send(&netif->rx_backends[0], queue);
 }
 
-static size_t reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count)
+static size_t reserve_burst(struct link_queue *link, struct dma_segment *buffers, size_t count)
 {
-    return tx_producer_reserve_burst(&netif_of(link)->producer, rooms, count);
+    return tx_producer_reserve_burst(&netif_of(link)->producer, buffers, count);
 }
 
-/* While we are awake the peer need not pay for events. */
+/* While we are awake, the peer need not wake us. */
 static void disarm(struct netif *netif)
 {
     for (size_t queue = 0; queue < netif->queue_count; queue++) {
-        struct ring *awaited = awaited_ring(netif, queue);
-        if (awaited)
-            ring_disarm(awaited);
+        struct ring *sending = sending_ring(netif, queue);
+        if (sending)
+            ring_disarm(sending);
         ring_disarm(receiving_ring(netif, queue));
     }
     netif->armed = false;
@@ -146,7 +146,7 @@ static unsigned reap(struct netif *netif)
     return work;
 }
 
-/* The queues take turns at going first, so that a busy one starves none. */
+/* The queues are served round robin, so that a busy one starves no other. */
 static unsigned receive_copies(struct netif *netif, unsigned budget)
 {
     unsigned frames = 0;
@@ -217,9 +217,9 @@ static bool arm(struct netif *netif, size_t queue)
         connection_publish(&netif->connection, receiving);
     if (ring_unread(receiving) > 0)
         return false;
-    struct ring *awaited = awaited_ring(netif, queue);
+    struct ring *sending = sending_ring(netif, queue);
     netif->armed = true;
-    return ring_arm(receiving) && (!awaited || ring_arm(awaited));
+    return ring_arm(receiving) && (!sending || ring_arm(sending));
 }
 
 static bool prepare_sleep(struct link_queue *link)
@@ -255,8 +255,8 @@ static void destroy(struct link_queue *link)
     transport->calls->destroy(transport);
 }
 
-/* A peer's index is only shown, so one that is out of range is cut to fit. */
-static uint32_t slots_to_take(const struct ring *ring)
+/* The peer's index is only reported here, so one that is out of range is clamped. */
+static uint32_t slots_published(const struct ring *ring)
 {
     return MIN(atomic_load(&ring->in->produced) - ring->consumed, RING_SLOTS);
 }
@@ -273,9 +273,9 @@ static struct link_usage usage(struct link_queue *link)
         .grants_held = budget ? budget->held : 0,
     };
     for (size_t queue = 0; queue < netif->queue_count; queue++) {
-        used.arriving_slots += slots_to_take(receiving_ring(netif, queue));
+        used.arriving_slots += slots_published(receiving_ring(netif, queue));
         if (netif->rx_backends[queue].connection)
-            used.sending_slots += RING_SLOTS - slots_to_take(&netif->rx_backends[queue].ring);
+            used.sending_slots += RING_SLOTS - slots_published(&netif->rx_backends[queue].ring);
     }
     used.arriving_slots = MIN(used.arriving_slots, used.ring_slots);
     return used;

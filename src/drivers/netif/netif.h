@@ -1,14 +1,35 @@
 /*
- * A netif device: the link driver above a transport. It sends with one ring half and receives with
- * another, and its role picks them:
+ * The ring link: Xen's netif protocol, between two processes or two Xen domains.
  *
- *               sends with    receives with
- *   frontend    tx_producer   rx_frontend
- *   backend     rx_backend     tx_consumer
- *   either end  tx_producer   tx_consumer    (once they agree on the reverse ring)
+ * Rings. A ring is a shared page with 256 slots (ring.h). One end produces requests, and the other
+ * answers each with a response. A slot holds no data; it names a page that its owner has granted to
+ * the peer. An end asks for a wake-up only just before it sleeps, so two busy ends make no system
+ * call. The peer may write to a ring at any time, so each slot is copied, then checked, then used,
+ * and a protocol violation closes only this link.
  *
- * A backend whose space copies grants works its two halves through the copier. It may have several
- * queues of them. A peer that stalls is waited for as long as its transport says that it exists.
+ * On a transmit ring the sender grants the pages that hold a frame, and the receiver reads the
+ * frame in place. It answers only when the stack has dropped its last reference (rx_packet.h),
+ * which link/rx_budget.h bounds. On Xen's receive ring the frontend posts empty pages, and the
+ * backend copies frames into them. To avoid that copy, two Sheaf ends agree on a second transmit
+ * ring in its place, the reverse ring. Each end of each kind of ring has its own file:
+ *
+ *                   sends with     receives with
+ *     frontend      tx_producer    rx_frontend
+ *     backend       rx_backend     tx_consumer
+ *     reverse ring  tx_producer    tx_consumer     (both ends)
+ *
+ * Two Sheaf processes also agree on run slots, which name any run of bytes in the sender's region
+ * and need no grant. Otherwise grants are scarce, and grant_budget.h shares them fairly. A backend
+ * on Xen cannot afford to map pages, so it works its rings through grant_copy.h. Only such a
+ * backend has several pairs of rings, which one link_queue serves in turn.
+ *
+ * Transports. Everything that differs between Xen and a pair of processes lies behind transport.h:
+ * exchanging keys, waking the peer, and granting and mapping pages. unix_transport.h does that with
+ * a Unix socket, eventfds and memfds, and drivers/xen with Xen's libraries. xenbus.c runs the same
+ * handshake over both, and netif.c is the link driver on top.
+ *
+ * A stalled peer is waited for as long as the transport says that it exists. When it leaves, its
+ * last frames are delivered before the link goes down. docs/ring.md has the wire format.
  */
 #ifndef DRIVERS_NETIF_NETIF_H
 #define DRIVERS_NETIF_NETIF_H
@@ -20,7 +41,7 @@
 
 struct netif;
 
-/* A xenbus state machine. Both calls return NULL, or why the connection must end. */
+/* The xenbus state machine of a frontend or a backend. Both return NULL, or why to disconnect. */
 struct netif_role {
     const char *(*begin)(struct netif *netif);
     const char *(*peer_changed)(struct netif *netif, enum netif_state peer);
@@ -48,7 +69,7 @@ struct netif {
     struct link_capabilities agreed;
     char hang_up_reason[LINK_REASON_SIZE];
 
-    bool copies;
+    bool copies;        /* it uses grant_copy.h */
     size_t queue_count; /* at least 1 */
     size_t next_queue;  /* to be served first */
     struct rx_frontend rx_frontend;
@@ -62,7 +83,7 @@ void netif_init(struct netif *netif, struct pool *pool, struct transport *transp
                 const struct netif_role *role, const struct link_settings *settings,
                 unsigned extensions);
 
-/* May be called at any time; the rest only from the transport's `attend`. */
+/* Call this at any time, but the functions below only from the transport's `handle_events`. */
 static inline void netif_schedule_events(struct netif *netif)
 {
     netif->events_pending = true;
@@ -72,7 +93,7 @@ static inline void netif_schedule_events(struct netif *netif)
 void netif_begin(struct netif *netif, struct grant_space *space);
 void netif_peer_changed(struct netif *netif, enum netif_state peer);
 
-/* The peer has left: polls deliver what it had published, and then close. */
+/* The peer has left. The next polls deliver what it had published, and then close. */
 void netif_hang_up(struct netif *netif, const char *reason);
 
 /* Ends the connection at once, if there is one, and reports the reason. */

@@ -1,4 +1,4 @@
-/* Xen's netif rings, byte for byte, and one end's view of a ring. */
+/* The layout of Xen's netif rings, byte for byte, and the indices that one end keeps of a ring. */
 #ifndef DRIVERS_NETIF_RING_H
 #define DRIVERS_NETIF_RING_H
 
@@ -15,7 +15,7 @@
 /* Data slots in a packet. */
 #define NETIF_SLOTS_SENT 18     /* what every peer accepts */
 #define NETIF_SLOTS_ACCEPTED 19 /* what Linux accepts */
-#define NETIF_SLOTS_ANSWERED 21 /* up to here an error, and past it the end of the link */
+#define NETIF_SLOTS_ANSWERED 21 /* up to here they get an error, and more close the link */
 
 #define NETIF_FRAME_MIN 14 /* an Ethernet header, which must lie in the first slot */
 
@@ -119,7 +119,7 @@ struct ring_page {
 
 _Static_assert(offsetof(struct ring_page, responses_apart) == 3200, "it starts a pair of lines");
 
-/* Indices run free. These private ones are the truth, whatever the page says. */
+/* The indices wrap around. Only these private copies are trusted, whatever the page says. */
 struct ring {
     struct ring_page *page;
     struct ring_index *out;
@@ -167,7 +167,7 @@ static inline void ring_attach(struct ring *ring, void *memory, bool apart)
                           .seen = start};
 }
 
-/* Reads the peer's index. False if no honest peer could have written it. */
+/* Reads the peer's index. Returns false if it is out of range. */
 static inline bool ring_refresh(struct ring *ring)
 {
     const uint32_t index = atomic_load_explicit(&ring->in->produced, memory_order_acquire);
@@ -199,7 +199,7 @@ static inline bool ring_publish(struct ring *ring)
     return ring->produced - atomic_load(&ring->out->event) < fresh;
 }
 
-/* Asks for an event at the next slot past those seen. False if it is there already. */
+/* Asks for a wake-up at the next slot. Returns false if that slot is there already. */
 static inline bool ring_arm(struct ring *ring)
 {
     atomic_store(&ring->in->event, ring->seen + 1);

@@ -1,4 +1,4 @@
-/* The ring link between two processes of one machine. */
+/* Opens a ring link between two processes of one machine. netif.h explains how it works. */
 #ifndef DRIVERS_NETIF_RING_LINK_H
 #define DRIVERS_NETIF_RING_LINK_H
 
@@ -18,19 +18,19 @@ struct ring_settings {
 /* The link comes up once a peer is there, and again whenever one returns. */
 int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
                    const struct link_settings *settings, struct link_queue **link,
-                   struct failure *failure);
+                   struct sheaf_error *error);
 
-/* Whoever gave a backend its socket learns through this what becomes of it. Embed it. */
+/* Tells the code that gave a backend its socket what becomes of the link. Embed it. */
 struct ring_observer {
-    /* Both only take note. The first comes at most once, and the second last. */
+    /* Neither may use the link. `ended` is called at most once, and `destroyed` last. */
     void (*ended)(struct ring_observer *observer);
     void (*destroyed)(struct ring_observer *observer);
 };
 
-/* A backend for one connection. On success it has taken the socket, which a frontend called. */
+/* Opens a backend for one accepted connection. On success it has taken over the socket. */
 int ring_link_adopt(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
                     const struct link_settings *settings, int socket, struct link_queue **link,
-                    struct failure *failure);
+                    struct sheaf_error *error);
 
 /* For a link from ring_link_adopt(), until it is set to NULL or the link is destroyed. */
 void ring_link_set_observer(struct link_queue *link, struct ring_observer *observer);

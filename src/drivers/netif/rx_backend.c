@@ -1,4 +1,3 @@
-/* Packs frames into posted pages, and answers each request in its own slot. */
 #include "drivers/netif/rx_backend.h"
 
 void rx_backend_start(struct rx_backend *backend, struct connection *connection, void *page)
@@ -10,32 +9,25 @@ void rx_backend_start(struct rx_backend *backend, struct connection *connection,
 static bool has_requests(struct rx_backend *backend, uint32_t count)
 {
     struct ring *ring = &backend->ring;
-    if (ring_unread(ring) < count && !ring_refresh(ring))
-        return connection_fail(backend->connection,
-                               "the peer has more requests than the ring holds");
-    return ring_unread(ring) >= count;
+    return ring_unread(ring) >= count ||
+           (connection_refresh(backend->connection, ring) && ring_unread(ring) >= count);
 }
 
-static void copy_frame(struct pool *pool, const struct chain *chain, uint8_t *const *pages)
+/* Returns false if one of the frame's pages is not granted. */
+static bool copy_frame(const struct connection *connection, const struct rx_frame *frame)
 {
-    size_t done = 0;
-    for (const struct buf *buf = chain->head; buf; buf = buf->next) {
-        for (size_t offset = 0; offset < buf->length;) {
-            uint8_t *to = pages[done / NETIF_PAGE] + done % NETIF_PAGE;
-            const size_t step = MIN(buf->length - offset, NETIF_PAGE - done % NETIF_PAGE);
-            if (buf->store->kind == STORE_INLINE)
-                memcpy(to, buf->data + offset, step);
-            else
-                copy_payload(pool, COPY_RECEIVE_RING, to, buf->data + offset, step);
-            offset += step;
-            done += step;
-        }
-        buf->store->copied = true;
-    }
+    uint8_t *pages[FRAME_PAGES_MAX];
+    struct dma_segment segments[FRAME_PAGES_MAX];
+    if (!connection->space->calls->map(connection->space, frame->grants, frame->count, true, pages))
+        return false;
+    for (size_t i = 0; i < frame->count; i++)
+        segments[i] = (struct dma_segment){pages[i], NETIF_PAGE};
+    dma_copy_to_peer(connection->link->pool, &frame->packet->chain,
+                     (struct dma_cursor){segments, 0});
+    return true;
 }
 
-bool rx_backend_take(struct rx_backend *backend, struct packet_queue *queue,
-                     struct rx_frame *rx_frame)
+bool rx_backend_take(struct rx_backend *backend, struct packet_queue *queue, struct rx_frame *frame)
 {
     struct ring *ring = &backend->ring;
     const size_t count = netif_pages(queue->head->chain.length);
@@ -45,32 +37,32 @@ bool rx_backend_take(struct rx_backend *backend, struct packet_queue *queue,
         return false;
     }
     backend->wanted = 0;
-    rx_frame->backend = backend;
-    rx_frame->packet = packet_queue_pop(queue);
-    rx_frame->count = count;
-    rx_frame->failed = false;
+    frame->backend = backend;
+    frame->packet = packet_queue_pop(queue);
+    frame->count = count;
+    frame->failed = false;
     for (size_t i = 0; i < count; i++) {
         const struct rx_request request = ring_read_rx(ring, ring->consumed++).request;
-        rx_frame->ids[i] = request.id;
-        rx_frame->grants[i] = request.grant;
+        frame->ids[i] = request.id;
+        frame->grants[i] = request.grant;
         if (i == 0 && has_extra)
             ring->consumed++;
     }
     return true;
 }
 
-/* A frame that failed keeps its shape, with an error for each length. */
-void rx_backend_finish(const struct rx_frame *rx_frame)
+/* A frame that failed still takes all its slots, each with an error in place of its length. */
+void rx_backend_finish(const struct rx_frame *frame)
 {
-    struct ring *ring = &rx_frame->backend->ring;
-    const struct connection *connection = rx_frame->backend->connection;
-    struct packet *packet = rx_frame->packet;
-    for (size_t i = 0; i < rx_frame->count; i++) {
+    struct ring *ring = &frame->backend->ring;
+    const struct connection *connection = frame->backend->connection;
+    struct packet *packet = frame->packet;
+    for (size_t i = 0; i < frame->count; i++) {
         const size_t length = MIN(packet->chain.length - i * NETIF_PAGE, NETIF_PAGE);
-        struct rx_response response = {
-            .id = rx_frame->ids[i],
-            .flags = i + 1 < rx_frame->count ? SLOT_MORE_DATA : 0,
-            .status = (int16_t)(rx_frame->failed ? STATUS_ERROR : (int)length)};
+        struct rx_response response = {.id = frame->ids[i],
+                                       .flags = i + 1 < frame->count ? SLOT_MORE_DATA : 0,
+                                       .status =
+                                           (int16_t)(frame->failed ? STATUS_ERROR : (int)length)};
         if (i == 0)
             response.flags |=
                 netif_first_flags(connection->link, packet, RX_CHECKSUM_BLANK, RX_DATA_VALIDATED);
@@ -78,8 +70,8 @@ void rx_backend_finish(const struct rx_frame *rx_frame)
         if (i == 0 && packet->segment_size)
             ring_produce_rx(ring)->extra = netif_gso_extra(packet);
     }
-    connection_events(connection)[EVENT_MULTI_SLOT_SENT] += rx_frame->count > 1;
-    if (rx_frame->failed)
+    connection_events(connection)[EVENT_MULTI_SLOT_SENT] += frame->count > 1;
+    if (frame->failed)
         packet_drop(connection->link->pool, packet, DROP_BAD_SLOT);
     else
         packet_free(connection->link->pool, packet);
@@ -88,15 +80,11 @@ void rx_backend_finish(const struct rx_frame *rx_frame)
 void rx_backend_send(struct rx_backend *backend, struct packet_queue *queue)
 {
     struct connection *connection = backend->connection;
-    struct grant_space *space = connection->space;
     struct ring *ring = &backend->ring;
-    struct rx_frame rx_frame;
-    while (connection_next_frame(connection, queue) && rx_backend_take(backend, queue, &rx_frame)) {
-        uint8_t *pages[FRAME_PAGES_MAX];
-        rx_frame.failed = !space->calls->map(space, rx_frame.grants, rx_frame.count, true, pages);
-        if (!rx_frame.failed)
-            copy_frame(connection->link->pool, &rx_frame.packet->chain, pages);
-        rx_backend_finish(&rx_frame);
+    struct rx_frame frame;
+    while (connection_next_frame(connection, queue) && rx_backend_take(backend, queue, &frame)) {
+        frame.failed = !copy_frame(connection, &frame);
+        rx_backend_finish(&frame);
 
         /* Copies take long enough for the frontend to start on the frames before. */
         if (ring->produced - ring->published >= FRAME_PAGES_MAX)

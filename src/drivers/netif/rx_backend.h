@@ -1,4 +1,4 @@
-/* The backend's half of Xen's receive ring: it copies frames into pages that the frontend posts. */
+/* The backend's end of Xen's receive ring. It copies frames into pages that the frontend posts. */
 #ifndef DRIVERS_NETIF_RX_BACKEND_H
 #define DRIVERS_NETIF_RX_BACKEND_H
 
@@ -6,7 +6,7 @@
 
 #define FRAME_PAGES_MAX ((LINK_FRAME_MAX + NETIF_PAGE - 1) / NETIF_PAGE)
 
-/* Zeroed, it is not started. */
+/* A zeroed one is not started. */
 struct rx_backend {
     struct connection *connection;
     struct ring ring;
@@ -26,15 +26,15 @@ struct rx_frame {
 void rx_backend_start(struct rx_backend *backend, struct connection *connection, void *page);
 void rx_backend_send(struct rx_backend *backend, struct packet_queue *queue);
 
-/* The steps around the copy. Frames finish in the order of their taking, which frees them. */
+/* The steps before and after the copy. Frames must finish in the order in which they were taken. */
 bool rx_backend_take(struct rx_backend *backend, struct packet_queue *queue,
-                     struct rx_frame *rx_frame);
-void rx_backend_finish(const struct rx_frame *rx_frame);
+                     struct rx_frame *frame);
+void rx_backend_finish(const struct rx_frame *frame);
 
 /* Returns 1 if a frame that had to wait can now go. */
 unsigned rx_backend_poll(struct rx_backend *backend);
 
-/* As a link driver's `waits_for_peer`. */
+/* Implements the link driver's `waits_for_peer`. */
 bool rx_backend_waits(const struct rx_backend *backend, uint64_t *progress);
 
 #endif

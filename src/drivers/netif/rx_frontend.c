@@ -1,22 +1,21 @@
-/* Makes receive requests and checks their responses. */
 #include "drivers/netif/rx_frontend.h"
 
 /* The ring's own page, and the requests for a frame of the most slots with its extra. */
 #define RESERVE (1 + NETIF_SLOTS_ACCEPTED + 1)
 _Static_assert(RESERVE + 1 + NETIF_SLOTS_SENT <= GRANT_HEADROOM, "a new interface must fit");
 
-static void retire(struct rx_frontend *frontend, uint16_t id)
+static void mark_idle(struct rx_frontend *frontend, uint16_t id)
 {
     frontend->idle[id] = true;
     frontend->idle_count++;
 }
 
-/* The backend is not told how a received packet fared. */
-static void take_back(void *owner, const struct slot_list *slots, enum slot_status status)
+/* This ring has no way to tell the backend that a packet was dropped. */
+static void give_back(void *owner, const struct slot_list *slots, enum slot_status status)
 {
     (void)status;
     for (size_t i = 0; i < slots->count; i++)
-        retire(owner, slots->ids[i]);
+        mark_idle(owner, slots->ids[i]);
 }
 
 bool rx_frontend_start(struct rx_frontend *frontend, struct connection *connection)
@@ -28,11 +27,11 @@ bool rx_frontend_start(struct rx_frontend *frontend, struct connection *connecti
                                 &frontend->ring_grant))
         return false;
     frontend->pages = space->calls->allocate(space, RING_SLOTS);
-    frontend->tracker = slot_tracker_new(connection, take_back, frontend);
+    frontend->tracker = slot_tracker_new(connection, give_back, frontend);
     if (!frontend->pages || !frontend->tracker)
         return false;
     for (uint16_t id = 0; id < RING_SLOTS; id++)
-        retire(frontend, id);
+        mark_idle(frontend, id);
     rx_frontend_refill(frontend);
     return true;
 }
@@ -51,9 +50,8 @@ void rx_frontend_stop(struct rx_frontend *frontend)
         return;
     while (ring_unanswered(&frontend->ring) > 0)
         end_request(frontend);
-    if (frontend->ring.page)
-        connection_revoke(frontend->connection, &frontend->account, &frontend->ring_grant, 1);
-    grant_account_leave(&frontend->account);
+    connection_destroy_ring(frontend->connection, &frontend->account, &frontend->ring,
+                            frontend->ring_grant);
     slot_tracker_detach(frontend->tracker);
     memset(frontend, 0, sizeof *frontend);
 }
@@ -80,7 +78,7 @@ void rx_frontend_refill(struct rx_frontend *frontend)
 }
 
 /* An extra uses up a request but not its page. */
-static bool read_extras(struct rx_frontend *frontend, struct received *received)
+static bool read_extras(struct rx_frontend *frontend, struct rx_packet *received)
 {
     struct ring *ring = &frontend->ring;
     struct extra_info extra;
@@ -88,15 +86,15 @@ static bool read_extras(struct rx_frontend *frontend, struct received *received)
         if (ring_unread(ring) == 0)
             return connection_fail(frontend->connection, "the peer left out an extra slot");
         extra = ring_read_rx(ring, ring->consumed).extra;
-        retire(frontend, end_request(frontend));
+        mark_idle(frontend, end_request(frontend));
         if (!rx_packet_add_extra(received, frontend->connection, extra))
             return false;
     } while (extra.flags & EXTRA_MORE);
     return true;
 }
 
-/* Takes the oldest request's page into the packet. False after a fault. */
-static bool add_response(struct rx_frontend *frontend, struct received *received,
+/* Takes the oldest request's page into the packet. False after a protocol violation. */
+static bool add_response(struct rx_frontend *frontend, struct rx_packet *received,
                          struct rx_response response)
 {
     struct connection *connection = frontend->connection;
@@ -118,13 +116,13 @@ static bool add_response(struct rx_frontend *frontend, struct received *received
     return true;
 }
 
-static bool read_packet(struct rx_frontend *frontend, struct received *received)
+static bool read_packet(struct rx_frontend *frontend, struct rx_packet *received)
 {
     struct connection *connection = frontend->connection;
     struct ring *ring = &frontend->ring;
     struct rx_response response = ring_read_rx(ring, ring->consumed).response;
-    const bool validated = (response.flags & RX_DATA_VALIDATED) && connection->trusts_checksums;
-    rx_packet_start(received, netif_checksum(response.flags & RX_CHECKSUM_BLANK, validated));
+    rx_packet_start(received, connection_checksum(connection, response.flags & RX_CHECKSUM_BLANK,
+                                                  response.flags & RX_DATA_VALIDATED));
     if (!add_response(frontend, received, response) ||
         ((response.flags & SLOT_EXTRA_INFO) && !read_extras(frontend, received)))
         return false;
@@ -139,7 +137,7 @@ static bool read_packet(struct rx_frontend *frontend, struct received *received)
 }
 
 /* Whether every slot holds data, and together they make a frame. */
-static bool is_whole(const struct received *received)
+static bool is_whole(const struct rx_packet *received)
 {
     size_t length = 0;
     for (size_t i = 0; i < received->slots.count; i++) {
@@ -150,22 +148,16 @@ static bool is_whole(const struct received *received)
     return length >= NETIF_FRAME_MIN && length <= LINK_FRAME_MAX;
 }
 
-static bool look(struct rx_frontend *frontend)
-{
-    return ring_refresh(&frontend->ring) ||
-           connection_fail(frontend->connection, "the peer answered more slots than were posted");
-}
-
 unsigned rx_frontend_receive(struct rx_frontend *frontend, unsigned budget)
 {
     struct ring *ring = &frontend->ring;
     unsigned count = 0;
     uint32_t refilled_at = ring->consumed;
-    if (!look(frontend))
+    if (!connection_refresh(frontend->connection, ring))
         return 0;
     for (; count < budget && ring_unread(ring) > 0 && !frontend->connection->link->stop_polling;
          count++) {
-        struct received received;
+        struct rx_packet received;
         if (!read_packet(frontend, &received))
             return count;
         if (is_whole(&received))
@@ -179,6 +171,6 @@ unsigned rx_frontend_receive(struct rx_frontend *frontend, unsigned budget)
     }
     rx_frontend_refill(frontend);
     if (count > 0)
-        look(frontend);
+        connection_refresh(frontend->connection, ring);
     return count;
 }

@@ -1,21 +1,20 @@
-/* The frontend's half of Xen's receive ring: it posts empty pages and lends them out once filled.
- */
+/* The frontend's end of Xen's receive ring. It posts empty pages, and delivers them once filled. */
 #ifndef DRIVERS_NETIF_RX_FRONTEND_H
 #define DRIVERS_NETIF_RX_FRONTEND_H
 
 #include "drivers/netif/rx_packet.h"
 
-/* Zeroed, it is not started. A page's id is its place in `pages`. */
+/* A zeroed one is not started. A page's id is its index in `pages`. */
 struct rx_frontend {
     struct connection *connection;
     struct ring ring;
     uint32_t ring_grant;
     struct grant_account account;
-    struct tracker *tracker;
+    struct slot_tracker *tracker;
     uint8_t *pages;
     uint32_t idle_count;
     uint32_t next_page;
-    bool idle[RING_SLOTS];       /* by id: neither posted nor lent */
+    bool idle[RING_SLOTS];       /* by id: neither posted nor held by the stack */
     uint16_t ids[RING_SLOTS];    /* by slot */
     uint32_t grants[RING_SLOTS]; /* by slot */
 };

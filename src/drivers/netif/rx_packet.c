@@ -1,27 +1,27 @@
-/* Turns received slots into packets that borrow their pages. */
 #include "drivers/netif/rx_packet.h"
 
 #include "link/offload.h"
 
-struct tracker {
-    struct link_queue *link; /* NULL once abandoned */
+struct slot_tracker {
+    struct link_queue *link; /* NULL once detached */
     struct pool *pool;
     struct grant_space *space;
-    slot_return_handler *take_back;
+    slot_return_handler *give_back;
     void *owner;
-    struct slab loans;
-    size_t references; /* the owner's, and one for each loan */
+    struct slab records;
+    size_t references; /* the owner's, and one for each record */
 };
 
-struct loan {
+/* The slots of a packet that the stack still holds. */
+struct held_slots {
     struct store store;
-    struct tracker *tracker;
+    struct slot_tracker *tracker;
     enum slot_status status;
-    uint32_t share; /* of the ring, in slots */
+    uint32_t charge; /* on the link's budget */
     struct slot_list slots;
 };
 
-bool rx_packet_add_extra(struct received *received, struct connection *connection,
+bool rx_packet_add_extra(struct rx_packet *received, struct connection *connection,
                          struct extra_info extra)
 {
     received->slots.extras++;
@@ -38,7 +38,7 @@ bool rx_packet_add_extra(struct received *received, struct connection *connectio
     return true;
 }
 
-bool rx_packet_describe(const struct received *received, struct pool *pool, struct packet *packet)
+bool rx_packet_describe(const struct rx_packet *received, struct pool *pool, struct packet *packet)
 {
     packet->checksum = received->checksum;
     packet->is_ipv6 = received->is_ipv6;
@@ -50,34 +50,34 @@ bool rx_packet_describe(const struct received *received, struct pool *pool, stru
            offload_locate(pool, packet, false);
 }
 
-struct tracker *slot_tracker_new(struct connection *connection, slot_return_handler *take_back,
-                                 void *owner)
+struct slot_tracker *slot_tracker_new(struct connection *connection, slot_return_handler *give_back,
+                                      void *owner)
 {
     struct pool *pool = connection->link->pool;
-    struct tracker *tracker = memory_allocate(&pool->runtime->memory, sizeof *tracker);
+    struct slot_tracker *tracker = memory_allocate(&pool->runtime->memory, sizeof *tracker);
     if (!tracker)
         return NULL;
-    *tracker = (struct tracker){.link = connection->link,
-                                .pool = pool,
-                                .space = connection->space,
-                                .take_back = take_back,
-                                .owner = owner,
-                                .references = 1};
-    slab_init(&tracker->loans, &pool->runtime->memory, sizeof(struct loan), RING_SLOTS);
+    *tracker = (struct slot_tracker){.link = connection->link,
+                                     .pool = pool,
+                                     .space = connection->space,
+                                     .give_back = give_back,
+                                     .owner = owner,
+                                     .references = 1};
+    slab_init(&tracker->records, &pool->runtime->memory, sizeof(struct held_slots), RING_SLOTS);
     tracker->space->references++;
     return tracker;
 }
 
-static void tracker_put(struct tracker *tracker)
+static void tracker_put(struct slot_tracker *tracker)
 {
     if (--tracker->references > 0)
         return;
     grant_space_put(tracker->space);
-    slab_destroy(&tracker->loans);
+    slab_destroy(&tracker->records);
     memory_release(&tracker->pool->runtime->memory, tracker, sizeof *tracker);
 }
 
-void slot_tracker_detach(struct tracker *tracker)
+void slot_tracker_detach(struct slot_tracker *tracker)
 {
     if (!tracker)
         return;
@@ -86,110 +86,90 @@ void slot_tracker_detach(struct tracker *tracker)
     tracker_put(tracker);
 }
 
-static void release_loan(struct store *store)
+static void release_slots(struct store *store)
 {
-    struct loan *loan = CONTAINER_OF(store, struct loan, store);
-    struct tracker *tracker = loan->tracker;
+    struct held_slots *held = CONTAINER_OF(store, struct held_slots, store);
+    struct slot_tracker *tracker = held->tracker;
     if (tracker->link) {
-        rx_budget_release(&tracker->link->rx_budget, loan->share);
-        tracker->take_back(tracker->owner, &loan->slots, loan->status);
+        rx_budget_release(&tracker->link->rx_budget, held->charge);
+        tracker->give_back(tracker->owner, &held->slots, held->status);
     }
-    slab_put(&tracker->loans, loan);
+    slab_put(&tracker->records, held);
     tracker_put(tracker);
 }
 
 /* The caller lists the slots. Long runs count as the part of RING_BYTES that they hold. */
-static inline struct loan *loan_new(struct tracker *tracker, size_t slot_count, size_t length)
+static inline struct held_slots *hold_slots(struct slot_tracker *tracker, size_t slot_count,
+                                            size_t length)
 {
-    struct loan *loan = slab_get(&tracker->loans);
-    if (!loan)
+    struct held_slots *held = slab_get(&tracker->records);
+    if (!held)
         return NULL;
-    loan->tracker = tracker;
-    loan->status = STATUS_OKAY;
+    held->tracker = tracker;
+    held->status = STATUS_OKAY;
     tracker->references++;
-    loan->share = (uint32_t)MAX(slot_count, length / (RING_BYTES / RING_SLOTS));
-    rx_budget_charge(&tracker->link->rx_budget, loan->share);
-    return loan;
+    held->charge = (uint32_t)MAX(slot_count, length / (RING_BYTES / RING_SLOTS));
+    rx_budget_charge(&tracker->link->rx_budget, held->charge);
+    return held;
 }
 
-/* One buffer for each run of pieces that touch. The store is made to span them all. */
-static bool attach_pieces(struct pool *pool, struct chain *chain, struct store *store,
-                          const struct received *received)
+/* `packet` may be NULL. */
+static void drop(struct held_slots *held, struct packet *packet, enum drop_reason reason)
 {
-    const struct dma_segment *piece = received->pieces;
-    const struct dma_segment *last = piece + received->slots.count;
-    while (piece < last) {
-        uint8_t *start = piece->data;
-        size_t length = 0;
-        for (; piece < last && piece->data == start + length; piece++)
-            length += piece->length;
-        if (length == 0)
-            continue;
-        PREFETCH(start);
-        store_span(store, start, length);
-        if (!chain_attach(pool, chain, store, start, length))
-            return false;
-    }
-    return true;
+    held->status = slot_status_for(reason);
+    packet_drop(held->tracker->pool, packet, reason);
+    store_put(&held->store);
 }
 
-void slot_tracker_reject(struct tracker *tracker, const struct received *received,
+void slot_tracker_reject(struct slot_tracker *tracker, const struct rx_packet *received,
                          enum drop_reason reason)
 {
     packet_drop(tracker->pool, NULL, reason);
-    tracker->take_back(tracker->owner, &received->slots,
-                       reason == DROP_NO_MEMORY ? STATUS_DROPPED : STATUS_ERROR);
+    tracker->give_back(tracker->owner, &received->slots, slot_status_for(reason));
 }
 
-void slot_tracker_deliver(struct tracker *tracker, const struct received *received)
+void slot_tracker_deliver(struct slot_tracker *tracker, const struct rx_packet *received)
 {
     struct pool *pool = tracker->pool;
     size_t length = 0;
     for (size_t i = 0; i < received->slots.count; i++)
         length += received->pieces[i].length;
-    struct loan *loan =
-        loan_new(tracker, (size_t)received->slots.count + received->slots.extras, length);
-    if (!loan) {
+    struct held_slots *held =
+        hold_slots(tracker, (size_t)received->slots.count + received->slots.extras, length);
+    if (!held) {
         slot_tracker_reject(tracker, received, DROP_NO_MEMORY);
         return;
     }
-    store_init(&loan->store, STORE_PEER, received->pieces[0].data, 0, release_loan);
-    loan->slots = received->slots;
+    store_init(&held->store, STORE_PEER, NULL, 0, release_slots);
+    held->slots = received->slots;
     struct packet *packet = packet_new(pool);
-    if (!packet || !attach_pieces(pool, &packet->chain, &loan->store, received)) {
-        loan->status = STATUS_DROPPED;
-        packet_drop(pool, packet, DROP_NO_MEMORY);
-        store_put(&loan->store);
-        return;
+    if (!packet ||
+        !dma_attach(pool, &packet->chain, &held->store, received->pieces, received->slots.count)) {
+        drop(held, packet, DROP_NO_MEMORY);
+    } else if (!rx_packet_describe(received, pool, packet)) {
+        drop(held, packet, DROP_BAD_OFFLOAD);
+    } else {
+        store_put(&held->store);
+        link_deliver(tracker->link, packet);
     }
-    if (!rx_packet_describe(received, pool, packet)) {
-        loan->status = STATUS_ERROR;
-        packet_drop(pool, packet, DROP_BAD_OFFLOAD);
-        store_put(&loan->store);
-        return;
-    }
-    store_put(&loan->store);
-    link_deliver(tracker->link, packet);
 }
 
-void slot_tracker_deliver_one(struct tracker *tracker, uint16_t id, struct dma_segment bytes,
+void slot_tracker_deliver_one(struct slot_tracker *tracker, uint16_t id, struct dma_segment bytes,
                               enum checksum_state checksum)
 {
-    struct loan *loan = loan_new(tracker, 1, bytes.length);
-    if (!loan) {
-        slot_tracker_reject(tracker, &(struct received){.slots = {.count = 1, .ids = {id}}},
+    struct held_slots *held = hold_slots(tracker, 1, bytes.length);
+    if (!held) {
+        slot_tracker_reject(tracker, &(struct rx_packet){.slots = {.count = 1, .ids = {id}}},
                             DROP_NO_MEMORY);
         return;
     }
-    store_init(&loan->store, STORE_PEER, bytes.data, bytes.length, release_loan);
-    loan->slots.count = 1;
-    loan->slots.extras = 0;
-    loan->slots.ids[0] = id;
-    struct packet *packet = packet_around(tracker->pool, &loan->store, bytes.data, bytes.length);
+    store_init(&held->store, STORE_PEER, bytes.data, bytes.length, release_slots);
+    held->slots.count = 1;
+    held->slots.extras = 0;
+    held->slots.ids[0] = id;
+    struct packet *packet = packet_around(tracker->pool, &held->store, bytes.data, bytes.length);
     if (!packet) {
-        loan->status = STATUS_DROPPED;
-        packet_drop(tracker->pool, NULL, DROP_NO_MEMORY);
-        store_put(&loan->store);
+        drop(held, NULL, DROP_NO_MEMORY);
         return;
     }
     packet->checksum = (uint8_t)checksum;

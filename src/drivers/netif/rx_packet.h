@@ -1,4 +1,7 @@
-/* Received slots, lent to the stack as packets and taken back when it lets go. */
+/*
+ * Turns the slots that were received on either kind of ring into packets that borrow the slots'
+ * pages, and gives the slots back when the stack drops its last reference.
+ */
 #ifndef DRIVERS_NETIF_RX_PACKET_H
 #define DRIVERS_NETIF_RX_PACKET_H
 
@@ -10,8 +13,8 @@ struct slot_list {
     uint16_t ids[NETIF_SLOTS_ANSWERED];
 };
 
-/* A packet as read from a ring, in private memory. */
-struct received {
+/* The slots of one packet, copied out of a ring. */
+struct rx_packet {
     struct slot_list slots;
     struct dma_segment pieces[NETIF_SLOTS_ANSWERED]; /* one for each data slot */
     uint8_t checksum;                                /* enum checksum_state */
@@ -19,14 +22,14 @@ struct received {
     uint16_t segment_size;
 };
 
-/* Checks an extra and notes what it says. False after a fault. */
-bool rx_packet_add_extra(struct received *received, struct connection *connection,
+/* Checks an extra slot and records what it says. Returns false after a protocol violation. */
+bool rx_packet_add_extra(struct rx_packet *received, struct connection *connection,
                          struct extra_info extra);
 
-/* Gives the packet, which holds the bytes, its offloads. False if they do not fit those. */
-bool rx_packet_describe(const struct received *received, struct pool *pool, struct packet *packet);
+/* Sets the offload fields of the packet. Returns false if they do not fit its headers. */
+bool rx_packet_describe(const struct rx_packet *received, struct pool *pool, struct packet *packet);
 
-static inline void rx_packet_start(struct received *received, enum checksum_state checksum)
+static inline void rx_packet_start(struct rx_packet *received, enum checksum_state checksum)
 {
     received->slots.count = 0;
     received->slots.extras = 0;
@@ -35,25 +38,31 @@ static inline void rx_packet_start(struct received *received, enum checksum_stat
     received->checksum = (uint8_t)checksum;
 }
 
+/* The response to the slots of a packet that was dropped for this reason. */
+static inline enum slot_status slot_status_for(enum drop_reason reason)
+{
+    return reason == DROP_NO_MEMORY ? STATUS_DROPPED : STATUS_ERROR;
+}
+
 typedef void slot_return_handler(void *owner, const struct slot_list *slots,
                                  enum slot_status status);
 
-struct tracker;
+struct slot_tracker;
 
 /* NULL without memory. */
-struct tracker *slot_tracker_new(struct connection *connection, slot_return_handler *take_back,
-                                 void *owner);
+struct slot_tracker *slot_tracker_new(struct connection *connection, slot_return_handler *give_back,
+                                      void *owner);
 
-/* The owner hears no more. The pages stay mapped until the last loan is back. Copes with NULL. */
-void slot_tracker_detach(struct tracker *tracker);
+/* Stops calling the handler. The pages stay mapped until the last packet is freed. Accepts NULL. */
+void slot_tracker_detach(struct slot_tracker *tracker);
 
-/* Either way the slots come back exactly once, perhaps before the call returns. */
-void slot_tracker_deliver(struct tracker *tracker, const struct received *received);
-void slot_tracker_reject(struct tracker *tracker, const struct received *received,
+/* With either call the slots are given back exactly once, perhaps before it returns. */
+void slot_tracker_deliver(struct slot_tracker *tracker, const struct rx_packet *received);
+void slot_tracker_reject(struct slot_tracker *tracker, const struct rx_packet *received,
                          enum drop_reason reason);
 
-/* slot_tracker_deliver() for a packet of one slot and no extra. */
-void slot_tracker_deliver_one(struct tracker *tracker, uint16_t id, struct dma_segment bytes,
+/* A faster slot_tracker_deliver() for a packet of one slot and no extra. */
+void slot_tracker_deliver_one(struct slot_tracker *tracker, uint16_t id, struct dma_segment bytes,
                               enum checksum_state checksum);
 
 #endif

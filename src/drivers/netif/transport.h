@@ -1,4 +1,4 @@
-/* What a frontend or backend needs from whatever joins it to its peer: keys, events and grants. */
+/* The interface between a netif device and what joins it to its peer: Xen, or a Unix socket. */
 #ifndef DRIVERS_NETIF_TRANSPORT_H
 #define DRIVERS_NETIF_TRANSPORT_H
 
@@ -19,24 +19,24 @@ enum netif_state {
 
 struct transport;
 
-/* Those that return text return NULL, or else why the connection must end. */
+/* The calls that return text return NULL on success, or else why the connection must end. */
 struct transport_calls {
     /* Sets a key of ours, which the peer sees with our next state. */
     void (*write_key)(struct transport *transport, const char *key, uint32_t value);
     /* The value of a key of the peer's, or NULL. */
     const char *(*read_key)(struct transport *transport, const char *key);
-    /* With XENBUS_CONNECTED, the peer also gets our events and what we have granted. */
+    /* Shows the peer our state and keys, and with XENBUS_CONNECTED our events and grants too. */
     const char *(*publish)(struct transport *transport, enum netif_state state);
     /* Once the peer is connected: listens for its events, and lets its grants be mapped. */
     const char *(*join)(struct transport *transport);
     void (*notify)(struct transport *transport, uint32_t channel);
     /* Runs in the poll after netif_schedule_events(). Returns whether anything happened. */
     bool (*handle_events)(struct transport *transport);
-    /* Ends the connection and looks for the next. Without a reason, the device is closing. */
+    /* Ends the connection and looks for the next peer. `reason` is NULL if the device closes. */
     void (*disconnect)(struct transport *transport, const char *reason);
     /* Frees the transport and the device. There is no connection. */
     void (*destroy)(struct transport *transport);
-    /* The device is closing, and its rings still stand. It may block for a while. May be NULL. */
+    /* Runs as the device closes, before its rings are freed. It may block briefly. May be NULL. */
     void (*leave)(struct transport *transport);
 };
 
@@ -48,7 +48,7 @@ struct grant_space;
 
 #define GRANT_COPIES_MAX 256U
 
-/* Between our memory and a stretch of one of the peer's pages. */
+/* A copy between our memory and a part of one of the peer's pages. */
 struct grant_copy {
     uint8_t *bytes;
     uint32_t reference;
@@ -73,23 +73,22 @@ struct grant_calls {
     /* Finds the pages that the peer granted. False if it did not grant one of them. */
     bool (*map)(struct grant_space *space, const uint32_t *references, size_t count, bool writable,
                 uint8_t **pages);
-    /* A hint: this place is read soon, and up to `following` further grants are mapped. */
+    /* Prefetches these bytes, and the next `following` entries of the peer's grant table. */
     void (*prefetch)(struct grant_space *space, uint32_t reference, size_t offset,
                      size_t following);
-    /* Where mapping is dear, else NULL. Makes up to GRANT_COPIES_MAX, and sets each `failed`. */
+    /* NULL unless mapping is expensive. Makes up to GRANT_COPIES_MAX, and sets each `failed`. */
     void (*copy)(struct grant_space *space, struct grant_copy *copies, size_t count, bool to_peer);
     void (*destroy)(struct grant_space *space);
 };
 
-/* The memory of one connection, ours and the peer's. Loans keep it past the connection's end. */
+/* The memory of one connection, ours and the peer's. Received packets may keep it for longer. */
 struct grant_space {
     const struct grant_calls *calls;
     size_t references;
     struct region *region; /* what we may grant for reading; only while connected */
     uintptr_t region_start;
     size_t region_size;
-    struct grant_budget
-        *budget; /* of our table, which others may share; NULL if we grant nothing */
+    struct grant_budget *budget; /* others may share it; NULL if we grant nothing */
 
     /* Only where each end maps the other's whole region, which a hypervisor would not allow. */
     bool offers_runs;

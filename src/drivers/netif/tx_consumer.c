@@ -1,4 +1,3 @@
-/* Finds the pages that transmit requests name, and lends them out. */
 #include "drivers/netif/tx_consumer.h"
 
 #include "drivers/netif/tx_map.h"
@@ -38,7 +37,7 @@ static inline uint8_t *find_run(const struct grant_space *space, uint32_t page, 
     return start + length <= space->peer_region.length ? space->peer_region.data + start : NULL;
 }
 
-static bool locate_runs(const struct grant_space *space, struct received *received,
+static bool locate_runs(const struct grant_space *space, struct rx_packet *received,
                         const struct requests *requests)
 {
     for (size_t i = 0; i < received->slots.count; i++) {
@@ -50,7 +49,7 @@ static bool locate_runs(const struct grant_space *space, struct received *receiv
     return true;
 }
 
-static bool locate_pages(struct tx_consumer *consumer, struct received *received,
+static bool locate_pages(struct tx_consumer *consumer, struct rx_packet *received,
                          const struct requests *requests)
 {
     struct grant_space *space = consumer->connection->space;
@@ -65,8 +64,8 @@ static bool locate_pages(struct tx_consumer *consumer, struct received *received
     return true;
 }
 
-/* Finds the bytes of each slot. False if the packet is to be refused, or after a fault. */
-static bool locate(struct tx_consumer *consumer, struct received *received,
+/* Finds the bytes of each slot. Returns false if the packet is to be rejected. */
+static bool locate(struct tx_consumer *consumer, struct rx_packet *received,
                    const struct requests *requests)
 {
     struct connection *connection = consumer->connection;
@@ -77,8 +76,9 @@ static bool locate(struct tx_consumer *consumer, struct received *received,
 }
 
 /*
- * A page slot names a grant, which names a header, and all three are in the peer's cache. Guessing
- * the grant lets those misses overlap with each other, and with the copy of the packet before.
+ * A page slot names a grant, which names a header, and all three are in the peer's cache.
+ * Predicting the grant lets those misses overlap with each other and with the previous packet's
+ * copy.
  */
 static void prefetch_pages(const struct tx_consumer *consumer)
 {
@@ -90,7 +90,7 @@ static void prefetch_pages(const struct tx_consumer *consumer)
     space->calls->prefetch(space, consumer->likely_grant, consumer->likely_offset, count);
 }
 
-/* An extra that is mistaken for a slot costs a useless hint at worst. */
+/* An extra slot that is mistaken for a request costs a useless prefetch at worst. */
 static inline void prefetch_runs(struct tx_consumer *consumer)
 {
     const struct ring *ring = &consumer->ring;
@@ -118,8 +118,8 @@ static inline void prefetch_next(struct tx_consumer *consumer)
         prefetch_pages(consumer);
 }
 
-/* Slots may name memory that the peer has just replaced. False after a fault. */
-static bool follow_peer(struct tx_consumer *consumer)
+/* Slots may name memory that the peer has just replaced. False after a protocol violation. */
+static bool follow_memfd_swap(struct tx_consumer *consumer)
 {
     struct grant_space *space = consumer->connection->space;
     const char *problem = space->follow ? space->follow(space) : NULL;
@@ -128,11 +128,12 @@ static bool follow_peer(struct tx_consumer *consumer)
     return !problem || connection_fail(consumer->connection, problem);
 }
 
-static void look(struct tx_consumer *consumer)
+static void refresh(struct tx_consumer *consumer)
 {
     struct ring *ring = &consumer->ring;
     const uint32_t known = ring->seen;
-    if (look_for_requests(consumer) && ring_unread(ring) > 0 && follow_peer(consumer)) {
+    if (connection_refresh(consumer->connection, ring) && ring_unread(ring) > 0 &&
+        follow_memfd_swap(consumer)) {
         if (consumer->connection->uses_runs)
             ring_prefetch_tx(ring, known, MIN(ring->seen - known, RING_SLOTS));
         prefetch_next(consumer);
@@ -141,7 +142,7 @@ static void look(struct tx_consumer *consumer)
 
 static void receive_slots(struct tx_consumer *consumer, struct tx_request first)
 {
-    struct received received;
+    struct rx_packet received;
     struct requests requests;
     if (!read_packet(consumer, first, &received, &requests))
         return;
@@ -153,7 +154,7 @@ static void receive_slots(struct tx_consumer *consumer, struct tx_request first)
     }
 }
 
-/* Returns the length that the packet claimed. A sound one in a single run takes a short cut. */
+/* Returns the length that the packet claimed. A valid packet in one run takes the fast path. */
 static inline size_t receive_one(struct tx_consumer *consumer)
 {
     const struct connection *connection = consumer->connection;
@@ -174,7 +175,7 @@ static inline size_t receive_one(struct tx_consumer *consumer)
     return first.size;
 }
 
-/* Offers the leading plain frames together, and answers those that were taken. */
+/* Delivers the leading simple frames as a burst, and answers those that were taken. */
 static unsigned receive_burst(struct tx_consumer *consumer, unsigned budget)
 {
     const struct grant_space *space = consumer->connection->space;
@@ -214,7 +215,7 @@ unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget)
     unsigned count = 0;
     size_t bytes = 0;
     if (ring_unread(ring) == 0)
-        look(consumer);
+        refresh(consumer);
     if (ring_unread(ring) > 0 && connection->uses_runs && link_takes_bursts(connection->link))
         count = receive_burst(consumer, budget);
     while (count < budget && ring_unread(ring) > 0 && !connection->link->stop_polling) {
@@ -229,6 +230,6 @@ unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget)
     }
     connection_publish(connection, ring);
     if (count > 0 && ring_unread(ring) < PREFETCH_SLOTS && !connection->fault)
-        look(consumer);
+        refresh(consumer);
     return count;
 }

@@ -1,14 +1,14 @@
-/* The receiving half of a transmit ring: it lends the peer's pages to the stack. */
+/* The receiving end of a transmit ring. It delivers frames that stay in the peer's pages. */
 #ifndef DRIVERS_NETIF_TX_CONSUMER_H
 #define DRIVERS_NETIF_TX_CONSUMER_H
 
 #include "drivers/netif/rx_packet.h"
 
-/* Zeroed, it is not started. */
+/* A zeroed one is not started. */
 struct tx_consumer {
     struct connection *connection;
     struct ring ring;
-    struct tracker *tracker;
+    struct slot_tracker *tracker;
     uint32_t prefetched;   /* run slots before this index have had their bytes fetched */
     uint32_t likely_grant; /* where the next packet starts, if the peer works in order */
     size_t likely_offset;

@@ -1,9 +1,8 @@
-/* Headers go to a room of their own, payload stays in the region, and the rest is copied there. */
 #include "drivers/netif/tx_map.h"
 
 #include <errno.h>
 
-/* A chain after the bytes that go to the header room. */
+/* The part of a chain that follows the bytes for the header buffer. */
 struct body {
     struct cursor start;
     size_t length;
@@ -74,7 +73,7 @@ static bool fits_after_bounce(const struct grant_space *space, struct dma_limits
     return body.length == 0;
 }
 
-/* Appends one cluster of the region, with a copy of `length` bytes. The first `header` are free. */
+/* Appends a cluster of the region with a copy of `length` bytes. The `header` is not counted. */
 static bool append_copy(const struct connection *connection, struct chain *chain,
                         struct cursor *from, size_t length, size_t header)
 {
@@ -150,7 +149,7 @@ static int map_in_place(const struct grant_space *space, const struct dma_limits
     return dma_map(limits, body.start, body.length, segments);
 }
 
-int tx_map_slow(const struct connection *connection, struct chain *chain, uint8_t *room,
+int tx_map_slow(const struct connection *connection, struct chain *chain, uint8_t *header_buffer,
                 struct dma_segment *segments)
 {
     /* A rebuilt chain always maps, so this goes round at most twice. */
@@ -162,8 +161,8 @@ int tx_map_slow(const struct connection *connection, struct chain *chain, uint8_
         const int count =
             map_in_place(connection->space, &limits, body_of(chain, header), segments + first);
         if (count >= 0) {
-            if (header > 0 && chain_peek(chain, 0, room, header))
-                segments[0] = (struct dma_segment){room, header};
+            if (header > 0 && chain_peek(chain, 0, header_buffer, header))
+                segments[0] = (struct dma_segment){header_buffer, header};
             return count + (int)first;
         }
         if (!rebuild(connection, chain, header, &limits, segments))

@@ -1,4 +1,7 @@
-/* Lays a frame out in pages that the peer can read, copying as little as it can. */
+/*
+ * Maps a frame to slots in memory that the peer can read. Headers are copied to a small buffer,
+ * payload in the link's region stays where it is, and other payload is copied into the region.
+ */
 #ifndef DRIVERS_NETIF_TX_MAP_H
 #define DRIVERS_NETIF_TX_MAP_H
 
@@ -12,7 +15,7 @@ static inline bool tx_map_in_region(const struct grant_space *space, const struc
 }
 
 /* tx_map() for a chain of any shape. */
-int tx_map_slow(const struct connection *connection, struct chain *chain, uint8_t *room,
+int tx_map_slow(const struct connection *connection, struct chain *chain, uint8_t *header_buffer,
                 struct dma_segment *segments);
 
 static inline bool tx_map_is_one_slot(const struct connection *connection, const struct buf *buf)
@@ -22,12 +25,12 @@ static inline bool tx_map_is_one_slot(const struct connection *connection, const
 }
 
 /*
- * Fills up to NETIF_SLOTS_SENT segments of the region, one for each slot, and returns their count
- * or -ENOMEM. Headers are copied to `room`. The chain may change its storage, never its bytes, and
- * staging it again copies no payload. It must fit the link's total and hold a header.
+ * Fills in up to NETIF_SLOTS_SENT segments of the region, one for each slot, and returns their
+ * count or -ENOMEM. The chain may change its storage but never its bytes, and mapping it again
+ * copies no payload. It must hold an Ethernet header and be within the link's limit.
  */
-static inline int tx_map(const struct connection *connection, struct chain *chain, uint8_t *room,
-                         struct dma_segment *segments)
+static inline int tx_map(const struct connection *connection, struct chain *chain,
+                         uint8_t *header_buffer, struct dma_segment *segments)
 {
     const struct buf *head = chain->head;
     const struct buf *body = head->next;
@@ -38,8 +41,9 @@ static inline int tx_map(const struct connection *connection, struct chain *chai
     if (head->store->kind != STORE_INLINE || head->length < NETIF_FRAME_MIN ||
         (body && (body->next || connection->link->device->caps.dma.segments < 2 ||
                   !tx_map_is_one_slot(connection, body))))
-        return tx_map_slow(connection, chain, room, segments);
-    segments[0] = (struct dma_segment){memcpy(room, head->data, head->length), head->length};
+        return tx_map_slow(connection, chain, header_buffer, segments);
+    segments[0] =
+        (struct dma_segment){memcpy(header_buffer, head->data, head->length), head->length};
     if (!body)
         return 1;
     segments[1] = (struct dma_segment){body->data, body->length};

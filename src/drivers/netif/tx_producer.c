@@ -1,11 +1,10 @@
-/* Makes transmit requests and matches their responses. */
 #include "drivers/netif/tx_producer.h"
 
 #include "drivers/netif/tx_map.h"
 
-/* A slot's id is its flight, then its place in the packet. */
-#define PLACE_BITS 5U
-#define PLACE_MASK ((1U << PLACE_BITS) - 1)
+/* A slot's id is the number of its entry, followed by its index in the packet. */
+#define INDEX_BITS 5U
+#define INDEX_MASK ((1U << INDEX_BITS) - 1)
 
 #define TX_HEADERS_SIZE (RING_SLOTS * TX_HEADER_SIZE)
 #define NO_PAGE UINT32_MAX
@@ -21,12 +20,12 @@ bool tx_producer_start(struct tx_producer *producer, struct connection *connecti
                                   connection->uses_runs, &producer->ring_grant);
 }
 
-static inline uint8_t *room_of(const struct tx_producer *producer, uint32_t number)
+static inline uint8_t *header_of(const struct tx_producer *producer, uint32_t number)
 {
     return producer->headers + number * TX_HEADER_SIZE;
 }
 
-/* Every flight in use holds a slot, so with room in the ring one is free. */
+/* Every entry in use holds a slot, so one is free if the ring has room. */
 static inline uint32_t find_free_entry(const struct tx_producer *producer, uint32_t number)
 {
     while (producer->entries[number].unanswered)
@@ -34,20 +33,20 @@ static inline uint32_t find_free_entry(const struct tx_producer *producer, uint3
     return number;
 }
 
-/* The peer is done with the room, so its line is taken back now, long before it is written. */
-static inline void land_claimed(struct tx_producer *producer, uint32_t number)
+/* The peer is done with the buffer, so fetch its cache line now, long before it is written. */
+static inline void complete_burst_frame(struct tx_producer *producer, uint32_t number)
 {
-    struct entry *entry = &producer->entries[number];
+    struct tx_entry *entry = &producer->entries[number];
     entry->unanswered = 0;
-    PREFETCH_TO_WRITE(room_of(producer, number));
+    PREFETCH_TO_WRITE(header_of(producer, number));
     if (entry->refused)
         packet_drop(producer->connection->link->pool, NULL, DROP_LINK_ERROR);
 }
 
-static void land_packet(struct tx_producer *producer, uint32_t number)
+static void complete_packet(struct tx_producer *producer, uint32_t number)
 {
     struct connection *connection = producer->connection;
-    struct entry *entry = &producer->entries[number];
+    struct tx_entry *entry = &producer->entries[number];
     if (!connection->uses_runs)
         connection_revoke(connection, &producer->account, producer->grants[number], entry->count);
     entry->unanswered = 0;
@@ -58,16 +57,19 @@ static void land_packet(struct tx_producer *producer, uint32_t number)
         packet_free(connection->link->pool, entry->packet);
 }
 
-static inline void land(struct tx_producer *producer, uint32_t number)
+static inline void complete(struct tx_producer *producer, uint32_t number)
 {
     if (producer->entries[number].packet)
-        land_packet(producer, number);
+        complete_packet(producer, number);
     else
-        land_claimed(producer, number);
+        complete_burst_frame(producer, number);
 }
 
-/* A run has no grant, and some outlast their slots. One that was read is never read again. */
-static void spoil_first_slot(struct tx_producer *producer, const struct entry *entry)
+/*
+ * A run slot has no grant to revoke, and its memory may be reused, so the slot itself is made
+ * invalid. That is harmless if the peer has read it already.
+ */
+static void invalidate_first_slot(struct tx_producer *producer, const struct tx_entry *entry)
 {
     struct ring *ring = &producer->ring;
     if (ring->produced - entry->first_slot <= RING_SLOTS)
@@ -77,11 +79,11 @@ static void spoil_first_slot(struct tx_producer *producer, const struct entry *e
 void tx_producer_recall(struct tx_producer *producer)
 {
     for (uint32_t number = 0; number < RING_SLOTS; number++) {
-        const struct entry *entry = &producer->entries[number];
+        const struct tx_entry *entry = &producer->entries[number];
         if (entry->unanswered && entry->packet &&
             chain_has_kind(&entry->packet->chain, STORE_CALLER)) {
-            spoil_first_slot(producer, entry);
-            land(producer, number);
+            invalidate_first_slot(producer, entry);
+            complete(producer, number);
         }
     }
 }
@@ -94,29 +96,27 @@ void tx_producer_stop(struct tx_producer *producer)
     for (uint32_t number = 0; number < RING_SLOTS; number++) {
         if (producer->entries[number].unanswered) {
             if (!connection->grants_frozen)
-                spoil_first_slot(producer, &producer->entries[number]);
-            land(producer, number);
+                invalidate_first_slot(producer, &producer->entries[number]);
+            complete(producer, number);
         }
     }
-    if (producer->ring.page)
-        connection_revoke(connection, &producer->account, &producer->ring_grant, 1);
-    grant_account_leave(&producer->account);
+    connection_destroy_ring(connection, &producer->account, &producer->ring, producer->ring_grant);
     if (producer->headers)
         region_release(connection->space->region, producer->headers, TX_HEADERS_SIZE);
     memset(producer, 0, sizeof *producer);
 }
 
 static inline struct tx_request request_for(const struct tx_producer *producer, uint32_t number,
-                                            uint32_t place, struct dma_segment segment)
+                                            uint32_t index, struct dma_segment segment)
 {
     const struct connection *connection = producer->connection;
     const uintptr_t offset = (uintptr_t)segment.data - connection->space->region_start;
     return (struct tx_request){
         .grant = connection->uses_runs ? (uint32_t)(offset / NETIF_PAGE)
-                                       : producer->grants[number][place],
+                                       : producer->grants[number][index],
         .offset = (uint16_t)(offset % NETIF_PAGE),
-        .flags = place + 1 < producer->entries[number].count ? SLOT_MORE_DATA : 0,
-        .id = (uint16_t)(number << PLACE_BITS | place),
+        .flags = index + 1 < producer->entries[number].count ? SLOT_MORE_DATA : 0,
+        .id = (uint16_t)(number << INDEX_BITS | index),
         .size = (uint16_t)segment.length,
     };
 }
@@ -124,7 +124,7 @@ static inline struct tx_request request_for(const struct tx_producer *producer, 
 static inline void write_requests(struct tx_producer *producer, uint32_t number,
                                   const struct dma_segment *segments)
 {
-    const struct entry *entry = &producer->entries[number];
+    const struct tx_entry *entry = &producer->entries[number];
     const struct packet *packet = entry->packet;
     struct tx_request first = request_for(producer, number, 0, segments[0]);
     first.size = (uint16_t)packet->chain.length;
@@ -137,9 +137,9 @@ static inline void write_requests(struct tx_producer *producer, uint32_t number,
     }
     if (entry->count > 1)
         connection_events(producer->connection)[EVENT_MULTI_SLOT_SENT]++;
-    for (uint32_t place = 1; place < entry->count; place++)
+    for (uint32_t index = 1; index < entry->count; index++)
         ring_produce_tx(&producer->ring)->request =
-            request_for(producer, number, place, segments[place]);
+            request_for(producer, number, index, segments[index]);
 }
 
 /* Sends or drops the first packet of the queue. False if it must wait. */
@@ -147,31 +147,31 @@ static inline bool send_first(struct tx_producer *producer, struct packet_queue 
 {
     struct connection *connection = producer->connection;
     struct packet *packet = queue->head;
-    const size_t room = RING_SLOTS - ring_unanswered(&producer->ring);
+    const size_t free_slots = RING_SLOTS - ring_unanswered(&producer->ring);
     const size_t extras = packet->segment_size != 0;
-    if (room < connection_slots_for(connection, packet->chain.length) + extras ||
-        producer->bytes_in_flight >= RING_BYTES)
+    const size_t fewest_slots = connection->uses_runs ? 1 : netif_pages(packet->chain.length);
+    if (free_slots < fewest_slots + extras || producer->bytes_in_flight >= RING_BYTES)
         return false;
 
     const uint32_t number = find_free_entry(producer, producer->next_entry);
     struct dma_segment segments[NETIF_SLOTS_SENT];
-    const int count = tx_map(connection, &packet->chain, room_of(producer, number), segments);
+    const int count = tx_map(connection, &packet->chain, header_of(producer, number), segments);
     if (count < 0) {
-        if (producer->bytes_in_flight > 0) /* what lands makes room */
+        if (producer->bytes_in_flight > 0) /* completions will free memory */
             return false;
         packet_drop(connection->link->pool, packet_queue_pop(queue), DROP_NO_MEMORY);
         return true;
     }
-    if (room < (size_t)count + extras ||
+    if (free_slots < (size_t)count + extras ||
         !(connection->uses_runs ||
           connection_grant(connection, &producer->account, segments, (size_t)count, false,
                            producer->grants[number])))
         return false;
 
-    producer->entries[number] = (struct entry){.packet = packet_queue_pop(queue),
-                                               .unanswered = (1U << count) - 1,
-                                               .first_slot = producer->ring.produced,
-                                               .count = (uint8_t)count};
+    producer->entries[number] = (struct tx_entry){.packet = packet_queue_pop(queue),
+                                                  .unanswered = (1U << count) - 1,
+                                                  .first_slot = producer->ring.produced,
+                                                  .count = (uint8_t)count};
     write_requests(producer, number, segments);
     producer->bytes_in_flight += packet->chain.length;
     producer->next_entry = (number + 1) % RING_SLOTS;
@@ -185,7 +185,7 @@ void tx_producer_send(struct tx_producer *producer, struct packet_queue *queue)
     connection_publish(producer->connection, &producer->ring);
 }
 
-size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segment *rooms,
+size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segment *buffers,
                                  size_t count)
 {
     const struct connection *connection = producer->connection;
@@ -194,28 +194,28 @@ size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segmen
     const uintptr_t region_start = connection->space->region_start;
     struct ring ring = producer->ring;
     uint32_t number = producer->next_entry;
-    size_t claimed = 0;
+    size_t reserved = 0;
     count = MIN(count, RING_SLOTS - ring_unanswered(&ring));
-    for (; claimed < count && rooms[claimed].length <= TX_HEADER_SIZE; claimed++) {
+    for (; reserved < count && buffers[reserved].length <= TX_HEADER_SIZE; reserved++) {
         number = find_free_entry(producer, number);
         producer->entries[number] =
-            (struct entry){.unanswered = 1, .first_slot = ring.produced, .count = 1};
-        rooms[claimed].data = room_of(producer, number);
-        const uintptr_t offset = (uintptr_t)rooms[claimed].data - region_start;
+            (struct tx_entry){.unanswered = 1, .first_slot = ring.produced, .count = 1};
+        buffers[reserved].data = header_of(producer, number);
+        const uintptr_t offset = (uintptr_t)buffers[reserved].data - region_start;
         ring_produce_tx(&ring)->request = (struct tx_request){
             .grant = (uint32_t)(offset / NETIF_PAGE),
             .offset = (uint16_t)(offset % NETIF_PAGE),
-            .id = (uint16_t)(number << PLACE_BITS),
-            .size = (uint16_t)rooms[claimed].length,
+            .id = (uint16_t)(number << INDEX_BITS),
+            .size = (uint16_t)buffers[reserved].length,
         };
         number = (number + 1) % RING_SLOTS;
     }
-    if (claimed > 0)
+    if (reserved > 0)
         ring_prefetch_tx(&ring, ring.produced,
-                         MIN((uint32_t)claimed, RING_SLOTS - ring_unanswered(&ring)));
+                         MIN((uint32_t)reserved, RING_SLOTS - ring_unanswered(&ring)));
     producer->ring.produced = ring.produced;
     producer->next_entry = number;
-    return claimed;
+    return reserved;
 }
 
 static inline bool take_response(struct tx_producer *producer, struct tx_response response)
@@ -227,17 +227,17 @@ static inline bool take_response(struct tx_producer *producer, struct tx_respons
         producer->extras_unanswered--;
         return true;
     }
-    const uint32_t number = response.id >> PLACE_BITS;
-    const uint32_t bit = 1U << (response.id & PLACE_MASK);
+    const uint32_t number = response.id >> INDEX_BITS;
+    const uint32_t bit = 1U << (response.id & INDEX_MASK);
     if (number >= RING_SLOTS || !(producer->entries[number].unanswered & bit))
         return connection_fail(connection, "the peer answered a slot id that is not in flight");
 
-    struct entry *entry = &producer->entries[number];
+    struct tx_entry *entry = &producer->entries[number];
     if (response.status != STATUS_OKAY)
         entry->refused = true;
     entry->unanswered &= ~bit;
     if (!entry->unanswered)
-        land(producer, number);
+        complete(producer, number);
     return true;
 }
 
@@ -248,10 +248,8 @@ unsigned tx_producer_reap(struct tx_producer *producer)
     producer->account.woken = false;
     if (ring_unanswered(ring) == 0)
         return woken;
-    if (!ring_refresh(ring)) {
-        connection_fail(producer->connection, "the peer answered more slots than were sent");
+    if (!connection_refresh(producer->connection, ring))
         return 0;
-    }
     const uint32_t count = ring_unread(ring);
     ring_prefetch_tx(ring, ring->consumed, count);
     while (ring_unread(ring) > 0 &&

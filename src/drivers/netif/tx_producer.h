@@ -1,37 +1,36 @@
-/* The sending half of a transmit ring: it grants a packet's pages until the peer has answered. */
+/* The sending end of a transmit ring. It grants a packet's pages until the peer has answered. */
 #ifndef DRIVERS_NETIF_TX_PRODUCER_H
 #define DRIVERS_NETIF_TX_PRODUCER_H
 
 #include "drivers/netif/connection.h"
 
-/* A packet in the ring. */
-struct entry {
-    struct packet *packet; /* NULL for a frame that was written in the flight's room */
-    uint32_t unanswered;   /* a bit for each data slot; 0 while the flight is unused */
+/* A packet in flight. */
+struct tx_entry {
+    struct packet *packet; /* NULL for a burst's frame, which lies in the header buffer */
+    uint32_t unanswered;   /* a bit for each data slot; 0 while the entry is free */
     uint32_t first_slot;
     uint8_t count;
     bool refused;
 };
 
-/* Zeroed, it is not started. */
+/* A zeroed one is not started. */
 struct tx_producer {
     struct connection *connection;
     struct ring ring;
     uint32_t ring_grant;
     struct grant_account account;
-    uint8_t *headers; /* one for each flight */
+    uint8_t *headers; /* a buffer of TX_HEADER_SIZE for each entry */
     uint32_t next_entry;
     uint32_t extras_unanswered;
     size_t bytes_in_flight;
-    struct entry entries[RING_SLOTS];
-    uint32_t grants[RING_SLOTS][NETIF_SLOTS_SENT]; /* by flight, for page slots */
+    struct tx_entry entries[RING_SLOTS];
+    uint32_t grants[RING_SLOTS][NETIF_SLOTS_SENT]; /* by entry, for page slots */
 };
 
 /* Makes the ring. False without memory or grants. */
 bool tx_producer_start(struct tx_producer *producer, struct connection *connection);
 
-/* Ahead of a stop: takes back the packets in a caller's memory, which the caller may then change.
- */
+/* Call it before stopping, to take back the packets that lie in the application's memory. */
 void tx_producer_recall(struct tx_producer *producer);
 
 /* Frees the packets in flight and their grants. Copes with a start that failed or never was. */
@@ -39,11 +38,11 @@ void tx_producer_stop(struct tx_producer *producer);
 
 void tx_producer_send(struct tx_producer *producer, struct packet_queue *queue);
 
-/* For link_reserve_burst(): a frame that fits a header room takes that, and one run slot. */
-size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segment *rooms,
+/* For link_reserve_burst(): a frame that fits a header buffer takes that, and one run slot. */
+size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segment *buffers,
                                  size_t count);
 
-/* Frees what the peer has answered. More than 0 if it did, or if grants have come free. */
+/* Frees what the peer has answered. Returns more than 0 if it did, or if grants came free. */
 unsigned tx_producer_reap(struct tx_producer *producer);
 
 #endif

@@ -1,4 +1,7 @@
-/* Reads transmit requests under the rules of Linux's netback, and answers them. */
+/*
+ * Reads and answers transmit requests by the rules of Linux's netback, for tx_consumer.c and
+ * grant_copy.c.
+ */
 #ifndef DRIVERS_NETIF_TX_REQUESTS_H
 #define DRIVERS_NETIF_TX_REQUESTS_H
 
@@ -28,7 +31,7 @@ static inline void answer(void *owner, const struct slot_list *slots, enum slot_
     consumer->ring.produced = ring.produced;
 }
 
-static inline bool read_extras(struct tx_consumer *consumer, struct received *received)
+static inline bool read_extras(struct tx_consumer *consumer, struct rx_packet *received)
 {
     struct ring *ring = &consumer->ring;
     struct extra_info extra;
@@ -42,19 +45,18 @@ static inline bool read_extras(struct tx_consumer *consumer, struct received *re
     return true;
 }
 
-static inline void note_request(struct received *received, struct requests *requests, size_t place,
-                                struct tx_request request)
+static inline void record_request(struct rx_packet *received, struct requests *requests,
+                                  size_t index, struct tx_request request)
 {
-    received->slots.ids[place] = request.id;
-    received->pieces[place].length = request.size;
-    requests->grants[place] = request.grant;
-    requests->offsets[place] = request.offset;
+    received->slots.ids[index] = request.id;
+    received->pieces[index].length = request.size;
+    requests->grants[index] = request.grant;
+    requests->offsets[index] = request.offset;
 }
 
 static inline enum checksum_state checksum_of(const struct connection *connection, unsigned flags)
 {
-    return netif_checksum(flags & TX_CHECKSUM_BLANK,
-                          (flags & TX_DATA_VALIDATED) && connection->trusts_checksums);
+    return connection_checksum(connection, flags & TX_CHECKSUM_BLANK, flags & TX_DATA_VALIDATED);
 }
 
 static inline bool crosses_page(const struct connection *connection, size_t offset, size_t length)
@@ -62,14 +64,14 @@ static inline bool crosses_page(const struct connection *connection, size_t offs
     return !connection->uses_runs && offset + length > NETIF_PAGE;
 }
 
-/* Copies the rest of a packet's slots out of the ring. False after a fault. */
+/* Copies the rest of a packet's slots out of the ring. False after a protocol violation. */
 static inline bool read_packet(struct tx_consumer *consumer, struct tx_request request,
-                               struct received *received, struct requests *requests)
+                               struct rx_packet *received, struct requests *requests)
 {
     struct connection *connection = consumer->connection;
     struct ring *ring = &consumer->ring;
     rx_packet_start(received, checksum_of(connection, request.flags));
-    note_request(received, requests, 0, request);
+    record_request(received, requests, 0, request);
     if ((request.flags & SLOT_EXTRA_INFO) && !read_extras(consumer, received))
         return false;
 
@@ -84,7 +86,7 @@ static inline bool read_packet(struct tx_consumer *consumer, struct tx_request r
         request = ring_read_tx(ring, index++).request;
         if (crosses_page(connection, request.offset, request.size))
             return connection_fail(connection, "the peer sent a slot that crosses its page");
-        note_request(received, requests, count, request);
+        record_request(received, requests, count, request);
         later_bytes += request.size;
     }
     ring->consumed = index;
@@ -93,9 +95,11 @@ static inline bool read_packet(struct tx_consumer *consumer, struct tx_request r
     return true;
 }
 
-/* Cuts the first piece to its own length. False if the packet is to be refused, or after a fault.
+/*
+ * The first slot has the whole packet's size, and this works out its own. Returns false if the
+ * packet is to be rejected, or after a protocol violation.
  */
-static inline bool measure_first(struct connection *connection, struct received *received,
+static inline bool measure_first(struct connection *connection, struct rx_packet *received,
                                  const struct requests *requests)
 {
     struct dma_segment *first = &received->pieces[0];
@@ -105,12 +109,6 @@ static inline bool measure_first(struct connection *connection, struct received 
     if (crosses_page(connection, requests->offsets[0], first->length))
         return connection_fail(connection, "the peer sent a slot that crosses its page");
     return first->length >= NETIF_FRAME_MIN;
-}
-
-static inline bool look_for_requests(struct tx_consumer *consumer)
-{
-    return ring_refresh(&consumer->ring) ||
-           connection_fail(consumer->connection, "the peer has more requests than the ring holds");
 }
 
 #endif

@@ -1,4 +1,3 @@
-/* Writes and checks handshake messages. */
 #include "drivers/netif/unix_message.h"
 
 #include <inttypes.h>

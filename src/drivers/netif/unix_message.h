@@ -1,4 +1,4 @@
-/* The messages of the local transport: lines of KEY=VALUE, with descriptors beside them. */
+/* The messages of the handshake on a Unix socket: lines of KEY=VALUE, with descriptors. */
 #ifndef DRIVERS_NETIF_UNIX_MESSAGE_H
 #define DRIVERS_NETIF_UNIX_MESSAGE_H
 
@@ -30,7 +30,7 @@ int message_send(const struct message *message, int socket, enum netif_state sta
 
 /* ---- Receiving ---- */
 
-/* Checks `length` bytes of text and readies it for look-ups. Returns NULL, or what is wrong. */
+/* Checks the received text and prepares it for look-ups. Returns NULL, or what is wrong. */
 const char *message_parse(struct message *message, uint32_t *state);
 
 /* The first value of `key`, which is printable ASCII; or NULL. */

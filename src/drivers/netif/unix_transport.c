@@ -1,4 +1,3 @@
-/* The local transport: a Unix socket carries keys and descriptors, and doorbells carry events. */
 #include "drivers/netif/unix_transport.h"
 
 #include <errno.h>
@@ -14,92 +13,86 @@
 #define KEY_DOORBELL "fd-doorbell"
 #define KEY_ERROR "error"
 #define KEY_SWITCH "switch"
-#define KEY_NOTICES "feature-peer-notices"
+#define KEY_PEER_STATUS "feature-peer-notices"
 
-#define STEPS_PER_POLL 16 /* messages or callers, so that a flood of them starves nothing */
+#define STEPS_PER_POLL 16 /* messages or connections, so that a flood starves nothing */
 
-static struct local *local_of(struct transport *transport)
+static struct unix_transport *end_of(struct transport *transport)
 {
-    return CONTAINER_OF(transport, struct local, transport);
+    return CONTAINER_OF(transport, struct unix_transport, transport);
 }
 
-const char *local_explain(struct local *local, const char *what, const char *why)
+/* Joins two texts into one, which lasts until the next call. */
+static const char *explain(struct unix_transport *end, const char *what, const char *why)
 {
-    (void)snprintf(local->reason, sizeof local->reason, "%s: %s", what, why);
-    return local->reason;
+    (void)snprintf(end->reason, sizeof end->reason, "%s: %s", what, why);
+    return end->reason;
 }
 
 static void socket_ready(struct poller_watch *watch, unsigned events)
 {
     (void)events;
-    netif_schedule_events(&CONTAINER_OF(watch, struct local, socket_watch)->netif);
-}
-
-/* Ending the sleep was all that it had to do. */
-static void doorbell_rang(struct poller_watch *watch, unsigned events)
-{
-    (void)watch;
-    (void)events;
+    netif_schedule_events(&CONTAINER_OF(watch, struct unix_transport, socket_watch)->netif);
 }
 
 static void write_key(struct transport *transport, const char *key, uint32_t value)
 {
-    message_add_number(&local_of(transport)->keys, key, value);
+    message_add_number(&end_of(transport)->keys, key, value);
 }
 
 static const char *read_key(struct transport *transport, const char *key)
 {
-    return message_find(&local_of(transport)->peer_keys, key);
+    return message_find(&end_of(transport)->peer_keys, key);
 }
 
 static const char *publish(struct transport *transport, enum netif_state state)
 {
-    struct local *local = local_of(transport);
+    struct unix_transport *end = end_of(transport);
     if (state == XENBUS_CONNECTED) {
-        message_add_descriptor(&local->keys, KEY_DOORBELL, local->doorbell);
-        message_add_number(&local->keys, KEY_NOTICES, 1);
-        if (local->netif.device.is_switch_port)
-            message_add_number(&local->keys, KEY_SWITCH, 1);
-        memfd_grants_share(local->space, &local->data, &local->keys);
-        memfd_swap_advertise(&local->keys);
+        message_add_descriptor(&end->keys, KEY_DOORBELL, end->doorbell);
+        message_add_number(&end->keys, KEY_PEER_STATUS, 1);
+        if (end->netif.device.is_switch_port)
+            message_add_number(&end->keys, KEY_SWITCH, 1);
+        memfd_grants_share(end->space, &end->data, &end->keys);
+        memfd_swap_advertise(&end->keys);
     }
 
-    /* If the peer has gone, the socket still holds its reason, and then its end. */
-    const int error = message_send(&local->keys, local->socket, state);
+    /* If the peer has gone, its reason and the end of file can still be read from the socket. */
+    const int error = message_send(&end->keys, end->socket, state);
     if (state == XENBUS_CONNECTED)
-        memfd_grants_close_files(local->space);
+        memfd_grants_close_files(end->space);
     if (!error || error == -EPIPE || error == -ECONNRESET)
         return NULL;
-    return local_explain(local, "cannot send to the peer", strerror(-error));
+    return explain(end, "cannot send to the peer", strerror(-error));
 }
 
 static const char *join(struct transport *transport)
 {
-    struct local *local = local_of(transport);
-    const int fd = message_find_descriptor(&local->peer_keys, KEY_DOORBELL);
-    if (fd < 0 || !doorbell_is_plausible(fd, local->doorbell))
+    struct unix_transport *end = end_of(transport);
+    const int fd = message_find_descriptor(&end->peer_keys, KEY_DOORBELL);
+    if (fd < 0 || !doorbell_is_plausible(fd, end->doorbell))
         return "the peer's doorbell is not an eventfd that rings";
-    local->peer_doorbell = internal_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    const int error = local->peer_doorbell < 0 ? -errno
-                                               : poller_set(local->poller, &local->doorbell_watch,
-                                                            local->peer_doorbell, DOORBELL_EVENTS);
+    end->peer_doorbell = internal_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    const int error = end->peer_doorbell < 0 ? -errno
+                                             : poller_set(end->poller, &end->doorbell_watch,
+                                                          end->peer_doorbell, DOORBELL_EVENTS);
     if (error)
-        return local_explain(local, "cannot watch the peer's doorbell", strerror(-error));
-    local->data.used = true;
-    local->netif.agreed.accepts_peer_status = key_is_on(transport, KEY_NOTICES);
-    local->netif.agreed.peer = key_is_on(transport, KEY_SWITCH) ? LINK_PEER_SWITCH : LINK_PEER_HOST;
-    memfd_swap_start(&local->swap, &local->data, local->space, local->socket, &local->peer_keys);
-    return memfd_grants_join(local->space, &local->peer_keys);
+        return explain(end, "cannot watch the peer's doorbell", strerror(-error));
+    end->data.used = true;
+    end->netif.agreed.accepts_peer_status = key_is_on(transport, KEY_PEER_STATUS);
+    end->netif.agreed.peer = key_is_on(transport, KEY_SWITCH) ? LINK_PEER_SWITCH : LINK_PEER_HOST;
+    memfd_swap_start(&end->swap, &end->data, end->space, end->socket, &end->peer_keys);
+    return memfd_grants_join(end->space, &end->peer_keys);
 }
 
 static void notify(struct transport *transport, uint32_t channel)
 {
     (void)channel;
-    doorbell_ring(local_of(transport)->doorbell);
+    doorbell_ring(end_of(transport)->doorbell);
 }
 
-/* A courtesy, which may fail: the end of the socket says the rest. */
-static void say_goodbye(int socket, const char *reason)
+/* This may fail, because closing the socket also tells the peer. */
+static void send_closed(int socket, const char *reason)
 {
     struct message message = {0};
     if (reason)
@@ -109,141 +102,184 @@ static void say_goodbye(int socket, const char *reason)
 
 void ring_refuse(int socket, const char *reason)
 {
-    say_goodbye(socket, reason);
+    send_closed(socket, reason);
     close(socket);
 }
 
-static void close_descriptor(struct local *local, int *fd, struct poller_watch *watch)
+static void close_descriptor(struct unix_transport *end, int *fd, struct poller_watch *watch)
 {
     if (watch)
-        poller_remove(local->poller, watch);
+        poller_remove(end->poller, watch);
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
 }
 
-int local_refresh_region(struct local *local)
+/* Gives the link a region that no peer has seen. */
+static int refresh_region(struct unix_transport *end)
 {
-    const int error = data_memfd_refresh(&local->data, local->netif.link.pool);
-    local->netif.link.region = error ? NULL : local->data.region;
+    const int error = data_memfd_refresh(&end->data, end->netif.link.pool);
+    end->netif.link.region = error ? NULL : end->data.region;
     return error;
 }
 
 static void disconnect(struct transport *transport, const char *reason)
 {
-    struct local *local = local_of(transport);
-    memfd_swap_stop(&local->swap);
-    say_goodbye(local->socket, reason);
-    close_descriptor(local, &local->socket, &local->socket_watch);
-    close_descriptor(local, &local->peer_doorbell, &local->doorbell_watch);
-    close_descriptor(local, &local->doorbell, NULL);
-    local->space = NULL;
-    local->heard = false;
-    local->keys = (struct message){0};
-    if (reason)
-        local->seeker->parted(local);
+    struct unix_transport *end = end_of(transport);
+    memfd_swap_stop(&end->swap);
+    send_closed(end->socket, reason);
+    close_descriptor(end, &end->socket, &end->socket_watch);
+    close_descriptor(end, &end->peer_doorbell, &end->doorbell_watch);
+    close_descriptor(end, &end->doorbell, NULL);
+    end->space = NULL;
+    end->got_message = false;
+    end->keys = (struct message){0};
+    if (reason && end->observer)
+        end->observer->ended(end->observer);
+    if (!reason || !end->connector.poller)
+        return;
+
+    /* If this fails, the next connection tries again before it shares anything. */
+    (void)refresh_region(end);
+    if (end->netif.device.up)
+        unix_connector_reset_backoff(&end->connector);
+    unix_connector_reconnect(&end->connector);
 }
 
-static int prepare_connection(struct local *local)
+static int prepare_connection(struct unix_transport *end)
 {
-    int error = local_refresh_region(local);
+    int error = refresh_region(end);
     if (!error)
-        error = poller_set(local->poller, &local->socket_watch, local->socket, POLLER_READABLE);
+        error = poller_set(end->poller, &end->socket_watch, end->socket, POLLER_READABLE);
     if (error)
         return error;
-    local->doorbell = doorbell_new();
-    if (local->doorbell < 0)
-        return local->doorbell;
-    return memfd_grants_new(&local_runtime(local)->memory, &local->data, local->grants,
-                            &local->space);
+    end->doorbell = doorbell_new();
+    if (end->doorbell < 0)
+        return end->doorbell;
+    return memfd_grants_new(&end->netif.link.pool->runtime->memory, &end->data, end->grants,
+                            &end->space);
 }
 
-void local_begin(struct local *local, int socket)
+/* Takes the socket. */
+static void begin_connection(struct unix_transport *end, int socket)
 {
-    local->socket = socket;
-    const int error = prepare_connection(local);
+    end->socket = socket;
+    const int error = prepare_connection(end);
     if (!error) {
-        netif_begin(&local->netif, &local->space->space);
+        netif_begin(&end->netif, &end->space->space);
         return;
     }
-    const char *reason = local_explain(local, "cannot set up the link", strerror(-error));
-    disconnect(&local->transport, reason);
-    netif_close(&local->netif, reason);
+    const char *reason = explain(end, "cannot set up the link", strerror(-error));
+    disconnect(&end->transport, reason);
+    netif_close(&end->netif, reason);
 }
 
-static void take_message(struct local *local)
+static void take_message(struct unix_transport *end)
 {
     uint32_t state;
-    const char *problem = message_parse(&local->peer_keys, &state);
-    if (!problem && local->netif.device.up)
-        problem = memfd_swap_take_message(&local->swap, &local->peer_keys);
+    const char *problem = message_parse(&end->peer_keys, &state);
+    if (!problem && end->netif.device.up)
+        problem = memfd_swap_take_message(&end->swap, &end->peer_keys);
     if (problem) {
-        netif_close(&local->netif, problem);
+        netif_close(&end->netif, problem);
         return;
     }
-    const char *error = message_find(&local->peer_keys, KEY_ERROR);
+    const char *error = message_find(&end->peer_keys, KEY_ERROR);
     if (state == XENBUS_CLOSED && error)
-        netif_hang_up(&local->netif,
-                      local_explain(local, "the peer closed the link, saying", error));
+        netif_hang_up(&end->netif, explain(end, "the peer closed the link, saying", error));
     else if (state <= XENBUS_CLOSED)
-        netif_peer_changed(&local->netif, (enum netif_state)state);
+        netif_peer_changed(&end->netif, (enum netif_state)state);
 }
 
 /* Returns whether the socket had anything. */
-static bool read_message(struct local *local)
+static bool read_message(struct unix_transport *end)
 {
-    struct message *message = &local->peer_keys;
+    struct message *message = &end->peer_keys;
     const ssize_t length =
-        unix_receive(local->socket, message->text, sizeof message->text, &message->descriptors);
+        unix_receive(end->socket, message->text, sizeof message->text, &message->descriptors);
     if (length == -EAGAIN)
         return false;
     if (length == 0) {
-        /* A retry can reach a backend that has said goodbye and is about to stop listening. */
-        netif_hang_up(&local->netif,
-                      local->heard ? "the peer went away" : local->netif.device.down_reason);
-    } else if (length == -EMFILE && local->netif.device.up) {
-        memfd_swap_decline(&local->swap);
+        /* A retry can reach a backend that has just closed and is about to stop listening. */
+        netif_hang_up(&end->netif,
+                      end->got_message ? "the peer went away" : end->netif.device.down_reason);
+    } else if (length == -EMFILE && end->netif.device.up) {
+        memfd_swap_decline(&end->swap);
     } else if (length < 0) {
-        netif_close(&local->netif,
-                    local_explain(local, "cannot read the peer's message", strerror((int)-length)));
+        netif_close(&end->netif,
+                    explain(end, "cannot read the peer's message", strerror((int)-length)));
     } else {
-        local->heard = true;
+        end->got_message = true;
         message->length = (size_t)length;
-        take_message(local);
+        take_message(end);
         descriptors_close(&message->descriptors);
     }
     return true;
 }
 
-static bool step(struct local *local)
+int unix_transport_connect(struct unix_transport *end)
 {
-    return (local->socket >= 0 && read_message(local)) || local->seeker->seek(local);
+    const int socket = unix_connector_next(&end->connector, false);
+    if (socket < 0)
+        return socket;
+    /* A frontend that has stalled in its handshake gives way. It reconnects when it wakes up. */
+    if (!end->netif.device.up && end->netif.link.peer_paused)
+        netif_close(&end->netif, "the frontend was silent while another called");
+    if (end->socket < 0)
+        begin_connection(end, socket);
+    else
+        ring_refuse(socket, "the backend is busy with another frontend");
+    return 0;
+}
+
+/* Returns whether there was a peer. */
+static bool find_peer(struct unix_transport *end)
+{
+    const int adopted = end->adopted_socket;
+    if (adopted >= 0) {
+        end->adopted_socket = -1;
+        begin_connection(end, adopted);
+        return true;
+    }
+    if (!end->connector.is_due)
+        return false;
+    const int error = unix_transport_connect(end);
+    const bool is_frontend = end->netif.role == &netif_frontend;
+    const char *what = is_frontend ? "cannot reach the backend" : "cannot accept a frontend";
+    if (error && error != -EAGAIN && end->socket < 0)
+        netif_close(&end->netif, explain(end, what, strerror(-error)));
+    return !error;
 }
 
 static bool handle_events(struct transport *transport)
 {
-    struct local *local = local_of(transport);
-    for (unsigned steps = 0; steps < STEPS_PER_POLL && !local->netif.hung_up; steps++) {
-        const bool was_up = local->netif.device.up;
-        if (!step(local))
+    struct unix_transport *end = end_of(transport);
+    for (unsigned steps = 0; steps < STEPS_PER_POLL && !end->netif.hung_up; steps++) {
+        const bool was_up = end->netif.device.up;
+        if (!(end->socket >= 0 && read_message(end)) && !find_peer(end))
             return steps > 0;
-        if (was_up && !local->netif.device.up) /* the stack acts on that before the next peer */
+        if (was_up && !end->netif.device.up) /* let the stack act on that first */
             break;
     }
-    netif_schedule_events(&local->netif);
+    netif_schedule_events(&end->netif);
     return true;
 }
 
 static void destroy(struct transport *transport)
 {
-    struct local *local = local_of(transport);
-    data_memfd_close(&local->data);
-    local->seeker->destroy(local);
+    struct unix_transport *end = end_of(transport);
+    data_memfd_close(&end->data);
+    unix_connector_close(&end->connector);
+    if (end->adopted_socket >= 0)
+        ring_refuse(end->adopted_socket, "the backend could not use the link");
+    if (end->observer)
+        end->observer->destroyed(end->observer);
+    memory_release(&end->netif.link.pool->runtime->memory, end, sizeof *end);
 }
 
-int local_init(struct local *local, const struct local_seeker *seeker, struct pool *pool,
-               struct poller *poller, const struct ring_settings *ring,
-               const struct link_settings *settings, struct failure *failure)
+int unix_transport_new(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
+                       const struct link_settings *settings, struct unix_transport **made,
+                       struct sheaf_error *error)
 {
     static const struct transport_calls calls = {
         .write_key = write_key,
@@ -255,25 +291,31 @@ int local_init(struct local *local, const struct local_seeker *seeker, struct po
         .disconnect = disconnect,
         .destroy = destroy,
     };
+    struct unix_transport *end = memory_allocate(&pool->runtime->memory, sizeof *end);
+    if (!end)
+        return error_set(error, -ENOMEM,
+                         "there is no memory for a ring link; raise the memory limit");
     const unsigned extensions =
         (ring->receive_copy ? 0 : NETIF_REVERSE_RING) | (ring->page_slots ? 0 : NETIF_RUN_SLOTS);
-    netif_init(&local->netif, pool, &local->transport,
-               ring->listen ? &netif_backend : &netif_frontend, settings, extensions);
-    local->transport.calls = &calls;
-    local->seeker = seeker;
-    local->poller = poller;
-    grant_table_init(&local->own_grants, GRANT_PAGES_MAX);
-    local->grants = ring->grants ? ring->grants : &local->own_grants;
-    local->socket = -1;
-    local->doorbell = -1;
-    local->peer_doorbell = -1;
-    local->socket_watch.ready = socket_ready;
-    local->doorbell_watch.ready = doorbell_rang;
+    netif_init(&end->netif, pool, &end->transport, ring->listen ? &netif_backend : &netif_frontend,
+               settings, extensions);
+    end->transport.calls = &calls;
+    end->poller = poller;
+    grant_table_init(&end->own_grants, GRANT_PAGES_MAX);
+    end->grants = ring->grants ? ring->grants : &end->own_grants;
+    end->adopted_socket = -1;
+    end->socket = -1;
+    end->doorbell = -1;
+    end->peer_doorbell = -1;
+    end->socket_watch.ready = socket_ready;
 
-    const int error = local_refresh_region(local);
-    if (error)
-        return error_set(failure, error,
+    const int result = refresh_region(end);
+    if (result) {
+        link_destroy(&end->netif.link);
+        return error_set(error, result,
                          "cannot make 256 MiB of shared memory for %s: %s; check ulimit -a",
-                         ring->path, strerror(-error));
+                         ring->path, strerror(-result));
+    }
+    *made = end;
     return 0;
 }

@@ -1,4 +1,3 @@
-/* The xenbus state machines of the frontend and the backend. */
 #include "drivers/netif/xenbus.h"
 
 #include "drivers/netif/features.h"
@@ -37,8 +36,8 @@ static uint8_t *map_ring(struct netif *netif, const char *key, size_t queue)
     struct grant_space *space = netif->connection.space;
     uint32_t reference;
     uint8_t *page;
-    char room[KEY_SIZE];
-    key = key_of_queue(room, key, queue, netif->queue_count);
+    char buffer[KEY_SIZE];
+    key = key_of_queue(buffer, key, queue, netif->queue_count);
     if (!key_parse(transport->calls->read_key(transport, key), &reference) ||
         !space->calls->map(space, &reference, 1, true, &page))
         return NULL;
@@ -64,7 +63,7 @@ static const char *start_consumer(struct netif *netif, const char *key, size_t q
     return NULL;
 }
 
-static const char *start_poster(struct netif *netif)
+static const char *start_rx_frontend(struct netif *netif)
 {
     if (!key_is_on(netif->connection.transport, KEY_OFFER_COPY))
         return "the backend does not offer " KEY_OFFER_COPY;
@@ -76,7 +75,7 @@ static const char *start_poster(struct netif *netif)
     return NULL;
 }
 
-static const char *start_filler(struct netif *netif, size_t queue)
+static const char *start_rx_backend(struct netif *netif, size_t queue)
 {
     struct transport *transport = netif->connection.transport;
     if (!key_is_on(transport, KEY_REQUEST_COPY) || !key_is_on(transport, KEY_RX_NOTIFY))
@@ -91,7 +90,7 @@ static const char *start_filler(struct netif *netif, size_t queue)
     netif->agreed.always_copies = true;
     struct dma_limits *limits = &netif->agreed.dma;
     if (limits->segments > 1)
-        *limits = (struct dma_limits){RING_SLOTS, LINK_FRAME_MAX, 0, LINK_FRAME_MAX};
+        *limits = link_dma_limits(RING_SLOTS);
     return NULL;
 }
 
@@ -134,7 +133,7 @@ static const char *frontend_offer_rings(struct netif *netif)
     if (!problem)
         problem = start_producer(netif, KEY_TX_RING);
     if (!problem && !reverse)
-        problem = start_poster(netif);
+        problem = start_rx_frontend(netif);
     if (problem)
         return problem;
     write_key(netif, KEY_REQUEST_REVERSE, reverse);
@@ -196,7 +195,7 @@ static const char *start_queue(struct netif *netif, size_t queue)
     if (problem)
         return problem;
     return agrees_on_reverse(netif, KEY_REQUEST_REVERSE) ? start_producer(netif, KEY_REVERSE_RING)
-                                                         : start_filler(netif, queue);
+                                                         : start_rx_backend(netif, queue);
 }
 
 static const char *backend_connect(struct netif *netif)

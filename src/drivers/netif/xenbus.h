@@ -1,4 +1,4 @@
-/* The two roles of a netif device. */
+/* The xenbus handshake of a netif frontend and of a backend, which sets up their rings. */
 #ifndef DRIVERS_NETIF_XENBUS_H
 #define DRIVERS_NETIF_XENBUS_H
 

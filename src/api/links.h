@@ -22,8 +22,11 @@ void stack_link_set_name(struct sheaf_link *link, const char *name);
 /* `capture` outlives the link, or is NULL. */
 void stack_link_set_capture(struct sheaf_link *link, struct link_capture *capture);
 
-/* Applies to all that the link sends from now on. -EINVAL for a value out of range, -ENOMEM. */
-int stack_link_impair(struct sheaf_link *link, const struct impair_settings *settings);
+/*
+ * Impairs all that a driver's link sends. Call it before stack_attach(), which queues the first
+ * frames. Destroys the link on failure: -EINVAL for a value out of range, or -ENOMEM.
+ */
+int stack_link_impair(struct link_queue *link, const struct impair_settings *settings);
 
 /*
  * Says that the application reads between polls and not in handlers. A poll then stops before

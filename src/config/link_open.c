@@ -101,20 +101,20 @@ static int apply_spec(struct sheaf_stack *stack, struct sheaf_link *link, const 
     spec_label(spec, name);
     stack_link_set_name(link, name);
     struct link_capture *capture = NULL;
-    int result = link_find_capture(loop_of_stack(stack), spec, stack_link_status(link).bare_ip,
-                                   &capture, error);
-    if (result < 0)
-        return result;
+    const int result = link_find_capture(loop_of_stack(stack), spec,
+                                         stack_link_status(link).bare_ip, &capture, error);
     stack_link_set_capture(link, capture);
-    result = spec_is_impaired(spec) ? stack_link_impair(link, &spec->impairment) : 0;
-    return result < 0 ? explain(error, result, "impair the link", spec->name) : 0;
+    return result;
 }
 
 int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const struct spec *spec,
                 struct sheaf_link **link, struct sheaf_error *error)
 {
     struct sheaf_link *attached = NULL;
-    int result = stack_attach(stack, driver, &attached);
+    int result = spec_is_impaired(spec) ? stack_link_impair(driver, &spec->impairment) : 0;
+    if (result < 0)
+        return explain(error, result, "impair the link", spec->name);
+    result = stack_attach(stack, driver, &attached);
     if (result == -EEXIST)
         return error_set(error, -EINVAL, "a stack takes one loop link; leave the second out");
     if (result < 0)

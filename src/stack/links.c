@@ -132,9 +132,12 @@ void stack_link_set_capture(struct sheaf_link *link, struct link_capture *captur
     link->link->capture = capture;
 }
 
-int stack_link_impair(struct sheaf_link *link, const struct impair_settings *settings)
+int stack_link_impair(struct link_queue *link, const struct impair_settings *settings)
 {
-    return link_impair(link->link, settings);
+    const int error = link_impair(link, settings);
+    if (error)
+        link_destroy(link);
+    return error;
 }
 
 void stack_link_read_between_polls(struct sheaf_link *link)

@@ -44,9 +44,9 @@ static void open_port(struct relay *relay, size_t index, const char *name,
     const struct link_settings settings = {
         .scatter_gather = true, .segmentation = true, .checksum = true};
     struct port *port = &relay->ports[index];
-    struct failure failure;
-    if (tap_link_open(&relay->pool, relay->poller, name, false, &settings, &port->link, &failure))
-        fail("%s", failure.text);
+    struct sheaf_error error;
+    if (tap_link_open(&relay->pool, relay->poller, name, false, &settings, &port->link, &error))
+        fail("%s", error.text);
     port->other = &relay->ports[1 - index];
     port->link->upcalls = &upcalls;
     port->link->upper = port;

@@ -35,8 +35,9 @@ static void transmit(struct link_queue *link, struct packet_queue *queue)
 }
 
 /* Only rings take bursts. Here they lose that, since a burst has no buffers to share. */
-static int wrap_ports_and_run(struct sheaf_loop *loop, uint64_t deadline)
+static void wrap_new_ports(void *context)
 {
+    struct sheaf_timer *const *timer = context;
     for (struct sheaf_link *link = NULL; (link = stack_next_link(session.stack, link));) {
         struct link_queue *port = stack_link(link);
         if (!port->device->driver->reserve_burst)
@@ -48,7 +49,7 @@ static int wrap_ports_and_run(struct sheaf_loop *loop, uint64_t deadline)
         port->device->driver = &sharing_driver;
         port->receive_burst = NULL;
     }
-    return sheaf_loop_run(loop, deadline);
+    sheaf_timer_set(*timer, sheaf_now() + MILLISECOND);
 }
 
 int main(int argc, char **argv)
@@ -62,7 +63,11 @@ int main(int argc, char **argv)
         .route_sources = &(struct route_source){argv[1], true},
     };
     const enum status status = session_begin(&session, 1024 * MIB);
-    session.run_loop = wrap_ports_and_run;
+    struct sheaf_timer *timer;
+    if (status == STATUS_DONE) {
+        must(sheaf_timer_new(session.loop, wrap_new_ports, &timer, &timer), "making a timer");
+        sheaf_timer_set(timer, 0);
+    }
     return (int)session_close(&session,
                               status == STATUS_DONE ? switch_run(&session, &settings) : status);
 }

@@ -33,7 +33,7 @@ static const struct kind {
 
 struct parser {
     struct spec *spec;
-    struct sheaf_error *failure;
+    struct sheaf_error *error;
     bool given[OPTION_COUNT];
 };
 
@@ -51,7 +51,7 @@ static int parse_head(struct parser *parser, char *head)
     while (index < ARRAY_LENGTH(kinds) && strcasecmp(word, kinds[index].name))
         index++;
     if (index == ARRAY_LENGTH(kinds))
-        return error_set(parser->failure, -EINVAL,
+        return error_set(parser->error, -EINVAL,
                          "unknown link kind '" QUOTED "'; "
                          "start the spec with ring:PATH, tap:NAME, tun:NAME, "
                          "vhost:PATH, stream:PATH, xen-back:DOMID, xen-front:INDEX or loop",
@@ -60,14 +60,14 @@ static int parse_head(struct parser *parser, char *head)
     const struct kind *kind = &kinds[index];
     const size_t length = strlen(name);
     if (length && !kind->noun)
-        return error_set(parser->failure, -EINVAL,
+        return error_set(parser->error, -EINVAL,
                          "a %s link has no name; write just %s, and a comma before each option",
                          kind->name, kind->name);
     if (!length && kind->noun)
-        return error_set(parser->failure, -EINVAL, "a %s link needs a %s; write it like %s:%s",
+        return error_set(parser->error, -EINVAL, "a %s link needs a %s; write it like %s:%s",
                          kind->name, kind->noun, kind->name, kind->example);
     if (length > kind->name_max)
-        return error_set(parser->failure, -EINVAL,
+        return error_set(parser->error, -EINVAL,
                          "the %s '" QUOTED "' has %zu bytes; shorten it to %zu, and put a comma "
                          "before each option",
                          kind->noun, name, length, kind->name_max);
@@ -75,7 +75,7 @@ static int parse_head(struct parser *parser, char *head)
     memcpy(parser->spec->name, name, length + 1);
     uint64_t number = 0;
     if (spec_is_xen(parser->spec) && !number_parse(name, 0, XEN_NUMBER_MAX, &number))
-        return error_set(parser->failure, -EINVAL, "'" QUOTED "' is not a %s; write it like %s:%s",
+        return error_set(parser->error, -EINVAL, "'" QUOTED "' is not a %s; write it like %s:%s",
                          name, kind->noun, kind->name,
                          index == SPEC_XEN_BACK ? "$(xl domid NAME)" : kind->example);
     parser->spec->number = (uint32_t)number;
@@ -92,14 +92,13 @@ static int refuse_option(const struct parser *parser, const char *name)
             snprintf(known + length, sizeof known - length, "%s%s", length ? ", " : "",
                      spec_options[i].name);
     }
-    return error_set(parser->failure, -EINVAL,
-                     "a %s link has no option '" QUOTED "'; choose from %s", kinds[kind].name, name,
-                     known);
+    return error_set(parser->error, -EINVAL, "a %s link has no option '" QUOTED "'; choose from %s",
+                     kinds[kind].name, name, known);
 }
 
 static int parse_option(struct parser *parser, char *text)
 {
-    struct sheaf_error *error = parser->failure;
+    struct sheaf_error *error = parser->error;
     const char *name = cut(&text, "=");
     const char *value = text ? text_trim(text) : NULL;
     size_t id = 0;
@@ -166,7 +165,7 @@ int spec_parse(const char *text, struct spec *spec, struct sheaf_error *error)
     *spec = (struct spec){
         .settings = {.scatter_gather = true, .segmentation = true, .checksum = true},
     };
-    struct parser parser = {.spec = spec, .failure = error};
+    struct parser parser = {.spec = spec, .error = error};
     char *rest = copy;
     int result = parse_head(&parser, cut(&rest, ","));
     while (!result && rest) {

@@ -7,8 +7,6 @@
 
 #include <sheaf/host.h>
 
-#define failure sheaf_error /* until all callers are converted */
-
 /* For a function that returns a negated errno: sets the text and returns `result`. */
 __attribute__((format(printf, 3, 4))) int error_set(struct sheaf_error *error, int result,
                                                     const char *format, ...);

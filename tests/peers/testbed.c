@@ -47,14 +47,13 @@ static struct sheaf_link *open_link(const struct node *node, size_t number, bool
                                        .page_slots = testbed.topology == BY_STANDARD_RING};
     const struct unix_connector_settings place = {.path = path, .calls = !listens};
     struct pool *pool = stack_pool(node->stack);
-    struct failure failure;
+    struct sheaf_error error;
     struct link_queue *driver = NULL;
     struct sheaf_link *link = NULL;
-    assert_int_equal(
-        testbed.topology == BY_STREAM
-            ? stream_link_open(pool, node->poller, &place, &settings, &driver, &failure)
-            : ring_link_open(pool, node->poller, &ring, &settings, &driver, &failure),
-        0);
+    assert_int_equal(testbed.topology == BY_STREAM
+                         ? stream_link_open(pool, node->poller, &place, &settings, &driver, &error)
+                         : ring_link_open(pool, node->poller, &ring, &settings, &driver, &error),
+                     0);
     assert_int_equal(stack_attach(node->stack, driver, &link), 0);
     return link;
 }

@@ -322,7 +322,7 @@ static void stream_destroy(struct link_queue *link)
 int stream_link_open(struct pool *pool, struct poller *poller,
                      const struct unix_connector_settings *place,
                      const struct link_settings *settings, struct link_queue **link,
-                     struct failure *failure)
+                     struct sheaf_error *error)
 {
     static const struct link_driver driver = {
         .transmit = stream_transmit,
@@ -333,16 +333,16 @@ int stream_link_open(struct pool *pool, struct poller *poller,
     };
     struct stream *stream = memory_allocate(&pool->runtime->memory, sizeof *stream);
     if (!stream)
-        return error_set(failure, -ENOMEM, "there is no memory for a stream link");
+        return error_set(error, -ENOMEM, "there is no memory for a stream link");
     link_init(&stream->link, &stream->device, &driver, pool, settings);
     stream->device.caps.dma.segments = settings->scatter_gather ? FRAME_PIECES_MAX : 1;
     stream->socket = -1;
     stream->watch.ready = socket_ready;
-    const int error =
-        unix_connector_open(&stream->unix_connector, pool->runtime, poller, place, failure);
-    if (error) {
+    const int result =
+        unix_connector_open(&stream->unix_connector, pool->runtime, poller, place, error);
+    if (result) {
         link_destroy(&stream->link);
-        return error;
+        return result;
     }
     link_set_down(&stream->device, MACHINE_AWAITED);
     *link = &stream->link;

@@ -9,6 +9,6 @@
 int stream_link_open(struct pool *pool, struct poller *poller,
                      const struct unix_connector_settings *place,
                      const struct link_settings *settings, struct link_queue **link,
-                     struct failure *failure);
+                     struct sheaf_error *error);
 
 #endif

@@ -136,7 +136,7 @@ static int read_frame(struct tap *tap)
 /* The descriptor of a deleted device reports an error for ever, so it is watched no longer. */
 static void lose_device(struct tap *tap)
 {
-    struct failure reason;
+    struct sheaf_error reason;
     error_set(&reason, 0, "the device %s was deleted; make it again and reopen the link",
               tap->kernel.name);
     poller_remove(tap->poller, &tap->watch);
@@ -229,20 +229,20 @@ static struct link_capabilities capabilities_for(const struct link_settings *set
     return caps;
 }
 
-static int start(struct tap *tap, struct link_capabilities caps, struct failure *failure)
+static int start(struct tap *tap, struct link_capabilities caps, struct sheaf_error *error)
 {
     const struct tap_device *device = &tap->kernel;
     caps.udp_gso = device->udp_gso;
     if (!caps.mtu)
         caps.mtu = MIN(device->mtu, LINK_MTU_MAX);
     if (caps.mtu < LINK_MTU_MIN)
-        return error_set(failure, -ERANGE,
+        return error_set(error, -ERANGE,
                          "the MTU of %s is %u, below %d; raise it as root with: "
                          "ip link set %s mtu %d",
                          device->name, device->mtu, LINK_MTU_MIN, device->name, LINK_MTU_DEFAULT);
     const int result = poller_set(tap->poller, &tap->watch, device->fd, POLLER_READABLE);
     if (result < 0)
-        return error_set(failure, result, "cannot watch %s: %s", device->name, strerror(-result));
+        return error_set(error, result, "cannot watch %s: %s", device->name, strerror(-result));
     link_set_up(&tap->device, &caps);
     return 0;
 }
@@ -250,12 +250,12 @@ static int start(struct tap *tap, struct link_capabilities caps, struct failure 
 /* Takes the device, even on failure. */
 static int serve(struct pool *pool, struct poller *poller, struct tap_device *device,
                  const struct link_settings *settings, struct link_queue **link,
-                 struct failure *failure)
+                 struct sheaf_error *error)
 {
     struct tap *tap = memory_allocate(&pool->runtime->memory, sizeof *tap);
     if (!tap) {
         tap_device_close(device);
-        return error_set(failure, -ENOMEM, "no memory for a link on %s; raise the memory limit",
+        return error_set(error, -ENOMEM, "no memory for a link on %s; raise the memory limit",
                          device->name);
     }
     link_init(&tap->link, &tap->device, &tap_driver, pool, settings);
@@ -268,7 +268,7 @@ static int serve(struct pool *pool, struct poller *poller, struct tap_device *de
     tap->kernel = *device;
     tap->poller = poller;
     tap->watch.ready = device_ready;
-    const int result = start(tap, capabilities_for(settings), failure);
+    const int result = start(tap, capabilities_for(settings), error);
     if (result < 0) {
         link_destroy(&tap->link);
         return result;
@@ -279,25 +279,25 @@ static int serve(struct pool *pool, struct poller *poller, struct tap_device *de
 
 int tap_link_open(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
                   const struct link_settings *settings, struct link_queue **link,
-                  struct failure *failure)
+                  struct sheaf_error *error)
 {
     struct tap_device device;
     const int result =
-        tap_device_open(&device, name, bare_ip, capabilities_for(settings).offloads, failure);
-    return result < 0 ? result : serve(pool, poller, &device, settings, link, failure);
+        tap_device_open(&device, name, bare_ip, capabilities_for(settings).offloads, error);
+    return result < 0 ? result : serve(pool, poller, &device, settings, link, error);
 }
 
 int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
                    const struct tap_handover *handover, const struct link_settings *settings,
-                   struct link_queue **link, struct failure *failure)
+                   struct link_queue **link, struct sheaf_error *error)
 {
     struct tap_device device;
     const int result = tap_device_adopt(&device, handover->fd, name, bare_ip,
-                                        capabilities_for(settings).offloads, failure);
+                                        capabilities_for(settings).offloads, error);
     if (result < 0)
         return result;
     device.queue_length = handover->queue_length;
     if (!device.queue_length)
         device.queue_length = bare_ip ? TUN_QUEUE_DEFAULT : TAP_QUEUE_DEFAULT;
-    return serve(pool, poller, &device, settings, link, failure);
+    return serve(pool, poller, &device, settings, link, error);
 }

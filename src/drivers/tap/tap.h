@@ -12,7 +12,7 @@
  */
 int tap_link_open(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
                   const struct link_settings *settings, struct link_queue **link,
-                  struct failure *failure);
+                  struct sheaf_error *error);
 
 /* A device that another process attached, possibly in a namespace that we cannot ask about it. */
 struct tap_handover {
@@ -23,7 +23,7 @@ struct tap_handover {
 /* Like tap_link_open(), and without any privilege. `settings` must give the MTU. */
 int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
                    const struct tap_handover *handover, const struct link_settings *settings,
-                   struct link_queue **link, struct failure *failure);
+                   struct link_queue **link, struct sheaf_error *error);
 
 /* For this long, a frame that arrives wakes nobody. It does nothing to a link of another kind. */
 void tap_link_defer_wakeups(struct link_queue *link, uint64_t duration);

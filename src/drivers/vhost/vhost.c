@@ -247,7 +247,7 @@ static void vhost_destroy(struct link_queue *link)
 int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guard,
                     const struct unix_connector_settings *place,
                     const struct link_settings *settings, struct link_queue **link,
-                    struct failure *failure)
+                    struct sheaf_error *error)
 {
     static const struct link_driver driver = {
         .transmit = vhost_send,
@@ -260,17 +260,17 @@ int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guar
     };
     struct vhost *vhost = memory_allocate(&pool->runtime->memory, sizeof *vhost);
     if (!vhost)
-        return error_set(failure, -ENOMEM, "there is no memory for a vhost link");
+        return error_set(error, -ENOMEM, "there is no memory for a vhost link");
     link_init(&vhost->link, &vhost->device, &driver, pool, settings);
     vhost_device_init(&vhost->virtio, &vhost->link, poller, guard, settings);
     vhost->device.worth_spinning = true;
     vhost->socket = -1;
     vhost->watch.ready = socket_ready;
-    const int error =
-        unix_connector_open(&vhost->unix_connector, pool->runtime, poller, place, failure);
-    if (error) {
+    const int result =
+        unix_connector_open(&vhost->unix_connector, pool->runtime, poller, place, error);
+    if (result) {
         link_destroy(&vhost->link);
-        return error;
+        return result;
     }
     link_set_down(&vhost->device, MACHINE_AWAITED);
     *link = &vhost->link;

@@ -13,6 +13,6 @@
 int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guard,
                     const struct unix_connector_settings *place,
                     const struct link_settings *settings, struct link_queue **link,
-                    struct failure *failure);
+                    struct sheaf_error *error);
 
 #endif

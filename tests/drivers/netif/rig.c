@@ -85,9 +85,9 @@ static void changed(void *upper)
 void rig_open(struct rig *rig, struct end *end)
 {
     static const struct link_upcalls upcalls = {.receive = receive, .changed = changed};
-    struct failure failure;
-    if (ring_link_open(rig->pool, end->poller, &end->ring, &end->settings, &end->link, &failure))
-        fail_msg("%s", failure.text);
+    struct sheaf_error error;
+    if (ring_link_open(rig->pool, end->poller, &end->ring, &end->settings, &end->link, &error))
+        fail_msg("%s", error.text);
     end->link->upcalls = &upcalls;
     end->link->upper = end;
 }

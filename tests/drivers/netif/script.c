@@ -56,14 +56,14 @@ void script_call(struct script *script)
 {
     struct rig *rig = &script->rig;
     struct sockaddr_un address;
-    struct failure failure;
-    assert_int_equal(unix_address_init(&address, rig->path, &failure), 0);
+    struct sheaf_error error;
+    assert_int_equal(unix_address_init(&address, rig->path, &error), 0);
     if (plays_frontend(script)) {
         rig_open(rig, script->end);
         script->socket = unix_connect(&address, SOCK_SEQPACKET);
     } else {
         struct unix_listener listener;
-        assert_int_equal(unix_listen(&listener, &address, SOCK_SEQPACKET, &failure), 0);
+        assert_int_equal(unix_listen(&listener, &address, SOCK_SEQPACKET, &error), 0);
         rig_open(rig, script->end);
         script->socket = unix_accept(&listener);
         unix_listener_close(&listener, &address);

@@ -11,24 +11,24 @@
 
 #include "os/unix_socket.h"
 
-static void assert_open_fails(struct rig *rig, const char *path, bool listen, int error,
+static void assert_open_fails(struct rig *rig, const char *path, bool listen, int result,
                               const char *cause)
 {
     const struct ring_settings ring = {.path = path, .listen = listen};
-    struct failure failure;
+    struct sheaf_error error;
     struct link_queue *link;
     assert_int_equal(
-        ring_link_open(rig->pool, rig->back.poller, &ring, &rig->back.settings, &link, &failure),
-        error);
-    if (!strstr(failure.text, cause) || !strstr(failure.text, "; "))
-        fail_msg("\"%s\" lacks \"%s\" or a cure", failure.text, cause);
+        ring_link_open(rig->pool, rig->back.poller, &ring, &rig->back.settings, &link, &error),
+        result);
+    if (!strstr(error.text, cause) || !strstr(error.text, "; "))
+        fail_msg("\"%s\" lacks \"%s\" or a cure", error.text, cause);
 }
 
 static int bind_socket(const char *path, int type)
 {
     struct sockaddr_un address;
-    struct failure failure;
-    assert_int_equal(unix_address_init(&address, path, &failure), 0);
+    struct sheaf_error error;
+    assert_int_equal(unix_address_init(&address, path, &error), 0);
     const int fd = socket(AF_UNIX, type, 0);
     assert_int_equal(bind(fd, (const struct sockaddr *)&address, sizeof address), 0);
     return fd;
@@ -272,13 +272,13 @@ static void opening_survives_any_failed_allocation(void **state)
     bool opened = false;
     for (uint64_t allowed = 0; !opened; allowed++) {
         struct rig rig;
-        struct failure failure;
+        struct sheaf_error error;
         rig_init(&rig);
         rig.pool_fixture.heap.fail_from = rig.pool_fixture.heap.allocations + 1 + allowed;
-        const int error = ring_link_open(rig.pool, rig.back.poller, &rig.back.ring,
-                                         &rig.back.settings, &rig.back.link, &failure);
-        opened = error == 0;
-        assert_true(opened || error == -ENOMEM);
+        const int result = ring_link_open(rig.pool, rig.back.poller, &rig.back.ring,
+                                          &rig.back.settings, &rig.back.link, &error);
+        opened = result == 0;
+        assert_true(opened || result == -ENOMEM);
         rig_finish(&rig);
     }
 }

@@ -16,11 +16,11 @@ static uint8_t bytes[FRAMES * (4 + LINK_FRAME_MAX)];
 
 static void open_link(void)
 {
-    struct failure failure;
+    struct sheaf_error error;
     struct link_queue *link;
     if (stream_link_open(fixture.pool, fixture.poller, &fixture.place, &fixture.settings, &link,
-                         &failure))
-        fail_msg("%s", failure.text);
+                         &error))
+        fail_msg("%s", error.text);
     fixture_set_link(&fixture, link);
 }
 
@@ -177,13 +177,13 @@ TEST(a_frame_without_memory_is_lost_alone)
 TEST(a_caller_finds_each_listener_in_turn)
 {
     struct unix_listener listener;
-    struct failure failure;
+    struct sheaf_error error;
     fixture.place.calls = true;
     open_link();
     for (unsigned round = 0; round < 2; round++) {
         fixture_run_until_idle(&fixture);
         assert_false(fixture.link->device->up);
-        assert_int_equal(unix_listen(&listener, &fixture.address, SOCK_STREAM, &failure), 0);
+        assert_int_equal(unix_listen(&listener, &fixture.address, SOCK_STREAM, &error), 0);
         pool_fixture_advance(&fixture.pool_fixture, 100 * MILLISECOND);
         fixture_run_until_idle(&fixture);
         peer = unix_accept(&listener);

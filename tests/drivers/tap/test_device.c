@@ -13,22 +13,22 @@
 #include "drivers/tap/kernel.h"
 #include "support/check.h"
 
-static struct failure refusal(struct kernel *kernel, const char *name, bool bare_ip, int error,
-                              const char *words)
+static struct sheaf_error refusal(struct kernel *kernel, const char *name, bool bare_ip, int result,
+                                  const char *words)
 {
     struct link_queue *link;
-    struct failure failure;
+    struct sheaf_error error;
     assert_int_equal(tap_link_open(&kernel->pool_fixture.pool, kernel->poller, name, bare_ip,
-                                   &all_offloads, &link, &failure),
-                     error);
-    if (!strstr(failure.text, words))
-        fail_msg("wanted '%s' in: %s", words, failure.text);
-    return failure;
+                                   &all_offloads, &link, &error),
+                     result);
+    if (!strstr(error.text, words))
+        fail_msg("wanted '%s' in: %s", words, error.text);
+    return error;
 }
 
-static void apply_cure(const struct failure *failure)
+static void apply_cure(const struct sheaf_error *error)
 {
-    const char *command = strstr(failure->text, "with: ");
+    const char *command = strstr(error->text, "with: ");
     assert_non_null(command);
     kernel_shell("%s", command + strlen("with: "));
 }
@@ -39,9 +39,10 @@ static void a_missing_device_is_not_created_and_the_cure_works(void **state)
     for (int bare_ip = 0; bare_ip < 2; bare_ip++) {
         struct kernel kernel;
         kernel_start(&kernel);
-        const struct failure failure = refusal(&kernel, "dev0", bare_ip, -ENODEV, "no device dev0");
+        const struct sheaf_error error =
+            refusal(&kernel, "dev0", bare_ip, -ENODEV, "no device dev0");
         assert_int_equal(if_nametoindex("dev0"), 0);
-        apply_cure(&failure);
+        apply_cure(&error);
         const struct link_queue *link = kernel_open(&kernel, 0, bare_ip, &all_offloads)->link;
         assert_true(link->device->up);
         assert_int_equal(link->device->bare_ip, bare_ip);
@@ -73,11 +74,11 @@ static void unusable_devices_come_with_cures_that_work(void **state)
     kernel_start(&kernel);
     kernel_shell("ip tuntap add dev0 mode tap multi_queue;"
                  "ip tuntap add dev1 mode tap; ip link set dev1 mtu 500");
-    struct failure failure = refusal(&kernel, "dev0", false, -EMEDIUMTYPE, "several queues");
-    apply_cure(&failure);
+    struct sheaf_error error = refusal(&kernel, "dev0", false, -EMEDIUMTYPE, "several queues");
+    apply_cure(&error);
     kernel_open(&kernel, 0, false, &all_offloads);
-    failure = refusal(&kernel, "dev1", false, -ERANGE, "below 576");
-    apply_cure(&failure);
+    error = refusal(&kernel, "dev1", false, -ERANGE, "below 576");
+    apply_cure(&error);
     kernel_open(&kernel, 1, false, &all_offloads);
     kernel_finish(&kernel);
 }
@@ -103,8 +104,8 @@ static void a_device_of_another_user_is_refused_and_our_own_is_not(void **state)
     }
     kernel_shell("ip tuntap add dev0 mode tap user 1");
     set_net_admin(false);
-    const struct failure failure = refusal(&kernel, "dev0", false, -EPERM, "another user");
-    apply_cure(&failure);
+    const struct sheaf_error error = refusal(&kernel, "dev0", false, -EPERM, "another user");
+    apply_cure(&error);
     kernel_open(&kernel, 0, false, &all_offloads);
     set_net_admin(true);
     kernel_finish(&kernel);
@@ -216,18 +217,18 @@ static int attach_by_hand(int flags)
     return fd;
 }
 
-static int adopt(struct kernel *kernel, struct tap_handover handover, struct failure *failure)
+static int adopt(struct kernel *kernel, struct tap_handover handover, struct sheaf_error *error)
 {
     struct link_settings settings = all_offloads;
     settings.mtu = 9000;
     return tap_link_adopt(&kernel->pool_fixture.pool, kernel->poller, "dev0", false, &handover,
-                          &settings, &kernel->ends[0].link, failure);
+                          &settings, &kernel->ends[0].link, error);
 }
 
 static void a_descriptor_from_another_namespace_needs_no_privilege(void **state)
 {
     struct kernel kernel;
-    struct failure failure;
+    struct sheaf_error error;
     (void)state;
     kernel_start(&kernel);
     const int fd = attach_by_hand(IFF_TAP | IFF_NO_PI | IFF_VNET_HDR);
@@ -235,7 +236,7 @@ static void a_descriptor_from_another_namespace_needs_no_privilege(void **state)
     assert_int_equal(unshare(CLONE_NEWNET), 0);
     set_net_admin(false);
     for (uint32_t length = 0; length <= 77; length += 77) {
-        assert_int_equal(adopt(&kernel, (struct tap_handover){fd, length}, &failure), 0);
+        assert_int_equal(adopt(&kernel, (struct tap_handover){fd, length}, &error), 0);
         struct link_queue *link = kernel.ends[0].link;
         assert_int_equal(link->device->caps.mtu, 9000);
         assert_int_equal(link->device->inbound_frames, length ? length : 1000);
@@ -263,16 +264,16 @@ static void a_descriptor_of_the_wrong_sort_is_refused(void **state)
         {0, "not a TAP or TUN device"},
     };
     struct kernel kernel;
-    struct failure failure;
+    struct sheaf_error error;
     (void)state;
     kernel_start(&kernel);
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         const int fd =
             cases[i].flags ? attach_by_hand(cases[i].flags) : open("/dev/null", O_RDWR | O_CLOEXEC);
-        assert_int_equal(adopt(&kernel, (struct tap_handover){fd, 0}, &failure), -EMEDIUMTYPE);
-        assert_non_null(strstr(failure.text, cases[i].words));
+        assert_int_equal(adopt(&kernel, (struct tap_handover){fd, 0}, &error), -EMEDIUMTYPE);
+        assert_non_null(strstr(error.text, cases[i].words));
         close(fd);
-        assert_int_equal(adopt(&kernel, (struct tap_handover){fd, 0}, &failure), -EBADF);
+        assert_int_equal(adopt(&kernel, (struct tap_handover){fd, 0}, &error), -EBADF);
     }
     kernel_finish(&kernel);
 }

@@ -50,11 +50,11 @@ void machine_finish(void)
 void machine_open_link(struct guard *guard)
 {
     struct socket_fixture *fixture = &machine.fixture;
-    struct failure failure;
+    struct sheaf_error error;
     struct link_queue *link;
     if (vhost_link_open(fixture->pool, fixture->poller, guard, &fixture->place, &fixture->settings,
-                        &link, &failure))
-        fail_msg("%s", failure.text);
+                        &link, &error))
+        fail_msg("%s", error.text);
     fixture_set_link(fixture, link);
 }
 

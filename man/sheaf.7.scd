@@ -2,7 +2,7 @@ sheaf(7)
 
 # NAME
 
-sheaf - overview of the Sheaf library
+sheaf - overview of libsheaf, a zero-copy user-space TCP/IP stack
 
 # SYNOPSIS
 
@@ -15,51 +15,62 @@ cc app.c $(pkg-config --cflags --libs sheaf)
 
 # DESCRIPTION
 
-Sheaf is a TCP/IP stack for user space. A payload stays where it is, as a chain
-of references, until one copy puts it in the receiver's buffer.
+Sheaf is a TCP/IP stack that runs in user space. It passes payload by reference,
+so that data can go from the sender's buffer to the receiver's with a single
+copy.
 
-A _stack_ has _links_, which carry its frames, and _sockets_. That much is
-<sheaf/core.h>, which makes no system call. <sheaf/host.h> includes it, and adds
-for Linux a _loop_ that drives stacks, and links to devices and other processes.
-A stack is driven in one of three ways:
+A _stack_ is one host on a network. It has _links_, which are its network
+interfaces, and _sockets_ for TCP and UDP over IPv4 and IPv6. <sheaf/core.h>
+declares all three, and none of its functions makes a system call.
+<sheaf/host.h> includes it, and adds what needs Linux: an event _loop_ that
+drives stacks, and links to TAP devices, virtual machines and other processes.
 
-- by Sheaf's loop, with *sheaf_loop_run*(3);
-- by that loop inside another, with *sheaf_loop_prepare*(3);
-- by the caller alone, with *sheaf_stack_poll*(3) and *sheaf_link_input*(3).
+A program drives a stack in one of three ways:
 
-The library resolves no names, is no DHCP client and joins no multicast groups.
+- It runs Sheaf's loop, with *sheaf_loop_run*(3).
+- It runs that loop inside its own event loop, with *sheaf_loop_prepare*(3).
+- It uses no loop, and calls *sheaf_stack_poll*(3) and *sheaf_link_input*(3).
+
+The library has no DNS resolver and no DHCP client, and it does not join
+multicast groups.
 
 # CONVENTIONS
 
-- A result is a count or 0 on success, and a negated errno on failure, for which
-  _strerror(-result)_ gives text. The global _errno_ means nothing after a call.
-- No call blocks, except that *sheaf_loop_run*(3) waits and *sheaf_link_open*(3)
-  may take a moment.
-- Calls that free or close something accept NULL. Others do only where they say
-  so.
-- A stack, with its links and sockets, is used by one thread at a time; so is a
-  loop with all its stacks. There is no lock, thread-local state or global, so
-  each thread may have a loop of its own. The one exception is
+- A function returns a count or 0 on success, and a negated errno on failure.
+  _strerror(-result)_ gives the message. The global _errno_ has no meaning after
+  a call.
+- No function blocks, except that *sheaf_loop_run*(3) waits for events and
+  *sheaf_link_open*(3) may take a moment.
+- Functions that free or close something accept NULL. Others accept it only
+  where their page says so.
+- Only one thread at a time may use a stack, with its links and sockets, or a
+  loop, with all of its stacks. The library has no locks, thread-local state or
+  globals, so each thread may have a loop of its own. The one exception is
   *sheaf_wakeup_send*(3), which any thread or signal handler may call.
 - Handlers and completions run only inside *sheaf_stack_poll*(3),
-  *sheaf_link_input*(3) and *sheaf_stack_free*(3), and so inside the loop. They
-  may call anything but the first two and *sheaf_loop_run*(3). A link, stack or
-  loop that they close or free lasts until the call in which they run returns.
-- Times are nanoseconds on the stack's clock.
-- A struct that starts with _size_ may grow: zero it, then set _size_ to its
-  sizeof. One that comes in arrays has _reserved_ room instead, which must be
-  zeros. A completion may grow at its end. Enums, flags and events may gain
-  values: ignore those that you are given and do not know.
+  *sheaf_link_input*(3) and *sheaf_stack_free*(3), and therefore inside the
+  loop. They may call any function except *sheaf_stack_poll*(3),
+  *sheaf_link_input*(3) and *sheaf_loop_run*(3). If they close or free a link, a
+  stack or a loop, it lasts until the call in which they run has returned.
+- Times are in nanoseconds on the stack's clock.
+- A struct whose first field is _size_ may grow in later versions. Zero it, and
+  then set _size_ to its sizeof. A struct that is passed in arrays has a
+  _reserved_ field instead, which must be zeros. A completion may grow at its
+  end. Enums, flags and events may gain values, so ignore any that you receive
+  and do not know.
 
 # OWNERSHIP
 
 A loop owns its stacks, watches, timers and wake-ups. A stack owns its links and
-its buffers, and frees the sockets that are left. So *sheaf_loop_free*(3) or
-*sheaf_stack_free*(3) is all the cleaning up that is needed. Pending requests
-complete during that call: free their buffers and contexts after it.
+its buffers, and frees any sockets that are still open. So one call of
+*sheaf_loop_free*(3) or *sheaf_stack_free*(3) cleans up everything. Pending
+requests complete during that call, so free their buffers and contexts only
+after it.
 
-Plain calls copy, so their memory is the caller's again on return. A posted
-buffer is the stack's until its completion. Frames and spans are only lent.
+The plain calls, such as *sheaf_send*(3), copy their data, so the caller may
+reuse its memory as soon as they return. A buffer that is posted for zero-copy
+I/O belongs to the stack until its request completes. Frames and spans are valid
+only for as long as their pages say.
 
 # CALLS
 
@@ -88,8 +99,8 @@ Others
 
 # NOTES
 
-In Sheaf's source, docs/embedding.md is the guide, and examples/ has programs to
-copy.
+The guide to the library is docs/embedding.md in Sheaf's source. The folder
+examples/ has complete programs to start from.
 
 # SEE ALSO
 

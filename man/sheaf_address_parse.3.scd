@@ -2,8 +2,8 @@ sheaf_address_parse(3)
 
 # NAME
 
-sheaf_address_parse, sheaf_address_format, sheaf_address_is_ipv4 - IP addresses
-and their text
+sheaf_address_parse, sheaf_address_format, sheaf_address_is_ipv4 - convert IP
+addresses to and from text
 
 # SYNOPSIS
 
@@ -24,29 +24,30 @@ bool sheaf_address_is_ipv4(const struct sheaf_address *address);
 
 # DESCRIPTION
 
-An address of either family is 16 bytes in network order. IPv4 is written
-\::ffff:a.b.c.d, so that its own four bytes are the last. All zeros stands for
-any address of either family.
+A _struct sheaf_address_ holds an IPv4 or IPv6 address as 16 bytes in network
+byte order. An IPv4 address is stored in its mapped form (::ffff:a.b.c.d), so
+its own four bytes come last. An address of all zeros is the wildcard, which
+stands for any address of either family.
 
-*sheaf_address_parse*() reads a numeric IPv4 or IPv6 address, with nothing
-around it. The library resolves no names.
+*sheaf_address_parse*() reads a numeric IPv4 or IPv6 address, without brackets,
+spaces or a port. It does not resolve host names.
 
-*sheaf_address_format*() writes one into _text_, which has room for
+*sheaf_address_format*() writes an address into _text_, which must have room for
 *SHEAF_ADDRESS_TEXT_SIZE* bytes.
 
-*sheaf_address_is_ipv4*() tells the family.
+*sheaf_address_is_ipv4*() returns whether the address is an IPv4 address.
 
-Any thread may make these calls.
+These functions are thread-safe.
 
 # RETURN VALUE
 
-*sheaf_address_parse*() returns 0, or a negated errno and leaves _address_ as it
-was. *sheaf_address_format*() returns _text_.
+*sheaf_address_parse*() returns 0 on success. On failure it returns a negated
+errno, and leaves _address_ unchanged. *sheaf_address_format*() returns _text_.
 
 # ERRORS
 
 *-EINVAL*
-	_text_ is no address.
+	_text_ is not a numeric IP address.
 
 # SEE ALSO
 

@@ -2,8 +2,8 @@ sheaf_buffer_new(3)
 
 # NAME
 
-sheaf_buffer_new, sheaf_buffer_free, sheaf_memory_changed - memory to send from
-without a copy
+sheaf_buffer_new, sheaf_buffer_free, sheaf_memory_changed - allocate memory for
+zero-copy sending
 
 # SYNOPSIS
 
@@ -17,22 +17,26 @@ void sheaf_memory_changed(struct sheaf_stack *stack);
 
 # DESCRIPTION
 
-*sheaf_buffer_new*() gives page-aligned, uninitialised memory that _link_ sends
-from in place, with *sheaf_post_write*(3). Ring links need it: from other memory
-they make one copy. Other links take any memory.
+*sheaf_buffer_new*() allocates page-aligned, uninitialised memory from which
+_link_ can send without a copy, through *sheaf_post_write*(3). Only ring links
+need such memory: they copy data once if it lies anywhere else. Other links can
+send from any memory.
 
-The link's peer can read this memory at any time, so put nothing there that is
-not meant for it. When that peer leaves, the memory turns private and keeps its
-content. The former peer sees nothing that is written there afterwards, the next
-peer sees only what is sent to it, and sending from it costs a copy.
+This is shared memory, which the link's peer can read at any time. Put nothing
+in it that the peer must not see. When that peer disconnects, the memory becomes
+private and keeps its content. From then on the former peer sees nothing that is
+written there, the next peer sees only what is sent to it, and sending from the
+buffer costs a copy.
 
-*sheaf_buffer_free*() frees it. Every request on it must have completed. It
-accepts a NULL _buffer_.
+*sheaf_buffer_free*() frees a buffer. Every request that uses it must have
+completed. If _buffer_ is NULL, the call does nothing.
 
-On a loop's stack, each socket keeps its two latest posted buffers wired:
-faulted in. *sheaf_memory_changed*() says that memory was freed or
-mapped anew, so that a buffer is wired afresh when it is next posted. The other
-two calls imply it. Leaving it out costs page faults, and never data.
+On a stack that a loop drives, each socket keeps its two most recently posted
+buffers wired, which means that their pages are faulted in.
+*sheaf_memory_changed*() tells the stack that the program has freed or remapped
+memory, so that each buffer is wired again when it is next posted.
+*sheaf_buffer_new*() and *sheaf_buffer_free*() do this themselves. If the call
+is left out, the only cost is page faults; no data is lost.
 
 # OWNERSHIP
 
@@ -41,8 +45,9 @@ closed. It does not count against the stack's memory limit.
 
 # RETURN VALUE
 
-*sheaf_buffer_new*() returns NULL if _size_ is 0 or over 1 GiB, past 192 MiB in
-all on a ring link, or without memory.
+*sheaf_buffer_new*() returns the buffer. It returns NULL if _size_ is 0 or over
+1 GiB, if the buffers of a ring link would exceed 192 MiB in total, or if there
+is no memory.
 
 # SEE ALSO
 

@@ -2,7 +2,8 @@ sheaf_close(3)
 
 # NAME
 
-sheaf_close, sheaf_abort, sheaf_shutdown - end a stream, or give up a socket
+sheaf_close, sheaf_abort, sheaf_shutdown - close a socket, reset it, or shut
+down its sending side
 
 # SYNOPSIS
 
@@ -16,41 +17,44 @@ int sheaf_shutdown(struct sheaf_socket *socket);
 
 # DESCRIPTION
 
-*sheaf_shutdown*() ends the outgoing stream after all that was sent or posted.
-The other direction stays open. A second call does nothing.
+*sheaf_shutdown*() half-closes a TCP connection: it sends a FIN after all the
+data that was sent or posted. The socket can still receive. A second call does
+nothing.
 
-*sheaf_close*() gives up the socket. What was sent or posted is still delivered,
-for as long as the stack is driven: see *sheaf_stack_lingering*(3). As on other
-stacks, incoming data that nobody will read resets the connection instead. To
-know that all has arrived, shut down and wait for *SHEAF_FINISHED* before
-closing.
+*sheaf_close*() closes the socket. Data that was sent or posted is still
+delivered, for as long as the program drives the stack; see
+*sheaf_stack_lingering*(3). As on other stacks, the connection is reset instead
+if there is unread data, or if more arrives. To be sure that the peer has
+received everything, call *sheaf_shutdown*() and wait for *SHEAF_FINISHED*
+before closing.
 
-*sheaf_abort*() gives it up too, but drops what is queued and resets the
+*sheaf_abort*() also closes the socket, but drops the queued data and resets the
 connection.
 
-The last two accept NULL, and sockets of either protocol.
+*sheaf_close*() and *sheaf_abort*() accept TCP sockets, UDP sockets and NULL.
 
 # OWNERSHIP
 
-A socket that was given up must not be used, and its handler is not called
-again. But its posted requests complete later, and need their buffers and
-contexts until then. Reads complete with the bytes that they hold, or
-*-ECANCELED*. Writes complete as usual, or with *-ECONNABORTED* if they were
+A closed socket must not be used again, and its handler is not called again. Its
+posted requests still complete later, so their buffers and contexts must stay
+valid until then. A read completes with the bytes that it holds, or with
+*-ECANCELED*. A write completes as usual, or with *-ECONNABORTED* if it was
 dropped.
 
 # RETURN VALUE
 
-*sheaf_shutdown*() returns 0 or a negated errno.
+*sheaf_shutdown*() returns 0 on success, and a negated errno on failure.
 
 # ERRORS
 
 *-ENOTCONN*
-	The socket has never had a peer.
+	The socket was never connected.
 
 *-EOPNOTSUPP*
-	It is a UDP socket.
+	The socket is a UDP socket.
 
-A connection that has failed gives its error; see *sheaf_socket_error*(3).
+If the connection has failed, the call returns its error; see
+*sheaf_socket_error*(3).
 
 # SEE ALSO
 

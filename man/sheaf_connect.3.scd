@@ -15,41 +15,47 @@ int sheaf_connect(struct sheaf_socket *socket,
 
 # DESCRIPTION
 
-A TCP socket starts to connect, and *SHEAF_WRITABLE* or *SHEAF_FAILED* follows,
-within 127 s or *SHEAF_USER_TIMEOUT*. Data may be sent and reads posted at once.
+For a TCP socket, *sheaf_connect*() starts the handshake and returns at once.
+The socket's handler later gets *SHEAF_WRITABLE* if it succeeds, or
+*SHEAF_FAILED*. The connection timeout is 127 s, unless *SHEAF_USER_TIMEOUT* is
+set. The program may send data and post reads without waiting for the handshake.
 
-For a UDP socket the call fixes the peer: only its datagrams arrive, and ICMP
-errors are reported. It may be called again.
+For a UDP socket, the call sets the peer. The socket then receives only that
+peer's datagrams, and reports ICMP errors. Calling it again changes the peer.
 
-A socket that is not bound gets a free port, and the address that suits the
-route. To reach its own addresses a stack needs a loop link.
+A socket that is not bound gets an ephemeral port, and a source address that
+suits the route. A stack can connect to its own addresses only if it has a
+loopback link, which *sheaf-link*(7) calls *loop*.
 
 # RETURN VALUE
 
-0 or a negated errno. What comes of a TCP attempt is told by
-*sheaf_socket_error*(3).
+The call returns 0 on success, and a negated errno on failure. If a TCP
+handshake fails later, *sheaf_socket_error*(3) says why.
 
 # ERRORS
 
 *-ENETUNREACH*
-	There is no route, or TCP was given a broadcast or multicast address. Among
-	several links, a link-local address needs the endpoint's _link_.
+	There is no route, or a TCP socket was given a broadcast or multicast
+	address. If the stack has several links, a link-local address needs the
+	endpoint's _link_ field.
 
 *-EADDRNOTAVAIL*
-	The link has no address to send from, or TCP no free port toward this peer.
+	The link has no source address, or TCP has no ephemeral port left for this
+	peer.
 
 *-EADDRINUSE*
-	A connection with the same two ends exists, or UDP has no free port.
+	A connection with the same addresses and ports exists, or UDP has no free
+	port.
 
 *-EAFNOSUPPORT*
-	The socket is bound in the other family.
+	The socket is bound to an address of the other family.
 
 *-EINVAL*
-	The port is 0 or the address unspecified; or the TCP socket listens, or its
-	connection is over.
+	The port is 0, the address is unspecified, or the TCP socket is listening or
+	its connection has ended.
 
 *-EALREADY*, *-EISCONN*
-	The TCP socket is connecting, or connected.
+	The TCP socket is already connecting, or already connected.
 
 # SEE ALSO
 

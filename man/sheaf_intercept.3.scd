@@ -2,8 +2,8 @@ sheaf_intercept(3)
 
 # NAME
 
-sheaf_intercept, sheaf_admit - take what is meant for other hosts, as a proxy
-does
+sheaf_intercept, sheaf_admit - accept traffic for any address, as a transparent
+proxy does
 
 # SYNOPSIS
 
@@ -17,46 +17,54 @@ int sheaf_admit(struct sheaf_socket *socket);
 
 # DESCRIPTION
 
-*sheaf_intercept*() has a new socket take what no other socket does, at any
-address and port. A stack has one such socket for each protocol. From then on,
-and even after that socket is closed, the stack stands in for every other host:
-what no socket takes is refused in that host's name. It answers no ping, ARP or
-neighbour solicitation for them, so on Ethernet the clients must have the stack
-as their router.
+*sheaf_intercept*() makes a new socket receive the traffic that no other socket
+takes, whatever its destination address and port. A stack can have one such
+socket for each protocol.
 
-The stack needs a route back to the clients, but no address of its own; see
-*sheaf_link_add_route*(3).
+The call puts the stack in transparent mode, which lasts even after that socket
+is closed. In that mode, traffic that no socket takes is refused as if by the
+host that it was sent to. The stack does not answer ping, ARP or neighbour
+solicitations for other hosts, so clients on Ethernet must use it as their
+router.
+
+The stack needs a route back to the clients, but it needs no address of its own;
+see *sheaf_link_add_route*(3).
 
 ## TCP
 
-*sheaf_accept*(3) gives the connections with their SYN unanswered, and with the
-end that was dialled as their local one. *sheaf_admit*() answers, and what
-follows is as after *sheaf_connect*(3). Closing refuses, with a reset. At most
-_backlog_, 1 to 65,535, are unanswered at once, whether accepted or not. Each
-fails with *-ETIMEDOUT* after 127 s.
+*sheaf_accept*(3) returns each connection while its SYN is still unanswered, so
+that a proxy can first connect to the real server. The socket's local endpoint
+is the original destination. *sheaf_admit*() answers the SYN, and the socket
+then behaves as after *sheaf_connect*(3). Closing the socket instead refuses the
+connection with a reset.
+
+At most _backlog_ connections, from 1 to 65,535, can be unanswered at once,
+whether or not they were accepted. One that is not admitted within 127 s fails
+with *-ETIMEDOUT*.
 
 ## UDP
 
-_backlog_ is 0. *sheaf_recv_datagrams*(3) gives each datagram's destination as
-_local_. Each datagram that is sent names its _local_ end, which may be any
-host's, so a received one can be answered as it is. Broadcasts and multicasts
-are not taken. The socket cannot be bound or connected.
+_backlog_ must be 0. *sheaf_recv_datagrams*(3) reports each datagram's original
+destination in _local_. Each datagram that the socket sends must name its source
+in _local_, and that may be any host's address. So a program can answer a
+datagram by sending with the same _peer_ and _local_. The socket does not
+receive broadcasts or multicasts, and cannot be bound or connected.
 
 # RETURN VALUE
 
-0 or a negated errno.
+These calls return 0 on success, and a negated errno on failure.
 
 # ERRORS
 
 *-EADDRINUSE*
-	The protocol has such a socket already.
+	The stack already has an intercepting socket for this protocol.
 
 *-EINVAL*
-	*sheaf_intercept*(): the socket is not new, or _backlog_ is out of range.
-	*sheaf_admit*(): the socket holds no SYN.
+	*sheaf_intercept*() was given a socket that is not new, or a _backlog_ out
+	of range. *sheaf_admit*() was given a socket that has no unanswered SYN.
 
 *-ECONNRESET*, *-ETIMEDOUT*
-	*sheaf_admit*(): the client has given up, or waited too long.
+	The client has given up, or *sheaf_admit*() came too late.
 
 *-EOPNOTSUPP*
 	*sheaf_admit*() was given a UDP socket.
@@ -66,7 +74,7 @@ are not taken. The socket cannot be bound or connected.
 
 # EXAMPLES
 
-examples/tun2socks.c, in Sheaf's source.
+examples/tun2socks.c, in Sheaf's source, uses both calls.
 
 # SEE ALSO
 

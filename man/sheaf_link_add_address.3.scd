@@ -2,8 +2,8 @@ sheaf_link_add_address(3)
 
 # NAME
 
-sheaf_link_add_address, sheaf_link_set_gateway, sheaf_link_add_route - give a
-link addresses and routes
+sheaf_link_add_address, sheaf_link_set_gateway, sheaf_link_add_route - add IP
+addresses and routes to a link
 
 # SYNOPSIS
 
@@ -23,41 +23,43 @@ int sheaf_link_add_route(struct sheaf_link *link,
 
 # DESCRIPTION
 
-*sheaf_link_add_address*() gives the stack an address on a link, and a route to
-that address's network. _prefix_length_ counts in the address's own family: 24
-for a usual IPv4 network. An Ethernet link also makes IPv6 addresses by itself,
-from router advertisements. There is no DHCP client.
+*sheaf_link_add_address*() adds an address to a link, together with a route to
+that address's subnet. _prefix_length_ counts in the address's own family, so it
+is 24 for a usual IPv4 subnet. An Ethernet link also configures IPv6 addresses
+by itself, from router advertisements (SLAAC). There is no DHCP client.
 
 *sheaf_link_set_gateway*() sets the link's default route for the gateway's
-family, in place of any earlier one. The gateway lies in one of the link's
-networks, or is link-local.
+address family, and replaces any earlier one. The gateway must be in one of the
+link's subnets, or be link-local.
 
-*sheaf_link_add_route*() routes a prefix through such a gateway, or straight
-onto the link if _gateway_ is NULL. The longest prefix wins. Bits past
-_prefix_length_ are ignored. For a tunnel with no gateway, route 0.0.0.0 and ::
-with a length of 0.
+*sheaf_link_add_route*() adds a route to _prefix_ through such a gateway. If
+_gateway_ is NULL, the prefix is directly on the link. The route with the
+longest matching prefix wins, and bits past _prefix_length_ are ignored. To send
+all traffic into a tunnel that has no gateway, add routes to 0.0.0.0 and :: with
+a length of 0.
 
 Addresses and routes last until the link is closed. The arguments are copied.
 
 # RETURN VALUE
 
-0 or a negated errno.
+These calls return 0 on success, and a negated errno on failure.
 
 # ERRORS
 
 *-EINVAL*
-	The address or the gateway cannot be one host's, the gateway is the link's
-	own address or not of the prefix's family, or _prefix_length_ is too long. A
-	loop link takes no route.
+	The address or the gateway is not a host's unicast address, the gateway is
+	the link's own address or is not of the prefix's family, or _prefix_length_
+	is too long. Adding a route to a loopback link also gives this error.
 
 *-EEXIST*
-	The stack has that address already, or the link that route.
+	The stack already has that address, or the link already has that route.
 
 *-ENETUNREACH*
 	The gateway is not on this link.
 
 *-ENOSPC*
-	The link has 64 addresses, or the stack 1,048,576 routes.
+	The link already has 64 addresses, or the stack already has 1,048,576
+	routes.
 
 *-ENOMEM*
 	The stack is out of memory.

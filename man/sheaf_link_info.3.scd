@@ -2,8 +2,8 @@ sheaf_link_info(3)
 
 # NAME
 
-sheaf_link_info, sheaf_link_index, sheaf_link_is_up, sheaf_link_watch - the
-state of a link
+sheaf_link_info, sheaf_link_index, sheaf_link_is_up, sheaf_link_watch - get the
+state of a link, and watch for changes
 
 # SYNOPSIS
 
@@ -32,34 +32,38 @@ void sheaf_link_watch(struct sheaf_link *link,
 
 # DESCRIPTION
 
-*sheaf_link_info*() fills _info_, whose _size_ the caller has set.
+*sheaf_link_info*() fills in _info_. The caller must set its _size_ first.
 
 _down_reason_
-	Why the link is down, or NULL if it is up.
+	This says why the link is down. It is NULL if the link is up.
 
 _flags_, _mtu_
-	As for *sheaf_link_new*(3). They may change when a peer connects.
+	These mean what they do for *sheaf_link_new*(3). They may change when a peer
+	connects.
 
 _mac_
-	The stack's Ethernet address in the first six bytes; zeros on a link of bare
-	IP.
+	The first six bytes are the stack's MAC address on this link. They are zeros
+	if the link carries bare IP packets.
 
-*sheaf_link_index*() gives the link's number in its stack, from 1 up, which an
-endpoint with a link-local address needs. A closed link's number is used again.
+*sheaf_link_index*() returns the link's interface index in its stack, which
+starts at 1. An endpoint with a link-local address needs it. The index of a
+closed link is reused.
 
-*sheaf_link_watch*() sets a handler for changes, or removes it with NULL. Its
-_reason_ says why the link is down, and is NULL when it came up. A link that
-stays down is reported again when the reason changes. The present state is not
-reported: ask *sheaf_link_is_up*().
+*sheaf_link_watch*() sets a handler that is called when the link goes up or
+down. A NULL _handler_ removes it. The handler's _reason_ says why the link is
+down, and is NULL when it has come up. The handler is called again if the link
+stays down for a different reason. It is not called for the current state, which
+*sheaf_link_is_up*() returns.
 
-When the peer of a ring, vhost, stream or Xen link is gone, or a TAP device is
-deleted, the connections through it fail with *ECONNRESET* before the handler
-runs. What they had received stays readable. Connections through *sheaf switch*
-first wait 5 s for it to be restarted. A peer that is only stopped keeps its
-connections for as long as it exists, unless *SHEAF_USER_TIMEOUT* is set.
+When the peer of a ring, vhost, stream or Xen link goes away, or a TAP device is
+deleted, the connections through that link fail with *ECONNRESET* before the
+handler runs. Data that they had received can still be read. Connections through
+*sheaf switch* first wait 5 s for the switch to be restarted. If a peer is only
+stopped or paused, its connections stay open for as long as it exists, unless
+*SHEAF_USER_TIMEOUT* is set.
 
-A link that is down keeps its addresses and routes, and holds senders back. To
-wait for one:
+A link that is down keeps its addresses and routes, and its senders wait. This
+loop waits until a link is up:
 
 ```
 while (!sheaf_link_is_up(link) && sheaf_now() < deadline)
@@ -68,12 +72,12 @@ while (!sheaf_link_is_up(link) && sheaf_now() < deadline)
 
 # OWNERSHIP
 
-_reason_ is lent for the handler's call, and _down_reason_ until the next call
-on the stack.
+_reason_ is valid until the handler returns, and _down_reason_ until the next
+call on the stack.
 
 # RETURN VALUE
 
-*sheaf_link_info*() returns 0 or a negated errno.
+*sheaf_link_info*() returns 0 on success, and a negated errno on failure.
 
 # ERRORS
 

@@ -2,7 +2,8 @@ sheaf_link_open(3)
 
 # NAME
 
-sheaf_link_open, sheaf_link_close - open a link from a spec, and close any link
+sheaf_link_open, sheaf_link_close - open a TAP, ring, vhost or other link, and
+close any link
 
 # SYNOPSIS
 
@@ -21,49 +22,53 @@ void sheaf_link_close(struct sheaf_link *link);
 
 # DESCRIPTION
 
-*sheaf_link_open*() opens the link that _spec_ describes, with its addresses and
-gateways, on a stack from *sheaf_loop_new_stack*(3). *sheaf-link*(7) has the
-syntax. If it fails and _error_ is not NULL, its _text_ is one printable line
-that names the cause and the cure.
+*sheaf_link_open*() opens the link that the text _spec_ describes, and
+configures its addresses and gateways. *sheaf-link*(7) gives the syntax. The
+stack must come from *sheaf_loop_new_stack*(3). If the call fails and _error_ is
+not NULL, its _text_ is set to a one-line message that says what went wrong and
+how to fix it.
 
-A ring, vhost or stream link comes up later, once its peer is there;
-*sheaf_link_is_up*(3) shows how to wait. Opening a TAP or TUN device may take a
-tenth of a second.
+A ring, vhost or stream link comes up later, when its peer has connected;
+*sheaf_link_is_up*(3) shows how to wait for that. Opening a TAP or TUN device
+may block for a tenth of a second.
 
 *sheaf_link_close*() closes a link of any kind, and removes its addresses and
-routes. Sockets that used it stay open, but connections that ended in its peer
-fail with *ECONNRESET*. It accepts NULL. When one of the stack's handlers calls
-it, the link's own handler and _transmit_ are not called again, but its device or
-socket is released only as the poll returns.
+routes. It accepts NULL. Sockets that used the link stay open, but connections
+to the link's own peer fail with *ECONNRESET*. If one of the stack's handlers
+closes a link, the link's own handler and _transmit_ are not called again, but
+its device or socket is released only when the poll returns.
 
 # OWNERSHIP
 
-The link is the stack's, and is closed with it. _spec_ is not kept. Memory from
-*sheaf_buffer_new*(3) outlives its link.
+The link belongs to the stack, and is closed with it. The call keeps no pointer
+to _spec_. Memory from *sheaf_buffer_new*(3) stays valid after its link is
+closed.
 
 # RETURN VALUE
 
-*sheaf_link_open*() returns 0 or a negated errno.
+*sheaf_link_open*() returns 0 on success, and a negated errno on failure.
 
 # ERRORS
 
 *-EINVAL*
-	The spec is wrong, or has *pcap*, which only *sheaf*(1) takes.
+	The spec is invalid, or it has the *pcap* option, which only *sheaf*(1)
+	supports.
 
 *-ENOTSUP*
-	The stack has no loop, or the link is Xen's, which only *sheaf*(1) has.
+	The stack has no loop, or the spec is for a Xen link, which only *sheaf*(1)
+	supports.
 
 *-EEXIST*
 	The stack has one of the addresses already.
 
 *-ENOSPC*
-	The stack has 1,024 links.
+	The stack already has 1,024 links.
 
 *-ENOMEM*
 	The stack or the process is out of memory.
 
-Any other is the system's, about the device or the socket, such as *-ENODEV*,
-*-EPERM* or *-EBUSY*.
+Any other error comes from the system, and is about the device or the socket.
+Examples are *-ENODEV*, *-EPERM* and *-EBUSY*.
 
 # SEE ALSO
 

@@ -2,8 +2,8 @@ sheaf_send(3)
 
 # NAME
 
-sheaf_send, sheaf_recv, sheaf_peek, sheaf_consume - send and receive a stream
-with plain calls
+sheaf_send, sheaf_recv, sheaf_peek, sheaf_consume - send and receive on a TCP
+socket
 
 # SYNOPSIS
 
@@ -26,56 +26,62 @@ int sheaf_consume(struct sheaf_socket *socket, size_t length);
 
 # DESCRIPTION
 
-*sheaf_send*() copies as much of _data_ as fits into the socket's queue. If that
-is less than _length_, *SHEAF_WRITABLE* tells when there is room again.
+*sheaf_send*() copies as much of _data_ as fits into the socket's send buffer.
+If that is less than _length_, the socket's handler gets *SHEAF_WRITABLE* when
+there is room again.
 
-*sheaf_recv*() copies up to _length_ bytes out. Data that arrived before an
-error is returned before it.
+*sheaf_recv*() copies up to _length_ received bytes into _data_. If the
+connection has failed, it first returns the data that arrived before the error.
 
-*sheaf_peek*() lends the stack's own buffers in place of that copy: it fills up
-to _count_ spans with the oldest bytes, and leaves them queued.
-*sheaf_consume*() then removes _length_ bytes. What is not consumed stays, and
-closes the window in time, so a relay needs no buffer of its own.
+*sheaf_peek*() receives without that copy. It points up to _count_ spans at the
+oldest bytes in the stack's own buffers, and leaves those bytes queued.
+*sheaf_consume*() then removes _length_ bytes. Bytes that are not consumed stay
+queued and eventually close the receive window, so a relay gets back-pressure
+without a buffer of its own.
 
-Plain and posted calls may be mixed on a socket. The stream keeps the order of
-the calls.
+These plain calls may be mixed with the posted calls of *sheaf_post_read*(3) on
+one socket. The stream keeps the order of the calls.
 
 # OWNERSHIP
 
-_data_ is the caller's again when the call returns.
+The caller may reuse _data_ as soon as the call returns.
 
-Spans are valid until the handler returns, or until the next poll, input or read
-of this socket. They must not be written to. On a ring link they may lie in the
-peer's memory, where a hostile peer can still change them: copy what you parse.
+The spans from *sheaf_peek*() are valid until the handler returns, or until the
+next poll, input or read of this socket. They are read-only. On a ring link they
+may point into the peer's memory, where a hostile peer can still change them, so
+copy any data before parsing it.
 
 # RETURN VALUE
 
-*sheaf_send*() and *sheaf_recv*() return a count of bytes, *sheaf_peek*() one of
-spans, and *sheaf_consume*() 0; or a negated errno. *sheaf_recv*() and
-*sheaf_peek*() return 0 at the end of the stream.
+*sheaf_send*() and *sheaf_recv*() return the number of bytes, *sheaf_peek*() the
+number of spans, and *sheaf_consume*() returns 0. At the end of the stream,
+*sheaf_recv*() and *sheaf_peek*() return 0. On failure, each call returns a
+negated errno.
 
 # ERRORS
 
 *-EAGAIN*
-	Nothing fits, or nothing is there.
+	The send buffer is full, or there is no data to receive.
 
 *-ENOTCONN*
-	The socket has never had a peer.
+	The socket was never connected.
 
 *-EPIPE*
-	*sheaf_send*() came after *sheaf_shutdown*(3). No signal is raised.
+	*sheaf_send*() was called after *sheaf_shutdown*(3). No *SIGPIPE* is raised.
 
 *-EINVAL*
-	A read has no room, or *sheaf_consume*() was asked for more than is queued.
+	A receiving call was given no room, or *sheaf_consume*() was asked for more
+	bytes than are queued.
 
 *-EOPNOTSUPP*
-	It is a UDP socket.
+	The socket is a UDP socket.
 
-A connection that has failed gives its error; see *sheaf_socket_error*(3).
+If the connection has failed, the calls return its error; see
+*sheaf_socket_error*(3).
 
 # EXAMPLES
 
-examples/echo.c, in Sheaf's source.
+examples/echo.c, in Sheaf's source, is an echo server.
 
 # SEE ALSO
 

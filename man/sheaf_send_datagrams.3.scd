@@ -2,7 +2,8 @@ sheaf_send_datagrams(3)
 
 # NAME
 
-sheaf_send_datagrams, sheaf_recv_datagrams - send and receive UDP
+sheaf_send_datagrams, sheaf_recv_datagrams - send and receive UDP datagrams in
+batches
 
 # SYNOPSIS
 
@@ -27,47 +28,54 @@ int sheaf_recv_datagrams(struct sheaf_socket *socket,
 
 # DESCRIPTION
 
-Both calls move up to _count_ datagrams, in order, and stop at the first that
-they cannot.
+These calls send or receive up to _count_ datagrams in order, like *sendmmsg*(2)
+and *recvmmsg*(2). They stop at the first datagram that fails. Each has these
+fields:
 
 _data_, _length_
-	The payload. For receiving, _length_ is the room, and becomes the datagram's
-	full length. If that is more, the rest is lost.
+	These describe the payload. For receiving, set _length_ to the size of the
+	buffer. The call changes it to the datagram's full length; if that is
+	larger, the datagram was truncated.
 
 _peer_
-	Where it came from, or goes to. For sending, port 0 stands for the peer of
-	*sheaf_connect*(3).
+	This is the source of a received datagram, or the destination of one to
+	send. For sending, port 0 stands for the peer that *sheaf_connect*(3) has
+	set.
 
 _local_
-	Where it came to, or leaves from. For sending, port 0 leaves that to the
-	socket. Otherwise it is the socket's port at one of the stack's addresses,
-	or any host's end after *sheaf_intercept*(3).
+	This is the destination of a received datagram, or the source of one to
+	send. For sending, port 0 lets the socket choose. Otherwise it must be the
+	socket's port at one of the stack's addresses; after *sheaf_intercept*(3) it
+	may be any host's address and port.
 
 _reserved_
-	Zeros.
+	This must be zeros.
 
-A datagram that is sent as it was received thus goes back from the address that
-its sender used.
+So a reply that reuses the received _peer_ and _local_ comes from the address
+that the client sent to.
 
-Sending binds the socket if need be. What the path cannot carry whole is
-fragmented. Datagrams that arrive at a full *SHEAF_RECEIVE_BUFFER* are dropped.
+Sending binds the socket to an ephemeral port if it is not bound yet. A datagram
+that exceeds the path MTU is fragmented. Datagrams that arrive while the receive
+buffer (*SHEAF_RECEIVE_BUFFER*) is full are dropped.
 
 # OWNERSHIP
 
-The payload is copied, and all is the caller's again when the call returns.
+The payload is copied, so the caller may reuse all of its memory when the call
+returns.
 
 # RETURN VALUE
 
-How many datagrams were moved. If the first could not be, a negated errno.
+Both calls return the number of datagrams that they sent or received. If the
+first datagram fails, they return a negated errno.
 
 # ERRORS
 
 *-EAGAIN*
-	Nothing has come; or the link or the memory is full, and *SHEAF_WRITABLE*
-	will follow.
+	No datagram has arrived. For sending, the link's queue or the stack's memory
+	is full, and *SHEAF_WRITABLE* will follow.
 
 *-EDESTADDRREQ*
-	There is no peer.
+	The datagram has no destination, and the socket is not connected.
 
 *-EMSGSIZE*
 	The payload is over 65,507 bytes, or 65,527 in IPv6.
@@ -76,13 +84,13 @@ How many datagrams were moved. If the first could not be, a negated errno.
 	There is no route.
 
 *-EADDRNOTAVAIL*
-	There is no address to send from, or the socket cannot send from _local_.
+	There is no source address, or the socket may not send from _local_.
 
 *-EADDRINUSE*
 	No port is free to bind to.
 
 *-EAFNOSUPPORT*
-	The socket is bound in the other family.
+	The socket is bound to an address of the other family.
 
 *-EINVAL*
 	The peer's address is unspecified, or an intercepting socket was given no
@@ -92,13 +100,14 @@ How many datagrams were moved. If the first could not be, a negated errno.
 	_reserved_ is not zeros.
 
 *-EOPNOTSUPP*
-	It is a TCP socket.
+	The socket is a TCP socket.
 
-ICMP errors come through *sheaf_socket_error*(3) alone.
+These calls do not return ICMP errors. Only *sheaf_socket_error*(3) reports
+them.
 
 # EXAMPLES
 
-examples/echo.c, in Sheaf's source.
+examples/echo.c, in Sheaf's source, also echoes UDP.
 
 # SEE ALSO
 

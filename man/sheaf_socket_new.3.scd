@@ -3,7 +3,7 @@ sheaf_socket_new(3)
 # NAME
 
 sheaf_socket_new, sheaf_socket_watch, sheaf_socket_error, sheaf_socket_endpoints
-\- make a socket and follow its state
+\- create a socket, and get its events and errors
 
 # SYNOPSIS
 
@@ -27,48 +27,54 @@ void sheaf_socket_endpoints(const struct sheaf_socket *socket,
 
 # DESCRIPTION
 
-*sheaf_socket_new*() makes a socket for *SHEAF_TCP* or *SHEAF_UDP*. It serves
-both address families, and never blocks.
+*sheaf_socket_new*() creates a socket for *SHEAF_TCP* or *SHEAF_UDP*. Every
+socket is non-blocking, and serves both IPv4 and IPv6.
 
-*sheaf_socket_watch*() sets the socket's handler, or removes it with NULL. At
-the next poll the handler gets the events that hold already. After that, events
-report changes only: repeat the call that one announces until it gives
-*-EAGAIN*.
+*sheaf_socket_watch*() sets the socket's event handler. A NULL _handler_ removes
+it. At the next poll, the handler gets the events whose conditions are already
+true. After that, events are edge-triggered and report only changes, so repeat
+the call that an event announces until it returns *-EAGAIN*.
 
 *SHEAF_READABLE*
-	There is data, the end of the stream, or a connection to accept.
+	There is data to receive, the stream has ended, or there is a connection to
+	accept.
 
 *SHEAF_WRITABLE*
 	The socket has connected, or there is room to send again.
 
 *SHEAF_FAILED*
-	*sheaf_socket_error*() says why. Data that came earlier can still be read.
+	An error has occurred, which *sheaf_socket_error*() returns. Data that
+	arrived earlier can still be read.
 
 *SHEAF_FINISHED*
 	Both sides have ended their stream, and the peer has acknowledged ours.
 
-*sheaf_socket_error*() gives what ended a TCP connection, as often as it is
-asked. For a connected UDP socket it gives the latest ICMP error, once.
+*sheaf_socket_error*() returns the error that ended a TCP connection, and keeps
+returning it. For a connected UDP socket it returns the latest ICMP error, and
+clears it.
 
-*sheaf_socket_endpoints*() stores the socket's two ends. Either pointer may be
-NULL. What is not known yet reads as zeros.
+*sheaf_socket_endpoints*() gets the socket's local and remote address and port,
+like *getsockname*(2) and *getpeername*(2). Either pointer may be NULL. Fields
+that are not known yet are zeros.
 
 # OWNERSHIP
 
-A socket is the caller's until *sheaf_close*(3), even after it has failed or
-finished. *sheaf_stack_free*(3) frees those that are left, and calls no socket's
-handler. A handler may close any socket, its own too.
+A socket belongs to the caller until *sheaf_close*(3), even after it has failed
+or finished. *sheaf_stack_free*(3) frees the sockets that are still open,
+without calling their handlers. A handler may close any socket, including its
+own.
 
 # RETURN VALUE
 
-*sheaf_socket_new*() and *sheaf_socket_error*() return 0 or a negated errno.
+*sheaf_socket_new*() returns 0 on success, and a negated errno on failure.
+*sheaf_socket_error*() returns a negated errno, or 0 if there is no error.
 
 # ERRORS
 
-Of *sheaf_socket_new*():
+*sheaf_socket_new*() can fail with these errors:
 
 *-EPROTONOSUPPORT*
-	_protocol_ is neither of the two.
+	_protocol_ is neither TCP nor UDP.
 
 *-ENOMEM*
 	The stack is out of memory.
@@ -76,7 +82,7 @@ Of *sheaf_socket_new*():
 *-ECANCELED*
 	The stack is being freed.
 
-Of a socket:
+*sheaf_socket_error*() reports these errors:
 
 *-ECONNREFUSED*
 	Nothing listens at the peer's port.
@@ -88,8 +94,9 @@ Of a socket:
 	The peer stopped answering, or never did.
 
 *-EHOSTUNREACH*, *-ENETUNREACH*, *-EADDRNOTAVAIL*
-	The same, with a known cause: an ICMP error, a silent neighbour, or a route
-	or address that is gone. Rarer ICMP errors have an errno of their own.
+	The peer did not answer, and the cause is known: an ICMP error, a neighbour
+	that does not answer ARP or NDP, or a route or address that was removed.
+	Rarer ICMP errors have an errno of their own.
 
 # SEE ALSO
 

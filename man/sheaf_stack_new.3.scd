@@ -2,7 +2,8 @@ sheaf_stack_new(3)
 
 # NAME
 
-sheaf_stack_new, sheaf_stack_free, sheaf_stack_fault - make and free a stack
+sheaf_stack_new, sheaf_stack_free, sheaf_stack_fault - create and free a TCP/IP
+stack
 
 # SYNOPSIS
 
@@ -28,63 +29,70 @@ const char *sheaf_stack_fault(const struct sheaf_stack *stack);
 
 # DESCRIPTION
 
-*sheaf_stack_new*() makes a stack that the caller drives with
-*sheaf_stack_poll*(3). It makes no system call: time, entropy and memory come
-from _options_, which are copied. On Linux, *sheaf_loop_new_stack*(3) supplies
-all three.
+*sheaf_stack_new*() creates a stack that the caller drives with
+*sheaf_stack_poll*(3). The stack makes no system calls: it gets the time,
+entropy and memory through _options_, which are copied. On Linux,
+*sheaf_loop_new_stack*(3) is simpler, because it supplies all three.
 
 _size_
-	The size of the struct.
+	Set this to the size of the struct.
 
 _clock_
-	Gives nanoseconds that never go back.
+	This function returns a monotonic time in nanoseconds.
 
 _allocate_, _release_
-	Give memory that is aligned as by *malloc*(3), or NULL, and take it back
-	with its size. Nothing is allocated per packet.
+	_allocate_ returns memory that is aligned as by *malloc*(3), or NULL.
+	_release_ frees it, and is told its size. The stack does not allocate for
+	each packet.
 
 _context_
-	Is passed to those three.
+	This is passed to the three functions above.
 
 _entropy_
-	Secret and unpredictable bytes, from which come sequence numbers, ports and
-	the keys of hash tables.
+	These bytes must be secret and unpredictable. The stack derives initial
+	sequence numbers, ephemeral ports and the keys of hash tables from them.
 
 _memory_limit_
-	Bytes, at least 1 MiB; 0 for 256 MiB. Near it buffers shrink, and at it
-	calls fail.
+	This limits the stack's memory, in bytes. It is at least 1 MiB, and 0 means
+	256 MiB. Socket buffers shrink as the stack nears the limit, and calls fail
+	when it is reached.
 
 _flags_
-	*SHEAF_STACK_SELF_CHECK* audits chains and queues after every step and
-	caches no memory. It is slow, and meant for tests. *SHEAF_STACK_NO_WIRING*
-	leaves posted buffers unwired; see *sheaf_memory_changed*(3).
-	*SHEAF_STACK_SCRATCH_READS* lets a posted read's buffer hold anything past the
-	bytes that the read reports, which spares a TAP link a copy.
+	*SHEAF_STACK_SELF_CHECK* checks the stack's buffers and queues after every
+	step, and turns memory caching off. It is slow, and meant for tests.
+	*SHEAF_STACK_NO_WIRING* stops the stack from faulting in posted buffers; see
+	*sheaf_memory_changed*(3). *SHEAF_STACK_SCRATCH_READS* lets the stack
+	overwrite a posted read's buffer past the bytes that the read reports, which
+	saves a copy on TAP links.
 
-*sheaf_stack_free*() resets open connections and completes every posted request,
-as a rule with *-ECANCELED*. To deliver what was sent first, see
-*sheaf_stack_lingering*(3). A connection whose data and FIN are acknowledged gets
-no reset, unless its peer wrote last. It accepts NULL. When one of the stack's handlers
-calls it, the stack is freed as the poll returns. Handlers and completions go on
-running until then, so their contexts must last as long.
+*sheaf_stack_free*() frees a stack, and accepts NULL. It resets open connections
+and completes every posted request, usually with *-ECANCELED*. To deliver sent
+data first, see *sheaf_stack_lingering*(3). A connection whose data and FIN are
+acknowledged is not reset, unless its peer was the last to write.
 
-*sheaf_stack_fault*() describes the first fault that the self-check found.
+If one of the stack's handlers calls *sheaf_stack_free*(), the stack is freed
+when the poll returns. Handlers and completions keep running until then, so
+their contexts must stay valid that long.
+
+*sheaf_stack_fault*() describes the first inconsistency that the self-check has
+found.
 
 # OWNERSHIP
 
 A stack owns its links, its sockets and the memory from *sheaf_buffer_new*(3),
-and frees them with itself. Completion handlers run during *sheaf_stack_free*(),
-and so may a link's _transmit_: free their contexts after it.
+and frees them all. Completion handlers run during *sheaf_stack_free*(), and a
+link's _transmit_ may run too, so free their contexts only afterwards.
 
 # RETURN VALUE
 
-*sheaf_stack_new*() returns 0 or a negated errno. *sheaf_stack_fault*() returns
-a string that lasts for ever, or NULL if there was no fault.
+*sheaf_stack_new*() returns 0 on success, and a negated errno on failure.
+*sheaf_stack_fault*() returns a static string, or NULL if there was no fault.
 
 # ERRORS
 
 *-EINVAL*
-	A function is missing, the limit is too low, or _size_ is too small.
+	One of the functions is NULL, _memory_limit_ is too low, or _size_ is too
+	small.
 
 *-E2BIG*
 	A flag or a field is set that this version does not know.

@@ -2,8 +2,7 @@ sheaf_stack_stats(3)
 
 # NAME
 
-sheaf_stack_stats, sheaf_stack_counter - what a stack has moved, copied and
-dropped
+sheaf_stack_stats, sheaf_stack_counter - get a stack's statistics and counters
 
 # SYNOPSIS
 
@@ -30,34 +29,36 @@ const char *sheaf_stack_counter(const struct sheaf_stack *stack,
 
 # DESCRIPTION
 
-*sheaf_stack_stats*() fills _stats_, whose _size_ the caller has set. All but
-the last figure count from the stack's start.
+*sheaf_stack_stats*() fills in _stats_. The caller must set its _size_ first.
+Every field but _memory_used_ is a total since the stack was created.
 
 _bytes_sent_, _bytes_received_
-	Payload taken from the caller, and given to it.
+	These count the payload that the program has sent and received.
 
 _bytes_copied_
-	Payload that the stack copied, for any reason. The kernel's copy on a TAP
-	device is not in it.
+	This counts the payload that the stack has copied, for any reason. It does
+	not include the kernel's own copy on a TAP device.
 
 _bytes_placed_
-	Payload that went from a link straight into a posted read.
+	This counts the payload that went from a link directly into a posted read.
 
 _frames_sent_, _frames_received_, _frames_dropped_
-	A large TCP frame counts once.
+	These count frames. A large TCP frame counts as one.
 
 _memory_used_
-	Bytes that the stack holds now.
+	This is the number of bytes that the stack has allocated now.
 
-*sheaf_stack_counter*() gives the name of counter number _index_, from 0 up, and
-stores its _value_. Names that start with "copy." count bytes by the reason for
-their copy, and those with "drop." frames by the reason for their loss. They are
-for diagnosis: which there are, and their order, may change between versions.
+*sheaf_stack_counter*() reads the detailed counters. It returns the name of
+counter number _index_, which starts at 0, and stores its _value_. Counters
+whose names start with "copy." count copied bytes by reason, and those that
+start with "drop." count dropped frames by reason. The counters are meant for
+debugging: their set and their order may change between versions.
 
 # RETURN VALUE
 
-*sheaf_stack_stats*() returns 0 or a negated errno. *sheaf_stack_counter*()
-returns a string that lasts for ever, or NULL past the last counter.
+*sheaf_stack_stats*() returns 0 on success, and a negated errno on failure.
+*sheaf_stack_counter*() returns a static string, or NULL if _index_ is past the
+last counter.
 
 # ERRORS
 

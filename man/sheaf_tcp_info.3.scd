@@ -2,7 +2,7 @@ sheaf_tcp_info(3)
 
 # NAME
 
-sheaf_tcp_info - the figures of a TCP connection
+sheaf_tcp_info - get the state and statistics of a TCP connection
 
 # SYNOPSIS
 
@@ -38,38 +38,43 @@ int sheaf_tcp_info(const struct sheaf_socket *socket,
 
 # DESCRIPTION
 
-The call fills _info_, whose _size_ the caller has set. Times are nanoseconds,
-and sizes bytes.
+*sheaf_tcp_info*() fills in _info_, like Linux's *TCP_INFO*. The caller must set
+its _size_ first. Times are in nanoseconds, and sizes in bytes.
 
 _state_
-	As RFC 9293 spells it, such as "ESTABLISHED". The string lasts for ever.
+	This is a static string that names the state as RFC 9293 does, such as
+	"ESTABLISHED".
 
 _rtt_, _rtt_variance_, _min_rtt_, _retransmit_timeout_
-	The smoothed round trip, its variation, the least one, and the time-out that
-	follows from them.
+	These are the smoothed round-trip time, its variation, the lowest round-trip
+	time seen, and the retransmission timeout (RTO) that follows from them.
 
 _segment_size_, _path_mtu_
-	The payload of a full segment, and the longest packet that the path takes.
+	These are the payload of a full segment, and the largest IP packet that the
+	path carries.
 
 _congestion_window_, _slow_start_threshold_, _pacing_rate_
-	What the congestion control allows. The rate is in bytes a second.
+	These are the limits that congestion control sets. The rate is in bytes a
+	second.
 
 _send_window_, _receive_window_
-	What the peer offers, and what we do.
+	These are the windows that the peer and this socket advertise.
 
 _bytes_in_flight_, _bytes_queued_
-	What is on its way, and all that was accepted and is not yet acknowledged.
+	The first is the data that is estimated to be in the network. The second is
+	all the data that the program has sent and the peer has not acknowledged.
 
 _bytes_acked_, _bytes_received_
-	Since the connection began, like the rest.
+	These are totals since the connection began, as are the next three fields.
 
 _retransmits_, _timeouts_, _undos_
-	Wire-sized segments that were sent again, time-outs, and window cuts that
-	proved needless and were taken back.
+	These count retransmitted segments of the wire's size, retransmission
+	timeouts, and reductions of the congestion window that proved spurious and
+	were undone.
 
 # RETURN VALUE
 
-0 or a negated errno.
+The call returns 0 on success, and a negated errno on failure.
 
 # ERRORS
 
@@ -77,7 +82,7 @@ _retransmits_, _timeouts_, _undos_
 	_size_ is too small.
 
 *-EOPNOTSUPP*
-	It is a UDP socket.
+	The socket is a UDP socket.
 
 # SEE ALSO
 

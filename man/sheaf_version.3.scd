@@ -2,7 +2,7 @@ sheaf_version(3)
 
 # NAME
 
-sheaf_version - the version of the library
+sheaf_version - get the version of the library
 
 # SYNOPSIS
 
@@ -14,13 +14,14 @@ const char *sheaf_version(void);
 
 # DESCRIPTION
 
-The call gives the version of the library that runs, as text such as "0.1.0".
-*SHEAF_VERSION* is that of the headers which the program was built with. A newer
-library with the same first number runs every older program.
+*sheaf_version*() returns the version of the library that the program is running
+with, as text such as "0.1.0". The macro *SHEAF_VERSION* is the version of the
+headers that it was compiled with. A program runs with every newer library that
+has the same major version.
 
 # RETURN VALUE
 
-A string that lasts for ever. The call cannot fail.
+The call returns a static string, and cannot fail.
 
 # SEE ALSO
 

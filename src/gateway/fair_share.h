@@ -1,6 +1,7 @@
 /*
- * Something scarce that guests share. Each may hold no more than is still free: so one gets half,
- * two get a third each, and there is always some left for a guest that comes late.
+ * Divides a scarce resource, such as descriptors, among guests. Each may hold no more than is still
+ * free. So one guest gets half, two get a third each, and some is always left for a guest that
+ * comes later.
  */
 #ifndef GATEWAY_FAIR_SHARE_H
 #define GATEWAY_FAIR_SHARE_H

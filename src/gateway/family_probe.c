@@ -6,7 +6,7 @@
 #include "gateway/autoconf/server.h"
 #include "wire/prefix.h"
 
-/* Of one family, while the other answers. By then the link would know that its peer is paused. */
+/* How long one family may be silent while the other answers. A paused peer is known by then. */
 #define SILENCE_MAX (250 * MILLISECOND)
 
 bool family_may_be_chosen(const struct guest *guest, const struct sheaf_address *client)

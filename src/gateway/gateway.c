@@ -22,14 +22,14 @@
 #include "gateway/udp/nat.h"
 #include "os/entropy.h"
 
-/* For a guest's stack, and as much again for its flows, whose limits keep them well below it. */
+/* The memory budget of a guest's stack. Its flows get as much again, and stay well below that. */
 #define BUDGET_MAX (256 * MIB)
 #define BUDGET_MIN (2 * MIB)
 #define BUDGETS_PER_LIMIT 4
 
 /*
- * Near the end of a budget new flows are refused, and the rest is left to the old ones. A failing
- * malloc() would spare neither, so the budget must end well before the process's limit does.
+ * Near the end of a budget new flows are refused, and the rest is kept for existing ones. A failing
+ * malloc() would hit both, so the budget must end well before the process's limit does.
  */
 static size_t memory_budget(unsigned guests)
 {
@@ -43,7 +43,7 @@ static size_t memory_budget(unsigned guests)
     return (size_t)MAX(budget, BUDGET_MIN);
 }
 
-/* Watches come from malloc(). Unlike musl, glibc must be asked. */
+/* Watches come from malloc(). Unlike musl, glibc returns free memory only when asked. */
 static bool trim_malloc(struct cache *cache)
 {
     (void)cache;
@@ -94,9 +94,10 @@ static void linger_ended(struct lingers *lingers, const struct linger_label *lab
     fair_share_return(&gateway->descriptors, label->guest_number);
     gateway->has_lost_bytes |= lost > 0;
     if (lost)
-        gateway_report(
-            gateway, "%s port %u did not take the last %zu bytes for it; its connection was reset",
-            sheaf_address_format(&label->peer.address, address), label->peer.port, lost);
+        gateway_report(gateway,
+                       "%s port %u did not take the last %zu bytes that were sent to it; its "
+                       "connection was reset",
+                       sheaf_address_format(&label->peer.address, address), label->peer.port, lost);
 }
 
 /* Otherwise every flow would fail, and nobody would learn why. */

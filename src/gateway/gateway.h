@@ -65,8 +65,7 @@ struct gateway_settings {
     void *context;
 };
 
-/* ---- Starting. Each call returns 0 or a negated errno, of which -EINVAL blames an argument. ----
- */
+/* ---- Starting. A call returns 0 or a negated errno; -EINVAL means a bad argument. ---- */
 
 /* Copies the settings. It reads files and the process's limits, so call it before confinement. */
 int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings,

@@ -14,7 +14,7 @@
 #include "gateway/tcp/relays.h"
 #include "gateway/udp/nat.h"
 
-/* About what one connection's errand takes at most. */
+/* About the longest that one connection's work takes. */
 #define TIME_SLICE (250 * MICROSECOND)
 
 static int explain(struct sheaf_error *error, int result)
@@ -23,7 +23,7 @@ static int explain(struct sheaf_error *error, int result)
                      strerror(-result));
 }
 
-/* What is not reached comes first next time. */
+/* Work that the slice does not reach comes first in the next one. */
 static void run_slice(struct deferred_work *slice)
 {
     struct guest *guest = CONTAINER_OF(slice, struct guest, slice);
@@ -41,7 +41,7 @@ int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
               struct sheaf_error *error)
 {
     struct guest *made = calloc(1, sizeof *made);
-    /* What a guest's stack sends from never comes back at the same address. */
+    /* The stack never sends from the same address twice, so pinning its buffers would not pay. */
     const struct sheaf_stack_options options = {.size = sizeof options,
                                                 .memory_limit = gateway->memory_per_guest,
                                                 .flags = SHEAF_STACK_NO_WIRING};
@@ -87,7 +87,7 @@ int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error
 void guest_link_down(struct guest *guest)
 {
     guest->is_down = true;
-    /* Also behind a switch: whoever comes next is another guest. */
+    /* Even behind a switch, the next peer is another guest. */
     stack_forget_peer(guest->link);
     dns_server_forget(guest->dns);
     policy_forget_guest(guest->gateway->policy, guest->number);

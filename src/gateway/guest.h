@@ -1,4 +1,7 @@
-/* One guest of a gateway: a stack of its own, with one link, that stands in for the world. */
+/*
+ * A guest is one namespace or virtual machine behind the gateway. Each has one link, and a stack of
+ * its own that answers in place of every remote host (transparent mode).
+ */
 #ifndef GATEWAY_GUEST_H
 #define GATEWAY_GUEST_H
 
@@ -9,17 +12,17 @@
 struct guest {
     struct gateway *gateway;
     uint8_t number;
-    struct network network; /* with its own addresses as the guest's */
+    struct network network; /* with this guest's addresses as `guest` */
     struct sheaf_stack *stack;
     struct sheaf_link *link;
-    struct proxy_handler proxy; /* speaks for the hosts of a mirrored network */
+    struct proxy_handler proxy; /* proxy ARP and NDP for the host's neighbours */
     struct relays *relays;
     struct nat *nat;
     struct autoconf_server *autoconf;
     struct dns_server *dns;
-    struct guest_to_guest *guest_to_guest; /* NULL while guests are kept apart */
-    bool is_down; /* nobody is at the link's other end, not even a paused machine */
-    uint64_t unanswered_since[FAMILY_COUNT]; /* see presence.c */
+    struct guest_to_guest *guest_to_guest;   /* NULL if guests are isolated */
+    bool is_down;                            /* the link has no peer, not even a paused machine */
+    uint64_t unanswered_since[FAMILY_COUNT]; /* see family_probe.c */
     struct list work_queue;
     struct deferred_work slice;
     uint64_t slice_ends;
@@ -29,20 +32,20 @@ struct guest {
     bool was_up;                /* since its link was last reported down */
 };
 
-/* Makes the stack, for a free number. The caller opens a link on it, and then starts the guest. */
+/* Creates the stack, for a free number. The caller opens a link on it, and starts the guest. */
 int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
               struct sheaf_error *error);
 
 /* Gives the link the network's addresses and serves it. After a failure, free the guest. */
 int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error *error);
 
-/* Its machine has gone: its flows end, after what it had sent. Another may follow on the link. */
+/* The guest has gone, and another may follow. Its flows end, after what it had sent. */
 void guest_link_down(struct guest *guest);
 
-/* Its link is up, or it has taken a lease: if it was restarted, its old connections soon end. */
+/* Its link is up, or it took a DHCP lease. If it has restarted, its old connections soon end. */
 void guest_link_up(struct guest *guest);
 
-/* Like gateway_defer(), but a guest's errands share one turn of each round. */
+/* Like loop_defer(), but with several guests, each one's work gets one time slice per round. */
 static inline void guest_defer(struct guest *guest, struct deferred_work *work)
 {
     if (!gateway_is_shared(guest->gateway)) {
@@ -61,7 +64,7 @@ static inline bool guest_run_next(const struct guest *guest, struct list *queue)
     return !gateway_is_shared(guest->gateway) || sheaf_now() < guest->slice_ends;
 }
 
-/* Resets its flows and frees its stack. Not from a handler; an errand or a timer may call it. */
+/* Resets its flows and frees its stack. A timer or deferred work may call it, but no handler. */
 void guest_free(struct guest *guest);
 
 #endif

@@ -85,7 +85,8 @@ static void arrived(void *context, struct ring_client *ring_client)
     while (number < limit && gateway->guests[number])
         number++;
     if (number == limit) {
-        error_set(&error, 0, "the gateway has its %u guests; start another", limit);
+        error_set(&error, 0,
+                  "the gateway has reached its limit of %u guests; start another gateway", limit);
         ring_client_refuse(ring_client, error.text);
     }
     struct guest *guest = number < limit ? new_guest(gateway, &ring->spec, number, &error) : NULL;
@@ -111,7 +112,8 @@ static int open_listener(struct gateway *gateway, const struct spec *spec,
     static const struct listener_calls calls = {arrived, departed, refused};
     struct listening_ring *ring = malloc(sizeof *ring);
     if (!ring)
-        return error_set(error, -ENOMEM, "there is no memory to listen on %s", spec->name);
+        return error_set(error, -ENOMEM, "cannot listen on %s: out of memory; check 'ulimit -v'",
+                         spec->name);
     *ring = (struct listening_ring){.gateway = gateway, .spec = *spec};
     list_append(&gateway->ring_listeners, &ring->node);
     return ring_listener_open(gateway->loop, spec, &calls, ring, &ring->listener, error);
@@ -141,10 +143,11 @@ int gateway_add_link(struct gateway *gateway, const struct spec *spec, unsigned 
 {
     if (spec->kind == SPEC_LOOP)
         return error_set(error, -EINVAL,
-                         "no guest can be on a loop link; give vhost, stream, tap or ring");
+                         "the gateway cannot serve a guest on a loop link; use a vhost, stream, "
+                         "tap or ring link");
     if (spec->address_count || spec->gateway_count)
         return error_set(error, -EINVAL,
-                         "the gateway has addresses of its own; leave addr= and gw= out");
+                         "the gateway sets its link's addresses itself; leave addr= and gw= out");
     struct spec whole = *spec;
     if (!whole.settings.mtu)
         whole.settings.mtu = gateway->settings.mtu;

@@ -1,6 +1,6 @@
 /*
- * Only whole packets cross, from the transport header on, and get new IP headers from the other
- * guest's stack. So MTUs may differ, and nothing passes for the gateway's or for the link's own.
+ * Only whole packets cross, from the transport header on, and the other guest's stack gives them
+ * new IP headers. So MTUs may differ, and no packet can pose as the gateway's or as link-local.
  */
 #include "gateway/guest_to_guest.h"
 
@@ -33,7 +33,7 @@ struct guest_to_guest {
     struct claim claims[CLAIMS_MAX];
 };
 
-/* ---- Whose an address is ---- */
+/* ---- Which guest has an address ---- */
 
 static uint32_t hash_of(const struct gateway *gateway, const struct sheaf_address *address)
 {
@@ -154,13 +154,13 @@ static bool answers_for(struct proxy_handler *proxy, const struct ip_address *ad
 
 /* ---- Packets ---- */
 
-/* Whether it could pass for an answer of the gateway's, whatever its source. */
+/* Whether it could be mistaken for a reply from the gateway, whatever its source. */
 static bool is_for_dhcp_client(const struct ip_info *ip_info, const uint8_t *header)
 {
     return ip_info->protocol == PROTOCOL_UDP && load16(header + 2) == DHCP_CLIENT_PORT;
 }
 
-/* Its headers are made ours first, so that what is checked is what crosses. */
+/* The header is copied out of the guest's memory first, so that what is checked is what crosses. */
 static bool takes(struct proxy_handler *proxy, const struct ip_info *ip_info, struct packet *packet)
 {
     struct guest_to_guest *from = CONTAINER_OF(proxy, struct guest_to_guest, proxy);

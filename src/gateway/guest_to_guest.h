@@ -1,4 +1,4 @@
-/* Guests that reach each other. The gateway answers for them, and copies their packets across. */
+/* Lets guests reach each other: the gateway does proxy ARP and NDP, and copies their packets. */
 #ifndef GATEWAY_GUEST_TO_GUEST_H
 #define GATEWAY_GUEST_TO_GUEST_H
 
@@ -6,13 +6,13 @@
 
 int guest_to_guest_new(struct guest *guest, struct guest_to_guest **port);
 
-/* The rest copes with NULL. */
+/* This and the calls below accept NULL. */
 void guest_to_guest_free(struct guest_to_guest *port);
 
-/* Whether the address is the guest's. One that it made up for IPv6 becomes so if it is nobody's. */
+/* Whether the address is the guest's. It claims an IPv6 address that no guest has yet. */
 bool guest_to_guest_claim(struct guest_to_guest *port, const struct sheaf_address *address);
 
-/* Gives up what it has claimed. */
+/* Releases the guest's addresses, and tells the other guests that it has gone. */
 void guest_to_guest_forget(struct guest_to_guest *port);
 
 #endif

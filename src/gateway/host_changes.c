@@ -4,7 +4,10 @@
 #include "gateway/link_addresses.h"
 #include "gateway/udp/nat.h"
 
-/* While the interface is gone or bare, the old way stays. It fails, where no way would leak. */
+/*
+ * While the interface is gone or has no address, the old binding stays. Traffic then fails, whereas
+ * without a binding it would leak through another interface.
+ */
 static bool follow_outbound(const struct mnl_socket *netlink, enum family family,
                             struct outbound_binding *outbound)
 {
@@ -19,7 +22,7 @@ static bool follow_outbound(const struct mnl_socket *netlink, enum family family
     return outbound->device != old.device || !address_equal(&outbound->source, &old.source);
 }
 
-/* The address that the host has on its way to the internet. */
+/* The source address of the host's default route. */
 static bool find_main_address(const struct mnl_socket *netlink, enum family family,
                               struct sheaf_address *address)
 {
@@ -40,7 +43,7 @@ static bool follow_alias(const struct mnl_socket *netlink, enum family family,
            find_main_address(netlink, family, &subnet->host);
 }
 
-/* The guest makes itself an address in the host's prefix, from a router advertisement. */
+/* The guest configures an address in the host's prefix, from a router advertisement. */
 static void start_ipv6(struct gateway *gateway, const struct mnl_socket *netlink)
 {
     struct network *network = &gateway->settings.network;

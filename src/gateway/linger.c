@@ -1,4 +1,3 @@
-/* Delivers the rest of a stream to a peer of the host's, however late that one reads. */
 #include "gateway/linger.h"
 
 #include <errno.h>
@@ -15,7 +14,7 @@
 
 #define CHUNK_SIZE (64 * KIB)
 
-/* No event tells that a queue which does not end in a FIN is empty. */
+/* No event reports that a send queue without a FIN has emptied, so it is polled. */
 #define POLL_INTERVAL_MIN MILLISECOND
 #define POLL_INTERVAL_MAX SECOND
 
@@ -29,7 +28,7 @@ struct chunk {
     uint8_t bytes[];
 };
 
-/* What another process needs to go on. The bytes follow it. */
+/* What another process needs to continue. The queued bytes follow it. */
 struct linger_state {
     struct linger_label label;
     size_t queued;
@@ -46,7 +45,7 @@ struct lingering {
     struct sheaf_watch *watch;
     struct timer timer;
     bool has_failed;
-    size_t dropped; /* for want of memory, with all that followed */
+    size_t dropped; /* bytes that found no memory, and all that followed */
     size_t left;    /* at the latest progress */
     uint64_t progress_at;
     size_t discarded; /* since then */
@@ -66,7 +65,7 @@ static void release(struct lingering *linger, size_t lost)
     free(linger);
 }
 
-/* What was sent may well have arrived, and a sender that did not end its stream expects nothing. */
+/* Only unsent bytes of a finished stream count as lost: those in flight may well have arrived. */
 static void finish(struct lingering *linger)
 {
     const struct linger_state *state = &linger->state;
@@ -101,7 +100,7 @@ static void flush(struct lingering *linger)
     }
 }
 
-/* A peer that is stuck in a write would never read. It is told in the end that this was lost. */
+/* A peer that is blocked in a write would never read. A final reset tells it of the loss. */
 static void discard(struct lingering *linger)
 {
     const ssize_t result = recv(linger->fd, NULL, DISCARD_MAX, MSG_TRUNC);
@@ -113,7 +112,7 @@ static void discard(struct lingering *linger)
     linger->has_failed |= has_error || linger->discarded > DISCARD_MAX;
 }
 
-/* From here on, even our death leaves the peer the whole stream. */
+/* From here on, the peer gets the whole stream even if this process is killed. */
 static void shut(struct lingering *linger)
 {
     linger->state.is_shut = true;
@@ -200,8 +199,8 @@ static uint8_t *extend(struct lingering *linger, size_t length)
 }
 
 /*
- * What the kernel holds outlives any process, so it gets all that its limits allow. A buffer that
- * it has grown by itself may be larger than one can ask for, and is filled first.
+ * What the kernel holds outlives any process, so it gets all that its limits allow. An autotuned
+ * buffer may be larger than SO_SNDBUF can set, and so is filled first.
  */
 void linger_write(struct lingering *linger, const struct sheaf_span *spans, size_t count)
 {

@@ -1,10 +1,11 @@
 /*
- * Host sockets whose guest is done with them, and whose peers have not acknowledged everything.
+ * Keeps host sockets open whose guest is done with them, until their peers have acknowledged
+ * everything.
  *
- * Closing such a socket would lose data: Linux gives an orphan up after minutes at a closed window,
- * or as soon as its peer sends a byte, and a reset overtakes what is queued. So it stays open, with
- * whatever did not fit into it, until the peer has it all or is gone. None of this needs a guest or
- * a gateway, so another process can take over.
+ * Closing such a socket would lose data: Linux aborts an orphan after minutes at a zero window, or
+ * as soon as its peer sends a byte, and a reset overtakes what is queued. So the socket stays open,
+ * with whatever did not fit into it, until the peer has it all or is gone. None of this needs a
+ * guest or a gateway, so another process can take over.
  */
 #ifndef GATEWAY_LINGER_H
 #define GATEWAY_LINGER_H
@@ -15,7 +16,7 @@
 
 struct lingering;
 
-/* Whose it was. */
+/* Identifies the connection, for messages and accounting. */
 struct linger_label {
     struct sheaf_endpoint peer;
     uint8_t guest_number;
@@ -25,7 +26,7 @@ struct linger_label {
 struct lingers {
     struct sheaf_loop *loop;
     struct list all;
-    /* One is gone. `lost` counts bytes that failed and that their sender takes for delivered. */
+    /* A socket has closed. `lost` counts bytes that their sender wrongly takes for delivered. */
     void (*ended)(struct lingers *lingers, const struct linger_label *label, size_t lost);
 };
 
@@ -40,12 +41,12 @@ enum linger_end {
     LINGER_RESET = 2, /* with the other flag, it follows the FIN */
 };
 
-/* Says what follows the last byte. From here on the linger frees itself. */
+/* Says what follows the last byte. From here on the socket frees itself. */
 void linger_end(struct lingering *linger, unsigned end);
 
 /*
- * Passes every linger through a blocking Unix stream socket to gateway_serve_lingering(), which
- * returns at that socket's end. Those that cannot be passed stay.
+ * Passes every socket through a blocking Unix stream socket to gateway_serve_lingering(). Those
+ * that cannot be passed stay.
  */
 void lingers_send(struct lingers *lingers, int channel);
 

@@ -1,4 +1,3 @@
-/* Gives a guest's link the gateway's addresses, and those of the host's neighbours. */
 #include "gateway/link_addresses.h"
 
 #include <errno.h>
@@ -25,7 +24,7 @@ static bool answers_for(struct proxy_handler *proxy, const struct ip_address *ip
     return link_addresses_is_proxied(CONTAINER_OF(proxy, struct guest, proxy), ip);
 }
 
-/* One address may have several roles. Those of a mirror need not lie in the guest's prefix. */
+/* An address may have several roles. In a mirror it may lie outside the guest's prefix. */
 static int add_address(const struct guest *guest, const struct subnet *subnet,
                        const struct sheaf_address *address)
 {

@@ -1,4 +1,4 @@
-/* The addresses at which the gateway appears on a guest's link. */
+/* Gives a guest's link the gateway's addresses, and does proxy ARP and NDP for other hosts. */
 #ifndef GATEWAY_LINK_ADDRESSES_H
 #define GATEWAY_LINK_ADDRESSES_H
 
@@ -7,10 +7,10 @@
 /* They last as long as the guest's stack. */
 int link_addresses_add(struct guest *guest);
 
-/* For a family that is served only from now on. */
+/* Adds the addresses of a family that the network has just gained. */
 int link_addresses_add_family(const struct guest *guest, enum family family);
 
-/* Whether the guest takes the address for one on its link, while it is reached through the host. */
+/* Whether the address looks on-link to the guest, but is really reached through the host. */
 bool link_addresses_is_proxied(const struct guest *guest, const struct ip_address *ip);
 
 #endif

@@ -1,4 +1,3 @@
-/* Works out the addresses of the guests' network. */
 #include "gateway/network.h"
 
 #include "base/util.h"
@@ -7,9 +6,9 @@
 
 #define HOST_OFFSET 14 /* of the two bytes in which guests' addresses differ */
 #define INTERFACE_ID_OFFSET 8
-#define ROOMY_IPV4_BITS 25 /* the longest prefix that has a host 100 */
+#define HOST_100_IPV4_BITS 25 /* the longest prefix that has a host 100 */
 
-static struct sheaf_address advanced(struct sheaf_address address, unsigned steps)
+static struct sheaf_address add_to_host(struct sheaf_address address, unsigned steps)
 {
     store16(address.bytes + HOST_OFFSET, (uint16_t)(load16(address.bytes + HOST_OFFSET) + steps));
     return address;
@@ -17,13 +16,13 @@ static struct sheaf_address advanced(struct sheaf_address address, unsigned step
 
 struct subnet subnet_at(const struct sheaf_address *prefix, unsigned prefix_length)
 {
-    const unsigned ipv4_guest = prefix_length <= ROOMY_IPV4_BITS ? 100 : 4;
+    const unsigned ipv4_guest = prefix_length <= HOST_100_IPV4_BITS ? 100 : 4;
     return (struct subnet){
-        .guest = advanced(*prefix, family_of(prefix) == FAMILY_IPV4 ? ipv4_guest : 0x100),
+        .guest = add_to_host(*prefix, family_of(prefix) == FAMILY_IPV4 ? ipv4_guest : 0x100),
         .prefix_length = prefix_length,
-        .gateway = advanced(*prefix, 2),
-        .resolver = advanced(*prefix, 3),
-        .loopback_alias = advanced(*prefix, 2),
+        .gateway = add_to_host(*prefix, 2),
+        .resolver = add_to_host(*prefix, 3),
+        .loopback_alias = add_to_host(*prefix, 2),
     };
 }
 
@@ -45,7 +44,7 @@ static struct sheaf_address guest_address(const struct subnet *subnet, unsigned 
 {
     if (family_of(&subnet->guest) == FAMILY_IPV6)
         number = number / 100 * 0x100 + number / 10 % 10 * 0x10 + number % 10;
-    return advanced(subnet->guest, number);
+    return add_to_host(subnet->guest, number);
 }
 
 struct network network_of_guest(const struct network *network, unsigned number)
@@ -69,7 +68,7 @@ unsigned network_capacity(const struct network *network)
     const struct ip_address first = address_to_ip(&subnet->guest);
     if (network->is_mirror)
         return 1;
-    /* All up to the broadcast address. */
+    /* Every address up to the broadcast address can be a guest's. */
     return MIN(~ipv4_number(&first) & UINT32_MAX >> subnet->prefix_length, GUESTS_MAX);
 }
 
@@ -80,8 +79,9 @@ int network_find_guest(const struct network *network, const struct sheaf_address
                                  load16(subnet->guest.bytes + HOST_OFFSET));
     if (family_of(address) == FAMILY_IPV6)
         number = number / 0x100 * 100 + number / 0x10 % 0x10 * 10 + number % 0x10;
-    const struct sheaf_address meant = guest_address(subnet, number);
-    return number < network_capacity(network) && address_equal(address, &meant) ? (int)number : -1;
+    const struct sheaf_address expected = guest_address(subnet, number);
+    return number < network_capacity(network) && address_equal(address, &expected) ? (int)number
+                                                                                   : -1;
 }
 
 int network_find_named_guest(const struct network *network, const struct sheaf_address *address)

@@ -1,4 +1,4 @@
-/* The network that every guest sees. Guests are numbered from 0, and have addresses in a row. */
+/* Describes the network that guests see. They are numbered from 0, with consecutive addresses. */
 #ifndef GATEWAY_NETWORK_H
 #define GATEWAY_NETWORK_H
 
@@ -14,33 +14,33 @@
 
 /* All but `guest` and `gateway` may be left unset. A family without those two is not served. */
 struct subnet {
-    struct sheaf_address guest; /* the first one's */
+    struct sheaf_address guest; /* of guest 0 */
     unsigned prefix_length;     /* in the family's own bits */
     struct sheaf_address gateway;
     struct sheaf_address resolver;
-    struct sheaf_address loopback_alias; /* leads to the host's loopback, as far as it is open */
-    struct sheaf_address host_alias;     /* leads to `host` */
-    struct sheaf_address host;           /* at first, whoever has the guest's address outside */
+    struct sheaf_address loopback_alias; /* maps to the open ports of the host's loopback */
+    struct sheaf_address host_alias;     /* maps to `host` */
+    struct sheaf_address host;           /* at first, the guest's address as it is used outside */
     bool follows_host;                   /* `host` changes when the host loses that address */
-    bool has_moved; /* from the usual network, whose addresses still name guests */
+    bool has_moved; /* from the default network, whose addresses still name guests */
 };
 
 struct network {
     struct subnet subnets[FAMILY_COUNT];
-    bool is_mirror; /* of the host's own network: its other addresses are real, the gateway's too */
+    bool is_mirror; /* it copies the host's network, so its other addresses are real hosts */
     bool lacks_dhcp;
     bool lacks_advertisements;
-    bool awaits_ipv6;             /* a mirror that is to serve it once the host has it */
+    bool awaits_ipv6;             /* a mirror that gains IPv6 once the host has it */
     const struct tap_names *taps; /* or NULL */
 };
 
 /*
- * The gateway at 2, where the host's loopback is too, the resolver at 3 and the guest at 100; or at
- * 4, in a network that has no 100.
+ * Puts the gateway and the loopback alias at host number 2, the resolver at 3 and the guest at 100.
+ * In a network that is too small for that, the guest is at 4.
  */
 struct subnet subnet_at(const struct sheaf_address *prefix, unsigned prefix_length);
 
-/* For a mirror of a route without a gateway, as a tunnel's is. */
+/* A link-local gateway address, for mirroring a route that has none, such as a tunnel's. */
 struct sheaf_address subnet_made_up_gateway(enum family family);
 
 /* 10.0.2.0/24 and fd00::/64. */
@@ -65,7 +65,7 @@ int network_find_guest(const struct network *network, const struct sheaf_address
 /* The same for an address that the user gave, who may not know that the network has moved. */
 int network_find_named_guest(const struct network *network, const struct sheaf_address *address);
 
-/* The gateway's addresses on a link. They outlast a restart, as a guest's memory of them does. */
+/* The gateway's addresses on a link. They survive a restart, because guests cache them. */
 struct mac_address network_gateway_mac(const struct network *network);
 struct ip_address network_gateway_link_local(const struct network *network);
 

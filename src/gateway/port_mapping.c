@@ -1,4 +1,3 @@
-/* Published ports, from text. */
 #include "gateway/port_mapping.h"
 
 #include <sheaf/host.h>
@@ -61,7 +60,7 @@ bool mapping_set_guest(struct port_mapping *mapping, const struct network *netwo
     return number >= 0;
 }
 
-static const char no_guest[] = "it leads to no guest";
+static const char no_guest[] = "no guest has that address";
 
 /* Returns what is wrong, or NULL. */
 static const char *read_mapping(char *text, const struct network *network,
@@ -72,7 +71,8 @@ static const char *read_mapping(char *text, const struct network *network,
         return "the protocol is unknown; end it with /tcp or /udp";
     char *guest_ports = cut_last(text, ':');
     if (!guest_ports)
-        return "it takes two ports; write [ADDR:]HOSTPORT:PORT[/udp], like 8080:80";
+        return "it needs a host port and a guest port; write [ADDR:]HOSTPORT:PORT[/udp], like "
+               "8080:80";
     char *host_ports = cut_last(text, ':');
     if (host_ports && strpbrk(host_ports, ".]")) {
         if (!mapping_set_guest(mapping, network, host_ports))
@@ -87,7 +87,7 @@ static const char *read_mapping(char *text, const struct network *network,
     mapping->count = mapping_read_range(host_ports ? host_ports : text, &mapping->host_port);
     const uint16_t guest_count = mapping_read_range(guest_ports, &mapping->guest_port);
     if (!mapping->count || !guest_count)
-        return "a port is wrong; give 1 to 65535, or a rising range like 8000-8009";
+        return "a port is invalid; give 1 to 65535, or an ascending range like 8000-8009";
     if (guest_count != mapping->count)
         return "its ranges differ in length; write both in full, like 8000-8009:80-89";
     return NULL;

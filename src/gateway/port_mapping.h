@@ -1,4 +1,4 @@
-/* Which ports of the host lead to which of the guest's, and how people write that. */
+/* Describes and parses port forwarding: which ports of the host map to which of a guest's. */
 #ifndef GATEWAY_PORT_MAPPING_H
 #define GATEWAY_PORT_MAPPING_H
 
@@ -7,7 +7,7 @@
 
 struct port_mapping {
     struct sheaf_address address; /* the host's, unless `on_loopback` */
-    bool on_loopback;             /* that of both families */
+    bool on_loopback;             /* both 127.0.0.1 and ::1 */
     bool is_dual_stack;           /* `address` is ::, and stands for 0.0.0.0 too */
     unsigned device;              /* the index of the only one that it listens on, or 0 */
     char interface[IF_NAMESIZE];  /* its name */
@@ -15,7 +15,7 @@ struct port_mapping {
     uint8_t guest_number;
     uint16_t host_port;
     uint16_t guest_port;
-    uint16_t count; /* of ports in a row */
+    uint16_t count; /* of consecutive ports */
 };
 
 /* [ADDR:]HOSTPORT[-LAST]:[GUEST:]PORT[-LAST][/tcp|/udp]. -EINVAL, with the cause and the cure. */

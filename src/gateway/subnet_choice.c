@@ -32,7 +32,7 @@ const char *cidr_format(const struct subnet *subnet, char text[CIDR_TEXT_SIZE])
     return text;
 }
 
-/* ---- As it was given ---- */
+/* ---- Parsing --cidr ---- */
 
 /* Returns what is wrong, or NULL. */
 static const char *read_network(const char *text, struct sheaf_address *address, unsigned *length)
@@ -43,7 +43,8 @@ static const char *read_network(const char *text, struct sheaf_address *address,
     const unsigned bits = *length;
     const struct ip_address ip = address_to_ip(address);
     if (!ip_is_v4(&ip) && bits != IPV6_SUBNET_BITS)
-        return "guests make their IPv6 addresses in a /64; give that length";
+        return "guests configure their IPv6 addresses with SLAAC, which needs a /64; give that "
+               "length";
     if (ip_is_v4(&ip) && (bits < IPV4_LENGTH_MIN || bits > IPV4_LENGTH_MAX))
         return "an IPv4 network must hold a gateway, a resolver and a guest; give /8 to /29";
     if (scope_of(&ip) != SCOPE_PUBLIC && scope_of(&ip) != SCOPE_PRIVATE)
@@ -68,13 +69,14 @@ int cidr_parse(const char *text, struct network *network, struct sheaf_error *er
         return error_set(error, -EINVAL, "--cidr %.64s has host bits set; write %s", text,
                          cidr_format(&subnet, meant));
     if (network_serves(network, family_of(&address)))
-        return error_set(error, -EINVAL, "--cidr names two %s networks; give one a family",
+        return error_set(error, -EINVAL,
+                         "--cidr names two %s networks; give at most one for each family",
                          family_name(family_of(&address)));
     network->subnets[family_of(&address)] = subnet;
     return 0;
 }
 
-/* ---- Away from the host's ---- */
+/* ---- Avoiding the host's networks ---- */
 
 struct search {
     const struct mnl_socket *netlink;
@@ -85,8 +87,9 @@ struct search {
 };
 
 /*
- * Far from the usual network, since a LAN's neighbours are often reached by the default route,
- * where no overlap shows. Each range lies in another block, since a VPN may take a whole one.
+ * The alternatives are far from the default, since a LAN's neighbouring subnets are often reached
+ * by the default route, where no overlap shows. Each range lies in another private block, since a
+ * VPN may take a whole one.
  */
 static void add_alternatives(struct search *search, enum family family)
 {

@@ -59,7 +59,7 @@ static inline struct tcp_budget tcp_budget_of(size_t memory)
     return (struct tcp_budget){.size = MIN(memory / 8, TCP_BUDGET_MAX), .ceiling = memory / 8 * 3};
 }
 
-/* What a connection needs on its way through this machine: less, where many could stall at once. */
+/* The window that a local connection needs. It is less if many could stall at once. */
 static inline size_t tcp_budget_near_window(const struct tcp_budget *budget)
 {
     return MIN(MAX(256 * MIB / MAX(budget->connections, 1), MIB), 4 * MIB);

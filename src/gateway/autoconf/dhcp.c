@@ -1,4 +1,3 @@
-/* Reads a DHCP request and writes its answer. */
 #include "gateway/autoconf/dhcp.h"
 
 #include "base/util.h"
@@ -112,7 +111,7 @@ static bool read_options(struct request *request, size_t at, size_t end)
     return true;
 }
 
-/* What a relay agent brings is from another network, for which there is no address. */
+/* A relayed request comes from another network, for which there is no address. */
 static bool read_request(const uint8_t *bytes, size_t length, struct request *request)
 {
     if (length < AT_OPTIONS || bytes[AT_OPERATION] != BOOT_REQUEST ||

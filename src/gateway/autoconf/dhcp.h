@@ -1,4 +1,4 @@
-/* A DHCP server (RFC 2131, RFC 2132) with one address to give, and so with no state. */
+/* Answers DHCP requests (RFC 2131, RFC 2132). It has one address to give, and so keeps no state. */
 #ifndef GATEWAY_AUTOCONF_DHCP_H
 #define GATEWAY_AUTOCONF_DHCP_H
 

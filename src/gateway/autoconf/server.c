@@ -1,4 +1,3 @@
-/* Answers a guest's DHCP requests and router solicitations. */
 #include "gateway/autoconf/server.h"
 
 #include <errno.h>
@@ -21,7 +20,7 @@
 #define INTERVAL_MAX (600 * SECOND)
 #define ADVERTISEMENT_GAP (100 * MILLISECOND)
 
-/* Shorter than the duplicate detection that announces a new address. */
+/* Shorter than the duplicate address detection that announces a new address. */
 #define PROBE_TIMEOUT (500 * MILLISECOND)
 
 struct autoconf_server {
@@ -36,7 +35,7 @@ struct autoconf_server {
     uint64_t quiet_until;
 
     struct sheaf_address ipv6;      /* the guest's */
-    struct sheaf_address candidate; /* unless `ipv6` is heard before the timer fires */
+    struct sheaf_address candidate; /* replaces `ipv6` unless that answers in time */
     struct timer candidate_timer;
 };
 
@@ -58,8 +57,8 @@ static void answer(struct autoconf_server *server, const uint8_t *message, size_
         char text[SHEAF_ADDRESS_TEXT_SIZE];
         server->reported_conflict = true;
         gateway_report(server->guest->gateway,
-                       "a guest declined %s, which another host on its link uses; give each guest "
-                       "a link of its own",
+                       "a guest declined %s from DHCP, because another host on its link uses that "
+                       "address; give each guest a link of its own",
                        sheaf_address_format(&subnet->guest, text));
     }
 }
@@ -75,7 +74,7 @@ static void serve(struct sheaf_socket *socket, unsigned events, void *context)
     }
 }
 
-/* Only a socket for any address gets broadcasts. It sends from the link's first, the gateway's. */
+/* Only a wildcard socket gets broadcasts. It sends from the link's first address, the gateway's. */
 static int start_server(struct autoconf_server *server)
 {
     const struct sheaf_endpoint any = {.address.bytes = {[10] = 0xff, 0xff},
@@ -129,7 +128,7 @@ static void adopt_candidate(struct timer *timer)
     server->ipv6 = server->candidate;
 }
 
-/* The network's own guest address always wins. Another takes over from one that is silent. */
+/* The assigned guest address always wins. Another replaces only one that no longer answers. */
 static void address_seen(struct router_handler *router, const struct ip_address *ip)
 {
     struct autoconf_server *server = CONTAINER_OF(router, struct autoconf_server, router);

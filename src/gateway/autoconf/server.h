@@ -1,4 +1,4 @@
-/* Tells a guest that asks about its network: DHCP and router advertisements. */
+/* Configures a guest's network through DHCP and router advertisements, and learns its address. */
 #ifndef GATEWAY_AUTOCONF_SERVER_H
 #define GATEWAY_AUTOCONF_SERVER_H
 
@@ -6,10 +6,10 @@
 
 int autoconf_server_new(struct guest *guest, struct autoconf_server **server);
 
-/* Copes with NULL. */
+/* Accepts NULL. */
 void autoconf_server_free(struct autoconf_server *server);
 
-/* Where published ports find the guest. */
+/* The guest's current address, to which published ports forward. */
 struct sheaf_address autoconf_guest_address(const struct autoconf_server *server,
                                             enum family family);
 

@@ -1,4 +1,4 @@
-/* Upstream's answer. Records keep their offsets in the reply, so their pointers stay right. */
+/* Records keep their offsets in the reply, so that their compression pointers stay valid. */
 #include "gateway/dns/answer.h"
 
 #include "wire/prefix.h"
@@ -152,7 +152,7 @@ size_t dns_answer_addresses(const struct dns_query *query, const struct dns_answ
     return list.count;
 }
 
-/* Of upstream's options only extended errors concern the guest; the rest are between us two. */
+/* Only extended errors concern the guest. The resolver's other EDNS options are hop by hop. */
 static size_t write_opt(const struct dns_query *query, const struct dns_answer *answer,
                         uint8_t *opt, size_t room)
 {

@@ -1,4 +1,4 @@
-/* Upstream's answer: the addresses that it gives for the question, and its form for the guest. */
+/* Parses a resolver's answer, extracts its addresses, and rewrites it for the guest. */
 #ifndef GATEWAY_DNS_ANSWER_H
 #define GATEWAY_DNS_ANSWER_H
 
@@ -10,7 +10,7 @@
 /* As many A records as the largest message holds. */
 #define DNS_ADDRESSES_MAX 4096
 
-/* It refers to the message, and is checked from end to end. */
+/* It points into the message, all of which has been checked. */
 struct dns_answer {
     const uint8_t *message;
     size_t records_start;
@@ -23,8 +23,8 @@ struct dns_answer {
 };
 
 /*
- * Whether it is a response that repeats the question, or an error without any, as a server sends
- * that could not read the query. The rest may be malformed or cut short.
+ * Whether it is a response that repeats the question, or an error without a question, which a
+ * server sends if it could not parse the query. The rest may be malformed or truncated.
  */
 bool dns_answer_is_for(const struct dns_query *query, const uint8_t *message, size_t length);
 

@@ -1,4 +1,4 @@
-/* Resolvers are asked in turn, and an answer to any earlier turn still counts. */
+/* Resolvers are asked in turn, and a late answer to an earlier attempt still counts. */
 #include "gateway/dns/exchange.h"
 
 #include <errno.h>
@@ -36,7 +36,7 @@ static uint64_t interval(const struct upstream_pool *pool, unsigned attempt)
     const uint64_t plain = first << attempt / servers->count;
     if (attempt + 1 < servers->count || pool->requests.count < BURST_SIZE)
         return plain;
-    /* A burst that overflowed a resolver's socket would lose the same queries each time. */
+    /* Without jitter, a burst that overflowed a resolver would lose the same queries each time. */
     return plain / 4 * 3 + gateway_random(pool->gateway) % plain;
 }
 
@@ -52,7 +52,7 @@ static void ask_next(struct dns_exchange *exchange)
             exchange->failed |= 1U << server;
             continue;
         }
-        /* The flood may have filled the resolver's socket, so it gets this turn twice. */
+        /* The flood may have filled the resolver's socket, so this attempt is repeated soon. */
         const bool repeats_early = exchange->is_outside_flood && pool->requests.count >= BURST_SIZE;
         exchange->is_outside_flood = false;
         exchange->attempts_made -= repeats_early;
@@ -75,7 +75,7 @@ static void time_out(struct timer *timer)
         ask_next(exchange);
 }
 
-/* Whether the same resolver is to be asked in another way, which the request then holds. */
+/* Changes the request to TCP or to plain DNS, if the answer calls for that. */
 static bool adapt(struct dns_request *request, unsigned flags)
 {
     if (flags & DNS_TRUNCATED && !request->over_tcp) {

@@ -1,4 +1,4 @@
-/* One query's way through the host's resolvers, until one answers or its time is up. */
+/* Sends one query to the host's resolvers, with retries, until one answers or time runs out. */
 #ifndef GATEWAY_DNS_EXCHANGE_H
 #define GATEWAY_DNS_EXCHANGE_H
 
@@ -11,14 +11,14 @@ struct dns_exchange {
     void (*finish)(struct dns_exchange *exchange, const struct dns_answer *answer);
     struct upstream_pool *pool;
     struct dns_query query;
-    bool is_outside_flood; /* if there is a flood of queries, it is no part of that */
+    bool is_outside_flood; /* if there is a flood of queries, this one is not part of it */
 
     struct timer timer;
     uint64_t deadline;
     unsigned first;          /* the resolver that is asked first */
-    unsigned attempts_made;  /* how many the resolvers have had */
+    unsigned attempts_made;  /* at all resolvers together */
     unsigned failed;         /* a bit for each that is not asked again */
-    unsigned socket_changes; /* to another socket */
+    unsigned socket_changes; /* after a resolver closed a shared connection */
     struct dns_request requests[SERVERS_MAX];
 };
 

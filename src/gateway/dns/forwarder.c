@@ -1,7 +1,7 @@
 /*
- * A new query is never refused for others that wait. At the limit an old one fails instead: that of
- * the guest with the most, in the domain where it has the most. So names that get no answer push
- * out each other, and not a slow name elsewhere.
+ * A new query is never refused because others wait. At the limit an old one is evicted instead: the
+ * oldest of the guest with the most, in the domain where it has the most. So queries for a dead
+ * domain evict each other, and not a slow query for another domain.
  */
 #include "gateway/dns/forwarder.h"
 
@@ -109,7 +109,7 @@ static int read_servers(const struct gateway_settings *settings, struct resolv_c
     return resolv_conf_read_host(servers);
 }
 
-/* One stat() a query notices every kind of change, at whichever link of a chain it happens. */
+/* One stat() per query notices every kind of change, also within a chain of symbolic links. */
 static void follow_configuration(struct forwarder *forwarder)
 {
     struct stat now;
@@ -144,7 +144,7 @@ static void host_changed(struct host_observer *observer)
 
 /* ---- Admission ---- */
 
-/* By the last two labels. A guest can only spoil its own queues, so the key need not be secret. */
+/* Hashes the last two labels. A guest can spoil only its own queues, so the key is not secret. */
 static struct queue *find_queue(struct forwarder *forwarder, uint8_t guest, const char *name)
 {
     static const struct hash_key fixed_key;
@@ -176,8 +176,8 @@ static void evict(struct forwarder *forwarder, struct guest_queues *guest)
     char name[NAME_TEXT_SIZE];
     dns_name_format(&oldest->exchange.query.name, name);
     gateway_report_once(forwarder->gateway,
-                        "%zu DNS queries wait for an answer, so the oldest fail early, such as the "
-                        "one for %.150s; check the host's resolvers",
+                        "%zu DNS queries are waiting for an answer, which is the limit, so the "
+                        "oldest fail early, such as the one for %.150s; check the host's resolvers",
                         forwarder->count, name);
     finish(&oldest->exchange, NULL);
 }

@@ -16,7 +16,7 @@ void forwarder_free(struct forwarder *forwarder);
 
 /* A socket that queries arrive on. Embed it. */
 struct dns_origin {
-    /* The reply is lent. This must not ask again, nor dismiss the asker. */
+    /* The reply is lent. This must not call forwarder_query() or forwarder_cancel(). */
     void (*reply)(struct dns_origin *origin, const struct sheaf_endpoint *client,
                   const uint8_t *reply, size_t length);
     uint8_t guest_number;
@@ -25,13 +25,13 @@ struct dns_origin {
 };
 
 /*
- * The reply comes at once or later; never, if the message is not a query. Any asker may get the
- * reply to an older query meanwhile.
+ * The reply comes at once or later; never, if the message is not a query. During the call, any
+ * origin may get the reply to an older query.
  */
 void forwarder_query(struct forwarder *forwarder, struct dns_origin *origin,
                      const struct sheaf_endpoint *client, const uint8_t *message, size_t length);
 
-/* Its waiting queries are given up. */
+/* Cancels the origin's waiting queries. */
 void forwarder_cancel(struct dns_origin *origin);
 
 #endif

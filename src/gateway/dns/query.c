@@ -1,4 +1,3 @@
-/* A guest's query, with EDNS as in RFC 6891. */
 #include "gateway/dns/query.h"
 
 #include <string.h>
@@ -13,7 +12,7 @@
 
 static bool read_question(struct dns_reader *reader, struct dns_query *query)
 {
-    /* The first name has nothing to point back at, so it is as long as it reads. */
+    /* The first name cannot be compressed, so its length in the message is its own. */
     if (load16(reader->message + DNS_QUESTIONS) != 1 || !dns_read_name(reader, &query->name) ||
         reader->offset != DNS_HEADER_SIZE + query->name.length ||
         !dns_read_bytes(reader, DNS_QUESTION_TAIL))

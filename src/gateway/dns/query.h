@@ -1,4 +1,4 @@
-/* A guest's query: what it asks, how that is put upstream, and replies that hold no record. */
+/* Parses a guest's DNS query (with EDNS, RFC 6891), and writes upstream queries and errors. */
 #ifndef GATEWAY_DNS_QUERY_H
 #define GATEWAY_DNS_QUERY_H
 
@@ -7,7 +7,7 @@
 #define DNS_QUERY_MAX 2048
 #define DNS_MESSAGE_MAX 65535
 
-/* What is asked of upstream: it needs no fragment on any usual path. */
+/* The EDNS payload size that is requested upstream. It needs no fragmentation on any usual path. */
 #define DNS_DATAGRAM_SIZE 1232
 #define DNS_OPT_SIZE 11
 #define DNS_OPTION_EXTENDED_ERROR 15
@@ -37,7 +37,7 @@ struct dns_query {
     uint8_t question[DNS_NAME_MAX + DNS_QUESTION_TAIL]; /* in the client's letter case */
 };
 
-/* The enum dns_code that the message earns by its form, or -1 if it must get no reply. */
+/* Returns DNS_NO_ERROR, the enum dns_code to fail with, or -1 if the message must get no reply. */
 int dns_query_parse(const uint8_t *message, size_t length, bool over_stream,
                     struct dns_query *query);
 

@@ -1,4 +1,3 @@
-/* Reads the names and records of a DNS message. */
 #include "gateway/dns/record.h"
 
 #include <string.h>
@@ -48,7 +47,7 @@ bool dns_read_name(struct dns_reader *reader, struct dns_name *name)
         }
         if (!dns_read_bytes(reader, 1))
             return false;
-        /* A pointer leads back, and not into the header, which a forwarder rewrites. */
+        /* A pointer must point backwards, and not into the header, which a forwarder rewrites. */
         elsewhere.offset = load16(first) & 0x3fffU;
         if (elsewhere.offset < DNS_HEADER_SIZE || elsewhere.offset >= start)
             return false;

@@ -79,7 +79,7 @@ const uint8_t *dns_read_bytes(struct dns_reader *reader, size_t count);
 
 bool dns_name_equal(const struct dns_name *a, const struct dns_name *b);
 
-/* Writes the form of gateway/policy/name.h, in at most NAME_TEXT_SIZE bytes. The root is ".". */
+/* Writes the text form of rules/domain_name.h, in at most NAME_TEXT_SIZE bytes. The root is ".". */
 void dns_name_format(const struct dns_name *name, char *text);
 
 #endif

@@ -1,4 +1,3 @@
-/* The nameserver and options lines of a resolv.conf, with the C library's defaults and limits. */
 #include "gateway/dns/resolv_conf.h"
 
 #include <errno.h>

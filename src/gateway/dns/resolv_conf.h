@@ -1,4 +1,4 @@
-/* The resolvers that a resolv.conf names, and how to ask them. */
+/* Parses the name servers and options of resolv.conf, with the C library's defaults and limits. */
 #ifndef GATEWAY_DNS_RESOLV_CONF_H
 #define GATEWAY_DNS_RESOLV_CONF_H
 
@@ -27,13 +27,13 @@ struct resolv_conf {
     bool over_tcp;
 };
 
-/* For how long a query waits, at however many resolvers: they are asked side by side. */
+/* How long a query waits in all. It does not depend on the number of resolvers. */
 static inline uint64_t resolv_conf_total_timeout(const struct resolv_conf *servers)
 {
     return servers->timeout * SECOND * servers->attempts;
 }
 
-/* Cuts `text` up. If it names no resolver, the one is 127.0.0.1. */
+/* Modifies `text`. If that names no resolver, 127.0.0.1 is used. */
 void resolv_conf_parse(char *text, struct resolv_conf *servers);
 
 /* The same for all of an open file. After a failure `servers` is as it was. */

@@ -12,7 +12,7 @@
 #define IDLE_TIME (30 * SECOND)
 #define QUERIES_PER_ROUND 32
 
-/* Of replies that a guest has not read. No query is read while any wait, but some are under way. */
+/* Limits unread replies. No query is read while any wait, but some may already be upstream. */
 #define UNSENT_MAX (16 * MIB)
 
 /* What the socket had no room for. */
@@ -70,8 +70,9 @@ static void reset_oldest(const struct dns_stream_list *list)
 
 static void report_out_of_memory(struct gateway *gateway)
 {
-    gateway_report_once(gateway, "a DNS connection was reset for want of memory; have the guest "
-                                 "read its replies, and check the limits in 'ulimit -a'");
+    gateway_report_once(gateway,
+                        "reset a guest's DNS connection: out of memory; make sure that the guest "
+                        "reads its replies, and check the limits in 'ulimit -a'");
 }
 
 static bool is_busy(const struct stream *stream)
@@ -97,8 +98,8 @@ static void note_use(struct stream *stream)
         reset_oldest(&owner->idle);
     if (owner->busy.count > BUSY_STREAMS_MAX) {
         gateway_report_once(owner->gateway,
-                            "a guest has %d DNS connections that wait for an answer, so the oldest "
-                            "are reset; check the host's resolvers",
+                            "a guest has %d DNS connections that are waiting for an answer, which "
+                            "is the limit, so the oldest are reset; check the host's resolvers",
                             BUSY_STREAMS_MAX);
         reset_oldest(&owner->busy);
     }

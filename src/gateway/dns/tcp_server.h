@@ -1,4 +1,4 @@
-/* A guest's DNS connections over TCP (RFC 7766). */
+/* Serves a guest's DNS queries over TCP (RFC 7766). */
 #ifndef GATEWAY_DNS_TCP_SERVER_H
 #define GATEWAY_DNS_TCP_SERVER_H
 

@@ -95,7 +95,7 @@ void dns_request_cancel(struct dns_request *request)
         upstream_socket_remove(request->upstream, request);
 }
 
-/* ---- A host that changes ---- */
+/* ---- When the host's addresses change ---- */
 
 /* While the host has no route at all, the old address may yet come back. */
 static void check_source(struct upstream_pool *pool, size_t server, bool over_tcp)

@@ -1,4 +1,4 @@
-/* The host's UDP and TCP sockets toward its resolvers, and the queries that wait on them. */
+/* Keeps a pool of UDP and TCP sockets to the host's resolvers, and assigns requests to them. */
 #ifndef GATEWAY_DNS_UPSTREAM_POOL_H
 #define GATEWAY_DNS_UPSTREAM_POOL_H
 
@@ -16,15 +16,15 @@ struct upstream_pool {
     struct gateway *gateway;
     struct resolv_conf servers;                 /* change them only while no request waits */
     struct socket_group groups[SERVERS_MAX][2]; /* by `over_tcp` */
-    struct table requests;                      /* by connection and id */
+    struct table requests;                      /* by socket and id */
     uint16_t exchanges;                         /* begun under `options rotate` */
 };
 
 /* One query at one resolver. Embed it, zeroed, and set the first five members. */
 struct dns_request {
     /*
-     * Gets an answer to the question, or else NULL and an error: -EAGAIN if the query deserves
-     * another socket. The request waits no longer, and may be sent again or freed.
+     * Gets an answer to the question, or else NULL and an error: -EAGAIN if the query should be
+     * tried on another socket. The request no longer waits, and may be sent again or freed.
      */
     void (*finish)(struct dns_request *request, int error, const uint8_t *answer, size_t length);
     const struct dns_query *query;
@@ -52,7 +52,7 @@ void upstream_pool_check_sources(struct upstream_pool *pool);
  */
 int dns_request_send(struct upstream_pool *pool, struct dns_request *request);
 
-/* Copes with one that does not wait. */
+/* Accepts one that does not wait. */
 void dns_request_cancel(struct dns_request *request);
 
 #endif

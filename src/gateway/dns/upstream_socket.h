@@ -1,4 +1,4 @@
-/* One connected socket of the host's, UDP or TCP, that carries DNS messages. */
+/* Sends queries and receives answers on one UDP or TCP socket that is connected to a resolver. */
 #ifndef GATEWAY_DNS_UPSTREAM_SOCKET_H
 #define GATEWAY_DNS_UPSTREAM_SOCKET_H
 
@@ -39,7 +39,7 @@ int upstream_socket_send(struct upstream_socket *upstream, const struct dns_requ
 
 void upstream_socket_remove(struct upstream_socket *upstream, struct dns_request *request);
 
-/* It gets no more requests, and lasts until dns_connection_fail(). */
+/* It gets no more requests, and lasts until upstream_socket_fail(). */
 void upstream_socket_retire(struct upstream_socket *upstream);
 
 /* Finishes all its requests with this error, and frees it. */

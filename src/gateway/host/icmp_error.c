@@ -1,4 +1,3 @@
-/* Reads a socket's error queue. */
 #include "gateway/host/icmp_error.h"
 
 #include <errno.h>
@@ -19,7 +18,7 @@ struct extended_error {
     union host_address reporter;
 };
 
-static int meaning_of(const struct sock_extended_err *error)
+static int errno_of(const struct sock_extended_err *error)
 {
     const bool is_ipv4 = error->ee_origin == SO_EE_ORIGIN_ICMP;
     const uint8_t code = error->ee_code;
@@ -68,7 +67,7 @@ bool host_error_take(int fd, struct host_error *taken)
     if (recvmsg(fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0)
         return false;
     taken->error =
-        find_extended_error(&message, &extended_error) ? meaning_of(&extended_error.error) : 0;
+        find_extended_error(&message, &extended_error) ? errno_of(&extended_error.error) : 0;
     taken->mtu = extended_error.error.ee_errno == EMSGSIZE ? extended_error.error.ee_info : 0;
     taken->reporter = host_address_endpoint(&extended_error.reporter).address;
     taken->destination = host_address_endpoint(&destination);
@@ -77,9 +76,9 @@ bool host_error_take(int fd, struct host_error *taken)
 
 struct sheaf_address host_error_reporter(const struct host_error *error,
                                          const struct network *network,
-                                         const struct sheaf_address *shown)
+                                         const struct sheaf_address *apparent_destination)
 {
     if (address_equal(&error->reporter, &error->destination.address))
-        return *shown;
-    return network_translate_client(network, family_of(shown), &error->reporter);
+        return *apparent_destination;
+    return network_translate_client(network, family_of(apparent_destination), &error->reporter);
 }

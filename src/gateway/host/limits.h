@@ -1,4 +1,4 @@
-/* Limits that the host states in files, to be read before the gateway is confined. */
+/* Reads the host's limits from /proc and /sys, which must happen before confinement. */
 #ifndef GATEWAY_HOST_LIMITS_H
 #define GATEWAY_HOST_LIMITS_H
 

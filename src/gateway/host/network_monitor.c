@@ -1,6 +1,6 @@
 /*
- * The kernel chooses each flow's route and source, so little depends on the host's network. That
- * little is read again whenever the kernel announces a change, whichever it is.
+ * The kernel chooses each flow's route and source, so little depends on the host's network. All of
+ * that is read again after any notification, so notifications are never parsed.
  */
 #include "gateway/host/network_monitor.h"
 

@@ -1,4 +1,4 @@
-/* Keeps what the gateway knows of the host's network up to date while that changes. */
+/* Watches the host's addresses and routes through netlink, and looks up its routes. */
 #ifndef GATEWAY_HOST_NETWORK_MONITOR_H
 #define GATEWAY_HOST_NETWORK_MONITOR_H
 
@@ -7,11 +7,11 @@
 /* It is called after each change of the host's addresses or routes, before the observers. */
 typedef void host_change_handler(struct gateway *gateway, const struct mnl_socket *netlink);
 
-/* Before confinement. Where a sandbox forbids netlink sockets, `*host` is NULL. */
+/* Call it before confinement. Where a sandbox forbids netlink sockets, `*host` is NULL. */
 int host_network_new(struct gateway *gateway, host_change_handler *apply,
                      struct host_network **host);
 
-/* Copes with NULL. */
+/* Accepts NULL. */
 void host_network_free(struct host_network *host);
 
 /* Embed it. list_remove() ends its calls. */
@@ -27,8 +27,8 @@ void host_network_observe(const struct gateway *gateway, struct host_observer *o
 unsigned host_network_find_device(const struct gateway *gateway, const char name[IF_NAMESIZE]);
 
 /*
- * Whether an address of the guests' own network has no use there, while the host has it or a
- * specific route to it. The gateway then answers for it, and it counts as outside.
+ * Whether an address in the guests' subnet is unused there, while the host has it or a specific
+ * route to it. The gateway then does proxy ARP and NDP for it, and it counts as external.
  */
 bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_address *address);
 

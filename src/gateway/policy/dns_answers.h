@@ -1,4 +1,4 @@
-/* Which names the gateway's DNS has answered with which addresses. */
+/* Remembers which names the gateway's DNS has answered with which addresses, for name rules. */
 #ifndef GATEWAY_POLICY_DNS_ANSWERS_H
 #define GATEWAY_POLICY_DNS_ANSWERS_H
 
@@ -22,7 +22,7 @@ int dns_answers_init(struct dns_answers *answers, struct gateway *gateway);
 void dns_answers_clear(struct dns_answers *answers);
 void dns_answers_destroy(struct dns_answers *answers);
 
-/* A full table forgets what was unused the longest. False without memory. */
+/* A full table evicts the least recently used record. False without memory. */
 bool dns_answers_add(struct dns_answers *answers, const struct ip_address *address,
                      struct name *name);
 

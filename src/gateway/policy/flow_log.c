@@ -1,4 +1,4 @@
-/* Lines are gathered and written once a round. What the file does not take waits, up to a limit. */
+/* Lines are written once per round. What the file does not take waits, up to a limit. */
 #include "gateway/policy/flow_log.h"
 
 #include <errno.h>
@@ -38,7 +38,8 @@ struct outcome {
 static void report_once(struct flow_log *log, const char *cause)
 {
     if (!log->has_reported)
-        gateway_report(log->gateway, "cannot write the log: %s; flows go on, but lines may be lost",
+        gateway_report(log->gateway,
+                       "cannot write the log: %s; traffic continues, but log lines may be lost",
                        cause);
     log->has_reported = true;
 }
@@ -111,7 +112,7 @@ void flow_log_free(struct flow_log *log)
         return;
     flush(log);
     if (log->length)
-        report_once(log, "its reader has stopped");
+        report_once(log, "its reader has stopped reading");
     deferred_work_cancel(&log->work);
     gateway_disarm(log->gateway, &log->retry);
     free(log);

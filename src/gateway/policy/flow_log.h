@@ -1,4 +1,4 @@
-/* The flow log: a line of JSON for each flow that has ended, and for each refused name. */
+/* Writes the flow log: a line of JSON for each flow that has ended, and for each refused name. */
 #ifndef GATEWAY_POLICY_FLOW_LOG_H
 #define GATEWAY_POLICY_FLOW_LOG_H
 
@@ -13,7 +13,7 @@ void flow_log_flow(struct flow_log *log, const struct flow *flow, enum verdict v
 void flow_log_refused_name(struct flow_log *log, uint8_t guest, const char *name,
                            uint16_t guest_port);
 
-/* For the gateway's end, when all flows end at once and no traffic can suffer. Copes with NULL. */
+/* Makes writes wait for a slow reader. It is for the exit, when all flows end at once. */
 void flow_log_wait_for_reader(struct flow_log *log);
 
 #endif

@@ -1,4 +1,4 @@
-/* What is suggested holds only plain names, addresses and numbers, so it is safe to paste. */
+/* A suggested option holds only plain names, addresses and numbers, so it is safe to paste. */
 #include "gateway/policy/hints.h"
 
 #include <stdarg.h>
@@ -6,7 +6,7 @@
 
 #include "gateway/rules/parser.h"
 
-/* Where a name is only described, it is cut short, so that the cure always fits the line. */
+/* Outside the suggested option a name is truncated, so that the option always fits the line. */
 #define NAME_SHOWN_MAX 150
 #define PLACE_SIZE (NAME_PLAIN_MAX + sizeof "'[]:65535/ping'")
 
@@ -64,7 +64,7 @@ void hints_for_flow(struct hints *hints, const struct flow *flow, enum verdict v
     format_rule(place, address, flow, "");
     switch (verdict) {
     case VERDICT_NO_RULE:
-        /* A name has many addresses, and one rule cures them all. */
+        /* A name has many addresses, and one name rule allows them all. */
         if (flow->name)
             format_rule(place, flow->name->text, flow, "");
         show_once(hints, "refused %.*s; to let it through, add --allow %s", NAME_SHOWN_MAX, place,
@@ -72,8 +72,8 @@ void hints_for_flow(struct hints *hints, const struct flow *flow, enum verdict v
         break;
     case VERDICT_PRIVATE:
         show_once(hints,
-                  "refused %s: %.*s leads there, but no name opens a private address; to let it "
-                  "through, add --allow %s",
+                  "refused %s: %.*s resolves to it, but a name rule never allows a private "
+                  "address; to let it through, add --allow %s",
                   place, NAME_SHOWN_MAX, flow->name->text, format_rule(rule, address, flow, "'"));
         break;
     case VERDICT_CLOSED_HOST_PORT:
@@ -102,5 +102,8 @@ void hints_for_name(struct hints *hints, const char *name)
         show_once(hints, "refused to resolve %.*s; to let it through, add --allow %s",
                   NAME_SHOWN_MAX, name, name);
     else
-        show_once(hints, "refused to resolve %.*s, which no rule can name", NAME_SHOWN_MAX, name);
+        show_once(
+            hints,
+            "refused to resolve %.*s, because no rule can name it (it is not a plain host name)",
+            NAME_SHOWN_MAX, name);
 }

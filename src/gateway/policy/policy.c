@@ -1,4 +1,3 @@
-/* The verdict on each flow and each name. */
 #include "gateway/policy/policy.h"
 
 #include <errno.h>
@@ -14,7 +13,7 @@
 struct policy {
     struct hints hints;
     size_t guest_count;
-    struct dns_answers dns_answers[]; /* for each guest, so that none pushes out another's */
+    struct dns_answers dns_answers[]; /* one for each guest, so none evicts another's */
 };
 
 int policy_new(struct gateway *gateway, struct policy **policy)

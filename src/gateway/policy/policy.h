@@ -1,4 +1,4 @@
-/* Every flow passes through here: for its verdict when it starts, and into the log at its end. */
+/* Applies the rules to each flow and DNS query, and logs each flow when it ends. */
 #ifndef GATEWAY_POLICY_POLICY_H
 #define GATEWAY_POLICY_POLICY_H
 
@@ -15,7 +15,7 @@ enum verdict {
     VERDICT_UNREACHABLE,
 };
 
-/* Its carrier embeds it, fills the first five fields and zeroes the rest, and counts the bytes. */
+/* Its owner sets the first five fields, zeroes the others, and counts the bytes. */
 struct flow {
     struct sheaf_endpoint guest;
     struct sheaf_endpoint peer; /* as the guest names it; if inbound, the client's real address */
@@ -33,13 +33,13 @@ int policy_new(struct gateway *gateway, struct policy **policy);
 /* Accepts NULL. */
 void policy_free(struct policy *policy);
 
-/* Closes the addresses that its names had opened, so that the next guest inherits none. */
+/* Forgets the addresses that its names had allowed, so that the next guest inherits none. */
 void policy_forget_guest(struct policy *policy, unsigned number);
 
 /*
- * Starts a flow of the guest's and gives the `target` that the host's socket is to reach. Or
- * refuses it, which is logged and told, and ends it: -ECONNREFUSED if it is not allowed, and
- * -EHOSTUNREACH for an address that leads nowhere.
+ * Starts an outbound flow, and gives the `target` that the host's socket is to reach. A refused
+ * flow is logged, reported and ended: -ECONNREFUSED if it is not allowed, and -EHOSTUNREACH for an
+ * unroutable address.
  */
 int flow_start_out(struct gateway *gateway, struct flow *flow, struct sheaf_endpoint *target);
 

@@ -1,4 +1,4 @@
-/* Accepts in batches. A caller that cannot be accepted would otherwise keep the loop awake. */
+/* Without the back-off, a client that cannot be accepted would keep the loop awake. */
 #include "gateway/ports/acceptor.h"
 
 #include <errno.h>

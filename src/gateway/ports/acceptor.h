@@ -1,4 +1,4 @@
-/* Watches a listening socket of the host's, and rests while it cannot accept. */
+/* Accepts clients from a listening host socket, and backs off while accept() fails. */
 #ifndef GATEWAY_PORTS_ACCEPTOR_H
 #define GATEWAY_PORTS_ACCEPTOR_H
 
@@ -15,7 +15,7 @@ struct acceptor {
 int acceptor_start(struct acceptor *acceptor, struct gateway *gateway, int listener,
                    int (*accept_one)(struct acceptor *acceptor));
 
-/* Before the socket is closed. Copes with one that never started. */
+/* Call it before the socket is closed. Accepts one that never started. */
 void acceptor_stop(struct acceptor *acceptor);
 
 #endif

@@ -1,4 +1,4 @@
-/* The API's clients: who may speak, and one request and one reply for each. */
+/* Each client is checked for its user and namespace, sends one request and gets one reply. */
 #include "gateway/ports/api.h"
 
 #include <errno.h>
@@ -176,8 +176,8 @@ static int start(struct api *api, const char *path, struct sheaf_error *error)
         return result;
     if (network_of(api->listener.fd, &api->network) < 0)
         return error_set(error, -ENOSYS,
-                         "this kernel cannot tell a guest from the host at the API socket; "
-                         "use Linux 5.14 or later");
+                         "the API socket needs SO_NETNS_COOKIE to keep guests out, and this kernel "
+                         "lacks it; use Linux 5.14 or later");
     result = acceptor_start(&api->acceptor, api->gateway, api->listener.fd, accept_client);
     if (result < 0)
         return error_set(error, result, "cannot watch %s: %s; check 'ulimit -a'", path,
@@ -190,7 +190,8 @@ int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect
 {
     struct api *made = malloc(sizeof *made);
     if (!made)
-        return error_set(error, -ENOMEM, "there is no memory to listen on %s", path);
+        return error_set(error, -ENOMEM, "cannot listen on %s: out of memory; check 'ulimit -v'",
+                         path);
     *made =
         (struct api){.gateway = gateway, .dialect = dialect, .listener.fd = -1, .user = geteuid()};
     list_init(&made->clients);

@@ -1,4 +1,3 @@
-/* Reads the API's requests and writes its replies. */
 #include "gateway/ports/api_request.h"
 
 #include <errno.h>
@@ -11,36 +10,37 @@ static bool is_port(json_int_t number)
 }
 
 static int read_addition(json_t *arguments, const struct network *network, enum api_dialect dialect,
-                         struct port_mapping *mapping, struct sheaf_error *failure)
+                         struct port_mapping *mapping, struct sheaf_error *error)
 {
     const char *protocol = "tcp";
     const char *host = "";
     const char *guest = "";
     json_int_t host_port;
     json_int_t guest_port;
-    json_error_t error;
-    if (json_unpack_ex(arguments, &error, JSON_STRICT, "{s?s s?s s?s sI sI}", "proto", &protocol,
+    json_error_t cause;
+    if (json_unpack_ex(arguments, &cause, JSON_STRICT, "{s?s s?s s?s sI sI}", "proto", &protocol,
                        "host_addr", &host, "guest_addr", &guest, "host_port", &host_port,
                        "guest_port", &guest_port))
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "wrong arguments: %s; give the numbers host_port and guest_port, and "
                          "perhaps the strings proto, host_addr and guest_addr",
-                         error.text);
+                         cause.text);
     if (!is_port(host_port) || !is_port(guest_port))
-        return error_set(failure, -EINVAL, "a port is wrong; give 1 to 65535");
+        return error_set(error, -EINVAL, "a port is out of range; give 1 to 65535");
     *mapping = (struct port_mapping){
         .host_port = (uint16_t)host_port, .guest_port = (uint16_t)guest_port, .count = 1};
     if (!mapping_set_protocol(mapping, protocol))
-        return error_set(failure, -EINVAL, "proto cannot be '%.64s'; give tcp or udp", protocol);
+        return error_set(error, -EINVAL, "proto cannot be '%.64s'; give tcp or udp", protocol);
     if (!*host && dialect == API_DIALECT_SLIRP4NETNS)
         host = "0.0.0.0";
     if (!mapping_set_address(mapping, host))
-        return error_set(failure, -EINVAL,
+        return error_set(error, -EINVAL,
                          "host_addr cannot be '%.64s'; give a numeric address, or none", host);
     char first[SHEAF_ADDRESS_TEXT_SIZE];
     if (!mapping_set_guest(mapping, network, guest))
-        return error_set(failure, -EINVAL,
-                         "guest_addr '%.64s' is no guest's; give one like %s, or none for that one",
+        return error_set(error, -EINVAL,
+                         "guest_addr '%.64s' is not the address of a guest; give one like %s, or "
+                         "leave it out for the first guest",
                          guest, network_name_guest(network, 0, first));
     return 0;
 }
@@ -66,25 +66,25 @@ static int read_request(json_t *root, const struct network *network, enum api_di
                          "remove_hostfwd",
                          verb);
     if (json_unpack(arguments, "{sI!}", "id", &id))
-        return error_set(error, -EINVAL, "wrong arguments; give the number id, and no more");
+        return error_set(error, -EINVAL, "wrong arguments; give the number id, and nothing else");
     *request = (struct request){.verb = REQUEST_REMOVE, .id = id};
     return 0;
 }
 
 int request_parse(const char *text, size_t length, const struct network *network,
-                  enum api_dialect dialect, struct request *request, struct sheaf_error *failure)
+                  enum api_dialect dialect, struct request *request, struct sheaf_error *error)
 {
-    json_error_t error;
-    json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    json_error_t cause;
+    json_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &cause);
     if (!root) {
-        /* Text that was cut inside a word draws other errors, but does not end a line. */
+        /* Text that is truncated inside a token gives other errors, but does not end a line. */
         const bool is_cut = !length || text[length - 1] != '\n' ||
-                            json_error_code(&error) == json_error_premature_end_of_input;
-        return error_set(failure, is_cut ? -EAGAIN : -EINVAL,
-                         "the request is not JSON: %s; send one object", error.text);
+                            json_error_code(&cause) == json_error_premature_end_of_input;
+        return error_set(error, is_cut ? -EAGAIN : -EINVAL,
+                         "the request is not JSON: %s; send one object", cause.text);
     }
     *request = (struct request){0};
-    const int result = read_request(root, network, dialect, request, failure);
+    const int result = read_request(root, network, dialect, request, error);
     json_decref(root);
     return result;
 }

@@ -1,4 +1,4 @@
-/* The API's language: JSON, in slirp4netns's dialect. Reading a request changes nothing. */
+/* Parses and executes the API's JSON requests, which follow those of slirp4netns. */
 #ifndef GATEWAY_PORTS_API_REQUEST_H
 #define GATEWAY_PORTS_API_REQUEST_H
 
@@ -18,7 +18,7 @@ struct request {
     int64_t id;                  /* to remove */
 };
 
-/* -EINVAL if it is wrong, or -EAGAIN if more text might mend it. Both fill `error`. */
+/* -EINVAL if it is invalid, or -EAGAIN if it may only be incomplete. Both fill `error`. */
 int request_parse(const char *text, size_t length, const struct network *network,
                   enum api_dialect dialect, struct request *request, struct sheaf_error *error);
 

@@ -1,4 +1,3 @@
-/* One published port: its sockets, and what happens to a client. */
 #include "gateway/ports/port.h"
 
 #include <errno.h>
@@ -17,7 +16,7 @@ static void take_spare(struct ports *ports)
         ports->spare = eventfd(0, EFD_CLOEXEC);
 }
 
-/* Guests share seven eighths of the descriptors: of those that the ports have left. */
+/* Guests share seven eighths of the descriptors that the ports have left. */
 static void count_sockets(struct ports *ports, size_t sockets)
 {
     struct fair_share *descriptors = &ports->gateway->descriptors;
@@ -166,15 +165,15 @@ static int explain(const struct port_mapping *mapping, const struct sheaf_addres
     const char *cure = "choose another address or port";
     if (result == -EADDRINUSE) {
         cause = "it is in use";
-        cure = "stop what holds it, or choose another host port";
+        cure = "stop the program that uses it, or choose another host port";
     } else if (result == -EACCES) {
-        cause = "low ports take privileges";
+        cause = "a low port needs privileges";
         cure = "choose one from 1024 up, or lower the sysctl net.ipv4.ip_unprivileged_port_start";
     } else if (result == -EADDRNOTAVAIL) {
         cause = "this host has no such address";
-        cure = "give one of its own, or 0.0.0.0 or [::] for all";
+        cure = "give one of the host's addresses, or 0.0.0.0 or [::] for all";
     } else if (result == -EMFILE) {
-        cause = "each port takes a descriptor, and none is left";
+        cause = "each port needs a file descriptor, and none is left";
         cure = "publish fewer ports, or raise 'ulimit -Hn'";
     }
     return error_set(error, result, "cannot publish %s port %u of %s: %s; %s",
@@ -215,7 +214,7 @@ void port_follow_guest(struct port *port)
         const int result = attach_nat(&port->listeners[i]);
         if (result < 0)
             gateway_report_once(port->ports->gateway,
-                                "UDP port %u leads nowhere: %s; publish it again",
+                                "cannot forward UDP port %u to its guest: %s; publish it again",
                                 port->mapping.host_port, strerror(-result));
     }
 }

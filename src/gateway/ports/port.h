@@ -1,4 +1,4 @@
-/* What ports.c and port.c share. */
+/* Binds the host sockets of one published port, and passes their clients to the guest. */
 #ifndef GATEWAY_PORTS_PORT_H
 #define GATEWAY_PORTS_PORT_H
 
@@ -37,7 +37,7 @@ struct ports {
 int port_open(struct port *port, struct sheaf_error *error);
 void port_close(struct port *port);
 
-/* Leads a UDP port to whoever is its guest now. A failure is told. */
+/* Attaches a UDP port to whichever guest has its number now. A failure is reported. */
 void port_follow_guest(struct port *port);
 
 #endif

@@ -1,4 +1,3 @@
-/* The table of published ports. */
 #include "gateway/ports/ports.h"
 
 #include <errno.h>
@@ -20,7 +19,8 @@ static int add_port(struct ports *ports, const struct port_mapping *range, uint1
 {
     struct port *port = calloc(1, sizeof *port);
     if (!port)
-        return error_set(error, -ENOMEM, "there is no memory for another port; publish fewer");
+        return error_set(error, -ENOMEM,
+                         "cannot publish another port: out of memory; publish fewer ports");
     port->ports = ports;
     port->id = ports->last_id + 1 + index;
     port->mapping = *range;
@@ -49,10 +49,11 @@ int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,
     const struct gateway_settings *settings = &ports->gateway->settings;
     char text[SHEAF_ADDRESS_TEXT_SIZE];
     if (mapping->guest_number >= settings->guest_limit)
-        return error_set(error, -ENXIO,
-                         "cannot publish port %u: there is no guest %s; name an earlier one",
-                         mapping->host_port,
-                         network_name_guest(&settings->network, mapping->guest_number, text));
+        return error_set(
+            error, -ENXIO,
+            "cannot publish port %u: there is no guest %s; name a guest that has a link",
+            mapping->host_port,
+            network_name_guest(&settings->network, mapping->guest_number, text));
     const enum family family = mapping->on_loopback ? FAMILY_IPV4 : family_of(&mapping->address);
     if (!network_serves(&settings->network, family))
         return error_set(error, -EAFNOSUPPORT,
@@ -115,7 +116,7 @@ void ports_follow_guest(struct ports *ports, unsigned number)
     }
 }
 
-/* An interface that is made anew has another index, and a socket cannot be bound to a second. */
+/* A recreated interface has another index, and a socket cannot be bound to a second one. */
 static void follow_interfaces(struct host_observer *observer)
 {
     const struct ports *ports = CONTAINER_OF(observer, struct ports, observer);
@@ -139,7 +140,8 @@ static void follow_interfaces(struct host_observer *observer)
         if (result < 0)
             port->mapping.device = old;
         if (result < 0 && result != -EADDRNOTAVAIL)
-            gateway_report_once(ports->gateway, "%s is new: %s", name, error.text);
+            gateway_report_once(ports->gateway, "interface %s was created again: %s", name,
+                                error.text);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Published ports: sockets of the host's whose clients reach a guest. */
+/* Keeps the table of published ports, which forward the host's clients to a guest. */
 #ifndef GATEWAY_PORTS_PORTS_H
 #define GATEWAY_PORTS_PORTS_H
 
@@ -11,7 +11,7 @@ struct ports;
 
 int ports_new(struct gateway *gateway, struct ports **ports);
 
-/* Before the gateway. Copes with NULL. */
+/* Call it after the guests are freed. Accepts NULL. */
 void ports_free(struct ports *ports);
 
 /* Call it when the guest with this number has come, or is about to be freed. */
@@ -24,7 +24,7 @@ int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,
 /* False for an unknown id. Connections that were accepted go on. */
 bool ports_remove(struct ports *ports, int64_t id);
 
-/* Shows one port after the other, the oldest first, until `visit` returns false. */
+/* Visits the ports, the oldest first, until `visit` returns false. */
 bool ports_each(const struct ports *ports,
                 bool (*visit)(void *context, int64_t id, const struct port_mapping *mapping,
                               const char *guest),

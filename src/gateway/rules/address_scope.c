@@ -1,4 +1,4 @@
-/* The special-purpose address ranges of RFC 6890 and its updates. */
+/* The tables hold the special-purpose address ranges of RFC 6890 and its updates. */
 #include "gateway/rules/address_scope.h"
 
 #define SIX_TO_FOUR_OFFSET 2
@@ -10,23 +10,33 @@ struct range {
 };
 
 /* The first match counts. */
+/* clang-format off */
 static const struct range ipv4_ranges[] = {
-    {{0}, 8, SCOPE_LOOPBACK},           {{127}, 8, SCOPE_LOOPBACK},
-    {{10}, 8, SCOPE_PRIVATE},           {{100, 64}, 10, SCOPE_PRIVATE},   /* carrier-grade NAT */
-    {{169, 254}, 16, SCOPE_PRIVATE},                                      /* link-local */
-    {{172, 16}, 12, SCOPE_PRIVATE},     {{192, 0, 0}, 24, SCOPE_PRIVATE}, /* protocol assignments */
-    {{192, 88, 99}, 24, SCOPE_PRIVATE},                                   /* 6to4 relays */
-    {{192, 168}, 16, SCOPE_PRIVATE},    {{198, 18}, 15, SCOPE_PRIVATE},   /* benchmarking */
-    {{224}, 4, SCOPE_MULTICAST},        {{255, 255, 255, 255}, 32, SCOPE_MULTICAST},
-    {{240}, 4, SCOPE_PRIVATE},          {{0}, 0, SCOPE_PUBLIC},
+    {{0}, 8, SCOPE_LOOPBACK},
+    {{127}, 8, SCOPE_LOOPBACK},
+    {{10}, 8, SCOPE_PRIVATE},
+    {{100, 64}, 10, SCOPE_PRIVATE},     /* carrier-grade NAT */
+    {{169, 254}, 16, SCOPE_PRIVATE},    /* link-local */
+    {{172, 16}, 12, SCOPE_PRIVATE},
+    {{192, 0, 0}, 24, SCOPE_PRIVATE},   /* protocol assignments */
+    {{192, 88, 99}, 24, SCOPE_PRIVATE}, /* 6to4 relays */
+    {{192, 168}, 16, SCOPE_PRIVATE},
+    {{198, 18}, 15, SCOPE_PRIVATE},     /* benchmarking */
+    {{224}, 4, SCOPE_MULTICAST},
+    {{255, 255, 255, 255}, 32, SCOPE_MULTICAST},
+    {{240}, 4, SCOPE_PRIVATE},
+    {{0}, 0, SCOPE_PUBLIC},
 };
 
 static const struct range ipv6_ranges[] = {
     {{0}, 96, SCOPE_LOOPBACK},         /* ::, ::1 and the IPv4-compatible form */
     {{0x20, 0x01}, 23, SCOPE_PRIVATE}, /* protocol assignments, Teredo among them */
-    {{0x20}, 3, SCOPE_PUBLIC},         {{0xfe, 0x80}, 10, SCOPE_UNROUTABLE},
-    {{0xff}, 8, SCOPE_MULTICAST},      {{0}, 0, SCOPE_PRIVATE},
+    {{0x20}, 3, SCOPE_PUBLIC},
+    {{0xfe, 0x80}, 10, SCOPE_UNROUTABLE},
+    {{0xff}, 8, SCOPE_MULTICAST},
+    {{0}, 0, SCOPE_PRIVATE},
 };
+/* clang-format on */
 
 static const struct range nat64 = {.bytes = {0, 0x64, 0xff, 0x9b}, .length = 96};
 static const struct range translated = {.bytes = {[8] = 0xff, 0xff}, .length = 96};

@@ -1,4 +1,4 @@
-/* Which part of the world an address belongs to. */
+/* Classifies an IP address as public, private, loopback, multicast or unroutable. */
 #ifndef GATEWAY_RULES_ADDRESS_SCOPE_H
 #define GATEWAY_RULES_ADDRESS_SCOPE_H
 

@@ -1,4 +1,3 @@
-/* Domain names as text. */
 #include "gateway/rules/domain_name.h"
 
 #include <string.h>

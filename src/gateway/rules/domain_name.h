@@ -1,6 +1,7 @@
 /*
- * Domain names as text: lower case, no final dot, and \DDD for every byte of a label that is not a
- * letter, digit, hyphen or underscore. So a dot always parts labels, and the text is safe to show.
+ * Checks, hashes and shares domain names in text form: lower case, no final dot, and \DDD for every
+ * byte of a label that is not a letter, digit, hyphen or underscore. So a dot always separates
+ * labels, and the text is safe to show.
  */
 #ifndef GATEWAY_RULES_DOMAIN_NAME_H
 #define GATEWAY_RULES_DOMAIN_NAME_H
@@ -36,7 +37,7 @@ uint64_t name_hash(const struct hash_key *key, const char *text);
 /* With one reference, or NULL. */
 struct name *name_new(struct memory *memory, const char *text);
 
-/* Both cope with NULL. */
+/* Both accept NULL. */
 struct name *name_hold(struct name *name);
 void name_release(struct memory *memory, struct name *name);
 

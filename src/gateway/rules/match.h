@@ -1,4 +1,4 @@
-/* What the rules say. No answer takes longer for there being more of them. */
+/* Matches addresses and names against the rules, in a time that does not grow with their number. */
 #ifndef GATEWAY_RULES_MATCH_H
 #define GATEWAY_RULES_MATCH_H
 
@@ -11,7 +11,7 @@ enum flow_protocol {
     FLOW_PING,
 };
 
-/* Whether all that no rule names is refused. */
+/* Whether the rules are an allowlist, so that everything else is refused. */
 bool rules_restrict(const struct rules *rules);
 
 bool rules_match_host_port(const struct rules *rules, enum flow_protocol protocol, uint16_t port);

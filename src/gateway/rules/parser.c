@@ -1,4 +1,3 @@
-/* Reads DESTINATION[:PORTS][/PROTOCOL] as people type it. */
 #include "gateway/rules/parser.h"
 
 #include <ctype.h>
@@ -33,7 +32,7 @@ const char *rule_protocol_name(enum flow_protocol protocol)
     return names[protocol];
 }
 
-/* Ends the text at `mark` and returns what follows. Copes with NULL. */
+/* Ends the text at `mark` and returns what follows. Accepts NULL. */
 static char *cut(char *mark)
 {
     if (!mark)
@@ -119,7 +118,10 @@ static bool read_name(struct parser *parser, char *text)
                           "ADDRESS/LENGTH, then any :PORTS");
 }
 
-/* Closed ranges are aligned: one that holds the start of both halves of a network holds it all. */
+/*
+ * Unroutable ranges are aligned, so one that holds the start of both halves holds the whole
+ * network.
+ */
 static bool is_unroutable(const struct rule *rule)
 {
     struct ip_address upper_half = rule->network;
@@ -133,13 +135,13 @@ static bool check_reach(struct parser *parser)
 {
     const struct rule *rule = parser->rule;
     const unsigned length = rule->prefix_length - ip_family_bits(&rule->network);
-    /* Wider networks, such as 0.0.0.0/0, only start in a closed range. */
-    const unsigned closed_from = ip_is_v4(&rule->network) ? 8 : IPV4_MAPPED_BITS;
-    if (scope_of(&rule->network) == SCOPE_LOOPBACK && length >= closed_from)
+    /* A wider network, such as 0.0.0.0/0, only starts in the loopback range. */
+    const unsigned loopback_length = ip_is_v4(&rule->network) ? 8 : IPV4_MAPPED_BITS;
+    if (scope_of(&rule->network) == SCOPE_LOOPBACK && length >= loopback_length)
         return reject_loopback(parser);
     if (is_unroutable(rule))
-        return REJECT(parser, "IPv6 link-local addresses, and IPv4 groups in an IPv6 form, are "
-                              "never passed on; leave it out");
+        return REJECT(parser, "IPv6 link-local addresses, and IPv4 multicast addresses in an IPv6 "
+                              "form, are never passed on; leave it out");
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* One rule, read from its text. */
+/* Parses one rule, DESTINATION[:PORTS][/PROTOCOL], as people type it. */
 #ifndef GATEWAY_RULES_PARSER_H
 #define GATEWAY_RULES_PARSER_H
 

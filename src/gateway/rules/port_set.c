@@ -1,4 +1,3 @@
-/* Sets of ports, as sorted ranges. */
 #include "gateway/rules/port_set.h"
 
 #include <errno.h>

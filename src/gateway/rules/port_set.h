@@ -1,4 +1,4 @@
-/* Sets of ports, as sorted ranges. */
+/* Stores a set of ports as sorted ranges. */
 #ifndef GATEWAY_RULES_PORT_SET_H
 #define GATEWAY_RULES_PORT_SET_H
 

@@ -1,6 +1,6 @@
 /*
- * The rules, hashed by destination. A name costs one lookup for each of its labels, and an address
- * one for each prefix length that is in use.
+ * The rules are hashed by destination. A name costs one lookup for each of its labels, and an
+ * address one for each prefix length that is in use.
  */
 #include "gateway/rules/rules.h"
 
@@ -143,7 +143,7 @@ static int add_ports(struct port_set ports[FLOW_PROTOCOL_COUNT], const struct ru
 
 static int lack_memory(struct sheaf_error *error)
 {
-    return error_set(error, -ENOMEM, "out of memory for rules; give fewer");
+    return error_set(error, -ENOMEM, "out of memory for rules; give fewer rules");
 }
 
 void rules_allow_nothing_else(struct rules *rules)
@@ -250,7 +250,7 @@ bool rules_match_address(const struct rules *rules, const struct ip_address *add
     for (size_t i = 0; i < lengths->count; i++) {
         const struct ip_address network = ip_prefix(address, lengths->values[i]);
         const struct destination *found = find_network(rules, &network, lengths->values[i]);
-        /* Whoever allows 0.0.0.0/0 means hosts. */
+        /* A rule such as 0.0.0.0/0 means hosts, and not multicast groups. */
         if (found && port_set_contains(&found->ports[protocol], port) &&
             (scope_of(address) != SCOPE_MULTICAST || scope_of(&network) == SCOPE_MULTICAST))
             return true;

@@ -1,4 +1,4 @@
-/* What the user lets guests reach. */
+/* Collects the allowlist: the names, networks and host ports that the user lets guests reach. */
 #ifndef GATEWAY_RULES_RULES_H
 #define GATEWAY_RULES_RULES_H
 
@@ -12,18 +12,18 @@ struct subnet;
 /* They start out allowing everything but the host's loopback. NULL without memory. */
 struct rules *rules_new(void);
 
-/* Copes with NULL. */
+/* Accepts NULL. */
 void rules_free(struct rules *rules);
 
-/* From now on, all that no rule names is refused. */
+/* From now on, everything that no rule allows is refused. */
 void rules_allow_nothing_else(struct rules *rules);
 
 /* From now on, a rule that lies wholly in this subnet of the guests' is an error. */
 void rules_exclude(struct rules *rules, const struct subnet *subnet);
 
-/* Each fails with the cause and the cure in `failure`; -EINVAL means that the text is wrong. */
+/* Each explains a failure in `error`. -EINVAL means that the text is wrong. */
 
-/* NAME or CIDR, with optional ports. From the first one on, all that no rule names is refused. */
+/* NAME or CIDR, with optional ports. After the first, everything that no rule allows is refused. */
 int rules_allow(struct rules *rules, const char *text, struct sheaf_error *error);
 
 /* One rule a line. A file without a rule allows nothing. */

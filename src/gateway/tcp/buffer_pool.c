@@ -71,9 +71,7 @@ static void remove_block(struct buffers *buffers, struct block *block)
     free(block);
 }
 
-/*
- * A buffer that was allocated for an earlier peer would cost a copy, so it is left to be trimmed.
- */
+/* A buffer of an earlier peer's memory would cost a copy, so it is left to be trimmed. */
 static bool has_buffer(struct buffers *buffers, enum buffer_size size)
 {
     struct list *idle = &buffers->classes[size].idle;

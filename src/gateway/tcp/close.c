@@ -44,9 +44,9 @@ static bool start_lingering(struct relay *relay)
     relay->linger = linger_new(&gateway->lingers, relay->fd, &label);
     if (!relay->linger) {
         gateway->has_lost_bytes = true;
-        gateway_report_once(gateway,
-                            "there is no memory to deliver the last bytes of a connection; "
-                            "check 'ulimit -v'");
+        gateway_report_once(
+            gateway,
+            "cannot deliver the last bytes of a connection: out of memory; check 'ulimit -v'");
         return false;
     }
     fair_share_take(&gateway->descriptors, label.guest_number);

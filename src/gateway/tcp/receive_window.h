@@ -39,7 +39,7 @@ struct windows {
 
 void windows_init(struct windows *windows, const struct sheaf_link *link);
 
-/* Before the connection's SYN or SYN-ACK leaves. */
+/* Call it before the connection's SYN or SYN-ACK leaves. */
 void window_open(struct windows *windows, struct window *window, size_t near_size_max);
 
 /* Resizes the window, after `passed` bytes were forwarded while `held` bytes still wait. */

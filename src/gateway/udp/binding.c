@@ -1,6 +1,4 @@
-/*
- * Opens, watches and closes the host sockets of NAT bindings, including those of published ports.
- */
+/* Opens, watches and closes the host sockets of NAT bindings. */
 #include <errno.h>
 #include <netinet/udp.h>
 #include <unistd.h>

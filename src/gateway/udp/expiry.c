@@ -1,6 +1,4 @@
-/*
- * Limits how many UDP flows and bindings a guest has, and ends those that have been idle too long.
- */
+/* Limits the number of a guest's UDP flows and bindings, and ends those that time out. */
 #include "gateway/udp/state.h"
 
 static struct udp_flow *first_due(const struct nat *nat, uint64_t *due)

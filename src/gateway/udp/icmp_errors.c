@@ -13,7 +13,7 @@
 static void send_error(const struct udp_flow *flow, int error, uint32_t mtu,
                        const struct sheaf_address *reporter, const uint8_t *echo)
 {
-    struct icmp_notice notice = {
+    struct icmp_notice icmp = {
         .source = address_to_ip(&flow->record.guest.address),
         .destination = address_to_ip(&flow->apparent_peer.address),
         .protocol = PROTOCOL_UDP,
@@ -23,17 +23,17 @@ static void send_error(const struct udp_flow *flow, int error, uint32_t mtu,
     if (flow->is_to_group)
         return; /* RFC 1122 3.2.2 */
     if (reporter)
-        notice.reporter = address_to_ip(reporter);
+        icmp.reporter = address_to_ip(reporter);
     if (flow->record.protocol == FLOW_PING) {
-        notice.protocol = ip_is_v4(&notice.source) ? PROTOCOL_ICMP : PROTOCOL_ICMPV6;
-        memcpy(notice.quoted, echo, ICMP_HEADER_SIZE);
-        store16(notice.quoted + ICMP_ECHO_ID_OFFSET, flow->record.guest.port);
+        icmp.protocol = ip_is_v4(&icmp.source) ? PROTOCOL_ICMP : PROTOCOL_ICMPV6;
+        memcpy(icmp.quoted, echo, ICMP_HEADER_SIZE);
+        store16(icmp.quoted + ICMP_ECHO_ID_OFFSET, flow->record.guest.port);
     } else {
-        store16(notice.quoted, flow->record.guest.port);
-        store16(notice.quoted + 2, flow->apparent_peer.port);
-        store16(notice.quoted + 4, UDP_HEADER_SIZE);
+        store16(icmp.quoted, flow->record.guest.port);
+        store16(icmp.quoted + 2, flow->apparent_peer.port);
+        store16(icmp.quoted + 4, UDP_HEADER_SIZE);
     }
-    stack_send_icmp_error(flow->nat->guest->stack, &notice);
+    stack_send_icmp_error(flow->nat->guest->stack, &icmp);
 }
 
 static void drop_with_error(const struct udp_flow *flow, int error, uint32_t mtu,
@@ -64,7 +64,7 @@ void nat_error_too_big(const struct udp_flow *flow, uint32_t mtu, struct packet 
 void nat_error_announce_mtu(const struct udp_flow *flow, uint32_t mtu)
 {
     const bool is_ipv4 = family_of(&flow->apparent_peer.address) == FAMILY_IPV4;
-    const struct icmp_notice notice = {
+    const struct icmp_notice icmp = {
         .source = address_to_ip(&flow->record.guest.address),
         .destination = address_to_ip(&flow->apparent_peer.address),
         .protocol = is_ipv4 ? PROTOCOL_ICMP : PROTOCOL_ICMPV6,
@@ -72,7 +72,7 @@ void nat_error_announce_mtu(const struct udp_flow *flow, uint32_t mtu)
         .error = -EMSGSIZE,
         .mtu = mtu,
     };
-    stack_send_icmp_error(flow->nat->guest->stack, &notice);
+    stack_send_icmp_error(flow->nat->guest->stack, &icmp);
 }
 
 static void report_too_long(struct timer *timer)

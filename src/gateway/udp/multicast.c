@@ -34,9 +34,7 @@ bool multicast_is_forwarded(const struct nat *nat, const struct ip_info *ip_info
            nat->guest->network.is_mirror;
 }
 
-/*
- * Discovery protocols send with a hop limit of 1, and mDNS must arrive with 255, so both are kept.
- */
+/* Discovery protocols send with a hop limit of 1, and mDNS must arrive with 255. Both stay. */
 uint8_t multicast_hop_limit(const struct ip_address *group, uint8_t hop_limit)
 {
     const bool is_of_link = ip_is_v4(group) ? ipv4_number(group) >> 8 == IPV4_LINK_GROUPS

@@ -25,9 +25,7 @@ struct slot {
     _Alignas(struct cmsghdr) uint8_t control[HOST_CONTROL_SIZE];
 };
 
-/*
- * Only pages that datagrams reach take memory. The stack borrows them, and copies what must wait.
- */
+/* Only pages that datagrams reach take memory. The stack copies out what has to wait. */
 struct receive_batch {
     struct store store;
     struct mmsghdr messages[SLOTS];

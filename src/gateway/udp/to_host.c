@@ -45,9 +45,7 @@ static void add_control(struct control *control, int level, int type, const void
     control->length += CMSG_SPACE(size);
 }
 
-/*
- * A published socket is not bound to the outbound address or interface, so each datagram names it.
- */
+/* A published socket is not bound to the outbound address or interface, so datagrams name it. */
 static void add_source(struct control *control, const struct udp_flow *flow, bool is_ipv4)
 {
     const struct gateway *gateway = flow->nat->gateway;
@@ -231,9 +229,7 @@ static void send_some(struct send_batch *batch)
         for (int i = 0; i < sent; i++)
             finish(batch, set.datagrams[i]);
         uint32_t mtu = 0;
-        /*
-         * If a call sent something, the error that stopped it is not returned, but may be queued.
-         */
+        /* After a partial send, the error is not returned, but it may have been queued. */
         const bool had_errors =
             error != -EAGAIN && batch->packets.head && nat_error_collect(binding, &mtu);
         if (!error)

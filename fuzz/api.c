@@ -1,4 +1,4 @@
-/* API requests and -p: any text gives sound ports, or a refusal that is one line of JSON. */
+/* Fuzzes API requests and -p. Any text gives valid ports, or an error as one line of JSON. */
 #include <errno.h>
 #include <jansson.h>
 #include <stdlib.h>

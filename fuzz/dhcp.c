@@ -1,4 +1,4 @@
-/* Any bytes as a DHCP request. A reply must be well formed, and name no address but the guest's. */
+/* Fuzzes DHCP requests. A reply must be well formed, and offer no address but the guest's. */
 #include <stdlib.h>
 
 #include "gateway/autoconf/dhcp.h"

@@ -1,6 +1,6 @@
 /*
- * Rules: each line gives a rule that matches its own destination, or one clean line with a cure.
- * As a --cidr, it gives a network that holds its own hosts.
+ * Fuzzes rules. Each line gives a rule that matches its own destination, or a printable error. As a
+ * --cidr, it gives a network that holds its own hosts.
  */
 #include <errno.h>
 #include <stdlib.h>

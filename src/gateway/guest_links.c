@@ -143,7 +143,7 @@ int gateway_add_link(struct gateway *gateway, const struct spec *spec, unsigned 
 {
     if (spec->kind == SPEC_LOOP)
         return error_set(error, -EINVAL,
-                         "the gateway cannot serve a guest on a loop link; use a vhost, stream, "
+                         "the gateway cannot serve a guest on a loop link; give a vhost, stream, "
                          "tap or ring link");
     if (spec->address_count || spec->gateway_count)
         return error_set(error, -EINVAL,

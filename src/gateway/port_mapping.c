@@ -71,8 +71,8 @@ static const char *read_mapping(char *text, const struct network *network,
         return "the protocol is unknown; end it with /tcp or /udp";
     char *guest_ports = cut_last(text, ':');
     if (!guest_ports)
-        return "it needs a host port and a guest port; write [ADDR:]HOSTPORT:PORT[/udp], like "
-               "8080:80";
+        return "it needs two ports, the host's and the guest's; write [ADDR:]HOSTPORT:PORT[/udp], "
+               "like 8080:80";
     char *host_ports = cut_last(text, ':');
     if (host_ports && strpbrk(host_ports, ".]")) {
         if (!mapping_set_guest(mapping, network, host_ports))
@@ -87,7 +87,7 @@ static const char *read_mapping(char *text, const struct network *network,
     mapping->count = mapping_read_range(host_ports ? host_ports : text, &mapping->host_port);
     const uint16_t guest_count = mapping_read_range(guest_ports, &mapping->guest_port);
     if (!mapping->count || !guest_count)
-        return "a port is invalid; give 1 to 65535, or an ascending range like 8000-8009";
+        return "a port is wrong; give 1 to 65535, or an ascending range like 8000-8009";
     if (guest_count != mapping->count)
         return "its ranges differ in length; write both in full, like 8000-8009:80-89";
     return NULL;

@@ -159,7 +159,7 @@ class NameServer:
 
 
 def dig(guest, arguments):
-    """One try, with dig's usual patience of 5 s."""
+    """One try, with dig's usual timeout of 5 s."""
     return guest.inside.run(["dig", "+tries=1", *arguments.split()]).stdout
 
 

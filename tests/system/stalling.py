@@ -11,7 +11,7 @@ from payload import random_bytes
 PERIOD = 4 * MIB + 13
 DATA = random_bytes(PERIOD) * 2
 VIEW = memoryview(DATA)
-PATIENCE = 60
+TIMEOUT = 60
 
 
 class Stream:
@@ -45,7 +45,7 @@ class Stream:
 
     def carry(self, length):
         """At full speed."""
-        goal, deadline = self.sent + length, time.monotonic() + PATIENCE
+        goal, deadline = self.sent + length, time.monotonic() + TIMEOUT
         with selectors.DefaultSelector() as selector:
             selector.register(self.reader, selectors.EVENT_READ)
             while self.received < goal:
@@ -65,14 +65,14 @@ def stall(streams, quiet=0.3):
                 key.data.send()
 
 
-def finish(streams, patience=PATIENCE):
+def finish(streams, timeout=TIMEOUT):
     """Ends each stream, and checks that just what was sent arrives."""
     with selectors.DefaultSelector() as selector:
         for stream in streams:
             stream.sender.shutdown(socket.SHUT_WR)
             selector.register(stream.reader, selectors.EVENT_READ, stream)
         while selector.get_map():
-            ready = selector.select(patience)
+            ready = selector.select(timeout)
             assert ready, f"{len(selector.get_map())} streams hang"
             for key, _ in ready:
                 if key.data.receive() == 0:

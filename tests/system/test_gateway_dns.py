@@ -177,7 +177,7 @@ def test_the_second_resolver_answers_for_a_silent_first(site):
             guest.finish()
 
 
-def test_an_impatient_guest_still_hears_the_second_resolver(site):
+def test_a_guest_with_a_short_timeout_still_gets_the_second_resolvers_answer(site):
     use_resolvers(site, SECOND_SERVER, SERVER, options="timeout:1 attempts:1")
     with NameServer(site.outside, silent, SECOND_SERVER):
         with NameServer(site.outside, WWW, SERVER):

@@ -106,7 +106,7 @@ def test_dead_names_block_neither_good_nor_slow_ones(site, over_tcp, options):
         guest.finish()
 
 
-def test_past_the_limit_the_oldest_dead_names_fail_and_that_is_told(site):
+def test_past_the_limit_the_oldest_dead_names_fail_and_that_is_reported(site):
     use_resolvers(site, options="timeout:30")
     with NameServer(site.host, only_good) as server:
         guest = site.guest(prefix=LITTLE_MEMORY)
@@ -118,7 +118,7 @@ def test_past_the_limit_the_oldest_dead_names_fail_and_that_is_told(site):
         guest.finish(stderr=line(r"oldest fail early.* n0\.dead\.example"))
 
 
-def test_a_flood_pushes_out_no_query_of_another_guest(site):
+def test_a_flood_evicts_no_query_of_another_guest(site):
     use_resolvers(site, options="timeout:30")
     with NameServer(site.host, only_good) as server:
         gateway = site.gateway(site.taps(2), prefix=LITTLE_MEMORY)

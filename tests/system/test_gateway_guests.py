@@ -88,7 +88,7 @@ def test_each_link_has_its_lease_and_its_name_in_the_log(site, crowd):
     assert sent == {"10.0.2.100": 1, "10.0.2.101": 2, "10.0.2.110": 11}
 
 
-def test_ports_lead_to_the_guest_that_they_name(site, crowd):
+def test_ports_forward_to_the_guest_that_they_name(site, crowd):
     ports = f"-p {HOST}:1100:{PORT} -p [{HOST6}]:1101:10.0.2.101:{PORT}"
     guests = crowd.start(f"{ports} --api-socket api")
     for number, to in ((0, (HOST, 1100)), (1, (HOST6, 1101))):
@@ -107,7 +107,7 @@ def test_ports_lead_to_the_guest_that_they_name(site, crowd):
     assert server.recv(10) == b"hello"
 
 
-def test_a_guest_that_goes_takes_its_flows_along_and_no_others(site, crowd):
+def test_a_guest_that_leaves_ends_only_its_own_flows(site, crowd):
     leaving, staying = crowd.start("--log log")
     listener = crowd.serve(site.outside)
     datagrams = crowd.serve(site.outside, kind=UDP)
@@ -167,7 +167,7 @@ def test_each_guest_gets_half_of_the_descriptors_that_are_left(site, crowd):
     wait_until(is_whole_again, "the descriptors to come back")
 
 
-def test_a_flood_of_datagram_flows_pushes_out_only_its_own(site, crowd):
+def test_a_flood_of_udp_flows_evicts_only_that_guests_flows(site, crowd):
     greedy, modest = crowd.start(prefix=f"prlimit --nofile={DESCRIPTORS}")
     server = crowd.serve(site.outside, kind=UDP)
     client = crowd.open(modest, kind=UDP)
@@ -225,7 +225,7 @@ def test_data_moves_beside_a_guest_that_hoards_memory_and_floods(site, crowd):
 # ---- Each other ----
 
 
-def test_guests_are_apart_even_with_the_same_address(site, crowd):
+def test_guests_are_isolated_even_with_the_same_address(site, crowd):
     first, second = crowd.start()
     assert pings(first, GATEWAY)
     for address in lease_of(1):
@@ -290,7 +290,7 @@ def test_a_guest_on_a_ring_reaches_one_on_a_tap(site, crowd):
     crowd.stderr = f"({line('is down')})?"
 
 
-def test_no_guest_passes_for_another_or_for_the_gateway(crowd):
+def test_no_guest_can_spoof_another_or_the_gateway(crowd):
     def send(guest, source, to, port=PORT):
         client = crowd.open(guest, source, UDP)
         client.setsockopt(socket.SOL_IP, socket.IP_TRANSPARENT, 1)

@@ -59,7 +59,7 @@ def serve(site, tool, flags):
 
 
 @pytest.mark.peers
-def test_the_guest_moves_aside_for_the_hosts_lan(site):
+def test_the_guests_subnet_avoids_the_hosts_lan(site):
     join_usual_network(site)
     guest = site.guest(f"-p 8080:{GUEST}:80 --log log --api-socket api")
     own, own6 = (text.split("/")[0] for text in addresses_of(guest.inside))
@@ -272,7 +272,7 @@ def test_flows_follow_the_host_to_another_network(site, tool, flags):
     helper.stop()
 
 
-def test_nothing_takes_another_way_while_the_outbound_interface_is_gone(site):
+def test_nothing_takes_another_route_while_the_outbound_interface_is_gone(site):
     site.host.add_tun("tunnel", "10.8.0.2/32")
     container, helper = serve(site, "slirp4netns", "-c --outbound-addr tunnel")
     site.host.ip("link del tunnel")
@@ -304,7 +304,7 @@ def test_a_port_of_one_interface_outlives_that_interface(site):
 
 
 def wait_for_sleep(guest):
-    """Until the keeper has not woken for longer than it would wait between looks."""
+    """Until the subreaper has slept for longer than its polling interval."""
 
     def count_wakeups():
         status = Path(f"/proc/{guest.keeper_pid}/status").read_text()
@@ -315,7 +315,7 @@ def wait_for_sleep(guest):
         time.sleep(1.1)
         return count_wakeups() == before
 
-    wait_until(sleeps, "the keeper to sleep")
+    wait_until(sleeps, "the subreaper to sleep")
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_a_confined_frontend_finds_its_backend_later(site):
 @pytest.mark.parametrize(
     "how, status", [(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGKILL, -9)]
 )
-def test_its_sockets_go_with_it(site, how, status):
+def test_its_unix_sockets_are_removed_at_exit(site, how, status):
     links = "--link ring:ring,listen --link vhost:vhost --link stream:stream"
     gateway = site.gateway(f"{links} --api-socket api")
     assert sorted(os.listdir(site.home)) == ["api", "ring", "stream", "vhost"]
@@ -79,7 +79,7 @@ def test_its_sockets_go_with_it(site, how, status):
 
 
 @pytest.mark.parametrize("kind", ["vhost", "stream"])
-def test_a_caller_says_what_keeps_it_from_the_machine(site, kind):
+def test_a_connecting_link_reports_why_it_cannot_reach_the_vm(site, kind):
     path = site.home / "vm"
     with site.host.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as wrong:
         wrong.bind(str(path))

@@ -114,7 +114,7 @@ def test_a_group_needs_a_rule_of_its_own(site, udp):
     guest.finish(stderr=line(f"--allow 239.1.1.1:{PORT + 1}/udp"))
 
 
-def test_an_answer_opens_no_way_back(site, udp):
+def test_a_multicast_answer_allows_no_unicast_to_its_sender(site, udp):
     guest = site.guest(f"--allow {SSDP}")
     member, client = join(site, udp, SSDP), sender(guest.inside, udp, SSDP)
     ask(client, member, SSDP)

@@ -43,7 +43,7 @@ def test_ping_needs_a_rule(site):
     guest.finish(stderr=line(f"--allow .*{IPV4.second}"))
 
 
-def test_a_host_without_ping_sockets_is_named_once(site):
+def test_a_host_without_ping_sockets_is_reported_once(site):
     site.host.sysctl("net.ipv4.ping_group_range", "1 0")
     guest = site.guest()
     for family in (IPV4, IPV6):

@@ -116,7 +116,7 @@ def test_a_name_rule_admits_what_was_answered_on_its_ports(site, names, web):
 
 
 @pytest.mark.peers
-def test_the_advice_can_be_pasted_into_a_shell(site, names, web):
+def test_a_hint_can_be_pasted_into_a_shell(site, names, web):
     script = f"""curl -sf other.test; curl -sfg [{SERVER6}]
         ping -nqc1 -W5 {SERVER} >/dev/null && echo pong; true"""
     run = site.run("--allow example.test", ["sh", "-c", script])
@@ -211,7 +211,7 @@ def test_a_udp_rule_opens_udp_alone(site):
 
 
 @pytest.mark.peers
-def test_a_rules_file_is_read_or_blamed_before_the_command_starts(site, names, web):
+def test_a_rules_file_is_read_or_rejected_before_the_command_starts(site, names, web):
     rules = site.home / "rules"
     rules.write_bytes(b"\xef\xbb\xbfEXAMPLE.test:80 # ours\r\n\r\n# other.test\r\n")
     command = "curl -s other.test example.test"
@@ -254,7 +254,7 @@ def test_the_log_names_flows_without_rules_and_has_those_open_at_exit(site, name
 
 
 @pytest.mark.peers
-def test_a_flow_refused_for_want_of_descriptors_is_logged(site, names):
+def test_a_flow_refused_for_lack_of_descriptors_is_logged(site, names):
     guest = site.guest("--log flows.jsonl", prefix="prlimit --nofile=64")
     with listen(site.outside, 80, 64), ExitStack() as stack:
         with pytest.raises(OSError):
@@ -291,7 +291,7 @@ def test_the_log_can_share_a_file_with_the_commands_output(site):
 
 
 @pytest.mark.peers
-def test_a_full_disk_is_told_once_and_flows_go_on(site, web):
+def test_a_full_disk_is_reported_once_and_flows_go_on(site, web):
     run = site.run(
         "--log /dev/full", ["curl", "-s", SERVER, SERVER, SERVER6.join("[]")]
     )

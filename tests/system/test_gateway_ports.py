@@ -215,7 +215,7 @@ time.sleep(100)
     guest.finish()
 
 
-def test_a_stale_socket_gives_way_and_a_live_one_does_not(site):
+def test_a_stale_socket_is_replaced_and_a_live_one_is_not(site):
     with socket.socket(socket.AF_UNIX) as stale:
         stale.bind(str(site.home / "api"))
     os.chown(site.home / "api", site.user.user_id, -1)

@@ -299,7 +299,7 @@ def test_a_connection_that_is_left_open_does_not_keep_the_run(ends):
     assert receive_until_reset(server) == b"!"
 
 
-# ---- Carrying ----
+# ---- Relaying ----
 
 
 @FAMILIES

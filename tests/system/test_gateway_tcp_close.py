@@ -19,7 +19,7 @@ from relaying import fill, receive_until_reset, reset, unacknowledged
 
 DATA = random_bytes(32 * MIB)
 PYTHON = "/usr/bin/python3"
-HASTE = 20  # of hurry.c
+CLOCK_SPEEDUP = 20  # of hurry.c
 
 # Fills each connection, prints how much that took, and exits at the end of its input.
 SENDER = """
@@ -103,7 +103,7 @@ def orphans(where):
     return [row for row in rows if int(row[2]) > 1 and "ino:0" in row]
 
 
-def settle(connection):
+def fill_acknowledged(connection):
     """Fills it, and returns how much was acknowledged."""
     return fill(connection, DATA) - unacknowledged(connection)
 
@@ -137,7 +137,7 @@ def test_a_run_ends_before_its_reader_starts(site, keep, count, manner, address)
     wait_for_nothing(site)
 
 
-def test_what_stays_behind_is_confined_and_holds_nothing_of_the_callers(site, keep):
+def test_the_linger_process_is_confined_and_holds_nothing_of_the_callers(site, keep):
     listener = keep(late_server(site.outside))
     both = ["sh", "-c", 'exec "$@" 2>&1 7>&1', "sh"]
     options = "-p 8080:80 --api-socket api --log log --pcap frames"
@@ -159,7 +159,7 @@ def test_what_stays_behind_is_confined_and_holds_nothing_of_the_callers(site, ke
     wait_for_nothing(site)
 
 
-def test_it_ends_when_the_reader_goes(site, keep):
+def test_the_linger_process_ends_when_the_reader_goes(site, keep):
     listener = keep(late_server(site.outside))
     site.run("", sender()).finish()
     assert list(site.processes().values()) == ["sheaf-linger"]
@@ -232,7 +232,7 @@ def test_a_run_that_cannot_deliver_says_so_and_fails(site, keep):
     guest = site.guest()
     client = keep(guest.inside.socket())
     client.connect((SERVER, PORT))
-    settle(client)
+    fill_acknowledged(client)
     os.kill(children_of(guest.gateway_pid)[0], signal.SIGKILL)
     guest.finish(1, line("did not take the last") + line("failed to deliver"))
     receive_until_reset(keep(accept(listener)))
@@ -278,8 +278,8 @@ def test_a_run_inside_a_run_does_not_wait_for_what_the_kernel_holds(site, keep):
     assert receive_all(keep(accept(listener))) == bytes(150000)
 
 
-def test_a_closed_socket_outlives_the_guests_usual_patience(site):
-    """Linux ends an orphan once its back-off, which the first limits, is the second."""
+def test_a_closed_socket_outlives_the_guests_orphan_timeout(site):
+    """Linux ends an orphan when its back-off, capped by the first, hits the second."""
     names = [f"/proc/sys/net/ipv4/tcp_{n}" for n in ("retries2", "orphan_retries")]
     limit, fatal = map(int, site.run("", ["cat", *names]).finish().split())
     assert 100 < limit < fatal
@@ -315,7 +315,7 @@ def test_a_run_that_is_stopped_at_its_end_loses_nothing(site, keep, binary):
     for number in (signal.SIGSTOP, signal.SIGCONT):
         with suppress(ProcessLookupError):
             os.kill(gateway, number)
-        time.sleep(10 / HASTE)
+        time.sleep(10 / CLOCK_SPEEDUP)
     run.finish()
     check_streams(listener, sizes)
 
@@ -358,7 +358,7 @@ def test_a_signalled_gateway_leaves_at_once_and_delivers(site, keep, name):
     scene = Scene(site, keep)
     pairs = [scene.connect(inbound) for inbound in (False, True) * 2]
     whole = [send_acknowledged(inner) for inner, _ in pairs[:2]]
-    cut = [settle(inner) for inner, _ in pairs[2:]]
+    cut = [fill_acknowledged(inner) for inner, _ in pairs[2:]]
     scene.gateway.stop(how=signal.Signals[f"SIG{name}"])
     assert orphans(site.host) == []
     site.gateway(f"--link ring:ring,listen -p {HOST}:{PORT}:{PORT}").stop()
@@ -369,7 +369,7 @@ def test_a_signalled_gateway_leaves_at_once_and_delivers(site, keep, name):
     wait_for_nothing(site)
 
 
-def test_nothing_stays_behind_for_idle_connections(site, keep):
+def test_no_process_lingers_for_idle_connections(site, keep):
     scene = Scene(site, keep)
     inner, outer = scene.connect(False)
     scene.gateway.stop()
@@ -393,7 +393,7 @@ def test_a_guest_that_reads_gets_what_had_come_before_the_signal(site, keep, inb
 def test_an_unread_open_stream_is_reset_and_the_gateway_fails(site, keep, binary):
     scene = Scene(site, keep, hurried(site, binary))
     inner, outer = scene.connect(True)
-    settle(outer)
+    fill_acknowledged(outer)
     scene.gateway.stop(1, line("a guest did not take the last"))
     assert DATA.startswith(receive_until_reset(inner))
 
@@ -405,7 +405,7 @@ def test_a_whole_stream_waits_for_a_guest_that_reads_late(site, keep, binary, in
     data = send_acknowledged(outer, 100_000)
     scene.gateway.send(signal.SIGTERM)
     scene.gateway.wait_for("waiting for a guest")
-    time.sleep(10 / HASTE)
+    time.sleep(10 / CLOCK_SPEEDUP)
     assert receive_all(inner) == data
     scene.gateway.finish(0, line("waiting for a guest"))
 
@@ -441,14 +441,14 @@ def test_no_wait_for_a_late_reader_runs_out(site, keep, binary):
     scene = Scene(site, keep, hurried(site, binary))
     pairs = [scene.connect(inbound) for inbound in (False, True) * 2]
     pairs[2:] = [pair[::-1] for pair in pairs[2:]]
-    sizes = [settle(writer) for writer, _ in pairs]
+    sizes = [fill_acknowledged(writer) for writer, _ in pairs]
     for writer, _ in pairs:
         reset(writer)
     inner, outer = scene.connect(False)
     outer.shutdown(socket.SHUT_WR)
     data = send_acknowledged(inner)
     inner.close()
-    time.sleep(70 / HASTE)
+    time.sleep(70 / CLOCK_SPEEDUP)
     assert orphans(site.host) == []
     for (_, reader), size in zip(pairs, sizes):
         check_prefix(receive_until_reset(reader), size)
@@ -460,7 +460,7 @@ def test_no_wait_for_a_late_reader_runs_out(site, keep, binary):
 def test_a_guest_that_only_writes_learns_of_a_reset(site, keep):
     scene = Scene(site, keep)
     inner, outer = scene.connect(False)
-    settle(outer)
+    fill_acknowledged(outer)
     reset(outer)
     with pytest.raises((BrokenPipeError, ConnectionResetError)):
         inner.sendall(DATA)
@@ -524,7 +524,7 @@ def test_a_drop_in_delivers_what_a_containers_program_wrote(site, keep, ending):
     wait_for_nothing(site)
 
 
-# ---- Last words ----
+# ---- Messages and the log at exit ----
 
 
 @pytest.mark.peers

@@ -80,7 +80,7 @@ def test_uploads_never_overrun_a_queue_of_the_default_length(site, tso, streams)
 
 
 @pytest.mark.peers
-def test_many_downloads_take_turns_at_the_buffers(site):
+def test_many_downloads_share_the_buffers(site):
     guest = site.guest()
     assert_all_moved(start_iperf(site, guest.inside, "-t 1 -P 128 -R"))
     guest.finish()

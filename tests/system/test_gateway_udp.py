@@ -43,7 +43,7 @@ def watched(site, guest):
     reports += map(json.loads, stat.stop(-signal.SIGTERM).splitlines())
 
 
-# ---- Carrying ----
+# ---- Forwarding ----
 
 
 @both_families
@@ -65,7 +65,7 @@ def test_datagrams_arrive_whole_and_uncopied(site, udp, family, mtu):
 @both_families
 @pytest.mark.parametrize("mtu", [1500, 65520])
 def test_bursts_keep_their_bounds_and_order(site, udp, family, mtu):
-    """Runs of one length travel as trains, unless the host's path is too narrow."""
+    """Datagrams of one length form GSO batches, unless the path is too narrow."""
     guest = site.guest(f"--mtu {mtu}")
     client = udp(guest.inside, family.guest)
     server = udp(site.outside, family.server, PORT)
@@ -81,10 +81,10 @@ def test_bursts_keep_their_bounds_and_order(site, udp, family, mtu):
             for data in burst:
                 sender.sendto(data, target)
         assert [receiver.recv(65536) for _ in burst] == burst
-        train = dice.randbytes(20_500)
+        batch = dice.randbytes(20_500)
         segments = [(socket.SOL_UDP, UDP_SEGMENT, struct.pack("H", 1000))]
-        sender.sendmsg([train], segments, 0, target)
-        pieces = [train[at:][:1000] for at in range(0, len(train), 1000)]
+        sender.sendmsg([batch], segments, 0, target)
+        pieces = [batch[at:][:1000] for at in range(0, len(batch), 1000)]
         assert [receiver.recv(65536) for _ in pieces] == pieces
     guest.finish()
 
@@ -112,7 +112,9 @@ def test_a_stream_arrives_in_order_and_the_gateway_sleeps_after_it(site, udp):
 
 
 @both_families
-def test_peers_see_one_port_and_strangers_stay_out(site, udp, family):
+def test_mapping_is_endpoint_independent_and_unknown_peers_are_filtered(
+    site, udp, family
+):
     guest = site.guest()
     client = udp(guest.inside, family.guest)
     servers = [udp(site.outside, family.server), udp(site.outside, family.second)]
@@ -240,7 +242,7 @@ def test_a_flow_works_as_soon_as_the_host_can_route(site, udp):
     guest.finish()
 
 
-def test_each_peer_has_its_verdict_and_refusals_are_logged_sparingly(site, udp):
+def test_each_peer_has_its_verdict_and_repeated_refusals_are_rate_limited(site, udp):
     guest = site.guest(f"--allow {places.SERVER} --log log")
     client = want_errors(udp(guest.inside, GUEST))
     allowed, other = (udp(site.outside, a) for a in (IPV4.server, IPV4.second))
@@ -266,7 +268,7 @@ def test_each_peer_has_its_verdict_and_refusals_are_logged_sparingly(site, udp):
 
 
 @pytest.mark.parametrize("answered", [True, False])
-def test_one_shot_flows_leave_old_flows_and_tcp_working(site, udp, answered):
+def test_short_lived_flows_leave_old_flows_and_tcp_working(site, udp, answered):
     guest = site.guest(prefix="prlimit --nofile=1024")
     lasting, server = udp(guest.inside, GUEST), udp(site.outside, places.SERVER, 53)
     (seen,) = {exchange(lasting, server) for _ in range(2)}
@@ -291,7 +293,7 @@ def test_one_shot_flows_leave_old_flows_and_tcp_working(site, udp, answered):
     guest.finish()
 
 
-def test_lasting_flows_go_on_and_new_ones_are_refused(site, udp):
+def test_long_lived_flows_go_on_and_new_ones_are_refused(site, udp):
     guest = site.guest("--log log", prefix="prlimit --nofile=128")
     server = udp(site.outside, places.SERVER)
     clients = [udp(guest.inside, GUEST) for _ in range(64)]

@@ -138,7 +138,7 @@ def test_an_ordinary_program_loses_nothing_to_the_guests_wide_link(site, udp, fa
 
 
 @both_families
-def test_a_narrow_path_delivers_what_no_lan_carries_whole(site, udp, family):
+def test_a_narrow_path_fragments_what_no_lan_carries_whole(site, udp, family):
     narrow(site, family, "device")
     guest = site.guest()
     client, server = udp(guest.inside, family.guest), udp(site.remote, family.remote)

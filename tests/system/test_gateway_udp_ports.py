@@ -78,7 +78,7 @@ def test_a_guest_sends_first_from_a_published_port(site, udp, family, bound):
     assert sorted(flow["direction"] for flow in flows(site)) == ["in"] + ["out"] * 3
 
 
-def test_another_published_number_serves_if_the_guests_is_not_to_be_had(site, udp):
+def test_another_published_port_serves_if_the_guests_number_is_taken(site, udp):
     guest = site.guest(f"-p 0.0.0.0:{PORT}:{OWN}/udp -p 0.0.0.0:{PORT + 1}:53/udp")
     server = udp(site.outside, IPV4.server)
     assert exchange(udp(guest.inside, GUEST, OWN), server)[1] == OWN

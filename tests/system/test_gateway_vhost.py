@@ -116,7 +116,7 @@ def shrink_rings(machine, _):
     os.ftruncate(machine.files[0], 0)
 
 
-def shrink_under_loans(machine, scene):
+def shrink_under_borrowed_frames(machine, scene):
     """The segment's payload is gone, and is still held when the next frame faults."""
     frame = segment(6, scene.acknowledged, ACK, bytes(1000))
     machine.write(BUFFERS, frame[:-1000])
@@ -139,11 +139,13 @@ MISDEEDS = [
     (overfill, "more buffers than its queue holds"),
     (post_outside, "a buffer outside its memory"),
     (shrink_rings, "memory shrank"),
-    (shrink_under_loans, "memory shrank"),
+    (shrink_under_borrowed_frames, "memory shrank"),
 ]
 
 
-def test_nonsense_costs_a_guest_its_link_while_anothers_transfer_goes_on(site, scene):
+def test_a_protocol_error_closes_one_guests_link_while_anothers_transfer_goes_on(
+    site, scene
+):
     client = scene.enter_context(site.tap_guest(0).socket())
     client.connect((SERVER, PORT))
     ends = (client, scene.accept())
@@ -180,7 +182,7 @@ def test_connections_outlast_a_pause_but_not_the_machine(scene):
     scene.gateway.stop(0, line("is down: the frontend closed"))
 
 
-def test_a_machine_that_starts_afresh_is_asked_about_its_idle_connections(scene):
+def test_idle_connections_are_probed_after_a_vm_restarts(scene):
     machine, server = scene.boot()
     with machine:
         machine.pause()

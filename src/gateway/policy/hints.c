@@ -72,8 +72,8 @@ void hints_for_flow(struct hints *hints, const struct flow *flow, enum verdict v
         break;
     case VERDICT_PRIVATE:
         show_once(hints,
-                  "refused %s: %.*s resolves to it, but a name rule never allows a private "
-                  "address; to let it through, add --allow %s",
+                  "refused %s: %.*s resolves to it, but no name opens a private address; to let it "
+                  "through, add --allow %s",
                   place, NAME_SHOWN_MAX, flow->name->text, format_rule(rule, address, flow, "'"));
         break;
     case VERDICT_CLOSED_HOST_PORT:

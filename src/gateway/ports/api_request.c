@@ -26,7 +26,7 @@ static int read_addition(json_t *arguments, const struct network *network, enum 
                          "perhaps the strings proto, host_addr and guest_addr",
                          cause.text);
     if (!is_port(host_port) || !is_port(guest_port))
-        return error_set(error, -EINVAL, "a port is out of range; give 1 to 65535");
+        return error_set(error, -EINVAL, "a port is wrong; give 1 to 65535");
     *mapping = (struct port_mapping){
         .host_port = (uint16_t)host_port, .guest_port = (uint16_t)guest_port, .count = 1};
     if (!mapping_set_protocol(mapping, protocol))
@@ -39,8 +39,8 @@ static int read_addition(json_t *arguments, const struct network *network, enum 
     char first[SHEAF_ADDRESS_TEXT_SIZE];
     if (!mapping_set_guest(mapping, network, guest))
         return error_set(error, -EINVAL,
-                         "guest_addr '%.64s' is not the address of a guest; give one like %s, or "
-                         "leave it out for the first guest",
+                         "guest_addr '%.64s' is no guest's address; give one like %s, or leave it "
+                         "out for the first guest",
                          guest, network_name_guest(network, 0, first));
     return 0;
 }

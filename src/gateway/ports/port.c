@@ -165,9 +165,9 @@ static int explain(const struct port_mapping *mapping, const struct sheaf_addres
     const char *cure = "choose another address or port";
     if (result == -EADDRINUSE) {
         cause = "it is in use";
-        cure = "stop the program that uses it, or choose another host port";
+        cure = "stop the program that holds it, or choose another host port";
     } else if (result == -EACCES) {
-        cause = "a low port needs privileges";
+        cause = "low ports need privileges";
         cure = "choose one from 1024 up, or lower the sysctl net.ipv4.ip_unprivileged_port_start";
     } else if (result == -EADDRNOTAVAIL) {
         cause = "this host has no such address";

@@ -1,4 +1,4 @@
-/* DNS queries and answers, written out byte by byte. */
+/* Tests DNS queries and answers, which are written out byte by byte. */
 #include <stdio.h>
 
 #include <sheaf/host.h>
@@ -45,7 +45,7 @@ static void assert_code(const uint8_t *message, size_t length, int code)
     assert_int_equal(dns_query_parse(message, length, false, &query), code);
 }
 
-static void a_malformed_query_earns_its_code(void **state)
+static void a_malformed_query_gets_its_rcode(void **state)
 {
     (void)state;
     assert_code(BYTES("\0\0\0"), -1);
@@ -134,7 +134,7 @@ static void hints_of_a_service_count_as_addresses(void **state)
                      "");
 }
 
-static void an_unsound_answer_is_not_used(void **state)
+static void a_malformed_answer_is_not_used(void **state)
 {
     const struct dns_query query = parsed(BYTES(ASKING("\0") QUESTION));
     struct dns_answer answer;
@@ -174,7 +174,7 @@ static void the_reply_has_the_clients_id_case_and_edns(void **state)
         BYTES(TELLING("\1", "\1") SHOUTED A(ASKED, "\1") OPT("\4\320", "\0\0\0\0", "\6") STALE));
 }
 
-static void a_long_reply_sheds_its_extras_and_then_is_truncated(void **state)
+static void a_long_reply_drops_its_additional_records_and_then_is_truncated(void **state)
 {
     static const char forwarder[] = TELLING("\1", "\1") QUESTION A(ASKED, "\1") A(OTHER, "\2");
     uint8_t reply[DNS_DATAGRAM_SIZE];
@@ -194,14 +194,14 @@ static void a_long_reply_sheds_its_extras_and_then_is_truncated(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_malformed_query_earns_its_code),
+        cmocka_unit_test(a_malformed_query_gets_its_rcode),
         cmocka_unit_test(only_the_question_goes_upstream),
         cmocka_unit_test(odd_bytes_of_a_name_are_escaped),
         cmocka_unit_test(addresses_come_from_the_end_of_the_chain_alone),
         cmocka_unit_test(hints_of_a_service_count_as_addresses),
-        cmocka_unit_test(an_unsound_answer_is_not_used),
+        cmocka_unit_test(a_malformed_answer_is_not_used),
         cmocka_unit_test(the_reply_has_the_clients_id_case_and_edns),
-        cmocka_unit_test(a_long_reply_sheds_its_extras_and_then_is_truncated),
+        cmocka_unit_test(a_long_reply_drops_its_additional_records_and_then_is_truncated),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

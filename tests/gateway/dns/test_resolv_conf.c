@@ -1,4 +1,4 @@
-/* resolv.conf, as programs and people write it. */
+/* Tests the parsing of resolv.conf, as programs and people write it. */
 #include <sheaf/host.h>
 
 #include "gateway/dns/resolv_conf.h"

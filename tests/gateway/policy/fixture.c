@@ -1,4 +1,3 @@
-/* A gateway with only its policy and its log. */
 #include "gateway/policy/fixture.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* A gateway with only its policy and its log: it has no loop, and opens no socket. */
+/* Builds a gateway with only its policy and its log, which opens no socket. */
 #ifndef TESTS_GATEWAY_POLICY_FIXTURE_H
 #define TESTS_GATEWAY_POLICY_FIXTURE_H
 

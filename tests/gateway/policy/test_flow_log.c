@@ -1,4 +1,4 @@
-/* The flow log's lines, and files that do not take them. */
+/* Tests the flow log's lines, and log files that are full or slow. */
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* Rules and files of rules, as people type them. */
+/* Tests the parsing of rules and rules files, as people type them. */
 #include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -63,7 +63,7 @@ static void every_form_reads_as_meant(void **state)
     }
 }
 
-static void a_bad_rule_gets_its_cure(void **state)
+static void a_bad_rule_is_explained(void **state)
 {
     static const char *const cases[][2] = {
         {"", "write NAME"},
@@ -279,7 +279,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_form_reads_as_meant),
-        cmocka_unit_test(a_bad_rule_gets_its_cure),
+        cmocka_unit_test(a_bad_rule_is_explained),
         cmocka_unit_test(a_wildcard_covers_every_depth_but_not_its_suffix),
         cmocka_unit_test(port_sets_agree_with_a_bitmap),
         cmocka_unit_test(a_hundred_thousand_rules_each_keep_their_meaning),

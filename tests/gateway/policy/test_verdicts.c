@@ -1,4 +1,4 @@
-/* Which flows and names pass, and what the user is told of the others. Nothing is sent. */
+/* Tests which flows and names are allowed, and the hints for the others. Nothing is sent. */
 #include <errno.h>
 #include <stdio.h>
 
@@ -39,7 +39,7 @@ static void without_rules_every_host_is_open(void **state)
     assert_int_equal(fixture->report_count, 0);
 }
 
-static void a_group_takes_udp_and_a_rule_for_groups(void **state)
+static void multicast_needs_udp_and_a_multicast_rule(void **state)
 {
     static const char *const groups[] = {"239.255.255.250", "255.255.255.255", "ff02::c"};
     struct fixture *fixture = *state;
@@ -185,7 +185,7 @@ static void a_shared_address_keeps_the_ports_of_each_name(void **state)
     assert_non_null(strstr(fixture->last_report.text, name));
 }
 
-static void a_full_table_forgets_the_longest_unused(void **state)
+static void a_full_table_evicts_the_least_recently_used(void **state)
 {
     struct fixture *fixture = *state;
     char address[32];
@@ -243,7 +243,7 @@ static void the_suggested_rule_lets_the_flow_through(void **state)
     }
 }
 
-static void only_a_name_that_a_rule_can_spell_is_suggested(void **state)
+static void only_a_name_that_a_rule_can_express_is_suggested(void **state)
 {
     static const char *const unfit[] = {"\\036\\040id\\041.example", "192.0.2.1", ".", "localhost"};
     struct fixture *fixture = *state;
@@ -257,7 +257,7 @@ static void only_a_name_that_a_rule_can_spell_is_suggested(void **state)
     }
 }
 
-static void advice_has_an_end(void **state)
+static void the_number_of_hints_is_limited(void **state)
 {
     struct fixture *fixture = *state;
     fixture_allow(fixture, "example.org");
@@ -273,17 +273,17 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(without_rules_every_host_is_open),
-        TEST(a_group_takes_udp_and_a_rule_for_groups),
+        TEST(multicast_needs_udp_and_a_multicast_rule),
         TEST(the_loopback_is_closed_whatever_the_rules),
         TEST(a_host_port_opens_one_port_at_the_gateway),
         TEST(a_network_covers_its_own_family_only),
         TEST(a_name_opens_public_addresses_only),
         TEST(a_shared_address_keeps_the_ports_of_each_name),
-        TEST(a_full_table_forgets_the_longest_unused),
+        TEST(a_full_table_evicts_the_least_recently_used),
         TEST(an_address_lasts_a_day_from_its_last_use),
         TEST(the_suggested_rule_lets_the_flow_through),
-        TEST(only_a_name_that_a_rule_can_spell_is_suggested),
-        TEST(advice_has_an_end),
+        TEST(only_a_name_that_a_rule_can_express_is_suggested),
+        TEST(the_number_of_hints_is_limited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* Published ports as people write them, and requests as programs do. */
+/* Tests the parsing of port mappings and API requests. */
 #include <errno.h>
 #include <stdio.h>
 
@@ -10,12 +10,12 @@
 
 struct example {
     const char *text;
-    const char *outcome; /* the mapping as describe() gives it, or words of the complaint */
+    const char *outcome; /* the mapping as describe() gives it, or words of the error */
 };
 
 static struct sheaf_error error;
 
-/* A plus for each guest before the one that it leads to. */
+/* A plus for each guest before the one that it forwards to. */
 static const char *describe(const struct port_mapping *mapping)
 {
     static char text[128];

@@ -1,4 +1,4 @@
-/* When datagram flows time out, and which is given up first. */
+/* Tests when UDP flows time out, and which is evicted first. */
 #include "gateway/udp/expiry_list.h"
 #include "support/check.h"
 

@@ -13,10 +13,10 @@
 #include "api/links.h"
 #include "api/transparent.h"
 #include "base/hash_table.h"
+#include "gateway/expiry_list.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
 #include "gateway/policy/policy.h"
-#include "gateway/udp/expiry_list.h"
 #include "gateway/udp/nat.h"
 #include "netlink/host_routes.h"
 

@@ -1,6 +1,6 @@
 /* Keeps a bounded set of entries that time out, and chooses which to evict before that. */
-#ifndef GATEWAY_UDP_EXPIRY_LIST_H
-#define GATEWAY_UDP_EXPIRY_LIST_H
+#ifndef GATEWAY_EXPIRY_LIST_H
+#define GATEWAY_EXPIRY_LIST_H
 
 #include "base/list.h"
 #include "base/util.h"

@@ -1,4 +1,4 @@
-#include "gateway/udp/expiry_list.h"
+#include "gateway/expiry_list.h"
 
 /* Short-lived entries keep this share, or each new entry would evict the one before it. */
 #define SHORT_LIVED_SHARE 4

@@ -1,5 +1,5 @@
 /* Tests when UDP flows time out, and which is evicted first. */
-#include "gateway/udp/expiry_list.h"
+#include "gateway/expiry_list.h"
 #include "support/check.h"
 
 #define COUNT 8

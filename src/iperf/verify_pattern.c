@@ -13,7 +13,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "words are stored as t
 #define LANES 4
 #define BLOCK (4 * sizeof(lanes))
 
-#ifdef __x86_64__
+/* target_clones needs ifunc, which musl lacks. */
+#if defined(__x86_64__) && defined(__GLIBC__)
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
 #else
 #define VECTORISED

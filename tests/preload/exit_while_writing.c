@@ -1,6 +1,6 @@
 /*
- * endings HOW ADDRESS PORT: writes to a peer that does not read, prints how much, and ends in one
- * of the ways that Python cannot. Byte N of the stream is N % 251.
+ * exit_while_writing HOW ADDRESS PORT: writes to a peer that does not read, prints how much, and
+ * ends in one of the ways that Python cannot. Byte N of the stream is N % 251.
  */
 #include <aio.h>
 #include <arpa/inet.h>

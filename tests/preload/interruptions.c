@@ -1,5 +1,5 @@
 /*
- * Scenes of signals, cancellation, children and stdio: interruptions SCENE ADDRESS.
+ * Test cases for signals, cancellation, children and stdio: interruptions CASE ADDRESS.
  * Each runs on the kernel too, which shows that what it expects is right.
  */
 #include <arpa/inet.h>

@@ -9,7 +9,7 @@ from preloading import Program, run_exec, sanitizer_runtime
 NO_PRIVILEGE = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
-class Couple:
+class ClientServer:
     """Sheaf at both ends of a "ring", or as "tap-server" or "tap-client" of Linux."""
 
     def __init__(self, world, layout):

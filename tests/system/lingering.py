@@ -58,7 +58,7 @@ def hurried(world):
     return {"LD_PRELOAD": f"{runtime}:{hurry}" if runtime else hurry}
 
 
-class Scene:
+class DrainNetwork:
     """`ours` is Sheaf's link. The other end is Linux, or also runs under exec."""
 
     def __init__(self, world, kind):
@@ -102,7 +102,7 @@ class Scene:
     def reader(self, **options):
         return self.other_end(READER, **options).wait_for("listening")
 
-    def lingerers(self):
+    def linger_pids(self):
         network = os.readlink(f"/proc/{self.world.namespace.pid}/ns/net")
         found = []
         for process in Path("/proc").glob("[0-9]*"):
@@ -113,10 +113,10 @@ class Scene:
         return found
 
     def wait_until_none_lingers(self):
-        wait_until(lambda: not self.lingerers(), "the end of sheaf-linger")
+        wait_until(lambda: not self.linger_pids(), "the end of sheaf-linger")
 
     def close(self):
-        for pid in self.lingerers():
+        for pid in self.linger_pids():
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
 

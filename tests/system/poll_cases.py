@@ -1,4 +1,4 @@
-"""Scenes of poll, select, epoll, threads and descriptors: waiting.py SCENE ADDRESS.
+"""Cases of poll, select, epoll, threads and descriptors: poll_cases.py CASE ADDRESS.
 
 Each runs on the kernel too, which shows that what it asserts is Linux's behaviour.
 """
@@ -17,11 +17,11 @@ from select import EPOLLET, EPOLLIN, EPOLLONESHOT, EPOLLOUT, EPOLLRDHUP, POLLIN
 
 LONG = 60
 SHORT = 0.02
-SCENES = {}
+CASES = {}
 
 
-def scene(function):
-    SCENES[function.__name__] = function
+def case(function):
+    CASES[function.__name__] = function
     return function
 
 
@@ -75,7 +75,7 @@ def by_epoll(fds, timeout):
 WAITS = by_select, by_poll, by_epoll
 
 
-@scene
+@case
 def either_side_wakes_a_mixed_wait():
     for wait in WAITS:
         (near, far), (out, into) = pair(), os.pipe()
@@ -94,7 +94,7 @@ def either_side_wakes_a_mixed_wait():
         assert wait(fds, 0) == set(fds)
 
 
-@scene
+@case
 def many_descriptors():
     pairs, pipes = [pair() for _ in range(70)], [os.pipe() for _ in range(70)]
     fds = [far.fileno() for _, far in pairs] + [out for out, _ in pipes]
@@ -104,7 +104,7 @@ def many_descriptors():
         assert wait(fds, 0) == {fds[66], fds[-1]}
 
 
-@scene
+@case
 def neither_side_starves():
     (near, far), (out, into) = pair(), os.pipe()
     deliver(near, far)
@@ -119,7 +119,7 @@ def neither_side_starves():
         assert seen == set(fds)
 
 
-@scene
+@case
 def closed_descriptors_in_a_wait():
     near, far = pair()
     gone = near.fileno()
@@ -131,7 +131,7 @@ def closed_descriptors_in_a_wait():
     assert poller.poll(0) == [(gone, select.POLLNVAL)]
 
 
-@scene
+@case
 def level_edge_and_oneshot():
     near, far = pair()
     level, edge, once = select.epoll(), select.epoll(), select.epoll()
@@ -151,7 +151,7 @@ def level_edge_and_oneshot():
     assert edge.poll(LONG) == [(far.fileno(), EPOLLIN | EPOLLRDHUP)]
 
 
-@scene
+@case
 def room_to_write_is_an_edge():
     near, far = pair()
     near.setblocking(False)
@@ -168,7 +168,7 @@ def room_to_write_is_an_edge():
     reader.join()
 
 
-@scene
+@case
 def epoll_control_errors():
     near, far = pair()
     poller = select.epoll()
@@ -183,8 +183,8 @@ def epoll_control_errors():
     assert error_of(poller.register, outer.fileno(), EPOLLIN) == errno.ELOOP
 
 
-@scene
-def the_last_close_removes_an_interest():
+@case
+def the_last_close_removes_it_from_the_set():
     near, far = pair()
     deliver(near, far)
     poller, number, twin = select.epoll(), far.fileno(), far.dup()
@@ -195,7 +195,7 @@ def the_last_close_removes_an_interest():
     assert poller.poll(0) == []
 
 
-@scene
+@case
 def epoll_inside_other_waits():
     (near, far), (out, into) = pair(), os.pipe()
     inner, outer = select.epoll(), select.epoll()
@@ -213,7 +213,7 @@ def epoll_inside_other_waits():
             os.read(reader, 1)
 
 
-@scene
+@case
 def registered_and_copied_before_connecting():
     listener, near = socket.create_server((sys.argv[2], 0)), socket.socket()
     poller, twin = select.epoll(), near.dup()
@@ -226,7 +226,7 @@ def registered_and_copied_before_connecting():
     assert twin.recv(1) == b"x"
 
 
-@scene
+@case
 def a_socket_joins_a_set_that_is_slept_on():
     near, far = pair()
     poller = select.epoll()
@@ -238,7 +238,7 @@ def a_socket_joins_a_set_that_is_slept_on():
     assert poller.poll(SHORT) == [] and by_poll([poller.fileno()], 0) == set()
 
 
-@scene
+@case
 def a_wildcard_listener_hears_both_sides():
     listener = socket.create_server(("", 0))
     for wait in WAITS:
@@ -250,7 +250,7 @@ def a_wildcard_listener_hears_both_sides():
                 assert listener.accept()[0].getsockname()[0] == address
 
 
-@scene
+@case
 def copies_share_one_connection():
     near, far = pair()
     number, (out, into) = near.detach(), os.pipe()
@@ -267,7 +267,7 @@ def copies_share_one_connection():
     assert far.recv(1) == b""
 
 
-@scene
+@case
 def closing_everything_else_harms_nothing():
     near, far = pair()
     first = max(near.fileno(), far.fileno()) + 1
@@ -279,7 +279,7 @@ def closing_everything_else_harms_nothing():
     assert result() == b"x"
 
 
-@scene
+@case
 def threads_share_sockets():
     """Each pair echoes, with one thread writing and another reading the same socket."""
     data, echoed = os.urandom(2 << 20), []
@@ -302,7 +302,7 @@ def threads_share_sockets():
     assert echoed == [True] * 8
 
 
-@scene
+@case
 def sleepers_need_no_descriptors():
     pairs = [pair() for _ in range(8)]
     resource.setrlimit(resource.RLIMIT_NOFILE, (8, 8))
@@ -314,7 +314,7 @@ def sleepers_need_no_descriptors():
         thread.join()
 
 
-@scene
+@case
 def a_handler_wakes_its_loop_through_a_socket():
     near, far = pair()
     near.setblocking(False)
@@ -328,4 +328,4 @@ def a_handler_wakes_its_loop_through_a_socket():
 
 
 if __name__ == "__main__":
-    SCENES[sys.argv[1]]()
+    CASES[sys.argv[1]]()

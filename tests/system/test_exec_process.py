@@ -12,7 +12,7 @@ from harness import BACK, FRONT, PORT, line
 from preloading import PYTHON, environment, run_exec, run_python, sanitizer_runtime
 
 LOOP = f"loop,addr={BACK}/24"
-ORPHAN = line("was Sheaf's before a fork or an exec.*;")
+INHERITED = line("was Sheaf's before a fork or an exec.*;")
 CONNECT = f"""
 import os, socket, sys, time
 end = socket.create_connection(("{BACK}", {PORT}))
@@ -216,7 +216,7 @@ def test_a_shell_redirects_to_a_socket(world):
     server = start_counter(world)
     script = f"exec 3<>/dev/tcp/{BACK}/{PORT}; echo abc >&3; echo up; sed 1q <&3; exit"
     client = run_exec(world, ["bash", "-c", script], world.front())
-    assert client.finish(4, ORPHAN + "sed: .*Bad file descriptor\n") == "up\n"
+    assert client.finish(4, INHERITED + "sed: .*Bad file descriptor\n") == "up\n"
     assert counts_of(server) == [4]
 
 
@@ -274,7 +274,7 @@ def switches_of(pid):
     return [row for text in texts for row in text.splitlines() if "ctxt" in row]
 
 
-def test_the_stack_runs_while_the_program_is_away_and_rests_when_idle(world):
+def test_the_stack_runs_while_the_program_is_away_and_sleeps_when_idle(world):
     """Neither program is in a socket call: both wait for their stdin."""
     server = start_counter(world)
     source = "end.sendall(bytes(100000))\nprint('written')\nsys.stdin.read()"
@@ -287,19 +287,19 @@ def test_the_stack_runs_while_the_program_is_away_and_rests_when_idle(world):
         report = world.sheaf(f"stat {server.process.pid} -J -t -i 0.1 -c 1").report()
         return report["connections"][0]["bytes_received"] == 100000
 
-    def rests():
+    def is_asleep():
         before = switches_of(client.process.pid)
         time.sleep(0.2)
         return switches_of(client.process.pid) == before
 
     server.process.wait_for(has_arrived, "the data")
-    client.process.wait_for(rests, "a rest")
+    client.process.wait_for(is_asleep, "it to sleep")
     client.end_input()
     client.finish()
     assert counts_of(server) == [100000] and client.stats()["bytes_sent"] == 100000
 
 
-def test_a_socket_across_fork_fails_aloud(world):
+def test_a_socket_across_fork_fails_with_a_message(world):
     source = """
         poller = select.epoll()
         poller.register(far)
@@ -310,13 +310,13 @@ def test_a_socket_across_fork_fails_aloud(world):
             sys.exit()
         assert os.wait()[1] == 0
     """
-    run_python(world, joined(PAIR, source, STILL_WORKS), LOOP).finish(0, ORPHAN * 2)
+    run_python(world, joined(PAIR, source, STILL_WORKS), LOOP).finish(0, INHERITED * 2)
 
 
-def test_a_socket_across_exec_fails_aloud(world):
+def test_a_socket_across_exec_fails_with_a_message(world):
     source = "assert subprocess.run(['head', '-c1'], stdin=far).returncode == 1"
     program = run_python(world, joined(PAIR, source, STILL_WORKS), LOOP)
-    program.finish(0, ORPHAN + "head: .*Bad file descriptor\n")
+    program.finish(0, INHERITED + "head: .*Bad file descriptor\n")
 
 
 def test_a_second_process_cannot_have_the_links(world):

@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from client_server import NO_PRIVILEGE, Couple, finish, stop
+from client_server import NO_PRIVILEGE, ClientServer, finish, stop
 from harness import MIB, PORT, require
 from payload import random_bytes
 from preloading import PYTHON, run_exec
@@ -25,10 +25,10 @@ def programs_available():
 
 
 @pytest.fixture(params=["ring", "tap-server", "tap-client"])
-def couple(request, world):
+def pair(request, world):
     if request.param != "ring":
         request.getfixturevalue("linux")
-    return Couple(world, request.param)
+    return ClientServer(world, request.param)
 
 
 @pytest.fixture
@@ -45,10 +45,10 @@ def assert_same(path, source):
 # ---- iperf3 ----
 
 
-def iperf3(couple, address, arguments):
-    server = couple.server(["iperf3", "-s", "-1", "-p", PORT])
+def iperf3(pair, address, arguments):
+    server = pair.server(["iperf3", "-s", "-1", "-p", PORT])
     words = ["iperf3", "-J", "-c", address, "-p", PORT, *arguments.split()]
-    client = couple.client(words)
+    client = pair.client(words)
     least = (1, MIB) if "-R" in arguments else (MIB, 1)
     report = json.loads(finish(client, *least))
     finish(server, *reversed(least))
@@ -57,17 +57,17 @@ def iperf3(couple, address, arguments):
 
 
 @pytest.mark.parametrize("arguments", ["-Z", "-R -P 4", "-6"])
-def test_iperf3_tcp(couple, arguments):
-    address = couple.address6 if "-6" in arguments else couple.address
-    end = iperf3(couple, address, f"-n 128M {arguments}")
+def test_iperf3_tcp(pair, arguments):
+    address = pair.address6 if "-6" in arguments else pair.address
+    end = iperf3(pair, address, f"-n 128M {arguments}")
     assert end["sum_sent"]["bytes"] >= 32 * MIB
     assert end["sum_received"]["bytes"] >= 16 * MIB
 
 
 @pytest.mark.parametrize("arguments", ["-P 2", "-6 -R"])
-def test_iperf3_udp(couple, arguments):
-    address = couple.address6 if "-6" in arguments else couple.address
-    end = iperf3(couple, address, f"-u -b 50M -t 1 {arguments}")
+def test_iperf3_udp(pair, arguments):
+    address = pair.address6 if "-6" in arguments else pair.address
+    end = iperf3(pair, address, f"-u -b 50M -t 1 {arguments}")
     assert end["sum_received"]["bytes"] > MIB
 
 
@@ -91,22 +91,22 @@ def test_the_two_lines_of_the_manual(world):
     stop(server, sent=400000 * len("+OK\r\n"), stderr=unsent)
 
 
-def test_redis_saves_in_a_child_under_load(couple, source):
+def test_redis_saves_in_a_child_under_load(pair, source):
     def cli(*words, **streams):
-        command = ["redis-cli", "-h", couple.address, "-p", PORT, *words]
-        return finish(couple.client(command, **streams))
+        command = ["redis-cli", "-h", pair.address, "-p", PORT, *words]
+        return finish(pair.client(command, **streams))
 
-    words = ["--protected-mode", "no", "--port", PORT, "--dir", couple.folder]
-    server = couple.server(["redis-server", *words, "--rdbcompression", "no"])
+    words = ["--protected-mode", "no", "--port", PORT, "--dir", pair.folder]
+    server = pair.server(["redis-server", *words, "--rdbcompression", "no"])
     with source.open("rb") as value:
         assert cli("-x", "set", "large", stdin=value) == "OK\n"
 
-    words = ["-h", couple.address, "-p", PORT, "-c", 50, "-P", 4, "-q"]
-    load = couple.client(["redis-benchmark", *words, "-n", 100000, "incr", "count"])
+    words = ["-h", pair.address, "-p", PORT, "-c", 50, "-P", 4, "-q"]
+    load = pair.client(["redis-benchmark", *words, "-n", 100000, "incr", "count"])
 
     def local(*words):
         """The links carry one client at a time, but the wildcard has loopback too."""
-        return couple.world.namespace.run(["redis-cli", "-p", PORT, *words]).stdout
+        return pair.world.namespace.run(["redis-cli", "-p", PORT, *words]).stdout
 
     load.process.wait_for(lambda: local("get", "count").strip(), "the load")
     assert "started" in local("bgsave")
@@ -114,33 +114,31 @@ def test_redis_saves_in_a_child_under_load(couple, source):
     assert "requests per second" in finish(load, sent=2 * MIB)
     assert cli("get", "count") == "100000\n"
 
-    with (couple.folder / "copy").open("wb") as copy:
+    with (pair.folder / "copy").open("wb") as copy:
         cli("--raw", "-D", "", "get", "large", stdout=copy)
     assert_same(copy.name, source)
     stop(server, sent=SIZE, received=SIZE)
-    assert (couple.folder / "dump.rdb").stat().st_size > SIZE
+    assert (pair.folder / "dump.rdb").stat().st_size > SIZE
 
 
 # ---- socat ----
 
 
-def test_socat_answers_after_a_half_close(couple, source):
-    server = couple.server(
-        ["socat", "-t", 60, f"TCP6-LISTEN:{PORT}", "SYSTEM:tac | tac"]
-    )
+def test_socat_answers_after_a_half_close(pair, source):
+    server = pair.server(["socat", "-t", 60, f"TCP6-LISTEN:{PORT}", "SYSTEM:tac | tac"])
     source.write_bytes(source.read_bytes() + b"\n")
-    with source.open("rb") as ours, (couple.folder / "copy").open("wb") as copy:
-        command = ["socat", "-t", 60, "-", f"TCP:{couple.address}:{PORT}"]
-        client = couple.client(command, stdin=ours, stdout=copy)
+    with source.open("rb") as ours, (pair.folder / "copy").open("wb") as copy:
+        command = ["socat", "-t", 60, "-", f"TCP:{pair.address}:{PORT}"]
+        client = pair.client(command, stdin=ours, stdout=copy)
     finish(client, SIZE, SIZE)
     finish(server, SIZE, SIZE)
     assert_same(copy.name, source)
 
 
-def test_socat_that_forks_for_each_client_is_refused_aloud(world):
-    couple = Couple(world, "ring")
-    server = couple.server(["socat", f"TCP-LISTEN:{PORT},fork", "SYSTEM:echo hello"])
-    client = couple.client(["socat", "-u", f"TCP:{couple.address}:{PORT}", "-"])
+def test_socat_that_forks_for_each_client_is_refused_with_a_message(world):
+    pair = ClientServer(world, "ring")
+    server = pair.server(["socat", f"TCP-LISTEN:{PORT},fork", "SYSTEM:echo hello"])
+    client = pair.client(["socat", "-u", f"TCP:{pair.address}:{PORT}", "-"])
     assert client.finish() == ""
     server.wait_for("fork")
     server.stop(128 + signal.SIGTERM, rf"{ANYTHING}sheaf: socat: .*fork{ANYTHING}")
@@ -164,59 +162,59 @@ http {{
 """
 
 
-def nginx(couple, upstream=f"127.0.0.1:{PORT}"):
-    path = couple.folder / "nginx.conf"
-    path.write_text(NGINX.format(folder=couple.folder, port=PORT, upstream=upstream))
+def nginx(pair, upstream=f"127.0.0.1:{PORT}"):
+    path = pair.folder / "nginx.conf"
+    path.write_text(NGINX.format(folder=pair.folder, port=PORT, upstream=upstream))
     return ["nginx", "-e", "stderr", "-c", path]
 
 
-def curl(couple, *words, received=1, sent=1):
+def curl(pair, *words, received=1, sent=1):
     command = ["curl", "-q", "--noproxy", "*", "-sSf", "--no-progress-meter", *words]
-    return finish(couple.client(command), sent, received)
+    return finish(pair.client(command), sent, received)
 
 
-def test_nginx_serves_curl(couple, source):
-    server = couple.server(nginx(couple))
-    url, copy = f"http://{couple.address}:{PORT}", couple.folder / "copy"
-    (couple.folder / "small").write_text("small\n")
+def test_nginx_serves_curl(pair, source):
+    server = pair.server(nginx(pair))
+    url, copy = f"http://{pair.address}:{PORT}", pair.folder / "copy"
+    (pair.folder / "small").write_text("small\n")
 
-    curl(couple, "-T", source, f"{url}/uploaded", sent=SIZE)
-    assert_same(couple.folder / "uploaded", source)
-    for where in f"http://[{couple.address6}]:{PORT}", f"{url}/proxy":
-        curl(couple, "-o", copy, f"{where}/source", received=SIZE)
+    curl(pair, "-T", source, f"{url}/uploaded", sent=SIZE)
+    assert_same(pair.folder / "uploaded", source)
+    for where in f"http://[{pair.address6}]:{PORT}", f"{url}/proxy":
+        curl(pair, "-o", copy, f"{where}/source", received=SIZE)
         assert_same(copy, source)
         copy.unlink()
-    kept = curl(couple, "-w", "%{num_connects}\n", f"{url}/small?[1-200]")
+    kept = curl(pair, "-w", "%{num_connects}\n", f"{url}/small?[1-200]")
     assert kept == "small\n1\n" + "small\n0\n" * 199
-    assert curl(couple, "-Z", f"{url}/small?[1-500]") == "small\n" * 500
+    assert curl(pair, "-Z", f"{url}/small?[1-500]") == "small\n" * 500
     stop(server, sent=2 * SIZE, received=SIZE)
 
 
-def http_server(couple):
-    return [PYTHON, "-m", "http.server", "-d", couple.folder, PORT]
+def http_server(pair):
+    return [PYTHON, "-m", "http.server", "-d", pair.folder, PORT]
 
 
 def test_nginx_finds_its_upstream_on_a_link(world, source):
-    couple = Couple(world, "ring")
-    upstream = couple.server(http_server(couple))
-    command = nginx(couple, f"{couple.address}:{PORT}")
+    pair = ClientServer(world, "ring")
+    upstream = pair.server(http_server(pair))
+    command = nginx(pair, f"{pair.address}:{PORT}")
     front = world.lab.namespace()
     proxy = run_exec(world, command, world.front(), namespace=front)
     front.wait_for_listener(PORT, proxy.process)
-    copy, url = couple.folder / "copy", f"http://127.0.0.1:{PORT}/proxy/source"
+    copy, url = pair.folder / "copy", f"http://127.0.0.1:{PORT}/proxy/source"
     front.run(["curl", "-q", "--noproxy", "*", "-sSf", "-o", copy, url])
     assert_same(copy, source)
     stop(proxy, received=SIZE)
     finish(upstream, SIZE, 1, r'.*"GET /source HTTP/1.0" 200 -\n', signal.SIGINT)
 
 
-def test_pythons_threads_serve_curl(couple, source):
-    server = couple.server(http_server(couple))
-    url = f"http://{couple.address}:{PORT}/source?[1-8]"
-    words = ["-Z", "--parallel-immediate", "-o", couple.folder / "copy-#1", url]
-    curl(couple, *words, received=8 * SIZE)
+def test_pythons_threads_serve_curl(pair, source):
+    server = pair.server(http_server(pair))
+    url = f"http://{pair.address}:{PORT}/source?[1-8]"
+    words = ["-Z", "--parallel-immediate", "-o", pair.folder / "copy-#1", url]
+    curl(pair, *words, received=8 * SIZE)
     for number in range(1, 9):
-        assert_same(couple.folder / f"copy-{number}", source)
+        assert_same(pair.folder / f"copy-{number}", source)
     log = r'(.*"GET /source\?\d HTTP/1.1" 200 -\n){8}'
     finish(server, 8 * SIZE, 1, log, signal.SIGINT)
 
@@ -246,7 +244,7 @@ asyncio.run(main())
 ECHO_CLIENT = """
 import asyncio, random, sys
 
-async def talk(host, seed):
+async def exchange(host, seed):
     data = random.Random(seed).randbytes(seed * 10007)
     reader, writer = await asyncio.open_connection(host, int(sys.argv[1]))
     writer.write(data)
@@ -257,16 +255,16 @@ async def talk(host, seed):
     return len(data) if echoed == data else -1 << 40
 
 async def main():
-    talks = [talk(sys.argv[2 + seed % 2], seed) for seed in range(64)]
-    print(sum(await asyncio.gather(*talks)))
+    exchanges = [exchange(sys.argv[2 + seed % 2], seed) for seed in range(64)]
+    print(sum(await asyncio.gather(*exchanges)))
 
 asyncio.run(main())
 """
 
 
-def test_asyncio_echoes_many_streams(couple):
+def test_asyncio_echoes_many_streams(pair):
     total = sum(range(64)) * 10007
-    server = couple.server([PYTHON, "-c", ECHO_SERVER, PORT]).wait_for("serving")
-    command = [PYTHON, "-c", ECHO_CLIENT, PORT, couple.address, couple.address6]
-    assert finish(couple.client(command), total, total) == f"{total}\n"
+    server = pair.server([PYTHON, "-c", ECHO_SERVER, PORT]).wait_for("serving")
+    command = [PYTHON, "-c", ECHO_CLIENT, PORT, pair.address, pair.address6]
+    assert finish(pair.client(command), total, total) == f"{total}\n"
     stop(server, total, total)

@@ -1,29 +1,31 @@
-"""Waits, threads, signals and descriptors under `sheaf exec`: the scenes in frame/."""
+"""Waits, threads, signals and descriptors under `sheaf exec`, against the kernel."""
 
 import re
 from pathlib import Path
 
 import pytest
-from poll_cases import SCENES
+from poll_cases import CASES
 from harness import BACK, TIMEOUT
 from preloading import PYTHON, run_exec
 
 FOLDER = Path(__file__).parent
-C_SCENES = re.findall(r" CASE\((\w+)\),", (FOLDER / "../preload/interruptions.c").read_text())
+C_CASES = re.findall(
+    r" CASE\((\w+)\),", (FOLDER / "../preload/interruptions.c").read_text()
+)
 
 
-def play(world, command):
+def run_on_both(world, command):
     world.namespace.run([*command, "127.0.0.1"], timeout=TIMEOUT)
     program = run_exec(world, [*command, BACK], f"loop,addr={BACK}/24")
     program.finish()
     assert program.stats()["counters"]["frames_sent"] > 0
 
 
-@pytest.mark.parametrize("scene", SCENES)
-def test_waiting(world, scene):
-    play(world, [PYTHON, FOLDER / "poll_cases.py", scene])
+@pytest.mark.parametrize("case", CASES)
+def test_waiting(world, case):
+    run_on_both(world, [PYTHON, FOLDER / "poll_cases.py", case])
 
 
-@pytest.mark.parametrize("scene", C_SCENES)
-def test_interruptions(world, scene):
-    play(world, [world.binary.parent / "tests" / "interruptions", scene])
+@pytest.mark.parametrize("case", C_CASES)
+def test_interruptions(world, case):
+    run_on_both(world, [world.binary.parent / "tests" / "interruptions", case])

@@ -1,6 +1,7 @@
 /*
- * POSIX AIO, tried the same way with and without `sheaf exec`. Each case has both ends of a
- * connection. The far one is bound to Linux's side of a TAP device, so it is always the kernel's.
+ * Sets up the cases that test POSIX AIO in the same way with and without `sheaf exec`. Each case
+ * has both ends of a connection. The far one is bound to Linux's side of a TAP device, so it is
+ * always the kernel's.
  */
 #ifndef TESTS_PRELOAD_AIO_FIXTURE_H
 #define TESTS_PRELOAD_AIO_FIXTURE_H

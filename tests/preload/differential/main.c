@@ -2,7 +2,7 @@
  * differential record FIRST COUNT IPV4 IPV6 > transcript
  * differential replay FIRST COUNT IPV4 IPV6 < transcript
  *
- * Replaying prints each game that differs, up to its first difference, and then fails.
+ * Replaying prints each sequence that differs, up to its first difference, and then fails.
  */
 #include <arpa/inet.h>
 #include <errno.h>
@@ -26,7 +26,7 @@
 #define REPLAYED_PORTS 17000
 #define EPHEMERAL_PORTS 32768
 #define ROUNDS_UNTIL_IDLE 6 /* a handshake and a reset cross the loop link in fewer */
-#define PATIENCE_MILLISECONDS 500
+#define IDLE_TIMEOUT_MILLISECONDS 500
 #define FAILURES_MAX 8
 
 struct sequence sequence;
@@ -36,12 +36,12 @@ static volatile sig_atomic_t broken_pipes;
 static char history[4 * STEPS * LINE_SIZE];
 
 /* SplitMix64. */
-unsigned random_below(unsigned sides)
+unsigned random_below(unsigned limit)
 {
     uint64_t bits = sequence.random_state += 0x9e3779b97f4a7c15U;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-    return (unsigned)((bits ^ bits >> 31) % sides);
+    return (unsigned)((bits ^ bits >> 31) % limit);
 }
 
 void log_text(const char *format, ...)
@@ -129,21 +129,21 @@ static bool log_socket(struct slot *slot)
 /* Lets frames cross. The kernel is asked for the acknowledgements that it would delay. */
 static void exchange_frames(int driver_fd)
 {
-    int figure = 1;
+    int value = 1;
     for (const struct slot *slot = sequence.slots; !replaying && slot < sequence.slots + SLOTS;
          slot++) {
         if (slot->fd >= 0 && slot->is_stream)
-            setsockopt(slot->fd, IPPROTO_TCP, TCP_QUICKACK, &figure, sizeof figure);
+            setsockopt(slot->fd, IPPROTO_TCP, TCP_QUICKACK, &value, sizeof value);
     }
     for (int i = 0; replaying && i < ROUNDS_UNTIL_IDLE; i++)
-        ioctl(driver_fd, SIOCOUTQ, &figure);
+        ioctl(driver_fd, SIOCOUTQ, &value);
 }
 
 /* Describes all sockets, once nothing is under way: when the line is `expected`, or repeats. */
 static void log_when_idle(int driver_fd, const char *expected)
 {
     char earlier[LINE_SIZE] = "";
-    for (int tries = 0; tries < PATIENCE_MILLISECONDS; tries++) {
+    for (int tries = 0; tries < IDLE_TIMEOUT_MILLISECONDS; tries++) {
         bool is_sending = false;
         exchange_frames(driver_fd);
         strcpy(sequence.line, "   "); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy) */
@@ -157,7 +157,7 @@ static void log_when_idle(int driver_fd, const char *expected)
     }
 }
 
-/* Most moves are those that bring a socket of this kind forward. */
+/* Most steps are those that bring a socket of this kind forward. */
 static void make_step(void)
 {
     static void (*const any[])(struct slot *) = {

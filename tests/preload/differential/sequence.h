@@ -1,7 +1,7 @@
 /*
- * A seeded game of socket calls. It is played once on the kernel, which gives a transcript, and
+ * Runs a seeded random sequence of socket calls once on the kernel, which gives a transcript, and
  * again under `sheaf exec`, where every line must come out the same. Both ends of each connection
- * are in this process, and no move is made that would block or fill a buffer.
+ * are in this process, and no step is taken that would block or fill a buffer.
  */
 #ifndef TESTS_PRELOAD_DIFFERENTIAL_SEQUENCE_H
 #define TESTS_PRELOAD_DIFFERENTIAL_SEQUENCE_H
@@ -24,15 +24,14 @@ union address {
     struct sockaddr_in6 ipv6;
 };
 
-/* Kernels differ on whether a stream may change its role, so none does. Nor does one listen twice.
- */
+/* Kernels differ on whether a TCP socket may change its role, so none does, or listens twice. */
 enum role {
     ROLE_NONE,
     ROLE_LISTENER,
     ROLE_PEER,
 };
 
-/* A descriptor, and what was seen of it after the last move. */
+/* A descriptor, and what was seen of it after the last step. */
 struct slot {
     int fd; /* -1 while the slot is empty */
     int family;
@@ -51,7 +50,7 @@ struct slot {
 
 struct sequence {
     struct slot slots[SLOTS];
-    enum role roles[STEPS]; /* by the move that made the socket */
+    enum role roles[STEPS]; /* by the step that made the socket */
     int step;
     struct in_addr ipv4; /* this side's own addresses */
     struct in6_addr ipv6;
@@ -68,8 +67,8 @@ struct sequence {
 
 extern struct sequence sequence;
 
-/* From 0 to `sides` - 1. */
-unsigned random_below(unsigned sides);
+/* From 0 to `limit` - 1. */
+unsigned random_below(unsigned limit);
 #define ONE_OF(...) \
     ((const int[]){__VA_ARGS__})[random_below((unsigned)ARRAY_LENGTH(((const int[]){__VA_ARGS__})))]
 
@@ -88,7 +87,7 @@ static inline bool is_wildcard(const union address *address)
 /* Where `slot` should send: as a rule to another slot, else to a closed port. */
 socklen_t choose_peer(const struct slot *slot, union address *peer);
 
-/* Moves. Each is given a slot that is in use, but for step_open(). */
+/* Each step is given a slot that is in use, except step_open(). */
 void step_open(struct slot *slot);
 void step_bind(struct slot *slot);
 void step_listen(struct slot *slot);

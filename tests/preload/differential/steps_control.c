@@ -1,4 +1,4 @@
-/* Moves that set and read options, and that ask what is ready. */
+/* Steps that set and read options, and that ask what is ready. */
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
@@ -12,7 +12,7 @@
 #name, level, name, least, span  \
     }
 
-/* Values keep clear of what would bring a timer or a full buffer into the game. */
+/* Values keep clear of what would bring a timer or a full buffer into the sequence. */
 static const struct option {
     const char *text;
     int level;

@@ -1,4 +1,4 @@
-/* Moves that send and receive, by each of libc's calls. */
+/* Steps that send and receive, by each of libc's calls. */
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 
 #include "sequence.h"
 
-#define SENT_MAX (48 * KIB) /* in a game: less than any buffer holds */
+#define SENT_MAX (48 * KIB) /* in a sequence: less than any buffer holds */
 #define LENGTH_MAX 9000
 #define CONTROL_SIZE 128
 

@@ -1,4 +1,4 @@
-/* Moves that open, address, connect and close sockets. */
+/* Steps that open, address, connect and close sockets. */
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -77,7 +77,7 @@ void step_open(struct slot *slot)
 
 /*
  * Sheaf lets a stream bind to a port that only connections use, and learns of a wildcard's clash at
- * listen(). So a stream tries no port but a listener's, once in a game, and on one address.
+ * listen(). So a stream tries no port but a listener's, once in a sequence, and on one address.
  */
 static uint16_t choose_port(const struct slot *slot, bool on_wildcard)
 {

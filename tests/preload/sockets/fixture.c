@@ -2,12 +2,12 @@
 
 #include <arpa/inet.h>
 
-#define TRIALS_MAX 64
+#define CASES_MAX 64
 #define KEPT_MAX 64
 #define PATIENCE_MILLISECONDS 60000
 
-static struct CMUnitTest trials[TRIALS_MAX];
-static size_t trial_count;
+static struct CMUnitTest cases[CASES_MAX];
+static size_t case_count;
 static int kept[KEPT_MAX];
 static size_t kept_count;
 
@@ -21,7 +21,7 @@ static int close_kept(void **state)
 
 void register_case(const char *name, void (*test)(void **state))
 {
-    trials[trial_count++] = (struct CMUnitTest){name, test, NULL, close_kept, NULL};
+    cases[case_count++] = (struct CMUnitTest){name, test, NULL, close_kept, NULL};
 }
 
 int close_later(int fd)
@@ -127,5 +127,5 @@ short await(int fd, short events)
 
 int main(void)
 {
-    return _cmocka_run_group_tests("sockets", trials, trial_count, NULL, NULL);
+    return _cmocka_run_group_tests("sockets", cases, case_count, NULL, NULL);
 }

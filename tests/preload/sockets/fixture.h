@@ -1,5 +1,5 @@
 /*
- * Tests of the socket calls that the differential game cannot make. They run under `sheaf exec`, on
+ * Tests of the socket calls that the differential test cannot make. They run under `sheaf exec`, on
  * a link that has the addresses below and no peer, so both ends of a connection are in here.
  */
 #ifndef TESTS_PRELOAD_SOCKETS_FIXTURE_H

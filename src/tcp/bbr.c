@@ -36,7 +36,7 @@ struct bbr {
     uint64_t min_rtt; /* 0 until measured */
     uint64_t min_rtt_at;
     uint64_t cycle_started;
-    uint64_t probe_ends;        /* 0 until the flight has shrunk for PROBE_RTT */
+    uint64_t probe_ends;        /* 0 until the data in flight has shrunk for PROBE_RTT */
     uint64_t extra_acked_epoch; /* acknowledgements have been ahead of the rate since then */
     uint64_t epoch_acked;
     uint32_t extra_acked[2]; /* their greatest lead, in this and the previous few rounds */

@@ -1,7 +1,7 @@
 /*
  * Loss recovery decides which data to retransmit, and how much may be sent meanwhile.
  *
- * The scoreboard. Sheaf sends up to 64 KiB at once, so it tracks bursts and not segments. A burst
+ * Sheaf sends up to 64 KiB at once, so its scoreboard tracks bursts and not segments. Each burst
  * is in flight, lost or SACKed, and is split only when a SACK or a retransmission covers a part of
  * it. Bursts are in a tree by sequence number, for SACKs, and in a list by time of sending, for
  * RACK. So the work for an ACK depends on what it acknowledges, and not on the size of the window.
@@ -9,14 +9,12 @@
  * For each ACK, ack.c takes these steps:
  *
  *  1. It records what was delivered, cumulatively or by SACK (sack.c), and samples the RTT.
- *  2. It ends a recovery whose data has all arrived (recovery.c), or undoes a spurious one
- * (undo.c).
+ *  2. It undoes a spurious recovery (undo.c), or ends one whose data has arrived (recovery.c).
  *  3. It marks losses. RACK (rack.c) calls a burst lost once one that was sent later has arrived
  *     and a reordering window has passed. Without SACK, NewReno counts duplicate ACKs (newreno.c).
  *  4. It begins a reduction after a loss or an ECN echo, at most once for each window of data.
- *  5. It lets congestion control (cubic.c, bbr.c) update the window. During a reduction, PRR brings
- *     CUBIC's window down to ssthresh in step with delivery, so the sender neither stalls nor
- * bursts.
+ *  5. It lets congestion control (cubic.c, bbr.c) update the window. During a reduction, PRR lowers
+ *     CUBIC's window to ssthresh in step with delivery, so the sender neither stalls nor bursts.
  *
  * None of these steps sends anything. At the end of the poll, output.c retransmits lost bursts
  * before new data, so a batch of ACKs yields few, large frames.

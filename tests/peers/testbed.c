@@ -1,4 +1,3 @@
-/* Wires the nodes of a scene, and runs them from one deadline to the next. */
 #include "peers/testbed.h"
 
 #include <errno.h>

@@ -1,4 +1,7 @@
-/* Stacks on real links under one virtual clock. A node that is not polled is a stopped process. */
+/*
+ * This testbed runs stacks on real links under one virtual clock. A node that is not polled stands
+ * for a stopped process.
+ */
 #ifndef TESTS_PEERS_TESTBED_H
 #define TESTS_PEERS_TESTBED_H
 

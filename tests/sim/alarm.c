@@ -1,4 +1,4 @@
-/* The world's alarms, in a binary heap. */
+/* Keeps the simulator's own timers, which are called alarms, in a binary heap. */
 #include <stdlib.h>
 
 #include "sim/world.h"

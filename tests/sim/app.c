@@ -1,4 +1,4 @@
-/* A party's life: events, pauses, errors and leaving. */
+/* Handles a simulated application's events, pauses, errors and exit. */
 #include "sim/app.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /*
- * A party is the application at one end of a TCP connection. It acts only on events, completions
- * and its own pauses, so a wake-up that the stack forgets shows as a stall.
+ * An app is the simulated application at one end of a TCP connection. It acts only on events,
+ * completions and its own pauses, so a wake-up that the stack forgets shows as a stall.
  */
 #ifndef TESTS_SIM_APP_H
 #define TESTS_SIM_APP_H
@@ -15,9 +15,9 @@ enum io_mode {
     IO_PEEK = 0x4, /* for reading only */
 };
 
-/* How a party uses one direction. */
+/* How an app uses one direction. */
 struct io_plan {
-    unsigned modes; /* enum way */
+    unsigned modes; /* enum io_mode */
     size_t size;    /* of a call */
     bool uneven;    /* then `size` is only the largest */
     unsigned depth; /* requests posted at once */
@@ -108,14 +108,14 @@ void app_leave(struct app *app, bool abort);
 struct port *app_port(const struct app *app);
 struct sheaf_tcp_info app_info(const struct app *app);
 
-/* ---- For the party's own files ---- */
+/* ---- For the app's own files ---- */
 
-/* Does all that its habits and the announced events allow. */
+/* Does all that its plan and the announced events allow. */
 void app_act(struct app *app);
 void app_write(struct app *app);
 void app_read(struct app *app);
 
-/* Counts a step. False if the party has no socket any more. */
+/* Counts a step. False if the app has no socket any more. */
 bool app_step(struct app *app, const char *what, ptrdiff_t result);
 void app_note_error(struct app *app, const char *call, int error);
 

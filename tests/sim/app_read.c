@@ -1,4 +1,4 @@
-/* How a party reads, and the checks on what it gets. */
+/* Reads for a simulated application, and checks the data that it gets. */
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* How a party writes. */
+/* Writes for a simulated application, with plain and posted calls. */
 #include <errno.h>
 
 #include "sim/app.h"

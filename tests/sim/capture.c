@@ -1,4 +1,4 @@
-/* Captures, through libpcap. Bare IP packets get an Ethernet header, to share one file. */
+/* Bare IP packets get an Ethernet header here, so that all frames can share one pcap file. */
 #include "sim/capture.h"
 
 #include <pcap/pcap.h>

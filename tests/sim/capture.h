@@ -1,4 +1,4 @@
-/* A capture file of every frame that arrives anywhere, in virtual time. */
+/* This module writes every frame that arrives at any node to a pcap file, in virtual time. */
 #ifndef SIM_CAPTURE_H
 #define SIM_CAPTURE_H
 

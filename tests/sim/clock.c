@@ -1,4 +1,4 @@
-/* The virtual clock: it jumps to the next alarm or deadline, and notices when nothing moves. */
+/* Runs the virtual clock, which jumps to the next alarm or deadline, and detects stalls. */
 #include "sim/node.h"
 
 /* A SYN cookie's life, in which a stack may keep silent, and then the longest retransmission. */

@@ -1,4 +1,3 @@
-/* Opening conversations, judging their errors, and ending them. */
 #include "sim/conversation.h"
 
 #include <errno.h>
@@ -7,7 +6,7 @@
 #include <string.h>
 
 #define OPEN_RETRY (50 * MILLISECOND)
-/* How long after the world has healed a party waits for a peer that is gone. */
+/* How long after the world has healed an app waits for a peer that is gone. */
 #define GRIEF (60 * SECOND)
 /* A neighbour that lost its last chance to answer just before is given up a little later. */
 #define AFTERMATH (2 * SECOND)
@@ -40,7 +39,7 @@ static int dial(struct app *app, const struct sheaf_endpoint *local,
     return result;
 }
 
-/* Returns whether the party is on its way. */
+/* Returns whether the app is on its way. */
 static bool open_from(struct app *app, const struct port *port, uint16_t remote_port)
 {
     struct conversation *conversation = app->conversation;
@@ -155,7 +154,7 @@ void conversation_update(struct conversation *conversation)
         end(conversation);
 }
 
-/* A reset can be lost, and then only a party that sends would ever find out. */
+/* A reset can be lost, and then only an app that sends would ever find out. */
 static void give_up(struct alarm *alarm)
 {
     struct conversation *conversation = CONTAINER_OF(alarm, struct conversation, alarm);
@@ -192,7 +191,7 @@ void conversation_break(struct conversation *conversation)
     schedule_failure_check(conversation, give_up);
 }
 
-/* Only a party that asked for a time-out gets one, and not before it is due. */
+/* Only an app that asked for a time-out gets one, and not before it is due. */
 static bool may_have_timed_out(const struct app *app)
 {
     const uint64_t *options = app->app_plan.options;
@@ -213,7 +212,7 @@ static bool may_have_no_state(const struct conversation *conversation)
            node_counter(conversation->server.node, "tcp_cookies_sent");
 }
 
-/* An impatient party's stack can time out after it has closed, and nobody is told. */
+/* With a user timeout, an app's stack can time out after it has closed, and nobody is told. */
 static bool may_have_vanished(const struct app *app)
 {
     return app->closed && may_have_timed_out(app);
@@ -259,7 +258,7 @@ bool conversation_allows(const struct conversation *conversation, const struct a
             return true;
         /* fall through */
     case ECONNREFUSED:
-        /* An impatient peer may have timed out, and its party not know yet, or any more. */
+        /* A peer with a user timeout may have timed out, and its app not know yet, or any more. */
         return conversation->broken || world->ending || may_have_timed_out(other);
     case ETIMEDOUT:
         return may_have_timed_out(app);

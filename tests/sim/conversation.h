@@ -1,4 +1,7 @@
-/* A conversation is two parties: how they meet, which errors they may see, and when it is over. */
+/*
+ * A conversation is one TCP connection between two apps. This module opens it, decides which errors
+ * each app may see, and tells when it is over.
+ */
 #ifndef SIM_CONVERSATION_H
 #define SIM_CONVERSATION_H
 
@@ -42,22 +45,22 @@ struct conversation {
     struct conversation *successor;
     struct alarm alarm;
     uint64_t started_at;
-    bool broken; /* a party quit or failed, so the other may be reset, or never told */
+    bool broken; /* an app quit or failed, so the other may be reset, or never told */
     bool over;
 };
 
 struct service *service_new(struct node *node, uint16_t port, unsigned backlog,
                             const uint64_t options[OPTION_COUNT]);
 
-/* One that holds each SYN until its party has started, and so may have queued data already. */
+/* One that holds each SYN until its app has started, and so may have queued data already. */
 struct service *service_new_intercepting(struct node *node, uint16_t port, unsigned backlog);
 void service_forget(struct service *service, struct conversation *conversation);
 
 struct conversation *conversation_new(const struct conversation_plan *plan);
 
-/* ---- For parties ---- */
+/* ---- For apps ---- */
 
-/* After a party connects or leaves: looks, much later, whether the other waits for nobody. */
+/* After an app connects or leaves: looks, much later, whether the other waits for nobody. */
 void conversation_watch(struct conversation *conversation);
 void conversation_break(struct conversation *conversation);
 bool conversation_allows(const struct conversation *conversation, const struct app *app, int error);

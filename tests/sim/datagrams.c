@@ -1,4 +1,3 @@
-/* UDP exchanges. A datagram may be lost, but what arrives is whole and was sent. */
 #include "sim/datagrams.h"
 
 #include <errno.h>

@@ -1,4 +1,7 @@
-/* An exchange of UDP datagrams: one end sends them, and the other sends each one back. */
+/*
+ * This module simulates a UDP echo exchange. A datagram may be lost, but each one that arrives must
+ * be whole, and must have been sent.
+ */
 #ifndef SIM_DATAGRAMS_H
 #define SIM_DATAGRAMS_H
 

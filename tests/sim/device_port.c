@@ -1,4 +1,4 @@
-/* A port whose driver behaves like TAP's: it says where a frame goes before it has seen it. */
+/* Implements a port whose driver is like TAP's: it must place a frame before it has seen it. */
 #include <stdlib.h>
 
 #include "api/links.h"

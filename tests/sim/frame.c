@@ -1,4 +1,3 @@
-/* Making and reading frames. */
 #include "sim/frame.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* Frames in flight, read and written without the stack's own parsers. */
+/* This module reads and writes the frames on simulated wires, without the stack's own parsers. */
 #ifndef SIM_FRAME_H
 #define SIM_FRAME_H
 

@@ -1,4 +1,4 @@
-/* Changing and forging frames, as devices, routers and noise do. */
+/* Changes, corrupts and forges frames, as devices, routers and noise do. */
 #include <string.h>
 
 #include "base/checksum.h"

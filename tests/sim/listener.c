@@ -1,4 +1,4 @@
-/* Listeners, which hand each accepted socket to the party that expects it. */
+/* Implements listeners, which hand each accepted socket to the app that expects it. */
 #include <errno.h>
 #include <string.h>
 

@@ -1,4 +1,3 @@
-/* A node's allocator and loop, and the checks on its stack as a whole. */
 #include "sim/node.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* A node: one stack, its allocator, and the loop that a careful caller would run round it. */
+/* A node is one simulated host: a stack, its allocator, and the loop that drives it. */
 #ifndef SIM_NODE_H
 #define SIM_NODE_H
 
@@ -24,7 +24,7 @@ struct node {
     struct node_plan plan;
     struct list ports;
     char name;
-    bool has_device; /* so strange bytes can land in posted reads */
+    bool has_device; /* so other flows' bytes may be placed in posted reads */
 
     uint32_t refusal;       /* the chance that an allocation fails */
     uint64_t refusal_burst; /* then all do, for up to this long */

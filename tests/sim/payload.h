@@ -1,4 +1,6 @@
-/* The bytes that applications send: any stretch of them can be made or checked from its offset. */
+/*
+ * This module generates the bytes that apps send. Any range can be made or checked by its offset.
+ */
 #ifndef SIM_PAYLOAD_H
 #define SIM_PAYLOAD_H
 

@@ -1,4 +1,4 @@
-/* A port on the public API: a link from sheaf_link_new(). */
+/* Implements a port with the public API alone, as a link from sheaf_link_new(). */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* What every kind of port does: addresses, stalls, restarts, and the checks on what is sent. */
+/* Does what every kind of port shares: addresses, stalls, restarts, and checks on what is sent. */
 #include "sim/port.h"
 
 #include <errno.h>

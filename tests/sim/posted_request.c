@@ -1,4 +1,4 @@
-/* Buffers that parties hand to the stack, and the checks on their completions. */
+/* Allocates guarded buffers for posted reads and writes, and checks their completions. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /*
- * A port whose driver behaves like a shared ring: slots stay inside a page, the peer keeps what
- * was sent for a while, and what arrives is only lent.
+ * Implements a port whose driver is like a shared ring: slots stay inside a page, the peer keeps
+ * what was sent for a while, and the stack only borrows what arrives.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -157,7 +157,7 @@ static void lend(struct ring *ring, struct frame *frame)
         packet_drop(pool, packet, DROP_NO_MEMORY);
 }
 
-/* Slots that are lent hold up the peer, and so every connection on the link. */
+/* Borrowed slots hold up the peer, and so every connection on the link. */
 static bool can_deliver(const struct ring *ring)
 {
     const struct list_node *first = list_first(&ring->port.inbox);
@@ -230,7 +230,7 @@ static void check_loans(struct port *port)
     const uint64_t since = CONTAINER_OF(oldest, struct borrowed_frame, entry)->since;
     if (port->world->now > since + LOAN_TIME_MAX + port->node->plan.lateness &&
         !node_starved_since(port->node, since))
-        world_fail(port->world, "%c keeps a loan too long", port->node->name);
+        world_fail(port->world, "%c borrows a frame too long", port->node->name);
 }
 
 static void resume(struct port *port)
@@ -251,7 +251,7 @@ static void set_up(struct port *port, bool up)
     disconnect(&ring->link);
 }
 
-/* What the previous link lent may still be out, and counts against this one. */
+/* The previous link's frames may still be borrowed, and count against this one. */
 static void attach(struct port *port)
 {
     static const struct link_driver driver = {.transmit = transmit,

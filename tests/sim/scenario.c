@@ -1,4 +1,3 @@
-/* The course of one seed. */
 #include "sim/scenario.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* The conversations and datagrams that a seed draws. Most seeds are small, and a few are large. */
+/* Draws a seed's conversations and datagrams. Most seeds are small, and a few are large. */
 #include "sim/datagrams.h"
 #include "sim/scenario.h"
 
@@ -86,7 +86,7 @@ static uint64_t draw_total(const struct generator *generator)
     return world_scale(world, often(world, 70) ? generator->largest / 16 : 1, generator->largest);
 }
 
-/* Whether `party` waits for an end of stream that `other` would never send first. */
+/* Whether `app` waits for an end of stream that `other` would never send first. */
 static bool waits_in_vain(const struct app_plan *app, const struct app_plan *other)
 {
     if (app->ending == END_REPLY)

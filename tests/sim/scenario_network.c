@@ -1,6 +1,6 @@
 /*
- * The nodes, ports and wires that a seed draws. Each draw is a statement of its own, because C
- * leaves the order of initialisers and arguments open, and a seed must replay under any compiler.
+ * Draws a seed's nodes, ports and wires. Each draw is a statement of its own, because C leaves the
+ * order of initialisers and arguments open, and a seed must replay under any compiler.
  */
 #include "sim/scenario.h"
 

@@ -91,7 +91,7 @@ static uint64_t time_beside_sleepers(unsigned sleepers)
 static void slow_readers_do_not_block_a_ring(void **state)
 {
     (void)state;
-    /* Less than the time for which a single loan may be kept. */
+    /* Less than the time for which a single frame may be borrowed. */
     assert_in_range(time_beside_sleepers(3), 1, time_beside_sleepers(0) + MILLISECOND);
 }
 

@@ -1,4 +1,3 @@
-/* The rig of the named scenarios. */
 #include "sim/testbed.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* Two nodes and one network, for scenarios that are written out and have right values. */
+/* This testbed has two nodes and one network, for hand-written scenarios with expected values. */
 #ifndef TESTS_SIM_TESTBED_H
 #define TESTS_SIM_TESTBED_H
 
@@ -26,7 +26,7 @@ struct port_plan testbed_path(uint64_t round_trip, uint64_t rate, size_t queue);
 /* The same with a ring's driver, which passes large frames whole. */
 struct port_plan testbed_ring(uint64_t round_trip);
 
-/* `total` bytes from client to server, both using `way`. Adjust it, then start it. */
+/* `total` bytes from client to server, both using `io_mode`. Adjust it, then start it. */
 struct conversation_plan testbed_upload(const struct testbed *testbed, uint64_t total,
                                         enum io_mode io_mode);
 

@@ -1,4 +1,3 @@
-/* The fate of each frame on a wire. */
 #include "sim/wire.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* One direction of the path between two ports, with everything that can go wrong on it. */
+/* A wire is one direction of the path between two ports. It delays, drops and damages frames. */
 #ifndef SIM_WIRE_H
 #define SIM_WIRE_H
 

@@ -1,4 +1,3 @@
-/* The world's life, verdict and chance. */
 #include "sim/world.h"
 
 #include <stdarg.h>

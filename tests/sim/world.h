@@ -1,4 +1,7 @@
-/* The simulated world: a virtual clock, alarms, one source of chance, and the verdict. */
+/*
+ * The world is one run of the simulator: its virtual clock, its alarms, its one random generator,
+ * and the first failure.
+ */
 #ifndef SIM_WORLD_H
 #define SIM_WORLD_H
 

@@ -1,4 +1,4 @@
-/* Payload that a device puts straight into posted reads, and every way to guess wrong about it. */
+/* Payload that a device puts straight into posted reads, and every way to mispredict its flow. */
 #include "support/packet_script.h"
 
 #define UNTOUCHED 0xee

@@ -1,4 +1,4 @@
-/* Posted, plain and borrowed reads, their copies, and the link's loans. */
+/* Posted and plain reads and sheaf_peek(): their copies, and the memory borrowed from the link. */
 #include "support/packet_script.h"
 
 static uint8_t buffer[8000];

@@ -18,7 +18,7 @@ SCRIPT_TEST(connection_outlives_its_link_and_goes_on_over_a_new_one)
     post_write(10);
     forget_output();
     inject("P. 11:21 ack 1");
-    expect_silence(); /* so an ACK is owed */
+    expect_silence(); /* so an ACK is due */
     sheaf_link_close(script.link);
     write_bytes(10);
     pass(5 * SECOND);

@@ -1,4 +1,4 @@
-/* Among many links the idle ones rest, and none is forgotten. */
+/* Among many links the idle ones are polled less often, and none is forgotten. */
 #include "support/packet_script.h"
 
 #include "stack/internal.h"

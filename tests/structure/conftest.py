@@ -15,8 +15,8 @@ def root():
 
 
 @pytest.fixture
-def verdict():
-    """Runs a script, and returns its complaint, or None if it has none."""
+def run_check():
+    """Runs a script, and returns its message, or None if it has none."""
 
     def run(script, *arguments):
         command = [sys.executable, ROOT / "scripts" / script, *arguments]

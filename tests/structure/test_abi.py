@@ -17,7 +17,7 @@ def at_end_of(struct, member):
 
 
 @pytest.fixture
-def after(root, tmp_path, verdict):
+def after(root, tmp_path, run_check):
     def check(*edits):
         include = shutil.copytree(root / "include", tmp_path / "include")
         core = include / "sheaf/core.h"
@@ -35,7 +35,7 @@ def after(root, tmp_path, verdict):
             f"-Wl,-soname,libsheaf.so.0,--version-script={root}/src/libsheaf.map"
         ]
         subprocess.run(command, cwd=tmp_path, check=True)
-        return verdict("abi.py", "check", tmp_path / "lib.so", include, root / "abi")
+        return run_check("abi.py", "check", tmp_path / "lib.so", include, root / "abi")
 
     return check
 

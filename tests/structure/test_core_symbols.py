@@ -10,7 +10,7 @@ TRAP = "svc 0" if platform.machine() == "aarch64" else "syscall"
 
 
 @pytest.fixture
-def with_code(tmp_path, verdict):
+def with_code(tmp_path, run_check):
     def build(folder, code):
         (tmp_path / folder).mkdir()
         text = "".join(f"#include <{name}>\n" for name in HEADERS) + code
@@ -21,13 +21,13 @@ def with_code(tmp_path, verdict):
         build("base", "int below(void) { return 0; }")
         build("os", "int above(void) { return getpid(); }")
         build("tcp", f"int below(void), above(void); void f(char *p) {{ {body} }}")
-        return verdict("core_symbols.py", tmp_path)
+        return run_check("core_symbols.py", tmp_path)
 
     return check
 
 
 @pytest.mark.parametrize(
-    "body, complaint",
+    "body, message",
     [
         ("write(1, p, 1);", "uses write"),
         ("time(0);", "uses time"),
@@ -40,9 +40,9 @@ def with_code(tmp_path, verdict):
         (f'__asm__("{TRAP}");', "has the instruction"),
     ],
 )
-def test_a_way_out_is_named(with_code, body, complaint):
+def test_a_way_out_is_named(with_code, body, message):
     faults = with_code(body)
-    assert faults.startswith("tcp/new.c: ") and complaint in faults
+    assert faults.startswith("tcp/new.c: ") and message in faults
 
 
 def test_constants_and_calls_within_the_core_pass(with_code):
@@ -50,5 +50,5 @@ def test_constants_and_calls_within_the_core_pass(with_code):
     assert with_code(body) is None
 
 
-def test_no_objects_is_no_pass(tmp_path, verdict):
-    assert "no objects" in verdict("core_symbols.py", tmp_path)
+def test_no_objects_is_no_pass(tmp_path, run_check):
+    assert "no objects" in run_check("core_symbols.py", tmp_path)

@@ -6,20 +6,20 @@ import pytest
 
 
 @pytest.fixture
-def with_files(root, tmp_path, verdict):
+def with_files(root, tmp_path, run_check):
     def check(files):
         shutil.copytree(root / "src", tmp_path / "src")
         for name, header in files.items():
             path = tmp_path / "src" / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(f"#include {header}\n")
-        return verdict("layers.py", tmp_path)
+        return run_check("layers.py", tmp_path)
 
     return check
 
 
 @pytest.mark.parametrize(
-    "source, header, complaint",
+    "source, header, message",
     [
         ("buf/new.c", '"link/link.h"', "link does not come before buf"),
         ("buf/new.c", "<link/link.h>", "link does not come before buf"),
@@ -27,7 +27,11 @@ def with_files(root, tmp_path, verdict):
         ("udp/new.c", '"tcp/connection.h"', "tcp does not come before udp"),
         ("stack/new.c", "<sheaf/host.h>", "os does not come before stack"),
         ("gateway/new.c", '"cli/arguments.h"', "cli does not come before gateway"),
-        ("preload/new.c", '"gateway/gateway.h"', "gateway does not come before preload"),
+        (
+            "preload/new.c",
+            '"gateway/gateway.h"',
+            "gateway does not come before preload",
+        ),
         ("gateway/new.c", '"tcp/connection.h"', "private to the core"),
         ("cli/perf/new.c", '"link/link.h"', "private to the core"),
         ("drivers/tap/new.c", '"net/net.h"', "private to the core"),
@@ -35,9 +39,9 @@ def with_files(root, tmp_path, verdict):
         ("attic/new.c", '"base/list.h"', "attic has no place"),
     ],
 )
-def test_a_wrong_include_is_named(with_files, source, header, complaint):
+def test_a_wrong_include_is_named(with_files, source, header, message):
     (fault,) = with_files({source: header}).splitlines()
-    assert fault.startswith(f"src/{source}:1: ") and complaint in fault
+    assert fault.startswith(f"src/{source}:1: ") and message in fault
 
 
 def test_right_includes_pass(with_files):
@@ -61,10 +65,10 @@ def test_right_includes_pass(with_files):
     ids=["subfolders", "a subfolder and its parent", "headers"],
 )
 def test_a_circle_is_shown_step_by_step(with_files, files):
-    complaint = with_files(files)
-    assert complaint.startswith("a circle: ")
-    assert all(f"src/{name}:1: includes" in complaint for name in files)
+    message = with_files(files)
+    assert message.startswith("a circle: ")
+    assert all(f"src/{name}:1: includes" in message for name in files)
 
 
-def test_no_sources_is_no_pass(tmp_path, verdict):
-    assert "no sources" in verdict("layers.py", tmp_path)
+def test_no_sources_is_no_pass(tmp_path, run_check):
+    assert "no sources" in run_check("layers.py", tmp_path)

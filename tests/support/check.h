@@ -1,4 +1,4 @@
-/* cmocka, with the headers that it needs first. */
+/* This header includes cmocka, after the headers that it needs. */
 #ifndef SUPPORT_CHECK_H
 #define SUPPORT_CHECK_H
 

@@ -1,4 +1,4 @@
-/* A stack's counters, by name. */
+/* This helper reads a stack's counters by name. */
 #ifndef SUPPORT_COUNTER_H
 #define SUPPORT_COUNTER_H
 

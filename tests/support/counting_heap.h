@@ -1,4 +1,4 @@
-/* An allocator that counts what is out and fails on request. */
+/* This allocator counts the objects and bytes in use, and fails on request. */
 #ifndef TESTS_SUPPORT_COUNTING_HEAP_H
 #define TESTS_SUPPORT_COUNTING_HEAP_H
 

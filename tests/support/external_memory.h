@@ -1,10 +1,13 @@
-/* Memory that a test lends to chains. It is freed on release, so the sanitizers see a late use. */
+/*
+ * This helper attaches memory from outside the pool to a chain, as a peer or the application would.
+ * The memory is freed on release, so the sanitizers catch a late use.
+ */
 #ifndef TESTS_SUPPORT_EXTERNAL_MEMORY_H
 #define TESTS_SUPPORT_EXTERNAL_MEMORY_H
 
 #include "buf/chain.h"
 
-/* A zeroed lender has lent nothing. */
+/* Counts the pieces that were attached and released. It starts zeroed. */
 struct external_memory {
     size_t lent;
     size_t released;

@@ -1,4 +1,4 @@
-/* What a device such as TAP does with a frame: it copies it to the places that it is offered. */
+/* This helper plays a device such as TAP, which copies a frame to the places that it is offered. */
 #ifndef TESTS_SUPPORT_FAKE_DEVICE_H
 #define TESTS_SUPPORT_FAKE_DEVICE_H
 

@@ -1,4 +1,4 @@
-/* A link driver that keeps what it is sent, and has as much room as a test gives it. */
+/* This link driver keeps the frames that it is sent, and has as much room as a test gives it. */
 #ifndef SUPPORT_FAKE_LINK_H
 #define SUPPORT_FAKE_LINK_H
 

@@ -1,4 +1,3 @@
-/* Builds frames byte by byte from the RFCs, sharing no code with what is tested. */
 #include "support/frame_builder.h"
 
 #include <arpa/inet.h>

@@ -1,4 +1,4 @@
-/* A drill's stack, clock and socket. */
+/* Sets up the stack, clock and socket of a scripted test. */
 #include "support/packet_script.h"
 
 #include "api/links.h"
@@ -93,7 +93,7 @@ static struct sheaf_endpoint endpoint(uint8_t host, uint16_t port)
     return (struct sheaf_endpoint){.address = script.setup.ipv6 ? ipv6 : ipv4, .port = port};
 }
 
-/* The peer's sequence numbers wrap after 1,500 bytes, in every drill. */
+/* The peer's sequence numbers wrap after 1,500 bytes, in every script. */
 void script_begin(struct script_setup setup)
 {
     script = (struct script){.setup = setup,
@@ -157,7 +157,7 @@ void pass(uint64_t duration)
         script.now = MIN(end, deadline);
         polls = 0;
     }
-    fail_msg("%s", "the stack never comes to rest");
+    fail_msg("%s", "the stack never becomes idle");
 }
 
 void release_held_frames(void)

@@ -1,9 +1,10 @@
 /*
- * Scripted tests of one stack on a virtual clock, in which the test plays the peer.
+ * These helpers script tests in the manner of packetdrill: one stack runs on a virtual clock, and
+ * the test plays its peer.
  *
- * Segments are written as in notation.h. Sequence numbers count from each side's SYN, and the
- * stack's timestamps are milliseconds since the drill began. Both streams carry `script_stream`,
- * and every frame that leaves is checked for its addresses, checksums and payload.
+ * Segments are written as in segment_text.h. Sequence numbers count from each side's SYN, and the
+ * stack's timestamps are milliseconds since the script began. Both streams carry `script_stream`,
+ * and every frame that the stack sends is checked for its addresses, checksums and payload.
  */
 #ifndef TESTS_SUPPORT_PACKET_SCRIPT_H
 #define TESTS_SUPPORT_PACKET_SCRIPT_H
@@ -39,9 +40,8 @@ struct script_setup {
     uint32_t link_flags;
     uint8_t secret;
     bool ipv6;
-    bool borrowed_frames; /* the link is `drill.fake`, which lends what arrives and has all offloads
-                           */
-    bool direct_rx;       /* with `lending`: that link copies what arrives, as TAP does */
+    bool borrowed_frames; /* the link is `script.fake`: peer memory, all offloads */
+    bool direct_rx;       /* with that: it copies what arrives, as TAP does */
     bool unaudited;       /* for very many connections, since each audit visits them all */
 };
 
@@ -53,7 +53,7 @@ struct script_frame {
 };
 
 struct script {
-    struct test_heap heap; /* first, since the allocator's context is the drill */
+    struct test_heap heap; /* first, since the allocator's context is the script */
     struct script_setup setup;
     uint64_t now;
     uint64_t began;
@@ -85,7 +85,7 @@ struct script {
 extern struct script script;
 extern uint8_t script_stream[SCRIPT_STREAM_SIZE];
 
-/* ---- The stack (drill.c) ---- */
+/* ---- The stack (packet_script.c) ---- */
 
 void script_register(const char *name, void (*body)(void));
 int script_run(void);
@@ -101,7 +101,7 @@ void pass(uint64_t duration);
 void release_held_frames(void);
 uint64_t counter(const char *name);
 
-/* These act on `drill.socket`. Its events gather in `drill.events`. */
+/* These act on `script.socket`. Its events gather in `script.events`. */
 void open_socket(enum sheaf_protocol protocol);
 void set_option(enum sheaf_option option, uint64_t value);
 void listen_with(unsigned backlog);
@@ -119,7 +119,7 @@ void record_completion(const struct sheaf_completion *completion, void *context)
 
 #define assert_state(name) assert_string_equal(info().state, name)
 
-/* ---- The wire (script_wire.c) ---- */
+/* ---- The wire (packet_script_frames.c) ---- */
 
 void script_capture(const uint8_t *packet, size_t length, bool partial_checksum);
 void script_collect(void);
@@ -127,7 +127,7 @@ void script_collect(void);
 /* Wraps a transport packet in IP, from the peer. Its checksum is filled in if `sum_at` is not 0. */
 void queue_packet(uint8_t protocol, uint8_t ecn, const uint8_t *bytes, size_t length,
                   size_t sum_at);
-/* A lending link delivers queued segments together, at the next poll. */
+/* With `borrowed_frames`, queued segments are delivered together at the next poll. */
 void queue_segment(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define inject(...) (queue_segment(__VA_ARGS__), pass(0))
 /* An ICMP error about a packet of ours, whose second word (TCP's sequence number) is `number`. */

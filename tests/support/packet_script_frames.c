@@ -1,4 +1,4 @@
-/* The frames of a drill, to the stack and from it. */
+/* Injects frames into the stack of a scripted test, and checks the frames that it sends. */
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* A runtime and a pool, for tests of the layers below the stack. */
+/* This fixture has a runtime and a buffer pool, for tests of the layers below the stack. */
 #ifndef TESTS_SUPPORT_POOL_FIXTURE_H
 #define TESTS_SUPPORT_POOL_FIXTURE_H
 

@@ -1,4 +1,7 @@
-/* A link whose peer is at a socket's path in a temporary folder, under a virtual clock. */
+/*
+ * This fixture runs a link under a virtual clock. Its peer is at a Unix socket in a temporary
+ * folder.
+ */
 #ifndef TESTS_SUPPORT_SOCKET_FIXTURE_H
 #define TESTS_SUPPORT_SOCKET_FIXTURE_H
 

@@ -1,4 +1,4 @@
-/* The reassembly queue and the flight, against byte-by-byte models under seeded operations. */
+/* The reassembly queue and the scoreboard, against byte-by-byte models under seeded operations. */
 #include "base/prng.h"
 #include "support/packet_script.h"
 #include "support/pool_fixture.h"
@@ -11,7 +11,7 @@
 
 static struct pool_fixture pool_fixture;
 static struct prng prng;
-static uint8_t model[SPAN + 1]; /* whether each byte is here, or its fate */
+static uint8_t model[SPAN + 1]; /* whether each byte is here, or its state */
 
 static uint32_t pick(uint32_t low, uint32_t high)
 {

@@ -2,7 +2,7 @@ sheaf-nc(1)
 
 # NAME
 
-sheaf-nc - carry stdin and stdout over one connection
+sheaf-nc - copy stdin and stdout over one connection, as netcat does
 
 # SYNOPSIS
 
@@ -11,7 +11,8 @@ sheaf-nc - carry stdin and stdout over one connection
 
 # DESCRIPTION
 
-Stdin and stdout may be pipes, sockets, terminals or files.
+*sheaf nc* copies stdin to a TCP or UDP connection, and the connection to
+stdout. Stdin and stdout may be pipes, sockets, terminals or files.
 
 With TCP, the end of stdin half-closes the connection, and the peer's half-close
 closes stdout. The command succeeds once both have happened and the peer has
@@ -19,34 +20,35 @@ acknowledged everything. The side that closed first stays for 1.5 retransmission
 time-outs, in case its last acknowledgement is lost: at most 1 s, and only while
 the link is up.
 
-A reader of stdout that is late holds the peer back, for as long as it takes.
+A slow reader of stdout causes back-pressure on the peer, with no time limit.
 
-It fails on a reset, a read or write error, a signal, or *-w*. It then resets
-the connection, so that the peer does not take a cut stream for a whole one.
-Everything that it had acknowledged is still written out. After a signal it
-waits half a second for that, and leaves the rest to a child process called
-*sheaf-linger*, unless stdout is a terminal.
+The command fails on a reset, a read or write error, a signal, or *-w*. It then
+resets the connection, so that the peer does not mistake a truncated stream for
+a complete one. Everything that it had acknowledged is still written out. After
+a signal it waits half a second for that, and leaves the rest to a child process
+called *sheaf-linger*, unless stdout is a terminal.
 
 # OPTIONS
 
 *-l*, *--listen*
-	Wait for one peer, on _HOST_ if it is given.
+	Wait for one peer to connect, on _HOST_ if it is given.
 
 *-u*, *--udp*
-	Send each read of stdin, of up to 65507 bytes, as one datagram. A listener
-	keeps to the first peer that it hears. *-w* and a signal end it with status
-	0, and an ICMP error with 1.
+	Use UDP, and send each read of stdin, of up to 65507 bytes, as one datagram.
+	A listener exchanges datagrams only with the first peer that sends one. *-w*
+	and a signal end it with status 0, and an ICMP error with 1.
 
 *-w*, *--wait* _SECONDS_
-	End after this long without data, not counting time in which stdout is
-	blocked. It also bounds the wait for a link's peer and for connecting, which
-	is otherwise 60 s, but not listening.
+	Set an idle timeout: exit after this long without data, not counting time in
+	which stdout is blocked. It also limits the wait for a link's peer and for
+	the connection, whose timeout is otherwise 60 s. It does not limit
+	listening.
 
 *-v*, *--verbose*
-	Say on stderr when listening and when connected.
+	Report listening and connecting on stderr.
 
 *--link* _SPEC_
-	A link to use; repeatable. See *sheaf-link*(7).
+	Use this link. Repeat the option for more. See *sheaf-link*(7).
 
 *-h*, *--help*
 	List the options.

@@ -2,7 +2,7 @@ sheaf-stat(1)
 
 # NAME
 
-sheaf-stat - show what a running Sheaf does
+sheaf-stat - show live statistics of a running Sheaf
 
 # SYNOPSIS
 
@@ -10,21 +10,22 @@ sheaf-stat - show what a running Sheaf does
 
 # DESCRIPTION
 
-It prints a line for each interval until that process ends: packets and bytes
-each way, frames dropped, segments sent again, copies per byte, and the share of
-payload that went straight into a posted read.
+*sheaf stat* monitors a running Sheaf process, and prints a line for each
+interval until that process exits. The line shows packets and bytes in each
+direction, dropped frames, retransmitted segments, copies per byte, and the
+share of payload that went straight into a posted read.
 
-_PID_ is needed only if you run several Sheafs; without it they are listed, and
-the status is 2. For *sheaf run*, give that process or its gateway. Only the
-user that a process runs as may read it.
+_PID_ is needed only if several Sheaf processes of yours are running. Without it
+they are then listed, and the status is 2. For *sheaf run*, give that process or
+its gateway. Only the user that a process runs as may read it.
 
 # OPTIONS
 
 *-i*, *--interval* _SECONDS_
-	0.01 to 86400; 1 by default.
+	Report this often, from 0.01 to 86400 seconds. The default is 1.
 
 *-c*, *--count* _COUNT_
-	End after this many intervals.
+	Exit after this many intervals.
 
 *-d*, *--drops*
 	Also show the dropped frames by reason.
@@ -39,7 +40,7 @@ user that a process runs as may read it.
 	Also list the TCP connections, but not listeners or TIME-WAIT.
 
 *-J*, *--json*
-	Write one JSON object a line.
+	Write each report as one line of JSON.
 
 *-h*, *--help*
 	List the options.

@@ -12,28 +12,29 @@ sheaf - a zero-copy TCP/IP stack in user space
 # COMMANDS
 
 *sheaf-run*(1)
-	Run a command in a network of its own, without root.
+	Run a command in its own network namespace, without root, with an allowlist
+	and port forwarding.
 
 *sheaf-gateway*(1)
-	Be that network for virtual machines and other guests.
+	Give virtual machines and other guests a network, with NAT, DHCP and DNS.
 
 *sheaf-exec*(1)
-	Run an unmodified program with its sockets on Sheaf.
+	Run an unmodified program with its sockets on Sheaf, through LD_PRELOAD.
 
 *sheaf-perf*(1)
-	Measure throughput, with iperf3's protocol and flags.
+	Measure throughput, with iperf3's protocol and options.
 
 *sheaf-nc*(1)
-	Carry stdin and stdout over one connection.
+	Copy stdin and stdout over one connection, as netcat does.
 
 *sheaf-stat*(1)
-	Show the rates, copies, drops and connections of a running Sheaf.
+	Show the traffic, copies, drops and connections of a running Sheaf.
 
 *sheaf-switch*(1)
 	Bridge links, or route between them.
 
-Called as *slirp4netns* or *pasta*, the command stands in for that tool: see
-*sheaf-slirp4netns*(1) and *sheaf-pasta*(1).
+When it is called as *slirp4netns* or *pasta*, the command is a drop-in
+replacement for that tool: see *sheaf-slirp4netns*(1) and *sheaf-pasta*(1).
 
 # OPTIONS
 
@@ -46,10 +47,10 @@ Called as *slirp4netns* or *pasta*, the command stands in for that tool: see
 # DESCRIPTION
 
 Each run has a stack of its own, on the links that *--link* names;
-*sheaf-link*(7) says how to write them. An error is one line on stderr, with
-cause and cure, in which control characters and malformed UTF-8 show as "?".
-SIGINT, SIGTERM and SIGHUP stop a command cleanly; the last unless it is ignored,
-as under *nohup*(1).
+*sheaf-link*(7) says how to write them. An error is one line on stderr, which
+names the cause and the cure. In it, control characters and malformed UTF-8 show
+as "?". SIGINT, SIGTERM and SIGHUP stop a command cleanly. SIGHUP stays ignored
+if it was, as under *nohup*(1).
 
 For *sheaf perf* and *sheaf nc*:
 
@@ -58,18 +59,19 @@ For *sheaf perf* and *sheaf nc*:
 - They take up to 16 links. With several, data is sent from ordinary memory,
   which on a ring costs one more copy.
 - A link that goes down is reported with its reason, unless the peer had said
-  that it was done. So is its return.
+  that it was done. A link that comes up again is reported too.
 - A client waits up to 10 s for the other end of a ring link, 5 s for an IPv6
-  address and route from a router, and 5 s for a link that went down in
-  mid-connection.
+  address and route from a router, and 5 s for a link that goes down during a
+  connection.
 - A peer that is stopped, by Ctrl-Z, a debugger or a paused virtual machine, is
   waited for without limit, unless *-w* or *--rcv-timeout* sets one. A peer that
   is killed resets its connections at once.
 
 # EXIT STATUS
 
-0 if done, 1 if it failed, 2 for wrong usage or a wrong link spec. *sheaf run*
-and *sheaf exec* pass on their command's.
+The status is 0 on success, 1 on failure, and 2 for wrong usage or a wrong link
+spec. *sheaf run* and *sheaf exec* exit with the status of the command that they
+ran.
 
 # SEE ALSO
 

@@ -24,13 +24,13 @@ void sheaf_watch_free(struct sheaf_watch *watch);
 
 *sheaf_watch_new*() has *sheaf_loop_run*(3) call _handler_ for as long as _fd_
 is *SHEAF_READABLE* or *SHEAF_WRITABLE*, as far as _events_ asks for those. An
-error or a hang-up is reported unasked, as *SHEAF_FAILED*.
+error or a hang-up is always reported, as *SHEAF_FAILED*.
 
-With *SHEAF_EDGE* among the events, only changes are reported, as for a socket
-of Sheaf's. Then read or write until *EAGAIN*.
+With *SHEAF_EDGE* among the events, the watch is edge-triggered: only changes
+are reported, as for a socket of Sheaf's. Then read or write until *EAGAIN*.
 
-*sheaf_watch_set*() changes the events. With none the watch is silent, even
-about a hang-up.
+*sheaf_watch_set*() changes the events. With none the watch reports nothing, not
+even a hang-up.
 
 *sheaf_watch_free*() ends the watch. It accepts NULL.
 

@@ -1,7 +1,7 @@
 /*
- * Sheaf on Linux: the event loop, links opened from specs, and addresses as text. The conventions
- * of <sheaf/core.h> hold. After fork() a loop stays the parent's: the child must neither use nor
- * free it. Its descriptors close on exec.
+ * This header runs Sheaf on Linux. It has the event loop, opens links from specs, and converts
+ * addresses to and from text. The conventions of <sheaf/core.h> hold. After fork() a loop stays
+ * the parent's: the child must neither use nor free it. Its descriptors close on exec.
  */
 #ifndef SHEAF_HOST_H
 #define SHEAF_HOST_H
@@ -56,7 +56,7 @@ int sheaf_loop_run(struct sheaf_loop *loop, uint64_t deadline);
 int sheaf_loop_fd(const struct sheaf_loop *loop);
 uint64_t sheaf_loop_prepare(struct sheaf_loop *loop);
 
-/* Among a watch's events: report changes only, as a socket does. Then go on until EAGAIN. */
+/* Makes a watch edge-triggered, as a socket is. Then read or write until EAGAIN. */
 #define SHEAF_EDGE 0x100U
 
 /*
@@ -69,7 +69,7 @@ typedef void sheaf_watch_handler(int fd, unsigned events, void *context);
 int sheaf_watch_new(struct sheaf_loop *loop, int fd, unsigned events, sheaf_watch_handler *handler,
                     void *context, struct sheaf_watch **watch);
 
-/* With no events the watch is silent, even about a hang-up. */
+/* With no events the watch reports nothing, not even a hang-up. */
 int sheaf_watch_set(struct sheaf_watch *watch, unsigned events);
 
 /* Call it before closing the descriptor. */

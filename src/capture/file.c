@@ -99,7 +99,7 @@ static void record_frame(struct link_capture *capture)
         return;
     if (!make_room(file, CAPTURE_RECORD_OVERHEAD + file->frame_length)) {
         if (file->dropped++ == 0)
-            log_message("the reader of %s is too slow, so frames are left out; capture to a file",
+            log_message("the reader of %s is too slow, so frames are dropped; capture to a file",
                         file->path);
         return;
     }
@@ -210,7 +210,7 @@ bool capture_file_close(struct capture_file *file)
     while (file->waiting && ppoll(&room, 1, &timeout, NULL) > 0)
         flush(file);
     if (file->waiting)
-        log_message("the capture %s lacks its end, since its reader has stopped reading",
+        log_message("the capture %s is cut short, since its reader has stopped reading",
                     file->path);
     if (file->dropped > 0)
         log_message("the capture %s lacks %" PRIu64 " frames", file->path, file->dropped);

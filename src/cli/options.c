@@ -85,7 +85,7 @@ static void make_tables(const struct command_line *line, struct getopt_tables *t
     *tables = (struct getopt_tables){.names = {{"help", no_argument, NULL, 'h'}}};
     struct option *name = tables->names + 1;
     char *letter = stpcpy(tables->letters, line->runs_command ? "+:h" : ":h");
-    for (size_t row = 0; row < MIN(line->option_count, OPTIONS_MAX); row++) {
+    for (size_t row = 0; row < line->option_count; row++) {
         const struct command_option *option = &line->options[row];
         if (option->name)
             *name++ = (struct option){option->name, option->value ? required_argument : no_argument,
@@ -121,8 +121,8 @@ static bool store(const struct given_option *given)
            (!option->read || option->read(given));
 }
 
-bool arguments_refuse(int option, const char *letters, char *const *words,
-                      struct sheaf_error *error)
+/* Explains the '?' or ':' that getopt_long() just returned. */
+static bool refuse(int option, const char *letters, char *const *words, struct sheaf_error *error)
 {
     /* Inside a cluster such as -xu, `optind` has not passed the word yet. */
     const char letter[] = {'-', (char)optopt, '\0'};
@@ -136,11 +136,13 @@ static bool parse_pass(struct command_line *line, int count, char **words, bool 
                        struct sheaf_error *error)
 {
     struct getopt_tables tables;
+    if (line->option_count > OPTIONS_MAX)
+        return fail_with(error, "this command has too many options; raise OPTIONS_MAX");
     make_tables(line, &tables);
     optind = 0;
     for (int code; (code = getopt_long(count, words, tables.letters, tables.names, NULL)) != -1;) {
         if (code == '?' || code == ':')
-            return arguments_refuse(code, tables.letters, words, error);
+            return refuse(code, tables.letters, words, error);
         if (code == 'h') {
             line->help = true;
             continue;
@@ -220,10 +222,4 @@ bool link_specs_require(const struct link_specs *links, struct sheaf_error *erro
 {
     return links->count > 0 ||
            fail_with(error, "no link given; add one, such as --link tap:tap0,addr=192.0.2.2/24");
-}
-
-enum status arguments_help(const char *usage)
-{
-    printf("%s%s", usage, link_help);
-    return STATUS_DONE;
 }

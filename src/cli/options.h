@@ -80,11 +80,4 @@ bool options_read_host(const char *text, const struct link_specs *links,
 bool link_specs_add(struct link_specs *links, const char *spec, struct sheaf_error *error);
 bool link_specs_require(const struct link_specs *links, struct sheaf_error *error);
 
-/* Explains the '?' or ':' that getopt_long() just returned for the subcommand in `words`. */
-bool arguments_refuse(int option, const char *letters, char *const *words,
-                      struct sheaf_error *error);
-
-/* Prints `usage`, then how to write a link. */
-enum status arguments_help(const char *usage);
-
 #endif

@@ -1,4 +1,4 @@
-/* This header compares addresses in their public form, and tells their family. */
+/* Compares addresses in their public form, and tells their family. */
 #ifndef CONFIG_ADDRESS_H
 #define CONFIG_ADDRESS_H
 

@@ -56,5 +56,5 @@ const char *mac_parse(const char *text, struct mac_address *mac)
         mac->bytes[i] = (uint8_t)strtoul(text, NULL, 16);
     }
     const bool is_one_host = !mac_is_zero(mac) && !mac_is_group(mac);
-    return is_one_host ? NULL : "a link's MAC address is neither zero nor multicast";
+    return is_one_host ? NULL : "a link's MAC address must be neither zero nor multicast";
 }

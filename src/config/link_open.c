@@ -28,7 +28,7 @@ static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_
     struct link_environment *shared = link_environment_of(loop);
     if (!shared)
         return error_set(error, -ENOMEM, "there is no memory for a link");
-    const struct unix_connector_settings place = {.path = spec->name, .calls = spec->connect};
+    const struct unix_connector_settings socket = {.path = spec->name, .connects = spec->connect};
     const struct xen_settings xen = {spec->kind == SPEC_XEN_BACK, spec->number,
                                      spec->has_guest_mac ? &spec->guest_mac : NULL,
                                      &spec->settings};
@@ -38,9 +38,9 @@ static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_
                                             "only the sheaf command has xen- links; run 'sheaf "
                                             "switch' with this one, and join it by a ring link");
     if (spec->kind == SPEC_VHOST)
-        return vhost_link_open(pool, poller, shared->guard, &place, &spec->settings, link, error);
+        return vhost_link_open(pool, poller, shared->guard, &socket, &spec->settings, link, error);
     if (spec->kind == SPEC_STREAM)
-        return stream_link_open(pool, poller, &place, &spec->settings, link, error);
+        return stream_link_open(pool, poller, &socket, &spec->settings, link, error);
     if (spec->kind == SPEC_LOOP)
         return loopback_link_open(pool, &spec->settings, link) < 0
                    ? error_set(error, -ENOMEM, "there is no memory for a loop link")
@@ -62,7 +62,7 @@ static int explain(struct sheaf_error *error, int result, const char *action, co
     if (result == -ENOMEM)
         cause = "out of memory; raise the stack's memory limit";
     else if (result == -ENOSPC)
-        cause = "the stack holds no more of them; remove one";
+        cause = "the stack has reached its limit for these; remove one";
     else if (result == -EEXIST || result == -EADDRINUSE)
         cause = "the stack has it already; choose another";
     else if (result == -EINVAL || result == -EADDRNOTAVAIL)

@@ -195,7 +195,7 @@ static void add_pending(struct ring_listener *listener, int socket)
         return;
     }
     if (listener->pending_count == LISTENER_PENDING_MAX)
-        drop_oldest(listener, "the frontend was silent while others called");
+        drop_oldest(listener, "the frontend was silent for too long while others connected");
     list_append(&listener->pending, &client->node);
     listener->pending_count++;
 }

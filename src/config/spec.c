@@ -117,7 +117,7 @@ static int parse_option(struct parser *parser, char *text)
     if (option->example && (!value || !*value))
         return error_set(error, -EINVAL, "link option %s needs a value; write it like %s=%s",
                          option->name, option->name, option->example);
-    const char *wrong = option->read(value, parser->spec);
+    const char *wrong = spec_option_read(option, value, parser->spec);
     if (wrong)
         return error_set(error, -EINVAL, "link option %s=" QUOTED ": %s; write it like %s=%s",
                          option->name, value, wrong, option->name, option->example);
@@ -143,9 +143,9 @@ static const char *find_conflict(const struct parser *parser)
     if (parser->given[OPTION_LISTEN] && spec->connect)
         return "link options listen and connect exclude each other; keep one";
     if (spec->impairment.queue && !spec->impairment.rate)
-        return "link option queue is the queue of a bottleneck; add one like rate=100M";
+        return "link option queue needs a rate limit; add one like rate=100M";
     if (spec->handed_over && !settings->mtu)
-        return "a descriptor does not tell its device's MTU; add it to fd=, like mtu=1500";
+        return "link option fd needs the device's MTU beside it; add one like mtu=1500";
     if (parser->given[OPTION_TXQUEUELEN] && !spec->handed_over)
         return "link option txqueuelen describes the device behind fd=; add that, or drop it";
     if (settings->mtu && settings->mtu < IPV6_MTU_MIN && uses_ipv6(spec))

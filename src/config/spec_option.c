@@ -78,7 +78,7 @@ static const char *read_guest_mac(const char *value, struct spec *spec)
     return mac_parse(value, &spec->guest_mac);
 }
 
-/* ---- Abilities ---- */
+/* ---- The device ---- */
 
 static const char *read_mtu(const char *value, struct spec *spec)
 {
@@ -89,45 +89,10 @@ static const char *read_mtu(const char *value, struct spec *spec)
     return NULL;
 }
 
-static const char *read_switch(const char *value, bool *on)
-{
-    *on = !strcasecmp(value, "on");
-    return *on || !strcasecmp(value, "off") ? NULL : "it is either on or off";
-}
-
-static const char *read_scatter_gather(const char *value, struct spec *spec)
-{
-    return read_switch(value, &spec->settings.scatter_gather);
-}
-
-static const char *read_segmentation(const char *value, struct spec *spec)
-{
-    return read_switch(value, &spec->settings.segmentation);
-}
-
-static const char *read_checksum(const char *value, struct spec *spec)
-{
-    return read_switch(value, &spec->settings.checksum);
-}
-
 static const char *read_listen(const char *value, struct spec *spec)
 {
     (void)value;
     spec->listen = spec->kind == SPEC_RING;
-    return NULL;
-}
-
-static const char *read_connect(const char *value, struct spec *spec)
-{
-    (void)value;
-    spec->connect = true;
-    return NULL;
-}
-
-static const char *read_receive_copy(const char *value, struct spec *spec)
-{
-    (void)value;
-    spec->receive_copy = true;
     return NULL;
 }
 
@@ -155,7 +120,7 @@ static const char *read_capture(const char *value, struct spec *spec)
     if (!strcmp(value, "-"))
         return "a capture goes to a file or a FIFO, not to standard output";
     if (!strncmp(value, "~/", 2))
-        return "the shell expands no ~ inside a spec, but it does $HOME";
+        return "the shell does not expand ~ inside a spec, so use $HOME";
     memcpy(spec->capture, value, strlen(value) + 1);
     return NULL;
 }
@@ -186,23 +151,23 @@ static const char *read_queue(const char *value, struct spec *spec)
     return NULL;
 }
 
-static const char *read_chance(const char *value, uint32_t *chance)
+static const char *read_probability(const char *value, uint32_t *probability)
 {
     uint64_t parts;
     if (!quantity_parse(value, NUMBER_PERCENT, 0, IMPAIR_CERTAIN, &parts))
-        return "a chance is 0, or 0.0001% to 100% with the percent sign";
-    *chance = (uint32_t)parts;
+        return "a probability is 0, or 0.0001% to 100% with the percent sign";
+    *probability = (uint32_t)parts;
     return NULL;
 }
 
 static const char *read_loss(const char *value, struct spec *spec)
 {
-    return read_chance(value, &spec->impairment.loss);
+    return read_probability(value, &spec->impairment.loss);
 }
 
 static const char *read_reorder(const char *value, struct spec *spec)
 {
-    return read_chance(value, &spec->impairment.reorder);
+    return read_probability(value, &spec->impairment.reorder);
 }
 
 static const char *read_seed(const char *value, struct spec *spec)
@@ -212,13 +177,7 @@ static const char *read_seed(const char *value, struct spec *spec)
     return NULL;
 }
 
-static const char *read_standard(const char *value, struct spec *spec)
-{
-    (void)value;
-    spec->standard = true;
-    return NULL;
-}
-
+#define FLAG(member) offsetof(struct spec, member)
 #define RING (1U << SPEC_RING)
 #define DEVICE (1U << SPEC_TAP | 1U << SPEC_TUN)
 #define MACHINE (1U << SPEC_VHOST | 1U << SPEC_STREAM)
@@ -228,26 +187,35 @@ static const char *read_standard(const char *value, struct spec *spec)
 #define ALL (OUTWARD | 1U << SPEC_LOOP)
 
 const struct spec_option spec_options[OPTION_COUNT] = {
-    [OPTION_ADDR] = {"addr", read_address, "192.0.2.2/24", ALL, true},
-    [OPTION_GW] = {"gw", read_gateway, "192.0.2.1", OUTWARD, true},
-    [OPTION_MAC] = {"mac", read_mac, "02:00:00:00:00:01", ETHERNET, false},
-    [OPTION_MTU] = {"mtu", read_mtu, "9000", ALL, false},
-    [OPTION_SG] = {"sg", read_scatter_gather, "off", ALL, false},
-    [OPTION_TSO] = {"tso", read_segmentation, "off", ALL, false},
-    [OPTION_CSUM] = {"csum", read_checksum, "off", ALL, false},
-    [OPTION_PCAP] = {"pcap", read_capture, "link.pcap", ALL, false},
-    [OPTION_DELAY] = {"delay", read_delay, "11ms", ALL, false},
-    [OPTION_RATE] = {"rate", read_rate, "100M", ALL, false},
-    [OPTION_QUEUE] = {"queue", read_queue, "256K", ALL, false},
-    [OPTION_LOSS] = {"loss", read_loss, "1%", ALL, false},
-    [OPTION_REORDER] = {"reorder", read_reorder, "1%", ALL, false},
-    [OPTION_SEED] = {"seed", read_seed, "7", ALL, false},
-    [OPTION_FD] = {"fd", read_descriptor, "3", DEVICE, false},
-    [OPTION_TXQUEUELEN] = {"txqueuelen", read_queue_length, "1000", DEVICE, false},
-    [OPTION_LISTEN] = {"listen", read_listen, NULL, RING | MACHINE, false},
-    [OPTION_CONNECT] = {"connect", read_connect, NULL, MACHINE, false},
-    [OPTION_RX_COPY] = {"rx-copy", read_receive_copy, NULL, RING, false},
-    [OPTION_STANDARD] = {"standard", read_standard, NULL, RING, false},
-    [OPTION_GUEST_MAC] = {"guest-mac", read_guest_mac, "00:16:3e:00:00:01", 1U << SPEC_XEN_BACK,
-                          false},
+    [OPTION_ADDR] = {"addr", read_address, "192.0.2.2/24", ALL, .repeatable = true},
+    [OPTION_GW] = {"gw", read_gateway, "192.0.2.1", OUTWARD, .repeatable = true},
+    [OPTION_MAC] = {"mac", read_mac, "02:00:00:00:00:01", .kinds = ETHERNET},
+    [OPTION_MTU] = {"mtu", read_mtu, "9000", .kinds = ALL},
+    [OPTION_SG] = {"sg", NULL, "off", ALL, .flag = FLAG(settings.scatter_gather)},
+    [OPTION_TSO] = {"tso", NULL, "off", ALL, .flag = FLAG(settings.segmentation)},
+    [OPTION_CSUM] = {"csum", NULL, "off", ALL, .flag = FLAG(settings.checksum)},
+    [OPTION_PCAP] = {"pcap", read_capture, "link.pcap", .kinds = ALL},
+    [OPTION_DELAY] = {"delay", read_delay, "11ms", .kinds = ALL},
+    [OPTION_RATE] = {"rate", read_rate, "100M", .kinds = ALL},
+    [OPTION_QUEUE] = {"queue", read_queue, "256K", .kinds = ALL},
+    [OPTION_LOSS] = {"loss", read_loss, "1%", .kinds = ALL},
+    [OPTION_REORDER] = {"reorder", read_reorder, "1%", .kinds = ALL},
+    [OPTION_SEED] = {"seed", read_seed, "7", .kinds = ALL},
+    [OPTION_FD] = {"fd", read_descriptor, "3", .kinds = DEVICE},
+    [OPTION_TXQUEUELEN] = {"txqueuelen", read_queue_length, "1000", .kinds = DEVICE},
+    [OPTION_LISTEN] = {"listen", read_listen, NULL, .kinds = RING | MACHINE},
+    [OPTION_CONNECT] = {"connect", NULL, NULL, MACHINE, .flag = FLAG(connect)},
+    [OPTION_RX_COPY] = {"rx-copy", NULL, NULL, RING, .flag = FLAG(receive_copy)},
+    [OPTION_STANDARD] = {"standard", NULL, NULL, RING, .flag = FLAG(standard)},
+    [OPTION_GUEST_MAC] = {"guest-mac", read_guest_mac, "00:16:3e:00:00:01",
+                          .kinds = 1U << SPEC_XEN_BACK},
 };
+
+const char *spec_option_read(const struct spec_option *option, const char *value, struct spec *spec)
+{
+    if (option->read)
+        return option->read(value, spec);
+    bool *flag = (bool *)((char *)spec + option->flag);
+    *flag = !value || !strcasecmp(value, "on");
+    return *flag || !strcasecmp(value, "off") ? NULL : "it is either on or off";
+}

@@ -31,13 +31,18 @@ enum spec_option_id {
 
 struct spec_option {
     const char *name;
-    /* Stores the value and returns NULL, or returns what is wrong with it. */
+    /* NULL for an option that only sets the bool at `flag`. */
     const char *(*read)(const char *value, struct spec *spec);
     const char *example; /* of a value; NULL if the option takes none */
     unsigned kinds;      /* a bit for each enum spec_kind that has it */
     bool repeatable;
+    size_t flag; /* an offset in struct spec */
 };
 
 extern const struct spec_option spec_options[OPTION_COUNT];
+
+/* Stores the value and returns NULL, or returns what is wrong with it. */
+const char *spec_option_read(const struct spec_option *option, const char *value,
+                             struct spec *spec);
 
 #endif

@@ -124,8 +124,7 @@ static int poll_descriptors(struct sheaf_loop *loop, uint64_t deadline)
 {
     const int ready = poller_collect(loop->poller, deadline);
     if (ready > 0) {
-        /* Drivers and the caller's handlers arm timers, which must not count from before a sleep.
-         */
+        /* Handlers arm timers, which must not count from before the sleep. */
         if (list_is_empty(&loop->stacks))
             loop->now = sheaf_now();
         LIST_EACH (node, &loop->stacks)

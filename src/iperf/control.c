@@ -67,7 +67,7 @@ bool control_check_timeout(struct control *control, struct timeout *timeout, uin
 static bool fail_socket(struct control *control, ptrdiff_t error)
 {
     control->peer_left = true;
-    return sockets_fail(control->session, "go on with the test with", &control->remote, (int)error);
+    return sockets_fail(control->session, "continue the test with", &control->remote, (int)error);
 }
 
 bool control_send_bytes(struct control *control, const void *bytes, size_t length)

@@ -169,7 +169,7 @@ void stdio_thread_flush(struct stdio_thread *thread)
         if (child == 0)
             finish_in_child(thread);
         if (child < 0)
-            log_message("the last of what arrived is lost: cannot fork: %s", strerror(errno));
+            log_message("the last received data is lost: cannot fork: %s", strerror(errno));
         return;
     }
 }

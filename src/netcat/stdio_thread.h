@@ -16,7 +16,7 @@ struct stdio_job {
     size_t length; /* a finished read: how many bytes it got, 0 at the end */
 };
 
-/* `fd` is STDIN_FILENO or STDOUT_FILENO. NULL on failure, which is noted in the session. */
+/* `fd` is STDIN_FILENO or STDOUT_FILENO. NULL on failure, which is left in the session. */
 struct stdio_thread *stdio_thread_new(struct session *session, int fd);
 
 /*
@@ -33,12 +33,12 @@ void stdio_thread_submit(struct stdio_thread *thread, struct stdio_job job);
 size_t stdio_thread_pending(const struct stdio_thread *thread);
 
 /*
- * Takes the oldest job if it is finished; finishing wakes the loop. A job that failed is noted in
+ * Takes the oldest job if it is finished; finishing wakes the loop. A job that failed is left in
  * the session and never comes back, nor do those after it, or after the end of stdin.
  */
 bool stdio_thread_collect(struct stdio_thread *thread, struct stdio_job *job);
 
-/* Whether a job has failed, which it also notes in the session. */
+/* Whether a job has failed, which it also leaves in the session. */
 bool stdio_thread_failed(const struct stdio_thread *thread);
 
 #endif

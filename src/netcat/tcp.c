@@ -41,7 +41,7 @@ struct relay {
 
     struct stdio_thread *output;
     uint8_t *output_memory;
-    uint8_t *rest;
+    uint8_t *unread;
     uint64_t received;
     size_t reads;
     bool reads_stopped;
@@ -55,7 +55,7 @@ static void free_if_unused(struct relay *relay)
         return;
     session_buffer_free(relay->session, relay->input_memory);
     free(relay->output_memory);
-    free(relay->rest);
+    free(relay->unread);
     free(relay);
 }
 
@@ -170,7 +170,7 @@ static void move_output(struct relay *relay)
 }
 
 /* Takes over all that the peer saw acknowledged, so that a reset loses none of it. */
-static void take_rest(struct relay *relay)
+static void take_unread(struct relay *relay)
 {
     relay->reads_stopped = true;
     for (size_t i = 0; i < OUTPUT_BLOCKS; i++)
@@ -178,12 +178,12 @@ static void take_rest(struct relay *relay)
     while (relay->reads > 0)
         sheaf_loop_run(relay->session->loop, 0);
     const size_t size = (size_t)(sockets_info(relay->socket).bytes_received - relay->received);
-    relay->rest = size > 0 ? malloc(size) : NULL;
-    if (size > 0 && relay->rest == NULL)
+    relay->unread = size > 0 ? malloc(size) : NULL;
+    if (size > 0 && relay->unread == NULL)
         fail_with(&relay->session->error, "out of memory");
-    const ptrdiff_t length = relay->rest ? sheaf_recv(relay->socket, relay->rest, size) : 0;
+    const ptrdiff_t length = relay->unread ? sheaf_recv(relay->socket, relay->unread, size) : 0;
     if (length > 0)
-        stdio_thread_submit(relay->output, (struct stdio_job){relay->rest, (size_t)length});
+        stdio_thread_submit(relay->output, (struct stdio_job){relay->unread, (size_t)length});
 }
 
 static bool exchange(struct relay *relay, uint64_t idle_limit)
@@ -252,7 +252,7 @@ static void run(struct relay *relay, uint64_t idle_limit)
     const bool delivered = exchange(relay, idle_limit);
     const uint64_t finished_at = sheaf_now();
     relay->session->is_quiet = delivered;
-    take_rest(relay);
+    take_unread(relay);
     session_report_link_downs(relay->session);
     relay->session->is_quiet = true;
     if (!delivered) {

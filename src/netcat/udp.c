@@ -15,7 +15,7 @@
 struct relay {
     struct session *session;
     struct sheaf_socket *socket;
-    struct sheaf_endpoint remote; /* port 0 until a listener hears from somebody */
+    struct sheaf_endpoint remote; /* port 0 until a listener has received a datagram */
     bool active;
 
     struct stdio_thread *input;

@@ -42,16 +42,16 @@ int unix_connector_open(struct unix_connector *connector, struct runtime *runtim
     *connector = (struct unix_connector){
         .runtime = runtime,
         .poller = poller,
-        .type = settings->messages ? SOCK_SEQPACKET : SOCK_STREAM,
+        .type = settings->seqpacket ? SOCK_SEQPACKET : SOCK_STREAM,
         .listener.fd = -1,
         .watch.ready = listener_ready,
         .retry.fire = retry_due,
         .retry_delay = RETRY_FIRST,
-        .is_due = settings->calls,
+        .is_due = settings->connects,
         .became_due = settings->became_due,
     };
     int result = unix_address_init(&connector->address, settings->path, error);
-    if (result || settings->calls)
+    if (result || settings->connects)
         return result;
     result = unix_listen(&connector->listener, &connector->address, connector->type, error);
     if (result)

@@ -13,8 +13,8 @@ struct unix_connector;
 
 struct unix_connector_settings {
     const char *path;
-    bool calls;    /* connect, since the peer listens */
-    bool messages; /* SOCK_SEQPACKET in place of SOCK_STREAM */
+    bool connects;  /* the peer listens, and we do not */
+    bool seqpacket; /* SOCK_SEQPACKET in place of SOCK_STREAM */
     /* Called when `is_due` turns true after the opening, for an owner that does not poll it. */
     void (*became_due)(struct unix_connector *connector);
 };

@@ -1,4 +1,3 @@
-/* The descriptors of a process that serves in the background. */
 #include "process/descriptors.h"
 
 #include <dirent.h>

@@ -25,12 +25,12 @@ struct cause {
 static struct {
     void (*take)(void *context, const char *line);
     void *context;
-} diversion;
+} redirection;
 
 void log_redirect(void (*take)(void *context, const char *line), void *context)
 {
-    diversion.take = take;
-    diversion.context = context;
+    redirection.take = take;
+    redirection.context = context;
 }
 
 void log_message(const char *format, ...)
@@ -41,35 +41,35 @@ void log_message(const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     make_printable(line);
-    if (diversion.take)
-        diversion.take(diversion.context, line);
+    if (redirection.take)
+        redirection.take(redirection.context, line);
     else
         fprintf(stderr, "sheaf: %s\n", line);
 }
 
 void log_rate_limited(const char *format, ...)
 {
-    static uint64_t paid_until;
-    static size_t left_out;
+    static uint64_t budget_used_until;
+    static size_t suppressed;
     const uint64_t now = sheaf_now();
-    if (paid_until > now + BURST_LINES * LINE_INTERVAL) {
-        left_out++;
+    if (budget_used_until > now + BURST_LINES * LINE_INTERVAL) {
+        suppressed++;
         return;
     }
-    paid_until = MAX(paid_until, now) + LINE_INTERVAL;
+    budget_used_until = MAX(budget_used_until, now) + LINE_INTERVAL;
     char line[LINE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    if (left_out)
-        log_message("%s (%zu such lines were left out)", line, left_out);
+    if (suppressed)
+        log_message("%s (%zu such lines were left out)", line, suppressed);
     else
         log_message("%s", line);
-    left_out = 0;
+    suppressed = 0;
 }
 
-/* The cause that was met longest ago gives way. */
+/* A new cause replaces the one that was seen longest ago. */
 static bool is_new_cause(const char *text)
 {
     static struct cause causes[CAUSES_MAX];

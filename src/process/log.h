@@ -4,6 +4,7 @@
 
 #include "os/error.h"
 
+/* The exit status of the process. */
 enum status {
     STATUS_DONE,
     STATUS_FAILED,
@@ -20,12 +21,12 @@ __attribute__((format(printf, 1, 2))) void log_message(const char *format, ...);
 __attribute__((format(printf, 1, 2))) void log_rate_limited(const char *format, ...);
 
 /*
- * For a trouble that recurs with every retry. It is told once for each `cause`, and again only
+ * For an error that recurs with every retry. It is printed once for each `cause`, and again only
  * after a minute without it. All ways of running out of descriptors are one cause.
  */
 void log_once(const char *what, const char *cause);
 
-/* Hands log_message()'s lines to `take`, without prefix or end. NULL brings stderr back. */
+/* Passes each line to `take` instead, without prefix or newline. NULL brings stderr back. */
 void log_redirect(void (*take)(void *context, const char *line), void *context);
 
 #endif

@@ -43,8 +43,9 @@ static bool is_loopback(const struct sheaf_endpoint *endpoint)
 static const char *cure_for_loopback(const struct sheaf_endpoint *remote)
 {
     return sheaf_address_is_ipv4(&remote->address)
-               ? "that is this process itself, not Linux, and needs --link loop"
-               : "that is this process itself, not Linux, and needs --link loop with an MTU of "
+               ? "that address is this process itself, not Linux, and needs --link loop"
+               : "that address is this process itself, not Linux, and needs --link loop with an "
+                 "MTU of "
                  "1280 or more";
 }
 
@@ -154,7 +155,8 @@ struct sheaf_tcp_info sockets_info(const struct sheaf_socket *socket)
     return info;
 }
 
-/* One window is in flight. The second covers slow start, and repairs, when no write completes. */
+/* One window is in flight. The second is for slow start and loss recovery, when no write completes.
+ */
 uint64_t sockets_send_target(const struct sheaf_socket *socket)
 {
     const struct sheaf_tcp_info info = sockets_info(socket);

@@ -1,4 +1,3 @@
-/* Asks a running Sheaf for its figures. */
 #include "stat/client.h"
 
 #include <errno.h>
@@ -6,10 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "os/clock.h"
 #include "os/printable.h"
 #include "stat/discovery.h"
 
-#define PATIENCE_SECONDS 10
+#define TIMEOUT_SECONDS 10
 
 static bool is_readable_by(int fd, uint64_t deadline)
 {
@@ -18,7 +18,7 @@ static bool is_readable_by(int fd, uint64_t deadline)
     do {
         const uint64_t now = sheaf_now();
         const uint64_t left = deadline - MIN(now, deadline);
-        const struct timespec wait = {(time_t)(left / SECOND), (long)(left % SECOND)};
+        const struct timespec wait = timespec_of(left);
         ready = ppoll(&polled, 1, &wait, NULL);
     } while (ready < 0 && errno == EINTR);
     return ready > 0;
@@ -34,11 +34,11 @@ static bool refuse_version(struct stat_client *client)
 /* Returns the whole length of the next message, or 0 on failure. */
 static size_t receive(struct stat_client *client, void *message, size_t size)
 {
-    if (!is_readable_by(client->fd, sheaf_now() + PATIENCE_SECONDS * SECOND)) {
+    if (!is_readable_by(client->fd, sheaf_now() + TIMEOUT_SECONDS * SECOND)) {
         fail_with(&client->error,
                   "process %d did not answer in %d s; check whether it is stopped, or out of "
                   "descriptors",
-                  client->pid, PATIENCE_SECONDS);
+                  client->pid, TIMEOUT_SECONDS);
         return 0;
     }
     const ssize_t length = recv(client->fd, message, size, MSG_TRUNC);
@@ -50,18 +50,18 @@ bool stat_client_open(struct stat_client *client, pid_t pid)
 {
     *client = (struct stat_client){.pid = pid};
     client->fd = stat_connect(pid, &client->error);
-    struct stat_hello greeting = {0};
-    if (client->fd < 0 || receive(client, &greeting, sizeof greeting) == 0)
+    struct stat_hello hello = {0};
+    if (client->fd < 0 || receive(client, &hello, sizeof hello) == 0)
         return false;
-    if (greeting.version != STAT_VERSION)
+    if (hello.version != STAT_VERSION)
         return refuse_version(client);
-    if (greeting.verdict == STAT_FULL)
+    if (hello.status == STAT_FULL)
         return fail_with(&client->error, "process %d has its limit of %d readers; stop one of them",
                          pid, STAT_READERS_MAX);
-    return greeting.verdict == STAT_ACCEPTED ||
+    return hello.status == STAT_ACCEPTED ||
            fail_with(&client->error,
                      "process %d cannot tell you from other users; start it in a user namespace "
-                     "that maps you, and not to nobody",
+                     "that maps you to a user other than nobody",
                      pid);
 }
 
@@ -78,8 +78,8 @@ bool stat_client_sleep(struct stat_client *client, uint64_t deadline)
 }
 
 /* Sets `size` to that of the records in the answer, which are whole ones of `record_size`. */
-static bool ask(struct stat_client *client, const struct stat_request *request,
-                struct stat_answer *answer, size_t record_size, size_t *size)
+static bool request_page(struct stat_client *client, const struct stat_request *request,
+                         struct stat_answer *answer, size_t record_size, size_t *size)
 {
     /* If this fails, the process has closed its end, which the next call finds. */
     (void)send(client->fd, request, sizeof *request, MSG_NOSIGNAL);
@@ -101,8 +101,8 @@ bool stat_client_totals(struct stat_client *client, struct stat_totals *totals)
 {
     struct stat_answer answer = {0};
     size_t size = 0;
-    if (!ask(client, &(struct stat_request){.subject = STAT_TOTALS}, &answer, sizeof *totals,
-             &size))
+    if (!request_page(client, &(struct stat_request){.subject = STAT_TOTALS}, &answer,
+                      sizeof *totals, &size))
         return false;
     *totals = answer.totals;
     for (size_t i = 0; i < STAT_COUNTERS_MAX; i++)
@@ -126,7 +126,7 @@ static bool fetch(struct stat_client *client, enum stat_subject subject, size_t 
             *list = (struct stat_list){larger, list->count, room};
         }
         size_t size = 0;
-        if (!ask(client, &request, &answer, record_size, &size))
+        if (!request_page(client, &request, &answer, record_size, &size))
             return false;
         memcpy((char *)list->items + used, (char *)&answer + STAT_ANSWER_HEAD, size);
         list->count += size / record_size;

@@ -1,4 +1,4 @@
-/* Asks a running Sheaf for its figures. Every text that comes back is ended and printable. */
+/* Reads the statistics of a running Sheaf. Every string in them is terminated and printable. */
 #ifndef STAT_CLIENT_H
 #define STAT_CLIENT_H
 
@@ -9,7 +9,7 @@
 struct stat_client {
     pid_t pid;
     int fd;
-    bool ended; /* the process has */
+    bool ended; /* the process has exited */
     struct sheaf_error error;
 };
 
@@ -20,7 +20,7 @@ struct stat_list {
     size_t room; /* in bytes */
 };
 
-/* stat_client_close() follows, whatever this returns. */
+/* stat_client_close() must follow, whatever this returns. */
 bool stat_client_open(struct stat_client *client, pid_t pid);
 void stat_client_close(struct stat_client *client);
 

@@ -96,8 +96,9 @@ static int socket_in_network_of(pid_t pid)
     return result;
 }
 
-/* Takes `fd`, which may be a negated errno, and returns it connected. -ENOENT for an impostor. */
-static int dial(int fd, const struct process *process, uint64_t key)
+/* Takes `fd`, which may be a negated errno, and returns it connected. -ENOENT if another process
+ * has the name. */
+static int connect_and_verify(int fd, const struct process *process, uint64_t key)
 {
     if (fd < 0)
         return fd;
@@ -116,17 +117,17 @@ static int dial(int fd, const struct process *process, uint64_t key)
     return result;
 }
 
-static int dial_here_or_there(const struct process *process, uint64_t key)
+static int connect_in_either_namespace(const struct process *process, uint64_t key)
 {
     const int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
-    const int here = dial(fd < 0 ? -errno : fd, process, key);
+    const int here = connect_and_verify(fd < 0 ? -errno : fd, process, key);
     if (here >= 0)
         return here;
-    const int there = dial(socket_in_network_of(process->pid), process, key);
+    const int there = connect_and_verify(socket_in_network_of(process->pid), process, key);
     return there == -EPERM && here != -ECONNREFUSED ? here : there;
 }
 
-/* -ENOENT if the process serves nobody, -EPERM if its network namespace is closed to us. */
+/* -ENOENT if the process has no such socket, -EPERM if its network namespace is closed to us. */
 static int connect_to(const struct process *process)
 {
     FILE *sockets = fopen(proc_path(process->pid, "net/unix").text, "re");
@@ -139,7 +140,8 @@ static int connect_to(const struct process *process)
         const char *name = strstr(line, start);
         if (!name)
             continue;
-        const int fd = dial_here_or_there(process, strtoull(name + strlen(start), NULL, 16));
+        const int fd =
+            connect_in_either_namespace(process, strtoull(name + strlen(start), NULL, 16));
         if (fd != -ENOENT && fd != -ECONNREFUSED)
             result = fd;
     }
@@ -200,7 +202,8 @@ static void explain(int result, pid_t pid, struct sheaf_error *error)
                   "in there",
                   pid);
     else if (result == -EAGAIN)
-        fail_with(error, "process %d takes no more callers; check whether it is stopped", pid);
+        fail_with(error, "process %d accepts no more connections; check whether it is stopped",
+                  pid);
     else
         fail_with(error, "cannot reach process %d: %s", pid, strerror(-result));
 }

@@ -1,4 +1,4 @@
-/* Finds the running Sheafs of this user, in whichever network namespace, and connects to them. */
+/* Finds the running Sheaf processes of our user, and connects to their statistics sockets. */
 #ifndef STAT_DISCOVERY_H
 #define STAT_DISCOVERY_H
 

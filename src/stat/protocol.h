@@ -1,6 +1,6 @@
 /*
- * What passes between a running Sheaf and `sheaf stat`. The server greets, and then answers each
- * request with one message of bounded size, so it keeps nothing for a reader but its socket.
+ * Defines the messages between a running Sheaf and `sheaf stat`. The server sends a hello, and then
+ * answers each request with one message of bounded size, so it keeps no state for a reader.
  */
 #ifndef STAT_PROTOCOL_H
 #define STAT_PROTOCOL_H
@@ -13,8 +13,7 @@
 
 #include "api/link_types.h"
 
-/* The socket's abstract name is this, with the process id, and then digits that nobody can guess.
- */
+/* The socket's abstract name starts with this, with the process id. Random digits follow. */
 #define STAT_NAME_START "sheaf-stat/%ld/"
 
 #define STAT_VERSION 1 /* raise it with any change below */
@@ -31,7 +30,7 @@ enum stat_status {
 
 struct stat_hello {
     uint32_t version;
-    uint32_t verdict; /* enum stat_status */
+    uint32_t status; /* enum stat_status */
 };
 
 enum stat_subject {
@@ -43,7 +42,7 @@ enum stat_subject {
 /* Zeros in a request mean the start of a list, and in an answer its end. */
 struct stat_cursor {
     uint32_t stack; /* the least number of a stack that is left */
-    uint32_t place;
+    uint32_t position;
 };
 
 struct stat_request {

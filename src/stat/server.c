@@ -1,4 +1,4 @@
-/* Admits the readers of `sheaf stat`, and bounds what they can cost. */
+/* Accepts readers, and limits the share of the loop's time that they can use. */
 #include "stat/server.h"
 
 #include <errno.h>
@@ -13,11 +13,11 @@
 
 #define BACKLOG 64
 
-/* Readers get one part in this many of the loop's time, and may be a little in debt. */
+/* Readers get one part in this many of the loop's time, plus a small burst. */
 #define TIME_SHARE 20
-#define DEBT_MAX (20 * MILLISECOND)
-#define WAKE_COST (5 * MICROSECOND) /* of the loop's look at its descriptors */
-#define COST_MAX MILLISECOND        /* a turn that takes longer has lost the CPU */
+#define BURST_MAX (20 * MILLISECOND)
+#define WAKE_COST (5 * MICROSECOND) /* of the loop's epoll_wait() */
+#define COST_MAX MILLISECOND        /* a request that takes longer was preempted */
 #define ACCEPT_RETRY (100 * MILLISECOND)
 
 /* A descriptor is open while it has a watch. */
@@ -30,8 +30,8 @@ struct watched {
 struct stat_server {
     struct sheaf_loop *loop;
     uid_t user;
-    bool users_alike;
-    uint64_t paid_at; /* when the time that readers have had is made up for */
+    bool is_user_ambiguous;
+    uint64_t budget_used_until; /* each request moves it on by TIME_SHARE times its cost */
     struct watched listener;
     struct timer resume;
     struct watched readers[STAT_READERS_MAX];
@@ -61,8 +61,8 @@ static void stop_watching(struct watched *watched)
     watched->watch = NULL;
 }
 
-/* Hears nobody until then, or everybody again for NEVER. */
-static void rest_until(struct stat_server *server, uint64_t time)
+/* Ignores all readers until then, or resumes for NEVER. */
+static void pause_until(struct stat_server *server, uint64_t time)
 {
     const unsigned events = time == NEVER ? SHEAF_READABLE : 0;
     for (size_t i = 0; i < STAT_READERS_MAX; i++) {
@@ -76,18 +76,19 @@ static void rest_until(struct stat_server *server, uint64_t time)
 
 static void resume(struct timer *timer)
 {
-    rest_until(CONTAINER_OF(timer, struct stat_server, resume), NEVER);
+    pause_until(CONTAINER_OF(timer, struct stat_server, resume), NEVER);
 }
 
 static void charge(struct stat_server *server, uint64_t start)
 {
     const uint64_t cost = WAKE_COST + sheaf_now() - start;
-    server->paid_at = MAX(server->paid_at, start) + MIN(cost, COST_MAX) * TIME_SHARE;
-    if (server->paid_at > start + DEBT_MAX)
-        rest_until(server, server->paid_at);
+    server->budget_used_until =
+        MAX(server->budget_used_until, start) + MIN(cost, COST_MAX) * TIME_SHARE;
+    if (server->budget_used_until > start + BURST_MAX)
+        pause_until(server, server->budget_used_until);
 }
 
-/* An honest reader takes each answer before it asks again, so its socket is never full. */
+/* A well-behaved reader takes each answer before it asks again, so its socket is never full. */
 static bool send_whole(int fd, const void *message, size_t size)
 {
     return send(fd, message, size, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
@@ -111,7 +112,7 @@ static void on_request(int fd, unsigned events, void *context)
     charge(reader->server, start);
 }
 
-static struct watched *vacancy(struct stat_server *server)
+static struct watched *free_slot(struct stat_server *server)
 {
     for (size_t i = 0; i < STAT_READERS_MAX; i++) {
         if (!server->readers[i].watch)
@@ -120,31 +121,31 @@ static struct watched *vacancy(struct stat_server *server)
     return NULL;
 }
 
-/* Takes `fd`. A stranger hears nothing. */
-static void greet(struct stat_server *server, int fd)
+/* Takes `fd`. Another user is sent nothing. */
+static void add_reader(struct stat_server *server, int fd)
 {
-    struct watched *reader = vacancy(server);
-    const struct stat_hello greeting = {STAT_VERSION, server->users_alike ? STAT_USER_AMBIGUOUS
-                                                      : reader            ? STAT_ACCEPTED
-                                                                          : STAT_FULL};
-    if (user_is_peer(server->user, fd) && send_whole(fd, &greeting, sizeof greeting) &&
-        greeting.verdict == STAT_ACCEPTED)
+    struct watched *reader = free_slot(server);
+    const struct stat_hello hello = {STAT_VERSION, server->is_user_ambiguous ? STAT_USER_AMBIGUOUS
+                                                   : reader                  ? STAT_ACCEPTED
+                                                                             : STAT_FULL};
+    if (user_is_peer(server->user, fd) && send_whole(fd, &hello, sizeof hello) &&
+        hello.status == STAT_ACCEPTED)
         start_watching(server, reader, fd, on_request);
     else
         close(fd);
 }
 
-static void on_caller(int fd, unsigned events, void *context)
+static void on_listener(int fd, unsigned events, void *context)
 {
     (void)events;
     struct stat_server *server = ((struct watched *)context)->server;
     const uint64_t start = sheaf_now();
-    const int caller = internal_fd(accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (caller >= 0) {
-        greet(server, caller);
+    const int accepted = internal_fd(accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (accepted >= 0) {
+        add_reader(server, accepted);
         charge(server, start);
     } else if (errno != EAGAIN) {
-        rest_until(server, start + ACCEPT_RETRY);
+        pause_until(server, start + ACCEPT_RETRY);
     }
 }
 
@@ -161,9 +162,9 @@ static int open_listener(void)
         return -errno;
     if (bind(fd, (const struct sockaddr *)&address, length) == 0 && listen(fd, BACKLOG) == 0)
         return fd;
-    const int failure = -errno;
+    const int result = -errno;
     close(fd);
-    return failure;
+    return result;
 }
 
 int stat_server_new(struct sheaf_loop *loop, struct stat_server **server)
@@ -173,10 +174,10 @@ int stat_server_new(struct sheaf_loop *loop, struct stat_server **server)
         return -ENOMEM;
     made->loop = loop;
     made->user = geteuid();
-    made->users_alike = user_is_ambiguous(made->user);
+    made->is_user_ambiguous = user_is_ambiguous(made->user);
     list_init(&made->sources.present);
     made->resume.fire = resume;
-    const int result = start_watching(made, &made->listener, open_listener(), on_caller);
+    const int result = start_watching(made, &made->listener, open_listener(), on_listener);
     if (result == 0)
         *server = made;
     else
@@ -204,6 +205,6 @@ void stat_server_add(struct stat_server *server, struct stat_source *source,
 
 void stat_server_remove(struct stat_server *server, struct stat_source *source)
 {
-    stat_add_counts(&server->sources.departed, source->stack);
+    stat_add_counts(&server->sources.removed, source->stack);
     list_remove(&source->node);
 }

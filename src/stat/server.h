@@ -1,9 +1,10 @@
 /*
- * The side of `sheaf stat` that runs in the process being watched. It listens on an abstract Unix
- * socket, which leaves no file behind and which other network namespaces cannot reach.
+ * Serves statistics to `sheaf stat`, from inside the process that is being watched. It listens on
+ * an abstract Unix socket, which leaves no file behind and which other network namespaces cannot
+ * reach.
  *
  * Once it is made it opens no file. Beside the loop's system calls it then uses accept4,
- * getsockopt(SO_PEERCRED), recvfrom, sendto, timerfd_settime and close.
+ * getsockopt(SO_PEERCRED), recvfrom, sendto and close.
  */
 #ifndef STAT_SERVER_H
 #define STAT_SERVER_H
@@ -14,7 +15,7 @@
 
 struct stat_server;
 
-/* A stack that is on show. Embed it. */
+/* A stack whose statistics are served. Embed it. */
 struct stat_source {
     struct list_node node;
     struct sheaf_stack *stack;
@@ -23,8 +24,8 @@ struct stat_source {
 
 /*
  * Call it in the process that runs the loop, in its final user namespace, while /proc is readable.
- * There the user must be mapped, and not to the overflow id (65534), as which strangers appear:
- * otherwise every reader is refused. Returns 0 or -errno.
+ * There the user must be mapped, and not to the overflow id (65534), as which unmapped users
+ * appear: otherwise every reader is refused. Returns 0 or -errno.
  */
 int stat_server_new(struct sheaf_loop *loop, struct stat_server **server);
 

@@ -1,4 +1,3 @@
-/* Reads the stacks that are on show, for one request of `sheaf stat`. */
 #include "stat/snapshot.h"
 
 #include "api/links.h"
@@ -37,7 +36,7 @@ void stat_add_counts(struct stat_totals *totals, const struct sheaf_stack *stack
 
 static size_t answer_totals(const struct stat_sources *sources, struct stat_totals *totals)
 {
-    *totals = sources->departed;
+    *totals = sources->removed;
     totals->time = sheaf_now();
     LIST_EACH (node, &sources->present) {
         const struct sheaf_stack *stack = CONTAINER_OF(node, struct stat_source, node)->stack;
@@ -64,16 +63,16 @@ static struct stat_link describe_link(const struct sheaf_link *attached, uint32_
 }
 
 /* Like the next, this returns the bytes that it filled, and leaves `place` 0 after the last. */
-static size_t list_links(const struct stat_source *source, uint32_t *place,
+static size_t list_links(const struct stat_source *source, uint32_t *position,
                          struct stat_link *records)
 {
     const struct sheaf_link *link = stack_next_link(source->stack, NULL);
-    for (uint32_t skipped = 0; link && skipped < *place; skipped++)
+    for (uint32_t skipped = 0; link && skipped < *position; skipped++)
         link = stack_next_link(source->stack, link);
     uint32_t count = 0;
     for (; link && count < STAT_LINKS_AT_ONCE; link = stack_next_link(source->stack, link))
         records[count++] = describe_link(link, source->number);
-    *place = link ? *place + count : 0;
+    *position = link ? *position + count : 0;
     return count * sizeof *records;
 }
 
@@ -94,12 +93,12 @@ static struct stat_connection describe_connection(const struct sheaf_socket *soc
     return record;
 }
 
-static size_t list_connections(const struct stat_source *source, uint32_t *place,
+static size_t list_connections(const struct stat_source *source, uint32_t *position,
                                struct stat_connection *records)
 {
     const struct sheaf_socket *sockets[STAT_CONNECTIONS_AT_ONCE];
     const size_t count =
-        stack_list_connections(source->stack, place, sockets, ARRAY_LENGTH(sockets));
+        stack_list_connections(source->stack, position, sockets, ARRAY_LENGTH(sockets));
     for (size_t i = 0; i < count; i++)
         records[i] = describe_connection(sockets[i], source->number);
     return count * sizeof *records;
@@ -112,11 +111,12 @@ static size_t answer_list(const struct stat_sources *sources, const struct stat_
         const struct stat_source *source = CONTAINER_OF(node, struct stat_source, node);
         if (source->number < request->from.stack)
             continue;
-        uint32_t place = source->number == request->from.stack ? request->from.place : 0;
+        uint32_t position = source->number == request->from.stack ? request->from.position : 0;
         const size_t size = request->subject == STAT_LINKS
-                                ? list_links(source, &place, answer->links)
-                                : list_connections(source, &place, answer->connections);
-        answer->next = (struct stat_cursor){place ? source->number : source->number + 1, place};
+                                ? list_links(source, &position, answer->links)
+                                : list_connections(source, &position, answer->connections);
+        answer->next =
+            (struct stat_cursor){position ? source->number : source->number + 1, position};
         return size;
     }
     return 0;

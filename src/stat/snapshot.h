@@ -1,4 +1,6 @@
-/* Reads the stacks that are on show, for one request of `sheaf stat`. */
+/*
+ * Collects the totals, links or connections of the stacks, to answer one request of `sheaf stat`.
+ */
 #ifndef STAT_SNAPSHOT_H
 #define STAT_SNAPSHOT_H
 
@@ -8,7 +10,7 @@
 struct stat_sources {
     struct list present; /* by rising number */
     uint32_t last_number;
-    struct stat_totals departed;
+    struct stat_totals removed;
 };
 
 /* Adds what the stack has counted, but not what it holds just now. */

@@ -13,20 +13,20 @@
 #include "support/counter.h"
 
 #define SIZE (64 * KIB)
-#define PATIENCE (30 * SECOND)
+#define TIMEOUT (30 * SECOND)
 
-static struct scene {
+static struct fixture {
     struct sheaf_loop *loop;
     struct sheaf_stack *stack;
     struct sheaf_socket *sender;
     struct sheaf_socket *receiver;
     ptrdiff_t result;
     uint8_t round;
-} scene;
+} fixture;
 
 static void step(void)
 {
-    assert_true(sheaf_loop_run(scene.loop, sheaf_now() + PATIENCE) > 0);
+    assert_true(sheaf_loop_run(fixture.loop, sheaf_now() + TIMEOUT) > 0);
 }
 
 static void begin(uint64_t flags)
@@ -35,42 +35,42 @@ static void begin(uint64_t flags)
     struct sheaf_endpoint server = {.port = 80};
     struct sheaf_link *link;
     struct sheaf_socket *listener;
-    scene = (struct scene){0};
-    assert_int_equal(sheaf_loop_new(&scene.loop), 0);
-    assert_int_equal(sheaf_loop_new_stack(scene.loop, &options, &scene.stack), 0);
-    assert_int_equal(sheaf_link_open(scene.stack, "loop,addr=192.0.2.1/24", &link, NULL), 0);
-    assert_int_equal(sheaf_socket_new(scene.stack, SHEAF_TCP, &listener), 0);
-    assert_int_equal(sheaf_socket_new(scene.stack, SHEAF_TCP, &scene.sender), 0);
+    fixture = (struct fixture){0};
+    assert_int_equal(sheaf_loop_new(&fixture.loop), 0);
+    assert_int_equal(sheaf_loop_new_stack(fixture.loop, &options, &fixture.stack), 0);
+    assert_int_equal(sheaf_link_open(fixture.stack, "loop,addr=192.0.2.1/24", &link, NULL), 0);
+    assert_int_equal(sheaf_socket_new(fixture.stack, SHEAF_TCP, &listener), 0);
+    assert_int_equal(sheaf_socket_new(fixture.stack, SHEAF_TCP, &fixture.sender), 0);
     assert_int_equal(sheaf_bind(listener, &server), 0);
     assert_int_equal(sheaf_listen(listener, 1), 0);
     assert_int_equal(sheaf_address_parse("192.0.2.1", &server.address), 0);
-    assert_int_equal(sheaf_connect(scene.sender, &server), 0);
-    while (sheaf_accept(listener, &scene.receiver) == -EAGAIN)
+    assert_int_equal(sheaf_connect(fixture.sender, &server), 0);
+    while (sheaf_accept(listener, &fixture.receiver) == -EAGAIN)
         step();
 }
 
-static void note_result(const struct sheaf_completion *completion, void *context)
+static void record_result(const struct sheaf_completion *completion, void *context)
 {
     (void)context;
-    scene.result = completion->result;
+    fixture.result = completion->result;
 }
 
 static void post(uint8_t *buffer)
 {
-    scene.result = 0;
-    assert_int_equal(sheaf_post_read(scene.receiver, buffer, SIZE, note_result, NULL), 0);
+    fixture.result = 0;
+    assert_int_equal(sheaf_post_read(fixture.receiver, buffer, SIZE, record_result, NULL), 0);
 }
 
 /* Each round's bytes differ from the last's. */
 static void receive_into(uint8_t *buffer)
 {
     uint8_t message[10000];
-    memset(message, ++scene.round, sizeof message);
+    memset(message, ++fixture.round, sizeof message);
     post(buffer);
-    assert_int_equal(sheaf_send(scene.sender, message, sizeof message), sizeof message);
-    while (!scene.result)
+    assert_int_equal(sheaf_send(fixture.sender, message, sizeof message), sizeof message);
+    while (!fixture.result)
         step();
-    assert_int_equal(scene.result, sizeof message);
+    assert_int_equal(fixture.result, sizeof message);
     assert_memory_equal(buffer, message, sizeof message);
 }
 
@@ -113,8 +113,8 @@ static void a_posted_buffer_is_faulted_in_unless_wiring_is_off(void **state)
         begin(off ? SHEAF_STACK_NO_WIRING : 0);
         post(buffer);
         assert_int_equal(resident(buffer), off ? 0 : SIZE);
-        assert_int_equal(counter_of(scene.stack, "wired_misses"), !off);
-        sheaf_loop_free(scene.loop);
+        assert_int_equal(counter_of(fixture.stack, "wired_misses"), !off);
+        sheaf_loop_free(fixture.loop);
         munmap(buffer, SIZE);
     }
 }
@@ -133,7 +133,7 @@ static void the_callers_own_use_of_the_memory_is_undisturbed(void **state)
     receive_into(buffer);
     /* The sanitizers turn mlock() itself into nothing. */
     assert_int_equal(mlock2(buffer, SIZE, MLOCK_ONFAULT), 0);
-    sheaf_loop_free(scene.loop);
+    sheaf_loop_free(fixture.loop);
     assert_int_equal(status_of("VmLck:"), SIZE);
     munmap(buffer, 8 * SIZE);
 }
@@ -146,15 +146,15 @@ static void munmap_then_mmap_at_the_same_address_is_a_harmless_hit(void **state)
     receive_into(buffer);
     munmap(buffer, SIZE);
     receive_into(map_at(buffer, SIZE));
-    assert_int_equal(counter_of(scene.stack, "wired_hits"), 1);
+    assert_int_equal(counter_of(fixture.stack, "wired_hits"), 1);
     assert_true(resident(buffer) < SIZE || getpagesize() >= (int)SIZE);
 
-    sheaf_memory_changed(scene.stack);
+    sheaf_memory_changed(fixture.stack);
     receive_into(buffer);
-    assert_int_equal(counter_of(scene.stack, "wired_misses"), 2);
+    assert_int_equal(counter_of(fixture.stack, "wired_misses"), 2);
     assert_int_equal(resident(buffer), SIZE);
     munmap(buffer, SIZE);
-    sheaf_loop_free(scene.loop);
+    sheaf_loop_free(fixture.loop);
 }
 
 /* ASan would otherwise keep a freed address out of use. */
@@ -173,8 +173,8 @@ static void free_then_malloc_at_the_same_address_is_a_harmless_hit(void **state)
         receive_into(buffer);
         free(buffer);
     }
-    assert_in_range(counter_of(scene.stack, "wired_hits"), 1, 9);
-    sheaf_loop_free(scene.loop);
+    assert_in_range(counter_of(fixture.stack, "wired_hits"), 1, 9);
+    sheaf_loop_free(fixture.loop);
 }
 
 /* An io_uring, for one, interrupts its maker some 20 ms after it is closed. */
@@ -184,10 +184,10 @@ static void no_wait_is_interrupted_after_a_loop_is_freed(void **state)
     uint8_t *buffer = map_at(NULL, SIZE);
     begin(0);
     receive_into(buffer);
-    sheaf_loop_free(scene.loop);
-    assert_int_equal(sheaf_loop_new(&scene.loop), 0);
-    assert_int_equal(sheaf_loop_run(scene.loop, sheaf_now() + 300 * MILLISECOND), 0);
-    sheaf_loop_free(scene.loop);
+    sheaf_loop_free(fixture.loop);
+    assert_int_equal(sheaf_loop_new(&fixture.loop), 0);
+    assert_int_equal(sheaf_loop_run(fixture.loop, sheaf_now() + 300 * MILLISECOND), 0);
+    sheaf_loop_free(fixture.loop);
     munmap(buffer, SIZE);
 }
 

@@ -1,5 +1,5 @@
 /* How spinning is given up, and taken up again. */
-#include "event/busy_poll.h"
+#include "event/loop.h"
 #include "support/check.h"
 
 /* Returns how many of the waits spun. */
@@ -28,7 +28,7 @@ static void a_stray_miss_changes_nothing(void **state)
     }
 }
 
-static void spinning_in_vain_dwindles_but_never_ends(void **state)
+static void misses_make_spinning_rare_but_never_stop_it(void **state)
 {
     struct spin spin = {0};
     (void)state;
@@ -45,12 +45,56 @@ static void one_hit_brings_spinning_back(void **state)
     assert_int_equal(wait_often(&spin, 1000, true), 1000);
 }
 
+struct check {
+    int result;
+    unsigned calls;
+};
+
+static int answer_check(void *context, bool ask_kernel)
+{
+    struct check *check = context;
+    assert_true(ask_kernel); /* as always while an answer is expected */
+    check->calls++;
+    return check->result;
+}
+
+/* Returns how often the check was called. */
+static unsigned busy_poll(struct sheaf_loop *loop, int result)
+{
+    struct check check = {.result = result};
+    loop_expect_answer(loop);
+    assert_int_equal(loop_busy_poll(loop, NEVER, answer_check, &check), 0);
+    return check.calls;
+}
+
+static void a_check_ends_a_spin_as_a_hit_or_without_effect(void **state)
+{
+    static const struct {
+        int result;
+        unsigned misses;
+    } cases[] = {{0, 1}, {-1, 1}, {1, 0}};
+    struct sheaf_loop *loop;
+    struct sheaf_wakeup *wakeup;
+    (void)state;
+    assert_int_equal(sheaf_loop_new(&loop), 0);
+    assert_int_equal(sheaf_wakeup_new(loop, NULL, NULL, &wakeup), 0);
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        assert_int_equal(busy_poll(loop, 1), 0); /* it spins only after work */
+        sheaf_wakeup_send(wakeup);
+        assert_int_equal(sheaf_loop_run(loop, 0), 1);
+        assert_in_range(busy_poll(loop, cases[i].result), 1, cases[i].result ? 1 : UINT32_MAX);
+        assert_int_equal(loop->spin.misses, cases[i].misses);
+    }
+    sheaf_loop_free(loop);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stray_miss_changes_nothing),
-        cmocka_unit_test(spinning_in_vain_dwindles_but_never_ends),
+        cmocka_unit_test(misses_make_spinning_rare_but_never_stop_it),
         cmocka_unit_test(one_hit_brings_spinning_back),
+        cmocka_unit_test(a_check_ends_a_spin_as_a_hit_or_without_effect),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

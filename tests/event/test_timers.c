@@ -13,7 +13,7 @@
 #define THREADS 3
 #define HANDOVERS 500
 
-static struct scene {
+static struct fixture {
     struct sheaf_loop *loop;
     struct sheaf_timer *timers[3];
     struct sheaf_wakeup *wakeup;
@@ -22,44 +22,46 @@ static struct scene {
     unsigned calls;
     atomic_uint sent[THREADS];
     atomic_uint seen[THREADS];
-} scene;
+} fixture;
 
 static int set_up(void **state)
 {
     (void)state;
-    scene = (struct scene){0};
-    return sheaf_loop_new(&scene.loop);
+    fixture = (struct fixture){0};
+    return sheaf_loop_new(&fixture.loop);
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    sheaf_loop_free(scene.loop);
+    sheaf_loop_free(fixture.loop);
     return 0;
 }
 
 static void run_until_work(void)
 {
-    const int result = sheaf_loop_run(scene.loop, sheaf_now() + TIMEOUT_MS * MILLISECOND);
+    const int result = sheaf_loop_run(fixture.loop, sheaf_now() + TIMEOUT_MS * MILLISECOND);
     assert_true(result > 0 || result == -EINTR);
 }
 
 static int poll_loop_descriptor(int timeout_ms)
 {
-    return poll(&(struct pollfd){.fd = sheaf_loop_fd(scene.loop), .events = POLLIN}, 1, timeout_ms);
+    return poll(&(struct pollfd){.fd = sheaf_loop_fd(fixture.loop), .events = POLLIN}, 1,
+                timeout_ms);
 }
 
 static void record_time(void *context)
 {
     *(uint64_t *)context = sheaf_now();
-    scene.calls++;
-    assert_int_equal(sheaf_loop_run(scene.loop, 0), -EBUSY);
+    fixture.calls++;
+    assert_int_equal(sheaf_loop_run(fixture.loop, 0), -EBUSY);
 }
 
 static void start_timer(size_t i, sheaf_loop_handler *handler, uint64_t deadline)
 {
-    assert_int_equal(sheaf_timer_new(scene.loop, handler, &scene.fired_at[i], &scene.timers[i]), 0);
-    sheaf_timer_set(scene.timers[i], deadline);
+    assert_int_equal(
+        sheaf_timer_new(fixture.loop, handler, &fixture.fired_at[i], &fixture.timers[i]), 0);
+    sheaf_timer_set(fixture.timers[i], deadline);
 }
 
 static void timers_fire_once_in_order_and_never_early(void **state)
@@ -68,13 +70,14 @@ static void timers_fire_once_in_order_and_never_early(void **state)
     const uint64_t start = sheaf_now();
     for (size_t i = 0; i < 3; i++)
         start_timer(i, record_time, start + (3 - i) * 3 * MILLISECOND);
-    while (scene.calls < 3)
+    while (fixture.calls < 3)
         run_until_work();
     for (size_t i = 0; i < 3; i++)
-        assert_true(scene.fired_at[i] >= start + (3 - i) * 3 * MILLISECOND);
-    assert_true(scene.fired_at[2] <= scene.fired_at[1] && scene.fired_at[1] <= scene.fired_at[0]);
-    assert_int_equal(sheaf_loop_prepare(scene.loop), SHEAF_NEVER);
-    assert_int_equal(sheaf_timer_new(scene.loop, NULL, NULL, &scene.timers[0]), -EINVAL);
+        assert_true(fixture.fired_at[i] >= start + (3 - i) * 3 * MILLISECOND);
+    assert_true(fixture.fired_at[2] <= fixture.fired_at[1] &&
+                fixture.fired_at[1] <= fixture.fired_at[0]);
+    assert_int_equal(sheaf_loop_prepare(fixture.loop), SHEAF_NEVER);
+    assert_int_equal(sheaf_timer_new(fixture.loop, NULL, NULL, &fixture.timers[0]), -EINVAL);
 }
 
 static void a_timer_that_was_moved_cancelled_or_freed_does_not_end_a_run(void **state)
@@ -82,19 +85,19 @@ static void a_timer_that_was_moved_cancelled_or_freed_does_not_end_a_run(void **
     (void)state;
     for (size_t i = 0; i < 3; i++)
         start_timer(i, record_time, sheaf_now() + MILLISECOND);
-    sheaf_timer_set(scene.timers[0], sheaf_now() + 3600 * SECOND);
-    sheaf_timer_set(scene.timers[1], SHEAF_NEVER);
-    sheaf_timer_free(scene.timers[2]);
+    sheaf_timer_set(fixture.timers[0], sheaf_now() + 3600 * SECOND);
+    sheaf_timer_set(fixture.timers[1], SHEAF_NEVER);
+    sheaf_timer_free(fixture.timers[2]);
     const uint64_t deadline = sheaf_now() + 5 * MILLISECOND;
-    assert_int_equal(sheaf_loop_run(scene.loop, deadline), 0);
+    assert_int_equal(sheaf_loop_run(fixture.loop, deadline), 0);
     assert_true(sheaf_now() >= deadline);
-    assert_int_equal(scene.calls, 0);
+    assert_int_equal(fixture.calls, 0);
 }
 
 static void set_again_at_once(void *context)
 {
     record_time(context);
-    sheaf_timer_set(scene.timers[0], 0);
+    sheaf_timer_set(fixture.timers[0], 0);
 }
 
 static void a_timer_that_is_always_due_fires_once_a_run(void **state)
@@ -102,26 +105,26 @@ static void a_timer_that_is_always_due_fires_once_a_run(void **state)
     (void)state;
     start_timer(0, set_again_at_once, 0);
     for (unsigned runs = 1; runs <= 10; runs++) {
-        assert_int_equal(sheaf_loop_run(scene.loop, runs % 2 ? 0 : SHEAF_NEVER), 1);
-        assert_int_equal(scene.calls, runs);
+        assert_int_equal(sheaf_loop_run(fixture.loop, runs % 2 ? 0 : SHEAF_NEVER), 1);
+        assert_int_equal(fixture.calls, runs);
     }
 }
 
 static void set_again_soon(void *context)
 {
     record_time(context);
-    sheaf_timer_set(scene.timers[0], sheaf_now() + MILLISECOND);
+    sheaf_timer_set(fixture.timers[0], sheaf_now() + MILLISECOND);
 }
 
 static void a_timer_makes_the_descriptor_readable_for_an_outer_loop(void **state)
 {
     (void)state;
-    assert_int_equal(sheaf_loop_prepare(scene.loop), SHEAF_NEVER);
+    assert_int_equal(sheaf_loop_prepare(fixture.loop), SHEAF_NEVER);
     start_timer(0, set_again_soon, sheaf_now() + MILLISECOND);
-    while (scene.calls < 3) {
+    while (fixture.calls < 3) {
         assert_int_equal(poll_loop_descriptor(TIMEOUT_MS), 1);
-        assert_true(sheaf_loop_run(scene.loop, 0) >= 0);
-        const uint64_t due = sheaf_loop_prepare(scene.loop);
+        assert_true(sheaf_loop_run(fixture.loop, 0) >= 0);
+        const uint64_t due = sheaf_loop_prepare(fixture.loop);
         assert_true(due <= sheaf_now() + MILLISECOND);
     }
 }
@@ -130,7 +133,7 @@ static void free_timers(void *context)
 {
     record_time(context);
     for (size_t i = 0; i < 3; i++)
-        sheaf_timer_free(scene.timers[i]);
+        sheaf_timer_free(fixture.timers[i]);
 }
 
 static void a_handler_may_free_its_own_timer_and_others_that_are_due(void **state)
@@ -138,85 +141,87 @@ static void a_handler_may_free_its_own_timer_and_others_that_are_due(void **stat
     (void)state;
     for (size_t i = 0; i < 3; i++)
         start_timer(i, free_timers, 0);
-    assert_int_equal(sheaf_loop_run(scene.loop, 0), 1);
-    assert_int_equal(sheaf_loop_run(scene.loop, 0), 0);
-    assert_int_equal(scene.calls, 1);
+    assert_int_equal(sheaf_loop_run(fixture.loop, 0), 1);
+    assert_int_equal(sheaf_loop_run(fixture.loop, 0), 0);
+    assert_int_equal(fixture.calls, 1);
 }
 
 static void free_loop(void *context)
 {
     (void)context;
-    sheaf_loop_free(scene.loop);
-    scene.loop = NULL;
+    sheaf_loop_free(fixture.loop);
+    fixture.loop = NULL;
 }
 
 static void a_timer_or_a_wakeup_may_free_the_loop(void **state)
 {
     for (int by_timer = 0; by_timer < 2; by_timer++) {
         start_timer(0, free_loop, by_timer ? 0 : SHEAF_NEVER);
-        assert_int_equal(sheaf_wakeup_new(scene.loop, free_loop, NULL, &scene.wakeup), 0);
+        assert_int_equal(sheaf_wakeup_new(fixture.loop, free_loop, NULL, &fixture.wakeup), 0);
         if (!by_timer)
-            sheaf_wakeup_send(scene.wakeup);
+            sheaf_wakeup_send(fixture.wakeup);
         run_until_work();
-        assert_null(scene.loop);
+        assert_null(fixture.loop);
         assert_int_equal(set_up(state), 0);
     }
 }
 
 static void defer_twice_more(struct deferred_work *work)
 {
-    if (++scene.calls < 3)
-        loop_defer(scene.loop, work);
+    if (++fixture.calls < 3)
+        loop_defer(fixture.loop, work);
 }
 
 static void deferred_work_runs_once_a_round_and_keeps_the_loop_awake(void **state)
 {
     (void)state;
-    scene.work.run = defer_twice_more;
-    loop_defer(scene.loop, &scene.work);
-    loop_defer(scene.loop, &scene.work);
+    fixture.work.run = defer_twice_more;
+    loop_defer(fixture.loop, &fixture.work);
+    loop_defer(fixture.loop, &fixture.work);
     for (unsigned runs = 1; runs <= 3; runs++) {
-        assert_int_equal(sheaf_loop_prepare(scene.loop), 0);
-        assert_false(loop_arm_descriptor(scene.loop));
-        assert_int_equal(sheaf_loop_run(scene.loop, SHEAF_NEVER), 1);
-        assert_int_equal(scene.calls, runs);
+        assert_int_equal(sheaf_loop_prepare(fixture.loop), 0);
+        assert_false(loop_arm_descriptor(fixture.loop));
+        assert_int_equal(sheaf_loop_run(fixture.loop, SHEAF_NEVER), 1);
+        assert_int_equal(fixture.calls, runs);
     }
-    loop_defer(scene.loop, &scene.work);
-    deferred_work_cancel(&scene.work);
-    assert_int_equal(sheaf_loop_prepare(scene.loop), SHEAF_NEVER);
-    assert_int_equal(sheaf_loop_run(scene.loop, 0), 0);
+    loop_defer(fixture.loop, &fixture.work);
+    deferred_work_cancel(&fixture.work);
+    assert_int_equal(sheaf_loop_prepare(fixture.loop), SHEAF_NEVER);
+    assert_int_equal(sheaf_loop_run(fixture.loop, 0), 0);
 }
 
 static void sends_are_merged_and_make_the_descriptor_readable(void **state)
 {
     (void)state;
-    assert_int_equal(sheaf_wakeup_new(scene.loop, record_time, scene.fired_at, &scene.wakeup), 0);
+    assert_int_equal(sheaf_wakeup_new(fixture.loop, record_time, fixture.fired_at, &fixture.wakeup),
+                     0);
     for (unsigned calls = 1; calls <= 2; calls++) {
         assert_int_equal(poll_loop_descriptor(0), 0);
-        sheaf_wakeup_send(scene.wakeup);
-        sheaf_wakeup_send(scene.wakeup);
+        sheaf_wakeup_send(fixture.wakeup);
+        sheaf_wakeup_send(fixture.wakeup);
         assert_int_equal(poll_loop_descriptor(0), 1);
-        assert_int_equal(sheaf_loop_run(scene.loop, 0), 1);
-        assert_int_equal(sheaf_loop_run(scene.loop, 0), 0);
-        assert_int_equal(scene.calls, calls);
+        assert_int_equal(sheaf_loop_run(fixture.loop, 0), 1);
+        assert_int_equal(sheaf_loop_run(fixture.loop, 0), 0);
+        assert_int_equal(fixture.calls, calls);
     }
 }
 
 static void free_wakeup(void *context)
 {
     record_time(context);
-    sheaf_wakeup_send(scene.wakeup);
-    sheaf_wakeup_free(scene.wakeup);
+    sheaf_wakeup_send(fixture.wakeup);
+    sheaf_wakeup_free(fixture.wakeup);
 }
 
 static void a_handler_may_free_its_own_wakeup(void **state)
 {
     (void)state;
-    assert_int_equal(sheaf_wakeup_new(scene.loop, free_wakeup, scene.fired_at, &scene.wakeup), 0);
-    sheaf_wakeup_send(scene.wakeup);
+    assert_int_equal(sheaf_wakeup_new(fixture.loop, free_wakeup, fixture.fired_at, &fixture.wakeup),
+                     0);
+    sheaf_wakeup_send(fixture.wakeup);
     run_until_work();
-    assert_int_equal(sheaf_loop_run(scene.loop, 0), 0);
-    assert_int_equal(scene.calls, 1);
+    assert_int_equal(sheaf_loop_run(fixture.loop, 0), 0);
+    assert_int_equal(fixture.calls, 1);
 }
 
 /* Each send waits until the handler has seen it, so a lost one would leave the loop asleep. */
@@ -225,8 +230,8 @@ static void *send_and_wait(void *context)
     atomic_uint *sent = context;
     while (*sent < HANDOVERS) {
         ++*sent;
-        sheaf_wakeup_send(scene.wakeup);
-        while (scene.seen[sent - scene.sent] != *sent)
+        sheaf_wakeup_send(fixture.wakeup);
+        while (fixture.seen[sent - fixture.sent] != *sent)
             nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
     }
     return NULL;
@@ -235,10 +240,10 @@ static void *send_and_wait(void *context)
 static void acknowledge(void *context)
 {
     (void)context;
-    scene.calls = 0;
+    fixture.calls = 0;
     for (size_t i = 0; i < THREADS; i++) {
-        scene.seen[i] = scene.sent[i];
-        scene.calls += scene.seen[i];
+        fixture.seen[i] = fixture.sent[i];
+        fixture.calls += fixture.seen[i];
     }
 }
 
@@ -246,10 +251,10 @@ static void no_send_from_other_threads_is_lost(void **state)
 {
     (void)state;
     pthread_t threads[THREADS];
-    assert_int_equal(sheaf_wakeup_new(scene.loop, acknowledge, NULL, &scene.wakeup), 0);
+    assert_int_equal(sheaf_wakeup_new(fixture.loop, acknowledge, NULL, &fixture.wakeup), 0);
     for (size_t i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, send_and_wait, &scene.sent[i]), 0);
-    while (scene.calls < THREADS * HANDOVERS)
+        assert_int_equal(pthread_create(&threads[i], NULL, send_and_wait, &fixture.sent[i]), 0);
+    while (fixture.calls < THREADS * HANDOVERS)
         run_until_work();
     for (size_t i = 0; i < THREADS; i++)
         assert_int_equal(pthread_join(threads[i], NULL), 0);
@@ -258,20 +263,21 @@ static void no_send_from_other_threads_is_lost(void **state)
 static void send_from_signal(int number)
 {
     (void)number;
-    sheaf_wakeup_send(scene.wakeup);
+    sheaf_wakeup_send(fixture.wakeup);
 }
 
 static void a_signal_handler_wakes_the_loop_before_or_during_its_sleep(void **state)
 {
     (void)state;
-    assert_int_equal(sheaf_wakeup_new(scene.loop, record_time, scene.fired_at, &scene.wakeup), 0);
+    assert_int_equal(sheaf_wakeup_new(fixture.loop, record_time, fixture.fired_at, &fixture.wakeup),
+                     0);
     assert_int_equal(sigaction(SIGALRM, &(struct sigaction){.sa_handler = send_from_signal}, NULL),
                      0);
     assert_int_equal(raise(SIGALRM), 0);
-    assert_int_equal(sheaf_loop_run(scene.loop, SHEAF_NEVER), 1);
+    assert_int_equal(sheaf_loop_run(fixture.loop, SHEAF_NEVER), 1);
     assert_int_equal(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 2000}, NULL),
                      0);
-    while (scene.calls < 2)
+    while (fixture.calls < 2)
         run_until_work();
 }
 

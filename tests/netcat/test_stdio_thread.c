@@ -8,7 +8,7 @@
 #include "support/check.h"
 
 /* Whoever stops for a failure may never collect again, and must not then report success. */
-static void a_failure_that_was_seen_is_noted(void **state)
+static void a_failed_job_sets_the_error_without_being_collected(void **state)
 {
     (void)state;
     struct session session;
@@ -28,6 +28,7 @@ static void a_failure_that_was_seen_is_noted(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_failure_that_was_seen_is_noted)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_failed_job_sets_the_error_without_being_collected)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* Failure lines stay one harmless line, whatever they quote. */
+/* An error stays one harmless line, whatever they quote. */
 #include <errno.h>
 #include <string.h>
 

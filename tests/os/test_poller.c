@@ -14,11 +14,11 @@ struct probe {
     int ends[2];
     unsigned calls;
     unsigned events;
-    struct probe *rival; /* whose events the handler sets to `rival_events` */
-    unsigned rival_events;
+    struct probe *other; /* whose events the handler sets to `rival_events` */
+    unsigned other_events;
 };
 
-struct scene {
+struct fixture {
     struct poller *poller;
     struct probe probes[2];
 };
@@ -26,73 +26,73 @@ struct scene {
 static void on_ready(struct poller_watch *watch, unsigned events)
 {
     struct probe *probe = CONTAINER_OF(watch, struct probe, watch);
-    struct probe *rival = probe->rival;
+    struct probe *other = probe->other;
     probe->calls++;
     probe->events = events;
-    if (rival)
+    if (other)
         assert_int_equal(
-            poller_set(probe->poller, &rival->watch, rival->ends[0], probe->rival_events), 0);
+            poller_set(probe->poller, &other->watch, other->ends[0], probe->other_events), 0);
 }
 
 static int set_up(void **state)
 {
-    struct scene *scene = test_calloc(1, sizeof *scene);
-    assert_int_equal(poller_new(&scene->poller), 0);
-    for (size_t i = 0; i < ARRAY_LENGTH(scene->probes); i++) {
-        struct probe *probe = &scene->probes[i];
+    struct fixture *fixture = test_calloc(1, sizeof *fixture);
+    assert_int_equal(poller_new(&fixture->poller), 0);
+    for (size_t i = 0; i < ARRAY_LENGTH(fixture->probes); i++) {
+        struct probe *probe = &fixture->probes[i];
         probe->watch.ready = on_ready;
-        probe->poller = scene->poller;
+        probe->poller = fixture->poller;
         assert_int_equal(pipe(probe->ends), 0);
-        assert_int_equal(poller_set(scene->poller, &probe->watch, probe->ends[0], POLLER_READABLE),
-                         0);
+        assert_int_equal(
+            poller_set(fixture->poller, &probe->watch, probe->ends[0], POLLER_READABLE), 0);
     }
-    *state = scene;
+    *state = fixture;
     return 0;
 }
 
 static int tear_down(void **state)
 {
-    struct scene *scene = *state;
-    poller_free(scene->poller);
-    for (size_t i = 0; i < ARRAY_LENGTH(scene->probes); i++) {
-        close(scene->probes[i].ends[0]);
-        close(scene->probes[i].ends[1]);
+    struct fixture *fixture = *state;
+    poller_free(fixture->poller);
+    for (size_t i = 0; i < ARRAY_LENGTH(fixture->probes); i++) {
+        close(fixture->probes[i].ends[0]);
+        close(fixture->probes[i].ends[1]);
     }
-    test_free(scene);
+    test_free(fixture);
     return 0;
 }
 
-static void poke(const struct probe *probe)
+static void make_readable(const struct probe *probe)
 {
     assert_int_equal(write(probe->ends[1], "x", 1), 1);
 }
 
 static void a_level_watch_repeats_and_an_edge_watch_does_not(void **state)
 {
-    struct scene *scene = *state;
-    struct probe *level = &scene->probes[0];
-    struct probe *edge = &scene->probes[1];
+    struct fixture *fixture = *state;
+    struct probe *level = &fixture->probes[0];
+    struct probe *edge = &fixture->probes[1];
     assert_int_equal(
-        poller_set(scene->poller, &edge->watch, edge->ends[0], POLLER_READABLE | POLLER_EDGE), 0);
-    assert_int_equal(poller_wait(scene->poller, 0), 0);
-    poke(level);
-    poke(edge);
-    assert_int_equal(poller_wait(scene->poller, NEVER), 2);
-    assert_int_equal(poller_wait(scene->poller, NEVER), 1);
+        poller_set(fixture->poller, &edge->watch, edge->ends[0], POLLER_READABLE | POLLER_EDGE), 0);
+    assert_int_equal(poller_wait(fixture->poller, 0), 0);
+    make_readable(level);
+    make_readable(edge);
+    assert_int_equal(poller_wait(fixture->poller, NEVER), 2);
+    assert_int_equal(poller_wait(fixture->poller, NEVER), 1);
     assert_int_equal(level->calls, 2);
     assert_int_equal(edge->calls, 1);
     assert_int_equal(level->events, POLLER_READABLE);
 }
 
-static void assert_first_silences_second(struct scene *scene, unsigned rival_events)
+static void assert_first_silences_second(struct fixture *fixture, unsigned other_events)
 {
     for (size_t i = 0; i < 2; i++) {
-        scene->probes[i].rival = &scene->probes[1 - i];
-        scene->probes[i].rival_events = rival_events;
-        poke(&scene->probes[i]);
+        fixture->probes[i].other = &fixture->probes[1 - i];
+        fixture->probes[i].other_events = other_events;
+        make_readable(&fixture->probes[i]);
     }
-    assert_int_equal(poller_wait(scene->poller, 0), 1);
-    assert_int_equal(scene->probes[0].calls + scene->probes[1].calls, 1);
+    assert_int_equal(poller_wait(fixture->poller, 0), 1);
+    assert_int_equal(fixture->probes[0].calls + fixture->probes[1].calls, 1);
 }
 
 static void a_watch_ended_during_dispatch_does_not_run(void **state)
@@ -100,54 +100,55 @@ static void a_watch_ended_during_dispatch_does_not_run(void **state)
     assert_first_silences_second(*state, 0);
 }
 
-static void a_watch_changed_during_dispatch_hears_only_what_it_now_asks(void **state)
+static void a_watch_changed_during_dispatch_gets_only_its_new_events(void **state)
 {
     assert_first_silences_second(*state, POLLER_WRITABLE);
 }
 
 static void a_watch_moves_to_another_descriptor(void **state)
 {
-    struct scene *scene = *state;
-    struct probe *probe = &scene->probes[0];
-    poke(probe);
-    assert_int_equal(poller_set(scene->poller, &probe->watch, probe->ends[1], POLLER_WRITABLE), 0);
-    assert_int_equal(poller_wait(scene->poller, 0), 1);
+    struct fixture *fixture = *state;
+    struct probe *probe = &fixture->probes[0];
+    make_readable(probe);
+    assert_int_equal(poller_set(fixture->poller, &probe->watch, probe->ends[1], POLLER_WRITABLE),
+                     0);
+    assert_int_equal(poller_wait(fixture->poller, 0), 1);
     assert_int_equal(probe->events, POLLER_WRITABLE);
 }
 
-static void a_hang_up_comes_unasked(void **state)
+static void a_hang_up_is_always_reported(void **state)
 {
-    struct scene *scene = *state;
-    struct probe *probe = &scene->probes[0];
+    struct fixture *fixture = *state;
+    struct probe *probe = &fixture->probes[0];
     close(probe->ends[1]);
     probe->ends[1] = -1;
-    assert_int_equal(poller_wait(scene->poller, 0), 1);
+    assert_int_equal(poller_wait(fixture->poller, 0), 1);
     assert_int_equal(probe->events, POLLER_FAILED);
 }
 
 static void a_refused_watch_stays_unwatched(void **state)
 {
-    struct scene *scene = *state;
+    struct fixture *fixture = *state;
     struct poller_watch watch = {.ready = on_ready};
-    assert_int_equal(poller_set(scene->poller, &watch, -1, POLLER_READABLE), -EBADF);
+    assert_int_equal(poller_set(fixture->poller, &watch, -1, POLLER_READABLE), -EBADF);
     assert_int_equal(watch.events, 0);
 }
 
-static void a_time_out_owes_nothing_to_earlier_waits(void **state)
+static void a_timeout_does_not_depend_on_earlier_waits(void **state)
 {
     static const uint64_t interrupted[] = {1, 100 * MICROSECOND, 3600 * SECOND, NEVER - 1};
-    struct scene *scene = *state;
+    struct fixture *fixture = *state;
     for (size_t i = 0; i < ARRAY_LENGTH(interrupted); i++) {
         char byte;
-        poke(&scene->probes[0]);
-        assert_int_equal(poller_wait(scene->poller, interrupted[i]), 1);
-        assert_int_equal(read(scene->probes[0].ends[0], &byte, 1), 1);
+        make_readable(&fixture->probes[0]);
+        assert_int_equal(poller_wait(fixture->poller, interrupted[i]), 1);
+        assert_int_equal(read(fixture->probes[0].ends[0], &byte, 1), 1);
 
         const uint64_t start = sheaf_now();
-        assert_int_equal(poller_wait(scene->poller, 2 * MILLISECOND), 0);
+        assert_int_equal(poller_wait(fixture->poller, 2 * MILLISECOND), 0);
         assert_true(sheaf_now() - start >= 2 * MILLISECOND);
-        struct pollfd outer = {.fd = poller_fd(scene->poller), .events = POLLIN};
-        assert_int_equal(poller_wait(scene->poller, 0), 0);
+        struct pollfd outer = {.fd = poller_fd(fixture->poller), .events = POLLIN};
+        assert_int_equal(poller_wait(fixture->poller, 0), 0);
         assert_int_equal(poll(&outer, 1, 0), 0);
     }
 }
@@ -159,11 +160,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_level_watch_repeats_and_an_edge_watch_does_not),
         TEST(a_watch_ended_during_dispatch_does_not_run),
-        TEST(a_watch_changed_during_dispatch_hears_only_what_it_now_asks),
+        TEST(a_watch_changed_during_dispatch_gets_only_its_new_events),
         TEST(a_watch_moves_to_another_descriptor),
-        TEST(a_hang_up_comes_unasked),
+        TEST(a_hang_up_is_always_reported),
         TEST(a_refused_watch_stays_unwatched),
-        TEST(a_time_out_owes_nothing_to_earlier_waits),
+        TEST(a_timeout_does_not_depend_on_earlier_waits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -44,7 +44,7 @@ static struct sheaf_link *open_link(const struct node *node, size_t number, bool
                                        .receive_copy = testbed.topology == BY_RECEIVE_RING ||
                                                        testbed.topology == BY_STANDARD_RING,
                                        .page_slots = testbed.topology == BY_STANDARD_RING};
-    const struct unix_connector_settings place = {.path = path, .calls = !listens};
+    const struct unix_connector_settings place = {.path = path, .connects = !listens};
     struct pool *pool = stack_pool(node->stack);
     struct sheaf_error error;
     struct link_queue *driver = NULL;

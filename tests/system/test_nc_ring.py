@@ -48,7 +48,7 @@ def test_stalled_output_leaves_the_other_direction_running(world, payloads):
     server.finish()
 
 
-def test_links_fate_is_no_news_once_all_is_delivered(world):
+def test_link_down_is_not_reported_once_all_is_delivered(world):
     """The client has only its output left to write, while backends come and go."""
     data = random_bytes(100_000)
     server = world.nc_listener(world.back(), stdin=PIPE)

@@ -170,8 +170,8 @@ def test_a_full_disk_is_reported_and_the_stream_goes_on(world, path):
     disk = world.lab.folder / "disk"
     disk.mkdir()
     world.namespace.run(["mount", "-n", "-t", "tmpfs", "-o", "size=64k", "none", disk])
-    complaint = line("capture .* ends here: No space left.*;")
-    send(world, bytes(MIB), "", f"pcap={disk}/x", 1, complaint)
+    message = line("capture .* ends here: No space left.*;")
+    send(world, bytes(MIB), "", f"pcap={disk}/x", 1, message)
 
 
 def test_a_limit_on_the_size_of_files_is_reported(world, linux, path):

@@ -21,7 +21,7 @@ def parameters(**values):
     return framed(json.dumps(values).encode())
 
 
-def greet(linux):
+def open_control(linux):
     control = linux.connect(SHEAF, 5201)
     control.sendall(COOKIE)
     assert control.recv(1) == b"\x09"
@@ -42,12 +42,12 @@ def test_server_survives_bad_clients(world, linux):
     ]
     server = world.perf_server("--rcv-timeout 1000", TAP)
     linux.connect(SHEAF, 5201)  # says nothing, and holds up nobody
-    stranger = linux.connect(SHEAF, 5201)
-    stranger.sendall(b"\xff" * 37)
+    other = linux.connect(SHEAF, 5201)
+    other.sendall(b"\xff" * 37)
     with pytest.raises(ConnectionResetError):
-        stranger.recv(1)
+        other.recv(1)
     for number, (words, _) in enumerate(cases):
-        control = greet(linux)
+        control = open_control(linux)
         control.sendall(words)
         assert receive_all(control)
         server.wait_for("Server listening", number + 2)
@@ -59,7 +59,7 @@ def test_server_survives_bad_clients(world, linux):
 def test_a_sending_server_ends_its_streams_with_the_test(world, linux):
     """iperf3 may wait in a read of the stream before it looks at anything else."""
     server = world.perf_server("", TAP)
-    control = greet(linux)
+    control = open_control(linux)
     control.sendall(parameters(tcp=True, reverse=True, time=10))
     assert control.recv(1) == b"\x0a"  # CREATE_STREAMS
     stream = linux.connect(SHEAF, 5201)
@@ -97,8 +97,8 @@ def test_server_survives_a_vanishing_client(world, linux, direction):
 )
 def test_client_explains_a_bad_server(world, linux, answer, said):
     listener = linux.listen(HOST, 5201)
-    patience = 15000 if answer else 1500
-    client = world.sheaf(f"perf -c {HOST} --rcv-timeout {patience}", TAP)
+    timeout = 15000 if answer else 1500
+    client = world.sheaf(f"perf -c {HOST} --rcv-timeout {timeout}", TAP)
     control = linux.accept(listener)
     receive_exactly(control, len(COOKIE))
     control.sendall(answer)

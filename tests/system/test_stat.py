@@ -23,7 +23,7 @@ READERS_MAX = 16
 TOTALS = struct.pack("3I", 0, 0, 0)
 SOMEONE, NOBODY = 4321, 65534
 
-_AS_STRANGER = f"""
+_AS_OTHER_USER = f"""
 import os, socket, sys
 os.setuid({SOMEONE})
 made = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -232,7 +232,7 @@ def test_it_reads_into_a_pid_namespace(world):
     assert "placed" in world.sheaf(f"stat {pid} -c 1 -i 0.01").finish()
 
 
-def test_readers_are_limited_and_the_silly_ones_are_dropped(world, linux):
+def test_readers_are_limited_and_bad_ones_are_dropped(world, linux):
     with idle(world, TAP) as watched, ExitStack() as readers:
         crowd = [
             readers.enter_context(reader_of(linux, watched)) for _ in range(READERS_MAX)
@@ -251,10 +251,10 @@ def test_readers_are_limited_and_the_silly_ones_are_dropped(world, linux):
         assert report(world, watched)["connection_count"] == 0
 
 
-def test_a_stranger_hears_nothing(world, shared_binary):
+def test_another_user_is_sent_nothing(world, shared_binary):
     with idle(world) as watched:
         pid = watched.process.pid
-        command = [sys.executable, "-c", _AS_STRANGER + _CALL, socket_names(pid)[0]]
+        command = [sys.executable, "-c", _AS_OTHER_USER + _CALL, socket_names(pid)[0]]
         assert world.namespace.run(command).stdout == "b''\n"
         refused = stat_as(world, shared_binary, SOMEONE, pid)
     assert re.fullmatch(line("belongs to user 0; run"), refused.stderr)
@@ -266,7 +266,7 @@ def test_a_squatter_is_not_believed(world, shared_binary):
         for pid in (watched.process.pid, bystander.pid):
             for key in (0, 2**64 - 1):
                 name = f"sheaf-stat/{pid}/{key:016x}"
-                command = [sys.executable, "-c", _AS_STRANGER + _SQUAT, name]
+                command = [sys.executable, "-c", _AS_OTHER_USER + _SQUAT, name]
                 world.namespace.spawn(command, stdin=PIPE).wait_for_output("1")
         assert report(world, watched)["errors"] == 0
     world.sheaf(f"stat {bystander.pid}").finish(1, line("not a running Sheaf"))

@@ -103,7 +103,7 @@ static bool check_combination(const struct perf_options *options, const struct g
     if (options->server == (given->host != NULL))
         return fail_with(error, "give either -s or -c HOST; see 'sheaf perf --help'");
     if (options->server && given->client_option)
-        return fail_with(error, "-%c is the client's to choose; give it to the end with -c",
+        return fail_with(error, "-%c is the client's option; give it to the end that has -c",
                          given->client_option);
     if (!options->server && options->one_off)
         return fail_with(error, "-1 is for a server; leave it out");

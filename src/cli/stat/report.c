@@ -1,4 +1,3 @@
-/* The figures of an interval, from the totals at its ends. */
 #include "cli/stat/report.h"
 
 #define DROP_PREFIX "drop."

@@ -1,4 +1,4 @@
-/* What `sheaf stat` says about one interval, as text or as JSON. */
+/* Computes the figures of one interval from the totals at its ends, and prints them. */
 #ifndef CLI_STAT_REPORT_H
 #define CLI_STAT_REPORT_H
 

@@ -1,4 +1,4 @@
-/* An object on a line for each interval. Its keys are a promise: see docs/monitoring.md. */
+/* Prints one line of JSON for each interval. The keys are stable: see docs/monitoring.md. */
 #include <jansson.h>
 #include <math.h>
 #include <time.h>

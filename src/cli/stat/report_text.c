@@ -1,4 +1,4 @@
-/* A line for each interval, and below it the details that were asked for. */
+/* Prints a line for each interval, and below it the details that were asked for. */
 #include <inttypes.h>
 
 #include "cli/stat/report.h"

@@ -1,4 +1,4 @@
-/* sheaf stat: its command line, the choice of a process, and a report for each interval. */
+/* sheaf stat parses its options, chooses a process, and prints a report for each interval. */
 #include <limits.h>
 #include <stdlib.h>
 
@@ -25,7 +25,7 @@ struct stat_options {
 
 struct watcher {
     struct stat_client client;
-    struct stat_totals totals[2]; /* by turns, at the start and the end of an interval */
+    struct stat_totals totals[2]; /* alternately, those at the start and the end of an interval */
     struct stat_list links;
     struct stat_list connections;
     uint64_t reports;

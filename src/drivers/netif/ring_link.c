@@ -28,7 +28,7 @@ int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_s
                    struct sheaf_error *error)
 {
     const struct unix_connector_settings socket = {
-        .path = ring->path, .calls = !ring->listen, .messages = true, .became_due = became_due};
+        .path = ring->path, .connects = !ring->listen, .seqpacket = true, .became_due = became_due};
     struct unix_transport *end;
     int result = unix_transport_new(pool, poller, ring, settings, &end, error);
     if (result)

@@ -1,4 +1,3 @@
-/* The virtio-net header, little-endian, to and from a packet's offload metadata. */
 #include "drivers/virtio_net_header.h"
 
 #include <endian.h>

@@ -1,4 +1,4 @@
-/* The virtio-net header, little-endian, to and from a packet's offload metadata. */
+/* Converts between a little-endian virtio-net header and a packet's offload metadata. */
 #ifndef DRIVERS_VIRTIO_NET_HEADER_H
 #define DRIVERS_VIRTIO_NET_HEADER_H
 

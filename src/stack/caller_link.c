@@ -1,4 +1,4 @@
-/* The link whose driver is the caller. */
+/* The link whose driver is the application: sheaf_link_new() and sheaf_link_input(). */
 #include "stack/internal.h"
 
 #include <errno.h>
@@ -13,13 +13,12 @@ _Static_assert((int)SHEAF_CHECKSUM_COMPLETE == (int)CHECKSUM_COMPLETE &&
 struct caller_link {
     struct link_device device;
     struct link_queue link;
-    struct link_capabilities caps;
     int (*transmit)(void *context, const struct sheaf_frame *frame);
     void *context;
     bool paused;
 };
 
-static int offer(struct caller_link *caller, struct packet *packet)
+static int call_transmit(struct caller_link *caller, struct packet *packet)
 {
     struct dma_segment segments[SHEAF_MAX_SPANS];
     struct sheaf_span spans[SHEAF_MAX_SPANS];
@@ -27,7 +26,7 @@ static int offer(struct caller_link *caller, struct packet *packet)
     if (attached && attached->is_closing)
         return -ENETDOWN;
     const int count =
-        dma_load(caller->link.pool, &caller->caps.dma, &packet->chain, NULL, segments);
+        dma_load(caller->link.pool, &caller->device.caps.dma, &packet->chain, NULL, segments);
     if (count < 0)
         return count;
     for (int i = 0; i < count; i++)
@@ -47,7 +46,7 @@ static void transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct caller_link *caller = CONTAINER_OF(link, struct caller_link, link);
     while (queue->head && !caller->paused) {
-        const int error = offer(caller, queue->head);
+        const int error = call_transmit(caller, queue->head);
         if (error == -EAGAIN)
             caller->paused = true;
         else if (error < 0)
@@ -94,17 +93,12 @@ int sheaf_link_new(struct sheaf_stack *stack, const struct sheaf_link_options *o
     caller->device.bare_ip = (own.flags & SHEAF_LINK_BARE_IP) != 0;
     caller->transmit = own.transmit;
     caller->context = own.context;
-    caller->caps = (struct link_capabilities){
-        .mtu = caller->device.caps.mtu,
-        .dma = {.segments = SHEAF_MAX_SPANS,
-                .segment_size = LINK_FRAME_MAX,
-                .total = LINK_FRAME_MAX},
-    };
+    caller->device.caps.dma = link_dma_limits(SHEAF_MAX_SPANS);
     if (own.flags & SHEAF_LINK_CHECKSUM)
-        caller->caps.offloads |= LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6;
+        caller->device.caps.offloads |= LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6;
     if (own.flags & SHEAF_LINK_SEGMENTATION)
-        caller->caps.offloads |= LINK_TSO_IPV4 | LINK_TSO_IPV6;
-    link_set_up(&caller->device, &caller->caps);
+        caller->device.caps.offloads |= LINK_TSO_IPV4 | LINK_TSO_IPV6;
+    link_set_up(&caller->device, &caller->device.caps);
     return stack_attach(stack, &caller->link, link);
 }
 
@@ -153,14 +147,14 @@ int sheaf_link_input(struct sheaf_link *link, const struct sheaf_frame *frames, 
     if (stack->holds_output)
         return -EBUSY;
     count = MIN(count, INT32_MAX);
-    struct store lent;
-    store_init(&lent, STORE_TRANSIENT, NULL, 0, release_nothing);
+    struct store store;
+    store_init(&store, STORE_TRANSIENT, NULL, 0, release_nothing);
     stack_begin_poll(stack);
     link_begin_batch(link->link);
     for (size_t i = 0; i < count; i++)
-        take_frame(link, &frames[i], &lent);
+        take_frame(link, &frames[i], &store);
     link_end_batch(link->link);
-    if (lent.references > 1 && !stack->fault)
+    if (store.references > 1 && !stack->fault)
         stack->fault = "a frame that was lent for one call is still in use";
     stack_end_poll(stack);
     stack_free_deferred(stack);
@@ -186,7 +180,7 @@ int sheaf_link_set_carrier(struct sheaf_link *link, bool up)
         return 0;
     caller->paused = false;
     if (up)
-        link_set_up(&caller->device, &caller->caps);
+        link_set_up(&caller->device, &caller->device.caps);
     else
         link_set_down(&caller->device, "the caller took it down");
     return 0;

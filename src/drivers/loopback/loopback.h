@@ -1,10 +1,10 @@
-/* The loopback link: what a stack sends on it, the same stack receives, where it lies. */
+/* The loopback link delivers what a stack sends back to that stack, without a copy. */
 #ifndef DRIVERS_LOOPBACK_LOOPBACK_H
 #define DRIVERS_LOOPBACK_LOOPBACK_H
 
 #include "link/link.h"
 
-/* Frames on their way round. Past either, the link's own queue fills and senders wait. */
+/* The limits on frames in transit. Past either, the backlog fills and senders wait. */
 #define LOOPBACK_QUEUE_BYTES MIB
 #define LOOPBACK_QUEUE_FRAMES 256
 

@@ -1,18 +1,16 @@
-/* A link on a stream socket: many frames a system call, no offloads, and no copy of ours. */
 #include "drivers/stream/stream.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "buf/copy_out.h"
 #include "drivers/vm_socket.h"
 #include "wire/byte_order.h"
 
 #define PREFIX_SIZE 4
-#define PEER_FRAME_MAX 69632 /* QEMU's own limit: a longer frame means that we are out of step */
+#define PEER_FRAME_MAX 69632 /* QEMU's own limit; a longer one means that framing was lost */
 #define FRAME_PIECES_MAX 64
 #define BATCH_PIECES 512
 #define BATCH_BYTES (128 * KIB)
@@ -20,18 +18,14 @@
 struct stream {
     struct link_device device;
     struct link_queue link;
-    struct unix_connector unix_connector;
-    struct poller_watch watch;
-    int socket; /* or -1 */
-    bool worth_reading;
-    bool is_full;  /* the socket took no more */
-    bool has_room; /* again, and no poll has said so */
+    struct vm_socket socket;
+    bool is_full; /* the socket took no more */
 
-    /* Frames that left the link's queue, where a frame that has begun could be dropped. */
+    /* These left the backlog, where a frame that is partly written could be dropped. */
     struct packet_queue sending;
-    size_t written;   /* of the first of them, with its prefix */
-    int untaken;      /* the socket's measure of what the peer had not read, at the latest check */
-    uint64_t takings; /* how often the peer was found to have read */
+    size_t written;      /* of the first of them, with its prefix */
+    int unread_bytes;    /* what the peer had not read (SIOCOUTQ), at the latest check */
+    uint64_t peer_reads; /* how often the peer was found to have read */
 
     struct store *cluster; /* that reads fill */
     struct chain unread;
@@ -42,29 +36,19 @@ static struct stream *stream_of(struct link_queue *link)
     return CONTAINER_OF(link, struct stream, link);
 }
 
-static void watch_for(struct stream *stream, unsigned events)
+static void drop_buffered(struct stream *stream)
 {
-    /* A change to a watch that exists needs no memory, and so cannot fail. */
-    (void)poller_set(stream->unix_connector.poller, &stream->watch, stream->socket, events);
-}
-
-static void hang_up(struct stream *stream)
-{
-    struct pool *pool = stream->link.pool;
-    watch_for(stream, 0);
-    close(stream->socket);
-    stream->socket = -1;
-    stream->worth_reading = false;
+    packet_queue_drop(stream->link.pool, &stream->sending, DROP_LINK_DOWN);
+    chain_clear(stream->link.pool, &stream->unread);
     stream->is_full = false;
     stream->written = 0;
-    packet_queue_drop(pool, &stream->sending, DROP_LINK_DOWN);
-    chain_clear(pool, &stream->unread);
 }
 
-static void part(struct stream *stream, const char *reason)
+static void disconnect(struct stream *stream, const char *reason)
 {
-    hang_up(stream);
-    unix_connector_reconnect(&stream->unix_connector);
+    drop_buffered(stream);
+    vm_socket_hang_up(&stream->socket);
+    unix_connector_reconnect(&stream->socket.connector);
     link_lose_peer(&stream->device, reason);
 }
 
@@ -96,7 +80,7 @@ static bool batch_has_room(const struct batch *batch)
     return batch->count + 1 + FRAME_PIECES_MAX <= BATCH_PIECES;
 }
 
-/* The frames under way were loaded before, and have not gained pieces since. */
+/* The frames in `sending` were mapped before, and have not gained pieces since. */
 static void batch_fill(struct batch *batch, struct stream *stream, struct packet_queue *queue)
 {
     batch->count = 0;
@@ -128,7 +112,7 @@ static ssize_t batch_write(struct batch *batch, int socket, size_t skipped)
     return taken < 0 ? -errno : taken;
 }
 
-static void retire(struct stream *stream, size_t bytes)
+static void free_written(struct stream *stream, size_t bytes)
 {
     struct packet_queue *sending = &stream->sending;
     stream->written += bytes;
@@ -138,13 +122,13 @@ static void retire(struct stream *stream, size_t bytes)
     }
 }
 
-/* What waits here must not hold another link's ring. Without memory it does, for a while. */
+/* Frames that wait here must not hold another link's ring. They only do so without memory. */
 static void wait_for_room(struct stream *stream)
 {
     for (struct packet *packet = stream->sending.head; packet; packet = packet->next)
         (void)chain_copy_out(stream->link.pool, &packet->chain);
     stream->is_full = true;
-    watch_for(stream, POLLER_READABLE | POLLER_WRITABLE);
+    vm_socket_await_room(&stream->socket);
 }
 
 /* After an error the socket reads as ended, which a poll reports. */
@@ -157,13 +141,13 @@ static void stream_transmit(struct link_queue *link, struct packet_queue *queue)
         if (!stream->sending.head)
             return;
         const ssize_t taken =
-            batch.count ? batch_write(&batch, stream->socket, stream->written) : 0;
+            batch.count ? batch_write(&batch, stream->socket.fd, stream->written) : 0;
         if (taken > 0) {
-            retire(stream, (size_t)taken);
+            free_written(stream, (size_t)taken);
             continue;
         }
         if (taken < 0 && taken != -EAGAIN)
-            shutdown(stream->socket, SHUT_RDWR);
+            shutdown(stream->socket.fd, SHUT_RDWR);
         wait_for_room(stream);
     }
 }
@@ -183,22 +167,22 @@ static bool has_cluster(struct stream *stream)
     return stream->cluster != NULL;
 }
 
-/* The bytes leave the socket only once a buffer is theirs, so that we never fall out of step. */
+/* The buffer is allocated before the read, so that a lack of memory never loses the framing. */
 static const char *read_more(struct stream *stream)
 {
     struct pool *pool = stream->link.pool;
     struct chain fresh = {0};
-    stream->worth_reading = false;
+    stream->socket.is_readable = false;
     if (!has_cluster(stream))
         return NULL;
     struct store *cluster = stream->cluster;
     const size_t start = cluster->filled;
     if (!chain_attach(pool, &fresh, cluster, cluster->base + start, cluster->size - start))
         return NULL;
-    const ssize_t length = recv(stream->socket, fresh.head->data, fresh.length, MSG_DONTWAIT);
+    const ssize_t length = recv(stream->socket.fd, fresh.head->data, fresh.length, MSG_DONTWAIT);
     const bool has_ended = length == 0 || (length < 0 && errno != EAGAIN);
     const size_t taken = length > 0 ? (size_t)length : 0;
-    stream->worth_reading = taken == fresh.length;
+    stream->socket.is_readable = taken == fresh.length;
     chain_truncate(pool, &fresh, taken);
     cluster->filled = start + taken;
     chain_join(&stream->unread, &fresh);
@@ -233,7 +217,7 @@ static unsigned receive(struct stream *stream, unsigned budget)
         } else if (stream->unread.length >= PREFIX_SIZE + length) {
             deliver(stream, length);
             count++;
-        } else if (stream->worth_reading) {
+        } else if (stream->socket.is_readable) {
             end = read_more(stream);
         } else {
             break;
@@ -241,50 +225,29 @@ static unsigned receive(struct stream *stream, unsigned budget)
     }
     stream->link.has_more = count == budget || stream->link.stop_polling;
     if (end)
-        part(stream, end);
+        disconnect(stream, end);
     return count + (end != NULL);
 }
 
 /* ---- The link ---- */
 
-static void socket_ready(struct poller_watch *watch, unsigned events)
-{
-    struct stream *stream = CONTAINER_OF(watch, struct stream, watch);
-    stream->worth_reading |= (events & (POLLER_READABLE | POLLER_FAILED)) != 0;
-    if (events & POLLER_WRITABLE) {
-        stream->is_full = false;
-        stream->has_room = true;
-        stream->takings++;
-        watch_for(stream, POLLER_READABLE);
-    }
-}
-
-static void meet(struct stream *stream)
-{
-    const int socket = machine_meet(&stream->link, &stream->unix_connector, stream->socket >= 0);
-    if (socket < 0)
-        return;
-    stream->socket = socket;
-    if (poller_set(stream->unix_connector.poller, &stream->watch, socket, POLLER_READABLE) < 0) {
-        part(stream, "the peer's socket cannot be watched");
-        return;
-    }
-    stream->device.caps.peer = LINK_PEER_HOST;
-    link_set_up(&stream->device, &stream->device.caps);
-}
-
 static unsigned stream_poll(struct link_queue *link, unsigned budget)
 {
     struct stream *stream = stream_of(link);
-    unsigned work = stream->socket >= 0 ? receive(stream, budget) : 0;
-    if (stream->has_room) {
-        stream->has_room = false;
+    unsigned work = stream->socket.fd >= 0 ? receive(stream, budget) : 0;
+    if (stream->socket.is_writable) {
+        stream->socket.is_writable = false;
+        stream->is_full = false;
+        stream->peer_reads++;
         stream_transmit(link, &(struct packet_queue){0});
         work++;
     }
-    /* A peer that has left is read to its end before the next is turned away. */
-    if (stream->unix_connector.is_due && !work) {
-        meet(stream);
+    /* A peer that has left is read to its end first, so that the next one is not refused. */
+    if (stream->socket.connector.is_due && !work) {
+        if (vm_socket_accept(&stream->socket, POLLER_READABLE)) {
+            stream->device.caps.peer = LINK_PEER_HOST;
+            link_set_up(&stream->device, &stream->device.caps);
+        }
         work++;
     }
     return work;
@@ -293,34 +256,34 @@ static unsigned stream_poll(struct link_queue *link, unsigned budget)
 static bool stream_prepare_sleep(struct link_queue *link)
 {
     const struct stream *stream = stream_of(link);
-    return !stream->worth_reading && !stream->has_room && !stream->unix_connector.is_due;
+    return !stream->socket.is_readable && !stream->socket.is_writable &&
+           !stream->socket.connector.is_due;
 }
 
 static bool stream_waits_for_peer(struct link_queue *link, uint64_t *progress)
 {
     struct stream *stream = stream_of(link);
-    int untaken = 0;
-    if (stream->socket < 0 || ioctl(stream->socket, SIOCOUTQ, &untaken) < 0)
+    int unread_bytes = 0;
+    if (stream->socket.fd < 0 || ioctl(stream->socket.fd, SIOCOUTQ, &unread_bytes) < 0)
         return false;
-    stream->takings += untaken < stream->untaken;
-    stream->untaken = untaken;
-    *progress += stream->takings;
-    return untaken > 0;
+    stream->peer_reads += unread_bytes < stream->unread_bytes;
+    stream->unread_bytes = unread_bytes;
+    *progress += stream->peer_reads;
+    return unread_bytes > 0;
 }
 
 static void stream_destroy(struct link_queue *link)
 {
     struct stream *stream = stream_of(link);
-    if (stream->socket >= 0)
-        hang_up(stream);
+    drop_buffered(stream);
     if (stream->cluster)
         store_put(stream->cluster);
-    unix_connector_close(&stream->unix_connector);
+    vm_socket_close(&stream->socket);
     memory_release(&link->pool->runtime->memory, stream, sizeof *stream);
 }
 
 int stream_link_open(struct pool *pool, struct poller *poller,
-                     const struct unix_connector_settings *place,
+                     const struct unix_connector_settings *socket,
                      const struct link_settings *settings, struct link_queue **link,
                      struct sheaf_error *error)
 {
@@ -333,18 +296,14 @@ int stream_link_open(struct pool *pool, struct poller *poller,
     };
     struct stream *stream = memory_allocate(&pool->runtime->memory, sizeof *stream);
     if (!stream)
-        return error_set(error, -ENOMEM, "there is no memory for a stream link");
+        return error_set(error, -ENOMEM,
+                         "there is no memory for a stream link; raise the memory limit");
     link_init(&stream->link, &stream->device, &driver, pool, settings);
     stream->device.caps.dma.segments = settings->scatter_gather ? FRAME_PIECES_MAX : 1;
-    stream->socket = -1;
-    stream->watch.ready = socket_ready;
-    const int result =
-        unix_connector_open(&stream->unix_connector, pool->runtime, poller, place, error);
-    if (result) {
+    const int result = vm_socket_open(&stream->socket, &stream->link, poller, socket, error);
+    if (result)
         link_destroy(&stream->link);
-        return result;
-    }
-    link_set_down(&stream->device, MACHINE_AWAITED);
-    *link = &stream->link;
-    return 0;
+    else
+        *link = &stream->link;
+    return result;
 }

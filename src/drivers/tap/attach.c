@@ -1,4 +1,3 @@
-/* Attaching to a TAP or TUN device, and saying why that failed. */
 #include "drivers/tap/attach.h"
 
 #include <errno.h>
@@ -25,7 +24,7 @@ struct attempt {
     struct tap_device *device;
     const char *kind; /* as `ip tuntap` and link specs spell it */
     int control;      /* a socket, through which to ask about interfaces */
-    struct sheaf_error *failure;
+    struct sheaf_error *error;
 };
 
 static struct ifreq request_for(const struct tap_device *device)
@@ -38,25 +37,25 @@ static struct ifreq request_for(const struct tap_device *device)
 static int fail_missing(const struct attempt *attempt)
 {
     const char *name = attempt->device->name;
-    return error_set(attempt->failure, -ENODEV,
+    return error_set(attempt->error, -ENODEV,
                      "there is no device %s; make it as root with: "
                      "ip tuntap add %s mode %s user %u && ip link set %s up",
                      name, name, attempt->kind, geteuid(), name);
 }
 
-static int fail_unusable(const struct attempt *attempt, int error, const char *cause)
+static int fail_unusable(const struct attempt *attempt, int code, const char *cause)
 {
     const char *name = attempt->device->name;
-    return error_set(attempt->failure, error,
-                     "%s %s; make it anew as root with: ip link del %s && "
+    return error_set(attempt->error, code,
+                     "%s %s; recreate it as root with: ip link del %s && "
                      "ip tuntap add %s mode %s user %u && ip link set %s up",
                      name, cause, name, name, attempt->kind, geteuid(), name);
 }
 
-static int fail_system(const struct attempt *attempt, const char *action, int error)
+static int fail_system(const struct attempt *attempt, const char *action, int code)
 {
-    return error_set(attempt->failure, error == EINVAL ? -EIO : -error, "cannot %s %s: %s", action,
-                     attempt->device->name, strerror(error));
+    return error_set(attempt->error, code == EINVAL ? -EIO : -code, "cannot %s %s: %s", action,
+                     attempt->device->name, strerror(code));
 }
 
 /* The kernel gives one error for three mistakes. The device's driver tells them apart. */
@@ -67,18 +66,18 @@ static int fail_mismatch(const struct attempt *attempt)
     struct ifreq request = request_for(attempt->device);
     request.ifr_data = (void *)&driver;
     if (ioctl(attempt->control, SIOCETHTOOL, &request) || strcmp(driver.driver, "tun"))
-        return error_set(attempt->failure, -EMEDIUMTYPE,
+        return error_set(attempt->error, -EMEDIUMTYPE,
                          "%s is not a %s device; make one under another name as root with: "
                          "ip tuntap add NAME mode %s user %u",
                          name, attempt->kind, attempt->kind, geteuid());
     if (strcmp(driver.bus_info, attempt->kind))
-        return error_set(attempt->failure, -EMEDIUMTYPE,
+        return error_set(attempt->error, -EMEDIUMTYPE,
                          "%s is a %s device, not a %s device; write %s:%s", name, driver.bus_info,
                          attempt->kind, driver.bus_info, name);
     return fail_unusable(attempt, -EMEDIUMTYPE, "has several queues, and Sheaf serves one");
 }
 
-int tap_device_open_unattached(struct sheaf_error *error)
+int tap_device_open_unattached(struct sheaf_error *code)
 {
     const int fd = internal_fd(open(CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC));
     if (fd >= 0)
@@ -92,8 +91,7 @@ int tap_device_open_unattached(struct sheaf_error *error)
                "--device " CLONE_DEVICE;
     else
         cure = "check the limits in 'ulimit -a'";
-    return error_set(error, -result, "cannot open " CLONE_DEVICE ": %s; %s", strerror(result),
-                     cure);
+    return error_set(code, -result, "cannot open " CLONE_DEVICE ": %s; %s", strerror(result), cure);
 }
 
 static int bind_to_device(const struct attempt *attempt)
@@ -109,7 +107,7 @@ static int bind_to_device(const struct attempt *attempt)
     case EPERM:
         return fail_unusable(attempt, -EPERM, "belongs to another user or group");
     case EBUSY:
-        return error_set(attempt->failure, -EBUSY,
+        return error_set(attempt->error, -EBUSY,
                          "%s is in use; stop the program that holds it, or make another device "
                          "as root with: ip tuntap add NAME mode %s user %u",
                          device->name, attempt->kind, geteuid());
@@ -160,7 +158,7 @@ static int attach(const struct attempt *attempt, unsigned offloads)
     struct ifreq before = request_for(attempt->device);
     if (ioctl(attempt->control, SIOCGIFINDEX, &before))
         return fail_missing(attempt);
-    attempt->device->fd = tap_device_open_unattached(attempt->failure);
+    attempt->device->fd = tap_device_open_unattached(attempt->error);
     const int result = attempt->device->fd < 0 ? attempt->device->fd : bind_to_device(attempt);
     if (result)
         return result;
@@ -178,11 +176,11 @@ static int attach(const struct attempt *attempt, unsigned offloads)
     return configure(attempt, offloads);
 }
 
-int tap_device_check_name(const char *name, struct sheaf_error *error)
+int tap_device_check_name(const char *name, struct sheaf_error *code)
 {
     const size_t length = strlen(name);
     if (!length || length >= IF_NAMESIZE || strpbrk(name, "/:% \t\r\n"))
-        return error_set(error, -ENODEV,
+        return error_set(code, -ENODEV,
                          "no device can be named '%.60s'; use 1 to %d characters, without "
                          "spaces, '/', ':' or '%%'",
                          name, IF_NAMESIZE - 1);
@@ -190,9 +188,9 @@ int tap_device_check_name(const char *name, struct sheaf_error *error)
 }
 
 static int name_device(struct tap_device *device, const char *name, bool bare_ip,
-                       struct sheaf_error *error)
+                       struct sheaf_error *code)
 {
-    const int result = tap_device_check_name(name, error);
+    const int result = tap_device_check_name(name, code);
     if (result < 0)
         return result;
     *device = (struct tap_device){.fd = -1, .bare_ip = bare_ip};
@@ -201,16 +199,16 @@ static int name_device(struct tap_device *device, const char *name, bool bare_ip
 }
 
 int tap_device_open(struct tap_device *device, const char *name, bool bare_ip, unsigned offloads,
-                    struct sheaf_error *error)
+                    struct sheaf_error *code)
 {
-    int result = name_device(device, name, bare_ip, error);
+    int result = name_device(device, name, bare_ip, code);
     if (result)
         return result;
     const struct attempt attempt = {
         .device = device,
         .kind = bare_ip ? "tun" : "tap",
         .control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
-        .failure = error,
+        .error = code,
     };
     if (attempt.control < 0)
         return fail_system(&attempt, "look for", errno);
@@ -231,23 +229,23 @@ static bool expects_packet_information(int fd)
     return writev(fd, &unreadable, 1) < 0 && errno == EFAULT;
 }
 
-static int check_handed(const struct attempt *attempt, int fd)
+static int check_adopted(const struct attempt *attempt, int fd)
 {
     const struct tap_device *device = attempt->device;
     struct ifreq request = {0};
     if (ioctl(fd, TUNGETIFF, &request))
-        return error_set(attempt->failure, errno == EBADF ? -EBADF : -EMEDIUMTYPE,
+        return error_set(attempt->error, errno == EBADF ? -EBADF : -EMEDIUMTYPE,
                          "descriptor %d is not %s; pass one that TUNSETIFF attached to %s", fd,
                          errno == EBADF ? "open" : "a TAP or TUN device", device->name);
     const unsigned flags = (uint16_t)request.ifr_flags;
     const char *kind = flags & IFF_TUN ? "tun" : "tap";
     if (strcmp(kind, attempt->kind) || strcmp(request.ifr_name, device->name))
-        return error_set(attempt->failure, -EMEDIUMTYPE,
+        return error_set(attempt->error, -EMEDIUMTYPE,
                          "descriptor %d is another device than %s:%s; write %s:%s", fd,
                          attempt->kind, device->name, kind, request.ifr_name);
     if ((fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDWR || !(flags & IFF_VNET_HDR) ||
         flags & (IFF_MULTI_QUEUE | IFF_NAPI_FRAGS) || expects_packet_information(fd))
-        return error_set(attempt->failure, -EMEDIUMTYPE,
+        return error_set(attempt->error, -EMEDIUMTYPE,
                          "descriptor %d has the wrong flags; open it with O_RDWR, and attach it "
                          "with just %s, IFF_NO_PI and IFF_VNET_HDR",
                          fd, device->bare_ip ? "IFF_TUN" : "IFF_TAP");
@@ -255,12 +253,12 @@ static int check_handed(const struct attempt *attempt, int fd)
 }
 
 int tap_device_adopt(struct tap_device *device, int fd, const char *name, bool bare_ip,
-                     unsigned offloads, struct sheaf_error *error)
+                     unsigned offloads, struct sheaf_error *code)
 {
-    const struct attempt attempt = {device, bare_ip ? "tun" : "tap", -1, error};
-    int result = name_device(device, name, bare_ip, error);
+    const struct attempt attempt = {device, bare_ip ? "tun" : "tap", -1, code};
+    int result = name_device(device, name, bare_ip, code);
     if (!result)
-        result = check_handed(&attempt, fd);
+        result = check_adopted(&attempt, fd);
     if (result)
         return result;
     device->fd = internal_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));

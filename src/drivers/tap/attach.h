@@ -1,4 +1,4 @@
-/* Attaching to a TAP or TUN device, and saying why that failed. */
+/* Attaches to a TAP or TUN device and configures it, and explains how to cure each failure. */
 #ifndef DRIVERS_TAP_ATTACH_H
 #define DRIVERS_TAP_ATTACH_H
 

@@ -1,4 +1,3 @@
-/* Joins large TCP frames that are bound for the kernel itself. */
 #include "drivers/tap/big_tcp.h"
 
 #include <stdlib.h>
@@ -62,19 +61,14 @@ static bool read_large(const struct big_tcp *big_tcp, const struct packet *packe
            tcp_flow_read_data(&packet->chain, big_tcp->bare_ip, data);
 }
 
-/* From our copy of them, since a forwarded frame's sender may have changed its own since. */
+/* They come from our copy, because the sender of a forwarded frame may have changed its own. */
 static void write_headers(const struct tcp_flow_data *first, struct chain *chain)
 {
     const struct tcp_flow_segment *segment = &first->segment;
-    uint8_t *ip = chain->head->data + segment->ip_start;
-    uint8_t *tcp = chain->head->data + segment->tcp_start;
-    const size_t ip_length = chain->length - segment->ip_start;
     const uint16_t seed = pseudo_header_sum(&segment->key.source, &segment->key.destination,
                                             PROTOCOL_TCP, chain->length - segment->tcp_start);
-    memcpy(chain->head->data, first->headers, segment->header_size);
-    store16(ip + IPV4_LENGTH_OFFSET, ip_length > IP_LENGTH_MAX ? 0 : (uint16_t)ip_length);
-    ipv4_set_checksum(ip);
-    memcpy(tcp + TCP_CHECKSUM_OFFSET, &seed, sizeof seed);
+    tcp_flow_write_headers(first, chain);
+    memcpy(chain->head->data + segment->tcp_start + TCP_CHECKSUM_OFFSET, &seed, sizeof seed);
 }
 
 static bool append_payload(struct pool *pool, struct chain *to, const struct packet *part,

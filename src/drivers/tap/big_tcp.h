@@ -1,13 +1,14 @@
 /*
- * TCP frames past 64 KiB, which Linux takes when their IPv4 length is 0 (its "BIG TCP"). Each write
- * runs the kernel's TCP, wakes the reader and earns an ACK, so fewer writes are much cheaper.
+ * Joins large TCP frames into one of over 64 KiB, which Linux accepts if its IPv4 length is 0 (BIG
+ * TCP). Each write runs the kernel's TCP, wakes the reader and causes an ACK, so fewer writes are
+ * much cheaper.
  *
- * Frames are joined only if they wait in the queue together, and only for the kernel itself: a
- * frame that it forwarded would have to be cut in software. That the kernel is the host behind an
- * address shows in what comes from there: the device's own MAC address, and an unspent TTL.
+ * Frames are joined only if they wait in the backlog together, and only if they are for the kernel
+ * itself, which would have to segment them in software to forward them. An address counts as the
+ * kernel's if packets come from it with the device's own MAC address and the initial TTL.
  *
- * The kernel has 17 pieces for a frame, and does not reclaim memory to find larger ones than pages.
- * So where its memory is fragmented it refuses a joined frame, and still takes the parts.
+ * The kernel stores a frame in 17 pieces, and does not reclaim memory to find pieces larger than a
+ * page. So when its memory is fragmented it refuses a joined frame, but still accepts the parts.
  */
 #ifndef DRIVERS_TAP_BIG_TCP_H
 #define DRIVERS_TAP_BIG_TCP_H
@@ -22,7 +23,7 @@ struct big_tcp {
     bool allowed;
     bool bare_ip;
     struct mac_address device_mac;
-    struct ip_address kernel; /* the latest address that showed those signs */
+    struct ip_address kernel; /* the latest address that looked like the kernel's own */
     uint64_t paused_until;
 };
 
@@ -30,8 +31,8 @@ void big_tcp_init(struct big_tcp *big_tcp, const struct tap_device *device);
 void big_tcp_observe(struct big_tcp *big_tcp, const struct packet *received);
 
 /*
- * A new frame, of up to `pieces_max` buffers, that stands for the first `*parts` of `queue` and
- * shares their payload; or NULL. The queue, which is not empty, stays as it is.
+ * Returns a new frame of up to `pieces_max` buffers that stands for the first `*parts` frames of
+ * `queue` and shares their payload, or NULL. The queue must not be empty, and is not changed.
  */
 struct packet *big_tcp_join(const struct big_tcp *big_tcp, struct pool *pool,
                             const struct packet_queue *queue, size_t pieces_max, size_t *parts);

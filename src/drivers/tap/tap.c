@@ -1,4 +1,3 @@
-/* A link on one of Linux's TAP or TUN devices: one system call a frame, and no copy of ours. */
 #include "drivers/tap/tap.h"
 
 #include <errno.h>
@@ -21,8 +20,8 @@ struct tap {
     struct tap_device kernel;
     struct poller *poller;
     struct poller_watch watch;
-    bool worth_reading; /* since the last empty read, the poller spoke or we wrote */
-    struct timer rest;
+    bool may_be_readable; /* since the last empty read, the poller said so or we wrote */
+    struct timer deferral;
     struct direct_rx direct_rx;
     struct big_tcp big_tcp;
 };
@@ -102,7 +101,7 @@ static void tap_transmit(struct link_queue *link, struct packet_queue *queue)
         if (!send_joined(tap, queue))
             send_alone(tap, packet_queue_pop(queue));
         /* The kernel handles a frame inside the write, so its answer is often there already. */
-        tap->worth_reading = true;
+        tap->may_be_readable = true;
     }
 }
 
@@ -140,8 +139,8 @@ static void lose_device(struct tap *tap)
     error_set(&reason, 0, "the device %s was deleted; make it again and reopen the link",
               tap->kernel.name);
     poller_remove(tap->poller, &tap->watch);
-    tap->worth_reading = false;
-    /* Only now, since Linux's connections outlive a link that we close and open again. */
+    tap->may_be_readable = false;
+    /* The peer counts as a host only now: Linux's connections outlive a link that we reopen. */
     tap->device.caps.peer = LINK_PEER_HOST;
     link_lose_peer(&tap->device, reason.text);
 }
@@ -150,10 +149,10 @@ static unsigned tap_poll(struct link_queue *link, unsigned budget)
 {
     struct tap *tap = tap_of(link);
     unsigned done = 0;
-    for (; tap->worth_reading && done < budget && !link->stop_polling; done++) {
+    for (; tap->may_be_readable && done < budget && !link->stop_polling; done++) {
         const int result = read_frame(tap);
         if (result == -EAGAIN) {
-            tap->worth_reading = false;
+            tap->may_be_readable = false;
             break;
         }
         if (result == -EBADFD)
@@ -161,28 +160,28 @@ static unsigned tap_poll(struct link_queue *link, unsigned budget)
         else if (result < 0) /* the kernel could not describe one frame, and dropped it */
             packet_drop(link->pool, NULL, DROP_LINK_ERROR);
     }
-    link->has_more = tap->worth_reading;
+    link->has_more = tap->may_be_readable;
     return done;
 }
 
 static bool tap_prepare_sleep(struct link_queue *link)
 {
-    return !tap_of(link)->worth_reading;
+    return !tap_of(link)->may_be_readable;
 }
 
 static void device_ready(struct poller_watch *watch, unsigned events)
 {
     (void)events;
-    CONTAINER_OF(watch, struct tap, watch)->worth_reading = true;
+    CONTAINER_OF(watch, struct tap, watch)->may_be_readable = true;
 }
 
-static void end_rest(struct timer *timer)
+static void end_deferral(struct timer *timer)
 {
-    struct tap *tap = CONTAINER_OF(timer, struct tap, rest);
+    struct tap *tap = CONTAINER_OF(timer, struct tap, deferral);
     struct runtime *runtime = tap->link.pool->runtime;
     if (!tap->device.up)
         return;
-    tap->worth_reading = true;
+    tap->may_be_readable = true;
     if (poller_set(tap->poller, &tap->watch, tap->kernel.fd, POLLER_READABLE) < 0)
         timer_arm(&runtime->timers, timer, runtime->now + MILLISECOND);
 }
@@ -190,12 +189,12 @@ static void end_rest(struct timer *timer)
 void tap_link_defer_wakeups(struct link_queue *link, uint64_t duration)
 {
     struct runtime *runtime = link->pool->runtime;
-    if (link->device->driver->poll != tap_poll || timer_is_armed(&tap_of(link)->rest))
+    if (link->device->driver->poll != tap_poll || timer_is_armed(&tap_of(link)->deferral))
         return;
     struct tap *tap = tap_of(link);
     poller_remove(tap->poller, &tap->watch);
-    tap->rest.fire = end_rest;
-    timer_arm(&runtime->timers, &tap->rest, runtime->now + duration);
+    tap->deferral.fire = end_deferral;
+    timer_arm(&runtime->timers, &tap->deferral, runtime->now + duration);
 }
 
 /* ---- Opening and closing ---- */
@@ -204,7 +203,7 @@ static void tap_destroy(struct link_queue *link)
 {
     struct tap *tap = tap_of(link);
     poller_remove(tap->poller, &tap->watch);
-    timer_cancel(&link->pool->runtime->timers, &tap->rest);
+    timer_cancel(&link->pool->runtime->timers, &tap->deferral);
     tap_device_close(&tap->kernel);
     direct_rx_destroy(&tap->direct_rx);
     memory_release(&link->pool->runtime->memory, tap, sizeof *tap);
@@ -217,24 +216,15 @@ static const struct link_driver tap_driver = {
     .destroy = tap_destroy,
 };
 
-static struct link_capabilities capabilities_for(const struct link_settings *settings)
-{
-    struct link_capabilities caps = {
-        .mtu = settings->mtu,
-        .offloads = link_offloads_for(settings),
-        .dma.segments = settings->scatter_gather ? SEGMENTS_MAX : 1,
-        .dma.segment_size = LINK_FRAME_MAX,
-        .dma.total = LINK_FRAME_MAX,
-    };
-    return caps;
-}
-
-static int start(struct tap *tap, struct link_capabilities caps, struct sheaf_error *error)
+static int start(struct tap *tap, const struct link_settings *settings, struct sheaf_error *error)
 {
     const struct tap_device *device = &tap->kernel;
-    caps.udp_gso = device->udp_gso;
-    if (!caps.mtu)
-        caps.mtu = MIN(device->mtu, LINK_MTU_MAX);
+    const struct link_capabilities caps = {
+        .mtu = settings->mtu ? settings->mtu : MIN(device->mtu, LINK_MTU_MAX),
+        .offloads = link_offloads_for(settings),
+        .dma = link_dma_limits(settings->scatter_gather ? SEGMENTS_MAX : 1),
+        .udp_gso = device->udp_gso,
+    };
     if (caps.mtu < LINK_MTU_MIN)
         return error_set(error, -ERANGE,
                          "the MTU of %s is %u, below %d; raise it as root with: "
@@ -248,9 +238,9 @@ static int start(struct tap *tap, struct link_capabilities caps, struct sheaf_er
 }
 
 /* Takes the device, even on failure. */
-static int serve(struct pool *pool, struct poller *poller, struct tap_device *device,
-                 const struct link_settings *settings, struct link_queue **link,
-                 struct sheaf_error *error)
+static int make_link(struct pool *pool, struct poller *poller, struct tap_device *device,
+                     const struct link_settings *settings, struct link_queue **link,
+                     struct sheaf_error *error)
 {
     struct tap *tap = memory_allocate(&pool->runtime->memory, sizeof *tap);
     if (!tap) {
@@ -268,7 +258,7 @@ static int serve(struct pool *pool, struct poller *poller, struct tap_device *de
     tap->kernel = *device;
     tap->poller = poller;
     tap->watch.ready = device_ready;
-    const int result = start(tap, capabilities_for(settings), error);
+    const int result = start(tap, settings, error);
     if (result < 0) {
         link_destroy(&tap->link);
         return result;
@@ -282,9 +272,8 @@ int tap_link_open(struct pool *pool, struct poller *poller, const char *name, bo
                   struct sheaf_error *error)
 {
     struct tap_device device;
-    const int result =
-        tap_device_open(&device, name, bare_ip, capabilities_for(settings).offloads, error);
-    return result < 0 ? result : serve(pool, poller, &device, settings, link, error);
+    const int result = tap_device_open(&device, name, bare_ip, link_offloads_for(settings), error);
+    return result < 0 ? result : make_link(pool, poller, &device, settings, link, error);
 }
 
 int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
@@ -292,12 +281,12 @@ int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, b
                    struct link_queue **link, struct sheaf_error *error)
 {
     struct tap_device device;
-    const int result = tap_device_adopt(&device, handover->fd, name, bare_ip,
-                                        capabilities_for(settings).offloads, error);
+    const int result =
+        tap_device_adopt(&device, handover->fd, name, bare_ip, link_offloads_for(settings), error);
     if (result < 0)
         return result;
     device.queue_length = handover->queue_length;
     if (!device.queue_length)
         device.queue_length = bare_ip ? TUN_QUEUE_DEFAULT : TAP_QUEUE_DEFAULT;
-    return serve(pool, poller, &device, settings, link, error);
+    return make_link(pool, poller, &device, settings, link, error);
 }

@@ -1,4 +1,7 @@
-/* A link on one of Linux's TAP or TUN devices. */
+/*
+ * A link on one of Linux's TAP or TUN devices. Each frame costs one system call and no copy of
+ * ours.
+ */
 #ifndef DRIVERS_TAP_TAP_H
 #define DRIVERS_TAP_TAP_H
 
@@ -25,7 +28,7 @@ int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, b
                    const struct tap_handover *handover, const struct link_settings *settings,
                    struct link_queue **link, struct sheaf_error *error);
 
-/* For this long, a frame that arrives wakes nobody. It does nothing to a link of another kind. */
+/* For this long, arriving frames cause no wake-up. It does nothing to a link of another kind. */
 void tap_link_defer_wakeups(struct link_queue *link, uint64_t duration);
 
 #endif

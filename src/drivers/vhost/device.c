@@ -1,4 +1,4 @@
-/* Starting and stopping queues, and what the link can do with those that run. */
+/* Starts and stops virtqueues, and works out the link's capabilities from those that run. */
 #include "drivers/vhost/device.h"
 
 #include <linux/virtio_config.h>
@@ -9,7 +9,7 @@
 
 static struct memory *memory_of(const struct vhost_queue *queue)
 {
-    return &queue->device->link->pool->runtime->memory;
+    return &queue->device->link.pool->runtime->memory;
 }
 
 static bool comes_from_guest(const struct vhost_queue *queue)
@@ -17,18 +17,11 @@ static bool comes_from_guest(const struct vhost_queue *queue)
     return (queue - queue->device->queues) % 2;
 }
 
-/* Every poll looks at the rings, so a kick only has to end a sleep. Its count is never read. */
-static void kicked(struct poller_watch *watch, unsigned events)
-{
-    (void)watch;
-    (void)events;
-}
-
 static void close_kick(struct vhost_queue *queue)
 {
     if (!queue->kick.events)
         return;
-    poller_remove(queue->device->poller, &queue->kick);
+    poller_remove(queue->device->socket.connector.poller, &queue->kick);
     close(queue->kick.fd);
 }
 
@@ -39,7 +32,7 @@ void vhost_queue_set_call(struct vhost_queue *queue, int call)
     queue->call = call;
 }
 
-/* It fails only if the count is full, and so the frontend has been called enough. */
+/* This fails only if the count is full, and then the frontend has been notified anyway. */
 void vhost_queue_call(const struct vhost_queue *queue)
 {
     if (queue->call >= 0)
@@ -49,8 +42,8 @@ void vhost_queue_call(const struct vhost_queue *queue)
 void vhost_queue_stop(struct vhost_queue *queue)
 {
     close_kick(queue);
-    memory_release(memory_of(queue), queue->loans, queue->ring.size * sizeof *queue->loans);
-    queue->loans = NULL;
+    memory_release(memory_of(queue), queue->rx_frames, queue->ring.size * sizeof *queue->rx_frames);
+    queue->rx_frames = NULL;
     queue->ring.used = NULL;
 }
 
@@ -63,18 +56,20 @@ static const char *prepare(struct vhost_queue *queue)
     if (ring->size == 0 || !virtqueue_locate(ring, &device->memory, &queue->addresses))
         return "the frontend started a queue that is not in the guest's memory";
     if (comes_from_guest(queue)) {
-        queue->loans = memory_allocate(memory_of(queue), ring->size * sizeof *queue->loans);
-        if (!queue->loans)
+        queue->rx_frames = memory_allocate(memory_of(queue), ring->size * sizeof *queue->rx_frames);
+        if (!queue->rx_frames)
             return "there is no memory for the guest's queues";
     }
     virtqueue_resume(ring);
     return NULL;
 }
 
+/* Every poll looks at the rings, so a kick only has to end a sleep. Its count is never read. */
 const char *vhost_queue_start(struct vhost_queue *queue, int kick)
 {
     vhost_queue_stop(queue);
-    if (poller_set(queue->device->poller, &queue->kick, kick, POLLER_READABLE | POLLER_EDGE) < 0) {
+    if (poller_set(queue->device->socket.connector.poller, &queue->kick, kick,
+                   POLLER_READABLE | POLLER_EDGE) < 0) {
         close(kick);
         return "the frontend's kick descriptor cannot be watched";
     }
@@ -88,14 +83,14 @@ const char *vhost_queue_start(struct vhost_queue *queue, int kick)
     return NULL;
 }
 
-static struct link_capabilities agree(const struct vhost_device *device)
+static struct link_capabilities negotiate(const struct vhost_device *device)
 {
     const struct link_settings *settings = &device->settings;
     const uint32_t ours = settings->mtu ? settings->mtu : LINK_MTU_MAX;
-    const uint32_t unnamed = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT;
+    const uint32_t fallback = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT;
     struct link_capabilities caps = {
-        .mtu = device->guest_mtu ? MIN(ours, device->guest_mtu) : unnamed,
-        .dma = {.segments = SG_LIST_MAX, .segment_size = LINK_FRAME_MAX, .total = LINK_FRAME_MAX},
+        .mtu = device->guest_mtu ? MIN(ours, device->guest_mtu) : fallback,
+        .dma = link_dma_limits(SG_LIST_MAX),
         .always_copies = true,
         .peer = LINK_PEER_HOST,
     };
@@ -127,41 +122,30 @@ static void find_running(struct vhost_device *device)
         }
         running->queues[running->count++] = queue;
     }
-    rx_budget_set_ring_size(&device->link->rx_budget, smallest);
+    rx_budget_set_ring_size(&device->link.rx_budget, smallest);
 }
 
 void vhost_device_update(struct vhost_device *device)
 {
-    struct link_queue *link = device->link;
+    struct link_device *link = &device->link_device;
     const bool is_modern =
         vhost_has(device, VIRTIO_F_VERSION_1) || vhost_has(device, VIRTIO_NET_F_MRG_RXBUF);
     device->header_size =
         is_modern ? sizeof(struct virtio_net_hdr_mrg_rxbuf) : sizeof(struct virtio_net_hdr);
     find_running(device);
-    const struct link_capabilities caps = agree(device);
+    const struct link_capabilities caps = negotiate(device);
     if (device->to_guest.count == 0) {
-        if (link->device->up)
-            link_set_down(link->device, "the guest stopped its network device");
-    } else if (!link->device->up || caps.mtu != link->device->caps.mtu ||
-               caps.offloads != link->device->caps.offloads) {
-        link_set_up(link->device, &caps);
+        if (link->up)
+            link_set_down(link, "the guest stopped its network device");
+    } else if (!link->up || caps.mtu != link->caps.mtu || caps.offloads != link->caps.offloads) {
+        link_set_up(link, &caps);
     }
 }
 
-static void forget_queue(struct vhost_device *device, struct vhost_queue *queue)
+void vhost_device_init_queues(struct vhost_device *device)
 {
-    *queue = (struct vhost_queue){.device = device, .kick.ready = kicked, .call = -1};
-}
-
-void vhost_device_init(struct vhost_device *device, struct link_queue *link, struct poller *poller,
-                       struct guard *guard, const struct link_settings *settings)
-{
-    device->link = link;
-    device->poller = poller;
-    device->memory.guard = guard;
-    device->settings = *settings;
     for (size_t i = 0; i < VHOST_QUEUES_MAX; i++)
-        forget_queue(device, &device->queues[i]);
+        device->queues[i] = (struct vhost_queue){.device = device, .call = -1};
 }
 
 void vhost_device_close_eventfds(struct vhost_device *device)
@@ -178,10 +162,9 @@ void vhost_device_close_eventfds(struct vhost_device *device)
 void vhost_device_reset(struct vhost_device *device)
 {
     vhost_device_close_eventfds(device);
-    for (size_t i = 0; i < VHOST_QUEUES_MAX; i++) {
+    for (size_t i = 0; i < VHOST_QUEUES_MAX; i++)
         vhost_queue_stop(&device->queues[i]);
-        forget_queue(device, &device->queues[i]);
-    }
+    vhost_device_init_queues(device);
     guest_memory_unmap(&device->memory);
     device->memory.lost = false;
     device->fault = NULL;

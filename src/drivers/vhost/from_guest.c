@@ -1,84 +1,64 @@
-/* Lends the guest's frames to the stack where they lie, and hands their chains back in order. */
+/* Delivers the guest's frames in place, and returns their descriptor chains to it in order. */
 #include "drivers/vhost/device.h"
 #include "drivers/virtio_net_header.h"
 #include "link/burst.h"
 
 #define PREFETCH_BATCH 32
 
-static void release_loan(struct store *store)
+static void release_frame(struct store *store)
 {
     struct vhost_queue *queue = CONTAINER_OF(store, struct vhost_rx_frame, store)->queue;
     struct vhost_device *device = queue->device;
     struct virtqueue *ring = &queue->ring;
     for (; ring->finished != ring->next; ring->finished++) {
-        const struct vhost_rx_frame *oldest = &queue->loans[ring->finished & (ring->size - 1)];
+        const struct vhost_rx_frame *oldest = &queue->rx_frames[ring->finished & (ring->size - 1)];
         if (oldest->store.references)
             break;
-        rx_budget_release(&device->link->rx_budget, oldest->slots);
+        rx_budget_release(&device->link.rx_budget, oldest->slots);
     }
-    if (--device->loans_out == 0 && device->loans_are_back)
-        device->loans_are_back(device);
+    if (--device->frames_borrowed == 0 && device->on_last_frame)
+        device->on_last_frame(device);
 }
 
-static void read_header(const struct gather *gather, struct virtio_net_hdr *header)
+static void read_header(const struct sg_list *list, struct virtio_net_hdr *header)
 {
-    size_t done = 0;
-    for (const struct dma_segment *piece = gather->pieces; done < sizeof *header; piece++) {
-        const size_t part = MIN(piece->length, sizeof *header - done);
-        if (part)
-            memcpy((uint8_t *)header + done, piece->data, part);
-        done += part;
+    struct dma_cursor from = {list->segments, 0};
+    for (size_t done = 0, size; done < sizeof *header; done += size) {
+        const uint8_t *bytes = dma_cursor_take(&from, sizeof *header - done, &size);
+        memcpy((uint8_t *)header + done, bytes, size);
     }
-}
-
-/* The store is made to span all pieces. */
-static bool attach(struct pool *pool, struct chain *chain, struct store *store,
-                   const struct gather *gather, size_t skipped)
-{
-    for (size_t i = 0; i < gather->count; i++) {
-        const struct dma_segment piece = gather->pieces[i];
-        if (piece.length <= skipped) {
-            skipped -= piece.length;
-            continue;
-        }
-        if (!store->base)
-            store->base = piece.data;
-        store_span(store, piece.data, piece.length);
-        if (!chain_attach(pool, chain, store, piece.data + skipped, piece.length - skipped))
-            return false;
-        skipped = 0;
-    }
-    return true;
 }
 
 /* Without offloads the header says nothing, and reading it would cost a cache miss. */
-static bool apply_header(const struct vhost_device *device, const struct gather *gather,
+static bool apply_header(const struct vhost_device *device, const struct sg_list *list,
                          struct packet *packet)
 {
     struct virtio_net_hdr header;
     if (!vhost_has(device, VIRTIO_NET_F_CSUM))
         return true;
-    read_header(gather, &header);
+    read_header(list, &header);
     header.flags &= VIRTIO_NET_HDR_F_NEEDS_CSUM; /* only a device may vouch for a checksum */
     return virtio_net_header_apply(&header, false, packet);
 }
 
-static struct packet *build(const struct vhost_device *device, const struct gather *gather,
-                            struct store *store)
+static struct packet *build_packet(const struct vhost_device *device, const struct sg_list *list,
+                                   struct store *store)
 {
-    struct pool *pool = device->link->pool;
+    struct pool *pool = device->link.pool;
     const size_t header_size = device->header_size;
-    if (gather->length <= header_size || gather->length > header_size + LINK_FRAME_MAX) {
-        packet_drop(pool, NULL, gather->length <= header_size ? DROP_BAD_FRAME : DROP_TOO_BIG);
+    if (list->length <= header_size || list->length > header_size + LINK_FRAME_MAX) {
+        packet_drop(pool, NULL, list->length <= header_size ? DROP_BAD_FRAME : DROP_TOO_BIG);
         return NULL;
     }
     struct packet *packet = packet_new(pool);
-    if (!packet || !attach(pool, &packet->chain, store, gather, header_size))
+    if (!packet || !dma_attach(pool, &packet->chain, store, list->segments, list->count)) {
         packet_drop(pool, packet, DROP_NO_MEMORY);
-    else if (!apply_header(device, gather, packet))
-        packet_drop(pool, packet, DROP_BAD_OFFLOAD);
-    else
+        return NULL;
+    }
+    chain_trim_front(pool, &packet->chain, header_size);
+    if (apply_header(device, list, packet))
         return packet;
+    packet_drop(pool, packet, DROP_BAD_OFFLOAD);
     return NULL;
 }
 
@@ -86,24 +66,24 @@ static void receive_one(struct vhost_device *device, struct vhost_queue *queue)
 {
     struct virtqueue *ring = &queue->ring;
     const uint16_t head = virtqueue_head(ring, ring->next);
-    struct gather gather;
-    sg_list_init(&gather);
-    device->fault = virtqueue_gather(ring, head, false, &gather);
+    struct sg_list list;
+    sg_list_init(&list);
+    device->fault = virtqueue_gather(ring, head, false, &list);
     if (device->fault)
         return;
 
-    struct vhost_rx_frame *loan = &queue->loans[ring->next & (ring->size - 1)];
-    store_init(&loan->store, STORE_PEER, NULL, 0, release_loan);
-    loan->queue = queue;
-    loan->slots = gather.slots;
-    device->loans_out++;
-    rx_budget_charge(&device->link->rx_budget, gather.slots);
+    struct vhost_rx_frame *frame = &queue->rx_frames[ring->next & (ring->size - 1)];
+    store_init(&frame->store, STORE_PEER, NULL, 0, release_frame);
+    frame->queue = queue;
+    frame->slots = list.slots;
+    device->frames_borrowed++;
+    rx_budget_charge(&device->link.rx_budget, list.slots);
     virtqueue_use(ring, ring->next++, head, 0);
 
-    struct packet *packet = build(device, &gather, &loan->store);
-    store_put(&loan->store);
+    struct packet *packet = build_packet(device, &list, &frame->store);
+    store_put(&frame->store);
     if (packet)
-        link_deliver(device->link, packet);
+        link_deliver(&device->link, packet);
 }
 
 /* Moves past their virtio headers, and returns how many of the buffers hold a plain frame. */
@@ -128,15 +108,15 @@ static size_t find_plain_frames(const struct vhost_device *device, struct dma_se
     return count;
 }
 
-/* Chains go back in order, so a burst needs all loans of the queue to be back. */
+/* Chains are returned in order, so a burst is possible only while no frame is borrowed. */
 static unsigned receive_burst(struct vhost_device *device, struct virtqueue *ring, unsigned budget)
 {
     uint16_t heads[BURST_FRAMES];
     struct dma_segment frames[BURST_FRAMES];
-    if (device->fault || ring->finished != ring->next || !link_takes_bursts(device->link))
+    if (device->fault || ring->finished != ring->next || !link_takes_bursts(&device->link))
         return 0;
     size_t count = virtqueue_peek(ring, MIN(budget, BURST_FRAMES), false, heads, frames);
-    count = link_deliver_burst(device->link, frames, find_plain_frames(device, frames, count));
+    count = link_deliver_burst(&device->link, frames, find_plain_frames(device, frames, count));
     for (size_t i = 0; i < count; i++)
         virtqueue_use(ring, (uint16_t)(ring->next + i), heads[i], 0);
     ring->next = (uint16_t)(ring->next + count);
@@ -153,26 +133,26 @@ static unsigned receive_from(struct vhost_device *device, struct vhost_queue *qu
     if (!device->fault && (uint16_t)(ring->seen - ring->next) <= budget)
         device->fault = virtqueue_refresh(ring);
     unsigned count = receive_burst(device, ring, budget);
-    for (; count < budget && ring->next != ring->seen && !device->fault &&
-           !device->link->stop_polling;
+    for (;
+         count < budget && ring->next != ring->seen && !device->fault && !device->link.stop_polling;
          count++) {
         if (count % PREFETCH_BATCH == 0)
             virtqueue_prefetch(ring, MIN(PREFETCH_BATCH, budget - count), false);
         receive_one(device, queue);
     }
     vhost_queue_publish(queue);
-    device->link->has_more |= ring->next != ring->seen;
+    device->link.has_more |= ring->next != ring->seen;
     return count;
 }
 
-/* Queues take turns at being first, so that a busy one starves no other. */
+/* The queues are served round robin, so that a busy one starves no other. */
 unsigned vhost_receive(struct vhost_device *device, unsigned budget)
 {
     const struct running_queues *running = &device->from_guest;
     unsigned count = 0;
-    device->turn++;
+    device->rotation++;
     for (size_t i = 0; i < running->count; i++) {
-        const size_t place = running->count == 1 ? 0 : (device->turn + i) % running->count;
+        const size_t place = running->count == 1 ? 0 : (device->rotation + i) % running->count;
         count += receive_from(device, running->queues[place], budget - count);
     }
     return count;

@@ -1,4 +1,3 @@
-/* Checks and maps a guest's memory table, and translates its addresses. */
 #include "drivers/vhost/guest_memory.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* A guest's memory, mapped, and the two kinds of address in it. */
+/* Maps a guest's memory, and translates the guest's and the frontend's addresses in it. */
 #ifndef DRIVERS_VHOST_GUEST_MEMORY_H
 #define DRIVERS_VHOST_GUEST_MEMORY_H
 

@@ -1,4 +1,3 @@
-/* Gathers a vhost-user message and its descriptors from a stream, and sends replies. */
 #include "drivers/vhost/message.h"
 
 #include <errno.h>
@@ -33,7 +32,7 @@ const char *vhost_message_read(struct vhost_message *message, int socket)
         if (length <= 0)
             return length == -EAGAIN ? NULL : explain(length);
 
-        /* Descriptors ride on a message's first byte. */
+        /* Descriptors arrive with a message's first byte. */
         if (done == 0)
             message->descriptors = descriptors;
         else

@@ -1,4 +1,4 @@
-/* Whole vhost-user messages from a stream socket, and replies to them. */
+/* Reads whole vhost-user messages, with their descriptors, from a stream socket, and replies. */
 #ifndef DRIVERS_VHOST_MESSAGE_H
 #define DRIVERS_VHOST_MESSAGE_H
 

@@ -1,4 +1,4 @@
-/* The messages of vhost-user that a network backend meets, in the machine's own byte order. */
+/* The vhost-user messages that a network backend handles. They are in the host's byte order. */
 #ifndef DRIVERS_VHOST_PROTOCOL_H
 #define DRIVERS_VHOST_PROTOCOL_H
 

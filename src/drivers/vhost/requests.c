@@ -1,4 +1,4 @@
-/* The frontend's requests, one function each. Each returns NULL, or why the connection ends. */
+/* Handles the frontend's vhost-user requests. Each handler returns NULL, or why to disconnect. */
 #include <fcntl.h>
 #include <linux/virtio_config.h>
 #include <linux/virtio_net.h>
@@ -29,7 +29,7 @@ static uint64_t offered_features(const struct link_settings *settings)
         features |= FEATURE(VIRTIO_NET_F_MRG_RXBUF) | FEATURE(VIRTIO_RING_F_INDIRECT_DESC);
     if (settings->checksum)
         features |= FEATURE(VIRTIO_NET_F_CSUM) | FEATURE(VIRTIO_NET_F_GUEST_CSUM);
-    if (settings->scatter_gather && settings->checksum && settings->segmentation)
+    if (link_offloads_for(settings) & LINK_TSO_IPV4)
         features |= FEATURE(VIRTIO_NET_F_GUEST_TSO4) | FEATURE(VIRTIO_NET_F_GUEST_TSO6) |
                     FEATURE(VIRTIO_NET_F_GUEST_ECN) | FEATURE(VIRTIO_NET_F_HOST_TSO4) |
                     FEATURE(VIRTIO_NET_F_HOST_TSO6) | FEATURE(VIRTIO_NET_F_HOST_ECN);
@@ -91,7 +91,7 @@ static const char *disable_all(struct request *request)
     return NULL;
 }
 
-/* A queue that is not found again must not be touched, not even to be stopped in order. */
+/* A queue that is no longer in memory must not be touched, not even to stop it cleanly. */
 static const char *relocate(struct vhost_queue *queue)
 {
     if (!vhost_queue_is_started(queue) ||
@@ -133,7 +133,7 @@ static const char *set_ring_addresses(struct request *request)
     return relocate(request->queue);
 }
 
-/* A queue starts where its used ring ends. This only answers a question that comes before then. */
+/* A queue starts where its used ring ends, so this only serves a GET_VRING_BASE before then. */
 static const char *set_ring_base(struct request *request)
 {
     vhost_queue_stop(request->queue);
@@ -155,12 +155,13 @@ static const char *enable_ring(struct request *request)
     return NULL;
 }
 
-/* Anything else could block us, or raise SIGPIPE. Returns -1 for none that is fit. */
+/* Any other kind of descriptor could block us or raise SIGPIPE. Returns -1 if there is none. */
 static int take_eventfd(struct request *request)
 {
     struct descriptors *descriptors = &request->message->descriptors;
     if (descriptors->count != 1 ||
-        !doorbell_is_anonymous(descriptors->fds[0], poller_fd(request->device->poller)) ||
+        !doorbell_is_anonymous(descriptors->fds[0],
+                               poller_fd(request->device->socket.connector.poller)) ||
         fcntl(descriptors->fds[0], F_SETFL, O_NONBLOCK) < 0)
         return -1;
     return descriptors->fds[--descriptors->count];
@@ -186,7 +187,7 @@ static const char *set_ring_call(struct request *request)
     return NULL;
 }
 
-enum subject {
+enum target {
     OF_DEVICE,
     OF_QUEUE,         /* the payload starts with its index */
     OF_QUEUE_EVENTFD, /* the index is in the number's low byte */
@@ -196,9 +197,9 @@ enum subject {
 #define STATE sizeof(struct vhost_ring_state)
 
 static const struct handler {
-    const char *(*obey)(struct request *request);
-    size_t size; /* the least */
-    enum subject subject;
+    const char *(*handle)(struct request *request);
+    size_t size; /* the least that its payload may have */
+    enum target target;
     bool replies;
 } handlers[VHOST_REQUEST_END] = {
     [VHOST_GET_FEATURES] = {get_features, 0, OF_DEVICE, true},
@@ -221,33 +222,34 @@ static const struct handler {
     [VHOST_NET_SET_MTU] = {set_mtu, NUMBER, OF_DEVICE, false},
 };
 
-const char *vhost_handle_request(struct vhost_device *device, struct vhost_message *message,
-                                 int socket)
+const char *vhost_handle_request(struct vhost_device *device)
 {
+    struct vhost_message *message = &device->message;
     const struct vhost_header *header = &message->header;
     const union vhost_payload *payload = &message->payload;
-    if (header->request >= VHOST_REQUEST_END || !handlers[header->request].obey)
+    if (header->request >= VHOST_REQUEST_END || !handlers[header->request].handle)
         return "the frontend sent a request that was not agreed on";
     const struct handler *handler = &handlers[header->request];
     if (header->size < handler->size)
         return "the frontend sent a request that is too short";
 
     struct request request = {.device = device, .message = message, .payload = payload};
-    if (handler->subject != OF_DEVICE) {
-        const uint64_t index = handler->subject == OF_QUEUE
+    if (handler->target != OF_DEVICE) {
+        const uint64_t index = handler->target == OF_QUEUE
                                    ? payload->state.index
                                    : payload->number & VHOST_RING_INDEX_MASK;
         if (index >= VHOST_QUEUES_MAX)
             return "the frontend wants more than 16 pairs of queues; give it fewer";
         request.queue = &device->queues[index];
     }
-    const char *fault = handler->obey(&request);
+    const char *fault = handler->handle(&request);
     if (fault)
         return fault;
     vhost_device_update(device);
     const bool wants_ack = (header->flags & VHOST_NEEDS_REPLY) &&
                            (device->protocol_features & FEATURE(VHOST_PROTOCOL_REPLY_ACK));
-    if ((handler->replies || wants_ack) && !vhost_message_reply(message, socket, &request.reply))
+    if ((handler->replies || wants_ack) &&
+        !vhost_message_reply(message, device->socket.fd, &request.reply))
         return "the frontend does not read our replies";
     return NULL;
 }

@@ -12,29 +12,6 @@ enum fit {
     FIT_NEVER,
 };
 
-struct pen {
-    const struct dma_segment *piece;
-    size_t offset;
-};
-
-static inline void write_on(struct pen *pen, struct pool *pool, const uint8_t *from, size_t length,
-                            bool is_payload)
-{
-    while (length) {
-        while (pen->offset == pen->piece->length)
-            *pen = (struct pen){pen->piece + 1, 0};
-        uint8_t *to = pen->piece->data + pen->offset;
-        const size_t part = MIN(length, pen->piece->length - pen->offset);
-        if (is_payload)
-            copy_payload(pool, COPY_RECEIVE_RING, to, from, part);
-        else
-            memcpy(to, from, part);
-        pen->offset += part;
-        from += part;
-        length -= part;
-    }
-}
-
 static struct virtio_net_hdr header_for(const struct vhost_device *device,
                                         const struct packet *packet)
 {
@@ -47,16 +24,16 @@ static struct virtio_net_hdr header_for(const struct vhost_device *device,
 }
 
 static void copy_frame(const struct vhost_device *device, const struct packet *packet,
-                       const struct gather *gather, uint16_t chains)
+                       const struct sg_list *list, uint16_t chains)
 {
-    struct pool *pool = device->link->pool;
+    struct pool *pool = device->link.pool;
     const struct virtio_net_hdr_mrg_rxbuf header = {header_for(device, packet), htole16(chains)};
-    struct pen pen = {gather->pieces, 0};
-    write_on(&pen, pool, (const uint8_t *)&header, device->header_size, false);
-    for (const struct buf *buf = packet->chain.head; buf; buf = buf->next) {
-        write_on(&pen, pool, buf->data, buf->length, buf->store->kind != STORE_INLINE);
-        buf->store->copied = true;
+    struct dma_cursor to = {list->segments, 0};
+    for (size_t done = 0, size; done < device->header_size; done += size) {
+        uint8_t *place = dma_cursor_take(&to, device->header_size - done, &size);
+        memcpy(place, (const uint8_t *)&header + done, size);
     }
+    dma_copy_to_peer(pool, &packet->chain, to);
 }
 
 static bool is_offered(struct vhost_device *device, struct virtqueue *ring, uint16_t position)
@@ -68,21 +45,21 @@ static bool is_offered(struct vhost_device *device, struct virtqueue *ring, uint
 
 /* Gathers chains for `size` bytes and fills in their used entries, but takes none yet. */
 static enum fit find_room(struct vhost_device *device, struct virtqueue *ring, size_t size,
-                          struct gather *gather, uint16_t *chains)
+                          struct sg_list *list, uint16_t *chains)
 {
-    sg_list_init(gather);
-    for (*chains = 0; *chains == 0 || gather->length < size; ++*chains) {
-        if (gather->slots >= ring->size || (*chains && !vhost_has(device, VIRTIO_NET_F_MRG_RXBUF)))
+    sg_list_init(list);
+    for (*chains = 0; *chains == 0 || list->length < size; ++*chains) {
+        if (list->slots >= ring->size || (*chains && !vhost_has(device, VIRTIO_NET_F_MRG_RXBUF)))
             return FIT_NEVER;
         const uint16_t position = (uint16_t)(ring->next + *chains);
         if (!is_offered(device, ring, position))
             return FIT_LATER;
         const uint16_t head = virtqueue_head(ring, position);
-        const size_t before = gather->length;
-        device->fault = virtqueue_gather(ring, head, true, gather);
+        const size_t before = list->length;
+        device->fault = virtqueue_gather(ring, head, true, list);
         if (device->fault)
             return FIT_LATER;
-        virtqueue_use(ring, position, head, MIN(gather->length, size) - before);
+        virtqueue_use(ring, position, head, MIN(list->length, size) - before);
     }
     return FIT_FOUND;
 }
@@ -91,11 +68,11 @@ static enum fit find_room(struct vhost_device *device, struct virtqueue *ring, s
 static bool send_first(struct vhost_device *device, struct virtqueue *ring,
                        struct packet_queue *packets)
 {
-    struct pool *pool = device->link->pool;
-    struct gather gather;
+    struct pool *pool = device->link.pool;
+    struct sg_list list;
     uint16_t chains;
-    const enum fit fit = find_room(device, ring, device->header_size + packets->head->chain.length,
-                                   &gather, &chains);
+    const enum fit fit =
+        find_room(device, ring, device->header_size + packets->head->chain.length, &list, &chains);
     if (fit == FIT_LATER)
         return false;
     struct packet *packet = packet_queue_pop(packets);
@@ -103,7 +80,7 @@ static bool send_first(struct vhost_device *device, struct virtqueue *ring,
         packet_drop(pool, packet, DROP_TOO_BIG);
         return true;
     }
-    copy_frame(device, packet, &gather, chains);
+    copy_frame(device, packet, &list, chains);
     ring->next = (uint16_t)(ring->next + chains);
     ring->finished = ring->next;
     packet_free(pool, packet);
@@ -118,8 +95,9 @@ static struct vhost_queue *choose_queue(const struct vhost_device *device,
         ->queues[running->count == 1 ? 0 : frame_select_queue(&packet->chain, running->count)];
 }
 
-void vhost_transmit(struct vhost_device *device, struct packet_queue *packets)
+void vhost_transmit(struct link_queue *link, struct packet_queue *packets)
 {
+    struct vhost_device *device = vhost_of(link);
     device->starved = NULL;
     for (size_t count = 0; packets->head && !device->fault; count++) {
         struct vhost_queue *queue = choose_queue(device, packets->head);
@@ -134,11 +112,10 @@ void vhost_transmit(struct vhost_device *device, struct packet_queue *packets)
             break;
         }
     }
-    for (size_t i = 0; i < device->to_guest.count; i++)
-        vhost_queue_publish(device->to_guest.queues[i]);
+    vhost_publish_all(&device->to_guest);
 }
 
-/* A buffer mostly still has it from its last frame, and then that line stays in both caches. */
+/* A buffer usually still has this header. Not writing it keeps that line in both caches. */
 static inline void write_plain_header(uint8_t *place, size_t size)
 {
     const struct virtio_net_hdr_mrg_rxbuf header = {.num_buffers = htole16(1)};
@@ -146,9 +123,10 @@ static inline void write_plain_header(uint8_t *place, size_t size)
         memcpy(place, &header, size);
 }
 
-/* Several queues need a frame's bytes to choose among them, and these come only later. */
-size_t vhost_reserve_burst(struct vhost_device *device, struct dma_segment *rooms, size_t count)
+/* Choosing among several queues needs a frame's bytes, which a burst has only later. */
+size_t vhost_reserve_burst(struct link_queue *link, struct dma_segment *frames, size_t count)
 {
+    struct vhost_device *device = vhost_of(link);
     if (device->to_guest.count != 1 || device->fault)
         return 0;
     struct virtqueue *ring = &device->to_guest.queues[0]->ring;
@@ -159,18 +137,18 @@ size_t vhost_reserve_burst(struct vhost_device *device, struct dma_segment *room
     if ((uint16_t)(ring->seen - ring->next) < count)
         device->fault = virtqueue_refresh(ring);
     count = virtqueue_peek(ring, MIN(count, BURST_FRAMES), true, heads, buffers);
-    size_t claimed = 0;
-    for (; claimed < count && skipped + rooms[claimed].length <= buffers[claimed].length;
-         claimed++) {
-        rooms[claimed].data = buffers[claimed].data + skipped;
-        PREFETCH(buffers[claimed].data);
-        PREFETCH_TO_WRITE(rooms[claimed].data);
+    size_t reserved = 0;
+    for (; reserved < count && skipped + frames[reserved].length <= buffers[reserved].length;
+         reserved++) {
+        frames[reserved].data = buffers[reserved].data + skipped;
+        PREFETCH(buffers[reserved].data);
+        PREFETCH_TO_WRITE(frames[reserved].data);
     }
-    for (size_t i = 0; i < claimed; i++) {
+    for (size_t i = 0; i < reserved; i++) {
         write_plain_header(buffers[i].data, skipped);
-        virtqueue_use(ring, (uint16_t)(ring->next + i), heads[i], skipped + rooms[i].length);
+        virtqueue_use(ring, (uint16_t)(ring->next + i), heads[i], skipped + frames[i].length);
     }
-    ring->next = (uint16_t)(ring->next + claimed);
+    ring->next = (uint16_t)(ring->next + reserved);
     ring->finished = ring->next;
-    return claimed;
+    return reserved;
 }

@@ -1,129 +1,83 @@
-/* The link driver: one frontend after another, its messages, and its queues in between. */
+/* The link driver: it serves one frontend after another, and polls its messages and virtqueues. */
 #include "drivers/vhost/vhost.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "drivers/vhost/device.h"
-#include "drivers/vm_socket.h"
 
-#define MESSAGES_A_POLL 32
+#define MESSAGES_PER_POLL 32
 
-struct vhost {
-    struct link_device device;
-    struct link_queue link;
-    struct vhost_device virtio;
-    int socket; /* or -1 */
-    bool worth_reading;
-    bool is_parting;            /* the frontend is gone, and its memory is still on loan */
-    const char *hang_up_reason; /* its socket has ended, and its last frames are being delivered */
-    size_t frames_to_drain;
-    struct poller_watch watch;
-    struct vhost_message message;
-    struct unix_connector unix_connector;
-};
-
-static struct vhost *vhost_of(struct link_queue *link)
+static void hang_up(struct vhost_device *device)
 {
-    return CONTAINER_OF(link, struct vhost, link);
+    vm_socket_hang_up(&device->socket);
+    device->needs_reset = true;
+    device->hang_up_reason = NULL;
+    vhost_message_clear(&device->message);
+    vhost_device_close_eventfds(device);
 }
 
-static void publish_returns(struct vhost_device *device)
+/* Memory that shrank reads as zeros, which looks like other violations, so that reason wins. */
+static void disconnect(struct vhost_device *device, const char *reason)
 {
-    for (size_t i = 0; i < device->from_guest.count; i++)
-        vhost_queue_publish(device->from_guest.queues[i]);
+    hang_up(device);
+    link_lose_peer(&device->link_device,
+                   device->memory.lost ? "the guest's memory shrank" : reason);
 }
 
-/* Claimed frames wait for the end of the step, by when a request may have stopped their queue. */
-static void publish_claims(struct vhost_device *device)
+static bool has_failed(const struct vhost_device *device)
 {
-    for (size_t i = 0; i < device->to_guest.count; i++)
-        vhost_queue_publish(device->to_guest.queues[i]);
+    return device->socket.fd >= 0 && (device->fault || device->memory.lost);
 }
 
-static void hang_up(struct vhost *vhost)
+static void handle_messages(struct vhost_device *device)
 {
-    poller_remove(vhost->virtio.poller, &vhost->watch);
-    close(vhost->socket);
-    vhost->socket = -1;
-    vhost->worth_reading = false;
-    vhost->is_parting = true;
-    vhost->hang_up_reason = NULL;
-    vhost_message_clear(&vhost->message);
-    vhost_device_close_eventfds(&vhost->virtio);
-}
-
-/* Zeros in place of lost memory look like other mistakes, so that reason comes first. */
-static void part(struct vhost *vhost, const char *reason)
-{
-    hang_up(vhost);
-    link_lose_peer(&vhost->device,
-                   vhost->virtio.memory.lost ? "the guest's memory shrank" : reason);
-}
-
-static bool has_failed(const struct vhost *vhost)
-{
-    return vhost->socket >= 0 && (vhost->virtio.fault || vhost->virtio.memory.lost);
-}
-
-static void obey_messages(struct vhost *vhost)
-{
-    struct vhost_device *device = &vhost->virtio;
-    struct vhost_message *message = &vhost->message;
-    for (unsigned count = 0; count < MESSAGES_A_POLL && !has_failed(vhost); count++) {
-        vhost->hang_up_reason = vhost_message_read(message, vhost->socket);
-        vhost->worth_reading = !vhost->hang_up_reason && vhost_message_is_whole(message);
-        if (vhost->hang_up_reason)
-            vhost->frames_to_drain = VIRTQUEUE_SIZE_MAX * device->from_guest.count;
-        if (!vhost->worth_reading || device->loans_out)
+    struct vhost_message *message = &device->message;
+    for (unsigned count = 0; count < MESSAGES_PER_POLL && !has_failed(device); count++) {
+        device->hang_up_reason = vhost_message_read(message, device->socket.fd);
+        device->socket.is_readable = !device->hang_up_reason && vhost_message_is_whole(message);
+        if (device->hang_up_reason)
+            device->frames_to_drain = VIRTQUEUE_SIZE_MAX * device->from_guest.count;
+        if (!device->socket.is_readable || device->frames_borrowed)
             break;
-        publish_returns(device);
-        publish_claims(device);
-        device->fault = vhost_handle_request(device, message, vhost->socket);
+        /* The request may stop a queue, so whatever is finished must be shown to the guest first.
+         */
+        vhost_publish_all(&device->from_guest);
+        vhost_publish_all(&device->to_guest);
+        device->fault = vhost_handle_request(device);
         vhost_message_clear(message);
     }
 }
 
-static void meet(struct vhost *vhost)
+static bool waits_for_frames(const struct vhost_device *device)
 {
-    const int socket = machine_meet(&vhost->link, &vhost->unix_connector, vhost->socket >= 0);
-    if (socket < 0)
-        return;
-    vhost->socket = socket;
-    if (poller_set(vhost->virtio.poller, &vhost->watch, socket, POLLER_READABLE | POLLER_EDGE) < 0)
-        part(vhost, "the frontend's socket cannot be watched");
+    return device->frames_borrowed &&
+           (device->needs_reset || vhost_message_is_whole(&device->message));
 }
 
-static bool waits_for_loans(const struct vhost *vhost)
+static bool has_control_work(const struct vhost_device *device)
 {
-    return vhost->virtio.loans_out &&
-           (vhost->is_parting || vhost_message_is_whole(&vhost->message));
+    return has_failed(device) ||
+           (!waits_for_frames(device) &&
+            (device->socket.is_readable || device->needs_reset || device->socket.connector.is_due));
 }
 
-static bool has_business(const struct vhost *vhost)
+/* One step at a time, so that a frontend that has left is gone before the next could be refused. */
+static void do_control_work(struct vhost_device *device)
 {
-    return has_failed(vhost) ||
-           (!waits_for_loans(vhost) &&
-            (vhost->worth_reading || vhost->is_parting || vhost->unix_connector.is_due));
-}
-
-/* One kind at a time, so that a frontend that has left is gone before the next is turned away. */
-static void do_business(struct vhost *vhost)
-{
-    if (vhost->is_parting) {
-        vhost->is_parting = false;
-        vhost_device_reset(&vhost->virtio);
-        unix_connector_reconnect(&vhost->unix_connector);
-    } else if (vhost->worth_reading) {
-        obey_messages(vhost);
-    } else if (!has_failed(vhost)) {
-        meet(vhost);
+    if (device->needs_reset) {
+        device->needs_reset = false;
+        vhost_device_reset(device);
+        unix_connector_reconnect(&device->socket.connector);
+    } else if (device->socket.is_readable) {
+        handle_messages(device);
+    } else if (!has_failed(device)) {
+        vm_socket_accept(&device->socket, POLLER_READABLE | POLLER_EDGE);
     }
-    if (has_failed(vhost))
-        part(vhost, vhost->virtio.fault);
+    if (has_failed(device))
+        disconnect(device, device->fault);
 }
 
-static bool is_fed(struct vhost_device *device)
+static bool has_new_buffers(struct vhost_device *device)
 {
     struct virtqueue *ring = &device->starved->ring;
     const uint16_t seen = ring->seen;
@@ -133,23 +87,24 @@ static bool is_fed(struct vhost_device *device)
 }
 
 /* The guest's memory is still mapped, and with it the frames that it had published. */
-static unsigned drain(struct vhost *vhost, unsigned budget)
+static unsigned drain(struct vhost_device *device, unsigned budget)
 {
-    const unsigned most = vhost->device.up ? (unsigned)MIN(budget, vhost->frames_to_drain) : 0;
-    const unsigned frames = most && !has_failed(vhost) ? vhost_receive(&vhost->virtio, most) : 0;
-    vhost->frames_to_drain -= frames;
+    const unsigned most =
+        device->link_device.up ? (unsigned)MIN(budget, device->frames_to_drain) : 0;
+    const unsigned frames = most && !has_failed(device) ? vhost_receive(device, most) : 0;
+    device->frames_to_drain -= frames;
     if (frames == 0)
-        part(vhost, vhost->hang_up_reason);
+        disconnect(device, device->hang_up_reason);
     return frames + 1;
 }
 
 static bool vhost_waits_for_peer(struct link_queue *link, uint64_t *progress)
 {
-    const struct vhost *vhost = vhost_of(link);
-    const struct running_queues *running = &vhost->virtio.to_guest;
+    const struct vhost_device *device = vhost_of(link);
+    const struct running_queues *running = &device->to_guest;
     if (!link->device->up)
-        return vhost->socket >= 0;
-    bool waits = vhost->virtio.starved != NULL;
+        return device->socket.fd >= 0;
+    bool waits = device->starved != NULL;
     for (size_t i = 0; i < running->count; i++)
         waits |= virtqueue_waits_for_guest(&running->queues[i]->ring, progress);
     return waits;
@@ -157,54 +112,42 @@ static bool vhost_waits_for_peer(struct link_queue *link, uint64_t *progress)
 
 static unsigned vhost_poll(struct link_queue *link, unsigned budget)
 {
-    struct vhost *vhost = vhost_of(link);
-    struct vhost_device *device = &vhost->virtio;
+    struct vhost_device *device = vhost_of(link);
     unsigned work = 0;
     link->has_more = false;
-    if (!vhost->hang_up_reason && has_business(vhost)) {
-        do_business(vhost);
+    if (!device->hang_up_reason && has_control_work(device)) {
+        do_control_work(device);
         work++;
     }
-    if (vhost->hang_up_reason)
-        return drain(vhost, budget);
-    if (link->device->up && !vhost_message_is_whole(&vhost->message))
+    if (device->hang_up_reason)
+        return drain(device, budget);
+    if (link->device->up && !vhost_message_is_whole(&device->message))
         work += vhost_receive(device, budget);
-    if (device->starved && is_fed(device)) {
+    if (device->starved && has_new_buffers(device)) {
         device->starved = NULL;
         work++;
     }
     return work;
 }
 
-static void vhost_send(struct link_queue *link, struct packet_queue *queue)
-{
-    vhost_transmit(&vhost_of(link)->virtio, queue);
-}
-
-static size_t reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count)
-{
-    return vhost_reserve_burst(&vhost_of(link)->virtio, rooms, count);
-}
-
 static bool vhost_prepare_sleep(struct link_queue *link)
 {
-    struct vhost *vhost = vhost_of(link);
-    struct vhost_device *device = &vhost->virtio;
-    if (vhost->hang_up_reason || has_business(vhost))
+    struct vhost_device *device = vhost_of(link);
+    if (device->hang_up_reason || has_control_work(device))
         return false;
-    publish_returns(device);
+    vhost_publish_all(&device->from_guest);
     bool may_sleep = !device->starved || virtqueue_enable_kicks(&device->starved->ring);
-    for (size_t i = 0; link->device->up && !waits_for_loans(vhost) && i < device->from_guest.count;
-         i++) {
+    for (size_t i = 0;
+         link->device->up && !waits_for_frames(device) && i < device->from_guest.count; i++) {
         struct virtqueue *ring = &device->from_guest.queues[i]->ring;
         may_sleep = ring->next == ring->seen && virtqueue_enable_kicks(ring) && may_sleep;
     }
-    return may_sleep && !has_failed(vhost);
+    return may_sleep && !has_failed(device);
 }
 
 static struct link_usage vhost_usage(struct link_queue *link)
 {
-    const struct vhost_device *device = &vhost_of(link)->virtio;
+    const struct vhost_device *device = vhost_of(link);
     struct link_usage usage = {.arriving_slots = (uint32_t)link->rx_budget.borrowed};
     for (size_t i = 0; i < device->to_guest.count; i++) {
         const struct virtqueue *ring = &device->to_guest.queues[i]->ring;
@@ -216,63 +159,54 @@ static struct link_usage vhost_usage(struct link_queue *link)
     return usage;
 }
 
-static void socket_ready(struct poller_watch *watch, unsigned events)
+static void free_device(struct vhost_device *device)
 {
-    (void)events;
-    CONTAINER_OF(watch, struct vhost, watch)->worth_reading = true;
-}
-
-static void finish(struct vhost_device *device)
-{
-    struct vhost *vhost = CONTAINER_OF(device, struct vhost, virtio);
     vhost_device_reset(device);
-    memory_release(&vhost->link.pool->runtime->memory, vhost, sizeof *vhost);
+    memory_release(&device->link.pool->runtime->memory, device, sizeof *device);
 }
 
 static void vhost_destroy(struct link_queue *link)
 {
-    struct vhost *vhost = vhost_of(link);
-    if (vhost->socket >= 0) {
-        if (!has_failed(vhost))
-            publish_returns(&vhost->virtio);
-        hang_up(vhost);
+    struct vhost_device *device = vhost_of(link);
+    if (device->socket.fd >= 0) {
+        if (!has_failed(device))
+            vhost_publish_all(&device->from_guest);
+        hang_up(device);
     }
-    unix_connector_close(&vhost->unix_connector);
-    if (vhost->virtio.loans_out)
-        vhost->virtio.loans_are_back = finish;
+    vm_socket_close(&device->socket);
+    if (device->frames_borrowed)
+        device->on_last_frame = free_device;
     else
-        finish(&vhost->virtio);
+        free_device(device);
 }
 
 int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guard,
-                    const struct unix_connector_settings *place,
+                    const struct unix_connector_settings *socket,
                     const struct link_settings *settings, struct link_queue **link,
                     struct sheaf_error *error)
 {
     static const struct link_driver driver = {
-        .transmit = vhost_send,
+        .transmit = vhost_transmit,
         .poll = vhost_poll,
         .prepare_sleep = vhost_prepare_sleep,
         .destroy = vhost_destroy,
         .usage = vhost_usage,
-        .reserve_burst = reserve_burst,
+        .reserve_burst = vhost_reserve_burst,
         .waits_for_peer = vhost_waits_for_peer,
     };
-    struct vhost *vhost = memory_allocate(&pool->runtime->memory, sizeof *vhost);
-    if (!vhost)
-        return error_set(error, -ENOMEM, "there is no memory for a vhost link");
-    link_init(&vhost->link, &vhost->device, &driver, pool, settings);
-    vhost_device_init(&vhost->virtio, &vhost->link, poller, guard, settings);
-    vhost->device.worth_spinning = true;
-    vhost->socket = -1;
-    vhost->watch.ready = socket_ready;
-    const int result =
-        unix_connector_open(&vhost->unix_connector, pool->runtime, poller, place, error);
-    if (result) {
-        link_destroy(&vhost->link);
-        return result;
-    }
-    link_set_down(&vhost->device, MACHINE_AWAITED);
-    *link = &vhost->link;
-    return 0;
+    struct vhost_device *device = memory_allocate(&pool->runtime->memory, sizeof *device);
+    if (!device)
+        return error_set(error, -ENOMEM,
+                         "there is no memory for a vhost link; raise the memory limit");
+    link_init(&device->link, &device->link_device, &driver, pool, settings);
+    device->link_device.worth_spinning = true;
+    device->memory.guard = guard;
+    device->settings = *settings;
+    vhost_device_init_queues(device);
+    const int result = vm_socket_open(&device->socket, &device->link, poller, socket, error);
+    if (result)
+        link_destroy(&device->link);
+    else
+        *link = &device->link;
+    return result;
 }

@@ -1,4 +1,4 @@
-/* A vhost-user backend for one virtio-net device, of QEMU's or of DPDK's virtio-user. */
+/* A vhost-user backend for one virtio-net device, such as QEMU's or DPDK's virtio-user. */
 #ifndef DRIVERS_VHOST_VHOST_H
 #define DRIVERS_VHOST_VHOST_H
 
@@ -11,7 +11,7 @@
  * sealed against shrinking.
  */
 int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guard,
-                    const struct unix_connector_settings *place,
+                    const struct unix_connector_settings *socket,
                     const struct link_settings *settings, struct link_queue **link,
                     struct sheaf_error *error);
 

@@ -1,4 +1,3 @@
-/* Reads a split virtqueue that the guest may change at any time, and gives chains back. */
 #include "drivers/vhost/virtqueue.h"
 
 #include <linux/virtio_ring.h>
@@ -46,7 +45,7 @@ static inline struct virtq_descriptor read_descriptor(const uint8_t *table, size
 }
 
 /* A buffer may run on from one region into the next. */
-static inline const char *add_buffer(struct gather *gather, const struct guest_memory *memory,
+static inline const char *add_buffer(struct sg_list *list, const struct guest_memory *memory,
                                      uint64_t address, uint32_t length)
 {
     do {
@@ -54,11 +53,11 @@ static inline const char *add_buffer(struct gather *gather, const struct guest_m
         uint8_t *data = guest_memory_find(memory, address, &room);
         if (!data && length)
             return "the guest named a buffer outside its memory";
-        if (gather->count == SG_LIST_MAX)
+        if (list->count == SG_LIST_MAX)
             return "the guest's descriptors form a loop, or a frame of over 1,024 pieces";
         const uint32_t part = (uint32_t)MIN(length, room);
-        gather->pieces[gather->count++] = (struct dma_segment){data, part};
-        gather->length += part;
+        list->segments[list->count++] = (struct dma_segment){data, part};
+        list->length += part;
         address += part;
         length -= part;
     } while (length);
@@ -75,11 +74,13 @@ static const char *enter_indirect(const struct virtqueue *queue, struct virtq_de
     table->count = descriptor.length / sizeof descriptor;
     if (!table->base || descriptor.length > room)
         return "the guest named an indirect table outside its memory";
-    return descriptor.length % sizeof descriptor ? "the guest named a torn indirect table" : NULL;
+    return descriptor.length % sizeof descriptor
+               ? "the guest named a torn indirect table, which ends within a descriptor"
+               : NULL;
 }
 
 const char *virtqueue_gather(const struct virtqueue *queue, uint16_t head, bool writable,
-                             struct gather *gather)
+                             struct sg_list *list)
 {
     struct descriptor_table table = {queue->descriptors, queue->size};
     bool is_indirect = false;
@@ -88,7 +89,7 @@ const char *virtqueue_gather(const struct virtqueue *queue, uint16_t head, bool 
             return "the guest named a descriptor outside its table";
         const struct virtq_descriptor descriptor = read_descriptor(table.base, index);
         const char *fault;
-        gather->slots += !is_indirect;
+        list->slots += !is_indirect;
         if (descriptor.flags & VRING_DESC_F_INDIRECT) {
             fault = is_indirect ? "the guest nested indirect descriptors"
                                 : enter_indirect(queue, descriptor, &table);
@@ -100,7 +101,7 @@ const char *virtqueue_gather(const struct virtqueue *queue, uint16_t head, bool 
         }
         if (((descriptor.flags & VRING_DESC_F_WRITE) != 0) != writable)
             return "the guest offered a buffer for the wrong direction";
-        fault = add_buffer(gather, queue->memory, descriptor.address, descriptor.length);
+        fault = add_buffer(list, queue->memory, descriptor.address, descriptor.length);
         if (fault || !(descriptor.flags & VRING_DESC_F_NEXT))
             return fault;
         index = descriptor.next;
@@ -161,10 +162,10 @@ bool virtqueue_publish(struct virtqueue *queue)
     atomic_thread_fence(memory_order_seq_cst);
     const _Atomic uint16_t *word =
         queue->has_event_index ? &queue->available->heads[queue->size] : &queue->available->flags;
-    const uint16_t wish = le16toh(atomic_load_explicit(word, memory_order_relaxed));
+    const uint16_t wanted = le16toh(atomic_load_explicit(word, memory_order_relaxed));
     if (queue->has_event_index)
-        return (uint16_t)(queue->published - wish - 1) < count;
-    return !(wish & VRING_AVAIL_F_NO_INTERRUPT);
+        return (uint16_t)(queue->published - wanted - 1) < count;
+    return !(wanted & VRING_AVAIL_F_NO_INTERRUPT);
 }
 
 /* A guest that has taken all asks to be called at the next entry. */
@@ -191,7 +192,7 @@ bool virtqueue_enable_kicks(struct virtqueue *queue)
            queue->seen;
 }
 
-/* An event index spares them by itself, once the guest has passed it. */
+/* With an event index, kicks stop by themselves once the guest has passed it. */
 void virtqueue_disable_kicks(struct virtqueue *queue)
 {
     if (!queue->wants_kick)

@@ -1,6 +1,7 @@
 /*
- * A split virtqueue (virtio 1.2, 2.7), from the device's side. Chains are used in the order in
- * which they came, so the used index alone says where a successor has to go on after a crash.
+ * The device's side of a split virtqueue (virtio 1.2, section 2.7), which the guest may change at
+ * any time. Chains are used in the order in which they came, so after a crash the used index alone
+ * tells the next backend where to continue.
  */
 #ifndef DRIVERS_VHOST_VIRTQUEUE_H
 #define DRIVERS_VHOST_VIRTQUEUE_H
@@ -13,7 +14,7 @@
 
 #define VIRTQUEUE_SIZE_MAX 4096
 
-/* Of one frame. It also ends a chain that loops. */
+/* The most segments in one frame. This also ends a descriptor chain that loops. */
 #define SG_LIST_MAX 1024
 
 /* The guest can write all of these at any time. They are little-endian. */
@@ -42,7 +43,7 @@ struct virtq_used {
     struct virtq_used_entry entries[]; /* and after them, the available index at which to kick */
 };
 
-/* Its indices run free, and keep this order: published, finished, next, seen. */
+/* The indices wrap around, and keep this order: published, finished, next, seen. */
 struct virtqueue {
     const struct guest_memory *memory;
     const uint8_t *descriptors;
@@ -58,19 +59,19 @@ struct virtqueue {
     bool wants_kick;
 };
 
-/* The buffers of a frame's chains. */
-struct gather {
+/* The buffers of the descriptor chains that make up one frame. */
+struct sg_list {
     size_t count;
     size_t length;
     size_t slots; /* how many of the ring's own descriptors they take */
-    struct dma_segment pieces[SG_LIST_MAX];
+    struct dma_segment segments[SG_LIST_MAX];
 };
 
-static inline void sg_list_init(struct gather *gather)
+static inline void sg_list_init(struct sg_list *list)
 {
-    gather->count = 0;
-    gather->length = 0;
-    gather->slots = 0;
+    list->count = 0;
+    list->length = 0;
+    list->slots = 0;
 }
 
 /* Finds the rings, again after the memory changed. False if they are not all there. */
@@ -80,7 +81,7 @@ bool virtqueue_locate(struct virtqueue *queue, const struct guest_memory *memory
 /* Goes on where the used ring ends. */
 void virtqueue_resume(struct virtqueue *queue);
 
-/* Those that return text return NULL, or else the guest's mistake. */
+/* The calls that return text return NULL, or else how the guest violated the protocol. */
 
 /* Brings `seen` up to date. */
 static inline const char *virtqueue_refresh(struct virtqueue *queue)
@@ -94,7 +95,7 @@ static inline const char *virtqueue_refresh(struct virtqueue *queue)
     return NULL;
 }
 
-/* How many chains wait to be taken, by the guest's unchecked word. */
+/* How many chains wait to be taken, according to the guest's unchecked index. */
 static inline uint32_t virtqueue_count_offered(const struct virtqueue *queue)
 {
     const uint16_t count = (uint16_t)(le16toh(atomic_load(&queue->available->index)) - queue->next);
@@ -109,13 +110,13 @@ static inline uint16_t virtqueue_head(const struct virtqueue *queue, uint16_t po
 
 /* Adds the buffers of the chain at `head`, which must all be `writable` or all not. */
 const char *virtqueue_gather(const struct virtqueue *queue, uint16_t head, bool writable,
-                             struct gather *gather);
+                             struct sg_list *list);
 
-/* Finds the next chains, up to `count`, while each is one sound buffer. It takes none. */
+/* Finds up to `count` next chains, as long as each is one valid buffer. It takes none. */
 size_t virtqueue_peek(const struct virtqueue *queue, size_t count, bool writable, uint16_t *heads,
                       struct dma_segment *buffers);
 
-/* Hints for chains that were seen and are taken soon: first their descriptors, then their bytes. */
+/* Prefetches the bytes of the next `count` chains that were seen. */
 void virtqueue_prefetch(const struct virtqueue *queue, size_t count, bool writable);
 
 /*
@@ -134,7 +135,7 @@ static inline void virtqueue_use(struct virtqueue *queue, uint16_t position, uin
 /* Shows the guest what is finished. Returns whether it wants a call. */
 bool virtqueue_publish(struct virtqueue *queue);
 
-/* As a link driver's `waits_for_peer`, for what was published. Without an event index, false. */
+/* Implements `waits_for_peer` for what was published. It is false without an event index. */
 bool virtqueue_waits_for_guest(const struct virtqueue *queue, uint64_t *progress);
 
 /* Asks for a kick when the guest offers more than was seen. False if it has already. */

@@ -79,12 +79,13 @@ test-portable:
 # Unoptimised, so that its objects show all that the sources ask for.
 debug-library:
 	@scripts/need.sh build structure
-	@scripts/build.sh build-debug -DCMAKE_BUILD_TYPE=Debug -DSHEAF_PROGRAMS=OFF -DSHEAF_TESTS=OFF \
-		-- libsheaf_shared
+	@scripts/build.sh build-debug -DCMAKE_BUILD_TYPE=Debug -DSHEAF_PROGRAMS=ON -DSHEAF_TESTS=OFF \
+		-- libsheaf_shared sheaf_gateway
 
 test-structure: debug-library
 	@/usr/bin/python3 scripts/layers.py
 	@/usr/bin/python3 scripts/core_symbols.py build-debug/CMakeFiles/sheaf_objects.dir/src
+	@/usr/bin/python3 scripts/gateway_symbols.py build-debug/src/CMakeFiles/sheaf_gateway.dir
 	@/usr/bin/python3 scripts/abi.py check build-debug/libsheaf.so include abi
 	@scripts/test.sh build-debug structure
 

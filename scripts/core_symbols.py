@@ -38,6 +38,10 @@ def symbols_of(path: Path) -> Iterator[Symbol]:
             yield Symbol(name, section, kind.isupper())
 
 
+def is_mutable(symbol: Symbol) -> bool:
+    return not symbol.section.startswith((UNDEFINED, *CONSTANT_SECTIONS))
+
+
 def find_faults(objects: list[Path]) -> Iterator[str]:
     symbols = {path: list(symbols_of(path)) for path in objects}
     known = ALLOWED | {
@@ -48,11 +52,11 @@ def find_faults(objects: list[Path]) -> Iterator[str]:
     }
     for path, listed in symbols.items():
         where = f"{path.parent.name}/{path.stem}"
-        for name, section, _ in listed:
-            if section == UNDEFINED and name not in known:
-                yield f"{where}: uses {name}, which is outside the core"
-            elif section != UNDEFINED and not section.startswith(CONSTANT_SECTIONS):
-                yield f"{where}: {name} is a mutable global"
+        for symbol in listed:
+            if symbol.section == UNDEFINED and symbol.name not in known:
+                yield f"{where}: uses {symbol.name}, which is outside the core"
+            elif is_mutable(symbol):
+                yield f"{where}: {symbol.name} is a mutable global"
         code = output_of("objdump", "--disassemble", "--no-show-raw-insn", path)
         for instruction in sorted(set(INSTRUCTION.findall(code))):
             yield f"{where}: has the instruction {instruction}"

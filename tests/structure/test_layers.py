@@ -26,7 +26,7 @@ def with_files(root, tmp_path, run_check):
         ("buf/new.c", '"../link/link.h"', "link does not come before buf"),
         ("udp/new.c", '"tcp/connection.h"', "tcp does not come before udp"),
         ("stack/new.c", "<sheaf/host.h>", "os does not come before stack"),
-        ("gateway/new.c", '"cli/arguments.h"', "cli does not come before gateway"),
+        ("gateway/new.c", '"cli/commands.h"', "cli does not come before gateway"),
         (
             "preload/new.c",
             '"gateway/gateway.h"',

@@ -120,7 +120,7 @@ static const char *read_capture(const char *value, struct spec *spec)
     if (!strcmp(value, "-"))
         return "a capture goes to a file or a FIFO, not to standard output";
     if (!strncmp(value, "~/", 2))
-        return "the shell does not expand ~ inside a spec, so use $HOME";
+        return "the shell expands no ~ inside a spec, so use $HOME";
     memcpy(spec->capture, value, strlen(value) + 1);
     return NULL;
 }

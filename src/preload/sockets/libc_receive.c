@@ -140,7 +140,7 @@ static int receive_messages(struct socket *socket, struct mmsghdr *messages, uns
         if (!time)
             continue;
         timeout = timeout_left(sheaf_now(), deadline);
-        *time = timeout_to_timespec(timeout);
+        *time = timespec_of(timeout);
         if (!timeout)
             break;
     }

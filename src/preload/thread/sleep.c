@@ -84,7 +84,7 @@ static int sleep_in_poll(const struct sleep *sleep, bool is_watcher, bool *is_lo
     uint64_t left = time_left(sleep);
     if (this_thread.wake_fd < 0)
         left = MIN(left, NO_WAKE_FD_TIMEOUT);
-    const struct timespec time = timeout_to_timespec(left);
+    const struct timespec time = timespec_of(left);
     const int count =
         REAL(ppoll)(all, sleep->kernel_count + SLEEP_SPARE_FDS, left == NEVER ? NULL : &time, NULL);
     if (count < 0)

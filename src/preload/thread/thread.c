@@ -11,7 +11,7 @@ _Thread_local struct thread this_thread;
 
 void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout)
 {
-    const struct timespec time = timeout_to_timespec(timeout);
+    const struct timespec time = timespec_of(timeout);
     REAL(syscall)(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, timeout == NEVER ? NULL : &time);
 }
 

@@ -1,11 +1,10 @@
-/* Converts the time-outs of libc's calls to nanoseconds and back. NEVER stands for no time-out. */
+/* Reads the time-outs of libc's calls as nanoseconds. NEVER stands for no time-out. */
 #ifndef PRELOAD_THREAD_TIMEOUT_H
 #define PRELOAD_THREAD_TIMEOUT_H
 
 #include <stdbool.h>
-#include <time.h>
 
-#include "base/util.h"
+#include "os/clock.h"
 
 /* Returns false if `time` is not valid. NULL and very long times give NEVER. */
 static inline bool timeout_from_timespec(const struct timespec *time, uint64_t *timeout)
@@ -16,18 +15,13 @@ static inline bool timeout_from_timespec(const struct timespec *time, uint64_t *
     if (time->tv_sec < 0 || (uint64_t)time->tv_nsec >= SECOND)
         return false;
     if ((uint64_t)time->tv_sec < NEVER / SECOND)
-        *timeout = (uint64_t)time->tv_sec * SECOND + (uint64_t)time->tv_nsec;
+        *timeout = nanoseconds_of(*time);
     return true;
 }
 
 static inline uint64_t timeout_from_milliseconds(int milliseconds)
 {
     return milliseconds < 0 ? NEVER : (uint64_t)milliseconds * MILLISECOND;
-}
-
-static inline struct timespec timeout_to_timespec(uint64_t timeout)
-{
-    return (struct timespec){(time_t)(timeout / SECOND), (long)(timeout % SECOND)};
 }
 
 static inline uint64_t timeout_to_deadline(uint64_t now, uint64_t timeout)

@@ -1,18 +1,19 @@
-/* Keeps a bounded set of entries that time out, and chooses which to evict before that. */
+/*
+ * Keeps a bounded set of entries that time out, and chooses which to evict before that. It serves
+ * UDP flows, NAT bindings, DNS answers and connections, and API clients.
+ */
 #ifndef GATEWAY_EXPIRY_LIST_H
 #define GATEWAY_EXPIRY_LIST_H
 
-#include "base/list.h"
-#include "base/util.h"
+#include "event/loop.h"
 
+/* Only UDP uses more than the first. */
 enum eviction_class {
     EVICTION_SHORT_LIVED, /* one request, and perhaps its reply */
     EVICTION_ASSURED,     /* the initiator sent again after a reply */
-    EVICTION_LONG_LIVED,  /* the initiator still sent after LONG_LIVED_AFTER */
+    EVICTION_LONG_LIVED,  /* the initiator still sent after a second */
     EVICTION_CLASS_COUNT,
 };
-
-#define LONG_LIVED_AFTER SECOND
 
 /* A zeroed entry is in no list. */
 struct expiry_entry {
@@ -28,14 +29,27 @@ struct expiry_limits {
     uint64_t protection; /* a long-lived entry is not evicted this soon after a use */
 };
 
+struct expiry_list;
+
+/* Ends an entry that has timed out or is evicted. It must call expiry_list_remove(). */
+typedef void expiry_handler(struct expiry_list *list, struct expiry_entry *entry);
+
 struct expiry_list {
     struct expiry_limits limits;
+    expiry_handler *end;
+    struct sheaf_loop *loop;
+    struct timer timer;
     size_t count;
     size_t short_lived_count;
     struct list by_class[EVICTION_CLASS_COUNT]; /* least recently used first */
 };
 
-void expiry_list_init(struct expiry_list *list, const struct expiry_limits *limits);
+/* Without a `loop` there is no timer, and entries time out only in expiry_list_expire(). */
+void expiry_list_init(struct expiry_list *list, const struct expiry_limits *limits,
+                      expiry_handler *end, struct sheaf_loop *loop);
+
+/* Ends all entries and stops the timer. */
+void expiry_list_clear(struct expiry_list *list);
 
 static inline bool expiry_list_is_full(const struct expiry_list *list)
 {
@@ -50,7 +64,13 @@ void expiry_list_remove(struct expiry_list *list, struct expiry_entry *entry);
 /* The entry to evict, or NULL if none can be spared. */
 struct expiry_entry *expiry_list_victim(const struct expiry_list *list, uint64_t now);
 
+/* Ends that entry if the list is full. False if it stays full. */
+bool expiry_list_make_room(struct expiry_list *list, uint64_t now);
+
 /* The entry that times out first, and when. NULL and NEVER if there is none. */
 struct expiry_entry *expiry_list_first_due(const struct expiry_list *list, uint64_t *due);
+
+/* Ends the entries that have timed out. */
+void expiry_list_expire(struct expiry_list *list, uint64_t now);
 
 #endif

@@ -1,4 +1,6 @@
-/* Tests when UDP flows time out, and which is evicted first. */
+/* Tests when the entries of an expiry list time out, and which is evicted first. */
+#include <string.h>
+
 #include "gateway/expiry_list.h"
 #include "support/check.h"
 
@@ -11,7 +13,7 @@ static struct expiry_entry members[COUNT];
 static void fill(const char *classes)
 {
     const struct expiry_limits limits = {COUNT, 30 * SECOND, 180 * SECOND, 20 * SECOND};
-    expiry_list_init(&list, &limits);
+    expiry_list_init(&list, &limits, NULL, NULL);
     for (size_t i = 0; classes[i]; i++) {
         members[i] = (struct expiry_entry){0};
         expiry_list_touch(&list, &members[i], (enum eviction_class)(classes[i] - '0'), i * SECOND);
@@ -65,6 +67,33 @@ static void long_lived_entries_are_evicted_only_when_idle(void **state)
     assert_ptr_equal(expiry_list_victim(&list, 10 * SECOND), &members[7]);
 }
 
+static void end(struct expiry_list *its_list, struct expiry_entry *entry)
+{
+    expiry_list_remove(its_list, entry);
+}
+
+static void a_new_entry_brings_the_timer_forward_and_clearing_stops_it(void **state)
+{
+    (void)state;
+    const struct expiry_limits limits = {2, MILLISECOND, 3600 * SECOND, 3600 * SECOND};
+    struct sheaf_loop *loop;
+    assert_int_equal(sheaf_loop_new(&loop), 0);
+    memset(members, 0, sizeof members);
+    expiry_list_init(&list, &limits, end, loop);
+    expiry_list_touch(&list, &members[0], EVICTION_LONG_LIVED, sheaf_now());
+    expiry_list_touch(&list, &members[1], EVICTION_SHORT_LIVED, sheaf_now());
+    for (const uint64_t deadline = sheaf_now() + 20 * SECOND; list.count == 2;)
+        assert_true(sheaf_loop_run(loop, deadline) > 0);
+    assert_true(list_is_linked(&members[0].node));
+
+    expiry_list_touch(&list, &members[2], EVICTION_LONG_LIVED, sheaf_now());
+    assert_false(expiry_list_make_room(&list, sheaf_now()));
+    expiry_list_clear(&list);
+    assert_int_equal(list.count, 0);
+    assert_false(timer_is_armed(&list.timer));
+    sheaf_loop_free(loop);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -72,6 +101,7 @@ int main(void)
         cmocka_unit_test(a_use_restarts_the_lifetime_and_keeps_the_class),
         cmocka_unit_test(short_lived_entries_are_evicted_first_but_keep_a_share),
         cmocka_unit_test(long_lived_entries_are_evicted_only_when_idle),
+        cmocka_unit_test(a_new_entry_brings_the_timer_forward_and_clearing_stops_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -25,12 +25,11 @@ struct piece {
 
 struct stream {
     struct dns_origin origin;
-    struct list_node node;
     struct dns_streams *owner;
-    struct dns_stream_list *list;
+    struct expiry_list *list; /* the owner's `idle` or `busy` */
+    struct expiry_entry expiry;
     struct sheaf_socket *socket;
     struct deferred_work work;
-    struct timer idle;
     struct list unsent;
     bool has_ended;
     bool is_broken;
@@ -53,19 +52,17 @@ static void free_stream(struct stream *stream, void (*close_socket)(struct sheaf
 {
     forwarder_cancel(&stream->origin);
     close_socket(stream->socket);
-    gateway_disarm(stream->owner->gateway, &stream->idle);
     deferred_work_cancel(&stream->work);
-    list_remove(&stream->node);
-    stream->list->count--;
+    expiry_list_remove(stream->list, &stream->expiry);
     dns_framer_clear(&stream->framer);
     LIST_EACH (node, &stream->unsent)
         free_piece(stream, CONTAINER_OF(node, struct piece, node));
     gateway_release(stream->owner->gateway, stream, sizeof *stream);
 }
 
-static void reset_oldest(const struct dns_stream_list *list)
+static void reset_oldest(const struct expiry_list *list)
 {
-    free_stream(CONTAINER_OF(list_first(&list->by_use), struct stream, node), sheaf_abort);
+    free_stream(CONTAINER_OF(expiry_list_victim(list, 0), struct stream, expiry), sheaf_abort);
 }
 
 static void report_out_of_memory(struct gateway *gateway)
@@ -85,24 +82,18 @@ static void note_use(struct stream *stream)
 {
     struct dns_streams *owner = stream->owner;
     if (stream->list)
-        stream->list->count--;
-    list_remove(&stream->node);
+        expiry_list_remove(stream->list, &stream->expiry);
     stream->list = is_busy(stream) ? &owner->busy : &owner->idle;
-    stream->list->count++;
-    list_append(&stream->list->by_use, &stream->node);
-    if (is_busy(stream))
-        gateway_disarm(owner->gateway, &stream->idle);
-    else
-        gateway_arm(owner->gateway, &stream->idle, IDLE_TIME);
-    if (owner->idle.count > IDLE_STREAMS_MAX)
-        reset_oldest(&owner->idle);
-    if (owner->busy.count > BUSY_STREAMS_MAX) {
-        gateway_report_once(owner->gateway,
-                            "a guest has %d DNS connections that are waiting for an answer, which "
-                            "is the limit, so the oldest are reset; check the host's resolvers",
-                            BUSY_STREAMS_MAX);
-        reset_oldest(&owner->busy);
+    if (expiry_list_is_full(stream->list)) {
+        if (is_busy(stream))
+            gateway_report_once(
+                owner->gateway,
+                "a guest has %d DNS connections that are waiting for an answer, which is the "
+                "limit, so the oldest are reset; check the host's resolvers",
+                BUSY_STREAMS_MAX);
+        reset_oldest(stream->list);
     }
+    expiry_list_touch(stream->list, &stream->expiry, EVICTION_SHORT_LIVED, sheaf_now());
 }
 
 /* Returns how many bytes the socket took. */
@@ -212,16 +203,20 @@ static void socket_changed(struct sheaf_socket *socket, unsigned events, void *c
     loop_defer(stream->owner->gateway->loop, &stream->work);
 }
 
-static void expire(struct timer *timer)
+static void time_out(struct expiry_list *list, struct expiry_entry *entry)
 {
-    free_stream(CONTAINER_OF(timer, struct stream, idle), sheaf_close);
+    (void)list;
+    free_stream(CONTAINER_OF(entry, struct stream, expiry), sheaf_close);
 }
 
 void dns_streams_init(struct dns_streams *streams, const struct guest *guest)
 {
+    static const struct expiry_limits idle = {.count = IDLE_STREAMS_MAX,
+                                              .short_lifetime = IDLE_TIME};
+    static const struct expiry_limits busy = {.count = BUSY_STREAMS_MAX};
     *streams = (struct dns_streams){.gateway = guest->gateway, .guest_number = guest->number};
-    list_init(&streams->idle.by_use);
-    list_init(&streams->busy.by_use);
+    expiry_list_init(&streams->idle, &idle, time_out, guest->gateway->loop);
+    expiry_list_init(&streams->busy, &busy, NULL, NULL);
 }
 
 void dns_streams_reset(struct dns_streams *streams)
@@ -230,6 +225,7 @@ void dns_streams_reset(struct dns_streams *streams)
         reset_oldest(&streams->idle);
     while (streams->busy.count)
         reset_oldest(&streams->busy);
+    expiry_list_clear(&streams->idle);
 }
 
 void dns_streams_add(struct dns_streams *streams, struct sheaf_socket *socket)
@@ -249,7 +245,6 @@ void dns_streams_add(struct dns_streams *streams, struct sheaf_socket *socket)
     stream->framer = (struct dns_framer){
         .read = read_socket, .memory = memory_of(stream), .length_max = DNS_QUERY_MAX};
     stream->work.run = serve;
-    stream->idle.fire = expire;
     note_use(stream);
     sheaf_socket_watch(socket, socket_changed, stream);
 }

@@ -2,18 +2,14 @@
 #ifndef GATEWAY_DNS_TCP_SERVER_H
 #define GATEWAY_DNS_TCP_SERVER_H
 
+#include "gateway/expiry_list.h"
 #include "gateway/guest.h"
-
-struct dns_stream_list {
-    struct list by_use; /* the longest unused first */
-    size_t count;
-};
 
 struct dns_streams {
     struct gateway *gateway;
     uint8_t guest_number;
-    struct dns_stream_list idle;
-    struct dns_stream_list busy; /* those that are owed a reply */
+    struct expiry_list idle;
+    struct expiry_list busy; /* those that are owed a reply */
     size_t unsent_bytes;
 };
 

@@ -1,68 +1,47 @@
 /*
- * Thousands of names may share one address. Of those that the rules allow the same ports it keeps
- * only the latest, so that a lookup stays short and still nothing that was admitted is lost.
+ * Thousands of names may share one address. Among the names that are allowed the same ports, only
+ * the latest is kept. So a lookup stays short, and still nothing that was allowed is lost.
  */
 #include "gateway/policy/dns_answers.h"
 
-#include "gateway/rules/match.h"
-
 struct answer_record {
     struct table_node node;
-    struct list_node use_node;
+    struct expiry_entry expiry;
     struct ip_address address;
     struct name *name;
     uint64_t port_digest;
     uint64_t sequence; /* higher is later */
-    uint64_t used;
 };
 
-int dns_answers_init(struct dns_answers *answers, struct gateway *gateway)
+static void forget(struct expiry_list *list, struct expiry_entry *entry)
 {
-    *answers = (struct dns_answers){.gateway = gateway};
-    list_init(&answers->by_use);
-    return table_init(&answers->table, &gateway->memory);
-}
-
-static struct answer_record *longest_unused(const struct dns_answers *answers)
-{
-    struct list_node *node = list_first(&answers->by_use);
-    return node ? CONTAINER_OF(node, struct answer_record, use_node) : NULL;
-}
-
-static void forget(struct dns_answers *answers, struct answer_record *record)
-{
+    struct dns_answers *answers = CONTAINER_OF(list, struct dns_answers, records);
+    struct answer_record *record = CONTAINER_OF(entry, struct answer_record, expiry);
     table_remove(&answers->table, &record->node);
-    list_remove(&record->use_node);
+    expiry_list_remove(list, entry);
     name_release(&answers->gateway->memory, record->name);
     gateway_release(answers->gateway, record, sizeof *record);
 }
 
-void dns_answers_clear(struct dns_answers *answers)
+int dns_answers_init(struct dns_answers *answers, struct gateway *gateway)
 {
-    for (struct answer_record *record; (record = longest_unused(answers));)
-        forget(answers, record);
+    static const struct expiry_limits limits = {.count = ANSWER_RECORDS_MAX,
+                                                .short_lifetime = ANSWER_RECORD_LIFETIME};
+    *answers = (struct dns_answers){.gateway = gateway};
+    expiry_list_init(&answers->records, &limits, forget, NULL);
+    return table_init(&answers->table, &gateway->memory);
 }
 
 void dns_answers_destroy(struct dns_answers *answers)
 {
-    dns_answers_clear(answers);
+    expiry_list_clear(&answers->records);
     table_destroy(&answers->table);
-}
-
-static void expire(struct dns_answers *answers)
-{
-    for (struct answer_record *record; (record = longest_unused(answers));) {
-        if (record->used + ANSWER_RECORD_LIFETIME > loop_now(answers->gateway->loop))
-            return;
-        forget(answers, record);
-    }
 }
 
 static void use(struct dns_answers *answers, struct answer_record *record)
 {
-    record->used = loop_now(answers->gateway->loop);
-    list_remove(&record->use_node);
-    list_append(&answers->by_use, &record->use_node);
+    expiry_list_touch(&answers->records, &record->expiry, EVICTION_SHORT_LIVED,
+                      loop_now(answers->gateway->loop));
 }
 
 static uint32_t hash_address(const struct dns_answers *answers, const struct ip_address *address)
@@ -80,8 +59,7 @@ static struct answer_record *find_or_add(struct dns_answers *answers,
         if (record->port_digest == port_digest && ip_equal(&record->address, address))
             return record;
     }
-    if (answers->table.count == ANSWER_RECORDS_MAX)
-        forget(answers, longest_unused(answers));
+    expiry_list_make_room(&answers->records, loop_now(answers->gateway->loop));
     struct answer_record *made = memory_allocate(&answers->gateway->memory, sizeof *made);
     if (made) {
         made->address = *address;
@@ -112,9 +90,9 @@ struct name *dns_answers_find(struct dns_answers *answers, const struct flow *fl
     const struct ip_address address = address_to_ip(&flow->peer.address);
     struct answer_record *best = NULL;
     *is_covered = false;
-    expire(answers);
     if (!answers->table.count)
         return NULL;
+    expiry_list_expire(&answers->records, loop_now(answers->gateway->loop));
     TABLE_EACH_MATCH (node, &answers->table, hash_address(answers, &address)) {
         struct answer_record *record = CONTAINER_OF(node, struct answer_record, node);
         if (!ip_equal(&record->address, &address))

@@ -3,8 +3,8 @@
 #define GATEWAY_POLICY_DNS_ANSWERS_H
 
 #include "base/hash_table.h"
+#include "gateway/expiry_list.h"
 #include "gateway/policy/policy.h"
-#include "gateway/rules/domain_name.h"
 
 #define ANSWER_RECORDS_MAX 32768
 
@@ -14,12 +14,11 @@
 struct dns_answers {
     struct gateway *gateway;
     struct table table;
-    struct list by_use; /* the longest unused first */
-    uint64_t sequence;  /* of the latest answer */
+    struct expiry_list records;
+    uint64_t sequence; /* of the latest answer */
 };
 
 int dns_answers_init(struct dns_answers *answers, struct gateway *gateway);
-void dns_answers_clear(struct dns_answers *answers);
 void dns_answers_destroy(struct dns_answers *answers);
 
 /* A full table evicts the least recently used record. False without memory. */

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "gateway/rules/parser.h"
+#include "os/clock.h"
 
 #define BACKLOG_SIZE MIB
 #define BATCH_SIZE (32 * KIB)
@@ -140,7 +141,7 @@ static const char *format_time(char text[TIME_SIZE], uint64_t ago)
     struct timespec now;
     struct tm parts;
     clock_gettime(CLOCK_REALTIME, &now);
-    const uint64_t then = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec - ago;
+    const uint64_t then = nanoseconds_of(now) - ago;
     const time_t seconds = (time_t)(then / SECOND);
     const size_t length = strftime(text, TIME_SIZE, "%FT%T", gmtime_r(&seconds, &parts));
     (void)snprintf(text + length, TIME_SIZE - length, ".%03uZ",

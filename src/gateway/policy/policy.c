@@ -45,7 +45,7 @@ void policy_free(struct policy *policy)
 
 void policy_forget_guest(struct policy *policy, unsigned number)
 {
-    dns_answers_clear(&policy->dns_answers[number]);
+    expiry_list_clear(&policy->dns_answers[number].records);
 }
 
 static enum verdict decide_external(const struct rules *rules, const struct flow *flow,

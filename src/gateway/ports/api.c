@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "gateway/expiry_list.h"
 #include "gateway/host/socket.h"
 #include "gateway/ports/acceptor.h"
 #include "gateway/ports/api_request.h"
@@ -19,11 +20,10 @@
 #define CLIENT_TIMEOUT (10 * SECOND)
 
 struct client {
-    struct list_node node;
+    struct expiry_entry expiry;
     struct api *api;
     int fd;
     struct sheaf_watch *watch;
-    struct timer timeout;
     char *reply;
     size_t length; /* of the request so far, and then of the reply */
     size_t sent;
@@ -38,24 +38,22 @@ struct api {
     struct acceptor acceptor;
     uid_t user;
     uint64_t network; /* the cookie of our network namespace */
-    struct list clients;
-    size_t client_count;
+    struct expiry_list clients;
 };
 
 static void client_free(struct client *client)
 {
-    gateway_disarm(client->api->gateway, &client->timeout);
     sheaf_watch_free(client->watch);
     close(client->fd);
-    list_remove(&client->node);
-    client->api->client_count--;
+    expiry_list_remove(&client->api->clients, &client->expiry);
     free(client->reply);
     free(client);
 }
 
-static void timed_out(struct timer *timer)
+static void drop_client(struct expiry_list *list, struct expiry_entry *entry)
 {
-    client_free(CONTAINER_OF(timer, struct client, timeout));
+    (void)list;
+    client_free(CONTAINER_OF(entry, struct client, expiry));
 }
 
 /* Each step returns whether the client stays. */
@@ -140,14 +138,10 @@ static void add_client(struct api *api, int fd)
         close(fd);
         return;
     }
-    if (api->client_count == CLIENTS_MAX)
-        client_free(CONTAINER_OF(list_first(&api->clients), struct client, node));
     client->api = api;
     client->fd = fd;
-    client->timeout.fire = timed_out;
-    list_append(&api->clients, &client->node);
-    api->client_count++;
-    gateway_arm(api->gateway, &client->timeout, CLIENT_TIMEOUT);
+    expiry_list_make_room(&api->clients, sheaf_now());
+    expiry_list_touch(&api->clients, &client->expiry, EVICTION_SHORT_LIVED, sheaf_now());
     if (sheaf_watch_new(api->gateway->loop, fd, SHEAF_READABLE, client_ready, client,
                         &client->watch) < 0)
         client_free(client);
@@ -194,7 +188,8 @@ int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect
                          path);
     *made =
         (struct api){.gateway = gateway, .dialect = dialect, .listener.fd = -1, .user = geteuid()};
-    list_init(&made->clients);
+    const struct expiry_limits limits = {.count = CLIENTS_MAX, .short_lifetime = CLIENT_TIMEOUT};
+    expiry_list_init(&made->clients, &limits, drop_client, gateway->loop);
     json_object_seed(0); /* while it can still read /dev/urandom */
     const int result = start(made, path, error);
     if (result < 0) {
@@ -209,8 +204,7 @@ void api_close(struct api *api)
 {
     if (!api)
         return;
-    LIST_EACH (node, &api->clients)
-        client_free(CONTAINER_OF(node, struct client, node));
+    expiry_list_clear(&api->clients);
     acceptor_stop(&api->acceptor);
     unix_listener_close(&api->listener, &api->address);
     free(api);

@@ -1,55 +1,36 @@
 /* Limits the number of a guest's UDP flows and bindings, and ends those that time out. */
 #include "gateway/udp/state.h"
 
-static struct udp_flow *first_due(const struct nat *nat, uint64_t *due)
-{
-    struct udp_flow *first = NULL;
-    *due = NEVER;
-    for (size_t kind = 0; kind < UDP_FLOW_KIND_COUNT; kind++) {
-        uint64_t its_due;
-        struct expiry_entry *entry = expiry_list_first_due(&nat->flows[kind], &its_due);
-        if (its_due < *due) {
-            *due = its_due;
-            first = CONTAINER_OF(entry, struct udp_flow, expiry);
-        }
-    }
-    return first;
-}
+/* For each guest. */
+#define BINDINGS_MAX 8192 /* or half of the descriptors that the process may have */
+#define REFUSALS_MAX 1024
 
-/* Use only postpones a timeout, so the timer may fire early, but never late. */
-void nat_expiry_schedule(struct nat *nat)
-{
-    uint64_t due;
-    first_due(nat, &due);
-    loop_arm_timer(nat->gateway->loop, &nat->expiry_timer, due);
-}
+#define SHORT_LIFETIME (30 * SECOND)
+#define LIFETIME (180 * SECOND)
+#define PROTECTION (30 * SECOND)
+#define REFUSAL_LIFETIME (2 * SECOND) /* from the verdict, however often it is used */
 
-static void expire(struct timer *timer)
+static void end_flow(struct expiry_list *list, struct expiry_entry *entry)
 {
-    struct nat *nat = CONTAINER_OF(timer, struct nat, expiry_timer);
-    uint64_t due;
-    for (struct udp_flow *flow;
-         (flow = first_due(nat, &due)) && due <= loop_now(nat->gateway->loop);)
-        udp_flow_end(flow);
-    nat_expiry_schedule(nat);
+    (void)list;
+    udp_flow_end(CONTAINER_OF(entry, struct udp_flow, expiry));
 }
 
 void nat_expiry_init(struct nat *nat)
 {
-    nat->expiry_timer.fire = expire;
-    struct expiry_limits limits = {UDP_FLOWS_MAX, UDP_FLOW_SHORT_LIFETIME, UDP_FLOW_LIFETIME,
-                                   UDP_FLOW_PROTECTION};
-    expiry_list_init(&nat->flows[UDP_FLOW_OUTBOUND], &limits);
+    static const struct expiry_limits flows[UDP_FLOW_KIND_COUNT] = {
+        [UDP_FLOW_OUTBOUND] = {UDP_FLOWS_MAX, SHORT_LIFETIME, LIFETIME, PROTECTION},
+        /* Remote clients must not be able to block a published port by filling the table. */
+        [UDP_FLOW_INBOUND] = {UDP_FLOWS_MAX, SHORT_LIFETIME, LIFETIME, 0},
+        [UDP_FLOW_REFUSED] = {.count = REFUSALS_MAX, .short_lifetime = REFUSAL_LIFETIME},
+    };
+    for (size_t kind = 0; kind < UDP_FLOW_KIND_COUNT; kind++)
+        expiry_list_init(&nat->flows[kind], &flows[kind], end_flow, nat->gateway->loop);
     /* The other half is for TCP, and for whoever opens a descriptor without asking for room. */
-    limits.count = MIN(nat->gateway->descriptor_limit / 2, BINDINGS_MAX);
-    expiry_list_init(&nat->bindings, &limits);
-    /* Remote clients must not be able to block a published port by filling the table. */
-    limits.count = UDP_FLOWS_MAX;
-    limits.protection = 0;
-    expiry_list_init(&nat->flows[UDP_FLOW_INBOUND], &limits);
-    expiry_list_init(
-        &nat->flows[UDP_FLOW_REFUSED],
-        &(struct expiry_limits){.count = REFUSALS_MAX, .short_lifetime = REFUSAL_LIFETIME});
+    const struct expiry_limits bindings = {
+        .count = MIN(nat->gateway->descriptor_limit / 2, BINDINGS_MAX), .protection = PROTECTION};
+    /* A binding has no timeout: it ends with its last flow. */
+    expiry_list_init(&nat->bindings, &bindings, NULL, NULL);
 }
 
 bool nat_reclaim(struct nat *nat)
@@ -69,4 +50,15 @@ bool nat_reserve_descriptor(struct nat *nat)
             return false;
     }
     return true;
+}
+
+bool nat_table_reclaim(struct gateway *gateway)
+{
+    struct nat *largest = NULL;
+    for (size_t i = 0; i < GUESTS_MAX; i++) {
+        struct nat *its = gateway->guests[i] ? gateway->guests[i]->nat : NULL;
+        if (its && (!largest || its->bindings.count > largest->bindings.count))
+            largest = its;
+    }
+    return largest && nat_reclaim(largest);
 }

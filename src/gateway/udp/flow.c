@@ -6,6 +6,7 @@
 
 #define SPARE_PORT_FIRST 1024U
 #define SPARE_PORT_TRIES 16
+#define LONG_LIVED_AFTER SECOND
 
 struct udp_flow *udp_flow_find(const struct nat *nat, enum flow_protocol protocol,
                                const struct sheaf_endpoint *guest,
@@ -55,17 +56,6 @@ struct udp_flow *udp_flow_find_at(const struct nat_binding *binding,
     return NULL;
 }
 
-static bool make_room(struct nat *nat, enum udp_flow_kind kind)
-{
-    const struct expiry_list *list = &nat->flows[kind];
-    if (!expiry_list_is_full(list))
-        return true;
-    struct expiry_entry *entry = expiry_list_victim(list, sheaf_now());
-    if (entry)
-        udp_flow_end(CONTAINER_OF(entry, struct udp_flow, expiry));
-    return entry != NULL;
-}
-
 static void insert_by_guest(struct udp_flow *flow)
 {
     struct nat_table *table = flow->nat->table;
@@ -87,7 +77,6 @@ static void insert(struct udp_flow *flow, enum udp_flow_kind kind)
         list_append(&flow->binding->flows, &flow->node);
     }
     expiry_list_touch(&flow->nat->flows[kind], &flow->expiry, EVICTION_SHORT_LIVED, flow->opened);
-    nat_expiry_schedule(flow->nat);
 }
 
 static void report_refusal(struct gateway *gateway, int error)
@@ -116,7 +105,9 @@ static int admit(struct udp_flow *flow)
     if (result < 0)
         return result;
     flow->uses_outbound = host_socket_needs_outbound(gateway, &flow->remote.address);
-    result = make_room(flow->nat, UDP_FLOW_OUTBOUND) ? nat_binding_obtain(flow) : -ENOBUFS;
+    result = expiry_list_make_room(&flow->nat->flows[UDP_FLOW_OUTBOUND], sheaf_now())
+                 ? nat_binding_obtain(flow)
+                 : -ENOBUFS;
     if (!result && is_to_itself(flow)) {
         nat_binding_release(flow->binding);
         flow->binding = NULL;
@@ -152,7 +143,7 @@ struct udp_flow *udp_flow_open_out(struct nat *nat, enum flow_protocol protocol,
     flow->is_to_group = multicast_has_address(&peer->address);
     flow->error = admit(flow);
     if (flow->error)
-        make_room(nat, UDP_FLOW_REFUSED);
+        expiry_list_make_room(&nat->flows[UDP_FLOW_REFUSED], sheaf_now());
     insert(flow, flow->error ? UDP_FLOW_REFUSED : UDP_FLOW_OUTBOUND);
     return flow;
 }
@@ -206,7 +197,7 @@ struct udp_flow *udp_flow_open_in(struct nat_binding *binding, const union host_
     struct gateway *gateway = nat->gateway;
     const struct sheaf_endpoint remote = host_address_endpoint(client);
     const enum family family = family_of(&remote.address);
-    make_room(nat, UDP_FLOW_INBOUND);
+    expiry_list_make_room(&nat->flows[UDP_FLOW_INBOUND], sheaf_now());
     struct udp_flow *flow = memory_allocate(&gateway->memory, sizeof *flow);
     if (!flow) {
         report_refusal(gateway, -ENOMEM);

@@ -157,12 +157,8 @@ int nat_new(struct guest *guest, struct nat **nat)
 
 void nat_end_all(struct nat *nat)
 {
-    for (size_t kind = 0; kind < UDP_FLOW_KIND_COUNT; kind++) {
-        for (size_t eviction_class = 0; eviction_class < EVICTION_CLASS_COUNT; eviction_class++) {
-            LIST_EACH (node, &nat->flows[kind].by_class[eviction_class])
-                udp_flow_end(CONTAINER_OF(node, struct udp_flow, expiry.node));
-        }
-    }
+    for (size_t kind = 0; kind < UDP_FLOW_KIND_COUNT; kind++)
+        expiry_list_clear(&nat->flows[kind]);
     if (nat->guest->is_down)
         published_discard_all(nat);
 }
@@ -173,6 +169,5 @@ void nat_free(struct nat *nat)
         return;
     stack_set_datagram_handler(nat->guest->stack, NULL);
     nat_end_all(nat);
-    gateway_disarm(nat->gateway, &nat->expiry_timer);
     free(nat);
 }

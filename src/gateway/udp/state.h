@@ -23,15 +23,7 @@
 /* For all guests together: Linux has 28,232 ephemeral ports, and the host needs some itself. */
 #define HOST_PORTS_MAX 16384
 
-/* For each guest. */
-#define BINDINGS_MAX 8192   /* or half of the descriptors that the process may have */
-#define UDP_FLOWS_MAX 16384 /* outbound, and as many inbound */
-#define REFUSALS_MAX 1024
-
-#define UDP_FLOW_SHORT_LIFETIME (30 * SECOND)
-#define UDP_FLOW_LIFETIME (180 * SECOND)
-#define UDP_FLOW_PROTECTION (30 * SECOND)
-#define REFUSAL_LIFETIME (2 * SECOND) /* from the verdict, however often it is used */
+#define UDP_FLOWS_MAX 16384 /* outbound flows of each guest, and as many inbound */
 
 /*
  * Waking for each datagram of a stream costs more than forwarding it, and forms no GSO batches. So
@@ -167,7 +159,6 @@ struct nat {
     struct datagram_handler handler;
     struct expiry_list bindings;
     struct expiry_list flows[UDP_FLOW_KIND_COUNT];
-    struct timer expiry_timer;
     struct list published;
     size_t fallback_bytes;
     uint64_t icmp_bucket_full_at[FAMILY_COUNT]; /* see family_fallback.c */
@@ -188,9 +179,6 @@ uint32_t nat_hash_port(const struct nat_table *table, uint16_t port);
 /* ---- expiry.c ---- */
 
 void nat_expiry_init(struct nat *nat);
-
-/* Call it after adding a flow. */
-void nat_expiry_schedule(struct nat *nat);
 
 /* Evicts one of the guest's bindings. False if none can be spared. */
 bool nat_reclaim(struct nat *nat);

@@ -66,8 +66,11 @@ static const struct syscall_rule always[] = {
     CALL(memfd_create), CALL(ftruncate), CALL(fstatfs),
     CALL_IF(fcntl, IS(1, F_ADD_SEALS)), CALL_IF(fcntl, IS(1, F_GET_SEALS)),
     CALL_IF(fcntl, IS(1, F_GETPIPE_SZ)), CALL_IF(fcntl, IS(0, STDERR_FILENO), IS(1, F_SETPIPE_SZ)),
-    CALL_IF(fcntl, IS(1, F_SETFL), IS(2, O_NONBLOCK)),
-    CALL_IF(fcntl, IS(1, F_DUPFD_CLOEXEC)), CALL_IF(prlimit64, IS(0, 0), {2, UINT64_MAX, 0}),
+    CALL_IF(prlimit64, IS(0, 0), {2, UINT64_MAX, 0}),
+
+    /* musl adds O_LARGEFILE to the first, and follows the second with the third. */
+    CALL_IF(fcntl, IS(1, F_SETFL), {2, UINT32_MAX ^ O_LARGEFILE, O_NONBLOCK}),
+    CALL_IF(fcntl, IS(1, F_DUPFD_CLOEXEC)), CALL_IF(fcntl, IS(1, F_SETFD), IS(2, FD_CLOEXEC)),
 
     /* The resolver's configuration */
     CALL(pread64),
@@ -186,6 +189,7 @@ static void add_all(struct builder *builder, const struct confinement *confineme
     const struct syscall_rule for_bus_errors[] = {
         CALL_IF(rt_sigaction, IS(0, SIGBUS)),
         CALL_IF(tgkill, IS(0, (uint64_t)getpid()), IS(2, SIGBUS)),
+        CALL_IF(tkill, IS(0, (uint64_t)getpid()), IS(1, SIGBUS)), /* musl's raise() */
     };
     ALLOW(builder, always);
     add(builder, SCMP_ACT_ERRNO(EACCES), refused, ARRAY_LENGTH(refused));

@@ -19,10 +19,9 @@ checksum_function *checksum_select(void);
 /* Folds any number of sums that were added together. */
 static inline uint16_t checksum_fold(uint64_t sum)
 {
-    sum = (sum & 0xffffffffU) + (sum >> 32);
-    sum = (sum & 0xffffU) + (sum >> 16);
-    sum = (sum & 0xffffU) + (sum >> 16);
-    return (uint16_t)((sum & 0xffffU) + (sum >> 16));
+    /* A number plus itself rotated by half has the sum of its halves, with the carry, on top. */
+    const uint32_t half = (uint32_t)((sum + (sum << 32 | sum >> 32)) >> 32);
+    return (uint16_t)((half + (half << 16 | half >> 16)) >> 16);
 }
 
 #endif

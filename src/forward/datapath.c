@@ -18,106 +18,93 @@ struct batch {
     struct bridge *bridge;       /* the port's, or NULL */
     struct router *router;       /* or NULL */
     struct interface *interface; /* that has the addresses of the port's network */
+    struct mac_address own_mac;
+    bool is_bare_ip; /* which a link with bursts never is */
 
-    /* One of these two holds the frames, and the other is NULL. */
-    const struct dma_segment *burst;
-    struct packet *const *packets;
+    /* Frames that follow each other on a bridge mostly have the same source, or the same header. */
+    uint64_t last_source; /* which was learnt */
+    bool has_last_header;
+    uint8_t last_header[BRIDGE_HEADER_SIZE];
+    struct link_queue *bridged_output; /* for that header */
 
-    /* Frames that follow each other mostly have the same link addresses. */
-    uint64_t last_source;
-    uint64_t last_destination;
-    struct link_queue *last_output;
-
-    size_t query_count;
     struct fib_query queries[BATCH_MAX]; /* in order, one for each frame that has an IP header */
     struct frame frames[BATCH_MAX];
 };
 
 /* ---- Stage 1: copy the headers ---- */
 
-static inline bool read_bytes(const struct batch *batch, size_t i, size_t offset, uint8_t *to,
-                              size_t length)
-{
-    if (batch->packets)
-        return chain_peek(&batch->packets[i]->chain, offset, to, length);
-    if (offset + length > batch->burst[i].length)
-        return false;
-    memcpy(to, batch->burst[i].data + offset, length);
-    return true;
-}
+/* A frame as it came. Stages 1 and 2 are inlined into both callers, so the test costs nothing. */
+struct source {
+    bool is_packet;
+    struct packet *packet;
+    struct dma_segment bytes; /* in a burst */
+};
 
-/* A link without Ethernet gets the type that its IP version implies. */
-static enum verdict read_ip_version(const struct batch *batch, size_t i, struct frame *frame)
+static ALWAYS_INLINE bool read_bytes(struct source source, size_t offset, uint8_t *to,
+                                     size_t length)
 {
-    memset(frame->ethernet, 0, sizeof frame->ethernet);
-    if (!read_bytes(batch, i, 0, frame->ip, 1))
-        return VERDICT_RUNT;
-    store16(frame->ethernet + ETHERNET_TYPE_OFFSET,
-            ip_version(frame->ip) == 6 ? ETHERNET_IPV6 : ETHERNET_IPV4);
-    return VERDICT_ROUTE;
+    if (source.is_packet)
+        return chain_peek(&source.packet->chain, offset, to, length);
+    if (offset + length > source.bytes.length)
+        return false;
+    memcpy(to, source.bytes.data + offset, length);
+    return true;
 }
 
 /* What came to a broadcast or multicast link address is never routed (RFC 1812 5.3.4). */
-static inline enum verdict read_ethernet(const struct batch *batch, size_t i, struct frame *frame,
-                                         struct mac_address own)
+static ALWAYS_INLINE enum verdict copy_link_header(const struct batch *batch, struct source source,
+                                                   struct frame *frame)
 {
-    if (!read_bytes(batch, i, 0, frame->ethernet, BRIDGE_HEADER_SIZE))
-        return VERDICT_RUNT;
-    if (memcmp(frame->ethernet, own.bytes, MAC_SIZE) == 0)
+    frame->link_size = BRIDGE_HEADER_SIZE;
+    if (source.is_packet && batch->is_bare_ip) {
+        /* It gets the Ethernet type that its IP version implies. */
+        memset(frame->ethernet, 0, sizeof frame->ethernet);
+        if (!read_bytes(source, 0, frame->ip, 1))
+            return VERDICT_RUNT;
+        store16(frame->ethernet + ETHERNET_TYPE_OFFSET,
+                ip_version(frame->ip) == 6 ? ETHERNET_IPV6 : ETHERNET_IPV4);
+        frame->link_size = 0;
         return VERDICT_ROUTE;
-    return batch->bridge ? VERDICT_BRIDGE : VERDICT_LOCAL;
+    }
+    if (!read_bytes(source, 0, frame->ethernet, BRIDGE_HEADER_SIZE))
+        return VERDICT_RUNT;
+    if (memcmp(frame->ethernet, batch->own_mac.bytes, MAC_SIZE) != 0)
+        return batch->bridge ? VERDICT_BRIDGE : VERDICT_LOCAL;
+    frame->link_size = ETHERNET_HEADER_SIZE;
+    return VERDICT_ROUTE;
 }
 
-static inline bool read_ip(const struct batch *batch, size_t i, struct frame *frame, size_t offset)
+/* Returns whether the frame has an IP header that is for the router to look up. */
+static ALWAYS_INLINE bool copy_headers(const struct batch *batch, struct source source,
+                                       struct frame *frame)
 {
-    const uint16_t type = frame_type(frame);
+    frame->length =
+        (uint32_t)(source.is_packet ? source.packet->chain.length : source.bytes.length);
+    frame->ip_size = 0;
+    frame->verdict = (uint8_t)copy_link_header(batch, source, frame);
+    if (frame->verdict != VERDICT_ROUTE)
+        return false;
+    const uint16_t type = batch->router ? frame_type(frame) : 0;
+    const size_t at = frame->link_size;
     frame->is_ipv6 = type == ETHERNET_IPV6;
-    if (type == ETHERNET_IPV4 && read_bytes(batch, i, offset, frame->ip, IPV4_HEADER_SIZE))
+    if (type == ETHERNET_IPV4 && read_bytes(source, at, frame->ip, IPV4_HEADER_SIZE))
         frame->ip_size = IPV4_HEADER_SIZE;
-    else if (type == ETHERNET_IPV6 && read_bytes(batch, i, offset, frame->ip, IPV6_HEADER_SIZE))
+    else if (type == ETHERNET_IPV6 && read_bytes(source, at, frame->ip, IPV6_HEADER_SIZE))
         frame->ip_size = IPV6_HEADER_SIZE;
     else
-        return false;
-    frame->link_size = (uint8_t)offset;
-    return true;
-}
-
-static void copy_headers(struct batch *batch, size_t count)
-{
-    const struct router *router = batch->router;
-    const struct link_device *device = batch->interface->link->device;
-    const struct mac_address own = device->mac;
-    const size_t link_size = device->bare_ip ? 0 : ETHERNET_HEADER_SIZE;
-    size_t query_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct frame *frame = &batch->frames[i];
-        frame->length =
-            (uint32_t)(batch->packets ? batch->packets[i]->chain.length : batch->burst[i].length);
-        frame->link_size = BRIDGE_HEADER_SIZE;
-        frame->ip_size = 0;
-        enum verdict verdict =
-            link_size ? read_ethernet(batch, i, frame, own) : read_ip_version(batch, i, frame);
-        if (verdict == VERDICT_ROUTE && router && read_ip(batch, i, frame, link_size)) {
-            const size_t at = frame->is_ipv6 ? IPV6_DESTINATION_OFFSET : IPV4_DESTINATION_OFFSET;
-            batch->queries[query_count++] =
-                fib_lookup_start(&router->fib, frame->ip + at, frame->is_ipv6);
-        } else if (verdict == VERDICT_ROUTE) {
-            verdict = VERDICT_LOCAL;
-        }
-        frame->verdict = (uint8_t)verdict;
-    }
-    batch->query_count = query_count;
+        frame->verdict = VERDICT_LOCAL;
+    return frame->ip_size != 0;
 }
 
 /* ---- Stage 2: check the IP headers ---- */
 
-static bool read_ipv4_options(const struct batch *batch, size_t i, struct frame *frame)
+static ALWAYS_INLINE bool copy_ipv4_options(struct source source, struct frame *frame)
 {
     const size_t size = ipv4_header_size(frame->ip);
-    if (size < IPV4_HEADER_SIZE)
-        return false;
+    if (size <= IPV4_HEADER_SIZE)
+        return size == IPV4_HEADER_SIZE;
     frame->ip_size = (uint8_t)size;
-    return read_bytes(batch, i, frame->link_size + IPV4_HEADER_SIZE, frame->ip + IPV4_HEADER_SIZE,
+    return read_bytes(source, frame->link_size + IPV4_HEADER_SIZE, frame->ip + IPV4_HEADER_SIZE,
                       size - IPV4_HEADER_SIZE);
 }
 
@@ -130,52 +117,66 @@ static inline bool offloads_agree(const struct frame *frame, const struct packet
             packet->checksum_start < frame->length);
 }
 
-static inline enum verdict check_ip_header(const struct batch *batch, size_t i, struct frame *frame)
+static ALWAYS_INLINE enum verdict check_ip_header(const struct batch *batch, struct source source,
+                                                  struct frame *frame)
 {
-    if (!frame->is_ipv6 && ipv4_header_size(frame->ip) != IPV4_HEADER_SIZE &&
-        !read_ipv4_options(batch, i, frame))
+    if (!frame->is_ipv6 && !copy_ipv4_options(source, frame))
         return VERDICT_LOCAL;
     const enum verdict verdict = ip_check(batch->interface, frame);
-    if (!batch->packets || verdict > VERDICT_ROUTE_SLOW)
+    if (!source.is_packet || (verdict != VERDICT_ROUTE && verdict != VERDICT_ROUTE_SLOW))
         return verdict;
-    struct packet *packet = batch->packets[i];
-    if (frame->length < packet->chain.length)
-        chain_truncate(batch->port->link->pool, &packet->chain, frame->length);
-    return offloads_agree(frame, packet) ? verdict : VERDICT_BAD_OFFLOAD;
+    if (frame->length < source.packet->chain.length)
+        chain_truncate(batch->port->link->pool, &source.packet->chain, frame->length);
+    return offloads_agree(frame, source.packet) ? verdict : VERDICT_BAD_OFFLOAD;
 }
 
-static void check_ip_headers(struct batch *batch, size_t count)
-{
-    const struct fib *fib = &batch->router->fib;
-    const struct fib_query *query = batch->queries;
-    for (size_t i = 0; i < count; i++) {
-        struct frame *frame = &batch->frames[i];
-        if (!frame->ip_size)
-            continue;
-        fib_prefetch_node(fib, *query++);
-        frame->verdict = (uint8_t)check_ip_header(batch, i, frame);
-    }
-    fib_lookup_finish(fib, batch->queries, batch->query_count);
-}
-
-/* Runs stages 1 and 2. */
-static void classify(struct batch *batch, struct switch_port *port, const struct dma_segment *burst,
-                     struct packet *const *packets, size_t count)
+static void start_batch(struct batch *batch, struct switch_port *port)
 {
     struct net *net = port->forwarder->net;
     batch->port = port;
     batch->bridge = port->bridge;
     batch->router = port->forwarder->router;
     batch->interface = switch_port_network(port);
-    batch->burst = burst;
-    batch->packets = packets;
-    batch->last_source = batch->last_destination = NO_FDB_KEY;
-    batch->last_output = NULL;
+    batch->own_mac = batch->interface->link->device->mac;
+    batch->is_bare_ip = batch->interface->link->device->bare_ip;
+    batch->last_source = NO_FDB_KEY;
+    batch->has_last_header = false;
+    batch->bridged_output = NULL;
     if (batch->router && batch->router->fib.version != net->routes.version)
         fib_compile(&batch->router->fib, net);
-    copy_headers(batch, count);
-    if (batch->query_count > 0)
-        check_ip_headers(batch, count);
+}
+
+static ALWAYS_INLINE struct source source_at(const struct dma_segment *burst,
+                                             struct packet *const *packets, size_t i)
+{
+    return packets ? (struct source){.is_packet = true, .packet = packets[i]}
+                   : (struct source){.bytes = burst[i]};
+}
+
+/* Runs stages 1 and 2 on a burst or on packets. The other one is NULL. */
+static ALWAYS_INLINE void classify(struct batch *batch, const struct dma_segment *burst,
+                                   struct packet *const *packets, size_t count)
+{
+    const struct fib *fib = batch->router ? &batch->router->fib : NULL;
+    size_t query_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct frame *frame = &batch->frames[i];
+        if (!copy_headers(batch, source_at(burst, packets, i), frame))
+            continue;
+        const size_t at = frame->is_ipv6 ? IPV6_DESTINATION_OFFSET : IPV4_DESTINATION_OFFSET;
+        batch->queries[query_count++] = fib_lookup_start(fib, frame->ip + at, frame->is_ipv6);
+    }
+    if (query_count == 0)
+        return;
+    const struct fib_query *query = batch->queries;
+    for (size_t i = 0; i < count; i++) {
+        struct frame *frame = &batch->frames[i];
+        if (!frame->ip_size)
+            continue;
+        fib_prefetch_node(fib, *query++);
+        frame->verdict = (uint8_t)check_ip_header(batch, source_at(burst, packets, i), frame);
+    }
+    fib_lookup_finish(fib, batch->queries, query_count);
 }
 
 /* ---- Stage 3: find the output link ---- */
@@ -189,25 +190,33 @@ static inline bool is_source_learnt(struct batch *batch, const struct frame *fra
     return true;
 }
 
-static inline struct link_queue *find_bridged_output(struct batch *batch, const struct frame *frame)
+/* Sets `bridged_output` for the frame. Returns false if its source has yet to be learnt. */
+static inline bool look_up_in_bridge(struct batch *batch, const struct frame *frame)
 {
-    const uint64_t destination = fdb_key(frame->ethernet, frame_vlan(frame));
-    if (destination != batch->last_destination) {
-        batch->last_destination = destination;
-        batch->last_output =
-            bridge_output_link(batch->port, fdb_lookup(&batch->bridge->fdb, destination));
-    }
-    return host_tracking_wants(frame) ? NULL : batch->last_output;
+    if (batch->has_last_header &&
+        memcmp(frame->ethernet, batch->last_header, BRIDGE_HEADER_SIZE) == 0)
+        return true;
+    if (!is_source_learnt(batch, frame))
+        return false;
+    batch->has_last_header = true;
+    memcpy(batch->last_header, frame->ethernet, BRIDGE_HEADER_SIZE);
+    batch->bridged_output =
+        frame->verdict == VERDICT_BRIDGE && !host_tracking_wants(frame)
+            ? bridge_output_link(
+                  batch->port,
+                  fdb_lookup(&batch->bridge->fdb, fdb_key(frame->ethernet, frame_vlan(frame))))
+            : NULL;
+    return true;
 }
 
 /* Returns NULL for an exception. Otherwise the frame has its new link addresses. */
 static inline struct link_queue *find_output(struct batch *batch, struct frame *frame,
                                              uint32_t fib_result)
 {
-    if (frame->verdict == VERDICT_RUNT || (batch->bridge && !is_source_learnt(batch, frame)))
+    if (frame->verdict == VERDICT_RUNT || (batch->bridge && !look_up_in_bridge(batch, frame)))
         return NULL;
     if (frame->verdict == VERDICT_BRIDGE)
-        return find_bridged_output(batch, frame);
+        return batch->bridged_output;
     if (frame->verdict != VERDICT_ROUTE || fib_result < FIB_FIRST_HOP)
         return NULL;
     const struct next_hop *hop = next_hop_find(
@@ -226,7 +235,7 @@ static void handle_exception(struct batch *batch, struct frame *frame, uint32_t 
 {
     struct switch_port *port = batch->port;
     const bool is_runt = frame->verdict == VERDICT_RUNT;
-    batch->last_destination = NO_FDB_KEY;
+    batch->has_last_header = false;
     if (batch->bridge && (is_runt || !is_source_learnt(batch, frame))) {
         if (is_runt || !bridge_learn(port, frame)) {
             packet_drop(port->link->pool, packet, is_runt ? DROP_BAD_FRAME : DROP_MARTIAN);
@@ -239,7 +248,7 @@ static void handle_exception(struct batch *batch, struct frame *frame, uint32_t 
     bool is_taken = false;
     if (frame->verdict == VERDICT_BRIDGE)
         is_taken = bridge_input(port, frame, packet);
-    else if (frame->verdict < VERDICT_BRIDGE)
+    else if (frame->verdict != VERDICT_LOCAL && !is_runt)
         is_taken = router_input(batch->router, batch->interface, frame, fib_result, packet);
     if (!is_taken)
         interface_input(batch->interface, packet);
@@ -248,7 +257,8 @@ static void handle_exception(struct batch *batch, struct frame *frame, uint32_t 
 void datapath_forward_packets(struct switch_port *port, struct packet *const *packets, size_t count)
 {
     struct batch batch;
-    classify(&batch, port, NULL, packets, count);
+    start_batch(&batch, port);
+    classify(&batch, NULL, packets, count);
     const struct fib_query *query = batch.queries;
     for (size_t i = 0; i < count; i++) {
         struct frame *frame = &batch.frames[i];
@@ -263,12 +273,11 @@ void datapath_forward_packets(struct switch_port *port, struct packet *const *pa
 
 /* ---- Stage 4 for a burst ---- */
 
-/* Fills the buffers that a link has handed out, and returns how many of the frames were routed. */
-static inline size_t fill_buffers(struct pool *pool, const struct frame *frames,
-                                  const struct dma_segment *from, const struct dma_segment *to,
-                                  size_t count)
+/* Fills the buffers that a link has reserved. */
+static inline void fill_buffers(struct pool *pool, const struct frame *frames,
+                                const struct dma_segment *from, const struct dma_segment *to,
+                                size_t count)
 {
-    size_t routed = 0;
     for (size_t i = 0; i < count; i++) {
         /* The drivers have prefetched the first line of each. */
         for (size_t at = CACHE_LINE; i + 1 < count && at < to[i + 1].length; at += CACHE_LINE) {
@@ -276,12 +285,10 @@ static inline size_t fill_buffers(struct pool *pool, const struct frame *frames,
             PREFETCH_TO_WRITE(to[i + 1].data + at);
         }
         const size_t size = frame_headers_size(&frames[i]);
-        routed += frames[i].ip_size != 0;
         frame_write_headers(&frames[i], ETHERNET_HEADER_SIZE, to[i].data);
         copy_payload(pool, COPY_FORWARD, to[i].data + size, from[i].data + size,
                      to[i].length - size);
     }
-    return routed;
 }
 
 size_t datapath_forward_burst(struct switch_port *port, const struct dma_segment *frames,
@@ -290,7 +297,8 @@ size_t datapath_forward_burst(struct switch_port *port, const struct dma_segment
     struct batch batch;
     struct link_queue *links[BATCH_MAX];
     struct dma_segment buffers[BATCH_MAX];
-    classify(&batch, port, frames, NULL, count);
+    start_batch(&batch, port);
+    classify(&batch, frames, NULL, count);
     const struct fib_query *query = batch.queries;
     size_t ready = 0;
     for (; ready < count; ready++) {
@@ -307,10 +315,13 @@ size_t datapath_forward_burst(struct switch_port *port, const struct dma_segment
         while (end < ready && links[end] == links[sent])
             end++;
         const size_t claimed = link_reserve_burst(links[sent], buffers + sent, end - sent);
-        events[EVENT_PACKETS_ROUTED] +=
-            fill_buffers(pool, batch.frames + sent, frames + sent, buffers + sent, claimed);
+        fill_buffers(pool, batch.frames + sent, frames + sent, buffers + sent, claimed);
         sent += claimed;
     }
+    size_t routed = 0;
+    for (size_t i = 0; i < sent; i++)
+        routed += batch.frames[i].ip_size != 0;
+    events[EVENT_PACKETS_ROUTED] += routed;
     events[EVENT_FRAMES_EXPRESS] += sent;
     return sent;
 }

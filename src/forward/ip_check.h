@@ -19,10 +19,7 @@ static inline enum verdict ipv4_check(const struct interface *input, const struc
     const bool has_options = frame->ip_size != IPV4_HEADER_SIZE;
     const uint32_t source = load32(ip + IPV4_SOURCE_OFFSET);
     const uint32_t destination = load32(ip + IPV4_DESTINATION_OFFSET);
-    /* With a constant size the sum needs no loop. */
-    const uint16_t sum =
-        has_options ? ipv4_header_sum(ip, frame->ip_size) : ipv4_header_sum(ip, IPV4_HEADER_SIZE);
-    if (ip_version(ip) != 4 || sum != UINT16_MAX)
+    if (ip_version(ip) != 4 || ipv4_header_sum(ip, frame->ip_size) != UINT16_MAX)
         return VERDICT_LOCAL;
     if (!ipv4_is_routable(destination))
         return destination >> 28 == 0xe || destination == UINT32_MAX ? VERDICT_LOCAL

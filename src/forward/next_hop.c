@@ -14,10 +14,8 @@ static struct link_queue *find_link(struct next_hop *hop, const struct frame *fr
         return NULL;
     if (device->bare_ip)
         return interface->link;
-    const struct ip_address address =
-        route_has_gateway(hop->route) ? hop->route->key.gateway : frame_ip_destination(frame);
     hop->error = DROP_NO_MEMORY;
-    hop->neighbour = neighbour_find_or_add(interface, &address);
+    hop->neighbour = neighbour_find_or_add(interface, &hop->address);
     if (!hop->neighbour)
         return NULL;
     memcpy(hop->addresses, hop->neighbour->mac.bytes, MAC_SIZE);
@@ -31,9 +29,11 @@ static struct link_queue *find_link(struct next_hop *hop, const struct frame *fr
     return bridge_output_link(NULL, port);
 }
 
-void next_hop_resolve(struct next_hop *hop, const struct frame *frame)
+void next_hop_resolve(struct next_hop *hop, const struct route *route, const struct frame *frame)
 {
-    const struct interface *interface = hop->route->interface;
+    const struct interface *interface = route->interface;
+    hop->route = route;
+    hop->address = route_has_gateway(route) ? route->key.gateway : frame_ip_destination(frame);
     hop->neighbour = NULL;
     hop->link = find_link(hop, frame);
     hop->mtu = interface->link->device->caps.mtu;

@@ -12,7 +12,7 @@
 
 struct next_hop {
     const struct route *route;
-    uint64_t host[2]; /* the destination, unless the route has a gateway */
+    struct ip_address address; /* the route's gateway, or else the destination */
     uint64_t generation;
     uint64_t expires;
 
@@ -29,30 +29,31 @@ struct next_hop_cache {
     struct next_hop entries[1U << NEXT_HOP_CACHE_BITS];
 };
 
-/* Fills in an entry whose route and host are set. It adds the neighbour, but sends nothing. */
-void next_hop_resolve(struct next_hop *hop, const struct frame *frame);
+/* Fills in an entry for this frame. It adds the neighbour, but sends nothing. */
+void next_hop_resolve(struct next_hop *hop, const struct route *route, const struct frame *frame);
 
-/* The result holds until the next call. `fib_result` only spreads the routes over the cache. */
+static inline bool next_hop_is_current(const struct next_hop_cache *cache,
+                                       const struct next_hop *hop, const struct route *route)
+{
+    return hop->route == route && hop->generation == cache->net->generation &&
+           hop->expires > cache->net->runtime->now;
+}
+
+/* The result holds until the next call. The FIB's results count up, so they make a good index. */
 static inline const struct next_hop *next_hop_find(struct next_hop_cache *cache,
                                                    const struct route *route, uint32_t fib_result,
                                                    const struct frame *frame)
 {
-    uint64_t host[2] = {0, 0};
-    if (!route_has_gateway(route) && frame->is_ipv6)
-        memcpy(host, frame->ip + IPV6_DESTINATION_OFFSET, sizeof host);
-    else if (!route_has_gateway(route))
-        host[1] = load32(frame->ip + IPV4_DESTINATION_OFFSET);
-    /* The FIB's results count up, so this hash keeps hundreds of gateways apart. */
-    const uint64_t mixed = fib_result ^ host[0] ^ host[1] ^ host[1] >> 32;
-    struct next_hop *hop =
-        &cache->entries[mixed * UINT64_C(0x9e3779b97f4a7c15) >> (64 - NEXT_HOP_CACHE_BITS)];
-    if (hop->route != route || hop->host[0] != host[0] || hop->host[1] != host[1] ||
-        hop->generation != cache->net->generation || hop->expires <= cache->net->runtime->now) {
-        hop->route = route;
-        hop->host[0] = host[0];
-        hop->host[1] = host[1];
-        next_hop_resolve(hop, frame);
+    struct next_hop *hop = &cache->entries[fib_result % ARRAY_LENGTH(cache->entries)];
+    if (!route_has_gateway(route)) {
+        const struct ip_address host = frame_ip_destination(frame);
+        const uint64_t mixed = fib_result ^ host.words[0] ^ host.words[1] ^ host.words[1] >> 32;
+        hop = &cache->entries[mixed * UINT64_C(0x9e3779b97f4a7c15) >> (64 - NEXT_HOP_CACHE_BITS)];
+        if (!ip_equal(&hop->address, &host))
+            hop->route = NULL;
     }
+    if (!next_hop_is_current(cache, hop, route))
+        next_hop_resolve(hop, route, frame);
     return hop;
 }
 

@@ -108,11 +108,9 @@ static void update_options(struct routed_packet *routed)
     const struct next_hop *hop = routed->hop;
     uint8_t *ip = routed->frame.ip;
     const struct ip_address source = ip_from_v4(ip + IPV4_SOURCE_OFFSET);
-    const struct ip_address next =
-        hop->neighbour ? hop->neighbour->address : frame_ip_destination(&routed->frame);
     const struct ipv4_hop passage = {
         .entry = ipv4_address_toward(routed->input, &source),
-        .exit = ipv4_address_toward(hop->route->interface, &next),
+        .exit = ipv4_address_toward(hop->route->interface, &hop->address),
         .time = ipv4_timestamp(routed->input->net->runtime->now),
     };
     ipv4_record_hop(ip, &passage);

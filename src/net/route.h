@@ -46,7 +46,7 @@ static inline struct route *route_of(struct list_node *node)
 
 static inline bool route_has_gateway(const struct route *route)
 {
-    return !ip_is_unspecified(&route->key.gateway);
+    return (route->key.gateway.words[0] | route->key.gateway.words[1]) != 0;
 }
 
 /*

@@ -111,11 +111,12 @@ static inline bool ipv4_parse(const uint8_t bytes[IPV4_HEADER_SIZE], struct ip_h
 /* 0xffff if the header of `size` bytes is intact. */
 static inline uint16_t ipv4_header_sum(const uint8_t *bytes, size_t size)
 {
-    uint64_t sum = 0;
-    for (size_t at = 0; at < size; at += sizeof(uint32_t)) {
-        uint32_t word;
-        memcpy(&word, bytes + at, sizeof word);
-        sum += word;
+    uint32_t words[IPV4_HEADER_SIZE / sizeof(uint32_t)];
+    memcpy(words, bytes, sizeof words);
+    uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
+    for (size_t at = sizeof words; at < size; at += sizeof words[0]) {
+        memcpy(words, bytes + at, sizeof words[0]);
+        sum += words[0];
     }
     return checksum_fold(sum);
 }

@@ -309,10 +309,10 @@ static void take_stray(struct datagram_handler *handler, const struct ip_info *i
         stack_send_udp(session->target->node->stack, &path, destination_port, source_port,
                        (struct ip_params){0}, packet);
     stack_send_icmp_error(session->target->node->stack,
-                          &(struct icmp_notice){.source = ip_info->source,
-                                                .destination = ip_info->destination,
-                                                .protocol = SHEAF_UDP,
-                                                .error = -(source_port % 128)});
+                          &(struct icmp_error_info){.source = ip_info->source,
+                                                    .destination = ip_info->destination,
+                                                    .protocol = SHEAF_UDP,
+                                                    .error = -(source_port % 128)});
 }
 
 static void take_stray_error(struct datagram_handler *handler, const struct net_error *error)
@@ -348,7 +348,7 @@ static void heard(struct router_handler *handler, const struct ip_address *addre
         stack_solicit_neighbour(link_of(handler), address);
 }
 
-static void stand_in(struct session *session)
+static void make_transparent(struct session *session)
 {
     session->datagrams = (struct datagram_handler){take_echo, take_stray, take_stray_error};
     session->router = (struct router_handler){solicited, heard};
@@ -384,7 +384,7 @@ static void set_up(struct session *session, uint32_t mode)
     session->target->wire.filter = observe;
     session->target->wire.filter_context = session;
     if (mode & 16)
-        stand_in(session);
+        make_transparent(session);
     /* Only a gateway's redirects are followed. */
     if (mode & 32)
         sheaf_link_set_gateway(session->target->link, &session->target->peer->ipv4);

@@ -16,8 +16,8 @@ struct ip_params stack_syn_params(const struct sheaf_socket *socket);
 
 /*
  * Like sheaf_abort(), but reports `error` to a client whose SYN is unanswered: -ECONNREFUSED with a
- * reset, -ETIMEDOUT with silence, and any other with ICMP, as in `struct icmp_notice`. `reporter`
- * is the source of that ICMP message, or NULL.
+ * reset, -ETIMEDOUT with silence, and any other with ICMP, as in `struct icmp_error_info`.
+ * `reporter` is the source of that ICMP message, or NULL.
  */
 void stack_reject(struct sheaf_socket *socket, int error, const struct sheaf_address *reporter);
 

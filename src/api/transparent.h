@@ -53,7 +53,7 @@ void stack_send_echo_reply(struct sheaf_stack *stack, struct net_path *path, uin
                            uint16_t sequence, struct ip_params fields, struct packet *packet);
 
 /* An ICMP error to send about a packet that no longer exists. */
-struct icmp_notice {
+struct icmp_error_info {
     struct ip_address source; /* of the packet, so the receiver of the error */
     struct ip_address destination;
     /*
@@ -73,7 +73,7 @@ struct icmp_notice {
 };
 
 /* Sends the error, unless that would exceed the rate limit. */
-void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_notice *notice);
+void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_error_info *notice);
 
 /* ---- Being the link's router (RFC 4861 6.2) ---- */
 

@@ -262,7 +262,7 @@ void datapath_forward_packets(struct switch_port *port, struct packet *const *pa
     const struct fib_query *query = batch.queries;
     for (size_t i = 0; i < count; i++) {
         struct frame *frame = &batch.frames[i];
-        const uint32_t fib_result = frame->ip_size ? query++->answer : FIB_NO_ROUTE;
+        const uint32_t fib_result = frame->ip_size ? query++->result : FIB_NO_ROUTE;
         struct link_queue *link = find_output(&batch, frame, fib_result);
         if (link)
             egress_send(link, frame, packets[i], frame_headers_size(frame));
@@ -303,7 +303,7 @@ size_t datapath_forward_burst(struct switch_port *port, const struct dma_segment
     size_t ready = 0;
     for (; ready < count; ready++) {
         struct frame *frame = &batch.frames[ready];
-        links[ready] = find_output(&batch, frame, frame->ip_size ? query++->answer : FIB_NO_ROUTE);
+        links[ready] = find_output(&batch, frame, frame->ip_size ? query++->result : FIB_NO_ROUTE);
         if (!links[ready])
             break;
         buffers[ready].length = frame->length;

@@ -39,7 +39,7 @@ struct open_queries {
 /* No branch depends on an entry, since the processor could neither guess it nor run ahead. */
 static inline void advance(struct open_queries *open, struct fib_query *query, uint32_t entry)
 {
-    query->answer = entry;
+    query->result = entry;
     open->small[open->small_count] = query;
     open->large[open->large_count] = query;
     open->small_count += entry >= (FIB_NODE | FIB_SMALL);
@@ -48,7 +48,7 @@ static inline void advance(struct open_queries *open, struct fib_query *query, u
 
 static inline const uint32_t *node_of(const struct fib *fib, const struct fib_query *query)
 {
-    return fib->words + query->answer % FIB_SMALL;
+    return fib->words + query->result % FIB_SMALL;
 }
 
 void fib_lookup_finish(const struct fib *fib, struct fib_query *queries, size_t count)
@@ -56,7 +56,7 @@ void fib_lookup_finish(const struct fib *fib, struct fib_query *queries, size_t 
     struct open_queries open;
     open.small_count = open.large_count = 0;
     for (size_t i = 0; i < count; i++)
-        advance(&open, &queries[i], fib->words ? fib->words[queries[i].answer] : FIB_SLOW_PATH);
+        advance(&open, &queries[i], fib->words ? fib->words[queries[i].result] : FIB_SLOW_PATH);
     for (size_t byte = FIB_TOP_BITS / 8; open.small_count + open.large_count > 0; byte++) {
         for (size_t i = 0; i < open.large_count; i++) {
             PREFETCH(node_of(fib, open.large[i]));
@@ -64,7 +64,7 @@ void fib_lookup_finish(const struct fib *fib, struct fib_query *queries, size_t 
         }
         for (size_t i = 0; i < open.small_count; i++) {
             struct fib_query *query = open.small[i];
-            query->answer = descend_small(node_of(fib, query), query->address[byte]);
+            query->result = descend_small(node_of(fib, query), query->address[byte]);
         }
         count = open.large_count;
         open.small_count = open.large_count = 0;
@@ -79,7 +79,7 @@ void fib_lookup_finish(const struct fib *fib, struct fib_query *queries, size_t 
 
 struct prefix {
     uint8_t bytes[IP_BITS / 8]; /* as in a header */
-    uint32_t answer;
+    uint32_t result;
     uint8_t length;
     struct prefix *next; /* of those under one entry */
 
@@ -92,7 +92,7 @@ struct prefix {
 /* An entry of the array or node in the making. */
 struct slot {
     struct prefix *longer;
-    uint32_t answer;
+    uint32_t result;
     uint8_t length; /* of the prefix that gave the answer */
     bool is_own;    /* the answer is not inherited */
 };
@@ -111,25 +111,25 @@ struct compiler {
 };
 
 static void add_prefix(struct compiler *compiler, const struct ip_address *address, unsigned length,
-                       uint32_t answer)
+                       uint32_t result)
 {
     const unsigned skipped = ip_family_bits(address);
     struct prefix **family = &compiler->families[!ip_is_v4(address)];
     struct prefix *prefix = &compiler->prefixes[compiler->prefix_count++];
     memcpy(prefix->bytes, address->bytes + skipped / 8, (IP_BITS - skipped) / 8);
     prefix->length = (uint8_t)(length - skipped);
-    prefix->answer = answer;
+    prefix->result = result;
     prefix->next = *family;
     *family = prefix;
 }
 
-static bool lead_the_same_way(const struct route *a, const struct route *b)
+static bool have_same_next_hop(const struct route *a, const struct route *b)
 {
     return a->interface == b->interface && ip_equal(&a->key.gateway, &b->key.gateway);
 }
 
 /* Routes that lead the same way share an answer, which keeps the hops in the cache. */
-static uint32_t answer_for(struct compiler *compiler, const struct route *route)
+static uint32_t result_for(struct compiler *compiler, const struct route *route)
 {
     const struct interface *interface = route->interface;
     const uint64_t hash =
@@ -139,7 +139,7 @@ static uint32_t answer_for(struct compiler *compiler, const struct route *route)
         recent = &compiler->recent_hops[(hash + probe) % RECENT_HOPS];
         if (!*recent)
             break;
-        if (lead_the_same_way(compiler->fib->hops[*recent], route))
+        if (have_same_next_hop(compiler->fib->hops[*recent], route))
             return *recent;
     }
     *recent = compiler->hop_count++;
@@ -147,11 +147,11 @@ static uint32_t answer_for(struct compiler *compiler, const struct route *route)
     return *recent;
 }
 
-static void gather(struct compiler *compiler, const struct net *net)
+static void collect_prefixes(struct compiler *compiler, const struct net *net)
 {
     for (struct table_node *entry = NULL; (entry = table_walk(&net->routes.table, entry));) {
         const struct route *route = CONTAINER_OF(entry, struct route, entry);
-        add_prefix(compiler, &route->key.prefix, route->key.length, answer_for(compiler, route));
+        add_prefix(compiler, &route->key.prefix, route->key.length, result_for(compiler, route));
     }
     for (struct table_node *entry = NULL; (entry = table_walk(&net->locals, entry));) {
         const struct local_address *local = CONTAINER_OF(entry, struct local_address, entry);
@@ -165,21 +165,21 @@ static void gather(struct compiler *compiler, const struct net *net)
     }
 }
 
-static void paint(struct slot *slot, const struct prefix *prefix)
+static void apply_prefix(struct slot *slot, const struct prefix *prefix)
 {
     if (slot->is_own && slot->length > prefix->length)
         return;
-    slot->answer = slot->is_own && slot->length == prefix->length ? FIB_SLOW_PATH : prefix->answer;
+    slot->result = slot->is_own && slot->length == prefix->length ? FIB_SLOW_PATH : prefix->result;
     slot->length = prefix->length;
     slot->is_own = true;
 }
 
 /* Fills a slot for each value of the bits from `depth` to `end`. */
-static void spread(struct slot *slots, struct prefix *prefix, unsigned depth, unsigned end,
-                   uint32_t inherited)
+static void fill_slots(struct slot *slots, struct prefix *prefix, unsigned depth, unsigned end,
+                       uint32_t inherited)
 {
     for (size_t i = 0; i < (size_t)1 << (end - depth); i++)
-        slots[i] = (struct slot){.answer = inherited};
+        slots[i] = (struct slot){.result = inherited};
     for (struct prefix *next = NULL; prefix; prefix = next) {
         struct slot *first = &slots[depth ? prefix->bytes[depth / 8] : load16(prefix->bytes)];
         next = prefix->next;
@@ -189,7 +189,7 @@ static void spread(struct slot *slots, struct prefix *prefix, unsigned depth, un
             continue;
         }
         for (size_t i = 0; i < (size_t)1 << (end - prefix->length); i++)
-            paint(first + i, prefix);
+            apply_prefix(first + i, prefix);
     }
 }
 
@@ -201,7 +201,7 @@ static void append_entry(struct compiler *compiler, const struct slot *slot, uns
         slot->longer->next_node = compiler->nodes_to_make;
         compiler->nodes_to_make = slot->longer;
     }
-    compiler->fib->words[compiler->word_count++] = slot->answer;
+    compiler->fib->words[compiler->word_count++] = slot->result;
 }
 
 static bool reserve(struct compiler *compiler, size_t count)
@@ -229,11 +229,11 @@ static uint32_t make_small_node(struct compiler *compiler)
     size_t run = 0;
     memset(node, UINT8_MAX, sizeof node);
     for (size_t i = 0; i < FIB_NODE_SIZE; i++) {
-        run += i > 0 && slots[i].answer != slots[i - 1].answer;
-        if (run == FIB_SMALL_RUNS || slots[i].longer || slots[i].answer > UINT8_MAX)
+        run += i > 0 && slots[i].result != slots[i - 1].result;
+        if (run == FIB_SMALL_RUNS || slots[i].longer || slots[i].result > UINT8_MAX)
             return 0;
         node[run] = (uint8_t)i;
-        node[FIB_SMALL_RUNS + run] = (uint8_t)slots[i].answer;
+        node[FIB_SMALL_RUNS + run] = (uint8_t)slots[i].result;
     }
     /* Aligned, it lies in one cache line. */
     const size_t at = compiler->word_count + (0 - compiler->word_count) % FIB_SMALL_WORDS;
@@ -254,7 +254,7 @@ static uint32_t make_large_node(struct compiler *compiler, unsigned end)
         if (i % FIB_WORD_BITS == 0)
             runs_before[i / FIB_WORD_BITS] = (uint8_t)runs;
         if (i > 0 && !slots[i].longer && !slots[i - 1].longer &&
-            slots[i].answer == slots[i - 1].answer)
+            slots[i].result == slots[i - 1].result)
             continue;
         node[i / FIB_WORD_BITS] |= 1U << i % FIB_WORD_BITS;
         append_entry(compiler, &slots[i], end);
@@ -269,7 +269,7 @@ static void make_next_node(struct compiler *compiler)
     const unsigned end = first->node_depth + 8U;
     uint32_t *entry = &compiler->fib->words[first->node_entry];
     compiler->nodes_to_make = first->next_node;
-    spread(compiler->slots, first, first->node_depth, end, *entry);
+    fill_slots(compiler->slots, first, first->node_depth, end, *entry);
     const uint32_t small = make_small_node(compiler);
     *entry = small ? small : make_large_node(compiler, end);
 }
@@ -281,9 +281,9 @@ static bool build(struct compiler *compiler, const struct net *net)
     fib->hops = memory_allocate(compiler->memory, fib->hop_capacity * sizeof(struct route *));
     if (!fib->hops || !reserve(compiler, 2 * FIB_TOP_SIZE))
         return false;
-    gather(compiler, net);
+    collect_prefixes(compiler, net);
     for (size_t family = 0; family < ARRAY_LENGTH(compiler->families); family++) {
-        spread(compiler->slots, compiler->families[family], 0, FIB_TOP_BITS, FIB_NO_ROUTE);
+        fill_slots(compiler->slots, compiler->families[family], 0, FIB_TOP_BITS, FIB_NO_ROUTE);
         for (size_t i = 0; i < FIB_TOP_SIZE; i++)
             append_entry(compiler, &compiler->slots[i], FIB_TOP_BITS);
     }

@@ -27,7 +27,7 @@
 #define FIB_NODE 0x80000000U
 #define FIB_SMALL 0x40000000U /* as well, if the node is a small one */
 
-enum fib_answer {
+enum fib_result {
     FIB_NO_ROUTE,
     FIB_SLOW_PATH, /* an address of ours, a broadcast, or a prefix with rival routes */
     FIB_FIRST_HOP,
@@ -46,7 +46,7 @@ struct fib {
 
 struct fib_query {
     const uint8_t *address; /* as in a header */
-    uint32_t answer;        /* until it is finished: how far it has come */
+    uint32_t result;        /* until it is finished: how far it has come */
 };
 
 /* Brings the table up to date. After -ENOMEM it is empty until the routes change again. */
@@ -68,7 +68,7 @@ static inline void fib_prefetch_node(const struct fib *fib, struct fib_query que
 {
     if (!fib->words)
         return;
-    const uint32_t entry = fib->words[query.answer];
+    const uint32_t entry = fib->words[query.result];
     const uint32_t *node = fib->words + entry / FIB_NODE * (entry % FIB_SMALL);
     PREFETCH(node);
     PREFETCH(node + !(entry & FIB_SMALL) * (FIB_RUNS_AT + 8));

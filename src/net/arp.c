@@ -9,10 +9,10 @@
 static void send_message(struct interface *interface, struct arp_message message,
                          const struct mac_address *to)
 {
-    const struct mac_address everybody = mac_broadcast();
+    const struct mac_address broadcast = mac_broadcast();
     uint8_t frame[ETHERNET_HEADER_SIZE + ARP_SIZE];
     message.sender_mac = interface->link->device->mac;
-    ethernet_set_destination(frame, to ? to : &everybody);
+    ethernet_set_destination(frame, to ? to : &broadcast);
     ethernet_emit(frame, &message.sender_mac, ETHERNET_ARP);
     arp_emit(&message, frame + ETHERNET_HEADER_SIZE);
     struct packet *packet = packet_from_bytes(interface->net, frame, sizeof frame);

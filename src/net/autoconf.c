@@ -24,7 +24,7 @@ static uint64_t deadline_after(const struct interface *interface, uint32_t secon
     return seconds == ND_FOREVER ? NEVER : interface->net->runtime->now + seconds * SECOND;
 }
 
-static void give_up_address(struct local_address *local)
+static void remove_address(struct local_address *local)
 {
     struct interface *interface = local->interface;
     const struct ip_address address = local->address;
@@ -46,7 +46,7 @@ static void enforce_lifetimes(struct timer *timer)
     }
     LIST_EACH (node, &interface->locals[true]) {
         if (local_of(node)->valid_until <= runtime->now)
-            give_up_address(local_of(node));
+            remove_address(local_of(node));
         else
             next = MIN(next, local_of(node)->valid_until);
     }
@@ -83,7 +83,7 @@ void autoconf_replace(struct local_address *local)
         return;
     next->preferred_until = local->preferred_until;
     next->valid_until = local->valid_until;
-    give_up_address(local);
+    remove_address(local);
     local_address_announce(next);
 }
 

@@ -54,7 +54,7 @@ static bool is_intact(const struct ip_info *ip_info, uint64_t sum, size_t length
 static void pass_on_echo(struct net *net, const struct ip_info *ip_info, struct packet *packet)
 {
     if (is_intact(ip_info, chain_checksum(net->pool, &packet->chain, 0), packet->chain.length))
-        net->echo_steward->echo_request(net->echo_steward, ip_info, packet);
+        net->datagram_handler->echo_request(net->datagram_handler, ip_info, packet);
     else
         packet_drop(net->pool, packet, DROP_BAD_CHECKSUM);
 }
@@ -122,7 +122,7 @@ static void answer_echo(const struct ip_info *ip_info, uint8_t header[ICMP_HEADE
 static bool is_for_discovery(const struct interface *interface, uint8_t type)
 {
     if (type == ICMP6_ROUTER_SOLICITATION)
-        return interface->steward != NULL;
+        return interface->router_handler != NULL;
     if (type == ICMP6_REDIRECT)
         return redirect_is_accepted_on(interface);
     return type >= ICMP6_ROUTER_ADVERTISEMENT && type <= ICMP6_NEIGHBOUR_ADVERTISEMENT;
@@ -160,7 +160,7 @@ void icmp_input(const struct inbound *inbound, struct packet *packet)
     if (!chain_peek(&packet->chain, 0, bytes, ICMP_HEADER_SIZE)) {
         packet_drop(net->pool, packet, DROP_BAD_ICMP);
     } else if (bytes[0] == (ip_is_v4(&ip_info->source) ? ICMP4_ECHO : ICMP6_ECHO)) {
-        if (ip_info->nonlocal && !ip_info->non_unicast && net->echo_steward)
+        if (ip_info->nonlocal && !ip_info->non_unicast && net->datagram_handler)
             pass_on_echo(net, ip_info, packet);
         else
             answer_echo(ip_info, bytes, packet);

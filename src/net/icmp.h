@@ -11,12 +11,13 @@
 /* Takes a packet that starts at its ICMP header. */
 void icmp_input(const struct inbound *inbound, struct packet *packet);
 
-/* Spends one message of a rate limit, if it has one left. `paid_at` is that limit's state. */
-bool icmp_rate_limit_take(const struct net *net, uint64_t *paid_at, unsigned rate, unsigned burst);
+/* Spends one message of a rate limit, if it has one left. `busy_until` is that limit's state. */
+bool icmp_rate_limit_take(const struct net *net, uint64_t *busy_until, unsigned rate,
+                          unsigned burst);
 
-static inline bool icmp_rate_allows(const struct net *net, uint64_t *paid_at)
+static inline bool icmp_rate_allows(const struct net *net, uint64_t *busy_until)
 {
-    return icmp_rate_limit_take(net, paid_at, ICMP_RATE, ICMP_BURST);
+    return icmp_rate_limit_take(net, busy_until, ICMP_RATE, ICMP_BURST);
 }
 
 /* The resolved way back to where a packet came from. False if there is none. */

@@ -51,12 +51,12 @@ void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
     memcpy(quoted, ip_info->header, ip_info->header_length);
     chain_peek(rest, 0, quoted + ip_info->header_length, length - ip_info->header_length);
     /* A router's limits are apart, so that no flood breaks path MTU discovery or another link. */
-    uint64_t *paid_at = ip_info->forwarded
-                            ? &ip_info->interface->icmp_busy_until[complaint == ICMP_ERROR_TOO_BIG]
-                            : &net->icmp_busy_until;
+    uint64_t *busy_until =
+        ip_info->forwarded ? &ip_info->interface->icmp_busy_until[complaint == ICMP_ERROR_TOO_BIG]
+                           : &net->icmp_busy_until;
     /* What the stack tells itself floods nobody. */
     if (may_be_error(quoted, length, is_ipv6) ||
-        (ip_info->interface != net->loopback && !icmp_rate_allows(net, paid_at)))
+        (ip_info->interface != net->loopback && !icmp_rate_allows(net, busy_until)))
         return;
     uint8_t header[ICMP_HEADER_SIZE];
     icmp_error_emit(complaint, is_ipv6, pointer, header);
@@ -104,15 +104,15 @@ static void report(const struct interface *interface, const struct icmp_quote *q
     const struct transport_slot *slot = net_transport_for(interface->net, header->protocol);
     if (!slot)
         return;
-    struct net_error notice = {
+    struct net_error info = {
         .local = header->source,
         .remote = header->destination,
         .scope = interface_scope(interface, &header->source, &header->destination),
         .error = error,
         .mtu = mtu,
     };
-    memcpy(notice.quoted, quote->transport, sizeof notice.quoted);
-    slot->transport->error(slot->context, &notice);
+    memcpy(info.quoted, quote->transport, sizeof info.quoted);
+    slot->transport->error(slot->context, &info);
 }
 
 /* For a router that does not say its MTU: the next common one below the packet (RFC 1191 7). */

@@ -6,10 +6,10 @@
 #include "net/net.h"
 
 /* Each answers one packet of a host on our own link, so there can be many. */
-#define ICMP_NOTICE_RATE 100000 /* in a second */
-#define ICMP_NOTICE_BURST 4096
+#define TRANSPARENT_ICMP_RATE 100000 /* in a second */
+#define TRANSPARENT_ICMP_BURST 4096
 
 /* Queues the error on the link that leads to the source, if the rate allows. It flushes nothing. */
-void icmp_notice_send(struct net *net, const struct icmp_notice *notice);
+void transparent_send_icmp_error(struct net *net, const struct icmp_error_info *info);
 
 #endif

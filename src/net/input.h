@@ -53,17 +53,17 @@ static inline void input_strip(struct pool *pool, struct packet *packet, size_t 
 /* A net with a steward passes on UDP for groups too, which an IPv6 fragment may be part of. */
 static inline bool input_is_for_other_group(const struct ip_info *ip_info)
 {
-    return ip_info->interface->net->echo_steward &&
+    return ip_info->interface->net->datagram_handler &&
            (ip_info->protocol == PROTOCOL_UDP || ip_info->protocol == IPV6_FRAGMENT);
 }
 
 /* Whether a packet for other hosts goes up all the same, in which case it is marked. */
-static inline bool input_stand_in(struct ip_info *ip_info)
+static inline bool input_accept_nonlocal(struct ip_info *ip_info)
 {
-    ip_info->nonlocal =
-        (ip_info->non_unicast ? input_is_for_other_group(ip_info)
-                              : net_may_pose_as(ip_info->interface->net, &ip_info->destination)) &&
-        ip_is_host(&ip_info->source);
+    ip_info->nonlocal = (ip_info->non_unicast ? input_is_for_other_group(ip_info)
+                                              : net_accepts_nonlocal(ip_info->interface->net,
+                                                                     &ip_info->destination)) &&
+                        ip_is_host(&ip_info->source);
     return ip_info->nonlocal;
 }
 

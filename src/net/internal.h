@@ -8,7 +8,7 @@
 #include "net/peer_state.h"
 #include "net/reassembly.h"
 #include "net/route.h"
-#include "net/steward.h"
+#include "net/transparent.h"
 
 #define NET_HOP_LIMIT 64
 #define NET_ID_BUCKETS 256
@@ -22,9 +22,9 @@ struct net {
     struct pool *pool;
     struct runtime *runtime;
     uint64_t generation;
-    bool stands_in;
-    struct datagram_handler *echo_steward; /* or NULL */
-    bool is_switch;                        /* an interface sends nothing until it has an address */
+    bool is_transparent;
+    struct datagram_handler *datagram_handler; /* or NULL */
+    bool is_switch; /* an interface sends nothing until it has an address */
     bool is_router;
     struct transport_slot tcp;
     struct transport_slot udp;
@@ -34,7 +34,7 @@ struct net {
     struct destination_cache destinations;
     struct reassembly reassembly;
     uint64_t icmp_busy_until; /* when the errors sent so far will have been paid for */
-    uint64_t notices_busy_until;
+    uint64_t transparent_icmp_busy_until;
     uint16_t fragment_ids[NET_ID_BUCKETS];
     struct interface *loopback; /* or NULL */
     size_t interface_count;
@@ -49,8 +49,8 @@ struct interface {
     uint16_t index;
     uint8_t hop_limit; /* of IPv6 */
 
-    struct router_handler *steward; /* or NULL */
-    struct proxy_handler *proxy;    /* or NULL */
+    struct router_handler *router_handler; /* or NULL */
+    struct proxy_handler *proxy;           /* or NULL */
     size_t local_count;
     bool is_bridge_port; /* so it may have no address */
     struct list configured_routes;
@@ -121,7 +121,7 @@ static inline const struct transport_slot *net_transport_for(const struct net *n
 
 static inline bool interface_is_router(const struct interface *interface)
 {
-    return interface->steward || interface->net->is_router;
+    return interface->router_handler || interface->net->is_router;
 }
 
 static inline bool interface_is_proxy_for(const struct interface *interface,

@@ -9,40 +9,41 @@
 #define BOOTP_SERVER_PORT 67
 #define BOOTP_CLIENT_PORT 68
 
-enum audience {
+enum destination_class {
     FOR_OTHERS,
     FOR_US,
-    FOR_MANY,
-    FROM_MARS,
+    FOR_BROADCAST,
+    MARTIAN,
 };
 
-static inline enum audience classify(const struct interface *interface,
-                                     const struct ip_header *header)
+static inline enum destination_class classify(const struct interface *interface,
+                                              const struct ip_header *header)
 {
     const uint32_t source = ipv4_number(&header->source);
     const uint32_t destination = ipv4_number(&header->destination);
     if (interface->link->device->is_loopback)
         return FOR_US;
-    if (ip_is_loopback(&header->destination) || loopback_is_forged(interface, &header->source))
-        return FROM_MARS;
-    enum audience audience =
-        destination == UINT32_MAX || destination == ALL_HOSTS ? FOR_MANY : FOR_OTHERS;
+    if (ip_is_loopback(&header->destination) ||
+        loopback_source_is_spoofed(interface, &header->source))
+        return MARTIAN;
+    enum destination_class destination_class =
+        destination == UINT32_MAX || destination == ALL_HOSTS ? FOR_BROADCAST : FOR_OTHERS;
     LIST_EACH (node, &interface->locals[false]) {
         const struct local_address *local = local_of(node);
         const uint32_t ours = ipv4_number(&local->address);
         if (source == ours || source == local->broadcast)
-            return FROM_MARS;
+            return MARTIAN;
         if (destination == ours)
-            audience = FOR_US;
-        else if (destination == local->broadcast && audience != FOR_US)
-            audience = FOR_MANY;
+            destination_class = FOR_US;
+        else if (destination == local->broadcast && destination_class != FOR_US)
+            destination_class = FOR_BROADCAST;
     }
     /* A host that has no address yet may only broadcast. */
-    if (!ip_is_host(&header->source) && !(source == 0 && audience == FOR_MANY))
-        return FROM_MARS;
-    if (audience == FOR_OTHERS && net_has_address(interface->net, &header->destination))
+    if (!ip_is_host(&header->source) && !(source == 0 && destination_class == FOR_BROADCAST))
+        return MARTIAN;
+    if (destination_class == FOR_OTHERS && net_has_address(interface->net, &header->destination))
         return FOR_US;
-    return audience;
+    return destination_class;
 }
 
 /* Drops the packet if it returns false. */
@@ -117,14 +118,15 @@ void ipv4_input(struct interface *interface, struct packet *packet, size_t offse
         packet_drop(net->pool, packet, DROP_BAD_CHECKSUM);
         return;
     }
-    const enum audience audience = classify(interface, &header);
-    if (audience == FROM_MARS ||
-        (non_unicast && audience == FOR_US && !is_dhcp(&header, &packet->chain, offset + size))) {
+    const enum destination_class destination_class = classify(interface, &header);
+    if (destination_class == MARTIAN || (non_unicast && destination_class == FOR_US &&
+                                         !is_dhcp(&header, &packet->chain, offset + size))) {
         packet_drop(net->pool, packet, DROP_MARTIAN);
         return;
     }
-    input_begin(&inbound, interface, &header, size, non_unicast || audience == FOR_MANY);
-    if (audience == FOR_OTHERS && !input_stand_in(&inbound.ip_info)) {
+    input_begin(&inbound, interface, &header, size,
+                non_unicast || destination_class == FOR_BROADCAST);
+    if (destination_class == FOR_OTHERS && !input_accept_nonlocal(&inbound.ip_info)) {
         input_not_for_us(net, &inbound.ip_info.destination, packet);
         return;
     }

@@ -147,14 +147,14 @@ static inline bool is_for_us(const struct interface *interface,
 }
 
 /* Duplicate detection is done from no address, and answered from the very one that we claim. */
-static inline bool is_only_fit_for_icmp(const struct ip_info *ip_info)
+static inline bool source_is_valid_only_for_icmp(const struct ip_info *ip_info)
 {
     if (ip_info->interface->link->device->is_loopback)
         return false;
     const struct local_address *local =
         interface_find_address(ip_info->interface, &ip_info->source);
     return ip_is_unspecified(&ip_info->source) || (local && local->state != LOCAL_DUPLICATE) ||
-           loopback_is_forged(ip_info->interface, &ip_info->source);
+           loopback_source_is_spoofed(ip_info->interface, &ip_info->source);
 }
 
 static inline void deliver(struct net *net, struct inbound *inbound, struct packet *packet)
@@ -168,7 +168,7 @@ static inline void deliver(struct net *net, struct inbound *inbound, struct pack
     const struct transport_slot *slot = net_transport_for(net, ip_info->protocol);
     if (ip_info->protocol == PROTOCOL_ICMPV6) {
         icmp_input(inbound, packet);
-    } else if (is_only_fit_for_icmp(ip_info)) {
+    } else if (source_is_valid_only_for_icmp(ip_info)) {
         packet_drop(net->pool, packet, DROP_MARTIAN);
     } else if (slot) {
         slot->transport->input(slot->context, ip_info, packet);
@@ -202,8 +202,8 @@ void ipv6_input(struct interface *interface, struct packet *packet, size_t offse
     }
     input_begin(&inbound, interface, &header, IPV6_HEADER_SIZE,
                 non_unicast || ip_is_multicast(&header.destination));
-    if (!interface_has_ipv6(interface) ||
-        !(is_for_us(interface, &inbound.ip_info.destination) || input_stand_in(&inbound.ip_info))) {
+    if (!interface_has_ipv6(interface) || !(is_for_us(interface, &inbound.ip_info.destination) ||
+                                            input_accept_nonlocal(&inbound.ip_info))) {
         input_not_for_us(net, &inbound.ip_info.destination, packet);
         return;
     }

@@ -52,9 +52,9 @@ bool interface_is_broadcast(const struct interface *interface, const struct ip_a
 }
 
 /* Nobody objected. What is said now also repeats what may have been lost the first time. */
-static void finish_claim(struct timer *timer)
+static void finish_announcement(struct timer *timer)
 {
-    struct local_address *local = CONTAINER_OF(timer, struct local_address, claim_timer);
+    struct local_address *local = CONTAINER_OF(timer, struct local_address, announce_timer);
     const bool is_ipv6 = !ip_is_v4(&local->address);
     if (!interface_has_neighbours(local->interface, is_ipv6))
         return;
@@ -75,13 +75,13 @@ void local_address_announce(struct local_address *local)
         return;
     if (!is_ipv6) {
         arp_announce(local);
-        net_arm(interface->net, &local->claim_timer, ANNOUNCE_INTERVAL);
+        net_arm(interface->net, &local->announce_timer, ANNOUNCE_INTERVAL);
         return;
     }
     local->state = LOCAL_OPTIMISTIC;
     mld_join(local);
     nd_detect_duplicate(local);
-    net_arm(interface->net, &local->claim_timer, interface->retransmit_time);
+    net_arm(interface->net, &local->announce_timer, interface->retransmit_time);
 }
 
 void local_address_announce_all(struct interface *interface)
@@ -117,7 +117,7 @@ int local_address_add(struct interface *interface, const struct ip_address *addr
     local->preferred_until = NEVER;
     local->valid_until = NEVER;
     local->interface = interface;
-    local->claim_timer.fire = finish_claim;
+    local->announce_timer.fire = finish_announcement;
     list_append(&interface->locals[is_ipv6], &local->node);
     table_insert(&net->locals, &local->entry, hash_of(net, address));
     interface->local_count++;
@@ -130,7 +130,7 @@ int local_address_add(struct interface *interface, const struct ip_address *addr
 void local_address_remove(struct local_address *local)
 {
     struct net *net = local->interface->net;
-    net_disarm(net, &local->claim_timer);
+    net_disarm(net, &local->announce_timer);
     list_remove(&local->node);
     table_remove(&net->locals, &local->entry);
     local->interface->local_count--;

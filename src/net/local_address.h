@@ -28,7 +28,7 @@ struct local_address {
     uint64_t next_defence;
     struct interface *interface;
     struct table_node entry;
-    struct timer claim_timer;
+    struct timer announce_timer;
 };
 
 static inline struct local_address *local_of(struct list_node *node)

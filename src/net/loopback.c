@@ -10,7 +10,7 @@ static bool is_own(const struct net *net, const struct ip_address *address, uint
     return ip_is_loopback(address) || net_find_address(net, address, scope);
 }
 
-bool loopback_takes(const struct net *net, const struct net_path *path)
+bool loopback_carries(const struct net *net, const struct net_path *path)
 {
     return net->loopback && is_own(net, &path->remote, path->scope);
 }

@@ -19,7 +19,7 @@ bool mld_is_listening(const struct interface *interface, const struct ip_address
     }
     const struct ip_address all_routers = ipv6_link_group(GROUP_ALL_ROUTERS);
     /* A steward learns the hosts' addresses from their duplicate detection. */
-    if (interface->steward && ipv6_is_solicited_node(group))
+    if (interface->router_handler && ipv6_is_solicited_node(group))
         return true;
     return ip_equal(group, &all_nodes) ||
            (interface_is_router(interface) && ip_equal(group, &all_routers));

@@ -65,7 +65,7 @@ void nd_solicit_routers(struct interface *interface)
 /* The nonce tells our own question, if the link reflects it, from a rival's (RFC 7527). */
 void nd_detect_duplicate(const struct local_address *local)
 {
-    const struct ip_address nobody = {0};
+    const struct ip_address unspecified = {0};
     const struct ip_address group = ipv6_solicited_node(&local->address);
     struct nd_message message = {
         .type = ICMP6_NEIGHBOUR_SOLICITATION,
@@ -73,7 +73,7 @@ void nd_detect_duplicate(const struct local_address *local)
         .has_nonce = true,
     };
     memcpy(message.nonce, local->nonce, sizeof message.nonce);
-    send_message(local->interface, &nobody, &group, message);
+    send_message(local->interface, &unspecified, &group, message);
 }
 
 static void advertise(const struct local_address *local, const struct ip_address *destination,
@@ -90,19 +90,19 @@ static void advertise(const struct local_address *local, const struct ip_address
 
 void nd_announce(const struct local_address *local)
 {
-    const struct ip_address everybody = ipv6_link_group(GROUP_ALL_NODES);
-    advertise(local, &everybody, 0);
+    const struct ip_address all_nodes = ipv6_link_group(GROUP_ALL_NODES);
+    advertise(local, &all_nodes, 0);
 }
 
 /* An address that passed detection is kept: else anybody could take it away at any time. */
-static void note_rival(struct local_address *local)
+static void handle_duplicate(struct local_address *local)
 {
     struct net *net = local->interface->net;
     net_count(net, EVENT_ADDRESS_CONFLICTS);
     if (local->state != LOCAL_OPTIMISTIC)
         return;
     local->state = LOCAL_DUPLICATE;
-    net_disarm(net, &local->claim_timer);
+    net_disarm(net, &local->announce_timer);
     net_invalidate_paths(net);
     if (local->is_generated)
         autoconf_replace(local);
@@ -150,7 +150,7 @@ static bool take_solicitation(const struct ip_info *ip_info, const struct nd_mes
         return true;
     if (local->state == LOCAL_CONFIRMED)
         nd_announce(local);
-    note_rival(local);
+    handle_duplicate(local);
     return true;
 }
 
@@ -163,7 +163,7 @@ static bool take_advertisement(const struct ip_info *ip_info, const struct nd_me
     struct local_address *local = interface_find_address(interface, &message->target);
     if (local && local->state != LOCAL_DUPLICATE) {
         if (!message->has_mac || !mac_equal(&message->mac, &interface->link->device->mac))
-            note_rival(local);
+            handle_duplicate(local);
         return true;
     }
     struct neighbour *neighbour = neighbour_find(interface, &message->target);
@@ -178,15 +178,15 @@ static bool take_advertisement(const struct ip_info *ip_info, const struct nd_me
     return true;
 }
 
-static void tell_steward(struct router_handler *steward, const struct ip_info *ip_info,
-                         const struct nd_message *message)
+static void notify_router_handler(struct router_handler *router_handler,
+                                  const struct ip_info *ip_info, const struct nd_message *message)
 {
     if (message->type == ICMP6_ROUTER_SOLICITATION)
-        steward->solicited(steward);
+        router_handler->solicited(router_handler);
     else if (message->type == ICMP6_NEIGHBOUR_ADVERTISEMENT || ip_is_unspecified(&ip_info->source))
-        steward->address_seen(steward, &message->target);
+        router_handler->address_seen(router_handler, &message->target);
     else
-        steward->address_seen(steward, &ip_info->source);
+        router_handler->address_seen(router_handler, &ip_info->source);
 }
 
 bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length)
@@ -199,9 +199,9 @@ bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length
         return false;
     if (message.type == ICMP6_REDIRECT)
         return redirect_input_ipv6(ip_info, &message);
-    struct router_handler *steward = ip_info->interface->steward;
-    if (steward && message.type != ICMP6_ROUTER_ADVERTISEMENT)
-        tell_steward(steward, ip_info, &message);
+    struct router_handler *router_handler = ip_info->interface->router_handler;
+    if (router_handler && message.type != ICMP6_ROUTER_ADVERTISEMENT)
+        notify_router_handler(router_handler, ip_info, &message);
     if (message.type == ICMP6_NEIGHBOUR_SOLICITATION)
         return take_solicitation(ip_info, &message);
     if (message.type == ICMP6_NEIGHBOUR_ADVERTISEMENT)

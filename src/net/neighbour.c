@@ -198,7 +198,7 @@ static void fail(struct neighbour *neighbour)
 }
 
 /* The questions wait with the peer, and do not count. None is added to a queue that stands. */
-static void outwait_pause(struct neighbour *neighbour)
+static void wait_for_paused_peer(struct neighbour *neighbour)
 {
     neighbour->solicitations = 0;
     if (link_is_sending(neighbour->interface->link))
@@ -216,7 +216,7 @@ static void time_out(struct timer *timer)
     else if (neighbour->state == NEIGHBOUR_DELAY)
         enter(neighbour, NEIGHBOUR_PROBE);
     else if (link_is_up && peer_is_paused(neighbour->interface, &neighbour->address))
-        outwait_pause(neighbour);
+        wait_for_paused_peer(neighbour);
     else if (neighbour->solicitations < SOLICITATIONS_MAX || !link_is_up)
         solicit(neighbour);
     else
@@ -275,8 +275,8 @@ void neighbour_send(struct neighbour *neighbour, struct packet *packet)
     link_send(neighbour->interface->link, packet);
 }
 
-static void settle(struct neighbour *neighbour, const struct mac_address *mac,
-                   enum neighbour_state state)
+static void set_link_address(struct neighbour *neighbour, const struct mac_address *mac,
+                             enum neighbour_state state)
 {
     struct packet_queue queue = take_queue(neighbour);
     /* A router's cached next hops hold the link address itself. */
@@ -301,7 +301,7 @@ void neighbour_advertised(struct neighbour *neighbour, const struct mac_address 
         if (solicited)
             neighbour_confirm(neighbour);
     } else if (is_incomplete || override) {
-        settle(neighbour, mac, solicited ? NEIGHBOUR_REACHABLE : NEIGHBOUR_STALE);
+        set_link_address(neighbour, mac, solicited ? NEIGHBOUR_REACHABLE : NEIGHBOUR_STALE);
     } else if (neighbour->state == NEIGHBOUR_REACHABLE) {
         enter(neighbour, NEIGHBOUR_STALE);
     }

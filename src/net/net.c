@@ -34,14 +34,14 @@ void net_free(struct net *net)
     memory_release(&net->runtime->memory, net, sizeof *net);
 }
 
-void net_stand_in(struct net *net)
+void net_set_transparent(struct net *net)
 {
-    net->stands_in = true;
+    net->is_transparent = true;
 }
 
-bool net_may_pose_as(const struct net *net, const struct ip_address *address)
+bool net_accepts_nonlocal(const struct net *net, const struct ip_address *address)
 {
-    return net->stands_in && ip_is_host(address) && !ip_is_link_local(address);
+    return net->is_transparent && ip_is_host(address) && !ip_is_link_local(address);
 }
 
 bool net_awaits_neighbours(const struct net *net)

@@ -69,8 +69,8 @@ void net_register(struct net *net, uint8_t protocol, const struct net_transport 
  * From now on the net stands in for every other host: packets that reach its links for one go up
  * as `foreign`, and a path may start at any host's address. It answers no echo for them.
  */
-void net_stand_in(struct net *net);
-bool net_may_pose_as(const struct net *net, const struct ip_address *address);
+void net_set_transparent(struct net *net);
+bool net_accepts_nonlocal(const struct net *net, const struct ip_address *address);
 
 /* ---- Interfaces: a link with addresses. The link stays its owner's. ---- */
 

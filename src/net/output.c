@@ -144,9 +144,9 @@ static bool prepend_headers_with_options(const struct interface *interface, stru
 }
 
 /* The pieces refer to the payload where it lies. `options` may be NULL. */
-static bool cut(const struct net_path *path, struct ip_header header,
-                const struct ipv4_option_bytes *options, const struct chain *payload,
-                struct packet_queue *pieces)
+static bool make_fragments(const struct net_path *path, struct ip_header header,
+                           const struct ipv4_option_bytes *options, const struct chain *payload,
+                           struct packet_queue *pieces)
 {
     struct pool *pool = path->interface->net->pool;
     const size_t overhead =
@@ -185,7 +185,7 @@ static void send_fragments(struct net *net, const struct net_path *path, uint8_t
     if (packet->checksum == CHECKSUM_PARTIAL && !offload_finish_checksum(net->pool, packet))
         return;
     header.fragment.id = take_fragment_ids(net, path, protocol, 1);
-    if (!cut(path, header, options, &packet->chain, &pieces)) {
+    if (!make_fragments(path, header, options, &packet->chain, &pieces)) {
         while (pieces.count > 0)
             packet_free(net->pool, packet_queue_pop(&pieces));
         packet_drop(net->pool, packet, DROP_NO_MEMORY);

@@ -5,7 +5,7 @@
 
 #include "net/loopback.h"
 
-struct way {
+struct first_hop {
     struct interface *interface;
     const struct ip_address *next_hop;
     const struct route *via; /* if the next hop is its gateway, which a redirect may replace */
@@ -28,28 +28,28 @@ static bool is_within_node(const struct ip_address *group)
 }
 
 /* `home` is the interface of the path's source address, if it has one already. */
-static struct way find_way(const struct net *net, const struct net_path *path,
-                           struct interface *home)
+static struct first_hop find_first_hop(const struct net *net, const struct net_path *path,
+                                       struct interface *source_interface)
 {
     const struct ip_address *remote = &path->remote;
     const bool to_group = ip_is_multicast(remote) || ip_is_limited_broadcast(remote);
     if (to_group ? is_within_node(remote) : !ip_is_host(remote))
-        return (struct way){0};
+        return (struct first_hop){0};
     if (to_group || ip_is_link_local(remote)) {
         if (path->scope > NET_INTERFACES_MAX)
-            return (struct way){0};
+            return (struct first_hop){0};
         if (path->scope != 0)
-            return (struct way){net->interfaces[path->scope - 1], remote, NULL};
-        struct interface *interface = home ? home : only_interface(net);
+            return (struct first_hop){net->interfaces[path->scope - 1], remote, NULL};
+        struct interface *interface = source_interface ? source_interface : only_interface(net);
         if (interface || !to_group)
-            return (struct way){interface, remote, NULL};
+            return (struct first_hop){interface, remote, NULL};
     }
-    const struct route *route = route_lookup(net, remote, home);
+    const struct route *route = route_lookup(net, remote, source_interface);
     if (!route)
-        return (struct way){0};
+        return (struct first_hop){0};
     if (to_group || !route_has_gateway(route))
-        return (struct way){route->interface, remote, NULL};
-    return (struct way){route->interface, &route->key.gateway, route};
+        return (struct first_hop){route->interface, remote, NULL};
+    return (struct first_hop){route->interface, &route->key.gateway, route};
 }
 
 uint16_t net_path_link_mtu(const struct net_path *path)
@@ -87,34 +87,34 @@ static int resolve(struct net *net, struct net_path *path)
     path->link = NULL;
     path->interface = NULL;
     path->neighbour = NULL;
-    if (loopback_takes(net, path))
+    if (loopback_carries(net, path))
         return resolve_to_self(net, path);
     const bool has_source = !ip_is_unspecified(&path->local);
     if (has_source) {
         local = net_find_address(net, &path->local, path->scope);
-        if (!(local || net_may_pose_as(net, &path->local)) ||
+        if (!(local || net_accepts_nonlocal(net, &path->local)) ||
             ip_is_v4(&path->local) != ip_is_v4(&path->remote))
             return -EADDRNOTAVAIL;
     }
-    const struct way way = find_way(net, path, local ? local->interface : NULL);
-    if (!way.interface || way.interface == net->loopback ||
-        (!ip_is_v4(&path->remote) && !interface_has_ipv6(way.interface)) ||
-        net_find_address(net, &path->remote, way.interface->index))
+    const struct first_hop first_hop = find_first_hop(net, path, local ? local->interface : NULL);
+    if (!first_hop.interface || first_hop.interface == net->loopback ||
+        (!ip_is_v4(&path->remote) && !interface_has_ipv6(first_hop.interface)) ||
+        net_find_address(net, &path->remote, first_hop.interface->index))
         return -ENETUNREACH;
     if (!has_source) {
-        local = interface_select_source(way.interface, &path->remote, way.next_hop);
+        local = interface_select_source(first_hop.interface, &path->remote, first_hop.next_hop);
         if (!local)
             return -EADDRNOTAVAIL;
         path->local = local->address;
     }
-    if (local && ip_is_link_local(&local->address) && local->interface != way.interface)
+    if (local && ip_is_link_local(&local->address) && local->interface != first_hop.interface)
         return -EADDRNOTAVAIL;
     if (path->scope == 0)
-        path->scope = interface_scope(way.interface, &path->local, &path->remote);
-    path->interface = way.interface;
-    path->link = way.interface->link;
-    path->non_unicast =
-        ip_is_multicast(&path->remote) || interface_is_broadcast(way.interface, &path->remote);
+        path->scope = interface_scope(first_hop.interface, &path->local, &path->remote);
+    path->interface = first_hop.interface;
+    path->link = first_hop.interface->link;
+    path->non_unicast = ip_is_multicast(&path->remote) ||
+                        interface_is_broadcast(first_hop.interface, &path->remote);
     path->mtu = find_mtu(net, path);
     path->generation = net->generation;
     return 0;
@@ -129,8 +129,8 @@ const struct ip_address *path_next_hop(const struct net *net, const struct net_p
 {
     if (path->link->device->is_loopback)
         return &path->remote;
-    const struct way way = find_way(net, path, path->interface);
-    return way.via ? destination_next_hop(way.via, &path->remote) : way.next_hop;
+    const struct first_hop first_hop = find_first_hop(net, path, path->interface);
+    return first_hop.via ? destination_next_hop(first_hop.via, &path->remote) : first_hop.next_hop;
 }
 
 bool path_find_neighbour(struct net *net, struct net_path *path)

@@ -62,7 +62,7 @@ static void schedule(struct net *net)
 }
 
 /* Frees the datagram and returns its pieces, joined. */
-static struct chain dissolve(struct net *net, struct datagram *datagram)
+static struct chain free_and_join(struct net *net, struct datagram *datagram)
 {
     struct reassembly *reassembly = &net->reassembly;
     struct chain payload = {0};
@@ -81,7 +81,7 @@ static struct chain dissolve(struct net *net, struct datagram *datagram)
 static void discard(struct net *net, struct datagram *datagram, enum drop_reason reason)
 {
     net->runtime->counters.dropped[reason] += datagram->piece_count;
-    struct chain payload = dissolve(net, datagram);
+    struct chain payload = free_and_join(net, datagram);
     chain_clear(net->pool, &payload);
 }
 
@@ -277,7 +277,7 @@ static bool finish(struct net *net, struct datagram *datagram, struct inbound *i
     copy_inbound(inbound, &datagram->first);
     if (is_marked)
         inbound->ip_info.ecn = ECN_CONGESTED;
-    *packet = (struct packet){.chain = dissolve(net, datagram), .checksum = CHECKSUM_COMPLETE};
+    *packet = (struct packet){.chain = free_and_join(net, datagram), .checksum = CHECKSUM_COMPLETE};
     net_count(net, EVENT_REASSEMBLED);
     return true;
 }

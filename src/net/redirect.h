@@ -7,7 +7,7 @@
 /* A router keeps to its routes, and a gateway's guests must not steer its replies. */
 static inline bool redirect_is_accepted_on(const struct interface *interface)
 {
-    return !interface_is_router(interface) && !interface->net->stands_in &&
+    return !interface_is_router(interface) && !interface->net->is_transparent &&
            !interface->link->device->bare_ip;
 }
 

@@ -2,13 +2,13 @@
 #include "api/transparent.h"
 
 #include "net/icmp_notice.h"
-#include "net/steward.h"
+#include "net/transparent.h"
 #include "stack/internal.h"
 
 void stack_set_datagram_handler(struct sheaf_stack *stack, struct datagram_handler *handler)
 {
-    net_stand_in(stack->net);
-    steward_set_echo(stack->net, handler);
+    net_set_transparent(stack->net);
+    transparent_set_datagram_handler(stack->net, handler);
     stack->udp.transparent = handler;
 }
 
@@ -29,35 +29,35 @@ void stack_send_udp(struct sheaf_stack *stack, struct net_path *path, uint16_t s
 void stack_send_echo_reply(struct sheaf_stack *stack, struct net_path *path, uint16_t id,
                            uint16_t sequence, struct ip_params fields, struct packet *packet)
 {
-    steward_send_echo_reply(stack->net, path, id, sequence,
-                            net_header_flags(fields.traffic_class, fields.hop_limit), packet);
+    transparent_send_echo_reply(stack->net, path, id, sequence,
+                                net_header_flags(fields.traffic_class, fields.hop_limit), packet);
 }
 
-void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_notice *notice)
+void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_error_info *notice)
 {
-    icmp_notice_send(stack->net, notice);
+    transparent_send_icmp_error(stack->net, notice);
     stack_flush(stack);
 }
 
 void stack_set_router_handler(struct sheaf_link *link, struct router_handler *handler)
 {
-    steward_set_link(link->interface, handler);
+    transparent_set_router_handler(link->interface, handler);
 }
 
 int stack_set_link_local(struct sheaf_link *link, const struct ip_address *address)
 {
-    return steward_set_link_local(link->interface, address);
+    return transparent_set_link_local(link->interface, address);
 }
 
 void stack_advertise_router(struct sheaf_link *link, const struct advertisement *advertisement)
 {
-    steward_advertise(link->interface, advertisement);
+    transparent_advertise_router(link->interface, advertisement);
     stack_flush(link->stack);
 }
 
 bool stack_resolve_neighbour(struct sheaf_link *link, const struct ip_address *address)
 {
-    if (steward_resolve(link->interface, address))
+    if (transparent_resolve_neighbour(link->interface, address))
         return true;
     stack_flush(link->stack);
     return false;
@@ -65,11 +65,11 @@ bool stack_resolve_neighbour(struct sheaf_link *link, const struct ip_address *a
 
 void stack_solicit_neighbour(struct sheaf_link *link, const struct ip_address *address)
 {
-    steward_ask_for(link->interface, address);
+    transparent_solicit_neighbour(link->interface, address);
     stack_flush(link->stack);
 }
 
 void stack_set_proxy_handler(struct sheaf_link *link, struct proxy_handler *handler)
 {
-    steward_set_proxy(link->interface, handler);
+    transparent_set_proxy_handler(link->interface, handler);
 }

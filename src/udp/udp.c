@@ -121,7 +121,7 @@ int udp_intercept(struct sheaf_socket *socket, unsigned backlog)
     if (udp->interceptor)
         return -EADDRINUSE;
     udp->interceptor = socket;
-    net_stand_in(udp->net);
+    net_set_transparent(udp->net);
     return 0;
 }
 

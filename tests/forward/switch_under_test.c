@@ -107,13 +107,13 @@ void dut_advance(uint64_t duration)
     }
 }
 
-void dut_queue(size_t port, struct bytes frame, struct packet metadata, bool is_loan)
+void dut_queue(size_t port, struct bytes frame, struct packet metadata, bool is_borrowed)
 {
     struct pool *pool = stack_pool(dut.stack);
     struct packet *packet = packet_new(pool);
     assert_non_null(packet);
     *packet = metadata;
-    if (is_loan) {
+    if (is_borrowed) {
         assert_true(external_memory_attach(&dut.external, pool, &packet->chain, STORE_PEER,
                                            frame.data, frame.length));
     } else {

@@ -49,7 +49,7 @@ int dut_add_route(const char *prefix, unsigned length, const char *gateway);
 void dut_advance(uint64_t duration);
 
 /* Queues a frame as a peer's loan, or in a cluster of the pool's with room before it. */
-void dut_queue(size_t port, struct bytes frame, struct packet metadata, bool is_loan);
+void dut_queue(size_t port, struct bytes frame, struct packet metadata, bool is_borrowed);
 
 /* Delivers a loan, which must be back after the step unless a port has sent it as it lies. */
 void dut_receive(size_t port, struct bytes frame);

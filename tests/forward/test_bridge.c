@@ -174,7 +174,7 @@ static void assert_cut_for_one_port_alone(const char *link_header, const char *f
     assert_int_equal(dut_discard(), 0);
 }
 
-TEST(large_frames_cross_whole_and_are_cut_only_where_needed)
+TEST(gso_frames_cross_whole_and_are_segmented_only_where_needed)
 {
     dut.ports[2].link.device->caps.offloads = 0;
     dut_give_region(1);
@@ -199,7 +199,7 @@ TEST(a_checksum_inside_a_tunnel_is_finished_here)
     assert_int_equal(word_at(sent, 66), 0xffff - sum_of(frame.data + 50, frame.length - 50, 0));
 }
 
-TEST(stalled_ports_hold_neither_loans_nor_much_memory)
+TEST(stalled_ports_hold_no_borrowed_buffer_and_little_memory)
 {
     dut_finish(NULL);
     dut_start(false, 4 * MIB);
@@ -239,7 +239,7 @@ TEST(the_bridge_answers_at_its_own_address)
                      -EINVAL);
 }
 
-TEST(idle_ports_rest_and_are_still_served)
+TEST(idle_ports_are_polled_less_and_still_served)
 {
     add_ports(DUT_PORTS - 3);
     for (size_t i = 0; i < 200; i++)
@@ -269,11 +269,11 @@ int main(void)
         BRIDGE_TEST(the_mtu_is_that_of_the_smallest_port_that_is_up),
         BRIDGE_TEST(a_flood_copies_once_into_each_region_and_shares_none),
         BRIDGE_TEST(a_peer_cannot_change_the_header_once_it_was_read),
-        BRIDGE_TEST(large_frames_cross_whole_and_are_cut_only_where_needed),
+        BRIDGE_TEST(gso_frames_cross_whole_and_are_segmented_only_where_needed),
         BRIDGE_TEST(a_checksum_inside_a_tunnel_is_finished_here),
-        BRIDGE_TEST(stalled_ports_hold_neither_loans_nor_much_memory),
+        BRIDGE_TEST(stalled_ports_hold_no_borrowed_buffer_and_little_memory),
         BRIDGE_TEST(the_bridge_answers_at_its_own_address),
-        BRIDGE_TEST(idle_ports_rest_and_are_still_served),
+        BRIDGE_TEST(idle_ports_are_polled_less_and_still_served),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -134,7 +134,7 @@ static size_t offer(size_t port, struct bytes frame)
     return deliver(port, &frame, 1, true);
 }
 
-TEST(a_known_way_costs_one_copy)
+TEST(a_known_next_hop_costs_one_copy)
 {
     for (int v6 = 0; v6 < 2; v6++) {
         assert_int_equal(offer(0, to_route(v6, 0, 3, 30)), 1);
@@ -148,7 +148,7 @@ TEST(a_known_way_costs_one_copy)
     assert_int_equal(DUT_COUNT(FRAMES_EXPRESS), 4);
 }
 
-TEST(a_way_is_renewed_in_the_lane_while_its_neighbour_is_known)
+TEST(a_burst_renews_a_next_hop_while_its_neighbour_is_known)
 {
     for (int v6 = 0; v6 < 2; v6++) {
         for (int round = 0; round < 2; round++) {
@@ -234,7 +234,7 @@ struct history {
     uint64_t events[3];
 };
 
-static size_t live_through(struct history *history, bool as_bursts)
+static size_t run_random_traffic(struct history *history, bool as_bursts)
 {
     uint64_t seed = 1;
     size_t taken = 0;
@@ -263,12 +263,12 @@ static size_t live_through(struct history *history, bool as_bursts)
     return taken;
 }
 
-TEST(bursts_and_packets_meet_the_same_fate)
+TEST(bursts_and_packets_get_the_same_verdicts)
 {
     struct history as_packets = {0};
     struct history as_bursts = {0};
-    live_through(&as_packets, false);
-    assert_true(live_through(&as_bursts, true) > 1000);
+    run_random_traffic(&as_packets, false);
+    assert_true(run_random_traffic(&as_bursts, true) > 1000);
     assert_memory_equal(&as_packets, &as_bursts, sizeof as_bursts);
 }
 
@@ -277,12 +277,12 @@ TEST(bursts_and_packets_meet_the_same_fate)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        BURST_TEST(a_known_way_costs_one_copy),
-        BURST_TEST(a_way_is_renewed_in_the_lane_while_its_neighbour_is_known),
+        BURST_TEST(a_known_next_hop_costs_one_copy),
+        BURST_TEST(a_burst_renews_a_next_hop_while_its_neighbour_is_known),
         BURST_TEST(the_header_that_leaves_is_the_one_that_was_checked),
         BURST_TEST(a_stalled_port_keeps_its_order_and_holds_up_no_other),
         BURST_TEST(it_keeps_its_senders_known),
-        cmocka_unit_test(bursts_and_packets_meet_the_same_fate),
+        cmocka_unit_test(bursts_and_packets_get_the_same_verdicts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,14 +21,14 @@ static struct ip_address near(struct ip_address model)
     return model;
 }
 
-static void check_answer(const struct fib *fib, uint32_t answer, const struct route *route)
+static void check_answer(const struct fib *fib, uint32_t result, const struct route *route)
 {
-    assert_int_not_equal(answer, FIB_SLOW_PATH);
+    assert_int_not_equal(result, FIB_SLOW_PATH);
     /* Each gateway of either family has one answer, and the link itself another. */
-    assert_in_range(answer, 0, FIB_FIRST_HOP + 2 * GATEWAYS);
-    assert_int_equal(answer == FIB_NO_ROUTE, route == NULL);
+    assert_in_range(result, 0, FIB_FIRST_HOP + 2 * GATEWAYS);
+    assert_int_equal(result == FIB_NO_ROUTE, route == NULL);
     if (route)
-        assert_true(ip_equal(&fib->hops[answer]->key.gateway, &route->key.gateway));
+        assert_true(ip_equal(&fib->hops[result]->key.gateway, &route->key.gateway));
 }
 
 static void compare(const char *own, const char *start)
@@ -60,7 +60,7 @@ static void compare(const char *own, const char *start)
         }
         fib_lookup_finish(&fib, queries, FIB_QUERIES_MAX);
         for (size_t i = 0; i < FIB_QUERIES_MAX; i++)
-            check_answer(&fib, queries[i].answer, route_lookup(net, &addresses[i], NULL));
+            check_answer(&fib, queries[i].result, route_lookup(net, &addresses[i], NULL));
     }
     fib_clear(&fib, &net->runtime->memory);
 }

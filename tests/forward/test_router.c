@@ -260,7 +260,7 @@ static void send_large(struct ip_fields ip_fields, uint16_t segment_size)
     dut_advance(0);
 }
 
-TEST(large_frames_are_judged_by_their_segments)
+TEST(gso_frames_are_judged_by_their_segments)
 {
     EACH_FAMILY(v6)
     {
@@ -380,7 +380,7 @@ TEST(a_silent_or_cut_off_host_is_unreachable)
     }
 }
 
-TEST(it_answers_as_a_router_at_each_address_and_takes_no_advice)
+TEST(it_answers_at_each_address_and_ignores_router_advertisements)
 {
     const struct ip_fields ping = {"10.0.0.2", "10.0.1.1", .hop_limit = 1};
     dut_receive(0, inbound(0, icmp_packet(ping, hex("0800 0000 00010002"))));
@@ -431,12 +431,12 @@ int main(void)
         ROUTER_TEST(a_neighbour_that_moves_is_followed_at_once),
         ROUTER_TEST(an_expired_packet_is_reported_within_a_limit_of_each_link),
         ROUTER_TEST(too_long_a_packet_is_refused_or_fragmented),
-        ROUTER_TEST(large_frames_are_judged_by_their_segments),
+        ROUTER_TEST(gso_frames_are_judged_by_their_segments),
         ROUTER_TEST(ipv4_options_are_filled_in_or_refused),
         ROUTER_TEST(hop_by_hop_options_are_obeyed),
         ROUTER_TEST(martians_broadcasts_and_groups_stay_where_they_are),
         ROUTER_TEST(a_silent_or_cut_off_host_is_unreachable),
-        ROUTER_TEST(it_answers_as_a_router_at_each_address_and_takes_no_advice),
+        ROUTER_TEST(it_answers_at_each_address_and_ignores_router_advertisements),
         ROUTER_TEST(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

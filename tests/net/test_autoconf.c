@@ -87,7 +87,7 @@ TEST(duplicate_is_disabled_until_the_link_restarts)
     assert_int_equal(net_path_resolve(rig.net, &path), 0);
 }
 
-TEST(question_that_returns_after_a_restart_makes_no_rival)
+TEST(own_solicitation_after_a_restart_is_no_duplicate)
 {
     rig_add_address(rig.interface, "fd00::7", 64);
     next_ip();
@@ -135,7 +135,7 @@ static unsigned count_router_solicitations(void)
     return count;
 }
 
-TEST(routers_are_asked_three_times_and_then_it_sleeps)
+TEST(routers_are_solicited_three_times_and_then_it_sleeps)
 {
     assert_true(is_asleep());
     rig_link_up(&rig.link, rig.interface, 1500);
@@ -160,7 +160,7 @@ TEST(advertised_router_serves_for_its_lifetime)
     assert_true(is_asleep());
 }
 
-TEST(router_can_resign)
+TEST(router_lifetime_of_zero_removes_it)
 {
     advertise(ROUTER6, 0, 100, hex("0101" PEER_MAC));
     advertise(ROUTER6, 0, 0, hex(" "));
@@ -403,12 +403,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(new_address_is_usable_while_it_is_checked, rig_configured),
         RIG_TEST(duplicate_is_disabled_until_the_link_restarts, rig_configured),
-        RIG_TEST(question_that_returns_after_a_restart_makes_no_rival, rig_configured),
+        RIG_TEST(own_solicitation_after_a_restart_is_no_duplicate, rig_configured),
         RIG_TEST(checked_address_is_defended_and_kept, rig_configured),
         RIG_TEST(generated_duplicate_is_replaced_three_times, rig_link_is_down),
-        RIG_TEST(routers_are_asked_three_times_and_then_it_sleeps, rig_link_is_down),
+        RIG_TEST(routers_are_solicited_three_times_and_then_it_sleeps, rig_link_is_down),
         RIG_TEST(advertised_router_serves_for_its_lifetime, rig_configured),
-        RIG_TEST(router_can_resign, rig_configured),
+        RIG_TEST(router_lifetime_of_zero_removes_it, rig_configured),
         RIG_TEST(preferred_router_is_used_until_it_fails, rig_configured),
         RIG_TEST(advertisement_from_off_the_link_is_dropped, rig_configured),
         RIG_TEST(advertised_parameters_apply_within_reason, rig_with_gateways),

@@ -16,7 +16,7 @@ static unsigned id_of(struct bytes packet)
                                     : word_at(packet, 44) << 16 | word_at(packet, 46);
 }
 
-TEST(datagrams_are_cut_to_the_mtu_without_a_copy)
+TEST(datagrams_are_fragmented_without_a_copy)
 {
     static const size_t lengths[] = {1481, 3008, 65515};
     for (const struct family *family = families; family < FAMILIES_END; family++) {
@@ -66,7 +66,7 @@ TEST(ids_toward_one_host_say_nothing_of_those_toward_another)
     }
 }
 
-TEST(partial_checksum_is_finished_before_cutting)
+TEST(partial_checksum_is_finished_before_fragmenting)
 {
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         const size_t skipped = is_ipv6(family->us) ? 48 : 20;
@@ -273,10 +273,10 @@ TEST(flood_stays_in_its_share_and_lets_datagrams_through)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(datagrams_are_cut_to_the_mtu_without_a_copy, rig_with_gateways),
+        RIG_TEST(datagrams_are_fragmented_without_a_copy, rig_with_gateways),
         RIG_TEST(datagram_that_fits_goes_whole_and_forbids_fragmenting, rig_with_gateways),
         RIG_TEST(ids_toward_one_host_say_nothing_of_those_toward_another, rig_with_gateways),
-        RIG_TEST(partial_checksum_is_finished_before_cutting, rig_with_gateways),
+        RIG_TEST(partial_checksum_is_finished_before_fragmenting, rig_with_gateways),
         RIG_TEST(largest_datagram_is_reassembled_in_any_order, rig_with_gateways),
         RIG_TEST(datagrams_are_kept_apart_and_duplicates_ignored, rig_with_gateways),
         RIG_TEST(overlap_drops_the_datagram, rig_with_gateways),

@@ -1,6 +1,6 @@
 /* What a net that stands in leaves to its steward, and the errors that it passes on. */
 #include "net/icmp_notice.h"
-#include "net/steward.h"
+#include "net/transparent.h"
 #include "rig.h"
 
 #define ROUTER_SOLICITATION "8500 0000 00000000"
@@ -8,25 +8,25 @@
 static size_t solicitations;
 static struct ip_address last_heard;
 
-static void echo(struct datagram_handler *steward, const struct ip_info *ip_info,
+static void echo(struct datagram_handler *handler, const struct ip_info *ip_info,
                  struct packet *packet)
 {
-    (void)steward;
+    (void)handler;
     struct net_path path = {.local = ip_info->destination, .remote = ip_info->source};
     assert_int_equal(net_path_resolve(rig.net, &path), 0);
     packet_free(rig.link.pool, packet);
-    steward_send_echo_reply(rig.net, &path, 0x1234, 7, 0, stream_packet(5));
+    transparent_send_echo_reply(rig.net, &path, 0x1234, 7, 0, stream_packet(5));
 }
 
-static void solicited(struct router_handler *steward)
+static void solicited(struct router_handler *handler)
 {
-    (void)steward;
+    (void)handler;
     solicitations++;
 }
 
-static void heard(struct router_handler *steward, const struct ip_address *address)
+static void heard(struct router_handler *handler, const struct ip_address *address)
 {
-    (void)steward;
+    (void)handler;
     last_heard = *address;
 }
 
@@ -35,12 +35,12 @@ static void appoint(void)
     static struct datagram_handler for_echo = {.echo_request = echo};
     static struct router_handler for_link = {solicited, heard};
     solicitations = 0;
-    net_stand_in(rig.net);
-    steward_set_echo(rig.net, &for_echo);
-    steward_set_link(rig.interface, &for_link);
+    net_set_transparent(rig.net);
+    transparent_set_datagram_handler(rig.net, &for_echo);
+    transparent_set_router_handler(rig.interface, &for_link);
 }
 
-TEST(intact_echoes_for_others_go_to_the_steward)
+TEST(intact_echoes_for_others_go_to_the_handler)
 {
     appoint();
     for (const struct family *family = families; family < FAMILIES_END; family++) {
@@ -63,7 +63,7 @@ static void solicit_routers(uint8_t hop_limit, const char *options)
                            hex(ROUTER_SOLICITATION "%s", options)));
 }
 
-TEST(only_valid_solicitations_reach_the_steward)
+TEST(only_valid_solicitations_reach_the_handler)
 {
     solicit_routers(255, "");
     appoint();
@@ -88,7 +88,7 @@ TEST(neighbour_discovery_shows_addresses_and_that_we_route)
 
 static void notify(const struct family *family, int error)
 {
-    const struct icmp_notice notice = {
+    const struct icmp_error_info info = {
         .source = ip(family->peer),
         .destination = ip(family->far),
         .protocol = UDP,
@@ -96,7 +96,7 @@ static void notify(const struct family *family, int error)
         .error = error,
         .mtu = 1300,
     };
-    icmp_notice_send(rig.net, &notice);
+    transparent_send_icmp_error(rig.net, &info);
 }
 
 TEST(each_error_has_its_type_and_its_sender)
@@ -113,7 +113,7 @@ TEST(each_error_has_its_type_and_its_sender)
         {-EMSGSIZE, {"0304 0000 00000514", "0200 0000 00000514"}},
         {-ETIME, {"0b00 0000 00000000", "0300 0000 00000000"}},
     };
-    net_stand_in(rig.net);
+    net_set_transparent(rig.net);
     for (size_t i = 0; i < 2 * ARRAY_LENGTH(cases); i++) {
         const struct family *family = &families[i % 2];
         const int error = cases[i / 2].error;
@@ -127,11 +127,11 @@ TEST(each_error_has_its_type_and_its_sender)
 
 TEST(errors_have_a_rate_of_their_own)
 {
-    for (size_t i = 0; i <= ICMP_NOTICE_BURST; i++)
+    for (size_t i = 0; i <= TRANSPARENT_ICMP_BURST; i++)
         notify(families, -ENETUNREACH);
-    assert_int_equal(COUNT(ICMP_ERRORS_SENT), ICMP_NOTICE_BURST);
+    assert_int_equal(COUNT(ICMP_ERRORS_SENT), TRANSPARENT_ICMP_BURST);
     assert_int_equal(COUNT(ICMP_RATE_LIMITED), 1);
-    advance(SECOND / ICMP_NOTICE_RATE);
+    advance(SECOND / TRANSPARENT_ICMP_RATE);
     notify(families, -ENETUNREACH);
     assert_int_equal(COUNT(ICMP_RATE_LIMITED), 1);
 }
@@ -139,8 +139,8 @@ TEST(errors_have_a_rate_of_their_own)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RIG_TEST(intact_echoes_for_others_go_to_the_steward, rig_with_gateways),
-        RIG_TEST(only_valid_solicitations_reach_the_steward, rig_with_gateways),
+        RIG_TEST(intact_echoes_for_others_go_to_the_handler, rig_with_gateways),
+        RIG_TEST(only_valid_solicitations_reach_the_handler, rig_with_gateways),
         RIG_TEST(neighbour_discovery_shows_addresses_and_that_we_route, rig_with_gateways),
         RIG_TEST(each_error_has_its_type_and_its_sender, rig_with_gateways),
         RIG_TEST(errors_have_a_rate_of_their_own, rig_with_gateways),

@@ -37,7 +37,7 @@ TEST(echo_reply_waits_for_a_neighbour_in_its_own_memory)
     assert_icmp(US4, "192.0.2.3", join(hex("0000 0000 1234 0007"), stream(0, 100)));
 }
 
-TEST(echo_to_many_is_answered_in_ipv6_only)
+TEST(multicast_echo_is_answered_in_ipv6_only)
 {
     receive_icmp(PEER4, "192.0.2.255", hex("0800 0000 1234 0007"));
     receive_icmp(PEER6, "ff02::1", hex("8000 0000 1234 0007"));
@@ -203,7 +203,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(echo_is_answered, rig_with_gateways),
         RIG_TEST(echo_reply_waits_for_a_neighbour_in_its_own_memory, rig_with_gateways),
-        RIG_TEST(echo_to_many_is_answered_in_ipv6_only, rig_with_gateways),
+        RIG_TEST(multicast_echo_is_answered_in_ipv6_only, rig_with_gateways),
         RIG_TEST(echo_replies_stop_where_sockets_must_wait, rig_with_gateways),
         RIG_TEST(damaged_messages_are_dropped, rig_with_gateways),
         RIG_TEST(closed_port_is_reported_with_as_much_as_fits, rig_with_gateways),

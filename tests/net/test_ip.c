@@ -37,7 +37,7 @@ TEST(payload_arrives_without_padding_or_copy)
     assert_int_equal(counters_total_copied(&rig.pool_fixture.runtime.counters), 0);
 }
 
-TEST(large_frame_passes_up_whole)
+TEST(gso_frame_passes_up_whole)
 {
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         const struct ip_fields ip_fields = {family->peer, family->us, .protocol = TCP};
@@ -62,7 +62,7 @@ TEST(headers_are_sent_as_the_rfcs_draw_them)
     }
 }
 
-TEST(large_frame_goes_down_whole_with_an_id_for_each_segment)
+TEST(gso_frame_goes_down_whole_with_an_id_for_each_segment)
 {
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         struct net_path path = path_to(family->peer);
@@ -300,9 +300,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(payload_arrives_without_padding_or_copy, rig_configured),
-        RIG_TEST(large_frame_passes_up_whole, rig_with_gateways),
+        RIG_TEST(gso_frame_passes_up_whole, rig_with_gateways),
         RIG_TEST(headers_are_sent_as_the_rfcs_draw_them, rig_with_gateways),
-        RIG_TEST(large_frame_goes_down_whole_with_an_id_for_each_segment, rig_with_gateways),
+        RIG_TEST(gso_frame_goes_down_whole_with_an_id_for_each_segment, rig_with_gateways),
         RIG_TEST(payload_too_long_for_ip_is_dropped, rig_with_gateways),
         RIG_TEST(every_truncation_is_dropped, rig_with_gateways),
         RIG_TEST(damaged_ipv4_header_is_dropped, rig_with_gateways),

@@ -121,7 +121,7 @@ TEST(only_an_override_replaces_a_link_address)
     assert_goes_to(PEER6, OTHER_MAC);
 }
 
-TEST(silence_is_reported_after_three_questions)
+TEST(failure_is_reported_after_three_solicitations)
 {
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         rig.errors = 0;
@@ -244,7 +244,7 @@ TEST(restarted_peer_is_asked_for_again)
     assert_bytes(head(next_frame(), 6), hex(OTHER_MAC));
 }
 
-TEST(flood_of_askers_is_bounded_and_spares_who_is_in_use)
+TEST(flood_of_arp_requests_is_bounded_and_spares_entries_in_use)
 {
     char sender[32];
     for (unsigned i = 0; i < 2 * NEIGHBOURS_MAX + 10; i++) {
@@ -285,7 +285,7 @@ int main(void)
         RIG_TEST(solicitation_is_answered_and_its_sender_learnt, rig_configured),
         RIG_TEST(invalid_discovery_is_dropped, rig_configured),
         RIG_TEST(only_an_override_replaces_a_link_address, rig_with_gateways),
-        RIG_TEST(silence_is_reported_after_three_questions, rig_configured),
+        RIG_TEST(failure_is_reported_after_three_solicitations, rig_configured),
         RIG_TEST(stale_neighbour_is_used_then_probed_then_forgotten, rig_with_gateways),
         RIG_TEST(confirmed_neighbour_is_never_probed, rig_with_gateways),
         RIG_TEST(queue_holds_the_largest_datagram_and_128_syns, rig_configured),
@@ -293,7 +293,7 @@ int main(void)
         RIG_TEST(waiting_link_fails_nobody_and_asks_when_it_comes_up, rig_link_is_down),
         RIG_TEST(link_that_stays_down_lets_go_of_frames_quietly, rig_configured),
         RIG_TEST(restarted_peer_is_asked_for_again, rig_with_gateways),
-        RIG_TEST(flood_of_askers_is_bounded_and_spares_who_is_in_use, rig_with_gateways),
+        RIG_TEST(flood_of_arp_requests_is_bounded_and_spares_entries_in_use, rig_with_gateways),
         RIG_TEST(scan_of_silent_hosts_is_bounded_and_starves_nobody, rig_configured),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -221,7 +221,7 @@ TEST(router_ignores_redirects)
 
 TEST(gateway_ignores_redirects)
 {
-    net_stand_in(rig.net);
+    net_set_transparent(rig.net);
     redirect_both();
     assert_int_equal(DROPS(ICMP_IGNORED), 2);
     assert_both_go_to(PEER_MAC);

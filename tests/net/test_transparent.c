@@ -16,7 +16,7 @@ TEST(packets_for_others_go_up_marked)
     for (const struct family *family = families; family < FAMILIES_END; family++)
         receive_from_peer(family, other_host(family));
     assert_int_equal(DROPS(NOT_FOR_US), 2);
-    net_stand_in(rig.net);
+    net_set_transparent(rig.net);
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         receive_from_peer(family, other_host(family));
         assert_true(rig.ip_info.nonlocal);
@@ -26,9 +26,9 @@ TEST(packets_for_others_go_up_marked)
     assert_int_equal(rig.arrivals, 4);
 }
 
-TEST(only_hosts_are_stood_in_for)
+TEST(only_host_addresses_are_accepted)
 {
-    net_stand_in(rig.net);
+    net_set_transparent(rig.net);
     static const char *const ipv4[] = {"127.0.0.1", "0.0.0.0", "0.1.2.3", "224.0.0.251"};
     static const char *const ipv6[] = {"::1", "::", "fe80::77", "ff02::fb"};
     for (size_t i = 0; i < ARRAY_LENGTH(ipv4); i++) {
@@ -40,7 +40,7 @@ TEST(only_hosts_are_stood_in_for)
 
 TEST(no_echo_is_answered_for_others)
 {
-    net_stand_in(rig.net);
+    net_set_transparent(rig.net);
     receive_ip(
         icmp_packet((struct ip_fields){.from = PEER4, .to = FAR4}, hex("0800 0000 1234 0007")));
     receive_ip(
@@ -58,7 +58,7 @@ static int resolve_from(const char *source, const char *destination)
 TEST(a_path_starts_at_any_host)
 {
     assert_int_equal(resolve_from(FAR4, PEER4), -EADDRNOTAVAIL);
-    net_stand_in(rig.net);
+    net_set_transparent(rig.net);
     assert_int_equal(resolve_from(FAR4, PEER4), 0);
     assert_int_equal(resolve_from(FAR6, PEER6), 0);
     assert_int_equal(resolve_from(FAR6, PEER4), -EADDRNOTAVAIL);
@@ -70,7 +70,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(packets_for_others_go_up_marked, rig_with_gateways),
-        RIG_TEST(only_hosts_are_stood_in_for, rig_with_gateways),
+        RIG_TEST(only_host_addresses_are_accepted, rig_with_gateways),
         RIG_TEST(no_echo_is_answered_for_others, rig_with_gateways),
         RIG_TEST(a_path_starts_at_any_host, rig_with_gateways),
     };

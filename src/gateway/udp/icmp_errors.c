@@ -13,7 +13,7 @@
 static void send_error(const struct udp_flow *flow, int error, uint32_t mtu,
                        const struct sheaf_address *reporter, const uint8_t *echo)
 {
-    struct icmp_notice icmp = {
+    struct icmp_error_info icmp = {
         .source = address_to_ip(&flow->record.guest.address),
         .destination = address_to_ip(&flow->apparent_peer.address),
         .protocol = PROTOCOL_UDP,
@@ -64,7 +64,7 @@ void nat_error_too_big(const struct udp_flow *flow, uint32_t mtu, struct packet 
 void nat_error_announce_mtu(const struct udp_flow *flow, uint32_t mtu)
 {
     const bool is_ipv4 = family_of(&flow->apparent_peer.address) == FAMILY_IPV4;
-    const struct icmp_notice icmp = {
+    const struct icmp_error_info icmp = {
         .source = address_to_ip(&flow->record.guest.address),
         .destination = address_to_ip(&flow->apparent_peer.address),
         .protocol = is_ipv4 ? PROTOCOL_ICMP : PROTOCOL_ICMPV6,

@@ -1,5 +1,5 @@
 /* What a net that stands in for the world leaves to its steward. */
-#include "net/steward.h"
+#include "net/transparent.h"
 
 #include "net/icmp.h"
 #include "net/nd.h"
@@ -7,22 +7,22 @@
 
 #define SUBNET_BITS 64
 
-void steward_set_echo(struct net *net, struct datagram_handler *steward)
+void transparent_set_datagram_handler(struct net *net, struct datagram_handler *steward)
 {
-    net->echo_steward = steward;
+    net->datagram_handler = steward;
 }
 
-void steward_set_link(struct interface *interface, struct router_handler *steward)
+void transparent_set_router_handler(struct interface *interface, struct router_handler *steward)
 {
     interface->steward = steward;
 }
 
-void steward_set_proxy(struct interface *interface, struct proxy_handler *steward)
+void transparent_set_proxy_handler(struct interface *interface, struct proxy_handler *steward)
 {
     interface->proxy = steward;
 }
 
-int steward_set_link_local(struct interface *interface, const struct ip_address *address)
+int transparent_set_link_local(struct interface *interface, const struct ip_address *address)
 {
     const int error = interface_add_address(interface, address, SUBNET_BITS);
     if (error)
@@ -34,8 +34,8 @@ int steward_set_link_local(struct interface *interface, const struct ip_address 
     return 0;
 }
 
-void steward_send_echo_reply(struct net *net, struct net_path *path, uint16_t id, uint16_t sequence,
-                             unsigned header_flags, struct packet *packet)
+void transparent_send_echo_reply(struct net *net, struct net_path *path, uint16_t id,
+                                 uint16_t sequence, unsigned header_flags, struct packet *packet)
 {
     uint8_t *header = chain_prepend(net->pool, &packet->chain, ICMP_HEADER_SIZE);
     if (!header) {
@@ -51,10 +51,11 @@ void steward_send_echo_reply(struct net *net, struct net_path *path, uint16_t id
                NET_MAY_FRAGMENT | header_flags, packet);
 }
 
-void steward_advertise(struct interface *interface, const struct advertisement *advertisement)
+void transparent_advertise_router(struct interface *interface,
+                                  const struct advertisement *advertisement)
 {
-    const struct ip_address everybody = ipv6_link_group(GROUP_ALL_NODES);
-    const struct local_address *local = interface_select_source(interface, &everybody, &everybody);
+    const struct ip_address all_nodes = ipv6_link_group(GROUP_ALL_NODES);
+    const struct local_address *local = interface_select_source(interface, &all_nodes, &all_nodes);
     if (!interface->link->device->up || !interface_has_ipv6(interface) || !local ||
         !ip_is_link_local(&local->address))
         return;
@@ -75,10 +76,10 @@ void steward_advertise(struct interface *interface, const struct advertisement *
     };
     uint8_t bytes[ND_ADVERTISEMENT_MAX];
     const size_t size = nd_emit_advertisement(&message, &prefix, &advertisement->resolver, bytes);
-    nd_send(interface, &local->address, &everybody, bytes, size);
+    nd_send(interface, &local->address, &all_nodes, bytes, size);
 }
 
-bool steward_resolve(struct interface *interface, const struct ip_address *address)
+bool transparent_resolve_neighbour(struct interface *interface, const struct ip_address *address)
 {
     if (interface->link->device->bare_ip)
         return true;
@@ -86,7 +87,7 @@ bool steward_resolve(struct interface *interface, const struct ip_address *addre
     return neighbour && neighbour_resolve(neighbour);
 }
 
-void steward_ask_for(struct interface *interface, const struct ip_address *address)
+void transparent_solicit_neighbour(struct interface *interface, const struct ip_address *address)
 {
     if (interface_has_neighbours(interface, true))
         nd_solicit(interface, address, false);

@@ -1,6 +1,4 @@
-/*
- * This header describes received packets and paths, for the IP layer and the code above the core.
- */
+/* This header describes received packets and paths, for IP and for the code above the core. */
 #ifndef API_NET_TYPES_H
 #define API_NET_TYPES_H
 

@@ -14,12 +14,10 @@ void stack_set_owner(struct sheaf_stack *stack, struct stack_owner *owner);
 struct stack_owner *stack_owner(const struct sheaf_stack *stack);
 
 /* Faults in the pages of a posted buffer. That takes a system call, which the core cannot make. */
-struct wire_hook {
-    void (*wire)(void *address, size_t length, bool to_fill);
-};
+typedef void wire_hook(void *address, size_t length, bool to_fill);
 
-/* Has the stack wire posted buffers. Call it before any is posted. `wirer` outlives the stack. */
-void stack_set_wire_hook(struct sheaf_stack *stack, struct wire_hook *wire_hook);
+/* Has the stack wire posted buffers. Call it before any is posted. */
+void stack_set_wire_hook(struct sheaf_stack *stack, wire_hook *hook);
 
 /* Has every link ask its peer for a wake-up. Returns false if one has work already. */
 bool stack_prepare_sleep(struct sheaf_stack *stack);

@@ -1,6 +1,4 @@
-/*
- * This module charges a stack's allocations to one limit, and caches fixed-size objects in slabs.
- */
+/* This module charges a stack's allocations to one limit, and caches objects in slabs. */
 #ifndef BASE_MEMORY_H
 #define BASE_MEMORY_H
 

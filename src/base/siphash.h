@@ -1,7 +1,4 @@
-/*
- * This module computes SipHash-1-3 of whole 64-bit words. Hash tables, sequence numbers, SYN
- * cookies and ephemeral ports use it.
- */
+/* This module computes SipHash-1-3 of whole words, for hash tables, sequence numbers and ports. */
 #ifndef BASE_SIPHASH_H
 #define BASE_SIPHASH_H
 

@@ -72,7 +72,6 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
     *entry = (struct loop_stack){
         .owner.freed = entry_freed,
         .loop = loop,
-        .wire_hook = {fault_in},
         .allocator = heap_as_allocator(&entry->heap),
     };
     heap_init(&entry->heap);
@@ -92,7 +91,7 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
     memory_add_cache(stack_memory(entry->stack), &entry->heap.cache);
     stack_set_owner(entry->stack, &entry->owner);
     if (!(ours.flags & SHEAF_STACK_NO_WIRING))
-        stack_set_wire_hook(entry->stack, &entry->wire_hook);
+        stack_set_wire_hook(entry->stack, fault_in);
     list_append(&loop->stacks, &entry->node);
     *stack = entry->stack;
     return 0;

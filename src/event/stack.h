@@ -15,7 +15,6 @@ struct loop_stack {
     struct sheaf_stack *stack;
     struct allocator allocator; /* the caller's, or else the heap */
     struct heap heap;
-    struct wire_hook wire_hook;
     bool is_ending;
 };
 

@@ -1,8 +1,8 @@
-/*
- * This header defines what TCP and UDP sockets have in common: addresses, a handler and an error.
- */
+/* This header defines what TCP and UDP sockets share: addresses, a handler and an error. */
 #ifndef SOCKBUF_SOCKET_H
 #define SOCKBUF_SOCKET_H
+
+#include <errno.h>
 
 #include "api/sockets.h"
 #include "base/hash_table.h"
@@ -92,7 +92,19 @@ static inline void socket_wire(struct sheaf_socket *socket, const void *buffer, 
  * Resolves the path from the socket's own address to `remote`. -EINVAL if that is no peer, and
  * -EAFNOSUPPORT if the socket is bound in the other family.
  */
-int socket_route(const struct sheaf_socket *socket, struct net *net, const struct endpoint *remote,
-                 struct net_path *path);
+static inline int socket_route(const struct sheaf_socket *socket, struct net *net,
+                               const struct endpoint *remote, struct net_path *path)
+{
+    const struct ip_address *local = &socket->path.local;
+    const bool either_family = !socket->ipv6_only && (local->words[0] | local->words[1]) == 0;
+    if (!remote->port || ip_is_unspecified(&remote->address))
+        return -EINVAL;
+    if (!either_family && ip_is_v4(local) != ip_is_v4(&remote->address))
+        return -EAFNOSUPPORT;
+    *path = (struct net_path){.local = *local,
+                              .remote = remote->address,
+                              .scope = remote->scope ? remote->scope : socket->path.scope};
+    return net_path_resolve(net, path);
+}
 
 #endif

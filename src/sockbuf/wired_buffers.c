@@ -26,7 +26,7 @@ static bool is_at(const struct wired_buffer *buffer, const void *address, size_t
 void wired_use(struct wiring *wiring, struct runtime *runtime, struct wired_pair *pair,
                void *address, size_t length, bool to_fill)
 {
-    if (!wiring->wire_hook || length < WIRED_LENGTH_MIN || length > WIRED_LENGTH_MAX)
+    if (!wiring->wire || length < WIRED_LENGTH_MIN || length > WIRED_LENGTH_MAX)
         return;
     struct wired_buffer *buffer = &pair->newer;
     if (!is_at(buffer, address, length))
@@ -41,5 +41,5 @@ void wired_use(struct wiring *wiring, struct runtime *runtime, struct wired_pair
     *buffer = (struct wired_buffer){address, (uint32_t)length, wiring->generation,
                                     take_from_budget(wiring, runtime->now, length, is_reused)};
     if (buffer->is_wired)
-        wiring->wire_hook->wire(address, length, to_fill);
+        wiring->wire(address, length, to_fill);
 }

@@ -15,7 +15,7 @@
 
 /* The state of a whole stack. A zeroed one wires nothing. */
 struct wiring {
-    struct wire_hook *wire_hook;
+    wire_hook *wire;
     uint64_t budget_used_until; /* when the rate limit will have covered all wiring so far */
     uint16_t generation;        /* it may wrap, since a stale hit is harmless */
 };

@@ -102,7 +102,7 @@ void stack_let_buffers_move(struct sheaf_stack *stack)
     stack->buffers_may_move = true;
 }
 
-void stack_set_wire_hook(struct sheaf_stack *stack, struct wire_hook *wire_hook)
+void stack_set_wire_hook(struct sheaf_stack *stack, wire_hook *hook)
 {
-    stack->cq.wiring.wire_hook = wire_hook;
+    stack->cq.wiring.wire = hook;
 }

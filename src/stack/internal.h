@@ -1,7 +1,4 @@
-/*
- * This header defines the stack and its links, for the files that implement <sheaf/core.h> and
- * api/.
- */
+/* This header defines the stack and its links, for the files of this folder. */
 #ifndef STACK_INTERNAL_H
 #define STACK_INTERNAL_H
 

@@ -60,9 +60,7 @@ void stack_report_link_changes(struct sheaf_stack *stack)
     }
 }
 
-/*
- * Nothing is placed while a change is unreported, since the link's handler runs before the frame.
- */
+/* Nothing is placed while a change is unreported, since the link's handler would run first. */
 static bool find_flow(void *upper, const struct tcp_flow_key *key, struct tcp_flow_state *state)
 {
     const struct sheaf_link *attached = upper;

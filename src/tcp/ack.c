@@ -115,9 +115,7 @@ static void control_congestion(struct connection *connection, const struct ack_i
         .ca_state = (enum ca_state)connection->scoreboard->ca_state,
     };
     tcp_sample_delivery(connection, info, &sample);
-    /*
-     * In slow start the window may grow beyond what was used, since it doubles in each round trip.
-     */
+    /* Slow start doubles in each round trip, so the window may run ahead of what was used. */
     const bool was_used =
         send->cwnd_limited_now || send->cwnd_limited_last_round ||
         (congestion->cwnd < congestion->ssthresh && congestion->cwnd / 2 < send->peak_flight);
@@ -192,7 +190,7 @@ static bool process_fin_ack(struct connection *connection)
  * A peer that answers with a zero window never times out. The exception is an orphan while memory
  * is short, since no application could abort that connection any more (RFC 6429).
  */
-static void reset_user_timeout(struct connection *connection)
+static void record_peer_response(struct connection *connection)
 {
     struct sender *send = &connection->send;
     connection->receive.last_ack_at = tcp_now(connection);
@@ -219,7 +217,7 @@ bool tcp_process_ack(struct connection *connection, const struct segment *segmen
     if (is_old && !(header->sack_count && connection->uses_sack))
         return true;
     const bool window_changed = !is_old && update_window(connection, header);
-    reset_user_timeout(connection);
+    record_peer_response(connection);
     if (connection->scoreboard)
         process_outstanding(connection, segment, window_changed);
     if (connection->send.wants_window)

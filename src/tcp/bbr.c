@@ -235,7 +235,7 @@ static uint64_t window_after_losses(struct congestion *congestion, const struct 
 static void set_window(struct congestion *congestion, const struct ack_sample *sample)
 {
     const struct bbr *bbr = congestion->state;
-    const uint64_t least = (uint64_t)SEGMENTS_MIN * congestion->segment_size;
+    const uint64_t min = (uint64_t)SEGMENTS_MIN * congestion->segment_size;
     uint64_t window = window_after_losses(congestion, sample);
     if (!bbr->conserving && is_pipe_full(bbr)) {
         const uint64_t extra = MIN(MAX(bbr->extra_acked[0], bbr->extra_acked[1]),
@@ -245,8 +245,7 @@ static void set_window(struct congestion *congestion, const struct ack_sample *s
                (window < target_flight(congestion, STARTUP_GAIN) || bbr->rounds <= 1)) {
         window += sample->delivered;
     }
-    congestion->cwnd =
-        (uint32_t)(bbr->mode == PROBE_RTT ? least : MIN(MAX(window, least), WINDOW_MAX));
+    congestion->cwnd = (uint32_t)(bbr->mode == PROBE_RTT ? min : MIN(MAX(window, min), WINDOW_MAX));
 }
 
 static void acknowledged(struct congestion *congestion, struct runtime *runtime,

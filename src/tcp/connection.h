@@ -13,8 +13,6 @@
 #include "tcp/sequence.h"
 #include "tcp/tcp.h"
 
-#define BUFFER_MIN (2 * KIB)
-#define BUFFER_MAX (1024 * MIB - 64 * KIB) /* the largest scaled window */
 #define BUFFER_INITIAL (256 * KIB)
 #define BUFFER_TUNED_MAX (32 * MIB) /* or an eighth of the memory limit */
 #define SEGMENT_MIN 88
@@ -290,6 +288,22 @@ static inline uint32_t tcp_in_flight(const struct connection *connection)
         (uint64_t)scoreboard->duplicate_acks * connection->congestion.segment_size;
     return scoreboard->bytes[BURST_IN_FLIGHT] -
            (uint32_t)MIN(left, scoreboard->bytes[BURST_IN_FLIGHT]);
+}
+
+static inline size_t tcp_sacked_bytes(const struct connection *connection)
+{
+    return connection->scoreboard ? connection->scoreboard->bytes[BURST_SACKED] : 0;
+}
+
+/* RCV.WND: what is left of the window that we have advertised. */
+static inline uint32_t tcp_receive_window(const struct connection *connection)
+{
+    return connection->receive.window_end - connection->receive.next;
+}
+
+static inline bool tcp_has_dsack(const struct connection *connection)
+{
+    return connection->receive.duplicate.start != connection->receive.duplicate.end;
 }
 
 /* How much the peer's window takes beyond what is outstanding. */

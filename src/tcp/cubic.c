@@ -160,9 +160,7 @@ static void acknowledged(struct congestion *congestion, struct runtime *runtime,
         if (delivered)
             avoid_congestion(congestion, runtime->now, delivered, sample->smoothed_rtt);
     } else if (!reducing && cubic->epoch && sample->starts_round) {
-        /*
-         * Time in which the sender did not fill the window does not count (RFC 9438, section 5.8).
-         */
+        /* Time in which the sender did not fill the window does not count (RFC 9438, 5.8). */
         cubic->epoch = MIN(cubic->epoch + sample->smoothed_rtt, runtime->now);
     }
     if (!reducing)

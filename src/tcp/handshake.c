@@ -1,7 +1,4 @@
-/*
- * Runs the three-way handshake: initial sequence numbers, the SYN's options, and the states
- * SYN-SENT and SYN-RECEIVED.
- */
+/* Runs the three-way handshake: initial sequence numbers, SYN options and both SYN states. */
 #include "tcp/internal.h"
 
 #include <errno.h>

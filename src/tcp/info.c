@@ -33,7 +33,7 @@ void tcp_get_info(const struct sheaf_socket *socket, struct sheaf_tcp_info *info
         .congestion_window = congestion->cwnd,
         .slow_start_threshold = congestion->ssthresh,
         .send_window = connection->send.window,
-        .receive_window = connection->receive.window_end - connection->receive.next,
+        .receive_window = tcp_receive_window(connection),
         .bytes_in_flight = tcp_in_flight(connection),
         .bytes_queued = connection->send_queue.chain.length,
         .pacing_rate = congestion->pacing_rate,

@@ -91,10 +91,7 @@ void tcp_input(void *context, const struct ip_info *ip_info, struct packet *pack
     packet_free(tcp->pool, packet);
 }
 
-/*
- * A passive open survives a soft error: its client may be connected already, and the path may
- * recover.
- */
+/* A passive open survives a soft error, since its client may be connected already. */
 static bool ends_handshake(const struct connection *connection, int error)
 {
     const bool is_soft = error == -EHOSTUNREACH || error == -ENETUNREACH;

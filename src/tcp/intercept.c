@@ -66,7 +66,7 @@ bool tcp_syn_held_input(struct connection *connection, const struct segment *seg
 {
     const struct tcp_header *header = &segment->header;
     struct receiver *receive = &connection->receive;
-    const bool is_syn = (header->flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
+    const bool is_syn = handshake_flags(header) == TCP_SYN;
     const struct held_syn syn = held_syn_of(segment->ip_info);
     if (is_syn && header->sequence + 1 == receive->next &&
         syn.params.hop_limit == connection->held_syn.params.hop_limit) {

@@ -130,6 +130,12 @@ static inline void tcp_set_deadline(struct connection *connection, enum deadline
         timer_arm(&connection->tcp->runtime->timers, timer, when);
 }
 
+/* For when memory has run out. */
+static inline void tcp_retry_output_later(struct connection *connection)
+{
+    tcp_set_deadline(connection, DEADLINE_OUTPUT, tcp_now(connection) + RETRY_DELAY);
+}
+
 /* connection.c */
 
 /* The new connection has no owner, so give it one or close it. NULL without memory. */

@@ -180,7 +180,7 @@ static void process_cookie(struct connection *parent, const struct segment *segm
 
 static bool may_be_cookie(const struct connection *parent, const struct segment *segment)
 {
-    return (segment->header.flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_ACK &&
+    return handshake_flags(&segment->header) == TCP_ACK &&
            tcp_now(parent) < parent->listener->cookies_until;
 }
 
@@ -196,7 +196,7 @@ void tcp_half_open_input(struct connection *child, struct segment *segment)
 void tcp_listener_input(struct connection *parent, const struct segment *segment,
                         const uint32_t *min_sequence)
 {
-    const unsigned flags = segment->header.flags & (TCP_SYN | TCP_ACK | TCP_RST);
+    const unsigned flags = handshake_flags(&segment->header);
     if (flags == TCP_SYN && !segment_has(segment, TCP_FIN)) {
         process_syn(parent, segment, min_sequence);
     } else if (may_be_cookie(parent, segment)) {

@@ -23,11 +23,11 @@ static size_t left_below(const struct connection *connection, unsigned eighths)
 /* It is at least two segments, because Linux sends into a smaller window only on a timer. */
 static size_t buffer_limit(const struct connection *connection, size_t in_use)
 {
-    const size_t least = MAX(QUEUE_MIN, 2 * (size_t)connection->congestion.segment_size);
+    const size_t min = MAX(QUEUE_MIN, 2 * (size_t)connection->congestion.segment_size);
     const size_t range = connection->tcp->runtime->memory.limit / 8 * (SHRINK_UNTIL - SHRINK_FROM);
     const size_t base =
         (size_t)((uint64_t)BUFFER_INITIAL * left_below(connection, SHRINK_UNTIL) / range);
-    return MAX(least, base) + MIN(in_use, left_below(connection, RESERVE_FROM) / 4);
+    return MAX(min, base) + MIN(in_use, left_below(connection, RESERVE_FROM) / 4);
 }
 
 static bool is_under_pressure(const struct connection *connection, bool is_set)
@@ -44,8 +44,8 @@ size_t tcp_receive_buffer_limit(const struct connection *connection)
 
 uint16_t tcp_syn_window(const struct connection *connection)
 {
-    const size_t most = tcp_receive_buffer_limit(connection);
-    return (uint16_t)MIN(MIN(connection->receive.buffer, most), UINT16_MAX);
+    const size_t max = tcp_receive_buffer_limit(connection);
+    return (uint16_t)MIN(MIN(connection->receive.buffer, max), UINT16_MAX);
 }
 
 /*
@@ -57,10 +57,9 @@ size_t tcp_send_buffer_limit(const struct connection *connection)
 {
     if (!is_under_pressure(connection, connection->options.send_buffer))
         return SIZE_MAX;
-    const size_t repaired =
-        connection->scoreboard ? connection->scoreboard->bytes[BURST_SACKED] : 0;
     const size_t usable =
-        MIN(2 * (size_t)connection->congestion.cwnd + repaired, connection->send.window);
+        MIN(2 * (size_t)connection->congestion.cwnd + tcp_sacked_bytes(connection),
+            connection->send.window);
     return buffer_limit(connection, (size_t)MIN(usable, connection->bytes_acknowledged / 4));
 }
 
@@ -70,8 +69,8 @@ size_t tcp_receive_room(const struct connection *connection)
     const struct receive_queue *queue = &connection->receive_queue;
     if (left_below(connection, RENEGE_FROM) || queue->read_count)
         return SIZE_MAX;
-    const size_t most = buffer_limit(connection, 4 * (size_t)connection->receive.needed);
-    return most - MIN(receive_queue_length(queue), most);
+    const size_t max = buffer_limit(connection, 4 * (size_t)connection->receive.needed);
+    return max - MIN(receive_queue_length(queue), max);
 }
 
 /* A reader that has read everything gets more, except from the memory that our ACKs need. */

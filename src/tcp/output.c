@@ -1,7 +1,4 @@
-/*
- * Decides how much a connection sends now, by its windows, pacing, Nagle's algorithm and the room
- * on its link.
- */
+/* Decides how much a connection sends now, by its windows, pacing, Nagle and the link's room. */
 #include "tcp/recovery.h"
 
 /* Pacing makes up for a wake-up that is this late, and never sleeps for less than the lookahead. */
@@ -86,9 +83,9 @@ static bool is_short_segment_held(const struct connection *connection)
 static bool is_limited_transmit(const struct connection *connection, uint32_t room)
 {
     const struct scoreboard *scoreboard = connection->scoreboard;
-    const uint32_t most = (DUPLICATE_THRESHOLD - 1) * connection->congestion.segment_size;
-    return scoreboard && scoreboard->ca_state == CA_OPEN && room <= most &&
-           (scoreboard->duplicate_acks || within(scoreboard->bytes[BURST_SACKED], 1, most));
+    const uint32_t max = (DUPLICATE_THRESHOLD - 1) * connection->congestion.segment_size;
+    return scoreboard && scoreboard->ca_state == CA_OPEN && room <= max &&
+           (scoreboard->duplicate_acks || within(scoreboard->bytes[BURST_SACKED], 1, max));
 }
 
 /* Pacing delays neither a limited transmit nor a fast retransmit. */
@@ -175,7 +172,7 @@ static bool send_burst(struct connection *connection)
     else
         sent = tcp_send_new(connection, length, false);
     if (!sent)
-        tcp_set_deadline(connection, DEADLINE_OUTPUT, tcp_now(connection) + RETRY_DELAY);
+        tcp_retry_output_later(connection);
     pace(connection, sent);
     return sent > 0;
 }
@@ -188,7 +185,7 @@ static bool send_lone_fin(struct connection *connection)
         return false;
     if (tcp_send_new(connection, 0, false))
         return true;
-    tcp_set_deadline(connection, DEADLINE_OUTPUT, tcp_now(connection) + RETRY_DELAY);
+    tcp_retry_output_later(connection);
     return false;
 }
 

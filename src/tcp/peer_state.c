@@ -59,10 +59,7 @@ static void handle_peer_event(struct connection *connection, const struct net_pe
         resume(connection);
     else if (event == PEER_GONE || connection->state != STATE_SYN_SENT)
         tcp_close_for_lost_peer(connection);
-    /*
-     * A peer that has restarted answers the probe with a reset. A stream that arrived whole needs
-     * none.
-     */
+    /* A restarted peer answers the probe with a reset. A complete stream is spared that. */
     if (event == PEER_RETURNED && is_synchronized(connection) && !connection->peer_is_gone &&
         !is_only_being_read(connection))
         tcp_send_probe(connection);

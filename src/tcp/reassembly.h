@@ -1,6 +1,4 @@
-/*
- * The reassembly queue keeps data that arrived out of order, as disjoint ranges in our own memory.
- */
+/* The reassembly queue keeps out-of-order data, as disjoint ranges in our own memory. */
 #ifndef TCP_REASSEMBLY_H
 #define TCP_REASSEMBLY_H
 

@@ -17,17 +17,22 @@ static void delay_ack(struct connection *connection)
         tcp_set_deadline(connection, DEADLINE_DELAYED_ACK, tcp_now(connection) + delay);
 }
 
+static void advance_next(struct receiver *receive, uint32_t length)
+{
+    receive->next += length;
+    if (after(receive->next, receive->window_end))
+        receive->window_end = receive->next;
+}
+
 static void process_fin(struct connection *connection)
 {
     struct receiver *receive = &connection->receive;
-    receive->next++;
+    advance_next(receive, 1);
     receive->fin_received = true;
     receive->fin_out_of_order = false;
-    if (after(receive->next, receive->window_end))
-        receive->window_end = receive->next;
     connection_free_reassembly(connection);
     receive_queue_end(&connection->receive_queue, 0);
-    if (receive->duplicate.start != receive->duplicate.end)
+    if (tcp_has_dsack(connection))
         tcp_send_ack(connection);
     else if (connection->options.peer_is_local && connection->state == STATE_ESTABLISHED)
         delay_ack(connection);
@@ -52,9 +57,7 @@ static void deliver(struct connection *connection, struct chain *data, bool push
     const uint32_t taken = (uint32_t)(offered - data->length);
     connection->bytes_received += taken;
     receive->last_data_at = tcp_now(connection);
-    receive->next += taken;
-    if (after(receive->next, receive->window_end))
-        receive->window_end = receive->next;
+    advance_next(receive, taken);
 }
 
 static void receive_in_order(struct connection *connection, struct segment *segment)
@@ -101,8 +104,7 @@ static bool can_delay_ack(struct connection *connection, const struct segment *s
     const uint32_t unacknowledged = receive->next - receive->acknowledged;
     const bool is_short = segment->length < receive->segment_size;
     receive->segment_size = (uint16_t)MAX(receive->segment_size, segment->wire_size);
-    if (unacknowledged > receive->segment_size ||
-        receive->window_end - receive->next < unacknowledged ||
+    if (unacknowledged > receive->segment_size || tcp_receive_window(connection) < unacknowledged ||
         (segment->ip_info->ecn == ECN_CONGESTED && connection->uses_ecn))
         return false;
     if (receive->ping_pong ||
@@ -134,7 +136,7 @@ static void ack_immediately(struct connection *connection)
 {
     struct receiver *receive = &connection->receive;
     const struct reassembly *reassembly = connection->reassembly;
-    if (!connection->uses_sack || receive->duplicate.start != receive->duplicate.end ||
+    if (!connection->uses_sack || tcp_has_dsack(connection) ||
         (reassembly && reassembly->unreported >= TCP_SACK_BLOCKS_MAX - 1)) {
         tcp_send_ack(connection);
         return;
@@ -203,8 +205,8 @@ void tcp_process_data(struct connection *connection, struct segment *segment, ui
     } else if (segment->data->length) {
         receive_out_of_order(connection, segment, sequence);
     }
-    const bool is_routine = segment->length && !had_hole && receive->next == end &&
-                            receive->duplicate.start == receive->duplicate.end;
+    const bool is_routine =
+        segment->length && !had_hole && receive->next == end && !tcp_has_dsack(connection);
     if (receive->fin_out_of_order && receive->fin_sequence == receive->next)
         process_fin(connection);
     else if (is_routine)
@@ -232,6 +234,6 @@ bool tcp_find_flow(struct tcp *tcp, const struct tcp_flow_key *key, uint16_t sco
     state->is_scratch = connection->socket.cq->reads_are_scratch;
     state->sequence = receive->next;
     state->space_count = receive_queue_spaces(&connection->receive_queue,
-                                              receive->window_end - receive->next, state->spaces);
+                                              tcp_receive_window(connection), state->spaces);
     return true;
 }

@@ -31,7 +31,7 @@ static uint32_t possible_window(const struct connection *connection)
     const struct receiver *receive = &connection->receive;
     const uint32_t buffer = usable_buffer(connection);
     const uint32_t queued = (uint32_t)MIN(receive_queue_length(&connection->receive_queue), buffer);
-    const uint32_t offered = receive->window_end - receive->next;
+    const uint32_t offered = tcp_receive_window(connection);
     const uint32_t step = MIN(buffer / 2, connection->congestion.segment_size);
     return buffer - queued >= offered + step && !receive->paused ? buffer - queued : offered;
 }
@@ -93,7 +93,7 @@ void tcp_window_after_read(struct connection *connection)
     const struct receiver *receive = &connection->receive;
     if (!is_synchronized(connection) || receive->fin_received)
         return;
-    const uint32_t offered = receive->window_end - receive->next;
+    const uint32_t offered = tcp_receive_window(connection);
     const uint32_t possible = possible_window(connection);
     if (possible > offered && possible / 2 >= offered)
         tcp_schedule_ack(connection);

@@ -1,7 +1,4 @@
-/*
- * Reduces the congestion window after a loss, an ECN echo or a timeout, with Proportional Rate
- * Reduction (PRR, RFC 9937).
- */
+/* Reduces the congestion window after a loss, an ECN echo or a timeout (PRR, RFC 9937). */
 #include "tcp/recovery.h"
 
 static void begin_reduction(struct connection *connection, enum ca_state ca_state, bool can_undo)
@@ -47,9 +44,7 @@ void tcp_try_end_recovery(struct connection *connection, const struct ack_info *
     if (scoreboard->loss_pending && !after(scoreboard->loss_end, send->unacknowledged))
         scoreboard->loss_pending = false;
     tcp_undo_on_ack(connection, info);
-    /*
-     * The ACK for `recovery_end` still echoes the mark that began CWR, so CWR needs one more byte.
-     */
+    /* The ACK for `recovery_end` still echoes the mark that began CWR, so CWR lasts longer. */
     const uint32_t end =
         scoreboard->recovery_end + (scoreboard->ca_state == CA_CWR && scoreboard->burst_count);
     if (scoreboard->ca_state != CA_OPEN && !before(send->unacknowledged, end))

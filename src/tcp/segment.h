@@ -44,6 +44,11 @@ static inline bool segment_has(const struct segment *segment, unsigned flags)
     return (segment->header.flags & flags) != 0;
 }
 
+static inline unsigned handshake_flags(const struct tcp_header *header)
+{
+    return header->flags & (TCP_SYN | TCP_ACK | TCP_RST);
+}
+
 static inline uint32_t segment_end(const struct segment *segment)
 {
     return segment->header.sequence + segment->length + segment_has(segment, TCP_SYN) +

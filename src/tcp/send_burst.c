@@ -18,8 +18,8 @@ static uint32_t fit_to_link(const struct connection *connection, struct cursor f
         return length;
     limits.segments--;
     const size_t headers = tcp_frame_headers(path);
-    const size_t most = MAX(limits.total - MIN(headers, limits.total), size);
-    const uint32_t fit = (uint32_t)dma_fit(&limits, from, MIN(length, most));
+    const size_t max = MAX(limits.total - MIN(headers, limits.total), size);
+    const uint32_t fit = (uint32_t)dma_fit(&limits, from, MIN(length, max));
     if (fit == length)
         return length;
     if (fit >= size)

@@ -26,8 +26,7 @@ static bool send_packet(struct tcp *tcp, struct net_path *path, const struct tcp
 /* A zero window stays closed while we would drop the data, which would make the sender time out. */
 static uint16_t select_window(struct connection *connection)
 {
-    const struct receiver *receive = &connection->receive;
-    if (receive->window_end == receive->next && !tcp_has_memory_for_data(connection))
+    if (!tcp_receive_window(connection) && !tcp_has_memory_for_data(connection))
         return 0;
     return tcp_select_window(connection);
 }
@@ -71,11 +70,10 @@ static size_t add_fin(uint32_t fin, struct sack_block *blocks, size_t count, siz
 
 static void add_sacks(const struct connection *connection, struct tcp_header *header)
 {
-    const struct sack_block duplicate = connection->receive.duplicate;
     const size_t room = TCP_SACK_BLOCKS_MAX - (connection->uses_timestamps ? 1U : 0U);
     size_t count = 0;
-    if (duplicate.start != duplicate.end)
-        header->sacks[count++] = duplicate;
+    if (tcp_has_dsack(connection))
+        header->sacks[count++] = connection->receive.duplicate;
     struct sack_block *blocks = header->sacks + count;
     size_t held = 0;
     if (connection->reassembly)
@@ -142,7 +140,7 @@ void tcp_send_syn(struct connection *connection)
     struct sender *send = &connection->send;
     const bool is_answer = connection->state == STATE_SYN_RECEIVED;
     const struct tuple tuple = connection_tuple(connection);
-    const uint32_t offered = connection->receive.window_end - connection->receive.next;
+    const uint32_t offered = tcp_receive_window(connection);
     struct tcp_header header = {
         .source_port = connection->socket.local_port,
         .destination_port = connection->socket.remote_port,
@@ -164,7 +162,7 @@ void tcp_send_syn(struct connection *connection)
     else if (!is_answer && connection->options.ecn && !send->retries)
         header.flags |= TCP_ECE | TCP_CWR;
     if (!send_without_data(connection, &header)) {
-        tcp_set_deadline(connection, DEADLINE_OUTPUT, tcp_now(connection) + RETRY_DELAY);
+        tcp_retry_output_later(connection);
         return;
     }
     send->syn_pending = false;

@@ -1,7 +1,4 @@
-/*
- * Decides how much the application may queue for sending, and when the peer's window is too small
- * to use.
- */
+/* Sizes the send buffer, and decides when the peer's window is too small to use. */
 #include "tcp/internal.h"
 
 #define USEFUL_WINDOW (4 * KIB) /* however large a full segment is */
@@ -49,10 +46,8 @@ static size_t send_buffer(const struct connection *connection)
     const size_t window = MIN(connection->congestion.cwnd, connection->send.largest_window);
     size_t buffer = connection->options.send_buffer;
     if (!buffer) {
-        const size_t repaired =
-            connection->scoreboard ? connection->scoreboard->bytes[BURST_SACKED] : 0;
-        buffer =
-            MIN(MAX(2 * window + repaired, BUFFER_INITIAL), tcp_tuned_buffer_max(connection->tcp));
+        buffer = MIN(MAX(2 * window + tcp_sacked_bytes(connection), BUFFER_INITIAL),
+                     tcp_tuned_buffer_max(connection->tcp));
     }
     const size_t buffer_limit = tcp_send_buffer_limit(connection);
     return MIN(buffer, buffer_limit);
@@ -78,9 +73,7 @@ bool tcp_is_writable(struct sheaf_socket *socket)
     return !connection->send.wants_room;
 }
 
-/*
- * It does nothing during the handshake, when the event would mean that the handshake is complete.
- */
+/* It does nothing during the handshake, when the event would mean that it is complete. */
 void tcp_notify_send_room(struct connection *connection)
 {
     if (connection->send.wants_room && is_synchronized(connection) &&
@@ -93,24 +86,24 @@ void tcp_notify_send_room(struct connection *connection)
 /* ---- For a proxy that queues only what the peer's window takes ---- */
 
 /* Rounds down to whole bursts or segments, so that no short frame follows each long one. */
-static size_t peer_window_room(const struct connection *connection, size_t most)
+static size_t peer_window_room(const struct connection *connection, size_t max)
 {
     const size_t window = connection->send.window;
     const size_t queued = connection->send_queue.chain.length;
     if (!queued && tcp_awaits_larger_window(connection))
         return 0;
-    const size_t room = MIN(window - MIN(queued, window), most);
+    const size_t room = MIN(window - MIN(queued, window), max);
     const size_t burst = tcp_burst_size(connection);
     const size_t unit = MAX(room < burst ? connection->congestion.segment_size : burst, 1);
     return room < unit && !queued ? room : room - room % unit;
 }
 
-size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t most)
+size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t max)
 {
     struct connection *connection = connection_of(socket);
     if (!is_synchronized(connection) || connection->send.shut)
         return 0;
-    const size_t room = peer_window_room(connection, most);
+    const size_t room = peer_window_room(connection, max);
     connection->send.wants_window = !room;
     if (!room)
         tcp_schedule(connection);

@@ -106,10 +106,7 @@ static struct region *region_for(struct connection *connection, size_t length)
 {
     if (!tcp_resolve_path(connection))
         return NULL;
-    /*
-     * If the link is down or has a new peer, its memory is visible to a peer that must not see
-     * this.
-     */
+    /* The next peer of a link can read its memory, and must not see this peer's data. */
     const struct link_queue *link = connection->socket.path.link;
     struct region *region = link->device->up && !connection->peer_is_gone ? link->region : NULL;
     return region && region_can_spare(region, length) ? region : NULL;
@@ -130,7 +127,7 @@ ptrdiff_t tcp_send(struct sheaf_socket *socket, const void *data, size_t length)
     if (taken < length)
         connection->send.wants_room = true;
     if (taken < MIN(length, room))
-        tcp_set_deadline(connection, DEADLINE_OUTPUT, tcp_now(connection) + RETRY_DELAY);
+        tcp_retry_output_later(connection);
     if (!taken)
         return -EAGAIN;
     tcp_schedule(connection);

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#define BUFFER_MIN (2 * KIB)
+#define BUFFER_MAX (1024 * MIB - 64 * KIB) /* the largest scaled window */
 #define DURATION_MAX (SECOND * 60 * 60 * 24 * 365)
 
 /* 0 stands for a default wherever it is allowed. */

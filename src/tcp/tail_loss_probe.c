@@ -4,9 +4,7 @@
 #define PEER_ACK_DELAY_MAX (200 * MILLISECOND)
 #define PROBE_SLACK (2 * MILLISECOND) /* for a peer that was not scheduled at once */
 
-/*
- * Unlike in RFC 8985, also during recovery, or a lost last retransmission would wait for the RTO.
- */
+/* Unlike RFC 8985, also probes in recovery, or a lost last retransmission would cost an RTO. */
 void tcp_schedule_loss_probe(struct connection *connection)
 {
     const struct scoreboard *scoreboard = connection->scoreboard;

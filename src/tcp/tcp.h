@@ -1,6 +1,4 @@
-/*
- * This header is TCP's interface to the stack. Its socket calls implement their sheaf_ namesakes.
- */
+/* This header is TCP's interface to the stack. Its calls implement their sheaf_ namesakes. */
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
 

@@ -172,7 +172,7 @@ void tcp_end_time_wait(struct tcp *tcp, const struct tuple *tuple)
 /* RFC 6191. */
 static bool is_new_syn(const struct time_wait *wait, const struct tcp_header *header)
 {
-    if ((header->flags & (TCP_SYN | TCP_ACK | TCP_RST)) != TCP_SYN)
+    if (handshake_flags(header) != TCP_SYN)
         return false;
     if (wait->is_passive_close)
         return true;

@@ -119,7 +119,7 @@ static bool is_keepalive(const struct connection *connection, const struct segme
     const struct receiver *receive = &connection->receive;
     return segment->header.sequence == receive->next - 1 && segment->length <= 1 &&
            !segment_has(segment, TCP_FIN) && receive->acknowledged == receive->next &&
-           (receive->fin_received || (receive->window_end - receive->next) >> receive->scale) &&
+           (receive->fin_received || tcp_receive_window(connection) >> receive->scale) &&
            is_synchronized(connection) && connection->owner == OWNER_APPLICATION;
 }
 

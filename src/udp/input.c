@@ -39,10 +39,7 @@ static void input_without_socket(struct udp *udp, const struct ip_info *ip_info,
                                  const uint8_t *header, struct packet *packet)
 {
     struct pool *pool = udp->cq->pool;
-    /*
-     * Only the source must be global: a datagram to our link-local address may answer a host that
-     * we pose as.
-     */
+    /* A link-local destination is allowed: such a datagram may answer a host that we pose as. */
     if (!udp->transparent || (!ip_info->non_unicast && ip_is_link_local(&ip_info->source)) ||
         !load16(header + 2)) {
         net_send_port_unreachable(udp->net, ip_info, packet);

@@ -1,6 +1,4 @@
-/*
- * This header is UDP's interface to the stack. Its socket calls implement their sheaf_ namesakes.
- */
+/* This header is UDP's interface to the stack. Its calls implement their sheaf_ namesakes. */
 #ifndef UDP_UDP_H
 #define UDP_UDP_H
 

@@ -1,6 +1,4 @@
-/*
- * This module parses and writes neighbour discovery messages (RFC 4861), from ICMPv6's header on.
- */
+/* This module parses and writes neighbour discovery messages (RFC 4861). */
 #ifndef WIRE_ND_H
 #define WIRE_ND_H
 

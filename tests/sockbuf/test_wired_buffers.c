@@ -11,7 +11,6 @@ static uint8_t buffers[26][SIZE];
 
 /* Writes "+a" when it wires the first buffer for a read, and ">a" for a write. */
 static struct {
-    struct wire_hook wire_hook;
     char log[4096];
     size_t wirings;
 } host;
@@ -38,9 +37,8 @@ static void expect_calls(const char *calls)
 static void begin(void)
 {
     memset(&host, 0, sizeof host);
-    host.wire_hook = (struct wire_hook){wire};
     script_begin((struct script_setup){.borrowed_frames = true});
-    stack_set_wire_hook(script.stack, &host.wire_hook);
+    stack_set_wire_hook(script.stack, wire);
     establish("sackok");
 }
 

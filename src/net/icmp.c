@@ -38,11 +38,11 @@ void icmp_set_checksum(const struct net *net, const struct ip_address *source,
     memcpy(packet->chain.head->data + ICMP_CHECKSUM_OFFSET, &checksum, sizeof checksum);
 }
 
-void icmp_send(struct net *net, struct net_path *path, struct packet *packet)
+void icmp_send(struct net *net, struct net_path *path, unsigned flags, struct packet *packet)
 {
     icmp_set_checksum(net, &path->local, &path->remote, packet);
     net_output(net, path, ip_is_v4(&path->remote) ? PROTOCOL_ICMP : PROTOCOL_ICMPV6,
-               NET_MAY_FRAGMENT, packet);
+               NET_MAY_FRAGMENT | flags, packet);
 }
 
 static bool is_intact(const struct ip_info *ip_info, uint64_t sum, size_t length)
@@ -68,7 +68,7 @@ static void send_reply_with_options(const struct ip_info *request, struct net_pa
     const struct ipv4_hop passage = {address, address, ipv4_timestamp(net->runtime->now)};
     const struct ipv4_option_bytes options = ipv4_echo_options(request->header, &passage);
     if (options.length == 0) {
-        icmp_send(net, path, packet);
+        icmp_send(net, path, 0, packet);
         return;
     }
     icmp_set_checksum(net, &path->local, &path->remote, packet);
@@ -116,7 +116,7 @@ static void answer_echo(const struct ip_info *ip_info, uint8_t header[ICMP_HEADE
     if (is_ipv4 && ip_info->header_length > IPV4_HEADER_SIZE)
         send_reply_with_options(ip_info, &path, packet);
     else
-        icmp_send(net, &path, packet);
+        icmp_send(net, &path, 0, packet);
 }
 
 static bool is_for_discovery(const struct interface *interface, uint8_t type)

@@ -27,7 +27,7 @@ bool icmp_reply_path(const struct ip_info *ip_info, struct net_path *path);
 void icmp_set_checksum(const struct net *net, const struct ip_address *source,
                        const struct ip_address *destination, struct packet *packet);
 
-/* Takes such a message, seals it and sends it. */
-void icmp_send(struct net *net, struct net_path *path, struct packet *packet);
+/* Takes such a message, sets its checksum and sends it. `flags` are those of net_output(). */
+void icmp_send(struct net *net, struct net_path *path, unsigned flags, struct packet *packet);
 
 #endif

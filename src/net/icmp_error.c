@@ -31,7 +31,7 @@ static void send_error(struct net *net, struct net_path *path, const uint8_t *he
         return;
     }
     net_count(net, EVENT_ICMP_ERRORS_SENT);
-    icmp_send(net, path, packet);
+    icmp_send(net, path, 0, packet);
 }
 
 void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,

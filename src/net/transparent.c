@@ -1,26 +1,30 @@
-/* What a net that stands in for the world leaves to its steward. */
 #include "net/transparent.h"
+
+#include <errno.h>
 
 #include "net/icmp.h"
 #include "net/nd.h"
 #include "net/output.h"
 
 #define SUBNET_BITS 64
+#define ERROR_MESSAGE_MAX (ICMP_HEADER_SIZE + IPV6_HEADER_SIZE + NET_QUOTED_SIZE)
 
-void transparent_set_datagram_handler(struct net *net, struct datagram_handler *steward)
+void transparent_set_datagram_handler(struct net *net, struct datagram_handler *handler)
 {
-    net->datagram_handler = steward;
+    net->datagram_handler = handler;
 }
 
-void transparent_set_router_handler(struct interface *interface, struct router_handler *steward)
+void transparent_set_router_handler(struct interface *interface, struct router_handler *handler)
 {
-    interface->steward = steward;
+    interface->router_handler = handler;
 }
 
-void transparent_set_proxy_handler(struct interface *interface, struct proxy_handler *steward)
+void transparent_set_proxy_handler(struct interface *interface, struct proxy_handler *handler)
 {
-    interface->proxy = steward;
+    interface->proxy = handler;
 }
+
+/* ---- Neighbour discovery ---- */
 
 int transparent_set_link_local(struct interface *interface, const struct ip_address *address)
 {
@@ -32,23 +36,6 @@ int transparent_set_link_local(struct interface *interface, const struct ip_addr
             local_address_remove(local_of(node));
     }
     return 0;
-}
-
-void transparent_send_echo_reply(struct net *net, struct net_path *path, uint16_t id,
-                                 uint16_t sequence, unsigned header_flags, struct packet *packet)
-{
-    uint8_t *header = chain_prepend(net->pool, &packet->chain, ICMP_HEADER_SIZE);
-    if (!header) {
-        packet_drop(net->pool, packet, DROP_NO_MEMORY);
-        return;
-    }
-    memset(header, 0, ICMP_HEADER_SIZE);
-    header[0] = ip_is_v4(&path->remote) ? ICMP4_ECHO_REPLY : ICMP6_ECHO_REPLY;
-    store16(header + ICMP_ECHO_ID_OFFSET, id);
-    store16(header + ICMP_ECHO_SEQUENCE_OFFSET, sequence);
-    icmp_set_checksum(net, &path->local, &path->remote, packet);
-    net_output(net, path, ip_is_v4(&path->remote) ? PROTOCOL_ICMP : PROTOCOL_ICMPV6,
-               NET_MAY_FRAGMENT | header_flags, packet);
 }
 
 void transparent_advertise_router(struct interface *interface,
@@ -91,4 +78,100 @@ void transparent_solicit_neighbour(struct interface *interface, const struct ip_
 {
     if (interface_has_neighbours(interface, true))
         nd_solicit(interface, address, false);
+}
+
+/* ---- ICMP for other hosts ---- */
+
+void transparent_send_echo_reply(struct net *net, struct net_path *path, uint16_t id,
+                                 uint16_t sequence, unsigned header_flags, struct packet *packet)
+{
+    uint8_t *header = chain_prepend(net->pool, &packet->chain, ICMP_HEADER_SIZE);
+    if (!header) {
+        packet_drop(net->pool, packet, DROP_NO_MEMORY);
+        return;
+    }
+    memset(header, 0, ICMP_HEADER_SIZE);
+    header[0] = ip_is_v4(&path->remote) ? ICMP4_ECHO_REPLY : ICMP6_ECHO_REPLY;
+    store16(header + ICMP_ECHO_ID_OFFSET, id);
+    store16(header + ICMP_ECHO_SEQUENCE_OFFSET, sequence);
+    icmp_send(net, path, header_flags, packet);
+}
+
+static enum icmp_error_kind error_kind_for(int error)
+{
+    switch (error) {
+    case -ENETUNREACH:
+        return ICMP_ERROR_NO_ROUTE;
+    case -ECONNREFUSED:
+        return ICMP_ERROR_PORT;
+    case -ENOPROTOOPT:
+        return ICMP_ERROR_PROTOCOL;
+    case -EACCES:
+    case -EPERM:
+        return ICMP_ERROR_PROHIBITED;
+    case -EMSGSIZE:
+        return ICMP_ERROR_TOO_BIG;
+    case -ETIME:
+        return ICMP_ERROR_HOP_LIMIT;
+    default:
+        return ICMP_ERROR_NO_HOST;
+    }
+}
+
+static size_t error_detail_for(const struct icmp_error_info *info)
+{
+    if (info->error == -EMSGSIZE)
+        return MIN(info->mtu, IP_LENGTH_MAX);
+    return info->error == -ENOPROTOOPT ? IPV6_NEXT_HEADER_OFFSET : 0;
+}
+
+static size_t emit_error(const struct icmp_error_info *info, uint8_t bytes[ERROR_MESSAGE_MAX])
+{
+    const bool is_ipv4 = ip_is_v4(&info->source);
+    const struct ip_header header = {
+        .source = info->source,
+        .destination = info->destination,
+        .payload_length = NET_QUOTED_SIZE,
+        .protocol = info->protocol,
+        .hop_limit = 1,
+        .fragment.id = info->ip_id,
+    };
+    icmp_error_emit(error_kind_for(info->error), !is_ipv4, error_detail_for(info), bytes);
+    if (is_ipv4)
+        ipv4_emit(&header, bytes + ICMP_HEADER_SIZE);
+    else
+        ipv6_emit(&header, bytes + ICMP_HEADER_SIZE);
+    const size_t size = ICMP_HEADER_SIZE + ip_header_size(&info->source);
+    memcpy(bytes + size, info->quoted, NET_QUOTED_SIZE);
+    return size + NET_QUOTED_SIZE;
+}
+
+static bool find_error_path(struct net *net, const struct icmp_error_info *info,
+                            struct net_path *path)
+{
+    const struct ip_address *reporter = &info->reporter;
+    if (!ip_is_host(reporter) && (info->error == -ECONNREFUSED || info->error == -ENOPROTOOPT))
+        reporter = &info->destination;
+    *path = (struct net_path){.local = *reporter, .remote = info->source};
+    if (net_path_resolve(net, path) < 0)
+        *path = (struct net_path){.remote = info->source};
+    return net_path_resolve(net, path) == 0 && !path->non_unicast;
+}
+
+void transparent_send_icmp_error(struct net *net, const struct icmp_error_info *info)
+{
+    struct net_path path;
+    uint8_t bytes[ERROR_MESSAGE_MAX];
+    if (!icmp_rate_limit_take(net, &net->transparent_icmp_busy_until, TRANSPARENT_ICMP_RATE,
+                              TRANSPARENT_ICMP_BURST))
+        return;
+    if (!find_error_path(net, info, &path)) {
+        packet_drop(net->pool, NULL, DROP_NO_ROUTE);
+        return;
+    }
+    struct packet *packet = packet_from_bytes(net, bytes, emit_error(info, bytes));
+    if (!packet)
+        return;
+    net_count(net, EVENT_ICMP_ERRORS_SENT);
+    icmp_send(net, &path, 0, packet);
 }

@@ -1,6 +1,7 @@
 /*
- * What a net that stands in for the world leaves to its steward: echoes, and being the router that
- * the hosts on its link discover (RFC 4861 6.2).
+ * In transparent mode the network layer acts for other hosts, as a gateway must: it answers ARP and
+ * NDP as their proxy, is the link's IPv6 router, and sends ICMP from their addresses. Each call
+ * here is described with its counterpart in api/transparent.h. None of them flushes a link.
  */
 #ifndef NET_TRANSPARENT_H
 #define NET_TRANSPARENT_H
@@ -8,26 +9,22 @@
 #include "api/transparent.h"
 #include "net/net.h"
 
-/* NULL ends each. With a link steward, the interface is a router and believes no other. */
-void transparent_set_datagram_handler(struct net *net, struct datagram_handler *steward);
-void transparent_set_router_handler(struct interface *interface, struct router_handler *steward);
-void transparent_set_proxy_handler(struct interface *interface, struct proxy_handler *steward);
+/* Each error answers one packet of a host on our own link, so the rate limit is high. */
+#define TRANSPARENT_ICMP_RATE 100000 /* in a second */
+#define TRANSPARENT_ICMP_BURST 4096
 
-/* Puts this in place of the generated one, which differs from stack to stack. */
+void transparent_set_datagram_handler(struct net *net, struct datagram_handler *handler);
+void transparent_set_router_handler(struct interface *interface, struct router_handler *handler);
+void transparent_set_proxy_handler(struct interface *interface, struct proxy_handler *handler);
+
 int transparent_set_link_local(struct interface *interface, const struct ip_address *address);
-
-/* Takes the data of an echo reply, and sends it along a path that was just resolved. */
-void transparent_send_echo_reply(struct net *net, struct net_path *path, uint16_t id,
-                                 uint16_t sequence, unsigned header_flags, struct packet *packet);
-
-/* Tells all hosts, with the link's MTU. */
 void transparent_advertise_router(struct interface *interface,
                                   const struct advertisement *advertisement);
-
-/* Whether a host on the link is known to have this address. If not, the link is asked. */
 bool transparent_resolve_neighbour(struct interface *interface, const struct ip_address *address);
-
-/* Asks whether a host has this IPv6 address. If so, it will be heard. */
 void transparent_solicit_neighbour(struct interface *interface, const struct ip_address *address);
+
+void transparent_send_echo_reply(struct net *net, struct net_path *path, uint16_t id,
+                                 uint16_t sequence, unsigned header_flags, struct packet *packet);
+void transparent_send_icmp_error(struct net *net, const struct icmp_error_info *info);
 
 #endif

@@ -1,7 +1,6 @@
 /* Implements api/transparent.h on top of the IP layer and UDP. */
 #include "api/transparent.h"
 
-#include "net/icmp_notice.h"
 #include "net/transparent.h"
 #include "stack/internal.h"
 

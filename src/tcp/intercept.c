@@ -6,7 +6,7 @@
 
 #include <errno.h>
 
-#include "net/icmp_notice.h"
+#include "net/transparent.h"
 #include "wire/ip.h"
 
 int tcp_intercept(struct sheaf_socket *socket, unsigned backlog)

@@ -1,5 +1,4 @@
 /* What a net that stands in leaves to its steward, and the errors that it passes on. */
-#include "net/icmp_notice.h"
 #include "net/transparent.h"
 #include "rig.h"
 

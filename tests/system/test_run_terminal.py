@@ -115,6 +115,7 @@ def test_the_job_follows_a_command_that_another_stops_and_ends(shell):
     shell.expect("Killed")
 
 
+@pytest.mark.peers
 def test_a_shell_inside_has_job_control(shell):
     shell.type("PS1='inner>' sheaf run --allow 192.0.2.0/24 bash --norc -i\n")
     assert "job control" not in shell.expect("inner>")

@@ -2,7 +2,7 @@ sheaf-gateway(1)
 
 # NAME
 
-sheaf-gateway - be the way out for virtual machines and other guests
+sheaf-gateway - give virtual machines and other guests a network, without root
 
 # SYNOPSIS
 
@@ -10,52 +10,71 @@ sheaf-gateway - be the way out for virtual machines and other guests
 
 # DESCRIPTION
 
-It serves the network of *sheaf-run*(1) on each link, and to each frontend of a
-listening ring, until a signal. Guests configure themselves by DHCP and router
-advertisements. They are 10.0.2.100, 10.0.2.101 and so on, in the order of their
-links, and all have the same rules. If the host's addresses, routes or resolvers
-overlap 10.0.2.0/24 or fd00::/64, they get another network, and a line on stderr
-names it.
+*sheaf gateway* gives its guests the network of *sheaf-run*(1): NAT over the
+host's sockets, DNS, port forwarding and an optional allowlist. Each link is one
+guest, and so is each frontend of a listening ring. It runs until it gets
+SIGINT, SIGTERM or SIGHUP.
+
+Guests configure themselves by DHCP and router advertisements. They get the
+addresses 10.0.2.100, 10.0.2.101 and so on, in the order of their links, and the
+same rules apply to all of them. If the host's addresses, routes or name servers
+overlap 10.0.2.0/24 or fd00::/64, the guests get another network, and a line on
+stderr names it.
 
 # OPTIONS
 
 *--link* _SPEC_
-	A link to serve, without *addr* and *gw*; up to 16. See *sheaf-link*(7).
+	Serve a guest on this link, which you give without *addr* and *gw*. There can
+	be up to 16 links. See *sheaf-link*(7).
 
 *--guest-to-guest*
-	Let the guests reach each other. Rules and the log do not apply to that.
+	Let the guests reach each other. The rules and the log do not apply to that
+	traffic.
 
 *-p*, *--publish* [_ADDR_:]_HOSTPORT_:[_GUEST_:]_PORT_[/udp]
-	As for *sheaf-run*(1). It leads to the first guest, unless _GUEST_ names
-	another by its address. The usual addresses name the same guests when the
-	network has moved by itself.
+	Forward a host port, as in *sheaf-run*(1). It goes to the first guest, unless
+	_GUEST_ gives the address of another. If Sheaf has chosen another network,
+	the usual addresses still name the same guests.
 
 *--cidr* _CIDR_
-	As for *sheaf-run*(1). Give it if guests have fixed addresses, or outlive the
-	gateway. The last guest is the host before the broadcast address.
+	Set the guests' network, as in *sheaf-run*(1). Give it if guests have static
+	addresses, or keep running while the gateway restarts. The last guest has the
+	address before the broadcast address.
 
 *--mtu* _N_
-	1280 to 65520, for links without an *mtu* of their own.
+	Set the MTU of links that have no *mtu* of their own, from 1280 to 65520.
 
 *--host-port*, *--allow*, *--allow-file*, *--log*, *--pcap*, *--api-socket*
-	As for *sheaf-run*(1).
+	These work as in *sheaf-run*(1).
 
 *-h*, *--help*
-	List the options.
+	Show the options.
+
+# STOPPING
+
+After a signal, the gateway passes on what has arrived for its guests, for up to
+3 seconds, and then resets their connections.
+
+What it has acknowledged to a guest is still delivered, however late the peer
+reads it. A process named *sheaf-linger* stays behind for that, and holds no link
+or listening port.
+
+In two cases the gateway itself waits longer, and says so. One is while a guest
+has not taken a stream that has arrived with its end. The other is as the first
+process of a container, where *sheaf-linger* could not survive. A second signal
+gives up either wait.
 
 # EXIT STATUS
 
-SIGINT, SIGTERM and SIGHUP end it with 0, and its guests' connections are reset.
-What it had acknowledged to a guest is still delivered, however late the reader
-is: a process named *sheaf-linger* stays behind for that, and holds no link or
-listening port. What had come for a guest is passed on for up to 3 seconds.
+*0*
+	A signal ended it.
 
-The gateway itself goes on for longer, and says so, while a guest has not taken a
-stream that has come with its end. As the first process of a container, it also
-waits in place of *sheaf-linger*. Another signal gives up either wait.
+*1*
+	It cannot start, bytes were lost, or a capture is incomplete. A line on
+	stderr says which.
 
-The status is 1, with a line on stderr, if such bytes were lost, if a capture is
-incomplete, or if it cannot start. It is 2 for wrong usage.
+*2*
+	The usage is wrong.
 
 # NOTES
 

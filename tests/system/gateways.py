@@ -65,12 +65,12 @@ class Run(Sheaf):
         return self.child("sheaf-gateway")
 
     @property
-    def keeper_pid(self):
+    def subreaper_pid(self):
         return self.child("run-keeper")
 
     @property
     def command_pid(self):
-        return children_of(self.keeper_pid)[0]
+        return children_of(self.subreaper_pid)[0]
 
     def descriptors(self):
         """How many the gateway has open."""

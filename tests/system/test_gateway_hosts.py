@@ -307,7 +307,7 @@ def wait_for_sleep(guest):
     """Until the subreaper has slept for longer than its polling interval."""
 
     def count_wakeups():
-        status = Path(f"/proc/{guest.keeper_pid}/status").read_text()
+        status = Path(f"/proc/{guest.subreaper_pid}/status").read_text()
         return re.search(r"voluntary_ctxt_switches:.*", status)[0]
 
     def sleeps():

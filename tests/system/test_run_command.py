@@ -98,7 +98,7 @@ VICTIMS = {
     "every sheaf": (-9, ""),
     "command": (-9, ""),
     "gateway": (1, line("the gateway died, so the command was ended")),
-    "keeper": (1, line("run-keeper, was killed")),
+    "subreaper": (1, line("run-keeper, was killed")),
 }
 
 
@@ -133,8 +133,8 @@ def test_a_command_that_ignores_the_gateways_death_is_killed(site):
 
 def test_the_callers_other_children_are_spared(site):
     guest = site.guest(prefix=["sh", "-c", 'sleep 100 & exec "$@"', "sh"])
-    os.kill(guest.keeper_pid, signal.SIGKILL)
-    guest.finish(*VICTIMS["keeper"])
+    os.kill(guest.subreaper_pid, signal.SIGKILL)
+    guest.finish(*VICTIMS["subreaper"])
     assert list(site.processes().values()) == ["sleep"]
 
 

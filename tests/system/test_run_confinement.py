@@ -1,4 +1,4 @@
-"""The gateway's guards, each tried on our own gateway. tests/cli/test_confine.c tries
+"""The gateway's guards, each tried on our own gateway. tests/sandbox/test_confine.c tries
 the filter and the files from the inside."""
 
 import json
@@ -66,7 +66,7 @@ def test_a_guest_cannot_get_into_sheafs_processes(site, who, nesting):
         "", command, login=getattr(site, who), stdin=subprocess.PIPE
     ).wait_for("ready")
     ours = [run.process.pid, run.gateway_pid, *children_of(run.gateway_pid)]
-    pids = [*ours, run.keeper_pid, run.command_pid]
+    pids = [*ours, run.subreaper_pid, run.command_pid]
     run.write(" ".join(str(inner_pid(pid)) for pid in pids).encode())
     run.end_input()
     *others, itself = run.finish().splitlines()[1:]
@@ -144,7 +144,7 @@ def test_it_does_not_run_half_confined(site):
     assert not (site.home / "ran").exists()
 
 
-def test_it_does_not_go_on_without_its_valet(site):
+def test_it_does_not_go_on_without_its_file_helper(site):
     guest = site.guest()
     os.kill(children_of(guest.gateway_pid)[0], signal.SIGKILL)
     asking = guest.inside.spawn(["getent", "hosts", "a.test"])

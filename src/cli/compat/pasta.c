@@ -330,7 +330,7 @@ enum parse_result pasta_parse(int count, char **words, struct daemon_options *op
          .given = &network->lacks_advertisements},
 
         {.help =
-             "Port forwarding. SPEC is [ADDR[%INTERFACE]/]PORTS[:PORTS][,...][,~PORTS] or none:"},
+             "Port forwarding, with [ADDR[%INTERFACE]/]PORTS[:PORTS][,...][,~PORTS] or none:"},
         {'t', "tcp-ports", "SPEC", "Forward these TCP ports of the host to the guest.",
          .read = read_ports, .is_late = true},
         {'u', "udp-ports", "SPEC", "Forward these UDP ports of the host to the guest.",

@@ -14,10 +14,10 @@ _Static_assert(FILE_HELPER_SOCKETS_MAX > LINKS_MAX, "every link and the API may 
 
 static const char network_help[] =
     "\n"
-    "The guest has the addresses 10.0.2.100/24 and fd00::100/64. Its gateway's end in\n"
-    "2, and its DNS server's in 3. If the host uses one of these networks, Sheaf\n"
-    "chooses another. You can repeat --cidr, -p, --host-port, --allow and\n"
-    "--allow-file.\n";
+    "The guest has the addresses 10.0.2.100/24 and fd00::100/64. The gateway's\n"
+    "addresses end in 2, and the DNS server's in 3. If the host uses one of these\n"
+    "networks, Sheaf chooses another. You can repeat --cidr, -p, --host-port, --allow\n"
+    "and --allow-file.\n";
 
 struct parser {
     struct gateway_options *options;

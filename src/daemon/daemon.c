@@ -68,7 +68,7 @@ static int watch(struct daemon *daemon, int fd, sheaf_watch_handler *handler,
     if (result == -EPERM)
         return error_set(error, result,
                          "the exit descriptor is a file, which never hangs up; pass a pipe");
-    return result < 0 ? process_explain_limit(error, result, "the gateway") : 0;
+    return result < 0 ? error_out_of_resources(error, result, "start the gateway") : 0;
 }
 
 static int catch_signals(struct daemon *daemon, struct sheaf_error *error)
@@ -309,7 +309,9 @@ enum status daemon_main(const struct daemon_options *options)
 
 enum status daemon_main_supervised(const struct daemon_options *options, int channel)
 {
-    process_block_signals();
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
     prctl(PR_SET_NAME, "sheaf-gateway");
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);

@@ -112,7 +112,7 @@ static int open_loop(struct gateway_process *process, struct sheaf_error *error)
         process->captures = captures_new(process->loop);
         result = process->captures ? stat_server_new(process->loop, &process->stat) : -ENOMEM;
     }
-    return result < 0 ? process_explain_limit(error, result, "the gateway") : 0;
+    return result < 0 ? error_out_of_resources(error, result, "start the gateway") : 0;
 }
 
 static int open_gateway(struct gateway_process *process, const struct daemon_options *options,

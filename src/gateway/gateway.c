@@ -118,12 +118,6 @@ static int check_outbound(struct gateway *gateway, enum family family, struct sh
     return 0;
 }
 
-static int explain(struct sheaf_error *error, int result)
-{
-    return error_set(error, result, "cannot start the gateway: %s; check the limits in 'ulimit -a'",
-                     strerror(-result));
-}
-
 static int start(struct gateway *gateway, struct sheaf_error *error)
 {
     int result = entropy_fill(&gateway->secret, sizeof gateway->secret);
@@ -144,7 +138,7 @@ static int start(struct gateway *gateway, struct sheaf_error *error)
     if (!result)
         result = ports_new(gateway, &gateway->ports);
     if (result < 0)
-        return explain(error, result);
+        return error_out_of_resources(error, result, "start the gateway");
     for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
         result = check_outbound(gateway, family, error);
     return result;
@@ -157,7 +151,7 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
         return error_set(error, -EINVAL, "a gateway serves 1 to %d guests", GUESTS_MAX);
     struct gateway *made = calloc(1, sizeof *made);
     if (!made)
-        return explain(error, -ENOMEM);
+        return error_out_of_resources(error, -ENOMEM, "start the gateway");
     made->loop = loop;
     made->settings = *settings;
     made->ephemeral_ports = host_ephemeral_ports();

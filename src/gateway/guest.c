@@ -17,12 +17,6 @@
 /* About the longest that one connection's work takes. */
 #define TIME_SLICE (250 * MICROSECOND)
 
-static int explain(struct sheaf_error *error, int result)
-{
-    return error_set(error, result, "cannot serve a guest: %s; check the limits in 'ulimit -a'",
-                     strerror(-result));
-}
-
 /* Work that the slice does not reach comes first in the next one. */
 static void run_slice(struct deferred_work *slice)
 {
@@ -48,7 +42,7 @@ int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
     const int result = made ? sheaf_loop_new_stack(gateway->loop, &options, &made->stack) : -ENOMEM;
     if (result < 0) {
         free(made);
-        return explain(error, result);
+        return error_out_of_resources(error, result, "serve a guest");
     }
     stack_let_buffers_move(made->stack);
     made->gateway = gateway;
@@ -78,7 +72,7 @@ int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error
     if (!result && guest->gateway->settings.guest_to_guest)
         result = guest_to_guest_new(guest, &guest->guest_to_guest);
     if (result < 0)
-        return explain(error, result);
+        return error_out_of_resources(error, result, "serve a guest");
     guest->gateway->guests[guest->number] = guest;
     ports_follow_guest(guest->gateway->ports, guest->number);
     return 0;

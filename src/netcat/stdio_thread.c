@@ -122,8 +122,7 @@ struct stdio_thread *stdio_thread_new(struct session *session, int fd)
     if (result == 0)
         return thread;
     stdio_thread_free(thread);
-    fail_with(&session->error, "cannot start a thread: %s; check the limits in 'ulimit -a'",
-              strerror(-result));
+    error_out_of_resources(&session->error, result, "start a thread");
     return NULL;
 }
 

@@ -164,8 +164,8 @@ int interface_allow_ping_and_low_ports(struct sheaf_error *error)
         result = small_file_write(ping_groups, own_group);
     if (result < 0)
         return error_set(error, result,
-                         "the command can neither ping nor bind low ports: %s; mount /proc/sys "
-                         "writable to let it",
+                         "the command cannot ping or bind ports below 1024: %s; mount /proc/sys "
+                         "writable to allow that",
                          strerror(-result));
     return 0;
 }

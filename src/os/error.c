@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "os/printable.h"
 
@@ -19,6 +20,12 @@ int error_set(struct sheaf_error *error, int result, const char *format, ...)
     set_text(error, format, arguments);
     va_end(arguments);
     return result;
+}
+
+int error_out_of_resources(struct sheaf_error *error, int result, const char *action)
+{
+    return error_set(error, result, "cannot %s: %s; check the limits in 'ulimit -a'", action,
+                     strerror(-result));
 }
 
 bool fail_with(struct sheaf_error *error, const char *format, ...)

@@ -6,13 +6,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "process/process_tree.h"
-
 int control_fork(struct child *child, struct sheaf_error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-        return process_explain_limit(error, -errno, "a process");
+        return error_out_of_resources(error, -errno, "start a process");
     const pid_t pid = fork();
     const int cause = errno;
     *child = (struct child){.pid = pid < 0 ? 0 : pid, .channel = ends[pid == 0]};
@@ -94,6 +92,6 @@ int control_await_ready(int channel, const char *sender, struct control_payload 
     descriptors_close(&received);
     if (message.kind == CONTROL_ERROR)
         return error_set(error, -EIO, "%s", message.error.text);
-    return error_set(error, -EPIPE, "%s ended while it started; check 'ulimit -a' and dmesg",
+    return error_set(error, -EPIPE, "%s died while it was starting; check 'ulimit -a' and dmesg",
                      sender);
 }

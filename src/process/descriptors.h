@@ -1,17 +1,17 @@
-/* The descriptors of a process that serves in the background. */
+/* This module closes the descriptors that a background process should not hold. */
 #ifndef PROCESS_DESCRIPTORS_H
 #define PROCESS_DESCRIPTORS_H
 
 /*
- * Lets go of all that the caller passed to us but stderr, so that a pipe ends when its real user
- * closes it. Our own are told apart by closing on exec.
+ * Closes all that the process inherited, except stderr, so that a pipe ends when its real user
+ * closes it. Descriptors that close on exec are taken to be the process's own, and stay.
  */
 void descriptors_drop_inherited(void);
 
-/* Closes every one but these two. */
+/* Closes every descriptor but these two, which may be the same. */
 void descriptors_keep_only(int one, int other);
 
-/* To the hard limit. */
+/* Raises RLIMIT_NOFILE to its hard limit. */
 void descriptors_raise_limit(void);
 
 #endif

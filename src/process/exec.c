@@ -1,4 +1,3 @@
-/* Runs the user's program in place of this one. */
 #include "process/exec.h"
 
 #include <errno.h>

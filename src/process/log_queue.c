@@ -16,7 +16,7 @@
 #include "base/util.h"
 
 #define WAITING_MAX (256 * KIB)
-#define LAST_LINE_SIZE 128 /* is kept free, to tell of lines that were dropped */
+#define LAST_LINE_SIZE 128 /* is kept free, to report lines that were dropped */
 #define LAST_WAIT_MILLISECONDS 1000
 
 /* If stderr has failed, the lines are discarded. `timeout` is in milliseconds. */
@@ -75,9 +75,9 @@ static void enlarge_pipe(size_t length)
 void log_queue_close(struct log_queue *queue)
 {
     if (queue->dropped)
-        queue->length += (size_t)snprintf(queue->waiting + queue->length, LAST_LINE_SIZE,
-                                          "sheaf: %zu lines were dropped, as stderr took nothing\n",
-                                          queue->dropped);
+        queue->length += (size_t)snprintf(
+            queue->waiting + queue->length, LAST_LINE_SIZE,
+            "sheaf: %zu lines were dropped, because stderr was not read\n", queue->dropped);
     if (queue->length)
         write_lines(queue, 0);
     if (queue->length) {

@@ -81,16 +81,3 @@ void process_kill_other_userns(void)
     while (kill_children(true))
         continue;
 }
-
-void process_block_signals(void)
-{
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-}
-
-int process_explain_limit(struct sheaf_error *error, int result, const char *what)
-{
-    return error_set(error, result, "cannot start %s: %s; check the limits in 'ulimit -a'", what,
-                     strerror(-result));
-}

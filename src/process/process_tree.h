@@ -2,8 +2,6 @@
 #ifndef PROCESS_PROCESS_TREE_H
 #define PROCESS_PROCESS_TREE_H
 
-#include "os/error.h"
-
 /* How far up the nearest process of that name is: 1 for the parent, 0 if /proc shows none. */
 unsigned process_find_ancestor(const char *name);
 
@@ -15,11 +13,5 @@ void process_kill_descendants(void);
 
 /* The same, but only for children in another user namespace, and their descendants. */
 void process_kill_other_userns(void);
-
-/* Blocks every signal that can be blocked. */
-void process_block_signals(void);
-
-/* Explains that `what` cannot start, for a negated errno that a limit causes. Returns `result`. */
-int process_explain_limit(struct sheaf_error *error, int result, const char *what);
 
 #endif

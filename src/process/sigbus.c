@@ -1,4 +1,3 @@
-/* The SIGBUS handler that asks the guards about a fault. */
 #include "process/sigbus.h"
 
 #include <errno.h>

@@ -1,10 +1,10 @@
-/* Keeps the command alive when a guest's memory shrinks under it. */
+/* This module keeps the process alive when a guest truncates the memory that it has shared. */
 #ifndef PROCESS_SIGBUS_H
 #define PROCESS_SIGBUS_H
 
 #include <sheaf/host.h>
 
-/* Catches SIGBUS, and lets the loop's links take such memory. For one loop of a process. */
+/* Catches SIGBUS, so that the loop's links may map such memory. Call it for only one loop. */
 void sigbus_protect_links(struct sheaf_loop *loop);
 
 #endif

@@ -24,7 +24,6 @@
 #include "base/util.h"
 #include "os/small_file.h"
 #include "process/log.h"
-#include "process/process_tree.h"
 #include "sandbox/path_watch.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
@@ -264,5 +263,5 @@ int bind_mounts_init(struct bind_mounts *mounts, struct sheaf_loop *loop,
                              paths[i], strerror(-result));
     }
     const int result = start_watching(mounts);
-    return result < 0 ? process_explain_limit(error, result, "the command") : 0;
+    return result < 0 ? error_out_of_resources(error, result, "start the command") : 0;
 }

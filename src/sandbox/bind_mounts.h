@@ -1,5 +1,5 @@
 /*
- * This module makes the bind mounts that lead a sandboxed command's name lookups to the gateway,
+ * This module makes the bind mounts that send a sandboxed command's name lookups to the gateway,
  * and that keep it from changing the gateway's files.
  */
 #ifndef SANDBOX_BIND_MOUNTS_H

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -14,7 +15,6 @@
 #include "base/util.h"
 #include "gateway/gateway.h"
 #include "process/descriptors.h"
-#include "process/process_tree.h"
 #include "sandbox/confine.h"
 
 #define COPY_SIZE_MAX MIB
@@ -67,7 +67,9 @@ static void linger(int old_channel)
 
 static _Noreturn void serve(const struct file_helper *helper, int channel)
 {
-    process_block_signals();
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
     prctl(PR_SET_DUMPABLE, 0UL);
     prctl(PR_SET_NAME, FILE_HELPER_NAME);
     descriptors_keep_only(channel, helper->resolv_conf);
@@ -102,7 +104,7 @@ int file_helper_start(struct file_helper *helper, struct sheaf_error *error)
         helper->resolv_conf >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
     const pid_t pid = is_ready ? fork() : -1;
     if (pid < 0)
-        return process_explain_limit(error, -errno, "the gateway");
+        return error_out_of_resources(error, -errno, "start the gateway");
     if (pid == 0)
         serve(helper, ends[1]);
     close(ends[1]);

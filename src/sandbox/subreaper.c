@@ -158,7 +158,7 @@ static int open_loop(struct subreaper *subreaper, struct sheaf_error *error)
         result = sheaf_watch_new(loop, children, SHEAF_READABLE, on_sigchld, subreaper, &unused);
     if (!result)
         result = sheaf_timer_new(loop, on_kill_timer, subreaper, &subreaper->kill_timer);
-    return result < 0 ? process_explain_limit(error, result, "the command") : 0;
+    return result < 0 ? error_out_of_resources(error, result, "start the command") : 0;
 }
 
 static int start(struct subreaper *subreaper, const struct sandbox_options *options,
@@ -193,7 +193,9 @@ _Noreturn void subreaper_main(int channel, const struct sandbox_options *options
 {
     struct subreaper subreaper = {.channel = channel, .supervisor = getppid(), .job = getpgrp()};
     struct sheaf_error error;
-    process_block_signals();
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
     prctl(PR_SET_NAME, SUBREAPER_NAME);
     const int result = start(&subreaper, options, inherited, &error);
     if (result < 0)

@@ -73,7 +73,7 @@ static int start_command(struct supervisor *supervisor, struct sheaf_error *erro
     sigprocmask(SIG_SETMASK, &all, NULL);
     supervisor->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
     if (supervisor->signals < 0)
-        return process_explain_limit(error, -errno, "the command");
+        return error_out_of_resources(error, -errno, "start the command");
     control_send_ready(supervisor->subreaper.channel, NULL);
     descriptors_drop_inherited();
     return 0;

@@ -147,8 +147,7 @@ enum status session_begin(struct session *session, size_t memory_limit)
     if (result == 0)
         result = start_monitoring(session);
     if (result < 0) {
-        fail_with(&session->error, "cannot start: %s; check the limits in 'ulimit -a'",
-                  strerror(-result));
+        error_out_of_resources(&session->error, result, "start");
         return STATUS_FAILED;
     }
     sigbus_protect_links(session->loop);

@@ -5,10 +5,13 @@ import json
 import os
 import re
 import signal
+import socket
+import struct
 import subprocess
 from pathlib import Path
 
 import pytest
+from drop_ins import listen
 from gateways import API_CLIENT, call_api
 from harness import line
 from lab import children_of, inner_pid
@@ -114,15 +117,20 @@ def test_a_forbidden_call_is_named(site):
     guest.finish(1, line("confinement forbids the system call") + line("gateway died"))
 
 
-def lacking(call, error):
-    """A prefix that makes a system call fail, as on a kernel without it."""
+def lacking(call, error, arguments=()):
+    """A prefix that makes a system call fail, as on a kernel without it.
+
+    `arguments` are pairs of an index and a value, which the call must have to fail.
+    """
+    equal = b"".join(struct.pack("IIQQ", at, 4, value, 0) for at, value in arguments)
     script = f"""
 import ctypes, errno, os, sys
 seccomp = ctypes.CDLL("libseccomp.so.2")
 seccomp.seccomp_init.restype = ctypes.c_void_p
 rules = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
 call = seccomp.seccomp_syscall_resolve_name(b"{call}")
-seccomp.seccomp_rule_add(rules, 0x50000 | errno.{error}, call, 0)
+action = 0x50000 | errno.{error}
+seccomp.seccomp_rule_add_array(rules, action, call, {len(arguments)}, {equal!r})
 seccomp.seccomp_load(rules)
 os.execv(sys.argv[1], sys.argv[1:])
 """
@@ -136,6 +144,17 @@ def test_it_needs_no_landlock(site, error):
         guest = site.guest(prefix=lacking("landlock_create_ruleset", error))
         assert lookup(guest, "www.test") == [SERVER]
         guest.finish()
+
+
+def test_without_sock_diag_a_possible_loss_is_reported(site):
+    sock_diag = [(0, socket.AF_NETLINK), (2, 4)]
+    prefix = lacking("socket", "EPROTONOSUPPORT", sock_diag)
+    site.run("", "true", prefix=prefix).finish()
+    guest = site.guest(prefix=prefix)
+    with listen(site.outside, SERVER) as server, guest.inside.socket() as client:
+        client.connect(server.getsockname())
+        said = line("cannot list the guest's sockets.*CONFIG_INET_DIAG")
+        guest.finish(1, said + line("failed to deliver"))
 
 
 def test_it_does_not_run_half_confined(site):

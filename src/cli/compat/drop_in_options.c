@@ -80,5 +80,6 @@ bool drop_in_set_path(struct target *target, const char *folder, const char *pat
 {
     const int length = snprintf(target->path, sizeof target->path, "%s%s", folder, path);
     return (*path && length < (int)sizeof target->path) ||
-           fail_with(error, "the namespace's path is empty or too long; give its real one");
+           fail_with(error,
+                     "the namespace's path is empty or too long; give one like /run/netns/NAME");
 }

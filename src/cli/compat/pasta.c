@@ -329,9 +329,10 @@ enum parse_result pasta_parse(int count, char **words, struct daemon_options *op
         {0, "no-ra", NULL, "Send no router advertisements.",
          .given = &network->lacks_advertisements},
 
-        {.help =
-             "Port forwarding, with [ADDR[%INTERFACE]/]PORTS[:PORTS][,...][,~PORTS] or none:"},
-        {'t', "tcp-ports", "SPEC", "Forward these TCP ports of the host to the guest.",
+        {.help = "Port forwarding:"},
+        {'t', "tcp-ports", "SPEC",
+         "Forward these TCP ports of the host to the guest. SPEC is "
+         "[ADDR[%INTERFACE]/]PORTS[:PORTS][,...][,~PORTS] or none.",
          .read = read_ports, .is_late = true},
         {'u', "udp-ports", "SPEC", "Forward these UDP ports of the host to the guest.",
          .read = read_ports, .is_late = true},

@@ -120,7 +120,7 @@ static const char *expand(struct expansion *expansion, const char *spec, struct 
         return "its address is not numeric; give one like 127.0.0.1/8080, or none for all";
     const char *fault = read_items(expansion, list, false);
     if (!fault && !expansion->has_ports)
-        return "Sheaf publishes only the ports that are named; list them";
+        return "Sheaf forwards only the ports that are named; list them";
     if (!fault)
         fault = read_items(expansion, list, true);
     return fault ? fault : add_ranges(expansion);

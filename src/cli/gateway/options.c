@@ -88,7 +88,8 @@ static bool read_path(const struct given_option *given, const char **path)
 {
     struct daemon_options *daemon = &options_of(given)->daemon;
     if (*path || !given->value[0])
-        return fail_with(given->error, "--%s takes one path; give it once, and not empty",
+        return fail_with(given->error,
+                         "--%s takes one path; give the option once, with a path that is not empty",
                          given->option->name);
     *path = daemon->files[daemon->file_count++] = given->value;
     return true;

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <jansson.h>
 
+#include "gateway/ports/port.h"
+
 static bool is_port(json_int_t number)
 {
     return number >= 1 && number <= UINT16_MAX;
@@ -103,26 +105,29 @@ char *request_refuse(const struct sheaf_error *error)
     return reply("error", json_pack("{ss}", "desc", error->text));
 }
 
-static bool add_entry(void *entries, int64_t id, const struct port_mapping *mapping,
-                      const char *guest)
+static json_t *describe(const struct port *port)
 {
+    const struct port_mapping *mapping = &port->mapping;
     char text[SHEAF_ADDRESS_TEXT_SIZE];
+    char guest[SHEAF_ADDRESS_TEXT_SIZE];
     const char *host =
         mapping->on_loopback ? "localhost" : sheaf_address_format(&mapping->address, text);
-    return !json_array_append_new(entries,
-                                  json_pack("{sI ss ss si ss si}", "id", (json_int_t)id, "proto",
-                                            mapping->udp ? "udp" : "tcp", "host_addr", host,
-                                            "host_port", mapping->host_port, "guest_addr", guest,
-                                            "guest_port", mapping->guest_port));
+    network_name_guest(&port->ports->gateway->settings.network, mapping->guest_number, guest);
+    return json_pack("{sI ss ss si ss si}", "id", (json_int_t)port->id, "proto",
+                     mapping->udp ? "udp" : "tcp", "host_addr", host, "host_port",
+                     mapping->host_port, "guest_addr", guest, "guest_port", mapping->guest_port);
 }
 
 static json_t *list_entries(const struct ports *ports)
 {
     json_t *entries = json_array();
-    if (ports_each(ports, add_entry, entries))
-        return entries;
-    json_decref(entries);
-    return NULL;
+    LIST_EACH (node, &ports->all) {
+        if (json_array_append_new(entries, describe(CONTAINER_OF(node, struct port, node))) < 0) {
+            json_decref(entries);
+            return NULL;
+        }
+    }
+    return entries;
 }
 
 char *request_execute(const struct request *request, enum api_dialect dialect, struct ports *ports)

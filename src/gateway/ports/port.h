@@ -25,7 +25,7 @@ struct port {
 
 struct ports {
     struct gateway *gateway;
-    struct list all;
+    struct list all; /* the oldest first */
     struct host_observer observer;
     size_t count;
     size_t sockets;

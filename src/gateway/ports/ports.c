@@ -92,21 +92,6 @@ bool ports_remove(struct ports *ports, int64_t id)
     return false;
 }
 
-bool ports_each(const struct ports *ports,
-                bool (*visit)(void *context, int64_t id, const struct port_mapping *mapping,
-                              const char *guest),
-                void *context)
-{
-    char guest[SHEAF_ADDRESS_TEXT_SIZE];
-    LIST_EACH (node, &ports->all) {
-        const struct port *port = CONTAINER_OF(node, struct port, node);
-        network_name_guest(&ports->gateway->settings.network, port->mapping.guest_number, guest);
-        if (!visit(context, port->id, &port->mapping, guest))
-            return false;
-    }
-    return true;
-}
-
 void ports_follow_guest(struct ports *ports, unsigned number)
 {
     LIST_EACH (node, &ports->all) {

@@ -24,10 +24,4 @@ int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,
 /* False for an unknown id. Connections that were accepted go on. */
 bool ports_remove(struct ports *ports, int64_t id);
 
-/* Visits the ports, the oldest first, until `visit` returns false. */
-bool ports_each(const struct ports *ports,
-                bool (*visit)(void *context, int64_t id, const struct port_mapping *mapping,
-                              const char *guest),
-                void *context);
-
 #endif

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 
 #include "config/number.h"
 #include "config/text.h"

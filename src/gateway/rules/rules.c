@@ -146,11 +146,6 @@ static int lack_memory(struct sheaf_error *error)
     return error_set(error, -ENOMEM, "out of memory for rules; give fewer rules");
 }
 
-void rules_allow_nothing_else(struct rules *rules)
-{
-    rules->restricting = true;
-}
-
 void rules_exclude(struct rules *rules, const struct subnet *subnet)
 {
     rules->guests.subnets[family_of(&subnet->guest)] = *subnet;
@@ -177,7 +172,7 @@ int rules_allow(struct rules *rules, const char *text, struct sheaf_error *error
                          "bad rule '%.80s': no rule applies in the guest's own network; use "
                          "--host-port PORT to reach the host, or move the guest with --cidr",
                          text);
-    rules_allow_nothing_else(rules);
+    rules->restricting = true;
     struct destination *destination = rule.name[0]
                                           ? find_name(rules, rule.name)
                                           : find_network(rules, &rule.network, rule.prefix_length);
@@ -215,7 +210,7 @@ int rules_allow_file(struct rules *rules, const char *path, struct sheaf_error *
     FILE *file = fopen(path, "re");
     if (!file)
         return explain_unreadable(error, path, errno);
-    rules_allow_nothing_else(rules);
+    rules->restricting = true;
     const int result = text_read_file(file, allow_line, rules, &number, &cause);
     (void)fclose(file);
     if (result < 0 && !number)

@@ -15,9 +15,6 @@ struct rules *rules_new(void);
 /* Accepts NULL. */
 void rules_free(struct rules *rules);
 
-/* From now on, everything that no rule allows is refused. */
-void rules_allow_nothing_else(struct rules *rules);
-
 /* From now on, a rule that lies wholly in this subnet of the guests' is an error. */
 void rules_exclude(struct rules *rules, const struct subnet *subnet);
 

@@ -5,7 +5,6 @@
 #include <errno.h>
 
 #include "gateway/tcp/relay.h"
-#include "gateway/tcp/relays.h"
 
 #define DRAIN_WINDOW (256 * KIB)
 

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "gateway/udp/state.h"
-#include "wire/prefix.h"
 
 static bool is_any(const struct sheaf_address *address)
 {

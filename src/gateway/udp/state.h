@@ -20,9 +20,6 @@
 #include "gateway/udp/nat.h"
 #include "netlink/host_routes.h"
 
-/* For all guests together: Linux has 28,232 ephemeral ports, and the host needs some itself. */
-#define HOST_PORTS_MAX 16384
-
 #define UDP_FLOWS_MAX 16384 /* outbound flows of each guest, and as many inbound */
 
 /*

@@ -4,6 +4,9 @@
 
 #include "gateway/udp/state.h"
 
+/* For all guests together: Linux has 28,232 ephemeral ports, and the host needs some itself. */
+#define HOST_PORTS_MAX 16384
+
 uint32_t nat_hash(const struct nat_table *table, const void *nat, const struct sheaf_endpoint *one,
                   const struct sheaf_endpoint *other)
 {

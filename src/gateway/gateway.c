@@ -18,7 +18,7 @@
 #include "gateway/host_changes.h"
 #include "gateway/policy/flow_log.h"
 #include "gateway/ports/api.h"
-#include "gateway/ports/ports.h"
+#include "gateway/ports/port_table.h"
 #include "gateway/udp/nat.h"
 #include "os/entropy.h"
 

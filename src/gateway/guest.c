@@ -10,8 +10,8 @@
 #include "gateway/guest_to_guest.h"
 #include "gateway/link_addresses.h"
 #include "gateway/policy/policy.h"
-#include "gateway/ports/ports.h"
-#include "gateway/tcp/relays.h"
+#include "gateway/ports/port_table.h"
+#include "gateway/tcp/relay_table.h"
 #include "gateway/udp/nat.h"
 
 /* About the longest that one connection's work takes. */

@@ -2,7 +2,7 @@
 #ifndef GATEWAY_PORTS_API_REQUEST_H
 #define GATEWAY_PORTS_API_REQUEST_H
 
-#include "gateway/ports/ports.h"
+#include "gateway/ports/port_table.h"
 
 #define REQUEST_SIZE_MAX 4096
 

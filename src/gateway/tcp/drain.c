@@ -5,7 +5,7 @@
 #include "api/links.h"
 #include "gateway/policy/flow_log.h"
 #include "gateway/tcp/relay.h"
-#include "gateway/tcp/relays.h"
+#include "gateway/tcp/relay_table.h"
 
 /* Visits the relays of all guests, starting with NULL. Returns NULL after the last. */
 static struct relay *next_relay(const struct gateway *gateway, const struct relay *relay)

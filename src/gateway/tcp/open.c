@@ -8,7 +8,7 @@
 #include "gateway/family_probe.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/tcp/relay.h"
-#include "gateway/tcp/relays.h"
+#include "gateway/tcp/relay_table.h"
 
 /* The error that the guest sees. A failure of the gateway itself appears as a refusal. */
 static int error_for_guest(int error)

@@ -1,6 +1,6 @@
 /* Relays each of a guest's TCP connections through one socket on the host. */
-#ifndef GATEWAY_TCP_RELAYS_H
-#define GATEWAY_TCP_RELAYS_H
+#ifndef GATEWAY_TCP_RELAY_TABLE_H
+#define GATEWAY_TCP_RELAY_TABLE_H
 
 #include "gateway/guest.h"
 

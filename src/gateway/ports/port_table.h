@@ -1,6 +1,6 @@
 /* Keeps the table of published ports, which forward the host's clients to a guest. */
-#ifndef GATEWAY_PORTS_PORTS_H
-#define GATEWAY_PORTS_PORTS_H
+#ifndef GATEWAY_PORTS_PORT_TABLE_H
+#define GATEWAY_PORTS_PORT_TABLE_H
 
 #include "gateway/guest.h"
 #include "gateway/port_mapping.h"

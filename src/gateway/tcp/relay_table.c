@@ -1,4 +1,4 @@
-#include "gateway/tcp/relays.h"
+#include "gateway/tcp/relay_table.h"
 
 #include <errno.h>
 #include <stdlib.h>

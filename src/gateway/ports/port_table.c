@@ -1,10 +1,10 @@
-#include "gateway/ports/ports.h"
+#include "gateway/ports/port_table.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gateway/ports/port.h"
+#include "gateway/ports/published_port.h"
 
 static void port_free(struct port *port)
 {

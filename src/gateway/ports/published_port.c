@@ -1,4 +1,4 @@
-#include "gateway/ports/port.h"
+#include "gateway/ports/published_port.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -7,7 +7,7 @@
 #include "gateway/autoconf/server.h"
 #include "gateway/host/socket.h"
 #include "gateway/policy/policy.h"
-#include "gateway/tcp/relays.h"
+#include "gateway/tcp/relay_table.h"
 #include "gateway/udp/nat.h"
 
 static void take_spare(struct ports *ports)

@@ -1,10 +1,10 @@
 /* Binds the host sockets of one published port, and passes their clients to the guest. */
-#ifndef GATEWAY_PORTS_PORT_H
-#define GATEWAY_PORTS_PORT_H
+#ifndef GATEWAY_PORTS_PUBLISHED_PORT_H
+#define GATEWAY_PORTS_PUBLISHED_PORT_H
 
 #include "gateway/host/network_monitor.h"
 #include "gateway/ports/acceptor.h"
-#include "gateway/ports/ports.h"
+#include "gateway/ports/port_table.h"
 
 /* A port's socket of one family, or of both. */
 struct port_socket {

@@ -1,6 +1,7 @@
 #include "process/process_tree.h"
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

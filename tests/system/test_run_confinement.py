@@ -1,5 +1,5 @@
-"""The gateway's guards, each tried on our own gateway. tests/sandbox/test_confine.c tries
-the filter and the files from the inside."""
+"""The gateway's guards, each tried on our own gateway. The seccomp filter and file
+access are tried from the inside by tests/sandbox/test_confine.c."""
 
 import json
 import os

@@ -1,6 +1,6 @@
 /*
- * Frames, offload fields, stalls and clock steps against a bridge and a router. Each record of the
- * input is a port with options, a segment size, a length and that many bytes.
+ * Fuzzes a bridge and a router with frames, offload fields, stalls and clock steps. Each record of
+ * the input is a port with options, a segment size, a length and that many bytes.
  */
 #include "forward/switch_under_test.h"
 
@@ -11,7 +11,7 @@
 
 enum option {
     PARTIAL = 0x08,
-    MEND = 0x10,
+    FIX_HEADER = 0x10,
     STALL = 0x20,
     WAIT = 0x40,
     PAD = 0x80,
@@ -41,7 +41,7 @@ static void start(size_t memory_limit)
 }
 
 /* Gives an IP header the length and the checksum that a fuzzer would seldom find. */
-static void mend(uint8_t *header, size_t length)
+static void fix_header(uint8_t *header, size_t length)
 {
     if (length >= IPV6_HEADER_SIZE && ip_version(header) == 6) {
         store16(header + IPV6_LENGTH_OFFSET, (uint16_t)(length - IPV6_HEADER_SIZE));
@@ -57,8 +57,8 @@ static void play(const uint8_t record[RECORD_SIZE], const uint8_t *data, size_t 
     const size_t ip_start = port == 1 ? 0 : ETHERNET_HEADER_SIZE;
     struct bytes frame = {.length = length + (record[0] & PAD ? 12U * record[2] : 0)};
     memcpy(frame.data, data, length);
-    if ((record[0] & MEND) && frame.length > ip_start)
-        mend(frame.data + ip_start, frame.length - ip_start);
+    if ((record[0] & FIX_HEADER) && frame.length > ip_start)
+        fix_header(frame.data + ip_start, frame.length - ip_start);
     const struct packet metadata = {
         .checksum = record[0] & PARTIAL ? CHECKSUM_PARTIAL : CHECKSUM_COMPLETE,
         .segment_size = (uint16_t)(record[1] * 8),

@@ -314,9 +314,9 @@ size_t datapath_forward_burst(struct switch_port *port, const struct dma_segment
     for (size_t end = 0; sent == end && sent < ready;) {
         while (end < ready && links[end] == links[sent])
             end++;
-        const size_t claimed = link_reserve_burst(links[sent], buffers + sent, end - sent);
-        fill_buffers(pool, batch.frames + sent, frames + sent, buffers + sent, claimed);
-        sent += claimed;
+        const size_t reserved = link_reserve_burst(links[sent], buffers + sent, end - sent);
+        fill_buffers(pool, batch.frames + sent, frames + sent, buffers + sent, reserved);
+        sent += reserved;
     }
     size_t routed = 0;
     for (size_t i = 0; i < sent; i++)

@@ -1,4 +1,3 @@
-/* Compiles the forwarding table, and looks addresses up in it. */
 #include "forward/fib.h"
 
 #include <errno.h>
@@ -28,7 +27,7 @@ static inline uint32_t descend_small(const uint32_t *node, unsigned byte)
     return lasts[FIB_SMALL_RUNS + run];
 }
 
-/* Lookups that have reached a node, by its kind. A small one has only answers. */
+/* Unfinished lookups, by the kind of node that they have reached. A small node has only results. */
 struct open_queries {
     size_t small_count;
     size_t large_count;
@@ -36,7 +35,7 @@ struct open_queries {
     struct fib_query *large[FIB_QUERIES_MAX];
 };
 
-/* No branch depends on an entry, since the processor could neither guess it nor run ahead. */
+/* No branch depends on an entry, since the processor could neither predict it nor run ahead. */
 static inline void advance(struct open_queries *open, struct fib_query *query, uint32_t entry)
 {
     query->result = entry;
@@ -81,20 +80,20 @@ struct prefix {
     uint8_t bytes[IP_BITS / 8]; /* as in a header */
     uint32_t result;
     uint8_t length;
-    struct prefix *next; /* of those under one entry */
+    struct prefix *next; /* in the list of longer prefixes under one entry */
 
-    /* The first of such a list stands for the node that they still need. */
+    /* The first prefix of such a list describes the node that must still be made for them. */
     uint8_t node_depth;
-    uint32_t node_entry; /* the word that will name it; until then, the answer that it inherits */
+    uint32_t node_entry; /* the word that will point to it, and holds the inherited result */
     struct prefix *next_node;
 };
 
-/* An entry of the array or node in the making. */
+/* An entry of the array or node that is being built. */
 struct slot {
     struct prefix *longer;
     uint32_t result;
-    uint8_t length; /* of the prefix that gave the answer */
-    bool is_own;    /* the answer is not inherited */
+    uint8_t length; /* of the prefix that gave the result */
+    bool is_own;    /* the result is not inherited */
 };
 
 struct compiler {
@@ -128,7 +127,7 @@ static bool have_same_next_hop(const struct route *a, const struct route *b)
     return a->interface == b->interface && ip_equal(&a->key.gateway, &b->key.gateway);
 }
 
-/* Routes that lead the same way share an answer, which keeps the hops in the cache. */
+/* Routes with the same next hop share a result, so that few hops have to stay in the cache. */
 static uint32_t result_for(struct compiler *compiler, const struct route *route)
 {
     const struct interface *interface = route->interface;
@@ -221,7 +220,7 @@ static bool reserve(struct compiler *compiler, size_t count)
     return true;
 }
 
-/* Returns the entry that names it, or 0 if the slots need a large node. */
+/* Returns the entry that points to the node, or 0 if the slots need a large one. */
 static uint32_t make_small_node(struct compiler *compiler)
 {
     const struct slot *slots = compiler->slots;
@@ -242,7 +241,7 @@ static uint32_t make_small_node(struct compiler *compiler)
     return FIB_NODE | FIB_SMALL | (uint32_t)at;
 }
 
-/* For slots that end at bit `end`. Returns the entry that names it. */
+/* For slots that end at bit `end`. Returns the entry that points to the node. */
 static uint32_t make_large_node(struct compiler *compiler, unsigned end)
 {
     const struct slot *slots = compiler->slots;

@@ -1,7 +1,8 @@
 /*
- * The router's forwarding table: the routes, compiled into a trie that is cheap to read. The first
- * 16 bits of an address index an array, and each further byte a node that stores its 256 entries as
- * runs. An IPv4 lookup thus reads at most three entries, however many routes there are.
+ * The forwarding information base (FIB) is the routing table, compiled into a trie that is cheap to
+ * read. The first 16 bits of an address index an array. Each further byte indexes a node, which
+ * stores its 256 entries as runs of equal ones. An IPv4 lookup thus reads at most three entries,
+ * however many routes there are.
  */
 #ifndef FORWARD_FIB_H
 #define FORWARD_FIB_H
@@ -11,42 +12,45 @@
 #define FIB_TOP_BITS 16U
 #define FIB_TOP_SIZE (1U << FIB_TOP_BITS)
 
-/* A node is a bit for each entry that starts a run, a byte a word of the runs before, the runs. */
+/*
+ * A large node has a bitmap of the entries that start a run, then for each word of the bitmap a
+ * byte that counts the runs before it, and then one entry for each run.
+ */
 #define FIB_NODE_SIZE 256U
 #define FIB_WORD_BITS 32U
 #define FIB_COUNTS_AT (FIB_NODE_SIZE / FIB_WORD_BITS)
 #define FIB_RUNS_AT (FIB_COUNTS_AT + FIB_COUNTS_AT / sizeof(uint32_t))
 
-/* Most have few runs, and fit 16 bytes: the last entry of each run, then each run's answer. */
+/* A small node has few runs, and fits 16 bytes: each run's last index, then each run's result. */
 #define FIB_SMALL_RUNS 8U
 #define FIB_SMALL_WORDS (FIB_SMALL_RUNS / 2)
 
 #define FIB_QUERIES_MAX 64
 
-/* An entry with this bit names a node by its first word. Any other is an answer. */
+/* An entry with this bit points to a node's first word. Any other is a result. */
 #define FIB_NODE 0x80000000U
 #define FIB_SMALL 0x40000000U /* as well, if the node is a small one */
 
 enum fib_result {
     FIB_NO_ROUTE,
-    FIB_SLOW_PATH, /* an address of ours, a broadcast, or a prefix with rival routes */
+    FIB_SLOW_PATH, /* a local or broadcast address, or a prefix with several routes */
     FIB_FIRST_HOP,
 };
 
 struct route;
 
-/* Zeroed, it answers FIB_SLOW_PATH to everything. */
+/* A zeroed FIB gives FIB_SLOW_PATH for every address. */
 struct fib {
     uint32_t *words; /* IPv4's top array, IPv6's, then the nodes */
     size_t word_capacity;
-    const struct route **hops; /* by answer: a route with the interface and gateway to take */
+    const struct route **hops; /* by result: a route with the interface and gateway to take */
     size_t hop_capacity;
     uint64_t version; /* of the routes and addresses that it was compiled from */
 };
 
 struct fib_query {
     const uint8_t *address; /* as in a header */
-    uint32_t result;        /* until it is finished: how far it has come */
+    uint32_t result;        /* until the lookup is finished, the entry that it has reached */
 };
 
 /* Brings the table up to date. After -ENOMEM it is empty until the routes change again. */
@@ -63,7 +67,7 @@ static inline struct fib_query fib_lookup_start(const struct fib *fib, const uin
     return (struct fib_query){address, (uint32_t)top};
 }
 
-/* A hint for a lookup that was started a while ago, and has other work to hide its next miss. */
+/* Prefetches the first node of a lookup. Call it a while after the start, and before the finish. */
 static inline void fib_prefetch_node(const struct fib *fib, struct fib_query query)
 {
     if (!fib->words)

@@ -1,4 +1,3 @@
-/* ARP (RFC 826), with the announcements and the defence of RFC 5227. */
 #include "net/arp.h"
 
 #include "net/output.h"
@@ -36,7 +35,7 @@ void arp_announce(const struct local_address *local)
     send_message(local->interface, announcement, NULL);
 }
 
-/* The address stays ours, as the user asked. Defending it rarely keeps two hosts from a storm. */
+/* We keep the address, as the user asked. The interval keeps two hosts from an ARP storm. */
 static void defend(struct local_address *local)
 {
     const struct net *net = local->interface->net;

@@ -1,4 +1,4 @@
-/* ARP (RFC 826), with the announcements and the defence of RFC 5227. */
+/* ARP (RFC 826) resolves IPv4 neighbours. It announces and defends our addresses (RFC 5227). */
 #ifndef NET_ARP_H
 #define NET_ARP_H
 
@@ -7,7 +7,7 @@
 /* Takes a whole frame. */
 void arp_input(struct interface *interface, struct packet *packet, bool non_unicast);
 
-/* Asks `known`, or everybody if that is NULL. */
+/* Sends a request to `known`, or by broadcast if that is NULL. */
 void arp_solicit(struct interface *interface, const struct ip_address *target,
                  const struct mac_address *known);
 void arp_announce(const struct local_address *local);

@@ -1,4 +1,3 @@
-/* Router discovery (RFC 4861 6.3) and stateless addresses (RFC 4862, RFC 7217). */
 #include "net/autoconf.h"
 
 #include <errno.h>
@@ -32,7 +31,7 @@ static void remove_address(struct local_address *local)
     mld_leave(interface, &address);
 }
 
-/* Removes what has run out, and wakes when the next thing does. */
+/* Removes expired routes and addresses, and sets the timer for the next one. */
 static void enforce_lifetimes(struct timer *timer)
 {
     struct interface *interface = CONTAINER_OF(timer, struct interface, lifetime_timer);
@@ -55,7 +54,10 @@ static void enforce_lifetimes(struct timer *timer)
 
 /* ---- Addresses ---- */
 
-/* The same for one prefix, link address and secret, and unrelated to any other. NULL on failure. */
+/*
+ * Adds a stable address (RFC 7217): the same for one prefix, link address and secret, and unrelated
+ * to any other. Returns NULL on failure.
+ */
 static struct local_address *generate(struct interface *interface, const struct ip_address *within,
                                       uint8_t attempt)
 {

@@ -1,7 +1,6 @@
-/* A bounded cache of path MTUs and redirects, each forgotten in time so that changes are found. */
 #include "net/internal.h"
 
-/* Set in the key of a redirect. A host's two entries are apart, so that each has its own age. */
+/* Marks a redirect's key. A host's path MTU and redirect are two entries, and age separately. */
 #define KEY_REDIRECT 0x10000U
 
 struct destination {

@@ -1,4 +1,3 @@
-/* ICMP of both families: input, echo, and what all messages that we send have in common. */
 #include "net/icmp.h"
 
 #include "buf/copy_out.h"
@@ -92,7 +91,7 @@ static void answer_echo(const struct ip_info *ip_info, uint8_t header[ICMP_HEADE
         packet_drop(net->pool, packet, DROP_NO_ROUTE);
         return;
     }
-    /* Else a flood of requests keeps the link full, and sockets, which wait for room, get none. */
+    /* Otherwise a ping flood keeps the link full, and sockets that wait for room never get any. */
     if (!link_backlog_is_short(path.link)) {
         packet_drop(net->pool, packet, DROP_LINK_FULL);
         return;

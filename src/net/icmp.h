@@ -1,4 +1,4 @@
-/* ICMP of both families: input, echo, and what all messages that we send have in common. */
+/* Receives ICMP and ICMPv6, answers echo requests, and has the helpers for sending any message. */
 #ifndef NET_ICMP_H
 #define NET_ICMP_H
 
@@ -11,7 +11,7 @@
 /* Takes a packet that starts at its ICMP header. */
 void icmp_input(const struct inbound *inbound, struct packet *packet);
 
-/* Spends one message of a rate limit, if it has one left. `busy_until` is that limit's state. */
+/* Takes one message from a rate limit, or returns false. `busy_until` is the limit's state. */
 bool icmp_rate_limit_take(const struct net *net, uint64_t *busy_until, unsigned rate,
                           unsigned burst);
 
@@ -20,10 +20,10 @@ static inline bool icmp_rate_allows(const struct net *net, uint64_t *busy_until)
     return icmp_rate_limit_take(net, busy_until, ICMP_RATE, ICMP_BURST);
 }
 
-/* The resolved way back to where a packet came from. False if there is none. */
+/* Resolves the path back to a packet's sender. Returns false if there is none. */
 bool icmp_reply_path(const struct ip_info *ip_info, struct net_path *path);
 
-/* Fills in the checksum, so far 0, of a message whose header is writable and in one piece. */
+/* The message's header must be writable and in one piece, and its checksum field 0. */
 void icmp_set_checksum(const struct net *net, const struct ip_address *source,
                        const struct ip_address *destination, struct packet *packet);
 

@@ -1,4 +1,3 @@
-/* ICMP errors: sending them, and telling the transports of those that come. */
 #include "net/icmp_error.h"
 
 #include <errno.h>
@@ -35,14 +34,13 @@ static void send_error(struct net *net, struct net_path *path, const uint8_t *he
 }
 
 void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
-                     enum icmp_error_kind complaint, size_t pointer)
+                     enum icmp_error_kind kind, size_t pointer)
 {
     struct net *net = ip_info->interface->net;
     const bool is_ipv6 = !ip_is_v4(&ip_info->source);
     struct net_path path;
     /* RFC 4443 2.4 (e.3): only an option can ask for an error about a packet to a group. */
-    if ((ip_info->non_unicast && complaint != ICMP_ERROR_OPTION) ||
-        !icmp_reply_path(ip_info, &path))
+    if ((ip_info->non_unicast && kind != ICMP_ERROR_OPTION) || !icmp_reply_path(ip_info, &path))
         return;
     const size_t largest = is_ipv6 ? IPV6_MTU_MIN : MIN(IPV4_ERROR_MAX, path.mtu);
     const size_t room = largest - ip_header_size(&ip_info->source) - ICMP_HEADER_SIZE;
@@ -50,22 +48,22 @@ void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
     uint8_t quoted[IPV6_MTU_MIN];
     memcpy(quoted, ip_info->header, ip_info->header_length);
     chain_peek(rest, 0, quoted + ip_info->header_length, length - ip_info->header_length);
-    /* A router's limits are apart, so that no flood breaks path MTU discovery or another link. */
-    uint64_t *busy_until =
-        ip_info->forwarded ? &ip_info->interface->icmp_busy_until[complaint == ICMP_ERROR_TOO_BIG]
-                           : &net->icmp_busy_until;
-    /* What the stack tells itself floods nobody. */
+    /* A router has separate limits, so that no flood breaks path MTU discovery or another link. */
+    uint64_t *busy_until = ip_info->forwarded
+                               ? &ip_info->interface->icmp_busy_until[kind == ICMP_ERROR_TOO_BIG]
+                               : &net->icmp_busy_until;
+    /* Errors on the loopback link need no rate limit. */
     if (may_be_error(quoted, length, is_ipv6) ||
         (ip_info->interface != net->loopback && !icmp_rate_allows(net, busy_until)))
         return;
     uint8_t header[ICMP_HEADER_SIZE];
-    icmp_error_emit(complaint, is_ipv6, pointer, header);
+    icmp_error_emit(kind, is_ipv6, pointer, header);
     send_error(net, &path, header, quoted, length);
 }
 
 void icmp_send_forwarding_error(struct interface *interface, const uint8_t *ip,
                                 const struct chain *frame, size_t ip_offset,
-                                enum icmp_error_kind complaint, size_t detail)
+                                enum icmp_error_kind kind, size_t detail)
 {
     struct pool *pool = interface->net->pool;
     const bool is_ipv6 = ip_version(ip) == 6;
@@ -86,7 +84,7 @@ void icmp_send_forwarding_error(struct interface *interface, const uint8_t *ip,
     struct cursor cursor = chain_start(frame);
     cursor_advance(&cursor, offset);
     if (chain_share(pool, &rest, &cursor, MIN(frame->length - offset, IPV6_MTU_MIN)))
-        icmp_send_error(&ip_info, &rest, complaint, detail);
+        icmp_send_error(&ip_info, &rest, kind, detail);
     chain_clear(pool, &rest);
 }
 
@@ -115,7 +113,7 @@ static void report(const struct interface *interface, const struct icmp_quote *q
     slot->transport->error(slot->context, &info);
 }
 
-/* For a router that does not say its MTU: the next common one below the packet (RFC 1191 7). */
+/* For a router that gives no MTU, returns the next common one below the packet (RFC 1191 7). */
 static uint32_t plateau_below(size_t length)
 {
     static const uint16_t plateaus[] = {32000, 17914, 8166, 4352, 2002, 1492, 1006};
@@ -126,7 +124,7 @@ static uint32_t plateau_below(size_t length)
     return PATH_MTU_FLOOR_IPV4;
 }
 
-/* No router fragments them in IPv6, and no transport is there to believe the report. */
+/* IPv6 routers do not fragment, and an echo reply has no transport to act on the error. */
 static void shrink_echo_replies(const struct interface *interface, const struct ip_header *quoted,
                                 uint32_t mtu)
 {
@@ -142,7 +140,7 @@ bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, co
 {
     const bool is_ipv6 = !ip_is_v4(&ip_info->source);
     struct icmp_quote quote;
-    /* An honest router reports later fragments too, which name no socket. */
+    /* A correct router also reports fragments other than the first, which have no ports. */
     if (!icmp_quote_parse(quoted, length, is_ipv6, &quote)) {
         packet_drop(ip_info->interface->net->pool, NULL, DROP_ICMP_IGNORED);
         return true;

@@ -1,4 +1,4 @@
-/* The way up through IP, and the steps that both families share. */
+/* Declares IPv4 and IPv6 input, and has the steps that the two share. */
 #ifndef NET_INPUT_H
 #define NET_INPUT_H
 
@@ -6,7 +6,7 @@
 
 #define INBOUND_HEADERS_MAX 512
 
-/* What is known of a packet on its way up through IP. */
+/* The state of a received packet while IP processes it. */
 struct inbound {
     struct ip_info ip_info; /* its `header` is `headers` */
     uint8_t hop_limit;
@@ -21,7 +21,7 @@ void ipv4_input(struct interface *interface, struct packet *packet, size_t offse
 void ipv6_input(struct interface *interface, struct packet *packet, size_t offset,
                 bool non_unicast);
 
-/* Notes a header that lies in `inbound->headers` already. */
+/* The header must have been copied to `inbound->headers` already. */
 static inline void input_begin(struct inbound *inbound, struct interface *interface,
                                const struct ip_header *header, size_t header_length,
                                bool non_unicast)
@@ -50,14 +50,21 @@ static inline void input_strip(struct pool *pool, struct packet *packet, size_t 
     chain_trim_front(pool, &packet->chain, offset);
 }
 
-/* A net with a steward passes on UDP for groups too, which an IPv6 fragment may be part of. */
+/* Whether a packet from outside has our address, and so could pass for one sent over loopback. */
+static inline bool input_source_is_spoofed(const struct interface *interface,
+                                           const struct ip_address *source)
+{
+    return interface->net->loopback && net_find_address(interface->net, source, interface->index);
+}
+
+/* A datagram handler also gets UDP for other groups, which an IPv6 fragment may be part of. */
 static inline bool input_is_for_other_group(const struct ip_info *ip_info)
 {
     return ip_info->interface->net->datagram_handler &&
            (ip_info->protocol == PROTOCOL_UDP || ip_info->protocol == IPV6_FRAGMENT);
 }
 
-/* Whether a packet for other hosts goes up all the same, in which case it is marked. */
+/* Returns whether transparent mode accepts a packet for another host, and marks it if so. */
 static inline bool input_accept_nonlocal(struct ip_info *ip_info)
 {
     ip_info->nonlocal = (ip_info->non_unicast ? input_is_for_other_group(ip_info)
@@ -74,7 +81,9 @@ static inline bool input_goes_to_proxy(const struct ip_info *ip_info, struct pac
     return proxy && proxy->takes && proxy->takes(proxy, ip_info, packet);
 }
 
-/* Other hosts' groups are everyday traffic that a network card would filter, not a fault. */
+/*
+ * Multicast for other hosts is normal traffic that a network card would filter, so it is no drop.
+ */
 static inline void input_not_for_us(struct net *net, const struct ip_address *destination,
                                     struct packet *packet)
 {

@@ -1,4 +1,4 @@
-/* Interfaces: their life, their configuration, and the link layer of what they receive. */
+/* Creates and configures interfaces, and passes each received frame to its protocol. */
 #include <errno.h>
 
 #include "net/arp.h"
@@ -67,7 +67,7 @@ uint16_t interface_index(const struct interface *interface)
     return interface->index;
 }
 
-/* It may have been down in between without a call, so a link that is up always starts afresh. */
+/* The link may have been down in between without a call, so one that is up always restarts. */
 void interface_link_changed(struct interface *interface)
 {
     net_invalidate_paths(interface->net);

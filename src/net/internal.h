@@ -1,14 +1,14 @@
-/* The network layer's own state, shared by its files and hidden from the layers above. */
+/* Defines the network layer's state. Only net/ and forward/ look inside it. */
 #ifndef NET_INTERNAL_H
 #define NET_INTERNAL_H
 
+#include "api/transparent.h"
 #include "net/destination_cache.h"
 #include "net/local_address.h"
 #include "net/neighbour.h"
 #include "net/peer_state.h"
 #include "net/reassembly.h"
 #include "net/route.h"
-#include "net/transparent.h"
 
 #define NET_HOP_LIMIT 64
 #define NET_ID_BUCKETS 256
@@ -33,12 +33,12 @@ struct net {
     struct neighbour_table neighbours;
     struct destination_cache destinations;
     struct reassembly reassembly;
-    uint64_t icmp_busy_until; /* when the errors sent so far will have been paid for */
+    uint64_t icmp_busy_until; /* the state of the rate limit for ICMP errors */
     uint64_t transparent_icmp_busy_until;
     uint16_t fragment_ids[NET_ID_BUCKETS];
     struct interface *loopback; /* or NULL */
     size_t interface_count;
-    struct interface *interfaces[NET_INTERFACES_MAX]; /* by index - 1 */
+    struct interface *interfaces[NET_INTERFACES_MAX]; /* the slot is the index less 1 */
 };
 
 struct interface {
@@ -63,7 +63,7 @@ struct interface {
     struct timer solicitation_timer;
     struct timer lifetime_timer;
 
-    uint64_t icmp_busy_until[2]; /* for errors about packets in transit: others, and too-big */
+    uint64_t icmp_busy_until[2]; /* rate limits for forwarded packets: other errors, and too-big */
 
     struct timer mld_timer;
     uint64_t mld1_until;
@@ -71,7 +71,7 @@ struct interface {
     struct peer_state peer;
 };
 
-/* Keeps the uses of the one secret apart. */
+/* Each use of the one secret has its own tag, so that their hashes are unrelated. */
 enum net_hash_use {
     NET_HASH_LOCAL = 1,
     NET_HASH_ROUTE,
@@ -89,7 +89,7 @@ uint64_t net_hash_pair(const struct net *net, enum net_hash_use use,
                        const struct ip_address *source, const struct ip_address *destination,
                        uint64_t detail);
 
-/* Makes every path look again. Whatever frees something that a path points to must call it. */
+/* Makes every path resolve again. Whatever frees something that a path points to must call it. */
 static inline void net_invalidate_paths(struct net *net)
 {
     net->generation++;
@@ -110,7 +110,7 @@ static inline void net_disarm(const struct net *net, struct timer *timer)
     timer_cancel(&net->runtime->timers, timer);
 }
 
-/* NULL if nobody takes this protocol. */
+/* Returns NULL if no transport has registered for this protocol. */
 static inline const struct transport_slot *net_transport_for(const struct net *net,
                                                              uint8_t protocol)
 {
@@ -135,12 +135,18 @@ static inline bool interface_has_ipv6(const struct interface *interface)
     return interface->link->device->caps.mtu >= IPV6_MTU_MIN;
 }
 
-/* Whether the link has neighbours to ask and to tell at the moment. */
+/* Whether ARP or NDP can be used on the link at the moment. */
 static inline bool interface_has_neighbours(const struct interface *interface, bool is_ipv6)
 {
     return interface->link->device->up && !interface->link->device->bare_ip &&
            (!is_ipv6 || interface_has_ipv6(interface));
 }
+
+/* Sets the neighbour of a resolved unicast path. Returns false without memory. */
+bool path_find_neighbour(struct net *net, struct net_path *path);
+
+/* The path must have just been resolved. */
+const struct ip_address *path_next_hop(const struct net *net, const struct net_path *path);
 
 /* Between our own addresses, the scope is that of the interface which has the link-local one. */
 uint16_t loopback_scope(const struct net *net, const struct ip_address *a,

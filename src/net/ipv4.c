@@ -1,8 +1,7 @@
-/* IPv4 input (RFC 791, RFC 1122). */
+/* Receives IPv4 packets: checks them, reassembles them and passes them up (RFC 791, RFC 1122). */
 #include "net/icmp.h"
 #include "net/icmp_error.h"
 #include "net/input.h"
-#include "net/loopback.h"
 #include "wire/ipv4_options.h"
 
 #define ALL_HOSTS 0xe0000001U
@@ -23,8 +22,7 @@ static inline enum destination_class classify(const struct interface *interface,
     const uint32_t destination = ipv4_number(&header->destination);
     if (interface->link->device->is_loopback)
         return FOR_US;
-    if (ip_is_loopback(&header->destination) ||
-        loopback_source_is_spoofed(interface, &header->source))
+    if (ip_is_loopback(&header->destination) || input_source_is_spoofed(interface, &header->source))
         return MARTIAN;
     enum destination_class destination_class =
         destination == UINT32_MAX || destination == ALL_HOSTS ? FOR_BROADCAST : FOR_OTHERS;
@@ -65,8 +63,8 @@ static bool accept_options(struct net *net, const struct inbound *inbound, struc
 }
 
 /*
- * RFC 1122 3.3.6 refuses a packet for one host in a frame for many. DHCP is spared: its programs
- * write their own frames, and broadcast them when they know no link address.
+ * RFC 1122 3.3.6 refuses a unicast packet in a broadcast frame. DHCP is exempt: its programs write
+ * their own frames, and broadcast them when they know no link address.
  */
 static bool is_dhcp(const struct ip_header *header, const struct chain *chain, size_t offset)
 {

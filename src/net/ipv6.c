@@ -1,13 +1,13 @@
-/* IPv6 input and its extension headers (RFC 8200). */
+/* Receives IPv6 packets: checks them, processes extension headers and passes them up (RFC 8200). */
 #include "net/icmp.h"
 #include "net/icmp_error.h"
 #include "net/input.h"
-#include "net/loopback.h"
 #include "net/mld.h"
 
 /*
- * Each step below gets a packet whose next header, of kind `arrival.protocol`, has just been moved
- * from its chain to the end of `inbound->headers`, at `at`. One that returns false took the packet.
+ * Each step below gets a packet whose next header, of kind `ip_info.protocol`, has just been moved
+ * from its chain to offset `at` of `inbound->headers`. A step that returns false has taken the
+ * packet.
  */
 
 static bool drop_extension(const struct inbound *inbound, struct packet *packet)
@@ -16,10 +16,10 @@ static bool drop_extension(const struct inbound *inbound, struct packet *packet)
     return false;
 }
 
-static bool refuse(const struct inbound *inbound, struct packet *packet,
-                   enum icmp_error_kind complaint, size_t pointer)
+static bool refuse(const struct inbound *inbound, struct packet *packet, enum icmp_error_kind kind,
+                   size_t pointer)
 {
-    icmp_send_error(&inbound->ip_info, &packet->chain, complaint, pointer);
+    icmp_send_error(&inbound->ip_info, &packet->chain, kind, pointer);
     return drop_extension(inbound, packet);
 }
 
@@ -44,7 +44,7 @@ static bool accept_options(struct inbound *inbound, size_t at, struct packet *pa
     }
 }
 
-/* No type is known, type 0 included (RFC 5095), so only a route that has ended is accepted. */
+/* No routing type is supported, not even 0 (RFC 5095), so no segments may be left. */
 static bool accept_routing(const struct inbound *inbound, size_t at, struct packet *packet)
 {
     if (inbound->headers[at + IPV6_SEGMENTS_LEFT_AT] == 0)
@@ -75,7 +75,7 @@ static bool accept_fragment(struct inbound *inbound, size_t at, struct packet *p
         return drop_extension(inbound, packet);
     inbound->had_fragment_header = true;
     if (!ip_is_fragment(&fragment))
-        return true; /* RFC 6946: it meets no other fragment */
+        return true; /* an atomic fragment is not reassembled (RFC 6946) */
     if (fragment.more && length % IP_FRAGMENT_UNIT != 0)
         return refuse(inbound, packet, ICMP_ERROR_FIELD, IPV6_LENGTH_OFFSET);
     if (at - IPV6_HEADER_SIZE + fragment.offset + length > IP_LENGTH_MAX)
@@ -113,7 +113,7 @@ static bool take_extension(struct inbound *inbound, struct packet *packet)
     return accept_options(inbound, at, packet);
 }
 
-/* `named_at` follows the byte that names the next header, for an error to point at. */
+/* `named_at` tracks the offset of the latest Next Header field, for an error to point at. */
 static bool take_extensions(struct inbound *inbound, struct packet *packet, size_t *named_at)
 {
     struct ip_info *ip_info = &inbound->ip_info;
@@ -146,7 +146,7 @@ static inline bool is_for_us(const struct interface *interface,
            net_find_address(interface->net, destination, interface->index);
 }
 
-/* Duplicate detection is done from no address, and answered from the very one that we claim. */
+/* Duplicate address detection comes from ::, and its answer from the address that we test. */
 static inline bool source_is_valid_only_for_icmp(const struct ip_info *ip_info)
 {
     if (ip_info->interface->link->device->is_loopback)
@@ -154,7 +154,7 @@ static inline bool source_is_valid_only_for_icmp(const struct ip_info *ip_info)
     const struct local_address *local =
         interface_find_address(ip_info->interface, &ip_info->source);
     return ip_is_unspecified(&ip_info->source) || (local && local->state != LOCAL_DUPLICATE) ||
-           loopback_source_is_spoofed(ip_info->interface, &ip_info->source);
+           input_source_is_spoofed(ip_info->interface, &ip_info->source);
 }
 
 static inline void deliver(struct net *net, struct inbound *inbound, struct packet *packet)

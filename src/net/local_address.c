@@ -1,4 +1,3 @@
-/* The stack's own addresses: keeping them, claiming them on the link, and choosing among them. */
 #include <errno.h>
 
 #include "net/arp.h"
@@ -51,7 +50,7 @@ bool interface_is_broadcast(const struct interface *interface, const struct ip_a
     return ip_is_limited_broadcast(address);
 }
 
-/* Nobody objected. What is said now also repeats what may have been lost the first time. */
+/* No conflict was reported. Announcing again makes up for a first message that was lost. */
 static void finish_announcement(struct timer *timer)
 {
     struct local_address *local = CONTAINER_OF(timer, struct local_address, announce_timer);
@@ -158,7 +157,7 @@ static bool is_unique_local(const struct ip_address *address)
     return (address->bytes[0] & 0xfe) == 0xfc;
 }
 
-/* Each rule is one digit of the score, the weightiest first. Never 0. */
+/* Each rule is one bit of the score, the most important first. The score is never 0. */
 static unsigned score_source(const struct local_address *local,
                              const struct ip_address *destination,
                              const struct ip_address *next_hop)

@@ -1,4 +1,4 @@
-/* The stack's own addresses. */
+/* Keeps the stack's own addresses, announces them on the link, and selects source addresses. */
 #ifndef NET_LOCAL_ADDRESS_H
 #define NET_LOCAL_ADDRESS_H
 
@@ -22,7 +22,7 @@ struct local_address {
     uint8_t prefix_length;        /* in all 128 bits */
     bool is_generated;            /* by autoconfiguration */
     uint8_t attempt;              /* how many generated addresses before it were duplicates */
-    uint8_t nonce[ND_NONCE_SIZE]; /* never changed: a question may come back after the next */
+    uint8_t nonce[ND_NONCE_SIZE]; /* constant, since a solicitation may be reflected late */
     uint64_t preferred_until;
     uint64_t valid_until;
     uint64_t next_defence;
@@ -42,27 +42,29 @@ static inline bool local_address_is_broadcast(const struct local_address *local,
     return ip_is_v4(address) && ipv4_number(address) == local->broadcast;
 }
 
-/* It lives for ever, and is not yet claimed. -EEXIST, -ENOSPC, -ENOMEM. */
+/* The address has no lifetime and is not announced yet. Fails with -EEXIST, -ENOSPC or -ENOMEM. */
 int local_address_add(struct interface *interface, const struct ip_address *address,
                       unsigned prefix_length, struct local_address **added);
 void local_address_remove(struct local_address *local);
 void local_address_remove_all(struct interface *interface);
 
-/* Tells the link: ARP announcements, or group membership and duplicate detection. */
+/* Sends ARP announcements, or joins the multicast group and starts duplicate address detection. */
 void local_address_announce(struct local_address *local);
 void local_address_announce_all(struct interface *interface);
 
-/* On this interface, in any state. */
+/* Finds the address on this interface, in any state. */
 struct local_address *interface_find_address(const struct interface *interface,
                                              const struct ip_address *address);
 
-/* In use on any interface; a link-local one only on that of `scope`, unless it is 0. */
+/*
+ * Finds a usable address on any interface. A link-local one must be in `scope`, unless that is 0.
+ */
 struct local_address *net_find_address(const struct net *net, const struct ip_address *address,
                                        uint16_t scope);
 
 bool interface_is_broadcast(const struct interface *interface, const struct ip_address *address);
 
-/* The best source on this interface (RFC 6724), or NULL. */
+/* Returns the best source address on this interface (RFC 6724), or NULL. */
 const struct local_address *interface_select_source(const struct interface *interface,
                                                     const struct ip_address *destination,
                                                     const struct ip_address *next_hop);

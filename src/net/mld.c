@@ -1,4 +1,3 @@
-/* MLDv2 for a host that listens to solicited-node groups only, falling back to version 1. */
 #include "net/mld.h"
 
 #include "net/icmp.h"
@@ -18,7 +17,7 @@ bool mld_is_listening(const struct interface *interface, const struct ip_address
             return true;
     }
     const struct ip_address all_routers = ipv6_link_group(GROUP_ALL_ROUTERS);
-    /* A steward learns the hosts' addresses from their duplicate detection. */
+    /* A gateway learns its hosts' addresses from their duplicate address detection. */
     if (interface->router_handler && ipv6_is_solicited_node(group))
         return true;
     return ip_equal(group, &all_nodes) ||

@@ -1,4 +1,7 @@
-/* Membership of the IPv6 groups that neighbour discovery needs, for switches that snoop. */
+/*
+ * Multicast Listener Discovery (MLDv2, falling back to version 1) reports the solicited-node groups
+ * that neighbour discovery needs, for switches that snoop.
+ */
 #ifndef NET_MLD_H
 #define NET_MLD_H
 
@@ -10,10 +13,10 @@ bool mld_is_listening(const struct interface *interface, const struct ip_address
 /* Reports the address's solicited-node group. */
 void mld_join(const struct local_address *local);
 
-/* Reports that the group of an address that is gone is left, unless another address needs it. */
+/* Leaves the group of an address that was removed, unless another address needs it. */
 void mld_leave(struct interface *interface, const struct ip_address *address);
 
-/* Gets a private copy of a query. False if it is invalid. */
+/* Gets a private copy of a query. Returns false if it is invalid. */
 bool mld_input(const struct inbound *inbound, const uint8_t *bytes, size_t length);
 
 #endif

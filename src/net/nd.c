@@ -1,4 +1,3 @@
-/* IPv6 neighbour discovery (RFC 4861) and duplicate address detection (RFC 4862). */
 #include "net/nd.h"
 
 #include "net/autoconf.h"
@@ -34,8 +33,9 @@ static void send_message(struct interface *interface, const struct ip_address *s
 }
 
 /*
- * RFC 4429 would have an optimistic address ask nothing and send through a router. Most of our
- * links have none, so it asks, and with its link address, without which Linux does not answer.
+ * RFC 4429 says that an optimistic address should not solicit, but send through a router. Most of
+ * our links have none, so it solicits. It includes its link address, without which Linux does not
+ * answer.
  */
 void nd_solicit(struct interface *interface, const struct ip_address *target, bool is_probe)
 {
@@ -62,7 +62,7 @@ void nd_solicit_routers(struct interface *interface)
     send_message(interface, &source, &routers, message);
 }
 
-/* The nonce tells our own question, if the link reflects it, from a rival's (RFC 7527). */
+/* The nonce tells our own solicitation, if the link reflects it, from another host's (RFC 7527). */
 void nd_detect_duplicate(const struct local_address *local)
 {
     const struct ip_address unspecified = {0};
@@ -94,7 +94,7 @@ void nd_announce(const struct local_address *local)
     advertise(local, &all_nodes, 0);
 }
 
-/* An address that passed detection is kept: else anybody could take it away at any time. */
+/* An address that passed detection is kept. Otherwise any host could take it away at any time. */
 static void handle_duplicate(struct local_address *local)
 {
     struct net *net = local->interface->net;

@@ -1,7 +1,3 @@
-/*
- * One table of neighbours for ARP and IPv6. An entry has a timer only while a question about it is
- * open, and leaves the table only when it fails, its link restarts, or its place is needed.
- */
 #include <errno.h>
 
 #include "buf/copy_out.h"
@@ -120,7 +116,7 @@ static void discard(struct neighbour *neighbour, enum drop_reason reason)
     net_invalidate_paths(net);
 }
 
-/* The oldest goes, but one that is in use gets another round if a few steps find an idle one. */
+/* Evicts the oldest entry, but passes over a few that are in use. */
 static void evict(struct net *net)
 {
     struct list *by_age = &net->neighbours.by_age;
@@ -182,7 +178,7 @@ static void enter(struct neighbour *neighbour, enum neighbour_state state)
     }
 }
 
-/* The entry goes first, because a transport that hears of the failure may send again. */
+/* The entry is removed first, because a transport that hears of the failure may send again. */
 static void fail(struct neighbour *neighbour)
 {
     struct interface *interface = neighbour->interface;
@@ -197,7 +193,9 @@ static void fail(struct neighbour *neighbour)
     packet_queue_drop(net->pool, &queue, DROP_NO_NEIGHBOUR);
 }
 
-/* The questions wait with the peer, and do not count. None is added to a queue that stands. */
+/*
+ * Solicitations to a paused peer do not count, and none is added while the link's queue is stuck.
+ */
 static void wait_for_paused_peer(struct neighbour *neighbour)
 {
     neighbour->solicitations = 0;

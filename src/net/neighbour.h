@@ -1,4 +1,8 @@
-/* One table of neighbours for ARP and IPv6, with the reachability states of RFC 4861. */
+/*
+ * The neighbour table maps IPv4 and IPv6 addresses to link addresses, with the reachability states
+ * of RFC 4861. An entry has a timer only while it is being resolved or probed. It is removed only
+ * when it fails, its link restarts, or the table is full.
+ */
 #ifndef NET_NEIGHBOUR_H
 #define NET_NEIGHBOUR_H
 
@@ -7,7 +11,7 @@
 
 #define NEIGHBOURS_MAX 4096 /* or what fits in 1/32 of the memory limit */
 
-/* What may wait for one neighbour to answer, and for all together. */
+/* The limits on frames that wait for one neighbour to answer, and for all together. */
 #define NEIGHBOUR_QUEUE_FRAMES 256
 #define NEIGHBOUR_QUEUE_BYTES (256 * KIB)
 #define NEIGHBOUR_TOTAL_FRAMES 1024
@@ -15,7 +19,7 @@
 
 enum neighbour_state {
     NEIGHBOUR_INCOMPLETE,
-    NEIGHBOUR_REACHABLE, /* and stale once its trust has run out, which takes no timer */
+    NEIGHBOUR_REACHABLE, /* counts as stale after `trusted_until`, so it needs no timer */
     NEIGHBOUR_STALE,
     NEIGHBOUR_DELAY,
     NEIGHBOUR_PROBE,
@@ -46,36 +50,36 @@ struct neighbour_table {
 
 int neighbour_table_init(struct net *net);
 
-/* Copes with a zeroed table. */
+/* Accepts a table that was never initialised. */
 void neighbour_table_destroy(struct net *net);
 
 struct neighbour *neighbour_find(const struct interface *interface,
                                  const struct ip_address *address);
 
-/* Finds or makes one, which may remove another. NULL without memory. */
+/* Adding an entry may evict another. Returns NULL without memory. */
 struct neighbour *neighbour_find_or_add(struct interface *interface,
                                         const struct ip_address *address);
 
-/* Notes that a frame is going to `mac`. False if that is not known. */
+/* Notes that a frame is going to the neighbour. Returns false if its link address is not known. */
 bool neighbour_use(struct neighbour *neighbour);
 
-/* Whether `mac` is known. If not, it is asked for. */
+/* Returns whether the link address is known. If not, it starts to resolve it. */
 bool neighbour_resolve(struct neighbour *neighbour);
 
 /* Takes a frame whose Ethernet header is writable and lacks only its destination. */
 void neighbour_send(struct neighbour *neighbour, struct packet *packet);
 
-/* It gave its link address unasked. */
+/* The neighbour gave its link address in a message that was no answer to ours. */
 void neighbour_learn(struct neighbour *neighbour, const struct mac_address *mac);
 
-/* It advertised itself (RFC 4861 7.2.5). `mac` is NULL if it gave none. */
+/* Handles a neighbour advertisement or ARP message (RFC 4861 7.2.5). `mac` may be NULL. */
 void neighbour_advertised(struct neighbour *neighbour, const struct mac_address *mac,
                           bool solicited, bool override);
 
-/* A transport saw that it works. */
+/* A transport has seen that the neighbour is reachable. */
 void neighbour_confirm(struct neighbour *neighbour);
 
-/* Forgets every link address, and asks at once on behalf of the frames that wait. */
+/* Forgets every link address, and at once resolves those for which frames wait. */
 void neighbour_restart_all(struct interface *interface);
 void neighbour_remove(struct interface *interface, const struct ip_address *address);
 void neighbour_remove_all(struct interface *interface);

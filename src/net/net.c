@@ -1,4 +1,4 @@
-/* The network layer's life, and the transports on top of it. */
+/* Creates and frees the network layer, and registers the transports. */
 #include "net/internal.h"
 #include "wire/prefix.h"
 

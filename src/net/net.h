@@ -1,4 +1,7 @@
-/* The network layer as the transports and the stack see it. */
+/*
+ * This is the network layer's interface for TCP, UDP and the stack: interfaces, addresses, paths
+ * and output. The layer is a host's Ethernet, ARP, NDP, IP and ICMP. Forwarding is in forward/.
+ */
 #ifndef NET_NET_H
 #define NET_NET_H
 
@@ -34,13 +37,13 @@ struct net_transport {
     void (*input)(void *context, const struct ip_info *ip_info, struct packet *packet);
     /* Never called from inside net_output(). */
     void (*error)(void *context, const struct net_error *error);
-    /* Likewise. May be NULL. */
+    /* Never called from inside net_output() either. May be NULL. */
     void (*peer_changed)(void *context, const struct net_peer *peer, enum peer_event event);
 };
 
 enum net_output_flag {
     NET_ECN_CAPABLE = 0x1,
-    NET_MAY_FRAGMENT = 0x2, /* cut it to the path's MTU; without this it goes whole, with DF */
+    NET_MAY_FRAGMENT = 0x2, /* fragment it to the path MTU; otherwise it goes whole, with DF */
 };
 
 /* Flags that give a packet this traffic class and, unless it is 0, this hop limit. */
@@ -55,7 +58,7 @@ static inline unsigned net_header_flags(uint8_t traffic_class, uint8_t hop_limit
 
 struct net *net_new(struct pool *pool);
 
-/* Its interfaces must be gone. Copes with NULL. */
+/* Its interfaces must have been freed. Accepts NULL. */
 void net_free(struct net *net);
 
 /* Whether frames wait for a neighbour's link address. */
@@ -66,8 +69,8 @@ void net_register(struct net *net, uint8_t protocol, const struct net_transport 
                   void *context);
 
 /*
- * From now on the net stands in for every other host: packets that reach its links for one go up
- * as `foreign`, and a path may start at any host's address. It answers no echo for them.
+ * Turns on transparent mode for good. Packets for other hosts are then passed up as `nonlocal`, and
+ * a path may have any host's address as its source. The layer answers no echo request for them.
  */
 void net_set_transparent(struct net *net);
 bool net_accepts_nonlocal(const struct net *net, const struct ip_address *address);
@@ -77,7 +80,7 @@ bool net_accepts_nonlocal(const struct net *net, const struct ip_address *addres
 int interface_new(struct net *net, struct link_queue *link, struct interface **interface);
 void interface_free(struct interface *interface);
 
-/* From 1 up. */
+/* Indexes start at 1. */
 uint16_t interface_index(const struct interface *interface);
 
 /* Takes a frame that the link received. */
@@ -99,7 +102,7 @@ void interface_forget_peer(struct interface *interface);
 int interface_add_address(struct interface *interface, const struct ip_address *address,
                           unsigned prefix_length);
 
-/* -EINVAL for what cannot be another host, -ENETUNREACH if it is not on this link, -ENOMEM. */
+/* Fails with -EINVAL unless it can be another host, -ENETUNREACH if it is off-link, or -ENOMEM. */
 int interface_set_gateway(struct interface *interface, const struct ip_address *gateway);
 
 bool net_has_address(const struct net *net, const struct ip_address *address);
@@ -113,13 +116,12 @@ bool net_has_address(const struct net *net, const struct ip_address *address);
  */
 int net_path_resolve(struct net *net, struct net_path *path);
 
-/* Of a resolved path's first hop: the link's own, or in IPv6 a lower one that a router advertised.
- */
+/* Returns the MTU of a resolved path's link, or in IPv6 a lower one that a router advertised. */
 uint16_t net_path_link_mtu(const struct net_path *path);
 
 bool net_path_leads_to(struct net *net, struct net_path *path, const struct net_peer *peer);
 
-/* Whether the other end, or a hop on the way, is known to exist and to take no frames. */
+/* Whether the other end, or the next hop, is known to exist but takes no frames. */
 bool net_path_is_paused(struct net *net, struct net_path *path);
 
 /* The transport saw the peer answer, so the next hop need not be probed. Cheap. */

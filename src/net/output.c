@@ -1,8 +1,7 @@
-/* The way down: IP and link headers, fragmentation, and the hand-over to the next hop. */
+/* Sends IP packets: adds the IP and link headers, fragments, and passes them to the next hop. */
 #include "net/output.h"
 
 #include "link/offload.h"
-#include "net/path.h"
 
 #define MULTICAST_HOP_LIMIT 1
 
@@ -18,7 +17,7 @@ struct packet *packet_from_bytes(struct net *net, const uint8_t *bytes, size_t l
     return packet;
 }
 
-/* All but the link destination, in one piece. False without memory. */
+/* Writes all but the link destination, in one piece. Returns false without memory. */
 static inline bool prepend_headers(const struct interface *interface, struct ip_header *header,
                                    struct packet *packet)
 {
@@ -73,7 +72,7 @@ void output_on_link(struct interface *interface, struct ip_header *header, struc
         transmit(interface, neighbour, &header->destination, packet);
 }
 
-/* In place: copying a struct that was just written byte by byte stalls the processor. */
+/* It writes in place, since copying a struct that was just written stalls the processor. */
 static inline void fill_header(struct ip_header *header, const struct net_path *path,
                                uint8_t protocol, unsigned flags)
 {
@@ -143,7 +142,7 @@ static bool prepend_headers_with_options(const struct interface *interface, stru
     return true;
 }
 
-/* The pieces refer to the payload where it lies. `options` may be NULL. */
+/* The fragments refer to the payload where it lies. `options` may be NULL. */
 static bool make_fragments(const struct net_path *path, struct ip_header header,
                            const struct ipv4_option_bytes *options, const struct chain *payload,
                            struct packet_queue *pieces)
@@ -173,7 +172,7 @@ static bool make_fragments(const struct net_path *path, struct ip_header header,
     return true;
 }
 
-/* All of them go or none, since a part would only fill the receiver's memory. */
+/* It sends all fragments or none, since a part would only fill the receiver's memory. */
 static void send_fragments(struct net *net, const struct net_path *path, uint8_t protocol,
                            unsigned flags, const struct ipv4_option_bytes *options,
                            struct packet *packet)
@@ -198,7 +197,7 @@ static void send_fragments(struct net *net, const struct net_path *path, uint8_t
         transmit(path->interface, path->neighbour, &path->remote, packet_queue_pop(&pieces));
 }
 
-/* A large frame takes an id for each segment. TCP's options count as payload, which errs high. */
+/* A GSO frame takes an id for each segment. TCP's options count as payload, which errs high. */
 static inline void choose_ipv4_id(struct net *net, struct net_path *path,
                                   const struct packet *packet, struct ip_header *header)
 {
@@ -207,7 +206,7 @@ static inline void choose_ipv4_id(struct net *net, struct net_path *path,
         const uint32_t payload = (uint32_t)packet->chain.length - TCP_HEADER_SIZE;
         count = (uint16_t)((payload + packet->segment_size - 1) / packet->segment_size);
     }
-    /* Nobody here would act on a report that an ICMP message was too big. */
+    /* ICMP goes without DF, since nothing here would act on a too-big error about it. */
     header->dont_fragment = path->mtu > PATH_MTU_FLOOR_IPV4 && header->protocol != PROTOCOL_ICMP;
     if (!header->dont_fragment) {
         header->fragment.id = take_fragment_ids(net, path, header->protocol, count);

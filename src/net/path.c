@@ -1,9 +1,7 @@
-/* From a pair of addresses to an interface, a source, a next hop and an MTU. */
-#include "net/path.h"
-
+/* Resolves a path: from a pair of addresses it finds the interface, source, next hop and MTU. */
 #include <errno.h>
 
-#include "net/loopback.h"
+#include "net/internal.h"
 
 struct first_hop {
     struct interface *interface;
@@ -27,7 +25,7 @@ static bool is_within_node(const struct ip_address *group)
     return !ip_is_v4(group) && ipv6_group_scope(group) < IPV6_LINK_SCOPE;
 }
 
-/* `home` is the interface of the path's source address, if it has one already. */
+/* `source_interface` is that of the path's source address, or NULL if it has none yet. */
 static struct first_hop find_first_hop(const struct net *net, const struct net_path *path,
                                        struct interface *source_interface)
 {
@@ -67,9 +65,40 @@ static uint16_t find_mtu(const struct net *net, const struct net_path *path)
     return (uint16_t)MIN(net_path_link_mtu(path), learnt);
 }
 
+/*
+ * With a loopback link, 127.0.0.0/8 and ::1 are ours. They are in no table, so that no other link
+ * can send from them, or receive for them.
+ */
+static bool is_own(const struct net *net, const struct ip_address *address, uint16_t scope)
+{
+    return ip_is_loopback(address) || net_find_address(net, address, scope);
+}
+
+uint16_t loopback_scope(const struct net *net, const struct ip_address *a,
+                        const struct ip_address *b)
+{
+    const struct local_address *local = net_find_address(net, ip_is_link_local(a) ? a : b, 0);
+    return local ? local->interface->index : 0;
+}
+
+/* Chooses the source and the scope of a path to the stack itself, unless they are set. */
+static int choose_loopback_source(const struct net *net, struct net_path *path)
+{
+    static const uint8_t localhost[IPV4_ADDRESS_SIZE] = {127, 0, 0, 1};
+    const bool is_ipv4 = ip_is_v4(&path->remote);
+    if (ip_is_unspecified(&path->local))
+        path->local =
+            is_ipv4 && ip_is_loopback(&path->remote) ? ip_from_v4(localhost) : path->remote;
+    else if (ip_is_v4(&path->local) != is_ipv4 || !is_own(net, &path->local, path->scope))
+        return -EADDRNOTAVAIL;
+    if (path->scope == 0)
+        path->scope = interface_scope(net->loopback, &path->local, &path->remote);
+    return is_ipv4 || interface_has_ipv6(net->loopback) ? 0 : -ENETUNREACH;
+}
+
 static int resolve_to_self(struct net *net, struct net_path *path)
 {
-    const int error = loopback_complete(net, path);
+    const int error = choose_loopback_source(net, path);
     if (error)
         return error;
     path->interface = net->loopback;
@@ -87,7 +116,7 @@ static int resolve(struct net *net, struct net_path *path)
     path->link = NULL;
     path->interface = NULL;
     path->neighbour = NULL;
-    if (loopback_carries(net, path))
+    if (net->loopback && is_own(net, &path->remote, path->scope))
         return resolve_to_self(net, path);
     const bool has_source = !ip_is_unspecified(&path->local);
     if (has_source) {
@@ -136,7 +165,7 @@ const struct ip_address *path_next_hop(const struct net *net, const struct net_p
 bool path_find_neighbour(struct net *net, struct net_path *path)
 {
     path->neighbour = neighbour_find_or_add(path->interface, path_next_hop(net, path));
-    /* Making room for it may have removed another neighbour, which is nothing to this path. */
+    /* Adding it may have evicted another neighbour, which does not affect this path. */
     path->generation = net->generation;
     return path->neighbour != NULL;
 }

@@ -1,7 +1,6 @@
 #include "net/peer_state.h"
 
 #include "net/output.h"
-#include "net/path.h"
 
 /* A pause is believed only while it is reported again, so a lost message does no harm. */
 #define PAUSE_LIFETIME (3 * LINK_PAUSE_REPORT_INTERVAL)

@@ -1,7 +1,7 @@
 /*
- * Reassembly of fragments. Each is copied on arrival, so that it holds neither a peer's memory nor
- * a cluster far larger than itself. Fragments never overlap here (RFC 5722, applied to IPv4 too),
- * so a datagram is whole when it has as many bytes as its last fragment says.
+ * Each fragment is copied on arrival, so that it holds neither a peer's memory nor a cluster far
+ * larger than itself. Fragments never overlap here (RFC 5722, applied to IPv4 too), so a datagram
+ * is whole when it has as many bytes as its last fragment says.
  */
 #include "net/icmp_error.h"
 #include "net/input.h"
@@ -126,7 +126,7 @@ void reassembly_forget(const struct interface *interface)
     }
 }
 
-/* NULL without memory. A new one is empty, and must get a piece or be discarded. */
+/* Returns NULL without memory. A new datagram is empty, and must get a piece or be discarded. */
 static struct datagram *obtain(struct net *net, const struct inbound *inbound, uint32_t id)
 {
     struct reassembly *reassembly = &net->reassembly;
@@ -205,7 +205,7 @@ static bool can_wait_in_place(const struct chain *chain)
     return held <= 4 * chain->length + CLUSTER_MIN;
 }
 
-/* Pushes out the oldest of the others. False if the datagram alone is too much. */
+/* Evicts the oldest other datagrams. Returns false if this one alone exceeds the limit. */
 static bool make_room(struct net *net, const struct datagram *datagram, size_t cost)
 {
     struct reassembly *reassembly = &net->reassembly;
@@ -263,7 +263,7 @@ static bool insert(struct net *net, struct datagram *datagram, struct ip_fragmen
     return true;
 }
 
-/* RFC 3168 5.3: a mark on any fragment is kept, and cannot be put on what is not capable. */
+/* RFC 3168 5.3: a congestion mark on any fragment is kept, and is invalid beside a Not-ECT one. */
 static bool finish(struct net *net, struct datagram *datagram, struct inbound *inbound,
                    struct packet *packet)
 {

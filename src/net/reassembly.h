@@ -1,4 +1,4 @@
-/* Reassembly of fragments of both families, inside a fixed share of memory. */
+/* Reassembles IPv4 and IPv6 fragments, within a fixed share of memory. */
 #ifndef NET_REASSEMBLY_H
 #define NET_REASSEMBLY_H
 
@@ -11,8 +11,8 @@
 #define REASSEMBLY_PIECES_MAX 256 /* of one datagram */
 
 /*
- * A datagram waits for only so many later ones. At speed IPv4's ids come round well within the
- * time-out, and what a lost fragment left behind would be joined to a stranger (RFC 4963).
+ * A datagram is dropped after this many later ones have started. At high rates IPv4's ids wrap well
+ * within the timeout, and old fragments would be joined to another datagram (RFC 4963).
  */
 #define REASSEMBLY_DISTANCE 8192
 
@@ -24,14 +24,14 @@ struct reassembly {
     struct slab datagrams;
     struct slab pieces;
     struct timer timer;
-    uint64_t started; /* datagrams, ever */
+    uint64_t started; /* how many datagrams were ever started */
     size_t used;
     size_t share;
 };
 
 int reassembly_init(struct net *net);
 
-/* Copes with a zeroed one. */
+/* Accepts one that was never initialised. */
 void reassembly_destroy(struct net *net);
 
 /*

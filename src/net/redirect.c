@@ -1,10 +1,9 @@
-/* Redirects, as a host takes them (RFC 1122 3.2.2.2, RFC 4861 8). */
 #include "net/redirect.h"
 
 #define IPV4_CODE_MAX 3 /* those for a network or a type of service count as for the host */
 #define IPV4_GATEWAY_OFFSET 4
 
-/* Packets that were under way draw more redirects from the old first hop, which is no fault. */
+/* Packets in flight draw more redirects from the old first hop, which is no error. */
 static void ignore(const struct ip_info *ip_info)
 {
     packet_drop(ip_info->interface->net->pool, NULL, DROP_ICMP_IGNORED);
@@ -37,7 +36,7 @@ bool redirect_input_ipv4(const struct ip_info *ip_info, const uint8_t *bytes, si
         !ip_equal(&quote.header.source, &ip_info->destination) ||
         !ip_is_host(&quote.header.destination))
         return false;
-    /* An honest router may name a gateway of another subnet on the same link. */
+    /* A correct router may name a gateway of another subnet on the same link. */
     if (route_check_gateway(ip_info->interface, &gateway) < 0)
         ignore(ip_info);
     else

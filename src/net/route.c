@@ -1,4 +1,3 @@
-/* Routes of both families, and the longest-prefix match. */
 #include <errno.h>
 
 #include "net/internal.h"
@@ -93,7 +92,7 @@ void route_remove_all(struct interface *interface)
         route_remove(route_of(node));
 }
 
-/* Between routes for one prefix. The order is total, so that the choice never flaps. */
+/* Compares two routes for one prefix. The order is total, so that the choice never flaps. */
 static bool is_better(const struct route *a, const struct route *b,
                       const struct interface *preferred)
 {
@@ -131,7 +130,7 @@ const struct route *route_lookup(const struct net *net, const struct ip_address 
     return best;
 }
 
-/* A longer route through a gateway does not hide the network, so the order of adding is free. */
+/* It skips routes through a gateway, so that routes can be added in any order. */
 static struct interface *find_link(const struct net *net, const struct ip_address *address,
                                    const struct interface *wanted)
 {
@@ -192,9 +191,9 @@ int interface_add_route(struct interface *interface, const struct ip_address *pr
 int interface_add_exclusive_route(struct interface *interface, const struct ip_address *prefix,
                                   unsigned prefix_length, const struct ip_address *gateway)
 {
-    const struct route *rival =
+    const struct route *other =
         first_for(interface->net, prefix, prefix_length + ip_family_bits(prefix));
-    if (rival && (rival->interface != interface || !ip_equal(&rival->key.gateway, gateway)))
+    if (other && (other->interface != interface || !ip_equal(&other->key.gateway, gateway)))
         return -EADDRINUSE;
     return interface_add_route(interface, prefix, prefix_length, gateway);
 }

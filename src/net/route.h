@@ -1,6 +1,7 @@
 /*
- * Routes of both families. They lie in one hash table, and a lookup tries each prefix length in
- * use, longest first: at most 33 or 129 probes. Paths cache the result, and a router has fib.h.
+ * The routing table holds the routes of both families in one hash table. A longest-prefix match
+ * tries each prefix length in use: at most 33 or 129 probes. Paths cache the result, and a router
+ * compiles the table into a trie (forward/fib.h).
  */
 #ifndef NET_ROUTE_H
 #define NET_ROUTE_H
@@ -56,30 +57,30 @@ static inline bool route_has_gateway(const struct route *route)
 int interface_add_route(struct interface *interface, const struct ip_address *prefix,
                         unsigned prefix_length, const struct ip_address *gateway);
 
-/* The same, but -EADDRINUSE if the prefix has another route. It has no bits past its length. */
+/* The same, but fails with -EADDRINUSE if the prefix has another route. It has no host bits. */
 int interface_add_exclusive_route(struct interface *interface, const struct ip_address *prefix,
                                   unsigned prefix_length, const struct ip_address *gateway);
 
-/* The key's prefix has no bits past its length. -ENOSPC, -ENOMEM. */
+/* The key's prefix has no host bits. Fails with -ENOSPC or -ENOMEM. */
 int route_add(struct interface *interface, const struct route_key *key, struct route **added);
 struct route *route_find(const struct interface *interface, const struct route_key *key);
 void route_remove(struct route *route);
 void route_remove_all(struct interface *interface);
 
 /*
- * The longest match, or NULL; but an advertised router that failed gives way to a shorter match
- * (RFC 4191 3.2). Among equals it favours `preferred`, which may be NULL.
+ * Returns the longest match, or NULL. A shorter match wins over one whose advertised router has
+ * failed (RFC 4191 3.2). Among equals it favours `preferred`, which may be NULL.
  */
 const struct route *route_lookup(const struct net *net, const struct ip_address *destination,
                                  const struct interface *preferred);
 
-/* The interface that has `address` in one of its own networks, or NULL. */
+/* Returns the interface on which `address` is on-link, or NULL. */
 struct interface *route_find_link(const struct net *net, const struct ip_address *address);
 
 /* Fails as interface_set_gateway() does for an address that cannot be a gateway on this link. */
 int route_check_gateway(const struct interface *interface, const struct ip_address *gateway);
 
-/* Lets other advertised routers have their turn. */
+/* Marks the advertised routes through this gateway, so that other routers are tried. */
 void route_gateway_failed(struct interface *interface, const struct ip_address *gateway);
 
 #endif

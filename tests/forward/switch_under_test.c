@@ -1,4 +1,3 @@
-/* A switch on fake links and a virtual clock. */
 #include "switch_under_test.h"
 
 #include <stdlib.h>
@@ -155,7 +154,7 @@ size_t dut_discard(void)
     return count;
 }
 
-struct bytes dut_large_packet(struct ip_fields ip_fields, size_t length)
+struct bytes dut_gso_packet(struct ip_fields ip_fields, size_t length)
 {
     const unsigned seed = pseudo_sum(ip_fields.from, ip_fields.to, TCP, 20 + length);
     ip_fields.protocol = TCP;

@@ -1,4 +1,7 @@
-/* A switch on fake links and a virtual clock. Port N has the link address 02:00:00:00:00:aN. */
+/*
+ * The device under test (DUT) is a switch on fake links and a virtual clock. Port N has the link
+ * address 02:00:00:00:00:aN.
+ */
 #ifndef TESTS_FORWARD_SWITCH_UNDER_TEST_H
 #define TESTS_FORWARD_SWITCH_UNDER_TEST_H
 
@@ -48,10 +51,10 @@ int dut_add_route(const char *prefix, unsigned length, const char *gateway);
 
 void dut_advance(uint64_t duration);
 
-/* Queues a frame as a peer's loan, or in a cluster of the pool's with room before it. */
+/* Queues a frame in memory borrowed from a peer, or in a cluster with headroom. */
 void dut_queue(size_t port, struct bytes frame, struct packet metadata, bool is_borrowed);
 
-/* Delivers a loan, which must be back after the step unless a port has sent it as it lies. */
+/* Delivers a borrowed frame, which must be released in the poll unless a port sent it in place. */
 void dut_receive(size_t port, struct bytes frame);
 
 struct bytes dut_take(size_t port);
@@ -59,7 +62,7 @@ struct bytes dut_take(size_t port);
 /* Frees what all ports have sent, and returns how many frames that was. */
 size_t dut_discard(void);
 
-/* The IP packet of a large TCP frame with `length` bytes of the test stream, as a ring gets it. */
-struct bytes dut_large_packet(struct ip_fields ip_fields, size_t length);
+/* The IP packet of a GSO frame with `length` bytes of the test stream, as a ring gets it. */
+struct bytes dut_gso_packet(struct ip_fields ip_fields, size_t length);
 
 #endif

@@ -1,4 +1,4 @@
-/* The learning bridge. Station N has the address 02:00:00:00:01:0N, and starts behind port N. */
+/* Tests the learning bridge. Station N has the address 02:00:00:00:01:0N, and starts on port N. */
 #include "forward/egress.h"
 #include "forward/fdb.h"
 #include "switch_under_test.h"
@@ -156,7 +156,7 @@ TEST(a_peer_cannot_change_the_header_once_it_was_read)
 
 static void assert_cut_for_one_port_alone(const char *link_header, const char *from, const char *to)
 {
-    const struct bytes packet = dut_large_packet((struct ip_fields){.from = from, .to = to}, 3500);
+    const struct bytes packet = dut_gso_packet((struct ip_fields){.from = from, .to = to}, 3500);
     const struct bytes frame = join(hex(STATION(9) STATION(0) "%s", link_header), packet);
     const size_t headers = frame.length - 3500;
     dut_queue(0, frame, (struct packet){.checksum = CHECKSUM_PARTIAL, .segment_size = 1440}, true);
@@ -223,11 +223,11 @@ TEST(the_bridge_answers_at_its_own_address)
     dut_add_address(dut.bridge, "192.0.2.1", 24);
     dut_advance(20 * SECOND);
     dut_discard();
-    const struct bytes question =
+    const struct bytes solicitation =
         arp_frame(ALL_MACS, 1, STATION(1), "192.0.2.2", NO_MAC, "192.0.2.1");
-    dut_receive(1, question);
-    assert_bytes(dut_take(0), question);
-    assert_bytes(dut_take(2), question);
+    dut_receive(1, solicitation);
+    assert_bytes(dut_take(0), solicitation);
+    assert_bytes(dut_take(2), solicitation);
     assert_bytes(dut_take(1),
                  arp_frame(STATION(1), 2, BRIDGE_MAC, "192.0.2.1", STATION(1), "192.0.2.2"));
     assert_int_equal(dut_discard(), 0);

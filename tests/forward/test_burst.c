@@ -1,6 +1,7 @@
 /*
- * The express lane. Ports 0 and 1 are routed, and 2 to 4 are a bridge with network 2. Behind port N
- * is a host with the link address 02:00:00:00:01:0N, which ends its IP addresses in N + 2.
+ * Tests forwarding of bursts. Ports 0 and 1 are routed, and 2 to 4 are a bridge with network 2.
+ * Behind port N is a host with the link address 02:00:00:00:01:0N, which ends its IP addresses in N
+ * + 2.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,23 +15,23 @@
 #define FIRST_BRIDGED 2
 #define BURST 4
 
-static struct link_driver claiming_driver;
-static uint8_t *overwritten_at_claim;
+static struct link_driver reserving_driver;
+static uint8_t *overwritten_at_reserve;
 
-static size_t reserve_burst(struct link_queue *link, struct dma_segment *rooms, size_t count)
+static size_t reserve_burst(struct link_queue *link, struct dma_segment *buffers, size_t count)
 {
     struct fake_link *fake = CONTAINER_OF(link, struct fake_link, link);
-    size_t claimed = 0;
-    if (overwritten_at_claim)
-        memset(overwritten_at_claim, 0xff, 14 + 20);
-    for (; claimed < count && fake->room > 0; claimed++, fake->room--) {
-        struct store *cluster = pool_cluster(link->pool, NULL, rooms[claimed].length);
-        cluster->filled = rooms[claimed].length;
-        rooms[claimed].data = cluster->base;
+    size_t reserved = 0;
+    if (overwritten_at_reserve)
+        memset(overwritten_at_reserve, 0xff, 14 + 20);
+    for (; reserved < count && fake->room > 0; reserved++, fake->room--) {
+        struct store *cluster = pool_cluster(link->pool, NULL, buffers[reserved].length);
+        cluster->filled = buffers[reserved].length;
+        buffers[reserved].data = cluster->base;
         packet_queue_push(&fake->sent,
                           packet_around(link->pool, cluster, cluster->base, cluster->filled));
     }
-    return claimed;
+    return reserved;
 }
 
 static const char *address(bool v6, size_t port, size_t host)
@@ -64,21 +65,22 @@ static void introduce(size_t port)
     snprintf(option, sizeof option, "01010200000001%02zx", port);
     dut_receive(port, arp_frame(ALL_MACS, 1, option + 4, address(false, port, port + 2), NO_MAC,
                                 address(false, port, 1)));
-    const struct bytes question = nd_packet(address(true, port, port + 2), address(true, port, 1),
-                                            "8700 0000 00000000", address(true, port, 1), option);
-    dut_receive(port, frame_of(router_mac(port), host_mac(port), true, question));
+    const struct bytes solicitation =
+        nd_packet(address(true, port, port + 2), address(true, port, 1), "8700 0000 00000000",
+                  address(true, port, 1), option);
+    dut_receive(port, frame_of(router_mac(port), host_mac(port), true, solicitation));
 }
 
 static int start(void **state)
 {
     (void)state;
-    overwritten_at_claim = NULL;
+    overwritten_at_reserve = NULL;
     dut_start(true, 0);
     for (size_t port = 0; port < PORTS; port++) {
         dut_add_port(port == 1 ? 1280 : 1500, FAKE_ALL_OFFLOADS, false);
-        claiming_driver = *dut.ports[port].link.device->driver;
-        claiming_driver.reserve_burst = reserve_burst;
-        dut.ports[port].link.device->driver = &claiming_driver;
+        reserving_driver = *dut.ports[port].link.device->driver;
+        reserving_driver.reserve_burst = reserve_burst;
+        dut.ports[port].link.device->driver = &reserving_driver;
         if (port >= FIRST_BRIDGED)
             assert_int_equal(stack_bridge_join(dut.bridge, dut.links[port]), 0);
     }
@@ -156,7 +158,7 @@ TEST(a_burst_renews_a_next_hop_while_its_neighbour_is_known)
             assert_bytes(dut_take(1), routed(v6, 0, 1, 30));
             dut_advance(10 * MILLISECOND);
         }
-        /* The second finds a neighbour that has been asked for, and has not answered. */
+        /* The second finds a neighbour that has been solicited, and has not answered. */
         for (int round = 0; round < 2; round++)
             assert_int_equal(offer(0, to_route(v6, 0, PORTS, 30)), 0);
     }
@@ -165,7 +167,7 @@ TEST(a_burst_renews_a_next_hop_while_its_neighbour_is_known)
 TEST(the_header_that_leaves_is_the_one_that_was_checked)
 {
     struct bytes frame = to_route(false, 0, 1, 30);
-    overwritten_at_claim = frame.data;
+    overwritten_at_reserve = frame.data;
     const struct dma_segment burst = {frame.data, frame.length};
     assert_int_equal(link_deliver_burst(&dut.ports[0].link, &burst, 1), 1);
     assert_int_equal(frame.data[0], 0xff);
@@ -247,7 +249,7 @@ static size_t run_random_traffic(struct history *history, bool as_bursts)
         taken += deliver(from, frames, BURST, as_bursts);
         dut_advance(10 * MICROSECOND);
         for (size_t port = 0; port < PORTS; port++) {
-            /* A bridge sends a batch's own frames first, so only each sum is compared. */
+            /* The order within a batch is not compared, only the sum of its frames. */
             while (dut.ports[port].sent.head) {
                 const struct bytes frame = dut_take(port);
                 history->hashes[port] += frame.length + sum_of(frame.data, frame.length, 0);

@@ -1,4 +1,4 @@
-/* The forwarding table gives the same answers as the routes that it was compiled from. */
+/* Tests that the FIB gives the same results as the routes that it was compiled from. */
 #include "base/prng.h"
 #include "forward/fib.h"
 #include "net/internal.h"
@@ -24,7 +24,7 @@ static struct ip_address near(struct ip_address model)
 static void check_answer(const struct fib *fib, uint32_t result, const struct route *route)
 {
     assert_int_not_equal(result, FIB_SLOW_PATH);
-    /* Each gateway of either family has one answer, and the link itself another. */
+    /* Each gateway of either family has one result, and the link itself another. */
     assert_in_range(result, 0, FIB_FIRST_HOP + 2 * GATEWAYS);
     assert_int_equal(result == FIB_NO_ROUTE, route == NULL);
     if (route)

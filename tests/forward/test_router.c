@@ -1,6 +1,7 @@
 /*
- * The router. Port N has the networks 10.0.N.0/24 and fd00:N::/64, with the router at 1 and a host
- * at 2. Port 2 has an MTU of 1280, port 3 carries bare IP, and 4 and 5 are a bridge with network 4.
+ * Tests the router. Port N has the networks 10.0.N.0/24 and fd00:N::/64, with the router at 1 and a
+ * host at 2. Port 2 has an MTU of 1280, port 3 carries bare IP, and 4 and 5 are a bridge with
+ * network 4.
  */
 #include <stdio.h>
 
@@ -255,7 +256,7 @@ TEST(too_long_a_packet_is_refused_or_fragmented)
 
 static void send_large(struct ip_fields ip_fields, uint16_t segment_size)
 {
-    dut_queue(0, inbound(0, dut_large_packet(ip_fields, 3000)),
+    dut_queue(0, inbound(0, dut_gso_packet(ip_fields, 3000)),
               (struct packet){.checksum = CHECKSUM_PARTIAL, .segment_size = segment_size}, true);
     dut_advance(0);
 }
@@ -268,13 +269,13 @@ TEST(gso_frames_are_judged_by_their_segments)
         ip_fields.flags = 0x4000;
         send_large(ip_fields, 1440);
         ip_fields.hop_limit = 63;
-        assert_bytes(take_ip(BARE), dut_large_packet(ip_fields, 3000));
+        assert_bytes(take_ip(BARE), dut_gso_packet(ip_fields, 3000));
         assert_int_equal(dut.taken.segment_size, 1440);
         assert_int_equal(dut.taken.checksum_start, v6 ? 40 : 20);
         ip_fields.to = address(v6, 2, 2);
         send_large(ip_fields, 1440);
         assert_error(0, v6 ? "0200 0000 00000500" : "0304 0000 00000500",
-                     dut_large_packet(ip_fields, 3000));
+                     dut_gso_packet(ip_fields, 3000));
     }
     send_large(between(0, 0, 2), 1440);
     for (size_t offset = 0; offset < 2880; offset += 1440) {
@@ -406,7 +407,7 @@ TEST(any_allocation_may_fail)
         expired.hop_limit = 1;
         assert_int_equal(dut_add_route(address(0, 100 + spared, 0), 24, "10.0.1.2"), 0);
         dut_queue(0, inbound(0, ip_packet(expired, stream(0, 8))), (struct packet){0}, true);
-        dut_queue(0, inbound(0, dut_large_packet(between(0, 0, 2), 3000)),
+        dut_queue(0, inbound(0, dut_gso_packet(between(0, 0, 2), 3000)),
                   (struct packet){.checksum = CHECKSUM_PARTIAL, .segment_size = 1440}, true);
         dut.heap.fail_from = dut.heap.allocations + spared;
         dut_advance(0);

@@ -1,4 +1,3 @@
-/* The network layer between a recording link and a recording transport, on a virtual clock. */
 #include "rig.h"
 
 #include <arpa/inet.h>

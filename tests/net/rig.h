@@ -1,4 +1,4 @@
-/* The network layer between a recording link and a recording transport, on a virtual clock. */
+/* Runs the network layer between a recording link and a recording transport, on a virtual clock. */
 #ifndef TESTS_NET_RIG_H
 #define TESTS_NET_RIG_H
 
@@ -63,10 +63,10 @@ void rig_link_down(void);
 struct interface *rig_add_link(struct link_queue *link, struct link_device *device, bool bare_ip);
 void rig_add_address(struct interface *interface, const char *address, unsigned length);
 
-/* Adds US4 and US6, brings the link up, and lets the start-up chatter pass. */
+/* Adds US4 and US6, brings the link up, and skips the announcements that follow. */
 void rig_configure(void);
 
-/* The fixtures: a link still down; a settled one; one that also knows both peers as gateways. */
+/* The fixtures: a link that is down, a configured one, and one that has resolved both gateways. */
 int rig_link_is_down(void **state);
 int rig_configured(void **state);
 int rig_with_gateways(void **state);
@@ -82,14 +82,14 @@ void advance(uint64_t duration);
 size_t memory_used(void);
 bool is_asleep(void);
 
-/* The bytes are lent in two pieces, and must be let go before the call returns. */
+/* The frame is in two external buffers, which must be released before the call returns. */
 void receive_on(struct interface *interface, struct bytes frame, struct packet metadata);
 void receive_frame(struct bytes frame);
 
 /* From the peer's link address to ours. */
 void receive_ip(struct bytes packet);
 
-/* The peer answers a question about `address`. */
+/* The peer answers an ARP request or a neighbour solicitation for `address`. */
 void answer_as(const char *address, const char *mac);
 
 struct net_path path_to(const char *remote);
@@ -112,7 +112,7 @@ void assert_goes_to(const char *remote, const char *mac);
 void check_icmp(const char *from, const char *to, struct bytes message, const char *file, int line);
 #define assert_icmp(from, to, message) check_icmp(from, to, message, __FILE__, __LINE__)
 
-/* Checks that the latest arrival was the first `length` bytes of the test stream. */
+/* Checks that the last packet passed up was the first `length` bytes of the test stream. */
 void assert_stream_arrived(size_t length);
 
 #endif

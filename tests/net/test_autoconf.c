@@ -1,4 +1,4 @@
-/* What IPv6 does by itself: duplicate detection, group reports, routers and generated addresses. */
+/* Tests duplicate address detection, MLD, router discovery and stateless addresses (SLAAC). */
 #include <arpa/inet.h>
 #include <stdio.h>
 
@@ -53,11 +53,11 @@ TEST(new_address_is_usable_while_it_is_checked)
         join(hex("8f00 0000 0000 0001 0400 0000"), address_bytes(group));
     rig_add_address(rig.interface, "fd00::7", 64);
     assert_bytes(next_ip(), mld_packet(rig.link_local, "ff02::16", join_report));
-    const struct bytes question = next_ip();
+    const struct bytes solicitation = next_ip();
     const struct bytes fixed = join(hex(SOLICIT), address_bytes("fd00::7"));
-    assert_bytes(question, icmp_packet((struct ip_fields){"::", group, .hop_limit = 255},
-                                       join(join(fixed, hex("0e01")), tail(question, 66))));
-    receive_ip(question); /* a link that reflects it makes no rival */
+    assert_bytes(solicitation, icmp_packet((struct ip_fields){"::", group, .hop_limit = 255},
+                                           join(join(fixed, hex("0e01")), tail(solicitation, 66))));
+    receive_ip(solicitation); /* a reflected solicitation is no duplicate */
     assert_address(path_to("fd00::8").local, "fd00::7");
     receive_ip(nd_packet("fd00::8", group, SOLICIT, "fd00::7", "0101" PEER_MAC));
     assert_bytes(next_ip(),
@@ -91,10 +91,10 @@ TEST(own_solicitation_after_a_restart_is_no_duplicate)
 {
     rig_add_address(rig.interface, "fd00::7", 64);
     next_ip();
-    const struct bytes question = next_ip();
+    const struct bytes solicitation = next_ip();
     rig_link_down();
     rig_link_up(&rig.link, rig.interface, 1500);
-    receive_ip(question);
+    receive_ip(solicitation);
     assert_true(has(ip("fd00::7")));
 }
 

@@ -1,4 +1,4 @@
-/* Record Route and Timestamp in echo requests and their replies. */
+/* Tests the Record Route and Timestamp options in echo requests and their replies. */
 #include <stdio.h>
 
 #include "rig.h"

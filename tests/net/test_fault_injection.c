@@ -1,10 +1,10 @@
-/* The whole layer under failing memory and damaged input. */
+/* Tests the whole network layer with failing allocations and damaged input. */
 #include "base/prng.h"
 #include "rig.h"
 
 #define SAMPLES 12
 
-/* One packet for each way through the layer. */
+/* Returns one packet for each path through the layer. */
 static struct bytes sample(unsigned number)
 {
     const struct family *family = &families[number % 2];
@@ -94,8 +94,8 @@ TEST(set_up_without_memory_fails_cleanly)
     }
 }
 
-/* Mends the checksum that would otherwise stop most damage at the door. */
-static void reseal(struct bytes *packet)
+/* Corrects the checksum, which would otherwise stop most damage at once. */
+static void fix_checksum(struct bytes *packet)
 {
     const bool is_six = packet->data[0] >> 4 == 6;
     if (is_six && packet->data[6] != ICMP6)
@@ -121,7 +121,7 @@ TEST(damaged_packets_leave_it_working)
         for (uint64_t left = 1 + prng_below(&prng, 3); left > 0; left--)
             packet.data[prng_below(&prng, MIN(packet.length, 104))] ^=
                 (uint8_t)(1U << prng_below(&prng, 8));
-        reseal(&packet);
+        fix_checksum(&packet);
         receive_ip(packet);
         advance(10 * MILLISECOND);
     }

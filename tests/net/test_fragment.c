@@ -1,4 +1,4 @@
-/* Fragmentation and reassembly, in both families. */
+/* Tests fragmentation and reassembly, in both families. */
 #include "base/prng.h"
 #include "net/internal.h"
 #include "rig.h"

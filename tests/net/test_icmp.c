@@ -1,4 +1,4 @@
-/* Echo, the errors that we send, and those that we get. */
+/* Tests ICMP echo, the errors that we send, and those that we receive. */
 #include "rig.h"
 
 static struct bytes packet_of(const char *from, const char *to, uint8_t protocol, size_t length)

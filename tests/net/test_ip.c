@@ -1,4 +1,4 @@
-/* Whole packets on their way up and down, in both families. */
+/* Tests IPv4 and IPv6 input and output. */
 #include "rig.h"
 
 static struct bytes udp(const char *from, const char *to)

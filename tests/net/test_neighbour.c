@@ -1,20 +1,20 @@
-/* ARP and neighbour discovery, and the table that they share. */
+/* Tests ARP, neighbour discovery and the neighbour table. */
 #include <stdio.h>
 
 #include "net/internal.h"
 #include "rig.h"
 
-static void expect_question(const struct family *family, bool is_probe)
+static void expect_solicitation(const struct family *family, bool is_probe)
 {
     if (!is_ipv6(family->us)) {
         assert_bytes(next_frame(),
                      arp_frame(is_probe ? PEER_MAC : ALL_MACS, 1, OUR_MAC, US4, NO_MAC, PEER4));
         return;
     }
-    const struct bytes question =
+    const struct bytes solicitation =
         nd_packet(US6, is_probe ? PEER6 : "ff02::1:ff00:2", SOLICIT, PEER6, "0101" OUR_MAC);
-    assert_bytes(next_frame(),
-                 join(hex("%s" OUR_MAC "86dd", is_probe ? PEER_MAC : "3333ff000002"), question));
+    assert_bytes(next_frame(), join(hex("%s" OUR_MAC "86dd", is_probe ? PEER_MAC : "3333ff000002"),
+                                    solicitation));
 }
 
 static void send_to(const char *remote, size_t length)
@@ -28,7 +28,7 @@ TEST(frames_wait_for_the_answer_and_leave_in_order)
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         send_to(family->peer, 8);
         send_to(family->peer, 9);
-        expect_question(family, false);
+        expect_solicitation(family, false);
         assert_int_equal(unread(), 0);
         answer_as(family->peer, PEER_MAC);
         for (size_t length = 8; length <= 9; length++) {
@@ -116,7 +116,7 @@ TEST(only_an_override_replaces_a_link_address)
 {
     receive_ip(nd_packet(PEER6, US6, "8800 0000 40000000", PEER6, "0201" OTHER_MAC));
     assert_goes_to(PEER6, PEER_MAC);
-    assert_false(is_asleep()); /* it is in doubt now */
+    assert_false(is_asleep()); /* its reachability is being probed now */
     receive_ip(nd_packet(PEER6, "ff02::1", "8800 0000 20000000", PEER6, "0201" OTHER_MAC));
     assert_goes_to(PEER6, OTHER_MAC);
 }
@@ -126,8 +126,8 @@ TEST(failure_is_reported_after_three_solicitations)
     for (const struct family *family = families; family < FAMILIES_END; family++) {
         rig.errors = 0;
         send_to(family->peer, 3000);
-        for (unsigned question = 0; question < 3; question++) {
-            expect_question(family, false);
+        for (unsigned solicitation = 0; solicitation < 3; solicitation++) {
+            expect_solicitation(family, false);
             assert_int_equal(unread() + rig.errors, 0);
             advance(SECOND + MILLISECOND);
         }
@@ -154,11 +154,11 @@ TEST(stale_neighbour_is_used_then_probed_then_forgotten)
         for (unsigned probe = 0; probe < 3; probe++) {
             assert_int_equal(unread(), 0);
             advance(SECOND);
-            expect_question(family, true);
+            expect_solicitation(family, true);
         }
         advance(SECOND);
         send_stream(&path, UDP, 0, 8);
-        expect_question(family, false);
+        expect_solicitation(family, false);
         answer_as(family->peer, PEER_MAC);
         skip_sent();
     }
@@ -210,7 +210,7 @@ TEST(waiting_link_fails_nobody_and_asks_when_it_comes_up)
     assert_int_equal(rig.errors, 0);
     rig_link_up(&rig.link, rig.interface, 1000);
     assert_bytes(next_frame(), arp_frame(ALL_MACS, 1, OUR_MAC, US4, NO_MAC, US4));
-    expect_question(&families[0], false);
+    expect_solicitation(&families[0], false);
     answer_as(PEER4, PEER_MAC);
     assert_bytes(tail(next_ip(), 20), stream(0, 8));
     advance(3 * SECOND);
@@ -239,7 +239,7 @@ TEST(restarted_peer_is_asked_for_again)
     skip_sent();
     send_stream(&path, UDP, 0, 8);
     assert_int_equal(path.mtu, 9000);
-    expect_question(&families[0], false);
+    expect_solicitation(&families[0], false);
     answer_as(PEER4, OTHER_MAC);
     assert_bytes(head(next_frame(), 6), hex(OTHER_MAC));
 }

@@ -1,4 +1,4 @@
-/* Redirects: which are followed, for how long, and by whom. */
+/* Tests which ICMP redirects are followed, for how long, and by whom. */
 #include <stdio.h>
 
 #include "net/internal.h"

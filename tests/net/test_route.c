@@ -1,4 +1,4 @@
-/* Addresses, routes, and the paths that come of them. */
+/* Tests addresses, routes, source address selection and path MTUs. */
 #include <stdio.h>
 
 #include "base/prng.h"

@@ -1,4 +1,4 @@
-/* A net that stands in for other hosts. */
+/* Tests transparent mode, in which the network layer accepts packets for other hosts. */
 #include "rig.h"
 
 static const char *other_host(const struct family *family)

@@ -23,7 +23,7 @@ from payload import (
     send_and_end,
 )
 from test_gateway_links import links_up
-from test_switch import NEWS, add_host
+from test_switch import STATUS_LINES, add_host
 
 LEAVING = f"({PEER_LEFT})*"
 RESET = line("reset")
@@ -112,7 +112,7 @@ def test_a_host_behind_a_switch_is_waited_for_until_it_is_killed(world):
     pause(server, 0.5)
     server.wait_for("second").kill()
     client.finish(1, RESET)
-    switch.stop(0, NEWS)
+    switch.stop(0, STATUS_LINES)
 
 
 @pytest.mark.parametrize("address", [BACK, BACK6])
@@ -132,7 +132,7 @@ def test_linux_is_reset_when_it_writes_to_a_killed_host_behind_a_switch(
         client.send(b"anybody?")
         with pytest.raises(ConnectionResetError):
             client.recv(1)
-    switch.stop(0, NEWS)
+    switch.stop(0, STATUS_LINES)
 
 
 def guest_link(number=0, options=""):

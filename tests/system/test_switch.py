@@ -10,7 +10,9 @@ import signal
 import pytest
 from harness import Sheaf, line
 
-NEWS = r"(sheaf: (bridging:|routing:|link \S+ is (up|down)|.* carries an MTU).*\n)*"
+STATUS_LINES = (
+    r"(sheaf: (bridging:|routing:|link \S+ is (up|down)|.* carries an MTU).*\n)*"
+)
 NO_OFFLOADS = ",csum=off"
 
 
@@ -79,14 +81,14 @@ def needs_linux(linux_available):
 
 @pytest.mark.parametrize("family", ["10.0.0.{}", "fd00::{}"])
 @pytest.mark.peers
-def test_bridge_cuts_large_frames_only_for_the_port_that_needs_it(world, family):
+def test_bridge_segments_gso_frames_only_for_the_port_that_needs_it(world, family):
     switch, one, two, three = bridge(world, "", ",addr=10.0.0.9/24", NO_OFFLOADS)
     assert iperf(one, two, family.format(2)) > 3000
     seen = json.loads(three.ip("-j -s link show tap3"))[0]["stats64"]["rx"]
     assert seen["bytes"] < 20_000
     assert iperf(one, three, family.format(3)) <= 1514
     assert "bytes from 10.0.0.9" in ping(three, "10.0.0.9")
-    switch.stop(stderr=NEWS)
+    switch.stop(stderr=STATUS_LINES)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +105,7 @@ def test_router_carries_streams_both_ways(world, kind, options, address):
     switch, one, two = router(world, options, kind)
     assert (iperf(one, two, address) > 1514) == (options == "")
     iperf(one, two, address, "-R")
-    switch.stop(stderr=NEWS)
+    switch.stop(stderr=STATUS_LINES)
 
 
 @pytest.mark.parametrize("address", ["10.0.2.2", "fd00:2::2"])
@@ -112,7 +114,7 @@ def test_linux_discovers_the_path_mtu(world, address):
     switch, one, two = router(world, ",mtu=1300")
     iperf(one, two, address)
     assert "mtu 1300" in one.ip(f"route get {address}")
-    switch.stop(stderr=NEWS)
+    switch.stop(stderr=STATUS_LINES)
 
 
 @pytest.mark.peers
@@ -142,7 +144,7 @@ def test_linux_and_wireshark_understand_the_errors(world):
     assert "Destination Host Unreachable" in silent[0].wait(check=False).stdout
     assert "Address unreachable" in silent[1].wait(check=False).stdout
     assert " router " in one.ip("neighbour show fd00:1::1")
-    switch.stop(stderr=NEWS)
+    switch.stop(stderr=STATUS_LINES)
 
     wanted = "icmp.type in {3,11} || icmpv6.type < 128"
     command = ["tshark", "-r", capture, "-Y", wanted, "-Tfields", "-Eoccurrence=f"]
@@ -171,7 +173,7 @@ def test_routes_as_people_write_them(world):
 
 
 @pytest.mark.parametrize(
-    "arguments, complaint",
+    "arguments, message",
     [
         ("--to 10.1.0.0/16=10.0.0.2", "add --route"),
         ("--link tun:tun0", "carries no Ethernet"),
@@ -189,15 +191,15 @@ def test_routes_as_people_write_them(world):
         ("--route --routes /dev/zero", "line 1: this is not plain text"),
     ],
 )
-def test_wrong_usage(world, arguments, complaint):
-    world.sheaf(f"switch {arguments}", world.back()).finish(2, line(complaint))
+def test_wrong_usage(world, arguments, message):
+    world.sheaf(f"switch {arguments}", world.back()).finish(2, line(message))
 
 
 def frontend(world, n, options=""):
     return f"ring:{world.ring},addr=10.0.0.{n}/24,gw=10.0.0.1{options}"
 
 
-def test_bridge_tells_its_mtu_as_frontends_come_and_go(world):
+def test_bridge_reports_its_mtu_as_frontends_come_and_go(world):
     switch = start(world, "", f"ring:{world.ring},listen")
     wide = world.perf_server("", frontend(world, 2, ",mtu=9000"))
     switch.wait_for("the bridge carries an MTU of 9000")
@@ -205,7 +207,7 @@ def test_bridge_tells_its_mtu_as_frontends_come_and_go(world):
     switch.wait_for(f"MTU of 1400, its smallest port's (ring:{world.ring}#2)")
     switch.wait_for("the bridge carries an MTU of 9000", times=2)
     wide.stop()
-    switch.stop(stderr=NEWS)
+    switch.stop(stderr=STATUS_LINES)
 
 
 @pytest.mark.peers
@@ -224,10 +226,12 @@ def test_frontends_share_a_routers_network_and_a_stopped_one_harms_nobody(world)
     world.sheaf("perf -c 10.0.0.3 -n 8M", frontend(world, 4)).finish()
     stopped.kill()
     server.stop()
-    switch.stop(stderr=NEWS)
+    switch.stop(stderr=STATUS_LINES)
 
 
-def test_many_frontends_pass_the_soft_limit_on_descriptors_and_wake_from_rest(world):
+def test_many_frontends_pass_the_soft_limit_on_descriptors_and_are_served_after_idling(
+    world,
+):
     command = [world.binary, "switch", "--link", f"ring:{world.ring},listen"]
     switch = Sheaf(world.namespace.spawn(["prlimit", "--nofile=24:", *command]))
     switch.wait_for("bridging: ")
@@ -237,4 +241,4 @@ def test_many_frontends_pass_the_soft_limit_on_descriptors_and_wake_from_rest(wo
         world.sheaf(f"perf -c 10.0.0.{n} -n 32M", frontend(world, 100 + n)).finish()
     for server in servers:
         server.stop()
-    switch.stop(stderr=NEWS)
+    switch.stop(stderr=STATUS_LINES)

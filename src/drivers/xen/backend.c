@@ -91,7 +91,7 @@ static bool bind_queue(struct xen_device *device, size_t queue)
     return true;
 }
 
-/* A Sheaf that was killed may have owed the guest an event. */
+/* A backend that was killed may not have sent its last event, so every channel gets one. */
 static const char *join(struct transport *transport)
 {
     struct xen_device *device = xen_device_of(transport);

@@ -21,7 +21,7 @@ struct vif {
 };
 
 /* Whether the index is unused, or ours and unserved. If so, no other Sheaf can take it. */
-static bool claim(struct xenstore *store, struct vif *vif)
+static bool try_lock_index(struct xenstore *store, struct vif *vif)
 {
     (void)snprintf(vif->back, sizeof vif->back, "/local/domain/%u/data/sheaf-vif-%u-%u", vif->self,
                    vif->guest, vif->index);
@@ -103,7 +103,7 @@ static int find_free_index(struct xenstore *store, struct vif *vif, struct sheaf
                          "there is no domain %u; give a guest's number, from 'xl list'",
                          vif->guest);
     for (vif->index = INDEX_FIRST; vif->index < INDEX_FIRST + INDEXES; vif->index++)
-        if (claim(store, vif))
+        if (try_lock_index(store, vif))
             return 0;
     return error_set(error, -ENOSPC, "domain %u has %u interfaces from Sheaf; close one",
                      vif->guest, INDEXES);

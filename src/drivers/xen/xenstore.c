@@ -1,6 +1,6 @@
 /*
- * Keys go through libxenstore, but watches straight to the kernel's device. For a watch the library
- * would start a thread, which the gateway's confinement would not cover.
+ * Keys go through libxenstore, but watches go straight to the kernel's device. For a watch the
+ * library would start a thread, which the gateway's sandbox would not cover.
  */
 #include "drivers/xen/xenstore.h"
 

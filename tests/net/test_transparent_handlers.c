@@ -1,4 +1,4 @@
-/* What a net that stands in leaves to its steward, and the errors that it passes on. */
+/* Tests a gateway's handlers for echo requests and router solicitations, and its ICMP errors. */
 #include "net/transparent.h"
 #include "rig.h"
 

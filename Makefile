@@ -71,7 +71,7 @@ test-install: package
 	@scripts/test.sh build install
 
 test-portable:
-	@scripts/need.sh build portable
+	@scripts/need.sh build test portable
 	@scripts/portable.sh musl build-musl
 	@scripts/portable.sh old-glibc build-old-glibc
 	@scripts/aarch64.sh build-aarch64

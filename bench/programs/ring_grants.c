@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "config/link_environment.h"
+#include "config/link_open.h"
 #include "ring_end.h"
 
 #define PORT 7

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "capture/file.h"
-#include "config/link_environment.h"
+#include "config/link_open.h"
 
 struct captures {
     struct capture_supplier supplier;

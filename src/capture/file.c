@@ -10,17 +10,14 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "process/log.h"
 
 #define DRAIN_SECONDS 3
+#define RECORD_HEADER_SIZE 16
 #define OPEN_FLAGS (O_WRONLY | O_CLOEXEC | O_NOCTTY)
-
-static struct capture_file *file_of(struct link_capture *capture)
-{
-    return CONTAINER_OF(capture, struct capture_file, capture);
-}
 
 /* libpcap writes through this. record_frame() has made room for the record. */
 static ssize_t enqueue(void *cookie, const char *data, size_t size)
@@ -86,7 +83,7 @@ static bool make_room(struct capture_file *file, size_t size)
 
 static void copy_frame(struct link_capture *capture, const struct packet *packet)
 {
-    struct capture_file *file = file_of(capture);
+    struct capture_file *file = CONTAINER_OF(capture, struct capture_file, capture);
     file->frame_length = MIN(packet->chain.length, sizeof file->frame);
     if (!file->stopped)
         chain_peek_pieces(&packet->chain, 0, file->frame, file->frame_length);
@@ -94,16 +91,21 @@ static void copy_frame(struct link_capture *capture, const struct packet *packet
 
 static void record_frame(struct link_capture *capture)
 {
-    struct capture_file *file = file_of(capture);
+    struct capture_file *file = CONTAINER_OF(capture, struct capture_file, capture);
     if (file->stopped)
         return;
-    if (!make_room(file, CAPTURE_RECORD_OVERHEAD + file->frame_length)) {
+    if (!make_room(file, RECORD_HEADER_SIZE + file->frame_length)) {
         if (file->dropped++ == 0)
             log_message("the reader of %s is too slow, so frames are dropped; capture to a file",
                         file->path);
         return;
     }
-    pcap_writer_write(file->writer, file->frame, file->frame_length);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    const uint32_t length = (uint32_t)file->frame_length;
+    /* At the precision that was asked for, the field of microseconds holds nanoseconds. */
+    const struct pcap_pkthdr header = {{now.tv_sec, now.tv_nsec}, .caplen = length, .len = length};
+    file->pcap.pcap_dump((u_char *)file->dumper, &header, file->frame);
     if (!file->waiting)
         flush(file);
 }
@@ -156,15 +158,39 @@ static int open_and_lock(struct capture_file *file, struct sheaf_loop *loop,
     return result < 0 ? explain(file, result, error) : 0;
 }
 
+static bool load_libpcap(struct libpcap *pcap)
+{
+    void *library = dlopen(LIBPCAP_SONAME, RTLD_NOW);
+    return library && LOAD(library, pcap, pcap_open_dead_with_tstamp_precision) &&
+           LOAD(library, pcap, pcap_close) && LOAD(library, pcap, pcap_dump_fopen) &&
+           LOAD(library, pcap, pcap_dump) && LOAD(library, pcap, pcap_dump_close);
+}
+
+/* Has libpcap queue the file's header. */
+static bool open_dumper(struct capture_file *file)
+{
+    pcap_t *handle = file->pcap.pcap_open_dead_with_tstamp_precision(
+        file->bare_ip ? DLT_RAW : DLT_EN10MB, CAPTURE_FRAME_MAX, PCAP_TSTAMP_PRECISION_NANO);
+    if (!handle)
+        return false;
+    FILE *stream = fopencookie(file, "w", (cookie_io_functions_t){.write = enqueue});
+    if (stream) {
+        setvbuf(stream, NULL, _IONBF, 0);
+        file->dumper = file->pcap.pcap_dump_fopen(handle, stream);
+        if (!file->dumper)
+            fclose(stream);
+    }
+    file->pcap.pcap_close(handle);
+    return file->dumper != NULL;
+}
+
 static int start(struct capture_file *file, struct sheaf_loop *loop, struct sheaf_error *error)
 {
-    FILE *stream = fopencookie(file, "w", (cookie_io_functions_t){.write = enqueue});
-    if (!stream)
+    if (!load_libpcap(&file->pcap))
+        return error_set(error, -ELIBACC, "a capture needs libpcap: %s; install it", dlerror());
+    if (!open_dumper(file))
         return explain(file, -ENOMEM, error);
-    setvbuf(stream, NULL, _IONBF, 0);
-    int result = pcap_writer_new(stream, file->bare_ip, &file->writer, error);
-    if (result == 0)
-        result = open_and_lock(file, loop, error);
+    int result = open_and_lock(file, loop, error);
     if (result < 0)
         return result;
     result = write_queue(file);
@@ -173,7 +199,8 @@ static int start(struct capture_file *file, struct sheaf_loop *loop, struct shea
 
 static void destroy(struct capture_file *file)
 {
-    pcap_writer_free(file->writer);
+    if (file->dumper)
+        file->pcap.pcap_dump_close(file->dumper);
     sheaf_watch_free(file->watch);
     if (file->fd >= 0)
         close(file->fd);
@@ -184,7 +211,7 @@ static void destroy(struct capture_file *file)
 int capture_file_open(struct sheaf_loop *loop, const char *path, bool bare_ip,
                       struct capture_file **file, struct sheaf_error *error)
 {
-    /* Only what a slow reader makes it use of the queue becomes resident. */
+    /* The queue's pages become resident only if a slow reader makes it grow. */
     struct capture_file *made = calloc(1, sizeof *made);
     char *copy = made ? strdup(path) : NULL;
     if (!copy) {

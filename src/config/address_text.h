@@ -1,4 +1,7 @@
-/* Parses network prefixes and MAC addresses. <sheaf/host.h> has IP addresses and endpoints. */
+/*
+ * Converts addresses, endpoints and prefixes to and from text. The calls for IP addresses and
+ * endpoints are public, and are declared in <sheaf/host.h>.
+ */
 #ifndef CONFIG_ADDRESS_TEXT_H
 #define CONFIG_ADDRESS_TEXT_H
 
@@ -18,5 +21,13 @@ enum prefix_result prefix_parse(const char *text, struct sheaf_address *address,
 
 /* Reads the Ethernet address of one host. Returns NULL, or what is wrong with it. */
 const char *mac_parse(const char *text, struct mac_address *mac);
+
+struct endpoint_text {
+    char host[SHEAF_ADDRESS_TEXT_SIZE];
+    char both[SHEAF_ADDRESS_TEXT_SIZE + sizeof " port 65535"];
+};
+
+/* For messages and reports. */
+struct endpoint_text endpoint_text(const struct sheaf_endpoint *endpoint);
 
 #endif

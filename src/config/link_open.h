@@ -7,8 +7,46 @@
 
 #include <sheaf/host.h>
 
-#include "config/link_environment.h"
+#include "config/spec.h"
+#include "drivers/netif/grant_table.h"
 #include "drivers/netif/ring_link.h"
+#include "drivers/xen/xen.h"
+#include "event/loop.h"
+#include "os/sigbus_guard.h"
+
+/* Opens the files of the pcap= option. Embed it. */
+struct capture_supplier {
+    /*
+     * Is asked about every link, with an empty `path` if it has no pcap=, and may be asked again.
+     * Sets `capture`, if at all, to one that outlives the loop's stacks.
+     */
+    int (*find)(struct capture_supplier *supplier, const char *path, bool bare_ip,
+                struct link_capture **capture, struct sheaf_error *error);
+};
+
+/*
+ * What the links of one loop share: a grant table, and the services that only a program can supply,
+ * because libsheaf installs no signal handler and needs no library but libc.
+ */
+struct link_environment {
+    struct loop_handle handle;
+    struct grant_table grants; /* of all ring frontends, as a Xen guest has one for its devices */
+
+    /* A program sets those that it has. */
+    struct capture_supplier *captures;
+    struct guard *guard; /* lets links map memory that can shrink; it outlives the loop */
+    xen_link_opener *open_xen;
+};
+
+/* It is made on first use and freed with the loop. Only the first call can give NULL. */
+struct link_environment *link_environment_of(struct sheaf_loop *loop);
+
+/* Gives the loop the two xen- kinds of link. False without memory. */
+bool link_register_xen(struct sheaf_loop *loop, xen_link_opener *open_xen);
+
+/* Sets `capture` to where a link of this spec is recorded, or to NULL. */
+int link_find_capture(struct sheaf_loop *loop, const struct spec *spec, bool bare_ip,
+                      struct link_capture **capture, struct sheaf_error *error);
 
 struct ring_settings link_ring_settings(const struct spec *spec);
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "capture/capture.h"
-#include "config/link_environment.h"
+#include "config/link_open.h"
 #include "drivers/xen/xen.h"
 #include "process/descriptors.h"
 #include "process/process_tree.h"

@@ -40,7 +40,7 @@ struct sheaf_loop {
     uint64_t next_descriptor_poll; /* when a loop that is awake next makes that system call */
     uint64_t answer_due;           /* until then, a descriptor is likely to be ready soon */
     struct spin spin;
-    struct loop_handle *link_state; /* belongs to config/link_environment.c */
+    struct loop_handle *link_state; /* belongs to config/link_open.c */
     bool had_io; /* a stack or a descriptor has had work since the last chance to busy-poll */
     bool running;
     bool is_ending; /* sheaf_loop_free() was called, and waits for a handler to return */

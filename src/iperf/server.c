@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "config/endpoint_text.h"
+#include "config/address_text.h"
 #include "session/sockets.h"
 
 static bool enter(struct iperf_server *server, enum server_phase phase)

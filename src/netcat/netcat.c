@@ -1,7 +1,7 @@
 #include "netcat/netcat.h"
 
 #include "base/util.h"
-#include "config/endpoint_text.h"
+#include "config/address_text.h"
 #include "session/sockets.h"
 
 #define CONNECT_TIMEOUT (60 * SECOND)

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "config/link_environment.h"
+#include "config/link_open.h"
 
 static struct guard guard;
 static struct sigaction before;

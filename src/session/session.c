@@ -11,7 +11,7 @@
 #include "api/links.h"
 #include "base/util.h"
 #include "capture/capture.h"
-#include "config/link_environment.h"
+#include "config/link_open.h"
 #include "drivers/xen/xen.h"
 #include "process/sigbus.h"
 #include "session/timeout.h"

@@ -6,7 +6,7 @@
 #include "api/links.h"
 #include "base/util.h"
 #include "config/address.h"
-#include "config/endpoint_text.h"
+#include "config/address_text.h"
 #include "session/timeout.h"
 #include "wire/prefix.h"
 

@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "cli/perf/report.h"
-#include "config/endpoint_text.h"
+#include "config/address_text.h"
 #include "iperf/test.h"
 #include "session/sockets.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "cli/perf/report.h"
-#include "config/endpoint_text.h"
+#include "config/address_text.h"
 #include "iperf/test.h"
 
 #define SUM SIZE_MAX

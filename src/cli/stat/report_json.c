@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "cli/stat/report.h"
-#include "config/endpoint_text.h"
+#include "config/address_text.h"
 
 #define FORMAT (JSON_COMPACT | JSON_REAL_PRECISION(15))
 

@@ -15,6 +15,10 @@ enum status switch_command(int count, char **words);
 /* Once the user's command has started, the status is that command's. */
 int run_command(int count, char **words);
 
+/* Whether the path ends in `pasta` or `slirp4netns`. If so, it is compat_command()'s first word. */
+bool compat_has(const char *path);
+enum status compat_command(int count, char **words);
+
 /* The first steps of nc_command() and perf_command(). */
 struct nc_options;
 struct perf_options;

@@ -7,7 +7,6 @@
 
 #include "base/util.h"
 #include "cli/commands.h"
-#include "cli/compat/compat.h"
 
 static const char usage[] =
     "Usage: sheaf COMMAND [OPTION]...\n"

@@ -9,6 +9,7 @@
 #include "config/link_open.h"
 #include "drivers/xen/xen.h"
 #include "process/descriptors.h"
+#include "process/log_queue.h"
 #include "process/process_tree.h"
 #include "process/sigbus.h"
 #include "sandbox/subreaper.h"
@@ -18,8 +19,8 @@
 
 static void report(void *context, const char *line)
 {
-    struct gateway_process *process = context;
-    log_queue_add(&process->log_queue, process->loop, line);
+    (void)context;
+    log_message("%s", line);
 }
 
 static void report_link_error(void *context, const char *what, const char *cause, bool recurs)
@@ -107,7 +108,7 @@ static int open_loop(struct gateway_process *process, struct sheaf_error *error)
 {
     int result = sheaf_loop_new(&process->loop);
     if (!result) {
-        log_redirect(report, process);
+        log_queue_start(process->loop);
         link_register_xen(process->loop, xen_link_open);
         process->captures = captures_new(process->loop);
         result = process->captures ? stat_server_new(process->loop, &process->stat) : -ENOMEM;
@@ -201,8 +202,7 @@ bool gateway_process_close(struct gateway_process *process)
     file_helper_stop(&process->file_helper);
     stat_server_free(process->stat);
     is_complete &= captures_free(process->captures);
-    log_redirect(NULL, NULL);
-    log_queue_close(&process->log_queue);
+    log_queue_finish();
     sheaf_loop_free(process->loop);
     if (process->flow_log >= 0)
         close(process->flow_log);

@@ -6,7 +6,6 @@
 #define DAEMON_GATEWAY_PROCESS_H
 
 #include "daemon/daemon.h"
-#include "process/log_queue.h"
 #include "sandbox/confine.h"
 #include "sandbox/file_helper.h"
 
@@ -17,7 +16,6 @@ struct gateway_process {
     struct captures *captures;
     struct stat_server *stat;
     int flow_log;
-    struct log_queue log_queue;
     struct confinement confinement;
     struct file_helper file_helper;
     bool has_lost_file_helper;

@@ -7,6 +7,7 @@
 
 #include "base/util.h"
 #include "os/printable.h"
+#include "process/log_queue.h"
 
 #define LINE_SIZE (2 * sizeof(struct sheaf_error))
 
@@ -22,17 +23,6 @@ struct cause {
     uint64_t expires;
 };
 
-static struct {
-    void (*take)(void *context, const char *line);
-    void *context;
-} redirection;
-
-void log_redirect(void (*take)(void *context, const char *line), void *context)
-{
-    redirection.take = take;
-    redirection.context = context;
-}
-
 void log_message(const char *format, ...)
 {
     char line[LINE_SIZE];
@@ -41,9 +31,7 @@ void log_message(const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     make_printable(line);
-    if (redirection.take)
-        redirection.take(redirection.context, line);
-    else
+    if (!log_queue_add(line))
         fprintf(stderr, "sheaf: %s\n", line);
 }
 

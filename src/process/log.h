@@ -26,7 +26,4 @@ __attribute__((format(printf, 1, 2))) void log_rate_limited(const char *format, 
  */
 void log_once(const char *what, const char *cause);
 
-/* Passes each line to `take` instead, without prefix or newline. NULL brings stderr back. */
-void log_redirect(void (*take)(void *context, const char *line), void *context);
-
 #endif

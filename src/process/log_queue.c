@@ -19,24 +19,37 @@
 #define LAST_LINE_SIZE 128 /* is kept free, to report lines that were dropped */
 #define LAST_WAIT_MILLISECONDS 1000
 
+static struct log_queue {
+    struct sheaf_loop *loop;
+    struct sheaf_watch *watch; /* while lines wait */
+    char *waiting;
+    size_t length;
+    size_t dropped; /* lines that found no room */
+} queue;
+
+void log_queue_start(struct sheaf_loop *loop)
+{
+    queue.loop = loop;
+}
+
 /* If stderr has failed, the lines are discarded. `timeout` is in milliseconds. */
-static void write_lines(struct log_queue *queue, int timeout)
+static void write_lines(int timeout)
 {
     struct pollfd stream = {.fd = STDERR_FILENO, .events = POLLOUT};
     size_t done = 0;
-    while (done < queue->length && poll(&stream, 1, timeout) > 0) {
-        const char *line = queue->waiting + done;
-        const char *end = memchr(line, '\n', queue->length - done);
+    while (done < queue.length && poll(&stream, 1, timeout) > 0) {
+        const char *line = queue.waiting + done;
+        const char *end = memchr(line, '\n', queue.length - done);
         const ssize_t written = write(STDERR_FILENO, line, (size_t)(end + 1 - line));
         if (written < 0 && (errno == EAGAIN || errno == EINTR))
             break;
-        done = written > 0 ? done + (size_t)written : queue->length;
+        done = written > 0 ? done + (size_t)written : queue.length;
     }
-    queue->length -= done;
-    memmove(queue->waiting, queue->waiting + done, queue->length);
-    if (queue->length == 0) {
-        sheaf_watch_free(queue->watch);
-        queue->watch = NULL;
+    queue.length -= done;
+    memmove(queue.waiting, queue.waiting + done, queue.length);
+    if (queue.length == 0) {
+        sheaf_watch_free(queue.watch);
+        queue.watch = NULL;
     }
 }
 
@@ -44,24 +57,25 @@ static void has_room(int fd, unsigned events, void *context)
 {
     (void)fd;
     (void)events;
-    write_lines(context, 0);
+    (void)context;
+    write_lines(0);
 }
 
-void log_queue_add(struct log_queue *queue, struct sheaf_loop *loop, const char *line)
+bool log_queue_add(const char *line)
 {
-    if (!queue->waiting && !(queue->waiting = malloc(WAITING_MAX)))
-        return;
-    const size_t room = WAITING_MAX - queue->length;
-    const size_t length =
-        (size_t)snprintf(queue->waiting + queue->length, room, "sheaf: %s\n", line);
+    if (!queue.loop || (!queue.waiting && !(queue.waiting = malloc(WAITING_MAX))))
+        return queue.loop != NULL;
+    const size_t room = WAITING_MAX - queue.length;
+    const size_t length = (size_t)snprintf(queue.waiting + queue.length, room, "sheaf: %s\n", line);
     if (length + LAST_LINE_SIZE < room)
-        queue->length += length;
+        queue.length += length;
     else
-        queue->dropped++;
-    write_lines(queue, 0);
+        queue.dropped++;
+    write_lines(0);
     /* Without a watch, the next line or the end tries again. */
-    if (queue->length && !queue->watch)
-        sheaf_watch_new(loop, STDERR_FILENO, SHEAF_WRITABLE, has_room, queue, &queue->watch);
+    if (queue.length && !queue.watch)
+        sheaf_watch_new(queue.loop, STDERR_FILENO, SHEAF_WRITABLE, has_room, NULL, &queue.watch);
+    return true;
 }
 
 /* Lines in a pipe can be read after our exit. Each of its pages may be only half used. */
@@ -72,19 +86,19 @@ static void enlarge_pipe(size_t length)
         fcntl(STDERR_FILENO, F_SETPIPE_SZ, size + 2 * (int)length);
 }
 
-void log_queue_close(struct log_queue *queue)
+void log_queue_finish(void)
 {
-    if (queue->dropped)
-        queue->length += (size_t)snprintf(
-            queue->waiting + queue->length, LAST_LINE_SIZE,
-            "sheaf: %zu lines were dropped, because stderr was not read\n", queue->dropped);
-    if (queue->length)
-        write_lines(queue, 0);
-    if (queue->length) {
-        enlarge_pipe(queue->length);
-        write_lines(queue, LAST_WAIT_MILLISECONDS);
+    if (queue.dropped)
+        queue.length += (size_t)snprintf(
+            queue.waiting + queue.length, LAST_LINE_SIZE,
+            "sheaf: %zu lines were dropped, because stderr was not read\n", queue.dropped);
+    if (queue.length)
+        write_lines(0);
+    if (queue.length) {
+        enlarge_pipe(queue.length);
+        write_lines(LAST_WAIT_MILLISECONDS);
     }
-    sheaf_watch_free(queue->watch);
-    free(queue->waiting);
-    *queue = (struct log_queue){0};
+    sheaf_watch_free(queue.watch);
+    free(queue.waiting);
+    queue = (struct log_queue){0};
 }

@@ -5,19 +5,16 @@
 
 #include <sheaf/host.h>
 
-/* Zero it first. */
-struct log_queue {
-    struct sheaf_watch *watch; /* while lines wait */
-    char *waiting;
-    size_t length;
-    size_t dropped; /* lines that found no room */
-};
+/* From now on, lines that stderr has no room for wait, and `loop` writes them later. */
+void log_queue_start(struct sheaf_loop *loop);
 
-/* `line` is printable, and no longer than log_message() makes it. */
-void log_queue_add(struct log_queue *queue, struct sheaf_loop *loop, const char *line);
+/* For log_message(). Returns false if the queue is not in use. */
+bool log_queue_add(const char *line);
 
-/* Writes what is left, before the loop is freed. It enlarges a full pipe, and gives any other
- * reader a second. */
-void log_queue_close(struct log_queue *queue);
+/*
+ * Writes what is left and ends the queue's use, before the loop is freed. It enlarges a full pipe,
+ * and gives any other reader a second.
+ */
+void log_queue_finish(void);
 
 #endif

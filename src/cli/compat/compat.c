@@ -1,9 +1,9 @@
-#include "cli/compat/compat.h"
-
+/* Called by the name `pasta` or `slirp4netns`, the command is a drop-in for that tool. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "cli/commands.h"
 #include "cli/compat/drop_in_options.h"
 #include "wire/ethernet.h"
 

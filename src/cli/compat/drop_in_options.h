@@ -20,6 +20,13 @@ enum parse_result pasta_parse(int count, char **words, struct daemon_options *op
 enum parse_result slirp4netns_parse(int count, char **words, struct daemon_options *options,
                                     struct sheaf_error *error);
 
+/*
+ * Adds pasta's [ADDR[%INTERFACE]/]PORTS[:PORTS][,...][,~PORTS]... to the options' mappings. Without
+ * an address it listens in each family that the guest has.
+ */
+bool pasta_ports_add(const char *spec, bool udp, struct daemon_options *options,
+                     struct sheaf_error *error);
+
 /* Compares in any letter case. */
 bool drop_in_value_is(const struct given_option *given, const char *word);
 

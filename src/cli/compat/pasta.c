@@ -4,7 +4,6 @@
 
 #include "base/util.h"
 #include "cli/compat/drop_in_options.h"
-#include "cli/compat/pasta_ports.h"
 #include "netns/host_mirror.h"
 #include "wire/ip.h"
 #include "wire/prefix.h"

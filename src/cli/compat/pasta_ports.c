@@ -1,5 +1,4 @@
-#include "cli/compat/pasta_ports.h"
-
+/* This file parses the port specs of pasta's -t and -u into forwarded ports. */
 #include <stdlib.h>
 #include <strings.h>
 
@@ -60,30 +59,16 @@ static const char *read_items(struct expansion *expansion, const char *list, boo
     return fault;
 }
 
-static bool append(struct daemon_options *options, const struct port_mapping *mapping)
-{
-    struct port_mapping *grown =
-        reallocarray(options->mappings, options->mapping_count + 1, sizeof *grown);
-    if (!grown)
-        return false;
-    grown[options->mapping_count++] = *mapping;
-    options->mappings = grown;
-    return true;
-}
-
-static bool add_range(const struct expansion *expansion, struct port_mapping *mapping)
-{
-    const struct network *network = &expansion->options->gateway.network;
-    if (!expansion->has_address) {
-        const bool has_ipv6 = network_serves(network, FAMILY_IPV6);
-        mapping->address = family_any(has_ipv6 ? FAMILY_IPV6 : FAMILY_IPV4);
-        mapping->is_dual_stack = has_ipv6 && network_serves(network, FAMILY_IPV4);
-    }
-    return append(expansion->options, mapping);
-}
-
+/* Adds one mapping for each run of ports that are in a row on both sides. */
 static const char *add_ranges(const struct expansion *expansion)
 {
+    struct daemon_options *options = expansion->options;
+    struct port_mapping mapping = expansion->pattern;
+    if (!expansion->has_address) {
+        const bool has_ipv6 = network_serves(&options->gateway.network, FAMILY_IPV6);
+        mapping.address = family_any(has_ipv6 ? FAMILY_IPV6 : FAMILY_IPV4);
+        mapping.is_dual_stack = has_ipv6 && network_serves(&options->gateway.network, FAMILY_IPV4);
+    }
     const uint16_t *targets = expansion->targets;
     for (unsigned port = 1, count; port <= UINT16_MAX; port += count) {
         count = 1;
@@ -91,12 +76,15 @@ static const char *add_ranges(const struct expansion *expansion)
             continue;
         while (port + count <= UINT16_MAX && targets[port + count] == targets[port] + count)
             count++;
-        struct port_mapping mapping = expansion->pattern;
+        struct port_mapping *grown =
+            reallocarray(options->mappings, options->mapping_count + 1, sizeof *grown);
+        if (!grown)
+            return "out of memory; check 'ulimit -v'";
         mapping.host_port = (uint16_t)port;
         mapping.guest_port = targets[port];
         mapping.count = (uint16_t)count;
-        if (!add_range(expansion, &mapping))
-            return "out of memory; check 'ulimit -v'";
+        grown[options->mapping_count++] = mapping;
+        options->mappings = grown;
     }
     return NULL;
 }

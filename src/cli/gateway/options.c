@@ -19,22 +19,16 @@ static const char network_help[] =
     "networks, Sheaf chooses another. You can repeat --cidr, -p, --host-port, --allow\n"
     "and --allow-file.\n";
 
-struct parser {
-    struct gateway_options *options;
-    int result; /* of the latest call that returns -errno, where only -EINVAL blames the user */
-};
-
-static bool succeeds(const struct given_option *given, int result)
-{
-    struct parser *parser = given->context;
-    parser->result = result;
-    return result == 0;
-}
-
 static struct gateway_options *options_of(const struct given_option *given)
 {
-    const struct parser *parser = given->context;
-    return parser->options;
+    return given->context;
+}
+
+/* Of the errors that `result` may be, only -EINVAL is wrong usage. */
+static bool succeeds(const struct given_option *given, int result)
+{
+    options_of(given)->has_failed = result < 0 && result != -EINVAL;
+    return result == 0;
 }
 
 /* ---- Single options ---- */
@@ -161,7 +155,7 @@ static bool check_operands(const struct command_line *line, const struct link_sp
 
 static bool parse(struct command_line line, int count, char **words, struct sheaf_error *error)
 {
-    struct gateway_options *options = ((struct parser *)line.context)->options;
+    struct gateway_options *options = line.context;
     struct gateway_settings *settings = &options->daemon.gateway;
     bool opens_host_port = false;
     uint64_t mtu = 0;
@@ -211,6 +205,7 @@ static bool parse(struct command_line line, int count, char **words, struct shea
         !check_operands(&line, &options->links, error))
         return false;
     settings->mtu = (uint32_t)mtu;
+    options->daemon.link_count = options->links.count;
     options->command = line.operands;
     /* A command finds its network ready, and needs to know no address of it but for --host-port. */
     if (!line.runs_command || opens_host_port)
@@ -222,7 +217,6 @@ enum status gateway_options_parse(struct gateway_options *options, int count, ch
                                   bool runs_command, const char *usage)
 {
     struct sheaf_error error = {0};
-    struct parser parser = {.options = options};
     struct daemon_options *daemon = &options->daemon;
     *options = (struct gateway_options){.daemon = DAEMON_OPTIONS_INIT, .rules = rules_new()};
     daemon->gateway.rules = options->rules;
@@ -231,15 +225,12 @@ enum status gateway_options_parse(struct gateway_options *options, int count, ch
     daemon->mappings = calloc((size_t)count, sizeof *daemon->mappings);
     daemon->files = calloc((size_t)count, sizeof *daemon->files);
     const struct command_line line = {
-        .usage = usage, .footer = network_help, .runs_command = runs_command, .context = &parser};
-    if (!options->rules || !daemon->mappings || !daemon->files) {
-        parser.result = error_set(&error, -ENOMEM, "out of memory; check 'ulimit -v'");
-    } else if (parse(line, count, words, &error)) {
-        daemon->link_count = options->links.count;
+        .usage = usage, .footer = network_help, .runs_command = runs_command, .context = options};
+    options->has_failed = !options->rules || !daemon->mappings || !daemon->files;
+    if (!options->has_failed && parse(line, count, words, &error))
         return STATUS_DONE;
-    }
-    log_message("%s", error.text);
-    return parser.result == 0 || parser.result == -EINVAL ? STATUS_USAGE : STATUS_FAILED;
+    log_message("%s", error_is_set(&error) ? error.text : "out of memory; check 'ulimit -v'");
+    return options->has_failed ? STATUS_FAILED : STATUS_USAGE;
 }
 
 void gateway_options_free(struct gateway_options *options)

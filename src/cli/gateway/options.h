@@ -8,8 +8,9 @@
 
 struct gateway_options {
     struct daemon_options daemon;
-    char **command; /* of `sheaf run` */
-    bool help;      /* it was printed, so there is nothing more to do */
+    char **command;  /* of `sheaf run` */
+    bool help;       /* it was printed, so there is nothing more to do */
+    bool has_failed; /* for a cause that is not wrong usage */
 
     /* What `daemon` points to. */
     struct rules *rules;

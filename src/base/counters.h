@@ -1,7 +1,4 @@
-/*
- * This header lists a stack's counters: every payload copy, every drop, and other events. Their
- * names are public, and docs/monitoring.md explains each.
- */
+/* This header lists a stack's counters: every payload copy, every drop, and other events. */
 #ifndef BASE_COUNTERS_H
 #define BASE_COUNTERS_H
 

@@ -45,6 +45,17 @@ static inline struct list_node *list_first(const struct list *list)
     return list_next(list, &list->ends);
 }
 
+/* The struct that holds a list's first or last node as `member`, or NULL if the list is empty. */
+#define LIST_FIRST_OF(list, type, member) \
+    ((type *)list_container(list_first(list), offsetof(type, member)))
+#define LIST_LAST_OF(list, type, member) \
+    ((type *)list_container(list_last(list), offsetof(type, member)))
+
+static inline void *list_container(struct list_node *node, size_t offset)
+{
+    return node ? (char *)node - offset : NULL;
+}
+
 static inline struct list_node *list_last(const struct list *list)
 {
     return list_is_empty(list) ? NULL : list->ends.previous;

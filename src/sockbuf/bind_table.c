@@ -9,12 +9,6 @@ int bind_table_init(struct bind_table *bind_table, struct runtime *runtime, stru
     return table_init(&bind_table->table, &runtime->memory);
 }
 
-/* Only the application adds ports, so the hash needs no secret. */
-static uint32_t port_hash(uint16_t port)
-{
-    return port;
-}
-
 static bool covers(const struct ip_address *wildcard, bool ipv6_only,
                    const struct ip_address *address)
 {
@@ -51,7 +45,7 @@ struct sheaf_socket *bind_table_find(const struct bind_table *bind_table,
                                      const struct endpoint *local, const struct endpoint *remote)
 {
     struct sheaf_socket *best = NULL;
-    struct table_node *node = table_find(&bind_table->table, port_hash(local->port));
+    struct table_node *node = table_find(&bind_table->table, local->port);
     for (; node; node = table_find_next(node)) {
         struct sheaf_socket *socket = CONTAINER_OF(node, struct sheaf_socket, entry);
         if (overlaps(socket, local, false) && takes_from(socket, remote) &&
@@ -64,7 +58,7 @@ struct sheaf_socket *bind_table_find(const struct bind_table *bind_table,
 static bool is_taken(const struct bind_table *bind_table, const struct sheaf_socket *socket,
                      const struct endpoint *local, bool may_share)
 {
-    struct table_node *node = table_find(&bind_table->table, port_hash(local->port));
+    struct table_node *node = table_find(&bind_table->table, local->port);
     for (; node; node = table_find_next(node)) {
         const struct sheaf_socket *other = CONTAINER_OF(node, struct sheaf_socket, entry);
         if (other != socket && !(may_share && other->reuse_address) &&
@@ -107,7 +101,7 @@ int bind_table_add(struct bind_table *bind_table, struct sheaf_socket *socket,
     socket->path.local = chosen.address;
     socket->path.scope = chosen.scope;
     socket->local_port = chosen.port;
-    table_insert(&bind_table->table, &socket->entry, port_hash(chosen.port));
+    table_insert(&bind_table->table, &socket->entry, chosen.port);
     return 0;
 }
 

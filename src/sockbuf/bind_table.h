@@ -8,7 +8,7 @@
 #define EPHEMERAL_COUNT 32768U
 
 struct bind_table {
-    struct table table;
+    struct table table; /* the port is its own hash, since only the application adds ports */
     struct runtime *runtime;
     struct net *net;
 };

@@ -7,12 +7,6 @@
 #define IDLE_REQUESTS 1024
 #define HANDLERS_PER_RUN 1024 /* so that handlers that feed themselves cannot starve the links */
 
-static struct delayed_work *first_work(const struct list *list)
-{
-    struct list_node *node = list_first(list);
-    return node ? CONTAINER_OF(node, struct delayed_work, node) : NULL;
-}
-
 static void run_work(struct delayed_work *work)
 {
     list_remove(&work->node);
@@ -23,7 +17,8 @@ static void run_overdue_work(struct timer *timer)
 {
     struct delayed_work_list *list = CONTAINER_OF(timer, struct delayed_work_list, timer);
     struct delayed_work *work = NULL;
-    while ((work = first_work(&list->items)) && work->since + list->timeout <= list->runtime->now)
+    while ((work = LIST_FIRST_OF(&list->items, struct delayed_work, node)) &&
+           work->since + list->timeout <= list->runtime->now)
         run_work(work);
     if (work)
         timer_arm(&list->runtime->timers, timer, work->since + list->timeout);
@@ -89,7 +84,7 @@ void request_complete(struct completion_queue *cq, struct request *request)
 
 bool completion_queue_copy_out(struct completion_queue *cq)
 {
-    struct delayed_work *oldest = first_work(&cq->copy_outs.items);
+    struct delayed_work *oldest = LIST_FIRST_OF(&cq->copy_outs.items, struct delayed_work, node);
     if (!oldest)
         return false;
     run_work(oldest);
@@ -100,7 +95,8 @@ void completion_queue_push_reads(struct completion_queue *cq, bool drained)
 {
     const uint64_t now = cq->pool->runtime->now;
     struct delayed_work *work = NULL;
-    while ((work = first_work(&cq->pushed_reads)) && (drained || work->since + PUSH_TIMEOUT <= now))
+    while ((work = LIST_FIRST_OF(&cq->pushed_reads, struct delayed_work, node)) &&
+           (drained || work->since + PUSH_TIMEOUT <= now))
         run_work(work);
 }
 

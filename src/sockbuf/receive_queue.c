@@ -12,8 +12,7 @@ static struct pool *pool_of(const struct receive_queue *queue)
 
 static struct request *first_read(const struct receive_queue *queue)
 {
-    struct list_node *node = list_first(&queue->reads);
-    return node ? CONTAINER_OF(node, struct request, node) : NULL;
+    return LIST_FIRST_OF(&queue->reads, struct request, node);
 }
 
 /* A read that holds data reports it; an empty one gets `empty_result`. */

@@ -67,9 +67,7 @@ void stack_cork(struct sheaf_socket *socket, bool corked)
 int stack_send_datagram(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing)
 {
     struct sheaf_stack *stack = stack_begin_call(socket);
-    const int error = udp_send(socket, outgoing);
-    stack_flush(stack);
-    return error;
+    return stack_end_call(stack, udp_send(socket, outgoing));
 }
 
 bool stack_peer_is_paused(struct sheaf_socket *socket)

@@ -78,6 +78,13 @@ static inline struct sheaf_stack *stack_begin_call(const struct sheaf_socket *so
     return stack;
 }
 
+/* Ends a socket call that may have left something to send. */
+static inline int stack_end_call(struct sheaf_stack *stack, int result)
+{
+    stack_flush(stack);
+    return result;
+}
+
 /* The upcall for every received frame. */
 void stack_receive(void *upper, struct packet *packet);
 

@@ -10,12 +10,6 @@ static bool is_tcp(const struct sheaf_socket *socket)
     return socket->protocol == SHEAF_TCP;
 }
 
-static int end_call(struct sheaf_stack *stack, int result)
-{
-    stack_flush(stack);
-    return result;
-}
-
 int sheaf_socket_new(struct sheaf_stack *stack, enum sheaf_protocol protocol,
                      struct sheaf_socket **socket)
 {
@@ -70,7 +64,8 @@ int sheaf_connect(struct sheaf_socket *socket, const struct sheaf_endpoint *remo
 {
     struct sheaf_stack *stack = stack_begin_call(socket);
     const struct endpoint own = endpoint_import(remote);
-    return end_call(stack, is_tcp(socket) ? tcp_connect(socket, &own) : udp_connect(socket, &own));
+    return stack_end_call(stack,
+                          is_tcp(socket) ? tcp_connect(socket, &own) : udp_connect(socket, &own));
 }
 
 int sheaf_intercept(struct sheaf_socket *socket, unsigned backlog)
@@ -81,12 +76,12 @@ int sheaf_intercept(struct sheaf_socket *socket, unsigned backlog)
 int sheaf_admit(struct sheaf_socket *socket)
 {
     struct sheaf_stack *stack = stack_begin_call(socket);
-    return end_call(stack, is_tcp(socket) ? tcp_admit(socket) : -EOPNOTSUPP);
+    return stack_end_call(stack, is_tcp(socket) ? tcp_admit(socket) : -EOPNOTSUPP);
 }
 
 int sheaf_shutdown(struct sheaf_socket *socket)
 {
-    return is_tcp(socket) ? end_call(stack_of(socket), tcp_shutdown(socket)) : -EOPNOTSUPP;
+    return is_tcp(socket) ? stack_end_call(stack_of(socket), tcp_shutdown(socket)) : -EOPNOTSUPP;
 }
 
 static void close_socket(struct sheaf_socket *socket, bool reset)
@@ -132,7 +127,8 @@ int sheaf_peek(struct sheaf_socket *socket, struct sheaf_span *spans, size_t cou
 
 int sheaf_consume(struct sheaf_socket *socket, size_t length)
 {
-    return is_tcp(socket) ? end_call(stack_of(socket), tcp_consume(socket, length)) : -EOPNOTSUPP;
+    return is_tcp(socket) ? stack_end_call(stack_of(socket), tcp_consume(socket, length))
+                          : -EOPNOTSUPP;
 }
 
 int sheaf_post_read(struct sheaf_socket *socket, void *buffer, size_t length,
@@ -141,7 +137,7 @@ int sheaf_post_read(struct sheaf_socket *socket, void *buffer, size_t length,
     if (!is_tcp(socket))
         return -EOPNOTSUPP;
     struct sheaf_stack *stack = stack_begin_call(socket);
-    return end_call(stack, tcp_post_read(socket, buffer, length, handler, context));
+    return stack_end_call(stack, tcp_post_read(socket, buffer, length, handler, context));
 }
 
 int sheaf_post_write(struct sheaf_socket *socket, const void *buffer, size_t length,
@@ -149,12 +145,13 @@ int sheaf_post_write(struct sheaf_socket *socket, const void *buffer, size_t len
 {
     if (!is_tcp(socket))
         return -EOPNOTSUPP;
-    return end_call(stack_of(socket), tcp_post_write(socket, buffer, length, handler, context));
+    return stack_end_call(stack_of(socket),
+                          tcp_post_write(socket, buffer, length, handler, context));
 }
 
 int stack_cancel(struct sheaf_socket *socket, const void *buffer, const void *context)
 {
-    return end_call(stack_of(socket), tcp_cancel(socket, buffer, context));
+    return stack_end_call(stack_of(socket), tcp_cancel(socket, buffer, context));
 }
 
 int sheaf_cancel(struct sheaf_socket *socket, const void *buffer)
@@ -188,7 +185,7 @@ int sheaf_send_datagrams(struct sheaf_socket *socket, const struct sheaf_datagra
     while ((size_t)sent < MIN(count, INT32_MAX) &&
            !(error = send_datagram(socket, &datagrams[sent])))
         sent++;
-    return end_call(stack, sent ? sent : error);
+    return stack_end_call(stack, sent ? sent : error);
 }
 
 int sheaf_recv_datagrams(struct sheaf_socket *socket, struct sheaf_datagram *datagrams,
@@ -209,7 +206,7 @@ int sheaf_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint
     if (!is_tcp(socket))
         return udp_set_option(socket, option, value);
     struct sheaf_stack *stack = stack_begin_call(socket);
-    return end_call(stack, tcp_set_option(socket, option, value));
+    return stack_end_call(stack, tcp_set_option(socket, option, value));
 }
 
 int sheaf_get_option(const struct sheaf_socket *socket, enum sheaf_option option, uint64_t *value)

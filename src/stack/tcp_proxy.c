@@ -17,9 +17,7 @@ int stack_connect_as(struct sheaf_socket *socket, const struct sheaf_endpoint *l
     struct sheaf_stack *stack = stack_begin_call(socket);
     const struct endpoint from = endpoint_import(local);
     const struct endpoint to = endpoint_import(remote);
-    const int error = tcp_connect_as(socket, &from, &to);
-    stack_flush(stack);
-    return error;
+    return stack_end_call(stack, tcp_connect_as(socket, &from, &to));
 }
 
 size_t stack_peer_window_room(struct sheaf_socket *socket, size_t most)

@@ -32,9 +32,9 @@ void stack_send_echo_reply(struct sheaf_stack *stack, struct net_path *path, uin
                                 net_header_flags(fields.traffic_class, fields.hop_limit), packet);
 }
 
-void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_error_info *notice)
+void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_error_info *info)
 {
-    transparent_send_icmp_error(stack->net, notice);
+    transparent_send_icmp_error(stack->net, info);
     stack_flush(stack);
 }
 

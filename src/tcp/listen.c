@@ -37,10 +37,10 @@ int tcp_accept(struct sheaf_socket *socket, struct sheaf_socket **accepted)
     const struct connection *parent = connection_of(socket);
     if (parent->state != STATE_LISTEN)
         return -EINVAL;
-    struct list_node *node = list_first(&parent->listener->accept_queue);
-    if (!node)
+    struct connection *child =
+        LIST_FIRST_OF(&parent->listener->accept_queue, struct connection, owner_node);
+    if (!child)
         return -EAGAIN;
-    struct connection *child = CONTAINER_OF(node, struct connection, owner_node);
     connection_set_owner(child, OWNER_APPLICATION, NULL);
     *accepted = &child->socket;
     return 0;

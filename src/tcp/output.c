@@ -121,8 +121,9 @@ static uint32_t new_length(struct connection *connection, uint32_t limit, uint32
 static struct burst *next_lost(const struct connection *connection)
 {
     const struct sender *send = &connection->send;
-    struct burst *lost =
-        connection->scoreboard ? burst_first_of(&connection->scoreboard->lost) : NULL;
+    struct burst *lost = connection->scoreboard
+                             ? LIST_FIRST_OF(&connection->scoreboard->lost, struct burst, queue)
+                             : NULL;
     return lost && lost->start - send->unacknowledged < MAX(send->window, 1U) ? lost : NULL;
 }
 

@@ -95,7 +95,8 @@ uint32_t tcp_rack_detect_loss(struct connection *connection)
     if (scoreboard->reorder_timer)
         connection->deadlines[DEADLINE_RACK_TLP] = NEVER;
     scoreboard->reorder_timer = false;
-    while (scoreboard->rack_is_set && (burst = burst_first_of(&scoreboard->in_flight)) &&
+    while (scoreboard->rack_is_set &&
+           (burst = LIST_FIRST_OF(&scoreboard->in_flight, struct burst, queue)) &&
            was_sent_before_rack(scoreboard, burst)) {
         const uint64_t overdue =
             burst->sent.at + scoreboard->rack_rtt + reordering_window(connection);

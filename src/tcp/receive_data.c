@@ -119,14 +119,6 @@ static bool can_delay_ack(struct connection *connection, const struct segment *s
     return false;
 }
 
-static void acknowledge_data(struct connection *connection, const struct segment *segment)
-{
-    if (can_delay_ack(connection, segment))
-        delay_ack(connection);
-    else
-        tcp_schedule_ack(connection);
-}
-
 /*
  * For data that is out of order, duplicate or fills a hole. One ACK serves a batch of such segments
  * while its SACK blocks can describe them all. Without SACK the sender counts duplicate ACKs, so
@@ -209,8 +201,10 @@ void tcp_process_data(struct connection *connection, struct segment *segment, ui
         segment->length && !had_hole && receive->next == end && !tcp_has_dsack(connection);
     if (receive->fin_out_of_order && receive->fin_sequence == receive->next)
         process_fin(connection);
+    else if (is_routine && can_delay_ack(connection, segment))
+        delay_ack(connection);
     else if (is_routine)
-        acknowledge_data(connection, segment);
+        tcp_schedule_ack(connection);
     else
         ack_immediately(connection);
 }

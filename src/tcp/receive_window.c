@@ -61,9 +61,10 @@ static void measure_receive_rtt(struct connection *connection, const struct tcp_
 }
 
 /* The buffer grows with what the application reads in a round trip. */
-static void tune(struct connection *connection)
+void tcp_autotune_window(struct connection *connection, const struct segment *segment)
 {
     struct receiver *receive = &connection->receive;
+    measure_receive_rtt(connection, &segment->header);
     const uint64_t echoed = receive->rtt_milliseconds * MILLISECOND;
     const uint64_t rtt = MAX(echoed ? echoed : connection->rtt.smoothed, MILLISECOND);
     const uint64_t elapsed = tcp_now(connection) - receive->autotune_at;
@@ -80,12 +81,6 @@ static void tune(struct connection *connection)
         receive->buffer = (uint32_t)wanted;
     receive->autotune_at = tcp_now(connection);
     receive->autotune_sequence = read_until;
-}
-
-void tcp_autotune_window(struct connection *connection, const struct segment *segment)
-{
-    measure_receive_rtt(connection, &segment->header);
-    tune(connection);
 }
 
 void tcp_window_after_read(struct connection *connection)

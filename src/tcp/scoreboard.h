@@ -81,12 +81,6 @@ static inline struct burst *burst_of(const struct tree_node *node)
     return node ? CONTAINER_OF(node, struct burst, node) : NULL;
 }
 
-static inline struct burst *burst_first_of(const struct list *list)
-{
-    struct list_node *node = list_first(list);
-    return node ? CONTAINER_OF(node, struct burst, queue) : NULL;
-}
-
 static inline uint32_t burst_length(const struct burst *burst)
 {
     return burst->end - burst->start;

@@ -7,30 +7,31 @@
 #define BUFFER_MAX (1024 * MIB - 64 * KIB) /* the largest scaled window */
 #define DURATION_MAX (SECOND * 60 * 60 * 24 * 365)
 
-/* 0 stands for a default wherever it is allowed. */
-static bool is_valid(enum sheaf_option option, uint64_t value)
-{
-    switch (option) {
-    case SHEAF_NO_DELAY:
-    case SHEAF_ECN:
-        return value <= 1;
-    case SHEAF_CONGESTION:
-        return value == SHEAF_CUBIC || value == SHEAF_BBR;
-    case SHEAF_SEND_BUFFER:
-    case SHEAF_RECEIVE_BUFFER:
-        return !value || (value >= BUFFER_MIN && value <= BUFFER_MAX);
-    case SHEAF_MAX_SEGMENT:
-        return !value || (value >= SEGMENT_MIN && value <= UINT16_MAX);
-    case SHEAF_KEEPALIVE:
-    case SHEAF_USER_TIMEOUT:
-        return !value || (value >= MILLISECOND && value <= DURATION_MAX);
-    case SHEAF_KEEPALIVE_INTERVAL:
-        return value >= MILLISECOND && value <= DURATION_MAX;
-    case SHEAF_KEEPALIVE_PROBES:
-        return value >= 1 && value <= UINT8_MAX;
-    }
-    return false;
-}
+/* Each option with its field, the field's type, its range, and whether 0 selects a default. */
+#define OPTIONS(X)                                                                              \
+    X(SHEAF_NO_DELAY, no_delay, bool, 0, 1, false)                                              \
+    X(SHEAF_SEND_BUFFER, send_buffer, uint32_t, BUFFER_MIN, BUFFER_MAX, true)                   \
+    X(SHEAF_RECEIVE_BUFFER, receive_buffer, uint32_t, BUFFER_MIN, BUFFER_MAX, true)             \
+    X(SHEAF_CONGESTION, congestion, uint8_t, SHEAF_CUBIC, SHEAF_BBR, false)                     \
+    X(SHEAF_ECN, ecn, bool, 0, 1, false)                                                        \
+    X(SHEAF_MAX_SEGMENT, max_segment, uint16_t, SEGMENT_MIN, UINT16_MAX, true)                  \
+    X(SHEAF_KEEPALIVE, keepalive, uint64_t, MILLISECOND, DURATION_MAX, true)                    \
+    X(SHEAF_KEEPALIVE_INTERVAL, keepalive_interval, uint64_t, MILLISECOND, DURATION_MAX, false) \
+    X(SHEAF_KEEPALIVE_PROBES, keepalive_probes, uint8_t, 1, UINT8_MAX, false)                   \
+    X(SHEAF_USER_TIMEOUT, user_timeout, uint64_t, MILLISECOND, DURATION_MAX, true)
+
+#define AS_RANGE(option, field, type, min, max, has_default) [option] = {min, max, has_default},
+#define AS_VALUE(option, field, ...) [option] = connection->options.field,
+#define AS_STORE(option, field, type, ...)       \
+    case option:                                 \
+        connection->options.field = (type)value; \
+        break;
+
+static const struct option_range {
+    uint64_t min;
+    uint64_t max;
+    bool has_default;
+} ranges[] = {OPTIONS(AS_RANGE)};
 
 static void apply(struct connection *connection, enum sheaf_option option)
 {
@@ -50,71 +51,33 @@ static void apply(struct connection *connection, enum sheaf_option option)
 int tcp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64_t value)
 {
     struct connection *connection = connection_of(socket);
-    struct tcp_sockopts *options = &connection->options;
-    uint64_t current = 0;
-    if (tcp_get_option(socket, option, &current))
+    if ((size_t)option >= ARRAY_LENGTH(ranges))
         return -ENOPROTOOPT;
-    if (!is_valid(option, value))
+    const struct option_range *range = &ranges[option];
+    if ((value < range->min || value > range->max) && (value || !range->has_default))
         return -EINVAL;
-    if ((option == SHEAF_MAX_SEGMENT || option == SHEAF_ECN) && connection->state > STATE_LISTEN)
+    if ((option == SHEAF_MAX_SEGMENT || option == SHEAF_ECN) && has_had_peer(connection))
         return -EISCONN;
-    switch (option) {
-    case SHEAF_CONGESTION:
+    if (option == SHEAF_CONGESTION)
         return connection_use_algorithm(connection, (enum sheaf_congestion)value);
-    case SHEAF_NO_DELAY:
-        options->no_delay = value != 0;
-        break;
-    case SHEAF_SEND_BUFFER:
-        options->send_buffer = (uint32_t)value;
-        break;
-    case SHEAF_RECEIVE_BUFFER:
-        options->receive_buffer = (uint32_t)value;
-        break;
-    case SHEAF_ECN:
-        options->ecn = value != 0;
-        break;
-    case SHEAF_MAX_SEGMENT:
-        options->max_segment = (uint16_t)value;
-        break;
-    case SHEAF_KEEPALIVE:
-        options->keepalive = value;
-        break;
-    case SHEAF_KEEPALIVE_INTERVAL:
-        options->keepalive_interval = value;
-        break;
-    case SHEAF_KEEPALIVE_PROBES:
-        options->keepalive_probes = (uint8_t)value;
-        break;
-    case SHEAF_USER_TIMEOUT:
-        options->user_timeout = value;
-        break;
+    switch (option) {
+        OPTIONS(AS_STORE)
     }
     apply(connection, option);
+    return 0;
+}
+
+int tcp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, uint64_t *value)
+{
+    const struct connection *connection = connection_of(socket);
+    const uint64_t values[] = {OPTIONS(AS_VALUE)};
+    if ((size_t)option >= ARRAY_LENGTH(values))
+        return -ENOPROTOOPT;
+    *value = values[option];
     return 0;
 }
 
 void stack_set_peer_local(struct sheaf_socket *socket)
 {
     connection_of(socket)->options.peer_is_local = true;
-}
-
-int tcp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, uint64_t *value)
-{
-    const struct tcp_sockopts *options = &connection_of(socket)->options;
-    const uint64_t values[] = {
-        [SHEAF_NO_DELAY] = options->no_delay,
-        [SHEAF_SEND_BUFFER] = options->send_buffer,
-        [SHEAF_RECEIVE_BUFFER] = options->receive_buffer,
-        [SHEAF_CONGESTION] = options->congestion,
-        [SHEAF_ECN] = options->ecn,
-        [SHEAF_MAX_SEGMENT] = options->max_segment,
-        [SHEAF_KEEPALIVE] = options->keepalive,
-        [SHEAF_KEEPALIVE_INTERVAL] = options->keepalive_interval,
-        [SHEAF_KEEPALIVE_PROBES] = options->keepalive_probes,
-        [SHEAF_USER_TIMEOUT] = options->user_timeout,
-    };
-    if ((size_t)option >= ARRAY_LENGTH(values))
-        return -ENOPROTOOPT;
-    *value = values[option];
-    return 0;
 }

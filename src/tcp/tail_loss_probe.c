@@ -26,12 +26,9 @@ void tcp_schedule_loss_probe(struct connection *connection)
 /* The last segment that was sent, whose loss no later segment can reveal. */
 static struct burst *last_segment(struct connection *connection)
 {
-    struct list_node *node = list_last(&connection->scoreboard->in_flight);
-    if (!node)
-        return NULL;
-    struct burst *burst = CONTAINER_OF(node, struct burst, queue);
+    struct burst *burst = LIST_LAST_OF(&connection->scoreboard->in_flight, struct burst, queue);
     const uint32_t size = connection->congestion.segment_size;
-    if (burst->probes_mtu)
+    if (!burst || burst->probes_mtu)
         return NULL;
     if (burst_length(burst) <= size)
         return burst;

@@ -31,8 +31,7 @@ struct time_wait {
 
 static struct time_wait *oldest(const struct time_wait_table *waits)
 {
-    struct list_node *node = list_first(&waits->oldest_first);
-    return node ? CONTAINER_OF(node, struct time_wait, age) : NULL;
+    return LIST_FIRST_OF(&waits->oldest_first, struct time_wait, age);
 }
 
 static void forget(struct time_wait_table *waits, struct time_wait *wait)

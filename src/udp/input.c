@@ -30,9 +30,8 @@ static bool has_room(const struct udp_socket *receiver)
 {
     const size_t limit =
         receiver->receive_buffer ? receiver->receive_buffer : RECEIVE_BUFFER_DEFAULT;
-    return datagram_queue_is_empty(&receiver->queue) ||
-           (receiver->queue.cost < limit &&
-            !memory_is_tight(&receiver->udp->cq->pool->runtime->memory));
+    return !receiver->queued_cost || (receiver->queued_cost < limit &&
+                                      !memory_is_tight(&receiver->udp->cq->pool->runtime->memory));
 }
 
 static void input_without_socket(struct udp *udp, const struct ip_info *ip_info,
@@ -94,7 +93,7 @@ void udp_input(void *context, const struct ip_info *ip_info, struct packet *pack
     }
     const struct datagram_info info = datagram_info_of(ip_info, header);
     chain_trim_front(pool, &packet->chain, UDP_HEADER_SIZE);
-    if (!datagram_queue_push(&receiver->queue, &packet->chain, &info)) {
+    if (!udp_enqueue(receiver, &packet->chain, &info)) {
         packet_drop(pool, packet, DROP_NO_MEMORY);
         return;
     }

@@ -1,4 +1,4 @@
-/* Opens, binds and closes UDP sockets, and hands received datagrams to the application. */
+/* Opens, binds and closes UDP sockets, and keeps their options. */
 #include "udp/udp.h"
 
 #include <errno.h>
@@ -34,17 +34,6 @@ void udp_destroy(struct udp *udp)
     slab_destroy(&udp->datagrams);
 }
 
-const char *udp_audit(const struct udp *udp)
-{
-    LIST_EACH (node, &udp->sockets) {
-        const char *fault =
-            datagram_queue_audit(&CONTAINER_OF(node, struct udp_socket, node)->queue);
-        if (fault)
-            return fault;
-    }
-    return NULL;
-}
-
 static void link_has_room_again(struct link_waiter *waiter)
 {
     socket_notify(&CONTAINER_OF(waiter, struct udp_socket, waiter)->socket, SHEAF_WRITABLE);
@@ -65,7 +54,8 @@ int udp_open(struct udp *udp, struct sheaf_socket **socket)
     opened->udp = udp;
     opened->waiter.resume = link_has_room_again;
     opened->retry.fire = memory_may_be_back;
-    datagram_queue_init(&opened->queue, udp->cq, &udp->datagrams);
+    list_init(&opened->owned);
+    list_init(&opened->borrowed);
     list_append(&udp->sockets, &opened->node);
     *socket = &opened->socket;
     return 0;
@@ -90,7 +80,7 @@ void udp_close(struct sheaf_socket *socket)
     stack_unbind_datagrams(socket);
     if (closed->udp->interceptor == socket)
         closed->udp->interceptor = NULL;
-    datagram_queue_clear(&closed->queue);
+    udp_clear_queue(closed);
     timer_cancel(&runtime->timers, &closed->retry);
     list_remove(&closed->waiter.node);
     list_remove(&closed->node);
@@ -100,7 +90,7 @@ void udp_close(struct sheaf_socket *socket)
 unsigned udp_events(const struct sheaf_socket *socket)
 {
     const struct udp_socket *own = udp_socket_of(socket);
-    return (datagram_queue_is_empty(&own->queue) ? 0 : SHEAF_READABLE) |
+    return (own->queued_cost ? SHEAF_READABLE : 0) |
            (list_is_linked(&own->waiter.node) ? 0 : SHEAF_WRITABLE) |
            (socket->error ? SHEAF_FAILED : 0);
 }
@@ -123,35 +113,6 @@ int udp_intercept(struct sheaf_socket *socket, unsigned backlog)
     udp->interceptor = socket;
     net_set_transparent(udp->net);
     return 0;
-}
-
-int udp_recv(struct sheaf_socket *socket, struct sheaf_datagram *datagram)
-{
-    return datagram_queue_pop(&udp_socket_of(socket)->queue, datagram);
-}
-
-static const struct datagram *oldest(const struct sheaf_socket *socket)
-{
-    return datagram_queue_oldest(&udp_socket_of(socket)->queue);
-}
-
-ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_info *info)
-{
-    const struct datagram *datagram = oldest(socket);
-    if (!datagram)
-        return -EAGAIN;
-    *info = datagram->info;
-    return (ptrdiff_t)datagram->data.length;
-}
-
-size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length)
-{
-    return chain_read_at(socket->cq->pool, &oldest(socket)->data, offset, COPY_RECEIVE, to, length);
-}
-
-void stack_consume_datagram(struct sheaf_socket *socket)
-{
-    datagram_queue_consume(&udp_socket_of(socket)->queue, oldest(socket)->data.length);
 }
 
 int udp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64_t value)

@@ -4,7 +4,6 @@
 
 #include "api/transparent.h"
 #include "sockbuf/bind_table.h"
-#include "sockbuf/datagram_queue.h"
 
 struct udp {
     struct completion_queue *cq;
@@ -16,6 +15,12 @@ struct udp {
     struct sheaf_socket *interceptor;     /* or NULL */
 };
 
+struct datagram {
+    struct list_node node;
+    struct chain data;
+    struct datagram_info info;
+};
+
 struct udp_socket {
     struct sheaf_socket socket; /* its path holds the bound address and the connected peer */
     struct udp *udp;
@@ -23,7 +28,10 @@ struct udp_socket {
     struct net_path last_path; /* to the latest destination */
     struct link_waiter waiter;
     struct timer retry;
-    struct datagram_queue queue;
+    struct list owned;    /* the older received datagrams, in our own memory */
+    struct list borrowed; /* the newer ones, as the link delivered them */
+    struct delayed_work copy_out;
+    size_t queued_cost;    /* each datagram counts as its length, and a small cluster at least */
     size_t receive_buffer; /* 0 for the default */
 };
 
@@ -48,7 +56,7 @@ int udp_bind(struct sheaf_socket *socket, const struct endpoint *local);
 int udp_intercept(struct sheaf_socket *socket, unsigned backlog);
 int udp_connect(struct sheaf_socket *socket, const struct endpoint *remote);
 void udp_close(struct sheaf_socket *socket);
-int udp_recv(struct sheaf_socket *socket, struct sheaf_datagram *datagram);
+int udp_recv(struct sheaf_socket *socket, struct sheaf_datagram *to);
 int udp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64_t value);
 int udp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, uint64_t *value);
 
@@ -59,6 +67,10 @@ size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *t
 /* input.c: the IP layer calls these. */
 void udp_input(void *context, const struct ip_info *ip_info, struct packet *packet);
 void udp_icmp_error(void *context, const struct net_error *error);
+
+/* receive_queue.c. The first takes the bytes of `data`, and returns false without memory. */
+bool udp_enqueue(struct udp_socket *own, struct chain *data, const struct datagram_info *info);
+void udp_clear_queue(struct udp_socket *own);
 
 /* output.c: implements stack_send_udp(). */
 void udp_output(struct net *net, struct net_path *path, uint16_t source_port,

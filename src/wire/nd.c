@@ -164,12 +164,14 @@ bool nd_next_route(const struct nd_message *message, size_t *position, struct nd
     return false;
 }
 
-static size_t emit_option(uint8_t *bytes, enum option type, const uint8_t *six_bytes)
+/* Returns the option, with its type and length set, and moves `*size` past it. */
+static uint8_t *start_option(uint8_t *bytes, size_t *size, enum option type, size_t length)
 {
-    bytes[0] = (uint8_t)type;
-    bytes[1] = 1;
-    memcpy(bytes + 2, six_bytes, OPTION_UNIT - 2);
-    return OPTION_UNIT;
+    uint8_t *option = bytes + *size;
+    option[0] = (uint8_t)type;
+    option[1] = (uint8_t)(length / OPTION_UNIT);
+    *size += length;
+    return option;
 }
 
 size_t nd_emit(const struct nd_message *message, uint8_t bytes[ND_EMIT_MAX])
@@ -183,20 +185,12 @@ size_t nd_emit(const struct nd_message *message, uint8_t bytes[ND_EMIT_MAX])
         size = NEIGHBOUR_MESSAGE_SIZE;
     }
     if (message->has_mac)
-        size += emit_option(bytes + size, mac_option(message->type), message->mac.bytes);
+        memcpy(start_option(bytes, &size, mac_option(message->type), OPTION_UNIT) + 2,
+               message->mac.bytes, MAC_SIZE);
     if (message->has_nonce)
-        size += emit_option(bytes + size, OPTION_NONCE, message->nonce);
+        memcpy(start_option(bytes, &size, OPTION_NONCE, OPTION_UNIT) + 2, message->nonce,
+               ND_NONCE_SIZE);
     return size;
-}
-
-/* Returns the option, which is zeros past its type and length, and moves `*size` past it. */
-static uint8_t *start_option(uint8_t *bytes, size_t *size, enum option type, size_t length)
-{
-    uint8_t *option = bytes + *size;
-    option[0] = (uint8_t)type;
-    option[1] = (uint8_t)(length / OPTION_UNIT);
-    *size += length;
-    return option;
 }
 
 size_t nd_emit_advertisement(const struct nd_message *message, const struct nd_prefix *prefix,
@@ -208,7 +202,8 @@ size_t nd_emit_advertisement(const struct nd_message *message, const struct nd_p
     bytes[4] = message->hop_limit;
     store16(bytes + 6, message->router_seconds);
     if (message->has_mac)
-        size += emit_option(bytes + size, OPTION_SOURCE_MAC, message->mac.bytes);
+        memcpy(start_option(bytes, &size, OPTION_SOURCE_MAC, OPTION_UNIT) + 2, message->mac.bytes,
+               MAC_SIZE);
     store32(start_option(bytes, &size, OPTION_MTU, OPTION_UNIT) + 4, message->mtu);
 
     uint8_t *option = start_option(bytes, &size, OPTION_PREFIX, PREFIX_OPTION_SIZE);

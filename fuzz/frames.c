@@ -287,8 +287,8 @@ static void echo_datagram(struct session *session)
 }
 
 /* Resolves the way back and leaves only the payload; or frees the packet. */
-static bool turn_round(const struct session *session, const struct ip_info *ip_info,
-                       struct net_path *path, struct packet *packet)
+static bool reverse_path(const struct session *session, const struct ip_info *ip_info,
+                         struct net_path *path, struct packet *packet)
 {
     struct pool *pool = stack_pool(session->target->node->stack);
     *path = (struct net_path){.local = ip_info->destination, .remote = ip_info->source};
@@ -300,12 +300,12 @@ static bool turn_round(const struct session *session, const struct ip_info *ip_i
     return false;
 }
 
-static void take_stray(struct datagram_handler *handler, const struct ip_info *ip_info,
-                       uint16_t source_port, uint16_t destination_port, struct packet *packet)
+static void take_udp(struct datagram_handler *handler, const struct ip_info *ip_info,
+                     uint16_t source_port, uint16_t destination_port, struct packet *packet)
 {
     const struct session *session = CONTAINER_OF(handler, struct session, datagrams);
     struct net_path path;
-    if (turn_round(session, ip_info, &path, packet))
+    if (reverse_path(session, ip_info, &path, packet))
         stack_send_udp(session->target->node->stack, &path, destination_port, source_port,
                        (struct ip_params){0}, packet);
     stack_send_icmp_error(session->target->node->stack,
@@ -315,7 +315,7 @@ static void take_stray(struct datagram_handler *handler, const struct ip_info *i
                                                     .error = -(source_port % 128)});
 }
 
-static void take_stray_error(struct datagram_handler *handler, const struct net_error *error)
+static void take_udp_error(struct datagram_handler *handler, const struct net_error *error)
 {
     if (error->error >= 0)
         world_fail(&CONTAINER_OF(handler, struct session, datagrams)->world, "an error of 0");
@@ -326,7 +326,7 @@ static void take_echo(struct datagram_handler *handler, const struct ip_info *ip
 {
     const struct session *session = CONTAINER_OF(handler, struct session, datagrams);
     struct net_path path;
-    if (turn_round(session, ip_info, &path, packet))
+    if (reverse_path(session, ip_info, &path, packet))
         stack_send_echo_reply(session->target->node->stack, &path, 1, 2, (struct ip_params){0},
                               packet);
 }
@@ -342,7 +342,7 @@ static void solicited(struct router_handler *handler)
     stack_advertise_router(link_of(handler), &(struct advertisement){.prefix.bytes = {0xfd}});
 }
 
-static void heard(struct router_handler *handler, const struct ip_address *address)
+static void address_seen(struct router_handler *handler, const struct ip_address *address)
 {
     if (address->bytes[15] & 0x80)
         stack_solicit_neighbour(link_of(handler), address);
@@ -350,8 +350,8 @@ static void heard(struct router_handler *handler, const struct ip_address *addre
 
 static void make_transparent(struct session *session)
 {
-    session->datagrams = (struct datagram_handler){take_echo, take_stray, take_stray_error};
-    session->router = (struct router_handler){solicited, heard};
+    session->datagrams = (struct datagram_handler){take_echo, take_udp, take_udp_error};
+    session->router = (struct router_handler){solicited, address_seen};
     stack_set_datagram_handler(session->target->node->stack, &session->datagrams);
     stack_set_router_handler(session->target->link, &session->router);
 }

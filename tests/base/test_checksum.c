@@ -1,4 +1,4 @@
-/* The checksums of the machine that runs the tests. */
+/* Tests the checksum functions of the machine that runs the tests. */
 #include "checksum_sweep.h"
 #include "support/check.h"
 

@@ -1,4 +1,4 @@
-/* The memory limit and slabs. */
+/* Tests the memory limit and slabs. */
 #include "base/memory.h"
 #include "base/util.h"
 #include "support/check.h"

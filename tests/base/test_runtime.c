@@ -1,4 +1,4 @@
-/* The keyed hash, the generators, and the counters' names. */
+/* Tests the keyed hash, the random generators, and the counters' names. */
 #include "base/prng.h"
 #include "support/check.h"
 #include "support/pool_fixture.h"

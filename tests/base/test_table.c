@@ -1,4 +1,4 @@
-/* The hash table against an array of flags. */
+/* Tests the hash table against an array of flags. */
 #include <errno.h>
 
 #include "base/hash_table.h"

@@ -1,4 +1,4 @@
-/* The timer wheel against an array of deadlines. */
+/* Tests the timer wheel against an array of deadlines. */
 #include "base/prng.h"
 #include "base/timer_wheel.h"
 #include "base/util.h"
@@ -21,7 +21,7 @@ struct model {
     uint64_t runs;
     uint64_t last_fired; /* its deadline */
     unsigned fired;
-    bool meddling; /* a timer that fires changes timers */
+    bool rearms; /* a timer that fires changes timers */
 };
 
 /* Short and long spans are equally likely. */
@@ -59,7 +59,7 @@ static void fire(struct timer *timer)
     model->last_fired = alarm->deadline;
     model->fired++;
     alarm->deadline = NEVER;
-    for (int i = 0; model->meddling && i < 2; i++)
+    for (int i = 0; model->rearms && i < 2; i++)
         change_one(model);
 }
 
@@ -94,7 +94,7 @@ static void run(struct model *model, uint64_t now)
     for (size_t i = 0; i < ALARMS; i++)
         assert_true(model->alarms[i].deadline > now || model->alarms[i].armed_in == model->runs);
     check_next(model);
-    if (!model->meddling)
+    if (!model->rearms)
         assert_true(model->wheel.next > now);
 }
 
@@ -105,7 +105,7 @@ static void random_timers_fire_when_due_and_only_then(void **state)
     struct model model;
     for (size_t i = 0; i < 2 * ARRAY_LENGTH(starts); i++) {
         start(&model, starts[i / 2], fire);
-        model.meddling = i % 2;
+        model.rearms = i % 2;
         for (int step = 0; step < 10000; step++) {
             change_one(&model);
             check_next(&model);

@@ -1,4 +1,4 @@
-/* The tree against an array in the same order. */
+/* Tests the AVL tree against an array in the same order. */
 #include "base/avl_tree.h"
 #include "base/prng.h"
 #include "support/check.h"

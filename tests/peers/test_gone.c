@@ -1,4 +1,4 @@
-/* A peer that is gone ends its connections at once, and sees nothing of its successor's. */
+/* Tests that a vanished peer's connections end at once, and it sees nothing of its successor. */
 #include "peers/testbed.h"
 
 #include <errno.h>

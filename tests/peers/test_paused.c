@@ -1,4 +1,4 @@
-/* A peer that is stopped keeps its connections, on every topology and in every phase. */
+/* Tests that a stopped peer keeps its connections, on every topology and in every phase. */
 #include "peers/testbed.h"
 
 #include <errno.h>

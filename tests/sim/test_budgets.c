@@ -1,4 +1,4 @@
-/* What the stack promises about rate, memory, copies and fairness. */
+/* Tests what the stack promises about rate, memory, copies and fairness. */
 #include "sim/testbed.h"
 
 static void fill_gigabit(uint64_t round_trip, uint64_t congestion)

@@ -1,4 +1,4 @@
-/* Floods at a stack with the least memory allowed. Its allocator checks that the limit holds. */
+/* Floods a stack that has the lowest memory limit. Its allocator checks that the limit holds. */
 #include <errno.h>
 
 #include "sim/testbed.h"

@@ -1,4 +1,4 @@
-/* Connections that an intercepting listener admits, on a wire that loses their handshakes. */
+/* Tests intercepted connections on a wire that loses their handshakes. */
 #include "sim/testbed.h"
 
 #define CONVERSATIONS 60

@@ -1,4 +1,4 @@
-/* Ways in which other user-space stacks have failed their users, timed on the virtual clock. */
+/* Tests for failures that users of other user-space stacks have reported, in virtual time. */
 #include "sim/datagrams.h"
 #include "sim/testbed.h"
 

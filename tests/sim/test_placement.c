@@ -1,4 +1,4 @@
-/* What placement on a device and coalescing achieve between two whole stacks. */
+/* Tests what direct placement and coalescing achieve between two whole stacks. */
 #include "sim/testbed.h"
 
 #define TOTAL (8 * MIB)

@@ -1,4 +1,4 @@
-/* Many connections whose readers have stopped, beside a healthy one, at the memory limit. */
+/* Tests a healthy connection beside many whose readers have stopped, at the memory limit. */
 #include <errno.h>
 
 #include "sim/testbed.h"

@@ -1,4 +1,4 @@
-/* Payload that a device puts straight into posted reads, and every way to mispredict its flow. */
+/* Tests payload that a device puts straight into posted reads, and mispredicted flows. */
 #include "support/packet_script.h"
 
 #define UNTOUCHED 0xee
@@ -28,14 +28,14 @@ static void check_buffer(size_t length)
         assert_true(buffer[i] == UNTOUCHED);
 }
 
-static void check_counts(uint64_t landed, uint64_t placed, uint64_t rescued)
+static void check_counts(uint64_t by_device, uint64_t placed, uint64_t rescued)
 {
     struct sheaf_stats stats = {.size = sizeof stats};
     assert_int_equal(sheaf_stack_stats(script.stack, &stats), 0);
-    assert_int_equal(counter("bytes_landed"), landed);
+    assert_int_equal(counter("bytes_landed"), by_device);
     assert_int_equal(counter("copy.place"), placed);
     assert_int_equal(counter("copy.rescue"), rescued);
-    assert_int_equal(stats.bytes_placed, landed + placed);
+    assert_int_equal(stats.bytes_placed, by_device + placed);
 }
 
 /* So that the stream has earned the benefit of a few doubts. */
@@ -244,9 +244,9 @@ SCRIPT_TEST(placement_stops_while_predictions_fail_and_then_resumes)
     assert_in_range(rescued, 1000, 6000);
     for (int i = 0; i < 12; i++, end += 10000)
         arrive(". %d:%d ack 1", end, end + 10000);
-    const uint64_t landed = counter("bytes_landed");
+    const uint64_t by_device = counter("bytes_landed");
     arrive(". %d:%d ack 1", end, end + 10000);
-    assert_int_equal(counter("bytes_landed"), landed + 10000);
+    assert_int_equal(counter("bytes_landed"), by_device + 10000);
     assert_int_equal(counter("copy.rescue"), rescued);
     check_buffer((size_t)end + 9999);
 }

@@ -1,4 +1,4 @@
-/* Posted and plain reads and sheaf_peek(): their copies, and the memory borrowed from the link. */
+/* Tests posted and plain reads and sheaf_peek(): their copies, and borrowed link memory. */
 #include "support/packet_script.h"
 
 static uint8_t buffer[8000];

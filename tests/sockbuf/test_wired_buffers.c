@@ -1,4 +1,4 @@
-/* Which buffers a socket keeps wired, and in what order it asks the host. */
+/* Tests which buffers a socket keeps wired, and in what order it has them faulted in. */
 #include <stdio.h>
 
 #include "api/polling.h"

@@ -1,4 +1,4 @@
-/* Posted and plain writes, their copies, and how they are cut for a link. */
+/* Tests posted and plain writes: their copies, and how they are split for a link. */
 #include "support/packet_script.h"
 
 /* With no delay, pacing allows the largest bursts. */

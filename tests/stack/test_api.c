@@ -1,4 +1,4 @@
-/* The errors of the public calls, options, and size-versioned structs. */
+/* Tests the errors of the public calls, socket options, and size-versioned structs. */
 #include "support/packet_script.h"
 
 SCRIPT_TEST(stack_options_are_checked)

@@ -1,4 +1,4 @@
-/* What the stack offers to a layer of BSD sockets. */
+/* Tests the calls of api/sockets.h, which an emulation of BSD sockets needs. */
 #include "api/sockets.h"
 #include "support/packet_script.h"
 
@@ -56,17 +56,17 @@ SCRIPT_TEST(shared_port_gives_a_datagram_to_the_closest_fit)
     struct sheaf_socket *connected = open_shared(SHEAF_UDP, script.local);
     assert_int_equal(sheaf_connect(connected, &script.peer), 0);
     struct sheaf_socket *bound = open_shared(SHEAF_UDP, script.local);
-    struct sheaf_socket *wild =
+    struct sheaf_socket *wildcard =
         open_shared(SHEAF_UDP, (struct sheaf_endpoint){.port = script.local.port});
     arrive(script.peer.port, 0);
     assert_int_equal(stack_status(connected).readable, 1);
     assert_int_equal(stack_status(bound).readable, 0);
     arrive(script.peer.port + 1, 0);
     assert_int_equal(stack_status(bound).readable, 1);
-    assert_int_equal(stack_status(wild).readable, 0);
+    assert_int_equal(stack_status(wildcard).readable, 0);
     stack_unbind_datagrams(bound);
     arrive(script.peer.port + 1, 0);
-    assert_int_equal(stack_status(wild).readable, 1);
+    assert_int_equal(stack_status(wildcard).readable, 1);
     assert_int_equal(stack_status(bound).readable, 1);
     open_socket(SHEAF_UDP);
     assert_int_equal(sheaf_bind(script.socket, &script.local), -EADDRINUSE);

@@ -1,4 +1,4 @@
-/* Links and stacks that end under live connections, handlers that call back, and no memory. */
+/* Tests freeing links and stacks under live connections, re-entrant handlers, and no memory. */
 #include "support/packet_script.h"
 
 static uint8_t buffer[100];
@@ -77,7 +77,7 @@ SCRIPT_TEST(paused_link_is_offered_the_frame_again)
     assert_false(sheaf_stack_lingering(script.stack));
 }
 
-static int swallow_frame(void *context, const struct sheaf_frame *frame)
+static int discard_frame(void *context, const struct sheaf_frame *frame)
 {
     (void)context;
     (void)frame;
@@ -86,7 +86,7 @@ static int swallow_frame(void *context, const struct sheaf_frame *frame)
 
 SCRIPT_TEST(datagram_that_waits_for_a_neighbour_lingers)
 {
-    const struct sheaf_link_options ethernet = {.size = sizeof ethernet, .transmit = swallow_frame};
+    const struct sheaf_link_options ethernet = {.size = sizeof ethernet, .transmit = discard_frame};
     struct sheaf_datagram datagram = {.data = (char[]){"last"}, .length = 4, .peer.port = 9};
     struct sheaf_link *link = NULL;
     open_socket(SHEAF_UDP);

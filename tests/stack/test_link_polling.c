@@ -1,4 +1,4 @@
-/* Among many links the idle ones are polled less often, and none is forgotten. */
+/* Tests that idle links among many are polled less often, and that none is forgotten. */
 #include "support/packet_script.h"
 
 #include "stack/internal.h"

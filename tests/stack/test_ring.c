@@ -1,4 +1,4 @@
-/* The copy budget of TCP over a real ring link, between two stacks of one loop. */
+/* Tests the copy budget of TCP over a real ring link, between two stacks of one loop. */
 #include "support/packet_script.h"
 
 #include <sheaf/host.h>

@@ -1,4 +1,4 @@
-/* A router between real rings: the slots and copies of a packet, and a frontend that stalls. */
+/* Tests a router between real rings: a packet's slots and copies, and a stalled frontend. */
 #include "support/packet_script.h"
 
 #include <sheaf/host.h>

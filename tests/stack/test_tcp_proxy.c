@@ -1,4 +1,4 @@
-/* What lets a proxy's peer feel the path and the receiver behind it. */
+/* Tests the back-pressure and keep-alive calls of api/tcp_proxy.h. */
 #include "api/tcp_proxy.h"
 #include "support/packet_script.h"
 

@@ -1,4 +1,4 @@
-/* Closing a connection, orphans, and TIME-WAIT. */
+/* Tests closing a connection, orphans, and TIME-WAIT. */
 #include "support/packet_script.h"
 
 static void shut_down(void)

@@ -1,4 +1,4 @@
-/* CUBIC, HyStart++ and BBR, against values from their specifications. */
+/* Tests CUBIC, HyStart++ and BBR against values from their specifications. */
 #include "support/packet_script.h"
 #include "support/pool_fixture.h"
 #include "tcp/congestion.h"

@@ -1,4 +1,4 @@
-/* What a handshake measures and offers, and what may disturb it or the TIME-WAIT before it. */
+/* Tests what a handshake measures and advertises, and reopening a tuple in TIME-WAIT. */
 #include <netinet/in.h>
 
 #include "support/packet_script.h"

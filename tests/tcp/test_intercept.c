@@ -1,4 +1,4 @@
-/* What a proxy needs: held SYNs, foreign addresses, and the room in the peer's window. */
+/* Tests what a proxy needs: held SYNs, non-local addresses, and the room in the peer's window. */
 #include <netinet/in.h>
 
 #include "api/stack.h"

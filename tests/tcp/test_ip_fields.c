@@ -1,4 +1,4 @@
-/* A socket's own hop limit and traffic class (RFC 9293, 3.9.1.9 and 3.9.2). */
+/* Tests a socket's own hop limit and traffic class (RFC 9293, 3.9.1.9 and 3.9.2). */
 #include "api/sockets.h"
 #include "support/packet_script.h"
 

@@ -1,4 +1,4 @@
-/* What was written arrives however late it is read: closed sockets, short memory and pauses. */
+/* Tests that data reaches a late reader despite closed sockets, short memory and pauses. */
 #include "api/stack.h"
 #include "support/packet_script.h"
 

@@ -1,7 +1,7 @@
-/* A listener's backlog, and SYN cookies. */
+/* Tests a listener's backlog, and SYN cookies. */
 #include "support/packet_script.h"
 
-static void knock(uint16_t port)
+static void send_syn_from(uint16_t port)
 {
     script.peer.port = port;
     inject("S 0");
@@ -12,7 +12,7 @@ static void flood(void)
 {
     listen_with(1);
     for (uint16_t port = 1; port <= 256; port++)
-        knock(port);
+        send_syn_from(port);
     assert_int_equal(counter("tcp_cookies_sent"), 0);
     script.peer.port = 5000;
 }
@@ -20,9 +20,9 @@ static void flood(void)
 SCRIPT_TEST(full_backlog_ignores_syns_and_holds_back_handshakes)
 {
     listen_with(1);
-    knock(1);
+    send_syn_from(1);
     const uint32_t waiting = script.initial;
-    knock(2);
+    send_syn_from(2);
     inject(". 1 ack 1");
     script.peer.port = 3;
     inject("S 0");
@@ -52,13 +52,13 @@ SCRIPT_TEST(children_inherit_options)
 SCRIPT_TEST(closing_a_listener_resets_those_that_wait)
 {
     listen_with(2);
-    knock(1);
+    send_syn_from(1);
     inject(". 1 ack 1");
     sheaf_close(script.listener);
     expect("R. 1 ack 1");
     open_socket(SHEAF_TCP);
     listen_with(2);
-    knock(2);
+    send_syn_from(2);
     sheaf_close(script.listener);
     expect("R. 1 ack 1");
 }
@@ -66,7 +66,7 @@ SCRIPT_TEST(closing_a_listener_resets_those_that_wait)
 SCRIPT_TEST(a_connection_reset_before_accept_keeps_its_data)
 {
     listen_with(1);
-    knock(1);
+    send_syn_from(1);
     inject("P. 1:11 ack 1");
     expect(". 1 ack 11");
     inject("R 11");
@@ -96,7 +96,7 @@ SCRIPT_TEST(cookie_takes_no_memory_and_keeps_the_options)
 SCRIPT_TEST(cookie_is_bound_to_its_numbers_and_ports)
 {
     flood();
-    knock(5000);
+    send_syn_from(5000);
     inject(". 1 ack 2");
     expect("R 2");
     inject(". 1 ack 257");
@@ -112,9 +112,9 @@ SCRIPT_TEST(cookie_is_bound_to_its_numbers_and_ports)
 SCRIPT_TEST(cookie_lasts_a_minute_and_not_much_over_two)
 {
     flood();
-    knock(5000);
+    send_syn_from(5000);
     const uint32_t older = script.initial;
-    knock(5001);
+    send_syn_from(5001);
     script.transmit_result = -EPIPE;
     pass(64 * SECOND);
     inject(". 1 ack 1");

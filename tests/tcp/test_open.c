@@ -1,4 +1,4 @@
-/* Opening a connection, from either side, and what a closed port answers. */
+/* Tests active and passive opens, and what a closed port answers. */
 #include "support/packet_script.h"
 
 SCRIPT_TEST(closed_port_resets_all_but_a_reset)

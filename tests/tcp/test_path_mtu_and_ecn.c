@@ -1,4 +1,4 @@
-/* What the path says: ICMP errors, its MTU, and ECN marks. */
+/* Tests ICMP errors, path MTU discovery and ECN. */
 #include "support/packet_script.h"
 
 static void unreachable(uint8_t code, uint32_t sequence)
@@ -108,7 +108,7 @@ SCRIPT_TEST(too_big_must_quote_data_in_flight_and_cannot_raise_or_crush_the_mtu)
 static void cross_black_hole(uint32_t mtu)
 {
     uint32_t next = 1;
-    uint32_t island[2] = {0};
+    uint32_t out_of_order[2] = {0};
     establish("mss 1460 sackok");
     post_write(1000000);
     for (unsigned round = 0; next <= 1000000; round++) {
@@ -121,15 +121,15 @@ static void cross_black_hole(uint32_t mtu)
                 continue;
             if (sent.start <= next) {
                 next = MAX(next, end);
-                next = next >= island[0] ? MAX(next, island[1]) : next;
-            } else if (island[1] <= next) {
-                island[0] = sent.start;
-                island[1] = end;
-            } else if (sent.start == island[1]) {
-                island[1] = end;
+                next = next >= out_of_order[0] ? MAX(next, out_of_order[1]) : next;
+            } else if (out_of_order[1] <= next) {
+                out_of_order[0] = sent.start;
+                out_of_order[1] = end;
+            } else if (sent.start == out_of_order[1]) {
+                out_of_order[1] = end;
             }
-            if (island[1] > next)
-                inject(". 1 ack %u sack %u:%u", next, island[0], island[1]);
+            if (out_of_order[1] > next)
+                inject(". 1 ack %u sack %u:%u", next, out_of_order[0], out_of_order[1]);
             else
                 inject(". 1 ack %u", next);
         }

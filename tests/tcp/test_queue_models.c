@@ -1,4 +1,4 @@
-/* The reassembly queue and the scoreboard, against byte-by-byte models under seeded operations. */
+/* Tests the reassembly queue and the scoreboard against byte-by-byte models. */
 #include "base/prng.h"
 #include "support/packet_script.h"
 #include "support/pool_fixture.h"
@@ -109,7 +109,7 @@ static void change_fates(uint32_t start, uint32_t end, enum burst_state from, en
         model[at] = model[at] == from ? (uint8_t)to : model[at];
 }
 
-static void disturb(struct scoreboard *scoreboard, uint32_t start, uint32_t end)
+static void change_at_random(struct scoreboard *scoreboard, uint32_t start, uint32_t end)
 {
     const uint32_t at = pick(start, end - 1);
     const uint32_t choice = pick(0, 40);
@@ -190,7 +190,7 @@ SCRIPT_TEST(scoreboard_agrees_with_a_state_for_each_byte)
                 remove_acknowledged(&scoreboard, &queue, length);
                 start += length;
             } else {
-                disturb(&scoreboard, start, end);
+                change_at_random(&scoreboard, start, end);
             }
             assert_null(scoreboard_audit(&scoreboard, BASE + start, BASE + end, &queue));
             compare(&scoreboard, start, end);

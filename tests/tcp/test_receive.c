@@ -1,4 +1,4 @@
-/* Taking data: acknowledgements, the window, and SACK reports. */
+/* Tests receiving data: acknowledgements, the receive window, and SACK blocks. */
 #include "support/packet_script.h"
 
 /* Uses up the prompt ACKs with which a connection starts. */

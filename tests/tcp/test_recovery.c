@@ -1,4 +1,4 @@
-/* Finding and repairing losses, and taking needless reductions back. */
+/* Tests loss detection, loss recovery, and undoing spurious reductions. */
 #include "support/packet_script.h"
 
 #define GAP (10 * MILLISECOND) /* between ACKs, so that pacing holds nothing back */

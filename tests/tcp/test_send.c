@@ -1,4 +1,4 @@
-/* Sending data: Nagle's rule, the peer's window, the congestion window and pacing. */
+/* Tests sending data: Nagle's algorithm, the send window, the congestion window and pacing. */
 #include "support/packet_script.h"
 
 SCRIPT_TEST(initial_window_is_ten_segments)
@@ -222,7 +222,7 @@ SCRIPT_TEST(second_window_is_paced)
     }
 }
 
-static void dawdle(struct sheaf_socket *socket, unsigned events, void *context)
+static void slow_handler(struct sheaf_socket *socket, unsigned events, void *context)
 {
     (void)socket;
     (void)events;
@@ -236,7 +236,7 @@ SCRIPT_TEST(pacing_forgives_the_time_that_polls_take)
     script_begin((struct script_setup){.borrowed_frames = true});
     script.fake.link.device->caps.offloads = LINK_CHECKSUM_IPV4;
     double_the_window();
-    sheaf_socket_watch(script.socket, dawdle, NULL);
+    sheaf_socket_watch(script.socket, slow_handler, NULL);
     for (unsigned at = 1; at <= 16; at++) {
         queue_segment("P. %u:%u ack 10001", at, at + 1);
         sheaf_stack_poll(script.stack);

@@ -1,4 +1,4 @@
-/* A stack that shares its link keeps off the ports of the others. */
+/* Tests that a stack which shares its link avoids the ports of the other stacks. */
 #include "api/links.h"
 #include "link/link.h"
 #include "support/packet_script.h"

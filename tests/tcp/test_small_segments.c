@@ -1,4 +1,4 @@
-/* What is held back for being small, and what is let out early: RFC 9293, 3.8.6, and RFC 3042. */
+/* Tests Nagle, corking, silly window avoidance (RFC 9293, 3.8.6) and RFC 3042. */
 #include "api/sockets.h"
 #include "support/packet_script.h"
 

@@ -1,4 +1,4 @@
-/* The retransmission timer (RFC 6298), giving up, and keepalive. */
+/* Tests the retransmission timer (RFC 6298), connection timeouts, and keep-alive. */
 #include "support/packet_script.h"
 
 SCRIPT_TEST(estimate_follows_rfc_6298)

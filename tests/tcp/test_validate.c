@@ -1,4 +1,4 @@
-/* Options, timestamps, and segments that must not be believed (RFC 7323 and RFC 5961). */
+/* Tests options, timestamps, and segments that must be rejected (RFC 7323 and RFC 5961). */
 #include "support/packet_script.h"
 
 SCRIPT_TEST(only_options_that_the_peer_offered_are_answered)

@@ -1,4 +1,4 @@
-/* UDP sockets: datagrams in and out, their limits, and ICMP errors. */
+/* Tests UDP sockets: sending and receiving datagrams, their limits, and ICMP errors. */
 #include "support/packet_script.h"
 
 #define CHECKSUM_AT 6

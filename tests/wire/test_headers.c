@@ -1,4 +1,4 @@
-/* The parsers and emitters below the transports, against bytes written out by hand. */
+/* Tests the parsers and writers below the transports against bytes written out by hand. */
 #include "base/prng.h"
 #include "base/util.h"
 #include "support/check.h"

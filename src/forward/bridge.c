@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "forward/egress.h"
-#include "forward/tcp_reset.h"
+#include "forward/host_tracking.h"
 #include "net/internal.h"
 
 static struct switch_port *member_of(struct list_node *node)
@@ -64,7 +64,7 @@ static void forward(const struct bridge *bridge, const struct switch_port *from,
         packet_free(net->pool, packet);
     } else {
         if (to == &bridge->blackhole && from && link_has_room(from->link))
-            tcp_reset_send(net, from->link, packet);
+            host_tracking_send_reset(net, from->link, packet);
         packet_drop(net->pool, packet, DROP_NO_PORT);
     }
 }

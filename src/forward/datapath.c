@@ -1,5 +1,15 @@
-#include "forward/datapath.h"
-
+/*
+ * The forwarding path. A batch of frames from one port goes through it in stages, so that the cache
+ * misses of each stage overlap:
+ *
+ *   1. copy each frame's headers, and start the route lookups;
+ *   2. check the IP headers, and finish the lookups;
+ *   3. find each frame's output link, in the bridge's table or among the cached next hops;
+ *   4. write the new headers and send.
+ *
+ * A frame that has no output link after stage 3 is an exception. A batch is either packets or a
+ * burst of bare frames. The two differ only in stage 4, and in what happens at an exception.
+ */
 #include "forward/bridge.h"
 #include "forward/egress.h"
 #include "forward/host_tracking.h"
@@ -200,12 +210,10 @@ static inline bool look_up_in_bridge(struct batch *batch, const struct frame *fr
         return false;
     batch->has_last_header = true;
     memcpy(batch->last_header, frame->ethernet, BRIDGE_HEADER_SIZE);
-    batch->bridged_output =
-        frame->verdict == VERDICT_BRIDGE && !host_tracking_wants(frame)
-            ? bridge_output_link(
-                  batch->port,
-                  fdb_lookup(&batch->bridge->fdb, fdb_key(frame->ethernet, frame_vlan(frame))))
-            : NULL;
+    const struct switch_port *to = NULL;
+    if (frame->verdict == VERDICT_BRIDGE && !host_tracking_wants(frame))
+        to = fdb_lookup(&batch->bridge->fdb, fdb_key(frame->ethernet, frame_vlan(frame)));
+    batch->bridged_output = bridge_output_link(batch->port, to);
     return true;
 }
 
@@ -219,8 +227,8 @@ static inline struct link_queue *find_output(struct batch *batch, struct frame *
         return batch->bridged_output;
     if (frame->verdict != VERDICT_ROUTE || fib_result < FIB_FIRST_HOP)
         return NULL;
-    const struct next_hop *hop = next_hop_find(
-        &batch->router->next_hops, batch->router->fib.hops[fib_result], fib_result, frame);
+    const struct next_hop *hop =
+        next_hop_find(batch->router, batch->router->fib.hops[fib_result], fib_result, frame);
     if (!hop->link || frame->length - frame->link_size > hop->mtu)
         return NULL;
     memcpy(frame->ethernet, hop->addresses, sizeof hop->addresses);
@@ -254,10 +262,15 @@ static void handle_exception(struct batch *batch, struct frame *frame, uint32_t 
         interface_input(batch->interface, packet);
 }
 
-void datapath_forward_packets(struct switch_port *port, struct packet *const *packets, size_t count)
+void packet_forwarder_flush(struct packet_forwarder *forwarder)
 {
+    struct packet *const *packets = forwarder->pending;
+    const size_t count = forwarder->pending_count;
+    if (count == 0)
+        return;
+    forwarder->pending_count = forwarder->pending_bytes = 0;
     struct batch batch;
-    start_batch(&batch, port);
+    start_batch(&batch, forwarder->pending_port);
     classify(&batch, NULL, packets, count);
     const struct fib_query *query = batch.queries;
     for (size_t i = 0; i < count; i++) {
@@ -291,12 +304,13 @@ static inline void fill_buffers(struct pool *pool, const struct frame *frames,
     }
 }
 
-size_t datapath_forward_burst(struct switch_port *port, const struct dma_segment *frames,
-                              size_t count)
+size_t switch_port_input_burst(struct switch_port *port, const struct dma_segment *frames,
+                               size_t count)
 {
     struct batch batch;
     struct link_queue *links[BATCH_MAX];
     struct dma_segment buffers[BATCH_MAX];
+    packet_forwarder_flush(port->forwarder);
     start_batch(&batch, port);
     classify(&batch, frames, NULL, count);
     const struct fib_query *query = batch.queries;

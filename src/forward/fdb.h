@@ -6,7 +6,7 @@
 #define FORWARD_FDB_H
 
 #include "base/hash_table.h"
-#include "forward/port.h"
+#include "forward/forwarder.h"
 
 #define FDB_AGEING_TIME (300 * SECOND)
 
@@ -56,8 +56,7 @@ static inline uint32_t fdb_hash(const struct fdb *fdb, uint64_t key)
 /* The entry may have expired. */
 static inline struct fdb_entry *fdb_find(const struct fdb *fdb, uint64_t key)
 {
-    for (struct table_node *node = table_find(&fdb->table, fdb_hash(fdb, key)); node;
-         node = table_find_next(node)) {
+    TABLE_EACH_MATCH (node, &fdb->table, fdb_hash(fdb, key)) {
         if (CONTAINER_OF(node, struct fdb_entry, table_node)->key == key)
             return CONTAINER_OF(node, struct fdb_entry, table_node);
     }

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "forward/bridge.h"
-#include "forward/datapath.h"
 #include "forward/host_tracking.h"
 #include "forward/router.h"
 #include "link/offload.h"
@@ -23,7 +22,7 @@ int packet_forwarder_new(struct net *net, bool is_router, struct packet_forwarde
         return -ENOMEM;
     }
     if (is_router)
-        made->router->next_hops.net = net;
+        made->router->net = net;
     net->is_switch = true;
     net->is_router = is_router;
     *forwarder = made;
@@ -42,16 +41,6 @@ void packet_forwarder_free(struct packet_forwarder *forwarder)
 }
 
 /* ---- Receiving ---- */
-
-void packet_forwarder_flush(struct packet_forwarder *forwarder)
-{
-    const size_t count = forwarder->pending_count;
-    if (count == 0)
-        return;
-    forwarder->pending_count = 0;
-    forwarder->pending_bytes = 0;
-    datapath_forward_packets(forwarder->pending_port, forwarder->pending, count);
-}
 
 /*
  * Gives a partial checksum or a GSO frame offsets that every link agrees on, or else completes the
@@ -93,13 +82,6 @@ void switch_port_input(struct switch_port *port, struct packet *packet)
     if (forwarder->pending_count == FORWARD_BATCH_PACKETS ||
         forwarder->pending_bytes >= FORWARD_BATCH_BYTES || is_transient(&packet->chain))
         packet_forwarder_flush(forwarder);
-}
-
-size_t switch_port_input_burst(struct switch_port *port, const struct dma_segment *frames,
-                               size_t count)
-{
-    packet_forwarder_flush(port->forwarder);
-    return datapath_forward_burst(port, frames, count);
 }
 
 /* ---- Ports ---- */

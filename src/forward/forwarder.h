@@ -27,6 +27,30 @@ struct packet_forwarder {
     struct packet *pending[FORWARD_BATCH_PACKETS];
 };
 
+#define PORT_HOSTS_MAX 16 /* beyond this the oldest is forgotten */
+
+/* A switch keeps this for each of its links. */
+struct switch_port {
+    struct list_node node; /* in the forwarder's list */
+    struct packet_forwarder *forwarder;
+    struct interface *interface;
+    struct link_queue *link;
+
+    struct bridge *bridge; /* that it has joined, or NULL */
+    struct list_node bridge_node;
+    struct list fdb_entries;
+    size_t fdb_entry_count;
+
+    /* The IP addresses behind it; see host_tracking.h. */
+    size_t hosts_learnt; /* including those that were forgotten */
+    struct ip_address hosts[PORT_HOSTS_MAX];
+};
+
+static inline struct switch_port *switch_port_of(struct list_node *node)
+{
+    return CONTAINER_OF(node, struct switch_port, node);
+}
+
 /*
  * From now on an interface of `net` sends nothing until it has an address, so that it can be a
  * bridge's port. Fails with -EBUSY if there are interfaces already, or with -ENOMEM.
@@ -49,7 +73,10 @@ void switch_port_input(struct switch_port *port, struct packet *packet);
 void switch_port_link_changed(struct switch_port *port);
 void switch_port_peer_paused(struct switch_port *port);
 
-/* Forwards the leading frames of a burst, up to the first exception. Returns how many. */
+/*
+ * Copies bare frames straight into the output links' buffers, up to the first exception or full
+ * link. Returns how many it sent, and drops none: the driver delivers the rest as packets.
+ */
 size_t switch_port_input_burst(struct switch_port *port, const struct dma_segment *frames,
                                size_t count);
 

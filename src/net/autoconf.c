@@ -1,8 +1,9 @@
-#include "net/autoconf.h"
-
+/*
+ * IPv6 autoconfiguration learns routes and parameters from router advertisements (RFC 4861 6.3),
+ * and makes stateless addresses (SLAAC, RFC 4862).
+ */
 #include <errno.h>
 
-#include "net/mld.h"
 #include "net/nd.h"
 
 #define SOLICITATIONS_MAX 3

@@ -34,8 +34,7 @@ static struct destination *find(const struct net *net, const struct ip_address *
 {
     if (net->destinations.table.count == 0)
         return NULL;
-    for (struct table_node *entry = table_find(&net->destinations.table, hash_of(net, remote, key));
-         entry; entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, &net->destinations.table, hash_of(net, remote, key)) {
         struct destination *known = CONTAINER_OF(entry, struct destination, entry);
         if (known->key == key && ip_equal(&known->remote, remote))
             return known;

@@ -1,11 +1,8 @@
 #include "net/icmp.h"
 
 #include "buf/copy_out.h"
-#include "net/icmp_error.h"
-#include "net/mld.h"
 #include "net/nd.h"
 #include "net/output.h"
-#include "net/redirect.h"
 
 bool icmp_rate_limit_take(const struct net *net, uint64_t *paid_at, unsigned rate, unsigned burst)
 {

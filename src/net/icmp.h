@@ -1,4 +1,5 @@
-/* Receives ICMP and ICMPv6, answers echo requests, and has the helpers for sending any message. */
+/* Receives and sends ICMP and ICMPv6: echo in icmp.c, and errors and redirects in their own files.
+ */
 #ifndef NET_ICMP_H
 #define NET_ICMP_H
 
@@ -29,5 +30,41 @@ void icmp_set_checksum(const struct net *net, const struct ip_address *source,
 
 /* Takes such a message, sets its checksum and sends it. `flags` are those of net_output(). */
 void icmp_send(struct net *net, struct net_path *path, unsigned flags, struct packet *packet);
+
+/* ---- Errors: icmp_error.c ---- */
+
+/*
+ * Sends an error, if the rules and the rate limit allow it, about a packet that consists of the
+ * headers in `ip_info` and `rest`. `pointer` is the offset of the fault, or an MTU.
+ */
+void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
+                     enum icmp_error_kind kind, size_t pointer);
+
+/* The same about a frame that was to be forwarded. `ip` is a private copy of its IP header. */
+void icmp_send_forwarding_error(struct interface *interface, const uint8_t *ip,
+                                const struct chain *frame, size_t ip_offset,
+                                enum icmp_error_kind kind, size_t detail);
+
+/* Returns false if the quoted packet cannot be ours, or the error is invalid. */
+bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, const uint8_t *quoted,
+                      size_t length);
+
+/* The next hop has not answered. Tells the frame's transport, or on a router also its sender. */
+void icmp_report_host_unreachable(struct interface *interface, const struct packet *frame);
+
+/* ---- Redirects: redirect.c ---- */
+
+/* A router keeps to its routes, and a gateway's guests must not steer its replies. */
+static inline bool redirect_is_accepted_on(const struct interface *interface)
+{
+    return !interface_is_router(interface) && !interface->net->is_transparent &&
+           !interface->link->device->bare_ip;
+}
+
+/* Gets a private copy of an IPv4 redirect. Returns false if it is invalid. */
+bool redirect_input_ipv4(const struct ip_info *ip_info, const uint8_t *bytes, size_t length);
+
+/* Gets a redirect that passed the common checks of NDP. Returns false if it is invalid. */
+bool redirect_input_ipv6(const struct ip_info *ip_info, const struct nd_message *message);
 
 #endif

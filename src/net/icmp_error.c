@@ -1,5 +1,4 @@
-#include "net/icmp_error.h"
-
+/* Sends ICMP errors, and passes those that arrive to TCP and UDP. */
 #include <errno.h>
 
 #include "net/icmp.h"

@@ -2,9 +2,8 @@
 #include <errno.h>
 
 #include "net/arp.h"
-#include "net/autoconf.h"
 #include "net/input.h"
-#include "net/mld.h"
+#include "net/nd.h"
 
 int interface_new(struct net *net, struct link_queue *link, struct interface **interface)
 {
@@ -25,7 +24,6 @@ int interface_new(struct net *net, struct link_queue *link, struct interface **i
     list_init(&made->locals[true]);
     list_init(&made->configured_routes);
     list_init(&made->advertised_routes);
-    mld_init(made);
     net->interfaces[slot] = made;
     net->interface_count++;
     if (link->device->is_loopback) {
@@ -42,6 +40,14 @@ int interface_new(struct net *net, struct link_queue *link, struct interface **i
     return 0;
 }
 
+static void each_address(struct interface *interface, void (*visit)(struct local_address *local))
+{
+    for (size_t family = 0; family < ARRAY_LENGTH(interface->locals); family++) {
+        LIST_EACH (node, &interface->locals[family])
+            visit(local_of(node));
+    }
+}
+
 void interface_free(struct interface *interface)
 {
     struct net *net = interface->net;
@@ -52,8 +58,11 @@ void interface_free(struct interface *interface)
     reassembly_forget(interface);
     neighbour_remove_all(interface);
     destination_forget_redirects(interface, NULL);
-    route_remove_all(interface);
-    local_address_remove_all(interface);
+    LIST_EACH (node, &interface->configured_routes)
+        route_remove(route_of(node));
+    LIST_EACH (node, &interface->advertised_routes)
+        route_remove(route_of(node));
+    each_address(interface, local_address_remove);
     net->interfaces[interface->index - 1] = NULL;
     net->interface_count--;
     if (net->loopback == interface)
@@ -74,7 +83,7 @@ void interface_link_changed(struct interface *interface)
     peer_state_handle_loss(interface);
     if (!interface->link->device->up)
         return;
-    local_address_announce_all(interface);
+    each_address(interface, local_address_announce);
     destination_forget_redirects(interface, NULL);
     neighbour_restart_all(interface);
     autoconf_restart(interface);

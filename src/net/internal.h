@@ -1,4 +1,4 @@
-/* Defines the network layer's state. Only net/ and forward/ look inside it. */
+/* Defines the network layer's state. The transports use net/net.h instead. */
 #ifndef NET_INTERNAL_H
 #define NET_INTERNAL_H
 

@@ -1,6 +1,5 @@
 /* Receives IPv4 packets: checks them, reassembles them and passes them up (RFC 791, RFC 1122). */
 #include "net/icmp.h"
-#include "net/icmp_error.h"
 #include "net/input.h"
 #include "wire/ipv4_options.h"
 

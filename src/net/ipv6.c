@@ -1,8 +1,7 @@
 /* Receives IPv6 packets: checks them, processes extension headers and passes them up (RFC 8200). */
 #include "net/icmp.h"
-#include "net/icmp_error.h"
 #include "net/input.h"
-#include "net/mld.h"
+#include "net/nd.h"
 
 /*
  * Each step below gets a packet whose next header, of kind `ip_info.protocol`, has just been moved

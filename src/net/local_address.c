@@ -1,7 +1,6 @@
 #include <errno.h>
 
 #include "net/arp.h"
-#include "net/mld.h"
 #include "net/nd.h"
 
 #define ANNOUNCE_INTERVAL (2 * SECOND)
@@ -26,8 +25,7 @@ struct local_address *net_find_address(const struct net *net, const struct ip_ad
                                        uint16_t scope)
 {
     const bool any_interface = scope == 0 || !ip_is_link_local(address);
-    for (struct table_node *entry = table_find(&net->locals, hash_of(net, address)); entry;
-         entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, &net->locals, hash_of(net, address)) {
         struct local_address *local = CONTAINER_OF(entry, struct local_address, entry);
         if (ip_equal(&local->address, address) && local->state != LOCAL_DUPLICATE &&
             (any_interface || local->interface->index == scope))
@@ -83,14 +81,6 @@ void local_address_announce(struct local_address *local)
     net_arm(interface->net, &local->announce_timer, interface->retransmit_time);
 }
 
-void local_address_announce_all(struct interface *interface)
-{
-    for (size_t family = 0; family < ARRAY_LENGTH(interface->locals); family++) {
-        LIST_EACH (node, &interface->locals[family])
-            local_address_announce(local_of(node));
-    }
-}
-
 int local_address_add(struct interface *interface, const struct ip_address *address,
                       unsigned prefix_length, struct local_address **added)
 {
@@ -136,14 +126,6 @@ void local_address_remove(struct local_address *local)
     net->routes.version += !ip_is_link_local(&local->address);
     net_invalidate_paths(net);
     memory_release(&net->runtime->memory, local, sizeof *local);
-}
-
-void local_address_remove_all(struct interface *interface)
-{
-    for (size_t family = 0; family < ARRAY_LENGTH(interface->locals); family++) {
-        LIST_EACH (node, &interface->locals[family])
-            local_address_remove(local_of(node));
-    }
 }
 
 static bool has_link_scope(const struct ip_address *address)

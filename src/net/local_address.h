@@ -46,11 +46,9 @@ static inline bool local_address_is_broadcast(const struct local_address *local,
 int local_address_add(struct interface *interface, const struct ip_address *address,
                       unsigned prefix_length, struct local_address **added);
 void local_address_remove(struct local_address *local);
-void local_address_remove_all(struct interface *interface);
 
 /* Sends ARP announcements, or joins the multicast group and starts duplicate address detection. */
 void local_address_announce(struct local_address *local);
-void local_address_announce_all(struct interface *interface);
 
 /* Finds the address on this interface, in any state. */
 struct local_address *interface_find_address(const struct interface *interface,

@@ -1,10 +1,11 @@
-#include "net/mld.h"
-
-#include "net/icmp.h"
-#include "net/output.h"
+/*
+ * Multicast Listener Discovery (MLDv2, falling back to version 1) reports the solicited-node groups
+ * that neighbour discovery needs, for switches that snoop.
+ */
 #include "wire/mld.h"
+#include "net/nd.h"
+#include "net/output.h"
 
-#define MLD_HOP_LIMIT 1
 #define RECORDS_MAX 8 /* in one report, so that it fits inline storage */
 #define VERSION_1_MEMORY (260 * SECOND)
 
@@ -27,27 +28,12 @@ bool mld_is_listening(const struct interface *interface, const struct ip_address
 static void send_report(struct interface *interface, const struct ip_address *destination,
                         const uint8_t *bytes, size_t length)
 {
-    struct net *net = interface->net;
     const struct local_address *local =
         interface_select_source(interface, destination, destination);
-    struct ip_header header = {
-        .destination = *destination,
-        .protocol = IPV6_HOP_BY_HOP,
-        .hop_limit = MLD_HOP_LIMIT,
-    };
+    struct ip_address source = {0};
     if (local && ip_is_link_local(&local->address) && local->state == LOCAL_CONFIRMED)
-        header.source = local->address;
-    struct packet *packet = packet_from_bytes(net, bytes, length);
-    if (!packet)
-        return;
-    icmp_set_checksum(net, &header.source, destination, packet);
-    uint8_t *alert = chain_prepend(net->pool, &packet->chain, IPV6_EXTENSION_MIN);
-    if (!alert) {
-        packet_drop(net->pool, packet, DROP_NO_MEMORY);
-        return;
-    }
-    mld_router_alert_emit(alert);
-    output_on_link(interface, &header, packet);
+        source = local->address;
+    output_on_link(interface, &source, destination, bytes, length, MLD_HOP_LIMIT);
 }
 
 static void report(struct interface *interface, enum mld_record record,
@@ -101,11 +87,6 @@ static void answer_queries(struct timer *timer)
     report(interface, MLD_IS_LISTENING, groups, count);
 }
 
-void mld_init(struct interface *interface)
-{
-    interface->mld_timer.fire = answer_queries;
-}
-
 bool mld_input(const struct inbound *inbound, const uint8_t *bytes, size_t length)
 {
     struct interface *interface = inbound->ip_info.interface;
@@ -121,6 +102,7 @@ bool mld_input(const struct inbound *inbound, const uint8_t *bytes, size_t lengt
         return true;
     const uint64_t due =
         runtime->now + runtime_random(runtime) % (query.response_milliseconds * MILLISECOND + 1);
+    interface->mld_timer.fire = answer_queries;
     if (!timer_is_armed(&interface->mld_timer) || due < interface->mld_timer.deadline)
         timer_arm(&runtime->timers, &interface->mld_timer, due);
     return true;

@@ -1,25 +1,7 @@
 #include "net/nd.h"
 
-#include "net/autoconf.h"
 #include "net/icmp.h"
 #include "net/output.h"
-#include "net/redirect.h"
-
-void nd_send(struct interface *interface, const struct ip_address *source,
-             const struct ip_address *destination, const uint8_t *bytes, size_t length)
-{
-    struct packet *packet = packet_from_bytes(interface->net, bytes, length);
-    if (!packet)
-        return;
-    struct ip_header header = {
-        .source = *source,
-        .destination = *destination,
-        .protocol = PROTOCOL_ICMPV6,
-        .hop_limit = ND_HOP_LIMIT,
-    };
-    icmp_set_checksum(interface->net, source, destination, packet);
-    output_on_link(interface, &header, packet);
-}
 
 static void send_message(struct interface *interface, const struct ip_address *source,
                          const struct ip_address *destination, struct nd_message message)
@@ -29,7 +11,7 @@ static void send_message(struct interface *interface, const struct ip_address *s
     message.mac = interface->link->device->mac;
     if (interface_is_router(interface) && message.type == ICMP6_NEIGHBOUR_ADVERTISEMENT)
         message.flags |= ND_ROUTER;
-    nd_send(interface, source, destination, bytes, nd_emit(&message, bytes));
+    output_on_link(interface, source, destination, bytes, nd_emit(&message, bytes), ND_HOP_LIMIT);
 }
 
 /*

@@ -2,7 +2,7 @@
 
 #include "buf/copy_out.h"
 #include "net/arp.h"
-#include "net/icmp_error.h"
+#include "net/icmp.h"
 #include "net/nd.h"
 
 #define SOLICITATIONS_MAX 3
@@ -95,8 +95,7 @@ struct neighbour *neighbour_find(const struct interface *interface,
                                  const struct ip_address *address)
 {
     const struct table *table = &interface->net->neighbours.table;
-    for (struct table_node *entry = table_find(table, hash_of(interface, address)); entry;
-         entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, table, hash_of(interface, address)) {
         struct neighbour *neighbour = CONTAINER_OF(entry, struct neighbour, entry);
         if (neighbour->interface == interface && ip_equal(&neighbour->address, address))
             return neighbour;

@@ -2,6 +2,8 @@
 #include "net/output.h"
 
 #include "link/offload.h"
+#include "net/icmp.h"
+#include "wire/mld.h"
 
 #define MULTICAST_HOP_LIMIT 1
 
@@ -56,20 +58,36 @@ static inline void transmit(const struct interface *interface, struct neighbour 
     link_send(interface->link, packet);
 }
 
-void output_on_link(struct interface *interface, struct ip_header *header, struct packet *packet)
+static bool prepend_router_alert(struct pool *pool, struct ip_header *header, struct packet *packet)
 {
-    const bool is_to_one =
-        !interface->link->device->bare_ip && !ip_is_multicast(&header->destination);
-    if (!prepend_headers(interface, header, packet)) {
-        packet_drop(interface->net->pool, packet, DROP_NO_MEMORY);
+    uint8_t *alert = chain_prepend(pool, &packet->chain, IPV6_EXTENSION_MIN);
+    if (alert)
+        mld_router_alert_emit(alert);
+    header->protocol = IPV6_HOP_BY_HOP;
+    return alert != NULL;
+}
+
+void output_on_link(struct interface *interface, const struct ip_address *source,
+                    const struct ip_address *destination, const uint8_t *bytes, size_t length,
+                    uint8_t hop_limit)
+{
+    struct net *net = interface->net;
+    struct ip_header header = {.source = *source,
+                               .destination = *destination,
+                               .protocol = PROTOCOL_ICMPV6,
+                               .hop_limit = hop_limit};
+    struct neighbour *neighbour = NULL;
+    struct packet *packet = packet_from_bytes(net, bytes, length);
+    if (!packet)
         return;
-    }
-    struct neighbour *neighbour =
-        is_to_one ? neighbour_find_or_add(interface, &header->destination) : NULL;
-    if (is_to_one && !neighbour)
-        packet_drop(interface->net->pool, packet, DROP_NO_MEMORY);
+    icmp_set_checksum(net, source, destination, packet);
+    const bool is_unicast = !interface->link->device->bare_ip && !ip_is_multicast(destination);
+    if ((hop_limit == MLD_HOP_LIMIT && !prepend_router_alert(net->pool, &header, packet)) ||
+        !prepend_headers(interface, &header, packet) ||
+        (is_unicast && !(neighbour = neighbour_find_or_add(interface, destination))))
+        packet_drop(net->pool, packet, DROP_NO_MEMORY);
     else
-        transmit(interface, neighbour, &header->destination, packet);
+        transmit(interface, neighbour, destination, packet);
 }
 
 /* It writes in place, since copying a struct that was just written stalls the processor. */

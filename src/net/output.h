@@ -10,11 +10,15 @@
  */
 struct packet *packet_from_bytes(struct net *net, const uint8_t *bytes, size_t length);
 
+#define MLD_HOP_LIMIT 1
+
 /*
- * Takes a packet that starts after its IPv6 header, and sends it to a group or a neighbour on this
- * link, without a route lookup. It sets the header's payload length.
+ * Sends an ICMPv6 message to a group or a neighbour on this link, without a route lookup. The hop
+ * limit is ND_HOP_LIMIT, or MLD_HOP_LIMIT, which also adds the Router Alert that MLD needs.
  */
-void output_on_link(struct interface *interface, struct ip_header *header, struct packet *packet);
+void output_on_link(struct interface *interface, const struct ip_address *source,
+                    const struct ip_address *destination, const uint8_t *bytes, size_t length,
+                    uint8_t hop_limit);
 
 /* net_output() for IPv4 with NET_MAY_FRAGMENT. The options go in the first fragment alone. */
 void output_with_options(struct net *net, struct net_path *path, uint8_t protocol,

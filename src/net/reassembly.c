@@ -3,8 +3,7 @@
  * larger than itself. Fragments never overlap here (RFC 5722, applied to IPv4 too), so a datagram
  * is whole when it has as many bytes as its last fragment says.
  */
-#include "net/icmp_error.h"
-#include "net/input.h"
+#include "net/icmp.h"
 
 #define MEMORY_SHARE 16
 #define IDLE_DATAGRAMS 8
@@ -134,8 +133,7 @@ static struct datagram *obtain(struct net *net, const struct inbound *inbound, u
     const uint64_t key = (uint64_t)ip_info->scope << 40 | (uint64_t)ip_info->protocol << 32 | id;
     const uint32_t hash = (uint32_t)net_hash_pair(net, NET_HASH_REASSEMBLY, &ip_info->source,
                                                   &ip_info->destination, key);
-    for (struct table_node *entry = table_find(&reassembly->table, hash); entry;
-         entry = table_find_next(entry)) {
+    TABLE_EACH_MATCH (entry, &reassembly->table, hash) {
         struct datagram *known = CONTAINER_OF(entry, struct datagram, entry);
         if (known->key == key && ip_equal(&known->first.ip_info.source, &ip_info->source) &&
             ip_equal(&known->first.ip_info.destination, &ip_info->destination))

@@ -1,4 +1,5 @@
-#include "net/redirect.h"
+/* Handles ICMP and NDP redirects as a host does (RFC 1122 3.2.2.2, RFC 4861 8). */
+#include "net/icmp.h"
 
 #define IPV4_CODE_MAX 3 /* those for a network or a type of service count as for the host */
 #define IPV4_GATEWAY_OFFSET 4

@@ -84,14 +84,6 @@ void route_remove(struct route *route)
     memory_release(&net->runtime->memory, route, sizeof *route);
 }
 
-void route_remove_all(struct interface *interface)
-{
-    LIST_EACH (node, &interface->configured_routes)
-        route_remove(route_of(node));
-    LIST_EACH (node, &interface->advertised_routes)
-        route_remove(route_of(node));
-}
-
 /* Compares two routes for one prefix. The order is total, so that the choice never flaps. */
 static bool is_better(const struct route *a, const struct route *b,
                       const struct interface *preferred)
@@ -131,8 +123,8 @@ const struct route *route_lookup(const struct net *net, const struct ip_address 
 }
 
 /* It skips routes through a gateway, so that routes can be added in any order. */
-static struct interface *find_link(const struct net *net, const struct ip_address *address,
-                                   const struct interface *wanted)
+struct interface *route_find_link(const struct net *net, const struct ip_address *address,
+                                  const struct interface *wanted)
 {
     const struct route_lengths *lengths = &net->routes.lengths[!ip_is_v4(address)];
     for (size_t i = 0; i < lengths->in_use_count; i++) {
@@ -144,11 +136,6 @@ static struct interface *find_link(const struct net *net, const struct ip_addres
         }
     }
     return NULL;
-}
-
-struct interface *route_find_link(const struct net *net, const struct ip_address *address)
-{
-    return find_link(net, address, NULL);
 }
 
 void route_gateway_failed(struct interface *interface, const struct ip_address *gateway)
@@ -165,7 +152,7 @@ int route_check_gateway(const struct interface *interface, const struct ip_addre
     if (interface->link->device->is_loopback || !ip_is_host(gateway) ||
         interface_find_address(interface, gateway) || interface_is_broadcast(interface, gateway))
         return -EINVAL;
-    return ip_is_link_local(gateway) || find_link(interface->net, gateway, interface)
+    return ip_is_link_local(gateway) || route_find_link(interface->net, gateway, interface)
                ? 0
                : -ENETUNREACH;
 }

@@ -65,7 +65,6 @@ int interface_add_exclusive_route(struct interface *interface, const struct ip_a
 int route_add(struct interface *interface, const struct route_key *key, struct route **added);
 struct route *route_find(const struct interface *interface, const struct route_key *key);
 void route_remove(struct route *route);
-void route_remove_all(struct interface *interface);
 
 /*
  * Returns the longest match, or NULL. A shorter match wins over one whose advertised router has
@@ -74,8 +73,9 @@ void route_remove_all(struct interface *interface);
 const struct route *route_lookup(const struct net *net, const struct ip_address *destination,
                                  const struct interface *preferred);
 
-/* Returns the interface on which `address` is on-link, or NULL. */
-struct interface *route_find_link(const struct net *net, const struct ip_address *address);
+/* Returns the interface on which `address` is on-link, or NULL. `wanted` is NULL for any. */
+struct interface *route_find_link(const struct net *net, const struct ip_address *address,
+                                  const struct interface *wanted);
 
 /* Fails as interface_set_gateway() does for an address that cannot be a gateway on this link. */
 int route_check_gateway(const struct interface *interface, const struct ip_address *gateway);

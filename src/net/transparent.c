@@ -3,28 +3,10 @@
 #include <errno.h>
 
 #include "net/icmp.h"
-#include "net/nd.h"
 #include "net/output.h"
 
 #define SUBNET_BITS 64
 #define ERROR_MESSAGE_MAX (ICMP_HEADER_SIZE + IPV6_HEADER_SIZE + NET_QUOTED_SIZE)
-
-void transparent_set_datagram_handler(struct net *net, struct datagram_handler *handler)
-{
-    net->datagram_handler = handler;
-}
-
-void transparent_set_router_handler(struct interface *interface, struct router_handler *handler)
-{
-    interface->router_handler = handler;
-}
-
-void transparent_set_proxy_handler(struct interface *interface, struct proxy_handler *handler)
-{
-    interface->proxy = handler;
-}
-
-/* ---- Neighbour discovery ---- */
 
 int transparent_set_link_local(struct interface *interface, const struct ip_address *address)
 {
@@ -63,24 +45,8 @@ void transparent_advertise_router(struct interface *interface,
     };
     uint8_t bytes[ND_ADVERTISEMENT_MAX];
     const size_t size = nd_emit_advertisement(&message, &prefix, &advertisement->resolver, bytes);
-    nd_send(interface, &local->address, &all_nodes, bytes, size);
+    output_on_link(interface, &local->address, &all_nodes, bytes, size, ND_HOP_LIMIT);
 }
-
-bool transparent_resolve_neighbour(struct interface *interface, const struct ip_address *address)
-{
-    if (interface->link->device->bare_ip)
-        return true;
-    struct neighbour *neighbour = neighbour_find_or_add(interface, address);
-    return neighbour && neighbour_resolve(neighbour);
-}
-
-void transparent_solicit_neighbour(struct interface *interface, const struct ip_address *address)
-{
-    if (interface_has_neighbours(interface, true))
-        nd_solicit(interface, address, false);
-}
-
-/* ---- ICMP for other hosts ---- */
 
 void transparent_send_echo_reply(struct net *net, struct net_path *path, uint16_t id,
                                  uint16_t sequence, unsigned header_flags, struct packet *packet)

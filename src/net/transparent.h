@@ -1,7 +1,7 @@
 /*
- * In transparent mode the network layer acts for other hosts, as a gateway must: it answers ARP and
- * NDP as their proxy, is the link's IPv6 router, and sends ICMP from their addresses. Each call
- * here is described with its counterpart in api/transparent.h. None of them flushes a link.
+ * In transparent mode the network layer acts for other hosts, as a gateway must. These calls make
+ * it the link's IPv6 router, and send ICMP from other hosts' addresses. Each is described with its
+ * counterpart in api/transparent.h. None of them flushes a link.
  */
 #ifndef NET_TRANSPARENT_H
 #define NET_TRANSPARENT_H
@@ -13,15 +13,9 @@
 #define TRANSPARENT_ICMP_RATE 100000 /* in a second */
 #define TRANSPARENT_ICMP_BURST 4096
 
-void transparent_set_datagram_handler(struct net *net, struct datagram_handler *handler);
-void transparent_set_router_handler(struct interface *interface, struct router_handler *handler);
-void transparent_set_proxy_handler(struct interface *interface, struct proxy_handler *handler);
-
 int transparent_set_link_local(struct interface *interface, const struct ip_address *address);
 void transparent_advertise_router(struct interface *interface,
                                   const struct advertisement *advertisement);
-bool transparent_resolve_neighbour(struct interface *interface, const struct ip_address *address);
-void transparent_solicit_neighbour(struct interface *interface, const struct ip_address *address);
 
 void transparent_send_echo_reply(struct net *net, struct net_path *path, uint16_t id,
                                  uint16_t sequence, unsigned header_flags, struct packet *packet);

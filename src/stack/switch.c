@@ -37,7 +37,8 @@ int stack_add_route(struct sheaf_stack *stack, struct sheaf_link *link,
                     const struct ip_address *prefix, unsigned length,
                     const struct ip_address *gateway)
 {
-    struct interface *interface = link ? link->interface : route_find_link(stack->net, gateway);
+    struct interface *interface =
+        link ? link->interface : route_find_link(stack->net, gateway, NULL);
     return interface ? interface_add_exclusive_route(interface, prefix, length, gateway)
                      : -ENETUNREACH;
 }

@@ -1,13 +1,14 @@
 /* Implements api/transparent.h on top of the IP layer and UDP. */
 #include "api/transparent.h"
 
+#include "net/nd.h"
 #include "net/transparent.h"
 #include "stack/internal.h"
 
 void stack_set_datagram_handler(struct sheaf_stack *stack, struct datagram_handler *handler)
 {
     net_set_transparent(stack->net);
-    transparent_set_datagram_handler(stack->net, handler);
+    stack->net->datagram_handler = handler;
     stack->udp.transparent = handler;
 }
 
@@ -40,7 +41,7 @@ void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_error_in
 
 void stack_set_router_handler(struct sheaf_link *link, struct router_handler *handler)
 {
-    transparent_set_router_handler(link->interface, handler);
+    link->interface->router_handler = handler;
 }
 
 int stack_set_link_local(struct sheaf_link *link, const struct ip_address *address)
@@ -56,7 +57,10 @@ void stack_advertise_router(struct sheaf_link *link, const struct advertisement 
 
 bool stack_resolve_neighbour(struct sheaf_link *link, const struct ip_address *address)
 {
-    if (transparent_resolve_neighbour(link->interface, address))
+    if (link->link->device->bare_ip)
+        return true;
+    struct neighbour *neighbour = neighbour_find_or_add(link->interface, address);
+    if (neighbour && neighbour_resolve(neighbour))
         return true;
     stack_flush(link->stack);
     return false;
@@ -64,11 +68,12 @@ bool stack_resolve_neighbour(struct sheaf_link *link, const struct ip_address *a
 
 void stack_solicit_neighbour(struct sheaf_link *link, const struct ip_address *address)
 {
-    transparent_solicit_neighbour(link->interface, address);
+    if (interface_has_neighbours(link->interface, true))
+        nd_solicit(link->interface, address, false);
     stack_flush(link->stack);
 }
 
 void stack_set_proxy_handler(struct sheaf_link *link, struct proxy_handler *handler)
 {
-    transparent_set_proxy_handler(link->interface, handler);
+    link->interface->proxy = handler;
 }

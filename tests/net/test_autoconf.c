@@ -2,7 +2,7 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
-#include "net/autoconf.h"
+#include "net/nd.h"
 #include "rig.h"
 
 #define PREFIX "2001:db8:a::"

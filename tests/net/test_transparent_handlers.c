@@ -1,4 +1,5 @@
 /* Tests a gateway's handlers for echo requests and router solicitations, and its ICMP errors. */
+#include "net/internal.h"
 #include "net/transparent.h"
 #include "rig.h"
 
@@ -35,8 +36,8 @@ static void appoint(void)
     static struct router_handler for_link = {solicited, heard};
     solicitations = 0;
     net_set_transparent(rig.net);
-    transparent_set_datagram_handler(rig.net, &for_echo);
-    transparent_set_router_handler(rig.interface, &for_link);
+    rig.net->datagram_handler = &for_echo;
+    rig.interface->router_handler = &for_link;
 }
 
 TEST(intact_echoes_for_others_go_to_the_handler)

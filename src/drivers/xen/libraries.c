@@ -18,26 +18,12 @@ struct xen_libraries xen = {.null_logger.vmessage = discard_message};
 
 #define AND_LOAD(name) &&load_function(library, #name, (void *)&xen.name)
 
-static bool load_store(void *library)
-{
-    return library XEN_STORE_FUNCTIONS(AND_LOAD);
-}
-
-static bool load_events(void *library)
-{
-    return library XEN_EVENT_FUNCTIONS(AND_LOAD);
-}
-
-static bool load_grants(void *library)
-{
-    return library XEN_GRANT_FUNCTIONS(AND_LOAD);
-}
-
 int xen_libraries_load(struct sheaf_error *error)
 {
-    if (!load_store(dlopen(LIBXENSTORE_SONAME, RTLD_NOW)) ||
-        !load_events(dlopen(LIBXENEVTCHN_SONAME, RTLD_NOW)) ||
-        !load_grants(dlopen(LIBXENGNTTAB_SONAME, RTLD_NOW)))
+    void *library = NULL;
+    if (!((library = dlopen(LIBXENSTORE_SONAME, RTLD_NOW)) XEN_STORE_FUNCTIONS(AND_LOAD)) ||
+        !((library = dlopen(LIBXENEVTCHN_SONAME, RTLD_NOW)) XEN_EVENT_FUNCTIONS(AND_LOAD)) ||
+        !((library = dlopen(LIBXENGNTTAB_SONAME, RTLD_NOW)) XEN_GRANT_FUNCTIONS(AND_LOAD)))
         return error_set(error, -ELIBACC,
                          "a xen- link needs Xen's libraries: %s; install libxenstore4, "
                          "libxenevtchn1 and libxengnttab1 (xen-libs on Fedora)",

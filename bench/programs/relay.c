@@ -45,7 +45,8 @@ static void open_port(struct relay *relay, size_t index, const char *name,
         .scatter_gather = true, .segmentation = true, .checksum = true};
     struct port *port = &relay->ports[index];
     struct sheaf_error error;
-    if (tap_link_open(&relay->pool, relay->poller, name, false, &settings, &port->link, &error))
+    if (tap_link_open(&relay->pool, relay->poller, &(struct tap_settings){.name = name}, &settings,
+                      &port->link, &error))
         fail("%s", error.text);
     port->other = &relay->ports[1 - index];
     port->link->upcalls = &upcalls;

@@ -92,6 +92,13 @@ uint8_t *chain_pull_up(struct pool *pool, struct chain *chain, size_t length);
 size_t chain_write(struct pool *pool, struct chain *chain, struct region *region,
                    enum copy_reason reason, const void *data, size_t length);
 
+/*
+ * Appends the smallest cluster that holds `size`, or else the largest, with as much of `length` as
+ * fits for the caller to fill. Returns those bytes, or NULL without memory.
+ */
+uint8_t *chain_append_cluster(struct pool *pool, struct chain *chain, struct region *region,
+                              size_t size, size_t length);
+
 /* A counted copy of the first `length` bytes, which the chain must hold. */
 void chain_read(struct pool *pool, const struct chain *chain, enum copy_reason reason, void *to,
                 size_t length);

@@ -26,19 +26,24 @@ size_t chain_fill_last_cluster(struct pool *pool, struct chain *chain, const str
     return length;
 }
 
-size_t chain_add_cluster(struct pool *pool, struct chain *chain, struct region *region, size_t size,
-                         enum copy_reason reason, const uint8_t *data, size_t length)
+uint8_t *chain_append_cluster(struct pool *pool, struct chain *chain, struct region *region,
+                              size_t size, size_t length)
 {
     struct store *store = pool_cluster(pool, region, size);
     if (!store)
-        return 0;
-    length = MIN(length, store->size);
-    if (chain_attach(pool, chain, store, store->base, length))
-        copy_payload(pool, reason, store->base, data, length);
-    else
-        length = 0;
+        return NULL;
+    const bool attached = chain_attach(pool, chain, store, store->base, MIN(length, store->size));
     store_put(store);
-    return length;
+    return attached ? chain->tail->data : NULL;
+}
+
+size_t chain_add_cluster(struct pool *pool, struct chain *chain, struct region *region, size_t size,
+                         enum copy_reason reason, const uint8_t *data, size_t length)
+{
+    if (!chain_append_cluster(pool, chain, region, size, length))
+        return 0;
+    copy_payload(pool, reason, chain->tail->data, data, chain->tail->length);
+    return chain->tail->length;
 }
 
 /*
@@ -114,38 +119,21 @@ bool chain_peek_pieces(const struct chain *chain, size_t offset, void *to, size_
     return true;
 }
 
-/* Gives the empty `chain` room for `length` bytes in the fewest clusters. */
-static bool reserve(struct pool *pool, struct chain *chain, struct region *region, size_t length)
-{
-    while (chain->length < length) {
-        const size_t left = length - chain->length;
-        struct store *store = pool_cluster(pool, region, left);
-        const bool attached =
-            store && chain_attach(pool, chain, store, store->base, MIN(left, store->size));
-        if (store)
-            store_put(store);
-        if (!attached) {
-            chain_clear(pool, chain);
-            return false;
-        }
-    }
-    return true;
-}
-
 bool chain_defragment(struct pool *pool, struct chain *chain, struct region *region,
                       enum copy_reason reason)
 {
     struct chain copy = {0};
-    if (!reserve(pool, &copy, region, chain->length))
-        return false;
-    struct cursor from = chain_start(chain);
-    for (const struct buf *buf = copy.head; buf; buf = buf->next) {
-        for (size_t done = 0, size; done < buf->length; done += size) {
-            const uint8_t *piece = cursor_take(&from, buf->length - done, &size);
-            copy_payload(pool, reason, buf->data + done, piece, size);
-            from.buf->store->copied = true;
+    for (size_t left; (left = chain->length - copy.length) > 0;) {
+        if (!chain_append_cluster(pool, &copy, region, left, left)) {
+            chain_clear(pool, &copy);
+            return false;
         }
     }
+    size_t offset = 0;
+    for (const struct buf *buf = copy.head; buf; buf = buf->next)
+        offset += chain_read_at(pool, chain, offset, reason, buf->data, buf->length);
+    for (const struct buf *buf = chain->head; buf; buf = buf->next)
+        buf->store->copied = true;
     chain_clear(pool, chain);
     *chain = copy;
     return true;

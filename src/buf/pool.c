@@ -6,12 +6,6 @@
 /* More than a 32 MiB window has wire-sized packets. With a header and two buffers each, 11 MiB. */
 #define IDLE_PACKETS 32768
 
-struct inline_store {
-    struct store store;
-    struct slab *slab;
-    uint8_t bytes[INLINE_SIZE];
-};
-
 void pool_init(struct pool *pool, struct runtime *runtime)
 {
     struct memory *memory = &runtime->memory;
@@ -22,7 +16,7 @@ void pool_init(struct pool *pool, struct runtime *runtime)
                   sizeof(struct cluster) + CACHE_LINE + cluster_size(size_class),
                   cluster_idle_limit(size_class));
     }
-    slab_init(&pool->inlines, memory, sizeof(struct inline_store), IDLE_PACKETS);
+    slab_init(&pool->inlines, memory, sizeof(struct cluster) + INLINE_SIZE, IDLE_PACKETS);
     slab_init(&pool->packets, memory, sizeof(struct packet), IDLE_PACKETS);
     slab_init(&pool->bufs, memory, sizeof(struct buf), 2 * IDLE_PACKETS);
 }
@@ -36,27 +30,30 @@ void pool_destroy(struct pool *pool)
     slab_destroy(&pool->bufs);
 }
 
-static void release_inline(struct store *store)
+static void release(struct store *store)
 {
-    struct inline_store *storage = CONTAINER_OF(store, struct inline_store, store);
-    slab_put(storage->slab, storage);
+    struct cluster *cluster = CONTAINER_OF(store, struct cluster, store);
+    slab_put(cluster->slab, cluster);
+}
+
+/* The bytes follow the bookkeeping, in one object of the slab. */
+static inline struct store *new_store(struct slab *slab, enum store_kind kind, size_t size,
+                                      size_t alignment)
+{
+    struct cluster *cluster = slab_get(slab);
+    if (!cluster)
+        return NULL;
+    uint8_t *bytes = (uint8_t *)(cluster + 1);
+    cluster->region = NULL;
+    cluster->slab = slab;
+    store_init(&cluster->store, kind, bytes + (0 - (uintptr_t)bytes) % alignment, size, release);
+    cluster->store.filled = 0;
+    return &cluster->store;
 }
 
 struct store *pool_inline(struct pool *pool)
 {
-    struct inline_store *storage = slab_get(&pool->inlines);
-    if (!storage)
-        return NULL;
-    storage->slab = &pool->inlines;
-    store_init(&storage->store, STORE_INLINE, storage->bytes, INLINE_SIZE, release_inline);
-    storage->store.filled = 0;
-    return &storage->store;
-}
-
-static void release_cluster(struct store *store)
-{
-    struct cluster *cluster = CONTAINER_OF(store, struct cluster, store);
-    slab_put(cluster->slab, cluster);
+    return new_store(&pool->inlines, STORE_INLINE, INLINE_SIZE, 1);
 }
 
 struct store *pool_cluster(struct pool *pool, struct region *region, size_t size)
@@ -64,16 +61,8 @@ struct store *pool_cluster(struct pool *pool, struct region *region, size_t size
     const unsigned size_class = cluster_class(size);
     if (region)
         return region_cluster(region, size_class);
-    struct cluster *cluster = slab_get(&pool->clusters[size_class]);
-    if (!cluster)
-        return NULL;
-    uint8_t *bytes = (uint8_t *)(cluster + 1);
-    bytes += (0 - (uintptr_t)bytes) % CACHE_LINE;
-    cluster->region = NULL;
-    cluster->slab = &pool->clusters[size_class];
-    store_init(&cluster->store, STORE_CLUSTER, bytes, cluster_size(size_class), release_cluster);
-    cluster->store.filled = 0;
-    return &cluster->store;
+    return new_store(&pool->clusters[size_class], STORE_CLUSTER, cluster_size(size_class),
+                     CACHE_LINE);
 }
 
 bool store_is_cluster_of(const struct store *store, const struct region *region)

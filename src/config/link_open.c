@@ -89,12 +89,10 @@ static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_
         return loopback_link_open(pool, &spec->settings, link) < 0
                    ? error_set(error, -ENOMEM, "there is no memory for a loop link")
                    : 0;
-    if (spec->handed_over)
-        return tap_link_adopt(pool, poller, spec->name, spec->kind == SPEC_TUN, &spec->handover,
-                              &spec->settings, link, error);
+    const struct tap_settings tap = {spec->name, spec->kind == SPEC_TUN,
+                                     spec->handed_over ? &spec->handover : NULL};
     if (spec->kind != SPEC_RING)
-        return tap_link_open(pool, poller, spec->name, spec->kind == SPEC_TUN, &spec->settings,
-                             link, error);
+        return tap_link_open(pool, poller, &tap, &spec->settings, link, error);
     struct ring_settings ring = link_ring_settings(spec);
     ring.grants = spec->listen ? NULL : &shared->grants;
     return ring_link_open(pool, poller, &ring, &spec->settings, link, error);

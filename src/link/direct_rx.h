@@ -5,20 +5,36 @@
  * smallest first. The frame takes the clusters that it reached, and the others stay for the next
  * read. A frame that outgrows the first cluster thus holds at most about four times its length.
  *
- * If the predicted flow (link/flow_predictor.h) has posted reads, their free space replaces the
- * part of the clusters that follows the expected headers. If the payload is that flow's next, it
- * stays there and TCP finds it in place. Otherwise it is moved to the part of the clusters that was
- * left out. Whatever TCP does not accept is restored from a backup (link/read_backup.h) before any
- * handler runs.
+ * If the predicted TCP flow has posted reads, their free space replaces the part of the clusters
+ * that follows the expected headers. If the payload is that flow's next, it stays there and TCP
+ * finds it in place. Otherwise it is moved to the part of the clusters that was left out. Whatever
+ * TCP does not accept is restored from a backup before any handler runs.
  */
 #ifndef LINK_DIRECT_RX_H
 #define LINK_DIRECT_RX_H
 
-#include "link/flow_predictor.h"
 #include "link/link.h"
-#include "link/read_backup.h"
 
 #define DIRECT_RX_SEGMENTS_MAX (CLUSTER_CLASSES + 1 + ARMED_READS_MAX)
+
+/* Every frame scores the prediction, used or not, so flows that interleave stop placement. */
+struct predictor {
+    struct tcp_flow_key key;
+    size_t header_size; /* 0 until a flow was seen */
+    size_t weight;      /* its latest payload, halved by each frame of another flow */
+    size_t shortfall;   /* how much shorter than CLUSTER_MAX its recent frames were */
+    ptrdiff_t score;    /* bytes of copying that placement saved lately, or would have */
+};
+
+/* What the posted reads held. Each byte is saved once, however many reads fall short of it. */
+struct read_backup {
+    struct store *store; /* a cluster, used as a ring that is indexed by sequence number */
+    uint32_t rotation;   /* is added to that index */
+    struct tcp_flow_key key;
+    uint64_t layout;
+    uint32_t sequence; /* of the first byte that is saved */
+    uint32_t length;
+};
 
 struct direct_rx {
     struct link_queue *link;

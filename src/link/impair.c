@@ -17,14 +17,9 @@
 #define IDLE_ENTRIES 32768
 
 struct entry {
-    struct entry *next;
+    struct list_node node;
     struct packet *packet;
     uint64_t due;
-};
-
-struct delay_line {
-    struct entry *first;
-    struct entry *last;
 };
 
 enum verdict {
@@ -37,10 +32,10 @@ struct impairment {
     struct link_queue *link;
     struct impair_settings settings;
     struct prng prng;
-    uint64_t longest_wait; /* the queue's size, as time at the bottleneck */
-    uint64_t idle_at;      /* when the bottleneck will have sent all that it took */
-    uint64_t remainder;    /* the part of a nanosecond after that, times the rate */
-    struct delay_line lines[VERDICT_DROPPED]; /* one for each verdict but the last */
+    uint64_t longest_wait;              /* the queue's size, as time at the bottleneck */
+    uint64_t idle_at;                   /* when the bottleneck will have sent all that it took */
+    uint64_t remainder;                 /* the part of a nanosecond after that, times the rate */
+    struct list lines[VERDICT_DROPPED]; /* one for each verdict but the last */
     size_t held_bytes;
     size_t held_frames;
     struct slab entries;
@@ -114,6 +109,11 @@ static enum verdict decide(struct impairment *impairment, size_t size, uint64_t 
     return late ? VERDICT_LATE : VERDICT_ON_TIME;
 }
 
+static struct entry *entry_at(struct list_node *node)
+{
+    return node ? CONTAINER_OF(node, struct entry, node) : NULL;
+}
+
 /* Takes the packet, which is NULL if there was no memory for it. */
 static void hold(struct impairment *impairment, struct packet *packet, enum verdict verdict,
                  uint64_t due)
@@ -125,16 +125,12 @@ static void hold(struct impairment *impairment, struct packet *packet, enum verd
         packet_drop(pool, packet, DROP_NO_MEMORY);
         return;
     }
-    struct delay_line *line = &impairment->lines[verdict];
-    if (line->last) {
-        /* Settings that shorten the path do not let a packet pass those under way. */
-        due = MAX(due, line->last->due);
-        line->last->next = entry;
-    } else {
-        line->first = entry;
-    }
-    *entry = (struct entry){NULL, packet, due};
-    line->last = entry;
+    struct list *line = &impairment->lines[verdict];
+    /* Settings that shorten the path do not let a packet pass those under way. */
+    if (!list_is_empty(line))
+        due = MAX(due, entry_at(list_last(line))->due);
+    *entry = (struct entry){.packet = packet, .due = due};
+    list_append(line, &entry->node);
     impairment->held_bytes += packet->chain.length;
     impairment->held_frames++;
     if (!timer_is_armed(&impairment->timer) || due < impairment->timer.deadline)
@@ -143,10 +139,9 @@ static void hold(struct impairment *impairment, struct packet *packet, enum verd
 
 static void hold_run(struct impairment *impairment, struct gso *gso, const struct run *run)
 {
-    if (run->verdict == VERDICT_DROPPED)
-        return;
-    hold(impairment, gso_segment(impairment->link->pool, gso, run->first, run->count), run->verdict,
-         run->due);
+    if (run->verdict != VERDICT_DROPPED)
+        hold(impairment, gso_segment(impairment->link->pool, gso, run->first, run->count),
+             run->verdict, run->due);
 }
 
 static void add_large(struct impairment *impairment, struct packet *frame)
@@ -192,30 +187,19 @@ void impairment_add(struct impairment *impairment, struct packet *packet)
         hold(impairment, packet, verdict, due);
 }
 
-/* The line whose first packet is due first. It is empty only if both are. */
-static struct delay_line *earliest_line(struct impairment *impairment)
+/* The entry that is due first, or NULL. */
+static struct entry *earliest(const struct impairment *impairment)
 {
-    const struct entry *on_time = impairment->lines[VERDICT_ON_TIME].first;
-    const struct entry *late = impairment->lines[VERDICT_LATE].first;
-    const bool late_leads = !on_time || (late && late->due < on_time->due);
-    return &impairment->lines[late_leads ? VERDICT_LATE : VERDICT_ON_TIME];
+    struct entry *on_time = entry_at(list_first(&impairment->lines[VERDICT_ON_TIME]));
+    struct entry *late = entry_at(list_first(&impairment->lines[VERDICT_LATE]));
+    return !on_time || (late && late->due < on_time->due) ? late : on_time;
 }
 
-static uint64_t next_due(struct impairment *impairment)
-{
-    const struct entry *entry = earliest_line(impairment)->first;
-    return entry ? entry->due : NEVER;
-}
-
-/* Takes the packet that is due first out of its line. */
 static struct packet *dequeue(struct impairment *impairment)
 {
-    struct delay_line *line = earliest_line(impairment);
-    struct entry *entry = line->first;
+    struct entry *entry = earliest(impairment);
     struct packet *packet = entry->packet;
-    line->first = entry->next;
-    if (!line->first)
-        line->last = NULL;
+    list_remove(&entry->node);
     slab_put(&impairment->entries, entry);
     impairment->held_bytes -= packet->chain.length;
     impairment->held_frames--;
@@ -224,7 +208,7 @@ static struct packet *dequeue(struct impairment *impairment)
 
 static bool can_dequeue(struct impairment *impairment)
 {
-    const struct entry *entry = earliest_line(impairment)->first;
+    const struct entry *entry = earliest(impairment);
     return entry && entry->due <= runtime_of(impairment)->now &&
            link_backlog_is_short(impairment->link);
 }
@@ -244,8 +228,9 @@ void impairment_flush(struct impairment *impairment)
     } while (can_dequeue(impairment));
 
     /* What is due now waits for the flush that follows the driver's next progress. */
-    const uint64_t due = next_due(impairment);
-    timer_arm(&runtime->timers, &impairment->timer, due > runtime->now ? due : NEVER);
+    const struct entry *next = earliest(impairment);
+    timer_arm(&runtime->timers, &impairment->timer,
+              next && next->due > runtime->now ? next->due : NEVER);
 }
 
 static void on_timer(struct timer *timer)
@@ -260,7 +245,7 @@ bool impairment_holds_frames(const struct impairment *impairment)
 
 void impairment_drop_all(struct impairment *impairment)
 {
-    while (earliest_line(impairment)->first)
+    while (earliest(impairment))
         packet_drop(impairment->link->pool, dequeue(impairment), DROP_LINK_DOWN);
     timer_cancel(&runtime_of(impairment)->timers, &impairment->timer);
     impairment->idle_at = 0;
@@ -295,6 +280,8 @@ int link_impair(struct link_queue *link, const struct impair_settings *settings)
         if (!impairment)
             return -ENOMEM;
         impairment->link = link;
+        list_init(&impairment->lines[VERDICT_ON_TIME]);
+        list_init(&impairment->lines[VERDICT_LATE]);
         impairment->timer.fire = on_timer;
         slab_init(&impairment->entries, memory, sizeof(struct entry), IDLE_ENTRIES);
         link->impairment = impairment;

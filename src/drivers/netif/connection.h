@@ -54,6 +54,15 @@ static inline uint64_t *connection_events(const struct connection *connection)
     return connection->link->pool->runtime->counters.events;
 }
 
+static inline void connection_copy(struct connection *connection, struct grant_copy *copies,
+                                   size_t count, bool to_peer)
+{
+    if (count == 0)
+        return;
+    connection_events(connection)[EVENT_GRANT_COPY_BATCHES]++;
+    connection->space->calls->copy(connection->space, copies, count, to_peer);
+}
+
 /* Grants all the pages or none. A sender's wait is counted once, however often it tries. */
 static inline bool connection_grant(struct connection *connection, struct grant_account *account,
                                     const struct dma_segment *segments, size_t count, bool writable,

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "drivers/netif/features.h"
+#include "drivers/netif/xenbus.h"
 
 #define KEY_FEATURE "feature-new-data"
 #define KEY_OFFER "fd-new-data"

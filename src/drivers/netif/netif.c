@@ -3,8 +3,6 @@
 
 #include <stdio.h>
 
-#include "drivers/netif/grant_copy.h"
-
 static struct netif *netif_of(struct link_queue *link)
 {
     return CONTAINER_OF(link, struct netif, link);
@@ -111,12 +109,8 @@ static void transmit(struct link_queue *link, struct packet_queue *queue)
     struct netif *netif = netif_of(link);
     if (netif->producer.connection)
         tx_producer_send(&netif->producer, queue);
-    else if (!netif->rx_backends[0].connection)
-        return;
-    else if (netif->copies)
-        grant_copy_send(netif->rx_backends, netif->queue_count, queue);
-    else
-        rx_backend_send(&netif->rx_backends[0], queue);
+    else if (netif->rx_backends[0].connection)
+        rx_backend_send(netif->rx_backends, netif->queue_count, queue);
 }
 
 static size_t reserve_burst(struct link_queue *link, struct dma_segment *buffers, size_t count)

@@ -20,7 +20,7 @@
  *
  * Two Sheaf processes also agree on run slots, which name any run of bytes in the sender's region
  * and need no grant. Otherwise grants are scarce, and grant_budget.h shares them fairly. A backend
- * on Xen cannot afford to map pages, so it works its rings through grant_copy.h. Only such a
+ * on Xen cannot afford to map pages, so it has the hypervisor copy them in batches. Only such a
  * backend has several pairs of rings, which one link_queue serves in turn.
  *
  * Transports. Everything that differs between Xen and a pair of processes lies behind transport.h:
@@ -69,7 +69,7 @@ struct netif {
     struct link_capabilities agreed;
     char hang_up_reason[LINK_REASON_SIZE];
 
-    bool copies;        /* it uses grant_copy.h */
+    bool copies;        /* it copies grants, and does not map them */
     size_t queue_count; /* at least 1 */
     size_t next_queue;  /* to be served first */
     struct rx_frontend rx_frontend;

@@ -1,10 +1,27 @@
 #include "drivers/netif/rx_backend.h"
 
-void rx_backend_start(struct rx_backend *backend, struct connection *connection, void *page)
-{
-    *backend = (struct rx_backend){.connection = connection};
-    ring_attach(&backend->ring, page, false);
-}
+#include "link/flow_dissector.h"
+
+#define FRAME_PAGES_MAX ((LINK_FRAME_MAX + NETIF_PAGE - 1) / NETIF_PAGE)
+
+/* A frame, and the requests that it has taken. */
+struct rx_frame {
+    struct rx_backend *backend;
+    struct packet *packet;
+    size_t count;
+    bool failed;
+    uint16_t ids[FRAME_PAGES_MAX];
+    uint32_t grants[FRAME_PAGES_MAX];
+};
+
+struct send_batch {
+    struct connection *connection;
+    struct rx_frame frames[GRANT_COPY_FRAMES];
+    struct grant_copy copies[GRANT_COPIES_MAX];
+    struct rx_frame *owners[GRANT_COPIES_MAX];
+    size_t count;
+    size_t copy_count;
+};
 
 static bool has_requests(struct rx_backend *backend, uint32_t count)
 {
@@ -27,7 +44,9 @@ static bool copy_frame(const struct connection *connection, const struct rx_fram
     return true;
 }
 
-bool rx_backend_take(struct rx_backend *backend, struct packet_queue *queue, struct rx_frame *frame)
+/* Takes the requests for the first frame of the queue. Returns false if it must wait. */
+static bool take_requests(struct rx_backend *backend, struct packet_queue *queue,
+                          struct rx_frame *frame)
 {
     struct ring *ring = &backend->ring;
     const size_t count = netif_pages(queue->head->chain.length);
@@ -52,7 +71,7 @@ bool rx_backend_take(struct rx_backend *backend, struct packet_queue *queue, str
 }
 
 /* A frame that failed still takes all its slots, each with an error in place of its length. */
-void rx_backend_finish(const struct rx_frame *frame)
+static void respond(const struct rx_frame *frame)
 {
     struct ring *ring = &frame->backend->ring;
     const struct connection *connection = frame->backend->connection;
@@ -77,14 +96,71 @@ void rx_backend_finish(const struct rx_frame *frame)
         packet_free(connection->link->pool, packet);
 }
 
-void rx_backend_send(struct rx_backend *backend, struct packet_queue *queue)
+static void make_copies(struct send_batch *batch)
 {
-    struct connection *connection = backend->connection;
-    struct ring *ring = &backend->ring;
+    connection_copy(batch->connection, batch->copies, batch->copy_count, true);
+    for (size_t i = 0; i < batch->copy_count; i++)
+        batch->owners[i]->failed |= batch->copies[i].failed;
+    batch->copy_count = 0;
+}
+
+/* A frame may have more pieces than a batch has copies. */
+static void add_copies_to_peer(struct send_batch *batch, struct rx_frame *frame)
+{
+    struct counters *counters = &batch->connection->link->pool->runtime->counters;
+    size_t done = 0;
+    for (const struct buf *buf = frame->packet->chain.head; buf; buf = buf->next) {
+        for (size_t offset = 0; offset < buf->length;) {
+            const size_t step = MIN(buf->length - offset, NETIF_PAGE - done % NETIF_PAGE);
+            if (batch->copy_count == GRANT_COPIES_MAX)
+                make_copies(batch);
+            batch->owners[batch->copy_count] = frame;
+            batch->copies[batch->copy_count++] =
+                (struct grant_copy){buf->data + offset, frame->grants[done / NETIF_PAGE],
+                                    (uint16_t)(done % NETIF_PAGE), (uint16_t)step, false};
+            offset += step;
+            done += step;
+        }
+        if (buf->store->kind != STORE_INLINE)
+            counters->copied[COPY_RECEIVE_RING] += buf->length;
+        buf->store->copied = true;
+    }
+}
+
+/* Where grants are copied, many frames share one call. */
+static void send_batches(struct rx_backend *backends, size_t count, struct packet_queue *queue)
+{
+    struct send_batch batch;
+    batch.connection = backends->connection;
+    batch.copy_count = 0;
+    do {
+        batch.count = 0;
+        while (batch.count < GRANT_COPY_FRAMES && connection_next_frame(batch.connection, queue)) {
+            const size_t ring = count > 1 ? frame_select_queue(&queue->head->chain, count) : 0;
+            if (!take_requests(&backends[ring], queue, &batch.frames[batch.count]))
+                break;
+            add_copies_to_peer(&batch, &batch.frames[batch.count++]);
+        }
+        make_copies(&batch);
+        for (size_t i = 0; i < batch.count; i++)
+            respond(&batch.frames[i]);
+        for (size_t i = 0; i < count; i++)
+            connection_publish(batch.connection, &backends[i].ring);
+    } while (batch.count == GRANT_COPY_FRAMES);
+}
+
+void rx_backend_send(struct rx_backend *backends, size_t count, struct packet_queue *queue)
+{
+    struct connection *connection = backends->connection;
+    struct ring *ring = &backends->ring;
     struct rx_frame frame;
-    while (connection_next_frame(connection, queue) && rx_backend_take(backend, queue, &frame)) {
+    if (connection->space->calls->copy) {
+        send_batches(backends, count, queue);
+        return;
+    }
+    while (connection_next_frame(connection, queue) && take_requests(backends, queue, &frame)) {
         frame.failed = !copy_frame(connection, &frame);
-        rx_backend_finish(&frame);
+        respond(&frame);
 
         /* Copies take long enough for the frontend to start on the frames before. */
         if (ring->produced - ring->published >= FRAME_PAGES_MAX)

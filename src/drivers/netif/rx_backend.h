@@ -4,8 +4,6 @@
 
 #include "drivers/netif/connection.h"
 
-#define FRAME_PAGES_MAX ((LINK_FRAME_MAX + NETIF_PAGE - 1) / NETIF_PAGE)
-
 /* A zeroed one is not started. */
 struct rx_backend {
     struct connection *connection;
@@ -13,23 +11,8 @@ struct rx_backend {
     uint32_t wanted; /* the requests that the next frame waits for, or 0 */
 };
 
-/* A frame, and the requests that it has taken. */
-struct rx_frame {
-    struct rx_backend *backend;
-    struct packet *packet;
-    size_t count;
-    bool failed;
-    uint16_t ids[FRAME_PAGES_MAX];
-    uint32_t grants[FRAME_PAGES_MAX];
-};
-
-void rx_backend_start(struct rx_backend *backend, struct connection *connection, void *page);
-void rx_backend_send(struct rx_backend *backend, struct packet_queue *queue);
-
-/* The steps before and after the copy. Frames must finish in the order in which they were taken. */
-bool rx_backend_take(struct rx_backend *backend, struct packet_queue *queue,
-                     struct rx_frame *frame);
-void rx_backend_finish(const struct rx_frame *frame);
+/* Sends from the front of the queue, and spreads the flows over `count` rings. */
+void rx_backend_send(struct rx_backend *backends, size_t count, struct packet_queue *queue);
 
 /* Returns 1 if a frame that had to wait can now go. */
 unsigned rx_backend_poll(struct rx_backend *backend);

@@ -46,7 +46,9 @@ struct transport {
 
 struct grant_space;
 
+/* The limits of one batch. */
 #define GRANT_COPIES_MAX 256U
+#define GRANT_COPY_FRAMES 64U
 
 /* A copy between our memory and a part of one of the peer's pages. */
 struct grant_copy {

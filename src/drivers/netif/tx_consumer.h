@@ -21,4 +21,7 @@ void tx_consumer_stop(struct tx_consumer *consumer);
 /* Publishes the responses that are due, and returns how many packets it took. */
 unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget);
 
+/* The same where grants are copied. Every request is answered at once, and in order. */
+unsigned grant_copy_receive(struct tx_consumer *consumer, unsigned budget);
+
 #endif

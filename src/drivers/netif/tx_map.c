@@ -78,26 +78,20 @@ static bool append_copy(const struct connection *connection, struct chain *chain
                         struct cursor *from, size_t length, size_t header)
 {
     struct pool *pool = connection->link->pool;
-    struct store *cluster = pool_cluster(pool, connection->space->region, length);
-    if (!cluster)
-        return false;
-    cluster->filled = length;
-    const bool attached = chain_attach(pool, chain, cluster, cluster->base, length);
-    for (size_t done = 0; attached && done < length;) {
+    uint8_t *to = chain_append_cluster(pool, chain, connection->space->region, length, length);
+    for (size_t done = 0; to && done < length;) {
         const size_t step = MIN(left_in_buf(*from), (done < header ? header : length) - done);
         if (done < header) {
-            memcpy(cluster->base + done, from->at, step);
+            memcpy(to + done, from->at, step);
         } else {
             const bool inside = tx_map_in_region(connection->space, from->buf);
-            copy_payload(pool, inside ? COPY_DEFRAGMENT : COPY_BOUNCE, cluster->base + done,
-                         from->at, step);
+            copy_payload(pool, inside ? COPY_DEFRAGMENT : COPY_BOUNCE, to + done, from->at, step);
             from->buf->store->copied = true;
         }
         cursor_advance(from, step);
         done += step;
     }
-    store_put(cluster);
-    return attached;
+    return to != NULL;
 }
 
 static bool append_bounced(const struct connection *connection, struct chain *chain,

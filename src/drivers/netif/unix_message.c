@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "drivers/netif/features.h"
+#include "drivers/netif/xenbus.h"
 
 #define KEY_VERSION "sheaf-ring"
 #define KEY_STATE "state"

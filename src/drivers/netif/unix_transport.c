@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "drivers/netif/features.h"
 #include "drivers/netif/xenbus.h"
 #include "os/doorbell.h"
 #include "os/internal_fd.h"

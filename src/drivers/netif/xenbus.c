@@ -1,7 +1,12 @@
 #include "drivers/netif/xenbus.h"
 
-#include "drivers/netif/features.h"
+#include <stdio.h>
 
+#define KEY_SCATTER_GATHER "feature-sg"
+#define KEY_TSO_IPV4 "feature-gso-tcpv4"
+#define KEY_TSO_IPV6 "feature-gso-tcpv6"
+#define KEY_NO_CHECKSUM_IPV4 "feature-no-csum-offload"
+#define KEY_CHECKSUM_IPV6 "feature-ipv6-csum-offload"
 #define KEY_TX_RING "tx-ring-ref"
 #define KEY_RX_RING "rx-ring-ref"
 #define KEY_OFFER_COPY "feature-rx-copy"
@@ -17,6 +22,36 @@
 
 #define NO_RESOURCES "there is no memory or no grant for the rings"
 #define BAD_RING "the peer did not grant a ring that it must"
+
+bool key_parse(const char *text, uint32_t *value)
+{
+    if (!text || !*text)
+        return false;
+    uint64_t number = 0;
+    for (; *text; text++) {
+        if (*text < '0' || *text > '9')
+            return false;
+        number = number * 10 + (uint64_t)(*text - '0');
+        if (number > UINT32_MAX)
+            return false;
+    }
+    *value = (uint32_t)number;
+    return true;
+}
+
+bool key_is_on(struct transport *transport, const char *key)
+{
+    uint32_t value;
+    return key_parse(transport->calls->read_key(transport, key), &value) && value != 0;
+}
+
+const char *key_of_queue(char buffer[KEY_SIZE], const char *key, size_t queue, size_t count)
+{
+    if (count == 1)
+        return key;
+    (void)snprintf(buffer, KEY_SIZE, "queue-%u/%s", (unsigned)queue, key);
+    return buffer;
+}
 
 static void write_key(struct netif *netif, const char *key, uint32_t value)
 {
@@ -83,8 +118,10 @@ static const char *start_rx_backend(struct netif *netif, size_t queue)
     uint8_t *page = map_ring(netif, KEY_RX_RING, queue);
     if (!page)
         return BAD_RING;
-    rx_backend_start(&netif->rx_backends[queue], &netif->connection, page);
-    netif->rx_backends[queue].ring.channel = ring_channel(queue, true);
+    struct rx_backend *backend = &netif->rx_backends[queue];
+    backend->connection = &netif->connection;
+    ring_attach(&backend->ring, page, false);
+    backend->ring.channel = ring_channel(queue, true);
 
     /* Frames are packed into the frontend's pages, however they lie in ours. */
     netif->agreed.always_copies = true;
@@ -105,19 +142,62 @@ static bool agrees_on_reverse(struct netif *netif, const char *key)
     return allows(netif, NETIF_REVERSE_RING) && key_is_on(netif->connection.transport, key);
 }
 
+/* Tells the peer what we can receive. */
+static void advertise(struct netif *netif)
+{
+    const struct link_settings *settings = &netif->settings;
+    const bool large = link_offloads_for(settings) & LINK_TSO_IPV4;
+    write_key(netif, KEY_SCATTER_GATHER, settings->scatter_gather);
+    write_key(netif, KEY_TSO_IPV4, large);
+    write_key(netif, KEY_TSO_IPV6, large);
+    write_key(netif, KEY_NO_CHECKSUM_IPV4, !settings->checksum);
+    write_key(netif, KEY_CHECKSUM_IPV6, settings->checksum);
+    if (settings->mtu)
+        write_key(netif, KEY_MTU, settings->mtu);
+}
+
+static unsigned agree_offloads(struct transport *transport, bool checksum, bool segmentation)
+{
+    unsigned offloads = 0;
+    if (checksum && !key_is_on(transport, KEY_NO_CHECKSUM_IPV4)) {
+        offloads |= LINK_CHECKSUM_IPV4;
+        if (segmentation && key_is_on(transport, KEY_TSO_IPV4))
+            offloads |= LINK_TSO_IPV4;
+    }
+    if (checksum && key_is_on(transport, KEY_CHECKSUM_IPV6)) {
+        offloads |= LINK_CHECKSUM_IPV6;
+        if (segmentation && key_is_on(transport, KEY_TSO_IPV6))
+            offloads |= LINK_TSO_IPV6;
+    }
+    return offloads;
+}
+
 /* Works out what we may send. `runs_key` is the one with which the peer agrees to run slots. */
 static const char *agree(struct netif *netif, const char *runs_key)
 {
-    struct connection *connection = &netif->connection;
-    struct dma_limits *limits = &netif->agreed.dma;
-    const char *problem = features_agree(connection->transport, &netif->settings, &netif->agreed);
-    connection->uses_runs =
-        allows(netif, NETIF_RUN_SLOTS) && key_is_on(connection->transport, runs_key);
-    if (connection->uses_runs) {
-        limits->segment_size = limits->total;
-        limits->boundary = 0;
+    const struct link_settings *settings = &netif->settings;
+    struct transport *transport = netif->connection.transport;
+    uint32_t mtu = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT;
+    const char *text = transport->calls->read_key(transport, KEY_MTU);
+    if (text) {
+        if (!key_parse(text, &mtu) || mtu < LINK_MTU_MIN)
+            return "the peer's MTU is not a number of at least 576";
+        if (settings->mtu)
+            mtu = MIN(mtu, settings->mtu);
     }
-    return problem;
+    const bool gather = settings->scatter_gather && key_is_on(transport, KEY_SCATTER_GATHER);
+    const size_t total = gather ? LINK_FRAME_MAX : NETIF_PAGE;
+    const bool runs = allows(netif, NETIF_RUN_SLOTS) && key_is_on(transport, runs_key);
+    netif->connection.uses_runs = runs;
+    netif->agreed = (struct link_capabilities){
+        .mtu = MIN(mtu, (uint32_t)total - NETIF_FRAME_MIN),
+        .offloads = agree_offloads(transport, settings->checksum, gather && settings->segmentation),
+        .dma = {.segments = gather ? NETIF_SLOTS_SENT : 1,
+                .segment_size = runs ? total : NETIF_PAGE,
+                .boundary = runs ? 0 : NETIF_PAGE,
+                .total = total},
+    };
+    return NULL;
 }
 
 static const char *frontend_begin(struct netif *netif)
@@ -127,7 +207,6 @@ static const char *frontend_begin(struct netif *netif)
 
 static const char *frontend_offer_rings(struct netif *netif)
 {
-    struct transport *transport = netif->connection.transport;
     const bool reverse = agrees_on_reverse(netif, KEY_OFFER_REVERSE);
     const char *problem = agree(netif, KEY_OFFER_RUNS);
     if (!problem)
@@ -138,7 +217,7 @@ static const char *frontend_offer_rings(struct netif *netif)
         return problem;
     write_key(netif, KEY_REQUEST_REVERSE, reverse);
     write_key(netif, KEY_REQUEST_RUNS, netif->connection.uses_runs);
-    features_advertise(transport, &netif->settings);
+    advertise(netif);
     return enter(netif, XENBUS_CONNECTED);
 }
 
@@ -168,7 +247,7 @@ static const char *frontend_peer_changed(struct netif *netif, enum netif_state p
 
 static const char *backend_begin(struct netif *netif)
 {
-    features_advertise(netif->connection.transport, &netif->settings);
+    advertise(netif);
     write_key(netif, KEY_OFFER_COPY, 1);
     write_key(netif, KEY_OFFER_REVERSE, allows(netif, NETIF_REVERSE_RING));
     write_key(netif, KEY_OFFER_RUNS, allows(netif, NETIF_RUN_SLOTS));

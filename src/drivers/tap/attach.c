@@ -19,6 +19,10 @@
 #define RUNNING_PAUSE (200 * MICROSECOND)
 #define RUNNING_TRIES 500
 
+/* The txqueuelen that Linux gives a new device. */
+#define TAP_QUEUE_DEFAULT 1000
+#define TUN_QUEUE_DEFAULT 500
+
 /* One attempt to attach. */
 struct attempt {
     struct tap_device *device;
@@ -77,21 +81,21 @@ static int fail_mismatch(const struct attempt *attempt)
     return fail_unusable(attempt, -EMEDIUMTYPE, "has several queues, and Sheaf serves one");
 }
 
-int tap_device_open_unattached(struct sheaf_error *code)
+int tap_device_open_unattached(struct sheaf_error *error)
 {
     const int fd = internal_fd(open(CLONE_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC));
     if (fd >= 0)
         return fd;
-    const int result = errno;
+    const int code = errno;
     const char *cure;
-    if (result == ENOENT || result == ENODEV)
+    if (code == ENOENT || code == ENODEV)
         cure = "run modprobe tun as root, or start the container with --device " CLONE_DEVICE;
-    else if (result == EACCES || result == EPERM)
+    else if (code == EACCES || code == EPERM)
         cure = "run chmod 666 " CLONE_DEVICE " as root, or start the container with "
                "--device " CLONE_DEVICE;
     else
         cure = "check the limits in 'ulimit -a'";
-    return error_set(code, -result, "cannot open " CLONE_DEVICE ": %s; %s", strerror(result), cure);
+    return error_set(error, -code, "cannot open " CLONE_DEVICE ": %s; %s", strerror(code), cure);
 }
 
 static int bind_to_device(const struct attempt *attempt)
@@ -153,8 +157,11 @@ static int configure(const struct attempt *attempt, unsigned offloads)
     return 0;
 }
 
-static int attach(const struct attempt *attempt, unsigned offloads)
+static int attach(struct attempt *attempt)
 {
+    attempt->control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (attempt->control < 0)
+        return fail_system(attempt, "look for", errno);
     struct ifreq before = request_for(attempt->device);
     if (ioctl(attempt->control, SIOCGIFINDEX, &before))
         return fail_missing(attempt);
@@ -173,50 +180,18 @@ static int attach(const struct attempt *attempt, unsigned offloads)
         return fail_missing(attempt);
     attempt->device->queue_length = (uint32_t)after.ifr_qlen;
     await_running(attempt);
-    return configure(attempt, offloads);
+    return 0;
 }
 
-int tap_device_check_name(const char *name, struct sheaf_error *code)
+int tap_device_check_name(const char *name, struct sheaf_error *error)
 {
     const size_t length = strlen(name);
     if (!length || length >= IF_NAMESIZE || strpbrk(name, "/:% \t\r\n"))
-        return error_set(code, -ENODEV,
+        return error_set(error, -ENODEV,
                          "no device can be named '%.60s'; use 1 to %d characters, without "
                          "spaces, '/', ':' or '%%'",
                          name, IF_NAMESIZE - 1);
     return 0;
-}
-
-static int name_device(struct tap_device *device, const char *name, bool bare_ip,
-                       struct sheaf_error *code)
-{
-    const int result = tap_device_check_name(name, code);
-    if (result < 0)
-        return result;
-    *device = (struct tap_device){.fd = -1, .bare_ip = bare_ip};
-    memcpy(device->name, name, strlen(name) + 1);
-    return 0;
-}
-
-int tap_device_open(struct tap_device *device, const char *name, bool bare_ip, unsigned offloads,
-                    struct sheaf_error *code)
-{
-    int result = name_device(device, name, bare_ip, code);
-    if (result)
-        return result;
-    const struct attempt attempt = {
-        .device = device,
-        .kind = bare_ip ? "tun" : "tap",
-        .control = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
-        .error = code,
-    };
-    if (attempt.control < 0)
-        return fail_system(&attempt, "look for", errno);
-    result = attach(&attempt, offloads);
-    close(attempt.control);
-    if (result && device->fd >= 0)
-        close(device->fd);
-    return result;
 }
 
 /*
@@ -229,9 +204,10 @@ static bool expects_packet_information(int fd)
     return writev(fd, &unreadable, 1) < 0 && errno == EFAULT;
 }
 
-static int check_adopted(const struct attempt *attempt, int fd)
+static int adopt(const struct attempt *attempt, const struct tap_handover *handover)
 {
-    const struct tap_device *device = attempt->device;
+    const int fd = handover->fd;
+    struct tap_device *device = attempt->device;
     struct ifreq request = {0};
     if (ioctl(fd, TUNGETIFF, &request))
         return error_set(attempt->error, errno == EBADF ? -EBADF : -EMEDIUMTYPE,
@@ -249,26 +225,29 @@ static int check_adopted(const struct attempt *attempt, int fd)
                          "descriptor %d has the wrong flags; open it with O_RDWR, and attach it "
                          "with just %s, IFF_NO_PI and IFF_VNET_HDR",
                          fd, device->bare_ip ? "IFF_TUN" : "IFF_TAP");
-    return 0;
-}
-
-int tap_device_adopt(struct tap_device *device, int fd, const char *name, bool bare_ip,
-                     unsigned offloads, struct sheaf_error *code)
-{
-    const struct attempt attempt = {device, bare_ip ? "tun" : "tap", -1, code};
-    int result = name_device(device, name, bare_ip, code);
-    if (!result)
-        result = check_adopted(&attempt, fd);
-    if (result)
-        return result;
+    const uint32_t usual_length = device->bare_ip ? TUN_QUEUE_DEFAULT : TAP_QUEUE_DEFAULT;
+    device->queue_length = handover->queue_length ? handover->queue_length : usual_length;
     device->fd = internal_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
     if (device->fd < 0)
-        return fail_system(&attempt, "duplicate the descriptor of", errno);
-    if (fcntl(device->fd, F_SETFL, O_NONBLOCK))
-        result = fail_system(&attempt, "configure", errno);
-    else
-        result = configure(&attempt, offloads);
+        return fail_system(attempt, "duplicate the descriptor of", errno);
+    return fcntl(device->fd, F_SETFL, O_NONBLOCK) ? fail_system(attempt, "configure", errno) : 0;
+}
+
+int tap_device_open(struct tap_device *device, const struct tap_settings *tap, unsigned offloads,
+                    struct sheaf_error *error)
+{
+    struct attempt attempt = {device, tap->bare_ip ? "tun" : "tap", -1, error};
+    int result = tap_device_check_name(tap->name, error);
     if (result)
+        return result;
+    *device = (struct tap_device){.fd = -1, .bare_ip = tap->bare_ip};
+    memcpy(device->name, tap->name, strlen(tap->name) + 1);
+    result = tap->handover ? adopt(&attempt, tap->handover) : attach(&attempt);
+    if (!result)
+        result = configure(&attempt, offloads);
+    if (attempt.control >= 0)
+        close(attempt.control);
+    if (result && device->fd >= 0)
         close(device->fd);
     return result;
 }

@@ -10,10 +10,6 @@
 
 #define SEGMENTS_MAX 128
 
-/* The txqueuelen that Linux gives a new device. */
-#define TAP_QUEUE_DEFAULT 1000
-#define TUN_QUEUE_DEFAULT 500
-
 struct tap {
     struct link_device device;
     struct link_queue link;
@@ -237,56 +233,32 @@ static int start(struct tap *tap, const struct link_settings *settings, struct s
     return 0;
 }
 
-/* Takes the device, even on failure. */
-static int make_link(struct pool *pool, struct poller *poller, struct tap_device *device,
-                     const struct link_settings *settings, struct link_queue **link,
-                     struct sheaf_error *error)
-{
-    struct tap *tap = memory_allocate(&pool->runtime->memory, sizeof *tap);
-    if (!tap) {
-        tap_device_close(device);
-        return error_set(error, -ENOMEM, "no memory for a link on %s; raise the memory limit",
-                         device->name);
-    }
-    link_init(&tap->link, &tap->device, &tap_driver, pool, settings);
-    tap->device.bare_ip = device->bare_ip;
-    tap->device.inbound_frames = device->queue_length;
-    direct_rx_init(&tap->direct_rx, &tap->link);
-    big_tcp_init(&tap->big_tcp, device);
-    if (tap->big_tcp.allowed && (link_offloads_for(settings) & LINK_TSO_IPV4))
-        tap->link.backlog_limit = BIG_TCP_SIZE_MAX - LINK_FRAME_MAX;
-    tap->kernel = *device;
-    tap->poller = poller;
-    tap->watch.ready = device_ready;
-    const int result = start(tap, settings, error);
-    if (result < 0) {
-        link_destroy(&tap->link);
-        return result;
-    }
-    *link = &tap->link;
-    return 0;
-}
-
-int tap_link_open(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
+int tap_link_open(struct pool *pool, struct poller *poller, const struct tap_settings *device,
                   const struct link_settings *settings, struct link_queue **link,
                   struct sheaf_error *error)
 {
-    struct tap_device device;
-    const int result = tap_device_open(&device, name, bare_ip, link_offloads_for(settings), error);
-    return result < 0 ? result : make_link(pool, poller, &device, settings, link, error);
-}
-
-int tap_link_adopt(struct pool *pool, struct poller *poller, const char *name, bool bare_ip,
-                   const struct tap_handover *handover, const struct link_settings *settings,
-                   struct link_queue **link, struct sheaf_error *error)
-{
-    struct tap_device device;
-    const int result =
-        tap_device_adopt(&device, handover->fd, name, bare_ip, link_offloads_for(settings), error);
-    if (result < 0)
+    struct tap *tap = memory_allocate(&pool->runtime->memory, sizeof *tap);
+    if (!tap)
+        return error_set(error, -ENOMEM, "no memory for a link on %s; raise the memory limit",
+                         device->name);
+    int result = tap_device_open(&tap->kernel, device, link_offloads_for(settings), error);
+    if (result) {
+        memory_release(&pool->runtime->memory, tap, sizeof *tap);
         return result;
-    device.queue_length = handover->queue_length;
-    if (!device.queue_length)
-        device.queue_length = bare_ip ? TUN_QUEUE_DEFAULT : TAP_QUEUE_DEFAULT;
-    return make_link(pool, poller, &device, settings, link, error);
+    }
+    link_init(&tap->link, &tap->device, &tap_driver, pool, settings);
+    tap->device.bare_ip = device->bare_ip;
+    tap->device.inbound_frames = tap->kernel.queue_length;
+    direct_rx_init(&tap->direct_rx, &tap->link);
+    big_tcp_init(&tap->big_tcp, &tap->kernel);
+    if (tap->big_tcp.allowed && (link_offloads_for(settings) & LINK_TSO_IPV4))
+        tap->link.backlog_limit = BIG_TCP_SIZE_MAX - LINK_FRAME_MAX;
+    tap->poller = poller;
+    tap->watch.ready = device_ready;
+    result = start(tap, settings, error);
+    if (result)
+        link_destroy(&tap->link);
+    else
+        *link = &tap->link;
+    return result;
 }

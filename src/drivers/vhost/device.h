@@ -6,7 +6,6 @@
 #ifndef DRIVERS_VHOST_DEVICE_H
 #define DRIVERS_VHOST_DEVICE_H
 
-#include "drivers/vhost/message.h"
 #include "drivers/vhost/virtqueue.h"
 #include "drivers/vm_socket.h"
 
@@ -14,6 +13,14 @@
 #define VHOST_QUEUES_MAX (2 * VHOST_PAIRS_MAX)
 
 struct vhost_device;
+
+/* A zeroed message is empty. */
+struct vhost_message {
+    struct vhost_header header;
+    union vhost_payload payload; /* zeros past its size */
+    struct descriptors descriptors;
+    size_t received;
+};
 
 /* A virtqueue with its eventfds. Even ones lead to the guest, and odd ones come from it. */
 struct vhost_queue {
@@ -102,8 +109,6 @@ static inline void vhost_publish_all(const struct running_queues *running)
     for (size_t i = 0; i < running->count; i++)
         vhost_queue_publish(running->queues[i]);
 }
-
-/* ---- requests.c ---- */
 
 /* Carries out `message`, which is whole, and replies. Returns NULL, or why to disconnect. */
 const char *vhost_handle_request(struct vhost_device *device);

@@ -222,6 +222,17 @@ static const struct handler {
     [VHOST_NET_SET_MTU] = {set_mtu, NUMBER, OF_DEVICE, false},
 };
 
+/* Every reply that we give has eight bytes. */
+static bool send_reply(const struct request *request)
+{
+    const struct vhost_header header = {request->message->header.request,
+                                        VHOST_VERSION | VHOST_REPLY, NUMBER};
+    uint8_t bytes[sizeof header + NUMBER];
+    memcpy(bytes, &header, sizeof header);
+    memcpy(bytes + sizeof header, &request->reply, NUMBER);
+    return unix_send(request->device->socket.fd, bytes, sizeof bytes, NULL) == 0;
+}
+
 const char *vhost_handle_request(struct vhost_device *device)
 {
     struct vhost_message *message = &device->message;
@@ -248,8 +259,7 @@ const char *vhost_handle_request(struct vhost_device *device)
     vhost_device_update(device);
     const bool wants_ack = (header->flags & VHOST_NEEDS_REPLY) &&
                            (device->protocol_features & FEATURE(VHOST_PROTOCOL_REPLY_ACK));
-    if ((handler->replies || wants_ack) &&
-        !vhost_message_reply(message, device->socket.fd, &request.reply))
+    if ((handler->replies || wants_ack) && !send_reply(&request))
         return "the frontend does not read our replies";
     return NULL;
 }

@@ -7,12 +7,54 @@
 
 #define MESSAGES_PER_POLL 32
 
+static bool is_whole(const struct vhost_message *message)
+{
+    return message->received == sizeof message->header + message->header.size;
+}
+
+/* Reads until the message is whole or the socket is empty. Returns NULL, or why to disconnect. */
+static const char *read_message(struct vhost_message *message, int socket)
+{
+    const size_t header_size = sizeof message->header;
+    while (!is_whole(message)) {
+        const size_t done = message->received;
+        const bool in_header = done < header_size;
+        uint8_t *to = in_header ? (uint8_t *)&message->header + done
+                                : (uint8_t *)&message->payload + (done - header_size);
+        const size_t wanted = header_size + (in_header ? 0 : message->header.size) - done;
+        struct descriptors descriptors;
+        const ssize_t length = unix_receive(socket, to, wanted, &descriptors);
+        if (length == -EMFILE)
+            return "the frontend's descriptors did not all arrive; raise the limit on open files";
+        if (length <= 0)
+            return length == -EAGAIN ? NULL : "the frontend closed the socket";
+
+        /* Descriptors arrive with a message's first byte. */
+        if (done == 0)
+            message->descriptors = descriptors;
+        else
+            descriptors_close(&descriptors);
+        message->received += (size_t)length;
+        if (message->received == header_size &&
+            ((message->header.flags & VHOST_VERSION_MASK) != VHOST_VERSION ||
+             message->header.size > sizeof message->payload))
+            return "the peer does not speak vhost-user; is it meant for a stream: link?";
+    }
+    return NULL;
+}
+
+static void clear_message(struct vhost_message *message)
+{
+    descriptors_close(&message->descriptors);
+    memset(message, 0, sizeof *message);
+}
+
 static void hang_up(struct vhost_device *device)
 {
     vm_socket_hang_up(&device->socket);
     device->needs_reset = true;
     device->hang_up_reason = NULL;
-    vhost_message_clear(&device->message);
+    clear_message(&device->message);
     vhost_device_close_eventfds(device);
 }
 
@@ -33,8 +75,8 @@ static void handle_messages(struct vhost_device *device)
 {
     struct vhost_message *message = &device->message;
     for (unsigned count = 0; count < MESSAGES_PER_POLL && !has_failed(device); count++) {
-        device->hang_up_reason = vhost_message_read(message, device->socket.fd);
-        device->socket.is_readable = !device->hang_up_reason && vhost_message_is_whole(message);
+        device->hang_up_reason = read_message(message, device->socket.fd);
+        device->socket.is_readable = !device->hang_up_reason && is_whole(message);
         if (device->hang_up_reason)
             device->frames_to_drain = VIRTQUEUE_SIZE_MAX * device->from_guest.count;
         if (!device->socket.is_readable || device->frames_borrowed)
@@ -44,14 +86,13 @@ static void handle_messages(struct vhost_device *device)
         vhost_publish_all(&device->from_guest);
         vhost_publish_all(&device->to_guest);
         device->fault = vhost_handle_request(device);
-        vhost_message_clear(message);
+        clear_message(message);
     }
 }
 
 static bool waits_for_frames(const struct vhost_device *device)
 {
-    return device->frames_borrowed &&
-           (device->needs_reset || vhost_message_is_whole(&device->message));
+    return device->frames_borrowed && (device->needs_reset || is_whole(&device->message));
 }
 
 static bool has_control_work(const struct vhost_device *device)
@@ -121,7 +162,7 @@ static unsigned vhost_poll(struct link_queue *link, unsigned budget)
     }
     if (device->hang_up_reason)
         return drain(device, budget);
-    if (link->device->up && !vhost_message_is_whole(&device->message))
+    if (link->device->up && !is_whole(&device->message))
         work += vhost_receive(device, budget);
     if (device->starved && has_new_buffers(device)) {
         device->starved = NULL;

@@ -4,7 +4,6 @@
  */
 #include <sys/mman.h>
 
-#include "drivers/netif/features.h"
 #include "drivers/netif/xenbus.h"
 #include "drivers/xen/vif.h"
 

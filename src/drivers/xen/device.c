@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "drivers/netif/features.h"
+#include "drivers/netif/xenbus.h"
 #include "os/clock.h"
 
 #define RETRY_FIRST (10 * MILLISECOND)

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "drivers/netif/features.h"
+#include "drivers/netif/xenbus.h"
 
 #define INDEX_FIRST 100U
 #define INDEXES 32U

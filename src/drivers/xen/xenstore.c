@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "drivers/netif/features.h"
+#include "drivers/netif/xenbus.h"
 
 #define PATH_SIZE (XENSTORE_DIRECTORY_SIZE + KEY_SIZE)
 

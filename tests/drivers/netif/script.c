@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "drivers/netif/features.h"
+#include "drivers/netif/xenbus.h"
 #include "os/doorbell.h"
 
 #define WRITABLE_PAGES (2 + SCRIPT_BUFFERS)

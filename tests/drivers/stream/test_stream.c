@@ -178,7 +178,7 @@ TEST(a_caller_finds_each_listener_in_turn)
 {
     struct unix_listener listener;
     struct sheaf_error error;
-    fixture.place.calls = true;
+    fixture.place.connects = true;
     open_link();
     for (unsigned round = 0; round < 2; round++) {
         fixture_run_until_idle(&fixture);

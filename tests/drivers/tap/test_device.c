@@ -18,8 +18,9 @@ static struct sheaf_error refusal(struct kernel *kernel, const char *name, bool 
 {
     struct link_queue *link;
     struct sheaf_error error;
-    assert_int_equal(tap_link_open(&kernel->pool_fixture.pool, kernel->poller, name, bare_ip,
-                                   &all_offloads, &link, &error),
+    assert_int_equal(tap_link_open(&kernel->pool_fixture.pool, kernel->poller,
+                                   &(struct tap_settings){name, bare_ip, NULL}, &all_offloads,
+                                   &link, &error),
                      result);
     if (!strstr(error.text, words))
         fail_msg("wanted '%s' in: %s", words, error.text);
@@ -221,8 +222,9 @@ static int adopt(struct kernel *kernel, struct tap_handover handover, struct she
 {
     struct link_settings settings = all_offloads;
     settings.mtu = 9000;
-    return tap_link_adopt(&kernel->pool_fixture.pool, kernel->poller, "dev0", false, &handover,
-                          &settings, &kernel->ends[0].link, error);
+    return tap_link_open(&kernel->pool_fixture.pool, kernel->poller,
+                         &(struct tap_settings){"dev0", false, &handover}, &settings,
+                         &kernel->ends[0].link, error);
 }
 
 static void a_descriptor_from_another_namespace_needs_no_privilege(void **state)

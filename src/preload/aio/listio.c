@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "preload/aio/request.h"
-#include "preload/fd/call.h"
 #include "preload/wait/wait.h"
 
 #define NOT_STARTED (-1) /* differs from every errno */

@@ -1,12 +1,12 @@
-#include "preload/aio/notify.h"
-
+/* Notifies the program that a request, or all requests of one lio_listio(), have completed. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/aio/request.h"
+#include "preload/fd/file.h"
 #include "preload/fd/log.h"
-#include "preload/fd/wait_queue.h"
 #include "preload/libc.h"
 #include "preload/thread/thread.h"
 

@@ -4,9 +4,7 @@
 #include <stdlib.h>
 
 #include "preload/aio/control_block.h"
-#include "preload/aio/suspend.h"
 #include "preload/fd/call.h"
-#include "preload/thread/background.h"
 #include "preload/thread/drive.h"
 
 /* What has become of the requests that one aio_cancel() has asked to end. */
@@ -96,16 +94,16 @@ static struct request_queue *find_queue(struct file *file)
     return NULL;
 }
 
-static struct request_queue *find_or_add_queue(struct file *file)
+static struct request_queue *find_or_add_queue(struct socket *socket)
 {
-    struct request_queue *queue = find_queue(file);
+    struct request_queue *queue = find_queue(&socket->file);
     if (queue || !(queue = calloc(1, sizeof *queue)))
         return queue;
     queue->entry = (struct wait_entry){.wake = wake_queue, .release = free_queue};
-    queue->socket = socket_of(file);
+    queue->socket = socket;
     for (size_t i = 0; i < DIRECTION_COUNT; i++)
         list_init(&queue->requests[i]);
-    list_append(&file->wait_queue, &queue->entry.node);
+    list_append(&socket->file.wait_queue, &queue->entry.node);
     return queue;
 }
 
@@ -136,11 +134,12 @@ static struct request *request_new(struct request_queue *queue, struct aiocb *bl
 }
 
 /* As in glibc, only a wrong priority and a lack of room fail the call itself. */
-static int start(struct file *file, struct aiocb *block, int opcode, struct request_group *group)
+static int start(struct socket *socket, struct aiocb *block, int opcode,
+                 struct request_group *group)
 {
     if (block->aio_reqprio < 0 || block->aio_reqprio > AIO_PRIO_DELTA_MAX)
         return -EINVAL;
-    struct request_queue *queue = find_or_add_queue(file);
+    struct request_queue *queue = find_or_add_queue(socket);
     struct request *request = queue ? request_new(queue, block, opcode == LIO_WRITE, group) : NULL;
     if (!request)
         return -EAGAIN;
@@ -161,7 +160,7 @@ static int start(struct file *file, struct aiocb *block, int opcode, struct requ
 
 static int start_if_ours(struct aiocb *block, int opcode, struct request_group *group)
 {
-    RETURN_IF_SOCKET(int, block->aio_fildes, CALL_PLAIN, start(file, block, opcode, group));
+    RETURN_IF_SOCKET(int, block->aio_fildes, CALL_PLAIN, start(socket, block, opcode, group));
     return REQUEST_NOT_OURS;
 }
 
@@ -210,12 +209,12 @@ static bool cancel_request(struct request *request, struct cancellation *cancell
     return true;
 }
 
-static int cancel(struct file *file, int fd, const struct aiocb *block)
+static int cancel(struct socket *socket, int fd, const struct aiocb *block)
 {
     if (block && block->aio_fildes != fd)
         return -EINVAL;
     drive_stack();
-    struct request_queue *queue = find_queue(file);
+    struct request_queue *queue = find_queue(&socket->file);
     struct cancellation cancellation = {0};
     bool some_go_on = false;
     for (size_t i = 0; queue && i < DIRECTION_COUNT; i++) {
@@ -234,7 +233,7 @@ static int cancel(struct file *file, int fd, const struct aiocb *block)
 
 EXPORT int aio_cancel(int fd, struct aiocb *block)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, cancel(file, fd, block));
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, cancel(socket, fd, block));
     return REAL(aio_cancel)(fd, block);
 }
 

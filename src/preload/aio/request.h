@@ -7,9 +7,12 @@
 #define PRELOAD_AIO_REQUEST_H
 
 #include <aio.h>
+#include <signal.h>
 
-#include "preload/aio/notify.h"
+#include "base/list.h"
 #include "preload/sockets/socket.h"
+
+struct request_group;
 
 /* The limit for one socket, in each direction. */
 #define REQUESTS_MAX 65536
@@ -31,7 +34,7 @@ void requests_each_buffer(void (*visit)(const void *start, size_t length));
 /* The child of a fork inherits no request. */
 void requests_after_fork(void);
 
-/* ---- Between request.c and transfer.c ---- */
+/* ---- Among the files of this folder ---- */
 
 enum direction {
     DIRECTION_READ,
@@ -70,5 +73,26 @@ int transfer_post(struct request *request);
 
 /* Ends as many UDP requests as can be served now. */
 void transfer_datagrams(struct request_queue *queue);
+
+/* Wakes the threads that wait for this block in aio_suspend(), without reading it. */
+void suspend_wake(const struct aiocb *block);
+
+/* In the child of a fork, which has none of those threads. */
+void suspend_forget_waiters(void);
+
+/* Queues the signal or starts the thread that `event` asks for, if any. */
+void notify(const struct sigevent *event);
+
+/* The requests of one lio_listio(). It is allocated, and frees itself once nobody uses it. */
+struct request_group {
+    struct list wait_queue; /* woken when the last member leaves */
+    struct sigevent event;
+    size_t members;
+    bool failed;
+    bool has_caller; /* lio_listio() has not returned yet */
+};
+
+/* The last member to leave sends the notification. */
+void group_leave(struct request_group *group, bool failed);
 
 #endif

@@ -1,9 +1,9 @@
-#include "preload/aio/suspend.h"
-
+/* Replaces aio_suspend(), for lists that may hold both Sheaf's requests and glibc's. */
 #include <sheaf/host.h>
 
 #include "base/util.h"
 #include "preload/aio/control_block.h"
+#include "preload/aio/request.h"
 #include "preload/thread/entry.h"
 #include "preload/thread/timeout.h"
 #include "preload/wait/wait.h"

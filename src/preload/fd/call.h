@@ -22,24 +22,4 @@ bool call_begin(struct call *call, int fd, unsigned flags);
 /* Leaves, and sets errno and `call->result` as libc would. Returns false after -ERESTART. */
 bool call_end(struct call *call, ssize_t result);
 
-/*
- * If `fd` is one of Sheaf's sockets, returns from the entry point with `expression`: a count or a
- * negated errno, evaluated inside, where `file` names the socket's file. For example:
- *
- *     EXPORT ssize_t read(int fd, void *data, size_t size)
- *     {
- *         RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, receive(file, data, size));
- *         return REAL(read)(fd, data, size);
- *     }
- *
- * In a call that programs often make on other descriptors, put this in a function of its own that
- * is not inlined, behind descriptor_is_socket(): the entry point is then a test and a jump.
- */
-#define RETURN_IF_SOCKET(type, fd, flags, expression)                                     \
-    for (struct call call_; descriptor_is_socket(fd) && call_begin(&call_, fd, flags);) { \
-        struct file *const file = call_.file;                                             \
-        if (call_end(&call_, file ? (expression) : call_.result))                         \
-            return (type)call_.result;                                                    \
-    }
-
 #endif

@@ -1,5 +1,8 @@
-#include "preload/fd/close_dup.h"
-
+/*
+ * Replaces the calls that close and duplicate descriptors. To the program, the stack's private
+ * descriptors look closed. The child of a vfork() has descriptors of its own but shares our memory,
+ * so it leaves the table alone.
+ */
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/syscall.h>

@@ -7,13 +7,40 @@
 
 #include <poll.h>
 
-#include "preload/fd/wait_queue.h"
+#include "base/list.h"
+#include "base/util.h"
+
+/* ---- A wait queue lists those who want to hear when something changes, as in Linux ---- */
+
+/* Embed it, and append `node` to the queue, which is a plain list. */
+struct wait_entry {
+    struct list_node node;
+    /* `events` are poll()'s bits, or 0. It may remove its own entry, and no other. */
+    void (*wake)(struct wait_entry *entry, unsigned events);
+    /* The queue's file is being freed. An entry whose owner holds a reference does not need it. */
+    void (*release)(struct wait_entry *entry);
+};
+
+static inline struct wait_entry *wait_entry_at(struct list_node *node)
+{
+    return CONTAINER_OF(node, struct wait_entry, node);
+}
+
+static inline void wait_queue_wake(struct list *queue, unsigned events)
+{
+    LIST_EACH (node, queue)
+        wait_entry_at(node)->wake(wait_entry_at(node), events);
+}
+
+/* ---- Files ---- */
 
 struct file;
 
 struct file_operations {
-    /* Returns all events that hold on Sheaf's side, with POLLRDNORM, POLLWRNORM and POLLRDHUP. */
-    unsigned (*poll)(struct file *file);
+    /*
+     * Returns the events that hold on Sheaf's side. It may leave out those that are not `wanted`.
+     */
+    unsigned (*poll)(struct file *file, unsigned wanted);
     /* The last reference is gone: close and free. It must not sleep, and may run in a handler. */
     void (*destroy)(struct file *file);
 };
@@ -67,11 +94,11 @@ void file_unwatch_kernel(struct file *file);
  */
 unsigned file_poll_kernel(struct file *file, bool force);
 
-/* Returns the events of both sides. */
-static inline unsigned file_poll(struct file *file)
+/* Returns those of the `wanted` events that hold on either side. */
+static inline unsigned file_poll(struct file *file, unsigned wanted)
 {
-    const unsigned own = file->operations->poll(file);
-    return file->kernel_may_be_ready ? own | file_poll_kernel(file, false) : own;
+    const unsigned own = file->operations->poll(file, wanted);
+    return wanted & (file->kernel_may_be_ready ? own | file_poll_kernel(file, false) : own);
 }
 
 #endif

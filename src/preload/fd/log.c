@@ -8,7 +8,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/util.h"
 #include "os/error.h"
 #include "preload/fd/table.h"
 #include "preload/libc.h"

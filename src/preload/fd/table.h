@@ -56,6 +56,9 @@ int descriptor_refuse_inherited(int fd);
 /* At the start of a program: finds the placeholders that an earlier program left open. */
 void descriptors_find_inherited(void);
 
+/* Does all of fcntl(F_DUPFD or F_DUPFD_CLOEXEC), and sets errno. It is in close_dup.c. */
+int descriptor_duplicate(int fd, int command, int least);
+
 /* ---- These need the lock ---- */
 
 /* NULL unless it is a socket or an epoll set. */

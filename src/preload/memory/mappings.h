@@ -1,8 +1,26 @@
-/* Detects changes to the program's memory mappings, which make the stack's wired buffers stale. */
+/*
+ * Tracks the process's memory mappings, for two purposes. A change to the program's makes the
+ * stack's wired buffers stale. And a sheaf-linger process unmaps all but the ranges that Sheaf
+ * needs, since a mapped file of the program's would keep its flock() and its space on the disk.
+ */
 #ifndef PRELOAD_MEMORY_MAPPINGS_H
 #define PRELOAD_MEMORY_MAPPINGS_H
 
+#include <stddef.h>
+
 /* Call it inside, before a buffer is posted. If the mappings have changed, it tells the stack. */
 void mappings_report_changes(void);
+
+/* Inside. Records a range that Sheaf needs, rounded outward to whole pages. */
+void own_ranges_add(const void *start, size_t length);
+
+/* Says that the record cannot be trusted, so that nothing will be unmapped. */
+void own_ranges_give_up(void);
+
+/*
+ * Call it in a process of one thread, which runs on a stack that was added. Afterwards most of
+ * libc's heap is gone, with its streams, locales and environment.
+ */
+void own_ranges_unmap_rest(void);
 
 #endif

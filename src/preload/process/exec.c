@@ -21,8 +21,7 @@
 #define PRELOAD_START "LD_PRELOAD="
 
 struct launch {
-    /* Returns a negated errno, or 0 after a successful spawn. */
-    int (*start)(const struct launch *launch, char *const *environment);
+    bool spawns;
     const char *name;
     bool searches; /* look for `name` in PATH */
     char *const *words;
@@ -33,8 +32,13 @@ struct launch {
     const posix_spawnattr_t *attributes;
 };
 
-static int start_by_exec(const struct launch *launch, char *const *environment)
+/* Returns a negated errno, or 0 after a successful spawn. */
+static int start(const struct launch *launch, char *const *environment)
 {
+    if (launch->spawns)
+        return -(launch->searches ? REAL(posix_spawnp) : REAL(posix_spawn))(
+            launch->child, launch->name, launch->actions, launch->attributes, launch->words,
+            environment);
     if (launch->searches)
         REAL(execvpe)(launch->name, launch->words, environment);
     else if (launch->folder == AT_FDCWD && !launch->flags)
@@ -45,60 +49,42 @@ static int start_by_exec(const struct launch *launch, char *const *environment)
     return -errno;
 }
 
-static int start_by_spawn(const struct launch *launch, char *const *environment)
+/* Returns the value of the variable whose name and "=" are `prefix`, or NULL. */
+static const char *find_variable(char *const *environment, const char *prefix)
 {
-    return -(launch->searches ? REAL(posix_spawnp)
-                              : REAL(posix_spawn))(launch->child, launch->name, launch->actions,
-                                                   launch->attributes, launch->words, environment);
-}
-
-/* Returns the value if `entry` begins with `start`, which is a name and "=". Else NULL. */
-static const char *value_in(const char *entry, const char *start)
-{
-    return strncmp(entry, start, strlen(start)) == 0 ? entry + strlen(start) : NULL;
-}
-
-struct scan {
-    size_t count;
-    const char *settings;
-    const char *preload;
-};
-
-static struct scan scan_environment(char *const *environment)
-{
-    struct scan scan = {0};
-    for (; environment && environment[scan.count]; scan.count++) {
-        if (!scan.settings)
-            scan.settings = value_in(environment[scan.count], SETTINGS_VARIABLE "=");
-        if (!scan.preload)
-            scan.preload = value_in(environment[scan.count], PRELOAD_START);
+    for (; environment && *environment; environment++) {
+        if (strncmp(*environment, prefix, strlen(prefix)) == 0)
+            return *environment + strlen(prefix);
     }
-    return scan;
+    return NULL;
 }
 
 static int start_with_preload(const struct launch *launch, char *const *environment,
-                              const struct scan *scan)
+                              bool has_settings)
 {
-    const struct settings *settings = settings_get();
-    const char *theirs = scan->preload ? scan->preload : "";
-    const char *ours = strstr(theirs, PRELOAD_FILE) ? "" : settings->preload;
-    if (scan->settings && !*ours)
-        return launch->start(launch, environment);
+    const char *theirs = find_variable(environment, PRELOAD_START);
+    theirs = theirs ? theirs : "";
+    const char *ours = strstr(theirs, PRELOAD_FILE) ? "" : settings_get()->preload;
+    if (has_settings && !*ours)
+        return start(launch, environment);
 
     char preload[sizeof PRELOAD_START + strlen(ours) + 1 + strlen(theirs)];
     snprintf(preload, sizeof preload, PRELOAD_START "%s%s%s", ours, *ours && *theirs ? ":" : "",
              theirs);
-    char *completed[scan->count + 3];
+    size_t given = 0;
+    while (environment && environment[given])
+        given++;
+    char *completed[given + 3];
     size_t count = 0;
-    for (size_t i = 0; i < scan->count; i++) {
-        if (!value_in(environment[i], PRELOAD_START))
+    for (size_t i = 0; i < given; i++) {
+        if (strncmp(environment[i], PRELOAD_START, strlen(PRELOAD_START)) != 0)
             completed[count++] = environment[i];
     }
     completed[count++] = preload;
-    if (!scan->settings)
-        completed[count++] = (char *)settings->entry;
+    if (!has_settings)
+        completed[count++] = (char *)settings_get()->entry;
     completed[count] = NULL;
-    return launch->start(launch, completed);
+    return start(launch, completed);
 }
 
 static const char *file_of(const struct launch *launch, char room[PATH_MAX])
@@ -115,9 +101,9 @@ static const char *file_of(const struct launch *launch, char room[PATH_MAX])
 static int run(const struct launch *launch, char *const *environment)
 {
     if (!settings_get()->spec_count)
-        return launch->start(launch, environment);
-    const struct scan scan = scan_environment(environment);
-    const bool opts_out = scan.settings && !*scan.settings;
+        return start(launch, environment);
+    const char *settings = find_variable(environment, SETTINGS_VARIABLE "=");
+    const bool opts_out = settings && !*settings;
     char room[PATH_MAX];
     struct sheaf_error error;
     const char *file = file_of(launch, room);
@@ -125,10 +111,9 @@ static int run(const struct launch *launch, char *const *environment)
         return log_error(-EPERM, "%s, or start it with " SETTINGS_VARIABLE " set to nothing",
                          error.text);
     /* A shell tries one folder after another, and those attempts must not end any connection. */
-    const bool is_draining =
-        file && launch->start == start_by_exec && program_is_executable(file) && exec_drain();
-    const int result = opts_out ? launch->start(launch, environment)
-                                : start_with_preload(launch, environment, &scan);
+    const bool is_draining = file && !launch->spawns && program_is_executable(file) && exec_drain();
+    const int result = opts_out ? start(launch, environment)
+                                : start_with_preload(launch, environment, settings != NULL);
     if (is_draining)
         exec_drain_cancel();
     return result;
@@ -136,7 +121,7 @@ static int run(const struct launch *launch, char *const *environment)
 
 static int exec(const char *name, bool searches, char *const *words, char *const *environment)
 {
-    const struct launch launch = {start_by_exec, name, searches, words, .folder = AT_FDCWD};
+    const struct launch launch = {false, name, searches, words, .folder = AT_FDCWD};
     return (int)libc_result(run(&launch, environment));
 }
 
@@ -167,7 +152,7 @@ int execveat(int folder, const char *path, char *const words[], char *const envi
 EXPORT int execveat(int folder, const char *path, char *const words[], char *const environment[],
                     int flags)
 {
-    const struct launch launch = {start_by_exec, path, false, words, folder, .flags = flags};
+    const struct launch launch = {false, path, false, words, folder, .flags = flags};
     return (int)libc_result(run(&launch, environment));
 }
 
@@ -218,8 +203,8 @@ DEFINE_EXEC_LIST(execle, LIST_HAS_ENVIRONMENT)
                         const posix_spawnattr_t *attributes, char *const words[],                  \
                         char *const environment[])                                                 \
     {                                                                                              \
-        return -run(&(struct launch){start_by_spawn, name, searches, words, AT_FDCWD, 0, child,    \
-                                     actions, attributes},                                         \
+        return -run(&(struct launch){true, name, searches, words, AT_FDCWD, 0, child, actions,     \
+                                     attributes},                                                  \
                     environment);                                                                  \
     }
 

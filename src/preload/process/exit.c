@@ -12,7 +12,6 @@
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
 #include "preload/process/linger.h"
-#include "preload/process/stats_file.h"
 #include "preload/sockets/links.h"
 #include "preload/sockets/socket.h"
 #include "preload/thread/drive.h"
@@ -114,7 +113,7 @@ bool exec_drain(void)
 
 void exec_drain_cancel(void)
 {
-    linger_cancel(exec_control);
+    linger_finish(exec_control, false);
     preload_leave();
 }
 
@@ -133,7 +132,7 @@ static bool drain_and_end(uint64_t deadline)
     bool lost_nothing = control >= 0 || is_delivered || drain_without_linger(deadline);
     lost_nothing &= !report_losses();
     if (control >= 0) {
-        linger_commit(control);
+        linger_finish(control, true);
         links_forget();
     } else {
         links_close();
@@ -188,7 +187,4 @@ EXPORT void _exit(int status)
     __builtin_unreachable();
 }
 
-EXPORT void _Exit(int status)
-{
-    _exit(status);
-}
+EXPORT_ALIAS(_Exit, _exit);

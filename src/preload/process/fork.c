@@ -7,10 +7,10 @@
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
 #include "preload/memory/heap.h"
-#include "preload/memory/own_ranges.h"
+#include "preload/memory/mappings.h"
 #include "preload/sockets/links.h"
 #include "preload/thread/entry.h"
-#include "preload/thread/lock.h"
+#include "preload/thread/thread.h"
 
 static _Thread_local bool entered_to_fork;
 

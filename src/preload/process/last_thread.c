@@ -15,24 +15,16 @@
 
 static pthread_key_t key;
 
-/*
- * Leaves out the main thread, which the kernel still counts. Returns -1 until that one has ended.
- */
-static long count_threads(void)
-{
-    struct proc_stat proc_stat;
-    return proc_stat_read(&proc_stat) && proc_stat.state == 'Z' ? proc_stat.threads - 1 : -1;
-}
-
 static void *wait_for_last_thread(void *unused)
 {
     (void)unused;
     for (;;) {
         nanosleep(&(struct timespec){.tv_nsec = POLL_INTERVAL}, NULL);
         preload_enter();
-        const long ours = process_stack ? 2 : 1;
+        /* The kernel still counts the main thread, beside this one and the background thread. */
+        const unsigned long ours = process_stack ? 3 : 2;
         preload_leave();
-        if (count_threads() == ours)
+        if (proc_stat_read(PROC_STAT_STATE) == 'Z' && proc_stat_read(PROC_STAT_THREADS) == ours)
             exit(0);
     }
 }

@@ -25,11 +25,10 @@
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
 #include "preload/libc.h"
-#include "preload/memory/own_ranges.h"
+#include "preload/memory/mappings.h"
 #include "preload/process/drain.h"
 #include "preload/process/linger_offer.h"
 #include "preload/process/proc_stat.h"
-#include "preload/process/stats_file.h"
 #include "preload/sockets/links.h"
 #include "preload/thread/drive.h"
 #include "preload/thread/thread.h"
@@ -43,13 +42,6 @@ struct start {
 };
 
 static bool was_asked_to_stop;
-static struct linger_offer *offers[SETTINGS_LINKS_MAX];
-
-__attribute__((constructor)) static void record_loaded_objects(void)
-{
-    if (settings_get()->spec_count)
-        own_ranges_init();
-}
 
 static _Noreturn void end(int status)
 {
@@ -93,15 +85,17 @@ static void detach_from_program(void)
 static void set_process_name(pid_t program)
 {
     prctl(PR_SET_NAME, NAME);
-    struct proc_stat proc_stat;
-    if (!proc_stat_read(&proc_stat) || proc_stat.arguments_end <= proc_stat.arguments)
+    const uintptr_t start = proc_stat_read(PROC_STAT_ARGUMENTS);
+    const uintptr_t past = proc_stat_read(PROC_STAT_ARGUMENTS_END);
+    if (!start || past <= start)
         return;
-    const size_t size = (size_t)(proc_stat.arguments_end - proc_stat.arguments);
-    memset(proc_stat.arguments, 0, size);
+    char *arguments = (char *)start; /* NOLINT(performance-no-int-to-ptr) */
+    const size_t size = past - start;
+    memset(arguments, 0, size);
     /* If the last byte is not 0, Linux shows only the first string. */
-    if ((size_t)snprintf(proc_stat.arguments, size, NAME " %d", program) + 1 < size)
-        proc_stat.arguments[size - 1] = ' ';
-    own_ranges_add(proc_stat.arguments, size);
+    if ((size_t)snprintf(arguments, size, NAME " %d", program) + 1 < size)
+        arguments[size - 1] = ' ';
+    own_ranges_add(arguments, size);
 }
 
 static void on_signal(int fd, unsigned events, void *context)
@@ -124,35 +118,11 @@ static void listen_for_stop(void)
         pthread_sigmask(SIG_UNBLOCK, &stops, NULL);
 }
 
-static void unmap_program(void)
-{
-    const char *stats_path = settings_get()->stats_path;
-    own_ranges_add(stats_path, strlen(stats_path) + 1);
-    requests_each_buffer(own_ranges_add);
-    own_ranges_unmap_rest();
-}
-
-static void offer_links(void)
-{
-    const struct settings *settings = settings_get();
-    for (size_t i = 0; i < settings->spec_count; i++)
-        offers[i] = linger_offer_new(links_at(i), settings->specs[i]);
-}
-
-/* Returns whether other processes use the links. */
-static bool update_offers(void)
-{
-    bool in_use = false;
-    for (size_t i = 0; i < SETTINGS_LINKS_MAX; i++)
-        in_use |= offers[i] && linger_offer_update(offers[i]);
-    return in_use;
-}
-
 static bool deliver(void)
 {
     uint64_t bytes = 0;
     while (drain_is_pending(&bytes) && !was_asked_to_stop) {
-        update_offers();
+        linger_offers_update();
         drain_run(NEVER);
     }
     if (was_asked_to_stop)
@@ -164,7 +134,7 @@ static bool deliver(void)
 static void serve_others(void)
 {
     uint64_t bytes = 0;
-    while (update_offers() || (!was_asked_to_stop && drain_is_pending(&bytes))) {
+    while (linger_offers_update() || (!was_asked_to_stop && drain_is_pending(&bytes))) {
         drain_run(NEVER);
         drain_is_pending(&bytes);
     }
@@ -183,11 +153,13 @@ static _Noreturn void linger(const struct start *start)
     drain_abandon_program();
     sheaf_loop_run(process_loop, 0);
     listen_for_stop();
-    offer_links();
+    linger_offer_links();
     links_take_over();
     if (chdir("/") < 0)
         errno = 0; /* the folder stays in use, and nothing else comes of it */
-    unmap_program();
+    own_ranges_add(settings_get()->stats_path, strlen(settings_get()->stats_path) + 1);
+    requests_each_buffer(own_ranges_add);
+    own_ranges_unmap_rest();
     close(control);
 
     const bool delivered = deliver();
@@ -258,20 +230,12 @@ int linger_start(void)
     return error ? error : start.control[0];
 }
 
-static void wait_for_end_of_file(int control)
+void linger_finish(int control, bool commits)
 {
+    if (commits)
+        REAL(shutdown)(control, SHUT_WR);
+    else
+        send_byte(control);
     receive_byte(control);
     close(control);
-}
-
-void linger_commit(int control)
-{
-    REAL(shutdown)(control, SHUT_WR);
-    wait_for_end_of_file(control);
-}
-
-void linger_cancel(int control)
-{
-    send_byte(control);
-    wait_for_end_of_file(control);
 }

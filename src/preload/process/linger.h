@@ -5,17 +5,19 @@
 #ifndef PRELOAD_PROCESS_LINGER_H
 #define PRELOAD_PROCESS_LINGER_H
 
+#include <stdbool.h>
+
 /*
- * Returns a control descriptor, or -errno. The new process waits for one of the calls below, and
+ * Returns a control descriptor, or -errno. The new process waits for linger_finish(), and
  * the caller must not touch the stack meanwhile. It also goes ahead if the caller ends or calls
  * exec().
  */
 int linger_start(void);
 
-/* Returns once the next program can have the links. The stack is no longer the caller's. */
-void linger_commit(int control);
-
-/* Ends the new process. The stack stays the caller's. */
-void linger_cancel(int control);
+/*
+ * With `commits`, the stack is the new process's from now on, and this returns once the next
+ * program can have the links. Without, that process ends and the stack stays the caller's.
+ */
+void linger_finish(int control, bool commits);
 
 #endif

@@ -1,6 +1,5 @@
 #include "preload/process/linger_offer.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "api/links.h"
@@ -10,15 +9,15 @@
 #include "drivers/linger_server/server.h"
 #include "os/internal_fd.h"
 #include "os/unix_socket.h"
+#include "preload/launch/settings.h"
+#include "preload/sockets/links.h"
 #include "preload/thread/drive.h"
 
 #define BACKLOG 64
 
-struct linger_offer {
-    struct sheaf_link *link;
-    struct linger_server *server; /* NULL if the link itself leads through another such process */
-    size_t listed_count;
-};
+/* A link that itself leads through another sheaf-linger process has no server here. */
+static struct linger_server *servers[SETTINGS_LINKS_MAX];
+static size_t listed_count = SIZE_MAX;
 
 static void accept_clients(int fd, unsigned events, void *server)
 {
@@ -44,28 +43,20 @@ static void listen_at(struct linger_server *server, struct sockaddr_un name)
         close(fd);
 }
 
-struct linger_offer *linger_offer_new(struct sheaf_link *link, const char *spec_text)
+void linger_offer_links(void)
 {
-    struct spec spec;
-    struct sheaf_error error;
-    if (spec_parse(spec_text, &spec, &error) < 0 || !linger_link_is_possible(&spec))
-        return NULL;
-    struct linger_offer *offer = malloc(sizeof *offer);
-    if (!offer)
-        return NULL;
-    *offer = (struct linger_offer){.link = link, .listed_count = SIZE_MAX};
-    if (!link_is_linger_client(stack_link(link))) {
-        offer->server = linger_server_new(link, process_loop->poller);
-        if (!offer->server) {
-            free(offer);
-            return NULL;
-        }
-        listen_at(offer->server, linger_link_socket_name(&spec, NULL));
-        for (size_t i = 0; i < spec.address_count; i++)
-            listen_at(offer->server, linger_link_socket_name(&spec, &spec.addresses[i]));
+    for (size_t i = 0; i < settings_get()->spec_count; i++) {
+        struct spec spec;
+        struct sheaf_error error;
+        if (spec_parse(settings_get()->specs[i], &spec, &error) < 0 ||
+            !linger_link_is_possible(&spec) || link_is_linger_client(stack_link(links_at(i))) ||
+            !(servers[i] = linger_server_new(links_at(i), process_loop->poller)))
+            continue;
+        listen_at(servers[i], linger_link_socket_name(&spec, NULL));
+        for (size_t j = 0; j < spec.address_count; j++)
+            listen_at(servers[i], linger_link_socket_name(&spec, &spec.addresses[j]));
     }
-    linger_offer_update(offer);
-    return offer;
+    linger_offers_update();
 }
 
 static struct tcp_flow_key key_of(const struct sheaf_socket *socket)
@@ -77,7 +68,7 @@ static struct tcp_flow_key key_of(const struct sheaf_socket *socket)
                                  remote.port, local.port};
 }
 
-static void list_connections(const struct linger_offer *offer)
+static void list_connections(void)
 {
     uint32_t cursor = 0;
     do {
@@ -87,19 +78,24 @@ static void list_connections(const struct linger_offer *offer)
         struct linger_flow_list list = {.count = (uint16_t)count, .is_last = cursor == 0};
         for (size_t i = 0; i < count; i++)
             list.keys[i] = key_of(sockets[i]);
-        if (offer->server)
-            linger_server_set_own_flows(offer->server, &list);
-        else
-            linger_client_send_flows(stack_link(offer->link), &list);
+        for (size_t i = 0; i < settings_get()->spec_count; i++) {
+            if (servers[i])
+                linger_server_set_own_flows(servers[i], &list);
+            else if (link_is_linger_client(stack_link(links_at(i))))
+                linger_client_send_flows(stack_link(links_at(i)), &list);
+        }
     } while (cursor);
 }
 
 /* Connections can only end here, so their number shows whether they have changed. */
-bool linger_offer_update(struct linger_offer *offer)
+bool linger_offers_update(void)
 {
     const size_t count = stack_connection_count(process_stack);
-    if (offer->listed_count != count)
-        list_connections(offer);
-    offer->listed_count = count;
-    return offer->server && linger_server_has_clients(offer->server);
+    if (listed_count != count)
+        list_connections();
+    listed_count = count;
+    bool in_use = false;
+    for (size_t i = 0; i < SETTINGS_LINKS_MAX; i++)
+        in_use |= servers[i] && linger_server_has_clients(servers[i]);
+    return in_use;
 }

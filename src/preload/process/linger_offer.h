@@ -1,22 +1,17 @@
 /*
- * Offers a link of a sheaf-linger process to the next program, on the sockets that
- * config/linger_link.h names. An offer lasts as long as its process, which closes the link first:
- * a program that is turned away then finds the link free.
+ * Offers the links of a sheaf-linger process to the next program, on the sockets that
+ * config/linger_link.h names. The offers last as long as the process, which closes the links first:
+ * a program that is turned away then finds its link free.
  */
 #ifndef PRELOAD_PROCESS_LINGER_OFFER_H
 #define PRELOAD_PROCESS_LINGER_OFFER_H
 
-#include <sheaf/core.h>
+#include <stdbool.h>
 
-struct linger_offer;
+/* Offers those links that others can use. The stack must open no more connections. */
+void linger_offer_links(void);
 
-/* The stack must open no more connections. Returns NULL if others cannot use such a link. */
-struct linger_offer *linger_offer_new(struct sheaf_link *link, const char *spec_text);
-
-/*
- * Frees the addresses and ports of connections that have ended for others to use. Returns whether
- * other processes depend on this one.
- */
-bool linger_offer_update(struct linger_offer *offer);
+/* Frees the ports of connections that have ended. Returns whether other processes use the links. */
+bool linger_offers_update(void);
 
 #endif

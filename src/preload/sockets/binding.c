@@ -1,7 +1,6 @@
 /*
  * Binds a socket to its local address and port, checks the route to a peer, and reports both names.
  */
-#include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/links.h"

@@ -1,27 +1,12 @@
-/* Replaces libc's calls that set and read a socket's options and flags. */
+/* Replaces fcntl() and ioctl(), which set a socket's flags and read its queues' lengths. */
 #include <fcntl.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
 #include "preload/fd/call.h"
-#include "preload/fd/close_dup.h"
 #include "preload/fd/log.h"
+#include "preload/fd/table.h"
 #include "preload/sockets/info.h"
-
-EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
-{
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA,
-                     options_set(socket_of(file), fd, level, name, value, length));
-    options_record_kernel_use(level, name);
-    return REAL(setsockopt)(fd, level, name, value, length);
-}
-
-EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
-{
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA,
-                     options_get(socket_of(file), fd, level, name, value, length));
-    return REAL(getsockopt)(fd, level, name, value, length);
-}
 
 static int refuse_signals(void)
 {
@@ -51,7 +36,7 @@ EXPORT int fcntl(int fd, int command, ...)
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
         return descriptor_duplicate(fd, command, number);
     if (command == F_SETFL)
-        RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, set_flags(socket_of(file), fd, number));
+        RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, set_flags(socket, fd, number));
     if (command == F_SETSIG && descriptor_is_socket(fd))
         return (int)libc_result(refuse_signals());
     return REAL(fcntl)(fd, command, argument);
@@ -80,6 +65,6 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_ioctl(socket_of(file), fd, request, argument));
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_ioctl(socket, fd, request, argument));
     return REAL(ioctl)(fd, request, argument);
 }

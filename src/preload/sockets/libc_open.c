@@ -1,28 +1,161 @@
 /*
  * Replaces libc's calls that bind, connect, accept and shut down sockets, and that name their ends.
+ * A socket is the kernel's until an address in one of these calls shows that Sheaf must adopt it.
  */
-#include "preload/fd/call.h"
-#include "preload/sockets/adopt.h"
-#include "preload/sockets/datagram.h"
-#include "preload/sockets/stream.h"
+#include <fcntl.h>
+#include <netinet/tcp.h>
 
-EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
+#include "preload/fd/call.h"
+#include "preload/launch/settings.h"
+#include "preload/sockets/address.h"
+#include "preload/sockets/datagram.h"
+#include "preload/sockets/links.h"
+#include "preload/sockets/socket.h"
+#include "preload/sockets/stream.h"
+#include "preload/thread/drive.h"
+
+/* A socket of the kernel's that could become ours. */
+struct candidate {
+    int fd;
+    sa_family_t family;
+    bool is_stream;
+    bool ipv6_only;
+    struct sheaf_endpoint name;
+    /* The bind() or listen() that must succeed for it to become ours. Both may be NULL. */
+    const struct sockaddr *bind_address;
+    socklen_t bind_length;
+    const int *backlog;
+};
+
+/* Returns 0 if there is no such option. Of TCP_INFO it reads only the first byte, the state. */
+static int kernel_option(int fd, int level, int name)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, socket_bind(socket_of(file), fd, address, length));
-    const int adopted = adopt_by_binding(fd, address, length);
-    return adopted ? (int)libc_result(MIN(adopted, 0)) : REAL(bind)(fd, address, length);
+    int value = 0;
+    socklen_t length = name == TCP_INFO && level == IPPROTO_TCP ? 1 : sizeof value;
+    return REAL(getsockopt)(fd, level, name, &value, &length) < 0 ? 0 : value;
 }
 
-static int listen_on(struct socket *socket, int fd, int backlog)
+/* Returns false for a socket that is in use, or bound to an address or a device of the kernel's. */
+static bool examine(int fd, struct candidate *candidate)
 {
-    return socket->is_stream ? stream_listen(socket, fd, backlog) : -EOPNOTSUPP;
+    if (preload_is_inside())
+        return false;
+    const int family = kernel_option(fd, SOL_SOCKET, SO_DOMAIN);
+    if (family != AF_INET && family != AF_INET6)
+        return false;
+    const int type = kernel_option(fd, SOL_SOCKET, SO_TYPE);
+    const int protocol = kernel_option(fd, SOL_SOCKET, SO_PROTOCOL);
+    *candidate = (struct candidate){
+        .fd = fd,
+        .family = (sa_family_t)family,
+        .is_stream = type == SOCK_STREAM,
+        .ipv6_only = family == AF_INET6 && kernel_option(fd, IPPROTO_IPV6, IPV6_V6ONLY),
+    };
+    const bool is_idle = candidate->is_stream
+                             ? (protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP) &&
+                                   kernel_option(fd, IPPROTO_TCP, TCP_INFO) == TCP_CLOSE
+                             : type == SOCK_DGRAM && protocol == IPPROTO_UDP;
+    return is_idle && !kernel_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX) &&
+           address_of_kernel_socket(fd, &candidate->name) == 0 &&
+           address_is_wildcard(&candidate->name.address);
+}
+
+static bool links_serve(const struct candidate *candidate, const struct sheaf_address *wildcard)
+{
+    return (!candidate->ipv6_only && settings_have_family(AF_INET)) ||
+           (!sheaf_address_is_ipv4(wildcard) && settings_have_family(AF_INET6));
+}
+
+static int adopt_inside(const struct candidate *candidate)
+{
+    const int fd = candidate->fd;
+    struct sheaf_socket *handle = NULL;
+    /* Another thread was quicker. */
+    if (descriptor_is_socket(fd))
+        return candidate->bind_address ? -EINVAL : 0;
+    int error = links_open();
+    if (!error)
+        error =
+            sheaf_socket_new(process_stack, candidate->is_stream ? SHEAF_TCP : SHEAF_UDP, &handle);
+    if (error)
+        return error;
+    struct socket *socket = socket_new(handle, candidate->family, candidate->is_stream);
+    if (!socket)
+        return -ENOMEM;
+    socket->bound = candidate->name;
+    socket->nonblocking = (REAL(fcntl)(fd, F_GETFL) & O_NONBLOCK) != 0;
+    options_adopt(socket, fd);
+    if (candidate->bind_address)
+        error = socket_bind(socket, fd, candidate->bind_address, candidate->bind_length);
+    else if (candidate->backlog)
+        error = stream_listen(socket, fd, *candidate->backlog);
+    if (!error)
+        error = socket_attach(socket, fd);
+    file_release(&socket->file);
+    return error;
+}
+
+/* Returns 0, or -1 with errno set. */
+static int adopt(const struct candidate *candidate)
+{
+    preload_enter();
+    const int result = adopt_inside(candidate);
+    preload_leave();
+    return (int)libc_result(result);
+}
+
+/* A TCP socket on the wildcard address may yet connect through the kernel, so listen() decides. */
+EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
+{
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, socket_bind(socket, fd, address, length));
+    struct sheaf_endpoint local;
+    struct candidate candidate;
+    if (address_import(address, length, &local) < 0)
+        return REAL(bind)(fd, address, length);
+    const bool is_wildcard = address_is_wildcard(&local.address);
+    if ((!is_wildcard && !address_is_own(&local)) || !examine(fd, &candidate) ||
+        (is_wildcard && (candidate.is_stream || address->sa_family != candidate.family ||
+                         !links_serve(&candidate, &local.address))))
+        return REAL(bind)(fd, address, length);
+    candidate.bind_address = address;
+    candidate.bind_length = length;
+    return adopt(&candidate);
 }
 
 EXPORT int listen(int fd, int backlog)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, listen_on(socket_of(file), fd, backlog));
-    const int adopted = adopt_by_listening(fd, backlog);
-    return adopted ? (int)libc_result(MIN(adopted, 0)) : REAL(listen)(fd, backlog);
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN,
+                     socket->is_stream ? stream_listen(socket, fd, backlog) : -EOPNOTSUPP);
+    struct candidate candidate;
+    if (!examine(fd, &candidate) || !candidate.is_stream ||
+        !links_serve(&candidate, &candidate.name.address))
+        return REAL(listen)(fd, backlog);
+    candidate.backlog = &backlog;
+    return adopt(&candidate);
+}
+
+/* An address that does not suit the socket is left for the kernel to refuse. */
+static bool examine_for_peer(int fd, const struct sockaddr *address, socklen_t length,
+                             struct candidate *candidate)
+{
+    struct sheaf_endpoint peer;
+    if (descriptor_is_socket(fd) || address_import(address, length, &peer) < 0 ||
+        !address_is_routed(&peer) || !examine(fd, candidate) ||
+        (candidate->ipv6_only && sheaf_address_is_ipv4(&peer.address)))
+        return false;
+    return address->sa_family == candidate->family ||
+           (candidate->family == AF_INET6 && !candidate->is_stream);
+}
+
+bool socket_adopt_to_send(int fd, const struct sockaddr *address, socklen_t length, int flags)
+{
+    struct candidate candidate;
+    if (!examine_for_peer(fd, address, length, &candidate))
+        return true;
+    /* As from a kernel with Fast Open turned off, after which programs call connect(). */
+    if (candidate.is_stream)
+        return libc_result(flags & MSG_FASTOPEN ? -EOPNOTSUPP : 0) == 0;
+    return adopt(&candidate) == 0;
 }
 
 static int accept_from(struct socket *socket, struct sockaddr *address, socklen_t *length,
@@ -35,29 +168,24 @@ static int accept_from(struct socket *socket, struct sockaddr *address, socklen_
 
 EXPORT int accept4(int fd, struct sockaddr *address, socklen_t *length, int flags)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
-                     accept_from(socket_of(file), address, length, flags));
+    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, accept_from(socket, address, length, flags));
     return REAL(accept4)(fd, address, length, flags);
 }
 
 EXPORT int accept(int fd, struct sockaddr *address, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, accept_from(socket_of(file), address, length, 0));
+    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, accept_from(socket, address, length, 0));
     return REAL(accept)(fd, address, length);
-}
-
-static int connect_to(struct socket *socket, int fd, const struct sockaddr *address,
-                      socklen_t length)
-{
-    return socket->is_stream ? stream_connect(socket, fd, address, length)
-                             : datagram_connect(socket, fd, address, length);
 }
 
 EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
 {
-    if (!descriptor_is_socket(fd) && libc_result(adopt_to_connect(fd, address, length)) < 0)
+    struct candidate candidate;
+    if (examine_for_peer(fd, address, length, &candidate) && adopt(&candidate) < 0)
         return -1;
-    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, connect_to(socket_of(file), fd, address, length));
+    RETURN_IF_SOCKET(
+        int, fd, CALL_CANCELLABLE,
+        (socket->is_stream ? stream_connect : datagram_connect)(socket, fd, address, length));
     return REAL(connect)(fd, address, length);
 }
 
@@ -70,19 +198,18 @@ static int shut_down(struct socket *socket, int fd, int how)
 
 EXPORT int shutdown(int fd, int how)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, shut_down(socket_of(file), fd, how));
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, shut_down(socket, fd, how));
     return REAL(shutdown)(fd, how);
 }
 
 EXPORT int getsockname(int fd, struct sockaddr *address, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA,
-                     socket_local_name(socket_of(file), fd, address, length));
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_local_name(socket, fd, address, length));
     return REAL(getsockname)(fd, address, length);
 }
 
 EXPORT int getpeername(int fd, struct sockaddr *address, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_peer_name(socket_of(file), fd, address, length));
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_peer_name(socket, fd, address, length));
     return REAL(getpeername)(fd, address, length);
 }

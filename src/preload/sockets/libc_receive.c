@@ -61,7 +61,7 @@ static ssize_t read_vector(struct socket *socket, const struct iovec *vector, in
 __attribute__((noinline)) static ssize_t read_socket(int fd, void *data, size_t length)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     length ? receive_from(socket_of(file), data, length, 0, NULL, NULL) : 0);
+                     length ? receive_from(socket, data, length, 0, NULL, NULL) : 0);
     return REAL(read)(fd, data, length);
 }
 
@@ -72,7 +72,7 @@ EXPORT ssize_t read(int fd, void *data, size_t length)
 
 EXPORT ssize_t readv(int fd, const struct iovec *vector, int count)
 {
-    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, read_vector(socket_of(file), vector, count, 0));
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, read_vector(socket, vector, count, 0));
     return REAL(readv)(fd, vector, count);
 }
 
@@ -80,9 +80,8 @@ EXPORT ssize_t readv(int fd, const struct iovec *vector, int count)
 EXPORT ssize_t preadv64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
 {
     if (offset == -1)
-        RETURN_IF_SOCKET(
-            ssize_t, fd, CALL_CANCELLABLE,
-            read_vector(socket_of(file), vector, count, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
+        RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
+                         read_vector(socket, vector, count, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
     return REAL(preadv64v2)(fd, vector, count, offset, flags);
 }
 
@@ -93,7 +92,7 @@ __attribute__((noinline)) static ssize_t receive_on_socket(int fd, void *data, s
                                                            socklen_t *address_length)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     receive_from(socket_of(file), data, length, flags, address, address_length));
+                     receive_from(socket, data, length, flags, address, address_length));
     return REAL(recvfrom)(fd, data, length, flags, address, address_length);
 }
 
@@ -113,8 +112,7 @@ EXPORT ssize_t recvfrom(int fd, void *data, size_t length, int flags, struct soc
 
 EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
-    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     receive_message(socket_of(file), message, flags));
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, receive_message(socket, message, flags));
     return REAL(recvmsg)(fd, message, flags);
 }
 
@@ -153,7 +151,7 @@ EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
                     struct timespec *timeout)
 {
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
-                     receive_messages(socket_of(file), messages, count, flags, timeout));
+                     receive_messages(socket, messages, count, flags, timeout));
     return REAL(recvmmsg)(fd, messages, count, flags, timeout);
 }
 

@@ -5,10 +5,10 @@
 
 #include "preload/fd/call.h"
 #include "preload/fd/log.h"
-#include "preload/sockets/adopt.h"
 #include "preload/sockets/cmsg.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/iov_cursor.h"
+#include "preload/sockets/socket.h"
 #include "preload/sockets/stream.h"
 
 static ssize_t send_message(struct socket *socket, int fd, const struct msghdr *message, int flags)
@@ -48,8 +48,7 @@ static ssize_t write_vector(struct socket *socket, int fd, const struct iovec *v
 
 __attribute__((noinline)) static ssize_t write_socket(int fd, const void *data, size_t length)
 {
-    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     send_to(socket_of(file), fd, data, length, 0, NULL, 0));
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, send_to(socket, fd, data, length, 0, NULL, 0));
     return REAL(write)(fd, data, length);
 }
 
@@ -61,8 +60,7 @@ EXPORT ssize_t write(int fd, const void *data, size_t length)
 
 EXPORT ssize_t writev(int fd, const struct iovec *vector, int count)
 {
-    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     write_vector(socket_of(file), fd, vector, count, 0));
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, write_vector(socket, fd, vector, count, 0));
     return REAL(writev)(fd, vector, count);
 }
 
@@ -70,29 +68,22 @@ EXPORT ssize_t writev(int fd, const struct iovec *vector, int count)
 EXPORT ssize_t pwritev64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
 {
     if (offset == -1)
-        RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                         write_vector(socket_of(file), fd, vector, count,
-                                      flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
+        RETURN_IF_SOCKET(
+            ssize_t, fd, CALL_CANCELLABLE,
+            write_vector(socket, fd, vector, count, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
     return REAL(pwritev64v2)(fd, vector, count, offset, flags);
 }
 
 EXPORT_ALIAS(pwritev2, pwritev64v2);
 
-/* Returns false, with errno set, if the address is Sheaf's but the socket could not be adopted. */
-static bool adopt_if_routed(int fd, const struct sockaddr *address, socklen_t length, int flags)
-{
-    return !address || descriptor_is_socket(fd) ||
-           libc_result(adopt_to_send(fd, address, length, flags)) >= 0;
-}
-
 __attribute__((noinline)) static ssize_t send_on_socket(int fd, const void *data, size_t length,
                                                         int flags, const struct sockaddr *address,
                                                         socklen_t address_length)
 {
-    if (!adopt_if_routed(fd, address, address_length, flags))
+    if (address && !socket_adopt_to_send(fd, address, address_length, flags))
         return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     send_to(socket_of(file), fd, data, length, flags, address, address_length));
+                     send_to(socket, fd, data, length, flags, address, address_length));
     return REAL(sendto)(fd, data, length, flags, address, address_length);
 }
 
@@ -118,32 +109,32 @@ static bool check_message(int fd, const struct msghdr *message, int flags)
                                       "process (SCM_RIGHTS); serve it in this one");
         return false;
     }
-    return adopt_if_routed(fd, message->msg_name, message->msg_namelen, flags);
+    return !message->msg_name ||
+           socket_adopt_to_send(fd, message->msg_name, message->msg_namelen, flags);
 }
 
 EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     if (message && !check_message(fd, message, flags))
         return -1;
-    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
-                     send_message(socket_of(file), fd, message, flags));
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, send_message(socket, fd, message, flags));
     return REAL(sendmsg)(fd, message, flags);
 }
 
-static bool is_whole(const struct mmsghdr *sent)
-{
-    return sent->msg_len == iov_total(sent->msg_hdr.msg_iov, (int)sent->msg_hdr.msg_iovlen);
-}
-
+/* Like Linux, it stops after a message that was sent only in part. */
 static int send_messages(struct socket *socket, int fd, struct mmsghdr *messages, unsigned count,
                          int flags)
 {
-    int sent = 0;
-    ssize_t result = 0;
-    while ((unsigned)sent < count && (!sent || is_whole(&messages[sent - 1])) &&
-           (result = send_message(socket, fd, &messages[sent].msg_hdr, flags)) >= 0)
-        messages[sent++].msg_len = (unsigned)result;
-    return sent ? sent : (int)result;
+    for (unsigned sent = 0; sent < count; sent++) {
+        const struct msghdr *message = &messages[sent].msg_hdr;
+        const ssize_t result = send_message(socket, fd, message, flags);
+        if (result < 0)
+            return sent ? (int)sent : (int)result;
+        messages[sent].msg_len = (unsigned)result;
+        if (result != iov_total(message->msg_iov, (int)message->msg_iovlen))
+            return (int)sent + 1;
+    }
+    return (int)count;
 }
 
 EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
@@ -154,8 +145,7 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
             return -1;
     }
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
-                     messages ? send_messages(socket_of(file), fd, messages, count, flags)
-                              : -EFAULT);
+                     messages ? send_messages(socket, fd, messages, count, flags) : -EFAULT);
     return REAL(sendmmsg)(fd, messages, count, flags);
 }
 
@@ -165,17 +155,13 @@ static ssize_t refuse_splicing(const char *call)
     return log_error(-EINVAL, "%s is not supported on Sheaf's sockets; use read and write", call);
 }
 
-static ssize_t send_file(struct socket *socket, int in_fd, off64_t *offset, size_t length)
-{
-    return socket->is_stream ? stream_send_file(socket, in_fd, offset, length)
-                             : refuse_splicing("sendfile() of datagrams");
-}
-
 EXPORT ssize_t sendfile64(int fd, int in_fd, off64_t *offset, size_t length)
 {
     if (descriptor_is_socket(in_fd))
         return libc_result(refuse_splicing("sendfile() that reads"));
-    RETURN_IF_SOCKET(ssize_t, fd, CALL_PLAIN, send_file(socket_of(file), in_fd, offset, length));
+    RETURN_IF_SOCKET(ssize_t, fd, CALL_PLAIN,
+                     socket->is_stream ? stream_send_file(socket, in_fd, offset, length)
+                                       : refuse_splicing("sendfile() of datagrams"));
     return REAL(sendfile64)(fd, in_fd, offset, length);
 }
 

@@ -15,7 +15,6 @@
 #include "preload/libc.h"
 #include "preload/memory/heap.h"
 #include "preload/sockets/socket.h"
-#include "preload/thread/background.h"
 #include "preload/thread/drive.h"
 #include "preload/thread/signals.h"
 #include "stat/server.h"

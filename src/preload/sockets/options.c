@@ -62,16 +62,15 @@ static const struct refused_option {
     int name;
     const char *text;
 } refused[] = {
-#define REFUSED(level, name) \
-    {                        \
-        level, name, #name   \
-    }
-    REFUSED(SOL_SOCKET, SO_ATTACH_FILTER), REFUSED(SOL_SOCKET, SO_ATTACH_BPF),
-    REFUSED(SOL_SOCKET, SO_BINDTODEVICE),  REFUSED(SOL_SOCKET, SO_BINDTOIFINDEX),
-    REFUSED(SOL_SOCKET, SO_PEEK_OFF),      REFUSED(SOL_SOCKET, SO_ZEROCOPY),
-    REFUSED(IPPROTO_TCP, TCP_MD5SIG),      REFUSED(IPPROTO_TCP, TCP_MD5SIG_EXT),
-    REFUSED(IPPROTO_TCP, TCP_REPAIR),
-#undef REFUSED
+    {SOL_SOCKET, SO_ATTACH_FILTER, "SO_ATTACH_FILTER"},
+    {SOL_SOCKET, SO_ATTACH_BPF, "SO_ATTACH_BPF"},
+    {SOL_SOCKET, SO_BINDTODEVICE, "SO_BINDTODEVICE"},
+    {SOL_SOCKET, SO_BINDTOIFINDEX, "SO_BINDTOIFINDEX"},
+    {SOL_SOCKET, SO_PEEK_OFF, "SO_PEEK_OFF"},
+    {SOL_SOCKET, SO_ZEROCOPY, "SO_ZEROCOPY"},
+    {IPPROTO_TCP, TCP_MD5SIG, "TCP_MD5SIG"},
+    {IPPROTO_TCP, TCP_MD5SIG_EXT, "TCP_MD5SIG_EXT"},
+    {IPPROTO_TCP, TCP_REPAIR, "TCP_REPAIR"},
 };
 
 /*
@@ -225,16 +224,6 @@ void options_adopt(struct socket *socket, int fd)
     options_apply(socket);
 }
 
-void options_record_kernel_use(int level, int name)
-{
-    if (level == IPPROTO_TCP && name == TCP_CONGESTION)
-        program_chooses_congestion = true;
-    for (enum option option = OPTION_SENT_TTL; option <= OPTION_SENT_CLASS; option++) {
-        if (kept[option].level == level && kept[option].name == name)
-            program_sets_ip_fields = true;
-    }
-}
-
 /* Sheaf has CUBIC and BBR, whatever the kernel has. */
 static int choose_congestion(struct socket *socket, const char *name, socklen_t length)
 {
@@ -263,8 +252,8 @@ static int set_kept(struct socket *socket, int fd, enum option option, const voi
     return 0;
 }
 
-int options_set(struct socket *socket, int fd, int level, int name, const void *value,
-                socklen_t length)
+static int options_set(struct socket *socket, int fd, int level, int name, const void *value,
+                       socklen_t length)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(refused); i++) {
         if (refused[i].level == level && refused[i].name == name)
@@ -282,7 +271,8 @@ int options_set(struct socket *socket, int fd, int level, int name, const void *
     return 0;
 }
 
-int options_get(struct socket *socket, int fd, int level, int name, void *value, socklen_t *length)
+static int options_get(struct socket *socket, int fd, int level, int name, void *value,
+                       socklen_t *length)
 {
     union answer answer;
     if (!length || (*length && !value))
@@ -303,4 +293,22 @@ int options_get(struct socket *socket, int fd, int level, int name, void *value,
     if (*length)
         memcpy(value, source, *length);
     return 0;
+}
+
+EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
+{
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, options_set(socket, fd, level, name, value, length));
+    if (level == IPPROTO_TCP && name == TCP_CONGESTION)
+        program_chooses_congestion = true;
+    for (enum option option = OPTION_SENT_TTL; option <= OPTION_SENT_CLASS; option++) {
+        if (kept[option].level == level && kept[option].name == name)
+            program_sets_ip_fields = true;
+    }
+    return REAL(setsockopt)(fd, level, name, value, length);
+}
+
+EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
+{
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, options_get(socket, fd, level, name, value, length));
+    return REAL(getsockopt)(fd, level, name, value, length);
 }

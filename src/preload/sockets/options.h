@@ -65,11 +65,4 @@ void options_adopt(struct socket *socket, int fd);
 /* Applies those that the program has set to a new handle. */
 void options_apply(struct socket *socket);
 
-/* Records that the program sets this option on a socket of the kernel's. It needs no lock. */
-void options_record_kernel_use(int level, int name);
-
-int options_set(struct socket *socket, int fd, int level, int name, const void *value,
-                socklen_t length);
-int options_get(struct socket *socket, int fd, int level, int name, void *value, socklen_t *length);
-
 #endif

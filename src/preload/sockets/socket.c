@@ -50,7 +50,7 @@ int socket_take_error(struct socket *socket)
     return error;
 }
 
-static unsigned poll_socket(struct file *file)
+static unsigned poll_socket(struct file *file, unsigned wanted)
 {
     struct socket *socket = socket_of(file);
     const struct socket_status status = socket_status(socket);
@@ -69,7 +69,7 @@ static unsigned poll_socket(struct file *file)
     }
     if (status.stage == STAGE_IDLE)
         return events | POLLHUP | WRITABLE;
-    if (status.stage == STAGE_CONNECTING)
+    if (status.stage == STAGE_CONNECTING || !(wanted & WRITABLE))
         return events;
     return events | (status.writing_shut || stack_is_writable(socket->handle) ? WRITABLE : 0);
 }
@@ -92,7 +92,8 @@ static void destroy(struct file *file)
 
 static const struct file_operations operations = {.poll = poll_socket, .destroy = destroy};
 
-struct socket *socket_at(struct list_node *node)
+/* Returns the socket at this node of `open_files`, or NULL for another kind of file. */
+static struct socket *socket_at(struct list_node *node)
 {
     return file_at(node)->operations == &operations ? socket_of(file_at(node)) : NULL;
 }

@@ -11,6 +11,7 @@
 
 #include "api/sockets.h"
 #include "base/util.h"
+#include "preload/fd/call.h"
 #include "preload/fd/file.h"
 #include "preload/sockets/options.h"
 
@@ -55,8 +56,22 @@ static inline struct socket *socket_of(struct file *file)
     return CONTAINER_OF(file, struct socket, file);
 }
 
-/* Returns the socket at this node of `open_files`, or NULL for another kind of file. */
-struct socket *socket_at(struct list_node *node);
+/*
+ * If `fd` is one of Sheaf's sockets, returns from the entry point with `expression`: a count or a
+ * negated errno, evaluated inside, where `socket` names that socket. For example:
+ *
+ *     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, receive(socket, data, size));
+ *     return REAL(read)(fd, data, size);
+ *
+ * In a call that programs often make on other descriptors, put this in a function of its own that
+ * is not inlined, behind descriptor_is_socket(): the entry point is then a test and a jump.
+ */
+#define RETURN_IF_SOCKET(type, fd, flags, expression)                                     \
+    for (struct call call_; descriptor_is_socket(fd) && call_begin(&call_, fd, flags);) { \
+        struct socket *const socket = call_.file ? socket_of(call_.file) : NULL;          \
+        if (call_end(&call_, socket ? (expression) : call_.result))                       \
+            return (type)call_.result;                                                    \
+    }
 
 static inline int socket_option(const struct socket *socket, enum option option)
 {
@@ -124,6 +139,12 @@ bool socket_should_try_kernel(struct socket *socket, bool has_own, bool force);
 /* Wakes whoever waits for anything, as a change of state does on Linux. */
 void socket_wake_all(struct socket *socket);
 void socket_mark_shut(struct socket *socket, int how);
+
+/*
+ * Call it outside, before a send to `address`. It adopts a UDP socket of the kernel's if a link
+ * leads there. Returns false, with errno set, if the send must fail.
+ */
+bool socket_adopt_to_send(int fd, const struct sockaddr *address, socklen_t length, int flags);
 
 /* Fills in a receive that has no address and no control messages to report. */
 static inline void socket_clear_message(struct msghdr *message)

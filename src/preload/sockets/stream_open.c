@@ -1,7 +1,6 @@
 /* Opens and ends TCP connections: listen(), accept(), connect() and shutdown(). */
 #include <unistd.h>
 
-#include "preload/fd/call.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/stream.h"
 #include "preload/thread/drive.h"

@@ -1,12 +1,19 @@
 /*
- * Drives the process's stack, that is, runs rounds of its event loop on the calling thread.
+ * Decides which thread drives the process's stack, that is, runs the rounds of its event loop. A
+ * thread that is inside drives by itself. While threads sleep inside, one or two of them are
+ * watchers, which also wake for the loop's links and timers. Otherwise a background thread takes
+ * over.
+ *
  * Handlers and completions run in those rounds, and must not drive in turn. Each call needs the
- * lock, and does nothing while the links are not open.
+ * lock, and the drive_ calls do nothing while the links are not open.
  */
 #ifndef PRELOAD_THREAD_DRIVE_H
 #define PRELOAD_THREAD_DRIVE_H
 
+#include <poll.h>
+
 #include "event/loop.h"
+#include "preload/thread/thread.h"
 
 /* Both are NULL until sockets/links.h has opened the links, and again in the child of a fork. */
 extern struct sheaf_loop *process_loop __attribute__((visibility("hidden")));
@@ -30,19 +37,40 @@ bool drive_busy_poll(uint64_t deadline, busy_poll_check *check, void *context);
  */
 void drive_unless_backlogged(void);
 
-/* The same for calls that never wait, such as a series of writes. It does not read the clock. */
-void drive_if_overdue(void);
-
-/* Counts the rounds that the program's own threads have run. This one needs no lock. */
-unsigned drive_count(void);
-
-/* Leaves the calling thread's rounds out of that count from now on. */
-void drive_stop_counting(void);
-
 /* The time of the latest round. */
 static inline uint64_t drive_now(void)
 {
     return process_loop ? loop_now(process_loop) : sheaf_now();
 }
+
+#define SLEEP_SPARE_FDS 2
+
+struct sleep {
+    uint64_t deadline;     /* a time of sheaf_now(), or NEVER */
+    struct pollfd *kernel; /* the kernel's descriptors, with room for SLEEP_SPARE_FDS more */
+    nfds_t kernel_count;
+    bool expects_event;   /* watch even if another thread does: the next event is likely ours */
+    bool uninterruptible; /* sleep even if a signal is deferred */
+};
+
+/*
+ * Sleeps once, or not at all if the stack has work. It may end early for any reason. Returns how
+ * many of the kernel's descriptors are ready, or -errno.
+ */
+int sleep_once(const struct sleep *sleep);
+
+/* Before a thread leaves: makes sure that some thread will handle the stack's next event. */
+void sleepers_hand_over(void);
+
+struct thread *sleepers_find(pthread_t id);
+
+/* Returns 0 or -errno. */
+int background_start(void);
+
+/* Counts pending AIO requests, by 1 or -1. With any, the background thread takes over sooner. */
+void background_count_requests(int change);
+
+/* Forgets the sleepers and the background thread, which the child of a fork does not have. */
+void drive_after_fork(void);
 
 #endif

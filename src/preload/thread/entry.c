@@ -3,10 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "preload/thread/background.h"
-#include "preload/thread/lock.h"
+#include "preload/thread/drive.h"
 #include "preload/thread/signals.h"
-#include "preload/thread/sleep.h"
 
 struct lock process_lock = LOCK_INITIALIZER;
 
@@ -119,8 +117,7 @@ void threads_after_fork(void)
 {
     *owner = getpid();
     process_lock = (struct lock)LOCK_INITIALIZER;
-    sleepers_after_fork();
-    background_after_fork();
+    drive_after_fork();
 }
 
 bool thread_is_vfork_child(void)

@@ -57,11 +57,12 @@ static struct epoll_item *item_at(struct list_node *node)
 
 static uint32_t ready_events(const struct epoll_item *item)
 {
-    return item->events ? file_poll(item->file) & item->events : 0;
+    return item->events ? file_poll(item->file, item->events) : 0;
 }
 
-static unsigned poll_set(struct file *file)
+static unsigned poll_set(struct file *file, unsigned wanted)
 {
+    (void)wanted;
     struct epoll_set *set = CONTAINER_OF(file, struct epoll_set, file);
     LIST_EACH (node, &set->ready_list) {
         if (ready_events(CONTAINER_OF(node, struct epoll_item, ready_node)))

@@ -1,9 +1,8 @@
 #include "preload/wait/wait.h"
 
 #include "preload/libc.h"
-#include "preload/thread/drive.h"
-#include "preload/thread/lock.h"
 #include "preload/thread/signals.h"
+#include "preload/thread/thread.h"
 #include "preload/thread/timeout.h"
 
 /* While Sheaf has events or work, the kernel's descriptors are polled only this often. */

@@ -6,8 +6,8 @@
 #ifndef PRELOAD_WAIT_WAIT_H
 #define PRELOAD_WAIT_WAIT_H
 
-#include "preload/fd/wait_queue.h"
-#include "preload/thread/sleep.h"
+#include "preload/fd/file.h"
+#include "preload/thread/drive.h"
 
 enum wait_kind {
     WAIT_INTERRUPTIBLE,   /* any signal handler gives -EINTR, as for a socket with a time-out */

@@ -1,5 +1,5 @@
 /* Ring slots, indices and grants from a connected peer, to each of the four ring halves. */
-#include "drivers/netif/script.h"
+#include "drivers/netif/scripted_peer.h"
 
 #define STEPS_MAX 600
 
@@ -72,10 +72,10 @@ static void release(struct script *script)
         return;
     assert_in_range(packet->chain.length, NETIF_FRAME_MIN, LINK_FRAME_MAX);
     assert_true(chain_peek(&packet->chain, 0, bytes, packet->chain.length));
-    packet_free(script->rig.pool, packet);
+    packet_free(script->fixture.pool, packet);
 }
 
-static void run_step(struct script *script, struct input *input, struct lent *lent)
+static void run_step(struct script *script, struct input *input, struct app_memory *app_memory)
 {
     const enum step step = take_byte(input) % STEP_KINDS;
     switch (step) {
@@ -93,14 +93,15 @@ static void run_step(struct script *script, struct input *input, struct lent *le
         script_push(script);
         break;
     case SEND:
-        end_send(script->end, frame_of(script->rig.pool, lent, 0, 1 + take_byte(input) * 64U));
+        end_send(script->end,
+                 frame_of(script->fixture.pool, app_memory, 0, 1 + take_byte(input) * 64U));
         break;
     case RELEASE:
         release(script);
         break;
     case SLEEP:
         if (link_prepare_sleep(script->end->link))
-            pool_fixture_advance(&script->rig.pool_fixture, 6 * SECOND);
+            pool_fixture_advance(&script->fixture.pool_fixture, 6 * SECOND);
         break;
     case HANG_UP:
         script_hang_up(script);
@@ -116,20 +117,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     struct input input = {data, size};
     struct script script;
-    struct lent lent;
+    struct app_memory app_memory;
     script_start(&script, take_byte(&input) % PLAY_COUNT);
     frame_write_headers(script.data.base, false, 100);
-    lent_init(&lent, NULL, 16 * KIB);
+    app_memory_init(&app_memory, NULL, 16 * KIB);
     for (unsigned steps = 0; steps < STEPS_MAX && input.size > 0; steps++)
-        run_step(&script, &input, &lent);
+        run_step(&script, &input, &app_memory);
     script_push(&script);
 
     assert_true(script.end->link->device->up || script.end->link->device->down_reason[0]);
     while (script.end->received.head)
         release(&script);
     assert_int_equal(script.end->link->rx_budget.borrowed, 0);
-    rig_close(script.end);
-    lent_finish(&lent);
+    fixture_close(script.end);
+    app_memory_finish(&app_memory);
     script_finish(&script);
     return 0;
 }

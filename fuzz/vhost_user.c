@@ -1,5 +1,5 @@
 /* A frontend that sends anything to a device that runs, with frames on loan in between. */
-#include "drivers/vhost/machine.h"
+#include "drivers/vhost/vm.h"
 
 #define STEP_SIZE 4
 #define STEPS_MAX 32
@@ -12,9 +12,9 @@ static union vhost_payload payload_from(uint8_t request, const uint8_t *bytes, s
     union vhost_payload payload;
     memset(&payload, 0, sizeof payload);
     if (request == VHOST_SET_MEM_TABLE)
-        payload.table = machine_table();
+        payload.table = vm_table();
     else if (request == VHOST_SET_VRING_ADDR)
-        payload.addresses = machine_addresses(FROM_GUEST);
+        payload.addresses = vm_addresses(FROM_GUEST);
     for (size_t i = 0; i < size; i++)
         ((uint8_t *)&payload)[i] ^= bytes[i];
     return payload;
@@ -22,10 +22,10 @@ static union vhost_payload payload_from(uint8_t request, const uint8_t *bytes, s
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct socket_fixture *fixture = &machine.fixture;
+    struct socket_fixture *fixture = &vm.fixture;
     const uint8_t *end = data + size;
-    machine_init();
-    machine_start(2);
+    vm_init();
+    vm_start(2);
     for (unsigned count = 0; count < STEPS_MAX && end - data >= STEP_SIZE; count++) {
         const uint8_t *step = data;
         const size_t length = MIN(step[1], (size_t)(end - step) - STEP_SIZE);
@@ -42,14 +42,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             packet_free(fixture->pool, packet_queue_pop(&fixture->received));
         }
         if (step[3] & 8)
-            machine_call();
+            vm_connect();
         if (step[3] & 16)
-            (void)unix_send(machine.socket, step + STEP_SIZE, length, NULL);
+            (void)unix_send(vm.socket, step + STEP_SIZE, length, NULL);
         else
-            machine_tell(step[0], &payload, length,
-                         step[2] & 0x80 ? machine.memory_fd : machine.queues[0].kick, step[2] % 10);
+            vm_send(step[0], &payload, length, step[2] & 0x80 ? vm.memory_fd : vm.queues[0].kick,
+                    step[2] % 10);
         assert_in_range(fixture->link->device->caps.mtu, LINK_MTU_MIN, LINK_MTU_MAX);
     }
-    machine_finish();
+    vm_finish();
     return 0;
 }

@@ -1,5 +1,5 @@
 /* A guest that writes anything into its rings and buffers, between the backend's polls. */
-#include "drivers/vhost/machine.h"
+#include "drivers/vhost/vm.h"
 #include "link/burst.h"
 #include "wire/byte_order.h"
 
@@ -42,17 +42,17 @@ static size_t echo_burst(void *upper, const struct dma_segment *frames, size_t c
     struct dma_segment rooms[BURST_FRAMES];
     (void)upper;
     memcpy(rooms, frames, count * sizeof *rooms);
-    const size_t claimed = link_reserve_burst(machine.fixture.link, rooms, count);
-    for (size_t i = 0; i < claimed; i++)
+    const size_t reserved = link_reserve_burst(vm.fixture.link, rooms, count);
+    for (size_t i = 0; i < reserved; i++)
         memmove(rooms[i].data, frames[i].data, frames[i].length);
-    return claimed;
+    return reserved;
 }
 
 static void take_step(const uint8_t *step, unsigned queues)
 {
-    struct socket_fixture *fixture = &machine.fixture;
+    struct socket_fixture *fixture = &vm.fixture;
     const unsigned index = step[0] % queues;
-    struct vring *ring = &machine.queues[index].ring;
+    struct vring *ring = &vm.queues[index].ring;
     const struct vring_desc descriptor = descriptor_from(step + 2);
     switch (step[0] / MACHINE_QUEUES % 8) {
     case 0:
@@ -88,18 +88,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size == 0)
         return 0;
-    machine_init();
-    machine.queue_size = QUEUE_SIZE;
-    machine.features ^= (data[0] & 1 ? FEATURE(VIRTIO_RING_F_EVENT_IDX) : 0) |
-                        (data[0] & 2 ? FEATURE(VIRTIO_NET_F_MRG_RXBUF) : 0) |
-                        (data[0] & 4 ? FEATURE(VIRTIO_F_VERSION_1) : 0) |
-                        (data[0] & 8 ? FEATURE(VIRTIO_NET_F_GUEST_CSUM) : 0);
+    vm_init();
+    vm.queue_size = QUEUE_SIZE;
+    vm.features ^= (data[0] & 1 ? FEATURE(VIRTIO_RING_F_EVENT_IDX) : 0) |
+                   (data[0] & 2 ? FEATURE(VIRTIO_NET_F_MRG_RXBUF) : 0) |
+                   (data[0] & 4 ? FEATURE(VIRTIO_F_VERSION_1) : 0) |
+                   (data[0] & 8 ? FEATURE(VIRTIO_NET_F_GUEST_CSUM) : 0);
     const unsigned queues = data[0] & 16 ? 2 : MACHINE_QUEUES;
-    machine_start(queues);
-    machine.fixture.link->receive_burst = data[0] & 32 ? echo_burst : NULL;
+    vm_start(queues);
+    vm.fixture.link->receive_burst = data[0] & 32 ? echo_burst : NULL;
     for (size_t at = 1; at + STEP_SIZE <= size; at += STEP_SIZE)
         take_step(data + at, queues);
-    assert_true(machine.fixture.link->device->up || machine.fixture.link->device->down_reason[0]);
-    machine_finish();
+    assert_true(vm.fixture.link->device->up || vm.fixture.link->device->down_reason[0]);
+    vm_finish();
     return 0;
 }

@@ -59,7 +59,8 @@ void append_written(struct fixture *fixture, struct chain *chain, struct region 
     assert_int_equal(chain_write(fixture->pool, chain, region, COPY_SEND, bytes, length), length);
 }
 
-void append_lent(struct fixture *fixture, struct chain *chain, enum store_kind kind, size_t length)
+void append_external(struct fixture *fixture, struct chain *chain, enum store_kind kind,
+                     size_t length)
 {
     const uint8_t *bytes = fixture->noise + chain->length;
     assert_true(

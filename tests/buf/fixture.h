@@ -33,7 +33,8 @@ bool region_holds(const struct fixture *fixture, const uint8_t *address);
 /* Both append the noise that follows on from the chain's length. */
 void append_written(struct fixture *fixture, struct chain *chain, struct region *region,
                     size_t length);
-void append_lent(struct fixture *fixture, struct chain *chain, enum store_kind kind, size_t length);
+void append_external(struct fixture *fixture, struct chain *chain, enum store_kind kind,
+                     size_t length);
 
 /* Moves the bytes from `offset` on into `rest`. False without memory. */
 bool split_chain(struct pool *pool, struct chain *chain, size_t offset, struct chain *rest);

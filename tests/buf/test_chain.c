@@ -74,20 +74,20 @@ static void a_cursor_at_the_end_sees_what_is_appended(void **state)
         assert_true(chain_share(fixture.pool, &shared, &cursor, chain.length - shared.length));
         assert_chain_holds(&shared, fixture.noise, chain.length);
         append_written(&fixture, &chain, NULL, 50);
-        append_lent(&fixture, &chain, STORE_CALLER, 50);
+        append_external(&fixture, &chain, STORE_CALLER, 50);
     }
     chain_clear(fixture.pool, &shared);
     finish(&fixture, &chain);
 }
 
-static void lent_memory_returns_with_its_last_view(void **state)
+static void external_memory_is_released_with_its_last_view(void **state)
 {
     (void)state;
     struct fixture fixture;
     struct chain chain = {0};
     fixture_start(&fixture, MIB, false);
     struct chain rest = {0};
-    append_lent(&fixture, &chain, STORE_CALLER, 1000);
+    append_external(&fixture, &chain, STORE_CALLER, 1000);
     assert_true(split_chain(fixture.pool, &chain, 400, &rest));
     chain_clear(fixture.pool, &chain);
     chain_trim_front(fixture.pool, &rest, 599);
@@ -97,15 +97,15 @@ static void lent_memory_returns_with_its_last_view(void **state)
     finish(&fixture, &chain);
 }
 
-static void keeping_copies_only_what_is_borrowed_and_only_once(void **state)
+static void copying_out_copies_only_what_is_borrowed_and_only_once(void **state)
 {
     (void)state;
     struct fixture fixture;
     struct chain chain = {0};
     fixture_start(&fixture, MIB, false);
-    append_lent(&fixture, &chain, STORE_CALLER, 5000);
-    append_lent(&fixture, &chain, STORE_PEER, 300);
-    append_lent(&fixture, &chain, STORE_TRANSIENT, 20);
+    append_external(&fixture, &chain, STORE_CALLER, 5000);
+    append_external(&fixture, &chain, STORE_PEER, 300);
+    append_external(&fixture, &chain, STORE_TRANSIENT, 20);
     assert_true(chain_copy_out(fixture.pool, &chain));
     assert_true(chain_copy_out(fixture.pool, &chain));
     assert_int_equal(fixture.copied[COPY_KEEP], 320);
@@ -114,7 +114,7 @@ static void keeping_copies_only_what_is_borrowed_and_only_once(void **state)
     finish(&fixture, &chain);
 }
 
-static void what_is_kept_takes_at_most_twice_its_size(void **state)
+static void what_is_copied_out_takes_at_most_twice_its_size(void **state)
 {
     (void)state;
     struct fixture fixture;
@@ -122,14 +122,14 @@ static void what_is_kept_takes_at_most_twice_its_size(void **state)
     fixture_start(&fixture, MIB, false);
     for (size_t length = KIB; length < 140 * KIB; length += 997) {
         chain_clear(fixture.pool, &chain);
-        append_lent(&fixture, &chain, STORE_PEER, length);
+        append_external(&fixture, &chain, STORE_PEER, length);
         assert_true(chain_copy_out(fixture.pool, &chain));
         assert_in_range(storage_size(&chain), length, 2 * length);
     }
     finish(&fixture, &chain);
 }
 
-static void keeping_frees_a_huge_cluster_unless_others_hold_it(void **state)
+static void copying_out_frees_a_huge_cluster_unless_others_hold_it(void **state)
 {
     (void)state;
     struct fixture fixture;
@@ -153,7 +153,7 @@ static void the_audit_sees_damage(void **state)
     struct chain chain = {0};
     fixture_start(&fixture, MIB, false);
     append_written(&fixture, &chain, NULL, 10);
-    append_lent(&fixture, &chain, STORE_CALLER, 10);
+    append_external(&fixture, &chain, STORE_CALLER, 10);
     assert_non_null(chain_audit(&(struct chain){chain.head, chain.tail, 21}));
     assert_non_null(chain_audit(&(struct chain){chain.head, chain.head, 20}));
     struct buf outside = *chain.tail;
@@ -174,7 +174,7 @@ static void the_audit_sees_damage(void **state)
 /* Queues a window of data, puts all of it in wire-sized packets, and then frees everything. */
 static void send_window(struct fixture *fixture, struct region *region, size_t window)
 {
-    struct packet_queue flight = {0};
+    struct packet_queue in_flight = {0};
     struct chain queue = {0};
     while (queue.length < window)
         assert_true(
@@ -184,9 +184,9 @@ static void send_window(struct fixture *fixture, struct region *region, size_t w
         struct packet *packet = packet_new(fixture->pool);
         assert_true(chain_share(fixture->pool, &packet->chain, &cursor, 1448));
         assert_non_null(packet_prepend(fixture->pool, packet, 66));
-        packet_queue_push(&flight, packet);
+        packet_queue_push(&in_flight, packet);
     }
-    packet_queue_drop(fixture->pool, &flight, DROP_LINK_DOWN);
+    packet_queue_drop(fixture->pool, &in_flight, DROP_LINK_DOWN);
     chain_clear(fixture->pool, &queue);
 }
 
@@ -214,10 +214,10 @@ int main(void)
         cmocka_unit_test(a_big_write_takes_aligned_clusters_of_the_largest_size),
         cmocka_unit_test(a_write_never_continues_in_another_place),
         cmocka_unit_test(a_cursor_at_the_end_sees_what_is_appended),
-        cmocka_unit_test(lent_memory_returns_with_its_last_view),
-        cmocka_unit_test(keeping_copies_only_what_is_borrowed_and_only_once),
-        cmocka_unit_test(what_is_kept_takes_at_most_twice_its_size),
-        cmocka_unit_test(keeping_frees_a_huge_cluster_unless_others_hold_it),
+        cmocka_unit_test(external_memory_is_released_with_its_last_view),
+        cmocka_unit_test(copying_out_copies_only_what_is_borrowed_and_only_once),
+        cmocka_unit_test(what_is_copied_out_takes_at_most_twice_its_size),
+        cmocka_unit_test(copying_out_frees_a_huge_cluster_unless_others_hold_it),
         cmocka_unit_test(the_audit_sees_damage),
         cmocka_unit_test(a_32_mib_window_meets_the_allocator_only_once),
     };

@@ -19,11 +19,11 @@ static void pieces_of_any_size_and_order_arrive_once(void **state)
     static uint8_t expected[SIZE];
     static uint8_t to[SIZE];
     struct pool_fixture pool_fixture;
-    struct store loan;
-    struct deferred_copies late = {0};
+    struct store borrowed;
+    struct deferred_copies deferred = {0};
     struct prng prng = {1};
     pool_fixture_init(&pool_fixture);
-    store_init(&loan, STORE_PEER, from, SIZE, stay);
+    store_init(&borrowed, STORE_PEER, from, SIZE, stay);
     for (size_t i = 0; i < SIZE; i++)
         from[i] = (uint8_t)prng_next(&prng);
 
@@ -33,19 +33,19 @@ static void pieces_of_any_size_and_order_arrive_once(void **state)
         if (prng_below(&prng, 3) == 0 || source + length + 1 > SIZE)
             source = prng_below(&prng, SIZE / 2);
         struct chain chain = {0};
-        assert_true(chain_attach(&pool_fixture.pool, &chain, &loan, from + source, length + 1));
-        deferred_copies_add(&pool_fixture.pool, &late, &chain, to + done, length);
+        assert_true(chain_attach(&pool_fixture.pool, &chain, &borrowed, from + source, length + 1));
+        deferred_copies_add(&pool_fixture.pool, &deferred, &chain, to + done, length);
         chain_clear(&pool_fixture.pool, &chain);
-        assert_int_equal(loan.references, 1 + late.count);
-        assert_true(length < DEFERRED_COPY_MIN || late.count > 0);
+        assert_int_equal(borrowed.references, 1 + deferred.count);
+        assert_true(length < DEFERRED_COPY_MIN || deferred.count > 0);
         memcpy(expected + done, from + source, length);
         done += length;
         source += length;
     }
-    deferred_copies_finish(&pool_fixture.pool, &late);
+    deferred_copies_finish(&pool_fixture.pool, &deferred);
     assert_int_equal(memcmp(to, expected, SIZE), 0);
     assert_int_equal(pool_fixture.runtime.counters.copied[COPY_PLACE], done);
-    assert_int_equal(loan.references, 1);
+    assert_int_equal(borrowed.references, 1);
     pool_fixture_finish(&pool_fixture);
 }
 

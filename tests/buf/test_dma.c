@@ -15,7 +15,7 @@ static void crossing_pages_costs_descriptors_and_no_copy(void **state)
     struct fixture fixture;
     struct chain chain = {0};
     fixture_start(&fixture, MIB, false);
-    append_lent(&fixture, &chain, STORE_CALLER, 4000 + 65535);
+    append_external(&fixture, &chain, STORE_CALLER, 4000 + 65535);
     chain_trim_front(fixture.pool, &chain, 4000);
     assert_int_equal(dma_load(fixture.pool, &ring, &chain, fixture.region, segments), 17);
     assert_ptr_equal(segments[0].data, chain.head->data);
@@ -51,7 +51,7 @@ static void too_many_pieces_are_defragmented_once(void **state)
     struct chain chain = {0};
     fixture_start(&fixture, MIB, false);
     for (int i = 0; i <= SLOTS; i++)
-        append_lent(&fixture, &chain, STORE_CALLER, 300);
+        append_external(&fixture, &chain, STORE_CALLER, 300);
     struct store *original = chain.head->store;
     store_get(original);
 
@@ -77,7 +77,7 @@ static void a_chain_past_the_total_is_refused_uncopied(void **state)
     struct fixture fixture;
     struct chain chain = {0};
     fixture_start(&fixture, MIB, false);
-    append_lent(&fixture, &chain, STORE_CALLER, ring.total + 1);
+    append_external(&fixture, &chain, STORE_CALLER, ring.total + 1);
     assert_int_equal(dma_load(fixture.pool, &ring, &chain, NULL, segments), -EMSGSIZE);
     assert_int_equal(fixture.copied[COPY_DEFRAGMENT], 0);
     chain_clear(fixture.pool, &chain);

@@ -161,10 +161,10 @@ static bool try_prepend(struct model *model)
     const struct buf *head = one->chain.head;
     if (one->length + length > LENGTH_MAX)
         return true;
-    const bool lends = head && is_sole_view_of_pool_storage(model, head) &&
-                       head->data >= head->store->base + length;
+    const bool has_headroom = head && is_sole_view_of_pool_storage(model, head) &&
+                              head->data >= head->store->base + length;
     uint8_t *header = chain_prepend(model->pool, &one->chain, length);
-    assert_int_equal(header && one->chain.head == head, lends);
+    assert_int_equal(header && one->chain.head == head, has_headroom);
     if (!header)
         return false;
     memmove(one->bytes + length, one->bytes, one->length);

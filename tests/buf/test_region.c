@@ -170,7 +170,7 @@ static void use_briefly(struct region *region, size_t size)
     region_release(region, region_allocate(region, size), size);
 }
 
-static void a_region_is_renewed_once_a_burst_has_stayed_away(void **state)
+static void a_region_shrinks_some_time_after_a_burst(void **state)
 {
     (void)state;
     struct counting_renewer owner = {.shrinker.shrink = count_call};
@@ -189,7 +189,7 @@ static void a_region_is_renewed_once_a_burst_has_stayed_away(void **state)
     fixture_finish(&fixture);
 }
 
-static void little_may_wait_in_a_region_that_cannot_be_renewed(void **state)
+static void little_may_wait_in_a_region_that_cannot_shrink(void **state)
 {
     (void)state;
     struct counting_renewer owner = {.shrinker.shrink = count_call};
@@ -212,8 +212,8 @@ int main(void)
         cmocka_unit_test(clusters_count_against_the_limit_while_in_use_and_pages_never),
         cmocka_unit_test(a_region_outlives_its_link),
         cmocka_unit_test(the_extent_ends_with_the_last_thing_in_use),
-        cmocka_unit_test(a_region_is_renewed_once_a_burst_has_stayed_away),
-        cmocka_unit_test(little_may_wait_in_a_region_that_cannot_be_renewed),
+        cmocka_unit_test(a_region_shrinks_some_time_after_a_burst),
+        cmocka_unit_test(little_may_wait_in_a_region_that_cannot_shrink),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,49 +6,49 @@
 
 #define ETHERNET 14
 
-static struct scene {
+static struct fixture {
     struct pool_fixture pool_fixture;
     struct fake_link fake;
     struct packet_queue received;
     uint32_t expected; /* the stream's next sequence number */
     bool is_ours;
     bool ipv6;
-} scene;
+} fixture;
 
 static void on_receive(void *upper, struct packet *packet)
 {
     (void)upper;
-    packet_queue_push(&scene.received, packet);
+    packet_queue_push(&fixture.received, packet);
 }
 
 static bool find_flow(void *upper, const struct tcp_flow_key *key,
                       struct tcp_flow_state *expectation)
 {
     (void)upper;
-    *expectation = (struct tcp_flow_state){.sequence = scene.expected};
-    return scene.is_ours && key->source_port == 5000 && key->destination_port == 80;
+    *expectation = (struct tcp_flow_state){.sequence = fixture.expected};
+    return fixture.is_ours && key->source_port == 5000 && key->destination_port == 80;
 }
 
 static void begin(bool ipv6, unsigned offloads)
 {
     static const struct link_upcalls upcalls = {.receive = on_receive};
-    scene = (struct scene){.is_ours = true, .ipv6 = ipv6};
-    pool_fixture_init(&scene.pool_fixture);
-    fake_link_init(&scene.fake, &scene.pool_fixture.pool, LINK_MTU_DEFAULT, offloads);
-    scene.fake.link.upcalls = &upcalls;
-    scene.fake.link.find_flow = find_flow;
+    fixture = (struct fixture){.is_ours = true, .ipv6 = ipv6};
+    pool_fixture_init(&fixture.pool_fixture);
+    fake_link_init(&fixture.fake, &fixture.pool_fixture.pool, LINK_MTU_DEFAULT, offloads);
+    fixture.fake.link.upcalls = &upcalls;
+    fixture.fake.link.find_flow = find_flow;
 }
 
 static void finish(void)
 {
-    assert_null(scene.received.head);
-    link_destroy(&scene.fake.link);
-    pool_fixture_finish(&scene.pool_fixture);
+    assert_null(fixture.received.head);
+    link_destroy(&fixture.fake.link);
+    pool_fixture_finish(&fixture.pool_fixture);
 }
 
 static size_t tcp_start(void)
 {
-    return ETHERNET + (scene.ipv6 ? 40 : 20);
+    return ETHERNET + (fixture.ipv6 ? 40 : 20);
 }
 
 /* A frame whose payload is the low byte of each sequence number. Returns its length. */
@@ -57,17 +57,17 @@ static size_t build(const char *text, uint8_t *frame)
     const struct segment_text segment = segment_text_parse(text);
     uint8_t *ip = frame + ETHERNET;
     uint8_t *tcp = frame + tcp_start();
-    const size_t addresses = scene.ipv6 ? 32 : 8;
+    const size_t addresses = fixture.ipv6 ? 32 : 8;
     memset(frame, 0, tcp_start() + 20);
-    memcpy(frame, scene.fake.link.device->mac.bytes, MAC_SIZE);
+    memcpy(frame, fixture.fake.link.device->mac.bytes, MAC_SIZE);
     memset(tcp - addresses, 0x21, addresses);
     store_be(tcp, 4, 5000U << 16 | 80);
     const size_t size = segment_text_encode(&segment, tcp);
     const size_t length = size + segment.length;
     for (uint32_t i = 0; i < segment.length; i++)
         tcp[size + i] = (uint8_t)(segment.start + i);
-    store_be(frame + 12, 2, scene.ipv6 ? 0x86dd : 0x0800);
-    if (scene.ipv6) {
+    store_be(frame + 12, 2, fixture.ipv6 ? 0x86dd : 0x0800);
+    if (fixture.ipv6) {
         store_be(ip, 2, 0x6000U | (unsigned)segment.ecn << 4);
         store_be(ip + 4, 4, length << 16 | 0x0640);
     } else {
@@ -84,18 +84,18 @@ static size_t build(const char *text, uint8_t *frame)
 static uint8_t *queue(const char *text)
 {
     static uint8_t frame[LINK_FRAME_MAX];
-    struct packet *packet = packet_new(&scene.pool_fixture.pool);
+    struct packet *packet = packet_new(&fixture.pool_fixture.pool);
     const size_t length = build(text, frame);
-    chain_write(&scene.pool_fixture.pool, &packet->chain, NULL, COPY_SEND, frame, length);
-    packet_queue_push(&scene.fake.arriving, packet);
+    chain_write(&fixture.pool_fixture.pool, &packet->chain, NULL, COPY_SEND, frame, length);
+    packet_queue_push(&fixture.fake.arriving, packet);
     return packet->chain.head->data;
 }
 
 static struct packet *next_packet(void)
 {
-    link_poll(&scene.fake.link, 64);
-    assert_non_null(scene.received.head);
-    return packet_queue_pop(&scene.received);
+    link_poll(&fixture.fake.link, 64);
+    assert_non_null(fixture.received.head);
+    return packet_queue_pop(&fixture.received);
 }
 
 /* It must equal the segment as if sent whole, but for a TCP checksum that is known to be right. */
@@ -112,7 +112,7 @@ static void expect_joined(const char *text, size_t segment_size)
     if (segment_size)
         memcpy(got + tcp_start() + 16, wanted + tcp_start() + 16, 2);
     assert_memory_equal(got, wanted, length);
-    packet_free(&scene.pool_fixture.pool, packet);
+    packet_free(&fixture.pool_fixture.pool, packet);
 }
 
 static void expect_apart(size_t count)
@@ -121,9 +121,9 @@ static void expect_apart(size_t count)
         struct packet *packet = next_packet();
         assert_int_equal(packet->segment_size, 0);
         assert_int_equal(packet->checksum, CHECKSUM_COMPLETE);
-        packet_free(&scene.pool_fixture.pool, packet);
+        packet_free(&fixture.pool_fixture.pool, packet);
     }
-    assert_int_equal(scene.pool_fixture.runtime.counters.events[EVENT_SEGMENTS_COALESCED], 0);
+    assert_int_equal(fixture.pool_fixture.runtime.counters.events[EVENT_SEGMENTS_COALESCED], 0);
     finish();
 }
 
@@ -136,11 +136,11 @@ static void a_run_becomes_one_frame_without_a_copy(void **state)
         queue(".E 1001:2002 ack 7 win 99 ts 5/6 ce");
         queue("P.E 2002:3003 ack 7 win 99 ts 5/6 ce");
         queue(".E 3003:4004 ack 7 win 99 ts 5/6 ce");
-        const uint64_t copied = counters_total_copied(&scene.pool_fixture.runtime.counters);
+        const uint64_t copied = counters_total_copied(&fixture.pool_fixture.runtime.counters);
         expect_joined("P.E 0:3003 ack 7 win 99 ts 5/6 ce", 1001);
         expect_joined(".E 3003:4004 ack 7 win 99 ts 5/6 ce", 0);
-        assert_int_equal(counters_total_copied(&scene.pool_fixture.runtime.counters), copied);
-        assert_int_equal(scene.pool_fixture.runtime.counters.events[EVENT_FRAMES_RECEIVED], 4);
+        assert_int_equal(counters_total_copied(&fixture.pool_fixture.runtime.counters), copied);
+        assert_int_equal(fixture.pool_fixture.runtime.counters.events[EVENT_FRAMES_RECEIVED], 4);
         finish();
     }
 }
@@ -195,9 +195,9 @@ static void no_damaged_byte_is_passed_off_as_verified(void **state)
             uint8_t *frames[] = {queue(". 0:10 ack 1 win 9"), NULL};
             frames[1] = queue(". 10:20 ack 1 win 9");
             frames[variant / 2][at] ^= 8;
-            link_poll(&scene.fake.link, 64);
-            assert_int_equal(scene.received.count, 2);
-            packet_queue_drop(&scene.pool_fixture.pool, &scene.received, DROP_BAD_CHECKSUM);
+            link_poll(&fixture.fake.link, 64);
+            assert_int_equal(fixture.received.count, 2);
+            packet_queue_drop(&fixture.pool_fixture.pool, &fixture.received, DROP_BAD_CHECKSUM);
             finish();
         }
     }
@@ -210,9 +210,9 @@ static void what_may_be_forwarded_or_lies_behind_a_gap_is_left_alone(void **stat
         begin(false, reason == 0 ? FAKE_ALL_OFFLOADS : 0);
         queue(". 0:1000 ack 1 win 9");
         queue(". 1000:2000 ack 1 win 9");
-        scene.is_ours = reason != 1;
-        scene.fake.link.device->mac.bytes[5] ^= reason == 2;
-        scene.expected -= reason == 3;
+        fixture.is_ours = reason != 1;
+        fixture.fake.link.device->mac.bytes[5] ^= reason == 2;
+        fixture.expected -= reason == 3;
         expect_apart(2);
     }
 }
@@ -223,8 +223,8 @@ static void a_segment_does_not_wait_for_the_next_batch(void **state)
     begin(false, 0);
     queue(". 0:1000 ack 1 win 9");
     queue(". 1000:2000 ack 1 win 9");
-    link_poll(&scene.fake.link, 1);
-    assert_int_equal(scene.received.count, 1);
+    link_poll(&fixture.fake.link, 1);
+    assert_int_equal(fixture.received.count, 1);
     expect_apart(2);
 }
 

@@ -13,40 +13,41 @@ static struct shape shape_number(unsigned number)
     return (struct shape){number & 1, number & 2, number & 4, number & 8, number & 16};
 }
 
-static void expect_segments(struct rig *rig, size_t length, size_t segment_size, bool partial)
+static void expect_segments(struct fixture *fixture, size_t length, size_t segment_size,
+                            bool partial)
 {
     for (size_t offset = 0; offset < length; offset += segment_size) {
-        const struct reading reading = rig_take(rig);
+        const struct reading reading = fixture_take(fixture);
         const unsigned not_first = offset > 0 ? TCP_CWR : 0;
         const unsigned not_last = offset + segment_size < length ? TCP_FIN | TCP_PSH : 0;
         assert_int_equal(reading.offset, offset);
         assert_int_equal(reading.length, MIN(segment_size, length - offset));
-        assert_int_equal(reading.flags, rig->flags & ~not_first & ~not_last);
+        assert_int_equal(reading.flags, fixture->flags & ~not_first & ~not_last);
         assert_int_equal(reading.partial, partial);
         assert_int_equal(reading.segment_size, 0);
-        if (!rig->shape.ipv6)
-            assert_int_equal(reading.id, (uint16_t)(RIG_FIRST_ID + offset / segment_size));
+        if (!fixture->shape.ipv6)
+            assert_int_equal(reading.id, (uint16_t)(FIXTURE_FIRST_ID + offset / segment_size));
     }
-    assert_null(rig->fake.sent.head);
+    assert_null(fixture->fake.sent.head);
 }
 
-static void large_frames_of_every_shape_are_cut_without_a_copy(void **state)
+static void large_frames_of_every_shape_are_segmented_without_a_copy(void **state)
 {
     (void)state;
     static const size_t lengths[] = {1, 1401, 1402, 2802, 65400};
     for (unsigned i = 0; i < 2 * TCP_SHAPES; i++) {
-        struct rig rig;
-        rig_start(&rig, shape_number(i / 2), i % 2 ? CHECKSUMS : 0);
-        rig.flags = TCP_ACK | TCP_ECE | TCP_CWR | TCP_PSH | TCP_FIN;
+        struct fixture fixture;
+        fixture_start(&fixture, shape_number(i / 2), i % 2 ? CHECKSUMS : 0);
+        fixture.flags = TCP_ACK | TCP_ECE | TCP_CWR | TCP_PSH | TCP_FIN;
         for (size_t j = 0; j < ARRAY_LENGTH(lengths); j++) {
-            rig_send(&rig, 0, lengths[j], 1401);
-            link_flush(rig.link);
-            expect_segments(&rig, lengths[j], 1401, i % 2);
+            fixture_send(&fixture, 0, lengths[j], 1401);
+            link_flush(fixture.link);
+            expect_segments(&fixture, lengths[j], 1401, i % 2);
         }
-        assert_int_equal(rig.counters->events[EVENT_SOFTWARE_SEGMENTS], 2 + 2 + 47);
-        assert_int_equal(rig.counters->events[EVENT_SOFTWARE_CHECKSUMS], i % 2 ? 0 : 53);
-        assert_int_equal(counters_total_copied(rig.counters), 0);
-        rig_finish(&rig);
+        assert_int_equal(fixture.counters->events[EVENT_SOFTWARE_SEGMENTS], 2 + 2 + 47);
+        assert_int_equal(fixture.counters->events[EVENT_SOFTWARE_CHECKSUMS], i % 2 ? 0 : 53);
+        assert_int_equal(counters_total_copied(fixture.counters), 0);
+        fixture_finish(&fixture);
     }
 }
 
@@ -54,79 +55,81 @@ static void each_family_has_its_own_offloads(void **state)
 {
     (void)state;
     for (int ipv6 = 0; ipv6 < 2; ipv6++) {
-        struct rig rig;
-        rig_start(&rig, (struct shape){.ipv6 = ipv6}, LINK_CHECKSUM_IPV4 | LINK_TSO_IPV4);
-        rig_send(&rig, 0, 5000, 1000);
-        link_flush(rig.link);
+        struct fixture fixture;
+        fixture_start(&fixture, (struct shape){.ipv6 = ipv6}, LINK_CHECKSUM_IPV4 | LINK_TSO_IPV4);
+        fixture_send(&fixture, 0, 5000, 1000);
+        link_flush(fixture.link);
         if (ipv6)
-            expect_segments(&rig, 5000, 1000, false);
+            expect_segments(&fixture, 5000, 1000, false);
         else
-            assert_int_equal(rig_take(&rig).segment_size, 1000);
-        assert_int_equal(rig.counters->events[EVENT_LARGE_FRAMES_SENT], !ipv6);
-        rig_finish(&rig);
+            assert_int_equal(fixture_take(&fixture).segment_size, 1000);
+        assert_int_equal(fixture.counters->events[EVENT_LARGE_FRAMES_SENT], !ipv6);
+        fixture_finish(&fixture);
     }
 }
 
 static void one_segment_is_not_a_large_frame(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_start(&rig, (struct shape){0}, FAKE_ALL_OFFLOADS);
-    rig_send(&rig, 0, RIG_MSS, RIG_MSS);
-    rig_send(&rig, 0, 0, 9000);
-    link_flush(rig.link);
-    assert_int_equal(rig_take(&rig).segment_size, 0);
-    assert_int_equal(rig_take(&rig).segment_size, 0);
-    rig_finish(&rig);
+    struct fixture fixture;
+    fixture_start(&fixture, (struct shape){0}, FAKE_ALL_OFFLOADS);
+    fixture_send(&fixture, 0, FIXTURE_MSS, FIXTURE_MSS);
+    fixture_send(&fixture, 0, 0, 9000);
+    link_flush(fixture.link);
+    assert_int_equal(fixture_take(&fixture).segment_size, 0);
+    assert_int_equal(fixture_take(&fixture).segment_size, 0);
+    fixture_finish(&fixture);
 }
 
-static void a_frame_too_large_for_the_driver_is_cut(void **state)
+static void a_frame_too_large_for_the_driver_is_segmented(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_start(&rig, (struct shape){0}, FAKE_ALL_OFFLOADS);
-    rig_send(&rig, 0, LINK_FRAME_MAX + 1 - RIG_HEADERS, RIG_MSS);
-    link_flush(rig.link);
-    expect_segments(&rig, LINK_FRAME_MAX + 1 - RIG_HEADERS, RIG_MSS, true);
-    rig_finish(&rig);
+    struct fixture fixture;
+    fixture_start(&fixture, (struct shape){0}, FAKE_ALL_OFFLOADS);
+    fixture_send(&fixture, 0, LINK_FRAME_MAX + 1 - FIXTURE_HEADERS, FIXTURE_MSS);
+    link_flush(fixture.link);
+    expect_segments(&fixture, LINK_FRAME_MAX + 1 - FIXTURE_HEADERS, FIXTURE_MSS, true);
+    fixture_finish(&fixture);
 }
 
 static void a_sum_of_zero_is_sent_as_ones_by_udp_alone(void **state)
 {
     (void)state;
     for (int udp = 0; udp < 2; udp++) {
-        struct rig rig;
-        rig_start(&rig, (struct shape){.udp = udp}, 0);
+        struct fixture fixture;
+        fixture_start(&fixture, (struct shape){.udp = udp}, 0);
         /* The offset is a header field, so raising it by what the sum lacks makes that all ones. */
-        struct packet *probe = rig_frame(&rig, 0, 0, 0);
-        const uint16_t sum = chain_checksum(rig.pool, &probe->chain, probe->checksum_start);
-        packet_free(rig.pool, probe);
-        struct packet *packet = rig_frame(&rig, 0xffffU - load16((const uint8_t *)&sum), 0, 0);
-        assert_int_equal(chain_checksum(rig.pool, &packet->chain, packet->checksum_start), 0xffff);
-        link_send(rig.link, packet);
-        link_flush(rig.link);
-        assert_false(rig_take(&rig).partial);
-        rig_finish(&rig);
+        struct packet *probe = fixture_frame(&fixture, 0, 0, 0);
+        const uint16_t sum = chain_checksum(fixture.pool, &probe->chain, probe->checksum_start);
+        packet_free(fixture.pool, probe);
+        struct packet *packet =
+            fixture_frame(&fixture, 0xffffU - load16((const uint8_t *)&sum), 0, 0);
+        assert_int_equal(chain_checksum(fixture.pool, &packet->chain, packet->checksum_start),
+                         0xffff);
+        link_send(fixture.link, packet);
+        link_flush(fixture.link);
+        assert_false(fixture_take(&fixture).partial);
+        fixture_finish(&fixture);
     }
 }
 
 static void finishing_a_checksum_leaves_shared_bytes_alone(void **state)
 {
     (void)state;
-    struct rig rig;
-    uint8_t before[RIG_HEADERS];
-    rig_start(&rig, (struct shape){0}, 0);
-    struct packet *packet = rig_frame(&rig, 0, 99, 0);
-    assert_true(chain_defragment(rig.pool, &packet->chain, NULL, COPY_DEFRAGMENT));
+    struct fixture fixture;
+    uint8_t before[FIXTURE_HEADERS];
+    fixture_start(&fixture, (struct shape){0}, 0);
+    struct packet *packet = fixture_frame(&fixture, 0, 99, 0);
+    assert_true(chain_defragment(fixture.pool, &packet->chain, NULL, COPY_DEFRAGMENT));
     struct store *shared = packet->chain.head->store;
     store_get(shared);
     memcpy(before, shared->base, sizeof before);
-    link_send(rig.link, packet);
-    link_flush(rig.link);
-    assert_false(rig_take(&rig).partial);
+    link_send(fixture.link, packet);
+    link_flush(fixture.link);
+    assert_false(fixture_take(&fixture).partial);
     assert_memory_equal(shared->base, before, sizeof before);
     store_put(shared);
-    rig_finish(&rig);
+    fixture_finish(&fixture);
 }
 
 static struct packet *without_offsets(struct packet *packet)
@@ -141,17 +144,17 @@ static void offsets_are_found_in_every_shape(void **state)
 {
     (void)state;
     for (unsigned i = 0; i < ALL_SHAPES; i++) {
-        struct rig rig;
-        rig_start(&rig, shape_number(i), CHECKSUMS);
-        struct packet *packet = without_offsets(rig_frame(&rig, 0, i % 3, 0));
-        assert_true(offload_locate(rig.pool, packet, rig.shape.bare_ip));
+        struct fixture fixture;
+        fixture_start(&fixture, shape_number(i), CHECKSUMS);
+        struct packet *packet = without_offsets(fixture_frame(&fixture, 0, i % 3, 0));
+        assert_true(offload_locate(fixture.pool, packet, fixture.shape.bare_ip));
         assert_int_not_equal(packet->checksum_start, 0);
-        link_send(rig.link, packet);
-        link_send(rig.link, without_offsets(rig_frame(&rig, 0, 100, 0)));
-        link_flush(rig.link);
-        assert_true(rig_take(&rig).partial);
-        assert_true(rig_take(&rig).partial);
-        rig_finish(&rig);
+        link_send(fixture.link, packet);
+        link_send(fixture.link, without_offsets(fixture_frame(&fixture, 0, 100, 0)));
+        link_flush(fixture.link);
+        assert_true(fixture_take(&fixture).partial);
+        assert_true(fixture_take(&fixture).partial);
+        fixture_finish(&fixture);
     }
 }
 
@@ -159,14 +162,14 @@ static void a_large_frame_that_is_not_partial_is_repaired(void **state)
 {
     (void)state;
     for (unsigned i = 0; i < TCP_SHAPES; i++) {
-        struct rig rig;
-        rig_start(&rig, shape_number(i), 0);
-        struct packet *packet = rig_frame(&rig, 0, 3000, 1000);
-        assert_true(offload_finish_checksum(rig.pool, packet));
-        link_send(rig.link, without_offsets(packet));
-        link_flush(rig.link);
-        expect_segments(&rig, 3000, 1000, false);
-        rig_finish(&rig);
+        struct fixture fixture;
+        fixture_start(&fixture, shape_number(i), 0);
+        struct packet *packet = fixture_frame(&fixture, 0, 3000, 1000);
+        assert_true(offload_finish_checksum(fixture.pool, packet));
+        link_send(fixture.link, without_offsets(packet));
+        link_flush(fixture.link);
+        expect_segments(&fixture, 3000, 1000, false);
+        fixture_finish(&fixture);
     }
 }
 
@@ -190,13 +193,13 @@ static void what_is_not_whole_tcp_or_udp_is_not_located(void **state)
         {{.udp = true}, 0, 0},                          /* large UDP */
     };
     for (size_t i = 0; i < ARRAY_LENGTH(damages); i++) {
-        struct rig rig;
-        rig_start(&rig, damages[i].shape, 0);
-        struct packet *packet = rig_frame(&rig, 0, 2, rig.shape.udp);
+        struct fixture fixture;
+        fixture_start(&fixture, damages[i].shape, 0);
+        struct packet *packet = fixture_frame(&fixture, 0, 2, fixture.shape.udp);
         packet->chain.head->data[damages[i].at] = damages[i].value;
-        assert_false(offload_locate(rig.pool, packet, false));
-        packet_free(rig.pool, packet);
-        rig_finish(&rig);
+        assert_false(offload_locate(fixture.pool, packet, false));
+        packet_free(fixture.pool, packet);
+        fixture_finish(&fixture);
     }
 }
 
@@ -204,19 +207,19 @@ static void an_ipv6_fragment_is_located_only_if_it_is_the_whole(void **state)
 {
     (void)state;
     static const uint8_t offsets_and_flags[] = {0, 1, 8};
-    struct rig rig;
-    rig_start(&rig, (struct shape){.ipv6 = true, .ip_options = true, .bare_ip = true}, 0);
+    struct fixture fixture;
+    fixture_start(&fixture, (struct shape){.ipv6 = true, .ip_options = true, .bare_ip = true}, 0);
     for (size_t i = 0; i < ARRAY_LENGTH(offsets_and_flags); i++) {
-        struct packet *packet = rig_frame(&rig, 0, 8, 0);
+        struct packet *packet = fixture_frame(&fixture, 0, 8, 0);
         packet->chain.head->data[IPV6_NEXT_HEADER_OFFSET] = IPV6_FRAGMENT;
         packet->chain.head->data[IPV6_HEADER_SIZE + 3] = offsets_and_flags[i];
-        assert_int_equal(offload_locate(rig.pool, packet, true), i == 0);
-        packet_free(rig.pool, packet);
+        assert_int_equal(offload_locate(fixture.pool, packet, true), i == 0);
+        packet_free(fixture.pool, packet);
     }
-    rig_finish(&rig);
+    fixture_finish(&fixture);
 }
 
-static void damage(struct rig *rig, struct prng *prng, struct packet *packet)
+static void damage(struct fixture *fixture, struct prng *prng, struct packet *packet)
 {
     const struct buf *head = packet->chain.head;
     const uint16_t value = (uint16_t)prng_below(prng, UINT64_C(2) << prng_below(prng, 16));
@@ -232,7 +235,7 @@ static void damage(struct rig *rig, struct prng *prng, struct packet *packet)
     else if (choice == 4)
         packet->is_ipv6 = !packet->is_ipv6;
     else if (choice == 5)
-        chain_truncate(rig->pool, &packet->chain, value);
+        chain_truncate(fixture->pool, &packet->chain, value);
     else if (head)
         head->data[prng_below(prng, MIN(head->length, 100))] = (uint8_t)value;
 }
@@ -242,58 +245,58 @@ static void a_damaged_frame_is_sent_within_the_limits_or_counted(void **state)
     (void)state;
     struct prng prng = {1};
     for (unsigned i = 0; i < 2 * ALL_SHAPES; i++) {
-        struct rig rig;
-        rig_start(&rig, shape_number(i / 2), i % 2 ? FAKE_ALL_OFFLOADS : 0);
+        struct fixture fixture;
+        fixture_start(&fixture, shape_number(i / 2), i % 2 ? FAKE_ALL_OFFLOADS : 0);
         for (int round = 0; round < 200; round++) {
-            const uint64_t dropped = counters_total_dropped(rig.counters);
-            struct packet *packet = rig_frame(&rig, 0, 300, round % 2 ? 100 : 0);
-            damage(&rig, &prng, packet);
-            damage(&rig, &prng, packet);
-            link_send(rig.link, packet);
-            link_flush(rig.link);
-            assert_true(fake_link_discard(&rig.fake) ||
-                        counters_total_dropped(rig.counters) > dropped);
+            const uint64_t dropped = counters_total_dropped(fixture.counters);
+            struct packet *packet = fixture_frame(&fixture, 0, 300, round % 2 ? 100 : 0);
+            damage(&fixture, &prng, packet);
+            damage(&fixture, &prng, packet);
+            link_send(fixture.link, packet);
+            link_flush(fixture.link);
+            assert_true(fake_link_discard(&fixture.fake) ||
+                        counters_total_dropped(fixture.counters) > dropped);
         }
-        rig_finish(&rig);
+        fixture_finish(&fixture);
     }
 }
 
 static void a_frame_of_too_many_segments_is_refused(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_start(&rig, (struct shape){0}, 0);
-    rig_send(&rig, 0, GSO_SEGMENTS_MAX + 1, 1);
-    assert_int_equal(rig.counters->dropped[DROP_BAD_OFFLOAD], 1);
-    assert_false(link_is_sending(rig.link));
-    rig_finish(&rig);
+    struct fixture fixture;
+    fixture_start(&fixture, (struct shape){0}, 0);
+    fixture_send(&fixture, 0, GSO_SEGMENTS_MAX + 1, 1);
+    assert_int_equal(fixture.counters->dropped[DROP_BAD_OFFLOAD], 1);
+    assert_false(link_is_sending(fixture.link));
+    fixture_finish(&fixture);
 }
 
-static void cutting_survives_a_failure_of_each_allocation(void **state)
+static void segmentation_survives_a_failure_of_each_allocation(void **state)
 {
     (void)state;
     size_t sent = 0;
     for (uint64_t failing = 1; sent < 3; failing++) {
-        struct rig rig;
-        rig_start(&rig, (struct shape){0}, 0);
-        struct packet *packet = rig_frame(&rig, 0, 3 * RIG_MSS, RIG_MSS);
-        rig.pool_fixture.heap.fail_from = rig.pool_fixture.heap.allocations + failing;
-        link_send(rig.link, packet);
-        link_flush(rig.link);
-        sent = rig.fake.sent.count;
-        expect_segments(&rig, sent * RIG_MSS, RIG_MSS, false);
-        assert_int_equal(rig.counters->dropped[DROP_NO_MEMORY], sent < 3);
-        rig_finish(&rig);
+        struct fixture fixture;
+        fixture_start(&fixture, (struct shape){0}, 0);
+        struct packet *packet = fixture_frame(&fixture, 0, 3 * FIXTURE_MSS, FIXTURE_MSS);
+        fixture.pool_fixture.heap.fail_from = fixture.pool_fixture.heap.allocations + failing;
+        link_send(fixture.link, packet);
+        link_flush(fixture.link);
+        sent = fixture.fake.sent.count;
+        expect_segments(&fixture, sent * FIXTURE_MSS, FIXTURE_MSS, false);
+        assert_int_equal(fixture.counters->dropped[DROP_NO_MEMORY], sent < 3);
+        fixture_finish(&fixture);
     }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(large_frames_of_every_shape_are_cut_without_a_copy),
+        cmocka_unit_test(large_frames_of_every_shape_are_segmented_without_a_copy),
         cmocka_unit_test(each_family_has_its_own_offloads),
         cmocka_unit_test(one_segment_is_not_a_large_frame),
-        cmocka_unit_test(a_frame_too_large_for_the_driver_is_cut),
+        cmocka_unit_test(a_frame_too_large_for_the_driver_is_segmented),
         cmocka_unit_test(a_sum_of_zero_is_sent_as_ones_by_udp_alone),
         cmocka_unit_test(finishing_a_checksum_leaves_shared_bytes_alone),
         cmocka_unit_test(offsets_are_found_in_every_shape),
@@ -302,7 +305,7 @@ int main(void)
         cmocka_unit_test(an_ipv6_fragment_is_located_only_if_it_is_the_whole),
         cmocka_unit_test(a_damaged_frame_is_sent_within_the_limits_or_counted),
         cmocka_unit_test(a_frame_of_too_many_segments_is_refused),
-        cmocka_unit_test(cutting_survives_a_failure_of_each_allocation),
+        cmocka_unit_test(segmentation_survives_a_failure_of_each_allocation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,7 +14,7 @@
 #define PORT 7
 #define STREAM_SIZE (2 * MIB + 123)
 
-struct scene {
+struct fixture {
     struct test_heap heap;
     struct sheaf_loop *loop;
     struct sheaf_stack *stack;
@@ -30,10 +30,10 @@ struct scene {
     uint64_t deadline;
 };
 
-#define RUN_UNTIL(scene, condition)                                        \
-    while (!(condition)) {                                                 \
-        assert_true(sheaf_loop_run((scene)->loop, (scene)->deadline) > 0); \
-        assert_true(sheaf_now() < (scene)->deadline);                      \
+#define RUN_UNTIL(fixture, condition)                                          \
+    while (!(condition)) {                                                     \
+        assert_true(sheaf_loop_run((fixture)->loop, (fixture)->deadline) > 0); \
+        assert_true(sheaf_now() < (fixture)->deadline);                        \
     }
 
 static struct sheaf_endpoint endpoint(const char *text)
@@ -43,111 +43,111 @@ static struct sheaf_endpoint endpoint(const char *text)
     return result;
 }
 
-static uint64_t counter(const struct scene *scene, const char *wanted)
+static uint64_t counter(const struct fixture *fixture, const char *wanted)
 {
     uint64_t value = 0;
-    for (size_t i = 0; strcmp(sheaf_stack_counter(scene->stack, i, &value), wanted) != 0; i++)
+    for (size_t i = 0; strcmp(sheaf_stack_counter(fixture->stack, i, &value), wanted) != 0; i++)
         continue;
     return value;
 }
 
-static uint64_t copied(const struct scene *scene)
+static uint64_t copied(const struct fixture *fixture)
 {
     struct sheaf_stats stats = {.size = sizeof stats};
-    assert_int_equal(sheaf_stack_stats(scene->stack, &stats), 0);
+    assert_int_equal(sheaf_stack_stats(fixture->stack, &stats), 0);
     return stats.bytes_copied;
 }
 
 static int count_frame(void *context, const struct sheaf_frame *frame)
 {
     (void)frame;
-    ((struct scene *)context)->frames_out++;
+    ((struct fixture *)context)->frames_out++;
     return 0;
 }
 
-static void begin(struct scene *scene, const char *spec)
+static void begin(struct fixture *fixture, const char *spec)
 {
-    *scene = (struct scene){.deadline = sheaf_now() + 60 * SECOND};
+    *fixture = (struct fixture){.deadline = sheaf_now() + 60 * SECOND};
     const struct sheaf_stack_options options = {.size = sizeof options,
                                                 .allocate = test_heap_allocate,
                                                 .release = test_heap_release,
-                                                .context = &scene->heap,
+                                                .context = &fixture->heap,
                                                 .flags = SHEAF_STACK_SELF_CHECK};
     const struct sheaf_link_options outer = {.size = sizeof outer,
                                              .transmit = count_frame,
-                                             .context = scene,
+                                             .context = fixture,
                                              .flags = SHEAF_LINK_BARE_IP};
-    assert_int_equal(sheaf_loop_new(&scene->loop), 0);
-    assert_int_equal(sheaf_loop_new_stack(scene->loop, &options, &scene->stack), 0);
-    assert_int_equal(sheaf_link_open(scene->stack, spec, &scene->loop_link, NULL), 0);
-    assert_int_equal(sheaf_link_new(scene->stack, &outer, &scene->outer), 0);
+    assert_int_equal(sheaf_loop_new(&fixture->loop), 0);
+    assert_int_equal(sheaf_loop_new_stack(fixture->loop, &options, &fixture->stack), 0);
+    assert_int_equal(sheaf_link_open(fixture->stack, spec, &fixture->loop_link, NULL), 0);
+    assert_int_equal(sheaf_link_new(fixture->stack, &outer, &fixture->outer), 0);
     const char *const own[] = {"192.0.2.1", "2001:db8::1", "fe80::1"};
     for (size_t i = 0; i < ARRAY_LENGTH(own); i++) {
         const struct sheaf_endpoint address = endpoint(own[i]);
-        assert_int_equal(sheaf_link_add_address(scene->outer, &address.address, i ? 64 : 24), 0);
+        assert_int_equal(sheaf_link_add_address(fixture->outer, &address.address, i ? 64 : 24), 0);
     }
-    scene->sent = test_malloc(STREAM_SIZE);
-    scene->received = test_malloc(STREAM_SIZE);
+    fixture->sent = test_malloc(STREAM_SIZE);
+    fixture->received = test_malloc(STREAM_SIZE);
     struct prng prng = {1};
     for (size_t i = 0; i < STREAM_SIZE; i++)
-        scene->sent[i] = (uint8_t)prng_next(&prng);
+        fixture->sent[i] = (uint8_t)prng_next(&prng);
 }
 
-static void end(struct scene *scene)
+static void end(struct fixture *fixture)
 {
-    assert_null(sheaf_stack_fault(scene->stack));
-    assert_int_equal(scene->frames_out, 0);
-    sheaf_loop_free(scene->loop);
-    assert_int_equal(scene->heap.objects, 0);
-    test_free(scene->sent);
-    test_free(scene->received);
+    assert_null(sheaf_stack_fault(fixture->stack));
+    assert_int_equal(fixture->frames_out, 0);
+    sheaf_loop_free(fixture->loop);
+    assert_int_equal(fixture->heap.objects, 0);
+    test_free(fixture->sent);
+    test_free(fixture->received);
 }
 
-static struct sheaf_socket *new_socket(struct scene *scene, enum sheaf_protocol protocol)
+static struct sheaf_socket *new_socket(struct fixture *fixture, enum sheaf_protocol protocol)
 {
     struct sheaf_socket *socket;
-    assert_int_equal(sheaf_socket_new(scene->stack, protocol, &socket), 0);
+    assert_int_equal(sheaf_socket_new(fixture->stack, protocol, &socket), 0);
     return socket;
 }
 
-static void connect_to(struct scene *scene, const char *address)
+static void connect_to(struct fixture *fixture, const char *address)
 {
     struct sheaf_endpoint remote = endpoint(address);
     if (address[0] == 'f')
-        remote.link = sheaf_link_index(scene->outer);
-    struct sheaf_socket *listener = new_socket(scene, SHEAF_TCP);
+        remote.link = sheaf_link_index(fixture->outer);
+    struct sheaf_socket *listener = new_socket(fixture, SHEAF_TCP);
     assert_int_equal(sheaf_bind(listener, &remote), 0);
     assert_int_equal(sheaf_listen(listener, 1), 0);
-    scene->client = new_socket(scene, SHEAF_TCP);
-    assert_int_equal(sheaf_connect(scene->client, &remote), 0);
-    RUN_UNTIL(scene, sheaf_accept(listener, &scene->server) == 0);
+    fixture->client = new_socket(fixture, SHEAF_TCP);
+    assert_int_equal(sheaf_connect(fixture->client, &remote), 0);
+    RUN_UNTIL(fixture, sheaf_accept(listener, &fixture->server) == 0);
     sheaf_close(listener);
 }
 
 static void on_written(const struct sheaf_completion *completion, void *context)
 {
-    ((struct scene *)context)->written += (size_t)MAX(completion->result, 0);
+    ((struct fixture *)context)->written += (size_t)MAX(completion->result, 0);
 }
 
 static void on_read(const struct sheaf_completion *completion, void *context)
 {
-    struct scene *scene = context;
+    struct fixture *fixture = context;
     assert_true(completion->result > 0);
-    scene->read += (size_t)completion->result;
-    if (scene->read < STREAM_SIZE)
-        assert_int_equal(sheaf_post_read(scene->server, scene->received + scene->read,
-                                         STREAM_SIZE - scene->read, on_read, scene),
+    fixture->read += (size_t)completion->result;
+    if (fixture->read < STREAM_SIZE)
+        assert_int_equal(sheaf_post_read(fixture->server, fixture->received + fixture->read,
+                                         STREAM_SIZE - fixture->read, on_read, fixture),
                          0);
 }
 
-static void stream(struct scene *scene)
+static void stream(struct fixture *fixture)
 {
-    assert_int_equal(sheaf_post_read(scene->server, scene->received, STREAM_SIZE, on_read, scene),
-                     0);
-    assert_int_equal(sheaf_post_write(scene->client, scene->sent, STREAM_SIZE, on_written, scene),
-                     0);
-    RUN_UNTIL(scene, scene->read == STREAM_SIZE && scene->written == STREAM_SIZE);
-    assert_int_equal(memcmp(scene->sent, scene->received, STREAM_SIZE), 0);
+    assert_int_equal(
+        sheaf_post_read(fixture->server, fixture->received, STREAM_SIZE, on_read, fixture), 0);
+    assert_int_equal(
+        sheaf_post_write(fixture->client, fixture->sent, STREAM_SIZE, on_written, fixture), 0);
+    RUN_UNTIL(fixture, fixture->read == STREAM_SIZE && fixture->written == STREAM_SIZE);
+    assert_int_equal(memcmp(fixture->sent, fixture->received, STREAM_SIZE), 0);
 }
 
 static const char *const own_addresses[] = {"127.0.0.1",   "127.9.8.7", "::1",        "192.0.2.1",
@@ -157,12 +157,12 @@ static void a_stream_to_any_own_address_is_copied_once(void **state)
 {
     (void)state;
     for (size_t i = 0; i < ARRAY_LENGTH(own_addresses); i++) {
-        struct scene scene;
-        begin(&scene, "loop,addr=203.0.113.5/24,addr=127.0.0.1/8");
-        connect_to(&scene, own_addresses[i]);
-        stream(&scene);
-        assert_int_equal(copied(&scene), STREAM_SIZE);
-        end(&scene);
+        struct fixture fixture;
+        begin(&fixture, "loop,addr=203.0.113.5/24,addr=127.0.0.1/8");
+        connect_to(&fixture, own_addresses[i]);
+        stream(&fixture);
+        assert_int_equal(copied(&fixture), STREAM_SIZE);
+        end(&fixture);
     }
 }
 
@@ -173,89 +173,89 @@ static void every_mtu_and_offload_keeps_to_its_copies(void **state)
                                  " LOOP , mtu=16436",      "loop,mtu=60040,tso=off",
                                  "loop,mtu=9000,csum=off", "loop,mtu=9000,sg=off"};
     for (size_t i = 0; i < ARRAY_LENGTH(specs); i++) {
-        struct scene scene;
-        begin(&scene, specs[i]);
-        connect_to(&scene, "127.0.0.1");
-        stream(&scene);
-        assert_int_equal(counter(&scene, "copy.place"), STREAM_SIZE);
-        assert_int_equal(copied(&scene) / STREAM_SIZE, strstr(specs[i], "sg=off") ? 2 : 1);
-        end(&scene);
+        struct fixture fixture;
+        begin(&fixture, specs[i]);
+        connect_to(&fixture, "127.0.0.1");
+        stream(&fixture);
+        assert_int_equal(counter(&fixture, "copy.place"), STREAM_SIZE);
+        assert_int_equal(copied(&fixture) / STREAM_SIZE, strstr(specs[i], "sg=off") ? 2 : 1);
+        end(&fixture);
     }
 }
 
 static void an_impaired_loop_loses_no_byte(void **state)
 {
     (void)state;
-    struct scene scene;
-    begin(&scene, "loop,mtu=9000,delay=100us,loss=3%,reorder=3%,seed=1");
-    connect_to(&scene, "::1");
-    stream(&scene);
-    assert_true(counter(&scene, "tcp_retransmits") > 0);
-    end(&scene);
+    struct fixture fixture;
+    begin(&fixture, "loop,mtu=9000,delay=100us,loss=3%,reorder=3%,seed=1");
+    connect_to(&fixture, "::1");
+    stream(&fixture);
+    assert_true(counter(&fixture, "tcp_retransmits") > 0);
+    end(&fixture);
 }
 
 static void a_write_completes_though_nobody_reads(void **state)
 {
     (void)state;
     const size_t size = 30000;
-    struct scene scene;
-    begin(&scene, "loop");
-    connect_to(&scene, "127.0.0.1");
-    uint8_t *buffer = memcpy(test_malloc(size), scene.sent, size);
-    assert_int_equal(sheaf_post_write(scene.client, buffer, size, on_written, &scene), 0);
-    RUN_UNTIL(&scene, scene.written == size);
+    struct fixture fixture;
+    begin(&fixture, "loop");
+    connect_to(&fixture, "127.0.0.1");
+    uint8_t *buffer = memcpy(test_malloc(size), fixture.sent, size);
+    assert_int_equal(sheaf_post_write(fixture.client, buffer, size, on_written, &fixture), 0);
+    RUN_UNTIL(&fixture, fixture.written == size);
     test_free(buffer);
-    assert_int_equal(sheaf_recv(scene.server, scene.received, STREAM_SIZE), size);
-    assert_int_equal(memcmp(scene.sent, scene.received, size), 0);
-    end(&scene);
+    assert_int_equal(sheaf_recv(fixture.server, fixture.received, STREAM_SIZE), size);
+    assert_int_equal(memcmp(fixture.sent, fixture.received, size), 0);
+    end(&fixture);
 }
 
 static void the_link_may_close_while_a_reader_holds_a_write(void **state)
 {
     (void)state;
-    struct scene scene;
+    struct fixture fixture;
     struct sheaf_span span;
-    begin(&scene, "loop");
-    connect_to(&scene, "127.0.0.1");
-    assert_int_equal(sheaf_post_write(scene.client, scene.sent, STREAM_SIZE, on_written, &scene),
-                     0);
-    RUN_UNTIL(&scene, sheaf_peek(scene.server, &span, 1) == 1);
-    sheaf_link_close(scene.loop_link);
-    assert_int_equal(sheaf_recv(scene.server, scene.received, 1000), 1000);
-    assert_int_equal(memcmp(scene.sent, scene.received, 1000), 0);
+    begin(&fixture, "loop");
+    connect_to(&fixture, "127.0.0.1");
+    assert_int_equal(
+        sheaf_post_write(fixture.client, fixture.sent, STREAM_SIZE, on_written, &fixture), 0);
+    RUN_UNTIL(&fixture, sheaf_peek(fixture.server, &span, 1) == 1);
+    sheaf_link_close(fixture.loop_link);
+    assert_int_equal(sheaf_recv(fixture.server, fixture.received, 1000), 1000);
+    assert_int_equal(memcmp(fixture.sent, fixture.received, 1000), 0);
 
     const struct sheaf_endpoint remote = endpoint("127.0.0.1");
-    assert_int_equal(sheaf_connect(new_socket(&scene, SHEAF_TCP), &remote), -ENETUNREACH);
-    end(&scene);
+    assert_int_equal(sheaf_connect(new_socket(&fixture, SHEAF_TCP), &remote), -ENETUNREACH);
+    end(&fixture);
 }
 
 static void datagrams_come_round_whole_and_closed_ports_refuse(void **state)
 {
     (void)state;
     for (size_t i = 0; i < ARRAY_LENGTH(own_addresses); i++) {
-        struct scene scene;
-        begin(&scene, "loop,mtu=1500,addr=203.0.113.5/32");
-        struct sheaf_socket *server = new_socket(&scene, SHEAF_UDP);
-        struct sheaf_socket *client = new_socket(&scene, SHEAF_UDP);
+        struct fixture fixture;
+        begin(&fixture, "loop,mtu=1500,addr=203.0.113.5/32");
+        struct sheaf_socket *server = new_socket(&fixture, SHEAF_UDP);
+        struct sheaf_socket *client = new_socket(&fixture, SHEAF_UDP);
         const struct sheaf_endpoint remote = endpoint(own_addresses[i]);
-        const struct sheaf_datagram out = {.data = scene.sent, .length = 60000};
-        struct sheaf_datagram in = {.data = scene.received, .length = STREAM_SIZE};
+        const struct sheaf_datagram out = {.data = fixture.sent, .length = 60000};
+        struct sheaf_datagram in = {.data = fixture.received, .length = STREAM_SIZE};
         assert_int_equal(sheaf_bind(server, &(struct sheaf_endpoint){.port = PORT}), 0);
         assert_int_equal(sheaf_connect(client, &remote), 0);
         assert_int_equal(sheaf_send_datagrams(client, &out, 1), 1);
-        RUN_UNTIL(&scene, sheaf_recv_datagrams(server, &in, 1) == 1);
+        RUN_UNTIL(&fixture, sheaf_recv_datagrams(server, &in, 1) == 1);
         assert_int_equal(in.length, out.length);
-        assert_int_equal(memcmp(scene.sent, scene.received, in.length), 0);
+        assert_int_equal(memcmp(fixture.sent, fixture.received, in.length), 0);
 
         sheaf_close(server);
         assert_int_equal(sheaf_send_datagrams(client, &out, 1), 1);
-        RUN_UNTIL(&scene, sheaf_socket_error(client) == -ECONNREFUSED);
-        end(&scene);
+        RUN_UNTIL(&fixture, sheaf_socket_error(client) == -ECONNREFUSED);
+        end(&fixture);
     }
 }
 
 /* A UDP datagram for PORT arrives on the outer link. */
-static void arrive(struct scene *scene, const char *source, const char *destination)
+static void arrive(struct fixture *fixture, const char *source, const char *destination)
 {
     const struct sheaf_endpoint ends[] = {endpoint(source), endpoint(destination)};
     struct ip_header header = {.protocol = PROTOCOL_UDP, .hop_limit = 64, .payload_length = 8};
@@ -268,7 +268,7 @@ static void arrive(struct scene *scene, const char *source, const char *destinat
     const struct sheaf_span span = {bytes, size + 8};
     const struct sheaf_frame frame = {
         .spans = &span, .span_count = 1, .checksum = SHEAF_CHECKSUM_VERIFIED};
-    assert_int_equal(sheaf_link_input(scene->outer, &frame, 1), 1);
+    assert_int_equal(sheaf_link_input(fixture->outer, &frame, 1), 1);
 }
 
 static void loopback_addresses_are_martians_on_other_links(void **state)
@@ -277,26 +277,26 @@ static void loopback_addresses_are_martians_on_other_links(void **state)
     const char *const martians[][2] = {{"192.0.2.9", "127.0.0.1"},   {"127.0.0.1", "192.0.2.1"},
                                        {"203.0.113.5", "192.0.2.1"}, {"2001:db8::9", "::1"},
                                        {"::1", "2001:db8::1"},       {"fd00::5", "2001:db8::1"}};
-    struct scene scene;
-    begin(&scene, "loop,addr=203.0.113.5/32,addr=fd00::5/128");
-    struct sheaf_socket *socket = new_socket(&scene, SHEAF_UDP);
-    struct sheaf_datagram in = {.data = scene.received, .length = 100};
+    struct fixture fixture;
+    begin(&fixture, "loop,addr=203.0.113.5/32,addr=fd00::5/128");
+    struct sheaf_socket *socket = new_socket(&fixture, SHEAF_UDP);
+    struct sheaf_datagram in = {.data = fixture.received, .length = 100};
     assert_int_equal(sheaf_bind(socket, &(struct sheaf_endpoint){.port = PORT}), 0);
     for (size_t i = 0; i < ARRAY_LENGTH(martians); i++) {
-        arrive(&scene, martians[i][0], martians[i][1]);
-        assert_int_equal(counter(&scene, "drop.martian"), i + 1);
+        arrive(&fixture, martians[i][0], martians[i][1]);
+        assert_int_equal(counter(&fixture, "drop.martian"), i + 1);
     }
     assert_int_equal(sheaf_recv_datagrams(socket, &in, 1), -EAGAIN);
-    arrive(&scene, "192.0.2.9", "192.0.2.1");
+    arrive(&fixture, "192.0.2.9", "192.0.2.1");
     assert_int_equal(sheaf_recv_datagrams(socket, &in, 1), 1);
 
     struct sheaf_endpoint local = endpoint("127.0.0.1");
     const struct sheaf_endpoint neighbour = endpoint("192.0.2.9");
-    struct sheaf_socket *leaver = new_socket(&scene, SHEAF_TCP);
+    struct sheaf_socket *leaver = new_socket(&fixture, SHEAF_TCP);
     assert_int_equal(sheaf_bind(leaver, &local), 0);
     assert_int_equal(sheaf_connect(leaver, &neighbour), -EADDRNOTAVAIL);
-    assert_int_equal(sheaf_link_add_address(scene.outer, &local.address, 8), -EINVAL);
-    end(&scene);
+    assert_int_equal(sheaf_link_add_address(fixture.outer, &local.address, 8), -EINVAL);
+    end(&fixture);
 }
 
 static void wrong_specs_are_explained(void **state)
@@ -305,15 +305,15 @@ static void wrong_specs_are_explained(void **state)
     const char *const cases[][2] = {{"loop", "one loop link"},
                                     {"loop:lo", "has no name"},
                                     {"loop,gw=192.0.2.9", "has no option 'gw'"}};
-    struct scene scene;
-    begin(&scene, "loop");
+    struct fixture fixture;
+    begin(&fixture, "loop");
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
         struct sheaf_link *link;
         struct sheaf_error error;
-        assert_int_equal(sheaf_link_open(scene.stack, cases[i][0], &link, &error), -EINVAL);
+        assert_int_equal(sheaf_link_open(fixture.stack, cases[i][0], &link, &error), -EINVAL);
         assert_non_null(strstr(error.text, cases[i][1]));
     }
-    end(&scene);
+    end(&fixture);
 }
 
 int main(void)

@@ -1,6 +1,6 @@
 /* A backend as it runs on Xen: batches of grant copies, and several queues. */
 #include "base/prng.h"
-#include "drivers/netif/guest.h"
+#include "drivers/netif/xen_guest.h"
 #include "link/flow_dissector.h"
 
 #define MORE NETTXF_more_data
@@ -18,9 +18,10 @@ static void assert_received(struct guest *guest, size_t offset, size_t length)
 }
 
 /* Queues a frame of the flow with this port, and returns the queue that it must take. */
-static size_t send_flow(struct guest *guest, struct lent *lent, uint8_t port, size_t length)
+static size_t send_flow(struct guest *guest, struct app_memory *app_memory, uint8_t port,
+                        size_t length)
 {
-    struct packet *packet = frame_of(&guest->pool_fixture.pool, lent, port, length);
+    struct packet *packet = frame_of(&guest->pool_fixture.pool, app_memory, port, length);
     packet->chain.head->data[PORT_AT] = port;
     const size_t queue = frame_select_queue(&packet->chain, guest->netif.queue_count);
     link_send(&guest->netif.link, packet);
@@ -106,20 +107,20 @@ static void flows_spread_over_the_queues_in_one_batch(void **state)
 {
     (void)state;
     struct guest guest;
-    struct lent lent;
+    struct app_memory app_memory;
     size_t queues[20];
     guest_start(&guest, "2");
-    lent_init(&lent, NULL, 64 * KIB);
+    app_memory_init(&app_memory, NULL, 64 * KIB);
     guest_post(&guest, 0, RING_SLOTS, 0);
     guest_post(&guest, 1, RING_SLOTS, 0);
     for (size_t port = 0; port < ARRAY_LENGTH(queues); port++)
-        queues[port] = send_flow(&guest, &lent, (uint8_t)port, 1 + 600 * port);
+        queues[port] = send_flow(&guest, &app_memory, (uint8_t)port, 1 + 600 * port);
     guest_push(&guest, 64);
     for (size_t port = 0; port < ARRAY_LENGTH(queues); port++)
         assert_flow(&guest, queues[port], (uint8_t)port, 1 + 600 * port);
     assert_int_equal(guest.counters->events[EVENT_GRANT_COPY_BATCHES], 1);
     assert_memory_equal(guest.events, ((unsigned[]){0, 1, 0, 1}), sizeof guest.events);
-    lent_finish(&lent);
+    app_memory_finish(&app_memory);
     guest_finish(&guest);
 }
 
@@ -127,8 +128,8 @@ static void a_frame_may_span_batches_and_fail_in_either(void **state)
 {
     (void)state;
     struct guest guest;
-    struct lent lent;
-    lent_init(&lent, NULL, 64 * KIB);
+    struct app_memory app_memory;
+    app_memory_init(&app_memory, NULL, 64 * KIB);
     for (unsigned bad = 0; bad <= 12; bad += 12) {
         guest_start(&guest, NULL);
         struct pool *pool = &guest.pool_fixture.pool;
@@ -138,7 +139,7 @@ static void a_frame_may_span_batches_and_fail_in_either(void **state)
         for (unsigned frame = 0; frame < 2; frame++) {
             struct packet *packet = frame_new(pool, false, 50000, FRAME_MSS);
             for (size_t offset = 0; offset < 50000; offset += 100)
-                frame_attach(pool, packet, &lent, offset, 100);
+                frame_attach(pool, packet, &app_memory, offset, 100);
             link_send(&guest.netif.link, packet);
         }
         guest_push(&guest, 64);
@@ -149,17 +150,17 @@ static void a_frame_may_span_batches_and_fail_in_either(void **state)
         assert_true(guest.counters->events[EVENT_GRANT_COPY_BATCHES] > 2);
         guest_finish(&guest);
     }
-    lent_finish(&lent);
+    app_memory_finish(&app_memory);
 }
 
 static void a_paused_guest_keeps_its_frames_and_its_link(void **state)
 {
     (void)state;
     struct guest guest;
-    struct lent lent;
+    struct app_memory app_memory;
     guest_start(&guest, "2");
-    lent_init(&lent, NULL, 64 * KIB);
-    const size_t queue = send_flow(&guest, &lent, 1, 100);
+    app_memory_init(&app_memory, NULL, 64 * KIB);
+    const size_t queue = send_flow(&guest, &app_memory, 1, 100);
     for (unsigned second = 0; second < 60; second++) {
         guest_push(&guest, 64);
         assert_int_equal(guest.netif.link.backlog.count, 1);
@@ -175,14 +176,14 @@ static void a_paused_guest_keeps_its_frames_and_its_link(void **state)
     assert_false(guest.netif.link.peer_paused);
     assert_flow(&guest, queue, 1, 100);
     guest_post(&guest, queue, 1, 0);
-    send_flow(&guest, &lent, 1, 200);
-    send_flow(&guest, &lent, 1, 300);
+    send_flow(&guest, &app_memory, 1, 200);
+    send_flow(&guest, &app_memory, 1, 300);
     guest_push(&guest, 64);
     guest_post(&guest, queue, 1, 0);
     guest_push(&guest, 64);
     assert_flow(&guest, queue, 1, 200);
     assert_flow(&guest, queue, 1, 300);
-    lent_finish(&lent);
+    app_memory_finish(&app_memory);
     guest_finish(&guest);
 }
 

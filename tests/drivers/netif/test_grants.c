@@ -3,44 +3,44 @@
 
 #include "base/prng.h"
 #include "drivers/netif/memfd_grants.h"
-#include "drivers/netif/rig.h"
+#include "drivers/netif/ring_fixture.h"
 
 #define INTERFACES 40
 #define JUMBO_PAYLOAD 8960
-#define CLAIMS 12
+#define ACCOUNTS 12
 #define RESERVE 18
 
 struct model {
     struct grant_budget budget;
-    struct grant_account claims[CLAIMS];
-    unsigned passed_over[CLAIMS]; /* turns that others got while it waited */
+    struct grant_account accounts[ACCOUNTS];
+    unsigned passed_over[ACCOUNTS]; /* turns that others got while it waited */
     unsigned turns;
 };
 
 static void note_turns(struct model *model)
 {
-    for (size_t i = 0; i < CLAIMS; i++) {
-        if (!model->claims[i].woken)
+    for (size_t i = 0; i < ACCOUNTS; i++) {
+        if (!model->accounts[i].woken)
             continue;
-        model->claims[i].woken = false;
-        assert_true(grant_account_take(&model->claims[i], model->claims[i].wanted));
+        model->accounts[i].woken = false;
+        assert_true(grant_account_take(&model->accounts[i], model->accounts[i].wanted));
         model->turns++;
-        for (size_t other = 0; other < CLAIMS; other++)
-            model->passed_over[other] += list_is_linked(&model->claims[other].node);
+        for (size_t other = 0; other < ACCOUNTS; other++)
+            model->passed_over[other] += list_is_linked(&model->accounts[other].node);
     }
 }
 
 static void check_model(struct model *model)
 {
     uint32_t held = 0;
-    for (size_t i = 0; i < CLAIMS; i++) {
-        const struct grant_account *account = &model->claims[i];
+    for (size_t i = 0; i < ACCOUNTS; i++) {
+        const struct grant_account *account = &model->accounts[i];
         held += account->held;
         if (account->posted_wanted)
-            assert_in_range(account->held, 0, model->budget.capacity / 2 / (CLAIMS / 3));
+            assert_in_range(account->held, 0, model->budget.capacity / 2 / (ACCOUNTS / 3));
         if (!list_is_linked(&account->node))
             model->passed_over[i] = 0;
-        assert_in_range(model->passed_over[i], 0, CLAIMS);
+        assert_in_range(model->passed_over[i], 0, ACCOUNTS);
     }
     assert_int_equal(model->budget.held, held);
     assert_in_range(model->budget.committed, held, model->budget.capacity - GRANT_HEADROOM);
@@ -52,20 +52,20 @@ static void reserves_are_sure_and_waiters_take_turns(void **state)
     static struct model model;
     struct prng prng = {1};
     grant_budget_init(&model.budget, 504);
-    for (size_t i = 0; i < CLAIMS; i++)
-        assert_true(grant_account_join(&model.claims[i], &model.budget, RESERVE, i % 3 ? 0 : 60));
+    for (size_t i = 0; i < ACCOUNTS; i++)
+        assert_true(grant_account_join(&model.accounts[i], &model.budget, RESERVE, i % 3 ? 0 : 60));
     for (unsigned step = 0; step < 200000; step++) {
         /* By turns one claim is busy alone, and may take all, and then the others want theirs. */
         const bool alone = step % 2000 < 1700;
-        struct grant_account *account = &model.claims[alone ? 1 : prng_below(&prng, CLAIMS)];
+        struct grant_account *account = &model.accounts[alone ? 1 : prng_below(&prng, ACCOUNTS)];
         const uint32_t count = 1 + (uint32_t)prng_below(&prng, RESERVE);
         const bool is_sure = account->held + count <= RESERVE;
         if (prng_below(&prng, 5) < 2)
             grant_account_return(account, MIN(count, account->held));
         else if (!list_is_linked(&account->node))
             assert_true(grant_account_take(account, count) || !is_sure);
-        for (size_t i = 2; step % 2000 == 0 && i < CLAIMS; i++)
-            grant_account_return(&model.claims[i], model.claims[i].held);
+        for (size_t i = 2; step % 2000 == 0 && i < ACCOUNTS; i++)
+            grant_account_return(&model.accounts[i], model.accounts[i].held);
         note_turns(&model);
         check_model(&model);
     }
@@ -75,9 +75,9 @@ static void reserves_are_sure_and_waiters_take_turns(void **state)
     assert_true(grant_account_join(&newcomer, &model.budget, GRANT_HEADROOM, 0));
     grant_account_leave(&newcomer);
     assert_false(grant_account_join(&newcomer, &model.budget, 504, 0));
-    for (size_t i = 0; i < CLAIMS; i++) {
-        grant_account_return(&model.claims[i], model.claims[i].held);
-        grant_account_leave(&model.claims[i]);
+    for (size_t i = 0; i < ACCOUNTS; i++) {
+        grant_account_return(&model.accounts[i], model.accounts[i].held);
+        grant_account_leave(&model.accounts[i]);
     }
     assert_int_equal(model.budget.committed, 0);
 }
@@ -86,13 +86,13 @@ struct interface {
     char path[64];
     struct end back;
     struct end front;
-    struct lent payload;
+    struct app_memory payload;
     size_t to_back;
     size_t to_front;
 };
 
 struct guest {
-    struct rig rig;
+    struct fixture fixture;
     struct grant_table table;
     struct interface interfaces[INTERFACES];
     size_t count;
@@ -102,25 +102,26 @@ struct guest {
 static struct interface *guest_add(struct guest *guest)
 {
     struct interface *interface = &guest->interfaces[guest->count];
-    snprintf(interface->path, sizeof interface->path, "%s/%zu", guest->rig.folder, guest->count++);
+    snprintf(interface->path, sizeof interface->path, "%s/%zu", guest->fixture.folder,
+             guest->count++);
     end_init(&interface->back, interface->path, true);
     end_init(&interface->front, interface->path, false);
     interface->front.ring.receive_copy = true;
     interface->front.ring.page_slots = true;
     interface->front.ring.grants = &guest->table;
     interface->front.settings.mtu = 9000;
-    rig_open(&guest->rig, &interface->back);
-    rig_open(&guest->rig, &interface->front);
-    while (end_turn(&interface->back) + end_turn(&interface->front))
+    fixture_open(&guest->fixture, &interface->back);
+    fixture_open(&guest->fixture, &interface->front);
+    while (end_poll(&interface->back) + end_poll(&interface->front))
         continue;
-    lent_init(&interface->payload, interface->front.link->region, 16 * KIB);
+    app_memory_init(&interface->payload, interface->front.link->region, 16 * KIB);
     return interface;
 }
 
 static struct guest *guest_new(unsigned pages, size_t count)
 {
     struct guest *guest = test_calloc(1, sizeof *guest);
-    rig_init(&guest->rig);
+    fixture_init(&guest->fixture);
     grant_table_init(&guest->table, pages);
     while (guest->count < count)
         assert_true(guest_add(guest)->front.link->device->up);
@@ -131,12 +132,12 @@ static void guest_free(struct guest *guest)
 {
     for (size_t i = 0; i < guest->count; i++) {
         struct interface *interface = &guest->interfaces[i];
-        end_finish(&guest->rig, &interface->front);
-        end_finish(&guest->rig, &interface->back);
-        lent_finish(&interface->payload);
+        end_finish(&guest->fixture, &interface->front);
+        end_finish(&guest->fixture, &interface->back);
+        app_memory_finish(&interface->payload);
     }
     assert_int_equal(guest->table.budget.committed, 0);
-    rig_finish(&guest->rig);
+    fixture_finish(&guest->fixture);
     test_free(guest);
 }
 
@@ -144,7 +145,8 @@ static void guest_free(struct guest *guest)
 static void saturate(struct guest *guest, struct interface *interface, struct end *end)
 {
     while (!end->link->backlog.head) {
-        struct packet *packet = frame_of(guest->rig.pool, &interface->payload, 100, JUMBO_PAYLOAD);
+        struct packet *packet =
+            frame_of(guest->fixture.pool, &interface->payload, 100, JUMBO_PAYLOAD);
         packet->segment_size = 0;
         end_send(end, packet);
     }
@@ -152,13 +154,13 @@ static void saturate(struct guest *guest, struct interface *interface, struct en
 
 static size_t take_frames(struct guest *guest, struct end *end)
 {
-    while (end_turn(end))
+    while (end_poll(end))
         continue;
     const size_t count = end->received.count;
     for (const struct packet *packet = end->received.head; packet; packet = packet->next)
         frame_assert_pattern(packet, FRAME_HEADERS, 100);
-    rig_discard(&guest->rig, end);
-    end_turn(end);
+    fixture_discard(&guest->fixture, end);
+    end_poll(end);
     return count;
 }
 
@@ -167,7 +169,7 @@ static void run_round(struct guest *guest, size_t first)
 {
     for (size_t i = 0; i < guest->count; i++) {
         struct interface *interface = &guest->interfaces[i];
-        end_turn(&interface->front);
+        end_poll(&interface->front);
         saturate(guest, interface, &interface->front);
         if (i >= first)
             saturate(guest, interface, &interface->back);
@@ -189,7 +191,7 @@ static void run_alone(struct guest *guest)
          guest->table.budget.period < start + 3;) {
         saturate(guest, busy, &busy->front);
         take_frames(guest, &busy->back);
-        end_turn(&busy->front);
+        end_poll(&busy->front);
     }
 }
 
@@ -208,8 +210,8 @@ static void assert_shares(const struct guest *guest, size_t first, size_t least)
         assert_in_range(interface->to_back, MAX(least, to_back / halves), SIZE_MAX);
         assert_in_range(interface->to_front, MAX(least, to_front / halves), SIZE_MAX);
     }
-    assert_true(guest->ran_dry && guest->rig.counters->events[EVENT_GRANT_WAITS] > 0);
-    assert_int_equal(counters_total_dropped(guest->rig.counters), 0);
+    assert_true(guest->ran_dry && guest->fixture.counters->events[EVENT_GRANT_WAITS] > 0);
+    assert_int_equal(counters_total_dropped(guest->fixture.counters), 0);
 }
 
 static void forty_busy_interfaces_share_a_table_that_runs_dry(void **state)
@@ -267,9 +269,9 @@ static void grants_that_one_link_returns_wake_another(void **state)
     assert_true(link_prepare_sleep(waiter->front.link));
 
     take_frames(guest, &hog->back);
-    end_turn(&hog->front);
+    end_poll(&hog->front);
     assert_false(link_prepare_sleep(waiter->front.link));
-    assert_true(end_turn(&waiter->front) > 0);
+    assert_true(end_poll(&waiter->front) > 0);
     assert_null(waiter->front.link->backlog.head);
     assert_true(link_prepare_sleep(waiter->front.link));
     guest_free(guest);

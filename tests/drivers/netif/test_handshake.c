@@ -1,5 +1,5 @@
 /* Messages and descriptors from a scripted peer, and what our own let it do. */
-#include "drivers/netif/script.h"
+#include "drivers/netif/scripted_peer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,12 +17,12 @@
 static void call(struct script *script, enum script_part part)
 {
     script_init(script, part, 0);
-    script_call(script);
+    script_connect(script);
 }
 
 static void finish_refused(struct script *script, const char *text, const char *reason)
 {
-    script_say(script, text);
+    script_send(script, text);
     end_assert_down(script->end, reason);
     script_finish(script);
 }
@@ -32,15 +32,15 @@ static void later_versions_and_unknown_keys_are_accepted(void **state)
     (void)state;
     struct script script;
     call(&script, PLAY_FRONTEND);
-    assert_int_equal(script_heard_number(&script, "sheaf-ring"), 1);
-    script_say(&script, "sheaf-ring=1\nstate=3\n");
-    script_say(&script, "sheaf-ring=1\nstate=77\nfd-future=2\n");
-    script_say(&script, "colour=deep blue\n\nno value\nstate=4\nsheaf-ring=9\nmtu=100000\n"
-                        "mtu-next=1\n" SCRIPT_FRONTEND_KEYS);
+    assert_int_equal(script_received_number(&script, "sheaf-ring"), 1);
+    script_send(&script, "sheaf-ring=1\nstate=3\n");
+    script_send(&script, "sheaf-ring=1\nstate=77\nfd-future=2\n");
+    script_send(&script, "colour=deep blue\n\nno value\nstate=4\nsheaf-ring=9\nmtu=100000\n"
+                         "mtu-next=1\n" SCRIPT_FRONTEND_KEYS);
     assert_true(script.end->link->device->up);
     assert_int_equal(script.end->link->device->caps.mtu, LINK_MTU_MAX);
     assert_int_equal(script.end->link->device->caps.offloads, LINK_CHECKSUM_IPV4 | LINK_TSO_IPV4);
-    script_say(&script, CONNECTED SCRIPT_FRONTEND_KEYS);
+    script_send(&script, CONNECTED SCRIPT_FRONTEND_KEYS);
     assert_true(script.end->link->device->up);
     script_finish(&script);
 }
@@ -107,7 +107,7 @@ static void oversized_messages_leak_no_descriptor(void **state)
                                    .msg_control = &control,
                                    .msg_controllen = sizeof control};
     assert_int_equal(sendmsg(script.socket, &message, 0), 1);
-    rig_settle(&script.rig);
+    fixture_run_until_idle(&script.fixture);
     end_assert_down(script.end, "cannot read");
     script_finish(&script);
 }
@@ -164,12 +164,12 @@ static void no_descriptor_survives_exec(void **state)
     bool was_open[256];
     for (int fd = 0; fd < 256; fd++)
         was_open[fd] = fcntl(fd, F_GETFD) >= 0;
-    struct rig rig;
-    rig_init(&rig);
-    rig_connect(&rig);
+    struct fixture fixture;
+    fixture_init(&fixture);
+    fixture_connect(&fixture);
     for (int fd = 0; fd < 256; fd++)
         assert_true(was_open[fd] || fcntl(fd, F_GETFD) != 0);
-    rig_finish(&rig);
+    fixture_finish(&fixture);
 }
 
 /* With a write to the bell, or a read from the peer's, this would never end. */
@@ -180,14 +180,14 @@ static void a_jammed_doorbell_does_not_block_us(void **state)
     script_init(&script, PLAY_REVERSE_FRONTEND, 0);
     close(script.own.fds[SCRIPT_DOORBELL]);
     script.own.fds[SCRIPT_DOORBELL] = eventfd(1, 0);
-    script_call(&script);
-    script_greet(&script);
+    script_connect(&script);
+    script_handshake(&script);
     const int bell = message_find_descriptor(&script.heard, "fd-doorbell");
     for (unsigned bit = 64; bit-- > 0;)
         (void)eventfd_write(bell, UINT64_C(1) << bit);
     assert_int_equal(fcntl(bell, F_SETFL, 0), 0);
-    end_send(script.end, frame_new(script.rig.pool, false, 0, 0));
-    rig_settle(&script.rig);
+    end_send(script.end, frame_new(script.fixture.pool, false, 0, 0));
+    fixture_run_until_idle(&script.fixture);
     assert_true(RING_HAS_UNCONSUMED_REQUESTS(&script.tx_back));
     script_finish(&script);
 
@@ -219,10 +219,10 @@ static void a_stalled_handshake_is_waited_for(void **state)
     for (enum script_part part = PLAY_FRONTEND; part <= PLAY_BACKEND; part++) {
         struct script script;
         call(&script, part);
-        rig_wait(&script.rig, 10 * SECOND);
-        script_say(&script, "sheaf-ring=1\nstate=3\n");
+        fixture_wait(&script.fixture, 10 * SECOND);
+        script_send(&script, "sheaf-ring=1\nstate=3\n");
         end_assert_down(script.end, "waiting for");
-        rig_wait(&script.rig, 60 * SECOND);
+        fixture_wait(&script.fixture, 60 * SECOND);
         end_assert_down(script.end, "waiting for");
         assert_true(script.end->link->peer_paused);
         script_finish(&script);
@@ -252,8 +252,8 @@ static void a_peer_that_has_left_cannot_keep_us_draining(void **state)
     for (; script.end->link->device->up; frames++) {
         script_request(&script, 0, 0, 60, 0);
         RING_PUSH_REQUESTS(&script.tx_front);
-        end_turn(script.end);
-        rig_discard(&script.rig, script.end);
+        end_poll(script.end);
+        fixture_discard(&script.fixture, script.end);
         assert_in_range(frames, 0, RING_SLOTS);
     }
     assert_true(frames >= RING_SLOTS);

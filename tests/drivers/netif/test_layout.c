@@ -1,6 +1,6 @@
 /* Structures and constants against Xen's public headers, and the arithmetic of rings and grants. */
 #include "drivers/netif/grant_table.h"
-#include "drivers/netif/script.h"
+#include "drivers/netif/scripted_peer.h"
 
 #include "base/prng.h"
 
@@ -133,23 +133,23 @@ static void grants_agree_with_a_model(void **state)
     };
     static grant_entry_v1_t entries[SIZE] __attribute__((aligned(8)));
     struct grant_table table;
-    struct grant_account claim;
+    struct grant_account account;
     struct grant_view view = {.table = &table, .entries = (void *)entries};
     struct prng prng = {1};
     uint32_t held[SIZE + 1];
     size_t count = 0;
     size_t refusals = 0;
     grant_table_init(&table, PAGES);
-    assert_true(grant_account_join(&claim, &table.budget, table.budget.capacity, 0));
+    assert_true(grant_account_join(&account, &table.budget, table.budget.capacity, 0));
     for (uint32_t frame = 0; frame < 40000; frame++) {
         const bool filling = frame / 5000 % 2 == 0;
         if (count > 0 && prng_below(&prng, 4) < (filling ? 1U : 3U)) {
             uint32_t *victim = &held[prng_below(&prng, count)];
             grant_revoke(&view, victim, 1);
-            grant_account_return(&claim, 1);
+            grant_account_return(&account, 1);
             assert_int_equal(entries[*victim].flags, 0);
             *victim = held[--count];
-        } else if (grant_account_take(&claim, 1)) {
+        } else if (grant_account_take(&account, 1)) {
             grant_issue(&view, &frame, 1, false, &held[count]);
             assert_in_range(held[count], GRANTS_RESERVED, SIZE - 1);
             assert_int_equal(entries[held[count]].frame, frame);

@@ -1,5 +1,5 @@
 /* Socket files, ends that come and go, and running short of memory or descriptors. */
-#include "drivers/netif/rig.h"
+#include "drivers/netif/ring_fixture.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,15 +11,15 @@
 
 #include "os/unix_socket.h"
 
-static void assert_open_fails(struct rig *rig, const char *path, bool listen, int result,
+static void assert_open_fails(struct fixture *fixture, const char *path, bool listen, int result,
                               const char *cause)
 {
     const struct ring_settings ring = {.path = path, .listen = listen};
     struct sheaf_error error;
     struct link_queue *link;
-    assert_int_equal(
-        ring_link_open(rig->pool, rig->back.poller, &ring, &rig->back.settings, &link, &error),
-        result);
+    assert_int_equal(ring_link_open(fixture->pool, fixture->back.poller, &ring,
+                                    &fixture->back.settings, &link, &error),
+                     result);
     if (!strstr(error.text, cause) || !strstr(error.text, "; "))
         fail_msg("\"%s\" lacks \"%s\" or a cure", error.text, cause);
 }
@@ -37,130 +37,130 @@ static int bind_socket(const char *path, int type)
 static void bad_paths_name_cause_and_cure(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_init(&rig);
+    struct fixture fixture;
+    fixture_init(&fixture);
     for (unsigned listen = 0; listen < 2; listen++) {
         char path[200];
-        snprintf(path, sizeof path, "%s/%0120d", rig.folder, 0);
-        assert_open_fails(&rig, path, listen, -ENAMETOOLONG, "too long");
-        snprintf(path, sizeof path, "%s/missing/ring", rig.folder);
-        assert_open_fails(&rig, path, listen, -ENOENT, "folder");
-        assert_open_fails(&rig, "", listen, -EINVAL, "empty");
-        assert_open_fails(&rig, rig.folder, listen, -ENOTSOCK, "not a socket");
+        snprintf(path, sizeof path, "%s/%0120d", fixture.folder, 0);
+        assert_open_fails(&fixture, path, listen, -ENAMETOOLONG, "too long");
+        snprintf(path, sizeof path, "%s/missing/ring", fixture.folder);
+        assert_open_fails(&fixture, path, listen, -ENOENT, "folder");
+        assert_open_fails(&fixture, "", listen, -EINVAL, "empty");
+        assert_open_fails(&fixture, fixture.folder, listen, -ENOTSOCK, "not a socket");
 
-        close(creat(rig.path, 0600));
-        assert_open_fails(&rig, rig.path, listen, -ENOTSOCK, "not a socket");
-        assert_int_equal(unlink(rig.path), 0);
+        close(creat(fixture.path, 0600));
+        assert_open_fails(&fixture, fixture.path, listen, -ENOTSOCK, "not a socket");
+        assert_int_equal(unlink(fixture.path), 0);
 
-        const int other = bind_socket(rig.path, listen ? SOCK_DGRAM : SOCK_STREAM);
-        assert_open_fails(&rig, rig.path, listen, listen ? -EADDRINUSE : -EPROTOTYPE,
+        const int other = bind_socket(fixture.path, listen ? SOCK_DGRAM : SOCK_STREAM);
+        assert_open_fails(&fixture, fixture.path, listen, listen ? -EADDRINUSE : -EPROTOTYPE,
                           "another pro");
         close(other);
-        assert_int_equal(unlink(rig.path), 0);
+        assert_int_equal(unlink(fixture.path), 0);
     }
-    rig_finish(&rig);
+    fixture_finish(&fixture);
 }
 
 static void a_stale_socket_is_replaced_and_a_live_one_undisturbed(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_init(&rig);
-    close(bind_socket(rig.path, SOCK_SEQPACKET));
+    struct fixture fixture;
+    fixture_init(&fixture);
+    close(bind_socket(fixture.path, SOCK_SEQPACKET));
     const mode_t mask = umask(0);
-    rig_open(&rig, &rig.back);
+    fixture_open(&fixture, &fixture.back);
     umask(mask);
     struct stat status;
-    assert_int_equal(stat(rig.path, &status), 0);
+    assert_int_equal(stat(fixture.path, &status), 0);
     assert_int_equal(status.st_mode & 0777, 0600);
 
-    assert_open_fails(&rig, rig.path, true, -EADDRINUSE, "in use");
-    assert_int_equal(poller_wait(rig.back.poller, 0), 0);
-    rig_open(&rig, &rig.front);
-    rig_settle(&rig);
-    assert_true(rig.front.link->device->up);
-    rig_finish(&rig);
+    assert_open_fails(&fixture, fixture.path, true, -EADDRINUSE, "in use");
+    assert_int_equal(poller_wait(fixture.back.poller, 0), 0);
+    fixture_open(&fixture, &fixture.front);
+    fixture_run_until_idle(&fixture);
+    assert_true(fixture.front.link->device->up);
+    fixture_finish(&fixture);
 }
 
 static void a_successors_socket_file_is_left_alone(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_init(&rig);
-    rig_open(&rig, &rig.back);
-    assert_int_equal(unlink(rig.path), 0);
-    close(bind_socket(rig.path, SOCK_SEQPACKET));
-    rig_close(&rig.back);
-    assert_int_equal(unlink(rig.path), 0);
-    rig_finish(&rig);
+    struct fixture fixture;
+    fixture_init(&fixture);
+    fixture_open(&fixture, &fixture.back);
+    assert_int_equal(unlink(fixture.path), 0);
+    close(bind_socket(fixture.path, SOCK_SEQPACKET));
+    fixture_close(&fixture.back);
+    assert_int_equal(unlink(fixture.path), 0);
+    fixture_finish(&fixture);
 }
 
 static void the_frontend_may_start_first(void **state)
 {
     (void)state;
-    struct rig rig;
-    struct lent lent;
-    rig_init(&rig);
-    rig_open(&rig, &rig.front);
-    lent_init(&lent, rig.front.link->region, 8 * KIB);
-    rig_wait(&rig, 30 * SECOND);
-    end_assert_down(&rig.front, "waiting for a backend");
-    assert_true(link_prepare_sleep(rig.front.link));
-    rig_open(&rig, &rig.back);
-    rig_wait(&rig, 101 * MILLISECOND);
+    struct fixture fixture;
+    struct app_memory app_memory;
+    fixture_init(&fixture);
+    fixture_open(&fixture, &fixture.front);
+    app_memory_init(&app_memory, fixture.front.link->region, 8 * KIB);
+    fixture_wait(&fixture, 30 * SECOND);
+    end_assert_down(&fixture.front, "waiting for a backend");
+    assert_true(link_prepare_sleep(fixture.front.link));
+    fixture_open(&fixture, &fixture.back);
+    fixture_wait(&fixture, 101 * MILLISECOND);
 
-    end_send(&rig.front, frame_of(rig.pool, &lent, 0, 8000));
-    rig_settle(&rig);
-    frame_assert_pattern(rig.back.received.head, FRAME_HEADERS, 0);
-    assert_int_equal(counters_total_copied(rig.counters), 0);
-    rig_close(&rig.front);
-    lent_finish(&lent);
-    rig_finish(&rig);
+    end_send(&fixture.front, frame_of(fixture.pool, &app_memory, 0, 8000));
+    fixture_run_until_idle(&fixture);
+    frame_assert_pattern(fixture.back.received.head, FRAME_HEADERS, 0);
+    assert_int_equal(counters_total_copied(fixture.counters), 0);
+    fixture_close(&fixture.front);
+    app_memory_finish(&app_memory);
+    fixture_finish(&fixture);
 }
 
 static void a_second_frontend_waits_its_turn(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_init(&rig);
-    rig_connect(&rig);
-    struct link_queue *first = rig.front.link;
-    rig_open(&rig, &rig.front);
-    const struct region *region = rig.front.link->region;
-    rig_wait(&rig, SECOND);
-    end_assert_down(&rig.front, "busy with another frontend");
-    assert_true(rig.back.link->device->up && first->device->up);
+    struct fixture fixture;
+    fixture_init(&fixture);
+    fixture_connect(&fixture);
+    struct link_queue *first = fixture.front.link;
+    fixture_open(&fixture, &fixture.front);
+    const struct region *region = fixture.front.link->region;
+    fixture_wait(&fixture, SECOND);
+    end_assert_down(&fixture.front, "busy with another frontend");
+    assert_true(fixture.back.link->device->up && first->device->up);
 
     link_destroy(first);
-    rig_wait(&rig, 200 * MILLISECOND);
-    assert_true(rig.front.link->device->up);
-    assert_ptr_equal(rig.front.link->region, region);
-    rig_finish(&rig);
+    fixture_wait(&fixture, 200 * MILLISECOND);
+    assert_true(fixture.front.link->device->up);
+    assert_ptr_equal(fixture.front.link->region, region);
+    fixture_finish(&fixture);
 }
 
 static void restart(bool backend_leaves, bool receive_copy)
 {
-    struct rig rig;
-    struct lent parting;
-    struct lent staying;
-    rig_init(&rig);
-    rig.front.ring.receive_copy = receive_copy;
-    rig_connect(&rig);
-    struct end *leaver = backend_leaves ? &rig.back : &rig.front;
-    struct end *stayer = backend_leaves ? &rig.front : &rig.back;
-    lent_init(&parting, NULL, 16 * KIB);
-    lent_init(&staying, stayer->link->region, 16 * KIB);
+    struct fixture fixture;
+    struct app_memory parting;
+    struct app_memory staying;
+    fixture_init(&fixture);
+    fixture.front.ring.receive_copy = receive_copy;
+    fixture_connect(&fixture);
+    struct end *leaver = backend_leaves ? &fixture.back : &fixture.front;
+    struct end *stayer = backend_leaves ? &fixture.front : &fixture.back;
+    app_memory_init(&parting, NULL, 16 * KIB);
+    app_memory_init(&staying, stayer->link->region, 16 * KIB);
 
     /* Each end holds a loan, and the leaver's last frames have not been looked at. */
-    end_send(stayer, frame_of(rig.pool, &staying, 0, 9000));
-    rig_settle(&rig);
+    end_send(stayer, frame_of(fixture.pool, &staying, 0, 9000));
+    fixture_run_until_idle(&fixture);
     for (size_t i = 0; i < 100; i++)
-        end_send(leaver, frame_of(rig.pool, &parting, i, 1));
-    rig_close(leaver);
-    lent_finish(&parting);
+        end_send(leaver, frame_of(fixture.pool, &parting, i, 1));
+    fixture_close(leaver);
+    app_memory_finish(&parting);
     assert_true(poller_wait(stayer->poller, 0) > 0);
     assert_false(link_prepare_sleep(stayer->link));
-    rig_settle(&rig);
+    fixture_run_until_idle(&fixture);
     end_assert_down(stayer, "closed the link");
     assert_int_equal(stayer->received.count, 100);
     assert_int_equal(stayer->link->rx_budget.borrowed, 0);
@@ -169,26 +169,26 @@ static void restart(bool backend_leaves, bool receive_copy)
     /* Also where it was shown to nobody, since it holds the leaver's bytes. */
     assert_ptr_not_equal(stayer->link->region, staying.region);
 
-    rig_open(&rig, leaver);
-    rig_wait(&rig, 100 * MILLISECOND);
+    fixture_open(&fixture, leaver);
+    fixture_wait(&fixture, 100 * MILLISECOND);
     assert_true(leaver->link->device->up && stayer->link->device->up);
     frame_assert_pattern(leaver->received.head, FRAME_HEADERS, 0);
     frame_assert_pattern(stayer->received.tail, FRAME_HEADERS, 99);
-    const size_t mappings = rig_mappings();
-    rig_discard(&rig, leaver);
-    rig_discard(&rig, stayer);
-    assert_true(rig_mappings() < mappings);
+    const size_t mappings = fixture_mappings();
+    fixture_discard(&fixture, leaver);
+    fixture_discard(&fixture, stayer);
+    assert_true(fixture_mappings() < mappings);
 
-    const uint64_t copied = counters_total_copied(rig.counters);
-    end_send(stayer, frame_of(rig.pool, &staying, 7, 9000));
-    rig_settle(&rig);
+    const uint64_t copied = counters_total_copied(fixture.counters);
+    end_send(stayer, frame_of(fixture.pool, &staying, 7, 9000));
+    fixture_run_until_idle(&fixture);
     frame_assert_pattern(leaver->received.head, FRAME_HEADERS, 7);
-    assert_int_equal(counters_total_copied(rig.counters) - copied, 9000);
-    lent_finish(&staying);
-    rig_finish(&rig);
+    assert_int_equal(counters_total_copied(fixture.counters) - copied, 9000);
+    app_memory_finish(&staying);
+    fixture_finish(&fixture);
 }
 
-static void either_end_restarts_with_loans_outstanding(void **state)
+static void either_end_restarts_with_frames_still_borrowed(void **state)
 {
     (void)state;
     for (unsigned variant = 0; variant < 4; variant++)
@@ -198,72 +198,72 @@ static void either_end_restarts_with_loans_outstanding(void **state)
 static void memory_that_went_back_to_its_caller_is_not_delivered(void **state)
 {
     (void)state;
-    struct rig rig;
-    struct lent lent;
-    rig_init(&rig);
-    rig_connect(&rig);
-    lent_init(&lent, rig.front.link->region, 4 * KIB);
-    end_send(&rig.front, frame_of(rig.pool, &lent, 0, 100));
-    end_send(&rig.front, frame_new(rig.pool, false, 0, 0));
-    rig_close(&rig.front);
-    lent_finish(&lent);
-    rig_settle(&rig);
-    assert_int_equal(rig.back.received.bytes, FRAME_HEADERS);
-    rig_finish(&rig);
+    struct fixture fixture;
+    struct app_memory app_memory;
+    fixture_init(&fixture);
+    fixture_connect(&fixture);
+    app_memory_init(&app_memory, fixture.front.link->region, 4 * KIB);
+    end_send(&fixture.front, frame_of(fixture.pool, &app_memory, 0, 100));
+    end_send(&fixture.front, frame_new(fixture.pool, false, 0, 0));
+    fixture_close(&fixture.front);
+    app_memory_finish(&app_memory);
+    fixture_run_until_idle(&fixture);
+    assert_int_equal(fixture.back.received.bytes, FRAME_HEADERS);
+    fixture_finish(&fixture);
 }
 
 static void an_end_may_leave_before_its_peer_has_come_up(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_init(&rig);
-    rig_open(&rig, &rig.back);
-    rig_open(&rig, &rig.front);
-    while (!rig.back.link->device->up) {
-        end_turn(&rig.front);
-        end_turn(&rig.back);
+    struct fixture fixture;
+    fixture_init(&fixture);
+    fixture_open(&fixture, &fixture.back);
+    fixture_open(&fixture, &fixture.front);
+    while (!fixture.back.link->device->up) {
+        end_poll(&fixture.front);
+        end_poll(&fixture.back);
     }
-    end_send(&rig.back, frame_new(rig.pool, false, 0, 0));
-    rig_close(&rig.back);
-    rig_settle(&rig);
-    assert_int_equal(rig.front.received.count, 1);
-    end_assert_down(&rig.front, "closed the link");
-    rig_finish(&rig);
+    end_send(&fixture.back, frame_new(fixture.pool, false, 0, 0));
+    fixture_close(&fixture.back);
+    fixture_run_until_idle(&fixture);
+    assert_int_equal(fixture.front.received.count, 1);
+    end_assert_down(&fixture.front, "closed the link");
+    fixture_finish(&fixture);
 }
 
 static void a_frontend_that_returns_at_once_is_not_told_busy(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_init(&rig);
-    rig_connect(&rig);
-    rig_close(&rig.front);
-    rig_open(&rig, &rig.front);
-    rig_settle(&rig);
-    assert_true(rig.front.link->device->up);
-    rig_finish(&rig);
+    struct fixture fixture;
+    fixture_init(&fixture);
+    fixture_connect(&fixture);
+    fixture_close(&fixture.front);
+    fixture_open(&fixture, &fixture.front);
+    fixture_run_until_idle(&fixture);
+    assert_true(fixture.front.link->device->up);
+    fixture_finish(&fixture);
 }
 
 static void a_call_that_nobody_answered_is_no_news(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_init(&rig);
-    rig_connect(&rig);
-    rig_close(&rig.back);
-    rig_settle(&rig);
-    const int leaving = bind_socket(rig.path, SOCK_SEQPACKET);
+    struct fixture fixture;
+    fixture_init(&fixture);
+    fixture_connect(&fixture);
+    fixture_close(&fixture.back);
+    fixture_run_until_idle(&fixture);
+    const int leaving = bind_socket(fixture.path, SOCK_SEQPACKET);
     assert_int_equal(listen(leaving, 1), 0);
-    rig_wait(&rig, 10 * MILLISECOND);
-    assert_int_equal(end_device(&rig.front)->state, XENBUS_INITIALISING);
+    fixture_wait(&fixture, 10 * MILLISECOND);
+    assert_int_equal(end_device(&fixture.front)->state, XENBUS_INITIALISING);
     close(leaving);
-    rig_settle(&rig);
-    end_assert_down(&rig.front, "closed the link");
+    fixture_run_until_idle(&fixture);
+    end_assert_down(&fixture.front, "closed the link");
 
-    rig_open(&rig, &rig.back);
-    rig_wait(&rig, 101 * MILLISECOND);
-    assert_true(rig.front.link->device->up);
-    rig_finish(&rig);
+    fixture_open(&fixture, &fixture.back);
+    fixture_wait(&fixture, 101 * MILLISECOND);
+    assert_true(fixture.front.link->device->up);
+    fixture_finish(&fixture);
 }
 
 static void opening_survives_any_failed_allocation(void **state)
@@ -271,47 +271,47 @@ static void opening_survives_any_failed_allocation(void **state)
     (void)state;
     bool opened = false;
     for (uint64_t allowed = 0; !opened; allowed++) {
-        struct rig rig;
+        struct fixture fixture;
         struct sheaf_error error;
-        rig_init(&rig);
-        rig.pool_fixture.heap.fail_from = rig.pool_fixture.heap.allocations + 1 + allowed;
-        const int result = ring_link_open(rig.pool, rig.back.poller, &rig.back.ring,
-                                          &rig.back.settings, &rig.back.link, &error);
+        fixture_init(&fixture);
+        fixture.pool_fixture.heap.fail_from = fixture.pool_fixture.heap.allocations + 1 + allowed;
+        const int result = ring_link_open(fixture.pool, fixture.back.poller, &fixture.back.ring,
+                                          &fixture.back.settings, &fixture.back.link, &error);
         opened = result == 0;
         assert_true(opened || result == -ENOMEM);
-        rig_finish(&rig);
+        fixture_finish(&fixture);
     }
 }
 
 /* Returns whether the memory ran out. */
 static bool exchange_with_allocations(uint64_t allowed, bool receive_copy)
 {
-    struct rig rig;
-    struct lent lent;
-    rig_init(&rig);
-    rig.front.ring.receive_copy = receive_copy;
-    rig_open(&rig, &rig.back);
-    rig_open(&rig, &rig.front);
-    lent_init(&lent, NULL, 16 * KIB);
-    struct packet *forward = frame_of(rig.pool, &lent, 0, 9000);
-    struct packet *backward = frame_of(rig.pool, &lent, 0, 9000);
+    struct fixture fixture;
+    struct app_memory app_memory;
+    fixture_init(&fixture);
+    fixture.front.ring.receive_copy = receive_copy;
+    fixture_open(&fixture, &fixture.back);
+    fixture_open(&fixture, &fixture.front);
+    app_memory_init(&app_memory, NULL, 16 * KIB);
+    struct packet *forward = frame_of(fixture.pool, &app_memory, 0, 9000);
+    struct packet *backward = frame_of(fixture.pool, &app_memory, 0, 9000);
 
-    struct test_heap *heap = &rig.pool_fixture.heap;
+    struct test_heap *heap = &fixture.pool_fixture.heap;
     heap->fail_from = heap->allocations + 1 + allowed;
-    rig_settle(&rig);
-    end_send(&rig.front, forward);
-    end_send(&rig.back, backward);
-    rig_settle(&rig);
+    fixture_run_until_idle(&fixture);
+    end_send(&fixture.front, forward);
+    end_send(&fixture.back, backward);
+    fixture_run_until_idle(&fixture);
     const bool ran_out = heap->allocations >= heap->fail_from;
-    assert_true(rig.back.received.count + rig.front.received.count +
-                    counters_total_dropped(rig.counters) >=
+    assert_true(fixture.back.received.count + fixture.front.received.count +
+                    counters_total_dropped(fixture.counters) >=
                 2);
 
     heap->fail_from = 0;
-    rig_wait(&rig, 200 * MILLISECOND);
-    assert_true(rig.back.link->device->up && rig.front.link->device->up);
-    lent_finish(&lent);
-    rig_finish(&rig);
+    fixture_wait(&fixture, 200 * MILLISECOND);
+    assert_true(fixture.back.link->device->up && fixture.front.link->device->up);
+    app_memory_finish(&app_memory);
+    fixture_finish(&fixture);
     return ran_out;
 }
 
@@ -332,34 +332,34 @@ static void the_link_recovers_from_a_lack_of_descriptors(void **state)
     struct rlimit usual;
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
     for (rlim_t spare = 0; spare < 14; spare++) {
-        struct rig rig;
-        rig_init(&rig);
-        rig_open(&rig, &rig.back);
-        rig_open(&rig, &rig.front);
-        const int lowest_free = dup(poller_fd(rig.back.poller));
+        struct fixture fixture;
+        fixture_init(&fixture);
+        fixture_open(&fixture, &fixture.back);
+        fixture_open(&fixture, &fixture.front);
+        const int lowest_free = dup(poller_fd(fixture.back.poller));
         close(lowest_free);
         const struct rlimit tight = {(rlim_t)lowest_free + spare, usual.rlim_max};
         assert_int_equal(setrlimit(RLIMIT_NOFILE, &tight), 0);
-        rig_wait(&rig, 300 * MILLISECOND);
+        fixture_wait(&fixture, 300 * MILLISECOND);
         assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
-        assert_true(spare > 0 || !rig.back.link->device->up);
-        rig_wait(&rig, 300 * MILLISECOND);
-        assert_true(rig.back.link->device->up && rig.front.link->device->up);
-        rig_finish(&rig);
+        assert_true(spare > 0 || !fixture.back.link->device->up);
+        fixture_wait(&fixture, 300 * MILLISECOND);
+        assert_true(fixture.back.link->device->up && fixture.front.link->device->up);
+        fixture_finish(&fixture);
     }
 }
 
 static void a_limit_on_file_size_is_an_error_and_no_signal(void **state)
 {
     (void)state;
-    struct rig rig;
+    struct fixture fixture;
     struct rlimit usual;
-    rig_init(&rig);
+    fixture_init(&fixture);
     assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100 * MIB, usual.rlim_max}), 0);
-    assert_open_fails(&rig, rig.path, true, -EFBIG, "ulimit");
+    assert_open_fails(&fixture, fixture.path, true, -EFBIG, "ulimit");
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
-    rig_finish(&rig);
+    fixture_finish(&fixture);
 }
 
 int main(void)
@@ -370,7 +370,7 @@ int main(void)
         cmocka_unit_test(a_successors_socket_file_is_left_alone),
         cmocka_unit_test(the_frontend_may_start_first),
         cmocka_unit_test(a_second_frontend_waits_its_turn),
-        cmocka_unit_test(either_end_restarts_with_loans_outstanding),
+        cmocka_unit_test(either_end_restarts_with_frames_still_borrowed),
         cmocka_unit_test(memory_that_went_back_to_its_caller_is_not_delivered),
         cmocka_unit_test(an_end_may_leave_before_its_peer_has_come_up),
         cmocka_unit_test(a_frontend_that_returns_at_once_is_not_told_busy),

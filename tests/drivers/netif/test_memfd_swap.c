@@ -4,12 +4,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "drivers/netif/rig.h"
+#include "drivers/netif/ring_fixture.h"
 
 #define BURST (8 * MIB)
 #define FRAME 30000
 
-static struct rig rig;
+static struct fixture fixture;
 
 /* For shared memory, mincore() tells what the memfd holds, whoever has touched it. */
 static size_t held_by_memfd(const struct end *end)
@@ -36,8 +36,8 @@ static void have_burst(struct end *end)
 /* The first trim sees that the burst is over, and the second acts. */
 static void make_offer(void)
 {
-    memory_trim(&rig.pool_fixture.runtime.memory);
-    memory_trim(&rig.pool_fixture.runtime.memory);
+    memory_trim(&fixture.pool_fixture.runtime.memory);
+    memory_trim(&fixture.pool_fixture.runtime.memory);
 }
 
 static void expect_frames(struct end *end, size_t count)
@@ -47,120 +47,120 @@ static void expect_frames(struct end *end, size_t count)
         assert_non_null(packet);
         assert_int_equal(packet->chain.length, FRAME_HEADERS + FRAME);
         frame_assert_pattern(packet, FRAME_HEADERS, 0);
-        packet_free(rig.pool, packet);
+        packet_free(fixture.pool, packet);
     }
     assert_null(end->received.head);
 }
 
 static void carry_frame(struct end *from, struct end *to)
 {
-    struct lent lent;
-    lent_init(&lent, from->link->region, FRAME);
-    end_send(from, frame_of(rig.pool, &lent, 0, FRAME));
-    rig_settle(&rig);
+    struct app_memory app_memory;
+    app_memory_init(&app_memory, from->link->region, FRAME);
+    end_send(from, frame_of(fixture.pool, &app_memory, 0, FRAME));
+    fixture_run_until_idle(&fixture);
     expect_frames(to, 1);
-    rig_settle(&rig);
-    lent_finish(&lent);
+    fixture_run_until_idle(&fixture);
+    app_memory_finish(&app_memory);
 }
 
 static void both_ends_give_back_again_and_again(void **state)
 {
     (void)state;
     for (unsigned variant = 0; variant < 2; variant++) {
-        rig_init(&rig);
-        rig.front.ring.receive_copy = variant;
-        rig_connect(&rig);
+        fixture_init(&fixture);
+        fixture.front.ring.receive_copy = variant;
+        fixture_connect(&fixture);
         for (int round = 0; round < 3; round++) {
-            have_burst(&rig.front);
-            have_burst(&rig.back);
+            have_burst(&fixture.front);
+            have_burst(&fixture.back);
             make_offer();
-            rig_settle(&rig);
-            assert_in_range(held_by_memfd(&rig.front), 0, 128 * KIB);
-            assert_in_range(held_by_memfd(&rig.back), 0, 128 * KIB);
-            carry_frame(&rig.front, &rig.back);
-            carry_frame(&rig.back, &rig.front);
+            fixture_run_until_idle(&fixture);
+            assert_in_range(held_by_memfd(&fixture.front), 0, 128 * KIB);
+            assert_in_range(held_by_memfd(&fixture.back), 0, 128 * KIB);
+            carry_frame(&fixture.front, &fixture.back);
+            carry_frame(&fixture.back, &fixture.front);
         }
-        const struct dma_segment seen = end_device(&rig.back)->connection.space->peer_region;
+        const struct dma_segment seen = end_device(&fixture.back)->connection.space->peer_region;
         assert_int_equal(mprotect(seen.data, seen.length, PROT_READ | PROT_WRITE), -1);
         assert_int_equal(errno, EACCES);
-        rig_finish(&rig);
+        fixture_finish(&fixture);
     }
 }
 
 static void frames_on_both_sides_of_the_move_arrive_before_its_message(void **state)
 {
     (void)state;
-    struct lent before;
-    struct lent after;
-    rig_init(&rig);
-    rig_connect(&rig);
-    lent_init(&before, rig.front.link->region, FRAME);
-    have_burst(&rig.front);
+    struct app_memory before;
+    struct app_memory after;
+    fixture_init(&fixture);
+    fixture_connect(&fixture);
+    app_memory_init(&before, fixture.front.link->region, FRAME);
+    have_burst(&fixture.front);
     make_offer();
-    end_send(&rig.front, frame_of(rig.pool, &before, 0, FRAME));
-    end_turn(&rig.back);
-    end_send(&rig.front, frame_of(rig.pool, &before, 0, FRAME));
-    end_turn(&rig.front);
-    assert_in_range(held_by_memfd(&rig.front), FRAME, 128 * KIB);
-    lent_init(&after, rig.front.link->region, FRAME);
-    end_send(&rig.front, frame_of(rig.pool, &after, 0, FRAME));
-    link_poll(rig.back.link, RING_SLOTS);
-    expect_frames(&rig.back, 3);
-    rig_settle(&rig);
-    lent_finish(&before);
-    lent_finish(&after);
-    rig_finish(&rig);
+    end_send(&fixture.front, frame_of(fixture.pool, &before, 0, FRAME));
+    end_poll(&fixture.back);
+    end_send(&fixture.front, frame_of(fixture.pool, &before, 0, FRAME));
+    end_poll(&fixture.front);
+    assert_in_range(held_by_memfd(&fixture.front), FRAME, 128 * KIB);
+    app_memory_init(&after, fixture.front.link->region, FRAME);
+    end_send(&fixture.front, frame_of(fixture.pool, &after, 0, FRAME));
+    link_poll(fixture.back.link, RING_SLOTS);
+    expect_frames(&fixture.back, 3);
+    fixture_run_until_idle(&fixture);
+    app_memory_finish(&before);
+    app_memory_finish(&after);
+    fixture_finish(&fixture);
 }
 
 static void pages_that_were_pinned_after_the_offer_stay_where_they_are(void **state)
 {
     (void)state;
-    rig_init(&rig);
-    rig_connect(&rig);
-    have_burst(&rig.front);
+    fixture_init(&fixture);
+    fixture_connect(&fixture);
+    have_burst(&fixture.front);
     make_offer();
-    region_pin(rig.front.link->region, 1);
-    rig_settle(&rig);
-    assert_in_range(held_by_memfd(&rig.front), BURST, 2 * BURST);
-    carry_frame(&rig.front, &rig.back);
-    region_unpin(rig.front.link->region, 1);
+    region_pin(fixture.front.link->region, 1);
+    fixture_run_until_idle(&fixture);
+    assert_in_range(held_by_memfd(&fixture.front), BURST, 2 * BURST);
+    carry_frame(&fixture.front, &fixture.back);
+    region_unpin(fixture.front.link->region, 1);
     make_offer();
-    rig_settle(&rig);
-    assert_in_range(held_by_memfd(&rig.front), 0, 128 * KIB);
-    rig_finish(&rig);
+    fixture_run_until_idle(&fixture);
+    assert_in_range(held_by_memfd(&fixture.front), 0, 128 * KIB);
+    fixture_finish(&fixture);
 }
 
 static void a_peer_without_descriptors_declines_and_keeps_the_link(void **state)
 {
     (void)state;
     struct rlimit limit;
-    rig_init(&rig);
-    rig_connect(&rig);
-    have_burst(&rig.front);
+    fixture_init(&fixture);
+    fixture_connect(&fixture);
+    have_burst(&fixture.front);
     make_offer();
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}), 0);
-    rig_settle(&rig);
+    fixture_run_until_idle(&fixture);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
-    assert_in_range(held_by_memfd(&rig.front), BURST, 2 * BURST);
-    carry_frame(&rig.front, &rig.back);
+    assert_in_range(held_by_memfd(&fixture.front), BURST, 2 * BURST);
+    carry_frame(&fixture.front, &fixture.back);
     make_offer();
-    rig_settle(&rig);
-    assert_in_range(held_by_memfd(&rig.front), 0, 128 * KIB);
-    rig_finish(&rig);
+    fixture_run_until_idle(&fixture);
+    assert_in_range(held_by_memfd(&fixture.front), 0, 128 * KIB);
+    fixture_finish(&fixture);
 }
 
 static void a_link_that_closes_in_the_midst_leaves_nothing(void **state)
 {
     (void)state;
     for (int turns = 0; turns < 2; turns++) {
-        rig_init(&rig);
-        rig_connect(&rig);
-        have_burst(&rig.front);
+        fixture_init(&fixture);
+        fixture_connect(&fixture);
+        have_burst(&fixture.front);
         make_offer();
         if (turns)
-            end_turn(&rig.back);
-        rig_finish(&rig);
+            end_poll(&fixture.back);
+        fixture_finish(&fixture);
     }
 }
 

@@ -1,5 +1,5 @@
 /* Run slots: who agrees to them, and a scripted frontend that sends good ones and bad. */
-#include "drivers/netif/script.h"
+#include "drivers/netif/scripted_peer.h"
 #include "link/burst.h"
 
 #define REGION_SIZE (SCRIPT_DATA_PAGES * NETIF_PAGE)
@@ -14,14 +14,14 @@ static void both_ends_must_allow_them(void **state)
 {
     (void)state;
     for (unsigned refusals = 0; refusals < 4; refusals++) {
-        struct rig rig;
-        rig_init(&rig);
-        rig.front.ring.page_slots = refusals & 1;
-        rig.back.ring.page_slots = refusals & 2;
-        rig_connect(&rig);
-        assert_int_equal(rig.front.link->device->caps.dma.boundary, refusals ? NETIF_PAGE : 0);
-        assert_int_equal(rig.back.link->device->caps.dma.boundary, refusals ? NETIF_PAGE : 0);
-        rig_finish(&rig);
+        struct fixture fixture;
+        fixture_init(&fixture);
+        fixture.front.ring.page_slots = refusals & 1;
+        fixture.back.ring.page_slots = refusals & 2;
+        fixture_connect(&fixture);
+        assert_int_equal(fixture.front.link->device->caps.dma.boundary, refusals ? NETIF_PAGE : 0);
+        assert_int_equal(fixture.back.link->device->caps.dma.boundary, refusals ? NETIF_PAGE : 0);
+        fixture_finish(&fixture);
     }
 }
 
@@ -41,8 +41,8 @@ static void a_run_may_cross_pages_up_to_the_end_of_the_region(void **state)
     assert_int_equal(received->bytes, 3 * NETIF_PAGE - 100 + 60000);
     frame_assert_pattern(received->head, 0, REGION_SIZE - 3 * NETIF_PAGE + 100);
     frame_assert_pattern(received->tail, 0, 10);
-    rig_discard(&script.rig, script.end);
-    rig_settle(&script.rig);
+    fixture_discard(&script.fixture, script.end);
+    fixture_run_until_idle(&script.fixture);
     assert_int_equal(*(RING_IDX *)(script.pages.base + SCRIPT_RESPONSES_APART), start + 3);
     script_finish(&script);
 }
@@ -69,7 +69,7 @@ static void a_run_outside_the_region_is_refused(void **state)
     script_push(&script);
     assert_true(script.end->link->device->up);
     assert_int_equal(script.end->received.count, 0);
-    assert_int_equal(script.rig.counters->dropped[DROP_BAD_SLOT], 2 * ARRAY_LENGTH(runs) + 1);
+    assert_int_equal(script.fixture.counters->dropped[DROP_BAD_SLOT], 2 * ARRAY_LENGTH(runs) + 1);
     script_finish(&script);
 }
 
@@ -101,19 +101,19 @@ static void a_burst_ends_before_a_slot_that_is_not_plain(void **state)
         frame_assert_pattern(script.end->received.head, 0, 20);
         assert_int_equal(*(RING_IDX *)(script.pages.base + SCRIPT_RESPONSES_APART),
                          start + 1 + is_bad);
-        rig_discard(&script.rig, script.end);
+        fixture_discard(&script.fixture, script.end);
         script_finish(&script);
     }
 }
 
-static void a_claimed_frame_takes_one_slot_in_the_region(void **state)
+static void a_frame_of_a_burst_takes_one_slot_in_the_region(void **state)
 {
     (void)state;
-    struct rig rig;
-    rig_init(&rig);
-    rig_connect(&rig);
-    struct link_queue *link = rig.front.link;
-    const struct grant_space *space = end_device(&rig.front)->connection.space;
+    struct fixture fixture;
+    fixture_init(&fixture);
+    fixture_connect(&fixture);
+    struct link_queue *link = fixture.front.link;
+    const struct grant_space *space = end_device(&fixture.front)->connection.space;
     assert_int_equal(link_reserve_burst(link, &(struct dma_segment){.length = 257}, 1), 0);
     for (unsigned lap = 0; lap < 2; lap++) {
         size_t count = 0;
@@ -124,16 +124,17 @@ static void a_claimed_frame_takes_one_slot_in_the_region(void **state)
         }
         assert_int_equal(count, RING_SLOTS);
         link_flush(link);
-        rig_settle(&rig);
-        assert_int_equal(rig.back.received.count, RING_SLOTS);
+        fixture_run_until_idle(&fixture);
+        assert_int_equal(fixture.back.received.count, RING_SLOTS);
         size_t number = lap;
-        for (const struct packet *packet = rig.back.received.head; packet; packet = packet->next)
+        for (const struct packet *packet = fixture.back.received.head; packet;
+             packet = packet->next)
             frame_assert_pattern(packet, 0, number++);
-        rig_discard(&rig, &rig.back);
-        rig_settle(&rig);
+        fixture_discard(&fixture, &fixture.back);
+        fixture_run_until_idle(&fixture);
     }
     assert_int_equal(link_reserve_burst(link, &(struct dma_segment){.length = 64}, 1), 1);
-    rig_finish(&rig);
+    fixture_finish(&fixture);
 }
 
 int main(void)
@@ -143,7 +144,7 @@ int main(void)
         cmocka_unit_test(a_run_may_cross_pages_up_to_the_end_of_the_region),
         cmocka_unit_test(a_run_outside_the_region_is_refused),
         cmocka_unit_test(a_burst_ends_before_a_slot_that_is_not_plain),
-        cmocka_unit_test(a_claimed_frame_takes_one_slot_in_the_region),
+        cmocka_unit_test(a_frame_of_a_burst_takes_one_slot_in_the_region),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

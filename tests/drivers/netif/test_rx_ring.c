@@ -1,5 +1,5 @@
 /* The rules of Xen's receive ring, against a scripted backend and a scripted frontend. */
-#include "drivers/netif/script.h"
+#include "drivers/netif/scripted_peer.h"
 
 #define MORE NETRXF_more_data
 #define EXTRA NETRXF_extra_info
@@ -64,7 +64,7 @@ static void an_extra_uses_a_request_but_not_its_page(void **state)
     assert_int_equal(packet->segment_size, FRAME_MSS);
     assert_int_equal(packet->checksum, CHECKSUM_PARTIAL);
     assert_int_equal(posted(&script), 253);
-    rig_discard(&script.rig, script.end);
+    fixture_discard(&script.fixture, script.end);
     assert_true(link_prepare_sleep(script.end->link));
     assert_int_equal(posted(&script), 256);
 
@@ -84,7 +84,7 @@ static void errors_runts_and_giants_are_only_dropped(void **state)
     fill_chain(&script, 1, 13);
     fill_chain(&script, 16, 4096);
     script_push(&script);
-    assert_int_equal(script.rig.counters->dropped[DROP_BAD_SLOT], 3);
+    assert_int_equal(script.fixture.counters->dropped[DROP_BAD_SLOT], 3);
     assert_int_equal(script.end->received.count, 0);
     assert_int_equal(posted(&script), 256);
 
@@ -148,11 +148,11 @@ static void a_frame_waits_for_all_its_requests_and_packs_them(void **state)
 {
     (void)state;
     struct script script;
-    struct lent lent;
+    struct app_memory app_memory;
     script_start(&script, PLAY_FRONTEND);
     assert_null(message_find(&script.heard, "fd-data"));
-    lent_init(&lent, NULL, 5000);
-    end_send(script.end, frame_of(script.rig.pool, &lent, 0, 5000));
+    app_memory_init(&app_memory, NULL, 5000);
+    end_send(script.end, frame_of(script.fixture.pool, &app_memory, 0, 5000));
     for (unsigned i = 0; i < 3; i++) {
         assert_false(RING_HAS_UNCONSUMED_RESPONSES(&script.rx_front));
         assert_true(link_prepare_sleep(script.end->link));
@@ -160,7 +160,7 @@ static void a_frame_waits_for_all_its_requests_and_packs_them(void **state)
         int notify;
         RING_PUSH_REQUESTS_AND_CHECK_NOTIFY(&script.rx_front, notify);
         assert_true(notify);
-        rig_settle(&script.rig);
+        fixture_run_until_idle(&script.fixture);
     }
     const netif_rx_response_t first = {
         70, 0, MORE | EXTRA | NETRXF_csum_blank | NETRXF_data_validated, 4096};
@@ -171,9 +171,10 @@ static void a_frame_waits_for_all_its_requests_and_packs_them(void **state)
 
     const uint8_t *buffers = script.pages.base + 2 * NETIF_PAGE;
     const size_t in_first = NETIF_PAGE - FRAME_HEADERS;
-    assert_memory_equal(buffers + FRAME_HEADERS, lent.store.base, in_first);
-    assert_memory_equal(buffers + 2 * NETIF_PAGE, lent.store.base + in_first, 5000 - in_first);
-    lent_finish(&lent);
+    assert_memory_equal(buffers + FRAME_HEADERS, app_memory.store.base, in_first);
+    assert_memory_equal(buffers + 2 * NETIF_PAGE, app_memory.store.base + in_first,
+                        5000 - in_first);
+    app_memory_finish(&app_memory);
     script_finish(&script);
 }
 
@@ -190,11 +191,11 @@ static void a_page_that_is_not_granted_for_writing_gets_an_error(void **state)
     for (unsigned i = 0; i < ARRAY_LENGTH(grants); i++) {
         post(&script, i, grants[i]);
         script_push(&script);
-        end_send(script.end, frame_new(script.rig.pool, false, 0, 0));
+        end_send(script.end, frame_new(script.fixture.pool, false, 0, 0));
         const netif_rx_response_t *response = next_response(&script);
         assert_int_equal(response->id, i);
         assert_int_equal(response->status, NETIF_RSP_ERROR);
-        assert_int_equal(script.rig.counters->dropped[DROP_BAD_SLOT], i + 1);
+        assert_int_equal(script.fixture.counters->dropped[DROP_BAD_SLOT], i + 1);
     }
     assert_true(script.end->link->device->up);
     script_finish(&script);
@@ -207,13 +208,13 @@ static void a_frontend_that_posts_too_much_is_closed_and_nothing_waited_for(void
     script_start(&script, PLAY_FRONTEND);
     script.rx_front.req_prod_pvt += 257;
     script_push(&script);
-    end_send(script.end, frame_new(script.rig.pool, false, 0, 0));
+    end_send(script.end, frame_new(script.fixture.pool, false, 0, 0));
     assert_false(link_prepare_sleep(script.end->link));
     finish_closed(&script, "more requests than the ring holds");
 
     script_start(&script, PLAY_FRONTEND);
-    end_send(script.end, frame_new(script.rig.pool, false, 0, 0));
-    rig_wait(&script.rig, 60 * SECOND);
+    end_send(script.end, frame_new(script.fixture.pool, false, 0, 0));
+    fixture_wait(&script.fixture, 60 * SECOND);
     assert_true(script.end->link->device->up && script.end->link->peer_paused);
     assert_int_equal(script.end->link->backlog.count, 1);
     script_finish(&script);

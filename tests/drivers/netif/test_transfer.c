@@ -1,5 +1,5 @@
 /* Frames between two honest ends: bytes, copies, back-pressure and wake-ups. */
-#include "drivers/netif/rig.h"
+#include "drivers/netif/ring_fixture.h"
 
 #include "base/prng.h"
 
@@ -11,26 +11,26 @@ enum route {
 };
 
 struct pair {
-    struct rig rig;
+    struct fixture fixture;
     struct end *from;
     struct end *to;
-    struct lent inside;
-    struct lent outside;
+    struct app_memory inside;
+    struct app_memory outside;
 };
 
 static void pair_init(struct pair *pair, enum route route)
 {
-    rig_init(&pair->rig);
-    pair->from = route == FORWARD ? &pair->rig.front : &pair->rig.back;
-    pair->to = route == FORWARD ? &pair->rig.back : &pair->rig.front;
+    fixture_init(&pair->fixture);
+    pair->from = route == FORWARD ? &pair->fixture.front : &pair->fixture.back;
+    pair->to = route == FORWARD ? &pair->fixture.back : &pair->fixture.front;
     pair->to->ring.receive_copy = route == RECEIVE_RING;
 }
 
 static void pair_connect(struct pair *pair)
 {
-    rig_connect(&pair->rig);
-    lent_init(&pair->inside, pair->from->link->region, 256 * KIB);
-    lent_init(&pair->outside, NULL, 256 * KIB);
+    fixture_connect(&pair->fixture);
+    app_memory_init(&pair->inside, pair->from->link->region, 256 * KIB);
+    app_memory_init(&pair->outside, NULL, 256 * KIB);
 }
 
 static void pair_start(struct pair *pair, enum route route)
@@ -41,14 +41,14 @@ static void pair_start(struct pair *pair, enum route route)
 
 static void pair_finish(struct pair *pair)
 {
-    rig_discard(&pair->rig, pair->to);
-    rig_settle(&pair->rig);
+    fixture_discard(&pair->fixture, pair->to);
+    fixture_run_until_idle(&pair->fixture);
     assert_true(pair->from->link->device->up && pair->to->link->device->up);
     assert_int_equal(pair->to->link->rx_budget.borrowed, 0);
-    assert_int_equal(counters_total_dropped(pair->rig.counters), 0);
-    lent_finish(&pair->inside);
-    lent_finish(&pair->outside);
-    rig_finish(&pair->rig);
+    assert_int_equal(counters_total_dropped(pair->fixture.counters), 0);
+    app_memory_finish(&pair->inside);
+    app_memory_finish(&pair->outside);
+    fixture_finish(&pair->fixture);
 }
 
 /* Checks and frees what has arrived, which continues the pattern at `offset`. Returns its end. */
@@ -58,15 +58,15 @@ static size_t consume(struct pair *pair, size_t headers, size_t offset)
         struct packet *packet = packet_queue_pop(&pair->to->received);
         frame_assert_pattern(packet, headers, offset);
         offset += packet->chain.length - headers;
-        packet_free(pair->rig.pool, packet);
+        packet_free(pair->fixture.pool, packet);
     }
     return offset;
 }
 
 static void assert_copies(const struct pair *pair, enum copy_reason reason, size_t bytes)
 {
-    assert_int_equal(pair->rig.counters->copied[reason], bytes);
-    assert_int_equal(counters_total_copied(pair->rig.counters), bytes);
+    assert_int_equal(pair->fixture.counters->copied[reason], bytes);
+    assert_int_equal(counters_total_copied(pair->fixture.counters), bytes);
 }
 
 static void set_features(struct end *end, unsigned bits)
@@ -92,10 +92,10 @@ static void cross_with_features(enum route route, unsigned sender, unsigned rece
     assert_int_equal(pair.to->link->device->caps.offloads, offloads);
     assert_int_equal(pair.from->link->device->caps.dma.segments > 1, both & 1);
 
-    struct packet *packet = frame_new(pair.rig.pool, is_ipv6, length, FRAME_MSS);
-    frame_attach(pair.rig.pool, packet, &pair.inside, 100, length);
+    struct packet *packet = frame_new(pair.fixture.pool, is_ipv6, length, FRAME_MSS);
+    frame_attach(pair.fixture.pool, packet, &pair.inside, 100, length);
     end_send(pair.from, packet);
-    rig_settle(&pair.rig);
+    fixture_run_until_idle(&pair.fixture);
 
     assert_int_equal(pair.to->received.count, both == 7 ? 1 : length / FRAME_MSS + 1);
     packet = pair.to->received.head;
@@ -135,8 +135,8 @@ static void either_end_can_decline_the_reverse_ring(void **state)
     pair_init(&pair, REVERSE);
     pair.from->ring.receive_copy = true;
     pair_connect(&pair);
-    end_send(pair.from, frame_of(pair.rig.pool, &pair.outside, 0, FRAME_PAYLOAD_MAX));
-    rig_settle(&pair.rig);
+    end_send(pair.from, frame_of(pair.fixture.pool, &pair.outside, 0, FRAME_PAYLOAD_MAX));
+    fixture_run_until_idle(&pair.fixture);
     assert_int_equal(consume(&pair, FRAME_HEADERS, 0), FRAME_PAYLOAD_MAX);
     assert_copies(&pair, COPY_RECEIVE_RING, FRAME_PAYLOAD_MAX);
     pair_finish(&pair);
@@ -163,12 +163,12 @@ static void mtu_is_the_smaller_of_those_given(void **state)
         assert_int_equal(pair.to->link->device->caps.mtu, cases[i / ROUTES].agreed);
 
         const size_t length = cases[i / ROUTES].agreed - 40;
-        struct packet *packet = frame_of(pair.rig.pool, &pair.outside, 0, length);
+        struct packet *packet = frame_of(pair.fixture.pool, &pair.outside, 0, length);
         packet->segment_size = 0;
         end_send(pair.from, packet);
-        rig_settle(&pair.rig);
+        fixture_run_until_idle(&pair.fixture);
         assert_int_equal(consume(&pair, FRAME_HEADERS, 0), length);
-        assert_int_equal(counters_total_copied(pair.rig.counters), length);
+        assert_int_equal(counters_total_copied(pair.fixture.counters), length);
         pair_finish(&pair);
     }
 }
@@ -179,18 +179,18 @@ static void crossing_pages_costs_slots_and_no_copy(void **state)
     struct pair pair;
     pair_start(&pair, FORWARD);
     const uint32_t idle_grants = end_grants_held(pair.from);
-    end_send(pair.from, frame_of(pair.rig.pool, &pair.inside, 4095, FRAME_PAYLOAD_MAX));
-    rig_settle(&pair.rig);
+    end_send(pair.from, frame_of(pair.fixture.pool, &pair.inside, 4095, FRAME_PAYLOAD_MAX));
+    fixture_run_until_idle(&pair.fixture);
 
     const struct chain *chain = &pair.to->received.head->chain;
-    assert_int_equal(end_grants_held(pair.from) - idle_grants, rig_page_slots ? 18 : 0);
-    assert_int_equal(pair.to->link->rx_budget.borrowed, rig_page_slots ? 19 : 7);
+    assert_int_equal(end_grants_held(pair.from) - idle_grants, fixture_page_slots ? 18 : 0);
+    assert_int_equal(pair.to->link->rx_budget.borrowed, fixture_page_slots ? 19 : 7);
     assert_ptr_equal(chain->head->next, chain->tail);
     assert_ptr_equal(chain->head->store, chain->tail->store);
     assert_int_equal(pair.inside.store.references, 2);
 
     assert_int_equal(consume(&pair, FRAME_HEADERS, 4095), 4095 + FRAME_PAYLOAD_MAX);
-    rig_settle(&pair.rig);
+    fixture_run_until_idle(&pair.fixture);
     assert_int_equal(end_grants_held(pair.from), idle_grants);
     assert_copies(&pair, COPY_BOUNCE, 0);
     pair_finish(&pair);
@@ -199,12 +199,12 @@ static void crossing_pages_costs_slots_and_no_copy(void **state)
 /* Pieces of 1000 bytes, by turns from inside and outside the region. */
 static void send_alternating(struct pair *pair, size_t pieces)
 {
-    struct packet *packet = frame_new(pair->rig.pool, false, pieces * 1000, FRAME_MSS);
+    struct packet *packet = frame_new(pair->fixture.pool, false, pieces * 1000, FRAME_MSS);
     for (size_t i = 0; i < pieces; i++)
-        frame_attach(pair->rig.pool, packet, i % 2 ? &pair->outside : &pair->inside, i * 1000,
+        frame_attach(pair->fixture.pool, packet, i % 2 ? &pair->outside : &pair->inside, i * 1000,
                      1000);
     end_send(pair->from, packet);
-    rig_settle(&pair->rig);
+    fixture_run_until_idle(&pair->fixture);
     assert_int_equal(consume(pair, FRAME_HEADERS, 0), pieces * 1000);
 }
 
@@ -226,8 +226,8 @@ static void too_many_pieces_are_each_copied_once(void **state)
     struct pair pair;
     pair_start(&pair, FORWARD);
     send_alternating(&pair, 40);
-    assert_int_equal(pair.rig.counters->copied[COPY_BOUNCE], 20000);
-    assert_int_equal(pair.rig.counters->copied[COPY_DEFRAGMENT], 20000);
+    assert_int_equal(pair.fixture.counters->copied[COPY_BOUNCE], 20000);
+    assert_int_equal(pair.fixture.counters->copied[COPY_DEFRAGMENT], 20000);
     assert_true(pair.inside.store.copied);
     pair_finish(&pair);
 }
@@ -242,7 +242,7 @@ static void chains_of_any_shape_arrive_with_at_most_one_copy(void **state)
         pair.from->settings.mtu = LINK_MTU_MAX;
         pair.from->settings.scatter_gather = variant % 2;
         pair_connect(&pair);
-        struct pool *pool = pair.rig.pool;
+        struct pool *pool = pair.fixture.pool;
         for (unsigned round = 0; round < 300; round++) {
             const size_t limit = MIN(pair.from->link->device->caps.mtu, 20U << round % 13);
             const size_t start = 2 * NETIF_PAGE - prng_below(&prng, round % 2 ? 20 : 4096);
@@ -255,11 +255,11 @@ static void chains_of_any_shape_arrive_with_at_most_one_copy(void **state)
             }
             if (round % 3 == 0)
                 assert_non_null(chain_pull_up(pool, &packet->chain, 1 + round % NETIF_FRAME_MIN));
-            const uint64_t before = counters_total_copied(pair.rig.counters);
+            const uint64_t before = counters_total_copied(pair.fixture.counters);
             end_send(pair.from, packet);
-            rig_settle(&pair.rig);
+            fixture_run_until_idle(&pair.fixture);
             assert_int_equal(consume(&pair, 0, start), end);
-            assert_in_range(counters_total_copied(pair.rig.counters) - before, 0, end - start);
+            assert_in_range(counters_total_copied(pair.fixture.counters) - before, 0, end - start);
         }
         pair_finish(&pair);
     }
@@ -272,9 +272,9 @@ static void a_full_ring_waits_and_loses_nothing(void **state)
         struct pair pair;
         pair_start(&pair, route);
         for (size_t i = 0; i < 40; i++)
-            end_send(pair.from, frame_of(pair.rig.pool, &pair.outside, 0, FRAME_PAYLOAD_MAX));
-        rig_settle(&pair.rig);
-        const bool in_runs = !rig_page_slots && route != RECEIVE_RING;
+            end_send(pair.from, frame_of(pair.fixture.pool, &pair.outside, 0, FRAME_PAYLOAD_MAX));
+        fixture_run_until_idle(&pair.fixture);
+        const bool in_runs = !fixture_page_slots && route != RECEIVE_RING;
         assert_in_range(pair.to->received.count, in_runs ? 32 : 13, in_runs ? 33 : 16);
         assert_true(pair.to->link->rx_budget.borrowed > pair.to->link->rx_budget.limit);
 
@@ -283,13 +283,13 @@ static void a_full_ring_waits_and_loses_nothing(void **state)
         for (size_t left = 39; left > 0; left--) {
             struct packet *packet = packet_queue_pop(&pair.to->received);
             frame_assert_pattern(packet, FRAME_HEADERS, 0);
-            packet_free(pair.rig.pool, packet);
-            rig_settle(&pair.rig);
+            packet_free(pair.fixture.pool, packet);
+            fixture_run_until_idle(&pair.fixture);
         }
         frame_assert_pattern(kept, FRAME_HEADERS, 0);
-        packet_free(pair.rig.pool, kept);
-        assert_int_equal(counters_total_copied(pair.rig.counters), 40 * FRAME_PAYLOAD_MAX);
-        assert_int_equal(pair.rig.counters->events[EVENT_GRANT_WAITS], 0);
+        packet_free(pair.fixture.pool, kept);
+        assert_int_equal(counters_total_copied(pair.fixture.counters), 40 * FRAME_PAYLOAD_MAX);
+        assert_int_equal(pair.fixture.counters->events[EVENT_GRANT_WAITS], 0);
         pair_finish(&pair);
     }
 }
@@ -306,14 +306,14 @@ static void running_out_of_grants_is_back_pressure(void **state)
     grant_table_init(&table, 1);
     pair_connect(&pair);
     for (size_t i = 0; i < 200; i++)
-        end_send(pair.from, frame_of(pair.rig.pool, &pair.inside, i * 8, 8));
-    rig_settle(&pair.rig);
+        end_send(pair.from, frame_of(pair.fixture.pool, &pair.inside, i * 8, 8));
+    fixture_run_until_idle(&pair.fixture);
 
     /* Of 504, the receive ring has half, 40 are kept free and 1 is the ring. A frame takes 2. */
     assert_int_equal(pair.to->received.count, 105);
-    assert_int_equal(pair.rig.counters->events[EVENT_GRANT_WAITS], 1);
+    assert_int_equal(pair.fixture.counters->events[EVENT_GRANT_WAITS], 1);
     const size_t offset = consume(&pair, FRAME_HEADERS, 0);
-    rig_settle(&pair.rig);
+    fixture_run_until_idle(&pair.fixture);
     assert_int_equal(consume(&pair, FRAME_HEADERS, offset), 200 * 8);
     pair_finish(&pair);
 }
@@ -325,7 +325,7 @@ static void a_poll_keeps_to_its_budget(void **state)
         struct pair pair;
         pair_start(&pair, route);
         for (size_t i = 0; i < 3; i++)
-            end_send(pair.from, frame_of(pair.rig.pool, &pair.inside, 0, 10));
+            end_send(pair.from, frame_of(pair.fixture.pool, &pair.inside, 0, 10));
         assert_int_equal(link_poll(pair.to->link, 2), 2);
         assert_true(pair.to->link->has_more);
         assert_false(link_prepare_sleep(pair.to->link));
@@ -386,14 +386,14 @@ static void no_wake_up_is_lost_as_the_indices_wrap(void **state)
             asleep[who] = doze(ends[who], asleep[who], 1 + (unsigned)prng_below(&prng, 8));
             if (who == 0 && step < 20000 && sent == received) {
                 for (uint64_t burst = 1 + prng_below(&prng, 40); burst > 0; burst--, sent++)
-                    end_send(pair.from, frame_of(pair.rig.pool, &pair.inside, 0,
+                    end_send(pair.from, frame_of(pair.fixture.pool, &pair.inside, 0,
                                                  1 + prng_below(&prng, FRAME_PAYLOAD_MAX)));
                 asleep[0] = false;
             }
             if (asleep[who] || prng_below(&prng, 2))
                 continue;
             received += ends[who]->received.count;
-            rig_discard(&pair.rig, ends[who]);
+            fixture_discard(&pair.fixture, ends[who]);
             asleep[who] = link_prepare_sleep(ends[who]->link);
         }
         assert_true(sent > 1000);
@@ -412,10 +412,10 @@ static void an_end_that_is_awake_gets_no_event(void **state)
         assert_true(link_prepare_sleep(pair.to->link));
         assert_true(link_prepare_sleep(pair.from->link));
         for (unsigned round = 0; round < 600; round++) {
-            end_send(pair.from, frame_of(pair.rig.pool, &pair.inside, 0, 1));
+            end_send(pair.from, frame_of(pair.fixture.pool, &pair.inside, 0, 1));
             assert_int_equal(poller_wait(pair.to->poller, 0), round == 0);
             assert_int_equal(link_poll(pair.to->link, 8), 1);
-            rig_discard(&pair.rig, pair.to);
+            fixture_discard(&pair.fixture, pair.to);
 
             /* It changes its mind about sleeping. */
             assert_true(link_prepare_sleep(pair.to->link));
@@ -426,8 +426,8 @@ static void an_end_that_is_awake_gets_no_event(void **state)
             link_poll(pair.from->link, 8);
         }
         assert_true(link_prepare_sleep(pair.from->link));
-        assert_int_equal(timer_wheel_run(&pair.rig.pool_fixture.runtime.timers,
-                                         pair.rig.pool_fixture.runtime.now += 100 * SECOND),
+        assert_int_equal(timer_wheel_run(&pair.fixture.pool_fixture.runtime.timers,
+                                         pair.fixture.pool_fixture.runtime.now += 100 * SECOND),
                          0);
         pair_finish(&pair);
     }

@@ -1,5 +1,5 @@
 /* The rules of a transmit ring, against a scripted peer in each role that has one. */
-#include "drivers/netif/script.h"
+#include "drivers/netif/scripted_peer.h"
 
 #define MORE NETTXF_more_data
 #define EXTRA NETTXF_extra_info
@@ -18,7 +18,7 @@ static void finish_closed(struct script *script, const char *reason)
     script_push(script);
     end_assert_down(script->end, reason);
     assert_int_equal(script->end->received.count, 0);
-    assert_int_equal(script_hear(script), XenbusStateClosed);
+    assert_int_equal(script_receive(script), XenbusStateClosed);
     assert_non_null(strstr(message_find(&script->heard, "error"), reason));
     script_finish(script);
 }
@@ -27,8 +27,8 @@ static void finish_closed(struct script *script, const char *reason)
 static void assert_answers(struct script *script, unsigned extras, int status)
 {
     netif_tx_front_ring_t *ring = &script->tx_front;
-    rig_discard(&script->rig, script->end);
-    rig_settle(&script->rig);
+    fixture_discard(&script->fixture, script->end);
+    fixture_run_until_idle(&script->fixture);
     assert_true(script->end->link->device->up);
     assert_int_equal(ring->sring->rsp_prod, ring->req_prod_pvt);
     for (unsigned i = 0; RING_HAS_UNCONSUMED_RESPONSES(ring); i++, ring->rsp_cons++) {
@@ -42,10 +42,10 @@ static void assert_answers(struct script *script, unsigned extras, int status)
 
 static void assert_refused(struct script *script, unsigned extras, enum drop_reason reason)
 {
-    const uint64_t before = script->rig.counters->dropped[reason];
+    const uint64_t before = script->fixture.counters->dropped[reason];
     script_push(script);
     assert_int_equal(script->end->received.count, 0);
-    assert_int_equal(script->rig.counters->dropped[reason], before + 1);
+    assert_int_equal(script->fixture.counters->dropped[reason], before + 1);
     assert_answers(script, extras, NETIF_RSP_ERROR);
 }
 
@@ -230,8 +230,8 @@ static void checksum_flags_are_read(void **state)
         struct script script;
         script_init(&script, *(const enum script_part *)*state, 0);
         script.end->settings.checksum = offload;
-        script_call(&script);
-        script_greet(&script);
+        script_connect(&script);
+        script_handshake(&script);
         script_request(&script, 0, 0, 60, flags[i / 2]);
         script_push(&script);
         assert_int_equal(script.end->received.head->checksum, expected[i / 2]);
@@ -242,11 +242,12 @@ static void checksum_flags_are_read(void **state)
 /* ---- The end under test sends ---- */
 
 /* A large frame in four slots: headers, an extra, and two pages. */
-static void send_frame(struct script *script, struct lent *lent, netif_tx_request_t requests[4])
+static void send_frame(struct script *script, struct app_memory *app_memory,
+                       netif_tx_request_t requests[4])
 {
     netif_tx_back_ring_t *ring = &script->tx_back;
-    lent_init(lent, script->end->link->region, 2 * NETIF_PAGE);
-    end_send(script->end, frame_of(script->rig.pool, lent, 3000, 2000));
+    app_memory_init(app_memory, script->end->link->region, 2 * NETIF_PAGE);
+    end_send(script->end, frame_of(script->fixture.pool, app_memory, 3000, 2000));
     assert_int_equal(ring->sring->req_prod - ring->req_cons, 4);
     for (size_t i = 0; i < 4; i++, ring->req_cons++)
         requests[i] = *RING_GET_REQUEST(ring, ring->req_cons);
@@ -262,10 +263,10 @@ static void respond(struct script *script, unsigned id, int status)
 static void requests_are_xens_and_complete_in_any_order(void **state)
 {
     struct script script;
-    struct lent lent;
+    struct app_memory app_memory;
     netif_tx_request_t requests[4];
     start(&script, state);
-    send_frame(&script, &lent, requests);
+    send_frame(&script, &app_memory, requests);
     assert_int_equal(requests[0].size, FRAME_HEADERS + 2000);
     assert_int_equal(requests[0].flags, MORE | EXTRA | NETTXF_csum_blank | NETTXF_data_validated);
     assert_memory_equal(&requests[1], &GSO, sizeof GSO);
@@ -274,21 +275,22 @@ static void requests_are_xens_and_complete_in_any_order(void **state)
     assert_int_equal(requests[2].size, 1096);
     assert_int_equal(requests[3].flags, 0);
     assert_int_equal(requests[3].size, 904);
-    assert_memory_equal(script_page(&script, requests[3].gref, false), lent.store.base + 4096, 904);
+    assert_memory_equal(script_page(&script, requests[3].gref, false), app_memory.store.base + 4096,
+                        904);
 
     respond(&script, requests[3].id, NETIF_RSP_OKAY);
     respond(&script, requests[0].id, NETIF_RSP_ERROR);
     respond(&script, 0xbeef, NETIF_RSP_NULL);
     script_push(&script);
-    assert_int_equal(lent.store.references, 2);
+    assert_int_equal(app_memory.store.references, 2);
     respond(&script, requests[2].id, NETIF_RSP_OKAY);
     script_push(&script);
-    lent_finish(&lent);
+    app_memory_finish(&app_memory);
 
     const grant_entry_v1_t *entries = (const void *)script.peer_grants.base;
     assert_int_equal(entries[requests[3].gref].flags, GTF_invalid);
-    assert_int_equal(script.rig.counters->dropped[DROP_LINK_ERROR], 1);
-    rig_wait(&script.rig, 12 * SECOND);
+    assert_int_equal(script.fixture.counters->dropped[DROP_LINK_ERROR], 1);
+    fixture_wait(&script.fixture, 12 * SECOND);
     assert_true(script.end->link->device->up);
     script_finish(&script);
 }
@@ -299,10 +301,10 @@ static void false_responses_are_fatal(void **state)
                                           "extra slot that was not sent", "more slots than"};
     for (size_t i = 0; i < ARRAY_LENGTH(reasons); i++) {
         struct script script;
-        struct lent lent;
+        struct app_memory app_memory;
         netif_tx_request_t requests[4];
         start(&script, state);
-        send_frame(&script, &lent, requests);
+        send_frame(&script, &app_memory, requests);
         respond(&script, requests[0].id, NETIF_RSP_OKAY);
         respond(&script, 0, NETIF_RSP_NULL);
         const unsigned ids[] = {requests[0].id, requests[3].id + 1U, 0xffff, 0, requests[2].id};
@@ -310,7 +312,7 @@ static void false_responses_are_fatal(void **state)
         if (i == 4)
             script.tx_back.rsp_prod_pvt += 2;
         script_push(&script);
-        lent_finish(&lent);
+        app_memory_finish(&app_memory);
         finish_closed(&script, reasons[i]);
     }
 }
@@ -319,21 +321,21 @@ static void any_slot_left_unanswered_is_a_pause(void **state)
 {
     for (size_t withheld = 0; withheld < 4; withheld++) {
         struct script script;
-        struct lent lent;
+        struct app_memory app_memory;
         netif_tx_request_t requests[4];
         start(&script, state);
-        rig_wait(&script.rig, 3 * SECOND);
-        send_frame(&script, &lent, requests);
+        fixture_wait(&script.fixture, 3 * SECOND);
+        send_frame(&script, &app_memory, requests);
         for (size_t i = 0; i < 4; i++)
             if (i != withheld)
                 respond(&script, requests[i].id, i == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
         script_push(&script);
-        rig_wait(&script.rig, 60 * SECOND);
+        fixture_wait(&script.fixture, 60 * SECOND);
         assert_true(script.end->link->device->up && script.end->link->peer_paused);
         respond(&script, requests[withheld].id, withheld == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
         script_push(&script);
         assert_false(script.end->link->peer_paused);
-        lent_finish(&lent);
+        app_memory_finish(&app_memory);
         script_finish(&script);
     }
 }
@@ -341,24 +343,24 @@ static void any_slot_left_unanswered_is_a_pause(void **state)
 static void our_own_pause_is_not_held_against_the_peer(void **state)
 {
     struct script script;
-    struct lent lent;
+    struct app_memory app_memory;
     netif_tx_request_t requests[4];
     start(&script, state);
-    struct runtime *runtime = &script.rig.pool_fixture.runtime;
-    send_frame(&script, &lent, requests);
+    struct runtime *runtime = &script.fixture.pool_fixture.runtime;
+    send_frame(&script, &app_memory, requests);
     runtime->now += 60 * SECOND;
     timer_wheel_run(&runtime->timers, runtime->now);
-    rig_settle(&script.rig);
+    fixture_run_until_idle(&script.fixture);
     assert_true(script.end->link->device->up);
 
     /* Nor are answers that we had not looked at. */
     for (size_t i = 0; i < 4; i++)
         respond(&script, requests[i].id, i == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
     RING_PUSH_RESPONSES(&script.tx_back);
-    pool_fixture_advance(&script.rig.pool_fixture, 20 * SECOND);
-    rig_settle(&script.rig);
+    pool_fixture_advance(&script.fixture.pool_fixture, 20 * SECOND);
+    fixture_run_until_idle(&script.fixture);
     assert_true(script.end->link->device->up);
-    lent_finish(&lent);
+    app_memory_finish(&app_memory);
     script_finish(&script);
 }
 

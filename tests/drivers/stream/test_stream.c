@@ -174,7 +174,7 @@ TEST(a_frame_without_memory_is_lost_alone)
     fixture_expect_frame(&fixture, 60, 2);
 }
 
-TEST(a_caller_finds_each_listener_in_turn)
+TEST(a_connecting_link_finds_each_listener_in_turn)
 {
     struct unix_listener listener;
     struct sheaf_error error;
@@ -208,7 +208,7 @@ int main(void)
         CASE(the_next_peer_starts_in_step, connected),
         CASE(a_second_peer_is_hung_up_on, connected),
         CASE(a_frame_without_memory_is_lost_alone, connected),
-        CASE(a_caller_finds_each_listener_in_turn, unopened),
+        CASE(a_connecting_link_finds_each_listener_in_turn, unopened),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "drivers/tap/kernel.h"
+#include "drivers/tap/kernel_peer.h"
 #include "support/check.h"
 
 static struct sheaf_error refusal(struct kernel *kernel, const char *name, bool bare_ip, int result,

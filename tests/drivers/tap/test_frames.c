@@ -7,7 +7,7 @@
 #include <arpa/inet.h>
 #include <linux/if_ether.h>
 
-#include "drivers/tap/kernel.h"
+#include "drivers/tap/kernel_peer.h"
 #include "drivers/virtio_net_header.h"
 #include "support/check.h"
 #include "wire/transport.h"
@@ -175,7 +175,7 @@ static void a_large_frame_stays_large_and_is_never_copied(void **state)
     }
 }
 
-static void a_receiver_without_offloads_gets_what_the_kernel_cut_and_summed(void **state)
+static void a_receiver_without_offloads_gets_segments_with_checksums(void **state)
 {
     (void)state;
     for (int variant = 0; variant < 8; variant++) {
@@ -302,7 +302,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_large_frame_stays_large_and_is_never_copied),
-        cmocka_unit_test(a_receiver_without_offloads_gets_what_the_kernel_cut_and_summed),
+        cmocka_unit_test(a_receiver_without_offloads_gets_segments_with_checksums),
         cmocka_unit_test(a_sender_without_an_offload_does_that_work_itself),
         cmocka_unit_test(a_frame_holds_memory_in_proportion_and_has_headroom),
         cmocka_unit_test(without_memory_a_frame_is_dropped_whole_and_the_next_one_arrives),

@@ -3,9 +3,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "drivers/vhost/machine.h"
+#include "drivers/vhost/vm.h"
 
-static struct socket_fixture *const fixture = &machine.fixture;
+static struct socket_fixture *const fixture = &vm.fixture;
 
 static void assert_carries_a_frame(void)
 {
@@ -17,8 +17,8 @@ static void assert_carries_a_frame(void)
 TEST(settings_withdraw_features)
 {
     fixture->settings.segmentation = false;
-    machine_start(2);
-    const uint64_t features = machine_ask(VHOST_GET_FEATURES);
+    vm_start(2);
+    const uint64_t features = vm_ask(VHOST_GET_FEATURES);
     assert_true(features & FEATURE(VIRTIO_NET_F_CSUM));
     assert_false(features & (FEATURE(VIRTIO_NET_F_HOST_TSO4) | FEATURE(VIRTIO_NET_F_GUEST_TSO6)));
     assert_int_equal(fixture->link->device->caps.offloads, LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6);
@@ -26,7 +26,7 @@ TEST(settings_withdraw_features)
 
 TEST(the_link_takes_the_guests_smaller_mtu)
 {
-    machine_tell_number(VHOST_NET_SET_MTU, 9000);
+    vm_send_number(VHOST_NET_SET_MTU, 9000);
     assert_int_equal(fixture->link->device->caps.mtu, 9000);
 }
 
@@ -34,13 +34,13 @@ TEST(a_message_may_come_byte_by_byte_and_be_acknowledged)
 {
     const uint32_t words[] = {VHOST_SET_VRING_ENABLE, VHOST_VERSION | VHOST_NEEDS_REPLY, 8, 0, 0};
     union vhost_payload reply = {1};
-    machine_tell_number(VHOST_SET_PROTOCOL_FEATURES, machine_ask(VHOST_GET_PROTOCOL_FEATURES));
+    vm_send_number(VHOST_SET_PROTOCOL_FEATURES, vm_ask(VHOST_GET_PROTOCOL_FEATURES));
     for (size_t i = 0; i < sizeof words; i++) {
         assert_true(fixture->link->device->up);
-        assert_int_equal(write(machine.socket, (const char *)words + i, 1), 1);
+        assert_int_equal(write(vm.socket, (const char *)words + i, 1), 1);
         fixture_run_until_idle(fixture);
     }
-    assert_true(machine_read_reply(VHOST_SET_VRING_ENABLE, &reply));
+    assert_true(vm_read_reply(VHOST_SET_VRING_ENABLE, &reply));
     assert_int_equal(reply.number, 0);
     fixture_assert_down(fixture, "stopped its network device");
 }
@@ -48,7 +48,7 @@ TEST(a_message_may_come_byte_by_byte_and_be_acknowledged)
 TEST(frames_that_a_killed_machine_had_published_are_delivered)
 {
     guest_send(FROM_GUEST, 60, 1);
-    assert_int_equal(shutdown(machine.socket, SHUT_WR), 0);
+    assert_int_equal(shutdown(vm.socket, SHUT_WR), 0);
     fixture_run_until_idle(fixture);
     fixture_assert_down(fixture, "closed the socket");
     assert_int_equal(fixture->link->lost_peer, LINK_PEER_HOST);
@@ -65,9 +65,9 @@ static void let_time_pass(void)
 
 TEST(a_machine_is_paused_while_it_leaves_frames_in_its_buffers_or_stops_its_queue)
 {
-    const struct vring *ring = &machine.queues[TO_GUEST].ring;
-    machine.features |= FEATURE(VIRTIO_RING_F_EVENT_IDX);
-    machine_start(2);
+    const struct vring *ring = &vm.queues[TO_GUEST].ring;
+    vm.features |= FEATURE(VIRTIO_RING_F_EVENT_IDX);
+    vm_start(2);
     guest_post(TO_GUEST, 2048);
     guest_post(TO_GUEST, 2048);
     link_send(fixture->link, fixture_numbered_frame(fixture, 60, 1));
@@ -78,7 +78,7 @@ TEST(a_machine_is_paused_while_it_leaves_frames_in_its_buffers_or_stops_its_queu
     let_time_pass();
     assert_false(fixture->link->peer_paused);
 
-    machine_tell_state(VHOST_GET_VRING_BASE, TO_GUEST, 0);
+    vm_send_state(VHOST_GET_VRING_BASE, TO_GUEST, 0);
     let_time_pass();
     assert_true(!fixture->link->device->up && fixture->link->peer_paused);
     assert_int_equal(fixture->link->lost_peer, LINK_PEER_UNKNOWN);
@@ -89,28 +89,28 @@ TEST(a_ring_stops_only_once_its_frames_are_back)
     union vhost_payload reply = {0};
     guest_send(FROM_GUEST, 60, 1);
     fixture_run_until_idle(fixture);
-    machine_tell_state(VHOST_GET_VRING_BASE, FROM_GUEST, 0);
+    vm_send_state(VHOST_GET_VRING_BASE, FROM_GUEST, 0);
     guest_send(FROM_GUEST, 60, 2);
     fixture_run_until_idle(fixture);
-    assert_false(machine_read_reply(VHOST_GET_VRING_BASE, &reply));
+    assert_false(vm_read_reply(VHOST_GET_VRING_BASE, &reply));
     fixture_expect_frame(fixture, 60, 1);
     assert_false(link_prepare_sleep(fixture->link));
     fixture_run_until_idle(fixture);
-    assert_true(machine_read_reply(VHOST_GET_VRING_BASE, &reply));
+    assert_true(vm_read_reply(VHOST_GET_VRING_BASE, &reply));
     assert_int_equal(reply.state.value, 1);
     assert_int_equal(guest_count_used(FROM_GUEST), 1);
     assert_null(fixture->received.head);
-    machine_start_queue(FROM_GUEST);
+    vm_start_queue(FROM_GUEST);
     fixture_expect_frame(fixture, 60, 2);
 }
 
 TEST(the_memory_table_changes_under_running_queues)
 {
-    struct vhost_memory_table table = machine_table();
+    struct vhost_memory_table table = vm_table();
     guest_send(FROM_GUEST, 60, 1);
     fixture_run_until_idle(fixture);
     table.count = 1;
-    machine_tell_memory(&table);
+    vm_send_memory(&table);
     fixture_expect_frame(fixture, 60, 1);
     fixture_run_until_idle(fixture);
     assert_carries_a_frame();
@@ -131,8 +131,8 @@ TEST(a_new_backend_goes_on_where_the_used_ring_ends)
     fixture->link = NULL;
     numbered_assert(held->chain.head->data, 60, 1);
     packet_free(fixture->pool, held);
-    assert_true(list_is_empty(&machine.guard.mappings));
-    machine_start(2);
+    assert_true(list_is_empty(&vm.guard.mappings));
+    vm_start(2);
     fixture_expect_frame(fixture, 60, 1);
     fixture_expect_frame(fixture, 60, 2);
     fixture_run_until_idle(fixture);
@@ -145,30 +145,30 @@ TEST(memory_outlives_its_frontend_and_the_next_waits_for_that)
     union vhost_payload reply;
     guest_send(FROM_GUEST, 60, 1);
     fixture_run_until_idle(fixture);
-    machine_call();
-    machine_tell(VHOST_GET_QUEUE_NUM, NULL, 0, -1, 0);
+    vm_connect();
+    vm_send(VHOST_GET_QUEUE_NUM, NULL, 0, -1, 0);
     fixture_assert_down(fixture, "closed the socket");
-    assert_false(machine_read_reply(VHOST_GET_QUEUE_NUM, &reply));
+    assert_false(vm_read_reply(VHOST_GET_QUEUE_NUM, &reply));
     fixture_expect_frame(fixture, 60, 1);
     fixture_run_until_idle(fixture);
-    assert_true(machine_read_reply(VHOST_GET_QUEUE_NUM, &reply));
-    assert_true(list_is_empty(&machine.guard.mappings));
+    assert_true(vm_read_reply(VHOST_GET_QUEUE_NUM, &reply));
+    assert_true(list_is_empty(&vm.guard.mappings));
 }
 
 TEST(without_a_guard_memory_must_be_sealed)
 {
-    machine_open_link(NULL);
-    machine_greet();
+    vm_open_link(NULL);
+    vm_negotiate();
     fixture_assert_down(fixture, "could shrink");
-    assert_int_equal(fcntl(machine.memory_fd, F_ADD_SEALS, F_SEAL_SHRINK), 0);
-    machine_start(2);
+    assert_int_equal(fcntl(vm.memory_fd, F_ADD_SEALS, F_SEAL_SHRINK), 0);
+    vm_start(2);
     assert_carries_a_frame();
 }
 
 static void mend(int signal, siginfo_t *info, void *context)
 {
     (void)context;
-    if (!guard_handle_fault(&machine.guard, info->si_addr))
+    if (!guard_handle_fault(&vm.guard, info->si_addr))
         _exit(128 + signal);
 }
 
@@ -179,12 +179,12 @@ TEST(memory_that_shrinks_closes_the_link)
     guest_send(FROM_GUEST, 60, 1);
     fixture_run_until_idle(fixture);
     assert_int_equal(sigaction(SIGBUS, &action, &before), 0);
-    assert_int_equal(ftruncate(machine.memory_fd, 0), 0);
+    assert_int_equal(ftruncate(vm.memory_fd, 0), 0);
     fixture_run_until_idle(fixture);
     assert_int_equal(sigaction(SIGBUS, &before, NULL), 0);
     fixture_assert_down(fixture, "memory shrank");
     assert_int_equal(fixture->received.head->chain.head->data[59], 0);
-    assert_false(guard_handle_fault(&machine.guard, &action));
+    assert_false(guard_handle_fault(&vm.guard, &action));
 }
 
 /* Each mistake is followed by a connection that works. */
@@ -193,43 +193,43 @@ static void expect_closed(const char *reason)
     char byte;
     fixture_run_until_idle(fixture);
     fixture_assert_down(fixture, reason);
-    assert_true(read(machine.socket, &byte, 1) <= 0);
+    assert_true(read(vm.socket, &byte, 1) <= 0);
     for (unsigned i = 0; i < 2; i++)
-        machine.queues[i].ring.avail->idx = machine.queues[i].ring.used->idx;
-    machine_start(2);
+        vm.queues[i].ring.avail->idx = vm.queues[i].ring.used->idx;
+    vm_start(2);
     assert_carries_a_frame();
 }
 
 TEST(a_frontends_mistake_closes_the_link)
 {
-    machine_tell_number(99, 0);
+    vm_send_number(99, 0);
     expect_closed("not agreed on");
-    machine_tell(VHOST_SET_FEATURES, "abc", 3, -1, 0);
+    vm_send(VHOST_SET_FEATURES, "abc", 3, -1, 0);
     expect_closed("too short");
-    assert_int_equal(write(machine.socket, "\0\0\0\x3c\xff\xff\xff\xff\xff\xff\x52\x54", 12), 12);
+    assert_int_equal(write(vm.socket, "\0\0\0\x3c\xff\xff\xff\xff\xff\xff\x52\x54", 12), 12);
     expect_closed("stream: link");
-    machine_tell_number(VHOST_SET_FEATURES, FEATURE(VIRTIO_F_RING_PACKED));
+    vm_send_number(VHOST_SET_FEATURES, FEATURE(VIRTIO_F_RING_PACKED));
     expect_closed("packed rings");
-    machine_tell_state(VHOST_SET_VRING_NUM, 32, 64);
+    vm_send_state(VHOST_SET_VRING_NUM, 32, 64);
     expect_closed("more than 16 pairs");
-    machine_tell_state(VHOST_SET_VRING_NUM, 0, 48);
+    vm_send_state(VHOST_SET_VRING_NUM, 0, 48);
     expect_closed("power of two");
-    machine_tell_number(VHOST_SET_VRING_KICK, VHOST_RING_NO_FD);
+    vm_send_number(VHOST_SET_VRING_KICK, VHOST_RING_NO_FD);
     expect_closed("no eventfd to kick");
-    machine_tell(VHOST_SET_VRING_CALL, &(uint64_t){0}, 8, machine.memory_fd, 1);
+    vm_send(VHOST_SET_VRING_CALL, &(uint64_t){0}, 8, vm.memory_fd, 1);
     expect_closed("no eventfd to call");
-    machine_tell(VHOST_SET_VRING_KICK, &(uint64_t){2}, 8, machine.queues[2].kick, 1);
+    vm_send(VHOST_SET_VRING_KICK, &(uint64_t){2}, 8, vm.queues[2].kick, 1);
     expect_closed("not in the guest's memory");
 
-    struct vhost_ring_addresses addresses = machine_addresses(FROM_GUEST);
+    struct vhost_ring_addresses addresses = vm_addresses(FROM_GUEST);
     addresses.used++;
-    machine_tell(VHOST_SET_VRING_ADDR, &addresses, sizeof addresses, -1, 0);
+    vm_send(VHOST_SET_VRING_ADDR, &addresses, sizeof addresses, -1, 0);
     expect_closed("moved a running queue");
-    struct vhost_memory_table table = machine_table();
-    machine_tell(VHOST_SET_MEM_TABLE, &table, sizeof table, -1, 0);
+    struct vhost_memory_table table = vm_table();
+    vm_send(VHOST_SET_MEM_TABLE, &table, sizeof table, -1, 0);
     expect_closed("share=on");
     table.regions[1].size++;
-    machine_tell_memory(&table);
+    vm_send_memory(&table);
     expect_closed("larger than its file");
 }
 
@@ -246,7 +246,7 @@ static void offer_indirect(struct vring_desc inner)
 
 TEST(a_guests_mistake_closes_the_link)
 {
-    struct vring *ring = &machine.queues[FROM_GUEST].ring;
+    struct vring *ring = &vm.queues[FROM_GUEST].ring;
     const uint16_t head = guest_describe(FROM_GUEST, BUFFERS_AT, 0, VRING_DESC_F_NEXT);
     ring->desc[head].next = head;
     guest_offer(FROM_GUEST, head);
@@ -261,7 +261,7 @@ TEST(a_guests_mistake_closes_the_link)
     expect_closed("outside its memory");
     offer(BUFFERS_AT, 60, VRING_DESC_F_WRITE);
     expect_closed("wrong direction");
-    guest_offer(FROM_GUEST, (uint16_t)machine.queue_size);
+    guest_offer(FROM_GUEST, (uint16_t)vm.queue_size);
     expect_closed("outside its table");
     offer_indirect((struct vring_desc){BUFFERS_AT, 60, VRING_DESC_F_NEXT, 1});
     expect_closed("outside its table");
@@ -271,7 +271,7 @@ TEST(a_guests_mistake_closes_the_link)
     expect_closed("torn");
     offer(GUEST_BASE + MEMORY_SIZE - 16, 32, VRING_DESC_F_INDIRECT);
     expect_closed("table outside its memory");
-    ring->avail->idx += machine.queue_size + 1;
+    ring->avail->idx += vm.queue_size + 1;
     expect_closed("more buffers than its queue holds");
 
     guest_offer(TO_GUEST, guest_describe(TO_GUEST, BUFFERS_AT, 2000, 0));
@@ -279,34 +279,34 @@ TEST(a_guests_mistake_closes_the_link)
     expect_closed("wrong direction");
 }
 
-TEST(a_guest_cannot_offer_what_is_on_loan)
+TEST(a_guest_cannot_offer_what_is_still_borrowed)
 {
-    for (unsigned i = 0; i <= machine.queue_size; i++) {
+    for (unsigned i = 0; i <= vm.queue_size; i++) {
         guest_send(FROM_GUEST, 60, i);
         fixture_run_until_idle(fixture);
     }
     fixture_assert_down(fixture, "more buffers than its queue holds");
-    assert_int_equal(fixture->received.count, machine.queue_size);
+    assert_int_equal(fixture->received.count, vm.queue_size);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CASE(settings_withdraw_features, machine_prepared),
-        CASE(the_link_takes_the_guests_smaller_mtu, machine_running),
-        CASE(a_message_may_come_byte_by_byte_and_be_acknowledged, machine_running),
-        CASE(frames_that_a_killed_machine_had_published_are_delivered, machine_running),
+        CASE(settings_withdraw_features, vm_prepared),
+        CASE(the_link_takes_the_guests_smaller_mtu, vm_running),
+        CASE(a_message_may_come_byte_by_byte_and_be_acknowledged, vm_running),
+        CASE(frames_that_a_killed_machine_had_published_are_delivered, vm_running),
         CASE(a_machine_is_paused_while_it_leaves_frames_in_its_buffers_or_stops_its_queue,
-             machine_prepared),
-        CASE(a_ring_stops_only_once_its_frames_are_back, machine_running),
-        CASE(the_memory_table_changes_under_running_queues, machine_running),
-        CASE(a_new_backend_goes_on_where_the_used_ring_ends, machine_running),
-        CASE(memory_outlives_its_frontend_and_the_next_waits_for_that, machine_running),
-        CASE(without_a_guard_memory_must_be_sealed, machine_prepared),
-        CASE(memory_that_shrinks_closes_the_link, machine_running),
-        CASE(a_frontends_mistake_closes_the_link, machine_running),
-        CASE(a_guests_mistake_closes_the_link, machine_running),
-        CASE(a_guest_cannot_offer_what_is_on_loan, machine_running),
+             vm_prepared),
+        CASE(a_ring_stops_only_once_its_frames_are_back, vm_running),
+        CASE(the_memory_table_changes_under_running_queues, vm_running),
+        CASE(a_new_backend_goes_on_where_the_used_ring_ends, vm_running),
+        CASE(memory_outlives_its_frontend_and_the_next_waits_for_that, vm_running),
+        CASE(without_a_guard_memory_must_be_sealed, vm_prepared),
+        CASE(memory_that_shrinks_closes_the_link, vm_running),
+        CASE(a_frontends_mistake_closes_the_link, vm_running),
+        CASE(a_guests_mistake_closes_the_link, vm_running),
+        CASE(a_guest_cannot_offer_what_is_still_borrowed, vm_running),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,11 @@
 /* Frames in both directions: their layouts, offloads, order and notifications. */
-#include "drivers/vhost/machine.h"
+#include "drivers/vhost/vm.h"
 #include "link/burst.h"
 #include "wire/byte_order.h"
 
 #define HEADERS 54 /* Ethernet, IPv4 and TCP */
 
-static struct socket_fixture *const fixture = &machine.fixture;
+static struct socket_fixture *const fixture = &vm.fixture;
 static uint8_t frame[LINK_FRAME_MAX];
 
 static void send_to_guest(size_t length, unsigned number)
@@ -40,7 +40,7 @@ static struct packet *tcp_frame(size_t length, uint16_t port)
     return packet;
 }
 
-TEST(a_frame_is_lent_where_it_lies)
+TEST(a_frame_is_delivered_in_place)
 {
     const uint16_t head = guest_send(FROM_GUEST, 1514, 1);
     fixture_run_until_idle(fixture);
@@ -102,7 +102,7 @@ TEST(an_indirect_table_names_a_buffer_across_two_regions)
 static struct packet *send_with_header(struct virtio_net_hdr_v1 header)
 {
     const uint16_t head = guest_send(FROM_GUEST, 20000, 0);
-    uint8_t *bytes = guest_bytes(machine.queues[FROM_GUEST].ring.desc[head].addr);
+    uint8_t *bytes = guest_bytes(vm.queues[FROM_GUEST].ring.desc[head].addr);
     memcpy(bytes, &header, sizeof header);
     write_tcp_headers(bytes + HEADER_SIZE, 20000, 1);
     fixture_run_until_idle(fixture);
@@ -155,7 +155,7 @@ TEST(a_large_frame_waits_for_enough_buffers_and_is_copied_once)
 
 TEST(a_frame_that_the_whole_ring_cannot_hold_is_dropped)
 {
-    for (unsigned i = 0; i < machine.queue_size; i++)
+    for (unsigned i = 0; i < vm.queue_size; i++)
         guest_post(TO_GUEST, 128);
     send_to_guest(9000, 1);
     send_to_guest(60, 2);
@@ -165,8 +165,8 @@ TEST(a_frame_that_the_whole_ring_cannot_hold_is_dropped)
 
 TEST(without_merging_a_frame_needs_one_buffer)
 {
-    machine.features &= ~FEATURE(VIRTIO_NET_F_MRG_RXBUF);
-    machine_start(2);
+    vm.features &= ~FEATURE(VIRTIO_NET_F_MRG_RXBUF);
+    vm_start(2);
     guest_post(TO_GUEST, HEADER_SIZE + 1514);
     guest_post(TO_GUEST, HEADER_SIZE + 1514);
     send_to_guest(1515, 1);
@@ -177,12 +177,12 @@ TEST(without_merging_a_frame_needs_one_buffer)
 
 TEST(a_legacy_guest_has_a_shorter_header_and_needs_no_enabling)
 {
-    machine.features = 0;
-    machine_start(2);
+    vm.features = 0;
+    vm_start(2);
     const uint16_t head = guest_post(TO_GUEST, 2000);
     send_to_guest(60, 1);
     assert_int_equal(guest_take_used(TO_GUEST).len, 70);
-    numbered_assert(guest_bytes(machine.queues[TO_GUEST].ring.desc[head].addr) + 10, 60, 1);
+    numbered_assert(guest_bytes(vm.queues[TO_GUEST].ring.desc[head].addr) + 10, 60, 1);
     assert_int_equal(fixture->link->device->caps.offloads, 0);
 }
 
@@ -214,22 +214,22 @@ static void check_kicks(void)
     assert_false(link_prepare_sleep(fixture->link));
 }
 
-TEST(flags_spare_kicks_and_calls)
+TEST(flags_suppress_kicks_and_calls)
 {
     check_kicks();
-    machine.queues[TO_GUEST].ring.avail->flags = VRING_AVAIL_F_NO_INTERRUPT;
+    vm.queues[TO_GUEST].ring.avail->flags = VRING_AVAIL_F_NO_INTERRUPT;
     guest_post(TO_GUEST, 2000);
     send_to_guest(60, 1);
     expect_in_guest(60, 1);
     assert_false(guest_was_called(TO_GUEST));
 }
 
-TEST(event_indices_spare_kicks_and_calls)
+TEST(event_indices_suppress_kicks_and_calls)
 {
-    machine.features |= FEATURE(VIRTIO_RING_F_EVENT_IDX);
-    machine_start(2);
+    vm.features |= FEATURE(VIRTIO_RING_F_EVENT_IDX);
+    vm_start(2);
     check_kicks();
-    vring_used_event(&machine.queues[TO_GUEST].ring) = 2;
+    vring_used_event(&vm.queues[TO_GUEST].ring) = 2;
     for (unsigned i = 0; i < 5; i++) {
         guest_post(TO_GUEST, 2000);
         send_to_guest(60, i);
@@ -239,13 +239,13 @@ TEST(event_indices_spare_kicks_and_calls)
 
 TEST(indices_wrap)
 {
-    machine.features |= FEATURE(VIRTIO_RING_F_EVENT_IDX);
+    vm.features |= FEATURE(VIRTIO_RING_F_EVENT_IDX);
     for (unsigned i = 0; i < 2; i++) {
-        struct guest_queue *queue = &machine.queues[i];
-        machine_addresses(i);
+        struct guest_queue *queue = &vm.queues[i];
+        vm_addresses(i);
         queue->ring.avail->idx = queue->ring.used->idx = queue->used_seen = 65500;
     }
-    machine_start(2);
+    vm_start(2);
     for (unsigned i = 0; i < 200; i++) {
         guest_post(TO_GUEST, 1000);
         guest_post(TO_GUEST, 1000);
@@ -261,7 +261,7 @@ TEST(indices_wrap)
 
 TEST(flows_spread_over_queues_and_each_keeps_to_one)
 {
-    machine_start(4);
+    vm_start(4);
     size_t counts[2] = {0};
     for (uint16_t port = 1; port <= 20; port++) {
         for (unsigned i = 0; i < 2; i++) {
@@ -280,7 +280,7 @@ TEST(flows_spread_over_queues_and_each_keeps_to_one)
 
 TEST(a_busy_queue_starves_no_other)
 {
-    machine_start(4);
+    vm_start(4);
     for (unsigned i = 0; i < 20; i++) {
         guest_send(1, 60, 1);
         guest_send(3, 61, 3);
@@ -300,7 +300,7 @@ static size_t take_short_frames(void *upper, const struct dma_segment *frames, s
     return taken;
 }
 
-TEST(a_burst_goes_back_at_once_but_overtakes_no_loan)
+TEST(a_burst_is_returned_at_once_but_overtakes_no_borrowed_frame)
 {
     fixture->link->receive_burst = take_short_frames;
     const uint16_t head = guest_send(FROM_GUEST, 60, 1);
@@ -316,7 +316,7 @@ TEST(a_burst_goes_back_at_once_but_overtakes_no_loan)
     assert_int_equal(guest_count_used(FROM_GUEST), 2);
 }
 
-TEST(a_claim_gets_the_guests_own_buffers_while_they_are_long_enough)
+TEST(a_burst_gets_the_guests_own_buffers_while_they_are_long_enough)
 {
     struct dma_segment rooms[] = {{.length = 100}, {.length = 100}};
     guest_post(TO_GUEST, HEADER_SIZE + 100);
@@ -328,13 +328,13 @@ TEST(a_claim_gets_the_guests_own_buffers_while_they_are_long_enough)
     assert_int_equal(expect_in_guest(100, 7), 1);
 }
 
-TEST(claimed_frames_reach_the_guest_before_their_queue_stops)
+TEST(a_burst_reaches_the_guest_before_its_queue_stops)
 {
     struct dma_segment room = {.length = 100};
     guest_post(TO_GUEST, HEADER_SIZE + 100);
     assert_int_equal(link_reserve_burst(fixture->link, &room, 1), 1);
     numbered_fill(room.data, 100, 7);
-    machine_tell_state(VHOST_GET_VRING_BASE, TO_GUEST, 0);
+    vm_send_state(VHOST_GET_VRING_BASE, TO_GUEST, 0);
     assert_int_equal(guest_count_used(TO_GUEST), 1);
     assert_int_equal(expect_in_guest(100, 7), 1);
 }
@@ -342,25 +342,25 @@ TEST(claimed_frames_reach_the_guest_before_their_queue_stops)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CASE(a_burst_goes_back_at_once_but_overtakes_no_loan, machine_running),
-        CASE(a_claim_gets_the_guests_own_buffers_while_they_are_long_enough, machine_running),
-        CASE(claimed_frames_reach_the_guest_before_their_queue_stops, machine_running),
-        CASE(a_frame_is_lent_where_it_lies, machine_running),
-        CASE(chains_go_back_in_the_order_in_which_they_came, machine_running),
-        CASE(a_frame_may_be_cut_anywhere, machine_running),
-        CASE(an_indirect_table_names_a_buffer_across_two_regions, machine_running),
-        CASE(the_guests_offloads_are_taken_and_its_word_is_not, machine_running),
-        CASE(frames_of_no_or_too_many_bytes_are_dropped_and_returned, machine_running),
-        CASE(a_large_frame_waits_for_enough_buffers_and_is_copied_once, machine_running),
-        CASE(a_frame_that_the_whole_ring_cannot_hold_is_dropped, machine_running),
-        CASE(without_merging_a_frame_needs_one_buffer, machine_prepared),
-        CASE(a_legacy_guest_has_a_shorter_header_and_needs_no_enabling, machine_prepared),
-        CASE(a_large_frame_reaches_the_guest_whole, machine_running),
-        CASE(flags_spare_kicks_and_calls, machine_running),
-        CASE(event_indices_spare_kicks_and_calls, machine_prepared),
-        CASE(indices_wrap, machine_prepared),
-        CASE(flows_spread_over_queues_and_each_keeps_to_one, machine_prepared),
-        CASE(a_busy_queue_starves_no_other, machine_prepared),
+        CASE(a_burst_is_returned_at_once_but_overtakes_no_borrowed_frame, vm_running),
+        CASE(a_burst_gets_the_guests_own_buffers_while_they_are_long_enough, vm_running),
+        CASE(a_burst_reaches_the_guest_before_its_queue_stops, vm_running),
+        CASE(a_frame_is_delivered_in_place, vm_running),
+        CASE(chains_go_back_in_the_order_in_which_they_came, vm_running),
+        CASE(a_frame_may_be_cut_anywhere, vm_running),
+        CASE(an_indirect_table_names_a_buffer_across_two_regions, vm_running),
+        CASE(the_guests_offloads_are_taken_and_its_word_is_not, vm_running),
+        CASE(frames_of_no_or_too_many_bytes_are_dropped_and_returned, vm_running),
+        CASE(a_large_frame_waits_for_enough_buffers_and_is_copied_once, vm_running),
+        CASE(a_frame_that_the_whole_ring_cannot_hold_is_dropped, vm_running),
+        CASE(without_merging_a_frame_needs_one_buffer, vm_prepared),
+        CASE(a_legacy_guest_has_a_shorter_header_and_needs_no_enabling, vm_prepared),
+        CASE(a_large_frame_reaches_the_guest_whole, vm_running),
+        CASE(flags_suppress_kicks_and_calls, vm_running),
+        CASE(event_indices_suppress_kicks_and_calls, vm_prepared),
+        CASE(indices_wrap, vm_prepared),
+        CASE(flows_spread_over_queues_and_each_keeps_to_one, vm_prepared),
+        CASE(a_busy_queue_starves_no_other, vm_prepared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 /* A frontend and its guest's driver, played by hand. The rings are laid out by Linux's header. */
-#ifndef DRIVERS_VHOST_MACHINE_H
-#define DRIVERS_VHOST_MACHINE_H
+#ifndef TESTS_DRIVERS_VHOST_VM_H
+#define TESTS_DRIVERS_VHOST_VM_H
 
 #include <linux/virtio_config.h>
 #include <linux/virtio_net.h>
@@ -33,7 +33,7 @@ struct guest_queue {
 };
 
 /* `features` and `queue_size` may be changed until the machine starts. */
-struct machine {
+struct vm {
     struct socket_fixture fixture;
     struct guard guard;
     uint64_t features;
@@ -45,44 +45,44 @@ struct machine {
     struct guest_queue queues[MACHINE_QUEUES];
 };
 
-extern struct machine machine;
+extern struct vm vm;
 
 /* The memory is not sealed. */
-void machine_init(void);
-void machine_finish(void);
-void machine_open_link(struct guard *guard);
+void vm_init(void);
+void vm_finish(void);
+void vm_open_link(struct guard *guard);
 
 /* Fixtures: with nothing opened, and with one pair of queues running. */
-int machine_prepared(void **state);
-int machine_running(void **state);
-int machine_finished(void **state);
+int vm_prepared(void **state);
+int vm_running(void **state);
+int vm_finished(void **state);
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
-#define CASE(test, setup) cmocka_unit_test_setup_teardown(test, setup, machine_finished)
+#define CASE(test, setup) cmocka_unit_test_setup_teardown(test, setup, vm_finished)
 
 /* ---- The frontend ---- */
 
-void machine_call(void);
+void vm_connect(void);
 
 /* Sends a request with `fd_count` copies of `fd`, and lets the link run. */
-void machine_tell(uint32_t request, const void *payload, size_t size, int fd, size_t fd_count);
-void machine_tell_number(uint32_t request, uint64_t number);
-void machine_tell_state(uint32_t request, uint32_t index, uint32_t value);
+void vm_send(uint32_t request, const void *payload, size_t size, int fd, size_t fd_count);
+void vm_send_number(uint32_t request, uint64_t number);
+void vm_send_state(uint32_t request, uint32_t index, uint32_t value);
 
 /* False if there is none yet. */
-bool machine_read_reply(uint32_t request, union vhost_payload *reply);
-uint64_t machine_ask(uint32_t request);
+bool vm_read_reply(uint32_t request, union vhost_payload *reply);
+uint64_t vm_ask(uint32_t request);
 
-struct vhost_memory_table machine_table(void);
-void machine_tell_memory(const struct vhost_memory_table *table);
-struct vhost_ring_addresses machine_addresses(unsigned index);
+struct vhost_memory_table vm_table(void);
+void vm_send_memory(const struct vhost_memory_table *table);
+struct vhost_ring_addresses vm_addresses(unsigned index);
 
 /* Calls, agrees on the features and shares the memory. */
-void machine_greet(void);
-void machine_start_queue(unsigned index);
+void vm_negotiate(void);
+void vm_start_queue(unsigned index);
 
 /* Greets, and starts that many queues as they are. */
-void machine_start(unsigned queues);
+void vm_start(unsigned queues);
 
 /* ---- The guest ---- */
 

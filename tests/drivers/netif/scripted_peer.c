@@ -1,5 +1,5 @@
 /* The scripted peer's memory and handshake. */
-#include "drivers/netif/script.h"
+#include "drivers/netif/scripted_peer.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -38,8 +38,8 @@ static void make_memory(struct script *script)
 void script_init(struct script *script, enum script_part part, uint32_t start)
 {
     *script = (struct script){.part = part, .socket = -1};
-    rig_init(&script->rig);
-    script->end = plays_frontend(script) ? &script->rig.back : &script->rig.front;
+    fixture_init(&script->fixture);
+    script->end = plays_frontend(script) ? &script->fixture.back : &script->fixture.front;
     make_memory(script);
 
     netif_tx_sring_t *tx = (void *)script->pages.base;
@@ -52,36 +52,36 @@ void script_init(struct script *script, enum script_part part, uint32_t start)
     FRONT_RING_ATTACH(&script->rx_front, rx, start, NETIF_PAGE);
 }
 
-void script_call(struct script *script)
+void script_connect(struct script *script)
 {
-    struct rig *rig = &script->rig;
+    struct fixture *fixture = &script->fixture;
     struct sockaddr_un address;
     struct sheaf_error error;
-    assert_int_equal(unix_address_init(&address, rig->path, &error), 0);
+    assert_int_equal(unix_address_init(&address, fixture->path, &error), 0);
     if (plays_frontend(script)) {
-        rig_open(rig, script->end);
+        fixture_open(fixture, script->end);
         script->socket = unix_connect(&address, SOCK_SEQPACKET);
     } else {
         struct unix_listener listener;
         assert_int_equal(unix_listen(&listener, &address, SOCK_SEQPACKET, &error), 0);
-        rig_open(rig, script->end);
+        fixture_open(fixture, script->end);
         script->socket = unix_accept(&listener);
         unix_listener_close(&listener, &address);
     }
     assert_true(script->socket >= 0);
-    rig_settle(rig);
-    assert_int_equal(script_hear(script),
+    fixture_run_until_idle(fixture);
+    assert_int_equal(script_receive(script),
                      plays_frontend(script) ? XenbusStateInitWait : XenbusStateInitialising);
 }
 
-void script_say(struct script *script, const char *text)
+void script_send(struct script *script, const char *text)
 {
     const struct descriptors *descriptors = strstr(text, "fd-") ? &script->own : NULL;
     assert_int_equal(unix_send(script->socket, text, strlen(text), descriptors), 0);
-    rig_settle(&script->rig);
+    fixture_run_until_idle(&script->fixture);
 }
 
-uint32_t script_hear(struct script *script)
+uint32_t script_receive(struct script *script)
 {
     struct message *heard = &script->heard;
     descriptors_close(&heard->descriptors);
@@ -94,7 +94,7 @@ uint32_t script_hear(struct script *script)
     return state;
 }
 
-uint32_t script_heard_number(const struct script *script, const char *key)
+uint32_t script_received_number(const struct script *script, const char *key)
 {
     uint32_t value = 0;
     assert_true(key_parse(message_find(&script->heard, key), &value));
@@ -125,16 +125,17 @@ static void attach(struct script *script, const char *tx_key)
     map_peer(script, "fd-grants", PEER_READS, &script->peer_grants);
     map_peer(script, "fd-data", PEER_READS, &script->peer_data);
     map_peer(script, "fd-pages", PEER_WRITES, &script->peer_pages);
-    netif_tx_sring_t *tx = (void *)script_page(script, script_heard_number(script, tx_key), true);
+    netif_tx_sring_t *tx =
+        (void *)script_page(script, script_received_number(script, tx_key), true);
     BACK_RING_INIT(&script->tx_back, tx, NETIF_PAGE);
     if (script->part != PLAY_BACKEND)
         return;
     netif_rx_sring_t *rx =
-        (void *)script_page(script, script_heard_number(script, "rx-ring-ref"), true);
+        (void *)script_page(script, script_received_number(script, "rx-ring-ref"), true);
     BACK_RING_INIT(&script->rx_back, rx, NETIF_PAGE);
 }
 
-void script_greet(struct script *script)
+void script_handshake(struct script *script)
 {
     static const char *const openings[PLAY_COUNT] = {
         [PLAY_FRONTEND] = "sheaf-ring=1\nstate=4\n" SCRIPT_FRONTEND_KEYS,
@@ -144,22 +145,22 @@ void script_greet(struct script *script)
         [PLAY_BACKEND] = "sheaf-ring=1\nstate=2\nfeature-rx-copy=1\n" SCRIPT_FEATURES,
         [PLAY_REVERSE_BACKEND] = "sheaf-ring=1\nstate=2\nfeature-reverse-tx=1\n" SCRIPT_FEATURES,
     };
-    script_say(script, openings[script->part]);
-    assert_int_equal(script_hear(script), XenbusStateConnected);
+    script_send(script, openings[script->part]);
+    assert_int_equal(script_receive(script), XenbusStateConnected);
     if (script->part != PLAY_FRONTEND && script->part != PLAY_RUNS_FRONTEND)
         attach(script, plays_frontend(script) ? "reverse-tx-ring-ref" : "tx-ring-ref");
     if (script->part == PLAY_BACKEND)
-        script_say(script, "sheaf-ring=1\nstate=4\nfd-doorbell=0\n");
+        script_send(script, "sheaf-ring=1\nstate=4\nfd-doorbell=0\n");
     if (script->part == PLAY_REVERSE_BACKEND)
-        script_say(script, "sheaf-ring=1\nstate=4\nreverse-tx-ring-ref=100\n" SCRIPT_DESCRIPTORS);
+        script_send(script, "sheaf-ring=1\nstate=4\nreverse-tx-ring-ref=100\n" SCRIPT_DESCRIPTORS);
     assert_true(script->end->link->device->up);
 }
 
 void script_start(struct script *script, enum script_part part)
 {
     script_init(script, part, UINT32_MAX - 1);
-    script_call(script);
-    script_greet(script);
+    script_connect(script);
+    script_handshake(script);
 }
 
 void script_hang_up(struct script *script)
@@ -178,7 +179,7 @@ void script_finish(struct script *script)
     descriptors_close(&script->own);
     descriptors_close(&script->heard.descriptors);
     script_hang_up(script);
-    rig_finish(&script->rig);
+    fixture_finish(&script->fixture);
 }
 
 void script_request(struct script *script, unsigned page, unsigned offset, unsigned size,
@@ -207,5 +208,5 @@ void script_push(struct script *script)
         RING_PUSH_RESPONSES(&script->tx_back);
     if (script->rx_back.sring)
         RING_PUSH_RESPONSES(&script->rx_back);
-    rig_settle(&script->rig);
+    fixture_run_until_idle(&script->fixture);
 }

@@ -1,8 +1,8 @@
 /* A backend whose space copies grants, under a frontend that is written with Xen's own macros. */
-#ifndef DRIVERS_NETIF_GUEST_H
-#define DRIVERS_NETIF_GUEST_H
+#ifndef TESTS_DRIVERS_NETIF_XEN_GUEST_H
+#define TESTS_DRIVERS_NETIF_XEN_GUEST_H
 
-#include "drivers/netif/script.h"
+#include "drivers/netif/scripted_peer.h"
 
 #define GUEST_QUEUES 2U
 

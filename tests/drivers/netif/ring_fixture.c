@@ -1,5 +1,5 @@
 /* Opens, runs and audits the ends of a ring link. */
-#include "drivers/netif/rig.h"
+#include "drivers/netif/ring_fixture.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "support/socket_fixture.h"
 #include "wire/byte_order.h"
 
-size_t rig_mappings(void)
+size_t fixture_mappings(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     assert_non_null(maps);
@@ -21,52 +21,52 @@ size_t rig_mappings(void)
     return count;
 }
 
-bool rig_page_slots;
+bool fixture_page_slots;
 
-int rig_choose_page_slots(void **state)
+int fixture_choose_page_slots(void **state)
 {
     (void)state;
-    rig_page_slots = true;
+    fixture_page_slots = true;
     return 0;
 }
 
 void end_init(struct end *end, const char *path, bool listen)
 {
     *end =
-        (struct end){.ring = {.path = path, .listen = listen, .page_slots = rig_page_slots},
+        (struct end){.ring = {.path = path, .listen = listen, .page_slots = fixture_page_slots},
                      .settings = {.scatter_gather = true, .segmentation = true, .checksum = true}};
     assert_int_equal(poller_new(&end->poller), 0);
 }
 
-void end_finish(struct rig *rig, struct end *end)
+void end_finish(struct fixture *fixture, struct end *end)
 {
-    rig_close(end);
-    rig_discard(rig, end);
+    fixture_close(end);
+    fixture_discard(fixture, end);
     poller_free(end->poller);
 }
 
-void rig_init(struct rig *rig)
+void fixture_init(struct fixture *fixture)
 {
-    rig->descriptors = count_descriptors();
-    pool_fixture_init(&rig->pool_fixture);
-    rig->pool = &rig->pool_fixture.pool;
-    rig->counters = &rig->pool_fixture.runtime.counters;
-    snprintf(rig->folder, sizeof rig->folder, "/tmp/sheaf-ring-XXXXXX");
-    assert_non_null(mkdtemp(rig->folder));
-    snprintf(rig->path, sizeof rig->path, "%s/ring", rig->folder);
-    end_init(&rig->back, rig->path, true);
-    end_init(&rig->front, rig->path, false);
+    fixture->descriptors = count_descriptors();
+    pool_fixture_init(&fixture->pool_fixture);
+    fixture->pool = &fixture->pool_fixture.pool;
+    fixture->counters = &fixture->pool_fixture.runtime.counters;
+    snprintf(fixture->folder, sizeof fixture->folder, "/tmp/sheaf-ring-XXXXXX");
+    assert_non_null(mkdtemp(fixture->folder));
+    snprintf(fixture->path, sizeof fixture->path, "%s/ring", fixture->folder);
+    end_init(&fixture->back, fixture->path, true);
+    end_init(&fixture->front, fixture->path, false);
 }
 
-void rig_finish(struct rig *rig)
+void fixture_finish(struct fixture *fixture)
 {
-    end_finish(rig, &rig->front);
-    end_finish(rig, &rig->back);
-    assert_int_equal(timer_wheel_run(&rig->pool_fixture.runtime.timers, NEVER / 2), 0);
-    pool_fixture_finish(&rig->pool_fixture);
-    assert_int_equal(rmdir(rig->folder), 0);
-    assert_int_equal(count_descriptors(), rig->descriptors);
-    assert_int_equal(rig_mappings(), 0);
+    end_finish(fixture, &fixture->front);
+    end_finish(fixture, &fixture->back);
+    assert_int_equal(timer_wheel_run(&fixture->pool_fixture.runtime.timers, NEVER / 2), 0);
+    pool_fixture_finish(&fixture->pool_fixture);
+    assert_int_equal(rmdir(fixture->folder), 0);
+    assert_int_equal(count_descriptors(), fixture->descriptors);
+    assert_int_equal(fixture_mappings(), 0);
 }
 
 static void receive(void *upper, struct packet *packet)
@@ -82,17 +82,17 @@ static void changed(void *upper)
     assert_true(end->link->region || !end->link->device->up);
 }
 
-void rig_open(struct rig *rig, struct end *end)
+void fixture_open(struct fixture *fixture, struct end *end)
 {
     static const struct link_upcalls upcalls = {.receive = receive, .changed = changed};
     struct sheaf_error error;
-    if (ring_link_open(rig->pool, end->poller, &end->ring, &end->settings, &end->link, &error))
+    if (ring_link_open(fixture->pool, end->poller, &end->ring, &end->settings, &end->link, &error))
         fail_msg("%s", error.text);
     end->link->upcalls = &upcalls;
     end->link->upper = end;
 }
 
-void rig_close(struct end *end)
+void fixture_close(struct end *end)
 {
     if (!end->link)
         return;
@@ -109,16 +109,16 @@ void rig_close(struct end *end)
     }
 }
 
-void rig_connect(struct rig *rig)
+void fixture_connect(struct fixture *fixture)
 {
-    rig_open(rig, &rig->back);
-    rig_open(rig, &rig->front);
-    rig_settle(rig);
-    assert_true(rig->back.link->device->up);
-    assert_true(rig->front.link->device->up);
+    fixture_open(fixture, &fixture->back);
+    fixture_open(fixture, &fixture->front);
+    fixture_run_until_idle(fixture);
+    assert_true(fixture->back.link->device->up);
+    assert_true(fixture->front.link->device->up);
 }
 
-unsigned end_turn(struct end *end)
+unsigned end_poll(struct end *end)
 {
     if (!end->link)
         return 0;
@@ -130,26 +130,26 @@ unsigned end_turn(struct end *end)
     return work;
 }
 
-void rig_settle(struct rig *rig)
+void fixture_run_until_idle(struct fixture *fixture)
 {
     /* A turn that only publishes responses reports no work, so it takes two quiet rounds. */
     for (unsigned quiet = 0; quiet < 2;)
-        quiet = end_turn(&rig->back) + end_turn(&rig->front) ? 0 : quiet + 1;
+        quiet = end_poll(&fixture->back) + end_poll(&fixture->front) ? 0 : quiet + 1;
 }
 
-void rig_wait(struct rig *rig, uint64_t duration)
+void fixture_wait(struct fixture *fixture, uint64_t duration)
 {
     const uint64_t step = 50 * MILLISECOND;
     for (uint64_t waited = 0; waited < duration; waited += step) {
-        pool_fixture_advance(&rig->pool_fixture, MIN(step, duration - waited));
-        rig_settle(rig);
+        pool_fixture_advance(&fixture->pool_fixture, MIN(step, duration - waited));
+        fixture_run_until_idle(fixture);
     }
 }
 
-void rig_discard(struct rig *rig, struct end *end)
+void fixture_discard(struct fixture *fixture, struct end *end)
 {
     while (end->received.head)
-        packet_free(rig->pool, packet_queue_pop(&end->received));
+        packet_free(fixture->pool, packet_queue_pop(&end->received));
 }
 
 void end_send(struct end *end, struct packet *packet)
@@ -185,28 +185,28 @@ const uint8_t *pattern_at(size_t offset)
     return pattern + offset;
 }
 
-static void release_lent(struct store *store)
+static void release_app_memory(struct store *store)
 {
-    struct lent *lent = CONTAINER_OF(store, struct lent, store);
-    if (lent->region)
-        region_release(lent->region, store->base, store->size);
+    struct app_memory *app_memory = CONTAINER_OF(store, struct app_memory, store);
+    if (app_memory->region)
+        region_release(app_memory->region, store->base, store->size);
     else
         free(store->base);
 }
 
-void lent_init(struct lent *lent, struct region *region, size_t size)
+void app_memory_init(struct app_memory *app_memory, struct region *region, size_t size)
 {
     uint8_t *data = region ? region_allocate(region, size) : malloc(size);
     assert_non_null(data);
-    store_init(&lent->store, STORE_CALLER, data, size, release_lent);
-    lent->region = region;
-    memcpy(lent->store.base, pattern_at(0), size);
+    store_init(&app_memory->store, STORE_CALLER, data, size, release_app_memory);
+    app_memory->region = region;
+    memcpy(app_memory->store.base, pattern_at(0), size);
 }
 
-void lent_finish(struct lent *lent)
+void app_memory_finish(struct app_memory *app_memory)
 {
-    assert_int_equal(lent->store.references, 1);
-    store_put(&lent->store);
+    assert_int_equal(app_memory->store.references, 1);
+    store_put(&app_memory->store);
 }
 
 void frame_write_headers(uint8_t *headers, bool is_ipv6, size_t payload)
@@ -235,17 +235,18 @@ struct packet *frame_new(struct pool *pool, bool is_ipv6, size_t payload, uint16
     return packet;
 }
 
-void frame_attach(struct pool *pool, struct packet *packet, struct lent *lent, size_t offset,
-                  size_t length)
+void frame_attach(struct pool *pool, struct packet *packet, struct app_memory *app_memory,
+                  size_t offset, size_t length)
 {
-    assert_true(
-        chain_attach(pool, &packet->chain, &lent->store, lent->store.base + offset, length));
+    assert_true(chain_attach(pool, &packet->chain, &app_memory->store,
+                             app_memory->store.base + offset, length));
 }
 
-struct packet *frame_of(struct pool *pool, struct lent *lent, size_t offset, size_t length)
+struct packet *frame_of(struct pool *pool, struct app_memory *app_memory, size_t offset,
+                        size_t length)
 {
     struct packet *packet = frame_new(pool, false, length, length > FRAME_MSS ? FRAME_MSS : 0);
-    frame_attach(pool, packet, lent, offset, length);
+    frame_attach(pool, packet, app_memory, offset, length);
     return packet;
 }
 

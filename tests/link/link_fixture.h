@@ -1,7 +1,7 @@
 /* A fake link, frames to send on it, and a reading of what comes out that shares no code with it.
  */
-#ifndef TESTS_LINK_RIG_H
-#define TESTS_LINK_RIG_H
+#ifndef TESTS_LINK_LINK_FIXTURE_H
+#define TESTS_LINK_LINK_FIXTURE_H
 
 #include "support/check.h"
 #include "support/external_memory.h"
@@ -9,8 +9,8 @@
 #include "support/pool_fixture.h"
 #include "wire/tcp.h"
 
-#define RIG_MSS 1448
-#define RIG_HEADERS 66 /* of the zeroed shape, which makes a full segment 1514 bytes */
+#define FIXTURE_MSS 1448
+#define FIXTURE_HEADERS 66 /* of the zeroed shape, which makes a full segment 1514 bytes */
 
 /* A zeroed shape is TCP with timestamps, over IPv4 and Ethernet. */
 struct shape {
@@ -21,7 +21,7 @@ struct shape {
     bool udp;
 };
 
-struct rig {
+struct fixture {
     struct pool_fixture pool_fixture;
     struct pool *pool;
     const struct counters *counters;
@@ -43,17 +43,18 @@ struct reading {
     bool partial;
 };
 
-#define RIG_FIRST_ID 0xfffe
+#define FIXTURE_FIRST_ID 0xfffe
 
-void rig_start(struct rig *rig, struct shape shape, unsigned offloads);
-void rig_finish(struct rig *rig);
+void fixture_start(struct fixture *fixture, struct shape shape, unsigned offloads);
+void fixture_finish(struct fixture *fixture);
 
 /* A partial frame in lent memory, with `length` bytes of the stream from `offset` on. */
-struct packet *rig_frame(struct rig *rig, uint32_t offset, size_t length, uint16_t segment_size);
+struct packet *fixture_frame(struct fixture *fixture, uint32_t offset, size_t length,
+                             uint16_t segment_size);
 
-void rig_send(struct rig *rig, uint32_t offset, size_t length, uint16_t segment_size);
+void fixture_send(struct fixture *fixture, uint32_t offset, size_t length, uint16_t segment_size);
 
 /* Checks and frees the oldest frame that the driver took. */
-struct reading rig_take(struct rig *rig);
+struct reading fixture_take(struct fixture *fixture);
 
 #endif

@@ -21,23 +21,23 @@ static struct layout layout_of(const struct shape *shape)
     return layout;
 }
 
-void rig_start(struct rig *rig, struct shape shape, unsigned offloads)
+void fixture_start(struct fixture *fixture, struct shape shape, unsigned offloads)
 {
-    *rig = (struct rig){.shape = shape, .kind = STORE_CALLER, .flags = TCP_ACK};
-    pool_fixture_init(&rig->pool_fixture);
-    rig->pool = &rig->pool_fixture.pool;
-    rig->counters = &rig->pool_fixture.runtime.counters;
-    rig->link = &rig->fake.link;
-    fake_link_init(&rig->fake, rig->pool, LINK_MTU_DEFAULT, offloads);
-    rig->link->device->bare_ip = shape.bare_ip;
+    *fixture = (struct fixture){.shape = shape, .kind = STORE_CALLER, .flags = TCP_ACK};
+    pool_fixture_init(&fixture->pool_fixture);
+    fixture->pool = &fixture->pool_fixture.pool;
+    fixture->counters = &fixture->pool_fixture.runtime.counters;
+    fixture->link = &fixture->fake.link;
+    fake_link_init(&fixture->fake, fixture->pool, LINK_MTU_DEFAULT, offloads);
+    fixture->link->device->bare_ip = shape.bare_ip;
 }
 
-void rig_finish(struct rig *rig)
+void fixture_finish(struct fixture *fixture)
 {
-    link_destroy(rig->link);
-    assert_int_equal(rig->pool_fixture.runtime.timers.next, NEVER);
-    assert_int_equal(rig->external.released, rig->external.lent);
-    pool_fixture_finish(&rig->pool_fixture);
+    link_destroy(fixture->link);
+    assert_int_equal(fixture->pool_fixture.runtime.timers.next, NEVER);
+    assert_int_equal(fixture->external.released, fixture->external.lent);
+    pool_fixture_finish(&fixture->pool_fixture);
 }
 
 static uint8_t stream_byte(size_t offset)
@@ -79,7 +79,7 @@ static void write_ip(const struct shape *shape, uint8_t *ip, size_t header_size,
     }
     ip[0] = (uint8_t)(0x40 | header_size / 4);
     store16(ip + 2, (uint16_t)size);
-    store16(ip + 4, RIG_FIRST_ID);
+    store16(ip + 4, FIXTURE_FIRST_ID);
     ip[6] = 0x40;
     ip[9] = protocol_of(shape);
     store32(ip + 12, 0xc0000201);
@@ -87,10 +87,11 @@ static void write_ip(const struct shape *shape, uint8_t *ip, size_t header_size,
     store16(ip + 10, (uint16_t)~add_bytes(0, ip, header_size));
 }
 
-struct packet *rig_frame(struct rig *rig, uint32_t offset, size_t length, uint16_t segment_size)
+struct packet *fixture_frame(struct fixture *fixture, uint32_t offset, size_t length,
+                             uint16_t segment_size)
 {
     static uint8_t frame[2 * LINK_FRAME_MAX];
-    const struct shape *shape = &rig->shape;
+    const struct shape *shape = &fixture->shape;
     const struct layout layout = layout_of(shape);
     const size_t size = layout.payload + length;
     uint8_t *transport = frame + layout.transport;
@@ -106,7 +107,7 @@ struct packet *rig_frame(struct rig *rig, uint32_t offset, size_t length, uint16
     } else {
         store32(transport + 4, FIRST_SEQUENCE + offset);
         transport[12] = 0x80;
-        transport[13] = rig->flags;
+        transport[13] = fixture->flags;
     }
     store16(frame + layout.field, seed_of(shape, frame, size));
     for (size_t i = 0; i < length; i++)
@@ -114,12 +115,12 @@ struct packet *rig_frame(struct rig *rig, uint32_t offset, size_t length, uint16
 
     /* Two buffers that meet at an odd offset. */
     const size_t first = MIN(size, layout.payload + 2001);
-    struct packet *packet = packet_new(rig->pool);
-    assert_true(
-        external_memory_attach(&rig->external, rig->pool, &packet->chain, rig->kind, frame, first));
+    struct packet *packet = packet_new(fixture->pool);
+    assert_true(external_memory_attach(&fixture->external, fixture->pool, &packet->chain,
+                                       fixture->kind, frame, first));
     if (size > first)
-        assert_true(external_memory_attach(&rig->external, rig->pool, &packet->chain, rig->kind,
-                                           frame + first, size - first));
+        assert_true(external_memory_attach(&fixture->external, fixture->pool, &packet->chain,
+                                           fixture->kind, frame + first, size - first));
     packet->checksum = CHECKSUM_PARTIAL;
     packet->is_ipv6 = shape->ipv6;
     packet->checksum_start = (uint16_t)layout.transport;
@@ -128,9 +129,9 @@ struct packet *rig_frame(struct rig *rig, uint32_t offset, size_t length, uint16
     return packet;
 }
 
-void rig_send(struct rig *rig, uint32_t offset, size_t length, uint16_t segment_size)
+void fixture_send(struct fixture *fixture, uint32_t offset, size_t length, uint16_t segment_size)
 {
-    link_send(rig->link, rig_frame(rig, offset, length, segment_size));
+    link_send(fixture->link, fixture_frame(fixture, offset, length, segment_size));
 }
 
 static void check_headers(const struct shape *shape, const struct packet *packet,
@@ -158,17 +159,17 @@ static void check_headers(const struct shape *shape, const struct packet *packet
     }
 }
 
-struct reading rig_take(struct rig *rig)
+struct reading fixture_take(struct fixture *fixture)
 {
     static uint8_t frame[LINK_FRAME_MAX];
-    const struct layout layout = layout_of(&rig->shape);
+    const struct layout layout = layout_of(&fixture->shape);
     const uint8_t *transport = frame + layout.transport;
-    struct packet *packet = packet_queue_pop(&rig->fake.sent);
+    struct packet *packet = packet_queue_pop(&fixture->fake.sent);
     assert_non_null(packet);
     assert_true(chain_peek(&packet->chain, 0, frame, packet->chain.length));
-    check_headers(&rig->shape, packet, frame);
+    check_headers(&fixture->shape, packet, frame);
     const struct reading reading = {
-        .offset = rig->shape.udp ? load32(transport) : load32(transport + 4) - FIRST_SEQUENCE,
+        .offset = fixture->shape.udp ? load32(transport) : load32(transport + 4) - FIRST_SEQUENCE,
         .length = packet->chain.length - layout.payload,
         .flags = transport[13],
         .id = load16(frame + layout.ip + 4),
@@ -179,6 +180,6 @@ struct reading rig_take(struct rig *rig)
     for (size_t i = 0; i < reading.length; i++)
         wrong += frame[layout.payload + i] != stream_byte(reading.offset + i);
     assert_int_equal(wrong, 0);
-    packet_free(rig->pool, packet);
+    packet_free(fixture->pool, packet);
     return reading;
 }

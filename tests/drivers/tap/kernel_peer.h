@@ -1,6 +1,6 @@
 /* The kernel as a peer, in a network namespace that lasts for one test. */
-#ifndef DRIVERS_TAP_KERNEL_H
-#define DRIVERS_TAP_KERNEL_H
+#ifndef TESTS_DRIVERS_TAP_KERNEL_PEER_H
+#define TESTS_DRIVERS_TAP_KERNEL_PEER_H
 
 #include "drivers/tap/tap.h"
 #include "support/pool_fixture.h"

@@ -1,5 +1,5 @@
 /* Plays the hypervisor and xenstore for a backend. */
-#include "drivers/netif/guest.h"
+#include "drivers/netif/xen_guest.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Ring links on a real socket in a temporary folder, under a virtual clock. */
-#ifndef DRIVERS_NETIF_RIG_H
-#define DRIVERS_NETIF_RIG_H
+#ifndef TESTS_DRIVERS_NETIF_RING_FIXTURE_H
+#define TESTS_DRIVERS_NETIF_RING_FIXTURE_H
 
 #include "drivers/netif/netif.h"
 #include "drivers/netif/ring_link.h"
@@ -21,7 +21,7 @@ struct end {
     struct packet_queue received;
 };
 
-struct rig {
+struct fixture {
     struct pool_fixture pool_fixture;
     struct pool *pool;
     struct counters *counters;
@@ -33,57 +33,57 @@ struct rig {
 };
 
 /* Whether the ends that are made from now on keep to Xen's page slots. */
-extern bool rig_page_slots;
+extern bool fixture_page_slots;
 
 /* Runs a group of tests with run slots, and again with page slots. */
 #define RUN_WITH_BOTH_KINDS_OF_SLOT(tests)                          \
     (cmocka_run_group_tests_name("run slots", tests, NULL, NULL) || \
-     cmocka_run_group_tests_name("page slots", tests, rig_choose_page_slots, NULL))
-int rig_choose_page_slots(void **state);
+     cmocka_run_group_tests_name("page slots", tests, fixture_choose_page_slots, NULL))
+int fixture_choose_page_slots(void **state);
 
-void rig_init(struct rig *rig);
+void fixture_init(struct fixture *fixture);
 
 /* Closes both ends, and fails if a buffer, grant, mapping, descriptor or file is left. */
-void rig_finish(struct rig *rig);
+void fixture_finish(struct fixture *fixture);
 
-void rig_open(struct rig *rig, struct end *end);
-void rig_close(struct end *end);
+void fixture_open(struct fixture *fixture, struct end *end);
+void fixture_close(struct end *end);
 
 /* Opens both ends and sees them up. */
-void rig_connect(struct rig *rig);
+void fixture_connect(struct fixture *fixture);
 
 /* Runs the ends that are open until they have nothing to do. */
-void rig_settle(struct rig *rig);
+void fixture_run_until_idle(struct fixture *fixture);
 
 /* Lets time pass, with the ends running. */
-void rig_wait(struct rig *rig, uint64_t duration);
+void fixture_wait(struct fixture *fixture, uint64_t duration);
 
 /* Frees what the end has received. */
-void rig_discard(struct rig *rig, struct end *end);
+void fixture_discard(struct fixture *fixture, struct end *end);
 
-size_t rig_mappings(void);
+size_t fixture_mappings(void);
 
 /* For ends beyond the rig's two. */
 void end_init(struct end *end, const char *path, bool listen);
-void end_finish(struct rig *rig, struct end *end);
+void end_finish(struct fixture *fixture, struct end *end);
 
 /* One turn of an event loop that does not sleep. */
-unsigned end_turn(struct end *end);
+unsigned end_poll(struct end *end);
 void end_send(struct end *end, struct packet *packet);
 struct netif *end_device(const struct end *end);
 uint32_t end_grants_held(const struct end *end);
 void end_assert_down(const struct end *end, const char *reason);
 
 /* Memory as a caller lends it: filled with the pattern, in a link's region or else on the heap. */
-struct lent {
+struct app_memory {
     struct store store;
     struct region *region;
 };
 
-void lent_init(struct lent *lent, struct region *region, size_t size);
+void app_memory_init(struct app_memory *app_memory, struct region *region, size_t size);
 
 /* Fails if a buffer still refers to it. */
-void lent_finish(struct lent *lent);
+void app_memory_finish(struct app_memory *app_memory);
 
 #define PATTERN_SIZE (256 * KIB)
 
@@ -95,11 +95,12 @@ void frame_write_headers(uint8_t *headers, bool is_ipv6, size_t payload);
 /* TCP with a partial checksum: headers in an inline buffer, and room for `payload` bytes to come.
  */
 struct packet *frame_new(struct pool *pool, bool is_ipv6, size_t payload, uint16_t segment_size);
-void frame_attach(struct pool *pool, struct packet *packet, struct lent *lent, size_t offset,
-                  size_t length);
+void frame_attach(struct pool *pool, struct packet *packet, struct app_memory *app_memory,
+                  size_t offset, size_t length);
 
 /* An IPv4 frame with one piece of payload, which is large if it is longer than FRAME_MSS. */
-struct packet *frame_of(struct pool *pool, struct lent *lent, size_t offset, size_t length);
+struct packet *frame_of(struct pool *pool, struct app_memory *app_memory, size_t offset,
+                        size_t length);
 
 /* Checks that the packet's bytes from `start` on are the pattern's from `offset` on. */
 void frame_assert_pattern(const struct packet *packet, size_t start, size_t offset);

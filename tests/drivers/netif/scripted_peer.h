@@ -1,8 +1,8 @@
 /* A scripted peer. It drives the rings with Xen's own macros, and breaks any rule on request. */
-#ifndef DRIVERS_NETIF_SCRIPT_H
-#define DRIVERS_NETIF_SCRIPT_H
+#ifndef TESTS_DRIVERS_NETIF_SCRIPTED_PEER_H
+#define TESTS_DRIVERS_NETIF_SCRIPTED_PEER_H
 
-#include "drivers/netif/rig.h"
+#include "drivers/netif/ring_fixture.h"
 #include "drivers/netif/unix_message.h"
 #include "os/shared_memory.h"
 
@@ -50,7 +50,7 @@ enum script_part {
 };
 
 struct script {
-    struct rig rig;
+    struct fixture fixture;
     struct end *end; /* the one under test */
     enum script_part part;
     int socket;
@@ -72,21 +72,21 @@ struct script {
 void script_init(struct script *script, enum script_part part, uint32_t start);
 
 /* Opens the end under test, and joins it by a socket. */
-void script_call(struct script *script);
+void script_connect(struct script *script);
 
 /* Does an honest handshake, and sees the link up. */
-void script_greet(struct script *script);
+void script_handshake(struct script *script);
 
 /* All three, with the indices about to wrap. */
 void script_start(struct script *script, enum script_part part);
 void script_finish(struct script *script);
 
 /* Sends a message, with the script's descriptors if it names any, and lets the end run. */
-void script_say(struct script *script, const char *text);
+void script_send(struct script *script, const char *text);
 
 /* Reads one message into `heard`, and returns its state. */
-uint32_t script_hear(struct script *script);
-uint32_t script_heard_number(const struct script *script, const char *key);
+uint32_t script_receive(struct script *script);
+uint32_t script_received_number(const struct script *script, const char *key);
 void script_hang_up(struct script *script);
 
 /* The page behind a grant of the end under test, which must allow the access. */

@@ -1,5 +1,5 @@
 /* The kernel as a peer, in a network namespace that lasts for one test. */
-#include "drivers/tap/kernel.h"
+#include "drivers/tap/kernel_peer.h"
 
 #include <errno.h>
 #include <sched.h>

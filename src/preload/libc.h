@@ -3,7 +3,9 @@
 #define PRELOAD_LIBC_H
 
 #include <errno.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <sys/epoll.h>
 #include <sys/types.h>
 
 /* Starts the definition of a function that replaces libc's. Nothing else is exported. */
@@ -13,6 +15,16 @@
 #define EXPORT_ALIAS(name, target) EXPORT __typeof__(name)(name) __attribute__((alias(#target)))
 
 _Static_assert(sizeof(off_t) == sizeof(off64_t), "names that end in 64 can be aliases");
+
+/* Older libcs lack these. NOLINTBEGIN(readability-redundant-declaration) */
+int close_range(unsigned first, unsigned last, int flags);
+void closefrom(int first);
+int epoll_pwait2(int fd, struct epoll_event *events, int room, const struct timespec *time,
+                 const sigset_t *mask);
+int execveat(int folder, const char *path, char *const words[], char *const environment[],
+             int flags);
+const char *strerrordesc_np(int error) __attribute__((weak));
+/* NOLINTEND(readability-redundant-declaration) */
 
 typedef void real_function(void);
 

@@ -16,10 +16,6 @@
 
 #define RANGE_CLOSE_ON_EXEC 0x4 /* CLOSE_RANGE_CLOEXEC */
 
-/* Older libcs lack these. */
-int close_range(unsigned first, unsigned last, int flags); /* NOLINT(*-redundant-declaration) */
-void closefrom(int first);                                 /* NOLINT(*-redundant-declaration) */
-
 static int close_inside(int fd)
 {
     struct file *file = descriptor_detach(fd);
@@ -34,10 +30,8 @@ __attribute__((noinline)) static int close_known(int fd)
         return (int)libc_result(close_inside(fd));
     if (thread_is_vfork_child())
         return REAL(close)(fd);
-    preload_enter();
-    const int result = descriptor_kind(fd) == DESCRIPTOR_PRIVATE ? -EBADF : close_inside(fd);
-    preload_leave();
-    return (int)libc_result(result);
+    return (int)libc_result(
+        RUN_INSIDE(descriptor_kind(fd) == DESCRIPTOR_PRIVATE ? -EBADF : close_inside(fd)));
 }
 
 EXPORT int close(int fd)
@@ -71,10 +65,7 @@ EXPORT int close_range(unsigned first, unsigned last, int flags)
     if (first > last || first >= (unsigned)descriptors_end() || (flags & RANGE_CLOSE_ON_EXEC) ||
         thread_is_vfork_child())
         return (int)libc_result(kernel_close_range(first, last, flags));
-    preload_enter();
-    const int result = close_range_inside(first, last, flags);
-    preload_leave();
-    return (int)libc_result(result);
+    return (int)libc_result(RUN_INSIDE(close_range_inside(first, last, flags)));
 }
 
 EXPORT void closefrom(int first)
@@ -141,9 +132,7 @@ static int copy(const struct dup_call *call)
     }
     if (preload_is_inside() || thread_is_vfork_child())
         return kernel_copy(call);
-    preload_enter();
-    const int result = copy_inside(call);
-    preload_leave();
+    const int result = RUN_INSIDE(copy_inside(call));
     stdio_update_standard(result);
     return (int)libc_result(result);
 }

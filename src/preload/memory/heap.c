@@ -15,9 +15,6 @@ void __wrap_free(void *memory);
 char *__real_strerror(int error);
 char *__wrap_strerror(int error);
 
-/* glibc has it from 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */
-const char *strerrordesc_np(int error) __attribute__((weak));
-
 /* AddressSanitizer watches only libc's heap. */
 void __asan_init(void) __attribute__((weak));
 

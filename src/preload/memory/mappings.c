@@ -36,9 +36,6 @@ static size_t range_count;
 static bool is_given_up;
 static struct range libc_variables;
 
-/* glibc has it from 2.32 on. NOLINTNEXTLINE(readability-redundant-declaration) */
-const char *strerrordesc_np(int error) __attribute__((weak));
-
 static struct range pages_of(uintptr_t start, size_t length)
 {
     const uintptr_t mask = (uintptr_t)getpagesize() - 1;

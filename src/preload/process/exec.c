@@ -145,10 +145,6 @@ EXPORT int execvp(const char *name, char *const words[])
     return exec(name, true, words, environ);
 }
 
-/* Older libcs lack it. NOLINTNEXTLINE(readability-redundant-declaration) */
-int execveat(int folder, const char *path, char *const words[], char *const environment[],
-             int flags);
-
 EXPORT int execveat(int folder, const char *path, char *const words[], char *const environment[],
                     int flags)
 {

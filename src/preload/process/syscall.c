@@ -14,9 +14,6 @@
 #include "preload/fd/call.h"
 #include "preload/launch/settings.h"
 
-/* Older libcs lack it. NOLINTNEXTLINE(readability-redundant-declaration) */
-int close_range(unsigned first, unsigned last, int flags);
-
 union word {
     long number;
     size_t size;

@@ -98,10 +98,7 @@ static int adopt_inside(const struct candidate *candidate)
 /* Returns 0, or -1 with errno set. */
 static int adopt(const struct candidate *candidate)
 {
-    preload_enter();
-    const int result = adopt_inside(candidate);
-    preload_leave();
-    return (int)libc_result(result);
+    return (int)libc_result(RUN_INSIDE(adopt_inside(candidate)));
 }
 
 /* A TCP socket on the wildcard address may yet connect through the kernel, so listen() decides. */

@@ -16,20 +16,15 @@
 /* A longer time-out counts as none. */
 #define TIMEOUT_SECONDS_MAX (INT64_C(1) << 32)
 
-/* Linux reports a reset that follows the peer's FIN as a broken pipe. */
-static int error_of(const struct socket_status *status)
-{
-    const bool broke = status->error == -ECONNRESET && status->peer_ended && !status->writing_shut;
-    return broke ? -EPIPE : status->error;
-}
-
 void socket_fetch_error(struct socket *socket)
 {
     if (!socket->is_stream) {
         socket->error = sheaf_socket_error(socket->handle);
     } else if (!socket->error_fetched) {
         const struct socket_status status = stack_status(socket->handle);
-        socket->error = error_of(&status);
+        /* Linux reports a reset that follows the peer's FIN as a broken pipe. */
+        const bool broke = status.error == -ECONNRESET && status.peer_ended && !status.writing_shut;
+        socket->error = broke ? -EPIPE : status.error;
         socket->error_fetched = true;
     }
 }

@@ -29,7 +29,17 @@ void preload_leave(void);
 /* Enters for a call that is a cancellation point, as all calls are that may sleep. */
 void preload_enter_cancellable(void);
 
-/* Evaluates `expression`, an int, inside and as a cancellation point, and again after -ERESTART. */
+/* Evaluates `expression`, an int, inside. */
+#define RUN_INSIDE(expression)            \
+    (__extension__({                      \
+        preload_enter();                  \
+        const int result_ = (expression); \
+        preload_leave();                  \
+        result_;                          \
+    }))
+
+/* The same as a cancellation point, and again after -ERESTART. Inside already, it gives -EDEADLK.
+ */
 #define RUN_INSIDE_RESTARTING(expression)                         \
     (__extension__({                                              \
         int result_ = preload_is_inside() ? -EDEADLK : -ERESTART; \

@@ -123,7 +123,7 @@ static bool is_deferrable(int number)
            number != SIGABRT;
 }
 
-static bool is_programs(const struct sigaction *action)
+static bool is_program_handler(const struct sigaction *action)
 {
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN &&
            action->sa_sigaction != on_signal && action->sa_sigaction != on_fatal_signal;
@@ -136,7 +136,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     full_handler *const previous = handlers[number];
     const bool wanted_info = wants_info[number];
     struct sigaction ours;
-    if (action && is_programs(action)) {
+    if (action && is_program_handler(action)) {
         handlers[number] = action->sa_sigaction;
         wants_info[number] = (action->sa_flags & SA_SIGINFO) != 0;
         ours = *action;
@@ -157,9 +157,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     return result;
 }
 
-/*
- * Each of the older calls has flags of its own, so libc installs the handler and we then wrap it.
- */
+/* Each older call has flags of its own, so libc installs the handler and we then wrap it. */
 static sighandler_t install_with(installer *install, int number, sighandler_t handler)
 {
     if (!is_deferrable(number))
@@ -167,7 +165,7 @@ static sighandler_t install_with(installer *install, int number, sighandler_t ha
     full_handler *const previous = handlers[number];
     struct sigaction old = {.sa_handler = install(number, handler)};
     struct sigaction now;
-    if (REAL(sigaction)(number, NULL, &now) == 0 && is_programs(&now))
+    if (REAL(sigaction)(number, NULL, &now) == 0 && is_program_handler(&now))
         sigaction(number, &now, NULL);
     if (catches_fatal)
         update_fatal_handler(number);
@@ -176,9 +174,8 @@ static sighandler_t install_with(installer *install, int number, sighandler_t ha
     return old.sa_sigaction == on_fatal_signal ? SIG_DFL : old.sa_handler;
 }
 
-/* Which of these are declared depends on the libc. */
-__attribute__((nothrow, leaf)) installer __sysv_signal, sysv_signal,
-    bsd_signal; /* NOLINT(readability-redundant-declaration) */
+/* Not every libc declares these. NOLINTNEXTLINE(readability-redundant-declaration) */
+installer __sysv_signal __THROW, sysv_signal __THROW, bsd_signal __THROW;
 
 EXPORT sighandler_t signal(int number, sighandler_t handler)
 {

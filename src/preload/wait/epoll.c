@@ -22,10 +22,6 @@
 /* A thread that was cancelled or jumped out of a handler stays counted, so waking has a limit. */
 #define WAKE_TIMEOUT SECOND
 
-/* Older libcs lack it. NOLINTNEXTLINE(readability-redundant-declaration) */
-int epoll_pwait2(int fd, struct epoll_event *events, int room, const struct timespec *time,
-                 const sigset_t *mask);
-
 /*
  * Records the set that a kernel descriptor was last added to. It may be stale: the kernel decides.
  */
@@ -145,12 +141,8 @@ static int control_inside(int set_fd, int operation, int fd, struct epoll_event 
 __attribute__((noinline)) static int control(int set_fd, int operation, int fd,
                                              struct epoll_event *event)
 {
-    if (preload_is_inside())
-        return (int)libc_result(-EDEADLK);
-    preload_enter();
-    const int result = control_inside(set_fd, operation, fd, event);
-    preload_leave();
-    return (int)libc_result(result);
+    return (int)libc_result(
+        preload_is_inside() ? -EDEADLK : RUN_INSIDE(control_inside(set_fd, operation, fd, event)));
 }
 
 EXPORT int epoll_ctl(int set_fd, int operation, int fd, struct epoll_event *event)

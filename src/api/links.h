@@ -40,10 +40,9 @@ void stack_link_read_between_polls(struct sheaf_link *link);
 struct sheaf_link *stack_next_link(const struct sheaf_stack *stack, const struct sheaf_link *link);
 
 struct link_status {
-    const char *name;        /* valid for as long as the link */
-    const char *down_reason; /* why it last went down, even if it is up again */
-    const void
-        *buffer_memory; /* identifies where sheaf_buffer_new() allocates; changes with the peer */
+    const char *name;          /* valid for as long as the link */
+    const char *down_reason;   /* why it last went down, even if it is up again */
+    const void *buffer_memory; /* identifies sheaf_buffer_new()'s memory for this peer */
     uint32_t mtu;
     uint32_t inbound_frames; /* the device drops what comes past this many; 0 if it pushes back */
     uint32_t queued_frames;  /* that wait for the driver */

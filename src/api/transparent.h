@@ -73,7 +73,7 @@ struct icmp_error_info {
 };
 
 /* Sends the error, unless that would exceed the rate limit. */
-void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_error_info *notice);
+void stack_send_icmp_error(struct sheaf_stack *stack, const struct icmp_error_info *info);
 
 /* ---- Being the link's router (RFC 4861 6.2) ---- */
 

@@ -6,17 +6,17 @@
 #include <stdint.h>
 
 /* In bytes. */
-#define COPY_REASONS(X)                                                            \
-    X(SEND, "send")             /* a plain send, into the send queue */            \
-    X(RECEIVE, "receive")       /* out of the receive queue */                     \
-    X(PLACE, "place")           /* from a link straight into a posted read */      \
-    X(KEEP, "keep")             /* out of borrowed memory, because it must wait */ \
-    X(BOUNCE, "bounce")         /* into memory that the link's peer can read */    \
-    X(DEFRAGMENT, "defragment") /* to fit a link's limits */                       \
-    X(RESCUE, "rescue")         /* out of a posted read that it was not for */     \
-    X(FORWARD, "forward")       /* from one link into the region of another */     \
-    X(GRANT, "grant")           /* by the hypervisor, out of a frontend's pages */ \
-    X(RECEIVE_RING, "receive_ring")
+#define COPY_REASONS(X)                                                                \
+    X(SEND, "send")                 /* a plain send, into the send queue */            \
+    X(RECEIVE, "receive")           /* out of the receive queue */                     \
+    X(PLACE, "place")               /* from a link straight into a posted read */      \
+    X(KEEP, "keep")                 /* out of borrowed memory, because it must wait */ \
+    X(BOUNCE, "bounce")             /* into memory that the link's peer can read */    \
+    X(DEFRAGMENT, "defragment")     /* to fit a link's limits */                       \
+    X(RESCUE, "rescue")             /* out of a posted read that it was not for */     \
+    X(FORWARD, "forward")           /* from one link into the region of another */     \
+    X(GRANT, "grant")               /* by the hypervisor, out of a frontend's pages */ \
+    X(RECEIVE_RING, "receive_ring") /* into a peer's receive ring */
 
 /* In frames. */
 #define DROP_REASONS(X)                         \
@@ -60,6 +60,12 @@
     X(TCP_UNEXPECTED, "tcp_unexpected")         \
     X(TCP_REASSEMBLY_FULL, "tcp_reassembly_full")
 
+/*
+ * Three names concern direct placement by a device: `bytes_landed` were written straight into a
+ * posted read, `bytes_backed_up` were saved from its buffer first, and `aim_misses` counts wrong
+ * flow predictions. `frames_express` took the switch's fast path, and a station is an entry of the
+ * bridge's forwarding database.
+ */
 #define EVENTS(X)                                     \
     X(BYTES_SENT, "bytes_sent")                       \
     X(BYTES_RECEIVED, "bytes_received")               \

@@ -18,9 +18,9 @@
 #define REQUEST_LENGTH_MAX (1024 * MIB)
 #define REQUESTS_MAX 65536 /* of one socket, in each direction */
 
-#define PUSH_TIMEOUT (200 * MICROSECOND) /* a pushed read waits this long for more frames */
-#define PARTIAL_READ_TIMEOUT \
-    (50 * MILLISECOND) /* before a part-filled read completes without one */
+/* A part-filled read waits this long for more frames after a push, and this long for a push. */
+#define PUSH_TIMEOUT (200 * MICROSECOND)
+#define PARTIAL_READ_TIMEOUT (50 * MILLISECOND)
 
 struct write_list;
 

@@ -16,8 +16,7 @@ struct fake_link {
     struct direct_rx direct_rx;   /* after direct_rx_init(), it copies them as a device would */
 };
 
-/* It starts up, and fails the test if given a frame beyond its abilities. End with link_destroy().
- */
+/* The link is up, and fails the test if a frame exceeds its limits. End with link_destroy(). */
 void fake_link_init(struct fake_link *fake, struct pool *pool, uint32_t mtu, unsigned offloads);
 
 /* Frees what was sent, and returns how many frames that was. */

@@ -88,7 +88,8 @@ spec may be up to 2,047 bytes long.
 
 *listen*
 	For *ring*. This end creates the socket and waits for its peer, which makes
-	it the backend. Exactly one of the two ends must have this option.
+	it the backend. Exactly one of the two ends must have this option. *vhost*
+	and *stream* accept it too, and listen by default.
 
 *rx-copy*
 	For *ring*. The backend sends through Xen's standard receive ring, which

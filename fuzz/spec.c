@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "config/spec.h"
+#include "link/impair.h"
 
 static void require(bool condition)
 {

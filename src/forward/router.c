@@ -90,14 +90,11 @@ static bool check_next_hop(const struct routed_packet *routed)
 static bool check_ipv4(const struct routed_packet *routed)
 {
     const uint8_t *ip = routed->frame.ip;
-    const struct ip_options options = ipv4_scan_options(ip);
+    const struct ip_options options = ipv4_check_options(ip);
     if (options.verdict == IP_OPTIONS_SOURCE_ROUTE)
         return reject(routed, ICMP_ERROR_SOURCE_ROUTE, 0, DROP_SOURCE_ROUTE);
     if (options.verdict != IP_OPTIONS_ACCEPT)
         return reject(routed, ICMP_ERROR_FIELD, options.fault, DROP_BAD_IP);
-    const size_t fault = ipv4_check_record_options(ip);
-    if (fault != 0)
-        return reject(routed, ICMP_ERROR_FIELD, fault, DROP_BAD_IP);
     return ip[IPV4_TTL_OFFSET] > 1 || reject(routed, ICMP_ERROR_HOP_LIMIT, 0, DROP_HOP_LIMIT);
 }
 

@@ -284,26 +284,16 @@ static void solicit(struct timer *timer)
         net_arm(interface->net, timer, SOLICITATION_INTERVAL);
 }
 
-static void set_defaults(struct interface *interface)
+void autoconf_reset(struct interface *interface)
 {
+    interface->solicitation_timer.fire = solicit;
+    interface->lifetime_timer.fire = enforce_lifetimes;
     interface->hop_limit = NET_HOP_LIMIT;
     interface->advertised_mtu = 0;
     interface->retransmit_time = RETRANSMIT_DEFAULT;
     interface->solicitations = 0;
     set_reachable_time(interface, REACHABLE_DEFAULT);
-}
-
-void autoconf_restart(struct interface *interface)
-{
-    set_defaults(interface);
     solicit(&interface->solicitation_timer);
-}
-
-void autoconf_init(struct interface *interface)
-{
-    interface->solicitation_timer.fire = solicit;
-    interface->lifetime_timer.fire = enforce_lifetimes;
-    set_defaults(interface);
 }
 
 int autoconf_start(struct interface *interface)

@@ -30,7 +30,7 @@ int interface_new(struct net *net, struct link_queue *link, struct interface **i
         net->loopback = made;
         net_invalidate_paths(net);
     }
-    autoconf_init(made);
+    autoconf_reset(made);
     const int error = net->is_switch ? 0 : autoconf_start(made);
     if (error < 0) {
         interface_free(made);
@@ -86,7 +86,7 @@ void interface_link_changed(struct interface *interface)
     each_address(interface, local_address_announce);
     destination_forget_redirects(interface, NULL);
     neighbour_restart_all(interface);
-    autoconf_restart(interface);
+    autoconf_reset(interface);
     peer_state_handle_return(interface);
 }
 

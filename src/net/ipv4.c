@@ -46,18 +46,13 @@ static inline enum destination_class classify(const struct interface *interface,
 /* Drops the packet if it returns false. */
 static bool accept_options(struct net *net, const struct inbound *inbound, struct packet *packet)
 {
-    const struct ip_options options = ipv4_scan_options(inbound->headers);
-    const size_t fault = options.verdict == IP_OPTIONS_ACCEPT
-                             ? ipv4_check_record_options(inbound->headers)
-                             : options.fault;
-    if (fault == 0)
+    const struct ip_options options = ipv4_check_options(inbound->headers);
+    if (options.verdict == IP_OPTIONS_ACCEPT)
         return true;
-    if (options.verdict == IP_OPTIONS_SOURCE_ROUTE) {
-        packet_drop(net->pool, packet, DROP_SOURCE_ROUTE);
-        return false;
-    }
-    icmp_send_error(&inbound->ip_info, &packet->chain, ICMP_ERROR_FIELD, fault);
-    packet_drop(net->pool, packet, DROP_BAD_IP);
+    const bool is_source_route = options.verdict == IP_OPTIONS_SOURCE_ROUTE;
+    if (!is_source_route)
+        icmp_send_error(&inbound->ip_info, &packet->chain, ICMP_ERROR_FIELD, options.fault);
+    packet_drop(net->pool, packet, is_source_route ? DROP_SOURCE_ROUTE : DROP_BAD_IP);
     return false;
 }
 

@@ -58,22 +58,24 @@ void nd_detect_duplicate(const struct local_address *local)
     send_message(local->interface, &unspecified, &group, message);
 }
 
-static void advertise(const struct local_address *local, const struct ip_address *destination,
+/* `local` is NULL for a proxy, which never overrides (RFC 4861 7.2.8). */
+static void advertise(struct interface *interface, const struct local_address *local,
+                      const struct ip_address *target, const struct ip_address *destination,
                       uint8_t flags)
 {
     const struct nd_message message = {
         .type = ICMP6_NEIGHBOUR_ADVERTISEMENT,
-        .flags = local->state == LOCAL_CONFIRMED ? flags | ND_OVERRIDE : flags,
-        .target = local->address,
+        .flags = local && local->state == LOCAL_CONFIRMED ? flags | ND_OVERRIDE : flags,
+        .target = *target,
         .has_mac = true,
     };
-    send_message(local->interface, &local->address, destination, message);
+    send_message(interface, target, destination, message);
 }
 
 void nd_announce(const struct local_address *local)
 {
     const struct ip_address all_nodes = ipv6_link_group(GROUP_ALL_NODES);
-    advertise(local, &all_nodes, 0);
+    advertise(local->interface, local, &local->address, &all_nodes, 0);
 }
 
 /* An address that passed detection is kept. Otherwise any host could take it away at any time. */
@@ -92,23 +94,8 @@ static void handle_duplicate(struct local_address *local)
 
 static void learn_sender(const struct ip_info *ip_info, const struct nd_message *message)
 {
-    if (!message->has_mac || ip_info->interface->link->device->bare_ip)
-        return;
-    struct neighbour *neighbour = neighbour_find_or_add(ip_info->interface, &ip_info->source);
-    if (neighbour)
-        neighbour_learn(neighbour, &message->mac);
-}
-
-/* RFC 4861 7.2.8. */
-static void advertise_as_proxy(const struct ip_info *ip_info, const struct ip_address *target)
-{
-    const struct nd_message message = {
-        .type = ICMP6_NEIGHBOUR_ADVERTISEMENT,
-        .flags = ND_SOLICITED,
-        .target = *target,
-        .has_mac = true,
-    };
-    send_message(ip_info->interface, target, &ip_info->source, message);
+    if (message->has_mac && !ip_info->interface->link->device->bare_ip)
+        neighbour_learn(ip_info->interface, &ip_info->source, &message->mac);
 }
 
 static bool take_solicitation(const struct ip_info *ip_info, const struct nd_message *message)
@@ -116,16 +103,14 @@ static bool take_solicitation(const struct ip_info *ip_info, const struct nd_mes
     const bool is_detection = ip_is_unspecified(&ip_info->source);
     if (is_detection && (message->has_mac || !ipv6_is_solicited_node(&ip_info->destination)))
         return false;
-    struct local_address *local = interface_find_address(ip_info->interface, &message->target);
-    if (!local && !is_detection && interface_is_proxy_for(ip_info->interface, &message->target)) {
-        learn_sender(ip_info, message);
-        advertise_as_proxy(ip_info, &message->target);
-    }
-    if (!local || local->state == LOCAL_DUPLICATE)
+    struct interface *interface = ip_info->interface;
+    struct local_address *local = interface_find_address(interface, &message->target);
+    if (local ? local->state == LOCAL_DUPLICATE
+              : is_detection || !interface_is_proxy_for(interface, &message->target))
         return true;
     if (!is_detection) {
         learn_sender(ip_info, message);
-        advertise(local, &ip_info->source, ND_SOLICITED);
+        advertise(interface, local, &message->target, &ip_info->source, ND_SOLICITED);
         return true;
     }
     if (message->has_nonce && memcmp(message->nonce, local->nonce, sizeof local->nonce) == 0)

@@ -28,13 +28,11 @@ void nd_announce(const struct local_address *local);
 #define AUTOCONF_ROUTES_MAX 32    /* through routers, besides the default routes */
 #define AUTOCONF_ADDRESSES_MAX 16 /* the link-local one included */
 
-void autoconf_init(struct interface *interface);
-
 /* Makes the link-local address, and solicits routers. Fails with -ENOMEM. */
 int autoconf_start(struct interface *interface);
 
-/* Restores the default parameters and solicits routers. Addresses and routes stay. */
-void autoconf_restart(struct interface *interface);
+/* Sets the default parameters, and solicits routers if it has an address. What it has stays. */
+void autoconf_reset(struct interface *interface);
 
 void autoconf_take_advertisement(struct interface *interface, const struct ip_address *router,
                                  const struct nd_message *message);

@@ -285,9 +285,12 @@ static void set_link_address(struct neighbour *neighbour, const struct mac_addre
         neighbour_send(neighbour, packet_queue_pop(&queue));
 }
 
-void neighbour_learn(struct neighbour *neighbour, const struct mac_address *mac)
+void neighbour_learn(struct interface *interface, const struct ip_address *address,
+                     const struct mac_address *mac)
 {
-    neighbour_advertised(neighbour, mac, false, true);
+    struct neighbour *neighbour = neighbour_find_or_add(interface, address);
+    if (neighbour)
+        neighbour_advertised(neighbour, mac, false, true);
 }
 
 void neighbour_advertised(struct neighbour *neighbour, const struct mac_address *mac,

@@ -70,7 +70,8 @@ bool neighbour_resolve(struct neighbour *neighbour);
 void neighbour_send(struct neighbour *neighbour, struct packet *packet);
 
 /* The neighbour gave its link address in a message that was no answer to ours. */
-void neighbour_learn(struct neighbour *neighbour, const struct mac_address *mac);
+void neighbour_learn(struct interface *interface, const struct ip_address *address,
+                     const struct mac_address *mac);
 
 /* Handles a neighbour advertisement or ARP message (RFC 4861 7.2.5). `mac` may be NULL. */
 void neighbour_advertised(struct neighbour *neighbour, const struct mac_address *mac,

@@ -59,10 +59,16 @@ uint16_t net_path_link_mtu(const struct net_path *path)
     return (uint16_t)mtu;
 }
 
-static uint16_t find_mtu(const struct net *net, const struct net_path *path)
+static int finish(const struct net *net, struct net_path *path, struct interface *interface,
+                  bool non_unicast)
 {
+    path->interface = interface;
+    path->link = interface->link;
+    path->non_unicast = non_unicast;
     const uint32_t learnt = destination_mtu(net, &path->remote, path->scope);
-    return (uint16_t)MIN(net_path_link_mtu(path), learnt);
+    path->mtu = (uint16_t)MIN(net_path_link_mtu(path), learnt);
+    path->generation = net->generation;
+    return 0;
 }
 
 /*
@@ -81,8 +87,7 @@ uint16_t loopback_scope(const struct net *net, const struct ip_address *a,
     return local ? local->interface->index : 0;
 }
 
-/* Chooses the source and the scope of a path to the stack itself, unless they are set. */
-static int choose_loopback_source(const struct net *net, struct net_path *path)
+static int resolve_to_self(const struct net *net, struct net_path *path)
 {
     static const uint8_t localhost[IPV4_ADDRESS_SIZE] = {127, 0, 0, 1};
     const bool is_ipv4 = ip_is_v4(&path->remote);
@@ -93,20 +98,9 @@ static int choose_loopback_source(const struct net *net, struct net_path *path)
         return -EADDRNOTAVAIL;
     if (path->scope == 0)
         path->scope = interface_scope(net->loopback, &path->local, &path->remote);
-    return is_ipv4 || interface_has_ipv6(net->loopback) ? 0 : -ENETUNREACH;
-}
-
-static int resolve_to_self(struct net *net, struct net_path *path)
-{
-    const int error = choose_loopback_source(net, path);
-    if (error)
-        return error;
-    path->interface = net->loopback;
-    path->link = net->loopback->link;
-    path->non_unicast = false;
-    path->mtu = find_mtu(net, path);
-    path->generation = net->generation;
-    return 0;
+    if (!is_ipv4 && !interface_has_ipv6(net->loopback))
+        return -ENETUNREACH;
+    return finish(net, path, net->loopback, false);
 }
 
 static int resolve(struct net *net, struct net_path *path)
@@ -125,28 +119,24 @@ static int resolve(struct net *net, struct net_path *path)
             ip_is_v4(&path->local) != ip_is_v4(&path->remote))
             return -EADDRNOTAVAIL;
     }
-    const struct first_hop first_hop = find_first_hop(net, path, local ? local->interface : NULL);
-    if (!first_hop.interface || first_hop.interface == net->loopback ||
-        (!ip_is_v4(&path->remote) && !interface_has_ipv6(first_hop.interface)) ||
-        net_find_address(net, &path->remote, first_hop.interface->index))
+    const struct first_hop hop = find_first_hop(net, path, local ? local->interface : NULL);
+    if (!hop.interface || hop.interface == net->loopback ||
+        (!ip_is_v4(&path->remote) && !interface_has_ipv6(hop.interface)) ||
+        net_find_address(net, &path->remote, hop.interface->index))
         return -ENETUNREACH;
     if (!has_source) {
-        local = interface_select_source(first_hop.interface, &path->remote, first_hop.next_hop);
+        local = interface_select_source(hop.interface, &path->remote, hop.next_hop);
         if (!local)
             return -EADDRNOTAVAIL;
         path->local = local->address;
     }
-    if (local && ip_is_link_local(&local->address) && local->interface != first_hop.interface)
+    if (local && ip_is_link_local(&local->address) && local->interface != hop.interface)
         return -EADDRNOTAVAIL;
     if (path->scope == 0)
-        path->scope = interface_scope(first_hop.interface, &path->local, &path->remote);
-    path->interface = first_hop.interface;
-    path->link = first_hop.interface->link;
-    path->non_unicast = ip_is_multicast(&path->remote) ||
-                        interface_is_broadcast(first_hop.interface, &path->remote);
-    path->mtu = find_mtu(net, path);
-    path->generation = net->generation;
-    return 0;
+        path->scope = interface_scope(hop.interface, &path->local, &path->remote);
+    return finish(net, path, hop.interface,
+                  ip_is_multicast(&path->remote) ||
+                      interface_is_broadcast(hop.interface, &path->remote));
 }
 
 int net_path_resolve(struct net *net, struct net_path *path)
@@ -158,8 +148,8 @@ const struct ip_address *path_next_hop(const struct net *net, const struct net_p
 {
     if (path->link->device->is_loopback)
         return &path->remote;
-    const struct first_hop first_hop = find_first_hop(net, path, path->interface);
-    return first_hop.via ? destination_next_hop(first_hop.via, &path->remote) : first_hop.next_hop;
+    const struct first_hop hop = find_first_hop(net, path, path->interface);
+    return hop.via ? destination_next_hop(hop.via, &path->remote) : hop.next_hop;
 }
 
 bool path_find_neighbour(struct net *net, struct net_path *path)

@@ -53,10 +53,7 @@ bool redirect_input_ipv6(const struct ip_info *ip_info, const struct nd_message 
         interface_find_address(ip_info->interface, target) ||
         !(ip_is_link_local(target) || ip_equal(target, &message->destination)))
         return false;
-    if (!follow(ip_info, &message->destination, target) || !message->has_mac)
-        return true;
-    struct neighbour *neighbour = neighbour_find_or_add(ip_info->interface, target);
-    if (neighbour)
-        neighbour_learn(neighbour, &message->mac);
+    if (follow(ip_info, &message->destination, target) && message->has_mac)
+        neighbour_learn(ip_info->interface, target, &message->mac);
     return true;
 }

@@ -57,7 +57,7 @@ static size_t check_record_option(const uint8_t *option)
     return overflows ? STAMP_FLAGS_AT : 0;
 }
 
-size_t ipv4_check_record_options(const uint8_t *header)
+static size_t check_record_options(const uint8_t *header)
 {
     for (size_t at = find_option(header, IPV4_HEADER_SIZE); at; at = next_option(header, at)) {
         const size_t fault = is_record_option(header + at) ? check_record_option(header + at) : 0;
@@ -65,6 +65,14 @@ size_t ipv4_check_record_options(const uint8_t *header)
             return at + fault;
     }
     return 0;
+}
+
+struct ip_options ipv4_check_options(const uint8_t *header)
+{
+    struct ip_options options = ipv4_scan_options(header);
+    if (options.verdict == IP_OPTIONS_ACCEPT && (options.fault = check_record_options(header)) != 0)
+        options.verdict = IP_OPTIONS_MALFORMED;
+    return options;
 }
 
 /* Returns whether it filled the record. */

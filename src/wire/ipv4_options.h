@@ -1,7 +1,7 @@
 /*
  * This module updates IPv4 options as a router or an echo reply must (RFC 791, RFC 1812 4.2.2). The
- * record options are Record Route and Timestamp. Each function takes a whole header that
- * ipv4_scan_options() has accepted, and none updates its checksum.
+ * record options are Record Route and Timestamp. Updates take a whole header that
+ * ipv4_check_options() has accepted, and leave its checksum alone.
  */
 #ifndef WIRE_IPV4_OPTIONS_H
 #define WIRE_IPV4_OPTIONS_H
@@ -37,8 +37,8 @@ struct ipv4_option_bytes {
     uint8_t bytes[IPV4_HEADER_MAX - IPV4_HEADER_SIZE];
 };
 
-/* Returns the offset in the header at which a record option is malformed, or 0 if none is. */
-size_t ipv4_check_record_options(const uint8_t *header);
+/* Like ipv4_scan_options(), but it also checks inside the record options. */
+struct ip_options ipv4_check_options(const uint8_t *header);
 
 /* Records the hop in the record options, which must have passed that check. */
 void ipv4_record_hop(uint8_t *header, const struct ipv4_hop *hop);

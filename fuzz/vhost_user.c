@@ -1,4 +1,4 @@
-/* A frontend that sends anything to a device that runs, with frames on loan in between. */
+/* A frontend that sends anything to a running device, while frames are borrowed. */
 #include "drivers/vhost/vm.h"
 
 #define STEP_SIZE 4

@@ -119,8 +119,8 @@ static void hold(struct impairment *impairment, struct packet *packet, enum verd
                  uint64_t due)
 {
     struct pool *pool = impairment->link->pool;
-    const bool kept = packet && chain_copy_out(pool, &packet->chain);
-    struct entry *entry = kept ? slab_get(&impairment->entries) : NULL;
+    const bool is_ours = packet && chain_copy_out(pool, &packet->chain);
+    struct entry *entry = is_ours ? slab_get(&impairment->entries) : NULL;
     if (!entry) {
         packet_drop(pool, packet, DROP_NO_MEMORY);
         return;

@@ -152,7 +152,8 @@ void link_begin_batch(struct link_queue *link)
 void link_end_batch(struct link_queue *link)
 {
     link->gro_enabled = false;
-    gro_flush(link);
+    if (link->gro.held)
+        gro_flush(link);
 }
 
 unsigned link_poll(struct link_queue *link, unsigned budget)

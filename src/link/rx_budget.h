@@ -23,7 +23,7 @@
 
 #define RX_BORROW_TIMEOUT MILLISECOND
 
-/* It counts slots of the sender's ring. A link that lends nothing leaves it zeroed. */
+/* It counts slots of the sender's ring. A link that borrows nothing leaves it zeroed. */
 struct rx_budget {
     size_t borrowed;
     size_t limit;

@@ -155,7 +155,7 @@ int sheaf_link_input(struct sheaf_link *link, const struct sheaf_frame *frames, 
         take_frame(link, &frames[i], &store);
     link_end_batch(link->link);
     if (store.references > 1 && !stack->fault)
-        stack->fault = "a frame that was lent for one call is still in use";
+        stack->fault = "a frame that was valid for only one call is still in use";
     stack_end_poll(stack);
     stack_free_deferred(stack);
     return (int)count;

@@ -1,4 +1,4 @@
-/* A pool with a region and a lender, and checks of what a chain holds. */
+/* A pool with a region and external memory, and checks of what a chain holds. */
 #ifndef TESTS_BUF_FIXTURE_H
 #define TESTS_BUF_FIXTURE_H
 
@@ -24,7 +24,7 @@ struct fixture {
 
 void fixture_start(struct fixture *fixture, size_t region_size, bool caching);
 
-/* Fails the test unless all memory went back, and each loan once. */
+/* Fails the test unless all memory went back, and external memory exactly once. */
 void fixture_finish(struct fixture *fixture);
 
 bool region_is_mapped(const struct fixture *fixture);

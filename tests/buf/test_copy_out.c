@@ -1,4 +1,4 @@
-/* Copies that are put off: their bytes, their count, and the loans that they hold meanwhile. */
+/* Deferred copies: their bytes, their count, and the references that they hold meanwhile. */
 #include "buf/copy_out.h"
 
 #include "base/prng.h"

@@ -1,5 +1,4 @@
-/* A fake link, frames to send on it, and a reading of what comes out that shares no code with it.
- */
+/* A fake link, frames to send on it, and an independent parser for what comes out. */
 #ifndef TESTS_LINK_LINK_FIXTURE_H
 #define TESTS_LINK_LINK_FIXTURE_H
 

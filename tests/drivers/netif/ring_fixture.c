@@ -97,7 +97,7 @@ void fixture_close(struct end *end)
     if (!end->link)
         return;
 
-    /* Like a loan, this keeps the grant table past the end of the link. */
+    /* Like a borrowed frame, this keeps the grant table past the end of the link. */
     struct grant_space *space = end_device(end)->connection.space;
     if (space)
         space->references++;

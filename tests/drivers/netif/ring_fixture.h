@@ -63,7 +63,7 @@ void fixture_discard(struct fixture *fixture, struct end *end);
 
 size_t fixture_mappings(void);
 
-/* For ends beyond the rig's two. */
+/* For ends beyond the fixture's two. */
 void end_init(struct end *end, const char *path, bool listen);
 void end_finish(struct fixture *fixture, struct end *end);
 
@@ -74,7 +74,7 @@ struct netif *end_device(const struct end *end);
 uint32_t end_grants_held(const struct end *end);
 void end_assert_down(const struct end *end, const char *reason);
 
-/* Memory as a caller lends it: filled with the pattern, in a link's region or else on the heap. */
+/* The application's memory, filled with the pattern, in a link's region or else on the heap. */
 struct app_memory {
     struct store store;
     struct region *region;

@@ -68,7 +68,7 @@ struct script {
     netif_rx_back_ring_t rx_back;
 };
 
-/* Makes the rig and the script's memory. Its own rings start at index `start`. */
+/* Makes the fixture and the script's memory. Its own rings start at index `start`. */
 void script_init(struct script *script, enum script_part part, uint32_t start);
 
 /* Opens the end under test, and joins it by a socket. */

@@ -55,7 +55,7 @@ static void reserves_are_sure_and_waiters_take_turns(void **state)
     for (size_t i = 0; i < ACCOUNTS; i++)
         assert_true(grant_account_join(&model.accounts[i], &model.budget, RESERVE, i % 3 ? 0 : 60));
     for (unsigned step = 0; step < 200000; step++) {
-        /* By turns one claim is busy alone, and may take all, and then the others want theirs. */
+        /* One account is busy alone and may take all, and then the others want their shares. */
         const bool alone = step % 2000 < 1700;
         struct grant_account *account = &model.accounts[alone ? 1 : prng_below(&prng, ACCOUNTS)];
         const uint32_t count = 1 + (uint32_t)prng_below(&prng, RESERVE);

@@ -151,7 +151,7 @@ static void restart(bool backend_leaves, bool receive_copy)
     app_memory_init(&parting, NULL, 16 * KIB);
     app_memory_init(&staying, stayer->link->region, 16 * KIB);
 
-    /* Each end holds a loan, and the leaver's last frames have not been looked at. */
+    /* Each end holds a borrowed frame, and the leaver's last frames have not been read. */
     end_send(stayer, frame_of(fixture.pool, &staying, 0, 9000));
     fixture_run_until_idle(&fixture);
     for (size_t i = 0; i < 100; i++)

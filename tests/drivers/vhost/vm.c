@@ -1,4 +1,4 @@
-/* The machine's life, and its frontend. */
+/* The life cycle of the simulated virtual machine, and its vhost-user frontend. */
 #include "drivers/vhost/vm.h"
 
 #include <errno.h>

@@ -32,10 +32,12 @@ void direct_rx_destroy(struct direct_rx *rx)
 {
     if (rx->backup.store)
         store_put(rx->backup.store);
-    for (size_t i = 0; i < CLUSTER_CLASSES; i++)
+    rx->backup = (struct read_backup){0};
+    for (size_t i = 0; i < CLUSTER_CLASSES; i++) {
         if (rx->clusters[i])
             store_put(rx->clusters[i]);
-    *rx = (struct direct_rx){0};
+        rx->clusters[i] = NULL;
+    }
 }
 
 /* ---- Our own clusters ---- */

@@ -48,6 +48,8 @@ struct direct_rx {
 };
 
 void direct_rx_init(struct direct_rx *rx, struct link_queue *link);
+
+/* Frees the buffers. The next direct_rx_prepare(), if there is one, allocates new ones. */
 void direct_rx_destroy(struct direct_rx *rx);
 
 /* Fills `segments` with the buffers for the next frame, and returns their count. */

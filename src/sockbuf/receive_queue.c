@@ -184,7 +184,7 @@ size_t receive_queue_spaces(const struct receive_queue *queue, size_t limit,
         spaces[count].length = MIN(read->length - (size_t)read->result, limit);
         limit -= spaces[count++].length;
     }
-    /* A frame must not overwrite itself, nor what the first read holds: it may not be ours. */
+    /* If the reads overlap, a frame could overwrite itself, or what the first read holds. */
     const struct request *first = first_read(queue);
     if (count > 1 &&
         spaces_overlap(&(struct dma_segment){first->buffer, first->length}, &spaces[1]))

@@ -91,8 +91,8 @@ int tcp_admit(struct sheaf_socket *socket)
     connection->tcp->held_syn_count--;
     connection->state = STATE_SYN_RECEIVED;
     connection->send.waiting_since = tcp_now(connection);
-    receive->window_end =
-        receive->next + MIN(receive->buffer, UINT16_MAX); /* it may have been set */
+    /* The application may have set the buffer size meanwhile. */
+    receive->window_end = receive->next + MIN(receive->buffer, UINT16_MAX);
     tcp_restart_retransmit(connection);
     tcp_schedule(connection);
     return 0;

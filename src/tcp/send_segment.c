@@ -198,7 +198,7 @@ void tcp_send_ack(struct connection *connection)
         tcp_set_deadline(connection, DEADLINE_DELAYED_ACK, tcp_now(connection) + RETRY_DELAY);
 }
 
-/* An old sequence number obliges the peer to answer, and costs it no window. */
+/* A window or keep-alive probe. Its old sequence number forces an ACK, and needs no window. */
 void tcp_send_probe(struct connection *connection)
 {
     const struct tcp_header header = ack_header(connection, connection->send.unacknowledged - 1);

@@ -77,7 +77,7 @@ static void process_reset(struct connection *connection, const struct segment *s
 {
     const struct receiver *receive = &connection->receive;
     const uint32_t sequence = segment->header.sequence;
-    /* As on Linux, it may also leave out the peer's FIN, or follow the data behind a hole. */
+    /* As on Linux, a reset may also leave out the peer's FIN, or follow the data behind a hole. */
     const bool is_exact = sequence == receive->next ||
                           (receive->fin_received && sequence == receive->next - 1) ||
                           (connection->reassembly && connection->uses_sack &&

@@ -7,7 +7,7 @@
 #define RESTING_TIME (1200 * SECOND)
 
 /* Lets every node do what is due, and returns when something is due next. */
-static uint64_t settle(struct world *world)
+static uint64_t run_instant(struct world *world)
 {
     alarms_fire(world);
     uint64_t next = NEVER;
@@ -21,7 +21,8 @@ static uint64_t settle(struct world *world)
 void world_run_for(struct world *world, uint64_t duration)
 {
     const uint64_t end = world->now + duration;
-    for (uint64_t next = settle(world); next <= end && !world_failed(world); next = settle(world))
+    for (uint64_t next = run_instant(world); next <= end && !world_failed(world);
+         next = run_instant(world))
         world->now = next;
     if (!world_failed(world))
         world->now = end;
@@ -30,8 +31,8 @@ void world_run_for(struct world *world, uint64_t duration)
 void world_run_applications(struct world *world)
 {
     world_note_progress(world);
-    for (uint64_t next = settle(world); world->unfinished && !world_failed(world);
-         next = settle(world)) {
+    for (uint64_t next = run_instant(world); world->unfinished && !world_failed(world);
+         next = run_instant(world)) {
         const uint64_t since =
             world->heals_at == NEVER ? world->moved_at : MAX(world->moved_at, world->heals_at);
         if (next > since + PATIENCE) {

@@ -51,7 +51,7 @@ static unsigned poll_device(struct link_queue *link, unsigned budget)
             link_deliver(link, packet);
     }
     link->has_more = !list_is_empty(inbox);
-    /* The ladder would count as memory that closed connections never gave back. */
+    /* The receive buffers would count as memory that closed connections never gave back. */
     if (done && !link->has_more)
         direct_rx_destroy(&device->direct_rx);
     return done;

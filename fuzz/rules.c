@@ -7,7 +7,7 @@
 
 #include "gateway/rules/match.h"
 #include "gateway/rules/parser.h"
-#include "gateway/subnet_choice.h"
+#include "gateway/network.h"
 
 static void require(bool condition)
 {

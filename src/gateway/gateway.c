@@ -6,26 +6,73 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <stdio.h>
+#include <string.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
 #include "gateway/dns/forwarder.h"
-#include "gateway/guest_links.h"
-#include "gateway/host/limits.h"
+#include "gateway/guest.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
 #include "gateway/host_changes.h"
 #include "gateway/policy/flow_log.h"
-#include "gateway/ports/api.h"
+#include "gateway/ports/api_request.h"
 #include "gateway/ports/port_table.h"
 #include "gateway/udp/nat.h"
 #include "os/entropy.h"
+#include "os/small_file.h"
 
 /* The memory budget of a guest's stack. Its flows get as much again, and stay well below that. */
 #define BUDGET_MAX (256 * MIB)
 #define BUDGET_MIN (2 * MIB)
 #define BUDGETS_PER_LIMIT 4
+
+/* In a container the root of the mount is the process's own group, whatever its path says. */
+static uint64_t lowest_limit(const char *mount, const char *group, const char *file)
+{
+    uint64_t lowest = UINT64_MAX;
+    for (const char *end = group + strcspn(group, "\n"); end;
+         end = memrchr(group, '/', (size_t)(end - group))) {
+        char path[PATH_MAX];
+        char text[32] = "";
+        if (snprintf(path, sizeof path, "%s%.*s/%s", mount, (int)(end - group), group, file) <
+            (int)sizeof path)
+            small_file_read(path, text, sizeof text);
+        const uint64_t limit = strtoull(text, NULL, 10); /* 0 for "max" */
+        if (limit)
+            lowest = MIN(lowest, limit);
+    }
+    return lowest;
+}
+
+/* The lowest memory limit of the process's cgroup and those above it, or UINT64_MAX. */
+static uint64_t cgroup_memory_limit(void)
+{
+    static const char version_1[] = ":memory:";
+    static const char version_2[] = "\n0::";
+    char groups[2 * PATH_MAX] = "\n";
+    small_file_read("/proc/self/cgroup", groups + 1, sizeof groups - 1);
+    const char *line = strstr(groups, version_1);
+    if (line)
+        return lowest_limit("/sys/fs/cgroup/memory", line + strlen(version_1),
+                            "memory.limit_in_bytes");
+    line = strstr(groups, version_2);
+    return line ? lowest_limit("/sys/fs/cgroup", line + strlen(version_2), "memory.max")
+                : UINT64_MAX;
+}
+
+/* The ports from which connect() chooses. All of them, if the host does not say. */
+static struct port_range ephemeral_ports(void)
+{
+    char text[32];
+    char *rest = NULL;
+    small_file_read("/proc/sys/net/ipv4/ip_local_port_range", text, sizeof text);
+    const uint16_t first = (uint16_t)strtoul(text, &rest, 10);
+    const uint16_t last = (uint16_t)strtoul(rest, NULL, 10);
+    return (struct port_range){first, last ? last : UINT16_MAX};
+}
 
 /*
  * Near the end of a budget new flows are refused, and the rest is kept for existing ones. A failing
@@ -65,7 +112,7 @@ static void init_memory(struct gateway *gateway)
     const unsigned guests = gateway->settings.guest_limit;
     const struct allocator heap = heap_as_allocator(&gateway->heap);
     /* A cgroup counts only what is used, so its limit is not divided among guests that may come. */
-    const uint64_t allowed = MAX(host_cgroup_memory_limit() / BUDGETS_PER_LIMIT, BUDGET_MIN);
+    const uint64_t allowed = MAX(cgroup_memory_limit() / BUDGETS_PER_LIMIT, BUDGET_MIN);
     gateway->memory_per_guest = (size_t)MIN(memory_budget(guests), allowed);
     const uint64_t total = MIN((uint64_t)guests * gateway->memory_per_guest, allowed);
     gateway->tcp_budget = tcp_budget_of((size_t)MIN(total, BUDGET_MAX));
@@ -124,19 +171,19 @@ static int start(struct gateway *gateway, struct sheaf_error *error)
     if (!result)
         result = entropy_fill(&gateway->random_key, sizeof gateway->random_key);
     if (!result)
-        result = policy_new(gateway, &gateway->policy);
+        result = policy_start(gateway);
     if (!result)
-        result = flow_log_new(gateway, &gateway->log);
+        result = flow_log_start(gateway);
     if (!result)
-        result = nat_table_new(gateway, &gateway->nat_table);
+        result = nat_table_start(gateway);
     if (!result)
         result = table_init(&gateway->claims, &gateway->memory);
     if (!result)
         result = host_network_new(gateway, host_changes_apply, &gateway->host);
     if (!result)
-        result = forwarder_new(gateway, &gateway->forwarder);
+        result = forwarder_start(gateway);
     if (!result)
-        result = ports_new(gateway, &gateway->ports);
+        result = ports_start(gateway);
     if (result < 0)
         return error_out_of_resources(error, result, "start the gateway");
     for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
@@ -154,7 +201,7 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
         return error_out_of_resources(error, -ENOMEM, "start the gateway");
     made->loop = loop;
     made->settings = *settings;
-    made->ephemeral_ports = host_ephemeral_ports();
+    made->ephemeral_ports = ephemeral_ports();
     made->lingers = (struct lingers){.loop = loop, .ended = linger_ended};
     list_init(&made->lingers.all);
     list_init(&made->ring_listeners);
@@ -174,7 +221,7 @@ void gateway_stop(struct gateway *gateway)
     flow_log_wait_for_reader(gateway->log);
     api_close(gateway->api);
     gateway->api = NULL;
-    guest_links_close(gateway);
+    guests_close(gateway);
     ports_free(gateway->ports);
     gateway->ports = NULL;
 }

@@ -18,7 +18,6 @@
 #include "gateway/network.h"
 #include "gateway/port_mapping.h"
 #include "gateway/rules/rules.h"
-#include "gateway/subnet_choice.h"
 
 struct gateway;
 struct stat_server;

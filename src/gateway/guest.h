@@ -16,7 +16,7 @@ struct guest {
     struct sheaf_stack *stack;
     struct sheaf_link *link;
     struct proxy_handler proxy; /* proxy ARP and NDP for the host's neighbours */
-    struct relays *relays;
+    struct relays *relays; /* this and the next four are set like the gateway's parts */
     struct nat *nat;
     struct autoconf_server *autoconf;
     struct dns_server *dns;
@@ -31,16 +31,6 @@ struct guest {
     bool is_accepted;           /* by a listening ring, which reports the link's end */
     bool was_up;                /* since its link was last reported down */
 };
-
-/* Creates the stack, for a free number. The caller opens a link on it, and starts the guest. */
-int guest_new(struct gateway *gateway, unsigned number, struct guest **guest,
-              struct sheaf_error *error);
-
-/* Gives the link the network's addresses and serves it. After a failure, free the guest. */
-int guest_start(struct guest *guest, struct sheaf_link *link, struct sheaf_error *error);
-
-/* The guest has gone, and another may follow. Its flows end, after what it had sent. */
-void guest_link_down(struct guest *guest);
 
 /* Its link is up, or it took a DHCP lease. If it has restarted, its old connections soon end. */
 void guest_link_up(struct guest *guest);
@@ -64,7 +54,7 @@ static inline bool guest_run_next(const struct guest *guest, struct list *queue)
     return !gateway_is_shared(guest->gateway) || sheaf_now() < guest->slice_ends;
 }
 
-/* Resets its flows and frees its stack. A timer or deferred work may call it, but no handler. */
-void guest_free(struct guest *guest);
+/* Closes what gateway_add_link() has opened, and frees the guests. */
+void guests_close(struct gateway *gateway);
 
 #endif

@@ -184,16 +184,15 @@ static bool takes(struct proxy_handler *proxy, const struct ip_info *ip_info, st
     return true;
 }
 
-int guest_to_guest_new(struct guest *guest, struct guest_to_guest **port)
+int guest_to_guest_start(struct guest *guest)
 {
-    struct guest_to_guest *made = calloc(1, sizeof *made);
+    struct guest_to_guest *made = guest->guest_to_guest = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
     made->guest = guest;
     made->proxy =
         (struct proxy_handler){.answers_for = answers_for, .takes = takes, .paused = paused};
     stack_set_proxy_handler(guest->link, &made->proxy);
-    *port = made;
     return 0;
 }
 

@@ -4,7 +4,7 @@
 
 #include "gateway/guest.h"
 
-int guest_to_guest_new(struct guest *guest, struct guest_to_guest **port);
+int guest_to_guest_start(struct guest *guest);
 
 /* This and the calls below accept NULL. */
 void guest_to_guest_free(struct guest_to_guest *port);

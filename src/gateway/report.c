@@ -1,5 +1,4 @@
-#include "gateway/report.h"
-
+/* Passes the gateway's messages for the user to its caller. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>

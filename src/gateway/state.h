@@ -8,11 +8,12 @@
 #include "gateway/fair_share.h"
 #include "gateway/gateway.h"
 #include "gateway/linger.h"
-#include "gateway/report.h"
 #include "gateway/rules/port_set.h"
 #include "gateway/tcp_flow_control.h"
 #include "os/error.h"
 #include "os/heap.h"
+
+#define REPORTED_FORMATS_MAX 64 /* more than there are calls of gateway_report_once() */
 
 struct gateway {
     struct sheaf_loop *loop;
@@ -20,6 +21,7 @@ struct gateway {
     struct guest *guests[GUESTS_MAX]; /* by number; NULL where there is none */
     struct list ring_listeners;
 
+    /* The X_start() of each part sets its pointer. X_free() accepts one that is half built. */
     struct host_network *host;
     struct policy *policy;
     struct flow_log *log;
@@ -90,5 +92,20 @@ static inline uint64_t gateway_random(struct gateway *gateway)
     gateway->random_count++;
     return hash_words(&gateway->random_key, &gateway->random_count, 1);
 }
+
+/* ---- report.c: each message for the user is one printable line ---- */
+
+void gateway_report(const struct gateway *gateway, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* The same, but only the first time for each `format`, which must be a literal. */
+void gateway_report_once(struct gateway *gateway, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/*
+ * If `error` means that the host has run out of something, reports that once for each resource.
+ * `refused` names what was refused first, like "a DNS query".
+ */
+void gateway_report_exhaustion(struct gateway *gateway, const char *refused, int error);
 
 #endif

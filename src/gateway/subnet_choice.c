@@ -1,5 +1,8 @@
-/* The choice depends on the host's network alone, so it is the same from one start to the next. */
-#include "gateway/subnet_choice.h"
+/*
+ * Chooses the guests' subnets: those of --cidr, or ones that the host does not use. The choice
+ * depends on the host's network alone, so it is the same from one start to the next.
+ */
+#include "gateway/network.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -8,6 +11,7 @@
 #include "gateway/dns/resolv_conf.h"
 #include "gateway/rules/address_scope.h"
 #include "netlink/host_routes.h"
+#include "os/error.h"
 #include "wire/prefix.h"
 
 #define IPV4_LENGTH_MIN 8

@@ -167,9 +167,9 @@ void autoconf_server_start_ipv6(struct autoconf_server *server)
     gateway_arm(server->guest->gateway, &server->advertisement_timer, 0);
 }
 
-int autoconf_server_new(struct guest *guest, struct autoconf_server **server)
+int autoconf_server_start(struct guest *guest)
 {
-    struct autoconf_server *made = calloc(1, sizeof *made);
+    struct autoconf_server *made = guest->autoconf = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
     made->guest = guest;
@@ -178,17 +178,10 @@ int autoconf_server_new(struct guest *guest, struct autoconf_server **server)
     made->router = (struct router_handler){.solicited = solicited, .address_seen = address_seen};
     made->advertisement_timer.fire = advertise;
     made->candidate_timer.fire = adopt_candidate;
-    const bool has_dhcp = network_serves(made->network, FAMILY_IPV4) && !made->network->lacks_dhcp;
-    const int result = has_dhcp ? start_server(made) : 0;
-    if (result < 0) {
-        autoconf_server_free(made);
-        return result;
-    }
     stack_set_router_handler(guest->link, &made->router);
     /* A guest that was there before the gateway has stopped asking, or soon will. */
     gateway_arm(guest->gateway, &made->advertisement_timer, SECOND);
-    *server = made;
-    return 0;
+    return network_serves(made->network, FAMILY_IPV4) && !made->network->lacks_dhcp ? start_server(made) : 0;
 }
 
 void autoconf_server_free(struct autoconf_server *server)

@@ -4,7 +4,7 @@
 
 #include "gateway/guest.h"
 
-int autoconf_server_new(struct guest *guest, struct autoconf_server **server);
+int autoconf_server_start(struct guest *guest);
 
 /* Accepts NULL. */
 void autoconf_server_free(struct autoconf_server *server);

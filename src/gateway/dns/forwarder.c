@@ -102,13 +102,6 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
            a->st_ctim.tv_sec == b->st_ctim.tv_sec && a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
-static int read_servers(const struct gateway_settings *settings, struct resolv_conf *servers)
-{
-    if (settings->callbacks.copy_resolv_conf)
-        return resolv_conf_read(settings->callbacks.copy_resolv_conf(settings->context), servers);
-    return resolv_conf_read_host(servers);
-}
-
 /* One stat() per query notices every kind of change, also within a chain of symbolic links. */
 static void follow_configuration(struct forwarder *forwarder)
 {
@@ -118,7 +111,9 @@ static void follow_configuration(struct forwarder *forwarder)
         now = (struct stat){0};
     if (is_same_file(&now, &forwarder->configuration))
         return;
-    if (read_servers(&forwarder->gateway->settings, &servers) < 0)
+    const struct gateway_settings *settings = &forwarder->gateway->settings;
+    int (*const copy)(void *context) = settings->callbacks.copy_resolv_conf;
+    if (copy ? resolv_conf_read(copy(settings->context), &servers) : resolv_conf_read_host(&servers))
         return;
     forwarder->configuration = now;
     if (resolv_conf_equal(&servers, &forwarder->pool.servers))
@@ -243,24 +238,20 @@ void forwarder_cancel(struct dns_origin *origin)
         free_lookup(CONTAINER_OF(node, struct lookup, in_origin));
 }
 
-int forwarder_new(struct gateway *gateway, struct forwarder **forwarder)
+int forwarder_start(struct gateway *gateway)
 {
     /* The buffers are left untouched, so that they cost nothing until the first query. */
-    struct forwarder *made = malloc(sizeof *made);
-    if (made)
-        memset(made, 0, offsetof(struct forwarder, addresses));
-    if (!made || upstream_pool_init(&made->pool, gateway) < 0) {
-        free(made);
+    struct forwarder *made = gateway->forwarder = malloc(sizeof *made);
+    if (!made)
         return -ENOMEM;
-    }
+    memset(made, 0, offsetof(struct forwarder, addresses));
     made->gateway = gateway;
     made->limit = MIN(gateway->memory.limit / MEMORY_SHARE / sizeof(struct lookup), LOOKUPS_MAX);
     made->configuration_timer.fire = check_configuration;
     made->observer.changed = host_changed;
     host_network_observe(gateway, &made->observer);
     list_init(&made->lookups);
-    *forwarder = made;
-    return 0;
+    return upstream_pool_init(&made->pool, gateway);
 }
 
 void forwarder_free(struct forwarder *forwarder)
@@ -270,6 +261,6 @@ void forwarder_free(struct forwarder *forwarder)
     for (size_t i = 0; i < GUESTS_MAX; i++)
         free(forwarder->guests[i]);
     list_remove(&forwarder->observer.node);
-    upstream_pool_destroy(&forwarder->pool);
+    table_destroy(&forwarder->pool.requests);
     free(forwarder);
 }

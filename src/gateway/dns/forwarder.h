@@ -9,7 +9,7 @@
 
 #include "gateway/state.h"
 
-int forwarder_new(struct gateway *gateway, struct forwarder **forwarder);
+int forwarder_start(struct gateway *gateway);
 
 /* Every origin must have been cancelled. Accepts NULL. */
 void forwarder_free(struct forwarder *forwarder);

@@ -5,9 +5,17 @@
 
 #include "gateway/dns/forwarder.h"
 #include "gateway/dns/query.h"
-#include "gateway/dns/tcp_server.h"
+#include "gateway/dns/tcp_framing.h"
+#include "gateway/expiry_list.h"
 
 #define BACKLOG 256
+#define IDLE_STREAMS_MAX 256
+#define BUSY_STREAMS_MAX 4096
+#define IDLE_TIME (30 * SECOND)
+#define QUERIES_PER_ROUND 32
+
+/* Limits unread replies. No query is read while any wait, but some may already be upstream. */
+#define UNSENT_MAX (16 * MIB)
 
 /* Small, since a client that stops reading would otherwise pin megabytes. */
 #define STREAM_BUFFER (64 * KIB)
@@ -21,10 +29,227 @@ struct server_sockets {
 };
 
 struct dns_server {
-    struct guest *guest;
+    struct gateway *gateway;
+    uint8_t guest_number;
     struct server_sockets sockets[FAMILY_COUNT];
-    struct dns_streams streams;
+    struct expiry_list idle; /* TCP connections */
+    struct expiry_list busy; /* those that are owed a reply */
+    size_t unsent_bytes;
 };
+
+/* ---- TCP (RFC 7766). Queries may be pipelined, and each reply goes out when it is ready. ---- */
+
+/* What the socket had no room for. */
+struct piece {
+    struct list_node node;
+    size_t length;
+    size_t sent;
+    uint8_t bytes[];
+};
+
+struct stream {
+    struct dns_origin origin;
+    struct dns_server *server;
+    struct expiry_list *list; /* the server's `idle` or `busy` */
+    struct expiry_entry expiry;
+    struct sheaf_socket *socket;
+    struct deferred_work work;
+    struct list unsent;
+    bool has_ended;
+    bool is_broken;
+    struct dns_framer framer;
+};
+
+static void free_piece(struct stream *stream, struct piece *piece)
+{
+    list_remove(&piece->node);
+    stream->server->unsent_bytes -= piece->length;
+    gateway_release(stream->server->gateway, piece, sizeof *piece + piece->length);
+}
+
+static void free_stream(struct stream *stream, void (*close_socket)(struct sheaf_socket *socket))
+{
+    forwarder_cancel(&stream->origin);
+    close_socket(stream->socket);
+    deferred_work_cancel(&stream->work);
+    expiry_list_remove(stream->list, &stream->expiry);
+    dns_framer_clear(&stream->framer);
+    LIST_EACH (node, &stream->unsent)
+        free_piece(stream, CONTAINER_OF(node, struct piece, node));
+    gateway_release(stream->server->gateway, stream, sizeof *stream);
+}
+
+static void reset_oldest(const struct expiry_list *list)
+{
+    free_stream(CONTAINER_OF(expiry_list_victim(list, 0), struct stream, expiry), sheaf_abort);
+}
+
+static void report_out_of_memory(struct gateway *gateway)
+{
+    gateway_report_once(gateway,
+                        "reset a guest's DNS connection: out of memory; make sure that the guest "
+                        "reads its replies, and check the limits in 'ulimit -a'");
+}
+
+static bool is_busy(const struct stream *stream)
+{
+    return !list_is_empty(&stream->origin.waiting) || !list_is_empty(&stream->unsent);
+}
+
+/* Only a connection that is owed nothing can time out. */
+static void note_use(struct stream *stream)
+{
+    struct dns_server *server = stream->server;
+    if (stream->list)
+        expiry_list_remove(stream->list, &stream->expiry);
+    stream->list = is_busy(stream) ? &server->busy : &server->idle;
+    if (expiry_list_is_full(stream->list)) {
+        if (is_busy(stream))
+            gateway_report_once(
+                server->gateway,
+                "a guest has %d DNS connections that are waiting for an answer, which is the "
+                "limit, so the oldest are reset; check the host's resolvers",
+                BUSY_STREAMS_MAX);
+        reset_oldest(stream->list);
+    }
+    expiry_list_touch(stream->list, &stream->expiry, EVICTION_SHORT_LIVED, sheaf_now());
+}
+
+/* Returns how many bytes the socket took. */
+static size_t offer(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+    const ptrdiff_t result = sheaf_send(stream->socket, bytes, length);
+    stream->is_broken |= result < 0 && result != -EAGAIN;
+    return result > 0 ? (size_t)result : 0;
+}
+
+/* Sends what the socket takes, after all that waits already, and keeps the rest. */
+static void send_bytes(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+    if (stream->is_broken)
+        return;
+    const size_t sent = list_is_empty(&stream->unsent) ? offer(stream, bytes, length) : 0;
+    const size_t rest = length - sent;
+    if (!rest || stream->is_broken)
+        return;
+    struct piece *piece = stream->server->unsent_bytes + rest > UNSENT_MAX
+                              ? NULL
+                              : memory_allocate(&stream->server->gateway->memory, sizeof *piece + rest);
+    if (!piece) {
+        report_out_of_memory(stream->server->gateway);
+        stream->is_broken = true;
+        return;
+    }
+    piece->length = rest;
+    memcpy(piece->bytes, bytes + sent, rest);
+    list_append(&stream->unsent, &piece->node);
+    stream->server->unsent_bytes += rest;
+}
+
+static void send_unsent(struct stream *stream)
+{
+    LIST_EACH (node, &stream->unsent) {
+        struct piece *piece = CONTAINER_OF(node, struct piece, node);
+        piece->sent += offer(stream, piece->bytes + piece->sent, piece->length - piece->sent);
+        if (piece->sent < piece->length)
+            return;
+        free_piece(stream, piece);
+    }
+}
+
+static void send_stream_reply(struct dns_origin *origin, const struct sheaf_endpoint *client,
+                       const uint8_t *reply, size_t length)
+{
+    struct stream *stream = CONTAINER_OF(origin, struct stream, origin);
+    uint8_t prefix[DNS_LENGTH_SIZE];
+    (void)client;
+    store16(prefix, (uint16_t)length);
+    send_bytes(stream, prefix, sizeof prefix);
+    send_bytes(stream, reply, length);
+    loop_defer(stream->server->gateway->loop, &stream->work);
+}
+
+static ptrdiff_t read_socket(struct dns_framer *framer, uint8_t *bytes, size_t length)
+{
+    return sheaf_recv(CONTAINER_OF(framer, struct stream, framer)->socket, bytes, length);
+}
+
+/* True once a whole query is there. */
+static bool read_query(struct stream *stream)
+{
+    const int result = dns_framer_read(&stream->framer);
+    stream->has_ended = result == 0;
+    stream->is_broken = result < 0 && result != -EAGAIN;
+    if (result == -ENOMEM)
+        report_out_of_memory(stream->server->gateway);
+    return result > 0;
+}
+
+static bool takes_queries(const struct stream *stream)
+{
+    return !stream->is_broken && !stream->has_ended && list_is_empty(&stream->unsent);
+}
+
+static void serve(struct deferred_work *work)
+{
+    struct stream *stream = CONTAINER_OF(work, struct stream, work);
+    struct gateway *gateway = stream->server->gateway;
+    struct sheaf_endpoint client;
+    size_t count = 0;
+    sheaf_socket_endpoints(stream->socket, NULL, &client);
+    if (!stream->is_broken)
+        send_unsent(stream);
+    for (; count < QUERIES_PER_ROUND && takes_queries(stream) && read_query(stream); count++) {
+        forwarder_query(gateway->forwarder, &stream->origin, &client, stream->framer.message,
+                        dns_framer_length(&stream->framer));
+        dns_framer_clear(&stream->framer);
+    }
+    if (count == QUERIES_PER_ROUND)
+        loop_defer(gateway->loop, work);
+    if (stream->is_broken)
+        free_stream(stream, sheaf_abort);
+    else if (stream->has_ended && !is_busy(stream))
+        free_stream(stream, sheaf_close);
+    else if (count || stream->list == &stream->server->busy)
+        note_use(stream);
+}
+
+static void socket_changed(struct sheaf_socket *socket, unsigned events, void *context)
+{
+    struct stream *stream = context;
+    (void)socket;
+    stream->is_broken |= (events & SHEAF_FAILED) != 0;
+    loop_defer(stream->server->gateway->loop, &stream->work);
+}
+
+static void time_out(struct expiry_list *list, struct expiry_entry *entry)
+{
+    (void)list;
+    free_stream(CONTAINER_OF(entry, struct stream, expiry), sheaf_close);
+}
+
+static void add_stream(struct dns_server *server, struct sheaf_socket *socket)
+{
+    struct stream *stream = memory_allocate(&server->gateway->memory, sizeof *stream);
+    if (!stream) {
+        report_out_of_memory(server->gateway);
+        sheaf_abort(socket);
+        return;
+    }
+    stream->origin = (struct dns_origin){
+        .reply = send_stream_reply, .guest_number = server->guest_number, .is_stream = true};
+    list_init(&stream->origin.waiting);
+    list_init(&stream->unsent);
+    stream->server = server;
+    stream->socket = socket;
+    stream->framer = (struct dns_framer){
+        .read = read_socket, .memory = &stream->server->gateway->memory, .length_max = DNS_QUERY_MAX};
+    stream->work.run = serve;
+    note_use(stream);
+    sheaf_socket_watch(socket, socket_changed, stream);
+}
+
+/* ---- UDP, and the listening sockets ---- */
 
 /* A reply that the link has no room for is lost, and the client asks again. */
 static void send_reply(struct dns_origin *origin, const struct sheaf_endpoint *client,
@@ -46,7 +271,7 @@ static void read_queries(struct sheaf_socket *socket, unsigned events, void *con
         struct sheaf_datagram datagram = {.data = query, .length = sizeof query};
         if (sheaf_recv_datagrams(socket, &datagram, 1) < 1)
             return;
-        forwarder_query(sockets->server->guest->gateway->forwarder, &sockets->origin,
+        forwarder_query(sockets->server->gateway->forwarder, &sockets->origin,
                         &datagram.peer, query, MIN(datagram.length, sizeof query));
     }
 }
@@ -56,73 +281,61 @@ static void accept_streams(struct sheaf_socket *listener, unsigned events, void 
     const struct server_sockets *sockets = context;
     (void)events;
     for (struct sheaf_socket *socket; sheaf_accept(listener, &socket) == 0;)
-        dns_streams_add(&sockets->server->streams, socket);
+        add_stream(sockets->server, socket);
 }
 
-static int open_socket(const struct guest *guest, enum sheaf_protocol protocol, enum family family,
-                       struct sheaf_socket **socket)
+static int open_sockets(struct sheaf_stack *stack, const struct sheaf_address *address, struct server_sockets *sockets)
 {
-    const struct sheaf_endpoint local = {
-        .address = guest->gateway->settings.network.subnets[family].resolver,
-        .port = DNS_PORT,
-    };
-    const int result = sheaf_socket_new(guest->stack, protocol, socket);
-    return result < 0 ? result : sheaf_bind(*socket, &local);
-}
-
-static int open_sockets(struct dns_server *server, enum family family)
-{
-    struct server_sockets *sockets = &server->sockets[family];
-    if (!address_is_set(&server->guest->network.subnets[family].resolver))
-        return 0;
-    int result = open_socket(server->guest, SHEAF_UDP, family, &sockets->datagrams);
+    const struct sheaf_endpoint local = {.address = *address, .port = DNS_PORT};
+    int result = sheaf_socket_new(stack, SHEAF_UDP, &sockets->datagrams);
     if (!result)
-        result = open_socket(server->guest, SHEAF_TCP, family, &sockets->listener);
-    if (!result)
-        result = sheaf_set_option(sockets->listener, SHEAF_NO_DELAY, 1);
-    if (!result)
-        result = sheaf_set_option(sockets->listener, SHEAF_SEND_BUFFER, STREAM_BUFFER);
-    if (!result)
-        result = sheaf_set_option(sockets->listener, SHEAF_RECEIVE_BUFFER, STREAM_BUFFER);
-    if (!result)
-        result = sheaf_listen(sockets->listener, BACKLOG);
+        result = sheaf_socket_new(stack, SHEAF_TCP, &sockets->listener);
     if (result < 0)
         return result;
+    sheaf_set_option(sockets->listener, SHEAF_NO_DELAY, 1);
+    sheaf_set_option(sockets->listener, SHEAF_SEND_BUFFER, STREAM_BUFFER);
+    sheaf_set_option(sockets->listener, SHEAF_RECEIVE_BUFFER, STREAM_BUFFER);
     sheaf_socket_watch(sockets->datagrams, read_queries, sockets);
     sheaf_socket_watch(sockets->listener, accept_streams, sockets);
-    return 0;
+    result = sheaf_bind(sockets->datagrams, &local);
+    if (!result)
+        result = sheaf_bind(sockets->listener, &local);
+    return result < 0 ? result : sheaf_listen(sockets->listener, BACKLOG);
 }
 
-int dns_server_new(struct guest *guest, struct dns_server **server)
+int dns_server_start(struct guest *guest)
 {
-    struct dns_server *made = calloc(1, sizeof *made);
+    static const struct expiry_limits idle = {.count = IDLE_STREAMS_MAX, .short_lifetime = IDLE_TIME};
+    static const struct expiry_limits busy = {.count = BUSY_STREAMS_MAX};
+    struct dns_server *made = guest->dns = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
-    made->guest = guest;
-    dns_streams_init(&made->streams, guest);
-    for (struct server_sockets *sockets = made->sockets; sockets < made->sockets + FAMILY_COUNT;
-         sockets++) {
+    made->gateway = guest->gateway;
+    made->guest_number = guest->number;
+    expiry_list_init(&made->idle, &idle, time_out, guest->gateway->loop);
+    expiry_list_init(&made->busy, &busy, NULL, NULL);
+    int result = 0;
+    for (enum family family = 0; family < FAMILY_COUNT; family++) {
+        const struct sheaf_address *address = &guest->network.subnets[family].resolver;
+        struct server_sockets *sockets = &made->sockets[family];
         sockets->server = made;
         sockets->origin = (struct dns_origin){.reply = send_reply, .guest_number = guest->number};
         list_init(&sockets->origin.waiting);
+        if (!result && address_is_set(address))
+            result = open_sockets(guest->stack, address, sockets);
     }
-    int result = open_sockets(made, FAMILY_IPV4);
-    if (!result)
-        result = open_sockets(made, FAMILY_IPV6);
-    if (result < 0) {
-        dns_server_free(made);
-        return result;
-    }
-    *server = made;
-    return 0;
+    return result;
 }
 
 void dns_server_forget(struct dns_server *server)
 {
-    dns_streams_reset(&server->streams);
-    for (struct server_sockets *sockets = server->sockets; sockets < server->sockets + FAMILY_COUNT;
-         sockets++)
-        forwarder_cancel(&sockets->origin);
+    while (server->idle.count)
+        reset_oldest(&server->idle);
+    while (server->busy.count)
+        reset_oldest(&server->busy);
+    expiry_list_clear(&server->idle);
+    for (size_t i = 0; i < FAMILY_COUNT; i++)
+        forwarder_cancel(&server->sockets[i].origin);
 }
 
 void dns_server_free(struct dns_server *server)
@@ -130,10 +343,9 @@ void dns_server_free(struct dns_server *server)
     if (!server)
         return;
     dns_server_forget(server);
-    for (struct server_sockets *sockets = server->sockets; sockets < server->sockets + FAMILY_COUNT;
-         sockets++) {
-        sheaf_close(sockets->datagrams);
-        sheaf_abort(sockets->listener);
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        sheaf_close(server->sockets[i].datagrams);
+        sheaf_abort(server->sockets[i].listener);
     }
     free(server);
 }

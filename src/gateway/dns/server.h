@@ -4,7 +4,7 @@
 
 #include "gateway/guest.h"
 
-int dns_server_new(struct guest *guest, struct dns_server **server);
+int dns_server_start(struct guest *guest);
 
 /* Accepts NULL. */
 void dns_server_free(struct dns_server *server);

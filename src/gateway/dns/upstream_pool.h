@@ -40,9 +40,6 @@ struct dns_request {
 
 int upstream_pool_init(struct upstream_pool *pool, struct gateway *gateway);
 
-/* No request may be waiting. */
-void upstream_pool_destroy(struct upstream_pool *pool);
-
 /* Ends the sockets whose source address the host would no longer choose. */
 void upstream_pool_check_sources(struct upstream_pool *pool);
 

@@ -84,17 +84,16 @@ static void retry(struct timer *timer)
     flush(CONTAINER_OF(timer, struct flow_log, retry));
 }
 
-int flow_log_new(struct gateway *gateway, struct flow_log **log)
+int flow_log_start(struct gateway *gateway)
 {
-    *log = NULL;
     if (gateway->settings.log_fd < 0)
         return 0;
-    *log = calloc(1, sizeof **log);
-    if (!*log)
+    struct flow_log *log = gateway->log = calloc(1, sizeof *log);
+    if (!log)
         return -ENOMEM;
-    (*log)->gateway = gateway;
-    (*log)->work.run = run_work;
-    (*log)->retry.fire = retry;
+    log->gateway = gateway;
+    log->work.run = run_work;
+    log->retry.fire = retry;
     /* Both would otherwise open a file at the first line. */
     json_object_seed((size_t)gateway_random(gateway) | 1);
     tzset();

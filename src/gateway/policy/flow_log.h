@@ -4,8 +4,8 @@
 
 #include "gateway/policy/policy.h"
 
-/* `*log` is NULL if the settings ask for no log. The other calls accept that. */
-int flow_log_new(struct gateway *gateway, struct flow_log **log);
+/* The gateway's `log` stays NULL if the settings ask for no log. The other calls accept that. */
+int flow_log_start(struct gateway *gateway);
 void flow_log_free(struct flow_log *log);
 
 /* Both do nothing without a log. `error` is as for flow_end(). */

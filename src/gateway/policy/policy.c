@@ -2,43 +2,42 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #include "gateway/host/network_monitor.h"
 #include "gateway/policy/dns_answers.h"
 #include "gateway/policy/flow_log.h"
-#include "gateway/policy/hints.h"
 #include "gateway/rules/address_scope.h"
-#include "gateway/rules/match.h"
+#include "gateway/rules/parser.h"
+
+/* Outside the suggested option a name is truncated, so that the option always fits the line. */
+#define NAME_SHOWN_MAX 150
+#define PLACE_SIZE (NAME_PLAIN_MAX + sizeof "'[]:65535/ping'")
 
 struct policy {
-    struct hints hints;
-    size_t guest_count;
+    struct gateway *gateway;
+    size_t hint_count;
+    uint64_t hints[2 * HINTS_MAX];    /* hashes of those shown, open-addressed; 0 is free */
     struct dns_answers dns_answers[]; /* one for each guest, so none evicts another's */
 };
 
-int policy_new(struct gateway *gateway, struct policy **policy)
+int policy_start(struct gateway *gateway)
 {
     const size_t count = gateway->settings.guest_limit;
-    struct policy *made = calloc(1, sizeof *made + count * sizeof made->dns_answers[0]);
+    struct policy *made = gateway->policy = calloc(1, sizeof *made + count * sizeof made->dns_answers[0]);
     if (!made)
         return -ENOMEM;
-    made->hints.gateway = gateway;
-    for (size_t i = 0; i < count; i++) {
-        if (dns_answers_init(&made->dns_answers[i], gateway) < 0) {
-            policy_free(made);
-            return -ENOMEM;
-        }
-        made->guest_count++;
-    }
-    *policy = made;
-    return 0;
+    made->gateway = gateway;
+    int result = 0;
+    for (size_t i = 0; i < count; i++)
+        result = dns_answers_init(&made->dns_answers[i], gateway) < 0 ? -ENOMEM : result;
+    return result;
 }
 
 void policy_free(struct policy *policy)
 {
-    if (!policy)
-        return;
-    for (size_t i = 0; i < policy->guest_count; i++)
+    for (size_t i = 0; policy && i < policy->gateway->settings.guest_limit; i++)
         dns_answers_destroy(&policy->dns_answers[i]);
     free(policy);
 }
@@ -47,6 +46,113 @@ void policy_forget_guest(struct policy *policy, unsigned number)
 {
     expiry_list_clear(&policy->dns_answers[number].records);
 }
+
+/*
+ * ---- Hints ----
+ *
+ * A hint names the option that would allow a refused flow, once for each destination. The option
+ * holds only plain names, addresses and numbers, so it is safe to paste.
+ */
+
+static bool is_new(struct policy *policy, const char *line)
+{
+    const uint64_t hash = name_hash(&policy->gateway->secret, line) | UINT64_C(1) << 63;
+    size_t slot = hash % ARRAY_LENGTH(policy->hints);
+    while (policy->hints[slot] && policy->hints[slot] != hash)
+        slot = (slot + 1) % ARRAY_LENGTH(policy->hints);
+    if (policy->hints[slot])
+        return false;
+    policy->hints[slot] = hash;
+    return true;
+}
+
+__attribute__((format(printf, 2, 3))) static void show_once(struct policy *policy, const char *format,
+                                                            ...)
+{
+    char line[NAME_TEXT_SIZE];
+    va_list arguments;
+    if (policy->hint_count > HINTS_MAX)
+        return;
+    va_start(arguments, format);
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (!is_new(policy, line))
+        return;
+    if (policy->hint_count++ < HINTS_MAX)
+        gateway_report(policy->gateway, "%s", line);
+    else
+        gateway_report(policy->gateway, "further refusals are not shown; --log records them all");
+}
+
+/* The narrowest rule for the flow, with `host` as its destination. */
+static const char *format_rule(char place[PLACE_SIZE], const char *host, const struct flow *flow,
+                               const char *quote)
+{
+    const char *suffix = flow->protocol == FLOW_UDP ? "/udp" : "";
+    if (flow->protocol == FLOW_PING)
+        (void)snprintf(place, PLACE_SIZE, "%s/ping", host);
+    else if (strchr(host, ':'))
+        (void)snprintf(place, PLACE_SIZE, "%s[%s]:%u%s%s", quote, host, flow->peer.port, suffix,
+                       quote);
+    else
+        (void)snprintf(place, PLACE_SIZE, "%s:%u%s", host, flow->peer.port, suffix);
+    return place;
+}
+
+static void hints_for_flow(struct policy *policy, const struct flow *flow, enum verdict verdict)
+{
+    char address[SHEAF_ADDRESS_TEXT_SIZE];
+    char place[PLACE_SIZE];
+    char rule[PLACE_SIZE];
+    sheaf_address_format(&flow->peer.address, address);
+    format_rule(place, address, flow, "");
+    switch (verdict) {
+    case VERDICT_NO_RULE:
+        /* A name has many addresses, and one name rule allows them all. */
+        if (flow->name)
+            format_rule(place, flow->name->text, flow, "");
+        show_once(policy, "refused %.*s; to let it through, add --allow %s", NAME_SHOWN_MAX, place,
+                  format_rule(rule, flow->name ? flow->name->text : address, flow, "'"));
+        break;
+    case VERDICT_PRIVATE:
+        show_once(policy,
+                  "refused %s: %.*s resolves to it, but no name opens a private address; to let it "
+                  "through, add --allow %s",
+                  place, NAME_SHOWN_MAX, flow->name->text, format_rule(rule, address, flow, "'"));
+        break;
+    case VERDICT_CLOSED_HOST_PORT:
+        show_once(policy,
+                  "refused %s: the host's loopback is closed; to let it through, add "
+                  "--host-port %u%s",
+                  place, flow->peer.port, flow->protocol == FLOW_UDP ? "/udp" : "");
+        break;
+    case VERDICT_LOOPBACK:
+        show_once(policy,
+                  "refused %s: the host's loopback is closed; use --host-port, and connect to "
+                  "the gateway's address",
+                  place);
+        break;
+    case VERDICT_ALLOWED:
+    case VERDICT_UNREACHABLE:
+        break;
+    }
+}
+
+static void hints_for_name(struct policy *policy, const char *name)
+{
+    struct rule rule;
+    struct sheaf_error error;
+    if (name_is_plain(name) && rule_parse(name, &rule, &error) == 0)
+        show_once(policy, "refused to resolve %.*s; to let it through, add --allow %s",
+                  NAME_SHOWN_MAX, name, name);
+    else
+        show_once(
+            policy,
+            "refused to resolve %.*s, because no rule can name it (it is not a plain host name)",
+            NAME_SHOWN_MAX, name);
+}
+
+/* ---- Verdicts ---- */
 
 static enum verdict decide_external(const struct rules *rules, const struct flow *flow,
                                     bool name_is_covered)
@@ -90,11 +196,6 @@ static enum verdict decide(const struct gateway *gateway, const struct flow *flo
     return decide_external(settings->rules, flow, name_is_covered);
 }
 
-static void start(const struct gateway *gateway, struct flow *flow)
-{
-    flow->started = gateway->log ? sheaf_now() : 0;
-}
-
 static void end(struct gateway *gateway, struct flow *flow, enum verdict verdict, int error)
 {
     flow_log_flow(gateway->log, flow, verdict, error);
@@ -102,11 +203,16 @@ static void end(struct gateway *gateway, struct flow *flow, enum verdict verdict
     flow->name = NULL;
 }
 
+void flow_start_in(struct gateway *gateway, struct flow *flow)
+{
+    flow->started = gateway->log ? sheaf_now() : 0;
+}
+
 int flow_start_out(struct gateway *gateway, struct flow *flow, struct sheaf_endpoint *target)
 {
     const struct gateway_settings *settings = &gateway->settings;
     bool name_is_covered;
-    start(gateway, flow);
+    flow_start_in(gateway, flow);
     struct dns_answers *dns_answers = &gateway->policy->dns_answers[flow->guest_number];
     flow->name = name_hold(dns_answers_find(dns_answers, flow, &name_is_covered));
     *target = (struct sheaf_endpoint){.address = flow->peer.address, .port = flow->peer.port};
@@ -114,14 +220,9 @@ int flow_start_out(struct gateway *gateway, struct flow *flow, struct sheaf_endp
     if (verdict == VERDICT_ALLOWED)
         return 0;
     if (!settings->omits_hints)
-        hints_for_flow(&gateway->policy->hints, flow, verdict);
+        hints_for_flow(gateway->policy, flow, verdict);
     end(gateway, flow, verdict, 0);
     return verdict == VERDICT_UNREACHABLE ? -EHOSTUNREACH : -ECONNREFUSED;
-}
-
-void flow_start_in(struct gateway *gateway, struct flow *flow)
-{
-    start(gateway, flow);
 }
 
 void flow_end(struct gateway *gateway, struct flow *flow, int error)
@@ -135,7 +236,7 @@ bool policy_admit_lookup(struct gateway *gateway, uint8_t guest, const char *nam
     const struct rules *rules = gateway->settings.rules;
     if (!rules_restrict(rules) || rules_port_digest(rules, name))
         return true;
-    hints_for_name(&gateway->policy->hints, name);
+    hints_for_name(gateway->policy, name);
     flow_log_refused_name(gateway->log, guest, name, guest_port);
     return false;
 }

@@ -6,6 +6,8 @@
 #include "gateway/rules/domain_name.h"
 #include "gateway/rules/match.h"
 
+#define HINTS_MAX 1000
+
 enum verdict {
     VERDICT_ALLOWED,
     VERDICT_NO_RULE,
@@ -28,7 +30,7 @@ struct flow {
     struct name *name;
 };
 
-int policy_new(struct gateway *gateway, struct policy **policy);
+int policy_start(struct gateway *gateway);
 
 /* Accepts NULL. */
 void policy_free(struct policy *policy);

@@ -1,5 +1,7 @@
-/* Each client is checked for its user and namespace, sends one request and gets one reply. */
-#include "gateway/ports/api.h"
+/*
+ * Serves the API socket, through which the gateway's own user changes the published ports. Each
+ * client is checked for its user and namespace, sends one request and gets one reply.
+ */
 
 #include <errno.h>
 #include <jansson.h>
@@ -182,7 +184,7 @@ static int start(struct api *api, const char *path, struct sheaf_error *error)
 int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect dialect,
                      struct sheaf_error *error)
 {
-    struct api *made = malloc(sizeof *made);
+    struct api *made = gateway->api = malloc(sizeof *made);
     if (!made)
         return error_set(error, -ENOMEM, "cannot listen on %s: out of memory; check 'ulimit -v'",
                          path);
@@ -191,13 +193,7 @@ int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect
     const struct expiry_limits limits = {.count = CLIENTS_MAX, .short_lifetime = CLIENT_TIMEOUT};
     expiry_list_init(&made->clients, &limits, drop_client, gateway->loop);
     json_object_seed(0); /* while it can still read /dev/urandom */
-    const int result = start(made, path, error);
-    if (result < 0) {
-        api_close(made);
-        return result;
-    }
-    gateway->api = made;
-    return 0;
+    return start(made, path, error);
 }
 
 void api_close(struct api *api)

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <jansson.h>
 
-#include "gateway/ports/published_port.h"
+#include "gateway/ports/port_table.h"
 
 static bool is_port(json_int_t number)
 {

@@ -26,4 +26,7 @@ int request_parse(const char *text, size_t length, const struct network *network
 char *request_execute(const struct request *request, enum api_dialect dialect, struct ports *ports);
 char *request_refuse(const struct sheaf_error *error);
 
+/* api.c serves the socket. Call this before the ports are freed. Accepts NULL. */
+void api_close(struct api *api);
+
 #endif

@@ -3,13 +3,39 @@
 #define GATEWAY_PORTS_PORT_TABLE_H
 
 #include "gateway/guest.h"
-#include "gateway/port_mapping.h"
+#include "gateway/host/network_monitor.h"
+#include "gateway/ports/acceptor.h"
 
 #define PORTS_MAX 262144 /* enough for every port of both protocols and families */
 
-struct ports;
+/* A port's socket of one family, or of both. */
+struct port_socket {
+    struct port *port;
+    int fd; /* or -1 */
+    struct sheaf_address address;
+    struct acceptor acceptor;
+    struct nat_published_port *nat;
+};
 
-int ports_new(struct gateway *gateway, struct ports **ports);
+struct port {
+    struct list_node node;
+    struct ports *ports;
+    int64_t id;
+    struct port_mapping mapping;
+    struct port_socket listeners[FAMILY_COUNT];
+};
+
+struct ports {
+    struct gateway *gateway;
+    struct list all; /* the oldest first */
+    struct host_observer observer;
+    size_t count;
+    size_t sockets;
+    int64_t last_id;
+    int spare; /* a descriptor to give up for a moment, so that a client can be refused; or -1 */
+};
+
+int ports_start(struct gateway *gateway);
 
 /* Call it after the guests are freed. Accepts NULL. */
 void ports_free(struct ports *ports);

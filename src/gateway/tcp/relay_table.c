@@ -68,9 +68,9 @@ void relays_abandon(struct relays *relays)
     }
 }
 
-int relays_new(struct guest *guest, struct relays **relays)
+int relays_start(struct guest *guest)
 {
-    struct relays *made = malloc(sizeof *made);
+    struct relays *made = guest->relays = malloc(sizeof *made);
     if (!made)
         return -ENOMEM;
     *made = (struct relays){.guest = guest, .gateway = guest->gateway};
@@ -85,14 +85,9 @@ int relays_new(struct guest *guest, struct relays **relays)
     int error = relays_new_socket(made, &made->listener);
     if (!error)
         error = sheaf_intercept(made->listener, BACKLOG);
-    if (error) {
-        relays_stop(made);
-        relays_free(made);
-        return error;
-    }
-    sheaf_socket_watch(made->listener, relays_take_connections, made);
-    *relays = made;
-    return 0;
+    if (!error)
+        sheaf_socket_watch(made->listener, relays_take_connections, made);
+    return error;
 }
 
 bool relays_reset_one(struct relays *relays)

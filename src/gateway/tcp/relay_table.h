@@ -5,7 +5,7 @@
 #include "gateway/guest.h"
 
 /* Intercepts every connection of the guest that no socket of its stack is bound for. */
-int relays_new(struct guest *guest, struct relays **relays);
+int relays_start(struct guest *guest);
 
 /*
  * Resets all connections toward the guest. The bytes that they have acknowledged go to lingering

@@ -137,9 +137,9 @@ static void take_error(struct datagram_handler *handler, const struct net_error 
     }
 }
 
-int nat_new(struct guest *guest, struct nat **nat)
+int nat_start(struct guest *guest)
 {
-    struct nat *made = calloc(1, sizeof *made);
+    struct nat *made = guest->nat = calloc(1, sizeof *made);
     if (!made)
         return -ENOMEM;
     made->guest = guest;
@@ -151,7 +151,6 @@ int nat_new(struct guest *guest, struct nat **nat)
     list_init(&made->published);
     nat_expiry_init(made);
     stack_set_datagram_handler(guest->stack, &made->handler);
-    *nat = made;
     return 0;
 }
 

@@ -7,7 +7,7 @@
 /* Every function that frees accepts NULL. */
 
 /* The table holds what all guests' flows share. */
-int nat_table_new(struct gateway *gateway, struct nat_table **table);
+int nat_table_start(struct gateway *gateway);
 void nat_table_free(struct nat_table *table);
 
 /* Frees a descriptor by evicting a binding of the guest with the most. False if none can go. */
@@ -17,7 +17,7 @@ bool nat_table_reclaim(struct gateway *gateway);
 bool nat_table_vacate(struct nat_table *table, uint16_t port);
 
 /* Intercepts the guest's pings, and the datagrams that no socket of its stack is bound for. */
-int nat_new(struct guest *guest, struct nat **nat);
+int nat_start(struct guest *guest);
 void nat_free(struct nat *nat);
 
 /* Makes room for a socket in the guest's share of the descriptors, by evicting its own bindings. */
@@ -28,17 +28,8 @@ void nat_end_all(struct nat *nat);
 
 struct nat_published_port;
 
-struct published_socket {
-    int fd; /* it is bound, and stays the caller's */
-    struct sheaf_endpoint name;
-    unsigned device;
-    bool is_dual_stack;
-    uint16_t guest_port;
-};
-
-/* Serves a published port. Free it before the guest. */
-int nat_published_port_new(struct guest *guest, const struct published_socket *socket,
-                           struct nat_published_port **made);
+/* Serves the caller's socket, which is bound to `address`. Free the port before the guest. */
+int nat_published_port_new(struct guest *guest, const struct port_mapping *mapping, int fd, const struct sheaf_address *address, struct nat_published_port **made);
 void nat_published_port_free(struct nat_published_port *port);
 
 #endif

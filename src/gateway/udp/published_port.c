@@ -33,7 +33,7 @@ void published_discard_all(const struct nat *nat)
     }
 }
 
-int nat_published_port_new(struct guest *guest, const struct published_socket *socket,
+int nat_published_port_new(struct guest *guest, const struct port_mapping *mapping, int fd, const struct sheaf_address *address,
                            struct nat_published_port **made)
 {
     struct nat_published_port *port = calloc(1, sizeof *port);
@@ -41,15 +41,15 @@ int nat_published_port_new(struct guest *guest, const struct published_socket *s
         return -ENOMEM;
     port->binding = (struct nat_binding){
         .nat = guest->nat,
-        .guest.port = socket->guest_port,
-        .host = socket->name,
-        .device = socket->device,
+        .guest.port = mapping->guest_port,
+        .host = {.address = *address, .port = mapping->host_port},
+        .device = mapping->device,
         .protocol = FLOW_UDP,
-        .family = (uint8_t)family_of(&socket->name.address),
+        .family = (uint8_t)family_of(address),
         .loopback_family = {FAMILY_IPV4, FAMILY_IPV6},
         .is_published = true,
-        .is_dual_stack = socket->is_dual_stack,
-        .fd = socket->fd,
+        .is_dual_stack = mapping->is_dual_stack && family_of(address) == FAMILY_IPV6,
+        .fd = fd,
     };
     const int result = nat_binding_start(&port->binding);
     if (result < 0) {

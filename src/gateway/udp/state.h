@@ -173,8 +173,6 @@ uint32_t nat_hash(const struct nat_table *table, const void *nat, const struct s
                   const struct sheaf_endpoint *other);
 uint32_t nat_hash_port(const struct nat_table *table, uint16_t port);
 
-/* ---- expiry.c ---- */
-
 void nat_expiry_init(struct nat *nat);
 
 /* Evicts one of the guest's bindings. False if none can be spared. */
@@ -286,11 +284,10 @@ void udp_flow_end(struct udp_flow *flow);
 
 /* ---- to_host.c ---- */
 
-void send_batch_init(struct send_batch *batch);
-
 /* Takes a datagram's payload, or a whole echo request. */
 void send_batch_add(struct udp_flow *flow, struct header_fields fields, struct packet *packet);
 void send_batch_flush(struct send_batch *batch);
+void send_batch_run(struct deferred_work *work);
 
 /* ---- to_guest.c ---- */
 

@@ -265,14 +265,9 @@ void send_batch_flush(struct send_batch *batch)
     batch->pieces = 0;
 }
 
-static void run_work(struct deferred_work *work)
+void send_batch_run(struct deferred_work *work)
 {
     send_batch_flush(CONTAINER_OF(work, struct send_batch, work));
-}
-
-void send_batch_init(struct send_batch *batch)
-{
-    *batch = (struct send_batch){.work.run = run_work};
 }
 
 static bool has_room(const struct send_batch *batch, const struct udp_flow *flow,

@@ -27,8 +27,8 @@ struct fixture *fixture_new(int log_fd)
                                                           .context = fixture};
     assert_int_equal(sheaf_loop_new(&fixture->gateway.loop), 0);
     memory_init(&fixture->gateway.memory, &heap, 64 * MIB, false);
-    assert_int_equal(policy_new(&fixture->gateway, &fixture->gateway.policy), 0);
-    assert_int_equal(flow_log_new(&fixture->gateway, &fixture->gateway.log), 0);
+    assert_int_equal(policy_start(&fixture->gateway), 0);
+    assert_int_equal(flow_log_start(&fixture->gateway), 0);
     return fixture;
 }
 

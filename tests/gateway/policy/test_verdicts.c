@@ -4,7 +4,6 @@
 
 #include "gateway/policy/dns_answers.h"
 #include "gateway/policy/fixture.h"
-#include "gateway/policy/hints.h"
 
 static int set_up(void **state)
 {

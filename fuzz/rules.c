@@ -5,9 +5,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "gateway/network.h"
 #include "gateway/rules/match.h"
 #include "gateway/rules/parser.h"
-#include "gateway/network.h"
 
 static void require(bool condition)
 {

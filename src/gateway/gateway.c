@@ -3,11 +3,11 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
-#include <stdio.h>
-#include <string.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -16,7 +16,6 @@
 #include "gateway/guest.h"
 #include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
-#include "gateway/host_changes.h"
 #include "gateway/policy/flow_log.h"
 #include "gateway/ports/api_request.h"
 #include "gateway/ports/port_table.h"
@@ -179,7 +178,7 @@ static int start(struct gateway *gateway, struct sheaf_error *error)
     if (!result)
         result = table_init(&gateway->claims, &gateway->memory);
     if (!result)
-        result = host_network_new(gateway, host_changes_apply, &gateway->host);
+        result = host_network_start(gateway);
     if (!result)
         result = forwarder_start(gateway);
     if (!result)
@@ -205,6 +204,9 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     made->lingers = (struct lingers){.loop = loop, .ended = linger_ended};
     list_init(&made->lingers.all);
     list_init(&made->ring_listeners);
+    list_init(&made->host_observers);
+    made->host_changes.changed = host_changes_apply;
+    list_append(&made->host_observers, &made->host_changes.node);
     init_memory(made);
     init_descriptors(made);
     const int result = start(made, error);
@@ -224,14 +226,6 @@ void gateway_stop(struct gateway *gateway)
     guests_close(gateway);
     ports_free(gateway->ports);
     gateway->ports = NULL;
-}
-
-enum gateway_lingering gateway_lingering(const struct gateway *gateway)
-{
-    if (list_is_empty(&gateway->lingers.all))
-        return GATEWAY_LINGERING_NONE;
-    return lingers_are_in_kernel(&gateway->lingers) ? GATEWAY_LINGERING_IN_KERNEL
-                                                    : GATEWAY_LINGERING_IN_PROCESS;
 }
 
 static void end_lingering(struct gateway *gateway)
@@ -254,7 +248,7 @@ bool gateway_free(struct gateway *gateway)
     const bool is_whole = !gateway->has_lost_bytes;
     table_destroy(&gateway->claims);
     forwarder_free(gateway->forwarder);
-    host_network_free(gateway->host);
+    host_network_stop(gateway);
     nat_table_free(gateway->nat_table);
     flow_log_free(gateway->log);
     policy_free(gateway->policy);

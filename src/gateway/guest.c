@@ -1,11 +1,13 @@
 #include "gateway/guest.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "api/links.h"
 #include "api/stack.h"
+#include "config/link_open.h"
+#include "config/ring_listener.h"
 #include "gateway/autoconf/server.h"
 #include "gateway/dns/server.h"
 #include "gateway/guest_to_guest.h"
@@ -14,8 +16,6 @@
 #include "gateway/ports/port_table.h"
 #include "gateway/tcp/relay_table.h"
 #include "gateway/udp/nat.h"
-#include "config/link_open.h"
-#include "config/ring_listener.h"
 #include "wire/ethernet.h"
 
 /* About the longest that one connection's work takes. */
@@ -36,7 +36,8 @@ static void run_slice(struct deferred_work *slice)
 }
 
 /* Creates the stack, for a free number. The caller opens a link on it, and starts the guest. */
-static struct guest *new_guest(struct gateway *gateway, const struct spec *spec, unsigned number, struct sheaf_error *error)
+static struct guest *new_guest(struct gateway *gateway, const struct spec *spec, unsigned number,
+                               struct sheaf_error *error)
 {
     struct guest *made = calloc(1, sizeof *made);
     /* The stack never sends from the same address twice, so pinning its buffers would not pay. */

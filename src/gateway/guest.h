@@ -16,7 +16,7 @@ struct guest {
     struct sheaf_stack *stack;
     struct sheaf_link *link;
     struct proxy_handler proxy; /* proxy ARP and NDP for the host's neighbours */
-    struct relays *relays; /* this and the next four are set like the gateway's parts */
+    struct relays *relays;      /* this and the next four are set like the gateway's parts */
     struct nat *nat;
     struct autoconf_server *autoconf;
     struct dns_server *dns;

@@ -1,5 +1,7 @@
-#include "gateway/host_changes.h"
-
+/*
+ * Keeps the settings that are copied from the host's network up to date: the outbound address and
+ * interface, the host's own address, and IPv6 once the host has it.
+ */
 #include "gateway/autoconf/server.h"
 #include "gateway/link_addresses.h"
 #include "gateway/udp/nat.h"
@@ -66,8 +68,10 @@ static void start_ipv6(struct gateway *gateway, const struct mnl_socket *netlink
     }
 }
 
-void host_changes_apply(struct gateway *gateway, const struct mnl_socket *netlink)
+void host_changes_apply(struct host_observer *observer)
 {
+    struct gateway *gateway = CONTAINER_OF(observer, struct gateway, host_changes);
+    const struct mnl_socket *netlink = gateway->netlink;
     struct gateway_settings *settings = &gateway->settings;
     bool has_stale_flows = false;
     for (enum family family = 0; family < FAMILY_COUNT; family++) {

@@ -229,13 +229,14 @@ void linger_end(struct lingering *linger, unsigned end)
     advance(linger);
 }
 
-bool lingers_are_in_kernel(const struct lingers *lingers)
+enum gateway_lingering gateway_lingering(const struct gateway *gateway)
 {
-    LIST_EACH (node, &lingers->all) {
+    LIST_EACH (node, &gateway->lingers.all) {
         if (!CONTAINER_OF(node, struct lingering, node)->state.is_shut)
-            return false;
+            return GATEWAY_LINGERING_IN_PROCESS;
     }
-    return true;
+    return list_is_empty(&gateway->lingers.all) ? GATEWAY_LINGERING_NONE
+                                                : GATEWAY_LINGERING_IN_KERNEL;
 }
 
 void lingers_close(struct lingers *lingers)
@@ -248,11 +249,6 @@ void lingers_close(struct lingers *lingers)
 }
 
 /* ---- Between processes ---- */
-
-static void await(int channel, short events)
-{
-    poll(&(struct pollfd){.fd = channel, .events = events}, 1, -1);
-}
 
 static bool send_all(int channel, const uint8_t *bytes, size_t length)
 {
@@ -305,7 +301,7 @@ static bool receive_one(struct lingers *lingers, int channel)
 {
     struct linger_state state;
     struct descriptors descriptors;
-    await(channel, POLLIN);
+    poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, -1);
     const ssize_t length = unix_receive(channel, &state, sizeof state, &descriptors);
     struct lingering *linger = length == sizeof state && descriptors.count == 1
                                    ? linger_new(lingers, descriptors.fds[0], &state.label)

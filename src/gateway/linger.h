@@ -50,9 +50,6 @@ void linger_end(struct lingering *linger, unsigned end);
  */
 void lingers_send(struct lingers *lingers, int channel);
 
-/* Whether the host's kernel holds every stream whole, with its end. */
-bool lingers_are_in_kernel(const struct lingers *lingers);
-
 /* A whole stream is left to the host's kernel. Any other is reset. */
 void lingers_close(struct lingers *lingers);
 

@@ -15,14 +15,19 @@
 
 #define REPORTED_FORMATS_MAX 64 /* more than there are calls of gateway_report_once() */
 
+/* While it is in `host_observers`, it is called when the host's addresses or routes change. */
+struct host_observer {
+    struct list_node node;
+    void (*changed)(struct host_observer *observer);
+};
+
 struct gateway {
     struct sheaf_loop *loop;
     struct gateway_settings settings;
     struct guest *guests[GUESTS_MAX]; /* by number; NULL where there is none */
     struct list ring_listeners;
 
-    /* The X_start() of each part sets its pointer. X_free() accepts one that is half built. */
-    struct host_network *host;
+    /* Starting a part sets its pointer, even on failure. Freeing accepts a half-built part. */
     struct policy *policy;
     struct flow_log *log;
     struct nat_table *nat_table;
@@ -30,6 +35,12 @@ struct gateway {
     struct ports *ports;
     struct api *api;
     struct table claims; /* the IPv6 addresses that guests have chosen; see guest_to_guest.c */
+
+    struct mnl_socket *netlink; /* for queries; NULL where a sandbox forbids netlink sockets */
+    struct mnl_socket *notifications;
+    struct sheaf_watch *notifications_watch;
+    struct list host_observers;
+    struct host_observer host_changes; /* the first of them */
 
     struct memory memory; /* for flows and queries; each guest's stack has its own */
     struct heap heap;
@@ -92,6 +103,9 @@ static inline uint64_t gateway_random(struct gateway *gateway)
     gateway->random_count++;
     return hash_words(&gateway->random_key, &gateway->random_count, 1);
 }
+
+/* host_changes.c */
+void host_changes_apply(struct host_observer *observer);
 
 /* ---- report.c: each message for the user is one printable line ---- */
 

@@ -181,7 +181,9 @@ int autoconf_server_start(struct guest *guest)
     stack_set_router_handler(guest->link, &made->router);
     /* A guest that was there before the gateway has stopped asking, or soon will. */
     gateway_arm(guest->gateway, &made->advertisement_timer, SECOND);
-    return network_serves(made->network, FAMILY_IPV4) && !made->network->lacks_dhcp ? start_server(made) : 0;
+    return network_serves(made->network, FAMILY_IPV4) && !made->network->lacks_dhcp
+               ? start_server(made)
+               : 0;
 }
 
 void autoconf_server_free(struct autoconf_server *server)

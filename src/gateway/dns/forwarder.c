@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 
 #include "gateway/dns/exchange.h"
-#include "gateway/host/network_monitor.h"
 #include "gateway/policy/policy.h"
 
 #define LOOKUPS_MAX 16384
@@ -113,7 +112,8 @@ static void follow_configuration(struct forwarder *forwarder)
         return;
     const struct gateway_settings *settings = &forwarder->gateway->settings;
     int (*const copy)(void *context) = settings->callbacks.copy_resolv_conf;
-    if (copy ? resolv_conf_read(copy(settings->context), &servers) : resolv_conf_read_host(&servers))
+    if (copy ? resolv_conf_read(copy(settings->context), &servers)
+             : resolv_conf_read_host(&servers))
         return;
     forwarder->configuration = now;
     if (resolv_conf_equal(&servers, &forwarder->pool.servers))
@@ -249,7 +249,7 @@ int forwarder_start(struct gateway *gateway)
     made->limit = MIN(gateway->memory.limit / MEMORY_SHARE / sizeof(struct lookup), LOOKUPS_MAX);
     made->configuration_timer.fire = check_configuration;
     made->observer.changed = host_changed;
-    host_network_observe(gateway, &made->observer);
+    list_append(&gateway->host_observers, &made->observer.node);
     list_init(&made->lookups);
     return upstream_pool_init(&made->pool, gateway);
 }

@@ -132,9 +132,10 @@ static void send_bytes(struct stream *stream, const uint8_t *bytes, size_t lengt
     const size_t rest = length - sent;
     if (!rest || stream->is_broken)
         return;
-    struct piece *piece = stream->server->unsent_bytes + rest > UNSENT_MAX
-                              ? NULL
-                              : memory_allocate(&stream->server->gateway->memory, sizeof *piece + rest);
+    struct piece *piece =
+        stream->server->unsent_bytes + rest > UNSENT_MAX
+            ? NULL
+            : memory_allocate(&stream->server->gateway->memory, sizeof *piece + rest);
     if (!piece) {
         report_out_of_memory(stream->server->gateway);
         stream->is_broken = true;
@@ -158,7 +159,7 @@ static void send_unsent(struct stream *stream)
 }
 
 static void send_stream_reply(struct dns_origin *origin, const struct sheaf_endpoint *client,
-                       const uint8_t *reply, size_t length)
+                              const uint8_t *reply, size_t length)
 {
     struct stream *stream = CONTAINER_OF(origin, struct stream, origin);
     uint8_t prefix[DNS_LENGTH_SIZE];
@@ -177,17 +178,14 @@ static ptrdiff_t read_socket(struct dns_framer *framer, uint8_t *bytes, size_t l
 /* True once a whole query is there. */
 static bool read_query(struct stream *stream)
 {
+    if (stream->is_broken || stream->has_ended || !list_is_empty(&stream->unsent))
+        return false;
     const int result = dns_framer_read(&stream->framer);
     stream->has_ended = result == 0;
     stream->is_broken = result < 0 && result != -EAGAIN;
     if (result == -ENOMEM)
         report_out_of_memory(stream->server->gateway);
     return result > 0;
-}
-
-static bool takes_queries(const struct stream *stream)
-{
-    return !stream->is_broken && !stream->has_ended && list_is_empty(&stream->unsent);
 }
 
 static void serve(struct deferred_work *work)
@@ -199,7 +197,7 @@ static void serve(struct deferred_work *work)
     sheaf_socket_endpoints(stream->socket, NULL, &client);
     if (!stream->is_broken)
         send_unsent(stream);
-    for (; count < QUERIES_PER_ROUND && takes_queries(stream) && read_query(stream); count++) {
+    for (; count < QUERIES_PER_ROUND && read_query(stream); count++) {
         forwarder_query(gateway->forwarder, &stream->origin, &client, stream->framer.message,
                         dns_framer_length(&stream->framer));
         dns_framer_clear(&stream->framer);
@@ -242,8 +240,9 @@ static void add_stream(struct dns_server *server, struct sheaf_socket *socket)
     list_init(&stream->unsent);
     stream->server = server;
     stream->socket = socket;
-    stream->framer = (struct dns_framer){
-        .read = read_socket, .memory = &stream->server->gateway->memory, .length_max = DNS_QUERY_MAX};
+    stream->framer = (struct dns_framer){.read = read_socket,
+                                         .memory = &stream->server->gateway->memory,
+                                         .length_max = DNS_QUERY_MAX};
     stream->work.run = serve;
     note_use(stream);
     sheaf_socket_watch(socket, socket_changed, stream);
@@ -271,8 +270,8 @@ static void read_queries(struct sheaf_socket *socket, unsigned events, void *con
         struct sheaf_datagram datagram = {.data = query, .length = sizeof query};
         if (sheaf_recv_datagrams(socket, &datagram, 1) < 1)
             return;
-        forwarder_query(sockets->server->gateway->forwarder, &sockets->origin,
-                        &datagram.peer, query, MIN(datagram.length, sizeof query));
+        forwarder_query(sockets->server->gateway->forwarder, &sockets->origin, &datagram.peer,
+                        query, MIN(datagram.length, sizeof query));
     }
 }
 
@@ -284,7 +283,8 @@ static void accept_streams(struct sheaf_socket *listener, unsigned events, void 
         add_stream(sockets->server, socket);
 }
 
-static int open_sockets(struct sheaf_stack *stack, const struct sheaf_address *address, struct server_sockets *sockets)
+static int open_sockets(struct sheaf_stack *stack, const struct sheaf_address *address,
+                        struct server_sockets *sockets)
 {
     const struct sheaf_endpoint local = {.address = *address, .port = DNS_PORT};
     int result = sheaf_socket_new(stack, SHEAF_UDP, &sockets->datagrams);
@@ -305,7 +305,8 @@ static int open_sockets(struct sheaf_stack *stack, const struct sheaf_address *a
 
 int dns_server_start(struct guest *guest)
 {
-    static const struct expiry_limits idle = {.count = IDLE_STREAMS_MAX, .short_lifetime = IDLE_TIME};
+    static const struct expiry_limits idle = {.count = IDLE_STREAMS_MAX,
+                                              .short_lifetime = IDLE_TIME};
     static const struct expiry_limits busy = {.count = BUSY_STREAMS_MAX};
     struct dns_server *made = guest->dns = calloc(1, sizeof *made);
     if (!made)

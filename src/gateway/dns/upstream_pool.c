@@ -7,13 +7,13 @@
 #include "gateway/dns/upstream_pool.h"
 
 #include <errno.h>
-#include <unistd.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "gateway/host/socket.h"
 #include "gateway/dns/answer.h"
 #include "gateway/dns/tcp_framing.h"
+#include "gateway/host/socket.h"
 
 #define SHARED_SOCKETS 16
 #define SOCKETS_MAX 32
@@ -228,7 +228,7 @@ static int upstream_connect(struct gateway *gateway, const struct nameserver *se
 }
 
 static int upstream_socket_new(struct upstream_pool *pool, size_t server, bool over_tcp,
-                        struct upstream_socket **upstream)
+                               struct upstream_socket **upstream)
 {
     struct gateway *gateway = pool->gateway;
     const int fd = upstream_connect(gateway, &pool->servers.list[server], over_tcp);
@@ -330,7 +330,8 @@ int dns_request_send(struct upstream_pool *pool, struct dns_request *request)
     if (upstream->over_tcp)
         result = sheaf_watch_set(upstream->watch, SHEAF_READABLE | SHEAF_WRITABLE);
     /* A datagram that finds no room is as good as lost, and is repeated. */
-    else if (send(upstream->fd, message, write_query(request, message), 0) < 0 && errno != EAGAIN && errno != ENOBUFS)
+    else if (send(upstream->fd, message, write_query(request, message), 0) < 0 && errno != EAGAIN &&
+             errno != ENOBUFS)
         result = -errno;
     if (result < 0)
         dns_request_cancel(request);

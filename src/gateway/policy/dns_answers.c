@@ -32,12 +32,6 @@ int dns_answers_init(struct dns_answers *answers, struct gateway *gateway)
     return table_init(&answers->table, &gateway->memory);
 }
 
-void dns_answers_destroy(struct dns_answers *answers)
-{
-    expiry_list_clear(&answers->records);
-    table_destroy(&answers->table);
-}
-
 static void use(struct dns_answers *answers, struct answer_record *record)
 {
     expiry_list_touch(&answers->records, &record->expiry, EVICTION_SHORT_LIVED,

@@ -19,7 +19,6 @@ struct dns_answers {
 };
 
 int dns_answers_init(struct dns_answers *answers, struct gateway *gateway);
-void dns_answers_destroy(struct dns_answers *answers);
 
 /* A full table evicts the least recently used record. False without memory. */
 bool dns_answers_add(struct dns_answers *answers, const struct ip_address *address,

@@ -175,6 +175,14 @@ static void record(struct flow_log *log, const struct flow *flow, const char *na
     /* clang-format on */
 }
 
+static const char *const refusals[] = {
+    [VERDICT_NO_RULE] = "no rule",
+    [VERDICT_PRIVATE] = "private address",
+    [VERDICT_CLOSED_HOST_PORT] = "host loopback",
+    [VERDICT_LOOPBACK] = "host loopback",
+    [VERDICT_UNREACHABLE] = "unreachable",
+};
+
 static struct outcome outcome_of_error(int error)
 {
     switch (-error) {
@@ -201,25 +209,14 @@ static struct outcome outcome_of_error(int error)
     }
 }
 
-static struct outcome outcome_of_refusal(enum verdict verdict)
-{
-    static const char *const reasons[] = {
-        [VERDICT_NO_RULE] = "no rule",
-        [VERDICT_PRIVATE] = "private address",
-        [VERDICT_CLOSED_HOST_PORT] = "host loopback",
-        [VERDICT_LOOPBACK] = "host loopback",
-        [VERDICT_UNREACHABLE] = "unreachable",
-    };
-    return (struct outcome){true, reasons[verdict]};
-}
-
 void flow_log_flow(struct flow_log *log, const struct flow *flow, enum verdict verdict, int error)
 {
     char address[SHEAF_ADDRESS_TEXT_SIZE];
     if (log)
         record(log, flow, flow->name ? flow->name->text : NULL,
                sheaf_address_format(&flow->peer.address, address),
-               verdict == VERDICT_ALLOWED ? outcome_of_error(error) : outcome_of_refusal(verdict));
+               verdict == VERDICT_ALLOWED ? outcome_of_error(error)
+                                          : (struct outcome){true, refusals[verdict]});
 }
 
 void flow_log_refused_name(struct flow_log *log, uint8_t guest, const char *name,
@@ -227,5 +224,5 @@ void flow_log_refused_name(struct flow_log *log, uint8_t guest, const char *name
 {
     const struct flow query = {.guest.port = guest_port, .guest_number = guest};
     if (log)
-        record(log, &query, name, NULL, outcome_of_refusal(VERDICT_NO_RULE));
+        record(log, &query, name, NULL, (struct outcome){true, refusals[VERDICT_NO_RULE]});
 }

@@ -1,9 +1,9 @@
 #include "gateway/policy/policy.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "gateway/host/network_monitor.h"
 #include "gateway/policy/dns_answers.h"
@@ -25,7 +25,8 @@ struct policy {
 int policy_start(struct gateway *gateway)
 {
     const size_t count = gateway->settings.guest_limit;
-    struct policy *made = gateway->policy = calloc(1, sizeof *made + count * sizeof made->dns_answers[0]);
+    struct policy *made = gateway->policy =
+        calloc(1, sizeof *made + count * sizeof made->dns_answers[0]);
     if (!made)
         return -ENOMEM;
     made->gateway = gateway;
@@ -37,8 +38,10 @@ int policy_start(struct gateway *gateway)
 
 void policy_free(struct policy *policy)
 {
-    for (size_t i = 0; policy && i < policy->gateway->settings.guest_limit; i++)
-        dns_answers_destroy(&policy->dns_answers[i]);
+    for (size_t i = 0; policy && i < policy->gateway->settings.guest_limit; i++) {
+        policy_forget_guest(policy, (unsigned)i);
+        table_destroy(&policy->dns_answers[i].table);
+    }
     free(policy);
 }
 
@@ -66,8 +69,8 @@ static bool is_new(struct policy *policy, const char *line)
     return true;
 }
 
-__attribute__((format(printf, 2, 3))) static void show_once(struct policy *policy, const char *format,
-                                                            ...)
+__attribute__((format(printf, 2, 3))) static void show_once(struct policy *policy,
+                                                            const char *format, ...)
 {
     char line[NAME_TEXT_SIZE];
     va_list arguments;

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "gateway/autoconf/server.h"
 #include "gateway/host/socket.h"
@@ -98,7 +98,8 @@ static int attach_nat(struct port_socket *listener)
     listener->nat = NULL;
     if (!port->mapping.udp || listener->fd < 0 || !guest_of(port))
         return 0;
-    return nat_published_port_new(guest_of(port), &port->mapping, listener->fd, &listener->address, &listener->nat);
+    return nat_published_port_new(guest_of(port), &port->mapping, listener->fd, &listener->address,
+                                  &listener->nat);
 }
 
 static int bind_socket(int fd, const struct port_mapping *mapping,
@@ -299,7 +300,9 @@ void ports_follow_guest(struct ports *ports, unsigned number)
         for (size_t i = 0; port->mapping.guest_number == number && i < FAMILY_COUNT; i++) {
             const int result = attach_nat(&port->listeners[i]);
             if (result < 0)
-                gateway_report_once(ports->gateway, "cannot forward UDP port %u to its guest: %s; publish it again", port->mapping.host_port, strerror(-result));
+                gateway_report_once(ports->gateway,
+                                    "cannot forward UDP port %u to its guest: %s; publish it again",
+                                    port->mapping.host_port, strerror(-result));
         }
     }
 }
@@ -316,7 +319,7 @@ static void follow_interfaces(struct host_observer *observer)
         if (!port->mapping.device)
             continue;
         if (strcmp(name, port->mapping.interface) != 0)
-            device = host_network_find_device(ports->gateway, port->mapping.interface);
+            device = host_find_device(ports->gateway->netlink, port->mapping.interface);
         name = port->mapping.interface;
         if (!device || device == port->mapping.device)
             continue;
@@ -340,7 +343,7 @@ int ports_start(struct gateway *gateway)
         return -ENOMEM;
     *made = (struct ports){.gateway = gateway, .observer.changed = follow_interfaces, .spare = -1};
     list_init(&made->all);
-    host_network_observe(gateway, &made->observer);
+    list_append(&gateway->host_observers, &made->observer.node);
     return 0;
 }
 

@@ -3,7 +3,6 @@
 #define GATEWAY_PORTS_PORT_TABLE_H
 
 #include "gateway/guest.h"
-#include "gateway/host/network_monitor.h"
 #include "gateway/ports/acceptor.h"
 
 #define PORTS_MAX 262144 /* enough for every port of both protocols and families */

@@ -113,7 +113,7 @@ static inline void relay_note_host_error(struct relay *relay, int error)
         relay->host_error = error;
 }
 
-/* relays.c: creates a socket with the options of every connection to a guest. */
+/* relay_table.c: creates a socket with the options of every connection to a guest. */
 int relays_new_socket(struct relays *relays, struct sheaf_socket **socket);
 
 /* relay.c. A new relay has neither socket yet, and takes over the flow, which has started. */

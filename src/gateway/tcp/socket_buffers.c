@@ -18,13 +18,6 @@ static void set_size(int fd, int option, int size)
     host_socket_set(fd, SOL_SOCKET, option, size / 2);
 }
 
-/* On an open connection, the window clamp would otherwise keep its old value. */
-static void set_receive_buffer(int fd, int size)
-{
-    set_size(fd, SO_RCVBUF, size);
-    host_socket_set(fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, size);
-}
-
 static bool resume_tuning(int fd)
 {
     return host_socket_set(fd, SOL_SOCKET, SO_BUF_LOCK, 0);
@@ -79,10 +72,13 @@ void relay_tune_receive_buffer(struct relay *relay)
         MAX(MIN(relay->flow.bytes_in, most), (uint64_t)host_socket_get(relay->fd, SO_RCVBUF));
     const bool sets =
         info.tcpi_min_rtt < NEAR_RTT_MICROSECONDS && size <= (uint64_t)budget->receive_buffer_max;
-    if (sets)
-        set_receive_buffer(relay->fd, (int)size);
-    else if (relay->sets_receive_buffer)
+    if (sets) {
+        set_size(relay->fd, SO_RCVBUF, (int)size);
+        /* On an open connection, the window clamp would otherwise keep its old value. */
+        host_socket_set(relay->fd, IPPROTO_TCP, TCP_WINDOW_CLAMP, (int)size);
+    } else if (relay->sets_receive_buffer) {
         resume_tuning(relay->fd);
+    }
     relay->sets_receive_buffer = sets;
     relay->tuned_until = sets && size < most ? size + size / 2 : UINT64_MAX;
 }

@@ -36,28 +36,17 @@ static void send_error(const struct udp_flow *flow, int error, uint32_t mtu,
     stack_send_icmp_error(flow->nat->guest->stack, &icmp);
 }
 
-static void drop_with_error(const struct udp_flow *flow, int error, uint32_t mtu,
-                            struct packet *packet)
+void nat_error_reject(const struct udp_flow *flow, int error, uint32_t mtu, struct packet *packet)
 {
     uint8_t echo[ICMP_HEADER_SIZE] = {0};
     chain_peek(&packet->chain, 0, echo, sizeof echo);
     packet_drop(flow->nat->pool, packet, error == -EMSGSIZE ? DROP_TOO_BIG : DROP_NO_ROUTE);
-    if (error != -EMSGSIZE || mtu)
-        send_error(flow, error, mtu, NULL, echo);
-}
-
-void nat_error_reject(const struct udp_flow *flow, int error, struct packet *packet)
-{
     if (error == -ECONNREFUSED && flow->record.protocol == FLOW_PING)
         error = -EACCES;
     else if (error == -EADDRNOTAVAIL || error == -EAFNOSUPPORT)
         error = -ENETUNREACH;
-    drop_with_error(flow, error, 0, packet);
-}
-
-void nat_error_too_big(const struct udp_flow *flow, uint32_t mtu, struct packet *packet)
-{
-    drop_with_error(flow, -EMSGSIZE, mtu, packet);
+    if (error != -EMSGSIZE || mtu)
+        send_error(flow, error, mtu, NULL, echo);
 }
 
 /* The error quotes an echo reply, so it reaches the guest's kernel and none of its sockets. */

@@ -78,13 +78,13 @@ static void forward(struct nat *nat, enum flow_protocol protocol, const struct i
     if (!flow) {
         packet_drop(nat->pool, packet, DROP_NO_MEMORY);
     } else if (flow->kind == UDP_FLOW_REFUSED) {
-        nat_error_reject(flow, flow->error, packet);
+        nat_error_reject(flow, flow->error, 0, packet);
     } else if (ip_info->non_unicast) {
         fields.hop_limit = multicast_hop_limit(&ip_info->destination, fields.hop_limit);
         fields.fragmenting = FRAGMENTING_ALLOWED;
         send_batch_add(flow, fields, packet);
     } else if (ip_info->nonlocal && fields.hop_limit <= 1) {
-        nat_error_reject(flow, -ETIME, packet);
+        nat_error_reject(flow, -ETIME, 0, packet);
     } else {
         fields.hop_limit = (uint8_t)MAX(fields.hop_limit - 1, 1);
         send_batch_add(flow, fields, packet);

@@ -29,7 +29,8 @@ void nat_end_all(struct nat *nat);
 struct nat_published_port;
 
 /* Serves the caller's socket, which is bound to `address`. Free the port before the guest. */
-int nat_published_port_new(struct guest *guest, const struct port_mapping *mapping, int fd, const struct sheaf_address *address, struct nat_published_port **made);
+int nat_published_port_new(struct guest *guest, const struct port_mapping *mapping, int fd,
+                           const struct sheaf_address *address, struct nat_published_port **made);
 void nat_published_port_free(struct nat_published_port *port);
 
 #endif

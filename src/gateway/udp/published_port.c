@@ -33,8 +33,8 @@ void published_discard_all(const struct nat *nat)
     }
 }
 
-int nat_published_port_new(struct guest *guest, const struct port_mapping *mapping, int fd, const struct sheaf_address *address,
-                           struct nat_published_port **made)
+int nat_published_port_new(struct guest *guest, const struct port_mapping *mapping, int fd,
+                           const struct sheaf_address *address, struct nat_published_port **made)
 {
     struct nat_published_port *port = calloc(1, sizeof *port);
     if (!port)

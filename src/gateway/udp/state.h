@@ -299,16 +299,13 @@ void receive_batch_free(struct nat_table *table);
 
 /* ---- icmp_errors.c ---- */
 
-/* Drops a packet of the form that send_batch_add() takes, and sends the guest an ICMP error. */
-void nat_error_reject(const struct udp_flow *flow, int error, struct packet *packet);
-
-/* The same for one that is longer than the path's MTU. */
-void nat_error_too_big(const struct udp_flow *flow, uint32_t mtu, struct packet *packet);
+/* Drops a packet, as send_batch_add() takes it, with an ICMP error. -EMSGSIZE needs an `mtu`. */
+void nat_error_reject(const struct udp_flow *flow, int error, uint32_t mtu, struct packet *packet);
 
 /*
- * The same for UDP with FRAGMENTING_UNKNOWN. A socket that has not asked for DF would get no error
- * on the host, and may take one as fatal. So the guest's kernel learns the MTU at once, and the
- * socket gets its error only later.
+ * Like -EMSGSIZE, for UDP with FRAGMENTING_UNKNOWN. A socket that has not asked for DF would get no
+ * error on the host, and may take one as fatal. So the guest's kernel learns the MTU at once, and
+ * the socket gets its error only later.
  */
 void nat_error_too_big_delayed(struct udp_flow *flow, uint32_t mtu, struct packet *packet);
 

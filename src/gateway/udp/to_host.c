@@ -85,29 +85,22 @@ static struct control common_control(const struct send_batch *batch)
     return control;
 }
 
-static bool may_start_gso(const struct udp_flow *flow, size_t length)
-{
-    return flow->record.protocol == FLOW_UDP &&
-           (!flow->gso_refused_length || length < flow->gso_refused_length);
-}
-
-static bool may_follow(const struct packet *packet, size_t length)
-{
-    const struct packet *next = packet->next;
-    return packet->chain.length == length && next->chain.length > 0 && next->chain.length <= length;
-}
-
 /* Fills in a message from `packet` on, and returns the first packet that is not part of it. */
 static const struct packet *add_message(struct message_set *set, const struct udp_flow *flow,
                                         const struct packet *packet, struct msghdr *message)
 {
     struct control *control = &set->controls[set->count];
     const uint16_t length = (uint16_t)packet->chain.length;
+    const bool may_use_gso = flow->record.protocol == FLOW_UDP &&
+                             (!flow->gso_refused_length || length < flow->gso_refused_length);
     size_t datagrams = 0;
     for (bool more = true; more; packet = packet->next, datagrams++) {
         for (const struct buf *buf = packet->chain.head; buf; buf = buf->next)
             message->msg_iov[message->msg_iovlen++] = (struct iovec){buf->data, buf->length};
-        more = packet->next && may_start_gso(flow, length) && may_follow(packet, length);
+        /* Only the last datagram may be shorter than the first. */
+        const size_t next_length = packet->next ? packet->next->chain.length : 0;
+        more =
+            may_use_gso && packet->chain.length == length && next_length && next_length <= length;
     }
     if (datagrams > 1)
         add_control(control, SOL_UDP, UDP_SEGMENT, &length, sizeof length);
@@ -179,7 +172,7 @@ static void exceed_mtu(struct send_batch *batch, uint32_t mtu)
     } else if (is_unknown && batch->flow->record.protocol == FLOW_UDP) {
         nat_error_too_big_delayed(batch->flow, mtu, packet_queue_pop(&batch->packets));
     } else {
-        nat_error_too_big(batch->flow, mtu, packet_queue_pop(&batch->packets));
+        nat_error_reject(batch->flow, -EMSGSIZE, mtu, packet_queue_pop(&batch->packets));
     }
 }
 
@@ -212,7 +205,7 @@ static void fail(struct send_batch *batch, size_t datagrams, int error, uint32_t
     } else if (error != -EACCES || !detect_broadcast(flow)) {
         flow->error = error;
         for (size_t i = 0; i < datagrams; i++)
-            nat_error_reject(flow, error, packet_queue_pop(&batch->packets));
+            nat_error_reject(flow, error, 0, packet_queue_pop(&batch->packets));
     }
 }
 

@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (unix_send(script.socket, text, length, &script.own) < 0)
             break;
         text += MIN(length + 1, (size_t)(end - text));
-        fixture_run_until_idle(&script.fixture);
+        ring_fixture_run_until_idle(&script.fixture);
 
         const struct link_queue *link = script.end->link;
         assert_true(link->device->up || link->device->down_reason[0]);

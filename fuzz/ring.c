@@ -129,7 +129,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (script.end->received.head)
         release(&script);
     assert_int_equal(script.end->link->rx_budget.borrowed, 0);
-    fixture_close(script.end);
+    ring_fixture_close(script.end);
     app_memory_finish(&app_memory);
     script_finish(&script);
     return 0;

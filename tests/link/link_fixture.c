@@ -1,4 +1,4 @@
-#include "rig.h"
+#include "link/link_fixture.h"
 
 #define FIRST_SEQUENCE 0xfffff000U /* so that it wraps */
 #define OPTIONS_SIZE 8

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "link/impair.h"
-#include "rig.h"
+#include "link/link_fixture.h"
 
 #define PERCENT (IMPAIR_CERTAIN / 100)
 #define WIRE_SIZE (FIXTURE_HEADERS + FIXTURE_MSS)

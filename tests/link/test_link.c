@@ -1,5 +1,5 @@
 /* A link's queue, back-pressure, state and upcalls. */
-#include "rig.h"
+#include "link/link_fixture.h"
 
 struct sender {
     struct link_waiter waiter;

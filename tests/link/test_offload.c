@@ -1,7 +1,7 @@
 /* Segmentation and checksums in software, and finding the transport header. */
 #include "base/prng.h"
+#include "link/link_fixture.h"
 #include "link/offload.h"
-#include "rig.h"
 #include "wire/ip.h"
 
 #define CHECKSUMS (LINK_CHECKSUM_IPV4 | LINK_CHECKSUM_IPV6)

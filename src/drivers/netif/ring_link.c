@@ -20,7 +20,8 @@ static int start_frontend(struct unix_transport *end, const char *path, struct s
         return error_set(error, result,
                          "%s is another program's socket; give the path of a ring's backend", path);
     return error_set(error, result, "cannot connect to %s: %s%s", path, strerror(-result),
-                     result == -EACCES ? "; run as its owner, or have its mode changed" : "");
+                     result == -EACCES ? "; run as its owner, or have its mode changed with chmod"
+                                       : "");
 }
 
 int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_settings *ring,

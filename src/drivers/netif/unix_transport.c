@@ -70,7 +70,7 @@ static const char *join(struct transport *transport)
     struct unix_transport *end = end_of(transport);
     const int fd = message_find_descriptor(&end->peer_keys, KEY_DOORBELL);
     if (fd < 0 || !doorbell_is_plausible(fd, end->doorbell))
-        return "the peer's doorbell is not an eventfd that rings";
+        return "the peer's doorbell is not a usable eventfd";
     end->peer_doorbell = internal_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
     const int error = end->peer_doorbell < 0 ? -errno
                                              : poller_set(end->poller, &end->doorbell_watch,
@@ -223,7 +223,8 @@ int unix_transport_connect(struct unix_transport *end)
         return socket;
     /* A frontend that has stalled in its handshake gives way. It reconnects when it wakes up. */
     if (!end->netif.device.up && end->netif.link.peer_paused)
-        netif_close(&end->netif, "the frontend was silent while another called");
+        netif_close(&end->netif,
+                    "the frontend was silent in its handshake, and another one connected");
     if (end->socket < 0)
         begin_connection(end, socket);
     else

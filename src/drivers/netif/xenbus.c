@@ -21,7 +21,7 @@
 #define KEY_REQUEST_QUEUES "multi-queue-num-queues"
 
 #define NO_RESOURCES "there is no memory or no grant for the rings"
-#define BAD_RING "the peer did not grant a ring that it must"
+#define BAD_RING "the peer did not grant one of the required rings"
 
 bool key_parse(const char *text, uint32_t *value)
 {

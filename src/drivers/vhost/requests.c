@@ -170,7 +170,7 @@ static int take_eventfd(struct request *request)
 static const char *start_ring(struct request *request)
 {
     const int kick = take_eventfd(request);
-    return kick < 0 ? "the frontend gave a queue no eventfd to kick"
+    return kick < 0 ? "the frontend gave a queue no eventfd to kick it with"
                     : vhost_queue_start(request->queue, kick);
 }
 
@@ -178,7 +178,7 @@ static const char *set_ring_call(struct request *request)
 {
     const int call = take_eventfd(request);
     if (call < 0 && !(request->payload->number & VHOST_RING_NO_FD))
-        return "the frontend gave a queue no eventfd to call";
+        return "the frontend gave a queue no eventfd to call the guest with";
     vhost_queue_set_call(request->queue, call);
 
     /* What was published since the start has not been announced. */
@@ -239,7 +239,7 @@ const char *vhost_handle_request(struct vhost_device *device)
     const struct vhost_header *header = &message->header;
     const union vhost_payload *payload = &message->payload;
     if (header->request >= VHOST_REQUEST_END || !handlers[header->request].handle)
-        return "the frontend sent a request that was not agreed on";
+        return "the frontend sent a request for a feature that was not agreed on";
     const struct handler *handler = &handlers[header->request];
     if (header->size < handler->size)
         return "the frontend sent a request that is too short";

@@ -69,13 +69,13 @@ static const char *enter_indirect(const struct virtqueue *queue, struct virtq_de
 {
     uint64_t room = 0;
     if (!queue->has_indirect || (descriptor.flags & VRING_DESC_F_NEXT))
-        return "the guest used an indirect descriptor where none may be";
+        return "the guest used an indirect descriptor where none is allowed";
     table->base = guest_memory_find(queue->memory, descriptor.address, &room);
     table->count = descriptor.length / sizeof descriptor;
     if (!table->base || descriptor.length > room)
         return "the guest named an indirect table outside its memory";
     return descriptor.length % sizeof descriptor
-               ? "the guest named a torn indirect table, which ends within a descriptor"
+               ? "the guest named a torn indirect table, whose last descriptor is incomplete"
                : NULL;
 }
 

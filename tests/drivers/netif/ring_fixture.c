@@ -10,7 +10,7 @@
 #include "support/socket_fixture.h"
 #include "wire/byte_order.h"
 
-size_t fixture_mappings(void)
+size_t ring_fixture_mappings(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     assert_non_null(maps);
@@ -21,31 +21,31 @@ size_t fixture_mappings(void)
     return count;
 }
 
-bool fixture_page_slots;
+bool ring_fixture_page_slots;
 
-int fixture_choose_page_slots(void **state)
+int ring_fixture_choose_page_slots(void **state)
 {
     (void)state;
-    fixture_page_slots = true;
+    ring_fixture_page_slots = true;
     return 0;
 }
 
 void end_init(struct end *end, const char *path, bool listen)
 {
-    *end =
-        (struct end){.ring = {.path = path, .listen = listen, .page_slots = fixture_page_slots},
-                     .settings = {.scatter_gather = true, .segmentation = true, .checksum = true}};
+    *end = (struct end){
+        .ring = {.path = path, .listen = listen, .page_slots = ring_fixture_page_slots},
+        .settings = {.scatter_gather = true, .segmentation = true, .checksum = true}};
     assert_int_equal(poller_new(&end->poller), 0);
 }
 
 void end_finish(struct fixture *fixture, struct end *end)
 {
-    fixture_close(end);
-    fixture_discard(fixture, end);
+    ring_fixture_close(end);
+    ring_fixture_discard(fixture, end);
     poller_free(end->poller);
 }
 
-void fixture_init(struct fixture *fixture)
+void ring_fixture_init(struct fixture *fixture)
 {
     fixture->descriptors = count_descriptors();
     pool_fixture_init(&fixture->pool_fixture);
@@ -58,7 +58,7 @@ void fixture_init(struct fixture *fixture)
     end_init(&fixture->front, fixture->path, false);
 }
 
-void fixture_finish(struct fixture *fixture)
+void ring_fixture_finish(struct fixture *fixture)
 {
     end_finish(fixture, &fixture->front);
     end_finish(fixture, &fixture->back);
@@ -66,7 +66,7 @@ void fixture_finish(struct fixture *fixture)
     pool_fixture_finish(&fixture->pool_fixture);
     assert_int_equal(rmdir(fixture->folder), 0);
     assert_int_equal(count_descriptors(), fixture->descriptors);
-    assert_int_equal(fixture_mappings(), 0);
+    assert_int_equal(ring_fixture_mappings(), 0);
 }
 
 static void receive(void *upper, struct packet *packet)
@@ -82,7 +82,7 @@ static void changed(void *upper)
     assert_true(end->link->region || !end->link->device->up);
 }
 
-void fixture_open(struct fixture *fixture, struct end *end)
+void ring_fixture_open(struct fixture *fixture, struct end *end)
 {
     static const struct link_upcalls upcalls = {.receive = receive, .changed = changed};
     struct sheaf_error error;
@@ -92,7 +92,7 @@ void fixture_open(struct fixture *fixture, struct end *end)
     end->link->upper = end;
 }
 
-void fixture_close(struct end *end)
+void ring_fixture_close(struct end *end)
 {
     if (!end->link)
         return;
@@ -109,11 +109,11 @@ void fixture_close(struct end *end)
     }
 }
 
-void fixture_connect(struct fixture *fixture)
+void ring_fixture_connect(struct fixture *fixture)
 {
-    fixture_open(fixture, &fixture->back);
-    fixture_open(fixture, &fixture->front);
-    fixture_run_until_idle(fixture);
+    ring_fixture_open(fixture, &fixture->back);
+    ring_fixture_open(fixture, &fixture->front);
+    ring_fixture_run_until_idle(fixture);
     assert_true(fixture->back.link->device->up);
     assert_true(fixture->front.link->device->up);
 }
@@ -130,23 +130,23 @@ unsigned end_poll(struct end *end)
     return work;
 }
 
-void fixture_run_until_idle(struct fixture *fixture)
+void ring_fixture_run_until_idle(struct fixture *fixture)
 {
     /* A turn that only publishes responses reports no work, so it takes two quiet rounds. */
     for (unsigned quiet = 0; quiet < 2;)
         quiet = end_poll(&fixture->back) + end_poll(&fixture->front) ? 0 : quiet + 1;
 }
 
-void fixture_wait(struct fixture *fixture, uint64_t duration)
+void ring_fixture_wait(struct fixture *fixture, uint64_t duration)
 {
     const uint64_t step = 50 * MILLISECOND;
     for (uint64_t waited = 0; waited < duration; waited += step) {
         pool_fixture_advance(&fixture->pool_fixture, MIN(step, duration - waited));
-        fixture_run_until_idle(fixture);
+        ring_fixture_run_until_idle(fixture);
     }
 }
 
-void fixture_discard(struct fixture *fixture, struct end *end)
+void ring_fixture_discard(struct fixture *fixture, struct end *end)
 {
     while (end->received.head)
         packet_free(fixture->pool, packet_queue_pop(&end->received));

@@ -33,35 +33,35 @@ struct fixture {
 };
 
 /* Whether the ends that are made from now on keep to Xen's page slots. */
-extern bool fixture_page_slots;
+extern bool ring_fixture_page_slots;
 
 /* Runs a group of tests with run slots, and again with page slots. */
 #define RUN_WITH_BOTH_KINDS_OF_SLOT(tests)                          \
     (cmocka_run_group_tests_name("run slots", tests, NULL, NULL) || \
-     cmocka_run_group_tests_name("page slots", tests, fixture_choose_page_slots, NULL))
-int fixture_choose_page_slots(void **state);
+     cmocka_run_group_tests_name("page slots", tests, ring_fixture_choose_page_slots, NULL))
+int ring_fixture_choose_page_slots(void **state);
 
-void fixture_init(struct fixture *fixture);
+void ring_fixture_init(struct fixture *fixture);
 
 /* Closes both ends, and fails if a buffer, grant, mapping, descriptor or file is left. */
-void fixture_finish(struct fixture *fixture);
+void ring_fixture_finish(struct fixture *fixture);
 
-void fixture_open(struct fixture *fixture, struct end *end);
-void fixture_close(struct end *end);
+void ring_fixture_open(struct fixture *fixture, struct end *end);
+void ring_fixture_close(struct end *end);
 
 /* Opens both ends and sees them up. */
-void fixture_connect(struct fixture *fixture);
+void ring_fixture_connect(struct fixture *fixture);
 
 /* Runs the ends that are open until they have nothing to do. */
-void fixture_run_until_idle(struct fixture *fixture);
+void ring_fixture_run_until_idle(struct fixture *fixture);
 
 /* Lets time pass, with the ends running. */
-void fixture_wait(struct fixture *fixture, uint64_t duration);
+void ring_fixture_wait(struct fixture *fixture, uint64_t duration);
 
 /* Frees what the end has received. */
-void fixture_discard(struct fixture *fixture, struct end *end);
+void ring_fixture_discard(struct fixture *fixture, struct end *end);
 
-size_t fixture_mappings(void);
+size_t ring_fixture_mappings(void);
 
 /* For ends beyond the fixture's two. */
 void end_init(struct end *end, const char *path, bool listen);

@@ -38,7 +38,7 @@ static void make_memory(struct script *script)
 void script_init(struct script *script, enum script_part part, uint32_t start)
 {
     *script = (struct script){.part = part, .socket = -1};
-    fixture_init(&script->fixture);
+    ring_fixture_init(&script->fixture);
     script->end = plays_frontend(script) ? &script->fixture.back : &script->fixture.front;
     make_memory(script);
 
@@ -59,17 +59,17 @@ void script_connect(struct script *script)
     struct sheaf_error error;
     assert_int_equal(unix_address_init(&address, fixture->path, &error), 0);
     if (plays_frontend(script)) {
-        fixture_open(fixture, script->end);
+        ring_fixture_open(fixture, script->end);
         script->socket = unix_connect(&address, SOCK_SEQPACKET);
     } else {
         struct unix_listener listener;
         assert_int_equal(unix_listen(&listener, &address, SOCK_SEQPACKET, &error), 0);
-        fixture_open(fixture, script->end);
+        ring_fixture_open(fixture, script->end);
         script->socket = unix_accept(&listener);
         unix_listener_close(&listener, &address);
     }
     assert_true(script->socket >= 0);
-    fixture_run_until_idle(fixture);
+    ring_fixture_run_until_idle(fixture);
     assert_int_equal(script_receive(script),
                      plays_frontend(script) ? XenbusStateInitWait : XenbusStateInitialising);
 }
@@ -78,7 +78,7 @@ void script_send(struct script *script, const char *text)
 {
     const struct descriptors *descriptors = strstr(text, "fd-") ? &script->own : NULL;
     assert_int_equal(unix_send(script->socket, text, strlen(text), descriptors), 0);
-    fixture_run_until_idle(&script->fixture);
+    ring_fixture_run_until_idle(&script->fixture);
 }
 
 uint32_t script_receive(struct script *script)
@@ -179,7 +179,7 @@ void script_finish(struct script *script)
     descriptors_close(&script->own);
     descriptors_close(&script->heard.descriptors);
     script_hang_up(script);
-    fixture_finish(&script->fixture);
+    ring_fixture_finish(&script->fixture);
 }
 
 void script_request(struct script *script, unsigned page, unsigned offset, unsigned size,
@@ -208,5 +208,5 @@ void script_push(struct script *script)
         RING_PUSH_RESPONSES(&script->tx_back);
     if (script->rx_back.sring)
         RING_PUSH_RESPONSES(&script->rx_back);
-    fixture_run_until_idle(&script->fixture);
+    ring_fixture_run_until_idle(&script->fixture);
 }

@@ -110,8 +110,8 @@ static struct interface *guest_add(struct guest *guest)
     interface->front.ring.page_slots = true;
     interface->front.ring.grants = &guest->table;
     interface->front.settings.mtu = 9000;
-    fixture_open(&guest->fixture, &interface->back);
-    fixture_open(&guest->fixture, &interface->front);
+    ring_fixture_open(&guest->fixture, &interface->back);
+    ring_fixture_open(&guest->fixture, &interface->front);
     while (end_poll(&interface->back) + end_poll(&interface->front))
         continue;
     app_memory_init(&interface->payload, interface->front.link->region, 16 * KIB);
@@ -121,7 +121,7 @@ static struct interface *guest_add(struct guest *guest)
 static struct guest *guest_new(unsigned pages, size_t count)
 {
     struct guest *guest = test_calloc(1, sizeof *guest);
-    fixture_init(&guest->fixture);
+    ring_fixture_init(&guest->fixture);
     grant_table_init(&guest->table, pages);
     while (guest->count < count)
         assert_true(guest_add(guest)->front.link->device->up);
@@ -137,7 +137,7 @@ static void guest_free(struct guest *guest)
         app_memory_finish(&interface->payload);
     }
     assert_int_equal(guest->table.budget.committed, 0);
-    fixture_finish(&guest->fixture);
+    ring_fixture_finish(&guest->fixture);
     test_free(guest);
 }
 
@@ -159,7 +159,7 @@ static size_t take_frames(struct guest *guest, struct end *end)
     const size_t count = end->received.count;
     for (const struct packet *packet = end->received.head; packet; packet = packet->next)
         frame_assert_pattern(packet, FRAME_HEADERS, 100);
-    fixture_discard(&guest->fixture, end);
+    ring_fixture_discard(&guest->fixture, end);
     end_poll(end);
     return count;
 }

@@ -107,7 +107,7 @@ static void oversized_messages_leak_no_descriptor(void **state)
                                    .msg_control = &control,
                                    .msg_controllen = sizeof control};
     assert_int_equal(sendmsg(script.socket, &message, 0), 1);
-    fixture_run_until_idle(&script.fixture);
+    ring_fixture_run_until_idle(&script.fixture);
     end_assert_down(script.end, "cannot read");
     script_finish(&script);
 }
@@ -165,11 +165,11 @@ static void no_descriptor_survives_exec(void **state)
     for (int fd = 0; fd < 256; fd++)
         was_open[fd] = fcntl(fd, F_GETFD) >= 0;
     struct fixture fixture;
-    fixture_init(&fixture);
-    fixture_connect(&fixture);
+    ring_fixture_init(&fixture);
+    ring_fixture_connect(&fixture);
     for (int fd = 0; fd < 256; fd++)
         assert_true(was_open[fd] || fcntl(fd, F_GETFD) != 0);
-    fixture_finish(&fixture);
+    ring_fixture_finish(&fixture);
 }
 
 /* With a write to the bell, or a read from the peer's, this would never end. */
@@ -187,7 +187,7 @@ static void a_jammed_doorbell_does_not_block_us(void **state)
         (void)eventfd_write(bell, UINT64_C(1) << bit);
     assert_int_equal(fcntl(bell, F_SETFL, 0), 0);
     end_send(script.end, frame_new(script.fixture.pool, false, 0, 0));
-    fixture_run_until_idle(&script.fixture);
+    ring_fixture_run_until_idle(&script.fixture);
     assert_true(RING_HAS_UNCONSUMED_REQUESTS(&script.tx_back));
     script_finish(&script);
 
@@ -219,10 +219,10 @@ static void a_stalled_handshake_is_waited_for(void **state)
     for (enum script_part part = PLAY_FRONTEND; part <= PLAY_BACKEND; part++) {
         struct script script;
         call(&script, part);
-        fixture_wait(&script.fixture, 10 * SECOND);
+        ring_fixture_wait(&script.fixture, 10 * SECOND);
         script_send(&script, "sheaf-ring=1\nstate=3\n");
         end_assert_down(script.end, "waiting for");
-        fixture_wait(&script.fixture, 60 * SECOND);
+        ring_fixture_wait(&script.fixture, 60 * SECOND);
         end_assert_down(script.end, "waiting for");
         assert_true(script.end->link->peer_paused);
         script_finish(&script);
@@ -253,7 +253,7 @@ static void a_peer_that_has_left_cannot_keep_us_draining(void **state)
         script_request(&script, 0, 0, 60, 0);
         RING_PUSH_REQUESTS(&script.tx_front);
         end_poll(script.end);
-        fixture_discard(&script.fixture, script.end);
+        ring_fixture_discard(&script.fixture, script.end);
         assert_in_range(frames, 0, RING_SLOTS);
     }
     assert_true(frames >= RING_SLOTS);

@@ -57,9 +57,9 @@ static void carry_frame(struct end *from, struct end *to)
     struct app_memory app_memory;
     app_memory_init(&app_memory, from->link->region, FRAME);
     end_send(from, frame_of(fixture.pool, &app_memory, 0, FRAME));
-    fixture_run_until_idle(&fixture);
+    ring_fixture_run_until_idle(&fixture);
     expect_frames(to, 1);
-    fixture_run_until_idle(&fixture);
+    ring_fixture_run_until_idle(&fixture);
     app_memory_finish(&app_memory);
 }
 
@@ -67,14 +67,14 @@ static void both_ends_give_back_again_and_again(void **state)
 {
     (void)state;
     for (unsigned variant = 0; variant < 2; variant++) {
-        fixture_init(&fixture);
+        ring_fixture_init(&fixture);
         fixture.front.ring.receive_copy = variant;
-        fixture_connect(&fixture);
+        ring_fixture_connect(&fixture);
         for (int round = 0; round < 3; round++) {
             have_burst(&fixture.front);
             have_burst(&fixture.back);
             make_offer();
-            fixture_run_until_idle(&fixture);
+            ring_fixture_run_until_idle(&fixture);
             assert_in_range(held_by_memfd(&fixture.front), 0, 128 * KIB);
             assert_in_range(held_by_memfd(&fixture.back), 0, 128 * KIB);
             carry_frame(&fixture.front, &fixture.back);
@@ -83,7 +83,7 @@ static void both_ends_give_back_again_and_again(void **state)
         const struct dma_segment seen = end_device(&fixture.back)->connection.space->peer_region;
         assert_int_equal(mprotect(seen.data, seen.length, PROT_READ | PROT_WRITE), -1);
         assert_int_equal(errno, EACCES);
-        fixture_finish(&fixture);
+        ring_fixture_finish(&fixture);
     }
 }
 
@@ -92,8 +92,8 @@ static void frames_on_both_sides_of_the_move_arrive_before_its_message(void **st
     (void)state;
     struct app_memory before;
     struct app_memory after;
-    fixture_init(&fixture);
-    fixture_connect(&fixture);
+    ring_fixture_init(&fixture);
+    ring_fixture_connect(&fixture);
     app_memory_init(&before, fixture.front.link->region, FRAME);
     have_burst(&fixture.front);
     make_offer();
@@ -106,61 +106,61 @@ static void frames_on_both_sides_of_the_move_arrive_before_its_message(void **st
     end_send(&fixture.front, frame_of(fixture.pool, &after, 0, FRAME));
     link_poll(fixture.back.link, RING_SLOTS);
     expect_frames(&fixture.back, 3);
-    fixture_run_until_idle(&fixture);
+    ring_fixture_run_until_idle(&fixture);
     app_memory_finish(&before);
     app_memory_finish(&after);
-    fixture_finish(&fixture);
+    ring_fixture_finish(&fixture);
 }
 
 static void pages_that_were_pinned_after_the_offer_stay_where_they_are(void **state)
 {
     (void)state;
-    fixture_init(&fixture);
-    fixture_connect(&fixture);
+    ring_fixture_init(&fixture);
+    ring_fixture_connect(&fixture);
     have_burst(&fixture.front);
     make_offer();
     region_pin(fixture.front.link->region, 1);
-    fixture_run_until_idle(&fixture);
+    ring_fixture_run_until_idle(&fixture);
     assert_in_range(held_by_memfd(&fixture.front), BURST, 2 * BURST);
     carry_frame(&fixture.front, &fixture.back);
     region_unpin(fixture.front.link->region, 1);
     make_offer();
-    fixture_run_until_idle(&fixture);
+    ring_fixture_run_until_idle(&fixture);
     assert_in_range(held_by_memfd(&fixture.front), 0, 128 * KIB);
-    fixture_finish(&fixture);
+    ring_fixture_finish(&fixture);
 }
 
 static void a_peer_without_descriptors_declines_and_keeps_the_link(void **state)
 {
     (void)state;
     struct rlimit limit;
-    fixture_init(&fixture);
-    fixture_connect(&fixture);
+    ring_fixture_init(&fixture);
+    ring_fixture_connect(&fixture);
     have_burst(&fixture.front);
     make_offer();
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}), 0);
-    fixture_run_until_idle(&fixture);
+    ring_fixture_run_until_idle(&fixture);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
     assert_in_range(held_by_memfd(&fixture.front), BURST, 2 * BURST);
     carry_frame(&fixture.front, &fixture.back);
     make_offer();
-    fixture_run_until_idle(&fixture);
+    ring_fixture_run_until_idle(&fixture);
     assert_in_range(held_by_memfd(&fixture.front), 0, 128 * KIB);
-    fixture_finish(&fixture);
+    ring_fixture_finish(&fixture);
 }
 
 static void a_link_that_closes_in_the_midst_leaves_nothing(void **state)
 {
     (void)state;
     for (int turns = 0; turns < 2; turns++) {
-        fixture_init(&fixture);
-        fixture_connect(&fixture);
+        ring_fixture_init(&fixture);
+        ring_fixture_connect(&fixture);
         have_burst(&fixture.front);
         make_offer();
         if (turns)
             end_poll(&fixture.back);
-        fixture_finish(&fixture);
+        ring_fixture_finish(&fixture);
     }
 }
 

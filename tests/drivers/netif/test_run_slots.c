@@ -15,13 +15,13 @@ static void both_ends_must_allow_them(void **state)
     (void)state;
     for (unsigned refusals = 0; refusals < 4; refusals++) {
         struct fixture fixture;
-        fixture_init(&fixture);
+        ring_fixture_init(&fixture);
         fixture.front.ring.page_slots = refusals & 1;
         fixture.back.ring.page_slots = refusals & 2;
-        fixture_connect(&fixture);
+        ring_fixture_connect(&fixture);
         assert_int_equal(fixture.front.link->device->caps.dma.boundary, refusals ? NETIF_PAGE : 0);
         assert_int_equal(fixture.back.link->device->caps.dma.boundary, refusals ? NETIF_PAGE : 0);
-        fixture_finish(&fixture);
+        ring_fixture_finish(&fixture);
     }
 }
 
@@ -41,8 +41,8 @@ static void a_run_may_cross_pages_up_to_the_end_of_the_region(void **state)
     assert_int_equal(received->bytes, 3 * NETIF_PAGE - 100 + 60000);
     frame_assert_pattern(received->head, 0, REGION_SIZE - 3 * NETIF_PAGE + 100);
     frame_assert_pattern(received->tail, 0, 10);
-    fixture_discard(&script.fixture, script.end);
-    fixture_run_until_idle(&script.fixture);
+    ring_fixture_discard(&script.fixture, script.end);
+    ring_fixture_run_until_idle(&script.fixture);
     assert_int_equal(*(RING_IDX *)(script.pages.base + SCRIPT_RESPONSES_APART), start + 3);
     script_finish(&script);
 }
@@ -101,7 +101,7 @@ static void a_burst_ends_before_a_slot_that_is_not_plain(void **state)
         frame_assert_pattern(script.end->received.head, 0, 20);
         assert_int_equal(*(RING_IDX *)(script.pages.base + SCRIPT_RESPONSES_APART),
                          start + 1 + is_bad);
-        fixture_discard(&script.fixture, script.end);
+        ring_fixture_discard(&script.fixture, script.end);
         script_finish(&script);
     }
 }
@@ -110,8 +110,8 @@ static void a_frame_of_a_burst_takes_one_slot_in_the_region(void **state)
 {
     (void)state;
     struct fixture fixture;
-    fixture_init(&fixture);
-    fixture_connect(&fixture);
+    ring_fixture_init(&fixture);
+    ring_fixture_connect(&fixture);
     struct link_queue *link = fixture.front.link;
     const struct grant_space *space = end_device(&fixture.front)->connection.space;
     assert_int_equal(link_reserve_burst(link, &(struct dma_segment){.length = 257}, 1), 0);
@@ -124,17 +124,17 @@ static void a_frame_of_a_burst_takes_one_slot_in_the_region(void **state)
         }
         assert_int_equal(count, RING_SLOTS);
         link_flush(link);
-        fixture_run_until_idle(&fixture);
+        ring_fixture_run_until_idle(&fixture);
         assert_int_equal(fixture.back.received.count, RING_SLOTS);
         size_t number = lap;
         for (const struct packet *packet = fixture.back.received.head; packet;
              packet = packet->next)
             frame_assert_pattern(packet, 0, number++);
-        fixture_discard(&fixture, &fixture.back);
-        fixture_run_until_idle(&fixture);
+        ring_fixture_discard(&fixture, &fixture.back);
+        ring_fixture_run_until_idle(&fixture);
     }
     assert_int_equal(link_reserve_burst(link, &(struct dma_segment){.length = 64}, 1), 1);
-    fixture_finish(&fixture);
+    ring_fixture_finish(&fixture);
 }
 
 int main(void)

@@ -64,7 +64,7 @@ static void an_extra_uses_a_request_but_not_its_page(void **state)
     assert_int_equal(packet->segment_size, FRAME_MSS);
     assert_int_equal(packet->checksum, CHECKSUM_PARTIAL);
     assert_int_equal(posted(&script), 253);
-    fixture_discard(&script.fixture, script.end);
+    ring_fixture_discard(&script.fixture, script.end);
     assert_true(link_prepare_sleep(script.end->link));
     assert_int_equal(posted(&script), 256);
 
@@ -160,7 +160,7 @@ static void a_frame_waits_for_all_its_requests_and_packs_them(void **state)
         int notify;
         RING_PUSH_REQUESTS_AND_CHECK_NOTIFY(&script.rx_front, notify);
         assert_true(notify);
-        fixture_run_until_idle(&script.fixture);
+        ring_fixture_run_until_idle(&script.fixture);
     }
     const netif_rx_response_t first = {
         70, 0, MORE | EXTRA | NETRXF_csum_blank | NETRXF_data_validated, 4096};
@@ -214,7 +214,7 @@ static void a_frontend_that_posts_too_much_is_closed_and_nothing_waited_for(void
 
     script_start(&script, PLAY_FRONTEND);
     end_send(script.end, frame_new(script.fixture.pool, false, 0, 0));
-    fixture_wait(&script.fixture, 60 * SECOND);
+    ring_fixture_wait(&script.fixture, 60 * SECOND);
     assert_true(script.end->link->device->up && script.end->link->peer_paused);
     assert_int_equal(script.end->link->backlog.count, 1);
     script_finish(&script);

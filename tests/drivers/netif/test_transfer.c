@@ -20,7 +20,7 @@ struct pair {
 
 static void pair_init(struct pair *pair, enum route route)
 {
-    fixture_init(&pair->fixture);
+    ring_fixture_init(&pair->fixture);
     pair->from = route == FORWARD ? &pair->fixture.front : &pair->fixture.back;
     pair->to = route == FORWARD ? &pair->fixture.back : &pair->fixture.front;
     pair->to->ring.receive_copy = route == RECEIVE_RING;
@@ -28,7 +28,7 @@ static void pair_init(struct pair *pair, enum route route)
 
 static void pair_connect(struct pair *pair)
 {
-    fixture_connect(&pair->fixture);
+    ring_fixture_connect(&pair->fixture);
     app_memory_init(&pair->inside, pair->from->link->region, 256 * KIB);
     app_memory_init(&pair->outside, NULL, 256 * KIB);
 }
@@ -41,14 +41,14 @@ static void pair_start(struct pair *pair, enum route route)
 
 static void pair_finish(struct pair *pair)
 {
-    fixture_discard(&pair->fixture, pair->to);
-    fixture_run_until_idle(&pair->fixture);
+    ring_fixture_discard(&pair->fixture, pair->to);
+    ring_fixture_run_until_idle(&pair->fixture);
     assert_true(pair->from->link->device->up && pair->to->link->device->up);
     assert_int_equal(pair->to->link->rx_budget.borrowed, 0);
     assert_int_equal(counters_total_dropped(pair->fixture.counters), 0);
     app_memory_finish(&pair->inside);
     app_memory_finish(&pair->outside);
-    fixture_finish(&pair->fixture);
+    ring_fixture_finish(&pair->fixture);
 }
 
 /* Checks and frees what has arrived, which continues the pattern at `offset`. Returns its end. */
@@ -95,7 +95,7 @@ static void cross_with_features(enum route route, unsigned sender, unsigned rece
     struct packet *packet = frame_new(pair.fixture.pool, is_ipv6, length, FRAME_MSS);
     frame_attach(pair.fixture.pool, packet, &pair.inside, 100, length);
     end_send(pair.from, packet);
-    fixture_run_until_idle(&pair.fixture);
+    ring_fixture_run_until_idle(&pair.fixture);
 
     assert_int_equal(pair.to->received.count, both == 7 ? 1 : length / FRAME_MSS + 1);
     packet = pair.to->received.head;
@@ -136,7 +136,7 @@ static void either_end_can_decline_the_reverse_ring(void **state)
     pair.from->ring.receive_copy = true;
     pair_connect(&pair);
     end_send(pair.from, frame_of(pair.fixture.pool, &pair.outside, 0, FRAME_PAYLOAD_MAX));
-    fixture_run_until_idle(&pair.fixture);
+    ring_fixture_run_until_idle(&pair.fixture);
     assert_int_equal(consume(&pair, FRAME_HEADERS, 0), FRAME_PAYLOAD_MAX);
     assert_copies(&pair, COPY_RECEIVE_RING, FRAME_PAYLOAD_MAX);
     pair_finish(&pair);
@@ -166,7 +166,7 @@ static void mtu_is_the_smaller_of_those_given(void **state)
         struct packet *packet = frame_of(pair.fixture.pool, &pair.outside, 0, length);
         packet->segment_size = 0;
         end_send(pair.from, packet);
-        fixture_run_until_idle(&pair.fixture);
+        ring_fixture_run_until_idle(&pair.fixture);
         assert_int_equal(consume(&pair, FRAME_HEADERS, 0), length);
         assert_int_equal(counters_total_copied(pair.fixture.counters), length);
         pair_finish(&pair);
@@ -180,17 +180,17 @@ static void crossing_pages_costs_slots_and_no_copy(void **state)
     pair_start(&pair, FORWARD);
     const uint32_t idle_grants = end_grants_held(pair.from);
     end_send(pair.from, frame_of(pair.fixture.pool, &pair.inside, 4095, FRAME_PAYLOAD_MAX));
-    fixture_run_until_idle(&pair.fixture);
+    ring_fixture_run_until_idle(&pair.fixture);
 
     const struct chain *chain = &pair.to->received.head->chain;
-    assert_int_equal(end_grants_held(pair.from) - idle_grants, fixture_page_slots ? 18 : 0);
-    assert_int_equal(pair.to->link->rx_budget.borrowed, fixture_page_slots ? 19 : 7);
+    assert_int_equal(end_grants_held(pair.from) - idle_grants, ring_fixture_page_slots ? 18 : 0);
+    assert_int_equal(pair.to->link->rx_budget.borrowed, ring_fixture_page_slots ? 19 : 7);
     assert_ptr_equal(chain->head->next, chain->tail);
     assert_ptr_equal(chain->head->store, chain->tail->store);
     assert_int_equal(pair.inside.store.references, 2);
 
     assert_int_equal(consume(&pair, FRAME_HEADERS, 4095), 4095 + FRAME_PAYLOAD_MAX);
-    fixture_run_until_idle(&pair.fixture);
+    ring_fixture_run_until_idle(&pair.fixture);
     assert_int_equal(end_grants_held(pair.from), idle_grants);
     assert_copies(&pair, COPY_BOUNCE, 0);
     pair_finish(&pair);
@@ -204,7 +204,7 @@ static void send_alternating(struct pair *pair, size_t pieces)
         frame_attach(pair->fixture.pool, packet, i % 2 ? &pair->outside : &pair->inside, i * 1000,
                      1000);
     end_send(pair->from, packet);
-    fixture_run_until_idle(&pair->fixture);
+    ring_fixture_run_until_idle(&pair->fixture);
     assert_int_equal(consume(pair, FRAME_HEADERS, 0), pieces * 1000);
 }
 
@@ -257,7 +257,7 @@ static void chains_of_any_shape_arrive_with_at_most_one_copy(void **state)
                 assert_non_null(chain_pull_up(pool, &packet->chain, 1 + round % NETIF_FRAME_MIN));
             const uint64_t before = counters_total_copied(pair.fixture.counters);
             end_send(pair.from, packet);
-            fixture_run_until_idle(&pair.fixture);
+            ring_fixture_run_until_idle(&pair.fixture);
             assert_int_equal(consume(&pair, 0, start), end);
             assert_in_range(counters_total_copied(pair.fixture.counters) - before, 0, end - start);
         }
@@ -273,8 +273,8 @@ static void a_full_ring_waits_and_loses_nothing(void **state)
         pair_start(&pair, route);
         for (size_t i = 0; i < 40; i++)
             end_send(pair.from, frame_of(pair.fixture.pool, &pair.outside, 0, FRAME_PAYLOAD_MAX));
-        fixture_run_until_idle(&pair.fixture);
-        const bool in_runs = !fixture_page_slots && route != RECEIVE_RING;
+        ring_fixture_run_until_idle(&pair.fixture);
+        const bool in_runs = !ring_fixture_page_slots && route != RECEIVE_RING;
         assert_in_range(pair.to->received.count, in_runs ? 32 : 13, in_runs ? 33 : 16);
         assert_true(pair.to->link->rx_budget.borrowed > pair.to->link->rx_budget.limit);
 
@@ -284,7 +284,7 @@ static void a_full_ring_waits_and_loses_nothing(void **state)
             struct packet *packet = packet_queue_pop(&pair.to->received);
             frame_assert_pattern(packet, FRAME_HEADERS, 0);
             packet_free(pair.fixture.pool, packet);
-            fixture_run_until_idle(&pair.fixture);
+            ring_fixture_run_until_idle(&pair.fixture);
         }
         frame_assert_pattern(kept, FRAME_HEADERS, 0);
         packet_free(pair.fixture.pool, kept);
@@ -307,13 +307,13 @@ static void running_out_of_grants_is_back_pressure(void **state)
     pair_connect(&pair);
     for (size_t i = 0; i < 200; i++)
         end_send(pair.from, frame_of(pair.fixture.pool, &pair.inside, i * 8, 8));
-    fixture_run_until_idle(&pair.fixture);
+    ring_fixture_run_until_idle(&pair.fixture);
 
     /* Of 504, the receive ring has half, 40 are kept free and 1 is the ring. A frame takes 2. */
     assert_int_equal(pair.to->received.count, 105);
     assert_int_equal(pair.fixture.counters->events[EVENT_GRANT_WAITS], 1);
     const size_t offset = consume(&pair, FRAME_HEADERS, 0);
-    fixture_run_until_idle(&pair.fixture);
+    ring_fixture_run_until_idle(&pair.fixture);
     assert_int_equal(consume(&pair, FRAME_HEADERS, offset), 200 * 8);
     pair_finish(&pair);
 }
@@ -393,7 +393,7 @@ static void no_wake_up_is_lost_as_the_indices_wrap(void **state)
             if (asleep[who] || prng_below(&prng, 2))
                 continue;
             received += ends[who]->received.count;
-            fixture_discard(&pair.fixture, ends[who]);
+            ring_fixture_discard(&pair.fixture, ends[who]);
             asleep[who] = link_prepare_sleep(ends[who]->link);
         }
         assert_true(sent > 1000);
@@ -415,7 +415,7 @@ static void an_end_that_is_awake_gets_no_event(void **state)
             end_send(pair.from, frame_of(pair.fixture.pool, &pair.inside, 0, 1));
             assert_int_equal(poller_wait(pair.to->poller, 0), round == 0);
             assert_int_equal(link_poll(pair.to->link, 8), 1);
-            fixture_discard(&pair.fixture, pair.to);
+            ring_fixture_discard(&pair.fixture, pair.to);
 
             /* It changes its mind about sleeping. */
             assert_true(link_prepare_sleep(pair.to->link));

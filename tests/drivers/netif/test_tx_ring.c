@@ -27,8 +27,8 @@ static void finish_closed(struct script *script, const char *reason)
 static void assert_answers(struct script *script, unsigned extras, int status)
 {
     netif_tx_front_ring_t *ring = &script->tx_front;
-    fixture_discard(&script->fixture, script->end);
-    fixture_run_until_idle(&script->fixture);
+    ring_fixture_discard(&script->fixture, script->end);
+    ring_fixture_run_until_idle(&script->fixture);
     assert_true(script->end->link->device->up);
     assert_int_equal(ring->sring->rsp_prod, ring->req_prod_pvt);
     for (unsigned i = 0; RING_HAS_UNCONSUMED_RESPONSES(ring); i++, ring->rsp_cons++) {
@@ -290,7 +290,7 @@ static void requests_are_xens_and_complete_in_any_order(void **state)
     const grant_entry_v1_t *entries = (const void *)script.peer_grants.base;
     assert_int_equal(entries[requests[3].gref].flags, GTF_invalid);
     assert_int_equal(script.fixture.counters->dropped[DROP_LINK_ERROR], 1);
-    fixture_wait(&script.fixture, 12 * SECOND);
+    ring_fixture_wait(&script.fixture, 12 * SECOND);
     assert_true(script.end->link->device->up);
     script_finish(&script);
 }
@@ -324,13 +324,13 @@ static void any_slot_left_unanswered_is_a_pause(void **state)
         struct app_memory app_memory;
         netif_tx_request_t requests[4];
         start(&script, state);
-        fixture_wait(&script.fixture, 3 * SECOND);
+        ring_fixture_wait(&script.fixture, 3 * SECOND);
         send_frame(&script, &app_memory, requests);
         for (size_t i = 0; i < 4; i++)
             if (i != withheld)
                 respond(&script, requests[i].id, i == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
         script_push(&script);
-        fixture_wait(&script.fixture, 60 * SECOND);
+        ring_fixture_wait(&script.fixture, 60 * SECOND);
         assert_true(script.end->link->device->up && script.end->link->peer_paused);
         respond(&script, requests[withheld].id, withheld == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
         script_push(&script);
@@ -350,7 +350,7 @@ static void our_own_pause_is_not_held_against_the_peer(void **state)
     send_frame(&script, &app_memory, requests);
     runtime->now += 60 * SECOND;
     timer_wheel_run(&runtime->timers, runtime->now);
-    fixture_run_until_idle(&script.fixture);
+    ring_fixture_run_until_idle(&script.fixture);
     assert_true(script.end->link->device->up);
 
     /* Nor are answers that we had not looked at. */
@@ -358,7 +358,7 @@ static void our_own_pause_is_not_held_against_the_peer(void **state)
         respond(&script, requests[i].id, i == 1 ? NETIF_RSP_NULL : NETIF_RSP_OKAY);
     RING_PUSH_RESPONSES(&script.tx_back);
     pool_fixture_advance(&script.fixture.pool_fixture, 20 * SECOND);
-    fixture_run_until_idle(&script.fixture);
+    ring_fixture_run_until_idle(&script.fixture);
     assert_true(script.end->link->device->up);
     app_memory_finish(&app_memory);
     script_finish(&script);

@@ -102,16 +102,16 @@ static void send_icmp_error(const struct connection *connection, int error,
                             const struct ip_address *reporter)
 {
     const struct sheaf_socket *socket = &connection->socket;
-    struct icmp_error_info notice = {.source = socket->path.remote,
-                                     .destination = socket->path.local,
-                                     .reporter = *reporter,
-                                     .protocol = PROTOCOL_TCP,
-                                     .ip_id = connection->held_syn.ip_id,
-                                     .error = error};
-    store16(notice.quoted, socket->remote_port);
-    store16(notice.quoted + 2, socket->local_port);
-    store32(notice.quoted + TCP_SEQUENCE_OFFSET, connection->receive.next - 1);
-    transparent_send_icmp_error(connection->tcp->net, &notice);
+    struct icmp_error_info info = {.source = socket->path.remote,
+                                   .destination = socket->path.local,
+                                   .reporter = *reporter,
+                                   .protocol = PROTOCOL_TCP,
+                                   .ip_id = connection->held_syn.ip_id,
+                                   .error = error};
+    store16(info.quoted, socket->remote_port);
+    store16(info.quoted + 2, socket->local_port);
+    store32(info.quoted + TCP_SEQUENCE_OFFSET, connection->receive.next - 1);
+    transparent_send_icmp_error(connection->tcp->net, &info);
 }
 
 void tcp_reject(struct sheaf_socket *socket, int error, const struct ip_address *reporter)

@@ -2,7 +2,7 @@
 #include "sim/node.h"
 
 /* A SYN cookie's life, in which a stack may keep silent, and then the longest retransmission. */
-#define PATIENCE (190 * SECOND)
+#define STALL_TIMEOUT (190 * SECOND)
 /* Longer than TIME-WAIT, an orphan's life and reassembly. */
 #define RESTING_TIME (1200 * SECOND)
 
@@ -35,7 +35,7 @@ void world_run_applications(struct world *world)
          next = run_instant(world)) {
         const uint64_t since =
             world->heals_at == NEVER ? world->moved_at : MAX(world->moved_at, world->heals_at);
-        if (next > since + PATIENCE) {
+        if (next > since + STALL_TIMEOUT) {
             world_fail(world, "stall: %zu applications wait, and %s", world->unfinished,
                        next == NEVER ? "no timer is armed" : "get nowhere");
             return;

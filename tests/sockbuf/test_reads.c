@@ -41,7 +41,7 @@ static void check_copies(uint64_t placed, uint64_t kept, uint64_t received)
     assert_int_equal(stats.bytes_copied, placed + kept + received);
 }
 
-static size_t loans(void)
+static size_t borrowed_frames(void)
 {
     return script.external.lent - script.external.released;
 }
@@ -59,7 +59,7 @@ SCRIPT_TEST(reads_fill_in_order_with_one_copy)
     check(0, 0, 1500);
     check(1, 1500, 500);
     check_copies(2000, 0, 0);
-    assert_int_equal(loans(), 0);
+    assert_int_equal(borrowed_frames(), 0);
     assert_int_equal(take_events(), 0);
 }
 
@@ -206,7 +206,7 @@ SCRIPT_TEST(prompt_plain_read_copies_once)
     arrive("P.", 0, 1000);
     assert_int_equal(take_events(), SHEAF_READABLE);
     read_bytes(1000);
-    assert_int_equal(loans(), 0);
+    assert_int_equal(borrowed_frames(), 0);
     check_copies(0, 0, 1000);
 }
 
@@ -217,9 +217,9 @@ SCRIPT_TEST(borrowed_data_is_copied_out_after_a_millisecond)
     pass(MILLISECOND - 1);
     read_bytes(100);
     arrive("P.", 1000, 2000);
-    assert_int_equal(loans(), 2);
+    assert_int_equal(borrowed_frames(), 2);
     pass(1);
-    assert_int_equal(loans(), 0);
+    assert_int_equal(borrowed_frames(), 0);
     arrive("P.", 2000, 3000);
     read_bytes(2900);
     check_copies(0, 1900, 3000);
@@ -231,10 +231,10 @@ SCRIPT_TEST(borrowed_data_is_copied_out_at_once_past_the_budget_of_the_link)
     script.fake.link.rx_budget.limit = 1;
     script.fake.link.rx_budget.borrowed = 1;
     arrive("P.", 0, 1000);
-    assert_int_equal(loans(), 1);
+    assert_int_equal(borrowed_frames(), 1);
     script.fake.link.rx_budget.borrowed = 2;
     arrive("P.", 1000, 2000);
-    assert_int_equal(loans(), 0);
+    assert_int_equal(borrowed_frames(), 0);
     read_bytes(2000);
 }
 
@@ -243,7 +243,7 @@ SCRIPT_TEST(data_out_of_order_is_never_borrowed)
     begin();
     post(0, 2000);
     arrive(".", 1000, 2000);
-    assert_int_equal(loans(), 0);
+    assert_int_equal(borrowed_frames(), 0);
     arrive(".", 0, 1000);
     check(0, 0, 2000);
     check_copies(1000, 1000, 1000);
@@ -266,7 +266,7 @@ SCRIPT_TEST(peek_and_consume_copy_nothing)
     assert_int_equal(sheaf_consume(script.socket, 1201), -EINVAL);
     assert_int_equal(sheaf_consume(script.socket, 1200), 0);
     assert_int_equal(sheaf_peek(script.socket, spans, 4), 0);
-    assert_int_equal(loans(), 0);
+    assert_int_equal(borrowed_frames(), 0);
     check_copies(0, 0, 0);
 }
 

@@ -10,7 +10,7 @@
 #include "api/stack.h"
 
 #define LENGTH SCRIPT_STREAM_SIZE
-#define PATIENCE (60 * SECOND)
+#define TIMEOUT (60 * SECOND)
 
 struct end {
     struct sheaf_stack *stack;
@@ -119,7 +119,7 @@ static void cross_ring(bool from_backend, void (*run)(const struct end *from, co
     struct sheaf_endpoint server = {.port = 80};
     assert_non_null(mkdtemp(path));
     assert_int_equal(sheaf_loop_new(&loop), 0);
-    give_up = sheaf_now() + PATIENCE;
+    give_up = sheaf_now() + TIMEOUT;
     struct end back = open_end(path, "listen,addr=192.0.2.1/24");
     struct end front = open_end(path, "addr=192.0.2.2/24");
     struct sheaf_socket *listener = back.socket;

@@ -60,7 +60,7 @@ int packet_forwarder_new(struct net *net, bool is_router, struct packet_forwarde
 /* Its ports must have been freed. Accepts NULL. */
 void packet_forwarder_free(struct packet_forwarder *forwarder);
 
-/* Forwards the packets that were gathered. A step calls it before it flushes the links. */
+/* Forwards the packets that were gathered. A poll calls it before it flushes the links. */
 void packet_forwarder_flush(struct packet_forwarder *forwarder);
 
 /* Returns NULL without memory. Free the port before its interface. */

@@ -1,12 +1,11 @@
-/* A router checks each IP header before it forwards the packet (RFC 1812 5.2.2, 5.3.7; RFC 8200).
- */
+/* A router checks each IP header before it forwards the packet (RFC 1812 5.2.2, RFC 8200). */
 #ifndef FORWARD_IP_CHECK_H
 #define FORWARD_IP_CHECK_H
 
 #include "forward/frame.h"
 #include "net/internal.h"
 
-/* RFC 3927 7 adds 169.254/16 to the martians of RFC 1812. */
+/* RFC 3927 7 adds 169.254/16 to the martians of RFC 1812 5.3.7. */
 static inline bool ipv4_is_routable(uint32_t address)
 {
     const uint32_t first = address >> 24;

@@ -13,8 +13,8 @@
 #define NEXT_HOP_CACHE_BITS 10
 
 /*
- * Next hops are cached, each with its output link and link addresses, so that most
- * packets need neither the neighbour table nor a bridge's table. A collision costs those lookups.
+ * Next hops are cached with their output link and link addresses, so that most packets need neither
+ * the neighbour table nor a bridge's table. A collision costs only those lookups.
  */
 struct next_hop {
     const struct route *route;

@@ -1,5 +1,4 @@
-/* Receives and sends ICMP and ICMPv6: echo in icmp.c, and errors and redirects in their own files.
- */
+/* Receives and sends ICMP and ICMPv6: echo, errors and redirects. */
 #ifndef NET_ICMP_H
 #define NET_ICMP_H
 

@@ -212,7 +212,7 @@ static int open_bridge(struct switch_ports *ports, struct sheaf_error *error)
 static const char *check_spec(const struct switch_ports *ports, const struct spec *spec)
 {
     if (spec->kind == SPEC_LOOP)
-        return "leads nowhere, so it cannot be a port; leave it out";
+        return "is a loopback link, which leads nowhere and cannot be a port; leave it out";
     if (ports->is_router)
         return spec->address_count > 0 ? NULL
                                        : "has no address, which a router needs on each link; "

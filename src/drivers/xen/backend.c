@@ -96,7 +96,7 @@ static const char *join(struct transport *transport)
     struct xen_device *device = xen_device_of(transport);
     for (size_t queue = 0; queue < device->netif.queue_count; queue++)
         if (!bind_queue(device, queue))
-            return "the frontend did not offer an event channel that it must";
+            return "the frontend did not offer a required event channel";
     for (uint32_t channel = 0; channel < device->channels.count; channel++)
         channels_notify(&device->channels, channel);
     device->netif.agreed.peer = LINK_PEER_HOST;

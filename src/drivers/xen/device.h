@@ -72,8 +72,7 @@ void xen_device_free(struct xen_device *device);
 /* Returns XENBUS_UNKNOWN if the peer's keys are gone. */
 enum netif_state xen_device_peer_state(struct xen_device *device);
 
-/* Unbinds the channels and enters `state`. If there is a reason, `handle_events` runs again soon.
- */
+/* Unbinds the channels and enters `state`. With a reason, `handle_events` runs again soon. */
 void xen_device_disconnect(struct xen_device *device, enum netif_state state, const char *reason);
 void xen_device_retry_later(struct xen_device *device);
 

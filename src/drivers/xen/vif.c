@@ -33,8 +33,7 @@ static bool try_lock_index(struct xenstore *store, struct vif *vif)
     return !backend || strcmp(backend, vif->back) == 0;
 }
 
-/* The first entry names the owner. The guest owns keys that it makes, so the last keeps our access.
- */
+/* The first entry names the owner. The last keeps our access to keys that the guest makes. */
 static bool make_directory(struct xenstore *store, const struct vif *vif, const char *directory,
                            unsigned guest_may)
 {

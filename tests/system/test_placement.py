@@ -35,7 +35,7 @@ def test_a_posted_read_costs_no_copy(world, linux, address, options):
 
 
 @pytest.mark.peers
-def test_aiming_resumes_after_each_loss(world, linux):
+def test_direct_placement_resumes_after_each_loss(world, linux):
     far = linux.add_far_host()
     linux.filter("forward", "oif tap0 meta l4proto tcp numgen inc mod 300 150 drop")
     counters = download(world, far, FAR)["counters"]

@@ -47,7 +47,7 @@ void vhost_queue_stop(struct vhost_queue *queue)
     queue->ring.used = NULL;
 }
 
-static const char *prepare(struct vhost_queue *queue)
+static const char *prepare_ring(struct vhost_queue *queue)
 {
     const struct vhost_device *device = queue->device;
     struct virtqueue *ring = &queue->ring;
@@ -73,7 +73,7 @@ const char *vhost_queue_start(struct vhost_queue *queue, int kick)
         close(kick);
         return "the frontend's kick descriptor cannot be watched";
     }
-    const char *fault = prepare(queue);
+    const char *fault = prepare_ring(queue);
     if (fault) {
         vhost_queue_stop(queue);
         return fault;

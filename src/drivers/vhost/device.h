@@ -110,6 +110,8 @@ static inline void vhost_publish_all(const struct running_queues *running)
         vhost_queue_publish(running->queues[i]);
 }
 
+/* ---- requests.c ---- */
+
 /* Carries out `message`, which is whole, and replies. Returns NULL, or why to disconnect. */
 const char *vhost_handle_request(struct vhost_device *device);
 

@@ -81,8 +81,7 @@ static void handle_messages(struct vhost_device *device)
             device->frames_to_drain = VIRTQUEUE_SIZE_MAX * device->from_guest.count;
         if (!device->socket.is_readable || device->frames_borrowed)
             break;
-        /* The request may stop a queue, so whatever is finished must be shown to the guest first.
-         */
+        /* The request may stop a queue, so the guest must first see what is finished. */
         vhost_publish_all(&device->from_guest);
         vhost_publish_all(&device->to_guest);
         device->fault = vhost_handle_request(device);

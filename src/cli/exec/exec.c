@@ -31,12 +31,14 @@ static enum status run(int count, char **words, struct sheaf_error *error)
         return STATUS_DONE;
     if (!link_specs_require(&links, error))
         return STATUS_USAGE;
-    if (!line.operand_count)
-        return error_set(error, STATUS_USAGE, "no command given; put one after '--'");
+    if (!line.operand_count) {
+        fail_with(error, "no command given; put one after '--'");
+        return STATUS_USAGE;
+    }
 #ifndef __GLIBC__
-    return error_set(error, STATUS_FAILED,
-                     "sheaf exec needs glibc, and this sheaf was built for another C library, such "
+    fail_with(error, "sheaf exec needs glibc, and this sheaf was built for another C library, such "
                      "as musl; use 'sheaf run', or a system with glibc");
+    return STATUS_FAILED;
 #endif
     const enum status status =
         environment_set_settings(links.items, links.count, stats_path, error);

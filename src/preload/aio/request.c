@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "preload/aio/control_block.h"
-#include "preload/fd/call.h"
 #include "preload/thread/drive.h"
 
 /* What has become of the requests that one aio_cancel() has asked to end. */

@@ -127,9 +127,9 @@ static bool find_library(const char *installed, char path[PATH_MAX], struct shea
         return fail_with(error, "cannot tell where sheaf is installed; mount /proc");
     *strrchr(folder, '/') = '\0';
     for (size_t i = 0; i < ARRAY_LENGTH(places); i++) {
-        char guess[2 * PATH_MAX];
-        snprintf(guess, sizeof guess, "%s/%s/" PRELOAD_FILE, folder, places[i]);
-        if (realpath(guess, path) && access(path, R_OK) == 0)
+        char candidate[2 * PATH_MAX];
+        snprintf(candidate, sizeof candidate, "%s/%s/" PRELOAD_FILE, folder, places[i]);
+        if (realpath(candidate, path) && access(path, R_OK) == 0)
             return !strpbrk(path, " :") ||
                    fail_with(error,
                              "LD_PRELOAD cannot name '%.300s'; move it to a path without "

@@ -11,12 +11,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/fd/stdio_streams.h"
+#include "preload/fd/table.h"
 #include "preload/launch/program_check.h"
 #include "preload/launch/settings.h"
 #include "preload/process/exit.h"
+#include "preload/thread/entry.h"
 
 #define PRELOAD_START "LD_PRELOAD="
 

@@ -27,7 +27,6 @@
 #include "preload/libc.h"
 #include "preload/memory/mappings.h"
 #include "preload/process/drain.h"
-#include "preload/process/linger_offer.h"
 #include "preload/process/proc_stat.h"
 #include "preload/sockets/links.h"
 #include "preload/thread/drive.h"
@@ -42,12 +41,6 @@ struct start {
 };
 
 static bool was_asked_to_stop;
-
-static _Noreturn void end(int status)
-{
-    for (;;)
-        REAL(syscall)(SYS_exit_group, status);
-}
 
 static bool receive_byte(int fd)
 {
@@ -140,7 +133,8 @@ static void serve_others(void)
     }
 }
 
-static _Noreturn void linger(const struct start *start)
+/* Returns the exit status. A _Noreturn call on this stack would have AddressSanitizer warn. */
+static int linger(const struct start *start)
 {
     const int control = start->control[1];
     close(start->control[0]);
@@ -148,7 +142,7 @@ static _Noreturn void linger(const struct start *start)
     set_process_name(start->program);
     send_byte(control);
     if (receive_byte(control))
-        end(EXIT_SUCCESS);
+        return EXIT_SUCCESS;
 
     drain_abandon_program();
     sheaf_loop_run(process_loop, 0);
@@ -165,7 +159,7 @@ static _Noreturn void linger(const struct start *start)
     const bool delivered = deliver();
     serve_others();
     links_close();
-    end(delivered ? EXIT_SUCCESS : EXIT_FAILURE);
+    return delivered ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 /* ---- Starting it ---- */
@@ -175,7 +169,7 @@ static int run_intermediate(void *argument)
 {
     const struct start start = *(const struct start *)argument;
     if (REAL(syscall)(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0)
-        linger(&start);
+        REAL(syscall)(SYS_exit_group, linger(&start));
     return 0;
 }
 

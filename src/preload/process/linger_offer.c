@@ -1,5 +1,8 @@
-#include "preload/process/linger_offer.h"
-
+/*
+ * Offers the links of a sheaf-linger process to the next program, on the sockets that
+ * config/linger_link.h names. The offers last as long as the process, which closes the links first:
+ * a program that is turned away then finds its link free.
+ */
 #include <unistd.h>
 
 #include "api/links.h"
@@ -10,6 +13,7 @@
 #include "os/internal_fd.h"
 #include "os/unix_socket.h"
 #include "preload/launch/settings.h"
+#include "preload/process/linger.h"
 #include "preload/sockets/links.h"
 #include "preload/thread/drive.h"
 

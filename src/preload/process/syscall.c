@@ -11,8 +11,9 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "preload/fd/call.h"
+#include "preload/fd/table.h"
 #include "preload/launch/settings.h"
+#include "preload/thread/entry.h"
 
 union word {
     long number;

@@ -3,7 +3,6 @@
 #include <sheaf/host.h>
 #include <sys/ioctl.h>
 
-#include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/cmsg.h"

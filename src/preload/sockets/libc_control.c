@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
-#include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/fd/table.h"
 #include "preload/sockets/info.h"

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 
-#include "preload/fd/call.h"
 #include "preload/launch/settings.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/datagram.h"

@@ -5,7 +5,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "preload/fd/call.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/stream.h"

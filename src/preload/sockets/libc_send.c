@@ -3,7 +3,6 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/sockets/cmsg.h"
 #include "preload/sockets/datagram.h"

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "preload/fd/call.h"
 #include "preload/fd/log.h"
 #include "preload/sockets/info.h"
 #include "preload/sockets/socket.h"

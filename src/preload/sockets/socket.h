@@ -11,9 +11,10 @@
 
 #include "api/sockets.h"
 #include "base/util.h"
-#include "preload/fd/call.h"
 #include "preload/fd/file.h"
+#include "preload/fd/table.h"
 #include "preload/sockets/options.h"
+#include "preload/thread/entry.h"
 
 /* What connect() has reported so far, which may lag behind the connection. */
 enum socket_phase {
@@ -56,6 +57,23 @@ static inline struct socket *socket_of(struct file *file)
     return CONTAINER_OF(file, struct socket, file);
 }
 
+enum call_flag {
+    CALL_PLAIN = 0,
+    CALL_CANCELLABLE = 0x1,
+    CALL_NO_DATA = 0x2, /* moves no data, so it may go to an inherited descriptor's placeholder */
+};
+
+struct call {
+    struct socket *socket; /* held for the call; NULL if the call is refused with `result` */
+    ssize_t result;
+};
+
+/* Enters, and call_end() must follow. Returns false, outside, if `fd` is the kernel's after all. */
+bool call_begin(struct call *call, int fd, unsigned flags);
+
+/* Leaves, and sets errno and `call->result` as libc would. Returns false after -ERESTART. */
+bool call_end(struct call *call, ssize_t result);
+
 /*
  * If `fd` is one of Sheaf's sockets, returns from the entry point with `expression`: a count or a
  * negated errno, evaluated inside, where `socket` names that socket. For example:
@@ -68,7 +86,7 @@ static inline struct socket *socket_of(struct file *file)
  */
 #define RETURN_IF_SOCKET(type, fd, flags, expression)                                     \
     for (struct call call_; descriptor_is_socket(fd) && call_begin(&call_, fd, flags);) { \
-        struct socket *const socket = call_.file ? socket_of(call_.file) : NULL;          \
+        struct socket *const socket = call_.socket;                                       \
         if (call_end(&call_, socket ? (expression) : call_.result))                       \
             return (type)call_.result;                                                    \
     }

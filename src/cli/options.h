@@ -37,6 +37,7 @@ struct command_option {
     struct link_specs *links;
     bool (*read)(const struct given_option *given);
 
+    void *into;              /* where `read` stores the value, if several rows share it */
     struct number_rule rule; /* of `number`; without a name, it is called as the option is */
     bool is_late;            /* left to options_parse_late(), since it depends on other options */
 };

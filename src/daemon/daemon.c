@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "daemon/drain.h"
-#include "netns/target_watch.h"
 #include "process/descriptors.h"
 #include "process/process_tree.h"
 
@@ -127,25 +126,14 @@ static int add_links(struct daemon *daemon, struct sheaf_error *error)
     return result;
 }
 
-static int explain_file(const char *path, struct sheaf_error *error)
+/* Writes the pid file, or with O_APPEND makes the file our stderr. */
+static int use_file(const char *path, int mode, struct sheaf_error *error)
 {
-    return error_set(error, -EIO, "cannot write to %.300s: %s; choose another path", path,
-                     strerror(errno));
-}
-
-static int write_pid_file(const char *path, struct sheaf_error *error)
-{
-    const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0600);
-    const int result = fd < 0 || dprintf(fd, "%d\n", getpid()) < 0 ? explain_file(path, error) : 0;
-    if (fd >= 0)
-        close(fd);
-    return result;
-}
-
-static int replace_stderr(const char *path, struct sheaf_error *error)
-{
-    const int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC, 0600);
-    const int result = fd < 0 || dup2(fd, STDERR_FILENO) < 0 ? explain_file(path, error) : 0;
+    const int fd = open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | mode, 0600);
+    int result = 0;
+    if (fd < 0 || (mode == O_APPEND ? dup2(fd, STDERR_FILENO) : dprintf(fd, "%d\n", getpid())) < 0)
+        result = error_set(error, -EIO, "cannot write to %.300s: %s; choose another path", path,
+                           strerror(errno));
     if (fd >= 0)
         close(fd);
     return result;
@@ -154,9 +142,10 @@ static int replace_stderr(const char *path, struct sheaf_error *error)
 /* The caller may read our output to its end, and unmount the folder that it started us in. */
 static int release_caller(const struct daemon_options *options, struct sheaf_error *error)
 {
-    int result = options->pid_file ? write_pid_file(options->pid_file, error) : 0;
+    int result = options->pid_file ? use_file(options->pid_file, O_TRUNC, error) : 0;
     if (!result && (options->stderr_file || options->detaches))
-        result = replace_stderr(options->stderr_file ? options->stderr_file : "/dev/null", error);
+        result =
+            use_file(options->stderr_file ? options->stderr_file : "/dev/null", O_APPEND, error);
     if (!result && options->detaches && chdir("/") < 0)
         return error_set(error, -EIO, "cannot change to /: %s; use -f", strerror(errno));
     return result;
@@ -170,8 +159,8 @@ static int start(struct daemon *daemon, struct sheaf_error *error)
     if (!result && options->exit_fd >= 0)
         result = watch(daemon, options->exit_fd, on_exit_fd, error);
     if (!result && options->exits_with_target)
-        result = target_watch_start(&daemon->target_watch, process->loop, options->target.path,
-                                    &process->must_stop, error);
+        result =
+            target_watch_start(&daemon->target_watch, process->loop, options->target.path, error);
     if (!result)
         result = options->link_count ? add_links(daemon, error) : add_namespace(daemon, error);
     if (!result)
@@ -208,18 +197,19 @@ static int announce_ready(struct daemon *daemon, struct sheaf_error *error)
 static int serve(struct daemon *daemon, struct sheaf_error *error)
 {
     struct gateway_process *process = &daemon->process;
-    int result = announce_ready(daemon, error);
-    while (!result && !process->must_stop)
-        result = gateway_process_run(process, NEVER, error);
+    const int result = announce_ready(daemon, error);
     if (result < 0)
         return result;
-    if (daemon->options->link_count)
-        return drain_to_guests(process, true, error);
+    while (!process->must_stop && gateway_process_run(process, NEVER))
+        continue;
+    const bool has_links = daemon->options->link_count > 0;
     /* A command that was killed along with its supervisor has not ended its streams. */
-    if (daemon->is_supervised)
-        return daemon->guest.has_no_processes ? drain_namespace(process, &daemon->guest, error) : 0;
-    result = drain_namespace(process, &daemon->guest, error);
-    return result < 0 ? result : drain_to_guests(process, false, error);
+    if (!has_links && (!daemon->is_supervised || daemon->guest.has_no_processes))
+        drain_namespace(process, &daemon->guest);
+    if (!daemon->is_supervised && !error_is_set(&process->failure))
+        drain_to_guests(process, has_links);
+    *error = process->failure;
+    return error_is_set(error) ? -EIO : 0;
 }
 
 static enum status run(const struct daemon_options *options, int parent, bool is_supervised)
@@ -230,6 +220,7 @@ static enum status run(const struct daemon_options *options, int parent, bool is
         .options = options,
         .parent = parent,
         .is_supervised = is_supervised,
+        .target_watch.is_gone = &daemon.process.must_stop,
         .guest = {.namespace.tap.fd = -1,
                   .timeout = is_supervised ? COMMAND_TIMEOUT : CONTAINER_TIMEOUT},
     };

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <stdlib.h>
 
 #include "api/links.h"
-#include "netns/tcp_sockets.h"
 
 #define SLICE_MIN MILLISECOND
 #define SLICE_MAX (100 * MILLISECOND)
@@ -34,8 +34,8 @@ static bool has_stalled(const struct progress *progress, uint64_t value, uint64_
     return value == progress->value && progress->idle_time >= timeout;
 }
 
-static int run_slice(struct gateway_process *process, struct progress *progress, uint64_t value,
-                     struct sheaf_error *error)
+/* Returns false if the process has failed. */
+static bool run_slice(struct gateway_process *process, struct progress *progress, uint64_t value)
 {
     if (value != progress->value)
         progress->idle_time = 0;
@@ -44,31 +44,32 @@ static int run_slice(struct gateway_process *process, struct progress *progress,
     progress->value = value;
     progress->idle_time += slice;
     progress->total_time += slice;
-    int result = 0;
-    while (!result && sheaf_now() < deadline)
-        result = gateway_process_run(process, deadline, error);
-    return result;
+    while (sheaf_now() < deadline) {
+        if (!gateway_process_run(process, deadline))
+            return false;
+    }
+    return true;
 }
 
 /* ---- From a namespace ---- */
 
 /* A program that outlives the others may keep sending, so one queue's worth is enough. */
-static int take_last_frames(struct gateway_process *process, int tap, struct sheaf_error *error)
+static bool take_last_frames(struct gateway_process *process, int tap)
 {
     const struct sheaf_link *link = gateway_guest_link(process->gateway, 0);
     const struct link_status status = stack_link_status(link);
     const uint64_t limit = status.received.frames + status.inbound_frames;
     struct pollfd device = {.fd = tap, .events = POLLIN};
-    int result = gateway_process_run(process, 0, error);
-    while (!result && sheaf_link_is_up(link) && stack_link_status(link).received.frames <= limit &&
+    bool goes_on = gateway_process_run(process, 0);
+    while (goes_on && sheaf_link_is_up(link) && stack_link_status(link).received.frames <= limit &&
            poll(&device, 1, 0) > 0 && device.revents == POLLIN)
-        result = gateway_process_run(process, sheaf_now() + SLICE_MIN, error);
-    return result;
+        goes_on = gateway_process_run(process, sheaf_now() + SLICE_MIN);
+    return goes_on;
 }
 
 /* What the guest's kernel says of the connections whose streams have not ended at the gateway. */
 struct socket_dump {
-    const struct mnl_socket *sock_diag;
+    const struct guest_namespace *namespace;
     struct tcp_sockets sockets;
     bool is_read;
     int result; /* of reading it */
@@ -80,7 +81,7 @@ static bool is_closing(void *context, uint16_t guest_port, uint16_t peer_port)
 {
     struct socket_dump *dump = context;
     if (!dump->is_read)
-        dump->result = tcp_sockets_read(&dump->sockets, dump->sock_diag);
+        dump->result = tcp_sockets_read(&dump->sockets, dump->namespace);
     dump->is_read = true;
     dump->has_open_sockets |=
         tcp_sockets_find(&dump->sockets, guest_port, peer_port, false) != NULL;
@@ -89,109 +90,89 @@ static bool is_closing(void *context, uint16_t guest_port, uint16_t peer_port)
     return socket != NULL;
 }
 
-int drain_namespace(struct gateway_process *process, const struct namespace_drain *guest,
-                    struct sheaf_error *error)
+void drain_namespace(struct gateway_process *process, const struct namespace_drain *guest)
 {
     struct progress progress = {0};
-    int result = 0;
-    while (!result && !(result = take_last_frames(process, guest->namespace.tap.fd, error))) {
-        struct socket_dump dump = {.sock_diag = guest->namespace.sock_diag};
+    while (take_last_frames(process, guest->namespace.tap.fd)) {
+        struct socket_dump dump = {.namespace = &guest->namespace};
         gateway_drain_closing(process->gateway, is_closing, &dump);
-        tcp_sockets_free(&dump.sockets);
+        free(dump.sockets.items);
         const uint64_t left = dump.closing_bytes;
+        const bool may_close_late = guest->has_no_processes && dump.has_open_sockets &&
+                                    progress.total_time < LATE_CLOSE_TIME;
         if (dump.result < 0) {
-            process->has_lost_bytes = true;
             log_message("cannot list the guest's sockets, so their last bytes may be lost: %s; use "
                         "a kernel with CONFIG_INET_DIAG",
                         strerror(-dump.result));
-            break;
-        }
-        if (left && has_stalled(&progress, left, guest->timeout)) {
-            process->has_lost_bytes = true;
+        } else if (left && has_stalled(&progress, left, guest->timeout)) {
             log_message("the guest's kernel did not send the last %" PRIu64
                         " bytes of its closed sockets; their connections were reset",
                         left);
-            break;
+        } else if (left || may_close_late) {
+            run_slice(process, &progress, left);
+            continue;
         }
-        const bool may_close_late = guest->has_no_processes && dump.has_open_sockets &&
-                                    progress.total_time < LATE_CLOSE_TIME;
-        if (!left && !may_close_late)
-            break;
-        result = run_slice(process, &progress, left, error);
+        process->has_lost_bytes |= dump.result < 0 || left;
+        return;
     }
-    return result;
 }
 
 /* ---- To the guests ---- */
 
-static bool is_worth_waiting(const struct progress *progress, uint64_t value, uint64_t timeout)
+/* Runs one slice if the time and the progress so far allow. Returns whether it did. */
+static bool wait_longer(struct gateway_process *process, struct progress *progress, uint64_t value,
+                        uint64_t timeout)
 {
-    return progress->total_time < TO_GUESTS_TIME_MAX && !has_stalled(progress, value, timeout);
+    return progress->total_time < TO_GUESTS_TIME_MAX && !has_stalled(progress, value, timeout) &&
+           run_slice(process, progress, value);
 }
 
-/* Sets `left` to what the guests have not taken in the time allowed. */
-static int offer_received(struct gateway_process *process, uint64_t *left,
-                          struct sheaf_error *error)
+/* Returns how many of the bytes received by now the guests have not taken in the time allowed. */
+static uint64_t offer_received(struct gateway_process *process)
 {
     struct progress progress = {0};
-    int result = 0;
-    *left = gateway_mark_received(process->gateway, false);
-    while (!result && *left && is_worth_waiting(&progress, *left, DRAIN_TIMEOUT)) {
-        result = run_slice(process, &progress, *left, error);
-        *left = gateway_marked_bytes_left(process->gateway);
-    }
-    return result;
+    uint64_t left = gateway_mark_received(process->gateway, false);
+    while (left && wait_longer(process, &progress, left, DRAIN_TIMEOUT))
+        left = gateway_marked_bytes_left(process->gateway);
+    return left;
 }
 
-/* Leaves `must_stop` set if the user gives up. */
-static int await_marked(struct gateway_process *process, struct sheaf_error *error)
+/* Returns false if the user gives up, or the process fails. */
+static bool await_marked(struct gateway_process *process)
 {
     struct progress progress = {0};
-    int result = 0;
     process->must_stop = false;
-    while (!result && !process->must_stop && gateway_marked_bytes_left(process->gateway))
-        result = run_slice(process, &progress, 0, error);
-    return result;
+    while (!process->must_stop && gateway_marked_bytes_left(process->gateway)) {
+        if (!run_slice(process, &progress, 0))
+            return false;
+    }
+    return !process->must_stop;
 }
 
-/* A reset tells the sender of an unfinished stream of the loss. Other senders cannot learn of it.
- */
-static int pass_received(struct gateway_process *process, bool awaits_ended,
-                         struct sheaf_error *error)
+void drain_to_guests(struct gateway_process *process, bool awaits_ended)
 {
     struct gateway *gateway = process->gateway;
-    uint64_t left;
-    int result = offer_received(process, &left, error);
-    for (bool is_first = true;
-         !result && left && awaits_ended && gateway_mark_received(gateway, true);
+    uint64_t left = offer_received(process);
+    awaits_ended &= !error_is_set(&process->failure);
+    /* A reset tells the sender of an unfinished stream of the loss. Others cannot learn of it. */
+    for (bool is_first = true; left && awaits_ended && gateway_mark_received(gateway, true);
          is_first = false) {
         if (is_first)
             log_message(
                 "waiting for a guest to take its last bytes; another SIGINT or SIGTERM gives up");
-        result = await_marked(process, error);
-        awaits_ended = !process->must_stop;
-        if (!result && awaits_ended)
-            result = offer_received(process, &left, error);
-        else
-            left = gateway_mark_received(gateway, false);
+        awaits_ended = await_marked(process);
+        left = awaits_ended ? offer_received(process) : gateway_mark_received(gateway, false);
     }
     process->has_lost_bytes |= left > 0;
     if (left)
         log_message("a guest did not take the last %" PRIu64
                     " bytes that had come for it; its connections were reset",
                     left);
-    return result;
-}
-
-int drain_to_guests(struct gateway_process *process, bool awaits_ended, struct sheaf_error *error)
-{
-    struct progress progress = {0};
-    int result = pass_received(process, awaits_ended, error);
     /* A reset that the link had no room for would leave a guest's reader waiting for good. */
-    for (uint64_t sent; !result && (sent = gateway_reset_connections(process->gateway)) &&
-                        is_worth_waiting(&progress, sent, RESET_TIMEOUT);)
-        result = run_slice(process, &progress, sent, error);
-    return result;
+    struct progress progress = {0};
+    for (uint64_t sent; (sent = gateway_reset_connections(gateway)) &&
+                        wait_longer(process, &progress, sent, RESET_TIMEOUT);)
+        continue;
 }
 
 /* ---- To the peers ---- */

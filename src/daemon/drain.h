@@ -1,6 +1,7 @@
 /*
  * This module runs a gateway that is about to exit for as long as that still delivers bytes which
- * their senders take for sent. It reports what it has to give up.
+ * their senders take for sent. It reports what it has to give up. Each step ends early if the
+ * process fails.
  */
 #ifndef DAEMON_DRAIN_H
 #define DAEMON_DRAIN_H
@@ -18,15 +19,14 @@ struct namespace_drain {
 };
 
 /* Takes the frames that wait in the TAP device, and all that closed sockets still have to send. */
-int drain_namespace(struct gateway_process *process, const struct namespace_drain *guest,
-                    struct sheaf_error *error);
+void drain_namespace(struct gateway_process *process, const struct namespace_drain *guest);
 
 /*
  * Passes on what the host's sockets have received by now, as far as the guests take it, and then
  * resets their connections. With `awaits_ended`, a stream that has arrived with its end has no time
  * limit, and is given up only when `must_stop` is set again.
  */
-int drain_to_guests(struct gateway_process *process, bool awaits_ended, struct sheaf_error *error);
+void drain_to_guests(struct gateway_process *process, bool awaits_ended);
 
 /*
  * Stops the gateway, if it exists. Where the linger process would be killed, it then waits until

@@ -9,7 +9,6 @@
 #include "config/link_open.h"
 #include "drivers/xen/xen.h"
 #include "process/descriptors.h"
-#include "process/log_queue.h"
 #include "process/process_tree.h"
 #include "process/sigbus.h"
 #include "sandbox/subreaper.h"
@@ -36,7 +35,9 @@ static int copy_resolv_conf(void *context)
 {
     struct gateway_process *process = context;
     const int copy = file_helper_copy_resolv_conf(&process->file_helper);
-    process->has_lost_file_helper |= copy < 0;
+    if (copy < 0)
+        fail_with(&process->failure,
+                  "its helper " FILE_HELPER_NAME " was killed; send signals to sheaf itself");
     return copy;
 }
 
@@ -183,17 +184,12 @@ int gateway_process_confine(struct gateway_process *process, struct sheaf_error 
     return result < 0 ? result : confine(&process->confinement, error);
 }
 
-int gateway_process_run(struct gateway_process *process, uint64_t deadline,
-                        struct sheaf_error *error)
+bool gateway_process_run(struct gateway_process *process, uint64_t deadline)
 {
-    const int work = sheaf_loop_run(process->loop, deadline);
-    if (process->has_lost_file_helper)
-        return error_set(error, -ECHILD,
-                         "its helper " FILE_HELPER_NAME
-                         " was killed; send signals to sheaf itself");
+    const int work = error_is_set(&process->failure) ? 0 : sheaf_loop_run(process->loop, deadline);
     if (work < 0 && work != -EINTR)
-        return error_set(error, work, "cannot wait for events: %s", strerror(-work));
-    return 0;
+        fail_with(&process->failure, "cannot wait for events: %s", strerror(-work));
+    return !error_is_set(&process->failure);
 }
 
 bool gateway_process_close(struct gateway_process *process)

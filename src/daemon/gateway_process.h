@@ -18,11 +18,11 @@ struct gateway_process {
     int flow_log;
     struct confinement confinement;
     struct file_helper file_helper;
-    bool has_lost_file_helper;
-    bool has_lost_bytes;     /* while it drained; that was reported */
-    bool is_inside_run;      /* whose end kills the linger process, but spares closed sockets */
-    bool ends_pid_namespace; /* our exit kills the linger process, and often takes the network */
-    bool must_stop;          /* set by a handler */
+    struct sheaf_error failure; /* why it cannot go on serving, or empty */
+    bool has_lost_bytes;        /* while it drained; that was reported */
+    bool is_inside_run;         /* whose end kills the linger process, but spares closed sockets */
+    bool ends_pid_namespace;    /* our exit kills the linger process, and often takes the network */
+    bool must_stop;             /* set by a handler */
 };
 
 /* SIGPIPE and SIGXFSZ must be ignored or blocked. Close the process whatever this returns. */
@@ -36,9 +36,9 @@ int gateway_process_add_link(struct gateway_process *process, const struct spec 
 /* No frame is read before this call, and no link can be added after it. */
 int gateway_process_confine(struct gateway_process *process, struct sheaf_error *error);
 
-/* Runs the loop until it has done some work or `deadline` has come. Returns 0 or -errno. */
-int gateway_process_run(struct gateway_process *process, uint64_t deadline,
-                        struct sheaf_error *error);
+/* Runs the loop until it has done some work or `deadline` has come. Returns false once it has
+ * failed. */
+bool gateway_process_run(struct gateway_process *process, uint64_t deadline);
 
 /* Returns false if bytes were lost or a capture is incomplete, which has been reported. */
 bool gateway_process_close(struct gateway_process *process);

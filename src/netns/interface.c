@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/if_tun.h>
+#include <linux/pkt_sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <time.h>
@@ -9,14 +10,22 @@
 
 #include "drivers/tap/attach.h"
 #include "netlink/host_routes.h"
-#include "netns/rtnetlink.h"
 #include "os/small_file.h"
+#include "wire/ethernet.h"
 
 #define LOOPBACK_INDEX 1
 #define QUEUE_LENGTH 16384
 #define SYSCTLS "/proc/sys/net/"
 #define ADDRESS_POLL_INTERVAL (50 * MICROSECOND)
 #define ADDRESS_POLLS_MAX 10000
+
+#define CREATE (NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL)
+#define REPLACE (NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE)
+
+struct device {
+    struct mnl_socket *netlink;
+    unsigned index;
+};
 
 static int explain(struct sheaf_error *error, int result, const char *action, const char *name)
 {
@@ -48,25 +57,101 @@ static int attach(const struct interface_config *config, struct sheaf_error *err
     return explain(error, result, "make", config->name);
 }
 
-static int add_address_and_route(struct rtnetlink_device device, const struct network *network,
-                                 enum family family)
+/* ---- Requests, as ip(8) would make them. Each returns 0 or -errno. ---- */
+
+/* Do this while the device is down, or its queue is stopped for resizing. */
+static int set_link(struct device device, const struct interface_config *config)
 {
-    const struct subnet *subnet = &network->subnets[family];
-    const struct ip_address gateway = address_to_ip(&subnet->gateway);
-    const bool onlink = !ip_is_link_local(&gateway) && !network_contains(network, &subnet->gateway);
-    const int result = rtnetlink_add_address(device, &subnet->guest, subnet->prefix_length);
-    return result < 0 ? result : rtnetlink_add_default_route(device, &subnet->gateway, onlink);
+    const struct ifinfomsg link = {.ifi_index = (int)device.index};
+    struct netlink_request room;
+    struct nlmsghdr *request = netlink_begin(&room, RTM_SETLINK, NLM_F_ACK, &link, sizeof link);
+    mnl_attr_put_u32(request, IFLA_MTU, config->mtu);
+    mnl_attr_put_u32(request, IFLA_TXQLEN, QUEUE_LENGTH);
+    if (!mac_is_zero(&config->mac))
+        mnl_attr_put(request, IFLA_ADDRESS, sizeof config->mac.bytes, config->mac.bytes);
+    return netlink_transact(device.netlink, request, NULL, NULL);
 }
 
-static int add_ipv6(struct rtnetlink_device device, const struct network *network)
+static int set_up(struct device device)
 {
-    const struct sheaf_address *guest = &network->subnets[FAMILY_IPV6].guest;
-    const int result = add_address_and_route(device, network, FAMILY_IPV6);
+    const struct ifinfomsg link = {
+        .ifi_index = (int)device.index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+    struct netlink_request room;
+    struct nlmsghdr *request = netlink_begin(&room, RTM_SETLINK, NLM_F_ACK, &link, sizeof link);
+    return netlink_transact(device.netlink, request, NULL, NULL);
+}
+
+/* The device has a queue of its own. A qdisc before it works too, but costs time. */
+static int set_noqueue(struct device device)
+{
+    const struct tcmsg qdisc = {.tcm_ifindex = (int)device.index, .tcm_parent = TC_H_ROOT};
+    struct netlink_request room;
+    struct nlmsghdr *request = netlink_begin(&room, RTM_NEWQDISC, CREATE, &qdisc, sizeof qdisc);
+    mnl_attr_put_strz(request, TCA_KIND, "noqueue");
+    return netlink_transact(device.netlink, request, NULL, NULL);
+}
+
+static int add_address(struct device device, const struct sheaf_address *address,
+                       unsigned prefix_length)
+{
+    const struct ifaddrmsg header = {.ifa_family = netlink_domain(family_of(address)),
+                                     .ifa_prefixlen = (uint8_t)prefix_length,
+                                     .ifa_flags =
+                                         family_of(address) == FAMILY_IPV6 ? IFA_F_NODAD : 0,
+                                     .ifa_index = device.index};
+    struct netlink_request room;
+    struct nlmsghdr *request = netlink_begin(&room, RTM_NEWADDR, CREATE, &header, sizeof header);
+    netlink_put_address(request, IFA_LOCAL, address);
+    return netlink_transact(device.netlink, request, NULL, NULL);
+}
+
+static int add_permanent_neighbour(struct device device, const struct sheaf_address *address,
+                                   const struct mac_address *mac)
+{
+    const struct ndmsg header = {.ndm_family = netlink_domain(family_of(address)),
+                                 .ndm_ifindex = (int)device.index,
+                                 .ndm_state = NUD_PERMANENT};
+    struct netlink_request room;
+    struct nlmsghdr *request = netlink_begin(&room, RTM_NEWNEIGH, REPLACE, &header, sizeof header);
+    netlink_put_address(request, NDA_DST, address);
+    mnl_attr_put(request, NDA_LLADDR, sizeof mac->bytes, mac->bytes);
+    return netlink_transact(device.netlink, request, NULL, NULL);
+}
+
+static int add_default_route(struct device device, const struct network *network,
+                             const struct sheaf_address *gateway)
+{
+    const struct ip_address ip = address_to_ip(gateway);
+    const bool onlink = !ip_is_link_local(&ip) && !network_contains(network, gateway);
+    const struct rtmsg route = {.rtm_family = netlink_domain(family_of(gateway)),
+                                .rtm_table = RT_TABLE_MAIN,
+                                .rtm_protocol = RTPROT_STATIC,
+                                .rtm_type = RTN_UNICAST,
+                                .rtm_flags = onlink ? RTNH_F_ONLINK : 0};
+    struct netlink_request room;
+    struct nlmsghdr *request = netlink_begin(&room, RTM_NEWROUTE, CREATE, &route, sizeof route);
+    netlink_put_address(request, RTA_GATEWAY, gateway);
+    mnl_attr_put_u32(request, RTA_OIF, device.index);
+    return netlink_transact(device.netlink, request, NULL, NULL);
+}
+
+/* ---- Configuring ---- */
+
+static int add_family(struct device device, const struct network *network, enum family family)
+{
+    const struct subnet *subnet = &network->subnets[family];
+    if (!network_serves(network, family))
+        return 0;
+    int result = add_address(device, &subnet->guest, subnet->prefix_length);
+    if (!result)
+        result = add_default_route(device, network, &subnet->gateway);
+    if (family == FAMILY_IPV4)
+        return result;
     if (result == -EOPNOTSUPP || result == -EAFNOSUPPORT || result == -EACCES)
         return 0; /* the kernel has no IPv6, or turns it off in new namespaces */
     /* Even without duplicate address detection, a kernel worker must first enable the address. */
-    for (int i = 0; !result && i < ADDRESS_POLLS_MAX && !host_has_address(device.netlink, guest);
-         i++)
+    for (int i = 0;
+         !result && i < ADDRESS_POLLS_MAX && !host_has_address(device.netlink, &subnet->guest); i++)
         nanosleep(&(struct timespec){.tv_nsec = ADDRESS_POLL_INTERVAL}, NULL);
     return result;
 }
@@ -75,16 +160,16 @@ static int add_ipv6(struct rtnetlink_device device, const struct network *networ
  * A gateway that is stopped answers no ARP, and the kernel would then drop what could have waited
  * in the device's queue. If this fails, the kernel asks as usual.
  */
-static void add_neighbours(struct rtnetlink_device device, const struct network *network,
+static void add_neighbours(struct device device, const struct network *network,
                            const struct mac_address *gateway_mac)
 {
     for (enum family family = 0; family < FAMILY_COUNT; family++) {
         const struct subnet *subnet = &network->subnets[family];
         if (!network_serves(network, family))
             continue;
-        rtnetlink_add_permanent_neighbour(device, &subnet->gateway, gateway_mac);
+        add_permanent_neighbour(device, &subnet->gateway, gateway_mac);
         if (network_contains(network, &subnet->resolver))
-            rtnetlink_add_permanent_neighbour(device, &subnet->resolver, gateway_mac);
+            add_permanent_neighbour(device, &subnet->resolver, gateway_mac);
     }
 }
 
@@ -96,17 +181,15 @@ static void turn_off_ipv6_sysctl(const char *device, const char *name)
     small_file_write(path, "0");
 }
 
-static int bring_up(struct rtnetlink_device device, const struct interface_config *config,
+static int bring_up(struct device device, const struct interface_config *config,
                     const struct network *network)
 {
     if (!network->awaits_ipv6)
         turn_off_ipv6_sysctl(config->name, "accept_ra");
     turn_off_ipv6_sysctl(config->name, "accept_dad");
-    int result = rtnetlink_set_up(device);
-    if (!result && network_serves(network, FAMILY_IPV4))
-        result = add_address_and_route(device, network, FAMILY_IPV4);
-    if (!result && network_serves(network, FAMILY_IPV6))
-        result = add_ipv6(device, network);
+    int result = set_up(device);
+    for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
+        result = add_family(device, network, family);
     if (!result)
         add_neighbours(device, network, &config->gateway_mac);
     return result;
@@ -115,14 +198,13 @@ static int bring_up(struct rtnetlink_device device, const struct interface_confi
 static int configure(const struct interface_config *config, const struct network *network)
 {
     const unsigned index = if_nametoindex(config->name);
-    const struct rtnetlink_device device = {netlink_open(NETLINK_ROUTE), index};
+    const struct device device = {netlink_open(NETLINK_ROUTE), index};
     if (!device.netlink)
         return -errno;
-    /* The device has a queue of its own. A qdisc before it works too, but costs time. */
-    rtnetlink_set_noqueue(device);
-    int result = rtnetlink_set_link(device, config->mtu, QUEUE_LENGTH, &config->mac);
+    set_noqueue(device);
+    int result = set_link(device, config);
     if (!result)
-        result = rtnetlink_set_up((struct rtnetlink_device){device.netlink, LOOPBACK_INDEX});
+        result = set_up((struct device){device.netlink, LOOPBACK_INDEX});
     if (!result && config->setup == SETUP_ALL)
         result = bring_up(device, config, network);
     netlink_close(device.netlink);

@@ -21,7 +21,19 @@ struct target {
 int target_attach(const struct target *target, const struct network *network,
                   struct guest_namespace *namespace, struct sheaf_error *error);
 
-/* Explains the `errno` of a namespace's path, and returns -EIO. `kind` is "network" or "user". */
-int target_explain_path(const char *path, const char *kind, struct sheaf_error *error);
+/* It must last as long as its loop. Zero it, and set `is_gone`. */
+struct target_watch {
+    bool *is_gone;
+    char path[PATH_MAX + NAME_MAX + 1];
+    ino_t inode;
+    struct sheaf_timer *timer; /* only where inotify cannot be had */
+};
+
+/*
+ * Has `loop` set `*is_gone` when the path is deleted or replaced, or, for a path in /proc/PID, when
+ * that process exits. The watch's descriptor stays open until we exit.
+ */
+int target_watch_start(struct target_watch *watch, struct sheaf_loop *loop, const char *path,
+                       struct sheaf_error *error);
 
 #endif

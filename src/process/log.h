@@ -26,4 +26,14 @@ __attribute__((format(printf, 1, 2))) void log_rate_limited(const char *format, 
  */
 void log_once(const char *what, const char *cause);
 
+/* From now on, lines wait in a queue while stderr is full, so that a slow reader stops no traffic.
+ */
+void log_queue_start(struct sheaf_loop *loop);
+
+/*
+ * Writes what is left and ends the queue's use, before the loop is freed. It enlarges a full pipe,
+ * and gives any other reader a second.
+ */
+void log_queue_finish(void);
+
 #endif

@@ -24,7 +24,6 @@
 #include "base/util.h"
 #include "os/small_file.h"
 #include "process/log.h"
-#include "sandbox/path_watch.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 
@@ -154,6 +153,79 @@ static int mount_resolv_conf(struct bind_mounts *mounts)
     return result;
 }
 
+/*
+ * ---- Watching paths with inotify ----
+ *
+ * A watch belongs to a file and not to its name, so each link on the way needs its own. Each watch
+ * reports once. These functions return false if a change could be missed.
+ */
+
+#define SYMLINKS_MAX 40 /* as in Linux */
+
+/* The count of a file's names is one of its attributes. */
+#define LOSES_NAME (IN_ATTRIB | IN_MOVE_SELF)
+
+static bool add_watch(int inotify, const char *path, uint32_t events)
+{
+    return inotify_add_watch(inotify, path, events | IN_ONESHOT | IN_MASK_ADD) >= 0;
+}
+
+/* Watches the path's first link and replaces it by its target. Returns 1, 0 if there is none, or
+ * -1. */
+static int follow_link(int inotify, char path[PATH_MAX])
+{
+    char folder[PATH_MAX] = "/";
+    char part[PATH_MAX];
+    for (const char *rest = path; *rest;) {
+        char link[PATH_MAX] = "";
+        rest = strchrnul(rest + 1, '/');
+        (void)snprintf(part, sizeof part, "%.*s", (int)(rest - path), path);
+        if (readlink(part, link, 1) < 0 && errno == EINVAL) {
+            memcpy(folder, part, strlen(part) + 1);
+            continue;
+        }
+        /* Each is read after its watch is set, since it may have changed just before. */
+        if (!add_watch(inotify, part, IN_DONT_FOLLOW | LOSES_NAME)) {
+            const bool is_watched =
+                add_watch(inotify, folder, IN_CREATE | IN_MOVED_TO | IN_MOVE_SELF);
+            return is_watched && readlink(part, link, 1) < 0 && errno == ENOENT ? 0 : -1;
+        }
+        if (readlink(part, link, sizeof link - 1) < 0 ||
+            snprintf(part, sizeof part, "%s%s%s%s", *link == '/' ? "" : folder,
+                     *link == '/' ? "" : "/", link, rest) >= PATH_MAX)
+            return -1;
+        memcpy(path, part, strlen(part) + 1);
+        return 1;
+    }
+    return 0;
+}
+
+/* Watches the symbolic links on an absolute path, and the part of it that does not exist yet. */
+static bool watch_symlinks(int inotify, const char *path)
+{
+    char resolved[PATH_MAX];
+    int result = 1;
+    (void)snprintf(resolved, sizeof resolved, "%s", path);
+    for (unsigned links = 0; result > 0 && links <= SYMLINKS_MAX; links++)
+        result = follow_link(inotify, resolved);
+    return result == 0;
+}
+
+static bool watch_file(int inotify, const char *path)
+{
+    return add_watch(inotify, path, IN_MODIFY | LOSES_NAME) || errno == ENOENT;
+}
+
+static bool watch_original(const struct bind_mounts *mounts)
+{
+    char open_file[sizeof "/proc/self/fd/2147483647"];
+    if (mounts->link_target[0])
+        return watch_symlinks(mounts->inotify, mounts->link_target) &&
+               watch_file(mounts->inotify, mounts->link_target);
+    (void)snprintf(open_file, sizeof open_file, "/proc/self/fd/%d", mounts->original);
+    return watch_file(mounts->inotify, open_file);
+}
+
 /* ---- Keeping the mounts in place ---- */
 
 /* Returns -ENOENT if the path does not exist. */
@@ -166,16 +238,6 @@ static int mount_path(struct bind_mounts *mounts, size_t index, bool even_if_mou
     if (status.stx_attributes & STATX_ATTR_MOUNT_ROOT && !even_if_mounted)
         return 0;
     return index == 0 ? mount_resolv_conf(mounts) : bind_over("/dev/null", paths[index], 0);
-}
-
-static bool watch_original(const struct bind_mounts *mounts)
-{
-    char open_file[sizeof "/proc/self/fd/2147483647"];
-    if (mounts->link_target[0])
-        return path_watch_symlinks(mounts->inotify, mounts->link_target) &&
-               path_watch_file(mounts->inotify, mounts->link_target);
-    (void)snprintf(open_file, sizeof open_file, "/proc/self/fd/%d", mounts->original);
-    return path_watch_file(mounts->inotify, open_file);
 }
 
 static sheaf_watch_handler on_change;
@@ -198,7 +260,7 @@ static bool watch_paths(struct bind_mounts *mounts)
     bool is_watched = (read(mounts->inotify, ignored, sizeof ignored) > 0 || errno == EAGAIN) &&
                       watch_original(mounts);
     for (size_t i = 1; i < ARRAY_LENGTH(paths) && is_watched; i++)
-        is_watched = path_watch_symlinks(mounts->inotify, paths[i]);
+        is_watched = watch_symlinks(mounts->inotify, paths[i]);
     return is_watched;
 }
 

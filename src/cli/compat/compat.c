@@ -56,14 +56,11 @@ enum status compat_command(int count, char **words)
     struct sheaf_error error = {0};
     struct daemon_options options = DAEMON_OPTIONS_INIT;
     words[0] += name_offset(words[0]);
-    const enum parse_result parsed = strcmp(words[0], "pasta") == 0
-                                         ? pasta_parse(count, words, &options, &error)
-                                         : slirp4netns_parse(count, words, &options, &error);
-    enum status status = parsed == PARSE_FAILED ? STATUS_USAGE : STATUS_DONE;
-    if (parsed == PARSE_COMPLETE && !serve(&options, &error))
-        status = STATUS_FAILED;
-    if (error_is_set(&error))
-        log_message("%s", error.text);
+    const bool is_parsed = strcmp(words[0], "pasta") == 0
+                               ? pasta_parse(count, words, &options, &error)
+                               : slirp4netns_parse(count, words, &options, &error);
+    const bool has_failed = is_parsed && !serve(&options, &error);
+    const enum status status = options_exit_status(&error);
     free(options.mappings);
-    return status;
+    return has_failed ? STATUS_FAILED : status;
 }

@@ -12,19 +12,19 @@ bool drop_in_value_is(const struct given_option *given, const char *word)
     return strcasecmp(text_word(given->value).text, word) == 0;
 }
 
-bool drop_in_read_mtu(const struct given_option *given, uint32_t *mtu)
+bool drop_in_read_mtu(const struct given_option *given)
 {
     static const struct number_rule rule = {"--mtu", NUMBER_WHOLE, LINK_MTU_MIN, LINK_MTU_MAX,
                                             "576 to 65521"};
     uint64_t number = 0;
     const bool is_valid = number_read(given->value, &rule, &number, given->error);
-    *mtu = (uint32_t)number;
+    *(uint32_t *)given->option->into = (uint32_t)number;
     return is_valid;
 }
 
-bool drop_in_read_mac(const struct given_option *given, struct mac_address *mac)
+bool drop_in_read_mac(const struct given_option *given)
 {
-    const char *fault = mac_parse(text_word(given->value).text, mac);
+    const char *fault = mac_parse(text_word(given->value).text, given->option->into);
     return !fault ||
            fail_with(given->error, "--%s cannot be '%.64s': %s; give one like 02:00:00:00:00:01",
                      given->option->name, given->value, fault);

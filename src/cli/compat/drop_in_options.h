@@ -8,17 +8,11 @@
 #include "cli/options.h"
 #include "daemon/daemon.h"
 
-enum parse_result {
-    PARSE_FAILED,
-    PARSE_ANSWERED, /* the help or the version was printed */
-    PARSE_COMPLETE,
-};
-
-/* The caller frees `options->mappings`. */
-enum parse_result pasta_parse(int count, char **words, struct daemon_options *options,
-                              struct sheaf_error *error);
-enum parse_result slirp4netns_parse(int count, char **words, struct daemon_options *options,
-                                    struct sheaf_error *error);
+/* Both return false also after showing the help or the version. The caller frees the mappings. */
+bool pasta_parse(int count, char **words, struct daemon_options *options,
+                 struct sheaf_error *error);
+bool slirp4netns_parse(int count, char **words, struct daemon_options *options,
+                       struct sheaf_error *error);
 
 /*
  * Adds pasta's [ADDR[%INTERFACE]/]PORTS[:PORTS][,...][,~PORTS]... to the options' mappings. Without
@@ -30,8 +24,9 @@ bool pasta_ports_add(const char *spec, bool udp, struct daemon_options *options,
 /* Compares in any letter case. */
 bool drop_in_value_is(const struct given_option *given, const char *word);
 
-bool drop_in_read_mtu(const struct given_option *given, uint32_t *mtu);
-bool drop_in_read_mac(const struct given_option *given, struct mac_address *mac);
+/* These store into their row's `into`. */
+bool drop_in_read_mtu(const struct given_option *given);
+bool drop_in_read_mac(const struct given_option *given);
 
 /* Reads a host's address. With a `length`, it may end in /LENGTH, which is otherwise 0. */
 bool drop_in_read_address(const struct given_option *given, struct sheaf_address *address,

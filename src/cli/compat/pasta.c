@@ -1,5 +1,4 @@
 /* This file parses the command line of pasta, for a namespace that exists already. */
-#include <stddef.h>
 #include <stdio.h>
 
 #include "base/util.h"
@@ -9,7 +8,6 @@
 #include "wire/prefix.h"
 
 #define NAMED_NAMESPACES "/run/netns/"
-#define ROLE(name) offsetof(struct subnet, name)
 
 static const char usage[] =
     "Usage: pasta [OPTION]... PID\n"
@@ -40,57 +38,37 @@ static struct daemon_options *options_of(const struct given_option *given)
 
 /* ---- Addresses ---- */
 
-static struct sheaf_address *address_in(struct subnet *subnet, size_t role)
+/* A row of these points to one of the addresses in the IPv4 subnet. This gives it in any family. */
+static struct sheaf_address *address_of(const struct given_option *given, enum family family)
 {
-    return (struct sheaf_address *)((char *)subnet + role);
-}
-
-/* Sets one of the addresses in the subnet of the value's own family. */
-static bool read_role(const struct given_option *given, size_t role)
-{
-    struct sheaf_address address;
-    unsigned length = 0;
-    if (!drop_in_read_address(given, &address, role == ROLE(guest) ? &length : NULL))
-        return false;
-    const struct ip_address ip = address_to_ip(&address);
-    if (ip_is_link_local(&ip) && role != ROLE(gateway))
-        return fail_with(given->error,
-                         "--%s cannot be link-local; give an address outside fe80::/10",
-                         given->option->name);
-    struct subnet *subnet = &options_of(given)->gateway.network.subnets[family_of(&address)];
-    *address_in(subnet, role) = address;
-    if (length)
-        subnet->prefix_length = length;
-    return true;
+    return (struct sheaf_address *)((char *)given->option->into + family * sizeof(struct subnet));
 }
 
 static bool read_address(const struct given_option *given)
 {
-    return read_role(given, ROLE(guest));
+    const char letter = given->option->letter;
+    struct sheaf_address address;
+    unsigned length = 0;
+    if (!drop_in_read_address(given, &address, letter == 'a' ? &length : NULL))
+        return false;
+    const struct ip_address ip = address_to_ip(&address);
+    if (ip_is_link_local(&ip) && letter != 'g')
+        return fail_with(given->error,
+                         "--%s cannot be link-local; give an address outside fe80::/10",
+                         given->option->name);
+    *address_of(given, family_of(&address)) = address;
+    if (length)
+        options_of(given)->gateway.network.subnets[family_of(&address)].prefix_length = length;
+    return true;
 }
 
-static bool read_gateway(const struct given_option *given)
-{
-    return read_role(given, ROLE(gateway));
-}
-
-static bool read_dns_forward(const struct given_option *given)
-{
-    return read_role(given, ROLE(resolver));
-}
-
-/* Reads --map-host-loopback or --map-guest-addr. */
-static bool read_mapped_address(const struct given_option *given)
+static bool read_address_or_none(const struct given_option *given)
 {
     struct pasta *pasta = given->context;
-    const bool is_loopback = strcmp(given->option->name, "map-host-loopback") == 0;
-    const size_t role = is_loopback ? ROLE(loopback_alias) : ROLE(host_alias);
     if (!drop_in_value_is(given, "none"))
-        return read_role(given, role);
-    for (enum family family = 0; family < FAMILY_COUNT; family++)
-        *address_in(&pasta->options->gateway.network.subnets[family], role) =
-            (struct sheaf_address){0};
-    pasta->mirror.keeps_gateway |= is_loopback;
+        return read_address(given);
+    *address_of(given, FAMILY_IPV4) = *address_of(given, FAMILY_IPV6) = (struct sheaf_address){0};
+    pasta->mirror.keeps_gateway |= strcmp(given->option->name, "map-host-loopback") == 0;
     return true;
 }
 
@@ -157,16 +135,8 @@ static bool read_ifname(const struct given_option *given)
 
 static bool read_mtu(const struct given_option *given)
 {
-    uint32_t *mtu = &options_of(given)->target.device.mtu;
-    *mtu = LINK_MTU_DEFAULT; /* 0 leaves the kernel's */
-    return drop_in_value_is(given, "0") || drop_in_read_mtu(given, mtu);
-}
-
-static bool read_mac(const struct given_option *given)
-{
-    struct interface_config *device = &options_of(given)->target.device;
-    return drop_in_read_mac(given,
-                            given->option->letter == 'M' ? &device->gateway_mac : &device->mac);
+    *(uint32_t *)given->option->into = LINK_MTU_DEFAULT; /* 0 leaves the kernel's */
+    return drop_in_value_is(given, "0") || drop_in_read_mtu(given);
 }
 
 /* It is read late, since a spec without an address is for the families that the guest has. */
@@ -212,6 +182,25 @@ static bool refuse(const struct given_option *given)
     return fail_with(given->error, "Sheaf cannot honour --%s; leave it out", given->option->name);
 }
 
+/* clang-format off */
+static const struct command_option unlisted[] = {
+    /* Sheaf always does what these ask for. */
+    {'q', .name = "quiet"}, {'e', .name = "stderr"}, {.name = "no-splice"},
+    {.name = "no-dhcpv6"}, {.name = "no-dhcp-search"},
+    {.name = "no-copy-routes"}, {.name = "no-copy-addrs"},
+
+    /* These are here so that they are not taken for typing errors. */
+    {'d', "debug", .read = refuse_debug}, {0, "trace", .read = refuse_debug},
+    {'D', "dns", "ADDR", .read = refuse_dns}, {'S', "search", "LIST", .read = refuse_dns},
+    {0, "dns-host", "ADDR", .read = refuse}, {0, "dhcp-dns", .read = refuse},
+    {0, "no-dhcp-dns", .read = refuse}, {0, "dhcp-search", .read = refuse},
+    {0, "hostname", "NAME", .read = refuse}, {0, "fqdn", "NAME", .read = refuse},
+    {0, "no-tcp", .read = refuse}, {0, "no-udp", .read = refuse}, {0, "no-icmp", .read = refuse},
+    {0, "host-lo-to-ns-lo", .read = refuse}, {0, "freebind", .read = refuse},
+    {0, "runas", "USER", .read = refuse}, {0, "log-size", "BYTES", .read = refuse},
+};
+/* clang-format on */
+
 /* ---- The whole command line ---- */
 
 static bool read_operands(const struct command_line *line, struct target *target,
@@ -250,32 +239,34 @@ static bool make_network(struct pasta *pasta, struct sheaf_error *error)
            fail_with(error, "Sheaf cannot honour --no-ndp with IPv6; add -4, or leave it out");
 }
 
-static enum parse_result parse(struct command_line *line, int count, char **words,
-                               struct sheaf_error *error)
+static bool parse(struct pasta *pasta, const struct command_option *rows, size_t row_count,
+                  int count, char **words, struct sheaf_error *error)
 {
-    struct pasta *pasta = line->context;
     struct daemon_options *options = pasta->options;
+    struct command_option all[OPTIONS_MAX];
+    memcpy(mempcpy(all, rows, row_count * sizeof *rows), unlisted, sizeof unlisted);
+    struct command_line line = {.usage = usage,
+                                .options = all,
+                                .option_count = row_count + ARRAY_LENGTH(unlisted),
+                                .context = pasta};
     options->target.device.mtu = INTERFACE_DEFAULT_MTU;
-    if (!options_parse(line, count, words, error))
-        return PARSE_FAILED;
+    if (!options_parse(&line, count, words, error))
+        return false;
     if (pasta->shows_version)
         puts("pasta sheaf-" SHEAF_VERSION);
-    if (line->help || pasta->shows_version)
-        return PARSE_ANSWERED;
     options->detaches = !pasta->foreground;
     options->exits_with_target = !pasta->no_netns_quit;
     options->target.device.setup = pasta->configures ? SETUP_ALL : SETUP_LINK;
-    return read_operands(line, &options->target, error) && make_network(pasta, error) &&
-                   options_parse_late(line, count, words, error)
-               ? PARSE_COMPLETE
-               : PARSE_FAILED;
+    return !line.help && !pasta->shows_version && read_operands(&line, &options->target, error) &&
+           make_network(pasta, error) && options_parse_late(&line, count, words, error);
 }
 
-enum parse_result pasta_parse(int count, char **words, struct daemon_options *options,
-                              struct sheaf_error *error)
+bool pasta_parse(int count, char **words, struct daemon_options *options, struct sheaf_error *error)
 {
     struct pasta pasta = {.options = options};
     struct network *network = &options->gateway.network;
+    struct subnet *ipv4 = &network->subnets[FAMILY_IPV4];
+    struct interface_config *device = &options->target.device;
     const struct command_option rows[] = {
         {0, "version", NULL, "Show the version.", .given = &pasta.shows_version},
         {'f', "foreground", NULL, "Stay in the foreground.", .given = &pasta.foreground},
@@ -295,30 +286,32 @@ enum parse_result pasta_parse(int count, char **words, struct daemon_options *op
          .given = &pasta.configures},
         {'I', "ns-ifname", "NAME", "Name the device. The default is the host interface's name.",
          .read = read_ifname},
-        {'m', "mtu", "N", "Set the MTU, from 576 to 65521. The default is 65520.",
-         .read = read_mtu},
-        {'M', "mac-addr", "MAC", "Set the gateway's MAC address.", .read = read_mac},
-        {0, "ns-mac-addr", "MAC", "Set the device's MAC address.", .read = read_mac},
+        {'m', "mtu", "N", "Set the MTU, from 576 to 65521. The default is 65520.", .read = read_mtu,
+         .into = &device->mtu},
+        {'M', "mac-addr", "MAC", "Set the gateway's MAC address.", .read = drop_in_read_mac,
+         .into = &device->gateway_mac},
+        {0, "ns-mac-addr", "MAC", "Set the device's MAC address.", .read = drop_in_read_mac,
+         .into = &device->mac},
 
         {.help = "Addresses, which are copied from the host unless you give them:"},
         {'a', "address", "ADDR", "Set the guest's address, once for each family.",
-         .read = read_address},
+         .read = read_address, .into = &ipv4->guest},
         {'n', "netmask", "MASK", "Set the IPv4 netmask.", .read = read_netmask},
         {'g', "gateway", "ADDR", "Set the default gateway, once for each family.",
-         .read = read_gateway},
+         .read = read_address, .into = &ipv4->gateway},
         {'i', "interface", "NAME", "Copy from this host interface.", .read = read_interface},
         {'4', "ipv4-only", NULL, "Serve only IPv4.",
          .given = &pasta.mirror.is_left_out[FAMILY_IPV6]},
         {'6', "ipv6-only", NULL, "Serve only IPv6.",
          .given = &pasta.mirror.is_left_out[FAMILY_IPV4]},
         {0, "dns-forward", "ADDR", "Forward DNS queries for ADDR to the host's name servers.",
-         .read = read_dns_forward},
+         .read = read_address, .into = &ipv4->resolver},
         {0, "map-guest-addr", "ADDR",
          "Map ADDR to the machine that has the guest's address outside.",
-         .read = read_mapped_address},
+         .read = read_address_or_none, .into = &ipv4->host_alias},
         {0, "map-host-loopback", "ADDR",
          "Map ADDR, instead of the gateway's address, to the host's localhost.",
-         .read = read_mapped_address},
+         .read = read_address_or_none, .into = &ipv4->loopback_alias},
         {0, "no-map-gw", NULL, "Do not map the gateway's address to the host's localhost.",
          .given = &pasta.mirror.keeps_gateway},
         {'o', "outbound", "ADDR", "Send from this address of the host.", .read = read_outbound},
@@ -339,26 +332,7 @@ enum parse_result pasta_parse(int count, char **words, struct daemon_options *op
          .read = refuse_unless_none},
         {'U', "udp-ns", "none", "Forward no UDP port of the guest to the host.",
          .read = refuse_unless_none},
-
-        /* clang-format off */
-        /* Sheaf always does what these ask for, or else checks that it does. */
         {0, "no-ndp", .given = &pasta.no_ndp},
-        {'q', .name = "quiet"}, {'e', .name = "stderr"}, {.name = "no-splice"},
-        {.name = "no-dhcpv6"}, {.name = "no-dhcp-search"},
-        {.name = "no-copy-routes"}, {.name = "no-copy-addrs"},
-
-        /* These are listed so that they are not taken for typing errors. */
-        {'d', "debug", .read = refuse_debug}, {0, "trace", .read = refuse_debug},
-        {'D', "dns", "ADDR", .read = refuse_dns}, {'S', "search", "LIST", .read = refuse_dns},
-        {0, "dns-host", "ADDR", .read = refuse}, {0, "dhcp-dns", .read = refuse},
-        {0, "no-dhcp-dns", .read = refuse}, {0, "dhcp-search", .read = refuse},
-        {0, "hostname", "NAME", .read = refuse}, {0, "fqdn", "NAME", .read = refuse},
-        {0, "no-tcp", .read = refuse}, {0, "no-udp", .read = refuse}, {0, "no-icmp", .read = refuse},
-        {0, "host-lo-to-ns-lo", .read = refuse}, {0, "freebind", .read = refuse},
-        {0, "runas", "USER", .read = refuse}, {0, "log-size", "BYTES", .read = refuse},
-        /* clang-format on */
     };
-    struct command_line line = {
-        .usage = usage, .options = rows, .option_count = ARRAY_LENGTH(rows), .context = &pasta};
-    return parse(&line, count, words, error);
+    return parse(&pasta, rows, ARRAY_LENGTH(rows), count, words, error);
 }

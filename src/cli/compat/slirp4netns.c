@@ -27,18 +27,11 @@ struct slirp4netns {
     bool shows_version;
 };
 
-static struct daemon_options *options_of(const struct given_option *given)
-{
-    const struct slirp4netns *flags = given->context;
-    return flags->options;
-}
-
 static bool read_descriptor(const struct given_option *given)
 {
-    const bool is_exit = given->option->letter == 'e';
-    const struct number_rule rule = {is_exit ? "--exit-fd" : "--ready-fd", NUMBER_WHOLE, 0, INT_MAX,
-                                     "a descriptor's number"};
-    int *fd = is_exit ? &options_of(given)->exit_fd : &options_of(given)->ready_fd;
+    const struct number_rule rule = {given->option->letter == 'e' ? "--exit-fd" : "--ready-fd",
+                                     NUMBER_WHOLE, 0, INT_MAX, "a descriptor's number"};
+    int *fd = given->option->into;
     uint64_t number;
     if (!number_read(given->value, &rule, &number, given->error))
         return false;
@@ -46,16 +39,6 @@ static bool read_descriptor(const struct given_option *given)
     return fcntl(*fd, F_GETFD) == 0 ||
            fail_with(given->error, "%s names descriptor %d, which is not open; pass a pipe",
                      rule.name, *fd);
-}
-
-static bool read_mtu(const struct given_option *given)
-{
-    return drop_in_read_mtu(given, &options_of(given)->target.device.mtu);
-}
-
-static bool read_mac(const struct given_option *given)
-{
-    return drop_in_read_mac(given, &options_of(given)->target.device.mac);
 }
 
 static bool read_cidr(const struct given_option *given)
@@ -74,7 +57,7 @@ static bool read_cidr(const struct given_option *given)
         return fail_with(given->error,
                          "--cidr %.64s has host bits set; give a network like 10.0.2.0/24",
                          given->value);
-    options_of(given)->gateway.network.subnets[FAMILY_IPV4] = subnet_at(&address, length);
+    *(struct subnet *)given->option->into = subnet_at(&address, length);
     return true;
 }
 
@@ -93,7 +76,7 @@ static bool read_outbound(const struct given_option *given)
     const enum family family = strchr(given->option->name, '6') ? FAMILY_IPV6 : FAMILY_IPV4;
     const struct word word = text_word(given->value);
     const unsigned device = if_nametoindex(word.text);
-    struct outbound_binding *outbound = &options_of(given)->gateway.outbound[family];
+    struct outbound_binding *outbound = given->option->into;
     *outbound = (struct outbound_binding){0};
     const bool is_found = device ? find_source(device, family, outbound)
                                  : sheaf_address_parse(word.text, &outbound->source) == 0;
@@ -153,19 +136,22 @@ static bool apply(const struct slirp4netns *flags, struct sheaf_error *error)
     return true;
 }
 
-enum parse_result slirp4netns_parse(int count, char **words, struct daemon_options *options,
-                                    struct sheaf_error *error)
+bool slirp4netns_parse(int count, char **words, struct daemon_options *options,
+                       struct sheaf_error *error)
 {
     struct slirp4netns flags = {.options = options};
+    struct gateway_settings *gateway = &options->gateway;
     /* Podman and RootlessKit pass only the flags that they find in --help. */
     const struct command_option rows[] = {
         {'v', "version", NULL, "Show the version.", .given = &flags.shows_version},
         {'c', "configure", NULL, "Bring the device up, with its addresses and routes.",
          .given = &flags.configures},
         {'r', "ready-fd", "FD", "Write 1 to this descriptor once the network works.",
-         .read = read_descriptor},
-        {'e', "exit-fd", "FD", "Exit when this descriptor hangs up.", .read = read_descriptor},
-        {'m', "mtu", "N", "Set the MTU, from 576 to 65521. The default is 1500.", .read = read_mtu},
+         .read = read_descriptor, .into = &options->ready_fd},
+        {'e', "exit-fd", "FD", "Exit when this descriptor hangs up.", .read = read_descriptor,
+         .into = &options->exit_fd},
+        {'m', "mtu", "N", "Set the MTU, from 576 to 65521. The default is 1500.",
+         .read = drop_in_read_mtu, .into = &options->target.device.mtu},
         {'6', "enable-ipv6", NULL, "Also serve IPv6, in fd00::/64.", .given = &flags.has_ipv6},
         {'a', "api-socket", "PATH",
          "Add, list and remove forwarded ports through this Unix socket.",
@@ -174,16 +160,17 @@ enum parse_result slirp4netns_parse(int count, char **words, struct daemon_optio
          "Use this network in place of 10.0.2.0/24. The gateway is its host 2, the DNS server 3 "
          "and "
          "the guest 100.",
-         .read = read_cidr},
+         .read = read_cidr, .into = &gateway->network.subnets[FAMILY_IPV4]},
         {0, "disable-host-loopback", NULL,
          "Do not let the guest reach the host's localhost at the gateway's address.",
          .given = &flags.disables_loopback},
         {0, "disable-dns", NULL, "Serve no DNS.", .given = &flags.disables_dns},
         {0, "outbound-addr", "IPV4|INTERFACE", "Send IPv4 from this address of the host.",
-         .read = read_outbound},
+         .read = read_outbound, .into = &gateway->outbound[FAMILY_IPV4]},
         {0, "outbound-addr6", "IPV6|INTERFACE", "Send IPv6 from this address of the host.",
-         .read = read_outbound},
-        {0, "macaddress", "MAC", "Set the device's MAC address. It needs -c.", .read = read_mac},
+         .read = read_outbound, .into = &gateway->outbound[FAMILY_IPV6]},
+        {0, "macaddress", "MAC", "Set the device's MAC address. It needs -c.",
+         .read = drop_in_read_mac, .into = &options->target.device.mac},
         {0, "netns-type", "pid|path", "Say what the first operand is. The default is pid.",
          .read = read_netns_type},
         {0, "userns-path", "PATH", "Enter the network namespace from this user namespace.",
@@ -195,14 +182,12 @@ enum parse_result slirp4netns_parse(int count, char **words, struct daemon_optio
     };
     struct command_line line = {
         .usage = usage, .options = rows, .option_count = ARRAY_LENGTH(rows), .context = &flags};
-    options->gateway.network = network_default();
+    gateway->network = network_default();
     options->target.device.mtu = LINK_MTU_DEFAULT;
     if (!options_parse(&line, count, words, error))
-        return PARSE_FAILED;
+        return false;
     if (flags.shows_version)
         puts("slirp4netns version 1.2.0+sheaf." SHEAF_VERSION);
-    if (line.help || flags.shows_version)
-        return PARSE_ANSWERED;
-    return read_operands(&line, &flags, error) && apply(&flags, error) ? PARSE_COMPLETE
-                                                                       : PARSE_FAILED;
+    return !line.help && !flags.shows_version && read_operands(&line, &flags, error) &&
+           apply(&flags, error);
 }

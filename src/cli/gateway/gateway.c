@@ -1,3 +1,4 @@
+/* `sheaf gateway` serves the guests on the links that the user names, until a signal ends it. */
 #include "cli/commands.h"
 #include "cli/gateway/options.h"
 
@@ -9,10 +10,5 @@ static const char usage[] =
 
 enum status gateway_command(int count, char **words)
 {
-    struct gateway_options options;
-    enum status status = gateway_options_parse(&options, count, words, false, usage);
-    if (status == STATUS_DONE && !options.help)
-        status = daemon_main(&options.daemon);
-    gateway_options_free(&options);
-    return status;
+    return (enum status)gateway_options_run(count, words, usage, NULL);
 }

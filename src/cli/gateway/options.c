@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
+#include "cli/options.h"
 #include "sandbox/file_helper.h"
 
 #define GATEWAY_ONLY_ROWS 2
@@ -18,6 +19,17 @@ static const char network_help[] =
     "addresses end in 2, and the DNS server's in 3. If the host uses one of these\n"
     "networks, Sheaf chooses another. You can repeat --cidr, -p, --host-port, --allow\n"
     "and --allow-file.\n";
+
+struct gateway_options {
+    struct daemon_options daemon;
+    char **command;  /* of `sheaf run` */
+    bool has_failed; /* for a cause that is not wrong usage */
+
+    /* What `daemon` points to. */
+    struct rules *rules;
+    struct tap_names taps;
+    struct link_specs links;
+};
 
 static struct gateway_options *options_of(const struct given_option *given)
 {
@@ -78,8 +90,9 @@ static bool read_allow_file(const struct given_option *given)
     return succeeds(given, rules_allow_file(options->rules, given->value, given->error));
 }
 
-static bool read_path(const struct given_option *given, const char **path)
+static bool read_path(const struct given_option *given)
 {
+    const char **path = given->option->into;
     struct daemon_options *daemon = &options_of(given)->daemon;
     if (*path || !given->value[0])
         return fail_with(given->error,
@@ -87,21 +100,6 @@ static bool read_path(const struct given_option *given, const char **path)
                          given->option->name);
     *path = daemon->files[daemon->file_count++] = given->value;
     return true;
-}
-
-static bool read_log(const struct given_option *given)
-{
-    return read_path(given, &options_of(given)->daemon.flow_log);
-}
-
-static bool read_pcap(const struct given_option *given)
-{
-    return read_path(given, &options_of(given)->daemon.pcap);
-}
-
-static bool read_api_socket(const struct given_option *given)
-{
-    return read_path(given, &options_of(given)->daemon.api_socket);
 }
 
 /* ---- The whole command line ---- */
@@ -153,6 +151,7 @@ static bool check_operands(const struct command_line *line, const struct link_sp
     return links->count || fail_with(error, "no link given; add one, such as --link tap:tap0");
 }
 
+/* Returns false after an error, or after it has shown the help. */
 static bool parse(struct command_line line, int count, char **words, struct sheaf_error *error)
 {
     struct gateway_options *options = line.context;
@@ -180,10 +179,12 @@ static bool parse(struct command_line line, int count, char **words, struct shea
          .read = read_allow, .is_late = true},
         {0, "allow-file", "FILE", "Add the rules in FILE, one a line, to the allowlist.",
          .read = read_allow_file, .is_late = true},
-        {0, "log", "FILE", "Append a line of JSON to FILE for each flow.", .read = read_log},
-        {0, "pcap", "FILE", "Capture the guest's packets in FILE.", .read = read_pcap},
+        {0, "log", "FILE", "Append a line of JSON to FILE for each flow.", .read = read_path,
+         .into = &options->daemon.flow_log},
+        {0, "pcap", "FILE", "Capture the guest's packets in FILE.", .read = read_path,
+         .into = &options->daemon.pcap},
         {0, "api-socket", "PATH", "Add, list and remove forwarded ports through this Unix socket.",
-         .read = read_api_socket},
+         .read = read_path, .into = &options->daemon.api_socket},
         {0, "cidr", "CIDR", "Set the guest's network: an IPv4 /8 to /29, or an IPv6 /64.",
          .read = read_cidr},
         {0, "mtu", "N",
@@ -196,10 +197,9 @@ static bool parse(struct command_line line, int count, char **words, struct shea
     line.option_count = ARRAY_LENGTH(rows) - skipped;
     if (!options_parse(&line, count, words, error))
         return false;
-    options->help = line.help;
     if (line.help) {
         fputs(line.runs_command ? "" : link_help, stdout);
-        return true;
+        return false;
     }
     if (!choose_network(options, error) || !options_parse_late(&line, count, words, error) ||
         !check_operands(&line, &options->links, error))
@@ -213,29 +213,27 @@ static bool parse(struct command_line line, int count, char **words, struct shea
     return true;
 }
 
-enum status gateway_options_parse(struct gateway_options *options, int count, char **words,
-                                  bool runs_command, const char *usage)
+int gateway_options_run(int count, char **words, const char *usage, command_runner *run)
 {
     struct sheaf_error error = {0};
-    struct daemon_options *daemon = &options->daemon;
-    *options = (struct gateway_options){.daemon = DAEMON_OPTIONS_INIT, .rules = rules_new()};
-    daemon->gateway.rules = options->rules;
-    daemon->gateway.network.taps = &options->taps;
-    daemon->links = options->links.items;
+    struct gateway_options options = {.daemon = DAEMON_OPTIONS_INIT, .rules = rules_new()};
+    struct daemon_options *daemon = &options.daemon;
+    daemon->gateway.rules = options.rules;
+    daemon->gateway.network.taps = &options.taps;
+    daemon->links = options.links.items;
     daemon->mappings = calloc((size_t)count, sizeof *daemon->mappings);
     daemon->files = calloc((size_t)count, sizeof *daemon->files);
     const struct command_line line = {
-        .usage = usage, .footer = network_help, .runs_command = runs_command, .context = options};
-    options->has_failed = !options->rules || !daemon->mappings || !daemon->files;
-    if (!options->has_failed && parse(line, count, words, &error))
-        return STATUS_DONE;
-    log_message("%s", error_is_set(&error) ? error.text : "out of memory; check 'ulimit -v'");
-    return options->has_failed ? STATUS_FAILED : STATUS_USAGE;
-}
-
-void gateway_options_free(struct gateway_options *options)
-{
-    rules_free(options->rules);
-    free(options->daemon.mappings);
-    free(options->daemon.files);
+        .usage = usage, .footer = network_help, .runs_command = run != NULL, .context = &options};
+    int status = STATUS_FAILED;
+    if (!options.rules || !daemon->mappings || !daemon->files)
+        log_message("out of memory; check 'ulimit -v'");
+    else if (parse(line, count, words, &error))
+        status = run ? run(daemon, options.command) : (int)daemon_main(daemon);
+    else
+        status = (int)options_exit_status(&error);
+    rules_free(options.rules);
+    free(daemon->mappings);
+    free(daemon->files);
+    return options.has_failed ? STATUS_FAILED : status;
 }

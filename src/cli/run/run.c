@@ -1,3 +1,4 @@
+/* `sheaf run` runs a command in a network namespace of its own, behind the gateway. */
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -60,10 +61,5 @@ static int run(struct daemon_options *daemon, char **command)
 
 int run_command(int count, char **words)
 {
-    struct gateway_options options;
-    int status = (int)gateway_options_parse(&options, count, words, true, usage);
-    if (status == STATUS_DONE && !options.help)
-        status = run(&options.daemon, options.command);
-    gateway_options_free(&options);
-    return status;
+    return gateway_options_run(count, words, usage, run);
 }

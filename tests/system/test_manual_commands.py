@@ -47,11 +47,14 @@ def install(site, build):
     }
 
 
-def sanitizer_wrappers(binary):
+def sanitizer_wrappers(site, binary):
     """Programs that load a sanitized libsheaf need the sanitizer's runtime too."""
-    settings = " ".join(f"{k}={v}" for k, v in environment(binary).items())
-    if not settings:
+    variables = environment(binary)
+    if not variables:
         return {}
+    for_curl = site.install(binary.parent / "tests/libearly_malloc.so")
+    variables["LD_PRELOAD"] += f":{for_curl}"
+    settings = " ".join(f"{name}={value}" for name, value in variables.items())
     preload = f'[ "$1" != exec ] || export {settings}'
     return {
         "sheaf": f'{preload}\nexec /usr/local/bin/sheaf "$@"',
@@ -88,7 +91,7 @@ def test_recipe(site, binary, internet, recipe):
     require(why_unavailable(tools=recipe.uses(PEERS)))
     settings = install(site, binary.parent)
     settings["PATH"] = f"{site.home}/bin:{settings['PATH']}"
-    wrappers = sanitizer_wrappers(binary).items()
+    wrappers = sanitizer_wrappers(site, binary).items()
     files = {f"bin/{name}": f"#!/bin/sh\n{text}\n" for name, text in wrappers}
     if recipe.uses(ENGINES):
         settings |= make_engine_account(site)

@@ -27,6 +27,13 @@ def test_the_readme_links_to_every_page():
     assert set(PAGES) - {readme} <= {file for file, _ in links(readme)}
 
 
+@each_page
+def test_source_paths_exist(page):
+    folders = "abi|bench|cmake|examples|fuzz|include|lab|man|scripts|src|tests"
+    paths = re.findall(rf"`((?:{folders})/[\w./*-]*)`", page.read_text())
+    assert [path for path in paths if not any(ROOT.glob(path.rstrip("/")))] == []
+
+
 def test_the_architecture_page_lists_every_source_folder():
     text = (ROOT / "docs/architecture.md").read_text()
     folders = {path.name for path in (ROOT / "src").iterdir() if path.is_dir()}

@@ -4,7 +4,8 @@ There are three rules, and no exceptions:
 
 1. A folder uses only the folders that come before it in LAYERS.
 2. Code above the core uses the core only through OPEN_TO_ALL and the public headers.
-   Drivers also use `link`, because they implement its interface.
+   Drivers also use `link`, because they implement its interface, but not in the headers
+   that they offer to the code above them.
 3. Inside a folder, no headers or subfolders include each other in a circle.
 """
 
@@ -100,6 +101,18 @@ def why_forbidden(include: Include) -> str | None:
     return "that is private to the core; use the headers in src/api/"
 
 
+def find_leaks(includes: list[Include]) -> Iterator[str]:
+    """Includes of `link` that other code reaches through the drivers' headers."""
+    offered = {one.header for one in includes if layer_of(one.source) != "drivers"}
+    pending = sorted(header for header in offered if layer_of(header) == "drivers")
+    for header in pending:
+        for one in (one for one in includes if one.source == header):
+            if layer_of(one.header) == "link":
+                yield f"{one}: that is private to the core, and others use this header"
+            elif layer_of(one.header) == "drivers" and one.header not in pending:
+                pending.append(one.header)
+
+
 def parts_of(include: Include) -> tuple[str, str]:
     """Both ends, as entries of the folder that holds both: a subfolder counts as one.
 
@@ -131,6 +144,7 @@ def find_circles(includes: list[Include]) -> Iterator[str]:
 def main(root: str = ".") -> int:
     includes = list(read_includes(Path(root) / "src"))
     faults = [f"{one}: {why}" for one in includes if (why := why_forbidden(one))]
+    faults += find_leaks(includes)
     faults += find_circles(includes)
     if not includes:
         faults.append(f"there are no sources in {root}/src")

@@ -11,6 +11,7 @@
 #define LINK_MTU_MAX 65521
 
 #define LINK_NAME_SIZE 120
+#define LINK_REASON_SIZE 160
 
 #define IMPAIR_CERTAIN 1000000U /* probabilities are in parts per million */
 
@@ -33,6 +34,13 @@ struct impair_settings {
     uint32_t loss;
     uint32_t reorder;
     uint64_t seed;
+};
+
+struct tcp_flow_key {
+    struct ip_address source;
+    struct ip_address destination;
+    uint16_t source_port;
+    uint16_t destination_port;
 };
 
 struct link_traffic {

@@ -5,6 +5,7 @@
 #include <sheaf/core.h>
 
 #include "api/link_types.h"
+#include "buf/pool.h"
 #include "wire/peer_status.h"
 
 /* ---- Setting up ---- */

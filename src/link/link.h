@@ -83,8 +83,6 @@ struct link_upcalls {
     void (*paused)(void *upper);
 };
 
-#define LINK_REASON_SIZE 160
-
 /* Only the driver writes to it, except for `is_switch_port` and `name`. */
 struct link_device {
     const struct link_driver *driver;

@@ -7,18 +7,12 @@
 
 #include <stdbool.h>
 
+#include "api/link_types.h"
 #include "buf/dma.h"
 #include "wire/transport.h"
 
 #define TCP_FLOW_HEADERS_MAX (ETHERNET_HEADER_SIZE + IPV6_HEADER_SIZE + TCP_HEADER_MAX)
 #define ARMED_READS_MAX 2
-
-struct tcp_flow_key {
-    struct ip_address source;
-    struct ip_address destination;
-    uint16_t source_port;
-    uint16_t destination_port;
-};
 
 struct tcp_flow_segment {
     struct tcp_flow_key key;

@@ -44,6 +44,16 @@ def test_a_wrong_include_is_named(with_files, source, header, message):
     assert fault.startswith(f"src/{source}:1: ") and message in fault
 
 
+def test_a_driver_passes_no_private_header_on(with_files):
+    files = {
+        "cli/new.c": '"drivers/tap/outer.h"',
+        "drivers/tap/outer.h": '"drivers/tap/inner.h"',
+        "drivers/tap/inner.h": '"link/link.h"',
+    }
+    (fault,) = with_files(files).splitlines()
+    assert fault.startswith("src/drivers/tap/inner.h:1: ") and "private" in fault
+
+
 def test_right_includes_pass(with_files):
     files = {"tcp/new.c": '"link/link.h"', "drivers/new.c": '"link/link.h"'}
     assert with_files(files) is None

@@ -3,6 +3,7 @@
 #define DRIVERS_LINGER_CHANNEL_H
 
 #include "drivers/linger/protocol.h"
+#include "link/link.h"
 #include "os/poller.h"
 
 #define CHANNEL_SEGMENTS_MAX 64

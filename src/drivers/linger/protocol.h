@@ -14,8 +14,7 @@
 #ifndef DRIVERS_LINGER_PROTOCOL_H
 #define DRIVERS_LINGER_PROTOCOL_H
 
-#include "link/link.h"
-#include "link/tcp_flow.h"
+#include "api/links.h"
 
 /* The version is part of the socket's name, so different versions never meet. */
 #define LINGER_VERSION 1

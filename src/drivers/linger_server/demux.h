@@ -4,6 +4,7 @@
 
 #include "base/hash_table.h"
 #include "drivers/linger/protocol.h"
+#include "link/tcp_flow.h"
 
 /* The connections of one lingering stack. Embed it. */
 struct flow_owner {

@@ -8,6 +8,7 @@
 #include <errno.h>
 
 #include "buf/copy_out.h"
+#include "link/link.h"
 
 #define RING_FRAMES 512 /* there is no ring, but the receive budget is that of one this large */
 

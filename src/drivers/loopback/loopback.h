@@ -2,7 +2,7 @@
 #ifndef DRIVERS_LOOPBACK_LOOPBACK_H
 #define DRIVERS_LOOPBACK_LOOPBACK_H
 
-#include "link/link.h"
+#include "api/links.h"
 
 /* The limits on frames in transit. Past either, the backlog fills and senders wait. */
 #define LOOPBACK_QUEUE_BYTES MIB

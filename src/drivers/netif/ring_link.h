@@ -2,8 +2,8 @@
 #ifndef DRIVERS_NETIF_RING_LINK_H
 #define DRIVERS_NETIF_RING_LINK_H
 
+#include "api/links.h"
 #include "drivers/netif/grant_table.h"
-#include "link/link.h"
 #include "os/error.h"
 #include "os/poller.h"
 

@@ -5,7 +5,7 @@
 #ifndef DRIVERS_STREAM_STREAM_H
 #define DRIVERS_STREAM_STREAM_H
 
-#include "link/link.h"
+#include "api/links.h"
 #include "os/unix_connector.h"
 
 /* The link comes up once a peer is there, and again whenever one returns. */

@@ -13,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "link/link.h"
 #include "os/internal_fd.h"
 
 #define CLONE_DEVICE "/dev/net/tun"

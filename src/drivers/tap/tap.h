@@ -2,7 +2,7 @@
 #ifndef DRIVERS_TAP_TAP_H
 #define DRIVERS_TAP_TAP_H
 
-#include "link/link.h"
+#include "api/links.h"
 #include "os/error.h"
 #include "os/poller.h"
 

@@ -2,7 +2,7 @@
 #ifndef DRIVERS_VHOST_VHOST_H
 #define DRIVERS_VHOST_VHOST_H
 
-#include "link/link.h"
+#include "api/links.h"
 #include "os/sigbus_guard.h"
 #include "os/unix_connector.h"
 

@@ -6,7 +6,7 @@
 #ifndef DRIVERS_XEN_XEN_H
 #define DRIVERS_XEN_XEN_H
 
-#include "link/link.h"
+#include "api/links.h"
 #include "os/error.h"
 #include "os/poller.h"
 

@@ -3,6 +3,7 @@
 #define TESTS_DRIVERS_TAP_KERNEL_PEER_H
 
 #include "drivers/tap/tap.h"
+#include "link/link.h"
 #include "support/pool_fixture.h"
 
 /* Our end of one device. */

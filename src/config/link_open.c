@@ -136,19 +136,6 @@ int link_configure(struct sheaf_link *link, const struct spec *spec, struct shea
     return 0;
 }
 
-static int apply_spec(struct sheaf_stack *stack, struct sheaf_link *link, const struct spec *spec,
-                      struct sheaf_error *error)
-{
-    char name[LINK_NAME_SIZE];
-    spec_label(spec, name);
-    stack_link_set_name(link, name);
-    struct link_capture *capture = NULL;
-    const int result = link_find_capture(loop_of_stack(stack), spec,
-                                         stack_link_status(link).bare_ip, &capture, error);
-    stack_link_set_capture(link, capture);
-    return result;
-}
-
 int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const struct spec *spec,
                 struct sheaf_link **link, struct sheaf_error *error)
 {
@@ -161,7 +148,13 @@ int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const stru
         return error_set(error, -EINVAL, "a stack takes one loop link; leave the second out");
     if (result < 0)
         return explain(error, result, "add the link", spec->name);
-    result = apply_spec(stack, attached, spec, error);
+    char name[LINK_NAME_SIZE];
+    spec_label(spec, name);
+    stack_link_set_name(attached, name);
+    struct link_capture *capture = NULL;
+    result = link_find_capture(loop_of_stack(stack), spec, stack_link_status(attached).bare_ip,
+                               &capture, error);
+    stack_link_set_capture(attached, capture);
     if (result < 0)
         sheaf_link_close(attached);
     else
@@ -182,32 +175,25 @@ int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sh
     return driver ? link_attach(stack, driver, spec, link, error) : result;
 }
 
-static int open_link(struct sheaf_stack *stack, const char *text, struct sheaf_link **link,
-                     struct sheaf_error *error)
-{
-    struct spec spec;
-    struct sheaf_link *attached = NULL;
-    int result = spec_parse(text, &spec, error);
-    struct link_queue *shared = result == 0 ? linger_link_open(stack, &spec) : NULL;
-    if (shared)
-        result = link_attach(stack, shared, &spec, &attached, error);
-    else if (result == 0)
-        result = link_open_bare(stack, &spec, &attached, error);
-    if (result == 0)
-        result = link_configure(attached, &spec, error);
-    if (result < 0) {
-        sheaf_link_close(attached);
-        return result;
-    }
-    *link = attached;
-    return 0;
-}
-
 int sheaf_link_open(struct sheaf_stack *stack, const char *spec, struct sheaf_link **link,
                     struct sheaf_error *error)
 {
     struct sheaf_error ignored;
     error = error ? error : &ignored;
     *error = (struct sheaf_error){0};
-    return open_link(stack, spec, link, error);
+    struct spec parsed;
+    struct sheaf_link *attached = NULL;
+    int result = spec_parse(spec, &parsed, error);
+    struct link_queue *shared = result == 0 ? linger_link_open(stack, &parsed) : NULL;
+    if (shared)
+        result = link_attach(stack, shared, &parsed, &attached, error);
+    else if (result == 0)
+        result = link_open_bare(stack, &parsed, &attached, error);
+    if (result == 0)
+        result = link_configure(attached, &parsed, error);
+    if (result < 0)
+        sheaf_link_close(attached);
+    else
+        *link = attached;
+    return result;
 }

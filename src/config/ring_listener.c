@@ -126,11 +126,6 @@ static void drop_pending(struct ring_client *client, const char *reason)
     free(client);
 }
 
-static void drop_oldest(struct ring_listener *listener, const char *reason)
-{
-    drop_pending(CONTAINER_OF(list_pop(&listener->pending), struct ring_client, node), reason);
-}
-
 static void report_departures(struct ring_listener *listener)
 {
     for (struct list_node *node; (node = list_pop(&listener->gone));) {
@@ -141,12 +136,6 @@ static void report_departures(struct ring_listener *listener)
                                   stack_link_status(client->link).down_reason);
         free(client);
     }
-}
-
-static bool has_message(const struct ring_client *client)
-{
-    char byte;
-    return recv(client->socket, &byte, sizeof byte, MSG_PEEK | MSG_DONTWAIT) > 0;
 }
 
 static void offer(struct ring_client *client)
@@ -175,7 +164,7 @@ static void client_ready(struct poller_watch *watch, unsigned events)
 {
     (void)events;
     struct ring_client *client = CONTAINER_OF(watch, struct ring_client, watch);
-    if (has_message(client))
+    if (recv(client->socket, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0)
         offer(client);
     else
         drop_pending(client, "the frontend sent an empty message");
@@ -195,7 +184,8 @@ static void add_pending(struct ring_listener *listener, int socket)
         return;
     }
     if (listener->pending_count == LISTENER_PENDING_MAX)
-        drop_oldest(listener, "the frontend was silent for too long while others connected");
+        drop_pending(LIST_FIRST_OF(&listener->pending, struct ring_client, node),
+                     "the frontend was silent for too long while others connected");
     list_append(&listener->pending, &client->node);
     listener->pending_count++;
 }

@@ -61,11 +61,8 @@ void sheaf_loop_free(struct sheaf_loop *loop)
     loop->running = false;
     if (!list_is_empty(&loop->stacks))
         return;
-    while (!list_is_empty(&loop->handles)) {
-        struct loop_handle *last =
-            CONTAINER_OF(list_last(&loop->handles), struct loop_handle, node);
+    for (struct loop_handle *last; (last = LIST_LAST_OF(&loop->handles, struct loop_handle, node));)
         last->free(last);
-    }
     poller_free(loop->poller);
     free(loop);
 }

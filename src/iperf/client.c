@@ -2,9 +2,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "iperf/server.h"
+#include "iperf/test.h"
 #include "os/entropy.h"
-#include "session/sockets.h"
 
 #define UDP_CONNECT_RETRY SECOND
 #define LAST_DATAGRAM_WAIT SECOND
@@ -23,24 +22,17 @@ static bool step(struct iperf_test *test, uint64_t deadline)
            wait_until(test, deadline);
 }
 
-static bool receive(struct iperf_test *test, struct message *message)
-{
-    struct timeout timeout = control_start_timeout(&test->control);
-    uint64_t deadline;
-    int result;
-    while ((result = control_poll(&test->control, message)) == 0) {
-        if (!control_check_timeout(&test->control, &timeout, &deadline) ||
-            !wait_until(test, deadline))
-            return false;
-    }
-    return result > 0;
-}
-
 /* STATE_NONE stands for the server's results. */
 static bool expect(struct iperf_test *test, enum state state)
 {
+    struct timeout timeout = control_start_timeout(&test->control);
     struct message message;
-    if (!receive(test, &message))
+    uint64_t deadline;
+    int result;
+    while ((result = control_poll(&test->control, &message)) == 0 &&
+           control_check_timeout(&test->control, &timeout, &deadline) && wait_until(test, deadline))
+        continue;
+    if (result <= 0)
         return false;
     /* iperf3 ignores parameters that it does not know, so silence about --verify means no. */
     if (state == STATE_WILL_VERIFY && message.state == STATE_CREATE_STREAMS)
@@ -48,7 +40,8 @@ static bool expect(struct iperf_test *test, enum state state)
             &test->session->error,
             "the server cannot verify data; run 'sheaf perf -s' there, or drop --verify");
     const bool is_well = message.state == state
-                             ? !message.json || test_take_results(test, message.json)
+                             ? !message.json || results_decode(message.json, &test->own,
+                                                               &test->peer, &test->session->error)
                              : control_reject(&test->control, &message);
     json_decref(message.json);
     return is_well;
@@ -59,13 +52,11 @@ static bool expect(struct iperf_test *test, enum state state)
 static bool connect_control(struct iperf_test *test)
 {
     struct session *session = test->session;
-    const int result = entropy_fill(test->cookie, COOKIE_SIZE);
-    if (result < 0)
-        return fail_with(&session->error, "cannot get random bytes: %s", strerror(-result));
+    if (entropy_fill(test->cookie, COOKIE_SIZE) < 0)
+        return fail_with(&session->error, "cannot get random bytes: %s", strerror(errno));
     protocol_make_cookie(test->cookie);
     struct sheaf_socket *socket = sockets_new(session, SHEAF_TCP);
-    if (socket == NULL ||
-        !sockets_connect(session, socket, test->options->endpoint, test->options->timeout))
+    if (!sockets_connect(session, socket, test->options->endpoint, test->options->timeout))
         return false;
     control_open(&test->control, socket);
     return control_send_bytes(&test->control, test->cookie, COOKIE_SIZE);
@@ -112,25 +103,19 @@ static int connect_udp(struct iperf_test *test, struct sheaf_socket *socket)
 }
 
 /* One at a time, because both ends number the streams in the order of their arrival. */
-static bool open_stream(struct iperf_test *test)
-{
-    struct session *session = test->session;
-    struct transfer *transfer = test->transfer;
-    const struct sheaf_endpoint *server = &test->control.remote;
-    const bool udp = transfer->settings.udp;
-    struct sheaf_socket *socket = transfer_connect(transfer, *server, test->options->timeout);
-    if (socket == NULL)
-        return false;
-    const ptrdiff_t result =
-        udp ? connect_udp(test, socket) : sheaf_send(socket, test->cookie, COOKIE_SIZE);
-    return result > 0 || sockets_fail(session, "open a stream to", server, (int)result);
-}
-
 static bool open_streams(struct iperf_test *test)
 {
-    while (test->transfer->count < test->transfer->settings.streams) {
-        if (!open_stream(test))
+    struct transfer *transfer = test->transfer;
+    const struct sheaf_endpoint *server = &test->control.remote;
+    while (transfer->count < transfer->settings.streams) {
+        struct sheaf_socket *socket = transfer_connect(transfer, *server, test->options->timeout);
+        if (socket == NULL)
             return false;
+        const ptrdiff_t result = transfer->settings.udp
+                                     ? connect_udp(test, socket)
+                                     : sheaf_send(socket, test->cookie, COOKIE_SIZE);
+        if (result <= 0)
+            return sockets_fail(test->session, "open a stream to", server, (int)result);
     }
     return expect(test, STATE_TEST_START) && expect(test, STATE_TEST_RUNNING);
 }
@@ -206,33 +191,28 @@ static bool run_raw(struct iperf_test *test)
     return is_well && test_stop(test);
 }
 
-static void run_test(struct iperf_test *test)
+void iperf_run_client(struct session *session, const struct perf_options *options)
 {
-    if (!session_await_link(test->session, NEVER))
+    const struct perf_options serving = {.endpoint = options->endpoint,
+                                         .settings = options->settings,
+                                         .interval = options->interval,
+                                         .timeout = options->timeout,
+                                         .has_own_timeout = options->has_own_timeout,
+                                         .server = true,
+                                         .one_off = true};
+    const bool is_raw = options->settings.raw;
+    const bool is_local = !is_raw && sockets_loop_back(session, &options->endpoint.address);
+    struct iperf_server *server = is_local ? iperf_server_new(session, &serving) : NULL;
+    if (is_local ? !server : !sockets_reach_others(session))
         return;
-    if (test->options->settings.raw) {
-        if (run_raw(test))
-            session_expect_link_down(test->session, true);
-    } else if (connect_control(test) && negotiate(test) && open_streams(test) && run(test)) {
-        conclude(test);
-    }
-}
-
-void iperf_run_client(struct session *session, const struct perf_options *options,
-                      const struct reporter *reporter)
-{
-    struct iperf_server server;
-    const bool is_local =
-        !options->settings.raw && sockets_loop_back(session, &options->endpoint.address);
-    if (is_local ? !iperf_server_open(&server, session, options, NULL)
-                 : !sockets_reach_others(session))
-        return;
-    struct iperf_test *test = test_new(session, options, reporter);
-    if (test != NULL) {
-        test->local_server = is_local ? &server : NULL;
-        run_test(test);
+    struct iperf_test *test = test_new(session, options);
+    if (test && session_await_link(session, NEVER)) {
+        test->local_server = server;
+        if (is_raw ? run_raw(test)
+                   : connect_control(test) && negotiate(test) && open_streams(test) && run(test) &&
+                         conclude(test))
+            session_expect_link_down(session, true);
     }
     test_end(test);
-    if (is_local)
-        iperf_server_close(&server);
+    iperf_server_free(server);
 }

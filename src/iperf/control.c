@@ -5,9 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
-#include "session/sockets.h"
-
 /* Returns 0 if the socket took all the output, or else a negated errno. */
 static ptrdiff_t flush(struct control *control)
 {

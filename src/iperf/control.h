@@ -3,7 +3,7 @@
 #define IPERF_CONTROL_H
 
 #include "iperf/protocol.h"
-#include "session/timeout.h"
+#include "session/sockets.h"
 
 #define CONTROL_MESSAGE_MAX (JSON_PREFIX + JSON_MAX)
 

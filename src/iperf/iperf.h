@@ -10,18 +10,18 @@
 #define IPERF_IPERF_H
 
 #include "iperf/settings.h"
-#include "session/session.h"
+#include "session/sockets.h"
 
 struct perf_options {
     struct link_specs links;
-    struct sheaf_endpoint endpoint; /* the server's */
-    struct settings settings;       /* for UDP, a block of 0 follows the path */
-    uint64_t interval;              /* 0 for one report at the end */
-    uint64_t timeout;               /* how long the peer may be silent */
+    struct sheaf_endpoint endpoint;  /* the server's */
+    struct settings settings;        /* for UDP, a block of 0 follows the path */
+    uint64_t interval;               /* 0 for one report at the end */
+    uint64_t timeout;                /* how long the peer may be silent */
+    const struct reporter *reporter; /* NULL to print nothing, and count no cost as our own */
     bool has_own_timeout;
     bool server;
     bool one_off;
-    bool json;
     bool help;
 };
 
@@ -38,9 +38,7 @@ struct reporter {
 };
 
 /* Both leave a failure in the session. A client whose server is its own address runs that too. */
-void iperf_run_client(struct session *session, const struct perf_options *options,
-                      const struct reporter *reporter);
-void iperf_run_server(struct session *session, const struct perf_options *options,
-                      const struct reporter *reporter);
+void iperf_run_client(struct session *session, const struct perf_options *options);
+void iperf_run_server(struct session *session, const struct perf_options *options);
 
 #endif

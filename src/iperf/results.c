@@ -1,9 +1,9 @@
 #include "iperf/results.h"
 
-#include "os/printable.h"
-
 #include <math.h>
 #include <stdio.h>
+
+#include "os/printable.h"
 
 struct counts counts_subtract(const struct counts *later, const struct counts *earlier)
 {
@@ -17,16 +17,16 @@ struct counts counts_subtract(const struct counts *later, const struct counts *e
     };
 }
 
-struct counts counts_sum(const struct counts *tallies, size_t count)
+struct counts counts_sum(const struct counts *counts, size_t count)
 {
     struct counts sum = {0};
     for (size_t i = 0; i < count; i++) {
-        sum.bytes += tallies[i].bytes;
-        sum.retransmits += tallies[i].retransmits;
-        sum.packets += tallies[i].packets;
-        sum.lost += tallies[i].lost;
-        sum.out_of_order += tallies[i].out_of_order;
-        sum.jitter += tallies[i].jitter / (double)count;
+        sum.bytes += counts[i].bytes;
+        sum.retransmits += counts[i].retransmits;
+        sum.packets += counts[i].packets;
+        sum.lost += counts[i].lost;
+        sum.out_of_order += counts[i].out_of_order;
+        sum.jitter += counts[i].jitter / (double)count;
     }
     return sum;
 }
@@ -137,6 +137,8 @@ bool results_decode(const json_t *json, const struct results *own, struct result
     bool whole = json_array_size(streams) == own->count;
     for (size_t i = 0; whole && i < own->count; i++)
         whole = decode_stream(json_array_get(streams, i), own, results, seen);
+    if (!whole)
+        *results = (struct results){0};
     return whole ||
            fail_with(error, "the peer's results do not match the test's streams; is it iperf3?");
 }

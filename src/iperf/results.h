@@ -34,7 +34,7 @@ struct results {
 
 /* The jitter of a difference is the later one's, and that of a sum is the mean. */
 struct counts counts_subtract(const struct counts *later, const struct counts *earlier);
-struct counts counts_sum(const struct counts *tallies, size_t count);
+struct counts counts_sum(const struct counts *counts, size_t count);
 
 double counts_bits_per_second(const struct counts *counts, double seconds);
 double counts_lost_percent(const struct counts *counts);

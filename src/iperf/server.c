@@ -1,10 +1,132 @@
-#include "iperf/server.h"
-
+/*
+ * The server's side of iperf3's protocol serves one test at a time, and never waits.
+ *
+ * Control and data connections both start with a cookie, so each is pending until that has arrived.
+ * One that stays silent delays no other.
+ */
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "config/address_text.h"
-#include "session/sockets.h"
+#include "iperf/test.h"
+
+/* Past this many, a new connection replaces the oldest. */
+#define PENDING_MAX (2 * STREAMS_MAX)
+
+/* What the server waits for. */
+enum server_phase {
+    AWAIT_PARAMETERS,
+    AWAIT_STREAMS,
+    AWAIT_TEST_END,
+    AWAIT_LAST_BYTES,
+    AWAIT_RESULTS,
+    AWAIT_DONE,
+    TEST_COMPLETE,
+};
+
+struct pending_connection {
+    struct sheaf_socket *socket;
+    size_t filled;
+    char cookie[COOKIE_SIZE];
+};
+
+struct iperf_server {
+    struct session *session;
+    struct perf_options options;
+    struct sheaf_socket *listener;
+    struct pending_connection pending[PENDING_MAX]; /* oldest first */
+    size_t pending_count;
+    bool is_busy;            /* it refuses all connections but the streams of its test */
+    struct iperf_test *test; /* NULL between tests */
+    enum server_phase phase;
+    struct timeout timeout; /* of the phase */
+    size_t streams_seen;
+    unsigned link_downs; /* the session's count when the test began */
+    bool has_stopped;    /* it takes no more tests */
+};
+
+/* ---- Pending connections ---- */
+
+static struct sheaf_socket *remove_pending(struct iperf_server *server, size_t index)
+{
+    struct pending_connection *connection = &server->pending[index];
+    struct sheaf_socket *socket = connection->socket;
+    memmove(connection, connection + 1, (--server->pending_count - index) * sizeof *connection);
+    sheaf_socket_watch(socket, NULL, NULL);
+    return socket;
+}
+
+/* Takes the oldest connection whose cookie is complete. NULL if there is none. */
+static struct sheaf_socket *take_pending(struct iperf_server *server, char cookie[COOKIE_SIZE])
+{
+    for (size_t i = 0; i < server->pending_count; i++) {
+        if (server->pending[i].filled == COOKIE_SIZE) {
+            memcpy(cookie, server->pending[i].cookie, COOKIE_SIZE);
+            return remove_pending(server, i);
+        }
+    }
+    return NULL;
+}
+
+static void deny_other_clients(struct iperf_server *server)
+{
+    for (size_t i = server->pending_count; server->is_busy && i-- > 0;) {
+        const struct pending_connection *connection = &server->pending[i];
+        if (connection->filled == COOKIE_SIZE &&
+            memcmp(connection->cookie, server->test->cookie, COOKIE_SIZE) != 0) {
+            sheaf_send(connection->socket, &(uint8_t){STATE_ACCESS_DENIED}, 1);
+            sheaf_close(remove_pending(server, i));
+        }
+    }
+}
+
+/* Streams that the test did not take must not pass for new clients. */
+static void admit_other_clients(struct iperf_server *server)
+{
+    char cookie[COOKIE_SIZE];
+    for (struct sheaf_socket *stream; server->is_busy && (stream = take_pending(server, cookie));)
+        sheaf_abort(stream);
+    server->is_busy = false;
+}
+
+static void on_pending(struct sheaf_socket *socket, unsigned events, void *context)
+{
+    struct iperf_server *server = context;
+    size_t index = 0;
+    while (server->pending[index].socket != socket)
+        index++;
+    struct pending_connection *connection = &server->pending[index];
+    bool is_valid = (events & SHEAF_FAILED) == 0;
+    while (is_valid && connection->filled < COOKIE_SIZE) {
+        const ptrdiff_t got = sheaf_recv(socket, connection->cookie + connection->filled,
+                                         COOKIE_SIZE - connection->filled);
+        if (got == -EAGAIN)
+            return;
+        is_valid = got > 0;
+        connection->filled += is_valid ? (size_t)got : 0;
+    }
+    if (is_valid && protocol_is_cookie(connection->cookie))
+        deny_other_clients(server);
+    else
+        sheaf_abort(remove_pending(server, index));
+}
+
+static void on_listener(struct sheaf_socket *listening, unsigned events, void *context)
+{
+    (void)events;
+    struct iperf_server *server = context;
+    struct sheaf_socket *socket = NULL;
+    while (sheaf_accept(listening, &socket) == 0) {
+        if (server->pending_count == PENDING_MAX)
+            sheaf_abort(remove_pending(server, 0));
+        server->pending[server->pending_count++] = (struct pending_connection){.socket = socket};
+        sheaf_socket_watch(socket, on_pending, server);
+    }
+}
+
+/* ---- Messages from the client ---- */
 
 static bool enter(struct iperf_server *server, enum server_phase phase)
 {
@@ -12,8 +134,6 @@ static bool enter(struct iperf_server *server, enum server_phase phase)
     server->timeout = control_start_timeout(&server->test->control);
     return true;
 }
-
-/* ---- Messages from the client ---- */
 
 static bool negotiate(struct iperf_test *test, const json_t *json)
 {
@@ -40,10 +160,10 @@ static bool negotiate(struct iperf_test *test, const json_t *json)
 static bool exchange_results(struct iperf_server *server, const json_t *json)
 {
     struct iperf_test *test = server->test;
-    if (!test_take_results(test, json))
+    if (!results_decode(json, &test->own, &test->peer, &test->session->error))
         return false;
     /* This client may be gone, and the next one here, before its last message arrives. */
-    iperf_listener_reserve(&server->listener, NULL);
+    admit_other_clients(server);
     session_expect_link_down(test->session, true);
     return test_send_results(test) && control_send_state(&test->control, STATE_DISPLAY_RESULTS);
 }
@@ -68,10 +188,11 @@ static bool accept_streams(struct iperf_server *server, uint64_t *deadline)
 {
     struct iperf_test *test = server->test;
     struct transfer *transfer = test->transfer;
-    struct pending_connection stream;
+    char cookie[COOKIE_SIZE];
+    struct sheaf_socket *stream;
     while (!transfer->settings.udp && transfer->count < transfer->settings.streams &&
-           iperf_listener_take(&server->listener, &stream)) {
-        if (!transfer_tune(transfer, transfer_add(transfer, stream.socket)->socket))
+           (stream = take_pending(server, cookie))) {
+        if (!transfer_tune(transfer, transfer_add(transfer, stream)->socket))
             return false;
     }
     if (transfer->count == transfer->settings.streams)
@@ -120,20 +241,6 @@ static bool drain(struct iperf_server *server, uint64_t *deadline)
            enter(server, AWAIT_RESULTS);
 }
 
-static bool work(struct iperf_server *server, uint64_t *deadline)
-{
-    switch (server->phase) {
-    case AWAIT_STREAMS:
-        return accept_streams(server, deadline);
-    case AWAIT_TEST_END:
-        return run(server, deadline);
-    case AWAIT_LAST_BYTES:
-        return drain(server, deadline);
-    default:
-        return control_check_timeout(&server->test->control, &server->timeout, deadline);
-    }
-}
-
 /* Goes through as many phases as it can. False once the test is over, for whatever reason. */
 static bool advance(struct iperf_server *server, uint64_t *deadline)
 {
@@ -142,8 +249,17 @@ static bool advance(struct iperf_server *server, uint64_t *deadline)
         struct message message = {0};
         const int polled = control_poll(&server->test->control, &message);
         *deadline = NEVER;
-        const bool is_well =
-            polled ? polled > 0 && handle_message(server, &message) : work(server, deadline);
+        bool is_well;
+        if (polled)
+            is_well = polled > 0 && handle_message(server, &message);
+        else if (phase == AWAIT_STREAMS)
+            is_well = accept_streams(server, deadline);
+        else if (phase == AWAIT_TEST_END)
+            is_well = run(server, deadline);
+        else if (phase == AWAIT_LAST_BYTES)
+            is_well = drain(server, deadline);
+        else
+            is_well = control_check_timeout(&server->test->control, &server->timeout, deadline);
         json_decref(message.json);
         if (!is_well || server->phase == TEST_COMPLETE)
             return false;
@@ -158,27 +274,26 @@ static bool advance(struct iperf_server *server, uint64_t *deadline)
 
 /* ---- One test after another ---- */
 
-static void announce(const struct iperf_server *server)
+static void announce(const struct perf_options *options)
 {
-    if (server->reporter && server->reporter->listening)
-        server->reporter->listening(server->options.endpoint.port);
+    if (options->reporter && options->reporter->listening)
+        options->reporter->listening(options->endpoint.port);
     fflush(stdout);
 }
 
-static bool begin_test(struct iperf_server *server, const struct pending_connection *client)
+static bool begin_test(struct iperf_server *server, struct sheaf_socket *client, const char *cookie)
 {
-    struct session *session = server->session;
-    sheaf_socket_endpoints(client->socket, NULL, &server->client);
-    struct iperf_test *test = server->test = test_new(session, &server->options, server->reporter);
+    struct iperf_test *test = server->test = test_new(server->session, &server->options);
     if (test == NULL) {
-        sheaf_abort(client->socket);
+        sheaf_abort(client);
         return false;
     }
-    memcpy(test->cookie, client->cookie, COOKIE_SIZE);
-    iperf_listener_reserve(&server->listener, test->cookie);
-    session_expect_link_down(session, false);
-    control_open(&test->control, client->socket);
-    server->link_downs = session->link_downs;
+    memcpy(test->cookie, cookie, COOKIE_SIZE);
+    server->is_busy = true;
+    deny_other_clients(server);
+    session_expect_link_down(server->session, false);
+    control_open(&test->control, client);
+    server->link_downs = server->session->link_downs;
     server->streams_seen = 0;
     return control_send_state(&test->control, STATE_PARAM_EXCHANGE) &&
            enter(server, AWAIT_PARAMETERS);
@@ -187,7 +302,9 @@ static bool begin_test(struct iperf_server *server, const struct pending_connect
 static void end_test(struct iperf_server *server)
 {
     struct session *session = server->session;
-    iperf_listener_reserve(&server->listener, NULL);
+    const struct sheaf_endpoint client =
+        server->test ? server->test->control.remote : (struct sheaf_endpoint){0};
+    admit_other_clients(server);
     test_end(server->test);
     server->test = NULL;
     server->has_stopped = server->options.one_off || session_interrupted() || ferror(stdout);
@@ -195,58 +312,66 @@ static void end_test(struct iperf_server *server)
         return;
     if (error_is_set(&session->error)) {
         session_report_link_downs(session);
-        log_rate_limited("test from %s failed: %s", endpoint_text(&server->client).both,
+        log_rate_limited("test from %s failed: %s", endpoint_text(&client).both,
                          session->error.text);
         session->error = (struct sheaf_error){0};
     }
-    announce(server);
+    announce(&server->options);
 }
 
 uint64_t iperf_server_step(struct iperf_server *server)
 {
     uint64_t deadline = NEVER;
-    struct pending_connection client;
-    while (!server->has_stopped &&
-           (server->test || iperf_listener_take(&server->listener, &client))) {
-        if ((server->test || begin_test(server, &client)) && advance(server, &deadline))
+    char cookie[COOKIE_SIZE];
+    struct sheaf_socket *client = NULL;
+    while (!server->has_stopped && (server->test || (client = take_pending(server, cookie)))) {
+        if ((server->test || begin_test(server, client, cookie)) && advance(server, &deadline))
             return deadline;
         end_test(server);
     }
     return NEVER;
 }
 
-bool iperf_server_open(struct iperf_server *server, struct session *session,
-                       const struct perf_options *options, const struct reporter *reporter)
+struct iperf_server *iperf_server_new(struct session *session, const struct perf_options *options)
 {
-    *server = (struct iperf_server){.session = session, .options = *options, .reporter = reporter};
-    server->options.server = true;
-    server->options.one_off |= !reporter;
-    if (!iperf_listener_open(&server->listener, session, options->endpoint.port))
-        return false;
-    announce(server);
-    return true;
+    struct iperf_server *server = session_allocate(session, sizeof *server);
+    const struct sheaf_endpoint any = {.port = options->endpoint.port};
+    if (!server || !(server->listener = sockets_serve(session, SHEAF_TCP, any))) {
+        free(server);
+        return NULL;
+    }
+    server->session = session;
+    server->options = *options;
+    sheaf_socket_watch(server->listener, on_listener, server);
+    announce(options);
+    return server;
 }
 
-void iperf_server_close(struct iperf_server *server)
+void iperf_server_free(struct iperf_server *server)
 {
-    iperf_listener_close(&server->listener);
+    if (!server)
+        return;
+    while (server->pending_count > 0)
+        sheaf_abort(remove_pending(server, 0));
+    sheaf_close(server->listener);
     test_end(server->test);
+    free(server);
 }
 
-void iperf_run_server(struct session *session, const struct perf_options *options,
-                      const struct reporter *reporter)
+void iperf_run_server(struct session *session, const struct perf_options *options)
 {
-    struct iperf_server server;
-    if (!sockets_reach_others(session) || !iperf_server_open(&server, session, options, reporter))
+    struct iperf_server *server =
+        sockets_reach_others(session) ? iperf_server_new(session, options) : NULL;
+    if (!server)
         return;
     for (;;) {
-        const uint64_t deadline = iperf_server_step(&server);
-        if (server.has_stopped || (!server.test && !session_wait(session, NEVER)))
+        const uint64_t deadline = iperf_server_step(server);
+        if (server->has_stopped || (!server->test && !session_wait(session, NEVER)))
             break;
-        if (server.test && !session_wait_online(session, deadline))
-            end_test(&server);
+        if (server->test && !session_wait_online(session, deadline))
+            end_test(server);
     }
-    if (!server.has_stopped && session_interrupted()) /* the usual way to stop an idle server */
+    if (!server->has_stopped && session_interrupted()) /* the usual way to stop an idle server */
         session->error = (struct sheaf_error){0};
-    iperf_server_close(&server);
+    iperf_server_free(server);
 }

@@ -6,7 +6,7 @@
 #define UDP_BLOCK_DEFAULT 1460
 #define TIME_MAX (UINT64_C(1) << 60)
 
-static const char *const congestion_names[] = {[SHEAF_CUBIC] = "cubic", [SHEAF_BBR] = "bbr"};
+const char *const congestion_names[] = {[SHEAF_CUBIC] = "cubic", [SHEAF_BBR] = "bbr"};
 
 bool settings_find_congestion(const char *name, enum sheaf_congestion *congestion)
 {
@@ -17,11 +17,6 @@ bool settings_find_congestion(const char *name, enum sheaf_congestion *congestio
         }
     }
     return false;
-}
-
-const char *settings_congestion_name(enum sheaf_congestion congestion)
-{
-    return congestion_names[congestion];
 }
 
 /* iperf3 3.12 takes a flag's presence for its truth, so what is not set is left out. */

@@ -50,7 +50,7 @@ enum refusal settings_decode(const json_t *json, struct settings *settings,
                              struct sheaf_error *error);
 
 bool settings_find_congestion(const char *name, enum sheaf_congestion *congestion);
-const char *settings_congestion_name(enum sheaf_congestion congestion);
+extern const char *const congestion_names[];
 
 /* How many bytes a stream may have sent, `elapsed` after the start. */
 uint64_t settings_allowance(const struct settings *settings, uint64_t elapsed);

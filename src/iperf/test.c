@@ -2,23 +2,19 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-
-#include "session/sockets.h"
+#include <string.h>
+#include <sys/resource.h>
 
 #define PROGRESS_CHECK (250 * MILLISECOND)
 #define EXPLANATION_WAIT (250 * MILLISECOND)
 
-struct iperf_test *test_new(struct session *session, const struct perf_options *options,
-                            const struct reporter *reporter)
+struct iperf_test *test_new(struct session *session, const struct perf_options *options)
 {
-    struct iperf_test *test = calloc(1, sizeof *test);
-    if (test == NULL) {
-        fail_with(&session->error, "out of memory");
+    struct iperf_test *test = session_allocate(session, sizeof *test);
+    if (test == NULL)
         return NULL;
-    }
     test->session = session;
     test->options = options;
-    test->reporter = reporter;
     test->control.session = session;
     test->control.timeout = options->timeout;
     return test;
@@ -47,14 +43,120 @@ void test_end(struct iperf_test *test)
         test_stop(test);
     if (error_is_set(&test->session->error))
         tell_peer_of_failure(test);
-    if (test->reporter)
-        test->reporter->end(test);
+    if (test->options->reporter)
+        test->options->reporter->end(test);
     fflush(stdout);
     control_close(&test->control);
     if (test->transfer != NULL)
         transfer_release(test->transfer);
     free(test);
 }
+
+/* ---- Measuring ---- */
+
+static double seconds_of(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+/* Leaves the streams' counts 0. */
+static void read_costs(const struct iperf_test *test, uint64_t now, struct reading *reading)
+{
+    struct rusage usage = {0};
+    struct sheaf_stats stats = {.size = sizeof stats};
+    if (test->options->reporter) {
+        getrusage(RUSAGE_SELF, &usage);
+        sheaf_stack_stats(test->session->stack, &stats);
+    }
+    *reading = (struct reading){now, seconds_of(usage.ru_utime), seconds_of(usage.ru_stime),
+                                .copied = stats.bytes_copied};
+}
+
+/* Sets the costs of moving `bytes` between two readings, and returns the seconds that it took. */
+static double costs_between(const struct reading *from, const struct reading *to, int64_t bytes,
+                            struct cpu_share *cpu, double *copies_per_byte)
+{
+    const double seconds = (double)(to->time - from->time) / (double)SECOND;
+    cpu->user = 100 * (to->user_seconds - from->user_seconds) / MAX(seconds, 1e-9);
+    cpu->system = 100 * (to->system_seconds - from->system_seconds) / MAX(seconds, 1e-9);
+    *copies_per_byte = bytes > 0 ? (double)(to->copied - from->copied) / (double)bytes : 0;
+    return seconds;
+}
+
+/* Leaves all up to the last reading out of the results. */
+static void restart_totals(struct iperf_test *test)
+{
+    test->first = test->last;
+    memset(test->paths, 0, sizeof test->paths);
+    for (size_t i = 0; i < COUNTERS_MAX; i++)
+        sheaf_stack_counter(test->session->stack, i, &test->counters[i]);
+}
+
+static void add_path_sample(struct path_summary *path, const struct sheaf_tcp_info *info)
+{
+    path->max_congestion_window = MAX(path->max_congestion_window, info->congestion_window);
+    path->max_send_window = MAX(path->max_send_window, info->send_window);
+    path->max_rtt = MAX(path->max_rtt, info->rtt);
+    path->min_rtt = path->samples == 0 ? info->rtt : MIN(path->min_rtt, info->rtt);
+    path->rtt_sum += info->rtt;
+    path->samples++;
+}
+
+/* Closes the interval that ends now, and reports it unless it is an empty last one. */
+static void measure_interval(struct iperf_test *test, uint64_t now, bool is_last)
+{
+    const struct transfer *transfer = test->transfer;
+    struct interval interval = {.omitted = test->omitting};
+    struct reading reading;
+    read_costs(test, now, &reading);
+    for (size_t i = 0; i < transfer->count; i++) {
+        reading.streams[i] = transfer->transport->counts(&transfer->streams[i]);
+        interval.streams[i] = counts_subtract(&reading.streams[i], &test->last.streams[i]);
+        interval.paths[i] = sockets_info(transfer->streams[i].socket);
+        add_path_sample(&test->paths[i], &interval.paths[i]);
+    }
+    interval.start = (double)(test->last.time - test->first.time) / (double)SECOND;
+    interval.end = (double)(now - test->first.time) / (double)SECOND;
+    interval.sum = counts_sum(interval.streams, transfer->count);
+    costs_between(&test->last, &reading, interval.sum.bytes, &interval.cpu,
+                  &interval.copies_per_byte);
+    test->last = reading;
+    if (test->options->reporter && (!is_last || interval.sum.bytes > 0 || test->intervals == 0))
+        test->options->reporter->interval(test, &interval);
+    test->intervals++;
+    fflush(stdout);
+}
+
+static void measure_results(struct iperf_test *test)
+{
+    const struct transfer *transfer = test->transfer;
+    const bool udp = transfer->settings.udp;
+    struct results *own = &test->own;
+    own->count = transfer->count;
+    own->has_retransmits = transfer->sender && !udp;
+    own->verified_bytes = (int64_t)transfer->verified;
+    for (size_t i = 0; i < transfer->count; i++) {
+        const struct stream *stream = &transfer->streams[i];
+        struct counts total = test->last.streams[i];
+        /* What is in flight was sent, and reaches the receiver before the end of the test does. */
+        const uint64_t sent = (uint64_t)total.bytes + sockets_info(stream->socket).bytes_in_flight;
+        if (own->has_retransmits)
+            total.bytes = (int64_t)MIN(sent, stream->offset);
+        own->omitted[i] = test->first.streams[i];
+        own->streams[i] = counts_subtract(&total, &own->omitted[i]);
+    }
+    own->seconds =
+        costs_between(&test->first, &test->last, counts_sum(own->streams, own->count).bytes,
+                      &own->cpu, &own->copies_per_byte);
+    snprintf(own->congestion, sizeof own->congestion, "%s",
+             udp ? "" : congestion_names[transfer->settings.congestion]);
+    uint64_t value = 0;
+    for (size_t i = 0; i < COUNTERS_MAX && sheaf_stack_counter(test->session->stack, i, &value);
+         i++)
+        test->counters[i] = value - test->counters[i];
+}
+
+/* ---- Running ---- */
 
 static uint64_t omit_end(const struct iperf_test *test)
 {
@@ -65,7 +167,7 @@ static uint64_t omit_end(const struct iperf_test *test)
 static void schedule_report(struct iperf_test *test, uint64_t now)
 {
     const uint64_t period = test->options->interval;
-    const uint64_t origin = test->meter.first.time;
+    const uint64_t origin = test->first.time;
     test->next_report = period == 0 ? NEVER : origin + ((now - origin) / period + 1) * period;
     if (test->omitting)
         test->next_report = MIN(test->next_report, omit_end(test));
@@ -93,7 +195,8 @@ static bool has_unanswered_data(const struct transfer *transfer)
 bool test_begin(struct iperf_test *test)
 {
     const uint64_t now = sheaf_now();
-    meter_start(&test->meter, test->transfer, now);
+    read_costs(test, now, &test->last);
+    restart_totals(test);
     if (!transfer_start(test->transfer, now))
         return false;
     test->started = true;
@@ -102,30 +205,10 @@ bool test_begin(struct iperf_test *test)
     test->omitting = test->transfer->settings.omit != 0;
     test->last_progress = now;
     schedule_report(test, now);
-    if (test->reporter)
-        test->reporter->start(test);
+    if (test->options->reporter)
+        test->options->reporter->start(test);
     fflush(stdout);
     return true;
-}
-
-static void report(struct iperf_test *test)
-{
-    test->interval.omitted = test->omitting;
-    if (test->reporter)
-        test->reporter->interval(test, &test->interval);
-    test->intervals++;
-    fflush(stdout);
-}
-
-static void close_interval(struct iperf_test *test, uint64_t now)
-{
-    meter_sample(&test->meter, now, &test->interval);
-    report(test);
-    if (test->omitting && now >= omit_end(test)) {
-        test->omitting = false;
-        meter_omit(&test->meter);
-    }
-    schedule_report(test, now);
 }
 
 uint64_t test_end_time(const struct iperf_test *test)
@@ -133,7 +216,7 @@ uint64_t test_end_time(const struct iperf_test *test)
     const struct settings *settings = &test->transfer->settings;
     if (settings->duration == 0 || test->omitting)
         return NEVER;
-    return test->meter.first.time + settings->duration;
+    return test->first.time + settings->duration;
 }
 
 uint64_t test_silence(const struct iperf_test *test)
@@ -191,8 +274,14 @@ bool test_step(struct iperf_test *test, uint64_t *deadline)
         *deadline = test->fail_at;
         return (!transfer->corrupt && now < test->fail_at) || fail_for_stream(test);
     }
-    if (now >= test->next_report)
-        close_interval(test, now);
+    if (now >= test->next_report) {
+        measure_interval(test, now, false);
+        if (test->omitting && now >= omit_end(test)) {
+            test->omitting = false;
+            restart_totals(test);
+        }
+        schedule_report(test, now);
+    }
     if (now >= test->next_progress_check && !check_progress(test, now))
         return false;
     const uint64_t next_send = transfer_send(transfer, now);
@@ -204,26 +293,7 @@ bool test_step(struct iperf_test *test, uint64_t *deadline)
 bool test_stop(struct iperf_test *test)
 {
     test->transfer->running = false;
-    meter_sample(&test->meter, sheaf_now(), &test->interval);
-    if (test->interval.sum.bytes > 0 || test->intervals == 0)
-        report(test);
-    meter_finish(&test->meter, &test->own);
-    if (!test->reporter) {
-        test->own.cpu = (struct cpu_share){0};
-        test->own.copies_per_byte = 0;
-    }
+    measure_interval(test, sheaf_now(), true);
+    measure_results(test);
     return (!test->transfer->corrupt && !test->fail_at) || fail_for_stream(test);
-}
-
-bool test_send_results(struct iperf_test *test)
-{
-    return control_send_json(&test->control, results_encode(&test->own, test->transfer->sender));
-}
-
-bool test_take_results(struct iperf_test *test, const json_t *json)
-{
-    if (results_decode(json, &test->own, &test->peer, &test->session->error))
-        return true;
-    test->peer = (struct results){0};
-    return false;
 }

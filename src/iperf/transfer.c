@@ -12,11 +12,9 @@
 
 struct transfer *transfer_new(struct session *session, const struct settings *settings, bool sender)
 {
-    struct transfer *transfer = calloc(1, sizeof *transfer);
-    if (transfer == NULL) {
-        fail_with(&session->error, "out of memory");
+    struct transfer *transfer = session_allocate(session, sizeof *transfer);
+    if (transfer == NULL)
         return NULL;
-    }
     transfer->transport = settings->udp ? &udp_transport : &tcp_transport;
     transfer->session = session;
     transfer->settings = *settings;
@@ -25,9 +23,9 @@ struct transfer *transfer_new(struct session *session, const struct settings *se
     return transfer;
 }
 
-static void free_if_unused(struct transfer *transfer)
+void transfer_request_done(struct transfer *transfer)
 {
-    if (!transfer->released || transfer->requests > 0)
+    if (--transfer->requests > 0 || !transfer->released)
         return;
     if (transfer->link_memory)
         session_buffer_free(transfer->session, transfer->memory);
@@ -46,13 +44,8 @@ void transfer_release(struct transfer *transfer)
         (is_whole ? sheaf_close : sheaf_abort)(transfer->streams[i].socket);
     transfer->running = false;
     transfer->released = true;
-    free_if_unused(transfer);
-}
-
-void transfer_request_done(struct transfer *transfer)
-{
-    transfer->requests--;
-    free_if_unused(transfer);
+    transfer->requests++; /* so that one path frees it, now or at the last completion */
+    transfer_request_done(transfer);
 }
 
 bool transfer_tune(struct transfer *transfer, struct sheaf_socket *socket)
@@ -91,9 +84,7 @@ struct sheaf_socket *transfer_connect(struct transfer *transfer, struct sheaf_en
     struct session *session = transfer->session;
     struct sheaf_socket *socket =
         sockets_new(session, transfer->settings.udp ? SHEAF_UDP : SHEAF_TCP);
-    if (socket == NULL)
-        return NULL;
-    if (!transfer_tune(transfer, socket)) {
+    if (socket && !transfer_tune(transfer, socket)) {
         sheaf_abort(socket);
         return NULL;
     }

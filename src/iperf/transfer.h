@@ -93,8 +93,7 @@ void transfer_fail(struct stream *stream, int error);
 /* Checks received bytes against the pattern at `offset`, if the test is verified. */
 void transfer_verify(struct stream *stream, const uint8_t *bytes, size_t length, uint64_t offset);
 
-/* A UDP server's part in opening streams: takes connect requests from `client` on the shared
- * socket. */
+/* For a UDP server: opens the shared socket, and accepts the streams of `client` on it. */
 bool transfer_accept_udp(struct transfer *transfer, const struct sheaf_endpoint *local,
                          const struct sheaf_endpoint *client);
 

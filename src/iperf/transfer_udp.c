@@ -98,10 +98,13 @@ static void count_datagram(struct stream *stream, const struct sheaf_datagram *d
 }
 
 /* `stream` is the socket's own, or NULL for the shared socket. */
-static void receive(struct transfer *transfer, struct sheaf_socket *socket, struct stream *stream)
+static void handle(struct transfer *transfer, struct sheaf_socket *socket, struct stream *stream,
+                   unsigned events)
 {
     struct sheaf_datagram batch[BATCH];
-    for (;;) {
+    if ((events & SHEAF_WRITABLE) != 0 && transfer->sender)
+        transfer->next_send = 0;
+    while (events & SHEAF_READABLE) {
         for (size_t i = 0; i < BATCH; i++)
             batch[i] = (struct sheaf_datagram){.data = transfer->memory + i * transfer->block,
                                                .length = transfer->block};
@@ -123,15 +126,6 @@ static void receive(struct transfer *transfer, struct sheaf_socket *socket, stru
     }
 }
 
-static void handle(struct transfer *transfer, struct sheaf_socket *socket, struct stream *stream,
-                   unsigned events)
-{
-    if ((events & SHEAF_WRITABLE) != 0 && transfer->sender)
-        transfer->next_send = 0;
-    if ((events & SHEAF_READABLE) != 0)
-        receive(transfer, socket, stream);
-}
-
 static void on_shared(struct sheaf_socket *socket, unsigned events, void *context)
 {
     handle(context, socket, NULL, events);
@@ -150,9 +144,9 @@ static void on_stream(struct sheaf_socket *socket, unsigned events, void *contex
 static bool allocate(struct transfer *transfer)
 {
     transfer->block = transfer->settings.block;
-    transfer->memory = malloc(BATCH * transfer->block);
+    transfer->memory = session_allocate(transfer->session, BATCH * transfer->block);
     if (transfer->memory == NULL)
-        return fail_with(&transfer->session->error, "out of memory");
+        return false;
     pattern_fill(transfer->memory, BATCH * transfer->block, 0);
     return true;
 }

@@ -13,7 +13,7 @@ static struct sheaf_socket *connect_to_peer(struct session *session,
     if (!session_await_link(session, timeout))
         return NULL;
     struct sheaf_socket *socket = sockets_new(session, options->udp ? SHEAF_UDP : SHEAF_TCP);
-    return socket && sockets_connect(session, socket, options->endpoint, timeout) ? socket : NULL;
+    return sockets_connect(session, socket, options->endpoint, timeout) ? socket : NULL;
 }
 
 static struct sheaf_socket *accept_peer(struct session *session, const struct nc_options *options)

@@ -178,9 +178,7 @@ static void take_unread(struct relay *relay)
     while (relay->reads > 0)
         sheaf_loop_run(relay->session->loop, 0);
     const size_t size = (size_t)(sockets_info(relay->socket).bytes_received - relay->received);
-    relay->unread = size > 0 ? malloc(size) : NULL;
-    if (size > 0 && relay->unread == NULL)
-        fail_with(&relay->session->error, "out of memory");
+    relay->unread = size > 0 ? session_allocate(relay->session, size) : NULL;
     const ptrdiff_t length = relay->unread ? sheaf_recv(relay->socket, relay->unread, size) : 0;
     if (length > 0)
         stdio_thread_submit(relay->output, (struct stdio_job){relay->unread, (size_t)length});
@@ -268,9 +266,8 @@ static void run(struct relay *relay, uint64_t idle_limit)
 
 void nc_relay_stream(struct session *session, struct sheaf_socket *socket, uint64_t idle_limit)
 {
-    struct relay *relay = malloc(sizeof *relay);
+    struct relay *relay = session_allocate(session, sizeof *relay);
     if (relay == NULL) {
-        fail_with(&session->error, "out of memory");
         sheaf_abort(socket);
         return;
     }

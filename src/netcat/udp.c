@@ -110,9 +110,8 @@ static void exchange(struct relay *relay, bool listens, uint64_t idle_limit)
 
 void nc_relay_datagrams(struct session *session, struct sheaf_socket *socket, uint64_t idle_limit)
 {
-    struct relay *relay = calloc(1, sizeof *relay);
+    struct relay *relay = session_allocate(session, sizeof *relay);
     if (relay == NULL) {
-        fail_with(&session->error, "out of memory");
         sheaf_close(socket);
         return;
     }

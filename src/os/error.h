@@ -14,8 +14,7 @@ __attribute__((format(printf, 3, 4))) int error_set(struct sheaf_error *error, i
 /* Like error_set(), when `action`, such as "start a thread", lacked memory or descriptors. */
 int error_out_of_resources(struct sheaf_error *error, int result, const char *action);
 
-/* For a function that returns a bool: sets the text, unless it holds an earlier cause, and is
- * false. */
+/* For a function that returns a bool: sets the text, unless it has one already. Returns false. */
 __attribute__((format(printf, 2, 3))) bool fail_with(struct sheaf_error *error, const char *format,
                                                      ...);
 

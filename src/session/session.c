@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "api/links.h"
+#include "api/sockets.h"
 #include "base/util.h"
 #include "capture/capture.h"
 #include "config/link_open.h"
 #include "drivers/xen/xen.h"
 #include "process/sigbus.h"
-#include "session/timeout.h"
 
 /* With the command's own buffers, this keeps the process under 64 MiB. */
 #define STACK_MEMORY (28 * MIB)
@@ -22,6 +22,7 @@
 #define PEER_WAIT (10 * SECOND)
 #define LINK_DOWN_SECONDS 5
 #define DRAIN_TIMEOUT (3 * SECOND)
+#define TIMEOUT_STEP SECOND /* each step of a timeout counts or not as a whole */
 
 static volatile sig_atomic_t interrupted;
 static struct sheaf_wakeup *_Atomic signal_wakeup; /* for a loop that was just about to sleep */
@@ -112,28 +113,6 @@ static void on_link(struct sheaf_link *changed, const char *reason, void *contex
     }
 }
 
-static int open_link(struct session *session, const char *spec)
-{
-    struct session_link *link = &session->links[session->link_count];
-    const int result = sheaf_link_open(session->stack, spec, &link->link, &session->error);
-    if (result < 0)
-        return result;
-    link->session = session;
-    snprintf(link->name, sizeof link->name, "%.*s", (int)strcspn(spec, ","), spec);
-    session->link_count++;
-    sheaf_link_watch(link->link, on_link, link);
-    return 0;
-}
-
-static int start_monitoring(struct session *session)
-{
-    session->captures = captures_new(session->loop);
-    const int result = session->captures ? stat_server_new(session->loop, &session->stat) : -ENOMEM;
-    if (result == 0)
-        stat_server_add(session->stat, &session->stat_source, session->stack);
-    return result;
-}
-
 enum status session_begin(struct session *session, size_t memory_limit)
 {
     *session = (struct session){.down_since = sheaf_now()};
@@ -145,11 +124,14 @@ enum status session_begin(struct session *session, size_t memory_limit)
     if (result == 0)
         result = sheaf_loop_new_stack(session->loop, &options, &session->stack);
     if (result == 0)
-        result = start_monitoring(session);
+        session->captures = captures_new(session->loop);
+    if (result == 0)
+        result = session->captures ? stat_server_new(session->loop, &session->stat) : -ENOMEM;
     if (result < 0) {
         error_out_of_resources(&session->error, result, "start");
         return STATUS_FAILED;
     }
+    stat_server_add(session->stat, &session->stat_source, session->stack);
     sigbus_protect_links(session->loop);
     link_register_xen(session->loop, xen_link_open);
     return STATUS_DONE;
@@ -160,13 +142,53 @@ enum status session_open(struct session *session, const struct link_specs *specs
     if (session_begin(session, STACK_MEMORY) != STATUS_DONE)
         return STATUS_FAILED;
     for (size_t i = 0; i < specs->count; i++) {
-        const int result = open_link(session, specs->items[i]);
+        const char *spec = specs->items[i];
+        struct session_link *link = &session->links[i];
+        const int result = sheaf_link_open(session->stack, spec, &link->link, &session->error);
         if (result < 0)
             return result == -EINVAL ? STATUS_USAGE : STATUS_FAILED;
+        link->session = session;
+        snprintf(link->name, sizeof link->name, "%.*s", (int)strcspn(spec, ","), spec);
+        session->link_count++;
+        sheaf_link_watch(link->link, on_link, link);
     }
     if (any_link_is_up(session))
         session->down_since = NEVER;
     return STATUS_DONE;
+}
+
+/* Whether the other end of a link exists and does nothing, as a stopped process. */
+static bool peer_is_paused(const struct session *session)
+{
+    for (size_t i = 0; i < session->link_count; i++) {
+        if (stack_link_status(session->links[i].link).peer_paused)
+            return true;
+    }
+    return false;
+}
+
+struct timeout timeout_start(const struct session *session, struct sheaf_socket *socket,
+                             uint64_t duration)
+{
+    return (struct timeout){session, socket, duration, sheaf_now()};
+}
+
+bool timeout_has_passed(struct timeout *timeout)
+{
+    const uint64_t now = sheaf_now();
+    const uint64_t step = now - timeout->checked_at;
+    const bool is_paused =
+        timeout->socket ? stack_peer_is_paused(timeout->socket) : peer_is_paused(timeout->session);
+    timeout->checked_at = now;
+    if (timeout->session->has_own_timeout || (!is_paused && step <= 2 * TIMEOUT_STEP))
+        timeout->left -= MIN(step, timeout->left);
+    return timeout->left == 0;
+}
+
+/* The lower limit keeps a timeout that has nearly passed from spinning on a paused peer. */
+uint64_t timeout_next_check(const struct timeout *timeout)
+{
+    return timeout->checked_at + MIN(MAX(timeout->left, TIMEOUT_STEP / 100), TIMEOUT_STEP);
 }
 
 /* Delivers unsent data. After a success it waits for a paused peer until a signal comes. */
@@ -178,8 +200,8 @@ static void drain_at_exit(struct session *session)
         session->has_own_timeout |= interrupted || error_is_set(&session->error);
         if (timeout_has_passed(&timeout))
             return;
-        sheaf_loop_run(session->loop, session_peer_is_paused(session) ? timeout_next_check(&timeout)
-                                                                      : sheaf_now() + MILLISECOND);
+        sheaf_loop_run(session->loop, peer_is_paused(session) ? timeout_next_check(&timeout)
+                                                              : sheaf_now() + MILLISECOND);
     }
 }
 
@@ -216,33 +238,18 @@ bool session_wait(struct session *session, uint64_t deadline)
     return true;
 }
 
-bool session_peer_is_paused(const struct session *session)
-{
-    for (size_t i = 0; i < session->link_count; i++) {
-        if (stack_link_status(session->links[i].link).peer_paused)
-            return true;
-    }
-    return false;
-}
-
 /* A link that is down while its peer exists, as a paused machine's is, is waited for. */
-static bool are_links_lost(struct session *session)
-{
-    if (session->down_since == NEVER)
-        return false;
-    if (session_peer_is_paused(session))
-        session->down_since = sheaf_now();
-    return sheaf_now() - session->down_since >= LINK_DOWN_SECONDS * SECOND;
-}
-
 bool session_wait_online(struct session *session, uint64_t deadline)
 {
-    if (are_links_lost(session))
+    if (session->down_since == NEVER)
+        return session_wait(session, deadline);
+    if (peer_is_paused(session))
+        session->down_since = sheaf_now();
+    const uint64_t lost_at = session->down_since + LINK_DOWN_SECONDS * SECOND;
+    if (sheaf_now() >= lost_at)
         return fail_with(&session->error, "link %s stayed down for %d s; start its other end again",
                          session->links[0].name, LINK_DOWN_SECONDS);
-    if (session->down_since != NEVER)
-        deadline = MIN(deadline, session->down_since + LINK_DOWN_SECONDS * SECOND);
-    return session_wait(session, deadline);
+    return session_wait(session, MIN(deadline, lost_at));
 }
 
 static bool wait_for_link(struct session *session, uint64_t duration)
@@ -283,6 +290,14 @@ void session_expect_link_down(struct session *session, bool expected)
 {
     for (size_t i = 0; i < session->link_count; i++)
         session->links[i].expects_down = expected;
+}
+
+void *session_allocate(struct session *session, size_t size)
+{
+    void *memory = calloc(1, size);
+    if (!memory)
+        fail_with(&session->error, "out of memory");
+    return memory;
 }
 
 /* Among several links, the wrong one's peer could read data that is not meant for it. */

@@ -34,6 +34,24 @@ struct session {
     struct sheaf_error error;
 };
 
+/*
+ * Times a wait for a peer. Unless the user chose the timeout, it does not count time in which the
+ * peer is paused or this process is stopped.
+ */
+struct timeout {
+    const struct session *session;
+    struct sheaf_socket *socket; /* that leads to the peer; NULL for the peer of any link */
+    uint64_t left;
+    uint64_t checked_at;
+};
+
+struct timeout timeout_start(const struct session *session, struct sheaf_socket *socket,
+                             uint64_t duration);
+bool timeout_has_passed(struct timeout *timeout);
+
+/* When to ask again. A longer gap is taken for a stop of this process. */
+uint64_t timeout_next_check(const struct timeout *timeout);
+
 /* session_close() must follow, whatever this returns. */
 enum status session_open(struct session *session, const struct link_specs *specs);
 
@@ -54,9 +72,6 @@ bool session_wait(struct session *session, uint64_t deadline);
 /* The same for a caller with a connection: it also fails once the links stayed down too long. */
 bool session_wait_online(struct session *session, uint64_t deadline);
 
-/* Whether the other end of a link exists and does nothing, as a stopped process. */
-bool session_peer_is_paused(const struct session *session);
-
 /* Waits a bounded time for a link to come up, and no longer than `limit`. */
 bool session_await_link(struct session *session, uint64_t limit);
 
@@ -65,6 +80,9 @@ void session_report_link_downs(struct session *session);
 
 /* While `expected`, the next time that each link goes down is not reported. */
 void session_expect_link_down(struct session *session, bool expected);
+
+/* calloc(), which leaves a failure in the session. */
+void *session_allocate(struct session *session, size_t size);
 
 /*
  * Memory to send from: the link's own if there is just one. Take it while the link is up. It holds

@@ -7,7 +7,6 @@
 #include "base/util.h"
 #include "config/address.h"
 #include "config/address_text.h"
-#include "session/timeout.h"
 #include "wire/prefix.h"
 
 #define BACKLOG 256
@@ -40,22 +39,17 @@ static bool is_loopback(const struct sheaf_endpoint *endpoint)
     return ip_is_loopback(&ip);
 }
 
-static const char *cure_for_loopback(const struct sheaf_endpoint *remote)
-{
-    return sheaf_address_is_ipv4(&remote->address)
-               ? "that address is this process itself, not Linux, and needs --link loop"
-               : "that address is this process itself, not Linux, and needs --link loop with an "
-                 "MTU of "
-                 "1280 or more";
-}
-
 bool sockets_fail(struct session *session, const char *action, const struct sheaf_endpoint *remote,
                   int error)
 {
     const struct endpoint_text text = endpoint_text(remote);
     const bool lacks_loop = error == -ENETUNREACH && is_loopback(remote);
-    return fail_with(&session->error, "cannot %s %s: %s; %s", action, text.both, strerror(-error),
-                     lacks_loop ? cure_for_loopback(remote) : cure_for(error));
+    return fail_with(
+        &session->error, "cannot %s %s: %s; %s%s", action, text.both, strerror(-error),
+        lacks_loop ? "that address is this process itself, not Linux, and needs --link loop"
+                   : cure_for(error),
+        lacks_loop && !sheaf_address_is_ipv4(&remote->address) ? " with an MTU of 1280 or more"
+                                                               : "");
 }
 
 struct sheaf_socket *sockets_new(struct session *session, enum sheaf_protocol protocol)
@@ -135,7 +129,7 @@ static bool connect_and_wait(struct session *session, struct sheaf_socket *socke
 bool sockets_connect(struct session *session, struct sheaf_socket *socket,
                      struct sheaf_endpoint remote, uint64_t timeout)
 {
-    const bool is_connected = connect_and_wait(session, socket, remote, timeout);
+    const bool is_connected = socket && connect_and_wait(session, socket, remote, timeout);
     if (!is_connected)
         sheaf_abort(socket);
     return is_connected;
@@ -155,8 +149,7 @@ struct sheaf_tcp_info sockets_info(const struct sheaf_socket *socket)
     return info;
 }
 
-/* One window is in flight. The second is for slow start and loss recovery, when no write completes.
- */
+/* One window is in flight. The second covers slow start and recovery, when no write completes. */
 uint64_t sockets_send_target(const struct sheaf_socket *socket)
 {
     const struct sheaf_tcp_info info = sockets_info(socket);

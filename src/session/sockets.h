@@ -11,8 +11,7 @@ struct sheaf_socket *sockets_new(struct session *session, enum sheaf_protocol pr
 struct sheaf_socket *sockets_serve(struct session *session, enum sheaf_protocol protocol,
                                    struct sheaf_endpoint local);
 
-/* Waits up to `timeout` for the connection, and leaves no handler set. A failure frees the socket.
- */
+/* Waits up to `timeout`, and leaves no handler set. A failure frees the socket. NULL fails. */
 bool sockets_connect(struct session *session, struct sheaf_socket *socket,
                      struct sheaf_endpoint remote, uint64_t timeout);
 

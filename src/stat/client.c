@@ -7,7 +7,6 @@
 
 #include "os/clock.h"
 #include "os/printable.h"
-#include "stat/discovery.h"
 
 #define TIMEOUT_SECONDS 10
 
@@ -17,8 +16,7 @@ static bool is_readable_by(int fd, uint64_t deadline)
     int ready = 0;
     do {
         const uint64_t now = sheaf_now();
-        const uint64_t left = deadline - MIN(now, deadline);
-        const struct timespec wait = timespec_of(left);
+        const struct timespec wait = timespec_of(deadline - MIN(now, deadline));
         ready = ppoll(&polled, 1, &wait, NULL);
     } while (ready < 0 && errno == EINTR);
     return ready > 0;

@@ -1,4 +1,7 @@
-/* Reads the statistics of a running Sheaf. Every string in them is terminated and printable. */
+/*
+ * Finds the running Sheaf processes of our user, and reads their statistics. Every string in those
+ * is terminated and printable.
+ */
 #ifndef STAT_CLIENT_H
 #define STAT_CLIENT_H
 
@@ -34,5 +37,18 @@ bool stat_client_links(struct stat_client *client, struct stat_list *list);
 
 /* Of struct stat_connection, in the order of their stacks and endpoints. */
 bool stat_client_connections(struct stat_client *client, struct stat_list *list);
+
+/* ---- In discovery.c ---- */
+
+#define STAT_LISTED_MAX 256
+
+/* Lists the processes whose name starts with "sheaf". Their count may be more than fit. */
+size_t stat_find_all(pid_t pids[STAT_LISTED_MAX]);
+
+/* A non-blocking socket whose other end is that process or its gateway, as our user; or -errno. */
+int stat_connect(pid_t pid, struct sheaf_error *error);
+
+/* Its command line, printable and possibly cut short. Returns `text`. */
+const char *stat_process_title(pid_t pid, char *text, size_t size);
 
 #endif

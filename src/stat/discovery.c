@@ -1,9 +1,7 @@
 /*
- * /proc/PID/net/unix lists the abstract names in a process's network namespace. Anybody can make
- * one, so a name is only a hint: the credentials of the connection decide.
+ * Finds statistics sockets in /proc/PID/net/unix, which lists the abstract names in a process's
+ * network namespace. Anybody can make one, so the credentials of the connection decide.
  */
-#include "stat/discovery.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +14,7 @@
 
 #include "os/printable.h"
 #include "os/unix_socket.h"
-#include "stat/protocol.h"
+#include "stat/client.h"
 
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
@@ -96,8 +94,7 @@ static int socket_in_network_of(pid_t pid)
     return result;
 }
 
-/* Takes `fd`, which may be a negated errno, and returns it connected. -ENOENT if another process
- * has the name. */
+/* Takes `fd`, or a negated errno, and connects it. -ENOENT if another process has the name. */
 static int connect_and_verify(int fd, const struct process *process, uint64_t key)
 {
     if (fd < 0)
@@ -167,12 +164,12 @@ static int connect_to_child(const struct process *parent)
     return result;
 }
 
-void stat_find_all(struct stat_processes *found)
+size_t stat_find_all(pid_t pids[STAT_LISTED_MAX])
 {
-    found->count = 0;
+    size_t count = 0;
     DIR *folder = opendir("/proc");
     if (!folder)
-        return;
+        return 0;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct process process;
@@ -184,62 +181,51 @@ void stat_find_all(struct stat_processes *found)
             close(fd);
         if (fd < 0 && fd != -EPERM && fd != -EAGAIN)
             continue;
-        if (found->count < STAT_LISTED_MAX)
-            found->pids[found->count] = pid;
-        found->count++;
+        if (count < STAT_LISTED_MAX)
+            pids[count] = pid;
+        count++;
     }
     closedir(folder);
-}
-
-static void explain(int result, pid_t pid, struct sheaf_error *error)
-{
-    if (result == -ENOENT)
-        fail_with(error, "process %d is not a running Sheaf; leave out the PID to look for one",
-                  pid);
-    else if (result == -EPERM)
-        fail_with(error,
-                  "process %d is in a network namespace that you may not enter; run 'sheaf stat' "
-                  "in there",
-                  pid);
-    else if (result == -EAGAIN)
-        fail_with(error, "process %d accepts no more connections; check whether it is stopped",
-                  pid);
-    else
-        fail_with(error, "cannot reach process %d: %s", pid, strerror(-result));
+    return count;
 }
 
 int stat_connect(pid_t pid, struct sheaf_error *error)
 {
     struct process process;
-    if (!read_process(pid, &process)) {
-        fail_with(error, "there is no process %d; leave out the PID to look for a Sheaf", pid);
-        return -ESRCH;
-    }
-    if (process.user != geteuid()) {
-        fail_with(error, "process %d belongs to user %u; run 'sheaf stat' as that user", pid,
-                  process.user);
-        return -EACCES;
-    }
+    if (!read_process(pid, &process))
+        return error_set(error, -ESRCH,
+                         "there is no process %d; leave out the PID to look for a Sheaf", pid);
+    if (process.user != geteuid())
+        return error_set(error, -EACCES,
+                         "process %d belongs to user %u; run 'sheaf stat' as that user", pid,
+                         process.user);
     int result = connect_to(&process);
     if (result == -ENOENT && process.is_named_sheaf)
         result = connect_to_child(&process);
-    if (result < 0)
-        explain(result, pid, error);
-    return result;
+    const char *why =
+        result == -ENOENT ? "is not a running Sheaf; leave out the PID to look for one"
+        : result == -EPERM
+            ? "is in a network namespace that you may not enter; run 'sheaf stat' in there"
+        : result == -EAGAIN ? "accepts no more connections; check whether it is stopped"
+                            : NULL;
+    if (why)
+        return error_set(error, result, "process %d %s", pid, why);
+    return result < 0
+               ? error_set(error, result, "cannot reach process %d: %s", pid, strerror(-result))
+               : result;
 }
 
-struct process_title stat_process_title(pid_t pid)
+const char *stat_process_title(pid_t pid, char *text, size_t size)
 {
-    struct process_title line = {""};
     FILE *file = fopen(proc_path(pid, "cmdline").text, "re");
-    if (!file)
-        return line;
-    const size_t length = fread(line.text, 1, sizeof line.text - 1, file);
-    fclose(file);
+    const size_t length = file ? fread(text, 1, size - 1, file) : 0;
+    if (file)
+        fclose(file);
+    text[length] = '\0';
     for (size_t i = 0; i + 1 < length; i++) {
-        if (line.text[i] == '\0')
-            line.text[i] = ' ';
+        if (text[i] == '\0')
+            text[i] = ' ';
     }
-    make_printable(line.text);
-    return line;
+    make_printable(text);
+    return text;
 }

@@ -1,15 +1,16 @@
-/* Accepts readers, and limits the share of the loop's time that they can use. */
 #include "stat/server.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "api/links.h"
+#include "api/stack.h"
 #include "event/loop.h"
 #include "os/entropy.h"
 #include "os/internal_fd.h"
 #include "os/peer_user.h"
-#include "stat/snapshot.h"
+#include "stat/protocol.h"
 
 #define BACKLOG 64
 
@@ -20,10 +21,13 @@
 #define COST_MAX MILLISECOND        /* a request that takes longer was preempted */
 #define ACCEPT_RETRY (100 * MILLISECOND)
 
-/* A descriptor is open while it has a watch. */
+_Static_assert(sizeof(struct counters) / sizeof(uint64_t) <= STAT_COUNTERS_MAX,
+               "every counter is passed on");
+
+/* The listener or a reader. Its `fd` is negative if the slot is free. */
 struct watched {
+    struct poller_watch watch;
     struct stat_server *server;
-    struct sheaf_watch *watch;
     int fd;
 };
 
@@ -35,42 +39,155 @@ struct stat_server {
     struct watched listener;
     struct timer resume;
     struct watched readers[STAT_READERS_MAX];
-    struct stat_sources sources;
+    struct list sources; /* by rising number */
+    uint32_t last_number;
+    struct stat_totals removed;
 };
 
-/* Takes `fd`, which may be a negated errno. */
-static int start_watching(struct stat_server *server, struct watched *watched, int fd,
-                          sheaf_watch_handler *handler)
+/* ---- Answers ---- */
+
+static struct sheaf_stats stats_of(const struct sheaf_stack *stack)
 {
-    if (fd < 0)
-        return fd;
-    *watched = (struct watched){.server = server, .fd = fd};
-    const int result =
-        sheaf_watch_new(server->loop, fd, SHEAF_READABLE, handler, watched, &watched->watch);
-    if (result < 0)
-        close(fd);
-    return result;
+    struct sheaf_stats stats = {.size = sizeof stats};
+    sheaf_stack_stats(stack, &stats);
+    return stats;
+}
+
+/* Adds what the stack has counted, but not what it holds just now. */
+static void add_counts(struct stat_totals *totals, const struct sheaf_stack *stack)
+{
+    const struct sheaf_stats stats = stats_of(stack);
+    totals->stats.bytes_sent += stats.bytes_sent;
+    totals->stats.bytes_received += stats.bytes_received;
+    totals->stats.bytes_copied += stats.bytes_copied;
+    totals->stats.bytes_placed += stats.bytes_placed;
+    totals->stats.frames_sent += stats.frames_sent;
+    totals->stats.frames_received += stats.frames_received;
+    totals->stats.frames_dropped += stats.frames_dropped;
+
+    uint64_t value = 0;
+    const char *name = NULL;
+    for (size_t i = 0; (name = sheaf_stack_counter(stack, i, &value)); i++) {
+        struct stat_counter *counter = &totals->counters[i];
+        if (!counter->name[0])
+            memcpy(counter->name, name, strnlen(name, sizeof counter->name - 1));
+        counter->value += value;
+    }
+}
+
+static size_t answer_totals(const struct stat_server *server, struct stat_totals *totals)
+{
+    *totals = server->removed;
+    totals->time = sheaf_now();
+    LIST_EACH (node, &server->sources) {
+        const struct sheaf_stack *stack = CONTAINER_OF(node, struct stat_source, node)->stack;
+        add_counts(totals, stack);
+        totals->stats.memory_used += stats_of(stack).memory_used;
+        totals->connections += stack_connection_count(stack);
+    }
+    return sizeof *totals;
+}
+
+static struct stat_link describe_link(const struct sheaf_link *attached, uint32_t stack)
+{
+    const struct link_status link = stack_link_status(attached);
+    struct stat_link record = {.stack = stack,
+                               .index = sheaf_link_index(attached),
+                               .mtu = link.mtu,
+                               .up = link.up,
+                               .received = link.received,
+                               .sent = link.sent,
+                               .queued = link.queued_frames,
+                               .usage = stack_link_usage(attached)};
+    memcpy(record.name, link.name, sizeof record.name);
+    return record;
+}
+
+/* Like the next, this returns the bytes that it filled, and leaves `position` 0 after the last. */
+static size_t list_links(const struct stat_source *source, uint32_t *position,
+                         struct stat_link *records)
+{
+    const struct sheaf_link *link = stack_next_link(source->stack, NULL);
+    for (uint32_t skipped = 0; link && skipped < *position; skipped++)
+        link = stack_next_link(source->stack, link);
+    uint32_t count = 0;
+    for (; link && count < STAT_LINKS_AT_ONCE; link = stack_next_link(source->stack, link))
+        records[count++] = describe_link(link, source->number);
+    *position = link ? *position + count : 0;
+    return count * sizeof *records;
+}
+
+static struct stat_connection describe_connection(const struct sheaf_socket *socket, uint32_t stack)
+{
+    struct sheaf_tcp_info info = {.size = sizeof info};
+    sheaf_tcp_info(socket, &info);
+    struct stat_connection record = {.stack = stack,
+                                     .send_window = (uint32_t)info.send_window,
+                                     .receive_window = (uint32_t)info.receive_window,
+                                     .congestion_window = (uint32_t)info.congestion_window,
+                                     .round_trip = info.rtt,
+                                     .bytes_acknowledged = info.bytes_acked,
+                                     .bytes_received = info.bytes_received,
+                                     .retransmits = info.retransmits};
+    memcpy(record.state, info.state, strnlen(info.state, sizeof record.state - 1));
+    sheaf_socket_endpoints(socket, &record.local, &record.remote);
+    return record;
+}
+
+static size_t list_connections(const struct stat_source *source, uint32_t *position,
+                               struct stat_connection *records)
+{
+    const struct sheaf_socket *sockets[STAT_CONNECTIONS_AT_ONCE];
+    const size_t count =
+        stack_list_connections(source->stack, position, sockets, ARRAY_LENGTH(sockets));
+    for (size_t i = 0; i < count; i++)
+        records[i] = describe_connection(sockets[i], source->number);
+    return count * sizeof *records;
+}
+
+static size_t answer_list(const struct stat_server *server, const struct stat_request *request,
+                          struct stat_answer *answer)
+{
+    LIST_EACH (node, &server->sources) {
+        const struct stat_source *source = CONTAINER_OF(node, struct stat_source, node);
+        if (source->number < request->from.stack)
+            continue;
+        uint32_t position = source->number == request->from.stack ? request->from.position : 0;
+        const size_t size = request->subject == STAT_LINKS
+                                ? list_links(source, &position, answer->links)
+                                : list_connections(source, &position, answer->connections);
+        answer->next =
+            (struct stat_cursor){position ? source->number : source->number + 1, position};
+        return size;
+    }
+    return 0;
+}
+
+/* ---- Readers, and their share of the loop's time ---- */
+
+static int watch_for(struct watched *watched, unsigned events)
+{
+    return poller_set(watched->server->loop->poller, &watched->watch, watched->fd, events);
 }
 
 static void stop_watching(struct watched *watched)
 {
-    if (!watched->watch)
-        return;
-    sheaf_watch_free(watched->watch);
-    close(watched->fd);
-    watched->watch = NULL;
+    watch_for(watched, 0);
+    if (watched->fd >= 0)
+        close(watched->fd);
+    watched->fd = -1;
 }
 
 /* Ignores all readers until then, or resumes for NEVER. */
 static void pause_until(struct stat_server *server, uint64_t time)
 {
-    const unsigned events = time == NEVER ? SHEAF_READABLE : 0;
+    const unsigned events = time == NEVER ? POLLER_READABLE : 0;
     for (size_t i = 0; i < STAT_READERS_MAX; i++) {
         struct watched *reader = &server->readers[i];
-        if (reader->watch && sheaf_watch_set(reader->watch, events) < 0)
+        if (reader->fd >= 0 && watch_for(reader, events) < 0)
             stop_watching(reader);
     }
-    const bool failed = sheaf_watch_set(server->listener.watch, events) < 0;
+    const bool failed = watch_for(&server->listener, events) < 0;
     loop_arm_timer(server->loop, &server->resume, failed ? sheaf_now() + ACCEPT_RETRY : time);
 }
 
@@ -94,53 +211,53 @@ static bool send_whole(int fd, const void *message, size_t size)
     return send(fd, message, size, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
 }
 
-static void on_request(int fd, unsigned events, void *context)
+static void on_request(struct poller_watch *watch, unsigned events)
 {
     (void)events;
-    struct watched *reader = context;
+    struct watched *reader = CONTAINER_OF(watch, struct watched, watch);
+    struct stat_server *server = reader->server;
     const uint64_t start = sheaf_now();
     struct stat_request request;
     struct stat_answer answer;
-    const ssize_t length = recv(fd, &request, sizeof request, MSG_DONTWAIT | MSG_TRUNC);
+    const ssize_t length = recv(reader->fd, &request, sizeof request, MSG_DONTWAIT | MSG_TRUNC);
     if (length < 0 && errno == EAGAIN)
         return;
-    const size_t size = length == (ssize_t)sizeof request
-                            ? stat_answer(&reader->server->sources, &request, &answer)
-                            : 0;
-    if (size == 0 || !send_whole(fd, &answer, size))
+    const bool is_valid = length == (ssize_t)sizeof request && request.subject <= STAT_CONNECTIONS;
+    size_t size = STAT_ANSWER_HEAD;
+    answer.next = (struct stat_cursor){0};
+    if (is_valid)
+        size += request.subject == STAT_TOTALS ? answer_totals(server, &answer.totals)
+                                               : answer_list(server, &request, &answer);
+    if (!is_valid || !send_whole(reader->fd, &answer, size))
         stop_watching(reader);
-    charge(reader->server, start);
-}
-
-static struct watched *free_slot(struct stat_server *server)
-{
-    for (size_t i = 0; i < STAT_READERS_MAX; i++) {
-        if (!server->readers[i].watch)
-            return &server->readers[i];
-    }
-    return NULL;
+    charge(server, start);
 }
 
 /* Takes `fd`. Another user is sent nothing. */
 static void add_reader(struct stat_server *server, int fd)
 {
-    struct watched *reader = free_slot(server);
-    const struct stat_hello hello = {STAT_VERSION, server->is_user_ambiguous ? STAT_USER_AMBIGUOUS
-                                                   : reader                  ? STAT_ACCEPTED
-                                                                             : STAT_FULL};
-    if (user_is_peer(server->user, fd) && send_whole(fd, &hello, sizeof hello) &&
-        hello.status == STAT_ACCEPTED)
-        start_watching(server, reader, fd, on_request);
-    else
+    size_t slot = 0;
+    while (slot < STAT_READERS_MAX && server->readers[slot].fd >= 0)
+        slot++;
+    struct stat_hello hello = {STAT_VERSION, slot < STAT_READERS_MAX ? STAT_ACCEPTED : STAT_FULL};
+    if (server->is_user_ambiguous)
+        hello.status = STAT_USER_AMBIGUOUS;
+    if (!user_is_peer(server->user, fd) || !send_whole(fd, &hello, sizeof hello) ||
+        hello.status != STAT_ACCEPTED) {
         close(fd);
+        return;
+    }
+    server->readers[slot].fd = fd;
+    if (watch_for(&server->readers[slot], POLLER_READABLE) < 0)
+        stop_watching(&server->readers[slot]);
 }
 
-static void on_listener(int fd, unsigned events, void *context)
+static void on_listener(struct poller_watch *watch, unsigned events)
 {
     (void)events;
-    struct stat_server *server = ((struct watched *)context)->server;
+    struct stat_server *server = CONTAINER_OF(watch, struct stat_server, listener.watch);
     const uint64_t start = sheaf_now();
-    const int accepted = internal_fd(accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    const int accepted = internal_fd(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (accepted >= 0) {
         add_reader(server, accepted);
         charge(server, start);
@@ -149,7 +266,7 @@ static void on_listener(int fd, unsigned events, void *context)
     }
 }
 
-static int open_listener(void)
+static int open_listener(struct watched *listener)
 {
     uint64_t key = 0;
     const int error = entropy_fill(&key, sizeof key);
@@ -157,14 +274,11 @@ static int open_listener(void)
         return error;
     struct sockaddr_un address;
     const socklen_t length = stat_address(&address, getpid(), key);
-    const int fd = internal_fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (fd < 0)
+    listener->fd = internal_fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (listener->fd < 0 || bind(listener->fd, (const struct sockaddr *)&address, length) < 0 ||
+        listen(listener->fd, BACKLOG) < 0)
         return -errno;
-    if (bind(fd, (const struct sockaddr *)&address, length) == 0 && listen(fd, BACKLOG) == 0)
-        return fd;
-    const int result = -errno;
-    close(fd);
-    return result;
+    return watch_for(listener, POLLER_READABLE);
 }
 
 int stat_server_new(struct sheaf_loop *loop, struct stat_server **server)
@@ -175,9 +289,12 @@ int stat_server_new(struct sheaf_loop *loop, struct stat_server **server)
     made->loop = loop;
     made->user = geteuid();
     made->is_user_ambiguous = user_is_ambiguous(made->user);
-    list_init(&made->sources.present);
+    list_init(&made->sources);
     made->resume.fire = resume;
-    const int result = start_watching(made, &made->listener, open_listener(), on_listener);
+    made->listener = (struct watched){{.ready = on_listener}, made, -1};
+    for (size_t i = 0; i < STAT_READERS_MAX; i++)
+        made->readers[i] = (struct watched){{.ready = on_request}, made, -1};
+    const int result = open_listener(&made->listener);
     if (result == 0)
         *server = made;
     else
@@ -199,12 +316,12 @@ void stat_server_free(struct stat_server *server)
 void stat_server_add(struct stat_server *server, struct stat_source *source,
                      struct sheaf_stack *stack)
 {
-    *source = (struct stat_source){.stack = stack, .number = ++server->sources.last_number};
-    list_append(&server->sources.present, &source->node);
+    *source = (struct stat_source){.stack = stack, .number = ++server->last_number};
+    list_append(&server->sources, &source->node);
 }
 
 void stat_server_remove(struct stat_server *server, struct stat_source *source)
 {
-    stat_add_counts(&server->sources.removed, source->stack);
+    add_counts(&server->removed, source->stack);
     list_remove(&source->node);
 }

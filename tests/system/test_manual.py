@@ -113,12 +113,9 @@ def test_each_option_of_the_help_has_an_entry(pages):
 
 
 def test_each_kind_and_option_of_a_link_has_an_entry(pages):
-    for table, prefix, title in (
-        ("spec.c", "SPEC", "KINDS"),
-        ("spec_option.c", "OPTION", "OPTIONS"),
-    ):
-        source = (ROOT / "src/config" / table).read_text()
-        known = set(re.findall(rf'\[{prefix}_\w+\] = {{"([\w-]+)"', source))
+    source = (ROOT / "src/config/spec.c").read_text()
+    for row, title in ((r"\[SPEC_\w+\] = ", "KINDS"), (r"\n {4}", "OPTIONS")):
+        known = set(re.findall(row + r'{"([\w-]+)"', source))
         entry = r"(?:^ {7}|, )([a-z-]+)(?=[:=]\w|\n {11}\S)"
         text = section(pages["sheaf-link.7"], title)
         assert known and known <= set(re.findall(entry, text, re.MULTILINE))

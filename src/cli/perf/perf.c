@@ -22,6 +22,7 @@ struct given {
     const char *length;
     const char *rate;
     const char *congestion;
+    bool json;
     bool time;
     bool omit;
     char client_option; /* one that a server does not take */
@@ -46,7 +47,7 @@ static bool read_table(int count, char **words, struct perf_options *options, st
         {'i', "interval", "SECONDS", "Report this often (default 1), or with 0 only at the end.",
          .number = &options->interval,
          .rule = {NULL, NUMBER_SECONDS, 0, 60 * SECOND, "0.1 to 60 seconds, or 0"}},
-        {'J', "json", NULL, "Report in iperf3's JSON format, plus end.sheaf.", .given = &options->json},
+        {'J', "json", NULL, "Report in iperf3's JSON format, plus end.sheaf.", .given = &given->json},
         {0, "verify", NULL, "Check every byte. Both ends must be Sheaf.", .given = &settings->verify},
         {0, "rcv-timeout", "MS", "Give up on a peer that is silent this long. The default is 15000.",
          .given = &options->has_own_timeout, .number = &options->timeout,
@@ -157,6 +158,7 @@ bool perf_parse(int count, char **words, struct perf_options *options, struct sh
         return false;
     if (options->help)
         return true;
+    options->reporter = given.json ? &json_reporter : &text_reporter;
     options->timeout *= MILLISECOND;
     settings->omit *= SECOND;
     if (settings->bytes)
@@ -181,8 +183,7 @@ enum status perf_command(int count, char **words)
     struct session session;
     const enum status status = session_open(&session, &options.links);
     session.has_own_timeout = options.has_own_timeout;
-    const struct reporter *reporter = options.json ? &json_reporter : &text_reporter;
     if (status == STATUS_DONE)
-        (options.server ? iperf_run_server : iperf_run_client)(&session, &options, reporter);
+        (options.server ? iperf_run_server : iperf_run_client)(&session, &options);
     return session_close(&session, status);
 }

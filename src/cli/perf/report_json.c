@@ -9,7 +9,6 @@
 #include "cli/perf/report.h"
 #include "config/address_text.h"
 #include "iperf/test.h"
-#include "session/sockets.h"
 
 /* The setters take the value's reference, and do nothing to an object that could not be made. */
 static void set(json_t *object, const char *key, json_t *value)
@@ -38,15 +37,6 @@ static json_t *connection(const struct stream *stream, size_t index)
                      "remote_port", stream->remote.port);
 }
 
-static json_t *timestamp(void)
-{
-    const time_t now = time(NULL);
-    struct tm parts;
-    char text[64] = "";
-    strftime(text, sizeof text, "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &parts));
-    return json_pack("{ss sI}", "time", text, "timesecs", (json_int_t)now);
-}
-
 static json_t *test_start(const struct settings *settings)
 {
     json_t *object = json_pack("{ss}", "protocol", settings->udp ? "UDP" : "TCP");
@@ -70,7 +60,10 @@ static void describe_test(json_t *object, const struct iperf_test *test)
         json_array_append_new(json_object_get(object, "connected"),
                               connection(&transfer->streams[i], i));
     const struct endpoint_text peer = endpoint_text(&test->control.remote);
-    set(object, "timestamp", timestamp());
+    const time_t now = time(NULL);
+    char date[64] = "";
+    strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &(struct tm){0}));
+    set(object, "timestamp", json_pack("{ss sI}", "time", date, "timesecs", (json_int_t)now));
     set(object, test->options->server ? "accepted_connection" : "connecting_to",
         json_pack("{ss si}", "host", peer.host, "port", test->control.remote.port));
     set(object, "cookie", json_string(test->cookie));
@@ -170,7 +163,7 @@ static json_t *tcp_stream(const struct iperf_test *test, size_t index)
 {
     const bool we_send = test->transfer->sender;
     const struct results *receiver = test_receiver(test);
-    const struct path_summary path = we_send ? test->meter.paths[index] : (struct path_summary){0};
+    const struct path_summary path = we_send ? test->paths[index] : (struct path_summary){0};
     json_t *sent = tcp_sent(test, &test_sender(test)->streams[index]);
     json_t *received = span(0, receiver->seconds, &receiver->streams[index], we_send);
     set_count(sent, "socket", protocol_stream_id(index));
@@ -245,9 +238,9 @@ static json_t *sheaf_figures(const struct iperf_test *test)
     json_t *counters = json_object();
     for (size_t i = 0; i < COUNTERS_MAX; i++) {
         uint64_t total = 0;
-        if (test->meter.counters[i] != 0)
+        if (test->counters[i] != 0)
             set_count(counters, sheaf_stack_counter(test->session->stack, i, &total),
-                      test->meter.counters[i]);
+                      test->counters[i]);
     }
     set(object, "counters", counters);
     return object;

@@ -74,8 +74,7 @@ static void start(const struct iperf_test *test)
 static void interval(const struct iperf_test *test, const struct interval *interval)
 {
     const struct transfer *transfer = test->transfer;
-    /* The instant between a server's last report and the client's TEST_END has no meaningful rate.
-     */
+    /* The instant between a server's last report and the client's TEST_END has no useful rate. */
     const double period = (double)test->options->interval / (double)SECOND;
     if (test->intervals > 0 && interval->end - interval->start < period / 10)
         return;

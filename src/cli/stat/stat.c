@@ -4,7 +4,6 @@
 
 #include "cli/commands.h"
 #include "cli/stat/report.h"
-#include "stat/discovery.h"
 
 static const char usage[] =
     "Usage: sheaf stat [PID] [-i SECONDS] [-c COUNT] [-d] [-k] [-l] [-t] [-J]\n"
@@ -63,22 +62,21 @@ static bool parse(int count, char **words, struct stat_options *options, struct 
 
 static enum status choose_process(uint64_t *pid)
 {
-    struct stat_processes found;
-    stat_find_all(&found);
-    if (found.count == 1) {
-        *pid = (uint64_t)found.pids[0];
+    pid_t pids[STAT_LISTED_MAX];
+    char title[160];
+    const size_t count = stat_find_all(pids);
+    if (count == 1) {
+        *pid = (uint64_t)pids[0];
         return STATUS_DONE;
     }
-    if (found.count == 0) {
+    if (count == 0) {
         log_message(
             "no Sheaf of yours is running; start one, or give its PID if it has another name");
         return STATUS_FAILED;
     }
-    log_message("%zu Sheafs of yours are running; give the PID of one:", found.count);
-    for (size_t i = 0; i < MIN(found.count, STAT_LISTED_MAX); i++) {
-        const struct process_title line = stat_process_title(found.pids[i]);
-        fprintf(stderr, "%8d  %s\n", found.pids[i], line.text);
-    }
+    log_message("%zu Sheafs of yours are running; give the PID of one:", count);
+    for (size_t i = 0; i < MIN(count, STAT_LISTED_MAX); i++)
+        fprintf(stderr, "%8d  %s\n", pids[i], stat_process_title(pids[i], title, sizeof title));
     return STATUS_USAGE;
 }
 

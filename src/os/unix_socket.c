@@ -207,3 +207,10 @@ void descriptors_close(struct descriptors *descriptors)
     while (descriptors->count > 0)
         close(descriptors->fds[--descriptors->count]);
 }
+
+void descriptor_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}

@@ -45,4 +45,7 @@ ssize_t unix_receive(int fd, void *data, size_t size, struct descriptors *descri
 
 void descriptors_close(struct descriptors *descriptors);
 
+/* Closes `*fd` unless it is negative, and sets it to -1. */
+void descriptor_close(int *fd);
+
 #endif

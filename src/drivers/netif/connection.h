@@ -34,13 +34,22 @@ static inline bool connection_fail(struct connection *connection, const char *fa
     return false;
 }
 
+/* Takes the result of a call that returns NULL on success, or else why to disconnect. */
+static inline bool connection_check(struct connection *connection, const char *fault)
+{
+    return !fault || connection_fail(connection, fault);
+}
+
 /* Reads the peer's index. Returns false after a protocol violation. */
 static inline bool connection_refresh(struct connection *connection, struct ring *ring)
 {
-    return ring_refresh(ring) ||
-           connection_fail(connection, ring->lead
-                                           ? "the peer has more requests than the ring holds"
-                                           : "the peer answered more slots than were posted");
+    const uint32_t index = atomic_load_explicit(&ring->in->produced, memory_order_acquire);
+    if (index - ring->consumed > ring->published + ring->lead - ring->consumed)
+        return connection_fail(connection, ring->lead
+                                               ? "the peer has more requests than the ring holds"
+                                               : "the peer answered more slots than were posted");
+    ring->seen = index;
+    return true;
 }
 
 static inline void connection_publish(struct connection *connection, struct ring *ring)

@@ -11,13 +11,6 @@
 
 #define WRITABLE_PAGES (2 + RING_SLOTS) /* two rings, and the buffers of a receive ring */
 
-static void close_file(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
-
 /* Buffers outlive their peer, and may be filled for the next while the first still maps them. */
 static int make_private(struct data_memfd *data)
 {
@@ -27,7 +20,7 @@ static int make_private(struct data_memfd *data)
     const int error =
         pages ? shared_memory_make_private(data->fd, data->mapping.base, pages * NETIF_PAGE) : 0;
     if (!error)
-        close_file(&data->fd);
+        descriptor_close(&data->fd);
     return error;
 }
 
@@ -59,7 +52,7 @@ void data_memfd_close(struct data_memfd *data)
         return;
     (void)make_private(data);
     region_put(data->region);
-    close_file(&data->fd);
+    descriptor_close(&data->fd);
     *data = (struct data_memfd){0};
 }
 
@@ -156,27 +149,12 @@ static void destroy(struct grant_space *space)
                                        memfds->peer_data, memfds->peer_pages};
     for (size_t i = 0; i < ARRAY_LENGTH(mappings); i++)
         shared_memory_unmap(mappings[i].base, mappings[i].size);
-    close_file(&memfds->grants_fd);
-    close_file(&memfds->pages_fd);
+    memfd_grants_close_files(memfds);
     memory_release(memfds->memory, memfds, sizeof *memfds);
 }
 
-static int make_memory(struct memfd_grants *memfds, struct grant_table *table)
-{
-    const size_t size = table->size * sizeof(union grant_entry);
-    memfds->grants_fd = shared_memory_new("sheaf-grants", size, PEER_READS, &memfds->grants);
-    if (memfds->grants_fd < 0)
-        return memfds->grants_fd;
-    memfds->pages_fd =
-        shared_memory_new("sheaf-pages", WRITABLE_PAGES * NETIF_PAGE, PEER_WRITES, &memfds->pages);
-    if (memfds->pages_fd < 0)
-        return memfds->pages_fd;
-    memfds->view = (struct grant_view){.table = table, .entries = (void *)memfds->grants.base};
-    return 0;
-}
-
-int memfd_grants_new(struct memory *memory, const struct data_memfd *data,
-                     struct grant_table *table, struct memfd_grants **result)
+int memfd_grants_new(struct memory *memory, struct data_memfd *data, struct grant_table *table,
+                     struct memfd_grants **result)
 {
     static const struct grant_calls calls = {
         .allocate = allocate,
@@ -198,31 +176,35 @@ int memfd_grants_new(struct memory *memory, const struct data_memfd *data,
                                          .budget = &table->budget,
                                          .offers_runs = true};
     memfds->memory = memory;
-    memfds->pages_fd = -1;
-    const int error = make_memory(memfds, table);
-    if (error) {
+    memfds->data = data;
+    const size_t size = table->size * sizeof(union grant_entry);
+    memfds->grants_fd = shared_memory_new("sheaf-grants", size, PEER_READS, &memfds->grants);
+    memfds->pages_fd =
+        shared_memory_new("sheaf-pages", WRITABLE_PAGES * NETIF_PAGE, PEER_WRITES, &memfds->pages);
+    const int error = MIN(memfds->grants_fd, memfds->pages_fd);
+    if (error < 0) {
         destroy(&memfds->space);
         return error;
     }
+    memfds->view = (struct grant_view){.table = table, .entries = (void *)memfds->grants.base};
     *result = memfds;
     return 0;
 }
 
-void memfd_grants_share(const struct memfd_grants *memfds, struct data_memfd *data,
-                        struct message *message)
+void memfd_grants_share(const struct memfd_grants *memfds, struct message *message)
 {
     if (memfds->view.held == 0)
         return;
     message_add_descriptor(message, KEY_GRANTS, memfds->grants_fd);
-    message_add_descriptor(message, KEY_DATA, data->fd);
+    message_add_descriptor(message, KEY_DATA, memfds->data->fd);
     message_add_descriptor(message, KEY_PAGES, memfds->pages_fd);
-    data->shown = true;
+    memfds->data->shown = true;
 }
 
 void memfd_grants_close_files(struct memfd_grants *memfds)
 {
-    close_file(&memfds->grants_fd);
-    close_file(&memfds->pages_fd);
+    descriptor_close(&memfds->grants_fd);
+    descriptor_close(&memfds->pages_fd);
 }
 
 static const char *map_peer(const struct message *message, const char *key, enum peer_access access,

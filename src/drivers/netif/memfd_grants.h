@@ -11,6 +11,8 @@
 #include "drivers/netif/unix_message.h"
 #include "os/shared_memory.h"
 
+#define KEY_MEMFD_SWAP "feature-new-data"
+
 #define DATA_MEMFD_SIZE (256 * MIB)
 #define PEER_MEMFD_SIZE_MAX (1024 * MIB)
 
@@ -33,6 +35,7 @@ void data_memfd_close(struct data_memfd *data);
 struct memfd_grants {
     struct grant_space space;
     struct memory *memory;
+    struct data_memfd *data; /* while connected */
     struct grant_view view;
     size_t pages_allocated;
     struct mapping grants;
@@ -40,24 +43,41 @@ struct memfd_grants {
     struct mapping peer_grants;
     struct mapping peer_data;
     struct mapping peer_pages;
-    struct mapping peer_new_data; /* see memfd_swap.h */
-    uint64_t peer_count;          /* of its swaps, when that was offered */
     int grants_fd;
     int pages_fd;
+
+    /* For memfd_swap.c. */
+    struct region_shrinker shrinker;
+    int socket;
+    struct mapping offered; /* ours, until the peer has answered */
+    int offered_fd;
+    struct mapping peer_new_data;
+    uint64_t peer_count; /* of its swaps, when that was offered */
 };
 
 /* The space starts with one reference. It uses the table only while it holds grants. */
-int memfd_grants_new(struct memory *memory, const struct data_memfd *data,
-                     struct grant_table *table, struct memfd_grants **result);
+int memfd_grants_new(struct memory *memory, struct data_memfd *data, struct grant_table *table,
+                     struct memfd_grants **result);
 
 /* Adds our memory to a message, unless nothing of it is granted. */
-void memfd_grants_share(const struct memfd_grants *memfds, struct data_memfd *data,
-                        struct message *message);
+void memfd_grants_share(const struct memfd_grants *memfds, struct message *message);
 
 /* Once the message is sent: closes the descriptors that no peer will be shown again. */
 void memfd_grants_close_files(struct memfd_grants *memfds);
 
 /* Maps the memory in a peer's message, if there is any. Returns NULL, or what is wrong. */
 const char *memfd_grants_join(struct memfd_grants *memfds, const struct message *message);
+
+/* ---- memfd_swap.c ---- */
+
+/* Call it once the peer's memory has come, with the keys that came with it. */
+void memfd_swap_start(struct memfd_grants *memfds, int socket, const struct message *peer_keys);
+void memfd_swap_stop(struct memfd_grants *memfds);
+
+/* Acts on a message that came while the link was up. Returns NULL, or why the link must close. */
+const char *memfd_swap_take_message(struct memfd_grants *memfds, const struct message *message);
+
+/* Answers an offer whose descriptor could not be received. */
+void memfd_swap_decline(const struct memfd_grants *memfds);
 
 #endif

@@ -1,22 +1,31 @@
-#include "drivers/netif/memfd_swap.h"
-
+/*
+ * Gives the unused memory of a data region back to the system, by replacing its memfd while the
+ * link is up. There is no other way, because the seal that keeps the peer from writing also forbids
+ * punching holes.
+ *
+ * The owner offers an empty memfd, which the peer maps at another address and accepts. The owner
+ * copies what is in use, moves the new mapping onto the old, and increments a counter in the first
+ * entry of its grant table. The peer makes the same move before it reads a slot that was published
+ * after that. Neither ever waits for the other, and a failure on either side leaves the old memfd
+ * in use.
+ */
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "drivers/netif/memfd_grants.h"
 #include "drivers/netif/xenbus.h"
 
-#define KEY_FEATURE "feature-new-data"
 #define KEY_OFFER "fd-new-data"
 #define KEY_ANSWER "new-data-mapped"
 #define KEY_END "new-data-done"
 
 #define CANNOT_MOVE "cannot move the link's new shared memory onto the old (mremap failed)"
 
-static bool send_key(const struct memfd_swap *swap, const char *key, uint32_t value)
+static bool send_key(const struct memfd_grants *memfds, const char *key, uint32_t value)
 {
     struct message message = {0};
     message_add_number(&message, key, value);
-    return message_send(&message, swap->socket, XENBUS_CONNECTED) == 0;
+    return message_send(&message, memfds->socket, XENBUS_CONNECTED) == 0;
 }
 
 static void unmap(struct mapping *mapping)
@@ -35,149 +44,131 @@ static bool move_onto(struct mapping *from, struct mapping to)
 
 /* ---- The region's owner ---- */
 
-static void withdraw_offer(struct memfd_swap *swap)
+static void withdraw_offer(struct memfd_grants *memfds)
 {
-    if (swap->offered.base)
-        close(swap->offered_fd);
-    unmap(&swap->offered);
+    if (memfds->offered.base)
+        close(memfds->offered_fd);
+    unmap(&memfds->offered);
 }
 
-static bool move_region(struct memfd_swap *swap)
+static bool move_region(struct memfd_grants *memfds)
 {
-    struct data_memfd *data = swap->data;
-    region_copy_used(data->region, swap->offered.base);
-    if (!move_onto(&swap->offered, data->mapping))
+    struct data_memfd *data = memfds->data;
+    region_copy_used(data->region, memfds->offered.base);
+    if (!move_onto(&memfds->offered, data->mapping))
         return false;
-    if (data->fd >= 0)
-        close(data->fd);
-    data->fd = swap->offered_fd;
+    descriptor_close(&data->fd);
+    data->fd = memfds->offered_fd;
     return true;
 }
 
 static void offer(struct region_shrinker *shrinker)
 {
-    struct memfd_swap *swap = CONTAINER_OF(shrinker, struct memfd_swap, shrinker);
-    if (swap->offered.base)
+    struct memfd_grants *memfds = CONTAINER_OF(shrinker, struct memfd_grants, shrinker);
+    if (memfds->offered.base)
         return;
-    swap->offered_fd = shared_memory_new("sheaf-data", DATA_MEMFD_SIZE, PEER_READS, &swap->offered);
-    if (swap->offered_fd < 0)
+    memfds->offered_fd =
+        shared_memory_new("sheaf-data", DATA_MEMFD_SIZE, PEER_READS, &memfds->offered);
+    if (memfds->offered_fd < 0)
         return;
     struct message message = {0};
-    message_add_descriptor(&message, KEY_OFFER, swap->offered_fd);
-    const bool is_shown = swap->space->view.held > 0;
-    if (is_shown ? message_send(&message, swap->socket, XENBUS_CONNECTED) < 0 : !move_region(swap))
-        withdraw_offer(swap);
+    message_add_descriptor(&message, KEY_OFFER, memfds->offered_fd);
+    const bool is_shown = memfds->view.held > 0;
+    if (is_shown ? message_send(&message, memfds->socket, XENBUS_CONNECTED) < 0
+                 : !move_region(memfds))
+        withdraw_offer(memfds);
 }
 
-/* The counter is the frame number of an entry that grants nothing. */
-static void count_swap(struct memfd_grants *space)
+static const char *take_answer(struct memfd_grants *memfds, bool is_mapped)
 {
-    union grant_entry entry = {.word = atomic_load(&space->view.entries[0])};
-    entry.frame++;
-    atomic_store(&space->view.entries[0], entry.word);
-}
-
-static const char *take_answer(struct memfd_swap *swap, bool is_mapped)
-{
-    if (!swap->offered.base)
+    if (!memfds->offered.base)
         return NULL;
-    if (is_mapped && region_can_move(swap->data->region)) {
-        if (!move_region(swap))
+    if (is_mapped && region_can_move(memfds->data->region)) {
+        if (!move_region(memfds))
             return CANNOT_MOVE;
-        count_swap(swap->space);
+        /* The counter is the frame number of an entry that grants nothing. */
+        union grant_entry entry = {.word = atomic_load(&memfds->view.entries[0])};
+        entry.frame++;
+        atomic_store(&memfds->view.entries[0], entry.word);
     }
-    withdraw_offer(swap);
-    (void)send_key(swap, KEY_END, 1);
+    withdraw_offer(memfds);
+    (void)send_key(memfds, KEY_END, 1);
     return NULL;
 }
 
 /* ---- Its peer ---- */
 
-static uint64_t peer_count(const struct memfd_grants *space)
+static uint64_t peer_count(const struct memfd_grants *memfds)
 {
-    return atomic_load((_Atomic uint64_t *)(void *)space->peer_grants.base);
+    return atomic_load((_Atomic uint64_t *)(void *)memfds->peer_grants.base);
 }
 
-static void forget_offer(struct memfd_grants *space)
+static void forget_offer(struct memfd_grants *memfds)
 {
-    unmap(&space->peer_new_data);
-    space->space.follow = NULL;
+    unmap(&memfds->peer_new_data);
+    memfds->space.follow = NULL;
 }
 
 static const char *follow(struct grant_space *followed)
 {
-    struct memfd_grants *space = CONTAINER_OF(followed, struct memfd_grants, space);
-    if (peer_count(space) == space->peer_count)
+    struct memfd_grants *memfds = CONTAINER_OF(followed, struct memfd_grants, space);
+    if (peer_count(memfds) == memfds->peer_count)
         return NULL;
-    const bool moved = move_onto(&space->peer_new_data, space->peer_data);
-    forget_offer(space);
+    const bool moved = move_onto(&memfds->peer_new_data, memfds->peer_data);
+    forget_offer(memfds);
     return moved ? NULL : CANNOT_MOVE;
 }
 
-static void take_offer(const struct memfd_swap *swap, int fd)
+static void take_offer(struct memfd_grants *memfds, int fd)
 {
-    struct memfd_grants *space = swap->space;
-    const size_t size = space->peer_data.size;
-    if (fd < 0 || shared_memory_map(fd, size, PEER_READS, &space->peer_new_data) < 0 ||
-        space->peer_new_data.size != size) {
-        forget_offer(space);
-        memfd_swap_decline(swap);
+    const size_t size = memfds->peer_data.size;
+    if (fd < 0 || shared_memory_map(fd, size, PEER_READS, &memfds->peer_new_data) < 0 ||
+        memfds->peer_new_data.size != size) {
+        forget_offer(memfds);
+        memfd_swap_decline(memfds);
         return;
     }
-    space->peer_count = peer_count(space);
-    space->space.follow = follow;
-    if (!send_key(swap, KEY_ANSWER, 1))
-        forget_offer(space);
+    memfds->peer_count = peer_count(memfds);
+    memfds->space.follow = follow;
+    if (!send_key(memfds, KEY_ANSWER, 1))
+        forget_offer(memfds);
 }
 
-static const char *end_offer(struct memfd_grants *space)
+void memfd_swap_decline(const struct memfd_grants *memfds)
 {
-    const char *problem = space->space.follow ? follow(&space->space) : NULL;
-    forget_offer(space);
-    return problem;
-}
-
-void memfd_swap_decline(const struct memfd_swap *swap)
-{
-    (void)send_key(swap, KEY_ANSWER, 0);
+    (void)send_key(memfds, KEY_ANSWER, 0);
 }
 
 /* ---- Both ---- */
 
-const char *memfd_swap_take_message(struct memfd_swap *swap, const struct message *message)
+const char *memfd_swap_take_message(struct memfd_grants *memfds, const struct message *message)
 {
     uint32_t is_mapped;
     if (key_parse(message_find(message, KEY_ANSWER), &is_mapped))
-        return take_answer(swap, is_mapped);
+        return take_answer(memfds, is_mapped);
     const bool is_offer = message_find(message, KEY_OFFER) != NULL;
-    const char *problem =
-        is_offer || message_find(message, KEY_END) ? end_offer(swap->space) : NULL;
+    if (!is_offer && !message_find(message, KEY_END))
+        return NULL;
+    /* Either message ends the offer before it. */
+    const char *problem = memfds->space.follow ? follow(&memfds->space) : NULL;
+    forget_offer(memfds);
     if (is_offer && !problem)
-        take_offer(swap, message_find_descriptor(message, KEY_OFFER));
+        take_offer(memfds, message_find_descriptor(message, KEY_OFFER));
     return problem;
 }
 
-void memfd_swap_advertise(struct message *message)
-{
-    message_add_number(message, KEY_FEATURE, 1);
-}
-
-void memfd_swap_start(struct memfd_swap *swap, struct data_memfd *data, struct memfd_grants *space,
-                      int socket, const struct message *peer_keys)
+void memfd_swap_start(struct memfd_grants *memfds, int socket, const struct message *peer_keys)
 {
     uint32_t is_able = 0;
-    *swap = (struct memfd_swap){
-        .shrinker.shrink = offer, .data = data, .space = space, .socket = socket};
-    if (key_parse(message_find(peer_keys, KEY_FEATURE), &is_able) && is_able)
-        region_set_shrinker(data->region, &swap->shrinker);
+    memfds->shrinker.shrink = offer;
+    memfds->socket = socket;
+    if (key_parse(message_find(peer_keys, KEY_MEMFD_SWAP), &is_able) && is_able)
+        region_set_shrinker(memfds->data->region, &memfds->shrinker);
 }
 
-void memfd_swap_stop(struct memfd_swap *swap)
+void memfd_swap_stop(struct memfd_grants *memfds)
 {
-    if (!swap->space)
-        return;
-    region_set_shrinker(swap->data->region, NULL);
-    withdraw_offer(swap);
-    forget_offer(swap->space);
-    *swap = (struct memfd_swap){0};
+    region_set_shrinker(memfds->data->region, NULL);
+    withdraw_offer(memfds);
+    forget_offer(memfds);
 }

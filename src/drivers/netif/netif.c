@@ -43,10 +43,11 @@ static void end_connection(struct netif *netif, const char *reason)
     struct connection *connection = &netif->connection;
     if (!connection->space)
         return;
-    for (size_t queue = 0; queue < netif->queue_count; queue++) {
-        tx_consumer_stop(&netif->consumers[queue]);
-        netif->rx_backends[queue] = (struct rx_backend){0};
-    }
+    /* The stack may hold packets for longer. Their pages stay mapped, but no slot is answered. */
+    connection->space->tracker.link = NULL;
+    netif->link.rx_budget.borrowed = 0;
+    memset(netif->consumers, 0, sizeof netif->consumers);
+    memset(netif->rx_backends, 0, sizeof netif->rx_backends);
     netif->queue_count = 1;
     netif->next_queue = 0;
     rx_frontend_stop(&netif->rx_frontend);
@@ -77,31 +78,6 @@ void netif_hang_up(struct netif *netif, const char *reason)
     (void)snprintf(netif->hang_up_reason, sizeof netif->hang_up_reason, "%s", reason);
     netif->hung_up = true;
     netif->frames_to_drain = RING_SLOTS * (unsigned)netif->queue_count;
-}
-
-void netif_begin(struct netif *netif, struct grant_space *space)
-{
-    netif->connection = (struct connection){.link = &netif->link,
-                                            .transport = netif->connection.transport,
-                                            .space = space,
-                                            .trusts_checksums = netif->settings.checksum};
-    netif->state = XENBUS_INITIALISING;
-    netif->copies = space->calls->copy != NULL;
-    link_await_peer(&netif->link);
-    const char *problem = netif->role->begin(netif);
-    if (problem)
-        netif_close(netif, problem);
-}
-
-void netif_peer_changed(struct netif *netif, enum netif_state peer)
-{
-    if (peer == XENBUS_CLOSING || peer == XENBUS_CLOSED) {
-        netif_hang_up(netif, "the peer closed the link");
-        return;
-    }
-    const char *problem = netif->role->peer_changed(netif, peer);
-    if (problem)
-        netif_close(netif, problem);
 }
 
 static void transmit(struct link_queue *link, struct packet_queue *queue)
@@ -276,8 +252,7 @@ static struct link_usage usage(struct link_queue *link)
 }
 
 void netif_init(struct netif *netif, struct pool *pool, struct transport *transport,
-                const struct netif_role *role, const struct link_settings *settings,
-                unsigned extensions)
+                enum netif_role role, const struct link_settings *settings, unsigned extensions)
 {
     static const struct link_driver driver = {
         .transmit = transmit,

@@ -24,7 +24,7 @@
  * backend has several pairs of rings, which one link_queue serves in turn.
  *
  * Transports. Everything that differs between Xen and a pair of processes lies behind transport.h:
- * exchanging keys, waking the peer, and granting and mapping pages. unix_transport.h does that with
+ * exchanging keys, waking the peer, and granting and mapping pages. ring_link.c does that with
  * a Unix socket, eventfds and memfds, and drivers/xen with Xen's libraries. xenbus.c runs the same
  * handshake over both, and netif.c is the link driver on top.
  *
@@ -39,12 +39,9 @@
 #include "drivers/netif/tx_consumer.h"
 #include "drivers/netif/tx_producer.h"
 
-struct netif;
-
-/* The xenbus state machine of a frontend or a backend. Both return NULL, or why to disconnect. */
-struct netif_role {
-    const char *(*begin)(struct netif *netif);
-    const char *(*peer_changed)(struct netif *netif, enum netif_state peer);
+enum netif_role {
+    NETIF_FRONTEND,
+    NETIF_BACKEND,
 };
 
 /* Sheaf's additions to Xen's protocol. Each is used if both ends allow it. */
@@ -62,7 +59,7 @@ struct netif {
     bool hung_up;
     unsigned frames_to_drain;
 
-    const struct netif_role *role;
+    enum netif_role role;
     struct link_settings settings;
     unsigned extensions; /* that we allow */
     enum netif_state state;
@@ -80,18 +77,14 @@ struct netif {
 
 /* `netif` is zeroed. */
 void netif_init(struct netif *netif, struct pool *pool, struct transport *transport,
-                const struct netif_role *role, const struct link_settings *settings,
-                unsigned extensions);
+                enum netif_role role, const struct link_settings *settings, unsigned extensions);
 
-/* Call this at any time, but the functions below only from the transport's `handle_events`. */
+/* Call this at any time, but those below and in xenbus.h only from the transport's `handle_events`.
+ */
 static inline void netif_schedule_events(struct netif *netif)
 {
     netif->events_pending = true;
 }
-
-/* Starts a connection, taking the reference to `space`. */
-void netif_begin(struct netif *netif, struct grant_space *space);
-void netif_peer_changed(struct netif *netif, enum netif_state peer);
 
 /* The peer has left. The next polls deliver what it had published, and then close. */
 void netif_hang_up(struct netif *netif, const char *reason);

@@ -138,16 +138,12 @@ static inline uint32_t ring_channel(size_t queue, bool is_receive_ring)
     return 2 * (uint32_t)queue + is_receive_ring;
 }
 
-static inline struct ring_index *ring_responses(struct ring_page *page, bool apart)
-{
-    return apart ? &page->responses_apart : &page->responses;
-}
-
 /* The end that makes requests, on a zeroed page. */
 static inline void ring_create(struct ring *ring, void *memory, bool apart)
 {
     struct ring_page *page = memory;
-    *ring = (struct ring){.page = page, .out = &page->requests, .in = ring_responses(page, apart)};
+    *ring = (struct ring){.page = page, .out = &page->requests};
+    ring->in = apart ? &page->responses_apart : &page->responses;
     atomic_store(&ring->out->event, 1);
     atomic_store(&ring->in->event, 1);
 }
@@ -156,25 +152,10 @@ static inline void ring_create(struct ring *ring, void *memory, bool apart)
 static inline void ring_attach(struct ring *ring, void *memory, bool apart)
 {
     struct ring_page *page = memory;
-    const uint32_t start = atomic_load(&ring_responses(page, apart)->produced);
-    *ring = (struct ring){.page = page,
-                          .out = ring_responses(page, apart),
-                          .in = &page->requests,
-                          .lead = RING_SLOTS,
-                          .produced = start,
-                          .published = start,
-                          .consumed = start,
-                          .seen = start};
-}
-
-/* Reads the peer's index. Returns false if it is out of range. */
-static inline bool ring_refresh(struct ring *ring)
-{
-    const uint32_t index = atomic_load_explicit(&ring->in->produced, memory_order_acquire);
-    if (index - ring->consumed > ring->published + ring->lead - ring->consumed)
-        return false;
-    ring->seen = index;
-    return true;
+    *ring = (struct ring){.page = page, .in = &page->requests, .lead = RING_SLOTS};
+    ring->out = apart ? &page->responses_apart : &page->responses;
+    ring->produced = atomic_load(&ring->out->produced);
+    ring->published = ring->consumed = ring->seen = ring->produced;
 }
 
 static inline uint32_t ring_unread(const struct ring *ring)

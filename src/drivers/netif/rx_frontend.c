@@ -27,8 +27,8 @@ bool rx_frontend_start(struct rx_frontend *frontend, struct connection *connecti
                                 &frontend->ring_grant))
         return false;
     frontend->pages = space->calls->allocate(space, RING_SLOTS);
-    frontend->tracker = slot_tracker_new(connection, give_back, frontend);
-    if (!frontend->pages || !frontend->tracker)
+    frontend->tracker = slot_tracker_start(connection, give_back, frontend);
+    if (!frontend->pages)
         return false;
     for (uint16_t id = 0; id < RING_SLOTS; id++)
         mark_idle(frontend, id);
@@ -52,7 +52,6 @@ void rx_frontend_stop(struct rx_frontend *frontend)
         end_request(frontend);
     connection_destroy_ring(frontend->connection, &frontend->account, &frontend->ring,
                             frontend->ring_grant);
-    slot_tracker_detach(frontend->tracker);
     memset(frontend, 0, sizeof *frontend);
 }
 

@@ -2,16 +2,6 @@
 
 #include "link/offload.h"
 
-struct slot_tracker {
-    struct link_queue *link; /* NULL once detached */
-    struct pool *pool;
-    struct grant_space *space;
-    slot_return_handler *give_back;
-    void *owner;
-    struct slab records;
-    size_t references; /* the owner's, and one for each record */
-};
-
 /* The slots of a packet that the stack still holds. */
 struct held_slots {
     struct store store;
@@ -50,40 +40,18 @@ bool rx_packet_describe(const struct rx_packet *received, struct pool *pool, str
            offload_locate(pool, packet, false);
 }
 
-struct slot_tracker *slot_tracker_new(struct connection *connection, slot_return_handler *give_back,
-                                      void *owner)
+struct slot_tracker *slot_tracker_start(struct connection *connection,
+                                        void (*give_back)(void *, const struct slot_list *,
+                                                          enum slot_status),
+                                        void *owner)
 {
-    struct pool *pool = connection->link->pool;
-    struct slot_tracker *tracker = memory_allocate(&pool->runtime->memory, sizeof *tracker);
-    if (!tracker)
-        return NULL;
-    *tracker = (struct slot_tracker){.link = connection->link,
-                                     .pool = pool,
-                                     .space = connection->space,
-                                     .give_back = give_back,
-                                     .owner = owner,
-                                     .references = 1};
-    slab_init(&tracker->records, &pool->runtime->memory, sizeof(struct held_slots), RING_SLOTS);
-    tracker->space->references++;
+    struct slot_tracker *tracker = &connection->space->tracker;
+    struct link_queue *link = connection->link;
+    *tracker = (struct slot_tracker){
+        .link = link, .pool = link->pool, .give_back = give_back, .owner = owner};
+    slab_init(&tracker->records, &link->pool->runtime->memory, sizeof(struct held_slots),
+              RING_SLOTS);
     return tracker;
-}
-
-static void tracker_put(struct slot_tracker *tracker)
-{
-    if (--tracker->references > 0)
-        return;
-    grant_space_put(tracker->space);
-    slab_destroy(&tracker->records);
-    memory_release(&tracker->pool->runtime->memory, tracker, sizeof *tracker);
-}
-
-void slot_tracker_detach(struct slot_tracker *tracker)
-{
-    if (!tracker)
-        return;
-    tracker->link->rx_budget.borrowed = 0;
-    tracker->link = NULL;
-    tracker_put(tracker);
 }
 
 static void release_slots(struct store *store)
@@ -95,7 +63,7 @@ static void release_slots(struct store *store)
         tracker->give_back(tracker->owner, &held->slots, held->status);
     }
     slab_put(&tracker->records, held);
-    tracker_put(tracker);
+    grant_space_put(CONTAINER_OF(tracker, struct grant_space, tracker));
 }
 
 /* The caller lists the slots. Long runs count as the part of RING_BYTES that they hold. */
@@ -107,7 +75,7 @@ static inline struct held_slots *hold_slots(struct slot_tracker *tracker, size_t
         return NULL;
     held->tracker = tracker;
     held->status = STATUS_OKAY;
-    tracker->references++;
+    CONTAINER_OF(tracker, struct grant_space, tracker)->references++;
     held->charge = (uint32_t)MAX(slot_count, length / (RING_BYTES / RING_SLOTS));
     rx_budget_charge(&tracker->link->rx_budget, held->charge);
     return held;

@@ -44,17 +44,11 @@ static inline enum slot_status slot_status_for(enum drop_reason reason)
     return reason == DROP_NO_MEMORY ? STATUS_DROPPED : STATUS_ERROR;
 }
 
-typedef void slot_return_handler(void *owner, const struct slot_list *slots,
-                                 enum slot_status status);
-
-struct slot_tracker;
-
-/* NULL without memory. */
-struct slot_tracker *slot_tracker_new(struct connection *connection, slot_return_handler *give_back,
-                                      void *owner);
-
-/* Stops calling the handler. The pages stay mapped until the last packet is freed. Accepts NULL. */
-void slot_tracker_detach(struct slot_tracker *tracker);
+/* A connection has one, for the ring that it receives on in place. */
+struct slot_tracker *slot_tracker_start(struct connection *connection,
+                                        void (*give_back)(void *, const struct slot_list *,
+                                                          enum slot_status),
+                                        void *owner);
 
 /* With either call the slots are given back exactly once, perhaps before it returns. */
 void slot_tracker_deliver(struct slot_tracker *tracker, const struct rx_packet *received);

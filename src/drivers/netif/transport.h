@@ -5,6 +5,7 @@
 #include "buf/dma.h"
 #include "buf/region.h"
 #include "drivers/netif/grant_budget.h"
+#include "drivers/netif/ring.h"
 
 /* The states of xenbus that a netif device uses. */
 enum netif_state {
@@ -83,10 +84,23 @@ struct grant_calls {
     void (*destroy)(struct grant_space *space);
 };
 
+struct link_queue;
+struct slot_list;
+
+/* Gives received slots back to their ring once the stack has released them. See rx_packet.h. */
+struct slot_tracker {
+    struct link_queue *link; /* NULL once the connection has ended */
+    struct pool *pool;
+    void (*give_back)(void *owner, const struct slot_list *slots, enum slot_status status);
+    void *owner;
+    struct slab records;
+};
+
 /* The memory of one connection, ours and the peer's. Received packets may keep it for longer. */
 struct grant_space {
     const struct grant_calls *calls;
-    size_t references;
+    size_t references; /* the connection's, and one for each packet that the stack holds */
+    struct slot_tracker tracker;
     struct region *region; /* what we may grant for reading; only while connected */
     uintptr_t region_start;
     size_t region_size;
@@ -101,8 +115,10 @@ struct grant_space {
 
 static inline void grant_space_put(struct grant_space *space)
 {
-    if (--space->references == 0)
-        space->calls->destroy(space);
+    if (--space->references > 0)
+        return;
+    slab_destroy(&space->tracker.records);
+    space->calls->destroy(space);
 }
 
 #endif

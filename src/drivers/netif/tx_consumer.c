@@ -10,23 +10,13 @@
 /* How many run slots ahead their bytes are fetched: enough to hide a miss behind small frames. */
 #define PREFETCH_RUNS 12U
 
-bool tx_consumer_start(struct tx_consumer *consumer, struct connection *connection, void *page)
+void tx_consumer_start(struct tx_consumer *consumer, struct connection *connection, void *page)
 {
-    if (!connection->space->calls->copy) {
-        consumer->tracker = slot_tracker_new(connection, answer, consumer);
-        if (!consumer->tracker)
-            return false;
-    }
+    if (!connection->space->calls->copy)
+        consumer->tracker = slot_tracker_start(connection, answer, consumer);
     consumer->connection = connection;
     ring_attach(&consumer->ring, page, connection->uses_runs);
     consumer->prefetched = consumer->ring.consumed;
-    return true;
-}
-
-void tx_consumer_stop(struct tx_consumer *consumer)
-{
-    slot_tracker_detach(consumer->tracker);
-    *consumer = (struct tx_consumer){0};
 }
 
 /* The bytes of a run slot, or NULL if they do not all lie in the peer's region. */
@@ -37,23 +27,23 @@ static inline uint8_t *find_run(const struct grant_space *space, uint32_t page, 
     return start + length <= space->peer_region.length ? space->peer_region.data + start : NULL;
 }
 
-static bool locate_runs(const struct grant_space *space, struct rx_packet *received,
-                        const struct requests *requests)
-{
-    for (size_t i = 0; i < received->slots.count; i++) {
-        struct dma_segment *piece = &received->pieces[i];
-        piece->data = find_run(space, requests->grants[i], requests->offsets[i], piece->length);
-        if (!piece->data)
-            return false;
-    }
-    return true;
-}
-
-static bool locate_pages(struct tx_consumer *consumer, struct rx_packet *received,
-                         const struct requests *requests)
+/* Finds the bytes of each slot. Returns false if the packet is to be rejected. */
+static bool locate(struct tx_consumer *consumer, struct rx_packet *received,
+                   const struct requests *requests)
 {
     struct grant_space *space = consumer->connection->space;
     const size_t count = received->slots.count;
+    if (!measure_first(consumer->connection, received, requests))
+        return false;
+    if (consumer->connection->uses_runs) {
+        for (size_t i = 0; i < count; i++) {
+            struct dma_segment *piece = &received->pieces[i];
+            piece->data = find_run(space, requests->grants[i], requests->offsets[i], piece->length);
+            if (!piece->data)
+                return false;
+        }
+        return true;
+    }
     uint8_t *pages[NETIF_SLOTS_ACCEPTED];
     if (!space->calls->map(space, requests->grants, count, false, pages))
         return false;
@@ -62,17 +52,6 @@ static bool locate_pages(struct tx_consumer *consumer, struct rx_packet *receive
     consumer->likely_grant = requests->grants[count - 1] + 1;
     consumer->likely_offset = (requests->offsets[0] + TX_HEADER_SIZE) % NETIF_PAGE;
     return true;
-}
-
-/* Finds the bytes of each slot. Returns false if the packet is to be rejected. */
-static bool locate(struct tx_consumer *consumer, struct rx_packet *received,
-                   const struct requests *requests)
-{
-    struct connection *connection = consumer->connection;
-    if (!measure_first(connection, received, requests))
-        return false;
-    return connection->uses_runs ? locate_runs(connection->space, received, requests)
-                                 : locate_pages(consumer, received, requests);
 }
 
 /*
@@ -118,26 +97,22 @@ static inline void prefetch_next(struct tx_consumer *consumer)
         prefetch_pages(consumer);
 }
 
-/* Slots may name memory that the peer has just replaced. False after a protocol violation. */
-static bool follow_memfd_swap(struct tx_consumer *consumer)
-{
-    struct grant_space *space = consumer->connection->space;
-    const char *problem = space->follow ? space->follow(space) : NULL;
-    if (problem)
-        consumer->ring.seen = consumer->ring.consumed;
-    return !problem || connection_fail(consumer->connection, problem);
-}
-
 static void refresh(struct tx_consumer *consumer)
 {
+    struct connection *connection = consumer->connection;
     struct ring *ring = &consumer->ring;
     const uint32_t known = ring->seen;
-    if (connection_refresh(consumer->connection, ring) && ring_unread(ring) > 0 &&
-        follow_memfd_swap(consumer)) {
-        if (consumer->connection->uses_runs)
-            ring_prefetch_tx(ring, known, MIN(ring->seen - known, RING_SLOTS));
-        prefetch_next(consumer);
+    if (!connection_refresh(connection, ring) || ring_unread(ring) == 0)
+        return;
+    /* The new slots may name memory that the peer has just replaced. */
+    struct grant_space *space = connection->space;
+    if (space->follow && !connection_check(connection, space->follow(space))) {
+        ring->seen = ring->consumed;
+        return;
     }
+    if (connection->uses_runs)
+        ring_prefetch_tx(ring, known, MIN(ring->seen - known, RING_SLOTS));
+    prefetch_next(consumer);
 }
 
 static void receive_slots(struct tx_consumer *consumer, struct tx_request first)

@@ -14,9 +14,7 @@ struct tx_consumer {
     size_t likely_offset;
 };
 
-/* False without memory. */
-bool tx_consumer_start(struct tx_consumer *consumer, struct connection *connection, void *page);
-void tx_consumer_stop(struct tx_consumer *consumer);
+void tx_consumer_start(struct tx_consumer *consumer, struct connection *connection, void *page);
 
 /* Publishes the responses that are due, and returns how many packets it took. */
 unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget);

@@ -33,36 +33,22 @@ static inline uint32_t find_free_entry(const struct tx_producer *producer, uint3
     return number;
 }
 
-/* The peer is done with the buffer, so fetch its cache line now, long before it is written. */
-static inline void complete_burst_frame(struct tx_producer *producer, uint32_t number)
-{
-    struct tx_entry *entry = &producer->entries[number];
-    entry->unanswered = 0;
-    PREFETCH_TO_WRITE(header_of(producer, number));
-    if (entry->refused)
-        packet_drop(producer->connection->link->pool, NULL, DROP_LINK_ERROR);
-}
-
-static void complete_packet(struct tx_producer *producer, uint32_t number)
+static inline void complete(struct tx_producer *producer, uint32_t number)
 {
     struct connection *connection = producer->connection;
     struct tx_entry *entry = &producer->entries[number];
+    entry->unanswered = 0;
+    if (entry->refused)
+        packet_drop(connection->link->pool, NULL, DROP_LINK_ERROR);
+    if (!entry->packet) {
+        /* The peer is done with the buffer, so fetch its cache line long before it is written. */
+        PREFETCH_TO_WRITE(header_of(producer, number));
+        return;
+    }
     if (!connection->uses_runs)
         connection_revoke(connection, &producer->account, producer->grants[number], entry->count);
-    entry->unanswered = 0;
     producer->bytes_in_flight -= entry->packet->chain.length;
-    if (entry->refused)
-        packet_drop(connection->link->pool, entry->packet, DROP_LINK_ERROR);
-    else
-        packet_free(connection->link->pool, entry->packet);
-}
-
-static inline void complete(struct tx_producer *producer, uint32_t number)
-{
-    if (producer->entries[number].packet)
-        complete_packet(producer, number);
-    else
-        complete_burst_frame(producer, number);
+    packet_free(connection->link->pool, entry->packet);
 }
 
 /*

@@ -8,7 +8,7 @@
 #define KEY_VERSION "sheaf-ring"
 #define KEY_STATE "state"
 
-void message_add_text(struct message *message, const char *key, const char *value)
+static void message_add_text(struct message *message, const char *key, const char *value)
 {
     const size_t room = sizeof message->text - message->length;
     const int length = snprintf(message->text + message->length, room, "%s=%s\n", key, value);
@@ -37,6 +37,14 @@ int message_send(const struct message *message, int socket, enum netif_state sta
     const size_t length = MIN(message->length, sizeof whole.text - whole.length);
     memcpy(whole.text + whole.length, message->text, length);
     return unix_send(socket, whole.text, whole.length + length, &message->descriptors);
+}
+
+void message_send_closed(int socket, const char *reason)
+{
+    struct message message = {0};
+    if (reason)
+        message_add_text(&message, KEY_ERROR, reason);
+    (void)message_send(&message, socket, XENBUS_CLOSED);
 }
 
 /* Ends each line with a null instead. False unless all are whole and printable. */

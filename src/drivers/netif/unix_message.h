@@ -10,6 +10,8 @@
 #define MESSAGE_SIZE 4096
 #define MESSAGE_VERSION 1
 
+#define KEY_ERROR "error"
+
 /* A zeroed message is empty. */
 struct message {
     size_t length;
@@ -19,7 +21,6 @@ struct message {
 
 /* ---- Sending. Our own keys are few, so they always fit. ---- */
 
-void message_add_text(struct message *message, const char *key, const char *value);
 void message_add_number(struct message *message, const char *key, uint32_t value);
 
 /* The descriptor stays the caller's. */
@@ -27,6 +28,9 @@ void message_add_descriptor(struct message *message, const char *key, int fd);
 
 /* Sends the keys under a heading with the version and `state`. */
 int message_send(const struct message *message, int socket, enum netif_state state);
+
+/* `reason` may be NULL. This may fail, because closing the socket also tells the peer. */
+void message_send_closed(int socket, const char *reason);
 
 /* ---- Receiving ---- */
 

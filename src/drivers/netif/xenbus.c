@@ -21,7 +21,6 @@
 #define KEY_REQUEST_QUEUES "multi-queue-num-queues"
 
 #define NO_RESOURCES "there is no memory or no grant for the rings"
-#define BAD_RING "the peer did not grant one of the required rings"
 
 bool key_parse(const char *text, uint32_t *value)
 {
@@ -58,66 +57,77 @@ static void write_key(struct netif *netif, const char *key, uint32_t value)
     netif->connection.transport->calls->write_key(netif->connection.transport, key, value);
 }
 
-static const char *enter(struct netif *netif, enum netif_state state)
+static const char *read_key(struct netif *netif, const char *key)
 {
+    return netif->connection.transport->calls->read_key(netif->connection.transport, key);
+}
+
+/* Each step of the handshake returns false once it has recorded why the connection must end. */
+static bool fail(struct netif *netif, const char *fault)
+{
+    return connection_fail(&netif->connection, fault);
+}
+
+static bool enter(struct netif *netif, enum netif_state state)
+{
+    struct transport *transport = netif->connection.transport;
     netif->state = state;
-    return netif->connection.transport->calls->publish(netif->connection.transport, state);
+    return connection_check(&netif->connection, transport->calls->publish(transport, state));
 }
 
 /* The page whose grant the peer has put in `key`, or NULL. */
 static uint8_t *map_ring(struct netif *netif, const char *key, size_t queue)
 {
-    struct transport *transport = netif->connection.transport;
     struct grant_space *space = netif->connection.space;
     uint32_t reference;
     uint8_t *page;
     char buffer[KEY_SIZE];
     key = key_of_queue(buffer, key, queue, netif->queue_count);
-    if (!key_parse(transport->calls->read_key(transport, key), &reference) ||
-        !space->calls->map(space, &reference, 1, true, &page))
-        return NULL;
-    return page;
-}
-
-static const char *start_producer(struct netif *netif, const char *key)
-{
-    if (!tx_producer_start(&netif->producer, &netif->connection))
-        return NO_RESOURCES;
-    write_key(netif, key, netif->producer.ring_grant);
+    if (key_parse(read_key(netif, key), &reference) &&
+        space->calls->map(space, &reference, 1, true, &page))
+        return page;
+    fail(netif, "the peer did not grant one of the required rings");
     return NULL;
 }
 
-static const char *start_consumer(struct netif *netif, const char *key, size_t queue)
+static bool start_producer(struct netif *netif, const char *key)
+{
+    if (!tx_producer_start(&netif->producer, &netif->connection))
+        return fail(netif, NO_RESOURCES);
+    write_key(netif, key, netif->producer.ring_grant);
+    return true;
+}
+
+static bool start_consumer(struct netif *netif, const char *key, size_t queue)
 {
     uint8_t *page = map_ring(netif, key, queue);
     if (!page)
-        return BAD_RING;
-    if (!tx_consumer_start(&netif->consumers[queue], &netif->connection, page))
-        return NO_RESOURCES;
+        return false;
+    tx_consumer_start(&netif->consumers[queue], &netif->connection, page);
     netif->consumers[queue].ring.channel = ring_channel(queue, false);
-    return NULL;
+    return true;
 }
 
-static const char *start_rx_frontend(struct netif *netif)
+static bool start_rx_frontend(struct netif *netif)
 {
     if (!key_is_on(netif->connection.transport, KEY_OFFER_COPY))
-        return "the backend does not offer " KEY_OFFER_COPY;
+        return fail(netif, "the backend does not offer " KEY_OFFER_COPY);
     if (!rx_frontend_start(&netif->rx_frontend, &netif->connection))
-        return NO_RESOURCES;
+        return fail(netif, NO_RESOURCES);
     write_key(netif, KEY_RX_RING, netif->rx_frontend.ring_grant);
     write_key(netif, KEY_REQUEST_COPY, 1);
     write_key(netif, KEY_RX_NOTIFY, 1);
-    return NULL;
+    return true;
 }
 
-static const char *start_rx_backend(struct netif *netif, size_t queue)
+static bool start_rx_backend(struct netif *netif, size_t queue)
 {
     struct transport *transport = netif->connection.transport;
     if (!key_is_on(transport, KEY_REQUEST_COPY) || !key_is_on(transport, KEY_RX_NOTIFY))
-        return "the frontend must set " KEY_REQUEST_COPY " and " KEY_RX_NOTIFY;
+        return fail(netif, "the frontend must set " KEY_REQUEST_COPY " and " KEY_RX_NOTIFY);
     uint8_t *page = map_ring(netif, KEY_RX_RING, queue);
     if (!page)
-        return BAD_RING;
+        return false;
     struct rx_backend *backend = &netif->rx_backends[queue];
     backend->connection = &netif->connection;
     ring_attach(&backend->ring, page, false);
@@ -128,7 +138,7 @@ static const char *start_rx_backend(struct netif *netif, size_t queue)
     struct dma_limits *limits = &netif->agreed.dma;
     if (limits->segments > 1)
         *limits = link_dma_limits(RING_SLOTS);
-    return NULL;
+    return true;
 }
 
 static bool allows(const struct netif *netif, enum netif_extension extension)
@@ -137,9 +147,9 @@ static bool allows(const struct netif *netif, enum netif_extension extension)
            (extension != NETIF_RUN_SLOTS || netif->connection.space->offers_runs);
 }
 
-static bool agrees_on_reverse(struct netif *netif, const char *key)
+static bool agrees_on(struct netif *netif, enum netif_extension extension, const char *key)
 {
-    return allows(netif, NETIF_REVERSE_RING) && key_is_on(netif->connection.transport, key);
+    return allows(netif, extension) && key_is_on(netif->connection.transport, key);
 }
 
 /* Tells the peer what we can receive. */
@@ -173,21 +183,21 @@ static unsigned agree_offloads(struct transport *transport, bool checksum, bool 
 }
 
 /* Works out what we may send. `runs_key` is the one with which the peer agrees to run slots. */
-static const char *agree(struct netif *netif, const char *runs_key)
+static bool agree(struct netif *netif, const char *runs_key)
 {
     const struct link_settings *settings = &netif->settings;
     struct transport *transport = netif->connection.transport;
     uint32_t mtu = settings->mtu ? settings->mtu : LINK_MTU_DEFAULT;
-    const char *text = transport->calls->read_key(transport, KEY_MTU);
+    const char *text = read_key(netif, KEY_MTU);
     if (text) {
         if (!key_parse(text, &mtu) || mtu < LINK_MTU_MIN)
-            return "the peer's MTU is not a number of at least 576";
+            return fail(netif, "the peer's MTU is not a number of at least 576");
         if (settings->mtu)
             mtu = MIN(mtu, settings->mtu);
     }
     const bool gather = settings->scatter_gather && key_is_on(transport, KEY_SCATTER_GATHER);
     const size_t total = gather ? LINK_FRAME_MAX : NETIF_PAGE;
-    const bool runs = allows(netif, NETIF_RUN_SLOTS) && key_is_on(transport, runs_key);
+    const bool runs = agrees_on(netif, NETIF_RUN_SLOTS, runs_key);
     netif->connection.uses_runs = runs;
     netif->agreed = (struct link_capabilities){
         .mtu = MIN(mtu, (uint32_t)total - NETIF_FRAME_MIN),
@@ -197,109 +207,99 @@ static const char *agree(struct netif *netif, const char *runs_key)
                 .boundary = runs ? 0 : NETIF_PAGE,
                 .total = total},
     };
-    return NULL;
+    return true;
 }
 
-static const char *frontend_begin(struct netif *netif)
+static bool join(struct netif *netif)
 {
-    return enter(netif, XENBUS_INITIALISING);
+    struct transport *transport = netif->connection.transport;
+    return connection_check(&netif->connection, transport->calls->join(transport));
 }
 
-static const char *frontend_offer_rings(struct netif *netif)
+static bool frontend_offer_rings(struct netif *netif)
 {
-    const bool reverse = agrees_on_reverse(netif, KEY_OFFER_REVERSE);
-    const char *problem = agree(netif, KEY_OFFER_RUNS);
-    if (!problem)
-        problem = start_producer(netif, KEY_TX_RING);
-    if (!problem && !reverse)
-        problem = start_rx_frontend(netif);
-    if (problem)
-        return problem;
+    const bool reverse = agrees_on(netif, NETIF_REVERSE_RING, KEY_OFFER_REVERSE);
+    if (!agree(netif, KEY_OFFER_RUNS) || !start_producer(netif, KEY_TX_RING) ||
+        (!reverse && !start_rx_frontend(netif)))
+        return false;
     write_key(netif, KEY_REQUEST_REVERSE, reverse);
     write_key(netif, KEY_REQUEST_RUNS, netif->connection.uses_runs);
     advertise(netif);
     return enter(netif, XENBUS_CONNECTED);
 }
 
-static const char *frontend_finish(struct netif *netif)
-{
-    struct transport *transport = netif->connection.transport;
-    const char *problem = transport->calls->join(transport);
-    if (!problem && !netif->rx_frontend.connection)
-        problem = start_consumer(netif, KEY_REVERSE_RING, 0);
-    if (!problem)
-        link_set_up(&netif->device, &netif->agreed);
-    return problem;
-}
-
-static const char *frontend_peer_changed(struct netif *netif, enum netif_state peer)
+static bool frontend_step(struct netif *netif, enum netif_state peer)
 {
     if (netif->device.up)
-        return peer == XENBUS_INITIALISING || peer == XENBUS_INIT_WAIT ? "the backend started over"
-                                                                       : NULL;
+        return (peer != XENBUS_INITIALISING && peer != XENBUS_INIT_WAIT) ||
+               fail(netif, "the backend started over");
     if (peer == XENBUS_INIT_WAIT && netif->state == XENBUS_INITIALISING)
         return frontend_offer_rings(netif);
     if (peer != XENBUS_CONNECTED)
-        return NULL;
-    return netif->state == XENBUS_CONNECTED ? frontend_finish(netif)
-                                            : "the backend connected before it had our rings";
+        return true;
+    if (netif->state != XENBUS_CONNECTED)
+        return fail(netif, "the backend connected before it had our rings");
+    if (!join(netif) ||
+        (!netif->rx_frontend.connection && !start_consumer(netif, KEY_REVERSE_RING, 0)))
+        return false;
+    link_set_up(&netif->device, &netif->agreed);
+    return true;
 }
 
-static const char *backend_begin(struct netif *netif)
+static bool count_queues(struct netif *netif)
 {
-    advertise(netif);
-    write_key(netif, KEY_OFFER_COPY, 1);
-    write_key(netif, KEY_OFFER_REVERSE, allows(netif, NETIF_REVERSE_RING));
-    write_key(netif, KEY_OFFER_RUNS, allows(netif, NETIF_RUN_SLOTS));
-    if (netif->copies)
-        write_key(netif, KEY_OFFER_QUEUES, NETIF_QUEUES_MAX);
-    return enter(netif, XENBUS_INIT_WAIT);
-}
-
-static const char *count_queues(struct netif *netif)
-{
-    struct transport *transport = netif->connection.transport;
-    const char *text =
-        netif->copies ? transport->calls->read_key(transport, KEY_REQUEST_QUEUES) : NULL;
+    const char *text = netif->copies ? read_key(netif, KEY_REQUEST_QUEUES) : NULL;
     uint32_t count = 1;
     if (text && (!key_parse(text, &count) || count == 0 || count > NETIF_QUEUES_MAX))
-        return "the frontend asked for a number of queues that was not offered";
+        return fail(netif, "the frontend asked for a number of queues that was not offered");
     netif->queue_count = count;
-    return NULL;
+    return true;
 }
 
-static const char *start_queue(struct netif *netif, size_t queue)
-{
-    const char *problem = start_consumer(netif, KEY_TX_RING, queue);
-    if (problem)
-        return problem;
-    return agrees_on_reverse(netif, KEY_REQUEST_REVERSE) ? start_producer(netif, KEY_REVERSE_RING)
-                                                         : start_rx_backend(netif, queue);
-}
-
-static const char *backend_connect(struct netif *netif)
-{
-    struct transport *transport = netif->connection.transport;
-    const char *problem = agree(netif, KEY_REQUEST_RUNS);
-    if (!problem)
-        problem = count_queues(netif);
-    if (!problem)
-        problem = transport->calls->join(transport);
-    for (size_t queue = 0; queue < netif->queue_count && !problem; queue++)
-        problem = start_queue(netif, queue);
-    if (!problem)
-        problem = enter(netif, XENBUS_CONNECTED);
-    if (!problem)
-        link_set_up(&netif->device, &netif->agreed);
-    return problem;
-}
-
-static const char *backend_peer_changed(struct netif *netif, enum netif_state peer)
+static bool backend_step(struct netif *netif, enum netif_state peer)
 {
     if (netif->state == XENBUS_CONNECTED)
-        return peer == XENBUS_INITIALISING ? "the frontend started over" : NULL;
-    return peer == XENBUS_CONNECTED ? backend_connect(netif) : NULL;
+        return peer != XENBUS_INITIALISING || fail(netif, "the frontend started over");
+    if (peer != XENBUS_CONNECTED)
+        return true;
+    if (!agree(netif, KEY_REQUEST_RUNS) || !count_queues(netif) || !join(netif))
+        return false;
+    const bool reverse = agrees_on(netif, NETIF_REVERSE_RING, KEY_REQUEST_REVERSE);
+    for (size_t queue = 0; queue < netif->queue_count; queue++) {
+        if (!start_consumer(netif, KEY_TX_RING, queue) ||
+            !(reverse ? start_producer(netif, KEY_REVERSE_RING) : start_rx_backend(netif, queue)))
+            return false;
+    }
+    if (!enter(netif, XENBUS_CONNECTED))
+        return false;
+    link_set_up(&netif->device, &netif->agreed);
+    return true;
 }
 
-const struct netif_role netif_frontend = {frontend_begin, frontend_peer_changed};
-const struct netif_role netif_backend = {backend_begin, backend_peer_changed};
+void netif_begin(struct netif *netif, struct grant_space *space)
+{
+    netif->connection = (struct connection){.link = &netif->link,
+                                            .transport = netif->connection.transport,
+                                            .space = space,
+                                            .trusts_checksums = netif->settings.checksum};
+    netif->copies = space->calls->copy != NULL;
+    link_await_peer(&netif->link);
+    if (netif->role == NETIF_BACKEND) {
+        advertise(netif);
+        write_key(netif, KEY_OFFER_COPY, 1);
+        write_key(netif, KEY_OFFER_REVERSE, allows(netif, NETIF_REVERSE_RING));
+        write_key(netif, KEY_OFFER_RUNS, allows(netif, NETIF_RUN_SLOTS));
+        if (netif->copies)
+            write_key(netif, KEY_OFFER_QUEUES, NETIF_QUEUES_MAX);
+    }
+    if (!enter(netif, netif->role == NETIF_BACKEND ? XENBUS_INIT_WAIT : XENBUS_INITIALISING))
+        netif_close(netif, netif->connection.fault);
+}
+
+void netif_peer_changed(struct netif *netif, enum netif_state peer)
+{
+    if (peer == XENBUS_CLOSING || peer == XENBUS_CLOSED)
+        netif_hang_up(netif, "the peer closed the link");
+    else if (!(netif->role == NETIF_BACKEND ? backend_step : frontend_step)(netif, peer))
+        netif_close(netif, netif->connection.fault);
+}

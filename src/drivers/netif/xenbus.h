@@ -8,8 +8,9 @@
 
 #include "drivers/netif/netif.h"
 
-extern const struct netif_role netif_frontend;
-extern const struct netif_role netif_backend;
+/* Starts a connection, taking the reference to `space`. */
+void netif_begin(struct netif *netif, struct grant_space *space);
+void netif_peer_changed(struct netif *netif, enum netif_state peer);
 
 #define KEY_MTU "mtu"
 #define KEY_SIZE 48

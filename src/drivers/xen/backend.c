@@ -198,7 +198,7 @@ static int start(struct xen_device *device, const struct xen_settings *settings,
 
 const struct xen_role xen_backend_role = {
     .size = sizeof(struct backend),
-    .netif = &netif_backend,
+    .netif = NETIF_BACKEND,
     .calls = {.join = join,
               .handle_events = handle_events,
               .disconnect = disconnect,

@@ -26,7 +26,7 @@ struct xen_device;
 
 struct xen_role {
     size_t size; /* of the role's own struct, which starts with the device */
-    const struct netif_role *netif;
+    enum netif_role netif;
     struct transport_calls calls; /* except for keys, states and events, which both ends share */
     /* Names both directories, and opens the event channels and whatever else the role needs. */
     int (*start)(struct xen_device *device, const struct xen_settings *settings,

@@ -217,7 +217,7 @@ static int start(struct xen_device *device, const struct xen_settings *settings,
 
 const struct xen_role xen_frontend_role = {
     .size = sizeof(struct frontend),
-    .netif = &netif_frontend,
+    .netif = NETIF_FRONTEND,
     .calls = {.join = join,
               .handle_events = handle_events,
               .disconnect = disconnect,

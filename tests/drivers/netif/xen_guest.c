@@ -126,7 +126,7 @@ void guest_start(struct guest *guest, const char *queues)
         FRONT_RING_INIT(&guest->tx[queue], tx, NETIF_PAGE);
         FRONT_RING_INIT(&guest->rx[queue], rx, NETIF_PAGE);
     }
-    netif_init(&guest->netif, &guest->pool_fixture.pool, &guest->transport, &netif_backend,
+    netif_init(&guest->netif, &guest->pool_fixture.pool, &guest->transport, NETIF_BACKEND,
                &settings, 0);
     guest->netif.link.upcalls = &upcalls;
     guest->netif.link.upper = &guest->received;

@@ -24,6 +24,7 @@ struct given_option {
  * One row of a table. A row with only `help` is a heading. A row that repeats an earlier row's
  * letter is another name for that option. -h and --help are added to every table.
  */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): rows rely on this order. */
 struct command_option {
     char letter; /* or 0 */
     const char *name;

@@ -7,9 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* NOLINTBEGIN(bugprone-reserved-identifier): glibc chose the names. */
 int __vsnprintf_chk(char *text, size_t size, int flag, size_t room, const char *format,
                     va_list arguments)
 {
+    (void)flag;
     if (size > room)
         abort();
     return vsnprintf(text, size, format, arguments);
@@ -26,6 +28,7 @@ int __snprintf_chk(char *text, size_t size, int flag, size_t room, const char *f
 
 int __fprintf_chk(FILE *stream, int flag, const char *format, ...)
 {
+    (void)flag;
     va_list arguments;
     va_start(arguments, format);
     const int length = vfprintf(stream, format, arguments);
@@ -39,3 +42,4 @@ char *__strncpy_chk(char *to, const char *from, size_t size, size_t room)
         abort();
     return strncpy(to, from, size);
 }
+/* NOLINTEND(bugprone-reserved-identifier) */

@@ -12,12 +12,14 @@
 #ifndef EVENT_BUSY_POLL_H
 #define EVENT_BUSY_POLL_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "base/util.h"
 
 #define SPIN_TIME (50 * MICROSECOND)
 #define SPIN_MISSES_MAX 10U /* one spin in 512 waits */
+#define SPIN_LOCK_TRIES 100 /* a few microseconds */
 
 /* A zeroed one spins. */
 struct spin {
@@ -54,6 +56,22 @@ static inline void spin_pause(void)
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
+}
+
+/*
+ * For threads that share a loop: tries for a moment to change a lock word from 0 to 1. Most holders
+ * are done by then, and one that only busy-polls gives way sooner.
+ */
+static inline bool spin_for_lock(_Atomic uint32_t *word)
+{
+    for (unsigned i = 0; i < SPIN_LOCK_TRIES; i++) {
+        uint32_t expected = 0;
+        spin_pause();
+        if (!atomic_load_explicit(word, memory_order_relaxed) &&
+            atomic_compare_exchange_strong(word, &expected, 1))
+            return true;
+    }
+    return false;
 }
 
 #endif

@@ -6,8 +6,6 @@
 #include "preload/thread/drive.h"
 #include "preload/thread/signals.h"
 
-struct lock process_lock = LOCK_INITIALIZER;
-
 /* Rises whenever the program cancels a thread or prepares to. While it is 0, calls skip all that.
  */
 static atomic_uint cancellations;
@@ -116,7 +114,7 @@ void threads_detect_forks(void (*reset)(void))
 void threads_after_fork(void)
 {
     *owner = getpid();
-    process_lock = (struct lock)LOCK_INITIALIZER;
+    lock_after_fork();
     drive_after_fork();
 }
 

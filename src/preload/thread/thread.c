@@ -4,10 +4,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "event/busy_poll.h"
 #include "preload/libc.h"
 #include "preload/thread/timeout.h"
 
+enum {
+    LOCK_FREE,
+    LOCK_HELD,
+    LOCK_HAS_SLEEPERS
+};
+
 _Thread_local struct thread this_thread;
+
+static _Atomic uint32_t lock;
+static atomic_uint lock_waiters;
 
 void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout)
 {
@@ -48,4 +58,34 @@ int thread_start(const pthread_attr_t *attributes, void *(*run)(void *), void *a
     if (!error && !attributes)
         pthread_detach(thread);
     return -error;
+}
+
+void lock_take(void)
+{
+    uint32_t expected = LOCK_FREE;
+    if (atomic_compare_exchange_strong(&lock, &expected, LOCK_HELD))
+        return;
+    lock_waiters++;
+    if (!spin_for_lock(&lock)) {
+        while (atomic_exchange(&lock, LOCK_HAS_SLEEPERS) != LOCK_FREE)
+            futex_wait(&lock, LOCK_HAS_SLEEPERS, NEVER);
+    }
+    lock_waiters--;
+}
+
+void lock_drop(void)
+{
+    if (atomic_exchange(&lock, LOCK_FREE) == LOCK_HAS_SLEEPERS)
+        futex_wake(&lock);
+}
+
+bool lock_is_wanted(void)
+{
+    return atomic_load_explicit(&lock_waiters, memory_order_relaxed) != 0;
+}
+
+void lock_after_fork(void)
+{
+    lock = LOCK_FREE;
+    lock_waiters = 0;
 }

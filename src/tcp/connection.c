@@ -1,7 +1,41 @@
-/* Creates and closes connections, and moves them between their owners. */
+/* Finds, creates and closes connections, and moves them between their owners. */
 #include "tcp/internal.h"
 
 #include <errno.h>
+
+uint64_t tuple_hash(const struct tcp *tcp, const struct tuple *tuple, uint64_t purpose)
+{
+    const uint64_t rest = purpose << 32 | (uint64_t)tuple->local_port << 16 | tuple->remote_port;
+    if (ip_is_v4(tuple->remote)) {
+        const uint64_t pair = (uint64_t)load32(tuple->local->bytes + IPV4_MAPPED_OFFSET) << 32 |
+                              load32(tuple->remote->bytes + IPV4_MAPPED_OFFSET);
+        const uint64_t words[] = {pair, rest};
+        return hash_words(&tcp->runtime->secret, words, ARRAY_LENGTH(words));
+    }
+    const uint64_t words[] = {tuple->local->words[0], tuple->local->words[1],
+                              tuple->remote->words[0], tuple->remote->words[1], rest};
+    return hash_words(&tcp->runtime->secret, words, ARRAY_LENGTH(words));
+}
+
+static bool has_tuple(const struct connection *connection, const struct tuple *tuple)
+{
+    const struct tuple known = connection_tuple(connection);
+    return tuple_equal(&known, tuple);
+}
+
+struct connection *connection_find(struct tcp *tcp, const struct tuple *tuple)
+{
+    if (tcp->last_found && has_tuple(tcp->last_found, tuple))
+        return tcp->last_found;
+    TABLE_EACH_MATCH (node, &tcp->connections, (uint32_t)tuple_hash(tcp, tuple, HASH_TABLE)) {
+        struct connection *connection = CONTAINER_OF(node, struct connection, socket.entry);
+        if (has_tuple(connection, tuple)) {
+            tcp->last_found = connection;
+            return connection;
+        }
+    }
+    return NULL;
+}
 
 static void link_has_room_again(struct link_waiter *waiter)
 {
@@ -38,12 +72,6 @@ int connection_use_algorithm(struct connection *connection, enum sheaf_congestio
     return 0;
 }
 
-static void clear_deadlines(struct connection *connection)
-{
-    for (size_t i = 0; i < DEADLINE_COUNT; i++)
-        connection->deadlines[i] = NEVER;
-}
-
 struct connection *connection_new(struct tcp *tcp, const struct tcp_sockopts *options)
 {
     struct connection *connection = slab_get(&tcp->connection_slab);
@@ -58,7 +86,8 @@ struct connection *connection_new(struct tcp *tcp, const struct tcp_sockopts *op
     connection->timer.fire = tcp_timer_fire;
     connection->waiter.resume = link_has_room_again;
     receive_queue_init(&connection->receive_queue, &connection->socket);
-    clear_deadlines(connection);
+    for (size_t i = 0; i < DEADLINE_COUNT; i++)
+        connection->deadlines[i] = NEVER;
     if (connection_use_algorithm(connection, (enum sheaf_congestion)options->congestion)) {
         slab_put(&tcp->connection_slab, connection);
         return NULL;
@@ -76,47 +105,34 @@ void connection_free(struct connection *connection)
     slab_put(&connection->tcp->connection_slab, connection);
 }
 
-static void leave_owner(struct connection *connection)
+static struct owner_list *owner_list_of(const struct connection *connection)
 {
-    list_remove(&connection->owner_node);
-    if (connection->owner == OWNER_SYN_QUEUE) {
-        connection->parent->listener->half_open_count--;
-        connection->tcp->half_open_count--;
-    } else if (connection->owner == OWNER_ACCEPT_QUEUE) {
-        connection->parent->listener->accept_count--;
-    } else if (connection->owner == OWNER_ORPHAN_LIST) {
-        connection->tcp->orphan_count--;
-    }
+    if (connection->owner == OWNER_SYN_QUEUE)
+        return &connection->parent->listener->syn_queue;
+    if (connection->owner == OWNER_ACCEPT_QUEUE)
+        return &connection->parent->listener->accept_queue;
+    return connection->owner == OWNER_APPLICATION ? &connection->tcp->owned
+                                                  : &connection->tcp->orphans;
 }
 
 void connection_set_owner(struct connection *connection, enum owner owner,
                           struct connection *parent)
 {
     struct tcp *tcp = connection->tcp;
-    leave_owner(connection);
+    if (connection->owner != OWNER_NONE)
+        owner_list_of(connection)->count--;
+    list_remove(&connection->owner_node);
+    tcp->half_open_count += owner == OWNER_SYN_QUEUE;
+    tcp->half_open_count -= connection->owner == OWNER_SYN_QUEUE;
     connection->owner = (uint8_t)owner;
     connection->parent = parent;
-    switch (owner) {
-    case OWNER_APPLICATION:
-        list_append(&tcp->owned, &connection->owner_node);
-        break;
-    case OWNER_SYN_QUEUE:
-        list_append(&parent->listener->syn_queue, &connection->owner_node);
-        parent->listener->half_open_count++;
-        tcp->half_open_count++;
-        break;
-    case OWNER_ACCEPT_QUEUE:
-        list_append(&parent->listener->accept_queue, &connection->owner_node);
-        parent->listener->accept_count++;
-        break;
-    case OWNER_ORPHAN_LIST:
-        list_append(&tcp->orphans, &connection->owner_node);
-        tcp->orphan_count++;
-        break;
-    case OWNER_NONE:
+    if (owner == OWNER_NONE) {
         tcp_schedule(connection);
-        break;
+        return;
     }
+    struct owner_list *owners = owner_list_of(connection);
+    list_append(&owners->list, &connection->owner_node);
+    owners->count++;
 }
 
 void connection_free_scoreboard(struct connection *connection)
@@ -163,7 +179,8 @@ void connection_close(struct connection *connection, int error)
     leave_tables(connection);
     connection->state = STATE_CLOSED;
     connection->socket.error = (int16_t)error;
-    clear_deadlines(connection);
+    for (size_t i = 0; i < DEADLINE_COUNT; i++)
+        connection->deadlines[i] = NEVER;
     timer_cancel(&tcp->runtime->timers, &connection->timer);
     list_remove(&connection->waiter.node);
     connection_free_scoreboard(connection);

@@ -10,7 +10,6 @@
 #include "tcp/reassembly.h"
 #include "tcp/scoreboard.h"
 #include "tcp/segment.h"
-#include "tcp/sequence.h"
 #include "tcp/tcp.h"
 
 #define BUFFER_INITIAL (256 * KIB)
@@ -151,7 +150,7 @@ struct rtt_estimate {
     uint64_t min;
 };
 
-/* What undo.c needs to restore the window after a spurious loss. */
+/* What is needed to restore the window after a spurious loss. */
 struct undo {
     uint32_t prior_cwnd; /* 0 if there is nothing to undo */
     uint32_t prior_ssthresh;
@@ -183,11 +182,15 @@ struct held_syn {
     struct ip_params params;
 };
 
+/* The connections of one owner, oldest first. */
+struct owner_list {
+    struct list list;
+    size_t count;
+};
+
 struct listener {
-    struct list syn_queue;
-    struct list accept_queue;
-    uint32_t half_open_count;
-    uint32_t accept_count;
+    struct owner_list syn_queue;
+    struct owner_list accept_queue;
     uint32_t backlog;
     uint64_t cookies_until;
 };

@@ -1,4 +1,4 @@
-/* Runs the three-way handshake: initial sequence numbers, SYN options and both SYN states. */
+/* Opens connections: ephemeral ports, initial sequence numbers, SYN options, both SYN states. */
 #include "tcp/internal.h"
 
 #include <errno.h>
@@ -24,7 +24,9 @@ void tcp_begin_handshake(struct connection *connection, enum tcp_state state, ui
 {
     struct sender *send = &connection->send;
     const struct tuple tuple = connection_tuple(connection);
-    connection_register(connection, state);
+    connection->state = (uint8_t)state;
+    table_insert(&connection->tcp->connections, &connection->socket.entry,
+                 (uint32_t)tuple_hash(connection->tcp, &tuple, HASH_TABLE));
     connection->timestamp_offset = tcp_timestamp_offset(connection->tcp, &tuple);
     send->unacknowledged = sequence;
     send->next = sequence + 1;
@@ -34,6 +36,78 @@ void tcp_begin_handshake(struct connection *connection, enum tcp_state state, ui
     tcp_window_init(connection);
     tcp_restart_retransmit(connection);
     tcp_schedule(connection);
+}
+
+static bool is_tuple_free(struct tcp *tcp, const struct tuple *tuple, uint32_t *sequence)
+{
+    if (connection_find(tcp, tuple))
+        return false;
+    *sequence = tcp_initial_sequence(tcp, tuple);
+    return tcp_time_wait_allows_reuse(tcp, tuple, sequence);
+}
+
+/* RFC 6056's double hash: each destination walks the ports from a secret start of its own. */
+static bool choose_port(struct tcp *tcp, const struct link_queue *link, struct tuple *tuple,
+                        uint32_t *sequence)
+{
+    const uint64_t hash = tuple_hash(tcp, tuple, HASH_PORT);
+    uint16_t *counter = &tcp->port_counters[(hash >> 32) % PORT_COUNTERS];
+    for (uint32_t i = 0; i < EPHEMERAL_COUNT; i++) {
+        tuple->local_port = (uint16_t)(EPHEMERAL_FIRST + (hash + (*counter)++) % EPHEMERAL_COUNT);
+        const struct endpoint local = {*tuple->local, tuple->local_port, tuple->scope};
+        if (!link_has_foreign_port(link, tuple->local_port) &&
+            !bind_table_find(&tcp->bind_table, &local, NULL) && is_tuple_free(tcp, tuple, sequence))
+            return true;
+    }
+    return false;
+}
+
+/* `port` is 0 for any. */
+static int start_connect(struct connection *connection, const struct net_path *path, uint16_t port,
+                         uint16_t remote_port)
+{
+    struct tcp *tcp = connection->tcp;
+    struct sheaf_socket *socket = &connection->socket;
+    struct tuple tuple = {&path->local, &path->remote, port, remote_port, path->scope};
+    uint32_t sequence = 0;
+    if (path->non_unicast)
+        return -ENETUNREACH;
+    if (port && !is_tuple_free(tcp, &tuple, &sequence))
+        return -EADDRINUSE;
+    if (!port && !choose_port(tcp, path->link, &tuple, &sequence))
+        return -EADDRNOTAVAIL;
+    if (connection->state == STATE_BOUND)
+        bind_table_remove(&tcp->bind_table, socket);
+    socket->path = *path;
+    socket->local_port = tuple.local_port;
+    socket->remote_port = remote_port;
+    tcp_begin_handshake(connection, STATE_SYN_SENT, sequence);
+    return 0;
+}
+
+int tcp_connect(struct sheaf_socket *socket, const struct endpoint *remote)
+{
+    struct connection *connection = connection_of(socket);
+    if (connection->state > STATE_BOUND) {
+        if (is_synchronized(connection))
+            return -EISCONN;
+        return is_handshaking(connection) ? -EALREADY : -EINVAL;
+    }
+    struct net_path path;
+    const int error = socket_route(socket, connection->tcp->net, remote, &path);
+    return error ? error : start_connect(connection, &path, socket->local_port, remote->port);
+}
+
+int tcp_connect_as(struct sheaf_socket *socket, const struct endpoint *local,
+                   const struct endpoint *remote)
+{
+    struct connection *connection = connection_of(socket);
+    struct net_path path = {
+        .local = local->address, .remote = remote->address, .scope = remote->scope};
+    if (connection->state != STATE_NEW || !remote->port)
+        return -EINVAL;
+    const int error = net_path_resolve(connection->tcp->net, &path);
+    return error ? error : start_connect(connection, &path, local->port, remote->port);
 }
 
 static bool agrees_on_ecn(const struct connection *connection, uint8_t flags)
@@ -134,10 +208,8 @@ bool tcp_complete_handshake(struct connection *connection, const struct segment 
         tcp_send_reset_reply(connection->tcp, segment);
         return false;
     }
-    if (parent && !tcp_listener_has_room(parent)) {
-        tcp_count_drop(connection->tcp, DROP_TCP_BACKLOG);
+    if (parent && !tcp_listener_admits(parent))
         return false;
-    }
     if (!segment_has(segment, TCP_SYN)) {
         connection->send.window = (uint32_t)segment->header.window << connection->send.scale;
         connection->send.largest_window =

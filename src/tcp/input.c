@@ -47,7 +47,7 @@ static struct connection *find_listener(const struct tcp *tcp, const struct segm
     return local.port ? tcp->interceptor : NULL;
 }
 
-static void input_without_socket(struct tcp *tcp, const struct segment *segment)
+void tcp_input_without_socket(struct tcp *tcp, const struct segment *segment)
 {
     uint32_t sequence = 0;
     struct connection *listener = find_listener(tcp, segment);
@@ -63,12 +63,6 @@ static void input_without_socket(struct tcp *tcp, const struct segment *segment)
     tcp_send_reset_reply(tcp, segment);
 }
 
-static void syn_held_input(struct connection *connection, const struct segment *segment)
-{
-    if (!tcp_syn_held_input(connection, segment))
-        input_without_socket(connection->tcp, segment);
-}
-
 void tcp_input(void *context, const struct ip_info *ip_info, struct packet *packet)
 {
     struct tcp *tcp = context;
@@ -78,9 +72,9 @@ void tcp_input(void *context, const struct ip_info *ip_info, struct packet *pack
         const struct tuple tuple = segment_tuple(&segment);
         struct connection *connection = connection_find(tcp, &tuple);
         if (!connection)
-            input_without_socket(tcp, &segment);
+            tcp_input_without_socket(tcp, &segment);
         else if (connection->state == STATE_SYN_HELD)
-            syn_held_input(connection, &segment);
+            tcp_syn_held_input(connection, &segment);
         else if (connection->state == STATE_SYN_SENT)
             tcp_syn_sent_input(connection, &segment);
         else if (connection->owner == OWNER_SYN_QUEUE)
@@ -89,13 +83,6 @@ void tcp_input(void *context, const struct ip_info *ip_info, struct packet *pack
             tcp_connection_input(connection, &segment);
     }
     packet_free(tcp->pool, packet);
-}
-
-/* A passive open survives a soft error, since its client may be connected already. */
-static bool ends_handshake(const struct connection *connection, int error)
-{
-    const bool is_soft = error == -EHOSTUNREACH || error == -ENETUNREACH;
-    return is_handshaking(connection) && !(is_soft && connection->parent);
 }
 
 /* RFC 5927: an error must quote data in flight, and never ends an established connection. */
@@ -107,9 +94,11 @@ void tcp_icmp_error(void *context, const struct net_error *error)
     if (!connection || !within(load32(error->quoted + TCP_SEQUENCE_OFFSET),
                                connection->send.unacknowledged, connection->send.next))
         return;
+    /* A passive open survives a soft error, since its client may be connected already. */
+    const bool is_soft = error->error == -EHOSTUNREACH || error->error == -ENETUNREACH;
     if (error->error == -EMSGSIZE)
         tcp_handle_too_big(connection, error->mtu);
-    else if (ends_handshake(connection, error->error))
+    else if (is_handshaking(connection) && !(is_soft && connection->parent))
         connection_close(connection, error->error);
     else
         connection->soft_error = (int16_t)error->error;

@@ -62,7 +62,7 @@ void tcp_hold_syn(struct connection *parent, const struct segment *segment,
  * A client that gives up sends nothing, so the first sign is a SYN with another sequence number. A
  * SYN that differs only in its hop limit is also a new attempt, by a traceroute.
  */
-bool tcp_syn_held_input(struct connection *connection, const struct segment *segment)
+void tcp_syn_held_input(struct connection *connection, const struct segment *segment)
 {
     const struct tcp_header *header = &segment->header;
     struct receiver *receive = &connection->receive;
@@ -75,11 +75,11 @@ bool tcp_syn_held_input(struct connection *connection, const struct segment *seg
         connection->held_syn = syn;
     } else if (is_syn || (segment_has(segment, TCP_RST) && header->sequence == receive->next)) {
         connection_close(connection, -ECONNRESET);
-        return !is_syn;
+        if (is_syn)
+            tcp_input_without_socket(connection->tcp, segment);
     } else {
         tcp_count_drop(connection->tcp, DROP_TCP_UNEXPECTED);
     }
-    return true;
 }
 
 int tcp_admit(struct sheaf_socket *socket)

@@ -35,9 +35,8 @@ struct tcp {
     struct connection *interceptor; /* the listener for every address and port, or NULL */
     size_t held_syn_count;
     struct list due;
-    struct list owned;
-    struct list orphans; /* oldest first */
-    size_t orphan_count;
+    struct owner_list owned;
+    struct owner_list orphans;
     size_t half_open_count;
     struct time_wait_table time_waits;
     struct slab connection_slab;
@@ -137,6 +136,8 @@ static inline void tcp_retry_output_later(struct connection *connection)
 }
 
 /* connection.c */
+struct connection *connection_find(struct tcp *tcp, const struct tuple *tuple);
+uint64_t tuple_hash(const struct tcp *tcp, const struct tuple *tuple, uint64_t purpose);
 
 /* The new connection has no owner, so give it one or close it. NULL without memory. */
 struct connection *connection_new(struct tcp *tcp, const struct tcp_sockopts *options);
@@ -156,13 +157,9 @@ void connection_free_reassembly(struct connection *connection);
 /* Changes the congestion control algorithm, in any state. */
 int connection_use_algorithm(struct connection *connection, enum sheaf_congestion which);
 
-/* lookup.c. A connection is registered once its addresses are set. */
-void connection_register(struct connection *connection, enum tcp_state state);
-struct connection *connection_find(struct tcp *tcp, const struct tuple *tuple);
-uint64_t tuple_hash(const struct tcp *tcp, const struct tuple *tuple, uint64_t purpose);
-
 /* input.c */
 void tcp_input(void *context, const struct ip_info *ip_info, struct packet *packet);
+void tcp_input_without_socket(struct tcp *tcp, const struct segment *segment);
 void tcp_icmp_error(void *context, const struct net_error *error);
 
 /* listen.c */
@@ -172,26 +169,13 @@ struct connection *tcp_create_child(struct connection *parent, const struct net_
 void tcp_listener_input(struct connection *parent, const struct segment *segment,
                         const uint32_t *min_sequence);
 void tcp_half_open_input(struct connection *child, struct segment *segment);
-bool tcp_listener_has_room(const struct connection *parent);
+bool tcp_listener_admits(const struct connection *parent); /* or it counts a drop */
 void tcp_listener_close(struct connection *parent);
 
 /* intercept.c */
 void tcp_hold_syn(struct connection *parent, const struct segment *segment,
                   const struct net_path *path, uint32_t sequence);
-
-/* Returns false if the segment is a new SYN, which has replaced the held one. */
-bool tcp_syn_held_input(struct connection *connection, const struct segment *segment);
-
-/* syncookies.c */
-enum cookie_verdict {
-    COOKIE_NONE,
-    COOKIE_EARLY, /* the segment has overtaken the client's first one */
-    COOKIE_GOOD,
-};
-
-uint32_t tcp_cookie_make(const struct tcp *tcp, const struct segment *syn);
-enum cookie_verdict tcp_cookie_check(const struct tcp *tcp, const struct segment *ack,
-                                     struct tcp_header *syn);
+void tcp_syn_held_input(struct connection *connection, const struct segment *segment);
 
 /* handshake.c */
 uint32_t tcp_initial_sequence(const struct tcp *tcp, const struct tuple *tuple);

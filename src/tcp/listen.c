@@ -13,8 +13,8 @@ int tcp_start_listening(struct connection *connection, unsigned backlog)
             memory_allocate(&connection->tcp->runtime->memory, sizeof *connection->listener);
         if (!connection->listener)
             return -ENOMEM;
-        list_init(&connection->listener->syn_queue);
-        list_init(&connection->listener->accept_queue);
+        list_init(&connection->listener->syn_queue.list);
+        list_init(&connection->listener->accept_queue.list);
         connection->state = STATE_LISTEN;
     }
     connection->listener->backlog = backlog;
@@ -38,7 +38,7 @@ int tcp_accept(struct sheaf_socket *socket, struct sheaf_socket **accepted)
     if (parent->state != STATE_LISTEN)
         return -EINVAL;
     struct connection *child =
-        LIST_FIRST_OF(&parent->listener->accept_queue, struct connection, owner_node);
+        LIST_FIRST_OF(&parent->listener->accept_queue.list, struct connection, owner_node);
     if (!child)
         return -EAGAIN;
     connection_set_owner(child, OWNER_APPLICATION, NULL);
@@ -57,15 +57,18 @@ static void abort_children(struct list *children)
 
 void tcp_listener_close(struct connection *parent)
 {
-    abort_children(&parent->listener->syn_queue);
-    abort_children(&parent->listener->accept_queue);
+    abort_children(&parent->listener->syn_queue.list);
+    abort_children(&parent->listener->accept_queue.list);
     memory_release(&parent->tcp->runtime->memory, parent->listener, sizeof *parent->listener);
     parent->listener = NULL;
 }
 
-bool tcp_listener_has_room(const struct connection *parent)
+bool tcp_listener_admits(const struct connection *parent)
 {
-    return parent->listener->accept_count < parent->listener->backlog;
+    if (parent->listener->accept_queue.count < parent->listener->backlog)
+        return true;
+    tcp_count_drop(parent->tcp, DROP_TCP_BACKLOG);
+    return false;
 }
 
 /* Half-open connections may take a sixteenth of the stack's memory. */
@@ -73,7 +76,7 @@ static bool syn_queue_has_room(const struct connection *parent)
 {
     const struct tcp *tcp = parent->tcp;
     const struct memory *memory = &tcp->runtime->memory;
-    return parent->listener->half_open_count < MAX(parent->listener->backlog, HALF_OPEN_MIN) &&
+    return parent->listener->syn_queue.count < MAX(parent->listener->backlog, HALF_OPEN_MIN) &&
            tcp->half_open_count < memory->limit / 16 / sizeof(struct connection) &&
            !memory_is_tight(memory);
 }
@@ -94,6 +97,75 @@ struct connection *tcp_create_child(struct connection *parent, const struct net_
     return child;
 }
 
+/* ---- SYN cookies (RFC 4987) ---- */
+
+#define EPOCH (64 * SECOND)
+#define SIZE_MASK 0x07U
+#define SCALE_SHIFT 3
+#define SCALE_MASK 0x0fU
+#define NO_SCALE SCALE_MASK
+#define SACK_BIT 0x80U
+#define OPTIONS_BITS 8
+#define OPTIONS_MASK 0xffU
+
+static const uint16_t segment_sizes[SIZE_MASK + 1] = {SEGMENT_MIN, 536,  1220, 1360,
+                                                      1440,        1460, 8940, 65460};
+
+enum cookie_verdict {
+    COOKIE_NONE,
+    COOKIE_EARLY, /* the segment has overtaken the client's first one */
+    COOKIE_GOOD,
+};
+
+/*
+ * The low byte keeps the SYN's options: three bits for the
+ * MSS, four for the window scale, and one for SACK. The rest is a keyed hash of those, the tuple
+ * and the time, plus the peer's sequence number. So an ACK shows how far past its SYN it lies.
+ */
+static uint32_t cookie_hash(const struct tcp *tcp, const struct segment *segment,
+                            uint32_t peer_sequence, uint64_t epoch, uint32_t options)
+{
+    const struct tuple tuple = segment_tuple(segment);
+    const uint64_t words[] = {tuple_hash(tcp, &tuple, HASH_COOKIE), epoch, options};
+    const uint64_t hash = hash_words(&tcp->runtime->secret, words, ARRAY_LENGTH(words));
+    return ((uint32_t)hash + peer_sequence) << OPTIONS_BITS | options;
+}
+
+static uint32_t make_cookie(const struct tcp *tcp, const struct segment *syn)
+{
+    const struct tcp_header *header = &syn->header;
+    const uint16_t mss = header->mss ? header->mss : segment_sizes[1];
+    uint32_t options = SIZE_MASK;
+    while (options && segment_sizes[options] > mss)
+        options--;
+    options |= (header->has_window_scale ? header->window_scale : NO_SCALE) << SCALE_SHIFT;
+    options |= header->sack_permitted ? SACK_BIT : 0;
+    return cookie_hash(tcp, syn, header->sequence, tcp->runtime->now / EPOCH, options);
+}
+
+static enum cookie_verdict check_cookie(const struct tcp *tcp, const struct segment *ack,
+                                        struct tcp_header *syn)
+{
+    const uint32_t cookie = ack->header.ack - 1;
+    const uint32_t sequence = ack->header.sequence - 1;
+    const uint32_t options = cookie & OPTIONS_MASK;
+    const uint32_t scale = options >> SCALE_SHIFT & SCALE_MASK;
+    const uint64_t epoch = tcp->runtime->now / EPOCH;
+    const uint32_t lead = cookie_hash(tcp, ack, sequence, epoch, options) - cookie;
+    const uint32_t older_lead = cookie_hash(tcp, ack, sequence, epoch - 1, options) - cookie;
+    const uint32_t skipped = MIN(lead, older_lead) >> OPTIONS_BITS;
+    if (skipped)
+        return skipped <= UINT16_MAX ? COOKIE_EARLY : COOKIE_NONE;
+    *syn = ack->header;
+    syn->flags = TCP_SYN;
+    syn->sequence = sequence;
+    syn->mss = segment_sizes[options & SIZE_MASK];
+    syn->has_window_scale = scale != NO_SCALE;
+    syn->window_scale = syn->has_window_scale ? (uint8_t)scale : 0;
+    syn->sack_permitted = (options & SACK_BIT) != 0;
+    return COOKIE_GOOD;
+}
+
 static void send_cookie(struct connection *parent, const struct segment *segment,
                         const struct net_path *path)
 {
@@ -103,7 +175,7 @@ static void send_cookie(struct connection *parent, const struct segment *segment
     tcp_window_init(parent); /* so that it has the window and scale of a child */
     struct tcp_header answer = {
         .flags = TCP_SYN | TCP_ACK,
-        .sequence = tcp_cookie_make(tcp, segment),
+        .sequence = make_cookie(tcp, segment),
         .ack = syn->sequence + 1,
         .window = tcp_syn_window(parent),
         .mss = tcp_advertised_mss(path, &parent->options),
@@ -120,16 +192,14 @@ static void send_cookie(struct connection *parent, const struct segment *segment
     tcp_send_reply(tcp, segment, &answer, socket_header_flags(&parent->socket, path));
 }
 
+/* ---- Input ---- */
+
 static void process_syn(struct connection *parent, const struct segment *segment,
                         const uint32_t *min_sequence)
 {
     struct tcp *tcp = parent->tcp;
     struct net_path path;
-    if (!tcp_listener_has_room(parent)) {
-        tcp_count_drop(tcp, DROP_TCP_BACKLOG);
-        return;
-    }
-    if (!tcp_reply_path(tcp, segment->ip_info, &path))
+    if (!tcp_listener_admits(parent) || !tcp_reply_path(tcp, segment->ip_info, &path))
         return;
     const struct tuple tuple = segment_tuple(segment);
     uint32_t sequence = tcp_initial_sequence(tcp, &tuple);
@@ -152,18 +222,14 @@ static void process_cookie(struct connection *parent, const struct segment *segm
     struct tcp *tcp = parent->tcp;
     struct tcp_header syn;
     struct net_path path;
-    const enum cookie_verdict verdict = tcp_cookie_check(tcp, segment, &syn);
+    const enum cookie_verdict verdict = check_cookie(tcp, segment, &syn);
     if (verdict != COOKIE_GOOD) {
         tcp_count_drop(tcp, DROP_TCP_UNEXPECTED);
         if (verdict == COOKIE_NONE)
             tcp_send_reset_reply(tcp, segment);
         return;
     }
-    if (!tcp_listener_has_room(parent)) {
-        tcp_count_drop(tcp, DROP_TCP_BACKLOG);
-        return;
-    }
-    if (!tcp_reply_path(tcp, segment->ip_info, &path))
+    if (!tcp_listener_admits(parent) || !tcp_reply_path(tcp, segment->ip_info, &path))
         return;
     if (duplicate_child)
         connection_close(duplicate_child, -ECONNABORTED);

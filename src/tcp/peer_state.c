@@ -75,15 +75,15 @@ static void notify_all(const struct list *connections, const struct net_peer *pe
 void tcp_peer_changed(void *context, const struct net_peer *peer, enum peer_event event)
 {
     struct tcp *tcp = context;
-    LIST_EACH (node, &tcp->owned) {
+    LIST_EACH (node, &tcp->owned.list) {
         const struct connection *connection = CONTAINER_OF(node, struct connection, owner_node);
         if (connection->state == STATE_LISTEN) {
-            notify_all(&connection->listener->syn_queue, peer, event);
-            notify_all(&connection->listener->accept_queue, peer, event);
+            notify_all(&connection->listener->syn_queue.list, peer, event);
+            notify_all(&connection->listener->accept_queue.list, peer, event);
         }
     }
-    notify_all(&tcp->owned, peer, event);
-    notify_all(&tcp->orphans, peer, event);
+    notify_all(&tcp->owned.list, peer, event);
+    notify_all(&tcp->orphans.list, peer, event);
     if (event == PEER_GONE)
         tcp_time_wait_purge(tcp, peer);
 }

@@ -1,4 +1,4 @@
-/* Detects losses by time, with RACK (RFC 8985). */
+/* Detects losses by time (RACK) and with tail loss probes (TLP), as in RFC 8985. */
 #include "tcp/recovery.h"
 
 #define RECOVERIES_UNTIL_NARROW 16
@@ -17,6 +17,12 @@ static bool is_ambiguous(const struct connection *connection, const struct ack_i
                   timestamp_at(burst->sent.at, connection->timestamp_offset));
 }
 
+/* Orders two transmissions, and the parts of one by where they end. */
+static bool was_sent_before(uint32_t order, uint32_t end, uint32_t other_order, uint32_t other_end)
+{
+    return before(order, other_order) || (order == other_order && before(end, other_end));
+}
+
 void tcp_rack_advance(struct connection *connection, const struct ack_info *info,
                       const struct burst *burst, uint32_t end)
 {
@@ -28,8 +34,8 @@ void tcp_rack_advance(struct connection *connection, const struct ack_info *info
         connection->reordering.seen = true;
     if (burst->resent && is_ambiguous(connection, info, burst))
         return;
-    if (!scoreboard->rack_is_set || after(order, scoreboard->rack_order) ||
-        (order == scoreboard->rack_order && after(end, scoreboard->rack_end))) {
+    if (!scoreboard->rack_is_set ||
+        was_sent_before(scoreboard->rack_order, scoreboard->rack_end, order, end)) {
         scoreboard->rack_is_set = true;
         scoreboard->rack_order = order;
         scoreboard->rack_end = end;
@@ -80,13 +86,6 @@ uint32_t tcp_mark_lost(struct connection *connection, struct burst *burst)
     return burst_length(burst);
 }
 
-static bool was_sent_before_rack(const struct scoreboard *scoreboard, const struct burst *burst)
-{
-    const uint32_t order = burst->sent.order;
-    return before(order, scoreboard->rack_order) ||
-           (order == scoreboard->rack_order && before(burst->end, scoreboard->rack_end));
-}
-
 uint32_t tcp_rack_detect_loss(struct connection *connection)
 {
     struct scoreboard *scoreboard = connection->scoreboard;
@@ -97,7 +96,8 @@ uint32_t tcp_rack_detect_loss(struct connection *connection)
     scoreboard->reorder_timer = false;
     while (scoreboard->rack_is_set &&
            (burst = LIST_FIRST_OF(&scoreboard->in_flight, struct burst, queue)) &&
-           was_sent_before_rack(scoreboard, burst)) {
+           was_sent_before(burst->sent.order, burst->end, scoreboard->rack_order,
+                           scoreboard->rack_end)) {
         const uint64_t overdue =
             burst->sent.at + scoreboard->rack_rtt + reordering_window(connection);
         if (overdue > tcp_now(connection)) {
@@ -108,4 +108,63 @@ uint32_t tcp_rack_detect_loss(struct connection *connection)
         lost += tcp_mark_lost(connection, burst);
     }
     return lost;
+}
+
+/* ---- The tail loss probe, for when the ACKs for the last segments do not come ---- */
+
+#define PEER_ACK_DELAY_MAX (200 * MILLISECOND)
+#define PROBE_SLACK (2 * MILLISECOND) /* for a peer that was not scheduled at once */
+
+/* Unlike RFC 8985, also probes in recovery, or a lost last retransmission would cost an RTO. */
+void tcp_schedule_loss_probe(struct connection *connection)
+{
+    const struct scoreboard *scoreboard = connection->scoreboard;
+    if (scoreboard->reorder_timer)
+        return;
+    uint64_t when = NEVER;
+    if (connection->uses_sack && connection->rtt.smoothed && !scoreboard->probed_tail &&
+        scoreboard->ca_state != CA_LOSS) {
+        const bool ack_may_wait = connection->send.next - connection->send.unacknowledged <=
+                                  connection->congestion.segment_size;
+        when = tcp_now(connection) + 2 * connection->rtt.smoothed + PROBE_SLACK +
+               (ack_may_wait ? PEER_ACK_DELAY_MAX : 0);
+        /* On a long path the probe takes the place of the timeout, and postpones it. */
+        when = MIN(when, connection->deadlines[DEADLINE_RETRANSMIT]);
+    }
+    tcp_set_deadline(connection, DEADLINE_RACK_TLP, when);
+}
+
+/* The last segment that was sent, whose loss no later segment can reveal. */
+static struct burst *last_segment(struct connection *connection)
+{
+    struct burst *burst = LIST_LAST_OF(&connection->scoreboard->in_flight, struct burst, queue);
+    const uint32_t size = connection->congestion.segment_size;
+    if (!burst || burst->probes_mtu)
+        return NULL;
+    if (burst_length(burst) <= size)
+        return burst;
+    return scoreboard_split(connection->scoreboard, burst, burst->end - size);
+}
+
+void tcp_send_loss_probe(struct connection *connection)
+{
+    struct sender *send = &connection->send;
+    if (!tcp_resolve_path(connection) || !link_has_room(connection->socket.path.link))
+        return;
+    const uint32_t size = connection->congestion.segment_size;
+    const uint32_t fresh = (uint32_t)MIN(send_queue_unsent(&connection->send_queue), size);
+    connection->scoreboard->probed_tail = true;
+    if (fresh && fresh <= tcp_usable_window(connection)) {
+        tcp_send_new(connection, fresh, false);
+    } else {
+        struct burst *last = last_segment(connection);
+        if (!last || !tcp_retransmit(connection, last, size))
+            return;
+        if (connection->scoreboard->ca_state == CA_OPEN && !send->tail_probe_pending) {
+            send->tail_probe_pending = true;
+            send->tail_probe_end = last->end;
+        }
+    }
+    tcp_count(connection->tcp, EVENT_TCP_TAIL_PROBES);
+    tcp_restart_retransmit(connection);
 }

@@ -1,7 +1,7 @@
 #include "tcp/reassembly.h"
 
 #include "buf/copy_out.h"
-#include "tcp/sequence.h"
+#include "tcp/segment.h"
 
 #define IDLE_RANGES 1024
 #define SMALL_QUEUE (64 * KIB)
@@ -124,18 +124,6 @@ static void merge_following(struct reassembly_pool *shared, struct reassembly *q
     }
 }
 
-static struct range *add_range(struct reassembly_pool *shared, struct reassembly *queue,
-                               struct range *previous, uint32_t start)
-{
-    struct range *range = slab_get(&shared->ranges);
-    if (!range)
-        return NULL;
-    *range = (struct range){.start = start};
-    tree_insert_after(&queue->ranges, previous ? &previous->node : NULL, &range->node);
-    charge(shared, queue, range, sizeof *range);
-    return range;
-}
-
 bool reassembly_insert(struct reassembly_pool *shared, struct reassembly *queue, uint32_t start,
                        struct chain *data, size_t memory_limit, struct sack_block *duplicate)
 {
@@ -151,10 +139,15 @@ bool reassembly_insert(struct reassembly_pool *shared, struct reassembly *queue,
     }
     if (!has_room(shared, queue, memory_limit))
         return false;
-    if (!continues)
-        range = add_range(shared, queue, range, start);
-    if (!range)
-        return false;
+    if (!continues) {
+        struct tree_node *previous = range ? &range->node : NULL;
+        range = slab_get(&shared->ranges);
+        if (!range)
+            return false;
+        *range = (struct range){.start = start};
+        tree_insert_after(&queue->ranges, previous, &range->node);
+        charge(shared, queue, range, sizeof *range);
+    }
     charge(shared, queue, range, chain_copy_out_to(shared->pool, &range->data, data));
     if (!range->data.length) {
         remove_range(shared, queue, range);

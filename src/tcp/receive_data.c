@@ -137,14 +137,6 @@ static void ack_immediately(struct connection *connection)
     tcp_schedule_ack(connection);
 }
 
-static void update_ecn_echo(struct connection *connection, const struct segment *segment)
-{
-    if (segment_has(segment, TCP_CWR))
-        connection->receive.ece_pending = false;
-    if (segment->ip_info->ecn == ECN_CONGESTED)
-        connection->receive.ece_pending = true;
-}
-
 /* Cuts off what is old or past the window. Returns where the rest starts. */
 static uint32_t trim(struct connection *connection, struct segment *segment, uint32_t sequence)
 {
@@ -155,9 +147,7 @@ static uint32_t trim(struct connection *connection, struct segment *segment, uin
         chain_trim_front(pool, segment->data, receive->next - sequence);
         sequence = receive->next;
     }
-    uint32_t limit = receive->window_end;
-    if (receive->fin_received)
-        limit = receive->next;
+    const uint32_t limit = receive->fin_received ? receive->next : receive->window_end;
     const uint32_t room = after(limit, sequence) ? limit - sequence : 0;
     if (segment->data->length > room) {
         tcp_count_drop(connection->tcp, DROP_TCP_OUT_OF_WINDOW);
@@ -166,22 +156,19 @@ static uint32_t trim(struct connection *connection, struct segment *segment, uin
     return sequence;
 }
 
-static bool has_no_reader(const struct connection *connection)
-{
-    return connection->owner == OWNER_ORPHAN_LIST ||
-           (connection->receive_queue.shut && connection->send.shut);
-}
-
 void tcp_process_data(struct connection *connection, struct segment *segment, uint32_t sequence)
 {
     struct receiver *receive = &connection->receive;
     const uint32_t end = sequence + segment->length;
     if (connection->uses_ecn)
-        update_ecn_echo(connection, segment);
+        receive->ece_pending = segment->ip_info->ecn == ECN_CONGESTED ||
+                               (receive->ece_pending && !segment_has(segment, TCP_CWR));
     if (!segment->length && !segment_has(segment, TCP_FIN))
         return;
     sequence = trim(connection, segment, sequence);
-    if (segment->data->length && has_no_reader(connection)) {
+    if (segment->data->length &&
+        (connection->owner == OWNER_ORPHAN_LIST ||
+         (connection->receive_queue.shut && connection->send.shut))) { /* nobody will read it */
         connection_abort(connection, -ECONNRESET);
         return;
     }

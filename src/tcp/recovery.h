@@ -9,7 +9,7 @@
  * For each ACK, ack.c takes these steps:
  *
  *  1. It records what was delivered, cumulatively or by SACK (sack.c), and samples the RTT.
- *  2. It undoes a spurious recovery (undo.c), or ends one whose data has arrived (recovery.c).
+ *  2. It undoes a spurious recovery, or ends one whose data has arrived (recovery.c).
  *  3. It marks losses. RACK (rack.c) calls a burst lost once one that was sent later has arrived
  *     and a reordering window has passed. Without SACK, NewReno counts duplicate ACKs (newreno.c).
  *  4. It begins a reduction after a loss or an ECN echo, at most once for each window of data.
@@ -19,7 +19,7 @@
  * None of these steps sends anything. At the end of the poll, output.c retransmits lost bursts
  * before new data, so a batch of ACKs yields few, large frames.
  *
- * When ACKs stop, timers take over. A tail loss probe (tail_loss_probe.c) sends one segment after
+ * When ACKs stop, timers take over. A tail loss probe (rack.c) sends one segment after
  * two round trips, so that its SACK reveals the losses. If that fails too, the retransmission timer
  * (timer.c) marks all that is in flight as lost, and slow start begins again from one segment.
  */
@@ -55,8 +55,6 @@ uint32_t tcp_mark_lost(struct connection *connection, struct burst *burst);
 uint32_t tcp_rack_detect_loss(struct connection *connection);
 uint32_t tcp_newreno_detect_loss(struct connection *connection, struct ack_info *info,
                                  bool is_duplicate);
-
-/* tail_loss_probe.c */
 void tcp_schedule_loss_probe(struct connection *connection);
 void tcp_send_loss_probe(struct connection *connection);
 
@@ -66,11 +64,8 @@ void tcp_try_enter_recovery(struct connection *connection, const struct ack_info
                             bool marked);
 void tcp_prr_update(struct connection *connection, const struct ack_info *info);
 void tcp_enter_loss(struct connection *connection);
-
-/* undo.c */
 void tcp_undo_on_retransmit(struct connection *connection, uint32_t length);
 void tcp_undo_on_dsack(struct connection *connection, struct sack_block block);
-void tcp_undo_on_ack(struct connection *connection, const struct ack_info *info);
 
 /* delivery_rate.c */
 void tcp_stamp_burst(struct connection *connection, struct burst *burst);

@@ -10,18 +10,13 @@ static bool contains(struct sack_block outer, struct sack_block inner)
     return within(inner.start, outer.start, outer.end) && within(inner.end, inner.start, outer.end);
 }
 
-static bool reports_duplicate(const struct tcp_header *header)
-{
-    return !after(header->sacks[0].end, header->ack) ||
-           (header->sack_count > 1 && contains(header->sacks[1], header->sacks[0]));
-}
-
 void tcp_process_dsack(struct connection *connection, const struct tcp_header *header)
 {
     struct sender *send = &connection->send;
     const struct sack_block block = header->sacks[0];
-    if (!reports_duplicate(header) || !before(block.start, block.end) ||
-        after(block.end, send->next))
+    const bool is_duplicate = !after(block.end, header->ack) ||
+                              (header->sack_count > 1 && contains(header->sacks[1], block));
+    if (!is_duplicate || !before(block.start, block.end) || after(block.end, send->next))
         return;
     if (send->tail_probe_pending && block.end == send->tail_probe_end)
         send->tail_probe_pending = false;

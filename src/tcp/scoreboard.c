@@ -1,6 +1,6 @@
 #include "tcp/scoreboard.h"
 
-#include "tcp/sequence.h"
+#include "tcp/segment.h"
 
 #define HINT_STEPS 4
 

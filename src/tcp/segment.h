@@ -1,10 +1,27 @@
-/* This header describes a received segment, and the four-tuple that identifies its connection. */
+/* This header describes a received segment, its sequence numbers and its four-tuple. */
 #ifndef TCP_SEGMENT_H
 #define TCP_SEGMENT_H
 
 #include "api/net_types.h"
 #include "buf/chain.h"
 #include "wire/tcp.h"
+
+/* Sequence numbers and timestamps wrap around, so they are compared with these. */
+static inline bool before(uint32_t a, uint32_t b)
+{
+    return (a - b) >> 31 != 0;
+}
+
+static inline bool after(uint32_t a, uint32_t b)
+{
+    return before(b, a);
+}
+
+/* From `low` to `high`, both included. */
+static inline bool within(uint32_t a, uint32_t low, uint32_t high)
+{
+    return a - low <= high - low;
+}
 
 /* Both ends of a connection. */
 struct tuple {

@@ -23,24 +23,19 @@ static bool send_packet(struct tcp *tcp, struct net_path *path, const struct tcp
     return true;
 }
 
-/* A zero window stays closed while we would drop the data, which would make the sender time out. */
-static uint16_t select_window(struct connection *connection)
-{
-    if (!tcp_receive_window(connection) && !tcp_has_memory_for_data(connection))
-        return 0;
-    return tcp_select_window(connection);
-}
-
 static struct tcp_header ack_header(struct connection *connection, uint32_t sequence)
 {
     const struct receiver *receive = &connection->receive;
+    /* A zero window stays closed while we would drop data, which makes the sender time out. */
+    const bool stays_closed =
+        !tcp_receive_window(connection) && !tcp_has_memory_for_data(connection);
     return (struct tcp_header){
         .source_port = connection->socket.local_port,
         .destination_port = connection->socket.remote_port,
         .sequence = sequence,
         .ack = receive->next,
         .flags = receive->ece_pending ? TCP_ACK | TCP_ECE : TCP_ACK,
-        .window = select_window(connection),
+        .window = stays_closed ? 0 : tcp_select_window(connection),
         .has_timestamps = connection->uses_timestamps,
         .timestamp = tcp_timestamp(connection),
         .timestamp_echo = receive->timestamp,
@@ -83,13 +78,6 @@ static void add_sacks(const struct connection *connection, struct tcp_header *he
     header->sack_count = (uint8_t)(count + held);
 }
 
-/* Full segments carry no SACK blocks, so that they all have one size. Pure ACKs carry them. */
-static bool has_room_for_sacks(const struct connection *connection, uint32_t length)
-{
-    return connection->reassembly && connection->uses_sack &&
-           length + SACKS_SIZE_MAX <= connection->congestion.segment_size;
-}
-
 bool tcp_send_data_segment(struct connection *connection, const struct burst *burst,
                            uint32_t length, struct cursor *from)
 {
@@ -102,7 +90,8 @@ bool tcp_send_data_segment(struct connection *connection, const struct burst *bu
     header.flags |= length < burst_length(burst) ? TCP_FIN : 0;
     header.flags |= length && offset + length == connection->send_queue.chain.length ? TCP_PSH : 0;
     header.flags |= is_fresh && send->cwr_pending ? TCP_CWR : 0;
-    if (has_room_for_sacks(connection, length))
+    /* Full segments carry no SACK blocks, so that they all have one size. Pure ACKs carry them. */
+    if (connection->reassembly && connection->uses_sack && length + SACKS_SIZE_MAX <= size)
         add_sacks(connection, &header);
     struct packet *packet = packet_new(tcp->pool);
     if (packet && length && !chain_share(tcp->pool, &packet->chain, from, length)) {

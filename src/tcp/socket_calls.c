@@ -28,7 +28,7 @@ unsigned tcp_events(struct sheaf_socket *socket)
     const struct receive_queue *queue = &connection->receive_queue;
     unsigned events = receive_queue_length(queue) || queue->ended ? SHEAF_READABLE : 0;
     if (connection->state == STATE_LISTEN)
-        return connection->listener->accept_count ? SHEAF_READABLE : 0;
+        return connection->listener->accept_queue.count ? SHEAF_READABLE : 0;
     if (is_closed(connection))
         return events | (socket->error ? SHEAF_FAILED | SHEAF_WRITABLE : SHEAF_FINISHED);
     if (is_synchronized(connection) && !connection->send.shut) {
@@ -78,13 +78,6 @@ int tcp_shutdown(struct sheaf_socket *socket)
     return 0;
 }
 
-static void orphan(struct connection *connection)
-{
-    tcp_shutdown(&connection->socket);
-    connection_set_owner(connection, OWNER_ORPHAN_LIST, NULL);
-    tcp_restart_keepalive(connection);
-}
-
 void tcp_close(struct sheaf_socket *socket, bool reset)
 {
     struct connection *connection = connection_of(socket);
@@ -94,11 +87,13 @@ void tcp_close(struct sheaf_socket *socket, bool reset)
     socket_clear_handler(socket);
     receive_queue_discard(&connection->receive_queue);
     if (has_to_deliver && !reset && !has_unread) {
-        orphan(connection);
-        return;
+        tcp_shutdown(socket);
+        connection_set_owner(connection, OWNER_ORPHAN_LIST, NULL);
+        tcp_restart_keepalive(connection);
+    } else {
+        connection_abort(connection, -ECONNABORTED);
+        connection_set_owner(connection, OWNER_NONE, NULL);
     }
-    connection_abort(connection, -ECONNABORTED);
-    connection_set_owner(connection, OWNER_NONE, NULL);
 }
 
 /* The data is copied straight into memory that the link can send from, while that has room. */

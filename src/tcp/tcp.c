@@ -17,8 +17,8 @@ struct tcp *tcp_new(struct completion_queue *cq, struct net *net)
         return NULL;
     *tcp = (struct tcp){.runtime = runtime, .pool = cq->pool, .cq = cq, .net = net};
     list_init(&tcp->due);
-    list_init(&tcp->owned);
-    list_init(&tcp->orphans);
+    list_init(&tcp->owned.list);
+    list_init(&tcp->orphans.list);
     slab_init(&tcp->connection_slab, memory, sizeof(struct connection), IDLE_CONNECTIONS);
     slab_init(&tcp->scoreboards, memory, sizeof(struct scoreboard), IDLE_CONNECTIONS);
     slab_init(&tcp->bursts, memory, sizeof(struct burst), IDLE_BURSTS);
@@ -47,13 +47,13 @@ static void stop_connection(struct connection *connection)
 void tcp_stop(struct tcp *tcp)
 {
     tcp->stopped = true;
-    LIST_EACH (node, &tcp->owned) {
+    LIST_EACH (node, &tcp->owned.list) {
         struct connection *connection = CONTAINER_OF(node, struct connection, owner_node);
         socket_clear_handler(&connection->socket);
         receive_queue_discard(&connection->receive_queue);
         stop_connection(connection);
     }
-    LIST_EACH (node, &tcp->orphans)
+    LIST_EACH (node, &tcp->orphans.list)
         stop_connection(CONTAINER_OF(node, struct connection, owner_node));
 }
 
@@ -61,7 +61,7 @@ void tcp_free(struct tcp *tcp)
 {
     if (!tcp)
         return;
-    LIST_EACH (node, &tcp->owned)
+    LIST_EACH (node, &tcp->owned.list)
         connection_free(CONTAINER_OF(node, struct connection, owner_node));
     tcp_flush(tcp);
     tcp_time_wait_destroy(tcp);
@@ -93,7 +93,7 @@ void tcp_flush(struct tcp *tcp)
 
 bool tcp_is_lingering(const struct tcp *tcp)
 {
-    LIST_EACH (node, &tcp->orphans) {
+    LIST_EACH (node, &tcp->orphans.list) {
         if (!CONTAINER_OF(node, struct connection, owner_node)->send.fin_acknowledged)
             return true;
     }

@@ -136,8 +136,7 @@ static struct time_wait *find(const struct tcp *tcp, const struct tuple *tuple)
     const struct table *table = &tcp->time_waits.table;
     if (!table->count)
         return NULL;
-    struct table_node *node = table_find(table, (uint32_t)tuple_hash(tcp, tuple, HASH_TABLE));
-    for (; node; node = table_find_next(node)) {
+    TABLE_EACH_MATCH (node, table, (uint32_t)tuple_hash(tcp, tuple, HASH_TABLE)) {
         struct time_wait *wait = CONTAINER_OF(node, struct time_wait, entry);
         const struct tuple known = {&wait->local, &wait->remote, wait->local_port,
                                     wait->remote_port, wait->scope};
@@ -180,20 +179,6 @@ static bool is_new_syn(const struct time_wait *wait, const struct tcp_header *he
     return after(header->sequence, wait->receive_next);
 }
 
-static void answer(struct tcp *tcp, const struct time_wait *wait, const struct segment *segment)
-{
-    struct tcp_header ack = {
-        .flags = TCP_ACK,
-        .sequence = wait->send_next,
-        .ack = wait->receive_next,
-        .window = wait->window,
-        .has_timestamps = wait->uses_timestamps,
-        .timestamp = timestamp_at(tcp->runtime->now, wait->timestamp_offset),
-        .timestamp_echo = wait->timestamp,
-    };
-    tcp_send_reply(tcp, segment, &ack, wait->header_flags);
-}
-
 /* Answers to pure ACKs and old SYNs are rate-limited, since two ends could loop for ever. */
 static bool may_answer(const struct tcp *tcp, struct time_wait *wait, const struct segment *segment)
 {
@@ -234,6 +219,15 @@ enum time_wait_verdict tcp_time_wait_input(struct tcp *tcp, const struct segment
         list_remove(&wait->age);
         list_append(&tcp->time_waits.oldest_first, &wait->age);
     }
-    answer(tcp, wait, segment);
+    struct tcp_header ack = {
+        .flags = TCP_ACK,
+        .sequence = wait->send_next,
+        .ack = wait->receive_next,
+        .window = wait->window,
+        .has_timestamps = wait->uses_timestamps,
+        .timestamp = timestamp_at(tcp->runtime->now, wait->timestamp_offset),
+        .timestamp_echo = wait->timestamp,
+    };
+    tcp_send_reply(tcp, segment, &ack, wait->header_flags);
     return TIME_WAIT_HANDLED;
 }

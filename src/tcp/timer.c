@@ -128,7 +128,7 @@ void tcp_restart_keepalive(struct connection *connection)
     uint64_t when = NEVER;
     if (waits_for_fin_alone(connection))
         when = tcp_now(connection) +
-               (connection->tcp->orphan_count > MANY_ORPHANS ? SECOND : ORPHAN_FIN_WAIT_2);
+               (connection->tcp->orphans.count > MANY_ORPHANS ? SECOND : ORPHAN_FIN_WAIT_2);
     else if (connection->options.keepalive && is_synchronized(connection))
         when = connection->receive.last_ack_at + connection->options.keepalive;
     tcp_set_deadline(connection, DEADLINE_KEEPALIVE, when);
@@ -184,21 +184,16 @@ static void expire(struct connection *connection, enum deadline which)
     tcp_schedule(connection);
 }
 
-/* While this process was stopped it sent nothing, so that time does not count against the peer. */
-static void discount_own_suspension(struct connection *connection)
-{
-    const uint64_t now = tcp_now(connection);
-    const uint64_t late = now - MIN(connection->deadlines[DEADLINE_RETRANSMIT], now);
-    if (late >= PAUSE_MIN)
-        connection->send.waiting_since = MIN(connection->send.waiting_since + late, now);
-}
-
 void tcp_timer_fire(struct timer *timer)
 {
     struct connection *connection = CONTAINER_OF(timer, struct connection, timer);
-    discount_own_suspension(connection);
+    const uint64_t now = tcp_now(connection);
+    /* While this process was stopped it sent nothing, so that does not count against the peer. */
+    const uint64_t late = now - MIN(connection->deadlines[DEADLINE_RETRANSMIT], now);
+    if (late >= PAUSE_MIN)
+        connection->send.waiting_since = MIN(connection->send.waiting_since + late, now);
     for (enum deadline which = 0; which < DEADLINE_COUNT; which++) {
-        if (connection->deadlines[which] <= tcp_now(connection)) {
+        if (connection->deadlines[which] <= now) {
             connection->deadlines[which] = NEVER;
             expire(connection, which);
         }

@@ -86,10 +86,8 @@ static void process_reset(struct connection *connection, const struct segment *s
         tcp_count_drop(connection->tcp, DROP_TCP_OUT_OF_WINDOW);
         if (starts_in_window(connection, segment))
             tcp_send_challenge_ack(connection);
-    } else if (connection->state == STATE_SYN_RECEIVED) {
-        connection_close(connection, -ECONNREFUSED);
     } else {
-        connection_close(connection, -ECONNRESET);
+        connection_close(connection, is_handshaking(connection) ? -ECONNREFUSED : -ECONNRESET);
     }
 }
 

@@ -12,6 +12,7 @@ def test_version_and_help(world):
     assert "perf" in world.sheaf("--help").finish()
     assert "--verify" in world.sheaf("perf --help").finish()
     assert "ring:PATH" in world.sheaf("nc -h").finish()
+    assert "--drops" in world.sheaf("stat -h ignored").finish()
 
 
 @pytest.mark.parametrize(

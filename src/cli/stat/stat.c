@@ -55,6 +55,8 @@ static bool parse(int count, char **words, struct stat_options *options, struct 
     if (!options_parse(&line, count, words, error))
         return false;
     options->help = line.help;
+    if (line.help)
+        return true;
     if (line.operand_count > 1)
         return fail_with(error, "give one PID at most; an interval is written -i SECONDS");
     return !line.operand_count || number_read(line.operands[0], &pid, &options->pid, error);
@@ -119,11 +121,18 @@ static void follow(struct watcher *watcher, const struct stat_options *options)
              watcher->reports < options->count);
 }
 
-static enum status watch(const struct stat_options *options)
+enum status stat_command(int count, char **words)
 {
+    struct stat_options options;
+    struct sheaf_error error = {0};
+    if (!parse(count, words, &options, &error) || options.help)
+        return options_exit_status(&error);
+    const enum status status = options.pid ? STATUS_DONE : choose_process(&options.pid);
+    if (status != STATUS_DONE)
+        return status;
     struct watcher watcher = {0};
     struct stat_client *client = &watcher.client;
-    follow(&watcher, options);
+    follow(&watcher, &options);
     stat_client_close(client);
     free(watcher.links.items);
     free(watcher.connections.items);
@@ -133,14 +142,4 @@ static enum status watch(const struct stat_options *options)
         return STATUS_DONE;
     log_message("%s", client->error.text);
     return STATUS_FAILED;
-}
-
-enum status stat_command(int count, char **words)
-{
-    struct stat_options options;
-    struct sheaf_error error = {0};
-    if (!parse(count, words, &options, &error) || options.help)
-        return options_exit_status(&error);
-    const enum status status = options.pid ? STATUS_DONE : choose_process(&options.pid);
-    return status == STATUS_DONE ? watch(&options) : status;
 }

@@ -11,7 +11,6 @@
 #include "api/stack.h"
 #include "drivers/linger/client.h"
 #include "event/loop.h"
-#include "os/peer_user.h"
 #include "os/unix_socket.h"
 
 #define REFUSAL_TIMEOUT_MS 200

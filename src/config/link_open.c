@@ -32,14 +32,6 @@ struct link_environment *link_environment_of(struct sheaf_loop *loop)
     return made;
 }
 
-bool link_register_xen(struct sheaf_loop *loop, xen_link_opener *open_xen)
-{
-    struct link_environment *environment = link_environment_of(loop);
-    if (environment)
-        environment->open_xen = open_xen;
-    return environment != NULL;
-}
-
 int link_find_capture(struct sheaf_loop *loop, const struct spec *spec, bool bare_ip,
                       struct link_capture **capture, struct sheaf_error *error)
 {

@@ -41,9 +41,6 @@ struct link_environment {
 /* It is made on first use and freed with the loop. Only the first call can give NULL. */
 struct link_environment *link_environment_of(struct sheaf_loop *loop);
 
-/* Gives the loop the two xen- kinds of link. False without memory. */
-bool link_register_xen(struct sheaf_loop *loop, xen_link_opener *open_xen);
-
 /* Sets `capture` to where a link of this spec is recorded, or to NULL. */
 int link_find_capture(struct sheaf_loop *loop, const struct spec *spec, bool bare_ip,
                       struct link_capture **capture, struct sheaf_error *error);

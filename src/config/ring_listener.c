@@ -38,8 +38,7 @@ struct ring_listener {
     struct sockaddr_un address;
     struct unix_listener socket;
     struct poller_watch socket_watch;
-    struct timer accept_again; /* for connections that are left in the backlog */
-    struct deferred_work report;
+    struct timer again;  /* for departures, and connections that are left in the backlog */
     struct list pending; /* the oldest first */
     struct list linked;
     struct list gone; /* and not yet reported */
@@ -58,7 +57,7 @@ static void link_ended(struct ring_observer *observer)
     struct ring_client *client = CONTAINER_OF(observer, struct ring_client, observer);
     list_remove(&client->node);
     list_append(&client->listener->gone, &client->node);
-    loop_defer(client->listener->loop, &client->listener->report);
+    loop_arm_timer(client->listener->loop, &client->listener->again, 0);
 }
 
 static void link_destroyed(struct ring_observer *observer)
@@ -190,12 +189,13 @@ static void add_pending(struct ring_listener *listener, int socket)
     listener->pending_count++;
 }
 
-static void accept_clients(struct ring_listener *listener)
+static void serve(struct ring_listener *listener)
 {
+    report_departures(listener);
     for (unsigned count = 0; count < ACCEPT_BATCH; count++) {
         const int socket = unix_accept(&listener->socket);
         if (socket < 0) {
-            loop_arm_timer(listener->loop, &listener->accept_again,
+            loop_arm_timer(listener->loop, &listener->again,
                            socket == -EAGAIN ? NEVER : sheaf_now() + ACCEPT_RETRY);
             if (socket != -EAGAIN)
                 report_refusal(listener, strerror(-socket));
@@ -203,23 +203,18 @@ static void accept_clients(struct ring_listener *listener)
         }
         add_pending(listener, socket);
     }
-    loop_arm_timer(listener->loop, &listener->accept_again, 0);
+    loop_arm_timer(listener->loop, &listener->again, 0);
 }
 
 static void socket_ready(struct poller_watch *watch, unsigned events)
 {
     (void)events;
-    accept_clients(CONTAINER_OF(watch, struct ring_listener, socket_watch));
+    serve(CONTAINER_OF(watch, struct ring_listener, socket_watch));
 }
 
-static void accept_again(struct timer *timer)
+static void on_timer(struct timer *timer)
 {
-    accept_clients(CONTAINER_OF(timer, struct ring_listener, accept_again));
-}
-
-static void report(struct deferred_work *work)
-{
-    report_departures(CONTAINER_OF(work, struct ring_listener, report));
+    serve(CONTAINER_OF(timer, struct ring_listener, again));
 }
 
 static int start(struct ring_listener *listener, struct sheaf_error *error)
@@ -254,8 +249,7 @@ int ring_listener_open(struct sheaf_loop *loop, const struct spec *spec,
                                    .context = context,
                                    .socket.fd = -1,
                                    .socket_watch.ready = socket_ready,
-                                   .accept_again.fire = accept_again,
-                                   .report.run = report};
+                                   .again.fire = on_timer};
     list_init(&made->pending);
     list_init(&made->linked);
     list_init(&made->gone);
@@ -283,8 +277,7 @@ void ring_listener_close(struct ring_listener *listener)
     LIST_EACH (node, &listener->gone)
         stop_tracking(CONTAINER_OF(node, struct ring_client, node));
     poller_remove(listener->loop->poller, &listener->socket_watch);
-    loop_cancel_timer(listener->loop, &listener->accept_again);
-    deferred_work_cancel(&listener->report);
+    loop_cancel_timer(listener->loop, &listener->again);
     unix_listener_close(&listener->socket, &listener->address);
     free(listener);
 }

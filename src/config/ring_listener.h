@@ -52,8 +52,7 @@ void ring_listener_close(struct ring_listener *listener);
 int ring_client_accept(struct ring_client *ring_client, struct sheaf_stack *stack,
                        void *link_context, struct sheaf_link **link, struct sheaf_error *error);
 
-/* Tells the frontend why it gets no link. Like ring_client_accept(), once and only from `arrived`.
- */
+/* Tells the frontend why it gets no link. Call either this or the above, once, from `arrived`. */
 void ring_client_refuse(struct ring_client *ring_client, const char *reason);
 
 #endif

@@ -1,18 +1,14 @@
 /* Reads the lines of a text file, in any of the encodings and line endings that editors use. */
 #include <errno.h>
 #include <iconv.h>
-#include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
 #include "config/text.h"
 
 /* With room for what cleaning removes. */
 #define RAW_LINE_MAX (4 * TEXT_LINE_MAX)
 
 #define PADDING_MAX 4096
-#define UTF16_FILE_MAX (256 * MIB)
 
 struct reader {
     FILE *file;
@@ -87,6 +83,9 @@ static int take_line(const struct reader *reader, char *line)
 
 static int refuse_unreadable(const struct reader *reader, int error)
 {
+    if (error == EILSEQ)
+        return error_set(reader->cause, -EINVAL,
+                         "its UTF-16 cannot be decoded; save the file as UTF-8");
     *reader->number = 0;
     return error_set(reader->cause, -error, "%s", strerror(error));
 }
@@ -106,66 +105,27 @@ static int read_lines(struct reader *reader)
     }
 }
 
-/* ---- UTF-16 ---- */
+struct decoder {
+    FILE *file;
+    iconv_t converter;
+    char bytes[4096];
+    size_t length;
+};
 
-/* Returns 0 or an errno. The caller frees `bytes` either way. */
-static int read_all(FILE *file, char **bytes, size_t *length)
+/* Reads UTF-16 as UTF-8. A malformed character is EILSEQ, once all before it was read. */
+static ssize_t decode(void *cookie, char *text, size_t size)
 {
-    for (size_t size = 64 * KIB; size <= UTF16_FILE_MAX; size *= 2) {
-        char *larger = realloc(*bytes, size);
-        if (!larger)
-            return ENOMEM;
-        *bytes = larger;
-        *length += fread(larger + *length, 1, size - *length, file);
-        if (*length < size)
-            return ferror(file) ? errno : 0;
-    }
-    return EFBIG;
-}
-
-/* Returns false at a malformed character. `text` then holds all before it. */
-static bool decode(char *bytes, size_t length, char *text, size_t *text_length)
-{
-    size_t room = *text_length;
-    iconv_t decoder = iconv_open("UTF-8", "UTF-16");
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): POSIX fixes the value. */
-    const bool is_open = decoder != (iconv_t)-1;
-    const bool is_whole = is_open && iconv(decoder, &bytes, &length, &text, &room) != (size_t)-1;
-    if (is_open)
-        iconv_close(decoder);
-    *text_length -= room;
-    return is_whole;
-}
-
-static size_t count_lines(const char *text, size_t length)
-{
-    size_t count = 1;
-    for (size_t i = 0; i < length; i++)
-        count += text[i] == '\r' || (text[i] == '\n' && (i == 0 || text[i - 1] != '\r'));
-    return count;
-}
-
-static int read_utf16(struct reader *reader, char *bytes, size_t length)
-{
-    if (length < 2 || (memcmp(bytes, "\xff\xfe", 2) != 0 && memcmp(bytes, "\xfe\xff", 2) != 0))
-        return error_set(reader->cause, -EINVAL, "this is not UTF-8; save the file as UTF-8");
-    size_t text_length = length / 2 * 3;
-    char *text = malloc(text_length);
-    int result = 0;
-    if (!text)
-        return refuse_unreadable(reader, ENOMEM);
-    if (!decode(bytes, length, text, &text_length)) {
-        *reader->number = count_lines(text, text_length);
-        result = error_set(reader->cause, -EINVAL,
-                           "its UTF-16 cannot be decoded; save the file as UTF-8");
-    } else if (text_length) {
-        reader->file = fmemopen(text, text_length, "r");
-        result = reader->file ? read_lines(reader) : refuse_unreadable(reader, errno);
-        if (reader->file)
-            (void)fclose(reader->file);
-    }
-    free(text);
-    return result;
+    struct decoder *decoder = cookie;
+    char *from = decoder->bytes;
+    size_t room = size;
+    decoder->length +=
+        fread(from + decoder->length, 1, sizeof decoder->bytes - decoder->length, decoder->file);
+    if (ferror(decoder->file))
+        return -1;
+    (void)iconv(decoder->converter, &from, &decoder->length, &text, &room);
+    memmove(decoder->bytes, from, decoder->length);
+    errno = EILSEQ;
+    return room == size && decoder->length ? -1 : (ssize_t)(size - room);
 }
 
 int text_read_file(FILE *file, text_line_reader *read, void *context, size_t *number,
@@ -173,14 +133,21 @@ int text_read_file(FILE *file, text_line_reader *read, void *context, size_t *nu
 {
     struct reader reader = {file, read, context, number, cause, false};
     *number = 1;
-    /* Neither byte of UTF-16's mark occurs in UTF-8. */
-    if (ungetc(getc(file), file) < 0xfe)
+    /* Neither byte of UTF-16's mark, FE FF or FF FE, occurs in UTF-8. */
+    const int first = ungetc(getc(file), file);
+    if (first < 0xfe)
         return read_lines(&reader);
-    char *bytes = NULL;
-    size_t length = 0;
-    const int error = read_all(file, &bytes, &length);
-    const int result =
-        error ? refuse_unreadable(&reader, error) : read_utf16(&reader, bytes, length);
-    free(bytes);
+    (void)getc(file);
+    if (getc(file) != (first ^ 1))
+        return error_set(cause, -EINVAL, "this is not UTF-8; save the file as UTF-8");
+    struct decoder decoder = {
+        file, .converter = iconv_open("UTF-8", first == 0xff ? "UTF-16LE" : "UTF-16BE")};
+    if ((intptr_t)decoder.converter == -1)
+        return refuse_unreadable(&reader, EILSEQ);
+    reader.file = fopencookie(&decoder, "r", (cookie_io_functions_t){.read = decode});
+    const int result = reader.file ? read_lines(&reader) : refuse_unreadable(&reader, errno);
+    if (reader.file)
+        (void)fclose(reader.file);
+    iconv_close(decoder.converter);
     return result;
 }

@@ -110,11 +110,13 @@ static int open_loop(struct gateway_process *process, struct sheaf_error *error)
     int result = sheaf_loop_new(&process->loop);
     if (!result) {
         log_queue_start(process->loop);
-        link_register_xen(process->loop, xen_link_open);
         process->captures = captures_new(process->loop);
         result = process->captures ? stat_server_new(process->loop, &process->stat) : -ENOMEM;
     }
-    return result < 0 ? error_out_of_resources(error, result, "start the gateway") : 0;
+    if (result < 0)
+        return error_out_of_resources(error, result, "start the gateway");
+    link_environment_of(process->loop)->open_xen = xen_link_open;
+    return 0;
 }
 
 static int open_gateway(struct gateway_process *process, const struct daemon_options *options,

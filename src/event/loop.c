@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "event/stack.h"
-
 /* How long a loop that is awake goes without the system call that polls its descriptors. */
 #define DESCRIPTOR_POLL_INTERVAL (64 * MICROSECOND)
 
@@ -32,6 +30,11 @@ int sheaf_loop_new(struct sheaf_loop **loop)
     timer_wheel_init(&made->timers, made->now);
     *loop = made;
     return 0;
+}
+
+static struct sheaf_stack *stack_of_node(struct list_node *node)
+{
+    return CONTAINER_OF(node, struct loop_stack, node)->stack;
 }
 
 static struct loop_stack *stack_to_free(const struct sheaf_loop *loop)

@@ -16,12 +16,24 @@
 #include "api/stack.h"
 #include "base/timer_wheel.h"
 #include "event/busy_poll.h"
+#include "os/heap.h"
 #include "os/poller.h"
 
 /* Something that sheaf_loop_free() frees if its owner has not. `free` removes it from the list. */
 struct loop_handle {
     struct list_node node;
     void (*free)(struct loop_handle *handle);
+};
+
+/* A stack in a loop. It is the context of the stack's clock and allocator. */
+struct loop_stack {
+    struct stack_owner owner;
+    struct list_node node;
+    struct sheaf_loop *loop;
+    struct sheaf_stack *stack;
+    struct allocator allocator; /* the caller's, or else the heap */
+    struct heap heap;
+    bool is_ending;
 };
 
 /* Work that runs once at the end of a round, so that a batch of frames shares it. Set `run`. */

@@ -1,5 +1,4 @@
-#include "event/stack.h"
-
+/* Gives each stack of a loop its clock, entropy and memory. */
 #include <errno.h>
 #include <linux/mman.h>
 #include <stdlib.h>
@@ -7,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/versioned.h"
+#include "event/loop.h"
 #include "os/entropy.h"
 
 /* The options as first published. */

@@ -193,13 +193,9 @@ static bool run_raw(struct iperf_test *test)
 
 void iperf_run_client(struct session *session, const struct perf_options *options)
 {
-    const struct perf_options serving = {.endpoint = options->endpoint,
-                                         .settings = options->settings,
-                                         .interval = options->interval,
-                                         .timeout = options->timeout,
-                                         .has_own_timeout = options->has_own_timeout,
-                                         .server = true,
-                                         .one_off = true};
+    struct perf_options serving = *options;
+    serving.server = serving.one_off = true;
+    serving.reporter = NULL;
     const bool is_raw = options->settings.raw;
     const bool is_local = !is_raw && sockets_loop_back(session, &options->endpoint.address);
     struct iperf_server *server = is_local ? iperf_server_new(session, &serving) : NULL;

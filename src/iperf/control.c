@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define KEEPALIVE_IDLE (2 * SECOND)
+#define KEEPALIVE_PROBES 60
+
 /* Returns 0 if the socket took all the output, or else a negated errno. */
 static ptrdiff_t flush(struct control *control)
 {
@@ -34,7 +37,10 @@ void control_open(struct control *control, struct sheaf_socket *socket)
     control->readable = true;
     sheaf_socket_endpoints(socket, &control->local, &control->remote);
     sheaf_set_option(socket, SHEAF_NO_DELAY, 1);
-    sockets_keep_alive(socket);
+    /* An idle connection probes its peer, and so learns soon of one that restarted. */
+    sheaf_set_option(socket, SHEAF_KEEPALIVE_INTERVAL, KEEPALIVE_IDLE);
+    sheaf_set_option(socket, SHEAF_KEEPALIVE_PROBES, KEEPALIVE_PROBES);
+    sheaf_set_option(socket, SHEAF_KEEPALIVE, KEEPALIVE_IDLE);
     sheaf_socket_watch(socket, on_event, control);
 }
 
@@ -61,9 +67,13 @@ bool control_check_timeout(struct control *control, struct timeout *timeout, uin
     return true;
 }
 
+/* `error` is 0 at the end of the stream. */
 static bool fail_socket(struct control *control, ptrdiff_t error)
 {
     control->peer_left = true;
+    if (error == 0)
+        return fail_with(&control->session->error,
+                         "the peer closed the control connection; see its output");
     return sockets_fail(control->session, "continue the test with", &control->remote, (int)error);
 }
 
@@ -82,8 +92,7 @@ bool control_send_bytes(struct control *control, const void *bytes, size_t lengt
 
 bool control_send_state(struct control *control, enum state state)
 {
-    const uint8_t byte = (uint8_t)state;
-    return control_send_bytes(control, &byte, 1);
+    return control_send_bytes(control, &(uint8_t){(uint8_t)state}, 1);
 }
 
 bool control_send_refusal(struct control *control, enum refusal refusal)
@@ -108,46 +117,30 @@ bool control_send_json(struct control *control, json_t *json)
     return sent;
 }
 
-/* Returns as control_poll() does. The input always has room: a full one holds a whole message. */
-static int read_more(struct control *control)
-{
-    if (!control->readable)
-        return 0;
-    const ptrdiff_t got = sheaf_recv(control->socket, control->input + control->input_length,
-                                     sizeof control->input - control->input_length);
-    if (got > 0) {
-        control->input_length += (size_t)got;
-        return 1;
-    }
-    if (got == -EAGAIN) {
-        control->readable = false;
-        return 0;
-    }
-    control->peer_left = true;
-    if (got == 0)
-        fail_with(&control->session->error,
-                  "the peer closed the control connection; see its output");
-    else
-        fail_socket(control, got);
-    return -1;
-}
-
 int control_poll(struct control *control, struct message *message)
 {
-    for (;;) {
-        const ptrdiff_t used = protocol_parse(control->input, control->input_length, message,
-                                              &control->session->error);
-        if (used < 0)
+    struct sheaf_error *error = &control->session->error;
+    ptrdiff_t used;
+    /* The input has room in here, since a full one holds a whole message. */
+    while ((used = protocol_parse(control->input, control->input_length, message, error)) == 0) {
+        const ptrdiff_t got =
+            !control->readable ? -EAGAIN
+                               : sheaf_recv(control->socket, control->input + control->input_length,
+                                            sizeof control->input - control->input_length);
+        control->readable = got != -EAGAIN;
+        if (got == -EAGAIN)
+            return 0;
+        if (got <= 0) {
+            fail_socket(control, got);
             return -1;
-        if (used > 0) {
-            control->input_length -= (size_t)used;
-            memmove(control->input, control->input + used, control->input_length);
-            return 1;
         }
-        const int result = read_more(control);
-        if (result <= 0)
-            return result;
+        control->input_length += (size_t)got;
     }
+    if (used < 0)
+        return -1;
+    control->input_length -= (size_t)used;
+    memmove(control->input, control->input + used, control->input_length);
+    return 1;
 }
 
 bool control_reject(struct control *control, const struct message *message)

@@ -50,8 +50,20 @@ ptrdiff_t protocol_parse(const uint8_t *bytes, size_t length, struct message *me
     return SERVER_ERROR_SIZE;
 }
 
-static bool explain_refusal(const struct message *message, struct sheaf_error *error)
+bool protocol_explain(const struct message *message, struct sheaf_error *error)
 {
+    switch (message->state) {
+    case STATE_ACCESS_DENIED:
+        return fail_with(error, "the server is busy running a test; try again later");
+    case STATE_SERVER_TERMINATE:
+        return fail_with(error, "the server ended the test early; see its output");
+    case STATE_CLIENT_TERMINATE:
+        return fail_with(error, "the client ended the test early; see its output");
+    case STATE_SERVER_ERROR:
+        break;
+    default:
+        return fail_with(error, "the peer sent byte %u out of turn; is it iperf3?", message->state);
+    }
     switch (message->refusal) {
     case REFUSAL_CORRUPT:
         return fail_with(error,
@@ -63,22 +75,6 @@ static bool explain_refusal(const struct message *message, struct sheaf_error *e
     default:
         return fail_with(error, "the server failed with iperf3 error %u, errno %u; see its output",
                          message->refusal, message->server_errno);
-    }
-}
-
-bool protocol_explain(const struct message *message, struct sheaf_error *error)
-{
-    switch (message->state) {
-    case STATE_ACCESS_DENIED:
-        return fail_with(error, "the server is busy running a test; try again later");
-    case STATE_SERVER_TERMINATE:
-        return fail_with(error, "the server ended the test early; see its output");
-    case STATE_CLIENT_TERMINATE:
-        return fail_with(error, "the client ended the test early; see its output");
-    case STATE_SERVER_ERROR:
-        return explain_refusal(message, error);
-    default:
-        return fail_with(error, "the peer sent byte %u out of turn; is it iperf3?", message->state);
     }
 }
 

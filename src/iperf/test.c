@@ -20,33 +20,26 @@ struct iperf_test *test_new(struct session *session, const struct perf_options *
     return test;
 }
 
-static void tell_peer_of_failure(struct iperf_test *test)
-{
-    struct control *control = &test->control;
-    if (control->socket == NULL || control->peer_left)
-        return;
-    if (!test->options->server)
-        control_send_state(control, STATE_CLIENT_TERMINATE);
-    else if (test->refusal != REFUSAL_NONE)
-        control_send_refusal(control, test->refusal);
-    else
-        control_send_state(control, STATE_SERVER_TERMINATE);
-    if (test->session->down_since == NEVER)
-        session_expect_link_down(test->session, true);
-}
-
 void test_end(struct iperf_test *test)
 {
     if (test == NULL)
         return;
     if (test->started && test->own.count == 0)
         test_stop(test);
-    if (error_is_set(&test->session->error))
-        tell_peer_of_failure(test);
+    struct control *control = &test->control;
+    if (error_is_set(&test->session->error) && control->socket && !control->peer_left) {
+        if (test->refusal != REFUSAL_NONE && test->options->server)
+            control_send_refusal(control, test->refusal);
+        else
+            control_send_state(control, test->options->server ? STATE_SERVER_TERMINATE
+                                                              : STATE_CLIENT_TERMINATE);
+        if (test->session->down_since == NEVER)
+            session_expect_link_down(test->session, true);
+    }
     if (test->options->reporter)
         test->options->reporter->end(test);
     fflush(stdout);
-    control_close(&test->control);
+    control_close(control);
     if (test->transfer != NULL)
         transfer_release(test->transfer);
     free(test);

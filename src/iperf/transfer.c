@@ -117,11 +117,6 @@ uint64_t transfer_send(struct transfer *transfer, uint64_t now)
     return transfer->next_send;
 }
 
-bool transfer_is_complete(const struct transfer *transfer)
-{
-    return transfer->settings.bytes != 0 && transfer->delivered >= transfer->settings.bytes;
-}
-
 static unsigned stream_id(const struct stream *stream)
 {
     return protocol_stream_id((size_t)(stream - stream->transfer->streams));

@@ -83,9 +83,12 @@ bool transfer_start(struct transfer *transfer, uint64_t now);
 uint64_t transfer_send(struct transfer *transfer, uint64_t now);
 
 /* Whether the test's byte limit was reached and delivered. */
-bool transfer_is_complete(const struct transfer *transfer);
+static inline bool transfer_is_complete(const struct transfer *transfer)
+{
+    return transfer->settings.bytes != 0 && transfer->delivered >= transfer->settings.bytes;
+}
 
-/* For the transports. */
+/* ---- For the transports ---- */
 
 void transfer_request_done(struct transfer *transfer);
 void transfer_fail(struct stream *stream, int error);

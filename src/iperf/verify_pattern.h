@@ -1,6 +1,4 @@
-/*
- * Makes and checks the bytes of --verify. Each depends on its offset, so a misplaced block shows.
- */
+/* Makes and checks the bytes of --verify. Each depends on its offset, so misplaced data shows. */
 #ifndef IPERF_VERIFY_PATTERN_H
 #define IPERF_VERIFY_PATTERN_H
 

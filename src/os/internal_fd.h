@@ -1,6 +1,4 @@
-/*
- * Every descriptor that Sheaf keeps open for itself passes through internal_fd() when it is made.
- */
+/* Every descriptor that Sheaf keeps open for itself passes through internal_fd() at first. */
 #ifndef OS_INTERNAL_FD_H
 #define OS_INTERNAL_FD_H
 

@@ -28,27 +28,19 @@ struct poller {
     struct epoll_event batch[BATCH];
 };
 
-static int open_descriptors(struct poller *poller)
-{
-    poller->fd = internal_fd(epoll_create1(EPOLL_CLOEXEC));
-    if (poller->fd < 0)
-        return -errno;
-    poller->timer_fd = internal_fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
-    if (poller->timer_fd < 0)
-        return -errno;
-    /* Each expiry is an edge of its own, so the timerfd need never be read. */
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = &poller->timer_due};
-    return epoll_ctl(poller->fd, EPOLL_CTL_ADD, poller->timer_fd, &event) ? -errno : 0;
-}
-
 int poller_new(struct poller **poller)
 {
     struct poller *made = malloc(sizeof *made);
     if (!made)
         return -ENOMEM;
     *made = (struct poller){.timer_fd = -1, .timer_due = NEVER};
-    const int result = open_descriptors(made);
-    if (result < 0) {
+    /* Each expiry is an edge of its own, so the timerfd need never be read. */
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = &made->timer_due};
+    made->fd = internal_fd(epoll_create1(EPOLL_CLOEXEC));
+    if (made->fd >= 0)
+        made->timer_fd = internal_fd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+    if (made->timer_fd < 0 || epoll_ctl(made->fd, EPOLL_CTL_ADD, made->timer_fd, &event) < 0) {
+        const int result = -errno;
         poller_free(made);
         return result;
     }

@@ -1,4 +1,4 @@
-/* Opens Unix sockets and passes descriptors over them. No call blocks or raises SIGPIPE. */
+/* Opens Unix sockets, passes descriptors and checks peers. No call blocks or raises SIGPIPE. */
 #ifndef OS_UNIX_SOCKET_H
 #define OS_UNIX_SOCKET_H
 
@@ -47,5 +47,14 @@ void descriptors_close(struct descriptors *descriptors);
 
 /* Closes `*fd` unless it is negative, and sets it to -1. */
 void descriptor_close(int *fd);
+
+/*
+ * Whether `user` is the overflow user, as which all users appear that our namespace does not map.
+ * This reads /proc, and does not use the heap.
+ */
+bool user_is_ambiguous(uid_t user);
+
+/* Whether the other end of a Unix socket appears to be this user's. */
+bool user_is_peer(uid_t user, int socket);
 
 #endif

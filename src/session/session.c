@@ -133,7 +133,7 @@ enum status session_begin(struct session *session, size_t memory_limit)
     }
     stat_server_add(session->stat, &session->stat_source, session->stack);
     sigbus_protect_links(session->loop);
-    link_register_xen(session->loop, xen_link_open);
+    link_environment_of(session->loop)->open_xen = xen_link_open;
     return STATUS_DONE;
 }
 

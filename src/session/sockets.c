@@ -11,8 +11,6 @@
 
 #define BACKLOG 256
 #define AUTOCONFIGURATION_WAIT (5 * SECOND)
-#define KEEPALIVE_IDLE (2 * SECOND)
-#define KEEPALIVE_PROBES 60
 
 static const char *cure_for(int error)
 {
@@ -106,40 +104,28 @@ static void collect_events(struct sheaf_socket *socket, unsigned events, void *c
     *(unsigned *)context |= events;
 }
 
-static bool connect_and_wait(struct session *session, struct sheaf_socket *socket,
-                             struct sheaf_endpoint remote, uint64_t timeout)
-{
-    choose_link(session, &remote);
-    if (!start_connecting(session, socket, &remote))
-        return false;
-    struct timeout wait = timeout_start(session, socket, timeout);
-    unsigned events = 0;
-    sheaf_socket_watch(socket, collect_events, &events);
-    while (events == 0 && !timeout_has_passed(&wait) &&
-           session_wait_online(session, timeout_next_check(&wait)))
-        continue;
-    sheaf_socket_watch(socket, NULL, NULL);
-    /* A peer may answer and reset at once. Reads then give its data first, and the error after. */
-    if ((events != 0 && (events & SHEAF_FAILED) == 0) || sockets_info(socket).bytes_received > 0)
-        return true;
-    return sockets_fail(session, "connect to", &remote,
-                        events == 0 ? -ETIMEDOUT : sheaf_socket_error(socket));
-}
-
 bool sockets_connect(struct session *session, struct sheaf_socket *socket,
                      struct sheaf_endpoint remote, uint64_t timeout)
 {
-    const bool is_connected = socket && connect_and_wait(session, socket, remote, timeout);
-    if (!is_connected)
-        sheaf_abort(socket);
-    return is_connected;
-}
-
-void sockets_keep_alive(struct sheaf_socket *socket)
-{
-    sheaf_set_option(socket, SHEAF_KEEPALIVE_INTERVAL, KEEPALIVE_IDLE);
-    sheaf_set_option(socket, SHEAF_KEEPALIVE_PROBES, KEEPALIVE_PROBES);
-    sheaf_set_option(socket, SHEAF_KEEPALIVE, KEEPALIVE_IDLE);
+    choose_link(session, &remote);
+    if (socket && start_connecting(session, socket, &remote)) {
+        struct timeout wait = timeout_start(session, socket, timeout);
+        unsigned events = 0;
+        sheaf_socket_watch(socket, collect_events, &events);
+        while (events == 0 && !timeout_has_passed(&wait) &&
+               session_wait_online(session, timeout_next_check(&wait)))
+            continue;
+        sheaf_socket_watch(socket, NULL, NULL);
+        /* A peer may answer and reset at once. Reads then give its data first, and the error after.
+         */
+        if ((events != 0 && (events & SHEAF_FAILED) == 0) ||
+            sockets_info(socket).bytes_received > 0)
+            return true;
+        sockets_fail(session, "connect to", &remote,
+                     events == 0 ? -ETIMEDOUT : sheaf_socket_error(socket));
+    }
+    sheaf_abort(socket);
+    return false;
 }
 
 struct sheaf_tcp_info sockets_info(const struct sheaf_socket *socket)

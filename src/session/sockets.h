@@ -19,9 +19,6 @@ bool sockets_connect(struct session *session, struct sheaf_socket *socket,
 bool sockets_fail(struct session *session, const char *action, const struct sheaf_endpoint *remote,
                   int error);
 
-/* Has an idle connection probe its peer, and so learn soon of one that restarted. */
-void sockets_keep_alive(struct sheaf_socket *socket);
-
 struct sheaf_tcp_info sockets_info(const struct sheaf_socket *socket);
 
 /* How many bytes of writes keep the path full. */

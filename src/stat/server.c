@@ -9,7 +9,7 @@
 #include "event/loop.h"
 #include "os/entropy.h"
 #include "os/internal_fd.h"
-#include "os/peer_user.h"
+#include "os/unix_socket.h"
 #include "stat/protocol.h"
 
 #define BACKLOG 64

@@ -59,6 +59,21 @@ static void every_way_to_save_a_file_gives_the_same_lines(void **state)
     }
 }
 
+/* Each line is 10 bytes, so the decoder's reads end inside surrogate pairs too. */
+static void a_long_utf16_file_is_read_to_its_end(void **state)
+{
+    static const char line[10] = "#\0-\0\075\330\000\336\n";
+    static char file[2 + 5000 * sizeof line + 2] = "\377\376";
+    struct outcome outcome;
+    (void)state;
+    for (size_t i = 0; i < 5000; i++)
+        memcpy(file + 2 + i * sizeof line, line, sizeof line);
+    file[sizeof file - 2] = 'x';
+    assert_int_equal(read_bytes(file, sizeof file, &outcome), -EINVAL);
+    assert_string_equal(outcome.cause.text, "it is wrong");
+    assert_int_equal(outcome.number, 5001);
+}
+
 static void a_refusal_names_the_line_and_the_real_cause(void **state)
 {
     static const struct {
@@ -99,6 +114,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_way_to_save_a_file_gives_the_same_lines),
+        cmocka_unit_test(a_long_utf16_file_is_read_to_its_end),
         cmocka_unit_test(a_refusal_names_the_line_and_the_real_cause),
         cmocka_unit_test(trimming_leaves_the_middle_alone),
     };

@@ -1,7 +1,7 @@
 /*
  * Opens a link to a real Xen domain, as netback (xen-back:DOMID) or netfront (xen-front:INDEX). The
  * protocol is in drivers/netif; this folder gives it xenstore, event channels and grants. It needs
- * Xen's libraries, so only the command links it, and passes xen_link_open() to link_register_xen().
+ * Xen's libraries, so only the command links it, and puts xen_link_open() in its link_environment.
  */
 #ifndef DRIVERS_XEN_XEN_H
 #define DRIVERS_XEN_XEN_H

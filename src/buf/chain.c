@@ -24,17 +24,12 @@ static struct buf *buf_free(struct pool *pool, struct buf *buf)
     return next;
 }
 
-static void free_from(struct pool *pool, struct buf *buf)
-{
-    while (buf)
-        buf = buf_free(pool, buf);
-}
-
 void chain_clear(struct pool *pool, struct chain *chain)
 {
     struct buf *head = chain->head;
     *chain = (struct chain){0};
-    free_from(pool, head);
+    while (head)
+        head = buf_free(pool, head);
 }
 
 static bool append_view(struct pool *pool, struct chain *chain, struct store *store, uint8_t *data,
@@ -130,7 +125,8 @@ void chain_truncate(struct pool *pool, struct chain *chain, size_t length)
     last->next = NULL;
     chain->tail = last;
     chain->length = length;
-    free_from(pool, following);
+    while (following)
+        following = buf_free(pool, following);
 }
 
 /* A buffer at the very end of new inline storage, which leaves the most room for outer headers. */

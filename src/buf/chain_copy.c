@@ -94,15 +94,9 @@ void chain_read(struct pool *pool, const struct chain *chain, enum copy_reason r
 size_t chain_read_at(struct pool *pool, const struct chain *chain, size_t offset,
                      enum copy_reason reason, void *to, size_t length)
 {
-    if (offset >= chain->length)
-        return 0;
-    struct cursor cursor = chain_start(chain);
-    cursor_advance(&cursor, offset);
-    length = MIN(length, chain->length - offset);
-    for (size_t done = 0, size; done < length; done += size) {
-        const uint8_t *piece = cursor_take(&cursor, length - done, &size);
-        copy_payload(pool, reason, (uint8_t *)to + done, piece, size);
-    }
+    length = MIN(length, chain->length - MIN(offset, chain->length));
+    pool->runtime->counters.copied[reason] += length;
+    chain_peek_pieces(chain, offset, to, length);
     return length;
 }
 
@@ -114,7 +108,7 @@ bool chain_peek_pieces(const struct chain *chain, size_t offset, void *to, size_
     cursor_advance(&cursor, offset);
     for (size_t done = 0, size; done < length; done += size) {
         const uint8_t *piece = cursor_take(&cursor, length - done, &size);
-        memcpy((uint8_t *)to + done, piece, size);
+        copy_bytes((uint8_t *)to + done, piece, size);
     }
     return true;
 }

@@ -70,11 +70,8 @@ static void on_ready(struct poller_watch *watch, unsigned events)
 
 void vm_socket_hang_up(struct vm_socket *socket)
 {
-    if (socket->fd < 0)
-        return;
     poller_remove(socket->connector.poller, &socket->watch);
-    close(socket->fd);
-    socket->fd = -1;
+    descriptor_close(&socket->fd);
     socket->is_readable = false;
     socket->is_writable = false;
 }

@@ -23,17 +23,6 @@ size_t link_deliver_burst(struct link_queue *link, const struct dma_segment *fra
     return taken;
 }
 
-static size_t count_within_mtu(const struct link_queue *link, const struct dma_segment *buffers,
-                               size_t count)
-{
-    const size_t longest = (size_t)link->device->caps.mtu + ETHERNET_HEADER_SIZE;
-    size_t fit = 0;
-    while (fit < count && buffers[fit].length >= ETHERNET_HEADER_SIZE &&
-           buffers[fit].length <= longest)
-        fit++;
-    return fit;
-}
-
 size_t link_reserve_burst(struct link_queue *link, struct dma_segment *buffers, size_t count)
 {
     uint64_t *events = link->pool->runtime->counters.events;
@@ -44,8 +33,12 @@ size_t link_reserve_burst(struct link_queue *link, struct dma_segment *buffers, 
         backlog_transmit(link);
     if (link->backlog.head)
         return 0;
-    const size_t reserved =
-        link->device->driver->reserve_burst(link, buffers, count_within_mtu(link, buffers, count));
+    const size_t longest = (size_t)link->device->caps.mtu + ETHERNET_HEADER_SIZE;
+    size_t fit = 0;
+    while (fit < count && buffers[fit].length >= ETHERNET_HEADER_SIZE &&
+           buffers[fit].length <= longest)
+        fit++;
+    const size_t reserved = link->device->driver->reserve_burst(link, buffers, fit);
     events[EVENT_FRAMES_SENT] += reserved;
     events[EVENT_FRAME_BYTES_SENT] += add_traffic(&link->sent, buffers, reserved);
     link->has_unpublished_burst |= reserved > 0;

@@ -1,6 +1,10 @@
-#include "link/gro.h"
-
-#include "link/link.h"
+/*
+ * Generic receive offload (GRO): joins consecutive TCP segments into one large frame, by reference,
+ * on links that bring no large frames themselves. It joins only the next bytes of a connection that
+ * ends in this stack. Frames that may be forwarded stay as they are, and so do segments that open
+ * or fill a gap. Frames keep their order, and none waits past the end of its batch.
+ */
+#include "link/internal.h"
 #include "wire/ip.h"
 #include "wire/tcp.h"
 

@@ -109,11 +109,6 @@ static enum verdict decide(struct impairment *impairment, size_t size, uint64_t 
     return late ? VERDICT_LATE : VERDICT_ON_TIME;
 }
 
-static struct entry *entry_at(struct list_node *node)
-{
-    return node ? CONTAINER_OF(node, struct entry, node) : NULL;
-}
-
 /* Takes the packet, which is NULL if there was no memory for it. */
 static void hold(struct impairment *impairment, struct packet *packet, enum verdict verdict,
                  uint64_t due)
@@ -128,7 +123,7 @@ static void hold(struct impairment *impairment, struct packet *packet, enum verd
     struct list *line = &impairment->lines[verdict];
     /* Settings that shorten the path do not let a packet pass those under way. */
     if (!list_is_empty(line))
-        due = MAX(due, entry_at(list_last(line))->due);
+        due = MAX(due, LIST_LAST_OF(line, struct entry, node)->due);
     *entry = (struct entry){.packet = packet, .due = due};
     list_append(line, &entry->node);
     impairment->held_bytes += packet->chain.length;
@@ -190,8 +185,8 @@ void impairment_add(struct impairment *impairment, struct packet *packet)
 /* The entry that is due first, or NULL. */
 static struct entry *earliest(const struct impairment *impairment)
 {
-    struct entry *on_time = entry_at(list_first(&impairment->lines[VERDICT_ON_TIME]));
-    struct entry *late = entry_at(list_first(&impairment->lines[VERDICT_LATE]));
+    struct entry *on_time = LIST_FIRST_OF(&impairment->lines[VERDICT_ON_TIME], struct entry, node);
+    struct entry *late = LIST_FIRST_OF(&impairment->lines[VERDICT_LATE], struct entry, node);
     return !on_time || (late && late->due < on_time->due) ? late : on_time;
 }
 

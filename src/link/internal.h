@@ -1,4 +1,4 @@
-/* The calls between the files of the transmit path, for use inside this folder only. */
+/* The calls between the files of this folder, for use inside it only. */
 #ifndef LINK_INTERNAL_H
 #define LINK_INTERNAL_H
 
@@ -14,6 +14,12 @@ void backlog_transmit(struct link_queue *link);
 
 /* Checks the queued frames again, after the device's capabilities have changed. */
 void backlog_recheck(struct link_queue *link);
+
+/* ---- gro.c ---- */
+
+/* Takes the packet. It reaches the layer above by gro_flush() at the latest. */
+void gro_receive(struct link_queue *link, struct packet *packet);
+void gro_flush(struct link_queue *link);
 
 /* ---- impair.c ---- */
 

@@ -7,6 +7,8 @@
 #define MAC_GROUP_BIT 0x1
 #define MAC_LOCAL_BIT 0x2
 
+#define PEER_CHECK_INTERVAL (100 * MILLISECOND)
+
 static struct mac_address usable_mac(struct runtime *runtime, struct mac_address mac)
 {
     if (!mac_is_zero(&mac))
@@ -42,6 +44,42 @@ void link_add_queue(struct link_queue *link, struct link_device *device, struct 
 static struct link_queue *queue_at(struct list_node *node)
 {
     return CONTAINER_OF(node, struct link_queue, node);
+}
+
+static void check_later(struct link_queue *link, uint64_t delay)
+{
+    struct runtime *runtime = link->pool->runtime;
+    timer_arm(&runtime->timers, &link->peer_check.timer, runtime->now + delay);
+}
+
+/* Asks the driver, updates `peer_paused`, and reports a pause or its end. */
+static void check_peer(struct timer *timer)
+{
+    struct link_queue *link = CONTAINER_OF(timer, struct link_queue, peer_check.timer);
+    struct peer_check *check = &link->peer_check;
+    const bool was_paused = link->peer_paused;
+    uint64_t progress = link->received.frames;
+    const bool waits = link->device->driver->waits_for_peer(link, &progress);
+    link->peer_paused = waits && check->waited && progress == check->progress;
+    check->waited = waits;
+    check->progress = progress;
+    if (waits)
+        check_later(link, link->peer_paused ? LINK_PAUSE_REPORT_INTERVAL : PEER_CHECK_INTERVAL);
+    if ((was_paused || link->peer_paused) && link->upcalls && link->upcalls->paused)
+        link->upcalls->paused(link->upper);
+}
+
+void link_start_checking_peer(struct link_queue *link)
+{
+    link->peer_check.timer.fire = check_peer;
+    check_later(link, PEER_CHECK_INTERVAL);
+}
+
+void link_stop_checking_peer(struct link_queue *link)
+{
+    timer_cancel(&link->pool->runtime->timers, &link->peer_check.timer);
+    link->peer_check.waited = false;
+    link->peer_paused = false;
 }
 
 static void report_change(struct link_queue *link)
@@ -164,7 +202,7 @@ unsigned link_poll(struct link_queue *link, unsigned budget)
     const unsigned work = link->device->driver->poll(link, budget);
     link_end_batch(link);
     if (link->peer_paused && work)
-        link_check_peer(link);
+        check_peer(&link->peer_check.timer);
     return work;
 }
 

@@ -15,9 +15,9 @@
 #include "api/link_types.h"
 #include "buf/dma.h"
 #include "buf/packet.h"
-#include "link/gro.h"
 #include "link/peer.h"
 #include "link/rx_budget.h"
+#include "link/tcp_flow.h"
 
 #define LINK_FRAME_MAX 65535
 
@@ -46,7 +46,14 @@ struct link_capabilities {
     bool accepts_peer_status; /* both ends know wire/peer_status.h */
 };
 
+/* The frame to which GRO is joining segments, if there is one. */
+struct gro {
+    struct packet *held;
+    struct tcp_flow_data first;
+};
+
 struct impairment;
+struct link_queue;
 
 struct link_driver {
     /*
@@ -183,12 +190,17 @@ void link_set_down(struct link_device *device, const char *reason);
  */
 void link_lose_peer(struct link_device *device, const char *reason);
 
+void link_start_checking_peer(struct link_queue *link);
+
 /* Starts the periodic check for a paused peer, unless it is running. Sending does this. */
 static inline void link_await_peer(struct link_queue *link)
 {
     if (link->device->driver->waits_for_peer && !timer_is_armed(&link->peer_check.timer))
         link_start_checking_peer(link);
 }
+
+/* Saves an idle link the wake-up for a check. It forgets a pause without reporting that. */
+void link_stop_checking_peer(struct link_queue *link);
 
 void link_deliver(struct link_queue *link, struct packet *packet);
 

@@ -3,19 +3,6 @@
 
 #include "link/flow_dissector.h"
 
-static bool make_partial(struct pool *pool, struct packet *packet, const struct ip_header *ip)
-{
-    const size_t field = (size_t)packet->checksum_start + packet->checksum_offset;
-    const uint16_t seed = pseudo_header_sum(&ip->source, &ip->destination, ip->protocol,
-                                            packet->chain.length - packet->checksum_start);
-    uint8_t *headers = chain_pull_up(pool, &packet->chain, field + sizeof seed);
-    if (!headers)
-        return false;
-    memcpy(headers + field, &seed, sizeof seed);
-    packet->checksum = CHECKSUM_PARTIAL;
-    return true;
-}
-
 bool offload_locate(struct pool *pool, struct packet *packet, bool bare_ip)
 {
     struct frame_headers headers;
@@ -32,7 +19,18 @@ bool offload_locate(struct pool *pool, struct packet *packet, bool bare_ip)
     packet->is_ipv6 = headers.is_ipv6;
     packet->checksum_start = (uint16_t)start;
     packet->checksum_offset = is_tcp ? TCP_CHECKSUM_OFFSET : UDP_CHECKSUM_OFFSET;
-    return packet->checksum == CHECKSUM_PARTIAL || make_partial(pool, packet, &headers.ip);
+    if (packet->checksum == CHECKSUM_PARTIAL)
+        return true;
+
+    const struct ip_header *ip = &headers.ip;
+    const uint16_t seed = pseudo_header_sum(&ip->source, &ip->destination, ip->protocol,
+                                            packet->chain.length - start);
+    uint8_t *bytes = chain_pull_up(pool, &packet->chain, start + TCP_CHECKSUM_OFFSET + sizeof seed);
+    if (!bytes)
+        return false;
+    memcpy(bytes + start + TCP_CHECKSUM_OFFSET, &seed, sizeof seed);
+    packet->checksum = CHECKSUM_PARTIAL;
+    return true;
 }
 
 bool offload_finish_checksum(struct pool *pool, struct packet *packet)

@@ -3,7 +3,7 @@
  * a slow peer from a dead one. Our links know more, because the peer is a process, a virtual
  * machine or a device whose socket or file we hold.
  *
- * Paused. The peer exists but takes no frames, as after Ctrl-Z. Sending starts a timer (peer.c)
+ * Paused. The peer exists but takes no frames, as after Ctrl-Z. Sending starts a timer (link.c)
  * that asks the driver's `waits_for_peer`. Two checks in a row without progress set `peer_paused`.
  * TCP looks at that only when one of its timers expires (net_path_is_paused() in tcp/timer.c), and
  * then does not count the timeout. When the peer resumes, the `paused` upcall leads to
@@ -40,14 +40,5 @@ struct peer_check {
     uint64_t progress; /* at the latest check */
     bool waited;       /* at the latest check */
 };
-
-struct link_queue;
-
-/* Asks the driver, updates `peer_paused`, and reports a pause or its end. */
-void link_check_peer(struct link_queue *link);
-void link_start_checking_peer(struct link_queue *link);
-
-/* Saves an idle link the wake-up for a check. It forgets a pause without reporting that. */
-void link_stop_checking_peer(struct link_queue *link);
 
 #endif

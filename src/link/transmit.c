@@ -40,14 +40,13 @@ static size_t wire_size_of(struct link_queue *link, struct packet *packet)
 }
 
 /* VLAN tags do not count against the MTU. */
-static bool is_within_mtu(const struct link_queue *link, const struct packet *packet,
+static bool is_within_mtu(const struct link_device *device, const struct packet *packet,
                           size_t wire_size)
 {
-    const size_t mtu = link->device->caps.mtu;
-    if (link->device->bare_ip)
-        return wire_size <= mtu;
-    return wire_size <= mtu + ETHERNET_HEADER_SIZE ||
-           wire_size <= mtu + frame_link_header_size(&packet->chain);
+    if (device->bare_ip)
+        return wire_size <= device->caps.mtu;
+    return wire_size <= device->caps.mtu + ETHERNET_HEADER_SIZE ||
+           wire_size <= device->caps.mtu + frame_link_header_size(&packet->chain);
 }
 
 /* Checks the length and the offload fields. A frame that fails is dropped and counted. */
@@ -58,7 +57,8 @@ static bool admit(struct link_queue *link, struct packet *packet)
         packet_drop(link->pool, packet, DROP_BAD_FRAME);
     else if (!wire_size)
         packet_drop(link->pool, packet, DROP_BAD_OFFLOAD);
-    else if (!is_within_mtu(link, packet, wire_size) || wire_size > link->device->caps.dma.total)
+    else if (!is_within_mtu(link->device, packet, wire_size) ||
+             wire_size > link->device->caps.dma.total)
         packet_drop(link->pool, packet, DROP_TOO_BIG);
     else
         return true;

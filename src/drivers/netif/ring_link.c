@@ -341,21 +341,6 @@ static void became_due(struct unix_connector *connector)
     netif_schedule_events(&CONTAINER_OF(connector, struct unix_transport, connector)->netif);
 }
 
-/* The first attempt is made at once, so that a wrong path makes the opening fail. */
-static int start_frontend(struct unix_transport *end, const char *path, struct sheaf_error *error)
-{
-    link_set_down(&end->netif.device, "waiting for a backend to listen");
-    const int result = try_connector(end);
-    if (!result || result == -EAGAIN)
-        return 0;
-    if (result == -EPROTOTYPE)
-        return error_set(error, result,
-                         "%s is another program's socket; give the path of a ring's backend", path);
-    return error_set(error, result, "cannot connect to %s: %s%s", path, strerror(-result),
-                     result == -EACCES ? "; run as its owner, or have its mode changed with chmod"
-                                       : "");
-}
-
 int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_settings *ring,
                    const struct link_settings *settings, struct link_queue **link,
                    struct sheaf_error *error)
@@ -367,10 +352,18 @@ int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_s
     if (result)
         return result;
     result = unix_connector_open(&end->connector, pool->runtime, poller, &socket, error);
-    if (!result && ring->listen)
-        link_set_down(&end->netif.device, "waiting for a frontend to connect");
-    else if (!result)
-        result = start_frontend(end, ring->path, error);
+    link_set_down(&end->netif.device, ring->listen ? "waiting for a frontend to connect"
+                                                   : "waiting for a backend to listen");
+    /* The first attempt is made at once, so that a wrong path makes the opening fail. */
+    const int refusal = result || ring->listen ? 0 : try_connector(end);
+    if (refusal == -EPROTOTYPE)
+        result = error_set(error, refusal,
+                           "%s is another program's socket; give the path of a ring's backend",
+                           ring->path);
+    else if (refusal && refusal != -EAGAIN)
+        result = error_set(
+            error, refusal, "cannot connect to %s: %s%s", ring->path, strerror(-refusal),
+            refusal == -EACCES ? "; run as its owner, or have its mode changed with chmod" : "");
     if (result)
         link_destroy(&end->netif.link);
     else

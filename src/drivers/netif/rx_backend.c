@@ -19,7 +19,6 @@ struct send_batch {
     struct rx_frame frames[GRANT_COPY_FRAMES];
     struct grant_copy copies[GRANT_COPIES_MAX];
     struct rx_frame *owners[GRANT_COPIES_MAX];
-    size_t count;
     size_t copy_count;
 };
 
@@ -127,46 +126,39 @@ static void add_copies_to_peer(struct send_batch *batch, struct rx_frame *frame)
     }
 }
 
-/* Where grants are copied, many frames share one call. */
-static void send_batches(struct rx_backend *backends, size_t count, struct packet_queue *queue)
+/* Sends one batch, whose grant copies share a call. Returns whether it was full. */
+static bool send_batch(struct rx_backend *backends, size_t count, struct packet_queue *queue)
 {
+    struct connection *connection = backends->connection;
+    const bool copies_grants = connection->space->calls->copy != NULL;
     struct send_batch batch;
-    batch.connection = backends->connection;
+    batch.connection = connection;
     batch.copy_count = 0;
-    do {
-        batch.count = 0;
-        while (batch.count < GRANT_COPY_FRAMES && connection_next_frame(batch.connection, queue)) {
-            const size_t ring = count > 1 ? frame_select_queue(&queue->head->chain, count) : 0;
-            if (!take_requests(&backends[ring], queue, &batch.frames[batch.count]))
-                break;
-            add_copies_to_peer(&batch, &batch.frames[batch.count++]);
-        }
-        make_copies(&batch);
-        for (size_t i = 0; i < batch.count; i++)
-            respond(&batch.frames[i]);
-        for (size_t i = 0; i < count; i++)
-            connection_publish(batch.connection, &backends[i].ring);
-    } while (batch.count == GRANT_COPY_FRAMES);
+    /* Our own copies take long enough for the frontend to start on the frames before. */
+    size_t room = copies_grants ? GRANT_COPY_FRAMES : FRAME_PAGES_MAX;
+    struct rx_frame *next = batch.frames;
+    for (; room > 0 && connection_next_frame(connection, queue); next++) {
+        const size_t ring = count > 1 ? frame_select_queue(&queue->head->chain, count) : 0;
+        if (!take_requests(&backends[ring], queue, next))
+            break;
+        if (copies_grants)
+            add_copies_to_peer(&batch, next);
+        else
+            next->failed = !copy_frame(connection, next);
+        room -= copies_grants ? 1 : MIN(next->count, room);
+    }
+    make_copies(&batch);
+    for (const struct rx_frame *frame = batch.frames; frame < next; frame++)
+        respond(frame);
+    for (size_t i = 0; i < count; i++)
+        connection_publish(connection, &backends[i].ring);
+    return room == 0;
 }
 
 void rx_backend_send(struct rx_backend *backends, size_t count, struct packet_queue *queue)
 {
-    struct connection *connection = backends->connection;
-    struct ring *ring = &backends->ring;
-    struct rx_frame frame;
-    if (connection->space->calls->copy) {
-        send_batches(backends, count, queue);
-        return;
-    }
-    while (connection_next_frame(connection, queue) && take_requests(backends, queue, &frame)) {
-        frame.failed = !copy_frame(connection, &frame);
-        respond(&frame);
-
-        /* Copies take long enough for the frontend to start on the frames before. */
-        if (ring->produced - ring->published >= FRAME_PAGES_MAX)
-            connection_publish(connection, ring);
-    }
-    connection_publish(connection, ring);
+    while (send_batch(backends, count, queue))
+        continue;
 }
 
 unsigned rx_backend_poll(struct rx_backend *backend)

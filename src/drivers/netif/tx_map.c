@@ -36,14 +36,6 @@ static struct body body_of(const struct chain *chain, size_t header)
     return body;
 }
 
-static bool is_all_in_region(const struct grant_space *space, struct body body)
-{
-    for (const struct buf *buf = body.start.buf; buf; buf = buf->next)
-        if (!tx_map_in_region(space, buf))
-            return false;
-    return true;
-}
-
 /* How many bytes from `from` on lie on the same side of the region's edge. */
 static size_t run_length(const struct grant_space *space, struct cursor from)
 {
@@ -138,8 +130,9 @@ static int map_in_place(const struct grant_space *space, const struct dma_limits
 {
     if (body.length == 0)
         return 0;
-    if (limits->segments == 0 || !is_all_in_region(space, body))
-        return -EFBIG;
+    for (const struct buf *buf = body.start.buf; buf; buf = buf->next)
+        if (!tx_map_in_region(space, buf))
+            return -EFBIG;
     return dma_map(limits, body.start, body.length, segments);
 }
 

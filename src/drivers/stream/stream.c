@@ -44,14 +44,6 @@ static void drop_buffered(struct stream *stream)
     stream->written = 0;
 }
 
-static void disconnect(struct stream *stream, const char *reason)
-{
-    drop_buffered(stream);
-    vm_socket_hang_up(&stream->socket);
-    unix_connector_reconnect(&stream->socket.connector);
-    link_lose_peer(&stream->device, reason);
-}
-
 /* ---- Sending ---- */
 
 struct batch {
@@ -224,8 +216,12 @@ static unsigned receive(struct stream *stream, unsigned budget)
         }
     }
     stream->link.has_more = count == budget || stream->link.stop_polling;
-    if (end)
-        disconnect(stream, end);
+    if (end) {
+        drop_buffered(stream);
+        vm_socket_hang_up(&stream->socket);
+        unix_connector_reconnect(&stream->socket.connector);
+        link_lose_peer(&stream->device, end);
+    }
     return count + (end != NULL);
 }
 

@@ -61,24 +61,6 @@ static bool read_large(const struct big_tcp *big_tcp, const struct packet *packe
            tcp_flow_read_data(&packet->chain, big_tcp->bare_ip, data);
 }
 
-/* They come from our copy, because the sender of a forwarded frame may have changed its own. */
-static void write_headers(const struct tcp_flow_data *first, struct chain *chain)
-{
-    const struct tcp_flow_segment *segment = &first->segment;
-    const uint16_t seed = pseudo_header_sum(&segment->key.source, &segment->key.destination,
-                                            PROTOCOL_TCP, chain->length - segment->tcp_start);
-    tcp_flow_write_headers(first, chain);
-    memcpy(chain->head->data + segment->tcp_start + TCP_CHECKSUM_OFFSET, &seed, sizeof seed);
-}
-
-static bool append_payload(struct pool *pool, struct chain *to, const struct packet *part,
-                           size_t header_size)
-{
-    struct cursor cursor = chain_start(&part->chain);
-    cursor_advance(&cursor, header_size);
-    return chain_share(pool, to, &cursor, part->chain.length - header_size);
-}
-
 /* How many frames, from `head` on, can be one. `first` gains their flags. */
 static size_t count_parts(const struct big_tcp *big_tcp, const struct packet *head,
                           struct tcp_flow_data *first, size_t pieces_max)
@@ -114,12 +96,21 @@ struct packet *big_tcp_join(const struct big_tcp *big_tcp, struct pool *pool,
     joined->chain = (struct chain){0};
     const size_t header_size = first.segment.header_size;
     bool is_whole = chain_prepend(pool, &joined->chain, header_size) != NULL;
-    for (size_t i = 0; is_whole && i < *parts; i++, part = part->next)
-        is_whole = append_payload(pool, &joined->chain, part, header_size);
+    for (size_t i = 0; is_whole && i < *parts; i++, part = part->next) {
+        struct cursor payload = chain_start(&part->chain);
+        cursor_advance(&payload, header_size);
+        is_whole = chain_share(pool, &joined->chain, &payload, part->chain.length - header_size);
+    }
     if (!is_whole) {
         packet_free(pool, joined);
         return NULL;
     }
-    write_headers(&first, &joined->chain);
+    /* The headers come from our copy, because a forwarded frame's sender may change its own. */
+    const struct tcp_flow_segment *segment = &first.segment;
+    const uint16_t seed =
+        pseudo_header_sum(&segment->key.source, &segment->key.destination, PROTOCOL_TCP,
+                          joined->chain.length - segment->tcp_start);
+    tcp_flow_write_headers(&first, &joined->chain);
+    memcpy(joined->chain.head->data + segment->tcp_start + TCP_CHECKSUM_OFFSET, &seed, sizeof seed);
     return joined;
 }

@@ -1,16 +1,9 @@
 /* Starts and stops virtqueues, and works out the link's capabilities from those that run. */
 #include "drivers/vhost/device.h"
 
-#include <linux/virtio_config.h>
 #include <linux/virtio_net.h>
-#include <linux/virtio_ring.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
-
-static struct memory *memory_of(const struct vhost_queue *queue)
-{
-    return &queue->device->link.pool->runtime->memory;
-}
 
 static bool comes_from_guest(const struct vhost_queue *queue)
 {
@@ -25,13 +18,6 @@ static void close_kick(struct vhost_queue *queue)
     close(queue->kick.fd);
 }
 
-void vhost_queue_set_call(struct vhost_queue *queue, int call)
-{
-    if (queue->call >= 0)
-        close(queue->call);
-    queue->call = call;
-}
-
 /* This fails only if the count is full, and then the frontend has been notified anyway. */
 void vhost_queue_call(const struct vhost_queue *queue)
 {
@@ -42,7 +28,8 @@ void vhost_queue_call(const struct vhost_queue *queue)
 void vhost_queue_stop(struct vhost_queue *queue)
 {
     close_kick(queue);
-    memory_release(memory_of(queue), queue->rx_frames, queue->ring.size * sizeof *queue->rx_frames);
+    memory_release(&queue->device->link.pool->runtime->memory, queue->rx_frames,
+                   queue->ring.size * sizeof *queue->rx_frames);
     queue->rx_frames = NULL;
     queue->ring.used = NULL;
 }
@@ -56,7 +43,8 @@ static const char *prepare_ring(struct vhost_queue *queue)
     if (ring->size == 0 || !virtqueue_locate(ring, &device->memory, &queue->addresses))
         return "the frontend started a queue that is not in the guest's memory";
     if (comes_from_guest(queue)) {
-        queue->rx_frames = memory_allocate(memory_of(queue), ring->size * sizeof *queue->rx_frames);
+        queue->rx_frames = memory_allocate(&device->link.pool->runtime->memory,
+                                           ring->size * sizeof *queue->rx_frames);
         if (!queue->rx_frames)
             return "there is no memory for the guest's queues";
     }
@@ -142,12 +130,6 @@ void vhost_device_update(struct vhost_device *device)
     }
 }
 
-void vhost_device_init_queues(struct vhost_device *device)
-{
-    for (size_t i = 0; i < VHOST_QUEUES_MAX; i++)
-        device->queues[i] = (struct vhost_queue){.device = device, .call = -1};
-}
-
 void vhost_device_close_eventfds(struct vhost_device *device)
 {
     device->to_guest.count = 0;
@@ -155,16 +137,17 @@ void vhost_device_close_eventfds(struct vhost_device *device)
     device->starved = NULL;
     for (size_t i = 0; i < VHOST_QUEUES_MAX; i++) {
         close_kick(&device->queues[i]);
-        vhost_queue_set_call(&device->queues[i], -1);
+        descriptor_close(&device->queues[i].call);
     }
 }
 
 void vhost_device_reset(struct vhost_device *device)
 {
     vhost_device_close_eventfds(device);
-    for (size_t i = 0; i < VHOST_QUEUES_MAX; i++)
+    for (size_t i = 0; i < VHOST_QUEUES_MAX; i++) {
         vhost_queue_stop(&device->queues[i]);
-    vhost_device_init_queues(device);
+        device->queues[i] = (struct vhost_queue){.device = device, .call = -1};
+    }
     guest_memory_unmap(&device->memory);
     device->memory.lost = false;
     device->fault = NULL;

@@ -27,7 +27,7 @@ struct vhost_queue {
     struct virtqueue ring;
     struct vhost_device *device;
     struct vhost_rx_frame *rx_frames; /* by position in the ring, while it is started and odd */
-    struct vhost_ring_addresses addresses;
+    struct vhost_vring_addr addresses;
     struct poller_watch kick; /* watched while it is started */
     int call;                 /* or -1 */
     bool is_enabled;
@@ -74,8 +74,6 @@ static inline struct vhost_device *vhost_of(struct link_queue *link)
 
 /* ---- device.c ---- */
 
-void vhost_device_init_queues(struct vhost_device *device);
-
 /* Forgets the frontend. No frame may be borrowed. */
 void vhost_device_reset(struct vhost_device *device);
 
@@ -94,8 +92,7 @@ static inline bool vhost_queue_is_started(const struct vhost_queue *queue)
     return queue->ring.used != NULL;
 }
 
-/* Takes `call`, which may be -1. */
-void vhost_queue_set_call(struct vhost_queue *queue, int call);
+/* Interrupts the guest. */
 void vhost_queue_call(const struct vhost_queue *queue);
 
 static inline void vhost_queue_publish(struct vhost_queue *queue)

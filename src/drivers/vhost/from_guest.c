@@ -20,15 +20,6 @@ static void release_frame(struct store *store)
         device->on_last_frame(device);
 }
 
-static void read_header(const struct sg_list *list, struct virtio_net_hdr *header)
-{
-    struct dma_cursor from = {list->segments, 0};
-    for (size_t done = 0, size; done < sizeof *header; done += size) {
-        const uint8_t *bytes = dma_cursor_take(&from, sizeof *header - done, &size);
-        memcpy((uint8_t *)header + done, bytes, size);
-    }
-}
-
 /* Without offloads the header says nothing, and reading it would cost a cache miss. */
 static bool apply_header(const struct vhost_device *device, const struct sg_list *list,
                          struct packet *packet)
@@ -36,7 +27,11 @@ static bool apply_header(const struct vhost_device *device, const struct sg_list
     struct virtio_net_hdr header;
     if (!vhost_has(device, VIRTIO_NET_F_CSUM))
         return true;
-    read_header(list, &header);
+    struct dma_cursor from = {list->segments, 0};
+    for (size_t done = 0, size; done < sizeof header; done += size) {
+        const uint8_t *bytes = dma_cursor_take(&from, sizeof header - done, &size);
+        memcpy((uint8_t *)&header + done, bytes, size);
+    }
     header.flags &= VIRTIO_NET_HDR_F_NEEDS_CSUM; /* only a device may vouch for a checksum */
     return virtio_net_header_apply(&header, false, packet);
 }

@@ -2,6 +2,7 @@
 #ifndef DRIVERS_VHOST_PROTOCOL_H
 #define DRIVERS_VHOST_PROTOCOL_H
 
+#include <linux/vhost_types.h>
 #include <stdint.h>
 
 #define VHOST_VERSION 0x1U
@@ -52,21 +53,6 @@ struct vhost_header {
     uint32_t size; /* of the payload */
 };
 
-struct vhost_ring_state {
-    uint32_t index;
-    uint32_t value;
-};
-
-/* These are addresses in the frontend's process. Those in descriptors are the guest's. */
-struct vhost_ring_addresses {
-    uint32_t index;
-    uint32_t flags;
-    uint64_t descriptors;
-    uint64_t used;
-    uint64_t available;
-    uint64_t log;
-};
-
 struct vhost_region {
     uint64_t guest_address;
     uint64_t size;
@@ -82,8 +68,8 @@ struct vhost_memory_table {
 
 union vhost_payload {
     uint64_t number;
-    struct vhost_ring_state state;
-    struct vhost_ring_addresses addresses;
+    struct vhost_vring_state state;
+    struct vhost_vring_addr addresses; /* in the frontend's process, not the guest's */
     struct vhost_memory_table table;
 };
 

@@ -12,35 +12,20 @@ enum fit {
     FIT_NEVER,
 };
 
-static struct virtio_net_hdr header_for(const struct vhost_device *device,
-                                        const struct packet *packet)
-{
-    struct virtio_net_hdr header = virtio_net_header_for(packet);
-    if (packet->checksum == CHECKSUM_VERIFIED && vhost_has(device, VIRTIO_NET_F_GUEST_CSUM))
-        header.flags = VIRTIO_NET_HDR_F_DATA_VALID;
-    if (!vhost_has(device, VIRTIO_NET_F_GUEST_ECN))
-        header.gso_type &= (uint8_t)~VIRTIO_NET_HDR_GSO_ECN;
-    return header;
-}
-
 static void copy_frame(const struct vhost_device *device, const struct packet *packet,
                        const struct sg_list *list, uint16_t chains)
 {
-    struct pool *pool = device->link.pool;
-    const struct virtio_net_hdr_mrg_rxbuf header = {header_for(device, packet), htole16(chains)};
+    struct virtio_net_hdr_mrg_rxbuf header = {virtio_net_header_for(packet), htole16(chains)};
+    if (packet->checksum == CHECKSUM_VERIFIED && vhost_has(device, VIRTIO_NET_F_GUEST_CSUM))
+        header.hdr.flags = VIRTIO_NET_HDR_F_DATA_VALID;
+    if (!vhost_has(device, VIRTIO_NET_F_GUEST_ECN))
+        header.hdr.gso_type &= (uint8_t)~VIRTIO_NET_HDR_GSO_ECN;
     struct dma_cursor to = {list->segments, 0};
     for (size_t done = 0, size; done < device->header_size; done += size) {
         uint8_t *place = dma_cursor_take(&to, device->header_size - done, &size);
         memcpy(place, (const uint8_t *)&header + done, size);
     }
-    dma_copy_to_peer(pool, &packet->chain, to);
-}
-
-static bool is_offered(struct vhost_device *device, struct virtqueue *ring, uint16_t position)
-{
-    if (position == ring->seen)
-        device->fault = virtqueue_refresh(ring);
-    return position != ring->seen;
+    dma_copy_to_peer(device->link.pool, &packet->chain, to);
 }
 
 /* Gathers chains for `size` bytes and fills in their used entries, but takes none yet. */
@@ -52,7 +37,9 @@ static enum fit find_room(struct vhost_device *device, struct virtqueue *ring, s
         if (list->slots >= ring->size || (*chains && !vhost_has(device, VIRTIO_NET_F_MRG_RXBUF)))
             return FIT_NEVER;
         const uint16_t position = (uint16_t)(ring->next + *chains);
-        if (!is_offered(device, ring, position))
+        if (position == ring->seen)
+            device->fault = virtqueue_refresh(ring);
+        if (position == ring->seen)
             return FIT_LATER;
         const uint16_t head = virtqueue_head(ring, position);
         const size_t before = list->length;

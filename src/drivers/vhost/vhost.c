@@ -242,7 +242,8 @@ int vhost_link_open(struct pool *pool, struct poller *poller, struct guard *guar
     device->link_device.worth_spinning = true;
     device->memory.guard = guard;
     device->settings = *settings;
-    vhost_device_init_queues(device);
+    for (size_t i = 0; i < VHOST_QUEUES_MAX; i++)
+        device->queues[i] = (struct vhost_queue){.device = device, .call = -1};
     const int result = vm_socket_open(&device->socket, &device->link, poller, socket, error);
     if (result)
         link_destroy(&device->link);

@@ -1,7 +1,5 @@
 #include "drivers/vhost/virtqueue.h"
 
-#include <linux/virtio_ring.h>
-
 /* A table of descriptors: the ring's own, or an indirect one, which may lie at any address. */
 struct descriptor_table {
     const uint8_t *base;
@@ -9,19 +7,20 @@ struct descriptor_table {
 };
 
 bool virtqueue_locate(struct virtqueue *queue, const struct guest_memory *memory,
-                      const struct vhost_ring_addresses *addresses)
+                      const struct vhost_vring_addr *addresses)
 {
     const size_t size = queue->size;
     const size_t event = queue->has_event_index ? sizeof(uint16_t) : 0;
     queue->memory = memory;
-    queue->descriptors = guest_memory_find_ring(memory, addresses->descriptors,
-                                                size * sizeof(struct virtq_descriptor), 1);
-    queue->available = guest_memory_find_ring(
-        memory, addresses->available, sizeof *queue->available + size * sizeof(uint16_t) + event,
-        _Alignof(struct virtq_available));
+    queue->descriptors = guest_memory_find_ring(memory, addresses->desc_user_addr,
+                                                size * sizeof(struct vring_desc), 1);
+    queue->available =
+        guest_memory_find_ring(memory, addresses->avail_user_addr,
+                               sizeof *queue->available + size * sizeof(uint16_t) + event,
+                               _Alignof(struct virtq_available));
     queue->used =
-        guest_memory_find_ring(memory, addresses->used,
-                               sizeof *queue->used + size * sizeof(struct virtq_used_entry) + event,
+        guest_memory_find_ring(memory, addresses->used_user_addr,
+                               sizeof *queue->used + size * sizeof(struct vring_used_elem) + event,
                                _Alignof(struct virtq_used));
     return queue->descriptors && queue->available && queue->used;
 }
@@ -35,13 +34,13 @@ void virtqueue_resume(struct virtqueue *queue)
 }
 
 /* The fence keeps the compiler from reading the guest's bytes again in place of the copy. */
-static inline struct virtq_descriptor read_descriptor(const uint8_t *table, size_t index)
+static inline struct vring_desc read_descriptor(const uint8_t *table, size_t index)
 {
-    struct virtq_descriptor copy;
+    struct vring_desc copy;
     memcpy(&copy, table + index * sizeof copy, sizeof copy);
     atomic_signal_fence(memory_order_seq_cst);
-    return (struct virtq_descriptor){le64toh(copy.address), le32toh(copy.length),
-                                     le16toh(copy.flags), le16toh(copy.next)};
+    return (struct vring_desc){le64toh(copy.addr), le32toh(copy.len), le16toh(copy.flags),
+                               le16toh(copy.next)};
 }
 
 /* A buffer may run on from one region into the next. */
@@ -64,17 +63,17 @@ static inline const char *add_buffer(struct sg_list *list, const struct guest_me
     return NULL;
 }
 
-static const char *enter_indirect(const struct virtqueue *queue, struct virtq_descriptor descriptor,
+static const char *enter_indirect(const struct virtqueue *queue, struct vring_desc descriptor,
                                   struct descriptor_table *table)
 {
     uint64_t room = 0;
     if (!queue->has_indirect || (descriptor.flags & VRING_DESC_F_NEXT))
         return "the guest used an indirect descriptor where none is allowed";
-    table->base = guest_memory_find(queue->memory, descriptor.address, &room);
-    table->count = descriptor.length / sizeof descriptor;
-    if (!table->base || descriptor.length > room)
+    table->base = guest_memory_find(queue->memory, descriptor.addr, &room);
+    table->count = descriptor.len / sizeof descriptor;
+    if (!table->base || descriptor.len > room)
         return "the guest named an indirect table outside its memory";
-    return descriptor.length % sizeof descriptor
+    return descriptor.len % sizeof descriptor
                ? "the guest named a torn indirect table, whose last descriptor is incomplete"
                : NULL;
 }
@@ -87,7 +86,7 @@ const char *virtqueue_gather(const struct virtqueue *queue, uint16_t head, bool 
     for (size_t index = head;;) {
         if (index >= table.count)
             return "the guest named a descriptor outside its table";
-        const struct virtq_descriptor descriptor = read_descriptor(table.base, index);
+        const struct vring_desc descriptor = read_descriptor(table.base, index);
         const char *fault;
         list->slots += !is_indirect;
         if (descriptor.flags & VRING_DESC_F_INDIRECT) {
@@ -101,7 +100,7 @@ const char *virtqueue_gather(const struct virtqueue *queue, uint16_t head, bool 
         }
         if (((descriptor.flags & VRING_DESC_F_WRITE) != 0) != writable)
             return "the guest offered a buffer for the wrong direction";
-        fault = add_buffer(list, queue->memory, descriptor.address, descriptor.length);
+        fault = add_buffer(list, queue->memory, descriptor.addr, descriptor.len);
         if (fault || !(descriptor.flags & VRING_DESC_F_NEXT))
             return fault;
         index = descriptor.next;
@@ -116,18 +115,17 @@ size_t virtqueue_peek(const struct virtqueue *queue, size_t count, bool writable
     count = MIN(count, (uint16_t)(ring.seen - ring.next));
     for (size_t i = 0; i < count; i++) {
         heads[i] = virtqueue_head(&ring, (uint16_t)(ring.next + i));
-        PREFETCH(ring.descriptors +
-                 (heads[i] & (ring.size - 1U)) * sizeof(struct virtq_descriptor));
+        PREFETCH(ring.descriptors + (heads[i] & (ring.size - 1U)) * sizeof(struct vring_desc));
     }
     for (size_t i = 0; i < count; i++) {
         if (heads[i] >= ring.size)
             return i;
-        const struct virtq_descriptor descriptor = read_descriptor(ring.descriptors, heads[i]);
+        const struct vring_desc descriptor = read_descriptor(ring.descriptors, heads[i]);
         uint64_t room = 0;
-        uint8_t *data = guest_memory_find(ring.memory, descriptor.address, &room);
-        if (!data || descriptor.length > room || descriptor.flags != flags)
+        uint8_t *data = guest_memory_find(ring.memory, descriptor.addr, &room);
+        if (!data || descriptor.len > room || descriptor.flags != flags)
             return i;
-        buffers[i] = (struct dma_segment){data, descriptor.length};
+        buffers[i] = (struct dma_segment){data, descriptor.len};
     }
     return count;
 }
@@ -139,8 +137,8 @@ void virtqueue_prefetch(const struct virtqueue *queue, size_t count, bool writab
     for (size_t i = 0; i < count; i++) {
         const size_t head = virtqueue_head(queue, (uint16_t)(queue->next + i)) & mask;
         uint64_t room;
-        const uint8_t *data = guest_memory_find(
-            queue->memory, read_descriptor(queue->descriptors, head).address, &room);
+        const uint8_t *data =
+            guest_memory_find(queue->memory, read_descriptor(queue->descriptors, head).addr, &room);
         if (!data || room <= CACHE_LINE)
             continue;
         if (writable) {

@@ -19,28 +19,16 @@
 
 /* The guest can write all of these at any time. They are little-endian. */
 
-struct virtq_descriptor {
-    uint64_t address;
-    uint32_t length;
-    uint16_t flags;
-    uint16_t next;
-};
-
 struct virtq_available {
     _Atomic uint16_t flags;
     _Atomic uint16_t index;
     _Atomic uint16_t heads[]; /* and after them, the used index at which to call */
 };
 
-struct virtq_used_entry {
-    uint32_t head;
-    uint32_t length;
-};
-
 struct virtq_used {
     _Atomic uint16_t flags;
     _Atomic uint16_t index;
-    struct virtq_used_entry entries[]; /* and after them, the available index at which to kick */
+    struct vring_used_elem entries[]; /* and after them, the available index at which to kick */
 };
 
 /* The indices wrap around, and keep this order: published, finished, next, seen. */
@@ -76,7 +64,7 @@ static inline void sg_list_init(struct sg_list *list)
 
 /* Finds the rings, again after the memory changed. False if they are not all there. */
 bool virtqueue_locate(struct virtqueue *queue, const struct guest_memory *memory,
-                      const struct vhost_ring_addresses *addresses);
+                      const struct vhost_vring_addr *addresses);
 
 /* Goes on where the used ring ends. */
 void virtqueue_resume(struct virtqueue *queue);
@@ -126,8 +114,8 @@ void virtqueue_prefetch(const struct virtqueue *queue, size_t count, bool writab
 static inline void virtqueue_use(struct virtqueue *queue, uint16_t position, uint16_t head,
                                  size_t length)
 {
-    struct virtq_used_entry *place = &queue->used->entries[position & (queue->size - 1)];
-    const struct virtq_used_entry entry = {htole32(head), htole32((uint32_t)length)};
+    struct vring_used_elem *place = &queue->used->entries[position & (queue->size - 1)];
+    const struct vring_used_elem entry = {htole32(head), htole32((uint32_t)length)};
     if (memcmp(place, &entry, sizeof entry) != 0)
         *place = entry;
 }

@@ -97,7 +97,7 @@ TEST(a_ring_stops_only_once_its_frames_are_back)
     assert_false(link_prepare_sleep(fixture->link));
     fixture_run_until_idle(fixture);
     assert_true(vm_read_reply(VHOST_GET_VRING_BASE, &reply));
-    assert_int_equal(reply.state.value, 1);
+    assert_int_equal(reply.state.num, 1);
     assert_int_equal(guest_count_used(FROM_GUEST), 1);
     assert_null(fixture->received.head);
     vm_start_queue(FROM_GUEST);
@@ -221,8 +221,8 @@ TEST(a_frontends_mistake_closes_the_link)
     vm_send(VHOST_SET_VRING_KICK, &(uint64_t){2}, 8, vm.queues[2].kick, 1);
     expect_closed("not in the guest's memory");
 
-    struct vhost_ring_addresses addresses = vm_addresses(FROM_GUEST);
-    addresses.used++;
+    struct vhost_vring_addr addresses = vm_addresses(FROM_GUEST);
+    addresses.used_user_addr++;
     vm_send(VHOST_SET_VRING_ADDR, &addresses, sizeof addresses, -1, 0);
     expect_closed("moved a running queue");
     struct vhost_memory_table table = vm_table();

@@ -109,7 +109,7 @@ void vm_send_number(uint32_t request, uint64_t number)
 
 void vm_send_state(uint32_t request, uint32_t index, uint32_t value)
 {
-    const struct vhost_ring_state state = {index, value};
+    const struct vhost_vring_state state = {index, value};
     vm_send(request, &state, sizeof state, -1, 0);
 }
 
@@ -151,14 +151,14 @@ void vm_send_memory(const struct vhost_memory_table *table)
     vm_send(VHOST_SET_MEM_TABLE, table, sizeof *table, vm.memory_fd, table->count);
 }
 
-struct vhost_ring_addresses vm_addresses(unsigned index)
+struct vhost_vring_addr vm_addresses(unsigned index)
 {
     struct vring *ring = &vm.queues[index].ring;
     vring_init(ring, vm.queue_size, vm.memory + index * RING_ROOM, 4096);
-    return (struct vhost_ring_addresses){.index = index,
-                                         .descriptors = (uintptr_t)ring->desc,
-                                         .used = (uintptr_t)ring->used,
-                                         .available = (uintptr_t)ring->avail};
+    return (struct vhost_vring_addr){.index = index,
+                                     .desc_user_addr = (uintptr_t)ring->desc,
+                                     .used_user_addr = (uintptr_t)ring->used,
+                                     .avail_user_addr = (uintptr_t)ring->avail};
 }
 
 void vm_negotiate(void)
@@ -173,7 +173,7 @@ void vm_negotiate(void)
 void vm_start_queue(unsigned index)
 {
     const struct guest_queue *queue = &vm.queues[index];
-    const struct vhost_ring_addresses addresses = vm_addresses(index);
+    const struct vhost_vring_addr addresses = vm_addresses(index);
     const uint64_t number = index;
     vm_send_state(VHOST_SET_VRING_NUM, index, vm.queue_size);
     vm_send_state(VHOST_SET_VRING_BASE, index, queue->ring.used->idx);

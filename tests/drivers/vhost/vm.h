@@ -75,7 +75,7 @@ uint64_t vm_ask(uint32_t request);
 
 struct vhost_memory_table vm_table(void);
 void vm_send_memory(const struct vhost_memory_table *table);
-struct vhost_ring_addresses vm_addresses(unsigned index);
+struct vhost_vring_addr vm_addresses(unsigned index);
 
 /* Calls, agrees on the features and shares the memory. */
 void vm_negotiate(void);

@@ -70,7 +70,7 @@ void memory_refund(struct memory *memory, size_t size)
     memory->used -= size;
 }
 
-static void *allocate_raw(struct memory *memory, size_t size)
+void *memory_allocate_raw(struct memory *memory, size_t size)
 {
     const struct allocator *allocator = &memory->allocator;
     if (!memory_charge(memory, size))
@@ -87,7 +87,7 @@ static void *allocate_raw(struct memory *memory, size_t size)
 
 void *memory_allocate(struct memory *memory, size_t size)
 {
-    void *object = allocate_raw(memory, size);
+    void *object = memory_allocate_raw(memory, size);
     if (object)
         memset(object, 0, size);
     return object;
@@ -117,9 +117,4 @@ void slab_destroy(struct slab *slab)
     slab_shrink(slab, 0);
     slab->idle_limit = 0;
     list_remove(&slab->node);
-}
-
-void *slab_get_fresh(struct slab *slab)
-{
-    return allocate_raw(slab->memory, slab->object_size);
 }

@@ -37,8 +37,9 @@ struct memory {
 void memory_init(struct memory *memory, const struct allocator *allocator, size_t limit,
                  bool caching);
 
-/* Zeroed memory, or NULL. */
+/* Both return NULL without memory. The first zeroes what it returns. */
 void *memory_allocate(struct memory *memory, size_t size);
+void *memory_allocate_raw(struct memory *memory, size_t size);
 
 /* Accepts NULL. */
 void memory_release(struct memory *memory, void *object, size_t size);
@@ -97,8 +98,6 @@ void slab_init(struct slab *slab, struct memory *memory, size_t object_size, siz
 /* Accepts a zeroed slab. */
 void slab_destroy(struct slab *slab);
 
-void *slab_get_fresh(struct slab *slab);
-
 static inline void *slab_get_idle(struct slab *slab)
 {
     struct slab_object *object = slab->idle;
@@ -112,7 +111,7 @@ static inline void *slab_get_idle(struct slab *slab)
 /* An object that is not zeroed, or NULL. */
 static inline void *slab_get(struct slab *slab)
 {
-    return slab->idle ? slab_get_idle(slab) : slab_get_fresh(slab);
+    return slab->idle ? slab_get_idle(slab) : memory_allocate_raw(slab->memory, slab->object_size);
 }
 
 static inline void slab_put(struct slab *slab, void *used)

@@ -116,8 +116,10 @@ static void collect(struct timer_wheel *wheel, uint64_t now, struct list *due)
         wheel->next = later_this_tick;
 }
 
-static unsigned fire_due(struct timer_wheel *wheel, uint64_t now)
+unsigned timer_wheel_run(struct timer_wheel *wheel, uint64_t now)
 {
+    if (now < wheel->next)
+        return 0;
     struct list due;
     unsigned fired = 0;
     list_init(&due);
@@ -127,11 +129,6 @@ static unsigned fire_due(struct timer_wheel *wheel, uint64_t now)
         fired++;
     }
     return fired;
-}
-
-unsigned timer_wheel_run(struct timer_wheel *wheel, uint64_t now)
-{
-    return now < wheel->next ? 0 : fire_due(wheel, now);
 }
 
 void timer_arm(struct timer_wheel *wheel, struct timer *timer, uint64_t deadline)

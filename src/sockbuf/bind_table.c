@@ -45,8 +45,7 @@ struct sheaf_socket *bind_table_find(const struct bind_table *bind_table,
                                      const struct endpoint *local, const struct endpoint *remote)
 {
     struct sheaf_socket *best = NULL;
-    struct table_node *node = table_find(&bind_table->table, local->port);
-    for (; node; node = table_find_next(node)) {
+    TABLE_EACH_MATCH (node, &bind_table->table, local->port) {
         struct sheaf_socket *socket = CONTAINER_OF(node, struct sheaf_socket, entry);
         if (overlaps(socket, local, false) && takes_from(socket, remote) &&
             (!best || match_score(socket) > match_score(best)))
@@ -58,8 +57,7 @@ struct sheaf_socket *bind_table_find(const struct bind_table *bind_table,
 static bool is_taken(const struct bind_table *bind_table, const struct sheaf_socket *socket,
                      const struct endpoint *local, bool may_share)
 {
-    struct table_node *node = table_find(&bind_table->table, local->port);
-    for (; node; node = table_find_next(node)) {
+    TABLE_EACH_MATCH (node, &bind_table->table, local->port) {
         const struct sheaf_socket *other = CONTAINER_OF(node, struct sheaf_socket, entry);
         if (other != socket && !(may_share && other->reuse_address) &&
             overlaps(other, local, socket->ipv6_only))
@@ -103,9 +101,4 @@ int bind_table_add(struct bind_table *bind_table, struct sheaf_socket *socket,
     socket->local_port = chosen.port;
     table_insert(&bind_table->table, &socket->entry, chosen.port);
     return 0;
-}
-
-void bind_table_remove(struct bind_table *bind_table, struct sheaf_socket *socket)
-{
-    table_remove(&bind_table->table, &socket->entry);
 }

@@ -15,10 +15,9 @@ struct bind_table {
 
 int bind_table_init(struct bind_table *bind_table, struct runtime *runtime, struct net *net);
 
-/* Port 0 picks a random free one (RFC 6056). */
+/* Port 0 picks a random free one (RFC 6056). To unbind, remove the socket's entry from `table`. */
 int bind_table_add(struct bind_table *bind_table, struct sheaf_socket *socket,
                    const struct endpoint *local);
-void bind_table_remove(struct bind_table *bind_table, struct sheaf_socket *socket);
 
 /* Stops a bound socket from sharing its port, in order to listen. -EADDRINUSE if another has. */
 int bind_table_claim(const struct bind_table *bind_table, struct sheaf_socket *socket);

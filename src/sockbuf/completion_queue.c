@@ -75,6 +75,16 @@ int request_new(struct completion_queue *cq, const void *buffer, size_t length,
     return 0;
 }
 
+struct request *request_find(const struct list *requests, const void *buffer, const void *context)
+{
+    LIST_EACH (node, requests) {
+        struct request *request = CONTAINER_OF(node, struct request, node);
+        if (request->buffer == buffer && (!context || request->context == context))
+            return request;
+    }
+    return NULL;
+}
+
 void request_complete(struct completion_queue *cq, struct request *request)
 {
     cq->short_completions += request->result != (ptrdiff_t)request->length;
@@ -100,34 +110,27 @@ void completion_queue_push_reads(struct completion_queue *cq, bool drained)
         run_work(work);
 }
 
-static void run_completion(struct completion_queue *cq, struct request *request)
-{
-    const struct request done = *request;
-    const struct sheaf_completion completion = {.buffer = done.buffer,
-                                                .result = done.result,
-                                                .flags = done.store.copied ? SHEAF_COPIED : 0};
-    slab_put(&cq->requests, request);
-    done.handler(&completion, done.context);
-}
-
-static void report_events(struct sheaf_socket *socket)
-{
-    const unsigned events = socket->events;
-    socket->events = 0;
-    socket->handler(socket, events, socket->context);
-}
-
 unsigned completion_queue_run(struct completion_queue *cq)
 {
     unsigned count = 0;
     completion_queue_finish_copies(cq);
     for (; count < HANDLERS_PER_RUN && completion_queue_has_work(cq); count++) {
-        struct list_node *done = list_pop(&cq->completions);
-        if (done)
-            run_completion(cq, CONTAINER_OF(done, struct request, node));
-        else
-            report_events(
-                CONTAINER_OF(list_pop(&cq->ready_sockets), struct sheaf_socket, ready_node));
+        struct list_node *node = list_pop(&cq->completions);
+        if (node) {
+            const struct request done = *CONTAINER_OF(node, struct request, node);
+            const unsigned flags = done.store.copied ? SHEAF_COPIED : 0;
+            slab_put(&cq->requests, CONTAINER_OF(node, struct request, node));
+            done.handler(&(struct sheaf_completion){.buffer = done.buffer,
+                                                    .result = done.result,
+                                                    .flags = flags},
+                         done.context);
+        } else {
+            struct sheaf_socket *socket =
+                CONTAINER_OF(list_pop(&cq->ready_sockets), struct sheaf_socket, ready_node);
+            const unsigned events = socket->events;
+            socket->events = 0;
+            socket->handler(socket, events, socket->context);
+        }
     }
     return count;
 }

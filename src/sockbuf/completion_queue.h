@@ -72,12 +72,8 @@ void completion_queue_destroy(struct completion_queue *cq);
 int request_new(struct completion_queue *cq, const void *buffer, size_t length,
                 sheaf_completion_handler *handler, void *context, struct request **request);
 
-/* A NULL `context` stands for any. */
-static inline bool request_is(const struct request *request, const void *buffer,
-                              const void *context)
-{
-    return request->buffer == buffer && (!context || request->context == context);
-}
+/* Returns the first such request on the list, or NULL. A NULL `context` stands for any. */
+struct request *request_find(const struct list *requests, const void *buffer, const void *context);
 
 /* Moves the request from whatever list it is on to those whose handler is due. */
 void request_complete(struct completion_queue *cq, struct request *request);

@@ -30,8 +30,7 @@ static void complete_read(struct receive_queue *queue, struct request *read, int
 
 static struct request *next_read(const struct receive_queue *queue, const struct request *read)
 {
-    struct list_node *node = list_next(&queue->reads, &read->node);
-    return node ? CONTAINER_OF(node, struct request, node) : NULL;
+    return list_container(list_next(&queue->reads, &read->node), offsetof(struct request, node));
 }
 
 /* Reads further back only wait, so any number of them costs no more wiring than two. */
@@ -117,35 +116,25 @@ static size_t take_queued(struct receive_queue *queue, uint8_t *to, size_t lengt
     return taken;
 }
 
-/* Accepts the first buffer of `data` where it lies, since the link put it there. */
-static size_t take_placed(struct pool *pool, struct chain *data, size_t room)
-{
-    const size_t length = MIN(data->head->length, room);
-    data->head->store->filled += length;
-    pool->runtime->counters.events[EVENT_BYTES_LANDED] += length;
-    return take(pool, data, COPY_PLACE, NULL, length);
-}
-
-static size_t take_deferred(struct completion_queue *cq, struct chain *data, uint8_t *to,
-                            size_t room)
-{
-    deferred_copies_add(cq->pool, &cq->deferred, data, to, MIN(data->length, room));
-    return take(cq->pool, data, COPY_PLACE, NULL, room);
-}
-
 static void place(struct receive_queue *queue, struct chain *data, enum copy_reason reason)
 {
     while (data->length && queue->read_count) {
+        struct completion_queue *cq = queue->socket->cq;
         struct request *read = first_read(queue);
         uint8_t *to = read->buffer + read->result;
-        const size_t room = read->length - (size_t)read->result;
-        const uint8_t kind = data->head->store->kind;
-        if (kind == STORE_TRANSIENT && data->head->data == to)
-            read->result += (ptrdiff_t)take_placed(pool_of(queue), data, room);
-        else if (kind == STORE_PEER && reason == COPY_PLACE)
-            read->result += (ptrdiff_t)take_deferred(queue->socket->cq, data, to, room);
-        else
-            read->result += (ptrdiff_t)take(pool_of(queue), data, reason, to, room);
+        size_t length = MIN(data->length, read->length - (size_t)read->result);
+        struct store *store = data->head->store;
+        if (store->kind == STORE_TRANSIENT && data->head->data == to) {
+            /* The link has put the first buffer where it belongs. */
+            length = MIN(data->head->length, length);
+            store->filled += length;
+            cq->pool->runtime->counters.events[EVENT_BYTES_LANDED] += length;
+            to = NULL;
+        } else if (store->kind == STORE_PEER && reason == COPY_PLACE) {
+            deferred_copies_add(cq->pool, &cq->deferred, data, to, length);
+            to = NULL;
+        }
+        read->result += (ptrdiff_t)take(cq->pool, data, reason, to, length);
         if ((size_t)read->result == read->length)
             retire_read(queue, read, 0);
     }
@@ -168,12 +157,6 @@ void receive_queue_append(struct receive_queue *queue, struct chain *data, bool 
     schedule_work(queue);
 }
 
-static bool spaces_overlap(const struct dma_segment *a, const struct dma_segment *b)
-{
-    return (uintptr_t)a->data < (uintptr_t)b->data + b->length &&
-           (uintptr_t)b->data < (uintptr_t)a->data + a->length;
-}
-
 size_t receive_queue_spaces(const struct receive_queue *queue, size_t limit,
                             struct dma_segment spaces[ARMED_READS_MAX])
 {
@@ -186,10 +169,10 @@ size_t receive_queue_spaces(const struct receive_queue *queue, size_t limit,
     }
     /* If the reads overlap, a frame could overwrite itself, or what the first read holds. */
     const struct request *first = first_read(queue);
-    if (count > 1 &&
-        spaces_overlap(&(struct dma_segment){first->buffer, first->length}, &spaces[1]))
-        return 1;
-    return count;
+    const bool overlap = count > 1 &&
+                         (uintptr_t)first->buffer < (uintptr_t)spaces[1].data + spaces[1].length &&
+                         (uintptr_t)spaces[1].data < (uintptr_t)first->buffer + first->length;
+    return overlap ? 1 : count;
 }
 
 void receive_queue_end(struct receive_queue *queue, int result)
@@ -312,14 +295,10 @@ int receive_queue_post(struct receive_queue *queue, void *buffer, size_t length,
 
 int receive_queue_cancel(struct receive_queue *queue, const void *buffer, const void *context)
 {
-    LIST_EACH (node, &queue->reads) {
-        struct request *read = CONTAINER_OF(node, struct request, node);
-        if (request_is(read, buffer, context)) {
-            retire_read(queue, read, -ECANCELED);
-            return 0;
-        }
-    }
-    return -ENOENT;
+    struct request *read = request_find(&queue->reads, buffer, context);
+    if (read)
+        retire_read(queue, read, -ECANCELED);
+    return read ? 0 : -ENOENT;
 }
 
 const char *receive_queue_audit(const struct receive_queue *queue)

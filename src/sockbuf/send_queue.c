@@ -42,23 +42,16 @@ static void release_write(struct store *store)
     complete_released_writes(CONTAINER_OF(store, struct request, store)->pending);
 }
 
-static bool ensure_write_list(struct completion_queue *cq, struct send_queue *queue)
-{
-    if (queue->pending)
-        return true;
-    queue->pending = memory_allocate(&cq->pool->runtime->memory, sizeof *queue->pending);
-    if (!queue->pending)
-        return false;
-    queue->pending->cq = cq;
-    list_init(&queue->pending->writes);
-    return true;
-}
-
 int send_queue_post(struct completion_queue *cq, struct send_queue *queue, const void *buffer,
                     size_t length, sheaf_completion_handler *handler, void *context)
 {
-    if (!ensure_write_list(cq, queue))
-        return -ENOMEM;
+    if (!queue->pending) {
+        queue->pending = memory_allocate(&cq->pool->runtime->memory, sizeof *queue->pending);
+        if (!queue->pending)
+            return -ENOMEM;
+        queue->pending->cq = cq;
+        list_init(&queue->pending->writes);
+    }
     if (queue->pending->count >= REQUESTS_MAX || length > SIZE_MAX - queue->chain.length)
         return -ENOBUFS;
     struct request *write = NULL;
@@ -76,19 +69,6 @@ int send_queue_post(struct completion_queue *cq, struct send_queue *queue, const
     list_append(&write->pending->writes, &write->node);
     store_put(&write->store);
     return 0;
-}
-
-static struct request *find_write(const struct send_queue *queue, const void *buffer,
-                                  const void *context)
-{
-    if (!queue->pending)
-        return NULL;
-    LIST_EACH (node, &queue->pending->writes) {
-        struct request *write = CONTAINER_OF(node, struct request, node);
-        if (request_is(write, buffer, context))
-            return write;
-    }
-    return NULL;
 }
 
 /* Takes the write's one buffer out of the chain, unless any of it was sent. */
@@ -114,7 +94,8 @@ static struct buf *unlink_unsent(struct send_queue *queue, const struct request 
 int send_queue_cancel(struct completion_queue *cq, struct send_queue *queue, const void *buffer,
                       const void *context)
 {
-    struct request *write = find_write(queue, buffer, context);
+    struct request *write =
+        queue->pending ? request_find(&queue->pending->writes, buffer, context) : NULL;
     if (!write)
         return -ENOENT;
     struct buf *buf = unlink_unsent(queue, write);

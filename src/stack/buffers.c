@@ -28,16 +28,6 @@ static struct tree_node *find_floor(const struct tree *buffers, const void *addr
     return floor;
 }
 
-/* Like the application's other memory, buffers do not count against the stack's limit. */
-static void allocate_anywhere(const struct allocator *allocator, struct buffer *buffer)
-{
-    buffer->size += REGION_PAGE;
-    buffer->allocation = allocator->allocate(allocator->context, buffer->size);
-    if (buffer->allocation)
-        buffer->pages = (uint8_t *)buffer->allocation +
-                        (REGION_PAGE - (uintptr_t)buffer->allocation % REGION_PAGE);
-}
-
 void *sheaf_buffer_new(struct sheaf_link *link, size_t size)
 {
     struct sheaf_stack *stack = link->stack;
@@ -49,10 +39,15 @@ void *sheaf_buffer_new(struct sheaf_link *link, size_t size)
         return NULL;
     buffer->region = link->link->region;
     buffer->size = size;
-    if (!buffer->region)
-        allocate_anywhere(&memory->allocator, buffer);
-    else if (region_has_room(buffer->region, size))
+    if (!buffer->region) {
+        /* Like the application's other memory, buffers do not count against the stack's limit. */
+        buffer->size += REGION_PAGE;
+        uint8_t *start = memory->allocator.allocate(memory->allocator.context, buffer->size);
+        buffer->allocation = start;
+        buffer->pages = start ? start + (REGION_PAGE - (uintptr_t)start % REGION_PAGE) : NULL;
+    } else if (region_has_room(buffer->region, size)) {
         buffer->pages = region_allocate(buffer->region, size);
+    }
     if (!buffer->pages) {
         memory_release(memory, buffer, sizeof *buffer);
         return NULL;

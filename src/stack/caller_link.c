@@ -64,14 +64,6 @@ static void destroy(struct link_queue *link)
 
 static const struct link_driver driver = {.transmit = transmit, .destroy = destroy};
 
-static bool are_valid(const struct sheaf_link_options *options)
-{
-    const bool is_multicast = (options->mac[0] & 1) != 0;
-    return options->transmit && !is_multicast &&
-           (!options->mtu || (options->mtu >= LINK_MTU_MIN && options->mtu <= LINK_MTU_MAX)) &&
-           (!(options->flags & SHEAF_LINK_SEGMENTATION) || (options->flags & SHEAF_LINK_CHECKSUM));
-}
-
 int sheaf_link_new(struct sheaf_stack *stack, const struct sheaf_link_options *options,
                    struct sheaf_link **link)
 {
@@ -82,7 +74,10 @@ int sheaf_link_new(struct sheaf_stack *stack, const struct sheaf_link_options *o
         return error;
     if (own.flags & ~KNOWN_FLAGS)
         return -E2BIG;
-    if (!are_valid(&own))
+    const bool is_multicast = (own.mac[0] & 1) != 0;
+    if (!own.transmit || is_multicast ||
+        (own.mtu && (own.mtu < LINK_MTU_MIN || own.mtu > LINK_MTU_MAX)) ||
+        ((own.flags & SHEAF_LINK_SEGMENTATION) && !(own.flags & SHEAF_LINK_CHECKSUM)))
         return -EINVAL;
     struct caller_link *caller = memory_allocate(&stack->runtime.memory, sizeof *caller);
     if (!caller)

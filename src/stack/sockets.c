@@ -3,8 +3,6 @@
 
 #include <errno.h>
 
-#include "api/sockets.h"
-
 static bool is_tcp(const struct sheaf_socket *socket)
 {
     return socket->protocol == SHEAF_TCP;

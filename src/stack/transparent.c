@@ -20,8 +20,9 @@ int stack_resolve_path(struct sheaf_stack *stack, struct net_path *path)
 void stack_send_udp(struct sheaf_stack *stack, struct net_path *path, uint16_t source_port,
                     uint16_t destination_port, struct ip_params fields, struct packet *packet)
 {
-    udp_output(stack->net, path, source_port, destination_port,
-               net_header_flags(fields.traffic_class, fields.hop_limit), packet);
+    if (!udp_output(stack->net, path, source_port, destination_port,
+                    net_header_flags(fields.traffic_class, fields.hop_limit), packet))
+        packet_drop(&stack->pool, packet, DROP_NO_MEMORY);
     if (path->link && !link_backlog_is_short(path->link))
         stack_flush(stack);
 }

@@ -166,7 +166,7 @@ static void leave_tables(struct connection *connection)
     if (connection == tcp->interceptor)
         tcp->interceptor = NULL;
     else if (connection->state == STATE_BOUND || connection->state == STATE_LISTEN)
-        bind_table_remove(&tcp->bind_table, &connection->socket);
+        table_remove(&tcp->bind_table.table, &connection->socket.entry);
     else if (connection->state != STATE_NEW)
         table_remove(&tcp->connections, &connection->socket.entry);
 }

@@ -77,7 +77,7 @@ static int start_connect(struct connection *connection, const struct net_path *p
     if (!port && !choose_port(tcp, path->link, &tuple, &sequence))
         return -EADDRNOTAVAIL;
     if (connection->state == STATE_BOUND)
-        bind_table_remove(&tcp->bind_table, socket);
+        table_remove(&tcp->bind_table.table, &socket->entry);
     socket->path = *path;
     socket->local_port = tuple.local_port;
     socket->remote_port = remote_port;

@@ -5,24 +5,6 @@
 
 #define MEMORY_RETRY (10 * MILLISECOND)
 
-/* Leaves the checksum partial. False without memory. */
-static bool prepend_header(struct pool *pool, const struct net_path *path, uint16_t source_port,
-                           uint16_t destination_port, struct packet *packet)
-{
-    uint8_t *header = chain_prepend(pool, &packet->chain, UDP_HEADER_SIZE);
-    if (!header)
-        return false;
-    const size_t length = packet->chain.length;
-    const uint16_t seed = pseudo_header_sum(&path->local, &path->remote, PROTOCOL_UDP, length);
-    store16(header, source_port);
-    store16(header + 2, destination_port);
-    store16(header + 4, (uint16_t)length);
-    memcpy(header + UDP_CHECKSUM_OFFSET, &seed, sizeof seed);
-    packet->checksum = CHECKSUM_PARTIAL;
-    packet->checksum_offset = UDP_CHECKSUM_OFFSET;
-    return true;
-}
-
 size_t stack_udp_gso_limit(const struct net_path *path, size_t length)
 {
     const struct link_queue *link = path->link;
@@ -35,18 +17,25 @@ size_t stack_udp_gso_limit(const struct net_path *path, size_t length)
     return MAX(1, MIN(fitting, UDP_GSO_SEGMENTS_MAX));
 }
 
-void udp_output(struct net *net, struct net_path *path, uint16_t source_port,
+bool udp_output(struct net *net, struct net_path *path, uint16_t source_port,
                 uint16_t destination_port, unsigned header_flags, struct packet *packet)
 {
     struct pool *pool = path->link->pool;
-    const size_t payload = packet->chain.length;
-    if (!prepend_header(pool, path, source_port, destination_port, packet)) {
-        packet_drop(pool, packet, DROP_NO_MEMORY);
-        return;
-    }
-    pool->runtime->counters.events[EVENT_BYTES_SENT] += payload;
+    uint8_t *header = chain_prepend(pool, &packet->chain, UDP_HEADER_SIZE);
+    if (!header)
+        return false;
+    const size_t length = packet->chain.length;
+    const uint16_t seed = pseudo_header_sum(&path->local, &path->remote, PROTOCOL_UDP, length);
+    store16(header, source_port);
+    store16(header + 2, destination_port);
+    store16(header + 4, (uint16_t)length);
+    memcpy(header + UDP_CHECKSUM_OFFSET, &seed, sizeof seed);
+    packet->checksum = CHECKSUM_PARTIAL;
+    packet->checksum_offset = UDP_CHECKSUM_OFFSET;
+    pool->runtime->counters.events[EVENT_BYTES_SENT] += length - UDP_HEADER_SIZE;
     net_output(net, path, PROTOCOL_UDP,
                header_flags | (packet->segment_size ? 0 : NET_MAY_FRAGMENT), packet);
+    return true;
 }
 
 /* Binds the socket if need be, and makes `last_path` lead to `remote`. */
@@ -77,13 +66,14 @@ int udp_connect(struct sheaf_socket *socket, const struct endpoint *remote)
     return 0;
 }
 
-static struct packet *build(struct udp_socket *sender, const struct net_path *path,
-                            const struct outgoing_datagram *outgoing, uint16_t remote_port)
+/* Returns false without memory. */
+static bool copy_and_send(struct udp_socket *sender, struct net_path *path,
+                          const struct outgoing_datagram *outgoing, uint16_t remote_port)
 {
     struct pool *pool = sender->udp->cq->pool;
     struct packet *packet = packet_new(pool);
     if (!packet)
-        return NULL;
+        return false;
     bool whole = true;
     for (const struct sheaf_span *span = outgoing->spans;
          whole && span < outgoing->spans + outgoing->span_count; span++)
@@ -91,10 +81,11 @@ static struct packet *build(struct udp_socket *sender, const struct net_path *pa
                             span->length) == span->length;
     const uint16_t local_port =
         outgoing->source_port ? outgoing->source_port : sender->socket.local_port;
-    if (whole && prepend_header(pool, path, local_port, remote_port, packet))
-        return packet;
+    if (whole && udp_output(sender->udp->net, path, local_port, remote_port,
+                            socket_header_flags(&sender->socket, path), packet))
+        return true;
     packet_free(pool, packet);
-    return NULL;
+    return false;
 }
 
 /* For a datagram that names its source. Only the interceptor may name another host's address. */
@@ -137,8 +128,7 @@ int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoi
         return -EDESTADDRREQ;
     const size_t counted_headers =
         UDP_HEADER_SIZE + (ip_is_v4(&remote.address) ? IPV4_HEADER_SIZE : 0);
-    const size_t length = length_of(outgoing);
-    if (length > UINT16_MAX - counted_headers)
+    if (length_of(outgoing) > UINT16_MAX - counted_headers)
         return -EMSGSIZE;
     struct net_path chosen;
     struct net_path *path = outgoing->source ? &chosen : &sender->last_path;
@@ -151,13 +141,8 @@ int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoi
         link_wait(path->link, &sender->waiter);
         return -EAGAIN;
     }
-    struct packet *packet = build(sender, path, outgoing, remote.port);
-    if (!packet) {
-        timer_arm(&runtime->timers, &sender->retry, runtime->now + MEMORY_RETRY);
-        return -EAGAIN;
-    }
-    runtime->counters.events[EVENT_BYTES_SENT] += length;
-    net_output(sender->udp->net, path, PROTOCOL_UDP,
-               NET_MAY_FRAGMENT | socket_header_flags(&sender->socket, path), packet);
-    return 0;
+    if (copy_and_send(sender, path, outgoing, remote.port))
+        return 0;
+    timer_arm(&runtime->timers, &sender->retry, runtime->now + MEMORY_RETRY);
+    return -EAGAIN;
 }

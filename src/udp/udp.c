@@ -54,8 +54,7 @@ int udp_open(struct udp *udp, struct sheaf_socket **socket)
     opened->udp = udp;
     opened->waiter.resume = link_has_room_again;
     opened->retry.fire = memory_may_be_back;
-    list_init(&opened->owned);
-    list_init(&opened->borrowed);
+    list_init(&opened->queue);
     list_append(&udp->sockets, &opened->node);
     *socket = &opened->socket;
     return 0;
@@ -65,7 +64,7 @@ void stack_unbind_datagrams(struct sheaf_socket *socket)
 {
     struct udp_socket *own = udp_socket_of(socket);
     if (socket->local_port)
-        bind_table_remove(&own->udp->bind_table, socket);
+        table_remove(&own->udp->bind_table.table, &socket->entry);
     socket->local_port = 0;
     socket->remote_port = 0;
     socket->path = (struct net_path){0};

@@ -28,8 +28,8 @@ struct udp_socket {
     struct net_path last_path; /* to the latest destination */
     struct link_waiter waiter;
     struct timer retry;
-    struct list owned;    /* the older received datagrams, in our own memory */
-    struct list borrowed; /* the newer ones, as the link delivered them */
+    struct list queue;               /* of received datagrams */
+    struct datagram *first_borrowed; /* it and the newer ones are as the link delivered them */
     struct delayed_work copy_out;
     size_t queued_cost;    /* each datagram counts as its length, and a small cluster at least */
     size_t receive_buffer; /* 0 for the default */
@@ -64,16 +64,13 @@ int udp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, 
 int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing);
 size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);
 
-/* input.c: the IP layer calls these. */
+/* input.c. The IP layer calls the first two. */
 void udp_input(void *context, const struct ip_info *ip_info, struct packet *packet);
 void udp_icmp_error(void *context, const struct net_error *error);
-
-/* receive_queue.c. The first takes the bytes of `data`, and returns false without memory. */
-bool udp_enqueue(struct udp_socket *own, struct chain *data, const struct datagram_info *info);
 void udp_clear_queue(struct udp_socket *own);
 
-/* output.c: implements stack_send_udp(). */
-void udp_output(struct net *net, struct net_path *path, uint16_t source_port,
+/* output.c: implements stack_send_udp(). Without memory it is false, and leaves the packet. */
+bool udp_output(struct net *net, struct net_path *path, uint16_t source_port,
                 uint16_t destination_port, unsigned header_flags, struct packet *packet);
 
 #endif

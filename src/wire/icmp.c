@@ -44,53 +44,32 @@ bool icmp_type_is_error(bool is_ipv6, uint8_t type)
            type == ICMP4_TIME_EXCEEDED || type == ICMP4_PARAMETER_PROBLEM;
 }
 
-static int parse_error4(const uint8_t *bytes, uint32_t *mtu)
-{
-    static const int unreachable[] = {ENETUNREACH,  EHOSTUNREACH, ENOPROTOOPT,  ECONNREFUSED,
-                                      EMSGSIZE,     EHOSTUNREACH, ENETUNREACH,  EHOSTUNREACH,
-                                      EHOSTUNREACH, ENETUNREACH,  EHOSTUNREACH, ENETUNREACH};
-    const uint8_t code = bytes[1];
-    switch (bytes[0]) {
-    case ICMP4_UNREACHABLE:
-        if (code >= ARRAY_LENGTH(unreachable))
-            return -EHOSTUNREACH;
-        if (unreachable[code] == EMSGSIZE)
-            *mtu = load16(bytes + 6);
-        return -unreachable[code];
-    case ICMP4_TIME_EXCEEDED:
-        return code == CODE_HOP_LIMIT ? -EHOSTUNREACH : 0;
-    case ICMP4_PARAMETER_PROBLEM:
-        return -EPROTO;
-    default:
-        return 0;
-    }
-}
-
-static int parse_error6(const uint8_t *bytes, uint32_t *mtu)
-{
-    static const int unreachable[] = {ENETUNREACH,  EACCES, EHOSTUNREACH, EHOSTUNREACH,
-                                      ECONNREFUSED, EACCES, EACCES};
-    const uint8_t code = bytes[1];
-    switch (bytes[0]) {
-    case ICMP6_UNREACHABLE:
-        return code < ARRAY_LENGTH(unreachable) ? -unreachable[code] : -EHOSTUNREACH;
-    case ICMP6_TOO_BIG:
-        *mtu = load32(bytes + 4);
-        return -EMSGSIZE;
-    case ICMP6_TIME_EXCEEDED:
-        return code == CODE_HOP_LIMIT ? -EHOSTUNREACH : 0;
-    case ICMP6_PARAMETER_PROBLEM:
-        return code == CODE_UNKNOWN_HEADER ? -ENOPROTOOPT : -EPROTO;
-    default:
-        /* RFC 4443 2.4: an error of unknown type still goes to the transport. */
-        return bytes[0] < ICMP6_ECHO ? -EPROTO : 0;
-    }
-}
-
 int icmp_error_parse(const uint8_t bytes[ICMP_HEADER_SIZE], bool is_ipv6, uint32_t *mtu)
 {
-    *mtu = 0;
-    return is_ipv6 ? parse_error6(bytes, mtu) : parse_error4(bytes, mtu);
+    static const int unreachable4[] = {ENETUNREACH,  EHOSTUNREACH, ENOPROTOOPT,  ECONNREFUSED,
+                                       EMSGSIZE,     EHOSTUNREACH, ENETUNREACH,  EHOSTUNREACH,
+                                       EHOSTUNREACH, ENETUNREACH,  EHOSTUNREACH, ENETUNREACH};
+    static const int unreachable6[] = {ENETUNREACH,  EACCES, EHOSTUNREACH, EHOSTUNREACH,
+                                       ECONNREFUSED, EACCES, EACCES};
+    const uint8_t type = bytes[0];
+    const uint8_t code = bytes[1];
+    int error = 0;
+    if (type == (is_ipv6 ? ICMP6_TIME_EXCEEDED : ICMP4_TIME_EXCEEDED))
+        error = code == CODE_HOP_LIMIT ? EHOSTUNREACH : 0;
+    else if (!is_ipv6 && type == ICMP4_UNREACHABLE)
+        error = code < ARRAY_LENGTH(unreachable4) ? unreachable4[code] : EHOSTUNREACH;
+    else if (!is_ipv6)
+        error = type == ICMP4_PARAMETER_PROBLEM ? EPROTO : 0;
+    else if (type == ICMP6_UNREACHABLE)
+        error = code < ARRAY_LENGTH(unreachable6) ? unreachable6[code] : EHOSTUNREACH;
+    else if (type == ICMP6_TOO_BIG)
+        error = EMSGSIZE;
+    else if (type < ICMP6_ECHO) /* RFC 4443 2.4: also an error of unknown type is passed on */
+        error =
+            type == ICMP6_PARAMETER_PROBLEM && code == CODE_UNKNOWN_HEADER ? ENOPROTOOPT : EPROTO;
+    const uint32_t reported_mtu = is_ipv6 ? load32(bytes + 4) : load16(bytes + 6);
+    *mtu = error == EMSGSIZE ? reported_mtu : 0;
+    return -error;
 }
 
 bool icmp_quote_parse(const uint8_t *bytes, size_t length, bool is_ipv6, struct icmp_quote *quote)

@@ -2,7 +2,6 @@
 #include "wire/ip.h"
 
 #include "base/util.h"
-#include "wire/ipv4_options.h"
 
 enum {
     IPV6_OPTION_PAD_ONE = 0,
@@ -14,24 +13,6 @@ void ipv4_set_reassembled(uint8_t *bytes, size_t payload_length)
     store16(bytes + IPV4_LENGTH_OFFSET, (uint16_t)(ipv4_header_size(bytes) + payload_length));
     store16(bytes + IPV4_FRAGMENT_OFFSET_AT, 0);
     ipv4_set_checksum(bytes);
-}
-
-struct ip_options ipv4_scan_options(const uint8_t *bytes)
-{
-    const size_t size = ipv4_header_size(bytes);
-    size_t at = IPV4_HEADER_SIZE;
-    while (at < size && bytes[at] != IPV4_OPTION_END) {
-        if (bytes[at] == IPV4_OPTION_NOP) {
-            at++;
-            continue;
-        }
-        if (size - at < 2 || bytes[at + 1] < 2 || bytes[at + 1] > size - at)
-            return (struct ip_options){.verdict = IP_OPTIONS_MALFORMED, .fault = at};
-        if (bytes[at] == IPV4_OPTION_LOOSE_ROUTE || bytes[at] == IPV4_OPTION_STRICT_ROUTE)
-            return (struct ip_options){.verdict = IP_OPTIONS_SOURCE_ROUTE, .fault = at};
-        at += bytes[at + 1];
-    }
-    return (struct ip_options){.verdict = IP_OPTIONS_ACCEPT};
 }
 
 struct ip_fragment ipv6_fragment_parse(const uint8_t bytes[IPV6_FRAGMENT_SIZE])

@@ -167,9 +167,6 @@ struct ip_options {
     bool router_alert;
 };
 
-/* `bytes` is a whole header with its options. */
-struct ip_options ipv4_scan_options(const uint8_t *bytes);
-
 /* ---- IPv6 ---- */
 
 /* False also for a mapped address, which would pass for IPv4 in the layers above. */

@@ -28,6 +28,18 @@ static size_t next_option(const uint8_t *header, size_t at)
     return find_option(header, at + header[at + LENGTH_AT]);
 }
 
+struct ip_options ipv4_scan_options(const uint8_t *bytes)
+{
+    const size_t size = ipv4_header_size(bytes);
+    for (size_t at = find_option(bytes, IPV4_HEADER_SIZE); at; at = next_option(bytes, at)) {
+        if (size - at < 2 || bytes[at + LENGTH_AT] < 2 || bytes[at + LENGTH_AT] > size - at)
+            return (struct ip_options){.verdict = IP_OPTIONS_MALFORMED, .fault = at};
+        if (bytes[at] == IPV4_OPTION_LOOSE_ROUTE || bytes[at] == IPV4_OPTION_STRICT_ROUTE)
+            return (struct ip_options){.verdict = IP_OPTIONS_SOURCE_ROUTE, .fault = at};
+    }
+    return (struct ip_options){.verdict = IP_OPTIONS_ACCEPT};
+}
+
 static bool is_record_option(const uint8_t *option)
 {
     return option[0] == IPV4_OPTION_RECORD_ROUTE || option[0] == IPV4_OPTION_TIMESTAMP;
@@ -57,21 +69,16 @@ static size_t check_record_option(const uint8_t *option)
     return overflows ? STAMP_FLAGS_AT : 0;
 }
 
-static size_t check_record_options(const uint8_t *header)
+struct ip_options ipv4_check_options(const uint8_t *header)
 {
+    const struct ip_options options = ipv4_scan_options(header);
+    if (options.verdict != IP_OPTIONS_ACCEPT)
+        return options;
     for (size_t at = find_option(header, IPV4_HEADER_SIZE); at; at = next_option(header, at)) {
         const size_t fault = is_record_option(header + at) ? check_record_option(header + at) : 0;
         if (fault != 0)
-            return at + fault;
+            return (struct ip_options){.verdict = IP_OPTIONS_MALFORMED, .fault = at + fault};
     }
-    return 0;
-}
-
-struct ip_options ipv4_check_options(const uint8_t *header)
-{
-    struct ip_options options = ipv4_scan_options(header);
-    if (options.verdict == IP_OPTIONS_ACCEPT && (options.fault = check_record_options(header)) != 0)
-        options.verdict = IP_OPTIONS_MALFORMED;
     return options;
 }
 

@@ -37,6 +37,9 @@ struct ipv4_option_bytes {
     uint8_t bytes[IPV4_HEADER_MAX - IPV4_HEADER_SIZE];
 };
 
+/* `bytes` is a whole header with its options. */
+struct ip_options ipv4_scan_options(const uint8_t *bytes);
+
 /* Like ipv4_scan_options(), but it also checks inside the record options. */
 struct ip_options ipv4_check_options(const uint8_t *header);
 

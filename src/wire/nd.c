@@ -51,33 +51,10 @@ static bool parse_option(const uint8_t *option, struct nd_message *message)
     return true;
 }
 
-static bool parse_options(struct nd_message *message)
-{
-    for (size_t at = 0; at < message->options_length; at += option_size(message->options + at)) {
-        const uint8_t *option = message->options + at;
-        const size_t left = message->options_length - at;
-        if (left < OPTION_UNIT || option_size(option) == 0 || option_size(option) > left ||
-            !parse_option(option, message))
-            return false;
-    }
-    return true;
-}
-
 static int8_t parse_preference(uint8_t flags)
 {
     static const int8_t preferences[] = {0, 1, PREFERENCE_RESERVED, -1};
     return preferences[(flags >> 3) & 3];
-}
-
-static void parse_router(const uint8_t *bytes, struct nd_message *message)
-{
-    message->hop_limit = bytes[4];
-    message->preference = parse_preference(bytes[5]);
-    if (message->preference == PREFERENCE_RESERVED)
-        message->preference = 0;
-    message->router_seconds = load16(bytes + 6);
-    message->reachable_milliseconds = load32(bytes + 8);
-    message->retransmit_milliseconds = load32(bytes + 12);
 }
 
 static size_t fixed_size(uint8_t type)
@@ -108,7 +85,12 @@ bool nd_parse(const uint8_t *bytes, size_t length, struct nd_message *message)
         .options_length = length - fixed,
     };
     if (message->type == ICMP6_ROUTER_ADVERTISEMENT) {
-        parse_router(bytes, message);
+        const int8_t preference = parse_preference(bytes[5]);
+        message->hop_limit = bytes[4];
+        message->preference = (int8_t)(preference == PREFERENCE_RESERVED ? 0 : preference);
+        message->router_seconds = load16(bytes + 6);
+        message->reachable_milliseconds = load32(bytes + 8);
+        message->retransmit_milliseconds = load32(bytes + 12);
     } else if (message->type != ICMP6_ROUTER_SOLICITATION) {
         message->flags = bytes[4];
         if (!parse_host(bytes + ICMP_HEADER_SIZE, &message->target) ||
@@ -116,7 +98,12 @@ bool nd_parse(const uint8_t *bytes, size_t length, struct nd_message *message)
              !parse_host(bytes + NEIGHBOUR_MESSAGE_SIZE, &message->destination)))
             return false;
     }
-    return parse_options(message);
+    for (size_t at = fixed; at < length; at += option_size(bytes + at)) {
+        if (length - at < OPTION_UNIT || option_size(bytes + at) == 0 ||
+            option_size(bytes + at) > length - at || !parse_option(bytes + at, message))
+            return false;
+    }
+    return true;
 }
 
 bool nd_next_prefix(const struct nd_message *message, size_t *position, struct nd_prefix *prefix)

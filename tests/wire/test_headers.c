@@ -2,6 +2,7 @@
 #include "base/prng.h"
 #include "base/util.h"
 #include "support/check.h"
+#include "wire/ipv4_options.h"
 #include "wire/mld.h"
 #include "wire/nd.h"
 

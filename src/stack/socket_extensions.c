@@ -1,6 +1,6 @@
-/* Implements the calls of api/sockets.h that concern both protocols, or that send. */
+/* Implements the calls of api/sockets.h and api/tcp_proxy.h that send or concern both protocols. */
 #include "api/sockets.h"
-
+#include "api/tcp_proxy.h"
 #include "stack/internal.h"
 
 enum stack_route_type stack_route_type(struct sheaf_stack *stack,
@@ -73,4 +73,51 @@ int stack_send_datagram(struct sheaf_socket *socket, const struct outgoing_datag
 bool stack_peer_is_paused(struct sheaf_socket *socket)
 {
     return net_path_is_paused(stack_of(socket)->net, &socket->path);
+}
+
+/* ---- For a TCP proxy ---- */
+
+void stack_reject(struct sheaf_socket *socket, int error, const struct sheaf_address *reporter)
+{
+    struct sheaf_stack *stack = stack_begin_call(socket);
+    const struct ip_address address = reporter ? address_to_ip(reporter) : (struct ip_address){0};
+    tcp_reject(socket, error, &address);
+    stack_flush(stack);
+}
+
+int stack_connect_as(struct sheaf_socket *socket, const struct sheaf_endpoint *local,
+                     const struct sheaf_endpoint *remote)
+{
+    struct sheaf_stack *stack = stack_begin_call(socket);
+    const struct endpoint from = endpoint_import(local);
+    const struct endpoint to = endpoint_import(remote);
+    return stack_end_call(stack, tcp_connect_as(socket, &from, &to));
+}
+
+size_t stack_peer_window_room(struct sheaf_socket *socket, size_t most)
+{
+    const size_t room = tcp_peer_window_room(socket, most);
+    stack_flush(stack_of(socket));
+    return room;
+}
+
+void stack_answer_keepalive(struct sheaf_socket *socket)
+{
+    struct sheaf_stack *stack = stack_begin_call(socket);
+    tcp_answer_keepalive(socket);
+    stack_flush(stack);
+}
+
+void stack_pause_window(struct sheaf_socket *socket, bool paused)
+{
+    struct sheaf_stack *stack = stack_begin_call(socket);
+    tcp_pause_window(socket, paused);
+    stack_flush(stack);
+}
+
+void stack_drop_unacknowledged(struct sheaf_socket *socket)
+{
+    struct sheaf_stack *stack = stack_begin_call(socket);
+    tcp_drop_unacknowledged(socket);
+    stack_flush(stack);
 }

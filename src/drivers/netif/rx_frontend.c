@@ -76,22 +76,6 @@ void rx_frontend_refill(struct rx_frontend *frontend)
     connection_publish(frontend->connection, &frontend->ring);
 }
 
-/* An extra uses up a request but not its page. */
-static bool read_extras(struct rx_frontend *frontend, struct rx_packet *received)
-{
-    struct ring *ring = &frontend->ring;
-    struct extra_info extra;
-    do {
-        if (ring_unread(ring) == 0)
-            return connection_fail(frontend->connection, "the peer left out an extra slot");
-        extra = ring_read_rx(ring, ring->consumed).extra;
-        mark_idle(frontend, end_request(frontend));
-        if (!rx_packet_add_extra(received, frontend->connection, extra))
-            return false;
-    } while (extra.flags & EXTRA_MORE);
-    return true;
-}
-
 /* Takes the oldest request's page into the packet. False after a protocol violation. */
 static bool add_response(struct rx_frontend *frontend, struct rx_packet *received,
                          struct rx_response response)
@@ -123,8 +107,12 @@ static bool read_packet(struct rx_frontend *frontend, struct rx_packet *received
     rx_packet_start(received, connection_checksum(connection, response.flags & RX_CHECKSUM_BLANK,
                                                   response.flags & RX_DATA_VALIDATED));
     if (!add_response(frontend, received, response) ||
-        ((response.flags & SLOT_EXTRA_INFO) && !read_extras(frontend, received)))
+        ((response.flags & SLOT_EXTRA_INFO) &&
+         !rx_packet_read_extras(received, connection, ring, true)))
         return false;
+    /* An extra uses up a request but not its page. */
+    for (size_t i = 0; i < received->slots.extras; i++)
+        mark_idle(frontend, end_request(frontend));
     while (response.flags & SLOT_MORE_DATA) {
         if (ring_unread(ring) == 0)
             return connection_fail(connection, "the peer published only part of a packet");

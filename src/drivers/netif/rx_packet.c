@@ -11,20 +11,27 @@ struct held_slots {
     struct slot_list slots;
 };
 
-bool rx_packet_add_extra(struct rx_packet *received, struct connection *connection,
-                         struct extra_info extra)
+bool rx_packet_read_extras(struct rx_packet *received, struct connection *connection,
+                           const struct ring *ring, bool is_receive_ring)
 {
-    received->slots.extras++;
-    if (extra.type < EXTRA_GSO || extra.type > EXTRA_HASH)
-        return connection_fail(connection, "the peer sent an extra slot of unknown type");
-    if (extra.type != EXTRA_GSO)
-        return true;
-    if (extra.gso_size == 0)
-        return connection_fail(connection, "the peer sent a GSO size of 0");
-    if (extra.gso_type != GSO_TCP_IPV4 && extra.gso_type != GSO_TCP_IPV6)
-        return connection_fail(connection, "the peer sent an unknown GSO type");
-    received->segment_size = extra.gso_size;
-    received->is_ipv6 = extra.gso_type == GSO_TCP_IPV6;
+    struct extra_info extra;
+    do {
+        const uint32_t index = ring->consumed + received->slots.extras;
+        if (index == ring->seen)
+            return connection_fail(connection, "the peer left out an extra slot");
+        extra = is_receive_ring ? ring_read_rx(ring, index).extra : ring_read_tx(ring, index).extra;
+        received->slots.extras++;
+        if (extra.type < EXTRA_GSO || extra.type > EXTRA_HASH)
+            return connection_fail(connection, "the peer sent an extra slot of unknown type");
+        if (extra.type != EXTRA_GSO)
+            continue;
+        if (extra.gso_size == 0)
+            return connection_fail(connection, "the peer sent a GSO size of 0");
+        if (extra.gso_type != GSO_TCP_IPV4 && extra.gso_type != GSO_TCP_IPV6)
+            return connection_fail(connection, "the peer sent an unknown GSO type");
+        received->segment_size = extra.gso_size;
+        received->is_ipv6 = extra.gso_type == GSO_TCP_IPV6;
+    } while (extra.flags & EXTRA_MORE);
     return true;
 }
 

@@ -22,9 +22,9 @@ struct rx_packet {
     uint16_t segment_size;
 };
 
-/* Checks an extra slot and records what it says. Returns false after a protocol violation. */
-bool rx_packet_add_extra(struct rx_packet *received, struct connection *connection,
-                         struct extra_info extra);
+/* Checks and records the extra slots that come next, but consumes none. False after a violation. */
+bool rx_packet_read_extras(struct rx_packet *received, struct connection *connection,
+                           const struct ring *ring, bool is_receive_ring);
 
 /* Sets the offload fields of the packet. Returns false if they do not fit its headers. */
 bool rx_packet_describe(const struct rx_packet *received, struct pool *pool, struct packet *packet);

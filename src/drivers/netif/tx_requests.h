@@ -31,20 +31,6 @@ static inline void answer(void *owner, const struct slot_list *slots, enum slot_
     consumer->ring.produced = ring.produced;
 }
 
-static inline bool read_extras(struct tx_consumer *consumer, struct rx_packet *received)
-{
-    struct ring *ring = &consumer->ring;
-    struct extra_info extra;
-    do {
-        if (ring_unread(ring) == 0)
-            return connection_fail(consumer->connection, "the peer left out an extra slot");
-        extra = ring_read_tx(ring, ring->consumed++).extra;
-        if (!rx_packet_add_extra(received, consumer->connection, extra))
-            return false;
-    } while (extra.flags & EXTRA_MORE);
-    return true;
-}
-
 static inline void record_request(struct rx_packet *received, struct requests *requests,
                                   size_t index, struct tx_request request)
 {
@@ -72,10 +58,11 @@ static inline bool read_packet(struct tx_consumer *consumer, struct tx_request r
     struct ring *ring = &consumer->ring;
     rx_packet_start(received, checksum_of(connection, request.flags));
     record_request(received, requests, 0, request);
-    if ((request.flags & SLOT_EXTRA_INFO) && !read_extras(consumer, received))
+    if ((request.flags & SLOT_EXTRA_INFO) &&
+        !rx_packet_read_extras(received, connection, ring, false))
         return false;
 
-    uint32_t index = ring->consumed;
+    uint32_t index = ring->consumed + received->slots.extras;
     size_t later_bytes = 0;
     uint16_t count = 1;
     for (; request.flags & SLOT_MORE_DATA; count++) {

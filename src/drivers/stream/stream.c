@@ -11,7 +11,6 @@
 
 #define PREFIX_SIZE 4
 #define PEER_FRAME_MAX 69632 /* QEMU's own limit; a longer one means that framing was lost */
-#define FRAME_PIECES_MAX 64
 #define BATCH_PIECES 512
 #define BATCH_BYTES (128 * KIB)
 
@@ -21,9 +20,8 @@ struct stream {
     struct vm_socket socket;
     bool is_full; /* the socket took no more */
 
-    /* These left the backlog, where a frame that is partly written could be dropped. */
+    /* These left the backlog, which could drop a partly written frame. Each has its prefix. */
     struct packet_queue sending;
-    size_t written;      /* of the first of them, with its prefix */
     int unread_bytes;    /* what the peer had not read (SIOCOUTQ), at the latest check */
     uint64_t peer_reads; /* how often the peer was found to have read */
 
@@ -41,77 +39,53 @@ static void drop_buffered(struct stream *stream)
     packet_queue_drop(stream->link.pool, &stream->sending, DROP_LINK_DOWN);
     chain_clear(stream->link.pool, &stream->unread);
     stream->is_full = false;
-    stream->written = 0;
 }
 
 /* ---- Sending ---- */
 
-struct batch {
-    size_t count;
-    size_t frames;
-    struct iovec pieces[BATCH_PIECES];
-    uint8_t prefixes[BATCH_PIECES / 2][PREFIX_SIZE];
-};
-
-static bool batch_add(struct batch *batch, struct link_queue *link, struct packet *packet)
+static void take_frames(struct stream *stream, struct packet_queue *queue)
 {
-    struct dma_segment segments[FRAME_PIECES_MAX];
-    const int count = dma_load(link->pool, &link->device->caps.dma, &packet->chain, NULL, segments);
-    if (count < 0)
-        return false;
-    uint8_t *prefix = batch->prefixes[batch->frames++];
-    store32(prefix, (uint32_t)packet->chain.length);
-    batch->pieces[batch->count++] = (struct iovec){prefix, PREFIX_SIZE};
-    for (int i = 0; i < count; i++)
-        batch->pieces[batch->count++] = (struct iovec){segments[i].data, segments[i].length};
-    return true;
-}
-
-static bool batch_has_room(const struct batch *batch)
-{
-    return batch->count + 1 + FRAME_PIECES_MAX <= BATCH_PIECES;
-}
-
-/* The frames in `sending` were mapped before, and have not gained pieces since. */
-static void batch_fill(struct batch *batch, struct stream *stream, struct packet_queue *queue)
-{
-    batch->count = 0;
-    batch->frames = 0;
-    for (struct packet *packet = stream->sending.head; packet; packet = packet->next) {
-        if (!batch_has_room(batch) || !batch_add(batch, &stream->link, packet))
-            return;
-    }
-    while (queue->head && batch_has_room(batch) && stream->sending.bytes < BATCH_BYTES) {
+    struct pool *pool = stream->link.pool;
+    struct packet_queue *sending = &stream->sending;
+    while (queue->head && sending->bytes < BATCH_BYTES && sending->count < BATCH_PIECES / 2) {
         struct packet *packet = packet_queue_pop(queue);
-        if (batch_add(batch, &stream->link, packet))
-            packet_queue_push(&stream->sending, packet);
-        else
-            packet_drop(stream->link.pool, packet, DROP_NO_MEMORY);
+        struct chain *chain = &packet->chain;
+        const bool must_gather =
+            stream->device.caps.dma.segments == 1 && chain->head != chain->tail;
+        if ((must_gather && !chain_defragment(pool, chain, NULL, COPY_DEFRAGMENT)) ||
+            !chain_prepend(pool, chain, PREFIX_SIZE)) {
+            packet_drop(pool, packet, DROP_NO_MEMORY);
+            continue;
+        }
+        store32(chain->head->data, (uint32_t)(chain->length - PREFIX_SIZE));
+        packet_queue_push(sending, packet);
     }
 }
 
-/* Returns how many bytes the socket took, after the first `skipped`; or a negated errno. */
-static ssize_t batch_write(struct batch *batch, int socket, size_t skipped)
-{
-    for (size_t i = 0; i < batch->count && skipped; i++) {
-        struct iovec *piece = &batch->pieces[i];
-        const size_t part = MIN(skipped, piece->iov_len);
-        *piece = (struct iovec){(uint8_t *)piece->iov_base + part, piece->iov_len - part};
-        skipped -= part;
-    }
-    const struct msghdr message = {.msg_iov = batch->pieces, .msg_iovlen = batch->count};
-    const ssize_t taken = sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
-    return taken < 0 ? -errno : taken;
-}
-
-static void free_written(struct stream *stream, size_t bytes)
+/* Removes from `sending` what the socket takes. Returns 0 or a negated errno. */
+static int write_frames(struct stream *stream)
 {
     struct packet_queue *sending = &stream->sending;
-    stream->written += bytes;
-    while (sending->head && stream->written >= PREFIX_SIZE + sending->head->chain.length) {
-        stream->written -= PREFIX_SIZE + sending->head->chain.length;
+    struct iovec pieces[BATCH_PIECES];
+    size_t count = 0;
+    for (const struct packet *packet = sending->head; packet; packet = packet->next) {
+        for (const struct buf *buf = packet->chain.head; buf && count < BATCH_PIECES;
+             buf = buf->next)
+            pieces[count++] = (struct iovec){buf->data, buf->length};
+    }
+    const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+    const ssize_t taken = sendmsg(stream->socket.fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (taken < 0)
+        return -errno;
+    size_t left = (size_t)taken;
+    while (sending->head && left >= sending->head->chain.length) {
+        left -= sending->head->chain.length;
         packet_free(stream->link.pool, packet_queue_pop(sending));
     }
+    if (sending->head)
+        chain_trim_front(stream->link.pool, &sending->head->chain, left);
+    sending->bytes -= left;
+    return 0;
 }
 
 /* Frames that wait here must not hold another link's ring. They only do so without memory. */
@@ -127,20 +101,13 @@ static void wait_for_room(struct stream *stream)
 static void stream_transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct stream *stream = stream_of(link);
-    struct batch batch;
     while (!stream->is_full && (queue->head || stream->sending.head)) {
-        batch_fill(&batch, stream, queue);
-        if (!stream->sending.head)
-            return;
-        const ssize_t taken =
-            batch.count ? batch_write(&batch, stream->socket.fd, stream->written) : 0;
-        if (taken > 0) {
-            free_written(stream, (size_t)taken);
-            continue;
-        }
-        if (taken < 0 && taken != -EAGAIN)
+        take_frames(stream, queue);
+        const int error = stream->sending.head ? write_frames(stream) : 0;
+        if (error && error != -EAGAIN)
             shutdown(stream->socket.fd, SHUT_RDWR);
-        wait_for_room(stream);
+        if (error)
+            wait_for_room(stream);
     }
 }
 
@@ -295,7 +262,7 @@ int stream_link_open(struct pool *pool, struct poller *poller,
         return error_set(error, -ENOMEM,
                          "there is no memory for a stream link; raise the memory limit");
     link_init(&stream->link, &stream->device, &driver, pool, settings);
-    stream->device.caps.dma.segments = settings->scatter_gather ? FRAME_PIECES_MAX : 1;
+    stream->device.caps.dma.segments = settings->scatter_gather ? BATCH_PIECES : 1;
     const int result = vm_socket_open(&stream->socket, &stream->link, poller, socket, error);
     if (result)
         link_destroy(&stream->link);

@@ -81,21 +81,17 @@ static bool send_joined(struct tap *tap, struct packet_queue *queue)
     return true;
 }
 
-static void send_alone(struct tap *tap, struct packet *packet)
-{
-    const int result = write_frame(tap, packet);
-    if (result < 0)
-        packet_drop(tap->link.pool, packet, reason_for(-result));
-    else
-        packet_free(tap->link.pool, packet);
-}
-
 static void tap_transmit(struct link_queue *link, struct packet_queue *queue)
 {
     struct tap *tap = tap_of(link);
     while (queue->head) {
-        if (!send_joined(tap, queue))
-            send_alone(tap, packet_queue_pop(queue));
+        if (!send_joined(tap, queue)) {
+            struct packet *packet = packet_queue_pop(queue);
+            const int result = write_frame(tap, packet);
+            if (result < 0)
+                packet_drop(link->pool, NULL, reason_for(-result));
+            packet_free(link->pool, packet);
+        }
         /* The kernel handles a frame inside the write, so its answer is often there already. */
         tap->may_be_readable = true;
     }

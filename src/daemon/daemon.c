@@ -96,20 +96,24 @@ static int add_namespace(struct daemon *daemon, struct sheaf_error *error)
 {
     const struct daemon_options *options = daemon->options;
     const struct interface_config *device = &options->target.device;
-    struct guest_namespace *namespace = &daemon->guest.namespace;
+    struct control_message sent;
     const int result =
         daemon->is_supervised
-            ? guest_namespace_receive(namespace, daemon->parent, "sheaf", error)
-            : target_attach(&options->target, &options->gateway.network, namespace, error);
+            ? control_await_ready(daemon->parent, "sheaf", &sent, error)
+            : target_attach(&options->target, &options->gateway.network, &sent, error);
     if (result < 0)
         return result;
-    struct spec spec = {.kind = SPEC_TAP,
-                        .settings = {.mac = device->gateway_mac,
-                                     .scatter_gather = true,
-                                     .segmentation = true,
-                                     .checksum = true},
-                        .handed_over = true,
-                        .handover = namespace->tap};
+    daemon->guest.tap = sent.descriptors.fds[0];
+    for (size_t i = 0; i + 1 < sent.descriptors.count && i < FAMILY_COUNT; i++)
+        daemon->guest.listings[i] = fdopen(sent.descriptors.fds[i + 1], "r");
+    struct spec spec = {
+        .kind = SPEC_TAP,
+        .settings = {.mac = device->gateway_mac,
+                     .scatter_gather = true,
+                     .segmentation = true,
+                     .checksum = true},
+        .handed_over = true,
+        .handover = {.fd = daemon->guest.tap, .queue_length = (uint32_t)sent.number}};
     snprintf(spec.name, sizeof spec.name, "%s", device->name);
     return gateway_process_add_link(&daemon->process, &spec, 0, error);
 }
@@ -176,11 +180,9 @@ static int announce_ready(struct daemon *daemon, struct sheaf_error *error)
 {
     const int ready_fd = daemon->options->ready_fd;
     if (daemon->parent >= 0)
-        control_send_ready(daemon->parent, NULL);
-    if (daemon->parent >= 0 && !daemon->is_supervised) {
-        close(daemon->parent);
-        daemon->parent = -1;
-    }
+        control_send_kind(daemon->parent, CONTROL_READY);
+    if (!daemon->is_supervised)
+        descriptor_close(&daemon->parent);
     if (ready_fd < 0)
         return 0;
     if (write(ready_fd, "1", 1) < 0)
@@ -221,8 +223,7 @@ static enum status run(const struct daemon_options *options, int parent, bool is
         .parent = parent,
         .is_supervised = is_supervised,
         .target_watch.is_gone = &daemon.process.must_stop,
-        .guest = {.namespace.tap.fd = -1,
-                  .timeout = is_supervised ? COMMAND_TIMEOUT : CONTAINER_TIMEOUT},
+        .guest = {.tap = -1, .timeout = is_supervised ? COMMAND_TIMEOUT : CONTAINER_TIMEOUT},
     };
     struct sheaf_error error = {0};
     int result = start(&daemon, &error);
@@ -233,7 +234,9 @@ static enum status run(const struct daemon_options *options, int parent, bool is
         log_message("%s", error.text);
     else if (result < 0 && has_started)
         control_send_error(daemon.parent, &error);
-    guest_namespace_close(&daemon.guest.namespace);
+    descriptor_close(&daemon.guest.tap);
+    for (size_t i = 0; i < FAMILY_COUNT && daemon.guest.listings[i]; i++)
+        fclose(daemon.guest.listings[i]);
     drain_lingering(&daemon.process);
     const bool is_complete = gateway_process_close(&daemon.process);
     /* The parent hears of a failed start only now, so that a second try finds the ports free. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 
@@ -67,25 +68,78 @@ static bool take_last_frames(struct gateway_process *process, int tap)
     return goes_on;
 }
 
+#define CLOSING_STATES (1U << TCP_FIN_WAIT1 | 1U << TCP_CLOSING | 1U << TCP_LAST_ACK)
+#define OPEN_STATES (1U << TCP_ESTABLISHED | 1U << TCP_CLOSE_WAIT)
+
+struct tcp_socket {
+    uint16_t local_port;
+    uint16_t remote_port;
+    uint32_t is_closing; /* its program has ended the stream, and its FIN is not acknowledged */
+    uint32_t unacknowledged;
+};
+
 /* What the guest's kernel says of the connections whose streams have not ended at the gateway. */
 struct socket_dump {
-    const struct guest_namespace *namespace;
-    struct tcp_sockets sockets;
+    FILE *const *listings;
     bool is_read;
-    int result; /* of reading it */
+    struct tcp_socket *sockets; /* those that can still send, sorted */
+    size_t count;
+    size_t capacity;
     uint64_t closing_bytes;
     bool has_open_sockets;
 };
 
+static int compare_sockets(const void *one, const void *other)
+{
+    return memcmp(one, other, offsetof(struct tcp_socket, unacknowledged));
+}
+
+/* A line is like "0: 6402000A:9C40 016433C6:0050 04 00010001:00000000 ...", or the heading. */
+static void add_socket(struct socket_dump *dump, char *line)
+{
+    char *at = strchr(line, ':');
+    if (!at || !(at = strchr(at + 1, ':')))
+        return;
+    struct tcp_socket socket = {.local_port = (uint16_t)strtoul(at + 1, &at, 16)};
+    if (!(at = strchr(at, ':')))
+        return;
+    socket.remote_port = (uint16_t)strtoul(at + 1, &at, 16);
+    const unsigned state = 1U << strtoul(at, &at, 16) % 32;
+    socket.is_closing = (state & CLOSING_STATES) != 0;
+    socket.unacknowledged = (uint32_t)strtoul(at, NULL, 16);
+    if (dump->count == dump->capacity) {
+        struct tcp_socket *grown = reallocarray(dump->sockets, 2 * dump->count + 1, sizeof *grown);
+        if (!grown)
+            return;
+        dump->sockets = grown;
+        dump->capacity = 2 * dump->count + 1;
+    }
+    if (state & (CLOSING_STATES | OPEN_STATES))
+        dump->sockets[dump->count++] = socket;
+}
+
+static const struct tcp_socket *find_socket(struct socket_dump *dump, struct tcp_socket key)
+{
+    /* Reading takes milliseconds, so an exit without open connections is spared it. */
+    for (size_t i = 0; !dump->is_read && i < FAMILY_COUNT && dump->listings[i]; i++) {
+        rewind(dump->listings[i]);
+        for (char line[256]; fgets(line, sizeof line, dump->listings[i]);)
+            add_socket(dump, line);
+        if (dump->count)
+            qsort(dump->sockets, dump->count, sizeof key, compare_sockets);
+    }
+    dump->is_read = true;
+    return dump->count ? bsearch(&key, dump->sockets, dump->count, sizeof key, compare_sockets)
+                       : NULL;
+}
+
 static bool is_closing(void *context, uint16_t guest_port, uint16_t peer_port)
 {
     struct socket_dump *dump = context;
-    if (!dump->is_read)
-        dump->result = tcp_sockets_read(&dump->sockets, dump->namespace);
-    dump->is_read = true;
-    dump->has_open_sockets |=
-        tcp_sockets_find(&dump->sockets, guest_port, peer_port, false) != NULL;
-    const struct tcp_socket *socket = tcp_sockets_find(&dump->sockets, guest_port, peer_port, true);
+    struct tcp_socket key = {.local_port = guest_port, .remote_port = peer_port};
+    dump->has_open_sockets |= find_socket(dump, key) != NULL;
+    key.is_closing = true;
+    const struct tcp_socket *socket = find_socket(dump, key);
     dump->closing_bytes += socket ? socket->unacknowledged : 0;
     return socket != NULL;
 }
@@ -93,27 +147,23 @@ static bool is_closing(void *context, uint16_t guest_port, uint16_t peer_port)
 void drain_namespace(struct gateway_process *process, const struct namespace_drain *guest)
 {
     struct progress progress = {0};
-    while (take_last_frames(process, guest->namespace.tap.fd)) {
-        struct socket_dump dump = {.namespace = &guest->namespace};
+    while (take_last_frames(process, guest->tap)) {
+        struct socket_dump dump = {.listings = guest->listings};
         gateway_drain_closing(process->gateway, is_closing, &dump);
-        free(dump.sockets.items);
+        free(dump.sockets);
         const uint64_t left = dump.closing_bytes;
         const bool may_close_late = guest->has_no_processes && dump.has_open_sockets &&
                                     progress.total_time < LATE_CLOSE_TIME;
-        if (dump.result < 0) {
-            log_message("cannot list the guest's sockets, so their last bytes may be lost: %s; use "
-                        "a kernel with CONFIG_INET_DIAG",
-                        strerror(-dump.result));
-        } else if (left && has_stalled(&progress, left, guest->timeout)) {
+        if (!left && !may_close_late)
+            return;
+        if (left && has_stalled(&progress, left, guest->timeout)) {
+            process->has_lost_bytes = true;
             log_message("the guest's kernel did not send the last %" PRIu64
                         " bytes of its closed sockets; their connections were reset",
                         left);
-        } else if (left || may_close_late) {
-            run_slice(process, &progress, left);
-            continue;
+            return;
         }
-        process->has_lost_bytes |= dump.result < 0 || left;
-        return;
+        run_slice(process, &progress, left);
     }
 }
 

@@ -6,6 +6,8 @@
 #ifndef DAEMON_DRAIN_H
 #define DAEMON_DRAIN_H
 
+#include <stdio.h>
+
 #include "daemon/gateway_process.h"
 
 /* How long a step may make no progress while the user waits for our exit. */
@@ -13,8 +15,9 @@
 
 /* A first guest that is a network namespace. Handlers may change these fields during the drain. */
 struct namespace_drain {
-    struct guest_namespace namespace;
-    uint64_t timeout; /* for its kernel to make progress */
+    int tap;
+    FILE *listings[FAMILY_COUNT]; /* its /proc/net/tcp and tcp6, or NULL */
+    uint64_t timeout;             /* for its kernel to make progress */
     bool has_no_processes;
 };
 

@@ -1,6 +1,7 @@
 #include "netns/interface.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/if_tun.h>
 #include <linux/pkt_sched.h>
 #include <stdio.h>
@@ -137,14 +138,21 @@ static int add_default_route(struct device device, const struct network *network
 
 /* ---- Configuring ---- */
 
-static int add_family(struct device device, const struct network *network, enum family family)
+static int add_family(struct device device, const struct network *network, enum family family,
+                      const struct mac_address *gateway_mac)
 {
     const struct subnet *subnet = &network->subnets[family];
-    if (!network_serves(network, family))
-        return 0;
     int result = add_address(device, &subnet->guest, subnet->prefix_length);
     if (!result)
         result = add_default_route(device, network, &subnet->gateway);
+    /*
+     * A gateway that is stopped answers no ARP, and the kernel would then drop what could have
+     * waited in the device's queue. If this fails, the kernel asks as usual.
+     */
+    if (!result)
+        add_permanent_neighbour(device, &subnet->gateway, gateway_mac);
+    if (!result && network_contains(network, &subnet->resolver))
+        add_permanent_neighbour(device, &subnet->resolver, gateway_mac);
     if (family == FAMILY_IPV4)
         return result;
     if (result == -EOPNOTSUPP || result == -EAFNOSUPPORT || result == -EACCES)
@@ -156,23 +164,6 @@ static int add_family(struct device device, const struct network *network, enum 
     return result;
 }
 
-/*
- * A gateway that is stopped answers no ARP, and the kernel would then drop what could have waited
- * in the device's queue. If this fails, the kernel asks as usual.
- */
-static void add_neighbours(struct device device, const struct network *network,
-                           const struct mac_address *gateway_mac)
-{
-    for (enum family family = 0; family < FAMILY_COUNT; family++) {
-        const struct subnet *subnet = &network->subnets[family];
-        if (!network_serves(network, family))
-            continue;
-        add_permanent_neighbour(device, &subnet->gateway, gateway_mac);
-        if (network_contains(network, &subnet->resolver))
-            add_permanent_neighbour(device, &subnet->resolver, gateway_mac);
-    }
-}
-
 /* It does not matter if this fails: the guest then gains a second address, a little later. */
 static void turn_off_ipv6_sysctl(const char *device, const char *name)
 {
@@ -181,45 +172,65 @@ static void turn_off_ipv6_sysctl(const char *device, const char *name)
     small_file_write(path, "0");
 }
 
-static int bring_up(struct device device, const struct interface_config *config,
-                    const struct network *network)
+static int configure(struct device device, const struct interface_config *config,
+                     const struct network *network)
 {
-    if (!network->awaits_ipv6)
-        turn_off_ipv6_sysctl(config->name, "accept_ra");
-    turn_off_ipv6_sysctl(config->name, "accept_dad");
-    int result = set_up(device);
-    for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
-        result = add_family(device, network, family);
-    if (!result)
-        add_neighbours(device, network, &config->gateway_mac);
-    return result;
-}
-
-static int configure(const struct interface_config *config, const struct network *network)
-{
-    const unsigned index = if_nametoindex(config->name);
-    const struct device device = {netlink_open(NETLINK_ROUTE), index};
-    if (!device.netlink)
-        return -errno;
     set_noqueue(device);
     int result = set_link(device, config);
     if (!result)
         result = set_up((struct device){device.netlink, LOOPBACK_INDEX});
-    if (!result && config->setup == SETUP_ALL)
-        result = bring_up(device, config, network);
-    netlink_close(device.netlink);
+    if (result < 0 || config->setup != SETUP_ALL)
+        return result;
+    if (!network->awaits_ipv6)
+        turn_off_ipv6_sysctl(config->name, "accept_ra");
+    turn_off_ipv6_sysctl(config->name, "accept_dad");
+    result = set_up(device);
+    for (enum family family = 0; family < FAMILY_COUNT && !result; family++) {
+        if (network_serves(network, family))
+            result = add_family(device, network, family, &config->gateway_mac);
+    }
     return result;
 }
 
-int interface_open(const struct interface_config *config, const struct network *network,
-                   struct sheaf_error *error)
+static void send_device(int channel, int tap, const char name[IF_NAMESIZE])
+{
+    struct control_message message = {CONTROL_READY, .descriptors = {.count = 1, .fds = {tap}}};
+    struct ifreq request = {0};
+    memcpy(request.ifr_name, name, sizeof request.ifr_name);
+    int any_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (ioctl(any_socket, SIOCGIFTXQLEN, &request) == 0)
+        message.number = request.ifr_qlen;
+    descriptor_close(&any_socket);
+    /* sock_diag would list the sockets faster, but many kernels lack it. */
+    static const char *const listings[] = {"/proc/self/net/tcp", "/proc/self/net/tcp6"};
+    for (size_t i = 0; i < ARRAY_LENGTH(listings); i++) {
+        const int fd = open(listings[i], O_RDONLY | O_CLOEXEC);
+        if (fd >= 0)
+            message.descriptors.fds[message.descriptors.count++] = fd;
+    }
+    control_send(channel, &message);
+    descriptors_close(&message.descriptors);
+}
+
+int interface_hand_over(const struct interface_config *config, const struct network *network,
+                        int channel, struct sheaf_error *error)
 {
     const int tap = attach(config, error);
-    const int result = tap < 0 || config->setup == SETUP_NONE ? 0 : configure(config, network);
-    if (result == 0)
+    if (tap < 0)
         return tap;
-    close(tap);
-    return explain(error, result, "configure", config->name);
+    int result = 0;
+    if (config->setup != SETUP_NONE) {
+        const unsigned index = if_nametoindex(config->name);
+        const struct device device = {netlink_open(NETLINK_ROUTE), index};
+        result = device.netlink ? configure(device, config, network) : -errno;
+        netlink_close(device.netlink);
+    }
+    if (result < 0) {
+        close(tap);
+        return explain(error, result, "configure", config->name);
+    }
+    send_device(channel, tap, config->name);
+    return 0;
 }
 
 void interface_tune_tcp(void)

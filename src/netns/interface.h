@@ -5,7 +5,7 @@
 #include <net/if.h>
 
 #include "gateway/network.h"
-#include "os/error.h"
+#include "process/control_channel.h"
 
 #define INTERFACE_NAME "tap0"
 #define INTERFACE_DEFAULT_MTU 65520
@@ -25,9 +25,13 @@ struct interface_config {
     bool persists; /* as long as the namespace; otherwise a new device goes with its descriptor */
 };
 
-/* Attaches to the TAP device, which it makes if need be. Returns its descriptor, or -errno. */
-int interface_open(const struct interface_config *config, const struct network *network,
-                   struct sheaf_error *error);
+/*
+ * Attaches to the TAP device, which it makes if need be, and sends it over `channel` to the
+ * gateway. The message is CONTROL_READY, with the length of the device's queue as its number. After
+ * the device come the descriptors of /proc/net/tcp and tcp6, as far as those exist.
+ */
+int interface_hand_over(const struct interface_config *config, const struct network *network,
+                        int channel, struct sheaf_error *error);
 
 /* Sets the namespace's TCP sysctls to suit a gateway on the same machine, as far as it can. */
 void interface_tune_tcp(void);

@@ -83,24 +83,21 @@ static int enter(const struct target *target, struct sheaf_error *error)
 }
 
 int target_attach(const struct target *target, const struct network *network,
-                  struct guest_namespace *namespace, struct sheaf_error *error)
+                  struct control_message *device, struct sheaf_error *error)
 {
     struct child child;
     const int pid = control_fork(&child, error);
     if (pid < 0)
         return pid;
     if (pid == 0) {
-        const int tap =
-            enter(target, error) < 0 ? -1 : interface_open(&target->device, network, error);
-        if (tap < 0)
+        if (enter(target, error) < 0 ||
+            interface_hand_over(&target->device, network, child.channel, error) < 0)
             control_send_error(child.channel, error);
-        else
-            guest_namespace_send(child.channel, tap, target->device.name);
         _exit(EXIT_SUCCESS);
     }
     const int result =
-        guest_namespace_receive(namespace, child.channel, "the process in the namespace", error);
-    control_close_channel(&child);
+        control_await_ready(child.channel, "the process in the namespace", device, error);
+    close(child.channel);
     waitpid(pid, NULL, 0);
     return result;
 }

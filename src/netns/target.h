@@ -7,7 +7,6 @@
 
 #include <limits.h>
 
-#include "netns/guest_namespace.h"
 #include "netns/interface.h"
 
 struct target {
@@ -17,9 +16,9 @@ struct target {
     struct interface_config device;
 };
 
-/* A child process enters the namespace, and makes and configures the device there. */
+/* A child enters the namespace, and calls interface_hand_over(). `device` gets its message. */
 int target_attach(const struct target *target, const struct network *network,
-                  struct guest_namespace *namespace, struct sheaf_error *error);
+                  struct control_message *device, struct sheaf_error *error);
 
 /* It must last as long as its loop. Zero it, and set `is_gone`. */
 struct target_watch {

@@ -21,28 +21,15 @@ int control_fork(struct child *child, struct sheaf_error *error)
     return pid;
 }
 
-void control_close_channel(struct child *child)
-{
-    if (child->channel >= 0)
-        close(child->channel);
-    child->channel = -1;
-}
-
-static void await(int channel, short events)
-{
-    poll(&(struct pollfd){.fd = channel, .events = events}, 1, -1);
-}
-
-static void send_with(int channel, const struct control_message *message,
-                      const struct descriptors *descriptors)
-{
-    while (unix_send(channel, message, sizeof *message, descriptors) == -EAGAIN)
-        await(channel, POLLOUT);
-}
-
 void control_send(int channel, const struct control_message *message)
 {
-    send_with(channel, message, NULL);
+    while (unix_send(channel, message, sizeof *message, &message->descriptors) == -EAGAIN)
+        poll(&(struct pollfd){.fd = channel, .events = POLLOUT}, 1, -1);
+}
+
+void control_send_kind(int channel, enum control_kind kind)
+{
+    control_send(channel, &(struct control_message){.kind = kind});
 }
 
 void control_send_error(int channel, const struct sheaf_error *error)
@@ -52,44 +39,38 @@ void control_send_error(int channel, const struct sheaf_error *error)
     control_send(channel, &message);
 }
 
-void control_send_ready(int channel, const struct control_payload *payload)
-{
-    const struct control_message message = {CONTROL_READY, .number = payload ? payload->number : 0};
-    send_with(channel, &message, payload ? &payload->descriptors : NULL);
-}
-
 /* The sender may be a gateway, which is not trusted. */
-static struct control_message receive_with(int channel, struct descriptors *descriptors)
+static struct control_message receive(int channel)
 {
     struct control_message message;
+    struct descriptors descriptors;
     ssize_t length;
-    while ((length = unix_receive(channel, &message, sizeof message, descriptors)) == -EAGAIN)
-        await(channel, POLLIN);
+    while ((length = unix_receive(channel, &message, sizeof message, &descriptors)) == -EAGAIN)
+        poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, -1);
     if (length != sizeof message)
-        return (struct control_message){.kind = CONTROL_CLOSED};
+        message = (struct control_message){.kind = CONTROL_CLOSED};
     message.error.text[sizeof message.error.text - 1] = '\0';
+    message.descriptors = descriptors;
     return message;
 }
 
 struct control_message control_receive(int channel)
 {
-    struct descriptors descriptors;
-    const struct control_message message = receive_with(channel, &descriptors);
-    descriptors_close(&descriptors);
+    struct control_message message = receive(channel);
+    descriptors_close(&message.descriptors);
     return message;
 }
 
-int control_await_ready(int channel, const char *sender, struct control_payload *payload,
+int control_await_ready(int channel, const char *sender, struct control_message *ready,
                         struct sheaf_error *error)
 {
-    struct descriptors received;
-    const struct control_message message = receive_with(channel, &received);
-    if (message.kind == CONTROL_READY && (received.count > 0) == (payload != NULL)) {
-        if (payload)
-            *payload = (struct control_payload){message.number, received};
+    struct control_message message = receive(channel);
+    if (message.kind == CONTROL_READY && (message.descriptors.count > 0) == (ready != NULL)) {
+        if (ready)
+            *ready = message;
         return 0;
     }
-    descriptors_close(&received);
+    descriptors_close(&message.descriptors);
     if (message.kind == CONTROL_ERROR)
         return error_set(error, -EIO, "%s", message.error.text);
     return error_set(error, -EPIPE, "%s died while it was starting; check 'ulimit -a' and dmesg",

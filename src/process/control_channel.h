@@ -26,12 +26,7 @@ struct control_message {
     int number;
     pid_t sender; /* or SENDER_TERMINAL */
     struct sheaf_error error;
-};
-
-/* What CONTROL_READY may carry. It has at least one descriptor. */
-struct control_payload {
-    int number;
-    struct descriptors descriptors;
+    struct descriptors descriptors; /* they travel with it, and the sender keeps its own */
 };
 
 struct child {
@@ -42,23 +37,19 @@ struct child {
 /* Like fork(), but it returns -errno. In each process `child->channel` is then its own end. */
 int control_fork(struct child *child, struct sheaf_error *error);
 
-/* Closes the channel, if it is open. */
-void control_close_channel(struct child *child);
-
 /* If the receiver has gone, that shows in the next control_receive(). */
 void control_send(int channel, const struct control_message *message);
+void control_send_kind(int channel, enum control_kind kind);
 void control_send_error(int channel, const struct sheaf_error *error);
 
-/* `payload` may be NULL. Its descriptors stay the caller's. */
-void control_send_ready(int channel, const struct control_payload *payload);
-
+/* It closes any descriptors that come with the message. */
 struct control_message control_receive(int channel);
 
 /*
- * Waits for CONTROL_READY, with a payload unless that is NULL. Returns 0, or -errno with the
- * sender's error. `sender` names the other process, in case it dies.
+ * Waits for CONTROL_READY. Unless `ready` is NULL, that must bring descriptors, which the caller
+ * closes. Returns 0, or -errno with the sender's error. `sender` names the other process.
  */
-int control_await_ready(int channel, const char *sender, struct control_payload *payload,
+int control_await_ready(int channel, const char *sender, struct control_message *ready,
                         struct sheaf_error *error);
 
 #endif

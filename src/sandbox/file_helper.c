@@ -133,7 +133,7 @@ void file_helper_stop(struct file_helper *helper)
 {
     if (!helper->child.pid)
         return;
-    control_close_channel(&helper->child);
+    descriptor_close(&helper->child.channel);
     close(helper->resolv_conf);
     if (!helper->lingers)
         waitpid(helper->child.pid, NULL, 0);

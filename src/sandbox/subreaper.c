@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "netns/guest_namespace.h"
 #include "netns/userns.h"
 #include "process/descriptors.h"
 #include "process/exec.h"
@@ -105,7 +104,7 @@ static int enter_namespaces(const struct subreaper *subreaper, struct sheaf_erro
     int result = userns_unshare(error);
     if (result < 0)
         return result;
-    control_send_ready(subreaper->channel, NULL);
+    control_send_kind(subreaper->channel, CONTROL_READY);
     result = control_await_ready(subreaper->channel, "sheaf", NULL, error);
     prctl(PR_SET_DUMPABLE, 0UL);
     return result;
@@ -130,16 +129,6 @@ static int fork_command(struct subreaper *subreaper, char **command,
     setsid();
     umask(0);
     return MIN(pid, 0);
-}
-
-static int make_network(const struct subreaper *subreaper, const struct sandbox_options *options,
-                        struct sheaf_error *error)
-{
-    interface_tune_tcp();
-    const int tap = interface_open(options->device, options->network, error);
-    if (tap >= 0)
-        guest_namespace_send(subreaper->channel, tap, options->device->name);
-    return MIN(tap, 0);
 }
 
 static int open_loop(struct subreaper *subreaper, struct sheaf_error *error)
@@ -167,8 +156,10 @@ static int start(struct subreaper *subreaper, const struct sandbox_options *opti
     int result = enter_namespaces(subreaper, error);
     if (!result)
         result = fork_command(subreaper, options->command, inherited, error);
-    if (!result)
-        result = make_network(subreaper, options, error);
+    if (result < 0)
+        return result;
+    interface_tune_tcp();
+    result = interface_hand_over(options->device, options->network, subreaper->channel, error);
     if (!result)
         result = open_loop(subreaper, error);
     if (!result)
@@ -182,8 +173,8 @@ static int start(struct subreaper *subreaper, const struct sandbox_options *opti
         return result;
     if (interface_allow_ping_and_low_ports(error) < 0)
         log_message("%s", error->text);
-    control_send_ready(subreaper->command.channel, NULL);
-    control_close_channel(&subreaper->command);
+    control_send_kind(subreaper->command.channel, CONTROL_READY);
+    descriptor_close(&subreaper->command.channel);
     descriptors_drop_inherited();
     return 0;
 }

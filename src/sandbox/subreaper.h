@@ -27,7 +27,7 @@ struct inherited_signals {
 
 /*
  * Call it in a new child process. Over `channel` it asks to have its ids mapped, and once they are,
- * sends a guest_namespace. The next CONTROL_READY starts the command.
+ * calls interface_hand_over(). The next CONTROL_READY starts the command.
  */
 _Noreturn void subreaper_main(int channel, const struct sandbox_options *options,
                               const struct inherited_signals *inherited);

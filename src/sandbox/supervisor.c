@@ -41,7 +41,7 @@ static int fork_children(struct supervisor *supervisor, const struct sandbox_opt
     if (pid > 0)
         pid = control_fork(&supervisor->gateway, error);
     if (pid == 0) {
-        control_close_channel(&supervisor->subreaper);
+        descriptor_close(&supervisor->subreaper.channel);
         exit(run_gateway(supervisor->gateway.channel, context));
     }
     return MIN(pid, 0);
@@ -51,18 +51,18 @@ static int fork_children(struct supervisor *supervisor, const struct sandbox_opt
 static int start_children(const struct supervisor *supervisor, struct sheaf_error *error)
 {
     const int subreaper = supervisor->subreaper.channel;
-    struct control_payload namespace;
+    struct control_message device;
     int result = control_await_ready(subreaper, SUBREAPER_NAME, NULL, error);
     if (!result)
         result = userns_map_ids(supervisor->subreaper.pid, error);
     if (result < 0)
         return result;
-    control_send_ready(subreaper, NULL);
-    result = control_await_ready(subreaper, SUBREAPER_NAME, &namespace, error);
+    control_send_kind(subreaper, CONTROL_READY);
+    result = control_await_ready(subreaper, SUBREAPER_NAME, &device, error);
     if (result < 0)
         return result;
-    control_send_ready(supervisor->gateway.channel, &namespace);
-    descriptors_close(&namespace.descriptors);
+    control_send(supervisor->gateway.channel, &device);
+    descriptors_close(&device.descriptors);
     return control_await_ready(supervisor->gateway.channel, "the gateway", NULL, error);
 }
 
@@ -74,7 +74,7 @@ static int start_command(struct supervisor *supervisor, struct sheaf_error *erro
     supervisor->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
     if (supervisor->signals < 0)
         return error_out_of_resources(error, -errno, "start the command");
-    control_send_ready(supervisor->subreaper.channel, NULL);
+    control_send_kind(supervisor->subreaper.channel, CONTROL_READY);
     descriptors_drop_inherited();
     return 0;
 }
@@ -138,11 +138,11 @@ static void stop_with_command(const struct supervisor *supervisor, int number)
 static void on_gateway_death(struct supervisor *supervisor, struct sheaf_error *error)
 {
     const struct control_message last = control_receive(supervisor->gateway.channel);
-    control_close_channel(&supervisor->gateway);
+    descriptor_close(&supervisor->gateway.channel);
     error_set(error, 0, "the gateway died, so the command was ended: %s",
               last.kind == CONTROL_ERROR ? last.error.text
                                          : "if nobody killed it, look for the cause in dmesg");
-    control_send(supervisor->subreaper.channel, &(struct control_message){.kind = CONTROL_FINISH});
+    control_send_kind(supervisor->subreaper.channel, CONTROL_FINISH);
 }
 
 /* Returns the command's wait status, or -errno. */
@@ -179,9 +179,9 @@ static int await_command(struct supervisor *supervisor, struct sheaf_error *erro
 /* Waits until the gateway has taken what the command wrote, or the user interrupts. */
 static void await_drain(struct supervisor *supervisor)
 {
-    control_close_channel(&supervisor->subreaper);
+    descriptor_close(&supervisor->subreaper.channel);
     kill(-supervisor->gateway.pid, SIGCONT); /* the command may have stopped it */
-    control_send(supervisor->gateway.channel, &(struct control_message){.kind = CONTROL_FINISH});
+    control_send_kind(supervisor->gateway.channel, CONTROL_FINISH);
     for (struct readiness ready; !(ready = await_input(supervisor)).gateway;) {
         const int number = ready.signals ? read_signal(supervisor).number : 0;
         if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT)
@@ -193,8 +193,8 @@ static void await_drain(struct supervisor *supervisor)
 static bool end_children(struct supervisor *supervisor)
 {
     int status = 0;
-    control_close_channel(&supervisor->subreaper);
-    control_close_channel(&supervisor->gateway);
+    descriptor_close(&supervisor->subreaper.channel);
+    descriptor_close(&supervisor->gateway.channel);
     if (supervisor->subreaper.pid && waitpid(supervisor->subreaper.pid, &status, 0) > 0 && status)
         process_kill_other_userns();
     if (!supervisor->gateway.pid)

@@ -17,7 +17,7 @@
 #include "sandbox/subreaper.h"
 
 /*
- * The main function of the gateway's process. It receives a guest_namespace from `channel`, answers
+ * The main function of the gateway's process. It receives the TAP device from `channel`, answers
  * once it is ready, and serves until CONTROL_FINISH or the channel's end. Returns its exit status.
  */
 typedef int gateway_main(int channel, const void *context);

@@ -146,15 +146,13 @@ def test_it_needs_no_landlock(site, error):
         guest.finish()
 
 
-def test_without_sock_diag_a_possible_loss_is_reported(site):
+def test_it_needs_no_sock_diag(site):
     sock_diag = [(0, socket.AF_NETLINK), (2, 4)]
     prefix = lacking("socket", "EPROTONOSUPPORT", sock_diag)
-    site.run("", "true", prefix=prefix).finish()
     guest = site.guest(prefix=prefix)
     with listen(site.outside, SERVER) as server, guest.inside.socket() as client:
         client.connect(server.getsockname())
-        said = line("cannot list the guest's sockets.*CONFIG_INET_DIAG")
-        guest.finish(1, said + line("failed to deliver"))
+        guest.finish()
 
 
 def test_it_does_not_run_half_confined(site):

@@ -64,24 +64,22 @@ static enum status dispatch(int count, char **words)
     return STATUS_USAGE;
 }
 
-static int finish(int status)
-{
-    if (status == STATUS_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
-        log_message("cannot write to standard output; check the disk, or what reads it");
-        return STATUS_FAILED;
-    }
-    return status;
-}
-
 int main(int argc, char **argv)
 {
     if (!hold_standard_descriptors()) {
         log_message("cannot open /dev/null: %s", strerror(errno));
         return STATUS_FAILED;
     }
+    int status;
     if (argc > 0 && compat_has(argv[0]))
-        return finish((int)compat_command(argc, argv));
-    /* Its status is another command's. */
-    const bool is_run = argc > 1 && strcmp(argv[1], "run") == 0;
-    return finish(is_run ? run_command(argc - 1, argv + 1) : (int)dispatch(argc, argv));
+        status = (int)compat_command(argc, argv);
+    else if (argc > 1 && strcmp(argv[1], "run") == 0) /* its status is another command's */
+        status = run_command(argc - 1, argv + 1);
+    else
+        status = (int)dispatch(argc, argv);
+    if (status == STATUS_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
+        log_message("cannot write to standard output; check the disk, or what reads it");
+        return STATUS_FAILED;
+    }
+    return status;
 }

@@ -97,26 +97,19 @@ static void make_tables(const struct command_line *line, struct getopt_tables *t
     }
 }
 
-static bool read_number(const struct given_option *given)
-{
-    const struct command_option *option = given->option;
-    struct number_rule rule = option->rule;
-    char name[32] = {'-', option->letter};
-    if (!option->letter)
-        snprintf(name, sizeof name, "--%s", option->name);
-    if (!rule.name)
-        rule.name = name;
-    return number_read(given->value, &rule, option->number, given->error);
-}
-
 static bool store(const struct given_option *given)
 {
     const struct command_option *option = given->option;
+    char name[32] = {'-', option->letter};
+    if (!option->letter)
+        snprintf(name, sizeof name, "--%s", option->name);
+    struct number_rule rule = option->rule;
+    rule.name = rule.name ? rule.name : name;
     if (option->given)
         *option->given = true;
     if (option->text)
         *option->text = given->value;
-    return (!option->number || read_number(given)) &&
+    return (!option->number || number_read(given->value, &rule, option->number, given->error)) &&
            (!option->links || link_specs_add(option->links, given->value, given->error)) &&
            (!option->read || option->read(given));
 }

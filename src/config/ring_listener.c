@@ -13,10 +13,9 @@
 #include "api/links.h"
 #include "api/stack.h"
 #include "config/link_open.h"
-#include "os/unix_socket.h"
+#include "os/unix_connector.h"
 
 #define ACCEPT_BATCH 16 /* so that a flood of connections starves nothing */
-#define ACCEPT_RETRY (100 * MILLISECOND)
 
 #define FULL_AT(limit) "the backend has its limit of " TEXT_OF(limit) " frontends; stop one of them"
 
@@ -35,9 +34,7 @@ struct ring_listener {
     struct spec spec;
     const struct listener_calls *calls;
     void *context;
-    struct sockaddr_un address;
-    struct unix_listener socket;
-    struct poller_watch socket_watch;
+    struct unix_connector connector;
     struct timer again;  /* for departures, and connections that are left in the backlog */
     struct list pending; /* the oldest first */
     struct list linked;
@@ -193,10 +190,8 @@ static void serve(struct ring_listener *listener)
 {
     report_departures(listener);
     for (unsigned count = 0; count < ACCEPT_BATCH; count++) {
-        const int socket = unix_accept(&listener->socket);
+        const int socket = unix_connector_next(&listener->connector, false);
         if (socket < 0) {
-            loop_arm_timer(listener->loop, &listener->again,
-                           socket == -EAGAIN ? NEVER : sheaf_now() + ACCEPT_RETRY);
             if (socket != -EAGAIN)
                 report_refusal(listener, strerror(-socket));
             return;
@@ -206,31 +201,14 @@ static void serve(struct ring_listener *listener)
     loop_arm_timer(listener->loop, &listener->again, 0);
 }
 
-static void socket_ready(struct poller_watch *watch, unsigned events)
+static void on_connector(struct unix_connector *connector)
 {
-    (void)events;
-    serve(CONTAINER_OF(watch, struct ring_listener, socket_watch));
+    serve(CONTAINER_OF(connector, struct ring_listener, connector));
 }
 
 static void on_timer(struct timer *timer)
 {
     serve(CONTAINER_OF(timer, struct ring_listener, again));
-}
-
-static int start(struct ring_listener *listener, struct sheaf_error *error)
-{
-    int result = unix_address_init(&listener->address, listener->spec.name, error);
-    if (!result)
-        result = unix_listen(&listener->socket, &listener->address, SOCK_SEQPACKET, error);
-    if (result)
-        return result;
-    /* Edge-triggered, or a connection that cannot be accepted would keep the loop awake. */
-    result = poller_set(listener->loop->poller, &listener->socket_watch, listener->socket.fd,
-                        POLLER_READABLE | POLLER_EDGE);
-    if (result)
-        return error_set(error, result, "cannot watch %s: %s; check ulimit -a", listener->spec.name,
-                         strerror(-result));
-    return 0;
 }
 
 int ring_listener_open(struct sheaf_loop *loop, const struct spec *spec,
@@ -243,17 +221,15 @@ int ring_listener_open(struct sheaf_loop *loop, const struct spec *spec,
     struct ring_listener *made = malloc(sizeof *made);
     if (!made)
         return error_set(error, -ENOMEM, "there is no memory to listen on %s", spec->name);
-    *made = (struct ring_listener){.loop = loop,
-                                   .spec = *spec,
-                                   .calls = calls,
-                                   .context = context,
-                                   .socket.fd = -1,
-                                   .socket_watch.ready = socket_ready,
-                                   .again.fire = on_timer};
+    *made = (struct ring_listener){
+        .loop = loop, .spec = *spec, .calls = calls, .context = context, .again.fire = on_timer};
     list_init(&made->pending);
     list_init(&made->linked);
     list_init(&made->gone);
-    int result = start(made, error);
+    const struct unix_connector_settings socket = {spec->name, .seqpacket = true,
+                                                   .became_due = on_connector};
+    int result = unix_connector_open(&made->connector, &loop->timers, &loop->now, loop->poller,
+                                     &socket, error);
     /* The capture is opened now: the first frontend may come when files are out of reach. */
     struct link_capture *capture;
     if (!result)
@@ -276,8 +252,7 @@ void ring_listener_close(struct ring_listener *listener)
         stop_tracking(CONTAINER_OF(node, struct ring_client, node));
     LIST_EACH (node, &listener->gone)
         stop_tracking(CONTAINER_OF(node, struct ring_client, node));
-    poller_remove(listener->loop->poller, &listener->socket_watch);
     loop_cancel_timer(listener->loop, &listener->again);
-    unix_listener_close(&listener->socket, &listener->address);
+    unix_connector_close(&listener->connector);
     free(listener);
 }

@@ -171,8 +171,9 @@ static const char *read_value(const struct spec_option *option, const char *valu
     if (option->read)
         return option->read(value, spec);
     if (!option->size) {
-        *(bool *)member = !value || !strcasecmp(value, "on");
-        return *(bool *)member || !strcasecmp(value, "off") ? NULL : "it is either on or off";
+        const bool is_on = !value || !strcasecmp(value, "on");
+        memcpy(member, &is_on, sizeof is_on);
+        return is_on || !strcasecmp(value, "off") ? NULL : "it is either on or off";
     }
     if (!quantity_parse(value, rule->kind, rule->least, rule->most, &number))
         return rule->wanted;

@@ -81,7 +81,8 @@ int vm_socket_open(struct vm_socket *socket, struct link_queue *link, struct pol
 {
     *socket = (struct vm_socket){.device = link->device, .watch.ready = on_ready, .fd = -1};
     link_set_down(link->device, WAITING);
-    return unix_connector_open(&socket->connector, link->pool->runtime, poller, settings, error);
+    return unix_connector_open(&socket->connector, &link->pool->runtime->timers,
+                               &link->pool->runtime->now, poller, settings, error);
 }
 
 void vm_socket_close(struct vm_socket *socket)

@@ -111,14 +111,13 @@ static int start(struct stdio_thread *thread)
 
 struct stdio_thread *stdio_thread_new(struct session *session, int fd)
 {
-    struct stdio_thread *thread = calloc(1, sizeof *thread);
-    int result = -ENOMEM;
-    if (thread != NULL) {
-        thread->session = session;
-        thread->fd = fd;
-        sem_init(&thread->waiting, 0, 0);
-        result = start(thread);
-    }
+    struct stdio_thread *thread = session_allocate(session, sizeof *thread);
+    if (thread == NULL)
+        return NULL;
+    thread->session = session;
+    thread->fd = fd;
+    sem_init(&thread->waiting, 0, 0);
+    const int result = start(thread);
     if (result == 0)
         return thread;
     stdio_thread_free(thread);

@@ -30,17 +30,17 @@ static void retry_due(struct timer *timer)
 
 static void retry_later(struct unix_connector *connector)
 {
-    struct runtime *runtime = connector->runtime;
-    timer_arm(&runtime->timers, &connector->retry, runtime->now + connector->retry_delay);
+    timer_arm(connector->timers, &connector->retry, *connector->now + connector->retry_delay);
     connector->retry_delay = MIN(2 * connector->retry_delay, RETRY_LONGEST);
 }
 
-int unix_connector_open(struct unix_connector *connector, struct runtime *runtime,
-                        struct poller *poller, const struct unix_connector_settings *settings,
-                        struct sheaf_error *error)
+int unix_connector_open(struct unix_connector *connector, struct timer_wheel *timers,
+                        const uint64_t *now, struct poller *poller,
+                        const struct unix_connector_settings *settings, struct sheaf_error *error)
 {
     *connector = (struct unix_connector){
-        .runtime = runtime,
+        .timers = timers,
+        .now = now,
         .poller = poller,
         .type = settings->seqpacket ? SOCK_SEQPACKET : SOCK_STREAM,
         .listener.fd = -1,
@@ -67,33 +67,24 @@ int unix_connector_open(struct unix_connector *connector, struct runtime *runtim
 
 void unix_connector_close(struct unix_connector *connector)
 {
-    if (!connector->runtime)
+    if (!connector->timers)
         return;
-    timer_cancel(&connector->runtime->timers, &connector->retry);
+    timer_cancel(connector->timers, &connector->retry);
     poller_remove(connector->poller, &connector->watch);
     unix_listener_close(&connector->listener, &connector->address);
 }
 
-static int accept_peer(struct unix_connector *connector, bool busy)
+int unix_connector_next(struct unix_connector *connector, bool busy)
 {
-    const int socket = unix_accept(&connector->listener);
-    connector->is_due = socket >= 0;
-    if (socket >= 0 && busy) {
+    const bool listens = connector->listener.fd >= 0;
+    const int socket = listens ? unix_accept(&connector->listener)
+                               : unix_connect(&connector->address, connector->type);
+    connector->is_due = listens && socket >= 0;
+    if (connector->is_due && busy) {
         close(socket);
         return -EAGAIN;
     }
-    if (socket < 0 && socket != -EAGAIN)
-        retry_later(connector);
-    return socket;
-}
-
-int unix_connector_next(struct unix_connector *connector, bool busy)
-{
-    if (connector->listener.fd >= 0)
-        return accept_peer(connector, busy);
-    connector->is_due = false;
-    const int socket = unix_connect(&connector->address, connector->type);
-    if (socket < 0)
+    if (socket < 0 && (!listens || socket != -EAGAIN))
         retry_later(connector);
     return socket;
 }

@@ -5,7 +5,7 @@
 #ifndef OS_UNIX_CONNECTOR_H
 #define OS_UNIX_CONNECTOR_H
 
-#include "base/runtime.h"
+#include "base/timer_wheel.h"
 #include "os/poller.h"
 #include "os/unix_socket.h"
 
@@ -20,7 +20,8 @@ struct unix_connector_settings {
 };
 
 struct unix_connector {
-    struct runtime *runtime;
+    struct timer_wheel *timers;
+    const uint64_t *now; /* the time of whoever runs `timers`: a stack or a loop */
     struct poller *poller;
     struct sockaddr_un address;
     int type;
@@ -33,9 +34,9 @@ struct unix_connector {
 };
 
 /* unix_connector_close() must follow, whatever this returns. That also accepts a zeroed one. */
-int unix_connector_open(struct unix_connector *connector, struct runtime *runtime,
-                        struct poller *poller, const struct unix_connector_settings *settings,
-                        struct sheaf_error *error);
+int unix_connector_open(struct unix_connector *connector, struct timer_wheel *timers,
+                        const uint64_t *now, struct poller *poller,
+                        const struct unix_connector_settings *settings, struct sheaf_error *error);
 void unix_connector_close(struct unix_connector *connector);
 
 /*

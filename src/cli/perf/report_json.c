@@ -37,21 +37,6 @@ static json_t *connection(const struct stream *stream, size_t index)
                      "remote_port", stream->remote.port);
 }
 
-static json_t *test_start(const struct settings *settings)
-{
-    json_t *object = json_pack("{ss}", "protocol", settings->udp ? "UDP" : "TCP");
-    set_count(object, "num_streams", settings->streams);
-    set_count(object, "blksize", settings->block);
-    set_count(object, "omit", settings->omit / SECOND);
-    set_count(object, "duration", (settings->duration + SECOND - 1) / SECOND);
-    set_count(object, "bytes", settings->bytes);
-    set_count(object, "blocks", 0);
-    set_count(object, "reverse", settings->reverse);
-    set_count(object, "tos", 0);
-    set_count(object, "target_bitrate", settings->rate);
-    return object;
-}
-
 static void describe_test(json_t *object, const struct iperf_test *test)
 {
     const struct transfer *transfer = test->transfer;
@@ -79,7 +64,17 @@ static void describe_test(json_t *object, const struct iperf_test *test)
     set_count(object, "sock_bufsize", settings->window);
     set_count(object, "sndbuf_actual", send_buffer);
     set_count(object, "rcvbuf_actual", receive_buffer);
-    set(object, "test_start", test_start(settings));
+    json_t *asked = json_pack("{ss}", "protocol", settings->udp ? "UDP" : "TCP");
+    set_count(asked, "num_streams", settings->streams);
+    set_count(asked, "blksize", settings->block);
+    set_count(asked, "omit", settings->omit / SECOND);
+    set_count(asked, "duration", (settings->duration + SECOND - 1) / SECOND);
+    set_count(asked, "bytes", settings->bytes);
+    set_count(asked, "blocks", 0);
+    set_count(asked, "reverse", settings->reverse);
+    set_count(asked, "tos", 0);
+    set_count(asked, "target_bitrate", settings->rate);
+    set(object, "test_start", asked);
 }
 
 static void start(const struct iperf_test *test)

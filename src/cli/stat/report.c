@@ -17,18 +17,6 @@ static double share(uint64_t part, uint64_t whole)
     return whole ? (double)part / (double)whole : -1;
 }
 
-static void list_drops(struct stat_report *report, const struct stat_totals *before,
-                       const struct stat_totals *after)
-{
-    const size_t prefix = strlen(DROP_PREFIX);
-    for (size_t i = 0; i < STAT_COUNTERS_MAX; i++) {
-        const struct stat_counter *counter = &after->counters[i];
-        if (counter->value > 0 && strncmp(counter->name, DROP_PREFIX, prefix) == 0)
-            report->drops[report->drop_count++] = (struct stat_drop){
-                counter->name + prefix, counter->value - before->counters[i].value, counter->value};
-    }
-}
-
 void stat_report_between(struct stat_report *report, const struct stat_totals *before,
                          const struct stat_totals *after)
 {
@@ -54,5 +42,12 @@ void stat_report_between(struct stat_report *report, const struct stat_totals *b
 
     /* Bytes are placed before their read completes, possibly in the interval before. */
     report->placed_share = share(MIN(to->bytes_placed - from->bytes_placed, received), received);
-    list_drops(report, before, after);
+
+    const size_t prefix = strlen(DROP_PREFIX);
+    for (size_t i = 0; i < STAT_COUNTERS_MAX; i++) {
+        const struct stat_counter *counter = &after->counters[i];
+        if (counter->value > 0 && strncmp(counter->name, DROP_PREFIX, prefix) == 0)
+            report->drops[report->drop_count++] = (struct stat_drop){
+                counter->name + prefix, counter->value - before->counters[i].value, counter->value};
+    }
 }

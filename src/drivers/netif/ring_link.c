@@ -351,7 +351,8 @@ int ring_link_open(struct pool *pool, struct poller *poller, const struct ring_s
     int result = unix_transport_new(pool, poller, ring, settings, &end, error);
     if (result)
         return result;
-    result = unix_connector_open(&end->connector, pool->runtime, poller, &socket, error);
+    result = unix_connector_open(&end->connector, &pool->runtime->timers, &pool->runtime->now,
+                                 poller, &socket, error);
     link_set_down(&end->netif.device, ring->listen ? "waiting for a frontend to connect"
                                                    : "waiting for a backend to listen");
     /* The first attempt is made at once, so that a wrong path makes the opening fail. */

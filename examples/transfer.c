@@ -16,7 +16,7 @@
 #define BUFFER_SIZE ((size_t)1 << 20)
 #define BUFFERS 2 /* the stack works on one while the program has the other */
 #define SECOND UINT64_C(1000000000)
-#define PATIENCE (10 * SECOND) /* for the link to come up, and for a reset to leave */
+#define WAIT_TIMEOUT (10 * SECOND) /* for the link to come up, and for a reset to leave */
 
 struct transfer {
     struct sheaf_loop *loop;
@@ -109,7 +109,7 @@ static void on_connected(struct sheaf_socket *socket, unsigned events, void *con
 
 static void start_sending(struct transfer *transfer, const struct sheaf_endpoint *remote)
 {
-    const uint64_t deadline = sheaf_now() + PATIENCE;
+    const uint64_t deadline = sheaf_now() + WAIT_TIMEOUT;
     while (!sheaf_link_is_up(transfer->link) && sheaf_now() < deadline)
         run_once(transfer, deadline);
     if (check(transfer, sheaf_link_is_up(transfer->link) ? 0 : -ENETDOWN, "connect") &&
@@ -183,7 +183,7 @@ static void finish(struct transfer *transfer)
         sheaf_abort(transfer->socket);
     else
         sheaf_close(transfer->socket);
-    const uint64_t deadline = transfer->failed ? sheaf_now() + PATIENCE : SHEAF_NEVER;
+    const uint64_t deadline = transfer->failed ? sheaf_now() + WAIT_TIMEOUT : SHEAF_NEVER;
     while (sheaf_stack_lingering(transfer->stack) && sheaf_link_is_up(transfer->link) &&
            sheaf_now() < deadline)
         run_once(transfer, deadline);

@@ -8,7 +8,7 @@
 #define SERVER "192.0.2.1"
 #define CLIENT "192.0.2.2"
 #define BACKLOG 4096
-#define LINK_PATIENCE (10 * SECOND)
+#define LINK_TIMEOUT (10 * SECOND)
 
 struct ring_end ring_end_open(const struct pair *pair, const char *path)
 {
@@ -30,7 +30,7 @@ struct ring_end ring_end_open_with(const struct pair *pair, const char *path, co
         fail("%s", error.text);
     free(spec);
 
-    const uint64_t deadline = sheaf_now() + LINK_PATIENCE;
+    const uint64_t deadline = sheaf_now() + LINK_TIMEOUT;
     while (!pair->is_server && !sheaf_link_is_up(end.link)) {
         if (must(sheaf_loop_run(end.loop, deadline), "the loop") == 0)
             fail("the link did not come up");

@@ -15,7 +15,7 @@
 #define READ_SIZE (128 * KIB)
 #define READS_POSTED 2
 #define WARM_UP (1500 * MILLISECOND) /* for slow start, at round trips of 10 ms */
-#define LINK_PATIENCE (10 * SECOND)
+#define LINK_TIMEOUT (10 * SECOND)
 
 enum direction {
     SENT,
@@ -91,7 +91,7 @@ static void open_links(struct host *host, const struct pair *pair, const char *f
 
 static void connect_all(struct host *host)
 {
-    const uint64_t deadline = sheaf_now() + LINK_PATIENCE;
+    const uint64_t deadline = sheaf_now() + LINK_TIMEOUT;
     for (size_t i = 0; i < host->count; i++) {
         while (!sheaf_link_is_up(host->interfaces[i].link)) {
             if (must(sheaf_loop_run(host->end.loop, deadline), "the loop") == 0)

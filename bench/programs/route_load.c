@@ -20,7 +20,7 @@
 #define HOP_LIMIT 64
 #define DISCARD_PORT 9
 #define WARM_UP (200 * MILLISECOND)
-#define LINK_PATIENCE (10 * SECOND)
+#define LINK_TIMEOUT (10 * SECOND)
 #define POLLS_PER_LOOK 256
 
 static const struct mac_address router_mac = {{2, 0, 0, 0, 0, 1}};
@@ -113,7 +113,7 @@ static void sink(void)
 static struct sheaf_link *open_link(struct sheaf_loop *loop, struct sheaf_stack *stack,
                                     const char *spec)
 {
-    const uint64_t deadline = sheaf_now() + LINK_PATIENCE;
+    const uint64_t deadline = sheaf_now() + LINK_TIMEOUT;
     struct sheaf_link *link;
     struct sheaf_error error;
     if (sheaf_link_open(stack, spec, &link, &error) < 0)

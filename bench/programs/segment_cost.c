@@ -22,7 +22,7 @@
 #define WRITE_SIZE (16 * KIB)
 #define READ_SIZE (64 * KIB)
 #define STEADY_SEGMENTS 100000
-#define PATIENCE (20 * SECOND) /* virtual */
+#define WAIT_TIMEOUT (20 * SECOND) /* virtual */
 #define PORT 9
 
 struct side {
@@ -182,7 +182,7 @@ static void run_side(struct episode *episode, struct side *side, struct delay_li
 static struct sheaf_tcp_info tick(struct episode *episode)
 {
     episode->now += TICK;
-    if (episode->now > PATIENCE)
+    if (episode->now > WAIT_TIMEOUT)
         fail("the connection never filled its window, or stalled");
     run_side(episode, &episode->receiver, episode->sender.outgoing);
     run_side(episode, &episode->sender, episode->receiver.outgoing);

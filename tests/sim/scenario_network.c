@@ -16,8 +16,8 @@ static void draw_faults(const struct scenario *scenario, struct wire_plan *wire)
     wire->syn_loss = (uint32_t)sometimes(world, 15, 50 * PERCENT);
     wire->fin_loss = (uint32_t)sometimes(world, 20, 60 * PERCENT);
     wire->update_loss = (uint32_t)sometimes(world, 30, 80 * PERCENT);
-    wire->outage = draw_chance(world, 20, 5 * PERCENT);
-    wire->outage_time = world_scale(world, scenario->round_trip, 3 * SECOND);
+    wire->link_down = draw_chance(world, 20, 5 * PERCENT);
+    wire->link_down_time = world_scale(world, scenario->round_trip, 3 * SECOND);
     wire->duplication = draw_chance(world, 25, 30 * PERCENT);
     wire->reordering = draw_chance(world, 35, 50 * PERCENT);
     wire->max_lateness = world_scale(world, scenario->round_trip / 4, 5 * scenario->round_trip);

@@ -81,9 +81,9 @@ static bool is_lost(struct wire *wire, const struct frame *frame)
         return true;
     if (world_healed(world))
         return false;
-    if (world_chance(world, plan->outage))
-        wire->outage_until = world->now + world_scale(world, MICROSECOND, plan->outage_time);
-    if (world->now < wire->outage_until || world_chance(world, plan->loss))
+    if (world_chance(world, plan->link_down))
+        wire->link_down_until = world->now + world_scale(world, MICROSECOND, plan->link_down_time);
+    if (world->now < wire->link_down_until || world_chance(world, plan->loss))
         return true;
     struct segment segment;
     if (!frame_read_segment(frame, &segment))

@@ -21,8 +21,8 @@ struct wire_plan {
     uint32_t syn_loss;
     uint32_t fin_loss;
     uint32_t update_loss; /* of ACKs that only open the window */
-    uint32_t outage;
-    uint64_t outage_time;
+    uint32_t link_down;
+    uint64_t link_down_time;
     uint32_t duplication;
     uint32_t reordering;
     uint64_t max_lateness; /* how far behind a duplicate or a reordered frame can be */
@@ -42,7 +42,7 @@ struct wire {
 
     struct list in_flight;
     uint64_t busy_until;
-    uint64_t outage_until;
+    uint64_t link_down_until;
     struct segment latest[WIRE_FLOWS]; /* by a hash of the ports */
 };
 

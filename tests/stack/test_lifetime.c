@@ -48,7 +48,7 @@ static void note_link(struct sheaf_link *link, const char *reason, void *context
     assert_ptr_equal(link, script.link);
 }
 
-SCRIPT_TEST(link_handler_hears_of_a_brief_outage)
+SCRIPT_TEST(link_handler_hears_of_a_link_that_is_briefly_down)
 {
     establish("");
     calls = 0;

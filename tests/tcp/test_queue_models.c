@@ -103,7 +103,7 @@ SCRIPT_TEST(reassembly_agrees_with_a_bitmap)
     }
 }
 
-static void change_fates(uint32_t start, uint32_t end, enum burst_state from, enum burst_state to)
+static void change_states(uint32_t start, uint32_t end, enum burst_state from, enum burst_state to)
 {
     for (uint32_t at = start; at < end; at++)
         model[at] = model[at] == from ? (uint8_t)to : model[at];
@@ -118,11 +118,11 @@ static void change_at_random(struct scoreboard *scoreboard, uint32_t start, uint
     const uint32_t length = burst_length(burst);
     if (choice == 0) {
         if (model[start] == BURST_SACKED)
-            change_fates(start, end, BURST_SACKED, BURST_LOST);
-        change_fates(start, end, BURST_IN_FLIGHT, BURST_LOST);
+            change_states(start, end, BURST_SACKED, BURST_LOST);
+        change_states(start, end, BURST_IN_FLIGHT, BURST_LOST);
         scoreboard_mark_all_lost(scoreboard);
     } else if (choice == 1) {
-        change_fates(start, end, BURST_LOST, BURST_IN_FLIGHT);
+        change_states(start, end, BURST_LOST, BURST_IN_FLIGHT);
         scoreboard_unmark_lost(scoreboard);
     } else if (burst->state == BURST_SACKED) {
         return;

@@ -10,7 +10,7 @@
 
 #include "support/check.h"
 
-#define PATIENCE (30 * SECOND)
+#define WAIT_TIMEOUT (30 * SECOND)
 
 const struct link_settings all_offloads = {
     .scatter_gather = true,
@@ -108,6 +108,6 @@ struct end *kernel_open(struct kernel *kernel, int index, bool bare_ip,
 void kernel_poll(struct kernel *kernel, struct end *end)
 {
     if (link_prepare_sleep(end->link))
-        assert_true(poller_wait(kernel->poller, PATIENCE) > 0);
+        assert_true(poller_wait(kernel->poller, WAIT_TIMEOUT) > 0);
     link_poll(end->link, 64);
 }

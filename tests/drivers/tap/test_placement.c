@@ -19,7 +19,7 @@
 #define TOTAL (4 * MIB)
 #define READ_SIZE (70 * KIB)
 #define UNTOUCHED 0xee
-#define PATIENCE (30 * SECOND)
+#define WAIT_TIMEOUT (30 * SECOND)
 #define SPEC "tap:dev0,addr=192.0.2.2/24,addr=2001:db8::2/64"
 
 struct stream {
@@ -76,7 +76,7 @@ static void open_stream(struct sheaf_socket *listener, size_t index)
     assert_int_equal(connect(stream->fd, (struct sockaddr *)&address, sizeof address), -1);
     assert_int_equal(errno, EINPROGRESS);
     while (sheaf_accept(listener, &stream->socket) == -EAGAIN)
-        assert_true(sheaf_loop_run(fixture.loop, sheaf_now() + PATIENCE) > 0);
+        assert_true(sheaf_loop_run(fixture.loop, sheaf_now() + WAIT_TIMEOUT) > 0);
     post(stream, stream->buffers[0]);
     post(stream, stream->buffers[1]);
 }
@@ -113,7 +113,7 @@ static void begin(const char *spec, size_t streams)
 /* The streams take turns, each writing `turn` bytes. */
 static void transfer(size_t streams, size_t turn)
 {
-    const uint64_t deadline = sheaf_now() + PATIENCE;
+    const uint64_t deadline = sheaf_now() + WAIT_TIMEOUT;
     for (size_t finished = 0; finished < streams;) {
         finished = 0;
         for (struct stream *stream = fixture.streams; stream < fixture.streams + streams;
@@ -183,7 +183,7 @@ static void linuxs_segments_are_coalesced_for_a_plain_reader(void **state)
     struct stream *stream = &fixture.streams[0];
     sheaf_cancel(stream->socket, stream->buffers[0]);
     sheaf_cancel(stream->socket, stream->buffers[1]);
-    const uint64_t deadline = sheaf_now() + PATIENCE;
+    const uint64_t deadline = sheaf_now() + WAIT_TIMEOUT;
     for (size_t received = 0; received < TOTAL;) {
         const ssize_t sent = send(stream->fd, data + stream->sent, TOTAL - stream->sent, 0);
         stream->sent += (size_t)MAX(sent, 0);
@@ -223,7 +223,7 @@ static void a_joined_write_that_is_refused_goes_in_its_parts(void **state)
         const ptrdiff_t sent =
             sheaf_send(stream->socket, data + stream->sent, TOTAL - stream->sent);
         stream->sent += (size_t)MAX(sent, 0);
-        assert_true(sheaf_loop_run(fixture.loop, 0) >= 0 && sheaf_now() < began + PATIENCE);
+        assert_true(sheaf_loop_run(fixture.loop, 0) >= 0 && sheaf_now() < began + WAIT_TIMEOUT);
         const ssize_t taken = recv(stream->fd, got + received, TOTAL - received, 0);
         received += (size_t)MAX(taken, 0);
     }

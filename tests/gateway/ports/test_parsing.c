@@ -38,7 +38,7 @@ static int parse_mapping(const char *text, struct port_mapping *mapping)
     return mapping_parse(text, &network, mapping, &error);
 }
 
-static void check_complaint(int result, const struct example *example)
+static void check_error(int result, const struct example *example)
 {
     if (result != -EINVAL || !strstr(error.text, example->outcome) || !strstr(error.text, "; "))
         fail_msg("'%s' gave %d: %s", example->text, result, error.text);
@@ -90,7 +90,7 @@ static void wrong_mappings_are_explained(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_LENGTH(examples); i++) {
         struct port_mapping mapping;
-        check_complaint(parse_mapping(examples[i].text, &mapping), &examples[i]);
+        check_error(parse_mapping(examples[i].text, &mapping), &examples[i]);
     }
 }
 
@@ -134,7 +134,7 @@ static void wrong_requests_are_explained(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_LENGTH(examples); i++) {
         struct request request;
-        check_complaint(parse(examples[i].text, strlen(examples[i].text), &request), &examples[i]);
+        check_error(parse(examples[i].text, strlen(examples[i].text), &request), &examples[i]);
     }
 }
 

@@ -4,7 +4,7 @@
 
 #define CASES_MAX 64
 #define KEPT_MAX 64
-#define PATIENCE_MILLISECONDS 60000
+#define TIMEOUT_MILLISECONDS 60000
 
 static struct CMUnitTest cases[CASES_MAX];
 static size_t case_count;
@@ -121,7 +121,7 @@ int get_number(int fd, int level, int name)
 short await(int fd, short events)
 {
     struct pollfd watch = {fd, events, 0};
-    assert_int_equal(poll(&watch, 1, PATIENCE_MILLISECONDS), 1);
+    assert_int_equal(poll(&watch, 1, TIMEOUT_MILLISECONDS), 1);
     return watch.revents;
 }
 

@@ -50,7 +50,7 @@ _ANY_UPLOAD = _ANY_WINDOW | ANY_CONGESTION
 _UPLOAD_CHOICES = "Each may have BBR or a capped window, since pasta can stall."
 _MANY_STREAMS = 128
 _CROWD = 5000
-_CROWD_PATIENCE = 3  # seconds, for any one connection
+_CROWD_TIMEOUT = 3  # seconds, for any one connection
 _RULES = 1000
 _STARTS = 10
 _RATE = Column("rate", "Rate", GIGABITS)
@@ -129,15 +129,15 @@ def _open_crowd(guest: Guest, sockets: ExitStack) -> int:
     listener = sockets.enter_context(guest.host.socket())
     listener.bind((SERVER, 0))
     listener.listen()
-    listener.settimeout(_CROWD_PATIENCE)
+    listener.settimeout(_CROWD_TIMEOUT)
     for count in range(_CROWD):
         client = sockets.enter_context(guest.inside.socket())
-        client.settimeout(_CROWD_PATIENCE)
+        client.settimeout(_CROWD_TIMEOUT)
         try:
             client.connect(listener.getsockname())
             client.send(b"?")
             server: socket.socket = sockets.enter_context(listener.accept()[0])
-            server.settimeout(_CROWD_PATIENCE)
+            server.settimeout(_CROWD_TIMEOUT)
             server.send(server.recv(1))
             client.recv(1)
         except OSError:
@@ -278,7 +278,7 @@ def _memory() -> Benchmark:
         "The proportional set size (PSS), summed over all of a network's processes but "
         "the guest's command. The kernel's memory for sockets is left out. Each "
         "connection has carried a byte both ways. Opening stops at the first that "
-        f"fails or takes {_CROWD_PATIENCE} s.",
+        f"fails or takes {_CROWD_TIMEOUT} s.",
         peers,
         [
             Column("crowded", "With connections", MEBIBYTES, lower_is_better=True),

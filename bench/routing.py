@@ -153,7 +153,7 @@ def _routing() -> Benchmark:
         seconds=1,
         topic=Topic.HEADROOM,
         remarks="Forced shared loses more than the finding's second descriptor: a "
-        "packet of two buffers also leaves the switch's express lane, which needs no "
+        "packet of two buffers also leaves the switch's fast path, which needs no "
         "packet structure at all. The router's core is the limit. Every packet's bytes "
         "and slots cross between two cores twice, so the rates of Sheaf and DPDK "
         "follow the time that a cache line takes, which on a virtual machine changes "

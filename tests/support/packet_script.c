@@ -41,7 +41,7 @@ int script_run(void)
     struct prng prng = {1};
     for (size_t i = 0; i < SCRIPT_STREAM_SIZE; i++)
         script_stream[i] = (uint8_t)prng_next(&prng);
-    return _cmocka_run_group_tests("drills", tests, script_count, NULL, NULL);
+    return _cmocka_run_group_tests("scripts", tests, script_count, NULL, NULL);
 }
 
 static uint64_t read_clock(void *context)

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 PORT = 7000
-PATIENCE = 10
+WAIT_TIMEOUT = 10
 UDP_SEGMENT = 103
 ERROR_OPTION = {socket.AF_INET: (0, 11), socket.AF_INET6: (41, 25)}  # IP*_RECVERR
 
@@ -25,7 +25,7 @@ def udp():
             family = socket.AF_INET6 if ":" in address else socket.AF_INET
             made = stack.enter_context(where.socket(family, socket.SOCK_DGRAM))
             made.setsockopt(socket.SOL_SOCKET, 33, 8 << 20)  # SO_RCVBUFFORCE
-            made.settimeout(PATIENCE)
+            made.settimeout(WAIT_TIMEOUT)
             made.bind((address, port))
             return made
 
@@ -61,12 +61,12 @@ def next_error(sock):
     """The errno, the MTU if any, who reported it, and the datagram's destination."""
     poll = select.poll()
     poll.register(sock, 0)
-    assert poll.poll(PATIENCE * 1000)
+    assert poll.poll(WAIT_TIMEOUT * 1000)
     # Linux queues the error, then sets it. Taken in between, it fails the next send.
     time.sleep(0.02)
     sock.setblocking(False)
     _, controls, _, destination = sock.recvmsg(64, 512, socket.MSG_ERRQUEUE)
-    sock.settimeout(PATIENCE)
+    sock.settimeout(WAIT_TIMEOUT)
     data = controls[0][2]
     number, mtu = struct.unpack_from("=I4xI", data)
     reporter = data[20:24] if sock.family == socket.AF_INET else data[24:40]

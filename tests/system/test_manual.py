@@ -13,7 +13,7 @@ from manual import ROOT
 
 BUILD = Path(os.environ.get("SHEAF_BUILD", ROOT / "build")).resolve()
 HEADERS = "".join(path.read_text() for path in sorted(ROOT.glob("include/sheaf/*.h")))
-STAND_INS = ["slirp4netns", "pasta"]
+DROP_INS = ["slirp4netns", "pasta"]
 OPTION = r"(?<![\w-])(?:--[a-z][a-z0-9-]*|-[A-Za-z0-9](?![\w-]))"
 
 pytestmark = pytest.mark.peers
@@ -97,7 +97,7 @@ def commands():
     return {
         "sheaf.1": [BUILD / "sheaf"],
         **{f"sheaf-{name}.1": [BUILD / "sheaf", name] for name in listed},
-        **{f"sheaf-{name}.1": [BUILD / "compat" / name] for name in STAND_INS},
+        **{f"sheaf-{name}.1": [BUILD / "compat" / name] for name in DROP_INS},
     }
 
 

@@ -37,7 +37,7 @@ def test_what_is_loaded_on_first_use_is_no_hard_dependency(deb):
     assert kinds["Suggests"] <= {"libxenevtchn", "libxengnttab", "libxenstore"}
 
 
-def test_the_stand_ins_shadow_nothing(prefix):
+def test_the_drop_ins_shadow_nothing(prefix):
     assert [path.name for path in prefix.glob("*bin/*")] == ["sheaf"]
     links = {p.name: p.resolve() for p in (prefix / "libexec/sheaf/compat").iterdir()}
     assert links == dict.fromkeys(["pasta", "slirp4netns"], prefix / "bin/sheaf")

@@ -11,10 +11,10 @@ SHEAF, SHEAF6 = "192.0.2.1", "2001:db8::1"
 LINUX, LINUX6 = "192.0.2.2", "2001:db8::2"
 ADDRESSES = f"mac=02:00:00:00:00:01,addr={SHEAF}/24,addr={SHEAF6}/64"
 MEBIBYTES = 32
-PATIENCE = 100  # seconds
+WAIT_TIMEOUT = 100  # seconds
 
 # What Linux says of a grant that it cannot take back, and of a peer's mistakes.
-_COMPLAINTS = (
+_ERROR_MESSAGES = (
     "still in use|leaking|deferring g.e|Grant still|Disabled for further use"
     "|fatal error|Invalid extra|Too many slots|Missing extra|BUG|Call Trace"
 )
@@ -25,7 +25,7 @@ def eventually(condition):
     """It starts no process of its own: one takes a paravirtual domain 50 ms here."""
     now = "IFS=. read now _ </proc/uptime"
     return (
-        f"{{ {now}; end=$((now + {PATIENCE})); until {condition}; do {now}; "
+        f"{{ {now}; end=$((now + {WAIT_TIMEOUT})); until {condition}; do {now}; "
         "[ $now -lt $end ] || exit 124; read -t 0.2 _ <>/tmp/nap || :; "
         "done; } >/dev/null 2>&1"
     )
@@ -59,7 +59,7 @@ def make_data(place):
 
 def assert_kernels_content(*places):
     for place in places:
-        assert not place.run(f"dmesg | grep -E '{_COMPLAINTS}'", check=False).stdout
+        assert not place.run(f"dmesg | grep -E '{_ERROR_MESSAGES}'", check=False).stdout
 
 
 class Job:

@@ -90,8 +90,7 @@ static int set_up(void **state)
 {
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
     (void)state;
-    if (unshare(CLONE_NEWNET) && unshare(CLONE_NEWUSER | CLONE_NEWNET))
-        fail_msg("this test needs a network namespace: %s", strerror(errno));
+    assert_int_equal(unshare(CLONE_NEWNET), 0);
     const int fd = socket(AF_INET, SOCK_DGRAM, 0);
     assert_int_equal(ioctl(fd, SIOCSIFFLAGS, &loopback), 0);
     close(fd);
@@ -202,6 +201,12 @@ static void bad_arguments_are_explained(void **state)
     }
 }
 
+static void needs_a_namespace(void **state)
+{
+    print_message("needs a network namespace: %s\n", strerror(*(int *)*state));
+    skip();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -211,6 +216,11 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(bad_arguments_are_explained, set_up, tear_down),
     };
+    if (unshare(CLONE_NEWNET) && unshare(CLONE_NEWUSER | CLONE_NEWNET)) {
+        int error = errno;
+        const struct CMUnitTest skipped[] = {cmocka_unit_test_prestate(needs_a_namespace, &error)};
+        return cmocka_run_group_tests(skipped, NULL, NULL);
+    }
     if (!mkdtemp(folder))
         return 1;
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);

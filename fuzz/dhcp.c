@@ -1,7 +1,7 @@
 /* Fuzzes DHCP requests. A reply must be well formed, and offer no address but the guest's. */
 #include <stdlib.h>
 
-#include "gateway/autoconf/dhcp.h"
+#include "gateway/autoconf/server.h"
 #include "wire/byte_order.h"
 
 #define YOUR_ADDRESS 16

@@ -8,8 +8,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "gateway/dns/query.h"
-#include "gateway/dns/tcp_framing.h"
+#include "gateway/dns/record.h"
 #include "os/heap.h"
 
 struct stream {

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "gateway/network.h"
-#include "gateway/rules/match.h"
 #include "gateway/rules/parser.h"
+#include "gateway/rules/rules.h"
 
 static void require(bool condition)
 {

@@ -1,12 +1,14 @@
-#include "daemon/gateway_process.h"
-
 #include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
+#include <malloc.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "capture/capture.h"
 #include "config/link_open.h"
+#include "daemon/gateway_process.h"
 #include "drivers/xen/xen.h"
 #include "process/descriptors.h"
 #include "process/process_tree.h"
@@ -45,6 +47,15 @@ static int start_linger_process(void *context)
 {
     struct gateway_process *process = context;
     return process->ends_pid_namespace ? -1 : file_helper_start_lingering(&process->file_helper);
+}
+
+/* Unlike musl, glibc returns free memory only when asked. */
+static void trim_malloc(void *context)
+{
+    (void)context;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 /* ---- The flow log and the capture ---- */
@@ -128,8 +139,14 @@ static int open_gateway(struct gateway_process *process, const struct daemon_opt
     settings.callbacks = (struct gateway_callbacks){.report = report,
                                                     .report_link_error = report_link_error,
                                                     .copy_resolv_conf = copy_resolv_conf,
-                                                    .start_linger_process = start_linger_process};
+                                                    .start_linger_process = start_linger_process,
+                                                    .trim_malloc = trim_malloc};
     settings.context = process;
+    /* Both open a file, which is no longer possible after confinement. */
+    if (settings.log_fd >= 0 || options->api_socket) {
+        json_object_seed(0);
+        tzset();
+    }
     int result = gateway_new(process->loop, &settings, &process->gateway, error);
     for (size_t i = 0; i < options->mapping_count && !result; i++)
         result = gateway_forward_ports(process->gateway, &options->mappings[i], error);

@@ -53,8 +53,7 @@ void expiry_list_touch(struct expiry_list *list, struct expiry_entry *entry,
 static struct expiry_entry *oldest(const struct expiry_list *list,
                                    enum eviction_class eviction_class)
 {
-    struct list_node *node = list_first(&list->by_class[eviction_class]);
-    return node ? CONTAINER_OF(node, struct expiry_entry, node) : NULL;
+    return LIST_FIRST_OF(&list->by_class[eviction_class], struct expiry_entry, node);
 }
 
 struct expiry_entry *expiry_list_victim(const struct expiry_list *list, uint64_t now)

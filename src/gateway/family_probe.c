@@ -1,9 +1,13 @@
-/* A family is absent if ARP or neighbour discovery finds the guest only by the other one. */
-#include "gateway/family_probe.h"
+/*
+ * Finds out whether a guest has an IPv4 address, an IPv6 address or both. A client on the host's
+ * loopback means "this machine" by either address, so it is forwarded to whichever family the
+ * guest's service has. A family is absent if ARP or neighbour discovery finds the guest only by the
+ * other one.
+ */
+#include "gateway/guest.h"
 
 #include "api/links.h"
 #include "api/transparent.h"
-#include "gateway/autoconf/server.h"
 #include "wire/prefix.h"
 
 /* How long one family may be silent while the other answers. A paused peer is known by then. */
@@ -18,8 +22,7 @@ bool family_may_be_chosen(const struct guest *guest, const struct sheaf_address 
 
 static bool answers(const struct guest *guest, enum family family)
 {
-    const struct sheaf_address address = autoconf_guest_address(guest->autoconf, family);
-    const struct ip_address ip = address_to_ip(&address);
+    const struct ip_address ip = address_to_ip(&guest->addresses[family]);
     return stack_resolve_neighbour(guest->link, &ip);
 }
 

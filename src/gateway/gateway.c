@@ -1,26 +1,26 @@
-/* Creates, stops and frees a gateway, and sets its budgets of memory and descriptors. */
-#include "gateway/state.h"
-
+/*
+ * Creates, stops and frees a gateway, sets its budgets of memory and descriptors, and passes its
+ * messages to its caller.
+ */
 #include <errno.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
-#include "gateway/dns/forwarder.h"
+#include "gateway/dns/server.h"
 #include "gateway/guest.h"
-#include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
-#include "gateway/policy/flow_log.h"
+#include "gateway/policy/policy.h"
 #include "gateway/ports/api_request.h"
 #include "gateway/ports/port_table.h"
+#include "gateway/state.h"
 #include "gateway/udp/nat.h"
 #include "os/entropy.h"
+#include "os/printable.h"
 #include "os/small_file.h"
 
 /* The memory budget of a guest's stack. Its flows get as much again, and stay well below that. */
@@ -89,13 +89,12 @@ static size_t memory_budget(unsigned guests)
     return (size_t)MAX(budget, BUDGET_MIN);
 }
 
-/* Watches come from malloc(). Unlike musl, glibc returns free memory only when asked. */
 static bool trim_malloc(struct cache *cache)
 {
-    (void)cache;
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
+    const struct gateway_settings *settings =
+        &CONTAINER_OF(cache, struct gateway, malloc_cache)->settings;
+    if (settings->callbacks.trim_malloc)
+        settings->callbacks.trim_malloc(settings->context);
     return false;
 }
 
@@ -114,7 +113,9 @@ static void init_memory(struct gateway *gateway)
     const uint64_t allowed = MAX(cgroup_memory_limit() / BUDGETS_PER_LIMIT, BUDGET_MIN);
     gateway->memory_per_guest = (size_t)MIN(memory_budget(guests), allowed);
     const uint64_t total = MIN((uint64_t)guests * gateway->memory_per_guest, allowed);
-    gateway->tcp_budget = tcp_budget_of((size_t)MIN(total, BUDGET_MAX));
+    const size_t eighth = (size_t)MIN(total, BUDGET_MAX) / 8;
+    gateway->tcp_budget =
+        (struct tcp_budget){.size = MIN(eighth, TCP_BUDGET_MAX), .ceiling = 3 * eighth};
     heap_init(&gateway->heap);
     memory_init(&gateway->memory, &heap, (size_t)MIN(total, SIZE_MAX), true);
     gateway->malloc_cache.trim = trim_malloc;
@@ -130,7 +131,6 @@ static void init_descriptors(struct gateway *gateway)
     gateway->descriptor_limit = (size_t)MIN(limit.rlim_cur, INT_MAX);
     /* An eighth is kept for links, DNS and the API. */
     gateway->descriptors.limit = gateway_share_limit(gateway, gateway->descriptor_limit / 8 * 7);
-    gateway->reclaim_descriptor = nat_table_reclaim;
 }
 
 static void linger_ended(struct lingers *lingers, const struct linger_label *label, size_t lost)
@@ -166,23 +166,16 @@ static int check_outbound(struct gateway *gateway, enum family family, struct sh
 
 static int start(struct gateway *gateway, struct sheaf_error *error)
 {
+    static int (*const parts[])(struct gateway *) = {policy_start,    flow_log_start,
+                                                     nat_table_start, host_network_start,
+                                                     forwarder_start, ports_start};
     int result = entropy_fill(&gateway->secret, sizeof gateway->secret);
     if (!result)
         result = entropy_fill(&gateway->random_key, sizeof gateway->random_key);
     if (!result)
-        result = policy_start(gateway);
-    if (!result)
-        result = flow_log_start(gateway);
-    if (!result)
-        result = nat_table_start(gateway);
-    if (!result)
         result = table_init(&gateway->claims, &gateway->memory);
-    if (!result)
-        result = host_network_start(gateway);
-    if (!result)
-        result = forwarder_start(gateway);
-    if (!result)
-        result = ports_start(gateway);
+    for (size_t i = 0; i < ARRAY_LENGTH(parts) && !result; i++)
+        result = parts[i](gateway);
     if (result < 0)
         return error_out_of_resources(error, result, "start the gateway");
     for (enum family family = 0; family < FAMILY_COUNT && !result; family++)
@@ -204,9 +197,6 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     made->lingers = (struct lingers){.loop = loop, .ended = linger_ended};
     list_init(&made->lingers.all);
     list_init(&made->ring_listeners);
-    list_init(&made->host_observers);
-    made->host_changes.changed = host_changes_apply;
-    list_append(&made->host_observers, &made->host_changes.node);
     init_memory(made);
     init_descriptors(made);
     const int result = start(made, error);
@@ -228,23 +218,12 @@ void gateway_stop(struct gateway *gateway)
     gateway->ports = NULL;
 }
 
-static void end_lingering(struct gateway *gateway)
-{
-    const struct gateway_settings *settings = &gateway->settings;
-    if (!list_is_empty(&gateway->lingers.all) && settings->callbacks.start_linger_process) {
-        const int channel = settings->callbacks.start_linger_process(settings->context);
-        if (channel >= 0)
-            lingers_send(&gateway->lingers, channel);
-    }
-    lingers_close(&gateway->lingers);
-}
-
 bool gateway_free(struct gateway *gateway)
 {
     if (!gateway)
         return true;
     gateway_stop(gateway);
-    end_lingering(gateway);
+    lingers_close(gateway);
     const bool is_whole = !gateway->has_lost_bytes;
     table_destroy(&gateway->claims);
     forwarder_free(gateway->forwarder);
@@ -256,4 +235,61 @@ bool gateway_free(struct gateway *gateway)
     heap_destroy(&gateway->heap);
     free(gateway);
     return is_whole;
+}
+
+/* ---- Messages for the user ---- */
+
+__attribute__((format(printf, 2, 0))) static void report(const struct gateway *gateway,
+                                                         const char *format, va_list arguments)
+{
+    struct sheaf_error line;
+    (void)vsnprintf(line.text, sizeof line.text, format, arguments);
+    make_printable(line.text);
+    if (gateway->settings.callbacks.report)
+        gateway->settings.callbacks.report(gateway->settings.context, line.text);
+}
+
+void gateway_report(const struct gateway *gateway, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report(gateway, format, arguments);
+    va_end(arguments);
+}
+
+void gateway_report_once(struct gateway *gateway, const char *format, ...)
+{
+    size_t i = 0;
+    while (i < REPORTED_FORMATS_MAX && gateway->reported[i] && gateway->reported[i] != format)
+        i++;
+    if (i == REPORTED_FORMATS_MAX || gateway->reported[i])
+        return;
+    gateway->reported[i] = format;
+    va_list arguments;
+    va_start(arguments, format);
+    report(gateway, format, arguments);
+    va_end(arguments);
+}
+
+void gateway_report_exhaustion(struct gateway *gateway, const char *refused, int error)
+{
+    if (error == -EMFILE || error == -ENFILE)
+        gateway_report_once(gateway,
+                            "refused %s: out of descriptors; raise the limit on open files "
+                            "('ulimit -Hn'), or use fewer sockets at once",
+                            refused);
+    else if (error == -ENOMEM)
+        gateway_report_once(gateway,
+                            "refused %s: out of memory; check the limits in 'ulimit -a' and the "
+                            "cgroup's memory limit",
+                            refused);
+    else if (error == -ENOSPC)
+        gateway_report_once(
+            gateway, "refused %s: out of epoll watches; raise the sysctl fs.epoll.max_user_watches",
+            refused);
+    else if (error == -EADDRINUSE)
+        gateway_report_once(gateway,
+                            "refused %s: the host has no port left for it; widen the sysctl "
+                            "net.ipv4.ip_local_port_range, or publish fewer ports of that range",
+                            refused);
 }

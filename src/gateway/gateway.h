@@ -5,7 +5,9 @@
  *
  * A gateway lives in its caller's loop and never runs that loop. It keeps no state outside its own
  * object, starts no process or thread, handles no signal and writes nothing to stderr, so a process
- * may have several. SIGPIPE and SIGXFSZ must be ignored or blocked while it has a log.
+ * may have several. SIGPIPE and SIGXFSZ must be ignored or blocked while it has a log. Before
+ * it confines itself, a process with a log or an API calls tzset() and json_object_seed(), since
+ * their first implicit calls would open files.
  */
 #ifndef GATEWAY_GATEWAY_H
 #define GATEWAY_GATEWAY_H
@@ -48,6 +50,8 @@ struct gateway_callbacks {
      * Unix stream socket whose other end is in gateway_serve_lingering(), or returns -1.
      */
     int (*start_linger_process)(void *context);
+    /* Says that flows have ended, so that malloc() may have free memory to return. */
+    void (*trim_malloc)(void *context);
 };
 
 struct gateway_settings {

@@ -6,20 +6,86 @@
 
 #include "api/links.h"
 #include "api/stack.h"
+#include "api/transparent.h"
 #include "config/link_open.h"
 #include "config/ring_listener.h"
 #include "gateway/autoconf/server.h"
 #include "gateway/dns/server.h"
-#include "gateway/guest_to_guest.h"
-#include "gateway/link_addresses.h"
 #include "gateway/policy/policy.h"
 #include "gateway/ports/port_table.h"
+#include "gateway/state.h"
 #include "gateway/tcp/relay_table.h"
 #include "gateway/udp/nat.h"
 #include "wire/ethernet.h"
+#include "wire/prefix.h"
 
 /* About the longest that one connection's work takes. */
 #define TIME_SLICE (250 * MICROSECOND)
+
+/* ---- The gateway's addresses on the link, and proxy ARP and NDP for other hosts ---- */
+
+bool link_addresses_is_proxied(const struct guest *guest, const struct ip_address *ip)
+{
+    const struct network *network = &guest->network;
+    const struct sheaf_address address = address_from_ip(*ip);
+    const enum family family = family_of(&address);
+    if (!network_serves(network, family))
+        return false;
+    if (!network->is_mirror)
+        return host_network_overlaps_at(guest->gateway, &address);
+    return ip_is_host(ip) && !ip_is_link_local(ip) &&
+           !address_equal(&address, &network->subnets[family].guest);
+}
+
+static bool answers_for(struct proxy_handler *proxy, const struct ip_address *ip)
+{
+    return link_addresses_is_proxied(CONTAINER_OF(proxy, struct guest, proxy), ip);
+}
+
+/* An address may have several roles. In a mirror it may lie outside the guest's prefix. */
+static int add_address(const struct guest *guest, const struct subnet *subnet,
+                       const struct sheaf_address *address)
+{
+    const struct ip_address ip = address_to_ip(address);
+    if (!address_is_set(address) || ip_is_link_local(&ip))
+        return 0;
+    const unsigned length =
+        guest->network.is_mirror ? IP_BITS - ip_family_bits(&ip) : subnet->prefix_length;
+    const int result = sheaf_link_add_address(guest->link, address, length);
+    return result == -EEXIST ? 0 : result;
+}
+
+int link_addresses_add_family(const struct guest *guest, enum family family)
+{
+    const struct subnet *subnet = &guest->network.subnets[family];
+    int result = add_address(guest, subnet, &subnet->gateway);
+    if (!result)
+        result = add_address(guest, subnet, &subnet->resolver);
+    if (!result)
+        result = add_address(guest, subnet, &subnet->loopback_alias);
+    if (!result && family == FAMILY_IPV6) {
+        const struct ip_address link_local = network_gateway_link_local(&guest->network);
+        result = stack_set_link_local(guest->link, &link_local);
+    }
+    if (!result && guest->network.is_mirror)
+        result = sheaf_link_add_route(guest->link, &subnet->guest, 0, NULL);
+    return result;
+}
+
+/* They last as long as the guest's stack. */
+static int link_addresses_add(struct guest *guest)
+{
+    int result = 0;
+    for (enum family family = 0; family < FAMILY_COUNT && !result; family++) {
+        if (network_serves(&guest->network, family))
+            result = link_addresses_add_family(guest, family);
+    }
+    guest->proxy = (struct proxy_handler){.answers_for = answers_for};
+    stack_set_proxy_handler(guest->link, &guest->proxy);
+    return result;
+}
+
+/* ---- A guest's start and end ---- */
 
 /* Work that the slice does not reach comes first in the next one. */
 static void run_slice(struct deferred_work *slice)
@@ -139,15 +205,11 @@ static int start(struct guest *guest, struct sheaf_link *link, struct sheaf_erro
 {
     guest->link = link;
     guest->is_down = !sheaf_link_is_up(link);
-    int result = link_addresses_add(guest);
-    if (!result)
-        result = relays_start(guest);
-    if (!result)
-        result = nat_start(guest);
-    if (!result)
-        result = autoconf_server_start(guest);
-    if (!result)
-        result = dns_server_start(guest);
+    static int (*const parts[])(struct guest *) = {link_addresses_add, relays_start, nat_start,
+                                                   autoconf_server_start, dns_server_start};
+    int result = 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(parts) && !result; i++)
+        result = parts[i](guest);
     if (!result && guest->gateway->settings.guest_to_guest)
         result = guest_to_guest_start(guest);
     if (result < 0)

@@ -12,7 +12,8 @@
 struct guest {
     struct gateway *gateway;
     uint8_t number;
-    struct network network; /* with this guest's addresses as `guest` */
+    struct network network;                       /* with this guest's addresses as `guest` */
+    struct sheaf_address addresses[FAMILY_COUNT]; /* in use now; published ports forward to them */
     struct sheaf_stack *stack;
     struct sheaf_link *link;
     struct proxy_handler proxy; /* proxy ARP and NDP for the host's neighbours */
@@ -56,5 +57,52 @@ static inline bool guest_run_next(const struct guest *guest, struct list *queue)
 
 /* Closes what gateway_add_link() has opened, and frees the guests. */
 void guests_close(struct gateway *gateway);
+
+/* Adds the addresses of a family that the network has just gained. */
+int link_addresses_add_family(const struct guest *guest, enum family family);
+
+/* Whether the address looks on-link to the guest, but is really reached through the host. */
+bool link_addresses_is_proxied(const struct guest *guest, const struct ip_address *ip);
+
+/* ---- guest_to_guest.c ---- */
+
+int guest_to_guest_start(struct guest *guest);
+
+/* This and the calls below accept NULL. */
+void guest_to_guest_free(struct guest_to_guest *port);
+
+/* Whether the address is the guest's. It claims an IPv6 address that no guest has yet. */
+bool guest_to_guest_claim(struct guest_to_guest *port, const struct sheaf_address *address);
+
+/* Releases the guest's addresses, and tells the other guests that it has gone. */
+void guest_to_guest_forget(struct guest_to_guest *port);
+
+/* ---- family_probe.c ---- */
+
+/* How often to probe again while the state is unknown. */
+#define FAMILY_PROBE_INTERVAL (100 * MILLISECOND)
+
+enum family_state {
+    FAMILY_UNKNOWN, /* the guest is being probed, and may be paused */
+    FAMILY_PRESENT,
+    FAMILY_ABSENT,
+};
+
+static inline enum family family_other(enum family family)
+{
+    return family == FAMILY_IPV4 ? FAMILY_IPV6 : FAMILY_IPV4;
+}
+
+/*
+ * Whether a client at this address may be forwarded to either family. A remote client may not: with
+ * a second address it would bypass a firewall in the guest that has refused its first.
+ */
+bool family_may_be_chosen(const struct guest *guest, const struct sheaf_address *client);
+
+/* Call it only for such a client. It may send an ARP request or neighbour solicitation. */
+enum family_state family_probe(struct guest *guest, enum family family);
+
+/* `preferred`, unless the guest is known to lack it. */
+enum family family_choose(struct guest *guest, enum family preferred);
 
 #endif

@@ -1,8 +1,8 @@
 /*
- * Only whole packets cross, from the transport header on, and the other guest's stack gives them
- * new IP headers. So MTUs may differ, and no packet can pose as the gateway's or as link-local.
+ * Lets guests reach each other: the gateway does proxy ARP and NDP, and copies their packets. Only
+ * whole packets cross, from the transport header on, and the other guest's stack gives them new IP
+ * headers. So MTUs may differ, and no packet can pose as the gateway's or as link-local.
  */
-#include "gateway/guest_to_guest.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,8 +10,8 @@
 #include "api/links.h"
 #include "api/stack.h"
 #include "api/transparent.h"
-#include "gateway/autoconf/dhcp.h"
-#include "gateway/link_addresses.h"
+#include "gateway/autoconf/server.h"
+#include "gateway/guest.h"
 #include "wire/icmp.h"
 #include "wire/ip.h"
 #include "wire/transport.h"
@@ -35,15 +35,9 @@ struct guest_to_guest {
 
 /* ---- Which guest has an address ---- */
 
-static uint32_t hash_of(const struct gateway *gateway, const struct sheaf_address *address)
-{
-    const struct ip_address ip = address_to_ip(address);
-    return (uint32_t)hash_words(&gateway->secret, ip.words, ARRAY_LENGTH(ip.words));
-}
-
 static struct claim *find_claim(const struct gateway *gateway, const struct sheaf_address *address)
 {
-    TABLE_EACH_MATCH (entry, &gateway->claims, hash_of(gateway, address)) {
+    TABLE_EACH_MATCH (entry, &gateway->claims, gateway_hash_ip(gateway, address_to_ip(address))) {
         struct claim *claim = CONTAINER_OF(entry, struct claim, entry);
         if (address_equal(&claim->address, address))
             return claim;
@@ -68,7 +62,7 @@ static struct claim *add_claim(struct guest_to_guest *port, const struct sheaf_a
     }
     release_claim(claim);
     *claim = (struct claim){.guest = port->guest, .address = *address};
-    table_insert(&gateway->claims, &claim->entry, hash_of(gateway, address));
+    table_insert(&gateway->claims, &claim->entry, gateway_hash_ip(gateway, address_to_ip(address)));
     return claim;
 }
 

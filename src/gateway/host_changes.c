@@ -1,9 +1,17 @@
 /*
- * Keeps the settings that are copied from the host's network up to date: the outbound address and
- * interface, the host's own address, and IPv6 once the host has it.
+ * Looks up the host's routes, and follows changes to its network: the outbound address and
+ * interface, the host's own address, and IPv6 once the host has it. The kernel chooses each flow's
+ * route and source, so little else depends on that network. All of it is read again after any
+ * netlink notification, so notifications are never parsed.
  */
+#include <errno.h>
+#include <sys/socket.h>
+
 #include "gateway/autoconf/server.h"
-#include "gateway/link_addresses.h"
+#include "gateway/dns/server.h"
+#include "gateway/guest.h"
+#include "gateway/ports/port_table.h"
+#include "gateway/state.h"
 #include "gateway/udp/nat.h"
 
 /*
@@ -68,9 +76,8 @@ static void start_ipv6(struct gateway *gateway, const struct mnl_socket *netlink
     }
 }
 
-void host_changes_apply(struct host_observer *observer)
+static void follow_settings(struct gateway *gateway)
 {
-    struct gateway *gateway = CONTAINER_OF(observer, struct gateway, host_changes);
     const struct mnl_socket *netlink = gateway->netlink;
     struct gateway_settings *settings = &gateway->settings;
     bool has_stale_flows = false;
@@ -85,4 +92,78 @@ void host_changes_apply(struct host_observer *observer)
     }
     if (settings->network.awaits_ipv6)
         start_ipv6(gateway, netlink);
+}
+
+#define NOTIFICATIONS_PER_ROUND 256
+
+static void changed(int fd, unsigned events, void *context)
+{
+    struct gateway *gateway = context;
+    (void)events;
+    for (size_t i = 0; i < NOTIFICATIONS_PER_ROUND; i++) {
+        if (recv(fd, NULL, 0, MSG_DONTWAIT | MSG_TRUNC) < 0 && errno != ENOBUFS)
+            break;
+    }
+    follow_settings(gateway);
+    forwarder_check_sources(gateway->forwarder);
+    if (gateway->ports)
+        ports_follow_interfaces(gateway->ports);
+}
+
+/* An interface that comes, goes or is renamed matters only once it has addresses or routes. */
+int host_network_start(struct gateway *gateway)
+{
+    const unsigned groups = RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE |
+                            RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE | 1U << (RTNLGRP_IPV6_RULE - 1);
+    if ((gateway->netlink = netlink_open(NETLINK_ROUTE)) &&
+        (gateway->notifications = netlink_open(NETLINK_ROUTE)) &&
+        mnl_socket_bind(gateway->notifications, groups, MNL_SOCKET_AUTOPID) == 0)
+        return sheaf_watch_new(gateway->loop, mnl_socket_get_fd(gateway->notifications),
+                               SHEAF_READABLE, changed, gateway, &gateway->notifications_watch);
+    const int result = -errno;
+    host_network_stop(gateway);
+    return result == -EAFNOSUPPORT || result == -EPERM || result == -EACCES ? 0 : result;
+}
+
+void host_network_stop(struct gateway *gateway)
+{
+    sheaf_watch_free(gateway->notifications_watch);
+    netlink_close(gateway->notifications);
+    netlink_close(gateway->netlink);
+    gateway->netlink = gateway->notifications = NULL;
+}
+
+/* ---- Route lookups ---- */
+
+bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_address *address)
+{
+    const struct gateway_settings *settings = &gateway->settings;
+    const struct network *network = &settings->network;
+    const struct subnet *subnet = &network->subnets[family_of(address)];
+    const int guest = network_find_guest(network, address);
+    struct host_route route;
+    if (!gateway->netlink || !network_contains(network, address) ||
+        address_equal(address, &subnet->gateway) || address_equal(address, &subnet->resolver) ||
+        (guest >= 0 && (unsigned)guest < settings->guest_limit))
+        return false;
+    return host_routes_match(gateway->netlink, address, &route) &&
+           host_route_is_specific(gateway->netlink, &route, network->taps);
+}
+
+struct host_route host_network_route_to(const struct gateway *gateway,
+                                        const struct sheaf_address *address)
+{
+    return gateway->netlink ? host_routes_resolve(gateway->netlink, address)
+                            : (struct host_route){0};
+}
+
+struct sheaf_address host_network_translate_client(const struct gateway *gateway,
+                                                   enum family family,
+                                                   const struct sheaf_address *client)
+{
+    const struct network *network = &gateway->settings.network;
+    if (!network->is_mirror && family_of(client) == family &&
+        host_network_overlaps_at(gateway, client))
+        return *client;
+    return network_translate_client(network, family, client);
 }

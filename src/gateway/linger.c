@@ -239,15 +239,6 @@ enum gateway_lingering gateway_lingering(const struct gateway *gateway)
                                                 : GATEWAY_LINGERING_IN_KERNEL;
 }
 
-void lingers_close(struct lingers *lingers)
-{
-    LIST_EACH (node, &lingers->all) {
-        struct lingering *linger = CONTAINER_OF(node, struct lingering, node);
-        const size_t left = linger->state.queued + host_socket_queued(linger->fd, SIOCOUTQ);
-        release(linger, linger->state.is_shut ? 0 : left + linger->dropped);
-    }
-}
-
 /* ---- Between processes ---- */
 
 static bool send_all(int channel, const uint8_t *bytes, size_t length)
@@ -272,13 +263,21 @@ static bool send_one(const struct lingering *linger, int channel)
     return is_taken && read(channel, &(char){0}, 1) == 1;
 }
 
-void lingers_send(struct lingers *lingers, int channel)
+void lingers_close(struct gateway *gateway)
 {
-    LIST_EACH (node, &lingers->all) {
+    const struct gateway_settings *settings = &gateway->settings;
+    int channel = -1;
+    if (!list_is_empty(&gateway->lingers.all) && settings->callbacks.start_linger_process)
+        channel = settings->callbacks.start_linger_process(settings->context);
+    LIST_EACH (node, &gateway->lingers.all) {
         struct lingering *linger = CONTAINER_OF(node, struct lingering, node);
-        if (!send_one(linger, channel))
-            return;
-        release(linger, linger->dropped);
+        if (channel >= 0 && send_one(linger, channel)) {
+            release(linger, linger->dropped);
+            continue;
+        }
+        channel = -1;
+        const size_t left = linger->state.queued + host_socket_queued(linger->fd, SIOCOUTQ);
+        release(linger, linger->state.is_shut ? 0 : left + linger->dropped);
     }
 }
 

@@ -14,6 +14,7 @@
 
 #include "base/list.h"
 
+struct gateway;
 struct lingering;
 
 /* Identifies the connection, for messages and accounting. */
@@ -45,12 +46,9 @@ enum linger_end {
 void linger_end(struct lingering *linger, unsigned end);
 
 /*
- * Passes every socket through a blocking Unix stream socket to gateway_serve_lingering(). Those
- * that cannot be passed stay.
+ * Passes every socket to the linger process, if the gateway's caller starts one. Otherwise a whole
+ * stream is left to the host's kernel, and any other is reset.
  */
-void lingers_send(struct lingers *lingers, int channel);
-
-/* A whole stream is left to the host's kernel. Any other is reset. */
-void lingers_close(struct lingers *lingers);
+void lingers_close(struct gateway *gateway);
 
 #endif

@@ -5,21 +5,44 @@
 #include "base/hash_table.h"
 #include "base/runtime.h"
 #include "event/loop.h"
-#include "gateway/fair_share.h"
 #include "gateway/gateway.h"
 #include "gateway/linger.h"
+#include "gateway/network.h"
 #include "gateway/rules/port_set.h"
+#include "gateway/rules/rules.h"
 #include "gateway/tcp_flow_control.h"
 #include "os/error.h"
 #include "os/heap.h"
 
 #define REPORTED_FORMATS_MAX 64 /* more than there are calls of gateway_report_once() */
 
-/* While it is in `host_observers`, it is called when the host's addresses or routes change. */
-struct host_observer {
-    struct list_node node;
-    void (*changed)(struct host_observer *observer);
+/*
+ * Divides a scarce resource, such as descriptors, among guests. Each may hold no more than is still
+ * free. So one guest gets half, two get a third each, and some is always left for a guest that
+ * comes later.
+ */
+struct fair_share {
+    size_t limit; /* SIZE_MAX if there is nobody to share with */
+    size_t used;  /* by the guests, and by the gateway itself */
+    uint32_t held[GUESTS_MAX];
 };
+
+static inline bool fair_share_has_room(const struct fair_share *share, unsigned guest)
+{
+    return share->used + share->held[guest] < share->limit;
+}
+
+static inline void fair_share_take(struct fair_share *share, unsigned guest)
+{
+    share->used++;
+    share->held[guest]++;
+}
+
+static inline void fair_share_return(struct fair_share *share, unsigned guest)
+{
+    share->used--;
+    share->held[guest]--;
+}
 
 struct gateway {
     struct sheaf_loop *loop;
@@ -39,8 +62,6 @@ struct gateway {
     struct mnl_socket *netlink; /* for queries; NULL where a sandbox forbids netlink sockets */
     struct mnl_socket *notifications;
     struct sheaf_watch *notifications_watch;
-    struct list host_observers;
-    struct host_observer host_changes; /* the first of them */
 
     struct memory memory; /* for flows and queries; each guest's stack has its own */
     struct heap heap;
@@ -51,7 +72,6 @@ struct gateway {
 
     size_t descriptor_limit; /* the process's */
     struct fair_share descriptors;
-    bool (*reclaim_descriptor)(struct gateway *gateway); /* false if none can be spared */
     struct port_range ephemeral_ports;
 
     struct hash_key secret; /* for tables that a guest or peer fills */
@@ -97,6 +117,11 @@ static inline void gateway_release(struct gateway *gateway, void *object, size_t
     gateway_schedule_trim(gateway);
 }
 
+static inline uint32_t gateway_hash_ip(const struct gateway *gateway, struct ip_address ip)
+{
+    return (uint32_t)hash_words(&gateway->secret, ip.words, ARRAY_LENGTH(ip.words));
+}
+
 /* A number that guests and peers cannot predict. */
 static inline uint64_t gateway_random(struct gateway *gateway)
 {
@@ -104,10 +129,28 @@ static inline uint64_t gateway_random(struct gateway *gateway)
     return hash_words(&gateway->random_key, &gateway->random_count, 1);
 }
 
-/* host_changes.c */
-void host_changes_apply(struct host_observer *observer);
+/* ---- host_network.c ---- */
 
-/* ---- report.c: each message for the user is one printable line ---- */
+/* Call it before confinement. Where a sandbox forbids netlink sockets, `netlink` stays NULL. */
+int host_network_start(struct gateway *gateway);
+void host_network_stop(struct gateway *gateway);
+
+/*
+ * Whether an address in the guests' subnet is unused there, while the host has it or a specific
+ * route to it. The gateway then does proxy ARP and NDP for it, and it counts as external.
+ */
+bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_address *address);
+
+/* See host_routes_resolve(). Zeroed where netlink sockets are forbidden. */
+struct host_route host_network_route_to(const struct gateway *gateway,
+                                        const struct sheaf_address *address);
+
+/* Like network_translate_client(), but such an address appears as itself. */
+struct sheaf_address host_network_translate_client(const struct gateway *gateway,
+                                                   enum family family,
+                                                   const struct sheaf_address *client);
+
+/* ---- gateway.c: each message for the user is one printable line ---- */
 
 void gateway_report(const struct gateway *gateway, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -9,7 +9,7 @@
 
 #include "config/address_text.h"
 #include "gateway/dns/resolv_conf.h"
-#include "gateway/rules/address_scope.h"
+#include "gateway/rules/rules.h"
 #include "netlink/host_routes.h"
 #include "os/error.h"
 #include "wire/prefix.h"

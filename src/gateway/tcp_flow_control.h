@@ -22,7 +22,7 @@
  * 2. The host's socket normally takes little beyond what it can send (TCP_NOTSENT_LOWAT), which
  *    keeps the bytes in the CPU's cache. Once it has been full for a while, or the budget is nearly
  *    used, that limit is lifted until it has taken the backlog, and the guest's window stays closed
- *    until the socket has room again (tcp/stall.c). A stalled connection thus costs the host's
+ *    until the socket has room again (tcp/to_host.c). A stalled connection thus costs the host's
  *    kernel about one window, far less than a program's own socket would. The first few to stall
  *    get a raised limit of 4 MiB, as on Linux, for a program that writes all before its peer reads.
  * 3. The host's kernel may refuse the backlog when it is short of memory. Past the budget, those
@@ -52,12 +52,6 @@ struct tcp_budget {
     int send_buffer_max;    /* that SO_SNDBUF can give; 0 until it is needed */
     int receive_buffer_max; /* likewise */
 };
-
-/* `memory` is what the gateway may use in all. */
-static inline struct tcp_budget tcp_budget_of(size_t memory)
-{
-    return (struct tcp_budget){.size = MIN(memory / 8, TCP_BUDGET_MAX), .ceiling = memory / 8 * 3};
-}
 
 /* The window that a local connection needs. It is less if many could stall at once. */
 static inline size_t tcp_budget_near_window(const struct tcp_budget *budget)

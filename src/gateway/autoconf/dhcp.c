@@ -1,4 +1,5 @@
-#include "gateway/autoconf/dhcp.h"
+/* Answers DHCP requests (RFC 2131, RFC 2132). It has one address to give, and so keeps no state. */
+#include "gateway/autoconf/server.h"
 
 #include "base/util.h"
 #include "wire/prefix.h"

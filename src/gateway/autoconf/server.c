@@ -5,8 +5,7 @@
 
 #include "api/links.h"
 #include "api/transparent.h"
-#include "gateway/autoconf/dhcp.h"
-#include "gateway/guest_to_guest.h"
+#include "gateway/guest.h"
 
 #define DHCP_MESSAGE_MAX 4096
 #define DHCP_QUEUE_BYTES (64 * KIB)
@@ -34,8 +33,7 @@ struct autoconf_server {
     unsigned advertisements;
     uint64_t quiet_until;
 
-    struct sheaf_address ipv6;      /* the guest's */
-    struct sheaf_address candidate; /* replaces `ipv6` unless that answers in time */
+    struct sheaf_address candidate; /* replaces the guest's IPv6 address, unless that answers */
     struct timer candidate_timer;
 };
 
@@ -125,7 +123,7 @@ static void solicited(struct router_handler *router)
 static void adopt_candidate(struct timer *timer)
 {
     struct autoconf_server *server = CONTAINER_OF(timer, struct autoconf_server, candidate_timer);
-    server->ipv6 = server->candidate;
+    server->guest->addresses[FAMILY_IPV6] = server->candidate;
 }
 
 /* The assigned guest address always wins. Another replaces only one that no longer answers. */
@@ -134,30 +132,26 @@ static void address_seen(struct router_handler *router, const struct ip_address 
     struct autoconf_server *server = CONTAINER_OF(router, struct autoconf_server, router);
     const struct subnet *subnet = &server->network->subnets[FAMILY_IPV6];
     const struct sheaf_address address = address_from_ip(*ip);
+    struct sheaf_address *current = &server->guest->addresses[FAMILY_IPV6];
     if (!network_contains(server->network, &address) || address_equal(&address, &subnet->gateway) ||
         address_equal(&address, &subnet->resolver))
         return;
     guest_to_guest_claim(server->guest->guest_to_guest, &address);
-    if (address_equal(&address, &subnet->guest) || address_equal(&address, &server->ipv6)) {
-        server->ipv6 = address;
+    if (address_equal(&address, &subnet->guest) || address_equal(&address, current)) {
+        *current = address;
         gateway_disarm(server->guest->gateway, &server->candidate_timer);
     } else if (!timer_is_armed(&server->candidate_timer)) {
-        const struct ip_address known = address_to_ip(&server->ipv6);
+        const struct ip_address known = address_to_ip(current);
         server->candidate = address;
         gateway_arm(server->guest->gateway, &server->candidate_timer, PROBE_TIMEOUT);
         stack_solicit_neighbour(server->guest->link, &known);
     }
 }
 
-struct sheaf_address autoconf_guest_address(const struct autoconf_server *server,
-                                            enum family family)
-{
-    return family == FAMILY_IPV6 ? server->ipv6 : server->network->subnets[family].guest;
-}
-
 void autoconf_server_forget(struct autoconf_server *server)
 {
-    server->ipv6 = server->network->subnets[FAMILY_IPV6].guest;
+    for (size_t i = 0; i < FAMILY_COUNT; i++)
+        server->guest->addresses[i] = server->network->subnets[i].guest;
     gateway_disarm(server->guest->gateway, &server->candidate_timer);
 }
 
@@ -174,7 +168,7 @@ int autoconf_server_start(struct guest *guest)
         return -ENOMEM;
     made->guest = guest;
     made->network = &guest->network;
-    made->ipv6 = made->network->subnets[FAMILY_IPV6].guest;
+    autoconf_server_forget(made);
     made->router = (struct router_handler){.solicited = solicited, .address_seen = address_seen};
     made->advertisement_timer.fire = advertise;
     made->candidate_timer.fire = adopt_candidate;

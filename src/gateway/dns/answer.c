@@ -1,5 +1,8 @@
-/* Records keep their offsets in the reply, so that their compression pointers stay valid. */
-#include "gateway/dns/answer.h"
+/*
+ * Parses a resolver's answer, extracts its addresses, and rewrites it for the guest. Records keep
+ * their offsets in the reply, so that their compression pointers stay valid.
+ */
+#include "gateway/dns/record.h"
 
 #include "wire/prefix.h"
 

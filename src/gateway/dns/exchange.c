@@ -1,5 +1,8 @@
-/* Resolvers are asked in turn, and a late answer to an earlier attempt still counts. */
-#include "gateway/dns/exchange.h"
+/*
+ * Sends one query to the host's resolvers, with retries, until one answers or time runs out.
+ * Resolvers are asked in turn, and a late answer to an earlier attempt still counts.
+ */
+#include "gateway/dns/upstream_pool.h"
 
 #include <errno.h>
 

@@ -1,15 +1,18 @@
 /*
- * A new query is never refused because others wait. At the limit an old one is evicted instead: the
- * oldest of the guest with the most, in the domain where it has the most. So queries for a dead
- * domain evict each other, and not a slow query for another domain.
+ * Answers the guests' DNS queries, by refusing them or by forwarding them to the host's resolvers.
+ * A confined gateway must be able to stat /etc/resolv.conf at any time: it may be a chain of
+ * symbolic links, be replaced, or appear only later. A new query is never refused because others
+ * wait. At the limit an old one is evicted instead: the oldest of the guest with the most, in the
+ * domain where it has the most. So queries for a dead domain evict each other, and not a slow query
+ * for another domain.
  */
-#include "gateway/dns/forwarder.h"
+#include "gateway/dns/server.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "gateway/dns/exchange.h"
+#include "gateway/dns/upstream_pool.h"
 #include "gateway/policy/policy.h"
 
 #define LOOKUPS_MAX 16384
@@ -40,7 +43,6 @@ struct forwarder {
     struct guest_queues *guests[GUESTS_MAX]; /* each made at its first query */
     struct stat configuration; /* when the servers were read; zeros if it was missing */
     struct timer configuration_timer;
-    struct host_observer observer;
     struct ip_address addresses[DNS_ADDRESSES_MAX];
     uint8_t reply[DNS_MESSAGE_MAX];
 };
@@ -132,9 +134,9 @@ static void check_configuration(struct timer *timer)
     follow_configuration(forwarder);
 }
 
-static void host_changed(struct host_observer *observer)
+void forwarder_check_sources(struct forwarder *forwarder)
 {
-    upstream_pool_check_sources(&CONTAINER_OF(observer, struct forwarder, observer)->pool);
+    upstream_pool_check_sources(&forwarder->pool);
 }
 
 /* ---- Admission ---- */
@@ -248,8 +250,6 @@ int forwarder_start(struct gateway *gateway)
     made->gateway = gateway;
     made->limit = MIN(gateway->memory.limit / MEMORY_SHARE / sizeof(struct lookup), LOOKUPS_MAX);
     made->configuration_timer.fire = check_configuration;
-    made->observer.changed = host_changed;
-    list_append(&gateway->host_observers, &made->observer.node);
     list_init(&made->lookups);
     return upstream_pool_init(&made->pool, gateway);
 }
@@ -260,7 +260,6 @@ void forwarder_free(struct forwarder *forwarder)
         return;
     for (size_t i = 0; i < GUESTS_MAX; i++)
         free(forwarder->guests[i]);
-    list_remove(&forwarder->observer.node);
     table_destroy(&forwarder->pool.requests);
     free(forwarder);
 }

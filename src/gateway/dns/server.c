@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "gateway/dns/forwarder.h"
-#include "gateway/dns/query.h"
-#include "gateway/dns/tcp_framing.h"
+#include "gateway/dns/record.h"
 #include "gateway/expiry_list.h"
 
 #define BACKLOG 256
@@ -39,7 +37,7 @@ struct dns_server {
 
 /* ---- TCP (RFC 7766). Queries may be pipelined, and each reply goes out when it is ready. ---- */
 
-/* What the socket had no room for. */
+/* A reply with its length, until the socket has taken all of it. */
 struct piece {
     struct list_node node;
     size_t length;
@@ -115,43 +113,14 @@ static void note_use(struct stream *stream)
     expiry_list_touch(stream->list, &stream->expiry, EVICTION_SHORT_LIVED, sheaf_now());
 }
 
-/* Returns how many bytes the socket took. */
-static size_t offer(struct stream *stream, const uint8_t *bytes, size_t length)
-{
-    const ptrdiff_t result = sheaf_send(stream->socket, bytes, length);
-    stream->is_broken |= result < 0 && result != -EAGAIN;
-    return result > 0 ? (size_t)result : 0;
-}
-
-/* Sends what the socket takes, after all that waits already, and keeps the rest. */
-static void send_bytes(struct stream *stream, const uint8_t *bytes, size_t length)
-{
-    if (stream->is_broken)
-        return;
-    const size_t sent = list_is_empty(&stream->unsent) ? offer(stream, bytes, length) : 0;
-    const size_t rest = length - sent;
-    if (!rest || stream->is_broken)
-        return;
-    struct piece *piece =
-        stream->server->unsent_bytes + rest > UNSENT_MAX
-            ? NULL
-            : memory_allocate(&stream->server->gateway->memory, sizeof *piece + rest);
-    if (!piece) {
-        report_out_of_memory(stream->server->gateway);
-        stream->is_broken = true;
-        return;
-    }
-    piece->length = rest;
-    memcpy(piece->bytes, bytes + sent, rest);
-    list_append(&stream->unsent, &piece->node);
-    stream->server->unsent_bytes += rest;
-}
-
 static void send_unsent(struct stream *stream)
 {
-    LIST_EACH (node, &stream->unsent) {
-        struct piece *piece = CONTAINER_OF(node, struct piece, node);
-        piece->sent += offer(stream, piece->bytes + piece->sent, piece->length - piece->sent);
+    for (struct piece *piece;
+         !stream->is_broken && (piece = LIST_FIRST_OF(&stream->unsent, struct piece, node));) {
+        const ptrdiff_t result =
+            sheaf_send(stream->socket, piece->bytes + piece->sent, piece->length - piece->sent);
+        stream->is_broken |= result < 0 && result != -EAGAIN;
+        piece->sent += (size_t)MAX(result, 0);
         if (piece->sent < piece->length)
             return;
         free_piece(stream, piece);
@@ -162,12 +131,23 @@ static void send_stream_reply(struct dns_origin *origin, const struct sheaf_endp
                               const uint8_t *reply, size_t length)
 {
     struct stream *stream = CONTAINER_OF(origin, struct stream, origin);
-    uint8_t prefix[DNS_LENGTH_SIZE];
+    struct dns_server *server = stream->server;
+    struct piece *piece =
+        memory_allocate(&server->gateway->memory, sizeof *piece + DNS_LENGTH_SIZE + length);
     (void)client;
-    store16(prefix, (uint16_t)length);
-    send_bytes(stream, prefix, sizeof prefix);
-    send_bytes(stream, reply, length);
-    loop_defer(stream->server->gateway->loop, &stream->work);
+    if (piece) {
+        piece->length = DNS_LENGTH_SIZE + length;
+        store16(piece->bytes, (uint16_t)length);
+        memcpy(piece->bytes + DNS_LENGTH_SIZE, reply, length);
+        list_append(&stream->unsent, &piece->node);
+        server->unsent_bytes += piece->length;
+        send_unsent(stream);
+    }
+    if (!piece || (server->unsent_bytes > UNSENT_MAX && !list_is_empty(&stream->unsent))) {
+        report_out_of_memory(server->gateway);
+        stream->is_broken = true;
+    }
+    loop_defer(server->gateway->loop, &stream->work);
 }
 
 static ptrdiff_t read_socket(struct dns_framer *framer, uint8_t *bytes, size_t length)
@@ -195,8 +175,7 @@ static void serve(struct deferred_work *work)
     struct sheaf_endpoint client;
     size_t count = 0;
     sheaf_socket_endpoints(stream->socket, NULL, &client);
-    if (!stream->is_broken)
-        send_unsent(stream);
+    send_unsent(stream);
     for (; count < QUERIES_PER_ROUND && read_query(stream); count++) {
         forwarder_query(gateway->forwarder, &stream->origin, &client, stream->framer.message,
                         dns_framer_length(&stream->framer));

@@ -11,8 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gateway/dns/answer.h"
-#include "gateway/dns/tcp_framing.h"
+#include "gateway/dns/record.h"
 #include "gateway/host/socket.h"
 
 #define SHARED_SOCKETS 16
@@ -280,19 +279,14 @@ static bool wants_socket(const struct upstream_pool *pool, const struct socket_g
            sheaf_now() >= socket_of(list_last(&group->sockets))->opened + pace;
 }
 
-static bool is_exhaustion(int error)
-{
-    return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS ||
-           error == -ENOSPC;
-}
-
 static int choose_socket(struct upstream_pool *pool, const struct dns_request *request,
                          struct upstream_socket **upstream)
 {
     const struct socket_group *group = &pool->groups[request->server][request->over_tcp];
     if (wants_socket(pool, group)) {
         const int result = upstream_socket_new(pool, request->server, request->over_tcp, upstream);
-        if (!is_exhaustion(result))
+        if (result != -EMFILE && result != -ENFILE && result != -ENOMEM && result != -ENOBUFS &&
+            result != -ENOSPC)
             return result;
         if (!group->count) {
             gateway_report_exhaustion(pool->gateway, "a DNS query",

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 
 #include "gateway/state.h"
+#include "wire/icmp.h"
 
 /* Room for a datagram's control messages: segment size, hop limit, class and destination. */
 #define HOST_CONTROL_SIZE                                                  \
@@ -72,5 +73,23 @@ size_t host_socket_queued(int fd, unsigned long request);
 /* Sends spans as one message. Returns how many bytes the socket took, or -errno. */
 #define HOST_SPANS_MAX 256
 ptrdiff_t host_socket_send(int fd, const struct sheaf_span *spans, size_t count);
+
+/* ---- ICMP errors, which a socket queues when it has IP_RECVERR or IPV6_RECVERR ---- */
+
+struct host_error {
+    int error;    /* as stack_send_icmp_error() takes it, or 0 if it is not passed on */
+    uint32_t mtu; /* with -EMSGSIZE; or with 0, if the host itself found a datagram too long */
+    struct sheaf_address reporter;
+    struct sheaf_endpoint destination; /* of the packet */
+    uint8_t start[ICMP_HEADER_SIZE];   /* of what the socket was given to send */
+};
+
+/* Takes the oldest. False if there is none. */
+bool host_error_take(int fd, struct host_error *taken);
+
+/* The error's source address as the guest is to see it. */
+struct sheaf_address host_error_reporter(const struct host_error *error,
+                                         const struct network *network,
+                                         const struct sheaf_address *apparent_destination);
 
 #endif

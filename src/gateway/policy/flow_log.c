@@ -1,5 +1,8 @@
-/* Lines are written once per round. What the file does not take waits, up to a limit. */
-#include "gateway/policy/flow_log.h"
+/*
+ * Writes the flow log: a line of JSON for each flow that has ended, and for each refused name.
+ * Lines are written once per round. What the file does not take waits, up to a limit.
+ */
+#include "gateway/policy/policy.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -94,9 +97,6 @@ int flow_log_start(struct gateway *gateway)
     log->gateway = gateway;
     log->work.run = run_work;
     log->retry.fire = retry;
-    /* Both would otherwise open a file at the first line. */
-    json_object_seed((size_t)gateway_random(gateway) | 1);
-    tzset();
     return 0;
 }
 
@@ -185,28 +185,22 @@ static const char *const refusals[] = {
 
 static struct outcome outcome_of_error(int error)
 {
-    switch (-error) {
-    case 0:
-        return (struct outcome){false, NULL};
-    case EMFILE:
-    case ENFILE:
-        return (struct outcome){true, "out of descriptors"};
-    case ENOMEM:
-    case ENOBUFS:
-        return (struct outcome){true, "out of memory"};
-    case ECONNREFUSED:
-        return (struct outcome){false, "connection refused"};
-    case ECONNRESET:
-    case EPIPE:
-        return (struct outcome){false, "reset"};
-    case ENETUNREACH:
-    case EHOSTUNREACH:
-        return (struct outcome){false, "unreachable"};
-    case ETIMEDOUT:
-        return (struct outcome){false, "timed out"};
-    default:
-        return (struct outcome){false, strerror(-error)};
-    }
+    static const struct outcome known[] = {
+        [EMFILE] = {true, "out of descriptors"},
+        [ENFILE] = {true, "out of descriptors"},
+        [ENOMEM] = {true, "out of memory"},
+        [ENOBUFS] = {true, "out of memory"},
+        [ECONNREFUSED] = {false, "connection refused"},
+        [ECONNRESET] = {false, "reset"},
+        [EPIPE] = {false, "reset"},
+        [ENETUNREACH] = {false, "unreachable"},
+        [EHOSTUNREACH] = {false, "unreachable"},
+        [ETIMEDOUT] = {false, "timed out"},
+    };
+    const size_t index = (size_t)-error;
+    if (!error || (index < ARRAY_LENGTH(known) && known[index].reason))
+        return known[index];
+    return (struct outcome){false, strerror(-error)};
 }
 
 void flow_log_flow(struct flow_log *log, const struct flow *flow, enum verdict verdict, int error)

@@ -5,15 +5,125 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gateway/host/network_monitor.h"
-#include "gateway/policy/dns_answers.h"
-#include "gateway/policy/flow_log.h"
-#include "gateway/rules/address_scope.h"
+#include "gateway/expiry_list.h"
 #include "gateway/rules/parser.h"
+#include "gateway/rules/rules.h"
+#include "gateway/state.h"
 
 /* Outside the suggested option a name is truncated, so that the option always fits the line. */
 #define NAME_SHOWN_MAX 150
 #define PLACE_SIZE (NAME_PLAIN_MAX + sizeof "'[]:65535/ping'")
+
+/*
+ * ---- The names that the gateway's DNS has answered with each address ----
+ *
+ * Thousands of names may share one address. Among the names that are allowed the same ports, only
+ * the latest is kept. So a lookup stays short, and still nothing that was allowed is lost.
+ */
+
+struct dns_answers {
+    struct gateway *gateway;
+    struct table table;
+    struct expiry_list records;
+    uint64_t sequence; /* of the latest answer */
+};
+
+struct answer_record {
+    struct table_node node;
+    struct expiry_entry expiry;
+    struct ip_address address;
+    struct name *name;
+    uint64_t port_digest;
+    uint64_t sequence; /* higher is later */
+};
+
+static void name_release(struct memory *memory, struct name *name)
+{
+    if (name && --name->references == 0)
+        memory_release(memory, name, sizeof *name + strlen(name->text) + 1);
+}
+
+static void forget(struct expiry_list *list, struct expiry_entry *entry)
+{
+    struct dns_answers *answers = CONTAINER_OF(list, struct dns_answers, records);
+    struct answer_record *record = CONTAINER_OF(entry, struct answer_record, expiry);
+    table_remove(&answers->table, &record->node);
+    expiry_list_remove(list, entry);
+    name_release(&answers->gateway->memory, record->name);
+    gateway_release(answers->gateway, record, sizeof *record);
+}
+
+static void use(struct dns_answers *answers, struct answer_record *record)
+{
+    expiry_list_touch(&answers->records, &record->expiry, EVICTION_SHORT_LIVED,
+                      loop_now(answers->gateway->loop));
+}
+
+static struct answer_record *find_or_add(struct dns_answers *answers,
+                                         const struct ip_address *address, uint64_t port_digest)
+{
+    const uint32_t hash = gateway_hash_ip(answers->gateway, *address);
+    TABLE_EACH_MATCH (node, &answers->table, hash) {
+        struct answer_record *record = CONTAINER_OF(node, struct answer_record, node);
+        if (record->port_digest == port_digest && ip_equal(&record->address, address))
+            return record;
+    }
+    expiry_list_make_room(&answers->records, loop_now(answers->gateway->loop));
+    struct answer_record *made = memory_allocate(&answers->gateway->memory, sizeof *made);
+    if (made) {
+        made->address = *address;
+        made->port_digest = port_digest;
+        table_insert(&answers->table, &made->node, hash);
+    }
+    return made;
+}
+
+/* A full table evicts the least recently used record. False without memory. */
+static bool dns_answers_add(struct dns_answers *answers, const struct ip_address *address,
+                            struct name *name)
+{
+    struct answer_record *record = find_or_add(
+        answers, address, rules_port_digest(answers->gateway->settings.rules, name->text));
+    if (!record)
+        return false;
+    name->references++;
+    name_release(&answers->gateway->memory, record->name);
+    record->name = name;
+    record->sequence = ++answers->sequence;
+    use(answers, record);
+    return true;
+}
+
+/*
+ * The latest name of the flow's peer whose rules cover the flow, or else just the latest, or NULL.
+ * It is lent.
+ */
+static struct name *dns_answers_find(struct dns_answers *answers, const struct flow *flow,
+                                     bool *is_covered)
+{
+    const struct ip_address address = address_to_ip(&flow->peer.address);
+    struct answer_record *best = NULL;
+    *is_covered = false;
+    if (!answers->table.count)
+        return NULL;
+    expiry_list_expire(&answers->records, loop_now(answers->gateway->loop));
+    TABLE_EACH_MATCH (node, &answers->table, gateway_hash_ip(answers->gateway, address)) {
+        struct answer_record *record = CONTAINER_OF(node, struct answer_record, node);
+        if (!ip_equal(&record->address, &address))
+            continue;
+        const bool covers = record->port_digest &&
+                            rules_match_name(answers->gateway->settings.rules, record->name->text,
+                                             flow->protocol, flow->peer.port);
+        if (!best || (covers == *is_covered ? record->sequence > best->sequence : covers)) {
+            best = record;
+            *is_covered = covers;
+        }
+    }
+    if (!best)
+        return NULL;
+    use(answers, best);
+    return best->name;
+}
 
 struct policy {
     struct gateway *gateway;
@@ -30,9 +140,15 @@ int policy_start(struct gateway *gateway)
     if (!made)
         return -ENOMEM;
     made->gateway = gateway;
+    const struct expiry_limits limits = {.count = ANSWER_RECORDS_MAX,
+                                         .short_lifetime = ANSWER_RECORD_LIFETIME};
     int result = 0;
-    for (size_t i = 0; i < count; i++)
-        result = dns_answers_init(&made->dns_answers[i], gateway) < 0 ? -ENOMEM : result;
+    for (struct dns_answers *answers = made->dns_answers; answers < made->dns_answers + count;
+         answers++) {
+        answers->gateway = gateway;
+        expiry_list_init(&answers->records, &limits, forget, NULL);
+        result = result ? result : table_init(&answers->table, &gateway->memory);
+    }
     return result;
 }
 
@@ -217,7 +333,9 @@ int flow_start_out(struct gateway *gateway, struct flow *flow, struct sheaf_endp
     bool name_is_covered;
     flow_start_in(gateway, flow);
     struct dns_answers *dns_answers = &gateway->policy->dns_answers[flow->guest_number];
-    flow->name = name_hold(dns_answers_find(dns_answers, flow, &name_is_covered));
+    flow->name = dns_answers_find(dns_answers, flow, &name_is_covered);
+    if (flow->name)
+        flow->name->references++;
     *target = (struct sheaf_endpoint){.address = flow->peer.address, .port = flow->peer.port};
     const enum verdict verdict = decide(gateway, flow, name_is_covered, &target->address);
     if (verdict == VERDICT_ALLOWED)
@@ -249,8 +367,13 @@ bool policy_note_answer(struct gateway *gateway, uint8_t guest, const char *name
 {
     if (count == 0 || (!gateway->log && !rules_restrict(gateway->settings.rules)))
         return true;
-    struct name *shared = name_new(&gateway->memory, name);
-    bool is_noted = shared != NULL;
+    const size_t size = strlen(name) + 1;
+    struct name *shared = memory_allocate(&gateway->memory, sizeof *shared + size);
+    if (!shared)
+        return false;
+    shared->references = 1;
+    memcpy(shared->text, name, size);
+    bool is_noted = true;
     for (size_t i = 0; i < count && is_noted; i++)
         is_noted = dns_answers_add(&gateway->policy->dns_answers[guest], &addresses[i], shared);
     name_release(&gateway->memory, shared);

@@ -4,9 +4,13 @@
 
 #include "gateway/guest.h"
 #include "gateway/rules/domain_name.h"
-#include "gateway/rules/match.h"
+#include "gateway/rules/rules.h"
 
 #define HINTS_MAX 1000
+#define ANSWER_RECORDS_MAX 32768
+
+/* Programs keep an address far past its TTL, so one lasts this long from its last answer or use. */
+#define ANSWER_RECORD_LIFETIME (SECOND * 24 * 60 * 60)
 
 enum verdict {
     VERDICT_ALLOWED,
@@ -15,6 +19,12 @@ enum verdict {
     VERDICT_CLOSED_HOST_PORT, /* at the gateway's address */
     VERDICT_LOOPBACK,         /* the host's loopback at any other address, which is never allowed */
     VERDICT_UNREACHABLE,
+};
+
+/* A domain name, shared by the addresses that it was answered with, and by their flows. */
+struct name {
+    uint32_t references;
+    char text[];
 };
 
 /* Its owner sets the first five fields, zeroes the others, and counts the bytes. */
@@ -58,5 +68,19 @@ bool policy_admit_lookup(struct gateway *gateway, uint8_t guest, const char *nam
 /* Records that a guest is about to learn these addresses for the name. False without memory. */
 bool policy_note_answer(struct gateway *gateway, uint8_t guest, const char *name,
                         const struct ip_address *addresses, size_t count);
+
+/* ---- flow_log.c ---- */
+
+/* The gateway's `log` stays NULL if the settings ask for no log. The other calls accept that. */
+int flow_log_start(struct gateway *gateway);
+void flow_log_free(struct flow_log *log);
+
+/* Both do nothing without a log. `error` is as for flow_end(). */
+void flow_log_flow(struct flow_log *log, const struct flow *flow, enum verdict verdict, int error);
+void flow_log_refused_name(struct flow_log *log, uint8_t guest, const char *name,
+                           uint16_t guest_port);
+
+/* Makes writes wait for a slow reader. It is for the exit, when all flows end at once. */
+void flow_log_wait_for_reader(struct flow_log *log);
 
 #endif

@@ -1,5 +1,8 @@
-/* Without the back-off, a client that cannot be accepted would keep the loop awake. */
-#include "gateway/ports/acceptor.h"
+/*
+ * Accepts clients from a listening host socket, and backs off while accept() fails. Without the
+ * back-off, a client that cannot be accepted would keep the loop awake.
+ */
+#include "gateway/ports/port_table.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,16 +2,14 @@
  * Serves the API socket, through which the gateway's own user changes the published ports. Each
  * client is checked for its user and namespace, sends one request and gets one reply.
  */
-
 #include <errno.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "gateway/expiry_list.h"
 #include "gateway/host/socket.h"
-#include "gateway/ports/acceptor.h"
 #include "gateway/ports/api_request.h"
+#include "gateway/ports/port_table.h"
 #include "os/unix_socket.h"
 
 #ifndef SO_NETNS_COOKIE /* musl lacks it */
@@ -125,20 +123,22 @@ static bool is_authorized(const struct api *api, int fd)
            !network_of(fd, &network) && network == api->network;
 }
 
-static void refuse_client(int fd)
+static int accept_client(struct acceptor *acceptor)
 {
-    static const char reply[] = "{\"error\":{\"desc\":\"not allowed; call as the gateway's user, "
-                                "from the gateway's network namespace\"}}\n";
-    send(fd, reply, sizeof reply - 1, MSG_NOSIGNAL);
-    close(fd);
-}
-
-static void add_client(struct api *api, int fd)
-{
-    struct client *client = calloc(1, sizeof *client);
+    static const char refusal[] = "{\"error\":{\"desc\":\"not allowed; call as the gateway's user, "
+                                  "from the gateway's network namespace\"}}\n";
+    struct api *api = CONTAINER_OF(acceptor, struct api, acceptor);
+    const int fd = host_socket_accept(api->gateway, api->listener.fd, &(union host_address){0});
+    if (fd < 0)
+        return fd;
+    struct client *client = NULL;
+    if (is_authorized(api, fd))
+        client = calloc(1, sizeof *client);
+    else
+        send(fd, refusal, sizeof refusal - 1, MSG_NOSIGNAL);
     if (!client) {
         close(fd);
-        return;
+        return 0;
     }
     client->api = api;
     client->fd = fd;
@@ -147,37 +147,6 @@ static void add_client(struct api *api, int fd)
     if (sheaf_watch_new(api->gateway->loop, fd, SHEAF_READABLE, client_ready, client,
                         &client->watch) < 0)
         client_free(client);
-}
-
-static int accept_client(struct acceptor *acceptor)
-{
-    struct api *api = CONTAINER_OF(acceptor, struct api, acceptor);
-    union host_address unnamed;
-    const int fd = host_socket_accept(api->gateway, api->listener.fd, &unnamed);
-    if (fd < 0)
-        return fd;
-    if (is_authorized(api, fd))
-        add_client(api, fd);
-    else
-        refuse_client(fd);
-    return 0;
-}
-
-static int start(struct api *api, const char *path, struct sheaf_error *error)
-{
-    int result = unix_address_init(&api->address, path, error);
-    if (!result)
-        result = unix_listen(&api->listener, &api->address, SOCK_STREAM, error);
-    if (result < 0)
-        return result;
-    if (network_of(api->listener.fd, &api->network) < 0)
-        return error_set(error, -ENOSYS,
-                         "the API socket needs SO_NETNS_COOKIE to keep guests out, and this kernel "
-                         "lacks it; use Linux 5.14 or later");
-    result = acceptor_start(&api->acceptor, api->gateway, api->listener.fd, accept_client);
-    if (result < 0)
-        return error_set(error, result, "cannot watch %s: %s; check 'ulimit -a'", path,
-                         strerror(-result));
     return 0;
 }
 
@@ -192,8 +161,20 @@ int gateway_open_api(struct gateway *gateway, const char *path, enum api_dialect
         (struct api){.gateway = gateway, .dialect = dialect, .listener.fd = -1, .user = geteuid()};
     const struct expiry_limits limits = {.count = CLIENTS_MAX, .short_lifetime = CLIENT_TIMEOUT};
     expiry_list_init(&made->clients, &limits, drop_client, gateway->loop);
-    json_object_seed(0); /* while it can still read /dev/urandom */
-    return start(made, path, error);
+    int result = unix_address_init(&made->address, path, error);
+    if (!result)
+        result = unix_listen(&made->listener, &made->address, SOCK_STREAM, error);
+    if (result < 0)
+        return result;
+    if (network_of(made->listener.fd, &made->network) < 0)
+        return error_set(error, -ENOSYS,
+                         "the API socket needs SO_NETNS_COOKIE to keep guests out, and this kernel "
+                         "lacks it; use Linux 5.14 or later");
+    result = acceptor_start(&made->acceptor, made->gateway, made->listener.fd, accept_client);
+    if (result < 0)
+        return error_set(error, result, "cannot watch %s: %s; check 'ulimit -a'", path,
+                         strerror(-result));
+    return 0;
 }
 
 void api_close(struct api *api)

@@ -5,7 +5,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "gateway/autoconf/server.h"
 #include "gateway/host/socket.h"
 #include "gateway/policy/policy.h"
 #include "gateway/tcp/relay_table.h"
@@ -85,7 +84,7 @@ static int accept_client(struct acceptor *acceptor)
     const struct sheaf_endpoint from = host_address_endpoint(&client);
     const enum family family =
         listener->port->mapping.on_loopback ? FAMILY_IPV4 : family_of(&from.address);
-    const struct sheaf_endpoint to = {.address = autoconf_guest_address(guest->autoconf, family),
+    const struct sheaf_endpoint to = {.address = guest->addresses[family],
                                       .port = listener->port->mapping.guest_port};
     relays_connect_in(guest->relays, fd, &from, &to);
     return 0;
@@ -308,9 +307,8 @@ void ports_follow_guest(struct ports *ports, unsigned number)
 }
 
 /* A recreated interface has another index, and a socket cannot be bound to a second one. */
-static void follow_interfaces(struct host_observer *observer)
+void ports_follow_interfaces(struct ports *ports)
 {
-    const struct ports *ports = CONTAINER_OF(observer, struct ports, observer);
     const char *name = "";
     unsigned device = 0;
     LIST_EACH (node, &ports->all) {
@@ -341,9 +339,8 @@ int ports_start(struct gateway *gateway)
     struct ports *made = gateway->ports = malloc(sizeof *made);
     if (!made)
         return -ENOMEM;
-    *made = (struct ports){.gateway = gateway, .observer.changed = follow_interfaces, .spare = -1};
+    *made = (struct ports){.gateway = gateway, .spare = -1};
     list_init(&made->all);
-    list_append(&gateway->host_observers, &made->observer.node);
     return 0;
 }
 
@@ -352,7 +349,6 @@ void ports_free(struct ports *ports)
     if (!ports)
         return;
     remove_after(ports, 0);
-    list_remove(&ports->observer.node);
     if (ports->spare >= 0)
         close(ports->spare);
     free(ports);

@@ -3,9 +3,23 @@
 #define GATEWAY_PORTS_PORT_TABLE_H
 
 #include "gateway/guest.h"
-#include "gateway/ports/acceptor.h"
+#include "gateway/state.h"
 
 #define PORTS_MAX 262144 /* enough for every port of both protocols and families */
+
+/* acceptor.c: accepts clients, and backs off while accept() fails. Embed it, zeroed. */
+struct acceptor {
+    struct gateway *gateway;
+    struct sheaf_watch *watch;
+    struct timer retry;
+    int (*accept_one)(struct acceptor *acceptor); /* returns 0, or the error of accept() */
+};
+
+int acceptor_start(struct acceptor *acceptor, struct gateway *gateway, int listener,
+                   int (*accept_one)(struct acceptor *acceptor));
+
+/* Call it before the socket is closed. Accepts one that never started. */
+void acceptor_stop(struct acceptor *acceptor);
 
 /* A port's socket of one family, or of both. */
 struct port_socket {
@@ -13,7 +27,7 @@ struct port_socket {
     int fd; /* or -1 */
     struct sheaf_address address;
     struct acceptor acceptor;
-    struct nat_published_port *nat;
+    struct nat_binding *nat;
 };
 
 struct port {
@@ -27,7 +41,6 @@ struct port {
 struct ports {
     struct gateway *gateway;
     struct list all; /* the oldest first */
-    struct host_observer observer;
     size_t count;
     size_t sockets;
     int64_t last_id;
@@ -41,6 +54,9 @@ void ports_free(struct ports *ports);
 
 /* Call it when the guest with this number has come, or is about to be freed. */
 void ports_follow_guest(struct ports *ports, unsigned number);
+
+/* Call it when the host's network has changed. */
+void ports_follow_interfaces(struct ports *ports);
 
 /* Publishes all of the ports or none. Each gets an id; the first is returned, or -errno. */
 int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,

@@ -1,5 +1,8 @@
-/* The tables hold the special-purpose address ranges of RFC 6890 and its updates. */
-#include "gateway/rules/address_scope.h"
+/*
+ * Classifies an IP address as public, private, loopback, multicast or unroutable. The tables hold
+ * the special-purpose address ranges of RFC 6890 and its updates.
+ */
+#include "gateway/rules/rules.h"
 
 #define SIX_TO_FOUR_OFFSET 2
 

@@ -27,27 +27,3 @@ uint64_t name_hash(const struct hash_key *key, const char *text)
     memcpy(words, text, length);
     return hash_words(key, words, last + 1);
 }
-
-struct name *name_new(struct memory *memory, const char *text)
-{
-    const size_t size = strlen(text) + 1;
-    struct name *name = memory_allocate(memory, sizeof *name + size);
-    if (name) {
-        name->references = 1;
-        memcpy(name->text, text, size);
-    }
-    return name;
-}
-
-struct name *name_hold(struct name *name)
-{
-    if (name)
-        name->references++;
-    return name;
-}
-
-void name_release(struct memory *memory, struct name *name)
-{
-    if (name && --name->references == 0)
-        memory_release(memory, name, sizeof *name + strlen(name->text) + 1);
-}

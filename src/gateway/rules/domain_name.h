@@ -1,5 +1,5 @@
 /*
- * Checks, hashes and shares domain names in text form: lower case, no final dot, and \DDD for every
+ * Checks and hashes domain names in text form: lower case, no final dot, and \DDD for every
  * byte of a label that is not a letter, digit, hyphen or underscore. So a dot always separates
  * labels, and the text is safe to show.
  */
@@ -9,18 +9,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/memory.h"
 #include "base/siphash.h"
 
 #define NAME_LABEL_MAX 63
 #define NAME_PLAIN_MAX 253
 #define NAME_TEXT_SIZE 1024
-
-/* Shared by the addresses that it was answered with, and by their flows. */
-struct name {
-    uint32_t references;
-    char text[];
-};
 
 static inline bool name_takes_unescaped(int byte)
 {
@@ -33,12 +26,5 @@ bool name_is_plain(const char *text);
 
 /* Of any text that fits NAME_TEXT_SIZE. */
 uint64_t name_hash(const struct hash_key *key, const char *text);
-
-/* With one reference, or NULL. */
-struct name *name_new(struct memory *memory, const char *text);
-
-/* Both accept NULL. */
-struct name *name_hold(struct name *name);
-void name_release(struct memory *memory, struct name *name);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "config/number.h"
 #include "config/text.h"
-#include "gateway/rules/address_scope.h"
+#include "gateway/rules/rules.h"
 #include "wire/prefix.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyz"

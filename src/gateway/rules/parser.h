@@ -3,8 +3,8 @@
 #define GATEWAY_RULES_PARSER_H
 
 #include "gateway/rules/domain_name.h"
-#include "gateway/rules/match.h"
 #include "gateway/rules/port_set.h"
+#include "gateway/rules/rules.h"
 
 #define RULE_TEXT_MAX 1024
 #define FLOW_PROTOCOL_COUNT (FLOW_PING + 1)

@@ -10,8 +10,6 @@
 #include "base/hash_table.h"
 #include "config/text.h"
 #include "gateway/network.h"
-#include "gateway/rules/address_scope.h"
-#include "gateway/rules/match.h"
 #include "gateway/rules/parser.h"
 #include "os/heap.h"
 #include "wire/prefix.h"

@@ -123,13 +123,6 @@ static void pass_host_error(struct relay *relay)
         reset_both(relay, relay->host_error);
 }
 
-static void close_both(struct relay *relay)
-{
-    if (relay->flow.bytes_out && host_socket_queued(relay->fd, SIOCOUTQ) && start_lingering(relay))
-        linger_end(relay->linger, LINGER_FIN);
-    relay_close(relay, 0);
-}
-
 void relay_check_end(struct relay *relay)
 {
     /* After the guest's FIN has been passed on, a hang-up is usually just the peer's FIN. */
@@ -137,12 +130,16 @@ void relay_check_end(struct relay *relay)
         relay->host_hung_up = false;
         relay_note_host_error(relay, -host_socket_get(relay->fd, SO_ERROR));
     }
-    if (relay->host_error)
+    if (relay->host_error) {
         pass_host_error(relay);
-    else if (relay->guest_error)
+    } else if (relay->guest_error) {
         relay_abandon(relay, relay->guest_error);
-    else if (relay->guest_ended && relay->host_drained && !relay->bytes_held)
-        close_both(relay);
-    else if (relay->guest_ended && relay->host_drained)
+    } else if (relay->guest_ended && relay->host_drained && !relay->bytes_held) {
+        if (relay->flow.bytes_out && host_socket_queued(relay->fd, SIOCOUTQ) &&
+            start_lingering(relay))
+            linger_end(relay->linger, LINGER_FIN);
+        relay_close(relay, 0);
+    } else if (relay->guest_ended && relay->host_drained) {
         (void)shutdown(relay->fd, SHUT_WR); /* the close waits for the guest's acknowledgement */
+    }
 }

@@ -133,28 +133,10 @@ void relay_host_connected(struct relay *relay);
 void relay_guest_refused(struct relay *relay);
 void relay_check_family(struct relay *relay);
 
-/* connect.c */
-void relay_prepare_host_socket(int fd);
-int relay_connect_host(struct relay *relay, const struct sheaf_endpoint *target);
-
-/* Returns 0 or the error of connect(). `reporter` is set to the sender of an ICMP error. */
-int relay_finish_connect(struct relay *relay, struct sheaf_address *reporter);
-
 /* to_host.c */
 void relay_guest_has_data(struct relay *relay);
 void relay_to_host(struct relay *relay);
 size_t relay_bytes_for_host(const struct relay *relay);
-void relay_count_backlog(struct relay *relay);
-
-/* Offers the backlog to a socket that was full. False if the socket had no room for some. */
-bool relay_send_backlog(struct relay *relay);
-
-/* stall.c */
-bool relays_are_near_budget(const struct relays *relays);
-bool relays_are_over_budget(const struct relays *relays);
-void relay_limit_unsent(struct relay *relay);
-void relay_host_is_full(struct relay *relay);
-void relay_host_has_room(struct relay *relay);
 void relay_stalled(struct timer *timer);
 void relay_check_raised_limit(struct timer *timer);
 
@@ -164,10 +146,6 @@ void relay_release_window(struct relay *relay, size_t size);
 /* socket_buffers.c */
 bool relay_enlarge_send_buffer(const struct relay *relay, size_t length);
 void relay_tune_receive_buffer(struct relay *relay);
-
-/* keepalive.c */
-void relay_pass_keepalive(struct relay *relay);
-void relay_poll_keepalive(struct timer *timer);
 
 /* to_guest.c */
 void relay_to_guest(struct relay *relay);

@@ -13,9 +13,6 @@ int relays_start(struct guest *guest);
  */
 void relays_stop(struct relays *relays);
 
-/* The same for one connection, so that the link can keep up. False if there is none. */
-bool relays_reset_one(struct relays *relays);
-
 /* The guest has gone. Each connection passes on what it had received, and is then reset. */
 void relays_abandon(struct relays *relays);
 

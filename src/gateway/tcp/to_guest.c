@@ -165,14 +165,6 @@ static bool take_buffers(struct relay *relay, size_t length, struct read_vector 
     return target->count > 0;
 }
 
-/* Bytes that were read and cannot be posted are lost, so the stream must end in a reset. */
-static void lose_bytes(struct relay *relay, int error)
-{
-    relay->host_error = error;
-    relay->host_drained = true;
-    relay->guest_missed_bytes = true;
-}
-
 /* Posts the buffers that `length` bytes have reached, and gives the others back. */
 static void post_buffers(struct relay *relay, const struct read_vector *target, size_t length)
 {
@@ -182,7 +174,9 @@ static void post_buffers(struct relay *relay, const struct read_vector *target, 
         const size_t part = MIN(length, target->vector[posted].iov_len);
         const int error = sheaf_post_write(relay->socket, buffer->bytes, part, written, buffer);
         if (error) {
-            lose_bytes(relay, error);
+            /* Bytes that were read are lost, so the stream must end in a reset. */
+            relay->host_error = error;
+            relay->host_drained = relay->guest_missed_bytes = true;
             break;
         }
         buffer->holder = relay;

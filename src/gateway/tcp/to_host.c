@@ -1,7 +1,11 @@
 /* Moves bytes from a guest to the host's socket. The kernel copies straight out of the frames. */
 #include <errno.h>
+#include <limits.h>
+#include <linux/tcp.h>
 
 #include "api/links.h"
+#include "api/stack.h"
+#include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
 
 /* A batch is passed on without waiting for the round's end, while it is still in the cache. */
@@ -19,19 +23,7 @@ size_t relay_bytes_for_host(const struct relay *relay)
     return (size_t)(info.bytes_received - relay->flow.bytes_out);
 }
 
-static void pass_end(struct relay *relay)
-{
-    relay->guest_ended = true;
-    window_close(&relay->relays->windows, &relay->window);
-    host_socket_reset_on_close(relay->fd, false);
-    /* Otherwise the close that follows sends the FIN. */
-    if (relay->host_drained)
-        return;
-    (void)shutdown(relay->fd, SHUT_WR); /* a failure shows in the next read */
-    sheaf_set_option(relay->socket, SHEAF_KEEPALIVE, HALF_CLOSED_PROBE_INTERVAL);
-}
-
-void relay_count_backlog(struct relay *relay)
+static void relay_count_backlog(struct relay *relay)
 {
     struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
     budget->for_hosts -= relay->backlog;
@@ -56,7 +48,8 @@ static size_t send_spans(struct relay *relay, const struct sheaf_span *spans, si
     return (size_t)sent;
 }
 
-bool relay_send_backlog(struct relay *relay)
+/* Offers the backlog to a socket that was full. False if the socket had no room for some. */
+static bool relay_send_backlog(struct relay *relay)
 {
     struct sheaf_span spans[HOST_SPANS_MAX];
     int count;
@@ -67,6 +60,195 @@ bool relay_send_backlog(struct relay *relay)
         sheaf_consume(relay->socket, sent);
     }
     return true;
+}
+
+/* ---- Back-pressure while the host's socket is full. See tcp_flow_control.h. ---- */
+
+/* A host's socket queues this much beyond what is in flight. More would fall out of the cache. */
+#define BULK_UNSENT_MAX (256 * KIB)
+#define UNSENT_MAX (32 * KIB)
+
+#define STALL_TIME (100 * MILLISECOND)
+
+/* A raised limit is an eighth of what is left of eight budgets, up to Linux's own maximum. */
+#define RAISED_SHARES 8
+#define RAISED_SIZE_MAX (4 * MIB)
+#define RAISED_CHECK_INTERVAL SECOND
+
+#define TRIM_SIZE MIB
+#define TRIMS_TO_EMPTY 3 /* the first marks what is idle, and slabs empty into the heap */
+
+static bool relays_are_over_budget(const struct relays *relays)
+{
+    const struct tcp_budget *budget = &relays->gateway->tcp_budget;
+    return budget->for_hosts > tcp_budget_extended(budget, budget->size);
+}
+
+static bool relays_are_near_budget(const struct relays *relays)
+{
+    const struct tcp_budget *budget = &relays->gateway->tcp_budget;
+    return budget->for_hosts > budget->size / 4 * 3;
+}
+
+static uint64_t stall_time(const struct relay *relay)
+{
+    return STALL_TIME + 2 * MICROSECOND * relay->path_rtt;
+}
+
+static void set_unsent_max(int fd, int size)
+{
+    host_socket_set(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, size);
+}
+
+static void relay_limit_unsent(struct relay *relay)
+{
+    relay->has_unsent_limit = true;
+    const int usual = relay->window.is_bulk ? BULK_UNSENT_MAX : UNSENT_MAX;
+    set_unsent_max(relay->fd, relay->flow.bytes_out < relay->raised_until ? INT_MAX : usual);
+}
+
+/* Each attempt makes the socket seem writable, so bytes that were refused are not retried alone. */
+static void push_to_kernel(struct relay *relay)
+{
+    if (relay->backlog <= relay->backlog_refused)
+        return;
+    set_unsent_max(relay->fd, INT_MAX);
+    if (!relay_send_backlog(relay) && relay_enlarge_send_buffer(relay, relay->backlog))
+        relay_send_backlog(relay);
+    relay_limit_unsent(relay);
+}
+
+/* The stack's output must be held, or the push would open the window before it is paused. */
+static void flush_backlog(struct relay *relay)
+{
+    const uint32_t before = relay->backlog;
+    push_to_kernel(relay);
+    relay->relays->bytes_flushed += before - relay->backlog;
+    if (relay->backlog && relays_are_over_budget(relay->relays)) {
+        stack_drop_unacknowledged(relay->socket);
+        relay_count_backlog(relay);
+    }
+    if (!relay->window_paused || relay->backlog != relay->backlog_refused)
+        stack_pause_window(relay->socket, true);
+    relay->window_paused = true;
+    relay->backlog_refused = relay->backlog;
+}
+
+static void raise_unsent_limit(struct relay *relay)
+{
+    struct gateway *gateway = relay->relays->gateway;
+    struct tcp_budget *budget = &gateway->tcp_budget;
+    const size_t size = MIN(budget->size - budget->in_kernel / RAISED_SHARES, RAISED_SIZE_MAX);
+    if (relay->raised_size || size < BULK_UNSENT_MAX)
+        return;
+    relay->raised_size = (uint32_t)size;
+    relay->raised_until = relay->flow.bytes_out + size;
+    budget->in_kernel += size;
+    relay_enlarge_send_buffer(relay, size);
+    gateway_arm(gateway, &relay->raised_timer, RAISED_CHECK_INTERVAL);
+}
+
+void relay_check_raised_limit(struct timer *timer)
+{
+    struct relay *relay = CONTAINER_OF(timer, struct relay, raised_timer);
+    struct gateway *gateway = relay->relays->gateway;
+    if (relay->fd >= 0 && host_socket_queued(relay->fd, SIOCOUTQNSD) > UNSENT_MAX) {
+        gateway_arm(gateway, timer, RAISED_CHECK_INTERVAL);
+        return;
+    }
+    gateway->tcp_budget.in_kernel -= relay->raised_size;
+    relay->raised_size = 0;
+    relay->raised_until = 0;
+    if (relay->fd >= 0)
+        relay_limit_unsent(relay);
+}
+
+/* Each guest has its own caches, so those of many that stall in turn would add up. */
+static void trim_caches(struct relays *relays)
+{
+    if (!gateway_is_shared(relays->gateway) || relays->bytes_flushed < TRIM_SIZE)
+        return;
+    relays->bytes_flushed = 0;
+    for (int i = 0; i < TRIMS_TO_EMPTY; i++)
+        memory_trim(stack_memory(relays->guest->stack));
+}
+
+/* On a long path a full socket waits for acknowledgements, and will soon want much at once. */
+static bool waits_for_path(struct relay *relay)
+{
+    struct tcp_info info;
+    if (relay->path_rtt || !host_socket_tcp_info(relay->fd, &info))
+        return false;
+    relay->path_rtt = MAX(MIN(info.tcpi_min_rtt, SECOND / MICROSECOND), 1);
+    gateway_arm(relay->relays->gateway, &relay->stall_timer, stall_time(relay) - STALL_TIME);
+    return true;
+}
+
+void relay_stalled(struct timer *timer)
+{
+    struct relay *relay = CONTAINER_OF(timer, struct relay, stall_timer);
+    struct sheaf_stack *stack = relay->relays->guest->stack;
+    if (relay->host_writable || relay->host_error || relay->window_released || relay->fd < 0)
+        return;
+    if (waits_for_path(relay))
+        return;
+    stack_hold_output(stack);
+    window_restart(&relay->relays->windows, &relay->window);
+    raise_unsent_limit(relay);
+    relay->backlog_refused = 0;
+    flush_backlog(relay);
+    relay_limit_unsent(relay);
+    stack_release_output(stack);
+    trim_caches(relay->relays);
+    relay_wake(relay);
+}
+
+static void relay_host_is_full(struct relay *relay)
+{
+    struct relays *relays = relay->relays;
+    if (relay->window_released)
+        return;
+    window_use(&relays->windows, &relay->window, 0, relay->backlog,
+               loop_now(relays->gateway->loop));
+    if (relay->backlog > relay->backlog_refused && !timer_is_armed(&relay->stall_timer))
+        gateway_arm(relays->gateway, &relay->stall_timer, stall_time(relay));
+    if (relays_are_near_budget(relays))
+        flush_backlog(relay);
+}
+
+static void relay_host_has_room(struct relay *relay)
+{
+    gateway_disarm(relay->relays->gateway, &relay->stall_timer);
+    relay->backlog_refused = 0;
+    if (relay->window_paused && !relay->backlog) {
+        relay->window_paused = false;
+        stack_pause_window(relay->socket, false);
+    }
+}
+
+void relay_release_window(struct relay *relay, size_t size)
+{
+    if (relay->window_released)
+        return;
+    relay->window_released = true;
+    relay_count_backlog(relay);
+    window_close(&relay->relays->windows, &relay->window);
+    sheaf_set_option(relay->socket, SHEAF_RECEIVE_BUFFER, size);
+    relay_host_has_room(relay);
+}
+
+/* ---- Passing bytes on ---- */
+
+static void pass_end(struct relay *relay)
+{
+    relay->guest_ended = true;
+    window_close(&relay->relays->windows, &relay->window);
+    host_socket_reset_on_close(relay->fd, false);
+    /* Otherwise the close that follows sends the FIN. */
+    if (relay->host_drained)
+        return;
+    (void)shutdown(relay->fd, SHUT_WR); /* a failure shows in the next read */
+    sheaf_set_option(relay->socket, SHEAF_KEEPALIVE, HALF_CLOSED_PROBE_INTERVAL);
 }
 
 static void pass_bytes(struct relay *relay, const struct sheaf_span *spans, size_t count)

@@ -1,6 +1,7 @@
-/* Opens, watches and closes the host sockets of NAT bindings. */
+/* Opens, watches and closes the host sockets of NAT bindings, published UDP ports included. */
 #include <errno.h>
 #include <netinet/udp.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "api/links.h"
@@ -13,6 +14,21 @@
 #define POLL_DATAGRAMS_MIN 4
 
 #define WATCH_RETRY (10 * MILLISECOND)
+
+/* Enough to empty the fullest socket, and a bound in case a flood keeps filling it. */
+#define DISCARD_ROUNDS_MAX 256
+
+/* Drops what waits at the socket. What was sent to one guest must not reach its successor. */
+static void published_discard(const struct nat_binding *binding)
+{
+    struct mmsghdr nowhere[UDP_GSO_SEGMENTS_MAX] = {0};
+    for (unsigned round = 0; round < DISCARD_ROUNDS_MAX; round++) {
+        /* It also fails once for each ICMP error that has come. */
+        if (recvmmsg(binding->fd, nowhere, UDP_GSO_SEGMENTS_MAX, MSG_DONTWAIT, NULL) < 0 &&
+            errno == EAGAIN)
+            break;
+    }
+}
 
 static bool waits_for_link(struct nat_binding *binding)
 {
@@ -77,14 +93,6 @@ static void link_has_room_again(struct link_waiter *waiter)
     watch_again(CONTAINER_OF(waiter, struct nat_binding, waiter));
 }
 
-void nat_binding_resume(struct nat_binding *binding)
-{
-    if (!list_is_linked(&binding->waiter.node))
-        return;
-    list_remove(&binding->waiter.node);
-    watch_again(binding);
-}
-
 /*
  * A published socket learns each datagram's destination. Any other opts out of what Linux would
  * also deliver: datagrams for each multicast group that some program on the host has joined.
@@ -120,7 +128,8 @@ static bool set_options(const struct nat_binding *binding)
     return true;
 }
 
-int nat_binding_start(struct nat_binding *binding)
+/* Adds it to the tables and watches its socket. */
+static int nat_binding_start(struct nat_binding *binding)
 {
     struct nat_table *table = binding->nat->table;
     list_init(&binding->flows);
@@ -135,11 +144,13 @@ int nat_binding_start(struct nat_binding *binding)
     table_insert(&table->bindings, &binding->entry,
                  nat_hash(table, binding->nat, &binding->guest, NULL));
     if (binding->protocol == FLOW_UDP)
-        table_insert(&table->by_port, &binding->by_port, nat_hash_port(table, binding->host.port));
+        table_insert(
+            &table->by_port, &binding->by_port,
+            nat_hash(table, NULL, &(struct sheaf_endpoint){.port = binding->host.port}, NULL));
     return 0;
 }
 
-void nat_binding_stop(struct nat_binding *binding)
+static void nat_binding_stop(struct nat_binding *binding)
 {
     struct nat_table *table = binding->nat->table;
     list_remove(&binding->waiter.node);
@@ -150,40 +161,7 @@ void nat_binding_stop(struct nat_binding *binding)
         table_remove(&table->by_port, &binding->by_port);
 }
 
-const struct outbound_binding *nat_binding_outbound(const struct nat_binding *binding)
-{
-    static const struct outbound_binding by_routes;
-    return binding->uses_outbound ? &binding->nat->gateway->settings.outbound[binding->family]
-                                  : &by_routes;
-}
-
 /* ---- Bindings that a guest's datagram opens ---- */
-
-static bool make_room(struct nat *nat)
-{
-    while (expiry_list_is_full(&nat->bindings) ||
-           !fair_share_has_room(&nat->table->ports, nat->guest->number)) {
-        if (!nat_reclaim(nat))
-            return false;
-    }
-    return nat_reserve_descriptor(nat);
-}
-
-int nat_binding_open_socket(const struct nat_binding *wanted)
-{
-    struct gateway *gateway = wanted->nat->gateway;
-    if (!make_room(wanted->nat))
-        return -EMFILE;
-    if (wanted->protocol == FLOW_UDP)
-        return host_socket_new(gateway, wanted->family, SOCK_DGRAM, IPPROTO_UDP);
-    const int fd = host_socket_new(gateway, wanted->family, SOCK_DGRAM,
-                                   wanted->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
-    if (fd == -EACCES)
-        gateway_report_once(
-            gateway, "cannot forward a ping: the host allows your groups no ping sockets; allow "
-                     "them as root with: sysctl -w net.ipv4.ping_group_range='0 2147483647'");
-    return fd;
-}
 
 int nat_binding_new(const struct nat_binding *wanted, struct nat_binding **binding)
 {
@@ -224,4 +202,94 @@ void nat_binding_end(struct nat_binding *binding)
         udp_flow_end(CONTAINER_OF(node, struct udp_flow, node));
     binding->is_held = false;
     nat_binding_release(binding);
+}
+
+/* ---- Published ports ---- */
+
+void published_discard_all(const struct nat *nat)
+{
+    LIST_EACH (node, &nat->published) {
+        struct nat_binding *binding = CONTAINER_OF(node, struct nat_binding, published_node);
+        published_discard(binding);
+        if (list_is_linked(&binding->waiter.node)) {
+            list_remove(&binding->waiter.node);
+            watch_again(binding);
+        }
+    }
+}
+
+int nat_published_port_new(struct guest *guest, const struct port_mapping *mapping, int fd,
+                           const struct sheaf_address *address, struct nat_binding **made)
+{
+    struct nat_binding *port = calloc(1, sizeof *port);
+    if (!port)
+        return -ENOMEM;
+    *port = (struct nat_binding){
+        .nat = guest->nat,
+        .guest.port = mapping->guest_port,
+        .host = {.address = *address, .port = mapping->host_port},
+        .device = mapping->device,
+        .protocol = FLOW_UDP,
+        .family = (uint8_t)family_of(address),
+        .loopback_family = {FAMILY_IPV4, FAMILY_IPV6},
+        .is_published = true,
+        .is_dual_stack = mapping->is_dual_stack && family_of(address) == FAMILY_IPV6,
+        .fd = fd,
+    };
+    const int result = nat_binding_start(port);
+    if (result < 0) {
+        free(port);
+        return result;
+    }
+    published_discard(port);
+    list_append(&guest->nat->published, &port->published_node);
+    *made = port;
+    return 0;
+}
+
+void nat_published_port_free(struct nat_binding *port)
+{
+    if (!port)
+        return;
+    nat_binding_end(port);
+    nat_binding_stop(port);
+    list_remove(&port->published_node);
+    free(port);
+}
+
+/* As for a client, the source of replies is the host address that the peer has sent to. */
+static void follow_peer(struct udp_flow *flow, const struct sheaf_address *local)
+{
+    if (address_equal(&flow->local, local))
+        return;
+    const struct host_route route =
+        host_network_route_to(flow->nat->gateway, &flow->remote.address);
+    flow->local = *local;
+    flow->sends_from_local = !address_equal(&route.source, local);
+}
+
+struct udp_flow *published_find_flow(struct nat_binding *binding, const union host_address *sender,
+                                     const struct sheaf_address *local)
+{
+    const struct sheaf_endpoint remote = host_address_endpoint(sender);
+    struct udp_flow *flow = udp_flow_find_at(binding, &remote, local);
+    if (flow && flow->kind == UDP_FLOW_OUTBOUND) {
+        follow_peer(flow, local);
+        return flow;
+    }
+    /* The guest may have taken another IPv6 address since. */
+    const struct sheaf_address *used = flow ? &flow->record.guest.address : NULL;
+    if (used && address_equal(used, &binding->nat->guest->addresses[family_of(used)])) {
+        flow->local = *local;
+        flow->sends_from_local = true;
+        if (flow->error == -ECONNREFUSED)
+            fallback_start(flow);
+        return flow;
+    }
+    if (flow)
+        udp_flow_end(flow);
+    /* What the guest sends to a group comes back to the socket that it left from. */
+    if (binding->latest_multicast && nat_binding_is_at(binding, &remote))
+        return NULL;
+    return udp_flow_open_in(binding, sender, local);
 }

@@ -8,7 +8,7 @@
 #include "api/links.h"
 #include "api/stack.h"
 #include "api/transparent.h"
-#include "gateway/family_probe.h"
+#include "gateway/guest.h"
 #include "gateway/udp/state.h"
 
 /* How long a client's first datagrams are kept, and how many. */

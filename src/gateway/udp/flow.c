@@ -1,7 +1,6 @@
 /* Opens, finds and ends UDP flows, and keeps their eviction class up to date. */
 #include <errno.h>
 
-#include "gateway/autoconf/server.h"
 #include "gateway/udp/state.h"
 
 #define SPARE_PORT_FIRST 1024U
@@ -171,7 +170,7 @@ static bool choose_apparent_port(struct udp_flow *flow)
 static bool translate_client(struct udp_flow *flow, enum family family)
 {
     const struct guest *guest = flow->nat->guest;
-    flow->record.guest.address = autoconf_guest_address(guest->autoconf, family);
+    flow->record.guest.address = guest->addresses[family];
     flow->apparent_peer = (struct sheaf_endpoint){
         .address = host_network_translate_client(guest->gateway, family, &flow->remote.address),
         .port = flow->remote.port};

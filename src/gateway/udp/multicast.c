@@ -2,8 +2,8 @@
  * Forwards multicast and broadcast. The guest's datagram leaves on the host's LAN, as one of the
  * host's own would, and for a while any host that answers gets through. The gateway joins no group.
  */
-#include "gateway/autoconf/dhcp.h"
-#include "gateway/family_probe.h"
+#include "gateway/autoconf/server.h"
+#include "gateway/guest.h"
 #include "gateway/udp/state.h"
 #include "wire/prefix.h"
 

@@ -26,11 +26,11 @@ bool nat_reserve_descriptor(struct nat *nat);
 /* Ends all of the guest's flows. Published ports stay open. */
 void nat_end_all(struct nat *nat);
 
-struct nat_published_port;
+struct nat_binding;
 
 /* Serves the caller's socket, which is bound to `address`. Free the port before the guest. */
 int nat_published_port_new(struct guest *guest, const struct port_mapping *mapping, int fd,
-                           const struct sheaf_address *address, struct nat_published_port **made);
-void nat_published_port_free(struct nat_published_port *port);
+                           const struct sheaf_address *address, struct nat_binding **made);
+void nat_published_port_free(struct nat_binding *port);
 
 #endif

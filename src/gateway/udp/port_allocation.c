@@ -24,7 +24,8 @@ static struct nat_binding *at_port(struct table_node *entry, uint16_t port)
 
 static struct nat_binding *first_at(const struct nat_table *table, uint16_t port)
 {
-    return at_port(table_find(&table->by_port, nat_hash_port(table, port)), port);
+    const struct sheaf_endpoint key = {.port = port};
+    return at_port(table_find(&table->by_port, nat_hash(table, NULL, &key, NULL)), port);
 }
 
 static struct nat_binding *next_at(const struct nat_binding *binding)
@@ -33,6 +34,14 @@ static struct nat_binding *next_at(const struct nat_binding *binding)
 }
 
 /* ---- Existing bindings ---- */
+
+/* The outbound address and interface that the binding uses, or zeros. */
+static const struct outbound_binding *nat_binding_outbound(const struct nat_binding *binding)
+{
+    static const struct outbound_binding by_routes;
+    return binding->uses_outbound ? &binding->nat->gateway->settings.outbound[binding->family]
+                                  : &by_routes;
+}
 
 /* Whether a published socket would send as the host's routes or the outbound settings demand. */
 static bool can_send(const struct nat_binding *published, const struct nat_binding *wanted,
@@ -77,6 +86,33 @@ static struct nat_binding *find_own(const struct nat_binding *wanted)
 }
 
 /* ---- New bindings ---- */
+
+static bool make_room(struct nat *nat)
+{
+    while (expiry_list_is_full(&nat->bindings) ||
+           !fair_share_has_room(&nat->table->ports, nat->guest->number)) {
+        if (!nat_reclaim(nat))
+            return false;
+    }
+    return nat_reserve_descriptor(nat);
+}
+
+/* Opens a socket for such a binding, which may evict others. Returns it, or -errno. */
+static int nat_binding_open_socket(const struct nat_binding *wanted)
+{
+    struct gateway *gateway = wanted->nat->gateway;
+    if (!make_room(wanted->nat))
+        return -EMFILE;
+    if (wanted->protocol == FLOW_UDP)
+        return host_socket_new(gateway, wanted->family, SOCK_DGRAM, IPPROTO_UDP);
+    const int fd = host_socket_new(gateway, wanted->family, SOCK_DGRAM,
+                                   wanted->family == FAMILY_IPV4 ? IPPROTO_ICMP : IPPROTO_ICMPV6);
+    if (fd == -EACCES)
+        gateway_report_once(
+            gateway, "cannot forward a ping: the host allows your groups no ping sockets; allow "
+                     "them as root with: sysctl -w net.ipv4.ping_group_range='0 2147483647'");
+    return fd;
+}
 
 static int bind_port(struct nat_binding *binding, uint16_t port)
 {

@@ -14,9 +14,9 @@
 #include "api/transparent.h"
 #include "base/hash_table.h"
 #include "gateway/expiry_list.h"
-#include "gateway/host/network_monitor.h"
 #include "gateway/host/socket.h"
 #include "gateway/policy/policy.h"
+#include "gateway/state.h"
 #include "gateway/udp/nat.h"
 #include "netlink/host_routes.h"
 
@@ -46,9 +46,10 @@ static inline bool burst_add(struct burst *burst, size_t count)
 }
 
 struct nat_binding {
-    struct table_node entry;    /* by `nat` and `guest` */
-    struct table_node by_port;  /* unless it is for ping */
-    struct expiry_entry expiry; /* unused if it is published */
+    struct table_node entry;         /* by `nat` and `guest` */
+    struct table_node by_port;       /* unless it is for ping */
+    struct expiry_entry expiry;      /* unused if it is published */
+    struct list_node published_node; /* in its guest's `published` */
     struct nat *nat;
     struct sheaf_endpoint guest; /* if published, only the port */
     struct sheaf_endpoint host;  /* what the socket is bound to, unless it is for ping */
@@ -166,41 +167,32 @@ static inline bool endpoint_equal(const struct sheaf_endpoint *a, const struct s
     return a->port == b->port && address_equal(&a->address, &b->address);
 }
 
-/* ---- table.c ---- */
+/* ---- nat.c ---- */
 
-/* `other` may be NULL. */
+/* `nat` and `other` may be NULL. */
 uint32_t nat_hash(const struct nat_table *table, const void *nat, const struct sheaf_endpoint *one,
                   const struct sheaf_endpoint *other);
-uint32_t nat_hash_port(const struct nat_table *table, uint16_t port);
-
-void nat_expiry_init(struct nat *nat);
 
 /* Evicts one of the guest's bindings. False if none can be spared. */
 bool nat_reclaim(struct nat *nat);
 
 /* ---- binding.c ---- */
 
-/* The outbound address and interface that the binding uses, or zeros. */
-const struct outbound_binding *nat_binding_outbound(const struct nat_binding *binding);
-
-/* Opens a socket for such a binding, which may evict others. Returns it, or -errno. */
-int nat_binding_open_socket(const struct nat_binding *wanted);
-
 /* Allocates a copy of `wanted` and starts it. After a failure the socket is still the caller's. */
 int nat_binding_new(const struct nat_binding *wanted, struct nat_binding **binding);
-
-/* Starting adds it to the tables and watches its socket. Stopping undoes that. */
-int nat_binding_start(struct nat_binding *binding);
-void nat_binding_stop(struct nat_binding *binding);
-
-/* Stops waiting for room on the guest's link. */
-void nat_binding_resume(struct nat_binding *binding);
 
 /* Closes it, unless it has flows, is held or is published. */
 void nat_binding_release(struct nat_binding *binding);
 
 /* Ends its flows, and then releases it. */
 void nat_binding_end(struct nat_binding *binding);
+
+/* Finds or opens the flow of a datagram that came to the host's address `local`, or is NULL. */
+struct udp_flow *published_find_flow(struct nat_binding *binding, const union host_address *sender,
+                                     const struct sheaf_address *local);
+
+/* Drops what waits at the guest's published ports. */
+void published_discard_all(const struct nat *nat);
 
 /* ---- port_allocation.c ---- */
 
@@ -213,16 +205,6 @@ bool nat_binding_is_at(const struct nat_binding *binding, const struct sheaf_end
 /* Any guest's binding at that endpoint, preferring a published one; or NULL. */
 const struct nat_binding *nat_binding_find(const struct nat_table *table,
                                            const struct sheaf_endpoint *endpoint);
-
-/* ---- published_port.c ---- */
-
-/* Finds or opens the flow of a datagram that came to the host's address `local`, or is NULL. */
-struct udp_flow *published_find_flow(struct nat_binding *binding, const union host_address *sender,
-                                     const struct sheaf_address *local);
-
-/* Drops what waits at the socket. What was sent to one guest must not reach its successor. */
-void published_discard(const struct nat_binding *binding);
-void published_discard_all(const struct nat *nat);
 
 /* ---- family_fallback.c: for inbound flows ---- */
 

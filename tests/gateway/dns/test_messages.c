@@ -3,7 +3,7 @@
 
 #include <sheaf/host.h>
 
-#include "gateway/dns/answer.h"
+#include "gateway/dns/record.h"
 #include "gateway/rules/domain_name.h"
 #include "support/check.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gateway/policy/flow_log.h"
+#include "gateway/policy/policy.h"
 #include "os/heap.h"
 
 static void report(void *context, const char *line)

@@ -6,8 +6,8 @@
 
 #include "base/prng.h"
 #include "gateway/policy/fixture.h"
-#include "gateway/rules/match.h"
 #include "gateway/rules/parser.h"
+#include "gateway/rules/rules.h"
 
 #define TCP (1U << FLOW_TCP)
 #define UDP (1U << FLOW_UDP)

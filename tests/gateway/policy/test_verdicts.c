@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "gateway/policy/dns_answers.h"
 #include "gateway/policy/fixture.h"
+#include "gateway/policy/policy.h"
 
 static int set_up(void **state)
 {

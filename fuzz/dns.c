@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "gateway/dns/record.h"
+#include "gateway/dns/message.h"
 #include "gateway/rules/domain_name.h"
 
 static void require(bool condition)

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "gateway/dns/record.h"
+#include "gateway/dns/message.h"
 #include "os/heap.h"
 
 struct stream {

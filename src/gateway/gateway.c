@@ -13,7 +13,7 @@
 
 #include "gateway/dns/server.h"
 #include "gateway/guest.h"
-#include "gateway/host/socket.h"
+#include "gateway/host_socket.h"
 #include "gateway/policy/policy.h"
 #include "gateway/ports/api_request.h"
 #include "gateway/ports/port_table.h"

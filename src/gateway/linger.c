@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gateway/host/socket.h"
+#include "gateway/host_socket.h"
 #include "os/unix_socket.h"
 
 #define CHUNK_SIZE (64 * KIB)

@@ -2,7 +2,7 @@
  * Parses a resolver's answer, extracts its addresses, and rewrites it for the guest. Records keep
  * their offsets in the reply, so that their compression pointers stay valid.
  */
-#include "gateway/dns/record.h"
+#include "gateway/dns/message.h"
 
 #include "wire/prefix.h"
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "gateway/dns/record.h"
+#include "gateway/dns/message.h"
 #include "gateway/expiry_list.h"
 
 #define BACKLOG 256

@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gateway/dns/record.h"
-#include "gateway/host/socket.h"
+#include "gateway/dns/message.h"
+#include "gateway/host_socket.h"
 
 #define SHARED_SOCKETS 16
 #define SOCKETS_MAX 32

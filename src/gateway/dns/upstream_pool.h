@@ -2,7 +2,7 @@
 #ifndef GATEWAY_DNS_UPSTREAM_POOL_H
 #define GATEWAY_DNS_UPSTREAM_POOL_H
 
-#include "gateway/dns/record.h"
+#include "gateway/dns/message.h"
 #include "gateway/dns/resolv_conf.h"
 #include "gateway/state.h"
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "gateway/expiry_list.h"
-#include "gateway/host/socket.h"
+#include "gateway/host_socket.h"
 #include "gateway/ports/api_request.h"
 #include "gateway/ports/port_table.h"
 #include "os/unix_socket.h"

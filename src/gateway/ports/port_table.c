@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "gateway/host/socket.h"
+#include "gateway/host_socket.h"
 #include "gateway/policy/policy.h"
 #include "gateway/tcp/relay_table.h"
 #include "gateway/udp/nat.h"

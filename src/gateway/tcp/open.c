@@ -6,7 +6,7 @@
 #include "api/stack.h"
 #include "api/tcp_proxy.h"
 #include "gateway/guest.h"
-#include "gateway/host/socket.h"
+#include "gateway/host_socket.h"
 #include "gateway/state.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relay_table.h"

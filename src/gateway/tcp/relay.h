@@ -13,7 +13,7 @@
 #define GATEWAY_TCP_RELAY_H
 
 #include "api/tcp_proxy.h"
-#include "gateway/host/socket.h"
+#include "gateway/host_socket.h"
 #include "gateway/policy/policy.h"
 #include "gateway/tcp/buffer_pool.h"
 #include "gateway/tcp/receive_window.h"

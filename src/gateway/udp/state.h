@@ -14,7 +14,7 @@
 #include "api/transparent.h"
 #include "base/hash_table.h"
 #include "gateway/expiry_list.h"
-#include "gateway/host/socket.h"
+#include "gateway/host_socket.h"
 #include "gateway/policy/policy.h"
 #include "gateway/state.h"
 #include "gateway/udp/nat.h"

@@ -3,7 +3,7 @@
 
 #include <sheaf/host.h>
 
-#include "gateway/dns/record.h"
+#include "gateway/dns/message.h"
 #include "gateway/rules/domain_name.h"
 #include "support/check.h"
 

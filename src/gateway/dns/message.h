@@ -1,6 +1,6 @@
 /* Parses and writes DNS messages (RFC 1035), trusting nothing that it reads. */
-#ifndef GATEWAY_DNS_RECORD_H
-#define GATEWAY_DNS_RECORD_H
+#ifndef GATEWAY_DNS_MESSAGE_H
+#define GATEWAY_DNS_MESSAGE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "gateway/dns/record.h"
+#include "gateway/dns/message.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "gateway/host/socket.h"
+#include "gateway/host_socket.h"
 
 #include <errno.h>
 #include <linux/tcp.h>

@@ -1,5 +1,5 @@
 /*
- * These calls give access to a stack's memory and connections, and batch its output.
+ * These calls give access to a stack's memory and connections, batch its output, and drive it.
  *
  * The headers of this folder are the core's interface to the rest of the project, beside
  * <sheaf/core.h>, whose conventions they follow. They are not installed, and may change freely.
@@ -48,5 +48,28 @@ size_t stack_connection_count(const struct sheaf_stack *stack);
  */
 size_t stack_list_connections(const struct sheaf_stack *stack, uint32_t *cursor,
                               const struct sheaf_socket **sockets, size_t room);
+
+/* ---- For the event loop, which owns a stack and decides when it may sleep ---- */
+
+/* The loop that drives a stack. Embed it. */
+struct stack_owner {
+    /* Called last in sheaf_stack_free(), when the links are gone. */
+    void (*freed)(struct stack_owner *owner);
+};
+
+void stack_set_owner(struct sheaf_stack *stack, struct stack_owner *owner);
+struct stack_owner *stack_owner(const struct sheaf_stack *stack);
+
+/* Faults in the pages of a posted buffer. That takes a system call, which the core cannot make. */
+typedef void wire_hook(void *address, size_t length, bool to_fill);
+
+/* Has the stack wire posted buffers. Call it before any is posted. */
+void stack_set_wire_hook(struct sheaf_stack *stack, wire_hook *hook);
+
+/* Has every link ask its peer for a wake-up. Returns false if one has work already. */
+bool stack_prepare_sleep(struct sheaf_stack *stack);
+
+/* Whether a link that is up is worth busy polling. */
+bool stack_wants_busy_poll(const struct sheaf_stack *stack);
 
 #endif

@@ -5,7 +5,6 @@
  */
 #include "base/timer_wheel.h"
 
-#include "base/bits.h"
 #include "base/util.h"
 
 #define SLOTS (1U << TIMER_SLOT_BITS)

@@ -4,7 +4,7 @@
  */
 #include "buf/region.h"
 
-#include "base/bits.h"
+#include "base/util.h"
 #include "buf/cluster.h"
 
 #define UNIT CLUSTER_MIN

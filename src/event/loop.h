@@ -12,7 +12,6 @@
 #include <sheaf/host.h>
 
 #include "api/links.h"
-#include "api/polling.h"
 #include "api/stack.h"
 #include "base/timer_wheel.h"
 #include "event/busy_poll.h"

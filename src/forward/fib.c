@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/bits.h"
+#include "base/util.h"
 #include "net/internal.h"
 
 #define RECENT_HOPS 4096

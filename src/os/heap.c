@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/bits.h"
+#include "base/util.h"
 
 #if defined(__SANITIZE_ADDRESS__)
 #define IS_SANITIZED 1

@@ -6,7 +6,7 @@
 #ifndef SOCKBUF_WIRED_BUFFERS_H
 #define SOCKBUF_WIRED_BUFFERS_H
 
-#include "api/polling.h"
+#include "api/stack.h"
 #include "base/runtime.h"
 #include "base/util.h"
 

@@ -3,7 +3,6 @@
 #define STACK_INTERNAL_H
 
 #include "api/links.h"
-#include "api/polling.h"
 #include "api/stack.h"
 #include "base/avl_tree.h"
 #include "base/versioned.h"
@@ -87,9 +86,6 @@ static inline int stack_end_call(struct sheaf_stack *stack, int result)
 
 /* The upcall for every received frame. */
 void stack_receive(void *upper, struct packet *packet);
-
-/* Polls the active links, and some or all of the idle ones. Returns the amount of work done. */
-unsigned stack_poll_links(struct sheaf_stack *stack);
 
 void stack_report_link_changes(struct sheaf_stack *stack);
 void stack_free_buffers(struct sheaf_stack *stack);

@@ -8,9 +8,19 @@
 /* This is under half a ring of large frames, so a sender gets an ACK before it runs dry. */
 #define FLUSH_AFTER_BYTES (384 * KIB)
 
+#define POLL_BUDGET 64
+#define FEW_LINKS 8
+#define IDLE_AFTER_POLLS 64
+#define IDLE_LINKS_PER_POLL 4
+
 static struct link_queue *link_at(const struct list_node *node)
 {
     return CONTAINER_OF(node, struct sheaf_link, node)->link;
+}
+
+static struct link_queue *link_of(struct list_node *poll_node)
+{
+    return CONTAINER_OF(poll_node, struct link_queue, poll_node);
 }
 
 void stack_update_time(struct sheaf_stack *stack)
@@ -29,7 +39,7 @@ static void flush(struct sheaf_stack *stack)
             tcp_flush(stack->tcp);
         }
         LIST_EACH (node, &stack->active_links)
-            link_flush(CONTAINER_OF(node, struct link_queue, poll_node));
+            link_flush(link_of(node));
     } while (tcp_has_output(stack->tcp));
 }
 
@@ -145,6 +155,76 @@ unsigned stack_end_poll(struct sheaf_stack *stack)
     return work;
 }
 
+/*
+ * In a stack with many links, one that has long had no work
+ * moves to the idle list. While other links have work, only a few idle ones are polled,
+ * round-robin, so the cost of a poll does not grow with the number of idle links.
+ */
+static bool may_become_idle(const struct link_queue *link)
+{
+    return !link->backlog.head && !link->impairment && !link->has_more &&
+           !link->has_unpublished_burst && list_is_empty(&link->waiters);
+}
+
+static unsigned poll_active(struct sheaf_stack *stack)
+{
+    unsigned total = 0;
+    LIST_EACH (poll_node, &stack->active_links) {
+        struct link_queue *link = link_of(poll_node);
+        struct sheaf_link *attached = link->upper;
+        const unsigned work = link_poll(link, POLL_BUDGET);
+        total += work;
+        if (link->stop_polling && work) {
+            /* It goes last next time, so that a link that stops every poll starves no other. */
+            list_remove(poll_node);
+            list_append(&stack->active_links, poll_node);
+            attached->idle_polls = 0;
+            stack->stopped_early = true;
+            break;
+        }
+        attached->idle_polls = work ? 0 : attached->idle_polls + 1;
+        if (attached->idle_polls >= IDLE_AFTER_POLLS && stack->link_count > FEW_LINKS &&
+            may_become_idle(link)) {
+            attached->idle_polls = 0;
+            list_remove(poll_node);
+            list_append(&stack->idle_links, poll_node);
+            link->active_list = &stack->active_links;
+        }
+    }
+    return total;
+}
+
+static unsigned poll_idle(struct sheaf_stack *stack, size_t count)
+{
+    unsigned total = 0;
+    for (struct list_node *poll_node; count > 0 && (poll_node = list_pop(&stack->idle_links));
+         count--) {
+        list_append(&stack->idle_links, poll_node);
+        const unsigned work = link_poll(link_of(poll_node), POLL_BUDGET);
+        if (work > 0)
+            link_wake(link_of(poll_node));
+        total += work;
+        stack->stopped_early = work && link_of(poll_node)->stop_polling;
+        if (stack->stopped_early)
+            break;
+    }
+    return total;
+}
+
+/* A poll that finds no work has visited every link, so the loop may sleep after it. */
+static unsigned poll_links(struct sheaf_stack *stack)
+{
+    const size_t few = MIN(IDLE_LINKS_PER_POLL, stack->link_count);
+    const bool skipped_idle_links = stack->stopped_early;
+    stack->stopped_early = false;
+    unsigned total = skipped_idle_links ? poll_idle(stack, few) : 0;
+    if (!stack->stopped_early)
+        total += poll_active(stack);
+    if (!stack->stopped_early)
+        total += poll_idle(stack, total > 0 ? few : stack->link_count);
+    return total;
+}
+
 /* Links come before timers: after a long pause, the ACK that a timer waits for may be there. */
 int sheaf_stack_poll(struct sheaf_stack *stack)
 {
@@ -152,7 +232,7 @@ int sheaf_stack_poll(struct sheaf_stack *stack)
         return -EBUSY;
     stack_begin_poll(stack);
     const uint64_t began = stack->runtime.now;
-    unsigned work = stack_poll_links(stack);
+    unsigned work = poll_links(stack);
     work += timer_wheel_run(&stack->runtime.timers, stack->runtime.now);
     work += stack_end_poll(stack);
     tcp_record_poll_time(stack->tcp, stack->runtime.now - began);
@@ -160,22 +240,17 @@ int sheaf_stack_poll(struct sheaf_stack *stack)
     return work > 0;
 }
 
-static bool has_work(const struct sheaf_stack *stack)
+uint64_t sheaf_stack_deadline(const struct sheaf_stack *stack)
 {
     if (stack->links_changed || completion_queue_has_work(&stack->cq) ||
         !list_is_empty(&stack->cq.pushed_reads))
-        return true;
+        return stack->runtime.now;
     LIST_EACH (node, &stack->links) {
         const struct link_queue *link = link_at(node);
         if (link->has_more || (!list_is_empty(&link->waiters) && link_has_room(link)))
-            return true;
+            return stack->runtime.now;
     }
-    return false;
-}
-
-uint64_t sheaf_stack_deadline(const struct sheaf_stack *stack)
-{
-    return has_work(stack) ? stack->runtime.now : stack->runtime.timers.next;
+    return stack->runtime.timers.next;
 }
 
 bool sheaf_stack_lingering(const struct sheaf_stack *stack)

@@ -174,18 +174,6 @@ static void process_outstanding(struct connection *connection, const struct segm
         tcp_notify_send_room(connection);
 }
 
-/* Returns whether the connection goes on. */
-static bool process_fin_ack(struct connection *connection)
-{
-    if (connection->state == STATE_FIN_WAIT_1) {
-        connection->state = STATE_FIN_WAIT_2;
-        tcp_restart_keepalive(connection);
-    } else if (connection->state == STATE_CLOSING || connection->state == STATE_LAST_ACK) {
-        tcp_close_after_fins(connection);
-    }
-    return !is_closed(connection);
-}
-
 /*
  * A peer that answers with a zero window never times out. The exception is an orphan while memory
  * is short, since no application could abort that connection any more (RFC 6429).
@@ -225,5 +213,13 @@ bool tcp_process_ack(struct connection *connection, const struct segment *segmen
     if (tcp_waits_to_send(connection) ||
         (connection->scoreboard && connection->scoreboard->bytes[BURST_LOST]))
         tcp_schedule(connection);
-    return !connection->send.fin_acknowledged || process_fin_ack(connection);
+    if (!connection->send.fin_acknowledged)
+        return true;
+    if (connection->state == STATE_FIN_WAIT_1) {
+        connection->state = STATE_FIN_WAIT_2;
+        tcp_restart_keepalive(connection);
+    } else if (connection->state == STATE_CLOSING || connection->state == STATE_LAST_ACK) {
+        tcp_close_after_fins(connection);
+    }
+    return !is_closed(connection);
 }

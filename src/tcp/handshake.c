@@ -110,14 +110,6 @@ int tcp_connect_as(struct sheaf_socket *socket, const struct endpoint *local,
     return error ? error : start_connect(connection, &path, local->port, remote->port);
 }
 
-static bool agrees_on_ecn(const struct connection *connection, uint8_t flags)
-{
-    const unsigned said = flags & (TCP_ECE | TCP_CWR);
-    if (flags & TCP_ACK)
-        return connection->options.ecn && said == TCP_ECE;
-    return said == (TCP_ECE | TCP_CWR);
-}
-
 void tcp_process_syn(struct connection *connection, const struct tcp_header *syn)
 {
     struct receiver *receive = &connection->receive;
@@ -127,7 +119,9 @@ void tcp_process_syn(struct connection *connection, const struct tcp_header *syn
     connection->uses_sack = syn->sack_permitted;
     connection->uses_timestamps = syn->has_timestamps;
     connection->uses_scaling = syn->has_window_scale;
-    connection->uses_ecn = agrees_on_ecn(connection, syn->flags);
+    const unsigned ecn_flags = syn->flags & (TCP_ECE | TCP_CWR);
+    connection->uses_ecn = syn->flags & TCP_ACK ? connection->options.ecn && ecn_flags == TCP_ECE
+                                                : ecn_flags == (TCP_ECE | TCP_CWR);
     send->peer_mss = syn->mss ? MAX(syn->mss, SEGMENT_MIN) : default_mss;
     send->scale = syn->window_scale;
     send->window = syn->window;

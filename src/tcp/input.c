@@ -35,22 +35,17 @@ static bool read_segment(struct tcp *tcp, struct packet *packet, struct segment 
     return true;
 }
 
-static struct connection *find_listener(const struct tcp *tcp, const struct segment *segment)
+void tcp_input_without_socket(struct tcp *tcp, const struct segment *segment)
 {
+    uint32_t sequence = 0;
     const struct ip_info *ip_info = segment->ip_info;
     const struct endpoint local = {ip_info->destination, segment->header.destination_port,
                                    ip_info->scope};
     const struct sheaf_socket *bound =
         ip_info->nonlocal ? NULL : bind_table_find(&tcp->bind_table, &local, NULL);
+    struct connection *listener = local.port ? tcp->interceptor : NULL;
     if (bound && connection_of(bound)->state == STATE_LISTEN)
-        return connection_of(bound);
-    return local.port ? tcp->interceptor : NULL;
-}
-
-void tcp_input_without_socket(struct tcp *tcp, const struct segment *segment)
-{
-    uint32_t sequence = 0;
-    struct connection *listener = find_listener(tcp, segment);
+        listener = connection_of(bound);
     const enum time_wait_verdict verdict =
         tcp_time_wait_input(tcp, segment, listener != NULL, &sequence);
     if (verdict == TIME_WAIT_HANDLED)

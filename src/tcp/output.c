@@ -45,15 +45,6 @@ static bool may_use_link(struct connection *connection)
     return false;
 }
 
-static bool is_paced_out(struct connection *connection)
-{
-    const uint64_t until = connection->send.paced_until;
-    if (until <= tcp_now(connection) + PACING_LOOKAHEAD)
-        return false;
-    tcp_set_deadline(connection, DEADLINE_OUTPUT, until - PACING_LOOKAHEAD);
-    return true;
-}
-
 void tcp_record_poll_time(struct tcp *tcp, uint64_t duration)
 {
     tcp->poll_time = (tcp->poll_time * (POLL_TIME_SMOOTHING - 1) + MIN(duration, POLL_TIME_MAX)) /
@@ -156,7 +147,9 @@ static bool send_burst(struct connection *connection)
         lost ? resend_length(connection, lost, limit) : new_length(connection, limit, goal);
     if (!length)
         return false;
-    if (is_paced(connection, room) && is_paced_out(connection)) {
+    const uint64_t paced_until = connection->send.paced_until;
+    if (paced_until > tcp_now(connection) + PACING_LOOKAHEAD && is_paced(connection, room)) {
+        tcp_set_deadline(connection, DEADLINE_OUTPUT, paced_until - PACING_LOOKAHEAD);
         /* RFC 9002, 7.8. Where timers run late, the window would otherwise never grow. */
         connection->send.cwnd_limited_now |=
             MIN(send_queue_unsent(&connection->send_queue), tcp_usable_window(connection)) >= room;

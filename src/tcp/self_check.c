@@ -42,26 +42,23 @@ static const char *audit_sender(const struct connection *connection)
                             &queue->chain);
 }
 
-static const char *audit_connection(const struct connection *connection)
+static const char *audit_receiver(const struct connection *connection)
 {
-    const char *fault = audit_timers(connection);
-    if (!fault)
-        fault = audit_sender(connection);
-    if (!fault)
-        fault = receive_queue_audit(&connection->receive_queue);
-    if (!fault && connection->reassembly)
-        fault = reassembly_audit(connection->reassembly, connection->receive.next);
-    if (!fault && after(connection->receive.next, connection->receive.window_end))
-        fault = "the receive window is negative";
-    return fault;
+    const char *fault = receive_queue_audit(&connection->receive_queue);
+    if (after(connection->receive.next, connection->receive.window_end))
+        return "the receive window is negative";
+    return fault || !connection->reassembly
+               ? fault
+               : reassembly_audit(connection->reassembly, connection->receive.next);
 }
 
 const char *tcp_audit(const struct tcp *tcp)
 {
     const struct table_node *node = NULL;
     while ((node = table_walk(&tcp->connections, node))) {
-        const char *fault = audit_connection(CONTAINER_OF(node, struct connection, socket.entry));
-        if (fault)
+        const struct connection *connection = CONTAINER_OF(node, struct connection, socket.entry);
+        const char *fault = audit_timers(connection);
+        if (fault || (fault = audit_sender(connection)) || (fault = audit_receiver(connection)))
             return fault;
     }
     return NULL;

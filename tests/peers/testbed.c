@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "api/polling.h"
+#include "api/stack.h"
 #include "api/switch.h"
 #include "drivers/netif/ring_link.h"
 #include "drivers/stream/stream.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/polling.h"
+#include "api/stack.h"
 #include "sim/port.h"
 
 #define DEFAULT_MEMORY_LIMIT (256 * MIB)

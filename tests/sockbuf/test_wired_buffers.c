@@ -1,7 +1,7 @@
 /* Tests which buffers a socket keeps wired, and in what order it has them faulted in. */
 #include <stdio.h>
 
-#include "api/polling.h"
+#include "api/stack.h"
 #include "sockbuf/wired_buffers.h"
 #include "support/packet_script.h"
 

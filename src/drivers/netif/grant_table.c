@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/bits.h"
+#include "base/util.h"
 
 #define WORD_BITS 64U
 

@@ -11,7 +11,7 @@
 
 #include "daemon/drain.h"
 #include "process/descriptors.h"
-#include "process/process_tree.h"
+#include "sandbox/supervisor.h"
 
 /* How long the guest's kernel may send nothing of its closed sockets, while the gateway drains. */
 #define CONTAINER_TIMEOUT (5 * SECOND) /* a few retransmissions, as its engine waits for us */
@@ -83,13 +83,6 @@ static int catch_signals(struct daemon *daemon, struct sheaf_error *error)
     return watch(daemon, signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), on_signal, error);
 }
 
-static int watch_supervisor(struct daemon *daemon, struct sheaf_error *error)
-{
-    /* From here on the channel tells of the supervisor's death, and the log can be finished. */
-    prctl(PR_SET_PDEATHSIG, 0UL);
-    return watch(daemon, daemon->parent, on_supervisor, error);
-}
-
 /* ---- Starting ---- */
 
 static int add_namespace(struct daemon *daemon, struct sheaf_error *error)
@@ -116,18 +109,6 @@ static int add_namespace(struct daemon *daemon, struct sheaf_error *error)
         .handover = {.fd = daemon->guest.tap, .queue_length = (uint32_t)sent.number}};
     snprintf(spec.name, sizeof spec.name, "%s", device->name);
     return gateway_process_add_link(&daemon->process, &spec, 0, error);
-}
-
-static int add_links(struct daemon *daemon, struct sheaf_error *error)
-{
-    int result = 0;
-    for (unsigned i = 0; i < daemon->options->link_count && !result; i++) {
-        struct spec spec;
-        result = spec_parse(daemon->options->links[i], &spec, error);
-        if (!result)
-            result = gateway_process_add_link(&daemon->process, &spec, i, error);
-    }
-    return result;
 }
 
 /* Writes the pid file, or with O_APPEND makes the file our stderr. */
@@ -165,14 +146,23 @@ static int start(struct daemon *daemon, struct sheaf_error *error)
     if (!result && options->exits_with_target)
         result =
             target_watch_start(&daemon->target_watch, process->loop, options->target.path, error);
-    if (!result)
-        result = options->link_count ? add_links(daemon, error) : add_namespace(daemon, error);
+    if (!result && !options->link_count)
+        result = add_namespace(daemon, error);
+    for (unsigned i = 0; i < options->link_count && !result; i++) {
+        struct spec spec;
+        result = spec_parse(options->links[i], &spec, error);
+        if (!result)
+            result = gateway_process_add_link(process, &spec, i, error);
+    }
     if (!result)
         result = release_caller(options, error);
-    /* Until here a signal ends a start that hangs, as on a FIFO without a reader. */
-    if (!result)
-        result =
-            daemon->is_supervised ? watch_supervisor(daemon, error) : catch_signals(daemon, error);
+    if (result < 0)
+        return result;
+    /* Until here a signal, or the supervisor's death, ends a start that hangs, as on a FIFO. */
+    if (daemon->is_supervised)
+        prctl(PR_SET_PDEATHSIG, 0UL);
+    result = daemon->is_supervised ? watch(daemon, daemon->parent, on_supervisor, error)
+                                   : catch_signals(daemon, error);
     return result < 0 ? result : gateway_process_confine(process, error);
 }
 
@@ -247,12 +237,6 @@ static enum status run(const struct daemon_options *options, int parent, bool is
     return result == 0 && is_complete ? STATUS_DONE : STATUS_FAILED;
 }
 
-static enum status report_failure(const struct sheaf_error *error)
-{
-    log_message("%s", error->text);
-    return STATUS_FAILED;
-}
-
 /* It forks before anything else, since the gateway's sockets and seccomp filter go by its pid. */
 static enum status run_detached(const struct daemon_options *options)
 {
@@ -263,9 +247,10 @@ static enum status run_detached(const struct daemon_options *options)
         setsid();
         return run(options, child.channel, false);
     }
-    if (pid < 0 || control_await_ready(child.channel, "the gateway", NULL, &error) < 0)
-        return report_failure(&error);
-    return STATUS_DONE;
+    if (pid > 0 && control_await_ready(child.channel, "the gateway", NULL, &error) == 0)
+        return STATUS_DONE;
+    log_message("%s", error.text);
+    return STATUS_FAILED;
 }
 
 /*
@@ -284,10 +269,12 @@ static enum status run_in_child(const struct daemon_options *options)
     }
     if (pid > 0)
         descriptors_keep_only(STDERR_FILENO, child.channel);
-    if (pid < 0 || confine(&(struct confinement){.opens_no_sockets = true}, &error) < 0)
-        return report_failure(&error);
-    int status;
-    return waitpid(pid, &status, 0) > 0 && status == 0 ? STATUS_DONE : STATUS_FAILED;
+    int status = -1;
+    if (pid > 0 && confine(&(struct confinement){.opens_no_sockets = true}, &error) == 0)
+        waitpid(pid, &status, 0);
+    else
+        log_message("%s", error.text);
+    return status == 0 ? STATUS_DONE : STATUS_FAILED;
 }
 
 enum status daemon_main(const struct daemon_options *options)
@@ -301,13 +288,31 @@ enum status daemon_main(const struct daemon_options *options)
     return run(options, -1, false);
 }
 
-enum status daemon_main_supervised(const struct daemon_options *options, int channel)
+/* No signal but SIGKILL ends it, as it must outlast the command. */
+static int run_supervised(int channel, const void *options)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    setsid();
+    process_block_signals();
     prctl(PR_SET_NAME, "sheaf-gateway");
+    setsid();
     prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
-    return run(options, channel, true);
+    return (int)run(options, channel, true);
+}
+
+int daemon_run_command(struct daemon_options *options)
+{
+    struct gateway_settings *gateway = &options->gateway;
+    if (!gateway->mtu)
+        gateway->mtu = INTERFACE_DEFAULT_MTU;
+    options->target.device =
+        (struct interface_config){.name = INTERFACE_NAME,
+                                  .mtu = gateway->mtu,
+                                  .gateway_mac = network_gateway_mac(&gateway->network),
+                                  .setup = SETUP_ALL,
+                                  .persists = true};
+    return supervisor_run(&(struct sandbox_options){.command = options->command,
+                                                    .network = &gateway->network,
+                                                    .device = &options->target.device,
+                                                    .read_only_files = options->files,
+                                                    .read_only_count = options->file_count},
+                          run_supervised, options);
 }

@@ -29,9 +29,10 @@ struct daemon_options {
     const char **files; /* all that the options name; the log and the capture need their own */
     size_t file_count;
 
-    /* The guests are on links, given as specs, or in a namespace that somebody else made. */
+    /* The guests are on links, given as specs, or are a command, or are in another's namespace. */
     const char *const *links;
     size_t link_count;
+    char **command;
     struct target target;
     bool exits_with_target;
 
@@ -54,9 +55,9 @@ struct daemon_options {
 enum status daemon_main(const struct daemon_options *options);
 
 /*
- * The same in a new child of the supervisor of `sheaf run`, which sends the guest's namespace over
- * `channel` and says when to stop. No signal but SIGKILL ends it, as it must outlast the command.
+ * Runs `command` in a sandbox, with the daemon as a child that serves it. Returns the command's
+ * exit status, or dies by its signal. It fills in the target's device, and an MTU that is zero.
  */
-enum status daemon_main_supervised(const struct daemon_options *options, int channel);
+int daemon_run_command(struct daemon_options *options);
 
 #endif

@@ -11,7 +11,6 @@
 #include "daemon/gateway_process.h"
 #include "drivers/xen/xen.h"
 #include "process/descriptors.h"
-#include "process/process_tree.h"
 #include "process/sigbus.h"
 #include "sandbox/subreaper.h"
 #include "stat/server.h"

@@ -14,14 +14,14 @@ struct route_visit {
     void *context;
 };
 
-static void read_route(const struct nlmsghdr *message, void *context)
+static void read_route(const void *payload, size_t size, void *context)
 {
     const struct route_visit *visit = context;
-    const struct rtmsg *header = mnl_nlmsg_get_payload(message);
+    const struct rtmsg *header = payload;
     /* A kernel without IPv6 answers with the routes of all other families. */
     if (header->rtm_family != netlink_domain(visit->family))
         return;
-    const struct netlink_attributes attributes = netlink_parse(message, sizeof *header);
+    const struct netlink_attributes attributes = netlink_parse(header, sizeof *header, size);
     struct host_route route = {
         .destination = attributes.of[RTA_DST] ? netlink_get_address(attributes.of[RTA_DST])
                                               : family_any(visit->family),
@@ -36,8 +36,8 @@ static void read_route(const struct nlmsghdr *message, void *context)
     if (attributes.of[RTA_MULTIPATH]) {
         const struct rtnexthop *hop = mnl_attr_get_payload(attributes.of[RTA_MULTIPATH]);
         route.device = (unsigned)hop->rtnh_ifindex;
-        route.gateway = netlink_get_address(
-            netlink_parse_payload(hop + 1, hop->rtnh_len - sizeof *hop).of[RTA_GATEWAY]);
+        route.gateway =
+            netlink_get_address(netlink_parse(hop, sizeof *hop, hop->rtnh_len).of[RTA_GATEWAY]);
     }
     visit->visit(&route, visit->context);
 }
@@ -46,9 +46,7 @@ int host_routes_each(const struct mnl_socket *netlink, enum family family,
                      void (*visit)(const struct host_route *route, void *context), void *context)
 {
     const struct rtmsg header = {.rtm_family = netlink_domain(family)};
-    struct netlink_request room;
-    const struct nlmsghdr *request =
-        netlink_begin(&room, RTM_GETROUTE, NLM_F_DUMP, &header, sizeof header);
+    const struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETROUTE, NLM_F_DUMP, header);
     return netlink_transact(netlink, request, read_route,
                             &(struct route_visit){family, visit, context});
 }
@@ -80,13 +78,13 @@ static void keep_route(const struct host_route *route, void *context)
     *(struct host_route *)context = *route;
 }
 
+/* `route` is zeroed if there is none. */
 static bool look_up(const struct mnl_socket *netlink, const struct sheaf_address *address,
                     unsigned flags, struct host_route *route)
 {
     const enum family family = family_of(address);
     const struct rtmsg header = {.rtm_family = netlink_domain(family), .rtm_flags = flags};
-    struct netlink_request room;
-    struct nlmsghdr *request = netlink_begin(&room, RTM_GETROUTE, 0, &header, sizeof header);
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETROUTE, 0, header);
     netlink_put_address(request, RTA_DST, address);
     *route = (struct host_route){0};
     return netlink_transact(netlink, request, read_route,
@@ -120,20 +118,19 @@ struct device {
     unsigned bridge; /* that it is a port of, or 0 */
 };
 
-static void read_device(const struct nlmsghdr *message, void *context)
+static void read_device(const void *payload, size_t size, void *context)
 {
     struct device *device = context;
-    const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
+    const struct ifinfomsg *header = payload;
     device->index = (unsigned)header->ifi_index;
-    device->bridge = netlink_get_u32(netlink_parse(message, sizeof *header).of[IFLA_MASTER]);
+    device->bridge = netlink_get_u32(netlink_parse(header, sizeof *header, size).of[IFLA_MASTER]);
 }
 
 static struct device find_device(const struct mnl_socket *netlink, const char name[IF_NAMESIZE])
 {
     const struct ifinfomsg header = {0};
     struct device device = {0};
-    struct netlink_request room;
-    struct nlmsghdr *request = netlink_begin(&room, RTM_GETLINK, 0, &header, sizeof header);
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETLINK, 0, header);
     mnl_attr_put_strz(request, IFLA_IFNAME, name);
     netlink_transact(netlink, request, read_device, &device);
     return device;
@@ -170,14 +167,14 @@ struct address_search {
     unsigned prefix_length;
 };
 
-static void consider_address(const struct nlmsghdr *message, void *context)
+static void consider_address(const void *payload, size_t size, void *context)
 {
     struct address_search *search = context;
-    const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
+    const struct ifaddrmsg *header = payload;
     if (header->ifa_family != search->domain || header->ifa_index != search->device)
         return;
     /* Beside IFA_LOCAL, IFA_ADDRESS is the other end of a point-to-point link. */
-    const struct netlink_attributes attributes = netlink_parse(message, sizeof *header);
+    const struct netlink_attributes attributes = netlink_parse(header, sizeof *header, size);
     const struct sheaf_address address =
         netlink_get_address(attributes.of[attributes.of[IFA_LOCAL] ? IFA_LOCAL : IFA_ADDRESS]);
     const struct ip_address ip = address_to_ip(&address);
@@ -196,9 +193,7 @@ bool host_find_address(const struct mnl_socket *netlink, unsigned device, enum f
     struct address_search search = {
         .device = device, .domain = netlink_domain(family), .preferred = *address};
     const struct ifaddrmsg header = {.ifa_family = search.domain};
-    struct netlink_request room;
-    const struct nlmsghdr *request =
-        netlink_begin(&room, RTM_GETADDR, NLM_F_DUMP, &header, sizeof header);
+    const struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETADDR, NLM_F_DUMP, header);
     if (netlink_transact(netlink, request, consider_address, &search) < 0 || !search.rank)
         return false;
     *address = search.address;

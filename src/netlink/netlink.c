@@ -7,23 +7,10 @@
 
 #define ANSWER_SIZE 32768 /* the most that the kernel puts into one datagram */
 
-struct mnl_socket *netlink_open(int protocol)
-{
-    return mnl_socket_open2(protocol, SOCK_CLOEXEC);
-}
-
-void netlink_close(struct mnl_socket *netlink)
-{
-    if (netlink)
-        mnl_socket_close(netlink);
-}
-
-struct nlmsghdr *netlink_begin(struct netlink_request *request, uint16_t type, uint16_t flags,
+struct nlmsghdr *netlink_begin(struct netlink_request *zeroed, uint16_t type, uint16_t flags,
                                const void *family_header, size_t size)
 {
-    /* Before 1.0.5, libmnl does not clear the padding of attributes. */
-    *request = (struct netlink_request){0};
-    struct nlmsghdr *message = mnl_nlmsg_put_header(request);
+    struct nlmsghdr *message = mnl_nlmsg_put_header(zeroed);
     message->nlmsg_type = type;
     message->nlmsg_flags = NLM_F_REQUEST | flags;
     memcpy(mnl_nlmsg_put_extra_header(message, size), family_header, size);
@@ -54,7 +41,8 @@ int netlink_transact(const struct mnl_socket *netlink, const struct nlmsghdr *re
             if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
                 return MIN(*(const int *)mnl_nlmsg_get_payload(message), 0);
             if (handler)
-                handler(message, context);
+                handler(mnl_nlmsg_get_payload(message), mnl_nlmsg_get_payload_len(message),
+                        context);
             if (!(message->nlmsg_flags & NLM_F_MULTI))
                 return 0;
         }
@@ -62,26 +50,15 @@ int netlink_transact(const struct mnl_socket *netlink, const struct nlmsghdr *re
     return length < 0 ? -errno : -EIO;
 }
 
-static int index_attribute(const struct nlattr *attribute, void *context)
-{
-    struct netlink_attributes *attributes = context;
-    const uint16_t type = mnl_attr_get_type(attribute);
-    if (type < NETLINK_ATTRIBUTE_TYPES)
-        attributes->of[type] = attribute;
-    return MNL_CB_OK;
-}
-
-struct netlink_attributes netlink_parse(const struct nlmsghdr *message, size_t header_size)
+struct netlink_attributes netlink_parse(const void *start, size_t header_size, size_t size)
 {
     struct netlink_attributes attributes = {0};
-    mnl_attr_parse(message, (unsigned)header_size, index_attribute, &attributes);
-    return attributes;
-}
-
-struct netlink_attributes netlink_parse_payload(const void *payload, size_t size)
-{
-    struct netlink_attributes attributes = {0};
-    mnl_attr_parse_payload(payload, size, index_attribute, &attributes);
+    const char *end = (const char *)start + size;
+    for (const struct nlattr *at = (const void *)((const char *)start + header_size);
+         mnl_attr_ok(at, (int)(end - (const char *)at)); at = mnl_attr_next(at)) {
+        if (mnl_attr_get_type(at) < NETLINK_ATTRIBUTE_TYPES)
+            attributes.of[mnl_attr_get_type(at)] = at;
+    }
     return attributes;
 }
 

@@ -20,25 +20,35 @@ struct netlink_attributes {
     const struct nlattr *of[NETLINK_ATTRIBUTE_TYPES];
 };
 
-typedef void netlink_handler(const struct nlmsghdr *message, void *context);
+/* Gets the `size` bytes of a message that start with its family header. */
+typedef void netlink_handler(const void *payload, size_t size, void *context);
 
 static inline uint8_t netlink_domain(enum family family)
 {
     return family == FAMILY_IPV4 ? AF_INET : AF_INET6;
 }
 
-/* Opens a socket for a protocol such as NETLINK_ROUTE. On failure it returns NULL and sets errno.
- */
-struct mnl_socket *netlink_open(int protocol);
+/* For a protocol such as NETLINK_ROUTE. On failure it returns NULL and sets errno. */
+static inline struct mnl_socket *netlink_open(int protocol)
+{
+    return mnl_socket_open2(protocol, SOCK_CLOEXEC);
+}
 
-/* Accepts NULL. */
-void netlink_close(struct mnl_socket *netlink);
+static inline void netlink_close(struct mnl_socket *netlink)
+{
+    if (netlink)
+        mnl_socket_close(netlink);
+}
 
 /*
- * Starts a message in `request` with its family header, such as a struct rtmsg. Add attributes to
- * the result with mnl_attr_put() and its like.
+ * Starts a message with its family header, such as a struct rtmsg. Add attributes to the result
+ * with mnl_attr_put() and its like. It lasts until the end of the enclosing block.
  */
-struct nlmsghdr *netlink_begin(struct netlink_request *request, uint16_t type, uint16_t flags,
+#define NETLINK_REQUEST(type, flags, header) \
+    netlink_begin(&(struct netlink_request){0}, type, flags, &(header), sizeof(header))
+
+/* `zeroed` must be so, since libmnl before 1.0.5 does not clear the padding of attributes. */
+struct nlmsghdr *netlink_begin(struct netlink_request *zeroed, uint16_t type, uint16_t flags,
                                const void *family_header, size_t size);
 
 /* Adds 4 bytes for an IPv4 address, and 16 for an IPv6 one. */
@@ -52,9 +62,8 @@ void netlink_put_address(struct nlmsghdr *request, uint16_t type,
 int netlink_transact(const struct mnl_socket *netlink, const struct nlmsghdr *request,
                      netlink_handler *handler, void *context);
 
-/* Reads the attributes that follow a family header of `header_size` bytes. */
-struct netlink_attributes netlink_parse(const struct nlmsghdr *message, size_t header_size);
-struct netlink_attributes netlink_parse_payload(const void *payload, size_t size);
+/* Reads the attributes that follow a header, of the `size` bytes at `start`. */
+struct netlink_attributes netlink_parse(const void *start, size_t header_size, size_t size);
 
 /* Both give zero for an attribute that is NULL or has the wrong size. */
 struct sheaf_address netlink_get_address(const struct nlattr *attribute);

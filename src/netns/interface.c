@@ -64,8 +64,7 @@ static int attach(const struct interface_config *config, struct sheaf_error *err
 static int set_link(struct device device, const struct interface_config *config)
 {
     const struct ifinfomsg link = {.ifi_index = (int)device.index};
-    struct netlink_request room;
-    struct nlmsghdr *request = netlink_begin(&room, RTM_SETLINK, NLM_F_ACK, &link, sizeof link);
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_SETLINK, NLM_F_ACK, link);
     mnl_attr_put_u32(request, IFLA_MTU, config->mtu);
     mnl_attr_put_u32(request, IFLA_TXQLEN, QUEUE_LENGTH);
     if (!mac_is_zero(&config->mac))
@@ -77,8 +76,7 @@ static int set_up(struct device device)
 {
     const struct ifinfomsg link = {
         .ifi_index = (int)device.index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
-    struct netlink_request room;
-    struct nlmsghdr *request = netlink_begin(&room, RTM_SETLINK, NLM_F_ACK, &link, sizeof link);
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_SETLINK, NLM_F_ACK, link);
     return netlink_transact(device.netlink, request, NULL, NULL);
 }
 
@@ -86,8 +84,7 @@ static int set_up(struct device device)
 static int set_noqueue(struct device device)
 {
     const struct tcmsg qdisc = {.tcm_ifindex = (int)device.index, .tcm_parent = TC_H_ROOT};
-    struct netlink_request room;
-    struct nlmsghdr *request = netlink_begin(&room, RTM_NEWQDISC, CREATE, &qdisc, sizeof qdisc);
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_NEWQDISC, CREATE, qdisc);
     mnl_attr_put_strz(request, TCA_KIND, "noqueue");
     return netlink_transact(device.netlink, request, NULL, NULL);
 }
@@ -100,8 +97,7 @@ static int add_address(struct device device, const struct sheaf_address *address
                                      .ifa_flags =
                                          family_of(address) == FAMILY_IPV6 ? IFA_F_NODAD : 0,
                                      .ifa_index = device.index};
-    struct netlink_request room;
-    struct nlmsghdr *request = netlink_begin(&room, RTM_NEWADDR, CREATE, &header, sizeof header);
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_NEWADDR, CREATE, header);
     netlink_put_address(request, IFA_LOCAL, address);
     return netlink_transact(device.netlink, request, NULL, NULL);
 }
@@ -112,8 +108,7 @@ static int add_permanent_neighbour(struct device device, const struct sheaf_addr
     const struct ndmsg header = {.ndm_family = netlink_domain(family_of(address)),
                                  .ndm_ifindex = (int)device.index,
                                  .ndm_state = NUD_PERMANENT};
-    struct netlink_request room;
-    struct nlmsghdr *request = netlink_begin(&room, RTM_NEWNEIGH, REPLACE, &header, sizeof header);
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_NEWNEIGH, REPLACE, header);
     netlink_put_address(request, NDA_DST, address);
     mnl_attr_put(request, NDA_LLADDR, sizeof mac->bytes, mac->bytes);
     return netlink_transact(device.netlink, request, NULL, NULL);
@@ -129,8 +124,7 @@ static int add_default_route(struct device device, const struct network *network
                                 .rtm_protocol = RTPROT_STATIC,
                                 .rtm_type = RTN_UNICAST,
                                 .rtm_flags = onlink ? RTNH_F_ONLINK : 0};
-    struct netlink_request room;
-    struct nlmsghdr *request = netlink_begin(&room, RTM_NEWROUTE, CREATE, &route, sizeof route);
+    struct nlmsghdr *request = NETLINK_REQUEST(RTM_NEWROUTE, CREATE, route);
     netlink_put_address(request, RTA_GATEWAY, gateway);
     mnl_attr_put_u32(request, RTA_OIF, device.index);
     return netlink_transact(device.netlink, request, NULL, NULL);

@@ -1,6 +1,19 @@
-/* This module closes the descriptors that a background process should not hold. */
+/* This module acts on the calling process as a whole: its signals, descriptors and children. */
 #ifndef PROCESS_DESCRIPTORS_H
 #define PROCESS_DESCRIPTORS_H
+
+#include <signal.h>
+#include <stdbool.h>
+
+/* The exit statuses that a shell would give. */
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND 127
+
+/* Replaces the process with the user's command, or explains why not and exits with one of those. */
+_Noreturn void exec_or_exit(char **words);
+
+/* Blocks all signals, and returns that set. */
+sigset_t process_block_signals(void);
 
 /*
  * Closes all that the process inherited, except stderr, so that a pipe ends when its real user
@@ -13,5 +26,11 @@ void descriptors_keep_only(int one, int other);
 
 /* Raises RLIMIT_NOFILE to its hard limit. */
 void descriptors_raise_limit(void);
+
+/* How far up the nearest process of that name is: 1 for the parent, 0 if /proc shows none. */
+unsigned process_find_ancestor(const char *name);
+
+/* Kills and reaps a subreaper's descendants: all, or those in another user namespace. */
+void process_kill_descendants(bool only_other_userns);
 
 #endif

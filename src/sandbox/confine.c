@@ -4,13 +4,14 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/landlock.h>
-#include <stdint.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
+#include "process/log.h"
 #include "sandbox/seccomp_filter.h"
 
 /* Every right of Landlock's first version. The filter has no call that a later one governs. */
@@ -60,6 +61,23 @@ static int give_up_files(void)
     return result;
 }
 
+/* The signal comes from our own call, so the C library is in no other state than a caller's. */
+static void report_violation(int number, siginfo_t *signal, void *context)
+{
+    (void)number;
+    (void)context;
+    const char *name = seccomp_syscall_resolve_num_arch(signal->si_arch, signal->si_syscall);
+    log_message("the gateway's confinement forbids the system call %s (%d); please report this",
+                name ? name : "with this number", signal->si_syscall);
+    _exit(STATUS_FAILED);
+}
+
+static int load(scmp_filter_ctx filter, void *context)
+{
+    (void)context;
+    return seccomp_load(filter);
+}
+
 static int explain(struct sheaf_error *error, int result, const char *what, const char *cure)
 {
     return error_set(error, -EPERM, "the gateway cannot give up %s: %s; %s", what,
@@ -75,7 +93,13 @@ int confine(const struct confinement *confinement, struct sheaf_error *error)
     if (result < 0)
         return explain(error, result, "its access to files",
                        "check the limits in 'ulimit -a', or nest sandboxes less deeply");
-    result = filter_install(confinement);
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGSYS);
+    sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = report_violation, .sa_flags = SA_SIGINFO},
+              NULL);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    result = filter_build(confinement, seccomp_arch_native(), load, NULL);
     if (result < 0)
         return explain(error, result, "system calls", "use a kernel with CONFIG_SECCOMP_FILTER");
     return 0;

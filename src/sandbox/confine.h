@@ -27,7 +27,7 @@ struct confinement {
     bool opens_no_sockets; /* it only serves those that it is given */
 };
 
-/* After a failure the process is only partly confined, and must not serve. */
+/* A forbidden call then ends the process with status 1. After a failure it must not serve. */
 int confine(const struct confinement *confinement, struct sheaf_error *error);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -67,11 +66,9 @@ static void linger(int old_channel)
 
 static _Noreturn void serve(const struct file_helper *helper, int channel)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    prctl(PR_SET_DUMPABLE, 0UL);
+    process_block_signals();
     prctl(PR_SET_NAME, FILE_HELPER_NAME);
+    prctl(PR_SET_DUMPABLE, 0UL);
     descriptors_keep_only(channel, helper->resolv_conf);
     char request = REQUEST_COPY;
     while (read(channel, &request, sizeof request) > 0 && request == REQUEST_COPY) {

@@ -16,7 +16,6 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "process/log.h"
 
 /* An argument whose bits in `mask` must equal `value`. A mask of 0 is no condition. */
 struct condition {
@@ -250,37 +249,4 @@ int filter_build(const struct confinement *confinement, uint32_t architecture, f
         ALLOW(&builder, hidden);
     add_all(&builder, confinement);
     return finish(&builder, use, context);
-}
-
-/* The signal comes from our own call, so the C library is in no other state than a caller's. */
-static void report_violation(int number, siginfo_t *signal, void *context)
-{
-    (void)number;
-    (void)context;
-    const char *name = seccomp_syscall_resolve_num_arch(signal->si_arch, signal->si_syscall);
-    log_message("the gateway's confinement forbids the system call %s (%d); please report this",
-                name ? name : "with this number", signal->si_syscall);
-    _exit(STATUS_FAILED);
-}
-
-static void catch_violations(void)
-{
-    const struct sigaction report = {.sa_sigaction = report_violation, .sa_flags = SA_SIGINFO};
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGSYS);
-    sigaction(SIGSYS, &report, NULL);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-}
-
-static int load(scmp_filter_ctx filter, void *context)
-{
-    (void)context;
-    return seccomp_load(filter);
-}
-
-int filter_install(const struct confinement *confinement)
-{
-    catch_violations();
-    return filter_build(confinement, seccomp_arch_native(), load, NULL);
 }

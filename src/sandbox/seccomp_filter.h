@@ -1,4 +1,4 @@
-/* This module builds and installs the seccomp filter that lists the gateway's system calls. */
+/* This module builds the seccomp filter that lists the gateway's system calls. */
 #ifndef SANDBOX_SECCOMP_FILTER_H
 #define SANDBOX_SECCOMP_FILTER_H
 
@@ -6,10 +6,7 @@
 
 #include "sandbox/confine.h"
 
-/* From then on a call that is not listed ends the process with status 1, and a line naming it. */
-int filter_install(const struct confinement *confinement);
-
-/* Passes to `use` each filter that filter_install() would load on a machine of that SCMP_ARCH. */
+/* Passes to `use` each filter that a machine of that SCMP_ARCH must load. */
 typedef int filter_consumer(scmp_filter_ctx filter, void *context);
 int filter_build(const struct confinement *confinement, uint32_t architecture, filter_consumer *use,
                  void *context);

@@ -14,9 +14,7 @@
 #include "base/util.h"
 #include "netns/userns.h"
 #include "process/descriptors.h"
-#include "process/exec.h"
 #include "process/log.h"
-#include "process/process_tree.h"
 #include "sandbox/bind_mounts.h"
 
 #define KILL_DELAY (2 * SECOND) /* from SIGTERM to SIGKILL */
@@ -88,7 +86,7 @@ static void on_sigchld(int fd, unsigned events, void *context)
             continue;
         subreaper->is_done = WIFEXITED(status) || WIFSIGNALED(status);
         if (subreaper->is_done)
-            process_kill_descendants();
+            process_kill_descendants(false);
         control_send(subreaper->channel,
                      &(struct control_message){.kind = CONTROL_WAIT_STATUS, .number = status});
         /* The supervisor stops when the command does, and cannot read then. */
@@ -110,12 +108,11 @@ static int enter_namespaces(const struct subreaper *subreaper, struct sheaf_erro
     return result;
 }
 
-/* The child exists long before it runs the command, so that no signal from the terminal is missed.
- */
+/* It forks long before the command starts, so that no signal from the terminal is missed. */
 static int fork_command(struct subreaper *subreaper, char **command,
                         const struct inherited_signals *inherited, struct sheaf_error *error)
 {
-    process_become_subreaper();
+    prctl(PR_SET_CHILD_SUBREAPER, 1UL); /* orphans become ours, however they detach themselves */
     const int pid = control_fork(&subreaper->command, error);
     if (pid == 0) {
         close(subreaper->channel);
@@ -184,15 +181,13 @@ _Noreturn void subreaper_main(int channel, const struct sandbox_options *options
 {
     struct subreaper subreaper = {.channel = channel, .supervisor = getppid(), .job = getpgrp()};
     struct sheaf_error error;
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
+    process_block_signals();
     prctl(PR_SET_NAME, SUBREAPER_NAME);
     const int result = start(&subreaper, options, inherited, &error);
     if (result < 0)
         control_send_error(channel, &error);
     while (!result && !subreaper.is_done)
         sheaf_loop_run(subreaper.loop, NEVER);
-    process_kill_descendants();
+    process_kill_descendants(false);
     _exit(STATUS_DONE);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,7 +12,9 @@
 #include "netns/userns.h"
 #include "process/control_channel.h"
 #include "process/descriptors.h"
-#include "process/process_tree.h"
+#include "process/log.h"
+
+#define STATUS_SIGNALLED 128
 
 struct supervisor {
     struct child subreaper;
@@ -34,7 +37,7 @@ static int fork_children(struct supervisor *supervisor, const struct sandbox_opt
     struct inherited_signals inherited;
     sigprocmask(SIG_BLOCK, NULL, &inherited.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited.on_child);
-    process_become_subreaper();
+    prctl(PR_SET_CHILD_SUBREAPER, 1UL);
     int pid = control_fork(&supervisor->subreaper, error);
     if (pid == 0)
         subreaper_main(supervisor->subreaper.channel, options, &inherited);
@@ -48,7 +51,7 @@ static int fork_children(struct supervisor *supervisor, const struct sandbox_opt
 }
 
 /* The children start in parallel, until the gateway needs the subreaper's TAP device. */
-static int start_children(const struct supervisor *supervisor, struct sheaf_error *error)
+static int start(struct supervisor *supervisor, struct sheaf_error *error)
 {
     const int subreaper = supervisor->subreaper.channel;
     struct control_message device;
@@ -63,18 +66,14 @@ static int start_children(const struct supervisor *supervisor, struct sheaf_erro
         return result;
     control_send(supervisor->gateway.channel, &device);
     descriptors_close(&device.descriptors);
-    return control_await_ready(supervisor->gateway.channel, "the gateway", NULL, error);
-}
-
-static int start_command(struct supervisor *supervisor, struct sheaf_error *error)
-{
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
+    result = control_await_ready(supervisor->gateway.channel, "the gateway", NULL, error);
+    if (result < 0)
+        return result;
+    const sigset_t all = process_block_signals();
     supervisor->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
     if (supervisor->signals < 0)
         return error_out_of_resources(error, -errno, "start the command");
-    control_send_kind(supervisor->subreaper.channel, CONTROL_READY);
+    control_send_kind(subreaper, CONTROL_READY);
     descriptors_drop_inherited();
     return 0;
 }
@@ -118,12 +117,12 @@ static struct control_message read_signal(const struct supervisor *supervisor)
 }
 
 /*
- * The subreaper sends its next message before it sends SIGCONT, which cancels a pending stop. So if
- * no message is there once the stop is pending, no wake-up can be missed.
+ * Stops or kills this process with a signal that is blocked. The subreaper sends its next message
+ * before it sends SIGCONT, which cancels a pending stop. So if no message is there once the stop is
+ * pending, no wake-up can be missed.
  */
-static void stop_with_command(const struct supervisor *supervisor, int number)
+static void raise_blocked(const struct supervisor *supervisor, int number)
 {
-    number = number == SIGSTOP ? SIGTSTP : number;
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, number);
@@ -168,7 +167,8 @@ static int await_command(struct supervisor *supervisor, struct sheaf_error *erro
                              "the command's parent, " SUBREAPER_NAME ", was killed, so the command "
                              "was ended; send signals to sheaf itself");
         if (WIFSTOPPED(message.number))
-            stop_with_command(supervisor, WSTOPSIG(message.number));
+            raise_blocked(supervisor,
+                          WSTOPSIG(message.number) == SIGSTOP ? SIGTSTP : WSTOPSIG(message.number));
         else if (!WIFCONTINUED(message.number))
             return supervisor->gateway.channel < 0 ? -EPIPE : message.number;
     }
@@ -196,7 +196,7 @@ static bool end_children(struct supervisor *supervisor)
     descriptor_close(&supervisor->subreaper.channel);
     descriptor_close(&supervisor->gateway.channel);
     if (supervisor->subreaper.pid && waitpid(supervisor->subreaper.pid, &status, 0) > 0 && status)
-        process_kill_other_userns();
+        process_kill_descendants(true);
     if (!supervisor->gateway.pid)
         return true;
     waitpid(supervisor->gateway.pid, &status, 0);
@@ -207,23 +207,29 @@ static bool end_children(struct supervisor *supervisor)
 }
 
 int supervisor_run(const struct sandbox_options *options, gateway_main *run_gateway,
-                   const void *context, struct sheaf_error *error)
+                   const void *context)
 {
     struct supervisor supervisor = {.subreaper.channel = -1, .gateway.channel = -1, .signals = -1};
-    int status = fork_children(&supervisor, options, run_gateway, context, error);
+    struct sheaf_error error;
+    int status = fork_children(&supervisor, options, run_gateway, context, &error);
     if (!status)
-        status = start_children(&supervisor, error);
+        status = start(&supervisor, &error);
     if (!status)
-        status = start_command(&supervisor, error);
-    if (!status)
-        status = await_command(&supervisor, error);
+        status = await_command(&supervisor, &error);
     if (status >= 0)
         await_drain(&supervisor);
-    if (supervisor.signals >= 0)
-        close(supervisor.signals);
+    descriptor_close(&supervisor.signals);
     if (!end_children(&supervisor) && status == 0)
-        return error_set(error, -EIO,
-                         "the command succeeded, but the gateway failed to deliver or record "
-                         "everything");
-    return status;
+        status = error_set(
+            &error, -EIO,
+            "the command succeeded, but the gateway failed to deliver or record everything");
+    if (status < 0) {
+        log_message("%s", error.text);
+        return STATUS_FAILED;
+    }
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    prctl(PR_SET_DUMPABLE, 0UL); /* the command's core dump is the one to keep */
+    raise_blocked(&supervisor, WTERMSIG(status));
+    return STATUS_SIGNALLED + WTERMSIG(status); /* the first process of a pid namespace gets here */
 }

@@ -22,8 +22,8 @@
  */
 typedef int gateway_main(int channel, const void *context);
 
-/* Returns the command's wait status, or -errno. It leaves all signals blocked. */
+/* Returns the command's exit status, or dies by its signal. It reports its own failures. */
 int supervisor_run(const struct sandbox_options *options, gateway_main *run_gateway,
-                   const void *context, struct sheaf_error *error);
+                   const void *context);
 
 #endif

@@ -65,6 +65,9 @@ def test_the_build_has_links_that_answer_their_callers_probes(binary, world):
     assert output("slirp4netns", "--version").startswith("slirp4netns version 1.2.0+")
     assert "--map-guest-addr" in output("pasta", "--help")
     assert output("pasta", "--version").startswith("pasta sheaf-")
+    for tool in ("pasta", "slirp4netns"):
+        version = world.sheaf(f"{tool} --version --unknown --help").finish()
+        assert version == output(tool, "--version")
 
 
 @pytest.mark.parametrize("by_path", [False, True])

@@ -24,6 +24,9 @@ bool pasta_ports_add(const char *spec, bool udp, struct daemon_options *options,
 /* Compares in any letter case. */
 bool drop_in_value_is(const struct given_option *given, const char *word);
 
+/* Prints its row's `into` and ends the parsing, whatever follows, as in both tools. */
+bool drop_in_show_version(const struct given_option *given);
+
 /* These store into their row's `into`. */
 bool drop_in_read_mtu(const struct given_option *given);
 bool drop_in_read_mac(const struct given_option *given);

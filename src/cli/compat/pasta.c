@@ -25,7 +25,6 @@ struct pasta {
     bool no_ndp;
     bool no_netns_quit;
     bool foreground;
-    bool shows_version;
     bool has_none[2]; /* for -t and -u */
     bool has_ports[2];
 };
@@ -97,8 +96,7 @@ static bool read_netmask(const struct given_option *given)
 
 static bool read_interface(const struct given_option *given)
 {
-    struct pasta *pasta = given->context;
-    return drop_in_find_interface(given->value, &pasta->interface, given->error);
+    return drop_in_find_interface(given->value, given->option->into, given->error);
 }
 
 static bool read_outbound(const struct given_option *given)
@@ -164,21 +162,16 @@ static bool refuse_unless_none(const struct given_option *given)
                      given->option->letter, given->value);
 }
 
-static bool refuse_debug(const struct given_option *given)
-{
-    return fail_with(
-        given->error,
-        "Sheaf cannot honour --debug or --trace; use --pcap FILE, or 'sheaf stat PID'");
-}
-
-static bool refuse_dns(const struct given_option *given)
-{
-    return fail_with(given->error, "Sheaf cannot honour --dns or --search; put them into the "
-                                   "guest's resolv.conf, or use --dns-forward");
-}
-
 static bool refuse(const struct given_option *given)
 {
+    const char letter = given->option->letter;
+    if (letter == 'd')
+        return fail_with(
+            given->error,
+            "Sheaf cannot honour --debug or --trace; use --pcap FILE, or 'sheaf stat PID'");
+    if (letter)
+        return fail_with(given->error, "Sheaf cannot honour --dns or --search; put them into the "
+                                       "guest's resolv.conf, or use --dns-forward");
     return fail_with(given->error, "Sheaf cannot honour --%s; leave it out", given->option->name);
 }
 
@@ -190,8 +183,8 @@ static const struct command_option unlisted[] = {
     {.name = "no-copy-routes"}, {.name = "no-copy-addrs"},
 
     /* These are here so that they are not taken for typing errors. */
-    {'d', "debug", .read = refuse_debug}, {0, "trace", .read = refuse_debug},
-    {'D', "dns", "ADDR", .read = refuse_dns}, {'S', "search", "LIST", .read = refuse_dns},
+    {'d', "debug", .read = refuse}, {'d', "trace", .read = refuse},
+    {'D', "dns", "ADDR", .read = refuse}, {'S', "search", "LIST", .read = refuse},
     {0, "dns-host", "ADDR", .read = refuse}, {0, "dhcp-dns", .read = refuse},
     {0, "no-dhcp-dns", .read = refuse}, {0, "dhcp-search", .read = refuse},
     {0, "hostname", "NAME", .read = refuse}, {0, "fqdn", "NAME", .read = refuse},
@@ -252,12 +245,10 @@ static bool parse(struct pasta *pasta, const struct command_option *rows, size_t
     options->target.device.mtu = INTERFACE_DEFAULT_MTU;
     if (!options_parse(&line, count, words, error))
         return false;
-    if (pasta->shows_version)
-        puts("pasta sheaf-" SHEAF_VERSION);
     options->detaches = !pasta->foreground;
     options->exits_with_target = !pasta->no_netns_quit;
     options->target.device.setup = pasta->configures ? SETUP_ALL : SETUP_LINK;
-    return !line.help && !pasta->shows_version && read_operands(&line, &options->target, error) &&
+    return !line.help && read_operands(&line, &options->target, error) &&
            make_network(pasta, error) && options_parse_late(&line, count, words, error);
 }
 
@@ -268,7 +259,8 @@ bool pasta_parse(int count, char **words, struct daemon_options *options, struct
     struct subnet *ipv4 = &network->subnets[FAMILY_IPV4];
     struct interface_config *device = &options->target.device;
     const struct command_option rows[] = {
-        {0, "version", NULL, "Show the version.", .given = &pasta.shows_version},
+        {0, "version", NULL, "Show the version.", .read = drop_in_show_version,
+         .into = "pasta sheaf-" SHEAF_VERSION},
         {'f', "foreground", NULL, "Stay in the foreground.", .given = &pasta.foreground},
         {'P', "pid", "FILE", "Write the gateway's pid to FILE.", .text = &options->pid_file},
         {'l', "log-file", "FILE", "Append messages to FILE.", .text = &options->stderr_file},
@@ -299,7 +291,8 @@ bool pasta_parse(int count, char **words, struct daemon_options *options, struct
         {'n', "netmask", "MASK", "Set the IPv4 netmask.", .read = read_netmask},
         {'g', "gateway", "ADDR", "Set the default gateway, once for each family.",
          .read = read_address, .into = &ipv4->gateway},
-        {'i', "interface", "NAME", "Copy from this host interface.", .read = read_interface},
+        {'i', "interface", "NAME", "Copy from this host interface.", .read = read_interface,
+         .into = &pasta.interface},
         {'4', "ipv4-only", NULL, "Serve only IPv4.",
          .given = &pasta.mirror.is_left_out[FAMILY_IPV6]},
         {'6', "ipv6-only", NULL, "Serve only IPv6.",

@@ -12,51 +12,33 @@ struct expansion {
     bool has_address;
     bool has_ports;
     uint16_t targets[UINT16_MAX + 1]; /* the guest's port for each of the host's, or 0 */
+    bool is_excluded[UINT16_MAX + 1];
 };
 
-static const char wrong_port[] =
-    "a port is wrong; give 1 to 65535, or a rising range like 8000-8009";
-
-/* Each returns what is wrong, or NULL. */
-static const char *include(struct expansion *expansion, char *item)
+/* Reads PORTS[:PORTS] or ~PORTS. Each of these functions returns what is wrong, or NULL. */
+static const char *read_item(struct expansion *expansion, char *item)
 {
     uint16_t first;
     uint16_t target;
-    const uint16_t count = mapping_read_range(strsep(&item, ":"), &first);
-    const uint16_t target_count = item ? mapping_read_range(item, &target) : count;
+    item += strspn(item, " ");
+    const bool excludes = *item == '~';
+    const uint16_t count = mapping_read_range(excludes ? item + 1 : strsep(&item, ":"), &first);
+    const bool has_target = item && !excludes;
+    const uint16_t target_count = has_target ? mapping_read_range(item, &target) : count;
     if (!count || !target_count)
-        return wrong_port;
+        return "a port is wrong; give 1 to 65535, or a rising range like 8000-8009";
     if (count != target_count)
         return "its ranges differ in length; write both in full, like 8000-8009:80-89";
     for (unsigned i = 0; i < count; i++) {
-        if (expansion->targets[first + i])
+        if (excludes)
+            expansion->is_excluded[first + i] = true;
+        else if (expansion->targets[first + i])
             return "it names a port twice; give each once";
-        expansion->targets[first + i] = (uint16_t)((item ? target : first) + i);
+        else
+            expansion->targets[first + i] = (uint16_t)((has_target ? target : first) + i);
     }
-    expansion->has_ports = true;
+    expansion->has_ports |= !excludes;
     return NULL;
-}
-
-static const char *exclude(struct expansion *expansion, char *item)
-{
-    uint16_t first;
-    const uint16_t count = mapping_read_range(item, &first);
-    memset(&expansion->targets[first], 0, count * sizeof expansion->targets[0]);
-    return count ? NULL : wrong_port;
-}
-
-static const char *read_items(struct expansion *expansion, const char *list, bool exclusions)
-{
-    char copy[SPEC_SIZE];
-    const char *fault = NULL;
-    memcpy(copy, list, strlen(list) + 1);
-    for (char *rest = copy; rest && !fault;) {
-        char *item = strsep(&rest, ",");
-        item += strspn(item, " ");
-        if ((*item == '~') == exclusions)
-            fault = exclusions ? exclude(expansion, item + 1) : include(expansion, item);
-    }
-    return fault;
 }
 
 /* Adds one mapping for each run of ports that are in a row on both sides. */
@@ -72,9 +54,10 @@ static const char *add_ranges(const struct expansion *expansion)
     const uint16_t *targets = expansion->targets;
     for (unsigned port = 1, count; port <= UINT16_MAX; port += count) {
         count = 1;
-        if (!targets[port])
+        if (!targets[port] || expansion->is_excluded[port])
             continue;
-        while (port + count <= UINT16_MAX && targets[port + count] == targets[port] + count)
+        while (port + count <= UINT16_MAX && targets[port + count] == targets[port] + count &&
+               !expansion->is_excluded[port + count])
             count++;
         struct port_mapping *grown =
             reallocarray(options->mappings, options->mapping_count + 1, sizeof *grown);
@@ -106,11 +89,11 @@ static const char *expand(struct expansion *expansion, const char *spec, struct 
     if (expansion->has_address ? !mapping_set_address(&expansion->pattern, address.text)
                                : list != copy && !device)
         return "its address is not numeric; give one like 127.0.0.1/8080, or none for all";
-    const char *fault = read_items(expansion, list, false);
+    const char *fault = NULL;
+    while (list && !fault)
+        fault = read_item(expansion, strsep(&list, ","));
     if (!fault && !expansion->has_ports)
         return "Sheaf forwards only the ports that are named; list them";
-    if (!fault)
-        fault = read_items(expansion, list, true);
     return fault ? fault : add_ranges(expansion);
 }
 

@@ -1,6 +1,5 @@
 /* This file parses the command line of slirp4netns 1.2. */
 #include <fcntl.h>
-#include <stdio.h>
 
 #include "base/util.h"
 #include "cli/compat/drop_in_options.h"
@@ -24,7 +23,6 @@ struct slirp4netns {
     bool disables_loopback;
     bool disables_dns;
     bool is_path;
-    bool shows_version;
 };
 
 static bool read_descriptor(const struct given_option *given)
@@ -143,7 +141,8 @@ bool slirp4netns_parse(int count, char **words, struct daemon_options *options,
     struct gateway_settings *gateway = &options->gateway;
     /* Podman and RootlessKit pass only the flags that they find in --help. */
     const struct command_option rows[] = {
-        {'v', "version", NULL, "Show the version.", .given = &flags.shows_version},
+        {'v', "version", NULL, "Show the version.", .read = drop_in_show_version,
+         .into = "slirp4netns version 1.2.0+sheaf." SHEAF_VERSION},
         {'c', "configure", NULL, "Bring the device up, with its addresses and routes.",
          .given = &flags.configures},
         {'r', "ready-fd", "FD", "Write 1 to this descriptor once the network works.",
@@ -158,8 +157,7 @@ bool slirp4netns_parse(int count, char **words, struct daemon_options *options,
          .text = &options->api_socket},
         {0, "cidr", "CIDR",
          "Use this network in place of 10.0.2.0/24. The gateway is its host 2, the DNS server 3 "
-         "and "
-         "the guest 100.",
+         "and the guest 100.",
          .read = read_cidr, .into = &gateway->network.subnets[FAMILY_IPV4]},
         {0, "disable-host-loopback", NULL,
          "Do not let the guest reach the host's localhost at the gateway's address.",
@@ -184,10 +182,6 @@ bool slirp4netns_parse(int count, char **words, struct daemon_options *options,
         .usage = usage, .options = rows, .option_count = ARRAY_LENGTH(rows), .context = &flags};
     gateway->network = network_default();
     options->target.device.mtu = LINK_MTU_DEFAULT;
-    if (!options_parse(&line, count, words, error))
-        return false;
-    if (flags.shows_version)
-        puts("slirp4netns version 1.2.0+sheaf." SHEAF_VERSION);
-    return !line.help && !flags.shows_version && read_operands(&line, &flags, error) &&
-           apply(&flags, error);
+    return options_parse(&line, count, words, error) && !line.help &&
+           read_operands(&line, &flags, error) && apply(&flags, error);
 }

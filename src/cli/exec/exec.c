@@ -1,10 +1,10 @@
 /* sheaf exec checks its options and the command, and becomes that command with LD_PRELOAD set. */
-#include "process/exec.h"
 #include "base/util.h"
 #include "cli/commands.h"
 #include "preload/launch/environment.h"
 #include "preload/launch/program_check.h"
 #include "preload/launch/settings.h"
+#include "process/descriptors.h"
 
 _Static_assert(LINKS_MAX <= SETTINGS_LINKS_MAX, "the library takes every link");
 

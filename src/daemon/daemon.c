@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "daemon/drain.h"
-#include "process/descriptors.h"
+#include "process/process.h"
 #include "sandbox/supervisor.h"
 
 /* How long the guest's kernel may send nothing of its closed sockets, while the gateway drains. */

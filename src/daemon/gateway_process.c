@@ -10,7 +10,7 @@
 #include "config/link_open.h"
 #include "daemon/gateway_process.h"
 #include "drivers/xen/xen.h"
-#include "process/descriptors.h"
+#include "process/process.h"
 #include "process/sigbus.h"
 #include "sandbox/subreaper.h"
 #include "stat/server.h"

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "process/descriptors.h"
+#include "process/process.h"
 
 /* Breaks the thread out of a blocking call. Nothing else uses it, and by default it is ignored. */
 #define INTERRUPT_SIGNAL SIGURG

@@ -13,7 +13,7 @@
 
 #include "base/util.h"
 #include "gateway/gateway.h"
-#include "process/descriptors.h"
+#include "process/process.h"
 #include "sandbox/confine.h"
 
 #define COPY_SIZE_MAX MIB

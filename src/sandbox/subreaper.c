@@ -13,8 +13,8 @@
 
 #include "base/util.h"
 #include "netns/userns.h"
-#include "process/descriptors.h"
 #include "process/log.h"
+#include "process/process.h"
 #include "sandbox/bind_mounts.h"
 
 #define KILL_DELAY (2 * SECOND) /* from SIGTERM to SIGKILL */

@@ -11,8 +11,8 @@
 #include "base/util.h"
 #include "netns/userns.h"
 #include "process/control_channel.h"
-#include "process/descriptors.h"
 #include "process/log.h"
+#include "process/process.h"
 
 #define STATUS_SIGNALLED 128
 

@@ -4,7 +4,7 @@
 #include "preload/launch/environment.h"
 #include "preload/launch/program_check.h"
 #include "preload/launch/settings.h"
-#include "process/descriptors.h"
+#include "process/process.h"
 
 _Static_assert(LINKS_MAX <= SETTINGS_LINKS_MAX, "the library takes every link");
 

@@ -3,7 +3,7 @@
 
 #include "base/util.h"
 #include "cli/commands.h"
-#include "process/descriptors.h"
+#include "process/process.h"
 #include "switch/switch.h"
 
 #define SWITCH_MEMORY (1024 * MIB)

@@ -1,6 +1,6 @@
 /* This module acts on the calling process as a whole: its signals, descriptors and children. */
-#ifndef PROCESS_DESCRIPTORS_H
-#define PROCESS_DESCRIPTORS_H
+#ifndef PROCESS_PROCESS_H
+#define PROCESS_PROCESS_H
 
 #include <signal.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "process/descriptors.h"
+#include "process/process.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -186,29 +186,21 @@ uint8_t *chain_pull_up(struct pool *pool, struct chain *chain, size_t length)
     return push_front(chain, head);
 }
 
-static const char *buf_audit(const struct buf *buf)
-{
-    const struct store *store = buf->store;
-    if (buf->length == 0)
-        return "a buffer is empty";
-    if (!store || store->references == 0)
-        return "a buffer's storage has no reference";
-    const size_t offset = (size_t)((uintptr_t)buf->data - (uintptr_t)store->base);
-    if (offset > store->size || buf->length > store->size - offset)
-        return "a buffer lies outside its storage";
-    if (store->kind <= STORE_CLUSTER && offset + buf->length > store->filled)
-        return "a buffer reaches past what was filled";
-    return NULL;
-}
-
 const char *chain_audit(const struct chain *chain)
 {
     const struct buf *last = NULL;
     size_t length = 0;
     for (const struct buf *buf = chain->head; buf; last = buf, buf = buf->next) {
-        const char *fault = buf_audit(buf);
-        if (fault)
-            return fault;
+        const struct store *store = buf->store;
+        if (buf->length == 0)
+            return "a buffer is empty";
+        if (!store || store->references == 0)
+            return "a buffer's storage has no reference";
+        const size_t offset = (size_t)((uintptr_t)buf->data - (uintptr_t)store->base);
+        if (offset > store->size || buf->length > store->size - offset)
+            return "a buffer lies outside its storage";
+        if (store->kind <= STORE_CLUSTER && offset + buf->length > store->filled)
+            return "a buffer reaches past what was filled";
         length += buf->length;
         if (length > chain->length) /* this also ends a loop */
             break;

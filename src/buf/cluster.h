@@ -13,12 +13,6 @@ struct cluster {
     };
 };
 
-static inline size_t cluster_size(unsigned size_class)
-{
-    static const size_t sizes[CLUSTER_CLASSES] = {CLUSTER_MIN, 4 * KIB, 16 * KIB, CLUSTER_MAX};
-    return sizes[size_class];
-}
-
 /* The smallest class that holds `size`, or else the largest. */
 static inline unsigned cluster_class(size_t size)
 {

@@ -13,6 +13,12 @@
 #define CLUSTER_MIN (2 * KIB)
 #define CLUSTER_MAX (64 * KIB)
 
+static inline size_t cluster_size(size_t size_class)
+{
+    static const size_t sizes[CLUSTER_CLASSES] = {CLUSTER_MIN, 4 * KIB, 16 * KIB, CLUSTER_MAX};
+    return sizes[size_class];
+}
+
 struct region;
 
 struct pool {

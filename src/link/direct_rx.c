@@ -14,8 +14,6 @@
 /* A few mispredicted bytes, such as the options of a SYN, do not stop placement. */
 #define PREDICTOR_TOLERANCE 1024
 
-static const size_t cluster_sizes[CLUSTER_CLASSES] = {CLUSTER_MIN, 4 * KIB, 16 * KIB, CLUSTER_MAX};
-
 /* A part of the frame, as offsets from its start. */
 struct range {
     size_t start;
@@ -47,10 +45,10 @@ static void refill_clusters(struct direct_rx *rx)
     size_t total = 0;
     for (size_t i = 0; i < CLUSTER_CLASSES; i++) {
         if (!rx->clusters[i])
-            rx->clusters[i] = pool_cluster(rx->link->pool, NULL, cluster_sizes[i]);
+            rx->clusters[i] = pool_cluster(rx->link->pool, NULL, cluster_size(i));
         if (!rx->clusters[i])
             break;
-        total += cluster_sizes[i];
+        total += cluster_size(i);
     }
     rx->capacity = total ? total - HEADROOM : 0;
 }
@@ -61,10 +59,10 @@ static size_t next_segment(const struct direct_rx *rx, struct range *range,
 {
     size_t index = 0;
     size_t offset = HEADROOM + range->start;
-    for (; index < CLUSTER_CLASSES - 1 && offset >= cluster_sizes[index]; index++)
-        offset -= cluster_sizes[index];
+    for (; index < CLUSTER_CLASSES - 1 && offset >= cluster_size(index); index++)
+        offset -= cluster_size(index);
     segment->data = rx->clusters[index]->base + offset;
-    segment->length = MIN(range->end - range->start, cluster_sizes[index] - offset);
+    segment->length = MIN(range->end - range->start, cluster_size(index) - offset);
     range->start += segment->length;
     return index;
 }

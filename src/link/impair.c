@@ -82,13 +82,6 @@ static bool happens(struct impairment *impairment, uint32_t chance)
     return chance && prng_below(&impairment->prng, IMPAIR_CERTAIN) < chance;
 }
 
-static uint64_t reorder_time(const struct impairment *impairment)
-{
-    const uint64_t rate = impairment->settings.rate;
-    const uint64_t bytes = (uint64_t)IMPAIR_REORDER_PACKETS * impairment->link->device->caps.mtu;
-    return MAX(IMPAIR_REORDER_TIME, rate ? bytes * BIT_NANOSECONDS / rate : 0);
-}
-
 /* Decides on one wire-sized packet, and counts it if it is dropped. */
 static enum verdict decide(struct impairment *impairment, size_t size, uint64_t *due)
 {
@@ -105,8 +98,13 @@ static enum verdict decide(struct impairment *impairment, size_t size, uint64_t 
         packet_drop(pool, NULL, DROP_IMPAIR_LOSS);
         return VERDICT_DROPPED;
     }
-    *due += impairment->settings.delay + (late ? reorder_time(impairment) : 0);
-    return late ? VERDICT_LATE : VERDICT_ON_TIME;
+    *due += impairment->settings.delay;
+    if (!late)
+        return VERDICT_ON_TIME;
+    const uint64_t rate = impairment->settings.rate;
+    const uint64_t bytes = (uint64_t)IMPAIR_REORDER_PACKETS * impairment->link->device->caps.mtu;
+    *due += MAX(IMPAIR_REORDER_TIME, rate ? bytes * BIT_NANOSECONDS / rate : 0);
+    return VERDICT_LATE;
 }
 
 /* Takes the packet, which is NULL if there was no memory for it. */

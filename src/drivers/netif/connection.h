@@ -23,7 +23,6 @@ struct connection {
     bool trusts_checksums; /* that the peer says it has verified */
     bool uses_runs; /* a transmit slot names any bytes of its sender's region, and no grant */
     bool short_of_grants;
-    bool grants_frozen; /* we are leaving, and the peer may still read our last frames */
 };
 
 /* Records a protocol violation. It returns false, for the caller to pass on. */

@@ -50,11 +50,11 @@ void grant_issue(struct grant_view *view, const uint32_t *frames, size_t count, 
     view->held += (uint32_t)count;
 }
 
-void grant_revoke(struct grant_view *view, const uint32_t *references, size_t count)
+void grant_revoke(struct grant_view *view, const uint32_t *references, size_t count, bool frozen)
 {
     struct grant_table *table = view->table;
     for (size_t i = 0; i < count; i++) {
-        if (!view->frozen)
+        if (!frozen)
             atomic_store_explicit(&view->entries[references[i]], 0, memory_order_relaxed);
         table->idle[references[i] / WORD_BITS] |= UINT64_C(1) << references[i] % WORD_BITS;
     }

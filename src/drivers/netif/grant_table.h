@@ -40,7 +40,6 @@ struct grant_view {
     struct grant_table *table;
     _Atomic uint64_t *entries; /* as many as the table's size */
     uint32_t held;
-    bool frozen; /* revoking leaves the entries as they are */
 };
 
 /* Of 1 to GRANT_PAGES_MAX pages. */
@@ -49,6 +48,8 @@ void grant_table_init(struct grant_table *table, unsigned pages);
 /* Grants pages under mostly consecutive references. An account must have taken `count` first. */
 void grant_issue(struct grant_view *view, const uint32_t *frames, size_t count, bool writable,
                  uint32_t *references);
-void grant_revoke(struct grant_view *view, const uint32_t *references, size_t count);
+
+/* Frees the references. If `frozen`, the peer can go on using their entries. */
+void grant_revoke(struct grant_view *view, const uint32_t *references, size_t count, bool frozen);
 
 #endif

@@ -86,12 +86,7 @@ static bool grant(struct grant_space *space, const struct dma_segment *segments,
 
 static void revoke_grants(struct grant_space *space, const uint32_t *references, size_t count)
 {
-    grant_revoke(&memfds_of(space)->view, references, count);
-}
-
-static void freeze_grants(struct grant_space *space)
-{
-    memfds_of(space)->view.frozen = true;
+    grant_revoke(&memfds_of(space)->view, references, count, space->grants_frozen);
 }
 
 /* The page behind one of the peer's grants, or NULL. */
@@ -160,7 +155,6 @@ int memfd_grants_new(struct memory *memory, struct data_memfd *data, struct gran
         .allocate = allocate,
         .grant = grant,
         .revoke = revoke_grants,
-        .freeze_grants = freeze_grants,
         .map = map,
         .prefetch = prefetch,
         .destroy = destroy,
@@ -174,7 +168,7 @@ int memfd_grants_new(struct memory *memory, struct data_memfd *data, struct gran
                                          .region_start = (uintptr_t)data->mapping.base,
                                          .region_size = data->mapping.size,
                                          .budget = &table->budget,
-                                         .offers_runs = true};
+                                         .maps_whole_region = true};
     memfds->memory = memory;
     memfds->data = data;
     const size_t size = table->size * sizeof(union grant_entry);

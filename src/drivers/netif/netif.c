@@ -216,10 +216,9 @@ static void destroy(struct link_queue *link)
     struct transport *transport = netif->connection.transport;
     if (space && transport->calls->leave)
         transport->calls->leave(transport);
-    if (space && space->calls->freeze_grants) {
+    if (space && space->maps_whole_region) {
         tx_producer_recall(&netif->producer);
-        space->calls->freeze_grants(space);
-        netif->connection.grants_frozen = true;
+        space->grants_frozen = true;
     }
     end_connection(netif, NULL);
     transport->calls->destroy(transport);

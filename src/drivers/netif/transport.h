@@ -71,8 +71,6 @@ struct grant_calls {
     bool (*grant)(struct grant_space *space, const struct dma_segment *segments, size_t count,
                   bool writable, uint32_t *references);
     void (*revoke)(struct grant_space *space, const uint32_t *references, size_t count);
-    /* We are leaving: lets the peer read our last frames, even if they are revoked. May be NULL. */
-    void (*freeze_grants)(struct grant_space *space);
     /* Finds the pages that the peer granted. False if it did not grant one of them. */
     bool (*map)(struct grant_space *space, const uint32_t *references, size_t count, bool writable,
                 uint8_t **pages);
@@ -107,7 +105,8 @@ struct grant_space {
     struct grant_budget *budget; /* others may share it; NULL if we grant nothing */
 
     /* Only where each end maps the other's whole region, which a hypervisor would not allow. */
-    bool offers_runs;
+    bool maps_whole_region;
+    bool grants_frozen; /* we are leaving, and revoking lets the peer still read our last frames */
     struct dma_segment peer_region;
     /* Set while the peer may replace its memory. Runs before new slots are read. */
     const char *(*follow)(struct grant_space *space);

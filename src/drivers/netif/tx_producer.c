@@ -52,14 +52,16 @@ static inline void complete(struct tx_producer *producer, uint32_t number)
 }
 
 /*
- * A run slot has no grant to revoke, and its memory may be reused, so the slot itself is made
- * invalid. That is harmless if the peer has read it already.
+ * Completes an entry that the peer has not answered. A run slot has no grant to revoke, and its
+ * memory may be reused, so the slot is made invalid. That is harmless if the peer has read it.
  */
-static void invalidate_first_slot(struct tx_producer *producer, const struct tx_entry *entry)
+static void withdraw(struct tx_producer *producer, uint32_t number)
 {
     struct ring *ring = &producer->ring;
-    if (ring->produced - entry->first_slot <= RING_SLOTS)
-        ring->page->tx[entry->first_slot % RING_SLOTS].request.grant = NO_PAGE;
+    const uint32_t slot = producer->entries[number].first_slot;
+    if (!producer->connection->space->grants_frozen && ring->produced - slot <= RING_SLOTS)
+        ring->page->tx[slot % RING_SLOTS].request.grant = NO_PAGE;
+    complete(producer, number);
 }
 
 void tx_producer_recall(struct tx_producer *producer)
@@ -67,10 +69,8 @@ void tx_producer_recall(struct tx_producer *producer)
     for (uint32_t number = 0; number < RING_SLOTS; number++) {
         const struct tx_entry *entry = &producer->entries[number];
         if (entry->unanswered && entry->packet &&
-            chain_has_kind(&entry->packet->chain, STORE_CALLER)) {
-            invalidate_first_slot(producer, entry);
-            complete(producer, number);
-        }
+            chain_has_kind(&entry->packet->chain, STORE_CALLER))
+            withdraw(producer, number);
     }
 }
 
@@ -80,11 +80,8 @@ void tx_producer_stop(struct tx_producer *producer)
     if (!connection)
         return;
     for (uint32_t number = 0; number < RING_SLOTS; number++) {
-        if (producer->entries[number].unanswered) {
-            if (!connection->grants_frozen)
-                invalidate_first_slot(producer, &producer->entries[number]);
-            complete(producer, number);
-        }
+        if (producer->entries[number].unanswered)
+            withdraw(producer, number);
     }
     connection_destroy_ring(connection, &producer->account, &producer->ring, producer->ring_grant);
     if (producer->headers)

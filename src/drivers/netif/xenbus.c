@@ -144,7 +144,7 @@ static bool start_rx_backend(struct netif *netif, size_t queue)
 static bool allows(const struct netif *netif, enum netif_extension extension)
 {
     return (netif->extensions & extension) &&
-           (extension != NETIF_RUN_SLOTS || netif->connection.space->offers_runs);
+           (extension != NETIF_RUN_SLOTS || netif->connection.space->maps_whole_region);
 }
 
 static bool agrees_on(struct netif *netif, enum netif_extension extension, const char *key)

@@ -117,15 +117,6 @@ static void do_control_work(struct vhost_device *device)
         disconnect(device, device->fault);
 }
 
-static bool has_new_buffers(struct vhost_device *device)
-{
-    struct virtqueue *ring = &device->starved->ring;
-    const uint16_t seen = ring->seen;
-    if (!device->fault)
-        device->fault = virtqueue_refresh(ring);
-    return ring->seen != seen;
-}
-
 /* The guest's memory is still mapped, and with it the frames that it had published. */
 static unsigned drain(struct vhost_device *device, unsigned budget)
 {
@@ -163,11 +154,14 @@ static unsigned vhost_poll(struct link_queue *link, unsigned budget)
         return drain(device, budget);
     if (link->device->up && !is_whole(&device->message))
         work += vhost_receive(device, budget);
-    if (device->starved && has_new_buffers(device)) {
+    if (!device->starved || device->fault)
+        return work;
+    struct virtqueue *ring = &device->starved->ring;
+    const uint16_t seen = ring->seen;
+    device->fault = virtqueue_refresh(ring);
+    if (ring->seen != seen)
         device->starved = NULL;
-        work++;
-    }
-    return work;
+    return work + !device->starved;
 }
 
 static bool vhost_prepare_sleep(struct link_queue *link)

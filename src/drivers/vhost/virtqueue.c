@@ -153,8 +153,6 @@ void virtqueue_prefetch(const struct virtqueue *queue, size_t count, bool writab
 bool virtqueue_publish(struct virtqueue *queue)
 {
     const uint16_t count = (uint16_t)(queue->finished - queue->published);
-    if (count == 0)
-        return false;
     queue->published = queue->finished;
     atomic_store_explicit(&queue->used->index, htole16(queue->published), memory_order_release);
     atomic_thread_fence(memory_order_seq_cst);

@@ -120,7 +120,7 @@ static inline void virtqueue_use(struct virtqueue *queue, uint16_t position, uin
         *place = entry;
 }
 
-/* Shows the guest what is finished. Returns whether it wants a call. */
+/* Shows the guest what has finished since the last call. Returns whether it wants a call. */
 bool virtqueue_publish(struct virtqueue *queue);
 
 /* Implements `waits_for_peer` for what was published. It is false without an event index. */

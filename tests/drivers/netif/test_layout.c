@@ -145,7 +145,7 @@ static void grants_agree_with_a_model(void **state)
         const bool filling = frame / 5000 % 2 == 0;
         if (count > 0 && prng_below(&prng, 4) < (filling ? 1U : 3U)) {
             uint32_t *victim = &held[prng_below(&prng, count)];
-            grant_revoke(&view, victim, 1);
+            grant_revoke(&view, victim, 1, false);
             grant_account_return(&account, 1);
             assert_int_equal(entries[*victim].flags, 0);
             *victim = held[--count];

@@ -291,6 +291,25 @@ TEST(a_busy_queue_starves_no_other)
     assert_true(fixture->link->has_more);
 }
 
+TEST(polls_that_stop_for_a_reader_still_serve_every_queue)
+{
+    vm_start(4);
+    fixture->link->rx_budget.reads_between_polls = true;
+    fixture->link->rx_budget.limit = 0;
+    for (unsigned i = 0; i < 3; i++) {
+        guest_send(1, 60, 1);
+        guest_send(3, 61, 3);
+    }
+    for (size_t round = 1; round <= 3; round++) {
+        link_poll(fixture->link, 64);
+        assert_true(fixture->link->has_more);
+        assert_false(link_prepare_sleep(fixture->link));
+        link_poll(fixture->link, 64);
+        assert_int_equal(fixture->received.bytes, round * (60 + 61));
+    }
+    assert_false(fixture->link->has_more);
+}
+
 static size_t take_short_frames(void *upper, const struct dma_segment *frames, size_t count)
 {
     (void)upper;
@@ -361,6 +380,7 @@ int main(void)
         CASE(indices_wrap, vm_prepared),
         CASE(flows_spread_over_queues_and_each_keeps_to_one, vm_prepared),
         CASE(a_busy_queue_starves_no_other, vm_prepared),
+        CASE(polls_that_stop_for_a_reader_still_serve_every_queue, vm_prepared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -51,8 +51,9 @@ static inline struct table_node *table_find_next(const struct table_node *node)
 }
 
 /* Visits the nodes that have this hash. The body must not remove `node` and go on. */
-#define TABLE_EACH_MATCH(node, table, hash) \
-    for (struct table_node *node = table_find(table, hash); node; node = table_find_next(node))
+#define TABLE_EACH_MATCH(node, table, hash)                            \
+    for (struct table_node * (node) = table_find(table, hash); (node); \
+         (node) = table_find_next(node))
 
 /* Visits every node: start with NULL, end at NULL. Take the next before removing a node. */
 struct table_node *table_walk(const struct table *table, const struct table_node *node);

@@ -118,9 +118,9 @@ enum cookie_verdict {
 };
 
 /*
- * The low byte keeps the SYN's options: three bits for the
- * MSS, four for the window scale, and one for SACK. The rest is a keyed hash of those, the tuple
- * and the time, plus the peer's sequence number. So an ACK shows how far past its SYN it lies.
+ * A cookie's low byte keeps the SYN's options: three bits for the MSS, four for the window scale,
+ * and one for SACK. The rest is a keyed hash of those, the tuple and the time, plus the peer's
+ * sequence number. So an ACK shows how far past its SYN it lies.
  */
 static uint32_t cookie_hash(const struct tcp *tcp, const struct segment *segment,
                             uint32_t peer_sequence, uint64_t epoch, uint32_t options)

@@ -10,8 +10,8 @@
  *
  *  1. It records what was delivered, cumulatively or by SACK (sack.c), and samples the RTT.
  *  2. It undoes a spurious recovery, or ends one whose data has arrived (recovery.c).
- *  3. It marks losses. RACK (rack.c) calls a burst lost once one that was sent later has arrived
- *     and a reordering window has passed. Without SACK, NewReno counts duplicate ACKs (newreno.c).
+ *  3. It marks losses. RACK (rack_tlp.c) calls a burst lost once a later one has arrived and a
+ *     reordering window has passed. Without SACK, NewReno counts duplicate ACKs (newreno.c).
  *  4. It begins a reduction after a loss or an ECN echo, at most once for each window of data.
  *  5. It lets congestion control (cubic.c, bbr.c) update the window. During a reduction, PRR lowers
  *     CUBIC's window to ssthresh in step with delivery, so the sender neither stalls nor bursts.
@@ -19,7 +19,7 @@
  * None of these steps sends anything. At the end of the poll, output.c retransmits lost bursts
  * before new data, so a batch of ACKs yields few, large frames.
  *
- * When ACKs stop, timers take over. A tail loss probe (rack.c) sends one segment after
+ * When ACKs stop, timers take over. A tail loss probe (TLP) sends one segment after
  * two round trips, so that its SACK reveals the losses. If that fails too, the retransmission timer
  * (timer.c) marks all that is in flight as lost, and slow start begins again from one segment.
  */
@@ -47,7 +47,7 @@ void tcp_mark_delivered(struct connection *connection, struct ack_info *info,
 void tcp_process_sacks(struct connection *connection, struct ack_info *info);
 void tcp_process_dsack(struct connection *connection, const struct tcp_header *header);
 
-/* rack.c and newreno.c. The calls that mark losses return the number of bytes. */
+/* rack_tlp.c and newreno.c. The calls that mark losses return the number of bytes. */
 void tcp_rack_advance(struct connection *connection, const struct ack_info *info,
                       const struct burst *burst, uint32_t end);
 void tcp_rack_widen_reorder_window(struct connection *connection);

@@ -1,6 +1,7 @@
 #include "drivers/xen/device.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 
@@ -24,7 +25,47 @@ static void retry_due(struct timer *timer)
     netif_schedule_events(&CONTAINER_OF(timer, struct xen_device, retry)->netif);
 }
 
-int xen_device_watch(struct xen_device *device, struct sheaf_error *error)
+/* An event only ends the poller's sleep. The kernel masks a port as it reports it. */
+static void take_event(struct poller_watch *watch, unsigned events)
+{
+    (void)events;
+    const struct xen_device *device = CONTAINER_OF(watch, struct xen_device, event_watch);
+    const xenevtchn_port_or_error_t port = xen.xenevtchn_pending(device->events);
+    if (port >= 0)
+        xen.xenevtchn_unmask(device->events, (evtchn_port_t)port);
+}
+
+static int open_event_channels(struct xen_device *device, struct sheaf_error *error)
+{
+    device->events = xen.xenevtchn_open(&xen.null_logger, 0);
+    if (!device->events)
+        return xen_explain_open_failure(error, "evtchn", "xen-evtchn");
+    const int fd = xen.xenevtchn_fd(device->events);
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    const int result = poller_set(device->poller, &device->event_watch, fd, POLLER_READABLE);
+    if (result < 0)
+        error_set(error, result, "cannot watch /dev/xen/evtchn: %s; free memory",
+                  strerror(-result));
+    return result;
+}
+
+bool xen_device_add_channel(struct xen_device *device, xenevtchn_port_or_error_t port)
+{
+    if (port >= 0)
+        device->ports[device->channel_count++] = (evtchn_port_t)port;
+    return port >= 0;
+}
+
+void xen_device_unbind_channels(struct xen_device *device)
+{
+    for (size_t i = 0; i < device->channel_count; i++)
+        if (i == 0 || device->ports[i] != device->ports[i - 1])
+            xen.xenevtchn_unbind(device->events, device->ports[i]);
+    device->channel_count = 0;
+}
+
+/* From now on a change of the peer's state runs the role's `handle_events`. */
+static int watch_peer(struct xen_device *device, struct sheaf_error *error)
 {
     const int result = xenstore_watch(&device->store, device->peer_directory, KEY_STATE)
                            ? poller_set(device->poller, &device->store_watch,
@@ -41,7 +82,9 @@ void xen_device_free(struct xen_device *device)
 {
     timer_cancel(&device->netif.link.pool->runtime->timers, &device->retry);
     poller_remove(device->poller, &device->store_watch);
-    channels_close(&device->channels);
+    poller_remove(device->poller, &device->event_watch);
+    if (device->events)
+        xen.xenevtchn_close(device->events);
     xenstore_close(&device->store);
     memory_release(xen_device_memory(device), device, device->role->size);
 }
@@ -59,6 +102,11 @@ enum netif_state xen_device_peer_state(struct xen_device *device)
                : XENBUS_INITIALISED;
 }
 
+bool xen_device_peer_has_left(struct xen_device *device)
+{
+    return xen_device_peer_state(device) != XENBUS_CONNECTED;
+}
+
 void xen_device_retry_later(struct xen_device *device)
 {
     struct runtime *runtime = device->netif.link.pool->runtime;
@@ -68,7 +116,7 @@ void xen_device_retry_later(struct xen_device *device)
 
 void xen_device_disconnect(struct xen_device *device, enum netif_state state, const char *reason)
 {
-    channels_unbind(&device->channels);
+    xen_device_unbind_channels(device);
     (void)xen_publish(&device->transport, state);
     if (device->netif.device.up)
         device->retry_delay = RETRY_FIRST;
@@ -131,9 +179,10 @@ const char *xen_publish(struct transport *transport, enum netif_state state)
     return device->reason;
 }
 
-static void notify(struct transport *transport, uint32_t channel)
+void xen_notify(struct transport *transport, uint32_t channel)
 {
-    channels_notify(&xen_device_of(transport)->channels, channel);
+    const struct xen_device *device = xen_device_of(transport);
+    xen.xenevtchn_notify(device->events, device->ports[channel]);
 }
 
 int xen_link_open(struct pool *pool, struct poller *poller, const struct xen_settings *settings,
@@ -152,15 +201,20 @@ int xen_link_open(struct pool *pool, struct poller *poller, const struct xen_set
     device->calls.write_key = xen_write_key;
     device->calls.read_key = read_key;
     device->calls.publish = xen_publish;
-    device->calls.notify = notify;
+    device->calls.notify = xen_notify;
     device->transport.calls = &device->calls;
     device->poller = poller;
     device->store_watch.ready = store_changed;
+    device->event_watch.ready = take_event;
     device->retry.fire = retry_due;
     device->retry_delay = RETRY_FIRST;
     result = xenstore_open(&device->store, error);
     if (result == 0)
+        result = open_event_channels(device, error);
+    if (result == 0)
         result = role->start(device, settings, error);
+    if (result == 0)
+        result = watch_peer(device, error);
     if (result < 0)
         link_destroy(&device->netif.link);
     else

@@ -6,7 +6,6 @@
 #define DRIVERS_XEN_DEVICE_H
 
 #include "drivers/netif/netif.h"
-#include "drivers/xen/event_channels.h"
 #include "drivers/xen/xen.h"
 #include "drivers/xen/xenstore.h"
 
@@ -28,7 +27,7 @@ struct xen_role {
     size_t size; /* of the role's own struct, which starts with the device */
     enum netif_role netif;
     struct transport_calls calls; /* except for keys, states and events, which both ends share */
-    /* Names both directories, and opens the event channels and whatever else the role needs. */
+    /* Names both directories, and opens whatever the role needs. */
     int (*start)(struct xen_device *device, const struct xen_settings *settings,
                  struct sheaf_error *error);
 };
@@ -42,9 +41,13 @@ struct xen_device {
     struct transport transport;
     struct transport_calls calls;
     struct xenstore store;
-    struct channels channels;
     struct poller *poller;
     struct poller_watch store_watch;
+    xenevtchn_handle *events;
+    struct poller_watch event_watch;
+    uint32_t peer_domain;
+    size_t channel_count;
+    evtchn_port_t ports[2 * NETIF_QUEUES_MAX]; /* by ring_channel(); a queue's two may be equal */
     struct timer retry;
     uint64_t retry_delay;
     int write_error; /* the first since our last state */
@@ -63,14 +66,16 @@ static inline struct memory *xen_device_memory(const struct xen_device *device)
     return &device->netif.link.pool->runtime->memory;
 }
 
-/* For the role's `start`. From now on a change of the peer's state runs `handle_events`. */
-int xen_device_watch(struct xen_device *device, struct sheaf_error *error);
-
 /* For the role's `destroy`, which also runs after a failed `start`. It frees the role's struct. */
 void xen_device_free(struct xen_device *device);
 
 /* Returns XENBUS_UNKNOWN if the peer's keys are gone. */
 enum netif_state xen_device_peer_state(struct xen_device *device);
+bool xen_device_peer_has_left(struct xen_device *device);
+
+/* Makes the result of a bind the next event channel. Returns false if the bind failed. */
+bool xen_device_add_channel(struct xen_device *device, xenevtchn_port_or_error_t port);
+void xen_device_unbind_channels(struct xen_device *device);
 
 /* Unbinds the channels and enters `state`. With a reason, `handle_events` runs again soon. */
 void xen_device_disconnect(struct xen_device *device, enum netif_state state, const char *reason);
@@ -79,8 +84,9 @@ void xen_device_retry_later(struct xen_device *device);
 /* Blocks, for at most XEN_CLOSE_TIMEOUT. Returns whether the condition came true. */
 bool xen_device_wait_for(struct xen_device *device, bool (*condition)(struct xen_device *device));
 
-/* The transport's `write_key` and `publish`, which the roles also call themselves. */
+/* The roles also use these calls of the transport themselves. */
 void xen_write_key(struct transport *transport, const char *key, uint32_t value);
 const char *xen_publish(struct transport *transport, enum netif_state state);
+void xen_notify(struct transport *transport, uint32_t channel);
 
 #endif

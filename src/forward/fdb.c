@@ -3,7 +3,6 @@
 #include "net/internal.h"
 
 #define AGEING_INTERVAL (30 * SECOND)
-#define CACHED_ENTRIES 16
 
 static struct fdb_entry *entry_of(struct list_node *node)
 {
@@ -16,7 +15,7 @@ static void remove_entry(struct fdb *fdb, struct fdb_entry *entry)
     entry->port->fdb_entry_count--;
     list_remove(&entry->port_node);
     table_remove(&fdb->table, &entry->table_node);
-    slab_put(&fdb->slab, entry);
+    memory_release(&fdb->runtime->memory, entry, sizeof *entry);
 }
 
 /* The link says when such a host goes, and flooding would show its frames to all the others. */
@@ -48,14 +47,12 @@ int fdb_init(struct fdb *fdb, struct net *net)
     *fdb = (struct fdb){.net = net, .runtime = runtime, .ageing_timer.fire = age_entries};
     for (size_t i = 0; i < ARRAY_LENGTH(fdb->hash_factors); i++)
         fdb->hash_factors[i] = runtime_random(runtime);
-    slab_init(&fdb->slab, &runtime->memory, sizeof(struct fdb_entry), CACHED_ENTRIES);
     return table_init(&fdb->table, &runtime->memory);
 }
 
 void fdb_destroy(struct fdb *fdb)
 {
     net_disarm(fdb->net, &fdb->ageing_timer);
-    slab_destroy(&fdb->slab);
     table_destroy(&fdb->table);
 }
 
@@ -81,12 +78,13 @@ void fdb_learn(struct fdb *fdb, uint64_t key, struct switch_port *port)
         net_count(fdb->net, EVENT_STATION_MOVES);
     if (entry)
         remove_entry(fdb, entry);
-    entry = is_within_share(fdb, port) ? slab_get(&fdb->slab) : NULL;
+    entry =
+        is_within_share(fdb, port) ? memory_allocate(&fdb->runtime->memory, sizeof *entry) : NULL;
     if (!entry) {
         net_count(fdb->net, EVENT_STATIONS_REFUSED);
         return;
     }
-    *entry = (struct fdb_entry){.key = key};
+    entry->key = key;
     attach(fdb, entry, port);
     table_insert(&fdb->table, &entry->table_node, fdb_hash(fdb, key));
     if (!timer_is_armed(&fdb->ageing_timer))

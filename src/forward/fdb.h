@@ -28,7 +28,6 @@ struct fdb {
     struct runtime *runtime;
     uint64_t hash_factors[3];
     struct table table;
-    struct slab slab;
     struct timer ageing_timer;
 };
 

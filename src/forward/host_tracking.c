@@ -124,57 +124,44 @@ void host_tracking_snoop(struct switch_port *port, const struct packet *packet)
 
 /* ---- Resets for a host that is gone ---- */
 
-struct segment {
-    uint8_t ethernet[ETHERNET_HEADER_SIZE];
-    struct ip_header ip;
-    struct tcp_header tcp;
-    size_t length; /* of its data */
-};
-
-/* Returns the size of the IP header, or 0. */
-static size_t read_ip(const struct chain *frame, struct segment *segment)
+/* Returns the TCP header of a frame that is a whole segment between two hosts, or NULL. */
+static const uint8_t *find_tcp(const uint8_t *frame, struct ip_header *ip)
 {
-    uint8_t bytes[IPV6_HEADER_SIZE];
-    if (!chain_peek(frame, 0, segment->ethernet, sizeof segment->ethernet) ||
-        !chain_peek(frame, ETHERNET_HEADER_SIZE, bytes, sizeof bytes))
-        return 0;
-    const uint16_t type = load16(segment->ethernet + ETHERNET_TYPE_OFFSET);
-    if (type == ETHERNET_IPV4 && ipv4_parse(bytes, &segment->ip))
-        return ipv4_header_size(bytes);
-    return type == ETHERNET_IPV6 && ipv6_parse(bytes, &segment->ip) ? IPV6_HEADER_SIZE : 0;
-}
-
-static bool read_segment(const struct chain *frame, struct segment *segment)
-{
-    uint8_t bytes[TCP_HEADER_SIZE];
-    const size_t ip_size = read_ip(frame, segment);
-    const struct ip_header *ip = &segment->ip;
-    if (!ip_size || ip->protocol != PROTOCOL_TCP || ip_is_fragment(&ip->fragment) ||
-        !ip_is_host(&ip->source) || !ip_is_host(&ip->destination) ||
-        !chain_peek(frame, ETHERNET_HEADER_SIZE + ip_size, bytes, sizeof bytes) ||
-        tcp_claimed_size(bytes) > ip->payload_length)
-        return false;
-    segment->length = ip->payload_length - tcp_claimed_size(bytes);
-    return tcp_header_parse(bytes, sizeof bytes, &segment->tcp) && !(segment->tcp.flags & TCP_RST);
+    const uint16_t type = load16(frame + ETHERNET_TYPE_OFFSET);
+    const uint8_t *bytes = frame + ETHERNET_HEADER_SIZE;
+    if (!(type == ETHERNET_IPV4 ? ipv4_parse(bytes, ip)
+                                : type == ETHERNET_IPV6 && ipv6_parse(bytes, ip)) ||
+        ip->protocol != PROTOCOL_TCP || ip_is_fragment(&ip->fragment) || !ip_is_host(&ip->source) ||
+        !ip_is_host(&ip->destination))
+        return NULL;
+    return bytes + (type == ETHERNET_IPV4 ? ipv4_header_size(bytes) : IPV6_HEADER_SIZE);
 }
 
 void host_tracking_send_reset(struct net *net, struct link_queue *link, const struct packet *frame)
 {
-    struct segment segment = {0};
-    if (!read_segment(&frame->chain, &segment))
+    uint8_t in[ETHERNET_HEADER_SIZE + IPV4_HEADER_MAX + TCP_HEADER_SIZE] = {0};
+    const size_t length = MIN(frame->chain.length, sizeof in);
+    struct ip_header in_ip;
+    struct tcp_header segment;
+    chain_peek(&frame->chain, 0, in, length);
+    const uint8_t *in_tcp = find_tcp(in, &in_ip);
+    if (!in_tcp || in_tcp + TCP_HEADER_SIZE > in + length ||
+        tcp_claimed_size(in_tcp) > in_ip.payload_length ||
+        !tcp_header_parse(in_tcp, TCP_HEADER_SIZE, &segment) || (segment.flags & TCP_RST))
         return;
-    const struct ip_header ip = {.source = segment.ip.destination,
-                                 .destination = segment.ip.source,
+    const struct ip_header ip = {.source = in_ip.destination,
+                                 .destination = in_ip.source,
                                  .payload_length = TCP_HEADER_SIZE,
                                  .protocol = PROTOCOL_TCP,
                                  .hop_limit = NET_HOP_LIMIT,
                                  .dont_fragment = true};
-    const struct tcp_header reset = tcp_reset_for(&segment.tcp, segment.length);
+    const struct tcp_header reset =
+        tcp_reset_for(&segment, in_ip.payload_length - tcp_claimed_size(in_tcp));
     uint8_t bytes[ETHERNET_HEADER_SIZE + IPV6_HEADER_SIZE + TCP_HEADER_SIZE];
     uint8_t *tcp = bytes + ETHERNET_HEADER_SIZE + ip_header_size(&ip.source);
-    memcpy(bytes, segment.ethernet, sizeof segment.ethernet);
-    memcpy(bytes, segment.ethernet + MAC_SIZE, MAC_SIZE);
-    memcpy(bytes + MAC_SIZE, segment.ethernet, MAC_SIZE);
+    memcpy(bytes, in, ETHERNET_HEADER_SIZE);
+    memcpy(bytes, in + MAC_SIZE, MAC_SIZE);
+    memcpy(bytes + MAC_SIZE, in, MAC_SIZE);
     if (ip_is_v4(&ip.source))
         ipv4_emit(&ip, bytes + ETHERNET_HEADER_SIZE);
     else

@@ -4,8 +4,7 @@
 #include "forward/egress.h"
 #include "link/offload.h"
 #include "net/icmp.h"
-#include "net/input.h"
-#include "wire/ipv4_options.h"
+#include "net/output.h"
 #include "wire/tcp.h"
 
 /* This often the neighbour is marked as in use, and its bridge port is looked up again. */
@@ -104,15 +103,14 @@ static bool check_hop_by_hop(const struct routed_packet *routed)
     const struct chain *chain = &routed->packet->chain;
     const size_t start = frame_headers_size(&routed->frame);
     uint8_t bytes[INBOUND_HEADERS_MAX];
-    if (!chain_peek(chain, start, bytes, IPV6_EXTENSION_MIN))
+    const size_t length = MIN(chain->length - start, sizeof bytes);
+    if (length < IPV6_EXTENSION_MIN || !chain_peek(chain, start, bytes, length))
         return drop(routed, DROP_BAD_EXTENSION);
     const size_t size = ipv6_extension_size(IPV6_HOP_BY_HOP, bytes);
     if (start + size > chain->length)
         return drop(routed, DROP_BAD_EXTENSION);
     if (size > sizeof bytes)
         return true;
-    chain_peek(chain, start + IPV6_EXTENSION_MIN, bytes + IPV6_EXTENSION_MIN,
-               size - IPV6_EXTENSION_MIN);
     const struct ip_options options = ipv6_scan_options(bytes);
     if (options.verdict == IP_OPTIONS_ACCEPT)
         return true;
@@ -178,43 +176,26 @@ static void send_to_next_hop(const struct routed_packet *routed, size_t replaced
         egress_send_to_neighbour(routed->hop->neighbour, &routed->frame, routed->packet, replaced);
 }
 
-/* The fragments refer to the payload where it lies. The packet may be a fragment itself. */
+/* The packet may be a fragment itself. */
 static void send_fragments(const struct routed_packet *whole)
 {
-    struct net *net = whole->input->net;
-    struct packet *packet = whole->packet;
-    const size_t ip_size = whole->frame.ip_size;
-    const uint16_t field = load16(whole->frame.ip + IPV4_FRAGMENT_OFFSET_AT);
-    const size_t length = packet->chain.length - frame_headers_size(&whole->frame);
-    const size_t step = (whole->hop->mtu - ip_size) / IP_FRAGMENT_UNIT * IP_FRAGMENT_UNIT;
-    if ((field & IPV4_OFFSET_MASK) * IP_FRAGMENT_UNIT + length > IP_LENGTH_MAX) {
+    const struct frame *frame = &whole->frame;
+    const size_t start = frame_headers_size(frame);
+    const size_t offset = load16(frame->ip + IPV4_FRAGMENT_OFFSET_AT) & IPV4_OFFSET_MASK;
+    if (offset * IP_FRAGMENT_UNIT + whole->packet->chain.length - start > IP_LENGTH_MAX) {
         drop(whole, DROP_BAD_FRAGMENT);
         return;
     }
-    if (packet->checksum == CHECKSUM_PARTIAL && !offload_finish_checksum(net->pool, packet))
-        return;
-    struct cursor cursor = chain_start(&packet->chain);
-    cursor_advance(&cursor, frame_headers_size(&whole->frame));
-    for (size_t offset = 0; offset < length; offset += step) {
-        const size_t size = MIN(step, length - offset);
-        struct routed_packet fragment = *whole;
-        uint8_t *ip = fragment.frame.ip;
-        fragment.packet = packet_new(net->pool);
-        if (!fragment.packet || !chain_share(net->pool, &fragment.packet->chain, &cursor, size)) {
-            drop(&fragment, DROP_NO_MEMORY);
-            break;
-        }
-        const size_t more = offset + size < length ? IPV4_MORE_FRAGMENTS : 0;
-        store16(ip + IPV4_LENGTH_OFFSET, (uint16_t)(ip_size + size));
-        store16(ip + IPV4_FRAGMENT_OFFSET_AT,
-                (uint16_t)((field + offset / IP_FRAGMENT_UNIT) | more));
-        if (offset > 0)
-            ipv4_blank_uncopied_options(ip);
-        ipv4_set_checksum(ip);
-        net_count(net, EVENT_FRAGMENTS_SENT);
-        send_to_next_hop(&fragment, 0);
+    struct fragment_headers headers;
+    memcpy(headers.first, frame->ip, frame->ip_size);
+    memcpy(headers.later, frame->ip, frame->ip_size);
+    ipv4_blank_uncopied_options(headers.later);
+    struct packet_queue pieces =
+        make_fragments(whole->input->net, whole->packet, start, &headers, whole->hop->mtu);
+    for (struct routed_packet piece = *whole; (piece.packet = packet_queue_pop(&pieces));) {
+        chain_peek(&piece.packet->chain, 0, piece.frame.ip, frame->ip_size);
+        send_to_next_hop(&piece, frame->ip_size);
     }
-    packet_free(net->pool, packet);
 }
 
 /* Segments an IPv4 GSO frame whose segments exceed the MTU, and fragments those. */

@@ -1,7 +1,6 @@
-#include "net/arp.h"
-
-#include "net/output.h"
+/* ARP (RFC 826) resolves IPv4 neighbours. It announces and defends our addresses (RFC 5227). */
 #include "wire/arp.h"
+#include "net/output.h"
 
 #define DEFEND_INTERVAL (10 * SECOND)
 

@@ -1,4 +1,7 @@
-#include "net/internal.h"
+#include "net/icmp.h"
+
+#define IPV4_CODE_MAX 3 /* those for a network or a type of service count as for the host */
+#define IPV4_GATEWAY_OFFSET 4
 
 /* Marks a redirect's key. A host's path MTU and redirect are two entries, and age separately. */
 #define KEY_REDIRECT 0x10000U
@@ -11,7 +14,8 @@ struct destination {
     uint32_t mtu;
     struct ip_address gateway; /* a redirect holds only while the route has this one */
     struct ip_address next_hop;
-    uint64_t expires;
+    struct net *net;
+    struct timer expiry;
 };
 
 static struct destination *destination_of(struct list_node *node)
@@ -42,45 +46,25 @@ static struct destination *find(const struct net *net, const struct ip_address *
     return NULL;
 }
 
-static struct destination *oldest(const struct net *net)
+static void forget(struct destination *known)
 {
-    return destination_of(net->destinations.by_age.ends.next);
-}
-
-static void forget(struct net *net, struct destination *known)
-{
+    struct net *net = known->net;
+    net_disarm(net, &known->expiry);
     table_remove(&net->destinations.table, &known->entry);
     list_remove(&known->node);
     memory_release(&net->runtime->memory, known, sizeof *known);
     net_invalidate_paths(net);
-    if (net->destinations.table.count == 0)
-        net_disarm(net, &net->destinations.timer);
 }
 
 static void expire(struct timer *timer)
 {
-    struct net *net = CONTAINER_OF(timer, struct net, destinations.timer);
-    while (net->destinations.table.count > 0) {
-        struct destination *known = oldest(net);
-        if (known->expires > net->runtime->now) {
-            timer_arm(&net->runtime->timers, timer, known->expires);
-            return;
-        }
-        forget(net, known);
-    }
-}
-
-int destination_cache_init(struct net *net)
-{
-    list_init(&net->destinations.by_age);
-    net->destinations.timer.fire = expire;
-    return table_init(&net->destinations.table, &net->runtime->memory);
+    forget(CONTAINER_OF(timer, struct destination, expiry));
 }
 
 void destination_cache_destroy(struct net *net)
 {
-    while (net->destinations.table.count > 0)
-        forget(net, oldest(net));
+    LIST_EACH (node, &net->destinations.by_age)
+        forget(destination_of(node));
     table_destroy(&net->destinations.table);
 }
 
@@ -94,15 +78,14 @@ static struct destination *renew(struct net *net, const struct ip_address *remot
         if (!known)
             return NULL;
         if (cache->table.count == DESTINATIONS_MAX)
-            forget(net, oldest(net));
-        known->remote = *remote;
-        known->key = key;
+            forget(destination_of(list_first(&cache->by_age)));
+        *known =
+            (struct destination){.remote = *remote, .key = key, .net = net, .expiry.fire = expire};
         table_insert(&cache->table, &known->entry, hash_of(net, remote, key));
     }
-    known->expires = net->runtime->now + DESTINATION_LIFETIME;
     list_remove(&known->node);
     list_append(&cache->by_age, &known->node);
-    timer_arm(&net->runtime->timers, &cache->timer, oldest(net)->expires);
+    net_arm(net, &known->expiry, DESTINATION_LIFETIME);
     net_invalidate_paths(net);
     return known;
 }
@@ -130,17 +113,6 @@ const struct ip_address *destination_next_hop(const struct route *route,
     return known && ip_equal(&known->gateway, gateway) ? &known->next_hop : gateway;
 }
 
-void destination_set_next_hop(const struct route *route, const struct ip_address *remote,
-                              const struct ip_address *next_hop)
-{
-    struct destination *known =
-        renew(route->interface->net, remote, redirect_key(route->interface));
-    if (!known)
-        return;
-    known->gateway = route->key.gateway;
-    known->next_hop = *next_hop;
-}
-
 void destination_forget_redirects(const struct interface *interface,
                                   const struct ip_address *next_hop)
 {
@@ -148,6 +120,66 @@ void destination_forget_redirects(const struct interface *interface,
         struct destination *known = destination_of(node);
         if (known->key == redirect_key(interface) &&
             (!next_hop || ip_equal(&known->next_hop, next_hop)))
-            forget(interface->net, known);
+            forget(known);
     }
+}
+
+/* ---- Redirects, which only a host follows (RFC 1122 3.2.2.2, RFC 4861 8) ---- */
+
+/* Packets in flight draw more redirects from the old first hop, which is no error. */
+static void ignore(const struct ip_info *ip_info)
+{
+    packet_drop(ip_info->interface->net->pool, NULL, DROP_ICMP_IGNORED);
+}
+
+/* Only the present first hop toward `remote` is believed. Returns whether the sender is that. */
+static bool follow(const struct ip_info *ip_info, const struct ip_address *remote,
+                   const struct ip_address *next_hop)
+{
+    const struct interface *interface = ip_info->interface;
+    const struct route *route = route_lookup(interface->net, remote, interface);
+    if (!route || route->interface != interface || !route_has_gateway(route) ||
+        !ip_equal(destination_next_hop(route, remote), &ip_info->source)) {
+        ignore(ip_info);
+        return false;
+    }
+    struct destination *known = renew(interface->net, remote, redirect_key(interface));
+    if (known) {
+        known->gateway = route->key.gateway;
+        known->next_hop = *next_hop;
+    }
+    return true;
+}
+
+bool redirect_input_ipv4(const struct ip_info *ip_info, const uint8_t *bytes, size_t length)
+{
+    const struct ip_address gateway = ip_from_v4(bytes + IPV4_GATEWAY_OFFSET);
+    struct icmp_quote quote;
+    if (!icmp_quote_parse(bytes + ICMP_HEADER_SIZE, length - ICMP_HEADER_SIZE, false, &quote)) {
+        ignore(ip_info);
+        return true;
+    }
+    if (bytes[1] > IPV4_CODE_MAX || ip_info->non_unicast ||
+        !ip_equal(&quote.header.source, &ip_info->destination) ||
+        !ip_is_host(&quote.header.destination))
+        return false;
+    /* A correct router may name a gateway of another subnet on the same link. */
+    if (route_check_gateway(ip_info->interface, &gateway) < 0)
+        ignore(ip_info);
+    else
+        follow(ip_info, &quote.header.destination, &gateway);
+    return true;
+}
+
+bool redirect_input_ipv6(const struct ip_info *ip_info, const struct nd_message *message)
+{
+    const struct ip_address *target = &message->target;
+    if (!ip_is_link_local(&ip_info->source) || ip_info->non_unicast ||
+        ip_is_link_local(&message->destination) ||
+        interface_find_address(ip_info->interface, target) ||
+        !(ip_is_link_local(target) || ip_equal(target, &message->destination)))
+        return false;
+    if (follow(ip_info, &message->destination, target) && message->has_mac)
+        neighbour_learn(ip_info->interface, target, &message->mac);
+    return true;
 }

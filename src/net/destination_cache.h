@@ -18,12 +18,8 @@
 struct destination_cache {
     struct table table;
     struct list by_age;
-    struct timer timer;
 };
 
-int destination_cache_init(struct net *net);
-
-/* Accepts a cache that was never initialised. */
 void destination_cache_destroy(struct net *net);
 
 /* Returns UINT32_MAX if nothing is known. */
@@ -33,11 +29,9 @@ uint32_t destination_mtu(const struct net *net, const struct ip_address *remote,
 const struct ip_address *destination_next_hop(const struct route *route,
                                               const struct ip_address *remote);
 
-/* Both evict the oldest entry if they must. Without memory they remember nothing. */
+/* Evicts the oldest entry if it must. Without memory it remembers nothing. */
 void destination_set_mtu(struct net *net, const struct ip_address *remote, uint16_t scope,
                          uint32_t mtu);
-void destination_set_next_hop(const struct route *route, const struct ip_address *remote,
-                              const struct ip_address *next_hop);
 
 /* Forgets the redirects to `next_hop`, or with NULL all those of the interface. */
 void destination_forget_redirects(const struct interface *interface,

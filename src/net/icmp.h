@@ -51,7 +51,7 @@ bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, co
 /* The next hop has not answered. Tells the frame's transport, or on a router also its sender. */
 void icmp_report_host_unreachable(struct interface *interface, const struct packet *frame);
 
-/* ---- Redirects: redirect.c ---- */
+/* ---- Redirects: destination_cache.c ---- */
 
 /* A router keeps to its routes, and a gateway's guests must not steer its replies. */
 static inline bool redirect_is_accepted_on(const struct interface *interface)

@@ -18,22 +18,9 @@ static bool may_be_error(const uint8_t *bytes, size_t length, bool is_ipv6)
     return !is_ipv6 && ipv4_parse(bytes, &quote.header) && quote.header.fragment.offset != 0;
 }
 
-static void send_error(struct net *net, struct net_path *path, const uint8_t *header,
-                       const uint8_t *quoted, size_t length)
-{
-    struct packet *packet = packet_from_bytes(net, header, ICMP_HEADER_SIZE);
-    if (!packet)
-        return;
-    if (chain_write(net->pool, &packet->chain, NULL, COPY_KEEP, quoted, length) < length) {
-        packet_drop(net->pool, packet, DROP_NO_MEMORY);
-        return;
-    }
-    net_count(net, EVENT_ICMP_ERRORS_SENT);
-    icmp_send(net, path, 0, packet);
-}
-
-void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
-                     enum icmp_error_kind kind, size_t pointer)
+/* What follows the headers in `ip_info` lies at `offset` of `rest`. */
+static void send_error(const struct ip_info *ip_info, const struct chain *rest, size_t offset,
+                       enum icmp_error_kind kind, size_t pointer)
 {
     struct net *net = ip_info->interface->net;
     const bool is_ipv6 = !ip_is_v4(&ip_info->source);
@@ -43,10 +30,10 @@ void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
         return;
     const size_t largest = is_ipv6 ? IPV6_MTU_MIN : MIN(IPV4_ERROR_MAX, path.mtu);
     const size_t room = largest - ip_header_size(&ip_info->source) - ICMP_HEADER_SIZE;
-    const size_t length = MIN(room, ip_info->header_length + rest->length);
+    const size_t length = MIN(room, ip_info->header_length + rest->length - offset);
     uint8_t quoted[IPV6_MTU_MIN];
     memcpy(quoted, ip_info->header, ip_info->header_length);
-    chain_peek(rest, 0, quoted + ip_info->header_length, length - ip_info->header_length);
+    chain_peek(rest, offset, quoted + ip_info->header_length, length - ip_info->header_length);
     /* A router has separate limits, so that no flood breaks path MTU discovery or another link. */
     uint64_t *busy_until = ip_info->forwarded
                                ? &ip_info->interface->icmp_busy_until[kind == ICMP_ERROR_TOO_BIG]
@@ -57,14 +44,27 @@ void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
         return;
     uint8_t header[ICMP_HEADER_SIZE];
     icmp_error_emit(kind, is_ipv6, pointer, header);
-    send_error(net, &path, header, quoted, length);
+    struct packet *packet = packet_from_bytes(net, header, sizeof header);
+    if (!packet)
+        return;
+    if (chain_write(net->pool, &packet->chain, NULL, COPY_KEEP, quoted, length) < length) {
+        packet_drop(net->pool, packet, DROP_NO_MEMORY);
+        return;
+    }
+    net_count(net, EVENT_ICMP_ERRORS_SENT);
+    icmp_send(net, &path, 0, packet);
+}
+
+void icmp_send_error(const struct ip_info *ip_info, const struct chain *rest,
+                     enum icmp_error_kind kind, size_t pointer)
+{
+    send_error(ip_info, rest, 0, kind, pointer);
 }
 
 void icmp_send_forwarding_error(struct interface *interface, const uint8_t *ip,
                                 const struct chain *frame, size_t ip_offset,
                                 enum icmp_error_kind kind, size_t detail)
 {
-    struct pool *pool = interface->net->pool;
     const bool is_ipv6 = ip_version(ip) == 6;
     struct ip_header header;
     if (!(is_ipv6 ? ipv6_parse(ip, &header) : ipv4_parse(ip, &header)))
@@ -78,13 +78,7 @@ void icmp_send_forwarding_error(struct interface *interface, const uint8_t *ip,
         .header = ip,
         .header_length = is_ipv6 ? IPV6_HEADER_SIZE : ipv4_header_size(ip),
     };
-    const size_t offset = ip_offset + ip_info.header_length;
-    struct chain rest = {0};
-    struct cursor cursor = chain_start(frame);
-    cursor_advance(&cursor, offset);
-    if (chain_share(pool, &rest, &cursor, MIN(frame->length - offset, IPV6_MTU_MIN)))
-        icmp_send_error(&ip_info, &rest, kind, detail);
-    chain_clear(pool, &rest);
+    send_error(&ip_info, frame, ip_offset + ip_info.header_length, kind, detail);
 }
 
 void net_send_port_unreachable(struct net *net, const struct ip_info *ip_info,
@@ -123,17 +117,6 @@ static uint32_t plateau_below(size_t length)
     return PATH_MTU_FLOOR_IPV4;
 }
 
-/* IPv6 routers do not fragment, and an echo reply has no transport to act on the error. */
-static void shrink_echo_replies(const struct interface *interface, const struct ip_header *quoted,
-                                uint32_t mtu)
-{
-    struct net_path path = {.local = quoted->source,
-                            .remote = quoted->destination,
-                            .scope =
-                                interface_scope(interface, &quoted->source, &quoted->destination)};
-    net_path_lower_mtu(interface->net, &path, mtu);
-}
-
 bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, const uint8_t *quoted,
                       size_t length)
 {
@@ -154,9 +137,13 @@ bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, co
         mtu = MAX(mtu, PATH_MTU_FLOOR_IPV4);
     }
     net_count(ip_info->interface->net, EVENT_ICMP_ERRORS_RECEIVED);
+    /* IPv6 routers do not fragment, and an echo reply has no transport to act on the error. */
     if (error == -EMSGSIZE && quote.header.protocol == PROTOCOL_ICMPV6 &&
-        quote.transport[0] == ICMP6_ECHO_REPLY)
-        shrink_echo_replies(ip_info->interface, &quote.header, mtu);
+        quote.transport[0] == ICMP6_ECHO_REPLY) {
+        struct net_path path = {.local = quote.header.source, .remote = quote.header.destination};
+        path.scope = interface_scope(ip_info->interface, &path.local, &path.remote);
+        net_path_lower_mtu(ip_info->interface->net, &path, mtu);
+    }
     report(ip_info->interface, &quote, error, mtu);
     return true;
 }

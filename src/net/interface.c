@@ -1,7 +1,6 @@
 /* Creates and configures interfaces, and passes each received frame to its protocol. */
 #include <errno.h>
 
-#include "net/arp.h"
 #include "net/input.h"
 #include "net/nd.h"
 
@@ -24,6 +23,7 @@ int interface_new(struct net *net, struct link_queue *link, struct interface **i
     list_init(&made->locals[true]);
     list_init(&made->configured_routes);
     list_init(&made->advertised_routes);
+    list_init(&made->peer.paused_hosts);
     net->interfaces[slot] = made;
     net->interface_count++;
     if (link->device->is_loopback) {

@@ -25,22 +25,17 @@ static bool refuse(const struct inbound *inbound, struct packet *packet, enum ic
 static bool accept_options(struct inbound *inbound, size_t at, struct packet *packet)
 {
     const struct ip_options options = ipv6_scan_options(inbound->headers + at);
-    switch (options.verdict) {
-    case IP_OPTIONS_ACCEPT:
+    if (options.verdict == IP_OPTIONS_ACCEPT) {
         if (inbound->ip_info.protocol == IPV6_HOP_BY_HOP)
             inbound->router_alert = options.router_alert;
         return true;
-    case IP_OPTIONS_MALFORMED:
-        return refuse(inbound, packet, ICMP_ERROR_FIELD, at + options.fault);
-    case IP_OPTIONS_REPORT_UNICAST:
-        if (inbound->ip_info.non_unicast)
-            return drop_extension(inbound, packet);
-        return refuse(inbound, packet, ICMP_ERROR_OPTION, at + options.fault);
-    case IP_OPTIONS_REPORT:
-        return refuse(inbound, packet, ICMP_ERROR_OPTION, at + options.fault);
-    default:
-        return drop_extension(inbound, packet);
     }
+    if (options.verdict == IP_OPTIONS_DISCARD ||
+        (options.verdict == IP_OPTIONS_REPORT_UNICAST && inbound->ip_info.non_unicast))
+        return drop_extension(inbound, packet);
+    const bool is_malformed = options.verdict == IP_OPTIONS_MALFORMED;
+    return refuse(inbound, packet, is_malformed ? ICMP_ERROR_FIELD : ICMP_ERROR_OPTION,
+                  at + options.fault);
 }
 
 /* No routing type is supported, not even 0 (RFC 5095), so no segments may be left. */

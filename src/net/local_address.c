@@ -1,6 +1,5 @@
 #include <errno.h>
 
-#include "net/arp.h"
 #include "net/nd.h"
 
 #define ANNOUNCE_INTERVAL (2 * SECOND)

@@ -1,7 +1,4 @@
-#include <errno.h>
-
 #include "buf/copy_out.h"
-#include "net/arp.h"
 #include "net/icmp.h"
 #include "net/nd.h"
 
@@ -10,7 +7,6 @@
 #define LINK_WAIT (30 * SECOND)
 #define MEMORY_SHARE 32
 #define NEIGHBOURS_MIN 16
-#define IDLE_ENTRIES 16
 #define EVICTION_CANDIDATES 8
 
 static struct neighbour *neighbour_of(struct list_node *node)
@@ -25,14 +21,7 @@ int neighbour_table_init(struct net *net)
     const size_t affordable = memory->limit / MEMORY_SHARE / sizeof(struct neighbour);
     neighbours->limit = MAX(NEIGHBOURS_MIN, MIN(NEIGHBOURS_MAX, affordable));
     list_init(&neighbours->by_age);
-    slab_init(&neighbours->slab, memory, sizeof(struct neighbour), IDLE_ENTRIES);
     return table_init(&neighbours->table, memory);
-}
-
-void neighbour_table_destroy(struct net *net)
-{
-    slab_destroy(&net->neighbours.slab);
-    table_destroy(&net->neighbours.table);
 }
 
 /* ---- Frames that wait ---- */
@@ -111,7 +100,7 @@ static void discard(struct neighbour *neighbour, enum drop_reason reason)
     net_disarm(net, &neighbour->timer);
     table_remove(&net->neighbours.table, &neighbour->entry);
     list_remove(&neighbour->node);
-    slab_put(&net->neighbours.slab, neighbour);
+    memory_release(&net->runtime->memory, neighbour, sizeof *neighbour);
     net_invalidate_paths(net);
 }
 
@@ -227,7 +216,7 @@ struct neighbour *neighbour_find_or_add(struct interface *interface,
     struct neighbour *neighbour = neighbour_find(interface, address);
     if (neighbour)
         return neighbour;
-    neighbour = slab_get(&neighbours->slab);
+    neighbour = memory_allocate(&interface->net->runtime->memory, sizeof *neighbour);
     if (!neighbour)
         return NULL;
     if (neighbours->table.count == neighbours->limit)

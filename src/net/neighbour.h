@@ -7,7 +7,7 @@
 #define NET_NEIGHBOUR_H
 
 #include "base/hash_table.h"
-#include "net/net.h"
+#include "net/local_address.h"
 
 #define NEIGHBOURS_MAX 4096 /* or what fits in 1/32 of the memory limit */
 
@@ -42,16 +42,12 @@ struct neighbour {
 struct neighbour_table {
     struct table table;
     struct list by_age;
-    struct slab slab;
     size_t limit;
     size_t queued_frames;
     size_t queued_bytes;
 };
 
 int neighbour_table_init(struct net *net);
-
-/* Accepts a table that was never initialised. */
-void neighbour_table_destroy(struct net *net);
 
 struct neighbour *neighbour_find(const struct interface *interface,
                                  const struct ip_address *address);
@@ -84,5 +80,15 @@ void neighbour_confirm(struct neighbour *neighbour);
 void neighbour_restart_all(struct interface *interface);
 void neighbour_remove(struct interface *interface, const struct ip_address *address);
 void neighbour_remove_all(struct interface *interface);
+
+/* ---- ARP (RFC 826): arp.c ---- */
+
+/* Takes a whole frame. */
+void arp_input(struct interface *interface, struct packet *packet, bool non_unicast);
+
+/* Sends a request to `known`, or by broadcast if that is NULL. */
+void arp_solicit(struct interface *interface, const struct ip_address *target,
+                 const struct mac_address *known);
+void arp_announce(const struct local_address *local);
 
 #endif

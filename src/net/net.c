@@ -13,8 +13,9 @@ struct net *net_new(struct pool *pool)
     net->pool = pool;
     net->runtime = pool->runtime;
     net->generation = 1;
+    list_init(&net->destinations.by_age);
     if (table_init(&net->locals, memory) < 0 || table_init(&net->routes.table, memory) < 0 ||
-        neighbour_table_init(net) < 0 || destination_cache_init(net) < 0 ||
+        neighbour_table_init(net) < 0 || table_init(&net->destinations.table, memory) < 0 ||
         reassembly_init(net) < 0) {
         net_free(net);
         return NULL;
@@ -28,7 +29,7 @@ void net_free(struct net *net)
         return;
     reassembly_destroy(net);
     destination_cache_destroy(net);
-    neighbour_table_destroy(net);
+    table_destroy(&net->neighbours.table);
     table_destroy(&net->routes.table);
     table_destroy(&net->locals);
     memory_release(&net->runtime->memory, net, sizeof *net);

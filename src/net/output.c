@@ -126,93 +126,99 @@ static uint32_t take_fragment_ids(struct net *net, const struct net_path *path, 
     return id;
 }
 
-static bool prepend_fragment_headers(const struct interface *interface, struct ip_header header,
-                                     struct packet *piece)
+static size_t fragment_header_size(const uint8_t *ip)
 {
-    if (!ip_is_v4(&header.destination)) {
-        uint8_t *bytes = chain_prepend(interface->net->pool, &piece->chain, IPV6_FRAGMENT_SIZE);
-        if (!bytes)
-            return false;
-        ipv6_fragment_emit(&header.fragment, header.protocol, bytes);
-        header.protocol = IPV6_FRAGMENT;
-    }
-    return prepend_headers(interface, &header, piece);
+    return ip_version(ip) == 6 ? IPV6_HEADER_SIZE + IPV6_FRAGMENT_SIZE : ipv4_header_size(ip);
 }
 
-/* The options go in as payload, and the header is then made to cover them. */
-static bool prepend_headers_with_options(const struct interface *interface, struct ip_header header,
-                                         const struct ipv4_option_bytes *options,
-                                         struct packet *piece)
+/* Puts a copy of `header` before a piece of the payload that starts at `offset`. */
+static bool prepend_fragment_header(struct pool *pool, struct packet *piece, const uint8_t *header,
+                                    size_t offset, bool more)
 {
-    struct pool *pool = interface->net->pool;
-    const size_t link_size = interface->link->device->bare_ip ? 0 : ETHERNET_HEADER_SIZE;
-    uint8_t *bytes = chain_prepend(pool, &piece->chain, options->length);
-    if (!bytes)
+    uint8_t *ip = chain_prepend(pool, &piece->chain, fragment_header_size(header));
+    if (!ip)
         return false;
-    memcpy(bytes, options->bytes, options->length);
-    if (!prepend_headers(interface, &header, piece))
-        return false;
-    bytes = chain_pull_up(pool, &piece->chain, link_size + IPV4_HEADER_SIZE + options->length);
-    if (!bytes)
-        return false;
-    bytes[link_size] = (uint8_t)(bytes[link_size] + options->length / sizeof(uint32_t));
-    ipv4_set_checksum(bytes + link_size);
+    memcpy(ip, header, fragment_header_size(header));
+    piece->is_ipv6 = ip_version(header) == 6;
+    if (piece->is_ipv6) {
+        store16(ip + IPV6_LENGTH_OFFSET, (uint16_t)(piece->chain.length - IPV6_HEADER_SIZE));
+        store16(ip + IPV6_HEADER_SIZE + IPV6_FRAGMENT_OFFSET_AT, (uint16_t)(offset | more));
+        return true;
+    }
+    const size_t field = load16(header + IPV4_FRAGMENT_OFFSET_AT) + offset / IP_FRAGMENT_UNIT;
+    store16(ip + IPV4_LENGTH_OFFSET, (uint16_t)piece->chain.length);
+    store16(ip + IPV4_FRAGMENT_OFFSET_AT, (uint16_t)(field | (more ? IPV4_MORE_FRAGMENTS : 0)));
+    ipv4_set_checksum(ip);
     return true;
 }
 
-/* The fragments refer to the payload where it lies. `options` may be NULL. */
-static bool make_fragments(const struct net_path *path, struct ip_header header,
-                           const struct ipv4_option_bytes *options, const struct chain *payload,
-                           struct packet_queue *pieces)
+struct packet_queue make_fragments(struct net *net, struct packet *packet, size_t start,
+                                   const struct fragment_headers *headers, size_t mtu)
 {
-    struct pool *pool = path->interface->net->pool;
-    const size_t overhead =
-        ip_is_v4(&path->remote) ? IPV4_HEADER_SIZE : IPV6_HEADER_SIZE + IPV6_FRAGMENT_SIZE;
-    const size_t room = path->mtu - overhead - (options ? options->length : 0);
-    const size_t step = payload->length <= room ? room : room / IP_FRAGMENT_UNIT * IP_FRAGMENT_UNIT;
-    struct cursor cursor = chain_start(payload);
-    for (size_t offset = 0; offset < payload->length; offset += step) {
-        const size_t length = MIN(step, payload->length - offset);
+    struct pool *pool = net->pool;
+    struct packet_queue pieces = {0};
+    /* No link can finish a checksum that spans fragments. */
+    if (packet->checksum == CHECKSUM_PARTIAL && !offload_finish_checksum(pool, packet))
+        return pieces;
+    const size_t length = packet->chain.length - start;
+    const size_t room = mtu - fragment_header_size(headers->first);
+    const size_t step = length <= room ? room : room / IP_FRAGMENT_UNIT * IP_FRAGMENT_UNIT;
+    struct cursor cursor = chain_start(&packet->chain);
+    cursor_advance(&cursor, start);
+    for (size_t offset = 0; offset < length; offset += step) {
         struct packet *piece = packet_new(pool);
-        if (!piece)
-            return false;
-        header.fragment.offset = (uint16_t)offset;
-        header.fragment.more = offset + length < payload->length;
-        if (!chain_share(pool, &piece->chain, &cursor, length) ||
-            !(options && offset == 0
-                  ? prepend_headers_with_options(path->interface, header, options, piece)
-                  : prepend_fragment_headers(path->interface, header, piece))) {
-            packet_free(pool, piece);
-            return false;
+        if (!piece || !chain_share(pool, &piece->chain, &cursor, MIN(step, length - offset)) ||
+            !prepend_fragment_header(pool, piece, offset ? headers->later : headers->first, offset,
+                                     offset + step < length)) {
+            if (piece)
+                packet_free(pool, piece);
+            while (pieces.count > 0)
+                packet_free(pool, packet_queue_pop(&pieces));
+            packet_drop(pool, packet, DROP_NO_MEMORY);
+            return pieces;
         }
-        packet_queue_push(pieces, piece);
+        packet_queue_push(&pieces, piece);
     }
-    return true;
+    packet_free(pool, packet);
+    if (pieces.count > 1)
+        net->runtime->counters.events[EVENT_FRAGMENTS_SENT] += pieces.count;
+    return pieces;
 }
 
-/* It sends all fragments or none, since a part would only fill the receiver's memory. */
+/* `options` may be NULL. */
 static void send_fragments(struct net *net, const struct net_path *path, uint8_t protocol,
                            unsigned flags, const struct ipv4_option_bytes *options,
                            struct packet *packet)
 {
-    struct ip_header header;
-    struct packet_queue pieces = {0};
+    struct ip_header header = {0};
+    struct fragment_headers headers = {0};
     fill_header(&header, path, protocol, flags);
-    /* No link can finish a checksum that spans fragments. */
-    if (packet->checksum == CHECKSUM_PARTIAL && !offload_finish_checksum(net->pool, packet))
-        return;
     header.fragment.id = take_fragment_ids(net, path, protocol, 1);
-    if (!make_fragments(path, header, options, &packet->chain, &pieces)) {
-        while (pieces.count > 0)
-            packet_free(net->pool, packet_queue_pop(&pieces));
-        packet_drop(net->pool, packet, DROP_NO_MEMORY);
-        return;
+    if (ip_is_v4(&path->remote)) {
+        ipv4_emit(&header, headers.first);
+    } else {
+        header.protocol = IPV6_FRAGMENT;
+        ipv6_emit(&header, headers.first);
+        ipv6_fragment_emit(&header.fragment, protocol, headers.first + IPV6_HEADER_SIZE);
     }
-    packet_free(net->pool, packet);
-    if (pieces.count > 1)
-        net->runtime->counters.events[EVENT_FRAGMENTS_SENT] += pieces.count;
-    while (pieces.count > 0)
-        transmit(path->interface, path->neighbour, &path->remote, packet_queue_pop(&pieces));
+    memcpy(headers.later, headers.first, sizeof headers.later);
+    if (options) {
+        headers.first[0] = (uint8_t)(headers.first[0] + options->length / sizeof(uint32_t));
+        memcpy(headers.first + IPV4_HEADER_SIZE, options->bytes, options->length);
+    }
+    const struct link_device *device = path->link->device;
+    struct packet_queue pieces = make_fragments(net, packet, 0, &headers, path->mtu);
+    for (struct packet *piece; (piece = packet_queue_pop(&pieces));) {
+        if (!device->bare_ip) {
+            uint8_t *ethernet = chain_prepend(net->pool, &piece->chain, ETHERNET_HEADER_SIZE);
+            if (!ethernet) {
+                packet_drop(net->pool, piece, DROP_NO_MEMORY);
+                continue;
+            }
+            ethernet_emit(ethernet, &device->mac, piece->is_ipv6 ? ETHERNET_IPV6 : ETHERNET_IPV4);
+        }
+        transmit(path->interface, path->neighbour, &path->remote, piece);
+    }
 }
 
 /* A GSO frame takes an id for each segment. TCP's options count as payload, which errs high. */

@@ -1,4 +1,4 @@
-/* Sends the network layer's own messages, such as ARP, NDP and ICMP. */
+/* Sends the network layer's own messages, such as ARP, NDP and ICMP, and fragments packets. */
 #ifndef NET_OUTPUT_H
 #define NET_OUTPUT_H
 
@@ -23,5 +23,20 @@ void output_on_link(struct interface *interface, const struct ip_address *source
 /* net_output() for IPv4 with NET_MAY_FRAGMENT. The options go in the first fragment alone. */
 void output_with_options(struct net *net, struct net_path *path, uint8_t protocol,
                          const struct ipv4_option_bytes *options, struct packet *packet);
+
+/* The IP headers for a packet's fragments. In IPv6 they end with the fragment header. */
+struct fragment_headers {
+    uint8_t first[IPV4_HEADER_MAX];
+    uint8_t later[IPV4_HEADER_MAX]; /* no longer than the first */
+};
+
+/*
+ * Takes a packet whose payload starts at `start`, and which may be a fragment itself. Returns its
+ * fragments, which start at their IP headers and refer to the payload where it lies. If it cannot
+ * make all it drops the packet and returns none, since a part would only fill the receiver's
+ * memory.
+ */
+struct packet_queue make_fragments(struct net *net, struct packet *packet, size_t start,
+                                   const struct fragment_headers *headers, size_t mtu);
 
 #endif

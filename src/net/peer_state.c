@@ -6,8 +6,10 @@
 #define PAUSE_LIFETIME (3 * LINK_PAUSE_REPORT_INTERVAL)
 
 struct paused_host {
+    struct list_node node;
+    struct interface *interface;
     struct ip_address address;
-    uint64_t expires;
+    struct timer expiry;
 };
 
 /* For the connections that lead to or through `address`, or with NULL through the interface. */
@@ -106,9 +108,10 @@ void interface_peer_paused(struct interface *interface)
 static struct paused_host *find_paused(const struct peer_state *peer,
                                        const struct ip_address *address)
 {
-    for (size_t i = 0; i < peer->paused_count; i++) {
-        if (ip_equal(&peer->paused_hosts[i].address, address))
-            return &peer->paused_hosts[i];
+    LIST_EACH (node, &peer->paused_hosts) {
+        struct paused_host *host = CONTAINER_OF(node, struct paused_host, node);
+        if (ip_equal(&host->address, address))
+            return host;
     }
     return NULL;
 }
@@ -126,50 +129,41 @@ bool net_path_is_paused(struct net *net, struct net_path *path)
              peer_is_paused(path->interface, path_next_hop(net, path))));
 }
 
-static void free_paused(struct interface *interface)
+static void remove_paused(struct paused_host *host)
 {
-    struct peer_state *peer = &interface->peer;
-    net_disarm(interface->net, &peer->pause_timer);
-    memory_release(&interface->net->runtime->memory, peer->paused_hosts,
-                   PAUSED_HOSTS_MAX * sizeof *peer->paused_hosts);
-    peer->paused_hosts = NULL;
-    peer->paused_count = 0;
+    struct net *net = host->interface->net;
+    host->interface->peer.paused_count--;
+    list_remove(&host->node);
+    net_disarm(net, &host->expiry);
+    memory_release(&net->runtime->memory, host, sizeof *host);
 }
 
-static void expire_pauses(struct timer *timer)
+static void expire_pause(struct timer *timer)
 {
-    struct interface *interface = CONTAINER_OF(timer, struct interface, peer.pause_timer);
-    for (size_t i = interface->peer.paused_count; i-- > 0;) {
-        const struct paused_host host = interface->peer.paused_hosts[i];
-        if (host.expires <= interface->net->runtime->now)
-            peer_status_apply(interface, PEER_STATUS_RESUMED, &host.address);
-    }
-    if (interface->peer.paused_count > 0)
-        net_arm(interface->net, timer, LINK_PAUSE_REPORT_INTERVAL);
-    else
-        free_paused(interface);
+    const struct paused_host host = *CONTAINER_OF(timer, struct paused_host, expiry);
+    peer_status_apply(host.interface, PEER_STATUS_RESUMED, &host.address);
 }
 
 /* Returns NULL if there is no room. */
-static struct paused_host *add_paused(struct interface *interface)
+static struct paused_host *add_paused(struct interface *interface, const struct ip_address *address)
 {
-    struct peer_state *peer = &interface->peer;
-    if (!peer->paused_hosts) {
-        peer->paused_hosts = memory_allocate(&interface->net->runtime->memory,
-                                             PAUSED_HOSTS_MAX * sizeof *peer->paused_hosts);
-        if (!peer->paused_hosts)
-            return NULL;
-        peer->pause_timer.fire = expire_pauses;
-        net_arm(interface->net, &peer->pause_timer, PAUSE_LIFETIME);
-    }
-    return peer->paused_count < PAUSED_HOSTS_MAX ? &peer->paused_hosts[peer->paused_count++] : NULL;
+    struct paused_host *host = NULL;
+    if (interface->peer.paused_count == PAUSED_HOSTS_MAX ||
+        !(host = memory_allocate(&interface->net->runtime->memory, sizeof *host)))
+        return NULL;
+    *host = (struct paused_host){
+        .interface = interface, .address = *address, .expiry.fire = expire_pause};
+    list_append(&interface->peer.paused_hosts, &host->node);
+    interface->peer.paused_count++;
+    return host;
 }
 
 void peer_state_destroy(struct interface *interface)
 {
     const struct link_queue *link = interface->link;
     stop_waiting(interface);
-    free_paused(interface);
+    LIST_EACH (node, &interface->peer.paused_hosts)
+        remove_paused(CONTAINER_OF(node, struct paused_host, node));
     if (link->device->caps.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)
         notify_tcp(interface, NULL, PEER_GONE);
 }
@@ -179,20 +173,19 @@ void peer_state_destroy(struct interface *interface)
 void peer_status_apply(struct interface *interface, enum peer_status_kind kind,
                        const struct ip_address *address)
 {
-    struct peer_state *peer = &interface->peer;
-    struct paused_host *host = find_paused(peer, address);
+    struct paused_host *host = find_paused(&interface->peer, address);
+    const bool was_paused = host != NULL;
     if (kind == PEER_STATUS_PAUSED) {
-        host = host ? host : add_paused(interface);
-        if (host)
-            *host = (struct paused_host){*address, interface->net->runtime->now + PAUSE_LIFETIME};
+        if (host || (host = add_paused(interface, address)))
+            net_arm(interface->net, &host->expiry, PAUSE_LIFETIME);
         return;
     }
-    if (host)
-        *host = peer->paused_hosts[--peer->paused_count];
+    if (was_paused)
+        remove_paused(host);
     if (kind != PEER_STATUS_RESUMED) {
         neighbour_remove(interface, address);
         notify_tcp(interface, address, kind == PEER_STATUS_GONE ? PEER_GONE : PEER_RETURNED);
-    } else if (host) {
+    } else if (was_paused) {
         notify_tcp(interface, address, PEER_RESUMED);
     }
 }

@@ -13,15 +13,14 @@
 
 #define PAUSED_HOSTS_MAX 1024 /* for each interface */
 
-/* Each interface has one, which starts zeroed. */
+/* Each interface has one. */
 struct peer_state {
     bool is_awaited; /* the link is down, and its connections were kept */
     struct timer restart_timer;
     bool restart_timer_was_late;
 
-    struct paused_host *paused_hosts; /* NULL unless a host has been paused lately */
+    struct list paused_hosts;
     size_t paused_count;
-    struct timer pause_timer;
 };
 
 /* For interface_link_changed(): before anything is sent, and after neighbours were asked anew. */

@@ -22,7 +22,7 @@ struct datagram {
     struct list_node node;
     struct list pieces; /* by offset */
     uint64_t key;       /* what tells it from others between the same addresses */
-    uint64_t expires;
+    struct timer expiry;
     uint64_t serial;
     size_t piece_count;
     size_t received;
@@ -53,13 +53,6 @@ static void copy_inbound(struct inbound *to, const struct inbound *from)
     to->ip_info.header = to->headers;
 }
 
-static void schedule(struct net *net)
-{
-    struct list_node *oldest = list_first(&net->reassembly.by_age);
-    timer_arm(&net->runtime->timers, &net->reassembly.timer,
-              oldest ? datagram_of(oldest)->expires : NEVER);
-}
-
 /* Frees the datagram and returns its pieces, joined. */
 static struct chain free_and_join(struct net *net, struct datagram *datagram)
 {
@@ -72,8 +65,8 @@ static struct chain free_and_join(struct net *net, struct datagram *datagram)
     reassembly->used -= datagram->cost;
     table_remove(&reassembly->table, &datagram->entry);
     list_remove(&datagram->node);
+    net_disarm(net, &datagram->expiry);
     slab_put(&reassembly->datagrams, datagram);
-    schedule(net);
     return payload;
 }
 
@@ -86,16 +79,11 @@ static void discard(struct net *net, struct datagram *datagram, enum drop_reason
 
 static void expire(struct timer *timer)
 {
-    struct net *net = CONTAINER_OF(timer, struct net, reassembly.timer);
-    LIST_EACH (node, &net->reassembly.by_age) {
-        struct datagram *datagram = datagram_of(node);
-        if (datagram->expires > net->runtime->now)
-            break;
-        const struct piece *piece = piece_of(datagram->pieces.ends.next);
-        if (piece->offset == 0)
-            icmp_send_error(&datagram->first.ip_info, &piece->chain, ICMP_ERROR_REASSEMBLY_TIME, 0);
-        discard(net, datagram, DROP_REASSEMBLY_TIMEOUT);
-    }
+    struct datagram *datagram = CONTAINER_OF(timer, struct datagram, expiry);
+    const struct piece *piece = piece_of(datagram->pieces.ends.next);
+    if (piece->offset == 0)
+        icmp_send_error(&datagram->first.ip_info, &piece->chain, ICMP_ERROR_REASSEMBLY_TIME, 0);
+    discard(datagram->first.ip_info.interface->net, datagram, DROP_REASSEMBLY_TIMEOUT);
 }
 
 int reassembly_init(struct net *net)
@@ -103,7 +91,6 @@ int reassembly_init(struct net *net)
     struct reassembly *reassembly = &net->reassembly;
     struct memory *memory = &net->runtime->memory;
     reassembly->share = MIN(REASSEMBLY_MEMORY_MAX, memory->limit / MEMORY_SHARE);
-    reassembly->timer.fire = expire;
     list_init(&reassembly->by_age);
     slab_init(&reassembly->datagrams, memory, sizeof(struct datagram), IDLE_DATAGRAMS);
     slab_init(&reassembly->pieces, memory, sizeof(struct piece), IDLE_PIECES);
@@ -148,14 +135,14 @@ static struct datagram *obtain(struct net *net, const struct inbound *inbound, u
     memset(datagram, 0, offsetof(struct datagram, first));
     datagram->key = key;
     datagram->serial = reassembly->started++;
-    datagram->expires = net->runtime->now + REASSEMBLY_TIME;
+    datagram->expiry.fire = expire;
     datagram->cost = sizeof *datagram;
     reassembly->used += datagram->cost;
     copy_inbound(&datagram->first, inbound);
     list_init(&datagram->pieces);
     list_append(&reassembly->by_age, &datagram->node);
     table_insert(&reassembly->table, &datagram->entry, hash);
-    schedule(net);
+    net_arm(net, &datagram->expiry, REASSEMBLY_TIME);
     return datagram;
 }
 

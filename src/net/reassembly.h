@@ -23,7 +23,6 @@ struct reassembly {
     struct list by_age;
     struct slab datagrams;
     struct slab pieces;
-    struct timer timer;
     uint64_t started; /* how many datagrams were ever started */
     size_t used;
     size_t share;

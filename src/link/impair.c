@@ -192,7 +192,8 @@ static struct packet *dequeue(struct impairment *impairment)
 {
     struct entry *entry = earliest(impairment);
     struct packet *packet = entry->packet;
-    list_remove(&entry->node);
+    struct list *late = &impairment->lines[VERDICT_LATE];
+    list_pop(&entry->node == list_first(late) ? late : &impairment->lines[VERDICT_ON_TIME]);
     slab_put(&impairment->entries, entry);
     impairment->held_bytes -= packet->chain.length;
     impairment->held_frames--;

@@ -311,9 +311,10 @@ static int unix_transport_new(struct pool *pool, struct poller *poller,
         .destroy = destroy,
     };
     struct unix_transport *end = memory_allocate(&pool->runtime->memory, sizeof *end);
-    if (!end)
-        return error_set(error, -ENOMEM,
-                         "there is no memory for a ring link; raise the memory limit");
+    if (!end) {
+        error_set(error, -ENOMEM, "there is no memory for a ring link; raise the memory limit");
+        return -ENOMEM;
+    }
     const unsigned extensions =
         (ring->receive_copy ? 0 : NETIF_REVERSE_RING) | (ring->page_slots ? 0 : NETIF_RUN_SLOTS);
     netif_init(&end->netif, pool, &end->transport, ring->listen ? NETIF_BACKEND : NETIF_FRONTEND,
@@ -328,9 +329,9 @@ static int unix_transport_new(struct pool *pool, struct poller *poller,
     const int result = refresh_region(end);
     if (result) {
         link_destroy(&end->netif.link);
-        return error_set(error, result,
-                         "cannot make 256 MiB of shared memory for %s: %s; check ulimit -a",
-                         ring->path, strerror(-result));
+        error_set(error, result, "cannot make 256 MiB of shared memory for %s: %s; check ulimit -a",
+                  ring->path, strerror(-result));
+        return result;
     }
     *made = end;
     return 0;

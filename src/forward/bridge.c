@@ -69,7 +69,7 @@ static void forward(const struct bridge *bridge, const struct switch_port *from,
     }
 }
 
-/* Pause frames, LACP, LLDP and the like. Spanning tree's pass, so that others can find a loop. */
+/* Pause frames, LACP, LLDP and the like. BPDUs are forwarded, so STP can find a loop. */
 static bool is_link_local_group(const uint8_t destination[MAC_SIZE])
 {
     static const uint8_t reserved[] = {0x01, 0x80, 0xc2, 0x00, 0x00};

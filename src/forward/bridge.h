@@ -28,7 +28,7 @@ struct bridge *bridge_of_link(struct link_queue *link);
 int bridge_join(struct bridge *bridge, struct switch_port *port);
 void bridge_leave(struct switch_port *port);
 
-/* What still comes for a host that is gone is not flooded to the other ports, or to its next. */
+/* Frames for a host that is gone are dropped, so that no other port or later peer sees them. */
 void bridge_port_changed(struct switch_port *port, bool host_is_gone);
 
 /* Learns the frame's source address. Returns false if no station can have that address. */

@@ -13,14 +13,12 @@ int packet_forwarder_new(struct net *net, bool is_router, struct packet_forwarde
     if (net->interface_count > 0 || net->is_switch)
         return -EBUSY;
     struct packet_forwarder *made = memory_allocate(memory, sizeof *made);
-    if (!made)
-        return -ENOMEM;
-    made->net = net;
-    list_init(&made->ports);
-    if (is_router && !(made->router = memory_allocate(memory, sizeof *made->router))) {
-        packet_forwarder_free(made);
+    if (!made || (is_router && !(made->router = memory_allocate(memory, sizeof *made->router)))) {
+        memory_release(memory, made, sizeof *made);
         return -ENOMEM;
     }
+    made->net = net;
+    list_init(&made->ports);
     if (is_router)
         made->router->net = net;
     net->is_switch = true;
@@ -63,11 +61,6 @@ static bool check_offloads(const struct link_queue *link, struct packet *packet)
     return offload_finish_checksum(link->pool, packet);
 }
 
-static bool is_transient(const struct chain *chain)
-{
-    return chain->tail && chain->tail->store->kind == STORE_TRANSIENT;
-}
-
 void switch_port_input(struct switch_port *port, struct packet *packet)
 {
     struct packet_forwarder *forwarder = port->forwarder;
@@ -76,11 +69,13 @@ void switch_port_input(struct switch_port *port, struct packet *packet)
         return;
     if (forwarder->pending_port != port)
         packet_forwarder_flush(forwarder);
+    const struct buf *last = packet->chain.tail;
     forwarder->pending_port = port;
     forwarder->pending[forwarder->pending_count++] = packet;
     forwarder->pending_bytes += packet->chain.length;
     if (forwarder->pending_count == FORWARD_BATCH_PACKETS ||
-        forwarder->pending_bytes >= FORWARD_BATCH_BYTES || is_transient(&packet->chain))
+        forwarder->pending_bytes >= FORWARD_BATCH_BYTES ||
+        (last && last->store->kind == STORE_TRANSIENT))
         packet_forwarder_flush(forwarder);
 }
 

@@ -6,7 +6,7 @@
 #include "wire/icmp.h"
 #include "wire/tcp.h"
 
-#define ND_TARGET_OFFSET 8
+#define TARGET_AT (IPV6_HEADER_SIZE + ICMP_HEADER_SIZE) /* in a neighbour solicitation */
 
 static size_t host_count(const struct switch_port *port)
 {
@@ -82,9 +82,6 @@ static void relay_status(struct switch_port *port, const struct chain *frame)
 /* In duplicate address detection, a host gives its IPv6 address as the target. */
 static bool read_sender(const struct chain *frame, struct ip_address *sender)
 {
-    enum {
-        TARGET_AT = IPV6_HEADER_SIZE + ND_TARGET_OFFSET
-    };
     uint8_t bytes[ETHERNET_HEADER_SIZE + TARGET_AT + sizeof *sender] = {0};
     const uint8_t *ip = bytes + ETHERNET_HEADER_SIZE;
     struct arp_message message;

@@ -193,28 +193,10 @@ static bool may_be_advertised(const struct ip_address *prefix)
     return !ip_is_link_local(prefix) && !ip_is_multicast(prefix) && !ip_is_v4(prefix);
 }
 
-static void take_route(struct interface *interface, const struct ip_address *router,
-                       const struct nd_route *route)
-{
-    const struct route_key key = {
-        .prefix = route->prefix,
-        .gateway = *router,
-        .length = route->length,
-        .is_advertised = true,
-    };
-    if (may_be_advertised(&key.prefix))
-        renew_route(interface, &key, route->seconds, route->preference);
-}
-
 static void take_prefix(struct interface *interface, const struct nd_prefix *prefix)
 {
     const struct route_key key = {
-        .prefix = prefix->prefix,
-        .length = prefix->length,
-        .is_advertised = true,
-    };
-    if (!may_be_advertised(&key.prefix))
-        return;
+        .prefix = prefix->prefix, .length = prefix->length, .is_advertised = true};
     if (prefix->on_link)
         renew_route(interface, &key, prefix->valid_seconds, 0);
     if (prefix->autonomous)
@@ -257,7 +239,7 @@ static void take_parameters(struct interface *interface, const struct nd_message
 void autoconf_take_advertisement(struct interface *interface, const struct ip_address *router,
                                  const struct nd_message *message)
 {
-    const struct route_key key = {.gateway = *router, .is_advertised = true};
+    struct route_key key = {.gateway = *router, .is_advertised = true};
     struct nd_prefix prefix;
     struct nd_route route;
     size_t position = 0;
@@ -265,11 +247,16 @@ void autoconf_take_advertisement(struct interface *interface, const struct ip_ad
         net_disarm(interface->net, &interface->solicitation_timer);
     take_parameters(interface, message);
     renew_route(interface, &key, message->router_seconds, message->preference);
-    while (nd_next_prefix(message, &position, &prefix))
-        take_prefix(interface, &prefix);
-    position = 0;
-    while (nd_next_route(message, &position, &route))
-        take_route(interface, router, &route);
+    while (nd_next_prefix(message, &position, &prefix)) {
+        if (may_be_advertised(&prefix.prefix))
+            take_prefix(interface, &prefix);
+    }
+    for (position = 0; nd_next_route(message, &position, &route);) {
+        key.prefix = route.prefix;
+        key.length = route.length;
+        if (may_be_advertised(&key.prefix))
+            renew_route(interface, &key, route.seconds, route.preference);
+    }
     enforce_lifetimes(&interface->lifetime_timer);
 }
 

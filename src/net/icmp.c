@@ -4,16 +4,17 @@
 #include "net/nd.h"
 #include "net/output.h"
 
-bool icmp_rate_limit_take(const struct net *net, uint64_t *paid_at, unsigned rate, unsigned burst)
+bool icmp_rate_limit_take(const struct net *net, uint64_t *busy_until, unsigned rate,
+                          unsigned burst)
 {
-    const uint64_t price = SECOND / rate;
+    const uint64_t interval = SECOND / rate;
     const uint64_t now = net->runtime->now;
-    const uint64_t busy_until = MAX(*paid_at, now) + price;
-    if (busy_until - now > burst * price) {
+    const uint64_t next = MAX(*busy_until, now) + interval;
+    if (next - now > burst * interval) {
         net_count(net, EVENT_ICMP_RATE_LIMITED);
         return false;
     }
-    *paid_at = busy_until;
+    *busy_until = next;
     return true;
 }
 
@@ -45,14 +46,6 @@ static bool is_intact(const struct ip_info *ip_info, uint64_t sum, size_t length
 {
     sum += icmp_pseudo_sum(&ip_info->source, &ip_info->destination, length);
     return checksum_fold(sum) == UINT16_MAX;
-}
-
-static void pass_on_echo(struct net *net, const struct ip_info *ip_info, struct packet *packet)
-{
-    if (is_intact(ip_info, chain_checksum(net->pool, &packet->chain, 0), packet->chain.length))
-        net->datagram_handler->echo_request(net->datagram_handler, ip_info, packet);
-    else
-        packet_drop(net->pool, packet, DROP_BAD_CHECKSUM);
 }
 
 /* RFC 1122 3.2.2.6: Record Route and Timestamp go back, so that they cover the round trip. */
@@ -156,10 +149,12 @@ void icmp_input(const struct inbound *inbound, struct packet *packet)
     if (!chain_peek(&packet->chain, 0, bytes, ICMP_HEADER_SIZE)) {
         packet_drop(net->pool, packet, DROP_BAD_ICMP);
     } else if (bytes[0] == (ip_is_v4(&ip_info->source) ? ICMP4_ECHO : ICMP6_ECHO)) {
-        if (ip_info->nonlocal && !ip_info->non_unicast && net->datagram_handler)
-            pass_on_echo(net, ip_info, packet);
-        else
+        if (!ip_info->nonlocal || ip_info->non_unicast || !net->datagram_handler)
             answer_echo(ip_info, bytes, packet);
+        else if (is_intact(ip_info, chain_checksum(net->pool, &packet->chain, 0), length))
+            net->datagram_handler->echo_request(net->datagram_handler, ip_info, packet);
+        else
+            packet_drop(net->pool, packet, DROP_BAD_CHECKSUM);
     } else if (length > sizeof bytes) {
         packet_drop(net->pool, packet, DROP_ICMP_IGNORED);
     } else {

@@ -57,19 +57,14 @@ static inline bool input_source_is_spoofed(const struct interface *interface,
     return interface->net->loopback && net_find_address(interface->net, source, interface->index);
 }
 
-/* A datagram handler also gets UDP for other groups, which an IPv6 fragment may be part of. */
-static inline bool input_is_for_other_group(const struct ip_info *ip_info)
-{
-    return ip_info->interface->net->datagram_handler &&
-           (ip_info->protocol == PROTOCOL_UDP || ip_info->protocol == IPV6_FRAGMENT);
-}
-
 /* Returns whether transparent mode accepts a packet for another host, and marks it if so. */
 static inline bool input_accept_nonlocal(struct ip_info *ip_info)
 {
-    ip_info->nonlocal = (ip_info->non_unicast ? input_is_for_other_group(ip_info)
-                                              : net_accepts_nonlocal(ip_info->interface->net,
-                                                                     &ip_info->destination)) &&
+    const struct net *net = ip_info->interface->net;
+    /* A datagram handler also gets UDP for other groups, which an IPv6 fragment may be part of. */
+    const bool may_be_udp = ip_info->protocol == PROTOCOL_UDP || ip_info->protocol == IPV6_FRAGMENT;
+    ip_info->nonlocal = (ip_info->non_unicast ? net->datagram_handler && may_be_udp
+                                              : net_accepts_nonlocal(net, &ip_info->destination)) &&
                         ip_is_host(&ip_info->source);
     return ip_info->nonlocal;
 }
@@ -81,9 +76,7 @@ static inline bool input_goes_to_proxy(const struct ip_info *ip_info, struct pac
     return proxy && proxy->takes && proxy->takes(proxy, ip_info, packet);
 }
 
-/*
- * Multicast for other hosts is normal traffic that a network card would filter, so it is no drop.
- */
+/* Multicast for other hosts is normal traffic, which a network card would filter, not a drop. */
 static inline void input_not_for_us(struct net *net, const struct ip_address *destination,
                                     struct packet *packet)
 {

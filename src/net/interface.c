@@ -90,16 +90,6 @@ void interface_link_changed(struct interface *interface)
     peer_state_handle_return(interface);
 }
 
-static int add_connected_route(struct local_address *local)
-{
-    const struct ip_address *address = &local->address;
-    if (ip_is_link_local(address) || local->interface->link->device->is_loopback)
-        return 0;
-    const int error = interface_add_route(local->interface, address,
-                                          local->prefix_length - ip_family_bits(address), NULL);
-    return error == -EEXIST ? 0 : error;
-}
-
 int interface_add_address(struct interface *interface, const struct ip_address *address,
                           unsigned prefix_length)
 {
@@ -114,8 +104,11 @@ int interface_add_address(struct interface *interface, const struct ip_address *
             local_address_add(interface, address, prefix_length + ip_family_bits(address), &local);
     if (error)
         return error;
-    error = local_address_is_broadcast(local, address) ? -EINVAL : add_connected_route(local);
-    if (error < 0) {
+    if (local_address_is_broadcast(local, address))
+        error = -EINVAL;
+    else if (!ip_is_link_local(address) && !interface->link->device->is_loopback)
+        error = interface_add_route(interface, address, prefix_length, NULL);
+    if (error < 0 && error != -EEXIST) {
         local_address_remove(local);
         return error;
     }

@@ -145,17 +145,6 @@ static bool take_advertisement(const struct ip_info *ip_info, const struct nd_me
     return true;
 }
 
-static void notify_router_handler(struct router_handler *router_handler,
-                                  const struct ip_info *ip_info, const struct nd_message *message)
-{
-    if (message->type == ICMP6_ROUTER_SOLICITATION)
-        router_handler->solicited(router_handler);
-    else if (message->type == ICMP6_NEIGHBOUR_ADVERTISEMENT || ip_is_unspecified(&ip_info->source))
-        router_handler->address_seen(router_handler, &message->target);
-    else
-        router_handler->address_seen(router_handler, &ip_info->source);
-}
-
 bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length)
 {
     const struct ip_info *ip_info = &inbound->ip_info;
@@ -166,9 +155,13 @@ bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length
         return false;
     if (message.type == ICMP6_REDIRECT)
         return redirect_input_ipv6(ip_info, &message);
-    struct router_handler *router_handler = ip_info->interface->router_handler;
-    if (router_handler && message.type != ICMP6_ROUTER_ADVERTISEMENT)
-        notify_router_handler(router_handler, ip_info, &message);
+    struct router_handler *handler = ip_info->interface->router_handler;
+    const bool names_target =
+        message.type == ICMP6_NEIGHBOUR_ADVERTISEMENT || ip_is_unspecified(&ip_info->source);
+    if (handler && message.type == ICMP6_ROUTER_SOLICITATION)
+        handler->solicited(handler);
+    else if (handler && message.type != ICMP6_ROUTER_ADVERTISEMENT)
+        handler->address_seen(handler, names_target ? &message.target : &ip_info->source);
     if (message.type == ICMP6_NEIGHBOUR_SOLICITATION)
         return take_solicitation(ip_info, &message);
     if (message.type == ICMP6_NEIGHBOUR_ADVERTISEMENT)

@@ -1,14 +1,10 @@
-/*
- * Implements IPv6 neighbour discovery (NDP, RFC 4861) and duplicate address detection (RFC 4862).
- */
+/* Implements IPv6 neighbour discovery (RFC 4861) and duplicate address detection (RFC 4862). */
 #ifndef NET_ND_H
 #define NET_ND_H
 
 #include "net/input.h"
 
-/*
- * Gets a private copy of a neighbour, router or redirect message. Returns false if it is invalid.
- */
+/* Gets a private copy of an NDP message. Returns false if it is invalid. */
 bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length);
 
 /* A probe goes to the neighbour itself, and any other solicitation to its solicited-node group. */

@@ -16,12 +16,10 @@ static struct neighbour *neighbour_of(struct list_node *node)
 
 int neighbour_table_init(struct net *net)
 {
-    struct neighbour_table *neighbours = &net->neighbours;
-    struct memory *memory = &net->runtime->memory;
-    const size_t affordable = memory->limit / MEMORY_SHARE / sizeof(struct neighbour);
-    neighbours->limit = MAX(NEIGHBOURS_MIN, MIN(NEIGHBOURS_MAX, affordable));
-    list_init(&neighbours->by_age);
-    return table_init(&neighbours->table, memory);
+    const size_t affordable = net->runtime->memory.limit / MEMORY_SHARE / sizeof(struct neighbour);
+    net->neighbours.limit = MAX(NEIGHBOURS_MIN, MIN(NEIGHBOURS_MAX, affordable));
+    list_init(&net->neighbours.by_age);
+    return table_init(&net->neighbours.table, &net->runtime->memory);
 }
 
 /* ---- Frames that wait ---- */
@@ -181,28 +179,21 @@ static void fail(struct neighbour *neighbour)
     packet_queue_drop(net->pool, &queue, DROP_NO_NEIGHBOUR);
 }
 
-/*
- * Solicitations to a paused peer do not count, and none is added while the link's queue is stuck.
- */
-static void wait_for_paused_peer(struct neighbour *neighbour)
-{
-    neighbour->solicitations = 0;
-    if (link_is_sending(neighbour->interface->link))
-        net_arm(neighbour->interface->net, &neighbour->timer, SECOND);
-    else
-        solicit(neighbour);
-}
-
 static void time_out(struct timer *timer)
 {
     struct neighbour *neighbour = CONTAINER_OF(timer, struct neighbour, timer);
-    const bool link_is_up = neighbour->interface->link->device->up;
+    const struct interface *interface = neighbour->interface;
+    const bool link_is_up = interface->link->device->up;
+    /* Solicitations to a paused peer do not count, and none is added behind a stuck queue. */
+    const bool is_paused = link_is_up && peer_is_paused(interface, &neighbour->address);
+    if (is_paused)
+        neighbour->solicitations = 0;
     if (neighbour->awaits_link && !link_is_up)
         discard(neighbour, DROP_LINK_DOWN);
     else if (neighbour->state == NEIGHBOUR_DELAY)
         enter(neighbour, NEIGHBOUR_PROBE);
-    else if (link_is_up && peer_is_paused(neighbour->interface, &neighbour->address))
-        wait_for_paused_peer(neighbour);
+    else if (is_paused && link_is_sending(interface->link))
+        net_arm(interface->net, timer, SECOND);
     else if (neighbour->solicitations < SOLICITATIONS_MAX || !link_is_up)
         solicit(neighbour);
     else

@@ -30,16 +30,11 @@ bool net_path_leads_to(struct net *net, struct net_path *path, const struct net_
 
 /* ---- The link's own peer ---- */
 
-static void stop_waiting(struct interface *interface)
+static void end_wait(struct interface *interface, enum peer_event outcome)
 {
     net_disarm(interface->net, &interface->peer.restart_timer);
     interface->peer.is_awaited = false;
-}
-
-static void give_up_on_switch(struct interface *interface)
-{
-    stop_waiting(interface);
-    notify_tcp(interface, NULL, PEER_CUT_OFF);
+    notify_tcp(interface, NULL, outcome);
 }
 
 /* The switch may be back but paused in its handshake, or have come back while we were stopped. */
@@ -51,16 +46,15 @@ static void on_restart_timeout(struct timer *timer)
     if (interface->link->peer_paused || (is_late && !peer->restart_timer_was_late))
         net_arm(interface->net, timer, SWITCH_RESTART_WAIT);
     else
-        give_up_on_switch(interface);
+        end_wait(interface, PEER_CUT_OFF);
     peer->restart_timer_was_late = is_late;
 }
 
 void interface_forget_peer(struct interface *interface)
 {
-    stop_waiting(interface);
     neighbour_remove_all(interface);
     reassembly_forget(interface);
-    notify_tcp(interface, NULL, PEER_GONE);
+    end_wait(interface, PEER_GONE);
 }
 
 void peer_state_handle_loss(struct interface *interface)
@@ -82,16 +76,14 @@ void peer_state_handle_loss(struct interface *interface)
     /* What waits was meant for hosts behind the switch, and not for one that takes its place. */
     if (device->caps.peer == LINK_PEER_HOST && timer_is_armed(&peer->restart_timer)) {
         neighbour_remove_all(interface);
-        give_up_on_switch(interface);
+        end_wait(interface, PEER_CUT_OFF);
     }
 }
 
 void peer_state_handle_return(struct interface *interface)
 {
-    if (!interface->peer.is_awaited)
-        return;
-    stop_waiting(interface);
-    notify_tcp(interface, NULL, PEER_RETURNED);
+    if (interface->peer.is_awaited)
+        end_wait(interface, PEER_RETURNED);
 }
 
 void interface_peer_paused(struct interface *interface)
@@ -161,7 +153,7 @@ static struct paused_host *add_paused(struct interface *interface, const struct 
 void peer_state_destroy(struct interface *interface)
 {
     const struct link_queue *link = interface->link;
-    stop_waiting(interface);
+    net_disarm(interface->net, &interface->peer.restart_timer);
     LIST_EACH (node, &interface->peer.paused_hosts)
         remove_paused(CONTAINER_OF(node, struct paused_host, node));
     if (link->device->caps.peer == LINK_PEER_HOST || link->lost_peer == LINK_PEER_HOST)

@@ -161,15 +161,6 @@ static bool agrees_on_length(const struct datagram *datagram, size_t end, bool i
     return !is_last || !last || end_of(piece_of(last)) < end;
 }
 
-/* The last piece that starts before `end`, or the list's own ends. */
-static struct list_node *find_place(struct datagram *datagram, size_t end)
-{
-    struct list_node *node = datagram->pieces.ends.previous;
-    while (node != &datagram->pieces.ends && piece_of(node)->offset >= end)
-        node = node->previous;
-    return node;
-}
-
 static size_t cost_of(const struct chain *chain)
 {
     size_t cost = sizeof(struct piece);
@@ -218,7 +209,9 @@ static bool insert(struct net *net, struct datagram *datagram, struct ip_fragmen
                    struct packet *packet)
 {
     const size_t end = fragment.offset + packet->chain.length;
-    struct list_node *before = find_place(datagram, end);
+    struct list_node *before = datagram->pieces.ends.previous;
+    while (before != &datagram->pieces.ends && piece_of(before)->offset >= end)
+        before = before->previous;
     if (before != &datagram->pieces.ends && end_of(piece_of(before)) > fragment.offset) {
         if (piece_of(before)->offset != fragment.offset || end_of(piece_of(before)) != end)
             return give_up(net, datagram, packet, DROP_FRAGMENT_OVERLAP);

@@ -7,27 +7,18 @@ static uint32_t hash_of(const struct net *net, const struct ip_address *prefix, 
     return (uint32_t)net_hash(net, NET_HASH_ROUTE, prefix, length);
 }
 
-/* The next route for this very prefix, from `entry` on. */
-static struct route *match(struct table_node *entry, const struct ip_address *prefix,
-                           unsigned length)
+/* Returns the next route for this very prefix, or the first if `after` is NULL. */
+static struct route *next_for(const struct net *net, const struct ip_address *prefix,
+                              unsigned length, const struct route *after)
 {
+    struct table_node *entry = after ? table_find_next(&after->entry)
+                                     : table_find(&net->routes.table, hash_of(net, prefix, length));
     for (; entry; entry = table_find_next(entry)) {
         struct route *route = CONTAINER_OF(entry, struct route, entry);
         if (route->key.length == length && ip_equal(&route->key.prefix, prefix))
             return route;
     }
     return NULL;
-}
-
-static struct route *first_for(const struct net *net, const struct ip_address *prefix,
-                               unsigned length)
-{
-    return match(table_find(&net->routes.table, hash_of(net, prefix, length)), prefix, length);
-}
-
-static struct route *next_alike(const struct route *route)
-{
-    return match(table_find_next(&route->entry), &route->key.prefix, route->key.length);
 }
 
 static void count_length(struct net *net, const struct route_key *key, bool added)
@@ -47,11 +38,12 @@ static void count_length(struct net *net, const struct route_key *key, bool adde
 
 struct route *route_find(const struct interface *interface, const struct route_key *key)
 {
-    struct route *route = first_for(interface->net, &key->prefix, key->length);
-    while (route &&
-           (route->interface != interface || route->key.is_advertised != key->is_advertised ||
-            !ip_equal(&route->key.gateway, &key->gateway)))
-        route = next_alike(route);
+    struct route *route = NULL;
+    while ((route = next_for(interface->net, &key->prefix, key->length, route))) {
+        if (route->interface == interface && route->key.is_advertised == key->is_advertised &&
+            ip_equal(&route->key.gateway, &key->gateway))
+            break;
+    }
     return route;
 }
 
@@ -112,8 +104,8 @@ const struct route *route_lookup(const struct net *net, const struct ip_address 
     const struct route *best = NULL;
     for (size_t i = 0; i < lengths->in_use_count && (!best || best->failed_at != 0); i++) {
         const struct ip_address prefix = ip_prefix(destination, lengths->in_use[i]);
-        for (const struct route *route = first_for(net, &prefix, lengths->in_use[i]); route;
-             route = next_alike(route)) {
+        const struct route *route = NULL;
+        while ((route = next_for(net, &prefix, lengths->in_use[i], route))) {
             if (!best || (route->key.length == best->key.length ? is_better(route, best, preferred)
                                                                 : route->failed_at == 0))
                 best = route;
@@ -129,8 +121,8 @@ struct interface *route_find_link(const struct net *net, const struct ip_address
     const struct route_lengths *lengths = &net->routes.lengths[!ip_is_v4(address)];
     for (size_t i = 0; i < lengths->in_use_count; i++) {
         const struct ip_address prefix = ip_prefix(address, lengths->in_use[i]);
-        for (const struct route *route = first_for(net, &prefix, lengths->in_use[i]); route;
-             route = next_alike(route)) {
+        const struct route *route = NULL;
+        while ((route = next_for(net, &prefix, lengths->in_use[i], route))) {
             if (!route_has_gateway(route) && (!wanted || route->interface == wanted))
                 return route->interface;
         }
@@ -179,7 +171,7 @@ int interface_add_exclusive_route(struct interface *interface, const struct ip_a
                                   unsigned prefix_length, const struct ip_address *gateway)
 {
     const struct route *other =
-        first_for(interface->net, prefix, prefix_length + ip_family_bits(prefix));
+        next_for(interface->net, prefix, prefix_length + ip_family_bits(prefix), NULL);
     if (other && (other->interface != interface || !ip_equal(&other->key.gateway, gateway)))
         return -EADDRINUSE;
     return interface_add_route(interface, prefix, prefix_length, gateway);
@@ -190,15 +182,11 @@ int interface_set_gateway(struct interface *interface, const struct ip_address *
     const int error = interface_add_route(interface, gateway, 0, gateway);
     if (error < 0 && error != -EEXIST)
         return error;
-    const unsigned length = ip_family_bits(gateway);
-    const struct ip_address everything = ip_prefix(gateway, length);
-    struct route *next = NULL;
-    for (struct route *route = first_for(interface->net, &everything, length); route;
-         route = next) {
-        next = next_alike(route);
-        if (route->interface == interface && !route->key.is_advertised &&
-            route_has_gateway(route) && !ip_equal(&route->key.gateway, gateway))
-            route_remove(route);
+    LIST_EACH (node, &interface->configured_routes) {
+        const struct route_key *key = &route_of(node)->key;
+        if (key->length == ip_family_bits(gateway) && ip_is_v4(&key->prefix) == ip_is_v4(gateway) &&
+            route_has_gateway(route_of(node)) && !ip_equal(&key->gateway, gateway))
+            route_remove(route_of(node));
     }
     return 0;
 }

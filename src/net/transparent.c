@@ -84,13 +84,6 @@ static enum icmp_error_kind error_kind_for(int error)
     }
 }
 
-static size_t error_detail_for(const struct icmp_error_info *info)
-{
-    if (info->error == -EMSGSIZE)
-        return MIN(info->mtu, IP_LENGTH_MAX);
-    return info->error == -ENOPROTOOPT ? IPV6_NEXT_HEADER_OFFSET : 0;
-}
-
 static size_t emit_error(const struct icmp_error_info *info, uint8_t bytes[ERROR_MESSAGE_MAX])
 {
     const bool is_ipv4 = ip_is_v4(&info->source);
@@ -102,7 +95,10 @@ static size_t emit_error(const struct icmp_error_info *info, uint8_t bytes[ERROR
         .hop_limit = 1,
         .fragment.id = info->ip_id,
     };
-    icmp_error_emit(error_kind_for(info->error), !is_ipv4, error_detail_for(info), bytes);
+    size_t detail = info->error == -EMSGSIZE ? MIN(info->mtu, IP_LENGTH_MAX) : 0;
+    if (info->error == -ENOPROTOOPT)
+        detail = IPV6_NEXT_HEADER_OFFSET;
+    icmp_error_emit(error_kind_for(info->error), !is_ipv4, detail, bytes);
     if (is_ipv4)
         ipv4_emit(&header, bytes + ICMP_HEADER_SIZE);
     else
@@ -112,26 +108,18 @@ static size_t emit_error(const struct icmp_error_info *info, uint8_t bytes[ERROR
     return size + NET_QUOTED_SIZE;
 }
 
-static bool find_error_path(struct net *net, const struct icmp_error_info *info,
-                            struct net_path *path)
-{
-    const struct ip_address *reporter = &info->reporter;
-    if (!ip_is_host(reporter) && (info->error == -ECONNREFUSED || info->error == -ENOPROTOOPT))
-        reporter = &info->destination;
-    *path = (struct net_path){.local = *reporter, .remote = info->source};
-    if (net_path_resolve(net, path) < 0)
-        *path = (struct net_path){.remote = info->source};
-    return net_path_resolve(net, path) == 0 && !path->non_unicast;
-}
-
 void transparent_send_icmp_error(struct net *net, const struct icmp_error_info *info)
 {
-    struct net_path path;
     uint8_t bytes[ERROR_MESSAGE_MAX];
     if (!icmp_rate_limit_take(net, &net->transparent_icmp_busy_until, TRANSPARENT_ICMP_RATE,
                               TRANSPARENT_ICMP_BURST))
         return;
-    if (!find_error_path(net, info, &path)) {
+    struct net_path path = {.local = info->reporter, .remote = info->source};
+    if (!ip_is_host(&path.local) && (info->error == -ECONNREFUSED || info->error == -ENOPROTOOPT))
+        path.local = info->destination;
+    if (net_path_resolve(net, &path) < 0)
+        path = (struct net_path){.remote = info->source};
+    if (net_path_resolve(net, &path) < 0 || path.non_unicast) {
         packet_drop(net->pool, NULL, DROP_NO_ROUTE);
         return;
     }

@@ -1,5 +1,4 @@
-#include "switch/ports.h"
-
+/* Opens a switch's links as its ports, and reports their state. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include "api/switch.h"
 #include "config/link_open.h"
 #include "config/ring_listener.h"
+#include "switch/switch.h"
 #include "wire/ethernet.h"
 
 struct network {
@@ -21,6 +21,7 @@ struct network {
 struct link_option {
     struct switch_ports *owner;
     struct spec spec;
+    struct network own; /* unused on a bridge, except in its first option */
     struct network *network;
     struct ring_listener *listener; /* or NULL */
     uint64_t frontend_count;        /* ever */
@@ -37,10 +38,9 @@ struct port {
 struct switch_ports {
     struct session *session;
     bool is_router;
-    bool mtus_may_differ; /* from those that were reported */
+    struct mac_address bridge_mac; /* zeros for a random one */
+    bool mtus_may_differ;          /* from those that were reported */
     struct list ports;
-    size_t network_count;
-    struct network networks[SWITCH_LINKS_MAX];
     size_t option_count;
     struct link_option options[];
 };
@@ -159,53 +159,23 @@ static int open_link(struct link_option *option, struct sheaf_error *error)
     return result;
 }
 
-static int add_bridge(struct switch_ports *ports, struct network *network,
-                      const struct mac_address *mac, const char *name)
+static int open_option(struct switch_ports *ports, struct link_option *option)
 {
-    if (stack_add_bridge(ports->session->stack, mac, &network->link) < 0)
-        return out_of_memory(&ports->session->error);
-    network->is_bridge = true;
-    stack_link_set_name(network->link, name);
-    return 0;
-}
-
-static int open_router(struct switch_ports *ports, struct sheaf_error *error)
-{
-    int result = 0;
-    for (size_t i = 0; i < ports->option_count && result == 0; i++) {
-        struct link_option *option = &ports->options[i];
-        char name[LINK_NAME_SIZE];
-        spec_label(&option->spec, name);
-        option->network = &ports->networks[ports->network_count++];
-        if (option->spec.listen)
-            result = add_bridge(ports, option->network, &option->spec.settings.mac, name);
-        if (result == 0)
-            result = open_link(option, error);
-        if (result == 0)
-            result = link_configure(option->network->link, &option->spec, error);
+    struct sheaf_error *error = &ports->session->error;
+    struct network *network = ports->is_router ? &option->own : &ports->options[0].own;
+    option->network = network;
+    if (network->link == NULL && (!ports->is_router || option->spec.listen)) {
+        char name[LINK_NAME_SIZE] = "bridge";
+        const struct mac_address *mac =
+            ports->is_router ? &option->spec.settings.mac : &ports->bridge_mac;
+        if (stack_add_bridge(ports->session->stack, mac, &network->link) < 0)
+            return out_of_memory(error);
+        if (ports->is_router)
+            spec_label(&option->spec, name);
+        network->is_bridge = true;
+        stack_link_set_name(network->link, name);
     }
-    return result;
-}
-
-static int open_bridge(struct switch_ports *ports, struct sheaf_error *error)
-{
-    struct network *network = &ports->networks[ports->network_count++];
-    struct mac_address mac = {{0}};
-    for (size_t i = 0; i < ports->option_count; i++) {
-        const struct mac_address *given = &ports->options[i].spec.settings.mac;
-        ports->options[i].network = network;
-        if (!mac_is_zero(given) && !mac_is_zero(&mac))
-            return error_set(error, -EINVAL,
-                             "a bridge has one Ethernet address; give mac= on one link only");
-        if (!mac_is_zero(given))
-            mac = *given;
-    }
-    int result = add_bridge(ports, network, &mac, "bridge");
-    for (size_t i = 0; i < ports->option_count && result == 0; i++)
-        result = open_link(&ports->options[i], error);
-    for (size_t i = 0; i < ports->option_count && result == 0; i++)
-        result = link_configure(network->link, &ports->options[i].spec, error);
-    return result;
+    return open_link(option, error);
 }
 
 /* Returns NULL, or what is wrong with the link as a port of this switch. */
@@ -248,10 +218,20 @@ int switch_ports_open(struct session *session, const struct switch_settings *set
         spec_label(spec, label);
         if (problem != NULL)
             return error_set(error, -EINVAL, "link %s %s", label, problem);
+        if (made->is_router || mac_is_zero(&spec->settings.mac))
+            continue;
+        if (!mac_is_zero(&made->bridge_mac))
+            return error_set(error, -EINVAL,
+                             "a bridge has one Ethernet address; give mac= on one link only");
+        made->bridge_mac = spec->settings.mac;
     }
-    if (stack_start_switching(session->stack, made->is_router) < 0)
-        return out_of_memory(error);
-    return made->is_router ? open_router(made, error) : open_bridge(made, error);
+    int result =
+        stack_start_switching(session->stack, made->is_router) < 0 ? out_of_memory(error) : 0;
+    for (size_t i = 0; i < made->option_count && result == 0; i++)
+        result = open_option(made, &made->options[i]);
+    for (size_t i = 0; i < made->option_count && result == 0; i++)
+        result = link_configure(made->options[i].network->link, &made->options[i].spec, error);
+    return result;
 }
 
 void switch_ports_close(struct switch_ports *ports)
@@ -286,10 +266,10 @@ void switch_ports_report_mtus(struct switch_ports *ports)
 
 struct sheaf_link *switch_ports_find(const struct switch_ports *ports, const char *name)
 {
-    for (size_t i = 0; i < ports->network_count; i++) {
-        const char *label = name_of(ports->networks[i].link);
+    for (size_t i = 0; i < ports->option_count; i++) {
+        const char *label = name_of(ports->options[i].network->link);
         if (strcmp(label, name) == 0 || strcmp(label + strcspn(label, ":") + 1, name) == 0)
-            return ports->networks[i].link;
+            return ports->options[i].network->link;
     }
     return NULL;
 }

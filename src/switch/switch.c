@@ -7,7 +7,6 @@
 #include "base/util.h"
 #include "config/route.h"
 #include "config/text.h"
-#include "switch/ports.h"
 
 struct route_loader {
     struct session *session;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "drivers/netif/xenbus.h"
 #include "os/clock.h"
@@ -16,7 +17,9 @@ static void store_changed(struct poller_watch *watch, unsigned events)
 {
     (void)events;
     struct xen_device *device = CONTAINER_OF(watch, struct xen_device, store_watch);
-    xenstore_drain_watch(&device->store);
+    char message[XENSTORE_PAYLOAD_MAX]; /* which only says that something changed */
+    const ssize_t ignored = read(device->store.watch_fd, message, sizeof message);
+    (void)ignored;
     netif_schedule_events(&device->netif);
 }
 

@@ -88,13 +88,6 @@ bool xenstore_watch(struct xenstore *store, const char *directory, const char *k
     return write(store->watch_fd, &request, sizeof request.header + request.header.len) > 0;
 }
 
-void xenstore_drain_watch(struct xenstore *store)
-{
-    char news[XENSTORE_PAYLOAD_MAX];
-    const ssize_t ignored = read(store->watch_fd, news, sizeof news);
-    (void)ignored;
-}
-
 /* A lock on one byte of the device needs no file of ours, and holds across namespaces. */
 bool xenstore_lock(struct xenstore *store, uint32_t number)
 {

@@ -30,9 +30,6 @@ bool xenstore_watch(struct xenstore *store, const char *directory, const char *k
 
 void xenstore_remove(struct xenstore *store, const char *directory, const char *key);
 
-/* Reads from `watch_fd`, which has no more to tell than that something changed. */
-void xenstore_drain_watch(struct xenstore *store);
-
 /*
  * Locks a number, which only one connection in this domain can hold, until it is closed or its
  * process dies. False if another holds it.

@@ -315,6 +315,22 @@ def sleepers_need_no_descriptors():
 
 
 @case
+def a_wait_that_timed_out_hides_no_pipe_from_the_next():
+    near, far = pair()
+    pipe = os.pipe()
+    os.write(pipe[1], b"x")
+    quiet = select.epoll()
+    quiet.register(near, EPOLLIN)
+    deliver(near, far)
+    busy = select.poll()
+    busy.register(far, POLLIN)
+    busy.register(pipe[0], POLLIN)
+    for _ in range(50):
+        assert not quiet.poll(0.001)
+        assert len(busy.poll(LONG * 1000)) == 2
+
+
+@case
 def a_handler_wakes_its_loop_through_a_socket():
     near, far = pair()
     near.setblocking(False)

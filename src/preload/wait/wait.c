@@ -112,13 +112,6 @@ int wait_on(struct list *queue, uint64_t deadline, enum wait_kind kind)
     return result;
 }
 
-static int poll_kernel_and_collect(struct wait *wait, wait_collector *collect)
-{
-    const int result = poll_kernel(wait);
-    this_thread.next_kernel_poll = result ? 0 : drive_now() + KERNEL_POLL_INTERVAL;
-    return result < 0 ? result : collect(wait);
-}
-
 static int wait_and_collect(struct wait *wait, wait_collector *collect)
 {
     int result = 0;
@@ -132,7 +125,9 @@ static int wait_and_collect(struct wait *wait, wait_collector *collect)
     if (result != -ETIMEDOUT)
         return result;
     drive_with_kernel();
-    return poll_kernel_and_collect(wait, collect);
+    /* `next_kernel_poll` stays, or a poll() that always follows this would never ask the kernel. */
+    result = poll_kernel(wait);
+    return result < 0 ? result : collect(wait);
 }
 
 int wait_for_events(struct wait *wait, uint64_t *timeout, wait_collector *collect)
@@ -143,8 +138,12 @@ int wait_for_events(struct wait *wait, uint64_t *timeout, wait_collector *collec
         drive_with_kernel();
     const uint64_t start = drive_now();
     int result = collect(wait);
-    if (wait->sleep.kernel_count && (!result || !*timeout || start >= this_thread.next_kernel_poll))
-        result = poll_kernel_and_collect(wait, collect);
+    if (wait->sleep.kernel_count &&
+        (!result || !*timeout || start >= this_thread.next_kernel_poll)) {
+        result = poll_kernel(wait);
+        this_thread.next_kernel_poll = result ? 0 : start + KERNEL_POLL_INTERVAL;
+        result = result < 0 ? result : collect(wait);
+    }
     if (result || (!*timeout && !wait->mask))
         return result;
 

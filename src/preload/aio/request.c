@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "preload/aio/control_block.h"
 #include "preload/thread/drive.h"
 
 /* What has become of the requests that one aio_cancel() has asked to end. */
@@ -12,10 +11,31 @@ struct cancellation {
     bool cancelled;
 };
 
-atomic_int block_generation;
+/*
+ * It rises in the child of a fork and at exit. A request of an earlier generation counts as
+ * cancelled, and its block is not written: that is the parent's, or may have been on main()'s
+ * stack.
+ */
+static atomic_int block_generation;
 
 /* A write outlives its socket's queue, and a sheaf-linger process needs its buffer. */
 static struct list all_writes = {{&all_writes.ends, &all_writes.ends}};
+
+/* Marks the block as ours and in progress. */
+static void block_begin(struct aiocb *block)
+{
+    block->__policy = BLOCK_MARK;
+    block->__abs_prio = block_generation;
+    block->__return_value = -1;
+    __atomic_store_n(&block->__error_code, EINPROGRESS, __ATOMIC_RELEASE);
+}
+
+/* Stores a count or a negated errno. The program may reuse or free the block from then on. */
+static void block_end(struct aiocb *block, ssize_t result)
+{
+    block->__return_value = result < 0 ? -1 : result;
+    __atomic_store_n(&block->__error_code, result < 0 ? (int)-result : 0, __ATOMIC_RELEASE);
+}
 
 static struct request *request_at(struct list_node *node)
 {
@@ -187,7 +207,10 @@ EXPORT int aio_write(struct aiocb *block)
 
 EXPORT int aio_error(const struct aiocb *block)
 {
-    return block_is_ours(block) ? block_error(block) : REAL(aio_error)(block);
+    if (!block_is_ours(block))
+        return REAL(aio_error)(block);
+    const int error = __atomic_load_n(&block->__error_code, __ATOMIC_ACQUIRE);
+    return error == EINPROGRESS && block->__abs_prio != block_generation ? ECANCELED : error;
 }
 
 /* ---- Cancelling ---- */

@@ -36,6 +36,19 @@ void requests_after_fork(void);
 
 /* ---- Among the files of this folder ---- */
 
+/*
+ * A request's state lies in the program's struct aiocb, in the fields that glibc uses for its own,
+ * so a block may serve a file and a socket in turn. Reading it takes no lock, and is safe in a
+ * signal handler. glibc stores a scheduling policy where this mark goes whenever it takes a block.
+ */
+#define BLOCK_MARK 0x53484546
+
+/* Whether its latest request went to Sheaf. */
+static inline bool block_is_ours(const struct aiocb *block)
+{
+    return block->__policy == BLOCK_MARK;
+}
+
 enum direction {
     DIRECTION_READ,
     DIRECTION_WRITE,

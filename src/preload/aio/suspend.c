@@ -2,7 +2,6 @@
 #include <sheaf/host.h>
 
 #include "base/util.h"
-#include "preload/aio/control_block.h"
 #include "preload/aio/request.h"
 #include "preload/thread/entry.h"
 #include "preload/thread/timeout.h"
@@ -20,12 +19,8 @@ struct suspension {
     struct list wait_queue;
     const struct aiocb *const *list;
     int count;
-    bool woken;
-};
-
-struct scan {
-    bool has_glibcs;
     bool has_complete;
+    bool has_glibcs;
 };
 
 static struct list suspended = {{&suspended.ends, &suspended.ends}};
@@ -34,9 +29,9 @@ void suspend_wake(const struct aiocb *block)
 {
     LIST_EACH (node, &suspended) {
         struct suspension *suspension = CONTAINER_OF(node, struct suspension, node);
-        for (int i = 0; i < suspension->count && !suspension->woken; i++) {
-            suspension->woken = suspension->list[i] == block;
-            if (suspension->woken)
+        for (int i = 0; i < suspension->count && !suspension->has_complete; i++) {
+            suspension->has_complete = suspension->list[i] == block;
+            if (suspension->has_complete)
                 wait_queue_wake(&suspension->wait_queue, 0);
         }
     }
@@ -47,16 +42,13 @@ void suspend_forget_waiters(void)
     list_init(&suspended);
 }
 
-static struct scan scan_list(const struct aiocb *const list[], int count)
+static void scan(struct suspension *suspension)
 {
-    struct scan scan = {0};
-    for (int i = 0; i < count && !scan.has_complete; i++) {
-        if (!list[i])
-            continue;
-        scan.has_glibcs |= !block_is_ours(list[i]);
-        scan.has_complete = aio_error(list[i]) != EINPROGRESS;
+    for (int i = 0; i < suspension->count && !suspension->has_complete; i++) {
+        const struct aiocb *block = suspension->list[i];
+        suspension->has_glibcs |= block && !block_is_ours(block);
+        suspension->has_complete = block && aio_error(block) != EINPROGRESS;
     }
-    return scan;
 }
 
 /* A completion counts even if another thread has since used the block again. */
@@ -67,11 +59,11 @@ static int wait_inside(const struct aiocb *const list[], int count, uint64_t dea
     const enum wait_kind kind = deadline == NEVER ? WAIT_RESTARTABLE : WAIT_INTERRUPTIBLE;
     list_init(&suspension.wait_queue);
     list_append(&suspended, &suspension.node);
-    struct scan scan = scan_list(list, count);
+    scan(&suspension);
     int result = 0;
-    while (!suspension.woken && !scan.has_complete && !result) {
+    while (!suspension.has_complete && !result) {
         uint64_t until = deadline;
-        if (scan.has_glibcs) {
+        if (suspension.has_glibcs) {
             const uint64_t now = sheaf_now();
             until = MIN(deadline,
                         now + MIN(MAX((now - start) / 8, POLL_INTERVAL_MIN), POLL_INTERVAL_MAX));
@@ -79,11 +71,11 @@ static int wait_inside(const struct aiocb *const list[], int count, uint64_t dea
         result = wait_on(&suspension.wait_queue, until, kind);
         if (result == -ETIMEDOUT)
             result = until == deadline ? -EAGAIN : 0;
-        if (scan.has_glibcs)
-            scan = scan_list(list, count);
+        if (suspension.has_glibcs)
+            scan(&suspension);
     }
     list_remove(&suspension.node);
-    return suspension.woken || scan.has_complete ? 0 : result;
+    return suspension.has_complete ? 0 : result;
 }
 
 EXPORT int aio_suspend(const struct aiocb *const list[], int count, const struct timespec *time)

@@ -36,8 +36,8 @@ static void complete(const struct sheaf_completion *completion, void *context)
 static int post_read(struct request *request, struct socket *socket)
 {
     const struct socket_status status = socket_status(socket);
-    if (status.stage == STAGE_IDLE || status.stage == STAGE_LISTENING) {
-        request_end(request, stream_empty_result(socket));
+    if (!request->bytes.iov_len || status.stage == STAGE_IDLE || status.stage == STAGE_LISTENING) {
+        request_end(request, request->bytes.iov_len ? stream_empty_result(socket) : 0);
         return 0;
     }
     if (stream_post_read(socket, request->bytes, complete, request) < 0)
@@ -64,7 +64,7 @@ static ssize_t begin_write(struct request *request, struct socket *socket)
 static int post_write(struct request *request, struct socket *socket)
 {
     const ssize_t result = begin_write(request, socket);
-    if (result) {
+    if (result || !request->bytes.iov_len) {
         request_end(request, result);
         return 0;
     }
@@ -81,10 +81,6 @@ static int post_write(struct request *request, struct socket *socket)
 int transfer_post(struct request *request)
 {
     struct socket *socket = request->queue->socket;
-    if (!request->bytes.iov_len) {
-        request_end(request, request->writes ? begin_write(request, socket) : 0);
-        return 0;
-    }
     return request->writes ? post_write(request, socket) : post_read(request, socket);
 }
 

@@ -37,9 +37,7 @@ static inline void wait_queue_wake(struct list *queue, unsigned events)
 struct file;
 
 struct file_operations {
-    /*
-     * Returns the events that hold on Sheaf's side. It may leave out those that are not `wanted`.
-     */
+    /* Returns the events that hold on Sheaf's side. It may omit those that are not `wanted`. */
     unsigned (*poll)(struct file *file, unsigned wanted);
     /* The last reference is gone: close and free. It must not sleep, and may run in a handler. */
     void (*destroy)(struct file *file);

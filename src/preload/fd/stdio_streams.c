@@ -140,9 +140,7 @@ void stdio_flush(void)
         fcloseall();
 }
 
-/*
- * Returns libc's stream for a replacement, since programs may still name stdout after closing it.
- */
+/* Returns libc's stream for a replacement, since programs may name stdout after closing it. */
 static FILE *restore_standard_stream(FILE *stream)
 {
     for (size_t fd = 0; fd < STANDARD_COUNT; fd++) {
@@ -211,7 +209,7 @@ __attribute__((format(printf, 2, 0))) static int print_to(int fd, const char *fo
         return -1;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never followed */
     const ssize_t written = stream_write((void *)(intptr_t)fd, text, (size_t)length);
-    heap_free_from_libc(text);
+    __real_free(text);
     return written == length ? length : -1;
 }
 

@@ -24,8 +24,7 @@ struct settings {
 
 const struct settings *settings_get(void);
 
-/* These three go by the specs, so they open no link and need no lock. Without specs all are false.
- */
+/* These three go by the specs, so they open no link and need no lock. Without specs none holds. */
 
 /* Whether a link's network holds this host's address, or a gw= leads there. */
 bool settings_have_route(const struct ip_address *host);

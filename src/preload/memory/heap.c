@@ -8,7 +8,6 @@
 #include "preload/thread/entry.h"
 
 void *__real_malloc(size_t size);
-void __real_free(void *memory);
 void *__wrap_malloc(size_t size);
 void *__wrap_calloc(size_t count, size_t size);
 void __wrap_free(void *memory);
@@ -48,11 +47,6 @@ void heap_avoid_libc(void)
 void heap_forget(void)
 {
     is_ready = false;
-}
-
-void heap_free_from_libc(void *memory)
-{
-    __real_free(memory);
 }
 
 /* A large block lasts for one call, so a mapping of its own would cost more than libc's heap. */

@@ -19,7 +19,7 @@ void heap_avoid_libc(void);
 /* Starts a new heap, and leaves the old one untouched. */
 void heap_forget(void);
 
-/* Frees memory that libc itself has allocated. */
-void heap_free_from_libc(void *memory);
+/* This is libc's free(), for memory that libc itself has allocated. */
+void __real_free(void *memory);
 
 #endif

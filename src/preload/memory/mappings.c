@@ -192,9 +192,7 @@ static void unmap_others(bool only_shared)
     close(fd);
 }
 
-/*
- * What is kept for libc is a guess with margins. Shared files go first, or a margin could keep one.
- */
+/* What libc needs is a guess with margins. Shared files go first, or a margin could keep one. */
 void own_ranges_unmap_rest(void)
 {
     unmap_others(true);

@@ -37,22 +37,6 @@ void drain_abandon_program(void)
     sockets_abandon();
 }
 
-static void for_each_connection(void (*visit)(struct sheaf_socket *socket, struct backlog *backlog),
-                                struct backlog *backlog)
-{
-    uint32_t cursor = 0;
-    /* Sending could free a connection that is on the list. */
-    stack_hold_output(process_stack);
-    do {
-        const struct sheaf_socket *sockets[256];
-        const size_t count =
-            stack_list_connections(process_stack, &cursor, sockets, ARRAY_LENGTH(sockets));
-        for (size_t i = 0; i < count; i++)
-            visit((struct sheaf_socket *)sockets[i], backlog);
-    } while (cursor);
-    stack_release_output(process_stack);
-}
-
 /*
  * A peer that is stuck in a write of its own would never read, so its data is discarded. Once it
  * has everything, its data is answered with a reset, as on Linux.
@@ -74,6 +58,28 @@ static void end_connection(struct sheaf_socket *socket, struct backlog *backlog)
         sheaf_consume(socket, unread);
 }
 
+/* Ends every connection, in order or by a reset, and returns what is left to deliver. */
+static struct backlog end_connections(bool resets)
+{
+    struct backlog backlog = {0};
+    uint32_t cursor = 0;
+    /* Sending could free a connection that is on the list. */
+    stack_hold_output(process_stack);
+    do {
+        const struct sheaf_socket *sockets[256];
+        const size_t count =
+            stack_list_connections(process_stack, &cursor, sockets, ARRAY_LENGTH(sockets));
+        for (size_t i = 0; i < count; i++) {
+            if (resets)
+                sheaf_abort((struct sheaf_socket *)sockets[i]);
+            else
+                end_connection((struct sheaf_socket *)sockets[i], &backlog);
+        }
+    } while (cursor);
+    stack_release_output(process_stack);
+    return backlog;
+}
+
 static bool any_link_is_up(void)
 {
     for (const struct sheaf_link *link = NULL; (link = stack_next_link(process_stack, link));) {
@@ -83,13 +89,10 @@ static bool any_link_is_up(void)
     return false;
 }
 
-/*
- * A connection outlives its link only if the peer may come back. Datagrams need a link that is up.
- */
+/* A connection outlives its link only if the peer may come back. Datagrams need a working link. */
 bool drain_is_pending(uint64_t *bytes)
 {
-    struct backlog backlog = {0};
-    for_each_connection(end_connection, &backlog);
+    const struct backlog backlog = end_connections(false);
     *bytes = backlog.bytes;
     return backlog.bytes || backlog.unacked_fins ||
            (sheaf_stack_lingering(process_stack) && any_link_is_up());
@@ -106,15 +109,9 @@ void drain_run(uint64_t deadline)
         continue;
 }
 
-static void reset_connection(struct sheaf_socket *socket, struct backlog *backlog)
-{
-    (void)backlog;
-    sheaf_abort(socket);
-}
-
 void drain_give_up(void)
 {
-    for_each_connection(reset_connection, NULL);
+    end_connections(true);
 }
 
 /* ---- The file of `sheaf exec --stats` ---- */

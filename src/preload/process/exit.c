@@ -12,6 +12,7 @@
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
 #include "preload/process/linger.h"
+#include "preload/process/proc_stat.h"
 #include "preload/sockets/links.h"
 #include "preload/sockets/socket.h"
 #include "preload/thread/drive.h"
@@ -24,11 +25,12 @@
 /* The limits for a program that a signal is ending. The second is enforced by a kernel timer. */
 #define FATAL_SIGNAL_TIMEOUT (2 * SECOND)
 #define FATAL_SIGNAL_SECONDS_MAX 3
-#define SIGNAL_CHECK_INTERVAL (100 * MILLISECOND)
+#define CHECK_INTERVAL (100 * MILLISECOND) /* for a signal, or for the last thread's end */
 #define STOP_SIGNALS (1U << (SIGINT - 1) | 1U << (SIGTERM - 1))
 #define EXEC_TRIES 8
 
 static int exec_control = -1;
+static pthread_key_t main_thread_key;
 
 static bool is_asked_to_stop(void)
 {
@@ -58,7 +60,7 @@ static bool drain_without_linger(uint64_t deadline)
 {
     uint64_t bytes = 0;
     while (drain_is_pending(&bytes) && sheaf_now() < deadline && !is_asked_to_stop())
-        drain_run(sheaf_now() + SIGNAL_CHECK_INTERVAL);
+        drain_run(sheaf_now() + CHECK_INTERVAL);
     stats_file_update();
     if (bytes)
         log_error(0,
@@ -167,6 +169,35 @@ static void at_quick_end(void)
         REAL(_exit)(EXIT_FAILURE);
 }
 
+/*
+ * After pthread_exit() in the main thread, a process exits with its last thread, but our background
+ * thread would keep it alive and takes no signals. So another thread then polls for that moment.
+ */
+static void *wait_for_last_thread(void *unused)
+{
+    (void)unused;
+    for (;;) {
+        nanosleep(&(struct timespec){.tv_nsec = CHECK_INTERVAL}, NULL);
+        preload_enter();
+        /* The kernel still counts the main thread, beside this one and the background thread. */
+        const unsigned long ours = process_stack ? 3 : 2;
+        preload_leave();
+        if (proc_stat_read(PROC_STAT_STATE) == 'Z' && proc_stat_read(PROC_STAT_THREADS) == ours)
+            exit(0);
+    }
+}
+
+static void on_main_thread_exit(void *unused)
+{
+    thread_start(NULL, wait_for_last_thread, unused);
+}
+
+/* The key's destructor runs when the thread that set it calls pthread_exit(). */
+static void mark_main_thread(void)
+{
+    pthread_setspecific(main_thread_key, &main_thread_key);
+}
+
 __attribute__((constructor)) static void install_exit_handlers(void)
 {
     if (!settings_get()->spec_count)
@@ -178,6 +209,10 @@ __attribute__((constructor)) static void install_exit_handlers(void)
     on_exit(at_exit, NULL);
     at_quick_exit(at_quick_end);
     signals_set_fatal_hook(drain_before_fatal_signal);
+    if (pthread_key_create(&main_thread_key, on_main_thread_exit) == 0) {
+        mark_main_thread();
+        pthread_atfork(NULL, NULL, mark_main_thread);
+    }
 }
 
 EXPORT void _exit(int status)

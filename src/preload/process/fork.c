@@ -22,8 +22,7 @@ static void become_child(void)
     descriptors_disown();
 }
 
-/* The fork did not take the lock, so another thread may have been changing the heap or the ranges.
- */
+/* The fork did not take the lock, so the heap or the ranges may be half changed. */
 static void become_child_without_handlers(void)
 {
     heap_forget();

@@ -20,12 +20,4 @@ int linger_start(void);
  */
 void linger_finish(int control, bool commits);
 
-/* ---- In that process (linger_offer.c) ---- */
-
-/* Offers the links to the next program. The stack must open no more connections. */
-void linger_offer_links(void);
-
-/* Frees the ports of connections that have ended. Returns whether other processes use the links. */
-bool linger_offers_update(void);
-
 #endif

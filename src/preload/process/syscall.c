@@ -85,9 +85,7 @@ static long serve(long call, int fd, const union word *words)
     case SYS_epoll_ctl:
         return epoll_ctl(fd, (int)words[1].number, (int)words[2].number, words[3].pointer);
     case SYS_io_uring_setup:
-        /*
-         * io_uring would bypass this library. As on an older kernel, programs then use plain calls.
-         */
+        /* io_uring would bypass this library. As on an older kernel, programs use plain calls. */
         return settings_get()->spec_count ? libc_result(-ENOSYS) : pass(call, words);
     default:
         return descriptor_is_socket(fd) ? serve_socket(call, fd, words) : pass(call, words);

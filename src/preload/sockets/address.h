@@ -22,9 +22,7 @@ static inline int address_family(const struct sockaddr *address, socklen_t lengt
     return address && length >= sizeof address->sa_family ? address->sa_family : -1;
 }
 
-/*
- * Reads an address of either family. Returns 0, -EFAULT, -EINVAL if it is short, or -EAFNOSUPPORT.
- */
+/* Reads an address of either family. Returns 0, -EFAULT, -EINVAL if short, or -EAFNOSUPPORT. */
 int address_import(const struct sockaddr *address, socklen_t length,
                    struct sheaf_endpoint *endpoint);
 

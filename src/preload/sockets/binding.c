@@ -1,6 +1,4 @@
-/*
- * Binds a socket to its local address and port, checks the route to a peer, and reports both names.
- */
+/* Binds a socket to a local address and port, checks the route to a peer, and names both ends. */
 #include "preload/fd/log.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/links.h"

@@ -1,11 +1,11 @@
-#include "preload/sockets/cmsg.h"
-
+/* Reads the control messages (ancillary data) of sendmsg(), and writes those of recvmsg(). */
 #include <errno.h>
 #include <netinet/udp.h>
 #include <string.h>
 
 #include "preload/fd/table.h"
 #include "preload/sockets/address.h"
+#include "preload/sockets/datagram.h"
 
 /* Returns the first for NULL. */
 static struct cmsghdr *next_control(const struct msghdr *message, struct cmsghdr *control)

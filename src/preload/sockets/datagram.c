@@ -5,7 +5,6 @@
 
 #include "preload/fd/log.h"
 #include "preload/sockets/address.h"
-#include "preload/sockets/cmsg.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/links.h"
 #include "preload/wait/wait.h"

@@ -1,5 +1,4 @@
-#include "preload/sockets/info.h"
-
+/* Reports a socket's state in Linux's terms, for getsockopt() and ioctl(). */
 #include <errno.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>

@@ -5,7 +5,7 @@
 
 #include "preload/fd/log.h"
 #include "preload/fd/table.h"
-#include "preload/sockets/info.h"
+#include "preload/sockets/socket.h"
 
 static int refuse_signals(void)
 {
@@ -23,8 +23,7 @@ static int set_flags(struct socket *socket, int fd, int flags)
     return 0;
 }
 
-/* Whatever its type, the argument travels as a pointer would, and libc passes it on that way too.
- */
+/* Whatever its type, the argument travels as a pointer would, and libc passes it on so too. */
 EXPORT int fcntl(int fd, int command, ...)
 {
     va_list arguments;

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "preload/fd/log.h"
-#include "preload/sockets/cmsg.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/socket.h"

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "preload/fd/log.h"
-#include "preload/sockets/info.h"
 #include "preload/sockets/socket.h"
 
 #define BUFFER_MAX (512 * MIB)
@@ -17,43 +16,13 @@ enum protocols {
     FOR_BOTH = FOR_TCP | FOR_UDP,
 };
 
+#define OPTION_ROW(option, ...) {__VA_ARGS__},
 static const struct kept_option {
     int level;
     int name;
     enum protocols protocols;
-    socklen_t size; /* 0 for an int */
-} kept[OPTION_COUNT] = {
-    [OPTION_REUSE_ADDRESS] = {SOL_SOCKET, SO_REUSEADDR, FOR_BOTH, 0},
-    [OPTION_REUSE_PORT] = {SOL_SOCKET, SO_REUSEPORT, FOR_BOTH, 0},
-    [OPTION_SEND_BUFFER] = {SOL_SOCKET, SO_SNDBUF, FOR_TCP, 0},
-    [OPTION_RECEIVE_BUFFER] = {SOL_SOCKET, SO_RCVBUF, FOR_BOTH, 0},
-    [OPTION_SEND_TIMEOUT] = {SOL_SOCKET, SO_SNDTIMEO, FOR_BOTH, sizeof(struct timeval)},
-    [OPTION_RECEIVE_TIMEOUT] = {SOL_SOCKET, SO_RCVTIMEO, FOR_BOTH, sizeof(struct timeval)},
-    [OPTION_IPV6_ONLY] = {IPPROTO_IPV6, IPV6_V6ONLY, FOR_BOTH, 0},
-    [OPTION_LINGER] = {SOL_SOCKET, SO_LINGER, FOR_TCP, sizeof(struct linger)},
-    [OPTION_NO_DELAY] = {IPPROTO_TCP, TCP_NODELAY, FOR_TCP, 0},
-    [OPTION_CORK] = {IPPROTO_TCP, TCP_CORK, FOR_TCP, 0},
-    [OPTION_MAX_SEGMENT] = {IPPROTO_TCP, TCP_MAXSEG, FOR_TCP, 0},
-    [OPTION_CONGESTION] = {IPPROTO_TCP, TCP_CONGESTION, FOR_TCP, sizeof(union option_value)},
-    [OPTION_KEEPALIVE] = {SOL_SOCKET, SO_KEEPALIVE, FOR_TCP, 0},
-    [OPTION_KEEPALIVE_IDLE] = {IPPROTO_TCP, TCP_KEEPIDLE, FOR_TCP, 0},
-    [OPTION_KEEPALIVE_INTERVAL] = {IPPROTO_TCP, TCP_KEEPINTVL, FOR_TCP, 0},
-    [OPTION_KEEPALIVE_PROBES] = {IPPROTO_TCP, TCP_KEEPCNT, FOR_TCP, 0},
-    [OPTION_USER_TIMEOUT] = {IPPROTO_TCP, TCP_USER_TIMEOUT, FOR_TCP, 0},
-    [OPTION_BROADCAST] = {SOL_SOCKET, SO_BROADCAST, FOR_UDP, 0},
-    [OPTION_DATAGRAM_CORK] = {IPPROTO_UDP, UDP_CORK, FOR_UDP, 0},
-    [OPTION_DATAGRAM_SEGMENT] = {IPPROTO_UDP, UDP_SEGMENT, FOR_UDP, 0},
-    [OPTION_IPV4_PACKET_INFO] = {IPPROTO_IP, IP_PKTINFO, FOR_UDP, 0},
-    [OPTION_IPV4_TTL] = {IPPROTO_IP, IP_RECVTTL, FOR_UDP, 0},
-    [OPTION_IPV4_TOS] = {IPPROTO_IP, IP_RECVTOS, FOR_UDP, 0},
-    [OPTION_IPV6_PACKET_INFO] = {IPPROTO_IPV6, IPV6_RECVPKTINFO, FOR_UDP, 0},
-    [OPTION_IPV6_HOP_LIMIT] = {IPPROTO_IPV6, IPV6_RECVHOPLIMIT, FOR_UDP, 0},
-    [OPTION_IPV6_CLASS] = {IPPROTO_IPV6, IPV6_RECVTCLASS, FOR_UDP, 0},
-    [OPTION_SENT_TTL] = {IPPROTO_IP, IP_TTL, FOR_BOTH, 0},
-    [OPTION_SENT_TOS] = {IPPROTO_IP, IP_TOS, FOR_BOTH, 0},
-    [OPTION_SENT_HOP_LIMIT] = {IPPROTO_IPV6, IPV6_UNICAST_HOPS, FOR_BOTH, 0},
-    [OPTION_SENT_CLASS] = {IPPROTO_IPV6, IPV6_TCLASS, FOR_BOTH, 0},
-};
+    socklen_t size;
+} kept[OPTION_COUNT] = {KEPT_OPTIONS(OPTION_ROW)};
 
 /* These fail, since a program that counts on one would be harmed if it had no effect. */
 static const struct refused_option {
@@ -72,9 +41,7 @@ static const struct refused_option {
     {IPPROTO_TCP, TCP_REPAIR, "TCP_REPAIR"},
 };
 
-/*
- * Until the program does, a socket's algorithm is only the kernel's default, which is not Sheaf's.
- */
+/* Until the program does, a socket's algorithm is the kernel's default, which is not Sheaf's. */
 static atomic_bool program_chooses_congestion;
 
 /* Until the program does, adopting a socket skips the system calls that read them back. */

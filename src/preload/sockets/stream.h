@@ -18,8 +18,7 @@ ssize_t stream_send_file(struct socket *socket, int in_fd, off64_t *offset, size
 /* Returns what a read gets while nothing is queued: 0, an error (only once) or -EAGAIN. */
 int stream_empty_result(struct socket *socket);
 
-/* Returns why a write must fail: an error (only once), -EPIPE, or -EAGAIN while connecting; or 0.
- */
+/* Returns why a write must fail: an error (only once), -EPIPE, -EAGAIN if connecting, or 0. */
 int stream_write_error(struct socket *socket);
 
 /*

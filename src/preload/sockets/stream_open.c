@@ -24,24 +24,12 @@ int stream_listen(struct socket *socket, int fd, int backlog)
     return error;
 }
 
-/* Takes the reference. */
-static int attach_accepted(struct socket *accepted, int fd, struct sockaddr *address,
-                           socklen_t *length)
-{
-    struct sheaf_endpoint peer;
-    sheaf_socket_endpoints(accepted->handle, NULL, &peer);
-    int error = address ? address_export(&peer, accepted->family, address, length) : 0;
-    if (!error)
-        error = socket_attach(accepted, fd);
-    file_release(&accepted->file);
-    return error;
-}
-
 /* The descriptor is made first, so that the connection stays queued after EMFILE. */
 static int accept_own(const struct socket *listener, struct sockaddr *address, socklen_t *length,
                       int flags)
 {
     struct sheaf_socket *handle = NULL;
+    struct sheaf_endpoint peer;
     const int fd = REAL(socket)(listener->family, SOCK_STREAM | flags, 0);
     if (fd < 0)
         return -errno;
@@ -55,7 +43,11 @@ static int accept_own(const struct socket *listener, struct sockaddr *address, s
         accepted->nonblocking = (flags & SOCK_NONBLOCK) != 0;
         accepted->options = listener->options;
         options_apply(accepted);
-        error = attach_accepted(accepted, fd, address, length);
+        sheaf_socket_endpoints(handle, NULL, &peer);
+        error = address ? address_export(&peer, accepted->family, address, length) : 0;
+        if (!error)
+            error = socket_attach(accepted, fd);
+        file_release(&accepted->file);
     }
     if (error)
         REAL(close)(fd);

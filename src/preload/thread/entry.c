@@ -6,8 +6,7 @@
 #include "preload/thread/drive.h"
 #include "preload/thread/signals.h"
 
-/* Rises whenever the program cancels a thread or prepares to. While it is 0, calls skip all that.
- */
+/* Rises whenever the program cancels a thread or prepares to. At 0, calls skip that handling. */
 static atomic_uint cancellations;
 
 /* The process that this memory belongs to. It is moved to a page that the kernel zeroes on fork. */

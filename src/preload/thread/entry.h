@@ -38,8 +38,7 @@ void preload_enter_cancellable(void);
         result_;                          \
     }))
 
-/* The same as a cancellation point, and again after -ERESTART. Inside already, it gives -EDEADLK.
- */
+/* The same as a cancellation point, and again after -ERESTART. If inside, it gives -EDEADLK. */
 #define RUN_INSIDE_RESTARTING(expression)                         \
     (__extension__({                                              \
         int result_ = preload_is_inside() ? -EDEADLK : -ERESTART; \

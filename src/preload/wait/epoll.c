@@ -16,15 +16,12 @@
 #include "preload/thread/drive.h"
 #include "preload/thread/entry.h"
 #include "preload/thread/timeout.h"
-#include "preload/wait/epoll_set.h"
 #include "preload/wait/wait.h"
 
 /* A thread that was cancelled or jumped out of a handler stays counted, so waking has a limit. */
 #define WAKE_TIMEOUT SECOND
 
-/*
- * Records the set that a kernel descriptor was last added to. It may be stale: the kernel decides.
- */
+/* The set that a kernel descriptor was last added to. It may be stale: the kernel decides. */
 struct membership {
     int set_fd_plus_one;
     uint32_t events;

@@ -1,14 +1,14 @@
 /*
- * As in the kernel, a wake-up puts an item on the ready list, and its file is polled when events
- * are collected. A level-triggered item stays on the list until a poll finds nothing.
+ * Keeps Sheaf's half of an epoll set: its items, and which of them may be ready. As in the kernel,
+ * a wake-up puts an item on the ready list, and its file is polled when events are collected. A
+ * level-triggered item stays on the list until a poll finds nothing.
  */
-#include "preload/wait/epoll_set.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/util.h"
+#include "preload/wait/epoll.h"
 
 #define NESTING_MAX 4 /* the kernel's */
 #define EXCLUSIVE_EVENTS \

@@ -15,8 +15,7 @@
 #define STACK_FDS 32 /* up to this many need no allocation */
 #define ALWAYS_REPORTED (POLLERR | POLLHUP)
 
-/* The wait has one waiter for each of `fds`, and a copy of those that are the kernel's, in order.
- */
+/* The wait has a waiter for each of `fds`, and a copy of those that are the kernel's, in order. */
 struct poll_call {
     struct wait wait;
     struct pollfd *fds;

@@ -65,8 +65,7 @@ static int check_while_busy_polling(void *context, bool ask_kernel)
     return wait->kernel_ready != 0;
 }
 
-/* Returns 0 once a waiter is woken, or how many of the kernel's descriptors are ready, or -errno.
- */
+/* Returns 0 once a waiter is woken, how many of the kernel's descriptors are ready, or -errno. */
 static int wait_once(struct wait *wait)
 {
     uint64_t next_kernel_poll = 0;

@@ -142,7 +142,6 @@ static bool client_waits_for_peer(struct link_queue *link, uint64_t *progress)
 {
     (void)progress;
     const struct client *client = client_of(link);
-
     if (client->channel.socket < 0)
         return link->device->caps.peer != LINK_PEER_UNKNOWN;
     return link->pool->runtime->now < client->paused_until || channel_has_unread(&client->channel);

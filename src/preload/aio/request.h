@@ -93,9 +93,6 @@ void suspend_wake(const struct aiocb *block);
 /* In the child of a fork, which has none of those threads. */
 void suspend_forget_waiters(void);
 
-/* Queues the signal or starts the thread that `event` asks for, if any. */
-void notify(const struct sigevent *event);
-
 /* The requests of one lio_listio(). It is allocated, and frees itself once nobody uses it. */
 struct request_group {
     struct list wait_queue; /* woken when the last member leaves */

@@ -15,7 +15,7 @@ struct network {
 static struct settings settings;
 static struct network networks[SETTINGS_LINKS_MAX * SPEC_ADDRESSES_MAX];
 static size_t network_count;
-static bool has_gateway[2]; /* by ip_is_v4() */
+static bool has_address[2], has_gateway[2]; /* by ip_is_v4() */
 
 /* A spec that is wrong is reported when the links are opened. */
 static void learn_networks(const char *text)
@@ -26,6 +26,7 @@ static void learn_networks(const char *text)
         return;
     for (size_t i = 0; i < spec.address_count; i++) {
         const struct ip_address own = address_to_ip(&spec.addresses[i].address);
+        has_address[ip_is_v4(&own)] = true;
         networks[network_count++] =
             (struct network){own, ip_family_bits(&own) + spec.addresses[i].prefix_length};
     }
@@ -88,9 +89,5 @@ bool settings_have_address(const struct ip_address *address)
 bool settings_have_family(int family)
 {
     settings_get();
-    for (size_t i = 0; i < network_count; i++) {
-        if (ip_is_v4(&networks[i].own) == (family == AF_INET))
-            return true;
-    }
-    return false;
+    return has_address[family == AF_INET];
 }

@@ -29,4 +29,13 @@ void stats_file_write(void);
 /* Rewrites that file with the current counters, unless somebody else has changed it since. */
 void stats_file_update(void);
 
+/* ---- Around exec() (exit.c) ---- */
+
+/*
+ * Call it outside, before exec(). If it returns true, a sheaf-linger process waits to take over,
+ * and the thread stays inside until the exec() succeeds or exec_drain_cancel() is called.
+ */
+bool exec_drain(void);
+void exec_drain_cancel(void);
+
 #endif

@@ -16,7 +16,7 @@
 #include "preload/fd/table.h"
 #include "preload/launch/program_check.h"
 #include "preload/launch/settings.h"
-#include "preload/process/exit.h"
+#include "preload/process/drain.h"
 #include "preload/thread/entry.h"
 
 #define PRELOAD_START "LD_PRELOAD="

@@ -1,5 +1,7 @@
-#include "preload/process/exit.h"
-
+/*
+ * Runs the drain when a program exits, calls exec(), or is ended by a signal. What the peers do not
+ * take within a moment is left to a sheaf-linger process.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
@@ -17,7 +19,7 @@
 #include "preload/sockets/socket.h"
 #include "preload/thread/drive.h"
 #include "preload/thread/entry.h"
-#include "preload/thread/signals.h"
+#include "preload/thread/thread.h"
 
 /* The program itself waits this long for progress, which covers a delayed ACK, and in total. */
 #define PROGRESS_TIMEOUT (100 * MILLISECOND)

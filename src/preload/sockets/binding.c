@@ -141,7 +141,7 @@ int socket_prepare_route(struct socket *socket, const struct sheaf_endpoint *pee
     return type == ROUTE_TYPE_NON_UNICAST && !may_broadcast ? -EACCES : 0;
 }
 
-int socket_local_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length)
+static int local_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length)
 {
     struct sheaf_endpoint local;
     if (socket->phase == SOCKET_CONNECTED_IN_KERNEL)
@@ -150,7 +150,7 @@ int socket_local_name(struct socket *socket, int fd, struct sockaddr *address, s
     return address_export(local.port ? &local : &socket->bound, socket->family, address, length);
 }
 
-int socket_peer_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length)
+static int peer_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length)
 {
     struct sheaf_endpoint peer;
     if (socket->phase == SOCKET_CONNECTED_IN_KERNEL)
@@ -160,4 +160,16 @@ int socket_peer_name(struct socket *socket, int fd, struct sockaddr *address, so
         return -ENOTCONN;
     sheaf_socket_endpoints(socket->handle, NULL, &peer);
     return address_export(&peer, socket->family, address, length);
+}
+
+EXPORT int getsockname(int fd, struct sockaddr *address, socklen_t *length)
+{
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, local_name(socket, fd, address, length));
+    return REAL(getsockname)(fd, address, length);
+}
+
+EXPORT int getpeername(int fd, struct sockaddr *address, socklen_t *length)
+{
+    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, peer_name(socket, fd, address, length));
+    return REAL(getpeername)(fd, address, length);
 }

@@ -1,6 +1,6 @@
 /*
- * Replaces libc's calls that bind, connect, accept and shut down sockets, and that name their ends.
- * A socket is the kernel's until an address in one of these calls shows that Sheaf must adopt it.
+ * Replaces libc's calls that bind, connect, accept and shut down sockets. A socket is the kernel's
+ * until an address in one of these calls shows that Sheaf must adopt it.
  */
 #include <fcntl.h>
 #include <netinet/tcp.h>
@@ -196,16 +196,4 @@ EXPORT int shutdown(int fd, int how)
 {
     RETURN_IF_SOCKET(int, fd, CALL_PLAIN, shut_down(socket, fd, how));
     return REAL(shutdown)(fd, how);
-}
-
-EXPORT int getsockname(int fd, struct sockaddr *address, socklen_t *length)
-{
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_local_name(socket, fd, address, length));
-    return REAL(getsockname)(fd, address, length);
-}
-
-EXPORT int getpeername(int fd, struct sockaddr *address, socklen_t *length)
-{
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_peer_name(socket, fd, address, length));
-    return REAL(getpeername)(fd, address, length);
 }

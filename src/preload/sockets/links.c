@@ -16,7 +16,7 @@
 #include "preload/memory/heap.h"
 #include "preload/sockets/socket.h"
 #include "preload/thread/drive.h"
-#include "preload/thread/signals.h"
+#include "preload/thread/thread.h"
 #include "stat/server.h"
 
 #define STACK_MEMORY (1024 * MIB)

@@ -195,9 +195,6 @@ int socket_import(const struct socket *socket, const struct sockaddr *address, s
 /* Logs why the socket cannot go back to the kernel for this address, and returns `error`. */
 int socket_refuse_kernels_address(int error, const struct sheaf_endpoint *endpoint);
 
-int socket_local_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length);
-int socket_peer_name(struct socket *socket, int fd, struct sockaddr *address, socklen_t *length);
-
 /* Gives the handle a port unless it has one. On the wildcard address, that is the placeholder's. */
 int socket_claim_port(struct socket *socket, int fd);
 

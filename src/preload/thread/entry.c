@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "preload/thread/drive.h"
-#include "preload/thread/signals.h"
+#include "preload/thread/thread.h"
 
 /* Rises whenever the program cancels a thread or prepares to. At 0, calls skip that handling. */
 static atomic_uint cancellations;

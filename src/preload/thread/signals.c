@@ -1,4 +1,6 @@
 /*
+ * Defers the program's signal handlers while their thread is inside, and catches fatal signals.
+ *
  * Blocking signals would cost each call two system calls. Instead, every handler of the program is
  * wrapped in ours, which as a rule just calls it. Inside, ours blocks the signal and sends it again
  * with the same siginfo. Leaving unblocks it, and the kernel then delivers it as the program asked.
@@ -6,8 +8,6 @@
  * While the links are open, another handler replaces the default action of the signals that
  * commonly end a program. The program still sees SIG_DFL for them.
  */
-#include "preload/thread/signals.h"
-
 #include <errno.h>
 #include <sys/syscall.h>
 #include <ucontext.h>

@@ -65,4 +65,21 @@ bool lock_is_wanted(void);
 
 void lock_after_fork(void);
 
+/* ---- Deferring the program's signal handlers, and catching fatal signals (signals.c) ---- */
+
+/* Inside: uses `mask`, which may be NULL, until the thread leaves. Only the first call counts. */
+void signals_use_mask(const sigset_t *mask);
+
+/* The last step of leaving: marks the thread as outside, and runs the deferred handlers. */
+void signals_resume(void);
+
+/*
+ * Sets what runs, outside, before SIGTERM or a similar signal ends the program by its default
+ * action. That signal is neither caught nor blocked meanwhile.
+ */
+void signals_set_fatal_hook(void (*hook)(int number));
+
+/* Starts or stops catching those signals for the hook. */
+void signals_catch_fatal(bool catches);
+
 #endif

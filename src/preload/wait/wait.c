@@ -1,7 +1,6 @@
 #include "preload/wait/wait.h"
 
 #include "preload/libc.h"
-#include "preload/thread/signals.h"
 #include "preload/thread/thread.h"
 #include "preload/thread/timeout.h"
 

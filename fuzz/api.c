@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "gateway/ports/api_request.h"
+#include "gateway/ports/port_table.h"
 
 static void require(bool condition)
 {

@@ -26,7 +26,7 @@ void expiry_list_init(struct expiry_list *list, const struct expiry_limits *limi
         list_init(&list->by_class[i]);
 }
 
-void expiry_list_remove(struct expiry_list *list, struct expiry_entry *entry)
+static void unlink_entry(struct expiry_list *list, struct expiry_entry *entry)
 {
     if (!list_is_linked(&entry->node))
         return;
@@ -35,11 +35,18 @@ void expiry_list_remove(struct expiry_list *list, struct expiry_entry *entry)
     list->short_lived_count -= entry->eviction_class == EVICTION_SHORT_LIVED;
 }
 
+void expiry_list_remove(struct expiry_list *list, struct expiry_entry *entry)
+{
+    unlink_entry(list, entry);
+    if (!list->count && list->loop)
+        loop_cancel_timer(list->loop, &list->timer);
+}
+
 void expiry_list_touch(struct expiry_list *list, struct expiry_entry *entry,
                        enum eviction_class eviction_class, uint64_t now)
 {
     const bool is_new = !list_is_linked(&entry->node);
-    expiry_list_remove(list, entry);
+    unlink_entry(list, entry);
     entry->used = now;
     entry->eviction_class = MAX(entry->eviction_class, eviction_class);
     list_append(&list->by_class[entry->eviction_class], &entry->node);
@@ -100,11 +107,4 @@ void expiry_list_expire(struct expiry_list *list, uint64_t now)
     uint64_t due;
     for (struct expiry_entry *entry; (entry = expiry_list_first_due(list, &due)) && due <= now;)
         list->end(list, entry);
-}
-
-void expiry_list_clear(struct expiry_list *list)
-{
-    expiry_list_expire(list, NEVER);
-    if (list->loop)
-        loop_cancel_timer(list->loop, &list->timer);
 }

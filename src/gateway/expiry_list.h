@@ -48,9 +48,6 @@ struct expiry_list {
 void expiry_list_init(struct expiry_list *list, const struct expiry_limits *limits,
                       expiry_handler *end, struct sheaf_loop *loop);
 
-/* Ends all entries and stops the timer. */
-void expiry_list_clear(struct expiry_list *list);
-
 static inline bool expiry_list_is_full(const struct expiry_list *list)
 {
     return list->count >= list->limits.count;
@@ -72,5 +69,11 @@ struct expiry_entry *expiry_list_first_due(const struct expiry_list *list, uint6
 
 /* Ends the entries that have timed out. */
 void expiry_list_expire(struct expiry_list *list, uint64_t now);
+
+/* Ends all entries. An empty list has no timer running, and may be freed. */
+static inline void expiry_list_clear(struct expiry_list *list)
+{
+    expiry_list_expire(list, NEVER);
+}
 
 #endif

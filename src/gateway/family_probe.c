@@ -7,7 +7,6 @@
 #include "gateway/guest.h"
 
 #include "api/links.h"
-#include "api/transparent.h"
 #include "wire/prefix.h"
 
 /* How long one family may be silent while the other answers. A paused peer is known by then. */

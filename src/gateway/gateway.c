@@ -12,12 +12,9 @@
 #include <unistd.h>
 
 #include "gateway/dns/server.h"
-#include "gateway/guest.h"
 #include "gateway/host_socket.h"
 #include "gateway/policy/policy.h"
-#include "gateway/ports/api_request.h"
 #include "gateway/ports/port_table.h"
-#include "gateway/state.h"
 #include "gateway/udp/nat.h"
 #include "os/entropy.h"
 #include "os/printable.h"
@@ -124,15 +121,6 @@ static void init_memory(struct gateway *gateway)
     gateway->trim.fire = trim;
 }
 
-static void init_descriptors(struct gateway *gateway)
-{
-    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    gateway->descriptor_limit = (size_t)MIN(limit.rlim_cur, INT_MAX);
-    /* An eighth is kept for links, DNS and the API. */
-    gateway->descriptors.limit = gateway_share_limit(gateway, gateway->descriptor_limit / 8 * 7);
-}
-
 static void linger_ended(struct lingers *lingers, const struct linger_label *label, size_t lost)
 {
     struct gateway *gateway = CONTAINER_OF(lingers, struct gateway, lingers);
@@ -198,7 +186,11 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     list_init(&made->lingers.all);
     list_init(&made->ring_listeners);
     init_memory(made);
-    init_descriptors(made);
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    made->descriptor_limit = (size_t)MIN(limit.rlim_cur, INT_MAX);
+    /* An eighth is kept for links, DNS and the API. */
+    made->descriptors.limit = gateway_share_limit(made, made->descriptor_limit / 8 * 7);
     const int result = start(made, error);
     if (result < 0) {
         gateway_free(made);

@@ -17,7 +17,6 @@
 #include <sheaf/host.h>
 
 #include "config/spec.h"
-#include "gateway/network.h"
 #include "gateway/port_mapping.h"
 #include "gateway/rules/rules.h"
 

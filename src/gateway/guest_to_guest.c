@@ -9,9 +9,7 @@
 
 #include "api/links.h"
 #include "api/stack.h"
-#include "api/transparent.h"
 #include "gateway/autoconf/server.h"
-#include "gateway/guest.h"
 #include "wire/icmp.h"
 #include "wire/ip.h"
 #include "wire/transport.h"

@@ -9,9 +9,7 @@
 
 #include "gateway/autoconf/server.h"
 #include "gateway/dns/server.h"
-#include "gateway/guest.h"
 #include "gateway/ports/port_table.h"
-#include "gateway/state.h"
 #include "gateway/udp/nat.h"
 
 /*

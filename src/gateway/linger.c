@@ -112,14 +112,6 @@ static void discard(struct lingering *linger)
     linger->has_failed |= has_error || linger->discarded > DISCARD_MAX;
 }
 
-/* From here on, the peer gets the whole stream even if this process is killed. */
-static void shut(struct lingering *linger)
-{
-    linger->state.is_shut = true;
-    host_socket_reset_on_close(linger->fd, false);
-    (void)shutdown(linger->fd, SHUT_WR);
-}
-
 /* The acknowledgement of a FIN is often delayed, and only a reset has to wait for it. */
 static bool is_delivered(const struct lingering *linger, size_t left)
 {
@@ -151,8 +143,12 @@ static void advance(struct lingering *linger)
     const struct linger_state *state = &linger->state;
     discard(linger);
     flush(linger);
-    if (state->end & LINGER_FIN && !state->queued && !state->is_shut && !linger->has_failed)
-        shut(linger);
+    if (state->end & LINGER_FIN && !state->queued && !state->is_shut && !linger->has_failed) {
+        /* From here on, the peer gets the whole stream even if this process is killed. */
+        linger->state.is_shut = true;
+        host_socket_reset_on_close(linger->fd, false);
+        (void)shutdown(linger->fd, SHUT_WR);
+    }
     const size_t left = state->queued + host_socket_queued(linger->fd, SIOCOUTQ);
     if (linger->has_failed || is_delivered(linger, left))
         finish(linger);

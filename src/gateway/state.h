@@ -7,11 +7,8 @@
 #include "event/loop.h"
 #include "gateway/gateway.h"
 #include "gateway/linger.h"
-#include "gateway/network.h"
 #include "gateway/rules/port_set.h"
-#include "gateway/rules/rules.h"
 #include "gateway/tcp_flow_control.h"
-#include "os/error.h"
 #include "os/heap.h"
 
 #define REPORTED_FORMATS_MAX 64 /* more than there are calls of gateway_report_once() */

@@ -10,8 +10,6 @@
 #include "config/address_text.h"
 #include "gateway/dns/resolv_conf.h"
 #include "gateway/rules/rules.h"
-#include "netlink/host_routes.h"
-#include "os/error.h"
 #include "wire/prefix.h"
 
 #define IPV4_LENGTH_MIN 8

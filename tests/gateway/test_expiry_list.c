@@ -94,6 +94,23 @@ static void a_new_entry_brings_the_timer_forward_and_clearing_stops_it(void **st
     sheaf_loop_free(loop);
 }
 
+static void an_empty_list_does_not_wake_the_loop(void **state)
+{
+    (void)state;
+    struct sheaf_loop *loop;
+    assert_int_equal(sheaf_loop_new(&loop), 0);
+    memset(members, 0, sizeof members);
+    expiry_list_init(&list, &(struct expiry_limits){.count = 1, .short_lifetime = SECOND}, end,
+                     loop);
+    for (int use = 0; use < 2; use++) {
+        expiry_list_touch(&list, &members[0], EVICTION_SHORT_LIVED, sheaf_now());
+        assert_true(timer_is_armed(&list.timer));
+    }
+    expiry_list_remove(&list, &members[0]);
+    assert_int_equal(sheaf_loop_prepare(loop), NEVER);
+    sheaf_loop_free(loop);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -102,6 +119,7 @@ int main(void)
         cmocka_unit_test(short_lived_entries_are_evicted_first_but_keep_a_share),
         cmocka_unit_test(long_lived_entries_are_evicted_only_when_idle),
         cmocka_unit_test(a_new_entry_brings_the_timer_forward_and_clearing_stops_it),
+        cmocka_unit_test(an_empty_list_does_not_wake_the_loop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

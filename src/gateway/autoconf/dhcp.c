@@ -1,7 +1,6 @@
 /* Answers DHCP requests (RFC 2131, RFC 2132). It has one address to give, and so keeps no state. */
 #include "gateway/autoconf/server.h"
 
-#include "base/util.h"
 #include "wire/prefix.h"
 
 #define MAGIC_COOKIE 0x63825363U

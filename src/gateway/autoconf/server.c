@@ -4,8 +4,6 @@
 #include <stdlib.h>
 
 #include "api/links.h"
-#include "api/transparent.h"
-#include "gateway/guest.h"
 
 #define DHCP_MESSAGE_MAX 4096
 #define DHCP_QUEUE_BYTES (64 * KIB)

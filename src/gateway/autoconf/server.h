@@ -3,7 +3,6 @@
 #define GATEWAY_AUTOCONF_SERVER_H
 
 #include "gateway/guest.h"
-#include "gateway/network.h"
 
 int autoconf_server_start(struct guest *guest);
 

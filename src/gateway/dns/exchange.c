@@ -6,8 +6,6 @@
 
 #include <errno.h>
 
-#include "wire/byte_order.h"
-
 #define FIRST_INTERVAL_MAX SECOND
 #define BURST_SIZE 64
 #define EARLY_INTERVAL (100 * MILLISECOND)

@@ -72,26 +72,22 @@ static void free_lookup(struct lookup *lookup)
     gateway_release(forwarder->gateway, lookup, sizeof *lookup);
 }
 
-/* The policy learns the addresses before the guest can. `answer` is NULL for a failure. */
-static size_t write_reply(const struct lookup *lookup, const struct dns_answer *answer)
-{
-    struct forwarder *forwarder = lookup->forwarder;
-    const struct dns_query *query = &lookup->exchange.query;
-    char name[NAME_TEXT_SIZE];
-    dns_name_format(&query->name, name);
-    if (answer && policy_note_answer(forwarder->gateway, lookup->origin->guest_number, name,
-                                     forwarder->addresses,
-                                     dns_answer_addresses(query, answer, forwarder->addresses)))
-        return dns_answer_write(query, answer, forwarder->reply);
-    return dns_query_fail(query, DNS_SERVER_FAILURE, forwarder->reply);
-}
-
 static void finish(struct dns_exchange *exchange, const struct dns_answer *answer)
 {
     struct lookup *lookup = CONTAINER_OF(exchange, struct lookup, exchange);
-    const size_t length = write_reply(lookup, answer);
+    struct forwarder *forwarder = lookup->forwarder;
+    const struct dns_query *query = &exchange->query;
+    char name[NAME_TEXT_SIZE];
+    dns_name_format(&query->name, name);
+    /* The policy learns the addresses before the guest can. */
+    const bool is_noted =
+        answer && policy_note_answer(forwarder->gateway, lookup->origin->guest_number, name,
+                                     forwarder->addresses,
+                                     dns_answer_addresses(query, answer, forwarder->addresses));
+    const size_t length = is_noted ? dns_answer_write(query, answer, forwarder->reply)
+                                   : dns_query_fail(query, DNS_SERVER_FAILURE, forwarder->reply);
     list_remove(&lookup->in_origin);
-    lookup->origin->reply(lookup->origin, &lookup->client, lookup->forwarder->reply, length);
+    lookup->origin->reply(lookup->origin, &lookup->client, forwarder->reply, length);
     free_lookup(lookup);
 }
 

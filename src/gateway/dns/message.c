@@ -5,7 +5,6 @@
 
 #include "base/util.h"
 #include "gateway/rules/domain_name.h"
-#include "wire/byte_order.h"
 
 #define POINTER_MARK 0xc0
 #define POINTERS_MAX 127

@@ -10,8 +10,6 @@
 
 #include <sheaf/host.h>
 
-#include "base/util.h"
-
 #define BLANKS " \t\r"
 #define TIMEOUT_DEFAULT 5
 #define TIMEOUT_MAX 30

@@ -132,9 +132,11 @@ static void send_stream_reply(struct dns_origin *origin, const struct sheaf_endp
 {
     struct stream *stream = CONTAINER_OF(origin, struct stream, origin);
     struct dns_server *server = stream->server;
+    (void)client;
+    if (stream->is_broken)
+        return;
     struct piece *piece =
         memory_allocate(&server->gateway->memory, sizeof *piece + DNS_LENGTH_SIZE + length);
-    (void)client;
     if (piece) {
         piece->length = DNS_LENGTH_SIZE + length;
         store16(piece->bytes, (uint16_t)length);
@@ -313,7 +315,6 @@ void dns_server_forget(struct dns_server *server)
         reset_oldest(&server->idle);
     while (server->busy.count)
         reset_oldest(&server->busy);
-    expiry_list_clear(&server->idle);
     for (size_t i = 0; i < FAMILY_COUNT; i++)
         forwarder_cancel(&server->sockets[i].origin);
 }

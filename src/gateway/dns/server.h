@@ -3,7 +3,6 @@
 #define GATEWAY_DNS_SERVER_H
 
 #include "gateway/guest.h"
-#include "gateway/state.h"
 
 int dns_server_start(struct guest *guest);
 

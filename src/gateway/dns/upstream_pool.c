@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gateway/dns/message.h"
 #include "gateway/host_socket.h"
 
 #define SHARED_SOCKETS 16

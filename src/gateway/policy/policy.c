@@ -7,8 +7,6 @@
 
 #include "gateway/expiry_list.h"
 #include "gateway/rules/parser.h"
-#include "gateway/rules/rules.h"
-#include "gateway/state.h"
 
 /* Outside the suggested option a name is truncated, so that the option always fits the line. */
 #define NAME_SHOWN_MAX 150

@@ -4,7 +4,6 @@
 
 #include "gateway/guest.h"
 #include "gateway/rules/domain_name.h"
-#include "gateway/rules/rules.h"
 
 #define HINTS_MAX 1000
 #define ANSWER_RECORDS_MAX 32768

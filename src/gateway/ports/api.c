@@ -8,7 +8,6 @@
 
 #include "gateway/expiry_list.h"
 #include "gateway/host_socket.h"
-#include "gateway/ports/api_request.h"
 #include "gateway/ports/port_table.h"
 #include "os/unix_socket.h"
 

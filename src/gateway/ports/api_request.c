@@ -1,4 +1,4 @@
-#include "gateway/ports/api_request.h"
+/* Parses and executes the API's JSON requests, which follow those of slirp4netns. */
 
 #include <errno.h>
 #include <inttypes.h>
@@ -141,7 +141,7 @@ char *request_execute(const struct request *request, enum api_dialect dialect, s
         const json_int_t id = ports_add(ports, &request->mapping, &error);
         return id < 0 ? request_refuse(&error) : reply("return", json_pack("{sI}", "id", id));
     }
-    if (ports_remove(ports, request->id))
+    if (ports_remove(ports, request->id, request->id))
         return reply("return", json_object());
     error_set(&error, 0, "no port has the id %" PRId64 "; see list_hostfwd", request->id);
     return request_refuse(&error);

@@ -206,14 +206,6 @@ static void port_close(struct port *port)
 
 /* ---- The table ---- */
 
-static void port_free(struct port *port)
-{
-    port_close(port);
-    list_remove(&port->node);
-    port->ports->count--;
-    free(port);
-}
-
 static int add_port(struct ports *ports, const struct port_mapping *range, uint16_t index,
                     struct sheaf_error *error)
 {
@@ -234,13 +226,21 @@ static int add_port(struct ports *ports, const struct port_mapping *range, uint1
     return port_open(port, error);
 }
 
-static void remove_after(struct ports *ports, int64_t id)
+bool ports_remove(struct ports *ports, int64_t first_id, int64_t last_id)
 {
+    const size_t count = ports->count;
     LIST_EACH (node, &ports->all) {
         struct port *port = CONTAINER_OF(node, struct port, node);
-        if (port->id > id)
-            port_free(port);
+        if (port->id > last_id)
+            break;
+        if (port->id < first_id)
+            continue;
+        port_close(port);
+        list_remove(node);
+        ports->count--;
+        free(port);
     }
+    return ports->count < count;
 }
 
 int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,
@@ -265,7 +265,7 @@ int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,
     for (uint16_t index = 0; index < mapping->count; index++) {
         const int result = add_port(ports, mapping, index, error);
         if (result < 0) {
-            remove_after(ports, ports->last_id);
+            ports_remove(ports, ports->last_id + 1, INT64_MAX);
             return result;
         }
     }
@@ -278,18 +278,6 @@ int gateway_forward_ports(struct gateway *gateway, const struct port_mapping *ma
                           struct sheaf_error *error)
 {
     return ports_add(gateway->ports, mapping, error) < 0 ? -EIO : 0;
-}
-
-bool ports_remove(struct ports *ports, int64_t id)
-{
-    LIST_EACH (node, &ports->all) {
-        struct port *port = CONTAINER_OF(node, struct port, node);
-        if (port->id == id) {
-            port_free(port);
-            return true;
-        }
-    }
-    return false;
 }
 
 void ports_follow_guest(struct ports *ports, unsigned number)
@@ -348,7 +336,7 @@ void ports_free(struct ports *ports)
 {
     if (!ports)
         return;
-    remove_after(ports, 0);
+    ports_remove(ports, 0, INT64_MAX);
     if (ports->spare >= 0)
         close(ports->spare);
     free(ports);

@@ -3,7 +3,6 @@
 #define GATEWAY_PORTS_PORT_TABLE_H
 
 #include "gateway/guest.h"
-#include "gateway/state.h"
 
 #define PORTS_MAX 262144 /* enough for every port of both protocols and families */
 
@@ -62,7 +61,34 @@ void ports_follow_interfaces(struct ports *ports);
 int64_t ports_add(struct ports *ports, const struct port_mapping *mapping,
                   struct sheaf_error *error);
 
-/* False for an unknown id. Connections that were accepted go on. */
-bool ports_remove(struct ports *ports, int64_t id);
+/* False if no port has such an id. Connections that were accepted go on. */
+bool ports_remove(struct ports *ports, int64_t first_id, int64_t last_id);
+
+/* ---- api_request.c ---- */
+
+#define REQUEST_SIZE_MAX 4096
+
+enum request_verb {
+    REQUEST_ADD,
+    REQUEST_LIST,
+    REQUEST_REMOVE,
+};
+
+struct request {
+    enum request_verb verb;
+    struct port_mapping mapping; /* to add */
+    int64_t id;                  /* to remove */
+};
+
+/* -EINVAL if it is invalid, or -EAGAIN if it may only be incomplete. Both fill `error`. */
+int request_parse(const char *text, size_t length, const struct network *network,
+                  enum api_dialect dialect, struct request *request, struct sheaf_error *error);
+
+/* Each returns a reply of one line, without its end, for the caller to free; or NULL. */
+char *request_execute(const struct request *request, enum api_dialect dialect, struct ports *ports);
+char *request_refuse(const struct sheaf_error *error);
+
+/* api.c serves the socket. Call this before the ports are freed. Accepts NULL. */
+void api_close(struct api *api);
 
 #endif

@@ -5,7 +5,6 @@
 
 #include "config/number.h"
 #include "config/text.h"
-#include "gateway/rules/rules.h"
 #include "wire/prefix.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyz"

@@ -1,5 +1,10 @@
-/* Buffers are carved from blocks of the link's memory. A block that stays unused is freed. */
-#include "gateway/tcp/buffer_pool.h"
+/*
+ * Provides the buffers that hold bytes for a guest, from when they are read from the host's socket
+ * until the guest acknowledges them. They are a bounded part of the link's own memory, and come in
+ * three size classes so that a short message occupies little. Buffers are carved from blocks of the
+ * link's memory. A block that stays unused is freed.
+ */
+#include "gateway/tcp/relay.h"
 
 #include <stdlib.h>
 

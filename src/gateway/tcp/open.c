@@ -4,10 +4,6 @@
 #include <unistd.h>
 
 #include "api/stack.h"
-#include "api/tcp_proxy.h"
-#include "gateway/guest.h"
-#include "gateway/host_socket.h"
-#include "gateway/state.h"
 #include "gateway/tcp/relay.h"
 #include "gateway/tcp/relay_table.h"
 

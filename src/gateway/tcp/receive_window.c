@@ -1,4 +1,12 @@
-#include "gateway/tcp/receive_window.h"
+/*
+ * Sizes the receive windows of one guest's connections, each by what its host socket takes.
+ *
+ * A TAP device drops what does not fit its queue, and a guest without TSO sends a frame for each
+ * segment. So the connections that are sending share half of the queue, counted in segments. The
+ * rest is for acknowledgements, datagrams, and the small window that every other connection has.
+ * Slow senders grow only into half of what is shared, and fast senders always have a quarter of it.
+ */
+#include "gateway/tcp/relay.h"
 
 #include "api/links.h"
 
@@ -64,7 +72,7 @@ static void remove_idle_senders(struct windows *windows, uint64_t now)
 {
     LIST_EACH (node, &windows->senders) {
         struct window *window = CONTAINER_OF(node, struct window, node);
-        if (now - window->used_at < IDLE_TIME)
+        if (now < window->used_at + IDLE_TIME)
             return;
         window_close(windows, window);
         resize(window, windows->least_size);

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "api/stack.h"
-#include "api/tcp_proxy.h"
 #include "gateway/udp/nat.h"
 
 /*

@@ -15,11 +15,98 @@
 #include "api/tcp_proxy.h"
 #include "gateway/host_socket.h"
 #include "gateway/policy/policy.h"
-#include "gateway/tcp/buffer_pool.h"
-#include "gateway/tcp/receive_window.h"
 
 #define RELAYS_MAX 60000             /* of one guest */
 #define MESSAGE_LENGTH_MAX (4 * KIB) /* anything longer counts as part of a stream */
+
+/* ---- buffer_pool.c ---- */
+
+enum buffer_size {
+    BUFFER_SMALL,
+    BUFFER_MEDIUM,
+    BUFFER_LARGE,
+    BUFFER_SIZE_COUNT,
+};
+
+struct buffer {
+    struct list_node node;
+    struct block *block;
+    uint8_t *bytes;
+    size_t capacity;
+    void *holder;
+};
+
+struct size_class {
+    struct list idle;    /* the most recently used first */
+    struct list waiters; /* deferred work */
+    size_t block_count;
+};
+
+struct buffers {
+    struct guest *guest;
+    struct size_class classes[BUFFER_SIZE_COUNT];
+    struct list blocks;
+    struct deferred_work serve_waiters;
+    struct timer trim;
+    bool serving;
+};
+
+void buffers_init(struct buffers *buffers, struct guest *guest);
+
+/* Call it after the stack is freed, which frees the buffers' bytes. */
+void buffers_destroy(struct buffers *buffers);
+
+/* NULL if there is none, or if others wait for one. */
+struct buffer *buffers_take(struct buffers *buffers, enum buffer_size size);
+void buffers_put(struct buffers *buffers, struct buffer *buffer);
+
+/* Queues the work, to run when a buffer of this size is free. */
+void buffers_await(struct buffers *buffers, enum buffer_size size, struct deferred_work *work);
+
+/* ---- receive_window.c ---- */
+
+#define FAR_RTT (2 * MILLISECOND) /* from this RTT on, a link counts as a long path */
+
+/* Zero it and set `socket`. */
+struct window {
+    struct list_node node; /* among the senders */
+    struct sheaf_socket *socket;
+    uint64_t used_at;
+    uint64_t period_at;
+    uint32_t passed_in_period;
+    uint32_t passed; /* bytes since the start or the latest stall; it saturates */
+    uint32_t size;
+    uint32_t near_size_max; /* the limit, unless the link is a long path */
+    uint32_t frames;        /* segments that were advertised, and may still come */
+    bool is_fast;
+    bool is_bulk; /* it has passed on more than a stalled receiver's kernel would take */
+};
+
+struct windows {
+    struct list senders; /* the longest idle first */
+    size_t fast_count;   /* of the senders */
+    size_t frames_advertised;
+    size_t frames_max;
+    size_t least_size;
+    uint64_t link_rtt; /* the least that any connection has seen */
+};
+
+void windows_init(struct windows *windows, const struct sheaf_link *link);
+
+/* Call it before the connection's SYN or SYN-ACK leaves. */
+void window_open(struct windows *windows, struct window *window, size_t near_size_max);
+
+/* Resizes the window, after `passed` bytes were forwarded while `held` bytes still wait. */
+void window_use(struct windows *windows, struct window *window, size_t passed, size_t held,
+                uint64_t now);
+
+/* The host's socket has stalled, so the window starts small again. */
+void window_restart(struct windows *windows, struct window *window);
+
+/* Removes the window from the senders. */
+void window_close(struct windows *windows, struct window *window);
+
+/* ---- Relays ---- */
 
 struct relays {
     struct guest *guest;

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 
 #include "api/links.h"
-#include "api/tcp_proxy.h"
-#include "gateway/policy/policy.h"
 #include "gateway/tcp/relay.h"
 
 #define BACKLOG 65535 /* above RELAYS_MAX, so that an excess SYN is reset and not dropped */

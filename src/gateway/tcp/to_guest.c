@@ -5,7 +5,6 @@
  */
 #include <errno.h>
 
-#include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
 
 #define READ_SIZE_MAX MIB /* the most that one relay reads in a round */

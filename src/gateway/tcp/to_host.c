@@ -5,7 +5,6 @@
 
 #include "api/links.h"
 #include "api/stack.h"
-#include "api/tcp_proxy.h"
 #include "gateway/tcp/relay.h"
 
 /* A batch is passed on without waiting for the round's end, while it is still in the cache. */

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "api/links.h"
 #include "gateway/udp/state.h"
 
 /* The kernel grants what net.core.rmem_max and wmem_max allow, and charges only what waits. */
@@ -60,15 +59,6 @@ static void poll_socket(struct timer *timer)
     nat_binding_release(binding);
 }
 
-static void detect_stream(struct nat_binding *binding, size_t count)
-{
-    if (!burst_add(&binding->incoming, count))
-        return;
-    binding->incoming.count = 0;
-    sheaf_watch_set(binding->watch, 0);
-    gateway_arm(binding->nat->gateway, &binding->poll_timer, STREAM_POLL_INTERVAL);
-}
-
 static void ready(int fd, unsigned events, void *context)
 {
     (void)fd;
@@ -83,7 +73,11 @@ static void ready(int fd, unsigned events, void *context)
     binding->is_held = true;
     if (events & SHEAF_FAILED)
         nat_error_collect(binding, &(uint32_t){0});
-    detect_stream(binding, receive_batch_read(binding));
+    if (burst_add(&binding->incoming, receive_batch_read(binding))) {
+        binding->incoming.count = 0;
+        sheaf_watch_set(binding->watch, 0);
+        gateway_arm(binding->nat->gateway, &binding->poll_timer, STREAM_POLL_INTERVAL);
+    }
     binding->is_held = false;
     nat_binding_release(binding);
 }

@@ -5,10 +5,7 @@
  */
 #include <errno.h>
 
-#include "api/links.h"
 #include "api/stack.h"
-#include "api/transparent.h"
-#include "gateway/guest.h"
 #include "gateway/udp/state.h"
 
 /* How long a client's first datagrams are kept, and how many. */
@@ -82,16 +79,6 @@ void fallback_end(struct udp_flow *flow)
     flow->fallback = NULL;
 }
 
-/* The port's next client starts in the family that this one moves to. */
-static bool change_family(struct udp_flow *flow)
-{
-    const enum family family = family_other(family_tried(flow));
-    if (!udp_flow_set_family(flow, family))
-        return false;
-    flow->binding->loopback_family[family_of(&flow->remote.address)] = (uint8_t)family;
-    return true;
-}
-
 static void send_again(struct udp_flow *flow, const struct packet *copy)
 {
     struct nat *nat = flow->nat;
@@ -110,7 +97,11 @@ static void send_again(struct udp_flow *flow, const struct packet *copy)
 static void try_other_family(struct fallback *fallback, bool is_refusal)
 {
     struct udp_flow *flow = fallback->flow;
-    if (!change_family(flow) || fallback->was_refused) {
+    const enum family family = family_other(family_tried(flow));
+    const bool has_moved = udp_flow_set_family(flow, family);
+    if (has_moved) /* the port's next client starts there */
+        flow->binding->loopback_family[family_of(&flow->remote.address)] = (uint8_t)family;
+    if (!has_moved || fallback->was_refused) {
         flow->error = -ECONNREFUSED;
         fallback_end(flow);
         return;

@@ -1,9 +1,7 @@
 /* Sends a guest the ICMP errors for its datagrams: the network's, the host's and the gateway's. */
 #include <errno.h>
 
-#include "gateway/host_socket.h"
 #include "gateway/udp/state.h"
-#include "wire/icmp.h"
 #include "wire/transport.h"
 
 #define ERRORS_AT_ONCE 64

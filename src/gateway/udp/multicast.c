@@ -3,7 +3,6 @@
  * host's own would, and for a while any host that answers gets through. The gateway joins no group.
  */
 #include "gateway/autoconf/server.h"
-#include "gateway/guest.h"
 #include "gateway/udp/state.h"
 #include "wire/prefix.h"
 

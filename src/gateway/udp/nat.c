@@ -6,9 +6,7 @@
 #include <stdlib.h>
 
 #include "api/stack.h"
-#include "api/transparent.h"
 #include "gateway/udp/state.h"
-#include "wire/icmp.h"
 
 /* ---- The tables that all guests share ---- */
 

@@ -11,14 +11,10 @@
 #define GATEWAY_UDP_STATE_H
 
 #include "api/links.h"
-#include "api/transparent.h"
-#include "base/hash_table.h"
 #include "gateway/expiry_list.h"
 #include "gateway/host_socket.h"
 #include "gateway/policy/policy.h"
-#include "gateway/state.h"
 #include "gateway/udp/nat.h"
-#include "netlink/host_routes.h"
 
 #define UDP_FLOWS_MAX 16384 /* outbound flows of each guest, and as many inbound */
 

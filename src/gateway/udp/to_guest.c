@@ -7,9 +7,7 @@
 #include <sys/mman.h>
 
 #include "api/stack.h"
-#include "api/transparent.h"
 #include "gateway/udp/state.h"
-#include "wire/icmp.h"
 
 #define SLOTS UDP_GSO_SEGMENTS_MAX
 

@@ -6,10 +6,8 @@
 #include <linux/rtnetlink.h>
 #include <netinet/udp.h>
 
-#include "api/links.h"
 #include "drivers/tap/tap.h"
 #include "gateway/udp/state.h"
-#include "wire/icmp.h"
 
 #define BATCH_DATAGRAMS UDP_GSO_SEGMENTS_MAX
 #define BATCH_BYTES (IP_LENGTH_MAX - IPV6_HEADER_SIZE - UDP_HEADER_SIZE) /* of several */

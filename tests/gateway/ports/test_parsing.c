@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "gateway/ports/api_request.h"
+#include "gateway/ports/port_table.h"
 #include "support/check.h"
 
 #define ADD(arguments) "{\"execute\":\"add_hostfwd\",\"arguments\":{" arguments "}}"

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "os/printable.h"
 
 #define ESCAPE '\x1b'
 

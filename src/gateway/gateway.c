@@ -17,7 +17,6 @@
 #include "gateway/ports/port_table.h"
 #include "gateway/udp/nat.h"
 #include "os/entropy.h"
-#include "os/printable.h"
 #include "os/small_file.h"
 
 /* The memory budget of a guest's stack. Its flows get as much again, and stay well below that. */

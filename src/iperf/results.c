@@ -3,8 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "os/printable.h"
-
 struct counts counts_subtract(const struct counts *later, const struct counts *earlier)
 {
     return (struct counts){

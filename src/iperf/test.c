@@ -103,7 +103,7 @@ static void measure_interval(struct iperf_test *test, uint64_t now, bool is_last
     struct reading reading;
     read_costs(test, now, &reading);
     for (size_t i = 0; i < transfer->count; i++) {
-        reading.streams[i] = transfer->transport->counts(&transfer->streams[i]);
+        reading.streams[i] = stream_counts(&transfer->streams[i]);
         interval.streams[i] = counts_subtract(&reading.streams[i], &test->last.streams[i]);
         interval.paths[i] = sockets_info(transfer->streams[i].socket);
         add_path_sample(&test->paths[i], &interval.paths[i]);
@@ -228,7 +228,7 @@ static bool check_progress(struct iperf_test *test, uint64_t now)
     const struct transfer *transfer = test->transfer;
     int64_t progress = 0;
     for (size_t i = 0; i < transfer->count; i++)
-        progress += transfer->transport->counts(&transfer->streams[i]).bytes;
+        progress += stream_counts(&transfer->streams[i]).bytes;
     if (progress != test->progress)
         test->last_progress = now;
     const bool is_first = test->next_progress_check == 0;

@@ -15,7 +15,6 @@ struct transfer *transfer_new(struct session *session, const struct settings *se
     struct transfer *transfer = session_allocate(session, sizeof *transfer);
     if (transfer == NULL)
         return NULL;
-    transfer->transport = settings->udp ? &udp_transport : &tcp_transport;
     transfer->session = session;
     transfer->settings = *settings;
     transfer->sender = sender;
@@ -99,7 +98,7 @@ bool transfer_start(struct transfer *transfer, uint64_t now)
     transfer->started = now;
     transfer->next_send = transfer->sender ? now : NEVER;
     transfer->running = true;
-    return transfer->transport->start(transfer);
+    return transfer->settings.udp ? transfer_udp_start(transfer) : transfer_tcp_start(transfer);
 }
 
 uint64_t transfer_send(struct transfer *transfer, uint64_t now)
@@ -110,11 +109,28 @@ uint64_t transfer_send(struct transfer *transfer, uint64_t now)
     const uint64_t allowance = settings_allowance(settings, now - transfer->started);
     bool more = false;
     for (size_t i = 0; i < transfer->count; i++)
-        more |= transfer->transport->send(&transfer->streams[i], allowance);
+        more |= (settings->udp ? transfer_udp_send : transfer_tcp_send)(&transfer->streams[i],
+                                                                        allowance);
     /* Completions and events carry on from here. The tick follows a window that grew meanwhile. */
     const uint64_t due = transfer->started + settings_time_for(settings, allowance);
     transfer->next_send = more ? now : MAX(due, now + PACING_TICK);
     return transfer->next_send;
+}
+
+/* TCP counts bytes as they are acknowledged or placed, which is smoother than whole blocks. */
+struct counts stream_counts(const struct stream *stream)
+{
+    const struct transfer *transfer = stream->transfer;
+    if (transfer->settings.udp)
+        return stream->arrivals.counts;
+    const struct sheaf_tcp_info info = sockets_info(stream->socket);
+    const uint64_t cookie = transfer->settings.reverse || transfer->settings.raw ? 0 : COOKIE_SIZE;
+    const uint64_t moved = transfer->sender ? info.bytes_acked : info.bytes_received;
+    const uint64_t most = stream->offset + (transfer->sender ? 0 : transfer->block);
+    return (struct counts){
+        .bytes = (int64_t)MIN(MAX(moved, cookie) - cookie, most),
+        .retransmits = (int64_t)info.retransmits,
+    };
 }
 
 static unsigned stream_id(const struct stream *stream)

@@ -16,16 +16,7 @@ struct stream {
     struct arrivals arrivals; /* UDP; a sender uses only the counts */
 };
 
-/* What differs between TCP and UDP. */
-struct transport {
-    bool (*start)(struct transfer *transfer);
-    /* Sends what `allowance` and the socket permit. True if it could send more at once. */
-    bool (*send)(struct stream *stream, uint64_t allowance);
-    struct counts (*counts)(const struct stream *stream);
-};
-
 struct transfer {
-    const struct transport *transport;
     struct session *session;
     struct settings settings;
     bool sender;
@@ -53,9 +44,6 @@ struct transfer {
     size_t spare_count;
     size_t requests; /* posted and not completed */
 };
-
-extern const struct transport tcp_transport;
-extern const struct transport udp_transport;
 
 /* NULL on failure, which is left in the session. */
 struct transfer *transfer_new(struct session *session, const struct settings *settings,
@@ -88,7 +76,16 @@ static inline bool transfer_is_complete(const struct transfer *transfer)
     return transfer->settings.bytes != 0 && transfer->delivered >= transfer->settings.bytes;
 }
 
-/* ---- For the transports ---- */
+struct counts stream_counts(const struct stream *stream);
+
+/* ---- Between transfer.c and the files for TCP and UDP ---- */
+
+bool transfer_tcp_start(struct transfer *transfer);
+bool transfer_udp_start(struct transfer *transfer);
+
+/* Both send what `allowance` and the socket permit. True if they could send more at once. */
+bool transfer_tcp_send(struct stream *stream, uint64_t allowance);
+bool transfer_udp_send(struct stream *stream, uint64_t allowance);
 
 void transfer_request_done(struct transfer *transfer);
 void transfer_fail(struct stream *stream, int error);

@@ -44,8 +44,6 @@ static void on_read(const struct sheaf_completion *completion, void *context)
     transfer_request_done(transfer);
 }
 
-static bool send_blocks(struct stream *stream, uint64_t allowance);
-
 static void on_written(const struct sheaf_completion *completion, void *context)
 {
     struct stream *stream = context;
@@ -60,7 +58,7 @@ static void on_written(const struct sheaf_completion *completion, void *context)
         stream->acknowledged += (uint64_t)completion->result;
         transfer->delivered += (uint64_t)completion->result;
         const uint64_t elapsed = settings->rate != 0 ? sheaf_now() - transfer->started : 0;
-        send_blocks(stream, settings_allowance(settings, elapsed));
+        transfer_tcp_send(stream, settings_allowance(settings, elapsed));
     }
     transfer_request_done(transfer);
 }
@@ -88,7 +86,7 @@ static bool post_write(struct stream *stream)
     return true;
 }
 
-static bool send_blocks(struct stream *stream, uint64_t allowance)
+bool transfer_tcp_send(struct stream *stream, uint64_t allowance)
 {
     const struct transfer *transfer = stream->transfer;
     /* The oldest write may be all but acknowledged, so it does not count. */
@@ -131,7 +129,7 @@ static bool start_receiving(struct transfer *transfer)
     return true;
 }
 
-static bool start(struct transfer *transfer)
+bool transfer_tcp_start(struct transfer *transfer)
 {
     const size_t budget = transfer->sender ? WRITE_BUDGET : READ_BUDGET;
     transfer->block = transfer->settings.block;
@@ -139,19 +137,3 @@ static bool start(struct transfer *transfer)
         transfer->block = MIN(transfer->block, budget / REQUESTS_MIN / transfer->count);
     return transfer->sender ? start_sending(transfer) : start_receiving(transfer);
 }
-
-/* Counts bytes as they are acknowledged or placed, which is smoother than whole blocks. */
-static struct counts counts(const struct stream *stream)
-{
-    const struct transfer *transfer = stream->transfer;
-    const struct sheaf_tcp_info info = sockets_info(stream->socket);
-    const uint64_t cookie = transfer->settings.reverse || transfer->settings.raw ? 0 : COOKIE_SIZE;
-    const uint64_t moved = transfer->sender ? info.bytes_acked : info.bytes_received;
-    const uint64_t most = stream->offset + (transfer->sender ? 0 : transfer->block);
-    return (struct counts){
-        .bytes = (int64_t)MIN(MAX(moved, cookie) - cookie, most),
-        .retransmits = (int64_t)info.retransmits,
-    };
-}
-
-const struct transport tcp_transport = {start, send_blocks, counts};

@@ -16,7 +16,7 @@ static uint64_t pattern_offset(const struct transfer *transfer, uint64_t sequenc
     return (sequence - 1) * transfer->block + header;
 }
 
-static bool send_batch(struct stream *stream, uint64_t allowance)
+bool transfer_udp_send(struct stream *stream, uint64_t allowance)
 {
     struct transfer *transfer = stream->transfer;
     struct counts *counts = &stream->arrivals.counts;
@@ -162,7 +162,7 @@ bool transfer_accept_udp(struct transfer *transfer, const struct sheaf_endpoint 
     return true;
 }
 
-static bool start(struct transfer *transfer)
+bool transfer_udp_start(struct transfer *transfer)
 {
     if (transfer->shared != NULL)
         return true;
@@ -172,10 +172,3 @@ static bool start(struct transfer *transfer)
         sheaf_socket_watch(transfer->streams[i].socket, on_stream, &transfer->streams[i]);
     return true;
 }
-
-static struct counts counts(const struct stream *stream)
-{
-    return stream->arrivals.counts;
-}
-
-const struct transport udp_transport = {start, send_batch, counts};

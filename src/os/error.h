@@ -1,6 +1,6 @@
 /*
  * Fills in a struct sheaf_error: one line for the user that names the cause of a failure and its
- * cure. Control characters in the text are replaced, so it may quote anything.
+ * cure. The text is made printable, so it may quote anything from a user or a peer.
  */
 #ifndef OS_ERROR_H
 #define OS_ERROR_H
@@ -22,5 +22,11 @@ static inline bool error_is_set(const struct sheaf_error *error)
 {
     return error->text[0] != '\0';
 }
+
+/* Returns the length of the character that a string starts with, or 0 if that is malformed. */
+size_t utf8_read(const char *text, uint32_t *code);
+
+/* Turns each byte of a control character, or of malformed UTF-8, into a question mark. */
+void make_printable(char *text);
 
 #endif

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "os/printable.h"
 
 #define LINE_SIZE (2 * sizeof(struct sheaf_error))
 

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "os/clock.h"
-#include "os/printable.h"
 
 #define TIMEOUT_SECONDS 10
 

@@ -12,7 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "os/printable.h"
 #include "os/unix_socket.h"
 #include "stat/client.h"
 

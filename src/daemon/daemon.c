@@ -114,13 +114,12 @@ static int add_namespace(struct daemon *daemon, struct sheaf_error *error)
 /* Writes the pid file, or with O_APPEND makes the file our stderr. */
 static int use_file(const char *path, int mode, struct sheaf_error *error)
 {
-    const int fd = open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | mode, 0600);
+    int fd = open(path, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC | mode, 0600);
     int result = 0;
     if (fd < 0 || (mode == O_APPEND ? dup2(fd, STDERR_FILENO) : dprintf(fd, "%d\n", getpid())) < 0)
         result = error_set(error, -EIO, "cannot write to %.300s: %s; choose another path", path,
                            strerror(errno));
-    if (fd >= 0)
-        close(fd);
+    descriptor_close(&fd);
     return result;
 }
 

@@ -187,18 +187,6 @@ static uint64_t offer_received(struct gateway_process *process)
     return left;
 }
 
-/* Returns false if the user gives up, or the process fails. */
-static bool await_marked(struct gateway_process *process)
-{
-    struct progress progress = {0};
-    process->must_stop = false;
-    while (!process->must_stop && gateway_marked_bytes_left(process->gateway)) {
-        if (!run_slice(process, &progress, 0))
-            return false;
-    }
-    return !process->must_stop;
-}
-
 void drain_to_guests(struct gateway_process *process, bool awaits_ended)
 {
     struct gateway *gateway = process->gateway;
@@ -210,7 +198,10 @@ void drain_to_guests(struct gateway_process *process, bool awaits_ended)
         if (is_first)
             log_message(
                 "waiting for a guest to take its last bytes; another SIGINT or SIGTERM gives up");
-        awaits_ended = await_marked(process);
+        struct progress progress = {0};
+        process->must_stop = false;
+        while (awaits_ended && gateway_marked_bytes_left(gateway))
+            awaits_ended = run_slice(process, &progress, 0) && !process->must_stop;
         left = awaits_ended ? offer_received(process) : gateway_mark_received(gateway, false);
     }
     process->has_lost_bytes |= left > 0;

@@ -46,8 +46,8 @@ static unsigned choose_length(const struct sheaf_address *guest, const struct ho
     return first < 192 ? 16 : 24;
 }
 
-static void complete(const struct host_mirror *mirror, const struct host_config *host,
-                     struct subnet *subnet)
+static bool complete(const struct host_mirror *mirror, const struct host_config *host,
+                     struct subnet *subnet, struct sheaf_error *error)
 {
     if (!subnet->prefix_length)
         subnet->prefix_length = choose_length(&subnet->guest, host);
@@ -62,10 +62,6 @@ static void complete(const struct host_mirror *mirror, const struct host_config 
     if (!address_is_set(&subnet->gateway))
         subnet->gateway = subnet_made_up_gateway(family_of(&subnet->guest));
     subnet->host = subnet->guest;
-}
-
-static bool check_roles(const struct subnet *subnet, struct sheaf_error *error)
-{
     char text[SHEAF_ADDRESS_TEXT_SIZE];
     const struct sheaf_address *guest = &subnet->guest;
     if (address_equal(guest, &subnet->gateway) || address_equal(guest, &subnet->resolver) ||
@@ -117,8 +113,7 @@ bool host_mirror_complete(const struct host_mirror *mirror, struct network *netw
                              mirror->is_left_out[family]
                                  ? "turned off by -4, -6 or an MTU below 1280; leave one out"
                                  : "not on the host; give an address with -a");
-        complete(mirror, &hosts[family], subnet);
-        if (!check_roles(subnet, error))
+        if (!complete(mirror, &hosts[family], subnet, error))
             return false;
     }
     const bool has_ipv4 = address_is_set(&hosts[FAMILY_IPV4].address);

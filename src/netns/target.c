@@ -44,24 +44,6 @@ static bool is_ours(int namespace, const char *own_path)
            ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-static int explain_setns(const char *path, struct sheaf_error *error)
-{
-    return error_set(error, -EPERM,
-                     "cannot enter the namespace %.300s: %s; run as the user who made it, or in "
-                     "its user namespace",
-                     path, strerror(errno));
-}
-
-static int enter_userns(const char *path, struct sheaf_error *error)
-{
-    const int user = open_namespace(path, CLONE_NEWUSER, error);
-    if (user < 0)
-        return user;
-    return is_ours(user, "/proc/self/ns/user") || setns(user, CLONE_NEWUSER) == 0
-               ? 0
-               : explain_setns(path, error);
-}
-
 /* It leaves descriptors open, for the child's exit to close. */
 static int enter(const struct target *target, struct sheaf_error *error)
 {
@@ -72,14 +54,22 @@ static int enter(const struct target *target, struct sheaf_error *error)
         return error_set(error, -EIO,
                          "%.300s is the gateway's own network; name another, once it is made",
                          target->path);
-    const int result = target->userns_path ? enter_userns(target->userns_path, error) : 0;
-    if (result < 0 || setns(network, CLONE_NEWNET) == 0)
-        return result;
-    const int owner =
-        target->userns_path || target->joins_no_userns ? -1 : ioctl(network, NS_GET_USERNS);
-    return owner >= 0 && setns(owner, CLONE_NEWUSER) == 0 && setns(network, CLONE_NEWNET) == 0
-               ? 0
-               : explain_setns(target->path, error);
+    const char *path = target->userns_path;
+    int user = path ? open_namespace(path, CLONE_NEWUSER, error) : -1;
+    if (path && user < 0)
+        return user;
+    if (!path || is_ours(user, "/proc/self/ns/user") || setns(user, CLONE_NEWUSER) == 0) {
+        if (setns(network, CLONE_NEWNET) == 0)
+            return 0;
+        user = path || target->joins_no_userns ? -1 : ioctl(network, NS_GET_USERNS);
+        if (user >= 0 && setns(user, CLONE_NEWUSER) == 0 && setns(network, CLONE_NEWNET) == 0)
+            return 0;
+        path = target->path;
+    }
+    return error_set(error, -EPERM,
+                     "cannot enter the namespace %.300s: %s; run as the user who made it, or in "
+                     "its user namespace",
+                     path, strerror(errno));
 }
 
 int target_attach(const struct target *target, const struct network *network,
@@ -111,8 +101,7 @@ static void on_process_exit(int fd, unsigned events, void *context)
 {
     (void)fd;
     (void)events;
-    const struct target_watch *watch = context;
-    *watch->is_gone = true;
+    *(bool *)context = true;
 }
 
 static int watch_process(struct target_watch *watch, struct sheaf_loop *loop, long pid,
@@ -124,9 +113,9 @@ static int watch_process(struct target_watch *watch, struct sheaf_loop *loop, lo
                          "quit; add --no-netns-quit, or give a PID");
     struct sheaf_watch *unused;
     const int fd = (int)syscall(SYS_pidfd_open, pid, 0U);
-    const int result =
-        fd < 0 ? -errno
-               : sheaf_watch_new(loop, fd, SHEAF_READABLE, on_process_exit, watch, &unused);
+    const int result = fd < 0 ? -errno
+                              : sheaf_watch_new(loop, fd, SHEAF_READABLE, on_process_exit,
+                                                watch->is_gone, &unused);
     if (result < 0)
         return error_set(error, -EIO, "cannot watch process %ld: %s; add --no-netns-quit", pid,
                          strerror(-result));
@@ -156,11 +145,10 @@ static void on_folder_change(int fd, unsigned events, void *context)
 static int watch_folder(struct target_watch *watch, struct sheaf_loop *loop, const char *folder)
 {
     struct sheaf_watch *unused;
-    const int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (fd >= 0 && inotify_add_watch(fd, folder, IN_DELETE | IN_MOVE | IN_MOVE_SELF) >= 0)
         return sheaf_watch_new(loop, fd, SHEAF_READABLE, on_folder_change, watch, &unused);
-    if (fd >= 0)
-        close(fd);
+    descriptor_close(&fd);
     const int result = sheaf_timer_new(loop, check_path, watch, &watch->timer);
     if (!result)
         sheaf_timer_set(watch->timer, sheaf_now() + POLL_INTERVAL);

@@ -6,12 +6,10 @@
 
 #include "os/error.h"
 
-/* Moves the caller into new user, network and mount namespaces. Its bounding set of capabilities
- * stays as it is. */
+/* Enters new user, network and mount namespaces, keeping the bounding set of capabilities. */
 int userns_unshare(struct sheaf_error *error);
 
-/* Called from outside, it maps the caller's ids to themselves for `process`. For root it maps all
- * ids. */
+/* Called from outside, it maps our ids to themselves for `process`, or for root all ids. */
 int userns_map_ids(pid_t process, struct sheaf_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
@@ -23,6 +24,7 @@
 
 #include "base/util.h"
 #include "os/small_file.h"
+#include "os/unix_socket.h"
 #include "process/log.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
@@ -41,6 +43,25 @@ static const char *const paths[] = {
     RESOLV_CONF,
     "/var/run/nscd/socket",
     "/run/systemd/resolve/io.systemd.Resolve",
+};
+
+#define RESOLV_CONF_SIZE 8192
+
+/* Linux removes a mount when the host replaces the file beneath it, so these are kept watched. */
+struct bind_mounts {
+    const struct network *network;
+    struct sheaf_loop *loop;
+    struct sheaf_timer *timer;
+    uint64_t retry_interval;
+    int inotify;           /* or -1 */
+    uint64_t watch_from;   /* when to open `inotify` */
+    unsigned ever_mounted; /* a bit for each path */
+
+    /* The host's resolv.conf under the mount: its target if it is a link, or else itself. */
+    char link_target[PATH_MAX];
+    int original;
+    int copy; /* what the command sees */
+    char text[RESOLV_CONF_SIZE];
 };
 
 /* Unlike mount(), this mounts over a symbolic link itself, wherever it points now or later. */
@@ -80,23 +101,12 @@ int bind_mount_read_only(const char *path, struct sheaf_error *error)
 static void open_original(struct bind_mounts *mounts)
 {
     char link[PATH_MAX - sizeof "/etc/"] = "";
-    if (mounts->original >= 0)
-        close(mounts->original);
+    descriptor_close(&mounts->original);
     mounts->original = open(RESOLV_CONF, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     mounts->link_target[0] = '\0';
     if (readlink(RESOLV_CONF, link, sizeof link - 1) > 0)
         (void)snprintf(mounts->link_target, sizeof mounts->link_target, "%s%s",
                        *link == '/' ? "" : "/etc/", link);
-}
-
-static void read_original(const struct bind_mounts *mounts, char text[RESOLV_CONF_SIZE])
-{
-    if (mounts->link_target[0]) {
-        small_file_read(mounts->link_target, text, RESOLV_CONF_SIZE);
-        return;
-    }
-    const ssize_t length = pread(mounts->original, text, RESOLV_CONF_SIZE - 1, 0);
-    text[MAX(length, 0)] = '\0';
 }
 
 static bool starts_with_word(const char *line, const char *word)
@@ -110,7 +120,12 @@ static void compose_resolv_conf(const struct bind_mounts *mounts, char *text, si
 {
     char original[RESOLV_CONF_SIZE];
     char resolver[SHEAF_ADDRESS_TEXT_SIZE];
-    read_original(mounts, original);
+    if (mounts->link_target[0]) {
+        small_file_read(mounts->link_target, original, sizeof original);
+    } else {
+        const ssize_t count = pread(mounts->original, original, sizeof original - 1, 0);
+        original[MAX(count, 0)] = '\0';
+    }
     sheaf_address_format(&mounts->network->subnets[FAMILY_IPV4].resolver, resolver);
     size_t length = (size_t)snprintf(text, size, "nameserver %s\n", resolver);
     char *rest = NULL;
@@ -122,8 +137,7 @@ static void compose_resolv_conf(const struct bind_mounts *mounts, char *text, si
     }
 }
 
-/* The copy is never empty meanwhile. What the command wrote there stays until the host's changes.
- */
+/* The copy is never empty. What the command wrote there stays until the host's file changes. */
 static int update_resolv_conf(struct bind_mounts *mounts)
 {
     char text[RESOLV_CONF_SIZE];
@@ -142,8 +156,7 @@ static int mount_resolv_conf(struct bind_mounts *mounts)
     open_original(mounts);
     if (mount("sheaf", SCRATCH_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "size=64k"))
         return -errno;
-    if (mounts->copy >= 0)
-        close(mounts->copy);
+    descriptor_close(&mounts->copy);
     mounts->copy = open(SCRATCH_FOLDER "/resolv.conf", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
     mounts->text[0] = '\0';
     int result = mounts->copy < 0 ? -errno : update_resolv_conf(mounts);
@@ -157,7 +170,7 @@ static int mount_resolv_conf(struct bind_mounts *mounts)
  * ---- Watching paths with inotify ----
  *
  * A watch belongs to a file and not to its name, so each link on the way needs its own. Each watch
- * reports once. These functions return false if a change could be missed.
+ * reports once. These functions return false or -1 if a change could be missed.
  */
 
 #define SYMLINKS_MAX 40 /* as in Linux */
@@ -170,8 +183,7 @@ static bool add_watch(int inotify, const char *path, uint32_t events)
     return inotify_add_watch(inotify, path, events | IN_ONESHOT | IN_MASK_ADD) >= 0;
 }
 
-/* Watches the path's first link and replaces it by its target. Returns 1, 0 if there is none, or
- * -1. */
+/* Watches the path's first link and replaces it by its target. Returns 1, or 0 if it has none. */
 static int follow_link(int inotify, char path[PATH_MAX])
 {
     char folder[PATH_MAX] = "/";
@@ -211,19 +223,13 @@ static bool watch_symlinks(int inotify, const char *path)
     return result == 0;
 }
 
-static bool watch_file(int inotify, const char *path)
-{
-    return add_watch(inotify, path, IN_MODIFY | LOSES_NAME) || errno == ENOENT;
-}
-
 static bool watch_original(const struct bind_mounts *mounts)
 {
     char open_file[sizeof "/proc/self/fd/2147483647"];
-    if (mounts->link_target[0])
-        return watch_symlinks(mounts->inotify, mounts->link_target) &&
-               watch_file(mounts->inotify, mounts->link_target);
     (void)snprintf(open_file, sizeof open_file, "/proc/self/fd/%d", mounts->original);
-    return watch_file(mounts->inotify, open_file);
+    const char *path = mounts->link_target[0] ? mounts->link_target : open_file;
+    return (path == open_file || watch_symlinks(mounts->inotify, path)) &&
+           (add_watch(mounts->inotify, path, IN_MODIFY | LOSES_NAME) || errno == ENOENT);
 }
 
 /* ---- Keeping the mounts in place ---- */
@@ -246,15 +252,11 @@ static sheaf_watch_handler on_change;
 static bool watch_paths(struct bind_mounts *mounts)
 {
     struct sheaf_watch *unused;
-    if (mounts->inotify < 0) {
-        const int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-        if (fd < 0)
-            return false;
-        if (sheaf_watch_new(mounts->loop, fd, SHEAF_READABLE, on_change, mounts, &unused) < 0) {
-            close(fd);
-            return false;
-        }
-        mounts->inotify = fd;
+    if (mounts->inotify < 0 && ((mounts->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) < 0 ||
+                                sheaf_watch_new(mounts->loop, mounts->inotify, SHEAF_READABLE,
+                                                on_change, mounts, &unused) < 0)) {
+        descriptor_close(&mounts->inotify);
+        return false;
     }
     char ignored[4 * KIB];
     bool is_watched = (read(mounts->inotify, ignored, sizeof ignored) > 0 || errno == EAGAIN) &&
@@ -288,33 +290,20 @@ static void on_change(int fd, unsigned events, void *context)
     restore(context);
 }
 
-static int start_watching(struct bind_mounts *mounts)
+int bind_mounts_start(struct sheaf_loop *loop, const struct network *network,
+                      struct sheaf_error *error)
 {
-    struct sheaf_watch *unused;
-    const int result = sheaf_timer_new(mounts->loop, restore, mounts, &mounts->timer);
-    if (result < 0)
-        return result;
-    sheaf_timer_set(mounts->timer, sheaf_now());
-    /* This file reports POLLERR once whenever a mount has come or gone. */
-    const int table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
-    return table < 0
-               ? 0
-               : sheaf_watch_new(mounts->loop, table, SHEAF_FAILED, on_change, mounts, &unused);
-}
-
-int bind_mounts_init(struct bind_mounts *mounts, struct sheaf_loop *loop,
-                     const struct network *network, struct sheaf_error *error)
-{
-    *mounts = (struct bind_mounts){.network = network,
-                                   .loop = loop,
-                                   .retry_interval = RETRY_INTERVAL_MIN,
-                                   .inotify = -1,
-                                   .watch_from = sheaf_now() + INOTIFY_DELAY,
-                                   .ever_mounted = 1,
-                                   .original = -1,
-                                   .copy = -1};
+    static struct bind_mounts mounts;
+    mounts = (struct bind_mounts){.network = network,
+                                  .loop = loop,
+                                  .retry_interval = RETRY_INTERVAL_MIN,
+                                  .inotify = -1,
+                                  .watch_from = sheaf_now() + INOTIFY_DELAY,
+                                  .ever_mounted = 1,
+                                  .original = -1,
+                                  .copy = -1};
     for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
-        const int result = mount_path(mounts, i, true);
+        const int result = mount_path(&mounts, i, true);
         if (result == -ENOENT && i == 0)
             log_message("the command cannot resolve names while there is no " RESOLV_CONF
                         "; make one, even an empty one");
@@ -324,6 +313,13 @@ int bind_mounts_init(struct bind_mounts *mounts, struct sheaf_loop *loop,
                              "policy against mounts",
                              paths[i], strerror(-result));
     }
-    const int result = start_watching(mounts);
+    int result = sheaf_timer_new(loop, restore, &mounts, &mounts.timer);
+    if (!result)
+        sheaf_timer_set(mounts.timer, sheaf_now());
+    /* This file reports POLLERR once whenever a mount has come or gone. */
+    const int table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    struct sheaf_watch *unused;
+    if (!result && table >= 0)
+        result = sheaf_watch_new(loop, table, SHEAF_FAILED, on_change, &mounts, &unused);
     return result < 0 ? error_out_of_resources(error, result, "start the command") : 0;
 }

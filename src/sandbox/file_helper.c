@@ -26,22 +26,13 @@ enum request {
 
 /* ---- In the helper ---- */
 
-static void unlink_if_ours(const struct socket_file *file)
-{
-    struct stat now;
-    if (lstat(file->path, &now) == 0 && S_ISSOCK(now.st_mode) &&
-        now.st_dev == file->status.st_dev && now.st_ino == file->status.st_ino)
-        unlink(file->path);
-}
-
 /* A file that cannot be read leaves the copy empty, which means the same to a resolver. */
 static void copy_resolv_conf(int copy)
 {
-    const int original = open("/etc/resolv.conf", O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    int original = open("/etc/resolv.conf", O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (ftruncate(copy, 0) == 0 && lseek(copy, 0, SEEK_SET) == 0 && original >= 0)
         sendfile(copy, original, NULL, COPY_SIZE_MAX);
-    if (original >= 0)
-        close(original);
+    descriptor_close(&original);
 }
 
 /* Signals stay blocked, since a SIGTERM to all of the user's processes must not lose data. */
@@ -75,8 +66,13 @@ static _Noreturn void serve(const struct file_helper *helper, int channel)
         copy_resolv_conf(helper->resolv_conf);
         send(channel, &request, sizeof request, MSG_NOSIGNAL);
     }
-    for (size_t i = 0; i < helper->socket_count; i++)
-        unlink_if_ours(&helper->sockets[i]);
+    for (size_t i = 0; i < helper->socket_count; i++) {
+        const struct socket_file *file = &helper->sockets[i];
+        struct stat now; /* another process may have replaced the socket */
+        if (lstat(file->path, &now) == 0 && S_ISSOCK(now.st_mode) &&
+            now.st_dev == file->status.st_dev && now.st_ino == file->status.st_ino)
+            unlink(file->path);
+    }
     if (request == REQUEST_LINGER)
         linger(channel);
     _exit(EXIT_SUCCESS);

@@ -26,7 +26,6 @@ struct subreaper {
     struct child command;
     struct sheaf_loop *loop;
     struct sheaf_timer *kill_timer;
-    struct bind_mounts mounts;
     bool is_done;
 };
 
@@ -97,17 +96,6 @@ static void on_sigchld(int fd, unsigned events, void *context)
 
 /* ---- Starting ---- */
 
-static int enter_namespaces(const struct subreaper *subreaper, struct sheaf_error *error)
-{
-    int result = userns_unshare(error);
-    if (result < 0)
-        return result;
-    control_send_kind(subreaper->channel, CONTROL_READY);
-    result = control_await_ready(subreaper->channel, "sheaf", NULL, error);
-    prctl(PR_SET_DUMPABLE, 0UL);
-    return result;
-}
-
 /* It forks long before the command starts, so that no signal from the terminal is missed. */
 static int fork_command(struct subreaper *subreaper, char **command,
                         const struct inherited_signals *inherited, struct sheaf_error *error)
@@ -150,7 +138,12 @@ static int open_loop(struct subreaper *subreaper, struct sheaf_error *error)
 static int start(struct subreaper *subreaper, const struct sandbox_options *options,
                  const struct inherited_signals *inherited, struct sheaf_error *error)
 {
-    int result = enter_namespaces(subreaper, error);
+    int result = userns_unshare(error);
+    if (result < 0)
+        return result;
+    control_send_kind(subreaper->channel, CONTROL_READY);
+    result = control_await_ready(subreaper->channel, "sheaf", NULL, error);
+    prctl(PR_SET_DUMPABLE, 0UL);
     if (!result)
         result = fork_command(subreaper, options->command, inherited, error);
     if (result < 0)
@@ -160,7 +153,7 @@ static int start(struct subreaper *subreaper, const struct sandbox_options *opti
     if (!result)
         result = open_loop(subreaper, error);
     if (!result)
-        result = bind_mounts_init(&subreaper->mounts, subreaper->loop, options->network, error);
+        result = bind_mounts_start(subreaper->loop, options->network, error);
     if (!result)
         result = control_await_ready(subreaper->channel, "sheaf", NULL, error);
     /* Only now has the gateway made its files. */

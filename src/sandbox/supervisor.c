@@ -22,13 +22,6 @@ struct supervisor {
     int signals;
 };
 
-/* Which of the supervisor's descriptors are readable. */
-struct readiness {
-    bool subreaper;
-    bool gateway;
-    bool signals;
-};
-
 /* ---- Starting ---- */
 
 static int fork_children(struct supervisor *supervisor, const struct sandbox_options *options,
@@ -79,6 +72,11 @@ static int start(struct supervisor *supervisor, struct sheaf_error *error)
 }
 
 /* ---- While the command runs ---- */
+
+/* Which of the supervisor's descriptors are readable. */
+struct readiness {
+    bool subreaper, gateway, signals;
+};
 
 static struct readiness await_input(const struct supervisor *supervisor)
 {

@@ -71,14 +71,6 @@ static bool read_address_or_none(const struct given_option *given)
     return true;
 }
 
-/* The prefix length that an IPv4 netmask stands for, or 0 if it has holes. */
-static unsigned mask_length(const struct sheaf_address *mask)
-{
-    const struct ip_address ip = address_to_ip(mask);
-    const uint32_t hosts = ~ipv4_number(&ip);
-    return hosts & (hosts + 1) ? 0 : (unsigned)__builtin_popcount(~hosts);
-}
-
 static bool read_netmask(const struct given_option *given)
 {
     static const struct number_rule rule = {"--netmask", NUMBER_WHOLE, 1, 32,
@@ -86,8 +78,11 @@ static bool read_netmask(const struct given_option *given)
     struct sheaf_address mask;
     uint64_t length = 0;
     if (sheaf_address_parse(text_word(given->value).text, &mask) == 0 &&
-        family_of(&mask) == FAMILY_IPV4)
-        length = mask_length(&mask);
+        family_of(&mask) == FAMILY_IPV4) {
+        const struct ip_address ip = address_to_ip(&mask);
+        const uint32_t hosts = ~ipv4_number(&ip);
+        length = hosts & (hosts + 1) ? 0 : (unsigned)__builtin_popcount(~hosts); /* 0 for holes */
+    }
     if (!length && !number_read(given->value, &rule, &length, given->error))
         return false;
     options_of(given)->gateway.network.subnets[FAMILY_IPV4].prefix_length = (unsigned)length;

@@ -59,16 +59,6 @@ static bool read_cidr(const struct given_option *given)
     return true;
 }
 
-static bool find_source(unsigned device, enum family family, struct outbound_binding *outbound)
-{
-    unsigned length;
-    struct mnl_socket *netlink = netlink_open(NETLINK_ROUTE);
-    const bool is_found = netlink && if_indextoname(device, outbound->interface) &&
-                          host_find_address(netlink, device, family, &outbound->source, &length);
-    netlink_close(netlink);
-    return is_found;
-}
-
 static bool read_outbound(const struct given_option *given)
 {
     const enum family family = strchr(given->option->name, '6') ? FAMILY_IPV6 : FAMILY_IPV4;
@@ -76,8 +66,13 @@ static bool read_outbound(const struct given_option *given)
     const unsigned device = if_nametoindex(word.text);
     struct outbound_binding *outbound = given->option->into;
     *outbound = (struct outbound_binding){0};
-    const bool is_found = device ? find_source(device, family, outbound)
-                                 : sheaf_address_parse(word.text, &outbound->source) == 0;
+    unsigned length;
+    struct mnl_socket *netlink = device ? netlink_open(NETLINK_ROUTE) : NULL;
+    const bool is_found =
+        device ? netlink && if_indextoname(device, outbound->interface) &&
+                     host_find_address(netlink, device, family, &outbound->source, &length)
+               : sheaf_address_parse(word.text, &outbound->source) == 0;
+    netlink_close(netlink);
     return (is_found && family_of(&outbound->source) == family) ||
            fail_with(given->error,
                      "--%s cannot be '%.64s'; give an %s address, or an interface that has one",

@@ -135,6 +135,7 @@ static int release_caller(const struct daemon_options *options, struct sheaf_err
     return result;
 }
 
+/* No frame is read before the process is confined. */
 static int start(struct daemon *daemon, struct sheaf_error *error)
 {
     const struct daemon_options *options = daemon->options;
@@ -162,7 +163,11 @@ static int start(struct daemon *daemon, struct sheaf_error *error)
         prctl(PR_SET_PDEATHSIG, 0UL);
     result = daemon->is_supervised ? watch(daemon, daemon->parent, on_supervisor, error)
                                    : catch_signals(daemon, error);
-    return result < 0 ? result : gateway_process_confine(process, error);
+    if (result < 0)
+        return result;
+    descriptors_drop_inherited();
+    result = file_helper_start(&process->file_helper, error);
+    return result < 0 ? result : confine(&process->confinement, error);
 }
 
 static int announce_ready(struct daemon *daemon, struct sheaf_error *error)

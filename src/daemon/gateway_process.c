@@ -1,3 +1,5 @@
+#include "daemon/gateway_process.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
@@ -8,11 +10,9 @@
 
 #include "capture/capture.h"
 #include "config/link_open.h"
-#include "daemon/gateway_process.h"
 #include "drivers/xen/xen.h"
 #include "process/process.h"
-#include "process/sigbus.h"
-#include "sandbox/subreaper.h"
+#include "sandbox/supervisor.h"
 #include "stat/server.h"
 
 /* ---- The gateway's callbacks ---- */
@@ -115,20 +115,6 @@ static int open_output_files(struct gateway_process *process, const struct daemo
 
 /* ---- The process ---- */
 
-static int open_loop(struct gateway_process *process, struct sheaf_error *error)
-{
-    int result = sheaf_loop_new(&process->loop);
-    if (!result) {
-        log_queue_start(process->loop);
-        process->captures = captures_new(process->loop);
-        result = process->captures ? stat_server_new(process->loop, &process->stat) : -ENOMEM;
-    }
-    if (result < 0)
-        return error_out_of_resources(error, result, "start the gateway");
-    link_environment_of(process->loop)->open_xen = xen_link_open;
-    return 0;
-}
-
 static int open_gateway(struct gateway_process *process, const struct daemon_options *options,
                         struct sheaf_error *error)
 {
@@ -163,9 +149,16 @@ int gateway_process_open(struct gateway_process *process, const struct daemon_op
     process->flow_log = -1;
     process->is_inside_run = process_find_ancestor(SUBREAPER_NAME) > 0;
     descriptors_raise_limit();
-    int result = open_loop(process, error);
-    if (!result)
-        result = open_output_files(process, options, error);
+    int result = sheaf_loop_new(&process->loop);
+    if (!result) {
+        log_queue_start(process->loop);
+        process->captures = captures_new(process->loop);
+        result = process->captures ? stat_server_new(process->loop, &process->stat) : -ENOMEM;
+    }
+    if (result < 0)
+        return error_out_of_resources(error, result, "start the gateway");
+    link_environment_of(process->loop)->open_xen = xen_link_open;
+    result = open_output_files(process, options, error);
     return result < 0 ? result : open_gateway(process, options, error);
 }
 
@@ -195,13 +188,6 @@ int gateway_process_add_link(struct gateway_process *process, const struct spec 
     return 0;
 }
 
-int gateway_process_confine(struct gateway_process *process, struct sheaf_error *error)
-{
-    descriptors_drop_inherited();
-    const int result = file_helper_start(&process->file_helper, error);
-    return result < 0 ? result : confine(&process->confinement, error);
-}
-
 bool gateway_process_run(struct gateway_process *process, uint64_t deadline)
 {
     const int work = error_is_set(&process->failure) ? 0 : sheaf_loop_run(process->loop, deadline);
@@ -218,7 +204,6 @@ bool gateway_process_close(struct gateway_process *process)
     is_complete &= captures_free(process->captures);
     log_queue_finish();
     sheaf_loop_free(process->loop);
-    if (process->flow_log >= 0)
-        close(process->flow_log);
+    descriptor_close(&process->flow_log);
     return is_complete;
 }

@@ -1,6 +1,6 @@
 /*
  * This module holds a gateway and what its process keeps for it: the loop, the log and capture
- * files, the `sheaf stat` socket and the file helper. Open it, add links, confine it, and run it.
+ * files, the `sheaf stat` socket and the file helper. Open it, add links, and run it.
  */
 #ifndef DAEMON_GATEWAY_PROCESS_H
 #define DAEMON_GATEWAY_PROCESS_H
@@ -33,11 +33,7 @@ int gateway_process_open(struct gateway_process *process, const struct daemon_op
 int gateway_process_add_link(struct gateway_process *process, const struct spec *spec,
                              unsigned number, struct sheaf_error *error);
 
-/* No frame is read before this call, and no link can be added after it. */
-int gateway_process_confine(struct gateway_process *process, struct sheaf_error *error);
-
-/* Runs the loop until it has done some work or `deadline` has come. Returns false once it has
- * failed. */
+/* Runs the loop until it has done some work, or until `deadline`. False once it has failed. */
 bool gateway_process_run(struct gateway_process *process, uint64_t deadline);
 
 /* Returns false if bytes were lost or a capture is incomplete, which has been reported. */

@@ -49,6 +49,10 @@ static struct control_message receive(int channel)
         poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, -1);
     if (length != sizeof message)
         message = (struct control_message){.kind = CONTROL_CLOSED};
+    if (length == -EMFILE) {
+        message.kind = CONTROL_ERROR;
+        error_out_of_resources(&message.error, -EMFILE, "receive the guest's network device");
+    }
     message.error.text[sizeof message.error.text - 1] = '\0';
     message.descriptors = descriptors;
     return message;

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "config/link_open.h"
 #include "os/small_file.h"
 #include "process/log.h"
 
@@ -52,6 +53,33 @@ _Noreturn void exec_or_exit(char **words)
     log_message("cannot run '%.200s': %s; %s", words[0], strerror(error),
                 is_missing ? "check its name and PATH" : "check that it is an executable program");
     _exit(is_missing ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+}
+
+/* ---- SIGBUS ---- */
+
+static struct guard guard;
+static struct sigaction before;
+
+/* Any other fault recurs on return, and then meets what handled it before. */
+static void on_bus_error(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    const int saved = errno;
+    const bool is_fault = info->si_code > 0;
+    if (!is_fault || !guard_handle_fault(&guard, info->si_addr))
+        sigaction(number, &before, NULL);
+    if (!is_fault)
+        (void)raise(number);
+    errno = saved;
+}
+
+void sigbus_protect_links(struct sheaf_loop *loop)
+{
+    const struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
+    list_init(&guard.mappings);
+    struct link_environment *environment = link_environment_of(loop);
+    if (environment && sigaction(SIGBUS, &action, &before) == 0)
+        environment->guard = &guard;
 }
 
 /* ---- Descriptors ---- */

@@ -3,7 +3,8 @@
 #define PROCESS_PROCESS_H
 
 #include <signal.h>
-#include <stdbool.h>
+
+#include <sheaf/host.h>
 
 /* The exit statuses that a shell would give. */
 #define STATUS_CANNOT_RUN 126
@@ -14,6 +15,9 @@ _Noreturn void exec_or_exit(char **words);
 
 /* Blocks all signals, and returns that set. */
 sigset_t process_block_signals(void);
+
+/* Catches SIGBUS, so that a guest of this one loop may truncate the memory that it has shared. */
+void sigbus_protect_links(struct sheaf_loop *loop);
 
 /*
  * Closes all that the process inherited, except stderr, so that a pipe ends when its real user

@@ -12,7 +12,6 @@
 
 #include "base/util.h"
 #include "process/log.h"
-#include "sandbox/seccomp_filter.h"
 
 /* Every right of Landlock's first version. The filter has no call that a later one governs. */
 #define ALL_FILE_ACCESS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)

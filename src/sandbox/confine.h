@@ -5,7 +5,7 @@
 #ifndef SANDBOX_CONFINE_H
 #define SANDBOX_CONFINE_H
 
-#include <stdbool.h>
+#include <seccomp.h>
 
 #include "os/error.h"
 
@@ -29,5 +29,10 @@ struct confinement {
 
 /* A forbidden call then ends the process with status 1. After a failure it must not serve. */
 int confine(const struct confinement *confinement, struct sheaf_error *error);
+
+/* Passes to `use` each seccomp filter that confine() loads on a machine of that SCMP_ARCH. */
+typedef int filter_consumer(scmp_filter_ctx filter, void *context);
+int filter_build(const struct confinement *confinement, uint32_t architecture, filter_consumer *use,
+                 void *context);
 
 #endif

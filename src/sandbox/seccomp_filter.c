@@ -1,5 +1,4 @@
-#include "sandbox/seccomp_filter.h"
-
+/* This file builds the seccomp filter, which lists the gateway's system calls. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/if_tun.h>
@@ -9,13 +8,13 @@
 #include <netinet/in.h>
 #include <seccomp.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
+#include "sandbox/confine.h"
 
 /* An argument whose bits in `mask` must equal `value`. A mask of 0 is no condition. */
 struct condition {

@@ -1,9 +1,9 @@
 /*
- * The subreaper leaves the caller's session, so that a signal to the whole job, even SIGKILL,
- * leaves it alive to clean up. The command stays in that session, as if the caller had started it.
+ * The subreaper is the parent of a sandboxed command. It makes the namespaces, starts the command,
+ * keeps the bind mounts in place, and at the end kills all that the command left. It leaves the
+ * caller's session, so that even a SIGKILL to the whole job leaves it alive to clean up. The
+ * command stays in that session, as if the caller had started it.
  */
-#include "sandbox/subreaper.h"
-
 #include <errno.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -16,6 +16,7 @@
 #include "process/log.h"
 #include "process/process.h"
 #include "sandbox/bind_mounts.h"
+#include "sandbox/supervisor.h"
 
 #define KILL_DELAY (2 * SECOND) /* from SIGTERM to SIGKILL */
 

@@ -14,7 +14,7 @@
 #include "capture/capture.h"
 #include "config/link_open.h"
 #include "drivers/xen/xen.h"
-#include "process/sigbus.h"
+#include "process/process.h"
 
 /* With the command's own buffers, this keeps the process under 64 MiB. */
 #define STACK_MEMORY (28 * MIB)

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "sandbox/seccomp_filter.h"
+#include "sandbox/confine.h"
 #include "support/check.h"
 
 #define FILTERS_MAX 2

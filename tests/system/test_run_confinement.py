@@ -155,6 +155,12 @@ def test_it_needs_no_sock_diag(site):
         guest.finish()
 
 
+def test_a_lack_of_descriptors_is_named(site):
+    for limit in range(8, 14):
+        run = site.run("", "true", prefix=["prlimit", f"--nofile={limit}"])
+        run.finish(1, line("Too many open files"))
+
+
 def test_it_does_not_run_half_confined(site):
     run = site.run("", "touch ran", prefix=lacking("landlock_restrict_self", "E2BIG"))
     run.finish(1, line("cannot give up its access to files: .*; check"))

@@ -95,3 +95,10 @@ def test_the_baseline_has_only_public_types_and_no_paths(root):
     defined.discard("sockaddr")  # libc's
     assert defined and defined <= set(re.findall(r"struct (\w+) {", headers))
     assert not re.search(r"path='[^']*/", text)
+
+
+def test_the_source_files_in_the_baseline_have_different_names(root):
+    """abidiff silently skips the calls of a second file with the same name."""
+    text = (root / "abi/libsheaf.abi").read_text()
+    names = re.findall(r"<abi-instr .*path='([^']+)'", text)
+    assert names and sorted(names) == sorted(set(names))

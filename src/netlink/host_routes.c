@@ -78,37 +78,36 @@ static void keep_route(const struct host_route *route, void *context)
     *(struct host_route *)context = *route;
 }
 
-/* `route` is zeroed if there is none. */
-static bool look_up(const struct mnl_socket *netlink, const struct sheaf_address *address,
-                    unsigned flags, struct host_route *route)
+/* The route is zeroed if there is none. */
+static struct host_route look_up(const struct mnl_socket *netlink,
+                                 const struct sheaf_address *address, unsigned flags)
 {
     const enum family family = family_of(address);
     const struct rtmsg header = {.rtm_family = netlink_domain(family), .rtm_flags = flags};
     struct nlmsghdr *request = NETLINK_REQUEST(RTM_GETROUTE, 0, header);
+    struct host_route route = {0};
     netlink_put_address(request, RTA_DST, address);
-    *route = (struct host_route){0};
-    return netlink_transact(netlink, request, read_route,
-                            &(struct route_visit){family, keep_route, route}) == 0;
+    netlink_transact(netlink, request, read_route,
+                     &(struct route_visit){family, keep_route, &route});
+    return route;
 }
 
 bool host_routes_match(const struct mnl_socket *netlink, const struct sheaf_address *address,
                        struct host_route *route)
 {
-    return look_up(netlink, address, RTM_F_FIB_MATCH, route);
+    *route = look_up(netlink, address, RTM_F_FIB_MATCH);
+    return route->type != RTN_UNSPEC;
 }
 
 struct host_route host_routes_resolve(const struct mnl_socket *netlink,
                                       const struct sheaf_address *address)
 {
-    struct host_route route;
-    look_up(netlink, address, 0, &route);
-    return route;
+    return look_up(netlink, address, 0);
 }
 
 bool host_has_address(const struct mnl_socket *netlink, const struct sheaf_address *address)
 {
-    struct host_route route;
-    return host_routes_match(netlink, address, &route) && route.type == RTN_LOCAL;
+    return look_up(netlink, address, RTM_F_FIB_MATCH).type == RTN_LOCAL;
 }
 
 /* ---- Interfaces ---- */

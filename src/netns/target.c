@@ -44,6 +44,14 @@ static bool is_ours(int namespace, const char *own_path)
            ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
+static int explain_setns(const char *path, struct sheaf_error *error)
+{
+    return error_set(error, -EPERM,
+                     "cannot enter the namespace %.300s: %s; run as the user who made it, or in "
+                     "its user namespace",
+                     path, strerror(errno));
+}
+
 /* It leaves descriptors open, for the child's exit to close. */
 static int enter(const struct target *target, struct sheaf_error *error)
 {
@@ -54,22 +62,18 @@ static int enter(const struct target *target, struct sheaf_error *error)
         return error_set(error, -EIO,
                          "%.300s is the gateway's own network; name another, once it is made",
                          target->path);
-    const char *path = target->userns_path;
-    int user = path ? open_namespace(path, CLONE_NEWUSER, error) : -1;
-    if (path && user < 0)
+    const char *userns = target->userns_path;
+    const int user = userns ? open_namespace(userns, CLONE_NEWUSER, error) : 0;
+    if (user < 0)
         return user;
-    if (!path || is_ours(user, "/proc/self/ns/user") || setns(user, CLONE_NEWUSER) == 0) {
-        if (setns(network, CLONE_NEWNET) == 0)
-            return 0;
-        user = path || target->joins_no_userns ? -1 : ioctl(network, NS_GET_USERNS);
-        if (user >= 0 && setns(user, CLONE_NEWUSER) == 0 && setns(network, CLONE_NEWNET) == 0)
-            return 0;
-        path = target->path;
-    }
-    return error_set(error, -EPERM,
-                     "cannot enter the namespace %.300s: %s; run as the user who made it, or in "
-                     "its user namespace",
-                     path, strerror(errno));
+    if (userns && !is_ours(user, "/proc/self/ns/user") && setns(user, CLONE_NEWUSER) < 0)
+        return explain_setns(userns, error);
+    if (setns(network, CLONE_NEWNET) == 0)
+        return 0;
+    const int owner = userns || target->joins_no_userns ? -1 : ioctl(network, NS_GET_USERNS);
+    if (owner < 0 || setns(owner, CLONE_NEWUSER) < 0 || setns(network, CLONE_NEWNET) < 0)
+        return explain_setns(target->path, error);
+    return 0;
 }
 
 int target_attach(const struct target *target, const struct network *network,

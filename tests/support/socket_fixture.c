@@ -19,7 +19,7 @@ size_t count_descriptors(void)
     return count;
 }
 
-void fixture_init(struct socket_fixture *fixture)
+void socket_fixture_init(struct socket_fixture *fixture)
 {
     *fixture = (struct socket_fixture){
         .pool = &fixture->pool_fixture.pool,
@@ -37,7 +37,7 @@ void fixture_init(struct socket_fixture *fixture)
     assert_int_equal(poller_new(&fixture->poller), 0);
 }
 
-void fixture_finish(struct socket_fixture *fixture)
+void socket_fixture_finish(struct socket_fixture *fixture)
 {
     if (fixture->link)
         link_destroy(fixture->link);

@@ -27,10 +27,10 @@ struct socket_fixture {
 
 size_t count_descriptors(void);
 
-void fixture_init(struct socket_fixture *fixture);
+void socket_fixture_init(struct socket_fixture *fixture);
 
 /* Closes the link, and fails if a buffer, timer, descriptor or file is left. */
-void fixture_finish(struct socket_fixture *fixture);
+void socket_fixture_finish(struct socket_fixture *fixture);
 
 /* Takes a link that was just opened. */
 void fixture_set_link(struct socket_fixture *fixture, struct link_queue *link);

@@ -35,7 +35,7 @@ static void call(void)
 static int unopened(void **state)
 {
     (void)state;
-    fixture_init(&fixture);
+    socket_fixture_init(&fixture);
     fixture.settings.mtu = LINK_MTU_MAX;
     return 0;
 }
@@ -52,7 +52,7 @@ static int finish(void **state)
 {
     (void)state;
     close(peer);
-    fixture_finish(&fixture);
+    socket_fixture_finish(&fixture);
     return 0;
 }
 

@@ -19,7 +19,7 @@ void vm_init(void)
         .socket = -1,
         .next_buffer = BUFFERS_AT,
     };
-    fixture_init(&vm.fixture);
+    socket_fixture_init(&vm.fixture);
     vm.fixture.settings.mtu = LINK_MTU_MAX;
     list_init(&vm.guard.mappings);
     vm.memory_fd = memfd_create("guest", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -42,7 +42,7 @@ void vm_finish(void)
         close(vm.socket);
     close(vm.memory_fd);
     munmap(vm.memory, MEMORY_SIZE);
-    fixture_finish(&vm.fixture);
+    socket_fixture_finish(&vm.fixture);
     assert_true(list_is_empty(&vm.guard.mappings));
 }
 

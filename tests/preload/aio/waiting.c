@@ -6,8 +6,8 @@
 #include <sys/time.h>
 #include <time.h>
 
-#include "os/clock.h"
 #include "fixture.h"
+#include "os/clock.h"
 
 static void finish_read(const struct ends *ends, struct aiocb *read)
 {

@@ -80,8 +80,7 @@ static int post_write(struct request *request, struct socket *socket)
 
 int transfer_post(struct request *request)
 {
-    struct socket *socket = request->queue->socket;
-    return request->writes ? post_write(request, socket) : post_read(request, socket);
+    return (request->writes ? post_write : post_read)(request, request->queue->socket);
 }
 
 void transfer_datagrams(struct request_queue *queue)

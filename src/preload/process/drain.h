@@ -29,6 +29,21 @@ void stats_file_write(void);
 /* Rewrites that file with the current counters, unless somebody else has changed it since. */
 void stats_file_update(void);
 
+/* ---- Leaving the rest to a process of its own, called sheaf-linger (linger.c) ---- */
+
+/*
+ * Returns a control descriptor, or -errno. The new process waits for linger_finish(), and
+ * the caller must not touch the stack meanwhile. It also goes ahead if the caller ends or calls
+ * exec().
+ */
+int linger_start(void);
+
+/*
+ * With `commits`, the stack is the new process's from now on, and this returns once the next
+ * program can have the links. Without, that process ends and the stack stays the caller's.
+ */
+void linger_finish(int control, bool commits);
+
 /* ---- Around exec() (exit.c) ---- */
 
 /*

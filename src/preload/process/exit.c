@@ -13,7 +13,6 @@
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
-#include "preload/process/linger.h"
 #include "preload/process/proc_stat.h"
 #include "preload/sockets/links.h"
 #include "preload/sockets/socket.h"

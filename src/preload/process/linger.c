@@ -1,10 +1,11 @@
 /*
+ * Moves the stack into a process of its own, called sheaf-linger, which delivers what an ended
+ * program wrote, as the kernel would.
+ *
  * The process is made by the bare system call, because the program's fork handlers must not run and
  * libc's locks may be held for ever. So it uses no part of libc that locks or allocates. An
  * intermediate process ends at once, so that a program which goes on after exec() has no new child.
  */
-#include "preload/process/linger.h"
-
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>

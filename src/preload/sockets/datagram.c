@@ -79,12 +79,6 @@ int datagram_connect(struct socket *socket, int fd, const struct sockaddr *addre
     return 0;
 }
 
-int datagram_shutdown(struct socket *socket, int how)
-{
-    socket_mark_shut(socket, how);
-    return socket->phase == SOCKET_UNCONNECTED ? -ENOTCONN : 0;
-}
-
 static ssize_t send_in_kernel(struct socket *socket, int fd, const struct msghdr *message,
                               int flags)
 {

@@ -9,7 +9,6 @@
 
 int datagram_connect(struct socket *socket, int fd, const struct sockaddr *address,
                      socklen_t length);
-int datagram_shutdown(struct socket *socket, int how);
 ssize_t datagram_send(struct socket *socket, int fd, const struct msghdr *message, int flags);
 
 ssize_t datagram_receive(struct socket *socket, struct msghdr *message, int flags);

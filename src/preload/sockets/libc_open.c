@@ -154,23 +154,15 @@ bool socket_adopt_to_send(int fd, const struct sockaddr *address, socklen_t leng
     return adopt(&candidate) == 0;
 }
 
-static int accept_from(struct socket *socket, struct sockaddr *address, socklen_t *length,
-                       int flags)
-{
-    if (flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC))
-        return -EINVAL;
-    return socket->is_stream ? stream_accept(socket, address, length, flags) : -EOPNOTSUPP;
-}
-
 EXPORT int accept4(int fd, struct sockaddr *address, socklen_t *length, int flags)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, accept_from(socket, address, length, flags));
+    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, stream_accept(socket, address, length, flags));
     return REAL(accept4)(fd, address, length, flags);
 }
 
 EXPORT int accept(int fd, struct sockaddr *address, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, accept_from(socket, address, length, 0));
+    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, stream_accept(socket, address, length, 0));
     return REAL(accept)(fd, address, length);
 }
 
@@ -189,7 +181,10 @@ static int shut_down(struct socket *socket, int fd, int how)
 {
     if (how != SHUT_RD && how != SHUT_WR && how != SHUT_RDWR)
         return -EINVAL;
-    return socket->is_stream ? stream_shutdown(socket, fd, how) : datagram_shutdown(socket, how);
+    if (socket->is_stream)
+        return stream_shutdown(socket, fd, how);
+    socket_mark_shut(socket, how);
+    return socket->phase == SOCKET_UNCONNECTED ? -ENOTCONN : 0;
 }
 
 EXPORT int shutdown(int fd, int how)

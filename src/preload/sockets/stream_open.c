@@ -57,7 +57,9 @@ static int accept_own(const struct socket *listener, struct sockaddr *address, s
 int stream_accept(struct socket *listener, struct sockaddr *address, socklen_t *length, int flags)
 {
     struct io_wait io_wait = {.timeout = OPTION_RECEIVE_TIMEOUT};
-    int error = 0;
+    if (flags & ~(SOCK_NONBLOCK | SOCK_CLOEXEC))
+        return -EINVAL;
+    int error = listener->is_stream ? 0 : -EOPNOTSUPP;
     for (; !error; error = socket_wait(listener, &io_wait)) {
         const struct socket_status status = socket_status(listener);
         if (status.stage != STAGE_LISTENING)

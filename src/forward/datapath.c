@@ -97,13 +97,16 @@ static ALWAYS_INLINE bool copy_headers(const struct batch *batch, struct source 
     const uint16_t type = batch->router ? frame_type(frame) : 0;
     const size_t at = frame->link_size;
     frame->is_ipv6 = type == ETHERNET_IPV6;
-    if (type == ETHERNET_IPV4 && read_bytes(source, at, frame->ip, IPV4_HEADER_SIZE))
+    if (type == ETHERNET_IPV4 && read_bytes(source, at, frame->ip, IPV4_HEADER_SIZE)) {
         frame->ip_size = IPV4_HEADER_SIZE;
-    else if (type == ETHERNET_IPV6 && read_bytes(source, at, frame->ip, IPV6_HEADER_SIZE))
+        return true;
+    }
+    if (type == ETHERNET_IPV6 && read_bytes(source, at, frame->ip, IPV6_HEADER_SIZE)) {
         frame->ip_size = IPV6_HEADER_SIZE;
-    else
-        frame->verdict = VERDICT_LOCAL;
-    return frame->ip_size != 0;
+        return true;
+    }
+    frame->verdict = VERDICT_LOCAL;
+    return false;
 }
 
 /* ---- Stage 2: check the IP headers ---- */

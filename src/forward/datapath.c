@@ -84,9 +84,9 @@ static ALWAYS_INLINE enum verdict copy_link_header(const struct batch *batch, st
     return VERDICT_ROUTE;
 }
 
-/* Returns whether the frame has an IP header that is for the router to look up. */
-static ALWAYS_INLINE bool copy_headers(const struct batch *batch, struct source source,
-                                       struct frame *frame)
+/* Returns whether the frame has an IP header for the router, whose lookup `query` then begins. */
+static ALWAYS_INLINE bool copy_headers(struct batch *batch, struct source source,
+                                       struct frame *frame, struct fib_query *query)
 {
     frame->length =
         (uint32_t)(source.is_packet ? source.packet->chain.length : source.bytes.length);
@@ -94,15 +94,18 @@ static ALWAYS_INLINE bool copy_headers(const struct batch *batch, struct source 
     frame->verdict = (uint8_t)copy_link_header(batch, source, frame);
     if (frame->verdict != VERDICT_ROUTE)
         return false;
-    const uint16_t type = batch->router ? frame_type(frame) : 0;
+    const struct router *router = batch->router;
+    const uint16_t type = router ? frame_type(frame) : 0;
     const size_t at = frame->link_size;
     frame->is_ipv6 = type == ETHERNET_IPV6;
     if (type == ETHERNET_IPV4 && read_bytes(source, at, frame->ip, IPV4_HEADER_SIZE)) {
         frame->ip_size = IPV4_HEADER_SIZE;
+        *query = fib_lookup_start(&router->fib, frame->ip + IPV4_DESTINATION_OFFSET, false);
         return true;
     }
     if (type == ETHERNET_IPV6 && read_bytes(source, at, frame->ip, IPV6_HEADER_SIZE)) {
         frame->ip_size = IPV6_HEADER_SIZE;
+        *query = fib_lookup_start(&router->fib, frame->ip + IPV6_DESTINATION_OFFSET, true);
         return true;
     }
     frame->verdict = VERDICT_LOCAL;
@@ -170,17 +173,13 @@ static ALWAYS_INLINE struct source source_at(const struct dma_segment *burst,
 static ALWAYS_INLINE void classify(struct batch *batch, const struct dma_segment *burst,
                                    struct packet *const *packets, size_t count)
 {
-    const struct fib *fib = batch->router ? &batch->router->fib : NULL;
     size_t query_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct frame *frame = &batch->frames[i];
-        if (!copy_headers(batch, source_at(burst, packets, i), frame))
-            continue;
-        const size_t at = frame->is_ipv6 ? IPV6_DESTINATION_OFFSET : IPV4_DESTINATION_OFFSET;
-        batch->queries[query_count++] = fib_lookup_start(fib, frame->ip + at, frame->is_ipv6);
-    }
+    for (size_t i = 0; i < count; i++)
+        query_count += copy_headers(batch, source_at(burst, packets, i), &batch->frames[i],
+                                    &batch->queries[query_count]);
     if (query_count == 0)
         return;
+    const struct fib *fib = &batch->router->fib;
     const struct fib_query *query = batch->queries;
     for (size_t i = 0; i < count; i++) {
         struct frame *frame = &batch->frames[i];

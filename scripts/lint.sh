@@ -14,7 +14,8 @@ check() {
 tidy() {
     CC=clang cmake -S . -B build-lint -G Ninja -DSHEAF_FUZZ=ON >/dev/null &&
         printf '%s\n' "${c_files[@]}" | grep '\.c$' |
-        xargs -P "$(nproc)" -n 4 clang-tidy --quiet --extra-arg=-fno-caret-diagnostics -p build-lint
+        xargs -P "$(nproc)" -n 4 clang-tidy --quiet --extra-arg=-fno-caret-diagnostics \
+            --extra-arg="-I$PWD/include" -p build-lint
 }
 
 mapfile -t c_files < <(find bench examples fuzz include src tests -name '*.[ch]' | sort)

@@ -66,7 +66,7 @@ void tcp_reject(struct sheaf_socket *socket, int error, const struct ip_address 
 void tcp_answer_keepalive(struct sheaf_socket *socket);
 void tcp_pause_window(struct sheaf_socket *socket, bool paused);
 void tcp_drop_unacknowledged(struct sheaf_socket *socket);
-size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t most);
+size_t tcp_peer_window_room(struct sheaf_socket *socket, size_t max);
 struct socket_status tcp_status(const struct sheaf_socket *socket);
 bool tcp_is_writable(struct sheaf_socket *socket);
 size_t tcp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);

@@ -217,8 +217,10 @@ static struct bytes random_frame(uint64_t *seed, size_t from)
     struct bytes frame = to_route(v6, from, to, lengths[below(seed, ARRAY_LENGTH(lengths))]);
     if (below(seed, from < FIRST_BRIDGED ? 16 : 2) == 0)
         memcpy(frame.data, host_mac(to).data, 6);
-    if (below(seed, 16) == 0)
+    if (below(seed, 16) == 0) {
+        frame = join(frame, stream(0, 64)); /* what a longer length takes in */
         frame.length = 14 + below(seed, 50);
+    }
     if (below(seed, 4) != 0)
         return frame;
     const size_t place = below(seed, v6 ? 54 : 34);

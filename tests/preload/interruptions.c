@@ -22,9 +22,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* glibc has it from 2.35. */
+#if !__GLIBC_PREREQ(2, 35)
 __attribute__((weak)) int epoll_pwait2(int fd, struct epoll_event *events, int room,
                                        const struct timespec *time, const sigset_t *mask);
+#endif
 
 #define EXPECT(condition) expect(condition, __LINE__)
 

@@ -80,11 +80,8 @@ def _sheaf(
     ]
     command: list[str | Path] = [trial.build / "sheaf", "switch", "--route"]
     command += ["--routes", folder / "routes", *(f"--link={link}" for link in links)]
-    shared_router = trial.build / "bench" / "shared_router"
-    if shared and shared_router.exists():
-        command = [shared_router, folder / "routes", *links]
-    elif shared:  # an older build, given with --against
-        command.append("--force-shared")
+    if shared:
+        command = [trial.build / "bench" / "shared_router", folder / "routes", *links]
     host.spawn(command, cpus=[two_cores().forwarder]).wait_for_output("routing:")
     sink = ",".join([right, *(f"addr={gateway}/24" for gateway in _GATEWAYS)])
     arguments: Command = [left, sink, folder / "destinations", idle, idlers]

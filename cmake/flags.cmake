@@ -34,7 +34,8 @@ elseif(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE MATCHES ^Rel)
   set(no_lto -fno-lto)
   if(top_level)
     # A packet passes through many small functions, most of which -O2 finds too large to inline.
-    set(packet_path_options --param=max-inline-insns-auto=50 --param=max-inline-insns-single=200)
+    set(packet_path_options --param=max-inline-insns-auto=50 --param=max-inline-insns-single=200
+                            --param=inline-unit-growth=100 --param=large-function-growth=200)
     # On x86, GCC clears a struct of 100 bytes with `rep stos`, which is slower than calling libc.
     include(CheckCCompilerFlag)
     check_c_compiler_flag(-mstringop-strategy=libcall HAS_STRINGOP_STRATEGY)

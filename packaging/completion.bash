@@ -15,8 +15,8 @@ _sheaf_link() {
         _filedir
         ;;
     *)
-        COMPREPLY=($(compgen -W "$(sed -nE '/^  kinds /,/^  options /{/^  options /d
-            s/^  kinds//; s/\([^)]*\)//g; s/:[A-Z]+/:/g; s/,//g; p}' <<<"$1")" -- "$cur"))
+        COMPREPLY=($(compgen -W "$(sed -nE '/^  Kinds /,/^  Options /{/^  Options /d
+            s/^  Kinds//; s/\([^)]*\)//g; s/:[A-Z]+/:/g; s/,//g; p}' <<<"$1")" -- "$cur"))
         compopt -o nospace
         ;;
     esac

@@ -30,11 +30,11 @@ def ratios_table(outcomes: Sequence[Outcome]) -> str:
         benchmark = outcome.benchmark
         for peer, twin in zip(benchmark.peers[::2], benchmark.peers[1::2]):
             column = next(
-                c for c in benchmark.columns if outcome.values(peer, c.figure)
+                c for c in benchmark.columns if outcome.values(peer.name, c.figure)
             )
             row = [benchmark.name, peer.name, column.heading]
             for figure in (column.figure, "cpu"):
-                known = outcome.values(twin, figure)
+                known = outcome.values(twin.name, figure)
                 values = map(ratio(peer, twin, figure), outcome.rounds)
                 row.append(spread(list(values), TIMES) if known and all(known) else "")
             rows.append(row)

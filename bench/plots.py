@@ -56,7 +56,9 @@ class _Spread(NamedTuple):
 
 def _spread(outcome: Outcome, peer: Peer, column: Column) -> _Spread | None:
     """In the column's unit. None if there is no finite median to draw."""
-    values = [each / column.unit.scale for each in outcome.values(peer, column.figure)]
+    values = [
+        each / column.unit.scale for each in outcome.values(peer.name, column.figure)
+    ]
     if not values or math.isinf(statistics.median(values)):
         return None
     finite = [value for value in values if math.isfinite(value)]

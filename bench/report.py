@@ -41,7 +41,7 @@ def peers_table(outcome: Outcome) -> str:
     for peer in benchmark.peers:
         row = [peer.name, ", ".join(outcome.settings[peer.name].values())]
         for column in columns:
-            values = outcome.values(peer, column.figure)
+            values = outcome.values(peer.name, column.figure)
             row.append(spread(values, column.unit) if values else "")
         rows.append(row)
     return table(rows)

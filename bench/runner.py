@@ -19,9 +19,9 @@ class Outcome:
     settings: Mapping[str, Setting]  # by the peer's name
     rounds: list[Round]
 
-    def values(self, peer: Peer, figure: str) -> list[float]:
-        """One for each round, or none if the peer does not report that figure."""
-        runs = (figures[peer.name] for figures in self.rounds)
+    def values(self, peer: str, figure: str) -> list[float]:
+        """One for each round, or none if the named peer does not report that figure."""
+        runs = (figures[peer] for figures in self.rounds)
         return [run[figure] for run in runs if figure in run]
 
 

@@ -240,16 +240,10 @@ _RUNNING = (
 )
 
 
-def _values(outcome: Outcome, peer: str, figure: str) -> list[float]:
-    return [figures[peer][figure] for figures in outcome.rounds]
-
-
 def _advantage(outcome: Outcome, row: Row) -> list[float]:
     column = outcome.benchmark.columns[0]
-    ours = _values(outcome, row.sheaf, column.figure)
-    rivals = zip(
-        *(_values(outcome, each, column.figure) for each in row.rivals if each)
-    )
+    ours = outcome.values(row.sheaf, column.figure)
+    rivals = zip(*(outcome.values(each, column.figure) for each in row.rivals if each))
     if column.lower_is_better:
         return [min(theirs) / own for own, theirs in zip(ours, rivals)]
     return [own / max(theirs) for own, theirs in zip(ours, rivals)]
@@ -260,7 +254,7 @@ def cells(row: Row, outcome: Outcome) -> list[str]:
     peers = [row.sheaf, *row.rivals]
 
     def median(peer: str, figure: str) -> float:
-        return statistics.median(_values(outcome, peer, figure))
+        return statistics.median(outcome.values(peer, figure))
 
     figures = [peer and column.unit.text(median(peer, column.figure)) for peer in peers]
     loads = [PERCENT.text(median(peer, TOTAL_CPU.figure)) for peer in peers if peer]
@@ -278,7 +272,7 @@ def _use(use: Use, outcomes: Outcomes) -> Iterator[str]:
 def _finding(finding: Finding, outcomes: Outcomes) -> Iterator[str]:
     def text(name: str, peer: str, figure: str) -> str:
         columns = {column.figure: column for column in outcomes[name].benchmark.columns}
-        return spread(_values(outcomes[name], peer, figure), columns[figure].unit)
+        return spread(outcomes[name].values(peer, figure), columns[figure].unit)
 
     chapter = finding.topic.value
     now = finding.now.format(*(text(*figure) for figure in finding.figures))

@@ -76,5 +76,5 @@ void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length)
     /* A compiler that knew the size could put `rep movs` in place of the call. */
     const volatile size_t piece = COPY_PIECE;
     for (size_t done = 0; done < length; done += piece)
-        memcpy(to + done, from + done, MIN(length - done, piece));
+        memmove(to + done, from + done, MIN(length - done, piece));
 }

@@ -53,13 +53,14 @@ bool store_is_cluster_of(const struct store *store, const struct region *region)
 
 void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length);
 
+/* The two may overlap: a peer can offer a buffer that lies over a frame which it has just sent. */
 static inline void copy_bytes(void *to, const void *from, size_t length)
 {
     if (length > COPY_PIECE &&
         ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < COPY_SLOW_DISTANCE - 1)
         copy_in_pieces(to, from, length);
     else
-        memcpy(to, from, length);
+        memmove(to, from, length);
 }
 
 /* Every copy of payload goes through here. */

@@ -43,6 +43,16 @@ redis-server           redis-server                             peers bench
 redis-tools            redis-benchmark                          peers bench
 nginx                  nginx                                    peers
 socat                  socat                                    peers
+postgresql             /usr/lib/postgresql/*/bin/pgbench        peers
+gunicorn               gunicorn                                 peers
+nodejs                 node                                     peers
+openssh-server         sshd                                     peers
+openssh-client         ssh                                      peers
+wrk                    wrk                                      peers
+lsof                   lsof                                     peers
+golang-go              /usr/bin/go                              peers
+cargo                  /usr/bin/cargo                           peers
+librust-tokio-dev      /usr/share/cargo/registry/tokio-1*       peers
 microsocks             microsocks                               peers
 libuv1-dev             /usr/include/uv.h                        peers lint
 man-db                 man                                      peers

@@ -22,9 +22,17 @@ void stack_set_ipv6_only(struct sheaf_socket *socket);
 
 /*
  * SO_REUSEADDR: sockets that all ask for it may bind to one port. Call it before binding. Only one
- * of them may listen. A datagram goes to the socket that matches it most specifically.
+ * of them may listen. A datagram goes to the socket that matches it most specifically, and a
+ * broadcast to all that match.
  */
 void stack_set_reuse_address(struct sheaf_socket *socket);
+
+/*
+ * SO_REUSEPORT: sockets that all ask for it may bind to one port, and may all listen. Call it
+ * before binding. Each connection, and all datagrams of one sender, go to one of them, chosen by a
+ * hash.
+ */
+void stack_set_reuse_port(struct sheaf_socket *socket);
 
 /*
  * IP_TOS and IP_TTL, or their IPv6 equivalents. Connections that are accepted from now on inherit

@@ -19,13 +19,19 @@ int bind_table_init(struct bind_table *bind_table, struct runtime *runtime, stru
 int bind_table_add(struct bind_table *bind_table, struct sheaf_socket *socket,
                    const struct endpoint *local);
 
-/* Stops a bound socket from sharing its port, in order to listen. -EADDRINUSE if another has. */
+/* Lets a bound socket listen. -EADDRINUSE if it cannot share the port with one that does. */
 int bind_table_claim(const struct bind_table *bind_table, struct sheaf_socket *socket);
 
 /*
- * Returns the socket that is bound to this address or a wildcard for it, and has no peer other than
- * `remote`, which may be NULL. Of several, it prefers one that has claimed the port, and then the
- * most specific.
+ * Whether a socket on this port is bound to the address or a wildcard for it, and has no peer other
+ * than `remote`, which may be NULL.
+ */
+bool bind_table_matches(const struct sheaf_socket *socket, const struct endpoint *local,
+                        const struct endpoint *remote);
+
+/*
+ * Returns a socket that matches, or NULL. Of several, it prefers a listener, and then the most
+ * specific. Among equals with SO_REUSEPORT, a hash of `remote` decides.
  */
 struct sheaf_socket *bind_table_find(const struct bind_table *bind_table,
                                      const struct endpoint *local, const struct endpoint *remote);

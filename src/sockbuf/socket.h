@@ -16,9 +16,11 @@ struct sheaf_socket {
     uint16_t local_port;
     uint16_t remote_port;
     int16_t error;
-    uint8_t protocol : 6;
+    uint8_t protocol;
     bool ipv6_only : 1; /* the wildcard of all zeros leaves IPv4 out */
     bool reuse_address : 1;
+    bool reuse_port : 1;
+    bool listens : 1;
     uint8_t events;                /* raised and not yet reported */
     struct ip_params ip_params[2]; /* of IPv4 and IPv6 */
     struct completion_queue *cq;

@@ -25,6 +25,11 @@ void stack_set_reuse_address(struct sheaf_socket *socket)
     socket->reuse_address = true;
 }
 
+void stack_set_reuse_port(struct sheaf_socket *socket)
+{
+    socket->reuse_port = true;
+}
+
 void stack_set_ip_fields(struct sheaf_socket *socket, bool ipv6, uint8_t traffic_class,
                          uint8_t hop_limit)
 {

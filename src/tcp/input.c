@@ -41,8 +41,9 @@ void tcp_input_without_socket(struct tcp *tcp, const struct segment *segment)
     const struct ip_info *ip_info = segment->ip_info;
     const struct endpoint local = {ip_info->destination, segment->header.destination_port,
                                    ip_info->scope};
+    const struct endpoint remote = {ip_info->source, segment->header.source_port, ip_info->scope};
     const struct sheaf_socket *bound =
-        ip_info->nonlocal ? NULL : bind_table_find(&tcp->bind_table, &local, NULL);
+        ip_info->nonlocal ? NULL : bind_table_find(&tcp->bind_table, &local, &remote);
     struct connection *listener = local.port ? tcp->interceptor : NULL;
     if (bound && connection_of(bound)->state == STATE_LISTEN)
         listener = connection_of(bound);

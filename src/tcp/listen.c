@@ -27,7 +27,7 @@ int tcp_listen(struct sheaf_socket *socket, unsigned backlog)
     if (!backlog || backlog > BACKLOG_MAX || connection->state > STATE_LISTEN)
         return -EINVAL;
     int error = connection->state == STATE_NEW ? tcp_bind(socket, &(struct endpoint){0}) : 0;
-    if (!error && socket->reuse_address)
+    if (!error && !socket->listens && connection != connection->tcp->interceptor)
         error = bind_table_claim(&connection->tcp->bind_table, socket);
     return error ? error : tcp_start_listening(connection, backlog);
 }

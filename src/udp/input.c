@@ -205,6 +205,26 @@ static void input_without_socket(struct udp *udp, const struct ip_info *ip_info,
     udp->transparent->udp(udp->transparent, ip_info, load16(header), load16(header + 2), packet);
 }
 
+/* Gives a broadcast to every socket that matches, except `first`. */
+static void enqueue_for_others(struct udp_socket *first, const struct ip_info *ip_info,
+                               const uint8_t *header, const struct packet *packet)
+{
+    struct pool *pool = first->socket.cq->pool;
+    const struct endpoint local = {ip_info->destination, load16(header + 2), ip_info->scope};
+    const struct endpoint remote = {ip_info->source, load16(header), 0};
+    TABLE_EACH_MATCH (node, &first->udp->bind_table.table, local.port) {
+        const struct sheaf_socket *socket = CONTAINER_OF(node, struct sheaf_socket, entry);
+        if (socket == &first->socket || !bind_table_matches(socket, &local, &remote))
+            continue;
+        struct cursor start = chain_start(&packet->chain);
+        struct packet *copy = packet_new(pool);
+        if (copy && chain_share(pool, &copy->chain, &start, packet->chain.length))
+            enqueue(udp_socket_of(socket), ip_info, header, copy);
+        else
+            packet_drop(pool, copy, DROP_NO_MEMORY);
+    }
+}
+
 void udp_input(void *context, const struct ip_info *ip_info, struct packet *packet)
 {
     struct udp *udp = context;
@@ -224,6 +244,8 @@ void udp_input(void *context, const struct ip_info *ip_info, struct packet *pack
     const struct endpoint local = {ip_info->destination, load16(header + 2), ip_info->scope};
     struct udp_socket *receiver =
         ip_info->nonlocal ? NULL : find(udp, &local, &ip_info->source, load16(header));
+    if (receiver && ip_info->non_unicast)
+        enqueue_for_others(receiver, ip_info, header, packet);
     if (!receiver && udp->interceptor && !ip_info->non_unicast && local.port)
         receiver = udp_socket_of(udp->interceptor);
     if (receiver)

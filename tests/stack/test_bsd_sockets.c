@@ -23,6 +23,80 @@ static void arrive(uint16_t from_port, uint8_t ecn)
     pass(0);
 }
 
+static struct sheaf_socket *open_in_group(enum sheaf_protocol protocol, uint16_t port)
+{
+    open_socket(protocol);
+    stack_set_reuse_port(script.socket);
+    assert_int_equal(sheaf_bind(script.socket, &(struct sheaf_endpoint){.port = port}), 0);
+    return script.socket;
+}
+
+SCRIPT_TEST(listeners_with_reuse_port_share_the_connections)
+{
+    script_begin((struct script_setup){0});
+    struct sheaf_socket *group[4];
+    for (size_t i = 0; i < ARRAY_LENGTH(group); i++) {
+        group[i] = open_in_group(SHEAF_TCP, script.local.port);
+        if (i)
+            assert_int_equal(sheaf_listen(group[i], 100), 0);
+    }
+    open_socket(SHEAF_TCP);
+    stack_set_reuse_address(script.socket);
+    assert_int_equal(sheaf_bind(script.socket, &script.local), -EADDRINUSE);
+    for (script.peer.port = 1; script.peer.port <= 90; script.peer.port++) {
+        inject("S 0");
+        expect("S. 0 ack 1");
+        inject(". 1 ack 1");
+    }
+    size_t total = 0;
+    for (size_t i = 1; i < ARRAY_LENGTH(group); i++) {
+        assert_in_range(stack_status(group[i]).readable, 5, 70);
+        total += stack_status(group[i]).readable;
+        sheaf_close(group[i]);
+    }
+    assert_int_equal(total, 90);
+    forget_output();
+}
+
+/* Returns which of the sockets gets a datagram from this port. */
+static size_t receiver_of(struct sheaf_socket *const *group, uint16_t from_port)
+{
+    size_t i = 0;
+    arrive(from_port, 0);
+    while (!stack_status(group[i]).readable)
+        i++;
+    stack_consume_datagram(group[i]);
+    return i;
+}
+
+SCRIPT_TEST(a_sender_stays_with_its_datagram_socket_when_another_leaves_the_port)
+{
+    script_begin((struct script_setup){0});
+    struct sheaf_socket *group[3];
+    size_t chosen[90];
+    size_t counts[3] = {0};
+    for (size_t i = 0; i < ARRAY_LENGTH(group); i++)
+        group[i] = open_in_group(SHEAF_UDP, script.local.port);
+    for (uint16_t i = 0; i < ARRAY_LENGTH(chosen); i++)
+        counts[chosen[i] = receiver_of(group, i + 1)]++;
+    assert_true(counts[0] >= 5 && counts[1] >= 5 && counts[2] >= 5);
+    sheaf_close(group[2]);
+    for (uint16_t i = 0; i < ARRAY_LENGTH(chosen); i++) {
+        const size_t now = receiver_of(group, i + 1);
+        assert_true(now == chosen[i] || chosen[i] == 2);
+    }
+}
+
+SCRIPT_TEST(every_socket_on_a_port_gets_a_broadcast)
+{
+    script_begin((struct script_setup){0});
+    const struct sheaf_socket *first = open_in_group(SHEAF_UDP, script.local.port);
+    const struct sheaf_socket *second = open_in_group(SHEAF_UDP, script.local.port);
+    script.local.address.bytes[15] = 255;
+    arrive(script.peer.port, 0);
+    assert_true(stack_status(first).readable && stack_status(second).readable);
+}
+
 SCRIPT_TEST(route_type_tells_local_unicast_and_unrouted_addresses_apart)
 {
     script_begin((struct script_setup){0});

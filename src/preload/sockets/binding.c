@@ -22,16 +22,27 @@ static bool has_port(const struct socket *socket)
     return local.port != 0;
 }
 
+static void allow_sharing(const struct socket *socket)
+{
+    if (socket_option(socket, OPTION_REUSE_ADDRESS))
+        stack_set_reuse_address(socket->handle);
+    if (socket_option(socket, OPTION_REUSE_PORT))
+        stack_set_reuse_port(socket->handle);
+}
+
 static int bind_handle(const struct socket *socket, uint16_t port)
 {
     struct sheaf_endpoint local = socket->bound;
     local.port = port;
-    if (socket->bound.port &&
-        (socket_option(socket, OPTION_REUSE_ADDRESS) || socket_option(socket, OPTION_REUSE_PORT)))
-        stack_set_reuse_address(socket->handle);
+    if (socket->bound.port)
+        allow_sharing(socket);
     if (socket_option(socket, OPTION_IPV6_ONLY))
         stack_set_ipv6_only(socket->handle);
-    return sheaf_bind(socket->handle, &local);
+    const int error = sheaf_bind(socket->handle, &local);
+    /* A port that was chosen for the program is its own, until it binds another socket there. */
+    if (!error)
+        allow_sharing(socket);
+    return error;
 }
 
 static int bind_to_any_port(const struct socket *socket)

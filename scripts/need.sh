@@ -54,6 +54,7 @@ golang-go              /usr/bin/go                              peers
 cargo                  /usr/bin/cargo                           peers
 librust-tokio-dev      /usr/share/cargo/registry/tokio-1*       peers
 microsocks             microsocks                               peers
+libpython3.11-testsuite /usr/lib/python3*/test/test_socket.py   peers
 libuv1-dev             /usr/include/uv.h                        peers lint
 man-db                 man                                      peers
 scdoc                  scdoc                                    build
@@ -71,7 +72,7 @@ abigail-tools          abidiff                                  structure
 gcovr                  /usr/bin/gcovr                           coverage
 dpkg-dev               dpkg-shlibdeps                           package
 lintian                lintian                                  install
-g++                    g++                                      install
+g++                    g++                                      peers install
 git                    git                                      install
 pkgconf                pkg-config                               install
 bash-completion        /usr/share/bash-completion/bash_completion install

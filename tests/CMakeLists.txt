@@ -80,3 +80,13 @@ target_link_libraries(socket_cases test_support pthread)
 add_executable(exit_while_writing preload/exit_while_writing.c)
 target_compile_definitions(exit_while_writing PRIVATE _GNU_SOURCE)
 target_link_libraries(exit_while_writing PRIVATE pthread)
+
+# It makes the calls that a system test tells it to. The static one cannot load any library.
+file(GLOB agent_sources CONFIGURE_DEPENDS preload/agent/*.c)
+foreach(agent agent static_agent)
+  add_executable(${agent} ${agent_sources})
+  target_compile_definitions(${agent} PRIVATE _GNU_SOURCE)
+  target_compile_options(${agent} PRIVATE -O2 -fno-sanitize=all)
+  target_link_options(${agent} PRIVATE -fno-sanitize=all)
+endforeach()
+target_link_options(static_agent PRIVATE -static)

@@ -1,16 +1,13 @@
 /*
- * Replaces the calls that start another program. That program gets the preload library even if the
+ * Prepares the start of another program. That program gets the preload library even if the
  * caller has cleared the environment, and one that cannot load it is refused. Nothing here
  * allocates, since the caller may be the child of a vfork().
  */
-#include <fcntl.h>
-#include <spawn.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/exec/exec.h"
 #include "preload/fd/log.h"
 #include "preload/fd/stdio_streams.h"
 #include "preload/fd/table.h"
@@ -19,55 +16,14 @@
 #include "preload/process/drain.h"
 #include "preload/thread/entry.h"
 
-#define PRELOAD_START "LD_PRELOAD="
-
-struct launch {
-    bool spawns;
-    const char *name;
-    bool searches; /* look for `name` in PATH */
-    char *const *words;
-    int folder; /* these two are execveat()'s */
-    int flags;
-    pid_t *child; /* and these three posix_spawn()'s */
-    const posix_spawn_file_actions_t *actions;
-    const posix_spawnattr_t *attributes;
-};
-
-/* Returns a negated errno, or 0 after a successful spawn. */
-static int start(const struct launch *launch, char *const *environment)
-{
-    if (launch->spawns)
-        return -(launch->searches ? REAL(posix_spawnp) : REAL(posix_spawn))(
-            launch->child, launch->name, launch->actions, launch->attributes, launch->words,
-            environment);
-    if (launch->searches)
-        REAL(execvpe)(launch->name, launch->words, environment);
-    else if (launch->folder == AT_FDCWD && !launch->flags)
-        REAL(execve)(launch->name, launch->words, environment);
-    else
-        (void)REAL(syscall)(SYS_execveat, launch->folder, launch->name, launch->words, environment,
-                            launch->flags);
-    return -errno;
-}
-
-/* Returns the value of the variable whose name and "=" are `prefix`, or NULL. */
-static const char *find_variable(char *const *environment, const char *prefix)
-{
-    for (; environment && *environment; environment++) {
-        if (strncmp(*environment, prefix, strlen(prefix)) == 0)
-            return *environment + strlen(prefix);
-    }
-    return NULL;
-}
-
 static int start_with_preload(const struct launch *launch, char *const *environment,
                               bool has_settings)
 {
-    const char *theirs = find_variable(environment, PRELOAD_START);
+    const char *theirs = environment_find(environment, PRELOAD_START);
     theirs = theirs ? theirs : "";
     const char *ours = strstr(theirs, PRELOAD_FILE) ? "" : settings_get()->preload;
     if (has_settings && !*ours)
-        return start(launch, environment);
+        return launch_start(launch, environment);
 
     char preload[sizeof PRELOAD_START + strlen(ours) + 1 + strlen(theirs)];
     snprintf(preload, sizeof preload, PRELOAD_START "%s%s%s", ours, *ours && *theirs ? ":" : "",
@@ -85,129 +41,29 @@ static int start_with_preload(const struct launch *launch, char *const *environm
     if (!has_settings)
         completed[count++] = (char *)settings_get()->entry;
     completed[count] = NULL;
-    return start(launch, completed);
+    return launch_start(launch, completed);
 }
 
-static const char *file_of(const struct launch *launch, char room[PATH_MAX])
-{
-    if (launch->searches)
-        return program_find(launch->name, room);
-    if (launch->folder == AT_FDCWD || launch->name[0] == '/')
-        return launch->name;
-    snprintf(room, PATH_MAX, "/proc/self/fd/%d%s%s", launch->folder, *launch->name ? "/" : "",
-             launch->name);
-    return room;
-}
-
-static int run(const struct launch *launch, char *const *environment)
+int launch_run(const struct launch *launch, char *const *environment)
 {
     if (!settings_get()->spec_count)
-        return start(launch, environment);
-    const char *settings = find_variable(environment, SETTINGS_VARIABLE "=");
+        return launch_start(launch, environment);
+    const char *settings = environment_find(environment, SETTINGS_VARIABLE "=");
     const bool opts_out = settings && !*settings;
     char room[PATH_MAX];
     struct sheaf_error error;
-    const char *file = file_of(launch, room);
+    const char *file = launch_file(launch, room);
     if (file && !opts_out && program_check(file, &error) < 0)
         return log_error(-EPERM, "%s, or start it with " SETTINGS_VARIABLE " set to nothing",
                          error.text);
     /* A shell tries one folder after another, and those attempts must not end any connection. */
     const bool is_draining = file && !launch->spawns && program_is_executable(file) && exec_drain();
-    const int result = opts_out ? start(launch, environment)
+    const int result = opts_out ? launch_start(launch, environment)
                                 : start_with_preload(launch, environment, settings != NULL);
     if (is_draining)
         exec_drain_cancel();
     return result;
 }
-
-static int exec(const char *name, bool searches, char *const *words, char *const *environment)
-{
-    const struct launch launch = {false, name, searches, words, .folder = AT_FDCWD};
-    return (int)libc_result(run(&launch, environment));
-}
-
-EXPORT int execve(const char *path, char *const words[], char *const environment[])
-{
-    return exec(path, false, words, environment);
-}
-
-EXPORT int execv(const char *path, char *const words[])
-{
-    return exec(path, false, words, environ);
-}
-
-EXPORT int execvpe(const char *name, char *const words[], char *const environment[])
-{
-    return exec(name, true, words, environment);
-}
-
-EXPORT int execvp(const char *name, char *const words[])
-{
-    return exec(name, true, words, environ);
-}
-
-EXPORT int execveat(int folder, const char *path, char *const words[], char *const environment[],
-                    int flags)
-{
-    const struct launch launch = {false, path, false, words, folder, .flags = flags};
-    return (int)libc_result(run(&launch, environment));
-}
-
-EXPORT int fexecve(int fd, char *const words[], char *const environment[])
-{
-    return execveat(fd, "", words, environment, AT_EMPTY_PATH);
-}
-
-enum list_kind {
-    LIST_PLAIN,
-    LIST_SEARCHES,
-    LIST_HAS_ENVIRONMENT
-};
-
-static int exec_list(const char *name, enum list_kind kind, const char *first, va_list rest)
-{
-    size_t count = 1;
-    va_list counted;
-    va_copy(counted, rest);
-    while (va_arg(counted, char *))
-        count++;
-    va_end(counted);
-    char *words[count + 1];
-    words[0] = (char *)first;
-    for (size_t i = 1; i <= count; i++)
-        words[i] = va_arg(rest, char *);
-    return exec(name, kind == LIST_SEARCHES, words,
-                kind == LIST_HAS_ENVIRONMENT ? va_arg(rest, char **) : environ);
-}
-
-#define DEFINE_EXEC_LIST(function, kind)                          \
-    EXPORT int function(const char *name, const char *first, ...) \
-    {                                                             \
-        va_list rest;                                             \
-        va_start(rest, first);                                    \
-        const int result = exec_list(name, kind, first, rest);    \
-        va_end(rest);                                             \
-        return result;                                            \
-    }
-
-DEFINE_EXEC_LIST(execl, LIST_PLAIN)
-DEFINE_EXEC_LIST(execlp, LIST_SEARCHES)
-DEFINE_EXEC_LIST(execle, LIST_HAS_ENVIRONMENT)
-
-/* NOLINTBEGIN(readability-non-const-parameter): `child` is written, by way of the launch */
-#define DEFINE_SPAWN(function, searches)                                                           \
-    EXPORT int function(pid_t *child, const char *name, const posix_spawn_file_actions_t *actions, \
-                        const posix_spawnattr_t *attributes, char *const words[],                  \
-                        char *const environment[])                                                 \
-    {                                                                                              \
-        return -run(&(struct launch){true, name, searches, words, AT_FDCWD, 0, child, actions,     \
-                                     attributes},                                                  \
-                    environment);                                                                  \
-    }
-
-DEFINE_SPAWN(posix_spawn, false)
-DEFINE_SPAWN(posix_spawnp, true)
-/* NOLINTEND(readability-non-const-parameter) */
 
 /* In the program that was started: what an earlier one left open must fail with a message. */
 __attribute__((constructor)) static void find_inherited_sockets(void)

@@ -70,6 +70,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
     /* The thread may be just leaving. The handler's own calls must not unblock what it deferred. */
     const uint64_t deferred = atomic_exchange(&this_thread.deferred, 0);
     handlers[number](number, info, context);
+    this_thread.handled |= bit_of(number);
     this_thread.deferred |= deferred;
 }
 

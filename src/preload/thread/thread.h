@@ -25,6 +25,7 @@ struct thread {
     _Atomic uint64_t deferred;
     volatile sig_atomic_t forbids_restart; /* one of them lacks SA_RESTART */
     struct temporary_mask temporary;
+    _Atomic uint64_t handled; /* signals whose handlers have run since a call cleared this */
 
     bool cancel_requested; /* while it slept */
     bool cancel_disabled;  /* by us, and `cancel_state` is to be restored */

@@ -2,15 +2,35 @@ sheaf-exec(1)
 
 # NAME
 
-sheaf-exec - run an unmodified program with its sockets on Sheaf, by LD_PRELOAD
+sheaf-exec - run an unmodified program with faster sockets, by LD_PRELOAD
 
 # SYNOPSIS
+
+*sheaf exec* [--] _COMMAND_ [_ARGUMENT_]...
 
 *sheaf exec* *--link* _SPEC_... [_OPTION_]... [--] _COMMAND_ [_ARGUMENT_]...
 
 # DESCRIPTION
 
-*sheaf exec* runs _COMMAND_ with a library in *LD_PRELOAD*. The library moves the
+*sheaf exec* runs _COMMAND_ with a library in *LD_PRELOAD*, and the programs that
+_COMMAND_ starts inherit it. If one *sheaf exec* runs inside another, only the
+inner one applies.
+
+## Without --link
+
+A TCP connection between two programs that both run this way, in one network
+namespace, moves through shared memory instead of the kernel's loopback. The
+programs keep their addresses and their configuration, and may belong to
+different users. *sheaf-stat*(1) shows which connections are accelerated, and
+why the others are not.
+
+Everything else works as it does without Sheaf: other clients, remote peers and
+UDP. Static, Go and set-user-ID programs, and those built for another C library,
+run as usual and are not accelerated.
+
+## With --link
+
+The library moves the
 program's TCP and UDP sockets, and its POSIX AIO on them, to a TCP/IP stack
 inside the same process. Over a ring link, which needs no privilege, this gives
 two local programs lower latency and more throughput than the kernel's loopback.
@@ -35,7 +55,8 @@ same links meanwhile. SIGTERM makes that process reset its connections.
 	links. See *sheaf-link*(7). Xen links and *pcap* are not available here.
 
 *--stats* _FILE_
-	When the program ends, write the stack's counters to _FILE_ as JSON.
+	When the program ends, write the stack's counters to _FILE_ as JSON. This
+	needs *--link*.
 
 *-h*, *--help*
 	Print the options and exit.
@@ -43,11 +64,24 @@ same links meanwhile. SIGTERM makes that process reset its connections.
 # ENVIRONMENT
 
 *LD_PRELOAD*
-	The library is added at the end, after any that are named already.
+	The library is added at the end, after any that are named already. Setting
+	it to the path of _libsheaf-local.so_ yourself has the same effect as
+	*sheaf exec* without *--link*.
 
 *SHEAF_EXEC*
-	This passes the settings to the library. If _COMMAND_ starts another program
-	with this variable set to nothing, that program uses the kernel's network.
+	With *--link*, this passes the settings to the library. If _COMMAND_ starts
+	another program with this variable set to nothing, that program uses the
+	kernel's network.
+
+# FILES
+
+_LIBDIR/sheaf/libsheaf-local.so_, _LIBDIR/sheaf/libsheaf-preload.so_
+	The libraries that are preloaded without and with *--link*.
+
+_/var/cache/sheaf_
+	If root runs *sheaf exec* from a folder that other users cannot read, such as
+	a build under _/root_, a copy of the library is kept here. A server can then
+	still load it after it has changed its user.
 
 # EXIT STATUS
 
@@ -62,15 +96,15 @@ The status is that of _COMMAND_, except in these cases:
 	The command line is wrong.
 
 *126*
-	The command cannot be run, or would not load the library.
+	The command cannot be run, or with *--link* would not load the library.
 
 *127*
 	The command was not found.
 
 # NOTES
 
-docs/exec.md, in Sheaf's source, lists the calls and socket options that are
-supported and those that are not.
+In Sheaf's source, docs/local-services.md has examples, and docs/exec.md lists
+the calls and socket options that are supported on links.
 
 # SEE ALSO
 

@@ -59,7 +59,6 @@ def counts_of(server):
 @pytest.mark.parametrize(
     "arguments, words",
     [
-        ("-- true", "no link given; add one"),
         (f"--link {LOOP}", "no command given;"),
         (f"--link {LOOP} --fast true", "unknown option '--fast'"),
         ("--link wire:x echo ran", "wire.*;"),
@@ -84,7 +83,8 @@ def test_an_existing_preload_is_kept(world):
     program = run_exec(
         world, ["printenv", "LD_PRELOAD"], LOOP, env={"LD_PRELOAD": theirs}
     )
-    assert program.finish() == f"{theirs}:{world.binary.parent}/libsheaf-preload.so\n"
+    first, _, ours = program.finish().strip().rpartition(":")
+    assert (first, Path(ours).name) == (theirs, "libsheaf-preload.so")
 
 
 def test_the_library_exports_only_names_of_libc(binary):

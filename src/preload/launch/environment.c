@@ -12,6 +12,8 @@
 #include "config/link_open.h"
 #include "preload/launch/settings.h"
 
+#define PRELOAD_SEPARATORS " :"
+
 static int refuse_frame(void *context, const struct sheaf_frame *frame)
 {
     (void)context;
@@ -118,42 +120,38 @@ enum status environment_set_settings(const char *const *specs, size_t spec_count
     return status;
 }
 
-/* In a build tree the library lies beside the executable. */
-static bool find_library(const char *installed, char path[PATH_MAX], struct sheaf_error *error)
+bool environment_clear_settings(struct sheaf_error *error)
 {
-    const char *const places[] = {".", installed};
-    char folder[PATH_MAX];
-    if (!realpath("/proc/self/exe", folder))
-        return fail_with(error, "cannot tell where sheaf is installed; mount /proc");
-    *strrchr(folder, '/') = '\0';
-    for (size_t i = 0; i < ARRAY_LENGTH(places); i++) {
-        char candidate[2 * PATH_MAX];
-        snprintf(candidate, sizeof candidate, "%s/%s/" PRELOAD_FILE, folder, places[i]);
-        if (realpath(candidate, path) && access(path, R_OK) == 0)
-            return !strpbrk(path, " :") ||
-                   fail_with(error,
-                             "LD_PRELOAD cannot name '%.300s'; move it to a path without "
-                             "spaces or colons",
-                             path);
-    }
-    return fail_with(error, PRELOAD_FILE " is not in %.200s/%s; install Sheaf again", folder,
-                     installed);
+    return !getenv(SETTINGS_VARIABLE) || setenv(SETTINGS_VARIABLE, "", 1) == 0 ||
+           fail_with(error, "out of memory");
+}
+
+static bool is_ours(const char *entry, size_t length)
+{
+    const char *slash = memrchr(entry, '/', length);
+    const char *name = slash ? slash + 1 : entry;
+    length -= (size_t)(name - entry);
+    return (length == strlen(PRELOAD_FILE) && memcmp(name, PRELOAD_FILE, length) == 0) ||
+           (length == strlen(LOCAL_FILE) && memcmp(name, LOCAL_FILE, length) == 0);
 }
 
 /* Ours comes last, where libc would be, so that other preloaded libraries see the calls first. */
-bool environment_set_preload(const char *installed, struct sheaf_error *error)
+bool environment_set_preload(const char *path, struct sheaf_error *error)
 {
-    char path[PATH_MAX];
-    if (!find_library(installed, path, error))
-        return false;
     const char *theirs = getenv("LD_PRELOAD");
-    if (theirs && strstr(theirs, PRELOAD_FILE))
-        return true;
-    char *value = NULL;
-    const bool has_theirs = theirs && *theirs;
-    if (asprintf(&value, "%s%s%s", has_theirs ? theirs : "", has_theirs ? ":" : "", path) < 0)
+    theirs = theirs ? theirs : "";
+    char *value = malloc(strlen(theirs) + strlen(path) + 2);
+    if (!value)
         return fail_with(error, "out of memory");
-    const int result = setenv("LD_PRELOAD", value, 1);
+    char *end = value;
+    while (*(theirs += strspn(theirs, PRELOAD_SEPARATORS))) {
+        const size_t length = strcspn(theirs, PRELOAD_SEPARATORS);
+        if (!is_ours(theirs, length))
+            end = stpcpy(mempcpy(end, theirs, length), ":");
+        theirs += length;
+    }
+    stpcpy(end > value && !*path ? end - 1 : end, path);
+    const int result = *value ? setenv("LD_PRELOAD", value, 1) : unsetenv("LD_PRELOAD");
     free(value);
     return result == 0 || fail_with(error, "out of memory");
 }

@@ -12,7 +12,10 @@
 enum status environment_set_settings(const char *const *specs, size_t spec_count,
                                      const char *stats_path, struct sheaf_error *error);
 
-/* Adds the library to LD_PRELOAD. `installed` is its folder, relative to this executable's. */
-bool environment_set_preload(const char *installed, struct sheaf_error *error);
+/* Takes the program off the links of an enclosing `sheaf exec --link`. */
+bool environment_clear_settings(struct sheaf_error *error);
+
+/* Makes `path` the only library of Sheaf's in LD_PRELOAD. An empty path leaves none. */
+bool environment_set_preload(const char *path, struct sheaf_error *error);
 
 #endif

@@ -17,6 +17,10 @@
 
 #define DEFAULT_PATH "/bin:/usr/bin"
 
+/* The loader of such a program prints an error for the library, or refuses to start. */
+static const char other_machine[] = "is built for another kind of machine";
+static const char other_libc[] = "is built for another C library";
+
 typedef ElfW(Ehdr) elf_header;
 typedef ElfW(Phdr) elf_segment;
 
@@ -91,7 +95,7 @@ static const char *check_elf(const char *path, int fd, const elf_header *header)
 {
     if (header->e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS] ||
         header->e_machine != __ehdr_start.e_machine)
-        return "is built for another kind of machine";
+        return other_machine;
     bool is_dynamic = is_loader(path);
     for (size_t i = 0; i < header->e_phnum; i++) {
         elf_segment segment;
@@ -100,7 +104,7 @@ static const char *check_elf(const char *path, int fd, const elf_header *header)
             return NULL;
         is_dynamic |= segment.p_type == PT_INTERP;
         if (segment.p_type == PT_INTERP && is_foreign_loader(fd, &segment))
-            return "is built for another C library";
+            return other_libc;
         if (segment.p_type == PT_NOTE && has_go_note(fd, &segment))
             return "is written in Go, which makes its own system calls";
     }
@@ -140,18 +144,36 @@ static const char *check_file(const char *path, char interpreter[HEAD_SIZE])
     return NULL;
 }
 
+/* Follows a script to its interpreter, whose path is then left in `interpreter`. */
+static const char *find_obstacle(const char *path, char interpreter[HEAD_SIZE])
+{
+    interpreter[0] = '\0';
+    for (size_t depth = 0; depth < SCRIPTS_MAX && program_is_executable(path); depth++) {
+        char next[HEAD_SIZE] = "";
+        const char *obstacle = check_file(path, next);
+        if (obstacle)
+            return obstacle;
+        path = memcpy(interpreter, next, HEAD_SIZE);
+    }
+    return NULL;
+}
+
 int program_check(const char *path, struct sheaf_error *error)
 {
-    char names[SCRIPTS_MAX][HEAD_SIZE];
-    for (size_t depth = 0; depth < SCRIPTS_MAX && program_is_executable(path); depth++) {
-        names[depth][0] = '\0';
-        const char *obstacle = check_file(path, names[depth]);
-        if (obstacle)
-            return error_set(error, -EPERM,
-                             "%s%.200s %s, so LD_PRELOAD cannot put its sockets on Sheaf; "
-                             "use another build, or 'sheaf run'",
-                             depth ? "the script's interpreter " : "", path, obstacle);
-        path = names[depth];
-    }
-    return 0;
+    char interpreter[HEAD_SIZE];
+    const char *obstacle = find_obstacle(path, interpreter);
+    if (!obstacle)
+        return 0;
+    return error_set(error, -EPERM,
+                     "%s%.200s %s, so LD_PRELOAD cannot put its sockets on Sheaf; "
+                     "use another build, or 'sheaf run'",
+                     *interpreter ? "the script's interpreter " : "",
+                     *interpreter ? interpreter : path, obstacle);
+}
+
+bool program_is_foreign(const char *path)
+{
+    char interpreter[HEAD_SIZE];
+    const char *obstacle = find_obstacle(path, interpreter);
+    return obstacle == other_machine || obstacle == other_libc;
 }

@@ -20,4 +20,10 @@ bool program_is_executable(const char *path);
  */
 int program_check(const char *path, struct sheaf_error *error);
 
+/*
+ * Whether it is built for another machine or C library. Its loader would print an error for our
+ * libraries, or refuse to start it, so they must not be in its LD_PRELOAD.
+ */
+bool program_is_foreign(const char *path);
+
 #endif

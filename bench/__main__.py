@@ -15,6 +15,7 @@ from bench import (
     gateway,
     gateway_udp,
     layouts,
+    local,
     page,
     paths,
     pingpong,
@@ -35,6 +36,7 @@ BENCHMARKS = {
     benchmark.name: benchmark
     for module in (
         streams,
+        local,
         preloaded,
         layouts,
         routing,
@@ -53,14 +55,17 @@ _COUNT_MAX = 3600
 
 
 def _names(text: str) -> list[Benchmark]:
-    names = dict.fromkeys(text.lower().replace(",", " ").split() or [text])
-    for name in names:
-        if name not in BENCHMARKS:
+    """A name that is no benchmark's stands for all those that start with it and "-"."""
+    names = []
+    for word in text.lower().replace(",", " ").split() or [text]:
+        group = [name for name in BENCHMARKS if name.startswith(f"{word}-")]
+        if word not in BENCHMARKS and not group:
             known = ", ".join(BENCHMARKS)
             raise argparse.ArgumentTypeError(
-                f"no benchmark {name!r}: there are {known}"
+                f"no benchmark {word!r}: there are {known}"
             )
-    return [BENCHMARKS[name] for name in names]
+        names += [word] if word in BENCHMARKS else group
+    return [BENCHMARKS[name] for name in dict.fromkeys(names)]
 
 
 def _count(text: str) -> int:
@@ -111,11 +116,13 @@ def _run(runner: Runner, benchmark: Benchmark) -> Outcome | None:
 def _write_pages(kept: archive.Archive, report_folder: Path) -> bool:
     records = [record for each in BENCHMARKS.values() if (record := kept.load(each))]
     missing = summary.NEEDED - {record.outcome.benchmark.name for record in records}
-    if missing:
+    if not missing:
+        text = summary.text_of(records)
+    elif not (text := summary.merged(_SUMMARY.read_text(encoding="utf-8"), records)):
         names, cure = ", ".join(sorted(missing)), "add --resume to run just those"
         print(f"bench: the page still needs {names}; {cure}", file=sys.stderr)
         return False
-    _SUMMARY.write_text(summary.text_of(records), encoding="utf-8")
+    _SUMMARY.write_text(text, encoding="utf-8")
     print(f"\nWrote {_SUMMARY} and {page.write(records, report_folder)}")
     return True
 

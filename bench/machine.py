@@ -3,13 +3,14 @@
 import os
 import platform
 import re
+import resource
 import subprocess
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 from bench.model import Setting
-from lab import LabError, Process
+from lab import LabError, Process, children_of
 
 _CPUS = sorted(os.sched_getaffinity(0))
 _PLACEMENTS: dict[str, tuple[list[int], list[int]]] = {
@@ -50,6 +51,40 @@ class CpuMeter:
     def load(self) -> float:
         idle = sum(self._read()) - sum(self._idle)
         return max(0, len(self._idle) - idle / (time.monotonic() - self._start))
+
+
+def _seconds_of_tree(pid: int) -> float:
+    """The CPU time of a process and all its descendants, living or not."""
+    while True:
+        children = children_of(pid)
+        try:
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            ended = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+            own = time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid() has it
+            seconds = own + ended + sum(map(_seconds_of_tree, children))
+        except OSError:
+            continue
+        if children == children_of(pid):  # or one was counted twice
+            return seconds
+
+
+class ProgramMeter:
+    """The CPU time since this was made, of `servers` and of the processes that end.
+
+    Unlike the machine's load, it leaves out whatever else is running.
+    """
+
+    def __init__(self, *servers: Process) -> None:
+        self._servers = servers
+        self._start = self._read()
+
+    def _read(self) -> float:
+        living = [_seconds_of_tree(each.pid) for each in self._servers if each.running]
+        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return sum(living) + ended.ru_utime + ended.ru_stime
+
+    def seconds(self) -> float:
+        return self._read() - self._start
 
 
 def peak_memory(process: Process) -> int:

@@ -1,10 +1,9 @@
-"""Benchmarks of unmodified programs under `sheaf exec`, against kernel loopback."""
+"""Benchmarks of unmodified programs under `sheaf exec --link`, against loopback."""
 
-import csv
-from dataclasses import dataclass
 from functools import partial
 
-from bench.machine import ANY_PLACEMENT, CpuMeter, cpus_for
+from bench import workloads
+from bench.machine import ANY_PLACEMENT, CpuMeter
 from bench.model import (
     GIGABITS,
     PERCENT,
@@ -21,12 +20,12 @@ from bench.model import (
     figure,
     ratio,
 )
-from bench.tools import ANY_LENGTH, IPERF_PORT, Stream, start_server
+from bench.tools import ANY_LENGTH
+from bench.workloads import Network
 from lab.process import Command
 
 _SERVER, _CLIENT = "192.0.2.1", "192.0.2.2"
 _REQUESTS = Column("rate", "Requests", Unit(" k/s", 1e3))
-_PROBE_REQUESTS = 5000
 
 _CALLS = {
     "pipe": "write and read, pipe",
@@ -38,52 +37,24 @@ _CALLS = {
 }
 
 
-@dataclass(frozen=True)
-class _Network:
-    """What goes before each end's words, and the server's address."""
-
-    server: Command = ()
-    client: Command = ()
-    address: str = "127.0.0.1"
-
-
 def _exec(trial: Trial, link: str) -> Command:
     return [trial.build / "sheaf", "exec", "--link", link, "--"]
 
 
-def _network(on_sheaf: bool, trial: Trial) -> _Network:
+def _network(on_sheaf: bool, trial: Trial) -> Network:
     if not on_sheaf:
-        return _Network()
+        return Network()
     ring = f"ring:{trial.lab.folder / 'ring'}"
     server = _exec(trial, f"{ring},listen,addr={_SERVER}/24")
-    return _Network(server, _exec(trial, f"{ring},addr={_CLIENT}/24"), _SERVER)
+    return Network(server, _exec(trial, f"{ring},addr={_CLIENT}/24"), _SERVER)
 
 
 def _iperf3(on_sheaf: bool, trial: Trial) -> Figures:
-    host, network = trial.lab.namespace(), _network(on_sheaf, trial)
-    server = start_server(trial, host, [*network.server, "iperf3"])
-    host.wait_for_listener(IPERF_PORT, server)
-    client = [*network.client, "iperf3", "-c", network.address, "-C", "cubic"]
-    return Stream(trial, server, host, client).finish().figures
+    return workloads.iperf3(_network(on_sheaf, trial), trial)
 
 
 def _redis(on_sheaf: bool, clients: int, trial: Trial) -> Figures:
-    host, network = trial.lab.namespace(), _network(on_sheaf, trial)
-    server_cpus, client_cpus = cpus_for(trial.setting)
-    options = ["--protected-mode", "no", "--save", ""]
-    server = host.spawn([*network.server, "redis-server", *options], cpus=server_cpus)
-    server.wait_for_output("Ready to accept connections")
-    client = [*network.client, "redis-benchmark", "-h", network.address, "--csv"]
-
-    def rate_of(test: str, count: int) -> float:
-        command = [*client, "-t", test, "-n", count, "-c", clients]
-        report = host.spawn(command, cpus=client_cpus).wait(trial.timeout).stdout
-        return float(next(csv.DictReader(report.splitlines()))["rps"])
-
-    # It counts requests, not seconds. This run sets the key, and tells how many.
-    count = round(rate_of("set", _PROBE_REQUESTS) * trial.seconds)
-    meter = CpuMeter()
-    return {"rate": rate_of("get", count), "cpu": meter.load()}
+    return workloads.redis(clients, _network(on_sheaf, trial), trial)
 
 
 def _pass_through(trial: Trial) -> Figures:

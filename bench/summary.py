@@ -1,11 +1,13 @@
 """Writes docs/benchmarks.md: each use beside its peers, and the five findings."""
 
+import re
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.archive import Record
-from bench.model import PERCENT, TIMES, TOTAL_CPU
+from bench.local import COST
+from bench.model import TIMES, TOTAL_CPU
 from bench.page import how_made, paragraph
 from bench.report import spread, table
 from bench.runner import Outcome
@@ -30,6 +32,13 @@ class Use:
     method: str
     rivals: Sequence[str]
     rows: Sequence[Row]
+    shows_cost: bool = False  # the CPU time of a request
+    remark: str = ""  # like a Finding's sentence and figures
+    figures: Sequence[tuple[str, str, str]] = ()
+
+    def needed(self) -> set[str]:
+        names = {row.benchmark for row in self.rows}
+        return names | {name for name, _, _ in self.figures}
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,14 @@ def _gateway(title: str, name: str) -> Row:
 
 def _paired(title: str, benchmark: str, rival: str, case: str) -> Row:
     return Row(title, benchmark, f"Sheaf, {case}", [f"{rival}, {case}"])
+
+
+def _local(title: str, name: str, case: str, rival: str = "Loopback") -> Row:
+    return _paired(title, f"local-{name}", rival, case)
+
+
+def _cases(title: str, name: str, *cases: str) -> list[Row]:
+    return [_local(f"{title}{case}", name, case) for case in cases]
 
 
 USES = [
@@ -84,9 +101,43 @@ USES = [
     ),
     Use(
         "Local services",
-        "Debian's unmodified programs run under `sheaf exec` at both ends of a ring "
-        "link, and again on the kernel's loopback device. Redis answers GET requests "
-        "without pipelining.",
+        "Debian's unmodified programs talk over 127.0.0.1, with `sheaf exec` in front "
+        "of both and without it. Redis answers GET requests without pipelining, nginx "
+        "sends a small file to wrk, and PostgreSQL serves `pgbench -S`. **CPU a "
+        "request** is the time of both programs together; for iperf3, a request is a "
+        "write of 128 KiB.",
+        ["Linux"],
+        [
+            *_cases("", "iperf3", "iperf3"),
+            _local("Latency, 1-byte round trip", "round-trip", "1 byte"),
+            *_cases("Redis, ", "redis", "1 client", "50 clients"),
+            *_cases("nginx, ", "nginx", "kept alive", "not kept alive"),
+            *_cases("PostgreSQL, ", "pgbench", "1 client", "8 clients"),
+            *(
+                _local(f"Against its Unix socket, {n}", "pgbench", n, "Unix socket")
+                for n in ("1 client", "8 clients")
+            ),
+            *_cases("One core: ", "one-core", "Redis, 1 client", "nginx"),
+            *_cases("64 busy processes: ", "busy", "iperf3", "nginx"),
+            *_cases("Half a core: ", "quota", "Redis, 1 client", "pgbench, 8 clients"),
+            *_cases("Plain client: ", "plain-peer", "Redis, 1 client"),
+        ],
+        shows_cost=True,
+        remark="Each of 10,000 idle connections takes {} of memory for both ends "
+        "together if it was never used, {} after small requests, and {} after 256 KiB "
+        "each way. All of them together then take {} of a core.",
+        figures=[
+            ("local-idle", "Sheaf, unused", "memory"),
+            ("local-idle", "Sheaf, after small requests", "memory"),
+            ("local-idle", "Sheaf, after 256 KiB each way", "memory"),
+            ("local-idle", "Sheaf, after 256 KiB each way", "load"),
+        ],
+    ),
+    Use(
+        "Programs on a ring link",
+        "Debian's unmodified programs run under `sheaf exec --link` at both ends of a "
+        "ring link, and again on the kernel's loopback device. Redis answers GET "
+        "requests without pipelining.",
         ["Linux loopback"],
         [
             Row("iperf3", "exec-iperf3", "Under sheaf exec", ["On loopback"]),
@@ -212,7 +263,7 @@ FINDINGS = [
 ]
 
 # The benchmarks that the page is made from.
-NEEDED = {row.benchmark for use in USES for row in use.rows} | {
+NEEDED = {name for use in USES for name in use.needed()} | {
     name for finding in FINDINGS for name, _, _ in finding.figures
 }
 
@@ -232,7 +283,7 @@ _METHOD = (
     "Rates are counted by the receiver, and CPU comes from `/proc/stat`."
 )
 _RUNNING = (
-    "`make bench` runs all the benchmarks, in about 25 minutes, and rewrites this "
+    "`make bench` runs all the benchmarks, in about 30 minutes, and rewrites this "
     "page. It also writes a full report with plots, each tool's settings and more "
     "cases, such as packet loss and 100,000 connections. "
     "[bench/README.md](../bench/README.md) says how to run only some, and how to "
@@ -249,7 +300,7 @@ def _advantage(outcome: Outcome, row: Row) -> list[float]:
     return [own / max(theirs) for own, theirs in zip(ours, rivals)]
 
 
-def cells(row: Row, outcome: Outcome) -> list[str]:
+def cells(row: Row, outcome: Outcome, shows_cost: bool = False) -> list[str]:
     column = outcome.benchmark.columns[0]
     peers = [row.sheaf, *row.rivals]
 
@@ -257,25 +308,38 @@ def cells(row: Row, outcome: Outcome) -> list[str]:
         return statistics.median(outcome.values(peer, figure))
 
     figures = [peer and column.unit.text(median(peer, column.figure)) for peer in peers]
-    loads = [PERCENT.text(median(peer, TOTAL_CPU.figure)) for peer in peers if peer]
+    loads = [
+        ", ".join(each.unit.text(median(peer, each.figure)) for peer in peers if peer)
+        for each in [COST] * shows_cost + [TOTAL_CPU]
+    ]
     advantage = spread(_advantage(outcome, row), TIMES)
-    return [row.title, *figures, advantage, ", ".join(loads)]
+    return [row.title, *figures, advantage, *loads]
 
 
-def _use(use: Use, outcomes: Outcomes) -> Iterator[str]:
-    heading = ["Measure", "Sheaf", *use.rivals, "Advantage", "CPU"]
-    yield f"## {use.title}"
-    yield paragraph(use.method)
-    yield table([heading, *(cells(row, outcomes[row.benchmark]) for row in use.rows)])
-
-
-def _finding(finding: Finding, outcomes: Outcomes) -> Iterator[str]:
+def _filled(
+    sentence: str, figures: Sequence[tuple[str, str, str]], outcomes: Outcomes
+) -> str:
     def text(name: str, peer: str, figure: str) -> str:
         columns = {column.figure: column for column in outcomes[name].benchmark.columns}
         return spread(outcomes[name].values(peer, figure), columns[figure].unit)
 
+    return sentence.format(*(text(*figure) for figure in figures))
+
+
+def _use(use: Use, outcomes: Outcomes) -> Iterator[str]:
+    costs = [COST.heading] * use.shows_cost
+    heading = ["Measure", "Sheaf", *use.rivals, "Advantage", *costs, "CPU"]
+    rows = [cells(row, outcomes[row.benchmark], use.shows_cost) for row in use.rows]
+    yield f"## {use.title}"
+    yield paragraph(use.method)
+    yield table([heading, *rows])
+    if use.remark:
+        yield paragraph(_filled(use.remark, use.figures, outcomes))
+
+
+def _finding(finding: Finding, outcomes: Outcomes) -> Iterator[str]:
     chapter = finding.topic.value
-    now = finding.now.format(*(text(*figure) for figure in finding.figures))
+    now = _filled(finding.now, finding.figures, outcomes)
     yield f"### {chapter.title}"
     yield paragraph(chapter.claim)
     yield paragraph(f"**Then** ({chapter.origin}): {chapter.figures}")
@@ -296,3 +360,16 @@ def text_of(records: Sequence[Record]) -> str:
     parts += [part for finding in FINDINGS for part in _finding(finding, outcomes)]
     parts += ["## Method", paragraph(_METHOD), *how_made(shown), paragraph(_RUNNING)]
     return "\n\n".join(parts) + "\n"
+
+
+def merged(page: str, records: Sequence[Record]) -> str:
+    """`page` with new sections for the uses that `records` cover, or "" if none."""
+    head, *rest = re.split(r"\n+(?=## )", page.strip())
+    sections = {text.partition("\n")[0].removeprefix("## "): text for text in rest}
+    outcomes = {each.outcome.benchmark.name: each.outcome for each in records}
+    covered = [use for use in USES if use.needed() <= outcomes.keys()]
+    for use in covered:
+        own = [each for each in records if each.outcome.benchmark.name in use.needed()]
+        sections[use.title] = "\n\n".join([*_use(use, outcomes), *how_made(own)])
+    uses = [sections.pop(use.title) for use in USES if use.title in sections]
+    return "\n\n".join([head, *uses, *sections.values()]) + "\n" if covered else ""

@@ -17,6 +17,11 @@ class Topic(Enum):
         "The main job",
         "Moving a stream from one process to another, or to and from the kernel.",
     )
+    LOCAL = Chapter(
+        "Local services",
+        "Unmodified programs under `sheaf exec` without a link, beside the kernel's "
+        "loopback device. CPU a request is the time of both programs together.",
+    )
     GATEWAY = Chapter(
         "The gateway",
         "The network that `sheaf run` gives a command, beside other rootless networks.",

@@ -41,14 +41,14 @@ ndisc6                 rdisc6                                   peers
 curl                   curl                                     peers install
 redis-server           redis-server                             peers bench
 redis-tools            redis-benchmark                          peers bench
-nginx                  nginx                                    peers
+nginx                  nginx                                    peers bench
 socat                  socat                                    peers
-postgresql             /usr/lib/postgresql/*/bin/pgbench        peers
+postgresql             /usr/lib/postgresql/*/bin/pgbench        peers bench
 gunicorn               gunicorn                                 peers
 nodejs                 node                                     peers
 openssh-server         sshd                                     peers
 openssh-client         ssh                                      peers
-wrk                    wrk                                      peers
+wrk                    wrk                                      peers bench
 lsof                   lsof                                     peers
 golang-go              /usr/bin/go                              peers
 cargo                  /usr/bin/cargo                           peers

@@ -136,12 +136,35 @@ def test_the_summary_shows_the_advantage_over_the_best_rival():
     assert cells(replace(RATE, lower_is_better=True))[-2] == "0.25 x (0.167 to 1)"
 
 
-def test_the_summary_names_only_peers_and_figures_that_exist():
+def records_of(names, value=1, origin=ORIGIN):
     def record(benchmark):
-        figures = {column.figure: 1 for column in benchmark.columns} | {"cpu": 1}
+        figures = {column.figure: value for column in benchmark.columns} | {"cpu": 1}
         rounds = [{peer.name: figures for peer in benchmark.peers}]
-        return Record(Outcome(benchmark, 1, {}, rounds), ORIGIN)
+        return Record(Outcome(benchmark, 1, {}, rounds), origin)
 
-    text = summary.text_of([record(BENCHMARKS[name]) for name in summary.NEEDED])
+    return [record(BENCHMARKS[name]) for name in names]
+
+
+def test_a_group_that_is_measured_again_replaces_only_its_section():
+    def sections(text):
+        return dict(part.split("\n", 1) for part in text.split("\n## "))
+
+    old = summary.text_of(records_of(summary.NEEDED))
+    names = [name for name in BENCHMARKS if name.startswith("local-")]
+    again = records_of(names, 7000, replace(ORIGIN, hardware="A slide rule"))
+    new = summary.merged(old, again)
+    before, after = sections(old), sections(new)
+    assert list(before) == list(after)
+    assert [title for title in after if after[title] != before[title]] == [
+        "Local services"
+    ]
+    assert "7 k/s" in after["Local services"] and "slide" in after["Local services"]
+    without = old.replace(f"\n## Local services\n{before['Local services']}", "")
+    assert summary.merged(without, again) == summary.merged(new, again) == new
+    assert summary.merged(old, again[1:]) == ""
+
+
+def test_the_summary_names_only_peers_and_figures_that_exist():
+    text = summary.text_of(records_of(summary.NEEDED))
     assert text.count("**In Sheaf**") == 5 and "An abacus" in text
     assert "target" not in text.lower() and "{" not in text

@@ -25,7 +25,7 @@ install(FILES ${PROJECT_BINARY_DIR}/sheaf.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}
 if(SHEAF_PROGRAMS)
   install(TARGETS sheaf)
   if(TARGET sheaf_preload)
-    install(TARGETS sheaf_preload DESTINATION ${CMAKE_INSTALL_LIBDIR}/sheaf)
+    install(TARGETS sheaf_preload sheaf_local DESTINATION ${CMAKE_INSTALL_LIBDIR}/sheaf)
   endif()
 
   # The stand-ins are links to the command, in a folder that is on nobody's PATH.

@@ -19,7 +19,7 @@ sheaf - a zero-copy TCP/IP stack in user space
 	Give virtual machines and other guests a network, with NAT, DHCP and DNS.
 
 *sheaf-exec*(1)
-	Run an unmodified program with its sockets on Sheaf, through LD_PRELOAD.
+	Speed up local TCP for an unmodified program, through LD_PRELOAD.
 
 *sheaf-perf*(1)
 	Measure throughput, with iperf3's protocol and options.

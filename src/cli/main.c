@@ -14,7 +14,7 @@ static const char usage[] =
     "\n"
     "  run         Run a command in its own network namespace, without root.\n"
     "  gateway     Give virtual machines and other guests a network, with NAT.\n"
-    "  exec        Run an unmodified program with its sockets on Sheaf (LD_PRELOAD).\n"
+    "  exec        Speed up local TCP for an unmodified program (LD_PRELOAD).\n"
     "  perf        Measure throughput, with iperf3's protocol and options.\n"
     "  nc          Copy stdin and stdout over one connection, as netcat does.\n"
     "  stat        Show the traffic, drops and connections of a running Sheaf.\n"

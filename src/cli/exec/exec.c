@@ -1,6 +1,7 @@
 /* sheaf exec checks its options and the command, and becomes that command with LD_PRELOAD set. */
 #include "base/util.h"
 #include "cli/commands.h"
+#include "preload/launch/connection_state.h"
 #include "preload/launch/environment.h"
 #include "preload/launch/library_path.h"
 #include "preload/launch/program_check.h"

@@ -10,6 +10,7 @@
 
 #include "base/util.h"
 #include "config/link_open.h"
+#include "preload/launch/connection_state.h"
 #include "preload/launch/settings.h"
 
 #define PRELOAD_SEPARATORS " :"

@@ -10,10 +10,7 @@
  */
 #define SETTINGS_VARIABLE "SHEAF_EXEC"
 #define SETTINGS_LINKS_MAX 16
-
-/* The library of `sheaf exec` with --link, and the one without, which takes no settings. */
 #define PRELOAD_FILE "libsheaf-preload.so"
-#define LOCAL_FILE "libsheaf-local.so"
 
 /* These are copied at the start of the program, which may later overwrite its environment. */
 struct settings {

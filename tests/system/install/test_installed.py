@@ -76,3 +76,6 @@ def test_exec_finds_its_library(host, prefix, moved):
     done = host.user.run([sheaf, "exec", CONNECTING, "--", *python(dial)])
     assert listener.wait(TIMEOUT).stdout == "hello"
     assert (f"{host.home}/tree/lib/" in done.stdout) == moved
+    maps = host.user.run([sheaf, "exec", "cat", "/proc/self/maps"]).stdout
+    assert "/sheaf/libsheaf-local.so" in maps
+    assert (f"{host.home}/tree/lib/" in maps) == moved

@@ -2,18 +2,23 @@
 
 import os
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT))
-pytest.register_assert_rewrite("drop_ins", "gateways", "harness", "kernel", "payload")
+pytest.register_assert_rewrite(
+    "agents", "drop_ins", "gateways", "harness", "kernel", "payload"
+)
 
+from agents import Agents  # noqa: E402
 from gateways import GatewaySite  # noqa: E402
 from harness import World, require  # noqa: E402
 from kernel import Linux  # noqa: E402
 from lab import Lab, why_no_site, why_unavailable  # noqa: E402
+from modes import MODES, Host  # noqa: E402
 from payload import Payload  # noqa: E402
 
 
@@ -80,6 +85,20 @@ def site(binary):
         site = GatewaySite(lab, binary)
         yield site
         site.check_all_ended()
+
+
+@pytest.fixture(params=MODES)
+def host(request, site, built_command):
+    """A site for each mode of `sheaf exec`: see modes.py."""
+    return Host(site, built_command, request.param)
+
+
+@pytest.fixture
+def agents(host):
+    """Processes on `host` that make the calls they are told to: see agents.py."""
+    with closing(Agents(host)) as agents:
+        yield agents
+        agents.finish()
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,83 @@
+"""Runs the same programs in each mode of `sheaf exec`, on a throw-away host.
+
+    local    without --link
+    link     the server listens on a ring, and each client has an address of its own
+    kernel   without Sheaf: SHEAF_MODES=kernel checks a test against Linux
+"""
+
+import itertools
+import os
+from contextlib import contextmanager
+
+from harness import BACK, BACK6, PORT, Sheaf
+from lab import wait_until
+from preloading import environment
+
+MODES = os.environ.get("SHEAF_MODES", "local link").split()
+ANYTHING = r"(?s:.*)"
+NOTHING_FROM_SHEAF = r"((?!.*(sheaf:|Sanitizer|runtime error)).*\n)*"
+
+
+class Host:
+    """Programs run as the site's user, or as root with `login=host.root`."""
+
+    def __init__(self, site, built_command, mode):
+        self.site = site
+        self.mode = mode
+        self.home = site.home
+        self.user, self.root = site.user, site.host
+        self.build = built_command.parent
+        self.ring = self.home / "ring"
+        linked = mode == "link"
+        self.address, self.address6 = (BACK, BACK6) if linked else ("127.0.0.1", "::1")
+        self._environment = environment(built_command)
+        self._client_numbers = itertools.count(2)
+        for library in self.build.glob("libsheaf-*.so"):
+            site.install(library)
+
+    def plain(self, command, login=None, **options):
+        """Starts a command without Sheaf. Its end must be checked."""
+        return self.site.keep(Sheaf((login or self.user).spawn(command, **options)))
+
+    def server(self, command, **options):
+        link = f"ring:{self.ring},listen,addr={BACK}/24,addr={BACK6}/64"
+        return self._exec(link, command, **options)
+
+    def listening_server(self, command, **options):
+        """For one on the wildcard address, which the kernel shows in every mode."""
+        server = self.server(command, **options)
+        self.root.wait_for_listener(PORT, server.process)
+        return server
+
+    def client(self, command, **options):
+        number = next(self._client_numbers)
+        link = f"ring:{self.ring},addr=10.0.0.{number}/24,addr=fd00::{number}/64"
+        return self._exec(link, command, **options)
+
+    def _exec(self, link, command, under=(), env=None, **options):
+        if self.mode == "kernel":
+            return self.plain([*under, *command], env=env, **options)
+        links = ["--link", link] if self.mode == "link" else []
+        words = [*under, self.site.binary, "exec", *links, "--", *command]
+        return self.plain(words, env={**self._environment, **(env or {})}, **options)
+
+    def loopback_bytes(self):
+        with open(f"/proc/{self.root.pid}/net/dev") as devices:
+            counts = next(line for line in devices if line.split()[0] == "lo:")
+        return int(counts.split()[1])
+
+    def has_bypassed_kernel(self, size, since):
+        """Whether most of `size` bytes, moved since loopback_bytes(), missed `lo`."""
+        return self.mode == "kernel" or self.loopback_bytes() - since < size / 2
+
+    @contextmanager
+    def carried_by_sheaf(self, size):
+        """The block moves `size` bytes, and the kernel must see less than half."""
+        since = self.loopback_bytes()
+        yield
+        assert self.has_bypassed_kernel(
+            size, since
+        ), f"lo carried {self.loopback_bytes() - since} bytes for {size}"
+
+    def check_nothing_is_left(self):
+        wait_until(lambda: not self.site.processes(), "every process to end")

@@ -49,6 +49,11 @@ nodejs                 node                                     peers
 openssh-server         sshd                                     peers
 openssh-client         ssh                                      peers
 wrk                    wrk                                      peers bench
+apache2-bin            apache2                                  peers
+haproxy                haproxy                                  peers
+xinetd                 xinetd                                   peers
+vsftpd                 vsftpd                                   peers
+rsync                  rsync                                    peers
 lsof                   lsof                                     peers
 golang-go              /usr/bin/go                              peers
 cargo                  /usr/bin/cargo                           peers

@@ -63,7 +63,10 @@ class Agent:
     def become(self, *words):
         """The same for a command that does not return."""
         self.begin(*words)
-        return self.agents.next()
+        successor = self.agents.next()
+        if successor.pid == self.pid:
+            successor.run = self.run
+        return successor
 
     def give(self, fd, receiver):
         """Sends a descriptor in SCM_RIGHTS. Returns the call that receives it."""

@@ -86,7 +86,8 @@ static size_t next_size(long left)
 static long do_send(char *const *words)
 {
     transfer_function *const transfer = strcmp(words[3], "aio") == 0 ? write_with_aio : plain_write;
-    const long offset = long_of(words[1]), total = long_of(words[2]);
+    const long offset = long_of(words[1]);
+    const long total = long_of(words[2]);
     for (long done = 0; done < total;) {
         uint8_t block[BLOCK_SIZE];
         const size_t size = next_size(total - done);
@@ -106,9 +107,11 @@ static long do_receive(char *const *words)
                                         : strcmp(words[3], "poll") == 0  ? read_after_poll
                                         : strcmp(words[3], "epoll") == 0 ? read_with_epoll
                                                                          : read;
-    const long offset = long_of(words[1]), total = long_of(words[2]);
+    const long offset = long_of(words[1]);
+    const long total = long_of(words[2]);
     for (long done = 0; done < total;) {
-        uint8_t block[BLOCK_SIZE], expected[BLOCK_SIZE];
+        uint8_t block[BLOCK_SIZE];
+        uint8_t expected[BLOCK_SIZE];
         const ssize_t count = transfer(int_of(words[0]), block, next_size(total - done));
         if (count <= 0)
             return count < 0 ? -1 : done;

@@ -19,6 +19,15 @@ _PID_ is needed only if several Sheaf processes of yours are running. Without it
 they are then listed, and the status is 2. For *sheaf run*, give that process or
 its gateway. Only the user that a process runs as may read it.
 
+## Programs under sheaf exec
+
+For programs that run under *sheaf-exec*(1) without *--link*, each report instead
+lists the TCP connections, and says which are accelerated and why the others are
+not. The first report comes at once. It covers _PID_ and its descendants. Without
+a _PID_ it covers all such programs, provided that *--local* is given or that no
+other Sheaf is running. You see your own programs, and root sees everybody's.
+*-d*, *-k* and *-l* do not apply to them.
+
 # OPTIONS
 
 *-i*, *--interval* _SECONDS_
@@ -37,7 +46,13 @@ its gateway. Only the user that a process runs as may read it.
 	Also list the links, with their use of rings and grants.
 
 *-t*, *--connections*
-	Also list the TCP connections, but not listeners or TIME-WAIT.
+	Also list the TCP connections, but not listeners or TIME-WAIT. Without
+	this option, programs under *sheaf exec* show their first 20 in the table,
+	and none in JSON.
+
+*-L*, *--local*
+	Show programs under *sheaf exec* without *--link*, even if a process with a
+	stack is running too.
 
 *-J*, *--json*
 	Write each report as one line of JSON.
@@ -51,4 +66,4 @@ docs/monitoring.md, in Sheaf's source, explains each column and JSON key.
 
 # SEE ALSO
 
-*sheaf*(1), *sheaf_stack_stats*(3), *sheaf*(7)
+*sheaf*(1), *sheaf-exec*(1), *sheaf_stack_stats*(3), *sheaf*(7)

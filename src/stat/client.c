@@ -9,7 +9,22 @@
 
 #define TIMEOUT_SECONDS 10
 
-static bool is_readable_by(int fd, uint64_t deadline)
+bool stat_list_append(struct stat_list *list, const void *item, size_t size)
+{
+    const size_t used = list->count * size;
+    if (list->room - used < size) {
+        const size_t room = 2 * list->room + size;
+        void *larger = realloc(list->items, room);
+        if (!larger)
+            return false;
+        *list = (struct stat_list){larger, list->count, room};
+    }
+    memcpy((char *)list->items + used, item, size);
+    list->count++;
+    return true;
+}
+
+bool stat_is_readable_by(int fd, uint64_t deadline)
 {
     struct pollfd polled = {.fd = fd, .events = POLLIN};
     int ready = 0;
@@ -31,7 +46,7 @@ static bool refuse_version(struct stat_client *client)
 /* Returns the whole length of the next message, or 0 on failure. */
 static size_t receive(struct stat_client *client, void *message, size_t size)
 {
-    if (!is_readable_by(client->fd, sheaf_now() + TIMEOUT_SECONDS * SECOND)) {
+    if (!stat_is_readable_by(client->fd, sheaf_now() + TIMEOUT_SECONDS * SECOND)) {
         fail_with(&client->error,
                   "process %d did not answer in %d s; check whether it is stopped, or out of "
                   "descriptors",
@@ -70,7 +85,7 @@ void stat_client_close(struct stat_client *client)
 
 bool stat_client_sleep(struct stat_client *client, uint64_t deadline)
 {
-    client->ended = is_readable_by(client->fd, deadline);
+    client->ended = stat_is_readable_by(client->fd, deadline);
     return !client->ended;
 }
 
@@ -114,19 +129,13 @@ static bool fetch(struct stat_client *client, enum stat_subject subject, size_t 
     struct stat_answer answer;
     list->count = 0;
     do {
-        const size_t used = list->count * record_size;
-        if (list->room - used < sizeof answer) {
-            const size_t room = 2 * list->room + sizeof answer;
-            void *larger = realloc(list->items, room);
-            if (!larger)
-                return fail_with(&client->error, "no memory for a list of %zu", list->count);
-            *list = (struct stat_list){larger, list->count, room};
-        }
         size_t size = 0;
         if (!request_page(client, &request, &answer, record_size, &size))
             return false;
-        memcpy((char *)list->items + used, (char *)&answer + STAT_ANSWER_HEAD, size);
-        list->count += size / record_size;
+        for (size_t at = 0; at < size; at += record_size) {
+            if (!stat_list_append(list, (char *)&answer + STAT_ANSWER_HEAD + at, record_size))
+                return fail_with(&client->error, "no memory for a list of %zu", list->count);
+        }
         request.from = answer.next;
     } while (request.from.stack != 0);
     return true;
@@ -165,6 +174,7 @@ bool stat_client_connections(struct stat_client *client, struct stat_list *list)
     struct stat_connection *connections = list->items;
     for (size_t i = 0; i < list->count; i++)
         clean(connections[i].state, sizeof connections[i].state);
-    qsort(connections, list->count, sizeof *connections, compare_connections);
+    if (list->count > 0)
+        qsort(connections, list->count, sizeof *connections, compare_connections);
     return true;
 }

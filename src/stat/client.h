@@ -23,6 +23,12 @@ struct stat_list {
     size_t room; /* in bytes */
 };
 
+/* Copies an item of `size` bytes to its end. False without memory. */
+bool stat_list_append(struct stat_list *list, const void *item, size_t size);
+
+/* Waits until a time of sheaf_now() at most. A negative `fd` never is. */
+bool stat_is_readable_by(int fd, uint64_t deadline);
+
 /* stat_client_close() must follow, whatever this returns. */
 bool stat_client_open(struct stat_client *client, pid_t pid);
 void stat_client_close(struct stat_client *client);

@@ -14,6 +14,7 @@
 
 #include "os/unix_socket.h"
 #include "stat/client.h"
+#include "stat/proc_path.h"
 
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
@@ -23,17 +24,6 @@ struct process {
     uid_t user;
     bool is_named_sheaf;
 };
-
-struct proc_path {
-    char text[64];
-};
-
-static struct proc_path proc_path(pid_t pid, const char *file)
-{
-    struct proc_path path;
-    snprintf(path.text, sizeof path.text, "/proc/%d/%s", pid, file);
-    return path;
-}
 
 static bool starts_with(const char *text, const char *start)
 {

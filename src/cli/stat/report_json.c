@@ -3,6 +3,7 @@
 #include <math.h>
 #include <time.h>
 
+#include "cli/stat/local_report.h"
 #include "cli/stat/report.h"
 #include "config/address_text.h"
 
@@ -26,13 +27,18 @@ static json_t *endpoint(const struct sheaf_endpoint *endpoint)
     return json_pack("{ss si}", "address", text.host, "port", endpoint->port);
 }
 
-// clang-format off
-static json_t *summary(const struct stat_report *report)
+static json_t *time_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
+    return measure((double)now.tv_sec + floor((double)now.tv_nsec / 1e6) / 1e3);
+}
+
+// clang-format off
+static json_t *summary(const struct stat_report *report)
+{
     return json_pack("{so so so so sI sI so so sI sI}",
-        "time", measure((double)now.tv_sec + floor((double)now.tv_nsec / 1e6) / 1e3),
+        "time", time_now(),
         "seconds", measure(report->seconds),
         "in", traffic(report->received),
         "out", traffic(report->sent),
@@ -93,6 +99,37 @@ static json_t *connection_item(const void *items, size_t index)
         "bytes_received", (json_int_t)each->bytes_received,
         "retransmits", (json_int_t)each->retransmits);
 }
+
+static json_t *local_summary(const struct local_report *report)
+{
+    json_t *reasons = json_object();
+    for (size_t i = 0; i < LOCAL_REASON_COUNT; i++) {
+        if (i != CONNECTION_ACCELERATED && report->counts[i] > 0)
+            json_object_set_new(reasons, local_reasons[i].name,
+                                json_integer((json_int_t)report->counts[i]));
+    }
+    return json_pack("{so sI sI sI so}",
+        "time", time_now(),
+        "process_count", (json_int_t)report->programs.list.count,
+        "connection_count", (json_int_t)report->connections.count,
+        "accelerated_count", (json_int_t)report->counts[CONNECTION_ACCELERATED],
+        "reasons", reasons);
+}
+
+static json_t *local_connection_item(const void *items, size_t index)
+{
+    const struct local_connection *each = (const struct local_connection *)items + index;
+    const bool is_accelerated = each->reason == CONNECTION_ACCELERATED;
+    return json_pack("{si ss si so so ss sb ss?}",
+        "pid", each->program->pid,
+        "program", each->program->name,
+        "fd", each->fd,
+        "local", endpoint(&each->socket.local),
+        "remote", endpoint(&each->socket.remote),
+        "state", kernel_socket_state_name(&each->socket),
+        "accelerated", is_accelerated,
+        "reason", is_accelerated ? NULL : local_reasons[each->reason].name);
+}
 // clang-format on
 
 /* Takes the value. A failure to write shows in the stream's own state. */
@@ -139,6 +176,17 @@ bool stat_print_json(const struct stat_report *report)
                        (!links || dump_array("links", link_item, links->items, links->count)) &&
                        (!connections || dump_array("connections", connection_item,
                                                    connections->items, connections->count));
+    puts(whole ? "}" : "");
+    return whole;
+}
+
+bool local_print_json(const struct local_report *report, bool lists_all)
+{
+    const struct stat_list *connections = &report->connections;
+    putchar('{');
+    const bool whole = dump(local_summary(report), JSON_EMBED) &&
+                       (!lists_all || dump_array("connections", local_connection_item,
+                                                 connections->items, connections->count));
     puts(whole ? "}" : "");
     return whole;
 }

@@ -1,9 +1,11 @@
 /* Prints a line for each interval, and below it the details that were asked for. */
 #include <inttypes.h>
 
+#include "cli/stat/local_report.h"
 #include "cli/stat/report.h"
 
 #define LINES_PER_HEADING 20
+#define LOCAL_CONNECTIONS_SHOWN 20
 
 struct cell {
     char text[64];
@@ -107,4 +109,46 @@ void stat_print_text(const struct stat_report *report, uint64_t number)
         print_links(report->links->items, report->links->count);
     if (report->connections)
         print_connections(report->connections->items, report->connections->count);
+}
+
+static void print_local_connections(const struct local_connection *connections, size_t count)
+{
+    printf("\n  %7s %-15s %-12s %-21s %-21s %s\n", "pid", "program", "state", "local", "remote",
+           "accelerated");
+    for (const struct local_connection *each = connections; each < connections + count; each++) {
+        const struct cell local = endpoint_cell(&each->socket.local);
+        const struct cell remote = endpoint_cell(&each->socket.remote);
+        const char *obstacle = each->program->obstacle;
+        printf("  %7d %-15s %-12s %-21s %-21s ", each->program->pid, each->program->name,
+               kernel_socket_state_name(&each->socket), local.text, remote.text);
+        if (each->reason == CONNECTION_ACCELERATED)
+            puts("yes");
+        else
+            printf("no: %s%s%s\n", local_reasons[each->reason].name, obstacle ? " " : "",
+                   obstacle ? obstacle : "");
+    }
+}
+
+static void print_local_reasons(const size_t counts[LOCAL_REASON_COUNT])
+{
+    printf("\n  %11s  %s\n", "connections", "not accelerated because");
+    for (size_t i = 0; i < LOCAL_REASON_COUNT; i++) {
+        if (i != CONNECTION_ACCELERATED && counts[i] > 0)
+            printf("  %11zu  %s: %s\n", counts[i], local_reasons[i].name, local_reasons[i].meaning);
+    }
+}
+
+void local_print_text(const struct local_report *report, bool lists_all, uint64_t number)
+{
+    const size_t count = report->connections.count;
+    const size_t accelerated = report->counts[CONNECTION_ACCELERATED];
+    const size_t shown = lists_all ? count : MIN(count, LOCAL_CONNECTIONS_SHOWN);
+    printf("%s%10s %12s %12s\n", number > 0 ? "\n" : "", "processes", "connections", "accelerated");
+    printf("%10zu %12zu %12zu\n", report->programs.list.count, count, accelerated);
+    if (shown > 0)
+        print_local_connections(report->connections.items, shown);
+    if (shown < count)
+        printf("  and %zu more, which -t lists too\n", count - shown);
+    if (accelerated < count)
+        print_local_reasons(report->counts);
 }

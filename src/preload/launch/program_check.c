@@ -21,6 +21,8 @@
 static const char other_machine[] = "is built for another kind of machine";
 static const char other_libc[] = "is built for another C library";
 
+static const char written_in_go[] = "is written in Go, which makes its own system calls";
+
 typedef ElfW(Ehdr) elf_header;
 typedef ElfW(Phdr) elf_segment;
 
@@ -106,7 +108,7 @@ static const char *check_elf(const char *path, int fd, const elf_header *header)
         if (segment.p_type == PT_INTERP && is_foreign_loader(fd, &segment))
             return other_libc;
         if (segment.p_type == PT_NOTE && has_go_note(fd, &segment))
-            return "is written in Go, which makes its own system calls";
+            return written_in_go;
     }
     return is_dynamic ? NULL : "is statically linked";
 }
@@ -171,9 +173,19 @@ int program_check(const char *path, struct sheaf_error *error)
                      *interpreter ? interpreter : path, obstacle);
 }
 
-bool program_is_foreign(const char *path)
+const char *program_obstacle(const char *path)
 {
     char interpreter[HEAD_SIZE];
-    const char *obstacle = find_obstacle(path, interpreter);
+    return find_obstacle(path, interpreter);
+}
+
+bool program_is_foreign(const char *path)
+{
+    const char *obstacle = program_obstacle(path);
     return obstacle == other_machine || obstacle == other_libc;
+}
+
+bool program_is_go(const char *path)
+{
+    return program_obstacle(path) == written_in_go;
 }

@@ -20,10 +20,16 @@ bool program_is_executable(const char *path);
  */
 int program_check(const char *path, struct sheaf_error *error);
 
+/* The reason alone, such as "is statically linked", or NULL. */
+const char *program_obstacle(const char *path);
+
 /*
  * Whether it is built for another machine or C library. Its loader would print an error for our
  * libraries, or refuse to start it, so they must not be in its LD_PRELOAD.
  */
 bool program_is_foreign(const char *path);
+
+/* Such a program may load our libraries, but never calls them. */
+bool program_is_go(const char *path);
 
 #endif

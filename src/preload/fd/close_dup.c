@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "preload/fd/lasting.h"
 #include "preload/fd/log.h"
 #include "preload/fd/stdio_streams.h"
 #include "preload/fd/table.h"
@@ -101,6 +102,8 @@ static int copy_inside(const struct dup_call *call)
 {
     if (descriptor_kind(call->from) == DESCRIPTOR_PRIVATE)
         return -EBADF;
+    if (call->kind != BY_FCNTL && call->to == lasting_fd && lasting_fd >= 0)
+        lasting_fd_set(REAL(fcntl)(lasting_fd, F_DUPFD_CLOEXEC, 0));
     if (call->kind != BY_FCNTL && descriptor_kind(call->to) == DESCRIPTOR_PRIVATE)
         return log_error(-EBUSY, "dup2() failed because it would replace a descriptor that "
                                  "Sheaf's links need; use a lower number");

@@ -10,7 +10,9 @@
 
 #include "base/util.h"
 #include "os/internal_fd.h"
+#include "preload/fd/lasting.h"
 #include "preload/fd/log.h"
+#include "preload/fd/mirror.h"
 #include "preload/libc.h"
 
 /* This is a placeholder's F_SETSIG. No program would choose it, and it is harmless if sent. */
@@ -21,7 +23,6 @@
  * numbers would only make the kernel's table grow.
  */
 #define PRIVATE_END 1024
-#define PRIVATE_ROOM 64
 
 _Atomic uint8_t descriptor_kinds[DESCRIPTORS_MAX];
 static struct file *files[DESCRIPTORS_MAX];
@@ -41,6 +42,8 @@ static void raise_past(atomic_int *limit, int fd)
 static void set_kind(int fd, enum descriptor_kind kind)
 {
     raise_past(&end, fd);
+    if (descriptor_kind(fd) == DESCRIPTOR_PRIVATE)
+        mirror_update(fd, false);
     atomic_store_explicit(&descriptor_kinds[fd], (uint8_t)kind, memory_order_release);
 }
 
@@ -123,9 +126,11 @@ int descriptor_refuse_inherited(int fd)
 
 void descriptors_disown(void)
 {
+    mirror_send_to(-1);
     list_init(&open_files);
     for (int fd = 0; fd < end; fd++) {
-        const enum descriptor_kind kind = descriptor_kind(fd);
+        const enum descriptor_kind kind =
+            fd == lasting_fd ? DESCRIPTOR_KERNEL : descriptor_kind(fd);
         if (kind == DESCRIPTOR_PRIVATE) {
             set_kind(fd, DESCRIPTOR_KERNEL);
             REAL(close)(fd);
@@ -163,16 +168,19 @@ void descriptors_find_inherited(void)
     closedir(folder);
 }
 
-/*
- * This replaces libsheaf's version. Programs count on the low numbers: they dup2() onto them, and
- * expect open() to fill the gaps.
- */
-int internal_fd(int fd)
+int descriptors_private_start(void)
 {
-    struct rlimit limit;
-    if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int)MIN(limit.rlim_cur, PRIVATE_END) - PRIVATE_ROOM;
+}
+
+/* Programs count on the low numbers: they dup2() onto them, and expect open() to fill the gaps. */
+int descriptor_hide(int fd)
+{
+    if (fd < 0)
         return fd;
-    const int least = (int)MIN(limit.rlim_cur, PRIVATE_END) - PRIVATE_ROOM;
+    const int least = descriptors_private_start();
     const int moved = fd < least ? REAL(fcntl)(fd, F_DUPFD_CLOEXEC, least) : -1;
     if (moved >= 0) {
         REAL(close)(fd);
@@ -180,5 +188,14 @@ int internal_fd(int fd)
     }
     if ((unsigned)fd < DESCRIPTORS_MAX)
         set_kind(fd, DESCRIPTOR_PRIVATE);
+    return fd;
+}
+
+/* This replaces libsheaf's version. */
+int internal_fd(int fd)
+{
+    fd = descriptor_hide(fd);
+    if ((unsigned)fd < DESCRIPTORS_MAX)
+        mirror_update(fd, true);
     return fd;
 }

@@ -12,6 +12,7 @@
 #include "preload/fd/file.h"
 
 #define DESCRIPTORS_MAX (1U << 20)
+#define PRIVATE_ROOM 64
 
 enum descriptor_kind {
     DESCRIPTOR_KERNEL,
@@ -47,6 +48,10 @@ static inline bool descriptor_is_ours(int fd)
 /* All descriptors from this number on have always been the kernel's. */
 int descriptors_end(void);
 
+/* Private descriptors take the PRIVATE_ROOM numbers from here, and any others once those are used.
+ */
+int descriptors_private_start(void);
+
 /* Records that `to` is a copy of the kernel's descriptor `from`, which may yet become ours. */
 void descriptor_record_kernel_copy(int from, int to);
 
@@ -60,6 +65,12 @@ void descriptors_find_inherited(void);
 int descriptor_duplicate(int fd, int command, int least);
 
 /* ---- These need the lock ---- */
+
+/*
+ * Like internal_fd(), for a descriptor that must close when the program dies, or that the stack
+ * does not need after that. It is not mirrored (mirror.h).
+ */
+int descriptor_hide(int fd);
 
 /* NULL unless it is a socket or an epoll set. */
 struct file *descriptor_file(int fd);

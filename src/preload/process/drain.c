@@ -1,19 +1,11 @@
 #include "preload/process/drain.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "api/links.h"
 #include "api/stack.h"
 #include "base/util.h"
 #include "preload/aio/request.h"
-#include "preload/fd/log.h"
-#include "preload/launch/settings.h"
 #include "preload/memory/heap.h"
 #include "preload/thread/drive.h"
 
@@ -112,71 +104,4 @@ void drain_run(uint64_t deadline)
 void drain_give_up(void)
 {
     end_connections(true);
-}
-
-/* ---- The file of `sheaf exec --stats` ---- */
-
-struct text {
-    size_t length;
-    char bytes[32 * KIB];
-};
-
-static struct stat as_written;
-
-__attribute__((format(printf, 2, 3))) static void append(struct text *text, const char *format, ...)
-{
-    const size_t room = sizeof text->bytes - text->length;
-    va_list arguments;
-    va_start(arguments, format);
-    const int length = vsnprintf(text->bytes + text->length, room, format, arguments);
-    va_end(arguments);
-    text->length += MIN((size_t)length, room);
-}
-
-/* It makes one write, so that a reader never finds part of an update. */
-static bool print_to(int fd)
-{
-    static struct text text;
-    struct sheaf_stats stats = {.size = sizeof stats};
-    sheaf_stack_stats(process_stack, &stats);
-    text.length = 0;
-    append(&text,
-           "{\"bytes_sent\": %" PRIu64 ", \"bytes_received\": %" PRIu64
-           ", \"bytes_copied\": %" PRIu64 ", \"bytes_placed\": %" PRIu64 ",\n \"counters\": {",
-           stats.bytes_sent, stats.bytes_received, stats.bytes_copied, stats.bytes_placed);
-    uint64_t value = 0;
-    const char *name = NULL;
-    for (size_t i = 0; (name = sheaf_stack_counter(process_stack, i, &value)); i++)
-        append(&text, "%s\n  \"%s\": %" PRIu64, i ? "," : "", name, value);
-    append(&text, "}}\n");
-    /* Pad over the old text, which can be longer: a count of bytes falls when a send fails. */
-    while (text.length < MIN((size_t)as_written.st_size, sizeof text.bytes - 1))
-        append(&text, "\n");
-    return write(fd, text.bytes, text.length) == (ssize_t)text.length;
-}
-
-void stats_file_write(void)
-{
-    const char *path = settings_get()->stats_path;
-    if (!*path)
-        return;
-    as_written = (struct stat){0};
-    const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (fd < 0 || !print_to(fd) || fstat(fd, &as_written) < 0)
-        log_error(0, "cannot write the --stats file %s; check its folder and the disk space", path);
-    close(fd);
-}
-
-void stats_file_update(void)
-{
-    const int fd =
-        S_ISREG(as_written.st_mode) ? open(settings_get()->stats_path, O_WRONLY | O_NONBLOCK) : -1;
-    struct stat now;
-    if (fd < 0)
-        return;
-    if (fstat(fd, &now) == 0 && now.st_dev == as_written.st_dev &&
-        now.st_ino == as_written.st_ino && now.st_mtim.tv_sec == as_written.st_mtim.tv_sec &&
-        now.st_mtim.tv_nsec == as_written.st_mtim.tv_nsec)
-        print_to(fd);
-    close(fd);
 }

@@ -23,12 +23,6 @@ void drain_run(uint64_t deadline);
 /* Resets every connection. */
 void drain_give_up(void);
 
-/* Writes the file of `sheaf exec --stats`, if there is one. This and the next use no heap. */
-void stats_file_write(void);
-
-/* Rewrites that file with the current counters, unless somebody else has changed it since. */
-void stats_file_update(void);
-
 /* ---- Leaving the rest to a process of its own, called sheaf-linger (linger.c) ---- */
 
 /*

@@ -14,6 +14,7 @@
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
 #include "preload/process/proc_stat.h"
+#include "preload/process/stats_file.h"
 #include "preload/sockets/links.h"
 #include "preload/sockets/socket.h"
 #include "preload/thread/drive.h"

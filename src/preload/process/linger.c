@@ -35,6 +35,7 @@
 #include "preload/memory/mappings.h"
 #include "preload/process/drain.h"
 #include "preload/process/proc_stat.h"
+#include "preload/process/stats_file.h"
 #include "preload/sockets/links.h"
 #include "preload/thread/drive.h"
 #include "preload/thread/thread.h"

@@ -79,6 +79,11 @@ void lock_drop(void)
         futex_wake(&lock);
 }
 
+bool lock_is_free(void)
+{
+    return lock == LOCK_FREE;
+}
+
 bool lock_is_wanted(void)
 {
     return atomic_load_explicit(&lock_waiters, memory_order_relaxed) != 0;

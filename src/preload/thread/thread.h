@@ -61,6 +61,9 @@ void futex_wake(_Atomic uint32_t *word);
 void lock_take(void);
 void lock_drop(void);
 
+/* For a process that shares our memory, once all of our threads have ended. */
+bool lock_is_free(void);
+
 /* Whether another thread waits for the lock. If so, that thread is sure to take it. */
 bool lock_is_wanted(void);
 

@@ -9,6 +9,7 @@ import resource
 import select
 import signal
 import socket
+import struct
 import sys
 import threading
 import time
@@ -236,6 +237,137 @@ def a_socket_joins_a_set_that_is_slept_on():
     assert result() == [(far.fileno(), EPOLLIN)]
     far.recv(1)
     assert poller.poll(SHORT) == [] and by_poll([poller.fileno()], 0) == set()
+
+
+def fresh_datagrams():
+    """Returns a socket without an address, and a function that gets it a reply."""
+    near, far = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+    far.bind((sys.argv[2], 0))
+
+    def ask():
+        near.sendto(b"?", far.getsockname())
+        far.sendto(b"!", far.recvfrom(1)[1])
+
+    return near, ask
+
+
+@case
+def several_sets_hold_it_before_it_connects():
+    listener, near = socket.create_server((sys.argv[2], 0)), socket.socket()
+    pollers = [select.epoll() for _ in range(20)]
+    for poller in pollers:
+        poller.register(near, EPOLLOUT)
+    for poller in pollers:
+        poller.modify(near, EPOLLIN)
+    pollers.pop(7).unregister(near)
+    near.connect(listener.getsockname())
+    far = listener.accept()[0]
+    assert not any(poller.poll(0) for poller in pollers)
+    far.send(b"x")
+    for poller in pollers:
+        assert poller.poll(LONG) == [(near.fileno(), EPOLLIN)]
+
+
+@case
+def sleepers_follow_nested_sets_that_gain_a_socket():
+    for wait in WAITS:
+        near, far = pair()
+        inner, middles, outer = (
+            select.epoll(),
+            [select.epoll(), select.epoll()],
+            select.epoll(),
+        )
+        for middle in middles:
+            middle.register(inner.fileno(), EPOLLIN)
+        outer.register(middles[0].fileno(), EPOLLIN)
+        fds = [each.fileno() for each in (inner, *middles, outer)]
+        results = [asleep_in(lambda fd=fd: wait([fd], LONG)) for fd in fds]
+        inner.register(far, EPOLLIN)
+        near.send(b"x")
+        assert [result() for result in results] == [{fd} for fd in fds]
+
+
+@case
+def a_socket_joins_through_a_copy_of_the_set():
+    for sleeps_on_copy in False, True:
+        (near, far), original = pair(), select.epoll()
+        copy = select.epoll.fromfd(os.dup(original.fileno()))
+        slept_on, other = (copy, original) if sleeps_on_copy else (original, copy)
+        result = asleep_in(lambda: slept_on.poll(LONG))
+        other.register(far, EPOLLIN)
+        near.send(b"x")
+        assert result() == [(far.fileno(), EPOLLIN)]
+        far.recv(1)
+        out, into = os.pipe()
+        other.register(out, EPOLLIN)
+        other.close()
+        result = asleep_in(lambda: slept_on.poll(LONG))
+        os.write(into, b"x")
+        assert result() == [(out, EPOLLIN)]
+
+
+@case
+def a_set_outlives_the_descriptor_that_filled_it():
+    (near, ask), original = fresh_datagrams(), select.epoll()
+    copy = select.epoll.fromfd(os.dup(original.fileno()))
+    original.register(near, EPOLLIN)
+    original.close()
+    ask()
+    assert copy.poll(LONG) == [(near.fileno(), EPOLLIN)]
+
+
+@case
+def a_receiver_starts_before_the_first_send():
+    for receive in (
+        lambda end: end.recv(1),
+        lambda end: end.recvfrom(1)[0],
+        lambda end: end.recvmsg(1)[0],
+        lambda end: os.read(end.fileno(), 1),
+        lambda end: os.readv(end.fileno(), [bytearray(1)]) * b"!",
+        *(lambda end, w=w: w([end.fileno()], LONG) and end.recv(1) for w in WAITS),
+    ):
+        near, ask = fresh_datagrams()
+        result = asleep_in(lambda: receive(near))
+        ask()
+        assert result() == b"!"
+
+
+@case
+def a_receiver_without_an_address_times_out():
+    near, ask = fresh_datagrams()
+    asleep_in(lambda: time.sleep(LONG))
+    near.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 20000))
+    start = time.monotonic()
+    assert error_of(near.recv, 1) == errno.EAGAIN
+    assert time.monotonic() - start > 0.01
+    ask()
+
+
+@case
+def a_first_address_is_no_edge_and_arms_no_oneshot():
+    for mode in EPOLLET, EPOLLONESHOT:
+        for was_reported in True, False:
+            near, poller = socket.socket(type=socket.SOCK_DGRAM), select.epoll()
+            writable = [(near.fileno(), EPOLLOUT)]
+            poller.register(near, EPOLLOUT | mode)
+            assert not was_reported or poller.poll(0) == writable
+            near.connect((sys.argv[2], 9))
+            assert poller.poll(0) == ([] if was_reported else writable)
+            poller.modify(near, EPOLLOUT | mode)
+            assert (poller.poll(0), poller.poll(0)) == (writable, [])
+            near.send(b"x")
+
+
+@case
+def a_set_and_a_listener_need_no_second_descriptor():
+    (near, far), poller, listener = pair(), select.epoll(), socket.socket()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+    while error_of(os.dup, 0) != errno.EMFILE:
+        pass
+    listener.listen()
+    poller.register(far, EPOLLIN)
+    near.send(b"x")
+    assert poller.poll(LONG) == [(far.fileno(), EPOLLIN)]
 
 
 @case

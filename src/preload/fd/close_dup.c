@@ -35,8 +35,15 @@ __attribute__((noinline)) static int close_known(int fd)
         RUN_INSIDE(descriptor_kind(fd) == DESCRIPTOR_PRIVATE ? -EBADF : close_inside(fd)));
 }
 
+static void forget_movability(int fd)
+{
+    if (descriptor_movability(fd) != IMMOVABLE && !thread_is_vfork_child())
+        descriptor_set_movability(fd, IMMOVABLE);
+}
+
 EXPORT int close(int fd)
 {
+    forget_movability(fd);
     return descriptor_kind(fd) == DESCRIPTOR_KERNEL ? REAL(close)(fd) : close_known(fd);
 }
 
@@ -49,6 +56,7 @@ static int kernel_close_range(unsigned first, unsigned last, int flags)
 static int close_range_inside(unsigned first, unsigned last, int flags)
 {
     for (unsigned fd = first; fd <= last && fd < (unsigned)descriptors_end(); fd++) {
+        descriptor_set_movability((int)fd, IMMOVABLE);
         if (descriptor_kind((int)fd) == DESCRIPTOR_KERNEL)
             continue;
         const int result = fd > first ? kernel_close_range(first, fd - 1, flags) : 0;
@@ -98,6 +106,19 @@ static int kernel_copy(const struct dup_call *call)
                                  : REAL(dup3)(call->from, call->to, call->detail);
 }
 
+/* The file that is replaced is held, so that it is still watched if the call fails. */
+static int copy_over(const struct dup_call *call)
+{
+    struct file *file = call->kind == BY_FCNTL ? NULL : descriptor_file(call->to);
+    if (file) {
+        file_hold(file);
+        descriptor_stop_watching(call->to);
+    }
+    const int result = or_errno(kernel_copy(call));
+    file_release(file);
+    return result;
+}
+
 static int copy_inside(const struct dup_call *call)
 {
     if (descriptor_kind(call->from) == DESCRIPTOR_PRIVATE)
@@ -107,10 +128,8 @@ static int copy_inside(const struct dup_call *call)
     if (call->kind != BY_FCNTL && descriptor_kind(call->to) == DESCRIPTOR_PRIVATE)
         return log_error(-EBUSY, "dup2() failed because it would replace a descriptor that "
                                  "Sheaf's links need; use a lower number");
-    const int fd = kernel_copy(call);
-    if (fd < 0)
-        return -errno;
-    if (fd == call->from)
+    const int fd = copy_over(call);
+    if (fd < 0 || fd == call->from)
         return fd;
     if ((unsigned)fd >= DESCRIPTORS_MAX) {
         REAL(close)(fd);

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "os/internal_fd.h"
+#include "preload/fd/table.h"
 #include "preload/libc.h"
 #include "preload/thread/drive.h"
 
@@ -33,6 +33,18 @@ void file_wake(struct file *file, unsigned events)
     wait_queue_wake(&file->wait_queue, events);
 }
 
+void file_return(struct file *file)
+{
+    file->is_returned = true;
+    LIST_EACH (node, &file->wait_queue) {
+        struct wait_entry *entry = wait_entry_at(node);
+        if (entry->follow)
+            entry->follow(entry);
+        else
+            entry->wake(entry, POLLERR);
+    }
+}
+
 static void on_kernel_event(int fd, unsigned events, void *context)
 {
     (void)fd;
@@ -46,18 +58,21 @@ int file_watch_kernel(struct file *file, int fd)
 {
     if (file->kernel_fd >= 0)
         return 0;
-    const int copy = internal_fd(REAL(fcntl)(fd, F_DUPFD_CLOEXEC, 0));
-    if (copy < 0)
-        return -errno;
-    const int result = sheaf_watch_new(process_loop, copy, SHEAF_READABLE | SHEAF_EDGE,
+    const int result = sheaf_watch_new(process_loop, fd, SHEAF_READABLE | SHEAF_EDGE,
                                        on_kernel_event, file, &file->kernel_watch);
-    if (result < 0) {
-        close(copy);
+    if (result < 0)
         return result;
-    }
-    file->kernel_fd = copy;
+    file->kernel_fd = fd;
     file->kernel_may_be_ready = true;
     return 0;
+}
+
+void file_watch_kernel_copy(struct file *file, int fd)
+{
+    const int copy = descriptor_hide(REAL(fcntl)(fd, F_DUPFD_CLOEXEC, 0));
+    file->owns_kernel_fd = copy >= 0 && file_watch_kernel(file, copy) == 0;
+    if (copy >= 0 && !file->owns_kernel_fd)
+        close(copy);
 }
 
 void file_unwatch_kernel(struct file *file)
@@ -65,7 +80,9 @@ void file_unwatch_kernel(struct file *file)
     if (file->kernel_fd < 0)
         return;
     sheaf_watch_free(file->kernel_watch);
-    close(file->kernel_fd);
+    if (file->owns_kernel_fd)
+        close(file->kernel_fd);
+    file->owns_kernel_fd = false;
     file->kernel_fd = -1;
     file->kernel_may_be_ready = false;
 }

@@ -19,6 +19,8 @@ struct wait_entry {
     void (*wake)(struct wait_entry *entry, unsigned events);
     /* The queue's file is being freed. An entry whose owner holds a reference does not need it. */
     void (*release)(struct wait_entry *entry);
+    /* Its descriptors go back to the kernel. It may remove its own entry. NULL means a wake-up. */
+    void (*follow)(struct wait_entry *entry);
 };
 
 static inline struct wait_entry *wait_entry_at(struct list_node *node)
@@ -48,8 +50,10 @@ struct file {
     const struct file_operations *operations;
     unsigned references; /* each descriptor and each call in progress holds one */
     struct list wait_queue;
-    int kernel_fd; /* after file_watch_kernel(), our own copy of the descriptor; else -1 */
+    int kernel_fd;       /* after file_watch_kernel(), a descriptor of the placeholder; else -1 */
+    bool owns_kernel_fd; /* it is a private copy, since the program has closed its own */
     bool kernel_may_be_ready;
+    bool is_returned; /* its descriptors are the kernel's again, so calls must start over */
     struct sheaf_watch *kernel_watch;
     struct list_node node; /* in `open_files` */
 };
@@ -79,11 +83,15 @@ void file_release(struct file *file);
  */
 void file_wake(struct file *file, unsigned events);
 
+/* Sets `is_returned`, and tells the wait queue. Only descriptors_return() calls it. */
+void file_return(struct file *file);
+
 /*
  * Makes the input of the kernel's descriptor `fd` part of the file's readiness: for an epoll set,
  * or a socket on the wildcard address. Returns 0 or -errno, and does nothing the second time.
  */
 int file_watch_kernel(struct file *file, int fd);
+void file_watch_kernel_copy(struct file *file, int fd);
 void file_unwatch_kernel(struct file *file);
 
 /*

@@ -14,6 +14,7 @@
 #include "preload/fd/log.h"
 #include "preload/fd/mirror.h"
 #include "preload/libc.h"
+#include "preload/thread/entry.h"
 
 /* This is a placeholder's F_SETSIG. No program would choose it, and it is harmless if sent. */
 #define MARK SIGWINCH
@@ -25,6 +26,8 @@
 #define PRIVATE_END 1024
 
 _Atomic uint8_t descriptor_kinds[DESCRIPTORS_MAX];
+_Atomic uint8_t descriptor_movabilities[DESCRIPTORS_MAX];
+struct list descriptor_moves = {{&descriptor_moves.ends, &descriptor_moves.ends}};
 static struct file *files[DESCRIPTORS_MAX];
 static atomic_int end;
 
@@ -45,6 +48,15 @@ static void set_kind(int fd, enum descriptor_kind kind)
     if (descriptor_kind(fd) == DESCRIPTOR_PRIVATE)
         mirror_update(fd, false);
     atomic_store_explicit(&descriptor_kinds[fd], (uint8_t)kind, memory_order_release);
+    descriptor_set_movability(fd, IMMOVABLE);
+}
+
+void descriptor_set_movability(int fd, enum movability movability)
+{
+    if ((unsigned)fd >= DESCRIPTORS_MAX || descriptor_movability(fd) == movability)
+        return;
+    raise_past(&end, fd);
+    atomic_store_explicit(&descriptor_movabilities[fd], (uint8_t)movability, memory_order_release);
 }
 
 int descriptors_end(void)
@@ -78,6 +90,7 @@ int descriptor_attach(int fd, enum descriptor_kind kind, struct file *file,
         return -EMFILE;
     if (REAL(fcntl)(fd, F_SETSIG, MARK) < 0)
         return -errno;
+    const bool was_movable = descriptor_movability(fd) != IMMOVABLE;
     install(fd, kind, file);
     /* The mark belongs to the kernel's open file, so it shows on every duplicate. */
     const int search_end = atomic_exchange(&copied[fd], false) ? copied_end : 0;
@@ -89,16 +102,82 @@ int descriptor_attach(int fd, enum descriptor_kind kind, struct file *file,
         }
     }
     attached(fd);
+    if (was_movable)
+        wait_queue_wake(&descriptor_moves, 0);
     return 0;
+}
+
+int descriptor_find(const struct file *file, int least)
+{
+    for (int fd = least; fd < end; fd++) {
+        if (descriptor_file(fd) == file)
+            return fd;
+    }
+    return -1;
+}
+
+static void uninstall(int fd)
+{
+    if (descriptor_kind(fd) != DESCRIPTOR_KERNEL) {
+        set_kind(fd, DESCRIPTOR_KERNEL);
+        files[fd] = NULL;
+    }
+}
+
+int descriptor_replace(int fd, int replacement)
+{
+    const int flags = REAL(fcntl)(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0;
+    return REAL(dup3)(replacement, fd, flags) < 0 ? -errno : 0;
+}
+
+int descriptors_return(struct file *file, int replacement, enum descriptor_kind kind)
+{
+    const int first = descriptor_find(file, 0);
+    const bool is_set = descriptor_kind(first) == DESCRIPTOR_EPOLL;
+    int result = 0;
+    file_hold(file);
+    file_unwatch_kernel(file);
+    for (int fd = first; fd >= 0; fd = descriptor_find(file, fd + 1)) {
+        const int error = replacement < 0 ? or_errno(REAL(fcntl)(fd, F_SETSIG, 0))
+                                          : descriptor_replace(fd, replacement);
+        result = error ? error : result;
+        descriptor_set_movability(fd, is_set ? MOVABLE_SET : IMMOVABLE);
+    }
+    file_return(file);
+    for (int fd = first; fd >= 0; fd = descriptor_find(file, fd + 1)) {
+        install(fd, kind, NULL);
+        descriptor_set_movability(fd, is_set ? MOVABLE_SET : IMMOVABLE);
+        if (fd != first)
+            descriptor_record_kernel_copy(first, fd);
+        file_release(file);
+    }
+    file_release(file);
+    return result;
+}
+
+/* As on Linux, a call in progress keeps the file open, so it gets a private copy if need be. */
+void descriptor_stop_watching(int fd)
+{
+    struct file *file = descriptor_file(fd);
+    if (!file || file->kernel_fd != fd)
+        return;
+    file_unwatch_kernel(file);
+    if (file->references == 1)
+        return;
+    int other = descriptor_find(file, 0);
+    if (other == fd)
+        other = descriptor_find(file, fd + 1);
+    if (other >= 0)
+        file_watch_kernel(file, other);
+    else
+        file_watch_kernel_copy(file, fd);
 }
 
 struct file *descriptor_detach(int fd)
 {
     struct file *file = descriptor_file(fd);
-    if (descriptor_kind(fd) != DESCRIPTOR_KERNEL) {
-        set_kind(fd, DESCRIPTOR_KERNEL);
-        files[fd] = NULL;
-    }
+    descriptor_stop_watching(fd);
+    uninstall(fd);
     return file;
 }
 
@@ -111,6 +190,8 @@ void descriptor_record_kernel_copy(int from, int to)
 {
     if ((unsigned)from >= DESCRIPTORS_MAX || (unsigned)to >= DESCRIPTORS_MAX)
         return;
+    if (descriptor_movability(to) != descriptor_movability(from) && !thread_is_vfork_child())
+        descriptor_set_movability(to, descriptor_movability(from));
     atomic_store_explicit(&copied[from], true, memory_order_relaxed);
     atomic_store_explicit(&copied[to], true, memory_order_relaxed);
     raise_past(&copied_end, MAX(from, to));
@@ -128,6 +209,7 @@ void descriptors_disown(void)
 {
     mirror_send_to(-1);
     list_init(&open_files);
+    list_init(&descriptor_moves);
     for (int fd = 0; fd < end; fd++) {
         const enum descriptor_kind kind =
             fd == lasting_fd ? DESCRIPTOR_KERNEL : descriptor_kind(fd);
@@ -148,7 +230,7 @@ void descriptors_close_all_but_private(void)
     const int stop = MAX(descriptors_end(), (int)MIN(limit.rlim_max, DESCRIPTORS_MAX));
     for (int fd = 0; fd < stop; fd++) {
         if (descriptor_kind(fd) != DESCRIPTOR_PRIVATE) {
-            descriptor_detach(fd);
+            uninstall(fd);
             REAL(close)(fd);
         }
     }

@@ -22,7 +22,20 @@ enum descriptor_kind {
     DESCRIPTOR_INHERITED, /* was Sheaf's before a fork or an exec, and is unusable since */
 };
 
+/* Whether a descriptor of the kernel's may yet move to Sheaf. It is a hint, and may be stale. */
+enum movability {
+    IMMOVABLE,
+    MOVABLE_STREAM,   /* a TCP socket that has no address yet */
+    MOVABLE_DATAGRAM, /* a UDP socket likewise */
+    MOVABLE_SET,      /* an epoll set */
+};
+
 extern _Atomic uint8_t descriptor_kinds[DESCRIPTORS_MAX] __attribute__((visibility("hidden")));
+extern _Atomic uint8_t descriptor_movabilities[DESCRIPTORS_MAX]
+    __attribute__((visibility("hidden")));
+
+/* This wait queue is woken whenever a movable descriptor moves to Sheaf. It needs the lock. */
+extern struct list descriptor_moves __attribute__((visibility("hidden")));
 
 /* ---- These need no lock, and take any number ---- */
 
@@ -45,7 +58,26 @@ static inline bool descriptor_is_ours(int fd)
     return __builtin_expect(descriptor_kind(fd) >= DESCRIPTOR_EPOLL, 0);
 }
 
-/* All descriptors from this number on have always been the kernel's. */
+static inline enum movability descriptor_movability(int fd)
+{
+    return (unsigned)fd < DESCRIPTORS_MAX
+               ? atomic_load_explicit(&descriptor_movabilities[fd], memory_order_acquire)
+               : IMMOVABLE;
+}
+
+void descriptor_set_movability(int fd, enum movability movability);
+
+/* glibc clears this when it starts a second thread. Other libcs lack it. */
+extern char __libc_single_threaded __attribute__((weak));
+
+/* Whether another thread could move it to Sheaf while this one waits for it. */
+static inline bool descriptor_may_move(int fd)
+{
+    return __builtin_expect(descriptor_movability(fd) >= MOVABLE_DATAGRAM, 0) &&
+           !(&__libc_single_threaded && __libc_single_threaded);
+}
+
+/* All descriptors from this number on have always been the kernel's, and immovable. */
 int descriptors_end(void);
 
 /* Private descriptors take the PRIVATE_ROOM numbers from here, and any others once those are used.
@@ -54,6 +86,9 @@ int descriptors_private_start(void);
 
 /* Records that `to` is a copy of the kernel's descriptor `from`, which may yet become ours. */
 void descriptor_record_kernel_copy(int from, int to);
+
+/* Does the kernel's dup3() from `replacement` to `fd`, whose FD_CLOEXEC stays. 0 or -errno. */
+int descriptor_replace(int fd, int replacement);
 
 /* Logs why an inherited descriptor cannot be used, and returns the negated errno. */
 int descriptor_refuse_inherited(int fd);
@@ -83,7 +118,21 @@ struct file *descriptor_file(int fd);
 int descriptor_attach(int fd, enum descriptor_kind kind, struct file *file,
                       void (*attached)(int fd));
 
-/* Makes `fd` the kernel's again. Returns its file or NULL, to be released once `fd` is closed. */
+/* Returns the file's first descriptor from `least` on, or -1. */
+int descriptor_find(const struct file *file, int least);
+
+/*
+ * The reverse of descriptor_attach(). Each descriptor of `file` becomes a copy of the kernel's
+ * descriptor `replacement`, which stays the caller's, or with -1 remains what its placeholder is.
+ * They stay in their epoll sets, and calls that sleep on them start over. They get the
+ * `kind`, and their references are released. Returns 0, or -errno if one could not be replaced.
+ */
+int descriptors_return(struct file *file, int replacement, enum descriptor_kind kind);
+
+/* If the loop watches `fd` for its file, it will watch another descriptor: `fd` is to be closed. */
+void descriptor_stop_watching(int fd);
+
+/* Call it before closing `fd`. Returns its file or NULL, to be released once `fd` is closed. */
 struct file *descriptor_detach(int fd);
 
 /* Records that `to` is a new copy of `from`, which is ours. */

@@ -12,6 +12,7 @@
 #include "preload/sockets/socket.h"
 #include "preload/sockets/stream.h"
 #include "preload/thread/drive.h"
+#include "preload/wait/registrations.h"
 
 /* A socket of the kernel's that could become ours. */
 struct candidate {
@@ -81,6 +82,9 @@ static int adopt_inside(const struct candidate *candidate)
     struct socket *socket = socket_new(handle, candidate->family, candidate->is_stream);
     if (!socket)
         return -ENOMEM;
+    /* A new UDP socket reports that it is writable, which must not be an edge for epoll. */
+    if (!candidate->is_stream)
+        drive_stack();
     socket->bound = candidate->name;
     socket->nonblocking = (REAL(fcntl)(fd, F_GETFL) & O_NONBLOCK) != 0;
     options_adopt(socket, fd);
@@ -100,6 +104,27 @@ static int adopt(const struct candidate *candidate)
     return (int)libc_result(RUN_INSIDE(adopt_inside(candidate)));
 }
 
+EXPORT int socket(int family, int type, int protocol)
+{
+    const int fd = REAL(socket)(family, type, protocol);
+    type &= ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0 && (family == AF_INET || family == AF_INET6) &&
+        (type == SOCK_STREAM || type == SOCK_DGRAM) && !preload_is_inside() &&
+        settings_get()->spec_count) {
+        registrations_clear(fd);
+        descriptor_set_movability(fd, type == SOCK_STREAM ? MOVABLE_STREAM : MOVABLE_DATAGRAM);
+    }
+    return fd;
+}
+
+/* Takes and returns the result of a call that gives a socket an address of the kernel's. */
+static int leave_to_kernel(int fd, int result)
+{
+    if (result == 0 || errno == EINPROGRESS)
+        descriptor_set_movability(fd, IMMOVABLE);
+    return result;
+}
+
 /* A TCP socket on the wildcard address may yet connect through the kernel, so listen() decides. */
 EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
 {
@@ -109,7 +134,9 @@ EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
     if (address_import(address, length, &local) < 0)
         return REAL(bind)(fd, address, length);
     const bool is_wildcard = address_is_wildcard(&local.address);
-    if ((!is_wildcard && !address_is_own(&local)) || !examine(fd, &candidate) ||
+    if (!is_wildcard && !address_is_own(&local))
+        return leave_to_kernel(fd, REAL(bind)(fd, address, length));
+    if (!examine(fd, &candidate) ||
         (is_wildcard && (candidate.is_stream || address->sa_family != candidate.family ||
                          !links_serve(&candidate, &local.address))))
         return REAL(bind)(fd, address, length);
@@ -125,7 +152,7 @@ EXPORT int listen(int fd, int backlog)
     struct candidate candidate;
     if (!examine(fd, &candidate) || !candidate.is_stream ||
         !links_serve(&candidate, &candidate.name.address))
-        return REAL(listen)(fd, backlog);
+        return leave_to_kernel(fd, REAL(listen)(fd, backlog));
     candidate.backlog = &backlog;
     return adopt(&candidate);
 }
@@ -174,7 +201,8 @@ EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
     RETURN_IF_SOCKET(
         int, fd, CALL_CANCELLABLE,
         (socket->is_stream ? stream_connect : datagram_connect)(socket, fd, address, length));
-    return REAL(connect)(fd, address, length);
+    const int result = REAL(connect)(fd, address, length);
+    return result == 0 && address->sa_family == AF_UNSPEC ? 0 : leave_to_kernel(fd, result);
 }
 
 static int shut_down(struct socket *socket, int fd, int how)

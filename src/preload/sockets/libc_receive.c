@@ -1,4 +1,5 @@
 /* Replaces libc's calls that receive: read(), recv() and their variants. */
+#include <fcntl.h>
 #include <limits.h>
 #include <sheaf/host.h>
 #include <sys/uio.h>
@@ -9,6 +10,7 @@
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/stream.h"
 #include "preload/thread/timeout.h"
+#include "preload/wait/poll_select.h"
 
 /* glibc declares these only for programs that are built with _FORTIFY_SOURCE. */
 ssize_t __read_chk(int fd, void *data, size_t length, size_t room);
@@ -57,8 +59,40 @@ static ssize_t read_vector(struct socket *socket, const struct iovec *vector, in
     return total > 0 ? receive_message(socket, &message, flags) : total;
 }
 
+static int wait_for_datagram(int fd)
+{
+    struct timeval time = {0};
+    socklen_t length = sizeof time;
+    if ((REAL(fcntl)(fd, F_GETFL) & O_NONBLOCK) ||
+        REAL(getsockopt)(fd, SOL_SOCKET, SO_RCVTIMEO, &time, &length) < 0)
+        return 0;
+    uint64_t timeout = NEVER;
+    if (timerisset(&time))
+        timeout_from_timespec(&(struct timespec){time.tv_sec, time.tv_usec * (long)MICROSECOND},
+                              &timeout);
+    return poll_one(fd, POLLIN, &timeout);
+}
+
+/*
+ * A thread that slept in the kernel would stay there when another thread's send moves the socket to
+ * Sheaf, so it sleeps here first. Returns false, with errno set, if the receive must fail.
+ */
+static inline bool wait_if_movable(int fd, int flags)
+{
+    return !descriptor_may_move(fd) || (flags & (MSG_DONTWAIT | MSG_ERRQUEUE)) ||
+           preload_is_inside() || libc_result(wait_for_datagram(fd)) == 0;
+}
+
+/* The order matters: a socket that moves is Sheaf's before it stops being movable. */
+static inline bool may_be_socket(int fd)
+{
+    return descriptor_may_move(fd) || descriptor_is_socket(fd);
+}
+
 __attribute__((noinline)) static ssize_t read_socket(int fd, void *data, size_t length)
 {
+    if (length && !wait_if_movable(fd, 0))
+        return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
                      length ? receive_from(socket, data, length, 0, NULL, NULL) : 0);
     return REAL(read)(fd, data, length);
@@ -66,11 +100,13 @@ __attribute__((noinline)) static ssize_t read_socket(int fd, void *data, size_t 
 
 EXPORT ssize_t read(int fd, void *data, size_t length)
 {
-    return descriptor_is_socket(fd) ? read_socket(fd, data, length) : REAL(read)(fd, data, length);
+    return may_be_socket(fd) ? read_socket(fd, data, length) : REAL(read)(fd, data, length);
 }
 
 EXPORT ssize_t readv(int fd, const struct iovec *vector, int count)
 {
+    if (count > 0 && !wait_if_movable(fd, 0))
+        return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, read_vector(socket, vector, count, 0));
     return REAL(readv)(fd, vector, count);
 }
@@ -90,6 +126,8 @@ __attribute__((noinline)) static ssize_t receive_on_socket(int fd, void *data, s
                                                            int flags, struct sockaddr *address,
                                                            socklen_t *address_length)
 {
+    if (!wait_if_movable(fd, flags))
+        return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
                      receive_from(socket, data, length, flags, address, address_length));
     return REAL(recvfrom)(fd, data, length, flags, address, address_length);
@@ -97,20 +135,21 @@ __attribute__((noinline)) static ssize_t receive_on_socket(int fd, void *data, s
 
 EXPORT ssize_t recv(int fd, void *data, size_t length, int flags)
 {
-    return descriptor_is_socket(fd) ? receive_on_socket(fd, data, length, flags, NULL, NULL)
-                                    : REAL(recv)(fd, data, length, flags);
+    return may_be_socket(fd) ? receive_on_socket(fd, data, length, flags, NULL, NULL)
+                             : REAL(recv)(fd, data, length, flags);
 }
 
 EXPORT ssize_t recvfrom(int fd, void *data, size_t length, int flags, struct sockaddr *address,
                         socklen_t *address_length)
 {
-    return descriptor_is_socket(fd)
-               ? receive_on_socket(fd, data, length, flags, address, address_length)
-               : REAL(recvfrom)(fd, data, length, flags, address, address_length);
+    return may_be_socket(fd) ? receive_on_socket(fd, data, length, flags, address, address_length)
+                             : REAL(recvfrom)(fd, data, length, flags, address, address_length);
 }
 
 EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
+    if (!wait_if_movable(fd, flags))
+        return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, receive_message(socket, message, flags));
     return REAL(recvmsg)(fd, message, flags);
 }
@@ -149,6 +188,8 @@ static int receive_messages(struct socket *socket, struct mmsghdr *messages, uns
 EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
                     struct timespec *timeout)
 {
+    if (count && !wait_if_movable(fd, flags))
+        return -1;
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
                      receive_messages(socket, messages, count, flags, timeout));
     return REAL(recvmmsg)(fd, messages, count, flags, timeout);

@@ -254,6 +254,8 @@ int socket_wait(struct socket *socket, struct io_wait *io_wait)
         io_wait->deadline = deadline_after(&socket->options.values[io_wait->timeout].time);
     const int result = wait_on(&socket->file.wait_queue, io_wait->deadline,
                                io_wait->deadline == NEVER ? WAIT_RESTARTABLE : WAIT_INTERRUPTIBLE);
+    if (socket->file.is_returned && result != -EINTR)
+        return -ERESTART;
     return result == -ETIMEDOUT ? -EAGAIN : result;
 }
 

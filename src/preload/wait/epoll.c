@@ -13,6 +13,7 @@
 #include "os/internal_fd.h"
 #include "preload/fd/log.h"
 #include "preload/fd/table.h"
+#include "preload/launch/settings.h"
 #include "preload/thread/drive.h"
 #include "preload/thread/entry.h"
 #include "preload/thread/timeout.h"
@@ -21,42 +22,42 @@
 /* A thread that was cancelled or jumped out of a handler stays counted, so waking has a limit. */
 #define WAKE_TIMEOUT SECOND
 
-/* The set that a kernel descriptor was last added to. It may be stale: the kernel decides. */
-struct membership {
-    int set_fd_plus_one;
-    uint32_t events;
-    epoll_data_t data;
-};
+/* Counts the threads that may be asleep in the kernel, by their set's descriptor. */
+static atomic_ushort kernel_sleepers[DESCRIPTORS_MAX];
 
-static struct membership memberships[DESCRIPTORS_MAX];
-
-/* Counts the threads that may be asleep in the kernel, by their set's descriptor, modulo 64. */
-static atomic_uint kernel_sleepers[64];
-
-static atomic_uint *sleepers_of(int fd)
+static bool has_kernel_sleepers(const struct epoll_set *set)
 {
-    return &kernel_sleepers[(unsigned)fd % ARRAY_LENGTH(kernel_sleepers)];
+    atomic_thread_fence(memory_order_seq_cst);
+    for (int fd = -1; (fd = descriptor_find(&set->file, fd + 1)) >= 0;) {
+        if (kernel_sleepers[fd])
+            return true;
+    }
+    return false;
 }
 
-static void start_waking(struct epoll_set *set, int fd)
+static void start_waking(struct epoll_set *set)
 {
     struct epoll_event event = {EPOLLIN, {.ptr = kernel_sleepers}};
-    atomic_thread_fence(memory_order_seq_cst);
-    if (!*sleepers_of(fd))
+    if (!has_kernel_sleepers(set))
         return;
     set->wake_fd = internal_fd(eventfd(1, EFD_CLOEXEC));
-    set->kernel_sleepers = sleepers_of(fd);
     set->wake_deadline = drive_now() + WAKE_TIMEOUT;
-    REAL(epoll_ctl)(fd, EPOLL_CTL_ADD, set->wake_fd, &event);
+    REAL(epoll_ctl)(set->file.kernel_fd, EPOLL_CTL_ADD, set->wake_fd, &event);
+}
+
+static void stop_waking(struct epoll_set *set)
+{
+    if (set->wake_fd < 0)
+        return;
+    REAL(epoll_ctl)(descriptor_find(&set->file, 0), EPOLL_CTL_DEL, set->wake_fd, NULL);
+    close(set->wake_fd);
+    set->wake_fd = -1;
 }
 
 static void stop_waking_if_done(struct epoll_set *set)
 {
-    if (set->wake_fd < 0 || (*set->kernel_sleepers && drive_now() < set->wake_deadline))
-        return;
-    REAL(epoll_ctl)(set->file.kernel_fd, EPOLL_CTL_DEL, set->wake_fd, NULL);
-    close(set->wake_fd);
-    set->wake_fd = -1;
+    if (set->wake_fd >= 0 && (drive_now() >= set->wake_deadline || !has_kernel_sleepers(set)))
+        stop_waking(set);
 }
 
 /* Returns how many events are left. */
@@ -88,26 +89,19 @@ static int take_over(int fd)
     if (result == 0)
         result = descriptor_attach(fd, DESCRIPTOR_EPOLL, &set->file, epoll_adopt);
     if (result == 0)
-        start_waking(set, fd);
+        start_waking(set);
     file_release(&set->file);
     return result;
 }
 
-void epoll_adopt(int fd)
+static void adopt_registration(int fd, const struct registration *registration)
 {
-    const struct membership membership = memberships[fd];
-    const int set_fd = membership.set_fd_plus_one - 1;
-    if (set_fd < 0)
-        return;
-    memberships[fd].set_fd_plus_one = 0;
-    if (REAL(epoll_ctl)(set_fd, EPOLL_CTL_DEL, fd, NULL) < 0)
-        return;
+    const int set_fd = registration->set_fd;
     int result = descriptor_kind(set_fd) == DESCRIPTOR_INHERITED
                      ? descriptor_refuse_inherited(set_fd)
                      : take_over(set_fd);
     if (result == 0)
-        result = epoll_set_control(set_at(set_fd), EPOLL_CTL_ADD, fd, descriptor_file(fd),
-                                   &(struct epoll_event){membership.events, membership.data});
+        result = epoll_set_adopt(set_at(set_fd), fd, registration);
     if (result < 0)
         log_error(result,
                   "descriptor %d could not be kept in its epoll set: %s; check the limits in "
@@ -115,15 +109,50 @@ void epoll_adopt(int fd)
                   fd, strerror(-result));
 }
 
+void epoll_adopt(int fd)
+{
+    registrations_withdraw(fd, adopt_registration);
+}
+
+void epoll_sets_to_kernel(void)
+{
+    for (int fd = 0; fd < descriptors_end(); fd++) {
+        if (descriptor_kind(fd) == DESCRIPTOR_EPOLL) {
+            stop_waking(set_at(fd));
+            epoll_set_return_items(set_at(fd));
+            descriptors_return(descriptor_file(fd), -1, DESCRIPTOR_KERNEL);
+        }
+    }
+}
+
+static int note_new_set(int fd)
+{
+    if (fd >= 0 && !preload_is_inside() && settings_get()->spec_count) {
+        registrations_clear(fd);
+        descriptor_set_movability(fd, MOVABLE_SET);
+    }
+    return fd;
+}
+
+EXPORT int epoll_create(int size)
+{
+    return note_new_set(REAL(epoll_create)(size));
+}
+
+EXPORT int epoll_create1(int flags)
+{
+    return note_new_set(REAL(epoll_create1)(flags));
+}
+
 static int control_inside(int set_fd, int operation, int fd, struct epoll_event *event)
 {
+    if (!descriptor_is_ours(fd))
+        return registrations_control(set_fd, operation, fd, event);
     if (descriptor_kind(set_fd) == DESCRIPTOR_INHERITED ||
         descriptor_kind(fd) == DESCRIPTOR_INHERITED) {
         /* A child that only cleans up needs no message. */
         return operation == EPOLL_CTL_DEL ? 0 : descriptor_refuse_inherited(fd);
     }
-    if (!descriptor_file(fd))
-        return -EBADF;
     if (descriptor_kind(set_fd) != DESCRIPTOR_EPOLL) {
         /* Only an epoll set answers with ENOENT. */
         if (REAL(epoll_ctl)(set_fd, EPOLL_CTL_DEL, fd, NULL) < 0 && errno != ENOENT)
@@ -135,21 +164,14 @@ static int control_inside(int set_fd, int operation, int fd, struct epoll_event 
     return epoll_set_control(set_at(set_fd), operation, fd, descriptor_file(fd), event);
 }
 
-__attribute__((noinline)) static int control(int set_fd, int operation, int fd,
-                                             struct epoll_event *event)
-{
-    return (int)libc_result(
-        preload_is_inside() ? -EDEADLK : RUN_INSIDE(control_inside(set_fd, operation, fd, event)));
-}
-
+/* The loop makes this call too, to watch the kernel's side of a file. */
 EXPORT int epoll_ctl(int set_fd, int operation, int fd, struct epoll_event *event)
 {
-    if (descriptor_is_ours(fd))
-        return control(set_fd, operation, fd, event);
-    const int result = REAL(epoll_ctl)(set_fd, operation, fd, event);
-    if (result == 0 && operation != EPOLL_CTL_DEL && (unsigned)fd < DESCRIPTORS_MAX)
-        memberships[fd] = (struct membership){set_fd + 1, event->events, event->data};
-    return result;
+    if (preload_is_inside())
+        return REAL(epoll_ctl)(set_fd, operation, fd, event);
+    if (descriptor_movability(fd) != IMMOVABLE || descriptor_is_ours(fd))
+        return (int)libc_result(RUN_INSIDE(control_inside(set_fd, operation, fd, event)));
+    return (int)libc_result(registrations_control(set_fd, operation, fd, event));
 }
 
 static int collect_kernel(struct epoll_set *set, struct epoll_event *events, int room)
@@ -169,8 +191,9 @@ struct epoll_call {
     int fd;
     struct epoll_event *events;
     int room;
-    uint64_t timeout;
+    uint64_t timeout; /* what is left of it */
     const sigset_t *mask;
+    bool is_precise; /* for epoll_pwait2() */
 };
 
 struct set_wait {
@@ -185,6 +208,8 @@ static int collect(struct wait *wait)
     struct epoll_set *set = waiting->set;
     struct epoll_event *events = waiting->call->events;
     const int room = waiting->call->room;
+    if (set->file.is_returned)
+        return -ERESTART;
     const bool kernel_first = set->kernel_first;
     int count = kernel_first ? collect_kernel(set, events, room) : 0;
     count += epoll_set_collect(set, events + count, room - count);
@@ -194,84 +219,86 @@ static int collect(struct wait *wait)
     return count;
 }
 
-static int wait_inside(const struct epoll_call *call)
+/* Returns -EREMOTE if the set is the kernel's. */
+static int wait_inside(struct epoll_call *call)
 {
     const enum descriptor_kind kind = descriptor_kind(call->fd);
     if (kind == DESCRIPTOR_INHERITED)
         return descriptor_refuse_inherited(call->fd);
     if (kind != DESCRIPTOR_EPOLL)
-        return kind == DESCRIPTOR_SOCKET ? -EINVAL : -EBADF;
+        return kind == DESCRIPTOR_SOCKET ? -EINVAL : -EREMOTE;
     if (call->room <= 0 || (size_t)call->room > INT_MAX / sizeof *call->events)
         return -EINVAL;
     if (!call->events)
         return -EFAULT;
     struct epoll_set *set = set_at(call->fd);
-    uint64_t timeout = call->timeout;
     struct waiter waiter = {.queue = &set->file.wait_queue};
     /* Unlike ppoll(), an epoll_pwait() that does not wait ignores its mask. */
-    struct set_wait waiting = {{&waiter, 1, .mask = timeout ? call->mask : NULL}, set, call};
+    struct set_wait waiting = {{&waiter, 1, .mask = call->timeout ? call->mask : NULL}, set, call};
     file_hold(&set->file);
-    const int result = wait_for_events(&waiting.wait, &timeout, collect);
+    const int result = wait_for_events(&waiting.wait, &call->timeout, collect);
     file_release(&set->file);
     return result;
 }
 
-__attribute__((noinline)) static int wait_mixed(const struct epoll_call *call)
+static int call_kernel(const struct epoll_call *call)
 {
-    return (int)libc_result(RUN_INSIDE_RESTARTING(wait_inside(call)));
+    const bool is_endless = call->timeout == NEVER;
+    if (call->is_precise) {
+        const struct timespec time = timespec_of(call->timeout);
+        return REAL(epoll_pwait2)(call->fd, call->events, call->room, is_endless ? NULL : &time,
+                                  call->mask);
+    }
+    const int milliseconds =
+        is_endless ? -1 : (int)((call->timeout + MILLISECOND - 1) / MILLISECOND);
+    return call->mask
+               ? REAL(epoll_pwait)(call->fd, call->events, call->room, milliseconds, call->mask)
+               : REAL(epoll_wait)(call->fd, call->events, call->room, milliseconds);
 }
 
-/* Returns false if the set is ours. Else end_kernel_wait() must follow the kernel's wait. */
-static bool begin_kernel_wait(const struct epoll_call *call)
+/* Returns -EREMOTE if the set has become ours. */
+static int wait_in_kernel(struct epoll_call *call)
 {
-    if (descriptor_is_ours(call->fd))
-        return false;
-    if (!call->timeout)
-        return true;
-    ++*sleepers_of(call->fd);
-    if (!descriptor_is_ours(call->fd))
-        return true;
-    --*sleepers_of(call->fd);
-    return false;
-}
-
-/* A thread that was woken to move to Sheaf's half starts its time-out anew. */
-static int end_kernel_wait(const struct epoll_call *call, int count)
-{
-    if (call->timeout)
-        --*sleepers_of(call->fd);
-    if (count <= 0 || !descriptor_is_ours(call->fd))
+    const bool sleeps = call->timeout && (unsigned)call->fd < DESCRIPTORS_MAX;
+    const uint64_t start = sleeps && call->timeout != NEVER ? sheaf_now() : 0;
+    if (sleeps)
+        kernel_sleepers[call->fd]++;
+    int count = descriptor_is_ours(call->fd) ? -EREMOTE : or_errno(call_kernel(call));
+    if (sleeps)
+        kernel_sleepers[call->fd]--;
+    if (count <= 0 || (count = drop_wake_event(call->events, count)))
         return count;
-    count = drop_wake_event(call->events, count);
-    return count ? count : wait_mixed(call);
+    if (start)
+        call->timeout = timeout_left(sheaf_now(), timeout_to_deadline(start, call->timeout));
+    return call->timeout || descriptor_is_ours(call->fd) ? -EREMOTE : 0;
+}
+
+static int wait_for_set(struct epoll_call *call)
+{
+    int result = -EREMOTE;
+    while (result == -EREMOTE)
+        result = descriptor_is_ours(call->fd) ? RUN_INSIDE_RESTARTING(wait_inside(call))
+                                              : wait_in_kernel(call);
+    return (int)libc_result(result);
 }
 
 EXPORT int epoll_wait(int fd, struct epoll_event *events, int room, int milliseconds)
 {
-    const struct epoll_call call = {fd, events, room, timeout_from_milliseconds(milliseconds),
-                                    NULL};
-    if (!begin_kernel_wait(&call))
-        return wait_mixed(&call);
-    return end_kernel_wait(&call, REAL(epoll_wait)(fd, events, room, milliseconds));
+    return epoll_pwait(fd, events, room, milliseconds, NULL);
 }
 
 EXPORT int epoll_pwait(int fd, struct epoll_event *events, int room, int milliseconds,
                        const sigset_t *mask)
 {
-    const struct epoll_call call = {fd, events, room, timeout_from_milliseconds(milliseconds),
-                                    mask};
-    if (!begin_kernel_wait(&call))
-        return wait_mixed(&call);
-    return end_kernel_wait(&call, REAL(epoll_pwait)(fd, events, room, milliseconds, mask));
+    return wait_for_set(&(struct epoll_call){fd, events, room,
+                                             timeout_from_milliseconds(milliseconds), mask, false});
 }
 
 EXPORT int epoll_pwait2(int fd, struct epoll_event *events, int room, const struct timespec *time,
                         const sigset_t *mask)
 {
-    struct epoll_call call = {fd, events, room, 0, mask};
+    struct epoll_call call = {fd, events, room, 0, mask, true};
     if (!timeout_from_timespec(time, &call.timeout))
         return (int)libc_result(-EINVAL);
-    if (!begin_kernel_wait(&call))
-        return wait_mixed(&call);
-    return end_kernel_wait(&call, REAL(epoll_pwait2)(fd, events, room, time, mask));
+    return wait_for_set(&call);
 }

@@ -6,10 +6,10 @@
 #ifndef PRELOAD_WAIT_EPOLL_H
 #define PRELOAD_WAIT_EPOLL_H
 
-#include <stdatomic.h>
 #include <sys/epoll.h>
 
 #include "preload/fd/file.h"
+#include "preload/wait/registrations.h"
 
 /* The kernel's half is the set that the program made, which is the file's `kernel_fd`. */
 struct epoll_set {
@@ -19,16 +19,24 @@ struct epoll_set {
     bool kernel_first;      /* the halves alternate, so that neither starves */
     int wake_fd;            /* see epoll.c; else -1 */
     uint64_t wake_deadline;
-    atomic_uint *kernel_sleepers; /* how many threads `wake_fd` has yet to wake */
 };
 
-/* Call it inside, when `fd` has become ours: if it is in an epoll set, it moves to Sheaf's half. */
+/* Call it inside, when `fd` has become ours: in each epoll set, it moves to Sheaf's half. */
 void epoll_adopt(int fd);
+
+/* Call it inside, once the sockets have returned to the kernel: all sets follow, with all items. */
+void epoll_sets_to_kernel(void);
 
 /* ---- Sheaf's half (epoll_set.c). These need the lock. ---- */
 
 /* Returns NULL without memory. */
 struct epoll_set *epoll_set_new(void);
+
+/* Adds `fd` in the state that it had in the kernel's half. Returns 0 or -errno. */
+int epoll_set_adopt(struct epoll_set *set, int fd, const struct registration *registration);
+
+/* Moves every item to the kernel's half. */
+void epoll_set_return_items(struct epoll_set *set);
 
 /* Does epoll_ctl() for the file behind `fd`. Returns 0 or -errno. */
 int epoll_set_control(struct epoll_set *set, int operation, int fd, struct file *file,

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "preload/fd/table.h"
 #include "preload/wait/epoll.h"
 
 #define NESTING_MAX 4 /* the kernel's */
@@ -46,6 +47,23 @@ static void item_free(struct wait_entry *entry)
     list_remove(&item->node_in_set);
     list_remove(&item->ready_node);
     free(item);
+}
+
+/* The kernel cannot be given a disabled one-shot, so that one may yet report a hang-up. */
+static void return_item(struct wait_entry *entry)
+{
+    const struct epoll_item *item = CONTAINER_OF(entry, struct epoll_item, entry);
+    const int copy = descriptor_file(item->fd) == item->file ? -1 : descriptor_find(item->file, 0);
+    struct epoll_event event = {item->events ? item->events : EPOLLONESHOT, item->data};
+    registrations_control(descriptor_find(&item->set->file, 0), EPOLL_CTL_ADD,
+                          copy < 0 ? item->fd : copy, &event);
+    item_free(entry);
+}
+
+void epoll_set_return_items(struct epoll_set *set)
+{
+    LIST_EACH (node, &set->items)
+        return_item(&CONTAINER_OF(node, struct epoll_item, node_in_set)->entry);
 }
 
 /* Returns NULL if that entry of a wait queue is not an epoll item. */
@@ -119,14 +137,15 @@ static bool encloses(const struct file *outer, struct file *inner, unsigned dept
     return false;
 }
 
-static void set_events(struct epoll_item *item, const struct epoll_event *event)
+static void set_events(struct epoll_item *item, const struct registration *wanted)
 {
-    item->events = event->events | EPOLLERR | EPOLLHUP;
-    item->data = event->data;
-    wake_item(&item->entry, ready_events(item));
+    item->events = wanted->has_fired ? 0 : wanted->event.events | EPOLLERR | EPOLLHUP;
+    item->data = wanted->event.data;
+    if (!wanted->is_reported)
+        wake_item(&item->entry, ready_events(item));
 }
 
-static int add(struct epoll_set *set, int fd, struct file *file, const struct epoll_event *event)
+static int add(struct epoll_set *set, int fd, struct file *file, const struct registration *wanted)
 {
     if (encloses(file, &set->file, 0))
         return -ELOOP;
@@ -134,11 +153,19 @@ static int add(struct epoll_set *set, int fd, struct file *file, const struct ep
     if (!item)
         return -ENOMEM;
     *item = (struct epoll_item){
-        .entry = {.wake = wake_item, .release = item_free}, .set = set, .file = file, .fd = fd};
+        .entry = {.wake = wake_item, .release = item_free, .follow = return_item},
+        .set = set,
+        .file = file,
+        .fd = fd};
     list_append(&file->wait_queue, &item->entry.node);
     list_append(&set->items, &item->node_in_set);
-    set_events(item, event);
+    set_events(item, wanted);
     return 0;
+}
+
+int epoll_set_adopt(struct epoll_set *set, int fd, const struct registration *registration)
+{
+    return add(set, fd, descriptor_file(fd), registration);
 }
 
 int epoll_set_control(struct epoll_set *set, int operation, int fd, struct file *file,
@@ -153,7 +180,7 @@ int epoll_set_control(struct epoll_set *set, int operation, int fd, struct file 
     if (exclusive && (operation != EPOLL_CTL_ADD || (event->events & ~(uint32_t)EXCLUSIVE_EVENTS)))
         return -EINVAL;
     if (operation == EPOLL_CTL_ADD)
-        return item ? -EEXIST : add(set, fd, file, event);
+        return item ? -EEXIST : add(set, fd, file, &(struct registration){.event = *event});
     if (operation != EPOLL_CTL_MOD && operation != EPOLL_CTL_DEL)
         return -EINVAL;
     if (!item)
@@ -163,7 +190,7 @@ int epoll_set_control(struct epoll_set *set, int operation, int fd, struct file 
     else if (item->events & EPOLLEXCLUSIVE)
         return -EINVAL;
     else
-        set_events(item, event);
+        set_events(item, &(struct registration){.event = *event});
     return 0;
 }
 

@@ -1,4 +1,5 @@
-/* Replaces poll(), select() and their variants. Without Sheaf's descriptors, they go to libc. */
+#include "preload/wait/poll_select.h"
+
 #include <stdlib.h>
 
 #include "base/util.h"
@@ -7,12 +8,14 @@
 #include "preload/thread/entry.h"
 #include "preload/thread/timeout.h"
 #include "preload/wait/select_sets.h"
-#include "preload/wait/wait.h"
 
 #define STACK_FDS 32 /* up to this many need no allocation */
 #define ALWAYS_REPORTED (POLLERR | POLLHUP)
 
-/* The wait has a waiter for each of `fds`, and a copy of those that are the kernel's, in order. */
+/*
+ * The wait has a waiter for each of `fds`, and a copy of those that are the kernel's, in order.
+ * Their waiters have no events, and wait for descriptors to move if they wait at all.
+ */
 struct poll_call {
     struct wait wait;
     struct pollfd *fds;
@@ -20,7 +23,8 @@ struct poll_call {
 
 static struct file *file_of(const struct waiter *waiter)
 {
-    return waiter->queue ? CONTAINER_OF(waiter->queue, struct file, wait_queue) : NULL;
+    return waiter->events && waiter->queue ? CONTAINER_OF(waiter->queue, struct file, wait_queue)
+                                           : NULL;
 }
 
 static unsigned events_of(int fd, const struct waiter *waiter)
@@ -31,6 +35,12 @@ static unsigned events_of(int fd, const struct waiter *waiter)
     return descriptor_file(fd) == file ? file_poll(file, waiter->events) : POLLNVAL;
 }
 
+static bool has_moved(int fd, const struct waiter *waiter)
+{
+    const struct file *file = file_of(waiter);
+    return file ? file->is_returned : waiter->queue && descriptor_is_ours(fd);
+}
+
 /* The kernel's descriptors get the events that it reported last. */
 static int collect(struct wait *wait)
 {
@@ -38,10 +48,12 @@ static int collect(struct wait *wait)
     const struct pollfd *kernel = wait->sleep.kernel;
     int ready = 0;
     for (size_t i = 0; i < wait->waiter_count; i++) {
+        if (has_moved(fds[i].fd, &wait->waiters[i]))
+            return -ERESTART;
         if (wait->waiters[i].events)
             fds[i].revents = (short)events_of(fds[i].fd, &wait->waiters[i]);
         else
-            fds[i].revents = (kernel++)->revents;
+            fds[i].revents = (short)(fds[i].fd < 0 ? 0 : (kernel++)->revents);
         ready += fds[i].revents != 0;
     }
     return ready;
@@ -60,8 +72,10 @@ static int hold_files_and_wait(struct poll_call *call, uint64_t *timeout)
             file_hold(file);
         else if (is_ours)
             descriptor_refuse_inherited(fd->fd);
-        else
+        else if (fd->fd >= 0)
             wait->sleep.kernel[wait->sleep.kernel_count++] = (struct pollfd){fd->fd, fd->events, 0};
+        if (!is_ours && descriptor_may_move(fd->fd))
+            wait->waiters[i].queue = &descriptor_moves;
     }
     const int result = wait_for_events(wait, timeout, collect);
     for (size_t i = 0; i < wait->waiter_count; i++)
@@ -69,11 +83,12 @@ static int hold_files_and_wait(struct poll_call *call, uint64_t *timeout)
     return result;
 }
 
-static int poll_inside(struct pollfd *fds, nfds_t count, uint64_t *timeout, const sigset_t *mask)
+static int poll_inside(struct pollfd *fds, nfds_t count, uint64_t *timeout, const sigset_t *mask,
+                       enum wait_kind kind)
 {
     struct waiter waiters[STACK_FDS];
     struct pollfd kernel[STACK_FDS + SLEEP_SPARE_FDS];
-    struct poll_call call = {{waiters, count, mask, .sleep.kernel = kernel}, fds};
+    struct poll_call call = {{waiters, count, mask, .sleep.kernel = kernel, .kind = kind}, fds};
     if (count <= STACK_FDS)
         return hold_files_and_wait(&call, timeout);
     if (count > DESCRIPTORS_MAX)
@@ -90,13 +105,27 @@ static int poll_inside(struct pollfd *fds, nfds_t count, uint64_t *timeout, cons
 /* Returns a count or -errno, and leaves the remaining time in `timeout`. */
 static int poll_mixed(struct pollfd *fds, nfds_t count, uint64_t *timeout, const sigset_t *mask)
 {
-    return RUN_INSIDE_RESTARTING(poll_inside(fds, count, timeout, mask));
+    return RUN_INSIDE_RESTARTING(poll_inside(fds, count, timeout, mask, WAIT_INTERRUPTIBLE));
 }
 
-static bool has_ours(const struct pollfd *fds, nfds_t count)
+int poll_one(int fd, short events, uint64_t *timeout)
+{
+    struct pollfd polled = {fd, events, 0};
+    const enum wait_kind kind = *timeout == NEVER ? WAIT_RESTARTABLE : WAIT_INTERRUPTIBLE;
+    const int result = RUN_INSIDE_RESTARTING(poll_inside(&polled, 1, timeout, NULL, kind));
+    return result ? MIN(result, 0) : -EAGAIN;
+}
+
+/* The order matters: a descriptor that moves is Sheaf's before it stops being movable. */
+static bool needs_sheaf(int fd)
+{
+    return (descriptor_may_move(fd) && !preload_is_inside()) || descriptor_is_ours(fd);
+}
+
+static bool any_needs_sheaf(const struct pollfd *fds, nfds_t count)
 {
     for (nfds_t i = 0; i < count; i++) {
-        if (descriptor_is_ours(fds[i].fd))
+        if (needs_sheaf(fds[i].fd))
             return true;
     }
     return false;
@@ -109,7 +138,7 @@ static bool has_ours(const struct pollfd *fds, nfds_t count)
 
 EXPORT int poll(struct pollfd *fds, nfds_t count, int milliseconds)
 {
-    if (!has_ours(fds, count))
+    if (!any_needs_sheaf(fds, count))
         return REAL(poll)(fds, count, milliseconds);
     uint64_t timeout = timeout_from_milliseconds(milliseconds);
     return (int)libc_result(poll_mixed(fds, count, &timeout, NULL));
@@ -119,7 +148,7 @@ EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *time,
                  const sigset_t *mask)
 {
     uint64_t timeout = 0;
-    if (!has_ours(fds, count) || !timeout_from_timespec(time, &timeout))
+    if (!any_needs_sheaf(fds, count) || !timeout_from_timespec(time, &timeout))
         return REAL(ppoll)(fds, count, time, mask);
     return (int)libc_result(poll_mixed(fds, count, &timeout, mask));
 }
@@ -145,16 +174,15 @@ EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *
 EXPORT int select(int end, fd_set *read, fd_set *write, fd_set *except, struct timeval *time)
 {
     struct select_sets sets = select_sets_of(end, read, write, except, descriptors_end());
-    return select_sets_have(&sets, descriptor_is_ours)
-               ? select_by_poll(&sets, time, poll_mixed)
-               : REAL(select)(end, read, write, except, time);
+    return select_sets_have(&sets, needs_sheaf) ? select_by_poll(&sets, time, poll_mixed)
+                                                : REAL(select)(end, read, write, except, time);
 }
 
 EXPORT int pselect(int end, fd_set *read, fd_set *write, fd_set *except,
                    const struct timespec *time, const sigset_t *mask)
 {
     struct select_sets sets = select_sets_of(end, read, write, except, descriptors_end());
-    return select_sets_have(&sets, descriptor_is_ours)
+    return select_sets_have(&sets, needs_sheaf)
                ? pselect_by_poll(&sets, time, mask, poll_mixed)
                : REAL(pselect)(end, read, write, except, time, mask);
 }

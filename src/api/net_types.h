@@ -2,7 +2,7 @@
 #ifndef API_NET_TYPES_H
 #define API_NET_TYPES_H
 
-#include "wire/ip.h"
+#include "wire/icmp.h"
 
 struct interface;
 struct link_queue;
@@ -47,6 +47,13 @@ struct net_error {
     uint8_t quoted[NET_QUOTED_SIZE]; /* the start of the transport header */
     int error;    /* negated: EMSGSIZE, ECONNREFUSED, ENOPROTOOPT, EHOSTUNREACH, ENETUNREACH... */
     uint32_t mtu; /* with -EMSGSIZE; a transport that believes it calls net_path_lower_mtu() */
+    /* The ICMP message. For a next hop that does not answer, it is the one a router would send. */
+    uint8_t icmp_header[ICMP_HEADER_SIZE];
+    struct ip_address reporter;
+    struct ip_params report_params;
+    uint16_t link;       /* the index of its interface */
+    const uint8_t *rest; /* what it quotes after `quoted`; valid during the call */
+    size_t rest_length;
 };
 
 /*

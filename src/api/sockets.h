@@ -17,6 +17,8 @@ enum stack_route_type {
 enum stack_route_type stack_route_type(struct sheaf_stack *stack,
                                        const struct sheaf_endpoint *endpoint);
 
+bool stack_route_has_gateway(struct sheaf_stack *stack, const struct sheaf_endpoint *endpoint);
+
 /* IPV6_V6ONLY: the address of all zeros stands for IPv6 alone. Call it before binding. */
 void stack_set_ipv6_only(struct sheaf_socket *socket);
 
@@ -59,6 +61,7 @@ struct socket_status {
     bool peer_ended;    /* its FIN has arrived */
     bool reading_shut;
     bool writing_shut;
+    bool may_have_mark; /* stack_urgent_mark() tells */
 };
 
 struct socket_status stack_status(const struct sheaf_socket *socket);
@@ -69,7 +72,7 @@ unsigned stack_path_mtu(const struct sheaf_socket *socket);
 /* Whether a send would take a useful amount. If not, SHEAF_WRITABLE reports when it will. */
 bool stack_is_writable(struct sheaf_socket *socket);
 
-/* MSG_PEEK: copies from the received bytes, or from the oldest datagram. Returns the count. */
+/* MSG_PEEK: copies from the received bytes, or from the datagram at `offset`. Returns the count. */
 size_t stack_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);
 
 /*
@@ -102,11 +105,30 @@ struct datagram_info {
     uint16_t link; /* its index */
     uint8_t hop_limit;
     uint8_t traffic_class;
+    uint32_t drops; /* how many the socket had dropped before */
+    uint64_t arrived_at;
 };
 
 /* Returns the oldest datagram's length, or -EAGAIN. It stays queued until it is consumed. */
 ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_info *info);
+
+/*
+ * The same for the datagram that `*offset` bytes into the queue lie in, which becomes the offset in
+ * that datagram.
+ */
+ptrdiff_t stack_peek_datagram_at(const struct sheaf_socket *socket, size_t *offset,
+                                 struct datagram_info *info);
 void stack_consume_datagram(struct sheaf_socket *socket);
+
+#define DATAGRAM_SEGMENTS_MAX 128
+
+enum datagram_flag {
+    DATAGRAM_HAS_CLASS = 0x1,
+    DATAGRAM_NEVER_FRAGMENT = 0x2,
+    DATAGRAM_IGNORE_ROOM = 0x4,     /* queue it at a link that is full, or drop it there */
+    DATAGRAM_STAMP_SCHEDULED = 0x8, /* these two add an entry to the error queue */
+    DATAGRAM_STAMP_SENT = 0x10,
+};
 
 /* A datagram to send, gathered from several spans. */
 struct outgoing_datagram {
@@ -115,6 +137,11 @@ struct outgoing_datagram {
     struct sheaf_endpoint peer;         /* port 0 for the connected peer */
     const struct sheaf_address *source; /* NULL for the socket's own address */
     uint16_t source_port;               /* 0 for the socket's own port */
+    uint16_t segment_size; /* unless it is 0, the bytes are cut into datagrams of this size */
+    uint8_t hop_limit;     /* 0 for the socket's own */
+    uint8_t traffic_class; /* with DATAGRAM_HAS_CLASS */
+    uint8_t flags;         /* enum datagram_flag */
+    uint32_t stamp_id;
 };
 
 /* Returns 0, or an error of sheaf_send_datagrams(). */

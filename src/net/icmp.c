@@ -125,8 +125,7 @@ static void dispatch(const struct inbound *inbound, const uint8_t *bytes, size_t
     uint32_t mtu = 0;
     const int error = icmp_error_parse(bytes, is_ipv6, &mtu);
     if (error < 0)
-        is_valid = icmp_error_input(&inbound->ip_info, error, mtu, bytes + ICMP_HEADER_SIZE,
-                                    length - ICMP_HEADER_SIZE);
+        is_valid = icmp_error_input(&inbound->ip_info, error, mtu, bytes, length);
     else if (is_ipv6 && is_for_discovery(inbound->ip_info.interface, bytes[0]))
         is_valid = nd_input(inbound, bytes, length);
     else if (is_ipv6 && bytes[0] == ICMP6_MLD_QUERY)

@@ -45,8 +45,8 @@ void icmp_send_forwarding_error(struct interface *interface, const uint8_t *ip,
                                 enum icmp_error_kind kind, size_t detail);
 
 /* Returns false if the quoted packet cannot be ours, or the error is invalid. */
-bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, const uint8_t *quoted,
-                      size_t length);
+bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu,
+                      const uint8_t *message, size_t length);
 
 /* The next hop has not answered. Tells the frame's transport, or on a router also its sender. */
 void icmp_report_host_unreachable(struct interface *interface, const struct packet *frame);

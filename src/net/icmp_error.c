@@ -88,22 +88,22 @@ void net_send_port_unreachable(struct net *net, const struct ip_info *ip_info,
     packet_drop(net->pool, packet, DROP_NO_SOCKET);
 }
 
-static void report(const struct interface *interface, const struct icmp_quote *quote, int error,
-                   uint32_t mtu)
+/* Completes `error` from the quote, which ends at `end`, and passes it on. */
+static void report(const struct interface *interface, const struct icmp_quote *quote,
+                   const uint8_t *end, struct net_error *error)
 {
     const struct ip_header *header = &quote->header;
     const struct transport_slot *slot = net_transport_for(interface->net, header->protocol);
     if (!slot)
         return;
-    struct net_error info = {
-        .local = header->source,
-        .remote = header->destination,
-        .scope = interface_scope(interface, &header->source, &header->destination),
-        .error = error,
-        .mtu = mtu,
-    };
-    memcpy(info.quoted, quote->transport, sizeof info.quoted);
-    slot->transport->error(slot->context, &info);
+    error->local = header->source;
+    error->remote = header->destination;
+    error->scope = interface_scope(interface, &header->source, &header->destination);
+    error->link = interface->index;
+    memcpy(error->quoted, quote->transport, sizeof error->quoted);
+    error->rest = quote->transport + sizeof error->quoted;
+    error->rest_length = (size_t)(end - error->rest);
+    slot->transport->error(slot->context, error);
 }
 
 /* For a router that gives no MTU, returns the next common one below the packet (RFC 1191 7). */
@@ -117,13 +117,13 @@ static uint32_t plateau_below(size_t length)
     return PATH_MTU_FLOOR_IPV4;
 }
 
-bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, const uint8_t *quoted,
-                      size_t length)
+bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu,
+                      const uint8_t *message, size_t length)
 {
     const bool is_ipv6 = !ip_is_v4(&ip_info->source);
     struct icmp_quote quote;
     /* A correct router also reports fragments other than the first, which have no ports. */
-    if (!icmp_quote_parse(quoted, length, is_ipv6, &quote)) {
+    if (!icmp_quote_parse(message + ICMP_HEADER_SIZE, length - ICMP_HEADER_SIZE, is_ipv6, &quote)) {
         packet_drop(ip_info->interface->net->pool, NULL, DROP_ICMP_IGNORED);
         return true;
     }
@@ -144,20 +144,30 @@ bool icmp_error_input(const struct ip_info *ip_info, int error, uint32_t mtu, co
         path.scope = interface_scope(ip_info->interface, &path.local, &path.remote);
         net_path_lower_mtu(ip_info->interface->net, &path, mtu);
     }
-    report(ip_info->interface, &quote, error, mtu);
+    struct net_error info = {.error = error,
+                             .mtu = mtu,
+                             .reporter = ip_info->source,
+                             .report_params = ip_info_params(ip_info)};
+    memcpy(info.icmp_header, message, sizeof info.icmp_header);
+    report(ip_info->interface, &quote, message + length, &info);
     return true;
 }
 
 void icmp_report_host_unreachable(struct interface *interface, const struct packet *frame)
 {
-    uint8_t ip[IPV4_HEADER_MAX];
+    uint8_t ip[IPV4_ERROR_MAX - IPV4_HEADER_SIZE - ICMP_HEADER_SIZE];
     _Static_assert(sizeof ip >= OWN_HEADERS_MAX, "it holds the headers that we send");
     const size_t length = MIN(sizeof ip, frame->chain.length - ETHERNET_HEADER_SIZE);
     struct icmp_quote quote;
     if (!chain_peek(&frame->chain, ETHERNET_HEADER_SIZE, ip, length))
         return;
-    if (icmp_quote_parse(ip, MIN(length, OWN_HEADERS_MAX), frame->is_ipv6, &quote))
-        report(interface, &quote, -EHOSTUNREACH, 0);
+    if (icmp_quote_parse(ip, MIN(length, OWN_HEADERS_MAX), frame->is_ipv6, &quote)) {
+        struct net_error info = {.error = -EHOSTUNREACH,
+                                 .reporter = quote.header.source,
+                                 .report_params.hop_limit = UINT8_MAX};
+        icmp_error_emit(ICMP_ERROR_NO_HOST, frame->is_ipv6, 0, info.icmp_header);
+        report(interface, &quote, ip + length, &info);
+    }
     if (interface->net->is_router)
         icmp_send_forwarding_error(interface, ip, &frame->chain, ETHERNET_HEADER_SIZE,
                                    ICMP_ERROR_NO_HOST, 0);

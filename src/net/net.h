@@ -44,6 +44,7 @@ struct net_transport {
 enum net_output_flag {
     NET_ECN_CAPABLE = 0x1,
     NET_MAY_FRAGMENT = 0x2, /* fragment it to the path MTU; otherwise it goes whole, with DF */
+    NET_NO_DF = 0x4,        /* routers may fragment it */
 };
 
 /* Flags that give a packet this traffic class and, unless it is 0, this hop limit. */
@@ -119,6 +120,7 @@ int net_path_resolve(struct net *net, struct net_path *path);
 /* Returns the MTU of a resolved path's link, or in IPv6 a lower one that a router advertised. */
 uint16_t net_path_link_mtu(const struct net_path *path);
 
+bool net_path_has_gateway(const struct net *net, const struct net_path *path); /* once resolved */
 bool net_path_leads_to(struct net *net, struct net_path *path, const struct net_peer *peer);
 
 /* Whether the other end, or the next hop, is known to exist but takes no frames. */

@@ -223,7 +223,8 @@ static void send_fragments(struct net *net, const struct net_path *path, uint8_t
 
 /* A GSO frame takes an id for each segment. TCP's options count as payload, which errs high. */
 static inline void choose_ipv4_id(struct net *net, struct net_path *path,
-                                  const struct packet *packet, struct ip_header *header)
+                                  const struct packet *packet, unsigned flags,
+                                  struct ip_header *header)
 {
     uint16_t count = 1;
     if (packet->segment_size != 0) {
@@ -231,7 +232,8 @@ static inline void choose_ipv4_id(struct net *net, struct net_path *path,
         count = (uint16_t)((payload + packet->segment_size - 1) / packet->segment_size);
     }
     /* ICMP goes without DF, since nothing here would act on a too-big error about it. */
-    header->dont_fragment = path->mtu > PATH_MTU_FLOOR_IPV4 && header->protocol != PROTOCOL_ICMP;
+    header->dont_fragment = path->mtu > PATH_MTU_FLOOR_IPV4 && header->protocol != PROTOCOL_ICMP &&
+                            !(flags & NET_NO_DF);
     if (!header->dont_fragment) {
         header->fragment.id = take_fragment_ids(net, path, header->protocol, count);
         return;
@@ -279,7 +281,7 @@ void net_output(struct net *net, struct net_path *path, uint8_t protocol, unsign
     struct ip_header header;
     fill_header(&header, path, protocol, flags);
     if (is_ipv4)
-        choose_ipv4_id(net, path, packet, &header);
+        choose_ipv4_id(net, path, packet, flags, &header);
     if (prepend_headers(path->interface, &header, packet))
         transmit(path->interface, path->neighbour, &path->remote, packet);
     else

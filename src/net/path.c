@@ -152,6 +152,11 @@ const struct ip_address *path_next_hop(const struct net *net, const struct net_p
     return hop.via ? destination_next_hop(hop.via, &path->remote) : hop.next_hop;
 }
 
+bool net_path_has_gateway(const struct net *net, const struct net_path *path)
+{
+    return !ip_equal(path_next_hop(net, path), &path->remote);
+}
+
 bool path_find_neighbour(struct net *net, struct net_path *path)
 {
     path->neighbour = neighbour_find_or_add(path->interface, path_next_hop(net, path));

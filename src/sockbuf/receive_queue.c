@@ -192,6 +192,11 @@ void receive_queue_shut(struct receive_queue *queue)
     socket_notify(queue->socket, SHEAF_READABLE);
 }
 
+void receive_queue_interrupt(struct receive_queue *queue)
+{
+    complete_all_reads(queue, -EINTR);
+}
+
 void receive_queue_truncate(struct receive_queue *queue, size_t length)
 {
     chain_truncate(pool_of(queue), &queue->owned, length);

@@ -49,6 +49,9 @@ void receive_queue_end(struct receive_queue *queue, int result);
 
 void receive_queue_shut(struct receive_queue *queue);
 
+/* Completes every read: with the bytes that it holds, or else with -EINTR. */
+void receive_queue_interrupt(struct receive_queue *queue);
+
 /* Drops the newest bytes, leaving `length`. */
 void receive_queue_truncate(struct receive_queue *queue, size_t length);
 

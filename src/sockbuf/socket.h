@@ -4,11 +4,20 @@
 
 #include <errno.h>
 
-#include "api/sockets.h"
+#include "api/socket_options.h"
 #include "base/hash_table.h"
 #include "net/net.h"
 #include "sockbuf/completion_queue.h"
 #include "wire/ip.h"
+
+/* A socket's options for one family. */
+struct socket_ip_options {
+    struct ip_params params;
+    uint8_t fragmentation : 4; /* enum fragmentation_flag */
+    uint8_t icmp_errors : 2;   /* enum icmp_errors */
+    bool no_checksum : 1;
+    bool accepts_no_checksum : 1;
+};
 
 struct sheaf_socket {
     struct table_node entry; /* in its protocol's bind table or connection table */
@@ -21,8 +30,9 @@ struct sheaf_socket {
     bool reuse_address : 1;
     bool reuse_port : 1;
     bool listens : 1;
-    uint8_t events;                /* raised and not yet reported */
-    struct ip_params ip_params[2]; /* of IPv4 and IPv6 */
+    bool has_priority : 1;
+    uint8_t events;                         /* raised and not yet reported */
+    struct socket_ip_options ip_options[2]; /* of IPv4 and IPv6 */
     struct completion_queue *cq;
     struct list_node ready_node;
     sheaf_socket_handler *handler;
@@ -56,15 +66,40 @@ static inline struct sheaf_endpoint endpoint_export(const struct ip_address *add
                                    ip_needs_scope(address) ? scope : 0};
 }
 
+static inline const struct socket_ip_options *socket_ip_options(const struct sheaf_socket *socket,
+                                                                const struct ip_address *remote)
+{
+    return &socket->ip_options[!ip_is_v4(remote)];
+}
+
+static inline void socket_inherit(struct sheaf_socket *child, const struct sheaf_socket *listener)
+{
+    memcpy(child->ip_options, listener->ip_options, sizeof child->ip_options);
+    child->has_priority = listener->has_priority;
+}
+
+/* A socket with priority waits for no turn at a full link, until the backlog has doubled. */
+static inline bool socket_may_overfill(const struct sheaf_socket *socket,
+                                       const struct link_queue *link)
+{
+    return socket->has_priority && link->device->up &&
+           link->backlog.bytes < 2 * LINK_BACKLOG_BYTES &&
+           link->backlog.count < 2 * (size_t)LINK_BACKLOG_FRAMES;
+}
+
+_Static_assert((unsigned)FRAGMENTATION_BY_ROUTERS == NET_NO_DF, "the flag is passed on as it is");
+
 /* For net_output(). The hop limit is for unicast only, and TCP keeps the ECN bits to itself. */
 static inline unsigned socket_header_flags(const struct sheaf_socket *socket,
                                            const struct net_path *path)
 {
-    const struct ip_params fields = socket->ip_params[!ip_is_v4(&path->remote)];
+    const struct socket_ip_options *options = socket_ip_options(socket, &path->remote);
+    const struct ip_params fields = options->params;
     const unsigned ecn_bits = socket->protocol == PROTOCOL_TCP ? IP_ECN_MASK : 0;
     const bool to_group = path->non_unicast && ip_is_multicast(&path->remote);
     return net_header_flags((uint8_t)(fields.traffic_class & ~ecn_bits),
-                            to_group ? 0 : fields.hop_limit);
+                            to_group ? 0 : fields.hop_limit) |
+           (options->fragmentation & NET_NO_DF);
 }
 
 static inline void socket_notify(struct sheaf_socket *socket, unsigned events)

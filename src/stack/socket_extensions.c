@@ -1,5 +1,5 @@
-/* Implements the calls of api/sockets.h and api/tcp_proxy.h that send or concern both protocols. */
-#include "api/sockets.h"
+/* Implements the socket calls of api/ that send or concern both protocols. */
+#include "api/socket_options.h"
 #include "api/tcp_proxy.h"
 #include "stack/internal.h"
 
@@ -13,6 +13,13 @@ enum stack_route_type stack_route_type(struct sheaf_stack *stack,
     if (net_path_resolve(stack->net, &path) < 0)
         return ROUTE_TYPE_UNREACHABLE;
     return path.non_unicast ? ROUTE_TYPE_NON_UNICAST : ROUTE_TYPE_UNICAST;
+}
+
+bool stack_route_has_gateway(struct sheaf_stack *stack, const struct sheaf_endpoint *endpoint)
+{
+    const struct endpoint remote = endpoint_import(endpoint);
+    struct net_path path = {.remote = remote.address, .scope = remote.scope};
+    return net_path_resolve(stack->net, &path) == 0 && net_path_has_gateway(stack->net, &path);
 }
 
 void stack_set_ipv6_only(struct sheaf_socket *socket)
@@ -33,7 +40,29 @@ void stack_set_reuse_port(struct sheaf_socket *socket)
 void stack_set_ip_fields(struct sheaf_socket *socket, bool ipv6, uint8_t traffic_class,
                          uint8_t hop_limit)
 {
-    socket->ip_params[ipv6] = (struct ip_params){traffic_class, hop_limit};
+    socket->ip_options[ipv6].params = (struct ip_params){traffic_class, hop_limit};
+}
+
+int stack_set_option(struct sheaf_socket *socket, enum stack_option option, uint64_t value)
+{
+    struct sheaf_stack *stack = stack_begin_call(socket);
+    int error = 0;
+    if (option <= STACK_FRAGMENTATION_IPV6)
+        socket->ip_options[option - STACK_FRAGMENTATION_IPV4].fragmentation = value & 0xf;
+    else if (option <= STACK_ICMP_ERRORS_IPV6)
+        socket->ip_options[option - STACK_ICMP_ERRORS_IPV4].icmp_errors = value & 0x3;
+    else if (option == STACK_PRIORITY)
+        socket->has_priority = value != 0;
+    else if (socket->protocol == SHEAF_TCP)
+        error = tcp_set_stack_option(socket, option, value);
+    else
+        error = udp_set_stack_option(socket, option, value);
+    return stack_end_call(stack, error);
+}
+
+int stack_mark_urgent(struct sheaf_socket *socket)
+{
+    return stack_end_call(stack_of(socket), tcp_mark_urgent(socket));
 }
 
 struct socket_status stack_status(const struct sheaf_socket *socket)
@@ -46,6 +75,10 @@ struct socket_status stack_status(const struct sheaf_socket *socket)
 
 unsigned stack_path_mtu(const struct sheaf_socket *socket)
 {
+    struct net_path path = socket->path;
+    /* An ICMP error may have lowered it since the socket last sent. */
+    if (socket->remote_port && net_path_resolve(stack_of(socket)->net, &path) == 0)
+        return path.mtu;
     return socket->path.mtu;
 }
 

@@ -134,6 +134,8 @@ static void set_timers(struct connection *connection, const struct ack_info *inf
 {
     if (!connection->scoreboard->burst_count) {
         connection_free_scoreboard(connection);
+        if (!connection->send_queue.chain.length)
+            tcp_change_limit(connection, LIMIT_IDLE);
         connection->deadlines[DEADLINE_RETRANSMIT] = NEVER;
         connection->deadlines[DEADLINE_RACK_TLP] = NEVER;
         return;
@@ -164,8 +166,12 @@ static void process_outstanding(struct connection *connection, const struct segm
                                   header->window && !segment_has(segment, TCP_FIN);
         info.lost = tcp_newreno_detect_loss(connection, &info, is_duplicate);
     }
-    tcp_try_enter_recovery(connection, &info,
-                           connection->uses_ecn && segment_has(segment, TCP_ECE));
+    const bool is_marked = connection->uses_ecn && segment_has(segment, TCP_ECE);
+    if (is_marked) {
+        const uint32_t size = connection->congestion.segment_size;
+        tcp_rare_counters(connection)->segments_marked += (info.delivered + size - 1) / size;
+    }
+    tcp_try_enter_recovery(connection, &info, is_marked);
     if (info.delivered)
         control_congestion(connection, &info, rtt);
     tcp_prr_update(connection, &info);

@@ -62,6 +62,19 @@ struct congestion {
 
 extern const struct congestion_algorithm congestion_cubic;
 extern const struct congestion_algorithm congestion_bbr;
+extern const struct congestion_algorithm congestion_reno;
+
+/* The window halves for each timeout of idle time (RFC 2861). Returns whether it shrank. */
+static inline bool congestion_decay(struct congestion *congestion, uint64_t idle,
+                                    uint64_t retransmit_timeout)
+{
+    const uint32_t initial = INITIAL_SEGMENTS * congestion->segment_size;
+    if (idle < retransmit_timeout || congestion->cwnd <= initial)
+        return false;
+    congestion->ssthresh = MAX(congestion->ssthresh, congestion->cwnd / 4 * 3);
+    congestion->cwnd = MAX(congestion->cwnd >> MIN(idle / retransmit_timeout, 31), initial);
+    return true;
+}
 
 /* The most to send at once: a millisecond's worth, and two segments at least. */
 static inline uint32_t congestion_burst(const struct congestion *congestion)

@@ -52,12 +52,16 @@ static void release_algorithm(struct connection *connection)
                        congestion->algorithm->state_size);
 }
 
-int connection_use_algorithm(struct connection *connection, enum sheaf_congestion which)
+int connection_use_algorithm(struct connection *connection, unsigned which)
 {
+    static const struct congestion_algorithm *const algorithms[] = {
+        [SHEAF_CUBIC] = &congestion_cubic,
+        [SHEAF_BBR] = &congestion_bbr,
+        [CONGESTION_RENO] = &congestion_reno,
+    };
     struct runtime *runtime = connection->tcp->runtime;
     struct congestion *congestion = &connection->congestion;
-    const struct congestion_algorithm *algorithm =
-        which == SHEAF_BBR ? &congestion_bbr : &congestion_cubic;
+    const struct congestion_algorithm *algorithm = algorithms[which];
     if (algorithm == congestion->algorithm)
         return 0;
     void *state = memory_allocate(&runtime->memory, algorithm->state_size);
@@ -88,7 +92,7 @@ struct connection *connection_new(struct tcp *tcp, const struct tcp_sockopts *op
     receive_queue_init(&connection->receive_queue, &connection->socket);
     for (size_t i = 0; i < DEADLINE_COUNT; i++)
         connection->deadlines[i] = NEVER;
-    if (connection_use_algorithm(connection, (enum sheaf_congestion)options->congestion)) {
+    if (connection_use_algorithm(connection, options->congestion)) {
         slab_put(&tcp->connection_slab, connection);
         return NULL;
     }
@@ -102,6 +106,11 @@ void connection_free(struct connection *connection)
     socket_clear_handler(&connection->socket);
     receive_queue_discard(&connection->receive_queue);
     release_algorithm(connection);
+    struct memory *memory = &connection->tcp->runtime->memory;
+    if (connection->extension)
+        memory_release(memory, connection->extension, sizeof *connection->extension);
+    if (connection->counters)
+        memory_release(memory, connection->counters, sizeof *connection->counters);
     slab_put(&connection->tcp->connection_slab, connection);
 }
 
@@ -177,6 +186,7 @@ void connection_close(struct connection *connection, int error)
     if (is_closed(connection))
         return;
     leave_tables(connection);
+    tcp_change_limit(connection, LIMIT_IDLE);
     connection->state = STATE_CLOSED;
     connection->socket.error = (int16_t)error;
     for (size_t i = 0; i < DEADLINE_COUNT; i++)

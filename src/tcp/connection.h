@@ -7,6 +7,7 @@
 #include "sockbuf/receive_queue.h"
 #include "sockbuf/send_queue.h"
 #include "tcp/congestion.h"
+#include "tcp/extension.h"
 #include "tcp/reassembly.h"
 #include "tcp/scoreboard.h"
 #include "tcp/segment.h"
@@ -17,9 +18,12 @@
 #define SEGMENT_MIN 88
 #define BACKLOG_MAX 65535
 #define DUPLICATE_THRESHOLD 3
+#define DELIVERY_RATE_UNIT 16U /* bytes a second */
+#define CONGESTION_RENO (SHEAF_BBR + 1)
 
 #define DELAYED_ACK (40 * MILLISECOND)
 #define CONNECT_TIMEOUT (127 * SECOND)
+#define DURATION_MAX (SECOND * 60 * 60 * 24 * 365)
 #define RETRY_DELAY (10 * MILLISECOND) /* after memory ran out */
 
 /* The states up to STATE_LISTEN have had no peer. */
@@ -67,11 +71,14 @@ struct tcp_sockopts {
     uint32_t receive_buffer;
     uint16_t max_segment;
     uint8_t keepalive_probes;
-    uint8_t congestion; /* enum sheaf_congestion */
-    bool no_delay;
-    bool ecn;
-    bool peer_is_local;
-    bool defers_keepalives; /* the application answers them */
+    uint8_t congestion; /* enum sheaf_congestion, or CONGESTION_RENO */
+    uint16_t defer_accept_seconds;
+    uint8_t syn_retries;
+    bool no_delay : 1;
+    bool ecn : 1;
+    bool peer_is_local : 1;
+    bool defers_keepalives : 1; /* the application answers them */
+    unsigned urgent_mode : 2;
 };
 
 struct sender {
@@ -105,6 +112,8 @@ struct sender {
     bool cwr_pending : 1;
     bool corked : 1;
     bool overridden : 1; /* silly window avoidance has timed out */
+    bool rate_is_app_limited : 1;
+    unsigned limit : 2; /* enum send_limit */
     uint64_t delivered;
     uint64_t round_ends;        /* the value of `delivered` that marks this round trip's end */
     uint64_t app_limited_until; /* a value of `delivered`; 0 if not limited */
@@ -139,7 +148,8 @@ struct receiver {
     bool fin_received : 1;
     bool fin_out_of_order : 1; /* a FIN has arrived at `fin_sequence`, behind a hole */
     bool ece_pending : 1;
-    bool paused : 1; /* `window_end` does not advance */
+    bool paused : 1;          /* `window_end` does not advance */
+    bool has_urgent_mark : 1; /* or had one, which reading has passed */
     uint32_t fin_sequence;
 };
 
@@ -195,11 +205,17 @@ struct listener {
     uint64_t cookies_until;
 };
 
+struct segment_counts {
+    uint32_t data;
+    uint32_t empty;
+};
+
 struct connection {
     struct sheaf_socket socket;
     struct tcp *tcp;
-    uint8_t state; /* enum tcp_state */
-    uint8_t owner; /* enum owner */
+    struct extension *extension; /* or NULL */
+    uint8_t state;               /* enum tcp_state */
+    uint8_t owner;               /* enum owner */
     bool uses_sack : 1;
     bool uses_timestamps : 1;
     bool uses_scaling : 1;
@@ -209,6 +225,7 @@ struct connection {
     int16_t soft_error; /* what to report if the connection times out */
     uint16_t mtu;       /* from which the segment size was derived */
     uint32_t timestamp_offset;
+    uint32_t delivery_rate; /* in DELIVERY_RATE_UNIT */
     struct sender send;
     struct receiver receive;
     struct scoreboard *scoreboard;
@@ -230,6 +247,10 @@ struct connection {
     struct listener *listener; /* in STATE_LISTEN */
     uint64_t bytes_acknowledged;
     uint64_t bytes_received;
+    struct segment_counts segments_in;
+    struct segment_counts segments_out;
+    uint64_t busy_time;             /* less the start of the current period */
+    struct rare_counters *counters; /* or NULL */
     uint32_t retransmits;
     uint32_t timeouts;
     uint32_t undos;
@@ -239,6 +260,26 @@ struct connection {
 static inline struct connection *connection_of(const struct sheaf_socket *socket)
 {
     return CONTAINER_OF(socket, struct connection, socket);
+}
+
+/* A field of struct rare_options. */
+#define RARE_OPTION(connection, field) \
+    ((connection)->extension ? (connection)->extension->options.field : 0)
+
+/* Whether an urgent byte of ours is not acknowledged yet. */
+static inline bool tcp_is_urgent(const struct connection *connection)
+{
+    return connection->extension &&
+           connection->extension->urgent_end > connection->bytes_acknowledged;
+}
+
+/* Counts a frame as the segments of `size` bytes that it stands for. */
+static inline void count_segments(struct segment_counts *counts, uint32_t length, uint32_t size)
+{
+    if (!length)
+        counts->empty++;
+    else
+        counts->data += length > size ? (length + size - 1) / size : 1;
 }
 
 static inline struct tuple connection_tuple(const struct connection *connection)

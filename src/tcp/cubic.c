@@ -188,18 +188,13 @@ static void undo(struct congestion *congestion)
     cubic->epoch = 0;
 }
 
-/* The window halves for each retransmission timeout of idle time (RFC 2861). */
 static void resume(struct congestion *congestion, uint64_t idle, uint64_t retransmit_timeout)
 {
     struct cubic *cubic = congestion->state;
-    const uint32_t initial = INITIAL_SEGMENTS * congestion->segment_size;
-    if (cubic->epoch)
+    if (congestion_decay(congestion, idle, retransmit_timeout))
+        cubic->epoch = 0;
+    else if (cubic->epoch)
         cubic->epoch += idle;
-    if (idle < retransmit_timeout || congestion->cwnd <= initial)
-        return;
-    congestion->ssthresh = MAX(congestion->ssthresh, congestion->cwnd / 4 * 3);
-    congestion->cwnd = MAX(congestion->cwnd >> MIN(idle / retransmit_timeout, 31), initial);
-    cubic->epoch = 0;
 }
 
 const struct congestion_algorithm congestion_cubic = {

@@ -39,4 +39,10 @@ void tcp_sample_delivery(struct connection *connection, const struct ack_info *i
     const uint64_t interval = MAX(newest->at - newest->first_sent_at, now - newest->delivered_at);
     if (interval && interval >= connection->rtt.min)
         sample->rate = MIN(send->delivered - newest->delivered, UINT32_MAX) * SECOND / interval;
+    /* A sample that the application has limited counts only if it is higher. */
+    const uint32_t rate = (uint32_t)MIN(sample->rate / DELIVERY_RATE_UNIT, UINT32_MAX);
+    if (rate && (!sample->app_limited || rate >= connection->delivery_rate)) {
+        connection->delivery_rate = rate;
+        send->rate_is_app_limited = sample->app_limited;
+    }
 }

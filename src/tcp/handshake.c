@@ -138,16 +138,25 @@ void tcp_process_syn(struct connection *connection, const struct tcp_header *syn
     receive->quick_acks = QUICK_ACKS;
 }
 
+/* Only the first ACK counts, since TCP_DEFER_ACCEPT waits for a later one. */
+static void measure_handshake(struct connection *connection, const struct segment *segment)
+{
+    const struct sender *send = &connection->send;
+    if (connection->rtt.smoothed)
+        return;
+    /* Karn's algorithm. A SYN cookie has left no time of sending either. */
+    if (send->sent_at && !send->resent_syn)
+        tcp_update_rtt(connection, tcp_now(connection) - send->sent_at, true);
+    else
+        tcp_update_rtt_from_timestamp(connection, &segment->header);
+}
+
 static void establish(struct connection *connection, const struct segment *segment)
 {
     struct congestion *congestion = &connection->congestion;
     struct sender *send = &connection->send;
     const uint64_t now = tcp_now(connection);
-    /* Karn's algorithm. A SYN cookie has left no time of sending either. */
-    if (send->sent_at && !send->resent_syn)
-        tcp_update_rtt(connection, now - send->sent_at, true);
-    else
-        tcp_update_rtt_from_timestamp(connection, &segment->header);
+    measure_handshake(connection, segment);
     connection->state = send->shut ? STATE_FIN_WAIT_1 : STATE_ESTABLISHED;
     connection->was_established = true;
     connection->soft_error = 0;
@@ -194,6 +203,20 @@ void tcp_syn_sent_input(struct connection *connection, struct segment *segment)
     }
 }
 
+/*
+ * TCP_DEFER_ACCEPT ignores a bare ACK, as on Linux. When the time is up, the SYN-ACK is repeated,
+ * and the answer to that opens the connection.
+ */
+static bool defers_accept(struct connection *connection, const struct segment *segment)
+{
+    if (segment->length || segment_has(segment, TCP_FIN) || !connection->send.sent_at ||
+        tcp_now(connection) >= tcp_deferred_until(connection))
+        return false;
+    measure_handshake(connection, segment);
+    tcp_set_deadline(connection, DEADLINE_RETRANSMIT, tcp_deferred_until(connection));
+    return true;
+}
+
 bool tcp_complete_handshake(struct connection *connection, const struct segment *segment)
 {
     struct connection *parent = connection->parent;
@@ -202,7 +225,7 @@ bool tcp_complete_handshake(struct connection *connection, const struct segment 
         tcp_send_reset_reply(connection->tcp, segment);
         return false;
     }
-    if (parent && !tcp_listener_admits(parent))
+    if (parent && (defers_accept(connection, segment) || !tcp_listener_admits(parent)))
         return false;
     if (!segment_has(segment, TCP_SYN)) {
         connection->send.window = (uint32_t)segment->header.window << connection->send.scale;

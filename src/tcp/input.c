@@ -35,6 +35,22 @@ static bool read_segment(struct tcp *tcp, struct packet *packet, struct segment 
     return true;
 }
 
+/* IP_MINTTL. If it returns true, it has counted the drop. */
+static bool is_from_too_far(const struct connection *connection, const struct ip_address *remote,
+                            uint8_t hop_limit)
+{
+    if (hop_limit >= RARE_OPTION(connection, min_hop_limit[!ip_is_v4(remote)]))
+        return false;
+    tcp_count_drop(connection->tcp, DROP_HOP_LIMIT);
+    return true;
+}
+
+static bool is_filtered(const struct connection *connection, const struct ip_info *ip_info)
+{
+    return connection->extension &&
+           is_from_too_far(connection, &ip_info->source, ip_info_params(ip_info).hop_limit);
+}
+
 void tcp_input_without_socket(struct tcp *tcp, const struct segment *segment)
 {
     uint32_t sequence = 0;
@@ -47,6 +63,8 @@ void tcp_input_without_socket(struct tcp *tcp, const struct segment *segment)
     struct connection *listener = local.port ? tcp->interceptor : NULL;
     if (bound && connection_of(bound)->state == STATE_LISTEN)
         listener = connection_of(bound);
+    if (listener && is_filtered(listener, ip_info))
+        return;
     const enum time_wait_verdict verdict =
         tcp_time_wait_input(tcp, segment, listener != NULL, &sequence);
     if (verdict == TIME_WAIT_HANDLED)
@@ -59,6 +77,19 @@ void tcp_input_without_socket(struct tcp *tcp, const struct segment *segment)
     tcp_send_reset_reply(tcp, segment);
 }
 
+static void dispatch(struct connection *connection, struct segment *segment)
+{
+    count_segments(&connection->segments_in, segment->length, segment->wire_size);
+    if (connection->state == STATE_SYN_HELD)
+        tcp_syn_held_input(connection, segment);
+    else if (connection->state == STATE_SYN_SENT)
+        tcp_syn_sent_input(connection, segment);
+    else if (connection->owner == OWNER_SYN_QUEUE)
+        tcp_half_open_input(connection, segment);
+    else
+        tcp_connection_input(connection, segment);
+}
+
 void tcp_input(void *context, const struct ip_info *ip_info, struct packet *packet)
 {
     struct tcp *tcp = context;
@@ -69,16 +100,21 @@ void tcp_input(void *context, const struct ip_info *ip_info, struct packet *pack
         struct connection *connection = connection_find(tcp, &tuple);
         if (!connection)
             tcp_input_without_socket(tcp, &segment);
-        else if (connection->state == STATE_SYN_HELD)
-            tcp_syn_held_input(connection, &segment);
-        else if (connection->state == STATE_SYN_SENT)
-            tcp_syn_sent_input(connection, &segment);
-        else if (connection->owner == OWNER_SYN_QUEUE)
-            tcp_half_open_input(connection, &segment);
-        else
-            tcp_connection_input(connection, &segment);
+        else if (!is_filtered(connection, ip_info))
+            dispatch(connection, &segment);
     }
     packet_free(tcp->pool, packet);
+}
+
+static void keep_soft_error(struct connection *connection, int error)
+{
+    struct sheaf_socket *socket = &connection->socket;
+    connection->soft_error = (int16_t)error;
+    if (socket_ip_options(socket, &socket->path.remote)->icmp_errors != ICMP_ERRORS_ALL ||
+        !tcp_extend(connection))
+        return;
+    connection->extension->unreported_error = (int16_t)error;
+    socket_notify(socket, SOCKET_SOFT_ERROR);
 }
 
 /* RFC 5927: an error must quote data in flight, and never ends an established connection. */
@@ -87,8 +123,10 @@ void tcp_icmp_error(void *context, const struct net_error *error)
     const struct tuple tuple = {&error->local, &error->remote, load16(error->quoted),
                                 load16(error->quoted + 2), error->scope};
     struct connection *connection = connection_find(context, &tuple);
-    if (!connection || !within(load32(error->quoted + TCP_SEQUENCE_OFFSET),
-                               connection->send.unacknowledged, connection->send.next))
+    if (!connection ||
+        !within(load32(error->quoted + TCP_SEQUENCE_OFFSET), connection->send.unacknowledged,
+                connection->send.next) ||
+        is_from_too_far(connection, &error->remote, error->report_params.hop_limit))
         return;
     /* A passive open survives a soft error, since its client may be connected already. */
     const bool is_soft = error->error == -EHOSTUNREACH || error->error == -ENETUNREACH;
@@ -97,5 +135,5 @@ void tcp_icmp_error(void *context, const struct net_error *error)
     else if (is_handshaking(connection) && !(is_soft && connection->parent))
         connection_close(connection, error->error);
     else
-        connection->soft_error = (int16_t)error->error;
+        keep_soft_error(connection, error->error);
 }

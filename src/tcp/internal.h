@@ -43,7 +43,8 @@ struct tcp {
     struct slab scoreboards;
     struct slab bursts;
     struct reassembly_pool reassembly;
-    uint64_t poll_time; /* how long the stack's polls take, smoothed */
+    uint64_t poll_time;               /* how long the stack's polls take, smoothed */
+    struct rare_counters lost_counts; /* of connections that had no memory for their own */
     bool stopped;
     uint16_t port_counters[PORT_COUNTERS];
 };
@@ -155,7 +156,22 @@ void connection_free_scoreboard(struct connection *connection);
 void connection_free_reassembly(struct connection *connection);
 
 /* Changes the congestion control algorithm, in any state. */
-int connection_use_algorithm(struct connection *connection, enum sheaf_congestion which);
+int connection_use_algorithm(struct connection *connection, unsigned which);
+
+/* sockopt.c */
+void tcp_options_changed(struct connection *connection);
+
+/* extension.c. Returns NULL without memory. */
+struct extension *tcp_extend(struct connection *connection);
+
+/* details.c */
+struct rare_counters *tcp_rare_counters(struct connection *connection); /* never NULL */
+void tcp_change_limit(struct connection *connection, enum send_limit limit);
+
+/* urgent.c. The last is for data that is about to be delivered, while there is a mark. */
+void tcp_add_urgent_pointer(const struct connection *connection, struct tcp_header *header);
+void tcp_process_urgent_pointer(struct connection *connection, const struct tcp_header *header);
+void tcp_find_urgent_byte(struct connection *connection, const struct chain *data);
 
 /* input.c */
 void tcp_input(void *context, const struct ip_info *ip_info, struct packet *packet);
@@ -228,10 +244,12 @@ bool tcp_has_memory_for_data(const struct connection *connection);
 size_t tcp_memory_for_send(const struct connection *connection);
 
 /* receive_data.c */
+uint64_t tcp_ack_delay(const struct connection *connection);
 void tcp_process_data(struct connection *connection, struct segment *segment, uint32_t sequence);
 
 /* receive_window.c */
 void tcp_window_init(struct connection *connection);
+void tcp_window_fit_low_water(struct connection *connection);
 uint16_t tcp_select_window(struct connection *connection);
 void tcp_autotune_window(struct connection *connection, const struct segment *segment);
 void tcp_window_after_read(struct connection *connection);
@@ -282,7 +300,8 @@ void tcp_peer_changed(void *context, const struct net_peer *peer, enum peer_even
 /* Sends nothing. Returns false if the connection stays until the application writes or closes. */
 bool tcp_close_for_lost_peer(struct connection *connection);
 
-/* timer.c */
+/* timer.c. The first is for a half-open connection that its listener keeps back until then. */
+uint64_t tcp_deferred_until(const struct connection *connection);
 void tcp_timer_fire(struct timer *timer);
 void tcp_restart_retransmit(struct connection *connection);
 void tcp_restart_keepalive(struct connection *connection);

@@ -87,8 +87,15 @@ struct connection *tcp_create_child(struct connection *parent, const struct net_
     struct connection *child = connection_new(parent->tcp, &parent->options);
     if (!child)
         return NULL;
+    if (parent->extension) {
+        if (!tcp_extend(child)) {
+            connection_free(child);
+            return NULL;
+        }
+        child->extension->options = parent->extension->options;
+    }
+    socket_inherit(&child->socket, &parent->socket);
     child->socket.path = *path;
-    memcpy(child->socket.ip_params, parent->socket.ip_params, sizeof child->socket.ip_params);
     child->socket.local_port = syn->destination_port;
     child->socket.remote_port = syn->source_port;
     connection_set_owner(child, OWNER_SYN_QUEUE, parent);

@@ -45,7 +45,9 @@ size_t tcp_receive_buffer_limit(const struct connection *connection)
 uint16_t tcp_syn_window(const struct connection *connection)
 {
     const size_t max = tcp_receive_buffer_limit(connection);
-    return (uint16_t)MIN(MIN(connection->receive.buffer, max), UINT16_MAX);
+    const size_t clamp = RARE_OPTION(connection, window_clamp);
+    return (uint16_t)MIN(MIN(connection->receive.buffer, max),
+                         clamp ? MIN(clamp, UINT16_MAX) : UINT16_MAX);
 }
 
 /*

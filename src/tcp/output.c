@@ -23,12 +23,33 @@ static uint32_t congestion_room(const struct connection *connection)
     return room - room % congestion->segment_size;
 }
 
+/* Returns 0 if the connection is not paced. */
+static uint64_t pacing_rate(const struct connection *connection)
+{
+    const uint64_t max = RARE_OPTION(connection, max_pacing_rate);
+    const uint64_t rate = connection->send.delivered && !connection->options.peer_is_local
+                              ? connection->congestion.pacing_rate
+                              : 0;
+    return max && (!rate || max < rate) ? max : rate;
+}
+
+/* Segmentation would repeat an urgent pointer, so each segment then goes by itself. */
+static uint32_t extended_burst_size(const struct connection *connection)
+{
+    const uint64_t max_rate = connection->extension->options.max_pacing_rate;
+    if (tcp_is_urgent(connection))
+        return 0;
+    return max_rate ? (uint32_t)MIN(max_rate / 1024, UINT32_MAX) : UINT32_MAX;
+}
+
 uint32_t tcp_burst_size(const struct connection *connection)
 {
     const struct net_path *path = &connection->socket.path;
     const uint32_t size = connection->congestion.segment_size;
     const size_t headers = tcp_frame_headers(path);
-    const uint32_t largest = (uint32_t)(LINK_FRAME_MAX - headers);
+    uint32_t largest = (uint32_t)(LINK_FRAME_MAX - headers);
+    if (connection->extension)
+        largest = MIN(largest, extended_burst_size(connection));
     const uint32_t goal = connection->options.peer_is_local
                               ? largest
                               : MIN(congestion_burst(&connection->congestion), largest);
@@ -40,6 +61,8 @@ static bool may_use_link(struct connection *connection)
 {
     struct link_queue *link = connection->socket.path.link;
     if (link_has_room(link) && (connection->send.link_granted || list_is_empty(&link->waiters)))
+        return true;
+    if (socket_may_overfill(&connection->socket, link))
         return true;
     link_wait(link, &connection->waiter);
     return false;
@@ -55,10 +78,10 @@ void tcp_record_poll_time(struct tcp *tcp, uint64_t duration)
 static void pace(struct connection *connection, uint32_t sent)
 {
     struct sender *send = &connection->send;
-    const uint64_t rate = connection->congestion.pacing_rate;
+    const uint64_t rate = pacing_rate(connection);
     const uint64_t now = tcp_now(connection);
     const uint64_t credit = PACING_CREDIT + 2 * connection->tcp->poll_time;
-    if (rate && send->delivered && !connection->options.peer_is_local)
+    if (rate)
         send->paced_until = MAX(send->paced_until, now - MIN(now, credit)) + sent * SECOND / rate;
 }
 
@@ -66,8 +89,10 @@ static void pace(struct connection *connection, uint32_t sent)
 static bool is_short_segment_held(const struct connection *connection)
 {
     const struct sender *send = &connection->send;
-    return !send->shut && (send->corked || (!connection->options.no_delay &&
-                                            after(send->small_end, send->unacknowledged)));
+    return !send->shut &&
+           (send->corked ||
+            (!connection->options.no_delay && after(send->small_end, send->unacknowledged))) &&
+           !tcp_is_urgent(connection);
 }
 
 /* RFC 3042: each of the first two duplicate ACKs lets a segment out, and no rule delays that. */
@@ -183,6 +208,18 @@ static bool send_lone_fin(struct connection *connection)
     return false;
 }
 
+static enum send_limit send_limit(const struct connection *connection)
+{
+    const size_t unsent = send_queue_unsent(&connection->send_queue);
+    if (unsent)
+        return tcp_usable_window(connection) < MIN(unsent, connection->congestion.segment_size)
+                   ? LIMIT_WINDOW
+                   : LIMIT_NETWORK;
+    if (!connection->scoreboard)
+        return LIMIT_IDLE;
+    return connection->send.wants_room ? LIMIT_BUFFER : LIMIT_NETWORK;
+}
+
 static void send_data(struct connection *connection)
 {
     struct sender *send = &connection->send;
@@ -194,7 +231,12 @@ static void send_data(struct connection *connection)
         send->round_flight = MAX(send->round_flight, in_flight);
         send->peak_flight = MAX(send->peak_flight, in_flight);
         tcp_schedule_loss_probe(connection);
+        if (RARE_OPTION(connection, unsent_low_water))
+            tcp_notify_send_room(connection);
     }
+    const enum send_limit limit = send_limit(connection);
+    if (limit != send->limit)
+        tcp_change_limit(connection, limit);
     if (!send_queue_unsent(&connection->send_queue) && in_flight < connection->congestion.cwnd &&
         !next_lost(connection))
         send->app_limited_until = MAX(send->delivered + in_flight, 1);

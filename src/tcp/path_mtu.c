@@ -66,7 +66,9 @@ void tcp_handle_too_big(struct connection *connection, uint32_t mtu)
 {
     struct net_path *path = &connection->socket.path;
     const uint32_t previous_size = connection->congestion.segment_size;
-    if (!connection->scoreboard || !tcp_resolve_path(connection))
+    if (!connection->scoreboard || !tcp_resolve_path(connection) ||
+        socket_ip_options(&connection->socket, &path->remote)->fragmentation &
+            FRAGMENTATION_IGNORE_ICMP)
         return;
     if (mtu < path->mtu)
         net_path_lower_mtu(connection->tcp->net, path, mtu);

@@ -28,10 +28,12 @@ void tcp_rack_advance(struct connection *connection, const struct ack_info *info
 {
     struct scoreboard *scoreboard = connection->scoreboard;
     const uint32_t order = burst->sent.order;
-    if (after(end, scoreboard->highest_delivered))
+    if (after(end, scoreboard->highest_delivered)) {
         scoreboard->highest_delivered = end;
-    else if (!burst->resent)
+    } else if (!burst->resent) {
         connection->reordering.seen = true;
+        tcp_rare_counters(connection)->reorderings++;
+    }
     if (burst->resent && is_ambiguous(connection, info, burst))
         return;
     if (!scoreboard->rack_is_set ||

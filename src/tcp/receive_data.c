@@ -1,7 +1,4 @@
-/*
- * Processes a segment's data and FIN, and decides when to acknowledge them. Urgent data stays in
- * line (RFC 6093).
- */
+/* Processes a segment's data and FIN, and decides when to acknowledge them. */
 #include "tcp/internal.h"
 
 #include <errno.h>
@@ -10,11 +7,18 @@
 #define LOCAL_PEER_DELAYED_ACK (500 * MICROSECOND)
 #define LOCAL_PEER_MESSAGE_MAX (2 * KIB)
 
-static void delay_ack(struct connection *connection)
+uint64_t tcp_ack_delay(const struct connection *connection)
 {
     const uint64_t delay = connection->options.peer_is_local ? LOCAL_PEER_DELAYED_ACK : DELAYED_ACK;
+    const uint64_t chosen = RARE_OPTION(connection, delayed_ack_max);
+    return chosen ? MIN(chosen, delay) : delay;
+}
+
+static void delay_ack(struct connection *connection)
+{
     if (connection->deadlines[DEADLINE_DELAYED_ACK] == NEVER)
-        tcp_set_deadline(connection, DEADLINE_DELAYED_ACK, tcp_now(connection) + delay);
+        tcp_set_deadline(connection, DEADLINE_DELAYED_ACK,
+                         tcp_now(connection) + tcp_ack_delay(connection));
 }
 
 static void advance_next(struct receiver *receive, uint32_t length)
@@ -53,6 +57,8 @@ static void deliver(struct connection *connection, struct chain *data, bool push
 {
     struct receiver *receive = &connection->receive;
     const size_t offered = data->length;
+    if (receive->has_urgent_mark)
+        tcp_find_urgent_byte(connection, data);
     receive_queue_append(&connection->receive_queue, data, push, reason);
     const uint32_t taken = (uint32_t)(offered - data->length);
     connection->bytes_received += taken;
@@ -90,6 +96,8 @@ static void receive_out_of_order(struct connection *connection, struct segment *
     struct receiver *receive = &connection->receive;
     /* Clusters are half full at worst, and the constant leaves small windows room for holes. */
     const size_t memory_limit = 2 * (size_t)receive->buffer + 256 * KIB;
+    tcp_rare_counters(connection)->segments_out_of_order +=
+        (segment->length + segment->wire_size - 1) / segment->wire_size;
     if (!connection->reassembly)
         connection->reassembly = memory_allocate(&tcp->runtime->memory, sizeof(struct reassembly));
     if (!connection->reassembly ||
@@ -205,6 +213,11 @@ bool tcp_find_flow(struct tcp *tcp, const struct tcp_flow_key *key, uint16_t sco
     if (!connection || !is_synchronized(connection) || connection->receive.fin_received)
         return false;
     const struct receiver *receive = &connection->receive;
+    /* A filter may drop the next segment, and the urgent byte must not land in a posted read. */
+    if (connection->extension &&
+        (receive->has_urgent_mark ||
+         connection->extension->options.min_hop_limit[!ip_is_v4(&key->source)]))
+        return false;
     if (connection->reassembly) {
         state->sequence = reassembly_end(connection->reassembly, receive->next);
         state->space_count = 0;

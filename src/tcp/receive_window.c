@@ -13,16 +13,34 @@ void tcp_window_init(struct connection *connection)
     receive->scale = 0;
     while (largest >> receive->scale > UINT16_MAX)
         receive->scale++;
+    tcp_window_fit_low_water(connection);
+}
+
+void tcp_window_fit_low_water(struct connection *connection)
+{
+    const size_t wanted = 2 * (size_t)RARE_OPTION(connection, receive_low_water);
+    if (!connection->options.receive_buffer && wanted > connection->receive.buffer)
+        connection->receive.buffer = (uint32_t)MIN(wanted, tcp_tuned_buffer_max(connection->tcp));
 }
 
 static uint32_t usable_buffer(const struct connection *connection)
 {
     const struct receiver *receive = &connection->receive;
     const size_t buffer_limit = tcp_receive_buffer_limit(connection);
-    const size_t buffer = MIN(receive->buffer, buffer_limit);
+    const size_t clamp = RARE_OPTION(connection, window_clamp);
+    const size_t buffer = MIN(clamp ? MIN(clamp, receive->buffer) : receive->buffer, buffer_limit);
     /* The header counts in units of the scale, so a smaller buffer would never open. */
     return (uint32_t)MIN(MAX(buffer, (size_t)2 << receive->scale),
                          (size_t)UINT16_MAX << receive->scale);
+}
+
+/* While less than half of the buffer is in use, the window is open or will be. */
+bool stack_is_readable(const struct sheaf_socket *socket)
+{
+    const struct connection *connection = connection_of(socket);
+    const size_t queued = receive_queue_length(&connection->receive_queue);
+    return queued >= RARE_OPTION(connection, receive_low_water) ||
+           queued >= usable_buffer(connection) / 2 || !tcp_has_memory_for_data(connection);
 }
 
 /* The window that we could advertise. It grows only in useful steps (RFC 9293, 3.8.6.2.2). */

@@ -40,5 +40,6 @@ uint64_t tcp_retransmit_timeout(const struct connection *connection)
     const bool follows_resent_syn = connection->was_established && connection->send.resent_syn;
     if (!estimate->smoothed)
         return follows_resent_syn ? TIMEOUT_AFTER_RESENT_SYN : TIMEOUT_INITIAL;
-    return estimate->smoothed + MAX(4 * estimate->variance, TIMEOUT_MARGIN_MIN);
+    const uint64_t chosen = RARE_OPTION(connection, rto_min);
+    return estimate->smoothed + MAX(4 * estimate->variance, chosen ? chosen : TIMEOUT_MARGIN_MIN);
 }

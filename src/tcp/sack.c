@@ -18,6 +18,7 @@ void tcp_process_dsack(struct connection *connection, const struct tcp_header *h
                               (header->sack_count > 1 && contains(header->sacks[1], block));
     if (!is_duplicate || !before(block.start, block.end) || after(block.end, send->next))
         return;
+    tcp_rare_counters(connection)->dsacks++;
     if (send->tail_probe_pending && block.end == send->tail_probe_end)
         send->tail_probe_pending = false;
     else

@@ -109,6 +109,7 @@ uint32_t tcp_retransmit(struct connection *connection, struct burst *burst, uint
         return 0;
     const uint32_t segments = MAX((length + size - 1) / size, 1U);
     connection->retransmits += segments;
+    tcp_rare_counters(connection)->bytes_retransmitted += length;
     connection->tcp->runtime->counters.events[EVENT_TCP_RETRANSMITS] += segments;
     tcp_undo_on_retransmit(connection, burst_length(burst));
     tcp_stamp_burst(connection, burst);

@@ -90,6 +90,8 @@ bool tcp_send_data_segment(struct connection *connection, const struct burst *bu
     header.flags |= length < burst_length(burst) ? TCP_FIN : 0;
     header.flags |= length && offset + length == connection->send_queue.chain.length ? TCP_PSH : 0;
     header.flags |= is_fresh && send->cwr_pending ? TCP_CWR : 0;
+    if (tcp_is_urgent(connection))
+        tcp_add_urgent_pointer(connection, &header);
     /* Full segments carry no SACK blocks, so that they all have one size. Pure ACKs carry them. */
     if (connection->reassembly && connection->uses_sack && length + SACKS_SIZE_MAX <= size)
         add_sacks(connection, &header);
@@ -107,6 +109,7 @@ bool tcp_send_data_segment(struct connection *connection, const struct burst *bu
                      socket_header_flags(&connection->socket, path) |
                          (heeds_marks ? NET_ECN_CAPABLE : 0)))
         return false;
+    count_segments(&connection->segments_out, length, size);
     send->cwr_pending = send->cwr_pending && !is_fresh;
     mark_ack_sent(connection);
     return true;
@@ -120,6 +123,7 @@ static bool send_without_data(struct connection *connection, const struct tcp_he
         return true;
     }
     struct net_path *path = &connection->socket.path;
+    connection->segments_out.empty++;
     return send_packet(tcp, path, header, packet_new(tcp->pool),
                        socket_header_flags(&connection->socket, path));
 }
@@ -176,6 +180,8 @@ static uint32_t acceptable_sequence(const struct connection *connection)
 void tcp_send_ack(struct connection *connection)
 {
     struct tcp_header header = ack_header(connection, acceptable_sequence(connection));
+    if (tcp_is_urgent(connection))
+        tcp_add_urgent_pointer(connection, &header);
     if (connection->uses_sack)
         add_sacks(connection, &header);
     connection->receive.duplicate = (struct sack_block){0};

@@ -56,13 +56,25 @@ static size_t send_buffer(const struct connection *connection)
 size_t tcp_send_room(const struct connection *connection)
 {
     const size_t buffer = send_buffer(connection);
-    return buffer - MIN(connection->send_queue.chain.length, buffer);
+    const size_t room = buffer - MIN(connection->send_queue.chain.length, buffer);
+    const size_t low_water = RARE_OPTION(connection, unsent_low_water);
+    if (!low_water)
+        return room;
+    /* As on Linux, a write may fill a burst even if that goes past the low-water mark. */
+    const size_t unsent = send_queue_unsent(&connection->send_queue);
+    const size_t size = MAX(connection->congestion.segment_size, 1);
+    if (unsent >= MAX(low_water, size))
+        return 0;
+    const size_t burst = is_synchronized(connection) ? tcp_burst_size(connection) : size;
+    return MIN(room, MAX(low_water, burst) - unsent);
 }
 
 static bool has_useful_send_room(const struct connection *connection)
 {
     const size_t buffer = send_buffer(connection);
-    return buffer - MIN(connection->send_queue.chain.length, buffer) >= buffer / 4;
+    const size_t low_water = RARE_OPTION(connection, unsent_low_water);
+    return buffer - MIN(connection->send_queue.chain.length, buffer) >= buffer / 4 &&
+           (!low_water || 2 * send_queue_unsent(&connection->send_queue) < low_water);
 }
 
 bool tcp_is_writable(struct sheaf_socket *socket)

@@ -5,7 +5,6 @@
 
 #define BUFFER_MIN (2 * KIB)
 #define BUFFER_MAX (1024 * MIB - 64 * KIB) /* the largest scaled window */
-#define DURATION_MAX (SECOND * 60 * 60 * 24 * 365)
 
 /* Each option with its field, the field's type, its range, and whether 0 selects a default. */
 #define OPTIONS(X)                                                                              \
@@ -33,6 +32,15 @@ static const struct option_range {
     bool has_default;
 } ranges[] = {OPTIONS(AS_RANGE)};
 
+void tcp_options_changed(struct connection *connection)
+{
+    if (!is_synchronized(connection))
+        return;
+    tcp_window_after_read(connection);
+    tcp_notify_send_room(connection);
+    tcp_schedule(connection);
+}
+
 static void apply(struct connection *connection, enum sheaf_option option)
 {
     if (option == SHEAF_RECEIVE_BUFFER && connection->options.receive_buffer)
@@ -43,9 +51,7 @@ static void apply(struct connection *connection, enum sheaf_option option)
         tcp_restart_keepalive(connection);
     if (option == SHEAF_USER_TIMEOUT && connection->deadlines[DEADLINE_RETRANSMIT] != NEVER)
         tcp_restart_retransmit(connection);
-    tcp_window_after_read(connection);
-    tcp_notify_send_room(connection);
-    tcp_schedule(connection);
+    tcp_options_changed(connection);
 }
 
 int tcp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64_t value)
@@ -59,7 +65,7 @@ int tcp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64
     if ((option == SHEAF_MAX_SEGMENT || option == SHEAF_ECN) && has_had_peer(connection))
         return -EISCONN;
     if (option == SHEAF_CONGESTION)
-        return connection_use_algorithm(connection, (enum sheaf_congestion)value);
+        return connection_use_algorithm(connection, (unsigned)value);
     switch (option) {
         OPTIONS(AS_STORE)
     }
@@ -150,5 +156,6 @@ struct socket_status tcp_status(const struct sheaf_socket *socket)
         .peer_ended = connection->receive.fin_received,
         .reading_shut = queue->shut,
         .writing_shut = connection->send.shut,
+        .may_have_mark = connection->receive.has_urgent_mark,
     };
 }

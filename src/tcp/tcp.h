@@ -2,6 +2,7 @@
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
 
+#include "api/socket_options.h"
 #include "link/tcp_flow.h"
 #include "sockbuf/socket.h"
 
@@ -71,6 +72,8 @@ struct socket_status tcp_status(const struct sheaf_socket *socket);
 bool tcp_is_writable(struct sheaf_socket *socket);
 size_t tcp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);
 void tcp_cork(struct sheaf_socket *socket, bool corked);
+int tcp_mark_urgent(struct sheaf_socket *socket);
+int tcp_set_stack_option(struct sheaf_socket *socket, enum stack_option option, uint64_t value);
 
 int tcp_set_option(struct sheaf_socket *socket, enum sheaf_option option, uint64_t value);
 int tcp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, uint64_t *value);

@@ -12,23 +12,56 @@
 #define MANY_ORPHANS 16384 /* with more, FIN-WAIT-2 lasts only a second */
 #define PAUSE_MIN SECOND
 #define TIMEOUTS_BEFORE_BLACK_HOLE 2
+#define LINEAR_RETRIES 6
+#define THIN_SEGMENTS 4
+
+uint64_t tcp_deferred_until(const struct connection *connection)
+{
+    return connection->send.waiting_since + connection->options.defer_accept_seconds * SECOND;
+}
+
+static uint64_t timeout_max(const struct connection *connection)
+{
+    const uint64_t chosen = RARE_OPTION(connection, rto_max);
+    return chosen ? chosen : TIMEOUT_MAX;
+}
+
+/* How long the first SYN and the application's number of retries take, or else `usual`. */
+static uint64_t handshake_timeout(const struct connection *connection, uint64_t usual)
+{
+    uint64_t total = 0;
+    if (!connection->options.syn_retries)
+        return usual;
+    for (unsigned i = 0; i <= connection->options.syn_retries; i++)
+        total += MIN(SECOND << MIN(i, BACKOFF_MAX), timeout_max(connection));
+    return total;
+}
 
 static uint64_t abort_deadline(const struct connection *connection)
 {
     uint64_t limit = connection->options.user_timeout;
     if (connection->owner == OWNER_SYN_QUEUE)
-        limit = HALF_OPEN_TIMEOUT;
-    else if (!limit)
-        limit = is_handshaking(connection) ? CONNECT_TIMEOUT : DATA_TIMEOUT;
-    return connection->send.waiting_since + limit;
+        return tcp_deferred_until(connection) + handshake_timeout(connection, HALF_OPEN_TIMEOUT);
+    if (is_handshaking(connection))
+        limit = limit ? MIN(limit, handshake_timeout(connection, limit))
+                      : handshake_timeout(connection, CONNECT_TIMEOUT);
+    return connection->send.waiting_since + (limit ? limit : DATA_TIMEOUT);
+}
+
+static bool backs_off(const struct connection *connection)
+{
+    return !RARE_OPTION(connection, linear_timeouts) || !connection->scoreboard ||
+           connection->send.retries > LINEAR_RETRIES ||
+           connection->send_queue.sent >=
+               THIN_SEGMENTS * (size_t)connection->congestion.segment_size;
 }
 
 static uint64_t next_timeout(const struct connection *connection)
 {
     if (!connection->scoreboard && connection->send.window && is_synchronized(connection))
         return OVERRIDE_TIMEOUT;
-    const uint64_t timeout = MIN(tcp_retransmit_timeout(connection), TIMEOUT_MAX);
-    return MIN(timeout << connection->send.backoff, TIMEOUT_MAX);
+    const uint64_t timeout = MIN(tcp_retransmit_timeout(connection), timeout_max(connection));
+    return MIN(timeout << connection->send.backoff, timeout_max(connection));
 }
 
 void tcp_restart_retransmit(struct connection *connection)
@@ -60,7 +93,8 @@ static bool extend_timeout_if_paused(struct connection *connection)
     if (!net_path_is_paused(connection->tcp->net, &connection->socket.path))
         return false;
     connection->send.timed_out_in_pause = true;
-    if (!connection->options.user_timeout)
+    if (!connection->options.user_timeout &&
+        !(connection->options.syn_retries && connection->state == STATE_SYN_SENT))
         connection->send.waiting_since = tcp_now(connection);
     return true;
 }
@@ -92,11 +126,13 @@ static void retransmit(struct connection *connection)
         tcp_count(connection->tcp, EVENT_TCP_TIMEOUTS);
         tcp_enter_loss(connection);
         count_retry(send);
+        send->backoff = backs_off(connection) ? send->backoff : 0;
         if (send->window && send->retries % TIMEOUTS_BEFORE_BLACK_HOLE == 0)
             tcp_suspect_black_hole(connection);
     } else if (!send->window) {
         tcp_count(connection->tcp, EVENT_TCP_WINDOW_PROBES);
         tcp_send_probe(connection);
+        connection->receive.ack_pending |= tcp_is_urgent(connection);
         count_retry(send);
     } else {
         send->corked = false;
@@ -123,12 +159,18 @@ static bool waits_for_fin_alone(const struct connection *connection)
     return connection->state == STATE_FIN_WAIT_2 && connection->owner == OWNER_ORPHAN_LIST;
 }
 
+static uint64_t fin_timeout(const struct connection *connection)
+{
+    const uint64_t chosen = RARE_OPTION(connection, fin_timeout);
+    const uint64_t timeout = chosen == NEVER ? 0 : chosen ? chosen : ORPHAN_FIN_WAIT_2;
+    return connection->tcp->orphans.count > MANY_ORPHANS ? MIN(timeout, SECOND) : timeout;
+}
+
 void tcp_restart_keepalive(struct connection *connection)
 {
     uint64_t when = NEVER;
     if (waits_for_fin_alone(connection))
-        when = tcp_now(connection) +
-               (connection->tcp->orphans.count > MANY_ORPHANS ? SECOND : ORPHAN_FIN_WAIT_2);
+        when = tcp_now(connection) + fin_timeout(connection);
     else if (connection->options.keepalive && is_synchronized(connection))
         when = connection->receive.last_ack_at + connection->options.keepalive;
     tcp_set_deadline(connection, DEADLINE_KEEPALIVE, when);
@@ -149,6 +191,8 @@ static void keep_alive(struct connection *connection)
     const struct tcp_sockopts *options = &connection->options;
     const uint64_t now = tcp_now(connection);
     if (waits_for_fin_alone(connection)) {
+        if (RARE_OPTION(connection, fin_timeout) == NEVER)
+            tcp_send_reset(connection);
         connection_close(connection, -ETIMEDOUT);
     } else if (connection->scoreboard || tcp_has_unsent(connection)) {
         tcp_set_deadline(connection, DEADLINE_KEEPALIVE, now + options->keepalive);

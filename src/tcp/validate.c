@@ -149,6 +149,8 @@ void tcp_connection_input(struct connection *connection, struct segment *segment
             receive->timestamp = header->timestamp;
             receive->timestamp_second = tcp_second(connection);
         }
+        if (segment_has(segment, TCP_URG))
+            tcp_process_urgent_pointer(connection, header);
         tcp_process_data(connection, segment, header->sequence);
     }
 }

@@ -1,5 +1,5 @@
 /*
- * Checks an arriving datagram or ICMP error, and queues it for its socket. Datagrams stay in the
+ * Checks an arriving datagram, and queues it for its socket. Datagrams stay in the
  * link's memory for as long as that may be borrowed, and are then copied out.
  */
 #include "udp/udp.h"
@@ -86,19 +86,44 @@ int udp_recv(struct sheaf_socket *socket, struct sheaf_datagram *to)
     return 0;
 }
 
-ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_info *info)
+static const struct datagram *datagram_at(const struct udp_socket *own, size_t *offset)
 {
-    const struct datagram *datagram = oldest(udp_socket_of(socket));
+    LIST_EACH (node, &own->queue) {
+        const struct datagram *datagram = CONTAINER_OF(node, struct datagram, node);
+        if (!*offset || *offset < datagram->data.length)
+            return datagram;
+        *offset -= datagram->data.length;
+    }
+    return NULL;
+}
+
+ptrdiff_t stack_peek_datagram_at(const struct sheaf_socket *socket, size_t *offset,
+                                 struct datagram_info *info)
+{
+    const struct datagram *datagram = datagram_at(udp_socket_of(socket), offset);
     if (!datagram)
         return -EAGAIN;
     *info = datagram->info;
     return (ptrdiff_t)datagram->data.length;
 }
 
+ptrdiff_t stack_peek_datagram(const struct sheaf_socket *socket, struct datagram_info *info)
+{
+    return stack_peek_datagram_at(socket, &(size_t){0}, info);
+}
+
 size_t udp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length)
 {
-    const struct datagram *datagram = oldest(udp_socket_of(socket));
-    return chain_read_at(socket->cq->pool, &datagram->data, offset, COPY_RECEIVE, to, length);
+    const struct datagram *datagram = datagram_at(udp_socket_of(socket), &offset);
+    return datagram
+               ? chain_read_at(socket->cq->pool, &datagram->data, offset, COPY_RECEIVE, to, length)
+               : 0;
+}
+
+size_t stack_datagram_memory(const struct sheaf_socket *socket, uint32_t *drops)
+{
+    *drops = udp_socket_of(socket)->drops;
+    return udp_socket_of(socket)->queued_cost;
 }
 
 void stack_consume_datagram(struct sheaf_socket *socket)
@@ -142,6 +167,7 @@ static void enqueue(struct udp_socket *own, const struct ip_info *ip_info, const
         own->queued_cost && (own->queued_cost >= limit || memory_is_tight(&pool->runtime->memory));
     struct datagram *datagram = is_full ? NULL : slab_get(&own->udp->datagrams);
     if (!datagram) {
+        own->drops++;
         packet_drop(pool, packet, is_full ? DROP_UDP_FULL : DROP_NO_MEMORY);
         return;
     }
@@ -153,6 +179,8 @@ static void enqueue(struct udp_socket *own, const struct ip_info *ip_info, const
         .info.link = interface_index(ip_info->interface),
         .info.hop_limit = params.hop_limit,
         .info.traffic_class = params.traffic_class,
+        .info.drops = own->drops,
+        .info.arrived_at = pool->runtime->now,
     };
     chain_trim_front(pool, &packet->chain, UDP_HEADER_SIZE);
     chain_join(&datagram->data, &packet->chain);
@@ -171,22 +199,16 @@ static void enqueue(struct udp_socket *own, const struct ip_info *ip_info, const
 
 /* ---- Input ---- */
 
-static struct udp_socket *find(const struct udp *udp, const struct endpoint *local,
-                               const struct ip_address *remote, uint16_t remote_port)
-{
-    const struct sheaf_socket *socket =
-        bind_table_find(&udp->bind_table, local, &(struct endpoint){*remote, remote_port, 0});
-    return socket ? udp_socket_of(socket) : NULL;
-}
-
-/* Only IPv4 lets a sender leave the checksum out. */
+/* Only IPv4 lets a sender leave the checksum out, unless the receiver allows it (RFC 6935). */
 static bool has_right_checksum(const struct pool *pool, const struct ip_info *ip_info,
-                               const struct packet *packet, const uint8_t *header)
+                               const struct packet *packet, const uint8_t *header,
+                               const struct udp_socket *receiver)
 {
     if (packet->checksum != CHECKSUM_COMPLETE)
         return true;
     if (!load16(header + UDP_CHECKSUM_OFFSET))
-        return ip_is_v4(&ip_info->source);
+        return ip_is_v4(&ip_info->source) ||
+               (receiver && receiver->socket.ip_options[1].accepts_no_checksum);
     return transport_checksum_is_valid(pool, ip_info, &packet->chain, header, UDP_HEADER_SIZE);
 }
 
@@ -237,13 +259,13 @@ void udp_input(void *context, const struct ip_info *ip_info, struct packet *pack
         return;
     }
     chain_truncate(pool, &packet->chain, length);
-    if (!has_right_checksum(pool, ip_info, packet, header)) {
+    const struct endpoint local = {ip_info->destination, load16(header + 2), ip_info->scope};
+    struct udp_socket *receiver =
+        ip_info->nonlocal ? NULL : udp_find(udp, &local, &ip_info->source, load16(header));
+    if (!has_right_checksum(pool, ip_info, packet, header, receiver)) {
         packet_drop(pool, packet, DROP_BAD_CHECKSUM);
         return;
     }
-    const struct endpoint local = {ip_info->destination, load16(header + 2), ip_info->scope};
-    struct udp_socket *receiver =
-        ip_info->nonlocal ? NULL : find(udp, &local, &ip_info->source, load16(header));
     if (receiver && ip_info->non_unicast)
         enqueue_for_others(receiver, ip_info, header, packet);
     if (!receiver && udp->interceptor && !ip_info->non_unicast && local.port)
@@ -252,27 +274,4 @@ void udp_input(void *context, const struct ip_info *ip_info, struct packet *pack
         enqueue(receiver, ip_info, header, packet);
     else
         input_without_socket(udp, ip_info, header, packet);
-}
-
-/* Only a connected socket is told, since an error names no datagram. */
-void udp_icmp_error(void *context, const struct net_error *error)
-{
-    struct udp *udp = context;
-    const struct endpoint local = {error->local, load16(error->quoted), error->scope};
-    struct udp_socket *sender = NULL;
-    if (net_has_address(udp->net, &error->local))
-        sender = find(udp, &local, &error->remote, load16(error->quoted + 2));
-    if (!sender && !udp->transparent && !(udp->interceptor && error->error == -EMSGSIZE))
-        return;
-    if (error->error == -EMSGSIZE) {
-        struct net_path path = {
-            .local = error->local, .remote = error->remote, .scope = error->scope};
-        if (net_path_resolve(udp->net, &path) == 0 && error->mtu < path.mtu)
-            net_path_lower_mtu(udp->net, &path, error->mtu);
-    } else if (!sender) {
-        udp->transparent->udp_error(udp->transparent, error);
-    } else if (sender->socket.remote_port) {
-        sender->socket.error = (int16_t)error->error;
-        socket_notify(&sender->socket, SHEAF_FAILED);
-    }
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #define MEMORY_RETRY (10 * MILLISECOND)
+#define PACING_CREDIT MILLISECOND /* makes up for a late wake-up */
 
 size_t stack_udp_gso_limit(const struct net_path *path, size_t length)
 {
@@ -17,25 +18,33 @@ size_t stack_udp_gso_limit(const struct net_path *path, size_t length)
     return MAX(1, MIN(fitting, UDP_GSO_SEGMENTS_MAX));
 }
 
-bool udp_output(struct net *net, struct net_path *path, uint16_t source_port,
-                uint16_t destination_port, unsigned header_flags, struct packet *packet)
+static bool output(struct net *net, struct net_path *path, const uint16_t ports[2],
+                   unsigned header_flags, bool has_checksum, struct packet *packet)
 {
     struct pool *pool = path->link->pool;
     uint8_t *header = chain_prepend(pool, &packet->chain, UDP_HEADER_SIZE);
     if (!header)
         return false;
     const size_t length = packet->chain.length;
-    const uint16_t seed = pseudo_header_sum(&path->local, &path->remote, PROTOCOL_UDP, length);
-    store16(header, source_port);
-    store16(header + 2, destination_port);
+    const uint16_t seed =
+        has_checksum ? pseudo_header_sum(&path->local, &path->remote, PROTOCOL_UDP, length) : 0;
+    store16(header, ports[0]);
+    store16(header + 2, ports[1]);
     store16(header + 4, (uint16_t)length);
     memcpy(header + UDP_CHECKSUM_OFFSET, &seed, sizeof seed);
-    packet->checksum = CHECKSUM_PARTIAL;
+    packet->checksum = has_checksum ? CHECKSUM_PARTIAL : CHECKSUM_COMPLETE;
     packet->checksum_offset = UDP_CHECKSUM_OFFSET;
     pool->runtime->counters.events[EVENT_BYTES_SENT] += length - UDP_HEADER_SIZE;
     net_output(net, path, PROTOCOL_UDP,
                header_flags | (packet->segment_size ? 0 : NET_MAY_FRAGMENT), packet);
     return true;
+}
+
+bool udp_output(struct net *net, struct net_path *path, uint16_t source_port,
+                uint16_t destination_port, unsigned header_flags, struct packet *packet)
+{
+    return output(net, path, (uint16_t[]){source_port, destination_port}, header_flags, true,
+                  packet);
 }
 
 /* Binds the socket if need be, and makes `last_path` lead to `remote`. */
@@ -66,7 +75,20 @@ int udp_connect(struct sheaf_socket *socket, const struct endpoint *remote)
     return 0;
 }
 
-/* Returns false without memory. */
+static unsigned header_flags_of(const struct udp_socket *sender, const struct net_path *path,
+                                const struct outgoing_datagram *outgoing)
+{
+    unsigned flags = socket_header_flags(&sender->socket, path);
+    if (outgoing->flags & DATAGRAM_HAS_CLASS)
+        flags = (flags & ~net_header_flags(UINT8_MAX, 0)) |
+                net_header_flags(outgoing->traffic_class, 0);
+    if (outgoing->hop_limit)
+        flags =
+            (flags & ~net_header_flags(0, UINT8_MAX)) | net_header_flags(0, outgoing->hop_limit);
+    return flags;
+}
+
+/* Returns false without memory, if nothing was sent. Segments after the first may be lost. */
 static bool copy_and_send(struct udp_socket *sender, struct net_path *path,
                           const struct outgoing_datagram *outgoing, uint16_t remote_port)
 {
@@ -79,13 +101,28 @@ static bool copy_and_send(struct udp_socket *sender, struct net_path *path,
          whole && span < outgoing->spans + outgoing->span_count; span++)
         whole = chain_write(pool, &packet->chain, path->link->region, COPY_SEND, span->data,
                             span->length) == span->length;
-    const uint16_t local_port =
-        outgoing->source_port ? outgoing->source_port : sender->socket.local_port;
-    if (whole && udp_output(sender->udp->net, path, local_port, remote_port,
-                            socket_header_flags(&sender->socket, path), packet))
+    if (whole && outgoing->flags & (DATAGRAM_STAMP_SCHEDULED | DATAGRAM_STAMP_SENT))
+        udp_report_sending(sender, path, remote_port, outgoing, &packet->chain);
+    const uint16_t ports[] = {
+        outgoing->source_port ? outgoing->source_port : sender->socket.local_port, remote_port};
+    const unsigned flags = header_flags_of(sender, path, outgoing);
+    const bool has_checksum = !socket_ip_options(&sender->socket, &path->remote)->no_checksum;
+    const size_t size = outgoing->segment_size;
+    bool sent_some = false;
+    while (whole && size && packet->chain.length > size) {
+        struct cursor start = chain_start(&packet->chain);
+        struct packet *segment = packet_new(pool);
+        whole = segment && chain_share(pool, &segment->chain, &start, size) &&
+                output(sender->udp->net, path, ports, flags, has_checksum, segment);
+        if (!whole)
+            packet_drop(pool, segment, DROP_NO_MEMORY);
+        sent_some = sent_some || whole;
+        chain_trim_front(pool, &packet->chain, size);
+    }
+    if (whole && output(sender->udp->net, path, ports, flags, has_checksum, packet))
         return true;
     packet_free(pool, packet);
-    return false;
+    return sent_some;
 }
 
 /* For a datagram that names its source. Only the interceptor may name another host's address. */
@@ -117,6 +154,48 @@ static size_t length_of(const struct outgoing_datagram *outgoing)
     return length;
 }
 
+/* The largest packet that the socket's options let it send on this path. */
+static uint16_t usable_mtu(const struct udp_socket *sender, const struct net_path *path)
+{
+    const unsigned flags = socket_ip_options(&sender->socket, &path->remote)->fragmentation;
+    const uint16_t mtu = flags & FRAGMENTATION_LINK_MTU ? net_path_link_mtu(path) : path->mtu;
+    return sender->ipv6_mtu && !ip_is_v4(&path->remote) ? MIN(mtu, sender->ipv6_mtu) : mtu;
+}
+
+static int check_size(struct udp_socket *sender, const struct net_path *path, uint16_t port,
+                      const struct outgoing_datagram *outgoing, size_t length)
+{
+    const struct socket_ip_options *options = socket_ip_options(&sender->socket, &path->remote);
+    const size_t size = outgoing->segment_size;
+    const uint16_t mtu = usable_mtu(sender, path);
+    if (ip_header_size(&path->remote) + UDP_HEADER_SIZE + (size ? MIN(size, length) : length) >
+        mtu) {
+        if (size)
+            return -EMSGSIZE;
+        if (options->fragmentation & FRAGMENTATION_NEVER ||
+            outgoing->flags & DATAGRAM_NEVER_FRAGMENT) {
+            udp_report_too_big(sender, path, port, mtu);
+            return -EMSGSIZE;
+        }
+    }
+    return size && (length > size * DATAGRAM_SEGMENTS_MAX || options->no_checksum) ? -EINVAL : 0;
+}
+
+/* If it returns false, SHEAF_WRITABLE will say when to try again. */
+static bool may_send(struct udp_socket *sender, struct link_queue *link)
+{
+    struct runtime *runtime = link->pool->runtime;
+    if (sender->paced_until > runtime->now) {
+        timer_arm(&runtime->timers, &sender->retry, sender->paced_until);
+        return false;
+    }
+    if (link_has_room(link) || socket_may_overfill(&sender->socket, link))
+        return true;
+    list_remove(&sender->waiter.node);
+    link_wait(link, &sender->waiter);
+    return false;
+}
+
 int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoing)
 {
     struct udp_socket *sender = udp_socket_of(socket);
@@ -128,21 +207,29 @@ int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoi
         return -EDESTADDRREQ;
     const size_t counted_headers =
         UDP_HEADER_SIZE + (ip_is_v4(&remote.address) ? IPV4_HEADER_SIZE : 0);
-    if (length_of(outgoing) > UINT16_MAX - counted_headers)
+    const size_t length = length_of(outgoing);
+    if (length > UINT16_MAX - counted_headers)
         return -EMSGSIZE;
     struct net_path chosen;
     struct net_path *path = outgoing->source ? &chosen : &sender->last_path;
-    const int error =
+    int error =
         outgoing->source ? route_from(sender, outgoing, &remote, path) : route(sender, &remote);
-    if (error)
+    if (error || (error = check_size(sender, path, remote.port, outgoing, length)))
         return error;
-    if (!link_has_room(path->link)) {
-        list_remove(&sender->waiter.node);
-        link_wait(path->link, &sender->waiter);
+    if (!(outgoing->flags & DATAGRAM_IGNORE_ROOM) && !may_send(sender, path->link))
+        return -EAGAIN;
+    /* IP fragments to the MTU that it finds in the path. */
+    const uint16_t path_mtu = path->mtu;
+    path->mtu = usable_mtu(sender, path);
+    const bool sent = copy_and_send(sender, path, outgoing, remote.port);
+    path->mtu = path_mtu;
+    if (!sent) {
+        timer_arm(&runtime->timers, &sender->retry, runtime->now + MEMORY_RETRY);
         return -EAGAIN;
     }
-    if (copy_and_send(sender, path, outgoing, remote.port))
-        return 0;
-    timer_arm(&runtime->timers, &sender->retry, runtime->now + MEMORY_RETRY);
-    return -EAGAIN;
+    if (sender->max_pacing_rate)
+        sender->paced_until =
+            MAX(sender->paced_until, runtime->now - MIN(runtime->now, PACING_CREDIT)) +
+            (length + counted_headers) * SECOND / sender->max_pacing_rate;
+    return 0;
 }

@@ -39,7 +39,7 @@ static void link_has_room_again(struct link_waiter *waiter)
     socket_notify(&CONTAINER_OF(waiter, struct udp_socket, waiter)->socket, SHEAF_WRITABLE);
 }
 
-static void memory_may_be_back(struct timer *timer)
+static void may_send_again(struct timer *timer)
 {
     socket_notify(&CONTAINER_OF(timer, struct udp_socket, retry)->socket, SHEAF_WRITABLE);
 }
@@ -53,8 +53,9 @@ int udp_open(struct udp *udp, struct sheaf_socket **socket)
     opened->socket.cq = udp->cq;
     opened->udp = udp;
     opened->waiter.resume = link_has_room_again;
-    opened->retry.fire = memory_may_be_back;
+    opened->retry.fire = may_send_again;
     list_init(&opened->queue);
+    list_init(&opened->errors);
     list_append(&udp->sockets, &opened->node);
     *socket = &opened->socket;
     return 0;
@@ -80,6 +81,8 @@ void udp_close(struct sheaf_socket *socket)
     if (closed->udp->interceptor == socket)
         closed->udp->interceptor = NULL;
     udp_clear_queue(closed);
+    while (stack_peek_error(socket))
+        stack_consume_error(socket);
     timer_cancel(&runtime->timers, &closed->retry);
     list_remove(&closed->waiter.node);
     list_remove(&closed->node);
@@ -90,7 +93,10 @@ unsigned udp_events(const struct sheaf_socket *socket)
 {
     const struct udp_socket *own = udp_socket_of(socket);
     return (own->queued_cost ? SHEAF_READABLE : 0) |
-           (list_is_linked(&own->waiter.node) ? 0 : SHEAF_WRITABLE) |
+           (list_is_linked(&own->waiter.node) ||
+                    (own->max_pacing_rate && timer_is_armed(&own->retry))
+                ? 0
+                : SHEAF_WRITABLE) |
            (socket->error ? SHEAF_FAILED : 0);
 }
 
@@ -130,4 +136,30 @@ int udp_get_option(const struct sheaf_socket *socket, enum sheaf_option option, 
         return -ENOPROTOOPT;
     *value = udp_socket_of(socket)->receive_buffer;
     return 0;
+}
+
+int udp_set_stack_option(struct sheaf_socket *socket, enum stack_option option, uint64_t value)
+{
+    struct udp_socket *own = udp_socket_of(socket);
+    struct runtime *runtime = socket->cq->pool->runtime;
+    switch (option) {
+    case STACK_MAX_PACING_RATE:
+        own->max_pacing_rate = value;
+        own->paced_until = 0;
+        if (timer_is_armed(&own->retry))
+            timer_arm(&runtime->timers, &own->retry, runtime->now);
+        return 0;
+    case STACK_MTU_IPV6:
+        own->ipv6_mtu = value ? (uint16_t)MIN(MAX(value, IPV6_MTU_MIN), UINT16_MAX) : 0;
+        return 0;
+    case STACK_NO_CHECKSUM_IPV4:
+    case STACK_NO_CHECKSUM_IPV6:
+        socket->ip_options[option - STACK_NO_CHECKSUM_IPV4].no_checksum = value != 0;
+        return 0;
+    case STACK_ACCEPT_NO_CHECKSUM_IPV6:
+        socket->ip_options[1].accepts_no_checksum = value != 0;
+        return 0;
+    default:
+        return -ENOPROTOOPT;
+    }
 }

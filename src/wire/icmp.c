@@ -72,6 +72,15 @@ int icmp_error_parse(const uint8_t bytes[ICMP_HEADER_SIZE], bool is_ipv6, uint32
     return -error;
 }
 
+bool icmp_error_is_hard(const uint8_t bytes[ICMP_HEADER_SIZE], bool is_ipv6)
+{
+    /* A bit for each code that says only that a network or a host cannot be reached now. */
+    const unsigned soft_codes = is_ipv6 ? 0x000d : 0x1823;
+    if (bytes[0] == (is_ipv6 ? ICMP6_UNREACHABLE : ICMP4_UNREACHABLE))
+        return bytes[1] < 16 && !(soft_codes >> bytes[1] & 1);
+    return bytes[0] != (is_ipv6 ? ICMP6_TIME_EXCEEDED : ICMP4_TIME_EXCEEDED);
+}
+
 bool icmp_quote_parse(const uint8_t *bytes, size_t length, bool is_ipv6, struct icmp_quote *quote)
 {
     size_t size = 0;

@@ -67,6 +67,9 @@ bool icmp_type_is_error(bool is_ipv6, uint8_t type);
 /* The negated errno that a header means to a transport, or 0. Sets `mtu` with -EMSGSIZE. */
 int icmp_error_parse(const uint8_t bytes[ICMP_HEADER_SIZE], bool is_ipv6, uint32_t *mtu);
 
+/* Whether Linux takes such an error as final, and so tells a connected UDP socket (RFC 1122). */
+bool icmp_error_is_hard(const uint8_t bytes[ICMP_HEADER_SIZE], bool is_ipv6);
+
 struct icmp_quote {
     struct ip_header header; /* its protocol is the transport's */
     const uint8_t *transport;

@@ -46,6 +46,7 @@ bool tcp_header_parse(const uint8_t *bytes, size_t size, struct tcp_header *head
         .ack = load32(bytes + 8),
         .flags = bytes[TCP_FLAGS_OFFSET],
         .window = load16(bytes + 14),
+        .urgent_pointer = load16(bytes + 18),
     };
     size_t at = TCP_HEADER_SIZE;
     while (at < size && bytes[at] != OPTION_END) {
@@ -116,7 +117,7 @@ void tcp_header_emit(const struct tcp_header *header, uint16_t checksum, uint8_t
     bytes[TCP_FLAGS_OFFSET] = header->flags;
     store16(bytes + 14, header->window);
     memcpy(bytes + TCP_CHECKSUM_OFFSET, &checksum, sizeof checksum);
-    store16(bytes + 18, 0);
+    store16(bytes + 18, header->urgent_pointer);
 }
 
 struct tcp_header tcp_reset_for(const struct tcp_header *segment, size_t length)

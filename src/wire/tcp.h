@@ -16,6 +16,7 @@ enum tcp_flag {
     TCP_RST = 0x04,
     TCP_PSH = 0x08,
     TCP_ACK = 0x10,
+    TCP_URG = 0x20,
     TCP_ECE = 0x40,
     TCP_CWR = 0x80,
 };
@@ -31,6 +32,7 @@ struct tcp_header {
     uint32_t sequence;
     uint32_t ack;
     uint16_t window;
+    uint16_t urgent_pointer;
     uint8_t flags;
 
     uint8_t sack_count; /* at most 3 beside timestamps */

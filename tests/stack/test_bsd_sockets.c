@@ -180,7 +180,7 @@ SCRIPT_TEST(datagram_can_be_looked_at_and_sent_in_pieces)
         assert_int_equal(stack_peek_datagram(script.socket, &datagram_info), -EAGAIN);
 
         const struct sheaf_span spans[] = {{script_stream, 3}, {NULL, 0}, {script_stream + 3, 7}};
-        struct outgoing_datagram order = {spans, 3, script.peer, &script.local.address, 0};
+        struct outgoing_datagram order = {spans, 3, script.peer, .source = &script.local.address};
         size_t length = 0;
         assert_int_equal(stack_send_datagram(script.socket, &order), 0);
         assert_memory_equal(take_packet(SHEAF_UDP, &length) + 8, script_stream, 10);

@@ -48,10 +48,7 @@ def test_seeded_calls_give_what_the_kernel_gives(world, first):
 def test_calls_that_wait_wildcards_options_and_refusals(world):
     reasons = [
         "SCM_RIGHTS",
-        r"splice\(\)",
-        r"sendfile\(\) that reads",
         "MSG_OOB",
-        "SIGIO",
         "SO_ZEROCOPY",
         "MSG_MORE",
         "UDP_SEGMENT",

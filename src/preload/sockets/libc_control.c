@@ -1,26 +1,40 @@
 /* Replaces fcntl() and ioctl(), which set a socket's flags and read its queues' lengths. */
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
-#include "preload/fd/log.h"
 #include "preload/fd/table.h"
+#include "preload/sockets/sigio.h"
 #include "preload/sockets/socket.h"
-
-static int refuse_signals(void)
-{
-    return log_error(-EINVAL, "signal-driven I/O (O_ASYNC, SIGIO) is not supported; use poll, "
-                              "select or epoll");
-}
 
 static int set_flags(struct socket *socket, int fd, int flags)
 {
-    if (flags & O_ASYNC)
-        return refuse_signals();
-    if (REAL(fcntl)(fd, F_SETFL, flags) < 0)
+    if (REAL(fcntl)(fd, F_SETFL, flags & ~O_ASYNC) < 0)
         return -errno;
     socket->nonblocking = (flags & O_NONBLOCK) != 0;
-    return 0;
+    return sigio_enable(socket, fd, (flags & O_ASYNC) != 0);
+}
+
+static bool concerns_socket(int command)
+{
+    return command == F_GETFL || command == F_SETFL || command == F_GETSIG || command == F_SETSIG ||
+           command == F_SETOWN || command == F_SETOWN_EX;
+}
+
+static int socket_fcntl(struct socket *socket, int fd, int command, void *argument)
+{
+    if (command == F_SETFL)
+        return set_flags(socket, fd, (int)(intptr_t)argument);
+    if (command == F_SETSIG)
+        return sigio_set_signal(socket, fd, (int)(intptr_t)argument);
+    if (command == F_GETSIG)
+        return sigio_signal(socket);
+    const int result = or_errno(REAL(fcntl)(fd, command, argument));
+    if (command == F_GETFL)
+        return result >= 0 && sigio_is_enabled(socket) ? result | O_ASYNC : result;
+    sigio_update_owner(socket, fd);
+    return result;
 }
 
 /* Whatever its type, the argument travels as a pointer would, and libc passes it on so too. */
@@ -33,10 +47,10 @@ EXPORT int fcntl(int fd, int command, ...)
     const int number = (int)(intptr_t)argument;
     if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
         return descriptor_duplicate(fd, command, number);
-    if (command == F_SETFL)
-        RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, set_flags(socket, fd, number));
-    if (command == F_SETSIG && descriptor_is_socket(fd))
-        return (int)libc_result(refuse_signals());
+    if (command == F_SETSIG)
+        sigio_note_chosen_signal();
+    if (concerns_socket(command))
+        RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_fcntl(socket, fd, command, argument));
     return REAL(fcntl)(fd, command, argument);
 }
 
@@ -47,13 +61,15 @@ static int socket_ioctl(struct socket *socket, int fd, unsigned long request, in
     int result = info_ioctl(socket, request, argument);
     if (result != -ENOTTY)
         return result;
-    if (request == FIOASYNC && argument && *argument)
-        return refuse_signals();
+    if (request == FIOASYNC && argument)
+        return sigio_enable(socket, fd, *argument != 0);
     result = REAL(ioctl)(fd, request, argument);
     if (result < 0)
         return -errno;
     if (request == FIONBIO && argument)
         socket->nonblocking = *argument != 0;
+    if (request == FIOSETOWN || request == SIOCSPGRP)
+        sigio_update_owner(socket, fd);
     return result;
 }
 

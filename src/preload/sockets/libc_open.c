@@ -9,6 +9,7 @@
 #include "preload/sockets/address.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/links.h"
+#include "preload/sockets/sigio.h"
 #include "preload/sockets/socket.h"
 #include "preload/sockets/stream.h"
 #include "preload/thread/drive.h"
@@ -86,12 +87,15 @@ static int adopt_inside(const struct candidate *candidate)
     if (!candidate->is_stream)
         drive_stack();
     socket->bound = candidate->name;
-    socket->nonblocking = (REAL(fcntl)(fd, F_GETFL) & O_NONBLOCK) != 0;
+    const int flags = REAL(fcntl)(fd, F_GETFL);
+    socket->nonblocking = (flags & O_NONBLOCK) != 0;
     options_adopt(socket, fd);
     if (candidate->bind_address)
         error = socket_bind(socket, fd, candidate->bind_address, candidate->bind_length);
     else if (candidate->backlog)
         error = stream_listen(socket, fd, *candidate->backlog);
+    if (!error)
+        error = sigio_adopt(socket, fd, flags);
     if (!error)
         error = socket_attach(socket, fd);
     file_release(&socket->file);

@@ -1,6 +1,5 @@
-/* Replaces libc's calls that send: write(), send(), sendfile() and their variants. */
+/* Replaces libc's calls that send: write(), send() and their variants. */
 #include <fcntl.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "preload/fd/log.h"
@@ -145,30 +144,4 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
                      messages ? send_messages(socket, fd, messages, count, flags) : -EFAULT);
     return REAL(sendmmsg)(fd, messages, count, flags);
-}
-
-/* Programs take EINVAL to mean that they should read and write instead. */
-static ssize_t refuse_splicing(const char *call)
-{
-    return log_error(-EINVAL, "%s is not supported on Sheaf's sockets; use read and write", call);
-}
-
-EXPORT ssize_t sendfile64(int fd, int in_fd, off64_t *offset, size_t length)
-{
-    if (descriptor_is_socket(in_fd))
-        return libc_result(refuse_splicing("sendfile() that reads"));
-    RETURN_IF_SOCKET(ssize_t, fd, CALL_PLAIN,
-                     socket->is_stream ? stream_send_file(socket, in_fd, offset, length)
-                                       : refuse_splicing("sendfile() of datagrams"));
-    return REAL(sendfile64)(fd, in_fd, offset, length);
-}
-
-EXPORT_ALIAS(sendfile, sendfile64);
-
-EXPORT ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, size_t length,
-                      unsigned flags)
-{
-    if (descriptor_is_socket(from) || descriptor_is_socket(to))
-        return libc_result(refuse_splicing("splice()"));
-    return REAL(splice)(from, from_offset, to, to_offset, length, flags);
 }

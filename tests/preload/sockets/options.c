@@ -4,7 +4,6 @@
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <sys/ioctl.h>
-#include <sys/sendfile.h>
 
 #include "fixture.h"
 
@@ -136,10 +135,7 @@ SOCKET_CASE(what_cannot_work_is_refused)
     assert_fails(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     assert_fails(pass_descriptor(close_later(ends[0]), close_later(ends[1])), 0);
     assert_fails(pass_descriptor(ends[0], pair.client), EOPNOTSUPP);
-    assert_fails(splice(pair.client, NULL, ends[0], NULL, 1, 0), EINVAL);
-    assert_fails(sendfile(ends[0], pair.client, NULL, 1), EINVAL);
     assert_fails(send(pair.client, "a", 1, MSG_OOB), EOPNOTSUPP);
-    assert_fails(fcntl(pair.client, F_SETFL, O_ASYNC), EINVAL);
     assert_fails(setsockopt(pair.client, SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)),
                  ENOPROTOOPT);
     assert_fails(send(datagrams, "a", 1, MSG_MORE), EOPNOTSUPP);

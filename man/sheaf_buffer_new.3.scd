@@ -2,8 +2,8 @@ sheaf_buffer_new(3)
 
 # NAME
 
-sheaf_buffer_new, sheaf_buffer_free, sheaf_memory_changed - allocate memory for
-zero-copy sending
+sheaf_buffer_new, sheaf_buffer_new_for, sheaf_buffer_free,
+sheaf_memory_changed - allocate memory for zero-copy sending
 
 # SYNOPSIS
 
@@ -11,6 +11,7 @@ zero-copy sending
 #include <sheaf/core.h>
 
 void *sheaf_buffer_new(struct sheaf_link *link, size_t size);
+void *sheaf_buffer_new_for(struct sheaf_socket *socket, size_t size);
 void sheaf_buffer_free(struct sheaf_stack *stack, void *buffer);
 void sheaf_memory_changed(struct sheaf_stack *stack);
 ```
@@ -28,6 +29,15 @@ private and keeps its content. From then on the former peer sees nothing that is
 written there, the next peer sees only what is sent to it, and sending from the
 buffer costs a copy.
 
+A listening ring can have many peers. Its buffers are shared only with a single
+one: they become private in the same way when a second peer connects, and are
+private from the start while there are several.
+
+*sheaf_buffer_new_for*() allocates memory that only the peer of the connected
+_socket_ can read, and from which sending to that peer needs no copy, however
+many other peers the link has. Use it in a server. If the socket has no peer on
+a link that is up, the memory is private.
+
 *sheaf_buffer_free*() frees a buffer. Every request that uses it must have
 completed. If _buffer_ is NULL, the call does nothing.
 
@@ -35,8 +45,8 @@ On a stack that a loop drives, each socket keeps its two most recently posted
 buffers wired, which means that their pages are faulted in.
 *sheaf_memory_changed*() tells the stack that the program has freed or remapped
 memory, so that each buffer is wired again when it is next posted.
-*sheaf_buffer_new*() and *sheaf_buffer_free*() do this themselves. If the call
-is left out, the only cost is page faults; no data is lost.
+The calls above do this themselves. If the call is left out, the only cost is
+page faults; no data is lost.
 
 # OWNERSHIP
 
@@ -45,9 +55,9 @@ closed. It does not count against the stack's memory limit.
 
 # RETURN VALUE
 
-*sheaf_buffer_new*() returns the buffer. It returns NULL if _size_ is 0 or over
-1 GiB, if the buffers of a ring link would exceed 192 MiB in total, or if there
-is no memory.
+*sheaf_buffer_new*() and *sheaf_buffer_new_for*() return the buffer. They return
+NULL if _size_ is 0 or over 1 GiB, if the buffers for one peer of a ring link
+would exceed 192 MiB in total, or if there is no memory.
 
 # SEE ALSO
 

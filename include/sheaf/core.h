@@ -226,13 +226,19 @@ int sheaf_link_add_route(struct sheaf_link *link, const struct sheaf_address *pr
  */
 void *sheaf_buffer_new(struct sheaf_link *link, size_t size);
 
+/*
+ * The same for the peer of a connected socket, which alone can read the memory. Use it on a
+ * listening ring, whose own buffers become private when it has a second peer.
+ */
+void *sheaf_buffer_new_for(struct sheaf_socket *socket, size_t size);
+
 /* Frees such memory. Every request that uses it must have completed. */
 void sheaf_buffer_free(struct sheaf_stack *stack, void *buffer);
 
 /*
  * On a loop's stack, each socket keeps its two most recently posted buffers wired (faulted in).
  * This call says that memory was freed or remapped, so that each buffer is wired again when it is
- * next posted. The two calls above do it themselves. Leaving it out costs page faults, but no data.
+ * next posted. The calls above do it themselves. Leaving it out costs page faults, but no data.
  */
 void sheaf_memory_changed(struct sheaf_stack *stack);
 

@@ -52,16 +52,19 @@ struct link_status {
     bool up;
     bool bare_ip;
     bool is_loopback;
-    bool borrows_frames;    /* they stay in the peer's memory, so letting them wait costs a copy */
-    bool should_read_first; /* so much of that is unread that another poll might force the copy */
-    bool has_peer;          /* a peer is known to exist, whether or not the link is up */
-    bool peer_paused;       /* that peer takes no frames, like a stopped process */
+    bool borrows_frames; /* they stay in the peer's memory, so letting them wait costs a copy */
+    bool is_refused;     /* its peer has turned it away, for `down_reason` */
+    bool has_peer;       /* a peer is known to exist, whether or not the link is up */
+    bool peer_paused;    /* that peer takes no frames, like a stopped process */
 };
 
 /* It is cheap enough to call for each batch of packets. */
 struct link_status stack_link_status(const struct sheaf_link *link);
 
 struct link_usage stack_link_usage(const struct sheaf_link *link);
+
+/* Whether so much borrowed payload is unread that another poll might force a copy. */
+bool stack_should_read_first(const struct sheaf_stack *stack);
 
 /* Whether frames have yet to reach the driver. */
 bool stack_link_is_sending(const struct sheaf_link *link);

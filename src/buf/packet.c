@@ -7,6 +7,20 @@ void packet_drop(struct pool *pool, struct packet *packet, enum drop_reason reas
         packet_free(pool, packet);
 }
 
+struct packet *packet_clone(struct pool *pool, const struct packet *packet)
+{
+    struct packet *clone = packet_new(pool);
+    struct cursor start = chain_start(&packet->chain);
+    if (clone) {
+        *clone = *packet;
+        clone->chain = (struct chain){0};
+        if (chain_share(pool, &clone->chain, &start, packet->chain.length))
+            return clone;
+    }
+    packet_drop(pool, clone, DROP_NO_MEMORY);
+    return NULL;
+}
+
 void packet_queue_drop(struct pool *pool, struct packet_queue *queue, enum drop_reason reason)
 {
     while (queue->head)

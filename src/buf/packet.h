@@ -66,6 +66,9 @@ static inline void packet_free(struct pool *pool, struct packet *packet)
 /* Counts the reason, and frees the packet unless it is NULL. */
 void packet_drop(struct pool *pool, struct packet *packet, enum drop_reason reason);
 
+/* The clone shares the bytes. Returns NULL without memory, which counts as a drop. */
+struct packet *packet_clone(struct pool *pool, const struct packet *packet);
+
 /* chain_prepend() that keeps `checksum_start` on the transport header. */
 static inline uint8_t *packet_prepend(struct pool *pool, struct packet *packet, size_t length)
 {

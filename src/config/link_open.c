@@ -1,12 +1,15 @@
 #include "config/link_open.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "api/links.h"
 #include "api/stack.h"
 #include "config/linger_link.h"
+#include "config/ring_server.h"
 #include "drivers/loopback/loopback.h"
 #include "drivers/stream/stream.h"
 #include "drivers/tap/tap.h"
@@ -86,11 +89,11 @@ static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_
     if (spec->kind != SPEC_RING)
         return tap_link_open(pool, poller, &tap, &spec->settings, link, error);
     struct ring_settings ring = link_ring_settings(spec);
-    ring.grants = spec->listen ? NULL : &shared->grants;
+    ring.grants = &shared->grants;
     return ring_link_open(pool, poller, &ring, &spec->settings, link, error);
 }
 
-static int explain(struct sheaf_error *error, int result, const char *action, const char *object)
+int link_explain(struct sheaf_error *error, int result, const char *action, const char *object)
 {
     const char *cause = strerror(-result);
     if (result == -ENOMEM)
@@ -111,8 +114,8 @@ int link_configure(struct sheaf_link *link, const struct spec *spec, struct shea
         const struct spec_address *entry = &spec->addresses[i];
         const int result = sheaf_link_add_address(link, &entry->address, entry->prefix_length);
         if (result < 0)
-            return explain(error, result, "add the address",
-                           sheaf_address_format(&entry->address, text));
+            return link_explain(error, result, "add the address",
+                                sheaf_address_format(&entry->address, text));
     }
     for (size_t i = 0; i < spec->gateway_count; i++) {
         const int result = sheaf_link_set_gateway(link, &spec->gateways[i]);
@@ -123,7 +126,7 @@ int link_configure(struct sheaf_link *link, const struct spec *spec, struct shea
                              "add an addr= whose prefix covers it",
                              text);
         if (result < 0)
-            return explain(error, result, "set the gateway", text);
+            return link_explain(error, result, "set the gateway", text);
     }
     return 0;
 }
@@ -134,12 +137,12 @@ int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const stru
     struct sheaf_link *attached = NULL;
     int result = spec_is_impaired(spec) ? stack_link_impair(driver, &spec->impairment) : 0;
     if (result < 0)
-        return explain(error, result, "impair the link", spec->name);
+        return link_explain(error, result, "impair the link", spec->name);
     result = stack_attach(stack, driver, &attached);
     if (result == -EEXIST)
         return error_set(error, -EINVAL, "a stack takes one loop link; leave the second out");
     if (result < 0)
-        return explain(error, result, "add the link", spec->name);
+        return link_explain(error, result, "add the link", spec->name);
     char name[LINK_NAME_SIZE];
     spec_label(spec, name);
     stack_link_set_name(attached, name);
@@ -154,6 +157,14 @@ int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const stru
     return result;
 }
 
+void link_number(struct sheaf_link *link, uint64_t number)
+{
+    char name[LINK_NAME_SIZE];
+    (void)snprintf(name, sizeof name, "%.*s#%" PRIu64, (int)(sizeof name - sizeof "#4294967295"),
+                   stack_link_status(link).name, number);
+    stack_link_set_name(link, name);
+}
+
 int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sheaf_link **link,
                    struct sheaf_error *error)
 {
@@ -163,6 +174,8 @@ int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sh
                          "this stack has no loop; make it with sheaf_loop_new_stack()");
     struct link_queue *driver = NULL;
     stack_update_time(stack);
+    if (spec->kind == SPEC_RING && spec->listen)
+        return ring_server_open(stack, spec, link, error);
     const int result = open_driver(spec, stack_pool(stack), loop, &driver, error);
     return driver ? link_attach(stack, driver, spec, link, error) : result;
 }

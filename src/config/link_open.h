@@ -55,6 +55,12 @@ int link_open_bare(struct sheaf_stack *stack, const struct spec *spec, struct sh
 int link_attach(struct sheaf_stack *stack, struct link_queue *driver, const struct spec *spec,
                 struct sheaf_link **link, struct sheaf_error *error);
 
+/* Adds #N to the name of a listening ring's frontend. */
+void link_number(struct sheaf_link *link, uint64_t number);
+
+/* Sets `error` to "cannot ACTION OBJECT", with the cause and cure for the stack's `result`. */
+int link_explain(struct sheaf_error *error, int result, const char *action, const char *object);
+
 /* Adds the spec's addresses and gateways. After a failure, close the link. */
 int link_configure(struct sheaf_link *link, const struct spec *spec, struct sheaf_error *error);
 

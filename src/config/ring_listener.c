@@ -5,6 +5,8 @@
 #include "config/ring_listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -13,11 +15,12 @@
 #include "api/links.h"
 #include "api/stack.h"
 #include "config/link_open.h"
+#include "os/internal_fd.h"
 #include "os/unix_connector.h"
 
 #define ACCEPT_BATCH 16 /* so that a flood of connections starves nothing */
 
-#define FULL_AT(limit) "the backend has its limit of " TEXT_OF(limit) " frontends; stop one of them"
+#define NO_DESCRIPTORS "the backend has too many open files; raise its ulimit -n"
 
 struct ring_client {
     struct list_node node; /* in `pending`, `linked` or `gone` */
@@ -25,6 +28,7 @@ struct ring_client {
     int socket; /* negative once a link has it, or after a refusal */
     struct poller_watch watch;
     struct ring_observer observer;
+    struct data_memfd *data;
     struct sheaf_link *link;
     void *link_context;
 };
@@ -41,6 +45,8 @@ struct ring_listener {
     struct list gone; /* and not yet reported */
     size_t pending_count;
     size_t link_count; /* linked or gone */
+    size_t link_limit;
+    int spare_fd; /* is given up to tell a client that there is no descriptor for it */
 };
 
 static void report_refusal(const struct ring_listener *listener, const char *reason)
@@ -80,13 +86,16 @@ int ring_client_accept(struct ring_client *client, struct sheaf_stack *stack, vo
                        struct sheaf_link **link, struct sheaf_error *error)
 {
     const struct ring_listener *listener = client->listener;
-    const struct ring_settings ring = link_ring_settings(&listener->spec);
+    struct ring_settings ring = link_ring_settings(&listener->spec);
+    ring.data = client->data;
     struct link_queue *driver;
     stack_update_time(stack);
     int result = ring_link_adopt(stack_pool(stack), listener->loop->poller, &ring,
                                  &listener->spec.settings, client->socket, &driver, error);
     if (result) {
-        ring_client_refuse(client, "the backend has no memory or descriptors for another link");
+        ring_client_refuse(client, result == -EMFILE
+                                       ? NO_DESCRIPTORS
+                                       : "the backend has no memory for another link");
         return result;
     }
     client->socket = -1;
@@ -98,6 +107,11 @@ int ring_client_accept(struct ring_client *client, struct sheaf_stack *stack, vo
     ring_link_set_observer(driver, &client->observer);
     *link = client->link;
     return 0;
+}
+
+void ring_client_use_memory(struct ring_client *client, struct data_memfd *data)
+{
+    client->data = data;
 }
 
 void ring_client_refuse(struct ring_client *client, const char *reason)
@@ -141,9 +155,13 @@ static void offer(struct ring_client *client)
 
     /* Clients that left make room, and may have had this one's address. */
     report_departures(listener);
-    if (listener->link_count >= LISTENER_FRONTENDS_MAX) {
-        ring_client_refuse(client, FULL_AT(LISTENER_FRONTENDS_MAX));
-        report_refusal(listener, FULL_AT(LISTENER_FRONTENDS_MAX));
+    if (listener->link_count >= listener->link_limit) {
+        char reason[LINK_REASON_SIZE];
+        (void)snprintf(reason, sizeof reason,
+                       "the backend has its limit of %zu frontends; stop one of them",
+                       listener->link_limit);
+        ring_client_refuse(client, reason);
+        report_refusal(listener, reason);
     } else {
         listener->calls->arrived(listener->context, client);
     }
@@ -186,12 +204,31 @@ static void add_pending(struct ring_listener *listener, int socket)
     listener->pending_count++;
 }
 
+static void take_spare_fd(struct ring_listener *listener)
+{
+    if (listener->spare_fd < 0)
+        listener->spare_fd =
+            internal_fd(fcntl(listener->connector.listener.fd, F_DUPFD_CLOEXEC, 0));
+}
+
+/* Otherwise it would wait in the backlog, and nobody would tell it why. */
+static void refuse_without_descriptor(struct ring_listener *listener)
+{
+    descriptor_close(&listener->spare_fd);
+    const int socket = unix_accept(&listener->connector.listener);
+    if (socket >= 0)
+        ring_refuse(socket, NO_DESCRIPTORS);
+    take_spare_fd(listener);
+}
+
 static void serve(struct ring_listener *listener)
 {
     report_departures(listener);
     for (unsigned count = 0; count < ACCEPT_BATCH; count++) {
         const int socket = unix_connector_next(&listener->connector, false);
         if (socket < 0) {
+            if (socket == -EMFILE)
+                refuse_without_descriptor(listener);
             if (socket != -EAGAIN)
                 report_refusal(listener, strerror(-socket));
             return;
@@ -221,8 +258,13 @@ int ring_listener_open(struct sheaf_loop *loop, const struct spec *spec,
     struct ring_listener *made = malloc(sizeof *made);
     if (!made)
         return error_set(error, -ENOMEM, "there is no memory to listen on %s", spec->name);
-    *made = (struct ring_listener){
-        .loop = loop, .spec = *spec, .calls = calls, .context = context, .again.fire = on_timer};
+    *made = (struct ring_listener){.loop = loop,
+                                   .spec = *spec,
+                                   .calls = calls,
+                                   .context = context,
+                                   .again.fire = on_timer,
+                                   .link_limit = LISTENER_FRONTENDS_MAX,
+                                   .spare_fd = -1};
     list_init(&made->pending);
     list_init(&made->linked);
     list_init(&made->gone);
@@ -238,8 +280,14 @@ int ring_listener_open(struct sheaf_loop *loop, const struct spec *spec,
         ring_listener_close(made);
         return result;
     }
+    take_spare_fd(made);
     *listener = made;
     return 0;
+}
+
+void ring_listener_set_limit(struct ring_listener *listener, size_t frontends)
+{
+    listener->link_limit = frontends;
 }
 
 void ring_listener_close(struct ring_listener *listener)
@@ -253,6 +301,7 @@ void ring_listener_close(struct ring_listener *listener)
     LIST_EACH (node, &listener->gone)
         stop_tracking(CONTAINER_OF(node, struct ring_client, node));
     loop_cancel_timer(listener->loop, &listener->again);
+    descriptor_close(&listener->spare_fd);
     unix_connector_close(&listener->connector);
     free(listener);
 }

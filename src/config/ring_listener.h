@@ -10,12 +10,13 @@
 
 #include "config/spec.h"
 
-/* Past this many, a frontend is told at once that the backend is full. */
+/* Past this many, unless the owner sets another limit, a frontend is told that at once. */
 #define LISTENER_FRONTENDS_MAX 256
 
 /* Clients that have sent nothing yet. They do not count as frontends; the oldest is dropped. */
 #define LISTENER_PENDING_MAX 64
 
+struct data_memfd;
 struct ring_listener;
 struct ring_client;
 
@@ -41,6 +42,8 @@ int ring_listener_open(struct sheaf_loop *loop, const struct spec *spec,
                        const struct listener_calls *calls, void *context,
                        struct ring_listener **listener, struct sheaf_error *error);
 
+void ring_listener_set_limit(struct ring_listener *listener, size_t frontends);
+
 /* Removes the socket. Links stay the owner's. Call it before sheaf_loop_free(). Accepts NULL. */
 void ring_listener_close(struct ring_listener *listener);
 
@@ -51,6 +54,9 @@ void ring_listener_close(struct ring_listener *listener);
  */
 int ring_client_accept(struct ring_client *ring_client, struct sheaf_stack *stack,
                        void *link_context, struct sheaf_link **link, struct sheaf_error *error);
+
+/* Before the above: the link is to take this memory, as in struct ring_settings. */
+void ring_client_use_memory(struct ring_client *ring_client, struct data_memfd *data);
 
 /* Tells the frontend why it gets no link. Call either this or the above, once, from `arrived`. */
 void ring_client_refuse(struct ring_client *ring_client, const char *reason);

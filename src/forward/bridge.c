@@ -13,21 +13,6 @@ static struct switch_port *member_of(struct list_node *node)
 
 /* ---- Frames ---- */
 
-/* Returns NULL without memory, which counts as a drop. */
-static struct packet *clone_packet(struct pool *pool, const struct packet *packet)
-{
-    struct packet *clone = packet_new(pool);
-    struct cursor start = chain_start(&packet->chain);
-    if (clone) {
-        *clone = *packet;
-        clone->chain = (struct chain){0};
-        if (chain_share(pool, &clone->chain, &start, packet->chain.length))
-            return clone;
-    }
-    packet_drop(pool, clone, DROP_NO_MEMORY);
-    return NULL;
-}
-
 /*
  * Each port gets references to the original, so none is ever given bytes in another's region.
  * Returns false if no other port is up.
@@ -40,7 +25,7 @@ static bool flood(const struct bridge *bridge, const struct switch_port *from,
         struct link_queue *link = bridge_output_link(from, member_of(node));
         if (!link || !link->device->up)
             continue;
-        struct packet *clone = clone_packet(link->pool, packet);
+        struct packet *clone = packet_clone(link->pool, packet);
         if (clone)
             egress_send(link, frame, clone, BRIDGE_HEADER_SIZE);
         is_flooded = true;

@@ -27,7 +27,7 @@ void transfer_request_done(struct transfer *transfer)
     if (--transfer->requests > 0 || !transfer->released)
         return;
     if (transfer->link_memory)
-        session_buffer_free(transfer->session, transfer->memory);
+        sheaf_buffer_free(transfer->session->stack, transfer->memory);
     else
         free(transfer->memory);
     free(transfer->spare);

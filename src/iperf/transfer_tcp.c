@@ -105,8 +105,8 @@ static bool start_sending(struct transfer *transfer)
     const bool verify = transfer->settings.verify;
     size_t blocks = verify ? MIN(WRITE_BUDGET / transfer->block, WRITES_MAX) : 1;
     transfer->link_memory = true;
-    transfer->memory = session_buffer_new(transfer->session, transfer->block,
-                                          MIN(blocks, transfer->count), &blocks);
+    transfer->memory = session_buffer_new(transfer->session, transfer->streams[0].socket,
+                                          transfer->block, MIN(blocks, transfer->count), &blocks);
     transfer->writes_max = (verify ? blocks : WRITES_MAX) / transfer->count;
     transfer->spare = calloc(blocks, sizeof *transfer->spare);
     if (transfer->memory == NULL || transfer->spare == NULL)

@@ -92,6 +92,7 @@ void link_set_up(struct link_device *device, const struct link_capabilities *cap
 {
     device->caps = *caps;
     device->up = true;
+    device->is_refused = false;
     device->down_reason[0] = '\0';
     LIST_EACH (node, &device->queues) {
         struct link_queue *link = queue_at(node);
@@ -165,6 +166,12 @@ static void resume_first(struct link_queue *link)
     waiter->resume(waiter);
 }
 
+void link_resume_all(struct link_queue *link)
+{
+    while (!list_is_empty(&link->waiters))
+        resume_first(link);
+}
+
 void link_flush(struct link_queue *link)
 {
     if (link->has_unpublished_burst && link->device->up) {
@@ -222,8 +229,7 @@ void link_destroy(struct link_queue *link)
     if (list_is_empty(&link->device->queues))
         link->device->up = false;
     stop_sending(link);
-    while (!list_is_empty(&link->waiters))
-        resume_first(link);
+    link_resume_all(link);
     if (link->impairment)
         impairment_free(link->impairment);
     link->impairment = NULL;

@@ -18,6 +18,7 @@
 #include "link/peer.h"
 #include "link/rx_budget.h"
 #include "link/tcp_flow.h"
+#include "wire/peer_status.h"
 
 #define LINK_FRAME_MAX 65535
 
@@ -54,6 +55,8 @@ struct gro {
 
 struct impairment;
 struct link_queue;
+struct multipoint;
+struct multipoint_port;
 
 struct link_driver {
     /*
@@ -88,6 +91,8 @@ struct link_upcalls {
     void (*changed)(void *upper);
     /* The peer is paused, or has just resumed. May be NULL. */
     void (*paused)(void *upper);
+    /* What became of one of a multipoint link's hosts. Other links never call it. */
+    void (*host_changed)(void *upper, enum peer_status_kind kind, const struct ip_address *address);
 };
 
 /* Only the driver writes to it, except for `is_switch_port` and `name`. */
@@ -100,6 +105,7 @@ struct link_device {
     bool is_switch_port; /* our end only forwards */
     bool worth_spinning; /* an idle poll is cheap and a wake-up is not */
     bool has_direct_rx;  /* it receives through link/direct_rx.h */
+    bool is_refused;     /* it is down because its peer has turned it away, and has said why */
     struct mac_address mac;
     uint32_t inbound_frames; /* the device drops what comes past this many; 0 if it pushes back */
     /* NULL, or a bit for each TCP port that other stacks use at this link's addresses. */
@@ -112,6 +118,10 @@ struct link_device {
 struct link_queue {
     struct link_device *device;
     struct pool *pool; /* of the stack that uses the queue */
+
+    /* See link/multipoint.h. At most one of these is set. */
+    struct multipoint *multipoint;
+    struct multipoint_port *port;
 
     /* Set by the layer above. */
     const struct link_upcalls *upcalls;
@@ -126,6 +136,7 @@ struct link_queue {
     struct rx_budget rx_budget;
     bool has_more;     /* the latest poll left frames behind */
     bool stop_polling; /* the driver is to deliver no more frames in this poll */
+    bool is_held;      /* a port that is not to be polled for now */
     bool gro_enabled;  /* a batch is being delivered, and its segments may be joined */
 
     /* Sending. */
@@ -225,6 +236,8 @@ void link_end_batch(struct link_queue *link);
 
 /* Whether frames wait here or in the impairment. */
 bool link_is_sending(const struct link_queue *link);
+
+void link_resume_all(struct link_queue *link);
 
 /* Resumes all waiters, drops what is queued and has the driver destroy the queue. */
 void link_destroy(struct link_queue *link);

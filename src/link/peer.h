@@ -26,6 +26,9 @@
 
 #include "base/runtime.h"
 
+/* How long connections outlive a switch that they pass through, so that it can be restarted. */
+#define SWITCH_RESTART_WAIT (5 * SECOND)
+
 /* While a peer is paused, the layer above is told so this often. */
 #define LINK_PAUSE_REPORT_INTERVAL SECOND
 

@@ -3,6 +3,7 @@
 
 #include "buf/copy_out.h"
 #include "link/flow_dissector.h"
+#include "link/multipoint.h"
 #include "link/offload.h"
 #include "wire/tcp.h"
 
@@ -150,6 +151,10 @@ void link_send(struct link_queue *link, struct packet *packet)
 {
     if (!link->device->up) {
         packet_drop(link->pool, packet, DROP_LINK_DOWN);
+        return;
+    }
+    if (link->multipoint) {
+        multipoint_send(link->multipoint, packet);
         return;
     }
     if (!admit(link, packet))

@@ -89,5 +89,6 @@ void arp_input(struct interface *interface, struct packet *packet, bool non_unic
         return;
     }
     packet_free(pool, packet);
-    handle(interface, &message, non_unicast);
+    if (interface_accepts_claim(interface, &message.sender, &message.sender_mac))
+        handle(interface, &message, non_unicast);
 }

@@ -50,11 +50,16 @@ static inline void input_strip(struct pool *pool, struct packet *packet, size_t 
     chain_trim_front(pool, &packet->chain, offset);
 }
 
-/* Whether a packet from outside has our address, and so could pass for one sent over loopback. */
+/*
+ * Whether a packet from outside has our address, and so could pass for one sent over loopback, or
+ * has that of another peer of its link.
+ */
 static inline bool input_source_is_spoofed(const struct interface *interface,
                                            const struct ip_address *source)
 {
-    return interface->net->loopback && net_find_address(interface->net, source, interface->index);
+    return (interface->net->loopback &&
+            net_find_address(interface->net, source, interface->index)) ||
+           interface_is_other_peer(interface, source);
 }
 
 /* Returns whether transparent mode accepts a packet for another host, and marks it if so. */

@@ -90,6 +90,22 @@ void interface_link_changed(struct interface *interface)
     peer_state_handle_return(interface);
 }
 
+void interface_ports_changed(struct interface *interface, bool announces)
+{
+    net_invalidate_paths(interface->net);
+    if (announces)
+        each_address(interface, local_address_repeat);
+}
+
+bool interface_accepts_claim(const struct interface *interface, const struct ip_address *address,
+                             const struct mac_address *mac)
+{
+    struct multipoint *multipoint = interface->link->multipoint;
+    return !multipoint || !ip_is_host(address) ||
+           multipoint_claim(multipoint, address, mac ? mac : &(struct mac_address){0},
+                            interface_find_address(interface, address) != NULL);
+}
+
 int interface_add_address(struct interface *interface, const struct ip_address *address,
                           unsigned prefix_length)
 {

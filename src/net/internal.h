@@ -3,6 +3,7 @@
 #define NET_INTERNAL_H
 
 #include "api/transparent.h"
+#include "link/multipoint.h"
 #include "net/destination_cache.h"
 #include "net/local_address.h"
 #include "net/neighbour.h"
@@ -140,6 +141,22 @@ static inline bool interface_has_neighbours(const struct interface *interface, b
 {
     return interface->link->device->up && !interface->link->device->bare_ip &&
            (!is_ipv6 || interface_has_ipv6(interface));
+}
+
+/*
+ * The ARP or NDP message that is being received gives these as its sender's addresses. Returns
+ * false if it must be ignored. `mac` may be NULL.
+ */
+bool interface_accepts_claim(const struct interface *interface, const struct ip_address *address,
+                             const struct mac_address *mac);
+
+/* Whether the packet that is being received bears the address of another port's host. */
+static inline bool interface_is_other_peer(const struct interface *interface,
+                                           const struct ip_address *address)
+{
+    struct multipoint *multipoint = interface->link->multipoint;
+    return multipoint && multipoint->receiving != multipoint->sole &&
+           !multipoint_accepts_source(multipoint, address);
 }
 
 /* Sets the neighbour of a resolved unicast path. Returns false without memory. */

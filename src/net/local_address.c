@@ -80,6 +80,12 @@ void local_address_announce(struct local_address *local)
     net_arm(interface->net, &local->announce_timer, interface->retransmit_time);
 }
 
+void local_address_repeat(struct local_address *local)
+{
+    if (local->state == LOCAL_CONFIRMED)
+        finish_announcement(&local->announce_timer);
+}
+
 int local_address_add(struct interface *interface, const struct ip_address *address,
                       unsigned prefix_length, struct local_address **added)
 {

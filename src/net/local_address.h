@@ -50,6 +50,9 @@ void local_address_remove(struct local_address *local);
 /* Sends ARP announcements, or joins the multicast group and starts duplicate address detection. */
 void local_address_announce(struct local_address *local);
 
+/* Announces it once more, for hosts that have just joined the link. */
+void local_address_repeat(struct local_address *local);
+
 /* Finds the address on this interface, in any state. */
 struct local_address *interface_find_address(const struct interface *interface,
                                              const struct ip_address *address);

@@ -158,10 +158,13 @@ bool nd_input(const struct inbound *inbound, const uint8_t *bytes, size_t length
     struct router_handler *handler = ip_info->interface->router_handler;
     const bool names_target =
         message.type == ICMP6_NEIGHBOUR_ADVERTISEMENT || ip_is_unspecified(&ip_info->source);
+    const struct ip_address *sender = names_target ? &message.target : &ip_info->source;
+    if (!interface_accepts_claim(ip_info->interface, sender, message.has_mac ? &message.mac : NULL))
+        return true;
     if (handler && message.type == ICMP6_ROUTER_SOLICITATION)
         handler->solicited(handler);
     else if (handler && message.type != ICMP6_ROUTER_ADVERTISEMENT)
-        handler->address_seen(handler, names_target ? &message.target : &ip_info->source);
+        handler->address_seen(handler, sender);
     if (message.type == ICMP6_NEIGHBOUR_SOLICITATION)
         return take_solicitation(ip_info, &message);
     if (message.type == ICMP6_NEIGHBOUR_ADVERTISEMENT)

@@ -192,7 +192,7 @@ static void time_out(struct timer *timer)
         discard(neighbour, DROP_LINK_DOWN);
     else if (neighbour->state == NEIGHBOUR_DELAY)
         enter(neighbour, NEIGHBOUR_PROBE);
-    else if (is_paused && link_is_sending(interface->link))
+    else if (is_paused && link_is_sending(link_toward(interface->link, &neighbour->address)))
         net_arm(interface->net, timer, SECOND);
     else if (neighbour->solicitations < SOLICITATIONS_MAX || !link_is_up)
         solicit(neighbour);

@@ -90,6 +90,13 @@ void interface_input(struct interface *interface, struct packet *packet);
 /* Call it after the link changed. It may send. */
 void interface_link_changed(struct interface *interface);
 
+/* A port of its multipoint link has come or gone. It may send. */
+void interface_ports_changed(struct interface *interface, bool announces);
+
+/* For the link's `host_changed` upcall. It may send. */
+void interface_host_changed(struct interface *interface, enum peer_status_kind kind,
+                            const struct ip_address *address);
+
 /* For the link's `paused` upcall. It may send. */
 void interface_peer_paused(struct interface *interface);
 

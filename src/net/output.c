@@ -42,20 +42,20 @@ static inline bool prepend_headers(const struct interface *interface, struct ip_
 }
 
 /* Without a neighbour, either the link has no addresses or `destination` is a group. */
-static inline void transmit(const struct interface *interface, struct neighbour *neighbour,
+static inline void transmit(struct link_queue *link, struct neighbour *neighbour,
                             const struct ip_address *destination, struct packet *packet)
 {
     if (neighbour) {
-        if (neighbour->trusted_until <= interface->net->runtime->now) {
+        if (neighbour->trusted_until <= link->pool->runtime->now) {
             neighbour_send(neighbour, packet);
             return;
         }
         ethernet_set_destination(packet->chain.head->data, &neighbour->mac);
-    } else if (!interface->link->device->bare_ip) {
+    } else if (!link->device->bare_ip) {
         const struct mac_address group = mac_of_group(destination);
         ethernet_set_destination(packet->chain.head->data, &group);
     }
-    link_send(interface->link, packet);
+    link_send(link, packet);
 }
 
 static bool prepend_router_alert(struct pool *pool, struct ip_header *header, struct packet *packet)
@@ -87,7 +87,7 @@ void output_on_link(struct interface *interface, const struct ip_address *source
         (is_unicast && !(neighbour = neighbour_find_or_add(interface, destination))))
         packet_drop(net->pool, packet, DROP_NO_MEMORY);
     else
-        transmit(interface, neighbour, destination, packet);
+        transmit(interface->link, neighbour, destination, packet);
 }
 
 /* It writes in place, since copying a struct that was just written stalls the processor. */
@@ -217,7 +217,7 @@ static void send_fragments(struct net *net, const struct net_path *path, uint8_t
             }
             ethernet_emit(ethernet, &device->mac, piece->is_ipv6 ? ETHERNET_IPV6 : ETHERNET_IPV4);
         }
-        transmit(path->interface, path->neighbour, &path->remote, piece);
+        transmit(path->link, path->neighbour, &path->remote, piece);
     }
 }
 
@@ -283,7 +283,7 @@ void net_output(struct net *net, struct net_path *path, uint8_t protocol, unsign
     if (is_ipv4)
         choose_ipv4_id(net, path, packet, flags, &header);
     if (prepend_headers(path->interface, &header, packet))
-        transmit(path->interface, path->neighbour, &path->remote, packet);
+        transmit(path->link, path->neighbour, &path->remote, packet);
     else
         packet_drop(net->pool, packet, DROP_NO_MEMORY);
 }

@@ -59,12 +59,13 @@ uint16_t net_path_link_mtu(const struct net_path *path)
     return (uint16_t)mtu;
 }
 
+/* `next_hop` is NULL for a broadcast or a group. */
 static int finish(const struct net *net, struct net_path *path, struct interface *interface,
-                  bool non_unicast)
+                  const struct ip_address *next_hop)
 {
     path->interface = interface;
-    path->link = interface->link;
-    path->non_unicast = non_unicast;
+    path->link = link_toward(interface->link, next_hop);
+    path->non_unicast = !next_hop;
     const uint32_t learnt = destination_mtu(net, &path->remote, path->scope);
     path->mtu = (uint16_t)MIN(net_path_link_mtu(path), learnt);
     path->generation = net->generation;
@@ -100,7 +101,7 @@ static int resolve_to_self(const struct net *net, struct net_path *path)
         path->scope = interface_scope(net->loopback, &path->local, &path->remote);
     if (!is_ipv4 && !interface_has_ipv6(net->loopback))
         return -ENETUNREACH;
-    return finish(net, path, net->loopback, false);
+    return finish(net, path, net->loopback, &path->remote);
 }
 
 static int resolve(struct net *net, struct net_path *path)
@@ -134,9 +135,10 @@ static int resolve(struct net *net, struct net_path *path)
         return -EADDRNOTAVAIL;
     if (path->scope == 0)
         path->scope = interface_scope(hop.interface, &path->local, &path->remote);
+    if (ip_is_multicast(&path->remote) || interface_is_broadcast(hop.interface, &path->remote))
+        return finish(net, path, hop.interface, NULL);
     return finish(net, path, hop.interface,
-                  ip_is_multicast(&path->remote) ||
-                      interface_is_broadcast(hop.interface, &path->remote));
+                  hop.via ? destination_next_hop(hop.via, &path->remote) : hop.next_hop);
 }
 
 int net_path_resolve(struct net *net, struct net_path *path)

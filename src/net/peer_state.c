@@ -200,8 +200,22 @@ void peer_status_input(struct interface *interface, struct packet *packet)
         return;
     }
     packet_free(interface->net->pool, packet);
-    for (size_t i = 0; i < message.count; i++)
-        peer_status_apply(interface, message.kind, &message.addresses[i]);
+    for (size_t i = 0; i < message.count; i++) {
+        const struct ip_address *address = &message.addresses[i];
+        if (interface_is_other_peer(interface, address))
+            continue;
+        if (interface->link->multipoint && message.kind == PEER_STATUS_GONE)
+            multipoint_forget(interface->link->multipoint, address);
+        else
+            peer_status_apply(interface, message.kind, address);
+    }
+}
+
+void interface_host_changed(struct interface *interface, enum peer_status_kind kind,
+                            const struct ip_address *address)
+{
+    net_invalidate_paths(interface->net);
+    peer_status_apply(interface, kind, address);
 }
 
 void peer_status_send(struct interface *interface, enum peer_status_kind kind,

@@ -8,9 +8,6 @@
 #include "net/net.h"
 #include "wire/peer_status.h"
 
-/* How long connections outlive a switch that they pass through, so that it can be restarted. */
-#define SWITCH_RESTART_WAIT (5 * SECOND)
-
 #define PAUSED_HOSTS_MAX 1024 /* for each interface */
 
 /* Each interface has one. */

@@ -53,7 +53,7 @@ static void free_if_unused(struct relay *relay)
 {
     if (!relay->is_released || relay->reads > 0 || relay->writes > 0)
         return;
-    session_buffer_free(relay->session, relay->input_memory);
+    sheaf_buffer_free(relay->session->stack, relay->input_memory);
     free(relay->output_memory);
     free(relay->unread);
     free(relay);
@@ -226,7 +226,8 @@ static bool start(struct relay *relay)
     struct session *session = relay->session;
     sheaf_socket_endpoints(relay->socket, NULL, &relay->remote);
     size_t blocks = INPUT_BLOCKS;
-    relay->input_memory = session_buffer_new(session, INPUT_BLOCK, READ_AHEAD, &blocks);
+    relay->input_memory =
+        session_buffer_new(session, relay->socket, INPUT_BLOCK, READ_AHEAD, &blocks);
     relay->output_memory = malloc(OUTPUT_BLOCKS * OUTPUT_BLOCK);
     if (relay->input_memory == NULL || relay->output_memory == NULL)
         return fail_with(&session->error, "out of memory");

@@ -80,10 +80,11 @@ int shared_memory_map_unsealed(int fd, size_t limit, enum peer_access access,
     return error == -EPERM ? -EACCES : error;
 }
 
-int shared_memory_make_private(int fd, void *base, size_t size)
+int shared_memory_make_private(int fd, size_t offset, void *base, size_t size)
 {
     /* Not with MAP_FIXED, which can fail after it has removed the old mapping. */
-    void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+    void *copy =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, (off_t)offset);
     if (copy == MAP_FAILED)
         return -errno;
     if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, base) != MAP_FAILED)

@@ -31,10 +31,11 @@ int shared_memory_map_unsealed(int fd, size_t limit, enum peer_access access,
                                struct mapping *mapping);
 
 /*
- * The first `size` bytes of a mapping of `fd` keep their place and content, but nobody else sees
- * what is written there from now on. Other threads may be writing. A failure changes nothing.
+ * The `size` bytes at `base`, which map `fd` from `offset` on, keep their place and content, but
+ * nobody else sees what is written there from now on. Other threads may be writing. A failure
+ * changes nothing.
  */
-int shared_memory_make_private(int fd, void *base, size_t size);
+int shared_memory_make_private(int fd, size_t offset, void *base, size_t size);
 
 /* Accepts NULL. */
 void shared_memory_unmap(void *base, size_t size);

@@ -11,7 +11,7 @@
 #include "os/small_file.h"
 
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
-#define LISTEN_BACKLOG 16
+#define LISTEN_BACKLOG 256
 #define OVERFLOW_USER 65534 /* unless the kernel says otherwise */
 
 union control {

@@ -139,6 +139,7 @@ enum status session_begin(struct session *session, size_t memory_limit)
 
 enum status session_open(struct session *session, const struct link_specs *specs)
 {
+    descriptors_raise_limit(); /* a listening ring takes four for each client */
     if (session_begin(session, STACK_MEMORY) != STATUS_DONE)
         return STATUS_FAILED;
     for (size_t i = 0; i < specs->count; i++) {
@@ -258,6 +259,11 @@ static bool wait_for_link(struct session *session, uint64_t duration)
     while (session->down_since != NEVER) {
         if (timeout_has_passed(&timeout) || !session_wait(session, timeout_next_check(&timeout)))
             return false;
+        const struct link_status link = stack_link_status(session->links[0].link);
+        if (link.is_refused && session->link_count == 1) {
+            session->is_quiet = true;
+            return fail_with(&session->error, "link %s is down: %s", link.name, link.down_reason);
+        }
     }
     return true;
 }
@@ -300,13 +306,11 @@ void *session_allocate(struct session *session, size_t size)
     return memory;
 }
 
-/* Among several links, the wrong one's peer could read data that is not meant for it. */
-void *session_buffer_new(struct session *session, size_t block, size_t least, size_t *count)
+void *session_buffer_new(struct session *session, struct sheaf_socket *socket, size_t block,
+                         size_t least, size_t *count)
 {
     for (;; *count = MAX(*count / 2, least)) {
-        const size_t size = *count * block;
-        void *buffer = session->link_count == 1 ? sheaf_buffer_new(session->links[0].link, size)
-                                                : malloc(size);
+        void *buffer = sheaf_buffer_new_for(socket, *count * block);
         if (buffer != NULL)
             return buffer;
         if (*count <= least)
@@ -314,12 +318,4 @@ void *session_buffer_new(struct session *session, size_t block, size_t least, si
     }
     fail_with(&session->error, "no memory for %zu bytes of send buffers", *count * block);
     return NULL;
-}
-
-void session_buffer_free(struct session *session, void *buffer)
-{
-    if (session->link_count != 1)
-        free(buffer);
-    else if (buffer != NULL)
-        sheaf_buffer_free(session->stack, buffer);
 }

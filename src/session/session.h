@@ -85,10 +85,10 @@ void session_expect_link_down(struct session *session, bool expected);
 void *session_allocate(struct session *session, size_t size);
 
 /*
- * Memory to send from: the link's own if there is just one. Take it while the link is up. It holds
+ * Memory to send from to the socket's peer, which sheaf_buffer_free() frees. It holds
  * `*count` blocks, which is lowered as far as `least` where memory is scarce, as in a Xen guest.
  */
-void *session_buffer_new(struct session *session, size_t block, size_t least, size_t *count);
-void session_buffer_free(struct session *session, void *buffer);
+void *session_buffer_new(struct session *session, struct sheaf_socket *socket, size_t block,
+                         size_t least, size_t *count);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef STACK_INTERNAL_H
 #define STACK_INTERNAL_H
 
-#include "api/links.h"
+#include "api/multipoint.h"
 #include "api/stack.h"
 #include "base/avl_tree.h"
 #include "base/versioned.h"
@@ -20,8 +20,10 @@ struct sheaf_link {
     bool changed;   /* the change is not reported yet */
     bool went_down; /* since the last report, even if it is up again */
     bool reported_up;
-    bool is_closing;     /* a handler has closed it; it is freed after the poll */
+    bool is_closing; /* a handler has closed it; it is freed after the poll */
+    bool watches_ports;
     unsigned idle_polls; /* in a row */
+    uint64_t worked_at;  /* the latest poll that had work */
     char reason[LINK_REASON_SIZE];
 };
 
@@ -37,7 +39,7 @@ struct sheaf_stack {
     bool self_check;
     bool buffers_may_move;
     size_t bytes_since_flush; /* of received frames */
-    struct list links;
+    struct list links;        /* without ports */
     struct list active_links;
     struct list idle_links;
     size_t link_count;
@@ -88,6 +90,10 @@ static inline int stack_end_call(struct sheaf_stack *stack, int result)
 void stack_receive(void *upper, struct packet *packet);
 
 void stack_report_link_changes(struct sheaf_stack *stack);
+void stack_port_changed(struct sheaf_link *attached);
+
+/* Hides the buffers that were taken from a multipoint link from all peers but this new port's. */
+int stack_hide_buffers(struct sheaf_link *link, const struct sheaf_link *port);
 void stack_free_buffers(struct sheaf_stack *stack);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "forward/forwarder.h"
 #include "link/impair.h"
+#include "link/multipoint.h"
 #include "net/peer_state.h"
 #include "net/route.h"
 
@@ -25,8 +26,17 @@ static void on_peer_pause(void *upper)
     const struct sheaf_link *attached = upper;
     if (attached->port)
         switch_port_peer_paused(attached->port);
+    else if (attached->link->port)
+        multipoint_port_paused(attached->link->port);
     else
         interface_peer_paused(attached->interface);
+}
+
+static void on_host_change(void *upper, enum peer_status_kind kind,
+                           const struct ip_address *address)
+{
+    const struct sheaf_link *attached = upper;
+    interface_host_changed(attached->interface, kind, address);
 }
 
 static void report_change(struct sheaf_link *attached)
@@ -55,6 +65,15 @@ void stack_report_link_changes(struct sheaf_stack *stack)
     stack->links_changed = false;
     LIST_EACH (node, &stack->links) {
         struct sheaf_link *attached = CONTAINER_OF(node, struct sheaf_link, node);
+        for (struct sheaf_link *port = NULL; (port = stack_next_port(attached, port));) {
+            if (!port->changed)
+                continue;
+            port->changed = false;
+            stack_port_changed(port);
+            /* The loss of one peer is acted on before the link comes up for the next. */
+            if (attached->changed)
+                report_change(attached);
+        }
         if (attached->changed)
             report_change(attached);
     }
@@ -78,8 +97,10 @@ static size_t receive_burst(void *upper, const struct dma_segment *frames, size_
 
 int stack_attach(struct sheaf_stack *stack, struct link_queue *link, struct sheaf_link **attached)
 {
-    static const struct link_upcalls upcalls = {
-        .receive = stack_receive, .changed = on_link_change, .paused = on_peer_pause};
+    static const struct link_upcalls upcalls = {.receive = stack_receive,
+                                                .changed = on_link_change,
+                                                .paused = on_peer_pause,
+                                                .host_changed = on_host_change};
     struct memory *memory = &stack->runtime.memory;
     struct sheaf_link *added = memory_allocate(memory, sizeof *added);
     stack_update_time(stack);
@@ -140,7 +161,7 @@ int stack_link_impair(struct link_queue *link, const struct impair_settings *set
 
 void stack_link_read_between_polls(struct sheaf_link *link)
 {
-    link->link->rx_budget.reads_between_polls = true;
+    link->link->rx_budget.reads_between_polls = true; /* later ports inherit it */
 }
 
 bool stack_link_wait_for_room(struct sheaf_link *link, struct link_waiter *waiter)
@@ -170,6 +191,27 @@ void stack_send_own_status(struct sheaf_link *link, enum peer_status_kind kind)
     link_flush(link->link);
 }
 
+static void close_link(struct sheaf_link *link)
+{
+    struct sheaf_stack *stack = link->stack;
+    link_flush(link->link);
+    link->link->upcalls = NULL;
+    if (link->link->port) {
+        multipoint_leave(link->link->port);
+        interface_ports_changed(link->interface, false);
+    } else {
+        list_remove(&link->node);
+        if (link->port)
+            switch_port_free(link->port);
+        interface_free(link->interface);
+        stack->link_count--;
+    }
+    list_remove(&link->link->poll_node);
+    link->link->active_list = NULL;
+    link_destroy(link->link);
+    memory_release(&stack->runtime.memory, link, sizeof *link);
+}
+
 void sheaf_link_close(struct sheaf_link *link)
 {
     if (!link)
@@ -179,17 +221,9 @@ void sheaf_link_close(struct sheaf_link *link)
         stack_close_link_later(link);
         return;
     }
-    link_flush(link->link);
-    list_remove(&link->node);
-    link->link->upcalls = NULL;
-    if (link->port)
-        switch_port_free(link->port);
-    interface_free(link->interface);
-    list_remove(&link->link->poll_node);
-    link->link->active_list = NULL;
-    stack->link_count--;
-    link_destroy(link->link);
-    memory_release(&stack->runtime.memory, link, sizeof *link);
+    for (struct sheaf_link *port; (port = stack_next_port(link, NULL));)
+        close_link(port);
+    close_link(link);
     stack_flush(stack);
 }
 
@@ -279,14 +313,14 @@ struct link_status stack_link_status(const struct sheaf_link *link)
         .inbound_frames = queue->device->inbound_frames,
         .queued_frames = (uint32_t)queue->backlog.count,
         .borrows_frames = rx_budget_applies(&queue->rx_budget),
-        .should_read_first = rx_budget_should_read_first(&queue->rx_budget),
         .sent = queue->sent,
         .received = queue->received,
         .up = queue->device->up,
         .bare_ip = queue->device->bare_ip,
         .is_loopback = queue->device->is_loopback,
         .has_peer = link_has_peer(queue->device),
-        .peer_paused = queue->peer_paused,
+        .is_refused = queue->device->is_refused,
+        .peer_paused = queue->multipoint ? queue->multipoint->paused_count > 0 : queue->peer_paused,
     };
 }
 
@@ -299,5 +333,9 @@ struct link_usage stack_link_usage(const struct sheaf_link *link)
 
 bool stack_link_is_sending(const struct sheaf_link *link)
 {
+    for (const struct sheaf_link *port = NULL; (port = stack_next_port(link, port));) {
+        if (link_is_sending(port->link))
+            return true;
+    }
     return link_is_sending(link->link);
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "forward/forwarder.h"
+#include "link/multipoint.h"
 
 /* This is under half a ring of large frames, so a sender gets an ACK before it runs dry. */
 #define FLUSH_AFTER_BYTES (384 * KIB)
@@ -12,6 +13,7 @@
 #define FEW_LINKS 8
 #define IDLE_AFTER_POLLS 64
 #define IDLE_LINKS_PER_POLL 4
+#define PORT_SLEEPS_AFTER MILLISECOND
 
 static struct link_queue *link_at(const struct list_node *node)
 {
@@ -21,6 +23,16 @@ static struct link_queue *link_at(const struct list_node *node)
 static struct link_queue *link_of(struct list_node *poll_node)
 {
     return CONTAINER_OF(poll_node, struct link_queue, poll_node);
+}
+
+/* Returns the next link that is active or idle, starting at NULL. Sleeping ports are left out. */
+static struct link_queue *next_polled(const struct sheaf_stack *stack,
+                                      const struct link_queue *link)
+{
+    struct list_node *node = link ? link->poll_node.next : stack->active_links.ends.next;
+    if (node == &stack->active_links.ends)
+        node = stack->idle_links.ends.next;
+    return node == &stack->idle_links.ends ? NULL : link_of(node);
 }
 
 void stack_update_time(struct sheaf_stack *stack)
@@ -75,6 +87,8 @@ void stack_receive(void *upper, struct packet *packet)
     /* On loopback the sender is this stack, and a whole round's work is cheaper done together. */
     if (!link->device->is_loopback)
         stack->bytes_since_flush += packet->chain.length;
+    if (link->port)
+        link->port->multipoint->receiving = link->port;
     if (attached->port)
         switch_port_input(attached->port, packet);
     else
@@ -109,6 +123,8 @@ void stack_close_link_later(struct sheaf_link *link)
     link->handler = NULL;
     link->is_closing = true;
     link->link->stop_polling = true;
+    for (struct sheaf_link *port = NULL; (port = stack_next_port(link, port));)
+        port->link->is_held = port->link->stop_polling = true;
     link->stack->links_closing = true;
 }
 
@@ -120,14 +136,23 @@ void stack_release_output(struct sheaf_stack *stack)
 
 void stack_stop_receiving(struct sheaf_stack *stack)
 {
-    LIST_EACH (node, &stack->links)
-        link_at(node)->stop_polling = true;
+    for (struct link_queue *link = NULL; (link = next_polled(stack, link));)
+        link->stop_polling = true;
+}
+
+bool stack_should_read_first(const struct sheaf_stack *stack)
+{
+    for (struct link_queue *link = NULL; (link = next_polled(stack, link));) {
+        if (rx_budget_should_read_first(&link->rx_budget))
+            return true;
+    }
+    return false;
 }
 
 static bool are_links_drained(const struct sheaf_stack *stack)
 {
-    LIST_EACH (node, &stack->links) {
-        if (link_at(node)->has_more)
+    for (struct link_queue *link = NULL; (link = next_polled(stack, link));) {
+        if (link->has_more)
             return false;
     }
     return true;
@@ -166,29 +191,68 @@ static bool may_become_idle(const struct link_queue *link)
            !link->has_unpublished_burst && list_is_empty(&link->waiters);
 }
 
+/*
+ * A port among many that has long had no work asks its peer for a wake-up, and is not polled at all
+ * until link_wake(). Nor is the multipoint link itself, which has work only for its waiters.
+ */
+static bool try_to_sleep(const struct sheaf_link *attached)
+{
+    struct link_queue *link = attached->link;
+    if (link->multipoint)
+        return list_is_empty(&link->waiters) || !link->device->up;
+    if (link->port == link->port->multipoint->sole || link->rx_budget.borrowed ||
+        attached->stack->runtime.now - attached->worked_at < PORT_SLEEPS_AFTER)
+        return false;
+    const bool is_stuck = link->peer_paused && !link_has_room(link);
+    return (is_stuck || (!link_is_sending(link) && list_is_empty(&link->waiters))) &&
+           link_prepare_sleep(link);
+}
+
+/* Takes a link off the active list, until link_wake(). `to` is NULL if it is not to be polled. */
+static void deactivate(struct sheaf_link *attached, struct list *to)
+{
+    list_remove(&attached->link->poll_node);
+    if (to)
+        list_append(to, &attached->link->poll_node);
+    attached->link->active_list = &attached->stack->active_links;
+}
+
+static void rest_if_possible(struct sheaf_link *attached)
+{
+    const struct link_queue *link = attached->link;
+    attached->idle_polls = 0;
+    if (link->port || link->multipoint) {
+        if (try_to_sleep(attached))
+            deactivate(attached, NULL);
+    } else if (attached->stack->link_count > FEW_LINKS && may_become_idle(link)) {
+        deactivate(attached, &attached->stack->idle_links);
+    }
+}
+
 static unsigned poll_active(struct sheaf_stack *stack)
 {
     unsigned total = 0;
     LIST_EACH (poll_node, &stack->active_links) {
         struct link_queue *link = link_of(poll_node);
         struct sheaf_link *attached = link->upper;
+        if (link->is_held) {
+            deactivate(attached, NULL);
+            continue;
+        }
         const unsigned work = link_poll(link, POLL_BUDGET);
         total += work;
+        if (work) {
+            attached->idle_polls = 0;
+            attached->worked_at = stack->runtime.now;
+        } else if (++attached->idle_polls >= IDLE_AFTER_POLLS) {
+            rest_if_possible(attached);
+        }
         if (link->stop_polling && work) {
             /* It goes last next time, so that a link that stops every poll starves no other. */
             list_remove(poll_node);
             list_append(&stack->active_links, poll_node);
-            attached->idle_polls = 0;
             stack->stopped_early = true;
             break;
-        }
-        attached->idle_polls = work ? 0 : attached->idle_polls + 1;
-        if (attached->idle_polls >= IDLE_AFTER_POLLS && stack->link_count > FEW_LINKS &&
-            may_become_idle(link)) {
-            attached->idle_polls = 0;
-            list_remove(poll_node);
-            list_append(&stack->idle_links, poll_node);
-            link->active_list = &stack->active_links;
         }
     }
     return total;
@@ -245,8 +309,7 @@ uint64_t sheaf_stack_deadline(const struct sheaf_stack *stack)
     if (stack->links_changed || completion_queue_has_work(&stack->cq) ||
         !list_is_empty(&stack->cq.pushed_reads))
         return stack->runtime.now;
-    LIST_EACH (node, &stack->links) {
-        const struct link_queue *link = link_at(node);
+    for (struct link_queue *link = NULL; (link = next_polled(stack, link));) {
         if (link->has_more || (!list_is_empty(&link->waiters) && link_has_room(link)))
             return stack->runtime.now;
     }
@@ -256,7 +319,7 @@ uint64_t sheaf_stack_deadline(const struct sheaf_stack *stack)
 bool sheaf_stack_lingering(const struct sheaf_stack *stack)
 {
     LIST_EACH (node, &stack->links) {
-        if (link_is_sending(link_at(node)))
+        if (stack_link_is_sending(CONTAINER_OF(node, struct sheaf_link, node)))
             return true;
     }
     return net_awaits_neighbours(stack->net) || tcp_is_lingering(stack->tcp) ||
@@ -266,8 +329,8 @@ bool sheaf_stack_lingering(const struct sheaf_stack *stack)
 bool stack_prepare_sleep(struct sheaf_stack *stack)
 {
     bool may_sleep = true;
-    LIST_EACH (node, &stack->links)
-        may_sleep = link_prepare_sleep(link_at(node)) && may_sleep;
+    for (struct link_queue *link = NULL; (link = next_polled(stack, link));)
+        may_sleep = link_prepare_sleep(link) && may_sleep;
     return may_sleep;
 }
 

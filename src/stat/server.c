@@ -1,10 +1,11 @@
 #include "stat/server.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "api/links.h"
+#include "api/multipoint.h"
 #include "api/stack.h"
 #include "event/loop.h"
 #include "os/entropy.h"
@@ -100,6 +101,35 @@ static struct stat_link describe_link(const struct sheaf_link *attached, uint32_
                                .queued = link.queued_frames,
                                .usage = stack_link_usage(attached)};
     memcpy(record.name, link.name, sizeof record.name);
+    for (const struct sheaf_link *port = NULL; (port = stack_next_port(attached, port));) {
+        const struct link_status own = stack_link_status(port);
+        const struct link_usage usage = stack_link_usage(port);
+        record.received.frames += own.received.frames;
+        record.received.bytes += own.received.bytes;
+        record.sent.frames += own.sent.frames;
+        record.sent.bytes += own.sent.bytes;
+        record.queued += own.queued_frames;
+        record.usage.ring_slots += usage.ring_slots;
+        record.usage.sending_slots += usage.sending_slots;
+        record.usage.arriving_slots += usage.arriving_slots;
+        record.usage.grants += usage.grants;
+        record.usage.grants_held += usage.grants_held;
+    }
+    return record;
+}
+
+/* A client of a listening ring is named with its address. */
+static struct stat_link describe_port(const struct sheaf_link *port, uint32_t stack)
+{
+    struct stat_link record = describe_link(port, stack);
+    const struct ip_address *address = stack_port_address(port);
+    if (!address)
+        return record;
+    char text[SHEAF_ADDRESS_TEXT_SIZE];
+    const struct sheaf_address own = address_from_ip(*address);
+    const size_t length = strlen(record.name);
+    (void)snprintf(record.name + length, sizeof record.name - length, " (%s)",
+                   sheaf_address_format(&own, text));
     return record;
 }
 
@@ -107,13 +137,17 @@ static struct stat_link describe_link(const struct sheaf_link *attached, uint32_
 static size_t list_links(const struct stat_source *source, uint32_t *position,
                          struct stat_link *records)
 {
-    const struct sheaf_link *link = stack_next_link(source->stack, NULL);
-    for (uint32_t skipped = 0; link && skipped < *position; skipped++)
-        link = stack_next_link(source->stack, link);
+    uint32_t seen = 0;
     uint32_t count = 0;
-    for (; link && count < STAT_LINKS_AT_ONCE; link = stack_next_link(source->stack, link))
-        records[count++] = describe_link(link, source->number);
-    *position = link ? *position + count : 0;
+    for (const struct sheaf_link *link = NULL; (link = stack_next_link(source->stack, link));) {
+        const struct sheaf_link *port = NULL;
+        do {
+            if (seen++ >= *position && count < STAT_LINKS_AT_ONCE)
+                records[count++] = port ? describe_port(port, source->number)
+                                        : describe_link(link, source->number);
+        } while ((port = stack_next_port(link, port)));
+    }
+    *position = *position + count < seen ? *position + count : 0;
     return count * sizeof *records;
 }
 

@@ -127,10 +127,7 @@ static void on_frontend_connect(void *context, struct ring_client *client)
         port_close(port);
         return;
     }
-    char name[LINK_NAME_SIZE];
-    snprintf(name, sizeof name, "%.*s#%" PRIu64, (int)(sizeof name - sizeof "#4294967295"),
-             name_of(port->link), ++option->frontend_count);
-    stack_link_set_name(port->link, name);
+    link_number(port->link, ++option->frontend_count);
     port_start(port);
 }
 

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "link/multipoint.h"
+
 #define MEMORY_RETRY (10 * MILLISECOND)
 #define PACING_CREDIT MILLISECOND /* makes up for a late wake-up */
 
@@ -181,6 +183,12 @@ static int check_size(struct udp_socket *sender, const struct net_path *path, ui
     return size && (length > size * DATAGRAM_SEGMENTS_MAX || options->no_checksum) ? -EINVAL : 0;
 }
 
+/* A socket that serves many peers must not wait for one. What the link cannot queue is dropped. */
+static bool must_not_wait(const struct udp_socket *sender, const struct link_queue *link)
+{
+    return !sender->socket.remote_port && link_is_one_of_many(link);
+}
+
 /* If it returns false, SHEAF_WRITABLE will say when to try again. */
 static bool may_send(struct udp_socket *sender, struct link_queue *link)
 {
@@ -189,7 +197,8 @@ static bool may_send(struct udp_socket *sender, struct link_queue *link)
         timer_arm(&runtime->timers, &sender->retry, sender->paced_until);
         return false;
     }
-    if (link_has_room(link) || socket_may_overfill(&sender->socket, link))
+    if (link_has_room(link) || must_not_wait(sender, link) ||
+        socket_may_overfill(&sender->socket, link))
         return true;
     list_remove(&sender->waiter.node);
     link_wait(link, &sender->waiter);
@@ -218,6 +227,11 @@ int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoi
         return error;
     if (!(outgoing->flags & DATAGRAM_IGNORE_ROOM) && !may_send(sender, path->link))
         return -EAGAIN;
+    if (must_not_wait(sender, path->link) && !link_has_room(path->link) &&
+        memory_is_tight(&runtime->memory)) {
+        packet_drop(path->link->pool, NULL, DROP_LINK_FULL);
+        return 0;
+    }
     /* IP fragments to the MTU that it finds in the path. */
     const uint16_t path_mtu = path->mtu;
     path->mtu = usable_mtu(sender, path);

@@ -9,6 +9,7 @@
 #include "api/links.h"
 #include "api/stack.h"
 #include "api/switch.h"
+#include "config/link_open.h"
 #include "link/link.h"
 
 #define PORTS 3
@@ -47,8 +48,15 @@ static void add_host(size_t number, const char *options)
     struct host *host = &hosts[number];
     char text[200];
     snprintf(text, sizeof text, "ring:%s/%zu,listen,addr=10.0.%zu.1/24", folder, number, number);
-    assert_int_equal(sheaf_link_open(router.stack, text, &router.link, NULL), 0);
-    ports[number] = stack_link(router.link);
+    struct spec spec;
+    struct sheaf_error error;
+    assert_int_equal(spec_parse(text, &spec, &error), 0);
+    const struct ring_settings ring = link_ring_settings(&spec);
+    assert_int_equal(ring_link_open(stack_pool(router.stack), router.loop->poller, &ring,
+                                    &spec.settings, &ports[number], &error),
+                     0);
+    assert_int_equal(link_attach(router.stack, ports[number], &spec, &router.link, &error), 0);
+    assert_int_equal(link_configure(router.link, &spec, &error), 0);
     make_stack(host);
     snprintf(text, sizeof text, "ring:%s/%zu,addr=10.0.%zu.2/24,gw=10.0.%zu.1%s", folder, number,
              number, number, options);

@@ -7,6 +7,7 @@
 #include "buf/copy_out.h"
 #include "drivers/linger/channel.h"
 #include "drivers/linger_server/demux.h"
+#include "link/multipoint.h"
 #include "os/internal_fd.h"
 #include "os/unix_socket.h"
 
@@ -201,6 +202,27 @@ static void link_paused(void *upper)
     }
 }
 
+/* To a client, a multipoint link looks like a link to a switch. */
+static void host_changed(void *upper, enum peer_status_kind kind, const struct ip_address *address)
+{
+    struct linger_server *server = server_of(upper);
+    struct pool *pool = server->link->pool;
+    const struct peer_status message = {.kind = kind, .count = 1, .addresses = {*address}};
+    uint8_t frame[PEER_STATUS_SIZE_MAX];
+    const size_t length = peer_status_emit(&message, &server->link->device->mac, frame);
+    server->stack->host_changed(upper, kind, address);
+    LIST_EACH (node, &server->clients) {
+        struct packet *packet = packet_new(pool);
+        uint8_t *room = packet ? chain_prepend(pool, &packet->chain, length) : NULL;
+        if (room) {
+            memcpy(room, frame, length);
+            pass_to(client_at(node), packet);
+        } else {
+            packet_drop(pool, packet, DROP_NO_MEMORY);
+        }
+    }
+}
+
 /* ---- From clients ---- */
 
 static void resume(struct link_waiter *waiter)
@@ -213,7 +235,8 @@ static void resume(struct link_waiter *waiter)
 static void channel_ready(struct poller_watch *watch, unsigned events)
 {
     struct client *client = CONTAINER_OF(watch, struct client, channel.watch);
-    struct link_queue *link = client->server->link;
+    /* With many peers this always has room, so that one which is slow delays no other. */
+    struct link_queue *link = link_toward(client->server->link, NULL);
     if (events & POLLER_WRITABLE) {
         client->channel.is_full = false;
         channel_send(&client->channel, &client->queue);
@@ -225,7 +248,7 @@ static void channel_ready(struct poller_watch *watch, unsigned events)
         struct packet *packet = NULL;
         error = channel_receive(&client->channel, &client->server->buffer, &packet);
         if (packet)
-            link_send(link, packet);
+            link_send(client->server->link, packet);
     }
     if (error == -EPIPE) {
         /* If it was killed, the peer's probes of its connections are answered with resets. */
@@ -320,13 +343,14 @@ struct linger_server *linger_server_new(struct sheaf_link *attached, struct poll
     server->link = link;
     server->poller = poller;
     server->stack = link->upcalls;
-    server->upcalls = (struct link_upcalls){
-        .receive = link_received, .changed = link_changed, .paused = link_paused};
+    server->upcalls = (struct link_upcalls){.receive = link_received,
+                                            .changed = link_changed,
+                                            .paused = link_paused,
+                                            .host_changed = host_changed};
     server->was_up = link->device->up;
     flow_owner_init(&server->own);
     list_init(&server->clients);
-    link->upcalls = &server->upcalls;
-    link->find_flow = NULL;
+    link_set_upcalls(link, &server->upcalls, NULL);
     return server;
 }
 

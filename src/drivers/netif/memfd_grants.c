@@ -1,6 +1,8 @@
 #include "drivers/netif/memfd_grants.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "drivers/netif/connection.h"
@@ -11,14 +13,46 @@
 
 #define WRITABLE_PAGES (2 + RING_SLOTS) /* two rings, and the buffers of a receive ring */
 
+#define DATA_PAGES (DATA_MEMFD_SIZE / NETIF_PAGE)
+
+static bool is_private(const struct data_memfd *data, size_t page)
+{
+    return data->private_pages && (data->private_pages[page / CHAR_BIT] >> page % CHAR_BIT & 1);
+}
+
+/* It skips pages that are private already, which would lose what was written to them since. */
+static int remap_private(const struct data_memfd *data, size_t first, size_t end)
+{
+    int error = 0;
+    for (size_t page = first, past; !error && page < end; page = past + 1) {
+        for (past = page; past < end && !is_private(data, past);)
+            past++;
+        const size_t offset = page * NETIF_PAGE;
+        if (past > page)
+            error = shared_memory_make_private(data->fd, offset, data->mapping.base + offset,
+                                               (past - page) * NETIF_PAGE);
+    }
+    return error;
+}
+
+int data_memfd_make_private(struct data_memfd *data, const uint8_t *pages, size_t size)
+{
+    if (!data->private_pages && !(data->private_pages = calloc(DATA_PAGES / CHAR_BIT, 1)))
+        return -ENOMEM;
+    const size_t first = (size_t)(pages - data->mapping.base) / NETIF_PAGE;
+    const size_t end = first + netif_pages(size);
+    const int error = remap_private(data, first, end);
+    for (size_t page = first; !error && page < end; page++)
+        data->private_pages[page / CHAR_BIT] |= (uint8_t)(1U << page % CHAR_BIT);
+    return error;
+}
+
 /* Buffers outlive their peer, and may be filled for the next while the first still maps them. */
 static int make_private(struct data_memfd *data)
 {
     if (!data->shown || data->fd < 0)
         return 0;
-    const size_t pages = netif_pages(region_extent(data->region));
-    const int error =
-        pages ? shared_memory_make_private(data->fd, data->mapping.base, pages * NETIF_PAGE) : 0;
+    const int error = remap_private(data, 0, netif_pages(region_extent(data->region)));
     if (!error)
         descriptor_close(&data->fd);
     return error;
@@ -52,6 +86,7 @@ void data_memfd_close(struct data_memfd *data)
         return;
     (void)make_private(data);
     region_put(data->region);
+    free(data->private_pages);
     descriptor_close(&data->fd);
     *data = (struct data_memfd){0};
 }
@@ -171,6 +206,7 @@ int memfd_grants_new(struct memory *memory, struct data_memfd *data, struct gran
                                          .maps_whole_region = true};
     memfds->memory = memory;
     memfds->data = data;
+    memfds->space.has_private_buffers = data->private_pages != NULL;
     const size_t size = table->size * sizeof(union grant_entry);
     memfds->grants_fd = shared_memory_new("sheaf-grants", size, PEER_READS, &memfds->grants);
     memfds->pages_fd =

@@ -21,8 +21,9 @@ struct data_memfd {
     struct region *region; /* NULL in a zeroed one */
     struct mapping mapping;
     int fd;
-    bool shown; /* to a peer, which may keep it for ever */
-    bool used;  /* for a peer, so its bytes must not be shown to the next */
+    bool shown;             /* to a peer, which may keep it for ever */
+    bool used;              /* for a peer, so its bytes must not be shown to the next */
+    uint8_t *private_pages; /* NULL, or a bit for each page that the peer no longer sees */
 };
 
 /*
@@ -31,6 +32,9 @@ struct data_memfd {
  */
 int data_memfd_refresh(struct data_memfd *data, struct pool *pool);
 void data_memfd_close(struct data_memfd *data);
+
+/* Hides what is written to these pages from now on. They must never be sent from in place again. */
+int data_memfd_make_private(struct data_memfd *data, const uint8_t *pages, size_t size);
 
 struct memfd_grants {
     struct grant_space space;

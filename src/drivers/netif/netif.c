@@ -65,7 +65,8 @@ static void end_connection(struct netif *netif, const char *reason)
 void netif_close(struct netif *netif, const char *reason)
 {
     end_connection(netif, reason);
-    if (netif->device.up || strcmp(reason, netif->device.down_reason) != 0)
+    if (netif->device.up || link_has_peer(&netif->device) ||
+        strcmp(reason, netif->device.down_reason) != 0)
         link_lose_peer(&netif->device, reason);
 }
 

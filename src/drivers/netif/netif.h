@@ -84,6 +84,7 @@ void netif_init(struct netif *netif, struct pool *pool, struct transport *transp
 static inline void netif_schedule_events(struct netif *netif)
 {
     netif->events_pending = true;
+    link_wake(&netif->link);
 }
 
 /* The peer has left. The next polls deliver what it had published, and then close. */

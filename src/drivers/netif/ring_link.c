@@ -41,6 +41,7 @@ struct unix_transport {
     int doorbell;
     int peer_doorbell;
     bool got_message;
+    bool was_refused; /* the previous connection ended with an error from the backend */
     struct poller_watch socket_watch;
     struct poller_watch doorbell_watch;
     struct message keys;
@@ -63,6 +64,12 @@ static void socket_ready(struct poller_watch *watch, unsigned events)
 {
     (void)events;
     netif_schedule_events(&CONTAINER_OF(watch, struct unix_transport, socket_watch)->netif);
+}
+
+static void doorbell_ready(struct poller_watch *watch, unsigned events)
+{
+    (void)events;
+    link_wake(&CONTAINER_OF(watch, struct unix_transport, doorbell_watch)->netif.link);
 }
 
 static void write_key(struct transport *transport, const char *key, uint32_t value)
@@ -151,8 +158,11 @@ static void disconnect(struct transport *transport, const char *reason)
     end->keys = (struct message){0};
     if (reason && end->observer)
         end->observer->ended(end->observer);
-    if (!reason || !end->connector.poller)
+    if (!reason || !end->connector.poller) {
+        data_memfd_close(&end->data);
+        end->netif.link.region = NULL;
         return;
+    }
 
     /* If this fails, the next connection tries again before it shares anything. */
     (void)refresh_region(end);
@@ -189,6 +199,22 @@ static void begin_connection(struct unix_transport *end, int socket)
     netif_close(&end->netif, reason);
 }
 
+/*
+ * A backend also drops a frontend that was slow in its handshake, which then succeeds at once. So
+ * only a second error in a row counts as a refusal, for which connections fail and do not wait.
+ */
+static void take_error(struct unix_transport *end, const char *error)
+{
+    struct netif *netif = &end->netif;
+    const char *reason = explain(end, "the peer closed the link, saying", error);
+    const bool is_refused = netif->role == NETIF_FRONTEND && (netif->device.up || end->was_refused);
+    end->was_refused = true;
+    netif->device.is_refused = is_refused;
+    if (is_refused && !netif->device.up)
+        netif->device.caps.peer = LINK_PEER_HOST;
+    netif_hang_up(netif, reason);
+}
+
 static void take_message(struct unix_transport *end)
 {
     uint32_t state;
@@ -200,8 +226,10 @@ static void take_message(struct unix_transport *end)
         return;
     }
     const char *error = message_find(&end->peer_keys, KEY_ERROR);
+    if (state == XENBUS_CONNECTED)
+        end->was_refused = false;
     if (state == XENBUS_CLOSED && error)
-        netif_hang_up(&end->netif, explain(end, "the peer closed the link, saying", error));
+        take_error(end, error);
     else if (state <= XENBUS_CLOSED)
         netif_peer_changed(&end->netif, (enum netif_state)state);
 }
@@ -294,6 +322,13 @@ static void destroy(struct transport *transport)
     memory_release(&end->netif.link.pool->runtime->memory, end, sizeof *end);
 }
 
+int ring_explain_no_memory(struct sheaf_error *error, int result, const char *path)
+{
+    return error_set(error, result,
+                     "cannot make 256 MiB of shared memory for %s: %s; check ulimit -a", path,
+                     strerror(-result));
+}
+
 /* Makes a link that is down and has no peer. It ends with link_destroy(). */
 static int unix_transport_new(struct pool *pool, struct poller *poller,
                               const struct ring_settings *ring,
@@ -325,12 +360,16 @@ static int unix_transport_new(struct pool *pool, struct poller *poller,
     end->grants = ring->grants ? ring->grants : &end->own_grants;
     end->adopted_socket = end->socket = end->doorbell = end->peer_doorbell = -1;
     end->socket_watch.ready = socket_ready;
+    end->doorbell_watch.ready = doorbell_ready;
+    if (ring->data) {
+        end->data = *ring->data;
+        *ring->data = (struct data_memfd){0};
+    }
 
     const int result = refresh_region(end);
     if (result) {
         link_destroy(&end->netif.link);
-        error_set(error, result, "cannot make 256 MiB of shared memory for %s: %s; check ulimit -a",
-                  ring->path, strerror(-result));
+        ring_explain_no_memory(error, result, ring->path);
         return result;
     }
     *made = end;
@@ -391,4 +430,23 @@ int ring_link_adopt(struct pool *pool, struct poller *poller, const struct ring_
 void ring_link_set_observer(struct link_queue *link, struct ring_observer *observer)
 {
     CONTAINER_OF(link, struct unix_transport, netif.link)->observer = observer;
+}
+
+void ring_link_disconnect(struct link_queue *link, const char *reason)
+{
+    struct netif *netif = CONTAINER_OF(link, struct netif, link);
+    if (!netif->connection.space || netif->hung_up)
+        return;
+    (void)snprintf(netif->hang_up_reason, sizeof netif->hang_up_reason, "%s", reason);
+    connection_fail(&netif->connection, netif->hang_up_reason);
+    link->stop_polling = true;
+    link_wake(link);
+}
+
+int ring_link_make_private(struct link_queue *link, void *pages, size_t size)
+{
+    struct unix_transport *end = CONTAINER_OF(link, struct unix_transport, netif.link);
+    if (end->space)
+        end->space->space.has_private_buffers = true;
+    return data_memfd_make_private(&end->data, pages, size);
 }

@@ -106,6 +106,7 @@ struct grant_space {
 
     /* Only where each end maps the other's whole region, which a hypervisor would not allow. */
     bool maps_whole_region;
+    bool has_private_buffers; /* the peer cannot see all of the program's buffers in the region */
     bool grants_frozen; /* we are leaving, and revoking lets the peer still read our last frames */
     struct dma_segment peer_region;
     /* Set while the peer may replace its memory. Runs before new slots are read. */

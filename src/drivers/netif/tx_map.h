@@ -11,7 +11,8 @@
 
 static inline bool tx_map_in_region(const struct grant_space *space, const struct buf *buf)
 {
-    return (uintptr_t)buf->data - space->region_start < space->region_size;
+    return (uintptr_t)buf->data - space->region_start < space->region_size &&
+           !(space->has_private_buffers && buf->store->kind == STORE_CALLER);
 }
 
 /* tx_map() for a chain of any shape. */

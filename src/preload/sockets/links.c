@@ -1,11 +1,12 @@
 #include "preload/sockets/links.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "api/links.h"
+#include "api/multipoint.h"
 #include "api/stack.h"
 #include "config/spec.h"
 #include "drivers/linger/client.h"
@@ -35,6 +36,7 @@ static struct links {
     struct sheaf_link *each[SETTINGS_LINKS_MAX];
     uint64_t reported_losses;
     bool had_peer;
+    char refusal[LINK_REASON_SIZE]; /* the latest that was reported */
     bool tried_loopback;
 } links;
 
@@ -96,8 +98,8 @@ static void wait_for_ring(const char *text, const struct sheaf_link *link)
     if (spec_parse(text, &spec, &error) < 0 || spec.kind != SPEC_RING || spec.listen)
         return;
     const uint64_t deadline = sheaf_now() + RING_TIMEOUT;
-    while (!sheaf_link_is_up(link) && sheaf_loop_run(links.loop, deadline) != 0 &&
-           sheaf_now() < deadline)
+    while (!sheaf_link_is_up(link) && !stack_link_status(link).is_refused &&
+           sheaf_loop_run(links.loop, deadline) != 0 && sheaf_now() < deadline)
         continue;
 }
 
@@ -127,8 +129,14 @@ static void on_link_change(struct sheaf_link *link, const char *down_reason, voi
         links_take_losses();
         return;
     }
-    if (linger_client_lost_server(stack_link(link)))
-        log_error(0, "link %s is down: %s", stack_link_status(link).name, down_reason);
+    const struct link_status status = stack_link_status(link);
+    const bool is_new_refusal = status.is_refused && strcmp(down_reason, links.refusal) != 0;
+    if (is_new_refusal) {
+        snprintf(links.refusal, sizeof links.refusal, "%s", down_reason);
+        links.had_peer = true;
+    }
+    if (is_new_refusal || linger_client_lost_server(stack_link(link)))
+        log_error(0, "link %s is down: %s", status.name, down_reason);
     sockets_wake_senders();
 }
 
@@ -141,6 +149,7 @@ static int open_link(const char *spec, struct sheaf_link **link)
     stack_link_read_between_polls(*link);
     links.had_peer |= sheaf_link_is_up(*link) && !stack_link_status(*link).is_loopback;
     sheaf_link_watch(*link, on_link_change, NULL);
+    stack_link_watch_ports(*link);
     wait_for_ring(spec, *link);
     return 0;
 }

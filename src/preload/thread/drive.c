@@ -48,15 +48,10 @@ bool drive_busy_poll(uint64_t deadline, busy_poll_check *check, void *context)
 
 static bool is_backlogged(void)
 {
-    const struct sheaf_stack *stack = process_stack;
-    for (const struct sheaf_link *each = NULL; (each = stack_next_link(stack, each));) {
-        const struct link_status link = stack_link_status(each);
-        if (link.should_read_first) {
-            stack_update_time(process_stack);
-            return loop_now(process_loop) - latest_round < BACKLOG_INTERVAL;
-        }
-    }
-    return false;
+    if (!stack_should_read_first(process_stack))
+        return false;
+    stack_update_time(process_stack);
+    return loop_now(process_loop) - latest_round < BACKLOG_INTERVAL;
 }
 
 void drive_unless_backlogged(void)

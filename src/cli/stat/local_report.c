@@ -70,7 +70,24 @@ static void sort(struct stat_list *list, size_t size, int (*compare)(const void 
         qsort(list->items, list->count, size, compare);
 }
 
-/* Appends a connection for each socket of any kind, of which only the inode is known. */
+static enum connection_state recorded_state(const struct local_connection *connection)
+{
+    char name[32];
+    snprintf(name, sizeof name, "fdinfo/%d", connection->fd);
+    enum connection_state state = CONNECTION_NEW;
+    FILE *file = fopen(proc_path(connection->program->pid, name).text, "re");
+    if (!file)
+        return state;
+    for (char line[256]; fgets(line, sizeof line, file);)
+        connection_state_parse(line, &state);
+    fclose(file);
+    return state;
+}
+
+/*
+ * Appends a connection for each socket of any kind, without its endpoints. The state is read at
+ * once, since a busy server soon has another socket under that number.
+ */
 static bool list_descriptors(const struct local_program *program, struct stat_list *held)
 {
     DIR *folder = opendir(proc_path(program->pid, "fd").text);
@@ -82,11 +99,12 @@ static bool list_descriptors(const struct local_program *program, struct stat_li
         if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) < 0 ||
             strncmp(target, SOCKET_LINK, strlen(SOCKET_LINK)) != 0)
             continue;
-        const struct local_connection connection = {
+        struct local_connection connection = {
             .socket.inode = strtoull(target + strlen(SOCKET_LINK), NULL, 10),
             .program = program,
             .fd = (int)strtol(entry->d_name, NULL, 10),
         };
+        connection.reason = recorded_state(&connection);
         fits = stat_list_append(held, &connection, sizeof connection);
     }
     closedir(folder);
@@ -120,29 +138,14 @@ static bool read_table(pid_t pid, const char *name, struct stat_list *table)
     return fits;
 }
 
-static enum connection_state recorded_state(const struct local_connection *connection)
-{
-    char name[32];
-    snprintf(name, sizeof name, "fdinfo/%d", connection->fd);
-    enum connection_state state = CONNECTION_NEW;
-    FILE *file = fopen(proc_path(connection->program->pid, name).text, "re");
-    if (!file)
-        return state;
-    for (char line[256]; fgets(line, sizeof line, file);)
-        connection_state_parse(line, &state);
-    fclose(file);
-    return state;
-}
-
 /* The library judges a connection only once it is busy, but the table can tell some things now. */
 static unsigned reason_of(const struct local_connection *connection, const struct stat_list *table)
 {
     const struct kernel_socket *socket = &connection->socket;
     if (connection->program->obstacle)
         return REASON_PROGRAM;
-    const enum connection_state state = recorded_state(connection);
-    if (state != CONNECTION_NEW || socket->tcp_state == TCP_SYN_SENT)
-        return state;
+    if (connection->reason != CONNECTION_NEW || socket->tcp_state == TCP_SYN_SENT)
+        return connection->reason;
     if (socket->tcp_state != TCP_ESTABLISHED)
         return CONNECTION_CLOSING;
     const struct kernel_socket peer = {.local = socket->remote, .remote = socket->local};
@@ -167,8 +170,8 @@ static bool add_connections(struct local_report *report, pid_t pid, const struct
             bsearch(&connection, held->items, held->count, sizeof connection, by_inode);
         if (!holder)
             continue;
-        connection.program = holder->program;
-        connection.fd = holder->fd;
+        connection = *holder;
+        connection.socket = sockets[i];
         connection.reason = reason_of(&connection, &table);
         report->counts[connection.reason]++;
         fits = stat_list_append(&report->connections, &connection, sizeof connection);

@@ -193,7 +193,8 @@ bool local_report_fill(struct local_report *report)
 {
     const struct local_program *programs = report->programs.list.items;
     const size_t count = report->programs.list.count;
-    struct stat_list held = {0}, networks = {0};
+    struct stat_list held = {0};
+    struct stat_list networks = {0};
     report->connections.count = 0;
     memset(report->counts, 0, sizeof report->counts);
     bool fits = true;

@@ -88,8 +88,10 @@ static bool replace(const char *copy, const char *path, const struct stat *origi
 /* Each folder of libraries has one folder of copies, so a rebuild leaves nothing behind. */
 static void switch_to_copy(const char *name, char path[PATH_MAX])
 {
-    char folder[PATH_MAX], copy[PATH_MAX];
-    struct stat source, original;
+    char folder[PATH_MAX];
+    char copy[PATH_MAX];
+    struct stat source;
+    struct stat original;
     struct statvfs mount;
     snprintf(folder, sizeof folder, "%.*s/", (int)(strrchr(path, '/') - path), path);
     if (stat(folder, &source) < 0 || stat(path, &original) < 0 || !make_own_folder(CACHE) ||

@@ -45,6 +45,7 @@ struct link_capabilities {
     bool always_copies;       /* so placing payload in its region saves nothing */
     enum link_peer peer;      /* until link_lose_peer() */
     bool accepts_peer_status; /* both ends know wire/peer_status.h */
+    bool peer_serves_many;    /* so another program can have a link of its own to it */
 };
 
 /* The frame to which GRO is joining segments, if there is one. */

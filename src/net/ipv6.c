@@ -134,8 +134,10 @@ static inline bool is_for_us(const struct interface *interface,
         if (ip_equal(&local_of(node)->address, destination))
             return local_of(node)->state != LOCAL_DUPLICATE;
     }
+    /* A multipoint link learns its peers' addresses from their duplicate address detection. */
     if (ip_is_multicast(destination))
-        return mld_is_listening(interface, destination);
+        return mld_is_listening(interface, destination) ||
+               (interface->link->multipoint && ipv6_is_solicited_node(destination));
     return interface->link->device->is_loopback ||
            net_find_address(interface->net, destination, interface->index);
 }

@@ -105,8 +105,8 @@ static void on_link(struct sheaf_link *changed, const char *reason, void *contex
         session->down_since = NEVER;
         return;
     }
+    link->is_unreported = !link->was_reported || strcmp(link->reason.text, reason) != 0;
     snprintf(link->reason.text, sizeof link->reason.text, "%s", reason);
-    link->is_unreported = true;
     if (session->down_since == NEVER && !any_link_is_up(session)) {
         session->down_since = sheaf_now();
         session->link_downs++;
@@ -259,11 +259,9 @@ static bool wait_for_link(struct session *session, uint64_t duration)
     while (session->down_since != NEVER) {
         if (timeout_has_passed(&timeout) || !session_wait(session, timeout_next_check(&timeout)))
             return false;
-        const struct link_status link = stack_link_status(session->links[0].link);
-        if (link.is_refused && session->link_count == 1) {
-            session->is_quiet = true;
-            return fail_with(&session->error, "link %s is down: %s", link.name, link.down_reason);
-        }
+        if (session->link_count == 1 && stack_link_status(session->links[0].link).is_refused)
+            return fail_with(&session->error, "the listener of link %s refused this client",
+                             session->links[0].name);
     }
     return true;
 }

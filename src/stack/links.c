@@ -319,6 +319,7 @@ struct link_status stack_link_status(const struct sheaf_link *link)
         .bare_ip = queue->device->bare_ip,
         .is_loopback = queue->device->is_loopback,
         .has_peer = link_has_peer(queue->device),
+        .peer_serves_many = queue->device->caps.peer_serves_many,
         .is_refused = queue->device->is_refused,
         .peer_paused = queue->multipoint ? queue->multipoint->paused_count > 0 : queue->peer_paused,
     };

@@ -18,6 +18,7 @@
 
 #define KEY_DOORBELL "fd-doorbell"
 #define KEY_SWITCH "switch"
+#define KEY_SERVES_MANY "many-frontends"
 #define KEY_PEER_STATUS "feature-peer-notices"
 
 #define STEPS_PER_POLL 16 /* messages or connections, so that a flood starves nothing */
@@ -90,6 +91,8 @@ static const char *publish(struct transport *transport, enum netif_state state)
         message_add_number(&end->keys, KEY_PEER_STATUS, 1);
         if (end->netif.device.is_switch_port)
             message_add_number(&end->keys, KEY_SWITCH, 1);
+        if (end->observer)
+            message_add_number(&end->keys, KEY_SERVES_MANY, 1);
         memfd_grants_share(end->space, &end->keys);
         message_add_number(&end->keys, KEY_MEMFD_SWAP, 1);
     }
@@ -117,6 +120,7 @@ static const char *join(struct transport *transport)
         return explain(end, "cannot watch the peer's doorbell", strerror(-error));
     end->data.used = true;
     end->netif.agreed.accepts_peer_status = key_is_on(transport, KEY_PEER_STATUS);
+    end->netif.agreed.peer_serves_many = key_is_on(transport, KEY_SERVES_MANY);
     end->netif.agreed.peer = key_is_on(transport, KEY_SWITCH) ? LINK_PEER_SWITCH : LINK_PEER_HOST;
     memfd_swap_start(end->space, end->socket, &end->peer_keys);
     return memfd_grants_join(end->space, &end->peer_keys);

@@ -22,7 +22,7 @@ spec may be up to 2,047 bytes long.
 *ring:*_PATH_
 	An Ethernet link to another Sheaf process, through shared memory. Both ends
 	name the same Unix socket, whose _PATH_ may have up to 107 bytes. The link
-	needs no privileges, and is up whenever its peer is connected.
+	needs no privileges, and is up whenever a peer is connected.
 
 *tap:*_DEVICE_, *tun:*_DEVICE_
 	A link to the Linux kernel. A TAP device carries Ethernet frames, and a TUN
@@ -87,9 +87,14 @@ spec may be up to 2,047 bytes long.
 ## Options for particular kinds
 
 *listen*
-	For *ring*. This end creates the socket and waits for its peer, which makes
-	it the backend. Exactly one of the two ends must have this option. *vhost*
-	and *stream* accept it too, and listen by default.
+	For *ring*. This end creates the socket and waits for clients, which makes
+	it the backend. Exactly one process on a _PATH_ must have this option.
+	*vhost* and *stream* accept it too, and listen by default.
+
+	A listening ring serves up to 1,000 clients at once. Each needs an *addr* of
+	its own, and a client whose address is taken is refused with a message.
+	Clients share no memory with each other, and cannot reach each other unless
+	the listener is *sheaf-switch*(1).
 
 *rx-copy*
 	For *ring*. The backend sends through Xen's standard receive ring, which

@@ -43,7 +43,8 @@ other Sheaf is running. You see your own programs, and root sees everybody's.
 	Also show every counter that is not 0, since the process began.
 
 *-l*, *--links*
-	Also list the links, with their use of rings and grants.
+	Also list the links, with their use of rings and grants. Each client of a
+	listening ring has a line of its own.
 
 *-t*, *--connections*
 	Also list the TCP connections, but not listeners or TIME-WAIT. Without

@@ -32,6 +32,11 @@ A ring, vhost or stream link comes up later, when its peer has connected;
 *sheaf_link_is_up*(3) shows how to wait for that. Opening a TAP or TUN device
 may block for a tenth of a second.
 
+A listening ring is one link that serves many clients, and is up while it has
+any. A client that leaves loses only its own connections. To send to each
+without a copy, use *sheaf_buffer_new_for*(3). Each client takes four
+descriptors.
+
 *sheaf_link_close*() closes a link of any kind, and removes its addresses and
 routes. It accepts NULL. Sockets that used the link stay open, but connections
 to the link's own peer fail with *ECONNRESET*. If one of the stack's handlers

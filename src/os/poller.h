@@ -7,8 +7,9 @@
 enum poller_event {
     POLLER_READABLE = 0x1,
     POLLER_WRITABLE = 0x2,
-    POLLER_FAILED = 0x4, /* an error or a hang-up; it is always reported */
-    POLLER_EDGE = 0x100, /* edge-triggered: only changes are reported */
+    POLLER_FAILED = 0x4,      /* an error or a hang-up; it is always reported */
+    POLLER_HALF_CLOSED = 0x8, /* a socket's peer will send no more */
+    POLLER_EDGE = 0x100,      /* edge-triggered: only changes are reported */
 };
 
 struct poller;

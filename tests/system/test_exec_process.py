@@ -12,7 +12,6 @@ from harness import BACK, FRONT, PORT, line
 from preloading import PYTHON, environment, run_exec, run_python, sanitizer_runtime
 
 LOOP = f"loop,addr={BACK}/24"
-INHERITED = line("was Sheaf's before a fork or an exec.*;")
 CONNECT = f"""
 import os, socket, sys, time
 end = socket.create_connection(("{BACK}", {PORT}))
@@ -113,7 +112,7 @@ def test_programs_that_would_use_the_kernel_are_refused(world):
     ]:
         assert run_exec(world, command, LOOP).finish(126, line(f"{words}.*;")) == ""
     later = run_exec(world, ["env", static, "-V"], LOOP)
-    assert later.finish(126, line("statically linked.*;") + "env: .*\n") == ""
+    assert later.finish(0, line("statically linked.*;.*kernel's network"))
     assert run_exec(world, ["env", "SHEAF_EXEC=", static, "-V"], LOOP).finish()
 
 
@@ -158,6 +157,7 @@ def test_a_child_takes_the_links_over_and_reaches_itself(world):
         parent = os.getpid()
         if os.fork():
             sys.exit()
+        listener.close(), near.close(), far.close()
         while os.getppid() == parent:
             time.sleep(0.01)
     """
@@ -214,10 +214,10 @@ def test_a_fatal_signal_ends_the_streams_first(world, ending):
 
 def test_a_shell_redirects_to_a_socket(world):
     server = start_counter(world)
-    script = f"exec 3<>/dev/tcp/{BACK}/{PORT}; echo abc >&3; echo up; sed 1q <&3; exit"
+    script = f"exec 3<>/dev/tcp/{BACK}/{PORT}; echo abc >&3; echo up; seq 3 >&3; exit"
     client = run_exec(world, ["bash", "-c", script], world.front())
-    assert client.finish(4, INHERITED + "sed: .*Bad file descriptor\n") == "up\n"
-    assert counts_of(server) == [4]
+    assert client.finish() == "up\n"
+    assert counts_of(server) == [10]
 
 
 def test_io_uring_is_hidden(world):
@@ -297,37 +297,6 @@ def test_the_stack_runs_while_the_program_is_away_and_sleeps_when_idle(world):
     client.end_input()
     client.finish()
     assert counts_of(server) == [100000] and client.stats()["bytes_sent"] == 100000
-
-
-def test_a_socket_across_fork_fails_with_a_message(world):
-    source = """
-        poller = select.epoll()
-        poller.register(far)
-        if not os.fork():
-            assert refuses(errno.EBADF, near.send, b"child")
-            assert refuses(errno.EBADF, poller.poll, 0)
-            assert select.select([near], [], [])[0]
-            sys.exit()
-        assert os.wait()[1] == 0
-    """
-    run_python(world, joined(PAIR, source, STILL_WORKS), LOOP).finish(0, INHERITED * 2)
-
-
-def test_a_socket_across_exec_fails_with_a_message(world):
-    source = "assert subprocess.run(['head', '-c1'], stdin=far).returncode == 1"
-    program = run_python(world, joined(PAIR, source, STILL_WORKS), LOOP)
-    program.finish(0, INHERITED + "head: .*Bad file descriptor\n")
-
-
-def test_a_second_process_cannot_have_the_links(world):
-    source = f"""
-        if not os.fork():
-            assert refuses(errno.ENETDOWN, socket.socket().connect, ("{BACK}", {PORT}))
-            sys.exit()
-        assert os.wait()[1] == 0
-    """
-    program = run_python(world, joined(PAIR, source, STILL_WORKS), LOOP)
-    program.finish(0, line("another process .* has the links.*;"))
 
 
 def test_the_stacks_descriptors_cannot_be_replaced(world):

@@ -135,13 +135,13 @@ def test_socat_answers_after_a_half_close(pair, source):
     assert_same(copy.name, source)
 
 
-def test_socat_that_forks_for_each_client_is_refused_with_a_message(world):
+def test_socat_forks_for_each_client(world):
     pair = ClientServer(world, "ring")
     server = pair.server(["socat", f"TCP-LISTEN:{PORT},fork", "SYSTEM:echo hello"])
-    client = pair.client(["socat", "-u", f"TCP:{pair.address}:{PORT}", "-"])
-    assert client.finish() == ""
-    server.wait_for("fork")
-    server.stop(128 + signal.SIGTERM, rf"{ANYTHING}sheaf: socat: .*fork{ANYTHING}")
+    for _ in range(3):
+        client = pair.client(["socat", "-u", f"TCP:{pair.address}:{PORT}", "-"])
+        assert client.finish() == "hello\n"
+    server.stop(128 + signal.SIGTERM)
 
 
 # ---- HTTP ----

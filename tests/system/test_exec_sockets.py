@@ -47,7 +47,6 @@ def test_seeded_calls_give_what_the_kernel_gives(world, first):
 
 def test_calls_that_wait_wildcards_options_and_refusals(world):
     reasons = [
-        "SCM_RIGHTS",
         "MSG_OOB",
         "SO_ZEROCOPY",
         "MSG_MORE",

@@ -123,7 +123,8 @@ static int run_list(int mode, struct aiocb *const list[], int count, const struc
 EXPORT int lio_listio(int mode, struct aiocb *const list[], int count, struct sigevent *event)
 {
     for (int i = 0; i < count && (mode == LIO_WAIT || mode == LIO_NOWAIT); i++) {
-        if (is_request(list[i]) && descriptor_is_socket(list[i]->aio_fildes))
+        if (is_request(list[i]) && (descriptor_is_socket(list[i]->aio_fildes) ||
+                                    descriptor_is_shared(list[i]->aio_fildes)))
             return (int)libc_result(run_list(mode, list, count, event));
     }
     return REAL(lio_listio)(mode, list, count, event);

@@ -25,6 +25,8 @@ static atomic_int block_generation;
 /* A write outlives its socket's queue, and a sheaf-linger process needs its buffer. */
 static struct list all_writes = {{&all_writes.ends, &all_writes.ends}};
 
+static struct list withdrawn = {{&withdrawn.ends, &withdrawn.ends}};
+
 /* Marks the block as ours and in progress. */
 static void block_begin(struct aiocb *block)
 {
@@ -134,6 +136,11 @@ void request_end(struct request *request, ssize_t result)
     }
     dequeue(request);
     list_remove(&request->write_node);
+    if (request->is_withdrawn && result == -ECANCELED) {
+        request->is_withdrawn = false;
+        list_append(&withdrawn, &request->node);
+        return;
+    }
     report(request, result);
     free(request);
 }
@@ -189,10 +196,12 @@ static struct request_queue *find_or_add_queue(struct socket *socket)
 
 /* ---- Starting ---- */
 
+/* `queue` is NULL for a request that a thread will serve. */
 static struct request *request_new(struct request_queue *queue, struct aiocb *block, bool writes,
                                    struct request_group *group)
 {
-    struct request *request = queue->counts[writes] < REQUESTS_MAX ? malloc(sizeof *request) : NULL;
+    const bool has_room = !queue || queue->counts[writes] < REQUESTS_MAX;
+    struct request *request = has_room ? malloc(sizeof *request) : NULL;
     if (!request)
         return NULL;
     *request = (struct request){.queue = queue,
@@ -203,9 +212,11 @@ static struct request *request_new(struct request_queue *queue, struct aiocb *bl
                                 .fd = block->aio_fildes,
                                 .generation = block_generation,
                                 .writes = writes};
-    list_append(&queue->requests[writes], &request->node);
-    queue->counts[writes]++;
-    if (writes)
+    if (queue) {
+        list_append(&queue->requests[writes], &request->node);
+        queue->counts[writes]++;
+    }
+    if (queue && writes)
         list_append(&all_writes, &request->write_node);
     background_count_requests(1);
     if (group)
@@ -213,14 +224,15 @@ static struct request *request_new(struct request_queue *queue, struct aiocb *bl
     return request;
 }
 
-/* As in glibc, only a wrong priority and a lack of room fail the call itself. */
+/* As in glibc, only a wrong priority and a lack of room fail the call. `socket` may be NULL. */
 static int start(struct socket *socket, struct aiocb *block, int opcode,
                  struct request_group *group)
 {
     if (block->aio_reqprio < 0 || block->aio_reqprio > AIO_PRIO_DELTA_MAX)
         return -EINVAL;
-    struct request_queue *queue = find_or_add_queue(socket);
-    struct request *request = queue ? request_new(queue, block, opcode == LIO_WRITE, group) : NULL;
+    struct request_queue *queue = socket ? find_or_add_queue(socket) : NULL;
+    struct request *request =
+        queue || !socket ? request_new(queue, block, opcode == LIO_WRITE, group) : NULL;
     if (!request)
         return -EAGAIN;
     block_begin(block);
@@ -228,6 +240,8 @@ static int start(struct socket *socket, struct aiocb *block, int opcode,
         request_end(request, -EINVAL);
     } else if (!request->bytes.iov_base && request->bytes.iov_len) {
         request_end(request, -EFAULT);
+    } else if (!queue) {
+        threaded_add(request);
     } else if (!queue->socket->is_stream) {
         transfer_datagrams(queue);
     } else if (transfer_post(request) < 0) {
@@ -238,9 +252,18 @@ static int start(struct socket *socket, struct aiocb *block, int opcode,
     return 0;
 }
 
+/* A shared stream is left to glibc, unless earlier requests on it are still ours. */
+static bool needs_thread(int fd)
+{
+    return descriptor_kind(fd) == DESCRIPTOR_SHARED_DATAGRAM ||
+           (descriptor_is_shared(fd) && RUN_INSIDE(threaded_has(fd)));
+}
+
 static int start_if_ours(struct aiocb *block, int opcode, struct request_group *group)
 {
     RETURN_IF_SOCKET(int, block->aio_fildes, CALL_PLAIN, start(socket, block, opcode, group));
+    if (needs_thread(block->aio_fildes))
+        return (int)libc_result(RUN_INSIDE(start(NULL, block, opcode, group)));
     return REQUEST_NOT_OURS;
 }
 
@@ -317,7 +340,7 @@ static int cancel(struct socket *socket, int fd, const struct aiocb *block)
 EXPORT int aio_cancel(int fd, struct aiocb *block)
 {
     RETURN_IF_SOCKET(int, fd, CALL_PLAIN, cancel(socket, fd, block));
-    return REAL(aio_cancel)(fd, block);
+    return needs_thread(fd) ? RUN_INSIDE(threaded_cancel(fd, block)) : REAL(aio_cancel)(fd, block);
 }
 
 EXPORT_ALIAS(aio_read64, aio_read);
@@ -341,6 +364,30 @@ void requests_abandon(void)
     }
 }
 
+void requests_withdraw(void)
+{
+    LIST_EACH (each, &open_files) {
+        struct request_queue *queue = find_queue(file_at(each));
+        for (size_t i = 0; queue && i < (queue->socket->is_stream ? 1 : DIRECTION_COUNT); i++) {
+            LIST_EACH (node, &queue->requests[i]) {
+                request_at(node)->is_withdrawn = true;
+                cancel_request(request_at(node), NULL);
+            }
+            while (queue->counts[i])
+                drive_stack();
+        }
+    }
+}
+
+void requests_resume(bool has_moved)
+{
+    for (struct request *request;
+         has_moved && (request = LIST_FIRST_OF(&all_writes, struct request, write_node));)
+        request_end(request, (ssize_t)request->bytes.iov_len);
+    for (struct list_node *node; (node = list_pop(&withdrawn));)
+        threaded_add(request_at(node));
+}
+
 void requests_each_buffer(void (*visit)(const void *start, size_t length))
 {
     LIST_EACH (node, &all_writes) {
@@ -353,5 +400,6 @@ void requests_after_fork(void)
 {
     block_generation++;
     list_init(&all_writes);
+    threaded_forget();
     suspend_forget_waiters();
 }

@@ -31,6 +31,13 @@ void requests_abandon(void);
 /* Visits the program's memory that pending writes have yet to send. */
 void requests_each_buffer(void (*visit)(const void *start, size_t length));
 
+/* Before the stack moves out of the process: takes back every request but the TCP writes. */
+void requests_withdraw(void);
+
+/* Afterwards: gives those to threads. If the stack has moved, it has a copy of what the writes
+ * send. */
+void requests_resume(bool has_moved);
+
 /* The child of a fork inherits no request. */
 void requests_after_fork(void);
 
@@ -76,6 +83,7 @@ struct request {
     int fd;
     int generation;
     bool writes;
+    bool is_withdrawn; /* being cancelled, only to be started again */
 };
 
 /* Reports a count or a negated errno, unless the request has been reported, and frees it. */
@@ -86,6 +94,12 @@ int transfer_post(struct request *request);
 
 /* Ends as many UDP requests as can be served now. */
 void transfer_datagrams(struct request_queue *queue);
+
+/* These serve requests with threads (threaded.c). Cancelling returns what aio_cancel() does. */
+void threaded_add(struct request *request);
+bool threaded_has(int fd);
+int threaded_cancel(int fd, const struct aiocb *block);
+void threaded_forget(void);
 
 /* Wakes the threads that wait for this block in aio_suspend(), without reading it. */
 void suspend_wake(const struct aiocb *block);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "preload/fd/holders.h"
 #include "preload/fd/lasting.h"
 #include "preload/fd/log.h"
 #include "preload/fd/stdio_streams.h"
@@ -22,6 +23,8 @@ static int close_inside(int fd)
     struct file *file = descriptor_detach(fd);
     const int result = or_errno(REAL(close)(fd));
     file_release(file);
+    if (file)
+        holders_after_close();
     return result;
 }
 
@@ -112,6 +115,8 @@ static int copy_over(const struct dup_call *call)
     struct file *file = call->kind == BY_FCNTL ? NULL : descriptor_file(call->to);
     if (file) {
         file_hold(file);
+        if (call->from != call->to)
+            holders_before_close(call->to);
         descriptor_stop_watching(call->to);
     }
     const int result = or_errno(kernel_copy(call));
@@ -136,11 +141,12 @@ static int copy_inside(const struct dup_call *call)
         return -EMFILE;
     }
     struct file *replaced = descriptor_detach(fd);
-    if (descriptor_is_ours(call->from))
+    if (descriptor_is_known(call->from))
         descriptor_copy(call->from, fd);
     else
         descriptor_record_kernel_copy(call->from, fd);
     file_release(replaced);
+    holders_after_close();
     return fd;
 }
 

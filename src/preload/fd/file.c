@@ -9,9 +9,16 @@
 
 struct list open_files = {{&open_files.ends, &open_files.ends}};
 
+atomic_uint file_fork_count;
+
 void file_init(struct file *file, const struct file_operations *operations)
 {
-    *file = (struct file){.operations = operations, .references = 1, .kernel_fd = -1};
+    *file = (struct file){.operations = operations,
+                          .references = 1,
+                          .kernel_fd = -1,
+                          .returned_fd = -1,
+                          .fork_count = file_fork_count,
+                          .real_fd = -1};
     list_init(&file->wait_queue);
     list_append(&open_files, &file->node);
 }
@@ -23,6 +30,8 @@ void file_release(struct file *file)
     for (struct list_node *node; (node = list_pop(&file->wait_queue));)
         wait_entry_at(node)->release(wait_entry_at(node));
     file_unwatch_kernel(file);
+    if (file->real_fd >= 0)
+        close(file->real_fd);
     list_remove(&file->node);
     file->operations->destroy(file);
 }
@@ -42,6 +51,15 @@ void file_return(struct file *file)
             entry->follow(entry);
         else
             entry->wake(entry, POLLERR);
+    }
+}
+
+void files_forget(void)
+{
+    for (struct list_node *node; (node = list_pop(&open_files));) {
+        file_hold(file_at(node));
+        if (!file_at(node)->is_returned)
+            file_return(file_at(node));
     }
 }
 
@@ -79,7 +97,8 @@ void file_unwatch_kernel(struct file *file)
 {
     if (file->kernel_fd < 0)
         return;
-    sheaf_watch_free(file->kernel_watch);
+    if (process_loop)
+        sheaf_watch_free(file->kernel_watch);
     if (file->owns_kernel_fd)
         close(file->kernel_fd);
     file->owns_kernel_fd = false;

@@ -6,6 +6,7 @@
 #define PRELOAD_FD_FILE_H
 
 #include <poll.h>
+#include <stdatomic.h>
 
 #include "base/list.h"
 #include "base/util.h"
@@ -54,12 +55,30 @@ struct file {
     bool owns_kernel_fd; /* it is a private copy, since the program has closed its own */
     bool kernel_may_be_ready;
     bool is_returned; /* its descriptors are the kernel's again, so calls must start over */
+    int returned_fd;  /* one of those descriptors, for a call that must finish in the kernel */
+    unsigned descriptors;
+    unsigned
+        fork_count; /* `file_fork_count` when it was made: if that differs, a child may hold it */
+    int real_fd;    /* see holders_prepare_fork(); else -1 */
+    struct {
+        struct list_node node;
+        uint64_t cookie; /* the placeholder's */
+        bool is_held;
+    } holders; /* belongs to holders.c */
     struct sheaf_watch *kernel_watch;
     struct list_node node; /* in `open_files` */
 };
 
 /* All files of this process. The child of a fork starts with none. */
 extern struct list open_files __attribute__((visibility("hidden")));
+
+extern atomic_uint file_fork_count __attribute__((visibility("hidden")));
+
+/* Returns the kernel's socket behind the program's descriptor `fd`, which as a rule is that one. */
+static inline int file_placeholder(const struct file *file, int fd)
+{
+    return file->real_fd >= 0 ? file->real_fd : fd;
+}
 
 static inline struct file *file_at(struct list_node *node)
 {
@@ -77,13 +96,16 @@ static inline void file_hold(struct file *file)
 /* Accepts NULL. */
 void file_release(struct file *file);
 
+/* Once the stack is another process's: ends every call in progress, and never frees a file. */
+void files_forget(void);
+
 /*
  * Wakes the file's wait queue, and is an edge for epoll sets that ask for one of `events`. Call it
  * whenever readiness may have grown, and for every arrival of data. With 0 it only ends wait_on().
  */
 void file_wake(struct file *file, unsigned events);
 
-/* Sets `is_returned`, and tells the wait queue. Only descriptors_return() calls it. */
+/* Sets `is_returned`, and tells the wait queue. */
 void file_return(struct file *file);
 
 /*

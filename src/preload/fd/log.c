@@ -14,6 +14,13 @@
 
 #define LINES_REMEMBERED 8
 
+static struct sheaf_error *captured;
+
+void log_capture(struct sheaf_error *line)
+{
+    captured = line;
+}
+
 static bool is_repeated(const char *line)
 {
     static _Atomic uint64_t digests[LINES_REMEMBERED];
@@ -38,9 +45,11 @@ int log_error(int result, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    if (captured)
+        return error_set(captured, result, "%s", line);
     error_set(&error, result, "sheaf: %.32s: %s", program_invocation_short_name, line);
-    /* If stderr is one of Sheaf's sockets, a write to its placeholder would only raise SIGPIPE. */
-    if (!descriptor_is_socket(STDERR_FILENO) && !is_repeated(error.text)) {
+    /* If stderr is one of Sheaf's sockets, the line would spoil its stream. */
+    if (descriptor_kind(STDERR_FILENO) == DESCRIPTOR_KERNEL && !is_repeated(error.text)) {
         const int length = snprintf(line, sizeof line, "%s\n", error.text);
         /* Unlike write(), this is no cancellation point. */
         REAL(syscall)(SYS_write, STDERR_FILENO, line, (size_t)length);

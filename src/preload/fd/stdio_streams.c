@@ -164,7 +164,7 @@ static int fileno_keeping_errno(FILE *stream)
 static void detach_descriptor(FILE *stream)
 {
     const int fd = stream ? fileno_keeping_errno(stream) : -1;
-    if (!descriptor_is_ours(fd) || preload_is_inside() || thread_is_vfork_child())
+    if (!descriptor_is_known(fd) || preload_is_inside() || thread_is_vfork_child())
         return;
     preload_enter();
     file_release(descriptor_detach(fd));
@@ -175,7 +175,7 @@ EXPORT int fclose(FILE *stream)
 {
     if (!descriptors_end())
         return REAL(fclose)(stream);
-    const bool is_ours = descriptor_is_ours(fileno_keeping_errno(stream));
+    const bool is_ours = descriptor_is_known(fileno_keeping_errno(stream));
     FILE *const closed = restore_standard_stream(stream);
     if (!is_ours && closed == stream)
         return REAL(fclose)(stream);

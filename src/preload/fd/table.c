@@ -4,14 +4,15 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
 #include "os/internal_fd.h"
+#include "preload/fd/holders.h"
 #include "preload/fd/lasting.h"
-#include "preload/fd/log.h"
 #include "preload/fd/mirror.h"
 #include "preload/libc.h"
 #include "preload/thread/entry.h"
@@ -30,6 +31,7 @@ _Atomic uint8_t descriptor_movabilities[DESCRIPTORS_MAX];
 struct list descriptor_moves = {{&descriptor_moves.ends, &descriptor_moves.ends}};
 static struct file *files[DESCRIPTORS_MAX];
 static atomic_int end;
+static int (*share_hook)(void);
 
 /* Kernel descriptors that may have a duplicate. A stale entry costs one system call. */
 static atomic_bool copied[DESCRIPTORS_MAX];
@@ -72,13 +74,25 @@ struct file *descriptor_file(int fd)
 
 static void install(int fd, enum descriptor_kind kind, struct file *file)
 {
-    if (file)
+    if (file) {
         file_hold(file);
+        file->descriptors++;
+    }
     files[fd] = file;
     set_kind(fd, kind);
 }
 
-static bool is_marked(int fd)
+int descriptor_mark(int fd)
+{
+    return or_errno(REAL(fcntl)(fd, F_SETSIG, MARK));
+}
+
+void descriptor_unmark(int fd)
+{
+    REAL(fcntl)(fd, F_SETSIG, 0);
+}
+
+bool descriptor_is_marked(int fd)
 {
     return REAL(fcntl)(fd, F_GETSIG) == MARK;
 }
@@ -88,14 +102,15 @@ int descriptor_attach(int fd, enum descriptor_kind kind, struct file *file,
 {
     if ((unsigned)fd >= DESCRIPTORS_MAX)
         return -EMFILE;
-    if (REAL(fcntl)(fd, F_SETSIG, MARK) < 0)
+    if (descriptor_mark(fd) < 0)
         return -errno;
     const bool was_movable = descriptor_movability(fd) != IMMOVABLE;
     install(fd, kind, file);
     /* The mark belongs to the kernel's open file, so it shows on every duplicate. */
     const int search_end = atomic_exchange(&copied[fd], false) ? copied_end : 0;
     for (int other = 0; other < search_end; other++) {
-        if (copied[other] && descriptor_kind(other) == DESCRIPTOR_KERNEL && is_marked(other)) {
+        if (copied[other] && descriptor_kind(other) == DESCRIPTOR_KERNEL &&
+            descriptor_is_marked(other)) {
             copied[other] = false;
             install(other, kind, file);
             attached(other);
@@ -176,7 +191,11 @@ void descriptor_stop_watching(int fd)
 struct file *descriptor_detach(int fd)
 {
     struct file *file = descriptor_file(fd);
-    descriptor_stop_watching(fd);
+    if (file) {
+        holders_before_close(fd);
+        descriptor_stop_watching(fd);
+        file->descriptors--;
+    }
     uninstall(fd);
     return file;
 }
@@ -197,28 +216,55 @@ void descriptor_record_kernel_copy(int from, int to)
     raise_past(&copied_end, MAX(from, to));
 }
 
-int descriptor_refuse_inherited(int fd)
+void descriptor_each_copy(int fd, void (*visit)(int fd, void *context), void *context)
 {
-    return log_error(-EBADF,
-                     "descriptor %d was Sheaf's before a fork or an exec, and cannot be used "
-                     "across one; run the program as one process, in the foreground",
-                     fd);
+    const bool has_copies =
+        (unsigned)fd < DESCRIPTORS_MAX && (copied[fd] || descriptor_is_shared(fd));
+    const uint64_t cookie = has_copies ? kernel_cookie(fd) : 0;
+    for (int other = 0; cookie && other < MAX(copied_end, end); other++) {
+        if (other != fd && (copied[other] || descriptor_is_shared(other)) &&
+            kernel_cookie(other) == cookie)
+            visit(other, context);
+    }
+    visit(fd, context);
+}
+
+void descriptor_set_foreign(int fd, enum descriptor_kind kind)
+{
+    if ((unsigned)fd < DESCRIPTORS_MAX && descriptor_kind(fd) != kind)
+        set_kind(fd, kind);
+}
+
+int descriptors_share(void)
+{
+    return share_hook();
+}
+
+void descriptors_set_share_hook(int (*share)(void))
+{
+    share_hook = share;
+}
+
+void descriptors_close_private(bool (*stays)(int fd))
+{
+    mirror_send_to(-1);
+    for (int fd = 0; fd < end; fd++) {
+        if (descriptor_kind(fd) == DESCRIPTOR_PRIVATE && fd != lasting_fd &&
+            !(stays && stays(fd))) {
+            set_kind(fd, DESCRIPTOR_KERNEL);
+            REAL(close)(fd);
+        }
+    }
 }
 
 void descriptors_disown(void)
 {
-    mirror_send_to(-1);
+    descriptors_close_private(NULL);
     list_init(&open_files);
     list_init(&descriptor_moves);
     for (int fd = 0; fd < end; fd++) {
-        const enum descriptor_kind kind =
-            fd == lasting_fd ? DESCRIPTOR_KERNEL : descriptor_kind(fd);
-        if (kind == DESCRIPTOR_PRIVATE) {
-            set_kind(fd, DESCRIPTOR_KERNEL);
-            REAL(close)(fd);
-        } else if (kind != DESCRIPTOR_KERNEL) {
+        if (descriptor_is_ours(fd))
             set_kind(fd, DESCRIPTOR_INHERITED);
-        }
     }
 }
 
@@ -236,18 +282,26 @@ void descriptors_close_all_but_private(void)
     }
 }
 
-void descriptors_find_inherited(void)
+/* Without /proc it tries the numbers that select() can take. */
+void descriptors_each_open(void (*visit)(int fd, void *context), void *context)
 {
-    DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
+    const int folder = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (int fd = 0; folder < 0 && fd < FD_SETSIZE; fd++)
+        visit(fd, context);
+    if (folder < 0)
         return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        const unsigned long fd = strtoul(entry->d_name, NULL, 10);
-        if (entry->d_name[0] != '.' && fd < DESCRIPTORS_MAX &&
-            descriptor_kind((int)fd) == DESCRIPTOR_KERNEL && is_marked((int)fd))
-            set_kind((int)fd, DESCRIPTOR_INHERITED);
+    struct dirent64 entries[4];
+    for (long size; (size = REAL(syscall)(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+        for (const char *at = (const char *)entries; at < (const char *)entries + size;) {
+            const char *name = at + offsetof(struct dirent64, d_name);
+            unsigned short length = 0;
+            memcpy(&length, at + offsetof(struct dirent64, d_reclen), sizeof length);
+            if (*name != '.')
+                visit((int)strtol(name, NULL, 10), context);
+            at += length;
+        }
     }
-    closedir(folder);
+    REAL(close)(folder);
 }
 
 int descriptors_private_start(void)

@@ -16,10 +16,13 @@
 
 enum descriptor_kind {
     DESCRIPTOR_KERNEL,
-    DESCRIPTOR_PRIVATE, /* the stack's own, which the program must not close */
+    DESCRIPTOR_PRIVATE,       /* the stack's own, which the program must not close */
+    DESCRIPTOR_SHARED_STREAM, /* these two are Unix sockets that stand for sockets (shared/shared.h)
+                               */
+    DESCRIPTOR_SHARED_DATAGRAM,
     DESCRIPTOR_EPOLL,
     DESCRIPTOR_SOCKET,
-    DESCRIPTOR_INHERITED, /* was Sheaf's before a fork or an exec, and is unusable since */
+    DESCRIPTOR_INHERITED, /* a placeholder of another process's file, to be claimed at first use */
 };
 
 /* Whether a descriptor of the kernel's may yet move to Sheaf. It is a hint, and may be stale. */
@@ -46,7 +49,20 @@ static inline enum descriptor_kind descriptor_kind(int fd)
                : DESCRIPTOR_KERNEL;
 }
 
-/* Inherited descriptors count, so that their use is refused. */
+static inline bool descriptor_is_shared(int fd)
+{
+    const enum descriptor_kind kind = descriptor_kind(fd);
+    return __builtin_expect(kind == DESCRIPTOR_SHARED_STREAM || kind == DESCRIPTOR_SHARED_DATAGRAM,
+                            0);
+}
+
+/* Whether it is neither the kernel's alone nor private. */
+static inline bool descriptor_is_known(int fd)
+{
+    return __builtin_expect(descriptor_kind(fd) >= DESCRIPTOR_SHARED_STREAM, 0);
+}
+
+/* Inherited descriptors count, so that their first use is noticed. */
 static inline bool descriptor_is_socket(int fd)
 {
     return __builtin_expect(descriptor_kind(fd) >= DESCRIPTOR_SOCKET, 0);
@@ -90,11 +106,16 @@ void descriptor_record_kernel_copy(int from, int to);
 /* Does the kernel's dup3() from `replacement` to `fd`, whose FD_CLOEXEC stays. 0 or -errno. */
 int descriptor_replace(int fd, int replacement);
 
-/* Logs why an inherited descriptor cannot be used, and returns the negated errno. */
-int descriptor_refuse_inherited(int fd);
+/* A placeholder's F_SETSIG is a mark, by which other processes and programs recognise it. */
+int descriptor_mark(int fd);
+void descriptor_unmark(int fd);
+bool descriptor_is_marked(int fd);
 
-/* At the start of a program: finds the placeholders that an earlier program left open. */
-void descriptors_find_inherited(void);
+/* Sets the kind of a descriptor that has no file in this process. */
+void descriptor_set_foreign(int fd, enum descriptor_kind kind);
+
+/* Visits every descriptor that is open in the kernel, and maybe others. It does not allocate. */
+void descriptors_each_open(void (*visit)(int fd, void *context), void *context);
 
 /* Does all of fcntl(F_DUPFD or F_DUPFD_CLOEXEC), and sets errno. It is in close_dup.c. */
 int descriptor_duplicate(int fd, int command, int least);
@@ -107,13 +128,20 @@ int descriptor_duplicate(int fd, int command, int least);
  */
 int descriptor_hide(int fd);
 
+/* Makes all sockets shared ones, and all epoll sets the kernel's. Returns 0 or -errno. */
+int descriptors_share(void);
+void descriptors_set_share_hook(int (*share)(void));
+
+/* Visits the copies that were made of the kernel's socket `fd`, and then `fd`. */
+void descriptor_each_copy(int fd, void (*visit)(int fd, void *context), void *context);
+
 /* NULL unless it is a socket or an epoll set. */
 struct file *descriptor_file(int fd);
 
 /*
  * Makes the kernel's descriptor `fd`, and the copies that were made of it, placeholders of `file`.
- * Each takes a reference and is passed to `attached`. Their F_SETSIG becomes the mark by which a
- * later program recognises them. Returns 0 or -errno, which is -EMFILE past DESCRIPTORS_MAX.
+ * Each is marked, takes a reference and is passed to `attached`. Returns 0 or -errno, which is
+ * -EMFILE past DESCRIPTORS_MAX.
  */
 int descriptor_attach(int fd, enum descriptor_kind kind, struct file *file,
                       void (*attached)(int fd));
@@ -135,11 +163,14 @@ void descriptor_stop_watching(int fd);
 /* Call it before closing `fd`. Returns its file or NULL, to be released once `fd` is closed. */
 struct file *descriptor_detach(int fd);
 
-/* Records that `to` is a new copy of `from`, which is ours. */
+/* Records that `to` is a new copy of `from`, which is known. */
 void descriptor_copy(int from, int to);
 
 /* Closes the stack's descriptors, marks ours as inherited, and forgets all files untouched. */
 void descriptors_disown(void);
+
+/* Closes the stack's descriptors but those that `stays` names, which may be NULL. */
+void descriptors_close_private(bool (*stays)(int fd));
 
 /* Closes all descriptors but the stack's, and leaves the files untouched. */
 void descriptors_close_all_but_private(void);

@@ -10,6 +10,7 @@
 
 #include "base/util.h"
 #include "config/link_open.h"
+#include "os/entropy.h"
 #include "preload/launch/connection_state.h"
 #include "preload/launch/settings.h"
 
@@ -88,7 +89,10 @@ static bool write_settings(FILE *out, struct sheaf_stack *stack, const char *con
     char folder[PATH_MAX];
     if (!getcwd(folder, sizeof folder) || strchr(folder, '\n'))
         folder[0] = '\0';
-    fprintf(out, "%d-%" PRIu64, getpid(), sheaf_now());
+    uint64_t secret[2];
+    if (entropy_fill(secret, sizeof secret) < 0)
+        return fail_with(error, "cannot get random numbers from the kernel; allow getrandom()");
+    fprintf(out, "%016" PRIx64 " %016" PRIx64, secret[0], secret[1]);
     if (!write_stats_path(out, stats_path, folder, error))
         return false;
     for (size_t i = 0; i < spec_count; i++) {

@@ -49,7 +49,9 @@ static void read_settings(void)
     rest += strlen(rest) + 1;
     settings.preload = rest;
     rest += strlen(rest) + 1;
-    settings.run_name = strsep(&rest, "\n");
+    char *secret = strsep(&rest, "\n");
+    settings.secret[0] = strtoull(secret, &secret, 16);
+    settings.secret[1] = strtoull(secret, NULL, 16);
     settings.stats_path = strsep(&rest, "\n");
     while (rest && settings.spec_count < SETTINGS_LINKS_MAX) {
         settings.specs[settings.spec_count] = strsep(&rest, "\n");

@@ -5,7 +5,7 @@
 #include "wire/prefix.h"
 
 /*
- * This variable holds lines: a name for the run, the file for --stats or nothing, and each link's
+ * This variable holds lines: the run's secret, the file for --stats or nothing, and each link's
  * spec. A program that is started with it empty has only the kernel's network.
  */
 #define SETTINGS_VARIABLE "SHEAF_EXEC"
@@ -16,7 +16,7 @@
 struct settings {
     const char *entry;   /* the variable, with its name */
     const char *preload; /* LD_PRELOAD's value */
-    const char *run_name;
+    uint64_t secret[2];
     const char *stats_path;
     const char *specs[SETTINGS_LINKS_MAX];
     size_t spec_count; /* 0 outside `sheaf exec`, and then nothing else is set */

@@ -20,17 +20,21 @@ bool drain_is_pending(uint64_t *bytes);
 /* Runs the stack until shortly after it has had work, or until `deadline` or a signal. */
 void drain_run(uint64_t deadline);
 
+/* Drains for a moment, or longer while the peers make progress. Returns whether that sufficed. */
+bool drain_briefly(void);
+
 /* Resets every connection. */
 void drain_give_up(void);
 
 /* ---- Leaving the rest to a process of its own, called sheaf-linger (linger.c) ---- */
 
 /*
- * Returns a control descriptor, or -errno. The new process waits for linger_finish(), and
- * the caller must not touch the stack meanwhile. It also goes ahead if the caller ends or calls
- * exec().
+ * Returns a control descriptor, or -errno. With the two ends of a channel, the new process first
+ * serves the programs' sockets, as sheaf-stack. Else both are -1. The new process waits for
+ * linger_finish(), and the caller must not touch the stack meanwhile. It also goes ahead if the
+ * caller ends or calls exec().
  */
-int linger_start(void);
+int linger_start(int own_end, int its_end);
 
 /*
  * With `commits`, the stack is the new process's from now on, and this returns once the next

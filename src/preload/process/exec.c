@@ -1,7 +1,7 @@
 /*
  * Prepares the start of another program. That program gets the preload library even if the
- * caller has cleared the environment, and one that cannot load it is refused. Nothing here
- * allocates, since the caller may be the child of a vfork().
+ * caller has cleared the environment, and one that cannot load it gets its sockets as shared ones.
+ * Nothing here allocates, since the caller may be the child of a vfork().
  */
 #include <stdio.h>
 #include <string.h>
@@ -9,11 +9,13 @@
 
 #include "preload/exec/exec.h"
 #include "preload/fd/log.h"
-#include "preload/fd/stdio_streams.h"
 #include "preload/fd/table.h"
 #include "preload/launch/program_check.h"
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
+#include "preload/process/handover.h"
+#include "preload/shared/rendezvous.h"
+#include "preload/shared/shared.h"
 #include "preload/thread/entry.h"
 
 static int start_with_preload(const struct launch *launch, char *const *environment,
@@ -53,11 +55,20 @@ int launch_run(const struct launch *launch, char *const *environment)
     char room[PATH_MAX];
     struct sheaf_error error;
     const char *file = launch_file(launch, room);
-    if (file && !opts_out && program_check(file, &error) < 0)
-        return log_error(-EPERM, "%s, or start it with " SETTINGS_VARIABLE " set to nothing",
-                         error.text);
-    /* A shell tries one folder after another, and those attempts must not end any connection. */
-    const bool is_draining = file && !launch->spawns && program_is_executable(file) && exec_drain();
+    /* A shell tries one folder after another, and those attempts must not affect any connection. */
+    const bool may_start = file && program_is_executable(file);
+    const bool cannot_load = may_start && program_check(file, &error) < 0;
+    const bool is_in_run =
+        !settings || strcmp(settings, settings_get()->entry + sizeof SETTINGS_VARIABLE) == 0;
+    /* If the run has yet to use the links, this may be the program that they were meant for. */
+    if (cannot_load && is_in_run && !rendezvous_is_claimed())
+        log_error(0, "%s; it is started all the same, and has only the kernel's network",
+                  error.text);
+    if (launch->spawns)
+        handover_before_spawn(is_in_run && !cannot_load);
+    else if (may_start)
+        handover_before_exec(is_in_run && !cannot_load);
+    const bool is_draining = may_start && !launch->spawns && exec_drain();
     const int result = opts_out ? launch_start(launch, environment)
                                 : start_with_preload(launch, environment, settings != NULL);
     if (is_draining)
@@ -65,12 +76,24 @@ int launch_run(const struct launch *launch, char *const *environment)
     return result;
 }
 
-/* In the program that was started: what an earlier one left open must fail with a message. */
+static void note_inherited(int fd, void *unused)
+{
+    (void)unused;
+    if (descriptor_kind(fd) == DESCRIPTOR_KERNEL)
+        descriptor_set_foreign(fd, shared_kind_of(fd));
+}
+
+/* libc reads and writes the standard descriptors by itself, so those cannot wait for a first use.
+ */
 __attribute__((constructor)) static void find_inherited_sockets(void)
 {
     if (!settings_get()->spec_count)
         return;
-    descriptors_find_inherited();
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        stdio_update_standard(fd);
+    const int saved = errno;
+    descriptors_each_open(note_inherited, NULL);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (descriptor_kind(fd) == DESCRIPTOR_INHERITED)
+            handover_if_possible();
+    }
+    errno = saved;
 }

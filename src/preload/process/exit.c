@@ -13,6 +13,7 @@
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
+#include "preload/process/handover.h"
 #include "preload/process/proc_stat.h"
 #include "preload/process/stats_file.h"
 #include "preload/sockets/links.h"
@@ -39,7 +40,7 @@ static bool is_asked_to_stop(void)
     return (this_thread.deferred & STOP_SIGNALS) != 0;
 }
 
-static bool drain_briefly(void)
+bool drain_briefly(void)
 {
     const uint64_t end = sheaf_now() + TOTAL_TIMEOUT;
     uint64_t deadline = 0;
@@ -103,7 +104,7 @@ bool exec_drain(void)
     const bool is_delivered = drain_briefly();
     report_losses();
     stats_file_write();
-    for (unsigned tries = 1; !is_delivered && (exec_control = linger_start()) >= 0; tries++) {
+    for (unsigned tries = 1; !is_delivered && (exec_control = linger_start(-1, -1)) >= 0; tries++) {
         if (!this_thread.deferred || tries == EXEC_TRIES)
             return true;
         exec_drain_cancel();
@@ -124,6 +125,7 @@ void exec_drain_cancel(void)
 /* Other threads' calls never return afterwards. Returns false if data was lost, which it logs. */
 static bool drain_and_end(uint64_t deadline)
 {
+    handover_at_exit();
     if (!enter_if_open())
         return true;
     /* The first process of a PID namespace must now hear the signals that tell it to give up. */
@@ -132,7 +134,7 @@ static bool drain_and_end(uint64_t deadline)
     drain_abandon_program();
     const bool is_delivered = drain_briefly();
     stats_file_write();
-    const int control = is_delivered ? -1 : linger_start();
+    const int control = is_delivered ? -1 : linger_start(-1, -1);
     bool lost_nothing = control >= 0 || is_delivered || drain_without_linger(deadline);
     lost_nothing &= !report_losses();
     if (control >= 0) {

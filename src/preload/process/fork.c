@@ -1,13 +1,19 @@
 /*
  * Keeps the child of a fork away from its parent's stack. Rings are shared memory, so one poll in
- * the child would corrupt the parent's streams. The child starts with no stack, and the sockets
- * that it inherits are unusable.
+ * the child would corrupt the parent's streams. The child starts with no stack, and claims the
+ * sockets that it inherits when it first uses one.
  */
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "preload/aio/request.h"
+#include "preload/fd/holders.h"
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
 #include "preload/memory/heap.h"
 #include "preload/memory/mappings.h"
+#include "preload/process/handover.h"
+#include "preload/shared/client.h"
 #include "preload/sockets/links.h"
 #include "preload/thread/entry.h"
 #include "preload/thread/thread.h"
@@ -19,6 +25,7 @@ static void become_child(void)
     threads_after_fork();
     requests_after_fork();
     links_forget();
+    client_set(-1);
     descriptors_disown();
 }
 
@@ -33,8 +40,10 @@ static void become_child_without_handlers(void)
 static void before_fork(void)
 {
     entered_to_fork = !preload_is_inside();
-    if (entered_to_fork)
+    if (entered_to_fork) {
         preload_enter();
+        holders_prepare_fork();
+    }
 }
 
 static void in_parent(void)
@@ -58,4 +67,32 @@ __attribute__((constructor)) static void install_fork_handlers(void)
         return;
     threads_detect_forks(become_child_without_handlers);
     pthread_atfork(before_fork, in_parent, in_child);
+}
+
+/* libc's own parent would end without our _exit(), and take the stack with it. */
+EXPORT int daemon(int keeps_folder, int keeps_streams)
+{
+    const pid_t child = fork();
+    if (child > 0)
+        _exit(0);
+    if (child < 0 || setsid() < 0 || (!keeps_folder && chdir("/") < 0))
+        return -1;
+    if (keeps_streams)
+        return 0;
+    const int null = open("/dev/null", O_RDWR);
+    if (null < 0)
+        return -1;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    if (null > STDERR_FILENO)
+        close(null);
+    return 0;
+}
+
+pid_t _Fork(void); /* NOLINT(readability-redundant-declaration): older libcs lack it */
+
+EXPORT pid_t _Fork(void)
+{
+    handover_before_spawn(true);
+    return REAL(_Fork)();
 }

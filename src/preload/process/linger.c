@@ -1,6 +1,7 @@
 /*
- * Moves the stack into a process of its own, called sheaf-linger, which delivers what an ended
- * program wrote, as the kernel would.
+ * Moves the stack into a process of its own. While programs hold its sockets it serves them, and is
+ * called sheaf-stack. After that it is called sheaf-linger, and delivers what they wrote, as the
+ * kernel would.
  *
  * The process is made by the bare system call, because the program's fork handlers must not run and
  * libc's locks may be held for ever. So it uses no part of libc that locks or allocates. An
@@ -32,20 +33,26 @@
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
 #include "preload/libc.h"
+#include "preload/memory/heap.h"
 #include "preload/memory/mappings.h"
 #include "preload/process/drain.h"
 #include "preload/process/proc_stat.h"
 #include "preload/process/stats_file.h"
+#include "preload/relay/server.h"
 #include "preload/sockets/links.h"
+#include "preload/sockets/socket.h"
 #include "preload/thread/drive.h"
+#include "preload/thread/entry.h"
 #include "preload/thread/thread.h"
 
-#define NAME "sheaf-linger"
+#define LINGER_NAME "sheaf-linger"
+#define SERVER_NAME "sheaf-stack"
 #define BACKLOG 64
 #define STACK_SIZE (512 * KIB)
 
 struct start {
     int control[2]; /* the program's end, and the new process's */
+    int channel[2]; /* likewise, or -1 if the program is ending */
     pid_t program;
 };
 
@@ -164,13 +171,18 @@ static void offer_links(void)
 /* ---- The new process ---- */
 
 /* Signals stay blocked. Ignoring each drops those that were meant for the program's group. */
-static void detach_from_program(void)
+static void drop_pending_signals(void)
 {
-    setsid();
     for (int number = 1; number < NSIG; number++) {
         REAL(sigaction)(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
         REAL(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     }
+}
+
+static void detach_from_program(void)
+{
+    setsid();
+    drop_pending_signals();
     descriptors_close_all_but_private();
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         open("/dev/null", O_RDWR);
@@ -180,9 +192,9 @@ static void detach_from_program(void)
 }
 
 /* Without a new name, a script that waits for the program's name to go would wait for us. */
-static void set_process_name(pid_t program)
+static void set_process_name(const char *name, pid_t program)
 {
-    prctl(PR_SET_NAME, NAME);
+    prctl(PR_SET_NAME, name);
     const uintptr_t start = proc_stat_read(PROC_STAT_ARGUMENTS);
     const uintptr_t past = proc_stat_read(PROC_STAT_ARGUMENTS_END);
     if (!start || past <= start)
@@ -191,7 +203,7 @@ static void set_process_name(pid_t program)
     const size_t size = past - start;
     memset(arguments, 0, size);
     /* If the last byte is not 0, Linux shows only the first string. */
-    if ((size_t)snprintf(arguments, size, NAME " %d", program) + 1 < size)
+    if ((size_t)snprintf(arguments, size, "%s %d", name, program) + 1 < size)
         arguments[size - 1] = ' ';
     own_ranges_add(arguments, size);
 }
@@ -238,29 +250,69 @@ static void serve_others(void)
     }
 }
 
+static void leave_program_behind(void)
+{
+    const struct settings *settings = settings_get();
+    const char *last = settings->specs[settings->spec_count - 1];
+    if (chdir("/") < 0)
+        errno = 0; /* the folder stays in use, and nothing else comes of it */
+    own_ranges_add(settings->entry, (size_t)(last - settings->entry) + strlen(last) + 1);
+    own_ranges_add(threads_fork_page(), sizeof(pid_t));
+    requests_each_buffer(own_ranges_add);
+    own_ranges_unmap_rest();
+}
+
+/* A signal that stops all processes of a service is not for this one, which the others still need.
+ */
+static void serve_programs(const struct start *start)
+{
+    drive_stack();
+    leave_program_behind();
+    close(start->control[1]);
+    server_run(start->channel[1]);
+    drop_pending_signals();
+    set_process_name(LINGER_NAME, start->program);
+    drain_abandon_program();
+    drain_briefly();
+    stats_file_write();
+}
+
 /* Returns the exit status. A _Noreturn call on this stack would have AddressSanitizer warn. */
 static int linger(const struct start *start)
 {
     const int control = start->control[1];
+    const bool serves = start->channel[1] >= 0;
     close(start->control[0]);
+    if (serves) {
+        close(start->channel[0]);
+        threads_after_fork();
+        lock_take();
+        heap_avoid_libc();
+        requests_abandon();
+        sockets_take_over();
+    }
     detach_from_program();
-    set_process_name(start->program);
+    set_process_name(serves ? SERVER_NAME : LINGER_NAME, start->program);
     send_byte(control);
     if (receive_byte(control))
         return EXIT_SUCCESS;
 
+    links_take_over();
+    if (serves)
+        serve_programs(start);
     drain_abandon_program();
     sheaf_loop_run(process_loop, 0);
     listen_for_stop();
     offer_links();
-    links_take_over();
-    if (chdir("/") < 0)
-        errno = 0; /* the folder stays in use, and nothing else comes of it */
-    own_ranges_add(settings_get()->stats_path, strlen(settings_get()->stats_path) + 1);
-    requests_each_buffer(own_ranges_add);
-    own_ranges_unmap_rest();
-    close(control);
+    links_retire();
+    if (!serves) {
+        leave_program_behind();
+        close(control);
+    }
 
+    uint64_t bytes = 0;
+    if (drain_is_pending(&bytes))
+        server_release_last();
     const bool delivered = deliver();
     serve_others();
     links_close();
@@ -309,11 +361,11 @@ static void inherit_buffer(const void *start, size_t length)
     madvise((char *)start - lead, lead + length, MADV_KEEPONFORK);
 }
 
-int linger_start(void)
+int linger_start(int own_end, int its_end)
 {
-    struct start start = {.program = getpid()};
+    struct start start = {.channel = {own_end, its_end}, .program = getpid()};
     /* When the first process of a namespace ends, the kernel kills all others in it. */
-    if (start.program == 1)
+    if (start.program == 1 && its_end < 0)
         return -ESRCH;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, start.control) < 0)
         return -errno;

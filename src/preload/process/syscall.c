@@ -13,6 +13,8 @@
 #include "base/util.h"
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
+#include "preload/process/handover.h"
+#include "preload/process/seccomp.h"
 #include "preload/thread/entry.h"
 
 union word {
@@ -84,11 +86,21 @@ static long serve(long call, int fd, const union word *words)
         return sendmmsg(fd, data, (unsigned)words[2].size, (int)words[3].number);
     case SYS_epoll_ctl:
         return epoll_ctl(fd, (int)words[1].number, (int)words[2].number, words[3].pointer);
+    case SYS_seccomp:
+        seccomp_before_call(words[0].size, words[1].size, words[2].pointer);
+        return pass(call, words);
+    case SYS_prctl:
+        seccomp_before_prctl(fd, words[1].size, words[2].size);
+        return pass(call, words);
+    case SYS_clone:
+    case SYS_clone3:
+        handover_before_spawn(true);
+        return pass(call, words);
     case SYS_io_uring_setup:
         /* io_uring would bypass this library. As on an older kernel, programs use plain calls. */
         return settings_get()->spec_count ? libc_result(-ENOSYS) : pass(call, words);
     default:
-        return descriptor_is_socket(fd) ? serve_socket(call, fd, words) : pass(call, words);
+        return descriptor_is_known(fd) ? serve_socket(call, fd, words) : pass(call, words);
     }
 }
 

@@ -1,5 +1,6 @@
 /* Binds a socket to a local address and port, checks the route to a peer, and names both ends. */
 #include "preload/fd/log.h"
+#include "preload/shared/shared.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/links.h"
 #include "preload/sockets/socket.h"
@@ -175,12 +176,12 @@ static int peer_name(struct socket *socket, int fd, struct sockaddr *address, so
 
 EXPORT int getsockname(int fd, struct sockaddr *address, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, local_name(socket, fd, address, length));
-    return REAL(getsockname)(fd, address, length);
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, local_name(socket, PLACEHOLDER, address, length));
+    return SHARED_OR_REAL(getsockname, fd)(fd, address, length);
 }
 
 EXPORT int getpeername(int fd, struct sockaddr *address, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, peer_name(socket, fd, address, length));
-    return REAL(getpeername)(fd, address, length);
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, peer_name(socket, PLACEHOLDER, address, length));
+    return SHARED_OR_REAL(getpeername, fd)(fd, address, length);
 }

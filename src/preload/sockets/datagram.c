@@ -92,7 +92,9 @@ static ssize_t send_in_kernel(struct socket *socket, int fd, const struct msghdr
             wait_on(&socket->file.wait_queue, sheaf_now() + KERNEL_RETRY, WAIT_RESTARTABLE);
         if (error && error != -ETIMEDOUT)
             return error;
-        if (descriptor_file(fd) != &socket->file)
+        if (socket->file.is_returned)
+            return -ERESTART;
+        if (fd != socket->file.real_fd && descriptor_file(fd) != &socket->file)
             return -EBADF;
     }
     /* That may have given it a port, which the links must serve too. */

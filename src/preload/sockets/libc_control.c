@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "preload/fd/table.h"
+#include "preload/shared/shared.h"
 #include "preload/sockets/sigio.h"
 #include "preload/sockets/socket.h"
 
@@ -50,7 +51,7 @@ EXPORT int fcntl(int fd, int command, ...)
     if (command == F_SETSIG)
         sigio_note_chosen_signal();
     if (concerns_socket(command))
-        RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_fcntl(socket, fd, command, argument));
+        RETURN_IF_SOCKET(int, fd, CALL_PLAIN, socket_fcntl(socket, fd, command, argument));
     return REAL(fcntl)(fd, command, argument);
 }
 
@@ -79,6 +80,7 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, socket_ioctl(socket, fd, request, argument));
-    return REAL(ioctl)(fd, request, argument);
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, socket_ioctl(socket, fd, request, argument));
+    return descriptor_is_shared(fd) ? shared_ioctl(fd, request, argument)
+                                    : REAL(ioctl)(fd, request, argument);
 }

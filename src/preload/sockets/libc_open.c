@@ -5,7 +5,9 @@
 #include <fcntl.h>
 #include <netinet/tcp.h>
 
+#include "preload/fd/holders.h"
 #include "preload/launch/settings.h"
+#include "preload/shared/shared.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/links.h"
@@ -26,14 +28,14 @@ struct candidate {
     const struct sockaddr *bind_address;
     socklen_t bind_length;
     const int *backlog;
+    bool claims_port; /* the kernel has bound it, and the links are to serve that port too */
 };
 
-/* Returns 0 if there is no such option. Of TCP_INFO it reads only the first byte, the state. */
-static int kernel_option(int fd, int level, int name)
+static bool is_closed_stream(int fd)
 {
-    int value = 0;
-    socklen_t length = name == TCP_INFO && level == IPPROTO_TCP ? 1 : sizeof value;
-    return REAL(getsockopt)(fd, level, name, &value, &length) < 0 ? 0 : value;
+    uint8_t state = 0;
+    REAL(getsockopt)(fd, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t){sizeof state});
+    return state == TCP_CLOSE;
 }
 
 /* Returns false for a socket that is in use, or bound to an address or a device of the kernel's. */
@@ -52,10 +54,10 @@ static bool examine(int fd, struct candidate *candidate)
         .is_stream = type == SOCK_STREAM,
         .ipv6_only = family == AF_INET6 && kernel_option(fd, IPPROTO_IPV6, IPV6_V6ONLY),
     };
-    const bool is_idle = candidate->is_stream
-                             ? (protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP) &&
-                                   kernel_option(fd, IPPROTO_TCP, TCP_INFO) == TCP_CLOSE
-                             : type == SOCK_DGRAM && protocol == IPPROTO_UDP;
+    const bool is_idle =
+        candidate->is_stream
+            ? (protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP) && is_closed_stream(fd)
+            : type == SOCK_DGRAM && protocol == IPPROTO_UDP;
     return is_idle && !kernel_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX) &&
            address_of_kernel_socket(fd, &candidate->name) == 0 &&
            address_is_wildcard(&candidate->name.address);
@@ -75,6 +77,9 @@ static int adopt_inside(const struct candidate *candidate)
     if (descriptor_is_socket(fd))
         return candidate->bind_address ? -EINVAL : 0;
     int error = links_open();
+    /* A child may have ended just now, and with it the last hold on a port. */
+    if (!error && (candidate->bind_address || candidate->backlog || candidate->claims_port))
+        holders_check();
     if (!error)
         error =
             sheaf_socket_new(process_stack, candidate->is_stream ? SHEAF_TCP : SHEAF_UDP, &handle);
@@ -94,6 +99,8 @@ static int adopt_inside(const struct candidate *candidate)
         error = socket_bind(socket, fd, candidate->bind_address, candidate->bind_length);
     else if (candidate->backlog)
         error = stream_listen(socket, fd, *candidate->backlog);
+    else if (candidate->claims_port && !(error = socket_claim_port(socket, fd)))
+        error = file_watch_kernel(&socket->file, fd);
     if (!error)
         error = sigio_adopt(socket, fd, flags);
     if (!error)
@@ -102,10 +109,19 @@ static int adopt_inside(const struct candidate *candidate)
     return error;
 }
 
-/* Returns 0, or -1 with errno set. */
+/* Returns 0, LINKS_ELSEWHERE, or -1 with errno set. */
 static int adopt(const struct candidate *candidate)
 {
     return (int)libc_result(RUN_INSIDE(adopt_inside(candidate)));
+}
+
+int socket_adopt_bound(int fd)
+{
+    struct candidate candidate;
+    if (!examine(fd, &candidate) || candidate.is_stream || !candidate.name.port)
+        return (int)libc_result(-EINVAL);
+    candidate.claims_port = true;
+    return adopt(&candidate);
 }
 
 EXPORT int socket(int family, int type, int protocol)
@@ -132,7 +148,9 @@ static int leave_to_kernel(int fd, int result)
 /* A TCP socket on the wildcard address may yet connect through the kernel, so listen() decides. */
 EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, socket_bind(socket, fd, address, length));
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, socket_bind(socket, PLACEHOLDER, address, length));
+    if (descriptor_is_shared(fd))
+        return shared_bind(fd, address, length);
     struct sheaf_endpoint local;
     struct candidate candidate;
     if (address_import(address, length, &local) < 0)
@@ -146,19 +164,30 @@ EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
         return REAL(bind)(fd, address, length);
     candidate.bind_address = address;
     candidate.bind_length = length;
-    return adopt(&candidate);
+    const int result = adopt(&candidate);
+    if (result != LINKS_ELSEWHERE || !is_wildcard)
+        return result == LINKS_ELSEWHERE ? shared_bind(fd, address, length) : result;
+    /* The kernel must judge the port by this process's rights. */
+    return REAL(bind)(fd, address, length) < 0 ? -1 : shared_adopt(fd, NULL, 0);
 }
 
 EXPORT int listen(int fd, int backlog)
 {
+    /* Another process that had the same bound socket may have listened first. */
+    if (descriptor_kind(fd) == DESCRIPTOR_KERNEL && !process_stack && !preload_is_inside() &&
+        settings_get()->spec_count && descriptor_is_marked(fd))
+        descriptor_set_foreign(fd, DESCRIPTOR_INHERITED);
     RETURN_IF_SOCKET(int, fd, CALL_PLAIN,
-                     socket->is_stream ? stream_listen(socket, fd, backlog) : -EOPNOTSUPP);
+                     socket->is_stream ? stream_listen(socket, PLACEHOLDER, backlog) : -EOPNOTSUPP);
+    if (descriptor_is_shared(fd))
+        return shared_listen(fd, backlog);
     struct candidate candidate;
     if (!examine(fd, &candidate) || !candidate.is_stream ||
         !links_serve(&candidate, &candidate.name.address))
         return leave_to_kernel(fd, REAL(listen)(fd, backlog));
     candidate.backlog = &backlog;
-    return adopt(&candidate);
+    const int result = adopt(&candidate);
+    return result == LINKS_ELSEWHERE ? shared_listen(fd, backlog) : result;
 }
 
 /* An address that does not suit the socket is left for the kernel to refuse. */
@@ -166,7 +195,7 @@ static bool examine_for_peer(int fd, const struct sockaddr *address, socklen_t l
                              struct candidate *candidate)
 {
     struct sheaf_endpoint peer;
-    if (descriptor_is_socket(fd) || address_import(address, length, &peer) < 0 ||
+    if (descriptor_is_known(fd) || address_import(address, length, &peer) < 0 ||
         !address_is_routed(&peer) || !examine(fd, candidate) ||
         (candidate->ipv6_only && sheaf_address_is_ipv4(&peer.address)))
         return false;
@@ -182,29 +211,34 @@ bool socket_adopt_to_send(int fd, const struct sockaddr *address, socklen_t leng
     /* As from a kernel with Fast Open turned off, after which programs call connect(). */
     if (candidate.is_stream)
         return libc_result(flags & MSG_FASTOPEN ? -EOPNOTSUPP : 0) == 0;
-    return adopt(&candidate) == 0;
+    const int result = adopt(&candidate);
+    return (result == LINKS_ELSEWHERE ? shared_adopt(fd, address, length) : result) == 0;
 }
 
 EXPORT int accept4(int fd, struct sockaddr *address, socklen_t *length, int flags)
 {
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, stream_accept(socket, address, length, flags));
-    return REAL(accept4)(fd, address, length, flags);
+    return SHARED_OR_REAL(accept4, fd)(fd, address, length, flags);
 }
 
 EXPORT int accept(int fd, struct sockaddr *address, socklen_t *length)
 {
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE, stream_accept(socket, address, length, 0));
-    return REAL(accept)(fd, address, length);
+    return descriptor_is_shared(fd) ? shared_accept4(fd, address, length, 0)
+                                    : REAL(accept)(fd, address, length);
 }
 
 EXPORT int connect(int fd, const struct sockaddr *address, socklen_t length)
 {
     struct candidate candidate;
-    if (examine_for_peer(fd, address, length, &candidate) && adopt(&candidate) < 0)
+    const int adopted = examine_for_peer(fd, address, length, &candidate) ? adopt(&candidate) : 0;
+    if (adopted < 0)
         return -1;
-    RETURN_IF_SOCKET(
-        int, fd, CALL_CANCELLABLE,
-        (socket->is_stream ? stream_connect : datagram_connect)(socket, fd, address, length));
+    RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
+                     (socket->is_stream ? stream_connect : datagram_connect)(socket, PLACEHOLDER,
+                                                                             address, length));
+    if (adopted == LINKS_ELSEWHERE || descriptor_is_shared(fd))
+        return shared_connect(fd, address, length);
     const int result = REAL(connect)(fd, address, length);
     return result == 0 && address->sa_family == AF_UNSPEC ? 0 : leave_to_kernel(fd, result);
 }
@@ -221,6 +255,6 @@ static int shut_down(struct socket *socket, int fd, int how)
 
 EXPORT int shutdown(int fd, int how)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, shut_down(socket, fd, how));
-    return REAL(shutdown)(fd, how);
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN, shut_down(socket, PLACEHOLDER, how));
+    return SHARED_OR_REAL(shutdown, fd)(fd, how);
 }

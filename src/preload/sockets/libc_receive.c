@@ -6,6 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "preload/launch/settings.h"
+#include "preload/shared/shared.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/stream.h"
@@ -86,7 +88,7 @@ static inline bool wait_if_movable(int fd, int flags)
 /* The order matters: a socket that moves is Sheaf's before it stops being movable. */
 static inline bool may_be_socket(int fd)
 {
-    return descriptor_may_move(fd) || descriptor_is_socket(fd);
+    return descriptor_may_move(fd) || descriptor_is_known(fd);
 }
 
 __attribute__((noinline)) static ssize_t read_socket(int fd, void *data, size_t length)
@@ -95,7 +97,7 @@ __attribute__((noinline)) static ssize_t read_socket(int fd, void *data, size_t 
         return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
                      length ? receive_from(socket, data, length, 0, NULL, NULL) : 0);
-    return REAL(read)(fd, data, length);
+    return SHARED_OR_REAL(read, fd)(fd, data, length);
 }
 
 EXPORT ssize_t read(int fd, void *data, size_t length)
@@ -108,7 +110,7 @@ EXPORT ssize_t readv(int fd, const struct iovec *vector, int count)
     if (count > 0 && !wait_if_movable(fd, 0))
         return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, read_vector(socket, vector, count, 0));
-    return REAL(readv)(fd, vector, count);
+    return SHARED_OR_REAL(readv, fd)(fd, vector, count);
 }
 
 /* At any other offset the placeholder answers, as a socket does. */
@@ -117,7 +119,7 @@ EXPORT ssize_t preadv64v2(int fd, const struct iovec *vector, int count, off64_t
     if (offset == -1)
         RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
                          read_vector(socket, vector, count, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0));
-    return REAL(preadv64v2)(fd, vector, count, offset, flags);
+    return SHARED_OR_REAL(preadv64v2, fd)(fd, vector, count, offset, flags);
 }
 
 EXPORT_ALIAS(preadv2, preadv64v2);
@@ -130,7 +132,7 @@ __attribute__((noinline)) static ssize_t receive_on_socket(int fd, void *data, s
         return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
                      receive_from(socket, data, length, flags, address, address_length));
-    return REAL(recvfrom)(fd, data, length, flags, address, address_length);
+    return SHARED_OR_REAL(recvfrom, fd)(fd, data, length, flags, address, address_length);
 }
 
 EXPORT ssize_t recv(int fd, void *data, size_t length, int flags)
@@ -151,7 +153,11 @@ EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
     if (!wait_if_movable(fd, flags))
         return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, receive_message(socket, message, flags));
-    return REAL(recvmsg)(fd, message, flags);
+    const ssize_t result = SHARED_OR_REAL(recvmsg, fd)(fd, message, flags);
+    if (result >= 0 && message->msg_controllen && !preload_is_inside() &&
+        settings_get()->spec_count)
+        shared_note_received(message);
+    return result;
 }
 
 /* As on Linux, the time-out is checked only between messages. */
@@ -192,7 +198,7 @@ EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
         return -1;
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
                      receive_messages(socket, messages, count, flags, timeout));
-    return REAL(recvmmsg)(fd, messages, count, flags, timeout);
+    return SHARED_OR_REAL(recvmmsg, fd)(fd, messages, count, flags, timeout);
 }
 
 /* An overflow is left to glibc, which ends the program. */

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "preload/fd/log.h"
+#include "preload/shared/shared.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/socket.h"
@@ -15,7 +16,7 @@ static ssize_t send_message(struct socket *socket, int fd, const struct msghdr *
     if (message->msg_iovlen > IOV_MAX)
         return -EMSGSIZE;
     if (!socket->is_stream)
-        return datagram_send(socket, fd, message, flags);
+        return datagram_send(socket, PLACEHOLDER, message, flags);
     if (flags & MSG_OOB)
         return log_error(-EOPNOTSUPP, "sending urgent data is not supported; leave MSG_OOB out");
     if (flags & MSG_FASTOPEN)
@@ -46,19 +47,18 @@ static ssize_t write_vector(struct socket *socket, int fd, const struct iovec *v
 __attribute__((noinline)) static ssize_t write_socket(int fd, const void *data, size_t length)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, send_to(socket, fd, data, length, 0, NULL, 0));
-    return REAL(write)(fd, data, length);
+    return SHARED_OR_REAL(write, fd)(fd, data, length);
 }
 
 EXPORT ssize_t write(int fd, const void *data, size_t length)
 {
-    return descriptor_is_socket(fd) ? write_socket(fd, data, length)
-                                    : REAL(write)(fd, data, length);
+    return descriptor_is_known(fd) ? write_socket(fd, data, length) : REAL(write)(fd, data, length);
 }
 
 EXPORT ssize_t writev(int fd, const struct iovec *vector, int count)
 {
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, write_vector(socket, fd, vector, count, 0));
-    return REAL(writev)(fd, vector, count);
+    return SHARED_OR_REAL(writev, fd)(fd, vector, count);
 }
 
 /* At any other offset the placeholder answers, as a socket does. */
@@ -81,19 +81,19 @@ __attribute__((noinline)) static ssize_t send_on_socket(int fd, const void *data
         return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE,
                      send_to(socket, fd, data, length, flags, address, address_length));
-    return REAL(sendto)(fd, data, length, flags, address, address_length);
+    return SHARED_OR_REAL(sendto, fd)(fd, data, length, flags, address, address_length);
 }
 
 EXPORT ssize_t send(int fd, const void *data, size_t length, int flags)
 {
-    return descriptor_is_socket(fd) ? send_on_socket(fd, data, length, flags, NULL, 0)
-                                    : REAL(send)(fd, data, length, flags);
+    return descriptor_is_known(fd) ? send_on_socket(fd, data, length, flags, NULL, 0)
+                                   : REAL(send)(fd, data, length, flags);
 }
 
 EXPORT ssize_t sendto(int fd, const void *data, size_t length, int flags,
                       const struct sockaddr *address, socklen_t address_length)
 {
-    return address || descriptor_is_socket(fd)
+    return address || descriptor_is_known(fd)
                ? send_on_socket(fd, data, length, flags, address, address_length)
                : REAL(sendto)(fd, data, length, flags, address, address_length);
 }
@@ -101,11 +101,9 @@ EXPORT ssize_t sendto(int fd, const void *data, size_t length, int flags,
 /* Returns false, with errno set, if the message must not be sent. */
 static bool check_message(int fd, const struct msghdr *message, int flags)
 {
-    if (message->msg_controllen && cmsg_passes_socket(message)) {
-        errno = log_error(EOPNOTSUPP, "one of Sheaf's sockets cannot be passed to another "
-                                      "process (SCM_RIGHTS); serve it in this one");
+    if (message->msg_controllen && !preload_is_inside() && cmsg_passes_socket(message) &&
+        libc_result(RUN_INSIDE(descriptors_share())) < 0)
         return false;
-    }
     return !message->msg_name ||
            socket_adopt_to_send(fd, message->msg_name, message->msg_namelen, flags);
 }
@@ -115,7 +113,7 @@ EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
     if (message && !check_message(fd, message, flags))
         return -1;
     RETURN_IF_SOCKET(ssize_t, fd, CALL_CANCELLABLE, send_message(socket, fd, message, flags));
-    return REAL(sendmsg)(fd, message, flags);
+    return SHARED_OR_REAL(sendmsg, fd)(fd, message, flags);
 }
 
 /* Like Linux, it stops after a message that was sent only in part. */
@@ -143,5 +141,5 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
     }
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
                      messages ? send_messages(socket, fd, messages, count, flags) : -EFAULT);
-    return REAL(sendmmsg)(fd, messages, count, flags);
+    return SHARED_OR_REAL(sendmmsg, fd)(fd, messages, count, flags);
 }

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -11,10 +10,15 @@
 #include "config/spec.h"
 #include "drivers/linger/client.h"
 #include "os/internal_fd.h"
+#include "os/unix_socket.h"
+#include "preload/fd/holders.h"
 #include "preload/fd/log.h"
 #include "preload/launch/settings.h"
 #include "preload/libc.h"
 #include "preload/memory/heap.h"
+#include "preload/shared/client.h"
+#include "preload/shared/rendezvous.h"
+#include "preload/shared/shared.h"
 #include "preload/sockets/socket.h"
 #include "preload/thread/drive.h"
 #include "preload/thread/thread.h"
@@ -28,7 +32,6 @@
 #define RING_TIMEOUT SECOND
 
 static struct links {
-    int claim; /* the socket that holds the run's name */
     struct sheaf_loop *loop;
     struct sheaf_stack *stack;
     struct stat_server *stat;
@@ -40,24 +43,25 @@ static struct links {
     bool tried_loopback;
 } links;
 
-static bool was_refused;
-
-/* An abstract name belongs to one socket, and is free again however its process ends. */
+/* Returns 0 once the links are this process's to open, LINKS_ELSEWHERE or -errno. */
 static int claim_links(void)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "sheaf-exec/%s",
-             settings_get()->run_name);
-    links.claim = internal_fd(REAL(socket)(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    if (links.claim < 0)
-        return -errno;
-    const uint64_t deadline = was_refused ? 0 : sheaf_now() + CLAIM_TIMEOUT;
-    while (REAL(bind)(links.claim, (const struct sockaddr *)&address, sizeof address) < 0) {
-        if (errno != EADDRINUSE || sheaf_now() >= deadline)
-            return -errno;
-        nanosleep(&(struct timespec){.tv_nsec = CLAIM_RETRY}, NULL);
+    const uint64_t deadline = sheaf_now() + CLAIM_TIMEOUT;
+    shared_claim_inherited();
+    int result = client_is_open() ? -EADDRINUSE : rendezvous_claim();
+    while (result == -EADDRINUSE && (result = client_open()) != 0) {
+        if (result != -ECONNREFUSED || sheaf_now() >= deadline)
+            return log_error(result,
+                             "cannot reach the process of this 'sheaf exec' that has the "
+                             "links: %s; look for a message of that process's",
+                             strerror(-result));
+        if ((result = rendezvous_claim()) == -EADDRINUSE)
+            nanosleep(&(struct timespec){.tv_nsec = CLAIM_RETRY}, NULL);
     }
-    return 0;
+    if (result < 0)
+        return log_error(result, "cannot open the links: %s; check the limits in 'ulimit -a'",
+                         strerror(-result));
+    return client_is_open() ? LINKS_ELSEWHERE : 0;
 }
 
 static int start_stat_server(void)
@@ -73,17 +77,13 @@ static int open_stack(void)
 {
     const struct sheaf_stack_options options = {.size = sizeof options,
                                                 .memory_limit = STACK_MEMORY};
-    int result = claim_links();
-    was_refused = result == -EADDRINUSE;
-    if (was_refused)
-        return log_error(result, "another process of this 'sheaf exec' has the links, and only one "
-                                 "can use them at a time; give each its own 'sheaf exec'");
-    if (result == 0)
-        result = sheaf_loop_new(&links.loop);
+    int result = sheaf_loop_new(&links.loop);
     if (result == 0)
         result = sheaf_loop_new_stack(links.loop, &options, &links.stack);
     if (result == 0)
         result = start_stat_server();
+    if (result == 0)
+        result = rendezvous_serve(links.loop);
     if (result < 0)
         log_error(result, "cannot start the stack: %s; check the limits in 'ulimit -a'",
                   strerror(-result));
@@ -159,8 +159,11 @@ int links_open(void)
     if (process_stack)
         return 0;
     const struct settings *settings = settings_get();
+    int result = claim_links();
+    if (result)
+        return result < 0 ? -ENETDOWN : result;
     links = (struct links){0};
-    int result = open_stack();
+    result = open_stack();
     for (size_t i = 0; result == 0 && i < settings->spec_count; i++)
         result = open_link(settings->specs[i], &links.each[i]);
     if (result == 0 && (result = background_start()) < 0)
@@ -196,18 +199,23 @@ void links_take_over(void)
     /* Its socket is named after the parent. */
     stat_server_free(links.stat);
     start_stat_server();
+}
+
+void links_retire(void)
+{
     for (size_t i = 0; i < settings_get()->spec_count; i++)
         sheaf_link_watch(links.each[i], NULL, NULL);
-    close(links.claim);
-    links.claim = -1;
+    int claim = rendezvous_detach();
+    descriptor_close(&claim);
 }
 
 void links_close(void)
 {
+    const int claim = rendezvous_detach();
     stat_server_free(links.stat);
     sheaf_loop_free(links.loop);
-    if (links.claim >= 0)
-        close(links.claim);
+    if (claim >= 0)
+        close(claim);
     process_loop = NULL;
     process_stack = NULL;
 }
@@ -216,5 +224,6 @@ void links_forget(void)
 {
     process_loop = NULL;
     process_stack = NULL;
-    was_refused = false;
+    rendezvous_forget();
+    holders_forget();
 }

@@ -4,9 +4,12 @@
 
 #include <sheaf/host.h>
 
+#define LINKS_ELSEWHERE 1
+
 /*
  * Opens the links unless they are open, without dropping the lock, and sets `process_stack`. A ring
- * may come up later. If that fails, or another process has them, it logs why and returns -ENETDOWN.
+ * may come up later. If another process has them, it opens the channel to that one instead and
+ * returns LINKS_ELSEWHERE. If it fails, it logs why and returns -ENETDOWN.
  */
 int links_open(void);
 
@@ -22,8 +25,11 @@ bool links_have_lost_peers(void);
 /* Returns how many bytes a vanished peer never acknowledged, since this was last called. */
 uint64_t links_take_losses(void);
 
-/* In a sheaf-linger process: takes over `sheaf stat`, and lets the next process claim the links. */
+/* In the process that the stack has moved to: takes over `sheaf stat`. */
 void links_take_over(void);
+
+/* Once no program will use this stack again: lets the next process claim the links. */
+void links_retire(void);
 
 /* Resets what is still connected, and closes the links. No file may be used afterwards. */
 void links_close(void);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "preload/fd/log.h"
+#include "preload/shared/shared.h"
 #include "preload/sockets/socket.h"
 
 #define BUFFER_MAX (512 * MIB)
@@ -263,18 +264,20 @@ static int options_get(struct socket *socket, int fd, int level, int name, void 
 
 EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, options_set(socket, fd, level, name, value, length));
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN,
+                     options_set(socket, PLACEHOLDER, level, name, value, length));
     if (level == IPPROTO_TCP && name == TCP_CONGESTION)
         program_chooses_congestion = true;
     for (enum option option = OPTION_SENT_TTL; option <= OPTION_SENT_CLASS; option++) {
         if (kept[option].level == level && kept[option].name == name)
             program_sets_ip_fields = true;
     }
-    return REAL(setsockopt)(fd, level, name, value, length);
+    return SHARED_OR_REAL(setsockopt, fd)(fd, level, name, value, length);
 }
 
 EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
 {
-    RETURN_IF_SOCKET(int, fd, CALL_NO_DATA, options_get(socket, fd, level, name, value, length));
-    return REAL(getsockopt)(fd, level, name, value, length);
+    RETURN_IF_SOCKET(int, fd, CALL_PLAIN,
+                     options_get(socket, PLACEHOLDER, level, name, value, length));
+    return SHARED_OR_REAL(getsockopt, fd)(fd, level, name, value, length);
 }

@@ -34,10 +34,9 @@ bool call_begin(struct call *call, int fd, unsigned flags)
         file_hold(&call->socket->file);
         return true;
     }
-    if (kind == DESCRIPTOR_INHERITED && !(flags & CALL_NO_DATA)) {
-        *call = (struct call){.result = descriptor_refuse_inherited(fd)};
+    *call = (struct call){.result = kind == DESCRIPTOR_INHERITED ? descriptors_share() : 0};
+    if (call->result)
         return true;
-    }
     preload_leave();
     return false;
 }
@@ -155,6 +154,31 @@ void sockets_abandon(void)
             sheaf_abort(socket->handle);
         else if (stack_status(socket->handle).stage != STAGE_CONNECTED)
             sheaf_close(socket->handle);
+    }
+}
+
+void sockets_withdraw_reads(void)
+{
+    LIST_EACH (node, &open_files) {
+        if (socket_at(node))
+            cancel_reads(socket_at(node));
+    }
+}
+
+/* The threads and epoll sets that waited for them, and their descriptors, have stayed behind. */
+void sockets_take_over(void)
+{
+    LIST_EACH (node, &open_files) {
+        struct file *file = file_at(node);
+        list_init(&file->wait_queue);
+        file->references = 1;
+        file->descriptors = 0;
+        if (!socket_at(node)) {
+            file_unwatch_kernel(file);
+            list_remove(node);
+        } else if (!list_is_linked(&file->holders.node)) {
+            file_release(file);
+        }
     }
 }
 

@@ -60,7 +60,6 @@ static inline struct socket *socket_of(struct file *file)
 enum call_flag {
     CALL_PLAIN = 0,
     CALL_CANCELLABLE = 0x1,
-    CALL_NO_DATA = 0x2, /* moves no data, so it may go to an inherited descriptor's placeholder */
 };
 
 struct call {
@@ -68,7 +67,7 @@ struct call {
     ssize_t result;
 };
 
-/* Enters, and call_end() must follow. Returns false, outside, if `fd` is the kernel's after all. */
+/* Enters, and call_end() must follow. Returns false, outside, if `fd` is the kernel's or shared. */
 bool call_begin(struct call *call, int fd, unsigned flags);
 
 /* Leaves, and sets errno and `call->result` as libc would. Returns false after -ERESTART. */
@@ -90,6 +89,9 @@ bool call_end(struct call *call, ssize_t result);
         if (call_end(&call_, socket ? (expression) : call_.result))                       \
             return (type)call_.result;                                                    \
     }
+
+/* In such an expression: the kernel's socket behind `fd`. */
+#define PLACEHOLDER file_placeholder(&socket->file, fd)
 
 static inline int socket_option(const struct socket *socket, enum option option)
 {
@@ -164,6 +166,9 @@ void socket_mark_shut(struct socket *socket, int how);
  */
 bool socket_adopt_to_send(int fd, const struct sockaddr *address, socklen_t length, int flags);
 
+/* Call it outside. Adopts a UDP socket that the kernel has bound to the wildcard address. */
+int socket_adopt_bound(int fd);
+
 /* Fills in a receive that has no address and no control messages to report. */
 static inline void socket_clear_message(struct msghdr *message)
 {
@@ -177,6 +182,12 @@ static inline void socket_clear_message(struct msghdr *message)
 
 /* At exit: leaves only the connected streams open, with no reader. No call may go on afterwards. */
 void sockets_abandon(void);
+
+/* Before the stack moves out of the process: takes back the buffers of blocking reads. */
+void sockets_withdraw_reads(void);
+
+/* In the process that it has moved to: keeps only the sockets whose placeholders are watched. */
+void sockets_take_over(void);
 
 /* Before exec(): resets the connections that have SO_LINGER with a time of 0. */
 void sockets_reset_abortive(void);

@@ -12,6 +12,26 @@
 
 #define FILE_BLOCK_SIZE (128 * KIB)
 
+/*
+ * A blocking call that has moved some bytes cannot start over when its socket becomes a shared one,
+ * so it moves the rest there. An error is left to the next call.
+ */
+static void finish_in_kernel(const struct socket *socket, struct iov_cursor *cursor, bool sends)
+{
+    const int fd = socket->file.returned_fd;
+    while (cursor->done && cursor->left && fd >= 0 &&
+           wait_for_kernel(fd, sends ? POLLOUT : POLLIN) == 0) {
+        const struct iovec next = iov_cursor_next(cursor);
+        const ssize_t count =
+            sends ? REAL(send)(fd, next.iov_base, next.iov_len, MSG_DONTWAIT | MSG_NOSIGNAL)
+                  : REAL(recv)(fd, next.iov_base, next.iov_len, MSG_DONTWAIT);
+        if (count > 0)
+            iov_cursor_advance(cursor, (size_t)count);
+        else if (!count || errno != EAGAIN)
+            return;
+    }
+}
+
 /* ---- Reading ---- */
 
 /* Like stream_empty_result(), but the error stays pending. */
@@ -116,6 +136,8 @@ ssize_t stream_receive(struct socket *socket, const struct iovec *array, size_t 
         else
             error = socket_wait(socket, &io_wait);
     }
+    if (error == -ERESTART && (flags & (MSG_WAITALL | MSG_PEEK | MSG_TRUNC)) == MSG_WAITALL)
+        finish_in_kernel(socket, &cursor, false);
     return cursor.done ? (ssize_t)cursor.done : error;
 }
 
@@ -191,6 +213,8 @@ ssize_t stream_send(struct socket *socket, const struct iovec *array, size_t cou
             break;
         error = socket_wait(socket, &io_wait);
     }
+    if (error == -ERESTART)
+        finish_in_kernel(socket, &cursor, true);
     return finish_send(socket, cursor.done, error, flags);
 }
 

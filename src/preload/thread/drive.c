@@ -188,6 +188,19 @@ int sleep_once(const struct sleep *sleep)
     return lock_is_wanted() ? sleep_unlocked(sleep, false) : 0;
 }
 
+bool sleepers_use(int fd)
+{
+    LIST_EACH (node, &sleepers) {
+        if (CONTAINER_OF(node, struct thread, node)->wake_fd == fd)
+            return true;
+    }
+    for (size_t i = 0; i < spare_wake_fd_count; i++) {
+        if (spare_wake_fds[i] == fd)
+            return true;
+    }
+    return false;
+}
+
 struct thread *sleepers_find(pthread_t id)
 {
     LIST_EACH (node, &sleepers) {

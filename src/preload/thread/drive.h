@@ -64,6 +64,9 @@ void sleepers_hand_over(void);
 
 struct thread *sleepers_find(pthread_t id);
 
+/* Whether this private descriptor is one that wakes sleepers. */
+bool sleepers_use(int fd);
+
 /* Returns 0 or -errno. */
 int background_start(void);
 

@@ -121,3 +121,8 @@ bool thread_is_vfork_child(void)
 {
     return *owner > 0 && *owner != getpid();
 }
+
+const void *threads_fork_page(void)
+{
+    return owner;
+}

@@ -59,6 +59,9 @@ void threads_detect_forks(void (*reset)(void));
 /* In the child of a fork: frees the lock and forgets the threads that the child does not have. */
 void threads_after_fork(void);
 
+/* Returns the memory that threads_detect_forks() has mapped, which holds a pid_t. */
+const void *threads_fork_page(void);
+
 /* Whether the caller is the child of a vfork(), in its parent's memory. It makes a system call. */
 bool thread_is_vfork_child(void);
 

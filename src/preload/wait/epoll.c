@@ -97,9 +97,7 @@ static int take_over(int fd)
 static void adopt_registration(int fd, const struct registration *registration)
 {
     const int set_fd = registration->set_fd;
-    int result = descriptor_kind(set_fd) == DESCRIPTOR_INHERITED
-                     ? descriptor_refuse_inherited(set_fd)
-                     : take_over(set_fd);
+    int result = take_over(set_fd);
     if (result == 0)
         result = epoll_set_adopt(set_at(set_fd), fd, registration);
     if (result < 0)
@@ -146,13 +144,15 @@ EXPORT int epoll_create1(int flags)
 
 static int control_inside(int set_fd, int operation, int fd, struct epoll_event *event)
 {
+    if (descriptor_is_ours(fd) && (descriptor_kind(set_fd) == DESCRIPTOR_INHERITED ||
+                                   descriptor_kind(fd) == DESCRIPTOR_INHERITED)) {
+        /* A child that only cleans up does not need the links. */
+        const int error = operation == EPOLL_CTL_DEL ? 0 : descriptors_share();
+        if (error || operation == EPOLL_CTL_DEL)
+            return error;
+    }
     if (!descriptor_is_ours(fd))
         return registrations_control(set_fd, operation, fd, event);
-    if (descriptor_kind(set_fd) == DESCRIPTOR_INHERITED ||
-        descriptor_kind(fd) == DESCRIPTOR_INHERITED) {
-        /* A child that only cleans up needs no message. */
-        return operation == EPOLL_CTL_DEL ? 0 : descriptor_refuse_inherited(fd);
-    }
     if (descriptor_kind(set_fd) != DESCRIPTOR_EPOLL) {
         /* Only an epoll set answers with ENOENT. */
         if (REAL(epoll_ctl)(set_fd, EPOLL_CTL_DEL, fd, NULL) < 0 && errno != ENOENT)
@@ -223,8 +223,9 @@ static int collect(struct wait *wait)
 static int wait_inside(struct epoll_call *call)
 {
     const enum descriptor_kind kind = descriptor_kind(call->fd);
-    if (kind == DESCRIPTOR_INHERITED)
-        return descriptor_refuse_inherited(call->fd);
+    const int error = kind == DESCRIPTOR_INHERITED ? descriptors_share() : 0;
+    if (error)
+        return error;
     if (kind != DESCRIPTOR_EPOLL)
         return kind == DESCRIPTOR_SOCKET ? -EINVAL : -EREMOTE;
     if (call->room <= 0 || (size_t)call->room > INT_MAX / sizeof *call->events)

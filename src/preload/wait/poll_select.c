@@ -31,7 +31,7 @@ static unsigned events_of(int fd, const struct waiter *waiter)
 {
     struct file *file = file_of(waiter);
     if (!file)
-        return ALWAYS_REPORTED; /* it is inherited, and the call that follows is refused */
+        return ALWAYS_REPORTED; /* it is inherited, and could not be claimed */
     return descriptor_file(fd) == file ? file_poll(file, waiter->events) : POLLNVAL;
 }
 
@@ -64,15 +64,15 @@ static int hold_files_and_wait(struct poll_call *call, uint64_t *timeout)
     struct wait *wait = &call->wait;
     for (size_t i = 0; i < wait->waiter_count; i++) {
         const struct pollfd *fd = &call->fds[i];
+        if (descriptor_kind(fd->fd) == DESCRIPTOR_INHERITED)
+            descriptors_share();
         const bool is_ours = descriptor_is_ours(fd->fd);
         struct file *file = descriptor_file(fd->fd);
         wait->waiters[i].queue = file ? &file->wait_queue : NULL;
         wait->waiters[i].events = is_ours ? (unsigned short)fd->events | ALWAYS_REPORTED : 0U;
         if (file)
             file_hold(file);
-        else if (is_ours)
-            descriptor_refuse_inherited(fd->fd);
-        else if (fd->fd >= 0)
+        else if (!is_ours && fd->fd >= 0)
             wait->sleep.kernel[wait->sleep.kernel_count++] = (struct pollfd){fd->fd, fd->events, 0};
         if (!is_ours && descriptor_may_move(fd->fd))
             wait->waiters[i].queue = &descriptor_moves;

@@ -22,6 +22,9 @@ enum wait_kind {
  */
 int wait_on(struct list *queue, uint64_t deadline, enum wait_kind kind);
 
+/* Waits for one descriptor of the kernel's, without a time-out. It returns as wait_on() does. */
+int wait_for_kernel(int fd, short events);
+
 /* ---- For poll(), select() and epoll_wait() ---- */
 
 /* The caller sets the first two fields. */

@@ -116,25 +116,11 @@ SOCKET_CASE(bad_arguments_get_linuxs_errors)
     assert_fails(write(connected_to(OWN, 9, SOCK_DGRAM), room, 65508), EMSGSIZE);
 }
 
-static ssize_t pass_descriptor(int through, int fd)
-{
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
-    struct iovec piece = {room, 1};
-    struct msghdr message = {NULL, 0, &piece, 1, control, sizeof control, 0};
-    *CMSG_FIRSTHDR(&message) = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(control + CMSG_LEN(0), &fd, sizeof fd);
-    return sendmsg(through, &message, 0);
-}
-
 /* The system test that runs this looks for each reason on stderr. */
 SOCKET_CASE(what_cannot_work_is_refused)
 {
     const struct pair pair = connected_pair();
     const int datagrams = connected_to(OWN, 9, SOCK_DGRAM);
-    int ends[2];
-    assert_fails(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    assert_fails(pass_descriptor(close_later(ends[0]), close_later(ends[1])), 0);
-    assert_fails(pass_descriptor(ends[0], pair.client), EOPNOTSUPP);
     assert_fails(send(pair.client, "a", 1, MSG_OOB), EOPNOTSUPP);
     assert_fails(setsockopt(pair.client, SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)),
                  ENOPROTOOPT);

@@ -1,0 +1,138 @@
+/* Relays what arrives in whole pieces: the connections of a listener, and datagrams. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "preload/relay/relay.h"
+#include "preload/shared/rendezvous.h"
+#include "preload/thread/drive.h"
+
+#define BATCH 32 /* then the other relays have their turn */
+
+/* Returns false if the message must wait. After SHUT_RD or a close it is dropped. */
+static bool try_to_pass(struct relay *relay, const void *data, size_t length, int fd)
+{
+    const int error = packet_send(relay->end, data, length, fd, MSG_DONTWAIT);
+    relay_set_full(relay, error == -EAGAIN);
+    if (error == -ETOOMANYREFS || error == -ENOBUFS || error == -ENOMEM)
+        task_retry_later(&relay->task);
+    else if (error != -EAGAIN)
+        return true;
+    return false;
+}
+
+/* Takes `fd`, which may be -1. */
+static void pass(struct relay *relay, const void *data, size_t length, int fd)
+{
+    loop_expect_answer(process_loop);
+    if (!try_to_pass(relay, data, length, fd) && (relay->pending = malloc(length + 1))) {
+        memcpy(relay->pending, data, length);
+        relay->pending_length = length;
+        relay->pending_fd = fd;
+    } else if (fd >= 0) {
+        close(fd);
+    }
+}
+
+/* Returns whether there is a new message, and the last one has been passed on. */
+static bool may_take_next(struct relay *relay)
+{
+    if (relay->pending) {
+        if (relay->is_full ||
+            !try_to_pass(relay, relay->pending, relay->pending_length, relay->pending_fd))
+            return false;
+        if (relay->pending_fd >= 0)
+            close(relay->pending_fd);
+        free(relay->pending);
+        relay->pending = NULL;
+        relay->pending_fd = -1;
+    }
+    return file_poll(&relay->socket->file, POLLIN | POLLERR) != 0;
+}
+
+bool relay_listener(struct relay *relay)
+{
+    if (relay->is_closed || socket_status(relay->socket).stage != STAGE_LISTENING)
+        return false;
+    for (unsigned i = 0; i < BATCH; i++) {
+        struct accepted accepted = {0};
+        struct relay *made = NULL;
+        if (!may_take_next(relay))
+            return true;
+        int fd = OUTSIDE(accept(relay->fd, &accepted.peer.any, &(socklen_t){sizeof accepted.peer}));
+        accepted.is_shared = descriptor_is_socket(fd);
+        if (accepted.is_shared)
+            fd = relay_open(fd, 0, &made);
+        if (fd < 0) {
+            if (fd != -EAGAIN)
+                task_retry_later(&relay->task);
+            return true;
+        }
+        /* The first request is then there when the program accepts. */
+        if (made && !relay_stream(made))
+            relay_free(made);
+        pass(relay, &accepted, sizeof accepted, fd);
+    }
+    task_schedule(&relay->task);
+    return true;
+}
+
+/* Returns false if there was nothing, though the socket is ready, as it is after SHUT_RD. */
+static bool pass_datagram(struct relay *relay)
+{
+    struct datagram_header header = {.signature = rendezvous_sign(SIGNED_DATAGRAM, 0)};
+    struct envelope *envelope = &header.envelope;
+    struct iovec piece = {relay_buffer + sizeof header, MESSAGE_DATA_MAX};
+    struct msghdr message = {.msg_name = &envelope->name,
+                             .msg_namelen = sizeof envelope->name,
+                             .msg_iov = &piece,
+                             .msg_iovlen = 1,
+                             .msg_control = envelope->control,
+                             .msg_controllen = sizeof envelope->control};
+    const int result = OUTSIDE(recvmsg(relay->fd, &message, MSG_DONTWAIT));
+    if (result == -EAGAIN)
+        return false;
+    const enum socket_phase phase = relay->socket->phase;
+    const bool is_bare = result >= 0 && !message.msg_controllen &&
+                         (phase == SOCKET_CONNECTED || phase == SOCKET_CONNECTED_IN_KERNEL);
+    const size_t start = is_bare ? sizeof header : 0;
+    header.error = MIN(result, 0);
+    envelope->name_length = message.msg_namelen;
+    envelope->control_length = (uint32_t)message.msg_controllen;
+    memcpy(relay_buffer, &header, sizeof header);
+    pass(relay, relay_buffer + start, sizeof header - start + (size_t)MAX(result, 0), -1);
+    return true;
+}
+
+/* Sends what was written past this library. At the end, an empty datagram looks like none. */
+static void send_written(struct relay *relay)
+{
+    for (unsigned i = 0; relay->has_input; i++) {
+        const ssize_t length =
+            REAL(recv)(relay->end, relay_buffer, sizeof relay_buffer, MSG_PEEK | MSG_DONTWAIT);
+        if (length < 0 && errno == ECONNRESET)
+            continue;
+        struct pollfd polled = {relay->end, POLLRDHUP, 0};
+        relay->has_input = length > 0 || (!length && REAL(poll)(&polled, 1, 0) == 0);
+        if (!relay->has_input)
+            return;
+        if (OUTSIDE(send(relay->fd, relay_buffer, (size_t)length, MSG_DONTWAIT)) == -EAGAIN &&
+            !relay->is_closed)
+            return;
+        REAL(recv)(relay->end, NULL, 0, MSG_DONTWAIT);
+        if (i == BATCH && !relay->is_closed) {
+            task_schedule(&relay->task);
+            return;
+        }
+    }
+}
+
+bool relay_datagrams(struct relay *relay)
+{
+    send_written(relay);
+    for (unsigned i = 0; i < BATCH; i++) {
+        if (relay->is_closed || !may_take_next(relay) || !pass_datagram(relay))
+            return !relay->is_closed;
+    }
+    task_schedule(&relay->task);
+    return true;
+}

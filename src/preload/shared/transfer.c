@@ -1,0 +1,207 @@
+/* Reads and writes shared sockets. For a stream the kernel does that, and only details differ. */
+#include <limits.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "preload/shared/datagram.h"
+#include "preload/shared/label.h"
+#include "preload/shared/shared.h"
+#include "preload/thread/timeout.h"
+
+#define DISCARD_SIZE 4096
+
+atomic_bool shared_has_filter;
+
+static bool is_stream(int fd)
+{
+    return descriptor_kind(fd) == DESCRIPTOR_SHARED_STREAM;
+}
+
+static bool passes_through(int fd)
+{
+    return atomic_load_explicit(&shared_has_filter, memory_order_relaxed) && is_stream(fd);
+}
+
+static size_t length_of(const struct msghdr *message)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < message->msg_iovlen; i++)
+        length += message->msg_iov[i].iov_len;
+    return length;
+}
+
+/* ---- Receiving ---- */
+
+/* Takes and returns what libc does. */
+static ssize_t after_read(int fd, ssize_t result)
+{
+    if (result < 0 && !shared_has_filter)
+        errno = -label_translate_error(fd, -errno);
+    return result;
+}
+
+/* On a TCP socket, MSG_TRUNC discards. */
+static ssize_t discard(int fd, const struct msghdr *message, int flags)
+{
+    char bytes[DISCARD_SIZE];
+    const size_t wanted = length_of(message);
+    size_t done = 0;
+    do {
+        const ssize_t got = REAL(recv)(fd, bytes, MIN(wanted - done, sizeof bytes), flags);
+        if (got <= 0)
+            return done ? (ssize_t)done : got;
+        done += (size_t)got;
+        flags |= flags & MSG_WAITALL ? 0 : MSG_DONTWAIT;
+    } while (done < wanted && !(flags & MSG_PEEK));
+    return (ssize_t)done;
+}
+
+ssize_t shared_recvmsg(int fd, struct msghdr *message, int flags)
+{
+    if (!message)
+        return libc_result(-EFAULT);
+    if (flags & MSG_ERRQUEUE)
+        return libc_result(shared_receive_by_request(fd, message, flags));
+    if (!is_stream(fd))
+        return libc_result(shared_datagram_receive(fd, message, flags));
+    struct msghdr data = {.msg_iov = message->msg_iov, .msg_iovlen = message->msg_iovlen};
+    const ssize_t result =
+        flags & MSG_TRUNC ? discard(fd, message, flags) : REAL(recvmsg)(fd, &data, flags);
+    if (result >= 0) {
+        message->msg_namelen = message->msg_name ? 0 : message->msg_namelen;
+        message->msg_controllen = 0;
+        message->msg_flags = data.msg_flags & MSG_OOB;
+    }
+    return after_read(fd, result);
+}
+
+ssize_t shared_recvfrom(int fd, void *data, size_t length, int flags, struct sockaddr *address,
+                        socklen_t *address_length)
+{
+    struct iovec piece = {data, length};
+    struct msghdr message = {.msg_name = address, .msg_iov = &piece, .msg_iovlen = 1};
+    if (address && !address_length)
+        return libc_result(-EFAULT);
+    const bool is_plain = is_stream(fd) && !(flags & (MSG_TRUNC | MSG_ERRQUEUE));
+    message.msg_namelen = address && !is_plain ? *address_length : 0;
+    const ssize_t result = is_plain ? after_read(fd, REAL(recv)(fd, data, length, flags))
+                                    : shared_recvmsg(fd, &message, flags);
+    if (result >= 0 && address)
+        *address_length = message.msg_namelen;
+    return result;
+}
+
+ssize_t shared_read(int fd, void *data, size_t length)
+{
+    return is_stream(fd) || !length ? after_read(fd, REAL(read)(fd, data, length))
+                                    : shared_recvfrom(fd, data, length, 0, NULL, NULL);
+}
+
+ssize_t shared_readv(int fd, const struct iovec *vector, int count)
+{
+    struct msghdr message = {.msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count};
+    return is_stream(fd) || count <= 0 ? after_read(fd, REAL(readv)(fd, vector, count))
+                                       : shared_recvmsg(fd, &message, 0);
+}
+
+ssize_t shared_preadv64v2(int fd, const struct iovec *vector, int count, off64_t offset, int flags)
+{
+    struct msghdr message = {.msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count};
+    return is_stream(fd) || count <= 0 || offset != -1
+               ? after_read(fd, REAL(preadv64v2)(fd, vector, count, offset, flags))
+               : shared_recvmsg(fd, &message, flags & RWF_NOWAIT ? MSG_DONTWAIT : 0);
+}
+
+/* As on Linux, the time-out is checked only between messages. */
+int shared_recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                    struct timespec *timeout)
+{
+    uint64_t left = 0;
+    if (!timeout_from_timespec(timeout, &left) || (count && !messages))
+        return (int)libc_result(messages ? -EINVAL : -EFAULT);
+    const uint64_t deadline = timeout_to_deadline(sheaf_now(), left);
+    unsigned received = 0;
+    while (received < MIN(count, IOV_MAX) && (left || !received)) {
+        const int dont_wait = received && flags & MSG_WAITFORONE ? MSG_DONTWAIT : 0;
+        const ssize_t result =
+            shared_recvmsg(fd, &messages[received].msg_hdr, (flags & ~MSG_WAITFORONE) | dont_wait);
+        if (result < 0)
+            return received ? (int)received : -1;
+        messages[received++].msg_len = (unsigned)result;
+        if (timeout)
+            *timeout = timespec_of(left = timeout_left(sheaf_now(), deadline));
+    }
+    return (int)received;
+}
+
+/* ---- Sending ---- */
+
+/* A Unix socket that was reset gives EPIPE at once, where TCP first reports the reset. */
+static ssize_t after_write(int fd, ssize_t result, int flags)
+{
+    if (result >= 0 || (errno != EPIPE && errno != ECONNRESET))
+        return result;
+    const int error = errno == EPIPE ? shared_take_error(fd) : label_translate_error(fd, -errno);
+    if (!error && !(flags & MSG_NOSIGNAL))
+        raise(SIGPIPE);
+    return libc_result(error ? error : -EPIPE);
+}
+
+ssize_t shared_sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    if (!message)
+        return libc_result(-EFAULT);
+    if (!is_stream(fd)) {
+        const int error = shared_datagram_take_error(fd);
+        return libc_result(error ? error : shared_send_by_request(fd, message, flags));
+    }
+    const struct msghdr data = {.msg_iov = message->msg_iov, .msg_iovlen = message->msg_iovlen};
+    if (passes_through(fd))
+        return REAL(sendmsg)(fd, &data, flags);
+    return after_write(fd, REAL(sendmsg)(fd, &data, flags | MSG_NOSIGNAL), flags);
+}
+
+ssize_t shared_sendto(int fd, const void *data, size_t length, int flags,
+                      const struct sockaddr *address, socklen_t address_length)
+{
+    struct iovec piece = {(void *)data, length};
+    const struct msghdr message = {.msg_name = (void *)address,
+                                   .msg_namelen = address_length,
+                                   .msg_iov = &piece,
+                                   .msg_iovlen = 1};
+    if (!is_stream(fd))
+        return shared_sendmsg(fd, &message, flags);
+    if (passes_through(fd))
+        return REAL(send)(fd, data, length, flags);
+    return after_write(fd, REAL(send)(fd, data, length, flags | MSG_NOSIGNAL), flags);
+}
+
+ssize_t shared_write(int fd, const void *data, size_t length)
+{
+    return shared_has_filter ? REAL(write)(fd, data, length)
+                             : shared_sendto(fd, data, length, 0, NULL, 0);
+}
+
+ssize_t shared_writev(int fd, const struct iovec *vector, int count)
+{
+    const struct msghdr message = {.msg_iov = (struct iovec *)vector, .msg_iovlen = (size_t)count};
+    return shared_has_filter || count <= 0 || count > IOV_MAX ? REAL(writev)(fd, vector, count)
+                                                              : shared_sendmsg(fd, &message, 0);
+}
+
+/* Like Linux, it stops after a message that was sent only in part. */
+int shared_sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+    if (count && !messages)
+        return (int)libc_result(-EFAULT);
+    for (unsigned sent = 0; sent < count; sent++) {
+        const struct msghdr *message = &messages[sent].msg_hdr;
+        const ssize_t result = shared_sendmsg(fd, message, flags);
+        if (result < 0)
+            return sent ? (int)sent : -1;
+        messages[sent].msg_len = (unsigned)result;
+        if ((size_t)result != length_of(message))
+            return (int)sent + 1;
+    }
+    return (int)count;
+}

@@ -21,11 +21,12 @@ endfunction()
 
 # For `sheaf exec --link`.
 file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS *.c)
-list(FILTER preload_sources EXCLUDE REGEX "/(launch|local)/[^/]*$")
+list(FILTER preload_sources EXCLUDE REGEX "/(launch|local)/[^/]*$|/fortified.c$")
 add_preload_library(preload ${preload_sources})
 target_link_libraries(sheaf_preload PRIVATE sheaf_linger_server sheaf_stat)
 target_link_options(sheaf_preload PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=strerror)
 
 # For `sheaf exec` without --link.
 file(GLOB local_sources CONFIGURE_DEPENDS local/*.c)
-add_preload_library(local ${local_sources} libc.c thread/signals.c thread/thread.c)
+add_preload_library(local ${local_sources} libc.c exec/exec.c fortified.c thread/signals.c
+                    thread/thread.c wait/select_sets.c)

@@ -26,6 +26,26 @@ int launch_start(const struct launch *launch, char *const *environment)
     return -errno;
 }
 
+int launch_start_with(const struct launch *launch, char *const *environment, const char *preload,
+                      const char *extra)
+{
+    size_t given = 0;
+    while (environment && environment[given])
+        given++;
+    char *completed[given + 3];
+    size_t count = 0;
+    for (size_t i = 0; i < given; i++) {
+        if (strncmp(environment[i], PRELOAD_START, strlen(PRELOAD_START)) != 0)
+            completed[count++] = environment[i];
+    }
+    if (preload)
+        completed[count++] = (char *)preload;
+    if (extra)
+        completed[count++] = (char *)extra;
+    completed[count] = NULL;
+    return launch_start(launch, completed);
+}
+
 const char *environment_find(char *const *environment, const char *prefix)
 {
     for (; environment && *environment; environment++) {

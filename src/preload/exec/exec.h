@@ -29,6 +29,10 @@ int launch_run(const struct launch *launch, char *const *environment);
 /* Makes libc's own call. Returns a negated errno, or 0 after a successful spawn. */
 int launch_start(const struct launch *launch, char *const *environment);
 
+/* The same with `preload` in place of LD_PRELOAD, and with `extra`. Both may be NULL. */
+int launch_start_with(const struct launch *launch, char *const *environment, const char *preload,
+                      const char *extra);
+
 /* Returns the file that would be run, or NULL. It may be written to `room`. */
 const char *launch_file(const struct launch *launch, char room[PATH_MAX]);
 

@@ -27,14 +27,14 @@ void stack_set_ipv6_only(struct sheaf_socket *socket);
  * of them may listen. A datagram goes to the socket that matches it most specifically, and a
  * broadcast to all that match.
  */
-void stack_set_reuse_address(struct sheaf_socket *socket);
+void stack_set_reuse_address(struct sheaf_socket *socket, bool reuses);
 
 /*
  * SO_REUSEPORT: sockets that all ask for it may bind to one port, and may all listen. Call it
  * before binding. Each connection, and all datagrams of one sender, go to one of them, chosen by a
  * hash.
  */
-void stack_set_reuse_port(struct sheaf_socket *socket);
+void stack_set_reuse_port(struct sheaf_socket *socket, bool reuses);
 
 /*
  * IP_TOS and IP_TTL, or their IPv6 equivalents. Connections that are accepted from now on inherit

@@ -27,14 +27,14 @@ void stack_set_ipv6_only(struct sheaf_socket *socket)
     socket->ipv6_only = true;
 }
 
-void stack_set_reuse_address(struct sheaf_socket *socket)
+void stack_set_reuse_address(struct sheaf_socket *socket, bool reuses)
 {
-    socket->reuse_address = true;
+    socket->reuse_address = reuses;
 }
 
-void stack_set_reuse_port(struct sheaf_socket *socket)
+void stack_set_reuse_port(struct sheaf_socket *socket, bool reuses)
 {
-    socket->reuse_port = true;
+    socket->reuse_port = reuses;
 }
 
 void stack_set_ip_fields(struct sheaf_socket *socket, bool ipv6, uint8_t traffic_class,

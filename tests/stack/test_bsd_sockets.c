@@ -7,7 +7,7 @@
 static struct sheaf_socket *open_shared(enum sheaf_protocol protocol, struct sheaf_endpoint local)
 {
     open_socket(protocol);
-    stack_set_reuse_address(script.socket);
+    stack_set_reuse_address(script.socket, true);
     assert_int_equal(sheaf_bind(script.socket, &local), 0);
     return script.socket;
 }
@@ -26,7 +26,7 @@ static void arrive(uint16_t from_port, uint8_t ecn)
 static struct sheaf_socket *open_in_group(enum sheaf_protocol protocol, uint16_t port)
 {
     open_socket(protocol);
-    stack_set_reuse_port(script.socket);
+    stack_set_reuse_port(script.socket, true);
     assert_int_equal(sheaf_bind(script.socket, &(struct sheaf_endpoint){.port = port}), 0);
     return script.socket;
 }
@@ -41,7 +41,7 @@ SCRIPT_TEST(listeners_with_reuse_port_share_the_connections)
             assert_int_equal(sheaf_listen(group[i], 100), 0);
     }
     open_socket(SHEAF_TCP);
-    stack_set_reuse_address(script.socket);
+    stack_set_reuse_address(script.socket, true);
     assert_int_equal(sheaf_bind(script.socket, &script.local), -EADDRINUSE);
     for (script.peer.port = 1; script.peer.port <= 90; script.peer.port++) {
         inject("S 0");

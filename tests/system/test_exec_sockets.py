@@ -47,11 +47,10 @@ def test_seeded_calls_give_what_the_kernel_gives(world, first):
 
 def test_calls_that_wait_wildcards_options_and_refusals(world):
     reasons = [
-        "MSG_OOB",
-        "SO_ZEROCOPY",
-        "MSG_MORE",
-        "UDP_SEGMENT",
+        "TCP_SAVE_SYN",
+        "SO_TIMESTAMPING",
         r"127\.0\.0\.1 is not on Sheaf's links",
+        "because it has the option SO_ATTACH_FILTER",
     ]
     link = world.back("addr=10.0.0.3/24,addr=fe80::1/64")
     run = run_exec(world, [world.binary.parent / "tests" / "socket_cases"], link)

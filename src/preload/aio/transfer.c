@@ -27,6 +27,9 @@ static void complete(const struct sheaf_completion *completion, void *context)
 {
     struct request *request = context;
     const ssize_t result = completion->result;
+    if (result == -EINTR && request->queue &&
+        stream_post_read(request->queue->socket, request->bytes, complete, request) == 0)
+        return;
     if (request->queue && !request->writes && result >= (ssize_t)BULK_READ_MIN)
         stack_stop_receiving(process_stack);
     request_end(request,

@@ -1,4 +1,5 @@
 /* Binds a socket to a local address and port, checks the route to a peer, and names both ends. */
+#include "api/tcp_proxy.h"
 #include "preload/fd/log.h"
 #include "preload/shared/shared.h"
 #include "preload/sockets/address.h"
@@ -10,6 +11,7 @@
 #define HIGH_PORT_FIRST 61000U
 #define HIGH_PORT_COUNT (65536U - HIGH_PORT_FIRST)
 #define HIGH_PORT_TRIES 64
+#define LINUX_PORT_FIRST 32768U
 
 bool socket_is_on_wildcard(const struct socket *socket)
 {
@@ -23,36 +25,38 @@ static bool has_port(const struct socket *socket)
     return local.port != 0;
 }
 
-static void allow_sharing(const struct socket *socket)
+static void allow_sharing(const struct socket *socket, bool allowed)
 {
-    if (socket_option(socket, OPTION_REUSE_ADDRESS))
-        stack_set_reuse_address(socket->handle);
-    if (socket_option(socket, OPTION_REUSE_PORT))
-        stack_set_reuse_port(socket->handle);
+    stack_set_reuse_address(socket->handle, allowed && socket_option(socket, OPTION_REUSE_ADDRESS));
+    stack_set_reuse_port(socket->handle, allowed && socket_option(socket, OPTION_REUSE_PORT));
 }
 
+/* A port that is chosen for the program must be free, although it may be shared later. */
 static int bind_handle(const struct socket *socket, uint16_t port)
 {
     struct sheaf_endpoint local = socket->bound;
     local.port = port;
-    if (socket->bound.port)
-        allow_sharing(socket);
     if (socket_option(socket, OPTION_IPV6_ONLY))
         stack_set_ipv6_only(socket->handle);
+    allow_sharing(socket, socket->bound.port);
     const int error = sheaf_bind(socket->handle, &local);
-    /* A port that was chosen for the program is its own, until it binds another socket there. */
-    if (!error)
-        allow_sharing(socket);
+    allow_sharing(socket, true);
     return error;
 }
 
+/* IP_LOCAL_PORT_RANGE has the last port in its upper half. Either half may be 0 for Linux's own. */
 static int bind_to_any_port(const struct socket *socket)
 {
+    const unsigned range = (unsigned)socket_option(socket, OPTION_PORT_RANGE);
+    const unsigned least = range & UINT16_MAX ? range & UINT16_MAX : LINUX_PORT_FIRST;
+    const unsigned most = MAX(range >> 16 ? range >> 16 : HIGH_PORT_FIRST - 1, least);
+    const unsigned first = range ? least : HIGH_PORT_FIRST;
+    const unsigned count = range ? most - least + 1 : HIGH_PORT_COUNT;
     const uint64_t start = sheaf_now();
     int error = -EADDRINUSE;
-    for (unsigned i = 0; i < HIGH_PORT_TRIES && error == -EADDRINUSE; i++)
-        error = bind_handle(socket, (uint16_t)(HIGH_PORT_FIRST + (start + i) % HIGH_PORT_COUNT));
-    return error == -EADDRINUSE ? bind_handle(socket, 0) : error;
+    for (unsigned i = 0; i < (range ? count : HIGH_PORT_TRIES) && error == -EADDRINUSE; i++)
+        error = bind_handle(socket, (uint16_t)(first + (start + i) % count));
+    return error == -EADDRINUSE && !range ? bind_handle(socket, 0) : error;
 }
 
 static int bind_placeholder(const struct socket *socket, int fd)
@@ -60,6 +64,8 @@ static int bind_placeholder(const struct socket *socket, int fd)
     struct sockaddr_storage name;
     socklen_t length = sizeof name;
     address_export(&socket->bound, socket->family, (struct sockaddr *)&name, &length);
+    if (socket_option(socket, OPTION_LATE_PORT))
+        REAL(setsockopt)(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){0}, sizeof(int));
     return or_errno(REAL(bind)(fd, (struct sockaddr *)&name, length));
 }
 
@@ -80,6 +86,18 @@ int socket_claim_port(struct socket *socket, int fd)
         return bind_handle(socket, socket->bound.port);
     return socket_is_on_wildcard(socket) ? bind_to_kernels_port(socket, fd)
                                          : bind_to_any_port(socket);
+}
+
+/* A port that the stack chooses while it connects need only be free toward this peer. */
+int socket_connect_handle(struct socket *socket, int fd, const struct sheaf_endpoint *peer)
+{
+    const bool is_free = !socket->bound.port && !socket_option(socket, OPTION_PORT_RANGE);
+    if (is_free && socket_is_on_wildcard(socket))
+        return sheaf_connect(socket->handle, peer);
+    if (is_free && !has_port(socket) && socket_option(socket, OPTION_LATE_PORT))
+        return stack_connect_as(socket->handle, &socket->bound, peer);
+    const int error = socket_claim_port(socket, fd);
+    return error ? error : sheaf_connect(socket->handle, peer);
 }
 
 int socket_import(const struct socket *socket, const struct sockaddr *address, socklen_t length,
@@ -108,6 +126,8 @@ int socket_refuse_kernels_address(int error, const struct sheaf_endpoint *endpoi
 /* The stack goes first, since the kernel's binding cannot be undone. */
 static int bind_both(struct socket *socket, int fd)
 {
+    if (!socket->bound.port && socket_option(socket, OPTION_LATE_PORT))
+        return 0;
     int error = socket_claim_port(socket, fd);
     if (error || !socket_is_on_wildcard(socket))
         return error;
@@ -139,7 +159,7 @@ int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, s
     } else if (!socket_is_on_wildcard(socket)) {
         file_unwatch_kernel(&socket->file);
         /* Linux sets this option when a socket binds to a specific IPv6 address. */
-        socket->options.values[OPTION_IPV6_ONLY].number = !sheaf_address_is_ipv4(&local.address);
+        socket->options.numbers[OPTION_IPV6_ONLY] = !sheaf_address_is_ipv4(&local.address);
     }
     return error;
 }
@@ -149,6 +169,8 @@ int socket_prepare_route(struct socket *socket, const struct sheaf_endpoint *pee
     const enum stack_route_type type = stack_route_type(process_stack, peer);
     if (type == ROUTE_TYPE_LOCAL)
         links_open_loopback();
+    if (socket_option(socket, OPTION_DONT_ROUTE) && stack_route_has_gateway(process_stack, peer))
+        return -ENETUNREACH;
     const bool may_broadcast = socket->is_stream || socket_option(socket, OPTION_BROADCAST);
     return type == ROUTE_TYPE_NON_UNICAST && !may_broadcast ? -EACCES : 0;
 }

@@ -1,37 +1,52 @@
 #include "preload/sockets/datagram.h"
 
+#include <linux/filter.h>
+#include <netinet/udp.h>
 #include <sheaf/host.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
-#include "preload/fd/log.h"
 #include "preload/sockets/address.h"
+#include "preload/sockets/cmsg.h"
+#include "preload/sockets/error_queue.h"
 #include "preload/sockets/iov_cursor.h"
-#include "preload/sockets/links.h"
-#include "preload/wait/wait.h"
+#include "preload/thread/drive.h"
 
-/* The kernel does not tell us when its socket has room again. */
-#define KERNEL_RETRY MILLISECOND
+#define GRO_SEGMENTS_MAX 64
+#define GRO_LENGTH_MAX 65507U
 
 /* This replaces port 0, which Linux lets a socket connect to in order to learn its own address. */
 #define DISCARD_PORT 9
 
 /* Discards what other senders left on the kernel's side while the socket was connected. */
-static int watch_kernel_side(struct socket *socket, int fd)
+int datagram_watch_kernel(struct socket *socket, int fd)
 {
-    if (!socket_is_on_wildcard(socket) || socket->file.kernel_fd >= 0)
-        return 0;
     const bool had_peer =
         socket->phase == SOCKET_CONNECTED || socket->phase == SOCKET_CONNECTED_TO_PORT_0;
+    if (had_peer && socket->file.kernel_fd >= 0)
+        REAL(setsockopt)(fd, SOL_SOCKET, SO_DETACH_FILTER, &(int){0}, sizeof(int));
+    if (!socket_is_on_wildcard(socket) || socket->file.kernel_fd >= 0)
+        return 0;
     while (had_peer && REAL(recv)(fd, NULL, 0, MSG_DONTWAIT) >= 0)
         continue;
     return file_watch_kernel(&socket->file, fd);
+}
+
+/* For a socket that connects on a link. What the kernel has queued for it can still be read. */
+static void shut_kernel_side(struct socket *socket, int fd)
+{
+    struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+    const struct sock_fprog filter = {1, &drop};
+    if (!(file_poll_kernel(&socket->file, true) & POLLIN) ||
+        REAL(setsockopt)(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) < 0)
+        file_unwatch_kernel(&socket->file);
 }
 
 /* Like Linux, this gives up a port that the program did not choose. */
 static int disconnect(struct socket *socket, int fd)
 {
     const struct sockaddr nobody = {.sa_family = AF_UNSPEC};
-    const int error = watch_kernel_side(socket, fd);
+    const int error = datagram_watch_kernel(socket, fd);
     if (error)
         return error;
     REAL(connect)(fd, &nobody, sizeof nobody);
@@ -45,7 +60,7 @@ static int disconnect(struct socket *socket, int fd)
 static int connect_in_kernel(struct socket *socket, int fd, const struct sockaddr *address,
                              socklen_t length)
 {
-    const int error = watch_kernel_side(socket, fd);
+    const int error = datagram_watch_kernel(socket, fd);
     if (error || REAL(connect)(fd, address, length) < 0)
         return error ? error : -errno;
     stack_unbind_datagrams(socket->handle);
@@ -74,148 +89,82 @@ int datagram_connect(struct socket *socket, int fd, const struct sockaddr *addre
         (error = socket_prepare_route(socket, &peer)) ||
         (error = sheaf_connect(socket->handle, &peer)))
         return error;
-    file_unwatch_kernel(&socket->file);
+    shut_kernel_side(socket, fd);
     socket->phase = phase;
     return 0;
 }
 
-static ssize_t send_in_kernel(struct socket *socket, int fd, const struct msghdr *message,
-                              int flags)
-{
-    ssize_t sent = 0;
-    if (socket->writing_shut)
-        return -EPIPE;
-    while ((sent = REAL(sendmsg)(fd, message, flags | MSG_DONTWAIT)) < 0) {
-        if (errno != EAGAIN || socket->nonblocking || flags & MSG_DONTWAIT)
-            return -errno;
-        const int error =
-            wait_on(&socket->file.wait_queue, sheaf_now() + KERNEL_RETRY, WAIT_RESTARTABLE);
-        if (error && error != -ETIMEDOUT)
-            return error;
-        if (socket->file.is_returned)
-            return -ERESTART;
-        if (fd != socket->file.real_fd && descriptor_file(fd) != &socket->file)
-            return -EBADF;
-    }
-    /* That may have given it a port, which the links must serve too. */
-    if (socket->phase == SOCKET_UNCONNECTED)
-        socket_claim_port(socket, fd);
-    return sent;
-}
-
-/* Corking and UDP GSO are refused, since ignoring them would change the datagrams' boundaries. */
-static int check_boundaries(const struct socket *socket, size_t length, size_t segment_size,
-                            int flags)
-{
-    if (flags & MSG_MORE || socket_option(socket, OPTION_DATAGRAM_CORK))
-        return log_error(-EOPNOTSUPP,
-                         "MSG_MORE and UDP_CORK are not supported on UDP sockets; send "
-                         "each datagram in one call");
-    if (segment_size && length > segment_size)
-        return log_error(-EIO,
-                         "UDP_SEGMENT (UDP GSO) is not supported; send each datagram by itself");
-    return 0;
-}
-
-static int send_now(struct socket *socket, const struct msghdr *message,
-                    struct outgoing_datagram *order)
-{
-    static struct sheaf_span spans[IOV_MAX];
-    const int error = socket_take_error(socket);
-    if (error || socket->writing_shut)
-        return error ? error : -EPIPE;
-    for (size_t i = 0; i < message->msg_iovlen; i++)
-        spans[i] = (struct sheaf_span){message->msg_iov[i].iov_base, message->msg_iov[i].iov_len};
-    order->spans = spans;
-    order->span_count = message->msg_iovlen;
-    const int result = stack_send_datagram(socket->handle, order);
-    /* As on a Linux device that has lost its carrier, the datagram is dropped. */
-    return result == -EAGAIN && links_have_lost_peers() ? 0 : result;
-}
-
-/* `peer` is zeroed for the connected one. */
-static ssize_t send_on_links(struct socket *socket, const struct msghdr *message,
-                             const struct sheaf_endpoint *peer, int flags, struct io_wait *io_wait)
-{
-    struct send_controls controls = {.segment_size =
-                                         (size_t)socket_option(socket, OPTION_DATAGRAM_SEGMENT)};
-    struct outgoing_datagram order = {.peer = *peer};
-    const ssize_t length = iov_total(message->msg_iov, (int)message->msg_iovlen);
-    int error = length < 0 ? (int)length : cmsg_read(message, &controls);
-    if (error || (error = check_boundaries(socket, (size_t)length, controls.segment_size, flags)))
-        return error;
-    if (length > UINT16_MAX)
-        return -EMSGSIZE;
-    if (!address_is_wildcard(&controls.source))
-        order.source = &controls.source;
-    while ((error = send_now(socket, message, &order)) == -EAGAIN &&
-           !(error = socket_wait(socket, io_wait)))
-        continue;
-    return error ? error : length;
-}
-
-ssize_t datagram_send(struct socket *socket, int fd, const struct msghdr *message, int flags)
-{
-    struct sheaf_endpoint peer = {0};
-    const bool is_addressed = message->msg_name && message->msg_namelen;
-    if (socket->phase == SOCKET_CONNECTED_IN_KERNEL)
-        return send_in_kernel(socket, fd, message, flags);
-    int error =
-        is_addressed ? socket_import(socket, message->msg_name, message->msg_namelen, &peer) : 0;
-    if (error == -ENETUNREACH)
-        return error;
-    if (is_addressed && (error || !address_is_routed(&peer))) {
-        if (socket_is_on_wildcard(socket))
-            return send_in_kernel(socket, fd, message, flags);
-        return error ? error : socket_refuse_kernels_address(-ENETUNREACH, &peer);
-    }
-    if ((error = socket_claim_port(socket, fd)) ||
-        (socket->phase == SOCKET_UNCONNECTED && (error = watch_kernel_side(socket, fd))))
-        return error;
-    if (flags & MSG_OOB)
-        return -EOPNOTSUPP;
-    if (is_addressed)
-        error = peer.port ? socket_prepare_route(socket, &peer) : -EINVAL;
-    else if (socket->phase != SOCKET_CONNECTED)
-        error = -EDESTADDRREQ;
-    struct io_wait io_wait = {OPTION_SEND_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
-    return error ? error : send_on_links(socket, message, &peer, flags, &io_wait);
-}
-
-ssize_t datagram_try_send(struct socket *socket, const struct msghdr *message)
-{
-    if (socket->phase == SOCKET_CONNECTED_IN_KERNEL) {
-        const ssize_t sent = send_in_kernel(socket, socket->file.kernel_fd, message, MSG_DONTWAIT);
-        return sent == -EAGAIN ? -ENOBUFS : sent;
-    }
-    if (socket->phase != SOCKET_CONNECTED)
-        return -EDESTADDRREQ;
-    return send_on_links(socket, message, &(struct sheaf_endpoint){0}, 0,
-                         &(struct io_wait){.dont_wait = true, .driven = true});
-}
-
 /* ---- Receiving ---- */
+
+/* Copies `length` bytes from `offset` in the queue, or as many as fit. */
+static void copy_queued(const struct socket *socket, struct iov_cursor *cursor, size_t offset,
+                        size_t length)
+{
+    while (cursor->left && length) {
+        const struct iovec room = iov_cursor_next(cursor);
+        const size_t part = stack_copy_queued(socket->handle, offset, room.iov_base, room.iov_len);
+        iov_cursor_advance(cursor, part);
+        offset += part;
+        length -= part;
+    }
+}
+
+/* UDP_GRO: adds the next datagrams of the same flow and size. The last may be shorter. */
+static void coalesce(const struct socket *socket, struct iov_cursor *cursor,
+                     const struct datagram_info *first)
+{
+    const size_t size = cursor->done;
+    for (size_t count = 1; count < GRO_SEGMENTS_MAX && cursor->done == count * size; count++) {
+        struct datagram_info next;
+        const ptrdiff_t length = stack_peek_datagram(socket->handle, &next);
+        if (length <= 0 || (size_t)length > MIN(size, cursor->left) ||
+            cursor->done + (size_t)length > GRO_LENGTH_MAX ||
+            memcmp(&next, first, offsetof(struct datagram_info, traffic_class) + 1) != 0)
+            return;
+        copy_queued(socket, cursor, 0, (size_t)length);
+        stack_consume_datagram(socket->handle);
+    }
+}
+
+static void put_controls(const struct socket *socket, const struct cmsg_writer *writer,
+                         const struct datagram_info *envelope, int segment_size)
+{
+    cmsg_put_timestamps(writer, socket, envelope->arrived_at, false);
+    if (envelope->drops && socket_option(socket, OPTION_DROP_COUNT))
+        cmsg_put(writer, SOL_SOCKET, SO_RXQ_OVFL, &envelope->drops, sizeof envelope->drops);
+    if (segment_size)
+        cmsg_put(writer, IPPROTO_UDP, UDP_GRO, &segment_size, sizeof segment_size);
+    cmsg_put_ip_fields(writer, socket, envelope);
+}
 
 static ssize_t receive_own(struct socket *socket, struct msghdr *message, int flags)
 {
     struct datagram_info envelope;
     struct iov_cursor cursor;
-    const size_t length = (size_t)stack_peek_datagram(socket->handle, &envelope);
+    const size_t start = socket_peek_offset(socket, flags);
+    size_t offset = start;
+    const ptrdiff_t found = stack_peek_datagram_at(socket->handle, &offset, &envelope);
     const int error = iov_cursor_start(&cursor, message->msg_iov, message->msg_iovlen);
-    if (error)
-        return error;
-    while (cursor.left && cursor.done < length) {
-        const struct iovec room = iov_cursor_next(&cursor);
-        iov_cursor_advance(
-            &cursor, stack_copy_queued(socket->handle, cursor.done, room.iov_base, room.iov_len));
-    }
+    if (error || found < 0)
+        return error ? error : found;
+    const size_t length = (size_t)found;
+    copy_queued(socket, &cursor, start, length - offset);
+    message->msg_flags =
+        cursor.done < length && (cursor.done < length - offset || !cursor.left) ? MSG_TRUNC : 0;
     if (!(flags & MSG_PEEK))
         stack_consume_datagram(socket->handle);
-    message->msg_flags = cursor.done < length ? MSG_TRUNC : 0;
     if (message->msg_name)
         address_export(&envelope.source, socket->family, message->msg_name, &message->msg_namelen);
-    cmsg_write(socket, message, &envelope);
-    return (ssize_t)(flags & MSG_TRUNC ? length : cursor.done);
+    socket->last_arrival = envelope.arrived_at;
+    const struct cmsg_writer writer = cmsg_begin(message);
+    if (socket->options.changes_receiving) {
+        if (socket_option(socket, OPTION_DATAGRAM_GRO) && !(flags & MSG_PEEK))
+            coalesce(socket, &cursor, &envelope);
+        put_controls(socket, &writer, &envelope, cursor.done > length ? (int)length : 0);
+    }
+    const size_t result = flags & MSG_TRUNC ? MAX(length, cursor.done) : cursor.done;
+    socket_move_peek_offset(socket, flags, result);
+    return (ssize_t)result;
 }
 
 static ssize_t receive_in_kernel(const struct socket *socket, struct msghdr *message, int flags)
@@ -234,6 +183,7 @@ static ssize_t receive_now(struct socket *socket, struct msghdr *message, int fl
     if (socket_should_try_kernel(socket, has_own, force)) {
         const ssize_t length = receive_in_kernel(socket, message, flags);
         socket->kernel_first = peeks;
+        socket->last_arrival = 0;
         if (length != -EAGAIN)
             return length;
     }
@@ -243,12 +193,22 @@ static ssize_t receive_now(struct socket *socket, struct msghdr *message, int fl
     return receive_own(socket, message, flags);
 }
 
+static ssize_t receive_error(struct socket *socket, struct msghdr *message, int flags)
+{
+    if (error_queue_is_empty(socket))
+        drive_stack();
+    const ssize_t result = error_queue_receive(socket, message);
+    return result == -EAGAIN && socket->file.kernel_fd >= 0
+               ? receive_in_kernel(socket, message, flags)
+               : result;
+}
+
 ssize_t datagram_receive(struct socket *socket, struct msghdr *message, int flags)
 {
     struct io_wait io_wait = {OPTION_RECEIVE_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
     ssize_t result = 0;
     if (flags & MSG_ERRQUEUE)
-        return socket->file.kernel_fd < 0 ? -EAGAIN : receive_in_kernel(socket, message, flags);
+        return receive_error(socket, message, flags);
     while ((result = receive_now(socket, message, flags, io_wait.driven)) == -EAGAIN) {
         if (socket->reading_shut && socket_may_sleep(socket, &io_wait)) {
             socket_clear_message(message);

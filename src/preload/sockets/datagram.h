@@ -23,22 +23,10 @@ ssize_t datagram_try_receive(struct socket *socket, struct msghdr *message);
 /* Returns the length of the datagram that the next receive will get, or 0. */
 int datagram_next_length(struct socket *socket);
 
-/* ---- Control messages, or ancillary data (cmsg.c) ---- */
+/* Sends the datagram that UDP_CORK or MSG_MORE has held back, if any. */
+void datagram_uncork(struct socket *socket);
 
-/* What a datagram's control messages ask for. */
-struct send_controls {
-    struct sheaf_address source;
-    size_t segment_size;
-};
-
-/* Changes only the fields that the message names. Returns 0 or -EINVAL. */
-int cmsg_read(const struct msghdr *message, struct send_controls *controls);
-
-/* Whether SCM_RIGHTS names one of Sheaf's sockets. This one needs no lock. */
-bool cmsg_passes_socket(const struct msghdr *message);
-
-/* Writes the control messages that the socket's options ask for, and sets msg_controllen. */
-void cmsg_write(const struct socket *socket, struct msghdr *message,
-                const struct datagram_info *envelope);
+/* Has a socket on the wildcard address receive from the kernel, unless it does. */
+int datagram_watch_kernel(struct socket *socket, int fd);
 
 #endif

@@ -94,12 +94,12 @@ static int adopt_inside(const struct candidate *candidate)
     socket->bound = candidate->name;
     const int flags = REAL(fcntl)(fd, F_GETFL);
     socket->nonblocking = (flags & O_NONBLOCK) != 0;
-    options_adopt(socket, fd);
-    if (candidate->bind_address)
+    error = options_adopt(socket, fd);
+    if (!error && candidate->bind_address)
         error = socket_bind(socket, fd, candidate->bind_address, candidate->bind_length);
-    else if (candidate->backlog)
+    else if (!error && candidate->backlog)
         error = stream_listen(socket, fd, *candidate->backlog);
-    else if (candidate->claims_port && !(error = socket_claim_port(socket, fd)))
+    else if (!error && candidate->claims_port && !(error = socket_claim_port(socket, fd)))
         error = file_watch_kernel(&socket->file, fd);
     if (!error)
         error = sigio_adopt(socket, fd, flags);
@@ -145,6 +145,12 @@ static int leave_to_kernel(int fd, int result)
     return result;
 }
 
+/* Whether adopt() failed for that reason. On the wildcard address, the kernel then serves alone. */
+static bool has_lacking_option(int result)
+{
+    return result < 0 && errno == ENOPROTOOPT;
+}
+
 /* A TCP socket on the wildcard address may yet connect through the kernel, so listen() decides. */
 EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
 {
@@ -165,6 +171,8 @@ EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
     candidate.bind_address = address;
     candidate.bind_length = length;
     const int result = adopt(&candidate);
+    if (is_wildcard && has_lacking_option(result))
+        return leave_to_kernel(fd, REAL(bind)(fd, address, length));
     if (result != LINKS_ELSEWHERE || !is_wildcard)
         return result == LINKS_ELSEWHERE ? shared_bind(fd, address, length) : result;
     /* The kernel must judge the port by this process's rights. */
@@ -187,6 +195,8 @@ EXPORT int listen(int fd, int backlog)
         return leave_to_kernel(fd, REAL(listen)(fd, backlog));
     candidate.backlog = &backlog;
     const int result = adopt(&candidate);
+    if (has_lacking_option(result))
+        return leave_to_kernel(fd, REAL(listen)(fd, backlog));
     return result == LINKS_ELSEWHERE ? shared_listen(fd, backlog) : result;
 }
 
@@ -208,11 +218,12 @@ bool socket_adopt_to_send(int fd, const struct sockaddr *address, socklen_t leng
     struct candidate candidate;
     if (!examine_for_peer(fd, address, length, &candidate))
         return true;
-    /* As from a kernel with Fast Open turned off, after which programs call connect(). */
-    if (candidate.is_stream)
-        return libc_result(flags & MSG_FASTOPEN ? -EOPNOTSUPP : 0) == 0;
+    if (candidate.is_stream && !(flags & MSG_FASTOPEN))
+        return true;
     const int result = adopt(&candidate);
-    return (result == LINKS_ELSEWHERE ? shared_adopt(fd, address, length) : result) == 0;
+    if (result != LINKS_ELSEWHERE)
+        return result == 0;
+    return (candidate.is_stream ? shared_connect : shared_adopt)(fd, address, length) == 0;
 }
 
 EXPORT int accept4(int fd, struct sockaddr *address, socklen_t *length, int flags)

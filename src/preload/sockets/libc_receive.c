@@ -20,7 +20,6 @@ ssize_t __recv_chk(int fd, void *data, size_t length, size_t room, int flags);
 ssize_t __recvfrom_chk(int fd, void *data, size_t length, size_t room, int flags,
                        struct sockaddr *address, socklen_t *address_length);
 
-/* A TCP socket keeps urgent data in the stream, and has no error queue. */
 static ssize_t receive_message(struct socket *socket, struct msghdr *message, int flags)
 {
     if (!message)
@@ -29,14 +28,8 @@ static ssize_t receive_message(struct socket *socket, struct msghdr *message, in
         return -EMSGSIZE;
     if (message->msg_name && message->msg_namelen > INT32_MAX)
         return -EINVAL;
-    if (!socket->is_stream)
-        return datagram_receive(socket, message, flags);
-    if (flags & (MSG_OOB | MSG_ERRQUEUE))
-        return flags & MSG_ERRQUEUE ? -EAGAIN : -EINVAL;
-    const ssize_t result = stream_receive(socket, message->msg_iov, message->msg_iovlen, flags);
-    if (result >= 0)
-        socket_clear_message(message);
-    return result;
+    return socket->is_stream ? stream_receive_message(socket, message, flags)
+                             : datagram_receive(socket, message, flags);
 }
 
 static ssize_t receive_from(struct socket *socket, void *data, size_t length, int flags,

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "preload/fd/log.h"
 #include "preload/shared/shared.h"
+#include "preload/sockets/cmsg.h"
 #include "preload/sockets/datagram.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/socket.h"
@@ -17,11 +17,9 @@ static ssize_t send_message(struct socket *socket, int fd, const struct msghdr *
         return -EMSGSIZE;
     if (!socket->is_stream)
         return datagram_send(socket, PLACEHOLDER, message, flags);
-    if (flags & MSG_OOB)
-        return log_error(-EOPNOTSUPP, "sending urgent data is not supported; leave MSG_OOB out");
-    if (flags & MSG_FASTOPEN)
-        return -EOPNOTSUPP;
-    return stream_send(socket, message->msg_iov, message->msg_iovlen, flags);
+    const int error =
+        flags & MSG_FASTOPEN ? stream_connect_to_send(socket, PLACEHOLDER, message, flags) : 0;
+    return error ? error : stream_send(socket, message->msg_iov, message->msg_iovlen, flags);
 }
 
 static ssize_t send_to(struct socket *socket, int fd, const void *data, size_t length, int flags,

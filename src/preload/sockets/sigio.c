@@ -29,6 +29,9 @@ static void describe(siginfo_t *info, unsigned events)
     } else if (events & POLLHUP) {
         info->si_code = POLL_HUP;
         info->si_band = POLLHUP | POLLERR;
+    } else if ((events & (POLLIN | POLLPRI)) == POLLPRI) {
+        info->si_code = POLL_PRI;
+        info->si_band = POLLPRI | POLLRDBAND;
     } else if (events & POLLIN) {
         info->si_code = POLL_IN;
         info->si_band = POLLIN | POLLRDNORM;
@@ -56,6 +59,22 @@ static long queue_signal(const struct sigio *sigio, unsigned events)
                      : REAL(syscall)(SYS_rt_sigqueueinfo, target, sigio->number, &info);
 }
 
+static void kill_owner(struct f_owner_ex owner, int number)
+{
+    REAL(syscall)
+    (owner.type == F_OWNER_TID ? SYS_tkill : SYS_kill,
+     owner.type == F_OWNER_PGRP ? -owner.pid : owner.pid, number);
+}
+
+void sigio_send_urgent(const struct socket *socket)
+{
+    struct f_owner_ex owner = {0};
+    const int fd = descriptor_find(&socket->file, 0);
+    if (fd >= 0 && REAL(fcntl)(file_placeholder(&socket->file, fd), F_GETOWN_EX, &owner) == 0 &&
+        owner.pid)
+        kill_owner(owner, SIGURG);
+}
+
 static void signal_owner(struct wait_entry *entry, unsigned events)
 {
     const struct sigio *sigio = sigio_of(entry);
@@ -69,9 +88,9 @@ static void signal_owner(struct wait_entry *entry, unsigned events)
         return;
     /* As on Linux, plain SIGIO says that the queue of real-time signals is full. */
     if (owner.type == F_OWNER_PGRP)
-        kill(-owner.pid, sigio->number ? sigio->number : SIGIO);
+        kill_owner(owner, sigio->number ? sigio->number : SIGIO);
     else if (!sigio->number || queue_signal(sigio, events) < 0)
-        REAL(syscall)(owner.type == F_OWNER_TID ? SYS_tkill : SYS_kill, owner.pid, SIGIO);
+        kill_owner(owner, SIGIO);
 }
 
 static void sigio_free(struct wait_entry *entry)

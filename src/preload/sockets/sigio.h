@@ -23,6 +23,9 @@ int sigio_set_signal(struct socket *socket, int fd, int number);
 /* Returns it as F_GETSIG does. */
 int sigio_signal(struct socket *socket);
 
+/* Sends SIGURG to the socket's owner, if it has one. */
+void sigio_send_urgent(const struct socket *socket);
+
 /* Call it after the placeholder's owner may have changed. */
 void sigio_update_owner(struct socket *socket, int fd);
 

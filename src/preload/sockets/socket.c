@@ -4,14 +4,17 @@
 #include <stdlib.h>
 
 #include "preload/fd/log.h"
+#include "preload/sockets/error_queue.h"
 #include "preload/sockets/links.h"
+#include "preload/sockets/sigio.h"
+#include "preload/sockets/urgent.h"
 #include "preload/thread/drive.h"
 #include "preload/wait/epoll.h"
 #include "preload/wait/wait.h"
 
 #define READABLE (POLLIN | POLLRDNORM)
 #define WRITABLE (POLLOUT | POLLWRNORM)
-#define ANY_CHANGE (READABLE | WRITABLE | POLLWRBAND | POLLRDHUP | POLLHUP | POLLERR)
+#define ANY_CHANGE (READABLE | WRITABLE | POLLWRBAND | POLLPRI | POLLRDHUP | POLLHUP | POLLERR)
 
 /* A longer time-out counts as none. */
 #define TIMEOUT_SECONDS_MAX (INT64_C(1) << 32)
@@ -82,6 +85,22 @@ int socket_take_error(struct socket *socket)
     return error;
 }
 
+/* The events of received data and errors, for a socket with an urgent mark or unusual options. */
+static unsigned poll_input(const struct socket *socket, const struct socket_status *status)
+{
+    unsigned events = error_queue_is_empty(socket) ? 0 : POLLERR;
+    if (!socket->is_stream) {
+        if ((events || socket->error) && socket_option(socket, OPTION_SELECT_ERRORS))
+            events |= POLLPRI;
+        return events | (status->readable ? READABLE : 0);
+    }
+    const size_t skipped =
+        !socket_option(socket, OPTION_URGENT_INLINE) && urgent_is_at_mark(socket);
+    if (status->readable > skipped && stack_is_readable(socket->handle))
+        events |= READABLE;
+    return events | (urgent_is_pending(socket) ? POLLPRI : 0);
+}
+
 static unsigned poll_socket(struct file *file, unsigned wanted)
 {
     struct socket *socket = socket_of(file);
@@ -89,6 +108,8 @@ static unsigned poll_socket(struct file *file, unsigned wanted)
     unsigned events = status.readable ? READABLE : 0;
     if (status.stage == STAGE_LISTENING)
         return events;
+    if (status.may_have_mark || socket->options.changes_receiving)
+        events = poll_input(socket, &status);
     if (socket->error)
         events |= POLLERR;
     if (status.reading_shut)
@@ -119,6 +140,8 @@ static void destroy(struct file *file)
         sheaf_abort(socket->handle);
     else
         sheaf_close(socket->handle);
+    options_forget_arrivals(socket);
+    free(socket->corked_datagram);
     free(socket);
 }
 
@@ -201,12 +224,25 @@ void sockets_wake_senders(void)
     }
 }
 
+static unsigned on_unusual_events(struct socket *socket, unsigned events)
+{
+    const int error = socket->is_stream ? stack_take_soft_error(socket->handle) : 0;
+    if (error)
+        socket->error = error;
+    if (events & SOCKET_URGENT)
+        sigio_send_urgent(socket);
+    return events & SOCKET_SOFT_ERROR ? POLLERR | POLLPRI : POLLPRI;
+}
+
 static void on_socket_events(struct sheaf_socket *handle, unsigned events, void *context)
 {
     struct socket *socket = context;
     unsigned changes = events & SHEAF_WRITABLE ? WRITABLE | POLLWRBAND : 0;
     if (events & SHEAF_READABLE)
-        changes |= socket->is_stream && stack_status(handle).peer_ended ? ANY_CHANGE : READABLE;
+        changes |=
+            socket->is_stream && stack_status(handle).peer_ended ? ANY_CHANGE : READABLE | POLLPRI;
+    if (events & (SOCKET_URGENT | SOCKET_SOFT_ERROR))
+        changes |= on_unusual_events(socket, events);
     file_wake(&socket->file, events & (SHEAF_FAILED | SHEAF_FINISHED) ? ANY_CHANGE : changes);
 }
 
@@ -241,6 +277,7 @@ int socket_renew(struct socket *socket)
     sheaf_abort(socket->handle);
     socket->handle = handle;
     socket->error_fetched = false;
+    options_forget_arrivals(socket);
     sheaf_socket_watch(handle, on_socket_events, socket);
     options_apply(socket);
     return 0;

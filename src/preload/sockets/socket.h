@@ -9,7 +9,7 @@
 #include <netinet/in.h>
 #include <sys/types.h>
 
-#include "api/sockets.h"
+#include "api/socket_options.h"
 #include "base/util.h"
 #include "preload/fd/file.h"
 #include "preload/fd/table.h"
@@ -37,11 +37,17 @@ struct socket {
     bool is_stream;
     bool nonblocking;
     bool error_fetched; /* the error that ended the connection has gone into `error` */
-    bool corked;        /* the handle may be corked */
+    bool corked;        /* the handle may be corked, or for UDP the placeholder is */
     bool kernel_first;  /* the sides of a wildcard socket alternate, so that neither starves */
     bool reading_shut;
     bool writing_shut;
     struct options options;
+    struct earlier_options *earlier_options; /* of a listener, oldest first */
+    struct corked_datagram *corked_datagram; /* what UDP_CORK or MSG_MORE holds back, or NULL */
+    uint64_t last_arrival;                   /* of the latest datagram read from a link, or 0 */
+    uint32_t zero_copy_sends;
+    uint32_t zero_copy_reported;
+    uint32_t next_stamp_id;
 };
 
 /* The buffer of a blocking read, which is posted to the stack while the call sleeps. */
@@ -95,7 +101,25 @@ bool call_end(struct call *call, ssize_t result);
 
 static inline int socket_option(const struct socket *socket, enum option option)
 {
-    return socket->options.values[option].number;
+    return socket->options.numbers[option];
+}
+
+/* SO_PEEK_OFF: where in the queue a receive with these flags starts. */
+static inline size_t socket_peek_offset(const struct socket *socket, int flags)
+{
+    return flags & MSG_PEEK ? (size_t)MAX(socket_option(socket, OPTION_PEEK_OFFSET), 0) : 0;
+}
+
+/* Moves that offset past `count` bytes that were peeked at, or back by as many that were taken. */
+static inline void socket_move_peek_offset(struct socket *socket, int flags, size_t count)
+{
+    int *offset = &socket->options.numbers[OPTION_PEEK_OFFSET];
+    if (!socket->options.changes_receiving ||
+        !options_include(&socket->options, OPTION_PEEK_OFFSET) || *offset < 0)
+        return;
+    const size_t former = (size_t)*offset;
+    *offset =
+        (int)(flags & MSG_PEEK ? MIN(former + count, INT32_MAX) : former - MIN(count, former));
 }
 
 /* Takes `handle`, also when it returns NULL for lack of memory. The caller has the reference. */
@@ -211,7 +235,10 @@ int socket_claim_port(struct socket *socket, int fd);
 
 int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length);
 
-/* Prepares the links for a peer. Returns -EACCES for a broadcast without SO_BROADCAST. */
+/* Gives a stream its port, if it has none, and sends the SYN. */
+int socket_connect_handle(struct socket *socket, int fd, const struct sheaf_endpoint *peer);
+
+/* Prepares the links for a peer. Returns -EACCES or -ENETUNREACH if an option forbids the route. */
 int socket_prepare_route(struct socket *socket, const struct sheaf_endpoint *peer);
 
 #endif

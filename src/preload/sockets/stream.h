@@ -9,9 +9,13 @@
 int stream_listen(struct socket *socket, int fd, int backlog);
 int stream_accept(struct socket *listener, struct sockaddr *address, socklen_t *length, int flags);
 int stream_connect(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length);
+
+/* MSG_FASTOPEN: the handshake comes first, as on Linux when it has no cookie for the peer. */
+int stream_connect_to_send(struct socket *socket, int fd, const struct msghdr *message, int flags);
 int stream_shutdown(struct socket *socket, int fd, int how);
 
 ssize_t stream_receive(struct socket *socket, const struct iovec *array, size_t count, int flags);
+ssize_t stream_receive_message(struct socket *socket, struct msghdr *message, int flags);
 ssize_t stream_send(struct socket *socket, const struct iovec *array, size_t count, int flags);
 ssize_t stream_send_file(struct socket *socket, int in_fd, off64_t *offset, size_t length);
 
@@ -24,6 +28,7 @@ int stream_write_error(struct socket *socket);
 /*
  * These post up to POSTED_LENGTH_MAX bytes of the program's memory to the stack, which keeps them
  * in order with the plain calls. They need no reference, since closing the socket completes them.
+ * A read ends with -EINTR when urgent data arrives, and may then be posted again.
  */
 int stream_post_read(struct socket *socket, struct iovec room, sheaf_completion_handler *complete,
                      void *context);

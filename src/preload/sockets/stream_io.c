@@ -1,12 +1,16 @@
 /* Reads and writes a TCP socket, by copying or by posting the caller's buffer to the stack. */
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "api/sockets.h"
 #include "api/stack.h"
 #include "preload/memory/mappings.h"
+#include "preload/sockets/cmsg.h"
+#include "preload/sockets/error_queue.h"
 #include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/stream.h"
+#include "preload/sockets/urgent.h"
 #include "preload/thread/drive.h"
 #include "preload/wait/wait.h"
 
@@ -57,31 +61,45 @@ int stream_empty_result(struct socket *socket)
     return result;
 }
 
-static void take_queued(const struct socket *socket, struct iov_cursor *cursor, size_t queued,
-                        int flags)
+/* A peek starts at `*offset`, and moves that on. */
+static void take_queued(const struct socket *socket, struct iov_cursor *cursor, size_t length,
+                        size_t *offset, int flags)
 {
-    if (flags & MSG_PEEK)
-        queued -= MIN(queued, cursor->done);
-    while (queued && cursor->left) {
+    while (length && cursor->left) {
         const struct iovec room = iov_cursor_next(cursor);
-        const size_t length = MIN(room.iov_len, queued);
+        const size_t part = MIN(room.iov_len, length);
         if (!(flags & (MSG_PEEK | MSG_TRUNC)))
-            sheaf_recv(socket->handle, room.iov_base, length);
+            sheaf_recv(socket->handle, room.iov_base, part);
         else if (!(flags & MSG_PEEK))
-            sheaf_consume(socket->handle, length);
+            sheaf_consume(socket->handle, part);
         else if (!(flags & MSG_TRUNC))
-            stack_copy_queued(socket->handle, cursor->done, room.iov_base, length);
-        iov_cursor_advance(cursor, length);
-        queued -= length;
+            stack_copy_queued(socket->handle, *offset, room.iov_base, part);
+        iov_cursor_advance(cursor, part);
+        *offset += flags & MSG_PEEK ? part : 0;
+        length -= part;
     }
+}
+
+/* Returns true if the read has reached the urgent mark, where it must end. */
+static bool take_up_to_mark(struct socket *socket, struct iov_cursor *cursor, size_t *offset,
+                            int flags)
+{
+    if (!cursor->left)
+        return false;
+    const size_t limit = urgent_limit_read(socket, offset, !cursor->done, flags);
+    const size_t queued = stack_status(socket->handle).readable;
+    const size_t length = MIN(queued - MIN(*offset, queued), limit);
+    take_queued(socket, cursor, length, offset, flags);
+    return length == limit;
 }
 
 int stream_post_read(struct socket *socket, struct iovec room, sheaf_completion_handler *complete,
                      void *context)
 {
+    const size_t limit = urgent_limit_read(socket, &(size_t){0}, true, 0);
     mappings_report_changes();
-    return sheaf_post_read(socket->handle, room.iov_base, MIN(room.iov_len, POSTED_LENGTH_MAX),
-                           complete, context);
+    return sheaf_post_read(socket->handle, room.iov_base,
+                           MIN(room.iov_len, MIN(limit, POSTED_LENGTH_MAX)), complete, context);
 }
 
 static void complete_read(const struct sheaf_completion *completion, void *context)
@@ -114,6 +132,24 @@ static int wait_posted(struct socket *socket, struct iov_cursor *cursor, struct 
     return error;
 }
 
+/* How many bytes a read of `length` waits for. */
+static size_t wanted_length(const struct socket *socket, size_t length, int flags)
+{
+    if (flags & MSG_WAITALL)
+        return length;
+    return MIN(length, socket->options.changes_receiving
+                           ? (size_t)socket_option(socket, OPTION_LOW_WATER)
+                           : 1);
+}
+
+/* A handler of SIGURG gets to take the urgent byte before a read skips it. */
+static int yield_to_handler(const struct socket *socket)
+{
+    if (!this_thread.deferred || !urgent_is_at_mark(socket))
+        return 0;
+    return this_thread.forbids_restart && !socket->nonblocking ? -EINTR : -ERESTART;
+}
+
 ssize_t stream_receive(struct socket *socket, const struct iovec *array, size_t count, int flags)
 {
     struct io_wait io_wait = {OPTION_RECEIVE_TIMEOUT, .dont_wait = flags & MSG_DONTWAIT};
@@ -122,15 +158,24 @@ ssize_t stream_receive(struct socket *socket, const struct iovec *array, size_t 
     const struct iovec nowhere = {&cursor, count == 1 && array ? array->iov_len : 0};
     int error =
         iov_cursor_start(&cursor, flags & MSG_TRUNC && count == 1 ? &nowhere : array, count);
+    const size_t wanted = wanted_length(socket, cursor.left, flags);
+    size_t offset = socket_peek_offset(socket, flags);
     while (!error) {
         const struct socket_status status = socket_status(socket);
         if (status.stage == STAGE_LISTENING)
             return -ENOTCONN;
-        take_queued(socket, &cursor, status.readable, flags);
-        if (cursor.done ? !cursor.left || !(flags & MSG_WAITALL) : status.readable > 0)
+        if (!status.may_have_mark)
+            take_queued(socket, &cursor, status.readable - MIN(offset, status.readable), &offset,
+                        flags);
+        else if ((!cursor.done && (error = yield_to_handler(socket))) ||
+                 take_up_to_mark(socket, &cursor, &offset, flags))
             break;
-        if (peek_empty_result(socket, &status) != -EAGAIN)
-            return cursor.done ? (ssize_t)cursor.done : stream_empty_result(socket);
+        if (wanted ? cursor.done >= wanted : status.readable > 0)
+            break;
+        if (peek_empty_result(socket, &status) != -EAGAIN) {
+            error = cursor.done ? 0 : stream_empty_result(socket);
+            break;
+        }
         if (socket_may_sleep(socket, &io_wait) && cursor.left && !(flags & (MSG_PEEK | MSG_TRUNC)))
             error = wait_posted(socket, &cursor, &io_wait);
         else
@@ -138,7 +183,37 @@ ssize_t stream_receive(struct socket *socket, const struct iovec *array, size_t 
     }
     if (error == -ERESTART && (flags & (MSG_WAITALL | MSG_PEEK | MSG_TRUNC)) == MSG_WAITALL)
         finish_in_kernel(socket, &cursor, false);
+    socket_move_peek_offset(socket, flags, cursor.done);
     return cursor.done ? (ssize_t)cursor.done : error;
+}
+
+static void put_controls(struct socket *socket, const struct cmsg_writer *writer, bool got_data)
+{
+    const struct socket_status status = socket_status(socket);
+    struct tcp_details details;
+    stack_tcp_details(socket->handle, &details);
+    if (got_data)
+        cmsg_put_timestamps(writer, socket, details.last_data_at, false);
+    /* At the end of the stream, Linux asks for one more read. */
+    const int queued = (int)MIN(MAX(status.readable, status.peer_ended), INT32_MAX);
+    if (socket_option(socket, OPTION_QUEUE_LENGTH))
+        cmsg_put(writer, IPPROTO_TCP, TCP_CM_INQ, &queued, sizeof queued);
+}
+
+ssize_t stream_receive_message(struct socket *socket, struct msghdr *message, int flags)
+{
+    if (flags & MSG_ERRQUEUE)
+        return error_queue_receive(socket, message);
+    if (flags & MSG_OOB)
+        return urgent_receive(socket, message, flags);
+    const ssize_t result = stream_receive(socket, message->msg_iov, message->msg_iovlen, flags);
+    if (result < 0)
+        return result;
+    const struct cmsg_writer writer = cmsg_begin(message);
+    socket_clear_message(message);
+    if (socket->options.changes_receiving)
+        put_controls(socket, &writer, result > 0);
+    return result;
 }
 
 /* ---- Writing ---- */
@@ -180,10 +255,12 @@ static void set_cork(struct socket *socket, bool corked)
 }
 
 /* Returns 0 once everything is queued. Several buffers share segments. */
-static int queue(struct socket *socket, struct iov_cursor *cursor, bool more)
+static int queue(struct socket *socket, struct iov_cursor *cursor, int flags)
 {
-    const bool corks = more || socket_option(socket, OPTION_CORK);
-    const bool gathers = corks || socket->corked || iov_cursor_next(cursor).iov_len < cursor->left;
+    const size_t done = cursor->done;
+    const bool corks = flags & MSG_MORE || socket_option(socket, OPTION_CORK);
+    const bool gathers = corks || socket->corked || flags & MSG_OOB ||
+                         iov_cursor_next(cursor).iov_len < cursor->left;
     ptrdiff_t sent = 0;
     if (gathers) {
         stack_hold_output(process_stack);
@@ -195,6 +272,8 @@ static int queue(struct socket *socket, struct iov_cursor *cursor, bool more)
         if (sent > 0)
             iov_cursor_advance(cursor, (size_t)sent);
     }
+    if (flags & MSG_OOB && cursor->done > done)
+        stack_mark_urgent(socket->handle);
     if (gathers)
         stack_release_output(process_stack);
     return (int)MIN(sent, 0);
@@ -208,14 +287,14 @@ ssize_t stream_send(struct socket *socket, const struct iovec *array, size_t cou
     while (!error) {
         error = peek_write_error(socket);
         if (!error && cursor.left)
-            error = queue(socket, &cursor, flags & MSG_MORE);
+            error = queue(socket, &cursor, flags);
         if (error != -EAGAIN)
             break;
         error = socket_wait(socket, &io_wait);
     }
     if (error == -ERESTART)
         finish_in_kernel(socket, &cursor, true);
-    return finish_send(socket, cursor.done, error, flags);
+    return error_queue_count_send(socket, finish_send(socket, cursor.done, error, flags), flags);
 }
 
 int stream_post_write(struct socket *socket, struct iovec data, sheaf_completion_handler *complete,
@@ -239,7 +318,7 @@ static ssize_t queue_block(struct socket *socket, int in_fd, off64_t position, s
         return got < 0 ? -errno : 0;
     const struct iovec piece = {block, (size_t)got};
     struct iov_cursor cursor = {.piece = &piece, .left = piece.iov_len};
-    error = queue(socket, &cursor, false);
+    error = queue(socket, &cursor, 0);
     return cursor.done ? (ssize_t)cursor.done : error;
 }
 

@@ -25,7 +25,7 @@ int stream_listen(struct socket *socket, int fd, int backlog)
 }
 
 /* The descriptor is made first, so that the connection stays queued after EMFILE. */
-static int accept_own(const struct socket *listener, struct sockaddr *address, socklen_t *length,
+static int accept_own(struct socket *listener, struct sockaddr *address, socklen_t *length,
                       int flags)
 {
     struct sheaf_socket *handle = NULL;
@@ -41,8 +41,7 @@ static int accept_own(const struct socket *listener, struct sockaddr *address, s
         accepted->bound.link = listener->bound.link;
         accepted->phase = SOCKET_CONNECTED;
         accepted->nonblocking = (flags & SOCK_NONBLOCK) != 0;
-        accepted->options = listener->options;
-        options_apply(accepted);
+        options_inherit(accepted, listener);
         sheaf_socket_endpoints(handle, NULL, &peer);
         error = address ? address_export(&peer, accepted->family, address, length) : 0;
         if (!error)
@@ -115,12 +114,8 @@ static int start_connecting(struct socket *socket, int fd, const struct sockaddr
         return socket_refuse_kernels_address(-ENETUNREACH, &peer);
     if (!peer.port)
         return -ECONNREFUSED;
-    socket_prepare_route(socket, &peer);
-    if (socket->bound.port || !socket_is_on_wildcard(socket))
-        error = socket_claim_port(socket, fd);
-    if (!error)
-        error = sheaf_connect(socket->handle, &peer);
-    if (error)
+    if ((error = socket_prepare_route(socket, &peer)) ||
+        (error = socket_connect_handle(socket, fd, &peer)))
         return error == -EADDRINUSE ? -EADDRNOTAVAIL : error;
     socket->phase = SOCKET_CONNECTING;
     socket->error = 0;
@@ -161,6 +156,20 @@ int stream_connect(struct socket *socket, int fd, const struct sockaddr *address
     if (error || socket->nonblocking)
         return error ? error : -EINPROGRESS;
     return finish_connecting(socket, fd, -EINPROGRESS);
+}
+
+int stream_connect_to_send(struct socket *socket, int fd, const struct msghdr *message, int flags)
+{
+    const int family = address_family(message->msg_name, message->msg_namelen);
+    const bool was_nonblocking = socket->nonblocking;
+    if (family == AF_UNSPEC)
+        return -EOPNOTSUPP;
+    if (!(flags & MSG_DONTWAIT))
+        return stream_connect(socket, fd, message->msg_name, message->msg_namelen);
+    socket->nonblocking = true;
+    const int error = stream_connect(socket, fd, message->msg_name, message->msg_namelen);
+    socket->nonblocking = was_nonblocking;
+    return error;
 }
 
 int stream_shutdown(struct socket *socket, int fd, int how)

@@ -1,8 +1,9 @@
 /* Options that change what the stack does, glibc's other entry points, and what is refused. */
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/net_tstamp.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
-#include <netinet/udp.h>
 #include <sys/ioctl.h>
 
 #include "fixture.h"
@@ -120,12 +121,25 @@ SOCKET_CASE(bad_arguments_get_linuxs_errors)
 SOCKET_CASE(what_cannot_work_is_refused)
 {
     const struct pair pair = connected_pair();
-    const int datagrams = connected_to(OWN, 9, SOCK_DGRAM);
-    assert_fails(send(pair.client, "a", 1, MSG_OOB), EOPNOTSUPP);
-    assert_fails(setsockopt(pair.client, SOL_SOCKET, SO_ZEROCOPY, &(int){1}, sizeof(int)),
+    const int stamps = SOF_TIMESTAMPING_TX_ACK;
+    set_number(pair.client, IPPROTO_TCP, TCP_SAVE_SYN, 0);
+    assert_fails(setsockopt(pair.client, IPPROTO_TCP, TCP_SAVE_SYN, &(int){9}, sizeof(int)),
+                 EINVAL);
+    assert_fails(setsockopt(pair.client, IPPROTO_TCP, TCP_SAVE_SYN, &(int){1}, sizeof(int)),
                  ENOPROTOOPT);
-    assert_fails(send(datagrams, "a", 1, MSG_MORE), EOPNOTSUPP);
-    set_number(datagrams, IPPROTO_UDP, UDP_SEGMENT, 100);
-    assert_fails(write(datagrams, room, 101), EIO);
+    assert_fails(setsockopt(pair.client, SOL_SOCKET, SO_TIMESTAMPING, &stamps, sizeof stamps),
+                 EOPNOTSUPP);
     assert_fails(connect_to(bound_to(OWN, 0, SOCK_STREAM), "127.0.0.1", 80), ENETUNREACH);
+}
+
+SOCKET_CASE(socket_with_an_option_that_sheaf_lacks_stays_off_the_links)
+{
+    struct sock_filter pass = BPF_STMT(BPF_RET | BPF_K, UINT32_MAX);
+    const struct sock_fprog filter = {1, &pass};
+    const int fd = open_for(OWN, SOCK_STREAM);
+    assert_fails(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter), 0);
+    assert_fails(connect_to(close_later(dup(fd)), OWN, 80), ENOPROTOOPT);
+    assert_fails(listen(fd, 1), 0);
+    connected_to("127.0.0.1", port_of(fd), SOCK_STREAM);
+    assert_fails(connect_to(open_for(OWN, SOCK_STREAM), OWN, port_of(fd)), ECONNREFUSED);
 }

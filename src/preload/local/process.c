@@ -319,8 +319,7 @@ EXPORT int prctl(int option, ...)
 /* A sandbox of resource limits would leave no room for a relay. */
 EXPORT int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
 {
-    if ((resource == RLIMIT_NOFILE || resource == RLIMIT_NPROC) && limit &&
-        limit->rlim_cur < SANDBOX_LIMIT)
+    if ((resource == RLIMIT_NOFILE || resource == RLIMIT_NPROC) && limit->rlim_cur < SANDBOX_LIMIT)
         process_confine();
     return REAL(setrlimit)(resource, limit);
 }

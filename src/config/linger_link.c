@@ -14,6 +14,7 @@
 #include "os/unix_socket.h"
 
 #define REFUSAL_TIMEOUT_MS 200
+#define STANDBY_TIMEOUT_MS 2000
 
 bool linger_link_is_possible(const struct spec *spec)
 {
@@ -51,6 +52,26 @@ struct sockaddr_un linger_link_socket_name(const struct spec *spec,
     return name;
 }
 
+struct sockaddr_un linger_link_standby_name(const struct spec *spec)
+{
+    const bool is_shared = spec->kind == SPEC_RING && !spec->listen && spec->address_count;
+    struct sockaddr_un name = linger_link_socket_name(spec, is_shared ? spec->addresses : NULL);
+    memcpy(strchr(name.sun_path + 1, '\0'), "/standby", sizeof "/standby");
+    return name;
+}
+
+/* The standby may have become another user, and an impostor could only make us wait. */
+static void wait_for_standby(const struct spec *spec)
+{
+    const struct sockaddr_un name = linger_link_standby_name(spec);
+    struct pollfd polled = {.fd = unix_connect(&name, SOCK_SEQPACKET), .events = POLLIN};
+    if (polled.fd < 0)
+        return;
+    while (poll(&polled, 1, STANDBY_TIMEOUT_MS) < 0 && errno == EINTR)
+        continue;
+    close(polled.fd);
+}
+
 bool linger_link_trusts(int socket)
 {
     return user_is_peer(geteuid(), socket) && !user_is_ambiguous(geteuid());
@@ -84,6 +105,7 @@ static bool has_room_for_another_host(const struct spec *spec)
 
 static int find_server(const struct spec *spec)
 {
+    wait_for_standby(spec);
     for (size_t i = 0; i < spec->address_count; i++) {
         const int socket = connect_to_server(spec, &spec->addresses[i]);
         if (socket >= 0)

@@ -25,6 +25,12 @@ bool linger_link_is_possible(const struct spec *spec);
 struct sockaddr_un linger_link_socket_name(const struct spec *spec,
                                            const struct spec_address *address);
 
+/*
+ * A sheaf-standby process listens here, and hangs up at once while its program lives. After that it
+ * hangs up when the link is free or on offer, and linger_link_open() waits for that.
+ */
+struct sockaddr_un linger_link_standby_name(const struct spec *spec);
+
 /* Whether the socket's peer is the same user. Anybody can bind or connect to an abstract name. */
 bool linger_link_trusts(int socket);
 

@@ -50,6 +50,12 @@ real_function *real_resolve(struct real *real);
                                                                : real_resolve(&real_));         \
     }))
 
+/*
+ * Like internal_fd(), for a descriptor that must close when the program dies, or that the stack
+ * does not need after that. It is not mirrored (fd/mirror.h). Use the lock.
+ */
+int descriptor_hide(int fd);
+
 /* Converts a count or a negated errno into what libc returns, and sets errno. */
 static inline ssize_t libc_result(ssize_t result)
 {

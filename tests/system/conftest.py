@@ -16,8 +16,9 @@ pytest.register_assert_rewrite(
 from agents import Agents  # noqa: E402
 from gateways import GatewaySite  # noqa: E402
 from harness import World, require  # noqa: E402
-from kernel import Linux  # noqa: E402
+from kernel import HOST, Linux  # noqa: E402
 from lab import Lab, why_no_site, why_unavailable  # noqa: E402
+from lingering import DrainNetwork  # noqa: E402
 from modes import MODES, Host  # noqa: E402
 from payload import Payload  # noqa: E402
 
@@ -109,3 +110,19 @@ def payloads(tmp_path_factory):
     yield made
     for payload in made:
         payload.path.unlink()
+
+
+@pytest.fixture
+def network(request, world):
+    """A ring, or the kind of link that lingering.on() names."""
+    kind = getattr(request, "param", "ring")
+    if kind == "tap":
+        request.getfixturevalue("linux_available")
+        Linux(world.namespace)
+    if kind == "tun":
+        request.getfixturevalue("linux_available")
+        world.namespace.ip("tuntap add tun0 mode tun")
+        world.namespace.configure("tun0", f"{HOST}/24")
+    network = DrainNetwork(world, kind)
+    yield network
+    network.close()

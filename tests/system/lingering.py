@@ -7,6 +7,7 @@ import textwrap
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from harness import BACK, FRONT, PORT, Sheaf
 from kernel import ADDRESSES, HOST, SHEAF, TAP
 from lab.process import wait_until
@@ -39,6 +40,9 @@ def drain(end):
         return "reset"
     return total
 """
+
+CONNECT = "end = socket.create_connection((PEER, PORT))"
+FILL = CONNECT + "\nprint(fill(end), 'written')"
 
 # A line on stdin has it read the oldest connection that it has not read yet.
 READER = """
@@ -119,6 +123,22 @@ class DrainNetwork:
         for pid in self.linger_pids():
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("network", kinds, indirect=True)
+
+
+def standby_of(program):
+    lists = Path(f"/proc/{program.process.pid}/task").glob("*/children")
+    (child,) = (word for each in lists for word in each.read_text().split())
+    return int(child)
+
+
+def vanish(program):
+    """Kills it together with its standby, as the end of a container would."""
+    os.kill(standby_of(program), signal.SIGKILL)
+    program.kill()
 
 
 def written_by(writer, status=0):

@@ -9,33 +9,11 @@ from pathlib import Path
 
 import pytest
 from harness import PORT, line
-from kernel import HOST, Linux
 from lab.process import wait_until
-from lingering import HASTE, DrainNetwork, hurried, read_by, written_by
+from lingering import CONNECT, FILL, HASTE, hurried, on, read_by, vanish, written_by
 from preloading import run_exec, sanitizer_runtime
 
-CONNECT = "end = socket.create_connection((PEER, PORT))"
-FILL = CONNECT + "\nprint(fill(end), 'written')"
 KINDS = ["ring", "backend", "stream", "tap", "tun"]
-
-
-@pytest.fixture
-def network(request, world):
-    kind = getattr(request, "param", "ring")
-    if kind == "tap":
-        request.getfixturevalue("linux_available")
-        Linux(world.namespace)
-    if kind == "tun":
-        request.getfixturevalue("linux_available")
-        world.namespace.ip("tuntap add tun0 mode tun")
-        world.namespace.configure("tun0", f"{HOST}/24")
-    network = DrainNetwork(world, kind)
-    yield network
-    network.close()
-
-
-def on(*kinds):
-    return pytest.mark.parametrize("network", kinds, indirect=True)
 
 
 @pytest.mark.parametrize(
@@ -228,7 +206,7 @@ def test_a_program_that_is_still_there_tells_of_a_loss(network):
     reader = network.reader()
     writer = network.program(FILL, "sys.stdin.read()", stdin=subprocess.PIPE)
     writer.wait_for("written")
-    reader.kill()
+    vanish(reader)
     writer.end_input()
     writer.finish(1, line(r"\d+ bytes that were written may not have arrived: .*;"))
 
@@ -427,7 +405,7 @@ def test_the_next_program_is_stopped_and_then_killed(network, has_switch):
     second.send(signal.SIGCONT)
     second.write(b"\n")
     reader.wait_for("awake\nidle")
-    second.kill()
+    vanish(second)
     assert read_by(reader, 0) == ["reset", *written]
     network.wait_until_none_lingers()
     if has_switch:
@@ -464,7 +442,7 @@ def test_a_replaced_peer_resets_at_once(network):
     reader = network.reader()
     waiter = network.program(CONNECT, "print('up')\nprint(drain(end))", FILL)
     waiter.wait_for("up")
-    reader.kill()
+    vanish(reader)
     reader = network.reader()
     assert waiter.finish().split()[1:3] == ["reset", *read_by(reader)]
 

@@ -15,10 +15,17 @@ struct rights {
 
 static bool mirrored[DESCRIPTORS_MAX];
 static int destination = -1;
+static bool has_failed;
 
 void mirror_send_to(int socket)
 {
     destination = socket;
+    has_failed = false;
+}
+
+bool mirror_has_failed(void)
+{
+    return has_failed;
 }
 
 bool mirror_includes(int fd)
@@ -42,8 +49,8 @@ static void send_change(int fd, bool has_copy)
     while ((result = REAL(syscall)(SYS_sendmsg, destination, &message, MSG_NOSIGNAL)) < 0 &&
            errno == EINTR)
         continue;
-    /* A table that has missed a change is of no use, and the socket's end says so. */
-    if (result < 0)
+    has_failed |= result < 0;
+    if (has_failed)
         REAL(shutdown)(destination, SHUT_WR);
 }
 

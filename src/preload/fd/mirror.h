@@ -19,6 +19,9 @@ void mirror_update(int fd, bool is_mirrored);
 
 bool mirror_includes(int fd);
 
+/* Whether a change could not be sent. The socket has then been shut down. */
+bool mirror_has_failed(void);
+
 struct mirror_change {
     int number;
     int copy; /* what `number` is to refer to, or -1 to close it */

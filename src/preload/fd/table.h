@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "preload/fd/file.h"
+#include "preload/libc.h"
 
 #define DESCRIPTORS_MAX (1U << 20)
 #define PRIVATE_ROOM 64
@@ -121,12 +122,6 @@ void descriptors_each_open(void (*visit)(int fd, void *context), void *context);
 int descriptor_duplicate(int fd, int command, int least);
 
 /* ---- These need the lock ---- */
-
-/*
- * Like internal_fd(), for a descriptor that must close when the program dies, or that the stack
- * does not need after that. It is not mirrored (mirror.h).
- */
-int descriptor_hide(int fd);
 
 /* Makes all sockets shared ones, and all epoll sets the kernel's. Returns 0 or -errno. */
 int descriptors_share(void);

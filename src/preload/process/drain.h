@@ -42,7 +42,17 @@ int linger_start(int own_end, int its_end);
  */
 void linger_finish(int control, bool commits);
 
-/* ---- Around exec() (exit.c) ---- */
+/* ---- At the program's end, and around exec() (exit.c) ---- */
+
+/* Enters and returns true if the caller is outside, and the stack is in its process. */
+bool drain_enter(void);
+
+/*
+ * Call it outside. It drains, hands the rest over, and stays inside, so other threads' calls never
+ * return. Where it must wait itself, it does so until `deadline`. Returns false if data was lost,
+ * which it logs.
+ */
+bool drain_and_end(uint64_t deadline);
 
 /*
  * Call it outside, before exec(). If it returns true, a sheaf-linger process waits to take over,

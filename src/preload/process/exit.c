@@ -4,7 +4,6 @@
  */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -14,7 +13,7 @@
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
 #include "preload/process/handover.h"
-#include "preload/process/proc_stat.h"
+#include "preload/process/standby.h"
 #include "preload/process/stats_file.h"
 #include "preload/sockets/links.h"
 #include "preload/sockets/socket.h"
@@ -25,15 +24,11 @@
 /* The program itself waits this long for progress, which covers a delayed ACK, and in total. */
 #define PROGRESS_TIMEOUT (100 * MILLISECOND)
 #define TOTAL_TIMEOUT (500 * MILLISECOND)
-/* The limits for a program that a signal is ending. The second is enforced by a kernel timer. */
-#define FATAL_SIGNAL_TIMEOUT (2 * SECOND)
-#define FATAL_SIGNAL_SECONDS_MAX 3
-#define CHECK_INTERVAL (100 * MILLISECOND) /* for a signal, or for the last thread's end */
+#define CHECK_INTERVAL (100 * MILLISECOND) /* for a signal */
 #define STOP_SIGNALS (1U << (SIGINT - 1) | 1U << (SIGTERM - 1))
 #define EXEC_TRIES 8
 
 static int exec_control = -1;
-static pthread_key_t main_thread_key;
 
 static bool is_asked_to_stop(void)
 {
@@ -84,7 +79,7 @@ static bool report_losses(void)
     return lost > 0;
 }
 
-static bool enter_if_open(void)
+bool drain_enter(void)
 {
     if (preload_is_inside() || !descriptors_end() || thread_is_vfork_child())
         return false;
@@ -98,12 +93,13 @@ static bool enter_if_open(void)
 /* A deferred signal would stay blocked in the next program, so its handler runs first. */
 bool exec_drain(void)
 {
-    if (!enter_if_open())
+    if (!drain_enter())
         return false;
     sockets_reset_abortive();
     const bool is_delivered = drain_briefly();
     report_losses();
     stats_file_write();
+    standby_stop();
     for (unsigned tries = 1; !is_delivered && (exec_control = linger_start(-1, -1)) >= 0; tries++) {
         if (!this_thread.deferred || tries == EXEC_TRIES)
             return true;
@@ -122,18 +118,18 @@ void exec_drain_cancel(void)
     preload_leave();
 }
 
-/* Other threads' calls never return afterwards. Returns false if data was lost, which it logs. */
-static bool drain_and_end(uint64_t deadline)
+bool drain_and_end(uint64_t deadline)
 {
     handover_at_exit();
-    if (!enter_if_open())
+    if (!drain_enter())
         return true;
     /* The first process of a PID namespace must now hear the signals that tell it to give up. */
     if (getpid() == 1)
-        signals_catch_fatal(true);
+        signals_catch_fatal(CATCH_ALL);
     drain_abandon_program();
     const bool is_delivered = drain_briefly();
     stats_file_write();
+    standby_stop();
     const int control = is_delivered ? -1 : linger_start(-1, -1);
     bool lost_nothing = control >= 0 || is_delivered || drain_without_linger(deadline);
     lost_nothing &= !report_losses();
@@ -144,18 +140,8 @@ static bool drain_and_end(uint64_t deadline)
         links_close();
     }
     descriptors_disown();
-    signals_catch_fatal(false);
+    signals_catch_fatal(CATCH_NONE);
     return lost_nothing;
-}
-
-static void drain_before_fatal_signal(int signal_number)
-{
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal_number};
-    const struct itimerspec limit = {.it_value.tv_sec = FATAL_SIGNAL_SECONDS_MAX};
-    timer_t timer = NULL;
-    if (timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
-        timer_settime(timer, 0, &limit, NULL) == 0)
-        drain_and_end(sheaf_now() + FATAL_SIGNAL_TIMEOUT);
 }
 
 /* glibc lets a handler call exit() again, which runs the remaining handlers with the new status. */
@@ -173,35 +159,6 @@ static void at_quick_end(void)
         REAL(_exit)(EXIT_FAILURE);
 }
 
-/*
- * After pthread_exit() in the main thread, a process exits with its last thread, but our background
- * thread would keep it alive and takes no signals. So another thread then polls for that moment.
- */
-static void *wait_for_last_thread(void *unused)
-{
-    (void)unused;
-    for (;;) {
-        nanosleep(&(struct timespec){.tv_nsec = CHECK_INTERVAL}, NULL);
-        preload_enter();
-        /* The kernel still counts the main thread, beside this one and the background thread. */
-        const unsigned long ours = process_stack ? 3 : 2;
-        preload_leave();
-        if (proc_stat_read(PROC_STAT_STATE) == 'Z' && proc_stat_read(PROC_STAT_THREADS) == ours)
-            exit(0);
-    }
-}
-
-static void on_main_thread_exit(void *unused)
-{
-    thread_start(NULL, wait_for_last_thread, unused);
-}
-
-/* The key's destructor runs when the thread that set it calls pthread_exit(). */
-static void mark_main_thread(void)
-{
-    pthread_setspecific(main_thread_key, &main_thread_key);
-}
-
 __attribute__((constructor)) static void install_exit_handlers(void)
 {
     if (!settings_get()->spec_count)
@@ -212,11 +169,6 @@ __attribute__((constructor)) static void install_exit_handlers(void)
      */
     on_exit(at_exit, NULL);
     at_quick_exit(at_quick_end);
-    signals_set_fatal_hook(drain_before_fatal_signal);
-    if (pthread_key_create(&main_thread_key, on_main_thread_exit) == 0) {
-        mark_main_thread();
-        pthread_atfork(NULL, NULL, mark_main_thread);
-    }
 }
 
 EXPORT void _exit(int status)

@@ -37,6 +37,7 @@
 #include "preload/memory/mappings.h"
 #include "preload/process/drain.h"
 #include "preload/process/proc_stat.h"
+#include "preload/process/standby.h"
 #include "preload/process/stats_file.h"
 #include "preload/relay/server.h"
 #include "preload/sockets/links.h"
@@ -363,7 +364,7 @@ static void inherit_buffer(const void *start, size_t length)
 
 int linger_start(int own_end, int its_end)
 {
-    struct start start = {.channel = {own_end, its_end}, .program = getpid()};
+    struct start start = {.channel = {own_end, its_end}, .program = standby_program_id()};
     /* When the first process of a namespace ends, the kernel kills all others in it. */
     if (start.program == 1 && its_end < 0)
         return -ESRCH;

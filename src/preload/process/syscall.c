@@ -14,6 +14,7 @@
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
 #include "preload/process/handover.h"
+#include "preload/process/rights.h"
 #include "preload/process/seccomp.h"
 #include "preload/thread/entry.h"
 
@@ -100,6 +101,8 @@ static long serve(long call, int fd, const union word *words)
         /* io_uring would bypass this library. As on an older kernel, programs use plain calls. */
         return settings_get()->spec_count ? libc_result(-ENOSYS) : pass(call, words);
     default:
+        if (rights_may_change(call))
+            return rights_system_call(call, words[0].number, words[1].number, words[2].number);
         return descriptor_is_known(fd) ? serve_socket(call, fd, words) : pass(call, words);
     }
 }

@@ -175,8 +175,8 @@ int links_open(void)
     process_loop = links.loop;
     process_stack = links.stack;
     heap_trim_with(links.stack);
-    /* The first process of a PID namespace is not ended by such signals. */
-    signals_catch_fatal(getpid() != 1);
+    /* The first process of a PID namespace is not ended by other signals. */
+    signals_catch_fatal(getpid() == 1 ? CATCH_CRASHES : CATCH_ALL);
     return 0;
 }
 

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/util.h"
-#include "os/internal_fd.h"
 #include "preload/libc.h"
 #include "preload/thread/entry.h"
 #include "preload/thread/timeout.h"
@@ -83,7 +83,7 @@ static size_t spare_wake_fd_count;
 static int get_wake_fd(void)
 {
     return spare_wake_fd_count ? spare_wake_fds[--spare_wake_fd_count]
-                               : internal_fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+                               : descriptor_hide(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 }
 
 static void put_wake_fd(int wake_fd, bool was_woken)
@@ -201,6 +201,12 @@ bool sleepers_use(int fd)
     return false;
 }
 
+void sleepers_abandon(void)
+{
+    LIST_EACH (node, &sleepers)
+        CONTAINER_OF(node, struct thread, node)->asleep = 0;
+}
+
 struct thread *sleepers_find(pthread_t id)
 {
     LIST_EACH (node, &sleepers) {
@@ -227,6 +233,15 @@ struct thread *sleepers_find(pthread_t id)
 #define AIO_CHECK_INTERVAL_MAX MILLISECOND
 
 static atomic_int requests;
+static pthread_t background_thread;
+static _Atomic uint32_t background; /* its thread ID, or 0. It ends once this is not its own. */
+static _Thread_local uint32_t own_id;
+static void (*start_hook)(void);
+
+static bool must_stop(void)
+{
+    return background != own_id;
+}
 
 void background_count_requests(int change)
 {
@@ -239,7 +254,7 @@ static void wait_while_program_drives(void)
     for (;;) {
         const unsigned before = program_rounds;
         futex_wait(&is_parked, 0, interval);
-        if (program_rounds == before)
+        if (program_rounds == before || must_stop())
             return;
         interval = MIN(2 * interval, requests ? AIO_CHECK_INTERVAL_MAX : CHECK_INTERVAL_MAX);
     }
@@ -251,22 +266,31 @@ static void drive_until_program_does(void)
     do {
         if (!drive_stack())
             sleep_once(&(struct sleep){.deadline = NEVER});
-    } while (program_rounds == before && !lock_is_wanted());
+    } while (program_rounds == before && !lock_is_wanted() && !must_stop());
 }
 
 static void *run_background(void *unused)
 {
     is_background = true;
     pthread_setname_np(pthread_self(), "sheaf");
-    for (;;) {
+    /* The thread that started this one holds the lock for it. */
+    this_thread.inside = true;
+    if (start_hook)
+        start_hook();
+    this_thread.inside = false;
+    background_thread = pthread_self();
+    own_id = (uint32_t)gettid();
+    background = own_id;
+    futex_wake(&background);
+    while (!must_stop()) {
         wait_while_program_drives();
         preload_enter();
-        if (!list_is_empty(&sleepers))
-            is_parked = 1;
-        else
+        if (!must_stop() && list_is_empty(&sleepers))
             drive_until_program_does();
+        else if (!must_stop())
+            is_parked = 1;
         preload_leave();
-        while (is_parked)
+        while (is_parked && !must_stop())
             futex_wait(&is_parked, 1, NEVER);
     }
     return unused;
@@ -274,7 +298,36 @@ static void *run_background(void *unused)
 
 int background_start(void)
 {
-    return thread_start(NULL, run_background, NULL);
+    const int result = thread_start(NULL, run_background, NULL);
+    while (result == 0 && !background)
+        futex_wait(&background, 0, NEVER);
+    return result;
+}
+
+void background_stop(void)
+{
+    const pid_t id = (pid_t)atomic_exchange(&background, 0);
+    if (!id)
+        return;
+    struct thread *sleeper = sleepers_find(background_thread);
+    if (sleeper)
+        thread_wake(sleeper);
+    is_parked = 0;
+    futex_wake(&is_parked);
+    lock_drop();
+    while (REAL(syscall)(SYS_tgkill, getpid(), id, 0) == 0)
+        thread_wait_for_end(id);
+    lock_take();
+}
+
+pid_t background_id(void)
+{
+    return (pid_t)background;
+}
+
+void background_set_start_hook(void (*hook)(void))
+{
+    start_hook = hook;
 }
 
 void drive_after_fork(void)
@@ -284,4 +337,5 @@ void drive_after_fork(void)
     spare_wake_fd_count = 0;
     is_parked = 0;
     requests = 0;
+    background = 0;
 }

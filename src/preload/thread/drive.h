@@ -67,8 +67,20 @@ struct thread *sleepers_find(pthread_t id);
 /* Whether this private descriptor is one that wakes sleepers. */
 bool sleepers_use(int fd);
 
+/* Says that the sleeping threads have died, so that nothing wakes them. */
+void sleepers_abandon(void);
+
 /* Returns 0 or -errno. */
 int background_start(void);
+
+/* Returns once the background thread is gone, if there is one. It drops the lock meanwhile. */
+void background_stop(void);
+
+/* Its thread ID, or 0 if there is none. */
+pid_t background_id(void);
+
+/* Sets what each new background thread does first, as if inside. */
+void background_set_start_hook(void (*hook)(void));
 
 /* Counts pending AIO requests, by 1 or -1. With any, the background thread takes over sooner. */
 void background_count_requests(int change);

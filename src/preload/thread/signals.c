@@ -6,7 +6,7 @@
  * with the same siginfo. Leaving unblocks it, and the kernel then delivers it as the program asked.
  *
  * While the links are open, another handler replaces the default action of the signals that
- * commonly end a program. The program still sees SIG_DFL for them.
+ * end a program. The program still sees SIG_DFL for them.
  */
 #include <errno.h>
 #include <sys/syscall.h>
@@ -24,27 +24,39 @@ typedef sighandler_t installer(int number, sighandler_t handler);
 
 /* A handler that takes only the number is called with all three arguments, as the kernel does. */
 static full_handler *_Atomic handlers[SIGNALS_MAX + 1];
-static atomic_bool wants_info[SIGNALS_MAX + 1];
+static atomic_int handler_flags[SIGNALS_MAX + 1];
 
-static const int fatal_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
-                                    SIGPIPE, SIGALRM, SIGTERM, SIGXCPU, SIGXFSZ};
 static void (*_Atomic fatal_hook)(int number);
-static atomic_bool catches_fatal;
+static _Atomic enum fatal_signals caught;
 
 static uint64_t bit_of(int number)
 {
     return UINT64_C(1) << (number - 1);
 }
 
+bool signal_is_crash(int number)
+{
+    return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
+           number == SIGTRAP || number == SIGSYS || number == SIGABRT;
+}
+
 static full_handler on_signal;
+static void update_fatal_handler(int number);
+
+static bool block_and_resend(int number, siginfo_t *info)
+{
+    sigset_t just_this;
+    sigemptyset(&just_this);
+    sigaddset(&just_this, number);
+    pthread_sigmask(SIG_BLOCK, &just_this, NULL);
+    return REAL(syscall)(SYS_rt_tgsigqueueinfo, getpid(), REAL(syscall)(SYS_gettid), number,
+                         info) == 0;
+}
 
 static void defer(int number, siginfo_t *info, ucontext_t *context)
 {
     const int saved = errno;
-    sigset_t just_this;
-    sigemptyset(&just_this);
-    sigaddset(&just_this, number);
-    pthread_sigmask(SIG_BLOCK, &just_this, NULL); /* in case of SA_NODEFER */
+    block_and_resend(number, info);
     sigaddset(&context->uc_sigmask, number);
 
     struct sigaction action;
@@ -55,7 +67,6 @@ static void defer(int number, siginfo_t *info, ucontext_t *context)
     }
     if (!(action.sa_flags & SA_RESTART))
         this_thread.forbids_restart = true;
-    REAL(syscall)(SYS_rt_tgsigqueueinfo, getpid(), REAL(syscall)(SYS_gettid), number, info);
     this_thread.deferred |= bit_of(number);
     thread_wake(&this_thread);
     errno = saved;
@@ -63,10 +74,13 @@ static void defer(int number, siginfo_t *info, ucontext_t *context)
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
-    if (this_thread.inside) {
+    /* A fault cannot be deferred, since its instruction would only run again. Nor can abort(). */
+    if (this_thread.inside && !signal_is_crash(number)) {
         defer(number, info, context);
         return;
     }
+    if (caught && ((unsigned)handler_flags[number] & SA_RESETHAND))
+        update_fatal_handler(number);
     /* The thread may be just leaving. The handler's own calls must not unblock what it deferred. */
     const uint64_t deferred = atomic_exchange(&this_thread.deferred, 0);
     handlers[number](number, info, context);
@@ -74,33 +88,58 @@ static void on_signal(int number, siginfo_t *info, void *context)
     this_thread.deferred |= deferred;
 }
 
+/* Whether the thread has crashed, and was not merely sent the signal. */
+static bool is_own_crash(int number, const siginfo_t *info)
+{
+    return signal_is_crash(number) &&
+           (info->si_code > 0 || (info->si_code == SI_TKILL && info->si_pid == getpid()));
+}
+
+/* The signal comes again once we return, so a core dump shows the program's own state. */
 static void on_fatal_signal(int number, siginfo_t *info, void *context)
 {
-    const bool runs_hook = catches_fatal && fatal_hook;
-    if (this_thread.inside && runs_hook) {
-        defer(number, info, context);
-        return;
+    const bool runs_hook = caught && fatal_hook;
+    if (!is_own_crash(number, info)) {
+        if (caught == CATCH_CRASHES && getpid() == 1)
+            return;
+        if (this_thread.inside && runs_hook) {
+            defer(number, info, context);
+            return;
+        }
     }
     REAL(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     if (runs_hook)
         fatal_hook(number);
-    raise(number);
+    sigdelset(&((ucontext_t *)context)->uc_sigmask, number);
+    if (!block_and_resend(number, info))
+        raise(number);
 }
 
-/* Replaces the default action with our handler, or the reverse, as `catches_fatal` says. */
+static bool is_fatal(int number)
+{
+    static const int harmless[] = {SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN,
+                                   SIGTTOU, SIGURG,  SIGKILL, SIGWINCH};
+    for (size_t i = 0; i < ARRAY_LENGTH(harmless); i++) {
+        if (harmless[i] == number)
+            return false;
+    }
+    return true;
+}
+
+/* Replaces the default action with our handler, or the reverse, as `caught` says. */
 static void update_fatal_handler(int number)
 {
     struct sigaction now;
-    bool is_fatal = false;
-    for (size_t i = 0; i < ARRAY_LENGTH(fatal_signals); i++)
-        is_fatal |= fatal_signals[i] == number;
-    if (!is_fatal || REAL(sigaction)(number, NULL, &now) < 0)
+    if (!is_fatal(number) || REAL(sigaction)(number, NULL, &now) < 0)
         return;
+    const bool is_crash = signal_is_crash(number);
+    const bool catches = caught == CATCH_ALL || (caught == CATCH_CRASHES && is_crash);
     const struct sigaction ours = {.sa_sigaction = on_fatal_signal,
-                                   .sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER};
-    if (catches_fatal && now.sa_handler == SIG_DFL)
+                                   .sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER |
+                                               (is_crash ? SA_ONSTACK : 0)};
+    if (catches && now.sa_handler == SIG_DFL)
         REAL(sigaction)(number, &ours, NULL);
-    else if (!catches_fatal && now.sa_sigaction == on_fatal_signal)
+    else if (!catches && now.sa_sigaction == on_fatal_signal)
         REAL(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 }
 
@@ -109,37 +148,32 @@ void signals_set_fatal_hook(void (*hook)(int number))
     fatal_hook = hook;
 }
 
-void signals_catch_fatal(bool catches)
+void signals_catch_fatal(enum fatal_signals which)
 {
-    catches_fatal = catches;
-    for (size_t i = 0; i < ARRAY_LENGTH(fatal_signals); i++)
-        update_fatal_handler(fatal_signals[i]);
+    caught = which;
+    for (int number = 1; number <= SIGNALS_MAX; number++)
+        update_fatal_handler(number);
 }
 
-/* A fault cannot be deferred, since its instruction would only run again. Nor can abort(). */
-static bool is_deferrable(int number)
+/* The handler of a crash is never deferred, and is wrapped only to learn that it has been reset. */
+static bool needs_wrapping(int number, const struct sigaction *action)
 {
-    return number >= 1 && number <= SIGNALS_MAX && number != SIGSEGV && number != SIGBUS &&
-           number != SIGFPE && number != SIGILL && number != SIGTRAP && number != SIGSYS &&
-           number != SIGABRT;
-}
-
-static bool is_program_handler(const struct sigaction *action)
-{
+    if (signal_is_crash(number) && !((unsigned)action->sa_flags & SA_RESETHAND))
+        return false;
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN &&
            action->sa_sigaction != on_signal && action->sa_sigaction != on_fatal_signal;
 }
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
-    if (!is_deferrable(number))
+    if (number < 1 || number > SIGNALS_MAX)
         return REAL(sigaction)(number, action, old);
     full_handler *const previous = handlers[number];
-    const bool wanted_info = wants_info[number];
+    const bool wanted_info = handler_flags[number] & SA_SIGINFO;
     struct sigaction ours;
-    if (action && is_program_handler(action)) {
+    if (action && needs_wrapping(number, action)) {
         handlers[number] = action->sa_sigaction;
-        wants_info[number] = (action->sa_flags & SA_SIGINFO) != 0;
+        handler_flags[number] = action->sa_flags;
         ours = *action;
         ours.sa_sigaction = on_signal;
         ours.sa_flags |= SA_SIGINFO;
@@ -153,7 +187,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     } else if (result == 0 && old && old->sa_sigaction == on_fatal_signal) {
         *old = (struct sigaction){.sa_handler = SIG_DFL};
     }
-    if (action && catches_fatal)
+    if (action && caught)
         update_fatal_handler(number);
     return result;
 }
@@ -161,14 +195,14 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
 /* Each older call has flags of its own, so libc installs the handler and we then wrap it. */
 static sighandler_t install_with(installer *install, int number, sighandler_t handler)
 {
-    if (!is_deferrable(number))
+    if (number < 1 || number > SIGNALS_MAX)
         return install(number, handler);
     full_handler *const previous = handlers[number];
     struct sigaction old = {.sa_handler = install(number, handler)};
     struct sigaction now;
-    if (REAL(sigaction)(number, NULL, &now) == 0 && is_program_handler(&now))
+    if (REAL(sigaction)(number, NULL, &now) == 0 && needs_wrapping(number, &now))
         sigaction(number, &now, NULL);
-    if (catches_fatal)
+    if (caught)
         update_fatal_handler(number);
     if (old.sa_sigaction == on_signal)
         old.sa_sigaction = previous;

@@ -60,6 +60,20 @@ int thread_start(const pthread_attr_t *attributes, void *(*run)(void *), void *a
     return -error;
 }
 
+/* Linux hands a priority-inheriting lock on when its owner ends, and takes our word for who owns
+ * it. */
+void thread_wait_for_end(pid_t id)
+{
+    uint32_t word = (uint32_t)id;
+    const struct timespec moment = timespec_of(100 * MICROSECOND);
+    const struct timespec pause = timespec_of(10 * MILLISECOND);
+    const bool has_ended =
+        id >= 0 && (!id || REAL(syscall)(SYS_futex, &word, FUTEX_LOCK_PI_PRIVATE, 0, NULL) == 0 ||
+                    errno == ESRCH);
+    /* The kernel counts the thread for a little longer. */
+    nanosleep(has_ended ? &moment : &pause, NULL);
+}
+
 void lock_take(void)
 {
     uint32_t expected = LOCK_FREE;

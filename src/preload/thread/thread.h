@@ -50,6 +50,9 @@ void thread_block_signals(sigset_t *saved);
 /* Starts a thread that takes no signals. It is detached unless `attributes` differ. 0 or -errno. */
 int thread_start(const pthread_attr_t *attributes, void *(*run)(void *), void *argument);
 
+/* Sleeps until this thread of the process has ended. It may return early. */
+void thread_wait_for_end(pid_t id);
+
 /* Sleeps while `*word` is `value`, for up to `timeout` nanoseconds. It may return early. */
 void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout);
 void futex_wake(_Atomic uint32_t *word);
@@ -78,12 +81,21 @@ void signals_use_mask(const sigset_t *mask);
 void signals_resume(void);
 
 /*
- * Sets what runs, outside, before SIGTERM or a similar signal ends the program by its default
- * action. That signal is neither caught nor blocked meanwhile.
+ * Sets what runs before a signal ends the program by its default action. That signal is neither
+ * caught nor blocked meanwhile. The thread is outside, unless it has crashed inside.
  */
 void signals_set_fatal_hook(void (*hook)(int number));
 
-/* Starts or stops catching those signals for the hook. */
-void signals_catch_fatal(bool catches);
+enum fatal_signals {
+    CATCH_NONE,
+    CATCH_CRASHES, /* only a thread's own faults, and abort() */
+    CATCH_ALL,
+};
+
+/* Says which of those signals to catch for the hook. */
+void signals_catch_fatal(enum fatal_signals which);
+
+/* Whether it is SIGABRT, or a signal that an instruction can raise. */
+bool signal_is_crash(int number);
 
 #endif

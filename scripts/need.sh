@@ -77,6 +77,7 @@ abigail-tools          abidiff                                  structure
 gcovr                  /usr/bin/gcovr                           coverage
 dpkg-dev               dpkg-shlibdeps                           package
 lintian                lintian                                  install
+gdb                    gdb                                      peers
 g++                    g++                                      peers install
 git                    git                                      install
 pkgconf                pkg-config                               install

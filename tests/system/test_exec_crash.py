@@ -203,3 +203,26 @@ def test_a_program_outlives_its_standby(network):
     call = "print('read', drain(socket.create_connection((OWN, PORT))))"
     assert read_by(network.other_end(call), 0) == ["9"]
     server.finish()
+
+
+@on("ring", "tap")
+def test_close_waits_for_its_linger_time(network):
+    """The first close() times out, and the second lasts until the reader reads."""
+    reader = network.reader()
+    source = """
+        import struct
+        for seconds in 1, 1000:
+            end = socket.create_connection((PEER, PORT))
+            option = struct.pack("ii", 1, seconds)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, option)
+            print(fill(end), "written")
+            end.setblocking(False)
+            start = time.monotonic()
+            end.close()
+            assert time.monotonic() - start >= (seconds == 1)
+        print("closed", file=sys.stderr)
+    """
+    writer = network.program(source).wait_for("written", 2)
+    time.sleep(0.2)
+    assert not writer.process.stderr
+    assert read_by(reader, 2) == writer.finish(0, "closed\n").split()[::2]

@@ -299,12 +299,20 @@ def test_the_stack_runs_while_the_program_is_away_and_sleeps_when_idle(world):
     assert counts_of(server) == [100000] and client.stats()["bytes_sent"] == 100000
 
 
-def test_the_stacks_descriptors_cannot_be_replaced(world):
-    source = """
+@pytest.mark.parametrize("order", ["3, 1024", "1023, 2, -1"])
+def test_the_stacks_descriptors_make_way(world, order):
+    source = f"""
+        import threading, time
+        sleeper = threading.Thread(target=lambda: print(near.recv(9)))
+        sleeper.start()
+        time.sleep(0.05)
         spared = (listener.fileno(), near.fileno(), far.fileno())
-        numbers = [fd for fd in range(3, 1024) if fd not in spared]
-        refused = [fd for fd in numbers if refuses(errno.EBUSY, os.dup2, 0, fd)]
-        assert min(refused) > 900
+        numbers = [fd for fd in range({order}) if fd not in spared]
+        for fd in numbers:
+            os.dup2(1, fd)
+        far.send(b"awake")
+        sleeper.join()
+        assert all(os.path.sameopenfile(1, fd) for fd in numbers)
     """
     program = run_python(world, joined(PAIR, source, STILL_WORKS), LOOP)
-    program.finish(0, line("dup2.*;"))
+    assert program.finish() == "b'awake'\n"

@@ -11,12 +11,13 @@
 #include "base/util.h"
 #include "preload/fd/holders.h"
 #include "preload/fd/lasting.h"
-#include "preload/fd/log.h"
 #include "preload/fd/stdio_streams.h"
 #include "preload/fd/table.h"
 #include "preload/thread/entry.h"
 
 #define RANGE_CLOSE_ON_EXEC 0x4 /* CLOSE_RANGE_CLOEXEC */
+
+static int (*vacate_hook)(int fd);
 
 static int close_inside(int fd)
 {
@@ -28,6 +29,19 @@ static int close_inside(int fd)
     return result;
 }
 
+static int close_and_linger(int fd)
+{
+    struct file *file = descriptor_file(fd);
+    if (!file || !file->operations->linger)
+        return close_inside(fd);
+    file_hold(file);
+    const int result = close_inside(fd);
+    if (file->references == 1)
+        file->operations->linger(file);
+    file_release(file);
+    return result;
+}
+
 __attribute__((noinline)) static int close_known(int fd)
 {
     if (preload_is_inside())
@@ -35,7 +49,7 @@ __attribute__((noinline)) static int close_known(int fd)
     if (thread_is_vfork_child())
         return REAL(close)(fd);
     return (int)libc_result(
-        RUN_INSIDE(descriptor_kind(fd) == DESCRIPTOR_PRIVATE ? -EBADF : close_inside(fd)));
+        RUN_INSIDE(descriptor_kind(fd) == DESCRIPTOR_PRIVATE ? -EBADF : close_and_linger(fd)));
 }
 
 static void forget_movability(int fd)
@@ -124,15 +138,34 @@ static int copy_over(const struct dup_call *call)
     return result;
 }
 
+void descriptors_set_vacate_hook(int (*vacate)(int fd))
+{
+    vacate_hook = vacate;
+}
+
+/* A descriptor that has been given up may stay open, and the copy must then succeed. */
+static int make_room(const struct dup_call *call)
+{
+    if (descriptor_kind(call->to) != DESCRIPTOR_PRIVATE)
+        return 0;
+    if (REAL(fcntl)(call->from, F_GETFD) < 0 || (call->detail & ~O_CLOEXEC))
+        return call->detail & ~O_CLOEXEC ? -EINVAL : -EBADF;
+    if (call->to != lasting_fd)
+        return vacate_hook(call->to);
+    const int moved = REAL(fcntl)(lasting_fd, F_DUPFD_CLOEXEC, 0);
+    if (moved < 0)
+        return -errno;
+    lasting_fd_set(moved);
+    return 0;
+}
+
 static int copy_inside(const struct dup_call *call)
 {
     if (descriptor_kind(call->from) == DESCRIPTOR_PRIVATE)
         return -EBADF;
-    if (call->kind != BY_FCNTL && call->to == lasting_fd && lasting_fd >= 0)
-        lasting_fd_set(REAL(fcntl)(lasting_fd, F_DUPFD_CLOEXEC, 0));
-    if (call->kind != BY_FCNTL && descriptor_kind(call->to) == DESCRIPTOR_PRIVATE)
-        return log_error(-EBUSY, "dup2() failed because it would replace a descriptor that "
-                                 "Sheaf's links need; use a lower number");
+    const int error = call->kind == BY_FCNTL ? 0 : make_room(call);
+    if (error)
+        return error;
     const int fd = copy_over(call);
     if (fd < 0 || fd == call->from)
         return fd;

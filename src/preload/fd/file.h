@@ -42,6 +42,8 @@ struct file;
 struct file_operations {
     /* Returns the events that hold on Sheaf's side. It may omit those that are not `wanted`. */
     unsigned (*poll)(struct file *file, unsigned wanted);
+    /* close() has dropped all references but the caller's, and may sleep here. It may be NULL. */
+    void (*linger)(struct file *file);
     /* The last reference is gone: close and free. It must not sleep, and may run in a handler. */
     void (*destroy)(struct file *file);
 };

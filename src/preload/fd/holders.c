@@ -53,7 +53,7 @@ static void set_real_socket_aside(struct file *file, int fd)
                                   kernel_option(fd, SOL_SOCKET, SO_TYPE) | flags, 0);
     if (idle < 0)
         return;
-    file->real_fd = internal_fd(REAL(fcntl)(fd, F_DUPFD_CLOEXEC, 0));
+    file->real_fd = descriptor_hide(REAL(fcntl)(fd, F_DUPFD_CLOEXEC, 0));
     if (file->real_fd >= 0) {
         file_unwatch_kernel(file);
         file_watch_kernel(file, file->real_fd);

@@ -131,7 +131,7 @@ int descriptor_find(const struct file *file, int least)
     return -1;
 }
 
-static void uninstall(int fd)
+void descriptor_forget(int fd)
 {
     if (descriptor_kind(fd) != DESCRIPTOR_KERNEL) {
         set_kind(fd, DESCRIPTOR_KERNEL);
@@ -196,7 +196,7 @@ struct file *descriptor_detach(int fd)
         descriptor_stop_watching(fd);
         file->descriptors--;
     }
-    uninstall(fd);
+    descriptor_forget(fd);
     return file;
 }
 
@@ -276,7 +276,7 @@ void descriptors_close_all_but_private(void)
     const int stop = MAX(descriptors_end(), (int)MIN(limit.rlim_max, DESCRIPTORS_MAX));
     for (int fd = 0; fd < stop; fd++) {
         if (descriptor_kind(fd) != DESCRIPTOR_PRIVATE) {
-            uninstall(fd);
+            descriptor_forget(fd);
             REAL(close)(fd);
         }
     }

@@ -127,6 +127,15 @@ int descriptor_duplicate(int fd, int command, int least);
 int descriptors_share(void);
 void descriptors_set_share_hook(int (*share)(void));
 
+/*
+ * Sets what makes the owner of a private descriptor do without that number, which dup2() is about
+ * to replace. It may drop the lock, and returns 0 or -errno. It is in close_dup.c.
+ */
+void descriptors_set_vacate_hook(int (*vacate)(int fd));
+
+/* Forgets a descriptor that this process does not have, and leaves its file untouched. */
+void descriptor_forget(int fd);
+
 /* Visits the copies that were made of the kernel's socket `fd`, and then `fd`. */
 void descriptor_each_copy(int fd, void (*visit)(int fd, void *context), void *context);
 

@@ -14,6 +14,7 @@
 #include "base/util.h"
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
+#include "preload/process/handover.h"
 #include "preload/process/standby.h"
 #include "preload/thread/drive.h"
 #include "preload/thread/entry.h"
@@ -23,22 +24,29 @@
 #define SECONDS_MAX 3
 #define STACK_SIZE (256 * KIB)
 
-static int drain(void *unused)
+static int after_crash(void *unused)
 {
     (void)unused;
-    drain_and_end(sheaf_now() + DRAIN_TIMEOUT);
-    return 0;
+    handover_at_exit();
+    if (!drain_enter())
+        return 0;
+    if (standby_survives_crash()) {
+        standby_expect_death();
+        return 0;
+    }
+    preload_leave();
+    return drain_and_end(sheaf_now() + DRAIN_TIMEOUT);
 }
 
 /* A crash may have left little stack. The new thread has our thread-local storage while we wait. */
-static void drain_on_new_stack(void)
+static void run_on_new_stack(int (*run)(void *unused))
 {
-    const int flags =
-        CLONE_VFORK | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM | CLONE_FILES | CLONE_FS;
+    const int flags = CLONE_VFORK | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM | CLONE_FILES |
+                      CLONE_FS | CLONE_UNTRACED;
     uint8_t *stack =
         REAL(mmap)(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (stack != MAP_FAILED)
-        clone(drain, stack + STACK_SIZE, flags, NULL);
+        clone(run, stack + STACK_SIZE, flags, NULL);
 }
 
 static void before_fatal_signal(int number)
@@ -46,19 +54,13 @@ static void before_fatal_signal(int number)
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
     const struct itimerspec limit = {.it_value.tv_sec = SECONDS_MAX};
     timer_t timer = NULL;
-    if (timer_create(CLOCK_MONOTONIC, &event, &timer) < 0 ||
+    if (preload_is_inside() || timer_create(CLOCK_MONOTONIC, &event, &timer) < 0 ||
         timer_settime(timer, 0, &limit, NULL) < 0)
         return;
-    if (!signal_is_crash(number)) {
-        drain(NULL);
-    } else if (drain_enter()) {
-        if (standby_survives_crash()) {
-            standby_expect_death();
-            return;
-        }
-        preload_leave();
-        drain_on_new_stack();
-    }
+    if (!signal_is_crash(number))
+        drain_and_end(sheaf_now() + DRAIN_TIMEOUT);
+    else if (process_stack)
+        run_on_new_stack(after_crash);
 }
 
 /* Without a stack of its own, the handler could not run after the main thread's has overflowed. */

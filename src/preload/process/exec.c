@@ -14,6 +14,7 @@
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
 #include "preload/process/handover.h"
+#include "preload/process/rights.h"
 #include "preload/shared/rendezvous.h"
 #include "preload/shared/shared.h"
 #include "preload/thread/entry.h"
@@ -73,6 +74,8 @@ int launch_run(const struct launch *launch, char *const *environment)
                                 : start_with_preload(launch, environment, settings != NULL);
     if (is_draining)
         exec_drain_cancel();
+    if (may_start && !launch->spawns)
+        rights_restart();
     return result;
 }
 

@@ -10,6 +10,7 @@
 #include "preload/fd/log.h"
 #include "preload/launch/settings.h"
 #include "preload/process/drain.h"
+#include "preload/process/standby.h"
 #include "preload/shared/client.h"
 #include "preload/shared/rendezvous.h"
 #include "preload/shared/shared.h"
@@ -46,6 +47,7 @@ static int move_stack(void)
     const int theirs = descriptor_hide(ends[1]);
     sockets_withdraw_reads();
     requests_withdraw();
+    standby_stop();
     const int control = linger_start(own, theirs);
     close(theirs);
     if (control < 0) {
@@ -95,7 +97,8 @@ static int move_stack_and_follow(void)
                          strerror(-error));
     files_forget();
     descriptors_close_private(is_still_needed);
-    signals_catch_fatal(false);
+    signals_catch_fatal(CATCH_NONE);
+    background_stop();
     return 0;
 }
 
@@ -109,6 +112,20 @@ void handover_if_possible(void)
 {
     if (may_enter())
         (void)RUN_INSIDE(handover_now());
+}
+
+/* The stack keeps its numbers in many places, so it moves out with all of them. */
+static int vacate(int fd)
+{
+    const int error = process_stack && !sleepers_use(fd) ? move_stack_and_follow() : 0;
+    sleepers_give_up(fd);
+    if (!client_uses(fd))
+        return error;
+    const int moved = descriptor_hide(REAL(fcntl)(fd, F_DUPFD_CLOEXEC, 0));
+    if (moved < 0)
+        return -errno;
+    client_set(moved);
+    return 0;
 }
 
 /* ---- When another process asks ---- */
@@ -134,6 +151,7 @@ static void on_second_process(void)
 __attribute__((constructor(102))) static void install_handover(void)
 {
     descriptors_set_share_hook(handover_now);
+    descriptors_set_vacate_hook(vacate);
     rendezvous_set_handler(on_second_process);
 }
 

@@ -16,8 +16,10 @@
 #include <unistd.h>
 
 #include "preload/fd/log.h"
+#include "preload/fd/table.h"
 #include "preload/process/drain.h"
 #include "preload/process/standby.h"
+#include "preload/shared/client.h"
 #include "preload/thread/drive.h"
 #include "preload/thread/entry.h"
 
@@ -94,7 +96,8 @@ EXPORT int setgroups(size_t count, const gid_t *groups)
 EXPORT int initgroups(const char *user, gid_t group)
 {
     const int result = REAL(initgroups)(user, group);
-    return CHANGING_RIGHTS(result);
+    rights_restart();
+    return result;
 }
 
 /* No header of libc declares it. */
@@ -110,11 +113,27 @@ EXPORT int chroot(const char *path)
     return CHANGING_RIGHTS(REAL(chroot)(path));
 }
 
+void rights_restart(void)
+{
+    CHANGING_RIGHTS(0);
+}
+
+/* The stack's process cannot be found from another network namespace. */
+static void before_joining(int types)
+{
+    bool has_socket = false;
+    for (int fd = 0; (types & CLONE_NEWNET) && fd < descriptors_end(); fd++)
+        has_socket |= descriptor_is_known(fd);
+    if (has_socket && !preload_is_inside() && !thread_is_vfork_child())
+        (void)RUN_INSIDE(client_open());
+}
+
 /* The PID namespace comes last, once our thread runs again. */
 EXPORT int unshare(int flags)
 {
     const int first = flags & ~CLONE_NEWPID;
     const bool changes_rights = flags & ~(CLONE_NEWPID | CLONE_NEWNET | CLONE_FILES | CLONE_FS);
+    before_joining(flags);
     int result = changes_rights ? CHANGING_RIGHTS(REAL(unshare)(first)) : REAL(unshare)(first);
     if (result == 0 && first != flags && (result = REAL(unshare)(CLONE_NEWPID)) == 0)
         cannot_start_threads = true;
@@ -127,6 +146,7 @@ EXPORT int setns(int fd, int types)
     const int own_type = types ? types : REAL(ioctl)(fd, NS_GET_NSTYPE);
     const int all = MAX(own_type, 0);
     int result = 0;
+    before_joining(all);
     if (!all || (all & ~last))
         result = CHANGING_RIGHTS(REAL(setns)(fd, all & ~last));
     if (result == 0 && (all & last) && (result = REAL(setns)(fd, all & last)) == 0)

@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* Outside: starts both anew, if the stack is in this process. It keeps errno. */
+void rights_restart(void);
+
 /* Whether this system call can change them. */
 bool rights_may_change(long number);
 

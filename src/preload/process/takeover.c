@@ -74,7 +74,7 @@ static uint64_t send_syn(struct sheaf_stack *stack, const struct sheaf_socket *d
     if (strcmp(info.state, "FIN-WAIT-2") == 0 || strcmp(info.state, "SYN-SENT") == 0 ||
         sheaf_socket_new(stack, SHEAF_TCP, &socket) < 0)
         return 0;
-    stack_set_reuse_address(socket);
+    stack_set_reuse_address(socket, true);
     if (sheaf_bind(socket, &local) == 0)
         sheaf_connect(socket, &remote);
     return info.rtt;
@@ -134,12 +134,14 @@ void takeover_run(bool is_consistent)
     mirror_send_to(-1);
     for (int fd = 0; fd < descriptors_end(); fd++) {
         if (!mirror_includes(fd))
-            descriptor_detach(fd);
+            descriptor_forget(fd);
     }
     if (is_consistent) {
         sleepers_abandon();
-        LIST_EACH (node, &open_files)
+        LIST_EACH (node, &open_files) {
             file_at(node)->kernel_fd = -1;
+            file_at(node)->real_fd = -1;
+        }
     }
     this_thread = (struct thread){0};
     threads_after_fork();

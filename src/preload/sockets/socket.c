@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "preload/fd/log.h"
 #include "preload/sockets/error_queue.h"
@@ -15,6 +16,9 @@
 #define READABLE (POLLIN | POLLRDNORM)
 #define WRITABLE (POLLOUT | POLLWRNORM)
 #define ANY_CHANGE (READABLE | WRITABLE | POLLWRBAND | POLLPRI | POLLRDHUP | POLLHUP | POLLERR)
+
+#define LINGER_INTERVAL_MIN (50 * MICROSECOND)
+#define LINGER_INTERVAL_MAX (16 * MILLISECOND)
 
 /* A longer time-out counts as none. */
 #define TIMEOUT_SECONDS_MAX (INT64_C(1) << 32)
@@ -133,6 +137,39 @@ static bool resets_at_close(const struct socket *socket)
     return linger->l_onoff && !linger->l_linger;
 }
 
+static bool has_unacknowledged_fin(const struct socket *socket)
+{
+    struct sheaf_tcp_info info = {.size = sizeof info};
+    sheaf_tcp_info(socket->handle, &info);
+    return strcmp(info.state, "FIN-WAIT-1") == 0 || strcmp(info.state, "CLOSING") == 0 ||
+           strcmp(info.state, "LAST-ACK") == 0;
+}
+
+/* SO_LINGER: even a non-blocking socket waits, and a signal ends the wait. Unread data resets. */
+static void linger(struct file *file)
+{
+    struct socket *socket = socket_of(file);
+    const struct linger option = socket->options.values[OPTION_LINGER].linger;
+    if (!socket->is_stream || !option.l_onoff || !option.l_linger)
+        return;
+    const struct socket_status status = stack_status(socket->handle);
+    if (status.stage != STAGE_CONNECTED || status.readable)
+        return;
+    sheaf_shutdown(socket->handle);
+    stack_shut_reading(socket->handle);
+    const uint64_t end =
+        option.l_linger < 0 ? NEVER : sheaf_now() + (uint64_t)option.l_linger * SECOND;
+    /* No event reports the acknowledgement of a FIN. */
+    uint64_t interval = LINGER_INTERVAL_MIN;
+    while (process_stack && has_unacknowledged_fin(socket) && sheaf_now() < end) {
+        const int result =
+            wait_on(&file->wait_queue, MIN(end, sheaf_now() + interval), WAIT_INTERRUPTIBLE);
+        if (result && result != -ETIMEDOUT)
+            return;
+        interval = MIN(2 * interval, LINGER_INTERVAL_MAX);
+    }
+}
+
 static void destroy(struct file *file)
 {
     struct socket *socket = socket_of(file);
@@ -145,7 +182,8 @@ static void destroy(struct file *file)
     free(socket);
 }
 
-static const struct file_operations operations = {.poll = poll_socket, .destroy = destroy};
+static const struct file_operations operations = {
+    .poll = poll_socket, .linger = linger, .destroy = destroy};
 
 /* Returns the socket at this node of `open_files`, or NULL for another kind of file. */
 static struct socket *socket_at(struct list_node *node)

@@ -80,6 +80,9 @@ static size_t watcher_count;
 static int spare_wake_fds[SPARE_WAKE_FDS_MAX];
 static size_t spare_wake_fd_count;
 
+/* A wake descriptor that its sleeper is to leave open and forget. */
+static _Atomic uint32_t unwanted_wake_fd = UINT32_MAX;
+
 static int get_wake_fd(void)
 {
     return spare_wake_fd_count ? spare_wake_fds[--spare_wake_fd_count]
@@ -91,6 +94,11 @@ static void put_wake_fd(int wake_fd, bool was_woken)
     eventfd_t count = 0;
     if (wake_fd < 0)
         return;
+    if ((uint32_t)wake_fd == unwanted_wake_fd) {
+        unwanted_wake_fd = UINT32_MAX;
+        futex_wake(&unwanted_wake_fd);
+        return;
+    }
     if (was_woken)
         eventfd_read(wake_fd, &count);
     if (spare_wake_fd_count < SPARE_WAKE_FDS_MAX)
@@ -199,6 +207,24 @@ bool sleepers_use(int fd)
             return true;
     }
     return false;
+}
+
+void sleepers_give_up(int fd)
+{
+    for (;;) {
+        for (size_t i = 0; i < spare_wake_fd_count; i++) {
+            if (spare_wake_fds[i] == fd)
+                spare_wake_fds[i] = spare_wake_fds[--spare_wake_fd_count];
+        }
+        if (!sleepers_use(fd))
+            return;
+        unwanted_wake_fd = (uint32_t)fd;
+        LIST_EACH (node, &sleepers)
+            thread_wake(CONTAINER_OF(node, struct thread, node));
+        lock_drop();
+        futex_wait(&unwanted_wake_fd, (uint32_t)fd, MILLISECOND);
+        lock_take();
+    }
 }
 
 void sleepers_abandon(void)

@@ -67,6 +67,9 @@ struct thread *sleepers_find(pthread_t id);
 /* Whether this private descriptor is one that wakes sleepers. */
 bool sleepers_use(int fd);
 
+/* If it is, it stays open and is never used again. This drops the lock while a sleeper has it. */
+void sleepers_give_up(int fd);
+
 /* Says that the sleeping threads have died, so that nothing wakes them. */
 void sleepers_abandon(void);
 

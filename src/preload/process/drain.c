@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "preload/aio/request.h"
 #include "preload/memory/heap.h"
+#include "preload/shared/rendezvous.h"
 #include "preload/thread/drive.h"
 
 /* How long a busy stack runs between two scans of all its connections. */
@@ -24,6 +25,8 @@ static bool is_abandoned;
 void drain_abandon_program(void)
 {
     is_abandoned = true;
+    /* A process that comes now waits until the links are free. */
+    rendezvous_set_handler(NULL);
     heap_avoid_libc();
     requests_abandon();
     sockets_abandon();

@@ -40,6 +40,7 @@
 #include "preload/process/standby.h"
 #include "preload/process/stats_file.h"
 #include "preload/relay/server.h"
+#include "preload/shared/rendezvous.h"
 #include "preload/sockets/links.h"
 #include "preload/sockets/socket.h"
 #include "preload/thread/drive.h"
@@ -284,6 +285,7 @@ static int linger(const struct start *start)
     const int control = start->control[1];
     const bool serves = start->channel[1] >= 0;
     close(start->control[0]);
+    rendezvous_set_handler(NULL);
     if (serves) {
         close(start->channel[0]);
         threads_after_fork();

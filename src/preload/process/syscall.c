@@ -13,9 +13,9 @@
 #include "base/util.h"
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
+#include "preload/process/confinement.h"
 #include "preload/process/handover.h"
 #include "preload/process/rights.h"
-#include "preload/process/seccomp.h"
 #include "preload/thread/entry.h"
 
 union word {

@@ -118,11 +118,6 @@ static void accept_channels(void)
     }
 }
 
-static void turn_away(void)
-{
-    close(rendezvous_accept());
-}
-
 /* Some requests reach the kernel's sockets, and the process that makes one may have no rights. */
 static void drop_network_capabilities(void)
 {
@@ -151,6 +146,4 @@ void server_run(int channel)
         else
             sheaf_loop_run(process_loop, NEVER);
     }
-    /* A process that comes now is turned away, and tries again until it can have the links. */
-    rendezvous_set_handler(turn_away);
 }

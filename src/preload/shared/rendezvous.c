@@ -131,7 +131,8 @@ static void on_answer(struct poller_watch *watch, unsigned events)
     }
     poller_remove(server.poller, watch);
     handshake->is_proved = true;
-    on_proof();
+    if (on_proof)
+        on_proof();
 }
 
 static void on_connection(struct poller_watch *watch, unsigned events)

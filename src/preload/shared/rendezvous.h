@@ -38,7 +38,8 @@ int rendezvous_claim(void);
 /* Starts to answer. Returns 0 or -errno. */
 int rendezvous_serve(struct sheaf_loop *loop);
 
-/* Sets what the loop calls when a process has proved itself, and waits for rendezvous_accept(). */
+/* Sets what the loop calls when a process has proved itself, and waits for rendezvous_accept(). It
+ * may be NULL. */
 void rendezvous_set_handler(void (*handler)(void));
 
 bool rendezvous_has_waiting(void);

@@ -19,8 +19,8 @@ struct multipoint_owner;
 
 struct multipoint_calls {
     /* Tells the port's peer why, and takes the port down before it delivers another frame. */
-    void (*refuse)(struct link_queue *port, enum multipoint_refusal why,
-                   const struct ip_address *address);
+    void (*refuse)(struct multipoint_owner *owner, struct link_queue *port,
+                   enum multipoint_refusal why, const struct ip_address *address);
     /* Hides what is written to these pages of the port's region from now on, for good. */
     int (*make_private)(struct link_queue *port, void *pages, size_t size);
     /* The region that the next port will have, or NULL. */

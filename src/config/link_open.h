@@ -36,6 +36,7 @@ struct link_environment {
     struct capture_supplier *captures;
     struct guard *guard; /* lets links map memory that can shrink; it outlives the loop */
     xen_link_opener *open_xen;
+    void (*log)(const char *what, const char *cause); /* for a client that a ring has refused */
 };
 
 /* It is made on first use and freed with the loop. Only the first call can give NULL. */

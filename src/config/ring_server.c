@@ -11,13 +11,17 @@
 #include "drivers/netif/memfd_grants.h"
 
 #define FRONTENDS_MAX 1000
+#define LOG_INTERVAL (10 * SECOND)
+
+#define NO_MEMORY "the backend has no memory for another link"
 
 struct ring_server {
     struct multipoint_owner owner;
     struct sheaf_stack *stack;
     struct sheaf_link *link;
     struct ring_listener *listener;
-    uint64_t frontend_count;     /* ever */
+    uint64_t frontend_count; /* ever */
+    uint64_t next_log;
     struct data_memfd next_data; /* so that a program can fill buffers before a frontend comes */
 };
 
@@ -26,8 +30,24 @@ static struct ring_server *server_of(struct multipoint_owner *owner)
     return CONTAINER_OF(owner, struct ring_server, owner);
 }
 
-static void refuse(struct link_queue *port, enum multipoint_refusal why,
-                   const struct ip_address *address)
+/* The frontend is told too, but keeps trying, and may be a program that does not show the reason.
+ */
+static void log_refusal(void *context, const char *reason)
+{
+    struct ring_server *server = context;
+    struct sheaf_loop *loop = loop_of_stack(server->stack);
+    const struct link_environment *environment = link_environment_of(loop);
+    if (!environment || !environment->log || loop_now(loop) < server->next_log)
+        return;
+    server->next_log = loop_now(loop) + LOG_INTERVAL;
+    char what[LINK_NAME_SIZE + sizeof "link  refused a client"];
+    (void)snprintf(what, sizeof what, "link %s refused a client",
+                   stack_link_status(server->link).name);
+    environment->log(what, reason);
+}
+
+static void refuse(struct multipoint_owner *owner, struct link_queue *port,
+                   enum multipoint_refusal why, const struct ip_address *address)
 {
     char text[SHEAF_ADDRESS_TEXT_SIZE] = "";
     char reason[LINK_REASON_SIZE];
@@ -36,7 +56,7 @@ static void refuse(struct link_queue *port, enum multipoint_refusal why,
         sheaf_address_format(&own, text);
     }
     if (why == PORT_BUFFERS_SHARED)
-        (void)snprintf(reason, sizeof reason, "the backend has no memory for another link");
+        (void)snprintf(reason, sizeof reason, NO_MEMORY);
     else if (why == PORT_MAC_TAKEN)
         (void)snprintf(reason, sizeof reason,
                        "another client has this MAC address; change or drop mac=");
@@ -44,6 +64,7 @@ static void refuse(struct link_queue *port, enum multipoint_refusal why,
         (void)snprintf(reason, sizeof reason, "%s has the address %s; choose another addr=",
                        why == PORT_OUR_ADDRESS ? "the listener" : "another client", text);
     ring_link_disconnect(port, reason);
+    log_refusal(server_of(owner), reason);
 }
 
 /* A failure is reported when a frontend needs the memory. */
@@ -69,12 +90,15 @@ static void on_arrival(void *context, struct ring_client *client)
     struct sheaf_error error;
     /* What is left of the memory is for the frontends that are there. */
     if (stack_next_port(server->link, NULL) && memory_is_tight(stack_memory(server->stack))) {
-        ring_client_refuse(client, "the backend has reached its memory limit");
+        ring_client_refuse(client, NO_MEMORY);
+        log_refusal(server, NO_MEMORY);
         return;
     }
     ring_client_use_memory(client, &server->next_data);
-    if (ring_client_accept(client, server->stack, NULL, &port, &error) < 0)
+    if (ring_client_accept(client, server->stack, NULL, &port, &error) < 0) {
+        log_refusal(server, error.text);
         return;
+    }
     link_number(port, ++server->frontend_count);
     if (stack_multipoint_join(server->link, port) < 0)
         sheaf_link_close(port);
@@ -92,8 +116,8 @@ int ring_server_open(struct sheaf_stack *stack, const struct spec *spec, struct 
 {
     static const struct multipoint_calls calls = {refuse, ring_link_make_private, next_region,
                                                   destroy};
-    static const struct listener_calls listener_calls = {.arrived = on_arrival,
-                                                         .departed = on_departure};
+    static const struct listener_calls listener_calls = {
+        .arrived = on_arrival, .departed = on_departure, .refused = log_refusal};
     struct ring_server *server = malloc(sizeof *server);
     if (!server)
         return error_set(error, -ENOMEM, "there is no memory to listen on %s", spec->name);

@@ -147,7 +147,7 @@ static void refuse(struct multipoint_port *port, enum multipoint_refusal why)
 {
     struct multipoint_owner *owner = port->multipoint->owner;
     runtime_of(port->multipoint)->counters.events[EVENT_ADDRESS_CONFLICTS]++;
-    owner->calls->refuse(port->link, why, &port->contested);
+    owner->calls->refuse(owner, port->link, why, &port->contested);
 }
 
 static void check_contest(struct timer *timer)

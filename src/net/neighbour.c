@@ -249,7 +249,7 @@ void neighbour_send(struct neighbour *neighbour, struct packet *packet)
         return;
     }
     ethernet_set_destination(packet->chain.head->data, &neighbour->mac);
-    link_send(neighbour->interface->link, packet);
+    link_send(link_toward(neighbour->interface->link, &neighbour->address), packet);
 }
 
 static void set_link_address(struct neighbour *neighbour, const struct mac_address *mac,

@@ -25,6 +25,15 @@ static bool is_within_node(const struct ip_address *group)
     return !ip_is_v4(group) && ipv6_group_scope(group) < IPV6_LINK_SCOPE;
 }
 
+/* One peer of a multipoint link must not draw another's traffic by advertising a route to it. */
+static bool is_overruled(const struct route *route, const struct ip_address *remote)
+{
+    const struct interface *interface = route->interface;
+    return route->key.is_advertised && interface->link->multipoint &&
+           multipoint_find(interface->link->multipoint, remote) &&
+           route_find_link(interface->net, remote, interface);
+}
+
 /* `source_interface` is that of the path's source address, or NULL if it has none yet. */
 static struct first_hop find_first_hop(const struct net *net, const struct net_path *path,
                                        struct interface *source_interface)
@@ -45,7 +54,7 @@ static struct first_hop find_first_hop(const struct net *net, const struct net_p
     const struct route *route = route_lookup(net, remote, source_interface);
     if (!route)
         return (struct first_hop){0};
-    if (to_group || !route_has_gateway(route))
+    if (to_group || !route_has_gateway(route) || is_overruled(route, remote))
         return (struct first_hop){route->interface, remote, NULL};
     return (struct first_hop){route->interface, &route->key.gateway, route};
 }

@@ -94,17 +94,18 @@ void session_report_link_downs(struct session *session)
 
 static void on_link(struct sheaf_link *changed, const char *reason, void *context)
 {
-    (void)changed;
     struct session_link *link = context;
     struct session *session = link->session;
     report_link_down(link);
     if (reason == NULL) {
-        if (link->was_reported && !session->is_quiet)
+        /* A client whose address is taken comes up at each attempt, and is refused again. */
+        if (link->was_reported && !link->was_refused && !session->is_quiet)
             log_rate_limited("link %s is up again", link->name);
-        link->was_reported = false;
+        link->was_reported &= link->was_refused;
         session->down_since = NEVER;
         return;
     }
+    link->was_refused = stack_link_status(changed).is_refused;
     link->is_unreported = !link->was_reported || strcmp(link->reason.text, reason) != 0;
     snprintf(link->reason.text, sizeof link->reason.text, "%s", reason);
     if (session->down_since == NEVER && !any_link_is_up(session)) {
@@ -134,6 +135,7 @@ enum status session_begin(struct session *session, size_t memory_limit)
     stat_server_add(session->stat, &session->stat_source, session->stack);
     sigbus_protect_links(session->loop);
     link_environment_of(session->loop)->open_xen = xen_link_open;
+    link_environment_of(session->loop)->log = log_once;
     return STATUS_DONE;
 }
 

@@ -16,6 +16,7 @@ struct session_link {
     struct sheaf_error reason; /* why it last went down */
     bool is_unreported;        /* it went down, and the user may need to know */
     bool was_reported;
+    bool was_refused;
     bool expects_down; /* its peer is expected to leave */
 };
 

@@ -56,7 +56,8 @@ void stack_port_changed(struct sheaf_link *attached)
     struct sheaf_link *link = multipoint->link.upper;
     const size_t up_before = multipoint->up_count;
     if (attached->link->device->up && !port->is_up && stack_hide_buffers(link, attached) < 0)
-        multipoint->owner->calls->refuse(attached->link, PORT_BUFFERS_SHARED, NULL);
+        multipoint->owner->calls->refuse(multipoint->owner, attached->link, PORT_BUFFERS_SHARED,
+                                         NULL);
     multipoint_port_changed(port);
     const bool stays_up = up_before > 0 && multipoint->up_count > 0;
     /* The hosts behind a switch may remember an earlier listener's MAC address. */

@@ -9,6 +9,8 @@
 #include "api/multipoint.h"
 #include "api/stack.h"
 #include "drivers/netif/netif.h"
+#include "net/route.h"
+#include "stack/internal.h"
 
 #define CLIENTS 20
 #define PORT 7000
@@ -230,7 +232,8 @@ static void a_client_cannot_send_from_another_clients_address(void **state)
     (void)state;
     connect_client(0);
     const struct end *b = connect_client(1);
-    struct sheaf_socket *inbox, *sender;
+    struct sheaf_socket *inbox;
+    struct sheaf_socket *sender;
     assert_int_equal(sheaf_socket_new(server.stack, SHEAF_UDP, &inbox), 0);
     assert_int_equal(sheaf_bind(inbox, &(struct sheaf_endpoint){.port = PORT}), 0);
 
@@ -244,6 +247,21 @@ static void a_client_cannot_send_from_another_clients_address(void **state)
     assert_int_equal(sheaf_send_datagrams(sender, &datagram, 1), 1);
     RUN_UNTIL(server_count("drop.martian") == 1);
     assert_int_equal(sheaf_recv_datagrams(inbox, &datagram, 1), -EAGAIN);
+}
+
+static void a_route_that_one_client_advertises_does_not_divert_another(void **state)
+{
+    (void)state;
+    const struct end *a = connect_client(0);
+    const struct end *b = connect_client(1);
+    const struct sheaf_endpoint of_a = endpoint_of(2);
+    const struct sheaf_endpoint of_b = endpoint_of(3);
+    const struct route_key key = {address_to_ip(&of_a.address), address_to_ip(&of_b.address),
+                                  IP_BITS, .is_advertised = true};
+    struct route *route;
+    assert_int_equal(route_add(server.link->interface, &key, &route), 0);
+    fill_and_send(a, sheaf_buffer_new_for(a->accepted, LENGTH), 'a');
+    assert_false(sees(b, 'a'));
 }
 
 static void close_on_down(struct sheaf_link *link, const char *reason, void *closed)
@@ -293,6 +311,7 @@ int main(void)
         TEST(idle_clients_are_not_polled_until_they_send),
         TEST(a_client_takes_over_an_address_whose_holder_leaves_just_after),
         TEST(a_client_cannot_send_from_another_clients_address),
+        TEST(a_route_that_one_client_advertises_does_not_divert_another),
         TEST(the_link_goes_down_with_its_last_client),
         TEST(closing_the_link_ends_the_connections_of_every_client),
     };

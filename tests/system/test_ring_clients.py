@@ -203,7 +203,7 @@ def test_a_client_that_claims_an_address_in_use_is_told_so(world, claim, message
     world.sheaf(f"nc 10.0.0.77 {PORT}", link).finish(1, told + line("refused"))
     assert first("ask(kept), ask(connect(SERVER6))") == str((address(2), "fd00::2"))
     end(first.run)
-    assert "reset" not in end(server)
+    assert "reset" not in end(server, line("refused a client: .*(address|MAC)"))
 
 
 def test_a_listener_without_descriptors_says_so_at_once(world):
@@ -225,11 +225,11 @@ def test_a_listener_without_descriptors_says_so_at_once(world):
     second.run.process.wait_for(lambda: second("ask(connect())") == address(3), "room")
     end(second.run, f"({told})+")
     end(first.run)
-    end(server)
+    end(server, line("refused a client: .*(?i:too many open files)"))
 
 
 def test_200_clients_fit_the_default_limit_of_descriptors(world):
-    server = start_server(world, under=["prlimit", "--nofile=2048:"])
+    server = start_server(world, under=["prlimit", "--nofile=1024:"])
     numbers = range(2, 202)
     clients = [
         world.sheaf(f"nc {BACK} {PORT}", client_link(world, n), stdin=PIPE)
@@ -240,6 +240,8 @@ def test_200_clients_fit_the_default_limit_of_descriptors(world):
     for number, client in zip(numbers, clients):
         client.wait_for(address(number))
     assert len(links_of(world, server)) == 1 + len(clients)
+    server.write(b"print('free', len([os.dup(0) for _ in range(600)]))\n")
+    server.wait_for("free 600")
     for client in clients:
         client.kill()
     server.wait_for("reset", len(clients))
@@ -258,6 +260,29 @@ def test_perf_keeps_its_single_copy_beside_other_clients(world, direction):
     assert figures["copies_per_byte"] + figures["remote_copies_per_byte"] < 1.05
     idle.kill()
     server.stop(0, PEER_LEFT)
+
+
+def test_a_server_that_is_killed_still_delivers_to_each_client(world):
+    source = """
+listener = socket.create_server(("", PORT))
+print("listening")
+for end in (ends := [listener.accept()[0] for _ in range(2)]):
+    print(end.getpeername()[0], fill(end))
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+    lingering = DrainNetwork(world, "ring")
+    try:
+        writer = start(world, source, world.back()).wait_for("listening")
+        clients = {address(n): Client(world, n) for n in (2, 3)}
+        for client in clients.values():
+            client("(late := connect()) and 0")
+        written = dict(map(str.split, writer.finish(-signal.SIGKILL).splitlines()[1:]))
+        for own, client in clients.items():
+            assert client("drain(late)") == written[own]
+            end(client.run)
+        lingering.wait_until_none_lingers()
+    finally:
+        lingering.close()
 
 
 def test_hosts_behind_a_switch_are_clients_too_and_outlive_its_restart(world):

@@ -311,13 +311,32 @@ int descriptors_private_start(void)
     return (int)MIN(limit.rlim_cur, PRIVATE_END) - PRIVATE_ROOM;
 }
 
+/*
+ * The clients of a listening ring would otherwise take most of the program's descriptors. The limit
+ * applies only when a number is chosen, so it is raised for just that moment.
+ */
+static int copy_past_limit(int fd)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= DESCRIPTORS_MAX)
+        return -1;
+    const struct rlimit raised = {MIN(limit.rlim_max, DESCRIPTORS_MAX), limit.rlim_max};
+    if (prlimit(0, RLIMIT_NOFILE, &raised, &limit) < 0)
+        return -1;
+    const int copy = REAL(fcntl)(fd, F_DUPFD_CLOEXEC, (int)limit.rlim_cur);
+    prlimit(0, RLIMIT_NOFILE, &limit, NULL);
+    return copy;
+}
+
 /* Programs count on the low numbers: they dup2() onto them, and expect open() to fill the gaps. */
 int descriptor_hide(int fd)
 {
     if (fd < 0)
         return fd;
     const int least = descriptors_private_start();
-    const int moved = fd < least ? REAL(fcntl)(fd, F_DUPFD_CLOEXEC, least) : -1;
+    int moved = fd < least ? REAL(fcntl)(fd, F_DUPFD_CLOEXEC, least) : -1;
+    if (fd < least && moved < 0)
+        moved = copy_past_limit(fd);
     if (moved >= 0) {
         REAL(close)(fd);
         fd = moved;

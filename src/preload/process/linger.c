@@ -163,7 +163,9 @@ static void offer_links(void)
             !linger_link_is_possible(&spec) || link_is_linger_client(stack_link(links_at(i))) ||
             !(servers[i] = linger_server_new(links_at(i), process_loop->poller)))
             continue;
-        listen_at(servers[i], linger_link_socket_name(&spec, NULL));
+        /* A program with other addresses needs this link only if it cannot have its own. */
+        if (!stack_link_status(links_at(i)).peer_serves_many)
+            listen_at(servers[i], linger_link_socket_name(&spec, NULL));
         for (size_t j = 0; j < spec.address_count; j++)
             listen_at(servers[i], linger_link_socket_name(&spec, &spec.addresses[j]));
     }

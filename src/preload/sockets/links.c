@@ -7,7 +7,7 @@
 
 #include "api/multipoint.h"
 #include "api/stack.h"
-#include "config/spec.h"
+#include "config/link_open.h"
 #include "drivers/linger/client.h"
 #include "os/internal_fd.h"
 #include "os/unix_socket.h"
@@ -39,7 +39,6 @@ static struct links {
     struct sheaf_link *each[SETTINGS_LINKS_MAX];
     uint64_t reported_losses;
     bool had_peer;
-    char refusal[LINK_REASON_SIZE]; /* the latest that was reported */
     bool tried_loopback;
 } links;
 
@@ -73,11 +72,18 @@ static int start_stat_server(void)
     return result;
 }
 
+static void log_for_link(const char *what, const char *cause)
+{
+    log_error(0, "%s: %s", what, cause);
+}
+
 static int open_stack(void)
 {
     const struct sheaf_stack_options options = {.size = sizeof options,
                                                 .memory_limit = STACK_MEMORY};
     int result = sheaf_loop_new(&links.loop);
+    if (result == 0 && link_environment_of(links.loop))
+        link_environment_of(links.loop)->log = log_for_link;
     if (result == 0)
         result = sheaf_loop_new_stack(links.loop, &options, &links.stack);
     if (result == 0)
@@ -130,12 +136,8 @@ static void on_link_change(struct sheaf_link *link, const char *down_reason, voi
         return;
     }
     const struct link_status status = stack_link_status(link);
-    const bool is_new_refusal = status.is_refused && strcmp(down_reason, links.refusal) != 0;
-    if (is_new_refusal) {
-        snprintf(links.refusal, sizeof links.refusal, "%s", down_reason);
-        links.had_peer = true;
-    }
-    if (is_new_refusal || linger_client_lost_server(stack_link(link)))
+    links.had_peer |= status.is_refused;
+    if (status.is_refused || linger_client_lost_server(stack_link(link)))
         log_error(0, "link %s is down: %s", status.name, down_reason);
     sockets_wake_senders();
 }

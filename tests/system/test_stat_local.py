@@ -8,7 +8,7 @@ from subprocess import PIPE
 
 import pytest
 from harness import PORT, line
-from lab import children_of, inner_pid
+from lab import children_of, inner_pid, wait_until
 from lab.site import HOST, SERVER, USER_ID
 from manual import ROOT
 from preloading import PYTHON, environment
@@ -73,6 +73,36 @@ def test_each_end_is_listed_with_its_addresses_and_reason(site):
     assert ended["state"] == "CLOSE-WAIT"
     row = rf"{pid} python3 +ESTABLISHED +{HOST}:\d+ +{SERVER}:{PORT} +no: remote\n"
     assert re.search(row, text) and re.search(r"\n +4  new: it has carried", text)
+
+
+def test_a_busy_connection_is_accelerated_unless_its_peer_is_plain(site):
+    echo = """
+        import threading
+        def serve(end):
+            while data := end.recv(9):
+                end.send(data)
+        print("ready", flush=True)
+        while True:
+            threading.Thread(target=serve, args=listener.accept()[:1]).start()
+    """
+    _, pid = start(site, echo)
+    ask = f"""if True:
+        import socket, time
+        end = socket.create_connection(("127.0.0.1", {PORT}))
+        while end.send(b"x") and end.recv(1):
+            time.sleep(0.001)
+    """
+    site.user.spawn([PYTHON, "-c", ask])
+    wait_until(lambda: reasons(report(site)) == ["peer"], "the plain client")
+    site.user.spawn([site.binary, "exec", PYTHON, "-c", ask], env=site.variables)
+    wait_until(lambda: report(site)["accelerated_count"] == 2, "both ends")
+    shown = report(site, pid)
+    assert {(each["accelerated"], each["reason"]) for each in shown["connections"]} == {
+        (False, "peer"),
+        (True, None),
+    }
+    assert (shown["accelerated_count"], shown["reasons"]) == (1, {"peer": 1})
+    assert site.sheaf("stat -c1").finish().count(" yes\n") == 2
 
 
 def test_descendants_count_and_a_shared_socket_appears_once(site):

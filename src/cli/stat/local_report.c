@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "config/address.h"
 #include "stat/proc_path.h"
+#include "wire/prefix.h"
 
 #define REASON_PROGRAM CONNECTION_STATE_COUNT
 #define SOCKET_LINK "socket:["
@@ -138,6 +140,16 @@ static bool read_table(pid_t pid, const char *name, struct stat_list *table)
     return fits;
 }
 
+/* A local peer may be missing from the table too, if it came or went while that was read. */
+static bool is_remote(const struct kernel_socket *socket, const struct stat_list *table)
+{
+    const struct ip_address address = address_to_ip(&socket->remote.address);
+    const struct kernel_socket peer = {.local = socket->remote, .remote = socket->local};
+    return !ip_is_loopback(&address) &&
+           !address_equal(&socket->local.address, &socket->remote.address) &&
+           !bsearch(&peer, table->items, table->count, sizeof peer, by_endpoints);
+}
+
 /* The library judges a connection only once it is busy, but the table can tell some things now. */
 static unsigned reason_of(const struct local_connection *connection, const struct stat_list *table)
 {
@@ -148,10 +160,7 @@ static unsigned reason_of(const struct local_connection *connection, const struc
         return connection->reason;
     if (socket->tcp_state != TCP_ESTABLISHED)
         return CONNECTION_CLOSING;
-    const struct kernel_socket peer = {.local = socket->remote, .remote = socket->local};
-    return bsearch(&peer, table->items, table->count, sizeof peer, by_endpoints)
-               ? CONNECTION_NEW
-               : CONNECTION_REMOTE;
+    return is_remote(socket, table) ? CONNECTION_REMOTE : CONNECTION_NEW;
 }
 
 /* Adds those of the `held` sockets that are TCP connections in the network namespace of `pid`. */

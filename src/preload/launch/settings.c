@@ -67,7 +67,7 @@ const struct settings *settings_get(void)
     return &settings;
 }
 
-bool settings_have_route(const struct ip_address *host)
+bool settings_have_neighbour(const struct ip_address *host)
 {
     settings_get();
     for (size_t i = 0; i < network_count; i++) {
@@ -75,7 +75,13 @@ bool settings_have_route(const struct ip_address *host)
             ip_common_bits(host, &networks[i].own) >= networks[i].length)
             return true;
     }
-    return has_gateway[ip_is_v4(host)] && !ip_is_link_local(host);
+    return false;
+}
+
+bool settings_have_route(const struct ip_address *host)
+{
+    return settings_have_neighbour(host) ||
+           (has_gateway[ip_is_v4(host)] && !ip_is_link_local(host));
 }
 
 bool settings_have_address(const struct ip_address *address)

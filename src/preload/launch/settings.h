@@ -24,9 +24,12 @@ struct settings {
 
 const struct settings *settings_get(void);
 
-/* These three go by the specs, so they open no link and need no lock. Without specs none holds. */
+/* These go by the specs, so they open no link and need no lock. Without specs none holds. */
 
-/* Whether a link's network holds this host's address, or a gw= leads there. */
+/* Whether a link's network holds this host's address. */
+bool settings_have_neighbour(const struct ip_address *host);
+
+/* Whether that is so, or a gw= leads there. */
 bool settings_have_route(const struct ip_address *host);
 
 /* Whether it is one of the links' own addresses. */

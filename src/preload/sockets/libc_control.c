@@ -6,6 +6,7 @@
 
 #include "preload/fd/table.h"
 #include "preload/shared/shared.h"
+#include "preload/sockets/interfaces.h"
 #include "preload/sockets/sigio.h"
 #include "preload/sockets/socket.h"
 
@@ -80,6 +81,8 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
     va_start(arguments, request);
     void *argument = va_arg(arguments, void *);
     va_end(arguments);
+    if (interfaces_serve(request))
+        return interfaces_ioctl(fd, request, argument);
     RETURN_IF_SOCKET(int, fd, CALL_PLAIN, socket_ioctl(socket, fd, request, argument));
     return descriptor_is_shared(fd) ? shared_ioctl(fd, request, argument)
                                     : REAL(ioctl)(fd, request, argument);

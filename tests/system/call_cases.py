@@ -7,6 +7,8 @@ import ctypes
 import errno
 import fcntl
 import os
+import platform
+import select
 import signal
 import socket
 import struct
@@ -176,6 +178,94 @@ def a_chosen_signal_names_the_descriptor_and_the_event():
     far.send(b"x")
     assert next_signal(signal.SIGRTMIN) == (poll_in, readable, near.fileno())
     assert error_of(fcntl.fcntl, near, fcntl.F_SETSIG, 65) == errno.EINVAL
+
+
+def stream_on(end, mode):
+    """Returns a FILE from fopen() whose descriptor is then replaced by the socket."""
+    libc.fopen.restype = ctypes.c_void_p
+    stream = ctypes.c_void_p(libc.fopen(b"/dev/null", mode))
+    os.dup2(end.fileno(), libc.fileno(stream))
+    end.close()
+    return stream
+
+
+@case
+def any_stream_whose_descriptor_has_become_a_socket():
+    near, far = pair()
+    output, source = stream_on(near, b"w"), stream_on(far, b"r")
+    assert libc.fputs(b"one\ntwo", output) >= 0 and libc.fclose(output) == 0
+    room = ctypes.create_string_buffer(9)
+    assert libc.fread(room, 1, 9, source) == 7 and room.value == b"one\ntwo"
+    assert libc.feof(source) and not libc.ferror(source)
+
+
+@case
+def wide_streams_and_their_errors():
+    near, far = pair()
+    near.shutdown(socket.SHUT_WR)
+    output, failing = stream_on(far, b"w"), stream_on(near.dup(), b"w")
+    assert libc.fputws("wide", output) >= 0 and libc.fflush(output) == 0
+    assert near.recv(9) == b"wide"
+    assert libc.fputws("wide", failing) >= 0 and libc.fflush(failing) == -1
+    assert ctypes.get_errno() == errno.EPIPE and libc.ferror(failing)
+
+
+def by_number(name, *arguments):
+    """Makes the call through libc's syscall()."""
+    numbers = {  # on x86-64, and on other architectures
+        "ioctl": (16, 29),
+        "fcntl": (72, 25),
+        "getpeername": (52, 205),
+        "setsockopt": (54, 208),
+        "getsockopt": (55, 209),
+        "pselect6": (270, 72),
+        "ppoll": (271, 73),
+        "epoll_pwait": (281, 22),
+    }
+    words = (ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)
+    return libc.syscall(numbers[name][platform.machine() != "x86_64"], *words)
+
+
+def packed(layout, *values):
+    data = struct.pack(layout, *values)
+    return ctypes.create_string_buffer(data, len(data))
+
+
+@case
+def waiting_by_number():
+    (near, far), poller = pair(), select.epoll()
+    poller.register(far, select.EPOLLIN)
+    fd, mask, events = far.fileno(), packed("Q", 0), packed("16x")
+    polled, time = packed("ihh", fd, select.POLLIN, 0), packed("ll", 0, 1000)
+    assert by_number("ppoll", polled, 1, time, mask, 8) == 0 and time.raw == bytes(16)
+    assert by_number("ppoll", polled, 1, time, mask, 128) == -1
+    for call in (
+        ("ppoll", polled, 1, None, mask, 8),
+        ("pselect6", fd + 1, packed("Q", 1 << fd), None, None, None, None),
+        ("epoll_pwait", poller.fileno(), events, 1, -1, mask, 8),
+    ):
+        result = asleep_in(lambda: by_number(*call))
+        near.send(b"x")
+        assert result() == 1 and far.recv(1) == b"x"
+
+
+@case
+def options_by_number():
+    near, far = pair()
+    fd, number, name = far.fileno(), packed("i", 0), packed("16x")
+    time, timeout = packed("ll", 0, 1000), (socket.SOL_SOCKET, socket.SO_RCVTIMEO)
+    assert by_number("setsockopt", fd, *timeout, time, 16) == 0
+    assert error_of(far.recv, 1) == errno.EAGAIN
+    state = socket.IPPROTO_TCP, socket.TCP_INFO, number, packed("i", 1)
+    assert by_number("getsockopt", fd, *state) == 0 and number.raw[0] == 1
+    assert by_number("getpeername", fd, name, packed("i", 16)) == 0
+    assert struct.unpack_from("!2xH", name) == near.getsockname()[1:]
+    deliver(near, far, b"abc")
+    assert by_number("ioctl", fd, termios.FIONREAD, number) == 0
+    assert struct.unpack("i", number) == (3,)
+    assert os.read(by_number("fcntl", fd, fcntl.F_DUPFD, 50), 9) == b"abc"
+    assert by_number("fcntl", near.fileno(), fcntl.F_SETFL, os.O_NONBLOCK) == 0
+    assert error_of(os.read, near.fileno(), 1) == errno.EAGAIN
 
 
 if __name__ == "__main__":

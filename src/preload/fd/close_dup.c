@@ -11,7 +11,6 @@
 #include "base/util.h"
 #include "preload/fd/holders.h"
 #include "preload/fd/lasting.h"
-#include "preload/fd/stdio_streams.h"
 #include "preload/fd/table.h"
 #include "preload/thread/entry.h"
 
@@ -193,9 +192,7 @@ static int copy(const struct dup_call *call)
     }
     if (preload_is_inside() || thread_is_vfork_child())
         return kernel_copy(call);
-    const int result = RUN_INSIDE(copy_inside(call));
-    stdio_update_standard(result);
-    return (int)libc_result(result);
+    return (int)libc_result(RUN_INSIDE(copy_inside(call)));
 }
 
 int descriptor_duplicate(int fd, int command, int least)

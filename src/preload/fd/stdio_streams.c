@@ -1,205 +1,127 @@
 #include "preload/fd/stdio_streams.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdio_ext.h>
-#include <stdlib.h>
-#include <sys/socket.h>
+#include <sys/mman.h>
 #include <unistd.h>
-#include <wchar.h>
 
+#include "preload/fd/log.h"
 #include "preload/fd/table.h"
+#include "preload/launch/settings.h"
 #include "preload/memory/heap.h"
 #include "preload/thread/entry.h"
 
-#define STANDARD_COUNT 3
+/* The size of glibc's struct _IO_jump_t, which is part of its ABI. */
+#define TABLE_SLOTS 21
 
-/* While a socket is on a standard descriptor, a stream of ours takes the place of libc's. */
-static struct standard {
-    FILE *original;
-    FILE *replacement;
-} standards[STANDARD_COUNT];
+/* These are the functions of that table that make the system calls. */
+ssize_t _IO_file_read(FILE *stream, void *data, ssize_t size);
+ssize_t _IO_file_write(FILE *stream, const void *data, ssize_t size);
+int _IO_file_close(FILE *stream);
 
-static FILE **const variables[STANDARD_COUNT] = {&stdin, &stdout, &stderr};
-static atomic_bool any_stream;
-
-static int fd_of(void *cookie)
-{
-    return (int)(intptr_t)cookie;
-}
-
-static ssize_t stream_read(void *cookie, char *data, size_t size)
-{
-    return read(fd_of(cookie), data, size);
-}
-
-/* stdio takes a short count for a failure. */
-static ssize_t stream_write(void *cookie, const char *data, size_t size)
+static size_t write_all(int fd, const char *data, size_t size)
 {
     size_t done = 0;
-    for (ssize_t count;
-         done < size && (count = write(fd_of(cookie), data + done, size - done)) > 0;)
+    for (ssize_t count; done < size && (count = write(fd, data + done, size - done)) > 0;)
         done += (size_t)count;
-    return (ssize_t)done;
+    return done;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): libc sets its type */
-static int stream_seek(void *cookie, off_t *offset, int whence)
+static ssize_t read_stream(FILE *stream, void *data, ssize_t size)
 {
-    (void)cookie;
-    (void)offset;
-    (void)whence;
-    return (int)libc_result(-ESPIPE);
+    return descriptor_concerns_us(stream->_fileno) ? read(stream->_fileno, data, (size_t)size)
+                                                   : _IO_file_read(stream, data, size);
 }
 
-/* fclose() has detached the socket from the descriptor by now. */
-static int stream_close(void *cookie)
+static ssize_t write_stream(FILE *stream, const void *data, ssize_t size)
 {
-    return close(fd_of(cookie));
+    if (!descriptor_concerns_us(stream->_fileno))
+        return _IO_file_write(stream, data, size);
+    const ssize_t done = (ssize_t)write_all(stream->_fileno, data, (size_t)size);
+    if (done < size)
+        stream->_flags |= _IO_ERR_SEEN;
+    return done;
 }
 
-static FILE *open_stream(int fd, const char *mode)
+static int close_stream(FILE *stream)
 {
-    const cookie_io_functions_t functions = {stream_read, stream_write, stream_seek, stream_close};
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never followed */
-    FILE *stream = fopencookie((void *)(intptr_t)fd, mode, functions);
-    if (!stream)
-        return NULL;
-    stream->_fileno = fd;      /* for fileno() */
-    stream->_wide_data = NULL; /* else it is a wild pointer, which freopen() follows */
-    any_stream = true;
-    return stream;
+    return descriptor_concerns_us(stream->_fileno) ? close(stream->_fileno)
+                                                   : _IO_file_close(stream);
 }
 
-static bool may_become_ours(int fd)
+/* Whether the dynamic loader has made this address read-only. */
+static int is_in_relro(struct dl_phdr_info *object, size_t size, void *address)
 {
-    const int saved = errno;
-    struct sockaddr_storage peer;
-    socklen_t length = sizeof(int);
-    int family = AF_UNSPEC;
-    REAL(getsockopt)(fd, SOL_SOCKET, SO_DOMAIN, &family, &length);
-    length = sizeof peer;
-    const bool may = (family == AF_INET || family == AF_INET6) &&
-                     REAL(getpeername)(fd, (struct sockaddr *)&peer, &length) < 0;
-    errno = saved;
-    return may;
-}
-
-EXPORT FILE *fdopen(int fd, const char *mode)
-{
-    return descriptor_is_socket(fd) || may_become_ours(fd) ? open_stream(fd, mode)
-                                                           : REAL(fdopen)(fd, mode);
-}
-
-/* To the program both are one stream, so buffered data must move from one to the other. */
-static void move_buffered_data(FILE *from, FILE *to)
-{
-    if (__fpending(from))
-        (void)fwrite(from->_IO_write_base, 1, __fpending(from), to);
-    for (const char *at = from->_IO_read_end; __freading(from) && at > from->_IO_read_ptr;)
-        ungetc((unsigned char)*--at, to);
-    __fpurge(from);
-}
-
-static FILE *open_replacement(int fd, FILE *original)
-{
-    FILE *stream = open_stream(fd, fd == STDIN_FILENO ? "r" : "w");
-    if (stream && (fd == STDERR_FILENO || __fbufsize(original) == 1))
-        setvbuf(stream, NULL, _IONBF, 0);
-    else if (stream && __flbf(original))
-        setvbuf(stream, NULL, _IOLBF, 0);
-    return stream;
-}
-
-void stdio_update_standard(int fd)
-{
-    if ((unsigned)fd >= STANDARD_COUNT)
-        return;
-    struct standard *standard = &standards[fd];
-    FILE *const current = *variables[fd];
-    const bool is_replaced = current == standard->replacement;
-    if (is_replaced == descriptor_is_socket(fd) || thread_is_vfork_child() ||
-        current->_fileno != fd || fwide(current, 0) > 0)
-        return;
-    if (!is_replaced)
-        standard->original = current;
-    if (!standard->replacement && !(standard->replacement = open_replacement(fd, current)))
-        return;
-    *variables[fd] = is_replaced ? standard->original : standard->replacement;
-    /* A thread that holds it may be asleep in a read. */
-    if (ftrylockfile(current) == 0) {
-        move_buffered_data(current, *variables[fd]);
-        funlockfile(current);
+    (void)size;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *header = &object->dlpi_phdr[i];
+        if (header->p_type == PT_GNU_RELRO &&
+            (uintptr_t)address - object->dlpi_addr - header->p_vaddr < header->p_memsz)
+            return true;
     }
+    return false;
+}
+
+static bool replace(real_function **table, real_function *libcs, real_function *ours)
+{
+    const size_t page_size = (size_t)getpagesize();
+    for (real_function **slot = table; table && slot < table + TABLE_SLOTS; slot++) {
+        if (*slot != libcs)
+            continue;
+        char *const page = (char *)slot - (uintptr_t)slot % page_size;
+        if (REAL(mprotect)(page, page_size, PROT_READ | PROT_WRITE) < 0)
+            return false;
+        *slot = ours;
+        if (dl_iterate_phdr(is_in_relro, page + page_size - 1))
+            REAL(mprotect)(page, page_size, PROT_READ);
+        return true;
+    }
+    return false;
+}
+
+static bool replace_in(const char *name)
+{
+    real_function **const table = dlsym(RTLD_NEXT, name);
+    return replace(table, (real_function *)_IO_file_read, (real_function *)read_stream) &&
+           replace(table, (real_function *)_IO_file_write, (real_function *)write_stream) &&
+           replace(table, (real_function *)_IO_file_close, (real_function *)close_stream);
+}
+
+/* Wide streams have a table of their own. */
+__attribute__((constructor(102))) static void replace_stream_functions(void)
+{
+    if (settings_get()->spec_count &&
+        !(replace_in("_IO_file_jumps") && replace_in("_IO_wfile_jumps")))
+        log_error(0, "stdio will not work on Sheaf's sockets, since libc's table of stream "
+                     "functions cannot be changed; use read and write");
 }
 
 /* This is exit()'s own flush. fflush() would wait for any thread that is blocked in a read. */
 void stdio_flush(void)
 {
-    if (any_stream)
+    if (descriptors_end())
         fcloseall();
 }
 
-/* Returns libc's stream for a replacement, since programs may name stdout after closing it. */
-static FILE *restore_standard_stream(FILE *stream)
-{
-    for (size_t fd = 0; fd < STANDARD_COUNT; fd++) {
-        if (stream && stream == standards[fd].replacement) {
-            *variables[fd] = standards[fd].original;
-            return standards[fd].original;
-        }
-    }
-    return stream;
-}
-
-static int fileno_keeping_errno(FILE *stream)
-{
-    const int saved = errno;
-    const int fd = fileno(stream);
-    errno = saved;
-    return fd;
-}
-
-/* libc is about to close the stream's descriptor, perhaps without calling our close(). */
-static void detach_descriptor(FILE *stream)
-{
-    const int fd = stream ? fileno_keeping_errno(stream) : -1;
-    if (!descriptor_is_known(fd) || preload_is_inside() || thread_is_vfork_child())
-        return;
-    preload_enter();
-    file_release(descriptor_detach(fd));
-    preload_leave();
-}
-
-EXPORT int fclose(FILE *stream)
-{
-    if (!descriptors_end())
-        return REAL(fclose)(stream);
-    const bool is_ours = descriptor_is_known(fileno_keeping_errno(stream));
-    FILE *const closed = restore_standard_stream(stream);
-    if (!is_ours && closed == stream)
-        return REAL(fclose)(stream);
-    const int flushed = fflush(stream);
-    detach_descriptor(stream);
-    return REAL(fclose)(closed) | flushed;
-}
-
-static FILE *ready_to_reopen(FILE *stream)
-{
-    FILE *const reopened = restore_standard_stream(stream);
-    if (reopened != stream || descriptor_is_socket(stream->_fileno))
-        fflush(stream);
-    detach_descriptor(stream);
-    return reopened;
-}
-
+/* libc replaces the stream's descriptor without closing it through the table. */
 EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
 {
-    return REAL(freopen)(path, mode, ready_to_reopen(stream));
+    const int fd = stream->_fileno;
+    if (descriptor_concerns_us(fd) && !preload_is_inside() && !thread_is_vfork_child()) {
+        fflush(stream);
+        preload_enter();
+        file_release(descriptor_detach(fd));
+        descriptor_set_movability(fd, IMMOVABLE);
+        preload_leave();
+    }
+    return REAL(freopen)(path, mode, stream);
 }
 
 EXPORT_ALIAS(freopen64, freopen);
 
+/* From glibc 2.37 on, dprintf() uses no stream. */
 __attribute__((format(printf, 2, 0))) static int print_to(int fd, const char *format,
                                                           va_list arguments)
 {
@@ -207,10 +129,9 @@ __attribute__((format(printf, 2, 0))) static int print_to(int fd, const char *fo
     const int length = vasprintf(&text, format, arguments);
     if (length < 0)
         return -1;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never followed */
-    const ssize_t written = stream_write((void *)(intptr_t)fd, text, (size_t)length);
+    const size_t written = write_all(fd, text, (size_t)length);
     __real_free(text);
-    return written == length ? length : -1;
+    return written == (size_t)length ? length : -1;
 }
 
 int __vdprintf_chk(int fd, int level, const char *format, va_list arguments);

@@ -84,6 +84,12 @@ static inline enum movability descriptor_movability(int fd)
 
 void descriptor_set_movability(int fd, enum movability movability);
 
+/* Whether calls on it must go through our entry points, as it is or may become Sheaf's. */
+static inline bool descriptor_concerns_us(int fd)
+{
+    return descriptor_movability(fd) != IMMOVABLE || descriptor_is_known(fd);
+}
+
 /* glibc clears this when it starts a second thread. Other libcs lack it. */
 extern char __libc_single_threaded __attribute__((weak));
 

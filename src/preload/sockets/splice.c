@@ -1,13 +1,13 @@
 /*
  * Replaces splice() and sendfile(). The data is copied. Neither a pipe nor a socket takes bytes
- * back, so each step peeks at its source, and then consumes what the other side has accepted.
+ * back, so each step peeks at its source, and then consumes what the other side has accepted. The
+ * steps run outside, on our own entry points, so the socket may become a shared one meanwhile.
  */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-#include "preload/sockets/datagram.h"
 #include "preload/sockets/socket.h"
 #include "preload/sockets/stream.h"
 #include "preload/thread/timeout.h"
@@ -29,18 +29,10 @@ struct splice_call {
     void *block;
 };
 
-static ssize_t send_block(struct socket *socket, int fd, struct iovec data, int flags)
+/* The kernel can splice a shared stream, but shared datagrams have a header. */
+static bool needs_copying(int fd)
 {
-    if (socket->is_stream)
-        return stream_send(socket, &data, 1, flags);
-    return datagram_send(socket, fd, &(struct msghdr){.msg_iov = &data, .msg_iovlen = 1}, flags);
-}
-
-static ssize_t receive_block(struct socket *socket, struct iovec room, int flags)
-{
-    if (socket->is_stream)
-        return stream_receive(socket, &room, 1, flags);
-    return datagram_receive(socket, &(struct msghdr){.msg_iov = &room, .msg_iovlen = 1}, flags);
+    return descriptor_is_socket(fd) || descriptor_kind(fd) == DESCRIPTOR_SHARED_DATAGRAM;
 }
 
 static ssize_t pipe_error(void)
@@ -48,21 +40,24 @@ static ssize_t pipe_error(void)
     return errno == EAGAIN || errno == EINTR ? PIPE_NOT_READY : -errno;
 }
 
-static ssize_t pipe_to_socket(struct socket *socket, const struct splice_call *call)
+static ssize_t pipe_to_socket(struct splice_call *call)
 {
+    if (pipe2(call->scratch, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -errno;
     ssize_t length = tee(call->from, call->scratch[1], call->length, SPLICE_F_NONBLOCK);
     if (length > 0)
         length = REAL(read)(call->scratch[0], call->block, (size_t)length);
     if (length <= 0)
         return length ? pipe_error() : 0;
-    const ssize_t sent = send_block(socket, call->to, (struct iovec){call->block, (size_t)length},
-                                    call->flags & SPLICE_F_MORE ? MSG_MORE : 0);
-    if (sent > 0)
-        REAL(splice)(call->from, NULL, call->scratch[1], NULL, (size_t)sent, SPLICE_F_NONBLOCK);
+    const ssize_t sent =
+        send(call->to, call->block, (size_t)length, call->flags & SPLICE_F_MORE ? MSG_MORE : 0);
+    if (sent < 0)
+        return -errno;
+    REAL(splice)(call->from, NULL, call->scratch[1], NULL, (size_t)sent, SPLICE_F_NONBLOCK);
     return sent;
 }
 
-static ssize_t socket_to_pipe(struct socket *socket, const struct splice_call *call)
+static ssize_t socket_to_pipe(struct splice_call *call)
 {
     /* Linux looks at the pipe before it waits for the socket. */
     struct pollfd pipe = {call->to, POLLOUT, 0};
@@ -72,50 +67,50 @@ static ssize_t socket_to_pipe(struct socket *socket, const struct splice_call *c
         raise(SIGPIPE);
         return -EPIPE;
     }
-    ssize_t length = receive_block(socket, (struct iovec){call->block, call->length}, MSG_PEEK);
-    if (length < 0 || (!length && socket->is_stream))
-        return length;
+    ssize_t length = recv(call->from, call->block, call->length, MSG_PEEK);
+    if (length < 0 || pipe2(call->scratch, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -errno;
     length = REAL(write)(call->scratch[1], call->block, (size_t)length);
     if (length > 0)
         length =
             REAL(splice)(call->scratch[0], NULL, call->to, NULL, (size_t)length, SPLICE_F_NONBLOCK);
     if (length < 0)
         return pipe_error();
-    receive_block(socket, (struct iovec){call->block, (size_t)length}, MSG_TRUNC | MSG_DONTWAIT);
+    recv(call->from, call->block, (size_t)length, MSG_TRUNC | MSG_DONTWAIT);
     return length;
 }
 
-static ssize_t step(struct socket *socket, struct splice_call *call)
+static void end_step(void *context)
 {
-    if (pipe2(call->scratch, O_CLOEXEC | O_NONBLOCK) < 0)
-        return -errno;
-    ssize_t result = -ENOMEM;
-    if ((call->block = malloc(call->length)))
-        result = call->sends ? pipe_to_socket(socket, call) : socket_to_pipe(socket, call);
+    const struct splice_call *call = context;
     free(call->block);
-    REAL(close)(call->scratch[0]);
-    REAL(close)(call->scratch[1]);
-    return result;
+    for (size_t i = 0; i < ARRAY_LENGTH(call->scratch) && call->scratch[i] >= 0; i++)
+        REAL(close)(call->scratch[i]);
 }
 
-static ssize_t splice_once(struct splice_call *call)
+static ssize_t step(struct splice_call *call)
 {
-    RETURN_IF_SOCKET(ssize_t, call->sends ? call->to : call->from, CALL_CANCELLABLE,
-                     step(socket, call));
-    return REAL(splice)(call->from, NULL, call->to, NULL, call->length, call->flags);
+    volatile ssize_t result = -ENOMEM;
+    call->scratch[0] = -1;
+    call->block = malloc(call->length);
+    pthread_cleanup_push(end_step, call);
+    if (call->block)
+        result = call->sends ? pipe_to_socket(call) : socket_to_pipe(call);
+    pthread_cleanup_pop(true);
+    return result;
 }
 
 /* One of the two is a socket of ours, and the other a pipe. */
 static ssize_t splice_with_pipe(int from, int to, size_t length, unsigned flags)
 {
     struct splice_call call = {from, to, MIN(length, BLOCK_SIZE), flags,
-                               .sends = descriptor_is_socket(to)};
+                               .sends = needs_copying(to)};
     const int pipe = call.sends ? from : to;
     for (;;) {
         uint64_t timeout = NEVER;
-        const ssize_t result = splice_once(&call);
-        if (result >= 0 || -errno != PIPE_NOT_READY)
-            return result;
+        const ssize_t result = step(&call);
+        if (result != PIPE_NOT_READY)
+            return libc_result(result);
         if ((flags & SPLICE_F_NONBLOCK) || (REAL(fcntl)(pipe, F_GETFL) & O_NONBLOCK))
             return libc_result(-EAGAIN);
         if (libc_result(poll_one(pipe, call.sends ? POLLIN : POLLOUT, &timeout)) < 0)
@@ -136,14 +131,13 @@ EXPORT ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset
 {
     const unsigned known = SPLICE_F_MOVE | SPLICE_F_NONBLOCK | SPLICE_F_MORE | SPLICE_F_GIFT;
     if (length && !from_offset && !to_offset && !(flags & ~known) &&
-        ((descriptor_is_socket(from) && is_pipe(to, O_RDONLY)) ||
-         (descriptor_is_socket(to) && is_pipe(from, O_WRONLY))))
+        ((needs_copying(from) && is_pipe(to, O_RDONLY)) ||
+         (needs_copying(to) && is_pipe(from, O_WRONLY))))
         return splice_with_pipe(from, to, length, flags);
     return REAL(splice)(from, from_offset, to, to_offset, length, flags);
 }
 
-static ssize_t send_file_as_datagram(struct socket *socket, int fd, int in_fd, off64_t *offset,
-                                     size_t length)
+static ssize_t send_file_as_datagram(int fd, int in_fd, off64_t *offset, size_t length)
 {
     const off64_t start = offset ? *offset : lseek64(in_fd, 0, SEEK_CUR);
     if (start < 0)
@@ -153,7 +147,7 @@ static ssize_t send_file_as_datagram(struct socket *socket, int fd, int in_fd, o
         return -ENOMEM;
     ssize_t result = or_errno((int)REAL(pread64)(in_fd, block, MIN(length, BLOCK_SIZE), start));
     if (result > 0)
-        result = send_block(socket, fd, (struct iovec){block, (size_t)result}, 0);
+        result = or_errno((int)send(fd, block, (size_t)result, 0));
     free(block);
     if (result > 0 && offset)
         *offset += result;
@@ -162,14 +156,24 @@ static ssize_t send_file_as_datagram(struct socket *socket, int fd, int in_fd, o
     return result;
 }
 
-EXPORT ssize_t sendfile64(int fd, int in_fd, off64_t *offset, size_t length)
+/* Fails with EPROTOTYPE for a socket of datagrams. */
+static ssize_t send_file_as_stream(int fd, int in_fd, off64_t *offset, size_t length)
 {
-    if (descriptor_is_socket(in_fd) && length && !offset && is_pipe(fd, O_RDONLY))
-        return splice_with_pipe(in_fd, fd, length, 0);
     RETURN_IF_SOCKET(ssize_t, fd, CALL_PLAIN,
                      socket->is_stream ? stream_send_file(socket, in_fd, offset, length)
-                                       : send_file_as_datagram(socket, fd, in_fd, offset, length));
-    return REAL(sendfile64)(fd, in_fd, offset, length);
+                                       : -EPROTOTYPE);
+    return needs_copying(fd) ? libc_result(-EPROTOTYPE)
+                             : REAL(sendfile64)(fd, in_fd, offset, length);
+}
+
+EXPORT ssize_t sendfile64(int fd, int in_fd, off64_t *offset, size_t length)
+{
+    if (needs_copying(in_fd) && length && !offset && is_pipe(fd, O_RDONLY))
+        return splice_with_pipe(in_fd, fd, length, 0);
+    const ssize_t result = send_file_as_stream(fd, in_fd, offset, length);
+    if (result < 0 && errno == EPROTOTYPE)
+        return libc_result(send_file_as_datagram(fd, in_fd, offset, length));
+    return result;
 }
 
 EXPORT_ALIAS(sendfile, sendfile64);

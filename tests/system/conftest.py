@@ -21,6 +21,7 @@ from lab import Lab, why_no_site, why_unavailable  # noqa: E402
 from lingering import DrainNetwork  # noqa: E402
 from modes import MODES, Host  # noqa: E402
 from payload import Payload  # noqa: E402
+from preloading import sanitizer_runtime  # noqa: E402
 
 
 # These never touch the kernel's network, so they run without namespaces too.
@@ -36,6 +37,18 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "peers: needs a program that only `make test-peers` installs"
     )
+    config.addinivalue_line("markers", "unsanitized: too slow for `make test-asan`")
+
+
+def command_path():
+    return Path(os.environ.get("SHEAF_BUILD", ROOT / "build")).resolve() / "sheaf"
+
+
+def pytest_collection_modifyitems(items):
+    if command_path().exists() and sanitizer_runtime(command_path()):
+        items[:] = [
+            item for item in items if not item.get_closest_marker("unsanitized")
+        ]
 
 
 @pytest.fixture(scope="session")
@@ -45,7 +58,7 @@ def why_no_namespaces():
 
 @pytest.fixture(scope="session")
 def built_command():
-    path = Path(os.environ.get("SHEAF_BUILD", ROOT / "build")).resolve() / "sheaf"
+    path = command_path()
     assert path.exists(), f"{path} is missing: run make, or set SHEAF_BUILD"
     return path
 

@@ -73,12 +73,6 @@ EXPORT __attribute__((no_sanitize("address"))) int prctl(int option, ...)
     return REAL(prctl)(option, words[0], words[1], words[2], words[3]);
 }
 
-#ifdef __GLIBC__
-typedef __rlimit_resource_t limit_resource;
-#else
-typedef int limit_resource;
-#endif
-
 static void before_limit(int resource, const struct rlimit *limit)
 {
     if ((resource == RLIMIT_NOFILE || resource == RLIMIT_NPROC) && limit &&
@@ -86,13 +80,13 @@ static void before_limit(int resource, const struct rlimit *limit)
         move_out();
 }
 
-EXPORT int setrlimit(limit_resource resource, const struct rlimit *limit)
+EXPORT int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
 {
     before_limit((int)resource, limit);
     return REAL(setrlimit)(resource, limit);
 }
 
-EXPORT int prlimit(pid_t process, limit_resource resource, const struct rlimit *limit,
+EXPORT int prlimit(pid_t process, __rlimit_resource_t resource, const struct rlimit *limit,
                    struct rlimit *old)
 {
     if (!process || process == getpid())
@@ -100,12 +94,12 @@ EXPORT int prlimit(pid_t process, limit_resource resource, const struct rlimit *
     return REAL(prlimit)(process, resource, limit, old);
 }
 
-EXPORT int setrlimit64(limit_resource resource, const struct rlimit64 *limit)
+EXPORT int setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *limit)
 {
     return setrlimit(resource, (const struct rlimit *)limit);
 }
 
-EXPORT int prlimit64(pid_t process, limit_resource resource, const struct rlimit64 *limit,
+EXPORT int prlimit64(pid_t process, __rlimit_resource_t resource, const struct rlimit64 *limit,
                      struct rlimit64 *old)
 {
     return prlimit(process, resource, (const struct rlimit *)limit, (struct rlimit *)old);

@@ -125,7 +125,16 @@ short await(int fd, short events)
     return watch.revents;
 }
 
-int main(void)
+/* The arguments name cases to leave out. */
+int main(int count, char **words)
 {
-    return _cmocka_run_group_tests("sockets", cases, case_count, NULL, NULL);
+    size_t kept = 0;
+    for (size_t i = 0; i < case_count; i++) {
+        bool is_named = false;
+        for (int j = 1; j < count; j++)
+            is_named |= strcmp(words[j], cases[i].name) == 0;
+        if (!is_named)
+            cases[kept++] = cases[i];
+    }
+    return _cmocka_run_group_tests("sockets", cases, kept, NULL, NULL);
 }

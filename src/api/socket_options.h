@@ -83,12 +83,12 @@ int stack_take_soft_error(struct sheaf_socket *socket);
 int stack_mark_urgent(struct sheaf_socket *socket);
 
 /*
- * The urgent byte stays in the stream, at the mark. As it arrives, the posted reads complete with
- * what they hold, or else with -EINTR.
+ * The urgent byte stays in the stream, at the mark. As it joins the stream, the posted reads
+ * complete with what they hold, or else with -EINTR.
  */
 struct urgent_mark {
-    size_t distance; /* how many bytes are to be read before the mark */
-    bool has_arrived;
+    size_t distance;  /* how many bytes are to be read before the mark */
+    bool has_arrived; /* perhaps ahead of other bytes */
     bool was_taken;
     uint8_t byte;
 };

@@ -72,12 +72,6 @@ static inline const struct socket_ip_options *socket_ip_options(const struct she
     return &socket->ip_options[!ip_is_v4(remote)];
 }
 
-static inline void socket_inherit(struct sheaf_socket *child, const struct sheaf_socket *listener)
-{
-    memcpy(child->ip_options, listener->ip_options, sizeof child->ip_options);
-    child->has_priority = listener->has_priority;
-}
-
 /* A socket with priority waits for no turn at a full link, until the backlog has doubled. */
 static inline bool socket_may_overfill(const struct sheaf_socket *socket,
                                        const struct link_queue *link)

@@ -170,7 +170,7 @@ void tcp_change_limit(struct connection *connection, enum send_limit limit);
 
 /* urgent.c. The last is for data that is about to be delivered, while there is a mark. */
 void tcp_add_urgent_pointer(const struct connection *connection, struct tcp_header *header);
-void tcp_process_urgent_pointer(struct connection *connection, const struct tcp_header *header);
+void tcp_process_urgent_pointer(struct connection *connection, const struct segment *segment);
 void tcp_find_urgent_byte(struct connection *connection, const struct chain *data);
 
 /* input.c */

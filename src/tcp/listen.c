@@ -94,7 +94,7 @@ struct connection *tcp_create_child(struct connection *parent, const struct net_
         }
         child->extension->options = parent->extension->options;
     }
-    socket_inherit(&child->socket, &parent->socket);
+    memcpy(child->socket.ip_options, parent->socket.ip_options, sizeof child->socket.ip_options);
     child->socket.path = *path;
     child->socket.local_port = syn->destination_port;
     child->socket.remote_port = syn->source_port;

@@ -45,7 +45,7 @@ static bool has_mark(const struct connection *connection)
            connection->extension->urgent_mark >= bytes_read(connection);
 }
 
-void tcp_process_urgent_pointer(struct connection *connection, const struct tcp_header *header)
+static void move_mark(struct connection *connection, const struct tcp_header *header)
 {
     struct receiver *receive = &connection->receive;
     const uint32_t sequence = header->sequence + MAX(header->urgent_pointer, 1U) - 1;
@@ -58,7 +58,8 @@ void tcp_process_urgent_pointer(struct connection *connection, const struct tcp_
     struct extension *extension = connection->extension;
     /* An older urgent byte becomes ordinary data, unless it is the very next to be read. */
     if (has_mark(connection) && extension->urgent_mark == bytes_read(connection) &&
-        extension->urgent_arrived && connection->options.urgent_mode == URGENT_OUT_OF_BAND)
+        receive_queue_length(&connection->receive_queue) &&
+        connection->options.urgent_mode == URGENT_OUT_OF_BAND)
         receive_queue_consume(&connection->receive_queue, 1);
     receive->has_urgent_mark = true;
     extension->urgent_mark = mark;
@@ -67,14 +68,30 @@ void tcp_process_urgent_pointer(struct connection *connection, const struct tcp_
     socket_notify(&connection->socket, SOCKET_URGENT);
 }
 
+/* `data` starts at this offset of the stream. Returns whether it has the urgent byte. */
+static bool find_byte(struct extension *extension, const struct chain *data, uint64_t start)
+{
+    const uint64_t offset = extension->urgent_mark - start;
+    if (offset >= data->length)
+        return false;
+    extension->urgent_arrived = chain_peek(data, (size_t)offset, &extension->urgent_byte, 1);
+    return true;
+}
+
+/* The byte can be had as soon as it arrives, even behind a hole. */
+void tcp_process_urgent_pointer(struct connection *connection, const struct segment *segment)
+{
+    const int32_t ahead = (int32_t)(segment->header.sequence - connection->receive.next);
+    move_mark(connection, &segment->header);
+    if (has_mark(connection) && find_byte(connection->extension, segment->data,
+                                          connection->bytes_received + (uint64_t)ahead))
+        socket_notify(&connection->socket, SHEAF_READABLE);
+}
+
 void tcp_find_urgent_byte(struct connection *connection, const struct chain *data)
 {
-    struct extension *extension = connection->extension;
-    const uint64_t offset = extension->urgent_mark - connection->bytes_received;
-    if (extension->urgent_mark < connection->bytes_received || offset >= data->length)
-        return;
-    extension->urgent_arrived = chain_peek(data, (size_t)offset, &extension->urgent_byte, 1);
-    receive_queue_interrupt(&connection->receive_queue);
+    if (find_byte(connection->extension, data, connection->bytes_received))
+        receive_queue_interrupt(&connection->receive_queue);
 }
 
 bool stack_urgent_mark(struct sheaf_socket *socket, bool take, struct urgent_mark *mark)

@@ -150,7 +150,7 @@ void tcp_connection_input(struct connection *connection, struct segment *segment
             receive->timestamp_second = tcp_second(connection);
         }
         if (segment_has(segment, TCP_URG))
-            tcp_process_urgent_pointer(connection, header);
+            tcp_process_urgent_pointer(connection, segment);
         tcp_process_data(connection, segment, header->sequence);
     }
 }

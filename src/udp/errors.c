@@ -120,6 +120,7 @@ static void enqueue_icmp_error(struct udp_socket *sender, const struct net_error
         .envelope = {.source =
                          endpoint_export(&error->remote, load16(error->quoted + 2), error->scope),
                      .destination = address_from_ip(error->local),
+                     .destination_port = load16(error->quoted + 2),
                      .link = error->link,
                      .hop_limit = error->report_params.hop_limit,
                      .traffic_class = error->report_params.traffic_class},

@@ -187,6 +187,7 @@ static struct relay *relay_new(struct socket *socket, int fd)
                             .watch.ready = on_end_event};
     file_hold(&socket->file);
     socket->nonblocking = true;
+    socket->is_relayed = true;
     list_append(&socket->file.wait_queue, &relay->entry.node);
     count++;
     return relay;
@@ -223,6 +224,9 @@ static void copy_waiting_options(const struct relay *relay, int shared)
             (names[i] != SO_RCVLOWAT || memcmp(&value, &(int){1}, sizeof(int)) != 0))
             REAL(setsockopt)(shared, SOL_SOCKET, names[i], &value, length);
     }
+    const int offset = socket_option(relay->socket, OPTION_PEEK_OFFSET);
+    if (relay->socket->is_stream && options_include(&relay->socket->options, OPTION_PEEK_OFFSET))
+        REAL(setsockopt)(shared, SOL_SOCKET, SO_PEEK_OFF, &offset, sizeof offset);
 }
 
 /* Returns the programs' end, or -errno. */

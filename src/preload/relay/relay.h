@@ -128,6 +128,9 @@ bool relay_datagrams(struct relay *relay); /* packets.c */
 /* Prepares a stream that has begun to connect, or is connected. */
 void relay_stream_begin(struct relay *relay, int shared);
 
+/* Gives the stack what the programs have written. Returns false if some of it has to wait. */
+bool relay_stream_flush(struct relay *relay);
+
 /* Returns how many bytes the programs have written that the stack has yet to take. */
 size_t relay_stream_backlog(const struct relay *relay);
 

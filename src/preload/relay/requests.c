@@ -114,6 +114,9 @@ static int answer_for(struct relay *relay, struct message *message, int shared, 
     case REQUEST_IOCTL:
         return count_unsent(relay, message->arguments[0]);
     case REQUEST_SEND:
+        if (relay->role == ROLE_CONNECTED && !relay_stream_flush(relay))
+            return -EAGAIN;
+        return transfer(message, relay->fd, length);
     case REQUEST_RECEIVE:
         return transfer(message, relay->fd, length);
     default:

@@ -85,6 +85,16 @@ void relay_stream_begin(struct relay *relay, int shared)
 
 /* ---- From the stack to the programs ---- */
 
+/* Returns how many of the next bytes to pass at once, and adds MSG_OOB for the urgent byte. */
+static size_t limit_to_mark(struct sheaf_socket *handle, int *flags)
+{
+    struct urgent_mark mark;
+    if (!stack_urgent_mark(handle, false, &mark))
+        return SIZE_MAX;
+    *flags |= mark.distance ? 0 : MSG_OOB;
+    return MAX(mark.distance, 1);
+}
+
 /* After SHUT_RD the programs' end takes no more, so the data is dropped. */
 static void pass_received(struct relay *relay)
 {
@@ -96,10 +106,17 @@ static void pass_received(struct relay *relay)
         size_t length = 0;
         if (count <= 0)
             return;
-        for (int i = 0; i < count; i++)
-            length += (pieces[i] = (struct iovec){(void *)spans[i].data, spans[i].length}).iov_len;
+        int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+        const size_t limit = limit_to_mark(handle, &flags);
+        for (int i = 0; i < count; i++) {
+            pieces[i] = (struct iovec){(void *)spans[i].data, MIN(spans[i].length, limit - length)};
+            length += pieces[i].iov_len;
+        }
         const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = (size_t)count};
-        const ssize_t sent = REAL(sendmsg)(relay->end, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+        ssize_t sent = REAL(sendmsg)(relay->end, &message, flags);
+        /* A Unix socket has urgent data only from Linux 5.15 on. */
+        if (sent < 0 && errno == EOPNOTSUPP)
+            sent = REAL(sendmsg)(relay->end, &message, flags & ~MSG_OOB);
         if (sent < 0 && errno != EAGAIN && errno != EPIPE) {
             task_retry_later(&relay->task);
             return;
@@ -135,6 +152,15 @@ static void pass_written(struct relay *relay)
         relay->sent_fin = true;
         OUTSIDE(shutdown(relay->fd, SHUT_WR));
     }
+}
+
+bool relay_stream_flush(struct relay *relay)
+{
+    relay->has_input = true;
+    if (socket_status(relay->socket).stage != STAGE_CONNECTED)
+        return true;
+    pass_written(relay);
+    return !relay_stream_backlog(relay);
 }
 
 static void free_rest(const struct sheaf_completion *completion, void *rest)

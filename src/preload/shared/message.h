@@ -77,7 +77,7 @@ static inline bool message_is_valid(const struct message *message, size_t length
 static inline bool option_concerns_waiting(int name)
 {
     return name == SO_RCVTIMEO || name == SO_SNDTIMEO || name == SO_RCVLOWAT ||
-           name == SO_OOBINLINE;
+           name == SO_OOBINLINE || name == SO_PEEK_OFF;
 }
 
 /* ---- What a relay writes to a shared socket, beside the bytes of a stream ---- */

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "preload/fd/holders.h"
 #include "preload/shared/client.h"
 #include "preload/shared/datagram.h"
 #include "preload/shared/shared.h"
@@ -128,6 +129,8 @@ static bool answer_here(int fd, int name, int *answer)
         *answer = is_stream(fd) ? SOCK_STREAM : SOCK_DGRAM;
     else if (name == SO_PROTOCOL)
         *answer = is_stream(fd) ? IPPROTO_TCP : IPPROTO_UDP;
+    else if (name == SO_PEEK_OFF)
+        *answer = kernel_option(fd, SOL_SOCKET, name);
     else if (name == SO_DOMAIN)
         *answer = label_read(fd).local.any.sa_family;
     else

@@ -1,8 +1,10 @@
 /* Reads and writes shared sockets. For a stream the kernel does that, and only details differ. */
 #include <limits.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "preload/fd/log.h"
 #include "preload/shared/datagram.h"
 #include "preload/shared/label.h"
 #include "preload/shared/shared.h"
@@ -56,12 +58,21 @@ static ssize_t discard(int fd, const struct msghdr *message, int flags)
     return (ssize_t)done;
 }
 
+/* Taking an entry of the error queue clears the pending error that came with it. */
+static ssize_t receive_error(int fd, struct msghdr *message, int flags)
+{
+    const ssize_t result = shared_receive_by_request(fd, message, flags);
+    if (result >= 0 && !is_stream(fd))
+        shared_datagram_take_error(fd);
+    return result;
+}
+
 ssize_t shared_recvmsg(int fd, struct msghdr *message, int flags)
 {
     if (!message)
         return libc_result(-EFAULT);
     if (flags & MSG_ERRQUEUE)
-        return libc_result(shared_receive_by_request(fd, message, flags));
+        return libc_result(receive_error(fd, message, flags));
     if (!is_stream(fd))
         return libc_result(shared_datagram_receive(fd, message, flags));
     struct msghdr data = {.msg_iov = message->msg_iov, .msg_iovlen = message->msg_iovlen};
@@ -147,18 +158,61 @@ static ssize_t after_write(int fd, ssize_t result, int flags)
     return libc_result(error ? error : -EPIPE);
 }
 
-ssize_t shared_sendmsg(int fd, const struct msghdr *message, int flags)
+static ssize_t send_stream(int fd, const struct msghdr *message, int flags)
 {
-    if (!message)
-        return libc_result(-EFAULT);
-    if (!is_stream(fd)) {
-        const int error = shared_datagram_take_error(fd);
-        return libc_result(error ? error : shared_send_by_request(fd, message, flags));
-    }
     const struct msghdr data = {.msg_iov = message->msg_iov, .msg_iovlen = message->msg_iovlen};
     if (passes_through(fd))
         return REAL(sendmsg)(fd, &data, flags);
     return after_write(fd, REAL(sendmsg)(fd, &data, flags | MSG_NOSIGNAL), flags);
+}
+
+/* The last byte goes by request, since only the stack's process can make it urgent. */
+static ssize_t send_urgent(int fd, const struct msghdr *message, int flags)
+{
+    size_t count = message->msg_iovlen;
+    if (count > IOV_MAX || shared_has_filter)
+        return libc_result(count > IOV_MAX ? -EMSGSIZE : -EOPNOTSUPP);
+    while (count && !message->msg_iov[count - 1].iov_len)
+        count--;
+    if (!count)
+        return send_stream(fd, message, flags & ~MSG_OOB);
+    struct iovec pieces[count];
+    memcpy(pieces, message->msg_iov, sizeof pieces);
+    struct iovec *last = &pieces[count - 1];
+    struct iovec byte = {(char *)last->iov_base + --last->iov_len, 1};
+    const struct msghdr front = {.msg_iov = pieces, .msg_iovlen = count};
+    const ssize_t sent = send_stream(fd, &front, flags & ~MSG_OOB);
+    if (sent != (ssize_t)length_of(&front))
+        return sent;
+    const ssize_t result =
+        shared_send_by_request(fd, &(struct msghdr){.msg_iov = &byte, .msg_iovlen = 1}, flags);
+    return result < 0 && !sent ? libc_result(result) : sent + MAX(result, 0);
+}
+
+/* No completion could wake the program. After ENOBUFS it sends again without MSG_ZEROCOPY. */
+static bool expects_completion(int fd, int flags)
+{
+    int enabled = 0;
+    if (flags & MSG_ZEROCOPY && !shared_has_filter)
+        shared_getsockopt(fd, SOL_SOCKET, SO_ZEROCOPY, &enabled, &(socklen_t){sizeof enabled});
+    return enabled;
+}
+
+ssize_t shared_sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    if (!message)
+        return libc_result(-EFAULT);
+    if (expects_completion(fd, flags))
+        return libc_result(log_error(
+            -ENOBUFS,
+            "MSG_ZEROCOPY is not supported on a socket that processes share; leave it out"));
+    if (flags & MSG_OOB && is_stream(fd))
+        return send_urgent(fd, message, flags);
+    if (!is_stream(fd)) {
+        const int error = shared_datagram_take_error(fd);
+        return libc_result(error ? error : shared_send_by_request(fd, message, flags));
+    }
+    return send_stream(fd, message, flags);
 }
 
 ssize_t shared_sendto(int fd, const void *data, size_t length, int flags,
@@ -169,7 +223,7 @@ ssize_t shared_sendto(int fd, const void *data, size_t length, int flags,
                                    .msg_namelen = address_length,
                                    .msg_iov = &piece,
                                    .msg_iovlen = 1};
-    if (!is_stream(fd))
+    if (!is_stream(fd) || flags & (MSG_OOB | MSG_ZEROCOPY))
         return shared_sendmsg(fd, &message, flags);
     if (passes_through(fd))
         return REAL(send)(fd, data, length, flags);

@@ -172,6 +172,8 @@ static int receive_messages(struct socket *socket, struct mmsghdr *messages, uns
         if (result < 0)
             break;
         messages[received++].msg_len = (unsigned)result;
+        if (flags & MSG_OOB && socket->is_stream)
+            break;
         if (!time)
             continue;
         timeout = timeout_left(sheaf_now(), deadline);

@@ -54,8 +54,30 @@ static bool has_algorithm(const char *name)
     return !strcmp(name, "cubic") || !strcmp(name, "bbr") || !strcmp(name, "reno");
 }
 
+/* A Unix socket cannot raise POLLERR, has no control messages for a stream, and frames datagrams.
+ */
+static const char *lacking_if_relayed(const struct socket *socket, enum option option, int number)
+{
+    if (option == OPTION_PEEK_OFFSET)
+        return !socket->is_stream && number >= 0 ? "SO_PEEK_OFF" : NULL;
+    if (number && option == OPTION_ZERO_COPY)
+        return "SO_ZEROCOPY";
+    if (number && option == OPTION_QUEUE_LENGTH)
+        return "TCP_INQ";
+    if (option >= OPTION_STAMP_NS_NEW && option <= OPTION_STAMPING &&
+        (socket->is_stream ? number : option >= OPTION_STAMPING_NEW && number & SENDING_STAMPS))
+        return "this kind of timestamp";
+    return NULL;
+}
+
 int option_check(const struct socket *socket, enum option option, union option_value value)
 {
+    const char *lacking =
+        socket->is_relayed ? lacking_if_relayed(socket, option, value.number) : NULL;
+    if (lacking)
+        return log_error(-ENOPROTOOPT,
+                         "%s is not supported on a socket that processes share; do without it",
+                         lacking);
     if (option == OPTION_CONGESTION && !has_algorithm(value.name))
         return log_error(-ENOENT,
                          "the congestion control '%s' is not supported; use cubic, bbr or reno",
@@ -94,6 +116,7 @@ void options_inherit(struct socket *accepted, struct socket *listener)
     struct earlier_options *earlier = listener->earlier_options;
     accepted->options = earlier ? earlier->options : listener->options;
     accepted->options.numbers[OPTION_DEFER_ACCEPT] = 0;
+    accepted->options.numbers[OPTION_PRIORITY] = 0;
     if (earlier && --earlier->count == 0)
         drop_earliest(listener);
     options_apply(accepted);

@@ -194,8 +194,8 @@ static void put_controls(struct socket *socket, const struct cmsg_writer *writer
     stack_tcp_details(socket->handle, &details);
     if (got_data)
         cmsg_put_timestamps(writer, socket, details.last_data_at, false);
-    /* At the end of the stream, Linux asks for one more read. */
-    const int queued = (int)MIN(MAX(status.readable, status.peer_ended), INT32_MAX);
+    /* Linux counts the FIN too. */
+    const int queued = (int)MIN(status.readable + status.peer_ended, INT32_MAX);
     if (socket_option(socket, OPTION_QUEUE_LENGTH))
         cmsg_put(writer, IPPROTO_TCP, TCP_CM_INQ, &queued, sizeof queued);
 }
@@ -204,15 +204,17 @@ ssize_t stream_receive_message(struct socket *socket, struct msghdr *message, in
 {
     if (flags & MSG_ERRQUEUE)
         return error_queue_receive(socket, message);
-    if (flags & MSG_OOB)
-        return urgent_receive(socket, message, flags);
-    const ssize_t result = stream_receive(socket, message->msg_iov, message->msg_iovlen, flags);
+    int result_flags = 0;
+    const ssize_t result =
+        flags & MSG_OOB ? urgent_receive(socket, message, flags, &result_flags)
+                        : stream_receive(socket, message->msg_iov, message->msg_iovlen, flags);
     if (result < 0)
         return result;
     const struct cmsg_writer writer = cmsg_begin(message);
     socket_clear_message(message);
+    message->msg_flags = result_flags;
     if (socket->options.changes_receiving)
-        put_controls(socket, &writer, result > 0);
+        put_controls(socket, &writer, result > 0 && !result_flags);
     return result;
 }
 

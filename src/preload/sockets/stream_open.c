@@ -94,6 +94,8 @@ static int disconnect(struct socket *socket, int fd)
         socket_claim_port(socket, fd);
     if (was_open)
         socket->error = -ECONNRESET;
+    if (options_include(&socket->options, OPTION_PEEK_OFFSET))
+        socket->options.numbers[OPTION_PEEK_OFFSET] = -1;
     socket->phase = SOCKET_UNCONNECTED;
     socket->reading_shut = false;
     socket->writing_shut = false;

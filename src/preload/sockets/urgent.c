@@ -8,7 +8,8 @@ static bool is_inline(const struct socket *socket)
     return socket_option(socket, OPTION_URGENT_INLINE);
 }
 
-ssize_t urgent_receive(struct socket *socket, struct msghdr *message, int flags)
+ssize_t urgent_receive(struct socket *socket, const struct msghdr *message, int flags,
+                       int *result_flags)
 {
     struct urgent_mark mark;
     struct iov_cursor cursor;
@@ -17,15 +18,17 @@ ssize_t urgent_receive(struct socket *socket, struct msghdr *message, int flags)
     const struct socket_status status = socket_status(socket);
     if (error || status.stage == STAGE_LISTENING)
         return error ? error : -ENOTCONN;
-    if (is_inline(socket) || !stack_urgent_mark(socket->handle, !(flags & MSG_PEEK), &mark) ||
-        mark.was_taken)
+    const bool was_reset = status.stage == STAGE_CLOSED && !status.peer_ended;
+    const bool takes = !(flags & MSG_PEEK) && !was_reset;
+    if (is_inline(socket) || !stack_urgent_mark(socket->handle, takes, &mark) || mark.was_taken)
         return -EINVAL;
+    if (was_reset)
+        return -ENOTCONN;
     if (!mark.has_arrived && !status.reading_shut)
         return -EAGAIN;
-    socket_clear_message(message);
     if (!mark.has_arrived)
         return 0;
-    message->msg_flags = MSG_OOB | (cursor.left ? 0 : MSG_TRUNC);
+    *result_flags = MSG_OOB | (cursor.left ? 0 : MSG_TRUNC);
     if (cursor.left && !(flags & MSG_TRUNC))
         *(uint8_t *)iov_cursor_next(&cursor).iov_base = mark.byte;
     return cursor.left > 0;
@@ -38,7 +41,7 @@ size_t urgent_limit_read(struct socket *socket, size_t *offset, bool is_first, i
         return SIZE_MAX;
     if (mark.distance > *offset || !is_first)
         return mark.distance - *offset;
-    if (!mark.has_arrived || is_inline(socket))
+    if (is_inline(socket) || stack_status(socket->handle).readable <= *offset)
         return SIZE_MAX;
     if (flags & MSG_PEEK)
         ++*offset;

@@ -5,8 +5,9 @@
 
 #include "preload/sockets/socket.h"
 
-/* recv() with MSG_OOB. */
-ssize_t urgent_receive(struct socket *socket, struct msghdr *message, int flags);
+/* recv() with MSG_OOB. It sets `*result_flags` if there is a byte. */
+ssize_t urgent_receive(struct socket *socket, const struct msghdr *message, int flags,
+                       int *result_flags);
 
 /*
  * Readies a read that starts `*offset` bytes into the queue, and has got nothing yet if `is_first`.

@@ -114,6 +114,9 @@ static bool log_socket(struct slot *slot)
     getsockname(slot->fd, &slot->name.any, &length);
     log_text(" | %td: s%u e%x r%d", slot - sequence.slots, slot->state, slot->events,
              slot->readable);
+    int is_at_mark = 0;
+    if (slot->is_stream && ioctl(slot->fd, SIOCATMARK, &is_at_mark) == 0 && is_at_mark)
+        log_text(" mark");
     /* Linux goes on showing the port that a closed stream has given up. */
     if (slot->state == TCP_CLOSE)
         slot->name = slot->bound;
@@ -177,6 +180,8 @@ static void make_step(void)
     }
     if (slot->fd < 0)
         step_open(slot);
+    else if (sequence.is_unusual && !random_below(8))
+        step_set_option(slot);
     else if (random_below(5) < 2)
         any[random_below(ARRAY_LENGTH(any))](slot);
     else if (slot->state == TCP_LISTEN)
@@ -222,6 +227,7 @@ static bool run_sequence(unsigned seed, int driver_fd)
     sequence.random_state = seed;
     sequence.sent = 0;
     sequence.has_edges = false;
+    sequence.is_unusual = seed % 2;
     sequence.shared_ports = 0;
     sequence.first_port = sequence.next_port++;
     sequence.epoll = epoll_create1(0);

@@ -61,6 +61,7 @@ struct sequence {
     uint64_t random_state;
     size_t sent;
     bool has_edges;        /* some watch was edge-triggered */
+    bool is_unusual;       /* it has urgent data and rare options, so no receive may block */
     unsigned shared_ports; /* how often a port was bound again */
     char line[LINE_SIZE];
 };

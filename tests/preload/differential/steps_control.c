@@ -45,21 +45,47 @@ static const struct option {
     OPTION(IPPROTO_IPV6, IPV6_RECVTCLASS, 0, 4),
 };
 
+static const struct option unusual_for_streams[] = {
+    OPTION(SOL_SOCKET, SO_OOBINLINE, 0, 2),    OPTION(SOL_SOCKET, SO_RCVLOWAT, 0, 400),
+    OPTION(SOL_SOCKET, SO_PRIORITY, 0, 7),     OPTION(IPPROTO_TCP, TCP_INQ, 0, 3),
+    OPTION(IPPROTO_TCP, TCP_SYNCNT, 0, 9),     OPTION(IPPROTO_TCP, TCP_LINGER2, 30, 200),
+    OPTION(IPPROTO_IP, IP_TOS, 0, 256),        OPTION(IPPROTO_IP, IP_MINTTL, -1, 60),
+    OPTION(IPPROTO_IP, IP_MTU_DISCOVER, 0, 7), OPTION(SOL_SOCKET, SO_PEEK_OFF, -1, 9),
+};
+
+static const struct option unusual_for_datagrams[] = {
+    OPTION(IPPROTO_IP, IP_RECVERR, 1, 1),
+    OPTION(IPPROTO_IPV6, IPV6_RECVERR, 1, 1),
+    OPTION(IPPROTO_IP, IP_RECVORIGDSTADDR, 0, 2),
+    OPTION(IPPROTO_IPV6, IPV6_RECVORIGDSTADDR, 0, 2),
+    OPTION(IPPROTO_IP, IP_TTL, -1, 258),
+    OPTION(IPPROTO_IPV6, IPV6_UNICAST_HOPS, 1, 257),
+    OPTION(IPPROTO_IP, IP_TOS, 0, 256),
+    OPTION(IPPROTO_IPV6, IPV6_TCLASS, -2, 259),
+    OPTION(SOL_SOCKET, SO_TIMESTAMP, 0, 2),
+    OPTION(SOL_SOCKET, SO_TIMESTAMPNS, 0, 2),
+    OPTION(SOL_SOCKET, SO_SELECT_ERR_QUEUE, 0, 2),
+};
+
 /* Those of IP mean something only to datagrams. */
 static const struct option *choose_option(const struct slot *slot)
 {
     const struct option *option = NULL;
-    do
-        option = &options[random_below(ARRAY_LENGTH(options))];
-    while (slot->is_stream ? option->span == 4 : option->span != 4 && random_below(4));
+    if (sequence.is_unusual && random_below(2))
+        option = slot->is_stream
+                     ? &unusual_for_streams[random_below(ARRAY_LENGTH(unusual_for_streams))]
+                     : &unusual_for_datagrams[random_below(ARRAY_LENGTH(unusual_for_datagrams))];
+    else
+        do
+            option = &options[random_below(ARRAY_LENGTH(options))];
+        while (slot->is_stream ? option->span == 4 : option->span != 4 && random_below(4));
     log_text(" %s", option->text);
     return option;
 }
 
-/* A connection inherits at accept(), and on Linux when it arrives. */
 void step_set_option(struct slot *slot)
 {
-    for (int i = 0; i < 3 && !(slot->state == TCP_LISTEN && slot->readable); i++) {
+    for (int i = 0; i < 3; i++) {
         const struct option *option = choose_option(slot);
         const int value = option->least + (int)random_below(MAX(option->span, 1));
         if (option->span)
@@ -120,7 +146,8 @@ void step_watch(struct slot *slot)
     const int operation = ONE_OF(EPOLL_CTL_ADD, EPOLL_CTL_ADD, EPOLL_CTL_ADD, EPOLL_CTL_MOD,
                                  EPOLL_CTL_MOD, EPOLL_CTL_DEL);
     struct epoll_event event = {.data.u32 = (uint32_t)(slot - sequence.slots)};
-    event.events = (uint32_t)ONE_OF(EPOLLIN, EPOLLOUT, EPOLLIN | EPOLLOUT | EPOLLRDHUP, EPOLLRDHUP);
+    event.events =
+        (uint32_t)ONE_OF(EPOLLIN, EPOLLOUT, EPOLLIN | EPOLLOUT | EPOLLRDHUP, EPOLLRDHUP | EPOLLPRI);
     /* A socket that becomes Sheaf's enters its set afresh, which only these two could show. */
     if (slot->is_adopted)
         event.events |= (uint32_t)ONE_OF(0, (int)EPOLLET, (int)EPOLLET, EPOLLONESHOT);

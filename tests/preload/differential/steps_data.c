@@ -1,4 +1,7 @@
 /* Steps that send and receive, by each of libc's calls. */
+#include <time.h> /* for the next header */
+
+#include <linux/errqueue.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
@@ -59,7 +62,9 @@ void step_send(struct slot *slot)
     uint8_t *data = payload + sequence.sent;
     const size_t wanted = choose_length();
     const size_t length = MIN(wanted, (SENT_MAX - sequence.sent) / 2);
-    const int flags = ONE_OF(0, MSG_NOSIGNAL, MSG_DONTWAIT);
+    int flags = ONE_OF(0, MSG_NOSIGNAL, MSG_DONTWAIT);
+    if (sequence.is_unusual && slot->is_stream && !random_below(3))
+        flags |= MSG_OOB;
     struct msghdr message = {.msg_iov = received_message.pieces, .msg_iovlen = 3};
     cut(received_message.pieces, data, length);
     log_text(" %zu bytes, flags %x", length, flags);
@@ -85,7 +90,8 @@ void step_send(struct slot *slot)
         slot->is_adopted |=
             log_result("sendto", sendto(slot->fd, data, length, flags, message.msg_name,
                                         message.msg_namelen)) >= 0;
-    else if (call == 6 || slot->is_stream || !message.msg_name || slot->events & POLLERR ||
+    else if (call == 6 || slot->is_stream || sequence.is_unusual || !message.msg_name ||
+             slot->events & POLLERR ||
              getpeername(slot->fd, &(struct sockaddr){0}, &(socklen_t){0}) == 0)
         log_result("sendmsg", sendmsg(slot->fd, &message, flags));
     else /* only where the kernel's instant answer to the first cannot fail the second */
@@ -104,6 +110,11 @@ static void log_bytes(const struct received_message *received_message)
     log_text(" #%x", hash);
 }
 
+static bool is_report(const struct cmsghdr *control)
+{
+    return control->cmsg_type == (control->cmsg_level == IPPROTO_IP ? IP_RECVERR : IPV6_RECVERR);
+}
+
 /* An interface's index is left out. */
 static void log_name_and_controls(struct msghdr *message)
 {
@@ -114,7 +125,14 @@ static void log_name_and_controls(struct msghdr *message)
         const size_t size = control->cmsg_len - CMSG_LEN(0);
         struct in6_addr host = {.s6_addr32 = {0, 0, htonl(0xffff)}};
         log_text(" (%d %d %zu", control->cmsg_level, control->cmsg_type, size);
-        if (control->cmsg_type == IP_PKTINFO && size == sizeof(struct in_pktinfo))
+        if (control->cmsg_level == SOL_SOCKET)
+            log_text(" time");
+        else if (is_report(control) && size >= offsetof(struct sock_extended_err, ee_pad))
+            log_text(" %u %u %u %u", CMSG_DATA(control)[0], CMSG_DATA(control)[4],
+                     CMSG_DATA(control)[5], CMSG_DATA(control)[6]);
+        else if (message->msg_flags & MSG_ERRQUEUE) /* the rest is up to whoever sent the error */
+            continue;
+        else if (control->cmsg_type == IP_PKTINFO && size == sizeof(struct in_pktinfo))
             memcpy(&host.s6_addr32[3], CMSG_DATA(control) + offsetof(struct in_pktinfo, ipi_addr),
                    sizeof(struct in_addr));
         else if (control->cmsg_type == IPV6_PKTINFO && size >= sizeof host)
@@ -164,7 +182,9 @@ void step_receive(struct slot *slot)
     int flags = ONE_OF(0, 0, 0, MSG_DONTWAIT, MSG_PEEK, MSG_TRUNC, MSG_WAITALL,
                        MSG_PEEK | MSG_TRUNC, MSG_PEEK | MSG_WAITALL);
     const bool is_ready = slot->events & (POLLIN | POLLERR | POLLHUP);
-    const bool would_block = slot->blocks && !is_ready;
+    const bool would_block = slot->blocks && (!is_ready || sequence.is_unusual);
+    if (sequence.is_unusual && !random_below(4))
+        flags |= slot->is_stream ? MSG_OOB : MSG_ERRQUEUE;
     socklen_t peer_length = sizeof received_message.peer;
     if (would_block ||
         (flags & MSG_WAITALL && length > (size_t)slot->readable && !(slot->events & POLLRDHUP)))

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/fs.h>
 #include <linux/stat.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "os/internal_fd.h"
+#include "os/repeatable.h"
 
 #define DOORBELL_RINGS (UINT64_C(1) << 63)
 
@@ -30,8 +30,7 @@ static bool take_one(int fd)
 {
     eventfd_t taken;
     const struct iovec into = {&taken, sizeof taken};
-    /* Not every musl wraps this call, or statx. The offset, -1, is passed in two halves. */
-    return syscall(SYS_preadv2, (long)fd, &into, 1L, -1L, -1L, RWF_NOWAIT) == (long)sizeof taken;
+    return repeatable_read_now(fd, &into) == (ssize_t)sizeof taken;
 }
 
 void doorbell_ring(int fd)

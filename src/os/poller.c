@@ -16,6 +16,7 @@
 #include "base/util.h"
 #include "os/clock.h"
 #include "os/internal_fd.h"
+#include "os/repeatable.h"
 
 #define BATCH 64
 
@@ -108,7 +109,7 @@ int poller_set(struct poller *poller, struct poller_watch *watch, int fd, unsign
 /* Fills the batch, leaving the timerfd out. */
 static int gather(struct poller *poller, bool may_sleep)
 {
-    int count = epoll_wait(poller->fd, poller->batch, BATCH, may_sleep ? -1 : 0);
+    int count = repeatable_epoll_wait(poller->fd, poller->batch, BATCH, may_sleep ? -1 : 0);
     if (count < 0)
         return -errno;
     for (int i = 0; i < count; i++) {
@@ -126,7 +127,7 @@ void poller_wake_by(struct poller *poller, uint64_t deadline)
     if (deadline >= poller->timer_due)
         return;
     const struct itimerspec setting = {.it_value = timespec_of(MAX(deadline, 1))}; /* 0 disarms */
-    (void)timerfd_settime(poller->timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+    (void)repeatable_set_timer(poller->timer_fd, &setting);
     poller->timer_due = deadline;
 }
 

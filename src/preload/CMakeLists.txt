@@ -24,7 +24,8 @@ file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS *.c)
 list(FILTER preload_sources EXCLUDE REGEX "/(launch|local)/[^/]*$|/fortified.c$")
 add_preload_library(preload ${preload_sources})
 target_link_libraries(sheaf_preload PRIVATE sheaf_linger_server sheaf_stat)
-target_link_options(sheaf_preload PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=strerror)
+target_link_options(sheaf_preload PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=strerror
+                    LINKER:--wrap=memmove)
 
 # For `sheaf exec` without --link.
 file(GLOB local_sources CONFIGURE_DEPENDS local/*.c)

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@
 #include <unistd.h>
 
 #define PERIOD 251
-#define BLOCK (128 << 10)
+#define BLOCK ((size_t)128 << 10)
 
 static int end;
 static unsigned char data[BLOCK + PERIOD];
@@ -73,6 +74,28 @@ static void just_return(int number)
     (void)number;
 }
 
+static unsigned char *guarded;
+
+static void unguard_and_die(int number)
+{
+    (void)number;
+    mprotect(guarded, 2 * BLOCK, PROT_READ);
+    raise(SIGKILL);
+}
+
+/* Dies in the midst of a write's copy, which can be repeated only if `recovers` is set. */
+static void die_in_copy(bool recovers)
+{
+    const size_t lead = 2000;
+    guarded = mmap(NULL, 2 * BLOCK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    check(guarded != MAP_FAILED, "mmap");
+    memcpy(guarded + lead, data, BLOCK);
+    mprotect(guarded, 2 * BLOCK, PROT_NONE);
+    if (recovers)
+        signal(SIGSEGV, unguard_and_die);
+    send(end, guarded + lead, 20000, 0);
+}
+
 static void crash(const char *how)
 {
     static char small_stack[16 << 10];
@@ -121,6 +144,8 @@ int main(int count, char **words)
         write_all(total);
         return 1;
     }
+    if (strstr(how, "-copy"))
+        die_in_copy(!strcmp(how, "in-copy"));
     const struct timeval patience = {.tv_usec = 50000};
     setsockopt(end, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     uint64_t total = 0;

@@ -108,6 +108,17 @@ def test_a_death_inside_the_stack_resets_an_idle_peer(network):
 
 
 @on("ring", "tap")
+@pytest.mark.parametrize(
+    "how, number, found",
+    [("in-copy", signal.SIGKILL, "20000"), ("bad-copy", signal.SIGSEGV, "reset")],
+)
+def test_a_write_is_finished_after_its_threads_death(network, how, number, found):
+    reader = network.reader()
+    crashing(network, how).finish(-number)
+    assert read_by(reader) == [found]
+
+
+@on("ring", "tap")
 def test_a_busy_writer_never_ends_cleanly_with_bytes_missing(network):
     reader = network.reader()
     count = network.world.lab.folder / "count"

@@ -7,6 +7,7 @@
 #include "drivers/tap/big_tcp.h"
 #include "drivers/virtio_net_header.h"
 #include "link/direct_rx.h"
+#include "os/repeatable.h"
 
 #define SEGMENTS_MAX 128
 
@@ -59,7 +60,7 @@ static int write_frame(struct tap *tap, struct packet *packet)
     vector[0] = (struct iovec){&header, sizeof header};
     for (int i = 0; i < count; i++)
         vector[1 + i] = (struct iovec){segments[i].data, segments[i].length};
-    return writev(tap->kernel.fd, vector, 1 + count) < 0 ? -errno : 0;
+    return repeatable_writev(tap->kernel.fd, vector, 1 + count) < 0 ? -errno : 0;
 }
 
 /* Sends the first frames of the queue as one. False if they are still there. */
@@ -109,7 +110,7 @@ static int read_frame(struct tap *tap)
     vector[0] = (struct iovec){&header, sizeof header};
     for (size_t i = 0; i < count; i++)
         vector[1 + i] = (struct iovec){pieces[i].data, pieces[i].length};
-    const ssize_t total = readv(tap->kernel.fd, vector, (int)(1 + count));
+    const ssize_t total = repeatable_readv(tap->kernel.fd, vector, (int)(1 + count));
     if (total < 0)
         return -errno;
 

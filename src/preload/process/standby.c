@@ -216,6 +216,7 @@ static bool is_alive(void)
 
 void standby_stop(void)
 {
+    lock_exit_if_final();
     if (standby.program != getpid())
         return;
     if (is_alive() && REAL(kill)(standby.id, SIGKILL) == 0) {
@@ -236,6 +237,7 @@ bool standby_survives_crash(void)
 
 void standby_expect_death(void)
 {
+    lock_exit_if_final();
     standby.expects_death = true;
 }
 

@@ -4,8 +4,8 @@
  * While the stack is inside the program, a child process called sheaf-standby shares the program's
  * memory and sleeps. It has copies of the stack's descriptors and none of the program's, which
  * therefore close when the program dies. The memory lives on, and the standby then drains the stack
- * as exit() would have. If a thread died while it was changing the stack, the standby resets the
- * connections instead.
+ * as exit() would have. If a thread died while it was changing the stack, and cannot be resumed
+ * (thread/resume.h), the standby resets the connections instead.
  *
  * The standby starts with the background thread (drive.h), whose rights and thread-local storage it
  * has, and must be stopped before that thread is. Where it cannot start, the program runs without.

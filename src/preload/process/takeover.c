@@ -21,6 +21,7 @@
 #include "preload/process/standby.h"
 #include "preload/thread/drive.h"
 #include "preload/thread/entry.h"
+#include "preload/thread/resume.h"
 
 /* Resets end after this long without a frame, plus two round trips, and before a SYN is resent. */
 #define QUIET_TIME (50 * MILLISECOND)
@@ -112,7 +113,6 @@ static void reset_with_new_stack(void)
 
     preload_enter();
     heap_forget();
-    heap_avoid_libc();
     own_ranges_give_up();
     struct sheaf_loop *loop = NULL;
     struct sheaf_stack *stack = NULL;
@@ -130,8 +130,13 @@ static void reset_with_new_stack(void)
 
 void takeover_run(bool is_consistent)
 {
-    /* Numbers that we did not get a copy of will be used again. */
     mirror_send_to(-1);
+    heap_avoid_libc();
+    if (!is_consistent && resume_is_possible()) {
+        sleepers_abandon();
+        is_consistent = resume_dead_thread();
+    }
+    /* Numbers that we did not get a copy of will be used again. */
     for (int fd = 0; fd < descriptors_end(); fd++) {
         if (!mirror_includes(fd))
             descriptor_forget(fd);

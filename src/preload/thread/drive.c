@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "preload/libc.h"
 #include "preload/thread/entry.h"
+#include "preload/thread/resume.h"
 #include "preload/thread/timeout.h"
 
 #define DRIVE_INTERVAL (100 * MICROSECOND)
@@ -107,6 +108,24 @@ static void put_wake_fd(int wake_fd, bool was_woken)
         close(wake_fd);
 }
 
+static void wake_step(void *thread)
+{
+    thread_wake(thread);
+}
+
+void sleeper_wake(struct thread *thread)
+{
+    if (atomic_load_explicit(&thread->asleep, memory_order_relaxed))
+        resume_run_step(wake_step, thread);
+}
+
+static void unpark(void *unused)
+{
+    (void)unused;
+    is_parked = 0;
+    futex_wake(&is_parked);
+}
+
 void sleepers_hand_over(void)
 {
     if (!process_loop)
@@ -117,12 +136,11 @@ void sleepers_hand_over(void)
     if (watcher_count) {
         /* This thread may have consumed the notification that the watcher asked the links for. */
         if (!loop_arm_descriptor(process_loop))
-            thread_wake(watchers[0]);
+            sleeper_wake(watchers[0]);
     } else if (!list_is_empty(&sleepers)) {
-        thread_wake(CONTAINER_OF(list_last(&sleepers), struct thread, node));
+        sleeper_wake(CONTAINER_OF(list_last(&sleepers), struct thread, node));
     } else if (atomic_load_explicit(&is_parked, memory_order_relaxed)) {
-        is_parked = 0;
-        futex_wake(&is_parked);
+        resume_run_step(unpark, NULL);
     }
 }
 
@@ -338,8 +356,7 @@ void background_stop(void)
     struct thread *sleeper = sleepers_find(background_thread);
     if (sleeper)
         thread_wake(sleeper);
-    is_parked = 0;
-    futex_wake(&is_parked);
+    unpark(NULL);
     lock_drop();
     while (REAL(syscall)(SYS_tgkill, getpid(), id, 0) == 0)
         thread_wait_for_end(id);

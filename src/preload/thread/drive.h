@@ -62,6 +62,9 @@ int sleep_once(const struct sleep *sleep);
 /* Before a thread leaves: makes sure that some thread will handle the stack's next event. */
 void sleepers_hand_over(void);
 
+/* thread_wake() with the lock, as a step of resume.h. */
+void sleeper_wake(struct thread *thread);
+
 struct thread *sleepers_find(pthread_t id);
 
 /* Whether this private descriptor is one that wakes sleepers. */

@@ -18,6 +18,7 @@ _Thread_local struct thread this_thread;
 
 static _Atomic uint32_t lock;
 static atomic_uint lock_waiters;
+static bool is_final;
 
 void futex_wait(_Atomic uint32_t *word, uint32_t value, uint64_t timeout)
 {
@@ -52,6 +53,8 @@ int thread_start(const pthread_attr_t *attributes, void *(*run)(void *), void *a
 {
     sigset_t saved;
     pthread_t thread;
+    if (is_final)
+        return -EAGAIN;
     thread_block_signals(&saved);
     const int error = pthread_create(&thread, attributes, run, argument);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
@@ -60,8 +63,7 @@ int thread_start(const pthread_attr_t *attributes, void *(*run)(void *), void *a
     return -error;
 }
 
-/* Linux hands a priority-inheriting lock on when its owner ends, and takes our word for who owns
- * it. */
+/* Linux passes a priority-inheriting lock on when its owner ends, and lets us name the owner. */
 void thread_wait_for_end(pid_t id)
 {
     uint32_t word = (uint32_t)id;
@@ -89,8 +91,24 @@ void lock_take(void)
 
 void lock_drop(void)
 {
-    if (atomic_exchange(&lock, LOCK_FREE) == LOCK_HAS_SLEEPERS)
-        futex_wake(&lock);
+    if (atomic_exchange(&lock, LOCK_FREE) != LOCK_HAS_SLEEPERS)
+        return;
+    lock_exit_if_final();
+    futex_wake(&lock);
+}
+
+/* A waiter that does not exist ends any busy polling, and keeps the test off the fast path. */
+void lock_set_final(bool final)
+{
+    is_final = final;
+    lock = LOCK_HAS_SLEEPERS;
+    lock_waiters = 1;
+}
+
+void lock_exit_if_final(void)
+{
+    if (is_final)
+        REAL(syscall)(SYS_exit_group, 0);
 }
 
 bool lock_is_free(void)
@@ -105,6 +123,7 @@ bool lock_is_wanted(void)
 
 void lock_after_fork(void)
 {
+    lock_exit_if_final();
     lock = LOCK_FREE;
     lock_waiters = 0;
 }

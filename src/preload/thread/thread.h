@@ -67,6 +67,15 @@ void lock_drop(void);
 /* For a process that shares our memory, once all of our threads have ended. */
 bool lock_is_free(void);
 
+/*
+ * For resume.h. While it is set, the lock's holder stands in for a dead thread and must run none of
+ * the program's code: it starts no thread, and its process exits when it drops the lock.
+ */
+void lock_set_final(bool final);
+
+/* The same exit, for a holder that is about to end the program, with everything consistent. */
+void lock_exit_if_final(void);
+
 /* Whether another thread waits for the lock. If so, that thread is sure to take it. */
 bool lock_is_wanted(void);
 

@@ -13,7 +13,7 @@ static void wake_waiter(struct wait_entry *entry, unsigned events)
     if (waiter->events && !(waiter->events & events))
         return;
     waiter->wait->woken = true;
-    thread_wake(waiter->wait->thread);
+    sleeper_wake(waiter->wait->thread);
 }
 
 static void add_waiters(struct wait *wait)

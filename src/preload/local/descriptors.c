@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Past 63 the kernel would have to enlarge the table, which stalls a program with threads. */
@@ -41,7 +42,7 @@ void descriptor_keep_private(int fd, int *owner)
 {
     const int moved = fd < PRIVATE_FIRST ? REAL(fcntl)(fd, F_DUPFD_CLOEXEC, PRIVATE_FIRST) : -1;
     if (moved >= 0)
-        REAL(close)(fd);
+        REAL(syscall)(SYS_close, fd);
     *owner = moved >= 0 ? moved : fd;
     struct descriptor *descriptor = descriptor_set_kind(*owner, KIND_PRIVATE);
     if (descriptor)
@@ -51,7 +52,7 @@ void descriptor_keep_private(int fd, int *owner)
 void descriptor_close_private(int *owner)
 {
     descriptor_set_kind(*owner, KIND_OTHER);
-    REAL(close)(*owner);
+    REAL(syscall)(SYS_close, *owner); /* unlike close(), no cancellation point */
     *owner = -1;
 }
 

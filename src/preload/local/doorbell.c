@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -19,6 +20,22 @@
 #define SEND_BUFFER_SIZE (8 << 20)
 
 struct doorbell mailbox;
+
+/* The lowest bit of a word says that the doorbell has all the eventfds that it was sent. */
+#define WORD_TAKES_EVENTFD UINT64_C(1)
+
+#define RINGS_BEFORE_EVENTFD 16
+#define SLEEPS_REMEMBERED 1024
+#define TARGET_WAYS 4
+
+/* The doorbells that this process rings most. */
+static struct target {
+    atomic_flag is_busy;
+    bool has_eventfd;
+    int eventfd;
+    uint64_t id;
+    unsigned score; /* rises with its rings, and falls with those of others that want its place */
+} targets[32];
 
 /* The latest word that was rung, by doorbell. Many channels may hold the same. */
 static _Atomic uint64_t rung[256];
@@ -76,13 +93,35 @@ void doorbell_close(struct doorbell *doorbell)
 
 uint64_t doorbell_next_word(struct doorbell *doorbell)
 {
-    return doorbell->id << SLEEP_BITS | ++doorbell->sleeps % (UINT32_C(1) << SLEEP_BITS);
+    const uint32_t sleeps = atomic_load_explicit(&doorbell->sleeps, memory_order_relaxed) + 1;
+    atomic_store_explicit(&doorbell->sleeps, sleeps, memory_order_relaxed);
+    return doorbell->id << SLEEP_BITS | (sleeps << 1) % (UINT32_C(1) << SLEEP_BITS) |
+           (doorbell->has_lost_eventfd ? 0 : WORD_TAKES_EVENTFD);
 }
 
-/* Here and below, bare system calls are no cancellation points, so the caller may hold a lock. */
-void doorbell_clear(const struct doorbell *doorbell)
+bool doorbell_join(const struct doorbell *doorbell, int set_fd)
 {
-    REAL(syscall)(SYS_recvfrom, doorbell->fd, NULL, 0, 0, NULL, NULL);
+    struct epoll_event event = {EPOLLIN, {.u64 = tag_of(TAG_DOORBELL)}};
+    return REAL(epoll_ctl)(set_fd, EPOLL_CTL_ADD, doorbell->fd, &event) == 0;
+}
+
+/*
+ * An eventfd comes with a recent word, which only peers know. Here and below, bare system calls are
+ * no cancellation points, so the caller may hold a lock.
+ */
+void doorbell_clear(struct doorbell *doorbell, int set_fd)
+{
+    uint64_t word = 0;
+    uint64_t sender = 0;
+    int fd = -1;
+    if (doorbell_receive(doorbell, &word, sizeof word, &sender, &fd) == sizeof word) {
+        const uint32_t age = (doorbell->sleeps - (uint32_t)(word >> 1)) % (1U << (SLEEP_BITS - 1));
+        struct epoll_event event = {EPOLLIN | EPOLLET, {.u64 = tag_of(TAG_EVENTFD)}};
+        if (age >= SLEEPS_REMEMBERED || REAL(epoll_ctl)(set_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+            doorbell->has_lost_eventfd = true;
+    }
+    if (fd >= 0)
+        REAL(syscall)(SYS_close, fd);
 }
 
 /* Both halves of DOORBELL_FUTEX are the same, so byte order does not matter. */
@@ -99,18 +138,77 @@ static bool send_empty(int fd, uint64_t id)
 }
 
 /* EAGAIN may mean that our send buffer is full. From a new socket it means that the bell rings. */
+static void ring_by_datagram(uint64_t id)
+{
+    if (send_empty(mailbox.fd, id))
+        return;
+    const int fd = new_socket();
+    send_empty(fd, id);
+    REAL(syscall)(SYS_close, fd);
+}
+
+static void drop_eventfd(struct target *target)
+{
+    if (target->has_eventfd && target->eventfd >= 0)
+        descriptor_close_private(&target->eventfd);
+    target->has_eventfd = false;
+}
+
+/* Adding 0 wakes an edge-triggered set, and cannot block, whatever the peer does to the eventfd. */
+static bool ring_target(struct target *target, uint64_t word)
+{
+    const uint64_t id = word >> SLEEP_BITS;
+    if (target->id != id && target->score) {
+        target->score--;
+        return false;
+    }
+    if (target->id != id)
+        drop_eventfd(target);
+    target->id = id;
+    target->score = MIN(target->score + 2, 2 * RINGS_BEFORE_EVENTFD);
+    if (target->has_eventfd)
+        return REAL(syscall)(SYS_write, target->eventfd, &(uint64_t){0}, sizeof(uint64_t)) > 0;
+    const int fd = target->score < 2 * RINGS_BEFORE_EVENTFD ? -1 : eventfd(1, EFD_CLOEXEC);
+    if (fd < 0)
+        return false;
+    descriptor_keep_private(fd, &target->eventfd);
+    target->has_eventfd = true;
+    if (doorbell_send(id, &word, sizeof word, target->eventfd) == 0)
+        return true;
+    drop_eventfd(target);
+    target->score = 0;
+    return false;
+}
+
+static bool ring_by_eventfd(uint64_t word)
+{
+    const uint64_t id = word >> SLEEP_BITS;
+    struct target *ways = &targets[id % (ARRAY_LENGTH(targets) / TARGET_WAYS) * TARGET_WAYS];
+    struct target *target = ways;
+    for (size_t i = 1; i < TARGET_WAYS && target->id != id; i++)
+        target = ways[i].id == id || ways[i].score < target->score ? &ways[i] : target;
+    if (atomic_flag_test_and_set_explicit(&target->is_busy, memory_order_acquire))
+        return false;
+    const bool has_rung = ring_target(target, word);
+    atomic_flag_clear_explicit(&target->is_busy, memory_order_release);
+    return has_rung;
+}
+
 void doorbell_ring(uint64_t word)
 {
     const uint64_t id = word >> SLEEP_BITS;
     _Atomic uint64_t *latest = &rung[id % ARRAY_LENGTH(rung)];
     if (atomic_load_explicit(latest, memory_order_relaxed) == word)
         return;
-    if (!send_empty(mailbox.fd, id)) {
-        const int fd = new_socket();
-        send_empty(fd, id);
-        REAL(syscall)(SYS_close, fd);
-    }
+    if (!(word & WORD_TAKES_EVENTFD) || !ring_by_eventfd(word))
+        ring_by_datagram(id);
     atomic_store_explicit(latest, word, memory_order_relaxed);
+}
+
+/* table_after_fork() has closed the eventfds. */
+void doorbells_after_fork(void)
+{
+    memset(targets, 0, sizeof targets);
 }
 
 void doorbell_wake_sleepers(struct sleepers *sleepers)

@@ -3,6 +3,9 @@
  * name, so it can be reached from anywhere in the network namespace, and needs no descriptor at the
  * other end. A sleeper leaves a word in the channel, which names its doorbell and numbers its
  * sleep.
+ *
+ * A datagram costs 2 us more than an eventfd. So a process that often rings a doorbell sends it an
+ * eventfd, which joins the doorbell's epoll set and stays there after the receiver has closed it.
  */
 #ifndef PRELOAD_LOCAL_DOORBELL_H
 #define PRELOAD_LOCAL_DOORBELL_H
@@ -16,11 +19,31 @@
 /* The word of a thread that sleeps in doorbell_wait(). It needs no doorbell. */
 #define DOORBELL_FUTEX UINT64_C(0x100000001)
 
+/* The data of our own epoll entries holds a descriptor, in a way that no program's data does. */
+#define TAG_KEY UINT32_C(0xd5eaf0c7)
+#define TAG_FLAG UINT32_C(0x80000000)
+#define TAG_DOORBELL INT32_MAX
+#define TAG_EVENTFD (INT32_MAX - 1)
+
+static inline uint64_t tag_of(int fd)
+{
+    const uint32_t low = (uint32_t)fd | TAG_FLAG;
+    return (uint64_t)(low ^ TAG_KEY) << 32 | low;
+}
+
+/* Returns -1 for the program's data. */
+static inline int tagged_fd(uint64_t data)
+{
+    const int fd = (int)((uint32_t)data & ~TAG_FLAG);
+    return data == tag_of(fd) ? fd : -1;
+}
+
 /* A zeroed one is closed. */
 struct doorbell {
     int fd;
     uint64_t id;
-    uint32_t sleeps;
+    _Atomic uint32_t sleeps;
+    atomic_bool has_lost_eventfd;
 };
 
 /* The process's own doorbell. It receives offers, and sends everything. */
@@ -38,8 +61,14 @@ void doorbell_close(struct doorbell *doorbell);
 /* Returns the word for one sleep. After a wake-up, the sleeper must check all of its channels. */
 uint64_t doorbell_next_word(struct doorbell *doorbell);
 
-/* Call it when the descriptor is readable. */
-void doorbell_clear(const struct doorbell *doorbell);
+/* Adds the doorbell to the epoll set `set_fd`. Returns false if it cannot. */
+bool doorbell_join(const struct doorbell *doorbell, int set_fd);
+
+/* Call it when that set has reported TAG_DOORBELL. Its eventfds report TAG_EVENTFD, which needs
+ * nothing. */
+void doorbell_clear(struct doorbell *doorbell, int set_fd);
+
+void doorbells_after_fork(void);
 
 /* Sleeps while `*word` is DOORBELL_FUTEX, for up to `timeout` nanoseconds. */
 void doorbell_wait(_Atomic uint64_t *word, uint64_t timeout);

@@ -138,7 +138,7 @@ static void look(struct wait *wait)
 }
 
 /* Acts on our own entries, and returns how many of the program's are left. */
-static int filter(const struct epoll_set *set, struct epoll_event *events, int count)
+static int filter(struct epoll_set *set, struct epoll_event *events, int count)
 {
     int kept = 0;
     for (int i = 0; i < count; i++) {
@@ -147,7 +147,7 @@ static int filter(const struct epoll_set *set, struct epoll_event *events, int c
         if (fd < 0) {
             events[kept++] = events[i];
         } else if (fd == TAG_DOORBELL) {
-            doorbell_clear(&set->doorbell);
+            doorbell_clear(&set->doorbell, set->fd);
         } else if (connection) {
             connection->kernel_has_events = true;
             connection->item.has_edge = true;

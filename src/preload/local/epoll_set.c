@@ -129,12 +129,11 @@ void epoll_item_wake_sleepers(const struct connection *connection)
 
 static bool open_doorbell(struct epoll_set *set)
 {
-    struct epoll_event event = {EPOLLIN, {.u64 = tag_of(TAG_DOORBELL)}};
     if (doorbell_is_open(&set->doorbell))
         return true;
     if (doorbell_open(&set->doorbell) < 0)
         return false;
-    if (REAL(epoll_ctl)(set->fd, EPOLL_CTL_ADD, set->doorbell.fd, &event) == 0)
+    if (doorbell_join(&set->doorbell, set->fd))
         return true;
     doorbell_close(&set->doorbell);
     return false;

@@ -31,24 +31,6 @@ struct epoll_set {
     atomic_bool is_plain; /* something else polls it, and would miss a channel's events */
 };
 
-/* The data of our own entries holds a descriptor, in a way that no program's data does. */
-#define TAG_KEY UINT32_C(0xd5eaf0c7)
-#define TAG_FLAG UINT32_C(0x80000000)
-#define TAG_DOORBELL INT32_MAX
-
-static inline uint64_t tag_of(int fd)
-{
-    const uint32_t low = (uint32_t)fd | TAG_FLAG;
-    return (uint64_t)(low ^ TAG_KEY) << 32 | low;
-}
-
-/* Returns -1 for the program's data. */
-static inline int tagged_fd(uint64_t data)
-{
-    const int fd = (int)((uint32_t)data & ~TAG_FLAG);
-    return data == tag_of(fd) ? fd : -1;
-}
-
 /* ---- These need the table's lock ---- */
 
 /* For a new epoll descriptor, a duplicate of one, and one that is about to be closed. */

@@ -15,7 +15,10 @@
 #define FUTEX_TIMEOUT (10 * MILLISECOND)
 
 /* A sleeping thread borrows one of these. Past that, it closes its rings and uses the kernel. */
-static struct doorbell doorbells[32];
+static struct poll_doorbell {
+    struct doorbell doorbell;
+    int set_fd; /* which holds it */
+} doorbells[32];
 static _Atomic uint32_t borrowed;
 
 struct slot {
@@ -36,20 +39,42 @@ void poll_after_fork(void)
     borrowed = 0;
 }
 
-static struct doorbell *borrow_doorbell(void)
+static void open_doorbell(struct poll_doorbell *bell)
+{
+    const int fd = is_confined ? -1 : REAL(epoll_create1)(EPOLL_CLOEXEC);
+    if (fd < 0)
+        return;
+    descriptor_keep_private(fd, &bell->set_fd);
+    if (doorbell_open(&bell->doorbell) == 0 && doorbell_join(&bell->doorbell, bell->set_fd))
+        return;
+    doorbell_close(&bell->doorbell);
+    descriptor_close_private(&bell->set_fd);
+}
+
+static struct poll_doorbell *borrow_doorbell(void)
 {
     for (uint32_t taken = borrowed; taken != UINT32_MAX;) {
         const unsigned index = lowest_bit(~taken);
         if (!atomic_compare_exchange_weak(&borrowed, &taken, taken | 1U << index))
             continue;
-        if (!doorbell_is_open(&doorbells[index]) && !is_confined)
-            WITH_TABLE(doorbell_open(&doorbells[index]));
-        if (doorbell_is_open(&doorbells[index]))
+        if (!doorbell_is_open(&doorbells[index].doorbell))
+            WITH_TABLE(open_doorbell(&doorbells[index]));
+        if (doorbell_is_open(&doorbells[index].doorbell))
             return &doorbells[index];
         borrowed &= ~(1U << index);
         break;
     }
     return NULL;
+}
+
+static void clear_doorbell(struct poll_doorbell *bell)
+{
+    struct epoll_event events[STACK_FDS];
+    const int count = REAL(epoll_wait)(bell->set_fd, events, ARRAY_LENGTH(events), 0);
+    for (int i = 0; i < count; i++) {
+        if (tagged_fd(events[i].data.u64) == TAG_DOORBELL)
+            doorbell_clear(&bell->doorbell, bell->set_fd);
+    }
 }
 
 static struct poll_call *call_of(struct wait *wait)
@@ -190,8 +215,10 @@ static int sleep_once(struct wait *wait, uint64_t deadline)
     struct poll_call *call = call_of(wait);
     struct connection *lone = is_lone_wait(call) ? call->slots[0].connection : NULL;
     _Atomic uint64_t *futex = lone ? futex_of(call) : NULL;
-    struct doorbell *doorbell = lone ? NULL : borrow_doorbell();
-    const uint64_t word = futex ? DOORBELL_FUTEX : doorbell ? doorbell_next_word(doorbell) : 0;
+    struct poll_doorbell *doorbell = lone ? NULL : borrow_doorbell();
+    const uint64_t word = futex      ? DOORBELL_FUTEX
+                          : doorbell ? doorbell_next_word(&doorbell->doorbell)
+                                     : 0;
     const uint64_t timeout = timeout_left(wait->now, arm_all(call, word, deadline));
     int error = 0;
     wait->must_ask = false;
@@ -205,10 +232,10 @@ static int sleep_once(struct wait *wait, uint64_t deadline)
             lone->kernel_has_events = true;
     } else if (!wait->channels_ready) {
         struct pollfd *bell = &call->kernel[call->count];
-        *bell = (struct pollfd){doorbell ? doorbell->fd : -1, POLLIN, 0};
+        *bell = (struct pollfd){doorbell ? doorbell->set_fd : -1, POLLIN, 0};
         error = poll_kernel(call, call->count + (doorbell != NULL), timeout, wait->mask);
         if (doorbell && bell->revents)
-            doorbell_clear(doorbell);
+            clear_doorbell(doorbell);
     }
     for (nfds_t i = 0; i < call->count; i++) {
         if (call->slots[i].connection)

@@ -71,6 +71,7 @@ static void become_child(void)
     connections_after_fork();
     epoll_sets_after_fork();
     poll_after_fork();
+    doorbells_after_fork();
 }
 
 static void in_child(void)

@@ -93,3 +93,8 @@ foreach(agent agent static_agent)
   target_link_options(${agent} PRIVATE -fno-sanitize=all)
 endforeach()
 target_link_options(static_agent PRIVATE -static)
+
+file(GLOB traffic_sources CONFIGURE_DEPENDS preload/local/*.c)
+add_executable(local_traffic ${traffic_sources})
+target_compile_definitions(local_traffic PRIVATE _GNU_SOURCE)
+target_link_libraries(local_traffic PRIVATE pthread)

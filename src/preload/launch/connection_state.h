@@ -12,6 +12,9 @@
 #define LOCAL_FILE "libsheaf-local.so"
 #define CONNECTION_STATE_OFFSET 1000
 
+/* A process that maps a memfd of this name marks no more sockets: all are CONNECTION_CONFINED. */
+#define CONFINED_NAME "sheaf-confined"
+
 enum connection_state {
     CONNECTION_NEW, /* it has not carried enough traffic yet */
     CONNECTION_ACCELERATED,
@@ -25,13 +28,14 @@ enum connection_state {
     CONNECTION_NO_RESOURCES, /* of descriptors or memory, or there are too many connections */
 
     /* These last. */
-    CONNECTION_REMOTE,       /* the peer is not in this network namespace */
-    CONNECTION_CLOSING,      /* one end has shut it down */
-    CONNECTION_HANDED_OVER,  /* to or from a program that does not load the library */
-    CONNECTION_BYPASSED,     /* used by stdio, splice(), POSIX AIO or io_uring */
-    CONNECTION_OPTION,       /* a socket option or a flag needs the kernel */
-    CONNECTION_EPOLL,        /* it is in several epoll sets, or in a nested one */
-    CONNECTION_CONFINED,     /* the program has entered a seccomp filter, Landlock or a namespace */
+    CONNECTION_REMOTE,      /* the peer is not in this network namespace */
+    CONNECTION_CLOSING,     /* one end has shut it down */
+    CONNECTION_HANDED_OVER, /* to or from a program that does not load the library */
+    CONNECTION_RELAYED,  /* it had unread bytes when it changed hands, and sheaf-relay carries it */
+    CONNECTION_BYPASSED, /* used by stdio, splice(), POSIX AIO or io_uring */
+    CONNECTION_OPTION,   /* a socket option or a flag needs the kernel */
+    CONNECTION_EPOLL,    /* it is in several epoll sets, or in a nested one */
+    CONNECTION_CONFINED, /* the program has entered a seccomp filter, Landlock or a namespace */
     CONNECTION_NO_SOCK_DIAG, /* netlink's sock_diag or Unix sockets are not available */
     CONNECTION_STATE_COUNT
 };

@@ -115,7 +115,7 @@ static void finish_handover(struct connection *connection)
             "another process or call: %s; check the limits in 'ulimit -a'\n",
             program_invocation_short_name, strerror(-error));
     }
-    connection->next_state = CONNECTION_HANDED_OVER;
+    connection->next_state = CONNECTION_RELAYED;
     detach(connection);
 }
 

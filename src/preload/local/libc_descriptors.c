@@ -240,15 +240,6 @@ EXPORT FILE *fdopen(int fd, const char *mode)
     return REAL(fdopen)(fd, mode);
 }
 
-EXPORT ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, size_t length,
-                      unsigned flags)
-{
-    bypass(from);
-    if (descriptor_is_tcp(to))
-        WITH_TABLE(socket_stop_accelerating(to, CONNECTION_BYPASSED));
-    return REAL(splice)(from, from_offset, to, to_offset, length, flags);
-}
-
 /* glibc declares these only for programs that are built with _FORTIFY_SOURCE. */
 int __vdprintf_chk(int fd, int checks, const char *format, va_list arguments);
 int __dprintf_chk(int fd, int checks, const char *format, ...);

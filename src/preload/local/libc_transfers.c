@@ -1,4 +1,5 @@
 /* Replaces the calls that read and write, and those that pass descriptors. */
+#include <fcntl.h>
 #include <string.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
@@ -17,11 +18,11 @@
             return libc_result(result_);      \
     }
 
-__attribute__((noinline)) static ssize_t move_bytes(int fd, enum direction direction,
-                                                    const void *data, size_t length, int flags)
+__attribute__((noinline)) static ssize_t move_bytes(int fd, enum direction direction, void *data,
+                                                    size_t length, int flags)
 {
     return transfer_run(&(struct transfer){fd, direction, .flags = flags},
-                        &(struct iovec){(void *)data, length}, 1);
+                        &(struct iovec){data, length}, 1);
 }
 
 static ssize_t move_message(int fd, enum direction direction, const struct msghdr *message,
@@ -160,7 +161,7 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 
 EXPORT ssize_t write(int fd, const void *data, size_t length)
 {
-    RETURN_IF_TCP(fd, move_bytes(fd, WRITING, data, length, 0));
+    RETURN_IF_TCP(fd, move_bytes(fd, WRITING, (void *)data, length, 0));
     return REAL(write)(fd, data, length);
 }
 
@@ -180,7 +181,7 @@ EXPORT_ALIAS(pwritev2, pwritev64v2);
 
 EXPORT ssize_t send(int fd, const void *data, size_t length, int flags)
 {
-    RETURN_IF_TCP(fd, move_bytes(fd, WRITING, data, length, flags));
+    RETURN_IF_TCP(fd, move_bytes(fd, WRITING, (void *)data, length, flags));
     return REAL(send)(fd, data, length, flags);
 }
 
@@ -194,7 +195,7 @@ EXPORT ssize_t sendto(int fd, const void *data, size_t length, int flags,
                                                               .msg_iov = &piece,
                                                               .msg_iovlen = 1},
                                              flags)
-                              : move_bytes(fd, WRITING, data, length, flags));
+                              : move_bytes(fd, WRITING, (void *)data, length, flags));
     return REAL(sendto)(fd, data, length, flags, address, address_length);
 }
 
@@ -237,3 +238,30 @@ EXPORT ssize_t sendfile64(int fd, int in_fd, off64_t *offset, size_t length)
 }
 
 EXPORT_ALIAS(sendfile, sendfile64);
+
+/* A pipe that is writable at all takes this much. The peek waits as splice() would. */
+__attribute__((noinline)) static ssize_t splice_rest(int from, int to, size_t length,
+                                                     unsigned flags)
+{
+    uint8_t block[PIPE_BUF];
+    if (REAL(fcntl)(to, F_GETPIPE_SZ) < 0)
+        return TRANSFER_DECLINED;
+    if ((flags & SPLICE_F_NONBLOCK) && REAL(poll)(&(struct pollfd){to, POLLOUT, 0}, 1, 0) == 0)
+        return -EAGAIN;
+    const ssize_t got = move_bytes(from, READING, block, MIN(length, sizeof block), MSG_PEEK);
+    if (got <= 0)
+        return got;
+    const ssize_t sent = REAL(write)(to, block, (size_t)got);
+    return sent < 0 ? -errno : move_bytes(from, READING, block, (size_t)sent, 0);
+}
+
+/* The kernel splices without copying, so a channel only delivers what it already holds. */
+EXPORT ssize_t splice(int from, off64_t *from_offset, int to, off64_t *to_offset, size_t length,
+                      unsigned flags)
+{
+    if (descriptor_is_tcp(from) || descriptor_is_tcp(to))
+        WITH_TABLE(socket_stop_accelerating(from, CONNECTION_BYPASSED);
+                   socket_stop_accelerating(to, CONNECTION_BYPASSED));
+    RETURN_IF_TCP(from_offset || to_offset ? -1 : from, splice_rest(from, to, length, flags));
+    return REAL(splice)(from, from_offset, to, to_offset, length, flags);
+}

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -44,8 +45,14 @@ void process_abandon_sockets(void)
 
 void process_confine(void)
 {
-    if (!atomic_exchange(&is_confined, true))
-        WITH_TABLE(abandon_all(CONNECTION_CONFINED));
+    if (atomic_exchange(&is_confined, true))
+        return;
+    table_lock();
+    abandon_all(CONNECTION_CONFINED);
+    const int sign = memfd_create(CONFINED_NAME, MFD_CLOEXEC);
+    (void)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, sign, 0);
+    REAL(close)(sign);
+    table_unlock();
 }
 
 /* ---- fork() ---- */
@@ -317,10 +324,10 @@ EXPORT int prctl(int option, ...)
     return REAL(prctl)(option, words[0], words[1], words[2], words[3]);
 }
 
-/* A sandbox of resource limits would leave no room for a relay. */
+/* A sandbox that allows no descriptors would leave no room for a relay. */
 EXPORT int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
 {
-    if ((resource == RLIMIT_NOFILE || resource == RLIMIT_NPROC) && limit->rlim_cur < SANDBOX_LIMIT)
+    if (resource == RLIMIT_NOFILE && limit->rlim_cur < SANDBOX_LIMIT)
         process_confine();
     return REAL(setrlimit)(resource, limit);
 }

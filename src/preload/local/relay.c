@@ -17,6 +17,7 @@
 #include "preload/thread/thread.h"
 
 #define BUFFER_SIZE (256 * KIB)
+#define START_MILLISECONDS 1000
 
 /* ---- The new process. The program's locks may be held for ever, so it uses no heap or stdio. ----
  */
@@ -223,6 +224,9 @@ int relay_start(int fd, const struct relay_start *start)
         copy_settings(fd, pair[0]);
         error = fork_relay(fd, pair[1], start);
     }
+    /* A socket that was readable has to stay so. */
+    if (!error)
+        REAL(poll)(&(struct pollfd){pair[0], POLLIN, 0}, 1, START_MILLISECONDS);
     if (!error)
         REAL(dup3)(pair[0], fd, REAL(fcntl)(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
     REAL(close)(pair[0]);

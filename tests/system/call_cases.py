@@ -17,7 +17,7 @@ import tempfile
 import termios
 import threading
 
-from poll_cases import LONG, asleep_in, deliver, error_of, pair
+from poll_cases import LONG, asleep_in, deliver, error_of, main, pair
 
 CASES = {}
 libc = ctypes.CDLL(None, use_errno=True)
@@ -269,4 +269,4 @@ def options_by_number():
 
 
 if __name__ == "__main__":
-    CASES[sys.argv[1]]()
+    main(CASES)

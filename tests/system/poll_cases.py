@@ -1,6 +1,7 @@
 """Cases of poll, select, epoll, threads and descriptors: poll_cases.py CASE ADDRESS.
 
 Each runs on the kernel too, which shows that what it asserts is Linux's behaviour.
+With the further word "shared", the stack first moves to a process of its own.
 """
 
 import errno
@@ -53,6 +54,14 @@ def asleep_in(function):
         time.sleep(0.001)
     time.sleep(SHORT)  # it may only have waited for Python's own lock
     return lambda: thread.join() or results[0]
+
+
+def use_in_a_child(end):
+    """Under Sheaf, this moves the stack out and makes every socket a shared one."""
+    if not (child := os.fork()):
+        by_poll([end.fileno()], 0)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def by_select(fds, timeout):
@@ -358,16 +367,33 @@ def a_first_address_is_no_edge_and_arms_no_oneshot():
             near.send(b"x")
 
 
-@case
-def a_set_and_a_listener_need_no_second_descriptor():
-    (near, far), poller, listener = pair(), select.epoll(), socket.socket()
+def use_up_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-    while error_of(os.dup, 0) != errno.EMFILE:
+    held = []
+    while error_of(lambda: held.append(os.dup(0))) != errno.EMFILE:
         pass
-    listener.listen()
+    return held
+
+
+@case
+def waiting_needs_no_free_descriptor():
+    (near, far), poller = pair(), select.epoll()
+    use_up_descriptors()
     poller.register(far, EPOLLIN)
     near.send(b"x")
     assert poller.poll(LONG) == [(far.fileno(), EPOLLIN)]
+    assert by_poll([far.fileno()], 0) == by_select([far.fileno()], 0) == {far.fileno()}
+
+
+@case
+def a_connection_waits_for_a_free_descriptor():
+    listener = socket.create_server((sys.argv[2], 0))
+    near = socket.create_connection(listener.getsockname())
+    held = use_up_descriptors()
+    assert error_of(listener.accept) == error_of(socket.socket) == errno.EMFILE
+    assert by_poll([listener.fileno()], LONG)
+    os.close(held.pop())
+    deliver(near, listener.accept()[0])
 
 
 @case
@@ -475,5 +501,48 @@ def a_handler_wakes_its_loop_through_a_socket():
     signal.set_wakeup_fd(-1)
 
 
+@case
+def sleepers_stay_asleep_while_a_child_uses_a_socket():
+    pairs, listener = [pair() for _ in range(5)], socket.create_server(("", 0))
+    fds = [far.fileno() for _, far in pairs]
+    inner, outer = select.epoll(), select.epoll()
+    inner.register(fds[3], EPOLLIN | EPOLLET)
+    outer.register(inner.fileno(), EPOLLIN)
+    results = [asleep_in(lambda: wait([fd], LONG)) for wait, fd in zip(WAITS, fds)]
+    nested = asleep_in(lambda: outer.poll(LONG))
+    received = asleep_in(lambda: pairs[4][1].recv(9))
+    accepted = asleep_in(listener.accept)
+    use_in_a_child(listener)
+    for near, _ in pairs:
+        near.send(b"x")
+    assert [result() for result in results] == [{fd} for fd in fds[:3]]
+    assert nested() == [(inner.fileno(), EPOLLIN)]
+    assert (inner.poll(0), received()) == ([(fds[3], EPOLLIN)], b"x")
+    near = socket.create_connection((sys.argv[2], listener.getsockname()[1]))
+    assert accepted()[1] == near.getsockname()
+
+
+@case
+def long_transfers_go_on_while_a_child_uses_a_socket():
+    (near, far), (second_near, second_far), data = pair(), pair(), os.urandom(32 << 20)
+    sent = asleep_in(lambda: near.send(data))
+    deliver(second_near, second_far)
+    received = asleep_in(lambda: second_far.recv(2, socket.MSG_WAITALL))
+    use_in_a_child(near)
+    second_near.send(b"y")
+    assert received() == b"xy"
+    result = asleep_in(lambda: far.makefile("rb").read())
+    assert sent() == len(data)
+    near.close()
+    assert result() == data
+
+
+def main(cases):
+    if sys.argv[3:] == ["shared"]:
+        holder = socket.create_server((sys.argv[2], 0))
+        use_in_a_child(holder)
+    cases[sys.argv[1]]()
+
+
 if __name__ == "__main__":
-    CASES[sys.argv[1]]()
+    main(CASES)

@@ -34,6 +34,7 @@ static int replace(int fd, int with)
     struct replacement replacement = {with, 0};
     descriptor_each_copy(fd, replace_one, &replacement);
     REAL(close)(with);
+    wait_queue_wake(&descriptor_moves, 0);
     return replacement.error;
 }
 

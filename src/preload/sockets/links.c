@@ -156,6 +156,12 @@ static int open_link(const char *spec, struct sheaf_link **link)
     return 0;
 }
 
+/* Servers know to try again after these. */
+static int error_for_program(int error)
+{
+    return error == -EMFILE || error == -ENFILE ? error : -ENETDOWN;
+}
+
 int links_open(void)
 {
     if (process_stack)
@@ -163,7 +169,7 @@ int links_open(void)
     const struct settings *settings = settings_get();
     int result = claim_links();
     if (result)
-        return result < 0 ? -ENETDOWN : result;
+        return result < 0 ? error_for_program(result) : result;
     links = (struct links){0};
     result = open_stack();
     for (size_t i = 0; result == 0 && i < settings->spec_count; i++)
@@ -172,7 +178,7 @@ int links_open(void)
         log_error(result, "cannot start a thread: %s; check 'ulimit -u'", strerror(-result));
     if (result < 0) {
         links_close();
-        return -ENETDOWN;
+        return error_for_program(result);
     }
     process_loop = links.loop;
     process_stack = links.stack;

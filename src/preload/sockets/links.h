@@ -9,7 +9,7 @@
 /*
  * Opens the links unless they are open, without dropping the lock, and sets `process_stack`. A ring
  * may come up later. If another process has them, it opens the channel to that one instead and
- * returns LINKS_ELSEWHERE. If it fails, it logs why and returns -ENETDOWN.
+ * returns LINKS_ELSEWHERE. If it fails, it logs why and returns -ENETDOWN or -EMFILE.
  */
 int links_open(void);
 

@@ -38,7 +38,7 @@ static unsigned events_of(int fd, const struct waiter *waiter)
 static bool has_moved(int fd, const struct waiter *waiter)
 {
     const struct file *file = file_of(waiter);
-    return file ? file->is_returned : waiter->queue && descriptor_is_ours(fd);
+    return file ? file->is_returned : waiter->queue && descriptor_movability(fd) == IMMOVABLE;
 }
 
 /* The kernel's descriptors get the events that it reported last. */

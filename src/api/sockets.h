@@ -89,6 +89,15 @@ bool stack_peer_is_paused(struct sheaf_socket *socket);
  */
 void stack_shut_reading(struct sheaf_socket *socket);
 
+/*
+ * sheaf_bind() takes no notice of connections. For a caller that wants to, the first call says
+ * quickly whether one, or a TIME-WAIT, may have this local port. The second says whether an open
+ * one has this address and port, and would not share them with `socket`.
+ */
+bool stack_port_may_be_used(struct sheaf_stack *stack, uint16_t port);
+bool stack_connection_holds_port(const struct sheaf_socket *socket,
+                                 const struct sheaf_endpoint *local);
+
 /* TCP_CORK: holds a short segment back, for 200 ms at most. */
 void stack_cork(struct sheaf_socket *socket, bool corked);
 

@@ -71,7 +71,7 @@ struct sheaf_socket *bind_table_find(const struct bind_table *bind_table,
     return best;
 }
 
-static bool can_share(const struct sheaf_socket *socket, const struct sheaf_socket *other)
+bool bind_table_can_share(const struct sheaf_socket *socket, const struct sheaf_socket *other)
 {
     return (socket->reuse_port && other->reuse_port) ||
            (socket->reuse_address && other->reuse_address && !other->listens);
@@ -82,7 +82,7 @@ static bool is_taken(const struct bind_table *bind_table, const struct sheaf_soc
 {
     TABLE_EACH_MATCH (node, &bind_table->table, local->port) {
         const struct sheaf_socket *other = CONTAINER_OF(node, struct sheaf_socket, entry);
-        if (other != socket && !(may_share && can_share(socket, other)) &&
+        if (other != socket && !(may_share && bind_table_can_share(socket, other)) &&
             overlaps(other, local, socket->ipv6_only))
             return true;
     }

@@ -19,6 +19,9 @@ int bind_table_init(struct bind_table *bind_table, struct runtime *runtime, stru
 int bind_table_add(struct bind_table *bind_table, struct sheaf_socket *socket,
                    const struct endpoint *local);
 
+/* Whether their SO_REUSEADDR or SO_REUSEPORT lets `socket` have the same port as `other`. */
+bool bind_table_can_share(const struct sheaf_socket *socket, const struct sheaf_socket *other);
+
 /* Lets a bound socket listen. -EADDRINUSE if it cannot share the port with one that does. */
 int bind_table_claim(const struct bind_table *bind_table, struct sheaf_socket *socket);
 

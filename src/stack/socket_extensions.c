@@ -96,6 +96,18 @@ size_t stack_copy_queued(const struct sheaf_socket *socket, size_t offset, void 
     return udp_copy_queued(socket, offset, to, length);
 }
 
+bool stack_port_may_be_used(struct sheaf_stack *stack, uint16_t port)
+{
+    return tcp_port_may_be_used(stack->tcp, port);
+}
+
+bool stack_connection_holds_port(const struct sheaf_socket *socket,
+                                 const struct sheaf_endpoint *local)
+{
+    const struct endpoint own = endpoint_import(local);
+    return tcp_connection_holds_port(socket, &own);
+}
+
 void stack_cork(struct sheaf_socket *socket, bool corked)
 {
     tcp_cork(socket, corked);

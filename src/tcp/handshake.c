@@ -27,6 +27,7 @@ void tcp_begin_handshake(struct connection *connection, enum tcp_state state, ui
     connection->state = (uint8_t)state;
     table_insert(&connection->tcp->connections, &connection->socket.entry,
                  (uint32_t)tuple_hash(connection->tcp, &tuple, HASH_TABLE));
+    tcp_mark_port_used(connection->tcp, tuple.local_port);
     connection->timestamp_offset = tcp_timestamp_offset(connection->tcp, &tuple);
     send->unacknowledged = sequence;
     send->next = sequence + 1;

@@ -24,6 +24,11 @@ struct time_wait_table {
     struct timer timer;
 };
 
+struct used_ports {
+    size_t hits;
+    uint8_t bits[(UINT16_MAX + 1) / 8];
+};
+
 struct tcp {
     struct runtime *runtime;
     struct pool *pool;
@@ -32,6 +37,7 @@ struct tcp {
     struct table connections;
     struct connection *last_found; /* a cache of the latest lookup */
     struct bind_table bind_table;
+    struct used_ports *used_ports;  /* or NULL */
     struct connection *interceptor; /* the listener for every address and port, or NULL */
     size_t held_syn_count;
     struct list due;
@@ -86,6 +92,12 @@ static inline void tcp_count(const struct tcp *tcp, enum event event)
 static inline void tcp_count_drop(const struct tcp *tcp, enum drop_reason reason)
 {
     tcp->runtime->counters.dropped[reason]++;
+}
+
+static inline void tcp_mark_port_used(const struct tcp *tcp, uint16_t port)
+{
+    if (tcp->used_ports)
+        tcp->used_ports->bits[port / 8] |= (uint8_t)(1U << port % 8);
 }
 
 static inline size_t tcp_tuned_buffer_max(const struct tcp *tcp)
@@ -204,6 +216,7 @@ bool tcp_complete_handshake(struct connection *connection, const struct segment 
 /* time_wait.c */
 int tcp_time_wait_init(struct tcp *tcp);
 void tcp_time_wait_destroy(struct tcp *tcp);
+void tcp_time_wait_mark_ports(const struct tcp *tcp);
 
 /* Drops the records of a peer that is gone, so that its successor can use the same ports. */
 void tcp_time_wait_purge(struct tcp *tcp, const struct net_peer *peer);

@@ -95,6 +95,8 @@ struct connection *tcp_create_child(struct connection *parent, const struct net_
         child->extension->options = parent->extension->options;
     }
     memcpy(child->socket.ip_options, parent->socket.ip_options, sizeof child->socket.ip_options);
+    child->socket.reuse_address = parent->socket.reuse_address;
+    child->socket.reuse_port = parent->socket.reuse_port;
     child->socket.path = *path;
     child->socket.local_port = syn->destination_port;
     child->socket.remote_port = syn->source_port;

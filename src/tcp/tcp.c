@@ -65,6 +65,8 @@ void tcp_free(struct tcp *tcp)
         connection_free(CONTAINER_OF(node, struct connection, owner_node));
     tcp_flush(tcp);
     tcp_time_wait_destroy(tcp);
+    if (tcp->used_ports)
+        memory_release(&tcp->runtime->memory, tcp->used_ports, sizeof *tcp->used_ports);
     table_destroy(&tcp->connections);
     table_destroy(&tcp->bind_table.table);
     slab_destroy(&tcp->connection_slab);

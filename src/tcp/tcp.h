@@ -72,6 +72,8 @@ struct socket_status tcp_status(const struct sheaf_socket *socket);
 bool tcp_is_writable(struct sheaf_socket *socket);
 size_t tcp_copy_queued(const struct sheaf_socket *socket, size_t offset, void *to, size_t length);
 void tcp_cork(struct sheaf_socket *socket, bool corked);
+bool tcp_port_may_be_used(struct tcp *tcp, uint16_t port);
+bool tcp_connection_holds_port(const struct sheaf_socket *socket, const struct endpoint *local);
 int tcp_mark_urgent(struct sheaf_socket *socket);
 int tcp_set_stack_option(struct sheaf_socket *socket, enum stack_option option, uint64_t value);
 

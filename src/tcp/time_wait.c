@@ -62,6 +62,12 @@ void tcp_time_wait_purge(struct tcp *tcp, const struct net_peer *peer)
     }
 }
 
+void tcp_time_wait_mark_ports(const struct tcp *tcp)
+{
+    LIST_EACH (node, &tcp->time_waits.oldest_first)
+        tcp_mark_port_used(tcp, CONTAINER_OF(node, struct time_wait, age)->local_port);
+}
+
 int tcp_time_wait_init(struct tcp *tcp)
 {
     struct time_wait_table *waits = &tcp->time_waits;

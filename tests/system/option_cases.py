@@ -288,6 +288,41 @@ def port_is_chosen_at_connect(address):
 
 
 @case
+def port_of_a_connection_is_taken_unless_both_allow_reuse(address):
+    reuse = SOL_SOCKET, socket.SO_REUSEADDR, 1
+    listener = bound(address, SOCK_STREAM, reuse)
+    client = connected(listener)
+    with fails(errno.EADDRINUSE):
+        bound(address, SOCK_STREAM, reuse, port=client.getsockname()[1])
+    server, port = listener.accept()[0], listener.getsockname()[1]
+    listener.close()
+    with fails(errno.EADDRINUSE):
+        bound(address, SOCK_STREAM, port=port)
+    assert bound(address, SOCK_STREAM, reuse, port=port) and server
+
+
+@case
+def ports_that_bind_chooses_can_connect(address):
+    listener, kept = bound(address, SOCK_STREAM), []
+    for _ in range(100 if IS_SHARED else 400):
+        kept.append(new(address))
+        kept[-1].bind((address, 0))
+        kept[-1].connect(listener.getsockname())
+        kept.append(listener.accept()[0])
+
+
+@unshared_case
+def socket_that_was_refused_on_a_link_connects_through_the_kernel(address):
+    listener = bound("::1" if ":" in address else "127.0.0.1", SOCK_STREAM)
+    client = new(address, SOCK_STREAM, (IPPROTO_TCP, socket.TCP_NODELAY, 1))
+    with fails(errno.ECONNREFUSED):
+        client.connect((address, 9))
+    client.connect(listener.getsockname())
+    client.send(b"a")
+    assert listener.accept()[0].recv(9) == b"a"
+
+
+@case
 def tcp_info_has_no_false_zeros(address):
     client, server = pair(address)
     for _ in range(5):

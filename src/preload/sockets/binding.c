@@ -44,18 +44,30 @@ static int bind_handle(const struct socket *socket, uint16_t port)
     return error;
 }
 
+/* Each search goes on where the last one ended, and passes over the ports of connections. */
+static int bind_within(const struct socket *socket, unsigned first, unsigned count, unsigned tries)
+{
+    static unsigned next;
+    int error = -EADDRINUSE;
+    next = next ? next : (unsigned)sheaf_now();
+    for (unsigned i = 0; i < tries && error == -EADDRINUSE; i++) {
+        const uint16_t port = (uint16_t)(first + next++ % count);
+        if (!socket->is_stream || !stack_port_may_be_used(process_stack, port))
+            error = bind_handle(socket, port);
+    }
+    return error;
+}
+
 /* IP_LOCAL_PORT_RANGE has the last port in its upper half. Either half may be 0 for Linux's own. */
 static int bind_to_any_port(const struct socket *socket)
 {
     const unsigned range = (unsigned)socket_option(socket, OPTION_PORT_RANGE);
-    const unsigned least = range & UINT16_MAX ? range & UINT16_MAX : LINUX_PORT_FIRST;
-    const unsigned most = MAX(range >> 16 ? range >> 16 : HIGH_PORT_FIRST - 1, least);
-    const unsigned first = range ? least : HIGH_PORT_FIRST;
-    const unsigned count = range ? most - least + 1 : HIGH_PORT_COUNT;
-    const uint64_t start = sheaf_now();
-    int error = -EADDRINUSE;
-    for (unsigned i = 0; i < (range ? count : HIGH_PORT_TRIES) && error == -EADDRINUSE; i++)
-        error = bind_handle(socket, (uint16_t)(first + (start + i) % count));
+    const unsigned first = range & UINT16_MAX ? range & UINT16_MAX : LINUX_PORT_FIRST;
+    const unsigned count = MAX(range >> 16 ? range >> 16 : HIGH_PORT_FIRST - 1, first) - first + 1;
+    int error = range ? -EADDRINUSE
+                      : bind_within(socket, HIGH_PORT_FIRST, HIGH_PORT_COUNT, HIGH_PORT_TRIES);
+    if (error == -EADDRINUSE)
+        error = bind_within(socket, first, count, count);
     return error == -EADDRINUSE && !range ? bind_handle(socket, 0) : error;
 }
 
@@ -123,11 +135,24 @@ int socket_refuse_kernels_address(int error, const struct sheaf_endpoint *endpoi
                      sheaf_address_format(&endpoint->address, text));
 }
 
+/* A socket that another process may hold must stay what it is. */
+int socket_leave_links(struct socket *socket, const struct sheaf_endpoint *peer)
+{
+    if (!socket_is_on_wildcard(socket) || socket->is_relayed ||
+        socket->file.fork_count != file_fork_count)
+        return socket_refuse_kernels_address(-ENETUNREACH, peer);
+    descriptors_return(&socket->file, -1, DESCRIPTOR_KERNEL);
+    return -ERESTART;
+}
+
 /* The stack goes first, since the kernel's binding cannot be undone. */
 static int bind_both(struct socket *socket, int fd)
 {
     if (!socket->bound.port && socket_option(socket, OPTION_LATE_PORT))
         return 0;
+    if (socket->is_stream && socket->bound.port &&
+        stack_connection_holds_port(socket->handle, &socket->bound))
+        return -EADDRINUSE;
     int error = socket_claim_port(socket, fd);
     if (error || !socket_is_on_wildcard(socket))
         return error;
@@ -140,6 +165,17 @@ static int bind_both(struct socket *socket, int fd)
     return error;
 }
 
+/* A stream that has ended and was read gives up a port that the program did not choose. */
+static int release_ended_port(struct socket *socket)
+{
+    const struct socket_status status = socket_status(socket);
+    if (status.stage != STAGE_CLOSED || status.readable)
+        return 0;
+    socket->reading_shut = true;
+    socket->writing_shut = true;
+    return socket_renew(socket);
+}
+
 int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, socklen_t length)
 {
     const struct sheaf_endpoint earlier = socket->bound;
@@ -147,6 +183,9 @@ int socket_bind(struct socket *socket, int fd, const struct sockaddr *address, s
     int error = socket_import(socket, address, length, &local);
     if (error)
         return error == -ENETUNREACH ? -EINVAL : error;
+    if (address->sa_family == socket->family && !earlier.port &&
+        (error = release_ended_port(socket)))
+        return error;
     if (address->sa_family != socket->family || has_port(socket) || earlier.port ||
         socket->phase == SOCKET_CONNECTED_IN_KERNEL)
         return -EINVAL;

@@ -231,6 +231,9 @@ int socket_import(const struct socket *socket, const struct sockaddr *address, s
 /* Logs why the socket cannot go back to the kernel for this address, and returns `error`. */
 int socket_refuse_kernels_address(int error, const struct sheaf_endpoint *endpoint);
 
+/* Gives an idle stream back to the kernel to reach `peer`, and returns -ERESTART; or refuses. */
+int socket_leave_links(struct socket *socket, const struct sheaf_endpoint *peer);
+
 /* Gives the handle a port unless it has one. On the wildcard address, that is the placeholder's. */
 int socket_claim_port(struct socket *socket, int fd);
 

@@ -43,7 +43,7 @@ static int peek_empty_result(const struct socket *socket, const struct socket_st
 {
     if (status->stage == STAGE_LISTENING)
         return -ENOTCONN;
-    if (status->peer_ended)
+    if (status->peer_ended || socket->error == -EPIPE)
         return 0;
     if (socket->error)
         return socket->error;

@@ -113,7 +113,7 @@ static int start_connecting(struct socket *socket, int fd, const struct sockaddr
     if (error)
         return error;
     if (!address_is_routed(&peer))
-        return socket_refuse_kernels_address(-ENETUNREACH, &peer);
+        return socket_leave_links(socket, &peer);
     if (!peer.port)
         return -ECONNREFUSED;
     if ((error = socket_prepare_route(socket, &peer)) ||
@@ -141,7 +141,7 @@ static int finish_connecting(struct socket *socket, int fd, int unfinished)
         return 0;
     }
     const int error = socket_take_error(socket);
-    if (status.stage == STAGE_CLOSED)
+    if (status.stage == STAGE_CLOSED || socket->phase == SOCKET_CONNECTING)
         disconnect(socket, fd);
     return error ? error : -ECONNABORTED;
 }

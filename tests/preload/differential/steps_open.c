@@ -76,7 +76,7 @@ void step_open(struct slot *slot)
 }
 
 /*
- * Sheaf lets a stream bind to a port that only connections use, and learns of a wildcard's clash at
+ * Sheaf lets a stream bind to a port that only TIME-WAIT keeps, and learns of a wildcard's clash at
  * listen(). So a stream tries no port but a listener's, once in a sequence, and on one address.
  */
 static uint16_t choose_port(const struct slot *slot, bool on_wildcard)
@@ -104,8 +104,8 @@ void step_bind(struct slot *slot)
         local.ipv4.sin_addr.s_addr = INADDR_ANY;
     else if (on_wildcard)
         local.ipv6.sin6_addr = in6addr_any;
-    /* Linux lets a stream be bound again after a connection, or the attempt of one. */
-    if (slot->state == TCP_CLOSE && *slot->role == ROLE_PEER)
+    /* Sheaf keeps an ended stream's port until its data is read, and TIME-WAIT may keep Linux's. */
+    if (slot->state == TCP_CLOSE && *slot->role == ROLE_PEER && (slot->readable || on_wildcard))
         return;
     log_address(&local, length);
     if (log_result("bind", bind(slot->fd, &local.any, random_below(20) ? length : 8)) < 0)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/socket_options.h"
 #include "api/stack.h"
 #include "api/transparent.h"
 #include "buf/copy_out.h"
@@ -269,6 +270,14 @@ static void socket_call(struct session *session)
         post(session, *socket, length, call == 3);
     } else if (call == 4) {
         sheaf_shutdown(*socket);
+    } else if (call == 5 && mode & 128) {
+        const uint64_t unit = mode & 64 ? SECOND / 4 : 1;
+        stack_set_option(*socket, (enum stack_option)(length % 32 % STACK_MTU_IPV6),
+                         length / 32 * unit);
+        if (length % 32 >= STACK_MTU_IPV6)
+            stack_mark_urgent(*socket);
+        stack_urgent_mark(*socket, true, &(struct urgent_mark){0});
+        stack_tcp_details(*socket, &(struct tcp_details){0});
     } else if (call == 5) {
         const enum sheaf_option option = (enum sheaf_option)(length % 10);
         sheaf_set_option(*socket, option,
@@ -391,6 +400,11 @@ static void set_up(struct session *session, uint32_t mode)
     session->udp = bound_socket(nodes[0], SHEAF_UDP, UDP_PORT);
     session->listener = bound_socket(nodes[0], SHEAF_TCP, TCP_PORT);
     sheaf_set_option(session->listener, SHEAF_CONGESTION, mode & 8 ? SHEAF_BBR : SHEAF_CUBIC);
+    if (mode & 64) {
+        stack_set_option(session->listener, STACK_URGENT, URGENT_OUT_OF_BAND);
+        stack_set_option(session->udp, STACK_ICMP_ERRORS_IPV4, ICMP_ERRORS_ALL);
+        stack_set_option(session->udp, STACK_ICMP_ERRORS_IPV6, ICMP_ERRORS_ALL);
+    }
     sheaf_listen(session->listener, 2);
     for (size_t slot = 0; slot < 4; slot += 2) {
         open_socket(session, slot + 1);

@@ -192,6 +192,17 @@ def test_ipv6_mtu_is_kept_from_before_the_socket_has_an_address(world, linux):
     assert program.stats()["counters"]["fragments_sent"] == 2
 
 
+def test_checksum_can_be_left_out(world, linux):
+    raw = linux.open(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_UDP)
+    source = f"""
+        made = new("{HOST}", SOCK_DGRAM, (SOL_SOCKET, 11, 1))  # SO_NO_CHECK
+        made.sendto(b"plain", ("{HOST}", {PORT}))
+        """
+    program = run_on_tap(world, source)
+    assert raw.recv(99)[26:] == b"\0\0plain"
+    program.finish()
+
+
 @pytest.mark.parametrize("address", [SHEAF, SHEAF6])
 def test_listener_takes_only_clients_that_are_near_and_have_spoken(
     world, linux, address

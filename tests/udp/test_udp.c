@@ -1,4 +1,5 @@
 /* Tests UDP sockets: sending and receiving datagrams, their limits, and ICMP errors. */
+#include "api/socket_options.h"
 #include "support/packet_script.h"
 
 #define CHECKSUM_AT 6
@@ -267,6 +268,81 @@ SCRIPT_TEST(icmp_error_reaches_a_connected_socket_once)
     assert_int_equal(take_events(), SHEAF_FAILED);
     assert_int_equal(sheaf_socket_error(script.socket), -ECONNREFUSED);
     assert_int_equal(sheaf_socket_error(script.socket), 0);
+}
+
+static void set(enum stack_option option, uint64_t value)
+{
+    assert_int_equal(stack_set_option(script.socket, option, value), 0);
+}
+
+SCRIPT_TEST(only_hard_errors_are_reported_if_asked_for)
+{
+    begin((struct script_setup){0});
+    set(STACK_ICMP_ERRORS_IPV4, ICMP_ERRORS_HARD);
+    assert_int_equal(sheaf_connect(script.socket, &script.peer), 0);
+    inject_icmp(3, 1, 0, SHEAF_UDP, 0);
+    inject_icmp(11, 0, 0, SHEAF_UDP, 0);
+    assert_int_equal(sheaf_socket_error(script.socket), 0);
+    inject_icmp(3, 13, 0, SHEAF_UDP, 0);
+    assert_int_equal(sheaf_socket_error(script.socket), -EHOSTUNREACH);
+}
+
+SCRIPT_TEST(error_queue_has_a_limit)
+{
+    begin((struct script_setup){0});
+    set(STACK_ICMP_ERRORS_IPV4, ICMP_ERRORS_ALL);
+    for (int i = 0; i < ERROR_QUEUE_MAX + 2; i++)
+        inject_icmp(11, 0, 0, SHEAF_UDP, 0);
+    assert_int_equal(take_events(), SHEAF_FAILED | SOCKET_SOFT_ERROR);
+    for (int i = 0; i < ERROR_QUEUE_MAX; i++) {
+        const struct datagram_error *entry = stack_peek_error(script.socket);
+        assert_int_equal(entry->icmp_type, 11);
+        assert_memory_equal(&entry->envelope.source, &script.peer, sizeof script.peer);
+        stack_consume_error(script.socket);
+    }
+    assert_null(stack_peek_error(script.socket));
+    inject_icmp(11, 0, 0, SHEAF_UDP, 0); /* closing frees this one */
+}
+
+SCRIPT_TEST(datagrams_are_paced)
+{
+    begin((struct script_setup){0});
+    set(STACK_MAX_PACING_RATE, 100000);
+    assert_int_equal(send_to(script.peer, 972), 1);
+    expect_datagram(972);
+    assert_int_equal(send_to(script.peer, 972), -EAGAIN);
+    pass(8 * MILLISECOND);
+    assert_false(stack_is_writable(script.socket));
+    pass(2 * MILLISECOND);
+    assert_int_equal(take_events(), SHEAF_WRITABLE);
+    assert_int_equal(send_to(script.peer, 972), 1);
+    expect_datagram(972);
+}
+
+SCRIPT_TEST(checksum_may_be_left_out_in_ipv6_by_agreement)
+{
+    begin((struct script_setup){.ipv6 = true});
+    set(STACK_ACCEPT_NO_CHECKSUM_IPV6, 1);
+    arrive_as(10, 18, 0, 0);
+    assert_int_equal(receive(), 10);
+}
+
+SCRIPT_TEST(socket_with_priority_does_not_wait_at_a_full_link)
+{
+    begin((struct script_setup){0});
+    script.transmit_result = -EAGAIN;
+    size_t sent = 0;
+    while (send_to(script.peer, 1400) == 1)
+        sent++;
+    set(STACK_PRIORITY, 1);
+    size_t more = 0;
+    while (send_to(script.peer, 1400) == 1)
+        more++;
+    assert_in_range(more, sent / 2, sent + 1);
+    sheaf_close(script.socket);
+    script.transmit_result = 0;
+    pass(SECOND);
+    forget_output();
 }
 
 SCRIPT_TEST(too_big_makes_later_datagrams_fragment)

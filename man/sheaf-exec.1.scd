@@ -66,7 +66,9 @@ same links meanwhile. SIGTERM makes that process reset its connections.
 *LD_PRELOAD*
 	The library is added at the end, after any that are named already. Setting
 	it to the path of _libsheaf-local.so_ yourself has the same effect as
-	*sheaf exec* without *--link*.
+	*sheaf exec* without *--link*. A program that _COMMAND_ starts gets the
+	library even if the environment is cleared. Without *--link*, setting this
+	variable to nothing prevents that.
 
 *SHEAF_EXEC*
 	With *--link*, this passes the settings to the library. If _COMMAND_ starts

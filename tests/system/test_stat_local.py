@@ -133,6 +133,21 @@ def test_a_program_that_ignores_the_library_is_explained(site):
     process.wait_for(lambda: explained in site.sheaf("stat -c1").finish(), explained)
 
 
+def test_a_confined_program_is_explained(site):
+    source = """
+        import struct
+        allow = struct.pack("HBBI", 6, 0, 0, 0x7FFF0000)
+        program = ctypes.create_string_buffer(allow)
+        prctl = ctypes.CDLL(None).prctl
+        assert prctl(38, 1, 0, 0, 0) == 0  # PR_SET_NO_NEW_PRIVS
+        before = pair()
+        assert prctl(22, 2, struct.pack("HP", 1, ctypes.addressof(program))) == 0
+        after = pair()
+    """
+    start(site, source)
+    assert reasons(report(site)) == ["confined"] * 4
+
+
 def test_a_name_stays_text(site):
     start(site, r"ends = pair(); ctypes.CDLL(None).prctl(15, b'a\x1b[2J\n\xc2\x9b')")
     assert report(site)["connections"][0]["program"] == "a?[2J???"

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "preload/launch/connection_state.h"
 #include "preload/launch/program_check.h"
 #include "stat/proc_path.h"
 
-/* Whether one of the file's entries, which end in `delimiter`, has this start and the library. */
-static bool names_library(pid_t pid, const char *name, char delimiter, const char *start)
+/* Whether one of the file's entries, which end in `delimiter`, has this start and this word. */
+static bool has_entry(pid_t pid, const char *name, char delimiter, const char *start,
+                      const char *word)
 {
     FILE *file = fopen(proc_path(pid, name).text, "re");
     if (!file)
@@ -18,7 +18,7 @@ static bool names_library(pid_t pid, const char *name, char delimiter, const cha
     char *entry = NULL;
     bool is_found = false;
     for (size_t room = 0; !is_found && getdelim(&entry, &room, delimiter, file) > 0;)
-        is_found = strncmp(entry, start, strlen(start)) == 0 && strstr(entry, LOCAL_FILE);
+        is_found = strncmp(entry, start, strlen(start)) == 0 && strstr(entry, word);
     free(entry);
     fclose(file);
     return is_found;
@@ -45,8 +45,8 @@ static bool inspect(struct local_programs *programs, pid_t pid)
         programs->hidden += errno == EACCES;
         return true;
     }
-    const bool is_loaded = names_library(pid, "maps", '\n', "");
-    if (!is_loaded && !names_library(pid, "environ", '\0', "LD_PRELOAD="))
+    const bool is_loaded = has_entry(pid, "maps", '\n', "", LOCAL_FILE);
+    if (!is_loaded && !has_entry(pid, "environ", '\0', "LD_PRELOAD=", LOCAL_FILE))
         return true;
     struct local_program program = {.pid = pid};
     if (!is_loaded || program_is_go(executable.text)) {
@@ -54,6 +54,10 @@ static bool inspect(struct local_programs *programs, pid_t pid)
         program.obstacle = program.obstacle ? program.obstacle : "has not loaded the library";
     }
     read_name(&program);
+    if (strcmp(program.name, "sheaf-relay") == 0)
+        program.unmarked_state = CONNECTION_RELAYED;
+    else if (has_entry(pid, "maps", '\n', "", "/memfd:" CONFINED_NAME))
+        program.unmarked_state = CONNECTION_CONFINED;
     return stat_list_append(&programs->list, &program, sizeof program);
 }
 

@@ -2,12 +2,14 @@
 #ifndef CLI_STAT_LOCAL_PROGRAMS_H
 #define CLI_STAT_LOCAL_PROGRAMS_H
 
+#include "preload/launch/connection_state.h"
 #include "stat/client.h"
 
 struct local_program {
     pid_t pid;
     char name[16];        /* printable */
     const char *obstacle; /* why it does not use the library, as in "is ...", or NULL */
+    enum connection_state unmarked_state; /* that of its sockets that record none */
 };
 
 struct local_programs {

@@ -26,7 +26,9 @@ const struct local_reason local_reasons[LOCAL_REASON_COUNT] = {
     [CONNECTION_REMOTE] = {"remote", "the peer is not in this network namespace"},
     [CONNECTION_CLOSING] = {"closing", "one end has shut it down"},
     [CONNECTION_HANDED_OVER] = {"handed_over", "a program without the library has had the socket"},
-    [CONNECTION_BYPASSED] = {"bypassed", "stdio, splice, POSIX AIO or io_uring uses the socket"},
+    [CONNECTION_RELAYED] = {"relayed",
+                            "it changed hands with bytes unread; sheaf-relay carries it"},
+    [CONNECTION_BYPASSED] = {"bypassed", "it is stdin or stdout, or stdio, splice or AIO uses it"},
     [CONNECTION_OPTION] = {"option", "a socket option or a flag needs the kernel"},
     [CONNECTION_EPOLL] = {"epoll", "it is in several epoll sets, or in a nested one"},
     [CONNECTION_CONFINED] = {"confined", "the program entered seccomp, Landlock or a namespace"},
@@ -76,7 +78,7 @@ static enum connection_state recorded_state(const struct local_connection *conne
 {
     char name[32];
     snprintf(name, sizeof name, "fdinfo/%d", connection->fd);
-    enum connection_state state = CONNECTION_NEW;
+    enum connection_state state = connection->program->unmarked_state;
     FILE *file = fopen(proc_path(connection->program->pid, name).text, "re");
     if (!file)
         return state;

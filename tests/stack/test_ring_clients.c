@@ -264,6 +264,42 @@ static void a_route_that_one_client_advertises_does_not_divert_another(void **st
     assert_false(sees(b, 'a'));
 }
 
+/* Some ask for an address that is taken, and some leave in the middle of their handshake. */
+static void clients_come_and_go_in_any_order(void **state)
+{
+    (void)state;
+    unsigned seed = 1;
+    struct end visitor = {0};
+    uint8_t *buffer = sheaf_buffer_new(server.link, LENGTH);
+    memset(clients, 0, sizeof clients);
+    for (unsigned step = 0; step < 200; step++) {
+        const size_t number = (size_t)rand_r(&seed) % 4;
+        struct end *client = &clients[number];
+        sheaf_stack_free(visitor.stack);
+        visitor.stack = NULL;
+        if (!client->stack) {
+            connect_client(number);
+        } else if (rand_r(&seed) % 3 == 0) {
+            sheaf_stack_free(client->stack);
+            client->stack = NULL;
+            RUN_UNTIL(sheaf_socket_error(client->accepted) == -ECONNRESET);
+            sheaf_close(client->accepted);
+            continue;
+        }
+        visitor = open_end(number + 2, "");
+        for (int turns = rand_r(&seed) % 8; turns > 0; turns--)
+            sheaf_loop_run(loop, 0);
+        if (rand_r(&seed) % 2) {
+            sheaf_buffer_free(server.stack, buffer);
+            buffer = sheaf_buffer_new(server.link, LENGTH);
+        }
+        fill_and_send(client, buffer, (uint8_t)('a' + number));
+        for (size_t other = 0; other < 4; other++)
+            assert_false(other != number && clients[other].stack &&
+                         sees(&clients[other], (uint8_t)('a' + number)));
+    }
+}
+
 static void close_on_down(struct sheaf_link *link, const char *reason, void *closed)
 {
     if (reason) {
@@ -312,6 +348,7 @@ int main(void)
         TEST(a_client_takes_over_an_address_whose_holder_leaves_just_after),
         TEST(a_client_cannot_send_from_another_clients_address),
         TEST(a_route_that_one_client_advertises_does_not_divert_another),
+        TEST(clients_come_and_go_in_any_order),
         TEST(the_link_goes_down_with_its_last_client),
         TEST(closing_the_link_ends_the_connections_of_every_client),
     };

@@ -166,6 +166,39 @@ def test_a_client_that_dies_loses_only_its_own_connections_and_may_return(world)
     end(server)
 
 
+def test_a_client_that_is_killed_with_unsent_data_may_return_at_once(world):
+    lingering = DrainNetwork(world, "ring")
+    server = start_server(world)
+    server.write(b"deaf = socket.create_server(('', 9)); print('deaf')\n")
+    server.wait_for("deaf")
+    try:
+        killed = Client(world, 2)
+        next_one = Client(world, 2)  # It opens its link at its first socket.
+        assert int(killed("fill(held := socket.create_connection((SERVER, 9)))")) > 0
+        killed.run.send(signal.SIGKILL)
+        assert next_one("ask(connect())") == address(2)
+        killed.run.finish(-signal.SIGKILL)
+        end(next_one.run)
+        end(server)
+    finally:
+        lingering.close()
+
+
+def test_a_server_does_not_fail_for_data_that_one_client_of_many_left_unread(world):
+    server = start_server(world)
+    dies, stays = [Client(world, n).connected() for n in (2, 3)]
+    dies.run.send(signal.SIGSTOP)
+    of_first = f"each.data == '{address(2)}'"
+    each_end = f"each.fileobj for each in waiting.get_map().values() if {of_first}"
+    server.write(f"fill(held := next({each_end})); waiting.unregister(held)\n".encode())
+    server.process.wait_for(lambda: links_of(world, server)[1]["ring"]["out"], "data")
+    assert stays("ask(kept)") == address(3)
+    dies.run.kill()
+    server.process.wait_for(lambda: len(links_of(world, server)) == 2, "its end")
+    end(stays.run)
+    end(server)
+
+
 def test_a_stopped_client_delays_no_other_and_keeps_its_connection(world):
     server = start_server(world)
     stopped, other = [Client(world, n).connected() for n in (2, 3)]

@@ -178,6 +178,7 @@ EXPORT struct if_nameindex *if_nameindex(void)
         struct if_nameindex *longer = realloc(all, (count + 2) * sizeof *all);
         all = longer ? longer : all;
         if (!longer || !(all[count].if_name = strdup(name))) {
+            /* NOLINTNEXTLINE(clang-analyzer-unix.MismatchedDeallocator): it only calls free() */
             if_freenameindex(all);
             errno = ENOBUFS;
             return NULL;

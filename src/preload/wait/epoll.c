@@ -187,13 +187,20 @@ static int collect_kernel(struct epoll_set *set, struct epoll_event *events, int
     return count > 0 ? drop_wake_event(events, count) : 0;
 }
 
+/* The kernel gets the call that the program made, which may be the only one that seccomp allows. */
+enum epoll_variant {
+    BY_WAIT,
+    BY_PWAIT,
+    BY_PWAIT2
+};
+
 struct epoll_call {
     int fd;
     struct epoll_event *events;
     int room;
     uint64_t timeout; /* what is left of it */
     const sigset_t *mask;
-    bool is_precise; /* for epoll_pwait2() */
+    enum epoll_variant variant;
 };
 
 struct set_wait {
@@ -245,14 +252,14 @@ static int wait_inside(struct epoll_call *call)
 static int call_kernel(const struct epoll_call *call)
 {
     const bool is_endless = call->timeout == NEVER;
-    if (call->is_precise) {
+    if (call->variant == BY_PWAIT2) {
         const struct timespec time = timespec_of(call->timeout);
         return REAL(epoll_pwait2)(call->fd, call->events, call->room, is_endless ? NULL : &time,
                                   call->mask);
     }
     const int milliseconds =
         is_endless ? -1 : (int)((call->timeout + MILLISECOND - 1) / MILLISECOND);
-    return call->mask
+    return call->variant == BY_PWAIT
                ? REAL(epoll_pwait)(call->fd, call->events, call->room, milliseconds, call->mask)
                : REAL(epoll_wait)(call->fd, call->events, call->room, milliseconds);
 }
@@ -285,20 +292,21 @@ static int wait_for_set(struct epoll_call *call)
 
 EXPORT int epoll_wait(int fd, struct epoll_event *events, int room, int milliseconds)
 {
-    return epoll_pwait(fd, events, room, milliseconds, NULL);
+    return wait_for_set(&(struct epoll_call){
+        fd, events, room, timeout_from_milliseconds(milliseconds), NULL, BY_WAIT});
 }
 
 EXPORT int epoll_pwait(int fd, struct epoll_event *events, int room, int milliseconds,
                        const sigset_t *mask)
 {
-    return wait_for_set(&(struct epoll_call){fd, events, room,
-                                             timeout_from_milliseconds(milliseconds), mask, false});
+    return wait_for_set(&(struct epoll_call){
+        fd, events, room, timeout_from_milliseconds(milliseconds), mask, BY_PWAIT});
 }
 
 EXPORT int epoll_pwait2(int fd, struct epoll_event *events, int room, const struct timespec *time,
                         const sigset_t *mask)
 {
-    struct epoll_call call = {fd, events, room, 0, mask, true};
+    struct epoll_call call = {fd, events, room, 0, mask, BY_PWAIT2};
     if (!timeout_from_timespec(time, &call.timeout))
         return (int)libc_result(-EINVAL);
     return wait_for_set(&call);

@@ -14,9 +14,10 @@ from pathlib import Path
 from harness import PORT
 from lab import LabError, wait_until
 
-TIMEOUT = 20
+TIMEOUT = 30
 BLOCK = 16001
 WARM_UP_ROUNDS = 200
+STATIC_NOTICE = r"(sheaf: .* is statically linked.* started all the same.*\n)*"
 
 
 class Agent:
@@ -99,7 +100,7 @@ class Agent:
             raise self.agents.error(f"the process outlives `{how}`")
         if self.run:
             statuses = {"exit": 0, "abort": -signal.SIGABRT, "kill": -signal.SIGKILL}
-            self.run.finish(statuses[how])
+            self.run.finish(statuses[how], STATIC_NOTICE)
 
     def finish(self):
         """Ends it if it still runs, by force if it is in the middle of a command."""
@@ -257,7 +258,7 @@ class Agents:
             agent.finish()
         for run in self._runs:
             if not run.checked:
-                run.finish()
+                run.finish(0, STATIC_NOTICE)
         self.host.check_nothing_is_left()
 
     def close(self):

@@ -9,13 +9,17 @@ import itertools
 import os
 from contextlib import contextmanager
 
+import pytest
 from harness import BACK, BACK6, PORT, Sheaf
 from lab import wait_until
 from preloading import environment
 
 MODES = os.environ.get("SHEAF_MODES", "local link").split()
-ANYTHING = r"(?s:.*)"
 NOTHING_FROM_SHEAF = r"((?!.*(sheaf:|Sanitizer|runtime error)).*\n)*"
+
+only_local = pytest.mark.parametrize(
+    "host", [mode for mode in MODES if mode != "link"], indirect=True
+)
 
 
 class Host:

@@ -10,6 +10,7 @@ from payload import random_bytes
 
 SERVERS = Path(__file__).parent / "servers"
 SIZE = 16 * MIB + 1
+PAGE_SIZE = 20000
 ACCOUNT = "tester"
 
 
@@ -17,6 +18,10 @@ def make_source(host):
     path = host.home / "source"
     path.write_bytes(random_bytes(SIZE, 1))
     return path
+
+
+def make_page(host):
+    (host.home / "page").write_bytes(random_bytes(PAGE_SIZE, 2))
 
 
 def add_account(host):

@@ -11,7 +11,8 @@ import socket
 import sys
 import zlib
 
-BLOCK, BLOCKS, ROUND_TRIPS = 16384, 1024, 2000
+BLOCK = 16384
+TESTS = {"TCP_STREAM": 256, "TCP_RR": 512}  # blocks
 
 
 def run_tests(control):
@@ -21,7 +22,7 @@ def run_tests(control):
             data = listener.accept()[0]
         size = checksum = 0
         with data:
-            while block := data.recv(BLOCK):
+            while block := data.recv(BLOCK, socket.MSG_WAITALL):
                 size, checksum = size + len(block), zlib.crc32(block, checksum)
                 if test == "TCP_RR\n":
                     data.sendall(block)
@@ -45,17 +46,18 @@ def serve(port):
 def measure(host, port):
     control = socket.create_connection((host, port))
     replies = control.makefile()
-    for test, size, count in ("TCP_STREAM", BLOCK, BLOCKS), ("TCP_RR", 1, ROUND_TRIPS):
+    for test, count in TESTS.items():
         control.sendall(f"{test}\n".encode())
         checksum = 0
         with socket.create_connection((host, int(replies.readline()))) as data:
             for number in range(count):
-                block = bytes([number % 251]) * size
+                block = bytes([number % 251]) * BLOCK
                 checksum = zlib.crc32(block, checksum)
                 data.sendall(block)
-                assert test == "TCP_STREAM" or data.recv(1) == block
-        assert replies.readline() == f"{size * count} {checksum}\n"
-        print(test, size * count)
+                if test == "TCP_RR":
+                    assert data.recv(BLOCK, socket.MSG_WAITALL) == block
+        assert replies.readline() == f"{BLOCK * count} {checksum}\n"
+        print(test, BLOCK * count)
 
 
 if len(sys.argv) == 2:

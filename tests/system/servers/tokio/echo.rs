@@ -16,14 +16,14 @@ async fn serve(port: u16) -> io::Result<()> {
     }
 }
 
-/// Makes some round trips, and then writes the rest while another task reads.
+/// Makes 100 round trips, and then writes the rest while another task reads.
 async fn check(address: String, seed: usize, size: usize) -> io::Result<usize> {
     let period: Vec<u8> = (0..65521).map(|i: usize| (i * i / 7 + seed) as u8).collect();
     let mut sent = period.repeat(size / period.len() + 1);
     sent.truncate(size);
     let (mut reader, mut writer) = TcpStream::connect(address).await?.into_split();
-    let mut echoed = vec![0; 5000];
-    for (request, reply) in sent.chunks(100).zip(echoed.chunks_mut(100)) {
+    let mut echoed = vec![0; 500000];
+    for (request, reply) in sent.chunks(5000).zip(echoed.chunks_mut(5000)) {
         writer.write_all(request).await?;
         reader.read_exact(reply).await?;
     }

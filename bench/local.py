@@ -1,5 +1,6 @@
 """Benchmarks of `sheaf exec` without a link, against the kernel's loopback device."""
 
+import json
 import os
 import re
 import subprocess
@@ -45,6 +46,7 @@ COST = Column("cost", "CPU a request", _MICROSECONDS, lower_is_better=True)
 
 _TOLERANCE = 0.03
 _IDLE_CONNECTIONS = 10_000
+_IDLE_EXCHANGES = 160  # enough to have all of them accelerated
 
 
 @dataclass(frozen=True)
@@ -258,6 +260,10 @@ def _idle(on_sheaf: bool, exchanges: int, size: int, trial: Trial) -> Figures:
     time.sleep(trial.seconds)
     figures = {"load": programs.seconds() / trial.seconds, "cpu": machine.load()}
     grown = {name: value - before[name] for name, value in _usage(ends).items()}
+    if on_sheaf:
+        stat: Command = [trial.build / "sheaf", "stat", ends[0].pid, "-Jc1"]
+        count = json.loads(host.run(stat).stdout)["accelerated_count"]
+        figures["accelerated"] = count / _IDLE_CONNECTIONS
     return figures | {
         "memory": grown["memory"] / _IDLE_CONNECTIONS,
         "descriptors": grown["descriptors"] / _IDLE_CONNECTIONS / len(ends),
@@ -268,8 +274,8 @@ def _idleness() -> Benchmark:
     peers, targets = [], []
     for name, exchanges, size in [
         ("unused", 0, 0),
-        ("after small requests", 32, 0),
-        ("after 256 KiB each way", 32, 2**18),
+        ("after small requests", _IDLE_EXCHANGES, 0),
+        ("after 256 KiB each way", _IDLE_EXCHANGES, 2**18),
     ]:
         sheaf = Peer(f"Sheaf, {name}", partial(_idle, True, exchanges, size))
         peers.append(sheaf)
@@ -285,14 +291,16 @@ def _idleness() -> Benchmark:
     return Benchmark(
         "local-idle",
         f"{_IDLE_CONNECTIONS:,} idle connections",
-        "Two processes wait in epoll. Small requests are 32 round trips of one byte, "
-        "and precede the 256 KiB too. Memory is that of both ends together: their "
-        "own, their page tables and shared memory, but not the kernel's sockets.",
+        f"Two processes wait in epoll. Small requests are {_IDLE_EXCHANGES} round "
+        "trips of one byte, and precede the 256 KiB too. Memory is that of both ends "
+        "together: their own, their page tables and shared memory, but not the "
+        "kernel's sockets.",
         [*peers, Peer("Loopback", partial(_idle, False, 0, 0), is_sheaf=False)],
         [
             Column("memory", "Memory a connection", _KIBIBYTES, True),
             Column("descriptors", "Descriptors at each end", PLAIN, True),
             Column("load", "CPU of both ends", PERCENT, True),
+            Column("accelerated", "Accelerated", PERCENT),
         ],
         targets,
         seconds=1,

@@ -29,5 +29,5 @@ target_link_options(sheaf_preload PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--w
 
 # For `sheaf exec` without --link.
 file(GLOB local_sources CONFIGURE_DEPENDS local/*.c)
-add_preload_library(local ${local_sources} libc.c exec/exec.c fortified.c thread/signals.c
-                    thread/thread.c wait/select_sets.c)
+add_preload_library(local ${local_sources} libc.c asan_options.c exec/exec.c fortified.c
+                    thread/signals.c thread/thread.c wait/select_sets.c)

@@ -78,6 +78,15 @@ def test_a_program_for_another_libc_does_not_get_the_library(world):
     assert LOCAL not in output_of(world.namespace.run(command))
 
 
+@pytest.mark.parametrize("links", [[], LINK], ids=["local", "link"])
+def test_a_program_with_a_sanitizer_runs_and_is_still_checked(world, links):
+    program = world.lab.folder / "sanitized"
+    source = "int main(void) { char *p = __builtin_malloc(1); return p[1]; }"
+    build = ["gcc", "-w", "-fsanitize=address", "-xc", "-", "-o", program]
+    subprocess.run(build, input=source, text=True, check=True)
+    assert "heap-buffer-overflow" in sheaf_exec(world, *links, program).stderr
+
+
 def test_another_user_can_load_a_library_from_roots_folder(site, binary):
     private = site.lab.folder / "private"
     private.mkdir(0o700)

@@ -94,7 +94,7 @@ def test_the_library_exports_only_names_of_libc(binary):
     maps = Path("/proc/self/maps").read_text().split()
     libc = next(word for word in maps if "/libc.so" in word)
     ours = names(binary.parent / "libsheaf-preload.so")
-    assert "close" in ours and ours - names(libc) == set()
+    assert "close" in ours and ours - names(libc) == {"__asan_default_options"}
 
 
 def test_programs_that_would_use_the_kernel_are_refused(world):

@@ -324,15 +324,20 @@ EXPORT int prctl(int option, ...)
     return REAL(prctl)(option, words[0], words[1], words[2], words[3]);
 }
 
-/* A sandbox that allows no descriptors would leave no room for a relay. */
-EXPORT int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
+/*
+ * A sandbox that allows no descriptors would leave no room for a relay. AddressSanitizer makes this
+ * call before it is ready.
+ */
+EXPORT __attribute__((no_sanitize("address"))) int setrlimit(__rlimit_resource_t resource,
+                                                             const struct rlimit *limit)
 {
     if (resource == RLIMIT_NOFILE && limit->rlim_cur < SANDBOX_LIMIT)
         process_confine();
     return REAL(setrlimit)(resource, limit);
 }
 
-EXPORT int setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *limit)
+EXPORT __attribute__((no_sanitize("address"))) int setrlimit64(__rlimit_resource_t resource,
+                                                               const struct rlimit64 *limit)
 {
     return setrlimit(resource, (const struct rlimit *)limit);
 }

@@ -278,6 +278,6 @@ int info_ioctl(struct socket *socket, unsigned long request, void *answer)
     else if (request == FIONREAD)
         count = socket->is_stream ? urgent_count_readable(socket, status.readable)
                                   : (size_t)datagram_next_length(socket);
-    *(int *)answer = (int)MIN(count, INT32_MAX);
+    memcpy(answer, &(int){(int)MIN(count, INT32_MAX)}, sizeof(int)); /* it may be unaligned */
     return 0;
 }

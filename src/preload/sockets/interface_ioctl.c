@@ -92,16 +92,29 @@ static int read_setting(int fd, unsigned long request, struct ifreq *answer)
     }
 }
 
-/* The kernel goes first, and so checks the descriptor and the pointer. */
+static int list_addresses(int fd, void *argument)
+{
+    struct ifconf list;
+    memcpy(&list, argument, sizeof list);
+    const int room = list.ifc_len;
+    if (REAL(ioctl)(fd, SIOCGIFCONF, &list) < 0)
+        return -1;
+    append_addresses(&list, room);
+    memcpy(argument, &list, sizeof list);
+    return 0;
+}
+
+/* The kernel goes first, and so checks the descriptor. The argument need not be aligned. */
 int interfaces_ioctl(int fd, unsigned long request, void *argument)
 {
-    const int room = request == SIOCGIFCONF && argument ? ((struct ifconf *)argument)->ifc_len : 0;
-    const int result = REAL(ioctl)(fd, request, argument);
-    if (!argument)
+    struct ifreq answer;
+    if (argument && request == SIOCGIFCONF)
+        return list_addresses(fd, argument);
+    int result = REAL(ioctl)(fd, request, argument);
+    if (!argument || result == 0 || errno != ENODEV)
         return result;
-    if (result == 0 && request == SIOCGIFCONF)
-        append_addresses(argument, room);
-    else if (result < 0 && errno == ENODEV)
-        return (int)libc_result(read_setting(fd, request, argument));
-    return result;
+    memcpy(&answer, argument, sizeof answer);
+    result = read_setting(fd, request, &answer);
+    memcpy(argument, &answer, sizeof answer);
+    return (int)libc_result(result);
 }

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <linux/sockios.h>
 #include <stdarg.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
 #include "preload/fd/table.h"
@@ -58,18 +59,26 @@ EXPORT int fcntl(int fd, int command, ...)
 
 EXPORT_ALIAS(fcntl64, fcntl);
 
-static int socket_ioctl(struct socket *socket, int fd, unsigned long request, int *argument)
+/* The kernel needs no alignment, and Python gives none. */
+static bool is_on(const void *argument)
+{
+    int number = 0;
+    memcpy(&number, argument, sizeof number);
+    return number != 0;
+}
+
+static int socket_ioctl(struct socket *socket, int fd, unsigned long request, void *argument)
 {
     int result = info_ioctl(socket, request, argument);
     if (result != -ENOTTY)
         return result;
     if (request == FIOASYNC && argument)
-        return sigio_enable(socket, fd, *argument != 0);
+        return sigio_enable(socket, fd, is_on(argument));
     result = REAL(ioctl)(fd, request, argument);
     if (result < 0)
         return -errno;
     if (request == FIONBIO && argument)
-        socket->nonblocking = *argument != 0;
+        socket->nonblocking = is_on(argument);
     if (request == FIOSETOWN || request == SIOCSPGRP)
         sigio_update_owner(socket, fd);
     return result;

@@ -17,7 +17,8 @@ share of payload that went straight into a posted read.
 
 _PID_ is needed only if several Sheaf processes of yours are running. Without it
 they are then listed, and the status is 2. For *sheaf run*, give that process or
-its gateway. Only the user that a process runs as may read it.
+its gateway. For *sheaf exec --link*, give the program or its *sheaf-stack*
+process. Only the user that a process runs as may read it.
 
 ## Programs under sheaf exec
 

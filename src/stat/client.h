@@ -48,10 +48,10 @@ bool stat_client_connections(struct stat_client *client, struct stat_list *list)
 
 #define STAT_LISTED_MAX 256
 
-/* Lists the processes whose name starts with "sheaf". Their count may be more than fit. */
+/* Lists the processes that have a stack. Their count may be more than fit. */
 size_t stat_find_all(pid_t pids[STAT_LISTED_MAX]);
 
-/* A non-blocking socket whose other end is that process or its gateway, as our user; or -errno. */
+/* A non-blocking socket whose other end has that process's stack, as our user; or -errno. */
 int stat_connect(pid_t pid, struct sheaf_error *error);
 
 /* Its command line, printable and possibly cut short. Returns `text`. */

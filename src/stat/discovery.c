@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,11 +19,16 @@
 
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
+/* Under `sheaf exec`, this and the program's pid name the process that its stack has moved to. */
+#define MOVED_STACK_TITLE "sheaf-stack "
+
 struct process {
     pid_t pid;
     long own_pid; /* as it sees itself, in its PID namespace */
+    pid_t parent;
     uid_t user;
     bool is_named_sheaf;
+    bool has_threads; /* as a program has in which `sheaf exec` runs a stack */
 };
 
 static bool starts_with(const char *text, const char *start)
@@ -41,6 +47,10 @@ static bool read_process(pid_t pid, struct process *process)
         const char *second = first ? strchr(first + 1, '\t') : NULL;
         if (starts_with(line, "Name:\tsheaf"))
             process->is_named_sheaf = true;
+        else if (first && starts_with(line, "PPid:"))
+            process->parent = (pid_t)strtol(first, NULL, 10);
+        else if (first && starts_with(line, "Threads:"))
+            process->has_threads = strtol(first, NULL, 10) > 1;
         else if (second && starts_with(line, "Uid:"))
             process->user = (uid_t)strtoul(second, NULL, 10);
         else if (second && starts_with(line, "NSpid:"))
@@ -153,6 +163,44 @@ static int connect_to_child(const struct process *parent)
     return result;
 }
 
+/* Each network namespace has its own inode for these files, which anybody may see. */
+static ino_t network_of(pid_t pid)
+{
+    struct stat status;
+    return stat(proc_path(pid, "net/unix").text, &status) == 0 ? status.st_ino : 0;
+}
+
+/* Whether `stack` took over the stack of that process, or of one of its ancestors. */
+static bool serves(pid_t stack, struct process process)
+{
+    char title[64];
+    if (!starts_with(stat_process_title(stack, title, sizeof title), MOVED_STACK_TITLE) ||
+        network_of(stack) != network_of(process.pid))
+        return false;
+    const long origin = strtol(title + strlen(MOVED_STACK_TITLE), NULL, 10);
+    while (process.own_pid != origin) {
+        if (!read_process(process.parent, &process))
+            return false;
+    }
+    return true;
+}
+
+static int connect_to_moved_stack(const struct process *process)
+{
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return -ENOENT;
+    int result = -ENOENT;
+    for (const struct dirent *entry; result == -ENOENT && (entry = readdir(folder));) {
+        struct process stack;
+        if (read_process((pid_t)strtol(entry->d_name, NULL, 10), &stack) && stack.is_named_sheaf &&
+            serves(stack.pid, *process))
+            result = connect_to(&stack);
+    }
+    closedir(folder);
+    return result;
+}
+
 size_t stat_find_all(pid_t pids[STAT_LISTED_MAX])
 {
     size_t count = 0;
@@ -162,8 +210,8 @@ size_t stat_find_all(pid_t pids[STAT_LISTED_MAX])
     for (const struct dirent *entry; (entry = readdir(folder));) {
         const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct process process;
-        if (pid <= 0 || !read_process(pid, &process) || !process.is_named_sheaf ||
-            process.user != geteuid())
+        if (pid <= 0 || !read_process(pid, &process) || process.user != geteuid() ||
+            !(process.is_named_sheaf || process.has_threads))
             continue;
         const int fd = connect_to(&process);
         if (fd >= 0)
@@ -191,6 +239,8 @@ int stat_connect(pid_t pid, struct sheaf_error *error)
     int result = connect_to(&process);
     if (result == -ENOENT && process.is_named_sheaf)
         result = connect_to_child(&process);
+    if (result == -ENOENT)
+        result = connect_to_moved_stack(&process);
     const char *why =
         result == -ENOENT ? "is not a running Sheaf; leave out the PID to look for one"
         : result == -EPERM

@@ -17,6 +17,7 @@ from conftest import require
 from harness import BACK, BACK6, FRONT6, PEER_LEFT, PORT, TIMEOUT, line
 from kernel import HOST, SHEAF, TAP
 from lab import inner_pid
+from preloading import PYTHON, environment
 
 INTERRUPTED = line("interrupted by a signal")
 READERS_MAX = 16
@@ -304,6 +305,32 @@ def test_nobody_may_read_where_users_look_alike(world, shared_binary):
 )
 def test_wrong_usage(world, arguments, words):
     assert world.sheaf(f"stat {arguments}").finish(2, line(words)) == ""
+
+
+def test_a_program_on_links_is_found_also_after_its_stack_has_moved(site, binary):
+    site.install(binary.parent / "libsheaf-preload.so")
+    source = f"""if True:
+        import os, socket
+        listener = socket.create_server(("{BACK}", {PORT}))
+        input("alone")
+        if os.fork():
+            os._exit(os.wait()[1])
+        socket.create_connection(("{BACK}", {PORT})), listener.accept()
+        input(f"shared by {{os.getpid()}} ")
+    """
+    words = ["exec", "--link", f"loop,addr={BACK}/24", PYTHON, "-u", "-c", source]
+    program = site.sheaf(words, stdin=PIPE, env=environment(binary)).wait_for("alone")
+
+    def link_of(pid=""):
+        return site.sheaf(f"stat {pid} -Jlc1 -i.01").report()["links"][0]["name"]
+
+    assert link_of() == "loop"
+    program.write(b"\n")
+    child = program.wait_for("shared by").process.stdout.split()[-1]
+    assert link_of() == link_of(inner_pid(program.process.pid)) == "loop"
+    assert link_of(child) == "loop"
+    program.write(b"\n")
+    program.finish()
 
 
 def test_the_gateway_of_a_run_is_read_from_outside_and_not_by_its_guest(site):

@@ -192,9 +192,7 @@ static void explain_absence(const struct local_programs *programs, pid_t pid,
 {
     struct stat owner;
     if (!pid)
-        fail_with(error,
-                  "no Sheaf of yours is running; start one, or give its PID if it has another "
-                  "name%s",
+        fail_with(error, "no Sheaf of yours is running; start one%s",
                   programs->hidden ? ", or be root to see what others run under 'sheaf exec'" : "");
     else if (programs->hidden && stat(proc_path(pid, "").text, &owner) == 0 &&
              (owner.st_uid == geteuid() || !error_is_set(error)))

@@ -49,6 +49,7 @@ struct multipoint {
     size_t paused_count;
     struct multipoint_port *sole;      /* the port that is up, if just one is */
     struct multipoint_port *receiving; /* whose frame the layer above has, or had last */
+    bool is_frame_spent; /* set if nobody else may act on that frame; cleared by whoever asks */
     struct table by_address;
     struct table by_mac;
     struct list awaited; /* the hosts behind a switch that has left, and may restart */
@@ -92,13 +93,15 @@ struct multipoint_port *multipoint_find_mac(const struct multipoint *multipoint,
 bool multipoint_claim(struct multipoint *multipoint, const struct ip_address *address,
                       const struct mac_address *mac, bool is_ours);
 
-/* Whether the frame that is being received may come from this address, or speak for it. */
+/* Whether the frame that is being received may come from this address. */
 bool multipoint_accepts_source(struct multipoint *multipoint, const struct ip_address *source);
 
-/* A status message has said that the host is gone. This reports it too. */
-void multipoint_forget(struct multipoint *multipoint, const struct ip_address *address);
+/* The frame that is being received is a status message. It is reported, unless of another's host.
+ */
+void multipoint_take_status(struct multipoint *multipoint, enum peer_status_kind kind,
+                            const struct ip_address *address);
 
-/* The first address of the port's peer that is not link-local, or NULL. */
+/* An address of the port's peer that is not link-local, in IPv4 if it has one; or NULL. */
 const struct ip_address *multipoint_port_address(const struct multipoint_port *port);
 
 /* For multipoint.c. */

@@ -150,6 +150,9 @@ static void refuse(struct multipoint_port *port, enum multipoint_refusal why)
     owner->calls->refuse(owner, port->link, why, &port->contested);
 }
 
+static bool claim(struct multipoint_port *port, const struct ip_address *address,
+                  const struct mac_address *mac, bool is_ours);
+
 static void check_contest(struct timer *timer)
 {
     struct multipoint_port *port = CONTAINER_OF(timer, struct multipoint_port, contest_timer);
@@ -163,13 +166,12 @@ static void check_contest(struct timer *timer)
         return;
     }
     end_contest(port);
-    multipoint->receiving = port;
     if (port->contests_ours)
         refuse(port, PORT_OUR_ADDRESS);
     else if (is_taken)
         refuse(port, address_is_taken ? PORT_ADDRESS_TAKEN : PORT_MAC_TAKEN);
     else
-        (void)multipoint_claim(multipoint, &port->contested, &port->contested_mac, false);
+        (void)claim(port, &port->contested, &port->contested_mac, false);
 }
 
 /* The wait also keeps a peer that reconnects after each refusal from doing so without a pause. */
@@ -187,10 +189,10 @@ static void begin_contest(struct multipoint_port *port, const struct ip_address 
     port->link->stop_polling = true;
 }
 
-bool multipoint_claim(struct multipoint *multipoint, const struct ip_address *address,
-                      const struct mac_address *mac, bool is_ours)
+static bool claim(struct multipoint_port *port, const struct ip_address *address,
+                  const struct mac_address *mac, bool is_ours)
 {
-    struct multipoint_port *port = multipoint->receiving;
+    struct multipoint *multipoint = port->multipoint;
     struct host *host = find_host(multipoint, address);
     if (!port->is_up || port->link->is_held)
         return false;
@@ -219,6 +221,14 @@ bool multipoint_claim(struct multipoint *multipoint, const struct ip_address *ad
     return true;
 }
 
+bool multipoint_claim(struct multipoint *multipoint, const struct ip_address *address,
+                      const struct mac_address *mac, bool is_ours)
+{
+    const bool is_granted = claim(multipoint->receiving, address, mac, is_ours);
+    multipoint->is_frame_spent = !is_granted;
+    return is_granted;
+}
+
 bool multipoint_accepts_source(struct multipoint *multipoint, const struct ip_address *source)
 {
     struct multipoint_port *port = multipoint->receiving;
@@ -230,12 +240,16 @@ bool multipoint_accepts_source(struct multipoint *multipoint, const struct ip_ad
     return !is_other(holder, port);
 }
 
-void multipoint_forget(struct multipoint *multipoint, const struct ip_address *address)
+void multipoint_take_status(struct multipoint *multipoint, enum peer_status_kind kind,
+                            const struct ip_address *address)
 {
     struct host *host = find_host(multipoint, address);
-    if (host)
+    multipoint->is_frame_spent = true;
+    if (host && host->port != multipoint->receiving)
+        return;
+    if (host && kind == PEER_STATUS_GONE)
         remove_host(multipoint, host);
-    report(multipoint, address, PEER_STATUS_GONE);
+    report(multipoint, address, kind);
 }
 
 const struct ip_address *multipoint_port_address(const struct multipoint_port *port)

@@ -23,6 +23,9 @@ static void notify_tcp(struct interface *interface, const struct ip_address *add
 
 bool net_path_leads_to(struct net *net, struct net_path *path, const struct net_peer *peer)
 {
+    /* A host that leaves a busy server should not have every other host's paths resolved. */
+    if (peer->address && !net->routes.gateway_routes && !ip_equal(peer->address, &path->remote))
+        return false;
     return net_path_resolve(net, path) == 0 && path->interface == peer->interface &&
            (!peer->address || ip_equal(peer->address, &path->remote) ||
             ip_equal(peer->address, path_next_hop(net, path)));
@@ -201,13 +204,11 @@ void peer_status_input(struct interface *interface, struct packet *packet)
     }
     packet_free(interface->net->pool, packet);
     for (size_t i = 0; i < message.count; i++) {
-        const struct ip_address *address = &message.addresses[i];
-        if (interface_is_other_peer(interface, address))
-            continue;
-        if (interface->link->multipoint && message.kind == PEER_STATUS_GONE)
-            multipoint_forget(interface->link->multipoint, address);
+        if (interface->link->multipoint)
+            multipoint_take_status(interface->link->multipoint, message.kind,
+                                   &message.addresses[i]);
         else
-            peer_status_apply(interface, message.kind, address);
+            peer_status_apply(interface, message.kind, &message.addresses[i]);
     }
 }
 

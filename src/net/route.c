@@ -61,6 +61,7 @@ int route_add(struct interface *interface, const struct route_key *key, struct r
                 &route->node);
     table_insert(&net->routes.table, &route->entry, hash_of(net, &key->prefix, key->length));
     count_length(net, key, true);
+    net->routes.gateway_routes += route_has_gateway(route);
     net_invalidate_paths(net);
     *added = route;
     return 0;
@@ -72,6 +73,7 @@ void route_remove(struct route *route)
     list_remove(&route->node);
     table_remove(&net->routes.table, &route->entry);
     count_length(net, &route->key, false);
+    net->routes.gateway_routes -= route_has_gateway(route);
     net_invalidate_paths(net);
     memory_release(&net->runtime->memory, route, sizeof *route);
 }

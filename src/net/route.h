@@ -37,7 +37,8 @@ struct route_lengths {
 struct route_table {
     struct table table;
     struct route_lengths lengths[2]; /* IPv4, IPv6 */
-    uint64_t version;                /* rises when a route or a global address comes or goes */
+    size_t gateway_routes;
+    uint64_t version; /* rises when a route or a global address comes or goes */
 };
 
 static inline struct route *route_of(struct list_node *node)

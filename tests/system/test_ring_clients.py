@@ -357,6 +357,8 @@ for end in [listener.accept()[0] for _ in range(3)]:
         clients[address(5)] = Client(world, 5)
         for own, client in clients.items():
             assert client("ask(kept := connect())") == own
+        taken = world.sheaf(f"nc {BACK} {PORT}", client_link(world, 2))
+        taken.finish(1, line("another client has the address") + line("refused"))
         clients.pop(address(4)).run.kill()
         server.wait_for(f" {address(4)}\n")
         for own, client in clients.items():

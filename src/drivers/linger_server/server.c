@@ -123,15 +123,23 @@ static void pass_to(struct client *client, struct packet *packet)
         packet_drop(pool, packet, DROP_NO_MEMORY);
 }
 
-static void pass_copy_to(struct client *client, const struct packet *packet)
+/* Our stack goes first, because a multipoint link may find the frame's claim to be false. */
+static void pass_to_all(struct linger_server *server, void *upper, struct packet *packet)
 {
-    struct pool *pool = client->channel.pool;
-    struct cursor start = chain_start(&packet->chain);
-    struct packet *copy = packet_new(pool);
-    if (copy && chain_share(pool, &copy->chain, &start, packet->chain.length))
-        pass_to(client, copy);
-    else
-        packet_drop(pool, copy, DROP_NO_MEMORY);
+    struct multipoint *multipoint = server->link->multipoint;
+    struct packet *own = packet_clone(server->link->pool, packet);
+    if (multipoint)
+        multipoint->is_frame_spent = !own;
+    if (own)
+        server->stack->receive(upper, own);
+    LIST_EACH (node, &server->clients) {
+        if (multipoint && multipoint->is_frame_spent)
+            break;
+        struct packet *copy = packet_clone(server->link->pool, packet);
+        if (copy)
+            pass_to(client_at(node), copy);
+    }
+    packet_free(server->link->pool, packet);
 }
 
 static void link_received(void *upper, struct packet *packet)
@@ -140,13 +148,11 @@ static void link_received(void *upper, struct packet *packet)
     struct flow_owner *owner = NULL;
     const enum frame_recipient recipient =
         demux_classify(&server->demux, &packet->chain, server->link->device->bare_ip, &owner);
-    if (recipient == FRAME_FOR_ALL) {
-        LIST_EACH (node, &server->clients)
-            pass_copy_to(client_at(node), packet);
-    }
     if (server->active && !timer_is_armed(&server->pause_check))
         arm_pause_check(server, FIRST_CHECK_DELAY);
-    if (recipient == FRAME_FOR_OWNER && owner != &server->own)
+    if (recipient == FRAME_FOR_ALL)
+        pass_to_all(server, upper, packet);
+    else if (recipient == FRAME_FOR_OWNER && owner != &server->own)
         pass_to(CONTAINER_OF(owner, struct client, flows), packet);
     else if (recipient == FRAME_FOR_ACTIVE && server->active)
         pass_to(server->active, packet);

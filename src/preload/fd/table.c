@@ -321,10 +321,10 @@ static int copy_past_limit(int fd)
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= DESCRIPTORS_MAX)
         return -1;
     const struct rlimit raised = {MIN(limit.rlim_max, DESCRIPTORS_MAX), limit.rlim_max};
-    if (prlimit(0, RLIMIT_NOFILE, &raised, &limit) < 0)
+    if (REAL(prlimit)(0, RLIMIT_NOFILE, &raised, &limit) < 0)
         return -1;
     const int copy = REAL(fcntl)(fd, F_DUPFD_CLOEXEC, (int)limit.rlim_cur);
-    prlimit(0, RLIMIT_NOFILE, &limit, NULL);
+    REAL(prlimit)(0, RLIMIT_NOFILE, &limit, NULL);
     return copy;
 }
 

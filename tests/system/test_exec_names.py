@@ -154,6 +154,18 @@ def test_a_name_server_that_only_a_link_reaches(world, linux, server):
     switch.stop(0, "(sheaf: .*\n)*")
 
 
+def test_an_address_on_a_link_goes_before_unreachable_ones(world):
+    source = """
+        from socket import *
+        found = getaddrinfo("both.example", 80, 0, SOCK_STREAM, 0, AI_CANONNAME)
+        print(found[0][3], found[0][4][0], len(found))
+    """
+    addresses = zone({"both.example": ["198.51.100.7", "10.0.0.2", "2001:db8::7"]})
+    with NameServer(world.namespace, addresses):
+        output = run_python(world, source, f"loop,addr={BACK}/24").finish()
+    assert output == "both.example 10.0.0.2 3\n"
+
+
 def test_a_closed_port_costs_no_time_out(world):
     namespace = world.lab.namespace(
         f"nameserver {BACK}\noptions timeout:30 attempts:5\n"

@@ -163,14 +163,6 @@ static bool is_loopback_up(int fd)
     return REAL(ioctl)(fd, SIOCGIFFLAGS, &request) == 0 && (request.ifr_flags & IFF_UP);
 }
 
-static bool kernel_routes(const union interface_address *address)
-{
-    const int fd = REAL(socket)(address->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    const bool routes = REAL(connect)(fd, &address->any, sizeof *address) == 0;
-    REAL(close)(fd);
-    return routes;
-}
-
 /* A server beyond a link's gw= is left to the kernel if that has a route. */
 static bool needs_link(const union interface_address *server)
 {
@@ -179,7 +171,7 @@ static bool needs_link(const union interface_address *server)
         !address_is_routed(&endpoint))
         return false;
     const struct ip_address ip = address_to_ip(&endpoint.address);
-    return settings_have_neighbour(&ip) || !kernel_routes(server);
+    return settings_have_neighbour(&ip) || !kernel_has_route(&server->any, sizeof *server);
 }
 
 static void close_all(struct dns_relay *relay)

@@ -12,6 +12,7 @@
 #include "preload/launch/settings.h"
 #include "preload/libc.h"
 #include "preload/names/dns_relay.h"
+#include "preload/sockets/address.h"
 
 /* Returns from the entry point with `expression`, during which the relays run. */
 #define RETURN_RELAYED(expression)                       \
@@ -71,6 +72,41 @@ static int look_up_address(const char *host, const char *service, const struct a
     RETURN_RELAYED(REAL(getaddrinfo)(host, service, hints, result));
 }
 
+static bool is_on_links(const struct addrinfo *entry)
+{
+    struct sheaf_endpoint endpoint;
+    return address_import(entry->ai_addr, entry->ai_addrlen, &endpoint) == 0 &&
+           address_is_routed(&endpoint);
+}
+
+/*
+ * libc sorts the addresses that the kernel cannot reach last (RFC 6724, rule 1). Those of them that
+ * a link reaches go before the others.
+ */
+static void prefer_reachable(struct addrinfo **list)
+{
+    struct addrinfo *const first = *list;
+    const struct addrinfo *each = first->ai_next;
+    while (each && !is_on_links(each))
+        each = each->ai_next;
+    if (!each)
+        return;
+    struct addrinfo *unreachable = NULL;
+    struct addrinfo **unreachable_end = &unreachable;
+    struct addrinfo **end = list;
+    for (struct addrinfo *entry = first; entry; entry = entry->ai_next) {
+        const bool is_reachable =
+            is_on_links(entry) || kernel_has_route(entry->ai_addr, entry->ai_addrlen);
+        *(is_reachable ? end : unreachable_end) = entry;
+        *(is_reachable ? &end : &unreachable_end) = &entry->ai_next;
+    }
+    *unreachable_end = NULL;
+    *end = unreachable;
+    char *const name = first->ai_canonname;
+    first->ai_canonname = NULL;
+    (*list)->ai_canonname = name;
+}
+
 EXPORT int getaddrinfo(const char *host, const char *service, const struct addrinfo *hints,
                        struct addrinfo **result)
 {
@@ -83,9 +119,12 @@ EXPORT int getaddrinfo(const char *host, const char *service, const struct addri
     if ((flags & AI_ADDRCONFIG) && !apply_address_configuration(&wanted))
         return EAI_NONAME;
     const int error = look_up_address(with_numeric_scope(host, room), service, &wanted, result);
-    for (struct addrinfo *each = error ? NULL : *result; each; each = each->ai_next)
+    if (error)
+        return error;
+    prefer_reachable(result);
+    for (struct addrinfo *each = *result; each; each = each->ai_next)
         each->ai_flags = flags;
-    return error;
+    return 0;
 }
 
 EXPORT int getnameinfo(const struct sockaddr *address, socklen_t length, char *host,

@@ -5,6 +5,7 @@
 #include <netpacket/packet.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "preload/launch/settings.h"
@@ -67,6 +68,14 @@ struct interface_network interface_network(const struct link_interface *interfac
     for (unsigned bit = 0; bit < own->prefix_length; bit++)
         network.mask.ipv6.sin6_addr.s6_addr[bit / 8] |= (uint8_t)(0x80U >> bit % 8);
     return network;
+}
+
+bool kernel_has_route(const struct sockaddr *address, socklen_t length)
+{
+    const int fd = REAL(socket)(address->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    const bool has_route = REAL(connect)(fd, address, length) == 0;
+    REAL(close)(fd);
+    return has_route;
 }
 
 /* ---- getifaddrs() ---- */

@@ -40,6 +40,9 @@ struct interface_network {
 /* Describes the link's address at this index of its spec. */
 struct interface_network interface_network(const struct link_interface *interface, size_t index);
 
+/* Whether any of the kernel's interfaces leads there. It sends nothing. */
+bool kernel_has_route(const struct sockaddr *address, socklen_t length);
+
 /* Does libc's ioctl() on a socket, with the links among the interfaces (interface_ioctl.c). */
 int interfaces_ioctl(int fd, unsigned long request, void *argument);
 

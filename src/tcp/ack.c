@@ -134,8 +134,6 @@ static void set_timers(struct connection *connection, const struct ack_info *inf
 {
     if (!connection->scoreboard->burst_count) {
         connection_free_scoreboard(connection);
-        if (!connection->send_queue.chain.length)
-            tcp_change_limit(connection, LIMIT_IDLE);
         connection->deadlines[DEADLINE_RETRANSMIT] = NEVER;
         connection->deadlines[DEADLINE_RACK_TLP] = NEVER;
         return;

@@ -148,6 +148,9 @@ void connection_free_scoreboard(struct connection *connection)
 {
     if (!connection->scoreboard)
         return;
+    connection->busy_time += tcp_now(connection);
+    if (connection->send.limit == LIMIT_BUFFER)
+        tcp_change_limit(connection, LIMIT_NONE);
     scoreboard_clear(connection->scoreboard);
     slab_put(&connection->tcp->scoreboards, connection->scoreboard);
     connection->scoreboard = NULL;
@@ -186,7 +189,7 @@ void connection_close(struct connection *connection, int error)
     if (is_closed(connection))
         return;
     leave_tables(connection);
-    tcp_change_limit(connection, LIMIT_IDLE);
+    tcp_change_limit(connection, LIMIT_NONE);
     connection->state = STATE_CLOSED;
     connection->socket.error = (int16_t)error;
     for (size_t i = 0; i < DEADLINE_COUNT; i++)

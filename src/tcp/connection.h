@@ -22,6 +22,8 @@
 #define CONGESTION_RENO (SHEAF_BBR + 1)
 
 #define DELAYED_ACK (40 * MILLISECOND)
+#define RTO_MARGIN (200 * MILLISECOND) /* as on Linux; RFC 6298 would wait a second */
+#define RTO_MAX (60 * SECOND)
 #define CONNECT_TIMEOUT (127 * SECOND)
 #define DURATION_MAX (SECOND * 60 * 60 * 24 * 365)
 #define RETRY_DELAY (10 * MILLISECOND) /* after memory ran out */
@@ -69,6 +71,8 @@ struct tcp_sockopts {
     uint64_t user_timeout;
     uint32_t send_buffer;
     uint32_t receive_buffer;
+    uint32_t rto_margin; /* the least that the timeout adds to the RTT, in nanoseconds */
+    uint32_t rto_max_milliseconds;
     uint16_t max_segment;
     uint8_t keepalive_probes;
     uint8_t congestion; /* enum sheaf_congestion, or CONGESTION_RENO */
@@ -133,6 +137,7 @@ struct receiver {
     struct sack_block duplicate; /* a DSACK block to send once, unless it is empty */
     uint32_t autotune_sequence;  /* what the application had read at `autotune_at` */
     uint32_t autotune_echo;
+    uint32_t fin_sequence;
     uint64_t autotune_at;
     uint64_t last_ack_at;
     uint64_t last_data_at;
@@ -150,7 +155,6 @@ struct receiver {
     bool ece_pending : 1;
     bool paused : 1;          /* `window_end` does not advance */
     bool has_urgent_mark : 1; /* or had one, which reading has passed */
-    uint32_t fin_sequence;
 };
 
 /* Each is 0 until it is measured. */
@@ -206,7 +210,7 @@ struct listener {
 };
 
 struct segment_counts {
-    uint32_t data;
+    uint32_t all;
     uint32_t empty;
 };
 
@@ -249,7 +253,7 @@ struct connection {
     uint64_t bytes_received;
     struct segment_counts segments_in;
     struct segment_counts segments_out;
-    uint64_t busy_time;             /* less the start of the current period */
+    uint64_t busy_time;             /* with a scoreboard, less the start of the current one */
     struct rare_counters *counters; /* or NULL */
     uint32_t retransmits;
     uint32_t timeouts;
@@ -276,10 +280,11 @@ static inline bool tcp_is_urgent(const struct connection *connection)
 /* Counts a frame as the segments of `size` bytes that it stands for. */
 static inline void count_segments(struct segment_counts *counts, uint32_t length, uint32_t size)
 {
-    if (!length)
+    counts->all++;
+    if (length > size)
+        counts->all += (length - 1) / size;
+    else if (!length)
         counts->empty++;
-    else
-        counts->data += length > size ? (length + size - 1) / size : 1;
 }
 
 static inline struct tuple connection_tuple(const struct connection *connection)

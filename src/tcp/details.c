@@ -15,27 +15,27 @@ struct rare_counters *tcp_rare_counters(struct connection *connection)
 void tcp_change_limit(struct connection *connection, enum send_limit limit)
 {
     const enum send_limit former = connection->send.limit;
-    const uint64_t now = tcp_now(connection);
-    if (limit >= LIMIT_WINDOW && tcp_rare_counters(connection) != connection->counters)
-        limit = LIMIT_NETWORK;
-    connection->busy_time += (former == LIMIT_IDLE ? 0 : now) - (limit == LIMIT_IDLE ? 0 : now);
-    if (former >= LIMIT_WINDOW)
-        connection->counters->limited_time[former - LIMIT_WINDOW] += now;
-    if (limit >= LIMIT_WINDOW)
-        connection->counters->limited_time[limit - LIMIT_WINDOW] -= now;
+    if (limit == former || tcp_rare_counters(connection) != connection->counters)
+        return;
+    if (former)
+        connection->counters->limited_time[former - LIMIT_BUFFER] += tcp_now(connection);
+    if (limit)
+        connection->counters->limited_time[limit - LIMIT_BUFFER] -= tcp_now(connection);
     connection->send.limit = limit & 0x3;
 }
 
 static uint64_t limited_time(const struct connection *connection, enum send_limit limit)
 {
-    return connection->counters->limited_time[limit - LIMIT_WINDOW] +
+    return connection->counters->limited_time[limit - LIMIT_BUFFER] +
            (connection->send.limit == limit ? tcp_now(connection) : 0);
 }
 
 static void add_rare_counters(const struct connection *connection, struct tcp_details *details)
 {
     const struct rare_counters *counters = connection->counters;
-    details->window_limited_time = limited_time(connection, LIMIT_WINDOW);
+    const uint64_t closed_time = limited_time(connection, LIMIT_CLOSED_WINDOW);
+    details->busy_time += closed_time;
+    details->window_limited_time = limited_time(connection, LIMIT_WINDOW) + closed_time;
     details->buffer_limited_time = limited_time(connection, LIMIT_BUFFER);
     details->bytes_retransmitted = counters->bytes_retransmitted;
     details->bytes_sent += counters->bytes_retransmitted;
@@ -87,15 +87,15 @@ void stack_tcp_details(const struct sheaf_socket *socket, struct tcp_details *de
     *details = (struct tcp_details){
         .receive_rtt = connection->receive.rtt_milliseconds * MILLISECOND,
         .last_data_at = connection->receive.last_data_at,
-        .busy_time = connection->busy_time + (send->limit == LIMIT_IDLE ? 0 : tcp_now(connection)),
+        .busy_time = connection->busy_time + (connection->scoreboard ? tcp_now(connection) : 0),
         .delivery_rate = (uint64_t)connection->delivery_rate * DELIVERY_RATE_UNIT,
         .bytes_delivered = send->delivered,
         .bytes_sent = connection->bytes_acknowledged + connection->send_queue.sent,
         .bytes_outstanding = is_closed(connection) ? 0 : send->next - send->unacknowledged,
-        .segments_in = connection->segments_in.data + connection->segments_in.empty,
-        .segments_out = connection->segments_out.data + connection->segments_out.empty,
-        .data_segments_in = connection->segments_in.data,
-        .data_segments_out = connection->segments_out.data,
+        .segments_in = connection->segments_in.all,
+        .segments_out = connection->segments_out.all,
+        .data_segments_in = connection->segments_in.all - connection->segments_in.empty,
+        .data_segments_out = connection->segments_out.all - connection->segments_out.empty,
         .receive_buffer = connection->receive.buffer,
         .backlog = connection->listener ? connection->listener->backlog : 0,
         .receive_mss = connection->receive.segment_size,

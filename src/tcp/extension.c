@@ -46,12 +46,6 @@ static int set_rare_option(struct connection *connection, enum stack_option opti
     case STACK_LINEAR_TIMEOUTS:
         options->linear_timeouts = value != 0;
         break;
-    case STACK_RTO_MIN:
-        options->rto_min = MIN(value, DURATION_MAX);
-        break;
-    case STACK_RTO_MAX:
-        options->rto_max = value ? MIN(MAX(value, MILLISECOND), DURATION_MAX) : 0;
-        break;
     default:
         options->delayed_ack_max = value;
         break;
@@ -76,6 +70,11 @@ int tcp_set_stack_option(struct sheaf_socket *socket, enum stack_option option, 
         connection->options.syn_retries = (uint8_t)MIN(value, SYN_RETRIES_MAX);
     else if (option == STACK_DEFER_ACCEPT)
         connection->options.defer_accept_seconds = (uint16_t)MIN(value / SECOND, UINT16_MAX);
+    else if (option == STACK_RTO_MIN)
+        connection->options.rto_margin = (uint32_t)(value ? MIN(value, UINT32_MAX) : RTO_MARGIN);
+    else if (option == STACK_RTO_MAX)
+        connection->options.rto_max_milliseconds =
+            (uint32_t)MIN(MAX((value ? value : RTO_MAX) / MILLISECOND, 1), UINT32_MAX);
     else if (option == STACK_QUICK_ACK)
         set_quick_ack(connection, value != 0);
     else if (option == STACK_RENO)

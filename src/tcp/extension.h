@@ -11,8 +11,6 @@
 struct rare_options {
     uint64_t max_pacing_rate;
     uint64_t fin_timeout;
-    uint64_t rto_min;
-    uint64_t rto_max;
     uint64_t delayed_ack_max;
     uint32_t receive_low_water;
     uint32_t unsent_low_water;
@@ -32,17 +30,16 @@ struct extension {
     int16_t unreported_error;
 };
 
-/* What holds a sender back. */
+/* What holds a sender back, other than the network. */
 enum send_limit {
-    LIMIT_IDLE, /* it has nothing to send, and nothing in flight */
-    LIMIT_NETWORK,
-    LIMIT_WINDOW,
+    LIMIT_NONE,
     LIMIT_BUFFER,
-    LIMIT_COUNT,
+    LIMIT_WINDOW,
+    LIMIT_CLOSED_WINDOW, /* with nothing in flight */
 };
 
 struct rare_counters {
-    uint64_t limited_time[LIMIT_COUNT - LIMIT_WINDOW]; /* less the start of the current period */
+    uint64_t limited_time[LIMIT_CLOSED_WINDOW]; /* from LIMIT_BUFFER on, less the current start */
     uint64_t bytes_retransmitted;
     uint32_t segments_out_of_order;
     uint32_t segments_marked;

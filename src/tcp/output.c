@@ -26,10 +26,12 @@ static uint32_t congestion_room(const struct connection *connection)
 /* Returns 0 if the connection is not paced. */
 static uint64_t pacing_rate(const struct connection *connection)
 {
-    const uint64_t max = RARE_OPTION(connection, max_pacing_rate);
     const uint64_t rate = connection->send.delivered && !connection->options.peer_is_local
                               ? connection->congestion.pacing_rate
                               : 0;
+    if (!connection->extension)
+        return rate;
+    const uint64_t max = connection->extension->options.max_pacing_rate;
     return max && (!rate || max < rate) ? max : rate;
 }
 
@@ -211,13 +213,11 @@ static bool send_lone_fin(struct connection *connection)
 static enum send_limit send_limit(const struct connection *connection)
 {
     const size_t unsent = send_queue_unsent(&connection->send_queue);
-    if (unsent)
-        return tcp_usable_window(connection) < MIN(unsent, connection->congestion.segment_size)
-                   ? LIMIT_WINDOW
-                   : LIMIT_NETWORK;
-    if (!connection->scoreboard)
-        return LIMIT_IDLE;
-    return connection->send.wants_room ? LIMIT_BUFFER : LIMIT_NETWORK;
+    if (!unsent)
+        return connection->send.wants_room && connection->scoreboard ? LIMIT_BUFFER : LIMIT_NONE;
+    if (tcp_usable_window(connection) >= MIN(unsent, connection->congestion.segment_size))
+        return LIMIT_NONE;
+    return connection->scoreboard ? LIMIT_WINDOW : LIMIT_CLOSED_WINDOW;
 }
 
 static void send_data(struct connection *connection)
@@ -234,9 +234,8 @@ static void send_data(struct connection *connection)
         if (RARE_OPTION(connection, unsent_low_water))
             tcp_notify_send_room(connection);
     }
-    const enum send_limit limit = send_limit(connection);
-    if (limit != send->limit)
-        tcp_change_limit(connection, limit);
+    if (send_queue_unsent(&connection->send_queue) || send->wants_room || send->limit)
+        tcp_change_limit(connection, send_limit(connection));
     if (!send_queue_unsent(&connection->send_queue) && in_flight < connection->congestion.cwnd &&
         !next_lost(connection))
         send->app_limited_until = MAX(send->delivered + in_flight, 1);

@@ -3,7 +3,6 @@
 
 #define TIMEOUT_INITIAL SECOND
 #define TIMEOUT_AFTER_RESENT_SYN (3 * SECOND)
-#define TIMEOUT_MARGIN_MIN (200 * MILLISECOND) /* as on Linux; RFC 6298 would wait a second */
 #define ECHO_AGE_MAX (120 * SECOND)
 
 /* A time that is not `precise` came from timestamps, and may be a tick short. */
@@ -40,6 +39,5 @@ uint64_t tcp_retransmit_timeout(const struct connection *connection)
     const bool follows_resent_syn = connection->was_established && connection->send.resent_syn;
     if (!estimate->smoothed)
         return follows_resent_syn ? TIMEOUT_AFTER_RESENT_SYN : TIMEOUT_INITIAL;
-    const uint64_t chosen = RARE_OPTION(connection, rto_min);
-    return estimate->smoothed + MAX(4 * estimate->variance, chosen ? chosen : TIMEOUT_MARGIN_MIN);
+    return estimate->smoothed + MAX(4 * estimate->variance, connection->options.rto_margin);
 }

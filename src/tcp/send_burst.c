@@ -34,6 +34,7 @@ static void start_scoreboard(struct connection *connection, struct scoreboard *s
     const uint64_t now = tcp_now(connection);
     scoreboard_init(scoreboard, &connection->tcp->bursts, send->next, now);
     connection->scoreboard = scoreboard;
+    connection->busy_time -= now;
     congestion->algorithm->resume(congestion, now - send->sent_at,
                                   tcp_retransmit_timeout(connection));
     send->waiting_since = now;

@@ -123,7 +123,7 @@ static bool send_without_data(struct connection *connection, const struct tcp_he
         return true;
     }
     struct net_path *path = &connection->socket.path;
-    connection->segments_out.empty++;
+    count_segments(&connection->segments_out, 0, 0);
     return send_packet(tcp, path, header, packet_new(tcp->pool),
                        socket_header_flags(&connection->socket, path));
 }

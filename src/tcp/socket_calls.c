@@ -11,7 +11,9 @@
 int tcp_open(struct tcp *tcp, struct sheaf_socket **socket)
 {
     static const struct tcp_sockopts defaults = {.keepalive_interval = KEEPALIVE_INTERVAL,
-                                                 .keepalive_probes = KEEPALIVE_PROBES};
+                                                 .keepalive_probes = KEEPALIVE_PROBES,
+                                                 .rto_margin = RTO_MARGIN,
+                                                 .rto_max_milliseconds = RTO_MAX / MILLISECOND};
     if (tcp->stopped)
         return -ECANCELED;
     struct connection *connection = connection_new(tcp, &defaults);

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 
-#define TIMEOUT_MAX (60 * SECOND)
 #define BACKOFF_MAX 10
 #define OVERRIDE_TIMEOUT (200 * MILLISECOND) /* of a cork, and of the wait for a larger window */
 #define HALF_OPEN_TIMEOUT (63 * SECOND)
@@ -22,8 +21,7 @@ uint64_t tcp_deferred_until(const struct connection *connection)
 
 static uint64_t timeout_max(const struct connection *connection)
 {
-    const uint64_t chosen = RARE_OPTION(connection, rto_max);
-    return chosen ? chosen : TIMEOUT_MAX;
+    return connection->options.rto_max_milliseconds * MILLISECOND;
 }
 
 /* How long the first SYN and the application's number of retries take, or else `usual`. */

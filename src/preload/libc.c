@@ -13,7 +13,8 @@ static long missing(void)
     return -1;
 }
 
-real_function *real_resolve(struct real *real)
+/* AddressSanitizer calls setrlimit() before it is ready. */
+__attribute__((no_sanitize("address"))) real_function *real_resolve(struct real *real)
 {
     const void *symbol = dlsym(RTLD_NEXT, real->name);
     real_function *function = (real_function *)missing;

@@ -8,7 +8,6 @@ import random
 
 import pytest
 from agents import exchange
-from modes import only_local
 
 STEPS = 60
 MAX_UNREAD = 50000  # so that no write blocks
@@ -80,7 +79,6 @@ class Side:
         step(end)
 
 
-@only_local
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SHEAF_HISTORIES", 6))))
 def test_no_byte_is_lost_or_reordered(agents, seed):
     source = random.Random(seed)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import PORT, require
 from lab import why_unavailable
-from modes import NOTHING_FROM_SHEAF, only_local
+from modes import NOTHING_FROM_SHEAF
 from serving import (
     ACCOUNT,
     PAGE_SIZE,
@@ -128,7 +128,6 @@ anon_upload_enable=YES
 """
 
 
-@only_local
 def test_vsftpd(host, source):
     """Its children have a chroot, a seccomp filter and namespaces of their own. They
     get each data connection in SCM_RIGHTS."""

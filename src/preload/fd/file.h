@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <stdatomic.h>
 
+#include "base/hash_table.h"
 #include "base/list.h"
 #include "base/util.h"
 
@@ -64,7 +65,8 @@ struct file {
     int real_fd;    /* see holders_prepare_fork(); else -1 */
     struct {
         struct list_node node;
-        uint64_t cookie; /* the placeholder's */
+        struct table_node table_node;
+        uint64_t cookie; /* the placeholder's, once that is registered */
         bool is_held;
     } holders; /* belongs to holders.c */
     struct sheaf_watch *kernel_watch;

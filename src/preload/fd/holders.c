@@ -19,13 +19,15 @@
 
 static struct {
     int set_fd;
+    int all_fd;
+    struct table by_cookie;
     struct list files;
     size_t count;
     struct timer timer;
     uint64_t interval;
     bool has_new;
     void (*on_release)(struct file *file);
-} watched = {.set_fd = -1, .files = {{&watched.files.ends, &watched.files.ends}}};
+} watched = {.set_fd = -1, .all_fd = -1, .files = {{&watched.files.ends, &watched.files.ends}}};
 
 int kernel_option(int fd, int level, int name)
 {
@@ -58,20 +60,45 @@ static void set_real_socket_aside(struct file *file, int fd)
         file_unwatch_kernel(file);
         file_watch_kernel(file, file->real_fd);
         descriptor_mark(idle);
+        file->holders.cookie = 0;
         for (; fd >= 0; fd = descriptor_find(file, fd + 1))
             descriptor_replace(fd, idle);
     }
     REAL(close)(idle);
 }
 
-void holders_prepare_fork(void)
+static int add_to_set(int *set_fd, int fd, uint64_t cookie)
 {
+    struct epoll_event event = {EPOLLOUT, {.u64 = cookie}};
+    if (!watched.by_cookie.buckets &&
+        table_init(&watched.by_cookie, stack_memory(process_stack)) < 0)
+        return -ENOMEM;
+    if (*set_fd < 0 && (*set_fd = internal_fd(epoll_create1(EPOLL_CLOEXEC))) < 0)
+        return -errno;
+    return or_errno(REAL(epoll_ctl)(*set_fd, EPOLL_CTL_ADD, fd, &event));
+}
+
+static int register_placeholder(struct file *file, int fd)
+{
+    const uint64_t cookie = file->holders.cookie ? 0 : kernel_cookie(fd);
+    const int error = cookie ? add_to_set(&watched.all_fd, fd, cookie) : 0;
+    if (cookie && !error)
+        file->holders.cookie = cookie;
+    return error;
+}
+
+int holders_prepare_fork(void)
+{
+    int error = 0;
     holders_count_fork();
     for (int fd = 0; process_loop && fd < descriptors_end(); fd++) {
         struct file *file = descriptor_kind(fd) == DESCRIPTOR_SOCKET ? descriptor_file(fd) : NULL;
         if (file && file->kernel_fd >= 0 && file->real_fd < 0)
             set_real_socket_aside(file, fd);
+        const int result = file ? register_placeholder(file, fd) : 0;
+        error = result ? result : error;
     }
+    return error;
 }
 
 static void arm_timer(uint64_t interval)
@@ -89,32 +116,37 @@ static void on_timer(struct timer *timer)
         arm_timer(2 * watched.interval);
 }
 
-int holders_watch(int fd)
+static void watch(struct file *file)
 {
-    struct file *file = descriptor_file(fd);
-    struct epoll_event event = {EPOLLOUT, {.ptr = file}};
-    if (list_is_linked(&file->holders.node))
-        return 0;
-    if (watched.set_fd < 0 && (watched.set_fd = internal_fd(epoll_create1(EPOLL_CLOEXEC))) < 0)
-        return -errno;
-    if (REAL(epoll_ctl)(watched.set_fd, EPOLL_CTL_ADD, fd, &event) < 0)
-        return -errno;
     file_hold(file);
-    file->holders.cookie = kernel_cookie(fd);
     list_append(&watched.files, &file->holders.node);
+    table_insert(&watched.by_cookie, &file->holders.table_node, (uint32_t)file->holders.cookie);
     watched.count++;
     watched.has_new = true;
     watched.timer.fire = on_timer;
     arm_timer(INTERVAL_MIN);
-    return 0;
+}
+
+void holders_watch_all(void)
+{
+    if (watched.set_fd >= 0 && watched.set_fd != watched.all_fd)
+        close(watched.set_fd);
+    watched.set_fd = watched.all_fd;
+    LIST_EACH (node, &open_files) {
+        struct file *file = file_at(node);
+        if (file->holders.cookie && !list_is_linked(&file->holders.node))
+            watch(file);
+    }
 }
 
 void holders_before_close(int fd)
 {
-    const struct file *file = descriptor_kind(fd) == DESCRIPTOR_SOCKET ? descriptor_file(fd) : NULL;
+    struct file *file = descriptor_kind(fd) == DESCRIPTOR_SOCKET ? descriptor_file(fd) : NULL;
     if (file && file->fork_count != file_fork_count && file->descriptors == 1 &&
-        (file->kernel_fd < 0 || file->real_fd >= 0) && !watched.on_release)
-        holders_watch(fd);
+        (file->kernel_fd < 0 || file->real_fd >= 0) && !watched.on_release &&
+        !list_is_linked(&file->holders.node) && register_placeholder(file, fd) == 0 &&
+        add_to_set(&watched.set_fd, fd, file->holders.cookie) == 0)
+        watch(file);
 }
 
 void holders_after_close(void)
@@ -131,9 +163,11 @@ static void mark_held(void)
         const int count = REAL(epoll_wait)(watched.set_fd, events, BATCH, 0);
         found_new = false;
         for (int i = 0; i < count; i++) {
-            struct file *file = events[i].data.ptr;
-            found_new |= !file->holders.is_held && count == BATCH;
-            file->holders.is_held = true;
+            TABLE_EACH_MATCH (node, &watched.by_cookie, (uint32_t)events[i].data.u64) {
+                struct file *file = CONTAINER_OF(node, struct file, holders.table_node);
+                found_new |= !file->holders.is_held && count == BATCH;
+                file->holders.is_held |= file->holders.cookie == events[i].data.u64;
+            }
         }
     }
 }
@@ -151,6 +185,7 @@ bool holders_check(void)
         if (is_held)
             continue;
         list_remove(node);
+        table_remove(&watched.by_cookie, &file->holders.table_node);
         watched.count--;
         (watched.on_release ? watched.on_release : file_release)(file);
     }
@@ -167,6 +202,8 @@ void holders_take_over(void (*on_release)(struct file *file))
 void holders_forget(void)
 {
     watched.set_fd = -1;
+    watched.all_fd = -1;
+    watched.by_cookie = (struct table){0};
     watched.count = 0;
     watched.timer = (struct timer){0};
     list_init(&watched.files);

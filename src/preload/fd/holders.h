@@ -6,7 +6,8 @@
  * registration lasts until the last descriptor of its open file is closed, in whichever process,
  * and an idle placeholder is always writable. So the placeholder is added to a private set before
  * it is closed here, and it is held for as long as that set reports it. Nothing announces the end,
- * so the set is polled, and only while such a socket exists.
+ * so the set is polled, and only while such a socket exists. A second set has all placeholders
+ * that a child may hold, for the time when this process can no longer add them.
  */
 #ifndef PRELOAD_FD_HOLDERS_H
 #define PRELOAD_FD_HOLDERS_H
@@ -27,15 +28,16 @@ void holders_count_fork(void);
 /*
  * The same, and more. A wildcard socket's placeholder is at work in the kernel, so we could never
  * let go of it. It becomes the file's `real_fd`, and an idle socket replaces it for the program.
+ * Returns 0, or -errno if some placeholder could not be registered.
  */
-void holders_prepare_fork(void);
+int holders_prepare_fork(void);
 
 /* Call it before a descriptor is closed or replaced, and holders_after_close() afterwards. */
 void holders_before_close(int fd);
 void holders_after_close(void);
 
-/* Watches the placeholder of the socket `fd`, and takes a reference. Returns 0 or -errno. */
-int holders_watch(int fd);
+/* Watches all placeholders that a child may hold, with a reference to each file. */
+void holders_watch_all(void);
 
 /* Releases the files that nobody holds any more. Returns whether any are left. */
 bool holders_check(void);

@@ -30,10 +30,14 @@ struct range {
     uintptr_t end;
 };
 
-/* Sorted, with a gap between any two. */
-static struct range ranges[RANGES_MAX];
-static size_t range_count;
-static bool is_given_up;
+struct range_set {
+    struct range ranges[RANGES_MAX]; /* sorted, with a gap between any two */
+    size_t count;
+    bool is_given_up;
+};
+
+static struct range_set own_set;
+static struct range_set shared_set; /* those of our own that are mapped MAP_SHARED */
 static struct range libc_variables;
 
 static struct range pages_of(uintptr_t start, size_t length)
@@ -42,12 +46,12 @@ static struct range pages_of(uintptr_t start, size_t length)
     return (struct range){start & ~mask, (start + length + mask) & ~mask};
 }
 
-static size_t first_reaching(uintptr_t address)
+static size_t first_reaching(const struct range_set *set, uintptr_t address)
 {
     size_t low = 0;
-    for (size_t high = range_count; low < high;) {
+    for (size_t high = set->count; low < high;) {
         const size_t middle = (low + high) / 2;
-        if (ranges[middle].end < address)
+        if (set->ranges[middle].end < address)
             low = middle + 1;
         else
             high = middle;
@@ -56,12 +60,13 @@ static size_t first_reaching(uintptr_t address)
 }
 
 /* Replaces the ranges that touch `pages` by their union with it, or by what lies outside it. */
-static void change(struct range pages, bool adds)
+static void change(struct range_set *set, struct range pages, bool adds)
 {
-    const size_t first = first_reaching(pages.start);
+    struct range *const ranges = set->ranges;
+    const size_t first = first_reaching(set, pages.start);
     size_t past = first;
     struct range whole = pages;
-    for (; past < range_count && ranges[past].start <= pages.end; past++) {
+    for (; past < set->count && ranges[past].start <= pages.end; past++) {
         whole.start = MIN(whole.start, ranges[past].start);
         whole.end = MAX(whole.end, ranges[past].end);
     }
@@ -73,23 +78,38 @@ static void change(struct range pages, bool adds)
         fresh[count++] = (struct range){whole.start, pages.start};
     if (!adds && whole.end > pages.end)
         fresh[count++] = (struct range){pages.end, whole.end};
-    is_given_up |= range_count + count - (past - first) > RANGES_MAX;
-    if (is_given_up)
+    set->is_given_up |= set->count + count - (past - first) > RANGES_MAX;
+    if (set->is_given_up)
         return;
-    memmove(&ranges[first + count], &ranges[past], (range_count - past) * sizeof *ranges);
+    memmove(&ranges[first + count], &ranges[past], (set->count - past) * sizeof *ranges);
     memcpy(&ranges[first], fresh, count * sizeof *ranges);
-    range_count += count - (past - first);
+    set->count += count - (past - first);
 }
 
 void own_ranges_add(const void *start, size_t length)
 {
-    change(pages_of((uintptr_t)start, length), true);
+    change(&own_set, pages_of((uintptr_t)start, length), true);
 }
 
 void own_ranges_give_up(void)
 {
-    is_given_up = true;
-    range_count = 0;
+    own_set.is_given_up = true;
+    own_set.count = 0;
+}
+
+void shared_ranges_unmap(void)
+{
+    for (; shared_set.count && !shared_set.is_given_up; shared_set.count--) {
+        const struct range range = shared_set.ranges[shared_set.count - 1];
+        change(&own_set, range, false);
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        REAL(munmap)((void *)range.start, range.end - range.start);
+    }
+}
+
+void shared_ranges_forget(void)
+{
+    shared_set.count = 0;
 }
 
 static int add_object(struct dl_phdr_info *object, size_t size, void *unused)
@@ -103,7 +123,7 @@ static int add_object(struct dl_phdr_info *object, size_t size, void *unused)
             continue;
         const struct range pages =
             pages_of(object->dlpi_addr + segment->p_vaddr, MIN(segment->p_memsz, most));
-        change(pages, true);
+        change(&own_set, pages, true);
         if ((segment->p_flags & PF_W) && strstr(object->dlpi_name, "/libc.so"))
             libc_variables = pages;
     }
@@ -124,9 +144,9 @@ __attribute__((constructor)) static void add_loaded_objects(void)
 
 static void unmap_unless_own(struct range mapping)
 {
-    for (size_t i = first_reaching(mapping.start); mapping.start < mapping.end; i++) {
+    for (size_t i = first_reaching(&own_set, mapping.start); mapping.start < mapping.end; i++) {
         const struct range own =
-            i < range_count ? ranges[i] : (struct range){mapping.end, mapping.end};
+            i < own_set.count ? own_set.ranges[i] : (struct range){mapping.end, mapping.end};
         const uintptr_t end = MIN(own.start, mapping.end);
         if (end > mapping.start) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
             REAL(munmap)((void *)mapping.start, end - mapping.start);
@@ -151,7 +171,7 @@ static void add_thread(void)
 {
     const uintptr_t places[] = {(uintptr_t)&errno, (uintptr_t)pthread_self()};
     const uintptr_t low = MIN(places[0], places[1]) - THREAD_MARGIN;
-    change(pages_of(low, MAX(places[0], places[1]) + THREAD_MARGIN - low), true);
+    change(&own_set, pages_of(low, MAX(places[0], places[1]) + THREAD_MARGIN - low), true);
 }
 
 /*
@@ -163,14 +183,14 @@ static void add_libc_tables(void)
     for (uintptr_t at = libc_variables.start; at < libc_variables.end; at += sizeof at) {
         const uintptr_t word = *(const uintptr_t *)at; /* NOLINT(performance-no-int-to-ptr) */
         if (word && word % sizeof word == 0 && word < UINTPTR_MAX - MIB)
-            change(pages_of(word, LIBC_TABLE_MAX), true);
+            change(&own_set, pages_of(word, LIBC_TABLE_MAX), true);
     }
 }
 
 static void unmap_others(bool only_shared)
 {
     /* Unlike the program's locale, this one is not on the heap. */
-    const locale_t plain = is_given_up ? NULL : newlocale(LC_ALL_MASK, "C", NULL);
+    const locale_t plain = own_set.is_given_up ? NULL : newlocale(LC_ALL_MASK, "C", NULL);
     const int fd = plain ? open("/proc/self/maps", O_RDONLY | O_CLOEXEC) : -1;
     if (fd < 0)
         return;
@@ -236,7 +256,10 @@ static void *record_mapping(void *mapping, size_t length)
 
 EXPORT void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
-    return record_mapping(REAL(mmap)(addr, len, prot, flags, fd, offset), len);
+    void *const mapping = REAL(mmap)(addr, len, prot, flags, fd, offset);
+    if (mapping != MAP_FAILED && flags & MAP_SHARED && preload_is_inside())
+        change(&shared_set, pages_of((uintptr_t)mapping, len), true);
+    return record_mapping(mapping, len);
 }
 
 EXPORT_ALIAS(mmap64, mmap);
@@ -244,8 +267,10 @@ EXPORT_ALIAS(mmap64, mmap);
 EXPORT int munmap(void *addr, size_t len)
 {
     const int result = REAL(munmap)(addr, len);
-    if (result == 0 && preload_is_inside())
-        change(pages_of((uintptr_t)addr, len), false);
+    if (result == 0 && preload_is_inside()) {
+        change(&own_set, pages_of((uintptr_t)addr, len), false);
+        change(&shared_set, pages_of((uintptr_t)addr, len), false);
+    }
     mark_changed();
     return result;
 }

@@ -14,6 +14,14 @@ void mappings_report_changes(void);
 /* Inside. Records a range that Sheaf needs, rounded outward to whole pages. */
 void own_ranges_add(const void *start, size_t length);
 
+/*
+ * Inside, once the stack is another process's: unmaps the memory that it shares with its peers,
+ * which holds their data and counts against RLIMIT_AS. The second call drops a record that is not
+ * sound.
+ */
+void shared_ranges_unmap(void);
+void shared_ranges_forget(void);
+
 /* Says that the record cannot be trusted, so that nothing will be unmapped. */
 void own_ranges_give_up(void);
 

@@ -20,6 +20,9 @@
 /* A limit on descriptors or processes below this is meant to allow no more of them. */
 #define LIMIT_MIN 8
 
+/* AddressSanitizer sets a limit before it is ready. */
+#define UNSANITIZED __attribute__((no_sanitize("address")))
+
 static bool has_shared_socket(void)
 {
     for (int fd = 0; fd < descriptors_end(); fd++) {
@@ -61,7 +64,7 @@ void seccomp_before_prctl(int option, unsigned long mode, unsigned long filter)
 }
 
 /* Like libc, it reads four arguments whether or not they were passed. */
-EXPORT __attribute__((no_sanitize("address"))) int prctl(int option, ...)
+EXPORT UNSANITIZED int prctl(int option, ...)
 {
     unsigned long words[4];
     va_list arguments;
@@ -73,14 +76,14 @@ EXPORT __attribute__((no_sanitize("address"))) int prctl(int option, ...)
     return REAL(prctl)(option, words[0], words[1], words[2], words[3]);
 }
 
-static void before_limit(int resource, const struct rlimit *limit)
+UNSANITIZED static void before_limit(int resource, const struct rlimit *limit)
 {
     if ((resource == RLIMIT_NOFILE || resource == RLIMIT_NPROC) && limit &&
         limit->rlim_cur < LIMIT_MIN)
         move_out();
 }
 
-EXPORT int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
+EXPORT UNSANITIZED int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
 {
     before_limit((int)resource, limit);
     return REAL(setrlimit)(resource, limit);
@@ -94,7 +97,7 @@ EXPORT int prlimit(pid_t process, __rlimit_resource_t resource, const struct rli
     return REAL(prlimit)(process, resource, limit, old);
 }
 
-EXPORT int setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *limit)
+EXPORT UNSANITIZED int setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *limit)
 {
     return setrlimit(resource, (const struct rlimit *)limit);
 }

@@ -34,6 +34,7 @@ static void become_child_without_handlers(void)
 {
     heap_forget();
     own_ranges_give_up();
+    shared_ranges_forget();
     become_child();
 }
 

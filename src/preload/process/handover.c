@@ -26,21 +26,10 @@ static bool may_enter(void)
 }
 
 /* To the new process, this one is just another that holds placeholders. */
-static int watch_placeholders(void)
-{
-    int error = 0;
-    holders_prepare_fork();
-    for (int fd = 0; fd < descriptors_end() && !error; fd++) {
-        if (descriptor_kind(fd) == DESCRIPTOR_SOCKET)
-            error = holders_watch(fd);
-    }
-    return error;
-}
-
 static int move_stack(void)
 {
     int ends[2];
-    int error = watch_placeholders();
+    int error = holders_prepare_fork();
     if (error || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error ? error : -errno;
     const int own = descriptor_hide(ends[0]);
@@ -67,6 +56,7 @@ static void claim_own_sockets(void)
             continue;
         struct file *file = descriptor_file(fd);
         const int shared = shared_claim(fd);
+        file_hold(file); /* for ever, since freeing it would touch the stack */
         file->returned_fd = fd;
         descriptors_return(file, shared,
                            shared < 0 ? DESCRIPTOR_INHERITED : shared_kind_of(shared));
@@ -179,6 +169,7 @@ static bool others_hold_sockets(void)
             close(fd);
         }
     }
+    holders_watch_all();
     return holders_check();
 }
 
@@ -191,6 +182,30 @@ void handover_before_spawn(bool joins_run)
     if (!joins_run && any_survives_exec())
         handover_now();
     preload_leave();
+}
+
+int handover_before_clone(bool has_own_network)
+{
+    handover_before_spawn(true);
+    if (!has_own_network || !settings_get()->spec_count || shared_has_filter)
+        return -1;
+    handover_if_possible();
+    const int channel = rendezvous_connect();
+    return MAX(channel, -1);
+}
+
+/* Entering is what makes the child forget its parent's stack. */
+void handover_after_clone(bool is_child, int channel)
+{
+    const int saved = errno;
+    if (is_child && descriptors_end()) {
+        preload_enter();
+        client_set(descriptor_hide(channel));
+        preload_leave();
+    } else if (channel >= 0) {
+        REAL(close)(channel);
+    }
+    errno = saved;
 }
 
 /* The program is about to use a socket that is named like this. */
@@ -218,9 +233,9 @@ void handover_before_exec(bool joins_run)
         if (process_stack && (any_survives_exec() || any_may_be_held()))
             handover_now();
         preload_leave();
-    } else if (process_stack || (!joins_run && descriptors_end())) {
-        shared_claim_for_exec();
     }
+    if (descriptors_end() && (!joins_run || (process_stack && thread_is_vfork_child())))
+        shared_prepare_exec(joins_run);
 }
 
 /* Other threads may still run, so they get a socket on which nothing ever happens. */
@@ -250,6 +265,9 @@ void handover_at_exit(void)
     }
     if (!process_stack) {
         close_shared_sockets();
+        /* It may have long to wait, and must then hear the signals that tell it to give up. */
+        if (getpid() == 1 && client_is_open())
+            signals_catch_fatal(CATCH_ALL);
         client_finish();
     }
     preload_leave();

@@ -30,6 +30,7 @@
 #include "os/internal_fd.h"
 #include "os/unix_socket.h"
 #include "preload/aio/request.h"
+#include "preload/fd/holders.h"
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
 #include "preload/libc.h"
@@ -294,6 +295,7 @@ static int linger(const struct start *start)
         lock_take();
         heap_avoid_libc();
         requests_abandon();
+        holders_watch_all();
         sockets_take_over();
     }
     detach_from_program();

@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -37,6 +38,15 @@ static long pass(long call, const union word *words)
 {
     return REAL(syscall)(call, words[0].number, words[1].number, words[2].number, words[3].number,
                          words[4].number, words[5].number);
+}
+
+/* This is a fork without its handlers. */
+static long clone_process(long call, const union word *words)
+{
+    const int channel = handover_before_clone(words[0].size & CLONE_NEWNET);
+    const long result = pass(call, words);
+    handover_after_clone(result == 0, channel);
+    return result;
 }
 
 /* These calls matter only on a socket that is or may become Sheaf's. */
@@ -204,6 +214,7 @@ static long serve(long call, int fd, const union word *words)
         seccomp_before_prctl(fd, words[1].size, words[2].size);
         return pass(call, words);
     case SYS_clone:
+        return words[0].size & CLONE_VM ? pass(call, words) : clone_process(call, words);
     case SYS_clone3:
         handover_before_spawn(true);
         return pass(call, words);

@@ -14,7 +14,7 @@ static bool try_to_pass(struct relay *relay, const void *data, size_t length, in
     const int error = packet_send(relay->end, data, length, fd, MSG_DONTWAIT);
     relay_set_full(relay, error == -EAGAIN);
     if (error == -ETOOMANYREFS || error == -ENOBUFS || error == -ENOMEM)
-        task_retry_later(&relay->task);
+        relay_retry_later(relay);
     else if (error != -EAGAIN)
         return true;
     return false;
@@ -64,7 +64,7 @@ bool relay_listener(struct relay *relay)
             fd = relay_open(fd, 0, &made);
         if (fd < 0) {
             if (fd != -EAGAIN)
-                task_retry_later(&relay->task);
+                relay_retry_later(relay);
             return true;
         }
         /* The first request is then there when the program accepts. */
@@ -72,7 +72,7 @@ bool relay_listener(struct relay *relay)
             relay_free(made);
         pass(relay, &accepted, sizeof accepted, fd);
     }
-    task_schedule(&relay->task);
+    relay_schedule(relay);
     return true;
 }
 
@@ -120,7 +120,7 @@ static void send_written(struct relay *relay)
             return;
         REAL(recv)(relay->end, NULL, 0, MSG_DONTWAIT);
         if (i == BATCH && !relay->is_closed) {
-            task_schedule(&relay->task);
+            relay_schedule(relay);
             return;
         }
     }
@@ -133,6 +133,6 @@ bool relay_datagrams(struct relay *relay)
         if (relay->is_closed || !may_take_next(relay) || !pass_datagram(relay))
             return !relay->is_closed;
     }
-    task_schedule(&relay->task);
+    relay_schedule(relay);
     return true;
 }

@@ -9,10 +9,9 @@
 #include "preload/sockets/address.h"
 #include "preload/thread/drive.h"
 
+#define ROUND_DESCRIPTORS 64
 #define RETRY_INTERVAL (10 * MILLISECOND)
 
-/* What each direction of a stream may hold. The kernel doubles it, and limits it to wmem_max. */
-#define STREAM_BUFFER (256 * KIB)
 /* This leaves room for about 20 connections. The rest wait in the listener's own backlog. */
 #define LISTENER_BUFFER (8 * KIB)
 
@@ -22,44 +21,8 @@ uint8_t relay_buffer[RELAY_BUFFER_SIZE];
 
 static struct table relays;
 static size_t count;
-
-/* ---- Tasks ---- */
-
 static struct list scheduled = {{&scheduled.ends, &scheduled.ends}};
 static struct list delayed = {{&delayed.ends, &delayed.ends}};
-
-void task_schedule(struct task *task)
-{
-    if (!list_is_linked(&task->node))
-        list_append(&scheduled, &task->node);
-}
-
-static void schedule_delayed(struct timer *timer)
-{
-    (void)timer;
-    for (struct list_node *node; (node = list_pop(&delayed));)
-        list_append(&scheduled, node);
-}
-
-void task_retry_later(struct task *task)
-{
-    static struct timer timer = {.fire = schedule_delayed};
-    list_remove(&task->node);
-    list_append(&delayed, &task->node);
-    if (!timer_is_armed(&timer))
-        loop_arm_timer(process_loop, &timer, loop_now(process_loop) + RETRY_INTERVAL);
-}
-
-bool tasks_run(void)
-{
-    struct list_node last;
-    list_append(&scheduled, &last);
-    for (struct list_node *node; (node = list_pop(&scheduled)) != &last;) {
-        struct task *task = CONTAINER_OF(node, struct task, node);
-        task->run(task);
-    }
-    return !list_is_empty(&scheduled);
-}
 
 /* ---- Finding a relay ---- */
 
@@ -97,9 +60,48 @@ size_t relay_count(void)
 
 /* ---- Running ---- */
 
-static void run(struct task *task)
+void relay_schedule(struct relay *relay)
 {
-    struct relay *relay = CONTAINER_OF(task, struct relay, task);
+    if (!list_is_linked(&relay->node))
+        list_append(&scheduled, &relay->node);
+}
+
+static void schedule_delayed(struct timer *timer)
+{
+    (void)timer;
+    for (struct list_node *node; (node = list_pop(&delayed));)
+        list_append(&scheduled, node);
+}
+
+void relay_retry_later(struct relay *relay)
+{
+    static struct timer timer = {.fire = schedule_delayed};
+    list_remove(&relay->node);
+    list_append(&delayed, &relay->node);
+    if (!timer_is_armed(&timer))
+        loop_arm_timer(process_loop, &timer, loop_now(process_loop) + RETRY_INTERVAL);
+}
+
+bool relays_run(void)
+{
+    struct list_node last;
+    list_append(&scheduled, &last);
+    for (struct list_node *node; (node = list_pop(&scheduled)) != &last;)
+        relay_run(CONTAINER_OF(node, struct relay, node));
+    return !list_is_empty(&scheduled);
+}
+
+void relays_catch_up(void)
+{
+    holders_check();
+    /* One round sees only so many descriptors. */
+    for (size_t i = 0; i <= count / ROUND_DESCRIPTORS && drive_with_kernel(); i++)
+        continue;
+    relays_run();
+}
+
+void relay_run(struct relay *relay)
+{
     bool (*const move)(struct relay *) = relay->role == ROLE_DATAGRAM    ? relay_datagrams
                                          : relay->role == ROLE_LISTENING ? relay_listener
                                                                          : relay_stream;
@@ -110,7 +112,7 @@ static void run(struct task *task)
 static void on_socket_event(struct wait_entry *entry, unsigned events)
 {
     (void)events;
-    task_schedule(&CONTAINER_OF(entry, struct relay, entry)->task);
+    relay_schedule(CONTAINER_OF(entry, struct relay, entry));
 }
 
 static void on_end_event(struct poller_watch *watch, unsigned events)
@@ -121,7 +123,7 @@ static void on_end_event(struct poller_watch *watch, unsigned events)
     relay->is_closed |= (events & POLLER_FAILED) != 0;
     if (events & (POLLER_WRITABLE | POLLER_FAILED))
         relay->is_full = false;
-    task_schedule(&relay->task);
+    relay_schedule(relay);
 }
 
 /* Each read of the program's would be an edge, so room is watched for only while it is lacking. */
@@ -144,7 +146,7 @@ void relay_label(const struct relay *relay, enum label_kind kind, int error)
     label_write(relay->end, label);
 }
 
-static void set_send_buffer(int fd, int size)
+void relay_set_send_buffer(int fd, int size)
 {
     REAL(setsockopt)(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
 }
@@ -152,20 +154,18 @@ static void set_send_buffer(int fd, int size)
 void relay_update_role(struct relay *relay, int shared)
 {
     const enum socket_stage stage = socket_status(relay->socket).stage;
-    task_schedule(&relay->task);
+    relay_schedule(relay);
     if (relay->role != ROLE_IDLE)
         return;
     if (!relay->socket->is_stream) {
         relay->role = ROLE_DATAGRAM;
-        set_send_buffer(relay->end, STREAM_BUFFER);
+        relay_set_send_buffer(relay->end, RELAY_BUFFER_SIZE);
     } else if (stage == STAGE_LISTENING) {
         relay->role = ROLE_LISTENING;
-        set_send_buffer(relay->end, LISTENER_BUFFER);
+        relay_set_send_buffer(relay->end, LISTENER_BUFFER);
         relay_label(relay, LABEL_LISTENING, 0);
         set_key(relay, KEY_REAL, kernel_cookie(relay->fd));
     } else if (stage != STAGE_IDLE) {
-        set_send_buffer(relay->end, STREAM_BUFFER);
-        set_send_buffer(shared, STREAM_BUFFER);
         relay_stream_begin(relay, shared);
     }
 }
@@ -182,7 +182,6 @@ static struct relay *relay_new(struct socket *socket, int fd)
                             .end = -1,
                             .unclaimed = -1,
                             .pending_fd = -1,
-                            .task.run = run,
                             .entry.wake = on_socket_event,
                             .watch.ready = on_end_event};
     file_hold(&socket->file);
@@ -198,7 +197,7 @@ void relay_free(struct relay *relay)
     set_key(relay, KEY_SHARED, 0);
     poller_remove(process_loop->poller, &relay->watch);
     list_remove(&relay->entry.node);
-    list_remove(&relay->task.node);
+    list_remove(&relay->node);
     descriptor_close(&relay->end);
     if (relay->unclaimed >= 0)
         return;

@@ -4,7 +4,7 @@
  *
  * That process uses the stack's sockets as a program would, through this library's own entry
  * points, so Linux's behaviour is written once. It is inside except for those calls. They run the
- * loop, so handlers only schedule tasks, and the main loop in server.c runs them.
+ * loop, so handlers only schedule relays, and the main loop in server.c runs them.
  */
 #ifndef PRELOAD_RELAY_RELAY_H
 #define PRELOAD_RELAY_RELAY_H
@@ -22,20 +22,6 @@
         preload_enter();                           \
         result_;                                   \
     }))
-
-/* Embed it, and set `run`. */
-struct task {
-    struct list_node node;
-    void (*run)(struct task *task);
-};
-
-void task_schedule(struct task *task);
-
-/* Runs it again in a while, after a lack of descriptors or memory. */
-void task_retry_later(struct task *task);
-
-/* Runs those that are scheduled now. Returns whether more are scheduled. */
-bool tasks_run(void);
 
 /* The sockets that a request may carry to name a relay. */
 enum relay_key {
@@ -59,7 +45,7 @@ struct relay {
     int end;               /* our end of the Unix socket; both are -1 until it is claimed */
     int unclaimed;         /* the programs' end, while a placeholder may yet be claimed; else -1 */
     enum relay_role role;
-    struct task task;
+    struct list_node node; /* in the list of those that are scheduled */
     struct wait_entry entry;
     struct poller_watch watch;
     struct relay_name {
@@ -76,6 +62,9 @@ struct relay {
 
     /* For a stream: see stream.c */
     size_t kept;
+    unsigned kept_writes;
+    bool has_small_buffer;
+    bool has_sent;
     bool sent_fin;
     bool passed_fin;
     bool connect_blocks;
@@ -86,7 +75,7 @@ struct relay {
     int pending_fd;
 };
 
-/* A buffer for one task at a time. */
+/* A buffer for one relay at a time. */
 #define RELAY_BUFFER_SIZE (256 * KIB)
 extern uint8_t relay_buffer[RELAY_BUFFER_SIZE] __attribute__((visibility("hidden")));
 
@@ -94,6 +83,20 @@ extern uint8_t relay_buffer[RELAY_BUFFER_SIZE] __attribute__((visibility("hidden
 int relays_take_over(void);
 
 size_t relay_count(void);
+
+void relay_schedule(struct relay *relay);
+
+/* Runs it again in a while, after a lack of descriptors or memory. */
+void relay_retry_later(struct relay *relay);
+
+/* Moves what it can now, and frees the relay if it has ended. */
+void relay_run(struct relay *relay);
+
+/* Runs those that are scheduled now. Returns whether more are scheduled. */
+bool relays_run(void);
+
+/* Notices all that the programs have closed so far, so that the ports are free. */
+void relays_catch_up(void);
 
 /* Returns the relay that the kernel's socket `fd` names, and by which key, or NULL. */
 struct relay *relay_find(int fd, enum relay_key *key);
@@ -116,6 +119,9 @@ void relay_free(struct relay *relay);
 /* Labels our end with the socket's names. */
 void relay_label(const struct relay *relay, enum label_kind kind, int error);
 
+/* The kernel doubles the size, after limiting it to wmem_max. */
+void relay_set_send_buffer(int fd, int size);
+
 /* Says whether `end` lacks room, so that the relay runs when it has some. */
 void relay_set_full(struct relay *relay, bool is_full);
 
@@ -130,6 +136,9 @@ void relay_stream_begin(struct relay *relay, int shared);
 
 /* Gives the stack what the programs have written. Returns false if some of it has to wait. */
 bool relay_stream_flush(struct relay *relay);
+
+/* Sizes a stream's Unix socket by the socket's options. */
+void relay_size_buffers(struct relay *relay, int shared);
 
 /* Returns how many bytes the programs have written that the stack has yet to take. */
 size_t relay_stream_backlog(const struct relay *relay);

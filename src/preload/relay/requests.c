@@ -57,7 +57,7 @@ static int use_option(struct message *message, int fd, socklen_t length)
     const int name = message->arguments[1];
     if (refers_to_process(level, name) || (level == IPPROTO_TCP && name == TCP_ZEROCOPY_RECEIVE))
         return -ENOPROTOOPT;
-    if (message->kind == REQUEST_SET_OPTION)
+    if (message->kind != REQUEST_GET_OPTION)
         return OUTSIDE(setsockopt(fd, level, name, message->data, length));
     length = MIN((socklen_t)message->arguments[2], MESSAGE_DATA_MAX);
     memset(message->data, 0, length);
@@ -109,6 +109,10 @@ static int answer_for(struct relay *relay, struct message *message, int shared, 
     case REQUEST_PEER_NAME:
         return get_name(message, relay->fd);
     case REQUEST_SET_OPTION:
+        message->result = use_option(message, relay->fd, length);
+        relay_size_buffers(relay, shared);
+        return message->result;
+    case REQUEST_SET_QUIETLY:
     case REQUEST_GET_OPTION:
         return use_option(message, relay->fd, length);
     case REQUEST_IOCTL:
@@ -162,7 +166,7 @@ static struct relay *run_relay(int fd, enum relay_key *key)
     struct relay *relay = relay_find(fd, key);
     if (!relay || *key != KEY_SHARED)
         return relay;
-    relay->task.run(&relay->task);
+    relay_run(relay);
     return relay_find(fd, key);
 }
 
@@ -172,18 +176,21 @@ struct reply request_answer(struct message *message, int fd)
     struct reply reply = {0, -1};
     enum relay_key key = KEY_COUNT;
     message->data_length = 0;
-    if (message->kind == REQUEST_CLAIMS_DONE)
-        holders_check();
+    if (message->kind <= REQUEST_CONNECT && message->kind != REQUEST_CLAIM)
+        relays_catch_up();
     if (fd < 0)
         return reply;
     struct relay *relay = run_relay(fd, &key);
     if (!relay)
         return adopt(message, fd);
-    if (key == KEY_SHARED) {
+    if (key == KEY_SHARED && message->kind == REQUEST_KERNELS_SIDE) {
+        if (relay->role == ROLE_LISTENING && relay->socket->file.kernel_fd >= 0)
+            reply.shared = REAL(dup)(relay->fd);
+    } else if (key == KEY_SHARED) {
         reply.result = answer_for(relay, message, fd, length);
         if (message->kind == REQUEST_SHUTDOWN || message->kind == REQUEST_CONNECT)
             run_relay(fd, &key);
-    } else {
+    } else if (message->kind <= REQUEST_CONNECT) {
         const int shared = relay_claim(relay, key, fd);
         reply = (struct reply){MIN(shared, 0), MAX(shared, -1)};
     }

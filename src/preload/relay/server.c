@@ -5,37 +5,47 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "preload/fd/holders.h"
 #include "preload/fd/log.h"
 #include "preload/relay/relay.h"
 #include "preload/shared/rendezvous.h"
 #include "preload/thread/drive.h"
 
+#define BATCH 64 /* requests of one process, before the others have their turn */
+
 struct channel {
     struct poller_watch watch;
-    struct task task;
-    bool has_ended;
+    struct list_node node; /* in `scheduled` */
 };
 
+static struct list scheduled = {{&scheduled.ends, &scheduled.ends}};
 static size_t channel_count;
 static int last_channel = -1;
 static union message_buffer buffer;
 static struct sheaf_error logged;
 
-void server_release_last(void)
+static void release_last(void)
 {
     if (last_channel >= 0)
         close(last_channel);
     last_channel = -1;
 }
 
-/* The process has closed its sockets before, so their relays have been scheduled before this. */
+/* When the first process of a PID namespace ends, the kernel kills this one too. */
+void server_release_last(void)
+{
+    struct ucred peer = {0};
+    REAL(getsockopt)(last_channel, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    if (peer.pid != 1)
+        release_last();
+}
+
 static void channel_free(struct channel *channel)
 {
-    server_release_last();
+    relays_catch_up();
+    release_last();
     last_channel = channel->watch.fd;
     poller_remove(process_loop->poller, &channel->watch);
-    list_remove(&channel->task.node);
+    list_remove(&channel->node);
     free(channel);
     channel_count--;
 }
@@ -61,46 +71,57 @@ static bool answer(int socket, struct message *message, int fd, int error)
     return !error;
 }
 
-/* A process has one request at a time, so each makes an edge. */
-static void serve(struct task *task)
-{
-    struct channel *channel = CONTAINER_OF(task, struct channel, task);
-    struct message *message = &buffer.message;
-    int fd = -1;
-    if (channel->has_ended) {
-        channel_free(channel);
-        return;
-    }
-    const ssize_t length =
-        packet_receive(channel->watch.fd, message, sizeof buffer, &fd, MSG_DONTWAIT);
-    if (length == -EAGAIN)
-        return;
-    const bool is_valid = length > 0 && message_is_valid(message, (size_t)length);
-    if (!is_valid && fd >= 0)
-        close(fd);
-    if (length == -EMFILE)
-        memset(message, 0, MESSAGE_HEADER_SIZE);
-    if ((is_valid || length == -EMFILE) &&
-        answer(channel->watch.fd, message, fd, is_valid ? 0 : -ENFILE))
-        return;
-    channel->has_ended = true;
-    holders_check();
-    drive_with_kernel();
-    list_remove(&task->node);
-    task_schedule(task);
-}
-
 static void on_request(struct poller_watch *watch, unsigned events)
 {
     (void)events;
-    task_schedule(&CONTAINER_OF(watch, struct channel, watch)->task);
+    struct channel *channel = CONTAINER_OF(watch, struct channel, watch);
+    if (!list_is_linked(&channel->node))
+        list_append(&scheduled, &channel->node);
+}
+
+/* After a request that has a reply, the process sends nothing before it gets that. */
+static void serve(struct channel *channel)
+{
+    const int socket = channel->watch.fd;
+    struct message *message = &buffer.message;
+    for (unsigned i = 0; i < BATCH; i++) {
+        int fd = -1;
+        const ssize_t length = packet_receive(socket, message, sizeof buffer, &fd, MSG_DONTWAIT);
+        if (length == -EAGAIN)
+            return;
+        const bool is_valid = length > 0 && message_is_valid(message, (size_t)length);
+        if (!is_valid && fd >= 0)
+            close(fd);
+        if ((is_valid || length == -EMFILE) && message->kind == REQUEST_SET_QUIETLY) {
+            if (is_valid)
+                request_answer(message, fd);
+            continue;
+        }
+        if (length == -EMFILE)
+            memset(message, 0, MESSAGE_HEADER_SIZE);
+        if (!(is_valid || length == -EMFILE) ||
+            !answer(socket, message, fd, is_valid ? 0 : -ENFILE))
+            channel_free(channel);
+        return;
+    }
+    on_request(&channel->watch, 0);
+}
+
+/* Returns whether there is more to do. */
+static bool run_scheduled(void)
+{
+    struct list_node last;
+    list_append(&scheduled, &last);
+    for (struct list_node *node; (node = list_pop(&scheduled)) != &last;)
+        serve(CONTAINER_OF(node, struct channel, node));
+    return relays_run() || !list_is_empty(&scheduled);
 }
 
 static void channel_add(int fd)
 {
     struct channel *channel = malloc(sizeof *channel);
     if (channel)
-        *channel = (struct channel){.watch.ready = on_request, .task.run = serve};
+        *channel = (struct channel){.watch.ready = on_request};
     if (channel &&
         poller_set(process_loop->poller, &channel->watch, fd, POLLER_READABLE | POLLER_EDGE) == 0) {
         channel_count++;
@@ -139,8 +160,8 @@ void server_run(int channel)
     channel_add(channel);
     rendezvous_set_handler(accept_channels);
     accept_channels();
-    for (bool is_busy = true; channel_count || relay_count(); is_busy = tasks_run()) {
-        server_release_last();
+    for (bool is_busy = true; channel_count || relay_count(); is_busy = run_scheduled()) {
+        release_last();
         if (is_busy)
             loop_step(process_loop);
         else

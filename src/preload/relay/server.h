@@ -13,7 +13,8 @@
  */
 void server_run(int channel);
 
-/* Lets the last process go on, which may be waiting in client_finish(). */
+/* Lets the last process go on, which may be waiting in client_finish(), unless it must outlive us.
+ */
 void server_release_last(void);
 
 /* Turns a request about the socket `fd`, which it closes, into its reply (requests.c). */

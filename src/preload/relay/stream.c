@@ -8,6 +8,7 @@
  */
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "preload/fd/holders.h"
 #include "preload/relay/relay.h"
@@ -15,6 +16,10 @@
 #include "preload/thread/drive.h"
 
 #define SPANS_MAX 64
+#define KEPT_WRITES_MAX 8      /* short writes are discarded this many at a time */
+#define PAGES_PER_WRITE_MAX 20 /* in one buffer of the kernel's, with its overhead */
+#define SEND_BUFFER_MIN ((int)(16 * KIB))
+#define SMALL_WRITE (2 * KIB)   /* whose buffer is less than a quarter of that, doubled */
 #define SHORT_MESSAGE (4 * KIB) /* one that a program may answer at once */
 
 /* Returns how many there were. */
@@ -35,6 +40,39 @@ static void keep_one_byte(struct relay *relay)
 {
     if (relay->kept > 1)
         relay->kept -= discard(relay, relay->kept - 1);
+}
+
+/*
+ * The byte keeps its whole buffer in the kernel, and a Unix socket is writable only while at most a
+ * quarter of its send buffer is used. So with a small one, no byte of a long write is kept.
+ */
+static void trim_kept(struct relay *relay, size_t written)
+{
+    if (relay->has_small_buffer && written > SMALL_WRITE)
+        relay->kept -= discard(relay, relay->kept);
+    else if (relay->has_small_buffer || relay->kept > SHORT_MESSAGE ||
+             ++relay->kept_writes % KEPT_WRITES_MAX == 0)
+        keep_one_byte(relay);
+}
+
+static int buffer_size(const struct socket *socket, enum option option)
+{
+    return options_include(&socket->options, option)
+               ? MIN(socket_option(socket, option) / 2, (int)RELAY_BUFFER_SIZE)
+               : (int)RELAY_BUFFER_SIZE;
+}
+
+void relay_size_buffers(struct relay *relay, int shared)
+{
+    if (relay->role != ROLE_CONNECTING && relay->role != ROLE_CONNECTED)
+        return;
+    relay_set_send_buffer(relay->end, buffer_size(relay->socket, OPTION_RECEIVE_BUFFER));
+    relay_set_send_buffer(shared,
+                          MAX(buffer_size(relay->socket, OPTION_SEND_BUFFER), SEND_BUFFER_MIN));
+    relay->has_small_buffer =
+        kernel_option(shared, SOL_SOCKET, SO_SNDBUF) < 4 * PAGES_PER_WRITE_MAX * getpagesize();
+    if (relay->has_small_buffer && relay->role == ROLE_CONNECTED && relay->has_sent)
+        relay->kept -= discard(relay, relay->kept);
 }
 
 static size_t unread_bytes(const struct relay *relay)
@@ -63,10 +101,11 @@ static void become_connected(struct relay *relay)
 void relay_stream_begin(struct relay *relay, int shared)
 {
     const struct socket_status status = socket_status(relay->socket);
+    relay->role = ROLE_CONNECTING;
+    relay_size_buffers(relay, shared);
     const size_t quarter =
         status.was_connected ? 0 : (size_t)kernel_option(shared, SOL_SOCKET, SO_SNDBUF) / 4;
     const size_t lengths[] = {MIN(quarter, sizeof relay_buffer), 1};
-    relay->role = ROLE_CONNECTING;
     if (quarter) {
         discard(relay, SIZE_MAX);
         memset(relay_buffer, 0, lengths[0]);
@@ -118,7 +157,7 @@ static void pass_received(struct relay *relay)
         if (sent < 0 && errno == EOPNOTSUPP)
             sent = REAL(sendmsg)(relay->end, &message, flags & ~MSG_OOB);
         if (sent < 0 && errno != EAGAIN && errno != EPIPE) {
-            task_retry_later(&relay->task);
+            relay_retry_later(relay);
             return;
         }
         const size_t done = sent < 0 && errno == EPIPE ? length : (size_t)MAX(sent, 0);
@@ -142,12 +181,14 @@ static void pass_written(struct relay *relay)
     const ssize_t sent =
         length ? stream_send(relay->socket, &piece, 1, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
     relay->kept += (size_t)MAX(sent, 0);
-    keep_one_byte(relay);
+    relay->has_sent |= sent > 0;
+    if (sent > 0)
+        trim_kept(relay, length);
     if (sent < (ssize_t)length)
         return;
     relay->has_input = got == sizeof relay_buffer;
     if (relay->has_input) {
-        task_schedule(&relay->task);
+        relay_schedule(relay);
     } else if (relay->input_ended) {
         relay->sent_fin = true;
         OUTSIDE(shutdown(relay->fd, SHUT_WR));

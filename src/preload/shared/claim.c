@@ -49,6 +49,11 @@ int shared_claim(int fd)
     const int result = client_call(fd, &shared);
     if (result != UNKNOWN_SOCKET)
         return result < 0 ? result : shared;
+    /* The kernel's side of a wildcard socket still works. */
+    if (kernel_option(fd, SOL_SOCKET, SO_ACCEPTCONN)) {
+        descriptor_unmark(fd);
+        return or_errno(REAL(fcntl)(fd, F_DUPFD_CLOEXEC, 0));
+    }
     log_error(0, "an inherited socket has been reset, because the process that had the links was "
                  "killed or could not start a sheaf-stack process");
     return open_reset_socket(fd);
@@ -97,27 +102,44 @@ int shared_claim_inherited(void)
     return error;
 }
 
-static void claim_for_exec(int fd, void *context)
+struct preparation {
+    int connection; /* of its own, since the process's channel may be its parent's */
+    bool joins_run;
+};
+
+static bool replace_by_request(int fd, enum request_kind kind, struct preparation *preparation)
 {
-    int *connection = context;
-    struct message message = {.kind = REQUEST_CLAIM};
-    int shared = -1;
-    if (REAL(fcntl)(fd, F_GETFD) != 0 || shared_kind_of(fd) != DESCRIPTOR_INHERITED ||
-        !kernel_cookie(fd) || (*connection < 0 && (*connection = rendezvous_connect()) < 0))
-        return;
-    client_exchange(*connection, &message, sizeof message, fd, &shared);
-    if (shared >= 0) {
-        REAL(dup2)(shared, fd);
-        REAL(close)(shared);
-    }
+    struct message message = {.kind = kind};
+    int received = -1;
+    if (preparation->connection < 0 && (preparation->connection = rendezvous_connect()) < 0)
+        return false;
+    client_exchange(preparation->connection, &message, sizeof message, fd, &received);
+    if (received < 0)
+        return false;
+    REAL(dup2)(received, fd);
+    REAL(close)(received);
+    return true;
 }
 
-void shared_claim_for_exec(void)
+static void prepare_descriptor(int fd, void *context)
 {
-    int connection = -1;
-    descriptors_each_open(claim_for_exec, &connection);
-    if (connection >= 0)
-        REAL(close)(connection);
+    struct preparation *preparation = context;
+    if (REAL(fcntl)(fd, F_GETFD) != 0)
+        return;
+    if (shared_kind_of(fd) == DESCRIPTOR_INHERITED && kernel_cookie(fd))
+        replace_by_request(fd, REQUEST_CLAIM, preparation);
+    /* The table matters if exec() fails. */
+    if (!preparation->joins_run && label_read_peer(fd).kind == LABEL_LISTENING &&
+        replace_by_request(fd, REQUEST_KERNELS_SIDE, preparation) && !thread_is_vfork_child())
+        descriptor_set_foreign(fd, DESCRIPTOR_KERNEL);
+}
+
+void shared_prepare_exec(bool joins_run)
+{
+    struct preparation preparation = {-1, joins_run};
+    descriptors_each_open(prepare_descriptor, &preparation);
+    if (preparation.connection >= 0)
+        REAL(close)(preparation.connection);
 }
 
 void shared_note_received(const struct msghdr *message)

@@ -57,7 +57,7 @@ void client_close(void)
 void client_finish(void)
 {
     if (channel >= 0 && REAL(shutdown)(channel, SHUT_WR) == 0) {
-        while (REAL(read)(channel, &current, 1) < 0 && errno == EINTR)
+        while (REAL(read)(channel, &current, 1) < 0 && errno == EINTR && getpid() != 1)
             continue;
     }
     client_close();
@@ -77,6 +77,8 @@ int client_exchange(int connection, struct message *message, size_t room, int fd
     ssize_t length = 0;
     while ((length = packet_send(connection, message, size, fd, 0)) == -EINTR)
         continue;
+    if (length == 0 && message->kind == REQUEST_SET_QUIETLY)
+        return 0;
     if (length == 0) {
         do
             length = packet_receive(connection, message, room, &received, MSG_CMSG_CLOEXEC);

@@ -27,14 +27,16 @@ enum request_kind {
     REQUEST_BIND,
     REQUEST_LISTEN, /* arguments: the backlog */
     REQUEST_CONNECT,
-    REQUEST_SHUTDOWN, /* arguments: how */
+    REQUEST_SHUTDOWN,     /* arguments: how */
+    REQUEST_KERNELS_SIDE, /* asks for that of a listener on the wildcard address */
     REQUEST_LOCAL_NAME,
     REQUEST_PEER_NAME,
-    REQUEST_SET_OPTION, /* arguments: the level and the name */
-    REQUEST_GET_OPTION, /* arguments: the level, the name and the room */
-    REQUEST_IOCTL,      /* arguments: the request, whose answer is an int */
-    REQUEST_SEND,       /* arguments: the flags */
-    REQUEST_RECEIVE,    /* arguments: the flags and the room; the reply has msg_flags there */
+    REQUEST_SET_OPTION,  /* arguments: the level and the name */
+    REQUEST_SET_QUIETLY, /* the same without a reply, for a value that cannot be wrong */
+    REQUEST_GET_OPTION,  /* arguments: the level, the name and the room */
+    REQUEST_IOCTL,       /* arguments: the request, whose answer is an int */
+    REQUEST_SEND,        /* arguments: the flags */
+    REQUEST_RECEIVE,     /* arguments: the flags and the room; the reply has msg_flags there */
     REQUEST_KINDS
 };
 

@@ -82,8 +82,12 @@ void shared_claims_done(void);
 /* Inside. Replaces every DESCRIPTOR_INHERITED, which moves the stack out. Returns 0 or -errno. */
 int shared_claim_inherited(void);
 
-/* Replaces the placeholders that would survive exec(). The child of a vfork() may call it. */
-void shared_claim_for_exec(void);
+/*
+ * Replaces the placeholders that would survive exec(). A program that will not join the run cannot
+ * accept on a shared socket, so it gets the kernel's side of a listener on the wildcard address.
+ * The child of a vfork() may call it.
+ */
+void shared_prepare_exec(bool joins_run);
 
 /* Returns the kind of a descriptor that has come from elsewhere. It needs no lock. */
 enum descriptor_kind shared_kind_of(int fd);

@@ -1,5 +1,6 @@
 /* Reads and sets the names, options and errors of shared sockets. */
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -87,7 +88,10 @@ int shared_take_error(int fd)
 
 static int ask_to_set(int fd, int level, int name, const void *value, socklen_t length)
 {
-    struct message *message = client_begin(REQUEST_SET_OPTION);
+    /* Servers set these for each reply. */
+    const bool is_switch = level == IPPROTO_TCP && is_stream(fd) && length >= sizeof(int) &&
+                           (name == TCP_CORK || name == TCP_NODELAY || name == TCP_QUICKACK);
+    struct message *message = client_begin(is_switch ? REQUEST_SET_QUIETLY : REQUEST_SET_OPTION);
     message->arguments[0] = level;
     message->arguments[1] = name;
     message->data_length = MIN(length, MESSAGE_DATA_MAX);

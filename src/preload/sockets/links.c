@@ -16,6 +16,7 @@
 #include "preload/launch/settings.h"
 #include "preload/libc.h"
 #include "preload/memory/heap.h"
+#include "preload/memory/mappings.h"
 #include "preload/shared/client.h"
 #include "preload/shared/rendezvous.h"
 #include "preload/shared/shared.h"
@@ -34,8 +35,9 @@
 static struct links {
     struct sheaf_loop *loop;
     struct sheaf_stack *stack;
-    struct stat_server *stat;
-    struct stat_source stat_source;
+    /* Those of the program and, once the stack has moved, of its new process */
+    struct stat_server *stats[2];
+    struct stat_source stat_sources[2];
     struct sheaf_link *each[SETTINGS_LINKS_MAX];
     uint64_t reported_losses;
     bool had_peer;
@@ -63,12 +65,11 @@ static int claim_links(void)
     return client_is_open() ? LINKS_ELSEWHERE : 0;
 }
 
-static int start_stat_server(void)
+static int start_stat_server(size_t index)
 {
-    links.stat = NULL;
-    const int result = stat_server_new(links.loop, &links.stat);
+    const int result = stat_server_new(links.loop, &links.stats[index]);
     if (result == 0)
-        stat_server_add(links.stat, &links.stat_source, links.stack);
+        stat_server_add(links.stats[index], &links.stat_sources[index], links.stack);
     return result;
 }
 
@@ -87,7 +88,7 @@ static int open_stack(void)
     if (result == 0)
         result = sheaf_loop_new_stack(links.loop, &options, &links.stack);
     if (result == 0)
-        result = start_stat_server();
+        result = start_stat_server(0);
     if (result == 0)
         result = rendezvous_serve(links.loop);
     if (result < 0)
@@ -204,13 +205,13 @@ struct sheaf_link *links_at(size_t index)
 
 void links_take_over(void)
 {
-    /* Its socket is named after the parent. */
-    stat_server_free(links.stat);
-    start_stat_server();
+    start_stat_server(1);
 }
 
 void links_retire(void)
 {
+    stat_server_free(links.stats[0]);
+    links.stats[0] = NULL;
     for (size_t i = 0; i < settings_get()->spec_count; i++)
         sheaf_link_watch(links.each[i], NULL, NULL);
     int claim = rendezvous_detach();
@@ -220,7 +221,8 @@ void links_retire(void)
 void links_close(void)
 {
     const int claim = rendezvous_detach();
-    stat_server_free(links.stat);
+    stat_server_free(links.stats[0]);
+    stat_server_free(links.stats[1]);
     sheaf_loop_free(links.loop);
     if (claim >= 0)
         close(claim);
@@ -234,4 +236,5 @@ void links_forget(void)
     process_stack = NULL;
     rendezvous_forget();
     holders_forget();
+    shared_ranges_unmap();
 }

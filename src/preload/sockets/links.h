@@ -25,7 +25,7 @@ bool links_have_lost_peers(void);
 /* Returns how many bytes a vanished peer never acknowledged, since this was last called. */
 uint64_t links_take_losses(void);
 
-/* In the process that the stack has moved to: takes over `sheaf stat`. */
+/* In the process that the stack has moved to: answers `sheaf stat` under its own ID too. */
 void links_take_over(void);
 
 /* Once no program will use this stack again: lets the next process claim the links. */

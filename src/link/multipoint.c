@@ -140,7 +140,7 @@ static void port_went_down(struct multipoint_port *port)
     if (!list_is_empty(&multipoint->awaited))
         device->caps.peer = LINK_PEER_SWITCH;
     hosts_clear_awaited(multipoint);
-    if (device->up || strcmp(reason, device->down_reason) != 0)
+    if (device->up || memcmp(reason, device->down_reason, strlen(reason) + 1) != 0)
         link_lose_peer(device, reason);
 }
 

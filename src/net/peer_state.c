@@ -113,7 +113,8 @@ static struct paused_host *find_paused(const struct peer_state *peer,
 
 bool peer_is_paused(const struct interface *interface, const struct ip_address *address)
 {
-    return interface->link->peer_paused || find_paused(&interface->peer, address);
+    return link_toward(interface->link, address)->peer_paused ||
+           find_paused(&interface->peer, address);
 }
 
 bool net_path_is_paused(struct net *net, struct net_path *path)

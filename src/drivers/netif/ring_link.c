@@ -1,7 +1,8 @@
 /*
  * The transport between two processes of one machine. A Unix socket carries the xenbus keys and the
  * descriptors of the shared memory, and an eventfd in each direction, the doorbell, wakes the peer.
- * An end either meets one peer after another through its connector, or is given one socket.
+ * An end either meets one peer after another through its connector, or is given one socket, as
+ * each port of a listening ring is (config/ring_listener.h).
  */
 #include "drivers/netif/ring_link.h"
 

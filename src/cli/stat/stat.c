@@ -15,7 +15,7 @@ static const char usage[] =
     "Usage: sheaf stat [PID] [-i SECONDS] [-c COUNT] [-d] [-k] [-l] [-t] [-L] [-J]\n"
     "Show live statistics of a running Sheaf process of yours: one line for each\n"
     "interval, until the process exits. PID is needed only if there are several.\n"
-    "For programs under 'sheaf exec' without --link, show which TCP connections are\n"
+    "For programs under 'sheaf exec' without a link, show which TCP connections are\n"
     "accelerated, and why the others are not: those of PID and its descendants, or\n"
     "of all such programs.\n";
 

@@ -1,8 +1,5 @@
-/*
- * Keeps the child of a fork away from its parent's stack. Rings are shared memory, so one poll in
- * the child would corrupt the parent's streams. The child starts with no stack, and claims the
- * sockets that it inherits when it first uses one.
- */
+#include "preload/process/fork.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -14,11 +11,14 @@
 #include "preload/memory/mappings.h"
 #include "preload/process/handover.h"
 #include "preload/shared/client.h"
+#include "preload/shared/rendezvous.h"
+#include "preload/shared/shared.h"
 #include "preload/sockets/links.h"
 #include "preload/thread/entry.h"
 #include "preload/thread/thread.h"
 
 static _Thread_local bool entered_to_fork;
+static _Thread_local int childs_channel = -1;
 
 static void become_child(void)
 {
@@ -62,6 +62,33 @@ static void in_child(void)
     }
 }
 
+/* In a new network namespace the child could not find the stack's process, so it gets a channel. */
+void fork_begin(bool has_own_network)
+{
+    if (has_own_network && !shared_has_filter) {
+        handover_if_possible();
+        childs_channel = rendezvous_connect();
+    }
+    before_fork();
+}
+
+long fork_end(long result)
+{
+    const int saved = errno;
+    const int channel = childs_channel;
+    childs_channel = -1;
+    (result == 0 ? in_child : in_parent)();
+    if (channel >= 0 && result == 0) {
+        preload_enter();
+        client_set(descriptor_hide(channel));
+        preload_leave();
+    } else if (channel >= 0) {
+        REAL(close)(channel);
+    }
+    errno = saved;
+    return result;
+}
+
 __attribute__((constructor)) static void install_fork_handlers(void)
 {
     if (!settings_get()->spec_count)
@@ -94,6 +121,6 @@ pid_t _Fork(void); /* NOLINT(readability-redundant-declaration): older libcs lac
 
 EXPORT pid_t _Fork(void)
 {
-    handover_before_spawn(true);
-    return REAL(_Fork)();
+    fork_begin(false);
+    return (pid_t)fork_end(REAL(_Fork)());
 }

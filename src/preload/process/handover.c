@@ -184,30 +184,6 @@ void handover_before_spawn(bool joins_run)
     preload_leave();
 }
 
-int handover_before_clone(bool has_own_network)
-{
-    handover_before_spawn(true);
-    if (!has_own_network || !settings_get()->spec_count || shared_has_filter)
-        return -1;
-    handover_if_possible();
-    const int channel = rendezvous_connect();
-    return MAX(channel, -1);
-}
-
-/* Entering is what makes the child forget its parent's stack. */
-void handover_after_clone(bool is_child, int channel)
-{
-    const int saved = errno;
-    if (is_child && descriptors_end()) {
-        preload_enter();
-        client_set(descriptor_hide(channel));
-        preload_leave();
-    } else if (channel >= 0) {
-        REAL(close)(channel);
-    }
-    errno = saved;
-}
-
 /* The program is about to use a socket that is named like this. */
 EXPORT int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int fd, int to)
 {

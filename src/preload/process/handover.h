@@ -22,13 +22,6 @@ void handover_before_spawn(bool joins_run);
 void handover_before_exec(bool joins_run);
 
 /*
- * Outside, around a bare clone(). A child in a new network namespace could not find the stack's
- * process, so the first call returns a channel for it, or else -1.
- */
-int handover_before_clone(bool has_own_network);
-void handover_after_clone(bool is_child, int channel);
-
-/*
  * Outside, at exit. If other processes hold sockets of this one's stack, that moves out. Then it
  * closes the shared sockets, and waits until the stack's process has dealt with that.
  */

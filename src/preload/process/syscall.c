@@ -21,6 +21,7 @@
 #include "preload/fd/table.h"
 #include "preload/launch/settings.h"
 #include "preload/process/confinement.h"
+#include "preload/process/fork.h"
 #include "preload/process/handover.h"
 #include "preload/process/rights.h"
 #include "preload/thread/entry.h"
@@ -38,15 +39,6 @@ static long pass(long call, const union word *words)
 {
     return REAL(syscall)(call, words[0].number, words[1].number, words[2].number, words[3].number,
                          words[4].number, words[5].number);
-}
-
-/* This is a fork without its handlers. */
-static long clone_process(long call, const union word *words)
-{
-    const int channel = handover_before_clone(words[0].size & CLONE_NEWNET);
-    const long result = pass(call, words);
-    handover_after_clone(result == 0, channel);
-    return result;
 }
 
 /* These calls matter only on a socket that is or may become Sheaf's. */
@@ -214,7 +206,10 @@ static long serve(long call, int fd, const union word *words)
         seccomp_before_prctl(fd, words[1].size, words[2].size);
         return pass(call, words);
     case SYS_clone:
-        return words[0].size & CLONE_VM ? pass(call, words) : clone_process(call, words);
+        if (words[0].size & (CLONE_VM | CLONE_FILES) || !settings_get()->spec_count)
+            return pass(call, words);
+        fork_begin(words[0].size & CLONE_NEWNET);
+        return fork_end(pass(call, words));
     case SYS_clone3:
         handover_before_spawn(true);
         return pass(call, words);

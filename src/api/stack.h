@@ -69,6 +69,9 @@ void stack_set_wire_hook(struct sheaf_stack *stack, wire_hook *hook);
 /* Has every link ask its peer for a wake-up. Returns false if one has work already. */
 bool stack_prepare_sleep(struct sheaf_stack *stack);
 
+/* Whether every link that is worth busy polling is known to have no work. It changes nothing. */
+bool stack_is_quiet(const struct sheaf_stack *stack);
+
 /* Whether a link that is up is worth busy polling. */
 bool stack_wants_busy_poll(const struct sheaf_stack *stack);
 

@@ -70,6 +70,8 @@ struct link_driver {
      * `transmit` may be called. Returns more than 0 if it did anything. May be NULL.
      */
     unsigned (*poll)(struct link_queue *link, unsigned budget);
+    /* Whether `poll` would find nothing. It changes nothing. May be NULL, which means "unknown". */
+    bool (*is_quiet)(struct link_queue *link);
     /* Asks for a wake-up before a sleep. False if there is work already. May be NULL. */
     bool (*prepare_sleep)(struct link_queue *link);
     /* Frees the queue, and the device with its last one. Borrowed frames may come back later. */

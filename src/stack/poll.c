@@ -334,6 +334,21 @@ bool stack_prepare_sleep(struct sheaf_stack *stack)
     return may_sleep;
 }
 
+bool stack_is_quiet(const struct sheaf_stack *stack)
+{
+    /* With many links, only a poll looks at those that have long been idle. */
+    if (!list_is_empty(&stack->idle_links))
+        return false;
+    LIST_EACH (node, &stack->active_links) {
+        struct link_queue *link = link_of(node);
+        const struct link_driver *driver = link->device->driver;
+        if (link->device->worth_spinning && driver->poll &&
+            !(driver->is_quiet && driver->is_quiet(link)))
+            return false;
+    }
+    return true;
+}
+
 bool stack_wants_busy_poll(const struct sheaf_stack *stack)
 {
     LIST_EACH (node, &stack->links) {

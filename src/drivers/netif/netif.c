@@ -178,6 +178,22 @@ static unsigned poll_device(struct link_queue *link, unsigned budget)
     return work;
 }
 
+static bool has_input(const struct ring *ring)
+{
+    return ring &&
+           atomic_load_explicit(&ring->in->produced, memory_order_relaxed) != ring->consumed;
+}
+
+static bool is_quiet(struct link_queue *link)
+{
+    struct netif *netif = netif_of(link);
+    bool has_work = netif->events_pending || netif->hung_up;
+    for (size_t queue = 0; link->device->up && queue < netif->queue_count; queue++)
+        has_work |=
+            has_input(receiving_ring(netif, queue)) || has_input(sending_ring(netif, queue));
+    return !has_work;
+}
+
 /* False if there is work already. */
 static bool arm(struct netif *netif, size_t queue)
 {
@@ -257,6 +273,7 @@ void netif_init(struct netif *netif, struct pool *pool, struct transport *transp
     static const struct link_driver driver = {
         .transmit = transmit,
         .poll = poll_device,
+        .is_quiet = is_quiet,
         .prepare_sleep = prepare_sleep,
         .destroy = destroy,
         .usage = usage,

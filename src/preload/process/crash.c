@@ -45,8 +45,8 @@ static void run_on_new_stack(int (*run)(void *unused))
                       CLONE_FS | CLONE_UNTRACED;
     uint8_t *stack =
         REAL(mmap)(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (stack != MAP_FAILED)
-        clone(run, stack + STACK_SIZE, flags, NULL);
+    if (stack == MAP_FAILED || clone(run, stack + STACK_SIZE, flags, NULL) < 0)
+        run(NULL);
 }
 
 static void before_fatal_signal(int number)

@@ -93,6 +93,7 @@ static void die_in_copy(bool recovers)
     mprotect(guarded, 2 * BLOCK, PROT_NONE);
     if (recovers)
         signal(SIGSEGV, unguard_and_die);
+    usleep(20000); /* until the background thread sleeps in the stack */
     send(end, guarded + lead, 20000, 0);
 }
 

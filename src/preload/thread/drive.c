@@ -249,6 +249,8 @@ void sleepers_abandon(void)
 {
     LIST_EACH (node, &sleepers)
         CONTAINER_OF(node, struct thread, node)->asleep = 0;
+    list_init(&sleepers);
+    watcher_count = 0;
 }
 
 struct thread *sleepers_find(pthread_t id)

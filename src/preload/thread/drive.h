@@ -73,7 +73,7 @@ bool sleepers_use(int fd);
 /* If it is, it stays open and is never used again. This drops the lock while a sleeper has it. */
 void sleepers_give_up(int fd);
 
-/* Says that the sleeping threads have died, so that nothing wakes them. */
+/* Forgets the sleeping threads, which have died, and keeps anything from waking them. */
 void sleepers_abandon(void);
 
 /* Returns 0 or -errno. */

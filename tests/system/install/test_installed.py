@@ -71,7 +71,8 @@ def test_exec_finds_its_library(host, prefix, moved):
         sheaf = shutil.copytree(prefix, host.home / "tree", symlinks=True) / "bin/sheaf"
     listener = host.user.spawn([SHEAF, "nc", "-v", "-l", PORT, LISTENING])
     listener.wait_for(lambda: "listening" in listener.stderr, "nc to listen")
-    dial = f"socket.create_connection(('{BACK}', {PORT})).sendall(b'hello')\n"
+    dial = f"end = socket.create_connection(('{BACK}', {PORT}))\n"
+    dial += "end.sendall(b'hello'); end.recv(1)\n"
     dial += "print(open('/proc/self/maps').read())"
     done = host.user.run([sheaf, "exec", CONNECTING, "--", *python(dial)])
     assert listener.wait(TIMEOUT).stdout == "hello"

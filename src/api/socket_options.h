@@ -128,6 +128,9 @@ struct tcp_details {
     uint32_t backlog;
     uint16_t receive_mss;
     uint16_t advertised_mss;
+    uint16_t link;         /* its index, or 0 without a route */
+    uint8_t syn_hop_limit; /* this and the next are of the peer's SYN, if it connected */
+    uint8_t syn_traffic_class;
     uint8_t ca_state; /* Linux's TCP_CA_ number */
     uint8_t retransmits;
     uint8_t probes;

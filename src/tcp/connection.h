@@ -190,7 +190,7 @@ struct mtu_search {
     uint32_t resume_second;
 };
 
-/* Fields from the IP header of an intercepted SYN. */
+/* Fields from the IP header of the peer's SYN. Only an intercepted one keeps its ID. */
 struct held_syn {
     uint16_t ip_id;
     struct ip_params params;

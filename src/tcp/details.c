@@ -99,6 +99,8 @@ void stack_tcp_details(const struct sheaf_socket *socket, struct tcp_details *de
         .receive_buffer = connection->receive.buffer,
         .backlog = connection->listener ? connection->listener->backlog : 0,
         .receive_mss = connection->receive.segment_size,
+        .syn_hop_limit = connection->held_syn.params.hop_limit,
+        .syn_traffic_class = connection->held_syn.params.traffic_class,
         .retransmits = resends ? send->retries : 0,
         .probes = resends ? 0 : send->retries,
         .backoff = send->backoff,
@@ -113,7 +115,9 @@ void stack_tcp_details(const struct sheaf_socket *socket, struct tcp_details *de
     if (connection->scoreboard)
         add_scoreboard(connection->scoreboard, details);
     struct net_path path = socket->path;
-    if (has_had_peer(connection) && net_path_resolve(connection->tcp->net, &path) == 0)
-        details->advertised_mss = (uint16_t)(tcp_advertised_mss(&path, &connection->options) -
-                                             (details->uses_timestamps ? TCP_TIMESTAMPS_SIZE : 0));
+    if (!has_had_peer(connection) || net_path_resolve(connection->tcp->net, &path) < 0)
+        return;
+    details->link = interface_index(path.interface);
+    details->advertised_mss = (uint16_t)(tcp_advertised_mss(&path, &connection->options) -
+                                         (details->uses_timestamps ? TCP_TIMESTAMPS_SIZE : 0));
 }

@@ -214,10 +214,13 @@ static void process_syn(struct connection *parent, const struct segment *segment
     uint32_t sequence = tcp_initial_sequence(tcp, &tuple);
     if (min_sequence && before(sequence, *min_sequence))
         sequence = *min_sequence;
+    struct connection *child = NULL;
     if (parent == tcp->interceptor)
         tcp_hold_syn(parent, segment, &path, sequence);
-    else if (!syn_queue_has_room(parent) ||
-             !tcp_create_child(parent, &path, &segment->header, sequence))
+    else if (syn_queue_has_room(parent) &&
+             (child = tcp_create_child(parent, &path, &segment->header, sequence)))
+        child->held_syn.params = ip_info_params(segment->ip_info);
+    else
         send_cookie(parent, segment, &path);
 }
 
@@ -248,6 +251,7 @@ static void process_cookie(struct connection *parent, const struct segment *segm
         return;
     }
     tcp_count(tcp, EVENT_TCP_COOKIES_ACCEPTED);
+    child->held_syn.params = ip_info_params(segment->ip_info);
     child->send.syn_pending = false;
     struct segment ack = *segment;
     tcp_connection_input(child, &ack);

@@ -170,16 +170,16 @@ static int check_size(struct udp_socket *sender, const struct net_path *path, ui
     const struct socket_ip_options *options = socket_ip_options(&sender->socket, &path->remote);
     const size_t size = outgoing->segment_size;
     const uint16_t mtu = usable_mtu(sender, path);
-    if (ip_header_size(&path->remote) + UDP_HEADER_SIZE + (size ? MIN(size, length) : length) >
-        mtu) {
-        if (size)
-            return -EMSGSIZE;
-        if (options->fragmentation & FRAGMENTATION_NEVER ||
-            outgoing->flags & DATAGRAM_NEVER_FRAGMENT) {
-            udp_report_too_big(sender, path, port, mtu);
-            return -EMSGSIZE;
-        }
+    const size_t headers = ip_header_size(&path->remote) + UDP_HEADER_SIZE;
+    const size_t longest = UINT16_MAX - (ip_is_v4(&path->remote) ? headers : UDP_HEADER_SIZE);
+    const bool may_fragment = !(options->fragmentation & FRAGMENTATION_NEVER) &&
+                              !(outgoing->flags & DATAGRAM_NEVER_FRAGMENT);
+    if (length > longest || (!size && !may_fragment && headers + length > mtu)) {
+        udp_report_too_big(sender, path, port, mtu);
+        return -EMSGSIZE;
     }
+    if (size && headers + MIN(size, length) > mtu)
+        return -EMSGSIZE;
     return size && (length > size * DATAGRAM_SEGMENTS_MAX || options->no_checksum) ? -EINVAL : 0;
 }
 
@@ -214,11 +214,7 @@ int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoi
         remote = endpoint_import(&outgoing->peer);
     if (!remote.port)
         return -EDESTADDRREQ;
-    const size_t counted_headers =
-        UDP_HEADER_SIZE + (ip_is_v4(&remote.address) ? IPV4_HEADER_SIZE : 0);
     const size_t length = length_of(outgoing);
-    if (length > UINT16_MAX - counted_headers)
-        return -EMSGSIZE;
     struct net_path chosen;
     struct net_path *path = outgoing->source ? &chosen : &sender->last_path;
     int error =
@@ -244,6 +240,7 @@ int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoi
     if (sender->max_pacing_rate)
         sender->paced_until =
             MAX(sender->paced_until, runtime->now - MIN(runtime->now, PACING_CREDIT)) +
-            (length + counted_headers) * SECOND / sender->max_pacing_rate;
+            (ip_header_size(&path->remote) + UDP_HEADER_SIZE + length) * SECOND /
+                sender->max_pacing_rate;
     return 0;
 }

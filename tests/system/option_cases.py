@@ -38,7 +38,7 @@ SO_TIMESTAMP, SO_TIMESTAMPNS, SO_TIMESTAMPING = 29, 35, 37
 SO_RXQ_OVFL, SO_PEEK_OFF, SO_MAX_PACING_RATE, SO_ZEROCOPY = 40, 42, 47, 60
 IP_MTU_DISCOVER, IP_RECVERR, IP_RECVTTL, IP_RECVTOS = 10, 11, 12, 13
 IP_FREEBIND, IP_BIND_ADDRESS_NO_PORT = 15, 24
-IPV6_RECVERR = 25
+IP_PKTOPTIONS, IPV6_2292PKTOPTIONS, IPV6_2292HOPLIMIT, IPV6_RECVERR = 9, 6, 8, 25
 UDP_CORK, UDP_SEGMENT, UDP_GRO = 1, 103, 104
 MSG_ZEROCOPY = 0x4000000
 SIOCATMARK, SIOCGSTAMP, SIOCOUTQNSD = 0x8905, 0x8906, 0x894B
@@ -320,6 +320,29 @@ def socket_that_was_refused_on_a_link_connects_through_the_kernel(address):
     client.connect(listener.getsockname())
     client.send(b"a")
     assert listener.accept()[0].recv(9) == b"a"
+
+
+@case
+def server_learns_how_the_syn_arrived(address):
+    listener = bound(address, SOCK_STREAM)
+    hops = by_family(address, socket.IP_TTL, socket.IPV6_UNICAST_HOPS)
+    client, server = connected(listener, (*hops, 9)), listener.accept()[0]
+    server.setsockopt(*by_family(address, IP_RECVTTL, IPV6_2292HOPLIMIT), 1)
+    raw = server.getsockopt(*by_family(address, IP_PKTOPTIONS, IPV6_2292PKTOPTIONS), 99)
+    expected = *by_family(address, socket.IP_TTL, IPV6_2292HOPLIMIT), 9
+    assert struct.unpack_from("Niii", raw)[1:] == expected and client
+
+
+@unshared_case
+def multipath_socket_has_the_usual_defaults(address):
+    listener = bound(address, SOCK_STREAM)
+    try:
+        client = socket.socket(listener.family, SOCK_STREAM, socket.IPPROTO_MPTCP)
+    except OSError:  # this kernel has no MPTCP
+        client = new(address)
+    client.connect(listener.getsockname())
+    listener.accept()[0].send(b"ab")
+    assert client.recv(1, MSG_PEEK) == client.recv(1, MSG_PEEK) == b"a"
 
 
 @case

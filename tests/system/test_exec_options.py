@@ -147,6 +147,9 @@ def test_icmp_errors_and_path_mtu_discovery(world, linux, far, router):
             offender = socket.inet_pton(made.family, router) in [*found.values()][-1]
             return report(found)[0], report(found)[4], offender
 
+        with fails(errno.EMSGSIZE):
+            made.send(bytes(65530))
+        assert next_error() == (errno.EMSGSIZE, 1500, False)
         made.setsockopt(*hops, 1)
         made.send(b"hello")
         assert next_error() == (errno.EHOSTUNREACH, 0, True)

@@ -67,7 +67,8 @@ static bool read_ipv4(const struct cmsghdr *control, struct send_controls *contr
 static bool read_ipv6(const struct cmsghdr *control, struct send_controls *controls)
 {
     int number = 0;
-    if (control->cmsg_type == IPV6_HOPLIMIT && read_number(control, -1, UINT8_MAX, &number)) {
+    if ((control->cmsg_type == IPV6_HOPLIMIT || control->cmsg_type == IPV6_2292HOPLIMIT) &&
+        read_number(control, -1, UINT8_MAX, &number)) {
         controls->hop_limit = (uint8_t)MAX(number, 0);
     } else if (control->cmsg_type == IPV6_TCLASS && read_number(control, -1, UINT8_MAX, &number)) {
         controls->flags |= number < 0 ? 0 : DATAGRAM_HAS_CLASS;
@@ -94,7 +95,8 @@ static bool read_generic(const struct cmsghdr *control, struct send_controls *co
 static bool read_control(const struct cmsghdr *control, bool to_ipv4,
                          struct send_controls *controls)
 {
-    if (is_control(control, IPPROTO_IPV6, IPV6_PKTINFO, sizeof(struct in6_pktinfo))) {
+    if (is_control(control, IPPROTO_IPV6, IPV6_PKTINFO, sizeof(struct in6_pktinfo)) ||
+        is_control(control, IPPROTO_IPV6, IPV6_2292PKTINFO, sizeof(struct in6_pktinfo))) {
         memcpy(&controls->source, CMSG_DATA(control), sizeof controls->source);
         return true;
     }
@@ -212,11 +214,10 @@ void cmsg_put_ip_fields(const struct cmsg_writer *writer, const struct socket *s
     const bool is_ipv4 = sheaf_address_is_ipv4(&envelope->destination);
     const int hop_limit = envelope->hop_limit;
     const int traffic_class = envelope->traffic_class;
-    if (socket_option(socket, OPTION_IPV6_PACKET_INFO)) {
-        struct in6_pktinfo info = {.ipi6_ifindex = LINK_SCOPE_BASE + envelope->link};
-        memcpy(&info.ipi6_addr, &envelope->destination, sizeof info.ipi6_addr);
-        cmsg_put(writer, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
-    }
+    struct in6_pktinfo ipv6_info = {.ipi6_ifindex = LINK_SCOPE_BASE + envelope->link};
+    memcpy(&ipv6_info.ipi6_addr, &envelope->destination, sizeof ipv6_info.ipi6_addr);
+    if (socket_option(socket, OPTION_IPV6_PACKET_INFO))
+        cmsg_put(writer, IPPROTO_IPV6, IPV6_PKTINFO, &ipv6_info, sizeof ipv6_info);
     if (is_ipv4 && socket_option(socket, OPTION_IPV4_PACKET_INFO)) {
         const struct in_addr destination = address_to_ipv4(&envelope->destination);
         const struct sheaf_endpoint local = {.address = envelope->destination};
@@ -229,11 +230,17 @@ void cmsg_put_ip_fields(const struct cmsg_writer *writer, const struct socket *s
     if (is_ipv4 && socket_option(socket, OPTION_IPV4_TTL))
         cmsg_put(writer, IPPROTO_IP, IP_TTL, &hop_limit, sizeof hop_limit);
     if (is_ipv4 && socket_option(socket, OPTION_IPV4_TOS))
-        cmsg_put(writer, IPPROTO_IP, IP_TOS, &envelope->traffic_class, 1);
+        cmsg_put(writer, IPPROTO_IP, IP_TOS,
+                 socket->is_stream ? (const void *)&traffic_class : &envelope->traffic_class,
+                 socket->is_stream ? sizeof traffic_class : 1);
     if (!is_ipv4 && socket_option(socket, OPTION_IPV6_HOP_LIMIT))
         cmsg_put(writer, IPPROTO_IPV6, IPV6_HOPLIMIT, &hop_limit, sizeof hop_limit);
     if (!is_ipv4 && socket_option(socket, OPTION_IPV6_CLASS))
         cmsg_put(writer, IPPROTO_IPV6, IPV6_TCLASS, &traffic_class, sizeof traffic_class);
+    if (!is_ipv4 && socket_option(socket, OPTION_OLD_PACKET_INFO))
+        cmsg_put(writer, IPPROTO_IPV6, IPV6_2292PKTINFO, &ipv6_info, sizeof ipv6_info);
+    if (!is_ipv4 && socket_option(socket, OPTION_OLD_HOP_LIMIT))
+        cmsg_put(writer, IPPROTO_IPV6, IPV6_2292HOPLIMIT, &hop_limit, sizeof hop_limit);
     if (envelope->destination_port &&
         socket_option(socket, is_ipv4 ? OPTION_IPV4_DESTINATION : OPTION_IPV6_DESTINATION))
         put_destination(writer, envelope);

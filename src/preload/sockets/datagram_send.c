@@ -168,7 +168,7 @@ static ssize_t send_on_links(struct socket *socket, const struct msghdr *message
         .controls.stamping = (unsigned)socket_option(socket, OPTION_STAMPING),
     };
     const ssize_t length = iov_total(message->msg_iov, (int)message->msg_iovlen);
-    int error = length > UINT16_MAX ? -EMSGSIZE : (int)MIN(length, 0);
+    int error = (int)MIN(length, 0);
     if (!error && message->msg_controllen)
         error = cmsg_read(message, goes_to_ipv4(socket, &destination), &destination.controls);
     if (error)

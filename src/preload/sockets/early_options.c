@@ -31,9 +31,9 @@ static int get_number(int fd, int level, int name, int otherwise)
                                                                                        : number;
 }
 
-static void set_number(int fd, int level, int name, int number)
+static bool set_number(int fd, int level, int name, int number)
 {
-    REAL(setsockopt)(fd, level, name, &number, sizeof number);
+    return REAL(setsockopt)(fd, level, name, &number, sizeof number) == 0;
 }
 
 void options_note(int fd, int level, int name, const void *value, socklen_t length)
@@ -53,20 +53,21 @@ void options_note(int fd, int level, int name, const void *value, socklen_t leng
     } else if (!option_is_harmless(level, name, value, length) &&
                /* A socket that is bound to a device stays the kernel's for as long as it is. */
                !(level == SOL_SOCKET && (name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX))) {
-        latest_lacking = (uint64_t)(unsigned)level << 32 | (unsigned)name;
-        set_number(fd, IPPROTO_IP, NOTE_UNCOMMON, 1);
-        set_number(fd, IPPROTO_IP, NOTE_LACKING, 1);
+        if (set_number(fd, IPPROTO_IP, NOTE_UNCOMMON, 1) &&
+            set_number(fd, IPPROTO_IP, NOTE_LACKING, 1))
+            latest_lacking = (uint64_t)(unsigned)level << 32 | (unsigned)name;
     }
     errno = saved_errno;
 }
 
-static union option_value read_early(int fd, enum option option)
+static void read_early(int fd, enum option option, struct options *options)
 {
-    if (option != OPTION_IPV6_MTU)
-        return option_read(fd, option);
+    if (option != OPTION_IPV6_MTU) {
+        option_read(fd, option, options);
+        return;
+    }
     const int note = get_number(fd, SOL_SOCKET, SO_RCVLOWAT, 0);
-    return (union option_value){
-        .number = (note & ~UINT16_MAX) == MTU_NOTE_BASE ? note - MTU_NOTE_BASE : 0};
+    options->numbers[option] = (note & ~UINT16_MAX) == MTU_NOTE_BASE ? note - MTU_NOTE_BASE : 0;
 }
 
 /* Returns those of a new socket of the same kind, or NULL if there is no descriptor for one. */
@@ -82,20 +83,25 @@ static const struct options *default_options(const struct socket *own)
         return NULL;
     for (enum option option = 0; option < OPTION_COUNT; option++) {
         if (option_is_for(own, option))
-            options_store(options, option, read_early(fresh, option));
+            read_early(fresh, option, options);
     }
     REAL(close)(fresh);
     return options;
 }
 
-static bool is_chosen(const struct options *defaults, enum option option,
-                      const union option_value *value)
+static union option_value value_of(const struct options *options, enum option option)
 {
-    if (option == OPTION_CONGESTION && program_chooses_congestion)
-        return true;
-    return option < WIDE_OPTION_COUNT
-               ? memcmp(value->name, defaults->values[option].name, sizeof value->name) != 0
-               : value->number != defaults->numbers[option];
+    union option_value value = {{0}};
+    value.number = options->numbers[option];
+    return option < WIDE_OPTION_COUNT ? options->values[option] : value;
+}
+
+static bool is_chosen(const struct options *options, const struct options *defaults,
+                      enum option option)
+{
+    return (option == OPTION_CONGESTION && program_chooses_congestion) ||
+           memcmp(value_of(options, option).name, value_of(defaults, option).name,
+                  sizeof(union option_value)) != 0;
 }
 
 static int refuse(void)
@@ -122,13 +128,14 @@ int options_adopt(struct socket *socket, int fd)
     for (enum option option = 0; option < OPTION_COUNT; option++) {
         if (!option_is_for(socket, option) || !(has_uncommon || option_rows[option].flags & COMMON))
             continue;
-        const union option_value value = read_early(fd, option);
-        if (!is_chosen(defaults, option, &value))
+        read_early(fd, option, &socket->options);
+        if (!is_chosen(&socket->options, defaults, option))
             continue;
-        if (option_check(socket, option, value) < 0)
+        if (option_check(socket, option, value_of(&socket->options, option)) < 0)
             return -ENOPROTOOPT;
-        options_store(&socket->options, option, value);
         options_choose(&socket->options, option);
+        if (option == OPTION_QUICK_ACK)
+            option_apply(socket, option);
     }
     options_apply(socket);
     return 0;

@@ -183,8 +183,7 @@ static socklen_t fill_memory(struct socket *socket, union answer *answer)
     uint32_t memory[SK_MEMINFO_VARS] = {
         [SK_MEMINFO_RMEM_ALLOC] = (uint32_t)status.readable,
         [SK_MEMINFO_RCVBUF] = (uint32_t)socket_option(socket, OPTION_RECEIVE_BUFFER),
-        [SK_MEMINFO_SNDBUF] = (uint32_t)socket_option(
-            socket, socket->is_stream ? OPTION_SEND_BUFFER : OPTION_RECEIVE_BUFFER),
+        [SK_MEMINFO_SNDBUF] = (uint32_t)socket_option(socket, OPTION_SEND_BUFFER),
         [SK_MEMINFO_WMEM_QUEUED] = (uint32_t)status.queued,
     };
     if (!socket->is_stream)
@@ -201,6 +200,24 @@ static socklen_t fill_peer(const struct socket *socket, union answer *answer)
     sheaf_socket_endpoints(socket->handle, NULL, &peer);
     address_export(&peer, socket->family, (struct sockaddr *)answer->bytes, &length);
     return peer.port ? length : 0;
+}
+
+/* IP_PKTOPTIONS: the control messages of a connection's SYN. They tell a server the interface. */
+static socklen_t fill_syn_controls(const struct socket *socket, union answer *answer)
+{
+    const struct tcp_details details = details_of(socket);
+    struct msghdr message = {.msg_control = answer->bytes, .msg_controllen = sizeof *answer};
+    const struct cmsg_writer writer = cmsg_begin(&message);
+    struct sheaf_endpoint local;
+    sheaf_socket_endpoints(socket->handle, &local, NULL);
+    memset(answer, 0, sizeof *answer);
+    if (details.link)
+        cmsg_put_ip_fields(&writer, socket,
+                           &(struct datagram_info){.destination = local.address,
+                                                   .link = details.link,
+                                                   .hop_limit = details.syn_hop_limit,
+                                                   .traffic_class = details.syn_traffic_class});
+    return (socklen_t)message.msg_controllen;
 }
 
 static socklen_t get_socket_option(struct socket *socket, int name, union answer *answer)
@@ -240,6 +257,9 @@ socklen_t info_get_option(struct socket *socket, int level, int name, union answ
     if (level == IPPROTO_TCP)
         return socket->is_stream ? get_tcp_option(socket, name, answer) : 0;
     const bool is_ipv6 = level == IPPROTO_IPV6 && socket->family == AF_INET6;
+    if (socket->is_stream && ((level == IPPROTO_IP && name == IP_PKTOPTIONS) ||
+                              (is_ipv6 && name == IPV6_2292PKTOPTIONS)))
+        return fill_syn_controls(socket, answer);
     const struct ip6_mtuinfo path = {.ip6m_mtu = stack_path_mtu(socket->handle)};
     if (!path.ip6m_mtu)
         return 0;

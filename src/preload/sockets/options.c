@@ -27,12 +27,12 @@ bool option_is_for(const struct socket *socket, enum option option)
            (row->level != IPPROTO_IPV6 || socket->family == AF_INET6);
 }
 
-union option_value option_read(int fd, enum option option)
+void option_read(int fd, enum option option, struct options *options)
 {
     const struct option_row *row = &option_rows[option];
     union option_value value = {{0}};
-    REAL(getsockopt)(fd, row->level, row->name, &value, &(socklen_t){row->size});
-    return value;
+    if (REAL(getsockopt)(fd, row->level, row->name, &value, &(socklen_t){row->size}) == 0)
+        options_store(options, option, value);
 }
 
 void options_store(struct options *options, enum option option, union option_value value)
@@ -173,7 +173,7 @@ static void read_related(struct socket *socket, int fd, enum option option)
         return;
     }
     for (enum option other = first; other <= last; other++) {
-        options_store(&socket->options, other, option_read(fd, other));
+        option_read(fd, other, &socket->options);
         options_choose(&socket->options, other);
         option_apply(socket, other);
     }
@@ -194,8 +194,10 @@ static int set_listed(struct socket *socket, int fd, enum option option, int nam
     const int error = option_check(socket, option, given);
     if (error || REAL(setsockopt)(fd, option_rows[option].level, name, value, length) < 0)
         return error ? error : -errno;
-    options_store(&socket->options, option,
-                  option == OPTION_IPV6_MTU ? given : option_read(fd, option));
+    if (option == OPTION_IPV6_MTU)
+        options_store(&socket->options, option, given);
+    else
+        option_read(fd, option, &socket->options);
     read_related(socket, fd, option);
     return 0;
 }
@@ -245,7 +247,7 @@ static int options_get(struct socket *socket, int fd, int level, int name, void 
         size = option_rows[option].size;
     }
     /* Linux gives IPv4's options as a byte to those who have no room for an int. */
-    *length = MIN(*length, level == IPPROTO_IP && *length < size ? 1 : size);
+    *length = MIN(*length, level == IPPROTO_IP && *length < sizeof(int) ? 1 : size);
     if (*length)
         memcpy(value, source, *length);
     return 0;

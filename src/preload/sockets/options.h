@@ -58,7 +58,10 @@ const char *option_name(int level, int name, char text[32]);
 /* ---- Setting and getting (options.c) ---- */
 
 bool option_is_for(const struct socket *socket, enum option option);
-union option_value option_read(int fd, enum option option);
+
+/* Leaves the value as it is if the kernel's socket lacks the option, as one for MPTCP may. */
+void option_read(int fd, enum option option, struct options *options);
+
 void options_store(struct options *options, enum option option, union option_value value);
 void options_choose(struct options *options, enum option option);
 

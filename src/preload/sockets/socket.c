@@ -265,7 +265,7 @@ void sockets_wake_senders(void)
 static unsigned on_unusual_events(struct socket *socket, unsigned events)
 {
     const int error = socket->is_stream ? stack_take_soft_error(socket->handle) : 0;
-    if (error)
+    if (error && !socket->is_relayed)
         socket->error = error;
     if (events & SOCKET_URGENT)
         sigio_send_urgent(socket);

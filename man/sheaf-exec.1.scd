@@ -40,8 +40,14 @@ kernel.
 A blocking read and an *aio_read*(3) receive their payload directly into the
 program's buffer (direct placement).
 
-What is not supported fails with a message on stderr. That includes a statically
-linked program, and the use of a socket across *fork*(2) or *exec*(3).
+Sockets cross *fork*(2), *exec*(3) and *SCM_RIGHTS*, as the kernel's do. Once a
+second process uses the links, the stack moves into a process called
+*sheaf-stack*, which serves all of them. That is slower, and has no direct
+placement.
+
+What is not supported fails with a message on stderr. That includes a _COMMAND_
+that is statically linked. Such a program that _COMMAND_ starts uses the kernel's
+network, and the connections that it is given.
 
 Whatever the program wrote before it ended is still delivered, however late the
 peer reads it. The program does not wait for that. A background process called
@@ -71,7 +77,8 @@ same links meanwhile. SIGTERM makes that process reset its connections.
 	variable to nothing prevents that.
 
 *SHEAF_EXEC*
-	With *--link*, this passes the settings to the library. If _COMMAND_ starts
+	With *--link*, this passes the settings to the library, and a secret that
+	admits a process to the links. If _COMMAND_ starts
 	another program with this variable set to nothing, that program uses the
 	kernel's network.
 

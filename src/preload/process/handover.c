@@ -66,7 +66,7 @@ static void claim_own_sockets(void)
             REAL(close)(shared);
     }
     epoll_sets_to_kernel();
-    shared_claims_done();
+    shared_catch_up();
 }
 
 static bool is_still_needed(int fd)

@@ -1,11 +1,13 @@
 /* Relays what arrives in whole pieces: the connections of a listener, and datagrams. */
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "preload/relay/relay.h"
 #include "preload/shared/rendezvous.h"
 #include "preload/thread/drive.h"
 
+#define DESCRIPTORS_SPARED 8U
 #define BATCH 32 /* then the other relays have their turn */
 
 /* Returns false if the message must wait. After SHUT_RD or a close it is dropped. */
@@ -49,6 +51,23 @@ static bool may_take_next(struct relay *relay)
     return file_poll(&relay->socket->file, POLLIN | POLLERR) != 0;
 }
 
+/* Connections must not take the last descriptors, which requests need. */
+static bool has_descriptors(const struct relay *relay)
+{
+    static struct rlimit limit;
+    if (!limit.rlim_cur)
+        getrlimit(RLIMIT_NOFILE, &limit);
+    if (2 * (relay_count() + DESCRIPTORS_SPARED) < limit.rlim_cur / 2)
+        return true;
+    int fds[DESCRIPTORS_SPARED];
+    size_t count = 0;
+    while (count < DESCRIPTORS_SPARED && (fds[count] = REAL(dup)(relay->end)) >= 0)
+        count++;
+    for (size_t i = 0; i < count; i++)
+        REAL(close)(fds[i]);
+    return count == DESCRIPTORS_SPARED;
+}
+
 bool relay_listener(struct relay *relay)
 {
     if (relay->is_closed || socket_status(relay->socket).stage != STAGE_LISTENING)
@@ -58,7 +77,9 @@ bool relay_listener(struct relay *relay)
         struct relay *made = NULL;
         if (!may_take_next(relay))
             return true;
-        int fd = OUTSIDE(accept(relay->fd, &accepted.peer.any, &(socklen_t){sizeof accepted.peer}));
+        socklen_t length = sizeof accepted.peer;
+        int fd = has_descriptors(relay) ? OUTSIDE(accept(relay->fd, &accepted.peer.any, &length))
+                                        : -EMFILE;
         accepted.is_shared = descriptor_is_socket(fd);
         if (accepted.is_shared)
             fd = relay_open(fd, 0, &made);

@@ -59,9 +59,9 @@ int shared_claim(int fd)
     return open_reset_socket(fd);
 }
 
-void shared_claims_done(void)
+void shared_catch_up(void)
 {
-    client_begin(REQUEST_CLAIMS_DONE);
+    client_begin(REQUEST_CATCH_UP);
     if (client_is_open())
         client_call(-1, NULL);
 }
@@ -95,7 +95,7 @@ int shared_claim_inherited(void)
         error = claim_inherited(fd);
     }
     if (found_any)
-        shared_claims_done();
+        shared_catch_up();
     if (error)
         log_error(0, "an inherited socket cannot be used: %s; check the limits in 'ulimit -a'",
                   strerror(-error));

@@ -21,9 +21,9 @@
 #define UNKNOWN_SOCKET (-ESTALE)
 
 enum request_kind {
-    REQUEST_CLAIM,       /* asks for the shared socket that replaces a placeholder */
-    REQUEST_CLAIMS_DONE, /* has no socket; says that placeholders have been closed */
-    REQUEST_ADOPT,       /* for UDP: before a send to `name`, or else after a wildcard bind() */
+    REQUEST_CLAIM,    /* asks for the shared socket that replaces a placeholder */
+    REQUEST_CATCH_UP, /* has no socket; is answered once all closes so far have taken effect */
+    REQUEST_ADOPT,    /* for UDP: before a send to `name`, or else after a wildcard bind() */
     REQUEST_BIND,
     REQUEST_LISTEN, /* arguments: the backlog */
     REQUEST_CONNECT,

@@ -76,8 +76,8 @@ extern atomic_bool shared_has_filter __attribute__((visibility("hidden")));
  */
 int shared_claim(int fd);
 
-/* Inside. Lets the stack's process know that it need not wait for those placeholders any more. */
-void shared_claims_done(void);
+/* Inside. Waits until the stack's process has noticed all closes, if the channel is open. */
+void shared_catch_up(void);
 
 /* Inside. Replaces every DESCRIPTOR_INHERITED, which moves the stack out. Returns 0 or -errno. */
 int shared_claim_inherited(void);

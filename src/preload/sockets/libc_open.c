@@ -7,6 +7,7 @@
 
 #include "preload/fd/holders.h"
 #include "preload/launch/settings.h"
+#include "preload/shared/client.h"
 #include "preload/shared/shared.h"
 #include "preload/sockets/address.h"
 #include "preload/sockets/datagram.h"
@@ -151,6 +152,23 @@ static bool has_lacking_option(int result)
     return result < 0 && errno == ENOPROTOOPT;
 }
 
+/* The port may be that of a wildcard socket whose last close the stack has yet to notice. */
+static int bind_in_kernel(int fd, const struct sockaddr *address, socklen_t length,
+                          bool is_wildcard)
+{
+    const int result = REAL(bind)(fd, address, length);
+    if (result == 0 || errno != EADDRINUSE || preload_is_inside() || !settings_get()->spec_count ||
+        shared_has_filter)
+        return result;
+    preload_enter();
+    if (process_stack)
+        holders_check();
+    else if (!is_wildcard || client_open() == 0)
+        shared_catch_up();
+    preload_leave();
+    return REAL(bind)(fd, address, length);
+}
+
 /* A TCP socket on the wildcard address may yet connect through the kernel, so listen() decides. */
 EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
 {
@@ -163,11 +181,11 @@ EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
         return REAL(bind)(fd, address, length);
     const bool is_wildcard = address_is_wildcard(&local.address);
     if (!is_wildcard && !address_is_own(&local))
-        return leave_to_kernel(fd, REAL(bind)(fd, address, length));
+        return leave_to_kernel(fd, bind_in_kernel(fd, address, length, false));
     if (!examine(fd, &candidate) ||
         (is_wildcard && (candidate.is_stream || address->sa_family != candidate.family ||
                          !links_serve(&candidate, &local.address))))
-        return REAL(bind)(fd, address, length);
+        return bind_in_kernel(fd, address, length, is_wildcard);
     candidate.bind_address = address;
     candidate.bind_length = length;
     const int result = adopt(&candidate);
@@ -176,7 +194,7 @@ EXPORT int bind(int fd, const struct sockaddr *address, socklen_t length)
     if (result != LINKS_ELSEWHERE || !is_wildcard)
         return result == LINKS_ELSEWHERE ? shared_bind(fd, address, length) : result;
     /* The kernel must judge the port by this process's rights. */
-    return REAL(bind)(fd, address, length) < 0 ? -1 : shared_adopt(fd, NULL, 0);
+    return bind_in_kernel(fd, address, length, true) < 0 ? -1 : shared_adopt(fd, NULL, 0);
 }
 
 EXPORT int listen(int fd, int backlog)

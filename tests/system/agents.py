@@ -210,6 +210,9 @@ class Agents:
 
     def _start(self, start, program=None, **options):
         self._runs.append(start([program or self.program, self._path], **options))
+        self._runs[-1].process.wait_for(
+            lambda: select.select([self._listener], [], [], 1)[0], "its report"
+        )
         agent = self.next()
         agent.run = self._runs[-1]
         return agent

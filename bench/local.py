@@ -47,6 +47,7 @@ COST = Column("cost", "CPU a request", _MICROSECONDS, lower_is_better=True)
 _TOLERANCE = 0.03
 _IDLE_CONNECTIONS = 10_000
 _IDLE_EXCHANGES = 160  # enough to have all of them accelerated
+_IDLE_SETTLING = 4  # seconds, in which the rings give back their pages
 
 
 @dataclass(frozen=True)
@@ -255,7 +256,7 @@ def _idle(on_sheaf: bool, exchanges: int, size: int, trial: Trial) -> Figures:
         os.write(end.popen.stdin.fileno(), b"\n")
     for end in ends:
         end.wait_for_output("idle", trial.timeout)
-    time.sleep(0.2)
+    time.sleep(_IDLE_SETTLING)
     programs, machine = ProgramMeter(*ends), CpuMeter()
     time.sleep(trial.seconds)
     figures = {"load": programs.seconds() / trial.seconds, "cpu": machine.load()}

@@ -79,7 +79,7 @@ static unsigned char *guarded;
 static void unguard_and_die(int number)
 {
     (void)number;
-    mprotect(guarded, 2 * BLOCK, PROT_READ);
+    mprotect(guarded, 2 * BLOCK, PROT_READ); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
     raise(SIGKILL);
 }
 

@@ -12,13 +12,13 @@ import pytest
 from harness import PORT
 from lab.process import wait_until
 from lingering import CONNECT, FILL, on, read_by, standby_of, written_by
-from preloading import run_exec
+from preloading import environment, run_exec
 
 WAIT = "sys.stdin.read()"
 # This call faults while it holds the lock.
 DIE_INSIDE = """
 import ctypes
-ctypes.CDLL(None).getsockname(end.fileno(), 8, 8)
+ctypes.CDLL(None).send(others[0].fileno(), 8, 100, 0)
 """
 
 
@@ -75,7 +75,10 @@ def test_a_core_dump_shows_the_fault(network):
     show = ["-ex", "bt 1", "-ex", "p $_siginfo._sifields._sigfault.si_addr"]
     steps = ["-ex", "run", *show, "-ex", "continue", *show, "-ex", "kill"]
     debugger = ["gdb", "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off"]
-    writer = crashing(network, "fault", under=[*debugger, *steps, "--args"])
+    preload = environment(network.world.binary).get("LD_PRELOAD", "")
+    steps = ["-ex", f"set environment LD_PRELOAD={preload}", *steps]
+    plain = ["env", "-u", "LD_PRELOAD"]
+    writer = crashing(network, "fault", under=[*plain, *debugger, *steps, "--args"])
     text = writer.finish(0, "(?s:.*)")
     first, last = re.findall(r"#0 (.* write_through .*)\n.* 0x123\n", text)
     assert first == last

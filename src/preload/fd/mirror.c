@@ -80,6 +80,6 @@ __attribute__((no_sanitize("address"))) bool mirror_receive(int socket,
     if (REAL(syscall)(SYS_recvmsg, socket, &message, 0) <= 0 || (message.msg_flags & MSG_CTRUNC))
         return false;
     if (message.msg_controllen)
-        memcpy(&change->copy, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof change->copy);
+        memcpy(&change->copy, rights.bytes + CMSG_LEN(0), sizeof change->copy);
     return true;
 }

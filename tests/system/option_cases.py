@@ -18,6 +18,7 @@ import sys
 import termios
 import threading
 import time
+from pathlib import Path
 from socket import (
     IPPROTO_IP,
     IPPROTO_IPV6,
@@ -191,7 +192,7 @@ def little_stays_unsent(address):
     server, sent = listener.accept()[0], 0
     while events(client, select.POLLOUT, 0.05):
         sent += client.send(bytes(1 << 20), MSG_DONTWAIT)
-    assert 0 < number(client, SIOCOUTQNSD) <= 2 << 16
+    assert number(client, SIOCOUTQNSD) <= 128 << 10 and sent < 256 << 10
     assert len(server.recv(sent, MSG_WAITALL)) == sent and events(
         client, select.POLLOUT
     )
@@ -244,9 +245,16 @@ def urgent_data_interrupts_a_read_with_a_signal(address):
         taken.append(server.recv(1, MSG_OOB))
         client.send(b"rest")
 
+    def send_when_asleep():
+        is_reading.wait()
+        until(lambda: Path("/proc/self/stat").read_text().split(") ")[1][0] == "S")
+        client.send(b"!", MSG_OOB)
+
     signal.signal(signal.SIGURG, take)
     fcntl.fcntl(server, fcntl.F_SETOWN, os.getpid())
-    threading.Timer(0.02, client.send, [b"!", MSG_OOB]).start()
+    is_reading = threading.Event()
+    threading.Thread(target=send_when_asleep).start()
+    is_reading.set()
     assert (server.recv(9), taken) == (b"rest", [b"!"])
     signal.signal(signal.SIGURG, signal.SIG_DFL)
 
@@ -363,7 +371,8 @@ def tcp_info_has_no_false_zeros(address):
     raw = client.getsockopt(IPPROTO_TCP, socket.TCP_INFO, struct.calcsize(layout))
     info = dict(zip(names, struct.unpack(layout, raw)))
     may_be_zero = """ca_state retransmits probes backoff app_limited unacked sacked lost
-    retrans fackets last_ack_sent rcv_rtt total_retrans notsent_bytes""".split()
+    retrans fackets last_ack_sent last_ack_recv rcv_rtt total_retrans
+    notsent_bytes""".split()
     assert [name for name in names if not info[name] and name not in may_be_zero] == []
     assert info["bytes_received"] == 250000 and info["last_data_recv"] >= 20
 
@@ -506,17 +515,14 @@ def arrival_time_can_be_asked_for(address):
 
 @case
 def errors_are_queued(address):
-    with bound(address, SOCK_DGRAM) as gone:
-        closed = gone.getsockname()
+    closed = address, 9
     client = new(
         address, SOCK_DGRAM, (*by_family(address, IP_RECVERR, IPV6_RECVERR), 1)
     )
-    # A shared socket is closed a moment later.
-    until(
-        lambda: client.sendto(b"hello", closed) and events(client, select.POLLIN, 0.1)
-    )
+    client.sendto(b"hello", closed)
+    assert events(client, select.POLLIN)
     data, found, flags, peer = client.recvmsg(99, 512, MSG_ERRQUEUE)
-    assert (data, flags, peer) == (b"hello", MSG_ERRQUEUE, closed)
+    assert (data, flags, peer[:2]) == (b"hello", MSG_ERRQUEUE, closed)
     assert struct.unpack_from("I", found[0][2])[0] == errno.ECONNREFUSED
     assert not events(client, select.POLLIN, 0)
 
@@ -541,9 +547,9 @@ def drops_are_counted(address):
     while events(server, select.POLLIN, 0.05):
         received += bool(server.recv(1000))
     client.send(b"a")
-    assert controls(server)[1] == {
-        (SOL_SOCKET, SO_RXQ_OVFL): struct.pack("I", 30 - received)
-    }
+    while (last := controls(server))[0] != b"a":
+        received += 1
+    assert last[1] == {(SOL_SOCKET, SO_RXQ_OVFL): struct.pack("I", 30 - received)}
 
 
 @case

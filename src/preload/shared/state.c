@@ -185,6 +185,6 @@ int shared_ioctl(int fd, unsigned long request, void *argument)
         return REAL(ioctl)(fd, request, argument);
     if (count < 0 || !argument)
         return (int)libc_result(count < 0 ? count : -EFAULT);
-    *(int *)argument = count;
+    memcpy(argument, &count, sizeof count); /* it may be unaligned */
     return 0;
 }

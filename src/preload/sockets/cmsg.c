@@ -10,6 +10,10 @@
 #include "preload/sockets/address.h"
 #include "preload/thread/timeout.h"
 
+/* A reading of both clocks that took longer was interrupted, and is made again. */
+#define CLOCK_READING_MAX (10 * MICROSECOND)
+#define CLOCK_TRIES 3
+
 /* Returns the first for NULL. */
 static struct cmsghdr *next_control(const struct msghdr *message, struct cmsghdr *control)
 {
@@ -162,9 +166,14 @@ struct timespec cmsg_real_time(uint64_t time)
 {
     static uint64_t offset;
     struct timespec real;
-    const uint64_t before = sheaf_now();
-    clock_gettime(CLOCK_REALTIME, &real);
-    const uint64_t after = sheaf_now();
+    uint64_t before = 0;
+    uint64_t after = 0;
+    unsigned tries = 0;
+    do {
+        before = sheaf_now();
+        clock_gettime(CLOCK_REALTIME, &real);
+        after = sheaf_now();
+    } while (after - before > CLOCK_READING_MAX && ++tries < CLOCK_TRIES);
     const uint64_t now = (uint64_t)real.tv_sec * SECOND + (uint64_t)real.tv_nsec;
     if (now - offset - before > after - before)
         offset = now - after;

@@ -57,10 +57,9 @@ static struct report report_of(const struct socket *socket, const struct datagra
                                       .ee_code = entry->icmp_code,
                                       .ee_info = entry->info}};
     if (entry->origin == ORIGIN_ICMP) {
-        const bool is_link_local =
-            IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)(const void *)&entry->reporter);
-        const struct sheaf_endpoint reporter = {entry->reporter, 0,
-                                                is_link_local ? entry->envelope.link : 0};
+        const struct ip_address address = address_to_ip(&entry->reporter);
+        const struct sheaf_endpoint reporter = {
+            entry->reporter, 0, ip_is_link_local(&address) ? entry->envelope.link : 0};
         report.error.ee_origin =
             sheaf_address_is_ipv4(&entry->reporter) ? SO_EE_ORIGIN_ICMP : SO_EE_ORIGIN_ICMP6;
         address_export(&reporter, socket->family, (struct sockaddr *)&report.offender,

@@ -270,12 +270,13 @@ socklen_t info_get_option(struct socket *socket, int level, int name, union answ
 }
 
 /* The placeholder answers if the latest datagram was the kernel's. */
-static int get_arrival_time(const struct socket *socket, bool in_nanoseconds, struct timespec *time)
+static int get_arrival_time(const struct socket *socket, bool in_nanoseconds, void *answer)
 {
     if (!socket->last_arrival)
         return -ENOTTY;
-    *time = cmsg_real_time(socket->last_arrival);
-    time->tv_nsec /= in_nanoseconds ? 1 : (long)MICROSECOND;
+    struct timespec time = cmsg_real_time(socket->last_arrival);
+    time.tv_nsec /= in_nanoseconds ? 1 : (long)MICROSECOND;
+    memcpy(answer, &time, sizeof time);
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #ifndef PRELOAD_SOCKETS_STREAM_H
 #define PRELOAD_SOCKETS_STREAM_H
 
+#include "preload/sockets/iov_cursor.h"
 #include "preload/sockets/socket.h"
 
 #define POSTED_LENGTH_MAX (1024 * MIB)
@@ -18,6 +19,12 @@ ssize_t stream_receive(struct socket *socket, const struct iovec *array, size_t 
 ssize_t stream_receive_message(struct socket *socket, struct msghdr *message, int flags);
 ssize_t stream_send(struct socket *socket, const struct iovec *array, size_t count, int flags);
 ssize_t stream_send_file(struct socket *socket, int in_fd, off64_t *offset, size_t length);
+
+/*
+ * A blocking call that has moved some bytes cannot start over when its socket becomes a shared one,
+ * so it moves the rest there. An error is left to the next call.
+ */
+void stream_finish_in_kernel(const struct socket *socket, struct iov_cursor *cursor, bool sends);
 
 /* Returns what a read gets while nothing is queued: 0, an error (only once) or -EAGAIN. */
 int stream_empty_result(struct socket *socket);

@@ -28,6 +28,23 @@ static void reads_fill_in_order_and_end_with_the_stream(void **state)
     assert_int_equal(wait_for_result(&reads[0]), 0);
 }
 
+static void reads_stop_at_an_urgent_byte_and_skip_it(void **state)
+{
+    const struct ends *ends = *state;
+    char text[2][8] = {""};
+    struct aiocb reads[2];
+    for (size_t i = 0; i < 2; i++) {
+        reads[i] = block_for(ends->near, LIO_READ, text[i], sizeof text[i] - 1);
+        start(&reads[i]);
+    }
+    assert_int_equal(send(ends->far, "one!", 4, MSG_OOB), 4);
+    assert_int_equal(wait_for_result(&reads[0]), 3);
+    send_text(ends->far, "two");
+    assert_int_equal(wait_for_result(&reads[1]), 3);
+    assert_memory_equal(text[0], "one", 3);
+    assert_memory_equal(text[1], "two", 3);
+}
+
 static void plain_reads_and_requests_share_the_stream(void **state)
 {
     const struct ends *ends = *state;
@@ -221,6 +238,7 @@ int run_requests(void)
 {
     const struct CMUnitTest cases[] = {
         STREAM_CASE(reads_fill_in_order_and_end_with_the_stream),
+        STREAM_CASE(reads_stop_at_an_urgent_byte_and_skip_it),
         STREAM_CASE(plain_reads_and_requests_share_the_stream),
         STREAM_CASE(writes_of_any_size_arrive_in_order),
         STREAM_CASE(an_empty_read_takes_nothing),

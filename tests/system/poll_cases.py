@@ -179,6 +179,19 @@ def room_to_write_is_an_edge():
 
 
 @case
+def a_small_send_buffer_has_room_again():
+    for size in 2000, 5000, 8192, 9000, 20000:
+        near, far = pair()
+        near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1024)
+        near.setblocking(False)
+        sent = []
+        while not error_of(lambda: sent.append(near.send(bytes(size)))):
+            pass
+        assert len(far.makefile("rb").read(sum(sent))) == sum(sent)
+        assert select.select([], [near], [], LONG)[1]
+
+
+@case
 def epoll_control_errors():
     near, far = pair()
     poller = select.epoll()

@@ -64,6 +64,7 @@ struct relay {
     size_t kept;
     unsigned kept_writes;
     bool has_small_buffer;
+    bool is_amid_long_write; /* the stack has taken only a part of it */
     bool has_sent;
     bool sent_fin;
     bool passed_fin;

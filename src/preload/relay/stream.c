@@ -46,9 +46,11 @@ static void keep_one_byte(struct relay *relay)
  * The byte keeps its whole buffer in the kernel, and a Unix socket is writable only while at most a
  * quarter of its send buffer is used. So with a small one, no byte of a long write is kept.
  */
-static void trim_kept(struct relay *relay, size_t written)
+static void trim_kept(struct relay *relay, size_t written, bool is_rest_left)
 {
-    if (relay->has_small_buffer && written > SMALL_WRITE)
+    const bool is_long = written > SMALL_WRITE || relay->is_amid_long_write;
+    relay->is_amid_long_write = is_long && is_rest_left;
+    if (relay->has_small_buffer && is_long)
         relay->kept -= discard(relay, relay->kept);
     else if (relay->has_small_buffer || relay->kept > SHORT_MESSAGE ||
              ++relay->kept_writes % KEPT_WRITES_MAX == 0)
@@ -183,7 +185,7 @@ static void pass_written(struct relay *relay)
     relay->kept += (size_t)MAX(sent, 0);
     relay->has_sent |= sent > 0;
     if (sent > 0)
-        trim_kept(relay, length);
+        trim_kept(relay, length, sent < (ssize_t)length || got == sizeof relay_buffer);
     if (sent < (ssize_t)length)
         return;
     relay->has_input = got == sizeof relay_buffer;

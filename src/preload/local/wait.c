@@ -9,8 +9,17 @@
 #define KERNEL_INTERVAL (32 * MICROSECOND)
 #define KERNEL_BUSY_TIME MILLISECOND
 
+/*
+ * Busy polling must not cost more CPU than the kernel's way would have. Each wait earns about what a
+ * message and a sleep cost there. A thread that has spent it all rests until it has earned the most.
+ */
+#define SPIN_EARNING ((int64_t)(8 * MICROSECOND))
+#define SPIN_CREDIT_MAX ((int64_t)(2 * MILLISECOND))
+
 static _Thread_local struct {
     struct spin spin;
+    int64_t spin_debt;
+    bool rests;
     bool expects_answer;
     uint64_t next_kernel_poll;
     uint64_t kernel_busy_until;
@@ -64,7 +73,8 @@ static bool kernel_is_due(const struct wait *wait)
 
 static int busy_poll(struct wait *wait, uint64_t deadline)
 {
-    const uint64_t end = MIN(deadline, wait->now + SPIN_TIME);
+    const uint64_t start = wait->now;
+    const uint64_t end = MIN(deadline, start + SPIN_TIME);
     int error = 0;
     while (!error && !ready_count(wait) && wait->now < end && !this_thread.handled) {
         spin_pause();
@@ -74,6 +84,7 @@ static int busy_poll(struct wait *wait, uint64_t deadline)
         else
             wait->operations->look(wait);
     }
+    thread.spin_debt += (int64_t)MIN(wait->now - start, SPIN_TIME);
     if (wait->channels_ready)
         spin_hit(&thread.spin);
     else if (wait->now < deadline)
@@ -81,10 +92,17 @@ static int busy_poll(struct wait *wait, uint64_t deadline)
     return error;
 }
 
+static bool may_busy_poll(void)
+{
+    thread.spin_debt = MAX(thread.spin_debt - SPIN_EARNING, 0);
+    thread.rests = thread.spin_debt > (thread.rests ? 0 : SPIN_CREDIT_MAX);
+    return !thread.rests && spin_is_advised(&thread.spin);
+}
+
 static int wait_until(struct wait *wait, uint64_t deadline)
 {
     int error = 0;
-    if (thread.expects_answer && spin_is_advised(&thread.spin))
+    if (thread.expects_answer && may_busy_poll())
         error = busy_poll(wait, deadline);
     thread.expects_answer = false;
     for (bool is_over = false; !error && !ready_count(wait) && !is_over;) {

@@ -31,3 +31,4 @@ target_link_options(sheaf_preload PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--w
 file(GLOB local_sources CONFIGURE_DEPENDS local/*.c)
 add_preload_library(local ${local_sources} libc.c asan_options.c exec/exec.c fortified.c
                     thread/signals.c thread/thread.c wait/select_sets.c)
+target_link_options(sheaf_local PRIVATE LINKER:--entry=relay_main)

@@ -6,11 +6,13 @@ Each case passes on the kernel too. With the library, its connections are accele
 import ctypes
 import errno
 import fcntl
+import mmap
 import os
 import select
 import signal
 import socket
 import struct
+import subprocess
 import sys
 import termios
 import threading
@@ -18,7 +20,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-HAS_LIBRARY = "libsheaf-local.so" in Path("/proc/self/maps").read_text()
+MAPS = Path("/proc/self/maps").read_text()
+HAS_LIBRARY = "libsheaf-local.so" in MAPS
 IN, OUT = select.EPOLLIN, select.EPOLLOUT
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -259,6 +262,104 @@ def case_two_epoll_sets():
     one.send(b"x")
     sets[1].register(other, IN)
     assert all(each.poll(5) == [(other.fileno(), IN)] for each in sets)
+    assert other.recv(1) == b"x"
+    sets[0].close()
+    warm_up(one, other)
+    later(one.send, b"y")
+    assert sets[1].poll(5) == [(other.fileno(), IN)]
+
+
+def case_a_set_for_each_wait():
+    one, other = pair()
+    for _ in range(40):
+        with select.epoll() as events:
+            events.register(other, IN)
+            threading.Timer(0.001, one.send, [b"x"]).start()
+            assert events.poll(5) == [(other.fileno(), IN)] and other.recv(1) == b"x"
+    assert is_accelerated(other) == HAS_LIBRARY
+
+
+def case_a_one_shot_stays_spent():
+    (one, other), events = pair(), select.epoll()
+    events.register(other, IN | select.EPOLLONESHOT)
+    one.send(b"x")
+    assert events.poll(5) and other.recv(1) == b"x"
+    one.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    one.close()
+    assert events.poll(0.05) == events.poll(0.05) == []
+    events.modify(other, IN | select.EPOLLONESHOT)
+    assert events.poll(5)[0][1] & select.EPOLLHUP
+
+
+def case_a_writer_that_never_polls_fills_the_kernels_buffers():
+    one, _other = pair()
+    assert one.send(bytes(1 << 20), socket.MSG_DONTWAIT) == 1 << 20
+
+
+def in_child(action):
+    """Returns this end of a connection to a child, and its pid."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        if not (child := os.fork()):
+            end = socket.create_connection(listener.getsockname())
+            while end.recv(1) == b"w":
+                end.send(b"w")
+            action(end)
+            os._exit(0)
+        end = listener.accept()[0]
+    for _ in range(300):
+        assert end.send(b"w") and end.recv(1) == b"w"
+    assert is_accelerated(end) == HAS_LIBRARY
+    return end, child
+
+
+def case_a_poll_without_a_wait_sees_that_the_peer_was_killed():
+    end, child = in_child(lambda _: None)
+    os.kill(child, signal.SIGKILL)
+    os.wait()
+    assert select.select([end], [], [], 0)[0]
+
+
+def case_a_child_that_was_forked_after_a_vfork_is_accelerated():
+    subprocess.run(["true"], check=True)
+    end, _ = in_child(lambda _: None)
+    end.close()
+    assert os.wait()[1] == 0
+
+
+def case_a_signal_ends_a_long_write():
+    def discard(end):
+        while end.recv(1 << 20):
+            pass
+
+    end, _ = in_child(discard)
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    end.send(b"go")
+    signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+    assert 0 < end.send(mmap.mmap(-1, 2000 << 20, mmap.MAP_PRIVATE)) < 2000 << 20
+    end.close()
+    os.wait()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def case_a_relay_does_not_keep_the_programs_memory():
+    def relay_sizes():
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with suppress(OSError, IndexError):
+                if "sheaf-relay" in (text := status.read_text()):
+                    yield int(text.split("RssAnon:")[1].split()[0])
+
+    end, child = in_child(lambda end: time.sleep(end.send(b"x") * 99))
+    heap = b"x" * (64 << 20)
+    end.send(b"g")
+    select.select([end], [], [])
+    subprocess.run(["true"], check=True)
+    assert end.recv(1) == heap[:1] and any(relay_sizes()) == HAS_LIBRARY
+    # A library that was built with AddressSanitizer cannot run as a program.
+    deadline = time.monotonic() + 10
+    while "libasan" not in MAPS and max(relay_sizes(), default=0) > 8000:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    os.kill(child, signal.SIGKILL)
 
 
 def case_nested_epoll_sets():

@@ -24,6 +24,7 @@ enum connection_state {
     CONNECTION_PEER_PLAIN,   /* the peer lacks the library, or has a reason of its own */
     CONNECTION_PEER_VERSION, /* the peer has another version of the library */
     CONNECTION_SHARED,       /* another process or descriptor holds the socket too */
+    CONNECTION_EPOLL,        /* it is in several epoll sets, or in a nested one */
     CONNECTION_IDLE,         /* it was seldom used, beside many others in an epoll set */
     CONNECTION_NO_RESOURCES, /* of descriptors or memory, or there are too many connections */
 
@@ -34,7 +35,6 @@ enum connection_state {
     CONNECTION_RELAYED,  /* it had unread bytes when it changed hands, and sheaf-relay carries it */
     CONNECTION_BYPASSED, /* used by stdio, splice(), POSIX AIO or io_uring */
     CONNECTION_OPTION,   /* a socket option or a flag needs the kernel */
-    CONNECTION_EPOLL,    /* it is in several epoll sets, or in a nested one */
     CONNECTION_CONFINED, /* the program has entered a seccomp filter, Landlock or a namespace */
     CONNECTION_NO_SOCK_DIAG, /* netlink's sock_diag or Unix sockets are not available */
     CONNECTION_STATE_COUNT

@@ -50,6 +50,7 @@ struct connection *connection_new(const struct mapping *mapping, bool has_offere
         .writer = {&channel->rings[!has_offered], .data = channel->data[!has_offered],
                    .is_in_kernel = true},
         .fd = -1,
+        .kernel_news = 1,
         .next_state = CONNECTION_PEER_PLAIN,
     };
     memcpy(connection, &blank, offsetof(struct connection, channel));
@@ -63,6 +64,11 @@ void connection_free(struct connection *connection)
     if (mmap(connection->channel, sizeof *connection->channel, PROT_READ | PROT_WRITE,
              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED)
         list_append(&free_connections, &connection->free_node);
+}
+
+void connections_shrink(void)
+{
+    unmap_unused(connections + used_count, connections + CONNECTIONS_MAX);
 }
 
 /* A thread of the parent may have held a lock, to find that its connection was gone. */
@@ -101,6 +107,8 @@ void connection_attach(struct connection *connection, int fd)
     set_tcp_option(fd, TCP_NODELAY, 1);
     if (connection->cork)
         set_tcp_option(fd, TCP_CORK, 0);
+    /* A wait for connect() says nothing of later ones. */
+    descriptors[fd].tcp.is_polled[WRITING] = descriptors[fd].tcp.membership.set != NULL;
     descriptors[fd].connection = connection;
     descriptors[fd].kind = KIND_CHANNEL;
     socket_set_state(fd, CONNECTION_ACCELERATED);
@@ -171,16 +179,13 @@ static void end_as_closing(struct connection *connection, unsigned events)
 unsigned connection_poll_kernel(struct connection *connection)
 {
     struct pollfd polled = {connection->fd, READABLE | WRITABLE | POLLPRI | POLLRDHUP, 0};
-    connection->kernel_has_events = false;
-    connection->kernel_is_full = true;
+    const unsigned news = connection->kernel_news;
     while (REAL(syscall)(SYS_ppoll, &polled, 1, &(struct timespec){0}, NULL, 0) < 0 &&
            errno == EINTR)
         continue;
     const unsigned events = (unsigned short)polled.revents;
-    if (events & WRITABLE)
-        connection->kernel_is_full = false;
-    if (events & ~(unsigned)WRITABLE)
-        connection->kernel_has_events = true;
+    connection->kernel_full_at = news - ((events & WRITABLE) != 0);
+    connection->kernel_quiet_at = news - ((events & ~(unsigned)WRITABLE) != 0);
     if (events & (POLLRDHUP | POLLERR | POLLHUP))
         end_as_closing(connection, events);
     return events;
@@ -193,13 +198,15 @@ unsigned connection_poll(struct connection *connection, unsigned wanted)
         connection_end(connection);
     unsigned events = unread.in_ring && !unread.in_kernel ? READABLE : 0;
     unsigned kernel_events = ~(unsigned)WRITABLE;
-    bool asks_kernel = connection->kernel_has_events || (unread.in_kernel && wanted & READABLE);
+    const unsigned news = connection->kernel_news;
+    bool asks_kernel =
+        connection->kernel_quiet_at != news || (unread.in_kernel && wanted & READABLE);
     if (wanted & WRITABLE) {
         const enum route route =
             connection_route(connection, connection->writer.ring->tail, RING_ROOM_MIN);
         events |= route == ROUTE_RING ? WRITABLE : 0;
         kernel_events |= route == ROUTE_KERNEL ? WRITABLE : 0;
-        asks_kernel |= route == ROUTE_KERNEL && !connection->kernel_is_full;
+        asks_kernel |= route == ROUTE_KERNEL && connection->kernel_full_at != news;
     }
     if (asks_kernel)
         events |= connection_poll_kernel(connection) & kernel_events;
@@ -212,8 +219,8 @@ static bool may_start_counting(const struct connection *connection)
 {
     const struct descriptor *descriptor = &descriptors[connection->fd];
     return !descriptor->kernel_calls[READING] && !descriptor->kernel_calls[CONTROLLING] &&
-           (descriptor->tcp.is_polled || !connection->nonblocking) &&
-           (connection->item.set || !descriptor->tcp.membership.set);
+           (descriptor->tcp.is_polled[READING] || !connection->nonblocking) &&
+           (connection->item.set || !descriptor->tcp.membership.set) && !descriptor->tcp.second.set;
 }
 
 void connection_open_ring(struct connection *connection)

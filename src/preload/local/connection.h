@@ -67,14 +67,17 @@ struct connection {
 
     atomic_bool has_ended;
     atomic_int error;               /* negated, and not yet reported */
-    atomic_bool kernel_has_events;  /* perhaps: the socket has to be polled */
-    atomic_bool kernel_is_full;     /* until the kernel says otherwise */
     atomic_bool was_blocked;        /* a write has stopped short since epoll last reported room */
     atomic_bool sleeps_long;        /* the latest blocking read did */
     atomic_uint kernel_sleepers;    /* threads that need the ring to stay closed */
     _Atomic uint32_t peer_head;     /* as last seen */
     _Atomic uint64_t full_since;    /* or 0 */
     _Atomic uint64_t kernel_polled; /* by the coarse clock */
+
+    /* Rises when the kernel's socket may have changed. The others: its value at the latest poll. */
+    atomic_uint kernel_news;
+    atomic_uint kernel_quiet_at; /* that found no input and no error */
+    atomic_uint kernel_full_at;  /* that found no room */
 
     /* The program's settings. The kernel's socket has TCP_NODELAY and no cork meanwhile. */
     atomic_bool nonblocking;
@@ -99,6 +102,14 @@ static inline struct connection *connection_of(int fd)
     return descriptor_kind(fd) == KIND_CHANNEL ? descriptors[fd].connection : NULL;
 }
 
+static inline void descriptor_record_poll(int fd, unsigned events)
+{
+    if (events & READABLE)
+        atomic_store_explicit(&descriptors[fd].tcp.is_polled[READING], true, memory_order_relaxed);
+    if (events & WRITABLE)
+        atomic_store_explicit(&descriptors[fd].tcp.is_polled[WRITING], true, memory_order_relaxed);
+}
+
 /* ---- These need the table's lock ---- */
 
 /* Takes the mapping of a channel, also when it returns NULL because there are too many. */
@@ -111,6 +122,9 @@ void connection_detach(struct connection *connection);
 
 void connection_read_timeouts(struct connection *connection);
 void connections_after_fork(void);
+
+/* Call it once, when there will be no new connections. */
+void connections_shrink(void);
 
 /* ---- These need no lock ---- */
 

@@ -2,13 +2,19 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/util.h"
 
 /* Past 63 the kernel would have to enlarge the table, which stalls a program with threads. */
 #define PRIVATE_FIRST 48
 
+#define CAPACITY_MIN 1024
+
 struct descriptor descriptors[DESCRIPTORS_MAX];
+atomic_uint descriptors_capacity = DESCRIPTORS_MAX;
 atomic_bool is_confined;
 
 static atomic_int end;
@@ -26,9 +32,24 @@ int descriptors_end(void)
     return atomic_load_explicit(&end, memory_order_relaxed);
 }
 
+void unmap_unused(void *start, const void *past)
+{
+    const size_t page = (size_t)getpagesize();
+    uint8_t *first = (uint8_t *)start + -(uintptr_t)start % page;
+    if (first < (const uint8_t *)past)
+        munmap(first, (size_t)((const uint8_t *)past - first) / page * page);
+}
+
+void descriptors_shrink(void)
+{
+    const unsigned before = descriptors_capacity;
+    descriptors_capacity = MIN((unsigned)MAX(descriptors_end(), CAPACITY_MIN), before);
+    unmap_unused(descriptors + descriptors_capacity, descriptors + before);
+}
+
 struct descriptor *descriptor_set_kind(int fd, enum descriptor_kind kind)
 {
-    if ((unsigned)fd >= DESCRIPTORS_MAX)
+    if ((unsigned)fd >= descriptors_capacity)
         return NULL;
     int seen = descriptors_end();
     while (seen <= fd && !atomic_compare_exchange_weak(&end, &seen, fd + 1))

@@ -40,6 +40,7 @@ struct membership {
 
 struct descriptor {
     _Atomic uint8_t kind;
+    _Atomic uint8_t closes; /* how often the program has closed this number */
     _Atomic uint16_t kernel_calls[KERNEL_CALL_KINDS];
     struct connection
         *_Atomic connection; /* of a channel, or of a candidate that has offered one */
@@ -51,25 +52,29 @@ struct descriptor {
         uint8_t state;
         bool is_counted; /* see holders.h */
         bool is_duplicated;
-        atomic_bool is_polled; /* the program waits for it by calls that this library sees */
-        bool is_flagged;       /* these two: see handshake.c */
+        atomic_bool is_polled[2]; /* the program waits for that direction by calls that we see */
+        bool is_flagged;          /* these two: see handshake.c */
         bool is_marked;
         uint8_t channels;         /* how many in a row it has hardly used */
         _Atomic uint32_t traffic; /* about the number of calls, since its latest channel began */
         uint32_t next_attempt;    /* in units of `traffic`, as is the next field */
         uint32_t interval;
         struct membership membership;
+        struct membership second; /* while there is one, there is no channel */
     } tcp;
 };
 
 extern struct descriptor descriptors[DESCRIPTORS_MAX] __attribute__((visibility("hidden")));
+
+/* DESCRIPTORS_MAX, until descriptors_shrink(). */
+extern atomic_uint descriptors_capacity __attribute__((visibility("hidden")));
 
 /* From now on no socket becomes a candidate, and so the library makes no system call of its own. */
 extern atomic_bool is_confined __attribute__((visibility("hidden")));
 
 static inline enum descriptor_kind descriptor_kind(int fd)
 {
-    return (unsigned)fd < DESCRIPTORS_MAX ? atomic_load(&descriptors[fd].kind) : KIND_OTHER;
+    return (unsigned)fd < descriptors_capacity ? atomic_load(&descriptors[fd].kind) : KIND_OTHER;
 }
 
 static inline bool descriptor_is_tcp(int fd)
@@ -79,6 +84,10 @@ static inline bool descriptor_is_tcp(int fd)
 
 /* All descriptors from this number on have always been of KIND_OTHER. */
 int descriptors_end(void);
+
+/* Unmaps the part of the table, or of another array, that was never used. */
+void descriptors_shrink(void);
+void unmap_unused(void *start, const void *past);
 
 /* Starts a blank entry. Returns NULL, and does nothing, for a number outside the table. */
 struct descriptor *descriptor_set_kind(int fd, enum descriptor_kind kind);
@@ -93,7 +102,7 @@ void descriptor_close_private(int *owner);
  */
 static inline void descriptor_count_call(int fd, unsigned kind, int change)
 {
-    if (!__libc_single_threaded && (unsigned)fd < DESCRIPTORS_MAX)
+    if (!__libc_single_threaded && (unsigned)fd < descriptors_capacity)
         atomic_fetch_add(&descriptors[fd].kernel_calls[kind], (uint16_t)change);
 }
 

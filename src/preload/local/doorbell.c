@@ -32,8 +32,9 @@ struct doorbell mailbox;
 static struct target {
     atomic_flag is_busy;
     bool has_eventfd;
+    atomic_bool may_be_pending;
     int eventfd;
-    uint64_t id;
+    _Atomic uint64_t id;
     unsigned score; /* rises with its rings, and falls with those of others that want its place */
 } targets[32];
 
@@ -147,8 +148,22 @@ static void ring_by_datagram(uint64_t id)
     REAL(syscall)(SYS_close, fd);
 }
 
+/* Closing an eventfd takes back a ring that the sleeper has not yet collected. */
+static void repeat_ring(struct target *target)
+{
+    if (target->may_be_pending && atomic_exchange(&target->may_be_pending, false))
+        ring_by_datagram(target->id);
+}
+
+void doorbells_flush(void)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(targets); i++)
+        repeat_ring(&targets[i]);
+}
+
 static void drop_eventfd(struct target *target)
 {
+    repeat_ring(target);
     if (target->has_eventfd && target->eventfd >= 0)
         descriptor_close_private(&target->eventfd);
     target->has_eventfd = false;
@@ -164,8 +179,9 @@ static bool ring_target(struct target *target, uint64_t word)
     }
     if (target->id != id)
         drop_eventfd(target);
-    target->id = id;
+    atomic_store_explicit(&target->id, id, memory_order_relaxed);
     target->score = MIN(target->score + 2, 2 * RINGS_BEFORE_EVENTFD);
+    atomic_store_explicit(&target->may_be_pending, target->has_eventfd, memory_order_relaxed);
     if (target->has_eventfd)
         return REAL(syscall)(SYS_write, target->eventfd, &(uint64_t){0}, sizeof(uint64_t)) > 0;
     const int fd = target->score < 2 * RINGS_BEFORE_EVENTFD ? -1 : eventfd(1, EFD_CLOEXEC);

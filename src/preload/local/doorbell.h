@@ -68,6 +68,9 @@ bool doorbell_join(const struct doorbell *doorbell, int set_fd);
  * nothing. */
 void doorbell_clear(struct doorbell *doorbell, int set_fd);
 
+/* Makes past rings outlast this process, whose sockets may now do so too. */
+void doorbells_flush(void);
+
 void doorbells_after_fork(void);
 
 /* Sleeps while `*word` is DOORBELL_FUTEX, for up to `timeout` nanoseconds. */

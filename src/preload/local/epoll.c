@@ -149,7 +149,7 @@ static int filter(struct epoll_set *set, struct epoll_event *events, int count)
         } else if (fd == TAG_DOORBELL) {
             doorbell_clear(&set->doorbell, set->fd);
         } else if (connection) {
-            connection->kernel_has_events = true;
+            connection->kernel_news++;
             connection->item.has_edge = true;
         }
     }
@@ -235,6 +235,7 @@ static int wait_with_channels(struct epoll_set *set, int fd, struct epoll_event 
     call.set = set;
     call.chore_count = 0;
     const int saved_errno = errno;
+    wait_forget_signals();
     set->waits++;
     const int result = wait_run(&call.wait, &timeout);
     set->kernel_first = result == room && !call.wait.kernel_ready;

@@ -13,7 +13,7 @@ void epoll_set_open(int fd)
     struct epoll_set *set = sets;
     while (set < sets + used_count && (set->references || set->sleepers))
         set++;
-    if (set == sets + EPOLL_SETS_MAX || fd >= DESCRIPTORS_MAX)
+    if (set == sets + EPOLL_SETS_MAX || (unsigned)fd >= descriptors_capacity)
         return;
     if (set == sets + used_count)
         list_init(&sets[used_count++].items);
@@ -28,7 +28,7 @@ void epoll_set_open(int fd)
 void epoll_set_copy(int from, int to)
 {
     struct epoll_set *set = descriptors[from].set;
-    if (to >= DESCRIPTORS_MAX) {
+    if ((unsigned)to >= descriptors_capacity) {
         epoll_set_make_plain(set);
         return;
     }
@@ -38,11 +38,20 @@ void epoll_set_copy(int from, int to)
 }
 
 /* The kernel's set holds a doorbell until all copies of it, in other processes too, are closed. */
-static void close_doorbell(struct epoll_set *set)
+static void remove_doorbell(struct epoll_set *set)
 {
-    if (doorbell_is_open(&set->doorbell))
+    if (set->has_doorbell)
         REAL(epoll_ctl)(set->fd, EPOLL_CTL_DEL, set->doorbell.fd, NULL);
-    doorbell_close(&set->doorbell);
+    set->has_doorbell = false;
+}
+
+static void forget_membership(struct tcp_socket *tcp, const struct epoll_set *set)
+{
+    if (tcp->membership.set == set)
+        tcp->membership = tcp->second;
+    else if (tcp->second.set != set)
+        return;
+    tcp->second.set = NULL;
 }
 
 void epoll_set_close(int fd)
@@ -60,17 +69,21 @@ void epoll_set_close(int fd)
             continue;
         if (connection && connection->item.set == set)
             epoll_item_release(connection);
-        if (descriptor->tcp.membership.set == set)
-            descriptors[other].tcp.membership.set = NULL;
+        forget_membership(&descriptors[other].tcp, set);
     }
-    if (!set->references)
-        close_doorbell(set);
+    /* Some programs make a set for each wait, so the doorbell is kept for the next. */
+    if (!set->references && set->has_doorbell) {
+        remove_doorbell(set);
+        set->doorbell.has_lost_eventfd = true;
+    }
 }
 
 void epoll_sets_before_fork(void)
 {
-    for (size_t i = 0; i < used_count; i++)
-        close_doorbell(&sets[i]);
+    for (size_t i = 0; i < used_count; i++) {
+        remove_doorbell(&sets[i]);
+        doorbell_close(&sets[i].doorbell);
+    }
 }
 
 void epoll_sets_after_fork(void)
@@ -78,6 +91,7 @@ void epoll_sets_after_fork(void)
     for (size_t i = 0; i < used_count; i++) {
         pthread_mutex_init(&sets[i].lock, NULL);
         sets[i].sleepers = 0;
+        sets[i].has_doorbell = false;
     }
 }
 
@@ -89,8 +103,9 @@ void epoll_set_make_plain(struct epoll_set *set)
     set->is_plain = true;
     for (int fd = 0; fd < descriptors_end() && set->has_had_members; fd++) {
         const struct connection *connection = connection_of(fd);
-        if (descriptor_is_tcp(fd) && (descriptors[fd].tcp.membership.set == set ||
-                                      (connection && connection->item.set == set)))
+        if (descriptor_is_tcp(fd) &&
+            (descriptors[fd].tcp.membership.set == set || descriptors[fd].tcp.second.set == set ||
+             (connection && connection->item.set == set)))
             socket_abandon(fd, CONNECTION_EPOLL);
     }
     table_unlock();
@@ -127,16 +142,12 @@ void epoll_item_wake_sleepers(const struct connection *connection)
     local_unlock(&set->lock, was_inside);
 }
 
-static bool open_doorbell(struct epoll_set *set)
+static bool add_doorbell(struct epoll_set *set)
 {
-    if (doorbell_is_open(&set->doorbell))
-        return true;
-    if (doorbell_open(&set->doorbell) < 0)
-        return false;
-    if (doorbell_join(&set->doorbell, set->fd))
-        return true;
-    doorbell_close(&set->doorbell);
-    return false;
+    if (!set->has_doorbell)
+        set->has_doorbell =
+            doorbell_open(&set->doorbell) == 0 && doorbell_join(&set->doorbell, set->fd);
+    return set->has_doorbell;
 }
 
 /* Replaces the kernel's entry by ours, or adds that. */
@@ -145,7 +156,7 @@ static bool take_entry(struct connection *connection, int operation,
 {
     struct epoll_set *set = membership->set;
     struct epoll_event ours = {KERNEL_EVENTS, {.u64 = tag_of(connection->fd)}};
-    if (!open_doorbell(set) || REAL(epoll_ctl)(set->fd, operation, connection->fd, &ours) < 0)
+    if (!add_doorbell(set) || REAL(epoll_ctl)(set->fd, operation, connection->fd, &ours) < 0)
         return false;
     pthread_mutex_lock(&set->lock);
     list_append(&set->items, &connection->item.node);
@@ -153,7 +164,7 @@ static bool take_entry(struct connection *connection, int operation,
         set->word = doorbell_next_word(&set->doorbell);
     connection->item.set = set;
     connection->item.idle_limit = 0;
-    connection->kernel_has_events = true;
+    connection->kernel_news++;
     set_events(set, connection, &membership->event);
     pthread_mutex_unlock(&set->lock);
     descriptors[connection->fd].tcp.membership.set = NULL;
@@ -177,7 +188,11 @@ void epoll_item_release(struct connection *connection)
     if (!set)
         return;
     pthread_mutex_lock(&set->lock);
-    struct epoll_event event = {item->events ? item->events : EPOLLONESHOT, item->data};
+    /* The kernel would arm a one-shot that has fired, so that one fires again, with our data. */
+    const struct epoll_event spent = {EPOLLIN | EPOLLOUT | EPOLLONESHOT,
+                                      {.u64 = tag_of(TAG_EVENTFD)}};
+    struct epoll_event event =
+        item->events ? (struct epoll_event){item->events, item->data} : spent;
     REAL(epoll_ctl)
     (set->fd, item->is_member ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, connection->fd, &event);
     descriptors[connection->fd].tcp.membership =
@@ -209,27 +224,29 @@ static int control_item(struct epoll_set *set, struct connection *connection, in
 static int control_kernel(int set_fd, struct epoll_set *set, int operation, int fd,
                           struct epoll_event *event)
 {
-    struct membership *membership = &descriptors[fd].tcp.membership;
+    struct tcp_socket *tcp = &descriptors[fd].tcp;
     if (REAL(epoll_ctl)(set_fd, operation, fd, event) < 0)
         return -errno;
     if (operation == EPOLL_CTL_DEL)
-        membership->set = NULL;
+        forget_membership(tcp, set);
     else
-        *membership = (struct membership){set, *event};
+        *(tcp->membership.set && tcp->membership.set != set ? &tcp->second : &tcp->membership) =
+            (struct membership){set, *event};
     return 0;
 }
 
-/* Whether the socket may have a channel after this call. */
-static bool suits_channel(const struct epoll_set *set, int operation, int fd,
-                          const struct epoll_event *event)
+/* Takes the channel away, for now or for good, if this call leaves no room for one. */
+static void check_membership(const struct epoll_set *set, int fd, const struct epoll_event *event)
 {
     const struct connection *connection = connection_of(fd);
+    const struct tcp_socket *tcp = &descriptors[fd].tcp;
     const struct epoll_set *present =
-        connection && connection->item.is_member && connection->item.set
-            ? connection->item.set
-            : descriptors[fd].tcp.membership.set;
-    return set && !set->is_plain && (!present || present == set) &&
-           (operation == EPOLL_CTL_DEL || !(event->events & EPOLLEXCLUSIVE));
+        connection && connection->item.is_member && connection->item.set ? connection->item.set
+                                                                         : tcp->membership.set;
+    if (!set || set->is_plain || (event->events & EPOLLEXCLUSIVE) || tcp->second.set)
+        WITH_TABLE(socket_abandon(fd, CONNECTION_EPOLL));
+    else if (present && present != set)
+        WITH_TABLE(sockets_hand_over(fd, fd, NULL));
 }
 
 static int control_channel(int set_fd, struct epoll_set *set, int operation, int fd,
@@ -241,9 +258,15 @@ static int control_channel(int set_fd, struct epoll_set *set, int operation, int
         return result;
     if (!connection)
         return control_kernel(set_fd, set, operation, fd, event);
+    const struct membership *membership = &descriptors[fd].tcp.membership;
+    if (operation != EPOLL_CTL_ADD && membership->set != set)
+        return control_kernel(set_fd, set, operation, fd, event);
     epoll_item_release(connection);
-    const bool is_member = descriptors[fd].tcp.membership.set != NULL;
-    if (operation == (is_member ? EPOLL_CTL_MOD : EPOLL_CTL_ADD)) {
+    if (membership->set && membership->set != set) {
+        sockets_hand_over(fd, fd, NULL);
+        return control_kernel(set_fd, set, operation, fd, event);
+    }
+    if (operation == (membership->set ? EPOLL_CTL_MOD : EPOLL_CTL_ADD)) {
         if (take_entry(connection, operation, &(struct membership){set, *event}))
             return 0;
         socket_abandon(fd, CONNECTION_NO_RESOURCES);
@@ -256,12 +279,11 @@ int epoll_set_control(int set_fd, int operation, int fd, struct epoll_event *eve
     struct epoll_set *set = descriptor_kind(set_fd) == KIND_EPOLL ? descriptors[set_fd].set : NULL;
     const bool is_valid = operation == EPOLL_CTL_DEL ||
                           (event && (operation == EPOLL_CTL_ADD || operation == EPOLL_CTL_MOD));
-    if (!is_valid || !suits_channel(set, operation, fd, event)) {
-        if (is_valid && operation == EPOLL_CTL_ADD)
-            WITH_TABLE(socket_abandon(fd, CONNECTION_EPOLL));
+    if (is_valid && operation == EPOLL_CTL_ADD)
+        check_membership(set, fd, event);
+    if (!is_valid || !set || !descriptor_is_tcp(fd))
         return or_errno(REAL(epoll_ctl)(set_fd, operation, fd, event));
-    }
-    atomic_store_explicit(&descriptors[fd].tcp.is_polled, true, memory_order_relaxed);
+    descriptor_record_poll(fd, POLLIN | POLLOUT);
     struct connection *connection = connection_of(fd);
     int result = connection ? control_item(set, connection, operation, event) : 1;
     if (result <= 0)

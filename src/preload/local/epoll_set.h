@@ -27,6 +27,7 @@ struct epoll_set {
     /* These change under the table's lock. */
     int fd;
     unsigned references;
+    bool has_doorbell;
     atomic_bool has_had_members;
     atomic_bool is_plain; /* something else polls it, and would miss a channel's events */
 };

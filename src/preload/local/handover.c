@@ -127,6 +127,8 @@ static void finish_handover(struct connection *connection)
 /* All peers are asked before any is awaited. This process may be the peer too. */
 void sockets_hand_over(int first, int last, bool (*test)(int fd))
 {
+    if (first == last && !descriptor_is_tcp(first))
+        return;
     last = MIN(last, descriptors_end() - 1);
     for (int fd = first; fd <= last; fd++) {
         struct connection *connection = connection_of(fd);
@@ -160,6 +162,7 @@ void sockets_hand_over(int first, int last, bool (*test)(int fd))
     }
     EACH_HANDED(connection)
     finish_handover(connection);
+    doorbells_flush();
 }
 
 void socket_share(int fd)

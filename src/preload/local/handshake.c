@@ -90,7 +90,8 @@ static void consider_offer(const struct offer *offer, uint64_t sender, int memor
     struct peer peer;
     struct mapping mapping;
     if (descriptor_kind(fd) != KIND_CANDIDATE || !descriptors[fd].tcp.is_marked ||
-        descriptors[fd].connection || sock_diag_find_peer(fd, &peer) < 0 || peer.mark != proof ||
+        descriptors[fd].connection || descriptors[fd].tcp.second.set ||
+        sock_diag_find_peer(fd, &peer) < 0 || peer.mark != proof ||
         shared_memory_map(memory, sizeof(struct channel), PEER_WRITES, &mapping) < 0)
         return;
     if (mapping.size != sizeof(struct channel)) {
@@ -221,6 +222,8 @@ static enum connection_state take_step(int fd)
         return check_acceptance(fd);
     if (holders_are_several(fd))
         return CONNECTION_SHARED;
+    if (tcp->second.set)
+        return CONNECTION_EPOLL;
     struct peer peer;
     int error = sock_diag_find_peer(fd, &peer);
     if (error)

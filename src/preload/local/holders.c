@@ -8,8 +8,12 @@
 
 #define VALID_OFFSET 1
 
+/* Plus twice the pid of a process that has sent the socket. */
+#define SENT_OFFSET (INT64_C(1) << 20)
+#define SENT_LENGTH (INT64_C(1) << 24)
+
 /* A holder's lock is at the time when it was added. Even offsets keep locks from merging. */
-#define HOLDERS_OFFSET (INT64_C(1) << 20)
+#define HOLDERS_OFFSET (INT64_C(1) << 32)
 
 static bool set_lock(int fd, short type, off_t start, off_t length)
 {
@@ -79,13 +83,30 @@ bool holders_are_several(int fd)
     return descriptors[fd].tcp.is_counted && find_lock(fd, HOLDERS_OFFSET, 0) >= 0;
 }
 
-void holders_adopt(int fd)
+void holders_set_sent(int fd, bool is_sent)
+{
+    set_lock(fd, is_sent ? F_RDLCK : F_UNLCK, SENT_OFFSET + (off_t)2 * getpid(), 1);
+}
+
+/* A program without the library may have received the socket, and be handing out copies. */
+static bool is_counted_copy(int fd, int carrier)
+{
+    struct ucred sender = {0};
+    if (carrier < 0)
+        return find_lock(fd, SENT_OFFSET, SENT_LENGTH) < 0;
+    REAL(getsockopt)(carrier, SOL_SOCKET, SO_PEERCRED, &sender, &(socklen_t){sizeof sender});
+    const off_t found = sender.pid ? find_lock(fd, SENT_OFFSET + (off_t)2 * sender.pid, 1)
+                                   : find_lock(fd, SENT_OFFSET, SENT_LENGTH);
+    return found >= 0 && sender.pid != getpid() && set_lock(fd, F_UNLCK, found, 1);
+}
+
+void holders_adopt(int fd, int carrier)
 {
     if (is_confined || !socket_is_tcp(fd) || socket_option(fd, SOL_SOCKET, SO_ACCEPTCONN, 0) ||
         !descriptor_set_kind(fd, KIND_CANDIDATE))
         return;
     descriptors[fd].tcp.is_counted = true;
-    if (find_lock(fd, VALID_OFFSET, 1) >= 0)
+    if (find_lock(fd, VALID_OFFSET, 1) >= 0 && is_counted_copy(fd, carrier))
         return;
     if (find_lock(fd, CONNECTION_STATE_OFFSET, (off_t)2 * CONNECTION_STATE_COUNT) < 0)
         socket_set_state(fd, CONNECTION_HANDED_OVER);

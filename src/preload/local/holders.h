@@ -23,8 +23,14 @@ void holders_remove(int fd);
 
 bool holders_are_several(int fd);
 
-/* Makes a descriptor that came from another program a candidate, if its count is valid. */
-void holders_adopt(int fd);
+/* Notes that the holder that was just added travels in SCM_RIGHTS, or that it did not after all. */
+void holders_set_sent(int fd, bool is_sent);
+
+/*
+ * Makes a descriptor that came from another program a candidate, if its count is valid. `carrier`
+ * is the Unix socket that brought it, or -1 if it was inherited.
+ */
+void holders_adopt(int fd, int carrier);
 
 /* Forgets the candidate `fd`, and keeps all other holders from accelerating it. */
 void holders_abandon(int fd, enum connection_state state);

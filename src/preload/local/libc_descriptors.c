@@ -92,6 +92,7 @@ EXPORT int close(int fd)
         return REAL(close)(fd);
     if (kind == KIND_PRIVATE)
         return (int)libc_result(-EBADF);
+    descriptors[fd].closes++;
     WITH_TABLE(descriptor_release(fd));
     return REAL(close)(fd);
 }
@@ -148,6 +149,8 @@ static int kernel_copy(const struct dup_call *call)
 static int make_room(int fd)
 {
     if (descriptor_kind(fd) != KIND_PRIVATE) {
+        if (descriptor_is_tcp(fd))
+            descriptors[fd].closes++;
         descriptor_release(fd);
         return 0;
     }

@@ -44,7 +44,8 @@ static ssize_t move_vector(int fd, enum direction direction, const struct iovec 
 
 /* ---- Passing descriptors ---- */
 
-static void for_each_passed(const struct msghdr *message, void (*visit)(int fd))
+static void for_each_passed(int carrier, const struct msghdr *message,
+                            void (*visit)(int fd, int carrier))
 {
     if (!message || !message->msg_control)
         return;
@@ -57,30 +58,47 @@ static void for_each_passed(const struct msghdr *message, void (*visit)(int fd))
         for (size_t at = CMSG_LEN(0); at + sizeof(int) <= each->cmsg_len; at += sizeof(int)) {
             int fd = -1;
             memcpy(&fd, (const uint8_t *)each + at, sizeof fd);
-            visit(fd);
+            visit(fd, carrier);
         }
     }
 }
 
-static void give(int fd)
+static void give(int fd, int carrier)
 {
+    (void)carrier;
     if (descriptor_kind(fd) == KIND_EPOLL)
         epoll_set_make_plain(descriptors[fd].set);
-    if (descriptor_is_tcp(fd))
-        WITH_TABLE(socket_share(fd); descriptors[fd].tcp.is_duplicated = true);
+    if (!descriptor_is_tcp(fd))
+        return;
+    table_lock();
+    socket_share(fd);
+    descriptors[fd].tcp.is_duplicated = true;
+    holders_set_sent(fd, true);
+    table_unlock();
 }
 
-static void take_back(int fd)
+static void take_back(int fd, int carrier)
 {
+    (void)carrier;
     if (descriptor_is_tcp(fd))
-        WITH_TABLE(holders_remove(fd));
+        WITH_TABLE(holders_remove(fd); holders_set_sent(fd, false));
 }
 
-static void receive_descriptor(int fd)
+static void receive_descriptor(int fd, int carrier)
 {
-    WITH_TABLE(descriptor_forget(fd); holders_adopt(fd));
+    table_lock();
+    descriptor_forget(fd);
+    holders_adopt(fd, carrier);
     if (fd <= STDERR_FILENO)
-        WITH_TABLE(socket_abandon(fd, CONNECTION_BYPASSED));
+        socket_abandon(fd, CONNECTION_BYPASSED);
+    table_unlock();
+}
+
+/* A peek makes a copy that the sender has not counted. */
+static void peek_at_descriptor(int fd, int carrier)
+{
+    receive_descriptor(fd, carrier);
+    WITH_TABLE(socket_abandon(fd, CONNECTION_HANDED_OVER));
 }
 
 /* ---- Reading ---- */
@@ -127,15 +145,14 @@ EXPORT ssize_t recvfrom(int fd, void *data, size_t length, int flags, struct soc
     return REAL(recvfrom)(fd, data, length, flags, address, address_length);
 }
 
-/* A peek makes a copy that the sender has not counted. That one is left to the kernel. */
 EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
     RETURN_IF_TCP(fd, move_message(fd, READING, message, flags));
     const ssize_t result = REAL(recvmsg)(fd, message, flags);
-    if (result >= 0 && !is_confined)
-        for_each_passed(message, receive_descriptor);
-    if (result >= 0 && (flags & MSG_PEEK))
-        for_each_passed(message, give);
+    if (result >= 0 && !is_confined && !(flags & MSG_PEEK))
+        for_each_passed(fd, message, receive_descriptor);
+    else if (result >= 0 && !is_confined)
+        for_each_passed(fd, message, peek_at_descriptor);
     return result;
 }
 
@@ -153,7 +170,7 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
     if (descriptor_is_tcp(fd))
         WITH_TABLE(socket_stop_accelerating(fd, CONNECTION_BYPASSED));
     for (unsigned i = 0; messages && i < MIN(count, IOV_MAX); i++)
-        for_each_passed(&messages[i].msg_hdr, give);
+        for_each_passed(fd, &messages[i].msg_hdr, give);
     return REAL(sendmmsg)(fd, messages, count, flags);
 }
 
@@ -202,10 +219,10 @@ EXPORT ssize_t sendto(int fd, const void *data, size_t length, int flags,
 EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     RETURN_IF_TCP(fd, move_message(fd, WRITING, message, flags));
-    for_each_passed(message, give);
+    for_each_passed(fd, message, give);
     const ssize_t result = REAL(sendmsg)(fd, message, flags);
     if (result < 0)
-        for_each_passed(message, take_back);
+        for_each_passed(fd, message, take_back);
     return result;
 }
 

@@ -109,11 +109,16 @@ static bool is_full(struct connection *connection)
     return connection_route(connection, connection->writer.ring->tail, RING_ROOM_MIN) == ROUTE_NONE;
 }
 
-static int poll_kernel(struct poll_call *call, nfds_t count, uint64_t timeout, const sigset_t *mask)
+/* There may be no more entries than the limit of descriptors, so a doorbell prefers an unused one.
+ */
+static int poll_kernel(struct poll_call *call, struct poll_doorbell *doorbell, uint64_t timeout,
+                       const sigset_t *mask)
 {
+    nfds_t spare = call->count;
     for (nfds_t i = 0; i < call->count; i++) {
         struct connection *connection = call->slots[i].connection;
         call->kernel[i] = call->fds[i];
+        spare = call->fds[i].fd < 0 ? i : spare;
         /* That its socket is writable says nothing, until the writer may overflow into it. */
         if (connection && (call->fds[i].events & WRITABLE) && is_full(connection)) {
             call->kernel[i].events &= ~WRITABLE;
@@ -121,8 +126,13 @@ static int poll_kernel(struct poll_call *call, nfds_t count, uint64_t timeout, c
         }
     }
     const struct timespec time = timespec_of(timeout);
+    call->kernel[spare] = (struct pollfd){doorbell ? doorbell->set_fd : -1, POLLIN, 0};
+    const nfds_t count = call->count + (doorbell && spare == call->count);
     if (REAL(ppoll)(call->kernel, count, timeout == NEVER ? NULL : &time, mask) < 0)
         return -errno;
+    if (doorbell && call->kernel[spare].revents)
+        clear_doorbell(doorbell);
+    call->kernel[spare].revents = 0;
     call->wait.kernel_ready = 0;
     for (nfds_t i = 0; i < call->count; i++) {
         const short events = call->kernel[i].revents;
@@ -130,8 +140,7 @@ static int poll_kernel(struct poll_call *call, nfds_t count, uint64_t timeout, c
             call->fds[i].revents = events;
             call->wait.kernel_ready += events != 0;
         } else if (events) {
-            call->slots[i].connection->kernel_is_full = false;
-            call->slots[i].connection->kernel_has_events |= (events & ~WRITABLE) != 0;
+            call->slots[i].connection->kernel_news++;
         }
     }
     return 0;
@@ -139,7 +148,7 @@ static int poll_kernel(struct poll_call *call, nfds_t count, uint64_t timeout, c
 
 static int ask_kernel(struct wait *wait, const sigset_t *mask)
 {
-    return poll_kernel(call_of(wait), call_of(wait)->count, 0, mask);
+    return poll_kernel(call_of(wait), NULL, 0, mask);
 }
 
 static _Atomic uint64_t *word_of(const struct connection *connection, enum direction direction)
@@ -229,13 +238,9 @@ static int sleep_once(struct wait *wait, uint64_t deadline)
         if (futex == futex_of(call))
             doorbell_wait(futex, MIN(timeout, FUTEX_TIMEOUT));
         if (*futex == DOORBELL_FUTEX)
-            lone->kernel_has_events = true;
+            lone->kernel_news++;
     } else if (!wait->channels_ready) {
-        struct pollfd *bell = &call->kernel[call->count];
-        *bell = (struct pollfd){doorbell ? doorbell->set_fd : -1, POLLIN, 0};
-        error = poll_kernel(call, call->count + (doorbell != NULL), timeout, wait->mask);
-        if (doorbell && bell->revents)
-            clear_doorbell(doorbell);
+        error = poll_kernel(call, doorbell, timeout, wait->mask);
     }
     for (nfds_t i = 0; i < call->count; i++) {
         if (call->slots[i].connection)
@@ -259,8 +264,8 @@ static bool begin_poll(const struct pollfd *fds, nfds_t count)
         const enum descriptor_kind kind = descriptor_kind(fd);
         if (kind == KIND_EPOLL)
             epoll_set_make_plain(descriptors[fd].set);
-        else if (kind >= KIND_CANDIDATE && (fds[i].events & READABLE))
-            atomic_store_explicit(&descriptors[fd].tcp.is_polled, true, memory_order_relaxed);
+        else if (kind >= KIND_CANDIDATE)
+            descriptor_record_poll(fd, (unsigned short)fds[i].events);
         has_channel |= kind == KIND_CHANNEL;
     }
     return has_channel;
@@ -299,7 +304,7 @@ static int wait_for_fds(struct pollfd *fds, nfds_t count, uint64_t *timeout, con
     return result;
 }
 
-int poll_with_channels(struct pollfd *fds, nfds_t count, uint64_t *timeout, const sigset_t *mask)
+int poll_within_call(struct pollfd *fds, nfds_t count, uint64_t *timeout, const sigset_t *mask)
 {
     if (begin_poll(fds, count))
         return end_poll(fds, count, wait_for_fds(fds, count, timeout, mask));
@@ -320,6 +325,7 @@ EXPORT int poll(struct pollfd *fds, nfds_t count, int milliseconds)
     uint64_t timeout = timeout_from_milliseconds(milliseconds);
     if (!descriptors_end() || !fds)
         return REAL(poll)(fds, count, milliseconds);
+    wait_forget_signals();
     return end_poll(fds, count,
                     begin_poll(fds, count)
                         ? (int)libc_result(wait_for_fds(fds, count, &timeout, NULL))
@@ -332,10 +338,18 @@ EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *time,
     uint64_t timeout = 0;
     if (!descriptors_end() || !fds || !timeout_from_timespec(time, &timeout))
         return REAL(ppoll)(fds, count, time, mask);
+    wait_forget_signals();
     return end_poll(fds, count,
                     begin_poll(fds, count)
                         ? (int)libc_result(wait_for_fds(fds, count, &timeout, mask))
                         : REAL(ppoll)(fds, count, time, mask));
+}
+
+static int poll_for_select(struct pollfd *fds, nfds_t count, uint64_t *timeout,
+                           const sigset_t *mask)
+{
+    wait_forget_signals();
+    return poll_within_call(fds, count, timeout, mask);
 }
 
 static bool is_tracked(int fd)
@@ -346,7 +360,7 @@ static bool is_tracked(int fd)
 EXPORT int select(int end, fd_set *read, fd_set *write, fd_set *except, struct timeval *time)
 {
     struct select_sets sets = select_sets_of(end, read, write, except, descriptors_end());
-    return select_sets_have(&sets, is_tracked) ? select_by_poll(&sets, time, poll_with_channels)
+    return select_sets_have(&sets, is_tracked) ? select_by_poll(&sets, time, poll_for_select)
                                                : REAL(select)(end, read, write, except, time);
 }
 
@@ -355,6 +369,6 @@ EXPORT int pselect(int end, fd_set *read, fd_set *write, fd_set *except,
 {
     struct select_sets sets = select_sets_of(end, read, write, except, descriptors_end());
     return select_sets_have(&sets, is_tracked)
-               ? pselect_by_poll(&sets, time, mask, poll_with_channels)
+               ? pselect_by_poll(&sets, time, mask, poll_for_select)
                : REAL(pselect)(end, read, write, except, time, mask);
 }

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* Does ppoll(). Returns a count or -errno, and leaves the remaining nanoseconds in `*timeout`. */
-int poll_with_channels(struct pollfd *fds, nfds_t count, uint64_t *timeout, const sigset_t *mask);
+int poll_within_call(struct pollfd *fds, nfds_t count, uint64_t *timeout, const sigset_t *mask);
 
 void poll_after_fork(void);
 

@@ -21,8 +21,10 @@
 #include "preload/local/handover.h"
 #include "preload/local/holders.h"
 #include "preload/local/poll.h"
+#include "preload/local/relay.h"
 
 #define SANDBOX_LIMIT 8
+#define LOCKED_LIMIT (1024 * MIB)
 
 static char library_path[PATH_MAX];
 
@@ -66,12 +68,17 @@ static void before_fork(void)
     epoll_sets_before_fork();
 }
 
+/* The child of a vfork() runs on the calling thread's storage, until it calls exec or _exit(). */
+static _Thread_local pid_t vfork_parent;
+static _Thread_local bool is_counted_in_vforks;
 static atomic_uint vforks;
 static pid_t owner; /* of the doorbells; 0 before the first handshake */
 
 /* There are no channels, but the parent's threads and doorbells have to be forgotten. */
 static void become_child(void)
 {
+    vfork_parent = 0;
+    is_counted_in_vforks = false;
     vforks = 0;
     owner = 0;
     table_after_fork();
@@ -85,6 +92,25 @@ static void in_child(void)
 {
     become_child();
     table_unlock();
+}
+
+/* pthread_atfork() calls this. NOLINTNEXTLINE(readability-redundant-declaration) */
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+                      void *library);
+
+/* The first handler takes its lock last. A thread that holds another's may be waiting for ours. */
+static void register_fork_handlers(void)
+{
+    static atomic_bool is_registered;
+    if (!atomic_exchange(&is_registered, true))
+        REAL(__register_atfork)(before_fork, table_unlock, in_child, NULL);
+}
+
+EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+                             void *library)
+{
+    register_fork_handlers();
+    return REAL(__register_atfork)(prepare, parent, child, library);
 }
 
 /* A child that clone() made has run no handler. */
@@ -132,10 +158,6 @@ EXPORT int clone(int (*run)(void *), void *stack, int flags, void *argument, ...
 }
 
 /* ---- vfork() ---- */
-
-/* The child runs on the calling thread's storage, until it calls exec or _exit(). */
-static _Thread_local pid_t vfork_parent;
-static _Thread_local bool is_counted_in_vforks;
 
 static void end_vfork(void)
 {
@@ -342,6 +364,19 @@ EXPORT __attribute__((no_sanitize("address"))) int setrlimit64(__rlimit_resource
     return setrlimit(resource, (const struct rlimit *)limit);
 }
 
+/* The tables, though untouched, and each channel would count against the limit of locked memory. */
+EXPORT int mlockall(int flags)
+{
+    static atomic_bool has_shrunk;
+    struct rlimit limit;
+    if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur < LOCKED_LIMIT &&
+        !atomic_exchange(&has_shrunk, true)) {
+        process_confine();
+        WITH_TABLE(descriptors_shrink(); connections_shrink());
+    }
+    return REAL(mlockall)(flags);
+}
+
 /* Doorbells reach only their own network namespace, so all of a process's must be in one. */
 static void before_network_change(void)
 {
@@ -400,7 +435,7 @@ static void adopt_inherited(void)
         const int fd = (int)strtol(entry->d_name, NULL, 10);
         if (entry->d_name[0] == '.')
             continue;
-        holders_adopt(fd);
+        holders_adopt(fd, -1);
         if (fd <= STDERR_FILENO)
             socket_abandon(fd, CONNECTION_BYPASSED);
     }
@@ -412,7 +447,8 @@ __attribute__((constructor)) static void start(void)
     Dl_info library;
     if (dladdr(library_path, &library) && !realpath(library.dli_fname, library_path))
         library_path[0] = '\0';
-    pthread_atfork(before_fork, table_unlock, in_child);
+    relay_init(library_path);
+    register_fork_handlers();
     /* Registered this early and for no library, it runs after every destructor. */
     on_exit(release_sockets, NULL);
     WITH_TABLE(adopt_inherited());

@@ -1,6 +1,8 @@
 #include "preload/local/relay.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -18,6 +20,24 @@
 
 #define BUFFER_SIZE (256 * KIB)
 #define START_MILLISECONDS 1000
+#define NAME "sheaf-relay"
+
+/* On x86 a function expects a return address on its stack. */
+#ifdef __x86_64__
+#define ENTRY_POINT __attribute__((used, force_align_arg_pointer))
+#else
+#define ENTRY_POINT __attribute__((used))
+#endif
+
+/* A successor has these descriptors. */
+enum {
+    FD_OUTER = 3,
+    FD_INNER,
+    FD_READY
+};
+
+static const char *loader_path;
+static const char *library_path;
 
 /* ---- The new process. The program's locks may be held for ever, so it uses no heap or stdio. ----
  */
@@ -104,11 +124,45 @@ static void close_from_to(int first, int last)
         REAL(close)(fd);
 }
 
+/*
+ * This process is a copy of the program, and keeps all of that memory. So it starts a small one to
+ * take over, which is this library, run as a program. Returns true once that runs.
+ */
+static bool start_successor(int outer, int inner)
+{
+    int ready[2];
+    char byte = 0;
+    if (!loader_path || pipe(ready) < 0)
+        return false;
+    if (REAL(syscall)(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) {
+        const int fds[] = {outer, inner, ready[1]};
+        int copies[ARRAY_LENGTH(fds)];
+        for (size_t i = 0; i < ARRAY_LENGTH(fds); i++)
+            copies[i] = REAL(fcntl)(fds[i], F_DUPFD_CLOEXEC, FD_READY + 1);
+        close_from_to(0, FD_READY);
+        for (size_t i = 0; i < ARRAY_LENGTH(fds); i++)
+            REAL(dup2)(copies[i], FD_OUTER + (int)i);
+        REAL(execve)
+        (loader_path, (char *[]){NAME, (char *)library_path, NULL}, (char *[]){NULL});
+        REAL(syscall)(SYS_exit_group, 1);
+    }
+    REAL(close)(ready[1]);
+    const bool has_started = REAL(read)(ready[0], &byte, 1) == 1;
+    REAL(close)(ready[0]);
+    return has_started;
+}
+
+static bool is_empty(const struct flow *flow)
+{
+    return flow->sent == flow->length && !flow->start.length && !flow->start.repeated &&
+           !flow->has_failed;
+}
+
 /* Signals stay blocked, so it ends with the connection, as the kernel's buffers would. */
 static void relay(int outer, int inner, const struct relay_start *start, uint8_t *buffers)
 {
-    setsid();
-    prctl(PR_SET_NAME, "sheaf-relay");
+    bool is_large = start->length != 0;
+    prctl(PR_SET_NAME, NAME);
     close_from_to(0, MIN(outer, inner) - 1);
     close_from_to(MIN(outer, inner) + 1, MAX(outer, inner) - 1);
     close_from_to(MAX(outer, inner) + 1, INT32_MAX);
@@ -126,8 +180,37 @@ static void relay(int outer, int inner, const struct relay_start *start, uint8_t
         }
         if (flows[0].has_ended && flows[1].has_ended)
             return;
+        if (is_large && is_empty(&flows[0]) && is_empty(&flows[1])) {
+            is_large = false;
+            if (start_successor(outer, inner))
+                return;
+        }
         REAL(poll)(waits, ARRAY_LENGTH(waits), -1);
     }
+}
+
+static uint8_t *new_buffers(void)
+{
+    uint8_t *buffers =
+        mmap(NULL, 2 * BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return buffers == MAP_FAILED ? NULL : buffers;
+}
+
+/* The library's entry point, for the dynamic loader. No constructor of ours has run. */
+ENTRY_POINT void relay_main(void)
+{
+    uint8_t *buffers = new_buffers();
+    if (buffers && REAL(write)(FD_READY, "", 1) == 1)
+        relay(FD_OUTER, FD_INNER, &(struct relay_start){0}, buffers);
+    REAL(_exit)(0);
+}
+
+void relay_init(const char *library)
+{
+    Dl_info loader;
+    library_path = library;
+    if (dladdr(&_r_debug, &loader))
+        loader_path = loader.dli_fname;
 }
 
 /* ---- Starting it ---- */
@@ -140,10 +223,9 @@ static int fork_relay(int outer, int inner, const struct relay_start *start)
     thread_block_signals(&before);
     const long child = REAL(syscall)(SYS_clone, 0, 0, 0, 0, 0);
     if (child == 0) {
-        uint8_t *buffers =
-            mmap(NULL, 2 * BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        const long second =
-            buffers == MAP_FAILED ? -1 : REAL(syscall)(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+        setsid();
+        uint8_t *buffers = new_buffers();
+        const long second = buffers ? REAL(syscall)(SYS_clone, SIGCHLD, 0, 0, 0, 0) : -1;
         if (second == 0)
             relay(outer, inner, start, buffers);
         REAL(syscall)(SYS_exit_group, second < 0 ? errno : 0);

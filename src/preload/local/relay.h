@@ -18,6 +18,11 @@ struct relay_start {
     uint32_t repeated; /* bytes in the socket that the ring has too */
 };
 
+/* Call it when the library is loaded, with its path. */
+void relay_init(const char *library);
+
+void relay_main(void);
+
 /* Replaces the socket behind `fd`. Returns 0, or -errno with nothing changed. */
 int relay_start(int fd, const struct relay_start *start);
 

@@ -1,18 +1,19 @@
 #include "preload/local/stream.h"
 
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "buf/pool.h"
 #include "os/clock.h"
+#include "preload/local/holders.h"
 #include "preload/local/sock_diag.h"
 
 /* Each end publishes its progress this often, so that both copy at the same time. */
 #define STEP_SIZE (64 * KIB)
 
 #define TRIM_DELAY SECOND
-#define FILE_BLOCK_SIZE (32 * KIB)
 
 size_t transfer_describe(const struct transfer *transfer, size_t limit, struct msghdr *message,
                          struct iovec pieces[TRANSFER_PIECES_MAX])
@@ -40,6 +41,12 @@ static ssize_t call_kernel(long call, int fd, struct msghdr *message, int flags)
 {
     const ssize_t result = REAL(syscall)(call, fd, message, flags | MSG_DONTWAIT | MSG_NOSIGNAL);
     return result < 0 ? -errno : result;
+}
+
+/* A signal ends a transfer that is longer than a ring, as it ends one that has to wait in Linux. */
+static bool goes_on(const struct transfer *transfer)
+{
+    return transfer->cursor.left && !(this_thread.deferred && transfer->cursor.done > RING_SIZE);
 }
 
 /* ---- Reading ---- */
@@ -104,7 +111,8 @@ static int read_kernel(struct connection *connection, struct transfer *transfer,
 static bool kernel_has_input(struct connection *connection, bool must_know)
 {
     const uint64_t now = must_know ? coarse_now() : 0;
-    if (!connection->kernel_has_events && (!must_know || connection->kernel_polled == now))
+    if (connection->kernel_quiet_at == connection->kernel_news &&
+        (!must_know || connection->kernel_polled == now))
         return false;
     atomic_store_explicit(&connection->kernel_polled, now, memory_order_relaxed);
     return (connection_poll_kernel(connection) & (POLLIN | POLLERR | POLLHUP)) != 0;
@@ -117,7 +125,8 @@ int stream_read(struct connection *connection, struct transfer *transfer)
     uint32_t head = reader->head;
     bool has_peeked = false;
     int result = 1;
-    while (result > 0 && transfer->cursor.left) {
+    while (result > 0 && goes_on(transfer)) {
+        const bool has_ended = connection->has_ended;
         const struct unread unread = reader_unread(reader, head);
         if (unread.tail & TAIL_ENDED)
             connection_end(connection);
@@ -126,7 +135,7 @@ int stream_read(struct connection *connection, struct transfer *transfer)
             atomic_store_explicit(&connection->item.was_used, true, memory_order_relaxed);
         } else if (has_peeked) {
             result = -EAGAIN;
-        } else if (unread.in_kernel || !tail_is_open(unread.tail) || connection->has_ended) {
+        } else if (unread.in_kernel || !tail_is_open(unread.tail) || has_ended) {
             const size_t before = transfer->cursor.done;
             /* Nothing enters a closed ring, so all that the socket holds is next. */
             const bool is_closed = !unread.in_ring && !tail_is_open(unread.tail);
@@ -139,6 +148,8 @@ int stream_read(struct connection *connection, struct transfer *transfer)
             result = -EAGAIN;
         }
     }
+    if (result > 0 && transfer->cursor.left)
+        connection->item.has_edge = true;
     connection_open_ring(connection);
     return MIN(result, 0);
 }
@@ -211,11 +222,35 @@ static int write_ring(struct connection *connection, struct transfer *transfer, 
     return 1;
 }
 
-static int send_counted(struct connection *connection, struct transfer *transfer,
-                        struct msghdr *message, size_t length)
+/* sendfile() has no MSG_DONTWAIT, so a blocking socket gets only what is sure to fit. */
+static ssize_t send_file(struct connection *connection, struct transfer *transfer, size_t *length)
 {
+    off64_t position = transfer->file->start + (off64_t)transfer->cursor.done;
+    *length = transfer->cursor.left;
+    if (!connection->nonblocking) {
+        if (!(connection_poll_kernel(connection) & (POLLOUT | POLLERR | POLLHUP)))
+            return -EAGAIN;
+        const int buffer = socket_option(connection->fd, SOL_SOCKET, SO_SNDBUF, 0);
+        *length = MIN(*length, (size_t)buffer / 8 + 1);
+    }
+    const ssize_t sent = REAL(sendfile64)(connection->fd, transfer->file->fd, &position, *length);
+    if (sent < 0 && errno == EPIPE)
+        transfer->flags |= MSG_NOSIGNAL; /* the kernel has raised it */
+    return sent < 0 ? -errno : sent;
+}
+
+static int write_kernel(struct connection *connection, struct transfer *transfer, uint64_t tail)
+{
+    if (tail & TAIL_ENDED) {
+        connection_end(connection);
+        stream_answer_resend(connection);
+    }
     struct writer *writer = &connection->writer;
-    const ssize_t sent = call_kernel(SYS_sendmsg, connection->fd, message, 0);
+    struct iovec pieces[TRANSFER_PIECES_MAX];
+    struct msghdr message;
+    size_t length = transfer_describe(transfer, SIZE_MAX, &message, pieces);
+    const ssize_t sent = transfer->file ? send_file(connection, transfer, &length)
+                                        : call_kernel(SYS_sendmsg, connection->fd, &message, 0);
     if (sent > 0) {
         transfer_advance(transfer, (size_t)sent);
         writer->is_in_kernel = true;
@@ -225,37 +260,10 @@ static int send_counted(struct connection *connection, struct transfer *transfer
         if (writer->ring->sleepers[READING].call == DOORBELL_FUTEX)
             doorbell_wake_sleepers(&writer->ring->sleepers[READING]);
     }
-    if ((size_t)sent == length)
+    if ((size_t)sent == length || (sent > 0 && transfer->file))
         return 1;
     connection_poll_kernel(connection);
-    return sent < 0 ? (int)sent : -EAGAIN;
-}
-
-__attribute__((noinline)) static int write_file_block(struct connection *connection,
-                                                      struct transfer *transfer)
-{
-    uint8_t block[FILE_BLOCK_SIZE];
-    struct iovec piece = {block, MIN(sizeof block, transfer->cursor.left)};
-    const ssize_t got = read_file(transfer, piece);
-    if (got <= 0)
-        return (int)got;
-    piece.iov_len = (size_t)got;
-    return send_counted(connection, transfer, &(struct msghdr){.msg_iov = &piece, .msg_iovlen = 1},
-                        piece.iov_len);
-}
-
-static int write_kernel(struct connection *connection, struct transfer *transfer, uint64_t tail)
-{
-    if (tail & TAIL_ENDED) {
-        connection_end(connection);
-        stream_answer_resend(connection);
-    }
-    if (transfer->file)
-        return write_file_block(connection, transfer);
-    struct iovec pieces[TRANSFER_PIECES_MAX];
-    struct msghdr message;
-    const size_t length = transfer_describe(transfer, SIZE_MAX, &message, pieces);
-    return send_counted(connection, transfer, &message, length);
+    return sent <= 0 ? (int)sent : -EAGAIN;
 }
 
 static void start_counting(struct connection *connection)
@@ -285,14 +293,20 @@ int stream_write(struct connection *connection, struct transfer *transfer)
     if (connection->error)
         return atomic_exchange(&connection->error, 0);
     int result = 1;
-    while (result > 0 && transfer->cursor.left) {
+    while (result > 0 && goes_on(transfer)) {
         const uint64_t tail = connection->writer.ring->tail;
-        const enum route route =
+        enum route route =
             connection_route(connection, tail, (uint32_t)MIN(transfer->cursor.left, STEP_SIZE));
+        /* A program that waits in a way that we cannot see must get its EAGAIN from the kernel. */
+        if (route == ROUTE_NONE && !transfer_may_wait(transfer, connection) &&
+            !descriptors[connection->fd].tcp.is_polled[WRITING])
+            route = ROUTE_KERNEL;
         result = route == ROUTE_RING     ? write_ring(connection, transfer, tail)
                  : route == ROUTE_KERNEL ? write_kernel(connection, transfer, tail)
                                          : -EAGAIN;
     }
+    if (result > 0 && transfer->cursor.left)
+        connection->item.has_edge = true;
     if (result == -EAGAIN)
         connection->was_blocked = true;
     return MIN(result, 0);

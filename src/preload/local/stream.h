@@ -20,6 +20,12 @@ struct transfer {
     } * file; /* for sendfile(), and then the cursor only counts */
 };
 
+static inline bool transfer_may_wait(const struct transfer *transfer,
+                                     const struct connection *connection)
+{
+    return !connection->nonblocking && !(transfer->flags & MSG_DONTWAIT);
+}
+
 /* Describes the next bytes, up to `limit` of them, and returns how many those are. */
 size_t transfer_describe(const struct transfer *transfer, size_t limit, struct msghdr *message,
                          struct iovec pieces[TRANSFER_PIECES_MAX]);

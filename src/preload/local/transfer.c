@@ -66,10 +66,12 @@ static int wait_for_channel(const struct connection *connection, const struct tr
     if (!*timeout)
         *timeout = connection->timeouts[transfer->direction];
     struct pollfd polled = {transfer->fd, transfer->direction == READING ? POLLIN : POLLOUT, 0};
-    const int result = poll_with_channels(&polled, 1, timeout, NULL);
+    const int result = poll_within_call(&polled, 1, timeout, NULL);
     *timeout = MAX(*timeout, 1);
-    if (result == -EINTR && *timeout == NEVER && !transfer->cursor.done && wait_may_restart())
+    if (result == -EINTR && *timeout == NEVER && !transfer->cursor.done && wait_may_restart()) {
+        wait_forget_signals();
         return 1;
+    }
     return result == 0 ? -EAGAIN : result;
 }
 
@@ -92,7 +94,7 @@ static int through_channel(struct connection *connection, struct transfer *trans
     if (!is_attached)
         return 1;
 
-    const bool may_wait = !connection->nonblocking && !(transfer->flags & MSG_DONTWAIT);
+    const bool may_wait = transfer_may_wait(transfer, connection);
     if (done) {
         wait_expect_answer();
         handshake_add_traffic(transfer->fd, done);
@@ -128,6 +130,17 @@ static bool suits_channel(const struct transfer *transfer)
     return suits;
 }
 
+/* The kernel's recv() would wait for bytes that come through the ring. */
+static ssize_t move_nothing(const struct transfer *transfer)
+{
+    const struct connection *connection = connection_of(transfer->fd);
+    return connection && transfer->direction == READING &&
+                   (transfer_may_wait(transfer, connection) ||
+                    reader_unread(&connection->reader, connection->reader.head).in_ring)
+               ? 0
+               : TRANSFER_DECLINED;
+}
+
 ssize_t transfer_run(struct transfer *transfer, const struct iovec *array, size_t count)
 {
     /* A file, and what MSG_TRUNC discards, need no buffer. */
@@ -137,18 +150,24 @@ ssize_t transfer_run(struct transfer *transfer, const struct iovec *array, size_
         iov_cursor_start(&transfer->cursor, only_counts ? &nowhere : array, count) < 0)
         return TRANSFER_DECLINED;
     if (!transfer->cursor.left)
-        return transfer->direction == READING && connection_of(transfer->fd) ? 0
-                                                                             : TRANSFER_DECLINED;
+        return move_nothing(transfer);
 
     const int saved_errno = errno;
     uint64_t timeout = 0;
     int result = 1;
     bool used_channel = false;
+    const uint8_t closes = descriptors[transfer->fd].closes;
+    wait_forget_signals();
     while (result > 0) {
         struct connection *connection = connection_of(transfer->fd);
         used_channel |= connection != NULL;
         result =
             connection ? through_channel(connection, transfer, &timeout) : through_kernel(transfer);
+        /* Linux would stay with the old socket. The number may now be another's. */
+        if (result > 0 && descriptors[transfer->fd].closes != closes)
+            result = -EBADF;
+        if (this_thread.handled && transfer->cursor.done)
+            break;
     }
     if (used_channel && transfer->direction == READING && transfer->message) {
         transfer->message->msg_namelen = 0;

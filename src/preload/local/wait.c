@@ -10,8 +10,9 @@
 #define KERNEL_BUSY_TIME MILLISECOND
 
 /*
- * Busy polling must not cost more CPU than the kernel's way would have. Each wait earns about what a
- * message and a sleep cost there. A thread that has spent it all rests until it has earned the most.
+ * Busy polling must not cost more CPU than the kernel's way would have. Each wait earns about what
+ * a message and a sleep cost there. A thread that has spent it all rests until it has earned the
+ * most.
  */
 #define SPIN_EARNING ((int64_t)(8 * MICROSECOND))
 #define SPIN_CREDIT_MAX ((int64_t)(2 * MILLISECOND))
@@ -118,7 +119,7 @@ static int wait_until(struct wait *wait, uint64_t deadline)
 
 int wait_run(struct wait *wait, uint64_t *timeout)
 {
-    atomic_store_explicit(&this_thread.handled, 0, memory_order_relaxed);
+
     wait->now = sheaf_now();
     const uint64_t deadline = timeout_to_deadline(wait->now, *timeout);
     int error = 0;
@@ -129,6 +130,8 @@ int wait_run(struct wait *wait, uint64_t *timeout)
     if (!error && *timeout && !ready_count(wait))
         error = wait_until(wait, deadline);
     else if (!wait->kernel_first && (!*timeout || kernel_is_due(wait)))
+        error = ask_kernel(wait);
+    if (!error && wait->must_ask && !ready_count(wait))
         error = ask_kernel(wait);
     *timeout = timeout_left(wait->now, deadline);
     return ready_count(wait) ? ready_count(wait) : error;

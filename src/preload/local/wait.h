@@ -5,9 +5,7 @@
 #ifndef PRELOAD_LOCAL_WAIT_H
 #define PRELOAD_LOCAL_WAIT_H
 
-#include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "preload/thread/thread.h"
 
 struct wait;
 
@@ -30,6 +28,12 @@ struct wait {
     int kernel_ready;
     uint64_t now;
 };
+
+/* Call it first in each call of the program's. A handler that runs later interrupts that call. */
+static inline void wait_forget_signals(void)
+{
+    atomic_store_explicit(&this_thread.handled, 0, memory_order_relaxed);
+}
 
 /* Returns a count or -errno, and leaves the remaining time in `*timeout`. */
 int wait_run(struct wait *wait, uint64_t *timeout);

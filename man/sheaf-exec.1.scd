@@ -52,7 +52,8 @@ network, and the connections that it is given.
 Whatever the program wrote before it ended is still delivered, however late the
 peer reads it. The program does not wait for that. A background process called
 *sheaf-linger* delivers the rest and then exits. The next program can use the
-same links meanwhile. SIGTERM makes that process reset its connections.
+same links meanwhile. SIGTERM makes that process reset its connections. If the
+program crashes or is killed, its child process *sheaf-standby* sees to this.
 
 # OPTIONS
 
@@ -61,8 +62,8 @@ same links meanwhile. SIGTERM makes that process reset its connections.
 	links. See *sheaf-link*(7). Xen links and *pcap* are not available here.
 
 *--stats* _FILE_
-	When the program ends, write the stack's counters to _FILE_ as JSON. This
-	needs *--link*.
+	When the program ends, write the stack's counters to _FILE_ as JSON, even
+	if it has changed its user or its root folder since. This needs *--link*.
 
 *-h*, *--help*
 	Print the options and exit.

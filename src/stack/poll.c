@@ -200,7 +200,9 @@ static bool try_to_sleep(const struct sheaf_link *attached)
     struct link_queue *link = attached->link;
     if (link->multipoint)
         return list_is_empty(&link->waiters) || !link->device->up;
-    if (link->port == link->port->multipoint->sole || link->rx_budget.borrowed ||
+    const bool is_one_of_few =
+        link->port == link->port->multipoint->sole && attached->stack->link_count <= FEW_LINKS;
+    if (is_one_of_few || link->rx_budget.borrowed ||
         attached->stack->runtime.now - attached->worked_at < PORT_SLEEPS_AFTER)
         return false;
     const bool is_stuck = link->peer_paused && !link_has_room(link);

@@ -54,7 +54,7 @@ struct link_status {
     bool is_loopback;
     bool borrows_frames;   /* they stay in the peer's memory, so letting them wait costs a copy */
     bool peer_serves_many; /* so another program can have a link of its own to it */
-    bool is_refused;       /* its peer has turned it away, for `down_reason` */
+    bool is_refused;       /* it was turned away or cannot be set up, for `down_reason` */
     bool has_peer;         /* a peer is known to exist, whether or not the link is up */
     bool peer_paused;      /* that peer takes no frames, like a stopped process */
 };

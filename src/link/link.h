@@ -108,7 +108,7 @@ struct link_device {
     bool is_switch_port; /* our end only forwards */
     bool worth_spinning; /* an idle poll is cheap and a wake-up is not */
     bool has_direct_rx;  /* it receives through link/direct_rx.h */
-    bool is_refused;     /* it is down because its peer has turned it away, and has said why */
+    bool is_refused;     /* it is down because it was turned away, or cannot be set up */
     struct mac_address mac;
     uint32_t inbound_frames; /* the device drops what comes past this many; 0 if it pushes back */
     /* NULL, or a bit for each TCP port that other stacks use at this link's addresses. */

@@ -262,8 +262,7 @@ static bool wait_for_link(struct session *session, uint64_t duration)
         if (timeout_has_passed(&timeout) || !session_wait(session, timeout_next_check(&timeout)))
             return false;
         if (session->link_count == 1 && stack_link_status(session->links[0].link).is_refused)
-            return fail_with(&session->error, "the listener of link %s refused this client",
-                             session->links[0].name);
+            return fail_with(&session->error, "cannot join link %s", session->links[0].name);
     }
     return true;
 }

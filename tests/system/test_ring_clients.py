@@ -1,5 +1,6 @@
 """One listening ring with many clients, which come, stop, die and collide."""
 
+import resource
 import signal
 from subprocess import PIPE
 
@@ -251,7 +252,7 @@ def test_a_listener_without_descriptors_says_so_at_once(world):
     assert second("connect()") == "ConnectionRefusedError"
     told = line("(?i:too many open files)")
     world.sheaf(f"nc {BACK} {PORT}", client_link(world, 4)).finish(
-        1, told + line("refused this client")
+        1, told + line("cannot join link")
     )
     assert first("ask(kept)") == address(2)
     server.write(b"[os.close(fd) for fd in held]\n")
@@ -259,6 +260,18 @@ def test_a_listener_without_descriptors_says_so_at_once(world):
     end(second.run, f"({told})+")
     end(first.run)
     end(server, line("refused a client: .*(?i:too many open files)"))
+
+
+def test_a_client_that_cannot_map_the_servers_memory_says_so_at_once(world):
+    client = Client(world, 2)
+    client("(early := socket.socket()).setblocking(False)")
+    client("early.connect_ex((SERVER, PORT))")
+    room = client.run.status_of("VmSize") * 1024 + 100 * MIB
+    resource.prlimit(client.run.process.pid, resource.RLIMIT_AS, (room, room))
+    server = start_server(world)
+    assert client("connect()") == "ConnectionRefusedError"
+    end(client.run, f"({line('(ulimit -v|Cannot allocate memory)')})+")
+    end(server)
 
 
 def test_200_clients_fit_the_default_limit_of_descriptors(world):

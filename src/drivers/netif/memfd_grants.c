@@ -250,6 +250,8 @@ static const char *map_peer(const struct message *message, const char *key, enum
         return "the peer's memory is not a plain memfd sealed against shrinking";
     case -EFBIG:
         return "the peer's memory is empty or larger than 1 GiB";
+    case -ENOMEM:
+        return "the peer's memory cannot be mapped; raise ulimit -v by 256 MiB";
     default:
         return "the peer's memory cannot be mapped";
     }

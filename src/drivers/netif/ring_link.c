@@ -43,7 +43,9 @@ struct unix_transport {
     int doorbell;
     int peer_doorbell;
     bool got_message;
-    bool was_refused; /* the previous connection ended with an error from the backend */
+    bool got_error;
+    bool peer_left;       /* without giving an error */
+    bool previous_failed; /* in its handshake */
     struct poller_watch socket_watch;
     struct poller_watch doorbell_watch;
     struct message keys;
@@ -147,6 +149,20 @@ static int refresh_region(struct unix_transport *end)
     return error;
 }
 
+/*
+ * A frontend's connections fail, and do not wait, if its handshake does. Only the second failure in
+ * a row counts, because a backend also drops a frontend that was slow, which then succeeds at once.
+ */
+static void judge_ending(struct unix_transport *end)
+{
+    struct link_device *device = &end->netif.device;
+    const bool failed = !device->up && !end->peer_left;
+    device->is_refused = device->up ? end->got_error : failed && end->previous_failed;
+    end->previous_failed = failed;
+    if (device->is_refused && !device->up)
+        device->caps.peer = LINK_PEER_HOST;
+}
+
 static void disconnect(struct transport *transport, const char *reason)
 {
     struct unix_transport *end = end_of(transport);
@@ -159,7 +175,9 @@ static void disconnect(struct transport *transport, const char *reason)
     descriptor_close(&end->peer_doorbell);
     descriptor_close(&end->doorbell);
     end->space = NULL;
-    end->got_message = false;
+    if (end->netif.role == NETIF_FRONTEND)
+        judge_ending(end);
+    end->got_message = end->got_error = end->peer_left = false;
     end->keys = (struct message){0};
     if (reason && end->observer)
         end->observer->ended(end->observer);
@@ -204,22 +222,6 @@ static void begin_connection(struct unix_transport *end, int socket)
     netif_close(&end->netif, reason);
 }
 
-/*
- * A backend also drops a frontend that was slow in its handshake, which then succeeds at once. So
- * only a second error in a row counts as a refusal, for which connections fail and do not wait.
- */
-static void take_error(struct unix_transport *end, const char *error)
-{
-    struct netif *netif = &end->netif;
-    const char *reason = explain(end, "the peer closed the link, saying", error);
-    const bool is_refused = netif->role == NETIF_FRONTEND && (netif->device.up || end->was_refused);
-    end->was_refused = true;
-    netif->device.is_refused = is_refused;
-    if (is_refused && !netif->device.up)
-        netif->device.caps.peer = LINK_PEER_HOST;
-    netif_hang_up(netif, reason);
-}
-
 static void take_message(struct unix_transport *end)
 {
     uint32_t state;
@@ -231,10 +233,10 @@ static void take_message(struct unix_transport *end)
         return;
     }
     const char *error = message_find(&end->peer_keys, KEY_ERROR);
-    if (state == XENBUS_CONNECTED)
-        end->was_refused = false;
-    if (state == XENBUS_CLOSED && error)
-        take_error(end, error);
+    end->got_error = state == XENBUS_CLOSED && error;
+    end->peer_left = !end->got_error && (state == XENBUS_CLOSED || state == XENBUS_CLOSING);
+    if (end->got_error)
+        netif_hang_up(&end->netif, explain(end, "the peer closed the link, saying", error));
     else if (state <= XENBUS_CLOSED)
         netif_peer_changed(&end->netif, (enum netif_state)state);
 }
@@ -248,6 +250,7 @@ static bool read_message(struct unix_transport *end)
     if (length == -EAGAIN)
         return false;
     if (length == 0) {
+        end->peer_left = true;
         /* A retry can reach a backend that has just closed and is about to stop listening. */
         netif_hang_up(&end->netif,
                       end->got_message ? "the peer went away" : end->netif.device.down_reason);

@@ -432,9 +432,10 @@ def case_an_idle_connection_holds_little():
     before, pairs = len(os.listdir("/proc/self/fd")), [pair() for _ in range(10)]
     assert len(os.listdir("/proc/self/fd")) == before + 20
     for one, other in pairs:
-        for size in [100] * 1000 + [300000]:
+        for size in [100] * 1000 + [300000] * 8:
             one.sendall(bytes(size))
             receive(other, size)
+    assert (resident_kibibytes() > 200 * len(pairs)) == HAS_LIBRARY
     assert not select.select([other for _, other in pairs], [], [], 1.2)[0]
     assert resident_kibibytes() < 32 * len(pairs)
 

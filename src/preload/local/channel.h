@@ -23,6 +23,9 @@
 /* An empty ring starts over past this offset, so that small messages touch few pages. */
 #define RING_REWIND_OFFSET (UINT32_C(8) * 1024)
 
+/* Only a connection that keeps carrying bulk data goes past this one. */
+#define RING_SMALL_SIZE (UINT32_C(24) * 1024)
+
 /* Processors fetch cache lines in pairs. */
 #define OWN_LINE alignas(2 * CACHE_LINE)
 

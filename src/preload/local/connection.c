@@ -241,18 +241,30 @@ void connection_open_ring(struct connection *connection)
     atomic_compare_exchange_strong(&reader->ring->tail, &tail, tail | TAIL_OPEN);
 }
 
+static void free_pages(uint8_t *data)
+{
+    const size_t page = (size_t)getpagesize();
+    const size_t lead = -(uintptr_t)data % page;
+    madvise(data + lead, (RING_SIZE - lead) / page * page, MADV_REMOVE);
+}
+
+/* Either end may be asleep outside any call of ours, so each looks after both rings. */
 void connection_trim(struct connection *connection)
 {
     struct reader *reader = &connection->reader;
+    const struct writer *writer = &connection->writer;
     const bool was_inside = local_lock(&connection->locks[READING]);
-    reader->trim_time = 0;
+    pthread_mutex_lock(&connection->locks[WRITING]);
+    connection->trim_time = 0;
     if (connection->fd >= 0) {
         ring_close(reader->ring);
-        const size_t page = (size_t)getpagesize();
-        const size_t lead = -(uintptr_t)reader->data % page;
         if (!reader_unread(reader, reader->head).in_ring)
-            madvise(reader->data + lead, (RING_SIZE - lead) / page * page, MADV_REMOVE);
-        connection_open_ring(connection);
+            free_pages(reader->data);
+        if (writer->ring->head == writer->tail)
+            free_pages(writer->data);
+        if (reader->is_counting)
+            connection_open_ring(connection);
     }
+    pthread_mutex_unlock(&connection->locks[WRITING]);
     local_unlock(&connection->locks[READING], was_inside);
 }

@@ -32,7 +32,6 @@ struct reader {
     _Atomic uint32_t head;
     atomic_bool is_counting; /* `kernel_read` is valid */
     _Atomic uint64_t kernel_read;
-    _Atomic uint64_t trim_time; /* when to free the ring's pages, or 0 while it has touched few */
     uint8_t *data;
 };
 
@@ -43,6 +42,8 @@ struct writer {
     atomic_bool is_in_kernel; /* the latest bytes went there */
     uint32_t base;
     uint64_t kernel_sent;
+    uint64_t bulk_bytes; /* that did not fit in RING_SMALL_SIZE, without a long pause */
+    uint64_t bulk_time;
     uint8_t *data;
 };
 
@@ -66,12 +67,13 @@ struct connection {
     atomic_int fd; /* -1 unless it is attached */
 
     atomic_bool has_ended;
-    atomic_int error;               /* negated, and not yet reported */
-    atomic_bool was_blocked;        /* a write has stopped short since epoll last reported room */
-    atomic_bool sleeps_long;        /* the latest blocking read did */
-    atomic_uint kernel_sleepers;    /* threads that need the ring to stay closed */
-    _Atomic uint32_t peer_head;     /* as last seen */
-    _Atomic uint64_t full_since;    /* or 0 */
+    atomic_int error;            /* negated, and not yet reported */
+    atomic_bool was_blocked;     /* a write has stopped short since epoll last reported room */
+    atomic_bool sleeps_long;     /* the latest blocking read did */
+    atomic_uint kernel_sleepers; /* threads that need the ring to stay closed */
+    _Atomic uint32_t peer_head;  /* as last seen */
+    _Atomic uint64_t trim_time;  /* when to free the pages of the rings, or 0 while they are few */
+    _Atomic uint64_t full_since; /* or 0 */
     _Atomic uint64_t kernel_polled; /* by the coarse clock */
 
     /* Rises when the kernel's socket may have changed. The others: its value at the latest poll. */
@@ -190,7 +192,7 @@ unsigned connection_poll(struct connection *connection, unsigned wanted);
 static inline uint64_t connection_deadline(const struct connection *connection, unsigned wanted,
                                            uint64_t now)
 {
-    const uint64_t trim_time = connection->reader.trim_time;
+    const uint64_t trim_time = connection->trim_time;
     const uint64_t full_since = wanted & WRITABLE ? connection->full_since : 0;
     const uint64_t overflow = full_since + RING_FULL_TIMEOUT;
     return MIN(trim_time ? trim_time : NEVER, full_since && overflow > now ? overflow : NEVER);
@@ -198,10 +200,10 @@ static inline uint64_t connection_deadline(const struct connection *connection, 
 
 static inline bool connection_needs_trim(const struct connection *connection, uint64_t now)
 {
-    return connection->reader.trim_time && connection->reader.trim_time <= now;
+    return connection->trim_time && connection->trim_time <= now;
 }
 
-/* Frees the pages of an incoming ring that has fallen idle. Call it with no lock held. */
+/* Frees the pages of the rings that are empty. Call it with no lock held. */
 void connection_trim(struct connection *connection);
 
 /* Lets the writer use the ring, if all is ready for that. It needs the lock for reading. */

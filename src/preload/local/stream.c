@@ -14,6 +14,7 @@
 #define STEP_SIZE (64 * KIB)
 
 #define TRIM_DELAY SECOND
+#define BULK_MIN MIB
 
 size_t transfer_describe(const struct transfer *transfer, size_t limit, struct msghdr *message,
                          struct iovec pieces[TRANSFER_PIECES_MAX])
@@ -52,9 +53,10 @@ static bool goes_on(const struct transfer *transfer)
 /* ---- Reading ---- */
 
 /* Returns how many bytes it took. */
-static uint32_t read_ring(struct reader *reader, struct transfer *transfer, uint32_t head,
+static uint32_t read_ring(struct connection *connection, struct transfer *transfer, uint32_t head,
                           uint32_t queued)
 {
+    struct reader *reader = &connection->reader;
     const uint32_t offset = head - atomic_load_explicit(&reader->ring->base, memory_order_relaxed);
     const uint32_t length = (uint32_t)MIN(MIN(queued, STEP_SIZE), transfer->cursor.left);
     for (uint32_t done = 0; done < length;) {
@@ -68,8 +70,9 @@ static uint32_t read_ring(struct reader *reader, struct transfer *transfer, uint
     }
     if (transfer->flags & MSG_PEEK)
         return length;
-    if (offset + length > 2 * RING_REWIND_OFFSET)
-        atomic_store_explicit(&reader->trim_time, coarse_now() + TRIM_DELAY, memory_order_relaxed);
+    if (offset + length > RING_SMALL_SIZE)
+        atomic_store_explicit(&connection->trim_time, coarse_now() + TRIM_DELAY,
+                              memory_order_relaxed);
     atomic_store_explicit(&reader->head, head + length, memory_order_release);
     if (queued - length > RING_SIZE - 2 * RING_ROOM_MIN) {
         atomic_store_explicit(&reader->ring->head, head + length, memory_order_release);
@@ -131,7 +134,7 @@ int stream_read(struct connection *connection, struct transfer *transfer)
         if (unread.tail & TAIL_ENDED)
             connection_end(connection);
         if (unread.in_ring && (!unread.in_kernel || has_peeked)) {
-            head += read_ring(reader, transfer, head, unread.in_ring);
+            head += read_ring(connection, transfer, head, unread.in_ring);
             atomic_store_explicit(&connection->item.was_used, true, memory_order_relaxed);
         } else if (has_peeked) {
             result = -EAGAIN;
@@ -196,11 +199,26 @@ static void rewind_if_empty(struct connection *connection, size_t length)
     atomic_store_explicit(&writer->ring->base, head, memory_order_relaxed);
 }
 
+/* Touching new pages costs more than the kernel's way, and pays only if they are used again. */
+static bool is_worth_pages(struct connection *connection, size_t length, uint64_t now)
+{
+    struct writer *writer = &connection->writer;
+    if ((uint32_t)(writer->tail - writer->base) + length <= RING_SMALL_SIZE)
+        return true;
+    if (now - writer->bulk_time > TRIM_DELAY)
+        writer->bulk_bytes = 0;
+    writer->bulk_time = now;
+    writer->bulk_bytes += length;
+    if (writer->bulk_bytes < BULK_MIN)
+        return false;
+    atomic_store_explicit(&connection->trim_time, now + TRIM_DELAY, memory_order_relaxed);
+    return true;
+}
+
 /* These two return 1 if the transfer can go on, and else what stream_write() does. */
 static int write_ring(struct connection *connection, struct transfer *transfer, uint64_t tail)
 {
     struct writer *writer = &connection->writer;
-    rewind_if_empty(connection, transfer->cursor.left);
     const uint32_t room = RING_SIZE - MIN(writer->tail - connection->peer_head, RING_SIZE);
     if (!room)
         return -EAGAIN;
@@ -262,6 +280,8 @@ static int write_kernel(struct connection *connection, struct transfer *transfer
     }
     if ((size_t)sent == length || (sent > 0 && transfer->file))
         return 1;
+    /* poll() may have promised room in the ring. */
+    writer->bulk_bytes = BULK_MIN;
     connection_poll_kernel(connection);
     return sent <= 0 ? (int)sent : -EAGAIN;
 }
@@ -300,6 +320,10 @@ int stream_write(struct connection *connection, struct transfer *transfer)
         /* A program that waits in a way that we cannot see must get its EAGAIN from the kernel. */
         if (route == ROUTE_NONE && !transfer_may_wait(transfer, connection) &&
             !descriptors[connection->fd].tcp.is_polled[WRITING])
+            route = ROUTE_KERNEL;
+        if (route == ROUTE_RING)
+            rewind_if_empty(connection, transfer->cursor.left);
+        if (route == ROUTE_RING && !is_worth_pages(connection, transfer->cursor.left, now))
             route = ROUTE_KERNEL;
         result = route == ROUTE_RING     ? write_ring(connection, transfer, tail)
                  : route == ROUTE_KERNEL ? write_kernel(connection, transfer, tail)

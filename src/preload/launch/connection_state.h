@@ -33,7 +33,7 @@ enum connection_state {
     CONNECTION_CLOSING,     /* one end has shut it down */
     CONNECTION_HANDED_OVER, /* to or from a program that does not load the library */
     CONNECTION_RELAYED,  /* it had unread bytes when it changed hands, and sheaf-relay carries it */
-    CONNECTION_BYPASSED, /* used by stdio, splice(), POSIX AIO or io_uring */
+    CONNECTION_BYPASSED, /* used by stdio, splice() or POSIX AIO */
     CONNECTION_OPTION,   /* a socket option or a flag needs the kernel */
     CONNECTION_CONFINED, /* the program has entered a seccomp filter, Landlock or a namespace */
     CONNECTION_NO_SOCK_DIAG, /* netlink's sock_diag or Unix sockets are not available */

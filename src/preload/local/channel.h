@@ -66,7 +66,8 @@ struct ring {
     _Atomic uint32_t base;          /* a position that lies at offset 0 */
     _Atomic uint32_t resend;
     OWN_LINE _Atomic uint32_t head;
-    struct sleepers sleepers[2]; /* by direction */
+    _Atomic uint32_t kernel_read; /* only shows that the reader is at work */
+    struct sleepers sleepers[2];  /* by direction */
 };
 
 /* The end that made the offer writes the first ring. */

@@ -159,8 +159,11 @@ enum route connection_route(struct connection *connection, uint64_t tail, uint32
     if (writer->is_in_kernel)
         return ROUTE_KERNEL;
     const uint64_t now = sheaf_now();
-    if (!connection->full_since)
+    const uint32_t progress = connection->peer_head + writer->ring->kernel_read;
+    if (!connection->full_since || connection->full_progress != progress) {
+        connection->full_progress = progress;
         connection->full_since = now;
+    }
     return now < connection->full_since + RING_FULL_TIMEOUT ? ROUTE_NONE : ROUTE_KERNEL;
 }
 

@@ -23,7 +23,8 @@
 /* A ring counts as writable with this much room. */
 #define RING_ROOM_MIN (RING_SIZE / 4)
 
-/* After this long at a full ring, the writer goes on into the kernel's larger buffers. */
+/* If a ring is full and its reader does nothing for this long, the writer uses the kernel's
+ * buffers. */
 #define RING_FULL_TIMEOUT (10 * MILLISECOND)
 
 /* Only the holder of the lock changes the fields of these two. */
@@ -74,6 +75,7 @@ struct connection {
     _Atomic uint32_t peer_head;  /* as last seen */
     _Atomic uint64_t trim_time;  /* when to free the pages of the rings, or 0 while they are few */
     _Atomic uint64_t full_since; /* or 0 */
+    _Atomic uint32_t full_progress; /* how far the reader was at that time */
     _Atomic uint64_t kernel_polled; /* by the coarse clock */
 
     /* Rises when the kernel's socket may have changed. The others: its value at the latest poll. */

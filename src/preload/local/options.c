@@ -148,6 +148,7 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
     if (connection && request == FIONBIO && argument)
         connection->nonblocking = *argument != 0;
     if (connection && request == FIONREAD && argument) {
+        connection->kernel_news += *argument > 0;
         const struct unread unread = reader_unread(&connection->reader, connection->reader.head);
         *argument += unread.in_kernel <= (unsigned)*argument ? (int)unread.in_ring : 0;
     }

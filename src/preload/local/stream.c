@@ -96,7 +96,7 @@ static int read_kernel(struct connection *connection, struct transfer *transfer,
     if (got > 0) {
         transfer_advance(transfer, (size_t)got);
         if (!(transfer->flags & MSG_PEEK))
-            reader->kernel_read += (size_t)got;
+            reader->ring->kernel_read = (uint32_t)(reader->kernel_read += (size_t)got);
         return (size_t)got == room ? 1 : -EAGAIN;
     }
     if (got == -EAGAIN)

@@ -14,7 +14,7 @@
 #define STEP_SIZE (64 * KIB)
 
 #define TRIM_DELAY SECOND
-#define BULK_MIN MIB
+#define BULK_MIN RING_SIZE
 
 size_t transfer_describe(const struct transfer *transfer, size_t limit, struct msghdr *message,
                          struct iovec pieces[TRANSFER_PIECES_MAX])
@@ -296,6 +296,8 @@ static void start_counting(struct connection *connection)
         return;
     writer->kernel_sent = (uint64_t)(written - connection->syn_count);
     writer->ring->kernel_sent = writer->kernel_sent;
+    writer->bulk_bytes = writer->kernel_sent;
+    writer->bulk_time = coarse_now();
     writer->is_counting = true;
     atomic_fetch_or(&writer->ring->tail, TAIL_COUNTED);
 }

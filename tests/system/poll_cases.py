@@ -355,6 +355,20 @@ def a_receiver_starts_before_the_first_send():
 
 
 @case
+def a_socket_is_used_before_its_connect_returns():
+    listener = socket.create_server((sys.argv[2], 0))
+    for wait in WAITS[:2] * 50:
+        with socket.socket() as near:
+            thread = threading.Thread(
+                target=near.connect, args=[listener.getsockname()]
+            )
+            thread.start()
+            listener.accept()[0].close()
+            assert wait([near.fileno()], LONG) and near.recv(1) == b""
+            thread.join()
+
+
+@case
 def a_receiver_without_an_address_times_out():
     near, ask = fresh_datagrams()
     asleep_in(lambda: time.sleep(LONG))

@@ -29,9 +29,10 @@ enum descriptor_kind {
 /* Whether a descriptor of the kernel's may yet move to Sheaf. It is a hint, and may be stale. */
 enum movability {
     IMMOVABLE,
-    MOVABLE_STREAM,   /* a TCP socket that has no address yet */
-    MOVABLE_DATAGRAM, /* a UDP socket likewise */
-    MOVABLE_SET,      /* an epoll set */
+    MOVABLE_STREAM,     /* a TCP socket that has no address yet */
+    MOVABLE_DATAGRAM,   /* a UDP socket likewise */
+    MOVABLE_CONNECTING, /* a TCP socket that a blocking connect() is making a shared one */
+    MOVABLE_SET,        /* an epoll set */
 };
 
 extern _Atomic uint8_t descriptor_kinds[DESCRIPTORS_MAX] __attribute__((visibility("hidden")));

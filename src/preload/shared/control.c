@@ -163,6 +163,8 @@ static int connect_to(int fd, const struct sockaddr *address, socklen_t length)
     const bool blocks = !(REAL(fcntl)(fd, F_GETFL) & O_NONBLOCK);
     const struct request request = {REQUEST_CONNECT, blocks, address, length};
     int shared = -1;
+    if (blocks && descriptor_movability(fd) == MOVABLE_STREAM)
+        descriptor_set_movability(fd, MOVABLE_CONNECTING);
     int result = RUN_INSIDE(ask(fd, &request, &shared));
     const bool has_disconnected = !result && address->sa_family == AF_UNSPEC &&
                                   descriptor_kind(fd) == DESCRIPTOR_SHARED_STREAM;
@@ -183,7 +185,15 @@ static int connect_to(int fd, const struct sockaddr *address, socklen_t length)
 
 int shared_connect(int fd, const struct sockaddr *address, socklen_t length)
 {
-    return (int)libc_result(connect_to(fd, address, length));
+    const int result = connect_to(fd, address, length);
+    /* It has failed, which other threads that wait for the socket must see. */
+    if (descriptor_movability(fd) == MOVABLE_CONNECTING) {
+        preload_enter();
+        descriptor_set_movability(fd, MOVABLE_STREAM);
+        wait_queue_wake(&descriptor_moves, 0);
+        preload_leave();
+    }
+    return (int)libc_result(result);
 }
 
 /* The kernel would close a connection for which there is no descriptor, where it should wait. */

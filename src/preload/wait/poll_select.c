@@ -38,7 +38,7 @@ static unsigned events_of(int fd, const struct waiter *waiter)
 static bool has_moved(int fd, const struct waiter *waiter)
 {
     const struct file *file = file_of(waiter);
-    return file ? file->is_returned : waiter->queue && descriptor_movability(fd) == IMMOVABLE;
+    return file ? file->is_returned : waiter->queue && !descriptor_may_move(fd);
 }
 
 /* The kernel's descriptors get the events that it reported last. */
@@ -59,6 +59,13 @@ static int collect(struct wait *wait)
     return ready;
 }
 
+/* Until it is connected it has no events, but the kernel's socket would report a hang-up. */
+static struct pollfd for_kernel(const struct pollfd *fd)
+{
+    const bool is_connecting = descriptor_movability(fd->fd) == MOVABLE_CONNECTING;
+    return (struct pollfd){is_connecting ? -1 : fd->fd, fd->events, 0};
+}
+
 static int hold_files_and_wait(struct poll_call *call, uint64_t *timeout)
 {
     struct wait *wait = &call->wait;
@@ -73,7 +80,7 @@ static int hold_files_and_wait(struct poll_call *call, uint64_t *timeout)
         if (file)
             file_hold(file);
         else if (!is_ours && fd->fd >= 0)
-            wait->sleep.kernel[wait->sleep.kernel_count++] = (struct pollfd){fd->fd, fd->events, 0};
+            wait->sleep.kernel[wait->sleep.kernel_count++] = for_kernel(fd);
         if (!is_ours && descriptor_may_move(fd->fd))
             wait->waiters[i].queue = &descriptor_moves;
     }

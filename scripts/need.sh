@@ -55,6 +55,7 @@ xinetd                 xinetd                                   peers
 vsftpd                 vsftpd                                   peers
 rsync                  rsync                                    peers
 lsof                   lsof                                     peers
+openssl                openssl                                  peers
 golang-go              /usr/bin/go                              peers
 cargo                  /usr/bin/cargo                           peers
 librust-tokio-dev      /usr/share/cargo/registry/tokio-1*       peers

@@ -46,7 +46,8 @@ class Host:
         for library in self.build.glob("libsheaf-*.so"):
             site.install(library)
         if mode == "tap":
-            self.root.add_tap("tap0", f"{FRONT}/24", f"{FRONT6}/64")
+            self.root.ip(f"tuntap add tap0 mode tap user {self.user.user_id}")
+            self.root.configure("tap0", f"{FRONT}/24", f"{FRONT6}/64")
 
     def plain(self, command, login=None, **options):
         """Starts a command without Sheaf. Its end must be checked."""

@@ -49,8 +49,10 @@ def test_each_process_that_holds_a_listener_accepts(agents):
     for holder, fd in holders.items():
         agents.warm_up(*agents.connect(holder, fd, client))
         holder.call("close", fd)
-    with pytest.raises(ConnectionRefusedError):
-        client.call("connect", agents.host.address, PORT)
+    # With --link, the stack's process may learn of the last close after the SYN.
+    with pytest.raises(ConnectionError):
+        fd = client.call("connect", agents.host.address, PORT)
+        client.call("receive", fd, 0, 1, "read")
 
 
 def test_one_of_several_sleeping_acceptors_gets_each_connection(agents):
@@ -69,6 +71,19 @@ def test_so_reuseport_spreads_connections(agents):
         parent.call("listen", address, PORT)
     assert failure.value.errno == errno.EADDRINUSE
     assert serve_clients(agents, listeners, 40) == set(workers)
+
+
+@pytest.mark.parametrize("wildcard", [False, True], ids=["address", "wildcard"])
+def test_a_port_is_free_as_soon_as_its_listener_is_closed(agents, wildcard):
+    """The server of iperf3 counts on that after each client."""
+    parent = agents.server()
+    address = "::" if wildcard else agents.host.address
+    listener = parent.call("listen", address, PORT)
+    child = parent.child("fork")
+    child.call("close", listener)
+    child.call("listen", address, PORT + 1)
+    for _ in range(50):
+        listener = parent.call("relisten", listener, address, PORT)
 
 
 def test_a_listener_crosses_daemon_and_a_privilege_drop(agents):
@@ -131,18 +146,23 @@ def test_a_blocked_writer_learns_that_its_peer_was_killed(agents):
         ours.agent.result()
 
 
-@only_local
-@pytest.mark.parametrize("how", ["close", "kill"])
-def test_an_end_that_leaves_input_unread_resets(agents, how):
+def check_reset(agents, end):
     ours, theirs = agents.busy_connection()
     ours.send(BLOCK)
     theirs.wait_for_rest()
-    if how == "close":
-        theirs.call("close")
-    else:
-        theirs.agent.end(how)
+    end(theirs)
     with pytest.raises(ConnectionResetError):
         ours.receive(1)
+
+
+def test_closing_with_input_unread_resets(agents):
+    check_reset(agents, lambda end: end.call("close"))
+
+
+@only_local
+def test_dying_with_input_unread_resets(agents):
+    """On a link the stream ends first, so that all that was written arrives."""
+    check_reset(agents, lambda end: end.agent.end("kill"))
 
 
 # ---- Peers ----

@@ -5,6 +5,7 @@ Sheaf carried. They are checked for requests and replies, since how much of a bu
 transfer goes through the kernel depends on the scheduler.
 """
 
+import fcntl
 import os
 import re
 import shutil
@@ -36,7 +37,7 @@ pytestmark = pytest.mark.peers
 @pytest.fixture(scope="module", autouse=True)
 def programs_available():
     tools = ["pg_ctlcluster", "nginx", "wrk", "curl", "gunicorn", "node", "sshd"]
-    tools += ["ssh", "socat", "/usr/bin/cargo", "/usr/bin/go"]
+    tools += ["ssh", "openssl", "socat", "/usr/bin/cargo", "/usr/bin/go"]
     require(why_unavailable(tools=tools))
 
 
@@ -47,6 +48,8 @@ def source(host):
 
 # ---- PostgreSQL ----
 
+CERTIFICATE = """openssl req -x509 -newkey ed25519 -nodes -subj /CN=localhost
+    -keyout data/server.key -out data/server.crt"""
 BALANCES = """select count(*), sum(delta), (select sum(abalance) from pgbench_accounts),
     (select sum(bbalance) from pgbench_branches) from pgbench_history"""
 
@@ -57,13 +60,25 @@ def test_postgresql_with_pgbench(host):
     host.user.run([folder / "initdb", "--no-sync", "--no-locale", "data"], timeout=120)
     with (host.home / "data" / "pg_hba.conf").open("a") as rules:
         rules.write("host all all 10.0.0.0/24 trust\n")
-    settings = ["-D", "data", "-h", host.address, "-p", PORT, "-k", host.home, "-F"]
+    host.user.run(CERTIFICATE.split())
+    settings = [
+        "--ssl=on",
+        "-D",
+        "data",
+        "-h",
+        host.address,
+        "-p",
+        PORT,
+        "-k",
+        host.home,
+        "-F",
+    ]
     server = host.server([folder / "postgres", *settings])
     server.wait_for("ready to accept connections")
     target = {"PGHOST": host.address, "PGPORT": PORT, "PGDATABASE": "postgres"}
 
-    def start(name, *words):
-        return host.client([folder / name, *words], env=target)
+    def start(name, *words, tls="disable"):
+        return host.client([folder / name, *words], env={**target, "PGSSLMODE": tls})
 
     start("pgbench", "-iq").finish(0, NOTHING_FROM_SHEAF)
     writers = start("pgbench", "-n", "-c", 4, "-j", 2, "-t", 100)
@@ -73,8 +88,10 @@ def test_postgresql_with_pgbench(host):
     count, *sums = start("psql", "-XAtc", BALANCES).finish().strip().split("|")
     assert count == "400" and len(set(sums)) == 1
 
-    with host.carried_by_sheaf(4000 * 100):
-        assert "4000/4000" in start("pgbench", "-nS", "-c", 2, "-t", 2000).finish()
+    for tls in "disable", "require":
+        with host.carried_by_sheaf(2000 * 200):
+            reading = start("pgbench", "-nS", "-c", 2, "-t", 1000, tls=tls)
+            assert "processed: 2000/2000" in reading.finish()
     query = "select aid, filler from pgbench_accounts order by aid"
     rows = start("psql", "-XAtc", query).finish()
     assert rows.splitlines() == [f"{n + 1}|{'':84}" for n in range(100000)]
@@ -293,12 +310,15 @@ def build(command, folder, **variables):
 def tokio_echo(host):
     """From Debian's crates. Later runs find it in the build folder."""
     folder = host.build / "tests" / "tokio"
-    shutil.copytree(SERVERS / "tokio", host.home / "tokio")
-    command = ["cargo", "build", "--quiet", "--offline", "--target-dir", folder]
+    command = ["cargo", "build", "--quiet", "--offline"]
     command += ["--config", 'source.crates-io.replace-with="debian"']
     command += ["--config", 'source.debian.directory="/usr/share/cargo/registry"']
-    build(command, host.home / "tokio")
-    return host.site.install(folder / "debug" / "echo")
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.copytree(SERVERS / "tokio", folder, dirs_exist_ok=True)
+        (folder / "Cargo.lock").unlink(missing_ok=True)
+        build(command, folder)
+        return host.site.install(folder / "target" / "debug" / "echo")
 
 
 def go_echo(host, cgo):

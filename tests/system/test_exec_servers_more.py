@@ -17,7 +17,6 @@ from serving import (
     assert_same,
     make_page,
     make_source,
-    workers_of,
 )
 
 pytestmark = pytest.mark.peers
@@ -73,21 +72,22 @@ def test_apache_runs_scripts_and_restarts_gracefully(host, source, mpm):
     command = ["apache2", "-DFOREGROUND", "-f"]
     command.append(configure(host, APACHE.replace("MPM", mpm)))
     server = host.listening_server(command, login=host.root)
-    url = f"http://{host.address}:{PORT}"
+    url, log = f"http://{host.address}:{PORT}", host.home / "log"
     make_page(host)
     with host.carried_by_sheaf(100 * PAGE_SIZE):
         curl(host, "-o", "/dev/null", f"{url}/page?[1-100]")
-    for _ in range(2):
+    for starts in 2, 3:
         curl(host, "-o", "copy-#1", f"{url}/source?[1-2]")
         for name in "copy-1", "copy-2":
             assert_same(host.home / name, source)
         words = ["--data-binary", "@source", f"{url}/digest?[1-2]"]
         assert curl(host, *words) == 2 * digest
-        old = workers_of(server)
         server.send(signal.SIGUSR1)
-        server.process.wait_for(lambda: workers_of(server) - old, "new workers")
+        server.process.wait_for(
+            lambda: log.read_text().count("resuming") == starts, "the restart"
+        )
     server.stop()
-    assert "exit signal" not in (host.home / "log").read_text()
+    assert "exit signal" not in log.read_text()
 
 
 XINETD = """
@@ -128,6 +128,7 @@ anon_upload_enable=YES
 """
 
 
+@pytest.mark.unsanitized  # it limits its address space
 def test_vsftpd(host, source):
     """Its children have a chroot, a seccomp filter and namespaces of their own. They
     get each data connection in SCM_RIGHTS."""

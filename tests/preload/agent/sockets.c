@@ -67,6 +67,12 @@ static long do_listen(char *const *words)
                    fd);
 }
 
+/* FD HOST PORT: leaves no time between the two steps. */
+static long do_relisten(char *const *words)
+{
+    return close(int_of(words[0])) == 0 ? do_listen(words + 1) : -1;
+}
+
 /* HOST PORT */
 static long do_connect(char *const *words)
 {
@@ -169,7 +175,9 @@ static long do_take(char *const *words)
 }
 
 const struct command socket_commands[] = {
-    {"listen", do_listen},   {"connect", do_connect},   {"accept", do_accept}, {"port", do_port},
-    {"unread", do_unread},   {"shutdown", do_shutdown}, {"close", do_close},   {"dup", do_dup},
-    {"mailbox", do_mailbox}, {"give", do_give},         {"take", do_take},     {NULL, NULL},
+    {"listen", do_listen}, {"connect", do_connect}, {"accept", do_accept},
+    {"port", do_port},     {"unread", do_unread},   {"shutdown", do_shutdown},
+    {"close", do_close},   {"dup", do_dup},         {"mailbox", do_mailbox},
+    {"give", do_give},     {"take", do_take},       {"relisten", do_relisten},
+    {NULL, NULL},
 };

@@ -150,8 +150,8 @@ void sockets_hand_over(int first, int last, bool (*test)(int fd))
     for (bool waits = true; waits;) {
         const uint64_t waited = sheaf_now() - start;
         waits = false;
-        EACH_HANDED(connection)
-        waits |= awaits_resend(connection, waited);
+        EACH_HANDED (connection)
+            waits |= awaits_resend(connection, waited);
         for (int fd = 0; waits && fd < descriptors_end(); fd++) {
             if (connection_of(fd) && connection_of(fd)->writer.ring->resend == RESEND_ASKED &&
                 (connection_of(fd)->writer.ring->tail & TAIL_ENDED))
@@ -160,8 +160,8 @@ void sockets_hand_over(int first, int last, bool (*test)(int fd))
         if (waits)
             nanosleep(&(struct timespec){.tv_nsec = ANSWER_INTERVAL}, NULL);
     }
-    EACH_HANDED(connection)
-    finish_handover(connection);
+    EACH_HANDED (connection)
+        finish_handover(connection);
     doorbells_flush();
 }
 

@@ -21,10 +21,10 @@
 #include "os/clock.h"
 #include "os/entropy.h"
 #include "preload/local/epoll_set.h"
+#include "preload/local/fork.h"
 #include "preload/local/handover.h"
 #include "preload/local/holders.h"
 #include "preload/local/options.h"
-#include "preload/local/process.h"
 #include "preload/local/sock_diag.h"
 
 /* A mark is a pacing rate far above any real one: this, the version, a kind and 55 bits. */

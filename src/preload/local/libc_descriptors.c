@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "preload/local/epoll_set.h"
+#include "preload/local/fork.h"
 #include "preload/local/handover.h"
 #include "preload/local/holders.h"
-#include "preload/local/process.h"
 
 #define RANGE_CLOSE_ON_EXEC 0x4 /* CLOSE_RANGE_CLOEXEC */
 

@@ -10,8 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "preload/local/confinement.h"
 #include "preload/local/handover.h"
-#include "preload/local/process.h"
 
 union word {
     long number;

@@ -135,8 +135,7 @@ def test_socat_answers_after_a_half_close(pair, source):
     assert_same(copy.name, source)
 
 
-def test_socat_forks_for_each_client(world):
-    pair = ClientServer(world, "ring")
+def test_socat_forks_for_each_client(pair):
     server = pair.server(["socat", f"TCP-LISTEN:{PORT},fork", "SYSTEM:echo hello"])
     for _ in range(3):
         client = pair.client(["socat", "-u", f"TCP:{pair.address}:{PORT}", "-"])

@@ -249,16 +249,21 @@ def test_errors_are_those_of_tcp(world):
         assert error_of(near.send, b"a") == errno.EPIPE
         assert error_of(near.getpeername) == errno.ENOTCONN
         listener.close()
-        again, eager = socket.socket(), socket.socket()
+        again, bound, eager = socket.socket(), socket.socket(), socket.socket()
+        bound.bind((ADDRESS[0], 99))
         assert again.connect_ex(ADDRESS) == errno.ECONNREFUSED
+        assert bound.connect_ex(ADDRESS) == errno.ECONNREFUSED
         eager.setblocking(False)
         assert eager.connect_ex(ADDRESS) == errno.EINPROGRESS
         select.select([], [eager], [])
         error = eager.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
         assert error == errno.ECONNREFUSED
         listener = socket.create_server(ADDRESS)
-        again.connect(ADDRESS)
+        bound.connect(ADDRESS), again.connect(ADDRESS)
+        assert listener.accept()[1] == (ADDRESS[0], 99)
         assert again.connect_ex(ADDRESS) == errno.EISCONN
+        listener.shutdown(socket.SHUT_RD), listener.listen()
+        connect(listener)
     """
     start(world, PAIR, source).finish()
 

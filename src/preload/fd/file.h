@@ -60,6 +60,7 @@ struct file {
     bool is_returned; /* its descriptors are the kernel's again, so calls must start over */
     int returned_fd;  /* one of those descriptors, for a call that must finish in the kernel */
     unsigned descriptors;
+    int latest_fd; /* the last of them that was made, which may be closed by now */
     unsigned
         fork_count; /* `file_fork_count` when it was made: if that differs, a child may hold it */
     int real_fd;    /* see holders_prepare_fork(); else -1 */

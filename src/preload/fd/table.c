@@ -77,6 +77,7 @@ static void install(int fd, enum descriptor_kind kind, struct file *file)
     if (file) {
         file_hold(file);
         file->descriptors++;
+        file->latest_fd = fd;
     }
     files[fd] = file;
     set_kind(fd, kind);
@@ -124,7 +125,9 @@ int descriptor_attach(int fd, enum descriptor_kind kind, struct file *file,
 
 int descriptor_find(const struct file *file, int least)
 {
-    for (int fd = least; fd < end; fd++) {
+    if (file->descriptors == 1 && descriptor_file(file->latest_fd) == file)
+        return file->latest_fd >= least ? file->latest_fd : -1;
+    for (int fd = least; file->descriptors && fd < end; fd++) {
         if (descriptor_file(fd) == file)
             return fd;
     }
@@ -161,6 +164,7 @@ int descriptors_return(struct file *file, int replacement, enum descriptor_kind 
     file_return(file);
     for (int fd = first; fd >= 0; fd = descriptor_find(file, fd + 1)) {
         install(fd, kind, NULL);
+        file->descriptors--;
         descriptor_set_movability(fd, is_set ? MOVABLE_SET : IMMOVABLE);
         if (fd != first)
             descriptor_record_kernel_copy(first, fd);

@@ -140,7 +140,7 @@ void relay_label(const struct relay *relay, enum label_kind kind, int error)
     struct sheaf_endpoint local;
     struct sheaf_endpoint peer;
     sheaf_socket_endpoints(relay->socket->handle, &local, &peer);
-    address_export(local.port ? &local : &relay->socket->bound, relay->socket->family,
+    address_export(local.port && kind != LABEL_FAILED ? &local : &relay->socket->bound, relay->socket->family,
                    &label.local.any, &(socklen_t){sizeof label.local});
     address_export(&peer, relay->socket->family, &label.peer.any, &(socklen_t){sizeof label.peer});
     label_write(relay->end, label);

@@ -77,11 +77,22 @@ static int perform(int fd, struct request request, int if_ended)
     return (int)libc_result(result == UNKNOWN_SOCKET ? if_ended : result);
 }
 
-/* A stream that has ended starts over as a socket of the kernel's. Returns 0 or -errno. */
+static bool is_bound(const union inet_name *name)
+{
+    return name->v4.sin_port || (name->any.sa_family == AF_INET ? name->v4.sin_addr.s_addr != 0
+                                                                : !IN6_IS_ADDR_UNSPECIFIED(&name->v6.sin6_addr));
+}
+
+/* A stream that has ended starts over, bound as it was. Returns 0 or -errno. */
 static int renew(int fd)
 {
+    const struct label label = label_read_peer(fd);
     const int fresh = shared_open_substitute(fd);
-    return fresh < 0 ? fresh : RUN_INSIDE(replace(fd, fresh));
+    const int error = fresh < 0 ? fresh : RUN_INSIDE(replace(fd, fresh));
+    if (error || label.kind == LABEL_CONNECTED || !is_bound(&label.local))
+        return error;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    return or_errno(bind(fd, &label.local.any, inet_name_length(&label.local)));
 }
 
 int shared_bind(int fd, const struct sockaddr *address, socklen_t length)
@@ -102,11 +113,7 @@ int shared_listen(int fd, int backlog)
                                label.kind == LABEL_LISTENING ? UNKNOWN_SOCKET : -EINVAL);
     if (result == 0 || errno != -UNKNOWN_SOCKET)
         return result;
-    if (libc_result(renew(fd)) < 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, &label.local.any, inet_name_length(&label.local)) < 0)
-        return -1;
-    return listen(fd, backlog);
+    return libc_result(renew(fd)) < 0 ? -1 : listen(fd, backlog);
 }
 
 bool shared_call_restarts(void)

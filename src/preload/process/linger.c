@@ -21,14 +21,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "api/links.h"
-#include "api/stack.h"
 #include "base/util.h"
-#include "config/linger_link.h"
-#include "drivers/linger/client.h"
-#include "drivers/linger_server/server.h"
 #include "os/internal_fd.h"
-#include "os/unix_socket.h"
 #include "preload/aio/request.h"
 #include "preload/fd/holders.h"
 #include "preload/fd/table.h"
@@ -37,6 +31,7 @@
 #include "preload/memory/heap.h"
 #include "preload/memory/mappings.h"
 #include "preload/process/drain.h"
+#include "preload/process/offers.h"
 #include "preload/process/proc_stat.h"
 #include "preload/process/standby.h"
 #include "preload/process/stats_file.h"
@@ -50,7 +45,6 @@
 
 #define LINGER_NAME "sheaf-linger"
 #define SERVER_NAME "sheaf-stack"
-#define BACKLOG 64
 #define STACK_SIZE (512 * KIB)
 
 struct start {
@@ -73,104 +67,6 @@ static bool receive_byte(int fd)
 static void send_byte(int fd)
 {
     REAL(send)(fd, "", 1, MSG_NOSIGNAL);
-}
-
-/*
- * ---- Offering the links to the next program ----
- *
- * The sockets, which config/linger_link.h names, last as long as the process. It closes the links
- * first, so a program that is turned away then finds its link free.
- */
-
-/* A link that itself leads through another sheaf-linger process has no server here. */
-static struct linger_server *servers[SETTINGS_LINKS_MAX];
-static size_t listed_count = SIZE_MAX;
-
-static void accept_clients(int fd, unsigned events, void *server)
-{
-    (void)events;
-    const struct unix_listener listener = {.fd = fd};
-    for (int socket; (socket = unix_accept(&listener)) >= 0;) {
-        if (linger_link_trusts(socket))
-            linger_server_accept(server, socket);
-        else
-            close(socket);
-    }
-}
-
-/* If the name is taken, another process serves the same purpose. */
-static void listen_at(struct linger_server *server, struct sockaddr_un name)
-{
-    struct sheaf_watch *watch = NULL;
-    const int fd = internal_fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (fd >= 0 &&
-        (bind(fd, (const struct sockaddr *)&name, sizeof name) < 0 || listen(fd, BACKLOG) < 0 ||
-         sheaf_watch_new(process_loop, fd, SHEAF_READABLE | SHEAF_EDGE, accept_clients, server,
-                         &watch) < 0))
-        close(fd);
-}
-
-static struct tcp_flow_key key_of(const struct sheaf_socket *socket)
-{
-    struct sheaf_endpoint local;
-    struct sheaf_endpoint remote;
-    sheaf_socket_endpoints(socket, &local, &remote);
-    return (struct tcp_flow_key){address_to_ip(&remote.address), address_to_ip(&local.address),
-                                 remote.port, local.port};
-}
-
-static void list_connections(void)
-{
-    uint32_t cursor = 0;
-    do {
-        const struct sheaf_socket *sockets[LINGER_KEYS_MAX];
-        const size_t count =
-            stack_list_connections(process_stack, &cursor, sockets, ARRAY_LENGTH(sockets));
-        struct linger_flow_list list = {.count = (uint16_t)count, .is_last = cursor == 0};
-        for (size_t i = 0; i < count; i++)
-            list.keys[i] = key_of(sockets[i]);
-        for (size_t i = 0; i < settings_get()->spec_count; i++) {
-            if (servers[i])
-                linger_server_set_own_flows(servers[i], &list);
-            else if (link_is_linger_client(stack_link(links_at(i))))
-                linger_client_send_flows(stack_link(links_at(i)), &list);
-        }
-    } while (cursor);
-}
-
-/*
- * Frees the ports of connections that have ended, and returns whether other processes use the
- * links. None begins here, so their number shows a change.
- */
-static bool update_offers(void)
-{
-    const size_t count = stack_connection_count(process_stack);
-    if (listed_count != count)
-        list_connections();
-    listed_count = count;
-    bool in_use = false;
-    for (size_t i = 0; i < SETTINGS_LINKS_MAX; i++)
-        in_use |= servers[i] && linger_server_has_clients(servers[i]);
-    return in_use;
-}
-
-/* The stack must open no more connections. */
-static void offer_links(void)
-{
-    for (size_t i = 0; i < settings_get()->spec_count; i++) {
-        struct spec spec;
-        struct sheaf_error error;
-        if (spec_parse(settings_get()->specs[i], &spec, &error) < 0 ||
-            !linger_link_is_possible(&spec) || link_is_linger_client(stack_link(links_at(i))) ||
-            !(servers[i] = linger_server_new(links_at(i), process_loop->poller)))
-            continue;
-        /* A program with other addresses needs this link only if it cannot have its own. */
-        if (!stack_link_status(links_at(i)).peer_serves_many)
-            listen_at(servers[i], linger_link_socket_name(&spec, NULL));
-        for (size_t j = 0; j < spec.address_count; j++)
-            listen_at(servers[i], linger_link_socket_name(&spec, &spec.addresses[j]));
-    }
-    update_offers();
 }
 
 /* ---- The new process ---- */
@@ -237,7 +133,7 @@ static bool deliver(void)
 {
     uint64_t bytes = 0;
     while (drain_is_pending(&bytes) && !was_asked_to_stop) {
-        update_offers();
+        offers_update();
         drain_run(NEVER);
     }
     if (was_asked_to_stop)
@@ -249,7 +145,7 @@ static bool deliver(void)
 static void serve_others(void)
 {
     uint64_t bytes = 0;
-    while (update_offers() || (!was_asked_to_stop && drain_is_pending(&bytes))) {
+    while (offers_update() || (!was_asked_to_stop && drain_is_pending(&bytes))) {
         drain_run(NEVER);
         drain_is_pending(&bytes);
     }
@@ -310,7 +206,7 @@ static int linger(const struct start *start)
     drain_abandon_program();
     sheaf_loop_run(process_loop, 0);
     listen_for_stop();
-    offer_links();
+    offers_start();
     links_retire();
     if (!serves) {
         leave_program_behind();

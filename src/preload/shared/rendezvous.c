@@ -52,7 +52,7 @@ static struct sockaddr_un name_of(uint64_t number)
 
 static uint64_t digest_of(const struct sockaddr_un *name)
 {
-    uint64_t words[sizeof name->sun_path / sizeof(uint64_t) + 1] = {0};
+    uint64_t words[(sizeof *name + sizeof(uint64_t) - 1) / sizeof(uint64_t)] = {0};
     memcpy(words, name->sun_path, sizeof name->sun_path);
     const struct hash_key key = {{settings_get()->secret[1], settings_get()->secret[0]}};
     return hash_words(&key, words, ARRAY_LENGTH(words));

@@ -61,6 +61,7 @@ struct epoll_item {
     epoll_data_t data;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields are grouped by their use */
 struct connection {
     struct epoll_item item;
     struct reader reader;

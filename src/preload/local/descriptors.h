@@ -85,8 +85,8 @@ static inline bool descriptor_is_tcp(int fd)
 /* All descriptors from this number on have always been of KIND_OTHER. */
 int descriptors_end(void);
 
-#define EACH_SOCKET(fd)                            \
-    for (int fd = 0; fd < descriptors_end(); fd++) \
+#define EACH_SOCKET(fd)                                 \
+    for (int(fd) = 0; (fd) < descriptors_end(); (fd)++) \
         if (descriptor_is_tcp(fd))
 
 /* Unmaps the part of the table, or of another array, that was never used. */

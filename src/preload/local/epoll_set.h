@@ -21,15 +21,15 @@ struct epoll_set {
     atomic_uint sleepers;
     uint64_t waits;
     uint64_t word; /* the doorbell's, for the present sleep */
-    bool kernel_first;
     struct doorbell doorbell;
+    bool kernel_first;
 
     /* These change under the table's lock. */
-    int fd;
-    unsigned references;
     bool has_doorbell;
     atomic_bool has_had_members;
     atomic_bool is_plain; /* something else polls it, and would miss a channel's events */
+    int fd;
+    unsigned references;
 };
 
 /* ---- These need the table's lock ---- */

@@ -119,10 +119,16 @@ static void finish_handover(struct connection *connection)
     detach(connection);
 }
 
-#define EACH_HANDED(connection)                                  \
-    for (int fd_ = first; fd_ <= last; fd_++)                    \
-        for (struct connection *connection = connection_of(fd_); \
-             connection && connection->is_handed; connection = NULL)
+/* Returns the first connection from `*fd` to `last` that is being handed over, or NULL. */
+static struct connection *next_handed(int *fd, int last)
+{
+    for (; *fd <= last; ++*fd) {
+        struct connection *connection = connection_of(*fd);
+        if (connection && connection->is_handed)
+            return connection;
+    }
+    return NULL;
+}
 
 /* All peers are asked before any is awaited. This process may be the peer too. */
 void sockets_hand_over(int first, int last, bool (*test)(int fd))
@@ -147,11 +153,12 @@ void sockets_hand_over(int first, int last, bool (*test)(int fd))
         connection_end(connection);
     }
     const uint64_t start = sheaf_now();
+    struct connection *handed = NULL;
     for (bool waits = true; waits;) {
         const uint64_t waited = sheaf_now() - start;
         waits = false;
-        EACH_HANDED (connection)
-            waits |= awaits_resend(connection, waited);
+        for (int fd = first; (handed = next_handed(&fd, last)); fd++)
+            waits |= awaits_resend(handed, waited);
         for (int fd = 0; waits && fd < descriptors_end(); fd++) {
             if (connection_of(fd) && connection_of(fd)->writer.ring->resend == RESEND_ASKED &&
                 (connection_of(fd)->writer.ring->tail & TAIL_ENDED))
@@ -160,8 +167,8 @@ void sockets_hand_over(int first, int last, bool (*test)(int fd))
         if (waits)
             nanosleep(&(struct timespec){.tv_nsec = ANSWER_INTERVAL}, NULL);
     }
-    EACH_HANDED (connection)
-        finish_handover(connection);
+    for (int fd = first; (handed = next_handed(&fd, last)); fd++)
+        finish_handover(handed);
     doorbells_flush();
 }
 

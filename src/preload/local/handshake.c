@@ -285,7 +285,7 @@ void handshake_restart(int fd)
     tcp->channels = tcp->traffic < TRAFFIC_PROVEN ? (uint8_t)MIN(tcp->channels + 1, 12) : 0;
     tcp->traffic = 0;
     tcp->interval = 0;
-    tcp->next_attempt = TRAFFIC_MIN << tcp->channels;
+    tcp->next_attempt = (uint32_t)TRAFFIC_MIN << tcp->channels;
 }
 
 void handshake_add_savings(int fd)

@@ -95,8 +95,10 @@ static int read_kernel(struct connection *connection, struct transfer *transfer,
                                     transfer->flags & (MSG_PEEK | MSG_TRUNC));
     if (got > 0) {
         transfer_advance(transfer, (size_t)got);
-        if (!(transfer->flags & MSG_PEEK))
-            reader->ring->kernel_read = (uint32_t)(reader->kernel_read += (size_t)got);
+        if (!(transfer->flags & MSG_PEEK)) {
+            reader->kernel_read += (size_t)got;
+            reader->ring->kernel_read = (uint32_t)reader->kernel_read;
+        }
         return (size_t)got == room ? 1 : -EAGAIN;
     }
     if (got == -EAGAIN)
@@ -136,16 +138,14 @@ int stream_read(struct connection *connection, struct transfer *transfer)
         if (unread.in_ring && (!unread.in_kernel || has_peeked)) {
             head += read_ring(connection, transfer, head, unread.in_ring);
             atomic_store_explicit(&connection->item.was_used, true, memory_order_relaxed);
-        } else if (has_peeked) {
-            result = -EAGAIN;
-        } else if (unread.in_kernel || !tail_is_open(unread.tail) || has_ended) {
+        } else if (!has_peeked && (unread.in_kernel || !tail_is_open(unread.tail) || has_ended)) {
             const size_t before = transfer->cursor.done;
             /* Nothing enters a closed ring, so all that the socket holds is next. */
             const bool is_closed = !unread.in_ring && !tail_is_open(unread.tail);
             result = read_kernel(connection, transfer, &unread,
                                  is_closed || !unread.in_kernel ? SIZE_MAX : unread.in_kernel);
             has_peeked = (transfer->flags & MSG_PEEK) && transfer->cursor.done > before;
-        } else if (kernel_has_input(connection, !transfer->cursor.done)) {
+        } else if (!has_peeked && kernel_has_input(connection, !transfer->cursor.done)) {
             ring_close(reader->ring);
         } else {
             result = -EAGAIN;

@@ -160,7 +160,7 @@ static void *disturb(void *seed)
 
 static void run(const char *way, uint64_t seed)
 {
-    pthread_t disturber;
+    pthread_t disturber = 0;
     for (int i = 0; i < END_COUNT; i++) {
         ends[i].random[0] = random_below(&seed, UINT32_MAX);
         ends[i].random[1] = random_below(&seed, UINT32_MAX);

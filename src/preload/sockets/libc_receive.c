@@ -36,6 +36,8 @@ static ssize_t receive_from(struct socket *socket, void *data, size_t length, in
                             struct sockaddr *address, socklen_t *address_length)
 {
     struct iovec piece = {data, MIN(length, TRANSFER_MAX)};
+    if (socket->is_stream && !address && !(flags & (MSG_OOB | MSG_ERRQUEUE)))
+        return stream_receive(socket, &piece, 1, flags);
     struct msghdr message = {.msg_name = address, .msg_iov = &piece, .msg_iovlen = 1};
     if (address && !address_length)
         return -EFAULT;

@@ -26,6 +26,8 @@ static ssize_t send_to(struct socket *socket, int fd, const void *data, size_t l
                        const struct sockaddr *address, socklen_t address_length)
 {
     struct iovec piece = {(void *)data, MIN(length, TRANSFER_MAX)};
+    if (socket->is_stream && !(flags & MSG_FASTOPEN))
+        return stream_send(socket, &piece, 1, flags);
     const struct msghdr message = {.msg_name = (void *)address,
                                    .msg_namelen = address_length,
                                    .msg_iov = &piece,

@@ -165,11 +165,10 @@ static uint16_t usable_mtu(const struct udp_socket *sender, const struct net_pat
 }
 
 static int check_size(struct udp_socket *sender, const struct net_path *path, uint16_t port,
-                      const struct outgoing_datagram *outgoing, size_t length)
+                      const struct outgoing_datagram *outgoing, size_t length, uint16_t mtu)
 {
     const struct socket_ip_options *options = socket_ip_options(&sender->socket, &path->remote);
     const size_t size = outgoing->segment_size;
-    const uint16_t mtu = usable_mtu(sender, path);
     const size_t headers = ip_header_size(&path->remote) + UDP_HEADER_SIZE;
     const size_t longest = UINT16_MAX - (ip_is_v4(&path->remote) ? headers : UDP_HEADER_SIZE);
     const bool may_fragment = !(options->fragmentation & FRAGMENTATION_NEVER) &&
@@ -219,7 +218,11 @@ int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoi
     struct net_path *path = outgoing->source ? &chosen : &sender->last_path;
     int error =
         outgoing->source ? route_from(sender, outgoing, &remote, path) : route(sender, &remote);
-    if (error || (error = check_size(sender, path, remote.port, outgoing, length)))
+    if (error)
+        return error;
+    const uint16_t mtu = usable_mtu(sender, path);
+    if ((outgoing->segment_size || IPV6_HEADER_SIZE + UDP_HEADER_SIZE + length > mtu) &&
+        (error = check_size(sender, path, remote.port, outgoing, length, mtu)))
         return error;
     if (!(outgoing->flags & DATAGRAM_IGNORE_ROOM) && !may_send(sender, path->link))
         return -EAGAIN;
@@ -230,7 +233,7 @@ int udp_send(struct sheaf_socket *socket, const struct outgoing_datagram *outgoi
     }
     /* IP fragments to the MTU that it finds in the path. */
     const uint16_t path_mtu = path->mtu;
-    path->mtu = usable_mtu(sender, path);
+    path->mtu = mtu;
     const bool sent = copy_and_send(sender, path, outgoing, remote.port);
     path->mtu = path_mtu;
     if (!sent) {

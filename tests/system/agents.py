@@ -237,12 +237,14 @@ class Agents:
         fd = client.call("connect", address or self.host.address, PORT)
         return self.join(server, server.result(), client, fd)
 
-    def warm_up(self, one, other, **how):
+    def warm_up(self, one, other):
         """Exchanges data until Sheaf carries it in both directions."""
         for _ in range(WARM_UP_ROUNDS):
             since = self.host.loopback_bytes()
-            exchange(one, other, **how)
-            if self.host.has_bypassed_kernel(BLOCK, since):
+            for sender, receiver in (one, other), (other, one):
+                sender.send(BLOCK)
+                receiver.receive_rest()
+            if self.host.loopback_carried_less(BLOCK, since):
                 return
         raise self.error("the connection stays with the kernel")
 

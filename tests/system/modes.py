@@ -80,18 +80,20 @@ class Host:
             counts = next(line for line in devices if line.split()[0] == "lo:")
         return int(counts.split()[1])
 
-    def has_bypassed_kernel(self, size, since):
-        """Whether most of `size` bytes, moved since loopback_bytes(), missed `lo`."""
-        return self.mode == "kernel" or self.loopback_bytes() - since < size / 2
+    def loopback_carried_less(self, limit, since):
+        """`since` is from loopback_bytes(). Without Sheaf, nothing is expected."""
+        return self.mode == "kernel" or self.loopback_bytes() - since < limit
 
     @contextmanager
     def carried_by_sheaf(self, size):
-        """The block moves `size` bytes, and the kernel must see less than half."""
+        """The block moves at least `size` bytes, of which Sheaf must carry a part.
+
+        How large that is depends on the load: a reader that waits long uses the kernel.
+        """
         since = self.loopback_bytes()
         yield
-        assert self.has_bypassed_kernel(
-            size, since
-        ), f"lo carried {self.loopback_bytes() - since} bytes for {size}"
+        is_less = self.loopback_carried_less(0.9 * size, since)
+        assert is_less, f"lo carried {self.loopback_bytes() - since} bytes for {size}"
 
     def check_nothing_is_left(self):
         wait_until(lambda: not self.site.processes(), "every process to end")

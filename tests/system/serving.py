@@ -10,7 +10,7 @@ from payload import random_bytes
 
 SERVERS = Path(__file__).parent / "servers"
 SIZE = 16 * MIB + 1
-PAGE_SIZE = 20000
+PAGE_SIZE = 12000
 ACCOUNT = "tester"
 
 

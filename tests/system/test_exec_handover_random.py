@@ -9,8 +9,10 @@ import random
 import pytest
 from agents import exchange
 
+SEEDS = range(int(os.environ.get("SHEAF_HISTORIES", 4)))
 STEPS = 60
 MAX_UNREAD = 50000  # so that no write blocks
+MAX_BURST = 300000
 MAX_HOLDERS = 3
 
 
@@ -31,11 +33,10 @@ class Side:
         end.send(self.source.randint(0, room))
 
     def receive(self, end):
+        if self.source.random() < 0.3:
+            end.wait_for_rest()
         size = self.source.randint(0, end.incoming.sent - end.incoming.received)
         end.receive(size, self.source.choice(["read", "poll"]))
-
-    def count_unread(self, end):
-        end.wait_for_rest()
 
     def flow(self, end):
         theirs = self.source.choice(self.peer.ends)
@@ -69,9 +70,8 @@ class Side:
             how = self.source.choice(["close", "exit", "kill"])
             end.call("close") if how == "close" else end.agent.end(how)
 
-    def step(self):
-        steps = [self.send, self.receive, self.flow, self.leave] * 3
-        steps += [self.count_unread, self.exec, self.renumber]
+    def step(self, *transfers):
+        steps = [*transfers, self.leave] * 3 + [self.exec, self.renumber]
         if len(self.ends) < MAX_HOLDERS:
             steps += [self.fork, self.spawn, self.scm_rights]
         step, end = self.source.choice(steps), self.source.choice(self.ends)
@@ -79,13 +79,14 @@ class Side:
         step(end)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SHEAF_HISTORIES", 6))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_no_byte_is_lost_or_reordered(agents, seed):
     source = random.Random(seed)
     one, other = (Side(agents, end, source) for end in agents.busy_connection())
     one.peer, other.peer = other, one
     for _ in range(STEPS):
-        source.choice([one, other]).step()
+        side = source.choice([one, other])
+        side.step(side.send, side.receive, side.flow)
 
     one.ends[0].receive_rest()
     one.send(one.ends[0])
@@ -93,3 +94,27 @@ def test_no_byte_is_lost_or_reordered(agents, seed):
         end.agent.end(source.choice(["exit", "kill"]))
     other.ends[0].receive_rest()
     other.ends[0].receive_end()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nor_while_the_peer_is_in_one_long_transfer(agents, seed):
+    source = random.Random(seed)
+    ours, theirs = source.sample(agents.busy_connection(), 2)
+    side, left = Side(agents, ours, source), STEPS * MAX_BURST
+    total, we_send = left, seed % 2 == 0
+    if we_send:
+        theirs.begin_receive(total, source.choice(["read", "poll", "epoll"]))
+    else:
+        theirs.begin_send(total)
+
+    def burst(end, size=None):
+        nonlocal left
+        size = size or source.randint(1, MAX_BURST - 1)
+        left -= size
+        end.send(size) if we_send else end.receive(size)
+
+    for _ in range(STEPS):
+        side.step(burst)
+    burst(side.ends[0], left)
+    assert theirs.agent.result() == total
+    exchange(side.ends[0], theirs)

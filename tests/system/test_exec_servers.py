@@ -193,8 +193,8 @@ def test_gunicorn(host, kind):
     server.wait_for("Booting worker", 4)
     assert not first & post(host, 2, 1, SIZE // 2)
     if kind == "gthread":
-        with host.carried_by_sheaf(2 * 2 * 24 * 100000):
-            post(host, 2, 24, 100000)
+        with host.carried_by_sheaf(2 * 2 * 60 * 3000):
+            post(host, 2, 60, 3000)
     server.stop(0, r"(.* \[(INFO|WARNING)\] .*\n)*")
 
 
@@ -204,8 +204,9 @@ def test_nodes_cluster(host, policy):
     command = ["node", script(host, "cluster.js"), PORT]
     server = host.server(command, env={"NODE_CLUSTER_SCHED_POLICY": policy})
     server.wait_for("ready")
-    with host.carried_by_sheaf(2 * SIZE):
-        workers = post(host, 4, 32, SIZE // 128)
+    with host.carried_by_sheaf(2 * 4 * 100 * 3000):
+        workers = post(host, 4, 100, 3000)
+    post(host, 2, 2, SIZE // 4)
     assert workers == {"1", "2"} or policy == "none"
     server.stop()
 

@@ -49,6 +49,7 @@ def test_calls_that_wait_wildcards_options_and_refusals(world):
     reasons = [
         "TCP_SAVE_SYN",
         "SO_TIMESTAMPING",
+        "IPV6_UNICAST_HOPS of 0",
         r"127\.0\.0\.1 is not on Sheaf's links",
         "because it has the option SO_ATTACH_FILTER",
     ]

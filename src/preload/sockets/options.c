@@ -78,6 +78,8 @@ int option_check(const struct socket *socket, enum option option, union option_v
         return log_error(-ENOPROTOOPT,
                          "%s is not supported on a socket that processes share; do without it",
                          lacking);
+    if (option == OPTION_SENT_HOP_LIMIT && !value.number)
+        return log_error(-EINVAL, "an IPV6_UNICAST_HOPS of 0 is not supported; use 1 to 255");
     if (option == OPTION_CONGESTION && !has_algorithm(value.name))
         return log_error(-ENOENT,
                          "the congestion control '%s' is not supported; use cubic, bbr or reno",
@@ -189,9 +191,10 @@ static int set_listed(struct socket *socket, int fd, enum option option, int nam
     sheaf_socket_endpoints(socket->handle, &local, NULL);
     if (option == OPTION_IPV6_ONLY && local.port)
         return -EINVAL;
-    if (value && length >= sizeof given.number)
+    const bool has_number = value && length >= sizeof given.number;
+    if (has_number)
         memcpy(&given.number, value, sizeof given.number);
-    const int error = option_check(socket, option, given);
+    const int error = has_number ? option_check(socket, option, given) : 0;
     if (error || REAL(setsockopt)(fd, option_rows[option].level, name, value, length) < 0)
         return error ? error : -errno;
     if (option == OPTION_IPV6_MTU)

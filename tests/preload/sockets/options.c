@@ -129,6 +129,9 @@ SOCKET_CASE(what_cannot_work_is_refused)
                  ENOPROTOOPT);
     assert_fails(setsockopt(pair.client, SOL_SOCKET, SO_TIMESTAMPING, &stamps, sizeof stamps),
                  EOPNOTSUPP);
+    assert_fails(setsockopt(bound_to(OWN6, 0, SOCK_DGRAM), IPPROTO_IPV6, IPV6_UNICAST_HOPS,
+                            &(int){0}, sizeof(int)),
+                 EINVAL);
     assert_fails(connect_to(bound_to(OWN, 0, SOCK_STREAM), "127.0.0.1", 80), ENETUNREACH);
 }
 

@@ -120,13 +120,19 @@ static int vacate(int fd)
 
 /* ---- When another process asks ---- */
 
+static void refuse_waiting(int error)
+{
+    for (int fd; error && (fd = rendezvous_accept()) >= 0;) {
+        rendezvous_answer(fd, error);
+        close(fd);
+    }
+}
+
 static void *move_for_others(void *unused)
 {
     preload_enter();
-    if (process_stack && rendezvous_has_waiting() && handover_now() < 0) {
-        for (int fd; (fd = rendezvous_accept()) >= 0;)
-            close(fd);
-    }
+    if (process_stack && rendezvous_has_waiting())
+        refuse_waiting(handover_now());
     preload_leave();
     return unused;
 }
@@ -134,8 +140,7 @@ static void *move_for_others(void *unused)
 /* The stack cannot be forked in the midst of a round, so a thread waits for the lock. */
 static void on_second_process(void)
 {
-    if (thread_start(NULL, move_for_others, NULL) < 0)
-        close(rendezvous_accept());
+    refuse_waiting(thread_start(NULL, move_for_others, NULL));
 }
 
 __attribute__((constructor(102))) static void install_handover(void)

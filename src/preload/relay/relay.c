@@ -36,7 +36,7 @@ static void set_key(struct relay *relay, enum relay_key key, uint64_t cookie)
         table_insert(&relays, &name->node, (uint32_t)cookie);
 }
 
-static struct relay *find(uint64_t cookie, enum relay_key *key)
+struct relay *relay_find(uint64_t cookie, enum relay_key *key)
 {
     TABLE_EACH_MATCH (node, &relays, (uint32_t)cookie) {
         const struct relay_name *name = CONTAINER_OF(node, struct relay_name, node);
@@ -46,11 +46,6 @@ static struct relay *find(uint64_t cookie, enum relay_key *key)
         }
     }
     return NULL;
-}
-
-struct relay *relay_find(int fd, enum relay_key *key)
-{
-    return find(kernel_cookie(fd), key);
 }
 
 size_t relay_count(void)
@@ -140,8 +135,8 @@ void relay_label(const struct relay *relay, enum label_kind kind, int error)
     struct sheaf_endpoint local;
     struct sheaf_endpoint peer;
     sheaf_socket_endpoints(relay->socket->handle, &local, &peer);
-    address_export(local.port && kind != LABEL_FAILED ? &local : &relay->socket->bound, relay->socket->family,
-                   &label.local.any, &(socklen_t){sizeof label.local});
+    address_export(local.port && kind != LABEL_FAILED ? &local : &relay->socket->bound,
+                   relay->socket->family, &label.local.any, &(socklen_t){sizeof label.local});
     address_export(&peer, relay->socket->family, &label.peer.any, &(socklen_t){sizeof label.peer});
     label_write(relay->end, label);
 }
@@ -302,7 +297,7 @@ int relay_claim(struct relay *relay, enum relay_key key, int placeholder)
 static void on_placeholder_closed(struct file *file)
 {
     enum relay_key key = KEY_COUNT;
-    struct relay *relay = find(file->holders.cookie, &key);
+    struct relay *relay = relay_find(file->holders.cookie, &key);
     if (relay) {
         const struct socket_status status = socket_status(relay->socket);
         if (relay->unclaimed < 0 && relay->socket->is_stream && status.stage == STAGE_CONNECTED)

@@ -99,8 +99,8 @@ bool relays_run(void);
 /* Notices all that the programs have closed so far, so that the ports are free. */
 void relays_catch_up(void);
 
-/* Returns the relay that the kernel's socket `fd` names, and by which key, or NULL. */
-struct relay *relay_find(int fd, enum relay_key *key);
+/* Returns the relay that the kernel's socket with this cookie names, and by which key, or NULL. */
+struct relay *relay_find(uint64_t cookie, enum relay_key *key);
 
 /*
  * Makes a relay for the socket `fd` of this process, which it takes. Returns the programs' end, or

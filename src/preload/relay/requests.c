@@ -161,13 +161,13 @@ static struct reply adopt(struct message *message, int fd)
 
 /* What the program wrote before its call goes first, and what its call causes precedes the reply.
  */
-static struct relay *run_relay(int fd, enum relay_key *key)
+static struct relay *run_relay(uint64_t cookie, enum relay_key *key)
 {
-    struct relay *relay = relay_find(fd, key);
+    struct relay *relay = relay_find(cookie, key);
     if (!relay || *key != KEY_SHARED)
         return relay;
     relay_run(relay);
-    return relay_find(fd, key);
+    return relay_find(cookie, key);
 }
 
 struct reply request_answer(struct message *message, int fd)
@@ -180,7 +180,8 @@ struct reply request_answer(struct message *message, int fd)
         relays_catch_up();
     if (fd < 0)
         return reply;
-    struct relay *relay = run_relay(fd, &key);
+    const uint64_t cookie = kernel_cookie(fd);
+    struct relay *relay = run_relay(cookie, &key);
     if (!relay)
         return adopt(message, fd);
     if (key == KEY_SHARED && message->kind == REQUEST_KERNELS_SIDE) {
@@ -189,7 +190,7 @@ struct reply request_answer(struct message *message, int fd)
     } else if (key == KEY_SHARED) {
         reply.result = answer_for(relay, message, fd, length);
         if (message->kind == REQUEST_SHUTDOWN || message->kind == REQUEST_CONNECT)
-            run_relay(fd, &key);
+            run_relay(cookie, &key);
     } else if (message->kind <= REQUEST_CONNECT) {
         const int shared = relay_claim(relay, key, fd);
         reply = (struct reply){MIN(shared, 0), MAX(shared, -1)};

@@ -134,7 +134,7 @@ static void channel_add(int fd)
 static void accept_channels(void)
 {
     for (int fd; (fd = rendezvous_accept()) >= 0;) {
-        rendezvous_welcome(fd);
+        rendezvous_answer(fd, 0);
         channel_add(fd);
     }
 }

@@ -128,9 +128,13 @@ static void prepare_descriptor(int fd, void *context)
         return;
     if (shared_kind_of(fd) == DESCRIPTOR_INHERITED && kernel_cookie(fd))
         replace_by_request(fd, REQUEST_CLAIM, preparation);
-    /* The table matters if exec() fails. */
-    if (!preparation->joins_run && label_read_peer(fd).kind == LABEL_LISTENING &&
-        replace_by_request(fd, REQUEST_KERNELS_SIDE, preparation) && !thread_is_vfork_child())
+    if (preparation->joins_run || label_read_peer(fd).kind != LABEL_LISTENING)
+        return;
+    if (!replace_by_request(fd, REQUEST_KERNELS_SIDE, preparation))
+        log_error(0,
+                  "a program that cannot load Sheaf's library inherits a listener on a link, and "
+                  "cannot accept on it; give it the connections instead");
+    else if (!thread_is_vfork_child()) /* the table matters if exec() fails */
         descriptor_set_foreign(fd, DESCRIPTOR_KERNEL);
 }
 

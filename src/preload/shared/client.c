@@ -10,8 +10,6 @@
 #include "preload/shared/rendezvous.h"
 #include "preload/thread/drive.h"
 
-/* How long a process may keep turning us away, as it does while it ends or cannot fork. */
-#define OPEN_TIMEOUT (2 * SECOND)
 #define RETRY_INTERVAL (2 * MILLISECOND)
 
 static int channel = -1;
@@ -22,7 +20,7 @@ int client_open(void)
     if (channel >= 0 || process_stack)
         return process_stack ? -ECONNREFUSED : 0;
     int fd = rendezvous_connect();
-    for (const uint64_t end = sheaf_now() + OPEN_TIMEOUT; fd == -EAGAIN && sheaf_now() < end;) {
+    while (fd == -EAGAIN) {
         nanosleep(&(struct timespec){.tv_nsec = RETRY_INTERVAL}, NULL);
         fd = rendezvous_connect();
     }

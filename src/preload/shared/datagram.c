@@ -11,8 +11,9 @@
 #include "preload/shared/shared.h"
 #include "preload/thread/entry.h"
 
-/* Nothing announces that a link has room again, so a blocking send tries this often. */
-#define SEND_RETRY (200 * MICROSECOND)
+/* Nothing announces that a link has room again, so a blocking send tries again, ever less often. */
+#define SEND_RETRY_MIN (50 * MICROSECOND)
+#define SEND_RETRY_MAX (16 * MILLISECOND)
 
 /* Whole control messages are copied for as long as they fit. */
 static void export_envelope(const struct envelope *envelope, struct msghdr *message)
@@ -146,12 +147,12 @@ ssize_t shared_send_by_request(int fd, const struct msghdr *message, int flags)
         return -EMSGSIZE;
     if (message->msg_iovlen && !message->msg_iov)
         return -EFAULT;
-    for (;;) {
+    for (uint64_t pause = SEND_RETRY_MIN;; pause = MIN(2 * pause, SEND_RETRY_MAX)) {
         const int result = RUN_INSIDE(ask_to_send(fd, message, flags));
         if (result != -EAGAIN || flags & MSG_DONTWAIT || REAL(fcntl)(fd, F_GETFL) & O_NONBLOCK)
             return result == UNKNOWN_SOCKET ? -EPIPE : result;
         this_thread.handled = 0;
-        if (nanosleep(&(struct timespec){.tv_nsec = SEND_RETRY}, NULL) < 0 &&
+        if (nanosleep(&(struct timespec){.tv_nsec = (long)pause}, NULL) < 0 &&
             !shared_call_restarts())
             return -EINTR;
     }

@@ -85,7 +85,7 @@ static int prove(int fd)
     if (word != rendezvous_sign(SIGNED_BY_SERVER, digest_of(&own)))
         return -EACCES;
     send_word(fd, rendezvous_sign(SIGNED_BY_CLIENT, digest_of(&own)));
-    return receive_word(fd, &word, 0);
+    return (error = receive_word(fd, &word, 0)) ? error : -(int)(word & UINT8_MAX);
 }
 
 int rendezvous_connect(void)
@@ -207,9 +207,10 @@ int rendezvous_accept(void)
     return first_proved() ? take(first_proved()) : -EAGAIN;
 }
 
-void rendezvous_welcome(int fd)
+void rendezvous_answer(int fd, int error)
 {
-    send_word(fd, 0);
+    /* A fork that fails with EAGAIN must not look like a reason to try again. */
+    send_word(fd, (uint64_t)(error == -EAGAIN ? ENOMEM : -error));
 }
 
 int rendezvous_detach(void)

@@ -47,8 +47,9 @@ bool rendezvous_has_waiting(void);
 /* Returns the next such connection, which is the caller's, or -EAGAIN. */
 int rendezvous_accept(void);
 
-/* Tells the process at the other end of that connection to go ahead. */
-void rendezvous_welcome(int fd);
+/* Tells the process at the other end of that connection to go ahead, with 0, or to fail with
+ * -errno. */
+void rendezvous_answer(int fd, int error);
 
 /* Stops answering. Returns the socket, which holds the name until the caller closes it, or -1. */
 int rendezvous_detach(void);

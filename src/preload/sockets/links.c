@@ -27,7 +27,8 @@
 
 #define STACK_MEMORY (1024 * MIB)
 
-/* How long to wait for the process that had the links to end, and for a ring's peer to answer. */
+/* How long to wait for the process that has taken the run's name to listen, and for a ring's peer
+ * to answer. */
 #define CLAIM_TIMEOUT SECOND
 #define CLAIM_RETRY (10 * MILLISECOND)
 #define RING_TIMEOUT SECOND
@@ -47,11 +48,11 @@ static struct links {
 /* Returns 0 once the links are this process's to open, LINKS_ELSEWHERE or -errno. */
 static int claim_links(void)
 {
-    const uint64_t deadline = sheaf_now() + CLAIM_TIMEOUT;
+    unsigned tries = 0;
     shared_claim_inherited();
     int result = client_is_open() ? -EADDRINUSE : rendezvous_claim();
     while (result == -EADDRINUSE && (result = client_open()) != 0) {
-        if (result != -ECONNREFUSED || sheaf_now() >= deadline)
+        if (result != -ECONNREFUSED || ++tries > CLAIM_TIMEOUT / CLAIM_RETRY)
             return log_error(result,
                              "cannot reach the process of this 'sheaf exec' that has the "
                              "links: %s; look for a message of that process's",

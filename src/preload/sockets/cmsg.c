@@ -72,9 +72,8 @@ static bool read_ipv6(const struct cmsghdr *control, struct send_controls *contr
 {
     int number = 0;
     if ((control->cmsg_type == IPV6_HOPLIMIT || control->cmsg_type == IPV6_2292HOPLIMIT) &&
-        read_number(control, -1, UINT8_MAX, &number)) {
+        read_number(control, -1, UINT8_MAX, &number) && number != 0) {
         controls->hop_limit = (uint8_t)MAX(number, 0);
-        return number != 0;
     } else if (control->cmsg_type == IPV6_TCLASS && read_number(control, -1, UINT8_MAX, &number)) {
         controls->flags |= number < 0 ? 0 : DATAGRAM_HAS_CLASS;
         controls->traffic_class = (uint8_t)number;

@@ -280,6 +280,25 @@ def test_a_small_send_buffer_keeps_moving(world):
     start(world, PAIR, source).finish()
 
 
+def test_writes_and_their_end_race_with_a_full_window(world):
+    """The relay hears of further writes, and of the last, while it is sending."""
+    source = """
+        share()
+        def write(end, count):
+            for _ in range(count):
+                end.sendall(bytes(30011))
+            end.shutdown(socket.SHUT_WR)
+        for count in range(1, 120):
+            near, far = connect(listener)
+            far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 20000)
+            near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, count * 2000)
+            child = in_child(lambda: write(near, count % 20))
+            assert len(far.makefile("rb").read()) == count % 20 * 30011
+            assert succeeds(child)
+    """
+    start(world, PAIR, source).finish()
+
+
 def test_workers_answer_datagrams_on_one_socket(world):
     source = f"""
         server = socket.socket(type=socket.SOCK_DGRAM)

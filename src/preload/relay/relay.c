@@ -283,7 +283,7 @@ int relay_claim(struct relay *relay, enum relay_key key, int placeholder)
     if (relay->end < 0 && relay->unclaimed < 0) {
         const int error = relay->fd < 0 ? open_descriptor(relay) : 0;
         const int shared = error ? error : open_ends(relay, flags);
-        if (shared < 0)
+        if (shared < 0 || !relay->keys[KEY_PLACEHOLDER].cookie)
             return shared;
         relay->unclaimed = shared;
     }

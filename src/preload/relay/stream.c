@@ -176,6 +176,9 @@ static void pass_written(struct relay *relay)
 {
     if (!relay->has_input || relay->sent_fin || !stack_is_writable(relay->socket->handle))
         return;
+    /* Sending may run the loop, and what that reports is about later writes. */
+    const bool is_last = relay->input_ended;
+    relay->has_input = false;
     const ssize_t got =
         REAL(recv)(relay->end, relay_buffer, sizeof relay_buffer, MSG_PEEK | MSG_DONTWAIT);
     const size_t length = (size_t)MAX(got, 0) - MIN((size_t)MAX(got, 0), relay->kept);
@@ -186,12 +189,12 @@ static void pass_written(struct relay *relay)
     relay->has_sent |= sent > 0;
     if (sent > 0)
         trim_kept(relay, length, sent < (ssize_t)length || got == sizeof relay_buffer);
-    if (sent < (ssize_t)length)
-        return;
-    relay->has_input = got == sizeof relay_buffer;
-    if (relay->has_input) {
+    if (sent < (ssize_t)length) {
+        relay->has_input = true;
+    } else if (got == sizeof relay_buffer) {
+        relay->has_input = true;
         relay_schedule(relay);
-    } else if (relay->input_ended) {
+    } else if (is_last) {
         relay->sent_fin = true;
         OUTSIDE(shutdown(relay->fd, SHUT_WR));
     }

@@ -96,13 +96,16 @@ def test_a_listener_crosses_daemon_and_a_privilege_drop(agents):
     agents.warm_up(*agents.connect(server, listener, agents.client(login=root)))
 
 
-@only_local
-def test_a_static_program_accepts_on_a_listener_that_it_was_given(agents):
+@pytest.mark.parametrize("way", ["exec", "fork", "vfork"])
+def test_a_static_program_accepts_on_a_listener_that_it_was_given(agents, way):
     parent = agents.server()
     listener = parent.call("listen", "0.0.0.0", PORT)
-    child = parent.child("spawn", agents.static)
-    parent.call("close", listener)
-    exchange(*agents.connect(child, listener, agents.client(), "127.0.0.1"), MIB)
+    if way in ("exec", "fork"):
+        starter = parent.child("fork") if way == "fork" else parent
+        server = starter.become("exec", agents.static)
+    else:
+        server = parent.child(way, agents.static)
+    exchange(*agents.connect(server, listener, agents.client(), "127.0.0.1"), MIB)
 
 
 # ---- Endings ----

@@ -94,6 +94,15 @@ def case_flags():
     assert one.send(b"") == 0 and is_accelerated(one) == HAS_LIBRARY
 
 
+def case_small_messages_stay_out_of_the_kernel():
+    one, other = pair()
+    before = segments(one)
+    for size in [1] * 30000 + [4096, 100, 20000] * 50:
+        one.send(bytes(size))
+        receive(other, size)
+    assert (segments(one) == before) == HAS_LIBRARY
+
+
 def case_time_outs():
     one, other = pair()
     for name in socket.SO_RCVTIMEO, socket.SO_SNDTIMEO:

@@ -188,8 +188,9 @@ static ssize_t fill(const struct writer *writer, const struct transfer *transfer
 static void rewind_if_empty(struct connection *connection, size_t length)
 {
     struct writer *writer = &connection->writer;
-    const size_t offset = (writer->tail - writer->base) % RING_SIZE;
-    if (offset + length <= RING_REWIND_OFFSET || offset % 4096 + length <= 4096)
+    const size_t offset = writer->tail - writer->base;
+    if (offset + length <= RING_REWIND_OFFSET ||
+        (offset % 4096 + length < 4096 && !writer->is_in_kernel))
         return;
     const uint32_t head = writer->ring->head;
     if (head != writer->tail)

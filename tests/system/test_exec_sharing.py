@@ -225,13 +225,14 @@ def test_each_child_listens_on_the_socket_that_its_parent_bound(world):
 
 
 def test_the_socket_cases_hold(world):
-    """But for those that look at when a write reaches the stack, or at refusals."""
+    """But for those that look at buffering, refusals or the order of accepts."""
     left_out = [
         "unanswered_connect_stays_in_progress",
         "sizes_that_were_set_before_connecting_hold",
         "cork_and_more_hold_a_short_write_for_a_while",
         "bad_arguments_get_linuxs_errors",
         "what_cannot_work_is_refused",
+        "neither_stack_starves_the_other",
     ]
     cases = world.binary.parent / "tests" / "socket_cases"
     link = world.back("addr=10.0.0.3/24,addr=fe80::1/64")
@@ -336,15 +337,27 @@ def test_a_program_without_the_library_gets_the_kernels_side_of_a_listener(world
         listener = socket.create_server(("", {PORT}))
         serve = "import socket; socket.socket(fileno=0).accept()[0].send(b'a')"
         plain = {{"SHEAF_EXEC": ""}}
-        subprocess.Popen([sys.executable, "-c", serve], stdin=listener, env=plain)
-        listener.close()
-        assert socket.create_connection(("127.0.0.1", {PORT})).recv(9) == b"a"
+        for _ in range(2):
+            client = socket.create_connection(("127.0.0.1", {PORT}))
+            subprocess.run([sys.executable, "-c", serve], stdin=listener, env=plain)
+            assert client.recv(9) == b"a"
+        for _ in range(2):
+            client = socket.create_connection(("127.0.0.1", {PORT}))
+            assert listener.accept()[1] == client.getsockname()
     """
     start(world, source).finish()
 
 
-def test_a_listener_that_such_a_program_cannot_use_is_reported(world):
-    source = "subprocess.run(['/sbin/ldconfig', '-V'], stdin=listener, check=True)"
+@pytest.mark.parametrize(
+    "source",
+    [
+        "subprocess.run(['/sbin/ldconfig', '-V'], stdin=listener, check=True)",
+        "listener.set_inheritable(True)\n"
+        "assert succeeds(os.posix_spawn('/sbin/ldconfig', ['ldconfig', '-V'], {}))",
+    ],
+    ids=["exec", "posix_spawn"],
+)
+def test_a_listener_that_such_a_program_cannot_use_is_reported(world, source):
     start(world, PAIR, source).finish(0, line("inherits a listener on a link.*;"))
 
 
@@ -490,7 +503,7 @@ def test_it_survives_requests_that_are_random(world):
                 return source.choice([0, 1, 2, 6, 16, -1, source.randrange(80)])
             for _ in range(300):
                 data = source.randbytes(source.choice([0, 4, 16, 3000]))
-                kind = source.choice([k for k in range(16) if k != 11])
+                kind = source.choice([k for k in range(17) if k != 11])
                 head = [kind, 0, number(), number(), number(), len(data)]
                 head += [source.choice([0, 16, 128]), source.choice([0, 0, 24, 256])]
                 name = struct.pack("H", source.choice([0, 2, 10])) + bytes([0, 9, 10])

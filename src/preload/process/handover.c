@@ -186,6 +186,8 @@ void handover_before_spawn(bool joins_run)
     holders_prepare_fork();
     if (!joins_run && any_survives_exec())
         handover_now();
+    if (!joins_run)
+        shared_check_spawn();
     preload_leave();
 }
 

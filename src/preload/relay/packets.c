@@ -68,6 +68,26 @@ static bool has_descriptors(const struct relay *relay)
     return count == DESCRIPTORS_SPARED;
 }
 
+/*
+ * The kernel's side may be lent to a program that cannot load the library. So connections are taken
+ * from there only once a program has shown that it accepts here, and one at a time if it is lent.
+ */
+static bool may_accept(struct relay *relay)
+{
+    const bool may_take_any = relay->takes_from_kernel;
+    relay->takes_from_kernel &= !relay->is_lent;
+    if (!may_take_next(relay))
+        return false;
+    if (may_take_any)
+        return true;
+    if (!relay->sent_notice && file_poll_kernel(&relay->socket->file, false)) {
+        pass(relay, &(struct accepted){0}, sizeof(struct accepted), -1);
+        relay->sent_notice = true;
+    }
+    relay->socket->kernel_first = false;
+    return !relay->pending && socket_status(relay->socket).readable;
+}
+
 bool relay_listener(struct relay *relay)
 {
     if (relay->is_closed || socket_status(relay->socket).stage != STAGE_LISTENING)
@@ -75,7 +95,7 @@ bool relay_listener(struct relay *relay)
     for (unsigned i = 0; i < BATCH; i++) {
         struct accepted accepted = {0};
         struct relay *made = NULL;
-        if (!may_take_next(relay))
+        if (!may_accept(relay))
             return true;
         socklen_t length = sizeof accepted.peer;
         int fd = has_descriptors(relay) ? OUTSIDE(accept(relay->fd, &accepted.peer.any, &length))

@@ -70,6 +70,11 @@ struct relay {
     bool passed_fin;
     bool connect_blocks;
 
+    /* For a listener on the wildcard address: see packets.c */
+    bool is_lent;
+    bool takes_from_kernel;
+    bool sent_notice;
+
     /* For the others: a message that `end` had no room for */
     void *pending;
     size_t pending_length;

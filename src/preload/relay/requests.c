@@ -103,6 +103,10 @@ static int transfer(struct message *message, int fd, size_t length)
 static int answer_for(struct relay *relay, struct message *message, int shared, socklen_t length)
 {
     switch (message->kind) {
+    case REQUEST_ACCEPT:
+        relay->takes_from_kernel = true;
+        relay->sent_notice = false;
+        return 0;
     case REQUEST_SHUTDOWN:
         return OUTSIDE(shutdown(relay->fd, message->arguments[0]));
     case REQUEST_LOCAL_NAME:
@@ -185,11 +189,14 @@ struct reply request_answer(struct message *message, int fd)
     if (!relay)
         return adopt(message, fd);
     if (key == KEY_SHARED && message->kind == REQUEST_KERNELS_SIDE) {
+        relay->is_lent = true;
+        relay->takes_from_kernel = false;
         if (relay->role == ROLE_LISTENING && relay->socket->file.kernel_fd >= 0)
             reply.shared = REAL(dup)(relay->fd);
     } else if (key == KEY_SHARED) {
         reply.result = answer_for(relay, message, fd, length);
-        if (message->kind == REQUEST_SHUTDOWN || message->kind == REQUEST_CONNECT)
+        if (message->kind == REQUEST_SHUTDOWN || message->kind == REQUEST_CONNECT ||
+            message->kind == REQUEST_ACCEPT)
             run_relay(cookie, &key);
     } else if (message->kind <= REQUEST_CONNECT) {
         const int shared = relay_claim(relay, key, fd);

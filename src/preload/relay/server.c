@@ -1,6 +1,7 @@
 #include "preload/relay/server.h"
 
 #include <linux/capability.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -151,6 +152,13 @@ static void drop_network_capabilities(void)
     REAL(syscall)(SYS_capset, &header, sets);
 }
 
+/* Busy polling pays only if this process, the program and its peer can each have a core. */
+static bool has_spare_core(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) < 0 || CPU_COUNT(&cores) >= 3;
+}
+
 void server_run(int channel)
 {
     log_capture(&logged);
@@ -160,8 +168,10 @@ void server_run(int channel)
     channel_add(channel);
     rendezvous_set_handler(accept_channels);
     accept_channels();
+    const bool may_busy_poll = has_spare_core();
     for (bool is_busy = true; channel_count || relay_count(); is_busy = run_scheduled()) {
         release_last();
+        process_loop->had_io &= may_busy_poll;
         if (is_busy)
             loop_step(process_loop);
         else

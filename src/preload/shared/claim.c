@@ -102,6 +102,21 @@ int shared_claim_inherited(void)
     return error;
 }
 
+static void report_listener(void)
+{
+    log_error(0, "a program that cannot load Sheaf's library inherits a listener on a link, and "
+                 "cannot accept on it; give it the connections instead");
+}
+
+void shared_check_spawn(void)
+{
+    for (int fd = 0; fd < descriptors_end(); fd++) {
+        if (descriptor_is_shared(fd) && REAL(fcntl)(fd, F_GETFD) == 0 &&
+            label_read_peer(fd).kind == LABEL_LISTENING)
+            report_listener();
+    }
+}
+
 struct preparation {
     int connection; /* of its own, since the process's channel may be its parent's */
     bool joins_run;
@@ -131,9 +146,7 @@ static void prepare_descriptor(int fd, void *context)
     if (preparation->joins_run || label_read_peer(fd).kind != LABEL_LISTENING)
         return;
     if (!replace_by_request(fd, REQUEST_KERNELS_SIDE, preparation))
-        log_error(0,
-                  "a program that cannot load Sheaf's library inherits a listener on a link, and "
-                  "cannot accept on it; give it the connections instead");
+        report_listener();
     else if (!thread_is_vfork_child()) /* the table matters if exec() fails */
         descriptor_set_foreign(fd, DESCRIPTOR_KERNEL);
 }

@@ -79,8 +79,9 @@ static int perform(int fd, struct request request, int if_ended)
 
 static bool is_bound(const union inet_name *name)
 {
-    return name->v4.sin_port || (name->any.sa_family == AF_INET ? name->v4.sin_addr.s_addr != 0
-                                                                : !IN6_IS_ADDR_UNSPECIFIED(&name->v6.sin6_addr));
+    return name->v4.sin_port ||
+           (name->any.sa_family == AF_INET ? name->v4.sin_addr.s_addr != 0
+                                           : !IN6_IS_ADDR_UNSPECIFIED(&name->v6.sin6_addr));
 }
 
 /* A stream that has ended starts over, bound as it was. Returns 0 or -errno. */
@@ -221,9 +222,11 @@ static int accept_next(int fd, struct sockaddr *address, socklen_t *length, int 
     if (address && !length)
         return -EFAULT;
     ssize_t result = check_room(fd);
-    if (result == 0)
-        result = packet_receive(fd, &accepted, sizeof accepted, &connection,
-                                flags & SOCK_CLOEXEC ? MSG_CMSG_CLOEXEC : 0);
+    while (result == 0 &&
+           (result = packet_receive(fd, &accepted, sizeof accepted, &connection,
+                                    flags & SOCK_CLOEXEC ? MSG_CMSG_CLOEXEC : 0)) > 0 &&
+           connection < 0)
+        result = or_errno(perform(fd, (struct request){REQUEST_ACCEPT, 0, NULL, 0}, -EINVAL));
     if (connection < 0)
         return result < 0 && result != -ECONNRESET ? (int)result : -EINVAL;
     if (flags & SOCK_NONBLOCK)

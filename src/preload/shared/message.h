@@ -37,6 +37,7 @@ enum request_kind {
     REQUEST_IOCTL,       /* arguments: the request, whose answer is an int */
     REQUEST_SEND,        /* arguments: the flags */
     REQUEST_RECEIVE,     /* arguments: the flags and the room; the reply has msg_flags there */
+    REQUEST_ACCEPT,      /* asks for the connection that a notice has announced */
     REQUEST_KINDS
 };
 
@@ -84,7 +85,10 @@ static inline bool option_concerns_waiting(int name)
 
 /* ---- What a relay writes to a shared socket, beside the bytes of a stream ---- */
 
-/* A listener gets this with the descriptor of each connection. */
+/*
+ * A listener gets this with the descriptor of each connection. Without one, it is a notice that a
+ * connection waits on the kernel's side, where another program might be the one to accept it.
+ */
 struct accepted {
     union inet_name peer;
     uint32_t is_shared; /* else it is the kernel's, from a listener on the wildcard address */

@@ -89,6 +89,9 @@ int shared_claim_inherited(void);
  */
 void shared_prepare_exec(bool joins_run);
 
+/* Before posix_spawn() of such a program, where nothing can be replaced: reports its listeners. */
+void shared_check_spawn(void);
+
 /* Returns the kind of a descriptor that has come from elsewhere. It needs no lock. */
 enum descriptor_kind shared_kind_of(int fd);
 

@@ -1,5 +1,7 @@
 #include "preload/local/wait.h"
 
+#include <sys/resource.h>
+
 #include "event/busy_poll.h"
 #include "preload/local/descriptors.h"
 #include "preload/thread/timeout.h"
@@ -17,7 +19,14 @@
 #define SPIN_EARNING ((int64_t)(8 * MICROSECOND))
 #define SPIN_CREDIT_MAX ((int64_t)(2 * MILLISECOND))
 
+/* A thread that is preempted in two such series of waits in a row leaves its core to the others. */
+#define SERIES_LENGTH 64
+#define CONTENDED_WAITS 512
+
 static _Thread_local struct {
+    unsigned waits;
+    long preemptions;
+    bool was_preempted;
     struct spin spin;
     int64_t spin_debt;
     bool rests;
@@ -93,8 +102,22 @@ static int busy_poll(struct wait *wait, uint64_t deadline)
     return error;
 }
 
+static void check_contention(void)
+{
+    struct rusage usage;
+    if (getrusage(RUSAGE_THREAD, &usage) < 0)
+        return;
+    const bool was_preempted = usage.ru_nivcsw != thread.preemptions;
+    if (was_preempted && thread.was_preempted)
+        thread.spin.waits_to_skip = CONTENDED_WAITS;
+    thread.was_preempted = was_preempted;
+    thread.preemptions = usage.ru_nivcsw;
+}
+
 static bool may_busy_poll(void)
 {
+    if (++thread.waits % SERIES_LENGTH == 0)
+        check_contention();
     thread.spin_debt = MAX(thread.spin_debt - SPIN_EARNING, 0);
     thread.rests = thread.spin_debt > (thread.rests ? 0 : SPIN_CREDIT_MAX);
     return !thread.rests && spin_is_advised(&thread.spin);

@@ -269,6 +269,66 @@ def test_errors_are_those_of_tcp(world):
     start(world, PAIR, source).finish()
 
 
+@pytest.mark.parametrize("shuts_down", [False, True])
+def test_a_reset_is_no_end_of_stream_with_a_small_send_buffer(world, shuts_down):
+    source = f"""
+        share()
+        for linger in 0, 1:
+            near, far = connect(listener)
+            near.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
+            near.sendall(bytes(3000)), far.recv(3000, socket.MSG_WAITALL)
+            if {shuts_down}:
+                near.shutdown(socket.SHUT_WR), far.recv(1)
+            value = bytes([linger] + [0] * 7)
+            far.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, value)
+            far.send(b"part")
+            assert near.recv(9) == b"part"
+            far.close()
+            assert error_of(near.recv, 9) == (errno.ECONNRESET if linger else None)
+            assert near.recv(9) == b""
+    """
+    start(world, PAIR, source).finish()
+
+
+def test_a_write_reports_a_reset_that_is_behind_unread_data(world):
+    source = f"""
+        share()
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        far.settimeout(0.2)
+        error_of(far.sendall, bytes({64 * MIB}))
+        far.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes([1] + [0] * 7))
+        far.close(), share()
+        assert error_of(near.send, b"a") == errno.ECONNRESET
+        assert error_of(near.send, b"a", socket.MSG_NOSIGNAL) == errno.EPIPE
+    """
+    start(world, PAIR, source).finish()
+
+
+def test_a_peek_waits_for_all(world):
+    source = """
+        share()
+        def peek(length):
+            return far.recv(length, socket.MSG_PEEK | socket.MSG_WAITALL)
+        near.send(b"ab"), threading.Timer(0.05, near.send, [b"cd"]).start()
+        assert peek(4) == b"abcd"
+        threading.Timer(0.05, near.close).start()
+        assert peek(5) == b"abcd"
+    """
+    start(world, PAIR, source).finish()
+
+
+def test_no_write_is_lost_on_a_socket_without_a_peer(world):
+    source = """
+        share()
+        assert error_of(listener.send, b"a") == errno.EPIPE
+        bound = socket.socket()
+        bound.bind((ADDRESS[0], 0))
+        assert bound.sendto(b"early", socket.MSG_FASTOPEN, ADDRESS) == 5
+        assert listener.accept()[0].recv(9) == b"early"
+    """
+    start(world, PAIR, source).finish()
+
+
 def test_a_small_send_buffer_keeps_moving(world):
     source = f"""
         share()
@@ -503,7 +563,7 @@ def test_it_survives_requests_that_are_random(world):
                 return source.choice([0, 1, 2, 6, 16, -1, source.randrange(80)])
             for _ in range(300):
                 data = source.randbytes(source.choice([0, 4, 16, 3000]))
-                kind = source.choice([k for k in range(17) if k != 11])
+                kind = source.choice([k for k in range(18) if k != 11])
                 head = [kind, 0, number(), number(), number(), len(data)]
                 head += [source.choice([0, 16, 128]), source.choice([0, 0, 24, 256])]
                 name = struct.pack("H", source.choice([0, 2, 10])) + bytes([0, 9, 10])

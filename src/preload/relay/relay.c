@@ -159,6 +159,7 @@ void relay_update_role(struct relay *relay, int shared)
         relay->role = ROLE_LISTENING;
         relay_set_send_buffer(relay->end, LISTENER_BUFFER);
         relay_label(relay, LABEL_LISTENING, 0);
+        REAL(shutdown)(relay->end, SHUT_RD); /* a write to a listener gives EPIPE */
         set_key(relay, KEY_REAL, kernel_cookie(relay->fd));
     } else if (stage != STAGE_IDLE) {
         relay_stream_begin(relay, shared);

@@ -7,6 +7,7 @@
 
 #include "preload/fd/holders.h"
 #include "preload/relay/relay.h"
+#include "preload/relay/resets.h"
 #include "preload/relay/server.h"
 
 static struct sockaddr *name_of(struct message *message)
@@ -119,6 +120,8 @@ static int answer_for(struct relay *relay, struct message *message, int shared, 
     case REQUEST_SET_QUIETLY:
     case REQUEST_GET_OPTION:
         return use_option(message, relay->fd, length);
+    case REQUEST_TAKE_RESET:
+        return relay->role == ROLE_CONNECTED ? socket_take_error(relay->socket) : 0;
     case REQUEST_IOCTL:
         return count_unsent(relay, message->arguments[0]);
     case REQUEST_SEND:
@@ -186,6 +189,10 @@ struct reply request_answer(struct message *message, int fd)
         return reply;
     const uint64_t cookie = kernel_cookie(fd);
     struct relay *relay = run_relay(cookie, &key);
+    if (!relay && message->kind == REQUEST_TAKE_RESET) {
+        close(fd);
+        return (struct reply){resets_take(cookie) ? -ECONNRESET : 0, -1};
+    }
     if (!relay)
         return adopt(message, fd);
     if (key == KEY_SHARED && message->kind == REQUEST_KERNELS_SIDE) {

@@ -12,12 +12,12 @@
 
 #include "preload/fd/holders.h"
 #include "preload/relay/relay.h"
+#include "preload/relay/resets.h"
 #include "preload/sockets/stream.h"
 #include "preload/thread/drive.h"
 
 #define SPANS_MAX 64
-#define KEPT_WRITES_MAX 8      /* short writes are discarded this many at a time */
-#define PAGES_PER_WRITE_MAX 20 /* in one buffer of the kernel's, with its overhead */
+#define KEPT_WRITES_MAX 8 /* short writes are discarded this many at a time */
 #define SEND_BUFFER_MIN ((int)(16 * KIB))
 #define SMALL_WRITE (2 * KIB)   /* whose buffer is less than a quarter of that, doubled */
 #define SHORT_MESSAGE (4 * KIB) /* one that a program may answer at once */
@@ -71,8 +71,7 @@ void relay_size_buffers(struct relay *relay, int shared)
     relay_set_send_buffer(relay->end, buffer_size(relay->socket, OPTION_RECEIVE_BUFFER));
     relay_set_send_buffer(shared,
                           MAX(buffer_size(relay->socket, OPTION_SEND_BUFFER), SEND_BUFFER_MIN));
-    relay->has_small_buffer =
-        kernel_option(shared, SOL_SOCKET, SO_SNDBUF) < 4 * PAGES_PER_WRITE_MAX * getpagesize();
+    relay->has_small_buffer = send_buffer_is_small(kernel_option(shared, SOL_SOCKET, SO_SNDBUF));
     if (relay->has_small_buffer && relay->role == ROLE_CONNECTED && relay->has_sent)
         relay->kept -= discard(relay, relay->kept);
 }
@@ -242,6 +241,8 @@ static bool pass_failure(struct relay *relay, const struct socket_status *status
         if (status->peer_ended) {
             REAL(shutdown)(relay->end, SHUT_RD);
             discard(relay, SIZE_MAX);
+        } else if (!unread_bytes(relay) && relay->socket->error) {
+            resets_add(relay->keys[KEY_SHARED].cookie);
         }
         return false;
     }

@@ -10,6 +10,7 @@
 
 #include <stddef.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 #include "preload/shared/label.h"
 
@@ -38,6 +39,7 @@ enum request_kind {
     REQUEST_SEND,        /* arguments: the flags */
     REQUEST_RECEIVE,     /* arguments: the flags and the room; the reply has msg_flags there */
     REQUEST_ACCEPT,      /* asks for the connection that a notice has announced */
+    REQUEST_TAKE_RESET,  /* gives -ECONNRESET once, if the Unix socket could not report that */
     REQUEST_KINDS
 };
 
@@ -81,6 +83,15 @@ static inline bool option_concerns_waiting(int name)
 {
     return name == SO_RCVTIMEO || name == SO_SNDTIMEO || name == SO_RCVLOWAT ||
            name == SO_OOBINLINE || name == SO_PEEK_OFF;
+}
+
+#define PAGES_PER_WRITE_MAX 20 /* in one buffer of the kernel's, with its overhead */
+
+/* With this SO_SNDBUF on the programs' end, the relay may be unable to reset it (relay/stream.c).
+ */
+static inline bool send_buffer_is_small(int size)
+{
+    return size < 4 * PAGES_PER_WRITE_MAX * getpagesize();
 }
 
 /* ---- What a relay writes to a shared socket, beside the bytes of a stream ---- */

@@ -45,6 +45,9 @@ int shared_ioctl(int fd, unsigned long request, void *argument);
 /* Returns the pending error, negated, which is reported only once, or 0. */
 int shared_take_error(int fd);
 
+/* After EPIPE or the end of a stream: returns -ECONNRESET if that was the cause, once, or 0. */
+int shared_take_reset(int fd);
+
 /* ---- Moving data (transfer.c) ---- */
 
 ssize_t shared_read(int fd, void *data, size_t length);

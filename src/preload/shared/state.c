@@ -86,6 +86,22 @@ int shared_take_error(int fd)
     return label_translate_error(fd, -error);
 }
 
+static int ask_for_reset(int fd)
+{
+    client_begin(REQUEST_TAKE_RESET);
+    return client_call(fd, NULL);
+}
+
+int shared_take_reset(int fd)
+{
+    const int saved = errno;
+    const bool may_ask = label_read_peer(fd).kind == LABEL_CONNECTED && !preload_is_inside() &&
+                         !thread_is_vfork_child();
+    const int result = may_ask ? RUN_INSIDE(ask_for_reset(fd)) : 0;
+    errno = saved;
+    return result == -ECONNRESET || result == -ETIMEDOUT ? -ECONNRESET : 0;
+}
+
 static int ask_to_set(int fd, int level, int name, const void *value, socklen_t length)
 {
     /* Servers set these for each reply. */

@@ -1,16 +1,26 @@
 /* Reads and writes shared sockets. For a stream the kernel does that, and only details differ. */
+#include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/time.h>
 #include <unistd.h>
 
+#include "preload/fd/holders.h"
 #include "preload/fd/log.h"
 #include "preload/shared/datagram.h"
 #include "preload/shared/label.h"
+#include "preload/shared/message.h"
 #include "preload/shared/shared.h"
 #include "preload/thread/timeout.h"
 
 #define DISCARD_SIZE 4096
+
+/* Nothing announces more data to a reader that has left some, so it looks again, ever less often.
+ */
+#define PEEK_RETRY_MIN (50 * MICROSECOND)
+#define PEEK_RETRY_MAX (16 * MILLISECOND)
 
 atomic_bool shared_has_filter;
 
@@ -34,12 +44,49 @@ static size_t length_of(const struct msghdr *message)
 
 /* ---- Receiving ---- */
 
+static bool end_may_be_reset(int fd)
+{
+    struct pollfd polled = {.fd = fd};
+    return send_buffer_is_small(kernel_option(fd, SOL_SOCKET, SO_SNDBUF)) &&
+           REAL(poll)(&polled, 1, 0) > 0;
+}
+
 /* Takes and returns what libc does. */
 static ssize_t after_read(int fd, ssize_t result)
 {
-    if (result < 0 && !shared_has_filter)
-        errno = -label_translate_error(fd, -errno);
-    return result;
+    if (result > 0 || shared_has_filter)
+        return result;
+    if (result < 0)
+        return libc_result(label_translate_error(fd, -errno));
+    return end_may_be_reset(fd) ? libc_result(shared_take_reset(fd)) : 0;
+}
+
+static bool peeks_at_all(int flags)
+{
+    return (flags & (MSG_PEEK | MSG_WAITALL | MSG_DONTWAIT | MSG_OOB)) == (MSG_PEEK | MSG_WAITALL);
+}
+
+/* On a Unix socket, MSG_PEEK waits only for the first byte. */
+static ssize_t receive_stream(int fd, struct msghdr *data, int flags)
+{
+    ssize_t result = REAL(recvmsg)(fd, data, flags);
+    if (!peeks_at_all(flags) || result <= 0 || (size_t)result == length_of(data) ||
+        shared_has_filter || REAL(fcntl)(fd, F_GETFL) & O_NONBLOCK ||
+        kernel_option(fd, SOL_SOCKET, SO_PEEK_OFF) >= 0)
+        return result;
+    struct timeval limit = {0};
+    REAL(getsockopt)(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, &(socklen_t){sizeof limit});
+    uint64_t timeout = NEVER;
+    if (timerisset(&limit))
+        timeout_from_timespec(&(struct timespec){limit.tv_sec, limit.tv_usec * 1000}, &timeout);
+    const uint64_t deadline = timeout_to_deadline(sheaf_now(), timeout);
+    for (uint64_t pause = PEEK_RETRY_MIN;; pause = MIN(2 * pause, PEEK_RETRY_MAX)) {
+        struct pollfd polled = {fd, POLLRDHUP, 0};
+        const bool is_last = REAL(ppoll)(&polled, 1, &(struct timespec){0, (long)pause}, NULL) != 0;
+        result = REAL(recvmsg)(fd, data, flags);
+        if (is_last || result <= 0 || (size_t)result == length_of(data) || sheaf_now() >= deadline)
+            return result;
+    }
 }
 
 /* On a TCP socket, MSG_TRUNC discards. */
@@ -77,7 +124,7 @@ ssize_t shared_recvmsg(int fd, struct msghdr *message, int flags)
         return libc_result(shared_datagram_receive(fd, message, flags));
     struct msghdr data = {.msg_iov = message->msg_iov, .msg_iovlen = message->msg_iovlen};
     const ssize_t result =
-        flags & MSG_TRUNC ? discard(fd, message, flags) : REAL(recvmsg)(fd, &data, flags);
+        flags & MSG_TRUNC ? discard(fd, message, flags) : receive_stream(fd, &data, flags);
     if (result >= 0) {
         message->msg_namelen = message->msg_name ? 0 : message->msg_namelen;
         message->msg_controllen = 0;
@@ -93,7 +140,8 @@ ssize_t shared_recvfrom(int fd, void *data, size_t length, int flags, struct soc
     struct msghdr message = {.msg_name = address, .msg_iov = &piece, .msg_iovlen = 1};
     if (address && !address_length)
         return libc_result(-EFAULT);
-    const bool is_plain = is_stream(fd) && !(flags & (MSG_TRUNC | MSG_ERRQUEUE));
+    const bool is_plain =
+        is_stream(fd) && !(flags & (MSG_TRUNC | MSG_ERRQUEUE)) && !peeks_at_all(flags);
     message.msg_namelen = address && !is_plain ? *address_length : 0;
     const ssize_t result = is_plain ? after_read(fd, REAL(recv)(fd, data, length, flags))
                                     : shared_recvmsg(fd, &message, flags);
@@ -152,7 +200,9 @@ static ssize_t after_write(int fd, ssize_t result, int flags)
 {
     if (result >= 0 || (errno != EPIPE && errno != ECONNRESET))
         return result;
-    const int error = errno == EPIPE ? shared_take_error(fd) : label_translate_error(fd, -errno);
+    int error = errno == EPIPE ? shared_take_error(fd) : label_translate_error(fd, -errno);
+    if (!error)
+        error = shared_take_reset(fd);
     if (!error && !(flags & MSG_NOSIGNAL))
         raise(SIGPIPE);
     return libc_result(error ? error : -EPIPE);
@@ -206,6 +256,10 @@ ssize_t shared_sendmsg(int fd, const struct msghdr *message, int flags)
         return libc_result(log_error(
             -ENOBUFS,
             "MSG_ZEROCOPY is not supported on a socket that processes share; leave it out"));
+    if (flags & MSG_FASTOPEN && message->msg_name && is_stream(fd) &&
+        label_read_peer(fd).kind == LABEL_NONE &&
+        shared_connect(fd, message->msg_name, message->msg_namelen) < 0)
+        return -1;
     if (flags & MSG_OOB && is_stream(fd))
         return send_urgent(fd, message, flags);
     if (!is_stream(fd)) {
@@ -223,7 +277,7 @@ ssize_t shared_sendto(int fd, const void *data, size_t length, int flags,
                                    .msg_namelen = address_length,
                                    .msg_iov = &piece,
                                    .msg_iovlen = 1};
-    if (!is_stream(fd) || flags & (MSG_OOB | MSG_ZEROCOPY))
+    if (!is_stream(fd) || flags & (MSG_OOB | MSG_ZEROCOPY | MSG_FASTOPEN))
         return shared_sendmsg(fd, &message, flags);
     if (passes_through(fd))
         return REAL(send)(fd, data, length, flags);

@@ -493,6 +493,29 @@ def test_it_outlasts_sigterm_and_ends_with_the_last_socket(world):
     wait_until(lambda: not cmdline.exists() or not cmdline.read_bytes(), "its end")
 
 
+def test_short_writes_that_it_finds_all_at_once_make_room(world):
+    source = """
+        share(), near.setblocking(False)
+        near.getsockopt(socket.SOL_TCP, socket.TCP_NODELAY)  # waits for the move to end
+        print("shared"), sys.stdin.read()
+        count = 0
+        while not error_of(near.send, b"a"):
+            count += 1
+        print("full", flush=True)
+        assert len(far.recv(count, socket.MSG_WAITALL)) == count
+        assert select.select([], [near], [], 10)[1]
+    """
+    program = start(world, PAIR, source, stdin=subprocess.PIPE).wait_for("shared")
+    stack = stack_process(program)
+    os.kill(stack, signal.SIGSTOP)
+    try:
+        program.end_input()
+        program.wait_for("full")
+    finally:
+        os.kill(stack, signal.SIGCONT)
+    program.finish()
+
+
 def test_killing_it_resets_the_connections(world):
     source = """
         assert error_of(near.recv, 9) == errno.ECONNRESET

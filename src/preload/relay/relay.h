@@ -62,7 +62,6 @@ struct relay {
 
     /* For a stream: see stream.c */
     size_t kept;
-    unsigned kept_writes;
     bool has_small_buffer;
     bool is_amid_long_write; /* the stack has taken only a part of it */
     bool has_sent;

@@ -17,7 +17,8 @@
 #include "preload/thread/drive.h"
 
 #define SPANS_MAX 64
-#define KEPT_WRITES_MAX 8 /* short writes are discarded this many at a time */
+#define KEPT_MAX 16 /* each byte may be a write of its own, which takes 1 KiB of the send buffer \
+                     */
 #define SEND_BUFFER_MIN ((int)(16 * KIB))
 #define SMALL_WRITE (2 * KIB)   /* whose buffer is less than a quarter of that, doubled */
 #define SHORT_MESSAGE (4 * KIB) /* one that a program may answer at once */
@@ -52,8 +53,7 @@ static void trim_kept(struct relay *relay, size_t written, bool is_rest_left)
     relay->is_amid_long_write = is_long && is_rest_left;
     if (relay->has_small_buffer && is_long)
         relay->kept -= discard(relay, relay->kept);
-    else if (relay->has_small_buffer || relay->kept > SHORT_MESSAGE ||
-             ++relay->kept_writes % KEPT_WRITES_MAX == 0)
+    else if (relay->has_small_buffer || relay->kept > KEPT_MAX)
         keep_one_byte(relay);
 }
 

@@ -21,14 +21,14 @@ endfunction()
 
 # For `sheaf exec --link`.
 file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS *.c)
-list(FILTER preload_sources EXCLUDE REGEX "/(launch|local)/[^/]*$|/fortified.c$")
+list(FILTER preload_sources EXCLUDE REGEX "/(launch|local)/[^/]*$")
 add_preload_library(preload ${preload_sources})
 target_link_libraries(sheaf_preload PRIVATE sheaf_linger_server sheaf_stat)
 target_link_options(sheaf_preload PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=free,--wrap=strerror
                     LINKER:--wrap=memmove)
 
 # For `sheaf exec` without --link.
-file(GLOB local_sources CONFIGURE_DEPENDS local/*.c)
-add_preload_library(local ${local_sources} libc.c asan_options.c exec/exec.c fortified.c
-                    thread/signals.c thread/thread.c wait/select_sets.c)
+file(GLOB local_sources CONFIGURE_DEPENDS local/*.c calls/*.c)
+add_preload_library(local ${local_sources} libc.c asan_options.c thread/signals.c
+                    thread/thread.c wait/select_sets.c)
 target_link_options(sheaf_local PRIVATE LINKER:--entry=relay_main)

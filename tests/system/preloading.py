@@ -15,7 +15,8 @@ PYTHON = "/usr/bin/python3"
 @functools.cache
 def sanitizer_runtime(binary):
     """The library that must be preloaded ahead of a sanitized one, or None."""
-    linked = subprocess.check_output(["ldd", binary], text=True)
+    # It fails for a program of another C library.
+    linked = subprocess.run(["ldd", binary], text=True, capture_output=True).stdout
     found = re.search(r"libasan\S* => (\S+)", linked)
     return found and found[1]
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "preload/exec/exec.h"
+#include "preload/calls/exec.h"
 #include "preload/launch/program_check.h"
 #include "preload/launch/settings.h"
 #include "preload/local/fork.h"

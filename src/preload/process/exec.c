@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "preload/exec/exec.h"
+#include "preload/calls/exec.h"
 #include "preload/fd/log.h"
 #include "preload/fd/table.h"
 #include "preload/launch/program_check.h"
@@ -31,20 +31,8 @@ static int start_with_preload(const struct launch *launch, char *const *environm
     char preload[sizeof PRELOAD_START + strlen(ours) + 1 + strlen(theirs)];
     snprintf(preload, sizeof preload, PRELOAD_START "%s%s%s", ours, *ours && *theirs ? ":" : "",
              theirs);
-    size_t given = 0;
-    while (environment && environment[given])
-        given++;
-    char *completed[given + 3];
-    size_t count = 0;
-    for (size_t i = 0; i < given; i++) {
-        if (strncmp(environment[i], PRELOAD_START, strlen(PRELOAD_START)) != 0)
-            completed[count++] = environment[i];
-    }
-    completed[count++] = preload;
-    if (!has_settings)
-        completed[count++] = (char *)settings_get()->entry;
-    completed[count] = NULL;
-    return launch_start(launch, completed);
+    return launch_start_with(launch, environment, preload,
+                             has_settings ? NULL : settings_get()->entry);
 }
 
 int launch_run(const struct launch *launch, char *const *environment)

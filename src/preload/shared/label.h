@@ -31,7 +31,8 @@ enum label_kind {
 
 struct label {
     uint64_t unique;
-    union inet_name local; /* the program's end has only the family; after a failure, as it was bound */
+    union inet_name
+        local; /* the program's end has only the family; after a failure, as it was bound */
     union inet_name peer;
     uint16_t kind;
     uint16_t error; /* for LABEL_FAILED */

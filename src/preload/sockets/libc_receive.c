@@ -14,12 +14,6 @@
 #include "preload/thread/timeout.h"
 #include "preload/wait/poll_select.h"
 
-/* glibc declares these only for programs that are built with _FORTIFY_SOURCE. */
-ssize_t __read_chk(int fd, void *data, size_t length, size_t room);
-ssize_t __recv_chk(int fd, void *data, size_t length, size_t room, int flags);
-ssize_t __recvfrom_chk(int fd, void *data, size_t length, size_t room, int flags,
-                       struct sockaddr *address, socklen_t *address_length);
-
 static ssize_t receive_message(struct socket *socket, struct msghdr *message, int flags)
 {
     if (!message)
@@ -196,25 +190,4 @@ EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
     RETURN_IF_SOCKET(int, fd, CALL_CANCELLABLE,
                      receive_messages(socket, messages, count, flags, timeout));
     return SHARED_OR_REAL(recvmmsg, fd)(fd, messages, count, flags, timeout);
-}
-
-/* An overflow is left to glibc, which ends the program. */
-
-EXPORT ssize_t __read_chk(int fd, void *data, size_t length, size_t room)
-{
-    return length > room ? REAL(__read_chk)(fd, data, length, room) : read(fd, data, length);
-}
-
-EXPORT ssize_t __recv_chk(int fd, void *data, size_t length, size_t room, int flags)
-{
-    return length > room ? REAL(__recv_chk)(fd, data, length, room, flags)
-                         : recv(fd, data, length, flags);
-}
-
-EXPORT ssize_t __recvfrom_chk(int fd, void *data, size_t length, size_t room, int flags,
-                              struct sockaddr *address, socklen_t *address_length)
-{
-    return length > room
-               ? REAL(__recvfrom_chk)(fd, data, length, room, flags, address, address_length)
-               : recvfrom(fd, data, length, flags, address, address_length);
 }

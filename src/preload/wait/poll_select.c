@@ -160,24 +160,6 @@ EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *time,
     return (int)libc_result(poll_mixed(fds, count, &timeout, mask));
 }
 
-/* Programs that are built with _FORTIFY_SOURCE call these. libc's own report an overflow. */
-int __poll_chk(struct pollfd *fds, nfds_t count, int milliseconds, size_t size);
-int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *time, const sigset_t *mask,
-                size_t size);
-
-EXPORT int __poll_chk(struct pollfd *fds, nfds_t count, int milliseconds, size_t size)
-{
-    return count > size / sizeof *fds ? REAL(__poll_chk)(fds, count, milliseconds, size)
-                                      : poll(fds, count, milliseconds);
-}
-
-EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *time,
-                       const sigset_t *mask, size_t size)
-{
-    return count > size / sizeof *fds ? REAL(__ppoll_chk)(fds, count, time, mask, size)
-                                      : ppoll(fds, count, time, mask);
-}
-
 EXPORT int select(int end, fd_set *read, fd_set *write, fd_set *except, struct timeval *time)
 {
     struct select_sets sets = select_sets_of(end, read, write, except, descriptors_end());

@@ -1,4 +1,4 @@
-#include "preload/exec/exec.h"
+#include "preload/calls/exec.h"
 
 #include <fcntl.h>
 #include <stdarg.h>

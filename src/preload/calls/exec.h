@@ -2,8 +2,8 @@
  * Replaces the calls that start another program, for both preload libraries. Nothing here
  * allocates, since the caller may be the child of a vfork().
  */
-#ifndef PRELOAD_EXEC_EXEC_H
-#define PRELOAD_EXEC_EXEC_H
+#ifndef PRELOAD_CALLS_EXEC_H
+#define PRELOAD_CALLS_EXEC_H
 
 #include <limits.h>
 #include <spawn.h>

@@ -154,6 +154,7 @@ def sigio_announces_connections_and_data():
         near = socket.create_connection((address, listener.getsockname()[1]))
         next_signal(signal.SIGIO)
         far = listener.accept()[0]
+        signal.sigtimedwait([signal.SIGIO], 0)  # a shared listener may signal twice
     assert fcntl.fcntl(listener, fcntl.F_GETFL) & os.O_ASYNC
     assert not fcntl.fcntl(far, fcntl.F_GETFL) & os.O_ASYNC
     fcntl.fcntl(far, fcntl.F_SETOWN, os.getpid())

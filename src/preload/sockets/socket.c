@@ -23,29 +23,38 @@
 /* A longer time-out counts as none. */
 #define TIMEOUT_SECONDS_MAX (INT64_C(1) << 32)
 
-bool call_begin(struct call *call, int fd, unsigned flags)
+/* These two are kept out of line, so that call_begin() is inlined. */
+__attribute__((cold, noinline)) static bool refuse_nested_call(struct call *call)
 {
-    if (preload_is_inside()) {
-        *call = (struct call){.result = -EDEADLK};
-        log_error(0, "a socket call failed because it interrupted Sheaf's own work; use no socket "
-                     "in the handler of a fault such as SIGSEGV, or after exit() has finished");
-        return true;
-    }
-    if (flags & CALL_CANCELLABLE)
-        preload_enter_cancellable();
-    else
-        preload_enter();
-    const enum descriptor_kind kind = descriptor_kind(fd);
-    if (kind == DESCRIPTOR_SOCKET) {
-        *call = (struct call){.socket = socket_of(descriptor_file(fd))};
-        file_hold(&call->socket->file);
-        return true;
-    }
-    *call = (struct call){.result = kind == DESCRIPTOR_INHERITED ? descriptors_share() : 0};
+    *call = (struct call){.result = -EDEADLK};
+    log_error(0, "a socket call failed because it interrupted Sheaf's own work; use no socket "
+                 "in the handler of a fault such as SIGSEGV, or after exit() has finished");
+    return true;
+}
+
+__attribute__((noinline)) static bool begin_without_socket(struct call *call, int fd)
+{
+    *call = (struct call){
+        .result = descriptor_kind(fd) == DESCRIPTOR_INHERITED ? descriptors_share() : 0};
     if (call->result)
         return true;
     preload_leave();
     return false;
+}
+
+inline bool call_begin(struct call *call, int fd, unsigned flags)
+{
+    if (preload_is_inside())
+        return refuse_nested_call(call);
+    if (flags & CALL_CANCELLABLE)
+        preload_enter_cancellable();
+    else
+        preload_enter();
+    if (descriptor_kind(fd) != DESCRIPTOR_SOCKET)
+        return begin_without_socket(call, fd);
+    *call = (struct call){.socket = socket_of(descriptor_file(fd))};
+    file_hold(&call->socket->file);
+    return true;
 }
 
 bool call_end(struct call *call, ssize_t result)

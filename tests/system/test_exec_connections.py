@@ -162,10 +162,20 @@ def test_closing_with_input_unread_resets(agents):
     check_reset(agents, lambda end: end.call("close"))
 
 
-@only_local
-def test_dying_with_input_unread_resets(agents):
-    """On a link the stream ends first, so that all that was written arrives."""
-    check_reset(agents, lambda end: end.agent.end("kill"))
+@pytest.mark.parametrize("how", ["exit", "kill"])
+def test_dying_with_input_unread_resets(agents, how):
+    check_reset(agents, lambda end: end.agent.end(how))
+
+
+def test_what_was_written_is_read_before_that_reset(agents):
+    ours, theirs = agents.busy_connection()
+    for sender, receiver in (theirs, ours), (ours, theirs):
+        sender.send(1000)
+        receiver.wait_for_rest()
+    theirs.agent.end("kill")
+    ours.receive_rest()
+    with pytest.raises(ConnectionResetError):
+        ours.receive(1)
 
 
 # ---- Peers ----

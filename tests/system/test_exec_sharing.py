@@ -2,6 +2,7 @@
 process, what that process allows, and when it ends. test_exec_handover.py has the ways
 in which a socket changes hands."""
 
+import json
 import os
 import signal
 import subprocess
@@ -10,9 +11,10 @@ from pathlib import Path
 
 import pytest
 from harness import BACK, FRONT, MIB, PORT, line
-from preloading import PYTHON, run_exec, run_python
+from preloading import PYTHON, environment, run_exec, run_python
 
 from lab.process import wait_until
+from lab.site import USER_ID
 
 LOOP = f"loop,addr={BACK}/24"
 PRELUDE = f"""
@@ -408,14 +410,54 @@ def test_a_program_without_the_library_gets_the_kernels_side_of_a_listener(world
     start(world, source).finish()
 
 
+@pytest.mark.parametrize("by_action", [False, True])
+def test_posix_spawn_passes_the_kernels_side_too(world, by_action):
+    source = f"""
+        listener = socket.create_server(("", {PORT}))
+        listener.set_inheritable(not {by_action})
+        fd = 0 if {by_action} else listener.fileno()
+        actions = [(os.POSIX_SPAWN_DUP2, listener.fileno(), 0)] if {by_action} else None
+        serve = "import signal, socket; mask = signal.pthread_sigmask(0, []); "
+        serve += f"socket.socket(fileno={{fd}}).accept()[0].send(bytes(mask))"
+        words = [sys.executable, "-c", serve]
+        signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGUSR1])
+        client = socket.create_connection(("127.0.0.1", {PORT}))
+        plain = {{"SHEAF_EXEC": ""}}
+        assert succeeds(os.posix_spawn(words[0], words, plain, file_actions=actions))
+        assert client.recv(99) == bytes([signal.SIGUSR1])
+        assert is_shared(listener) and listener.get_inheritable() != {by_action}
+        for host in "{BACK}", "127.0.0.1":
+            client = socket.create_connection((host, {PORT}))
+            assert listener.accept()[1] == client.getsockname()
+    """
+    start(world, source).finish()
+
+
+@pytest.mark.parametrize(
+    "setting, name",
+    [
+        ("near.setsockopt(socket.SOL_TCP, 36, 1)", "TCP_INQ"),
+        ("near.setsockopt(socket.SOL_SOCKET, 29, 1)", "timestamp"),
+        ("udp.setsockopt(socket.SOL_SOCKET, 42, 0)", "SO_PEEK_OFF"),
+    ],
+)
+def test_an_option_that_ends_with_the_move_is_reported(world, setting, name):
+    udp = "udp = socket.socket(type=socket.SOCK_DGRAM)\nudp.bind(ADDRESS)\n"
+    program = start(world, PAIR, udp, setting, "\nshare()")
+    program.finish(0, line(f"{name} has no more effect.*;"))
+
+
 @pytest.mark.parametrize(
     "source",
     [
         "subprocess.run(['/sbin/ldconfig', '-V'], stdin=listener, check=True)",
         "listener.set_inheritable(True)\n"
         "assert succeeds(os.posix_spawn('/sbin/ldconfig', ['ldconfig', '-V'], {}))",
+        "actions = [(os.POSIX_SPAWN_DUP2, listener.fileno(), 0)]\n"
+        "words = ['/sbin/ldconfig', '-V']\n"
+        "assert succeeds(os.posix_spawn(words[0], words, {}, file_actions=actions))",
     ],
-    ids=["exec", "posix_spawn"],
+    ids=["exec", "posix_spawn", "file_action"],
 )
 def test_a_listener_that_such_a_program_cannot_use_is_reported(world, source):
     start(world, PAIR, source).finish(0, line("inherits a listener on a link.*;"))
@@ -491,6 +533,97 @@ def test_it_outlasts_sigterm_and_ends_with_the_last_socket(world):
     assert program.stats()["bytes_received"] == 1
     cmdline = Path(f"/proc/{process}/cmdline")
     wait_until(lambda: not cmdline.exists() or not cmdline.read_bytes(), "its end")
+
+
+def start_as_root(host, source, *options):
+    """On a host that has other users. The home folder is one of theirs."""
+    source = PRELUDE + textwrap.dedent(source)
+    words = [host.site.binary, "exec", *options, "--", PYTHON, "-u", "-c", source]
+    env = environment(host.build / "sheaf")
+    return host.plain(words, login=host.root, env=env, stdin=subprocess.PIPE)
+
+
+def stack_status(host):
+    (pid,) = (p for p, name in host.site.processes().items() if name == "sheaf-stack")
+    lines = host.root.path(f"/proc/{pid}/status").read_text().splitlines()
+    return {words[0][:-1]: words[1:] for words in map(str.split, lines)}
+
+
+on_links = pytest.mark.parametrize("host", ["link"], indirect=True)
+
+
+@on_links
+@pytest.mark.parametrize("ring_is_foreign", [False, True])
+def test_it_keeps_no_capability_that_it_does_not_need(host, ring_is_foreign):
+    source = f"""
+        listener = socket.create_server(ADDRESS)
+        near, far = connect(listener)
+        share()
+        for name, port in ("{BACK}", 80), ("", 81):
+            low = socket.create_server((name, port))
+            socket.create_connection(("{BACK}", port)).send(b"a")
+            assert low.accept()[0].recv(9) == b"a"
+            udp = socket.socket(type=socket.SOCK_DGRAM)
+            udp.bind((name, port)), udp.sendto(b"a", ("{BACK}", port))
+            assert udp.recv(9) == b"a"
+        os.setuid({USER_ID})
+        print("shared"), sys.stdin.read()
+    """
+    ring = host.ring if ring_is_foreign else "/run/ring"
+    stats = host.home / "stats"
+    stats.touch(0o600)
+    os.chown(stats, USER_ID, USER_ID)
+    link = f"ring:{ring},listen,addr={BACK}/24"
+    program = start_as_root(host, source, "--link", link, "--stats", stats)
+    program.wait_for("shared")
+    status = stack_status(host)
+    dac_override = 2 if ring_is_foreign else 0
+    sets = [int(status[f"Cap{name}"][0], 16) for name in "Eff Prm Inh Bnd Amb".split()]
+    assert sets == [dac_override, dac_override, 0, 0, 0]
+    assert status["NoNewPrivs"] == ["1"]
+    stat = [host.site.binary, "stat", "-t", "-c1", "-i0.01", status["Pid"][0]]
+    assert f"{BACK}:{PORT}" in host.plain(stat, login=host.root).finish()
+    assert host.root.path(str(ring)).exists()
+    program.end_input()
+    program.finish()
+    host.check_nothing_is_left()
+    assert not host.root.path(str(ring)).exists()
+    assert json.loads(stats.read_text())["bytes_received"] >= 2
+
+
+@on_links
+def test_it_keeps_no_way_back_to_root(host):
+    source = f"""
+        listener = socket.create_server(ADDRESS)
+        os.seteuid({USER_ID})
+        share(), connect(listener)
+        print("shared"), sys.stdin.read()
+    """
+    program = start_as_root(host, source, "--link", LOOP).wait_for("shared")
+    status = stack_status(host)
+    assert status["Uid"] == [str(USER_ID)] * 4 and int(status["CapPrm"][0], 16) == 0
+    program.end_input()
+    program.finish()
+
+
+@on_links
+def test_only_one_user_shares_a_port(host):
+    source = f"""
+        def join(kind, name="{BACK}"):
+            end = socket.socket(type=kind)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+            end.bind((name, {PORT}))
+            return end
+        def as_another_user():
+            os.setuid({USER_ID})
+            assert error_of(join, kind) == errno.EADDRINUSE
+            join(kind, "10.0.0.3")
+        for kind in socket.SOCK_STREAM, socket.SOCK_DGRAM:
+            first = join(kind)
+            assert succeeds(in_child(as_another_user))
+            assert succeeds(in_child(lambda: join(kind)))
+    """
+    start_as_root(host, source, "--link", f"{LOOP},addr=10.0.0.3/24").finish()
 
 
 def test_short_writes_that_it_finds_all_at_once_make_room(world):

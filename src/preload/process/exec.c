@@ -15,13 +15,14 @@
 #include "preload/process/drain.h"
 #include "preload/process/handover.h"
 #include "preload/process/rights.h"
+#include "preload/process/spawn.h"
 #include "preload/shared/rendezvous.h"
 #include "preload/shared/shared.h"
 #include "preload/thread/entry.h"
 
-static int start_with_preload(const struct launch *launch, char *const *environment,
-                              bool has_settings)
+static int start_with_preload(const struct launch *launch, char *const *environment)
 {
+    const bool has_settings = environment_find(environment, SETTINGS_VARIABLE "=") != NULL;
     const char *theirs = environment_find(environment, PRELOAD_START);
     theirs = theirs ? theirs : "";
     const char *ours = strstr(theirs, PRELOAD_FILE) ? "" : settings_get()->preload;
@@ -58,8 +59,10 @@ int launch_run(const struct launch *launch, char *const *environment)
     else if (may_start)
         handover_before_exec(is_in_run && !cannot_load);
     const bool is_draining = may_start && !launch->spawns && exec_drain();
-    const int result = opts_out ? launch_start(launch, environment)
-                                : start_with_preload(launch, environment, settings != NULL);
+    launch_starter *const start = opts_out ? launch_start : start_with_preload;
+    const int result = launch->spawns && (cannot_load || !is_in_run)
+                           ? spawn_with_kernels_listeners(start, launch, environment)
+                           : start(launch, environment);
     if (is_draining)
         exec_drain_cancel();
     if (may_start && !launch->spawns)

@@ -1,7 +1,6 @@
 #include "preload/process/handover.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -55,6 +54,7 @@ static void claim_own_sockets(void)
         if (descriptor_kind(fd) != DESCRIPTOR_SOCKET)
             continue;
         struct file *file = descriptor_file(fd);
+        options_report_ending(socket_of(file));
         const int shared = shared_claim(fd);
         file_hold(file); /* for ever, since freeing it would touch the stack */
         file->returned_fd = fd;
@@ -186,17 +186,7 @@ void handover_before_spawn(bool joins_run)
     holders_prepare_fork();
     if (!joins_run && any_survives_exec())
         handover_now();
-    if (!joins_run)
-        shared_check_spawn();
     preload_leave();
-}
-
-/* The program is about to use a socket that is named like this. */
-EXPORT int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int fd, int to)
-{
-    if (descriptor_is_socket(fd))
-        handover_if_possible();
-    return REAL(posix_spawn_file_actions_adddup2)(actions, fd, to);
 }
 
 static bool any_may_be_held(void)

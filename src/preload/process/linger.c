@@ -32,6 +32,7 @@
 #include "preload/memory/mappings.h"
 #include "preload/process/drain.h"
 #include "preload/process/offers.h"
+#include "preload/process/privileges.h"
 #include "preload/process/proc_stat.h"
 #include "preload/process/standby.h"
 #include "preload/process/stats_file.h"
@@ -196,6 +197,8 @@ static int linger(const struct start *start)
     }
     detach_from_program();
     set_process_name(serves ? SERVER_NAME : LINGER_NAME, start->program);
+    if (serves)
+        privileges_drop();
     send_byte(control);
     if (receive_byte(control))
         return EXIT_SUCCESS;

@@ -301,7 +301,8 @@ static void on_placeholder_closed(struct file *file)
     struct relay *relay = relay_find(file->holders.cookie, &key);
     if (relay) {
         const struct socket_status status = socket_status(relay->socket);
-        if (relay->unclaimed < 0 && relay->socket->is_stream && status.stage == STAGE_CONNECTED)
+        if (relay->unclaimed < 0 && relay->socket->is_stream && status.stage == STAGE_CONNECTED &&
+            !socket_resets_at_exit(relay->socket))
             sheaf_consume(relay->socket->handle, status.readable);
         set_key(relay, KEY_PLACEHOLDER, 0);
         descriptor_close(&relay->unclaimed);

@@ -1,9 +1,7 @@
 #include "preload/relay/server.h"
 
-#include <linux/capability.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/fd/log.h"
@@ -140,18 +138,6 @@ static void accept_channels(void)
     }
 }
 
-/* Some requests reach the kernel's sockets, and the process that makes one may have no rights. */
-static void drop_network_capabilities(void)
-{
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
-    if (REAL(syscall)(SYS_capget, &header, sets) < 0)
-        return;
-    sets[0].effective &= ~(CAP_TO_MASK(CAP_NET_ADMIN) | CAP_TO_MASK(CAP_NET_RAW) |
-                           CAP_TO_MASK(CAP_NET_BIND_SERVICE));
-    REAL(syscall)(SYS_capset, &header, sets);
-}
-
 /* Busy polling pays only if this process, the program and its peer can each have a core. */
 static bool has_spare_core(void)
 {
@@ -162,7 +148,6 @@ static bool has_spare_core(void)
 void server_run(int channel)
 {
     log_capture(&logged);
-    drop_network_capabilities();
     if (relays_take_over() < 0)
         return;
     channel_add(channel);

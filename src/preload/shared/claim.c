@@ -102,19 +102,10 @@ int shared_claim_inherited(void)
     return error;
 }
 
-static void report_listener(void)
+void shared_report_listener(void)
 {
     log_error(0, "a program that cannot load Sheaf's library inherits a listener on a link, and "
                  "cannot accept on it; give it the connections instead");
-}
-
-void shared_check_spawn(void)
-{
-    for (int fd = 0; fd < descriptors_end(); fd++) {
-        if (descriptor_is_shared(fd) && REAL(fcntl)(fd, F_GETFD) == 0 &&
-            label_read_peer(fd).kind == LABEL_LISTENING)
-            report_listener();
-    }
 }
 
 struct preparation {
@@ -146,7 +137,7 @@ static void prepare_descriptor(int fd, void *context)
     if (preparation->joins_run || label_read_peer(fd).kind != LABEL_LISTENING)
         return;
     if (!replace_by_request(fd, REQUEST_KERNELS_SIDE, preparation))
-        report_listener();
+        shared_report_listener();
     else if (!thread_is_vfork_child()) /* the table matters if exec() fails */
         descriptor_set_foreign(fd, DESCRIPTOR_KERNEL);
 }
@@ -155,6 +146,17 @@ void shared_prepare_exec(bool joins_run)
 {
     struct preparation preparation = {-1, joins_run};
     descriptors_each_open(prepare_descriptor, &preparation);
+    if (preparation.connection >= 0)
+        REAL(close)(preparation.connection);
+}
+
+void shared_lend_listener(int fd)
+{
+    struct preparation preparation = {-1, false};
+    const int flags = REAL(fcntl)(fd, F_GETFD);
+    if (!replace_by_request(fd, REQUEST_KERNELS_SIDE, &preparation))
+        shared_report_listener();
+    REAL(fcntl)(fd, F_SETFD, flags);
     if (preparation.connection >= 0)
         REAL(close)(preparation.connection);
 }

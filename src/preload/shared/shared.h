@@ -92,8 +92,12 @@ int shared_claim_inherited(void);
  */
 void shared_prepare_exec(bool joins_run);
 
-/* Before posix_spawn() of such a program, where nothing can be replaced: reports its listeners. */
-void shared_check_spawn(void);
+/*
+ * Before posix_spawn() of such a program, in a descriptor table that no other thread uses: replaces
+ * a listener with its kernel's side, or reports that it has none.
+ */
+void shared_lend_listener(int fd);
+void shared_report_listener(void);
 
 /* Returns the kind of a descriptor that has come from elsewhere. It needs no lock. */
 enum descriptor_kind shared_kind_of(int fd);

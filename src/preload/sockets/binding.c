@@ -1,4 +1,7 @@
 /* Binds a socket to a local address and port, checks the route to a peer, and names both ends. */
+#include <string.h>
+#include <sys/stat.h>
+
 #include "api/tcp_proxy.h"
 #include "preload/fd/log.h"
 #include "preload/shared/shared.h"
@@ -145,11 +148,42 @@ int socket_leave_links(struct socket *socket, const struct sheaf_endpoint *peer)
     return -ERESTART;
 }
 
+static bool covers(const struct socket *socket, const struct socket *other)
+{
+    if (!socket_is_on_wildcard(socket))
+        return !memcmp(&socket->bound.address, &other->bound.address, sizeof other->bound.address);
+    if (other->family == AF_INET || sheaf_address_is_ipv4(&other->bound.address))
+        return socket->family == AF_INET || !socket_option(socket, OPTION_IPV6_ONLY);
+    return socket->family == AF_INET6;
+}
+
+/* SO_REUSEPORT joins only one user's sockets. With SO_REUSEADDR, UDP sockets need not match. */
+static bool is_rival(const struct socket *other, const struct socket *socket)
+{
+    if (!other->has_owner || other->owner == socket->owner || other->is_stream != socket->is_stream)
+        return false;
+    struct sheaf_endpoint local;
+    sheaf_socket_endpoints(other->handle, &local, NULL);
+    return local.port == socket->bound.port && (covers(socket, other) || covers(other, socket)) &&
+           (socket->is_stream || !socket_option(socket, OPTION_REUSE_ADDRESS) ||
+            !socket_option(other, OPTION_REUSE_ADDRESS));
+}
+
+static bool another_user_has_port(struct socket *socket, int fd)
+{
+    struct stat status;
+    socket->has_owner = socket_option(socket, OPTION_REUSE_PORT) && fstat(fd, &status) == 0;
+    socket->owner = socket->has_owner ? status.st_uid : 0;
+    return socket->has_owner && socket->bound.port && sockets_include(is_rival, socket);
+}
+
 /* The stack goes first, since the kernel's binding cannot be undone. */
 static int bind_both(struct socket *socket, int fd)
 {
     if (!socket->bound.port && socket_option(socket, OPTION_LATE_PORT))
         return 0;
+    if (another_user_has_port(socket, fd))
+        return -EADDRINUSE;
     if (socket->is_stream && socket->bound.port &&
         stack_connection_holds_port(socket->handle, &socket->bound))
         return -EADDRINUSE;

@@ -70,6 +70,19 @@ static const char *lacking_if_relayed(const struct socket *socket, enum option o
     return NULL;
 }
 
+/* A send with MSG_ZEROCOPY reports its own failure. */
+void options_report_ending(const struct socket *socket)
+{
+    for (enum option option = 0; option < OPTION_COUNT; option++) {
+        if (option == OPTION_ZERO_COPY || !options_include(&socket->options, option))
+            continue;
+        const char *lacking = lacking_if_relayed(socket, option, socket_option(socket, option));
+        if (lacking)
+            log_error(0, "%s has no more effect, now that processes share the links; do without it",
+                      lacking);
+    }
+}
+
 int option_check(const struct socket *socket, enum option option, union option_value value)
 {
     const char *lacking =

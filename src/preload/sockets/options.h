@@ -68,6 +68,9 @@ void options_choose(struct options *options, enum option option);
 /* Logs why Sheaf cannot honour this value of a listed option and returns a negated errno, or 0. */
 int option_check(const struct socket *socket, enum option option, union option_value value);
 
+/* Logs the options that stop working as the socket becomes a shared one. */
+void options_report_ending(const struct socket *socket);
+
 /* Gives an accepted socket the options that its listener had when the connection arrived. */
 void options_inherit(struct socket *accepted, struct socket *listener);
 

@@ -210,6 +210,14 @@ static void cancel_reads(struct socket *socket)
         drive_stack();
 }
 
+bool socket_resets_at_exit(const struct socket *socket)
+{
+    const struct socket_status status = stack_status(socket->handle);
+    struct sheaf_tcp_info info = {.size = sizeof info};
+    return socket->is_stream && status.stage == STAGE_CONNECTED && status.readable &&
+           sheaf_tcp_info(socket->handle, &info) == 0 && !info.bytes_queued;
+}
+
 /* A stream stays open: closing one with unread data would throw away what it has to send. */
 void sockets_abandon(void)
 {
@@ -219,8 +227,9 @@ void sockets_abandon(void)
         if (!socket)
             continue;
         sheaf_socket_watch(socket->handle, NULL, NULL);
+        const bool resets = resets_at_close(socket) || socket_resets_at_exit(socket);
         cancel_reads(socket);
-        if (resets_at_close(socket))
+        if (resets)
             sheaf_abort(socket->handle);
         else if (stack_status(socket->handle).stage != STAGE_CONNECTED)
             sheaf_close(socket->handle);
@@ -260,6 +269,16 @@ void sockets_reset_abortive(void)
             stack_status(socket->handle).stage == STAGE_CONNECTED)
             socket_renew(socket);
     }
+}
+
+bool sockets_include(bool (*matches)(const struct socket *each, const struct socket *given),
+                     const struct socket *given)
+{
+    LIST_EACH (node, &open_files) {
+        if (socket_at(node) && matches(socket_at(node), given))
+            return true;
+    }
+    return false;
 }
 
 void sockets_wake_senders(void)

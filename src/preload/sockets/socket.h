@@ -49,6 +49,8 @@ struct socket {
     uint32_t zero_copy_sends;
     uint32_t zero_copy_reported;
     uint32_t next_stamp_id;
+    bool has_owner; /* it was bound with SO_REUSEPORT */
+    uid_t owner;
 };
 
 /* The buffer of a blocking read, which is posted to the stack while the call sleeps. */
@@ -219,6 +221,12 @@ void sockets_reset_abortive(void);
 
 /* A link has gone down, so the datagrams that waited for it may now be dropped. */
 void sockets_wake_senders(void);
+
+bool sockets_include(bool (*matches)(const struct socket *each, const struct socket *given),
+                     const struct socket *given);
+
+/* Whether it has unread input, for which Linux resets, and no output that a reset would destroy. */
+bool socket_resets_at_exit(const struct socket *socket);
 
 /* ---- Addresses (binding.c) ---- */
 

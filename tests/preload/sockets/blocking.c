@@ -163,11 +163,14 @@ SOCKET_CASE(full_socket_becomes_writable_when_its_peer_reads)
     size_t sent = 0;
     int queued = 0;
     fill_bulk();
-    for (ssize_t more = 0; more >= 0;
-         more = send(pair.client, bulk + sent, BULK - sent, MSG_DONTWAIT))
-        sent += (size_t)more;
-    assert_int_equal(errno, EAGAIN);
-    assert_fails(ioctl(pair.client, SIOCOUTQ, &queued), 0);
+    /* A shared socket is also full for a moment while its relay lags behind. */
+    for (int round = 0; round < 100 && !queued; round++) {
+        for (ssize_t more = 0; more >= 0;
+             more = send(pair.client, bulk + sent, BULK - sent, MSG_DONTWAIT))
+            sent += (size_t)more;
+        assert_int_equal(errno, EAGAIN);
+        assert_fails(ioctl(pair.client, SIOCOUTQ, &queued), 0);
+    }
     assert_in_range(queued, 1, sent);
     assert_int_equal(recv(pair.server, room, sent, MSG_WAITALL), sent);
     assert_memory_equal(room, bulk, sent);

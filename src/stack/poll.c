@@ -200,9 +200,7 @@ static bool try_to_sleep(const struct sheaf_link *attached)
     struct link_queue *link = attached->link;
     if (link->multipoint)
         return list_is_empty(&link->waiters) || !link->device->up;
-    const bool is_one_of_few =
-        link->port == link->port->multipoint->sole && attached->stack->link_count <= FEW_LINKS;
-    if (is_one_of_few || link->rx_budget.borrowed ||
+    if (link->rx_budget.borrowed ||
         attached->stack->runtime.now - attached->worked_at < PORT_SLEEPS_AFTER)
         return false;
     const bool is_stuck = link->peer_paused && !link_has_room(link);
@@ -223,7 +221,9 @@ static void rest_if_possible(struct sheaf_link *attached)
 {
     const struct link_queue *link = attached->link;
     attached->idle_polls = 0;
-    if (link->port || link->multipoint) {
+    /* A ring's only client is polled as any link is, so sheaf_stack_poll() alone finds its frames.
+     */
+    if (link->multipoint || (link->port && link->port != link->port->multipoint->sole)) {
         if (try_to_sleep(attached))
             deactivate(attached, NULL);
     } else if (attached->stack->link_count > FEW_LINKS && may_become_idle(link)) {

@@ -63,8 +63,9 @@ static size_t receiver_of(struct sheaf_socket *const *group, uint16_t from_port)
 {
     size_t i = 0;
     arrive(from_port, 0);
-    while (!stack_status(group[i]).readable)
+    while (i < 2 && !stack_status(group[i]).readable)
         i++;
+    assert_true(stack_status(group[i]).readable);
     stack_consume_datagram(group[i]);
     return i;
 }
@@ -77,12 +78,12 @@ SCRIPT_TEST(a_sender_stays_with_its_datagram_socket_when_another_leaves_the_port
     size_t counts[3] = {0};
     for (size_t i = 0; i < ARRAY_LENGTH(group); i++)
         group[i] = open_in_group(SHEAF_UDP, script.local.port);
-    for (uint16_t i = 0; i < ARRAY_LENGTH(chosen); i++)
-        counts[chosen[i] = receiver_of(group, i + 1)]++;
+    for (size_t i = 0; i < ARRAY_LENGTH(chosen); i++)
+        counts[chosen[i] = receiver_of(group, (uint16_t)(i + 1))]++;
     assert_true(counts[0] >= 5 && counts[1] >= 5 && counts[2] >= 5);
     sheaf_close(group[2]);
-    for (uint16_t i = 0; i < ARRAY_LENGTH(chosen); i++) {
-        const size_t now = receiver_of(group, i + 1);
+    for (size_t i = 0; i < ARRAY_LENGTH(chosen); i++) {
+        const size_t now = receiver_of(group, (uint16_t)(i + 1));
         assert_true(now == chosen[i] || chosen[i] == 2);
     }
 }

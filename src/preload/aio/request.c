@@ -381,9 +381,10 @@ void requests_withdraw(void)
 
 void requests_resume(bool has_moved)
 {
-    for (struct request *request;
-         has_moved && (request = LIST_FIRST_OF(&all_writes, struct request, write_node));)
+    for (struct list_node *node; has_moved && (node = list_pop(&all_writes));) {
+        struct request *request = CONTAINER_OF(node, struct request, write_node);
         request_end(request, (ssize_t)request->bytes.iov_len);
+    }
     for (struct list_node *node; (node = list_pop(&withdrawn));)
         threaded_add(request_at(node));
 }

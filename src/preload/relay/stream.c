@@ -17,8 +17,10 @@
 #include "preload/thread/drive.h"
 
 #define SPANS_MAX 64
-#define KEPT_MAX 16 /* each byte may be a write of its own, which takes 1 KiB of the send buffer \
-                     */
+
+/* Each byte may be a write of its own, which takes 1 KiB of the send buffer. */
+#define KEPT_MAX 16
+
 #define SEND_BUFFER_MIN ((int)(16 * KIB))
 #define SMALL_WRITE (2 * KIB)   /* whose buffer is less than a quarter of that, doubled */
 #define SHORT_MESSAGE (4 * KIB) /* one that a program may answer at once */

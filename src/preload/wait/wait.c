@@ -132,7 +132,7 @@ int wait_on(struct list *queue, uint64_t deadline, enum wait_kind kind)
 int wait_for_kernel(int fd, short events)
 {
     struct pollfd polled[1 + SLEEP_SPARE_FDS] = {{fd, events, 0}};
-    struct wait wait = {.sleep = {NEVER, polled, 1}, .kind = WAIT_RESTARTABLE};
+    struct wait wait = {.sleep = {NEVER, polled, .kernel_count = 1}, .kind = WAIT_RESTARTABLE};
     add_waiters(&wait);
     const int result = wait_once(&wait);
     return MIN(result, 0);

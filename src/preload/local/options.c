@@ -135,22 +135,32 @@ EXPORT int fcntl(int fd, int command, ...)
 
 EXPORT_ALIAS(fcntl64, fcntl);
 
+/* Python passes an argument that is not aligned. */
+static int int_at(const void *place)
+{
+    int value = 0;
+    memcpy(&value, place, sizeof value);
+    return value;
+}
+
 EXPORT int ioctl(int fd, unsigned long request, ...)
 {
     va_list arguments;
     va_start(arguments, request);
-    int *argument = va_arg(arguments, int *);
+    void *argument = va_arg(arguments, void *);
     va_end(arguments);
-    if (request == FIOASYNC && descriptor_is_tcp(fd) && argument && *argument)
+    if (request == FIOASYNC && descriptor_is_tcp(fd) && argument && int_at(argument))
         WITH_TABLE(socket_abandon(fd, CONNECTION_OPTION));
     const int result = REAL(ioctl)(fd, request, argument);
-    struct connection *connection = result == 0 ? connection_of(fd) : NULL;
-    if (connection && request == FIONBIO && argument)
-        connection->nonblocking = *argument != 0;
-    if (connection && request == FIONREAD && argument) {
-        connection->kernel_news += *argument > 0;
+    struct connection *connection = result == 0 && argument ? connection_of(fd) : NULL;
+    if (connection && request == FIONBIO)
+        connection->nonblocking = int_at(argument) != 0;
+    if (connection && request == FIONREAD) {
+        int queued = int_at(argument);
+        connection->kernel_news += queued > 0;
         const struct unread unread = reader_unread(&connection->reader, connection->reader.head);
-        *argument += unread.in_kernel <= (unsigned)*argument ? (int)unread.in_ring : 0;
+        queued += unread.in_kernel <= (unsigned)queued ? (int)unread.in_ring : 0;
+        memcpy(argument, &queued, sizeof queued);
     }
     return result;
 }

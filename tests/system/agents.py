@@ -13,6 +13,7 @@ from pathlib import Path
 
 from harness import PORT
 from lab import LabError, wait_until
+from preloading import stop_while_asleep
 
 TIMEOUT = 30
 BLOCK = 16001
@@ -93,6 +94,8 @@ class Agent:
     def end(self, how="exit"):
         """With "exit", "abort" or "kill". Returns once the process is gone."""
         if how == "kill":
+            if self.agents.host.mode == "link" and not self._command:
+                stop_while_asleep(self.pid)
             os.kill(self.pid, signal.SIGKILL)
         else:
             self.begin(how)

@@ -2,12 +2,16 @@
 
 import functools
 import json
+import os
 import re
+import signal
 import subprocess
 import textwrap
+import time
 from pathlib import Path
 
 from harness import Sheaf
+from lab import wait_until
 
 PYTHON = "/usr/bin/python3"
 
@@ -60,3 +64,27 @@ def run_python(world, source, *links, **options):
     """The same for a Python program, whose text may be indented."""
     command = [PYTHON, "-u", "-c", textwrap.dedent(source)]
     return run_exec(world, command, *links, **options)
+
+
+def stop_while_asleep(pid):
+    """Stops a waiting process at a moment when no thread is at work in its stack.
+
+    SIGKILL at such a moment would reset its connections: see docs/exec-crashes.md.
+    """
+
+    def threads():
+        tasks = sorted(Path(f"/proc/{pid}/task").iterdir())
+        states = {(task / "stat").read_text().split(") ")[-1][0] for task in tasks}
+        return states, [(task / "syscall").read_text().split()[-2:] for task in tasks]
+
+    def has_stopped_asleep():
+        os.kill(pid, signal.SIGCONT)
+        time.sleep(0.001)
+        states, places = threads()
+        if states != {"S"}:
+            return False
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: threads()[0] == {"T"}, "it to stop")
+        return threads()[1] == places
+
+    wait_until(has_stopped_asleep, "all of its threads to sleep")

@@ -12,7 +12,7 @@ import pytest
 from harness import PORT
 from lab.process import wait_until
 from lingering import CONNECT, FILL, on, read_by, standby_of, written_by
-from preloading import environment, run_exec
+from preloading import environment, run_exec, stop_while_asleep
 
 WAIT = "sys.stdin.read()"
 # This call faults while it holds the lock.
@@ -90,6 +90,7 @@ def test_it_is_killed_with_its_process_group(network):
     reader = network.reader()
     writer = network.program(FILL, WAIT, stdin=subprocess.PIPE)
     writer.wait_for("written")
+    stop_while_asleep(writer.process.pid)
     os.killpg(writer.process.pid, signal.SIGKILL)
     written = written_by(writer, -signal.SIGKILL)
     assert read_by(reader) == written
@@ -166,6 +167,7 @@ def test_a_killed_server_is_restarted_at_once(network):
     client.write(b"\n")
     first.wait_for("written")
     standby = standby_of(first)
+    stop_while_asleep(first.process.pid)
     os.kill(standby, signal.SIGSTOP)
     try:
         first.kill("listening\n")

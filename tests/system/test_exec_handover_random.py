@@ -68,6 +68,7 @@ class Side:
         if len(self.ends) > 1:
             self.ends.remove(end)
             how = self.source.choice(["close", "exit", "kill"])
+            print("by", how)
             end.call("close") if how == "close" else end.agent.end(how)
 
     def step(self, *transfers):

@@ -33,5 +33,5 @@ scripts/build.sh "$folder" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aa
     -DCMAKE_CROSSCOMPILING_EMULATOR="$(IFS=';' && echo "${emulator[*]}")" \
     -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 -DSHEAF_PROGRAMS=OFF -DSHEAF_INSTALL=OFF \
     -DSHEAF_SEEDS=100
-# Two programs use the real ring link, whose doorbells need preadv2. QEMU 7.2 does not pass it on.
-CTEST_FLAGS='--exclude-regex ^test_stack_(switch_)?ring$' scripts/test.sh "$folder" unit
+# Three programs use the real ring link, whose doorbells need preadv2. QEMU 7.2 does not pass it on.
+CTEST_FLAGS='--exclude-regex ^test_stack_(switch_ring|ring|ring_clients)$' scripts/test.sh "$folder" unit

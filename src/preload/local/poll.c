@@ -93,6 +93,11 @@ static void look(struct wait *wait)
             continue;
         const unsigned wanted = (unsigned short)fd->events | POLLERR | POLLHUP;
         fd->revents = (short)(connection_poll(connection, wanted) & wanted);
+        /* While it busy-polls, a reader fetches the next bytes beside the tail, and not after it.
+         */
+        const struct reader *reader = &connection->reader;
+        if (call->count == 1)
+            PREFETCH(reader->data + (reader->head - reader->ring->base) % RING_SIZE);
         if (connection_is_unsettled(connection))
             connection_settle(connection);
         if (connection->fd != fd->fd) {

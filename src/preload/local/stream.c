@@ -223,6 +223,7 @@ static int write_ring(struct connection *connection, struct transfer *transfer, 
     const uint32_t room = RING_SIZE - MIN(writer->tail - connection->peer_head, RING_SIZE);
     if (!room)
         return -EAGAIN;
+    PREFETCH_TO_WRITE(&writer->ring->tail);
     const ssize_t length =
         fill(writer, transfer, (uint32_t)MIN(MIN(room, STEP_SIZE), transfer->cursor.left));
     if (length <= 0)

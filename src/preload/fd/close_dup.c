@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "preload/calls/dup.h"
 #include "preload/fd/holders.h"
 #include "preload/fd/lasting.h"
 #include "preload/fd/table.h"
@@ -99,27 +100,6 @@ EXPORT void closefrom(int first)
     for (int fd = MAX(first, 0); fd < end; fd++)
         close(fd);
     REAL(closefrom)(MAX(first, end));
-}
-
-enum dup_kind {
-    BY_FCNTL,
-    BY_DUP2,
-    BY_DUP3
-};
-
-struct dup_call {
-    enum dup_kind kind;
-    int from;
-    int to;     /* for fcntl(), the lowest number allowed */
-    int detail; /* fcntl()'s command, or dup3()'s flags */
-};
-
-static int kernel_copy(const struct dup_call *call)
-{
-    if (call->kind == BY_FCNTL)
-        return REAL(fcntl)(call->from, call->detail, call->to);
-    return call->kind == BY_DUP2 ? REAL(dup2)(call->from, call->to)
-                                 : REAL(dup3)(call->from, call->to, call->detail);
 }
 
 /* The file that is replaced is held, so that it is still watched if the call fails. */

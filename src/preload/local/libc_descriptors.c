@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "preload/calls/dup.h"
 #include "preload/local/epoll_set.h"
 #include "preload/local/fork.h"
 #include "preload/local/handover.h"
@@ -124,27 +125,6 @@ EXPORT void closefrom(int first)
 }
 
 /* ---- Duplicating ---- */
-
-enum dup_kind {
-    BY_FCNTL,
-    BY_DUP2,
-    BY_DUP3
-};
-
-struct dup_call {
-    enum dup_kind kind;
-    int from;
-    int to;     /* for fcntl(), the lowest number allowed */
-    int detail; /* fcntl()'s command, or dup3()'s flags */
-};
-
-static int kernel_copy(const struct dup_call *call)
-{
-    if (call->kind == BY_FCNTL)
-        return REAL(fcntl)(call->from, call->detail, call->to);
-    return call->kind == BY_DUP2 ? REAL(dup2)(call->from, call->to)
-                                 : REAL(dup3)(call->from, call->to, call->detail);
-}
 
 static int make_room(int fd)
 {

@@ -110,7 +110,7 @@ static void init_memory(struct gateway *gateway)
     gateway->memory_per_guest = (size_t)MIN(memory_budget(guests), allowed);
     const uint64_t total = MIN((uint64_t)guests * gateway->memory_per_guest, allowed);
     const size_t eighth = (size_t)MIN(total, BUDGET_MAX) / 8;
-    gateway->tcp_budget =
+    gateway->shard.tcp_budget =
         (struct tcp_budget){.size = MIN(eighth, TCP_BUDGET_MAX), .ceiling = 3 * eighth};
     heap_init(&gateway->heap);
     memory_init(&gateway->memory, &heap, (size_t)MIN(total, SIZE_MAX), true);
@@ -122,7 +122,7 @@ static void init_memory(struct gateway *gateway)
 
 static void linger_ended(struct lingers *lingers, const struct linger_label *label, size_t lost)
 {
-    struct gateway *gateway = CONTAINER_OF(lingers, struct gateway, lingers);
+    struct gateway *gateway = CONTAINER_OF(lingers, struct shard, lingers)->gateway;
     char address[SHEAF_ADDRESS_TEXT_SIZE];
     fair_share_return(&gateway->descriptors, label->guest_number);
     gateway->has_lost_bytes |= lost > 0;
@@ -153,12 +153,13 @@ static int check_outbound(struct gateway *gateway, enum family family, struct sh
 
 static int start(struct gateway *gateway, struct sheaf_error *error)
 {
-    static int (*const parts[])(struct gateway *) = {policy_start,    flow_log_start,
-                                                     nat_table_start, host_network_start,
-                                                     forwarder_start, ports_start};
+    static int (*const parts[])(struct gateway *) = {
+        policy_start, flow_log_start, host_network_start, forwarder_start, ports_start};
     int result = entropy_fill(&gateway->secret, sizeof gateway->secret);
     if (!result)
         result = entropy_fill(&gateway->random_key, sizeof gateway->random_key);
+    if (!result && !(gateway->shard.nat_batches = nat_batches_new(gateway->loop)))
+        result = -ENOMEM;
     if (!result)
         result = table_init(&gateway->claims, &gateway->memory);
     for (size_t i = 0; i < ARRAY_LENGTH(parts) && !result; i++)
@@ -179,10 +180,11 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     if (!made)
         return error_out_of_resources(error, -ENOMEM, "start the gateway");
     made->loop = loop;
+    made->shard.gateway = made;
     made->settings = *settings;
     made->ephemeral_ports = ephemeral_ports();
-    made->lingers = (struct lingers){.loop = loop, .ended = linger_ended};
-    list_init(&made->lingers.all);
+    made->shard.lingers = (struct lingers){.loop = loop, .ended = linger_ended};
+    list_init(&made->shard.lingers.all);
     list_init(&made->ring_listeners);
     init_memory(made);
     struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
@@ -190,6 +192,7 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     made->descriptor_limit = (size_t)MIN(limit.rlim_cur, INT_MAX);
     /* An eighth is kept for links, DNS and the API. */
     made->descriptors.limit = gateway_share_limit(made, made->descriptor_limit / 8 * 7);
+    made->udp_ports.limit = gateway_share_limit(made, NAT_HOST_PORTS_MAX);
     const int result = start(made, error);
     if (result < 0) {
         gateway_free(made);
@@ -219,7 +222,7 @@ bool gateway_free(struct gateway *gateway)
     table_destroy(&gateway->claims);
     forwarder_free(gateway->forwarder);
     host_network_stop(gateway);
-    nat_table_free(gateway->nat_table);
+    nat_batches_free(gateway->shard.nat_batches);
     flow_log_free(gateway->log);
     policy_free(gateway->policy);
     gateway_disarm(gateway, &gateway->trim);

@@ -96,7 +96,25 @@ static void run_slice(struct deferred_work *slice)
         continue;
     list_remove(&last);
     if (!list_is_empty(&guest->work_queue))
-        loop_defer(guest->gateway->loop, slice);
+        loop_defer(guest->loop, slice);
+}
+
+static void *allocate(void *context, size_t size)
+{
+    struct gateway *gateway = context;
+    return memory_allocate_raw(&gateway->memory, size);
+}
+
+static void release(void *context, void *object, size_t size)
+{
+    gateway_release(context, object, size);
+}
+
+static bool trim(struct cache *cache)
+{
+    struct memory *memory = &CONTAINER_OF(cache, struct guest, cache)->memory;
+    memory_trim(memory);
+    return memory->released > 0;
 }
 
 /* Creates the stack, for a free number. The caller opens a link on it, and starts the guest. */
@@ -116,6 +134,11 @@ static struct guest *new_guest(struct gateway *gateway, const struct spec *spec,
     }
     stack_let_buffers_move(made->stack);
     made->gateway = gateway;
+    made->loop = gateway->loop;
+    made->shard = &gateway->shard;
+    memory_init(&made->memory, &(struct allocator){allocate, release, gateway}, SIZE_MAX, false);
+    made->cache.trim = trim;
+    memory_add_cache(&gateway->memory, &made->cache);
     made->number = (uint8_t)number;
     made->network = network_of_guest(&gateway->settings.network, number);
     made->is_accepted = spec->listen;
@@ -166,6 +189,7 @@ static void guest_free(struct guest *guest)
     sheaf_stack_free(guest->stack);
     relays_free(guest->relays);
     deferred_work_cancel(&guest->slice);
+    list_remove(&guest->cache.node);
     free(guest);
 }
 

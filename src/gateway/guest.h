@@ -11,6 +11,10 @@
 
 struct guest {
     struct gateway *gateway;
+    struct sheaf_loop *loop; /* for all of its timers, watches and deferred work */
+    struct shard *shard;
+    struct memory memory; /* for its flows; it draws on the gateway's */
+    struct cache cache;   /* has the gateway trim that */
     uint8_t number;
     struct network network;                       /* with this guest's addresses as `guest` */
     struct sheaf_address addresses[FAMILY_COUNT]; /* in use now; published ports forward to them */
@@ -36,14 +40,24 @@ struct guest {
 /* Its link is up, or it took a DHCP lease. If it has restarted, its old connections soon end. */
 void guest_link_up(struct guest *guest);
 
+static inline void guest_arm(const struct guest *guest, struct timer *timer, uint64_t delay)
+{
+    loop_arm_timer(guest->loop, timer, sheaf_now() + delay);
+}
+
+static inline void guest_disarm(const struct guest *guest, struct timer *timer)
+{
+    loop_cancel_timer(guest->loop, timer);
+}
+
 /* Like loop_defer(), but with several guests, each one's work gets one time slice per round. */
 static inline void guest_defer(struct guest *guest, struct deferred_work *work)
 {
     if (!gateway_is_shared(guest->gateway)) {
-        loop_defer(guest->gateway->loop, work);
+        loop_defer(guest->loop, work);
     } else if (!list_is_linked(&work->node)) {
         list_append(&guest->work_queue, &work->node);
-        loop_defer(guest->gateway->loop, &guest->slice);
+        loop_defer(guest->loop, &guest->slice);
     }
 }
 

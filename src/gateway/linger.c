@@ -227,12 +227,12 @@ void linger_end(struct lingering *linger, unsigned end)
 
 enum gateway_lingering gateway_lingering(const struct gateway *gateway)
 {
-    LIST_EACH (node, &gateway->lingers.all) {
+    LIST_EACH (node, &gateway->shard.lingers.all) {
         if (!CONTAINER_OF(node, struct lingering, node)->state.is_shut)
             return GATEWAY_LINGERING_IN_PROCESS;
     }
-    return list_is_empty(&gateway->lingers.all) ? GATEWAY_LINGERING_NONE
-                                                : GATEWAY_LINGERING_IN_KERNEL;
+    return list_is_empty(&gateway->shard.lingers.all) ? GATEWAY_LINGERING_NONE
+                                                      : GATEWAY_LINGERING_IN_KERNEL;
 }
 
 /* ---- Between processes ---- */
@@ -263,9 +263,9 @@ void lingers_close(struct gateway *gateway)
 {
     const struct gateway_settings *settings = &gateway->settings;
     int channel = -1;
-    if (!list_is_empty(&gateway->lingers.all) && settings->callbacks.start_linger_process)
+    if (!list_is_empty(&gateway->shard.lingers.all) && settings->callbacks.start_linger_process)
         channel = settings->callbacks.start_linger_process(settings->context);
-    LIST_EACH (node, &gateway->lingers.all) {
+    LIST_EACH (node, &gateway->shard.lingers.all) {
         struct lingering *linger = CONTAINER_OF(node, struct lingering, node);
         if (channel >= 0 && send_one(linger, channel)) {
             release(linger, linger->dropped);

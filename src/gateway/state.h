@@ -41,6 +41,14 @@ static inline void fair_share_return(struct fair_share *share, unsigned guest)
     share->held[guest]--;
 }
 
+/* What the guests that run on one thread share. */
+struct shard {
+    struct gateway *gateway;
+    struct tcp_budget tcp_budget;
+    struct nat_batches *nat_batches;
+    struct lingers lingers;
+};
+
 struct gateway {
     struct sheaf_loop *loop;
     struct gateway_settings settings;
@@ -50,7 +58,6 @@ struct gateway {
     /* Starting a part sets its pointer, even on failure. Freeing accepts a half-built part. */
     struct policy *policy;
     struct flow_log *log;
-    struct nat_table *nat_table;
     struct forwarder *forwarder;
     struct ports *ports;
     struct api *api;
@@ -65,17 +72,17 @@ struct gateway {
     struct cache malloc_cache;
     struct timer trim;
     size_t memory_per_guest;
-    struct tcp_budget tcp_budget;
+    struct shard shard; /* of the thread that runs `loop` */
 
     size_t descriptor_limit; /* the process's */
     struct fair_share descriptors;
+    struct fair_share udp_ports;
     struct port_range ephemeral_ports;
 
     struct hash_key secret; /* for tables that a guest or peer fills */
     struct hash_key random_key;
     uint64_t random_count;
 
-    struct lingers lingers;
     bool has_lost_bytes; /* that their sender takes for delivered; this has been reported */
     const char *reported[REPORTED_FORMATS_MAX]; /* the formats of gateway_report_once() */
 };

@@ -105,14 +105,14 @@ static void advertise(struct timer *timer)
     server->quiet_until = sheaf_now() + ADVERTISEMENT_GAP;
     const uint64_t interval =
         INTERVAL_MIN + gateway_random(gateway) % (INTERVAL_MAX - INTERVAL_MIN);
-    gateway_arm(gateway, timer,
-                ++server->advertisements < FIRST_ADVERTISEMENTS ? FIRST_INTERVAL : interval);
+    guest_arm(server->guest, timer,
+              ++server->advertisements < FIRST_ADVERTISEMENTS ? FIRST_INTERVAL : interval);
 }
 
 static void solicited(struct router_handler *router)
 {
     struct autoconf_server *server = CONTAINER_OF(router, struct autoconf_server, router);
-    loop_arm_timer(server->guest->gateway->loop, &server->advertisement_timer,
+    loop_arm_timer(server->guest->loop, &server->advertisement_timer,
                    MAX(server->quiet_until, sheaf_now()));
 }
 
@@ -137,11 +137,11 @@ static void address_seen(struct router_handler *router, const struct ip_address 
     guest_to_guest_claim(server->guest->guest_to_guest, &address);
     if (address_equal(&address, &subnet->guest) || address_equal(&address, current)) {
         *current = address;
-        gateway_disarm(server->guest->gateway, &server->candidate_timer);
+        guest_disarm(server->guest, &server->candidate_timer);
     } else if (!timer_is_armed(&server->candidate_timer)) {
         const struct ip_address known = address_to_ip(current);
         server->candidate = address;
-        gateway_arm(server->guest->gateway, &server->candidate_timer, PROBE_TIMEOUT);
+        guest_arm(server->guest, &server->candidate_timer, PROBE_TIMEOUT);
         stack_solicit_neighbour(server->guest->link, &known);
     }
 }
@@ -150,13 +150,13 @@ void autoconf_server_forget(struct autoconf_server *server)
 {
     for (size_t i = 0; i < FAMILY_COUNT; i++)
         server->guest->addresses[i] = server->network->subnets[i].guest;
-    gateway_disarm(server->guest->gateway, &server->candidate_timer);
+    guest_disarm(server->guest, &server->candidate_timer);
 }
 
 void autoconf_server_start_ipv6(struct autoconf_server *server)
 {
     autoconf_server_forget(server);
-    gateway_arm(server->guest->gateway, &server->advertisement_timer, 0);
+    guest_arm(server->guest, &server->advertisement_timer, 0);
 }
 
 int autoconf_server_start(struct guest *guest)
@@ -172,7 +172,7 @@ int autoconf_server_start(struct guest *guest)
     made->candidate_timer.fire = adopt_candidate;
     stack_set_router_handler(guest->link, &made->router);
     /* A guest that was there before the gateway has stopped asking, or soon will. */
-    gateway_arm(guest->gateway, &made->advertisement_timer, SECOND);
+    guest_arm(guest, &made->advertisement_timer, SECOND);
     return network_serves(made->network, FAMILY_IPV4) && !made->network->lacks_dhcp
                ? start_server(made)
                : 0;
@@ -183,8 +183,8 @@ void autoconf_server_free(struct autoconf_server *server)
     if (!server)
         return;
     stack_set_router_handler(server->guest->link, NULL);
-    gateway_disarm(server->guest->gateway, &server->advertisement_timer);
-    gateway_disarm(server->guest->gateway, &server->candidate_timer);
+    guest_disarm(server->guest, &server->advertisement_timer);
+    guest_disarm(server->guest, &server->candidate_timer);
     sheaf_close(server->dhcp_socket);
     free(server);
 }

@@ -141,8 +141,7 @@ static int open_socket(struct port *port, const struct sheaf_address *address)
     count_sockets(port->ports, port->ports->sockets + 1);
     listener->address = *address;
     int result = bind_socket(fd, mapping, address);
-    if (result == -EADDRINUSE && mapping->udp &&
-        nat_table_vacate(gateway->nat_table, mapping->host_port))
+    if (result == -EADDRINUSE && mapping->udp && nat_table_vacate(gateway, mapping->host_port))
         result = bind_socket(fd, mapping, address);
     if (!result)
         result = mapping->udp ? attach_nat(listener)

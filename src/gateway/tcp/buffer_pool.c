@@ -32,7 +32,7 @@ struct block {
 static void schedule_trim(struct buffers *buffers)
 {
     if (!timer_is_armed(&buffers->trim))
-        gateway_arm(buffers->guest->gateway, &buffers->trim, TRIM_BLOCKS_INTERVAL);
+        guest_arm(buffers->guest, &buffers->trim, TRIM_BLOCKS_INTERVAL);
 }
 
 static const void *region_of(const struct buffers *buffers)
@@ -45,7 +45,7 @@ static bool add_block(struct buffers *buffers, enum buffer_size size)
     struct size_class *size_class = &buffers->classes[size];
     const size_t capacity = capacities[size];
     const size_t count = BLOCK_SIZE / capacity;
-    if (size_class->block_count >= buffers->guest->gateway->tcp_budget.ceiling / BLOCK_SIZE)
+    if (size_class->block_count >= buffers->guest->shard->tcp_budget.ceiling / BLOCK_SIZE)
         return false;
     /* Do so even if allocation fails, because the timer also makes the waiters try again. */
     schedule_trim(buffers);
@@ -131,7 +131,7 @@ void buffers_init(struct buffers *buffers, struct guest *guest)
 
 void buffers_destroy(struct buffers *buffers)
 {
-    gateway_disarm(buffers->guest->gateway, &buffers->trim);
+    guest_disarm(buffers->guest, &buffers->trim);
     deferred_work_cancel(&buffers->serve_waiters);
     LIST_EACH (node, &buffers->blocks)
         free(CONTAINER_OF(node, struct block, node));

@@ -40,7 +40,7 @@ static bool start_lingering(struct relay *relay)
     const struct linger_label label = {relay->flow.peer, relay->flow.guest_number};
     if (relay->linger)
         return true;
-    relay->linger = linger_new(&gateway->lingers, relay->fd, &label);
+    relay->linger = linger_new(&relay->relays->guest->shard->lingers, relay->fd, &label);
     if (!relay->linger) {
         gateway->has_lost_bytes = true;
         gateway_report_once(
@@ -99,15 +99,15 @@ void relay_drain(struct relay *relay)
 
 static bool is_guest_stuck(struct relay *relay)
 {
-    struct gateway *gateway = relay->relays->gateway;
+    const struct guest *guest = relay->relays->guest;
     const uint64_t progress = relay->flow.bytes_in + relay->bytes_held;
     if (!relay->progress_at || progress != relay->progress) {
         relay->progress = progress;
-        relay->progress_at = loop_now(gateway->loop);
+        relay->progress_at = loop_now(guest->loop);
     }
-    if (loop_now(gateway->loop) >= relay->progress_at + STUCK_TIME)
+    if (loop_now(guest->loop) >= relay->progress_at + STUCK_TIME)
         return true;
-    gateway_arm(gateway, &relay->timer, STUCK_TIME);
+    guest_arm(guest, &relay->timer, STUCK_TIME);
     return false;
 }
 

@@ -269,7 +269,7 @@ static int connect_guest(struct relay *relay)
     relay_take_guest(relay, socket);
     stack_release_output(relays->guest->stack);
     if (family_may_be_chosen(relays->guest, &flow->peer.address))
-        gateway_arm(relays->gateway, &relay->timer, FAMILY_PROBE_INTERVAL);
+        guest_arm(relays->guest, &relay->timer, FAMILY_PROBE_INTERVAL);
     return error;
 }
 
@@ -306,7 +306,7 @@ void relay_check_family(struct relay *relay)
         return;
     const enum family_state state = family_probe(guest, family_of(&relay->flow.guest.address));
     if (state == FAMILY_UNKNOWN)
-        gateway_arm(guest->gateway, &relay->timer, FAMILY_PROBE_INTERVAL);
+        guest_arm(guest, &relay->timer, FAMILY_PROBE_INTERVAL);
     else if (state == FAMILY_ABSENT && relay->was_refused)
         relay_close(relay, -ECONNREFUSED);
     else if (state == FAMILY_ABSENT)

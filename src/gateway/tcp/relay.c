@@ -46,7 +46,7 @@ static void answer(struct relay *relay)
     if (relay->probed_at && relay->fd >= 0)
         host_socket_set(relay->fd, SOL_SOCKET, SO_KEEPALIVE, 0);
     relay->probed_at = 0;
-    gateway_disarm(relay->relays->gateway, &relay->probe_timer);
+    guest_disarm(relay->relays->guest, &relay->probe_timer);
     stack_answer_keepalive(relay->socket);
 }
 
@@ -57,7 +57,7 @@ static void relay_poll_keepalive(struct timer *timer)
     if (is_alive(relay, waited))
         answer(relay);
     else if (waited < POLL_TIME)
-        gateway_arm(relay->relays->gateway, timer, MIN(waited / 2, POLL_INTERVAL_MAX));
+        guest_arm(relay->relays->guest, timer, MIN(waited / 2, POLL_INTERVAL_MAX));
 }
 
 static void relay_pass_keepalive(struct relay *relay)
@@ -76,7 +76,7 @@ static void relay_pass_keepalive(struct relay *relay)
     /* This comes last, because setting it starts the timer from the peer's latest segment. */
     host_socket_set(relay->fd, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);
     relay->probed_at = now;
-    gateway_arm(relay->relays->gateway, &relay->probe_timer, POLL_INTERVAL_MIN);
+    guest_arm(relay->relays->guest, &relay->probe_timer, POLL_INTERVAL_MIN);
 }
 
 /* ---- A relay's start, events and end ---- */
@@ -123,7 +123,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
         return -ENOMEM;
     if (!nat_reserve_descriptor(relays->guest->nat))
         return -EMFILE;
-    struct relay *made = slab_get(&relays->slab);
+    struct relay *made = memory_allocate_raw(&relays->guest->memory, sizeof *made);
     if (!made)
         return -ENOMEM;
     *made = (struct relay){
@@ -140,7 +140,7 @@ int relay_new(struct relays *relays, const struct flow *flow, struct relay **rel
     };
     list_append(&relays->all, &made->node);
     relays->count++;
-    relays->gateway->tcp_budget.connections++;
+    relays->guest->shard->tcp_budget.connections++;
     fair_share_take(&relays->gateway->descriptors, relays->guest->number);
     *relay = made;
     return 0;
@@ -168,7 +168,7 @@ void relay_take_guest(struct relay *relay, struct sheaf_socket *socket)
     relay->socket = socket;
     relay->window.socket = socket;
     window_open(&relay->relays->windows, &relay->window,
-                tcp_budget_near_window(&relay->relays->gateway->tcp_budget));
+                tcp_budget_near_window(&relay->relays->guest->shard->tcp_budget));
     stack_defer_keepalives(socket);
     sheaf_socket_watch(socket, guest_changed, relay);
 }
@@ -189,7 +189,7 @@ static void host_changed(int fd, unsigned events, void *context)
 
 int relay_watch_host(struct relay *relay)
 {
-    return sheaf_watch_new(relay->relays->gateway->loop, relay->fd,
+    return sheaf_watch_new(relay->relays->guest->loop, relay->fd,
                            SHEAF_READABLE | SHEAF_WRITABLE | SHEAF_EDGE, host_changed, relay,
                            &relay->watch);
 }
@@ -199,8 +199,7 @@ void relay_free_if_unused(struct relay *relay)
     struct relays *relays = relay->relays;
     if (relay->phase != RELAY_CLOSED || relay->bytes_held)
         return;
-    slab_put(&relays->slab, relay);
-    gateway_schedule_trim(relays->gateway);
+    memory_release(&relays->guest->memory, relay, sizeof *relay);
 }
 
 void relay_close(struct relay *relay, int error)
@@ -215,17 +214,17 @@ void relay_close(struct relay *relay, int error)
     if (relay->fd >= 0)
         close(relay->fd);
     flow_end(relays->gateway, &relay->flow, error);
-    gateway_disarm(relays->gateway, &relay->timer);
-    gateway_disarm(relays->gateway, &relay->probe_timer);
-    gateway_disarm(relays->gateway, &relay->stall_timer);
-    gateway_disarm(relays->gateway, &relay->raised_timer);
+    guest_disarm(relays->guest, &relay->timer);
+    guest_disarm(relays->guest, &relay->probe_timer);
+    guest_disarm(relays->guest, &relay->stall_timer);
+    guest_disarm(relays->guest, &relay->raised_timer);
     deferred_work_cancel(&relay->work);
     deferred_work_cancel(&relay->queued_work);
     list_remove(&relay->node);
     relays->count--;
-    relays->gateway->tcp_budget.connections--;
-    relays->gateway->tcp_budget.for_hosts -= relay->backlog;
-    relays->gateway->tcp_budget.in_kernel -= relay->raised_size;
+    relays->guest->shard->tcp_budget.connections--;
+    relays->guest->shard->tcp_budget.for_hosts -= relay->backlog;
+    relays->guest->shard->tcp_budget.in_kernel -= relay->raised_size;
     fair_share_return(&relays->gateway->descriptors, relays->guest->number);
     relay->phase = RELAY_CLOSED;
     relay_free_if_unused(relay);

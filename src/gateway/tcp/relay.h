@@ -114,7 +114,6 @@ struct relays {
     struct sheaf_socket *listener;
     struct list all;
     size_t count;
-    struct slab slab;
     struct buffers buffers;
     size_t bytes_held; /* the sum over all relays */
     size_t bytes_held_for_readers;
@@ -191,7 +190,7 @@ static inline void relay_wake(struct relay *relay)
 static inline void relay_note_message(const struct relay *relay, size_t length)
 {
     if (length <= MESSAGE_LENGTH_MAX)
-        loop_expect_answer(relay->relays->gateway->loop);
+        loop_expect_answer(relay->relays->guest->loop);
 }
 
 static inline void relay_note_host_error(struct relay *relay, int error)

@@ -8,7 +8,6 @@
 #include "gateway/tcp/relay.h"
 
 #define BACKLOG 65535 /* above RELAYS_MAX, so that an excess SYN is reset and not dropped */
-#define IDLE_RELAYS 256
 
 /* A guest that was restarted answers a probe with a reset. One that is paused has 15 minutes. */
 #define KEEPALIVE (300 * SECOND)
@@ -52,7 +51,7 @@ void relays_probe_idle(struct relays *relays)
         return;
     relays->probing_since = now;
     set_keepalives(relays, KEEPALIVE_INTERVAL);
-    gateway_arm(relays->gateway, &relays->probing_timer, PROBING_TIME);
+    guest_arm(relays->guest, &relays->probing_timer, PROBING_TIME);
 }
 
 void relays_abandon(struct relays *relays)
@@ -80,7 +79,6 @@ int relays_start(struct guest *guest)
     made->read_queue_timer.fire = relays_stop_waiting;
     list_init(&made->read_queue);
     list_init(&made->all);
-    slab_init(&made->slab, &guest->gateway->memory, sizeof(struct relay), IDLE_RELAYS);
     buffers_init(&made->buffers, guest);
     windows_init(&made->windows, guest->link);
     int error = relays_new_socket(made, &made->listener);
@@ -114,12 +112,10 @@ void relays_free(struct relays *relays)
 {
     if (!relays)
         return;
-    gateway_disarm(relays->gateway, &relays->probing_timer);
-    gateway_disarm(relays->gateway, &relays->read_queue_timer);
+    guest_disarm(relays->guest, &relays->probing_timer);
+    guest_disarm(relays->guest, &relays->read_queue_timer);
     deferred_work_cancel(&relays->serve_read_queue);
     buffers_destroy(&relays->buffers);
-    slab_destroy(&relays->slab);
-    gateway_schedule_trim(relays->gateway);
     free(relays);
 }
 

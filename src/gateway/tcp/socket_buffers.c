@@ -42,7 +42,7 @@ static void learn_maxima(struct tcp_budget *budget)
 
 bool relay_enlarge_send_buffer(const struct relay *relay, size_t length)
 {
-    struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
+    struct tcp_budget *budget = &relay->relays->guest->shard->tcp_budget;
     learn_maxima(budget);
     const int size = host_socket_get(relay->fd, SO_SNDBUF);
     if (size >= budget->send_buffer_max)
@@ -62,7 +62,7 @@ bool relay_enlarge_send_buffer(const struct relay *relay, size_t length)
  */
 void relay_tune_receive_buffer(struct relay *relay)
 {
-    struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
+    struct tcp_budget *budget = &relay->relays->guest->shard->tcp_budget;
     struct tcp_info info;
     learn_maxima(budget);
     host_socket_tcp_info(relay->fd, &info);

@@ -33,7 +33,7 @@ struct read_vector {
 /* With several guests, each gets a part of what the others have left of a larger limit. */
 static size_t guest_share(const struct relays *relays)
 {
-    const struct tcp_budget *budget = &relays->gateway->tcp_budget;
+    const struct tcp_budget *budget = &relays->guest->shard->tcp_budget;
     if (!gateway_is_shared(relays->gateway))
         return budget->size / 2;
     const size_t limit = budget->size / 4 * GUEST_SHARES;
@@ -45,7 +45,7 @@ static size_t guest_share(const struct relays *relays)
 static size_t allowance(const struct relay *relay)
 {
     const struct relays *relays = relay->relays;
-    const struct tcp_budget *budget = &relays->gateway->tcp_budget;
+    const struct tcp_budget *budget = &relays->guest->shard->tcp_budget;
     const size_t share = guest_share(relays);
     const size_t others =
         (relay->has_reader ? relays->bytes_held_for_readers : relays->bytes_held) -
@@ -63,7 +63,7 @@ static size_t allowance(const struct relay *relay)
 static bool must_wait(const struct relays *relays)
 {
     return relays->bytes_held_for_readers + READ_SIZE_MAX > guest_share(relays) &&
-           loop_now(relays->gateway->loop) >= relays->read_queue_paused_until;
+           loop_now(relays->guest->loop) >= relays->read_queue_paused_until;
 }
 
 /*
@@ -81,7 +81,7 @@ static bool joins_read_queue(struct relay *relay)
     if (info.min_rtt >= FAR_RTT)
         return false;
     if (list_is_empty(&relays->read_queue))
-        gateway_arm(relays->gateway, &relays->read_queue_timer, WAIT_MAX);
+        guest_arm(relays->guest, &relays->read_queue_timer, WAIT_MAX);
     if (!list_is_linked(&relay->queued_work.node))
         list_append(&relays->read_queue, &relay->queued_work.node);
     return true;
@@ -92,7 +92,7 @@ void relays_serve_read_queue(struct deferred_work *work)
     struct relays *relays = CONTAINER_OF(work, struct relays, serve_read_queue);
     relays->is_serving_read_queue = true;
     while (!list_is_empty(&relays->read_queue) && !must_wait(relays)) {
-        gateway_arm(relays->gateway, &relays->read_queue_timer, WAIT_MAX);
+        guest_arm(relays->guest, &relays->read_queue_timer, WAIT_MAX);
         if (!guest_run_next(relays->guest, &relays->read_queue)) {
             guest_defer(relays->guest, work);
             break;
@@ -107,8 +107,8 @@ void relays_stop_waiting(struct timer *timer)
     if (list_is_empty(&relays->read_queue))
         return;
     if (must_wait(relays))
-        relays->read_queue_paused_until = loop_now(relays->gateway->loop) + WAIT_PAUSE;
-    gateway_arm(relays->gateway, timer, WAIT_MAX);
+        relays->read_queue_paused_until = loop_now(relays->guest->loop) + WAIT_PAUSE;
+    guest_arm(relays->guest, timer, WAIT_MAX);
     guest_defer(relays->guest, &relays->serve_read_queue);
 }
 
@@ -116,7 +116,7 @@ static void set_held(struct relay *relay, size_t held)
 {
     struct relays *relays = relay->relays;
     relays->bytes_held += held - relay->bytes_held;
-    relays->gateway->tcp_budget.for_guests += held - relay->bytes_held;
+    relays->guest->shard->tcp_budget.for_guests += held - relay->bytes_held;
     if (relay->has_reader)
         relays->bytes_held_for_readers -= relay->bytes_held;
     relay->bytes_held = held;

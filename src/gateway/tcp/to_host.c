@@ -24,7 +24,7 @@ size_t relay_bytes_for_host(const struct relay *relay)
 
 static void relay_count_backlog(struct relay *relay)
 {
-    struct tcp_budget *budget = &relay->relays->gateway->tcp_budget;
+    struct tcp_budget *budget = &relay->relays->guest->shard->tcp_budget;
     budget->for_hosts -= relay->backlog;
     relay->backlog = relay->window_released ? 0 : (uint32_t)relay_bytes_for_host(relay);
     budget->for_hosts += relay->backlog;
@@ -42,7 +42,7 @@ static size_t send_spans(struct relay *relay, const struct sheaf_span *spans, si
     }
     const uint32_t counted = MIN((uint32_t)sent, relay->backlog);
     relay->backlog -= counted;
-    relay->relays->gateway->tcp_budget.for_hosts -= counted;
+    relay->relays->guest->shard->tcp_budget.for_hosts -= counted;
     relay->flow.bytes_out += (size_t)sent;
     return (size_t)sent;
 }
@@ -79,13 +79,13 @@ static bool relay_send_backlog(struct relay *relay)
 
 static bool relays_are_over_budget(const struct relays *relays)
 {
-    const struct tcp_budget *budget = &relays->gateway->tcp_budget;
+    const struct tcp_budget *budget = &relays->guest->shard->tcp_budget;
     return budget->for_hosts > tcp_budget_extended(budget, budget->size);
 }
 
 static bool relays_are_near_budget(const struct relays *relays)
 {
-    const struct tcp_budget *budget = &relays->gateway->tcp_budget;
+    const struct tcp_budget *budget = &relays->guest->shard->tcp_budget;
     return budget->for_hosts > budget->size / 4 * 3;
 }
 
@@ -135,27 +135,28 @@ static void flush_backlog(struct relay *relay)
 
 static void raise_unsent_limit(struct relay *relay)
 {
-    struct gateway *gateway = relay->relays->gateway;
-    struct tcp_budget *budget = &gateway->tcp_budget;
-    const size_t size = MIN(budget->size - budget->in_kernel / RAISED_SHARES, RAISED_SIZE_MAX);
+    const struct guest *guest = relay->relays->guest;
+    struct tcp_budget *budget = &guest->shard->tcp_budget;
+    const size_t used = MIN(budget->in_kernel / RAISED_SHARES, budget->size);
+    const size_t size = MIN(budget->size - used, RAISED_SIZE_MAX);
     if (relay->raised_size || size < BULK_UNSENT_MAX)
         return;
     relay->raised_size = (uint32_t)size;
     relay->raised_until = relay->flow.bytes_out + size;
     budget->in_kernel += size;
     relay_enlarge_send_buffer(relay, size);
-    gateway_arm(gateway, &relay->raised_timer, RAISED_CHECK_INTERVAL);
+    guest_arm(guest, &relay->raised_timer, RAISED_CHECK_INTERVAL);
 }
 
 void relay_check_raised_limit(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, raised_timer);
-    struct gateway *gateway = relay->relays->gateway;
+    const struct guest *guest = relay->relays->guest;
     if (relay->fd >= 0 && host_socket_queued(relay->fd, SIOCOUTQNSD) > UNSENT_MAX) {
-        gateway_arm(gateway, timer, RAISED_CHECK_INTERVAL);
+        guest_arm(guest, timer, RAISED_CHECK_INTERVAL);
         return;
     }
-    gateway->tcp_budget.in_kernel -= relay->raised_size;
+    guest->shard->tcp_budget.in_kernel -= relay->raised_size;
     relay->raised_size = 0;
     relay->raised_until = 0;
     if (relay->fd >= 0)
@@ -179,7 +180,7 @@ static bool waits_for_path(struct relay *relay)
     if (relay->path_rtt || !host_socket_tcp_info(relay->fd, &info))
         return false;
     relay->path_rtt = MAX(MIN(info.tcpi_min_rtt, SECOND / MICROSECOND), 1);
-    gateway_arm(relay->relays->gateway, &relay->stall_timer, stall_time(relay) - STALL_TIME);
+    guest_arm(relay->relays->guest, &relay->stall_timer, stall_time(relay) - STALL_TIME);
     return true;
 }
 
@@ -207,17 +208,16 @@ static void relay_host_is_full(struct relay *relay)
     struct relays *relays = relay->relays;
     if (relay->window_released)
         return;
-    window_use(&relays->windows, &relay->window, 0, relay->backlog,
-               loop_now(relays->gateway->loop));
+    window_use(&relays->windows, &relay->window, 0, relay->backlog, loop_now(relays->guest->loop));
     if (relay->backlog > relay->backlog_refused && !timer_is_armed(&relay->stall_timer))
-        gateway_arm(relays->gateway, &relay->stall_timer, stall_time(relay));
+        guest_arm(relays->guest, &relay->stall_timer, stall_time(relay));
     if (relays_are_near_budget(relays))
         flush_backlog(relay);
 }
 
 static void relay_host_has_room(struct relay *relay)
 {
-    gateway_disarm(relay->relays->gateway, &relay->stall_timer);
+    guest_disarm(relay->relays->guest, &relay->stall_timer);
     relay->backlog_refused = 0;
     if (relay->window_paused && !relay->backlog) {
         relay->window_paused = false;

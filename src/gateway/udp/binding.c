@@ -40,7 +40,7 @@ static bool waits_for_link(struct nat_binding *binding)
 static void watch_again(struct nat_binding *binding)
 {
     if (sheaf_watch_set(binding->watch, SHEAF_READABLE) < 0)
-        gateway_arm(binding->nat->gateway, &binding->poll_timer, WATCH_RETRY);
+        guest_arm(binding->nat->guest, &binding->poll_timer, WATCH_RETRY);
 }
 
 static void poll_socket(struct timer *timer)
@@ -53,8 +53,8 @@ static void poll_socket(struct timer *timer)
     if (count < POLL_DATAGRAMS_MIN)
         watch_again(binding);
     else
-        gateway_arm(binding->nat->gateway, timer,
-                    count < UDP_GSO_SEGMENTS_MAX ? STREAM_POLL_INTERVAL : 0);
+        guest_arm(binding->nat->guest, timer,
+                  count < UDP_GSO_SEGMENTS_MAX ? STREAM_POLL_INTERVAL : 0);
     binding->is_held = false;
     nat_binding_release(binding);
 }
@@ -76,7 +76,7 @@ static void ready(int fd, unsigned events, void *context)
     if (burst_add(&binding->incoming, receive_batch_read(binding))) {
         binding->incoming.count = 0;
         sheaf_watch_set(binding->watch, 0);
-        gateway_arm(binding->nat->gateway, &binding->poll_timer, STREAM_POLL_INTERVAL);
+        guest_arm(binding->nat->guest, &binding->poll_timer, STREAM_POLL_INTERVAL);
     }
     binding->is_held = false;
     nat_binding_release(binding);
@@ -125,68 +125,66 @@ static bool set_options(const struct nat_binding *binding)
 /* Adds it to the tables and watches its socket. */
 static int nat_binding_start(struct nat_binding *binding)
 {
-    struct nat_table *table = binding->nat->table;
+    struct nat *nat = binding->nat;
     list_init(&binding->flows);
     binding->waiter.resume = link_has_room_again;
     binding->poll_timer.fire = poll_socket;
     if (!set_options(binding))
         return -errno;
-    const int result = sheaf_watch_new(table->gateway->loop, binding->fd, SHEAF_READABLE, ready,
+    const int result = sheaf_watch_new(nat->guest->loop, binding->fd, SHEAF_READABLE, ready,
                                        binding, &binding->watch);
     if (result < 0)
         return result;
-    table_insert(&table->bindings, &binding->entry,
-                 nat_hash(table, binding->nat, &binding->guest, NULL));
+    table_insert(&nat->bindings_by_guest, &binding->entry, nat_hash(nat, &binding->guest, NULL));
     if (binding->protocol == FLOW_UDP)
-        table_insert(
-            &table->by_port, &binding->by_port,
-            nat_hash(table, NULL, &(struct sheaf_endpoint){.port = binding->host.port}, NULL));
+        table_insert(&nat->by_port, &binding->by_port,
+                     nat_hash(nat, &(struct sheaf_endpoint){.port = binding->host.port}, NULL));
     return 0;
 }
 
 static void nat_binding_stop(struct nat_binding *binding)
 {
-    struct nat_table *table = binding->nat->table;
+    struct nat *nat = binding->nat;
     list_remove(&binding->waiter.node);
-    gateway_disarm(table->gateway, &binding->poll_timer);
+    guest_disarm(nat->guest, &binding->poll_timer);
     sheaf_watch_free(binding->watch);
-    table_remove(&table->bindings, &binding->entry);
+    table_remove(&nat->bindings_by_guest, &binding->entry);
     if (binding->protocol == FLOW_UDP)
-        table_remove(&table->by_port, &binding->by_port);
+        table_remove(&nat->by_port, &binding->by_port);
 }
 
 /* ---- Bindings that a guest's datagram opens ---- */
 
 int nat_binding_new(const struct nat_binding *wanted, struct nat_binding **binding)
 {
-    struct nat_table *table = wanted->nat->table;
-    struct nat_binding *made = memory_allocate(&table->gateway->memory, sizeof *made);
+    struct nat *nat = wanted->nat;
+    struct nat_binding *made = memory_allocate(&nat->guest->memory, sizeof *made);
     if (!made)
         return -ENOMEM;
     *made = *wanted;
     const int result = nat_binding_start(made);
     if (result < 0) {
-        gateway_release(table->gateway, made, sizeof *made);
+        memory_release(&nat->guest->memory, made, sizeof *made);
         return result;
     }
-    expiry_list_touch(&made->nat->bindings, &made->expiry, EVICTION_SHORT_LIVED, sheaf_now());
-    fair_share_take(&table->ports, made->nat->guest->number);
-    fair_share_take(&table->gateway->descriptors, made->nat->guest->number);
+    expiry_list_touch(&nat->bindings, &made->expiry, EVICTION_SHORT_LIVED, sheaf_now());
+    fair_share_take(&nat->gateway->udp_ports, nat->guest->number);
+    fair_share_take(&nat->gateway->descriptors, nat->guest->number);
     *binding = made;
     return 0;
 }
 
 void nat_binding_release(struct nat_binding *binding)
 {
-    struct nat_table *table = binding->nat->table;
+    struct nat *nat = binding->nat;
     if (binding->is_held || binding->is_published || !list_is_empty(&binding->flows))
         return;
     nat_binding_stop(binding);
     close(binding->fd);
-    expiry_list_remove(&binding->nat->bindings, &binding->expiry);
-    fair_share_return(&table->ports, binding->nat->guest->number);
-    fair_share_return(&table->gateway->descriptors, binding->nat->guest->number);
-    gateway_release(table->gateway, binding, sizeof *binding);
+    expiry_list_remove(&nat->bindings, &binding->expiry);
+    fair_share_return(&nat->gateway->udp_ports, nat->guest->number);
+    fair_share_return(&nat->gateway->descriptors, nat->guest->number);
+    memory_release(&nat->guest->memory, binding, sizeof *binding);
 }
 
 void nat_binding_end(struct nat_binding *binding)

@@ -74,8 +74,8 @@ void fallback_end(struct udp_flow *flow)
         nat->fallback_bytes -= cost_of(copy->chain.length);
         packet_free(nat->pool, copy);
     }
-    gateway_disarm(nat->gateway, &fallback->timer);
-    gateway_release(nat->gateway, fallback, sizeof *fallback);
+    guest_disarm(nat->guest, &fallback->timer);
+    memory_release(&nat->guest->memory, fallback, sizeof *fallback);
     flow->fallback = NULL;
 }
 
@@ -108,7 +108,7 @@ static void try_other_family(struct fallback *fallback, bool is_refusal)
     }
     fallback->was_refused = is_refusal;
     flow->error = 0;
-    gateway_arm(flow->nat->gateway, &fallback->timer, FAMILY_PROBE_INTERVAL);
+    guest_arm(flow->nat->guest, &fallback->timer, FAMILY_PROBE_INTERVAL);
     for (const struct packet *copy = fallback->copies.head; copy; copy = copy->next)
         send_again(flow, copy);
     stack_flush(flow->nat->guest->stack);
@@ -126,22 +126,22 @@ static void check(struct timer *timer)
     else if (sheaf_now() >= fallback->ends)
         fallback_end(flow);
     else
-        loop_arm_timer(flow->nat->gateway->loop, timer,
+        loop_arm_timer(flow->nat->guest->loop, timer,
                        state == FAMILY_PRESENT ? fallback->ends
                                                : sheaf_now() + FAMILY_PROBE_INTERVAL);
 }
 
 void fallback_start(struct udp_flow *flow)
 {
-    struct gateway *gateway = flow->nat->gateway;
+    struct guest *guest = flow->nat->guest;
     if (flow->fallback || !family_may_be_chosen(flow->nat->guest, &flow->remote.address))
         return;
-    flow->fallback = memory_allocate(&gateway->memory, sizeof *flow->fallback);
+    flow->fallback = memory_allocate(&guest->memory, sizeof *flow->fallback);
     if (!flow->fallback)
         return;
     *flow->fallback =
         (struct fallback){.flow = flow, .timer.fire = check, .ends = sheaf_now() + FALLBACK_TIME};
-    gateway_arm(gateway, &flow->fallback->timer, FAMILY_PROBE_INTERVAL);
+    guest_arm(guest, &flow->fallback->timer, FAMILY_PROBE_INTERVAL);
 }
 
 void fallback_keep(struct udp_flow *flow, const uint8_t *data, size_t length)

@@ -11,11 +11,9 @@ struct udp_flow *udp_flow_find(const struct nat *nat, enum flow_protocol protoco
                                const struct sheaf_endpoint *guest,
                                const struct sheaf_endpoint *apparent_peer)
 {
-    const struct nat_table *table = nat->table;
-    TABLE_EACH_MATCH (entry, &table->by_guest, nat_hash(table, nat, guest, apparent_peer)) {
+    TABLE_EACH_MATCH (entry, &nat->by_guest, nat_hash(nat, guest, apparent_peer)) {
         struct udp_flow *flow = CONTAINER_OF(entry, struct udp_flow, by_guest);
-        if (flow->nat == nat && flow->record.protocol == protocol &&
-            endpoint_equal(&flow->record.guest, guest) &&
+        if (flow->record.protocol == protocol && endpoint_equal(&flow->record.guest, guest) &&
             endpoint_equal(&flow->apparent_peer, apparent_peer))
             return flow;
     }
@@ -27,7 +25,7 @@ static uint32_t hash_at(const struct nat_binding *binding, const struct sheaf_en
 {
     const struct sheaf_endpoint port = {
         .port = binding->protocol == FLOW_UDP ? binding->host.port : binding->guest.port};
-    return nat_hash(binding->nat->table, binding->nat, remote, &port);
+    return nat_hash(binding->nat, remote, &port);
 }
 
 static bool is_at(const struct udp_flow *flow, const struct nat_binding *binding,
@@ -37,17 +35,16 @@ static bool is_at(const struct udp_flow *flow, const struct nat_binding *binding
     if (flow->kind == UDP_FLOW_INBOUND)
         return own == binding &&
                (!local || !flow->sends_from_local || address_equal(&flow->local, local));
-    return own == binding ||
-           (binding->is_published && own->nat == binding->nat &&
-            own->host.port == binding->host.port && own->guest.port == binding->guest.port);
+    return own == binding || (binding->is_published && own->host.port == binding->host.port &&
+                              own->guest.port == binding->guest.port);
 }
 
 struct udp_flow *udp_flow_find_at(const struct nat_binding *binding,
                                   const struct sheaf_endpoint *remote,
                                   const struct sheaf_address *local)
 {
-    const struct nat_table *table = binding->nat->table;
-    TABLE_EACH_MATCH (entry, &table->by_host, hash_at(binding, remote)) {
+    const struct nat *nat = binding->nat;
+    TABLE_EACH_MATCH (entry, &nat->by_host, hash_at(binding, remote)) {
         struct udp_flow *flow = CONTAINER_OF(entry, struct udp_flow, by_host);
         if (endpoint_equal(&flow->remote, remote) && is_at(flow, binding, local))
             return flow;
@@ -57,11 +54,11 @@ struct udp_flow *udp_flow_find_at(const struct nat_binding *binding,
 
 static void insert_by_guest(struct udp_flow *flow)
 {
-    struct nat_table *table = flow->nat->table;
+    struct nat *nat = flow->nat;
     flow->path = (struct net_path){.local = address_to_ip(&flow->apparent_peer.address),
                                    .remote = address_to_ip(&flow->record.guest.address)};
-    table_insert(&table->by_guest, &flow->by_guest,
-                 nat_hash(table, flow->nat, &flow->record.guest, &flow->apparent_peer));
+    table_insert(&nat->by_guest, &flow->by_guest,
+                 nat_hash(nat, &flow->record.guest, &flow->apparent_peer));
 }
 
 /* Adds a flow whose addresses and binding are set to the tables. */
@@ -71,8 +68,7 @@ static void insert(struct udp_flow *flow, enum udp_flow_kind kind)
     flow->opened = sheaf_now();
     insert_by_guest(flow);
     if (flow->binding) {
-        table_insert(&flow->nat->table->by_host, &flow->by_host,
-                     hash_at(flow->binding, &flow->remote));
+        table_insert(&flow->nat->by_host, &flow->by_host, hash_at(flow->binding, &flow->remote));
         list_append(&flow->binding->flows, &flow->node);
     }
     expiry_list_touch(&flow->nat->flows[kind], &flow->expiry, EVICTION_SHORT_LIVED, flow->opened);
@@ -93,7 +89,7 @@ static bool is_to_itself(const struct udp_flow *flow)
 {
     const struct nat_binding *binding = flow->binding;
     return !binding->is_published && binding->host.port == flow->remote.port &&
-           nat_binding_find(flow->nat->table, &flow->remote) == binding;
+           nat_binding_find(flow->nat, &flow->remote) == binding;
 }
 
 /* Returns 0, or the error for the guest once the flow has ended. */
@@ -128,7 +124,7 @@ struct udp_flow *udp_flow_open_out(struct nat *nat, enum flow_protocol protocol,
                                 .peer = *peer,
                                 .protocol = (uint8_t)protocol,
                                 .guest_number = nat->guest->number};
-    struct udp_flow *flow = memory_allocate(&gateway->memory, sizeof *flow);
+    struct udp_flow *flow = memory_allocate(&nat->guest->memory, sizeof *flow);
     if (!flow) {
         struct flow lost = record;
         if (flow_start_out(gateway, &lost, &(struct sheaf_endpoint){0}) == 0)
@@ -182,7 +178,7 @@ bool udp_flow_set_family(struct udp_flow *flow, enum family family)
     struct udp_flow moved = *flow;
     if (!translate_client(&moved, family))
         return false;
-    table_remove(&flow->nat->table->by_guest, &flow->by_guest);
+    table_remove(&flow->nat->by_guest, &flow->by_guest);
     flow->record.guest = moved.record.guest;
     flow->apparent_peer = moved.apparent_peer;
     insert_by_guest(flow);
@@ -197,7 +193,7 @@ struct udp_flow *udp_flow_open_in(struct nat_binding *binding, const union host_
     const struct sheaf_endpoint remote = host_address_endpoint(client);
     const enum family family = family_of(&remote.address);
     expiry_list_make_room(&nat->flows[UDP_FLOW_INBOUND], sheaf_now());
-    struct udp_flow *flow = memory_allocate(&gateway->memory, sizeof *flow);
+    struct udp_flow *flow = memory_allocate(&nat->guest->memory, sizeof *flow);
     if (!flow) {
         report_refusal(gateway, -ENOMEM);
         return NULL;
@@ -216,7 +212,7 @@ struct udp_flow *udp_flow_open_in(struct nat_binding *binding, const union host_
         .local = *local,
     };
     if (!translate_client(flow, fallback_first_family(binding, &remote.address))) {
-        gateway_release(gateway, flow, sizeof *flow);
+        memory_release(&nat->guest->memory, flow, sizeof *flow);
         return NULL;
     }
     flow_start_in(gateway, &flow->record);
@@ -255,23 +251,24 @@ void udp_flow_touch(struct udp_flow *flow, bool by_guest)
 
 void udp_flow_end(struct udp_flow *flow)
 {
-    struct nat_table *table = flow->nat->table;
+    struct nat *nat = flow->nat;
     struct nat_binding *binding = flow->binding;
-    if (table->send_batch.flow == flow)
-        send_batch_flush(&table->send_batch);
+    struct send_batch *batch = &nat->guest->shard->nat_batches->send_batch;
+    if (batch->flow == flow)
+        send_batch_flush(batch);
     fallback_end(flow);
     nat_error_cancel(flow);
-    table_remove(&table->by_guest, &flow->by_guest);
+    table_remove(&nat->by_guest, &flow->by_guest);
     list_remove(&flow->node);
     expiry_list_remove(&flow->nat->flows[flow->kind], &flow->expiry);
     if (binding) {
-        table_remove(&table->by_host, &flow->by_host);
-        flow_end(table->gateway, &flow->record, flow->error);
+        table_remove(&nat->by_host, &flow->by_host);
+        flow_end(nat->gateway, &flow->record, flow->error);
         if (binding->latest_unanswered == flow)
             binding->latest_unanswered = NULL;
         if (binding->latest_multicast == flow)
             binding->latest_multicast = NULL;
         nat_binding_release(binding);
     }
-    gateway_release(table->gateway, flow, sizeof *flow);
+    memory_release(&nat->guest->memory, flow, sizeof *flow);
 }

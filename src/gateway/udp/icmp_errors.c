@@ -75,7 +75,7 @@ void nat_error_too_big_delayed(struct udp_flow *flow, uint32_t mtu, struct packe
     if (!flow->too_long.count) {
         nat_error_announce_mtu(flow, mtu);
         flow->too_long.timer.fire = report_too_long;
-        gateway_arm(flow->nat->gateway, &flow->too_long.timer, TOO_LONG_DELAY);
+        guest_arm(flow->nat->guest, &flow->too_long.timer, TOO_LONG_DELAY);
     }
     flow->too_long.mtu = mtu;
     flow->too_long.count = MIN(flow->too_long.count + 1, ERRORS_AT_ONCE);
@@ -84,7 +84,7 @@ void nat_error_too_big_delayed(struct udp_flow *flow, uint32_t mtu, struct packe
 void nat_error_cancel(struct udp_flow *flow)
 {
     if (flow->too_long.count)
-        gateway_disarm(flow->nat->gateway, &flow->too_long.timer);
+        guest_disarm(flow->nat->guest, &flow->too_long.timer);
     flow->too_long.count = 0;
 }
 

@@ -8,48 +8,39 @@
 #include "api/stack.h"
 #include "gateway/udp/state.h"
 
-/* ---- The tables that all guests share ---- */
-
-/* For all guests together: Linux has 28,232 ephemeral ports, and the host needs some itself. */
-#define HOST_PORTS_MAX 16384
-
-uint32_t nat_hash(const struct nat_table *table, const void *nat, const struct sheaf_endpoint *one,
+uint32_t nat_hash(const struct nat *nat, const struct sheaf_endpoint *one,
                   const struct sheaf_endpoint *other)
 {
-    uint64_t words[6] = {(uintptr_t)nat, one->port};
-    memcpy(&words[2], one->address.bytes, sizeof one->address.bytes);
+    uint64_t words[5] = {one->port};
+    memcpy(&words[1], one->address.bytes, sizeof one->address.bytes);
     if (other) {
-        words[1] |= (uint64_t)other->port << 16;
-        memcpy(&words[4], other->address.bytes, sizeof other->address.bytes);
+        words[0] |= (uint64_t)other->port << 16;
+        memcpy(&words[3], other->address.bytes, sizeof other->address.bytes);
     }
-    return (uint32_t)hash_words(&table->gateway->secret, words, other ? 6 : 4);
+    return (uint32_t)hash_words(&nat->gateway->secret, words, other ? 5 : 3);
 }
 
-int nat_table_start(struct gateway *gateway)
+/* ---- The batches that the guests of a thread share ---- */
+
+struct nat_batches *nat_batches_new(struct sheaf_loop *loop)
 {
-    struct memory *memory = &gateway->memory;
-    struct nat_table *made = gateway->nat_table = calloc(1, sizeof *made);
-    if (!made)
-        return -ENOMEM;
-    made->gateway = gateway;
-    made->ports.limit = gateway_share_limit(gateway, HOST_PORTS_MAX);
-    made->send_batch.work.run = send_batch_run;
-    if (table_init(&made->bindings, memory) < 0 || table_init(&made->by_guest, memory) < 0 ||
-        table_init(&made->by_host, memory) < 0 || table_init(&made->by_port, memory) < 0)
-        return -ENOMEM;
-    return 0;
+    struct nat_batches *made = malloc(sizeof *made);
+    if (made)
+        *made = (struct nat_batches){.loop = loop, .send_batch.work.run = send_batch_run};
+    return made;
 }
 
-void nat_table_free(struct nat_table *table)
+void nat_batches_flush(struct nat_batches *batches)
 {
-    if (!table)
-        return;
-    receive_batch_free(table);
-    table_destroy(&table->by_port);
-    table_destroy(&table->by_host);
-    table_destroy(&table->by_guest);
-    table_destroy(&table->bindings);
-    free(table);
+    send_batch_flush(&batches->send_batch);
+    receive_batch_free(batches);
+}
+
+void nat_batches_free(struct nat_batches *batches)
+{
+    if (batches)
+        nat_batches_flush(batches);
+    free(batches);
 }
 
 /* ---- Limits and eviction ---- */
@@ -78,7 +69,7 @@ static void nat_expiry_init(struct nat *nat)
         [UDP_FLOW_REFUSED] = {.count = REFUSALS_MAX, .short_lifetime = REFUSAL_LIFETIME},
     };
     for (size_t kind = 0; kind < UDP_FLOW_KIND_COUNT; kind++)
-        expiry_list_init(&nat->flows[kind], &flows[kind], end_flow, nat->gateway->loop);
+        expiry_list_init(&nat->flows[kind], &flows[kind], end_flow, nat->guest->loop);
     /* The other half is for TCP, and for whoever opens a descriptor without asking for room. */
     const struct expiry_limits bindings = {
         .count = MIN(nat->gateway->descriptor_limit / 2, BINDINGS_MAX), .protection = PROTECTION};
@@ -168,7 +159,7 @@ static struct udp_flow *obtain_flow(struct nat *nat, enum flow_protocol protocol
                                     const struct sheaf_endpoint *guest,
                                     const struct sheaf_endpoint *peer)
 {
-    struct udp_flow *flow = nat->table->send_batch.flow;
+    struct udp_flow *flow = nat->guest->shard->nat_batches->send_batch.flow;
     if (flow && flow->nat == nat && flow->record.protocol == protocol &&
         endpoint_equal(&flow->record.guest, guest) && endpoint_equal(&flow->apparent_peer, peer))
         return flow;
@@ -254,12 +245,16 @@ int nat_start(struct guest *guest)
         return -ENOMEM;
     made->guest = guest;
     made->gateway = guest->gateway;
-    made->table = guest->gateway->nat_table;
     made->pool = stack_pool(guest->stack);
     made->handler = (struct datagram_handler){
         .echo_request = take_echo, .udp = take_datagram, .udp_error = take_error};
     list_init(&made->published);
     nat_expiry_init(made);
+    struct memory *memory = &guest->memory;
+    if (table_init(&made->bindings_by_guest, memory) < 0 ||
+        table_init(&made->by_guest, memory) < 0 || table_init(&made->by_host, memory) < 0 ||
+        table_init(&made->by_port, memory) < 0)
+        return -ENOMEM;
     stack_set_datagram_handler(guest->stack, &made->handler);
     return 0;
 }
@@ -278,5 +273,9 @@ void nat_free(struct nat *nat)
         return;
     stack_set_datagram_handler(nat->guest->stack, NULL);
     nat_end_all(nat);
+    table_destroy(&nat->by_port);
+    table_destroy(&nat->by_host);
+    table_destroy(&nat->by_guest);
+    table_destroy(&nat->bindings_by_guest);
     free(nat);
 }

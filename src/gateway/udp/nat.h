@@ -6,15 +6,21 @@
 
 /* Every function that frees accepts NULL. */
 
-/* The table holds what all guests' flows share. */
-int nat_table_start(struct gateway *gateway);
-void nat_table_free(struct nat_table *table);
+/* For all guests together: Linux has 28,232 ephemeral ports, and the host needs some itself. */
+#define NAT_HOST_PORTS_MAX 16384
+
+/* The buffers that the guests of one thread share. NULL without memory. */
+struct nat_batches *nat_batches_new(struct sheaf_loop *loop);
+void nat_batches_free(struct nat_batches *batches);
+
+/* Sends what waits in them, and ends their use by any guest. */
+void nat_batches_flush(struct nat_batches *batches);
 
 /* Frees a descriptor by evicting a binding of the guest with the most. False if none can go. */
 bool nat_table_reclaim(struct gateway *gateway);
 
 /* Ends the guests' flows from this UDP port of the host's, so that it can be published. */
-bool nat_table_vacate(struct nat_table *table, uint16_t port);
+bool nat_table_vacate(const struct gateway *gateway, uint16_t port);
 
 /* Intercepts the guest's pings, and the datagrams that no socket of its stack is bound for. */
 int nat_start(struct guest *guest);

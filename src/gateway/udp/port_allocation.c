@@ -22,10 +22,10 @@ static struct nat_binding *at_port(struct table_node *entry, uint16_t port)
     return entry ? CONTAINER_OF(entry, struct nat_binding, by_port) : NULL;
 }
 
-static struct nat_binding *first_at(const struct nat_table *table, uint16_t port)
+static struct nat_binding *first_at(const struct nat *nat, uint16_t port)
 {
     const struct sheaf_endpoint key = {.port = port};
-    return at_port(table_find(&table->by_port, nat_hash(table, NULL, &key, NULL)), port);
+    return at_port(table_find(&nat->by_port, nat_hash(nat, &key, NULL)), port);
 }
 
 static struct nat_binding *next_at(const struct nat_binding *binding)
@@ -48,8 +48,7 @@ static bool can_send(const struct nat_binding *published, const struct nat_bindi
                      const struct sheaf_endpoint *remote)
 {
     const struct outbound_binding *outbound = nat_binding_outbound(wanted);
-    return published->nat == wanted->nat && published->is_published &&
-           published->guest.port == wanted->guest.port &&
+    return published->is_published && published->guest.port == wanted->guest.port &&
            (published->family == wanted->family || published->is_dual_stack) &&
            (is_any(&published->host.address) ||
             address_equal(&published->host.address, &outbound->source)) &&
@@ -60,11 +59,11 @@ static bool can_send(const struct nat_binding *published, const struct nat_bindi
 static struct nat_binding *find_published(const struct nat_binding *wanted,
                                           const struct sheaf_endpoint *remote, bool by_same_number)
 {
-    const struct nat_table *table = wanted->nat->table;
+    const struct nat *nat = wanted->nat;
     const struct sheaf_endpoint key = {.port = wanted->guest.port};
     if (wanted->protocol != FLOW_UDP)
         return NULL;
-    TABLE_EACH_MATCH (entry, &table->bindings, nat_hash(table, wanted->nat, &key, NULL)) {
+    TABLE_EACH_MATCH (entry, &nat->bindings_by_guest, nat_hash(nat, &key, NULL)) {
         struct nat_binding *known = CONTAINER_OF(entry, struct nat_binding, entry);
         if ((!by_same_number || known->host.port == key.port) && can_send(known, wanted, remote))
             return known;
@@ -74,12 +73,12 @@ static struct nat_binding *find_published(const struct nat_binding *wanted,
 
 static struct nat_binding *find_own(const struct nat_binding *wanted)
 {
-    const struct nat_table *table = wanted->nat->table;
-    TABLE_EACH_MATCH (entry, &table->bindings, nat_hash(table, wanted->nat, &wanted->guest, NULL)) {
+    const struct nat *nat = wanted->nat;
+    TABLE_EACH_MATCH (entry, &nat->bindings_by_guest, nat_hash(nat, &wanted->guest, NULL)) {
         struct nat_binding *known = CONTAINER_OF(entry, struct nat_binding, entry);
-        if (known->nat == wanted->nat && known->protocol == wanted->protocol &&
-            known->family == wanted->family && known->uses_outbound == wanted->uses_outbound &&
-            !known->is_published && endpoint_equal(&known->guest, &wanted->guest))
+        if (known->protocol == wanted->protocol && known->family == wanted->family &&
+            known->uses_outbound == wanted->uses_outbound && !known->is_published &&
+            endpoint_equal(&known->guest, &wanted->guest))
             return known;
     }
     return NULL;
@@ -90,7 +89,7 @@ static struct nat_binding *find_own(const struct nat_binding *wanted)
 static bool make_room(struct nat *nat)
 {
     while (expiry_list_is_full(&nat->bindings) ||
-           !fair_share_has_room(&nat->table->ports, nat->guest->number)) {
+           !fair_share_has_room(&nat->gateway->udp_ports, nat->guest->number)) {
         if (!nat_reclaim(nat))
             return false;
     }
@@ -126,15 +125,15 @@ static int bind_port(struct nat_binding *binding, uint16_t port)
 /* Linux prefers a socket with an address or a device, so the published one loses no traffic. */
 static bool leaves_room(const struct nat_binding *published, const struct nat_binding *wanted)
 {
-    return published->is_published && published->nat == wanted->nat &&
-           published->guest.port == wanted->guest.port && is_any(&wanted->host.address) &&
+    return published->is_published && published->guest.port == wanted->guest.port &&
+           is_any(&wanted->host.address) &&
            (!is_any(&published->host.address) || (published->device && !wanted->device));
 }
 
 static bool set_sharing(const struct nat_binding *wanted, int is_on)
 {
     bool has_any = false;
-    for (const struct nat_binding *other = first_at(wanted->nat->table, wanted->guest.port); other;
+    for (const struct nat_binding *other = first_at(wanted->nat, wanted->guest.port); other;
          other = next_at(other)) {
         if (leaves_room(other, wanted))
             has_any |= host_socket_set(other->fd, SOL_SOCKET, SO_REUSEADDR, is_on);
@@ -149,7 +148,7 @@ static bool is_free_at_source(const struct nat_binding *binding,
     struct gateway *gateway = binding->nat->gateway;
     struct nat_binding probe = {
         .host = {host_network_route_to(gateway, &remote->address).source, binding->guest.port, 0}};
-    if (!address_is_set(&probe.host.address) || nat_binding_find(binding->nat->table, &probe.host))
+    if (!address_is_set(&probe.host.address) || nat_binding_find(binding->nat, &probe.host))
         return true;
     probe.fd = host_socket_new(gateway, binding->family, SOCK_DGRAM, IPPROTO_UDP);
     if (probe.fd < 0)
@@ -238,11 +237,11 @@ bool nat_binding_is_at(const struct nat_binding *binding, const struct sheaf_end
            is_bound_to(binding, &endpoint->address);
 }
 
-const struct nat_binding *nat_binding_find(const struct nat_table *table,
+const struct nat_binding *nat_binding_find(const struct nat *nat,
                                            const struct sheaf_endpoint *endpoint)
 {
     const struct nat_binding *found = NULL;
-    for (const struct nat_binding *binding = first_at(table, endpoint->port); binding;
+    for (const struct nat_binding *binding = first_at(nat, endpoint->port); binding;
          binding = next_at(binding)) {
         if ((!found || binding->is_published) && nat_binding_is_at(binding, endpoint))
             found = binding;
@@ -250,15 +249,23 @@ const struct nat_binding *nat_binding_find(const struct nat_table *table,
     return found;
 }
 
-bool nat_table_vacate(struct nat_table *table, uint16_t port)
+static bool vacate(const struct nat *nat, uint16_t port)
 {
     bool has_closed = false;
-    for (struct nat_binding *binding = first_at(table, port), *next; binding; binding = next) {
+    for (struct nat_binding *binding = first_at(nat, port), *next; binding; binding = next) {
         next = next_at(binding);
         if (!binding->is_published) {
             nat_binding_end(binding);
             has_closed = true;
         }
     }
+    return has_closed;
+}
+
+bool nat_table_vacate(const struct gateway *gateway, uint16_t port)
+{
+    bool has_closed = false;
+    for (size_t i = 0; i < GUESTS_MAX; i++)
+        has_closed |= gateway->guests[i] && vacate(gateway->guests[i]->nat, port);
     return has_closed;
 }

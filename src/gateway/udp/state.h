@@ -42,7 +42,7 @@ static inline bool burst_add(struct burst *burst, size_t count)
 }
 
 struct nat_binding {
-    struct table_node entry;         /* by `nat` and `guest` */
+    struct table_node entry;         /* by `guest` */
     struct table_node by_port;       /* unless it is for ping */
     struct expiry_entry expiry;      /* unused if it is published */
     struct list_node published_node; /* in its guest's `published` */
@@ -133,13 +133,9 @@ struct send_batch {
     size_t pieces;
 };
 
-struct nat_table {
-    struct gateway *gateway;
-    struct table bindings;
-    struct table by_port;
-    struct table by_guest;
-    struct table by_host;
-    struct fair_share ports;
+/* The guests of one thread share these. */
+struct nat_batches {
+    struct sheaf_loop *loop;
     struct send_batch send_batch;
     struct receive_batch *receive_batch;
     struct timer receive_batch_expiry;
@@ -148,7 +144,10 @@ struct nat_table {
 struct nat {
     struct guest *guest;
     struct gateway *gateway;
-    struct nat_table *table;
+    struct table bindings_by_guest;
+    struct table by_port;
+    struct table by_guest;
+    struct table by_host;
     struct pool *pool;
     struct datagram_handler handler;
     struct expiry_list bindings;
@@ -165,8 +164,8 @@ static inline bool endpoint_equal(const struct sheaf_endpoint *a, const struct s
 
 /* ---- nat.c ---- */
 
-/* `nat` and `other` may be NULL. */
-uint32_t nat_hash(const struct nat_table *table, const void *nat, const struct sheaf_endpoint *one,
+/* `other` may be NULL. */
+uint32_t nat_hash(const struct nat *nat, const struct sheaf_endpoint *one,
                   const struct sheaf_endpoint *other);
 
 /* Evicts one of the guest's bindings. False if none can be spared. */
@@ -198,8 +197,8 @@ int nat_binding_obtain(struct udp_flow *flow);
 /* Whether this binding's socket is the one at that endpoint of the host. */
 bool nat_binding_is_at(const struct nat_binding *binding, const struct sheaf_endpoint *endpoint);
 
-/* Any guest's binding at that endpoint, preferring a published one; or NULL. */
-const struct nat_binding *nat_binding_find(const struct nat_table *table,
+/* The guest's binding at that endpoint, preferring a published one; or NULL. */
+const struct nat_binding *nat_binding_find(const struct nat *nat,
                                            const struct sheaf_endpoint *endpoint);
 
 /* ---- family_fallback.c: for inbound flows ---- */
@@ -273,7 +272,7 @@ void send_batch_run(struct deferred_work *work);
 size_t receive_batch_read(struct nat_binding *binding);
 
 /* The next datagram allocates a new batch. */
-void receive_batch_free(struct nat_table *table);
+void receive_batch_free(struct nat_batches *batches);
 
 /* ---- icmp_errors.c ---- */
 

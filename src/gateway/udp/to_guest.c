@@ -72,25 +72,25 @@ static void clear_slots(struct receive_batch *batch, size_t count)
     }
 }
 
-void receive_batch_free(struct nat_table *table)
+void receive_batch_free(struct nat_batches *batches)
 {
-    gateway_disarm(table->gateway, &table->receive_batch_expiry);
-    if (table->receive_batch)
-        store_put(&table->receive_batch->store);
-    table->receive_batch = NULL;
+    loop_cancel_timer(batches->loop, &batches->receive_batch_expiry);
+    if (batches->receive_batch)
+        store_put(&batches->receive_batch->store);
+    batches->receive_batch = NULL;
 }
 
 static void expire(struct timer *timer)
 {
-    receive_batch_free(CONTAINER_OF(timer, struct nat_table, receive_batch_expiry));
+    receive_batch_free(CONTAINER_OF(timer, struct nat_batches, receive_batch_expiry));
 }
 
 /* A batch that a link still refers to is left to it. NULL without memory. */
-static struct receive_batch *obtain_batch(struct nat_table *table)
+static struct receive_batch *obtain_batch(struct nat_batches *batches)
 {
-    if (table->receive_batch && table->receive_batch->store.references == 1)
-        return table->receive_batch;
-    receive_batch_free(table);
+    if (batches->receive_batch && batches->receive_batch->store.references == 1)
+        return batches->receive_batch;
+    receive_batch_free(batches);
     struct receive_batch *made =
         mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (made == MAP_FAILED)
@@ -99,9 +99,10 @@ static struct receive_batch *obtain_batch(struct nat_table *table)
     madvise(made, sizeof *made, MADV_NOHUGEPAGE);
     store_init(&made->store, STORE_PEER, made->bytes[0], sizeof made->bytes, release);
     clear_slots(made, SLOTS);
-    table->receive_batch = made;
-    table->receive_batch_expiry.fire = expire;
-    gateway_arm(table->gateway, &table->receive_batch_expiry, RECEIVE_BATCH_LIFETIME);
+    batches->receive_batch = made;
+    batches->receive_batch_expiry.fire = expire;
+    loop_arm_timer(batches->loop, &batches->receive_batch_expiry,
+                   sheaf_now() + RECEIVE_BATCH_LIFETIME);
     return made;
 }
 
@@ -274,7 +275,7 @@ static void take_message(struct nat_binding *binding, struct gso_packet *gso,
 size_t receive_batch_read(struct nat_binding *binding)
 {
     const struct nat *nat = binding->nat;
-    struct receive_batch *batch = obtain_batch(nat->table);
+    struct receive_batch *batch = obtain_batch(nat->guest->shard->nat_batches);
     if (!batch) {
         gateway_report_once(
             nat->gateway,

@@ -272,8 +272,8 @@ static bool has_room(const struct send_batch *batch, const struct udp_flow *flow
 
 void send_batch_add(struct udp_flow *flow, struct header_fields fields, struct packet *packet)
 {
-    struct nat_table *table = flow->nat->table;
-    struct send_batch *batch = &table->send_batch;
+    struct nat_batches *batches = flow->nat->guest->shard->nat_batches;
+    struct send_batch *batch = &batches->send_batch;
     const size_t length = packet->chain.length;
     size_t pieces = 0;
     bool can_wait = true;
@@ -291,7 +291,7 @@ void send_batch_add(struct udp_flow *flow, struct header_fields fields, struct p
     packet_queue_push(&batch->packets, packet);
     if (can_wait && batch->packets.count < BATCH_DATAGRAMS &&
         batch->packets.bytes + length <= BATCH_BYTES)
-        loop_defer(table->gateway->loop, &batch->work);
+        loop_defer(batches->loop, &batch->work);
     else
         send_batch_flush(batch);
 }

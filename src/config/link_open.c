@@ -28,6 +28,9 @@ struct link_environment *link_environment_of(struct sheaf_loop *loop)
     struct link_environment *made = calloc(1, sizeof *made);
     if (!made)
         return NULL;
+    /* A subloop has its runner's services, and grants of its own. */
+    if (loop->runner->link_state)
+        *made = *CONTAINER_OF(loop->runner->link_state, struct link_environment, handle);
     grant_table_init(&made->grants, GRANT_PAGES_MAX);
     made->handle.free = free_environment;
     list_append(&loop->handles, &made->handle.node);

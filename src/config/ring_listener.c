@@ -58,9 +58,12 @@ static void report_refusal(const struct ring_listener *listener, const char *rea
 static void link_ended(struct ring_observer *observer)
 {
     struct ring_client *client = CONTAINER_OF(observer, struct ring_client, observer);
+    struct ring_listener *listener = client->listener;
+    loop_lock(listener->loop); /* the link's stack may be on a worker thread */
     list_remove(&client->node);
-    list_append(&client->listener->gone, &client->node);
-    loop_arm_timer(client->listener->loop, &client->listener->again, 0);
+    list_append(&listener->gone, &client->node);
+    loop_arm_timer(listener->loop, &listener->again, 0);
+    loop_unlock(listener->loop);
 }
 
 static void link_destroyed(struct ring_observer *observer)
@@ -90,7 +93,7 @@ int ring_client_accept(struct ring_client *client, struct sheaf_stack *stack, vo
     ring.data = client->data;
     struct link_queue *driver;
     stack_update_time(stack);
-    int result = ring_link_adopt(stack_pool(stack), listener->loop->poller, &ring,
+    int result = ring_link_adopt(stack_pool(stack), loop_of_stack(stack)->poller, &ring,
                                  &listener->spec.settings, client->socket, &driver, error);
     if (result) {
         ring_client_refuse(client, result == -EMFILE

@@ -23,6 +23,7 @@ int sheaf_loop_new(struct sheaf_loop **loop)
         free(made);
         return result;
     }
+    made->runner = made;
     list_init(&made->stacks);
     list_init(&made->handles);
     list_init(&made->deferred);
@@ -134,7 +135,7 @@ static int poll_descriptors(struct sheaf_loop *loop, uint64_t deadline)
     return ready > 0 ? poller_dispatch(loop->poller) : ready;
 }
 
-static int run_deferred(struct sheaf_loop *loop)
+int loop_run_deferred(struct sheaf_loop *loop)
 {
     struct list_node last;
     int count = 0;
@@ -154,7 +155,7 @@ static int finish_round(struct sheaf_loop *loop, int io)
     if (loop->now >= loop->timers.next)
         work += (int)timer_wheel_run(&loop->timers, loop->now);
     if (!list_is_empty(&loop->deferred))
-        work += run_deferred(loop);
+        work += loop_run_deferred(loop);
     return work;
 }
 
@@ -205,7 +206,9 @@ int loop_busy_poll(struct sheaf_loop *loop, uint64_t deadline, busy_poll_check *
             break;
         if (asks_kernel)
             loop->next_descriptor_poll = 0;
+        const uint64_t before = loop->now;
         const int work = loop_step(loop);
+        loop->spin_time += work ? 0 : loop->now - before;
         /* A timer says nothing about how fast the peer answers. */
         if (ready || loop->had_io)
             spin_hit(&loop->spin);

@@ -41,7 +41,14 @@ struct deferred_work {
     void (*run)(struct deferred_work *work);
 };
 
+/* Serialises the threads that use a loop while its own thread sleeps. See workers/workers.h. */
+struct loop_lock {
+    void (*acquire)(struct loop_lock *lock);
+    void (*release)(struct loop_lock *lock);
+};
+
 struct sheaf_loop {
+    struct sheaf_loop *runner; /* itself, unless it is a subloop */
     struct poller *poller;
     struct list stacks;
     struct list handles;
@@ -51,10 +58,14 @@ struct sheaf_loop {
     uint64_t next_descriptor_poll; /* when a loop that is awake next makes that system call */
     uint64_t answer_due;           /* until then, a descriptor is likely to be ready soon */
     struct spin spin;
+    uint64_t spin_time;             /* spent busy-polling without work, in all */
     struct loop_handle *link_state; /* belongs to config/link_open.c */
     bool had_io; /* a stack or a descriptor has had work since the last chance to busy-poll */
     bool running;
-    bool is_ending; /* sheaf_loop_free() was called, and waits for a handler to return */
+    bool is_ending;          /* sheaf_loop_free() was called, and waits for a handler to return */
+    struct loop_lock *lock;  /* NULL while no other thread runs */
+    struct timer next_timer; /* these two stand for a subloop's timers and work in its runner */
+    struct deferred_work all_deferred;
     struct timer_wheel timers;
 };
 
@@ -64,18 +75,26 @@ struct sheaf_loop *loop_of_stack(const struct sheaf_stack *stack);
 /* sheaf_now() as of the current round, without reading the clock. */
 static inline uint64_t loop_now(const struct sheaf_loop *loop)
 {
-    return loop->now;
+    return loop->runner->now;
+}
+
+static inline void loop_follow_timers(struct sheaf_loop *loop)
+{
+    if (loop->runner != loop && loop->next_timer.deadline != loop->timers.next)
+        timer_arm(&loop->runner->timers, &loop->next_timer, loop->timers.next);
 }
 
 /* Starts or moves a timer. `deadline` is a time of sheaf_now(), and NEVER cancels. */
 static inline void loop_arm_timer(struct sheaf_loop *loop, struct timer *timer, uint64_t deadline)
 {
     timer_arm(&loop->timers, timer, deadline);
+    loop_follow_timers(loop);
 }
 
 static inline void loop_cancel_timer(struct sheaf_loop *loop, struct timer *timer)
 {
     timer_cancel(&loop->timers, timer);
+    loop_follow_timers(loop);
 }
 
 /*
@@ -86,6 +105,8 @@ static inline void loop_defer(struct sheaf_loop *loop, struct deferred_work *wor
 {
     if (!list_is_linked(&work->node))
         list_append(&loop->deferred, &work->node);
+    if (loop->runner != loop && !list_is_linked(&loop->all_deferred.node))
+        list_append(&loop->runner->deferred, &loop->all_deferred.node);
 }
 
 static inline void deferred_work_cancel(struct deferred_work *work)
@@ -99,8 +120,42 @@ static inline void deferred_work_cancel(struct deferred_work *work)
  */
 static inline void loop_expect_answer(struct sheaf_loop *loop)
 {
-    loop->answer_due = loop->now + 2 * SPIN_TIME;
+    loop->runner->answer_due = loop_now(loop) + 2 * SPIN_TIME;
 }
+
+/* Runs the work that is deferred by now. Returns how much there was. */
+int loop_run_deferred(struct sheaf_loop *loop);
+
+/* Code that may run on a worker thread holds this while it uses what belongs to `loop`. It nests.
+ */
+static inline void loop_lock(const struct sheaf_loop *loop)
+{
+    if (loop->lock)
+        loop->lock->acquire(loop->lock);
+}
+
+static inline void loop_unlock(const struct sheaf_loop *loop)
+{
+    if (loop->lock)
+        loop->lock->release(loop->lock);
+}
+
+/*
+ * ---- Subloops ----
+ *
+ * A subloop takes stacks, watches, timers and deferred work like any loop, but is never run itself:
+ * they are part of the rounds of its runner, and cost no further descriptor or system call. It
+ * knows which they are, so all of them can move to the loop of another thread.
+ */
+
+/* NULL without memory. */
+struct sheaf_loop *subloop_new(struct sheaf_loop *runner);
+
+/* Its stacks must be freed first. Neither this nor the next may be called from its own handlers. */
+void subloop_free(struct sheaf_loop *subloop);
+
+/* Neither runner may be running. After a failure nothing has moved. */
+int subloop_move(struct sheaf_loop *subloop, struct sheaf_loop *runner);
 
 /* ---- For a caller that sleeps by itself, as the threads of the preload library do ---- */
 

@@ -28,8 +28,9 @@ static void entry_release(void *context, void *memory, size_t size)
 static uint64_t entry_clock(void *context)
 {
     const struct loop_stack *entry = context;
-    entry->loop->now = sheaf_now();
-    return entry->loop->now;
+    struct sheaf_loop *runner = entry->loop->runner;
+    runner->now = sheaf_now();
+    return runner->now;
 }
 
 /* If this fails, the pages are faulted in as they are used. */
@@ -43,7 +44,7 @@ static void fault_in(void *address, size_t length, bool to_fill)
 static void entry_freed(struct stack_owner *owner)
 {
     struct loop_stack *entry = CONTAINER_OF(owner, struct loop_stack, owner);
-    struct sheaf_loop *loop = entry->loop;
+    struct sheaf_loop *loop = entry->loop->runner;
     if (loop->next_stack == &entry->node)
         loop->next_stack = list_next(&loop->stacks, &entry->node);
     list_remove(&entry->node);
@@ -92,7 +93,7 @@ int sheaf_loop_new_stack(struct sheaf_loop *loop, const struct sheaf_stack_optio
     stack_set_owner(entry->stack, &entry->owner);
     if (!(ours.flags & SHEAF_STACK_NO_WIRING))
         stack_set_wire_hook(entry->stack, fault_in);
-    list_append(&loop->stacks, &entry->node);
+    list_append(&loop->runner->stacks, &entry->node);
     *stack = entry->stack;
     return 0;
 }

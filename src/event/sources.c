@@ -59,7 +59,7 @@ static void on_ready(struct poller_watch *polled, unsigned events)
 {
     struct source *source = CONTAINER_OF(polled, struct source, polled);
     /* A descriptor that is ready now is likely to be so again soon. */
-    source->loop->next_descriptor_poll = 0;
+    source->loop->runner->next_descriptor_poll = 0;
     if (source->watch_handler) {
         source->watch_handler(source->fd, events, source->context);
         return;
@@ -113,7 +113,7 @@ int sheaf_watch_set(struct sheaf_watch *watch, unsigned events)
         return -EINVAL;
     /* What is newly asked for may hold already. */
     if (events & ~source->polled.events)
-        source->loop->next_descriptor_poll = 0;
+        source->loop->runner->next_descriptor_poll = 0;
     return poller_set(source->loop->poller, &source->polled, source->fd, events);
 }
 
@@ -137,8 +137,8 @@ void sheaf_timer_set(struct sheaf_timer *timer, uint64_t deadline)
     struct source *source = (struct source *)timer;
     loop_arm_timer(source->loop, &source->timer, deadline);
     /* An outer event loop may have called sheaf_loop_prepare() already. */
-    if (!source->loop->running)
-        poller_wake_by(source->loop->poller, deadline);
+    if (!source->loop->runner->running)
+        poller_wake_by(source->loop->runner->poller, deadline);
 }
 
 void sheaf_timer_free(struct sheaf_timer *timer)

@@ -21,6 +21,8 @@
 #define BATCH 64
 
 struct poller {
+    struct poller *runner; /* itself, unless it is a subpoller */
+    struct list watches;   /* of a subpoller */
     int fd;
     int timer_fd;
     uint64_t timer_due; /* when it expires, or expired unnoticed; else NEVER */
@@ -34,7 +36,7 @@ int poller_new(struct poller **poller)
     struct poller *made = malloc(sizeof *made);
     if (!made)
         return -ENOMEM;
-    *made = (struct poller){.timer_fd = -1, .timer_due = NEVER};
+    *made = (struct poller){.runner = made, .timer_fd = -1, .timer_due = NEVER};
     /* Each expiry is an edge of its own, so the timerfd need never be read. */
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = &made->timer_due};
     made->fd = internal_fd(epoll_create1(EPOLL_CLOEXEC));
@@ -47,6 +49,16 @@ int poller_new(struct poller **poller)
     }
     *poller = made;
     return 0;
+}
+
+struct poller *poller_new_sub(struct poller *runner)
+{
+    struct poller *made = malloc(sizeof *made);
+    if (!made)
+        return NULL;
+    *made = (struct poller){.runner = runner, .fd = -1, .timer_fd = -1};
+    list_init(&made->watches);
+    return made;
 }
 
 void poller_free(struct poller *poller)
@@ -84,12 +96,14 @@ void poller_remove(struct poller *poller, struct poller_watch *watch)
 {
     if (!watch->events)
         return;
-    for (int i = 0; i < poller->batch_count; i++) {
-        if (poller->batch[i].data.ptr == watch)
-            poller->batch[i].data.ptr = NULL;
+    struct poller *runner = poller->runner;
+    for (int i = 0; i < runner->batch_count; i++) {
+        if (runner->batch[i].data.ptr == watch)
+            runner->batch[i].data.ptr = NULL;
     }
+    list_remove(&watch->node);
     watch->events = 0;
-    (void)epoll_ctl(poller->fd, EPOLL_CTL_DEL, watch->fd, NULL);
+    (void)epoll_ctl(runner->fd, EPOLL_CTL_DEL, watch->fd, NULL);
 }
 
 int poller_set(struct poller *poller, struct poller_watch *watch, int fd, unsigned events)
@@ -99,11 +113,38 @@ int poller_set(struct poller *poller, struct poller_watch *watch, int fd, unsign
     if (events == watch->events)
         return 0;
     struct epoll_event event = {.events = to_epoll(events), .data.ptr = watch};
-    if (epoll_ctl(poller->fd, watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event))
+    if (epoll_ctl(poller->runner->fd, watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event))
         return -errno;
+    if (!watch->events && poller->runner != poller)
+        list_append(&poller->watches, &watch->node);
     watch->fd = fd;
     watch->events = events;
     return 0;
+}
+
+static struct poller_watch *watch_of(struct list_node *node)
+{
+    return CONTAINER_OF(node, struct poller_watch, node);
+}
+
+/* Adding reports what is ready already, so no edge is lost. */
+int poller_move(struct poller *subpoller, struct poller *runner)
+{
+    const struct list *watches = &subpoller->watches;
+    struct list_node *end = list_first(watches);
+    for (; end; end = list_next(watches, end)) {
+        struct poller_watch *watch = watch_of(end);
+        struct epoll_event event = {.events = to_epoll(watch->events), .data.ptr = watch};
+        if (epoll_ctl(runner->fd, EPOLL_CTL_ADD, watch->fd, &event) < 0)
+            break;
+    }
+    const int result = end ? -errno : 0;
+    const struct poller *loser = end ? runner : subpoller->runner;
+    for (struct list_node *node = list_first(watches); node != end; node = list_next(watches, node))
+        (void)epoll_ctl(loser->fd, EPOLL_CTL_DEL, watch_of(node)->fd, NULL);
+    if (!result)
+        subpoller->runner = runner;
+    return result;
 }
 
 /* Fills the batch, leaving the timerfd out. */

@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "base/list.h"
+
 enum poller_event {
     POLLER_READABLE = 0x1,
     POLLER_WRITABLE = 0x2,
@@ -18,10 +20,18 @@ struct poller;
 struct poller_watch {
     void (*ready)(struct poller_watch *watch, unsigned events);
     int fd;
-    unsigned events; /* 0 while it is not watched */
+    unsigned events;       /* 0 while it is not watched */
+    struct list_node node; /* among the watches of a subpoller */
 };
 
 int poller_new(struct poller **poller);
+
+/*
+ * A subpoller only sets and removes watches, which its `runner` waits for. NULL without memory.
+ * poller_move() gives them all to another runner, or none; neither runner may be dispatching.
+ */
+struct poller *poller_new_sub(struct poller *runner);
+int poller_move(struct poller *subpoller, struct poller *runner);
 
 /* Accepts NULL. */
 void poller_free(struct poller *poller);

@@ -72,6 +72,9 @@ bool stack_prepare_sleep(struct sheaf_stack *stack);
 /* Whether every link that is worth busy polling is known to have no work. It changes nothing. */
 bool stack_is_quiet(const struct sheaf_stack *stack);
 
+/* The payload that the application has sent so far. */
+uint64_t stack_bytes_sent(const struct sheaf_stack *stack);
+
 /* Whether a link that is up is worth busy polling. */
 bool stack_wants_busy_poll(const struct sheaf_stack *stack);
 

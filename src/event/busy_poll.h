@@ -3,8 +3,11 @@
  *
  * A spin pays if the peer answers from another core. If the peer is slow, or waits for this very
  * core, the spin is lost time, so each miss doubles the number of waits that go straight to sleep.
- * Then comes another full spin, long enough for a sleeping peer to wake and answer, so that two
- * ends that both sleep can return to spinning.
+ * Then comes another spin, so that two ends that both sleep can return to spinning.
+ *
+ * As a rule a loop spins only for as long as a sleep would cost, so a paced stream is not worth a
+ * core. An end that has just sent data may spin for longer, until a sleeping peer can wake and
+ * answer. A miss then costs many sleeps, and it takes as many hits to make up for it.
  *
  * There is no sched_yield(). Beside a busy third program it gives away a whole time slice, which
  * no wake-up cuts short, whereas a loop that sleeps is woken at once.
@@ -17,13 +20,17 @@
 
 #include "base/util.h"
 
+#define SLEEP_COST (6 * MICROSECOND) /* the CPU time of a sleep and a wake-up, at both ends */
 #define SPIN_TIME (50 * MICROSECOND)
 #define SPIN_MISSES_MAX 10U /* one spin in 512 waits */
 #define SPIN_LOCK_TRIES 100 /* a few microseconds */
 
+/* What a miss adds to the debt, and what a hit takes off if it is worth as much. */
+#define SPIN_MISS_DEBT ((unsigned)(SPIN_TIME / SLEEP_COST))
+
 /* A zeroed one spins. */
 struct spin {
-    unsigned misses;
+    unsigned debt;
     unsigned waits_to_skip;
 };
 
@@ -36,16 +43,15 @@ static inline bool spin_is_advised(struct spin *spin)
     return false;
 }
 
-static inline void spin_hit(struct spin *spin)
+static inline void spin_hit(struct spin *spin, unsigned worth)
 {
-    if (spin->misses)
-        spin->misses--;
+    spin->debt -= MIN(spin->debt, worth);
 }
 
 static inline void spin_missed(struct spin *spin)
 {
-    spin->misses = MIN(spin->misses + 1, SPIN_MISSES_MAX);
-    spin->waits_to_skip = (1U << (spin->misses - 1)) - 1;
+    spin->debt = MIN(spin->debt + SPIN_MISS_DEBT, SPIN_MISSES_MAX * SPIN_MISS_DEBT);
+    spin->waits_to_skip = (1U << (spin->debt / SPIN_MISS_DEBT - 1)) - 1;
 }
 
 /* Leaves the core to its other hardware thread for a moment. */

@@ -13,6 +13,8 @@
 /* Going to sleep and waking take longer than this. */
 #define SLEEP_MIN (3 * MICROSECOND)
 
+#define QUIET_PAUSES 32
+
 int sheaf_loop_new(struct sheaf_loop **loop)
 {
     struct sheaf_loop *made = calloc(1, sizeof *made);
@@ -124,8 +126,8 @@ static bool poll_stacks(struct sheaf_loop *loop)
 static int poll_descriptors(struct sheaf_loop *loop, uint64_t deadline)
 {
     const int ready = poller_collect(loop->poller, deadline);
-    if (ready > 0) {
-        /* Handlers arm timers, which must not count from before the sleep. */
+    /* Handlers arm timers, which must not count from before the sleep. */
+    if (deadline || ready > 0) {
         if (list_is_empty(&loop->stacks))
             loop->now = sheaf_now();
         LIST_EACH (node, &loop->stacks)
@@ -177,51 +179,92 @@ int loop_step(struct sheaf_loop *loop)
     return finish_round(loop, io);
 }
 
-static bool is_worth_spinning(struct sheaf_loop *loop)
+/* Returns whether any stack is worth busy polling, and notes whether those have sent data. */
+static bool review_stacks(struct sheaf_loop *loop)
 {
-    if (loop->now < loop->answer_due)
-        return true;
+    bool is_worth_it = false;
+    uint64_t bytes_sent = 0;
     LIST_EACH (node, &loop->stacks) {
-        if (stack_wants_busy_poll(stack_of_node(node)))
-            return true;
+        if (stack_wants_busy_poll(stack_of_node(node))) {
+            is_worth_it = true;
+            bytes_sent += stack_bytes_sent(stack_of_node(node));
+        }
     }
-    return false;
+    if (bytes_sent != loop->bytes_sent)
+        loop->sent_until = loop->now + 2 * SPIN_TIME;
+    loop->bytes_sent = bytes_sent;
+    return is_worth_it;
+}
+
+/* How long this wait may spin. */
+static uint64_t choose_spin_time(struct sheaf_loop *loop)
+{
+    const bool has_links = review_stacks(loop);
+    if (loop->now < MAX(loop->answer_due, loop->sent_until) && spin_is_advised(&loop->spin))
+        return SPIN_TIME;
+    return has_links && spin_is_advised(&loop->brief_spin) ? SLEEP_COST : 0;
+}
+
+/* A spin that a timer of our own has ended is a miss too, since a sleep would have done. */
+static void judge_spin(struct sheaf_loop *loop, uint64_t start, uint64_t limit, bool is_hit)
+{
+    const uint64_t spent = loop->now - start;
+    if (is_hit && spent < SLEEP_COST) {
+        spin_hit(&loop->brief_spin, SPIN_MISS_DEBT);
+        loop->brief_spin.waits_to_skip = 0;
+    } else if (spent >= SLEEP_COST && limit == SLEEP_COST) {
+        spin_missed(&loop->brief_spin);
+    }
+    if (limit == SLEEP_COST)
+        return;
+    if (is_hit)
+        spin_hit(&loop->spin, start < loop->answer_due ? SPIN_MISS_DEBT : 1);
+    else if (spent >= SLEEP_COST)
+        spin_missed(&loop->spin);
+}
+
+void loop_pause_while_quiet(const struct sheaf_loop *loop)
+{
+    for (unsigned checks = 0; checks < QUIET_PAUSES && !list_is_empty(&loop->stacks);) {
+        spin_pause();
+        LIST_EACH (node, &loop->stacks) {
+            if (!stack_is_quiet(stack_of_node(node)))
+                return;
+            checks++;
+        }
+    }
 }
 
 int loop_busy_poll(struct sheaf_loop *loop, uint64_t deadline, busy_poll_check *check,
                    void *context)
 {
-    const bool follows_io = loop->had_io;
+    const uint64_t limit = loop->had_io ? choose_spin_time(loop) : 0;
     loop->had_io = false;
-    if (!follows_io || !is_worth_spinning(loop) || !spin_is_advised(&loop->spin))
+    if (!limit)
         return 0;
-    const uint64_t end = loop->now + SPIN_TIME;
-    const bool expects_answer = loop->now < loop->answer_due;
-    uint64_t next_check = check ? loop->now + CHECK_INTERVAL : NEVER;
-    while (loop->now < deadline) {
-        spin_pause();
+    const uint64_t start = loop->now;
+    const bool expects_answer = start < loop->answer_due;
+    uint64_t next_check = check ? start + CHECK_INTERVAL : NEVER;
+    int ready = 0;
+    int work = 0;
+    while (!ready && !work && loop->now < MIN(deadline, start + limit)) {
         const bool asks_kernel = expects_answer || loop->now >= next_check;
-        const int ready = check ? check(context, asks_kernel) : 0;
+        if (check)
+            ready = check(context, asks_kernel);
+        else if (!asks_kernel)
+            loop_pause_while_quiet(loop);
         if (ready < 0)
-            break;
+            return 0;
         if (asks_kernel)
             loop->next_descriptor_poll = 0;
         const uint64_t before = loop->now;
-        const int work = loop_step(loop);
+        work = loop_step(loop);
         loop->spin_time += work ? 0 : loop->now - before;
-        /* A timer says nothing about how fast the peer answers. */
-        if (ready || loop->had_io)
-            spin_hit(&loop->spin);
-        if (ready || work)
-            return work;
-        if (loop->now >= end) {
-            spin_missed(&loop->spin);
-            break;
-        }
         if (loop->now >= next_check && asks_kernel)
             next_check = loop->now + CHECK_INTERVAL;
     }
-    return 0;
+    judge_spin(loop, start, limit, ready || loop->had_io);
+    return work;
 }
 
 static int sleep_and_step(struct sheaf_loop *loop, uint64_t deadline)

@@ -57,8 +57,11 @@ struct sheaf_loop {
     uint64_t now;                  /* the latest reading of the clock, by us or by a stack */
     uint64_t next_descriptor_poll; /* when a loop that is awake next makes that system call */
     uint64_t answer_due;           /* until then, a descriptor is likely to be ready soon */
-    struct spin spin;
-    uint64_t spin_time;             /* spent busy-polling without work, in all */
+    uint64_t bytes_sent;           /* by the stacks that are worth busy polling, at the last wait */
+    uint64_t sent_until;           /* until then, their peers are likely to answer soon */
+    struct spin brief_spin;        /* for up to SLEEP_COST */
+    struct spin spin;              /* for up to SPIN_TIME */
+    uint64_t spin_time;            /* spent busy-polling without work, in all */
     struct loop_handle *link_state; /* belongs to config/link_open.c */
     bool had_io; /* a stack or a descriptor has had work since the last chance to busy-poll */
     bool running;
@@ -164,9 +167,16 @@ int loop_step(struct sheaf_loop *loop);
 
 /*
  * Checks what else a busy-polling caller waits for, before each round. It may make a system call
- * only if `ask_kernel` is set. Returns more than 0 if something is ready, less than 0 to give up.
+ * only if `ask_kernel` is set, and otherwise pauses with loop_pause_while_quiet(). Returns more
+ * than 0 if something is ready, less than 0 to give up.
  */
 typedef int busy_poll_check(void *context, bool ask_kernel);
+
+/*
+ * Returns as soon as a link has work, or after a microsecond or two. It sees a frame sooner than a
+ * series of rounds would, and changes nothing.
+ */
+void loop_pause_while_quiet(const struct sheaf_loop *loop);
 
 /*
  * Call it after a round without work and before a sleep. If busy polling is likely to pay, it runs

@@ -42,6 +42,18 @@ void delayed_work_schedule(struct delayed_work_list *list, struct delayed_work *
         timer_arm(&list->runtime->timers, &list->timer, work->since + list->timeout);
 }
 
+static void stop_if_idle(struct delayed_work_list *list)
+{
+    if (list_is_empty(&list->items))
+        timer_cancel(&list->runtime->timers, &list->timer);
+}
+
+void completion_queue_stop_idle_timers(struct completion_queue *cq)
+{
+    stop_if_idle(&cq->copy_outs);
+    stop_if_idle(&cq->partial_reads);
+}
+
 void completion_queue_init(struct completion_queue *cq, struct pool *pool)
 {
     cq->pool = pool;

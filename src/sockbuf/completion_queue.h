@@ -81,6 +81,9 @@ void request_complete(struct completion_queue *cq, struct request *request);
 /* Does nothing to work that is scheduled already. */
 void delayed_work_schedule(struct delayed_work_list *list, struct delayed_work *work);
 
+/* Saves a stack that is about to sleep the wake-up for delayed work that is gone. */
+void completion_queue_stop_idle_timers(struct completion_queue *cq);
+
 /* Copies out the oldest borrowed data. Returns false if there is none, or no memory for it. */
 bool completion_queue_copy_out(struct completion_queue *cq);
 

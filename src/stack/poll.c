@@ -331,6 +331,7 @@ bool sheaf_stack_lingering(const struct sheaf_stack *stack)
 bool stack_prepare_sleep(struct sheaf_stack *stack)
 {
     bool may_sleep = true;
+    completion_queue_stop_idle_timers(&stack->cq);
     for (struct link_queue *link = NULL; (link = next_polled(stack, link));)
         may_sleep = link_prepare_sleep(link) && may_sleep;
     return may_sleep;
@@ -349,6 +350,11 @@ bool stack_is_quiet(const struct sheaf_stack *stack)
             return false;
     }
     return true;
+}
+
+uint64_t stack_bytes_sent(const struct sheaf_stack *stack)
+{
+    return stack->runtime.counters.events[EVENT_BYTES_SENT];
 }
 
 bool stack_wants_busy_poll(const struct sheaf_stack *stack)

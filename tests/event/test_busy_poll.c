@@ -11,7 +11,7 @@ static unsigned wait_often(struct spin *spin, unsigned waits, bool spinning_pays
             continue;
         spins++;
         if (spinning_pays)
-            spin_hit(spin);
+            spin_hit(spin, SPIN_MISS_DEBT);
         else
             spin_missed(spin);
     }
@@ -45,6 +45,24 @@ static void one_hit_brings_spinning_back(void **state)
     assert_int_equal(wait_often(&spin, 1000, true), 1000);
 }
 
+static void cheap_hits_do_not_pay_for_a_miss_after_every_few(void **state)
+{
+    struct spin spin = {0};
+    unsigned misses = 0;
+    (void)state;
+    for (unsigned i = 0; i < 100000; i++) {
+        if (!spin_is_advised(&spin))
+            continue;
+        if (i % 3) {
+            spin_hit(&spin, 1);
+        } else {
+            spin_missed(&spin);
+            misses++;
+        }
+    }
+    assert_in_range(misses, 1, 100000 / 256);
+}
+
 struct check {
     int result;
     unsigned calls;
@@ -71,8 +89,8 @@ static void a_check_ends_a_spin_as_a_hit_or_without_effect(void **state)
 {
     static const struct {
         int result;
-        unsigned misses;
-    } cases[] = {{0, 1}, {-1, 1}, {1, 0}};
+        unsigned debt;
+    } cases[] = {{0, SPIN_MISS_DEBT}, {-1, SPIN_MISS_DEBT}, {1, 0}};
     struct sheaf_loop *loop;
     struct sheaf_wakeup *wakeup;
     (void)state;
@@ -83,7 +101,7 @@ static void a_check_ends_a_spin_as_a_hit_or_without_effect(void **state)
         sheaf_wakeup_send(wakeup);
         assert_int_equal(sheaf_loop_run(loop, 0), 1);
         assert_in_range(busy_poll(loop, cases[i].result), 1, cases[i].result ? 1 : UINT32_MAX);
-        assert_int_equal(loop->spin.misses, cases[i].misses);
+        assert_int_equal(loop->spin.debt, cases[i].debt);
     }
     sheaf_loop_free(loop);
 }
@@ -94,6 +112,7 @@ int main(void)
         cmocka_unit_test(a_stray_miss_changes_nothing),
         cmocka_unit_test(misses_make_spinning_rare_but_never_stop_it),
         cmocka_unit_test(one_hit_brings_spinning_back),
+        cmocka_unit_test(cheap_hits_do_not_pay_for_a_miss_after_every_few),
         cmocka_unit_test(a_check_ends_a_spin_as_a_hit_or_without_effect),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

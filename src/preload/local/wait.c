@@ -96,7 +96,7 @@ static int busy_poll(struct wait *wait, uint64_t deadline)
     }
     thread.spin_debt += (int64_t)MIN(wait->now - start, SPIN_TIME);
     if (wait->channels_ready)
-        spin_hit(&thread.spin);
+        spin_hit(&thread.spin, SPIN_MISS_DEBT);
     else if (wait->now < deadline)
         spin_missed(&thread.spin);
     return error;

@@ -8,13 +8,6 @@
 /* While Sheaf has events or work, the kernel's descriptors are polled only this often. */
 #define KERNEL_POLL_INTERVAL (64 * MICROSECOND)
 
-/* Busy polling runs this many rounds in a row, since spinning between them delays a quick answer.
- */
-#define EAGER_ROUNDS 32
-#define QUIET_SPINS 32 /* about a microsecond */
-
-static unsigned rounds_polled;
-
 static void wake_waiter(struct wait_entry *entry, unsigned events)
 {
     const struct waiter *waiter = CONTAINER_OF(entry, struct waiter, entry);
@@ -67,14 +60,13 @@ static int interruption(const struct wait *wait)
 static void spin_while_quiet(void *unused)
 {
     (void)unused;
-    for (unsigned i = 0; i < QUIET_SPINS && stack_is_quiet(process_stack) && !lock_is_wanted(); i++)
-        spin_pause();
+    loop_pause_while_quiet(process_loop);
 }
 
 static int check_while_busy_polling(void *context, bool ask_kernel)
 {
     struct wait *wait = context;
-    if (++rounds_polled > EAGER_ROUNDS && !ask_kernel)
+    if (!ask_kernel)
         resume_run_step(spin_while_quiet, NULL);
     if (lock_is_wanted() || this_thread.deferred)
         return -1;
@@ -105,7 +97,6 @@ static int wait_once(struct wait *wait)
         if (now >= next_kernel_poll)
             next_kernel_poll = now + KERNEL_POLL_INTERVAL;
         if (!result && !worked) {
-            rounds_polled = 0;
             worked = drive_busy_poll(wait->sleep.deadline, check_while_busy_polling, wait);
             result = wait->kernel_ready;
         }

@@ -94,6 +94,28 @@ def case_flags():
     assert one.send(b"") == 0 and is_accelerated(one) == HAS_LIBRARY
 
 
+def case_a_peek_skips_nothing_that_arrives_meanwhile():
+    """The first large writes take the kernel's way, and a small one takes the ring."""
+    parts = [os.urandom(size) for size in (60000, 30000, 1)]
+    whole = b"".join(parts)
+
+    def write(end):
+        for part in parts[1:]:
+            end.sendall(part)
+
+    for _ in range(100):
+        one, other = pair()
+        with one, other:
+            other.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
+            one.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            one.sendall(parts[0])
+            writer = threading.Timer(0.001, write, [one])
+            writer.start()
+            while (seen := other.recv(1 << 20, socket.MSG_PEEK)) != whole:
+                assert whole.startswith(seen)
+            writer.join()
+
+
 def case_small_messages_stay_out_of_the_kernel():
     one, other = pair()
     before = segments(one)

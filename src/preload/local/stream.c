@@ -128,24 +128,24 @@ int stream_read(struct connection *connection, struct transfer *transfer)
 {
     struct reader *reader = &connection->reader;
     uint32_t head = reader->head;
-    bool has_peeked = false;
+    size_t peeked = 0; /* in the socket */
     int result = 1;
     while (result > 0 && goes_on(transfer)) {
         const bool has_ended = connection->has_ended;
         const struct unread unread = reader_unread(reader, head);
         if (unread.tail & TAIL_ENDED)
             connection_end(connection);
-        if (unread.in_ring && (!unread.in_kernel || has_peeked)) {
+        if (unread.in_ring && unread.in_kernel <= peeked) {
             head += read_ring(connection, transfer, head, unread.in_ring);
             atomic_store_explicit(&connection->item.was_used, true, memory_order_relaxed);
-        } else if (!has_peeked && (unread.in_kernel || !tail_is_open(unread.tail) || has_ended)) {
+        } else if (!peeked && (unread.in_kernel || !tail_is_open(unread.tail) || has_ended)) {
             const size_t before = transfer->cursor.done;
             /* Nothing enters a closed ring, so all that the socket holds is next. */
             const bool is_closed = !unread.in_ring && !tail_is_open(unread.tail);
             result = read_kernel(connection, transfer, &unread,
                                  is_closed || !unread.in_kernel ? SIZE_MAX : unread.in_kernel);
-            has_peeked = (transfer->flags & MSG_PEEK) && transfer->cursor.done > before;
-        } else if (!has_peeked && kernel_has_input(connection, !transfer->cursor.done)) {
+            peeked = transfer->flags & MSG_PEEK ? transfer->cursor.done - before : 0;
+        } else if (!peeked && kernel_has_input(connection, !transfer->cursor.done)) {
             ring_close(reader->ring);
         } else {
             result = -EAGAIN;

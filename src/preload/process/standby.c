@@ -14,7 +14,9 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -44,6 +46,7 @@
 enum {
     OWN_CONTROL, /* brings the changes of mirror.h */
     OWN_PROGRAM, /* a pidfd */
+    OWN_STATUS,  /* the program's in /proc, if that is there; never ready */
     OWN_LISTENERS,
     OWN_COUNT = OWN_LISTENERS + SETTINGS_LINKS_MAX
 };
@@ -89,6 +92,20 @@ UNSANITIZED static bool wait_for(struct pollfd *polled, size_t count, time_t sec
     return REAL(syscall)(SYS_ppoll, polled, count, seconds < 0 ? NULL : &time, NULL, 0) > 0;
 }
 
+/* kill() returns before its victim has run, and a script may start the next program at once. */
+UNSANITIZED static bool program_is_killed(void)
+{
+    static const char field[] = "\nShdPnd:";
+    char text[4 * KIB];
+    const int fd = standby.own[OWN_STATUS].fd;
+    const long length = fd < 0 ? 0 : REAL(syscall)(SYS_pread64, fd, text, sizeof text - 1, 0);
+    if (length < 0)
+        return true;
+    text[length] = '\0';
+    const char *pending = strstr(text, field);
+    return pending && strtoull(pending + strlen(field), NULL, 16) >> (SIGKILL - 1) & 1;
+}
+
 /* Returns false if the program lives on without us, as after an exec that bypassed libc. */
 UNSANITIZED static bool wait_for_death(void)
 {
@@ -100,6 +117,8 @@ UNSANITIZED static bool wait_for_death(void)
         } else if (own[OWN_PROGRAM].revents) {
             if (!wait_for(&own[OWN_CONTROL], 1, 0))
                 return true;
+        } else if (program_is_killed()) {
+            wait_for(own, OWN_STATUS, -1);
         } else {
             /* Whoever wants a link of a living program has nothing to wait for. */
             for (size_t i = OWN_LISTENERS; i < OWN_COUNT; i++) {
@@ -160,6 +179,9 @@ static int run_first_thread(void *unused)
     close_programs_descriptors();
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     standby.own[OWN_PROGRAM].fd = (int)REAL(syscall)(SYS_pidfd_open, standby.program, 0);
+    char path[sizeof "/proc/2147483647/status"];
+    snprintf(path, sizeof path, "/proc/%d/status", standby.program);
+    standby.own[OWN_STATUS] = (struct pollfd){.fd = open(path, O_RDONLY)};
     for (size_t i = 0; i < SETTINGS_LINKS_MAX; i++)
         standby.own[OWN_LISTENERS + i].fd = listen_at(&listener_names[i]);
     const int flags = CLONE_THREAD | CLONE_SIGHAND | CLONE_VM | CLONE_FILES | CLONE_FS;

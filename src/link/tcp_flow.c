@@ -99,6 +99,7 @@ void tcp_flow_write_headers(const struct tcp_flow_data *first, struct chain *cha
         store16(ip + IPV4_LENGTH_OFFSET, ip_length > IP_LENGTH_MAX ? 0 : (uint16_t)ip_length);
         ipv4_set_checksum(ip);
     } else {
-        store16(ip + IPV6_LENGTH_OFFSET, (uint16_t)(ip_length - IPV6_HEADER_SIZE));
+        const size_t payload = ip_length - IPV6_HEADER_SIZE;
+        store16(ip + IPV6_LENGTH_OFFSET, payload > IP_LENGTH_MAX ? 0 : (uint16_t)payload);
     }
 }

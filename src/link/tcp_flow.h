@@ -61,7 +61,7 @@ bool tcp_flow_continues(const struct tcp_flow_data *first, size_t length,
 
 /*
  * Writes the headers of `first`, with the joined frame's length, to the start of its chain, which
- * must be writable and contiguous that far. Past 64 KiB the IPv4 length is 0, as in BIG TCP.
+ * must be writable and contiguous that far. Past 64 KiB the IP length is 0, as in BIG TCP.
  */
 void tcp_flow_write_headers(const struct tcp_flow_data *first, struct chain *chain);
 

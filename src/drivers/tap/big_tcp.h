@@ -1,5 +1,5 @@
 /*
- * Joins large TCP frames into one of over 64 KiB, which Linux accepts if its IPv4 length is 0 (BIG
+ * Joins large TCP frames into one of over 64 KiB, which Linux accepts if its IP length is 0 (BIG
  * TCP). Each write runs the kernel's TCP, wakes the reader and causes an ACK, so fewer writes are
  * much cheaper.
  *
@@ -21,9 +21,10 @@
 
 struct big_tcp {
     bool allowed;
+    bool allows_ipv6;
     bool bare_ip;
     struct mac_address device_mac;
-    struct ip_address kernel; /* the latest address that looked like the kernel's own */
+    struct ip_address kernel[2]; /* the latest IPv4 and IPv6 address that looked like its own */
     uint64_t paused_until;
 };
 

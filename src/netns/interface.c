@@ -232,6 +232,14 @@ void interface_tune_tcp(void)
     /* The gateway is near, so a longer queue of unsent bytes would only fall out of the cache. */
     small_file_write(SYSCTLS "ipv4/tcp_notsent_lowat", "65536");
     /*
+     * The guest's connections end at the gateway, so BBR has no path to measure, and its pacing
+     * only costs timers. Reno is the one algorithm that every namespace may choose.
+     */
+    static const char congestion_control[] = SYSCTLS "ipv4/tcp_congestion_control";
+    char start[sizeof "bbr"];
+    if (!small_file_read(congestion_control, start, sizeof start) && strcmp(start, "bbr") == 0)
+        small_file_write(congestion_control, "reno");
+    /*
      * The gateway resets a connection whose peer is gone, so the kernel need never give up on one:
      * not on a closed socket that waits for a late reader, nor while the gateway is stopped. The
      * first number also limits the back-off, which ends an orphan if it reaches the second.

@@ -52,6 +52,7 @@ struct link_status {
     bool up;
     bool bare_ip;
     bool is_loopback;
+    bool has_more;         /* the latest poll left frames behind */
     bool borrows_frames;   /* they stay in the peer's memory, so letting them wait costs a copy */
     bool peer_serves_many; /* so another program can have a link of its own to it */
     bool is_refused;       /* it was turned away or cannot be set up, for `down_reason` */

@@ -317,6 +317,7 @@ struct link_status stack_link_status(const struct sheaf_link *link)
         .received = queue->received,
         .up = queue->device->up,
         .bare_ip = queue->device->bare_ip,
+        .has_more = queue->has_more,
         .is_loopback = queue->device->is_loopback,
         .has_peer = link_has_peer(queue->device),
         .peer_serves_many = queue->device->caps.peer_serves_many,

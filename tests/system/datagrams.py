@@ -13,6 +13,7 @@ import pytest
 PORT = 7000
 WAIT_TIMEOUT = 10
 UDP_SEGMENT = 103
+UDP_GRO = 104
 ERROR_OPTION = {socket.AF_INET: (0, 11), socket.AF_INET6: (41, 25)}  # IP*_RECVERR
 
 

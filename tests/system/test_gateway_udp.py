@@ -16,6 +16,7 @@ import datagrams
 import pytest
 from datagrams import (
     PORT,
+    UDP_GRO,
     UDP_SEGMENT,
     exchange,
     name_of,
@@ -86,6 +87,30 @@ def test_bursts_keep_their_bounds_and_order(site, udp, family, mtu):
         sender.sendmsg([batch], segments, 0, target)
         pieces = [batch[at:][:1000] for at in range(0, len(batch), 1000)]
         assert [receiver.recv(65536) for _ in pieces] == pieces
+    guest.finish()
+
+
+def test_flows_that_take_turns_keep_their_order_and_form_batches(site, udp):
+    """A socket with UDP_GRO reads each batch whole. The last ones leave by a timer."""
+    guest = site.guest()
+    clients = [udp(guest.inside, GUEST) for _ in range(70)]
+    server = udp(site.host, places.HOST)
+    arrived = {exchange(client, server): b"" for client in clients}
+    server.setsockopt(socket.SOL_UDP, UDP_GRO, 1)
+    stream = [b"%4d" % number for number in range(50)]
+    with paused(guest):
+        for data in stream:
+            for client in clients:
+                client.sendto(data, name_of(server))
+    while sum(map(len, arrived.values())) < len(clients) * len(b"".join(stream)):
+        data, sender = receive(server)
+        arrived[sender] += data
+    assert set(arrived.values()) == {b"".join(stream)}
+    with paused(guest):
+        for data in stream[:8]:
+            for client in clients[:4]:
+                client.sendto(data, name_of(server))
+    assert len(server.recv(65536)) > len(stream[0])
     guest.finish()
 
 

@@ -10,7 +10,8 @@
 #define SOCKET_BUFFER (4 * MIB)
 
 /* A socket with a stream is polled at intervals, for as long as each poll finds this many. */
-#define POLL_DATAGRAMS_MIN 4
+#define POLL_DATAGRAMS_MIN 3
+#define POLL_INTERVAL_MAX MILLISECOND
 
 #define WATCH_RETRY (10 * MILLISECOND)
 
@@ -43,6 +44,17 @@ static void watch_again(struct nat_binding *binding)
         guest_arm(binding->nat->guest, &binding->poll_timer, WATCH_RETRY);
 }
 
+/*
+ * After a read of `count` datagrams: the time until the next. A socket that has a small share of
+ * the guest's datagrams waits longer, so that its reads too find several.
+ */
+static uint64_t next_poll_interval(struct nat_binding *binding, size_t count)
+{
+    const uint64_t of_guest = binding->nat->incoming.total - binding->read_at;
+    binding->read_at += of_guest;
+    return MIN(STREAM_POLL_INTERVAL * of_guest / MAX(count, 1), POLL_INTERVAL_MAX);
+}
+
 static void poll_socket(struct timer *timer)
 {
     struct nat_binding *binding = CONTAINER_OF(timer, struct nat_binding, poll_timer);
@@ -50,11 +62,14 @@ static void poll_socket(struct timer *timer)
         return;
     binding->is_held = true;
     const size_t count = receive_batch_read(binding);
-    if (count < POLL_DATAGRAMS_MIN)
+    stream_meter_add(&binding->nat->incoming, &binding->run, count, sheaf_now());
+    const uint64_t interval = next_poll_interval(binding, count);
+    if (count < POLL_DATAGRAMS_MIN) {
+        binding->run.length = 0;
         watch_again(binding);
-    else
-        guest_arm(binding->nat->guest, timer,
-                  count < UDP_GSO_SEGMENTS_MAX ? STREAM_POLL_INTERVAL : 0);
+    } else {
+        guest_arm(binding->nat->guest, timer, count < UDP_GSO_SEGMENTS_MAX ? interval : 0);
+    }
     binding->is_held = false;
     nat_binding_release(binding);
 }
@@ -73,10 +88,13 @@ static void ready(int fd, unsigned events, void *context)
     binding->is_held = true;
     if (events & SHEAF_FAILED)
         nat_error_collect(binding, &(uint32_t){0});
-    if (burst_add(&binding->incoming, receive_batch_read(binding))) {
-        binding->incoming.count = 0;
+    const size_t count = receive_batch_read(binding);
+    const bool is_stream =
+        stream_meter_add(&binding->nat->incoming, &binding->run, count, sheaf_now());
+    const uint64_t interval = next_poll_interval(binding, count);
+    if (is_stream) {
         sheaf_watch_set(binding->watch, 0);
-        guest_arm(binding->nat->guest, &binding->poll_timer, STREAM_POLL_INTERVAL);
+        guest_arm(binding->nat->guest, &binding->poll_timer, interval);
     }
     binding->is_held = false;
     nat_binding_release(binding);
@@ -151,6 +169,12 @@ static void nat_binding_stop(struct nat_binding *binding)
     table_remove(&nat->bindings_by_guest, &binding->entry);
     if (binding->protocol == FLOW_UDP)
         table_remove(&nat->by_port, &binding->by_port);
+}
+
+void nat_binding_expect_answer(const struct nat_binding *binding)
+{
+    if (binding->run.length == 1)
+        loop_expect_answer(binding->nat->guest->loop);
 }
 
 /* ---- Bindings that a guest's datagram opens ---- */

@@ -221,7 +221,7 @@ struct udp_flow *udp_flow_open_in(struct nat_binding *binding, const union host_
     return flow;
 }
 
-void udp_flow_touch(struct udp_flow *flow, bool by_guest)
+void udp_flow_touch(struct udp_flow *flow, bool by_guest, size_t count)
 {
     struct nat_binding *binding = flow->binding;
     const uint64_t now = sheaf_now();
@@ -237,7 +237,7 @@ void udp_flow_touch(struct udp_flow *flow, bool by_guest)
         eviction_class = EVICTION_ASSURED;
     }
     expiry_list_touch(&flow->nat->flows[flow->kind], &flow->expiry, eviction_class, now);
-    (by_guest ? &binding->incoming : &binding->outgoing)->count = 0;
+    stream_run_add(&binding->run, by_guest, count);
     if (flow->is_to_group)
         binding->latest_multicast = flow;
     if (binding->is_published)
@@ -253,9 +253,7 @@ void udp_flow_end(struct udp_flow *flow)
 {
     struct nat *nat = flow->nat;
     struct nat_binding *binding = flow->binding;
-    struct send_batch *batch = &nat->guest->shard->nat_batches->send_batch;
-    if (batch->flow == flow)
-        send_batch_flush(batch);
+    send_batch_flush(flow);
     fallback_end(flow);
     nat_error_cancel(flow);
     table_remove(&nat->by_guest, &flow->by_guest);

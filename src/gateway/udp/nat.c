@@ -26,13 +26,12 @@ struct nat_batches *nat_batches_new(struct sheaf_loop *loop)
 {
     struct nat_batches *made = malloc(sizeof *made);
     if (made)
-        *made = (struct nat_batches){.loop = loop, .send_batch.work.run = send_batch_run};
+        *made = (struct nat_batches){.loop = loop};
     return made;
 }
 
 void nat_batches_flush(struct nat_batches *batches)
 {
-    send_batch_flush(&batches->send_batch);
     receive_batch_free(batches);
 }
 
@@ -159,9 +158,9 @@ static struct udp_flow *obtain_flow(struct nat *nat, enum flow_protocol protocol
                                     const struct sheaf_endpoint *guest,
                                     const struct sheaf_endpoint *peer)
 {
-    struct udp_flow *flow = nat->guest->shard->nat_batches->send_batch.flow;
-    if (flow && flow->nat == nat && flow->record.protocol == protocol &&
-        endpoint_equal(&flow->record.guest, guest) && endpoint_equal(&flow->apparent_peer, peer))
+    struct udp_flow *flow = LIST_LAST_OF(&nat->send_queue.of_round, struct udp_flow, batch.node);
+    if (flow && flow->record.protocol == protocol && endpoint_equal(&flow->record.guest, guest) &&
+        endpoint_equal(&flow->apparent_peer, peer))
         return flow;
     flow = udp_flow_find(nat, protocol, guest, peer);
     if (!flow && protocol == FLOW_UDP)
@@ -249,6 +248,7 @@ int nat_start(struct guest *guest)
     made->handler = (struct datagram_handler){
         .echo_request = take_echo, .udp = take_datagram, .udp_error = take_error};
     list_init(&made->published);
+    send_queue_init(made);
     nat_expiry_init(made);
     struct memory *memory = &guest->memory;
     if (table_init(&made->bindings_by_guest, memory) < 0 ||
@@ -273,6 +273,7 @@ void nat_free(struct nat *nat)
         return;
     stack_set_datagram_handler(nat->guest->stack, NULL);
     nat_end_all(nat);
+    send_queue_destroy(nat);
     table_destroy(&nat->by_port);
     table_destroy(&nat->by_host);
     table_destroy(&nat->by_guest);

@@ -15,31 +15,10 @@
 #include "gateway/host_socket.h"
 #include "gateway/policy/policy.h"
 #include "gateway/udp/nat.h"
+#include "gateway/udp/stream.h"
+#include "gateway/udp/yield.h"
 
 #define UDP_FLOWS_MAX 16384 /* outbound flows of each guest, and as many inbound */
-
-/*
- * Waking for each datagram of a stream costs more than forwarding it, and forms no GSO batches. So
- * after a burst of small datagrams in one direction, the source is polled at intervals.
- */
-#define STREAM_LENGTH_MAX (2 * KIB)
-#define STREAM_GAP (50 * MICROSECOND)
-#define STREAM_DATAGRAMS_MIN 32
-#define STREAM_POLL_INTERVAL (100 * MICROSECOND)
-
-struct burst {
-    uint64_t latest;
-    size_t count;
-};
-
-/* Adds datagrams, and returns whether the burst is now a stream. A count of 0 ends the burst. */
-static inline bool burst_add(struct burst *burst, size_t count)
-{
-    const uint64_t now = sheaf_now();
-    burst->count = now - burst->latest < count * STREAM_GAP ? burst->count + count : 0;
-    burst->latest = now;
-    return burst->count >= STREAM_DATAGRAMS_MIN;
-}
 
 struct nat_binding {
     struct table_node entry;         /* by `guest` */
@@ -62,11 +41,46 @@ struct nat_binding {
     struct sheaf_watch *watch;
     struct link_waiter waiter;
     struct timer poll_timer; /* replaces the watch during a stream */
-    struct burst incoming;
-    struct burst outgoing;
+    struct stream_run run;
+    uint64_t read_at; /* the guest's `incoming.total` after the latest read */
     struct list flows;
     struct udp_flow *latest_unanswered; /* the latest to send that was never answered */
     struct udp_flow *latest_multicast;  /* the latest to send to a group */
+};
+
+enum fragmenting {
+    FRAGMENTING_UNSET,
+    FRAGMENTING_ALLOWED,
+    FRAGMENTING_FORBIDDEN,
+    /*
+     * Linux sets DF on whatever fits its link, and fragments the rest. So a datagram may have DF
+     * only because the guest's link is wider than the host's.
+     */
+    FRAGMENTING_UNKNOWN,
+};
+
+/* The fields of a datagram's IP header that are passed on. */
+struct header_fields {
+    uint8_t hop_limit;
+    uint8_t traffic_class;
+    uint8_t fragmenting; /* enum fragmenting */
+};
+
+/* Datagrams of one flow that wait to share a system call. */
+struct send_batch {
+    struct list_node node; /* in its guest's send queue, unless it is empty */
+    struct header_fields fields;
+    struct packet_queue packets;
+    size_t pieces;
+    uint64_t due; /* if it is held */
+};
+
+/* The batches of one guest, the oldest first. */
+struct send_queue {
+    struct list of_round;
+    struct deferred_work work;
+    struct list held;
+    struct timer timer;
 };
 
 enum udp_flow_kind {
@@ -99,6 +113,7 @@ struct udp_flow {
     struct sheaf_address local; /* at a published port: the host's address that the peer used */
     struct net_path path;       /* to the guest */
     struct fallback *fallback;  /* or NULL */
+    struct send_batch batch;
     struct {
         struct timer timer;
         uint32_t mtu;
@@ -106,39 +121,12 @@ struct udp_flow {
     } too_long; /* datagrams whose errors are delayed */
 };
 
-enum fragmenting {
-    FRAGMENTING_UNSET,
-    FRAGMENTING_ALLOWED,
-    FRAGMENTING_FORBIDDEN,
-    /*
-     * Linux sets DF on whatever fits its link, and fragments the rest. So a datagram may have DF
-     * only because the guest's link is wider than the host's.
-     */
-    FRAGMENTING_UNKNOWN,
-};
-
-/* The fields of a datagram's IP header that are passed on. */
-struct header_fields {
-    uint8_t hop_limit;
-    uint8_t traffic_class;
-    uint8_t fragmenting; /* enum fragmenting */
-};
-
-/* Datagrams of one flow that wait for the end of the loop's round, to share a system call. */
-struct send_batch {
-    struct deferred_work work;
-    struct udp_flow *flow; /* NULL if it is empty */
-    struct header_fields fields;
-    struct packet_queue packets;
-    size_t pieces;
-};
-
 /* The guests of one thread share these. */
 struct nat_batches {
     struct sheaf_loop *loop;
-    struct send_batch send_batch;
     struct receive_batch *receive_batch;
     struct timer receive_batch_expiry;
+    struct yielder yielder;
 };
 
 struct nat {
@@ -153,6 +141,9 @@ struct nat {
     struct expiry_list bindings;
     struct expiry_list flows[UDP_FLOW_KIND_COUNT];
     struct list published;
+    struct send_queue send_queue;
+    struct stream_meter incoming;
+    struct stream_meter outgoing;
     size_t fallback_bytes;
     uint64_t icmp_bucket_full_at[FAMILY_COUNT]; /* see family_fallback.c */
 };
@@ -175,6 +166,9 @@ bool nat_reclaim(struct nat *nat);
 
 /* Allocates a copy of `wanted` and starts it. After a failure the socket is still the caller's. */
 int nat_binding_new(const struct nat_binding *wanted, struct nat_binding **binding);
+
+/* After a datagram that may be a request, or the answer that a next request follows. */
+void nat_binding_expect_answer(const struct nat_binding *binding);
 
 /* Closes it, unless it has flows, is held or is published. */
 void nat_binding_release(struct nat_binding *binding);
@@ -256,15 +250,28 @@ struct udp_flow *udp_flow_open_in(struct nat_binding *binding, const union host_
 /* Moves an inbound flow to the guest's address of this family. False if it stays as it was. */
 bool udp_flow_set_family(struct udp_flow *flow, enum family family);
 
-void udp_flow_touch(struct udp_flow *flow, bool by_guest);
+/* Notes `count` datagrams. */
+void udp_flow_touch(struct udp_flow *flow, bool by_guest, size_t count);
 void udp_flow_end(struct udp_flow *flow);
 
 /* ---- to_host.c ---- */
 
+#define SEND_BATCH_DATAGRAMS UDP_GSO_SEGMENTS_MAX
+#define SEND_BATCH_PIECES 512
+
+/* Empties the flow's batch. What the host refuses is dropped, with an ICMP error if one is due. */
+void send_to_host(struct udp_flow *flow);
+
+/* ---- send_batch.c ---- */
+
 /* Takes a datagram's payload, or a whole echo request. */
 void send_batch_add(struct udp_flow *flow, struct header_fields fields, struct packet *packet);
-void send_batch_flush(struct send_batch *batch);
-void send_batch_run(struct deferred_work *work);
+void send_batch_flush(struct udp_flow *flow);
+
+void send_queue_init(struct nat *nat);
+
+/* The guest's flows must have ended. */
+void send_queue_destroy(struct nat *nat);
 
 /* ---- to_guest.c ---- */
 

@@ -38,7 +38,8 @@ struct gso_packet {
     uint16_t source_port;
     struct ip_params fields;
     size_t length; /* of its first datagram */
-    size_t room;   /* for how many more */
+    size_t count;  /* of its datagrams */
+    size_t limit;
 };
 
 /* The ancillary data of a received message. */
@@ -117,9 +118,16 @@ static void send_gso(struct gso_packet *gso)
     gso->packet = NULL;
     if (packet->chain.length > gso->length)
         packet->segment_size = (uint16_t)gso->length;
+    const struct guest *guest = flow->nat->guest;
+    struct yielder *yielder = &guest->shard->nat_batches->yielder;
+    const bool yields = yielder_add(yielder, gso->count, packet->chain.length);
     flow->record.bytes_in += packet->chain.length;
-    stack_send_udp(flow->nat->guest->stack, &flow->path, gso->source_port, flow->record.guest.port,
+    stack_send_udp(guest->stack, &flow->path, gso->source_port, flow->record.guest.port,
                    gso->fields, packet);
+    if (yields) {
+        stack_flush(guest->stack);
+        yielder_yield(yielder);
+    }
 }
 
 /* NULL after counting a drop. */
@@ -145,14 +153,15 @@ static void add_datagram(struct gso_packet *gso, uint8_t *data, size_t length)
         fallback_keep(flow, data, length);
     if (gso->packet && length && length <= gso->length &&
         chain_attach(flow->nat->pool, &gso->packet->chain, gso->store, data, length)) {
-        gso->room--;
+        gso->count++;
     } else {
         send_gso(gso);
         gso->packet = packet_for(flow, gso->store, data, length);
         gso->length = length;
-        gso->room = gso->packet ? stack_udp_gso_limit(&flow->path, length) - 1 : 0;
+        gso->count = 1;
+        gso->limit = gso->packet ? stack_udp_gso_limit(&flow->path, length) : 1;
     }
-    if (!gso->room || length < gso->length)
+    if (gso->count == gso->limit || length < gso->length)
         send_gso(gso);
 }
 
@@ -231,7 +240,7 @@ static bool find_flow(struct nat_binding *binding, struct gso_packet *gso,
                                       : find_peer(binding, &remote);
     if (gso->flow) {
         gso->source_port = gso->flow->apparent_peer.port;
-        udp_flow_touch(gso->flow, false);
+        udp_flow_touch(gso->flow, false, 0);
     } else if (!binding->is_published) {
         gso->source_port = remote.port;
         gso->flow = multicast_accept_answer(binding, &remote);
@@ -297,5 +306,7 @@ size_t receive_batch_read(struct nat_binding *binding)
     send_gso(&gso);
     stack_flush(nat->guest->stack);
     clear_slots(batch, (size_t)count);
+    stream_run_add(&binding->run, false, (size_t)count);
+    nat_binding_expect_answer(binding);
     return are_small ? (size_t)count : 0;
 }

@@ -6,12 +6,7 @@
 #include <linux/rtnetlink.h>
 #include <netinet/udp.h>
 
-#include "drivers/tap/tap.h"
 #include "gateway/udp/state.h"
-
-#define BATCH_DATAGRAMS UDP_GSO_SEGMENTS_MAX
-#define BATCH_BYTES (IP_LENGTH_MAX - IPV6_HEADER_SIZE - UDP_HEADER_SIZE) /* of several */
-#define BATCH_PIECES 512
 
 #define USUAL_MTU 1500 /* Ethernet's */
 #define JUMBO_MTU 9216 /* the most that its switches commonly take */
@@ -28,10 +23,10 @@ struct control {
 struct message_set {
     union host_address address;
     unsigned count;
-    struct mmsghdr messages[BATCH_DATAGRAMS];
-    size_t datagrams[BATCH_DATAGRAMS]; /* in each message */
-    struct control controls[BATCH_DATAGRAMS];
-    struct iovec pieces[BATCH_PIECES];
+    struct mmsghdr messages[SEND_BATCH_DATAGRAMS];
+    size_t datagrams[SEND_BATCH_DATAGRAMS]; /* in each message */
+    struct control controls[SEND_BATCH_DATAGRAMS];
+    struct iovec pieces[SEND_BATCH_PIECES];
 };
 
 static void add_control(struct control *control, int level, int type, const void *data, size_t size)
@@ -67,13 +62,12 @@ static void add_source(struct control *control, const struct udp_flow *flow, boo
     }
 }
 
-static struct control common_control(const struct send_batch *batch)
+static struct control common_control(const struct udp_flow *flow)
 {
-    const struct udp_flow *flow = batch->flow;
     const bool is_ipv4 = family_of(&flow->remote.address) == FAMILY_IPV4;
     const int level = is_ipv4 ? SOL_IP : SOL_IPV6;
-    const int hop_limit = batch->fields.hop_limit;
-    const int traffic_class = batch->fields.traffic_class;
+    const int hop_limit = flow->batch.fields.hop_limit;
+    const int traffic_class = flow->batch.fields.traffic_class;
     struct control control = {0};
     add_control(&control, level, is_ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
     if (traffic_class)
@@ -81,6 +75,16 @@ static struct control common_control(const struct send_batch *batch)
     if (flow->sends_from_local || flow->is_to_group || flow->uses_outbound || flow->remote_scope)
         add_source(&control, flow, is_ipv4);
     return control;
+}
+
+/* The datagrams of a guest's own GSO frame still follow each other in memory. */
+static void add_piece(struct msghdr *message, const struct buf *buf)
+{
+    struct iovec *last = message->msg_iovlen ? &message->msg_iov[message->msg_iovlen - 1] : NULL;
+    if (last && (uint8_t *)last->iov_base + last->iov_len == buf->data)
+        last->iov_len += buf->length;
+    else
+        message->msg_iov[message->msg_iovlen++] = (struct iovec){buf->data, buf->length};
 }
 
 /* Fills in a message from `packet` on, and returns the first packet that is not part of it. */
@@ -94,7 +98,7 @@ static const struct packet *add_message(struct message_set *set, const struct ud
     size_t datagrams = 0;
     for (bool more = true; more; packet = packet->next, datagrams++) {
         for (const struct buf *buf = packet->chain.head; buf; buf = buf->next)
-            message->msg_iov[message->msg_iovlen++] = (struct iovec){buf->data, buf->length};
+            add_piece(message, buf);
         /* Only the last datagram may be shorter than the first. */
         const size_t next_length = packet->next ? packet->next->chain.length : 0;
         more =
@@ -108,16 +112,15 @@ static const struct packet *add_message(struct message_set *set, const struct ud
     return packet;
 }
 
-static void build_messages(struct message_set *set, const struct send_batch *batch)
+static void build_messages(struct message_set *set, const struct udp_flow *flow)
 {
-    const struct udp_flow *flow = batch->flow;
-    const struct control control = common_control(batch);
+    const struct control control = common_control(flow);
     const socklen_t address_length = host_address_from(&flow->remote, &set->address);
     if (flow->remote_scope)
         set->address.ipv6.sin6_scope_id = flow->remote_scope;
     struct iovec *pieces = set->pieces;
     set->count = 0;
-    for (const struct packet *packet = batch->packets.head; packet;) {
+    for (const struct packet *packet = flow->batch.packets.head; packet;) {
         struct msghdr *message = &set->messages[set->count].msg_hdr;
         *message = (struct msghdr){
             .msg_name = &set->address, .msg_namelen = address_length, .msg_iov = pieces};
@@ -127,23 +130,22 @@ static void build_messages(struct message_set *set, const struct send_batch *bat
     }
 }
 
-static void finish(struct send_batch *batch, size_t datagrams)
+static void finish(struct udp_flow *flow, size_t datagrams)
 {
-    struct udp_flow *flow = batch->flow;
     const size_t header_size = flow->record.protocol == FLOW_PING ? ICMP_HEADER_SIZE : 0;
     for (size_t i = 0; i < datagrams; i++) {
-        struct packet *packet = packet_queue_pop(&batch->packets);
+        struct packet *packet = packet_queue_pop(&flow->batch.packets);
         flow->record.bytes_out += packet->chain.length - header_size;
         packet_free(flow->nat->pool, packet);
     }
 }
 
 /* Changes the socket only if its latest datagram was of the other kind. */
-static void set_fragmenting(const struct send_batch *batch)
+static void set_fragmenting(const struct udp_flow *flow)
 {
-    struct nat_binding *binding = batch->flow->binding;
-    const enum family family = family_of(&batch->flow->remote.address);
-    const bool is_allowed = batch->fields.fragmenting == FRAGMENTING_ALLOWED;
+    struct nat_binding *binding = flow->binding;
+    const enum family family = family_of(&flow->remote.address);
+    const bool is_allowed = flow->batch.fields.fragmenting == FRAGMENTING_ALLOWED;
     const uint8_t wanted = is_allowed ? FRAGMENTING_ALLOWED : FRAGMENTING_FORBIDDEN;
     if (binding->fragmenting[family] == wanted)
         return;
@@ -161,16 +163,16 @@ static void set_fragmenting(const struct send_batch *batch)
  * the path has the usual MTU, or when the datagram is too long for any LAN. Once the guest knows
  * the MTU, it fragments or refuses the next ones as each socket has asked.
  */
-static void exceed_mtu(struct send_batch *batch, uint32_t mtu)
+static void exceed_mtu(struct udp_flow *flow, uint32_t mtu)
 {
-    const bool is_unknown = batch->fields.fragmenting == FRAGMENTING_UNKNOWN;
-    if (is_unknown && (mtu >= USUAL_MTU || batch->packets.head->chain.length > JUMBO_MTU)) {
-        batch->fields.fragmenting = FRAGMENTING_ALLOWED;
-        nat_error_announce_mtu(batch->flow, mtu);
-    } else if (is_unknown && batch->flow->record.protocol == FLOW_UDP) {
-        nat_error_too_big_delayed(batch->flow, mtu, packet_queue_pop(&batch->packets));
+    const bool is_unknown = flow->batch.fields.fragmenting == FRAGMENTING_UNKNOWN;
+    if (is_unknown && (mtu >= USUAL_MTU || flow->batch.packets.head->chain.length > JUMBO_MTU)) {
+        flow->batch.fields.fragmenting = FRAGMENTING_ALLOWED;
+        nat_error_announce_mtu(flow, mtu);
+    } else if (is_unknown && flow->record.protocol == FLOW_UDP) {
+        nat_error_too_big_delayed(flow, mtu, packet_queue_pop(&flow->batch.packets));
     } else {
-        nat_error_reject(batch->flow, -EMSGSIZE, mtu, packet_queue_pop(&batch->packets));
+        nat_error_reject(flow, -EMSGSIZE, mtu, packet_queue_pop(&flow->batch.packets));
     }
 }
 
@@ -188,110 +190,58 @@ static bool detect_broadcast(struct udp_flow *flow)
 }
 
 /* The first message, of so many datagrams, was not sent. Unless they are dropped, it is retried. */
-static void fail(struct send_batch *batch, size_t datagrams, int error, uint32_t mtu)
+static void fail(struct udp_flow *flow, size_t datagrams, int error, uint32_t mtu)
 {
-    struct udp_flow *flow = batch->flow;
     if (error == -EAGAIN || error == -ENOBUFS || error == -ENOMEM) {
-        packet_queue_drop(flow->nat->pool, &batch->packets, DROP_UDP_FULL);
+        packet_queue_drop(flow->nat->pool, &flow->batch.packets, DROP_UDP_FULL);
     } else if (datagrams > 1 && (error == -EMSGSIZE || error == -EINVAL || error == -EIO)) {
         /* The host does not fragment GSO messages, and some of its devices take none. */
-        flow->gso_refused_length = (uint16_t)batch->packets.head->chain.length;
-    } else if (error == -EMSGSIZE && mtu && batch->fields.fragmenting != FRAGMENTING_ALLOWED) {
-        exceed_mtu(batch, mtu);
+        flow->gso_refused_length = (uint16_t)flow->batch.packets.head->chain.length;
+    } else if (error == -EMSGSIZE && mtu && flow->batch.fields.fragmenting != FRAGMENTING_ALLOWED) {
+        exceed_mtu(flow, mtu);
     } else if (flow->sends_from_local && (error == -ENETUNREACH || error == -EINVAL)) {
         flow->sends_from_local = false; /* the host may have lost that address */
     } else if (error != -EACCES || !detect_broadcast(flow)) {
         flow->error = error;
         for (size_t i = 0; i < datagrams; i++)
-            nat_error_reject(flow, error, 0, packet_queue_pop(&batch->packets));
+            nat_error_reject(flow, error, 0, packet_queue_pop(&flow->batch.packets));
     }
 }
 
 /* Sends at least the first message, or deals with its failure. */
-static void send_some(struct send_batch *batch)
+static void send_some(struct udp_flow *flow)
 {
-    struct nat_binding *binding = batch->flow->binding;
+    struct nat_binding *binding = flow->binding;
     struct message_set set;
-    set_fragmenting(batch);
-    build_messages(&set, batch);
+    set_fragmenting(flow);
+    build_messages(&set, flow);
     for (unsigned attempt = 1;; attempt++) {
         const int sent = sendmmsg(binding->fd, set.messages, set.count, MSG_DONTWAIT);
         const int error = sent < 0 ? -errno : 0;
         for (int i = 0; i < sent; i++)
-            finish(batch, set.datagrams[i]);
+            finish(flow, set.datagrams[i]);
         uint32_t mtu = 0;
         /* After a partial send, the error is not returned, but it may have been queued. */
         const bool had_errors =
-            error != -EAGAIN && batch->packets.head && nat_error_collect(binding, &mtu);
+            error != -EAGAIN && flow->batch.packets.head && nat_error_collect(binding, &mtu);
         if (!error)
             return;
         if (error == -EAGAIN || mtu || attempt == ATTEMPTS_MAX || (!had_errors && attempt > 1)) {
-            fail(batch, set.datagrams[0], error, mtu);
+            fail(flow, set.datagrams[0], error, mtu);
             return;
         }
     }
 }
 
-void send_batch_flush(struct send_batch *batch)
+void send_to_host(struct udp_flow *flow)
 {
-    struct udp_flow *flow = batch->flow;
-    if (!flow)
-        return;
-    udp_flow_touch(flow, true);
     /* The guest fragments by itself now, so its socket had not asked for DF. */
-    if (batch->fields.fragmenting == FRAGMENTING_ALLOWED)
+    if (flow->batch.fields.fragmenting == FRAGMENTING_ALLOWED)
         nat_error_cancel(flow);
-    const size_t count = batch->packets.count;
-    if (batch->packets.bytes <= count * STREAM_LENGTH_MAX &&
-        burst_add(&flow->binding->outgoing, count))
-        tap_link_defer_wakeups(stack_link(flow->nat->guest->link), STREAM_POLL_INTERVAL);
     if (flow->is_broadcast)
         host_socket_set(flow->binding->fd, SOL_SOCKET, SO_BROADCAST, 1);
-    while (batch->packets.head)
-        send_some(batch);
+    while (flow->batch.packets.head)
+        send_some(flow);
     if (flow->is_broadcast)
         host_socket_set(flow->binding->fd, SOL_SOCKET, SO_BROADCAST, 0);
-    deferred_work_cancel(&batch->work);
-    batch->flow = NULL;
-    batch->pieces = 0;
-}
-
-void send_batch_run(struct deferred_work *work)
-{
-    send_batch_flush(CONTAINER_OF(work, struct send_batch, work));
-}
-
-static bool has_room(const struct send_batch *batch, const struct udp_flow *flow,
-                     struct header_fields fields, size_t length, size_t pieces)
-{
-    return batch->flow == flow && batch->fields.hop_limit == fields.hop_limit &&
-           batch->fields.traffic_class == fields.traffic_class &&
-           batch->fields.fragmenting == fields.fragmenting &&
-           batch->packets.bytes + length <= BATCH_BYTES && batch->pieces + pieces <= BATCH_PIECES;
-}
-
-void send_batch_add(struct udp_flow *flow, struct header_fields fields, struct packet *packet)
-{
-    struct nat_batches *batches = flow->nat->guest->shard->nat_batches;
-    struct send_batch *batch = &batches->send_batch;
-    const size_t length = packet->chain.length;
-    size_t pieces = 0;
-    bool can_wait = true;
-    for (const struct buf *buf = packet->chain.head; buf; buf = buf->next, pieces++)
-        can_wait = can_wait && buf->store->kind != STORE_TRANSIENT;
-    if (pieces > BATCH_PIECES) {
-        packet_drop(flow->nat->pool, packet, DROP_TOO_BIG);
-        return;
-    }
-    if (!has_room(batch, flow, fields, length, pieces))
-        send_batch_flush(batch);
-    batch->flow = flow;
-    batch->fields = fields;
-    batch->pieces += pieces;
-    packet_queue_push(&batch->packets, packet);
-    if (can_wait && batch->packets.count < BATCH_DATAGRAMS &&
-        batch->packets.bytes + length <= BATCH_BYTES)
-        loop_defer(batches->loop, &batch->work);
-    else
-        send_batch_flush(batch);
 }

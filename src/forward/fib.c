@@ -29,48 +29,48 @@ static inline uint32_t descend_small(const uint32_t *node, unsigned byte)
 
 /* Unfinished lookups, by the kind of node that they have reached. A small node has only results. */
 struct open_queries {
-    size_t small_count;
-    size_t large_count;
-    struct fib_query *small[FIB_QUERIES_MAX];
-    struct fib_query *large[FIB_QUERIES_MAX];
+    struct fib_query **small;
+    struct fib_query **large;
 };
 
-/* No branch depends on an entry, since the processor could neither predict it nor run ahead. */
-static inline void advance(struct open_queries *open, struct fib_query *query, uint32_t entry)
+static inline const uint32_t *node_of(const uint32_t *words, uint32_t entry)
 {
-    query->result = entry;
-    open->small[open->small_count] = query;
-    open->large[open->large_count] = query;
-    open->small_count += entry >= (FIB_NODE | FIB_SMALL);
-    open->large_count += (entry & (FIB_NODE | FIB_SMALL)) == FIB_NODE;
+    return words + entry % FIB_SMALL;
 }
 
-static inline const uint32_t *node_of(const struct fib *fib, const struct fib_query *query)
+/* No branch depends on an entry, since the processor could neither predict it nor run ahead. */
+static inline void advance(const uint32_t *words, struct open_queries *open,
+                           struct fib_query *query, uint32_t entry)
 {
-    return fib->words + query->result % FIB_SMALL;
+    PREFETCH(node_of(words, entry));
+    query->result = entry;
+    *open->small = *open->large = query;
+    open->small += entry >= (FIB_NODE | FIB_SMALL);
+    open->large += entry / FIB_SMALL == FIB_NODE / FIB_SMALL;
 }
 
 void fib_lookup_finish(const struct fib *fib, struct fib_query *queries, size_t count)
 {
-    struct open_queries open;
-    open.small_count = open.large_count = 0;
+    const uint32_t *words = fib->words;
+    struct fib_query *small[FIB_QUERIES_MAX + 1];
+    struct fib_query *large[FIB_QUERIES_MAX + 1];
+    struct open_queries open = {small, large};
+    if (!words) {
+        for (size_t i = 0; i < count; i++)
+            queries[i].result = FIB_SLOW_PATH;
+        return;
+    }
     for (size_t i = 0; i < count; i++)
-        advance(&open, &queries[i], fib->words ? fib->words[queries[i].result] : FIB_SLOW_PATH);
-    for (size_t byte = FIB_TOP_BITS / 8; open.small_count + open.large_count > 0; byte++) {
-        for (size_t i = 0; i < open.large_count; i++) {
-            PREFETCH(node_of(fib, open.large[i]));
-            PREFETCH(node_of(fib, open.large[i]) + FIB_RUNS_AT + 6);
-        }
-        for (size_t i = 0; i < open.small_count; i++) {
-            struct fib_query *query = open.small[i];
-            query->result = descend_small(node_of(fib, query), query->address[byte]);
-        }
-        count = open.large_count;
-        open.small_count = open.large_count = 0;
-        for (size_t i = 0; i < count; i++) {
-            struct fib_query *query = open.large[i];
-            advance(&open, query, descend(node_of(fib, query), query->address[byte]));
-        }
+        advance(words, &open, &queries[i], words[queries[i].result]);
+    for (size_t byte = FIB_TOP_BITS / 8; open.small != small || open.large != large; byte++) {
+        const struct open_queries end = open;
+        for (struct fib_query **at = large; at < end.large; at++)
+            PREFETCH(node_of(words, (*at)->result) + FIB_RUNS_AT + 8);
+        for (struct fib_query **at = small; at < end.small; at++)
+            (*at)->result = descend_small(node_of(words, (*at)->result), (*at)->address[byte]);
+        open = (struct open_queries){small, large};
+        for (struct fib_query **at = large; at < end.large; at++)
+            advance(words, &open, *at, descend(node_of(words, (*at)->result), (*at)->address[byte]));
     }
 }
 

@@ -67,17 +67,6 @@ static inline struct fib_query fib_lookup_start(const struct fib *fib, const uin
     return (struct fib_query){address, (uint32_t)top};
 }
 
-/* Prefetches the first node of a lookup. Call it a while after the start, and before the finish. */
-static inline void fib_prefetch_node(const struct fib *fib, struct fib_query query)
-{
-    if (!fib->words)
-        return;
-    const uint32_t entry = fib->words[query.result];
-    const uint32_t *node = fib->words + entry / FIB_NODE * (entry % FIB_SMALL);
-    PREFETCH(node);
-    PREFETCH(node + !(entry & FIB_SMALL) * (FIB_RUNS_AT + 8));
-}
-
 /* Finishes up to FIB_QUERIES_MAX lookups, a level at a time, so that their cache misses overlap. */
 void fib_lookup_finish(const struct fib *fib, struct fib_query *queries, size_t count);
 

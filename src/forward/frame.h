@@ -5,8 +5,10 @@
 #ifndef FORWARD_FRAME_H
 #define FORWARD_FRAME_H
 
+#include "buf/packet.h"
 #include "wire/ethernet.h"
 #include "wire/ip.h"
+#include "wire/tcp.h"
 
 /* The addresses and the type, and the outer VLAN tag if there is one. */
 #define BRIDGE_HEADER_SIZE (ETHERNET_HEADER_SIZE + sizeof(uint16_t))
@@ -61,6 +63,16 @@ static inline struct ip_address frame_ip_destination(const struct frame *frame)
                           : ip_from_v4(frame->ip + IPV4_DESTINATION_OFFSET);
 }
 
+/* The length of the IP packet, or of the longest segment of a GSO frame. */
+static inline size_t frame_longest_packet(const struct frame *frame, const struct packet *packet)
+{
+    size_t length = packet->chain.length;
+    uint8_t tcp[TCP_HEADER_SIZE];
+    if (packet->segment_size && chain_peek(&packet->chain, packet->checksum_start, tcp, sizeof tcp))
+        length = MIN(length, packet->checksum_start + tcp_claimed_size(tcp) + packet->segment_size);
+    return length - frame->link_size;
+}
+
 /*
  * Writes the headers that leave: a link header of `link_size` bytes, which may be none, and the IP
  * header with one hop less. Nothing is read back from `to`, which would stall the processor.
@@ -68,18 +80,20 @@ static inline struct ip_address frame_ip_destination(const struct frame *frame)
 static inline void frame_write_headers(const struct frame *frame, size_t link_size, uint8_t *to)
 {
     uint8_t *ip = to + link_size;
+    const size_t ip_size = frame->ip_size;
+    const bool is_ipv6 = frame->is_ipv6;
     if (link_size)
         memcpy(to, frame->ethernet, BRIDGE_HEADER_SIZE);
     /* The usual sizes are constants, so that their copies are not calls. */
-    if (frame->ip_size == IPV4_HEADER_SIZE)
+    if (ip_size == IPV4_HEADER_SIZE)
         memcpy(ip, frame->ip, IPV4_HEADER_SIZE);
-    else if (frame->ip_size == IPV6_HEADER_SIZE)
+    else if (ip_size == IPV6_HEADER_SIZE)
         memcpy(ip, frame->ip, IPV6_HEADER_SIZE);
-    else if (frame->ip_size != 0)
-        memcpy(ip, frame->ip, frame->ip_size);
+    else if (ip_size != 0)
+        memcpy(ip, frame->ip, ip_size);
     else
         return;
-    ip_decrement_hop_limit(ip, frame->ip, frame->is_ipv6);
+    ip_decrement_hop_limit(ip, frame->ip, is_ipv6);
 }
 
 #endif

@@ -5,6 +5,17 @@
 #include "forward/frame.h"
 #include "net/internal.h"
 
+/* Checks the packets of one batch. These mostly have the source address of the one before. */
+struct ip_checker {
+    const struct interface *input;
+    uint64_t good_source; /* of IPv4; more than any address at first */
+};
+
+static inline struct ip_checker ip_checker_for(const struct interface *input)
+{
+    return (struct ip_checker){input, UINT64_MAX};
+}
+
 /* RFC 3927 7 adds 169.254/16 to the martians of RFC 1812 5.3.7. */
 static inline bool ipv4_is_routable(uint32_t address)
 {
@@ -12,7 +23,16 @@ static inline bool ipv4_is_routable(uint32_t address)
     return first != 0 && first != 127 && first < 224 && address >> 16 != 0xa9fe;
 }
 
-static inline enum verdict ipv4_check(const struct interface *input, const struct frame *frame)
+static inline bool ipv4_is_good_source(const struct interface *input, uint32_t source)
+{
+    LIST_EACH (node, &input->locals[false]) {
+        if (source == ipv4_number(&local_of(node)->address) || source == local_of(node)->broadcast)
+            return false;
+    }
+    return ipv4_is_routable(source);
+}
+
+static ALWAYS_INLINE enum verdict ipv4_check(struct ip_checker *checker, const struct frame *frame)
 {
     const uint8_t *ip = frame->ip;
     const bool has_options = frame->ip_size != IPV4_HEADER_SIZE;
@@ -23,12 +43,9 @@ static inline enum verdict ipv4_check(const struct interface *input, const struc
     if (!ipv4_is_routable(destination))
         return destination >> 28 == 0xe || destination == UINT32_MAX ? VERDICT_LOCAL
                                                                      : VERDICT_MARTIAN;
-    if (!ipv4_is_routable(source))
+    if (source != checker->good_source && !ipv4_is_good_source(checker->input, source))
         return VERDICT_MARTIAN;
-    LIST_EACH (node, &input->locals[false]) {
-        if (source == ipv4_number(&local_of(node)->address) || source == local_of(node)->broadcast)
-            return VERDICT_MARTIAN;
-    }
+    checker->good_source = source;
     return !has_options && ip[IPV4_TTL_OFFSET] > 1 ? VERDICT_ROUTE : VERDICT_ROUTE_SLOW;
 }
 
@@ -53,14 +70,14 @@ static inline enum verdict ipv6_check(const struct interface *input, const uint8
 }
 
 /* Also takes any link padding off the frame's length. */
-static inline enum verdict ip_check(const struct interface *input, struct frame *frame)
+static ALWAYS_INLINE enum verdict ip_check(struct ip_checker *checker, struct frame *frame)
 {
     const size_t length = frame->is_ipv6 ? IPV6_HEADER_SIZE + load16(frame->ip + IPV6_LENGTH_OFFSET)
                                          : load16(frame->ip + IPV4_LENGTH_OFFSET);
     if (length < frame->ip_size || frame->link_size + length > frame->length)
         return VERDICT_LOCAL;
     frame->length = (uint32_t)(frame->link_size + length);
-    return frame->is_ipv6 ? ipv6_check(input, frame->ip) : ipv4_check(input, frame);
+    return frame->is_ipv6 ? ipv6_check(checker->input, frame->ip) : ipv4_check(checker, frame);
 }
 
 #endif

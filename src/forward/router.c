@@ -1,51 +1,14 @@
 #include "forward/router.h"
 
-#include "forward/bridge.h"
 #include "forward/egress.h"
 #include "link/offload.h"
 #include "net/icmp.h"
 #include "net/output.h"
-#include "wire/tcp.h"
 
-/* This often the neighbour is marked as in use, and its bridge port is looked up again. */
-#define NEXT_HOP_LIFETIME MILLISECOND
-
-static struct link_queue *find_link(struct next_hop *hop, const struct frame *frame)
+int router_compile(struct router *router)
 {
-    struct interface *interface = hop->route->interface;
-    const struct link_device *device = interface->link->device;
-    hop->error = frame->is_ipv6 && !interface_has_ipv6(interface) ? DROP_NO_ROUTE : DROP_LINK_DOWN;
-    if (hop->error == DROP_NO_ROUTE || !device->up)
-        return NULL;
-    if (device->bare_ip)
-        return interface->link;
-    hop->error = DROP_NO_MEMORY;
-    hop->neighbour = neighbour_find_or_add(interface, &hop->address);
-    if (!hop->neighbour)
-        return NULL;
-    memcpy(hop->addresses, hop->neighbour->mac.bytes, MAC_SIZE);
-    memcpy(hop->addresses + MAC_SIZE, device->mac.bytes, MAC_SIZE);
-    if (!neighbour_use(hop->neighbour))
-        return NULL;
-    const struct bridge *bridge = bridge_of_link(interface->link);
-    if (!bridge)
-        return interface->link;
-    const struct switch_port *port = fdb_lookup(&bridge->fdb, fdb_key(hop->addresses, 0));
-    return bridge_output_link(NULL, port);
-}
-
-void next_hop_resolve(struct next_hop *hop, const struct route *route, const struct frame *frame)
-{
-    const struct interface *interface = route->interface;
-    hop->route = route;
-    hop->address = route_has_gateway(route) ? route->key.gateway : frame_ip_destination(frame);
-    hop->neighbour = NULL;
-    hop->link = find_link(hop, frame);
-    hop->mtu = interface->link->device->caps.mtu;
-    if (hop->link)
-        hop->mtu = MIN(hop->mtu, hop->link->device->caps.mtu);
-    hop->generation = interface->net->generation;
-    hop->expires = hop->link ? interface->net->runtime->now + NEXT_HOP_LIFETIME : 0;
+    next_hop_cache_start_epoch(&router->next_hops, router->net);
+    return fib_compile(&router->fib, router->net);
 }
 
 /* ---- Exceptions ---- */
@@ -149,22 +112,11 @@ static void update_options(struct routed_packet *routed)
     const struct ip_address source = ip_from_v4(ip + IPV4_SOURCE_OFFSET);
     const struct ipv4_hop passage = {
         .entry = ipv4_address_toward(routed->input, &source),
-        .exit = ipv4_address_toward(hop->route->interface, &hop->address),
+        .exit = ipv4_address_toward(hop->interface, &hop->address),
         .time = ipv4_timestamp(routed->input->net->runtime->now),
     };
     ipv4_record_hop(ip, &passage);
     ipv4_set_checksum(ip);
-}
-
-/* The length of the IP packet, or of the longest segment of a GSO frame. */
-static size_t longest_packet(const struct routed_packet *routed)
-{
-    const struct packet *packet = routed->packet;
-    size_t length = packet->chain.length;
-    uint8_t tcp[TCP_HEADER_SIZE];
-    if (packet->segment_size && chain_peek(&packet->chain, packet->checksum_start, tcp, sizeof tcp))
-        length = MIN(length, packet->checksum_start + tcp_claimed_size(tcp) + packet->segment_size);
-    return length - routed->frame.link_size;
 }
 
 /* The frame's headers take the place of the packet's first `replaced` bytes. */
@@ -238,7 +190,7 @@ static void forward(struct routed_packet *routed)
     if (!check_next_hop(routed) || (frame->verdict == VERDICT_ROUTE_SLOW &&
                                     !(frame->is_ipv6 ? check_ipv6(routed) : check_ipv4(routed))))
         return;
-    const bool fits = longest_packet(routed) <= routed->hop->mtu;
+    const bool fits = frame_longest_packet(frame, routed->packet) <= routed->hop->mtu;
     if (!fits &&
         (frame->is_ipv6 || load16(frame->ip + IPV4_FRAGMENT_OFFSET_AT) & IPV4_DONT_FRAGMENT)) {
         reject(routed, ICMP_ERROR_TOO_BIG, routed->hop->mtu, DROP_TOO_BIG);
@@ -273,8 +225,11 @@ bool router_input(struct router *router, struct interface *input, const struct f
         drop(&routed, frame->verdict == VERDICT_MARTIAN ? DROP_MARTIAN : DROP_BAD_OFFLOAD);
         return true;
     }
-    if (route)
-        routed.hop = next_hop_find(router, route, fib_result, frame);
+    struct next_hop hop;
+    if (route) {
+        next_hop_resolve(&hop, route, frame);
+        routed.hop = &hop;
+    }
     forward(&routed);
     return true;
 }

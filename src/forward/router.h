@@ -6,56 +6,23 @@
 #ifndef FORWARD_ROUTER_H
 #define FORWARD_ROUTER_H
 
-#include "forward/fib.h"
-#include "forward/frame.h"
-#include "net/internal.h"
-
-#define NEXT_HOP_CACHE_BITS 10
-
-/*
- * Next hops are cached with their output link and link addresses, so that most packets need neither
- * the neighbour table nor a bridge's table. A collision costs only those lookups.
- */
-struct next_hop {
-    const struct route *route;
-    struct ip_address address; /* the route's gateway, or else the destination */
-    uint64_t generation;
-    uint64_t expires;
-
-    /* NULL if the next hop is unusable, or its link address or bridge port is not known yet. */
-    struct link_queue *link;
-    struct neighbour *neighbour; /* NULL if it is unusable, or the link has no addresses */
-    uint32_t mtu;
-    uint8_t addresses[2 * MAC_SIZE]; /* of the Ethernet header */
-    enum drop_reason error;          /* if it is unusable: no route, link down or no memory */
-};
+#include "forward/next_hop.h"
 
 struct router {
     struct net *net;
     struct fib fib;
-    struct next_hop next_hops[1U << NEXT_HOP_CACHE_BITS];
+    struct next_hop_cache next_hops;
 };
 
-/* Fills in an entry for this frame. It adds the neighbour, but sends nothing. */
-void next_hop_resolve(struct next_hop *hop, const struct route *route, const struct frame *frame);
+/* Compiles the routes. Fails as fib_compile() does. */
+int router_compile(struct router *router);
 
-/* The result holds until the next call. The FIB's results count up, so they make a good index. */
-static inline const struct next_hop *next_hop_find(struct router *router, const struct route *route,
-                                                   uint32_t fib_result, const struct frame *frame)
+/* Brings the FIB and the cached next hops up to date, before a batch of lookups. */
+static inline void router_refresh(struct router *router)
 {
-    struct next_hop *hop = &router->next_hops[fib_result % ARRAY_LENGTH(router->next_hops)];
-    if (!route_has_gateway(route)) {
-        const struct ip_address host = frame_ip_destination(frame);
-        const uint64_t mixed = fib_result ^ host.words[0] ^ host.words[1] ^ host.words[1] >> 32;
-        hop =
-            &router->next_hops[mixed * UINT64_C(0x9e3779b97f4a7c15) >> (64 - NEXT_HOP_CACHE_BITS)];
-        if (!ip_equal(&hop->address, &host))
-            hop->route = NULL;
-    }
-    if (hop->route != route || hop->generation != router->net->generation ||
-        hop->expires <= router->net->runtime->now)
-        next_hop_resolve(hop, route, frame);
-    return hop;
+    if (router->fib.version != router->net->routes.version)
+        (void)router_compile(router);
+    next_hop_cache_refresh(&router->next_hops, router->net);
 }
 
 /* Takes the packet and returns true, unless it is for the router itself. */

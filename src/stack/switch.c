@@ -45,5 +45,5 @@ int stack_add_route(struct sheaf_stack *stack, struct sheaf_link *link,
 
 int stack_compile_routes(struct sheaf_stack *stack)
 {
-    return fib_compile(&stack->forwarder->router->fib, stack->net);
+    return router_compile(stack->forwarder->router);
 }

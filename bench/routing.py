@@ -2,8 +2,8 @@
 
 import json
 import random
-import socket
 from functools import cache, partial
+from ipaddress import ip_address
 from pathlib import Path
 
 from bench.machine import CpuMeter, two_cores
@@ -27,32 +27,50 @@ from lab.process import Command
 _ROUTES = 100_000
 _DESTINATIONS = 1 << 18
 _GATEWAYS = [f"198.51.100.{host}" for host in range(2, 18)]
+_GATEWAYS6 = [f"2001:db8:2::{host}" for host in range(2, 18)]
 _IDLE_PORTS = 200
 _ROUTER_MAC = "02:00:00:00:00:01"
 # How often each length occurs, with the emphasis on /24 that a backbone's table has.
 _LENGTHS = {8: 0.01, 12: 0.04, 14: 0.15, 16: 1.5, 17: 1, 18: 1.5, 19: 3, 20: 4.5}
 _LENGTHS |= {21: 5.5, 22: 11.5, 23: 10, 24: 58, 25: 1, 27: 1, 29: 0.5, 32: 0.8}
 _FIRST_BYTES = [byte for byte in range(1, 224) if byte not in (127, 169, 192, 198)]
+_LENGTHS6 = {29: 2, 32: 12, 36: 4, 40: 10, 44: 10, 46: 4, 47: 4, 48: 54}
+_FIRST_WORDS6 = [top + n for top in (0x2400, 0x2600, 0x2800, 0x2A00) for n in range(16)]
+
+
+def _prefixes(
+    chance: random.Random, count: int, width: int, lengths: dict, tops: list[int]
+) -> list[tuple[int, int]]:
+    """Different ones, each as its first address, of `width` bytes, and its length."""
+    bits = 8 * width
+    rest = bits - 8 * ((max(tops).bit_length() + 7) // 8)
+    prefixes: dict[tuple[int, int], None] = {}
+    while len(prefixes) < count:
+        wanted = count - len(prefixes)
+        for length in chance.choices(list(lengths), list(lengths.values()), k=wanted):
+            address = chance.choice(tops) << rest | chance.getrandbits(rest)
+            prefixes[address >> bits - length << bits - length, length] = None
+    return list(prefixes)
 
 
 @cache
-def _table() -> tuple[str, bytes]:
-    """A file of routes, and destinations that are spread over all of them."""
+def _table(count: int, ipv6: bool) -> tuple[str, bytes]:
+    """A file of routes, and destinations that are spread over all of them.
+
+    Of an IPv6 destination it gives the upper half.
+    """
     chance = random.Random(1)
-    prefixes: dict[tuple[int, int], None] = {}
-    while len(prefixes) < _ROUTES:
-        wanted = _ROUTES - len(prefixes)
-        for length in chance.choices(list(_LENGTHS), list(_LENGTHS.values()), k=wanted):
-            address = chance.choice(_FIRST_BYTES) << 24 | chance.getrandbits(24)
-            prefixes[address >> 32 - length << 32 - length, length] = None
+    width, size = (8, 16) if ipv6 else (4, 4)
+    shape = (_LENGTHS6, _FIRST_WORDS6) if ipv6 else (_LENGTHS, _FIRST_BYTES)
+    prefixes = _prefixes(chance, count, width, *shape)
     routes = "".join(
-        f"{socket.inet_ntoa(start.to_bytes(4, 'big'))}/{length} "
-        f"{chance.choice(_GATEWAYS)}\n"
+        f"{ip_address(start.to_bytes(width, 'big').ljust(size, bytes(1)))}/{length} "
+        f"{chance.choice(_GATEWAYS6 if ipv6 else _GATEWAYS)}\n"
         for start, length in prefixes
     )
     destinations = b"".join(
-        (start | chance.getrandbits(32 - length)).to_bytes(4, "big")
-        for start, length in chance.choices(list(prefixes), k=_DESTINATIONS)
+        (start | chance.getrandbits(8 * width - length)).to_bytes(width, "big")
+        for start, length in chance.choices(prefixes, k=_DESTINATIONS)
     )
     return routes, destinations
 
@@ -66,16 +84,23 @@ def _load(trial: Trial, host: Namespace, name: str, arguments: Command) -> Figur
 
 
 def _sheaf(
-    trial: Trial, shared: bool = False, many: bool = False, idlers: int = 0
+    trial: Trial,
+    shared: bool = False,
+    routes: int = 0,
+    ipv6: bool = False,
+    sinks: int = 1,
+    idlers: int = 0,
+    options: str = "",
 ) -> Figures:
     host, folder = trial.lab.namespace(), trial.lab.folder
-    routes, destinations = _table()
-    (folder / "routes").write_text(routes if many else f"default {_GATEWAYS[0]}\n")
+    table, destinations = _table(routes or _ROUTES, ipv6)
+    gateways, length = (_GATEWAYS6, 64) if ipv6 else (_GATEWAYS, 24)
+    (folder / "routes").write_text(table if routes else f"default {gateways[0]}\n")
     (folder / "destinations").write_bytes(destinations)
     left, right, idle = (f"ring:{folder / name}" for name in ("in", "out", "idle"))
     links = [
-        f"{left},listen,addr=192.0.2.1/24,mac={_ROUTER_MAC}",
-        f"{right},listen,addr=198.51.100.1/24",
+        f"{left},listen,addr=192.0.2.1/24,addr=2001:db8:1::1/64,mac={_ROUTER_MAC}",
+        f"{right},listen,addr=198.51.100.1/24,addr=2001:db8:2::1/64{options}",
         f"{idle},listen,addr=198.18.0.1/24",
     ]
     command: list[str | Path] = [trial.build / "sheaf", "switch", "--route"]
@@ -83,8 +108,23 @@ def _sheaf(
     if shared:
         command = [trial.build / "bench" / "shared_router", folder / "routes", *links]
     host.spawn(command, cpus=[two_cores().forwarder]).wait_for_output("routing:")
-    sink = ",".join([right, *(f"addr={gateway}/24" for gateway in _GATEWAYS)])
-    arguments: Command = [left, sink, folder / "destinations", idle, idlers]
+    specs = " ".join(
+        ",".join([right, *(f"addr={each}/{length}" for each in gateways[n::sinks])])
+        for n in range(sinks)
+    )
+    arguments: Command = [left, specs, folder / "destinations", idle, idlers]
+    return _load(trial, host, "route_load", arguments)
+
+
+def _bridge(trial: Trial, addresses: int) -> Figures:
+    host, folder = trial.lab.namespace(), trial.lab.folder
+    macs = [(0x06 << 40 | number).to_bytes(6, "big") for number in range(addresses)]
+    chosen = random.Random(1).choices(macs, k=_DESTINATIONS)
+    (folder / "destinations").write_bytes(b"".join(chosen))
+    ring = f"ring:{folder / 'lan'}"
+    command: Command = [trial.build / "sheaf", "switch", f"--link={ring},listen"]
+    host.spawn(command, cpus=[two_cores().forwarder]).wait_for_output("bridging:")
+    arguments: Command = [ring, ring, folder / "destinations", ring, 0]
     return _load(trial, host, "route_load", arguments)
 
 
@@ -116,7 +156,7 @@ def _kernel(trial: Trial) -> Figures:
 def _routing() -> Benchmark:
     writable = Peer("Sheaf, writable buffers", _sheaf)
     shared = Peer("Sheaf, buffers forced shared", partial(_sheaf, shared=True))
-    many = Peer(f"Sheaf, {_ROUTES:,} routes", partial(_sheaf, many=True))
+    many = Peer(f"Sheaf, {_ROUTES:,} routes", partial(_sheaf, routes=_ROUTES))
     idle = Peer(f"Sheaf, {_IDLE_PORTS} idle ports", partial(_sheaf, idlers=_IDLE_PORTS))
     kernel = Peer("Linux forwarding", _kernel, is_sheaf=False)
     macswap = partial(through_macswap, size=64)
@@ -142,9 +182,9 @@ def _routing() -> Benchmark:
         ],
         [
             Target("Against Linux", ratio(writable, kernel), TIMES, least=30),
-            Target("Against DPDK's macswap", ratio(writable, dpdk), TIMES, least=1),
+            Target("Against DPDK's macswap", ratio(writable, dpdk), TIMES, least=3),
             Target(
-                f"With {_ROUTES:,} routes", ratio(many, writable), PERCENT, least=0.8
+                f"With {_ROUTES:,} routes", ratio(many, writable), PERCENT, least=0.9
             ),
         ],
         seconds=1,
@@ -160,4 +200,32 @@ def _routing() -> Benchmark:
     )
 
 
-BENCHMARKS = [_routing()]
+def _other_cases() -> Benchmark:
+    cases = {
+        "IPv4": _sheaf,
+        f"IPv4, {10 * _ROUTES:,} routes": partial(_sheaf, routes=10 * _ROUTES),
+        f"IPv4, {len(_GATEWAYS)} output ports": partial(
+            _sheaf, routes=_ROUTES, sinks=len(_GATEWAYS)
+        ),
+        "IPv4, with a capture": partial(_sheaf, options=",pcap=/dev/null"),
+        "IPv6": partial(_sheaf, ipv6=True),
+        f"IPv6, {_ROUTES:,} routes": partial(_sheaf, ipv6=True, routes=_ROUTES),
+        "Bridge": partial(_bridge, addresses=1),
+        "Bridge, 10,000 addresses": partial(_bridge, addresses=10_000),
+    }
+    return Benchmark(
+        "routing-cases",
+        "64-byte routing and bridging: larger tables, IPv6, more ports and a capture",
+        "The set-up is that of the routing benchmark. Each frame has a random "
+        f"destination. With several output ports there are {_ROUTES:,} routes, and "
+        "each gateway is a frontend of its own, all in the generator's thread.",
+        [Peer(name, measure) for name, measure in cases.items()],
+        [Column("rate", "Delivered", MEGAPACKETS)],
+        [],
+        seconds=1,
+        rounds=3,
+        topic=Topic.HEADROOM,
+    )
+
+
+BENCHMARKS = [_routing(), _other_cases()]

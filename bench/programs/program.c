@@ -63,7 +63,11 @@ uint64_t argument_number(const char *text, uint64_t limit)
 
 uint64_t argument_duration(const char *seconds)
 {
-    return argument_number(seconds, SECONDS_MAX) * SECOND;
+    char *end;
+    const double number = strtod(seconds, &end);
+    if (end == seconds || *end || !(number >= 0 && number <= SECONDS_MAX))
+        fail("an argument is not a time from 0 to %d seconds", SECONDS_MAX);
+    return (uint64_t)(number * (double)SECOND);
 }
 
 static void *map(size_t size, int sharing)

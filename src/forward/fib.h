@@ -25,7 +25,7 @@
 #define FIB_SMALL_RUNS 8U
 #define FIB_SMALL_WORDS (FIB_SMALL_RUNS / 2)
 
-#define FIB_QUERIES_MAX 64
+#define FIB_QUERIES_MAX 128
 
 /* An entry with this bit points to a node's first word. Any other is a result. */
 #define FIB_NODE 0x80000000U

@@ -9,7 +9,7 @@
 
 #include "link/link.h"
 
-#define BURST_FRAMES 64
+#define BURST_FRAMES 128 /* half of a ring, so that its two ends each have a burst to work on */
 #define BURST_FRAME_MAX (2 * KIB)
 
 static inline bool link_takes_bursts(const struct link_queue *link)

@@ -11,6 +11,10 @@
 
 #define LINUX_TTL 64
 
+/* Most refusals are over at once. */
+#define PAUSE_MIN MILLISECOND
+#define PAUSE_MAX SECOND
+
 static bool is_linux_at_least(unsigned long major, unsigned long minor)
 {
     struct utsname system;
@@ -26,11 +30,12 @@ static bool is_linux_at_least(unsigned long major, unsigned long minor)
  * Linux receives such a frame since 6.3, allocates it since 6.6, and cuts it for a NIC by 6.8. By
  * 7.1 it takes one of IPv6 without a jumbo payload option.
  */
-void big_tcp_init(struct big_tcp *big_tcp, const struct tap_device *device)
+void big_tcp_init(struct big_tcp *big_tcp, const struct tap_device *device, bool has_tso)
 {
     struct ifreq request = {0};
     *big_tcp = (struct big_tcp){
-        .allowed = is_linux_at_least(6, 8) && !ioctl(device->fd, SIOCGIFHWADDR, &request),
+        .allowed =
+            has_tso && is_linux_at_least(6, 8) && !ioctl(device->fd, SIOCGIFHWADDR, &request),
         .allows_ipv6 = is_linux_at_least(7, 1),
         .bare_ip = device->bare_ip,
     };
@@ -140,4 +145,10 @@ struct packet *big_tcp_join(const struct big_tcp *big_tcp, struct pool *pool,
     tcp_flow_write_headers(&first, &joined->chain);
     memcpy(joined->chain.head->data + segment->tcp_start + TCP_CHECKSUM_OFFSET, &seed, sizeof seed);
     return joined;
+}
+
+void big_tcp_note_result(struct big_tcp *big_tcp, bool was_taken, uint64_t now)
+{
+    big_tcp->pause = was_taken ? 0 : MIN(MAX(2 * big_tcp->pause, PAUSE_MIN), PAUSE_MAX);
+    big_tcp->paused_until = now + big_tcp->pause;
 }

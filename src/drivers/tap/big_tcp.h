@@ -17,7 +17,6 @@
 #include "drivers/tap/attach.h"
 
 #define BIG_TCP_SIZE_MAX (512 * KIB) /* 16 of the largest pieces that the kernel looks for */
-#define BIG_TCP_PAUSE SECOND         /* after a refusal */
 
 struct big_tcp {
     bool allowed;
@@ -25,10 +24,11 @@ struct big_tcp {
     bool bare_ip;
     struct mac_address device_mac;
     struct ip_address kernel[2]; /* the latest IPv4 and IPv6 address that looked like its own */
+    uint64_t pause;              /* it doubles with each refusal in a row */
     uint64_t paused_until;
 };
 
-void big_tcp_init(struct big_tcp *big_tcp, const struct tap_device *device);
+void big_tcp_init(struct big_tcp *big_tcp, const struct tap_device *device, bool has_tso);
 void big_tcp_observe(struct big_tcp *big_tcp, const struct packet *received);
 
 /*
@@ -37,5 +37,8 @@ void big_tcp_observe(struct big_tcp *big_tcp, const struct packet *received);
  */
 struct packet *big_tcp_join(const struct big_tcp *big_tcp, struct pool *pool,
                             const struct packet_queue *queue, size_t pieces_max, size_t *parts);
+
+/* Says whether the kernel took that frame. */
+void big_tcp_note_result(struct big_tcp *big_tcp, bool was_taken, uint64_t now);
 
 #endif

@@ -73,10 +73,9 @@ static bool send_joined(struct tap *tap, struct packet_queue *queue)
         return false;
     const int result = write_frame(tap, joined);
     packet_free(pool, joined);
-    if (result < 0) {
-        tap->big_tcp.paused_until = pool->runtime->now + BIG_TCP_PAUSE;
+    big_tcp_note_result(&tap->big_tcp, result == 0, pool->runtime->now);
+    if (result < 0)
         return false;
-    }
     for (; parts > 0; parts--)
         packet_free(pool, packet_queue_pop(queue));
     return true;
@@ -247,8 +246,8 @@ int tap_link_open(struct pool *pool, struct poller *poller, const struct tap_set
     tap->device.bare_ip = device->bare_ip;
     tap->device.inbound_frames = tap->kernel.queue_length;
     direct_rx_init(&tap->direct_rx, &tap->link);
-    big_tcp_init(&tap->big_tcp, &tap->kernel);
-    if (tap->big_tcp.allowed && (link_offloads_for(settings) & LINK_TSO_IPV4))
+    big_tcp_init(&tap->big_tcp, &tap->kernel, link_offloads_for(settings) & LINK_TSO_IPV4);
+    if (tap->big_tcp.allowed)
         tap->link.backlog_limit = BIG_TCP_SIZE_MAX - LINK_FRAME_MAX;
     tap->poller = poller;
     tap->watch.ready = device_ready;

@@ -66,11 +66,13 @@ static void write_slot(struct script *script, struct input *input, enum step ste
 /* Reads every byte, so that a buffer outside the peer's memory is noticed. */
 static void release(struct script *script)
 {
-    static uint8_t bytes[LINK_FRAME_MAX];
+    static uint8_t bytes[LINK_BIG_FRAME_MAX];
     struct packet *packet = packet_queue_pop(&script->end->received);
     if (!packet)
         return;
-    assert_in_range(packet->chain.length, NETIF_FRAME_MIN, LINK_FRAME_MAX);
+    const bool may_be_big = script->part == PLAY_BIG_TCP_FRONTEND && script->end->link->find_flow;
+    assert_in_range(packet->chain.length, NETIF_FRAME_MIN,
+                    may_be_big && packet->segment_size ? LINK_BIG_FRAME_MAX : LINK_FRAME_MAX);
     assert_true(chain_peek(&packet->chain, 0, bytes, packet->chain.length));
     packet_free(script->fixture.pool, packet);
 }
@@ -118,8 +120,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct input input = {data, size};
     struct script script;
     struct app_memory app_memory;
-    script_start(&script, take_byte(&input) % PLAY_COUNT);
+    const uint8_t setup = take_byte(&input);
+    script_start(&script, setup % PLAY_COUNT);
+    if (script.part == PLAY_BIG_TCP_FRONTEND && setup / PLAY_COUNT % 2)
+        script.end->link->find_flow = end_find_no_flow;
     frame_write_headers(script.data.base, false, 100);
+    frame_write_headers(script.data.base + NETIF_PAGE, false, LINK_FRAME_MAX);
+    frame_write_headers(script.data.base + 2 * NETIF_PAGE, true, LINK_FRAME_MAX);
     app_memory_init(&app_memory, NULL, 16 * KIB);
     for (unsigned steps = 0; steps < STEPS_MAX && input.size > 0; steps++)
         run_step(&script, &input, &app_memory);

@@ -29,12 +29,6 @@ void stack_link_set_capture(struct sheaf_link *link, struct link_capture *captur
  */
 int stack_link_impair(struct link_queue *link, const struct impair_settings *settings);
 
-/*
- * Says that the application reads between polls and not in handlers. A poll then stops before
- * unread data would have to be copied out of the peer's memory.
- */
-void stack_link_read_between_polls(struct sheaf_link *link);
-
 /* ---- Status ---- */
 
 /* Returns the link after this one, the first for NULL, and NULL after the last. */

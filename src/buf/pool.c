@@ -73,8 +73,9 @@ bool store_is_cluster_of(const struct store *store, const struct region *region)
 
 void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length)
 {
+    const bool is_slow = ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < COPY_SLOW_DISTANCE - 1;
     /* A compiler that knew the size could put `rep movs` in place of the call. */
-    const volatile size_t piece = COPY_PIECE;
+    const volatile size_t piece = is_slow ? COPY_PIECE : COPY_LONG_PIECE;
     for (size_t done = 0; done < length; done += piece)
         memmove(to + done, from + done, MIN(length - done, piece));
 }

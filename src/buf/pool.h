@@ -46,9 +46,11 @@ bool store_is_cluster_of(const struct store *store, const struct region *region)
 /*
  * Past about 2 KiB glibc's memcpy() uses `rep movsb`, which on AMD's Zen runs at a tenth of its
  * speed if the target lies a few bytes further into its page than the source. A large malloc() and
- * whole pages are just such a pair.
+ * whole pages are just such a pair. Otherwise that instruction is the fastest way, but glibc stops
+ * using it at the size of the L2 cache.
  */
 #define COPY_PIECE 2048U
+#define COPY_LONG_PIECE (256 * KIB)
 #define COPY_SLOW_DISTANCE 32U
 
 void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length);
@@ -56,8 +58,7 @@ void copy_in_pieces(uint8_t *to, const uint8_t *from, size_t length);
 /* The two may overlap: a peer can offer a buffer that lies over a frame which it has just sent. */
 static inline void copy_bytes(void *to, const void *from, size_t length)
 {
-    if (length > COPY_PIECE &&
-        ((uintptr_t)to - (uintptr_t)from - 1) % 4096 < COPY_SLOW_DISTANCE - 1)
+    if (length > COPY_PIECE)
         copy_in_pieces(to, from, length);
     else
         memmove(to, from, length);

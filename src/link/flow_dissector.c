@@ -64,7 +64,8 @@ bool frame_find_headers(const struct chain *chain, bool bare_ip, struct frame_he
         headers->transport_start = skip_extensions(chain, start + IPV6_HEADER_SIZE, ip);
         return true;
     }
-    if (!chain_peek(chain, start, bytes, IPV4_HEADER_SIZE) || !ipv4_parse(bytes, ip))
+    if (!chain_peek(chain, start, bytes, IPV4_HEADER_SIZE) ||
+        !ipv4_parse_big(bytes, chain->length - start, ip))
         return false;
     headers->transport_start = ip_is_fragment(&ip->fragment) ? 0 : start + ipv4_header_size(bytes);
     return true;

@@ -1,5 +1,6 @@
 /* Software segmentation (GSO): each segment gets its own headers and shares the payload. */
 #include "link/flow_dissector.h"
+#include "link/link.h"
 #include "link/offload.h"
 #include "wire/ip.h"
 #include "wire/tcp.h"
@@ -27,8 +28,7 @@ bool gso_init(struct gso *gso, const struct packet *frame, bool bare_ip)
     gso->frame = frame;
     gso->header_size = tcp_start + tcp_size;
     if (tcp_size < TCP_HEADER_SIZE || gso->header_size > copied ||
-        gso->header_size == chain->length || !ip_header_fits(gso) ||
-        chain->length - gso->ip_start > IP_LENGTH_MAX + (is_ipv6 ? IPV6_HEADER_SIZE : 0))
+        gso->header_size == chain->length || !ip_header_fits(gso))
         return false;
     gso->payload_size = chain->length - gso->header_size;
     gso->segments = (gso->payload_size + frame->segment_size - 1) / frame->segment_size;
@@ -42,10 +42,10 @@ static void update_ip_header(const struct gso *gso, uint8_t *ip, size_t first, s
 {
     const size_t length = gso->header_size - gso->ip_start + payload_size;
     if (gso->frame->is_ipv6) {
-        store16(ip + IPV6_LENGTH_OFFSET, (uint16_t)(length - IPV6_HEADER_SIZE));
+        store16(ip + IPV6_LENGTH_OFFSET, ip_length_field(length - IPV6_HEADER_SIZE));
         return;
     }
-    store16(ip + IPV4_LENGTH_OFFSET, (uint16_t)length);
+    store16(ip + IPV4_LENGTH_OFFSET, ip_length_field(length));
     store16(ip + IPV4_ID_OFFSET, (uint16_t)(load16(ip + IPV4_ID_OFFSET) + first));
     ipv4_set_checksum(ip);
 }
@@ -60,7 +60,7 @@ static void update_tcp_header(const struct gso *gso, uint8_t *tcp, size_t offset
         tcp[TCP_FLAGS_OFFSET] &= (uint8_t) ~(TCP_FIN | TCP_PSH);
 
     /* The pseudo-header sum counts the whole frame's length, so subtract the difference. */
-    const uint16_t less = (uint16_t) ~(gso->payload_size - payload_size);
+    const uint16_t less = (uint16_t)~checksum_fold(gso->payload_size - payload_size);
     store16(tcp + TCP_CHECKSUM_OFFSET,
             checksum_fold((uint64_t)load16(tcp + TCP_CHECKSUM_OFFSET) + less));
 }
@@ -90,4 +90,27 @@ struct packet *gso_segment(struct pool *pool, struct gso *gso, size_t first, siz
     piece->checksum_offset = frame->checksum_offset;
     piece->segment_size = count > 1 ? frame->segment_size : 0;
     return piece;
+}
+
+struct packet_queue gso_split(struct pool *pool, struct packet *frame, bool bare_ip, size_t limit)
+{
+    struct packet_queue pieces = {0};
+    struct gso gso;
+    if (!gso_init(&gso, frame, bare_ip) ||
+        gso.header_size + MIN(frame->segment_size, gso.payload_size) > MAX(limit, LINK_FRAME_MAX)) {
+        packet_drop(pool, frame, DROP_BAD_OFFLOAD);
+        return pieces;
+    }
+    const size_t step = MAX((limit - MIN(gso.header_size, limit)) / frame->segment_size, 1);
+    for (size_t i = 0; i < gso.segments; i += step) {
+        struct packet *piece = gso_segment(pool, &gso, i, MIN(step, gso.segments - i));
+        if (!piece) {
+            packet_drop(pool, frame, DROP_NO_MEMORY);
+            return pieces;
+        }
+        packet_queue_push(&pieces, piece);
+    }
+    pool->runtime->counters.events[EVENT_SOFTWARE_SEGMENTS] += pieces.count;
+    packet_free(pool, frame);
+    return pieces;
 }

@@ -2,6 +2,7 @@
 #include "link/link.h"
 
 #include "link/internal.h"
+#include "link/offload.h"
 #include "wire/ethernet.h"
 
 #define MAC_GROUP_BIT 0x1
@@ -138,6 +139,27 @@ void link_lose_peer(struct link_device *device, const char *reason)
     link_set_down(device, reason);
 }
 
+/* Only a stack's own TCP knows BIG TCP, so whatever else is above the link gets smaller frames. */
+static void deliver_in_pieces(struct link_queue *link, struct packet *frame)
+{
+    const bool bare_ip = link->device->bare_ip;
+    if (!offload_locate(link->pool, frame, bare_ip)) {
+        packet_drop(link->pool, frame, DROP_BAD_OFFLOAD);
+        return;
+    }
+    struct packet_queue pieces = gso_split(link->pool, frame, bare_ip, LINK_FRAME_MAX);
+    while (pieces.head)
+        link_deliver(link, packet_queue_pop(&pieces));
+}
+
+void link_deliver_big(struct link_queue *link, struct packet *frame)
+{
+    if (link->find_flow)
+        link_deliver(link, frame);
+    else
+        deliver_in_pieces(link, frame);
+}
+
 void link_deliver(struct link_queue *link, struct packet *packet)
 {
     uint64_t *events = link->pool->runtime->counters.events;
@@ -185,6 +207,13 @@ void link_flush(struct link_queue *link)
         backlog_transmit(link);
     if (!list_is_empty(&link->waiters) && link_has_room(link))
         resume_first(link);
+}
+
+void link_release_wake_up(struct link_queue *link)
+{
+    if (link->holds_wake_up && link->device->up && link->device->driver->release_wake_up)
+        link->device->driver->release_wake_up(link);
+    link->holds_wake_up = false;
 }
 
 void link_begin_batch(struct link_queue *link)

@@ -22,6 +22,12 @@
 
 #define LINK_FRAME_MAX 65535
 
+/*
+ * A link whose `dma.total` is above LINK_FRAME_MAX carries BIG TCP: large frames of up to this
+ * size, whose IP length is 0. It leaves room for headers, and for rounding 512 KiB up to segments.
+ */
+#define LINK_BIG_FRAME_MAX (516 * KIB)
+
 /* Senders that can wait do so once this much is queued, unless the driver asks for more bytes. */
 #define LINK_BACKLOG_BYTES (128 * KIB)
 #define LINK_BACKLOG_FRAMES 256
@@ -85,6 +91,8 @@ struct link_driver {
      * `progress` a number that changes whenever the peer does any of that work. May be NULL.
      */
     bool (*waits_for_peer)(struct link_queue *link, uint64_t *progress);
+    /* See link_release_wake_up(). May be NULL. */
+    void (*release_wake_up)(struct link_queue *link);
 };
 
 struct link_upcalls {
@@ -145,6 +153,7 @@ struct link_queue {
     /* Sending. */
     bool backlog_borrows; /* some queued frame may lie in a peer's memory */
     bool has_unpublished_burst;
+    bool holds_wake_up; /* more is about to follow, so the driver need not wake its peer yet */
     struct packet_queue backlog;
     size_t backlog_limit;  /* at first LINK_BACKLOG_BYTES */
     struct list waiters;   /* senders that wait for room */
@@ -218,6 +227,9 @@ void link_stop_checking_peer(struct link_queue *link);
 
 void link_deliver(struct link_queue *link, struct packet *packet);
 
+/* The same for a large frame that is longer than LINK_FRAME_MAX. */
+void link_deliver_big(struct link_queue *link, struct packet *frame);
+
 /* ---- For the layer above ---- */
 
 /*
@@ -228,6 +240,12 @@ void link_send(struct link_queue *link, struct packet *packet);
 
 /* Gives the driver what it will take, then resumes the first waiter if there is room. */
 void link_flush(struct link_queue *link);
+
+/*
+ * Clears `holds_wake_up`, and has the driver give the wake-up that it held back. A peer that is
+ * woken for each part of a large transfer sleeps again in between, or takes over our core.
+ */
+void link_release_wake_up(struct link_queue *link);
 
 /* Lets the driver receive. Returns more than 0 if it did anything. A flush should follow. */
 unsigned link_poll(struct link_queue *link, unsigned budget);
@@ -249,6 +267,12 @@ void link_destroy(struct link_queue *link);
 static inline bool link_has_peer(const struct link_device *device)
 {
     return device->caps.peer != LINK_PEER_UNKNOWN;
+}
+
+/* The longest large frame worth making. An impaired link stands for a path without BIG TCP. */
+static inline size_t link_large_frame_size(const struct link_queue *link)
+{
+    return link->impairment ? LINK_FRAME_MAX : MAX(link->device->caps.dma.total, LINK_FRAME_MAX);
 }
 
 static inline bool link_backlog_is_short(const struct link_queue *link)

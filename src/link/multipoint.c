@@ -168,7 +168,6 @@ int multipoint_join(struct multipoint *multipoint, struct link_queue *link)
     link->device->mac = multipoint->device.mac;
     link->upcalls = multipoint->link.upcalls;
     link->find_flow = multipoint->link.find_flow;
-    link->rx_budget.reads_between_polls = multipoint->link.rx_budget.reads_between_polls;
     return 0;
 }
 

@@ -40,4 +40,10 @@ bool gso_init(struct gso *gso, const struct packet *frame, bool bare_ip);
  */
 struct packet *gso_segment(struct pool *pool, struct gso *gso, size_t first, size_t count);
 
+/*
+ * Takes a large frame, and cuts it into frames of as many segments as fit in `limit` bytes, or of
+ * one. What it cannot cut is dropped and counted.
+ */
+struct packet_queue gso_split(struct pool *pool, struct packet *frame, bool bare_ip, size_t limit);
+
 #endif

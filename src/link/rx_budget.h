@@ -7,8 +7,8 @@
  *
  *   Payload that waits for a reader stays in place for at most RX_BORROW_TIMEOUT.
  *   Past a quarter of the limit, a reader that polls for itself reads before it polls again.
- *   Past three quarters, a poll for such a reader stops early, to let it read.
- *   Past the limit, which is half of the ring, the stack copies the oldest payload out.
+ *   Past three quarters, or once the largest frame would not fit, a poll stops early to let it
+ * read. Past the limit, which is half of the ring, the stack copies the oldest payload out.
  *
  * Whatever may wait without a time limit is copied out at once (buf/copy_out.h): data that is out
  * of order, fragments, and frames that wait for a neighbour, an impairment or a full link.
@@ -27,7 +27,7 @@
 struct rx_budget {
     size_t borrowed;
     size_t limit;
-    bool reads_between_polls; /* the application reads only after a poll, not in its handlers */
+    size_t frame_slots; /* of the largest frame, if that may be over a quarter of the limit */
 };
 
 /* ---- For drivers ---- */
@@ -63,7 +63,7 @@ static inline bool rx_budget_should_read_first(const struct rx_budget *budget)
 /* One more large frame might force a copy of payload that the reader is about to take. */
 static inline bool rx_budget_should_stop_poll(const struct rx_budget *budget)
 {
-    return budget->reads_between_polls && budget->borrowed > budget->limit / 4 * 3;
+    return budget->borrowed + MAX(budget->frame_slots, budget->limit / 4) > budget->limit;
 }
 
 static inline bool rx_budget_must_copy_out(const struct rx_budget *budget)

@@ -96,7 +96,7 @@ void tcp_flow_write_headers(const struct tcp_flow_data *first, struct chain *cha
     const size_t ip_length = chain->length - segment->ip_start;
     memcpy(chain->head->data, first->headers, segment->header_size);
     if (ip_is_v4(&segment->key.source)) {
-        store16(ip + IPV4_LENGTH_OFFSET, ip_length > IP_LENGTH_MAX ? 0 : (uint16_t)ip_length);
+        store16(ip + IPV4_LENGTH_OFFSET, ip_length_field(ip_length));
         ipv4_set_checksum(ip);
     } else {
         const size_t payload = ip_length - IPV6_HEADER_SIZE;

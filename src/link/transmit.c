@@ -91,33 +91,18 @@ static void push(struct link_queue *link, struct packet *packet)
     packet_queue_push(&link->backlog, packet);
 }
 
-static void push_segments(struct link_queue *link, struct packet *frame)
+static void push_large(struct link_queue *link, struct packet *frame)
 {
-    struct pool *pool = link->pool;
-    struct gso gso;
-    if (!gso_init(&gso, frame, link->device->bare_ip)) {
-        packet_drop(pool, frame, DROP_BAD_OFFLOAD);
+    const bool has_tso = has_offload(link, frame, LINK_TSO_IPV4, LINK_TSO_IPV6) &&
+                         has_offload(link, frame, LINK_CHECKSUM_IPV4, LINK_CHECKSUM_IPV6);
+    const size_t limit = has_tso ? link->device->caps.dma.total : 0;
+    if (frame->chain.length <= limit || frame->checksum_offset == UDP_CHECKSUM_OFFSET) {
+        push(link, frame);
         return;
     }
-    for (size_t i = 0; i < gso.segments; i++) {
-        struct packet *segment = gso_segment(pool, &gso, i, 1);
-        if (!segment) {
-            packet_drop(pool, frame, DROP_NO_MEMORY);
-            return;
-        }
-        pool->runtime->counters.events[EVENT_SOFTWARE_SEGMENTS]++;
-        push(link, segment);
-    }
-    packet_free(pool, frame);
-}
-
-static bool driver_can_segment(const struct link_queue *link, const struct packet *frame)
-{
-    if (frame->checksum_offset == UDP_CHECKSUM_OFFSET)
-        return true;
-    return has_offload(link, frame, LINK_TSO_IPV4, LINK_TSO_IPV6) &&
-           has_offload(link, frame, LINK_CHECKSUM_IPV4, LINK_CHECKSUM_IPV6) &&
-           frame->chain.length <= link->device->caps.dma.total;
+    struct packet_queue pieces = gso_split(link->pool, frame, link->device->bare_ip, limit);
+    while (pieces.head)
+        push(link, packet_queue_pop(&pieces));
 }
 
 static enum store_kind shortest_lived_store(const struct chain *chain)
@@ -135,8 +120,8 @@ static void enqueue(struct link_queue *link, struct packet *packet)
         link->backlog_borrows = true;
     if (kind == STORE_TRANSIENT && !chain_copy_out(link->pool, &packet->chain))
         packet_drop(link->pool, packet, DROP_NO_MEMORY);
-    else if (packet->segment_size && !driver_can_segment(link, packet))
-        push_segments(link, packet);
+    else if (packet->segment_size)
+        push_large(link, packet);
     else
         push(link, packet);
 }

@@ -87,7 +87,8 @@ static inline void deliver(struct net *net, const struct inbound *inbound, struc
 static inline bool read_header(const struct chain *chain, size_t offset, uint8_t *bytes,
                                struct ip_header *header)
 {
-    if (!chain_peek(chain, offset, bytes, IPV4_HEADER_SIZE) || !ipv4_parse(bytes, header))
+    if (!chain_peek(chain, offset, bytes, IPV4_HEADER_SIZE) ||
+        !ipv4_parse_big(bytes, chain->length - offset, header))
         return false;
     const size_t size = ipv4_header_size(bytes);
     return offset + size + header->payload_length <= chain->length &&

@@ -192,6 +192,9 @@ void ipv6_input(struct interface *interface, struct packet *packet, size_t offse
         packet_drop(net->pool, packet, DROP_BAD_IP);
         return;
     }
+    if (header.payload_length == 0)
+        header.payload_length =
+            big_tcp_length(header.protocol, packet->chain.length - offset - IPV6_HEADER_SIZE);
     if (!interface->link->device->is_loopback && is_martian(&header)) {
         packet_drop(net->pool, packet, DROP_MARTIAN);
         return;

@@ -270,7 +270,8 @@ void net_output(struct net *net, struct net_path *path, uint8_t protocol, unsign
         return;
     const bool is_ipv4 = ip_is_v4(&path->remote);
     const size_t length = packet->chain.length;
-    if (length > IP_LENGTH_MAX - (is_ipv4 ? IPV4_HEADER_SIZE : 0)) {
+    if (length > IP_LENGTH_MAX - (is_ipv4 ? IPV4_HEADER_SIZE : 0) &&
+        !(protocol == PROTOCOL_TCP && packet->segment_size)) {
         packet_drop(net->pool, packet, DROP_TOO_BIG);
         return;
     }

@@ -39,6 +39,7 @@ struct sheaf_stack {
     bool self_check;
     bool buffers_may_move;
     size_t bytes_since_flush; /* of received frames */
+    bool holds_wake_ups;      /* some active link does */
     struct list links;        /* without ports */
     struct list active_links;
     struct list idle_links;

@@ -159,11 +159,6 @@ int stack_link_impair(struct link_queue *link, const struct impair_settings *set
     return error;
 }
 
-void stack_link_read_between_polls(struct sheaf_link *link)
-{
-    link->link->rx_budget.reads_between_polls = true; /* later ports inherit it */
-}
-
 bool stack_link_wait_for_room(struct sheaf_link *link, struct link_waiter *waiter)
 {
     if (link_has_room(link->link))

@@ -41,6 +41,20 @@ void stack_update_time(struct sheaf_stack *stack)
     stack->runtime.now = MAX(stack->runtime.now, now);
 }
 
+static void hold_wake_up(struct sheaf_stack *stack, struct link_queue *link)
+{
+    link->holds_wake_up = stack->holds_wake_ups = true;
+}
+
+static void release_wake_ups(struct sheaf_stack *stack)
+{
+    if (!stack->holds_wake_ups)
+        return;
+    stack->holds_wake_ups = false;
+    LIST_EACH (node, &stack->active_links)
+        link_release_wake_up(link_of(node));
+}
+
 /* Each round lets one more waiting sender use every link that has room. */
 static void flush(struct sheaf_stack *stack)
 {
@@ -50,8 +64,11 @@ static void flush(struct sheaf_stack *stack)
             stack_update_time(stack);
             tcp_flush(stack->tcp);
         }
-        LIST_EACH (node, &stack->active_links)
+        LIST_EACH (node, &stack->active_links) {
+            if (!list_is_empty(&link_of(node)->waiters))
+                hold_wake_up(stack, link_of(node));
             link_flush(link_of(node));
+        }
     } while (tcp_has_output(stack->tcp));
 }
 
@@ -73,6 +90,7 @@ void stack_flush(struct sheaf_stack *stack)
     if (stack->holds_output)
         return;
     flush(stack);
+    release_wake_ups(stack);
     runtime_schedule_trim(&stack->runtime);
     audit(stack);
 }
@@ -81,12 +99,14 @@ void stack_receive(void *upper, struct packet *packet)
 {
     struct sheaf_link *attached = upper;
     struct sheaf_stack *stack = attached->stack;
-    const struct link_queue *link = attached->link;
+    struct link_queue *link = attached->link;
     if (stack->links_changed)
         stack_report_link_changes(stack);
     /* On loopback the sender is this stack, and a whole round's work is cheaper done together. */
     if (!link->device->is_loopback)
         stack->bytes_since_flush += packet->chain.length;
+    if (packet->chain.length >= DEFERRED_COPY_MIN && !link->active_list)
+        hold_wake_up(stack, link);
     if (link->port)
         link->port->multipoint->receiving = link->port;
     if (attached->port)
@@ -173,6 +193,7 @@ unsigned stack_end_poll(struct sheaf_stack *stack)
         work += completion_queue_run(&stack->cq);
     flush(stack);
     completion_queue_finish_copies(&stack->cq);
+    release_wake_ups(stack);
     runtime_schedule_trim(&stack->runtime);
     audit(stack);
     stack->holds_output = false;
@@ -211,6 +232,7 @@ static bool try_to_sleep(const struct sheaf_link *attached)
 /* Takes a link off the active list, until link_wake(). `to` is NULL if it is not to be polled. */
 static void deactivate(struct sheaf_link *attached, struct list *to)
 {
+    link_release_wake_up(attached->link);
     list_remove(&attached->link->poll_node);
     if (to)
         list_append(to, &attached->link->poll_node);

@@ -70,7 +70,7 @@ static uint64_t target_flight(const struct congestion *congestion, uint64_t gain
     if (!bbr->min_rtt || !bbr->rate)
         return (uint64_t)INITIAL_SEGMENTS * congestion->segment_size;
     return bytes_in(bbr->rate, bbr->min_rtt) * gain / UNIT +
-           3 * (uint64_t)congestion_burst(congestion);
+           3 * (uint64_t)congestion_burst(congestion, 64 * KIB);
 }
 
 static uint64_t pacing_gain(const struct bbr *bbr)

@@ -77,9 +77,8 @@ static inline bool congestion_decay(struct congestion *congestion, uint64_t idle
 }
 
 /* The most to send at once: a millisecond's worth, and two segments at least. */
-static inline uint32_t congestion_burst(const struct congestion *congestion)
+static inline uint32_t congestion_burst(const struct congestion *congestion, size_t largest)
 {
-    const uint64_t largest = 64 * KIB;
     const uint64_t paced = congestion->pacing_rate ? congestion->pacing_rate / 1024 : largest;
     return (uint32_t)MAX(MIN(paced, largest), 2 * (uint64_t)congestion->segment_size);
 }

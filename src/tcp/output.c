@@ -1,4 +1,5 @@
 /* Decides how much a connection sends now, by its windows, pacing, Nagle and the link's room. */
+#include "link/offload.h"
 #include "tcp/recovery.h"
 
 /* Pacing makes up for a wake-up that is this late, and never sleeps for less than the lookahead. */
@@ -44,17 +45,31 @@ static uint32_t extended_burst_size(const struct connection *connection)
     return max_rate ? (uint32_t)MIN(max_rate / 1024, UINT32_MAX) : UINT32_MAX;
 }
 
+/*
+ * BIG TCP is not for a stack with little memory, for segments so short that a frame would have too
+ * many, or for a program that wants little of its data queued.
+ */
+static size_t frame_size(const struct connection *connection)
+{
+    const struct link_queue *link = connection->socket.path.link;
+    const size_t size = link ? link_large_frame_size(link) : LINK_FRAME_MAX;
+    const bool is_suitable =
+        size <= tcp_tuned_buffer_max(connection->tcp) &&
+        size <= (size_t)connection->congestion.segment_size * GSO_SEGMENTS_MAX &&
+        !RARE_OPTION(connection, unsent_low_water);
+    return is_suitable ? size : LINK_FRAME_MAX;
+}
+
 uint32_t tcp_burst_size(const struct connection *connection)
 {
     const struct net_path *path = &connection->socket.path;
     const uint32_t size = connection->congestion.segment_size;
-    const size_t headers = tcp_frame_headers(path);
-    uint32_t largest = (uint32_t)(LINK_FRAME_MAX - headers);
+    uint32_t largest = (uint32_t)(frame_size(connection) - tcp_frame_headers(path));
     if (connection->extension)
         largest = MIN(largest, extended_burst_size(connection));
     const uint32_t goal = connection->options.peer_is_local
                               ? largest
-                              : MIN(congestion_burst(&connection->congestion), largest);
+                              : MIN(congestion_burst(&connection->congestion, largest), largest);
     return MAX(goal - goal % size, size);
 }
 

@@ -68,6 +68,18 @@ static inline unsigned ip_version(const uint8_t *bytes)
     return bytes[0] >> 4;
 }
 
+/* As in Linux's BIG TCP, a packet that is too long for the length field has 0 there. */
+static inline uint16_t ip_length_field(size_t length)
+{
+    return length > IP_LENGTH_MAX ? 0 : (uint16_t)length;
+}
+
+/* The length of a packet whose field is 0, given the bytes that the field would count. */
+static inline size_t big_tcp_length(uint8_t protocol, size_t available)
+{
+    return protocol == PROTOCOL_TCP && available > IP_LENGTH_MAX ? available : 0;
+}
+
 /* Decrements the hop limit in `bytes`, a copy of `old`, and updates IPv4's checksum (RFC 1624). */
 static inline void ip_decrement_hop_limit(uint8_t *bytes, const uint8_t *old, bool is_ipv6)
 {
@@ -87,12 +99,15 @@ static inline size_t ipv4_header_size(const uint8_t *bytes)
     return (size_t)(bytes[0] & 0x0f) * 4;
 }
 
-/* Reads the fixed part. False if the version or the lengths are wrong. */
-static inline bool ipv4_parse(const uint8_t bytes[IPV4_HEADER_SIZE], struct ip_header *header)
+/* Like ipv4_parse(), but also takes a BIG TCP packet of `available` bytes. */
+static inline bool ipv4_parse_big(const uint8_t bytes[IPV4_HEADER_SIZE], size_t available,
+                                  struct ip_header *header)
 {
     const size_t size = ipv4_header_size(bytes);
-    const size_t total = load16(bytes + IPV4_LENGTH_OFFSET);
     const unsigned fragment = load16(bytes + IPV4_FRAGMENT_OFFSET_AT);
+    size_t total = load16(bytes + IPV4_LENGTH_OFFSET);
+    if (total == 0 && !(fragment & (IPV4_MORE_FRAGMENTS | IPV4_OFFSET_MASK)))
+        total = big_tcp_length(bytes[9], available);
     if (ip_version(bytes) != 4 || size < IPV4_HEADER_SIZE || total < size)
         return false;
     header->ecn = bytes[1] & IP_ECN_MASK;
@@ -106,6 +121,12 @@ static inline bool ipv4_parse(const uint8_t bytes[IPV4_HEADER_SIZE], struct ip_h
     header->source = ip_from_v4(bytes + 12);
     header->destination = ip_from_v4(bytes + 16);
     return true;
+}
+
+/* Reads the fixed part. False if the version or the lengths are wrong. */
+static inline bool ipv4_parse(const uint8_t bytes[IPV4_HEADER_SIZE], struct ip_header *header)
+{
+    return ipv4_parse_big(bytes, 0, header);
 }
 
 /* 0xffff if the header of `size` bytes is intact. */
@@ -125,7 +146,7 @@ static inline uint16_t ipv4_header_sum(const uint8_t *bytes, size_t size)
 static inline void ipv4_emit(const struct ip_header *header, uint8_t bytes[IPV4_HEADER_SIZE])
 {
     const uint32_t first = 0x45000000U | (uint32_t)header->ecn << 16 |
-                           (uint32_t)(IPV4_HEADER_SIZE + header->payload_length);
+                           ip_length_field(IPV4_HEADER_SIZE + header->payload_length);
     const uint32_t second = header->fragment.id << 16 |
                             (header->dont_fragment ? IPV4_DONT_FRAGMENT : 0) |
                             (header->fragment.more ? IPV4_MORE_FRAGMENTS : 0) |
@@ -186,7 +207,7 @@ static inline bool ipv6_parse(const uint8_t bytes[IPV6_HEADER_SIZE], struct ip_h
 static inline void ipv6_emit(const struct ip_header *header, uint8_t bytes[IPV6_HEADER_SIZE])
 {
     store32(bytes, 0x60000000U | (uint32_t)header->ecn << 20);
-    store16(bytes + IPV6_LENGTH_OFFSET, (uint16_t)header->payload_length);
+    store16(bytes + IPV6_LENGTH_OFFSET, ip_length_field(header->payload_length));
     bytes[IPV6_NEXT_HEADER_OFFSET] = header->protocol;
     bytes[7] = header->hop_limit;
     memcpy(bytes + 8, header->source.bytes, sizeof header->source.bytes);

@@ -68,7 +68,7 @@ static void write_ip(const struct shape *shape, uint8_t *ip, size_t header_size,
 {
     if (shape->ipv6) {
         ip[0] = 0x60;
-        store16(ip + 4, (uint16_t)(size - 40));
+        store16(ip + 4, size - 40 > UINT16_MAX ? 0 : (uint16_t)(size - 40));
         ip[6] = shape->ip_options ? 60 : protocol_of(shape);
         store32(ip + 8, 0x20010db8);
         store32(ip + 24, 0x20010db8);
@@ -78,7 +78,7 @@ static void write_ip(const struct shape *shape, uint8_t *ip, size_t header_size,
         return;
     }
     ip[0] = (uint8_t)(0x40 | header_size / 4);
-    store16(ip + 2, (uint16_t)size);
+    store16(ip + 2, size > UINT16_MAX ? 0 : (uint16_t)size);
     store16(ip + 4, FIXTURE_FIRST_ID);
     ip[6] = 0x40;
     ip[9] = protocol_of(shape);
@@ -90,7 +90,7 @@ static void write_ip(const struct shape *shape, uint8_t *ip, size_t header_size,
 struct packet *fixture_frame(struct fixture *fixture, uint32_t offset, size_t length,
                              uint16_t segment_size)
 {
-    static uint8_t frame[2 * LINK_FRAME_MAX];
+    static uint8_t frame[LINK_BIG_FRAME_MAX];
     const struct shape *shape = &fixture->shape;
     const struct layout layout = layout_of(shape);
     const size_t size = layout.payload + length;

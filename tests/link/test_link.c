@@ -219,7 +219,7 @@ static void the_state_of_a_device_reaches_each_of_its_queues(void **state)
     fixture_finish(&fixture);
 }
 
-static void a_poll_stops_early_only_for_a_reader_between_polls(void **state)
+static void a_poll_stops_before_unread_payload_must_be_copied_out(void **state)
 {
     (void)state;
     struct upper upper;
@@ -227,10 +227,10 @@ static void a_poll_stops_early_only_for_a_reader_between_polls(void **state)
     fixture_start(&fixture, (struct shape){0}, 0);
     attach(&fixture, &upper);
     rx_budget_set_ring_size(&fixture.link->rx_budget, 16);
-    rx_budget_charge(&fixture.link->rx_budget, 7);
+    rx_budget_charge(&fixture.link->rx_budget, 6);
     link_deliver(fixture.link, fixture_frame(&fixture, 0, 1, 0));
     assert_false(fixture.link->stop_polling);
-    fixture.link->rx_budget.reads_between_polls = true;
+    rx_budget_charge(&fixture.link->rx_budget, 1);
     link_deliver(fixture.link, fixture_frame(&fixture, 1, 1, 0));
     assert_true(fixture.link->stop_polling);
     assert_false(rx_budget_must_copy_out(&fixture.link->rx_budget));
@@ -327,7 +327,7 @@ int main(void)
         cmocka_unit_test(each_flush_with_room_resumes_the_next_in_line),
         cmocka_unit_test(going_down_drops_the_queue_and_keeps_the_reason),
         cmocka_unit_test(the_state_of_a_device_reaches_each_of_its_queues),
-        cmocka_unit_test(a_poll_stops_early_only_for_a_reader_between_polls),
+        cmocka_unit_test(a_poll_stops_before_unread_payload_must_be_copied_out),
         cmocka_unit_test(queued_frames_are_segmented_when_offloads_are_lost),
         cmocka_unit_test(both_directions_are_captured_and_counted),
         cmocka_unit_test(transient_memory_is_released_at_once),

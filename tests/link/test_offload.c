@@ -34,7 +34,7 @@ static void expect_segments(struct fixture *fixture, size_t length, size_t segme
 static void large_frames_of_every_shape_are_segmented_without_a_copy(void **state)
 {
     (void)state;
-    static const size_t lengths[] = {1, 1401, 1402, 2802, 65400};
+    static const size_t lengths[] = {1, 1401, 1402, 2802, 65400, 512 * KIB};
     for (unsigned i = 0; i < 2 * TCP_SHAPES; i++) {
         struct fixture fixture;
         fixture_start(&fixture, shape_number(i / 2), i % 2 ? CHECKSUMS : 0);
@@ -44,8 +44,8 @@ static void large_frames_of_every_shape_are_segmented_without_a_copy(void **stat
             link_flush(fixture.link);
             expect_segments(&fixture, lengths[j], 1401, i % 2);
         }
-        assert_int_equal(fixture.counters->events[EVENT_SOFTWARE_SEGMENTS], 2 + 2 + 47);
-        assert_int_equal(fixture.counters->events[EVENT_SOFTWARE_CHECKSUMS], i % 2 ? 0 : 53);
+        assert_int_equal(fixture.counters->events[EVENT_SOFTWARE_SEGMENTS], 2 + 2 + 47 + 375);
+        assert_int_equal(fixture.counters->events[EVENT_SOFTWARE_CHECKSUMS], i % 2 ? 0 : 428);
         assert_int_equal(counters_total_copied(fixture.counters), 0);
         fixture_finish(&fixture);
     }
@@ -81,15 +81,28 @@ static void one_segment_is_not_a_large_frame(void **state)
     fixture_finish(&fixture);
 }
 
-static void a_frame_too_large_for_the_driver_is_segmented(void **state)
+static void a_frame_too_large_for_the_driver_goes_in_pieces_that_fit(void **state)
 {
     (void)state;
-    struct fixture fixture;
-    fixture_start(&fixture, (struct shape){0}, FAKE_ALL_OFFLOADS);
-    fixture_send(&fixture, 0, LINK_FRAME_MAX + 1 - FIXTURE_HEADERS, FIXTURE_MSS);
-    link_flush(fixture.link);
-    expect_segments(&fixture, LINK_FRAME_MAX + 1 - FIXTURE_HEADERS, FIXTURE_MSS, true);
-    fixture_finish(&fixture);
+    static const size_t lengths[] = {LINK_FRAME_MAX + 1 - FIXTURE_HEADERS, 512 * KIB};
+    for (unsigned i = 0; i < TCP_SHAPES * ARRAY_LENGTH(lengths); i++) {
+        const size_t length = lengths[i / TCP_SHAPES];
+        const size_t piece = 45 * FIXTURE_MSS;
+        struct fixture fixture;
+        fixture_start(&fixture, shape_number(i % TCP_SHAPES & ~2U), FAKE_ALL_OFFLOADS);
+        fixture.link->device->caps.mtu = 2000;
+        fixture_send(&fixture, 0, length, FIXTURE_MSS);
+        link_flush(fixture.link);
+        for (size_t offset = 0; offset < length; offset += piece) {
+            const struct reading reading = fixture_take(&fixture);
+            assert_int_equal(reading.offset, offset);
+            assert_int_equal(reading.length, MIN(piece, length - offset));
+            assert_int_equal(reading.segment_size, reading.length > FIXTURE_MSS ? FIXTURE_MSS : 0);
+        }
+        assert_null(fixture.fake.sent.head);
+        assert_int_equal(counters_total_copied(fixture.counters), 0);
+        fixture_finish(&fixture);
+    }
 }
 
 static void a_sum_of_zero_is_sent_as_ones_by_udp_alone(void **state)
@@ -296,7 +309,7 @@ int main(void)
         cmocka_unit_test(large_frames_of_every_shape_are_segmented_without_a_copy),
         cmocka_unit_test(each_family_has_its_own_offloads),
         cmocka_unit_test(one_segment_is_not_a_large_frame),
-        cmocka_unit_test(a_frame_too_large_for_the_driver_is_segmented),
+        cmocka_unit_test(a_frame_too_large_for_the_driver_goes_in_pieces_that_fit),
         cmocka_unit_test(a_sum_of_zero_is_sent_as_ones_by_udp_alone),
         cmocka_unit_test(finishing_a_checksum_leaves_shared_bytes_alone),
         cmocka_unit_test(offsets_are_found_in_every_shape),

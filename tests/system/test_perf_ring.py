@@ -24,6 +24,15 @@ def test_one_copy_for_both_ends_together(world, arguments, address):
     assert client["end"]["sheaf"]["remote_copies_per_byte"] == copies[1]
 
 
+@pytest.mark.parametrize("address", [BACK, BACK6])
+@pytest.mark.parametrize("back, is_big", [("", True), ("standard", False)])
+def test_frames_exceed_64_kib_only_by_agreement(world, address, back, is_big):
+    _, server = measure(world, "-n 256M -l 1M --verify", back, address=address)
+    end = server["end"]["sheaf"]
+    assert end["verified_bytes"] == 256 * MIB
+    assert (256 * MIB / end["counters"]["frames_received"] > 2**16) == is_big
+
+
 @pytest.mark.parametrize(
     "arguments, size",
     [

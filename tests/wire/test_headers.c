@@ -23,6 +23,27 @@ static void ipv4_header_reads_and_writes_back(void **state)
     assert_memory_equal(bytes, ipv4_sample, sizeof bytes);
 }
 
+static void only_whole_tcp_that_is_too_long_may_have_a_length_of_zero(void **state)
+{
+    struct ip_header header = {.protocol = PROTOCOL_TCP, .payload_length = 100000};
+    uint8_t bytes[IPV4_HEADER_SIZE];
+    (void)state;
+    ipv4_emit(&header, bytes);
+    assert_int_equal(load32(bytes), 0x45000000);
+    assert_int_equal(checksum_scalar(bytes, sizeof bytes), 0xffff);
+    assert_true(ipv4_parse_big(bytes, 65536, &header));
+    assert_int_equal(header.payload_length, 65516);
+    assert_false(ipv4_parse_big(bytes, 65535, &header));
+    assert_false(ipv4_parse(bytes, &header));
+    static const uint8_t changes[][2] = {{6, 0x20}, {7, 1}, {9, PROTOCOL_UDP}};
+    for (size_t i = 0; i < ARRAY_LENGTH(changes); i++) {
+        uint8_t changed[IPV4_HEADER_SIZE];
+        memcpy(changed, bytes, sizeof bytes);
+        changed[changes[i][0]] = changes[i][1];
+        assert_false(ipv4_parse_big(changed, 65536, &header));
+    }
+}
+
 static void any_ipv4_header_gets_a_right_checksum(void **state)
 {
     struct prng prng = {1};
@@ -102,6 +123,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ipv4_header_reads_and_writes_back),
+        cmocka_unit_test(only_whole_tcp_that_is_too_long_may_have_a_length_of_zero),
         cmocka_unit_test(any_ipv4_header_gets_a_right_checksum),
         cmocka_unit_test(options_never_run_past_their_header),
         cmocka_unit_test(prefixes_are_exact_at_every_length),

@@ -21,8 +21,10 @@ struct connection {
     struct grant_space *space;
     const char *fault;     /* the peer's first protocol violation; the next poll disconnects */
     bool trusts_checksums; /* that the peer says it has verified */
-    bool uses_runs; /* a transmit slot names any bytes of its sender's region, and no grant */
+    bool uses_runs;    /* a transmit slot names any bytes of its sender's region, and no grant */
+    bool uses_big_tcp; /* and its size has 24 bits, for frames of up to LINK_BIG_FRAME_MAX */
     bool short_of_grants;
+    bool owes_wake_up; /* see link_release_wake_up() */
 };
 
 /* Records a protocol violation. It returns false, for the caller to pass on. */
@@ -53,8 +55,20 @@ static inline bool connection_refresh(struct connection *connection, struct ring
 
 static inline void connection_publish(struct connection *connection, struct ring *ring)
 {
-    if (ring_publish(ring))
+    if (!ring_publish(ring))
+        return;
+    /* Ends that use run slots have one doorbell for all their rings. */
+    if (connection->link->holds_wake_up && connection->uses_runs)
+        connection->owes_wake_up = true;
+    else
         connection->transport->calls->notify(connection->transport, ring->channel);
+}
+
+static inline void connection_wake_if_owed(struct connection *connection)
+{
+    if (connection->owes_wake_up)
+        connection->transport->calls->notify(connection->transport, 0);
+    connection->owes_wake_up = false;
 }
 
 static inline uint64_t *connection_events(const struct connection *connection)

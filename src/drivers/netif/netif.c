@@ -95,6 +95,15 @@ static size_t reserve_burst(struct link_queue *link, struct dma_segment *buffers
     return tx_producer_reserve_burst(&netif_of(link)->producer, buffers, count);
 }
 
+/* Responses that came due after the poll go with the same wake-up. */
+static void release_wake_up(struct link_queue *link)
+{
+    struct netif *netif = netif_of(link);
+    if (netif->consumers[0].connection)
+        connection_publish(&netif->connection, &netif->consumers[0].ring);
+    connection_wake_if_owed(&netif->connection);
+}
+
 /* While we are awake, the peer need not wake us. */
 static void disarm(struct netif *netif)
 {
@@ -279,6 +288,7 @@ void netif_init(struct netif *netif, struct pool *pool, struct transport *transp
         .usage = usage,
         .reserve_burst = reserve_burst,
         .waits_for_peer = waits_for_peer,
+        .release_wake_up = release_wake_up,
     };
     link_init(&netif->link, &netif->device, &driver, pool, settings);
     netif->device.worth_spinning = true;

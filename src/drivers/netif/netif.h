@@ -19,9 +19,10 @@
  *     reverse ring  tx_producer    tx_consumer     (both ends)
  *
  * Two Sheaf processes also agree on run slots, which name any run of bytes in the sender's region
- * and need no grant. Otherwise grants are scarce, and grant_budget.h shares them fairly. A backend
- * on Xen cannot afford to map pages, so it has the hypervisor copy them in batches. Only such a
- * backend has several pairs of rings, which one link_queue serves in turn.
+ * and need no grant, and on BIG TCP, which makes those slots and frames longer. Otherwise grants
+ * are scarce, and grant_budget.h shares them fairly. A backend on Xen cannot afford to map pages,
+ * so it has the hypervisor copy them in batches. Only such a backend has several pairs of rings,
+ * which one link_queue serves in turn.
  *
  * Transports. Everything that differs between Xen and a pair of processes lies behind transport.h:
  * exchanging keys, waking the peer, and granting and mapping pages. ring_link.c does that with
@@ -48,6 +49,7 @@ enum netif_role {
 enum netif_extension {
     NETIF_REVERSE_RING = 0x1, /* a second transmit ring in place of the receive ring */
     NETIF_RUN_SLOTS = 0x2,    /* transmit slots that name a run of bytes, and need no grant */
+    NETIF_BIG_TCP = 0x4,      /* run slots and large frames of more than 64 KiB */
 };
 
 struct netif {

@@ -27,6 +27,7 @@ enum slot_flag {
     RX_CHECKSUM_BLANK = 0x2,
     SLOT_MORE_DATA = 0x4,
     SLOT_EXTRA_INFO = 0x8,
+    TX_SIZE_HIGH = 0xff00, /* with BIG TCP, bits 16 to 23 of the slot's size */
 };
 
 enum slot_status {
@@ -66,6 +67,13 @@ struct tx_request {
     uint16_t id;
     uint16_t size; /* in a packet's first slot: of the whole packet */
 };
+
+static inline void tx_request_set_size(struct tx_request *request, size_t size)
+{
+    request->size = (uint16_t)size;
+    request->flags =
+        (uint16_t)((request->flags & ~(size_t)TX_SIZE_HIGH) | (size >> 8 & TX_SIZE_HIGH));
+}
 
 struct tx_response {
     uint16_t id;

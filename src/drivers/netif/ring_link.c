@@ -358,8 +358,8 @@ static int unix_transport_new(struct pool *pool, struct poller *poller,
         error_set(error, -ENOMEM, "there is no memory for a ring link; raise the memory limit");
         return -ENOMEM;
     }
-    const unsigned extensions =
-        (ring->receive_copy ? 0 : NETIF_REVERSE_RING) | (ring->page_slots ? 0 : NETIF_RUN_SLOTS);
+    const unsigned extensions = (ring->receive_copy ? 0 : NETIF_REVERSE_RING) |
+                                (ring->page_slots ? 0 : NETIF_RUN_SLOTS | NETIF_BIG_TCP);
     netif_init(&end->netif, pool, &end->transport, ring->listen ? NETIF_BACKEND : NETIF_FRONTEND,
                settings, extensions);
     end->transport.calls = &calls;

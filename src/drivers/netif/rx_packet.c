@@ -125,7 +125,7 @@ void slot_tracker_deliver(struct slot_tracker *tracker, const struct rx_packet *
         drop(held, packet, DROP_BAD_OFFLOAD);
     } else {
         store_put(&held->store);
-        link_deliver(tracker->link, packet);
+        (length > LINK_FRAME_MAX ? link_deliver_big : link_deliver)(tracker->link, packet);
     }
 }
 

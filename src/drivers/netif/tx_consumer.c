@@ -136,7 +136,7 @@ static inline size_t receive_one(struct tx_consumer *consumer)
     const struct tx_request first =
         ring_read_tx(&consumer->ring, consumer->ring.consumed++).request;
     const bool is_single = connection->uses_runs && first.size >= NETIF_FRAME_MIN &&
-                           !(first.flags & (SLOT_MORE_DATA | SLOT_EXTRA_INFO));
+                           !(first.flags & (SLOT_MORE_DATA | SLOT_EXTRA_INFO | TX_SIZE_HIGH));
     const struct dma_segment run = {
         is_single ? find_run(connection->space, first.grant, first.offset, first.size) : NULL,
         first.size};
@@ -147,7 +147,7 @@ static inline size_t receive_one(struct tx_consumer *consumer)
     } else {
         receive_slots(consumer, first);
     }
-    return first.size;
+    return request_size(connection, first);
 }
 
 /* Delivers the leading simple frames as a burst, and answers those that were taken. */
@@ -189,6 +189,7 @@ unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget)
     struct ring *ring = &consumer->ring;
     unsigned count = 0;
     size_t bytes = 0;
+    size_t returned = 0;
     if (ring_unread(ring) == 0)
         refresh(consumer);
     if (ring_unread(ring) > 0 && connection->uses_runs && link_takes_bursts(connection->link))
@@ -198,10 +199,13 @@ unsigned tx_consumer_receive(struct tx_consumer *consumer, unsigned budget)
         if (connection->fault)
             break;
         count++;
-        if (ring->produced - ring->published >= RETURN_BATCH || bytes >= RETURN_BYTES) {
+        if (ring->produced - ring->published >= RETURN_BATCH || bytes - returned >= RETURN_BYTES) {
             connection_publish(connection, ring);
-            bytes = 0;
+            returned = bytes;
         }
+        /* A sender that sleeps can refill the ring while we empty its second half. */
+        if (bytes >= RING_BYTES / 2 && ring_unread(ring) > 0)
+            connection_wake_if_owed(connection);
     }
     connection_publish(connection, ring);
     if (count > 0 && ring_unread(ring) < PREFETCH_SLOTS && !connection->fault)

@@ -47,15 +47,16 @@ static size_t run_length(const struct grant_space *space, struct cursor from)
     return length;
 }
 
-/* Whether the body would fit the limits once each run outside the region had its own cluster. */
+/* Whether the body would fit the limits once each run outside the region had its own clusters. */
 static bool fits_after_bounce(const struct grant_space *space, struct dma_limits limits,
                               struct body body, struct dma_segment *scratch)
 {
     while (body.length > 0 && limits.segments > 0) {
         const size_t length = run_length(space, body.start);
+        const size_t piece = MIN(limits.segment_size, CLUSTER_MAX);
         const int count = tx_map_in_region(space, body.start.buf)
                               ? dma_map(&limits, body.start, length, scratch)
-                              : (int)((length + limits.segment_size - 1) / limits.segment_size);
+                              : (int)((length + piece - 1) / piece);
         if (count < 0 || (size_t)count > limits.segments)
             return false;
         limits.segments -= (size_t)count;
@@ -66,8 +67,8 @@ static bool fits_after_bounce(const struct grant_space *space, struct dma_limits
 }
 
 /* Appends a cluster of the region with a copy of `length` bytes. The `header` is not counted. */
-static bool append_copy(const struct connection *connection, struct chain *chain,
-                        struct cursor *from, size_t length, size_t header)
+static bool append_cluster(const struct connection *connection, struct chain *chain,
+                           struct cursor *from, size_t length, size_t header)
 {
     struct pool *pool = connection->link->pool;
     uint8_t *to = chain_append_cluster(pool, chain, connection->space->region, length, length);
@@ -84,6 +85,17 @@ static bool append_copy(const struct connection *connection, struct chain *chain
         done += step;
     }
     return to != NULL;
+}
+
+static bool append_copy(const struct connection *connection, struct chain *chain,
+                        struct cursor *from, size_t length, size_t header)
+{
+    for (size_t done = 0; done < length; done += CLUSTER_MAX) {
+        if (!append_cluster(connection, chain, from, MIN(length - done, CLUSTER_MAX),
+                            done ? 0 : header))
+            return false;
+    }
+    return true;
 }
 
 static bool append_bounced(const struct connection *connection, struct chain *chain,

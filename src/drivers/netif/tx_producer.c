@@ -94,14 +94,15 @@ static inline struct tx_request request_for(const struct tx_producer *producer, 
 {
     const struct connection *connection = producer->connection;
     const uintptr_t offset = (uintptr_t)segment.data - connection->space->region_start;
-    return (struct tx_request){
+    struct tx_request request = {
         .grant = connection->uses_runs ? (uint32_t)(offset / NETIF_PAGE)
                                        : producer->grants[number][index],
         .offset = (uint16_t)(offset % NETIF_PAGE),
         .flags = index + 1 < producer->entries[number].count ? SLOT_MORE_DATA : 0,
         .id = (uint16_t)(number << INDEX_BITS | index),
-        .size = (uint16_t)segment.length,
     };
+    tx_request_set_size(&request, segment.length);
+    return request;
 }
 
 static inline void write_requests(struct tx_producer *producer, uint32_t number,
@@ -110,7 +111,7 @@ static inline void write_requests(struct tx_producer *producer, uint32_t number,
     const struct tx_entry *entry = &producer->entries[number];
     const struct packet *packet = entry->packet;
     struct tx_request first = request_for(producer, number, 0, segments[0]);
-    first.size = (uint16_t)packet->chain.length;
+    tx_request_set_size(&first, packet->chain.length);
     first.flags |=
         netif_first_flags(producer->connection->link, packet, TX_CHECKSUM_BLANK, TX_DATA_VALIDATED);
     ring_produce_tx(&producer->ring)->request = first;

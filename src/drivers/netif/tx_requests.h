@@ -31,11 +31,18 @@ static inline void answer(void *owner, const struct slot_list *slots, enum slot_
     consumer->ring.produced = ring.produced;
 }
 
-static inline void record_request(struct rx_packet *received, struct requests *requests,
-                                  size_t index, struct tx_request request)
+static inline size_t request_size(const struct connection *connection, struct tx_request request)
+{
+    return request.size |
+           (connection->uses_big_tcp ? (size_t)(request.flags & TX_SIZE_HIGH) << 8 : 0);
+}
+
+static inline void record_request(const struct connection *connection, struct rx_packet *received,
+                                  struct requests *requests, size_t index,
+                                  struct tx_request request)
 {
     received->slots.ids[index] = request.id;
-    received->pieces[index].length = request.size;
+    received->pieces[index].length = request_size(connection, request);
     requests->grants[index] = request.grant;
     requests->offsets[index] = request.offset;
 }
@@ -57,7 +64,7 @@ static inline bool read_packet(struct tx_consumer *consumer, struct tx_request r
     struct connection *connection = consumer->connection;
     struct ring *ring = &consumer->ring;
     rx_packet_start(received, checksum_of(connection, request.flags));
-    record_request(received, requests, 0, request);
+    record_request(connection, received, requests, 0, request);
     if ((request.flags & SLOT_EXTRA_INFO) &&
         !rx_packet_read_extras(received, connection, ring, false))
         return false;
@@ -73,8 +80,8 @@ static inline bool read_packet(struct tx_consumer *consumer, struct tx_request r
         request = ring_read_tx(ring, index++).request;
         if (crosses_page(connection, request.offset, request.size))
             return connection_fail(connection, "the peer sent a slot that crosses its page");
-        record_request(received, requests, count, request);
-        later_bytes += request.size;
+        record_request(connection, received, requests, count, request);
+        later_bytes += received->pieces[count].length;
     }
     ring->consumed = index;
     received->slots.count = count;
@@ -90,7 +97,8 @@ static inline bool measure_first(struct connection *connection, struct rx_packet
                                  const struct requests *requests)
 {
     struct dma_segment *first = &received->pieces[0];
-    if (received->slots.count > NETIF_SLOTS_ACCEPTED || requests->later_bytes > first->length)
+    if (received->slots.count > NETIF_SLOTS_ACCEPTED || requests->later_bytes > first->length ||
+        first->length > (received->segment_size ? LINK_BIG_FRAME_MAX : LINK_FRAME_MAX))
         return false;
     first->length -= requests->later_bytes;
     if (crosses_page(connection, requests->offsets[0], first->length))

@@ -16,6 +16,7 @@
 #define KEY_REQUEST_REVERSE "request-reverse-tx"
 #define KEY_OFFER_RUNS "feature-run-slots"
 #define KEY_REQUEST_RUNS "request-run-slots"
+#define KEY_BIG_TCP "feature-big-tcp"
 #define KEY_REVERSE_RING "reverse-tx-ring-ref"
 #define KEY_OFFER_QUEUES "multi-queue-max-queues"
 #define KEY_REQUEST_QUEUES "multi-queue-num-queues"
@@ -141,10 +142,18 @@ static bool start_rx_backend(struct netif *netif, size_t queue)
     return true;
 }
 
+/* A switch could pass such a frame on only in pieces, and readers of captures refuse it. */
+static bool wants_big_tcp(const struct netif *netif)
+{
+    return (link_offloads_for(&netif->settings) & LINK_TSO_IPV4) && !netif->device.is_switch_port &&
+           !netif->link.capture;
+}
+
 static bool allows(const struct netif *netif, enum netif_extension extension)
 {
     return (netif->extensions & extension) &&
-           (extension != NETIF_RUN_SLOTS || netif->connection.space->maps_whole_region);
+           (extension == NETIF_REVERSE_RING || netif->connection.space->maps_whole_region) &&
+           (extension != NETIF_BIG_TCP || wants_big_tcp(netif));
 }
 
 static bool agrees_on(struct netif *netif, enum netif_extension extension, const char *key)
@@ -162,6 +171,8 @@ static void advertise(struct netif *netif)
     write_key(netif, KEY_TSO_IPV6, large);
     write_key(netif, KEY_NO_CHECKSUM_IPV4, !settings->checksum);
     write_key(netif, KEY_CHECKSUM_IPV6, settings->checksum);
+    if (allows(netif, NETIF_BIG_TCP))
+        write_key(netif, KEY_BIG_TCP, 1);
     if (settings->mtu)
         write_key(netif, KEY_MTU, settings->mtu);
 }
@@ -196,11 +207,15 @@ static bool agree(struct netif *netif, const char *runs_key)
             mtu = MIN(mtu, settings->mtu);
     }
     const bool gather = settings->scatter_gather && key_is_on(transport, KEY_SCATTER_GATHER);
-    const size_t total = gather ? LINK_FRAME_MAX : NETIF_PAGE;
+    const size_t frame_max = gather ? LINK_FRAME_MAX : NETIF_PAGE;
     const bool runs = agrees_on(netif, NETIF_RUN_SLOTS, runs_key);
+    const bool big = runs && gather && agrees_on(netif, NETIF_BIG_TCP, KEY_BIG_TCP);
+    const size_t total = big ? LINK_BIG_FRAME_MAX : frame_max;
     netif->connection.uses_runs = runs;
+    netif->connection.uses_big_tcp = big;
+    netif->link.rx_budget.frame_slots = total / (RING_BYTES / RING_SLOTS);
     netif->agreed = (struct link_capabilities){
-        .mtu = MIN(mtu, (uint32_t)total - NETIF_FRAME_MIN),
+        .mtu = MIN(mtu, (uint32_t)frame_max - NETIF_FRAME_MIN),
         .offloads = agree_offloads(transport, settings->checksum, gather && settings->segmentation),
         .dma = {.segments = gather ? NETIF_SLOTS_SENT : 1,
                 .segment_size = runs ? total : NETIF_PAGE,

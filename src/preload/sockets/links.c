@@ -150,7 +150,6 @@ static int open_link(const char *spec, struct sheaf_link **link)
     const int result = sheaf_link_open(links.stack, spec, link, &error);
     if (result < 0)
         return log_error(result, "%s", error.text);
-    stack_link_read_between_polls(*link);
     links.had_peer |= sheaf_link_is_up(*link) && !stack_link_status(*link).is_loopback;
     sheaf_link_watch(*link, on_link_change, NULL);
     stack_link_watch_ports(*link);

@@ -82,6 +82,14 @@ static void changed(void *upper)
     assert_true(end->link->region || !end->link->device->up);
 }
 
+bool end_find_no_flow(void *upper, const struct tcp_flow_key *key, struct tcp_flow_state *state)
+{
+    (void)upper;
+    (void)key;
+    (void)state;
+    return false;
+}
+
 void ring_fixture_open(struct fixture *fixture, struct end *end)
 {
     static const struct link_upcalls upcalls = {.receive = receive, .changed = changed};
@@ -217,7 +225,8 @@ void frame_write_headers(uint8_t *headers, bool is_ipv6, size_t payload)
     memset(headers, 0x02, 12);
     store16(headers + 12, is_ipv6 ? 0x86dd : 0x0800);
     ip[0] = is_ipv6 ? 0x60 : 0x45;
-    store16(ip + (is_ipv6 ? 4 : 2), (uint16_t)(payload + (is_ipv6 ? 20 : 40)));
+    const size_t length = payload + (is_ipv6 ? 20 : 40);
+    store16(ip + (is_ipv6 ? 4 : 2), length > UINT16_MAX ? 0 : (uint16_t)length);
     ip[is_ipv6 ? 6 : 9] = 6;
     headers[size - 8] = 5 << 4;
 }
@@ -252,7 +261,7 @@ struct packet *frame_of(struct pool *pool, struct app_memory *app_memory, size_t
 
 void frame_assert_pattern(const struct packet *packet, size_t start, size_t offset)
 {
-    static uint8_t bytes[LINK_FRAME_MAX];
+    static uint8_t bytes[LINK_BIG_FRAME_MAX];
     assert_non_null(packet);
     const size_t length = packet->chain.length - start;
     assert_true(chain_peek(&packet->chain, start, bytes, length));

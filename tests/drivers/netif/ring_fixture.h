@@ -74,6 +74,9 @@ struct netif *end_device(const struct end *end);
 uint32_t end_grants_held(const struct end *end);
 void end_assert_down(const struct end *end, const char *reason);
 
+/* A link with this as its `find_flow` is a stack's own, and gets BIG TCP frames whole. */
+tcp_flow_finder end_find_no_flow;
+
 /* The application's memory, filled with the pattern, in a link's region or else on the heap. */
 struct app_memory {
     struct store store;
@@ -85,7 +88,7 @@ void app_memory_init(struct app_memory *app_memory, struct region *region, size_
 /* Fails if a buffer still refers to it. */
 void app_memory_finish(struct app_memory *app_memory);
 
-#define PATTERN_SIZE (256 * KIB)
+#define PATTERN_SIZE (520 * KIB)
 
 /* Bytes that are random but always the same. */
 const uint8_t *pattern_at(size_t offset);

@@ -46,7 +46,7 @@ void script_init(struct script *script, enum script_part part, uint32_t start)
     netif_rx_sring_t *rx = (void *)(script->pages.base + NETIF_PAGE);
     tx->req_prod = tx->rsp_prod = rx->req_prod = rx->rsp_prod = start;
     tx->req_event = tx->rsp_event = rx->req_event = rx->rsp_event = start + 1;
-    if (part == PLAY_RUNS_FRONTEND)
+    if (part >= PLAY_RUNS_FRONTEND)
         memcpy(script->pages.base + SCRIPT_RESPONSES_APART, &tx->rsp_prod, 2 * sizeof(RING_IDX));
     FRONT_RING_ATTACH(&script->tx_front, tx, start, NETIF_PAGE);
     FRONT_RING_ATTACH(&script->rx_front, rx, start, NETIF_PAGE);
@@ -142,12 +142,14 @@ void script_handshake(struct script *script)
         [PLAY_REVERSE_FRONTEND] = "sheaf-ring=1\nstate=4\nrequest-reverse-tx=1\n"
                                   "tx-ring-ref=100\n" SCRIPT_FEATURES SCRIPT_DESCRIPTORS,
         [PLAY_RUNS_FRONTEND] = "sheaf-ring=1\nstate=4\nrequest-run-slots=1\n" SCRIPT_FRONTEND_KEYS,
+        [PLAY_BIG_TCP_FRONTEND] =
+            "sheaf-ring=1\nstate=4\nrequest-run-slots=1\nfeature-big-tcp=1\n" SCRIPT_FRONTEND_KEYS,
         [PLAY_BACKEND] = "sheaf-ring=1\nstate=2\nfeature-rx-copy=1\n" SCRIPT_FEATURES,
         [PLAY_REVERSE_BACKEND] = "sheaf-ring=1\nstate=2\nfeature-reverse-tx=1\n" SCRIPT_FEATURES,
     };
     script_send(script, openings[script->part]);
     assert_int_equal(script_receive(script), XenbusStateConnected);
-    if (script->part != PLAY_FRONTEND && script->part != PLAY_RUNS_FRONTEND)
+    if (script->part != PLAY_FRONTEND && script->part < PLAY_RUNS_FRONTEND)
         attach(script, plays_frontend(script) ? "reverse-tx-ring-ref" : "tx-ring-ref");
     if (script->part == PLAY_BACKEND)
         script_send(script, "sheaf-ring=1\nstate=4\nfd-doorbell=0\n");

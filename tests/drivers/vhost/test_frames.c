@@ -294,7 +294,6 @@ TEST(a_busy_queue_starves_no_other)
 TEST(polls_that_stop_for_a_reader_still_serve_every_queue)
 {
     vm_start(4);
-    fixture->link->rx_budget.reads_between_polls = true;
     fixture->link->rx_budget.limit = 0;
     for (unsigned i = 0; i < 3; i++) {
         guest_send(1, 60, 1);

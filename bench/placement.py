@@ -70,9 +70,9 @@ def _placement() -> Benchmark:
             f"{peer.name}, CPU against Linux's",
             ratio(peer, linux, "cost"),
             PERCENT,
-            most=1 / 3,
+            most=most,
         )
-        for peer in ring
+        for peer, most in zip(ring, (0.33, 0.25))
     ] + [
         Target(f"{peer.name}, share", figure(peer, "placed"), PERCENT, least=least)
         for peers, least in ((ring, 0.95), (tap, 0.9))

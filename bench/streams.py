@@ -36,6 +36,13 @@ _ANY_WAY = ANY_PLACEMENT | ANY_LENGTH | ANY_CONGESTION
 _PIECES = {"1 MiB a memcpy": 2**20, "64 KiB a memcpy": 2**16}
 _WAITS = {"spinning": "spin", "sleeping": "sleep"}
 _MANY_STREAMS = 128
+_PLAIN_CASES = {
+    "1 KiB": ("tcp", 2**10),
+    "16 KiB": ("tcp", 2**14),
+    "4 MiB": ("tcp", 2**22),
+    "128 KiB over IPv6": ("tcp6", 2**17),
+    "UDP of 1,400 bytes": ("udp", 1400),
+}
 _RATE = Column("rate", "Rate", GIGABITS)
 _COPIES = Column("copies", "Copies a byte in Sheaf", PLAIN)
 
@@ -119,7 +126,7 @@ def _ring() -> Benchmark:
         of_pipe = ratio(sheaf, pipe)
         targets += [
             Target(f"{name}, against loopback", ratio(sheaf, linux), TIMES, least=4),
-            Target(f"{name}, of the bare pipe", of_pipe, PERCENT, least=0.75),
+            Target(f"{name}, of the bare pipe", of_pipe, PERCENT, least=0.9),
             Target(f"{name}, copies a byte", copies, PLAIN, most=1.05),
         ]
     return Benchmark(
@@ -133,6 +140,51 @@ def _ring() -> Benchmark:
         targets,
         seconds=1,
         plots=[Bars([_RATE, TOTAL_CPU])],
+    )
+
+
+def _one_core() -> Benchmark:
+    one_core = {"placement": ["one core"]}
+    sheaf = Peer("Sheaf", partial(_over_ring, ""), one_core | ANY_LENGTH)
+    linux = Peer(
+        "iperf3 on loopback", _over_loopback, _ANY_WAY | one_core, is_sheaf=False
+    )
+    return Benchmark(
+        "ring-one-core",
+        "One stream over the ring link, on one core",
+        "Two `sheaf perf` processes, or two of iperf3, are pinned to the same core.",
+        [sheaf, linux],
+        [_RATE, _COPIES],
+        [Target("Sheaf against loopback", ratio(sheaf, linux), TIMES, least=2)],
+        seconds=1,
+    )
+
+
+def _plain_calls(on_ring: bool, protocol: str, length: int, trial: Trial) -> Figures:
+    path = trial.lab.folder / "ring" if on_ring else "loopback"
+    return run_pair(trial, "plain_stream", [path, protocol, length])
+
+
+def _plain() -> Benchmark:
+    peers, targets = [], []
+    for name, case in _PLAIN_CASES.items():
+        sheaf = Peer(f"Ring, {name}", partial(_plain_calls, True, *case), ANY_PLACEMENT)
+        measure = partial(_plain_calls, False, *case)
+        linux = Peer(f"Loopback, {name}", measure, ANY_PLACEMENT, is_sheaf=False)
+        peers += [sheaf, linux]
+        title = f"{sheaf.name}, against loopback"
+        targets.append(Target(title, ratio(sheaf, linux), TIMES, least=2))
+    return Benchmark(
+        "ring-plain",
+        "Plain calls that copy, over the ring link",
+        "Each end calls `sheaf_send()` or `sheaf_recv()`, or the calls for datagrams, "
+        "with one size, and runs its loop whenever the call cannot go on. On loopback "
+        "the same program has blocking sockets. Copies are the receiver's.",
+        peers,
+        [_RATE, _COPIES],
+        targets,
+        seconds=1,
+        rounds=3,
     )
 
 
@@ -233,4 +285,12 @@ def _many_streams() -> Benchmark:
     )
 
 
-BENCHMARKS = [_ring(), _verified(), _tap(), _memory(), _many_streams()]
+BENCHMARKS = [
+    _ring(),
+    _one_core(),
+    _plain(),
+    _verified(),
+    _tap(),
+    _memory(),
+    _many_streams(),
+]

@@ -89,6 +89,7 @@ static void finish(struct dns_exchange *exchange, const struct dns_answer *answe
     list_remove(&lookup->in_origin);
     lookup->origin->reply(lookup->origin, &lookup->client, forwarder->reply, length);
     free_lookup(lookup);
+    loop_expect_answer(forwarder->gateway->loop); /* the client's next query or connection */
 }
 
 /* ---- resolv.conf ---- */
@@ -207,6 +208,7 @@ static bool start_lookup(struct forwarder *forwarder, struct dns_origin *origin,
     if (forwarder->count++ == 0)
         gateway_arm(gateway, &forwarder->configuration_timer, CONFIGURATION_INTERVAL);
     dns_exchange_start(&lookup->exchange);
+    loop_expect_answer(gateway->loop); /* of a caching resolver on the host */
     return true;
 }
 

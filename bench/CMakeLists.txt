@@ -15,6 +15,7 @@ endfunction()
 
 add_bench_program(bare_pipe)
 add_bench_program(kernel_tcp ${PROJECT_SOURCE_DIR}/src/iperf/verify_pattern.c)
+add_bench_program(kernel_udp)
 add_bench_program(ring_exchange programs/ring_end.c)
 add_bench_program(ring_crowd programs/ring_end.c)
 add_bench_program(paced programs/ring_end.c)

@@ -7,9 +7,7 @@
  * client moves to the other.
  */
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <netinet/tcp.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -144,13 +142,6 @@ static const struct mode *find_mode(const char *name)
             return &modes[i];
     }
     fail("the mode is verified, round-trip or connect");
-}
-
-static void enter_network(const char *path)
-{
-    const int fd = (int)must_system(open(path, O_RDONLY | O_CLOEXEC), "opening the network");
-    must_system(setns(fd, CLONE_NEWNET), "entering the network");
-    close(fd);
 }
 
 int main(int argc, char **argv)

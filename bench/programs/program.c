@@ -2,13 +2,16 @@
 #include "program.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #define HUGE_PAGE (2 * MIB)
 #define SECONDS_MAX 3600
@@ -114,6 +117,13 @@ void report(const char *name, double value)
 void report_rate(const char *name, uint64_t count, uint64_t duration)
 {
     report(name, (double)count * (double)SECOND / (double)duration);
+}
+
+void enter_network(const char *path)
+{
+    const int fd = (int)must_system(open(path, O_RDONLY | O_CLOEXEC), "opening the network");
+    must_system(setns(fd, CLONE_NEWNET), "entering the network");
+    close(fd);
 }
 
 uint64_t process_cpu_time(pid_t process)

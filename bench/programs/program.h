@@ -28,6 +28,9 @@ void *map_shared(size_t size);
 void *heap_allocate(void *context, size_t size);
 void heap_release(void *context, void *memory, size_t size);
 
+/* Moves to the network namespace that has this path. */
+void enter_network(const char *path);
+
 /* Process 0 is this one. */
 uint64_t process_cpu_time(pid_t process);
 

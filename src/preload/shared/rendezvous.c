@@ -150,8 +150,8 @@ static void on_connection(struct poller_watch *watch, unsigned events)
     struct handshake *handshake = &server.handshakes[server.next++ % HANDSHAKES_MAX];
     if (handshake->is_open)
         close(take(handshake));
-    *handshake =
-        (struct handshake){{on_answer, fd, 0}, .is_open = true, .client = digest_of(&name)};
+    *handshake = (struct handshake){
+        {.ready = on_answer, .fd = fd}, .is_open = true, .client = digest_of(&name)};
     if (poller_set(server.poller, &handshake->watch, fd, POLLER_READABLE) < 0)
         close(take(handshake));
     else

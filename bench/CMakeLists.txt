@@ -31,6 +31,8 @@ add_bench_program(shared_router)
 target_link_libraries(bench_shared_router PRIVATE sheaf_cli)
 add_bench_program(kernel_blast)
 add_bench_program(segment_cost programs/delay_line.c)
+add_bench_program(calls programs/calls_sheaf.c programs/calls_linux.c)
+target_link_options(bench_calls PRIVATE ${no_lto}) # or calls whose results go unused would vanish
 
 # lwIP's names clash with those inside libsheaf, so its program takes single files instead.
 find_path(LWIP_INCLUDE lwipopts.h PATH_SUFFIXES lwip)

@@ -26,6 +26,7 @@ from bench import (
     routing,
     streams,
     summary,
+    survey,
     vhost,
 )
 from bench.model import Benchmark
@@ -47,6 +48,7 @@ BENCHMARKS = {
         pingpong,
         connections,
         paths,
+        survey,
     )
     for benchmark in module.BENCHMARKS
 }

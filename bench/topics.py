@@ -31,6 +31,10 @@ class Topic(Enum):
         "The vhost-user backend, driven natively, since an emulated guest says nothing "
         "about speed.",
     )
+    SURVEY = Chapter(
+        "Everything else",
+        "The remaining links, subcommands and calls, each beside its nearest peer.",
+    )
     DEVICE_LIMITS = Chapter(
         "Buffers and device limits",
         "A device takes only so many segments, of a bounded size, and none that "

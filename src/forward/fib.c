@@ -70,7 +70,8 @@ void fib_lookup_finish(const struct fib *fib, struct fib_query *queries, size_t 
             (*at)->result = descend_small(node_of(words, (*at)->result), (*at)->address[byte]);
         open = (struct open_queries){small, large};
         for (struct fib_query **at = large; at < end.large; at++)
-            advance(words, &open, *at, descend(node_of(words, (*at)->result), (*at)->address[byte]));
+            advance(words, &open, *at,
+                    descend(node_of(words, (*at)->result), (*at)->address[byte]));
     }
 }
 

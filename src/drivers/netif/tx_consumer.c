@@ -20,11 +20,11 @@ void tx_consumer_start(struct tx_consumer *consumer, struct connection *connecti
 }
 
 /* The bytes of a run slot, or NULL if they do not all lie in the peer's region. */
-static inline uint8_t *find_run(const struct grant_space *space, uint32_t page, size_t offset,
+static inline uint8_t *find_run(struct dma_segment region, uint32_t page, size_t offset,
                                 size_t length)
 {
     const uint64_t start = (uint64_t)page * NETIF_PAGE + offset;
-    return start + length <= space->peer_region.length ? space->peer_region.data + start : NULL;
+    return start + length <= region.length ? region.data + start : NULL;
 }
 
 /* Finds the bytes of each slot. Returns false if the packet is to be rejected. */
@@ -38,7 +38,8 @@ static bool locate(struct tx_consumer *consumer, struct rx_packet *received,
     if (consumer->connection->uses_runs) {
         for (size_t i = 0; i < count; i++) {
             struct dma_segment *piece = &received->pieces[i];
-            piece->data = find_run(space, requests->grants[i], requests->offsets[i], piece->length);
+            piece->data = find_run(space->peer_region, requests->grants[i], requests->offsets[i],
+                                   piece->length);
             if (!piece->data)
                 return false;
         }
@@ -79,8 +80,8 @@ static inline void prefetch_runs(struct tx_consumer *consumer)
         index = ring->consumed;
     for (; index != end; index++) {
         const struct tx_request request = ring_read_tx(ring, index).request;
-        const uint8_t *bytes =
-            find_run(consumer->connection->space, request.grant, request.offset, 2 * CACHE_LINE);
+        const uint8_t *bytes = find_run(consumer->connection->space->peer_region, request.grant,
+                                        request.offset, 2 * CACHE_LINE);
         if (bytes) {
             PREFETCH(bytes);
             PREFETCH(bytes + MIN(request.size - 1U, CACHE_LINE));
@@ -138,7 +139,8 @@ static inline size_t receive_one(struct tx_consumer *consumer)
     const bool is_single = connection->uses_runs && first.size >= NETIF_FRAME_MIN &&
                            !(first.flags & (SLOT_MORE_DATA | SLOT_EXTRA_INFO | TX_SIZE_HIGH));
     const struct dma_segment run = {
-        is_single ? find_run(connection->space, first.grant, first.offset, first.size) : NULL,
+        is_single ? find_run(connection->space->peer_region, first.grant, first.offset, first.size)
+                  : NULL,
         first.size};
     if (run.data) {
         prefetch_runs(consumer);
@@ -153,7 +155,7 @@ static inline size_t receive_one(struct tx_consumer *consumer)
 /* Delivers the leading simple frames as a burst, and answers those that were taken. */
 static unsigned receive_burst(struct tx_consumer *consumer, unsigned budget)
 {
-    const struct grant_space *space = consumer->connection->space;
+    const struct dma_segment region = consumer->connection->space->peer_region;
     const struct ring before = consumer->ring;
     const uint32_t limit = MIN(MIN(budget, BURST_FRAMES), ring_unread(&before));
     struct dma_segment frames[BURST_FRAMES];
@@ -161,7 +163,7 @@ static unsigned receive_burst(struct tx_consumer *consumer, unsigned budget)
     uint32_t count = 0;
     for (; count < limit; count++) {
         const struct tx_request request = ring_read_tx(&before, before.consumed + count).request;
-        uint8_t *data = find_run(space, request.grant, request.offset, request.size);
+        uint8_t *data = find_run(region, request.grant, request.offset, request.size);
         if (!data || request.flags || request.size < NETIF_FRAME_MIN ||
             request.size > BURST_FRAME_MAX)
             break;

@@ -6,7 +6,12 @@
 #define INDEX_BITS 5U
 #define INDEX_MASK ((1U << INDEX_BITS) - 1)
 
-#define TX_HEADERS_SIZE (RING_SLOTS * TX_HEADER_SIZE)
+/*
+ * Each entry has a header buffer. After all of those it has one more cache line, for a frame of a
+ * burst that fits. These lines follow each other, so the caches of both ends fetch them ahead.
+ */
+#define TX_LINES_AT (RING_SLOTS * TX_HEADER_SIZE)
+#define TX_HEADERS_SIZE (TX_LINES_AT + RING_SLOTS * CACHE_LINE)
 #define NO_PAGE UINT32_MAX
 
 bool tx_producer_start(struct tx_producer *producer, struct connection *connection)
@@ -175,22 +180,26 @@ size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segmen
     const struct connection *connection = producer->connection;
     if (!connection || !connection->uses_runs)
         return 0;
-    const uintptr_t region_start = connection->space->region_start;
+    uint8_t *const headers = producer->headers;
+    const size_t headers_at = (uintptr_t)headers - connection->space->region_start;
     struct ring ring = producer->ring;
     uint32_t number = producer->next_entry;
     size_t reserved = 0;
     count = MIN(count, RING_SLOTS - ring_unanswered(&ring));
     for (; reserved < count && buffers[reserved].length <= TX_HEADER_SIZE; reserved++) {
+        const size_t length = buffers[reserved].length;
         number = find_free_entry(producer, number);
-        producer->entries[number] =
-            (struct tx_entry){.unanswered = 1, .first_slot = ring.produced, .count = 1};
-        buffers[reserved].data = header_of(producer, number);
-        const uintptr_t offset = (uintptr_t)buffers[reserved].data - region_start;
+        const size_t at =
+            length <= CACHE_LINE ? TX_LINES_AT + number * CACHE_LINE : number * TX_HEADER_SIZE;
+        PREFETCH_TO_WRITE(headers + at);
+        buffers[reserved].data = headers + at;
+        producer->entries[number] = (struct tx_entry){
+            .unanswered = 1, .first_slot = ring.produced, .count = 1, .is_of_burst = true};
         ring_produce_tx(&ring)->request = (struct tx_request){
-            .grant = (uint32_t)(offset / NETIF_PAGE),
-            .offset = (uint16_t)(offset % NETIF_PAGE),
+            .grant = (uint32_t)((headers_at + at) / NETIF_PAGE),
+            .offset = (uint16_t)((headers_at + at) % NETIF_PAGE),
             .id = (uint16_t)(number << INDEX_BITS),
-            .size = (uint16_t)buffers[reserved].length,
+            .size = (uint16_t)length,
         };
         number = (number + 1) % RING_SLOTS;
     }
@@ -225,6 +234,22 @@ static inline bool take_response(struct tx_producer *producer, struct tx_respons
     return true;
 }
 
+/* A faster take_response() for the leading responses that are successes of a burst's frames. */
+static inline void reap_bursts(struct tx_producer *producer)
+{
+    struct ring ring = producer->ring;
+    for (; ring_unread(&ring) > 0; ring.consumed++) {
+        const struct tx_response response = ring_read_tx_response(&ring, ring.consumed);
+        const uint32_t number = (uint32_t)(response.id >> INDEX_BITS) % RING_SLOTS;
+        struct tx_entry *entry = &producer->entries[number];
+        if (response.status != STATUS_OKAY || response.id != number << INDEX_BITS ||
+            !entry->is_of_burst || !entry->unanswered)
+            break;
+        entry->unanswered = 0;
+    }
+    producer->ring.consumed = ring.consumed;
+}
+
 unsigned tx_producer_reap(struct tx_producer *producer)
 {
     struct ring *ring = &producer->ring;
@@ -236,6 +261,7 @@ unsigned tx_producer_reap(struct tx_producer *producer)
         return 0;
     const uint32_t count = ring_unread(ring);
     ring_prefetch_tx(ring, ring->consumed, count);
+    reap_bursts(producer);
     while (ring_unread(ring) > 0 &&
            take_response(producer, ring_read_tx_response(ring, ring->consumed)))
         ring->consumed++;

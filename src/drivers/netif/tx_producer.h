@@ -11,6 +11,7 @@ struct tx_entry {
     uint32_t first_slot;
     uint8_t count;
     bool refused;
+    bool is_of_burst;
 };
 
 /* A zeroed one is not started. */

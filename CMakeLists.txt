@@ -11,6 +11,7 @@ option(SHEAF_INSTALL "Install what is built" ${top_level})
 option(SHEAF_XEN "Give the command its xen- links, if Xen's libraries are found" ON)
 option(SHEAF_STRICT "Treat warnings as errors" OFF)
 option(SHEAF_SANITIZE "Build with ASan and UBSan" OFF)
+option(SHEAF_TSAN "Build with ThreadSanitizer" OFF)
 option(SHEAF_FUZZ "Build the fuzzers, with Clang; implies SHEAF_SANITIZE" OFF)
 
 include(cmake/flags.cmake)

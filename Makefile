@@ -7,6 +7,7 @@
 #   make test            unit, simulator and system tests
 #   make test-peers      system tests against other programs: iperf3, Podman, Redis, DPDK and more
 #   make test-asan       both of those, under ASan and UBSan
+#   make test-tsan       the tests of worker threads, under ThreadSanitizer
 #   make test-vm         tests with Linux guests under QEMU and Xen, both emulated
 #   make test-install    the package and FetchContent, as their users meet them
 #   make test-portable   builds like Alpine's and Ubuntu 22.04's; the core's tests on AArch64
@@ -23,8 +24,8 @@ BENCH_FLAGS ?= --write
 FUZZ_SECONDS ?= 60
 FUZZ_SEED ?= 0
 
-.PHONY: all run install package test test-peers test-asan test-vm test-install test-portable \
-	test-structure debug-library abi-baseline coverage bench lint fuzzers fuzz clean
+.PHONY: all run install package test test-peers test-asan test-tsan test-vm test-install \
+	test-portable test-structure debug-library abi-baseline coverage bench lint fuzzers fuzz clean
 .NOTPARALLEL:
 
 all:
@@ -60,6 +61,12 @@ test-asan:
 	@scripts/need.sh build test peers
 	@scripts/build.sh build-asan -DSHEAF_TESTS=ON -DSHEAF_SANITIZE=ON -- all bench_programs
 	@scripts/test.sh build-asan unit system peers
+
+test-tsan:
+	@scripts/need.sh build test
+	@scripts/build.sh build-tsan -DSHEAF_TESTS=ON -DSHEAF_TSAN=ON -DCMAKE_BUILD_TYPE=Debug \
+		-- sheaf test_workers_threads
+	@CTEST_FLAGS='-R test_workers_threads' scripts/test.sh build-tsan unit threads
 
 test-vm:
 	@scripts/need.sh build test vm

@@ -27,6 +27,10 @@ set(packet_path_options "")
 if(SHEAF_SANITIZE OR SHEAF_FUZZ)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+elseif(SHEAF_TSAN)
+  # GCC warns that it ignores fences. Ours order memory that is shared with other processes.
+  add_compile_options(-fsanitize=thread -O1 -g1 -fno-lto $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
+  add_link_options(-fsanitize=thread)
 elseif(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE MATCHES ^Rel)
   # Fat objects also hold finished code, so the many test programs link quickly, with ${no_lto}.
   add_compile_options(-flto=auto -ffat-lto-objects)

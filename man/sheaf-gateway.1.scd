@@ -31,6 +31,10 @@ stderr names it.
 	Let the guests reach each other. The rules and the log do not apply to that
 	traffic.
 
+*--threads* _N_
+	Always serve the guests on _N_ threads, from 1 to 64. By default there is
+	one, and busy guests get threads of their own while CPUs are idle.
+
 *-p*, *--publish* [_ADDR_:]_HOSTPORT_:[_GUEST_:]_PORT_[/udp]
 	Forward a host port, as in *sheaf-run*(1). It goes to the first guest, unless
 	_GUEST_ gives the address of another. If Sheaf has chosen another network,

@@ -34,7 +34,7 @@ LAYERS = [
     ["event"],
     ["drivers"],
     ["config"],
-    ["netlink", "process"],
+    ["netlink", "process", "workers"],
     ["capture", "stat"],
     ["session"],
     ["iperf", "netcat", "switch"],

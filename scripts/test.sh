@@ -1,6 +1,7 @@
 #!/bin/bash
 # test.sh BUILD_FOLDER SUITE...: runs those suites on the build, then counts their tests.
-# A suite is unit, system, peers, bench, structure, install or vm. CTEST_FLAGS go to ctest.
+# A suite is unit, system, peers, threads, bench, structure, install or vm.
+# CTEST_FLAGS go to ctest.
 # A skipped test says why, and under CI=true it fails the run.
 set -euo pipefail
 
@@ -61,6 +62,9 @@ for suite in "${@:2}"; do
     unit) run_unit_tests "$1" ;;
     system) run_pytest "$1" system "${system[@]}" -m 'not peers' ;;
     peers) run_pytest "$1" peers "${system[@]}" -m peers ;;
+    threads)
+        SHEAF_TEST_THREADS=2 run_pytest "$1" threads "${system[@]}" -m 'threads and not peers'
+        ;;
     bench | structure) run_pytest "$1" "$suite" "tests/$suite" ;;
     *) run_pytest "$1" "$suite" "tests/system/$suite" ;;
     esac

@@ -41,6 +41,7 @@ set_target_properties(sheaf_xen PROPERTIES SOURCES "${xen_sources}")
 
 add_folder_library(process)
 add_folder_library(netlink mnl)
+add_folder_library(workers Threads::Threads)
 add_folder_library(capture sheaf_process)
 load_on_use(sheaf_capture pcap)
 add_folder_library(stat)
@@ -49,7 +50,7 @@ add_folder_library(session sheaf_capture sheaf_stat sheaf_process sheaf_xen)
 add_folder_library(iperf sheaf_session jansson m)
 add_folder_library(netcat sheaf_session Threads::Threads)
 add_folder_library(switch sheaf_session)
-add_folder_library(gateway sheaf_netlink sheaf_stat jansson)
+add_folder_library(gateway sheaf_netlink sheaf_stat sheaf_workers jansson)
 # The preload library depends on the insides of glibc's FILE and struct aiocb.
 add_folder_library(preload/launch sheaf_process) # `sheaf exec` shares it with the preload library
 include(CheckSymbolExists)

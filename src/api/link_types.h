@@ -67,8 +67,8 @@ struct link_waiter {
 struct link_capture {
     /* Copies a frame over the previous one, because a driver that sends it may free it. */
     void (*copy)(struct link_capture *capture, const struct packet *packet);
-    /* The frame that was copied last has been sent or received. */
-    void (*record)(struct link_capture *capture);
+    /* Follows each copy, and says whether that frame has been sent or received. */
+    void (*record)(struct link_capture *capture, bool has_passed);
 };
 
 #endif

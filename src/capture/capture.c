@@ -42,6 +42,7 @@ struct libpcap {
 struct capture_file {
     struct link_capture capture;
     struct list_node node;
+    struct sheaf_loop *loop; /* is locked from the copy of a frame to its record */
     bool bare_ip;
     struct stat identity;
     int fd;
@@ -67,7 +68,7 @@ struct captures {
     const char *default_path;
 };
 
-/* libpcap writes through this. record_frame() has made room for the record. */
+/* libpcap writes through this. write_frame() has made room for the record. */
 static ssize_t enqueue(void *cookie, const char *data, size_t size)
 {
     struct capture_file *file = cookie;
@@ -132,16 +133,14 @@ static bool make_room(struct capture_file *file, size_t size)
 static void copy_frame(struct link_capture *capture, const struct packet *packet)
 {
     struct capture_file *file = CONTAINER_OF(capture, struct capture_file, capture);
+    loop_lock(file->loop);
     file->frame_length = MIN(packet->chain.length, sizeof file->frame);
     if (!file->stopped)
         chain_peek_pieces(&packet->chain, 0, file->frame, file->frame_length);
 }
 
-static void record_frame(struct link_capture *capture)
+static void write_frame(struct capture_file *file)
 {
-    struct capture_file *file = CONTAINER_OF(capture, struct capture_file, capture);
-    if (file->stopped)
-        return;
     if (!make_room(file, RECORD_HEADER_SIZE + file->frame_length)) {
         if (file->dropped++ == 0)
             log_message("the reader of %s is too slow, so frames are dropped; capture to a file",
@@ -156,6 +155,14 @@ static void record_frame(struct link_capture *capture)
     file->pcap.pcap_dump((u_char *)file->dumper, &header, file->frame);
     if (!file->waiting)
         flush(file);
+}
+
+static void record_frame(struct link_capture *capture, bool has_passed)
+{
+    struct capture_file *file = CONTAINER_OF(capture, struct capture_file, capture);
+    if (has_passed && !file->stopped)
+        write_frame(file);
+    loop_unlock(file->loop);
 }
 
 /* A capture holds other people's data, so it is for its owner alone. */
@@ -254,6 +261,7 @@ static int open_file(struct captures *captures, const char *path, bool bare_ip,
         return error_set(error, -ENOMEM, "there is no memory for a capture");
     file->capture = (struct link_capture){copy_frame, record_frame};
     memcpy(file->path, path, strlen(path) + 1);
+    file->loop = captures->loop;
     file->bare_ip = bare_ip;
     file->fd = -1;
     int result = 0;

@@ -26,6 +26,7 @@ struct daemon_options {
     const char *pcap;
     const char *api_socket;
     enum api_dialect api_dialect;
+    unsigned threads;   /* for several guests: so many at all times, or with 0 as load calls for */
     const char **files; /* all that the options name; the log and the capture need their own */
     size_t file_count;
 

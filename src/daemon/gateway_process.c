@@ -14,6 +14,7 @@
 #include "process/process.h"
 #include "sandbox/supervisor.h"
 #include "stat/server.h"
+#include "workers/workers.h"
 
 /* ---- The gateway's callbacks ---- */
 
@@ -115,12 +116,26 @@ static int open_output_files(struct gateway_process *process, const struct daemo
 
 /* ---- The process ---- */
 
+static bool open_workers(struct gateway_process *process, const struct daemon_options *options)
+{
+    if (options->threads == 1 || (!options->threads && options->gateway.guest_limit == 1))
+        return true;
+#ifdef __GLIBC__
+    /* An arena for each thread would take 64 MiB of `ulimit -v`, and keep its free memory. */
+    mallopt(M_ARENA_MAX, 1);
+#endif
+    process->confinement.starts_threads = true;
+    process->workers = workers_new(process->loop, options->threads);
+    return process->workers != NULL;
+}
+
 static int open_gateway(struct gateway_process *process, const struct daemon_options *options,
                         struct sheaf_error *error)
 {
     struct gateway_settings settings = options->gateway;
     settings.log_fd = process->flow_log;
     settings.stat = process->stat;
+    settings.workers = process->workers;
     settings.callbacks = (struct gateway_callbacks){.report = report,
                                                     .report_link_error = report_link_error,
                                                     .copy_resolv_conf = copy_resolv_conf,
@@ -153,7 +168,9 @@ int gateway_process_open(struct gateway_process *process, const struct daemon_op
     if (!result) {
         log_queue_start(process->loop);
         process->captures = captures_new(process->loop);
-        result = process->captures ? stat_server_new(process->loop, &process->stat) : -ENOMEM;
+        result = process->captures && open_workers(process, options)
+                     ? stat_server_new(process->loop, &process->stat)
+                     : -ENOMEM;
     }
     if (result < 0)
         return error_out_of_resources(error, result, "start the gateway");
@@ -190,7 +207,10 @@ int gateway_process_add_link(struct gateway_process *process, const struct spec 
 
 bool gateway_process_run(struct gateway_process *process, uint64_t deadline)
 {
-    const int work = error_is_set(&process->failure) ? 0 : sheaf_loop_run(process->loop, deadline);
+    if (error_is_set(&process->failure))
+        return false;
+    const int work = process->workers ? workers_run(process->workers, deadline)
+                                      : sheaf_loop_run(process->loop, deadline);
     if (work < 0 && work != -EINTR)
         fail_with(&process->failure, "cannot wait for events: %s", strerror(-work));
     return !error_is_set(&process->failure);
@@ -199,6 +219,7 @@ bool gateway_process_run(struct gateway_process *process, uint64_t deadline)
 bool gateway_process_close(struct gateway_process *process)
 {
     bool is_complete = gateway_free(process->gateway) && !process->has_lost_bytes;
+    workers_free(process->workers);
     file_helper_stop(&process->file_helper);
     stat_server_free(process->stat);
     is_complete &= captures_free(process->captures);

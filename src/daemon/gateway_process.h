@@ -12,6 +12,7 @@
 /* Zero it first, except for `ends_pid_namespace`. */
 struct gateway_process {
     struct sheaf_loop *loop;
+    struct workers *workers; /* or NULL, if there can be only one thread */
     struct gateway *gateway;
     struct captures *captures;
     struct stat_server *stat;

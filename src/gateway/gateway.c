@@ -16,6 +16,7 @@
 #include "gateway/policy/policy.h"
 #include "gateway/ports/port_table.h"
 #include "gateway/udp/nat.h"
+#include "os/cgroup.h"
 #include "os/entropy.h"
 #include "os/small_file.h"
 
@@ -23,40 +24,6 @@
 #define BUDGET_MAX (256 * MIB)
 #define BUDGET_MIN (2 * MIB)
 #define BUDGETS_PER_LIMIT 4
-
-/* In a container the root of the mount is the process's own group, whatever its path says. */
-static uint64_t lowest_limit(const char *mount, const char *group, const char *file)
-{
-    uint64_t lowest = UINT64_MAX;
-    for (const char *end = group + strcspn(group, "\n"); end;
-         end = memrchr(group, '/', (size_t)(end - group))) {
-        char path[PATH_MAX];
-        char text[32] = "";
-        if (snprintf(path, sizeof path, "%s%.*s/%s", mount, (int)(end - group), group, file) <
-            (int)sizeof path)
-            small_file_read(path, text, sizeof text);
-        const uint64_t limit = strtoull(text, NULL, 10); /* 0 for "max" */
-        if (limit)
-            lowest = MIN(lowest, limit);
-    }
-    return lowest;
-}
-
-/* The lowest memory limit of the process's cgroup and those above it, or UINT64_MAX. */
-static uint64_t cgroup_memory_limit(void)
-{
-    static const char version_1[] = ":memory:";
-    static const char version_2[] = "\n0::";
-    char groups[2 * PATH_MAX] = "\n";
-    small_file_read("/proc/self/cgroup", groups + 1, sizeof groups - 1);
-    const char *line = strstr(groups, version_1);
-    if (line)
-        return lowest_limit("/sys/fs/cgroup/memory", line + strlen(version_1),
-                            "memory.limit_in_bytes");
-    line = strstr(groups, version_2);
-    return line ? lowest_limit("/sys/fs/cgroup", line + strlen(version_2), "memory.max")
-                : UINT64_MAX;
-}
 
 /* The ports from which connect() chooses. All of them, if the host does not say. */
 static struct port_range ephemeral_ports(void)
@@ -120,19 +87,6 @@ static void init_memory(struct gateway *gateway)
     gateway->trim.fire = trim;
 }
 
-static void linger_ended(struct lingers *lingers, const struct linger_label *label, size_t lost)
-{
-    struct gateway *gateway = CONTAINER_OF(lingers, struct shard, lingers)->gateway;
-    char address[SHEAF_ADDRESS_TEXT_SIZE];
-    fair_share_return(&gateway->descriptors, label->guest_number);
-    gateway->has_lost_bytes |= lost > 0;
-    if (lost)
-        gateway_report(gateway,
-                       "%s port %u did not take the last %zu bytes that were sent to it; its "
-                       "connection was reset",
-                       sheaf_address_format(&label->peer.address, address), label->peer.port, lost);
-}
-
 /* Otherwise every flow would fail, and nobody would learn why. */
 static int check_outbound(struct gateway *gateway, enum family family, struct sheaf_error *error)
 {
@@ -155,11 +109,11 @@ static int start(struct gateway *gateway, struct sheaf_error *error)
 {
     static int (*const parts[])(struct gateway *) = {
         policy_start, flow_log_start, host_network_start, forwarder_start, ports_start};
-    int result = entropy_fill(&gateway->secret, sizeof gateway->secret);
+    int result = shards_start(gateway);
+    if (!result)
+        result = entropy_fill(&gateway->secret, sizeof gateway->secret);
     if (!result)
         result = entropy_fill(&gateway->random_key, sizeof gateway->random_key);
-    if (!result && !(gateway->shard.nat_batches = nat_batches_new(gateway->loop)))
-        result = -ENOMEM;
     if (!result)
         result = table_init(&gateway->claims, &gateway->memory);
     for (size_t i = 0; i < ARRAY_LENGTH(parts) && !result; i++)
@@ -180,11 +134,8 @@ int gateway_new(struct sheaf_loop *loop, const struct gateway_settings *settings
     if (!made)
         return error_out_of_resources(error, -ENOMEM, "start the gateway");
     made->loop = loop;
-    made->shard.gateway = made;
     made->settings = *settings;
     made->ephemeral_ports = ephemeral_ports();
-    made->shard.lingers = (struct lingers){.loop = loop, .ended = linger_ended};
-    list_init(&made->shard.lingers.all);
     list_init(&made->ring_listeners);
     init_memory(made);
     struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
@@ -208,6 +159,7 @@ void gateway_stop(struct gateway *gateway)
     api_close(gateway->api);
     gateway->api = NULL;
     guests_close(gateway);
+    shards_gather(gateway);
     ports_free(gateway->ports);
     gateway->ports = NULL;
 }
@@ -222,7 +174,7 @@ bool gateway_free(struct gateway *gateway)
     table_destroy(&gateway->claims);
     forwarder_free(gateway->forwarder);
     host_network_stop(gateway);
-    nat_batches_free(gateway->shard.nat_batches);
+    shards_free(gateway);
     flow_log_free(gateway->log);
     policy_free(gateway->policy);
     gateway_disarm(gateway, &gateway->trim);
@@ -239,8 +191,10 @@ __attribute__((format(printf, 2, 0))) static void report(const struct gateway *g
     struct sheaf_error line;
     (void)vsnprintf(line.text, sizeof line.text, format, arguments);
     make_printable(line.text);
+    loop_lock(gateway->loop);
     if (gateway->settings.callbacks.report)
         gateway->settings.callbacks.report(gateway->settings.context, line.text);
+    loop_unlock(gateway->loop);
 }
 
 void gateway_report(const struct gateway *gateway, const char *format, ...)
@@ -254,11 +208,15 @@ void gateway_report(const struct gateway *gateway, const char *format, ...)
 void gateway_report_once(struct gateway *gateway, const char *format, ...)
 {
     size_t i = 0;
+    loop_lock(gateway->loop);
     while (i < REPORTED_FORMATS_MAX && gateway->reported[i] && gateway->reported[i] != format)
         i++;
-    if (i == REPORTED_FORMATS_MAX || gateway->reported[i])
+    const bool is_first = i < REPORTED_FORMATS_MAX && !gateway->reported[i];
+    if (is_first)
+        gateway->reported[i] = format;
+    loop_unlock(gateway->loop);
+    if (!is_first)
         return;
-    gateway->reported[i] = format;
     va_list arguments;
     va_start(arguments, format);
     report(gateway, format, arguments);

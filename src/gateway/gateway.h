@@ -4,10 +4,13 @@
  * includes describe the guests' network, the rules and forwarded ports.
  *
  * A gateway lives in its caller's loop and never runs that loop. It keeps no state outside its own
- * object, starts no process or thread, handles no signal and writes nothing to stderr, so a process
+ * object, starts no process, handles no signal and writes nothing to stderr, so a process
  * may have several. SIGPIPE and SIGXFSZ must be ignored or blocked while it has a log. Before
  * it confines itself, a process with a log or an API calls tzset() and json_object_seed(), since
  * their first implicit calls would open files.
+ *
+ * It has no thread unless the caller gives it `workers`, and runs the loop with workers_run().
+ * Callbacks may then come on a worker thread, but one at a time, and only while the caller sleeps.
  */
 #ifndef GATEWAY_GATEWAY_H
 #define GATEWAY_GATEWAY_H
@@ -22,6 +25,7 @@
 
 struct gateway;
 struct stat_server;
+struct workers;
 
 /* What the host's sockets of one family are bound to. If it is zeroed, the host's routes decide. */
 struct outbound_binding {
@@ -63,6 +67,7 @@ struct gateway_settings {
     const struct rules *rules; /* they outlive the gateway */
     int log_fd;                /* for the flow log, or -1; it stays the caller's */
     struct stat_server *stat;  /* shows the guests' stacks, or NULL; it outlives the gateway */
+    struct workers *workers;   /* run the guests, or NULL; they are for it alone, and outlive it */
     struct gateway_callbacks callbacks;
     void *context;
 };
@@ -101,6 +106,7 @@ struct sheaf_link *gateway_guest_link(const struct gateway *gateway, unsigned nu
 /*
  * Asks, for each stream from a guest that has not ended, whether the guest's socket is closed and
  * only its kernel still sends. Those connections then take everything, however slow their peers.
+ * It is for a gateway without `workers`.
  */
 typedef bool gateway_closing_test(void *context, uint16_t guest_port, uint16_t peer_port);
 void gateway_drain_closing(struct gateway *gateway, gateway_closing_test *is_closing,

@@ -102,12 +102,18 @@ static void run_slice(struct deferred_work *slice)
 static void *allocate(void *context, size_t size)
 {
     struct gateway *gateway = context;
-    return memory_allocate_raw(&gateway->memory, size);
+    loop_lock(gateway->loop);
+    void *object = memory_allocate_raw(&gateway->memory, size);
+    loop_unlock(gateway->loop);
+    return object;
 }
 
 static void release(void *context, void *object, size_t size)
 {
-    gateway_release(context, object, size);
+    struct gateway *gateway = context;
+    loop_lock(gateway->loop);
+    gateway_release(gateway, object, size);
+    loop_unlock(gateway->loop);
 }
 
 static bool trim(struct cache *cache)
@@ -115,6 +121,19 @@ static bool trim(struct cache *cache)
     struct memory *memory = &CONTAINER_OF(cache, struct guest, cache)->memory;
     memory_trim(memory);
     return memory->released > 0;
+}
+
+static struct link_traffic count_traffic(const struct work_unit *unit)
+{
+    const struct link_status link = stack_link_status(CONTAINER_OF(unit, struct guest, unit)->link);
+    return (struct link_traffic){link.sent.frames + link.received.frames,
+                                 link.sent.bytes + link.received.bytes};
+}
+
+static void free_loop(const struct gateway *gateway, struct sheaf_loop *loop)
+{
+    if (loop && loop != gateway->loop)
+        subloop_free(loop);
 }
 
 /* Creates the stack, for a free number. The caller opens a link on it, and starts the guest. */
@@ -126,15 +145,20 @@ static struct guest *new_guest(struct gateway *gateway, const struct spec *spec,
     const struct sheaf_stack_options options = {.size = sizeof options,
                                                 .memory_limit = gateway->memory_per_guest,
                                                 .flags = SHEAF_STACK_NO_WIRING};
-    const int result = made ? sheaf_loop_new_stack(gateway->loop, &options, &made->stack) : -ENOMEM;
+    struct sheaf_loop *loop =
+        gateway->settings.workers ? subloop_new(gateway->loop) : gateway->loop;
+    const int result = made && loop ? sheaf_loop_new_stack(loop, &options, &made->stack) : -ENOMEM;
     if (result < 0) {
+        free_loop(gateway, loop);
         free(made);
         error_out_of_resources(error, result, "serve a guest");
         return NULL;
     }
     stack_let_buffers_move(made->stack);
     made->gateway = gateway;
-    made->loop = gateway->loop;
+    made->loop = loop;
+    made->unit =
+        (struct work_unit){.loop = loop, .count_traffic = count_traffic, .moved = shard_take_guest};
     made->shard = &gateway->shard;
     memory_init(&made->memory, &(struct allocator){allocate, release, gateway}, SIZE_MAX, false);
     made->cache.trim = trim;
@@ -156,8 +180,10 @@ static void guest_link_down(struct guest *guest)
     guest->is_down = true;
     /* Even behind a switch, the next peer is another guest. */
     stack_forget_peer(guest->link);
+    loop_lock(guest->gateway->loop);
     dns_server_forget(guest->dns);
     policy_forget_guest(guest->gateway->policy, guest->number);
+    loop_unlock(guest->gateway->loop);
     relays_abandon(guest->relays);
     nat_end_all(guest->nat);
     autoconf_server_forget(guest->autoconf);
@@ -190,14 +216,19 @@ static void guest_free(struct guest *guest)
     relays_free(guest->relays);
     deferred_work_cancel(&guest->slice);
     list_remove(&guest->cache.node);
+    if (gateway->settings.workers)
+        workers_remove(gateway->settings.workers, &guest->unit);
+    free_loop(gateway, guest->loop);
     free(guest);
 }
 
 static void report(const struct gateway *gateway, const char *what, const char *cause, bool recurs)
 {
     const struct gateway_settings *settings = &gateway->settings;
+    loop_lock(gateway->loop);
     if (settings->callbacks.report_link_error)
         settings->callbacks.report_link_error(settings->context, what, cause, recurs);
+    loop_unlock(gateway->loop);
 }
 
 static void report_down(struct guest *guest, const char *reason)
@@ -238,6 +269,8 @@ static int start(struct guest *guest, struct sheaf_link *link, struct sheaf_erro
         return error_out_of_resources(error, result, "serve a guest");
     guest->gateway->guests[guest->number] = guest;
     ports_follow_guest(guest->gateway->ports, guest->number);
+    if (guest->gateway->settings.workers)
+        workers_add(guest->gateway->settings.workers, &guest->unit);
     guest->was_up = !guest->is_down;
     sheaf_link_watch(link, link_changed, guest);
     return 0;

@@ -12,9 +12,10 @@
 struct guest {
     struct gateway *gateway;
     struct sheaf_loop *loop; /* for all of its timers, watches and deferred work */
-    struct shard *shard;
-    struct memory memory; /* for its flows; it draws on the gateway's */
-    struct cache cache;   /* has the gateway trim that */
+    struct work_unit unit;   /* used if the gateway has workers; `loop` is then a subloop */
+    struct shard *shard;     /* of the thread that runs it */
+    struct memory memory;    /* for its flows; it draws on the gateway's */
+    struct cache cache;      /* has the gateway trim that */
     uint8_t number;
     struct network network;                       /* with this guest's addresses as `guest` */
     struct sheaf_address addresses[FAMILY_COUNT]; /* in use now; published ports forward to them */
@@ -26,7 +27,7 @@ struct guest {
     struct autoconf_server *autoconf;
     struct dns_server *dns;
     struct guest_to_guest *guest_to_guest;   /* NULL if guests are isolated */
-    bool is_down;                            /* the link has no peer, not even a paused machine */
+    atomic_bool is_down;                     /* the link has no peer, not even a paused machine */
     uint64_t unanswered_since[FAMILY_COUNT]; /* see family_probe.c */
     struct list work_queue;
     struct deferred_work slice;

@@ -144,15 +144,22 @@ bool host_network_overlaps_at(const struct gateway *gateway, const struct sheaf_
         address_equal(address, &subnet->gateway) || address_equal(address, &subnet->resolver) ||
         (guest >= 0 && (unsigned)guest < settings->guest_limit))
         return false;
-    return host_routes_match(gateway->netlink, address, &route) &&
-           host_route_is_specific(gateway->netlink, &route, network->taps);
+    loop_lock(gateway->loop);
+    const bool overlaps = host_routes_match(gateway->netlink, address, &route) &&
+                          host_route_is_specific(gateway->netlink, &route, network->taps);
+    loop_unlock(gateway->loop);
+    return overlaps;
 }
 
 struct host_route host_network_route_to(const struct gateway *gateway,
                                         const struct sheaf_address *address)
 {
-    return gateway->netlink ? host_routes_resolve(gateway->netlink, address)
-                            : (struct host_route){0};
+    if (!gateway->netlink)
+        return (struct host_route){0};
+    loop_lock(gateway->loop);
+    const struct host_route route = host_routes_resolve(gateway->netlink, address);
+    loop_unlock(gateway->loop);
+    return route;
 }
 
 struct sheaf_address host_network_translate_client(const struct gateway *gateway,

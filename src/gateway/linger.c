@@ -225,6 +225,19 @@ void linger_end(struct lingering *linger, unsigned end)
     advance(linger);
 }
 
+void lingers_move(struct lingers *from, struct lingers *to)
+{
+    for (struct list_node *node; (node = list_pop(&from->all));) {
+        struct lingering *linger = CONTAINER_OF(node, struct lingering, node);
+        sheaf_watch_free(linger->watch);
+        linger->watch = NULL;
+        loop_cancel_timer(from->loop, &linger->timer);
+        linger->lingers = to;
+        list_append(&to->all, node);
+        loop_arm_timer(to->loop, &linger->timer, 0);
+    }
+}
+
 enum gateway_lingering gateway_lingering(const struct gateway *gateway)
 {
     LIST_EACH (node, &gateway->shard.lingers.all) {

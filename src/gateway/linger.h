@@ -45,6 +45,9 @@ enum linger_end {
 /* Says what follows the last byte. From here on the socket frees itself. */
 void linger_end(struct lingering *linger, unsigned end);
 
+/* Moves the sockets to the loop of `to`. Each must have had its linger_end(). */
+void lingers_move(struct lingers *from, struct lingers *to);
+
 /*
  * Passes every socket to the linger process, if the gateway's caller starts one. Otherwise a whole
  * stream is left to the host's kernel, and any other is reset.

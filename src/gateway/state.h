@@ -1,4 +1,10 @@
-/* Defines the state that all parts of a gateway share, and gives them timers and memory. */
+/*
+ * Defines the state that all parts of a gateway share, and gives them timers and memory.
+ *
+ * A guest may run on a worker thread (workers/workers.h). Its code may then read the settings, the
+ * constants and `guests`, and use the atomic fields. For all else in struct gateway it needs
+ * loop_lock() of the gateway's loop, which the functions that are declared here for it take.
+ */
 #ifndef GATEWAY_STATE_H
 #define GATEWAY_STATE_H
 
@@ -10,18 +16,19 @@
 #include "gateway/rules/port_set.h"
 #include "gateway/tcp_flow_control.h"
 #include "os/heap.h"
+#include "workers/workers.h"
 
 #define REPORTED_FORMATS_MAX 64 /* more than there are calls of gateway_report_once() */
 
 /*
  * Divides a scarce resource, such as descriptors, among guests. Each may hold no more than is still
  * free. So one guest gets half, two get a third each, and some is always left for a guest that
- * comes later.
+ * comes later. Threads that ask at once may each take one too many.
  */
 struct fair_share {
-    size_t limit; /* SIZE_MAX if there is nobody to share with */
-    size_t used;  /* by the guests, and by the gateway itself */
-    uint32_t held[GUESTS_MAX];
+    size_t limit;        /* SIZE_MAX if there is nobody to share with */
+    _Atomic size_t used; /* by the guests, and by the gateway itself */
+    _Atomic uint32_t held[GUESTS_MAX];
 };
 
 static inline bool fair_share_has_room(const struct fair_share *share, unsigned guest)
@@ -41,10 +48,11 @@ static inline void fair_share_return(struct fair_share *share, unsigned guest)
     share->held[guest]--;
 }
 
-/* What the guests that run on one thread share. */
+/* What the guests that run on one thread share. See shard.c. */
 struct shard {
     struct gateway *gateway;
-    struct tcp_budget tcp_budget;
+    struct tcp_budget tcp_budget; /* counts the guests of other threads too, with a delay */
+    struct tcp_budget synced;     /* a worker's, as it was after that was last brought up to date */
     struct nat_batches *nat_batches;
     struct lingers lingers;
 };
@@ -81,9 +89,9 @@ struct gateway {
 
     struct hash_key secret; /* for tables that a guest or peer fills */
     struct hash_key random_key;
-    uint64_t random_count;
+    _Atomic uint64_t random_count;
 
-    bool has_lost_bytes; /* that their sender takes for delivered; this has been reported */
+    atomic_bool has_lost_bytes; /* that their sender takes for delivered; this has been reported */
     const char *reported[REPORTED_FORMATS_MAX]; /* the formats of gateway_report_once() */
 };
 
@@ -129,9 +137,29 @@ static inline uint32_t gateway_hash_ip(const struct gateway *gateway, struct ip_
 /* A number that guests and peers cannot predict. */
 static inline uint64_t gateway_random(struct gateway *gateway)
 {
-    gateway->random_count++;
-    return hash_words(&gateway->random_key, &gateway->random_count, 1);
+    const uint64_t count = ++gateway->random_count;
+    return hash_words(&gateway->random_key, &count, 1);
 }
+
+/* Defers work to the gateway's own loop, where it may use every guest. */
+static inline void gateway_defer(const struct gateway *gateway, struct deferred_work *work)
+{
+    loop_lock(gateway->loop);
+    loop_defer(gateway->loop, work);
+    loop_unlock(gateway->loop);
+}
+
+/* ---- shard.c ---- */
+
+/* Starts the gateway's own shard. Its budget must be set. */
+int shards_start(struct gateway *gateway);
+void shards_free(struct gateway *gateway);
+
+/* Brings all guests and lingering sockets back to the gateway's own loop, for good. */
+void shards_gather(const struct gateway *gateway);
+
+/* The `moved` of a guest's work unit. */
+void shard_take_guest(struct work_unit *unit, void *shard);
 
 /* ---- host_network.c ---- */
 

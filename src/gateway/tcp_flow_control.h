@@ -53,6 +53,16 @@ struct tcp_budget {
     int receive_buffer_max; /* likewise */
 };
 
+/* Adds to `total` what a thread's `copy` has counted since it was `before`, and renews the copy. */
+static inline void tcp_budget_exchange(struct tcp_budget *total, struct tcp_budget *copy,
+                                       const struct tcp_budget *before)
+{
+    copy->for_hosts = total->for_hosts += copy->for_hosts - before->for_hosts;
+    copy->for_guests = total->for_guests += copy->for_guests - before->for_guests;
+    copy->connections = total->connections += copy->connections - before->connections;
+    copy->in_kernel = total->in_kernel += copy->in_kernel - before->in_kernel;
+}
+
 /* The window that a local connection needs. It is less if many could stall at once. */
 static inline size_t tcp_budget_near_window(const struct tcp_budget *budget)
 {

@@ -13,8 +13,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "words are stored as t
 #define LANES 4
 #define BLOCK (4 * sizeof(lanes))
 
-/* target_clones needs ifunc, which musl lacks. */
-#if defined(__x86_64__) && defined(__GLIBC__)
+/* target_clones needs ifunc, which musl lacks, and which runs before ThreadSanitizer is ready. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
 #else
 #define VECTORISED

@@ -170,7 +170,7 @@ void link_deliver(struct link_queue *link, struct packet *packet)
     link->received.bytes += packet->chain.length;
     if (link->capture && !link->device->is_loopback) {
         link->capture->copy(link->capture, packet);
-        link->capture->record(link->capture);
+        link->capture->record(link->capture, true);
     }
     if (link->gro_enabled)
         gro_receive(link, packet);

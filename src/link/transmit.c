@@ -181,8 +181,7 @@ static void transmit_captured(struct link_queue *link)
         link->capture->copy(link->capture, waiting.head);
         packet_queue_push(&link->backlog, packet_queue_pop(&waiting));
         link->device->driver->transmit(link, &link->backlog);
-        if (!link->backlog.head)
-            link->capture->record(link->capture);
+        link->capture->record(link->capture, !link->backlog.head);
     }
     while (waiting.head)
         packet_queue_push(&link->backlog, packet_queue_pop(&waiting));

@@ -74,7 +74,7 @@ void poller_free(struct poller *poller)
 
 int poller_fd(const struct poller *poller)
 {
-    return poller->fd;
+    return poller->runner->fd;
 }
 
 static uint32_t to_epoll(unsigned events)

@@ -7,17 +7,20 @@
 #define OS_SIGBUS_GUARD_H
 
 #include <signal.h>
+#include <stdatomic.h>
 
 #include "base/list.h"
 #include "os/shared_memory.h"
 
 struct guard {
     struct list mappings;
+    atomic_bool is_locked; /* a handler may run while another thread changes the list */
 };
 
 /* A zeroed one is empty. */
 struct guarded_mapping {
     struct list_node node;
+    struct guard *guard;
     struct mapping mapping;
     volatile sig_atomic_t *lost;
 };

@@ -9,11 +9,12 @@
 
 #include "os/error.h"
 
-/* AddressSanitizer looks for leaks by tracing its own process, and reads files for its reports. */
-#if defined(__SANITIZE_ADDRESS__)
+/* A sanitizer reads files for its reports, and may trace its own process or keep a thread. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define CONFINE_SPARES_SANITIZER 1
 #elif defined(__has_feature)
-#define CONFINE_SPARES_SANITIZER __has_feature(address_sanitizer)
+#define CONFINE_SPARES_SANITIZER \
+    (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
 #else
 #define CONFINE_SPARES_SANITIZER 0
 #endif
@@ -24,6 +25,7 @@ struct confinement {
     bool connects_stream;    /* likewise, for a virtual machine's link */
     bool maps_guest_memory;  /* and so catches SIGBUS */
     bool uses_xen;
+    bool starts_threads;   /* which inherit all of the confinement */
     bool opens_no_sockets; /* it only serves those that it is given */
 };
 

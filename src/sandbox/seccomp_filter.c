@@ -6,10 +6,12 @@
 #include <linux/net.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -98,10 +100,22 @@ static const struct syscall_rule for_xen[] = {
     CALL_IF(rt_sigaction, IS(0, SIGPIPE)), CALL(clock_nanosleep),
 };
 
+/* A thread, and no process or namespace. With its first one, glibc handles a signal of its own. */
+#define NAMESPACES (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | \
+                    CLONE_NEWPID | CLONE_NEWNET)
+#define GLIBC_SIGSETXID 33
+static const struct syscall_rule for_threads[] = {
+    CALL(exit), CALL(set_robust_list), CALL(rseq), CALL(sched_getaffinity), CALL(epoll_create1),
+    CALL_IF(prctl, IS(0, PR_SET_NAME)), CALL_IF(rt_sigaction, IS(0, GLIBC_SIGSETXID)),
+};
+
+/* No filter can see the flags of clone3(), and glibc falls back to clone(). musl tries the other. */
+static const struct syscall_rule absent_for_threads[] = {CALL(clone3), CALL(membarrier)};
+
 static const struct syscall_rule for_sanitizer[] = {
     CALL(clone), CALL(exit), CALL(ptrace), CALL(prctl), CALL(getppid), CALL(getdents),
     CALL(getdents64), CALL(readlink), CALL(rt_sigaction), CALL(sigaltstack), CALL(pipe2),
-    CALL(sched_getaffinity), CALL_IF(fcntl, IS(1, F_SETFD)),
+    CALL(sched_getaffinity), CALL_IF(fcntl, IS(1, F_SETFD)), CALL(nanosleep), CALL(clock_nanosleep),
 };
 
 /* Libraries try these, and cope with a refusal. Only a sanitizer may open files. */
@@ -181,6 +195,17 @@ static void add(struct builder *builder, uint32_t action, const struct syscall_r
 
 #define ALLOW(builder, rules) add(builder, SCMP_ACT_ALLOW, rules, ARRAY_LENGTH(rules))
 
+static void allow_threads(struct builder *builder)
+{
+    const unsigned flags = builder->architecture == SCMP_ARCH_S390X ? 1 : 0;
+    const struct syscall_rule cloning[] = {
+        CALL_IF(clone, {flags, CLONE_THREAD | NAMESPACES, CLONE_THREAD}),
+    };
+    ALLOW(builder, cloning);
+    ALLOW(builder, for_threads);
+    add(builder, SCMP_ACT_ERRNO(ENOSYS), absent_for_threads, ARRAY_LENGTH(absent_for_threads));
+}
+
 static void add_all(struct builder *builder, const struct confinement *confinement)
 {
     /* A SIGBUS that no guest has caused is raised again, and ends the process. */
@@ -205,6 +230,8 @@ static void add_all(struct builder *builder, const struct confinement *confineme
         ALLOW(builder, for_bus_errors);
     if (confinement->uses_xen)
         ALLOW(builder, for_xen);
+    if (confinement->starts_threads)
+        allow_threads(builder);
     if (CONFINE_SPARES_SANITIZER)
         ALLOW(builder, for_sanitizer);
 }

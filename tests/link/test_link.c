@@ -40,11 +40,11 @@ static void copy(struct link_capture *capture, const struct packet *packet)
     CONTAINER_OF(capture, struct upper, capture)->copied = packet->chain.length;
 }
 
-static void record(struct link_capture *capture)
+static void record(struct link_capture *capture, bool has_passed)
 {
     struct upper *upper = CONTAINER_OF(capture, struct upper, capture);
-    upper->frames_captured++;
-    upper->bytes_captured += upper->copied;
+    upper->frames_captured += has_passed;
+    upper->bytes_captured += has_passed ? upper->copied : 0;
 }
 
 static void attach(struct fixture *fixture, struct upper *upper)

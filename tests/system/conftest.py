@@ -10,10 +10,11 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT))
 pytest.register_assert_rewrite(
-    "agents", "drop_ins", "gateways", "harness", "kernel", "payload"
+    "agents", "crowds", "drop_ins", "gateways", "harness", "kernel", "payload"
 )
 
 from agents import Agents  # noqa: E402
+from crowds import Crowd  # noqa: E402
 from gateways import GatewaySite  # noqa: E402
 from harness import World, require  # noqa: E402
 from kernel import HOST, Linux  # noqa: E402
@@ -38,6 +39,7 @@ def pytest_configure(config):
         "markers", "peers: needs a program that only `make test-peers` installs"
     )
     config.addinivalue_line("markers", "unsanitized: too slow for `make test-asan`")
+    config.addinivalue_line("markers", "threads: `make test-tsan` runs it on threads")
 
 
 def command_path():
@@ -99,6 +101,14 @@ def site(binary):
         site = GatewaySite(lab, binary)
         yield site
         site.check_all_ended()
+
+
+@pytest.fixture
+def crowd(site):
+    with Crowd(site) as crowd:
+        yield crowd
+        if not crowd.gateway.checked:
+            crowd.gateway.stop(0, crowd.stderr)
 
 
 @pytest.fixture(params=MODES)

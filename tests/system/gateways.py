@@ -9,6 +9,7 @@
 """
 
 import json
+import os
 import shlex
 import subprocess
 from pathlib import Path
@@ -114,7 +115,10 @@ class GatewaySite(Site):
 
     def gateway(self, options, **how):
         """`sheaf gateway`, once it serves. End it with stop()."""
-        return self.sheaf(["gateway", *words(options)], **how).wait_until_asleep()
+        options = words(options)
+        if "SHEAF_TEST_THREADS" in os.environ and "--threads" not in options:
+            options += ["--threads", os.environ["SHEAF_TEST_THREADS"]]
+        return self.sheaf(["gateway", *options], **how).wait_until_asleep()
 
     def taps(self, count, mtu=1500):
         """Makes devices for the user, and returns the options that serve them."""

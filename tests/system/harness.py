@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -73,10 +74,14 @@ class Sheaf:
 
     def wait_until_asleep(self):
         """For a server that prints nothing: it first sleeps in its loop once ready."""
-        wchan = Path(f"/proc/{self.process.pid}/wchan")
-        self.process.wait_for(
-            lambda: re.search("ep_poll|epoll", wchan.read_text()), "its loop"
-        )
+        threads = Path(f"/proc/{self.process.pid}/task")
+
+        def is_asleep():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                places = [wchan.read_text() for wchan in threads.glob("*/wchan")]
+                return re.search("ep_poll|epoll", " ".join(places))
+
+        self.process.wait_for(is_asleep, "its loop")
         return self
 
     def write(self, data):

@@ -11,6 +11,8 @@ from harness import PEER_LEFT, line
 from lab import inner_pid, wait_until
 from lab.site import SERVER
 
+pytestmark = pytest.mark.threads
+
 FRONTEND = f"ring:ring,addr={GUEST}/24,gw={GATEWAY}"
 LEAVING = f"({PEER_LEFT})*"
 

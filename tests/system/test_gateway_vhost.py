@@ -28,6 +28,8 @@ from lab.site import SERVER
 from payload import background, random_bytes, receive_all, send_and_end
 from relaying import receive_until_reset
 
+pytestmark = pytest.mark.threads
+
 MACHINE = lease_of(1)[0]
 SYN, RST, ACK = 0x02, 0x04, 0x10
 
@@ -71,8 +73,8 @@ class Scene(ExitStack):
     def hold(self):
         """Stops the gateway, which then meets all that was prepared at once."""
         self.gateway.send(signal.SIGSTOP)
-        state = Path(f"/proc/{self.gateway.process.pid}/stat")
-        wait_until(lambda: ") T " in state.read_text(), "it to stop")
+        for state in Path(f"/proc/{self.gateway.process.pid}/task").glob("*/stat"):
+            wait_until(lambda: ") T " in state.read_text(), "it to stop")
 
 
 @pytest.fixture

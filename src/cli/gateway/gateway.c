@@ -7,8 +7,9 @@
 #include "cli/commands.h"
 #include "daemon/daemon.h"
 #include "sandbox/file_helper.h"
+#include "workers/workers.h"
 
-#define GATEWAY_ONLY_ROWS 2
+#define GATEWAY_ONLY_ROWS 3
 
 _Static_assert(TAPS_MAX >= LINKS_MAX, "every link may be a TAP device");
 _Static_assert(FILE_HELPER_SOCKETS_MAX > LINKS_MAX, "every link and the API may have a socket");
@@ -169,6 +170,7 @@ static bool parse(struct command_line line, int count, char **words, struct shea
     struct gateway_settings *settings = &options->daemon.gateway;
     bool opens_host_port = false;
     uint64_t mtu = 0;
+    uint64_t threads = 0;
     /* Options that name addresses are late, since they need the guests' network. */
     const struct command_option rows[] = {
         {0, "link", "SPEC",
@@ -178,6 +180,10 @@ static bool parse(struct command_line line, int count, char **words, struct shea
          .links = &options->links, .read = read_link},
         {0, "guest-to-guest", NULL, "Let the guests reach each other.",
          .given = &settings->guest_to_guest},
+        {0, "threads", "N",
+         "Always serve the guests on N threads. By default there is one, and busy guests get more "
+         "while CPUs are idle.",
+         .number = &threads, .rule = {NULL, NUMBER_WHOLE, 1, WORKERS_MAX, "1 to 64"}},
         {'p', "publish", "[ADDR:]HOSTPORT:PORT[/udp]",
          "Forward a host port, or a range, to the guest (port forwarding). It listens only on "
          "localhost unless you give ADDR, such as 0.0.0.0 or [::].",
@@ -216,6 +222,7 @@ static bool parse(struct command_line line, int count, char **words, struct shea
         !check_operands(&line, &options->links, error))
         return false;
     settings->mtu = (uint32_t)mtu;
+    options->daemon.threads = (unsigned)threads;
     options->daemon.link_count = options->links.count;
     options->daemon.command = line.operands;
     /* A command finds its network ready, and needs to know no address of it but for --host-port. */

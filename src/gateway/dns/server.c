@@ -1,3 +1,4 @@
+/* Queries are always read in the gateway's own loop, since one may evict another guest's. */
 #include "gateway/dns/server.h"
 
 #include <errno.h>
@@ -24,6 +25,7 @@ struct server_sockets {
     struct dns_server *server;
     struct sheaf_socket *datagrams;
     struct sheaf_socket *listener;
+    struct deferred_work work;
 };
 
 struct dns_server {
@@ -198,7 +200,7 @@ static void socket_changed(struct sheaf_socket *socket, unsigned events, void *c
     struct stream *stream = context;
     (void)socket;
     stream->is_broken |= (events & SHEAF_FAILED) != 0;
-    loop_defer(stream->server->gateway->loop, &stream->work);
+    gateway_defer(stream->server->gateway, &stream->work);
 }
 
 static void time_out(struct expiry_list *list, struct expiry_entry *entry)
@@ -241,12 +243,12 @@ static void send_reply(struct dns_origin *origin, const struct sheaf_endpoint *c
                          1);
 }
 
-static void read_queries(struct sheaf_socket *socket, unsigned events, void *context)
+static void read_queries(struct deferred_work *work)
 {
-    struct server_sockets *sockets = context;
+    struct server_sockets *sockets = CONTAINER_OF(work, struct server_sockets, work);
+    struct sheaf_socket *socket = sockets->datagrams;
     uint8_t query[DNS_QUERY_MAX];
-    if (events & SHEAF_FAILED)
-        sheaf_socket_error(socket);
+    sheaf_socket_error(socket);
     for (;;) {
         struct sheaf_datagram datagram = {.data = query, .length = sizeof query};
         if (sheaf_recv_datagrams(socket, &datagram, 1) < 1)
@@ -256,12 +258,25 @@ static void read_queries(struct sheaf_socket *socket, unsigned events, void *con
     }
 }
 
+static void queries_arrived(struct sheaf_socket *socket, unsigned events, void *context)
+{
+    struct server_sockets *sockets = context;
+    (void)socket;
+    (void)events;
+    if (workers_may_use(sockets->server->gateway->loop))
+        read_queries(&sockets->work);
+    else
+        gateway_defer(sockets->server->gateway, &sockets->work);
+}
+
 static void accept_streams(struct sheaf_socket *listener, unsigned events, void *context)
 {
     const struct server_sockets *sockets = context;
     (void)events;
+    loop_lock(sockets->server->gateway->loop);
     for (struct sheaf_socket *socket; sheaf_accept(listener, &socket) == 0;)
         add_stream(sockets->server, socket);
+    loop_unlock(sockets->server->gateway->loop);
 }
 
 static int open_sockets(struct sheaf_stack *stack, const struct sheaf_address *address,
@@ -276,7 +291,7 @@ static int open_sockets(struct sheaf_stack *stack, const struct sheaf_address *a
     sheaf_set_option(sockets->listener, SHEAF_NO_DELAY, 1);
     sheaf_set_option(sockets->listener, SHEAF_SEND_BUFFER, STREAM_BUFFER);
     sheaf_set_option(sockets->listener, SHEAF_RECEIVE_BUFFER, STREAM_BUFFER);
-    sheaf_socket_watch(sockets->datagrams, read_queries, sockets);
+    sheaf_socket_watch(sockets->datagrams, queries_arrived, sockets);
     sheaf_socket_watch(sockets->listener, accept_streams, sockets);
     result = sheaf_bind(sockets->datagrams, &local);
     if (!result)
@@ -301,6 +316,7 @@ int dns_server_start(struct guest *guest)
         const struct sheaf_address *address = &guest->network.subnets[family].resolver;
         struct server_sockets *sockets = &made->sockets[family];
         sockets->server = made;
+        sockets->work.run = read_queries;
         sockets->origin = (struct dns_origin){.reply = send_reply, .guest_number = guest->number};
         list_init(&sockets->origin.waiting);
         if (!result && address_is_set(address))
@@ -315,8 +331,16 @@ void dns_server_forget(struct dns_server *server)
         reset_oldest(&server->idle);
     while (server->busy.count)
         reset_oldest(&server->busy);
-    for (size_t i = 0; i < FAMILY_COUNT; i++)
-        forwarder_cancel(&server->sockets[i].origin);
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        struct server_sockets *sockets = &server->sockets[i];
+        forwarder_cancel(&sockets->origin);
+        if (!list_is_linked(&sockets->work.node))
+            continue;
+        deferred_work_cancel(&sockets->work);
+        sheaf_socket_error(sockets->datagrams);
+        while (sheaf_recv_datagrams(sockets->datagrams, &(struct sheaf_datagram){0}, 1) > 0)
+            continue;
+    }
 }
 
 void dns_server_free(struct dns_server *server)

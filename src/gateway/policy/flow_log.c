@@ -130,9 +130,11 @@ static void append(struct flow_log *log, json_t *line)
     }
     log->length += length;
     log->backlog[log->length++] = '\n';
-    if (log->length >= BATCH_SIZE)
+    /* Work for the gateway's own loop would pause all workers. */
+    if (log->length >= BATCH_SIZE || !workers_may_use(log->gateway->loop))
         flush(log);
-    loop_defer(log->gateway->loop, &log->work);
+    else
+        loop_defer(log->gateway->loop, &log->work);
 }
 
 static const char *format_time(char text[TIME_SIZE], uint64_t ago)
@@ -158,7 +160,7 @@ static void record(struct flow_log *log, const struct flow *flow, const char *na
     const uint64_t microseconds = duration / MICROSECOND;
     const bool has_ports = flow->protocol != FLOW_PING;
     /* clang-format off */
-    append(log, json_pack("{ss ss ss ss ss? ss? so so ss ss? sI sI sf}",
+    json_t *line = json_pack("{ss ss ss ss ss? ss? so so ss ss? sI sI sf}",
         "time", format_time(time, duration),
         "guest", network_name_guest(&log->gateway->settings.network, flow->guest_number, guest),
         "direction", flow->inbound ? "in" : "out",
@@ -171,8 +173,11 @@ static void record(struct flow_log *log, const struct flow *flow, const char *na
         "reason", outcome.reason,
         "bytes_out", (json_int_t)flow->bytes_out,
         "bytes_in", (json_int_t)flow->bytes_in,
-        "duration", (double)microseconds / 1e6));
+        "duration", (double)microseconds / 1e6);
     /* clang-format on */
+    loop_lock(log->gateway->loop);
+    append(log, line);
+    loop_unlock(log->gateway->loop);
 }
 
 static const char *const refusals[] = {

@@ -316,7 +316,11 @@ static enum verdict decide(const struct gateway *gateway, const struct flow *flo
 static void end(struct gateway *gateway, struct flow *flow, enum verdict verdict, int error)
 {
     flow_log_flow(gateway->log, flow, verdict, error);
+    if (!flow->name)
+        return;
+    loop_lock(gateway->loop);
     name_release(&gateway->memory, flow->name);
+    loop_unlock(gateway->loop);
     flow->name = NULL;
 }
 
@@ -331,15 +335,17 @@ int flow_start_out(struct gateway *gateway, struct flow *flow, struct sheaf_endp
     bool name_is_covered;
     flow_start_in(gateway, flow);
     struct dns_answers *dns_answers = &gateway->policy->dns_answers[flow->guest_number];
+    loop_lock(gateway->loop);
     flow->name = dns_answers_find(dns_answers, flow, &name_is_covered);
     if (flow->name)
         flow->name->references++;
     *target = (struct sheaf_endpoint){.address = flow->peer.address, .port = flow->peer.port};
     const enum verdict verdict = decide(gateway, flow, name_is_covered, &target->address);
+    if (verdict != VERDICT_ALLOWED && !settings->omits_hints)
+        hints_for_flow(gateway->policy, flow, verdict);
+    loop_unlock(gateway->loop);
     if (verdict == VERDICT_ALLOWED)
         return 0;
-    if (!settings->omits_hints)
-        hints_for_flow(gateway->policy, flow, verdict);
     end(gateway, flow, verdict, 0);
     return verdict == VERDICT_UNREACHABLE ? -EHOSTUNREACH : -ECONNREFUSED;
 }

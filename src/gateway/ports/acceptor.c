@@ -10,11 +10,11 @@
 #define ACCEPTS_PER_ROUND 32
 #define RETRY_DELAY (100 * MILLISECOND)
 
-static void retry(struct timer *timer)
+static void back_off(struct acceptor *acceptor)
 {
-    struct acceptor *acceptor = CONTAINER_OF(timer, struct acceptor, retry);
-    if (sheaf_watch_set(acceptor->watch, SHEAF_READABLE) < 0)
-        gateway_arm(acceptor->gateway, timer, RETRY_DELAY);
+    sheaf_watch_free(acceptor->watch);
+    acceptor->watch = NULL;
+    loop_arm_timer(acceptor->loop, &acceptor->retry, sheaf_now() + RETRY_DELAY);
 }
 
 static void listener_ready(int fd, unsigned events, void *context)
@@ -30,25 +30,49 @@ static void listener_ready(int fd, unsigned events, void *context)
             acceptor->gateway,
             "cannot accept a client, which has to wait: %s; check the limits in 'ulimit -a'",
             strerror(-result));
-        sheaf_watch_set(acceptor->watch, 0);
-        gateway_arm(acceptor->gateway, &acceptor->retry, RETRY_DELAY);
+        back_off(acceptor);
     }
+}
+
+static int watch(struct acceptor *acceptor)
+{
+    return sheaf_watch_new(acceptor->loop, acceptor->fd, SHEAF_READABLE, listener_ready, acceptor,
+                           &acceptor->watch);
+}
+
+static void retry(struct timer *timer)
+{
+    struct acceptor *acceptor = CONTAINER_OF(timer, struct acceptor, retry);
+    if (watch(acceptor) < 0)
+        back_off(acceptor);
 }
 
 int acceptor_start(struct acceptor *acceptor, struct gateway *gateway, int listener,
                    int (*accept_one)(struct acceptor *acceptor))
 {
-    *acceptor =
-        (struct acceptor){.gateway = gateway, .retry.fire = retry, .accept_one = accept_one};
-    return sheaf_watch_new(gateway->loop, listener, SHEAF_READABLE, listener_ready, acceptor,
-                           &acceptor->watch);
+    *acceptor = (struct acceptor){.gateway = gateway,
+                                  .loop = gateway->loop,
+                                  .fd = listener,
+                                  .retry.fire = retry,
+                                  .accept_one = accept_one};
+    return watch(acceptor);
+}
+
+void acceptor_move(struct acceptor *acceptor, struct sheaf_loop *loop)
+{
+    if (!acceptor->loop || acceptor->loop == loop)
+        return;
+    acceptor_stop(acceptor);
+    acceptor->loop = loop;
+    retry(&acceptor->retry);
 }
 
 void acceptor_stop(struct acceptor *acceptor)
 {
-    if (!acceptor->watch)
+    if (!acceptor->loop)
         return;
-    gateway_disarm(acceptor->gateway, &acceptor->retry);
+    loop_cancel_timer(acceptor->loop, &acceptor->retry);
     sheaf_watch_free(acceptor->watch);
     acceptor->watch = NULL;
+    acceptor->loop = NULL;
 }

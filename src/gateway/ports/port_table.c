@@ -14,8 +14,10 @@
 
 static void take_spare(struct ports *ports)
 {
+    loop_lock(ports->gateway->loop);
     if (ports->spare < 0)
         ports->spare = eventfd(0, EFD_CLOEXEC);
+    loop_unlock(ports->gateway->loop);
 }
 
 /* Guests share seven eighths of the descriptors that the ports have left. */
@@ -51,9 +53,13 @@ static int refuse_with_spare_descriptor(const struct port_socket *listener)
 {
     struct ports *ports = listener->port->ports;
     union host_address client;
-    close(ports->spare);
-    ports->spare = -1;
-    const int fd = host_socket_accept(ports->gateway, listener->fd, &client);
+    int fd = -EMFILE;
+    loop_lock(ports->gateway->loop);
+    if (ports->spare >= 0) {
+        close(ports->spare);
+        ports->spare = -1;
+        fd = host_socket_accept(ports->gateway, listener->fd, &client);
+    }
     if (fd >= 0) {
         gateway_report_once(
             ports->gateway,
@@ -62,6 +68,7 @@ static int refuse_with_spare_descriptor(const struct port_socket *listener)
         refuse_client(listener, fd, &client, -EMFILE);
     }
     take_spare(ports);
+    loop_unlock(ports->gateway->loop);
     return MIN(fd, 0);
 }
 
@@ -72,7 +79,7 @@ static int accept_client(struct acceptor *acceptor)
     union host_address client;
     take_spare(ports);
     const int fd = host_socket_accept(ports->gateway, listener->fd, &client);
-    if (fd == -EMFILE && ports->spare >= 0)
+    if (fd == -EMFILE)
         return refuse_with_spare_descriptor(listener);
     if (fd < 0)
         return fd;
@@ -81,6 +88,8 @@ static int accept_client(struct acceptor *acceptor)
         refuse_client(listener, fd, &client, -EHOSTUNREACH);
         return 0;
     }
+    /* Only ports that are used move, since there may be very many. */
+    acceptor_move(acceptor, guest->loop);
     const struct sheaf_endpoint from = host_address_endpoint(&client);
     const enum family family =
         listener->port->mapping.on_loopback ? FAMILY_IPV4 : family_of(&from.address);
@@ -284,6 +293,7 @@ void ports_follow_guest(struct ports *ports, unsigned number)
     LIST_EACH (node, &ports->all) {
         struct port *port = CONTAINER_OF(node, struct port, node);
         for (size_t i = 0; port->mapping.guest_number == number && i < FAMILY_COUNT; i++) {
+            acceptor_move(&port->listeners[i].acceptor, ports->gateway->loop);
             const int result = attach_nat(&port->listeners[i]);
             if (result < 0)
                 gateway_report_once(ports->gateway,

@@ -9,6 +9,8 @@
 /* acceptor.c: accepts clients, and backs off while accept() fails. Embed it, zeroed. */
 struct acceptor {
     struct gateway *gateway;
+    struct sheaf_loop *loop; /* NULL unless it has started */
+    int fd;
     struct sheaf_watch *watch;
     struct timer retry;
     int (*accept_one)(struct acceptor *acceptor); /* returns 0, or the error of accept() */
@@ -16,6 +18,9 @@ struct acceptor {
 
 int acceptor_start(struct acceptor *acceptor, struct gateway *gateway, int listener,
                    int (*accept_one)(struct acceptor *acceptor));
+
+/* Goes on in another loop. Only the gateway's own thread may change that. */
+void acceptor_move(struct acceptor *acceptor, struct sheaf_loop *loop);
 
 /* Call it before the socket is closed. Accepts one that never started. */
 void acceptor_stop(struct acceptor *acceptor);

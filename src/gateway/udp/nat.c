@@ -100,7 +100,8 @@ bool nat_table_reclaim(struct gateway *gateway)
     struct nat *largest = NULL;
     for (size_t i = 0; i < GUESTS_MAX; i++) {
         struct nat *its = gateway->guests[i] ? gateway->guests[i]->nat : NULL;
-        if (its && (!largest || its->bindings.count > largest->bindings.count))
+        if (its && workers_may_use(its->guest->loop) &&
+            (!largest || its->bindings.count > largest->bindings.count))
             largest = its;
     }
     return largest && nat_reclaim(largest);

@@ -68,3 +68,13 @@ bool virtio_net_header_apply(const struct virtio_net_hdr *header, bool bare_ip,
            packet->segment_size && packet->checksum_offset == TCP_CHECKSUM_OFFSET &&
            (size_t)packet->checksum_start + TCP_HEADER_SIZE <= packet->chain.length;
 }
+
+bool virtio_net_header_apply_udp(const struct virtio_net_hdr *header, bool bare_ip,
+                                 struct packet *packet)
+{
+    if (header->gso_type != GSO_DATAGRAMS || !(header->flags & VIRTIO_NET_HDR_F_NEEDS_CSUM) ||
+        !apply_partial_checksum(header, bare_ip, packet))
+        return false;
+    packet->segment_size = le16toh(header->gso_size);
+    return packet->segment_size && packet->checksum_offset == UDP_CHECKSUM_OFFSET;
+}

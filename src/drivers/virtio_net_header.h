@@ -12,4 +12,8 @@ struct virtio_net_hdr virtio_net_header_for(const struct packet *packet);
 bool virtio_net_header_apply(const struct virtio_net_hdr *header, bool bare_ip,
                              struct packet *packet);
 
+/* The same for a large UDP frame, which the first call refuses. It must be segmented at once. */
+bool virtio_net_header_apply_udp(const struct virtio_net_hdr *header, bool bare_ip,
+                                 struct packet *packet);
+
 #endif

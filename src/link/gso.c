@@ -5,6 +5,13 @@
 #include "wire/ip.h"
 #include "wire/tcp.h"
 
+#define UDP_LENGTH_OFFSET 4
+
+static bool is_udp(const struct packet *frame)
+{
+    return frame->checksum_offset == UDP_CHECKSUM_OFFSET;
+}
+
 static bool ip_header_fits(const struct gso *gso)
 {
     const size_t size = gso->frame->checksum_start - gso->ip_start;
@@ -16,19 +23,21 @@ static bool ip_header_fits(const struct gso *gso)
 bool gso_init(struct gso *gso, const struct packet *frame, bool bare_ip)
 {
     const struct chain *chain = &frame->chain;
-    const size_t tcp_start = frame->checksum_start;
+    const size_t start = frame->checksum_start;
+    const size_t least = is_udp(frame) ? UDP_HEADER_SIZE : TCP_HEADER_SIZE;
     const size_t copied = MIN(chain->length, sizeof gso->headers);
     bool is_ipv6;
-    if (frame->checksum != CHECKSUM_PARTIAL || frame->checksum_offset != TCP_CHECKSUM_OFFSET ||
-        !frame->segment_size || tcp_start + TCP_HEADER_SIZE > copied ||
-        !frame_find_ip(chain, bare_ip, &gso->ip_start, &is_ipv6) || is_ipv6 != frame->is_ipv6 ||
-        gso->ip_start >= tcp_start || !chain_peek(chain, 0, gso->headers, copied))
+    if (frame->checksum != CHECKSUM_PARTIAL ||
+        (!is_udp(frame) && frame->checksum_offset != TCP_CHECKSUM_OFFSET) || !frame->segment_size ||
+        start + least > copied || !frame_find_ip(chain, bare_ip, &gso->ip_start, &is_ipv6) ||
+        is_ipv6 != frame->is_ipv6 || gso->ip_start >= start ||
+        !chain_peek(chain, 0, gso->headers, copied))
         return false;
-    const size_t tcp_size = tcp_claimed_size(gso->headers + tcp_start);
+    const size_t size = is_udp(frame) ? least : tcp_claimed_size(gso->headers + start);
     gso->frame = frame;
-    gso->header_size = tcp_start + tcp_size;
-    if (tcp_size < TCP_HEADER_SIZE || gso->header_size > copied ||
-        gso->header_size == chain->length || !ip_header_fits(gso))
+    gso->header_size = start + size;
+    if (size < least || gso->header_size > copied || gso->header_size == chain->length ||
+        !ip_header_fits(gso))
         return false;
     gso->payload_size = chain->length - gso->header_size;
     gso->segments = (gso->payload_size + frame->segment_size - 1) / frame->segment_size;
@@ -46,7 +55,10 @@ static void update_ip_header(const struct gso *gso, uint8_t *ip, size_t first, s
         return;
     }
     store16(ip + IPV4_LENGTH_OFFSET, ip_length_field(length));
-    store16(ip + IPV4_ID_OFFSET, (uint16_t)(load16(ip + IPV4_ID_OFFSET) + first));
+    /* Linux gives the id 0 to each single datagram of an unconnected socket that asks for DF. */
+    const uint16_t id = load16(ip + IPV4_ID_OFFSET);
+    if (id || !is_udp(gso->frame) || !(load16(ip + IPV4_FRAGMENT_OFFSET_AT) & IPV4_DONT_FRAGMENT))
+        store16(ip + IPV4_ID_OFFSET, (uint16_t)(id + first));
     ipv4_set_checksum(ip);
 }
 
@@ -58,11 +70,20 @@ static void update_tcp_header(const struct gso *gso, uint8_t *tcp, size_t offset
         tcp[TCP_FLAGS_OFFSET] &= (uint8_t)~TCP_CWR;
     if (offset + payload_size < gso->payload_size)
         tcp[TCP_FLAGS_OFFSET] &= (uint8_t) ~(TCP_FIN | TCP_PSH);
+}
+
+static void update_transport_header(const struct gso *gso, uint8_t *header, size_t offset,
+                                    size_t payload_size)
+{
+    if (is_udp(gso->frame))
+        store16(header + UDP_LENGTH_OFFSET, (uint16_t)(UDP_HEADER_SIZE + payload_size));
+    else
+        update_tcp_header(gso, header, offset, payload_size);
 
     /* The pseudo-header sum counts the whole frame's length, so subtract the difference. */
+    uint8_t *sum = header + gso->frame->checksum_offset;
     const uint16_t less = (uint16_t)~checksum_fold(gso->payload_size - payload_size);
-    store16(tcp + TCP_CHECKSUM_OFFSET,
-            checksum_fold((uint64_t)load16(tcp + TCP_CHECKSUM_OFFSET) + less));
+    store16(sum, checksum_fold((uint64_t)load16(sum) + less));
 }
 
 struct packet *gso_segment(struct pool *pool, struct gso *gso, size_t first, size_t count)
@@ -83,7 +104,7 @@ struct packet *gso_segment(struct pool *pool, struct gso *gso, size_t first, siz
     gso->position += size;
     memcpy(headers, gso->headers, gso->header_size);
     update_ip_header(gso, headers + gso->ip_start, first, size);
-    update_tcp_header(gso, headers + frame->checksum_start, offset, size);
+    update_transport_header(gso, headers + frame->checksum_start, offset, size);
     piece->checksum = CHECKSUM_PARTIAL;
     piece->is_ipv6 = frame->is_ipv6;
     piece->checksum_start = frame->checksum_start;

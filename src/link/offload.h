@@ -30,7 +30,7 @@ struct gso {
     uint8_t headers[INLINE_SIZE];
 };
 
-/* Returns false unless `frame` is TCP with a partial checksum, payload and headers that fit. */
+/* False unless `frame` is TCP or UDP with a partial checksum, payload and headers that fit. */
 bool gso_init(struct gso *gso, const struct packet *frame, bool bare_ip);
 
 /*

@@ -150,10 +150,12 @@ static int configure(const struct attempt *attempt, unsigned offloads)
     const unsigned long features = (offloads & LINK_CHECKSUM_IPV4 ? TUN_F_CSUM : 0UL) |
                                    (offloads & LINK_TSO_IPV4 ? TUN_F_TSO4 : 0UL) |
                                    (offloads & LINK_TSO_IPV6 ? TUN_F_TSO6 : 0UL);
+    attempt->device->features = features;
     attempt->device->udp_gso =
         (offloads & LINK_TSO_IPV4) && !ioctl(fd, TUNSETOFFLOAD, features | FEATURES_DATAGRAMS);
     if (ioctl(fd, TUNSETVNETHDRSZ, &header_size) || ioctl(fd, TUNSETVNETLE, &little_endian) ||
-        ioctl(fd, TUNSETSNDBUF, &never_full) || ioctl(fd, TUNSETOFFLOAD, features))
+        ioctl(fd, TUNSETSNDBUF, &never_full) ||
+        (!attempt->device->udp_gso && ioctl(fd, TUNSETOFFLOAD, features)))
         return fail_system(attempt, "configure", errno);
     return 0;
 }
@@ -251,6 +253,11 @@ int tap_device_open(struct tap_device *device, const struct tap_settings *tap, u
     if (result && device->fd >= 0)
         close(device->fd);
     return result;
+}
+
+void tap_device_allow_udp_gso(const struct tap_device *device, bool is_allowed)
+{
+    ioctl(device->fd, TUNSETOFFLOAD, device->features | (is_allowed ? FEATURES_DATAGRAMS : 0));
 }
 
 void tap_device_close(struct tap_device *device)

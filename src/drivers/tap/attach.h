@@ -9,10 +9,11 @@
 /* The descriptor never blocks, and each frame on it follows a little-endian virtio-net header. */
 struct tap_device {
     int fd;
-    uint32_t mtu;          /* 0 after a handover */
-    uint32_t queue_length; /* frames that wait for us before the kernel drops */
+    uint32_t mtu;           /* 0 after a handover */
+    uint32_t queue_length;  /* frames that wait for us before the kernel drops */
+    unsigned long features; /* for TUNSETOFFLOAD, without those for UDP */
     bool bare_ip;
-    bool udp_gso; /* the kernel takes large UDP frames from us; it sends none */
+    bool udp_gso; /* the kernel takes and sends large UDP frames */
     char name[IF_NAMESIZE];
 };
 
@@ -25,5 +26,8 @@ int tap_device_open_unattached(struct sheaf_error *error);
 int tap_device_open(struct tap_device *device, const struct tap_settings *tap, unsigned offloads,
                     struct sheaf_error *error);
 void tap_device_close(struct tap_device *device);
+
+/* For a device with `udp_gso`: whether the kernel may send large UDP frames, as it may at first. */
+void tap_device_allow_udp_gso(const struct tap_device *device, bool is_allowed);
 
 #endif

@@ -7,9 +7,18 @@
 #include "drivers/tap/big_tcp.h"
 #include "drivers/virtio_net_header.h"
 #include "link/direct_rx.h"
+#include "link/offload.h"
 #include "os/repeatable.h"
 
 #define SEGMENTS_MAX 128
+
+/*
+ * The device's queue counts a large UDP frame as one, so a flood of them would keep other traffic
+ * waiting many times as long. If this many of their datagrams come without the queue running
+ * empty, the kernel has to segment them itself for a while.
+ */
+#define UDP_GSO_BACKLOG_MAX 8192
+#define UDP_GSO_PAUSE SECOND
 
 struct tap {
     struct link_device device;
@@ -19,6 +28,8 @@ struct tap {
     struct poller_watch watch;
     bool may_be_readable; /* since the last empty read, the poller said so or we wrote */
     struct timer deferral;
+    size_t udp_gso_backlog; /* datagrams of large frames since the last empty read */
+    struct timer udp_gso_pause;
     struct direct_rx direct_rx;
     struct big_tcp big_tcp;
 };
@@ -99,7 +110,39 @@ static void tap_transmit(struct link_queue *link, struct packet_queue *queue)
 
 /* ---- Receiving ---- */
 
-/* Takes one frame off the device, if only to drop it: left there, it would keep the loop awake. */
+static void resume_udp_gso(struct timer *timer)
+{
+    struct tap *tap = CONTAINER_OF(timer, struct tap, udp_gso_pause);
+    tap->udp_gso_backlog = 0;
+    tap_device_allow_udp_gso(&tap->kernel, true);
+}
+
+static void limit_udp_gso_backlog(struct tap *tap, size_t datagrams)
+{
+    struct runtime *runtime = tap->link.pool->runtime;
+    tap->udp_gso_backlog += datagrams;
+    if (tap->udp_gso_backlog <= UDP_GSO_BACKLOG_MAX || timer_is_armed(&tap->udp_gso_pause))
+        return;
+    tap_device_allow_udp_gso(&tap->kernel, false);
+    tap->udp_gso_pause.fire = resume_udp_gso;
+    timer_arm(&runtime->timers, &tap->udp_gso_pause, runtime->now + UDP_GSO_PAUSE);
+}
+
+/* The datagrams of one UDP_SEGMENT call come in one read. Returns how many frames that makes. */
+static int deliver_datagrams(struct tap *tap, struct packet *frame)
+{
+    struct packet_queue datagrams = gso_split(tap->link.pool, frame, tap->kernel.bare_ip, 0);
+    const int count = (int)MAX(datagrams.count, 1);
+    limit_udp_gso_backlog(tap, datagrams.count);
+    while (datagrams.head)
+        link_deliver(&tap->link, packet_queue_pop(&datagrams));
+    return count;
+}
+
+/*
+ * Takes one frame off the device, if only to drop it: left there, it would keep the loop awake.
+ * Returns how many frames it counts as, or a negated errno.
+ */
 static int read_frame(struct tap *tap)
 {
     struct virtio_net_hdr header;
@@ -115,13 +158,15 @@ static int read_frame(struct tap *tap)
 
     struct packet *packet = direct_rx_complete(&tap->direct_rx, (size_t)total - sizeof header);
     if (!packet)
-        return 0;
+        return 1;
     big_tcp_observe(&tap->big_tcp, packet);
     if (virtio_net_header_apply(&header, tap->kernel.bare_ip, packet))
         link_deliver(&tap->link, packet);
+    else if (virtio_net_header_apply_udp(&header, tap->kernel.bare_ip, packet))
+        return deliver_datagrams(tap, packet);
     else
         packet_drop(tap->link.pool, packet, DROP_BAD_OFFLOAD);
-    return 0;
+    return 1;
 }
 
 /* The descriptor of a deleted device reports an error for ever, so it is watched no longer. */
@@ -141,12 +186,14 @@ static unsigned tap_poll(struct link_queue *link, unsigned budget)
 {
     struct tap *tap = tap_of(link);
     unsigned done = 0;
-    for (; tap->may_be_readable && done < budget && !link->stop_polling; done++) {
+    while (tap->may_be_readable && done < budget && !link->stop_polling) {
         const int result = read_frame(tap);
         if (result == -EAGAIN) {
             tap->may_be_readable = false;
+            tap->udp_gso_backlog = 0;
             break;
         }
+        done += (unsigned)MAX(result, 1);
         if (result == -EBADFD)
             lose_device(tap);
         else if (result < 0) /* the kernel could not describe one frame, and dropped it */
@@ -196,6 +243,7 @@ static void tap_destroy(struct link_queue *link)
     struct tap *tap = tap_of(link);
     poller_remove(tap->poller, &tap->watch);
     timer_cancel(&link->pool->runtime->timers, &tap->deferral);
+    timer_cancel(&link->pool->runtime->timers, &tap->udp_gso_pause);
     tap_device_close(&tap->kernel);
     direct_rx_destroy(&tap->direct_rx);
     memory_release(&link->pool->runtime->memory, tap, sizeof *tap);

@@ -82,6 +82,7 @@ static uint32_t to_epoll(unsigned events)
     return (events & POLLER_READABLE ? (uint32_t)EPOLLIN : 0) |
            (events & POLLER_WRITABLE ? (uint32_t)EPOLLOUT : 0) |
            (events & POLLER_HALF_CLOSED ? (uint32_t)EPOLLRDHUP : 0) |
+           (events & POLLER_URGENT ? (uint32_t)EPOLLPRI : 0) |
            (events & POLLER_EDGE ? (uint32_t)EPOLLET : 0);
 }
 
@@ -89,6 +90,7 @@ static unsigned from_epoll(uint32_t events)
 {
     return (events & EPOLLIN ? POLLER_READABLE : 0U) | (events & EPOLLOUT ? POLLER_WRITABLE : 0U) |
            (events & EPOLLRDHUP ? POLLER_HALF_CLOSED : 0U) |
+           (events & EPOLLPRI ? POLLER_URGENT : 0U) |
            (events & (EPOLLERR | EPOLLHUP) ? POLLER_FAILED : 0U);
 }
 

@@ -11,6 +11,7 @@ enum poller_event {
     POLLER_WRITABLE = 0x2,
     POLLER_FAILED = 0x4,      /* an error or a hang-up; it is always reported */
     POLLER_HALF_CLOSED = 0x8, /* a socket's peer will send no more */
+    POLLER_URGENT = 0x10,     /* a socket has urgent data */
     POLLER_EDGE = 0x100,      /* edge-triggered: only changes are reported */
 };
 

@@ -121,6 +121,13 @@ void host_socket_reset_on_close(int fd, bool reset)
     (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
 }
 
+/* Reno is the one algorithm that every user may choose. */
+void host_socket_stop_pacing(int fd)
+{
+    static const char reno[] = "reno";
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, reno, sizeof reno - 1);
+}
+
 size_t host_socket_queued(int fd, unsigned long request)
 {
     int length = 0;

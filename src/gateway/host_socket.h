@@ -67,6 +67,12 @@ bool host_socket_tcp_info(int fd, struct tcp_info *info);
 /* Chooses whether close() sends a reset, or a FIN after the bytes that are queued. */
 void host_socket_reset_on_close(int fd, bool reset);
 
+/*
+ * For a TCP socket whose peers are on this host, before it connects or listens. There is no queue
+ * to keep short, and BBR would pace each frame with a hardware timer.
+ */
+void host_socket_stop_pacing(int fd);
+
 /* The length of a queue: SIOCINQ, SIOCOUTQ or SIOCOUTQNSD. In the last two a FIN counts as 1. */
 size_t host_socket_queued(int fd, unsigned long request);
 

@@ -123,6 +123,9 @@ static int bind_socket(int fd, const struct port_mapping *mapping,
         fd, &(struct sheaf_endpoint){.address = *address, .port = mapping->host_port});
     if (result < 0 || mapping->udp)
         return result;
+    const struct ip_address ip = address_to_ip(address);
+    if (ip_is_loopback(&ip))
+        host_socket_stop_pacing(fd);
     return listen(fd, SOMAXCONN) ? -errno : 0;
 }
 

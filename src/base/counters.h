@@ -16,7 +16,8 @@
     X(RESCUE, "rescue")             /* out of a posted read that it was not for */     \
     X(FORWARD, "forward")           /* from one link into the region of another */     \
     X(GRANT, "grant")               /* by the hypervisor, out of a frontend's pages */ \
-    X(RECEIVE_RING, "receive_ring") /* into a peer's receive ring */
+    X(RECEIVE_RING, "receive_ring") /* into a peer's receive ring */                   \
+    X(INLINE, "inline")             /* a small payload, to lie behind its headers */
 
 /* In frames. */
 #define DROP_REASONS(X)                         \

@@ -57,6 +57,15 @@ static inline bool chain_has_kind(const struct chain *chain, enum store_kind kin
     return false;
 }
 
+/* Whether all of it lies in the pool's own storage. */
+static inline bool chain_is_pooled(const struct chain *chain)
+{
+    for (const struct buf *buf = chain->head; buf; buf = buf->next)
+        if (buf->store->kind > STORE_CLUSTER)
+            return false;
+    return true;
+}
+
 /* The chain must hold `length` more bytes. If any follow those, the cursor ends up on one. */
 void cursor_advance(struct cursor *cursor, size_t length);
 

@@ -23,9 +23,18 @@ size_t link_deliver_burst(struct link_queue *link, const struct dma_segment *fra
     return taken;
 }
 
-size_t link_reserve_burst(struct link_queue *link, struct dma_segment *buffers, size_t count)
+static inline void record_reserved(struct link_queue *link, const struct dma_segment *buffers,
+                                   size_t count)
 {
     uint64_t *events = link->pool->runtime->counters.events;
+    events[EVENT_FRAMES_SENT] += count;
+    events[EVENT_FRAME_BYTES_SENT] += add_traffic(&link->sent, buffers, count);
+    link->has_unpublished_burst |= count > 0;
+    link_wake(link);
+}
+
+size_t link_reserve_burst(struct link_queue *link, struct dma_segment *buffers, size_t count)
+{
     if (!link->device->driver->reserve_burst || !link->device->up || link->impairment ||
         link->capture)
         return 0;
@@ -39,9 +48,19 @@ size_t link_reserve_burst(struct link_queue *link, struct dma_segment *buffers, 
            buffers[fit].length <= longest)
         fit++;
     const size_t reserved = link->device->driver->reserve_burst(link, buffers, fit);
-    events[EVENT_FRAMES_SENT] += reserved;
-    events[EVENT_FRAME_BYTES_SENT] += add_traffic(&link->sent, buffers, reserved);
-    link->has_unpublished_burst |= reserved > 0;
-    link_wake(link);
+    record_reserved(link, buffers, reserved);
     return reserved;
+}
+
+uint8_t *link_reserve_frame(struct link_queue *link, size_t length, bool is_ipv6)
+{
+    const struct link_device *device = link->device;
+    if (!device->driver->reserve_frame || !device->up || link->impairment || link->capture ||
+        link->backlog.head ||
+        !(device->caps.offloads & (is_ipv6 ? LINK_CHECKSUM_IPV6 : LINK_CHECKSUM_IPV4)))
+        return NULL;
+    const struct dma_segment frame = {device->driver->reserve_frame(link, length), length};
+    if (frame.data)
+        record_reserved(link, &frame, 1);
+    return frame.data;
 }

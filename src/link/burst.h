@@ -26,4 +26,10 @@ size_t link_deliver_burst(struct link_queue *link, const struct dma_segment *fra
  */
 size_t link_reserve_burst(struct link_queue *link, struct dma_segment *buffers, size_t count);
 
+/*
+ * The same for one frame of this stack's own, which is within the MTU and has a partial TCP or UDP
+ * checksum. Returns its buffer, or NULL if it has to go as a packet.
+ */
+uint8_t *link_reserve_frame(struct link_queue *link, size_t length, bool is_ipv6);
+
 #endif

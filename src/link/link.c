@@ -64,8 +64,10 @@ static void check_peer(struct timer *timer)
     link->peer_paused = waits && check->waited && progress == check->progress;
     check->waited = waits;
     check->progress = progress;
-    if (waits)
+    if (waits) {
+        link_wake(link); /* its driver may have put off looking at the peer's progress */
         check_later(link, link->peer_paused ? LINK_PAUSE_REPORT_INTERVAL : PEER_CHECK_INTERVAL);
+    }
     if ((was_paused || link->peer_paused) && link->upcalls && link->upcalls->paused)
         link->upcalls->paused(link->upper);
 }

@@ -86,6 +86,8 @@ struct link_driver {
     struct link_usage (*usage)(struct link_queue *link);
     /* See link/burst.h. The next `transmit` publishes them, even with no packet. May be NULL. */
     size_t (*reserve_burst)(struct link_queue *link, struct dma_segment *buffers, size_t count);
+    /* The same for link_reserve_frame(). May be NULL. */
+    uint8_t *(*reserve_frame)(struct link_queue *link, size_t length);
     /*
      * Returns whether the peer exists and has work outstanding, such as frames to take. Adds to
      * `progress` a number that changes whenever the peer does any of that work. May be NULL.

@@ -146,6 +146,13 @@ void net_path_lower_mtu(struct net *net, struct net_path *path, uint32_t mtu);
 void net_output(struct net *net, struct net_path *path, uint8_t protocol, unsigned flags,
                 struct packet *packet);
 
+/*
+ * The same without a packet, for a small one that the link can take in its own memory. Returns
+ * where to write the `length` bytes, with a partial checksum, or NULL if it needs net_output().
+ */
+uint8_t *net_output_in_place(struct net *net, struct net_path *path, uint8_t protocol,
+                             unsigned flags, size_t length);
+
 /* Takes a packet as it was passed up, and answers it with a port unreachable where allowed. */
 void net_send_port_unreachable(struct net *net, const struct ip_info *ip_info,
                                struct packet *packet);

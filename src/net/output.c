@@ -1,6 +1,7 @@
 /* Sends IP packets: adds the IP and link headers, fragments, and passes them to the next hop. */
 #include "net/output.h"
 
+#include "link/burst.h"
 #include "link/offload.h"
 #include "net/icmp.h"
 #include "wire/mld.h"
@@ -19,7 +20,21 @@ struct packet *packet_from_bytes(struct net *net, const uint8_t *bytes, size_t l
     return packet;
 }
 
-/* Writes all but the link destination, in one piece. Returns false without memory. */
+/* Writes all but the link destination. */
+static ALWAYS_INLINE void emit_headers(const struct link_device *device,
+                                       const struct ip_header *header, bool is_ipv6, uint8_t *bytes)
+{
+    if (!device->bare_ip) {
+        ethernet_emit(bytes, &device->mac, is_ipv6 ? ETHERNET_IPV6 : ETHERNET_IPV4);
+        bytes += ETHERNET_HEADER_SIZE;
+    }
+    if (is_ipv6)
+        ipv6_emit(header, bytes);
+    else
+        ipv4_emit(header, bytes);
+}
+
+/* Adds them in one piece. Returns false without memory. */
 static inline bool prepend_headers(const struct interface *interface, struct ip_header *header,
                                    struct packet *packet)
 {
@@ -32,12 +47,7 @@ static inline bool prepend_headers(const struct interface *interface, struct ip_
     if (!bytes)
         return false;
     packet->is_ipv6 = is_ipv6;
-    if (!link->device->bare_ip)
-        ethernet_emit(bytes, &link->device->mac, is_ipv6 ? ETHERNET_IPV6 : ETHERNET_IPV4);
-    if (is_ipv6)
-        ipv6_emit(header, bytes + link_size);
-    else
-        ipv4_emit(header, bytes + link_size);
+    emit_headers(link->device, header, is_ipv6, bytes);
     return true;
 }
 
@@ -222,15 +232,17 @@ static void send_fragments(struct net *net, const struct net_path *path, uint8_t
 }
 
 /* A GSO frame takes an id for each segment. TCP's options count as payload, which errs high. */
-static inline void choose_ipv4_id(struct net *net, struct net_path *path,
-                                  const struct packet *packet, unsigned flags,
-                                  struct ip_header *header)
+static inline uint16_t count_ids(const struct packet *packet)
 {
-    uint16_t count = 1;
-    if (packet->segment_size != 0) {
-        const uint32_t payload = (uint32_t)packet->chain.length - TCP_HEADER_SIZE;
-        count = (uint16_t)((payload + packet->segment_size - 1) / packet->segment_size);
-    }
+    const uint32_t payload = (uint32_t)packet->chain.length - TCP_HEADER_SIZE;
+    return packet->segment_size
+               ? (uint16_t)((payload + packet->segment_size - 1) / packet->segment_size)
+               : 1;
+}
+
+static inline void choose_ipv4_id(struct net *net, struct net_path *path, uint16_t count,
+                                  unsigned flags, struct ip_header *header)
+{
     /* ICMP goes without DF, since nothing here would act on a too-big error about it. */
     header->dont_fragment = path->mtu > PATH_MTU_FLOOR_IPV4 && header->protocol != PROTOCOL_ICMP &&
                             !(flags & NET_NO_DF);
@@ -282,9 +294,32 @@ void net_output(struct net *net, struct net_path *path, uint8_t protocol, unsign
     struct ip_header header;
     fill_header(&header, path, protocol, flags);
     if (is_ipv4)
-        choose_ipv4_id(net, path, packet, flags, &header);
+        choose_ipv4_id(net, path, count_ids(packet), flags, &header);
     if (prepend_headers(path->interface, &header, packet))
         transmit(path->link, path->neighbour, &path->remote, packet);
     else
         packet_drop(net->pool, packet, DROP_NO_MEMORY);
+}
+
+uint8_t *net_output_in_place(struct net *net, struct net_path *path, uint8_t protocol,
+                             unsigned flags, size_t length)
+{
+    const struct neighbour *neighbour = path->neighbour;
+    const bool is_ipv6 = !ip_is_v4(&path->remote);
+    const size_t ip_size = is_ipv6 ? IPV6_HEADER_SIZE : IPV4_HEADER_SIZE;
+    if (path->generation != net->generation || !neighbour ||
+        neighbour->trusted_until <= net->runtime->now || ip_size + length > path->mtu)
+        return NULL;
+    uint8_t *frame =
+        link_reserve_frame(path->link, ETHERNET_HEADER_SIZE + ip_size + length, is_ipv6);
+    if (!frame)
+        return NULL;
+    struct ip_header header;
+    fill_header(&header, path, protocol, flags);
+    header.payload_length = length;
+    if (!is_ipv6)
+        choose_ipv4_id(net, path, 1, flags, &header);
+    ethernet_set_destination(frame, &neighbour->mac);
+    emit_headers(path->interface->link->device, &header, is_ipv6, frame);
+    return frame + ETHERNET_HEADER_SIZE + ip_size;
 }

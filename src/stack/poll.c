@@ -55,13 +55,19 @@ static void release_wake_ups(struct sheaf_stack *stack)
         link_release_wake_up(link_of(node));
 }
 
+static void update_time(struct runtime *runtime)
+{
+    stack_update_time(CONTAINER_OF(runtime, struct sheaf_stack, runtime));
+}
+
 /* Each round lets one more waiting sender use every link that has room. */
 static void flush(struct sheaf_stack *stack)
 {
     stack->bytes_since_flush = 0;
     do {
         if (tcp_has_output(stack->tcp)) {
-            stack_update_time(stack);
+            if (!tcp_send_lone_message(stack->tcp, update_time))
+                stack_update_time(stack);
             tcp_flush(stack->tcp);
         }
         LIST_EACH (node, &stack->active_links) {
@@ -111,7 +117,7 @@ void stack_receive(void *upper, struct packet *packet)
         link->port->multipoint->receiving = link->port;
     if (attached->port)
         switch_port_input(attached->port, packet);
-    else
+    else if (!tcp_early_input(stack->tcp, attached->interface, link, packet))
         interface_input(attached->interface, packet);
     if (completion_queue_has_work(&stack->cq))
         completion_queue_run(&stack->cq);

@@ -58,10 +58,26 @@ void tcp_mark_delivered(struct connection *connection, struct ack_info *info,
     tcp_rack_advance(connection, info, burst, end);
 }
 
+/* Moves SND.UNA, and frees the data before it. */
+static inline void advance_unacknowledged(struct connection *connection, uint32_t ack)
+{
+    struct sender *send = &connection->send;
+    send->fin_acknowledged = send->fin_sent && ack == send->next;
+    const uint32_t bytes = ack - send->unacknowledged - send->fin_acknowledged;
+    send_queue_drop(connection->tcp->pool, &connection->send_queue, bytes);
+    connection->bytes_acknowledged += bytes;
+    connection->soft_error = 0;
+    send->unacknowledged = ack;
+    send->retries = 0;
+    send->waiting_since = tcp_now(connection);
+    if (before(send->small_end, ack))
+        send->small_end = ack;
+    net_path_confirm(connection->tcp->net, &connection->socket.path);
+}
+
 static void remove_acknowledged(struct connection *connection, struct ack_info *info, uint32_t ack)
 {
     struct scoreboard *scoreboard = connection->scoreboard;
-    struct sender *send = &connection->send;
     struct burst *burst = NULL;
     while ((burst = burst_of(scoreboard->bursts.first)) && before(burst->start, ack)) {
         const bool is_whole = !after(burst->end, ack);
@@ -72,20 +88,10 @@ static void remove_acknowledged(struct connection *connection, struct ack_info *
         else
             scoreboard_trim(scoreboard, burst, ack);
     }
-    info->advanced = ack - send->unacknowledged;
-    send->fin_acknowledged = send->fin_sent && ack == send->next;
-    const uint32_t bytes = info->advanced - send->fin_acknowledged;
-    send_queue_drop(connection->tcp->pool, &connection->send_queue, bytes);
+    info->advanced = ack - connection->send.unacknowledged;
+    advance_unacknowledged(connection, ack);
     if (burst)
         burst->mark = chain_start(&connection->send_queue.chain);
-    connection->bytes_acknowledged += bytes;
-    connection->soft_error = 0;
-    send->unacknowledged = ack;
-    send->retries = 0;
-    send->waiting_since = tcp_now(connection);
-    if (before(send->small_end, ack))
-        send->small_end = ack;
-    net_path_confirm(connection->tcp->net, &connection->socket.path);
 }
 
 /* Follows Karn's algorithm, or else uses the coarse timestamp. Returns a precise RTT or 0. */
@@ -99,6 +105,15 @@ static uint64_t measure(struct connection *connection, const struct ack_info *in
     if (info->advanced)
         tcp_update_rtt_from_timestamp(connection, &info->segment->header);
     return 0;
+}
+
+/* Slow start doubles in each round trip, so the window may run ahead of what was used. */
+static bool was_window_used(const struct connection *connection)
+{
+    const struct congestion *congestion = &connection->congestion;
+    const struct sender *send = &connection->send;
+    return send->cwnd_limited_now || send->cwnd_limited_last_round ||
+           (congestion->cwnd < congestion->ssthresh && congestion->cwnd / 2 < send->peak_flight);
 }
 
 static void control_congestion(struct connection *connection, const struct ack_info *info,
@@ -115,12 +130,9 @@ static void control_congestion(struct connection *connection, const struct ack_i
         .ca_state = (enum ca_state)connection->scoreboard->ca_state,
     };
     tcp_sample_delivery(connection, info, &sample);
-    /* Slow start doubles in each round trip, so the window may run ahead of what was used. */
-    const bool was_used =
-        send->cwnd_limited_now || send->cwnd_limited_last_round ||
-        (congestion->cwnd < congestion->ssthresh && congestion->cwnd / 2 < send->peak_flight);
     /* A duplicate ACK does not grow the window (RFC 3042), unless the path is known to reorder. */
-    sample.cwnd_limited = was_used && (info->advanced || connection->reordering.seen);
+    sample.cwnd_limited =
+        was_window_used(connection) && (info->advanced || connection->reordering.seen);
     if (sample.starts_round) {
         send->cwnd_limited_last_round = send->cwnd_limited_now;
         send->cwnd_limited_now = false;
@@ -130,12 +142,17 @@ static void control_congestion(struct connection *connection, const struct ack_i
     congestion->algorithm->acknowledged(congestion, connection->tcp->runtime, &sample);
 }
 
+static void end_flight(struct connection *connection)
+{
+    connection_free_scoreboard(connection);
+    connection->deadlines[DEADLINE_RETRANSMIT] = NEVER;
+    connection->deadlines[DEADLINE_RACK_TLP] = NEVER;
+}
+
 static void set_timers(struct connection *connection, const struct ack_info *info)
 {
     if (!connection->scoreboard->burst_count) {
-        connection_free_scoreboard(connection);
-        connection->deadlines[DEADLINE_RETRANSMIT] = NEVER;
-        connection->deadlines[DEADLINE_RACK_TLP] = NEVER;
+        end_flight(connection);
         return;
     }
     if (info->advanced)
@@ -179,6 +196,37 @@ static void process_outstanding(struct connection *connection, const struct segm
 }
 
 /*
+ * Header prediction for requests and replies: the ACK covers the only segment in flight, on a
+ * connection that has never been congested and does not use its window. Loss recovery and
+ * congestion control could learn nothing from it.
+ */
+static bool acknowledges_lone_message(const struct connection *connection,
+                                      const struct tcp_header *header)
+{
+    const struct scoreboard *scoreboard = connection->scoreboard;
+    const struct congestion *congestion = &connection->congestion;
+    const struct burst *burst = burst_of(scoreboard->bursts.first);
+    return header->ack == connection->send.next && !header->sack_count &&
+           !(header->flags & TCP_ECE) && scoreboard->next_order == 1 &&
+           scoreboard->ca_state == CA_OPEN &&
+           scoreboard->bytes[BURST_IN_FLIGHT] == burst_length(burst) &&
+           burst_length(burst) <= congestion->segment_size && scoreboard->burst_count == 1 &&
+           !burst->probes_mtu && burst->sent.app_limited && !connection->retransmits &&
+           connection->delivery_rate && congestion->ssthresh == WINDOW_MAX &&
+           !congestion->algorithm->has_own_model && !was_window_used(connection);
+}
+
+static void finish_lone_message(struct connection *connection)
+{
+    const struct burst *burst = burst_of(connection->scoreboard->bursts.first);
+    tcp_update_rtt(connection, tcp_now(connection) - burst->sent.at, true);
+    connection->send.delivered += burst_length(burst);
+    advance_unacknowledged(connection, burst->end);
+    end_flight(connection);
+    tcp_notify_send_room(connection);
+}
+
+/*
  * A peer that answers with a zero window never times out. The exception is an orphan while memory
  * is short, since no application could abort that connection any more (RFC 6429).
  */
@@ -210,7 +258,9 @@ bool tcp_process_ack(struct connection *connection, const struct segment *segmen
         return true;
     const bool window_changed = !is_old && update_window(connection, header);
     record_peer_response(connection);
-    if (connection->scoreboard)
+    if (connection->scoreboard && acknowledges_lone_message(connection, header))
+        finish_lone_message(connection);
+    else if (connection->scoreboard)
         process_outstanding(connection, segment, window_changed);
     if (connection->send.wants_window)
         tcp_notify_peer_window(connection);

@@ -3,7 +3,18 @@
 
 #include <errno.h>
 
+#include "net/early_demux.h"
 #include "net/transport_checksum.h"
+
+static inline void take_payload(struct tcp *tcp, struct packet *packet, size_t offset,
+                                struct segment *segment)
+{
+    chain_trim_front(tcp->pool, &packet->chain, offset);
+    segment->data = &packet->chain;
+    segment->length = (uint32_t)packet->chain.length;
+    segment->wire_size =
+        packet->segment_size ? MIN(packet->segment_size, segment->length) : segment->length;
+}
 
 /* Leaves only the payload in the packet. If it returns false, it has counted the drop. */
 static bool read_segment(struct tcp *tcp, struct packet *packet, struct segment *segment)
@@ -27,11 +38,7 @@ static bool read_segment(struct tcp *tcp, struct packet *packet, struct segment 
         tcp_count_drop(tcp, DROP_BAD_TCP);
         return false;
     }
-    chain_trim_front(tcp->pool, &packet->chain, size);
-    segment->data = &packet->chain;
-    segment->length = (uint32_t)packet->chain.length;
-    segment->wire_size =
-        packet->segment_size ? MIN(packet->segment_size, segment->length) : segment->length;
+    take_payload(tcp, packet, size, segment);
     return true;
 }
 
@@ -104,6 +111,41 @@ void tcp_input(void *context, const struct ip_info *ip_info, struct packet *pack
             dispatch(connection, &segment);
     }
     packet_free(tcp->pool, packet);
+}
+
+bool tcp_early_input(struct tcp *tcp, struct interface *interface, const struct link_queue *link,
+                     struct packet *packet)
+{
+    struct ip_header ip;
+    struct segment segment;
+    uint8_t bytes[TCP_USUAL_SIZE];
+    if (packet->checksum == CHECKSUM_COMPLETE)
+        return false;
+    const size_t offset = net_read_plain_headers(interface, &packet->chain, &ip);
+    if (!offset || ip.protocol != PROTOCOL_TCP ||
+        offset + sizeof bytes > packet->chain.head->length)
+        return false;
+    memcpy(bytes, packet->chain.head->data + offset, sizeof bytes);
+    if (!tcp_header_parse_usual(bytes, &segment.header) ||
+        handshake_flags(&segment.header) != TCP_ACK)
+        return false;
+    /* A synchronized connection needs no copy of the IP header, since it sends no ICMP error. */
+    const struct ip_info ip_info = {.source = ip.source,
+                                    .destination = ip.destination,
+                                    .interface = interface,
+                                    .protocol = PROTOCOL_TCP,
+                                    .ecn = ip.ecn};
+    segment.ip_info = &ip_info;
+    const struct tuple tuple = segment_tuple(&segment);
+    struct connection *connection = connection_find(tcp, &tuple);
+    if (!connection || !is_synchronized(connection) || connection->extension ||
+        !net_path_comes_from(&connection->socket.path, interface, link))
+        return false;
+    take_payload(tcp, packet, offset + sizeof bytes, &segment);
+    count_segments(&connection->segments_in, segment.length, segment.wire_size);
+    tcp_connection_input(connection, &segment);
+    packet_free(tcp->pool, packet);
+    return true;
 }
 
 static void keep_soft_error(struct connection *connection, int error)

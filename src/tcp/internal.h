@@ -279,8 +279,10 @@ size_t tcp_send_room(const struct connection *connection);
 void tcp_notify_send_room(struct connection *connection);
 void tcp_notify_peer_window(struct connection *connection);
 
-/* send_burst.c. Both return how many sequence numbers they sent, or 0 without memory. */
+/* send_burst.c. All return how many sequence numbers they sent, or 0 without memory. */
 uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probes_mtu);
+uint32_t tcp_send_new_at_once(struct connection *connection, uint32_t length,
+                              time_updater *update_time);
 uint32_t tcp_retransmit(struct connection *connection, struct burst *burst, uint32_t length);
 
 /* send_segment.c */

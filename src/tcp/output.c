@@ -235,20 +235,55 @@ static enum send_limit send_limit(const struct connection *connection)
     return connection->scoreboard ? LIMIT_WINDOW : LIMIT_CLOSED_WINDOW;
 }
 
+static void record_flight(struct connection *connection)
+{
+    struct sender *send = &connection->send;
+    const uint32_t in_flight = tcp_in_flight(connection);
+    send->round_flight = MAX(send->round_flight, in_flight);
+    send->peak_flight = MAX(send->peak_flight, in_flight);
+    tcp_schedule_loss_probe(connection);
+    if (RARE_OPTION(connection, unsent_low_water))
+        tcp_notify_send_room(connection);
+}
+
+/* Whether no rule of send_burst() could hold the unsent data back, whatever the time is. */
+static bool is_lone_message(const struct connection *connection, size_t length)
+{
+    const struct sender *send = &connection->send;
+    return !connection->scoreboard && length > 0 &&
+           length <= MIN(connection->congestion.segment_size, send->window) && !send->corked &&
+           !connection->extension && !connection->peer_is_gone &&
+           send->paced_until <= tcp_now(connection) + PACING_LOOKAHEAD;
+}
+
+bool tcp_send_lone_message(struct tcp *tcp, time_updater *update_time)
+{
+    struct connection *connection = LIST_FIRST_OF(&tcp->due, struct connection, due);
+    if (!connection || list_last(&tcp->due) != &connection->due ||
+        connection->state != STATE_ESTABLISHED || !tcp_resolve_path(connection))
+        return false;
+    const size_t length = send_queue_unsent(&connection->send_queue);
+    const struct link_queue *link = connection->socket.path.link;
+    if (!is_lone_message(connection, length) || !link->device->worth_spinning ||
+        !link_has_room(link) || !list_is_empty(&link->waiters))
+        return false;
+    const uint32_t sent = tcp_send_new_at_once(connection, (uint32_t)length, update_time);
+    if (!sent)
+        return false;
+    pace(connection, sent);
+    record_flight(connection);
+    return true;
+}
+
 static void send_data(struct connection *connection)
 {
     struct sender *send = &connection->send;
     bool sent = false;
     while (send_burst(connection) || send_lone_fin(connection))
         sent = true;
+    if (sent)
+        record_flight(connection);
     const uint32_t in_flight = tcp_in_flight(connection);
-    if (sent) {
-        send->round_flight = MAX(send->round_flight, in_flight);
-        send->peak_flight = MAX(send->peak_flight, in_flight);
-        tcp_schedule_loss_probe(connection);
-        if (RARE_OPTION(connection, unsent_low_water))
-            tcp_notify_send_room(connection);
-    }
     if (send_queue_unsent(&connection->send_queue) || send->wants_room || send->limit)
         tcp_change_limit(connection, send_limit(connection));
     if (!send_queue_unsent(&connection->send_queue) && in_flight < connection->congestion.cwnd &&

@@ -51,7 +51,9 @@ static void detect_ping_pong(struct connection *connection)
         receive->ping_pong = true;
 }
 
-uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probes_mtu)
+/* `update_time` is as for tcp_send_lone_message(), or NULL to leave the frame queued. */
+static ALWAYS_INLINE uint32_t send_new(struct connection *connection, uint32_t length,
+                                       bool probes_mtu, time_updater *update_time)
 {
     struct tcp *tcp = connection->tcp;
     struct sender *send = &connection->send;
@@ -75,6 +77,10 @@ uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probe
             slab_put(&tcp->scoreboards, scoreboard);
         return 0;
     }
+    if (update_time) {
+        link_flush(connection->socket.path.link);
+        update_time(tcp->runtime);
+    }
     if (scoreboard)
         start_scoreboard(connection, scoreboard);
     if (probes_mtu)
@@ -88,6 +94,17 @@ uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probe
     if (length % connection->congestion.segment_size && !probes_mtu)
         send->small_end = burst->end;
     return burst_length(burst);
+}
+
+uint32_t tcp_send_new(struct connection *connection, uint32_t length, bool probes_mtu)
+{
+    return send_new(connection, length, probes_mtu, NULL);
+}
+
+uint32_t tcp_send_new_at_once(struct connection *connection, uint32_t length,
+                              time_updater *update_time)
+{
+    return send_new(connection, length, false, update_time);
 }
 
 static uint32_t data_length(const struct connection *connection, const struct burst *burst)

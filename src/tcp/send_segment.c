@@ -23,7 +23,48 @@ static bool send_packet(struct tcp *tcp, struct net_path *path, const struct tcp
     return true;
 }
 
-static struct tcp_header ack_header(struct connection *connection, uint32_t sequence)
+/*
+ * Writes a small segment straight into the link's memory, which costs less than a packet and a
+ * second slot do. A posted write is never copied. Returns false if the segment needs a packet.
+ */
+static ALWAYS_INLINE bool send_in_place(struct connection *connection,
+                                        const struct tcp_header *header, struct cursor *from,
+                                        uint32_t length, unsigned flags)
+{
+    struct tcp *tcp = connection->tcp;
+    struct net_path *path = &connection->socket.path;
+    if (length && (from->buf->store->kind != STORE_CLUSTER ||
+                   length > (size_t)(from->buf->data + from->buf->length - from->at)))
+        return false;
+    const size_t size = tcp_header_size(header);
+    uint8_t *bytes = net_output_in_place(tcp->net, path, PROTOCOL_TCP, flags, size + length);
+    if (!bytes)
+        return false;
+    tcp_header_emit(
+        header, pseudo_header_sum(&path->local, &path->remote, PROTOCOL_TCP, size + length), bytes);
+    if (length) {
+        copy_payload(tcp->pool, COPY_INLINE, bytes + size, from->at, length);
+        cursor_advance(from, length);
+    }
+    return true;
+}
+
+static bool send_by_reference(struct connection *connection, const struct tcp_header *header,
+                              struct cursor *from, uint32_t length, uint16_t segment_size,
+                              unsigned flags)
+{
+    struct tcp *tcp = connection->tcp;
+    struct packet *packet = packet_new(tcp->pool);
+    if (packet && length && !chain_share(tcp->pool, &packet->chain, from, length)) {
+        packet_free(tcp->pool, packet);
+        packet = NULL;
+    }
+    if (packet)
+        packet->segment_size = segment_size;
+    return send_packet(tcp, &connection->socket.path, header, packet, flags);
+}
+
+static inline struct tcp_header ack_header(struct connection *connection, uint32_t sequence)
 {
     const struct receiver *receive = &connection->receive;
     /* A zero window stays closed while we would drop data, which makes the sender time out. */
@@ -81,7 +122,6 @@ static void add_sacks(const struct connection *connection, struct tcp_header *he
 bool tcp_send_data_segment(struct connection *connection, const struct burst *burst,
                            uint32_t length, struct cursor *from)
 {
-    struct tcp *tcp = connection->tcp;
     struct sender *send = &connection->send;
     const uint32_t size = connection->congestion.segment_size;
     const bool is_fresh = !burst->resent && length;
@@ -95,19 +135,13 @@ bool tcp_send_data_segment(struct connection *connection, const struct burst *bu
     /* Full segments carry no SACK blocks, so that they all have one size. Pure ACKs carry them. */
     if (connection->reassembly && connection->uses_sack && length + SACKS_SIZE_MAX <= size)
         add_sacks(connection, &header);
-    struct packet *packet = packet_new(tcp->pool);
-    if (packet && length && !chain_share(tcp->pool, &packet->chain, from, length)) {
-        packet_free(tcp->pool, packet);
-        packet = NULL;
-    }
-    if (packet && length > size && !burst->probes_mtu)
-        packet->segment_size = (uint16_t)size;
     const bool heeds_marks =
         connection->uses_ecn && is_fresh && !connection->congestion.algorithm->has_own_model;
-    struct net_path *path = &connection->socket.path;
-    if (!send_packet(tcp, path, &header, packet,
-                     socket_header_flags(&connection->socket, path) |
-                         (heeds_marks ? NET_ECN_CAPABLE : 0)))
+    const unsigned flags = socket_header_flags(&connection->socket, &connection->socket.path) |
+                           (heeds_marks ? NET_ECN_CAPABLE : 0);
+    const uint16_t segment_size = length > size && !burst->probes_mtu ? (uint16_t)size : 0;
+    if ((length > size || !send_in_place(connection, &header, from, length, flags)) &&
+        !send_by_reference(connection, &header, from, length, segment_size, flags))
         return false;
     count_segments(&connection->segments_out, length, size);
     send->cwr_pending = send->cwr_pending && !is_fresh;
@@ -122,10 +156,10 @@ static bool send_without_data(struct connection *connection, const struct tcp_he
         tcp_count_drop(tcp, DROP_NO_ROUTE);
         return true;
     }
-    struct net_path *path = &connection->socket.path;
+    const unsigned flags = socket_header_flags(&connection->socket, &connection->socket.path);
     count_segments(&connection->segments_out, 0, 0);
-    return send_packet(tcp, path, header, packet_new(tcp->pool),
-                       socket_header_flags(&connection->socket, path));
+    return send_in_place(connection, header, NULL, 0, flags) ||
+           send_by_reference(connection, header, NULL, 0, 0, flags);
 }
 
 void tcp_send_syn(struct connection *connection)

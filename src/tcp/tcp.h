@@ -16,9 +16,25 @@ void tcp_stop(struct tcp *tcp);
 /* Call it after tcp_stop(). It accepts NULL. */
 void tcp_free(struct tcp *tcp);
 
+/*
+ * Takes a frame from `link` if it is an ordinary segment of a synchronized connection, without the
+ * rest of IP input (net/early_demux.h). Returns false, having done nothing, for any other.
+ */
+bool tcp_early_input(struct tcp *tcp, struct interface *interface, const struct link_queue *link,
+                     struct packet *packet);
+
 /* Socket calls and input only schedule output. tcp_flush() queues it on the links. */
 bool tcp_has_output(const struct tcp *tcp);
 void tcp_flush(struct tcp *tcp);
+
+/*
+ * The fast path of a request or reply, for a peer that busy-polls. If the only output is one
+ * segment of a connection with nothing in flight, it goes to the driver first, and the clock is
+ * read and the segment recorded while the peer works on it. Returns whether it did; tcp_flush()
+ * must follow.
+ */
+typedef void time_updater(struct runtime *runtime);
+bool tcp_send_lone_message(struct tcp *tcp, time_updater *update_time);
 
 /* Tells pacing how long a poll took: a connection may get no other chance to send in that time. */
 void tcp_record_poll_time(struct tcp *tcp, uint64_t duration);

@@ -39,15 +39,7 @@ static void parse_option(uint8_t kind, const uint8_t *value, size_t length,
 
 bool tcp_header_parse(const uint8_t *bytes, size_t size, struct tcp_header *header)
 {
-    *header = (struct tcp_header){
-        .source_port = load16(bytes),
-        .destination_port = load16(bytes + 2),
-        .sequence = load32(bytes + TCP_SEQUENCE_OFFSET),
-        .ack = load32(bytes + 8),
-        .flags = bytes[TCP_FLAGS_OFFSET],
-        .window = load16(bytes + 14),
-        .urgent_pointer = load16(bytes + 18),
-    };
+    *header = tcp_fixed_header(bytes);
     size_t at = TCP_HEADER_SIZE;
     while (at < size && bytes[at] != OPTION_END) {
         if (bytes[at] == OPTION_NOP) {

@@ -52,6 +52,37 @@ static inline size_t tcp_claimed_size(const uint8_t *bytes)
     return (size_t)(bytes[12] >> 4) * 4;
 }
 
+static inline struct tcp_header tcp_fixed_header(const uint8_t *bytes)
+{
+    return (struct tcp_header){
+        .source_port = load16(bytes),
+        .destination_port = load16(bytes + 2),
+        .sequence = load32(bytes + TCP_SEQUENCE_OFFSET),
+        .ack = load32(bytes + 8),
+        .flags = bytes[TCP_FLAGS_OFFSET],
+        .window = load16(bytes + 14),
+        .urgent_pointer = load16(bytes + 18),
+    };
+}
+
+/* Nearly every header has just the timestamps, after two NOPs (RFC 7323, appendix A). */
+#define TCP_USUAL_SIZE (TCP_HEADER_SIZE + TCP_TIMESTAMPS_SIZE)
+#define TCP_USUAL_OPTION 0x0101080aU
+
+/* Reads a header that is laid out like that, and returns false for any other. */
+static inline bool tcp_header_parse_usual(const uint8_t bytes[TCP_USUAL_SIZE],
+                                          struct tcp_header *header)
+{
+    if (tcp_claimed_size(bytes) != TCP_USUAL_SIZE ||
+        load32(bytes + TCP_HEADER_SIZE) != TCP_USUAL_OPTION)
+        return false;
+    *header = tcp_fixed_header(bytes);
+    header->has_timestamps = true;
+    header->timestamp = load32(bytes + TCP_HEADER_SIZE + 4);
+    header->timestamp_echo = load32(bytes + TCP_HEADER_SIZE + 8);
+    return true;
+}
+
 /* Reads a header of `size` bytes. False if its options are malformed. */
 bool tcp_header_parse(const uint8_t *bytes, size_t size, struct tcp_header *header);
 

@@ -16,7 +16,7 @@ static struct ring *receiving_ring(struct netif *netif, size_t queue)
 /* The ring on which our frames wait for the peer, or NULL if none does. */
 static struct ring *sending_ring(struct netif *netif, size_t queue)
 {
-    if (ring_unanswered(&netif->producer.ring) > 0)
+    if (tx_producer_awaits_responses(&netif->producer))
         return &netif->producer.ring;
     return netif->rx_backends[queue].wanted ? &netif->rx_backends[queue].ring : NULL;
 }
@@ -104,6 +104,11 @@ static void release_wake_up(struct link_queue *link)
     connection_wake_if_owed(&netif->connection);
 }
 
+static uint8_t *reserve_frame(struct link_queue *link, size_t length)
+{
+    return tx_producer_reserve_frame(&netif_of(link)->producer, length);
+}
+
 /* While we are awake, the peer need not wake us. */
 static void disarm(struct netif *netif)
 {
@@ -119,7 +124,9 @@ static void disarm(struct netif *netif)
 static unsigned reap(struct netif *netif)
 {
     if (netif->producer.connection)
-        return tx_producer_reap(&netif->producer);
+        return tx_producer_awaits_responses(&netif->producer) || netif->producer.account.woken
+                   ? tx_producer_reap(&netif->producer)
+                   : 0;
     unsigned work = 0;
     for (size_t queue = 0; queue < netif->queue_count; queue++)
         work += rx_backend_poll(&netif->rx_backends[queue]);
@@ -200,6 +207,12 @@ static bool is_quiet(struct link_queue *link)
     for (size_t queue = 0; link->device->up && queue < netif->queue_count; queue++)
         has_work |=
             has_input(receiving_ring(netif, queue)) || has_input(sending_ring(netif, queue));
+    /* The poll that follows needs these lines, and so does a reply. */
+    if (has_work && link->device->up && netif->connection.uses_runs) {
+        tx_consumer_prefetch(&netif->consumers[0]);
+        if (netif->producer.connection)
+            ring_prefetch_tx(&netif->producer.ring, netif->producer.ring.produced, 1);
+    }
     return !has_work;
 }
 
@@ -227,6 +240,8 @@ static bool prepare_sleep(struct link_queue *link)
         return true;
     if (netif->producer.account.woken)
         return false;
+    if (netif->producer.connection && !tx_producer_awaits_responses(&netif->producer))
+        tx_producer_reap(&netif->producer);
     if (!link->peer_paused && !waits_for_peer(link, &(uint64_t){0}))
         link_stop_checking_peer(link);
     for (size_t queue = 0; queue < netif->queue_count; queue++)
@@ -287,6 +302,7 @@ void netif_init(struct netif *netif, struct pool *pool, struct transport *transp
         .destroy = destroy,
         .usage = usage,
         .reserve_burst = reserve_burst,
+        .reserve_frame = reserve_frame,
         .waits_for_peer = waits_for_peer,
         .release_wake_up = release_wake_up,
     };

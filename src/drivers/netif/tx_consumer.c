@@ -43,6 +43,7 @@ static bool locate(struct tx_consumer *consumer, struct rx_packet *received,
             if (!piece->data)
                 return false;
         }
+        consumer->likely_bytes = received->pieces[0].data + TX_HEADER_SIZE;
         return true;
     }
     uint8_t *pages[NETIF_SLOTS_ACCEPTED];
@@ -143,6 +144,7 @@ static inline size_t receive_one(struct tx_consumer *consumer)
                   : NULL,
         first.size};
     if (run.data) {
+        consumer->likely_bytes = run.data + TX_HEADER_SIZE;
         prefetch_runs(consumer);
         slot_tracker_deliver_one(consumer->tracker, first.id, run,
                                  checksum_of(connection, first.flags));

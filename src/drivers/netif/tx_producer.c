@@ -38,6 +38,11 @@ static inline uint32_t find_free_entry(const struct tx_producer *producer, uint3
     return number;
 }
 
+static inline void postpone_reaping(struct tx_producer *producer)
+{
+    producer->reap_by = producer->connection->link->pool->runtime->now + UNREAD_RESPONSES_TIME;
+}
+
 static inline void complete(struct tx_producer *producer, uint32_t number)
 {
     struct connection *connection = producer->connection;
@@ -52,6 +57,7 @@ static inline void complete(struct tx_producer *producer, uint32_t number)
     }
     if (!connection->uses_runs)
         connection_revoke(connection, &producer->account, producer->grants[number], entry->count);
+    producer->urgent_entries -= entry->is_urgent;
     producer->bytes_in_flight -= entry->packet->chain.length;
     packet_free(connection->link->pool, entry->packet);
 }
@@ -157,7 +163,10 @@ static inline bool send_first(struct tx_producer *producer, struct packet_queue 
                            producer->grants[number])))
         return false;
 
-    producer->entries[number] = (struct tx_entry){.packet = packet_queue_pop(queue),
+    const bool is_urgent = !connection->uses_runs || !chain_is_pooled(&packet->chain);
+    producer->urgent_entries += is_urgent;
+    producer->entries[number] = (struct tx_entry){.is_urgent = is_urgent,
+                                                  .packet = packet_queue_pop(queue),
                                                   .unanswered = (1U << count) - 1,
                                                   .first_slot = producer->ring.produced,
                                                   .count = (uint8_t)count};
@@ -169,6 +178,8 @@ static inline bool send_first(struct tx_producer *producer, struct packet_queue 
 
 void tx_producer_send(struct tx_producer *producer, struct packet_queue *queue)
 {
+    if (ring_unanswered(&producer->ring) == 0)
+        postpone_reaping(producer);
     while (connection_next_frame(producer->connection, queue) && send_first(producer, queue))
         continue;
     connection_publish(producer->connection, &producer->ring);
@@ -209,6 +220,25 @@ size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segmen
     producer->ring.produced = ring.produced;
     producer->next_entry = number;
     return reserved;
+}
+
+uint8_t *tx_producer_reserve_frame(struct tx_producer *producer, size_t length)
+{
+    const uint32_t unanswered = ring_unanswered(&producer->ring);
+    if (!producer->connection || !producer->connection->uses_runs || length > TX_HEADER_SIZE ||
+        unanswered == RING_SLOTS)
+        return NULL;
+    if (unanswered == 0)
+        postpone_reaping(producer);
+    const uint32_t number = find_free_entry(producer, producer->next_entry);
+    const struct dma_segment frame = {header_of(producer, number), length};
+    producer->entries[number] =
+        (struct tx_entry){.unanswered = 1, .first_slot = producer->ring.produced, .count = 1};
+    struct tx_request request = request_for(producer, number, 0, frame);
+    request.flags = TX_CHECKSUM_BLANK | TX_DATA_VALIDATED;
+    ring_produce_tx(&producer->ring)->request = request;
+    producer->next_entry = (number + 1) % RING_SLOTS;
+    return frame.data;
 }
 
 static inline bool take_response(struct tx_producer *producer, struct tx_response response)
@@ -265,5 +295,7 @@ unsigned tx_producer_reap(struct tx_producer *producer)
     while (ring_unread(ring) > 0 &&
            take_response(producer, ring_read_tx_response(ring, ring->consumed)))
         ring->consumed++;
+    if (count > 0)
+        postpone_reaping(producer);
     return count + woken;
 }

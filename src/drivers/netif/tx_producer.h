@@ -4,14 +4,20 @@
 
 #include "drivers/netif/connection.h"
 
+/* Responses may go unread until they are for this many slots or bytes, or for this long. */
+#define UNREAD_RESPONSES_MAX 32U
+#define UNREAD_RESPONSES_BYTES (64 * KIB)
+#define UNREAD_RESPONSES_TIME MILLISECOND
+
 /* A packet in flight. */
 struct tx_entry {
-    struct packet *packet; /* NULL for a burst's frame, which lies in the header buffer */
+    struct packet *packet; /* NULL for a frame that lies wholly in the header buffer */
     uint32_t unanswered;   /* a bit for each data slot; 0 while the entry is free */
     uint32_t first_slot;
     uint8_t count;
     bool refused;
     bool is_of_burst;
+    bool is_urgent; /* it holds grants, or memory that somebody waits to get back */
 };
 
 /* A zeroed one is not started. */
@@ -23,7 +29,9 @@ struct tx_producer {
     uint8_t *headers; /* a buffer of TX_HEADER_SIZE for each entry */
     uint32_t next_entry;
     uint32_t extras_unanswered;
-    size_t bytes_in_flight;
+    size_t bytes_in_flight; /* of the packets that entries hold */
+    uint32_t urgent_entries;
+    uint64_t reap_by; /* until then, responses that nobody waits for may go unread */
     struct tx_entry entries[RING_SLOTS];
     uint32_t grants[RING_SLOTS][NETIF_SLOTS_SENT]; /* by entry, for page slots */
 };
@@ -42,6 +50,22 @@ void tx_producer_send(struct tx_producer *producer, struct packet_queue *queue);
 /* For link_reserve_burst(): a frame that fits a header buffer takes that, and one run slot. */
 size_t tx_producer_reserve_burst(struct tx_producer *producer, struct dma_segment *buffers,
                                  size_t count);
+
+/* The same for link_reserve_frame(). */
+uint8_t *tx_producer_reserve_frame(struct tx_producer *producer, size_t length);
+
+/*
+ * Whether responses are worth reading, and being woken for. Nobody waits for those of a few
+ * messages, and reading them would take two cache lines from a peer that is about to reply.
+ */
+static inline bool tx_producer_awaits_responses(const struct tx_producer *producer)
+{
+    const uint32_t unanswered = ring_unanswered(&producer->ring);
+    return unanswered > 0 &&
+           (producer->urgent_entries > 0 || producer->bytes_in_flight >= UNREAD_RESPONSES_BYTES ||
+            unanswered >= UNREAD_RESPONSES_MAX ||
+            producer->connection->link->pool->runtime->now >= producer->reap_by);
+}
 
 /* Frees what the peer has answered. Returns more than 0 if it did, or if grants came free. */
 unsigned tx_producer_reap(struct tx_producer *producer);

@@ -152,6 +152,8 @@ def _shapes(outward: bool) -> Benchmark:
         "64 flows": case(flows=64),
         "16 datagrams a call": case(segments=16),
     }
+    if outward:
+        cases["16 a call, with a window"] = _Case("window", segments=16)
     delivered = Column("datagrams", "Delivered", MEGAPACKETS)
     return _benchmark(
         f"gateway-udp-shapes-{'out' if outward else 'in'}",
@@ -160,7 +162,7 @@ def _shapes(outward: bool) -> Benchmark:
         "counts. Unless a case says otherwise, it has one IPv4 flow of 1,200-byte "
         f"datagrams, one a call, with default socket buffers at MTU {LARGE_MTU}. For "
         "several a call, the programs use `UDP_SEGMENT` and `UDP_GRO`. Nothing is "
-        "pinned.",
+        "pinned. A window is 64 datagrams, and every 16th is acknowledged.",
         *_beside_pasta(cases, delivered, _AGAINST_PASTA),
         remarks="Where nearly all that is sent arrives, the sender's own core sets the "
         "rate, and no gateway could raise it.",

@@ -3,6 +3,7 @@
  * network, and the client sends to ADDRESS from its own.
  *   send        the client floods the server
  *   receive     the server floods the client
+ *   window      the client sends with a small window, which the server's answers move on
  *   round-trip  LENGTH bytes each way, over and over
  *   query       the same with a new socket for each exchange, as a stub resolver has
  * A flood goes over FLOWS client sockets in turn, with SEGMENTS datagrams in each call. With more
@@ -22,6 +23,8 @@
 #define FLOWS_MAX 1024
 #define MESSAGE_MAX 65536
 #define CALLS_PER_CLOCK_READING 16
+#define WINDOW 64 /* datagrams, which fit in a socket of the default size */
+#define ACKNOWLEDGE_EVERY 16
 #define DNS_FLAGS_OFFSET 2
 #define DNS_RESPONSE 0x80
 
@@ -131,6 +134,20 @@ static void serve_sink(struct test *test)
         add(&test->totals->received, recv(test->listener, test->message, MESSAGE_MAX, 0));
 }
 
+static void serve_window(struct test *test)
+{
+    greet_clients(test);
+    for (uint64_t acknowledged = 0;;) {
+        add(&test->totals->received, recv(test->listener, test->message, MESSAGE_MAX, 0));
+        const uint64_t received = test->totals->received;
+        if (received - acknowledged < ACKNOWLEDGE_EVERY * test->length)
+            continue;
+        acknowledged = received;
+        sendto(test->listener, &received, sizeof received, 0, &test->clients[0],
+               sizeof test->clients[0]);
+    }
+}
+
 static void serve_flood(struct test *test)
 {
     greet_clients(test);
@@ -177,6 +194,20 @@ static void measure_sending(struct test *test)
     for (size_t i = 0; i % CALLS_PER_CLOCK_READING || sheaf_now() - start < test->duration; i++)
         add(&test->totals->sent,
             send(test->fds[i % test->flows], test->message, test->length * test->segments, 0));
+    report_flood(test, start);
+}
+
+static void measure_window(struct test *test)
+{
+    open_flows(test);
+    const uint64_t start = sheaf_now();
+    for (uint64_t acknowledged = 0; sheaf_now() - start < test->duration;) {
+        while (test->totals->sent - acknowledged < WINDOW * test->length)
+            add(&test->totals->sent,
+                must_system(send(test->fds[0], test->message, test->length * test->segments, 0),
+                            "send"));
+        recv(test->fds[0], &acknowledged, sizeof acknowledged, 0);
+    }
     report_flood(test, start);
 }
 
@@ -243,9 +274,8 @@ static const struct mode {
     void (*serve)(struct test *test);
     void (*measure)(struct test *test);
 } modes[] = {
-    {"send", serve_sink, measure_sending},
-    {"receive", serve_flood, measure_receiving},
-    {"round-trip", serve_echo, measure_round_trips},
+    {"send", serve_sink, measure_sending},    {"receive", serve_flood, measure_receiving},
+    {"window", serve_window, measure_window}, {"round-trip", serve_echo, measure_round_trips},
     {"query", serve_echo, measure_queries},
 };
 
@@ -255,7 +285,7 @@ static const struct mode *find_mode(const char *name)
         if (strcmp(modes[i].name, name) == 0)
             return &modes[i];
     }
-    fail("the mode is send, receive, round-trip or query");
+    fail("the mode is send, receive, window, round-trip or query");
 }
 
 int main(int argc, char **argv)

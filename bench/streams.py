@@ -228,8 +228,8 @@ def _tap() -> Benchmark:
         [*directions, veth, *lwip],
         [_RATE, _COPIES],
         [
-            Target(f"{sheaf.name}, against veth", ratio(sheaf, veth), TIMES, least=1)
-            for sheaf in directions
+            Target(f"{sheaf.name}, against veth", ratio(sheaf, veth), TIMES, least)
+            for sheaf, least in zip(directions, (1.5, 1))
         ],
         seconds=1,
         needs_tap=True,

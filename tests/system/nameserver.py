@@ -5,6 +5,7 @@ import socket
 import struct
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from kernel import family_of
@@ -140,7 +141,12 @@ class NameServer:
 
     def _receive(self, datagrams):
         message, client = datagrams.recvfrom(4096)
-        self._answer(message, client[1], lambda reply: datagrams.sendto(reply, client))
+
+        def send(reply):
+            with suppress(OSError):  # the client may have lost its address meanwhile
+                datagrams.sendto(reply, client)
+
+        self._answer(message, client[1], send)
 
     def _accept(self, listener):
         self._selector.register(listener.accept()[0], selectors.EVENT_READ, self._read)

@@ -106,8 +106,30 @@ def _over_veth(family: int, options: str, trial: Trial) -> Figures:
     return Stream(trial, server, here, client).finish().figures
 
 
+def _shared(options: str, trial: Trial) -> Figures:
+    """A socket that is open across exec() moves the stack into its own process."""
+    host, path = trial.lab.namespace(), trial.lab.folder / "link"
+    far, near, length = _ADDRESSES[4]
+    backend = sheaf_perf(trial, f"ring:{path},listen,addr={far}/{length}")
+    server = start_server(trial, host, backend)
+    server.wait_for(path.exists, "the link's socket")
+    link = f"ring:{path},addr={near}/{length}"
+    shares = ["bash", "-c", f'exec 9<>/dev/udp/{far}/9; exec "$@"', "bash"]
+    client = [trial.build / "sheaf", "exec", "--link", link, *shares, "iperf3"]
+    client += ["-c", far, *options.split()]
+    return Stream(trial, server, host, client).finish().figures
+
+
+def _shared_socket(options: str) -> _Row:
+    title = f"iperf3 on a shared socket {options}"
+    return _Row(
+        title, partial(_shared, options), "veth", partial(_over_veth, 4, options)
+    )
+
+
 def _link(kind: str, family: int, options: str = "") -> _Row:
     title = f"{kind}, IPv{family} {options}".strip()
+    options += "" if "-u" in options.split() else " -C cubic"
     sheaf = partial(_over_link, kind, family, options)
     return _Row(title, sheaf, "veth", partial(_over_veth, family, options))
 
@@ -187,7 +209,7 @@ _COMMANDS = [
     _sandbox(
         "run, 5,000 published ports",
         "",
-        "-p 10000-14999:10000-14999 true",
+        "-p [::]:10000-14999:10000-14999 true",
         f"{_PLAIN_PASTA.replace('-t none', '-t 10000-14999')} true",
     ),
     _sandbox(
@@ -208,7 +230,7 @@ _COMMANDS = [
     ),
     _command(
         "stat, 18,000 local connections",
-        (f"sheaf exec {_HOLD} 127.0.0.1 & {_AWAIT_HELD}", "sheaf stat -L"),
+        (f"sheaf exec {_HOLD} 127.0.0.1 & {_AWAIT_HELD}", "sheaf stat -L -c 1"),
         "ss",
         (f"{_HOLD} 127.0.0.1 & {_AWAIT_HELD}", "ss -tnp"),
     ),
@@ -272,7 +294,7 @@ BENCHMARKS = [
         "Each kind of link",
         "`sheaf perf` with the given options, against another on a ring or stream link "
         "and against iperf3 on TAP and TUN. The peer is iperf3 at both ends of a veth "
-        "pair. Nothing is pinned, and the MTU is each link's default.",
+        "pair. TCP uses CUBIC, nothing is pinned, and the MTU is each link's default.",
         _RATE,
         _link("ring", 6),
         _link("ring", 4, "-l 1K"),
@@ -287,6 +309,8 @@ BENCHMARKS = [
         _link("tap", 6, "-u -b 0 -l 1400 -R"),
         _link("tun", 4),
         _link("tun", 6, "-R"),
+        _shared_socket("-C cubic"),
+        _shared_socket("-u -b 0 -l 1000"),
     ),
     _survey(
         "commands",

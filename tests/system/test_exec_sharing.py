@@ -260,7 +260,7 @@ def test_errors_are_those_of_tcp(world):
         assert eager.connect_ex(ADDRESS) == errno.EINPROGRESS
         select.select([], [eager], [])
         error = eager.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
-        assert error == errno.ECONNREFUSED
+        assert error == errno.ECONNREFUSED and is_shared(sender)
         listener = socket.create_server(ADDRESS)
         bound.connect(ADDRESS), again.connect(ADDRESS)
         assert listener.accept()[1] == (ADDRESS[0], 99)
@@ -375,6 +375,47 @@ def test_workers_answer_datagrams_on_one_socket(world):
         assert all(map(succeeds, children))
         client.connect(ADDRESS), client.send(b"nobody")
         assert error_of(client.recv, 9) == errno.ECONNREFUSED
+    """
+    start(world, source).finish()
+
+
+def test_a_busy_senders_datagrams_precede_its_connect_and_its_close(world):
+    source = """
+        inboxes = [socket.socket(type=socket.SOCK_DGRAM) for _ in "ab"]
+        texts = [b"%03d" % number for number in range(150)]
+        for inbox in inboxes:
+            inbox.bind((ADDRESS[0], 0))
+        share()
+        for _ in range(10):
+            with socket.socket(type=socket.SOCK_DGRAM) as sender:
+                for inbox in inboxes:
+                    sender.connect(inbox.getsockname())
+                    assert is_shared(sender)
+                    assert all(sender.send(text) == len(text) for text in texts)
+            for inbox in inboxes:
+                assert [inbox.recv(9) for _ in texts] == texts
+    """
+    start(world, source).finish()
+
+
+def test_a_busy_sender_still_gets_its_errors(world):
+    source = """
+        sender = socket.socket(type=socket.SOCK_DGRAM)
+        sender.bind((ADDRESS[0], 0))
+        share()
+        for size, to, error in [
+            (65508, ADDRESS, errno.EMSGSIZE),
+            (1, (ADDRESS[0], 0), errno.EINVAL),
+        ]:
+            assert all(sender.sendto(b"xx", ADDRESS) == 2 for _ in range(100))
+            assert error_of(sender.sendto, bytes(size), to) == error
+        with socket.socket(type=socket.SOCK_DGRAM) as inbox:
+            inbox.bind((ADDRESS[0], 0))
+            sender.connect(inbox.getsockname())
+            assert all(sender.send(b"x") for _ in range(100))
+        while not (error := error_of(sender.send, b"x")):
+            continue
+        assert error == errno.ECONNREFUSED and is_shared(sender)
     """
     start(world, source).finish()
 

@@ -8,7 +8,8 @@
 #include "preload/thread/drive.h"
 
 #define DESCRIPTORS_SPARED 8U
-#define BATCH 32 /* then the other relays have their turn */
+#define BATCH 32        /* then the other relays have their turn */
+#define QUEUED_MAX 1024 /* more datagrams than a Unix socket holds */
 
 /* Returns false if the message must wait. After SHUT_RD or a close it is dropped. */
 static bool try_to_pass(struct relay *relay, const void *data, size_t length, int fd)
@@ -144,10 +145,39 @@ static bool pass_datagram(struct relay *relay)
     return true;
 }
 
-/* Sends what was written past this library. At the end, an empty datagram looks like none. */
-static void send_written(struct relay *relay)
+/* Returns false if the datagram in `relay_buffer` has to wait. It may set `*pending` to an error.
+ */
+static bool send_datagram(const struct relay *relay, size_t length, int *pending)
 {
-    for (unsigned i = 0; relay->has_input; i++) {
+    struct datagram_header header;
+    struct envelope *envelope = &header.envelope;
+    struct iovec piece = {relay_buffer, length};
+    struct msghdr message = {.msg_iov = &piece, .msg_iovlen = 1};
+    memcpy(&header, relay_buffer, sizeof header);
+    if (length >= sizeof header && header.signature == rendezvous_sign(SIGNED_DATAGRAM, 0)) {
+        piece = (struct iovec){relay_buffer + sizeof header, length - sizeof header};
+        message.msg_name = envelope->name_length ? &envelope->name : NULL;
+        message.msg_namelen = MIN(envelope->name_length, (socklen_t)sizeof envelope->name);
+        message.msg_control = envelope->control;
+        message.msg_controllen = MIN(envelope->control_length, CONTROL_MAX);
+    }
+    const int first = OUTSIDE(sendmsg(relay->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    if (first >= 0 || first == -EAGAIN)
+        return first >= 0;
+    /* An error that does not recur was about an earlier datagram, and is the program's to hear. */
+    const int second = OUTSIDE(sendmsg(relay->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+    *pending = second != first ? first : *pending;
+    return second != -EAGAIN;
+}
+
+/* At the end, an empty datagram looks like none. */
+bool relay_send_datagrams(struct relay *relay, enum send_extent extent)
+{
+    int pending = 0;
+    bool has_room = true;
+    relay->has_input |= extent != SEND_BATCH;
+    relay->socket->ignores_room = extent == SEND_REGARDLESS;
+    for (unsigned i = 0; relay->has_input && i < (extent == SEND_BATCH ? BATCH : QUEUED_MAX); i++) {
         const ssize_t length =
             REAL(recv)(relay->end, relay_buffer, sizeof relay_buffer, MSG_PEEK | MSG_DONTWAIT);
         if (length < 0 && errno == ECONNRESET)
@@ -155,24 +185,29 @@ static void send_written(struct relay *relay)
         struct pollfd polled = {relay->end, POLLRDHUP, 0};
         relay->has_input = length > 0 || (!length && REAL(poll)(&polled, 1, 0) == 0);
         if (!relay->has_input)
-            return;
-        if (OUTSIDE(send(relay->fd, relay_buffer, (size_t)length, MSG_DONTWAIT)) == -EAGAIN &&
-            !relay->is_closed)
-            return;
+            break;
+        has_room = send_datagram(relay, (size_t)length, &pending) || extent == SEND_REGARDLESS;
+        if (!has_room)
+            break;
         REAL(recv)(relay->end, NULL, 0, MSG_DONTWAIT);
-        if (i == BATCH && !relay->is_closed) {
-            relay_schedule(relay);
-            return;
-        }
     }
+    relay->socket->ignores_room = false;
+    if (pending)
+        relay->socket->error = pending;
+    if (pending || (relay->has_input && has_room))
+        relay_schedule(relay);
+    else if (!has_room && stack_is_writable(relay->socket->handle))
+        relay_retry_later(relay); /* the kernel's side is full, which nothing announces */
+    return has_room;
 }
 
 bool relay_datagrams(struct relay *relay)
 {
-    send_written(relay);
+    const bool is_closed = relay->is_closed; /* sending may run the loop, and so change it */
+    relay_send_datagrams(relay, is_closed ? SEND_REGARDLESS : SEND_BATCH);
     for (unsigned i = 0; i < BATCH; i++) {
-        if (relay->is_closed || !may_take_next(relay) || !pass_datagram(relay))
-            return !relay->is_closed;
+        if (is_closed || !may_take_next(relay) || !pass_datagram(relay))
+            return !is_closed;
     }
     relay_schedule(relay);
     return true;

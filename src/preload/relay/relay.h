@@ -136,6 +136,15 @@ bool relay_stream(struct relay *relay);    /* stream.c */
 bool relay_listener(struct relay *relay);  /* packets.c */
 bool relay_datagrams(struct relay *relay); /* packets.c */
 
+enum send_extent {
+    SEND_BATCH,
+    SEND_ALL,        /* that the link has room for */
+    SEND_REGARDLESS, /* of that, because the socket is about to change or close */
+};
+
+/* Sends the datagrams that the programs have written. Returns false if one waits for room. */
+bool relay_send_datagrams(struct relay *relay, enum send_extent extent);
+
 /* Prepares a stream that has begun to connect, or is connected. */
 void relay_stream_begin(struct relay *relay, int shared);
 

@@ -103,6 +103,8 @@ static int transfer(struct message *message, int fd, size_t length)
 
 static int answer_for(struct relay *relay, struct message *message, int shared, socklen_t length)
 {
+    if (relay->role == ROLE_DATAGRAM && request_affects_sending(message->kind))
+        relay_send_datagrams(relay, SEND_REGARDLESS);
     switch (message->kind) {
     case REQUEST_ACCEPT:
         relay->takes_from_kernel = true;
@@ -125,7 +127,8 @@ static int answer_for(struct relay *relay, struct message *message, int shared, 
     case REQUEST_IOCTL:
         return count_unsent(relay, message->arguments[0]);
     case REQUEST_SEND:
-        if (relay->role == ROLE_CONNECTED && !relay_stream_flush(relay))
+        if ((relay->role == ROLE_CONNECTED && !relay_stream_flush(relay)) ||
+            (relay->role == ROLE_DATAGRAM && !relay_send_datagrams(relay, SEND_ALL)))
             return -EAGAIN;
         return transfer(message, relay->fd, length);
     case REQUEST_RECEIVE:

@@ -8,6 +8,7 @@
 #include "preload/fd/table.h"
 #include "preload/libc.h"
 #include "preload/shared/rendezvous.h"
+#include "preload/shared/sent_cache.h"
 #include "preload/thread/drive.h"
 
 #define RETRY_INTERVAL (2 * MILLISECOND)
@@ -65,6 +66,8 @@ struct message *client_begin(enum request_kind kind)
 {
     memset(&current, 0, MESSAGE_HEADER_SIZE);
     current.message.kind = kind;
+    if (request_affects_sending(kind))
+        sent_cache_clear();
     return &current.message;
 }
 

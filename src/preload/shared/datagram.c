@@ -8,12 +8,15 @@
 
 #include "preload/shared/client.h"
 #include "preload/shared/rendezvous.h"
+#include "preload/shared/sent_cache.h"
 #include "preload/shared/shared.h"
 #include "preload/thread/entry.h"
 
 /* Nothing announces that a link has room again, so a blocking send tries again, ever less often. */
 #define SEND_RETRY_MIN (50 * MICROSECOND)
 #define SEND_RETRY_MAX (16 * MILLISECOND)
+
+#define PIECES_MAX 64
 
 /* Whole control messages are copied for as long as they fit. */
 static void export_envelope(const struct envelope *envelope, struct msghdr *message)
@@ -114,13 +117,11 @@ ssize_t shared_datagram_receive(int fd, struct msghdr *message, int flags)
     return result;
 }
 
-static int ask_to_send(int fd, const struct msghdr *from, int flags)
+/* The envelope is zeros. Returns false if the control messages do not fit. */
+static bool import_envelope(const struct msghdr *from, struct envelope *envelope)
 {
-    struct message *message = client_begin(REQUEST_SEND);
-    struct envelope *envelope = &message->envelope;
     if (from->msg_controllen > CONTROL_MAX)
-        return -ENOBUFS;
-    message->arguments[0] = flags;
+        return false;
     if (from->msg_name) {
         envelope->name_length = MIN(from->msg_namelen, (socklen_t)sizeof envelope->name);
         memcpy(&envelope->name, from->msg_name, envelope->name_length);
@@ -129,6 +130,15 @@ static int ask_to_send(int fd, const struct msghdr *from, int flags)
         envelope->control_length = (uint32_t)from->msg_controllen;
         memcpy(envelope->control, from->msg_control, envelope->control_length);
     }
+    return true;
+}
+
+static int ask_to_send(int fd, const struct msghdr *from, int flags)
+{
+    struct message *message = client_begin(REQUEST_SEND);
+    if (!import_envelope(from, &message->envelope))
+        return -ENOBUFS;
+    message->arguments[0] = flags;
     for (size_t i = 0; i < from->msg_iovlen; i++) {
         const struct iovec *piece = &from->msg_iov[i];
         const size_t length = MIN(piece->iov_len, MESSAGE_DATA_MAX - message->data_length);
@@ -156,6 +166,30 @@ ssize_t shared_send_by_request(int fd, const struct msghdr *message, int flags)
             !shared_call_restarts())
             return -EINTR;
     }
+}
+
+ssize_t shared_datagram_send(int fd, const struct msghdr *message, int flags)
+{
+    struct datagram_header header = {.signature = rendezvous_sign(SIGNED_DATAGRAM, 0)};
+    struct iovec pieces[1 + PIECES_MAX] = {{&header, sizeof header}};
+    const int error = shared_datagram_take_error(fd);
+    if (error)
+        return error;
+    if (flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL | MSG_CONFIRM) || message->msg_iovlen > PIECES_MAX ||
+        !message->msg_iov || shared_has_filter || !import_envelope(message, &header.envelope))
+        return shared_send_by_request(fd, message, flags);
+    size_t length = 0;
+    for (size_t i = 0; i < message->msg_iovlen; i++)
+        length += MIN((pieces[1 + i] = message->msg_iov[i]).iov_len, MESSAGE_DATA_MAX);
+    const uint64_t key = sent_cache_key(fd, &header.envelope);
+    if (sent_cache_covers(key, length)) {
+        const struct msghdr whole = {.msg_iov = pieces, .msg_iovlen = 1 + message->msg_iovlen};
+        return REAL(sendmsg)(fd, &whole, flags | MSG_NOSIGNAL) < 0 ? -errno : (ssize_t)length;
+    }
+    const ssize_t sent = shared_send_by_request(fd, message, flags);
+    if (sent >= 0)
+        sent_cache_add(key, length);
+    return sent;
 }
 
 static int ask_to_receive(int fd, struct msghdr *into, int flags)

@@ -1,6 +1,7 @@
 /*
- * Moves the datagrams of a shared socket. They arrive on the socket itself (message.h), and each is
- * sent by a request, so that its errors are known at once. Call these outside. They return counts
+ * Moves the datagrams of a shared socket. They arrive on the socket itself (message.h). One is
+ * sent by a request, so that its errors are known at once, unless one like it has just been
+ * accepted (sent_cache.h); then it is written to the socket. Call these outside. They return counts
  * or negated errnos.
  */
 #ifndef PRELOAD_SHARED_DATAGRAM_H
@@ -9,6 +10,7 @@
 #include <sys/socket.h>
 
 ssize_t shared_datagram_receive(int fd, struct msghdr *message, int flags);
+ssize_t shared_datagram_send(int fd, const struct msghdr *message, int flags);
 int shared_datagram_take_error(int fd);
 
 /* Returns the length of the datagram that the next receive will get, or 0. */

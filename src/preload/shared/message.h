@@ -43,6 +43,13 @@ enum request_kind {
     REQUEST_KINDS
 };
 
+/* Whether it may change what becomes of a datagram that is sent afterwards. */
+static inline bool request_affects_sending(enum request_kind kind)
+{
+    return kind == REQUEST_CONNECT || kind == REQUEST_SHUTDOWN || kind == REQUEST_SET_OPTION ||
+           kind == REQUEST_SET_QUIETLY;
+}
+
 /* An address and control messages, as in struct msghdr. */
 struct envelope {
     uint32_t name_length;
@@ -107,7 +114,8 @@ struct accepted {
 
 /*
  * A datagram starts with this header, unless the socket is connected and it has no control
- * messages. So a connected socket also works in a program that does not have this library.
+ * messages. So a connected socket also works in a program that does not have this library. One that
+ * a program writes may have the header too.
  */
 struct datagram_header {
     uint64_t signature; /* rendezvous_sign(SIGNED_DATAGRAM, 0), which no sender knows */

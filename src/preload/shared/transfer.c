@@ -262,10 +262,8 @@ ssize_t shared_sendmsg(int fd, const struct msghdr *message, int flags)
         return -1;
     if (flags & MSG_OOB && is_stream(fd))
         return send_urgent(fd, message, flags);
-    if (!is_stream(fd)) {
-        const int error = shared_datagram_take_error(fd);
-        return libc_result(error ? error : shared_send_by_request(fd, message, flags));
-    }
+    if (!is_stream(fd))
+        return libc_result(shared_datagram_send(fd, message, flags));
     return send_stream(fd, message, flags);
 }
 

@@ -154,8 +154,9 @@ static int send_now(struct socket *socket, const struct msghdr *message,
     const int error = socket_take_error(socket);
     if (error || socket->writing_shut)
         return error ? error : -EPIPE;
-    return wants_more(socket, flags) ? add_to_corked(socket, message, destination)
-                                     : transmit(socket, message, destination, 0);
+    if (wants_more(socket, flags))
+        return add_to_corked(socket, message, destination);
+    return transmit(socket, message, destination, socket->ignores_room ? DATAGRAM_IGNORE_ROOM : 0);
 }
 
 /* `peer` is zeroed for the connected one. */

@@ -39,6 +39,7 @@ struct socket {
     bool error_fetched; /* the error that ended the connection has gone into `error` */
     bool corked;        /* the handle may be corked, or for UDP the placeholder is */
     bool kernel_first;  /* the sides of a wildcard socket alternate, so that neither starves */
+    bool ignores_room;  /* its datagrams join the queue of a link that is full */
     bool is_relayed;    /* the programs have a Unix socket in its place (relay/relay.h) */
     bool reading_shut;
     bool writing_shut;

@@ -42,7 +42,7 @@ curl                   curl                                     peers install
 redis-server           redis-server                             peers bench
 redis-tools            redis-benchmark                          peers bench
 nginx                  nginx                                    peers bench
-socat                  socat                                    peers
+socat                  socat                                    peers bench
 postgresql             /usr/lib/postgresql/*/bin/pgbench        peers bench
 gunicorn               gunicorn                                 peers
 nodejs                 node                                     peers

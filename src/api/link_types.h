@@ -63,6 +63,12 @@ struct link_waiter {
     void (*resume)(struct link_waiter *waiter);
 };
 
+/* Sees each frame that a driver receives, before anything else does. Embed it. */
+struct link_steering {
+    /* Returns whether it has taken the frame. */
+    bool (*takes)(struct link_steering *steering, struct packet *packet);
+};
+
 /* Records each frame that a driver sends or receives. Embed it. */
 struct link_capture {
     /* Copies a frame over the previous one, because a driver that sends it may free it. */

@@ -62,6 +62,14 @@ struct link_usage stack_link_usage(const struct sheaf_link *link);
 /* Whether so much borrowed payload is unread that another poll might force a copy. */
 bool stack_should_read_first(const struct sheaf_stack *stack);
 
+/* For one queue of a device whose other queues have other stacks. NULL ends it. */
+void stack_link_set_steering(struct sheaf_link *link, struct link_steering *steering);
+
+/* Takes frames in the stack's pool as if the link had received them, unsteered. Not in a handler.
+ */
+struct packet_queue;
+void stack_link_input(struct sheaf_link *link, struct packet_queue *frames);
+
 /* Whether frames have yet to reach the driver. */
 bool stack_link_is_sending(const struct sheaf_link *link);
 

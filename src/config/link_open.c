@@ -88,7 +88,7 @@ static int open_driver(const struct spec *spec, struct pool *pool, struct sheaf_
                    ? error_set(error, -ENOMEM, "there is no memory for a loop link")
                    : 0;
     const struct tap_settings tap = {spec->name, spec->kind == SPEC_TUN,
-                                     spec->handed_over ? &spec->handover : NULL};
+                                     spec->handed_over ? &spec->handover : NULL, spec->tap_queue};
     if (spec->kind != SPEC_RING)
         return tap_link_open(pool, poller, &tap, &spec->settings, link, error);
     struct ring_settings ring = link_ring_settings(spec);

@@ -48,6 +48,7 @@ struct spec {
     struct mac_address guest_mac;
     bool handed_over;
     struct tap_handover handover;
+    enum tap_queue tap_queue;
     struct link_settings settings;
     struct impair_settings impairment;
     size_t address_count;

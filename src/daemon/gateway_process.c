@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <jansson.h>
 #include <malloc.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -118,7 +119,11 @@ static int open_output_files(struct gateway_process *process, const struct daemo
 
 static bool open_workers(struct gateway_process *process, const struct daemon_options *options)
 {
-    if (options->threads == 1 || (!options->threads && options->gateway.guest_limit == 1))
+    /* A TAP device may turn out to have several queues. */
+    const bool has_several_stacks =
+        options->gateway.guest_limit > 1 ||
+        (options->link_count && strncasecmp(options->links[0], "tap:", strlen("tap:")) == 0);
+    if (options->threads == 1 || (!options->threads && !has_several_stacks))
         return true;
 #ifdef __GLIBC__
     /* An arena for each thread would take 64 MiB of `ulimit -v`, and keep its free memory. */

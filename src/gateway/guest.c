@@ -12,6 +12,7 @@
 #include "gateway/dns/server.h"
 #include "gateway/policy/policy.h"
 #include "gateway/ports/port_table.h"
+#include "gateway/steering.h"
 #include "gateway/tcp/relay_table.h"
 #include "gateway/udp/nat.h"
 #include "wire/ethernet.h"
@@ -19,6 +20,9 @@
 
 /* About the longest that one connection's work takes. */
 #define TIME_SLICE (250 * MICROSECOND)
+
+/* A guest's queues divide its memory budget. */
+#define QUEUE_MEMORY_MIN (32 * MIB)
 
 /* ---- The gateway's addresses on the link, and proxy ARP and NDP for other hosts ---- */
 
@@ -138,12 +142,13 @@ static void free_loop(const struct gateway *gateway, struct sheaf_loop *loop)
 
 /* Creates the stack, for a free number. The caller opens a link on it, and starts the guest. */
 static struct guest *new_guest(struct gateway *gateway, const struct spec *spec, unsigned number,
-                               struct sheaf_error *error)
+                               unsigned queue_count, struct sheaf_error *error)
 {
     struct guest *made = calloc(1, sizeof *made);
     /* The stack never sends from the same address twice, so pinning its buffers would not pay. */
     const struct sheaf_stack_options options = {.size = sizeof options,
-                                                .memory_limit = gateway->memory_per_guest,
+                                                .memory_limit =
+                                                    gateway->memory_per_guest / queue_count,
                                                 .flags = SHEAF_STACK_NO_WIRING};
     struct sheaf_loop *loop =
         gateway->settings.workers ? subloop_new(gateway->loop) : gateway->loop;
@@ -164,7 +169,11 @@ static struct guest *new_guest(struct gateway *gateway, const struct spec *spec,
     made->cache.trim = trim;
     memory_add_cache(&gateway->memory, &made->cache);
     made->number = (uint8_t)number;
+    made->queue_count = (uint8_t)queue_count;
+    made->first_queue = made;
     made->network = network_of_guest(&gateway->settings.network, number);
+    for (enum family family = 0; family < FAMILY_COUNT; family++)
+        made->addresses[family] = made->network.subnets[family].guest;
     made->is_accepted = spec->listen;
     spec_label(spec, made->label);
     made->slice.run = run_slice;
@@ -180,12 +189,14 @@ static void guest_link_down(struct guest *guest)
     guest->is_down = true;
     /* Even behind a switch, the next peer is another guest. */
     stack_forget_peer(guest->link);
+    relays_abandon(guest->relays);
+    nat_end_all(guest->nat);
+    if (guest->queue_number)
+        return;
     loop_lock(guest->gateway->loop);
     dns_server_forget(guest->dns);
     policy_forget_guest(guest->gateway->policy, guest->number);
     loop_unlock(guest->gateway->loop);
-    relays_abandon(guest->relays);
-    nat_end_all(guest->nat);
     autoconf_server_forget(guest->autoconf);
     guest_to_guest_forget(guest->guest_to_guest);
 }
@@ -196,12 +207,10 @@ void guest_link_up(struct guest *guest)
     relays_probe_idle(guest->relays);
 }
 
-/* Resets its flows and frees its stack. A timer or deferred work may call it, but no handler. */
-static void guest_free(struct guest *guest)
+static void free_queue(struct guest *guest)
 {
     struct gateway *gateway = guest->gateway;
-    gateway->guests[guest->number] = NULL;
-    ports_follow_guest(gateway->ports, guest->number);
+    queues_free(guest);
     if (gateway->settings.stat)
         stat_server_remove(gateway->settings.stat, &guest->stat);
     if (guest->link)
@@ -220,6 +229,17 @@ static void guest_free(struct guest *guest)
         workers_remove(gateway->settings.workers, &guest->unit);
     free_loop(gateway, guest->loop);
     free(guest);
+}
+
+/* Resets its flows and frees its stacks. A timer or deferred work may call it, but no handler. */
+static void guest_free(struct guest *guest)
+{
+    guest->gateway->guests[guest->number] = NULL;
+    ports_follow_guest(guest->gateway->ports, guest->number);
+    for (struct guest *next; guest; guest = next) {
+        next = guest->next_queue;
+        free_queue(guest);
+    }
 }
 
 static void report(const struct gateway *gateway, const char *what, const char *cause, bool recurs)
@@ -248,7 +268,7 @@ static void link_changed(struct sheaf_link *link, const char *reason, void *cont
         guest_link_up(guest);
     } else if (!stack_link_status(link).has_peer) {
         guest_link_down(guest);
-        if (!guest->is_accepted)
+        if (!guest->is_accepted && !guest->queue_number)
             report_down(guest, reason);
     }
 }
@@ -258,17 +278,24 @@ static int start(struct guest *guest, struct sheaf_link *link, struct sheaf_erro
 {
     guest->link = link;
     guest->is_down = !sheaf_link_is_up(link);
-    static int (*const parts[])(struct guest *) = {link_addresses_add, relays_start, nat_start,
-                                                   autoconf_server_start, dns_server_start};
+    static int (*const parts[])(struct guest *) = {link_addresses_add, relays_start, nat_start};
     int result = 0;
     for (size_t i = 0; i < ARRAY_LENGTH(parts) && !result; i++)
         result = parts[i](guest);
+    if (!result && !guest->queue_number)
+        result = autoconf_server_start(guest);
+    if (!result && !guest->queue_number)
+        result = dns_server_start(guest);
+    if (!result && guest->queue_count > 1)
+        result = queues_start(guest);
     if (!result && guest->gateway->settings.guest_to_guest)
         result = guest_to_guest_start(guest);
     if (result < 0)
         return error_out_of_resources(error, result, "serve a guest");
-    guest->gateway->guests[guest->number] = guest;
-    ports_follow_guest(guest->gateway->ports, guest->number);
+    if (guest->queue_number + 1 == guest->queue_count) {
+        guest->gateway->guests[guest->number] = guest->first_queue;
+        ports_follow_guest(guest->gateway->ports, guest->number);
+    }
     if (guest->gateway->settings.workers)
         workers_add(guest->gateway->settings.workers, &guest->unit);
     guest->was_up = !guest->is_down;
@@ -307,7 +334,8 @@ static void arrived(void *context, struct ring_client *ring_client)
                   "the gateway has reached its limit of %u guests; start another gateway", limit);
         ring_client_refuse(ring_client, error.text);
     }
-    struct guest *guest = number < limit ? new_guest(gateway, &ring->spec, number, &error) : NULL;
+    struct guest *guest =
+        number < limit ? new_guest(gateway, &ring->spec, number, 1, &error) : NULL;
     if (guest && ring_client_accept(ring_client, guest->stack, guest, &link, &error) == 0 &&
         start(guest, link, &error) == 0)
         return;
@@ -337,23 +365,58 @@ static int open_listener(struct gateway *gateway, const struct spec *spec,
     return ring_listener_open(gateway->loop, spec, &calls, ring, &ring->listener, error);
 }
 
-static int open_link(struct gateway *gateway, const struct spec *spec, unsigned number,
+static int open_queues(struct gateway *gateway, struct spec *spec, unsigned number, unsigned count,
+                       struct sheaf_error *error)
+{
+    struct guest *first = NULL;
+    struct guest **last = &first;
+    int result = 0;
+    for (unsigned i = 0; i < count && !result; i++) {
+        struct sheaf_link *link;
+        struct guest *guest = *last = new_guest(gateway, spec, number, count, error);
+        if (!guest) {
+            result = -ENOMEM;
+            break;
+        }
+        last = &guest->next_queue;
+        guest->first_queue = first;
+        guest->queue_number = (uint8_t)i;
+        result = link_open_bare(guest->stack, spec, &link, error);
+        if (!result && count > 1)
+            link_number(link, i + 1);
+        if (!result)
+            result = start(guest, link, error);
+        spec->tap_queue = TAP_FURTHER_QUEUE;
+    }
+    gateway->has_queues |= !result && count > 1;
+    if (result < 0 && first)
+        guest_free(first);
+    return result;
+}
+
+/* Guests that reach each other, and an impairment, need all frames to pass through one stack. */
+static unsigned queues_worth_having(const struct gateway *gateway, const struct spec *spec)
+{
+    const struct gateway_settings *settings = &gateway->settings;
+    if (!settings->workers || settings->guest_to_guest || spec_is_impaired(spec))
+        return 1;
+    const size_t affordable = MAX(gateway->memory_per_guest / QUEUE_MEMORY_MIN, 1);
+    return (unsigned)MIN(MIN(workers_count_max(settings->workers), QUEUES_MAX), affordable);
+}
+
+static int open_link(struct gateway *gateway, struct spec *spec, unsigned number,
                      struct sheaf_error *error)
 {
     if (number >= gateway->settings.guest_limit || gateway->guests[number])
         return error_set(error, -EINVAL,
                          "guest %u has a link already, or is past the limit of %u guests", number,
                          gateway->settings.guest_limit);
-    struct sheaf_link *link;
-    struct guest *guest = new_guest(gateway, spec, number, error);
-    if (!guest)
-        return -ENOMEM;
-    int result = link_open_bare(guest->stack, spec, &link, error);
-    if (!result)
-        result = start(guest, link, error);
-    if (result < 0)
-        guest_free(guest);
-    return result;
+    const int result = open_queues(gateway, spec, number, 1, error);
+    if (result != -EMEDIUMTYPE || spec->kind != SPEC_TAP || spec->handed_over)
+        return result;
+    *error = (struct sheaf_error){0};
+    spec->tap_queue = TAP_FIRST_QUEUE;
+    return open_queues(gateway, spec, number, queues_worth_having(gateway, spec), error);
 }
 
 int gateway_add_link(struct gateway *gateway, const struct spec *spec, unsigned number,
@@ -379,6 +442,14 @@ int gateway_add_link(struct gateway *gateway, const struct spec *spec, unsigned 
 struct sheaf_link *gateway_guest_link(const struct gateway *gateway, unsigned number)
 {
     return number < GUESTS_MAX && gateway->guests[number] ? gateway->guests[number]->link : NULL;
+}
+
+struct guest *guests_next(const struct gateway *gateway, const struct guest *guest)
+{
+    struct guest *next = guest ? guest->next_queue : NULL;
+    for (size_t i = guest ? guest->number + 1U : 0; !next && i < GUESTS_MAX; i++)
+        next = gateway->guests[i];
+    return next;
 }
 
 void guests_close(struct gateway *gateway)

@@ -1,6 +1,8 @@
 /*
  * A guest is one namespace or virtual machine behind the gateway. Each has one link, and a stack of
- * its own that answers in place of every remote host (transparent mode).
+ * its own that answers in place of every remote host (transparent mode). A guest with several
+ * queues has one of these structs for each (queues.c), of which the gateway's `guests` has the
+ * first.
  */
 #ifndef GATEWAY_GUEST_H
 #define GATEWAY_GUEST_H
@@ -17,6 +19,11 @@ struct guest {
     struct memory memory;    /* for its flows; it draws on the gateway's */
     struct cache cache;      /* has the gateway trim that */
     uint8_t number;
+    uint8_t queue_number;
+    uint8_t queue_count;
+    struct guest *first_queue;
+    struct guest *next_queue;
+    struct guest_queue *queue;                    /* NULL if there is only one */
     struct network network;                       /* with this guest's addresses as `guest` */
     struct sheaf_address addresses[FAMILY_COUNT]; /* in use now; published ports forward to them */
     struct sheaf_stack *stack;
@@ -70,6 +77,9 @@ static inline bool guest_run_next(const struct guest *guest, struct list *queue)
     return !gateway_is_shared(guest->gateway) || sheaf_now() < guest->slice_ends;
 }
 
+/* Visits each queue of each guest, starting with NULL. Returns NULL after the last. */
+struct guest *guests_next(const struct gateway *gateway, const struct guest *guest);
+
 /* Closes what gateway_add_link() has opened, and frees the guests. */
 void guests_close(struct gateway *gateway);
 
@@ -78,6 +88,18 @@ int link_addresses_add_family(const struct guest *guest, enum family family);
 
 /* Whether the address looks on-link to the guest, but is really reached through the host. */
 bool link_addresses_is_proxied(const struct guest *guest, const struct ip_address *ip);
+
+/* ---- queues.c ---- */
+
+/* Call it for each queue of a guest that has several, before the loop runs again. */
+int queues_start(struct guest *guest);
+void queues_free(struct guest *guest);
+
+/* The first queue has learnt another IPv6 address of the guest's. */
+void queues_announce_address(const struct guest *guest);
+
+/* The queue that serves this port of the guest's. Accepts NULL. */
+struct guest *queues_find_port(struct guest *first, uint16_t guest_port);
 
 /* ---- guest_to_guest.c ---- */
 

@@ -84,10 +84,9 @@ static void follow_settings(struct gateway *gateway)
         has_stale_flows |= follow_alias(netlink, family, &settings->network.subnets[family]);
     }
     /* The guest's next datagram starts its flow again. */
-    for (size_t i = 0; has_stale_flows && i < GUESTS_MAX; i++) {
-        if (gateway->guests[i])
-            nat_end_all(gateway->guests[i]->nat);
-    }
+    for (const struct guest *guest = NULL;
+         has_stale_flows && (guest = guests_next(gateway, guest));)
+        nat_end_all(guest->nat);
     if (settings->network.awaits_ipv6)
         start_ipv6(gateway, netlink);
 }

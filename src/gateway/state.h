@@ -62,6 +62,7 @@ struct gateway {
     struct gateway_settings settings;
     struct guest *guests[GUESTS_MAX]; /* by number; NULL where there is none */
     struct list ring_listeners;
+    bool has_queues; /* a guest has several stacks */
 
     /* Starting a part sets its pointer, even on failure. Freeing accepts a half-built part. */
     struct policy *policy;
@@ -97,7 +98,7 @@ struct gateway {
 
 static inline bool gateway_is_shared(const struct gateway *gateway)
 {
-    return gateway->settings.guest_limit > 1;
+    return gateway->settings.guest_limit > 1 || gateway->has_queues;
 }
 
 static inline size_t gateway_share_limit(const struct gateway *gateway, size_t limit)

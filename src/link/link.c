@@ -164,6 +164,8 @@ void link_deliver_big(struct link_queue *link, struct packet *frame)
 
 void link_deliver(struct link_queue *link, struct packet *packet)
 {
+    if (link->steering && link->steering->takes(link->steering, packet))
+        return;
     uint64_t *events = link->pool->runtime->counters.events;
     events[EVENT_FRAMES_RECEIVED]++;
     events[EVENT_LARGE_FRAMES_RECEIVED] += packet->segment_size != 0;

@@ -143,6 +143,7 @@ struct link_queue {
     /* For link_deliver_burst(). May be NULL. */
     size_t (*receive_burst)(void *upper, const struct dma_segment *frames, size_t count);
     struct link_capture *capture;
+    struct link_steering *steering;
 
     /* Receiving. */
     struct link_traffic received;

@@ -231,6 +231,12 @@ void workers_remove(struct workers *workers, struct work_unit *unit)
     }
 }
 
+unsigned workers_count_max(const struct workers *workers)
+{
+    return workers->fixed_count ? workers->fixed_count
+                                : MIN(cpus_usable(&workers->cpus), WORKERS_MAX);
+}
+
 void workers_fix_count(struct workers *workers, unsigned fixed_count)
 {
     workers->fixed_count = MIN(fixed_count, WORKERS_MAX);

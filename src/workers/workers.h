@@ -78,6 +78,9 @@ void workers_set_calls(struct workers *workers, const struct worker_calls *calls
 void workers_add(struct workers *workers, struct work_unit *unit);
 void workers_remove(struct workers *workers, struct work_unit *unit);
 
+/* The most threads that it would use just now. */
+unsigned workers_count_max(const struct workers *workers);
+
 /* Takes the place of sheaf_loop_run() of the main loop, but may return 0 before the deadline. */
 int workers_run(struct workers *workers, uint64_t deadline);
 

@@ -30,6 +30,7 @@ struct attempt {
     const char *kind; /* as `ip tuntap` and link specs spell it */
     int control;      /* a socket, through which to ask about interfaces */
     struct sheaf_error *error;
+    enum tap_queue queue;
 };
 
 static struct ifreq request_for(const struct tap_device *device)
@@ -79,7 +80,8 @@ static int fail_mismatch(const struct attempt *attempt)
         return error_set(attempt->error, -EMEDIUMTYPE,
                          "%s is a %s device, not a %s device; write %s:%s", name, driver.bus_info,
                          attempt->kind, driver.bus_info, name);
-    return fail_unusable(attempt, -EMEDIUMTYPE, "has several queues, and Sheaf serves one");
+    return fail_unusable(attempt, -EMEDIUMTYPE,
+                         "has several queues, which only sheaf gateway serves");
 }
 
 int tap_device_open_unattached(struct sheaf_error *error)
@@ -99,14 +101,28 @@ int tap_device_open_unattached(struct sheaf_error *error)
     return error_set(error, -code, "cannot open " CLONE_DEVICE ": %s; %s", strerror(code), cure);
 }
 
+/* Linux would let us take some of another program's flows. A device without a user has no carrier.
+ */
+static bool has_carrier(const struct attempt *attempt)
+{
+    struct ethtool_value carrier = {.cmd = ETHTOOL_GLINK};
+    struct ifreq request = request_for(attempt->device);
+    request.ifr_data = (void *)&carrier;
+    return !ioctl(attempt->control, SIOCETHTOOL, &request) && carrier.data;
+}
+
 static int bind_to_device(const struct attempt *attempt)
 {
     const struct tap_device *device = attempt->device;
     struct ifreq request = request_for(device);
     request.ifr_flags = (short)((device->bare_ip ? IFF_TUN : IFF_TAP) | IFF_NO_PI | IFF_VNET_HDR);
-    if (!ioctl(device->fd, TUNSETIFF, &request))
+    if (attempt->queue != TAP_ONLY_QUEUE)
+        request.ifr_flags |= IFF_MULTI_QUEUE;
+    const bool is_taken = attempt->queue == TAP_FIRST_QUEUE && has_carrier(attempt);
+    const bool is_bound = !ioctl(device->fd, TUNSETIFF, &request);
+    if (is_bound && !is_taken)
         return 0;
-    switch (errno) {
+    switch (is_bound ? EBUSY : errno) {
     case EINVAL:
         return fail_mismatch(attempt);
     case EPERM:
@@ -239,7 +255,7 @@ static int adopt(const struct attempt *attempt, const struct tap_handover *hando
 int tap_device_open(struct tap_device *device, const struct tap_settings *tap, unsigned offloads,
                     struct sheaf_error *error)
 {
-    struct attempt attempt = {device, tap->bare_ip ? "tun" : "tap", -1, error};
+    struct attempt attempt = {device, tap->bare_ip ? "tun" : "tap", -1, error, tap->queue};
     int result = tap_device_check_name(tap->name, error);
     if (result)
         return result;

@@ -12,10 +12,18 @@ struct tap_handover {
     uint32_t queue_length; /* its txqueuelen; 0 for the kernel's default */
 };
 
+/* Each queue of a multi-queue device is a link of its own, which gets only some of the flows. */
+enum tap_queue {
+    TAP_ONLY_QUEUE, /* any other device is refused with -EMEDIUMTYPE */
+    TAP_FIRST_QUEUE,
+    TAP_FURTHER_QUEUE,
+};
+
 struct tap_settings {
     const char *name;
     bool bare_ip;                        /* a TUN device */
     const struct tap_handover *handover; /* or NULL; with it, the link settings must give the MTU */
+    enum tap_queue queue;
 };
 
 /*

@@ -31,7 +31,8 @@ static void count_sockets(struct ports *ports, size_t sockets)
 
 static struct guest *guest_of(const struct port *port)
 {
-    return port->ports->gateway->guests[port->mapping.guest_number];
+    return queues_find_port(port->ports->gateway->guests[port->mapping.guest_number],
+                            port->mapping.guest_port);
 }
 
 static void refuse_client(const struct port_socket *listener, int fd,

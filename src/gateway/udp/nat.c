@@ -71,7 +71,8 @@ static void nat_expiry_init(struct nat *nat)
         expiry_list_init(&nat->flows[kind], &flows[kind], end_flow, nat->guest->loop);
     /* The other half is for TCP, and for whoever opens a descriptor without asking for room. */
     const struct expiry_limits bindings = {
-        .count = MIN(nat->gateway->descriptor_limit / 2, BINDINGS_MAX), .protection = PROTECTION};
+        .count = MIN(nat->gateway->descriptor_limit / 2, BINDINGS_MAX) / nat->guest->queue_count,
+        .protection = PROTECTION};
     /* A binding has no timeout: it ends with its last flow. */
     expiry_list_init(&nat->bindings, &bindings, NULL, NULL);
 }
@@ -98,9 +99,9 @@ bool nat_reserve_descriptor(struct nat *nat)
 bool nat_table_reclaim(struct gateway *gateway)
 {
     struct nat *largest = NULL;
-    for (size_t i = 0; i < GUESTS_MAX; i++) {
-        struct nat *its = gateway->guests[i] ? gateway->guests[i]->nat : NULL;
-        if (its && workers_may_use(its->guest->loop) &&
+    for (const struct guest *guest = NULL; (guest = guests_next(gateway, guest));) {
+        struct nat *its = guest->nat;
+        if (workers_may_use(guest->loop) &&
             (!largest || its->bindings.count > largest->bindings.count))
             largest = its;
     }

@@ -265,7 +265,7 @@ static bool vacate(const struct nat *nat, uint16_t port)
 bool nat_table_vacate(const struct gateway *gateway, uint16_t port)
 {
     bool has_closed = false;
-    for (size_t i = 0; i < GUESTS_MAX; i++)
-        has_closed |= gateway->guests[i] && vacate(gateway->guests[i]->nat, port);
+    for (const struct guest *guest = NULL; (guest = guests_next(gateway, guest));)
+        has_closed |= vacate(guest->nat, port);
     return has_closed;
 }

@@ -97,8 +97,8 @@ struct end *kernel_open(struct kernel *kernel, int index, bool bare_ip,
     char name[16];
     snprintf(name, sizeof name, "dev%d", index);
     if (tap_link_open(&kernel->pool_fixture.pool, kernel->poller,
-                      &(struct tap_settings){name, bare_ip, NULL}, settings, &end->link,
-                      &error) < 0)
+                      &(struct tap_settings){.name = name, .bare_ip = bare_ip}, settings,
+                      &end->link, &error) < 0)
         fail_msg("%s", error.text);
     end->link->upcalls = &upcalls;
     end->link->upper = end;

@@ -19,8 +19,8 @@ static struct sheaf_error refusal(struct kernel *kernel, const char *name, bool 
     struct link_queue *link;
     struct sheaf_error error;
     assert_int_equal(tap_link_open(&kernel->pool_fixture.pool, kernel->poller,
-                                   &(struct tap_settings){name, bare_ip, NULL}, &all_offloads,
-                                   &link, &error),
+                                   &(struct tap_settings){.name = name, .bare_ip = bare_ip},
+                                   &all_offloads, &link, &error),
                      result);
     if (!strstr(error.text, words))
         fail_msg("wanted '%s' in: %s", words, error.text);
@@ -223,7 +223,7 @@ static int adopt(struct kernel *kernel, struct tap_handover handover, struct she
     struct link_settings settings = all_offloads;
     settings.mtu = 9000;
     return tap_link_open(&kernel->pool_fixture.pool, kernel->poller,
-                         &(struct tap_settings){"dev0", false, &handover}, &settings,
+                         &(struct tap_settings){.name = "dev0", .handover = &handover}, &settings,
                          &kernel->ends[0].link, error);
 }
 

@@ -34,8 +34,14 @@ static bool update_window(struct connection *connection, const struct tcp_header
     const bool opened_after_probes = window && !previous && send->backoff;
     if (opened_after_probes)
         send->backoff = 0;
-    /* What was resent into the closed window was dropped, unless this ACK covers it. */
-    if (opened_after_probes && connection->scoreboard)
+    /*
+     * What was resent into the closed window was dropped, unless this ACK covers it. A local peer
+     * has also seen all that was sent before: Linux closes its window when it lacks memory for
+     * that.
+     */
+    const bool has_dropped =
+        opened_after_probes || (window && !previous && connection->options.peer_is_local);
+    if (has_dropped && connection->scoreboard)
         tcp_set_deadline(connection, DEADLINE_RETRANSMIT, tcp_now(connection));
     /* With nothing outstanding, the timer's duration depends on whether the window is closed. */
     else if (opened_after_probes || (!window != !previous && !connection->scoreboard &&

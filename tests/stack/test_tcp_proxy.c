@@ -47,6 +47,18 @@ SCRIPT_TEST(only_what_was_not_acknowledged_is_dropped)
     read_bytes(50);
 }
 
+SCRIPT_TEST(what_a_local_peer_had_no_memory_for_is_resent_when_its_window_opens)
+{
+    establish("mss 500");
+    stack_set_peer_local(script.socket);
+    write_bytes(1000);
+    expect_data(1, 1001);
+    inject(". 1 ack 501 win 0");
+    inject(". 1 ack 501 win 5000");
+    pass(MILLISECOND);
+    expect_data(501, 1001);
+}
+
 SCRIPT_TEST(a_keepalive_waits_for_the_proxy_but_a_window_probe_does_not)
 {
     establish_with_buffer();
